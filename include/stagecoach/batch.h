@@ -1,0 +1,26 @@
+// A batch is a set of named tensors in host memory. It owns nothing.
+#ifndef STAGECOACH_BATCH_H
+#define STAGECOACH_BATCH_H
+
+#include <stagecoach/tensor.h>
+
+STC_BEGIN_DECLARATIONS
+
+// As a `split_axis`: every micro-batch sees the whole tensor.
+#define STC_UNSPLIT (-1)
+
+typedef struct stc_batch_tensor {
+    const char *name;
+    stc_type type;
+    const void *data;
+    int split_axis; // the axis that runs over rows; it has one size in all tensors that are split
+} stc_batch_tensor;
+
+typedef struct stc_batch {
+    const stc_batch_tensor *tensors;
+    int count;
+} stc_batch;
+
+STC_END_DECLARATIONS
+
+#endif

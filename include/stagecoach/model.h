@@ -1,0 +1,98 @@
+// A model is a list of named layers and the parameters that they use. It holds no weights: the
+// rank that runs a layer allocates them. Like a graph, it keeps its first error, which
+// stc_trainer_create reports.
+#ifndef STAGECOACH_MODEL_H
+#define STAGECOACH_MODEL_H
+
+#include <stagecoach/graph.h>
+
+STC_BEGIN_DECLARATIONS
+
+typedef struct stc_model stc_model;
+
+// Ids count from 1 in the order of declaration. The zero parameter is absent.
+typedef struct stc_parameter {
+    int32_t id;
+} stc_parameter;
+
+// Fresh weights are mean + deviation * N(0, 1), drawn from the seed, the name and the element.
+typedef struct stc_parameter_options {
+    double mean;
+    double deviation;
+    bool frozen; // gets no gradient, optimizer state or update
+} stc_parameter_options;
+
+typedef struct stc_parameter_info {
+    const char *name;
+    stc_type type;
+    stc_parameter_options options;
+} stc_parameter_info;
+
+#define STC_MAX_TUPLE 16
+
+// What a layer passes to the next.
+typedef struct stc_tuple {
+    int count;
+    stc_value values[STC_MAX_TUPLE];
+} stc_tuple;
+
+// Records one layer. On entry `tuple` holds what the layer before gave (nothing, for the first),
+// and on return what this one gives. It runs once per shape and mode, not once per step.
+typedef void stc_layer_forward(stc_graph *graph, const void *data, stc_tuple *tuple);
+
+STC_MUST_USE stc_status stc_model_create(stc_model **out_model);
+
+// A trainer keeps its model alive, so they may be destroyed in either order.
+void stc_model_destroy(stc_model *model);
+
+// A copy of the model's first error, or success.
+STC_MUST_USE stc_status stc_model_status(const stc_model *model);
+
+// Declares an f32 or f64 parameter under a name of its own. Several layers may use it, on any
+// stages: it is then tied.
+stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
+                                      stc_parameter_options options, const char *name_format, ...)
+    STC_PRINTF(4);
+
+// Appends a layer under a name of its own. `data` is copied, and given to `forward`.
+void stc_model_add_layer(stc_model *model, stc_layer_forward *forward, const void *data,
+                         size_t data_size, const char *name_format, ...) STC_PRINTF(5);
+
+int stc_model_layer_count(const stc_model *model);
+const char *stc_model_layer_name(const stc_model *model, int layer);
+int stc_model_parameter_count(const stc_model *model);
+
+// NULL for a parameter that the model does not have. Valid until the model next changes.
+const stc_parameter_info *stc_model_parameter(const stc_model *model, stc_parameter parameter);
+
+// Absent if there is none of that name.
+stc_parameter stc_model_find_parameter(const stc_model *model, const char *name);
+
+// ---- Inside a layer's forward function ----
+
+// A parameter's value. An absent parameter gives an absent value.
+stc_value stc_use(stc_graph *graph, stc_parameter parameter);
+
+// This micro-batch's part of a tensor of the batch.
+stc_value stc_batch_input(stc_graph *graph, const char *name);
+
+// Leaves a value under a name for later layers, and takes one that an earlier layer left. It
+// travels only to the stages that read it.
+void stc_stash(stc_graph *graph, const char *name, stc_value value);
+stc_value stc_fetch(stc_graph *graph, const char *name);
+
+// What a loss term's sum over the whole step is divided by.
+typedef enum stc_divisor {
+    STC_PER_ROW,     // the batch's rows
+    STC_PER_TARGET,  // the entries of the integer batch tensor `counted` that are not STC_IGNORE
+    STC_PER_ELEMENT, // the elements of the batch tensor `counted`
+    STC_PER_STEP,    // the micro-batches, so that a penalty on the weights counts once
+} stc_divisor;
+
+// Adds a named term to the loss. `sum` is a scalar: this micro-batch's sum.
+void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
+                  const char *counted);
+
+STC_END_DECLARATIONS
+
+#endif

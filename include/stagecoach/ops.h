@@ -1,0 +1,79 @@
+// The built-in ops. In the shapes, B is rows, T and S are positions, C is channels, and "..." is
+// any number of leading axes. Real operands of one op share a dtype; indices are i32 or i64.
+// A bad shape becomes the graph's error.
+#ifndef STAGECOACH_OPS_H
+#define STAGECOACH_OPS_H
+
+#include <stagecoach/graph.h>
+
+STC_BEGIN_DECLARATIONS
+
+// Arithmetic. As in stc_add, b may repeat over the leading axes of a.
+stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b);
+stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b);
+stc_value stc_scale(stc_graph *graph, stc_value x, double factor);
+
+// The sum of all elements, as a scalar.
+stc_value stc_sum(stc_graph *graph, stc_value x);
+
+// Activations. stc_gelu is the exact form; GPT-2 uses the tanh form.
+stc_value stc_relu(stc_graph *graph, stc_value x);
+stc_value stc_gelu(stc_graph *graph, stc_value x);
+stc_value stc_gelu_tanh(stc_graph *graph, stc_value x);
+stc_value stc_silu(stc_graph *graph, stc_value x);
+stc_value stc_sigmoid(stc_graph *graph, stc_value x);
+stc_value stc_tanh(stc_graph *graph, stc_value x);
+
+// x (..., in) times a weight, plus a bias (out) that may be absent. stc_linear takes the weight as
+// (out, in), like PyTorch, and stc_matmul takes it as (in, out), like GPT-2.
+stc_value stc_linear(stc_graph *graph, stc_value x, stc_value weight, stc_value bias);
+stc_value stc_matmul(stc_graph *graph, stc_value x, stc_value weight, stc_value bias);
+
+// Rows of table (V, C) at indices (...), as (..., C). An index outside the table fails the run.
+stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices);
+
+// 0, 1, ..., count - 1, as i32.
+stc_value stc_range(stc_graph *graph, int64_t count);
+
+// Normalization over the last axis, with gain (C) and a bias (C) that may be absent.
+stc_value stc_layer_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
+                         double epsilon);
+stc_value stc_rms_norm(stc_graph *graph, stc_value x, stc_value gain, double epsilon);
+
+// Zeroes each element with chance `rate` and scales the rest up. Outside training it returns x.
+// The first axis of x must run over the batch's rows.
+stc_value stc_dropout(stc_graph *graph, stc_value x, double rate);
+
+typedef struct stc_attention_options {
+    int heads;
+    int key_heads;  // fewer than `heads` for grouped-query attention; `heads`
+    bool causal;    // query t sees keys up to t + S - T
+    double scale;   // of the scores; 1 / sqrt(D)
+    double dropout; // of the probabilities, in training
+} stc_attention_options;
+
+// query (B, T, heads * D) over key and value (B, S, key_heads * D), as (B, T, heads * D).
+stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
+                        stc_attention_options options);
+
+// The same with query, key and value side by side in (B, T, (heads + 2 * key_heads) * D).
+stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options);
+
+// Joins two values, or takes `count` entries from `first` on, along one axis.
+stc_value stc_concatenate(stc_graph *graph, stc_value a, stc_value b, int axis);
+stc_value stc_slice(stc_graph *graph, stc_value x, int axis, int64_t first, int64_t count);
+
+// A target that is not scored.
+#define STC_IGNORE (-100)
+
+// Losses. Each gives a scalar sum, never a mean: stc_add_loss divides by the whole step's count.
+// Cross-entropy takes logits (..., V) and integer targets (...). The others take two values of one
+// type, and give their targets no gradient.
+stc_value stc_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets);
+stc_value stc_binary_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets);
+stc_value stc_squared_error(stc_graph *graph, stc_value x, stc_value targets);
+stc_value stc_absolute_error(stc_graph *graph, stc_value x, stc_value targets);
+
+STC_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,48 @@
+// Optimizers, with PyTorch's formulas, and learning-rate schedules.
+#ifndef STAGECOACH_OPTIMIZER_H
+#define STAGECOACH_OPTIMIZER_H
+
+#include <stagecoach/api.h>
+
+#include <stdint.h>
+
+STC_BEGIN_DECLARATIONS
+
+typedef enum stc_optimizer_kind { STC_SGD, STC_ADAMW } stc_optimizer_kind;
+
+// Zero is a meaningful value of most fields, so start from stc_sgd or stc_adamw.
+typedef struct stc_optimizer {
+    stc_optimizer_kind kind;
+    double learning_rate;
+    double weight_decay; // on parameters of two axes or more, so never on biases or norm gains
+    double clip;         // limit on the global gradient norm; 0 for none
+    double momentum;     // SGD
+    double betas[2];     // AdamW
+    double epsilon;      // AdamW
+} stc_optimizer;
+
+// No momentum, decay or clipping.
+stc_optimizer stc_sgd(double learning_rate);
+
+// Betas 0.9 and 0.999, epsilon 1e-8, and no decay or clipping.
+stc_optimizer stc_adamw(double learning_rate);
+
+typedef enum stc_decay { STC_DECAY_CONSTANT, STC_DECAY_LINEAR, STC_DECAY_COSINE } stc_decay;
+
+// The rate climbs in a line to `peak` at step `warmup_steps`. The next step is still at the peak,
+// and from there it decays so that it would reach `minimum` one step after `total_steps`. Every
+// step of the run therefore moves the weights.
+typedef struct stc_rate_schedule {
+    stc_decay decay;
+    double peak;
+    double minimum;
+    int64_t warmup_steps;
+    int64_t total_steps;
+} stc_rate_schedule;
+
+// Steps count from 1.
+double stc_rate_at(const stc_rate_schedule *schedule, int64_t step);
+
+STC_END_DECLARATIONS
+
+#endif

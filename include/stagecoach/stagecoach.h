@@ -1,0 +1,20 @@
+// The whole library, but for the extension points in ext/.
+#ifndef STAGECOACH_STAGECOACH_H
+#define STAGECOACH_STAGECOACH_H
+
+#include <stagecoach/batch.h>
+#include <stagecoach/checkpoint.h>
+#include <stagecoach/graph.h>
+#include <stagecoach/machine.h>
+#include <stagecoach/model.h>
+#include <stagecoach/ops.h>
+#include <stagecoach/optimizer.h>
+#include <stagecoach/random.h>
+#include <stagecoach/runner.h>
+#include <stagecoach/schedule.h>
+#include <stagecoach/status.h>
+#include <stagecoach/tensor.h>
+#include <stagecoach/timeline.h>
+#include <stagecoach/trainer.h>
+
+#endif

@@ -1,0 +1,144 @@
+// A trainer cuts a model into stages, starts a thread for each rank, and runs batches through them.
+//
+// One thread at a time may use a trainer. Every call returns once all ranks have finished, and
+// none keeps a pointer to its arguments. After STC_INVALID or STC_NOT_FINITE from the trainer's own
+// checks, it can go on. If a rank fails, every rank stops, and that call and all later ones return
+// the first cause.
+#ifndef STAGECOACH_TRAINER_H
+#define STAGECOACH_TRAINER_H
+
+#include <stagecoach/batch.h>
+#include <stagecoach/checkpoint.h>
+#include <stagecoach/model.h>
+#include <stagecoach/optimizer.h>
+#include <stagecoach/schedule.h>
+#include <stagecoach/timeline.h>
+
+STC_BEGIN_DECLARATIONS
+
+typedef struct stc_trainer stc_trainer;
+
+// Where weights come from, in place of their initializers. `read` stores `count` elements from
+// `first` on, in the parameter's dtype. Ranks call it from their own threads, at once, and only
+// during stc_trainer_create.
+typedef struct stc_weight_source {
+    stc_status (*read)(void *context, const stc_parameter_info *parameter, int64_t first,
+                       int64_t count, void *out_data);
+    void *context;
+} stc_weight_source;
+
+// The weights after any number of steps depend on `seed`, `micro_batch_rows`, `optimizer` and
+// `weights`. The other options never change a bit of them.
+typedef struct stc_trainer_options {
+    // With STC_TRAIN the trainer serves every mode. Otherwise it holds no gradients or optimizer
+    // state, and cannot train. The example batch is recorded in this mode.
+    stc_mode purpose;
+
+    uint64_t seed;
+    int64_t micro_batch_rows; // 1; the last micro-batch of a batch may be smaller
+    stc_optimizer optimizer;
+    stc_weight_source weights; // the parameters' initializers
+
+    int ranks;                      // chosen from the cores and the shapes
+    int threads;                    // for each rank; the cores, shared out
+    const stc_scheduler *scheduler; // 1f1b; it must outlive the trainer
+    const int *layers_per_stage;    // balanced by cost
+    int stage_count;                // the length of `layers_per_stage`
+    stc_recompute recompute;
+    int64_t memory_limit; // in bytes for each rank; the machine's memory for all together
+    double timeout;       // seconds that a rank may stay silent; 600
+} stc_trainer_options;
+
+typedef struct stc_rank_memory {
+    int64_t weight_bytes;
+    int64_t gradient_bytes;
+    int64_t optimizer_bytes;
+    int64_t pack_bytes;       // weights laid out again for the matrix product
+    int64_t activation_bytes; // all that lives within one step
+    int64_t workspace_bytes;  // for kernels, and the step's few scalars
+    int64_t planned_bytes;    // the sum of those, known before anything was allocated
+    int64_t peak_bytes;       // the most that the rank's device has had allocated
+} stc_rank_memory;
+
+// The options as they were resolved.
+typedef struct stc_layout {
+    int ranks;
+    int threads;
+    int stages;
+    const int *layers_per_stage;
+    const stc_scheduler *scheduler;
+    stc_recompute recompute;
+    int64_t micro_batch_rows;
+
+    // False once a schedule has run whose stages add their weight gradients in different orders.
+    // The results are then right, but their last bits may depend on the layout.
+    bool same_bits;
+} stc_layout;
+
+typedef struct stc_loss_term {
+    const char *name;
+    double sum;
+    int64_t count;
+} stc_loss_term;
+
+typedef struct stc_result {
+    int64_t step;         // the step that this was, or that comes next; they count from 1
+    double loss;          // over all terms, sum / count; a term with a count of 0 adds nothing
+    double gradient_norm; // before clipping; set by stc_trainer_step and stc_trainer_update
+    bool skipped;         // no term had anything to count, so the weights were left as they were
+    const stc_loss_term *terms; // valid until the trainer's next call
+    int term_count;
+} stc_result;
+
+// Plans, verifies, allocates, and fills the weights. `example` has the shapes of the largest
+// batch, and needs no data. A plan that does not fit in memory is refused before it is allocated.
+STC_MUST_USE stc_status stc_trainer_create(stc_model *model, stc_batch example,
+                                           const stc_trainer_options *options,
+                                           stc_trainer **out_trainer);
+void stc_trainer_destroy(stc_trainer *trainer);
+
+// Compiles and plans for a batch's shapes, which the first batch of those shapes otherwise does.
+// After that, running such a batch allocates nothing. `example` needs no data.
+STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example);
+
+// One step: stc_trainer_backward, then stc_trainer_update. If the loss or a gradient is not
+// finite, it fails with STC_NOT_FINITE and leaves the weights and the optimizer as they were.
+STC_MUST_USE stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch,
+                                         stc_result *out_result);
+
+// The two halves of a step, to be called in turn. Gradients can be read in between.
+STC_MUST_USE stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch,
+                                             stc_result *out_result);
+STC_MUST_USE stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result);
+
+// The loss with dropout off.
+STC_MUST_USE stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch,
+                                             stc_result *out_result);
+
+// Fills the caller's tensors with the last layer's tuple, the micro-batches joined along axis 0.
+STC_MUST_USE stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch,
+                                            const stc_tensor *outputs, int output_count);
+
+// For the updates from now on.
+STC_MUST_USE stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate);
+
+// Copy `count` elements from `first` on, in the parameter's dtype. A gradient is that of the last
+// stc_trainer_backward, and zero after an update or where nothing reached the parameter.
+STC_MUST_USE stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter,
+                                                 int64_t first, int64_t count, void *out_data);
+STC_MUST_USE stc_status stc_trainer_read_gradient(stc_trainer *trainer, stc_parameter parameter,
+                                                  int64_t first, int64_t count, void *out_data);
+
+const stc_model *stc_trainer_model(const stc_trainer *trainer);
+stc_layout stc_trainer_layout(const stc_trainer *trainer);
+stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank);
+
+// While recording is on, training steps add their spans to the timeline, which allocates.
+void stc_trainer_record(stc_trainer *trainer, bool on);
+
+// Valid until the trainer's next step.
+stc_timeline stc_trainer_timeline(const stc_trainer *trainer);
+
+STC_END_DECLARATIONS
+
+#endif

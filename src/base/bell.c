@@ -1,0 +1,49 @@
+#include "base/bell.h"
+
+#include <stagecoach/machine.h>
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <math.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+uint32_t stc_bell_peek(stc_bell *bell) {
+    return atomic_load(&bell->rings);
+}
+
+void stc_bell_ring(stc_bell *bell) {
+    atomic_fetch_add(&bell->rings, 1);
+    if (atomic_load(&bell->sleepers))
+        syscall(SYS_futex, &bell->rings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void sleep_on(stc_bell *bell, uint32_t seen, double seconds) {
+    seconds = fmin(seconds, 3600);
+    struct timespec limit = {(time_t)seconds, (long)(1e9 * (seconds - floor(seconds)))};
+    atomic_fetch_add(&bell->sleepers, 1);
+    syscall(SYS_futex, &bell->rings, FUTEX_WAIT_PRIVATE, seen, &limit, NULL, 0);
+    atomic_fetch_sub(&bell->sleepers, 1);
+}
+
+bool stc_bell_wait(stc_bell *bell, uint32_t seen, double spin, double deadline) {
+    double start = stc_clock_seconds();
+    for (double now = start; stc_bell_peek(bell) == seen; now = stc_clock_seconds()) {
+        if (now >= deadline)
+            return false;
+        if (now - start < spin)
+            relax();
+        else
+            sleep_on(bell, seen, deadline - now);
+    }
+    return true;
+}

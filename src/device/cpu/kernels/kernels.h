@@ -1,0 +1,188 @@
+// The CPU's fast kernels: plain functions on f32 arrays, which know nothing of graphs.
+//
+// None allocates or fails. The bits of every result depend on the shapes, the data and the
+// instruction set alone: never on the thread count, on alignment, or on whether a pack was kept.
+// Arrays are dense and row-major unless they come with strides, which count elements.
+//
+// An `addend` may be NULL, the output itself, or another array of its size. The kernel then stores
+// addend + result, which is how residuals and gradient accumulation are fused.
+#ifndef STC_DEVICE_CPU_KERNELS_H
+#define STC_DEVICE_CPU_KERNELS_H
+
+#include "base/pool.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// The kernels of one instruction set.
+typedef struct stc_isa stc_isa;
+
+// Those that this processor can run, fastest first, then NULL. The last is "portable".
+const stc_isa *stc_isa_at(int index);
+const char *stc_isa_name(const stc_isa *isa);
+
+// What a kernel runs on.
+typedef struct stc_cpu {
+    const stc_isa *isa;
+    stc_pool *pool;
+    char *workspace;         // `workspace_bytes` for each worker, one after the other
+    int64_t workspace_bytes; // a multiple of 64, and at least what the kernel asks for below
+} stc_cpu;
+
+// ---- Element by element. An output may be one of the inputs. ----
+
+typedef enum stc_cpu_activation {
+    STC_CPU_RELU,
+    STC_CPU_GELU,
+    STC_CPU_GELU_TANH,
+    STC_CPU_SILU,
+    STC_CPU_SIGMOID,
+    STC_CPU_TANH,
+} stc_cpu_activation;
+
+// y = f(x), and dx = dy * f'(x).
+void stc_cpu_activate(const stc_cpu *cpu, stc_cpu_activation f, int64_t count, const float *x,
+                      float *y);
+void stc_cpu_activate_gradient(const stc_cpu *cpu, stc_cpu_activation f, int64_t count,
+                               const float *dy, const float *x, float *dx);
+
+typedef enum stc_cpu_operator { STC_CPU_ADD, STC_CPU_SUBTRACT, STC_CPU_MULTIPLY } stc_cpu_operator;
+
+// y (rows, columns) = a (rows, columns) op b (columns).
+void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int64_t columns,
+                     const float *a, const float *b, float *y);
+
+// y (columns) = addend + the sum of the rows of x (rows, columns).
+void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,
+                      const float *addend, float *y);
+
+// y = addend + x / (1 - rate) where stc_random_bits(keys[row], column) is at least
+// stc_dropout_threshold(rate), and addend + 0 elsewhere.
+void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
+                     double rate, const float *x, const float *addend, float *y);
+
+// ---- The packed product ----
+
+// Element (i, j) is data[i * row_stride + j * column_stride]. One of the strides is 1.
+typedef struct stc_matrix {
+    const float *data;
+    int64_t row_stride;
+    int64_t column_stride;
+} stc_matrix;
+
+typedef enum stc_cpu_epilogue {
+    STC_CPU_STORE,             // c alone
+    STC_CPU_ACTIVATE,          // also activated = f(c)
+    STC_CPU_ACTIVATE_GRADIENT, // c is multiplied by f'(preactivation) before it is stored
+} stc_cpu_epilogue;
+
+// c (m, n) = addend + bias + a (m, k) b (k, n). Each output starts from addend + bias and is one
+// chain of fused multiply-adds in order of k, so tiling cannot change it.
+typedef struct stc_cpu_product {
+    int64_t m, n, k;
+    stc_matrix a, b;
+    const float *packed_b; // from stc_cpu_pack, or NULL to pack b on the way
+    const float *bias;     // (n), or NULL
+    const float *addend;
+    float *c;
+
+    stc_cpu_epilogue epilogue;
+    stc_cpu_activation activation;
+    float *activated;           // (m, n); may be c itself
+    const float *preactivation; // (m, n)
+} stc_cpu_product;
+
+int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);
+void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product);
+
+// Lays b (k, n) out for any number of products, with any m. `packed` is aligned to 64 bytes.
+int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n);
+void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed);
+
+// ---- Layer norm and RMS norm ----
+
+typedef struct stc_cpu_norm {
+    int64_t rows, columns;
+    bool centered; // layer norm; RMS norm takes the mean as 0
+    float epsilon;
+    const float *x;    // (rows, columns)
+    const float *gain; // (columns)
+    const float *bias; // (columns), or NULL
+    float *statistics; // (rows, 2): the mean, and 1 / sqrt(variance + epsilon); forward writes it
+} stc_cpu_norm;
+
+void stc_cpu_normalize(const stc_cpu *cpu, const stc_cpu_norm *norm, float *y);
+
+// dx may be dy.
+void stc_cpu_norm_input_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
+                                 const float *addend, float *dx);
+
+// It does not read `gain` or `bias`.
+void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
+                                const float *addend, float *dgain);
+
+// ---- Attention, in tiles, keeping nothing that is quadratic in the length ----
+
+// Position t of row b, head h starts at query[(b * T + t) * query_stride + h * D], and likewise for
+// key and value with S and key_stride. Head h reads key head h / (heads / key_heads). Under
+// dropout, the probability of (b, h, t, s) is kept where
+// stc_random_bits(stc_random_derive(keys[b], t * heads + h), s) reaches the threshold.
+typedef struct stc_cpu_attention {
+    int64_t rows, queries, sources, heads, key_heads, head_size; // B, T, S, H, key heads, D
+    bool causal; // query t sees sources up to t + S - T, and S >= T
+    float scale;
+    double dropout;
+    const uint64_t *keys; // (B), or NULL with no dropout
+    const float *query, *key, *value;
+    int64_t query_stride, key_stride;
+    float *output;      // (B, T, H * D); forward writes it
+    float *log_sum_exp; // (B, H, T), of the scaled scores; forward writes it
+} stc_cpu_attention;
+
+// Enough for both passes. It reads only the sizes.
+int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention *attention);
+void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention);
+
+// The three gradients have the strides of their values, and are overwritten.
+void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
+                                const float *doutput, float *dquery, float *dkey, float *dvalue);
+
+// ---- Cross-entropy ----
+
+// log_sum_exp (rows) of logits (rows, classes).
+void stc_cpu_log_sum_exp(const stc_cpu *cpu, int64_t rows, int64_t classes, const float *logits,
+                         float *log_sum_exp);
+
+// dlogits = scale * (exp(logits - log_sum_exp) - one_hot(target)), and 0 in a row whose target is
+// negative. dlogits may be logits.
+void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, int64_t rows, int64_t classes,
+                                    const float *logits, const float *log_sum_exp,
+                                    const int32_t *targets, float scale, float *dlogits);
+
+// ---- Optimizers. Each makes one pass over memory, and leaves the gradient zero. ----
+
+// squares[i] is the sum of the squares of block i of 1,024 elements; the last may be shorter.
+void stc_cpu_block_squares(const stc_cpu *cpu, int64_t count, const float *x, float *squares);
+
+//     g = gradient * gradient_scale
+//     mean = beta1 * mean + rest1 * g
+//     square = beta2 * square + rest2 * g * g
+//     weight = weight * shrink - step_size * mean / (sqrt(square) * correction + epsilon)
+typedef struct stc_cpu_adamw_step {
+    float gradient_scale, beta1, rest1, beta2, rest2, shrink, step_size, correction, epsilon;
+} stc_cpu_adamw_step;
+
+void stc_cpu_adamw(const stc_cpu *cpu, const stc_cpu_adamw_step *step, int64_t count, float *weight,
+                   float *gradient, float *mean, float *square);
+
+//     g = gradient * gradient_scale + weight_decay * weight
+//     g = velocity = momentum * velocity + g        unless velocity is NULL
+//     weight -= rate * g
+typedef struct stc_cpu_sgd_step {
+    float gradient_scale, weight_decay, momentum, rate;
+} stc_cpu_sgd_step;
+
+void stc_cpu_sgd(const stc_cpu *cpu, const stc_cpu_sgd_step *step, int64_t count, float *weight,
+                 float *gradient, float *velocity);
+
+#endif
