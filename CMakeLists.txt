@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(stagecoach VERSION 0.1.0 DESCRIPTION "A pipeline-parallel training runtime" LANGUAGES C)
 
 option(STC_BUILD_TESTS "Build the tests, which need Criterion" OFF)
+option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs OpenBLAS" OFF)
 option(STC_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -34,9 +35,15 @@ target_link_libraries(stagecoach_objects PUBLIC PkgConfig::HWLOC PkgConfig::JANS
 add_library(stagecoach_static STATIC)
 target_link_libraries(stagecoach_static PUBLIC stagecoach_objects)
 
-foreach(folder base graph device io models cli)
-    add_subdirectory(src/${folder})
+foreach(folder base graph ops device collectives checkpoint optim pipe io train models cli)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+        add_subdirectory(src/${folder})
+    endif()
 endforeach()
+
+if(STC_BUILD_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/product/CMakeLists.txt)
+    add_subdirectory(bench/product)
+endif()
 
 if(STC_BUILD_TESTS)
     enable_testing()
