@@ -1,16 +1,28 @@
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
+set(sanitizers ${CMAKE_CURRENT_SOURCE_DIR}/sanitizers)
+set(launcher "")
+if(STC_SANITIZE)
+    set(launcher ${sanitizers}/fail-on-report)
+endif()
+
 # One test program for a folder of tests: stc_add_tests(NAME FILE...).
 function(stc_add_tests name)
     add_executable(test_${name} ${ARGN})
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(test_${name} PRIVATE stagecoach_static PkgConfig::CRITERION)
-    add_test(NAME ${name} COMMAND test_${name})
+    if(STC_SANITIZE MATCHES thread)
+        target_sources(test_${name} PRIVATE ${sanitizers}/criterion_arena.c)
+    endif()
+
+    # scripts/test reads the TAP files, to count the tests and to list those that skipped.
+    add_test(NAME ${name} COMMAND
+        ${launcher} $<TARGET_FILE:test_${name}> --tap=${PROJECT_BINARY_DIR}/tests/${name}.tap)
 endfunction()
 
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
-list(REMOVE_ITEM folders CMakeLists.txt)
-foreach(folder ${folders})
+list(REMOVE_ITEM folders CMakeLists.txt install/consumer/CMakeLists.txt)
+foreach(folder IN LISTS folders)
     cmake_path(GET folder PARENT_PATH folder)
     add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,20 @@
+# The language, warnings and sanitizers of every target.
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+
+# The compiler may not fuse a multiply and an add on its own: where it chose to would decide bits.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${STC_WERROR}>:-Werror>)
+
+# For the library and the command. Criterion's macros would not pass them.
+set(STC_STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+
+if(STC_SANITIZE)
+    add_compile_options(-fsanitize=${STC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${STC_SANITIZE})
+endif()

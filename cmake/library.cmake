@@ -1,0 +1,34 @@
+# libstagecoach, compiled once and linked twice. Each folder of src/ adds its files to
+# stagecoach_objects.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+
+add_library(stagecoach_objects OBJECT)
+set_target_properties(stagecoach_objects PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    C_VISIBILITY_PRESET hidden)
+target_include_directories(stagecoach_objects PUBLIC include PRIVATE src)
+target_compile_definitions(stagecoach_objects PRIVATE STC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(stagecoach_objects PUBLIC PkgConfig::HWLOC PkgConfig::JANSSON Threads::Threads m)
+
+# Without the last flag, position-independent code may not inline a public function.
+target_compile_options(stagecoach_objects PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)
+
+add_library(stagecoach_static STATIC)
+add_library(stagecoach::static ALIAS stagecoach_static)
+target_link_libraries(stagecoach_static PUBLIC $<BUILD_INTERFACE:stagecoach_objects>)
+set_target_properties(stagecoach_static PROPERTIES OUTPUT_NAME stagecoach EXPORT_NAME static)
+
+# Before 1.0 a minor version may change the ABI, so it is part of the soname.
+add_library(stagecoach_shared SHARED)
+add_library(stagecoach::stagecoach ALIAS stagecoach_shared)
+target_link_libraries(stagecoach_shared PRIVATE stagecoach_objects)
+target_include_directories(stagecoach_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(stagecoach_shared PROPERTIES
+    OUTPUT_NAME stagecoach
+    EXPORT_NAME stagecoach
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,0 +1,51 @@
+# Installs the Debian or Ubuntu packages that a script needs, if they are missing.
+# shellcheck shell=bash
+
+say() {
+    echo "$*" >&2
+}
+
+fail() {
+    say "$*"
+    exit 1
+}
+
+has_command() {
+    command -v "$1" >/dev/null
+}
+
+# Looks for the thing itself where it can, so that a copy from any source will do, on any system.
+is_present() {
+    case $1 in
+    gcc) has_command "${CC:-cc}" ;;
+    libc6-dev) echo '#include <stdio.h>' | ${CC:-cc} -E - ;;
+    libhwloc-dev) pkg-config --exists hwloc ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    libcriterion-dev) pkg-config --exists criterion ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    python3-venv) python3 -c 'import ensurepip, venv' ;;
+    *) has_command "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;
+    esac >/dev/null 2>&1
+}
+
+# need PACKAGE...
+need() {
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package; do
+        is_present "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    has_command apt-get ||
+        fail "Install your system's equivalents of these Debian packages, then try again: ${missing[*]}"
+    if ((EUID != 0)); then
+        has_command sudo || fail "As root, run this, then try again: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+
+    say "Installing with apt-get: ${missing[*]}"
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt[@]}" update >&2 || true
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null ||
+        fail "apt-get could not install: ${missing[*]}"
+}
