@@ -3,14 +3,13 @@
 
 source scripts/lib/packages.sh
 
-# need_to_build [PACKAGE...]: what the library and the command need, and the packages given.
-need_to_build() {
-    need gcc libc6-dev make cmake pkg-config libhwloc-dev libjansson-dev "$@"
-}
+# shellcheck disable=SC2034 # used by the scripts that source this one
+BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libhwloc-dev libjansson-dev)
 
 # build PRESET [CMAKE_OPTION...]: shows warnings and errors, and nothing else.
+# STC_WERROR=ON in the environment sets the CMake option of that name.
 build() {
     say "Building in build/$1"
-    cmake --preset "$@" >/dev/null
+    cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} >/dev/null
     cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >/dev/null
 }

@@ -1,0 +1,41 @@
+"""How far we may lie from the reference. A distance is a share of its limit: at most 1."""
+
+import torch
+from torch import Tensor, nn
+
+from recipes import STEPS
+
+EPSILON = torch.finfo(torch.float32).eps  # 1.2e-7
+
+# A loss or a norm sums many terms, whose roundings mostly cancel. A norm is of gradients, which
+# have been through the model twice.
+LOSS_TOLERANCE = 8 * EPSILON
+NORM_TOLERANCE = 32 * EPSILON
+
+# One element of a gradient is a sum over the batch whose terms cancel, so its error is relative to
+# the tensor's large elements and not to itself.
+UPDATE_TOLERANCE = 256 * EPSILON
+
+
+def worst(shares: list[float]) -> float:
+    """Unlike max(), this lets no NaN through."""
+    return torch.tensor(shares).max().item()
+
+
+def scalar_distance(ours: list[float], theirs: list[float], tolerance: float) -> float:
+    return worst([abs(a - b) / (tolerance * abs(b)) for a, b in zip(ours, theirs, strict=True)])
+
+
+def weight_distances(ours: nn.Module, theirs: nn.Module, start: nn.Module) -> dict[str, float]:
+    """The worst element of each tensor.
+
+    Five steps hardly move a weight, so a limit relative to the weight would pass a wrong gradient.
+    This one is relative to the tensor's largest change, plus the rounding of each step's store.
+    """
+
+    def distance(name: str, expected: Tensor) -> float:
+        change = (expected - start.get_parameter(name)).abs().max()
+        limit = UPDATE_TOLERANCE * change + STEPS * EPSILON * expected.abs()
+        return float(((ours.get_parameter(name) - expected).abs() / limit).max().item())
+
+    return {name: distance(name, expected) for name, expected in theirs.named_parameters()}
