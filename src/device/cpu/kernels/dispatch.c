@@ -1,0 +1,225 @@
+// Turns each call of kernels.h into a job for the instruction set, and shares it among the workers.
+// This is the only file that knows the thread count.
+#include "base/integer.h"
+#include "device/cpu/kernels/isa.h"
+
+// Work is counted in elements of a pass over memory. A task is worth handing to another thread if
+// it lasts some ten microseconds.
+enum {
+    LEAST_WORK = 1 << 15,
+    MULTIPLY_ADDS_PER_ELEMENT = 16,
+    TASKS_PER_WORKER = 4, // so that a worker who starts late or runs slowly delays nobody
+    LINE = 16,            // floats in a cache line, which two workers should not both write
+};
+
+typedef struct sharing {
+    const stc_cpu *cpu;
+    stc_routine *routine;
+    const void *job;
+    int64_t units, units_per_task;
+} sharing;
+
+static void run_task(void *context, int64_t task, int worker) {
+    const sharing *shared = context;
+    const stc_cpu *cpu = shared->cpu;
+    int64_t begin = task * shared->units_per_task;
+    stc_range range = {begin, stc_min(begin + shared->units_per_task, shared->units)};
+    char *workspace = cpu->workspace ? cpu->workspace + worker * cpu->workspace_bytes : NULL;
+    shared->routine(shared->job, range, (float *)workspace);
+}
+
+// How many tasks `work` deserves: one for each worker or more, if there is enough to go round.
+static int64_t count_tasks(const stc_cpu *cpu, int64_t work, int64_t most_per_worker) {
+    int64_t workers = stc_pool_threads(cpu->pool);
+    int64_t tasks = stc_max(work / LEAST_WORK, 1);
+    if (workers == 1 || tasks < workers)
+        return stc_min(tasks, workers);
+    return workers * stc_min(tasks / workers, most_per_worker);
+}
+
+static void run_tasks(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+                      int64_t units_per_task) {
+    if (units == 0)
+        return;
+    sharing shared = {cpu, routine, job, units, units_per_task};
+    stc_pool_run(cpu->pool, stc_divide_up(units, units_per_task), run_task, &shared);
+}
+
+// Shares `units` of equal work, in ranges that begin at multiples of `multiple`.
+static void share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+                  int64_t unit_work, int64_t multiple) {
+    int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
+    run_tasks(cpu, routine, job, units, stc_round_up(stc_divide_up(units, tasks), multiple));
+}
+
+// ---- Element by element ----
+
+void stc_cpu_activate(const stc_cpu *cpu, stc_cpu_activation f, int64_t count, const float *x,
+                      float *y) {
+    share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, NULL, y}, count, 2, LINE);
+}
+
+void stc_cpu_activate_gradient(const stc_cpu *cpu, stc_cpu_activation f, int64_t count,
+                               const float *dy, const float *x, float *dx) {
+    share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, dy, dx}, count, 2, LINE);
+}
+
+void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int64_t columns,
+                     const float *a, const float *b, float *y) {
+    stc_combine_job job = {op, columns, a, b, y};
+    share(cpu, cpu->isa->combine, &job, rows * columns, 1, LINE);
+}
+
+void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,
+                      const float *addend, float *y) {
+    stc_sum_rows_job job = {rows, columns, x, NULL, addend, y};
+    share(cpu, cpu->isa->sum_rows, &job, columns, rows, LINE);
+}
+
+void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
+                     double rate, const float *x, const float *addend, float *y) {
+    stc_dropout_job job = {columns, keys, rate, x, addend, y};
+    share(cpu, cpu->isa->dropout, &job, rows, columns, 1);
+}
+
+// ---- The packed product ----
+
+int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k) {
+    return isa->product_workspace(m, n, k);
+}
+
+// Cuts c into at most `cells` cells, so that the slowest is as quick as can be. A cell reads its
+// own rows of a and columns of b, so thin cells spend their time on that; b costs more, as a weight
+// is cold and may need packing.
+static stc_product_job choose_grid(const stc_isa *isa, const stc_cpu_product *product,
+                                   int64_t cells) {
+    enum { ROW_COST = 8, COLUMN_COST = 16 }; // in multiply-adds for each step of k
+    int64_t strips = stc_divide_up(product->m, isa->tile_rows);
+    int64_t panels = stc_divide_up(product->n, isa->tile_columns);
+    stc_product_job best = {product, 1, 1};
+    int64_t least = INT64_MAX;
+    for (int64_t down = 1; down <= stc_min(cells, strips); down++) {
+        int64_t across = stc_min(cells / down, panels);
+        int64_t rows = stc_divide_up(strips, down) * isa->tile_rows;
+        int64_t columns = stc_divide_up(panels, across) * isa->tile_columns;
+        int64_t cost = rows * columns + rows * ROW_COST + columns * COLUMN_COST;
+        if (cost < least) {
+            least = cost;
+            best = (stc_product_job){product, down, across};
+        }
+    }
+    return best;
+}
+
+void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
+    enum { AMPLE_CELL = 1 << 17 }; // outputs; a smaller cell is not cut further for balance
+    int64_t outputs = product->m * product->n;
+    if (outputs == 0)
+        return;
+    int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
+    int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_threads(cpu->pool);
+    int64_t cells = count_tasks(cpu, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
+    stc_product_job job = choose_grid(cpu->isa, product, cells);
+    run_tasks(cpu, cpu->isa->multiply, &job, job.grid_rows * job.grid_columns, 1);
+}
+
+int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
+    int64_t floats = stc_size_multiply(k, stc_round_up(n, isa->tile_columns));
+    return stc_size_multiply(floats, sizeof(float));
+}
+
+void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed) {
+    share(cpu, cpu->isa->pack, &(stc_pack_job){k, n, b, packed}, n, k, cpu->isa->tile_columns);
+}
+
+// ---- Norms ----
+
+void stc_cpu_normalize(const stc_cpu *cpu, const stc_cpu_norm *norm, float *y) {
+    stc_norm_job job = {norm, NULL, NULL, y};
+    share(cpu, cpu->isa->normalize, &job, norm->rows, norm->columns, 1);
+}
+
+void stc_cpu_norm_input_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
+                                 const float *addend, float *dx) {
+    stc_norm_job job = {norm, dy, addend, dx};
+    share(cpu, cpu->isa->norm_input_gradient, &job, norm->rows, 2 * norm->columns, 1);
+}
+
+void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
+                                const float *addend, float *dgain) {
+    stc_sum_rows_job job = {norm->rows, norm->columns, dy, norm, addend, dgain};
+    share(cpu, cpu->isa->sum_rows, &job, norm->columns, norm->rows, LINE);
+}
+
+// ---- Attention ----
+
+int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention *attention) {
+    return isa->attention_workspace(attention->head_size);
+}
+
+// Under a causal mask the units differ in cost, so each is a task of its own.
+static void share_attention(const stc_cpu *cpu, stc_routine *routine, const stc_attention_job *job,
+                            int64_t units) {
+    const stc_cpu_attention *sizes = job->attention;
+    int64_t scores = sizes->rows * sizes->heads * sizes->queries * sizes->sources;
+    bool alone = count_tasks(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT, 1) == 1;
+    run_tasks(cpu, routine, job, units, alone ? units : 1);
+}
+
+static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
+    return sizes->rows * sizes->heads * stc_divide_up(sizes->queries, STC_ATTENTION_BLOCK);
+}
+
+void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention) {
+    stc_attention_job job = {.attention = attention};
+    share_attention(cpu, cpu->isa->attend, &job, count_query_blocks(attention));
+}
+
+void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
+                                const float *doutput, float *dquery, float *dkey, float *dvalue) {
+    stc_attention_job job = {attention, doutput, dquery, dkey, dvalue};
+    int64_t key_heads = attention->rows * attention->key_heads;
+    if (2 * key_heads > stc_pool_threads(cpu->pool)) {
+        share_attention(cpu, cpu->isa->attention_gradient, &job, key_heads);
+        return;
+    }
+    // Whole key heads would leave half the workers idle. Two passes in blocks compute the scores
+    // twice, but add the same terms in the same order.
+    int64_t source_blocks = key_heads * stc_divide_up(attention->sources, STC_ATTENTION_BLOCK);
+    share_attention(cpu, cpu->isa->query_gradient, &job, count_query_blocks(attention));
+    share_attention(cpu, cpu->isa->source_gradient, &job, source_blocks);
+}
+
+// ---- Cross-entropy ----
+
+void stc_cpu_log_sum_exp(const stc_cpu *cpu, int64_t rows, int64_t classes, const float *logits,
+                         float *log_sum_exp) {
+    stc_row_summary_job job = {rows * classes, classes, logits, log_sum_exp};
+    share(cpu, cpu->isa->log_sum_exp, &job, rows, classes, 1);
+}
+
+void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, int64_t rows, int64_t classes,
+                                    const float *logits, const float *log_sum_exp,
+                                    const int32_t *targets, float scale, float *dlogits) {
+    stc_cross_entropy_job job = {classes, logits, log_sum_exp, targets, scale, dlogits};
+    share(cpu, cpu->isa->cross_entropy_gradient, &job, rows, classes, 1);
+}
+
+// ---- Optimizers ----
+
+void stc_cpu_block_squares(const stc_cpu *cpu, int64_t count, const float *x, float *squares) {
+    stc_row_summary_job job = {count, STC_SQUARES_BLOCK, x, squares};
+    int64_t blocks = stc_divide_up(count, STC_SQUARES_BLOCK);
+    share(cpu, cpu->isa->row_squares, &job, blocks, STC_SQUARES_BLOCK, 1);
+}
+
+void stc_cpu_adamw(const stc_cpu *cpu, const stc_cpu_adamw_step *step, int64_t count, float *weight,
+                   float *gradient, float *mean, float *square) {
+    stc_adamw_job job = {*step, weight, gradient, mean, square};
+    share(cpu, cpu->isa->adamw, &job, count, 4, LINE);
+}
+
+void stc_cpu_sgd(const stc_cpu *cpu, const stc_cpu_sgd_step *step, int64_t count, float *weight,
+                 float *gradient, float *velocity) {
+    share(cpu, cpu->isa->sgd, &(stc_sgd_job){*step, weight, gradient, velocity}, count, 2, LINE);
+}

@@ -1,0 +1,213 @@
+// The backward pass of attention. It recomputes the probabilities p from log_sum_exp, a patch at a
+// time, as FlashAttention does. With the mask and gain of dropout as m:
+//
+//     dscores = p * (m * (value doutput') - doutput . output)
+//     dquery' += key' dscores        dkey += dscores query        dvalue += (m * p) doutput
+//
+// dquery sums over sources in order. dkey and dvalue sum over heads, then queries, in order. That
+// holds whether one pass makes all three or two passes share them, so both give the same bits.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_GRADIENT_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_GRADIENT_H
+
+#include "device/cpu/kernels/generic/attention_block.h"
+
+// Which gradients to compute, over which sources.
+typedef struct wanted {
+    bool query, sources;
+    stc_range range; // it begins at a block, and has all sources if `query`
+} wanted;
+
+typedef struct backward {
+    const stc_attention_job *job;
+    query_block queries;
+    float log_sum_exp[BLOCK];
+    float baseline[BLOCK];               // doutput . output
+    float *doutput_lanes, *dquery_lanes; // (D, BLOCK)
+    float *probabilities, *dscores;      // (BLOCK, BLOCK)
+    panels query_rows, doutput_rows;     // (queries, D); the queries are scaled
+} backward;
+
+static panels pack_queries(const query_block *queries, const float *array, int64_t stride,
+                           float scale, float **workspace) {
+    int64_t head_size = queries->attention->head_size;
+    int64_t padded = stc_round_up(head_size, TILE_COLUMNS);
+    float *packed = take_rows(workspace, padded);
+    pack_rows(queries->count, head_size, array + query_offset(queries, stride), stride, packed);
+    if (scale != 1)
+        scale_floats(packed, queries->count * padded, scale);
+    return packed_panels(packed, queries->count);
+}
+
+// Completes a pass whose job and queries are set.
+static void prepare_backward(backward *pass, wanted want, float *workspace) {
+    const query_block *queries = &pass->queries;
+    const stc_cpu_attention *attention = queries->attention;
+    const float *doutput = pass->job->doutput;
+    int64_t stride = output_stride(attention);
+    pass->doutput_lanes = take_rows(&workspace, attention->head_size);
+    pass->dquery_lanes = take_rows(&workspace, attention->head_size);
+    pass->probabilities = take_rows(&workspace, BLOCK);
+    pass->dscores = take_rows(&workspace, BLOCK);
+
+    gather_lanes(queries, doutput, stride, pass->doutput_lanes);
+    memcpy(pass->log_sum_exp, log_sum_exp_of(queries), (size_t)queries->count * sizeof(float));
+    for (int64_t i = 0, at = query_offset(queries, stride); i < queries->count; i++, at += stride)
+        pass->baseline[i] = dot(doutput + at, attention->output + at, attention->head_size);
+    if (attention->sources == 0)
+        memset(pass->dquery_lanes, 0, (size_t)attention->head_size * BLOCK * sizeof(float));
+    if (want.sources) {
+        pass->query_rows = pack_queries(queries, attention->query, attention->query_stride,
+                                        attention->scale, &workspace);
+        pass->doutput_rows = pack_queries(queries, doutput, stride, 1, &workspace);
+    }
+}
+
+// For one vector of queries, turns scores into m * p, and value doutput' into dscores.
+INLINE void differentiate_softmax(const backward *pass, patch part, int64_t lane, bool drops) {
+    double rate = pass->queries.attention->dropout;
+    const uint32_t threshold = stc_dropout_threshold(rate);
+    const vector gain = dropout_gain(rate);
+    const vector log_sum_exp = load(pass->log_sum_exp + lane);
+    const vector baseline = load(pass->baseline + lane);
+    const random_keys keys = load_keys(&pass->queries, lane);
+    float *probabilities = pass->probabilities + lane, *dscores = pass->dscores + lane;
+    words index = (words){0} + (uint32_t)part.first;
+    for (int64_t at = 0; at < part.count * BLOCK; at += BLOCK, index += 1) {
+        vector p = exponential(load(probabilities + at) - log_sum_exp);
+        vector m = drops ? zero_where(is_dropped(keys, index, threshold), gain) : splat(1);
+        store(probabilities + at, m * p);
+        store(dscores + at, p * (m * load(dscores + at) - baseline));
+    }
+}
+
+static void differentiate_patch(const backward *pass, patch part, lookahead *ahead) {
+    const query_block *queries = &pass->queries;
+    score(queries, part, pass->probabilities, ahead);
+    multiply_sources(queries, part, queries->attention->value, pass->doutput_lanes, pass->dscores,
+                     ahead);
+    for (int64_t lane = part.lane; lane < part.lane + TILE_COLUMNS; lane += LANES) {
+        if (queries->attention->dropout > 0)
+            differentiate_softmax(pass, part, lane, true);
+        else
+            differentiate_softmax(pass, part, lane, false);
+    }
+}
+
+// gradient (sources, D) += weights (sources, queries) rows (queries, D), for the block of sources
+// at `first`. The sources that each panel is the first to see skip the queries before it.
+static void accumulate_queries(const query_block *queries, int64_t first, const float *weights,
+                               panels rows, float *gradient, lookahead *ahead) {
+    int64_t stride = queries->attention->key_stride, done = 0;
+    for (int64_t lane = 0; lane < queries->lanes; lane += TILE_COLUMNS) {
+        int64_t seen = patch_at(queries, lane, first).count;
+        if (seen == done)
+            continue;
+        float *sums = gradient + queries->key_offset + (first + done) * stride;
+        multiply_block((block_product){.rows = seen - done,
+                                       .columns = queries->attention->head_size,
+                                       .depth = queries->count - lane,
+                                       .a = {weights + done * BLOCK + lane, BLOCK, 1},
+                                       .b = {rows.data + lane * rows.row_stride, rows.row_stride,
+                                             rows.panel_stride},
+                                       .addend = sums,
+                                       .c = sums,
+                                       .c_stride = stride},
+                       ahead);
+        done = seen;
+    }
+}
+
+static void differentiate_sources(const backward *pass, wanted want, int64_t first) {
+    const query_block *queries = &pass->queries;
+    const stc_attention_job *job = pass->job;
+    lookahead ahead;
+    lookahead_clear(&ahead);
+    if (first + BLOCK < want.range.end) {
+        expect_sources(queries, job->attention->value, first + BLOCK, &ahead);
+        expect_sources(queries, job->attention->key, first + BLOCK, &ahead);
+    }
+    if (want.sources) {
+        expect_sources(queries, job->dkey, first, &ahead);
+        expect_sources(queries, job->dvalue, first, &ahead);
+    }
+    for (int64_t lane = 0; lane < queries->lanes; lane += TILE_COLUMNS) {
+        patch part = patch_at(queries, lane, first);
+        if (part.count == 0)
+            continue;
+        differentiate_patch(pass, part, &ahead);
+        if (want.query)
+            accumulate_sources(queries, part, job->attention->key, pass->dscores,
+                               pass->dquery_lanes, &ahead);
+    }
+    if (want.sources) {
+        accumulate_queries(queries, first, pass->probabilities, pass->doutput_rows, job->dvalue,
+                           &ahead);
+        accumulate_queries(queries, first, pass->dscores, pass->query_rows, job->dkey, &ahead);
+    }
+}
+
+// One block of queries of one head, which counts through all rows.
+static void differentiate_queries(const stc_attention_job *job, int64_t head, int64_t first_query,
+                                  wanted want, float *workspace) {
+    const stc_cpu_attention *attention = job->attention;
+    backward pass = {.job = job};
+    load_queries(attention, head, first_query, &workspace, &pass.queries);
+    prepare_backward(&pass, want, workspace);
+    int64_t end = stc_min(want.range.end, horizon(&pass.queries, pass.queries.count - 1));
+    for (int64_t first = want.range.begin; first < end; first += BLOCK)
+        differentiate_sources(&pass, want, first);
+    if (want.query) {
+        scale_floats(pass.dquery_lanes, attention->head_size * BLOCK, attention->scale);
+        scatter_lanes(&pass.queries, pass.dquery_lanes, job->dquery, attention->query_stride);
+    }
+}
+
+// Everything that reads these sources of one key head, which counts through all rows.
+static void differentiate_key_head(const stc_attention_job *job, int64_t key_head, wanted want,
+                                   float *workspace) {
+    const stc_cpu_attention *attention = job->attention;
+    const int64_t head_size = attention->head_size, row = key_head / attention->key_heads;
+    for (int64_t source = want.range.begin; source < want.range.end; source++) {
+        int64_t at = (row * attention->sources + source) * attention->key_stride +
+                     key_head % attention->key_heads * head_size;
+        for (int64_t i = 0; i < head_size; i += LANES) {
+            store_before(job->dkey + at, i, head_size, splat(0));
+            store_before(job->dvalue + at, i, head_size, splat(0));
+        }
+    }
+    int64_t blind = 0; // queries that see none of these sources
+    if (attention->causal)
+        blind = stc_max(want.range.begin - (attention->sources - attention->queries), 0);
+    int64_t group = attention->heads / attention->key_heads;
+    for (int64_t head = key_head * group; head < (key_head + 1) * group; head++)
+        for (int64_t first = blind - blind % BLOCK; first < attention->queries; first += BLOCK)
+            differentiate_queries(job, head, first, want, workspace);
+}
+
+static void attention_gradient_routine(const void *context, stc_range range, float *workspace) {
+    const stc_attention_job *job = context;
+    wanted want = {.query = true, .sources = true, .range = {0, job->attention->sources}};
+    for (int64_t key_head = range.begin; key_head < range.end; key_head++)
+        differentiate_key_head(job, key_head, want, workspace);
+}
+
+static void query_gradient_routine(const void *context, stc_range range, float *workspace) {
+    const stc_attention_job *job = context;
+    wanted want = {.query = true, .range = {0, job->attention->sources}};
+    int64_t blocks = stc_divide_up(job->attention->queries, BLOCK);
+    for (int64_t unit = range.begin; unit < range.end; unit++)
+        differentiate_queries(job, unit / blocks, (blocks - 1 - unit % blocks) * BLOCK, want,
+                              workspace);
+}
+
+static void source_gradient_routine(const void *context, stc_range range, float *workspace) {
+    const stc_attention_job *job = context;
+    int64_t sources = job->attention->sources, blocks = stc_divide_up(sources, BLOCK);
+    for (int64_t unit = range.begin; unit < range.end; unit++) {
+        int64_t first = unit % blocks * BLOCK;
+        wanted want = {.sources = true, .range = {first, stc_min(first + BLOCK, sources)}};
+        differentiate_key_head(job, unit / blocks, want, workspace);
+    }
+}
+
+#endif

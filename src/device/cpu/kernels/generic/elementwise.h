@@ -1,0 +1,81 @@
+// Arithmetic with a broadcast row, sums over rows, and dropout.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_ELEMENTWISE_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_ELEMENTWISE_H
+
+#include "device/cpu/kernels/generic/functions.h"
+#include "device/cpu/kernels/generic/norm.h"
+
+static void combine(stc_cpu_operator op, int64_t count, const float *a, const float *b, float *y) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vector left = load_before(a, i, count), right = load_before(b, i, count);
+        if (op == STC_CPU_ADD)
+            store_before(y, i, count, left + right);
+        else
+            store_before(y, i, count, op == STC_CPU_SUBTRACT ? left - right : left * right);
+    }
+}
+
+static void combine_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    const stc_combine_job *job = context;
+    for (int64_t at = range.begin, column = at % job->columns; at < range.end; column = 0) {
+        int64_t count = stc_min(job->columns - column, range.end - at);
+        combine(job->op, count, job->a + at, job->b + column, job->y + at);
+        at += count;
+    }
+}
+
+// Adds `count` terms of a row, from `column` on, to `sums`, which has whole vectors.
+INLINE void add_row(const stc_sum_rows_job *job, int64_t row, int64_t column, int64_t count,
+                    vector *sums) {
+    const float *terms = job->terms + row * job->columns + column;
+    if (!job->norm) {
+        for (int64_t i = 0; i < count; i += LANES)
+            *sums++ += load_before(terms, i, count);
+        return;
+    }
+    norm_row source = norm_row_at(job->norm, row);
+    for (int64_t i = 0; i < count; i += LANES, sums++) {
+        vector normalized = load_normalized(&source, column + i, column + count);
+        *sums = multiply_add(load_before(terms, i, count), normalized, *sums);
+    }
+}
+
+// Rows are read in long runs and added in order, into sums that stay in the first cache.
+static void sum_rows_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    enum { RUN = 2048 };
+    const stc_sum_rows_job *job = context;
+    vector sums[RUN / LANES];
+    for (int64_t column = range.begin; column < range.end; column += RUN) {
+        int64_t count = stc_min(RUN, range.end - column);
+        memset(sums, 0, (size_t)stc_divide_up(count, LANES) * sizeof *sums);
+        for (int64_t row = 0; row < job->rows; row++)
+            add_row(job, row, column, count, sums);
+        for (int64_t i = 0; i < count; i += LANES)
+            store_sum_before(job->sums, job->addend, column + i, column + count, sums[i / LANES]);
+    }
+}
+
+static void dropout_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    const stc_dropout_job *job = context;
+    const int64_t columns = job->columns;
+    const uint32_t threshold = stc_dropout_threshold(job->rate);
+    const vector gain = dropout_gain(job->rate);
+    for (int64_t row = range.begin; row < range.end; row++) {
+        const float *x = job->x + row * columns;
+        const float *addend = advance_optional(job->addend, row * columns);
+        float *y = job->y + row * columns;
+        uint64_t key = job->keys[row];
+        random_keys keys = {(words){0} + (uint32_t)key, (words){0} + (uint32_t)(key >> 32)};
+        words index = lane_numbers();
+        for (int64_t i = 0; i < columns; i += LANES, index += LANES) {
+            mask dropped = is_dropped(keys, index, threshold);
+            vector kept = zero_where(dropped, load_before(x, i, columns) * gain);
+            store_sum_before(y, addend, i, columns, kept);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,53 @@
+// A queue of memory to prefetch while the register tile computes.
+//
+// A weight comes from DRAM or the last cache, and is used too briefly to pay for the wait. Fetching
+// it in a burst would stall the core just the same. So the tile asks for one line every few steps,
+// of whatever is needed next, and the transfer hides behind the arithmetic.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_LOOKAHEAD_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_LOOKAHEAD_H
+
+#include "device/cpu/kernels/generic/vector.h"
+
+enum { MOST_REGIONS = 6 };
+
+// Addresses are integers, because a prefetch may step outside an array and a pointer may not.
+typedef struct region {
+    uintptr_t row, row_bytes, stride;
+    int64_t rows;
+} region;
+
+typedef struct lookahead {
+    uintptr_t line, row_end; // what is left of the current row; equal when the queue has run out
+    int count;
+    region regions[MOST_REGIONS]; // the last is being fetched
+} lookahead;
+
+INLINE void lookahead_clear(lookahead *ahead) {
+    ahead->line = ahead->row_end = 0;
+    ahead->count = 0;
+}
+
+// Adds (rows, columns) floats at `data`, which may be NULL. The last region added is fetched first.
+INLINE void lookahead_add(lookahead *ahead, const float *data, int64_t rows, int64_t columns,
+                          int64_t stride) {
+    if (data && rows > 0 && columns > 0)
+        ahead->regions[ahead->count++] =
+            (region){(uintptr_t)data, (uintptr_t)columns * sizeof(float),
+                     (uintptr_t)stride * sizeof(float), rows};
+}
+
+INLINE void lookahead_step(lookahead *ahead) {
+    if (ahead->line >= ahead->row_end) {
+        if (ahead->count == 0)
+            return;
+        region *current = &ahead->regions[ahead->count - 1];
+        ahead->line = current->row / LINE_BYTES * LINE_BYTES;
+        ahead->row_end = current->row + current->row_bytes;
+        current->row += current->stride;
+        ahead->count -= --current->rows == 0;
+    }
+    __builtin_prefetch((const void *)ahead->line, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    ahead->line += LINE_BYTES;
+}
+
+#endif

@@ -1,0 +1,119 @@
+// Copies operands into the order in which the register tile reads them.
+//
+// A kept pack of b (k, n) is cut along k into slabs of equal depth. A slab is a run of panels, and
+// a panel is a run of rows of TILE_COLUMNS floats, padded with zeros past column n. So every block
+// that the product takes from it is one stretch of memory.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
+
+#include "device/cpu/kernels/generic/tile.h"
+
+// A strip of `a` and a panel of `b` this deep fit the first cache together.
+enum { MOST_DEPTH = 256 };
+
+// The size of the fewest equal parts of `total` that are at most `most`, a multiple of `multiple`.
+INLINE int64_t even_part(int64_t total, int64_t most, int64_t multiple) {
+    int64_t parts = stc_max(stc_divide_up(total, most), 1);
+    return stc_round_up(stc_divide_up(total, parts), multiple);
+}
+
+INLINE int64_t slab_depth(int64_t k) {
+    return even_part(k, MOST_DEPTH, SQUARE);
+}
+
+// Where the block that starts at (`first`, `column`) lies in a kept pack, in a slab `depth` deep.
+INLINE int64_t kept_offset(int64_t n, int64_t first, int64_t depth, int64_t column) {
+    return first * stc_round_up(n, TILE_COLUMNS) + column * depth;
+}
+
+INLINE stc_matrix submatrix(stc_matrix matrix, int64_t row, int64_t column) {
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+    return matrix;
+}
+
+// to (columns, rows) = the transpose of from (rows, columns).
+static void transpose(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
+                      float *to, int64_t to_stride) {
+    int64_t whole_rows = rows - rows % SQUARE, whole_columns = columns - columns % SQUARE;
+    for (int64_t i = 0; i < whole_rows; i += SQUARE)
+        for (int64_t j = 0; j < whole_columns; j += SQUARE)
+            transpose_square(from + i * from_stride + j, from_stride, to + j * to_stride + i,
+                             to_stride);
+    for (int64_t i = whole_columns < columns ? 0 : whole_rows; i < rows; i++)
+        for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; j++)
+            to[j * to_stride + i] = from[i * from_stride + j];
+}
+
+// Takes a few rows at a time, so that both the reads and the writes run along cache lines.
+static void pack_rows(int64_t depth, int64_t columns, const float *from, int64_t stride,
+                      float *packed) {
+    enum { ROWS_TOGETHER = 4 };
+    for (int64_t first = 0; first < depth; first += ROWS_TOGETHER) {
+        int64_t last = stc_min(first + ROWS_TOGETHER, depth);
+        for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+            for (int64_t p = first; p < last; p++) {
+                float *to = packed + column * depth + p * TILE_COLUMNS;
+                UNROLLED
+                for (int64_t j = 0; j < TILE_COLUMNS; j += LANES)
+                    store(to + j, load_before(from + p * stride, column + j, columns));
+            }
+        }
+    }
+}
+
+static void pack_columns(int64_t depth, int64_t columns, const float *from, int64_t stride,
+                         float *packed) {
+    for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+        int64_t width = stc_min(TILE_COLUMNS, columns - column);
+        float *panel = packed + column * depth;
+        if (width < TILE_COLUMNS)
+            memset(panel, 0, (size_t)depth * TILE_COLUMNS * sizeof(float));
+        transpose(width, depth, from + column * stride, stride, panel, TILE_COLUMNS);
+    }
+}
+
+INLINE panels packed_panels(const float *packed, int64_t depth) {
+    return (panels){packed, TILE_COLUMNS, depth * TILE_COLUMNS};
+}
+
+// Lays b (depth, columns) out as a run of panels.
+static panels pack_panels(int64_t depth, int64_t columns, stc_matrix b, float *packed) {
+    if (b.column_stride == 1)
+        pack_rows(depth, columns, b.data, b.row_stride, packed);
+    else
+        pack_columns(depth, columns, b.data, b.column_stride, packed);
+    return packed_panels(packed, depth);
+}
+
+// Gathers a strip of a transposed `a`, whose steps would each touch another cache line.
+static void pack_strip(int64_t rows, int64_t depth, stc_matrix a, float *packed) {
+    if (rows == TILE_ROWS) {
+        for (int64_t p = 0; p < depth; p++)
+            memcpy(packed + p * TILE_ROWS, a.data + p * a.column_stride, TILE_ROWS * sizeof(float));
+        return;
+    }
+    for (int64_t p = 0; p < depth; p++) {
+        UNROLLED
+        for (int64_t i = 0; i < TILE_ROWS - 1; i++)
+            if (i < rows)
+                packed[p * rows + i] = a.data[p * a.column_stride + i];
+    }
+}
+
+static void pack_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    const stc_pack_job *job = context;
+    int64_t most_depth = slab_depth(job->k);
+    // A transposed b is read one panel at a time, from end to end of its rows.
+    int64_t most_columns = job->b.column_stride == 1 ? range.end - range.begin : TILE_COLUMNS;
+    for (int64_t column = range.begin; column < range.end; column += most_columns) {
+        for (int64_t first = 0; first < job->k; first += most_depth) {
+            int64_t depth = stc_min(most_depth, job->k - first);
+            pack_panels(depth, stc_min(most_columns, range.end - column),
+                        submatrix(job->b, first, column),
+                        job->packed + kept_offset(job->n, first, depth, column));
+        }
+    }
+}
+
+#endif

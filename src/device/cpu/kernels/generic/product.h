@@ -1,0 +1,248 @@
+// The packed product, as a sequence of blocks that fit the caches.
+//
+// A block of b is packed, or found in the kept pack, and stays in the second cache while the strips
+// of a pass over it. Each strip stays in the first cache, and meanwhile prefetches the next strip
+// and its share of the next block. Between slabs of k the sums rest in c, which loses no bit.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PRODUCT_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_PRODUCT_H
+
+#include "device/cpu/kernels/generic/activation.h"
+#include "device/cpu/kernels/generic/pack.h"
+
+enum {
+    BLOCK_FLOATS = 32 * 1024,           // of b; two such blocks leave room in a cache of 512 KiB
+    MOST_PACKED_ROWS = 128 * TILE_ROWS, // of a transposed `a`, which are packed together
+};
+
+// A part of the product: these rows and columns of c, over these steps of k.
+typedef struct block {
+    int64_t row, column, first;
+    int64_t rows, columns, depth;
+} block;
+
+// One worker's rectangle of c, and how it is cut into blocks.
+typedef struct cell {
+    const stc_cpu_product *product;
+    stc_range rows, columns;
+    int64_t block_rows, block_columns, block_depth;
+    bool packs_a;
+    bool depth_first; // finish a block of c before the next, rather than a slab of a
+    float *packed_a, *packed_b;
+} cell;
+
+static int64_t packed_b_floats(int64_t n, int64_t k) {
+    int64_t whole = stc_size_multiply(stc_round_up(n, TILE_COLUMNS), stc_min(k, MOST_DEPTH));
+    return stc_round_up(stc_min(whole, BLOCK_FLOATS), LINE_FLOATS);
+}
+
+static int64_t product_workspace(int64_t m, int64_t n, int64_t k) {
+    int64_t packed_a_floats = stc_min(m, MOST_PACKED_ROWS) * stc_min(k, MOST_DEPTH);
+    return (packed_b_floats(n, k) + stc_round_up(packed_a_floats, LINE_FLOATS)) *
+           (int64_t)sizeof(float);
+}
+
+static cell plan_cell(const stc_cpu_product *product, stc_range rows, stc_range columns,
+                      float *workspace) {
+    int64_t height = rows.end - rows.begin, width = columns.end - columns.begin;
+    int64_t depth = slab_depth(product->k);
+    int64_t most_columns = BLOCK_FLOATS / depth / TILE_COLUMNS * TILE_COLUMNS;
+    bool packs_a = product->a.column_stride != 1;
+    return (cell){
+        .product = product,
+        .rows = rows,
+        .columns = columns,
+        .block_rows = even_part(height, MOST_PACKED_ROWS, TILE_ROWS),
+        .block_columns = even_part(width, most_columns, TILE_COLUMNS),
+        .block_depth = depth,
+        .packs_a = packs_a,
+        .depth_first = !packs_a && product->k <= width, // the larger of a and c is crossed once
+        .packed_a = workspace + packed_b_floats(product->n, product->k),
+        .packed_b = workspace,
+    };
+}
+
+// The block that starts there. It has no rows if that is past the cell's end.
+static block block_at(const cell *own, int64_t row, int64_t column, int64_t first) {
+    return (block){
+        .row = row,
+        .column = column,
+        .first = first,
+        .rows = stc_max(0, stc_min(own->block_rows, own->rows.end - row)),
+        .columns = stc_min(own->block_columns, own->columns.end - column),
+        .depth = stc_min(own->block_depth, own->product->k - first),
+    };
+}
+
+static block block_after(const cell *own, block last) {
+    int64_t column = last.column + last.columns, first = last.first + last.depth;
+    bool more_columns = column < own->columns.end, more_depth = first < own->product->k;
+    if (more_depth && (own->depth_first || !more_columns))
+        return block_at(own, last.row, own->depth_first ? last.column : own->columns.begin, first);
+    if (more_columns)
+        return block_at(own, last.row, column, own->depth_first ? 0 : last.first);
+    return block_at(own, last.row + last.rows, own->columns.begin, 0);
+}
+
+static const float *kept_block(const stc_cpu_product *product, const block *part) {
+    return product->packed_b + kept_offset(product->n, part->first, part->depth, part->column);
+}
+
+// What the sums of this block start from, apart from the bias.
+static const float *addend_of(const stc_cpu_product *product, const block *part, int64_t row) {
+    const float *addend = part->first == 0 ? product->addend : product->c;
+    return advance_optional(addend, row * product->n + part->column);
+}
+
+static float *packed_strip(const cell *own, const block *part, int64_t row) {
+    return own->packed_a + (row - part->row) * part->depth;
+}
+
+// ---- What to prefetch ----
+
+// Queues the piece of the block's b that falls to strip `index` of `count`.
+static void expect_b(const cell *own, const block *part, int64_t index, int64_t count,
+                     lookahead *ahead) {
+    const stc_cpu_product *product = own->product;
+    int64_t rows = part->depth, columns = part->columns, stride = part->columns;
+    const float *data = NULL;
+    if (product->packed_b) {
+        data = kept_block(product, part);
+    } else {
+        data = submatrix(product->b, part->first, part->column).data;
+        stride = product->b.row_stride;
+        if (product->b.column_stride != 1) {
+            rows = part->columns;
+            columns = part->depth;
+            stride = product->b.column_stride;
+        }
+    }
+    int64_t begin = rows * index / count, end = rows * (index + 1) / count;
+    lookahead_add(ahead, data + begin * stride, end - begin, columns, stride);
+}
+
+// Queues what the block's strip at `row` reads and writes.
+static void expect_strip(const cell *own, const block *part, int64_t row, lookahead *ahead) {
+    const stc_cpu_product *product = own->product;
+    int64_t rows = strip_height(part->row + part->rows - row), n = product->n;
+    int64_t at = row * n + part->column;
+    const float *addend = addend_of(product, part, row);
+    if (part->first + part->depth == product->k && product->epilogue != STC_CPU_STORE) {
+        bool forward = product->epilogue == STC_CPU_ACTIVATE;
+        const float *other = forward ? product->activated : product->preactivation;
+        lookahead_add(ahead, other + at, rows, part->columns, n);
+    }
+    if (addend != product->c + at)
+        lookahead_add(ahead, product->c + at, rows, part->columns, n);
+    lookahead_add(ahead, addend, rows, part->columns, n);
+
+    stc_matrix a = submatrix(product->a, row, part->first);
+    if (!own->packs_a)
+        lookahead_add(ahead, a.data, rows, part->depth, a.row_stride);
+    else if (part->column == own->columns.begin)
+        lookahead_add(ahead, a.data + rows - 1, part->depth, 1, a.column_stride);
+    else
+        lookahead_add(ahead, packed_strip(own, part, row), 1, rows * part->depth, 0);
+}
+
+// ---- The work ----
+
+static panels prepare_b(const cell *own, const block *part) {
+    const stc_cpu_product *product = own->product;
+    if (product->packed_b)
+        return packed_panels(kept_block(product, part), part->depth);
+    return pack_panels(part->depth, part->columns, submatrix(product->b, part->first, part->column),
+                       own->packed_b);
+}
+
+// A row-major `a` is read where it lies. A transposed one is packed for the first block of a slab.
+static stc_matrix prepare_a(const cell *own, const block *part, int64_t row, int64_t rows) {
+    stc_matrix a = submatrix(own->product->a, row, part->first);
+    if (!own->packs_a)
+        return a;
+    float *packed = packed_strip(own, part, row);
+    if (part->column == own->columns.begin)
+        pack_strip(rows, part->depth, a, packed);
+    return (stc_matrix){packed, 1, rows};
+}
+
+// Applies the epilogue to finished sums, which are still in the first cache.
+static void finish_row(const stc_cpu_product *product, int64_t at, int64_t count) {
+    float *c = product->c + at;
+    if (product->epilogue == STC_CPU_ACTIVATE)
+        activate(product->activation, count, c, NULL, product->activated + at);
+    else if (product->epilogue == STC_CPU_ACTIVATE_GRADIENT)
+        activate(product->activation, count, product->preactivation + at, c, c);
+}
+
+static void run_block(const cell *own, const block *part, const block *next) {
+    const stc_cpu_product *product = own->product;
+    int64_t end = part->row + part->rows, strips = stc_divide_up(part->rows, TILE_ROWS);
+    block_product strip = {
+        .columns = part->columns,
+        .depth = part->depth,
+        .b = prepare_b(own, part),
+        .bias = part->first == 0 ? advance_optional(product->bias, part->column) : NULL,
+        .c_stride = product->n,
+    };
+    for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
+        strip.rows = strip_height(end - row);
+        strip.a = prepare_a(own, part, row, strip.rows);
+        strip.addend = addend_of(product, part, row);
+        strip.c = product->c + row * product->n + part->column;
+
+        lookahead ahead;
+        lookahead_clear(&ahead);
+        if (next->rows > 0)
+            expect_b(own, next, index, strips, &ahead);
+        if (row + strip.rows < end)
+            expect_strip(own, part, row + strip.rows, &ahead);
+        else if (next->rows > 0)
+            expect_strip(own, next, next->row, &ahead);
+        multiply_strip(&strip, &ahead);
+
+        if (part->first + part->depth == product->k)
+            for (int64_t i = row; i < row + strip.rows; i++)
+                finish_row(product, i * product->n + part->column, part->columns);
+    }
+}
+
+// With k = 0 there is nothing to multiply, and a and b may be NULL.
+static void run_empty_sum(const stc_cpu_product *product, stc_range rows, stc_range columns) {
+    for (int64_t i = rows.begin; i < rows.end; i++) {
+        int64_t at = i * product->n;
+        for (int64_t j = columns.begin; j < columns.end; j++) {
+            float start = product->addend ? product->addend[at + j] : 0;
+            product->c[at + j] = product->bias ? start + product->bias[j] : start;
+        }
+        finish_row(product, at + columns.begin, columns.end - columns.begin);
+    }
+}
+
+// Part `index` of `count` nearly equal parts of `total`, cut at multiples of `multiple`.
+static stc_range grid_range(int64_t total, int64_t multiple, int64_t index, int64_t count) {
+    int64_t units = stc_divide_up(total, multiple);
+    return (stc_range){units * index / count * multiple,
+                       stc_min(units * (index + 1) / count * multiple, total)};
+}
+
+static void product_routine(const void *context, stc_range range, float *workspace) {
+    const stc_product_job *job = context;
+    const stc_cpu_product *product = job->product;
+    for (int64_t index = range.begin; index < range.end; index++) {
+        int64_t down = index / job->grid_columns, across = index % job->grid_columns;
+        stc_range rows = grid_range(product->m, TILE_ROWS, down, job->grid_rows);
+        stc_range columns = grid_range(product->n, TILE_COLUMNS, across, job->grid_columns);
+        if (product->k == 0) {
+            run_empty_sum(product, rows, columns);
+            continue;
+        }
+        cell own = plan_cell(product, rows, columns, workspace);
+        for (block part = block_at(&own, rows.begin, columns.begin, 0); part.rows > 0;) {
+            block next = block_after(&own, part);
+            run_block(&own, &part, &next);
+            part = next;
+        }
+    }
+}
+
+#endif

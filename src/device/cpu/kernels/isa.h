@@ -1,0 +1,121 @@
+// What an instruction set provides: routines that each do a range of one job, on one thread.
+// dispatch.c turns the calls of kernels.h into jobs, and shares their ranges among the workers.
+#ifndef STC_DEVICE_CPU_KERNELS_ISA_H
+#define STC_DEVICE_CPU_KERNELS_ISA_H
+
+#include "device/cpu/kernels/kernels.h"
+
+enum {
+    STC_SQUARES_BLOCK = 1024, // elements behind each result of stc_cpu_block_squares
+    STC_ATTENTION_BLOCK = 64, // queries, and sources, that attention takes at a time
+};
+
+typedef struct stc_range {
+    int64_t begin, end;
+} stc_range;
+
+// Does the units in `range`, which is not empty. Where the range is cut never changes a result.
+typedef void stc_routine(const void *job, stc_range range, float *workspace);
+
+// The jobs. Their members are the arguments in kernels.h, and the comment names the unit.
+
+typedef struct stc_activation_job { // an element
+    stc_cpu_activation f;
+    const float *x;
+    const float *dy; // NULL in the forward pass
+    float *output;
+} stc_activation_job;
+
+typedef struct stc_combine_job { // an element
+    stc_cpu_operator op;
+    int64_t columns;
+    const float *a, *b;
+    float *y;
+} stc_combine_job;
+
+typedef struct stc_dropout_job { // a row
+    int64_t columns;
+    const uint64_t *keys;
+    double rate;
+    const float *x, *addend;
+    float *y;
+} stc_dropout_job;
+
+typedef struct stc_sum_rows_job { // a column
+    int64_t rows, columns;
+    const float *terms;
+    const stc_cpu_norm *norm; // if not NULL, each term is first multiplied by its normalized x
+    const float *addend;
+    float *sums;
+} stc_sum_rows_job;
+
+typedef struct stc_product_job { // a cell of a grid over c, in row-major order
+    const stc_cpu_product *product;
+    int64_t grid_rows, grid_columns;
+} stc_product_job;
+
+typedef struct stc_pack_job { // a column; ranges begin at multiples of the tile's width
+    int64_t k, n;
+    stc_matrix b;
+    float *packed;
+} stc_pack_job;
+
+typedef struct stc_norm_job { // a row
+    const stc_cpu_norm *norm;
+    const float *dy, *addend;
+    float *output;
+} stc_norm_job;
+
+typedef struct stc_attention_job { // each routine names its own
+    const stc_cpu_attention *attention;
+    const float *doutput;
+    float *dquery, *dkey, *dvalue;
+} stc_attention_job;
+
+typedef struct stc_row_summary_job { // a row; the last one may be cut short by `count`
+    int64_t count, columns;
+    const float *x;
+    float *summaries;
+} stc_row_summary_job;
+
+typedef struct stc_cross_entropy_job { // a row
+    int64_t classes;
+    const float *logits, *log_sum_exp;
+    const int32_t *targets;
+    float scale;
+    float *dlogits;
+} stc_cross_entropy_job;
+
+typedef struct stc_adamw_job { // an element
+    stc_cpu_adamw_step step;
+    float *weight, *gradient, *mean, *square;
+} stc_adamw_job;
+
+typedef struct stc_sgd_job { // an element
+    stc_cpu_sgd_step step;
+    float *weight, *gradient, *velocity;
+} stc_sgd_job;
+
+struct stc_isa {
+    const char *name;
+    bool fused; // whether a multiply-add rounds once
+    int tile_rows, tile_columns;
+
+    int64_t (*product_workspace)(int64_t m, int64_t n, int64_t k);
+    int64_t (*attention_workspace)(int64_t head_size);
+
+    stc_routine *activate, *combine, *dropout, *sum_rows;
+    stc_routine *multiply, *pack;
+    stc_routine *normalize, *norm_input_gradient;
+    stc_routine *attend;             // a block of queries of one head
+    stc_routine *attention_gradient; // a key head, with the heads that read it
+    stc_routine *query_gradient;     // a block of queries of one head
+    stc_routine *source_gradient;    // a block of sources of one key head
+    stc_routine *log_sum_exp, *cross_entropy_gradient;
+    stc_routine *row_squares, *adamw, *sgd;
+};
+
+// A build holds those of its architecture. Only stc_isa_at knows which of them can run.
+extern const stc_isa stc_isa_avx512, stc_isa_avx2, stc_isa_neon, stc_isa_portable;
+
+#endif

@@ -1,0 +1,50 @@
+// AVX2 with FMA: 16 registers of 8 floats. generic/vector.h states what a set must define.
+#include "device/cpu/kernels/sets/x86_transpose.h"
+
+#include <immintrin.h>
+#include <stdint.h>
+
+#define ISA stc_isa_avx2
+#define ISA_NAME "avx2"
+#define FUSED 1
+#define LANES 8
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
+
+typedef float vector __attribute__((vector_size(32)));
+
+static inline vector splat(float x) {
+    return _mm256_set1_ps(x);
+}
+
+static inline vector multiply_add(vector a, vector b, vector c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+static inline vector square_root(vector x) {
+    return _mm256_sqrt_ps(x);
+}
+
+static inline vector at_least(vector bound, vector x) {
+    return _mm256_max_ps(bound, x);
+}
+
+static inline float sum_lanes(vector x) {
+    __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+static inline __m256i first_lanes(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+static inline vector load_first(const float *from, int count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+
+static inline void store_first(float *to, int count, vector x) {
+    _mm256_maskstore_ps(to, first_lanes(count), x);
+}
+
+#include "device/cpu/kernels/generic/table.h"

@@ -1,0 +1,53 @@
+// AVX-512F: 32 registers of 16 floats. generic/vector.h states what a set must define.
+#include "device/cpu/kernels/sets/x86_transpose.h"
+
+#include <immintrin.h>
+#include <stdint.h>
+
+#define ISA stc_isa_avx512
+#define ISA_NAME "avx512"
+#define FUSED 1
+#define LANES 16
+
+// Sixteen sums keep two FMA units busy. A wider tile would not fit a head of 32, and a taller one
+// would read more rows of `a` than the first cache has ways.
+#define TILE_ROWS 8
+#define TILE_VECTORS 2
+
+typedef float vector __attribute__((vector_size(64)));
+
+static inline vector splat(float x) {
+    return _mm512_set1_ps(x);
+}
+
+static inline vector multiply_add(vector a, vector b, vector c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+static inline vector square_root(vector x) {
+    return _mm512_sqrt_ps(x);
+}
+
+static inline vector at_least(vector bound, vector x) {
+    return _mm512_max_ps(bound, x);
+}
+
+static inline float sum_lanes(vector x) {
+    __m128 four = (_mm512_extractf32x4_ps(x, 0) + _mm512_extractf32x4_ps(x, 2)) +
+                  (_mm512_extractf32x4_ps(x, 1) + _mm512_extractf32x4_ps(x, 3));
+    return (four[0] + four[2]) + (four[1] + four[3]);
+}
+
+static inline uint16_t first_lanes(int count) {
+    return (uint16_t)((1U << count) - 1);
+}
+
+static inline vector load_first(const float *from, int count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+static inline void store_first(float *to, int count, vector x) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), x);
+}
+
+#include "device/cpu/kernels/generic/table.h"

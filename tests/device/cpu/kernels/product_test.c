@@ -1,0 +1,165 @@
+#include "device/cpu/kernels/isa.h"
+#include "device/cpu/kernels/rig.h"
+
+#include <float.h>
+
+typedef struct shape {
+    int64_t m, n, k;
+} shape;
+
+// Empty ones; then sizes just past a tile, a slab of k, a block of b, and a block of packed rows.
+static const shape shapes[] = {{0, 5, 3},    {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
+                               {1, 333, 70}, {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
+                               {7, 35, 777}, {23, 300, 523}, {9, 531, 270}, {1100, 37, 21}};
+
+enum { ORIENTATIONS = 4 };
+
+// Its rows, or its columns if `transposed`, are padded with NaN, except after the last.
+static stc_matrix random_matrix(test_rig *rig, int64_t rows, int64_t columns, bool transposed) {
+    int64_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
+    int64_t stride = length + rig->index % 3;
+    int64_t count = lines && length ? (lines - 1) * stride + length : 0;
+    float *data = random_floats(rig, count, -1, 1);
+    for (int64_t line = 0; line + 1 < lines && length > 0; line++)
+        for (int64_t i = length; i < stride; i++)
+            data[line * stride + i] = NAN;
+    return transposed ? (stc_matrix){data, 1, stride} : (stc_matrix){data, stride, 1};
+}
+
+static stc_cpu_product make_product(test_rig *rig, shape size, int orientation) {
+    stc_cpu_product product = {.m = size.m, .n = size.n, .k = size.k};
+    product.a = random_matrix(rig, size.m, size.k, orientation & 1);
+    product.b = random_matrix(rig, size.k, size.n, orientation & 2);
+    product.c = blank_floats(rig, size.m * size.n);
+    provide_workspace(rig, stc_cpu_product_workspace(rig->cpu.isa, size.m, size.n, size.k));
+    return product;
+}
+
+// Holds c against the chain that kernels.h promises, to the bit, and against double precision.
+static void expect_chain(const test_rig *rig, const stc_cpu_product *product, const float *start) {
+    stc_matrix a = product->a, b = product->b;
+    for (int64_t at = 0; at < product->m * product->n && rig->threads == 1; at++) {
+        int64_t i = at / product->n, j = at % product->n;
+        float chain = (start ? start[at] : 0) + (product->bias ? product->bias[j] : 0);
+        double exact = chain;
+        for (int64_t p = 0; p < product->k; p++) {
+            float left = a.data[i * a.row_stride + p * a.column_stride];
+            float right = b.data[p * b.row_stride + j * b.column_stride];
+            chain = rig->cpu.isa->fused ? fmaf(left, right, chain) : left * right + chain;
+            exact += (double)left * right;
+        }
+        expect_near(rig, "c against the chain", at, product->c[at], chain, 0);
+        expect_near(rig, "c", at, product->c[at], exact, 2 * FLT_EPSILON * (double)product->k);
+    }
+}
+
+static void check_chain(test_rig *rig) {
+    shape size = shapes[rig->index / ORIENTATIONS];
+    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &product);
+    expect_chain(rig, &product, NULL);
+}
+
+Test(product, each_output_is_one_chain_of_multiply_adds_in_every_orientation) {
+    on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_chain);
+}
+
+static void check_edges(test_rig *rig) {
+    shape size = {1 + rig->index % 17, 1 + rig->index % 67, 1 + rig->index % 11};
+    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &product);
+    expect_chain(rig, &product, NULL);
+}
+
+Test(product, tiles_of_every_height_and_width_are_right) {
+    on_every_cpu(17 * ORIENTATIONS, check_edges);
+}
+
+enum { STARTS = 2 * ADDEND_KINDS };
+
+static void check_start(test_rig *rig) {
+    shape size = shapes[rig->index / STARTS];
+    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
+    const float *start = NULL;
+    product.addend =
+        make_addend(rig, rig->index % ADDEND_KINDS, size.m * size.n, product.c, &start);
+    product.bias = rig->index % 2 ? random_floats(rig, size.n, -1, 1) : NULL;
+    stc_cpu_multiply(&rig->cpu, &product);
+    expect_chain(rig, &product, start);
+}
+
+Test(product, the_chain_starts_from_the_addend_plus_the_bias) {
+    on_every_cpu(STARTS * COUNT_OF(shapes), check_start);
+}
+
+static void check_kept_pack(test_rig *rig) {
+    shape size = shapes[rig->index / ORIENTATIONS];
+    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &product);
+
+    int64_t bytes = stc_cpu_pack_bytes(rig->cpu.isa, size.k, size.n);
+    float *packed = blank_floats(rig, (bytes + 63) / 64 * 16);
+    stc_cpu_pack(&rig->cpu, size.k, size.n, product.b, packed);
+    stc_cpu_product kept = product;
+    kept.b.data = NULL;
+    kept.packed_b = packed;
+    kept.c = blank_floats(rig, size.m * size.n);
+    stc_cpu_multiply(&rig->cpu, &kept);
+    expect_same_bits(rig, "c", size.m * size.n, kept.c, product.c);
+}
+
+Test(product, a_kept_pack_replaces_b_and_changes_no_bit) {
+    on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_kept_pack);
+}
+
+static void check_epilogues(test_rig *rig) {
+    shape size = shapes[rig->index % COUNT_OF(shapes)];
+    int64_t count = size.m * size.n;
+    stc_cpu_activation f = (rig->index + rig->index / COUNT_OF(shapes)) % (STC_CPU_TANH + 1);
+    stc_cpu_product plain = make_product(rig, size, rig->index % ORIENTATIONS);
+    plain.bias = random_floats(rig, size.n, -1, 1);
+    plain.activation = f;
+    plain.preactivation = random_floats(rig, count, -3, 3);
+    float *activated = blank_floats(rig, count), *gradient = blank_floats(rig, count);
+    stc_cpu_multiply(&rig->cpu, &plain);
+    stc_cpu_activate(&rig->cpu, f, count, plain.c, activated);
+    stc_cpu_activate_gradient(&rig->cpu, f, count, plain.c, plain.preactivation, gradient);
+
+    stc_cpu_product fused = plain;
+    fused.c = blank_floats(rig, count);
+    fused.activated = blank_floats(rig, count);
+    fused.epilogue = STC_CPU_ACTIVATE;
+    stc_cpu_multiply(&rig->cpu, &fused);
+    expect_same_bits(rig, "c", count, fused.c, plain.c);
+    expect_same_bits(rig, "activated", count, fused.activated, activated);
+
+    fused.activated = fused.c;
+    stc_cpu_multiply(&rig->cpu, &fused);
+    expect_same_bits(rig, "activated over c", count, fused.c, activated);
+
+    fused.epilogue = STC_CPU_ACTIVATE_GRADIENT;
+    stc_cpu_multiply(&rig->cpu, &fused);
+    expect_same_bits(rig, "gradient", count, fused.c, gradient);
+}
+
+Test(product, an_epilogue_gives_the_bits_of_the_separate_kernel) {
+    on_every_cpu(2 * COUNT_OF(shapes), check_epilogues);
+}
+
+static void check_nan(test_rig *rig) {
+    const shape size = {9, 37, 12};
+    stc_cpu_product product = make_product(rig, size, rig->index);
+    ((float *)product.a.data)[(size.m - 1) * product.a.row_stride] = NAN;
+    ((float *)product.b.data)[(size.n - 1) * product.b.column_stride] = NAN;
+    stc_cpu_multiply(&rig->cpu, &product);
+    for (int64_t at = 0; at < size.m * size.n; at++) {
+        if (at / size.n == size.m - 1 || at % size.n == size.n - 1)
+            expect_nan(rig, "c", at, product.c[at]);
+        else
+            expect_near(rig, "c", at, product.c[at], 0, (double)size.k);
+    }
+}
+
+Test(product, a_nan_fills_its_row_or_column_and_no_other) {
+    on_every_cpu(ORIENTATIONS, check_nan);
+}
