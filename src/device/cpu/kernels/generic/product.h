@@ -146,12 +146,21 @@ static void expect_strip(const cell *own, const block *part, int64_t row, lookah
 
 // ---- The work ----
 
+// Whether the block's first strip can read b where it lies, and pack it for the others.
+static bool packs_in_passing(const stc_cpu_product *product, const block *part) {
+    return !product->packed_b && product->b.column_stride == 1 &&
+           part->columns % TILE_COLUMNS == 0 && strip_height(part->rows) == TILE_ROWS;
+}
+
+// The b of the block's first strip.
 static panels prepare_b(const cell *own, const block *part) {
     const stc_cpu_product *product = own->product;
     if (product->packed_b)
         return packed_panels(kept_block(product, part), part->depth);
-    return pack_panels(part->depth, part->columns, submatrix(product->b, part->first, part->column),
-                       own->packed_b);
+    stc_matrix b = submatrix(product->b, part->first, part->column);
+    if (packs_in_passing(product, part))
+        return (panels){b.data, b.row_stride, TILE_COLUMNS};
+    return pack_panels(part->depth, part->columns, b, own->packed_b);
 }
 
 // A row-major `a` is read where it lies. A transposed one is packed for the first block of a slab.
@@ -198,7 +207,12 @@ static void run_block(const cell *own, const block *part, const block *next) {
             expect_strip(own, part, row + strip.rows, &ahead);
         else if (next->rows > 0)
             expect_strip(own, next, next->row, &ahead);
-        multiply_strip(&strip, &ahead);
+        if (index == 0 && packs_in_passing(product, part)) {
+            multiply_and_pack(&strip, own->packed_b, &ahead);
+            strip.b = packed_panels(own->packed_b, part->depth);
+        } else {
+            multiply_strip(&strip, &ahead);
+        }
 
         if (part->first + part->depth == product->k)
             for (int64_t i = row; i < row + strip.rows; i++)

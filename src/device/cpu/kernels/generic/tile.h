@@ -51,17 +51,43 @@ INLINE void start_tile(int rows, const block_product *strip, int64_t column, til
     }
 }
 
-INLINE void step_tile(int rows, const float *a, int64_t a_stride, const float *b, tile sums) {
+// Where a tile reads next. Each pointer into `a` serves three rows, which x86 reaches in one
+// instruction as the pointer plus 0, 1 or 2 strides.
+typedef struct tile_cursor {
+    const float *a[(TILE_ROWS + 2) / 3];
+    const float *b;
+    float *b_copy;
+} tile_cursor;
+
+// Hides how a pointer came by its value. Otherwise compilers keep an address for each row and
+// unrolled step, and run out of registers.
+#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
+
+INLINE void step_tile(int rows, bool packs, stc_matrix a, int64_t b_step, tile_cursor *at,
+                      tile sums) {
     vector b_row[TILE_VECTORS];
     UNROLLED
     for (int64_t j = 0; j < TILE_VECTORS; j++)
-        b_row[j] = load(b + j * LANES);
+        b_row[j] = load(at->b + j * LANES);
     UNROLLED
     for (int i = 0; i < rows; i++) {
-        vector factor = splat(a[i * a_stride]);
+        vector factor = splat(at->a[i / 3][i % 3 * a.row_stride]);
         UNROLLED
         for (int j = 0; j < TILE_VECTORS; j++)
-            sums[i][j] = multiply_add(factor, b_row[j], sums[i][j]);
+            ACCUMULATE(sums[i][j], factor, b_row[j]);
+    }
+    if (packs) {
+        UNROLLED
+        for (int64_t j = 0; j < TILE_VECTORS; j++)
+            store(at->b_copy + j * LANES, b_row[j]);
+        at->b_copy += TILE_COLUMNS;
+    }
+    at->b += b_step;
+    CONCEAL(at->b);
+    UNROLLED
+    for (int i = 0; i < rows; i += 3) {
+        at->a[i / 3] += a.column_stride;
+        CONCEAL(at->a[i / 3]);
     }
 }
 
@@ -74,24 +100,30 @@ INLINE void store_tile(int rows, float *c, int64_t c_stride, tile sums) {
     }
 }
 
-// The whole tiles of a strip. `rows` is a constant, so that the sums are registers.
-INLINE void multiply_tiles_of(int rows, const block_product *strip, lookahead *ahead) {
-    const int64_t a_stride = strip->a.row_stride, a_step = strip->a.column_stride;
+// The whole tiles of a strip. `rows` is a constant, so that the sums are registers, and so is
+// `packs`, which has each row of b stored to `packed` as it passes.
+INLINE void multiply_tiles_of(int rows, bool packs, const block_product *strip, float *packed,
+                              lookahead *ahead) {
+    const stc_matrix a = strip->a;
     const int64_t b_step = strip->b.row_stride;
     for (int64_t panel = 0; panel < strip->columns / TILE_COLUMNS; panel++) {
-        const float *a = strip->a.data;
-        const float *b = strip->b.data + panel * strip->b.panel_stride;
+        tile_cursor at = {.b = strip->b.data + panel * strip->b.panel_stride};
+        if (packs)
+            at.b_copy = packed + panel * strip->depth * TILE_COLUMNS;
+        UNROLLED
+        for (int i = 0; i < rows; i += 3)
+            at.a[i / 3] = a.data + i * a.row_stride;
         tile sums;
         start_tile(rows, strip, panel * TILE_COLUMNS, sums);
         int64_t left = strip->depth;
         for (; left >= STEPS_PER_PREFETCH; left -= STEPS_PER_PREFETCH) {
             lookahead_step(ahead);
             UNROLLED
-            for (int step = 0; step < STEPS_PER_PREFETCH; step++, a += a_step, b += b_step)
-                step_tile(rows, a, a_stride, b, sums);
+            for (int step = 0; step < STEPS_PER_PREFETCH; step++)
+                step_tile(rows, packs, a, b_step, &at, sums);
         }
-        for (; left > 0; left--, a += a_step, b += b_step)
-            step_tile(rows, a, a_stride, b, sums);
+        _Pragma("GCC unroll 1") for (; left > 0; left--)
+            step_tile(rows, packs, a, b_step, &at, sums);
         store_tile(rows, strip->c + panel * TILE_COLUMNS, strip->c_stride, sums);
     }
 }
@@ -101,7 +133,7 @@ static void multiply_tiles(const block_product *strip, lookahead *ahead) {
 #define HEIGHT(rows)                                                                               \
     case rows:                                                                                     \
         if ((rows) <= TILE_ROWS)                                                                   \
-            multiply_tiles_of(rows, strip, ahead);                                                 \
+            multiply_tiles_of(rows, false, strip, NULL, ahead);                                    \
         break
     switch (strip->rows) {
         HEIGHT(1);
@@ -114,6 +146,12 @@ static void multiply_tiles(const block_product *strip, lookahead *ahead) {
         HEIGHT(8);
     }
 #undef HEIGHT
+}
+
+// For a strip of full height and whole panels. The tile leaves the store unit idle, so packing b
+// here costs next to nothing.
+static void multiply_and_pack(const block_product *strip, float *packed, lookahead *ahead) {
+    multiply_tiles_of(TILE_ROWS, true, strip, packed, ahead);
 }
 
 // The last, narrow tile of a strip is computed at full width, on a copy.

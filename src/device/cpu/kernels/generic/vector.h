@@ -7,6 +7,7 @@
 //     TILE_ROWS, TILE_VECTORS     the shape of the product's register tile
 //     splat(x)                    x in every lane
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED
+//     ACCUMULATE(sum, a, b)       optional: multiply_add onto a sum, in the register tile
 //     square_root(x)
 //     at_least(bound, x)          the larger of the two, and NaN where x is
 //     sum_lanes(x)
@@ -23,6 +24,10 @@
 // For functions whose arguments must be constants where they are used, or stay in registers.
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+
+#ifndef ACCUMULATE
+#define ACCUMULATE(sum, a, b) ((sum) = multiply_add(a, b, sum))
+#endif
 
 // Independent sums that a reduction keeps, so that it does not wait for its last addition.
 enum { CHAINS = 4, CHAINED_LANES = CHAINS * LANES };

@@ -21,6 +21,10 @@ static inline vector multiply_add(vector a, vector b, vector c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+// The tile needs 15 of the 16 registers. Left to choose among the three forms of the instruction,
+// GCC moves sums between registers and spills one, which costs a tenth of the speed.
+#define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
+
 static inline vector square_root(vector x) {
     return _mm256_sqrt_ps(x);
 }
