@@ -55,7 +55,7 @@ INLINE void drop_weights(const query_block *queries, patch part, int64_t lane, f
 static void attend_patch(const query_block *queries, patch part, const softmax *state,
                          lookahead *ahead) {
     score(queries, part, state->weights, ahead);
-    for (int64_t lane = part.lane; lane < part.lane + TILE_COLUMNS; lane += LANES) {
+    for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         weigh(queries, part, lane, state);
         if (queries->attention->dropout > 0)
             drop_weights(queries, part, lane, state->weights);
@@ -103,11 +103,9 @@ static void attend_block(const stc_cpu_attention *attention, int64_t head, int64
         lookahead_clear(&ahead);
         expect_sources(&queries, attention->value, first + BLOCK, &ahead);
         expect_sources(&queries, attention->key, first + BLOCK, &ahead);
-        for (int64_t lane = 0; lane < queries.lanes; lane += TILE_COLUMNS) {
-            patch part = patch_at(&queries, lane, first);
-            if (part.count > 0)
-                attend_patch(&queries, part, &state, &ahead);
-        }
+        for (patch part = patch_at(&queries, 0, first); part.lanes > 0;
+             part = patch_after(&queries, part))
+            attend_patch(&queries, part, &state, &ahead);
     }
     finish_queries(&queries, &state);
 }

@@ -121,19 +121,37 @@ INLINE int64_t horizon(const query_block *queries, int64_t lane) {
     return queries->first + lane + 1 + attention->sources - attention->queries;
 }
 
-// One panel of queries, against those sources of a block that it may see.
-typedef struct patch {
-    int64_t lane;         // the first of TILE_COLUMNS
-    int64_t first, count; // sources; a multiple of TILE_COLUMNS, unless the block ends first
-} patch;
-
-INLINE patch patch_at(const query_block *queries, int64_t lane, int64_t first) {
+// How many sources of the block at `first` the panel at `lane` works on: all that it may see,
+// rounded up to a multiple of TILE_COLUMNS unless the block ends before that.
+INLINE int64_t sources_seen(const query_block *queries, int64_t lane, int64_t first) {
     int64_t seen = stc_max(horizon(queries, lane + TILE_COLUMNS - 1) - first, 0);
     int64_t held = stc_min(BLOCK, queries->attention->sources - first);
-    return (patch){lane, first, stc_min(stc_round_up(seen, TILE_COLUMNS), held)};
+    return stc_min(stc_round_up(seen, TILE_COLUMNS), held);
 }
 
-// The patch's sources in `array`, which is the key or the value: (count, D).
+// Panels of queries, against the sources of a block that they all work on. Off the diagonal that
+// is the whole block. On it, the patches form a staircase, and what lies below is never computed.
+typedef struct patch {
+    int64_t lane, lanes;
+    int64_t first, count; // sources
+} patch;
+
+// The first patch at or after `lane`. It has no lanes if there is none.
+INLINE patch patch_at(const query_block *queries, int64_t lane, int64_t first) {
+    while (lane < queries->lanes && sources_seen(queries, lane, first) == 0)
+        lane += TILE_COLUMNS;
+    patch part = {lane, 0, first, sources_seen(queries, lane, first)};
+    for (; lane < queries->lanes && sources_seen(queries, lane, first) == part.count;
+         lane += TILE_COLUMNS)
+        part.lanes += TILE_COLUMNS;
+    return part;
+}
+
+INLINE patch patch_after(const query_block *queries, patch last) {
+    return patch_at(queries, last.lane + last.lanes, last.first);
+}
+
+// The sources from `first` on in `array`, which is the key or the value: (sources, D).
 INLINE stc_matrix sources_of(const query_block *queries, const float *array, int64_t first) {
     int64_t stride = queries->attention->key_stride;
     return (stc_matrix){array + queries->key_offset + first * stride, stride, 1};
@@ -142,13 +160,13 @@ INLINE stc_matrix sources_of(const query_block *queries, const float *array, int
 // products (sources, lanes) = array (sources, D) lanes (D, lanes), within the patch.
 static void multiply_sources(const query_block *queries, patch part, const float *array,
                              const float *lanes, float *products, lookahead *ahead) {
-    multiply_block((block_product){.rows = part.count,
-                                   .columns = TILE_COLUMNS,
-                                   .depth = queries->attention->head_size,
-                                   .a = sources_of(queries, array, part.first),
-                                   .b = {lanes + part.lane, BLOCK, TILE_COLUMNS},
-                                   .c = products + part.lane,
-                                   .c_stride = BLOCK},
+    multiply_block(&(block_product){.rows = part.count,
+                                    .columns = part.lanes,
+                                    .depth = queries->attention->head_size,
+                                    .a = sources_of(queries, array, part.first),
+                                    .b = {lanes + part.lane, BLOCK, TILE_COLUMNS},
+                                    .c = products + part.lane,
+                                    .c_stride = BLOCK},
                    ahead);
 }
 
@@ -157,21 +175,21 @@ static void multiply_sources(const query_block *queries, patch part, const float
 static void accumulate_sources(const query_block *queries, patch part, const float *array,
                                const float *weights, float *sums, lookahead *ahead) {
     stc_matrix sources = sources_of(queries, array, part.first);
-    multiply_block((block_product){.rows = queries->attention->head_size,
-                                   .columns = TILE_COLUMNS,
-                                   .depth = part.count,
-                                   .a = {sources.data, 1, sources.row_stride},
-                                   .b = {weights + part.lane, BLOCK, TILE_COLUMNS},
-                                   .addend = part.first > 0 ? sums + part.lane : NULL,
-                                   .c = sums + part.lane,
-                                   .c_stride = BLOCK},
+    multiply_block(&(block_product){.rows = queries->attention->head_size,
+                                    .columns = part.lanes,
+                                    .depth = part.count,
+                                    .a = {sources.data, 1, sources.row_stride},
+                                    .b = {weights + part.lane, BLOCK, TILE_COLUMNS},
+                                    .addend = part.first > 0 ? sums + part.lane : NULL,
+                                    .c = sums + part.lane,
+                                    .c_stride = BLOCK},
                    ahead);
 }
 
 // Fills the patch of `scores` (BLOCK, BLOCK), with -inf where a query may not look.
 static void score(const query_block *queries, patch part, float *scores, lookahead *ahead) {
     multiply_sources(queries, part, queries->attention->key, queries->query_lanes, scores, ahead);
-    for (int64_t lane = part.lane; lane < part.lane + TILE_COLUMNS; lane += LANES) {
+    for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         int64_t seen = horizon(queries, lane) - part.first;
         for (int64_t source = stc_max(seen, 0); source < part.count; source++) {
             float *at = scores + source * BLOCK + lane;

@@ -85,7 +85,7 @@ static void differentiate_patch(const backward *pass, patch part, lookahead *ahe
     score(queries, part, pass->probabilities, ahead);
     multiply_sources(queries, part, queries->attention->value, pass->doutput_lanes, pass->dscores,
                      ahead);
-    for (int64_t lane = part.lane; lane < part.lane + TILE_COLUMNS; lane += LANES) {
+    for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         if (queries->attention->dropout > 0)
             differentiate_softmax(pass, part, lane, true);
         else
@@ -99,19 +99,19 @@ static void accumulate_queries(const query_block *queries, int64_t first, const 
                                panels rows, float *gradient, lookahead *ahead) {
     int64_t stride = queries->attention->key_stride, done = 0;
     for (int64_t lane = 0; lane < queries->lanes; lane += TILE_COLUMNS) {
-        int64_t seen = patch_at(queries, lane, first).count;
+        int64_t seen = sources_seen(queries, lane, first);
         if (seen == done)
             continue;
         float *sums = gradient + queries->key_offset + (first + done) * stride;
-        multiply_block((block_product){.rows = seen - done,
-                                       .columns = queries->attention->head_size,
-                                       .depth = queries->count - lane,
-                                       .a = {weights + done * BLOCK + lane, BLOCK, 1},
-                                       .b = {rows.data + lane * rows.row_stride, rows.row_stride,
-                                             rows.panel_stride},
-                                       .addend = sums,
-                                       .c = sums,
-                                       .c_stride = stride},
+        multiply_block(&(block_product){.rows = seen - done,
+                                        .columns = queries->attention->head_size,
+                                        .depth = queries->count - lane,
+                                        .a = {weights + done * BLOCK + lane, BLOCK, 1},
+                                        .b = {rows.data + lane * rows.row_stride, rows.row_stride,
+                                              rows.panel_stride},
+                                        .addend = sums,
+                                        .c = sums,
+                                        .c_stride = stride},
                        ahead);
         done = seen;
     }
@@ -130,10 +130,8 @@ static void differentiate_sources(const backward *pass, wanted want, int64_t fir
         expect_sources(queries, job->dkey, first, &ahead);
         expect_sources(queries, job->dvalue, first, &ahead);
     }
-    for (int64_t lane = 0; lane < queries->lanes; lane += TILE_COLUMNS) {
-        patch part = patch_at(queries, lane, first);
-        if (part.count == 0)
-            continue;
+    for (patch part = patch_at(queries, 0, first); part.lanes > 0;
+         part = patch_after(queries, part)) {
         differentiate_patch(pass, part, &ahead);
         if (want.query)
             accumulate_sources(queries, part, job->attention->key, pass->dscores,

@@ -211,7 +211,7 @@ static void run_block(const cell *own, const block *part, const block *next) {
             multiply_and_pack(&strip, own->packed_b, &ahead);
             strip.b = packed_panels(own->packed_b, part->depth);
         } else {
-            multiply_strip(&strip, &ahead);
+            multiply_block(&strip, &ahead);
         }
 
         if (part->first + part->depth == product->k)
@@ -225,8 +225,8 @@ static void run_empty_sum(const stc_cpu_product *product, stc_range rows, stc_ra
     for (int64_t i = rows.begin; i < rows.end; i++) {
         int64_t at = i * product->n;
         for (int64_t j = columns.begin; j < columns.end; j++) {
-            float start = product->addend ? product->addend[at + j] : 0;
-            product->c[at + j] = product->bias ? start + product->bias[j] : start;
+            float bias = product->bias ? product->bias[j] : product->addend ? -0.0F : 0.0F;
+            product->c[at + j] = product->addend ? bias + product->addend[at + j] : bias;
         }
         finish_row(product, at + columns.begin, columns.end - columns.begin);
     }

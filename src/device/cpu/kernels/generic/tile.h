@@ -37,17 +37,31 @@ typedef struct block_product {
 
 typedef vector tile[TILE_ROWS][TILE_VECTORS];
 
-INLINE void start_tile(int rows, const block_product *strip, int64_t column, tile sums) {
+// Hides how a pointer came by its value. Otherwise compilers keep an address for each row and
+// unrolled step, and run out of registers.
+#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
+
+INLINE void start_tile(int rows, const block_product *block, int64_t corner, int64_t column,
+                       tile sums) {
+    const vector nothing = splat(block->addend ? -0.0F : 0.0F); // adding -0 changes no bit
     UNROLLED
     for (int64_t j = 0; j < TILE_VECTORS; j++) {
-        int64_t at = column + j * LANES;
-        vector bias = strip->bias ? load(strip->bias + at) : splat(0);
+        vector bias = block->bias ? load(block->bias + column + j * LANES) : nothing;
         UNROLLED
-        for (int i = 0; i < rows; i++) {
-            sums[i][j] = strip->addend ? load(strip->addend + i * strip->c_stride + at) : bias;
-            if (strip->addend && strip->bias)
-                sums[i][j] += bias;
-        }
+        for (int i = 0; i < rows; i++)
+            sums[i][j] = bias;
+    }
+    if (!block->addend)
+        return;
+    const float *addend = block->addend + corner;
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        CONCEAL(addend);
+        UNROLLED
+        for (int64_t j = 0; j < TILE_VECTORS; j++)
+            sums[i][j] += load(addend + j * LANES);
+        if (i + 1 < rows)
+            addend += block->c_stride;
     }
 }
 
@@ -58,10 +72,6 @@ typedef struct tile_cursor {
     const float *b;
     float *b_copy;
 } tile_cursor;
-
-// Hides how a pointer came by its value. Otherwise compilers keep an address for each row and
-// unrolled step, and run out of registers.
-#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
 
 INLINE void step_tile(int rows, bool packs, stc_matrix a, int64_t b_step, tile_cursor *at,
                       tile sums) {
@@ -94,48 +104,58 @@ INLINE void step_tile(int rows, bool packs, stc_matrix a, int64_t b_step, tile_c
 INLINE void store_tile(int rows, float *c, int64_t c_stride, tile sums) {
     UNROLLED
     for (int i = 0; i < rows; i++) {
+        CONCEAL(c);
         UNROLLED
         for (int64_t j = 0; j < TILE_VECTORS; j++)
-            store(c + i * c_stride + j * LANES, sums[i][j]);
+            store(c + j * LANES, sums[i][j]);
+        if (i + 1 < rows)
+            c += c_stride;
     }
 }
 
-// The whole tiles of a strip. `rows` is a constant, so that the sums are registers, and so is
-// `packs`, which has each row of b stored to `packed` as it passes.
-INLINE void multiply_tiles_of(int rows, bool packs, const block_product *strip, float *packed,
-                              lookahead *ahead) {
-    const stc_matrix a = strip->a;
-    const int64_t b_step = strip->b.row_stride;
-    for (int64_t panel = 0; panel < strip->columns / TILE_COLUMNS; panel++) {
-        tile_cursor at = {.b = strip->b.data + panel * strip->b.panel_stride};
-        if (packs)
-            at.b_copy = packed + panel * strip->depth * TILE_COLUMNS;
+// The tile of c at (`row`, `column`). `rows` is a constant, so that the sums are registers, and so
+// is `packs`, which has each row of b stored to `packed` as it passes.
+INLINE void multiply_tile(int rows, bool packs, const block_product *block, int64_t row,
+                          int64_t column, float *packed, lookahead *ahead) {
+    const stc_matrix a = block->a;
+    const int64_t b_step = block->b.row_stride, corner = row * block->c_stride + column;
+    tile_cursor at = {.b = block->b.data + column / TILE_COLUMNS * block->b.panel_stride,
+                      .b_copy = packs ? packed + column * block->depth : NULL};
+    UNROLLED
+    for (int i = 0; i < rows; i += 3)
+        at.a[i / 3] = a.data + (row + i) * a.row_stride;
+    tile sums;
+    start_tile(rows, block, corner, column, sums);
+    int64_t left = block->depth;
+    for (; left >= STEPS_PER_PREFETCH; left -= STEPS_PER_PREFETCH) {
+        lookahead_step(ahead);
         UNROLLED
-        for (int i = 0; i < rows; i += 3)
-            at.a[i / 3] = a.data + i * a.row_stride;
-        tile sums;
-        start_tile(rows, strip, panel * TILE_COLUMNS, sums);
-        int64_t left = strip->depth;
-        for (; left >= STEPS_PER_PREFETCH; left -= STEPS_PER_PREFETCH) {
-            lookahead_step(ahead);
-            UNROLLED
-            for (int step = 0; step < STEPS_PER_PREFETCH; step++)
-                step_tile(rows, packs, a, b_step, &at, sums);
-        }
-        _Pragma("GCC unroll 1") for (; left > 0; left--)
+        for (int step = 0; step < STEPS_PER_PREFETCH; step++)
             step_tile(rows, packs, a, b_step, &at, sums);
-        store_tile(rows, strip->c + panel * TILE_COLUMNS, strip->c_stride, sums);
     }
+    NOT_UNROLLED
+    for (; left > 0; left--)
+        step_tile(rows, packs, a, b_step, &at, sums);
+    store_tile(rows, block->c + corner, block->c_stride, sums);
 }
 
-static void multiply_tiles(const block_product *strip, lookahead *ahead) {
+INLINE void multiply_tiles_of(int rows, const block_product *block, stc_range range,
+                              lookahead *ahead) {
+    for (int64_t row = range.begin; row < range.end; row += rows)
+        for (int64_t column = 0; column + TILE_COLUMNS <= block->columns; column += TILE_COLUMNS)
+            multiply_tile(rows, false, block, row, column, NULL, ahead);
+}
+
+// The whole panels of a range of rows, in strips of `height`.
+static void multiply_tiles(const block_product *block, stc_range range, int64_t height,
+                           lookahead *ahead) {
     _Static_assert(TILE_ROWS <= 8, "each height needs a case");
 #define HEIGHT(rows)                                                                               \
     case rows:                                                                                     \
         if ((rows) <= TILE_ROWS)                                                                   \
-            multiply_tiles_of(rows, false, strip, NULL, ahead);                                    \
+            multiply_tiles_of(rows, block, range, ahead);                                          \
         break
-    switch (strip->rows) {
+    switch (height) {
         HEIGHT(1);
         HEIGHT(2);
         HEIGHT(3);
@@ -151,35 +171,32 @@ static void multiply_tiles(const block_product *strip, lookahead *ahead) {
 // For a strip of full height and whole panels. The tile leaves the store unit idle, so packing b
 // here costs next to nothing.
 static void multiply_and_pack(const block_product *strip, float *packed, lookahead *ahead) {
-    multiply_tiles_of(TILE_ROWS, true, strip, packed, ahead);
+    for (int64_t column = 0; column < strip->columns; column += TILE_COLUMNS)
+        multiply_tile(TILE_ROWS, true, strip, 0, column, packed, ahead);
 }
 
 // The last, narrow tile of a strip is computed at full width, on a copy.
-static void multiply_narrow_tile(const block_product *strip, lookahead *ahead) {
-    int64_t panel = strip->columns / TILE_COLUMNS, column = panel * TILE_COLUMNS;
-    size_t bytes = (size_t)(strip->columns - column) * sizeof(float);
+static void multiply_narrow_tile(const block_product *block, int64_t row, int64_t height,
+                                 lookahead *ahead) {
+    int64_t panel = block->columns / TILE_COLUMNS, column = panel * TILE_COLUMNS;
+    int64_t corner = row * block->c_stride + column;
+    size_t bytes = (size_t)(block->columns - column) * sizeof(float);
     float c[TILE_ROWS][TILE_COLUMNS] = {{0}}, bias[TILE_COLUMNS] = {0};
-    block_product wide = *strip;
+    block_product wide = *block;
     wide.columns = wide.c_stride = TILE_COLUMNS;
-    wide.b.data += panel * strip->b.panel_stride;
+    wide.a.data += row * block->a.row_stride;
+    wide.b.data += panel * block->b.panel_stride;
     wide.c = (float *)c;
-    if (strip->bias)
-        wide.bias = memcpy(bias, strip->bias + column, bytes);
-    if (strip->addend) {
-        for (int64_t i = 0; i < strip->rows; i++)
-            memcpy(c[i], strip->addend + i * strip->c_stride + column, bytes);
+    if (block->bias)
+        wide.bias = memcpy(bias, block->bias + column, bytes);
+    if (block->addend) {
+        for (int64_t i = 0; i < height; i++)
+            memcpy(c[i], block->addend + corner + i * block->c_stride, bytes);
         wide.addend = wide.c;
     }
-    multiply_tiles(&wide, ahead);
-    for (int64_t i = 0; i < strip->rows; i++)
-        memcpy(strip->c + i * strip->c_stride + column, c[i], bytes);
-}
-
-// `strip` has 1 to TILE_ROWS rows.
-INLINE void multiply_strip(const block_product *strip, lookahead *ahead) {
-    multiply_tiles(strip, ahead);
-    if (strip->columns % TILE_COLUMNS)
-        multiply_narrow_tile(strip, ahead);
+    multiply_tiles(&wide, (stc_range){0, height}, height, ahead);
+    for (int64_t i = 0; i < height; i++)
+        memcpy(block->c + corner + i * block->c_stride, c[i], bytes);
 }
 
 // The last two strips share their rows, since a low one has too few sums to keep the core busy.
@@ -189,16 +206,15 @@ INLINE int64_t strip_height(int64_t rows_left) {
     return stc_min((rows_left + 1) / 2, TILE_ROWS);
 }
 
-static void multiply_block(block_product block, lookahead *ahead) {
-    for (int64_t left = block.rows; left > 0;) {
-        block.rows = strip_height(left);
-        multiply_strip(&block, ahead);
-        left -= block.rows;
-        if (left > 0) {
-            block.a.data += block.rows * block.a.row_stride;
-            block.addend = advance_optional(block.addend, block.rows * block.c_stride);
-            block.c += block.rows * block.c_stride;
-        }
+static void multiply_block(const block_product *block, lookahead *ahead) {
+    for (stc_range range = {0, 0}; range.end < block->rows;) {
+        int64_t left = block->rows - range.end, height = strip_height(left);
+        int64_t strips = left % TILE_ROWS ? stc_max(left / TILE_ROWS - 1, 1) : left / TILE_ROWS;
+        range = (stc_range){range.end, range.end + strips * height};
+        multiply_tiles(block, range, height, ahead);
+        for (int64_t row = range.begin; row < range.end && block->columns % TILE_COLUMNS;
+             row += height)
+            multiply_narrow_tile(block, row, height, ahead);
     }
 }
 

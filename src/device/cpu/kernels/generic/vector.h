@@ -24,6 +24,7 @@
 // For functions whose arguments must be constants where they are used, or stay in registers.
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
 
 #ifndef ACCUMULATE
 #define ACCUMULATE(sum, a, b) ((sum) = multiply_add(a, b, sum))
