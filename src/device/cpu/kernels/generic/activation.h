@@ -1,36 +1,81 @@
 // Activation functions. The product's epilogue and the separate kernel run this same code.
+//
+// All but ReLU are built on one exponential, `decay`, whose exponent is never positive. So nothing
+// overflows, and the value and the slope share it.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_ACTIVATION_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_ACTIVATION_H
 
 #include "device/cpu/kernels/generic/functions.h"
+
+// A function's value and derivative. Whichever goes unused is optimized away.
+typedef struct curve {
+    vector value, slope;
+} curve;
+
+// 1 / (1 + e^-u), where u has the sign of x and decay = e^-|u|.
+INLINE curve logistic(vector x, vector decay) {
+    vector upper = 1.0F / (1.0F + decay), lower = decay * upper;
+    return (curve){choose(x < 0.0F, lower, upper), lower * upper};
+}
+
+// decay = e^-2|x|
+INLINE curve hyperbolic_tangent(vector x, vector decay) {
+    static const float series[] = {-0.333331436F, 0.13325879F, -0.0530454516F, 0.0172413923F};
+    vector inverse = 1.0F / (1.0F + decay);
+    vector far = (1.0F - decay) * inverse; // cancels near 0, where the series takes over
+    vector square = x * x;
+    vector near = multiply_add(x * square, evaluate(series, 4, square), x);
+    return (curve){choose(square < 0.25F, near, choose(x < 0.0F, -far, far)),
+                   4.0F * decay * inverse * inverse};
+}
+
+// The standard normal distribution, with decay = e^(-x^2 / 2). Its tail beyond |x| is that times a
+// smooth function of t = 1 / (1 + |x| / 4).
+INLINE curve normal_distribution(vector x, vector decay) {
+    static const float series[] = {0.0989534855F, 0.110502906F, 0.0326504782F, 0.263320327F,
+                                   -0.245500013F, 0.328427255F, -0.0883544087F};
+    const float peak = 0.398942280F; // 1 / sqrt(2 pi)
+    vector t = 1.0F / multiply_add(negative_magnitude(x), splat(-0.25F), splat(1));
+    vector tail = evaluate(series, 7, t) * t * decay;
+    return (curve){choose(x < 0.0F, tail, 1.0F - tail), peak * decay};
+}
+
+// GELU's (1 + tanh(u / 2)) / 2 is the logistic function of u = sqrt(8 / pi) (x + 0.044715 x^3).
+INLINE curve gelu_cubic(vector x) {
+    const float linear = 1.59576912F, cubic = linear * 0.044715F;
+    // The gate is flat long before |x| = 100. Left to overflow, x^2 would make its slope 0 * inf.
+    vector minus_square = at_least(splat(-1e4F), -x * x);
+    return (curve){x * multiply_add(x * x, splat(cubic), splat(linear)),
+                   multiply_add(minus_square, splat(-3 * cubic), splat(linear))};
+}
 
 // x g(x), for a gate g.
 INLINE curve gated(vector x, curve gate) {
     return (curve){x * gate.value, multiply_add(x, gate.slope, gate.value)};
 }
 
-// (1 + tanh u) / 2 is the logistic function of 2u, where u = sqrt(2 / pi) (x + 0.044715 x^3).
-INLINE curve gelu_tanh_gate(vector x) {
-    const float linear = 1.59576912F, cubic = linear * 0.044715F;
-    // The gate is flat long before |x| = 100. Left to overflow, x^2 would make its slope 0 * inf.
-    vector minus_square = at_least(splat(-1e4F), -x * x);
-    curve gate = logistic(x * multiply_add(minus_square, splat(-cubic), splat(linear)));
-    gate.slope *= multiply_add(minus_square, splat(-3 * cubic), splat(linear));
-    return gate;
+INLINE vector decay_exponent(stc_cpu_activation f, vector x) {
+    if (f == STC_CPU_GELU)
+        return -0.5F * x * x;
+    if (f == STC_CPU_GELU_TANH)
+        return negative_magnitude(gelu_cubic(x).value);
+    return negative_magnitude(f == STC_CPU_TANH ? x + x : x);
 }
 
-INLINE curve activation_curve(stc_cpu_activation f, vector x) {
+INLINE curve activation_curve(stc_cpu_activation f, vector x, vector decay) {
     switch (f) {
     case STC_CPU_GELU:
-        return gated(x, normal_distribution(x));
-    case STC_CPU_GELU_TANH:
-        return gated(x, gelu_tanh_gate(x));
+        return gated(x, normal_distribution(x, decay));
+    case STC_CPU_GELU_TANH: {
+        curve gate = logistic(x, decay);
+        return gated(x, (curve){gate.value, gate.slope * gelu_cubic(x).slope});
+    }
     case STC_CPU_SILU:
-        return gated(x, logistic(x));
+        return gated(x, logistic(x, decay));
     case STC_CPU_SIGMOID:
-        return logistic(x);
+        return logistic(x, decay);
     case STC_CPU_TANH:
-        return hyperbolic_tangent(x);
+        return hyperbolic_tangent(x, decay);
     case STC_CPU_RELU:
         break;
     }
@@ -38,17 +83,21 @@ INLINE curve activation_curve(stc_cpu_activation f, vector x) {
     return (curve){positive, choose(x > 0.0F, splat(1), positive)};
 }
 
-// `f` is a constant, so that each activation gets loops of its own.
+// `f` is a constant, so that each activation gets loops of its own. The exponentials have a loop
+// apart: as one chain, the whole formula is too long for a core to overlap enough vectors.
 INLINE void activate_with(stc_cpu_activation f, int64_t count, const float *x, const float *dy,
                           float *output) {
-    if (!dy) {
-        for (int64_t i = 0; i < count; i += LANES)
-            store_before(output, i, count, activation_curve(f, load_before(x, i, count)).value);
-        return;
-    }
-    for (int64_t i = 0; i < count; i += LANES) {
-        vector slope = activation_curve(f, load_before(x, i, count)).slope;
-        store_before(output, i, count, load_before(dy, i, count) * slope);
+    enum { RUN = 512 };
+    float decays[RUN];
+    for (int64_t begin = 0; begin < count; begin += RUN) {
+        int64_t end = stc_min(begin + RUN, count);
+        for (int64_t i = begin; i < end && f != STC_CPU_RELU; i += LANES)
+            store(decays + (i - begin), exponential(decay_exponent(f, load_before(x, i, end))));
+        for (int64_t i = begin; i < end; i += LANES) {
+            vector decay = f == STC_CPU_RELU ? splat(0) : load(decays + (i - begin));
+            curve y = activation_curve(f, load_before(x, i, end), decay);
+            store_before(output, i, end, dy ? load_before(dy, i, end) * y.slope : y.value);
+        }
     }
 }
 

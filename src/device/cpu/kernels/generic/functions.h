@@ -1,12 +1,11 @@
-// Transcendental functions and random bits on vectors. Each gives NaN for NaN.
-//
-// The polynomials are minimax fits, found by Lawson's reweighted least squares, lowest power first.
+// The exponential and random bits, on vectors.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_FUNCTIONS_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_FUNCTIONS_H
 
 #include "base/random.h"
 #include "device/cpu/kernels/generic/vector.h"
 
+// A polynomial, lowest power first. Ours are minimax fits, by Lawson's reweighted least squares.
 INLINE vector evaluate(const float *coefficients, int count, vector x) {
     vector sum = splat(coefficients[count - 1]);
     UNROLLED
@@ -15,8 +14,9 @@ INLINE vector evaluate(const float *coefficients, int count, vector x) {
     return sum;
 }
 
-// e^x for x up to 88, within 2e-7 of its value. Below -64 it is 0: the true value, under 2e-28,
-// would turn subnormal in the products that follow, and subnormals slow some cores a hundredfold.
+// e^x for x up to 88, within 3e-7 of its value, and NaN for NaN. Below -64 it is 0: the true value,
+// under 2e-28, would turn subnormal in the products that follow, and subnormals slow some cores a
+// hundredfold.
 INLINE vector exponential(vector x) {
     static const float series[] = {1.0F,         0.999999702F,  0.499991477F,
                                    0.166676372F, 0.0418981165F, 0.00829029083F};
@@ -32,42 +32,6 @@ INLINE vector exponential(vector x) {
     vector r = multiply_add(n, splat(-ln2_low), multiply_add(n, splat(-ln2_high), bounded));
     vector power = (vector)((words)shifted << 23);
     return evaluate(series, 6, r) * zero_where(x < cutoff, power);
-}
-
-// A function's value and derivative. Whichever goes unused is optimized away.
-typedef struct curve {
-    vector value, slope;
-} curve;
-
-// 1 / (1 + e^-x), by way of e^-|x|, which cannot overflow.
-INLINE curve logistic(vector x) {
-    vector small = exponential(negative_magnitude(x));
-    vector upper = 1.0F / (1.0F + small), lower = small * upper;
-    return (curve){choose(x < 0.0F, lower, upper), lower * upper};
-}
-
-INLINE curve hyperbolic_tangent(vector x) {
-    static const float series[] = {-0.333331436F, 0.13325879F, -0.0530454516F, 0.0172413923F};
-    vector negative = negative_magnitude(x);
-    vector small = exponential(negative + negative);
-    vector inverse = 1.0F / (1.0F + small);
-    vector far = (1.0F - small) * inverse; // cancels near 0, where the series takes over
-    vector square = x * x;
-    vector near = multiply_add(x * square, evaluate(series, 4, square), x);
-    return (curve){choose(negative > -0.5F, near, choose(x < 0.0F, -far, far)),
-                   4.0F * small * inverse * inverse};
-}
-
-// The standard normal distribution and its density. The tail beyond |x| is e^(-x^2 / 2) times a
-// smooth function of t = 1 / (1 + |x| / 4), so one exponential serves both.
-INLINE curve normal_distribution(vector x) {
-    static const float series[] = {0.0989534855F, 0.110502906F, 0.0326504782F, 0.263320327F,
-                                   -0.245500013F, 0.328427255F, -0.0883544087F};
-    const float peak = 0.398942280F; // 1 / sqrt(2 pi)
-    vector bell = exponential(-0.5F * x * x);
-    vector t = 1.0F / multiply_add(negative_magnitude(x), splat(-0.25F), splat(1));
-    vector tail = evaluate(series, 7, t) * t * bell;
-    return (curve){choose(x < 0.0F, tail, 1.0F - tail), peak * bell};
 }
 
 // The two halves of a random key in each lane.
