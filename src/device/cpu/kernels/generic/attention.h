@@ -13,6 +13,7 @@ typedef struct softmax {
     float *total;   // (BLOCK): the sum of e^(score - largest)
     float *sums;    // (D, BLOCK): the values, weighted likewise
     float *weights; // (BLOCK, BLOCK): of the current sources; first their scores
+    float *values;  // the current sources, as copy_sources leaves them
 } softmax;
 
 // Turns one vector of queries' scores into weights.
@@ -52,16 +53,15 @@ INLINE void drop_weights(const query_block *queries, patch part, int64_t lane, f
     }
 }
 
-static void attend_patch(const query_block *queries, patch part, const softmax *state,
-                         lookahead *ahead) {
+static void attend_patch(const query_block *queries, patch part, stc_matrix values,
+                         const softmax *state, lookahead *ahead) {
     score(queries, part, state->weights, ahead);
     for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         weigh(queries, part, lane, state);
         if (queries->attention->dropout > 0)
             drop_weights(queries, part, lane, state->weights);
     }
-    accumulate_sources(queries, part, queries->attention->value, state->weights, state->sums,
-                       ahead);
+    accumulate_sources(queries, part, values, state->weights, state->sums, ahead);
 }
 
 static void finish_queries(const query_block *queries, const softmax *state) {
@@ -95,6 +95,7 @@ static void attend_block(const stc_cpu_attention *attention, int64_t head, int64
     state.total = take_rows(&workspace, 1);
     state.sums = take_rows(&workspace, attention->head_size);
     state.weights = take_rows(&workspace, BLOCK);
+    state.values = take_rows(&workspace, copy_stride(attention->head_size));
     if (attention->sources == 0)
         attend_to_nothing(&queries, &state);
 
@@ -103,9 +104,10 @@ static void attend_block(const stc_cpu_attention *attention, int64_t head, int64
         lookahead_clear(&ahead);
         expect_sources(&queries, attention->value, first + BLOCK, &ahead);
         expect_sources(&queries, attention->key, first + BLOCK, &ahead);
+        stc_matrix values = copy_sources(&queries, attention->value, first, state.values);
         for (patch part = patch_at(&queries, 0, first); part.lanes > 0;
              part = patch_after(&queries, part))
-            attend_patch(&queries, part, &state, &ahead);
+            attend_patch(&queries, part, values, &state, &ahead);
     }
     finish_queries(&queries, &state);
 }

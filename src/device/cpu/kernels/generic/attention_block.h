@@ -29,9 +29,16 @@ typedef struct query_block {
     uint32_t key_low[BLOCK], key_high[BLOCK]; // for dropout
 } query_block;
 
+// The stride of a copied source. It is an odd number of cache lines, so that a walk down a column
+// uses every set of the first cache.
+INLINE int64_t copy_stride(int64_t head_size) {
+    return (stc_divide_up(head_size, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
 // Enough for the backward pass, which needs the most.
 static int64_t attention_workspace(int64_t head_size) {
-    int64_t rows = 3 * head_size + 2 * stc_round_up(head_size, TILE_COLUMNS) + 2 * (int64_t)BLOCK;
+    int64_t rows = 3 * head_size + 2 * stc_round_up(head_size, TILE_COLUMNS) +
+                   copy_stride(head_size) + 2 * (int64_t)BLOCK;
     return stc_size_multiply(rows, BLOCK * sizeof(float));
 }
 
@@ -157,6 +164,20 @@ INLINE stc_matrix sources_of(const query_block *queries, const float *array, int
     return (stc_matrix){array + queries->key_offset + first * stride, stride, 1};
 }
 
+// Copies what the queries see of the block of sources at `first`. In place, their stride is often
+// a multiple of many lines, and reading them transposed would evict them before their next use.
+static stc_matrix copy_sources(const query_block *queries, const float *array, int64_t first,
+                               float *copy) {
+    stc_matrix sources = sources_of(queries, array, first);
+    int64_t head_size = queries->attention->head_size, stride = copy_stride(head_size);
+    int64_t count = sources_seen(queries, queries->lanes - TILE_COLUMNS, first);
+    for (int64_t source = 0; source < count; source++)
+        for (int64_t i = 0; i < head_size; i += LANES)
+            store(copy + source * stride + i,
+                  load_before(sources.data + source * sources.row_stride, i, head_size));
+    return (stc_matrix){copy, stride, 1};
+}
+
 // products (sources, lanes) = array (sources, D) lanes (D, lanes), within the patch.
 static void multiply_sources(const query_block *queries, patch part, const float *array,
                              const float *lanes, float *products, lookahead *ahead) {
@@ -170,11 +191,10 @@ static void multiply_sources(const query_block *queries, patch part, const float
                    ahead);
 }
 
-// sums (D, lanes) += array' (D, sources) weights (sources, lanes), within the patch. The first
+// sums (D, lanes) += sources' (D, sources) weights (sources, lanes), within the patch. The first
 // block of sources, which every query sees, starts the sums.
-static void accumulate_sources(const query_block *queries, patch part, const float *array,
+static void accumulate_sources(const query_block *queries, patch part, stc_matrix sources,
                                const float *weights, float *sums, lookahead *ahead) {
-    stc_matrix sources = sources_of(queries, array, part.first);
     multiply_block(&(block_product){.rows = queries->attention->head_size,
                                     .columns = part.lanes,
                                     .depth = part.count,

@@ -24,6 +24,7 @@ typedef struct backward {
     float baseline[BLOCK];               // doutput . output
     float *doutput_lanes, *dquery_lanes; // (D, BLOCK)
     float *probabilities, *dscores;      // (BLOCK, BLOCK)
+    float *keys;                         // the current sources, as copy_sources leaves them
     panels query_rows, doutput_rows;     // (queries, D); the queries are scaled
 } backward;
 
@@ -48,6 +49,7 @@ static void prepare_backward(backward *pass, wanted want, float *workspace) {
     pass->dquery_lanes = take_rows(&workspace, attention->head_size);
     pass->probabilities = take_rows(&workspace, BLOCK);
     pass->dscores = take_rows(&workspace, BLOCK);
+    pass->keys = take_rows(&workspace, copy_stride(attention->head_size));
 
     gather_lanes(queries, doutput, stride, pass->doutput_lanes);
     memcpy(pass->log_sum_exp, log_sum_exp_of(queries), (size_t)queries->count * sizeof(float));
@@ -130,12 +132,12 @@ static void differentiate_sources(const backward *pass, wanted want, int64_t fir
         expect_sources(queries, job->dkey, first, &ahead);
         expect_sources(queries, job->dvalue, first, &ahead);
     }
+    stc_matrix keys = copy_sources(queries, job->attention->key, first, pass->keys);
     for (patch part = patch_at(queries, 0, first); part.lanes > 0;
          part = patch_after(queries, part)) {
         differentiate_patch(pass, part, &ahead);
         if (want.query)
-            accumulate_sources(queries, part, job->attention->key, pass->dscores,
-                               pass->dquery_lanes, &ahead);
+            accumulate_sources(queries, part, keys, pass->dscores, pass->dquery_lanes, &ahead);
     }
     if (want.sources) {
         accumulate_queries(queries, first, pass->probabilities, pass->doutput_rows, job->dvalue,
