@@ -25,7 +25,7 @@ const char *stc_isa_name(const stc_isa *isa);
 typedef struct stc_cpu {
     const stc_isa *isa;
     stc_pool *pool;
-    char *workspace;         // `workspace_bytes` for each worker, one after the other
+    char *workspace;         // aligned to 64; `workspace_bytes` for each worker in turn
     int64_t workspace_bytes; // a multiple of 64, and at least what the kernel asks for below
 } stc_cpu;
 
@@ -77,7 +77,8 @@ typedef enum stc_cpu_epilogue {
 } stc_cpu_epilogue;
 
 // c (m, n) = addend + bias + a (m, k) b (k, n). Each output starts from addend + bias and is one
-// chain of fused multiply-adds in order of k, so tiling cannot change it.
+// chain of fused multiply-adds in order of k, so tiling cannot change it. Only the portable set on
+// a target without that instruction, such as baseline x86-64, rounds each product as well.
 typedef struct stc_cpu_product {
     int64_t m, n, k;
     stc_matrix a, b;
@@ -89,7 +90,7 @@ typedef struct stc_cpu_product {
     stc_cpu_epilogue epilogue;
     stc_cpu_activation activation;
     float *activated;           // (m, n); may be c itself
-    const float *preactivation; // (m, n)
+    const float *preactivation; // (m, n); never c itself
 } stc_cpu_product;
 
 int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);

@@ -45,7 +45,7 @@ INLINE void weigh(const query_block *queries, patch part, int64_t lane, const so
 
 INLINE void drop_weights(const query_block *queries, patch part, int64_t lane, float *weights) {
     uint32_t threshold = stc_dropout_threshold(queries->attention->dropout);
-    random_keys keys = load_keys(queries, lane);
+    random_keys keys = queries->keys[lane / LANES];
     words index = (words){0} + (uint32_t)part.first;
     for (int64_t source = 0; source < part.count; source++, index += 1) {
         float *at = weights + source * BLOCK + lane;
@@ -86,10 +86,9 @@ static void attend_to_nothing(const query_block *queries, const softmax *state) 
     }
 }
 
-static void attend_block(const stc_cpu_attention *attention, int64_t head, int64_t first_query,
-                         float *workspace) {
-    query_block queries;
-    load_queries(attention, head, first_query, &workspace, &queries);
+static void attend_block(query_block queries, const query_block *next, float *workspace) {
+    const stc_cpu_attention *attention = queries.attention;
+    load_queries(&queries, &workspace);
     softmax state;
     state.largest = take_rows(&workspace, 1);
     state.total = take_rows(&workspace, 1);
@@ -99,11 +98,12 @@ static void attend_block(const stc_cpu_attention *attention, int64_t head, int64
     if (attention->sources == 0)
         attend_to_nothing(&queries, &state);
 
-    for (int64_t first = 0; first < horizon(&queries, queries.count - 1); first += BLOCK) {
+    for (int64_t first = 0; first < last_horizon(&queries); first += BLOCK) {
         lookahead ahead;
         lookahead_clear(&ahead);
-        expect_sources(&queries, attention->value, first + BLOCK, &ahead);
-        expect_sources(&queries, attention->key, first + BLOCK, &ahead);
+        expect_next_step(&queries, first, next, &ahead);
+        if (first == 0)
+            expect_queries(&queries, attention->output, output_stride(attention), &ahead);
         stc_matrix values = copy_sources(&queries, attention->value, first, state.values);
         for (patch part = patch_at(&queries, 0, first); part.lanes > 0;
              part = patch_after(&queries, part))
@@ -112,12 +112,12 @@ static void attend_block(const stc_cpu_attention *attention, int64_t head, int64
     finish_queries(&queries, &state);
 }
 
-// A head's last queries see the most, so they go first and the short tasks fill the end.
 static void attention_routine(const void *context, stc_range range, float *workspace) {
     const stc_cpu_attention *attention = ((const stc_attention_job *)context)->attention;
-    int64_t blocks = stc_divide_up(attention->queries, BLOCK);
-    for (int64_t unit = range.begin; unit < range.end; unit++)
-        attend_block(attention, unit / blocks, (blocks - 1 - unit % blocks) * BLOCK, workspace);
+    for (int64_t number = range.begin; number < range.end; number++) {
+        query_block next = query_block_at(attention, number + 1);
+        attend_block(query_block_at(attention, number), &next, workspace);
+    }
 }
 
 #endif

@@ -25,8 +25,10 @@ typedef struct query_block {
     int64_t row, head, first, count;
     int64_t lanes;      // `count`, rounded up to whole panels
     int64_t key_offset; // of source 0 of the head's key, value and their gradients
+
+    // load_queries fills these.
     float *query_lanes; // (D, BLOCK): the scaled queries, transposed
-    uint32_t key_low[BLOCK], key_high[BLOCK]; // for dropout
+    random_keys *keys;  // for dropout, one for each vector of lanes
 } query_block;
 
 // The stride of a copied source. It is an odd number of cache lines, so that a walk down a column
@@ -38,7 +40,7 @@ INLINE int64_t copy_stride(int64_t head_size) {
 // Enough for the backward pass, which needs the most.
 static int64_t attention_workspace(int64_t head_size) {
     int64_t rows = 3 * head_size + 2 * stc_round_up(head_size, TILE_COLUMNS) +
-                   copy_stride(head_size) + 2 * (int64_t)BLOCK;
+                   copy_stride(head_size) + 2 * (int64_t)BLOCK + 2;
     return stc_size_multiply(rows, BLOCK * sizeof(float));
 }
 
@@ -86,13 +88,18 @@ static void scatter_lanes(const query_block *queries, const float *from, float *
               array + query_offset(queries, stride), stride);
 }
 
-// `head` counts through all rows, from 0 to B * H - 1.
-static void load_queries(const stc_cpu_attention *attention, int64_t head, int64_t first,
-                         float **workspace, query_block *out_queries) {
-    int64_t row = head / attention->heads, count = stc_min(BLOCK, attention->queries - first);
-    head %= attention->heads;
+INLINE int64_t blocks_per_head(const stc_cpu_attention *attention) {
+    return stc_divide_up(attention->queries, BLOCK);
+}
+
+// Blocks are numbered by row, then head, then from the last queries to the first. Those see the
+// fewest sources, so the short tasks come last. A block past the end has no queries.
+static query_block query_block_at(const stc_cpu_attention *attention, int64_t number) {
+    int64_t blocks = blocks_per_head(attention), first = (blocks - 1 - number % blocks) * BLOCK;
+    int64_t row = number / blocks / attention->heads, head = number / blocks % attention->heads;
+    int64_t count = row < attention->rows ? stc_min(BLOCK, attention->queries - first) : 0;
     int64_t key_head = head / (attention->heads / attention->key_heads);
-    *out_queries = (query_block){
+    return (query_block){
         .attention = attention,
         .row = row,
         .head = head,
@@ -101,23 +108,21 @@ static void load_queries(const stc_cpu_attention *attention, int64_t head, int64
         .lanes = stc_round_up(count, TILE_COLUMNS),
         .key_offset =
             row * attention->sources * attention->key_stride + key_head * attention->head_size,
-        .query_lanes = take_rows(workspace, attention->head_size),
     };
-    gather_lanes(out_queries, attention->query, attention->query_stride, out_queries->query_lanes);
-    scale_floats(out_queries->query_lanes, attention->head_size * BLOCK, attention->scale);
-    for (int64_t i = 0; i < count && attention->dropout > 0; i++) {
-        uint64_t key = stc_random_derive(attention->keys[row],
-                                         (uint64_t)((first + i) * attention->heads + head));
-        out_queries->key_low[i] = (uint32_t)key;
-        out_queries->key_high[i] = (uint32_t)(key >> 32);
-    }
 }
 
-INLINE random_keys load_keys(const query_block *queries, int64_t lane) {
-    random_keys keys;
-    memcpy(&keys.low, queries->key_low + lane, sizeof keys.low);
-    memcpy(&keys.high, queries->key_high + lane, sizeof keys.high);
-    return keys;
+static void load_queries(query_block *queries, float **workspace) {
+    const stc_cpu_attention *attention = queries->attention;
+    queries->query_lanes = take_rows(workspace, attention->head_size);
+    queries->keys = (random_keys *)take_rows(workspace, 2);
+    gather_lanes(queries, attention->query, attention->query_stride, queries->query_lanes);
+    scale_floats(queries->query_lanes, attention->head_size * BLOCK, attention->scale);
+    for (int64_t i = 0; i < queries->lanes && attention->dropout > 0; i++) {
+        int64_t number = (queries->first + i) * attention->heads + queries->head;
+        uint64_t key = stc_random_derive(attention->keys[queries->row], (uint64_t)number);
+        queries->keys[i / LANES].low[i % LANES] = (uint32_t)key;
+        queries->keys[i / LANES].high[i % LANES] = (uint32_t)(key >> 32);
+    }
 }
 
 // The query in `lane` sees the sources below this.
@@ -126,6 +131,10 @@ INLINE int64_t horizon(const query_block *queries, int64_t lane) {
     if (!attention->causal)
         return attention->sources;
     return queries->first + lane + 1 + attention->sources - attention->queries;
+}
+
+INLINE int64_t last_horizon(const query_block *queries) {
+    return horizon(queries, queries->count - 1);
 }
 
 // How many sources of the block at `first` the panel at `lane` works on: all that it may see,
@@ -218,14 +227,35 @@ static void score(const query_block *queries, patch part, float *scores, lookahe
     }
 }
 
+// ---- What to prefetch ----
+
+// Queues the block's part of `array` (B, T, stride).
+INLINE void expect_queries(const query_block *queries, const float *array, int64_t stride,
+                           lookahead *ahead) {
+    if (queries->count > 0)
+        lookahead_add(ahead, array + query_offset(queries, stride), queries->count,
+                      queries->attention->head_size, stride);
+}
+
 // Queues the block of sources at `first`, in the key, the value or one of their gradients.
 INLINE void expect_sources(const query_block *queries, const float *array, int64_t first,
                            lookahead *ahead) {
     const stc_cpu_attention *attention = queries->attention;
-    int64_t count = stc_min(BLOCK, horizon(queries, queries->count - 1) - first);
-    if (count > 0)
+    int64_t count = stc_min(BLOCK, last_horizon(queries) - first);
+    if (queries->count > 0 && count > 0)
         lookahead_add(ahead, sources_of(queries, array, first).data, count, attention->head_size,
                       attention->key_stride);
+}
+
+// Queues the inputs of the step after the sources at `first`: more sources, or the `next` queries.
+static void expect_next_step(const query_block *queries, int64_t first, const query_block *next,
+                             lookahead *ahead) {
+    const stc_cpu_attention *attention = queries->attention;
+    bool is_last = first + BLOCK >= last_horizon(queries);
+    expect_sources(is_last ? next : queries, attention->value, is_last ? 0 : first + BLOCK, ahead);
+    expect_sources(is_last ? next : queries, attention->key, is_last ? 0 : first + BLOCK, ahead);
+    if (is_last)
+        expect_queries(next, attention->query, attention->query_stride, ahead);
 }
 
 #endif

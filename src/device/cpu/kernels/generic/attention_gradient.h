@@ -4,7 +4,7 @@
 //     dscores = p * (m * (value doutput') - doutput . output)
 //     dquery' += key' dscores        dkey += dscores query        dvalue += (m * p) doutput
 //
-// dquery sums over sources in order. dkey and dvalue sum over heads, then queries, in order. That
+// dquery sums over sources in order. dkey and dvalue sum over blocks of queries in order. That
 // holds whether one pass makes all three or two passes share them, so both give the same bits.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_GRADIENT_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_GRADIENT_H
@@ -19,7 +19,7 @@ typedef struct wanted {
 
 typedef struct backward {
     const stc_attention_job *job;
-    query_block queries;
+    query_block queries, next;
     float log_sum_exp[BLOCK];
     float baseline[BLOCK];               // doutput . output
     float *doutput_lanes, *dquery_lanes; // (D, BLOCK)
@@ -71,7 +71,7 @@ INLINE void differentiate_softmax(const backward *pass, patch part, int64_t lane
     const vector gain = dropout_gain(rate);
     const vector log_sum_exp = load(pass->log_sum_exp + lane);
     const vector baseline = load(pass->baseline + lane);
-    const random_keys keys = load_keys(&pass->queries, lane);
+    const random_keys keys = drops ? pass->queries.keys[lane / LANES] : (random_keys){{0}, {0}};
     float *probabilities = pass->probabilities + lane, *dscores = pass->dscores + lane;
     words index = (words){0} + (uint32_t)part.first;
     for (int64_t at = 0; at < part.count * BLOCK; at += BLOCK, index += 1) {
@@ -119,19 +119,30 @@ static void accumulate_queries(const query_block *queries, int64_t first, const 
     }
 }
 
+// Queues this step's outputs and, if the pass runs through all sources, the next step's inputs.
+static void expect_step(const backward *pass, wanted want, int64_t first, lookahead *ahead) {
+    const stc_attention_job *job = pass->job;
+    const stc_cpu_attention *attention = job->attention;
+    lookahead_clear(ahead);
+    if (want.query) {
+        expect_next_step(&pass->queries, first, &pass->next, ahead);
+        if (first + BLOCK >= last_horizon(&pass->queries)) {
+            expect_queries(&pass->next, job->doutput, output_stride(attention), ahead);
+            expect_queries(&pass->next, attention->output, output_stride(attention), ahead);
+            expect_queries(&pass->queries, job->dquery, attention->query_stride, ahead);
+        }
+    }
+    if (want.sources) {
+        expect_sources(&pass->queries, job->dkey, first, ahead);
+        expect_sources(&pass->queries, job->dvalue, first, ahead);
+    }
+}
+
 static void differentiate_sources(const backward *pass, wanted want, int64_t first) {
     const query_block *queries = &pass->queries;
     const stc_attention_job *job = pass->job;
     lookahead ahead;
-    lookahead_clear(&ahead);
-    if (first + BLOCK < want.range.end) {
-        expect_sources(queries, job->attention->value, first + BLOCK, &ahead);
-        expect_sources(queries, job->attention->key, first + BLOCK, &ahead);
-    }
-    if (want.sources) {
-        expect_sources(queries, job->dkey, first, &ahead);
-        expect_sources(queries, job->dvalue, first, &ahead);
-    }
+    expect_step(pass, want, first, &ahead);
     stc_matrix keys = copy_sources(queries, job->attention->key, first, pass->keys);
     for (patch part = patch_at(queries, 0, first); part.lanes > 0;
          part = patch_after(queries, part)) {
@@ -146,14 +157,18 @@ static void differentiate_sources(const backward *pass, wanted want, int64_t fir
     }
 }
 
-// One block of queries of one head, which counts through all rows.
-static void differentiate_queries(const stc_attention_job *job, int64_t head, int64_t first_query,
-                                  wanted want, float *workspace) {
+// Does block `number` of queries, as query_block_at counts them.
+static void differentiate_queries(const stc_attention_job *job, int64_t number, wanted want,
+                                  float *workspace) {
     const stc_cpu_attention *attention = job->attention;
-    backward pass = {.job = job};
-    load_queries(attention, head, first_query, &workspace, &pass.queries);
+    backward pass = {.job = job,
+                     .queries = query_block_at(attention, number),
+                     .next = query_block_at(attention, number + 1)};
+    int64_t end = stc_min(want.range.end, last_horizon(&pass.queries));
+    if (!want.query && end <= want.range.begin)
+        return;
+    load_queries(&pass.queries, &workspace);
     prepare_backward(&pass, want, workspace);
-    int64_t end = stc_min(want.range.end, horizon(&pass.queries, pass.queries.count - 1));
     for (int64_t first = want.range.begin; first < end; first += BLOCK)
         differentiate_sources(&pass, want, first);
     if (want.query) {
@@ -175,13 +190,9 @@ static void differentiate_key_head(const stc_attention_job *job, int64_t key_hea
             store_before(job->dvalue + at, i, head_size, splat(0));
         }
     }
-    int64_t blind = 0; // queries that see none of these sources
-    if (attention->causal)
-        blind = stc_max(want.range.begin - (attention->sources - attention->queries), 0);
-    int64_t group = attention->heads / attention->key_heads;
-    for (int64_t head = key_head * group; head < (key_head + 1) * group; head++)
-        for (int64_t first = blind - blind % BLOCK; first < attention->queries; first += BLOCK)
-            differentiate_queries(job, head, first, want, workspace);
+    int64_t blocks = attention->heads / attention->key_heads * blocks_per_head(attention);
+    for (int64_t number = key_head * blocks; number < (key_head + 1) * blocks; number++)
+        differentiate_queries(job, number, want, workspace);
 }
 
 static void attention_gradient_routine(const void *context, stc_range range, float *workspace) {
@@ -194,10 +205,8 @@ static void attention_gradient_routine(const void *context, stc_range range, flo
 static void query_gradient_routine(const void *context, stc_range range, float *workspace) {
     const stc_attention_job *job = context;
     wanted want = {.query = true, .range = {0, job->attention->sources}};
-    int64_t blocks = stc_divide_up(job->attention->queries, BLOCK);
-    for (int64_t unit = range.begin; unit < range.end; unit++)
-        differentiate_queries(job, unit / blocks, (blocks - 1 - unit % blocks) * BLOCK, want,
-                              workspace);
+    for (int64_t number = range.begin; number < range.end; number++)
+        differentiate_queries(job, number, want, workspace);
 }
 
 static void source_gradient_routine(const void *context, stc_range range, float *workspace) {

@@ -8,7 +8,7 @@
 
 #include "device/cpu/kernels/generic/vector.h"
 
-enum { MOST_REGIONS = 6 };
+enum { MOST_REGIONS = 8 };
 
 // Addresses are integers, because a prefetch may step outside an array and a pointer may not.
 typedef struct region {
