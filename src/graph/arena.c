@@ -1,0 +1,108 @@
+#include "graph/arena.h"
+
+#include "base/heap.h"
+#include "base/integer.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+static int64_t padded(const stc_lifetime *buffer) {
+    return stc_round_up(buffer->bytes, STC_ALIGNMENT);
+}
+
+// Ties go by place in the array, so that the result does not depend on the sort.
+static int by_size(const void *left, const void *right) {
+    const stc_lifetime *a = *(stc_lifetime *const *)left;
+    const stc_lifetime *b = *(stc_lifetime *const *)right;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes) - (a->bytes > b->bytes) : (a > b) - (a < b);
+}
+
+static int by_end(const void *left, const void *right) {
+    const stc_lifetime *a = *(stc_lifetime *const *)left;
+    const stc_lifetime *b = *(stc_lifetime *const *)right;
+    return a->last != b->last ? (a->last > b->last) - (a->last < b->last) : (a > b) - (a < b);
+}
+
+static stc_lifetime **sorted(stc_heap *heap, stc_lifetime *buffers, int count,
+                             int (*compare)(const void *, const void *)) {
+    stc_lifetime **order = STC_NEW(heap, stc_lifetime *, count);
+    for (int i = 0; order && i < count; i++)
+        order[i] = &buffers[i];
+    if (order)
+        qsort(order, (size_t)count, sizeof *order, compare);
+    return order;
+}
+
+// `placed` is in order of offset.
+static int64_t lowest_gap(stc_lifetime *const *placed, int count, const stc_lifetime *buffer) {
+    int64_t offset = 0;
+    for (int i = 0; i < count; i++) {
+        const stc_lifetime *other = placed[i];
+        if (other->last < buffer->first || other->first > buffer->last)
+            continue;
+        if (offset + padded(buffer) <= other->offset)
+            break;
+        offset = stc_max(offset, stc_size_add(other->offset, padded(other)));
+    }
+    return offset;
+}
+
+stc_status stc_arena_pack(stc_lifetime *buffers, int count, int64_t *out_bytes) {
+    stc_heap heap = {0};
+    stc_lifetime **order = sorted(&heap, buffers, count, by_size);
+    if (!order)
+        return stc_out_of_memory();
+    // The front of `order` holds what has been placed, and the rest what is still to come.
+    *out_bytes = 0;
+    for (int done = 0; done < count; done++) {
+        stc_lifetime *buffer = order[done];
+        buffer->offset = lowest_gap(order, done, buffer);
+        *out_bytes = stc_max(*out_bytes, stc_size_add(buffer->offset, padded(buffer)));
+        int at = done;
+        for (; at > 0 && order[at - 1]->offset > buffer->offset; at--)
+            order[at] = order[at - 1];
+        order[at] = buffer;
+    }
+    stc_heap_clear(&heap);
+    return STC_OK;
+}
+
+typedef struct size_class {
+    int64_t bytes;
+    STC_LIST(int64_t) free_offsets;
+} size_class;
+
+typedef STC_LIST(size_class) size_classes;
+
+static size_class *class_of(stc_heap *heap, size_classes *classes, const stc_lifetime *buffer) {
+    for (int i = 0; i < classes->count; i++)
+        if (classes->items[i].bytes == padded(buffer))
+            return &classes->items[i];
+    if (!STC_PUSH(heap, classes, (size_class){.bytes = padded(buffer)}))
+        return NULL;
+    return &classes->items[classes->count - 1];
+}
+
+stc_status stc_arena_recycle(stc_lifetime *buffers, int count, int64_t *out_bytes) {
+    stc_heap heap = {0};
+    size_classes classes = {0};
+    stc_lifetime **ending = sorted(&heap, buffers, count, by_end);
+    *out_bytes = 0;
+    for (int i = 0, ended = 0; ending && i < count; i++) {
+        for (; ending[ended]->last < buffers[i].first; ended++) {
+            size_class *freed = class_of(&heap, &classes, ending[ended]);
+            if (freed)
+                STC_PUSH(&heap, &freed->free_offsets, ending[ended]->offset);
+        }
+        size_class *own = class_of(&heap, &classes, &buffers[i]);
+        if (own && own->free_offsets.count) {
+            buffers[i].offset = own->free_offsets.items[--own->free_offsets.count];
+        } else {
+            buffers[i].offset = *out_bytes;
+            *out_bytes = stc_size_add(*out_bytes, padded(&buffers[i]));
+        }
+    }
+    stc_status status = stc_heap_status(&heap);
+    stc_heap_clear(&heap);
+    return status;
+}

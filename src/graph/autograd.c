@@ -1,0 +1,103 @@
+// Reverse-mode differentiation. The backward pass is more nodes in the same graph.
+#include "graph/graph.h"
+
+// Gradients that meet are added in the order in which they arrive, which the graph alone decides.
+static void send_gradient(stc_graph *graph, stc_value value, stc_value gradient) {
+    stc_value earlier = stc_info(graph, value)->gradient;
+    stc_value sum = earlier.id ? stc_add(graph, earlier, gradient) : gradient;
+    stc_info(graph, value)->gradient = sum;
+}
+
+static bool check_gradient(stc_graph *graph, stc_value value, stc_value gradient,
+                           const char *source) {
+    stc_type expected = stc_value_type(graph, value);
+    stc_type given = stc_value_type(graph, gradient);
+    if (!stc_graph_has(graph, gradient))
+        stc_graph_fail(graph, "%s gave a gradient that belongs to another graph", source);
+    else if (!stc_type_equal(given, expected))
+        stc_graph_fail(graph, "%s gave a gradient of %s for a value of %s", source,
+                       stc_type_describe(given).text, stc_type_describe(expected).text);
+    return stc_graph_ok(graph);
+}
+
+static stc_value current(const stc_graph *graph, stc_value value) {
+    stc_value stand_in = stc_info(graph, value)->stand_in;
+    return stand_in.id ? stand_in : value;
+}
+
+static void differentiate_node(stc_graph *graph, int index) {
+    const stc_node node = graph->nodes.items[index]; // a copy: recording moves the list
+    stc_backward backward = {.attributes = node.attributes, .input_count = node.input_count};
+    bool reached = false;
+    for (int i = 0; i < node.output_count; i++) {
+        backward.outputs[i] = current(graph, node.outputs[i]);
+        backward.output_gradients[i] = stc_info(graph, node.outputs[i])->gradient;
+        reached |= backward.output_gradients[i].id != 0;
+    }
+    if (!reached)
+        return;
+    if (!node.op->gradient) {
+        stc_graph_fail(graph,
+                       "a gradient reaches %s, which has no gradient rule; give it one, or "
+                       "pass its result through stc_detach",
+                       node.op->name);
+        return;
+    }
+    for (int i = 0; i < node.input_count; i++) {
+        backward.inputs[i] = current(graph, node.inputs[i]);
+        backward.wanted[i] = stc_info(graph, node.inputs[i])->differentiable;
+    }
+
+    graph->after = graph->regions.items[node.region].after;
+    node.op->gradient(graph, &backward);
+    for (int i = 0; i < node.input_count; i++) {
+        stc_value gradient = backward.input_gradients[i];
+        if (gradient.id && stc_info(graph, node.inputs[i])->differentiable &&
+            check_gradient(graph, node.inputs[i], gradient, node.op->name))
+            send_gradient(graph, node.inputs[i], gradient);
+    }
+}
+
+// Enters the regions whose last node is `index`, the outermost first.
+static void enter_regions(stc_graph *graph, int region, int index) {
+    if (region == 0 || graph->regions.items[region].end != index + 1)
+        return;
+    int parent = graph->regions.items[region].parent;
+    enter_regions(graph, parent, index);
+    graph->after = graph->regions.items[parent].after;
+    graph->regions.items[region].enter(graph, region);
+}
+
+static void start_from(stc_graph *graph, stc_root root) {
+    if (!stc_graph_has(graph, root.value)) {
+        stc_graph_fail(graph, "a backward pass cannot start from an absent value");
+        return;
+    }
+    if (!stc_info(graph, root.value)->differentiable)
+        return;
+    stc_value gradient =
+        root.gradient.id ? root.gradient : stc_fill(graph, stc_value_type(graph, root.value), 1);
+    if (stc_graph_ok(graph) && check_gradient(graph, root.value, gradient, "the caller"))
+        send_gradient(graph, root.value, gradient);
+}
+
+void stc_differentiate(stc_graph *graph, const stc_root *roots, int root_count) {
+    if (graph->backward)
+        stc_graph_fail(graph, "a graph can be differentiated only once");
+    if (graph->region)
+        stc_graph_fail(graph, "stc_checkpoint_begin has no stc_checkpoint_end");
+    graph->backward = true;
+
+    int forward_count = graph->nodes.count;
+    for (int i = 0; i < root_count && stc_graph_ok(graph); i++)
+        start_from(graph, roots[i]);
+    for (int index = forward_count - 1; index >= 0 && stc_graph_ok(graph); index--) {
+        enter_regions(graph, graph->nodes.items[index].region, index);
+        differentiate_node(graph, index);
+    }
+    graph->after = STC_ABSENT;
+}
+
+stc_value stc_gradient(const stc_graph *graph, stc_value input) {
+    return stc_graph_has(graph, input) ? stc_info(graph, input)->gradient : STC_ABSENT;
+}

@@ -1,0 +1,228 @@
+#include "graph/graph.h"
+
+#include "base/memory.h"
+#include "graph/view.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// A core does about this many operations of a matrix product in the time that it moves one byte.
+static const double operations_per_byte = 4;
+
+stc_status stc_graph_create(const stc_graph_options *options, stc_graph **out_graph) {
+    stc_graph_options given = options ? *options : (stc_graph_options){0};
+    STC_REQUIRE(given.rows >= 0, "a graph cannot see a negative number of rows");
+    stc_graph *graph = stc_allocate(1, sizeof *graph);
+    if (!graph)
+        return stc_out_of_memory();
+    graph->options = given;
+    graph->options.rows = given.rows ? given.rows : 1;
+    graph->options.name = stc_heap_string(&graph->heap, given.name ? given.name : "");
+    STC_PUSH(&graph->heap, &graph->values, (stc_value_info){.node = -1});
+    STC_PUSH(&graph->heap, &graph->regions, (stc_region){0});
+    if (graph->heap.failed) {
+        stc_graph_destroy(graph);
+        return stc_out_of_memory();
+    }
+    *out_graph = graph;
+    return STC_OK;
+}
+
+void stc_graph_destroy(stc_graph *graph) {
+    if (!graph)
+        return;
+    stc_status_free(graph->error);
+    stc_heap_clear(&graph->heap);
+    stc_free(graph);
+}
+
+stc_status stc_graph_status(const stc_graph *graph) {
+    return graph->error ? stc_status_copy(graph->error) : stc_heap_status(&graph->heap);
+}
+
+static stc_value keep_error(stc_graph *graph, stc_status error) {
+    if (!stc_graph_ok(graph))
+        stc_status_free(error);
+    else if (graph->options.name[0])
+        graph->error = stc_status_wrap(error, "%s '%s'", graph->scope ? "layer" : "graph",
+                                       graph->options.name);
+    else
+        graph->error = error;
+    return STC_ABSENT;
+}
+
+stc_value stc_graph_fail(stc_graph *graph, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    stc_status error = stc_fail_with(STC_INVALID, format, arguments);
+    va_end(arguments);
+    return keep_error(graph, error);
+}
+
+stc_mode stc_graph_mode(const stc_graph *graph) {
+    return graph->options.mode;
+}
+
+stc_type stc_value_type(const stc_graph *graph, stc_value value) {
+    return stc_graph_has(graph, value) ? stc_info(graph, value)->type : STC_SCALAR(STC_F32);
+}
+
+static stc_value add_value(stc_graph *graph, stc_value_info info) {
+    stc_value value = {graph->values.count};
+    if (!info.storage.id)
+        info.storage = value;
+    return STC_PUSH(&graph->heap, &graph->values, info) ? value : STC_ABSENT;
+}
+
+stc_value stc_input(stc_graph *graph, stc_input_kind kind, stc_type type) {
+    if (!stc_graph_ok(graph))
+        return STC_ABSENT;
+    if (!stc_type_is_valid(type))
+        return stc_graph_fail(graph, "an input cannot have the type %s",
+                              stc_type_describe(type).text);
+    bool differentiable = kind != STC_INPUT_CONSTANT && stc_dtype_is_real(type.dtype);
+    return add_value(graph, (stc_value_info){
+                                .type = type,
+                                .node = -1,
+                                .kind = kind,
+                                .differentiable = differentiable,
+                            });
+}
+
+void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_call) {
+    out_call->attributes = node->attributes;
+    out_call->input_count = node->input_count;
+    out_call->output_count = node->output_count;
+    out_call->absent = 0;
+    out_call->checkpointing = node->checkpointing;
+    out_call->recomputing = node->recomputing;
+    for (int i = 0; i < node->input_count; i++) {
+        stc_value input = node->inputs[i];
+        out_call->inputs[i].type = input.id ? stc_info(graph, input)->type : STC_TYPE(STC_F32, 0);
+        out_call->inputs[i].data = NULL;
+        out_call->absent |= (uint32_t)!input.id << i;
+    }
+    for (int i = 0; i < node->output_count; i++)
+        out_call->outputs[i] = (stc_tensor){stc_info(graph, node->outputs[i])->type, NULL};
+}
+
+double stc_node_cost(const stc_graph *graph, const stc_node *node) {
+    if (stc_op_is_view(node->op))
+        return 0;
+    stc_call call;
+    stc_node_call(graph, node, &call);
+    if (node->op->cost)
+        return node->op->cost(&call);
+    double bytes = 0;
+    for (int i = 0; i < call.input_count; i++)
+        bytes += (double)stc_type_bytes(call.inputs[i].type);
+    for (int i = 0; i < call.output_count; i++)
+        bytes += (double)stc_type_bytes(call.outputs[i].type);
+    return bytes * operations_per_byte;
+}
+
+stc_call_text stc_call_describe(const stc_op *op, const stc_call *call) {
+    stc_call_text out;
+    snprintf(out.text, sizeof out.text, "%s(", op->name);
+    for (int i = 0; i < call->input_count; i++) {
+        size_t used = strlen(out.text);
+        snprintf(out.text + used, sizeof out.text - used, "%s%s", i ? ", " : "",
+                 stc_call_has(call, i) ? stc_type_describe(call->inputs[i].type).text : "absent");
+    }
+    size_t used = strlen(out.text);
+    snprintf(out.text + used, sizeof out.text - used, ")");
+    return out;
+}
+
+static stc_status check_inputs(const stc_graph *graph, const stc_node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        stc_value input = node->inputs[i];
+        if (!input.id) {
+            STC_REQUIRE(node->op->optional >> i & 1U, "input %d is absent", i);
+        } else if (node->op->updates >> i & 1U) {
+            STC_REQUIRE(stc_info(graph, stc_info(graph, input)->storage)->node < 0,
+                        "it updates input %d, which is not an input of the graph", i);
+        }
+    }
+    return STC_OK;
+}
+
+static stc_status infer(const stc_graph *graph, const stc_node *node, stc_call *call) {
+    STC_TRY(check_inputs(graph, node));
+    call->output_count = node->op->updates ? 0 : 1;
+    call->outputs[0].type = call->inputs[0].type;
+    if (node->op->infer)
+        STC_TRY(node->op->infer(call));
+    if (node->op->updates)
+        STC_REQUIRE(call->output_count == 0, "an op that updates an input can have no outputs");
+    else
+        STC_REQUIRE(call->output_count >= 1 && call->output_count <= STC_MAX_OPERANDS,
+                    "it gives %d outputs, and may give 1 to %d", call->output_count,
+                    STC_MAX_OPERANDS);
+    for (int i = 0; i < call->output_count; i++)
+        STC_REQUIRE(stc_type_is_valid(call->outputs[i].type), "output %d cannot have the type %s",
+                    i, stc_type_describe(call->outputs[i].type).text);
+    return STC_OK;
+}
+
+static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) {
+    bool differentiable = false;
+    for (int i = 0; i < node->input_count; i++)
+        differentiable |= stc_info(graph, node->inputs[i])->differentiable;
+    differentiable &= node->op != &stc_op_detach;
+
+    node->output_count = call->output_count;
+    for (int i = 0; i < call->output_count; i++) {
+        stc_type type = call->outputs[i].type;
+        stc_value_info info = {
+            .type = type,
+            .node = graph->nodes.count,
+            .differentiable = differentiable && stc_dtype_is_real(type.dtype),
+        };
+        if (i == 0 && stc_op_is_view(node->op))
+            info.storage = stc_info(graph, node->inputs[0])->storage;
+        node->outputs[i] = add_value(graph, info);
+    }
+}
+
+stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
+                    const stc_value *inputs, int input_count, stc_value *out_outputs) {
+    if (!stc_graph_ok(graph))
+        return STC_ABSENT;
+    if (!op || !op->name)
+        return stc_graph_fail(graph, "an op needs a descriptor with a name");
+    if (input_count < 0 || input_count > STC_MAX_OPERANDS)
+        return stc_graph_fail(graph, "%s has %d inputs, and may have 0 to %d", op->name,
+                              input_count, STC_MAX_OPERANDS);
+    if (op->attributes_size && !attributes)
+        return stc_graph_fail(graph, "%s needs its attributes", op->name);
+
+    stc_node node = {
+        .op = op,
+        .attributes = stc_heap_copy(&graph->heap, attributes, op->attributes_size),
+        .input_count = input_count,
+        .after = graph->after,
+        .region = graph->region,
+        .backward = graph->backward,
+        .checkpointing = graph->region != 0,
+    };
+    for (int i = 0; i < input_count; i++) {
+        if (inputs[i].id && !stc_graph_has(graph, inputs[i]))
+            return stc_graph_fail(graph, "input %d of %s belongs to another graph", i, op->name);
+        node.inputs[i] = inputs[i];
+    }
+    if (!stc_graph_ok(graph))
+        return STC_ABSENT;
+
+    stc_call call = {0};
+    stc_node_call(graph, &node, &call);
+    stc_status status = infer(graph, &node, &call);
+    if (status)
+        return keep_error(graph, stc_status_wrap(status, "%s", stc_call_describe(op, &call).text));
+    add_outputs(graph, &node, &call);
+    if (!stc_graph_ok(graph) || !STC_PUSH(&graph->heap, &graph->nodes, node))
+        return STC_ABSENT;
+    if (out_outputs)
+        memcpy(out_outputs, node.outputs, (size_t)node.output_count * sizeof *out_outputs);
+    return node.outputs[0];
+}

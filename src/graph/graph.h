@@ -1,0 +1,99 @@
+// The inside of a graph: a list of nodes in the order of recording, which is a topological one.
+#ifndef STC_GRAPH_GRAPH_H
+#define STC_GRAPH_GRAPH_H
+
+#include <stagecoach/ext/op.h>
+
+#include "base/heap.h"
+
+typedef struct stc_value_info {
+    stc_type type;
+    int node;            // the node that makes it, or -1 for an input
+    stc_input_kind kind; // of an input
+    stc_value storage;   // the value whose memory it has: itself, unless it is a view
+    bool differentiable; // it depends on a variable or a parameter
+    stc_value gradient;  // the sum of all that has arrived so far
+    stc_value stand_in;  // if present, gradient rules read this in its place
+} stc_value_info;
+
+typedef struct stc_node {
+    const stc_op *op;
+    const void *attributes;
+    int input_count;
+    int output_count;
+    stc_value inputs[STC_MAX_OPERANDS];
+    stc_value outputs[STC_MAX_OPERANDS];
+    stc_value after; // a value that it waits for and does not read, or absent
+    int region;      // the innermost one that holds it, or 0
+    bool backward;   // it was recorded by differentiation or later
+    bool checkpointing;
+    bool recomputing;
+} stc_node;
+
+// A run of forward nodes that a transform treats as one. Region 0 is the whole graph.
+typedef struct stc_region {
+    int parent;
+    int first; // its nodes are first to end - 1
+    int end;
+
+    // Called when differentiation reaches the region's end. The gradients of its results are then
+    // complete. It may record nodes, give values stand-ins, and set `after`.
+    void (*enter)(stc_graph *graph, int region);
+    stc_value after; // what the backward nodes of its own ops wait for
+} stc_region;
+
+struct stc_graph {
+    stc_heap heap;
+    stc_status error;
+    stc_graph_options options;
+
+    STC_LIST(stc_value_info) values; // by id; item 0 is the absent value
+    STC_LIST(stc_node) nodes;
+    STC_LIST(stc_region) regions;
+
+    // What new nodes are stamped with.
+    int region;
+    stc_value after;
+    bool backward;
+
+    stc_value seed; // an stc_seed, as an input made by the first stc_random_keys
+    int key_count;
+
+    void *scope; // of the layer that is being recorded, or NULL
+};
+
+// What random numbers depend on, beside the op.
+typedef struct stc_seed {
+    uint64_t seed;
+    int64_t step;
+    int64_t first_row;
+} stc_seed;
+
+// Whether nothing has failed so far.
+static inline bool stc_graph_ok(const stc_graph *graph) {
+    return !graph->error && !graph->heap.failed;
+}
+
+static inline bool stc_graph_has(const stc_graph *graph, stc_value value) {
+    return value.id > 0 && value.id < graph->values.count;
+}
+
+// The pointer holds until the next value is recorded.
+static inline stc_value_info *stc_info(const stc_graph *graph, stc_value value) {
+    return &graph->values.items[value.id];
+}
+
+// Fills in everything of a node's call but the tensors' data.
+void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_call);
+
+// The op's own figure, or one from the bytes that it touches. Views are free.
+double stc_node_cost(const stc_graph *graph, const stc_node *node);
+
+// The call in words, as "linear(f32[4, 8], f32[2, 8])".
+typedef struct stc_call_text {
+    char text[512];
+} stc_call_text;
+
+stc_call_text stc_call_describe(const stc_op *op, const stc_call *call);
+
+#endif

@@ -1,0 +1,41 @@
+// Random keys for ops.
+#include "graph/graph.h"
+
+#include <stagecoach/random.h>
+
+typedef struct key_attributes {
+    int64_t rows;
+    uint64_t stream; // tells one op's numbers from another's
+} key_attributes;
+
+static stc_status infer_keys(stc_call *call) {
+    call->outputs[0].type = STC_TYPE(STC_I64, ((const key_attributes *)call->attributes)->rows);
+    return STC_OK;
+}
+
+static stc_status derive_keys(const stc_call *call) {
+    const key_attributes *attributes = call->attributes;
+    const stc_seed *seed = call->inputs[0].data;
+    uint64_t *keys = call->outputs[0].data;
+    uint64_t key = stc_random_derive(seed->seed, (uint64_t)seed->step);
+    key = stc_random_derive(key, attributes->stream);
+    for (int64_t row = 0; row < attributes->rows; row++)
+        keys[row] = stc_random_derive(key, (uint64_t)(seed->first_row + row));
+    return STC_OK;
+}
+
+static const stc_op keys_op = {
+    .name = "random_keys",
+    .attributes_size = sizeof(key_attributes),
+    .infer = infer_keys,
+    .kernel = derive_keys,
+};
+
+stc_value stc_random_keys(stc_graph *graph) {
+    if (!graph->seed.id)
+        graph->seed = stc_input(graph, STC_INPUT_CONSTANT,
+                                STC_TYPE(STC_I64, sizeof(stc_seed) / sizeof(int64_t)));
+    uint64_t stream = stc_random_derive_name((uint64_t)graph->key_count++, graph->options.name);
+    return STC_APPLY(graph, &keys_op, (&(key_attributes){graph->options.rows, stream}),
+                     graph->seed);
+}

@@ -1,0 +1,133 @@
+#include "graph/sum.h"
+
+#include "base/status.h"
+
+static stc_status infer_fill(stc_call *call) {
+    call->outputs[0].type = ((const stc_fill_attributes *)call->attributes)->type;
+    return STC_OK;
+}
+
+static stc_status fill(const stc_call *call) {
+    const stc_fill_attributes *attributes = call->attributes;
+    for (int64_t i = 0, count = stc_type_elements(attributes->type); i < count; i++)
+        stc_tensor_set(&call->outputs[0], i, attributes->number);
+    return STC_OK;
+}
+
+const stc_op stc_op_fill = {
+    .name = "fill",
+    .attributes_size = sizeof(stc_fill_attributes),
+    .infer = infer_fill,
+    .kernel = fill,
+};
+
+stc_value stc_fill(stc_graph *graph, stc_type type, double number) {
+    return stc_apply(graph, &stc_op_fill, &(stc_fill_attributes){type, number}, NULL, 0, NULL);
+}
+
+stc_status stc_infer_repeated(stc_call *call) {
+    stc_type a = call->inputs[0].type;
+    stc_type b = call->inputs[1].type;
+    STC_REQUIRE(a.dtype == b.dtype, "the operands must have one dtype");
+    bool fits = b.axes <= a.axes;
+    for (int axis = 0; fits && axis < b.axes; axis++)
+        fits = b.shape[axis] == a.shape[a.axes - b.axes + axis];
+    STC_REQUIRE(fits, "the second shape must be that of the first, or of its last axes");
+    return STC_OK;
+}
+
+static void differentiate_add(stc_graph *graph, stc_backward *backward) {
+    stc_value dy = backward->output_gradients[0];
+    backward->input_gradients[0] = dy;
+    if (backward->wanted[1])
+        backward->input_gradients[1] =
+            stc_sum_rows(graph, dy, stc_value_type(graph, backward->inputs[1]));
+}
+
+static void add_into(const stc_tensor *a, const stc_tensor *b, const stc_tensor *y) {
+    int64_t period = stc_type_elements(b->type);
+    for (int64_t i = 0, count = stc_type_elements(a->type); i < count; i++)
+        stc_tensor_set(y, i, stc_tensor_get(a, i) + stc_tensor_get(b, i % period));
+}
+
+static stc_status add(const stc_call *call) {
+    add_into(&call->inputs[0], &call->inputs[1], &call->outputs[0]);
+    return STC_OK;
+}
+
+const stc_op stc_op_add = {
+    .name = "add",
+    .infer = stc_infer_repeated,
+    .gradient = differentiate_add,
+    .kernel = add,
+    .overwrites = 1U << 0 | 1U << 1,
+};
+
+stc_value stc_add(stc_graph *graph, stc_value a, stc_value b) {
+    return STC_APPLY(graph, &stc_op_add, NULL, a, b);
+}
+
+static stc_status infer_sum_rows(stc_call *call) {
+    call->outputs[0].type = *(const stc_type *)call->attributes;
+    return STC_OK;
+}
+
+static void differentiate_sum_rows(stc_graph *graph, stc_backward *backward) {
+    stc_value zeros = stc_fill(graph, stc_value_type(graph, backward->inputs[0]), 0);
+    backward->input_gradients[0] = stc_add(graph, zeros, backward->output_gradients[0]);
+}
+
+static stc_status sum_rows(const stc_call *call) {
+    int64_t count = stc_type_elements(call->inputs[0].type);
+    int64_t columns = stc_type_elements(call->outputs[0].type);
+    for (int64_t column = 0; column < columns; column++) {
+        double sum = 0;
+        for (int64_t i = column; i < count; i += columns)
+            sum += stc_tensor_get(&call->inputs[0], i);
+        stc_tensor_set(&call->outputs[0], column, sum);
+    }
+    return STC_OK;
+}
+
+const stc_op stc_op_sum_rows = {
+    .name = "sum",
+    .attributes_size = sizeof(stc_type),
+    .infer = infer_sum_rows,
+    .gradient = differentiate_sum_rows,
+    .kernel = sum_rows,
+};
+
+stc_value stc_sum_rows(stc_graph *graph, stc_value x, stc_type type) {
+    if (x.id && stc_type_equal(stc_value_type(graph, x), type))
+        return x;
+    return STC_APPLY(graph, &stc_op_sum_rows, &type, x);
+}
+
+static stc_status infer_accumulate(stc_call *call) {
+    STC_REQUIRE(stc_type_equal(call->inputs[0].type, call->inputs[1].type),
+                "the operands must have one type");
+    return STC_OK;
+}
+
+static stc_status accumulate(const stc_call *call) {
+    add_into(&call->inputs[0], &call->inputs[1], &call->inputs[0]);
+    return STC_OK;
+}
+
+// It is nearly always fused into the op before it, which then bears the cost.
+static double cost_nothing(const stc_call *call) {
+    (void)call;
+    return 0;
+}
+
+const stc_op stc_op_accumulate = {
+    .name = "accumulate",
+    .infer = infer_accumulate,
+    .cost = cost_nothing,
+    .kernel = accumulate,
+    .updates = 1U << 0,
+};
+
+void stc_accumulate(stc_graph *graph, stc_value total, stc_value x) {
+    STC_APPLY(graph, &stc_op_accumulate, NULL, total, x);
+}

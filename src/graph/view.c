@@ -1,0 +1,86 @@
+#include "graph/view.h"
+
+#include "base/status.h"
+
+// The gradient of a fork is a join and that of a join is a fork, so the edge turns around:
+//
+//     forward    x ──fork──▶ x'          backward    dx ◀──join── dx'
+//                     │ phony                                ▲ phony
+//                y ──join──▶ y'                      dy ◀──fork── dy'
+
+static stc_status infer_fork(stc_call *call) {
+    call->output_count = 2;
+    call->outputs[1].type = STC_TYPE(STC_F32, 0);
+    return STC_OK;
+}
+
+static void differentiate_fork(stc_graph *graph, stc_backward *backward) {
+    stc_value gradient = backward->output_gradients[0];
+    stc_value phony = backward->output_gradients[1];
+    // Where only the phony's gradient came, x has none to be ordered.
+    backward->input_gradients[0] =
+        gradient.id && phony.id ? stc_join(graph, gradient, phony) : gradient;
+}
+
+static void differentiate_join(stc_graph *graph, stc_backward *backward) {
+    stc_value *gradients = backward->input_gradients;
+    gradients[0] = stc_fork(graph, backward->output_gradients[0], &gradients[1]);
+}
+
+static stc_status infer_reshape(stc_call *call) {
+    stc_type from = call->inputs[0].type;
+    stc_type to = *(const stc_type *)call->attributes;
+    STC_REQUIRE(stc_type_is_valid(to) && to.dtype == from.dtype &&
+                    stc_type_elements(to) == stc_type_elements(from),
+                "%s does not have the same elements", stc_type_describe(to).text);
+    call->outputs[0].type = to;
+    return STC_OK;
+}
+
+static void differentiate_reshape(stc_graph *graph, stc_backward *backward) {
+    backward->input_gradients[0] = stc_reshape(graph, backward->output_gradients[0],
+                                               stc_value_type(graph, backward->inputs[0]));
+}
+
+static const stc_op fork_op = {.name = "fork", .infer = infer_fork, .gradient = differentiate_fork};
+static const stc_op join_op = {.name = "join", .gradient = differentiate_join};
+static const stc_op reshape_op = {
+    .name = "reshape",
+    .attributes_size = sizeof(stc_type),
+    .infer = infer_reshape,
+    .gradient = differentiate_reshape,
+};
+const stc_op stc_op_detach = {.name = "detach"};
+
+bool stc_op_is_view(const stc_op *op) {
+    return op == &fork_op || op == &join_op || op == &reshape_op || op == &stc_op_detach;
+}
+
+stc_value stc_fork(stc_graph *graph, stc_value x, stc_value *out_phony) {
+    stc_value outputs[2] = {0};
+    stc_apply(graph, &fork_op, NULL, &x, 1, outputs);
+    *out_phony = outputs[1];
+    return outputs[0];
+}
+
+stc_value stc_join(stc_graph *graph, stc_value y, stc_value phony) {
+    stc_type type = stc_value_type(graph, phony);
+    if (phony.id && !stc_type_equal(type, STC_TYPE(STC_F32, 0)))
+        return stc_graph_fail(graph, "join takes a phony from a fork, not %s",
+                              stc_type_describe(type).text);
+    return STC_APPLY(graph, &join_op, NULL, y, phony);
+}
+
+stc_value stc_phony_after(stc_graph *graph, stc_value phony, stc_value value) {
+    stc_value next;
+    stc_fork(graph, value, &next);
+    return phony.id ? stc_join(graph, next, phony) : next;
+}
+
+stc_value stc_detach(stc_graph *graph, stc_value x) {
+    return STC_APPLY(graph, &stc_op_detach, NULL, x);
+}
+
+stc_value stc_reshape(stc_graph *graph, stc_value x, stc_type type) {
+    return STC_APPLY(graph, &reshape_op, &type, x);
+}
