@@ -1,0 +1,79 @@
+#include "ops/ops.h"
+
+#include "graph/sum.h"
+#include "ops/rules.h"
+
+static void differentiate_subtract(stc_graph *graph, stc_backward *backward) {
+    stc_value dy = backward->output_gradients[0];
+    stc_type b = stc_value_type(graph, backward->inputs[1]);
+    backward->input_gradients[0] = dy;
+    if (backward->wanted[1])
+        backward->input_gradients[1] = stc_scale(graph, stc_sum_rows(graph, dy, b), -1);
+}
+
+static void differentiate_multiply(stc_graph *graph, stc_backward *backward) {
+    stc_value dy = backward->output_gradients[0];
+    stc_value a = backward->inputs[0];
+    stc_value b = backward->inputs[1];
+    if (backward->wanted[1])
+        backward->input_gradients[1] =
+            stc_sum_rows(graph, stc_multiply(graph, dy, a), stc_value_type(graph, b));
+    if (backward->wanted[0])
+        backward->input_gradients[0] = stc_multiply(graph, dy, b);
+}
+
+static stc_status combine(const stc_call *call, bool multiplying) {
+    int64_t period = stc_type_elements(call->inputs[1].type);
+    for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++) {
+        double a = stc_tensor_get(&call->inputs[0], i);
+        double b = stc_tensor_get(&call->inputs[1], i % period);
+        stc_tensor_set(&call->outputs[0], i, multiplying ? a * b : a - b);
+    }
+    return STC_OK;
+}
+
+static stc_status subtract(const stc_call *call) {
+    return combine(call, false);
+}
+
+static stc_status multiply(const stc_call *call) {
+    return combine(call, true);
+}
+
+const stc_op stc_op_subtract = {
+    .name = "subtract",
+    .infer = stc_infer_repeated,
+    .gradient = differentiate_subtract,
+    .kernel = subtract,
+    .overwrites = 1U << 0 | 1U << 1,
+};
+
+const stc_op stc_op_multiply = {
+    .name = "multiply",
+    .infer = stc_infer_repeated,
+    .gradient = differentiate_multiply,
+    .kernel = multiply,
+    .overwrites = 1U << 0 | 1U << 1,
+};
+
+stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b) {
+    return STC_APPLY(graph, &stc_op_subtract, NULL, a, b);
+}
+
+stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b) {
+    return STC_APPLY(graph, &stc_op_multiply, NULL, a, b);
+}
+
+stc_value stc_scale(stc_graph *graph, stc_value x, double factor) {
+    stc_type type = stc_value_type(graph, x);
+    if (!stc_dtype_is_real(type.dtype))
+        return stc_graph_fail(graph, "scale(%s): input 0 must be real",
+                              stc_type_describe(type).text);
+    // A whole row of the factor, because kernels are vectorized along rows.
+    stc_type row = type.axes ? STC_TYPE(type.dtype, stc_type_columns(type)) : type;
+    return stc_multiply(graph, x, stc_fill(graph, row, factor));
+}
+
+stc_value stc_sum(stc_graph *graph, stc_value x) {
+    return stc_sum_rows(graph, x, STC_SCALAR(stc_value_type(graph, x).dtype));
+}

@@ -1,0 +1,121 @@
+#include "ops/ops.h"
+
+#include "ops/rules.h"
+
+#include <inttypes.h>
+
+stc_status stc_read_index(const stc_tensor *indices, int64_t position, int64_t limit,
+                          int64_t *out_index) {
+    *out_index = indices->type.dtype == STC_I32 ? ((const int32_t *)indices->data)[position]
+                                                : ((const int64_t *)indices->data)[position];
+    if (*out_index < 0 || *out_index >= limit)
+        return stc_fail(STC_FAILED,
+                        "the index at position %" PRId64 " is %" PRId64 ", outside 0 to %" PRId64,
+                        position, *out_index, limit - 1);
+    return STC_OK;
+}
+
+static stc_status infer(stc_call *call) {
+    stc_type table = call->inputs[0].type;
+    stc_type y = call->inputs[1].type;
+    STC_TRY(stc_require_real(call, 1));
+    STC_TRY(stc_require_indices(call, 1));
+    STC_REQUIRE(table.axes == 2, "the table must be a matrix");
+    STC_REQUIRE(y.axes < STC_MAX_AXES, "the indices have too many axes");
+    y.dtype = table.dtype;
+    y.shape[y.axes++] = table.shape[1];
+    call->outputs[0].type = y;
+    return STC_OK;
+}
+
+static void differentiate(stc_graph *graph, stc_backward *backward) {
+    stc_type table = stc_value_type(graph, backward->inputs[0]);
+    backward->input_gradients[0] = STC_APPLY(graph, &stc_op_embedding_gradient, &table,
+                                             backward->output_gradients[0], backward->inputs[1]);
+}
+
+// For both ops: only the rows that are named get touched, and each is a trip to memory.
+static double cost(const stc_call *call) {
+    return 64 * (double)stc_type_elements(call->inputs[1].type) *
+           (double)stc_type_columns(call->outputs[0].type);
+}
+
+static stc_status look_up(const stc_call *call) {
+    const stc_tensor *table = &call->inputs[0];
+    int64_t width = table->type.shape[1];
+    for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
+        int64_t row = 0;
+        STC_TRY(stc_read_index(&call->inputs[1], p, table->type.shape[0], &row));
+        for (int64_t c = 0; c < width; c++)
+            stc_tensor_set(&call->outputs[0], p * width + c,
+                           stc_tensor_get(table, row * width + c));
+    }
+    return STC_OK;
+}
+
+static stc_status infer_gradient(stc_call *call) {
+    call->outputs[0].type = *(const stc_type *)call->attributes;
+    return STC_OK;
+}
+
+static stc_status scatter(const stc_call *call) {
+    const stc_tensor *dtable = &call->outputs[0];
+    int64_t width = dtable->type.shape[1];
+    for (int64_t i = 0, count = stc_type_elements(dtable->type); i < count; i++)
+        stc_tensor_set(dtable, i, 0);
+    for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
+        int64_t row = 0;
+        STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
+        for (int64_t c = 0; c < width; c++)
+            stc_tensor_set(dtable, row * width + c,
+                           stc_tensor_get(dtable, row * width + c) +
+                               stc_tensor_get(&call->inputs[0], p * width + c));
+    }
+    return STC_OK;
+}
+
+const stc_op stc_op_embedding = {
+    .name = "embedding",
+    .infer = infer,
+    .gradient = differentiate,
+    .cost = cost,
+    .kernel = look_up,
+};
+
+const stc_op stc_op_embedding_gradient = {
+    .name = "embedding_gradient",
+    .attributes_size = sizeof(stc_type),
+    .infer = infer_gradient,
+    .cost = cost,
+    .kernel = scatter,
+};
+
+stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices) {
+    return STC_APPLY(graph, &stc_op_embedding, NULL, table, indices);
+}
+
+static stc_status infer_range(stc_call *call) {
+    int64_t count = *(const int64_t *)call->attributes;
+    STC_REQUIRE(count >= 0 && count <= INT32_MAX, "%" PRId64 " is not a count that i32 can hold",
+                count);
+    call->outputs[0].type = STC_TYPE(STC_I32, count);
+    return STC_OK;
+}
+
+static stc_status count_up(const stc_call *call) {
+    int32_t *y = call->outputs[0].data;
+    for (int32_t i = 0; i < call->outputs[0].type.shape[0]; i++)
+        y[i] = i;
+    return STC_OK;
+}
+
+static const stc_op range_op = {
+    .name = "range",
+    .attributes_size = sizeof(int64_t),
+    .infer = infer_range,
+    .kernel = count_up,
+};
+
+stc_value stc_range(stc_graph *graph, int64_t count) {
+    return stc_apply(graph, &range_op, &count, NULL, 0, NULL);
+}

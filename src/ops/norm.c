@@ -1,0 +1,146 @@
+// Layer norm, and RMS norm as a layer norm that takes the mean to be 0.
+#include "ops/ops.h"
+
+#include "graph/sum.h"
+#include "ops/rules.h"
+
+#include <math.h>
+
+static stc_status infer(stc_call *call) {
+    const stc_norm_attributes *attributes = call->attributes;
+    stc_type x = call->inputs[0].type;
+    STC_TRY(stc_require_real(call, 3));
+    STC_REQUIRE(x.axes >= 1 && stc_type_columns(x) >= 1, "x needs a last axis that is not empty");
+    STC_TRY(stc_require_vector(call, 1, stc_type_columns(x), "gain"));
+    STC_TRY(stc_require_vector(call, 2, stc_type_columns(x), "bias"));
+    STC_REQUIRE(attributes->epsilon >= 0, "epsilon is %g; it must not be negative",
+                attributes->epsilon);
+    call->output_count = 2;
+    call->outputs[1].type = STC_TYPE(x.dtype, stc_type_rows(x), 2);
+    return STC_OK;
+}
+
+static void differentiate(stc_graph *graph, stc_backward *backward) {
+    stc_value dy = backward->output_gradients[0];
+    stc_value x = backward->inputs[0];
+    stc_value gain = backward->inputs[1];
+    stc_value statistics = backward->outputs[1];
+    stc_value *gradients = backward->input_gradients;
+    if (backward->wanted[1])
+        gradients[1] =
+            STC_APPLY(graph, &stc_op_norm_gain_gradient, backward->attributes, dy, x, statistics);
+    if (backward->wanted[2])
+        gradients[2] = stc_sum_rows(graph, dy, stc_value_type(graph, gain));
+    if (backward->wanted[0])
+        gradients[0] = STC_APPLY(graph, &stc_op_norm_input_gradient, backward->attributes, dy, x,
+                                 statistics, gain);
+}
+
+// Element `column` of a row of x, less the mean and over the deviation.
+static double normalized(const stc_tensor *x, const stc_tensor *statistics, int64_t row,
+                         int64_t column) {
+    double value = stc_tensor_get(x, row * stc_type_columns(x->type) + column);
+    return (value - stc_tensor_get(statistics, 2 * row)) * stc_tensor_get(statistics, 2 * row + 1);
+}
+
+static stc_status normalize(const stc_call *call) {
+    const stc_norm_attributes *attributes = call->attributes;
+    const stc_tensor *x = &call->inputs[0];
+    const stc_tensor *statistics = &call->outputs[1];
+    int64_t columns = stc_type_columns(x->type);
+    for (int64_t row = 0, rows = stc_type_rows(x->type); row < rows; row++) {
+        double mean = 0;
+        double variance = 0;
+        for (int64_t c = 0; attributes->centered && c < columns; c++)
+            mean += stc_tensor_get(x, row * columns + c) / (double)columns;
+        for (int64_t c = 0; c < columns; c++)
+            variance += pow(stc_tensor_get(x, row * columns + c) - mean, 2) / (double)columns;
+        stc_tensor_set(statistics, 2 * row, mean);
+        stc_tensor_set(statistics, 2 * row + 1, 1 / sqrt(variance + attributes->epsilon));
+        for (int64_t c = 0; c < columns; c++) {
+            double bias = stc_call_has(call, 2) ? stc_tensor_get(&call->inputs[2], c) : 0;
+            double y = normalized(x, statistics, row, c) * stc_tensor_get(&call->inputs[1], c);
+            stc_tensor_set(&call->outputs[0], row * columns + c, y + bias);
+        }
+    }
+    return STC_OK;
+}
+
+// With n the normalized x and g = dy * gain:  dx = (g - mean(g) - n * mean(g * n)) / deviation.
+static stc_status input_gradient(const stc_call *call) {
+    const stc_norm_attributes *attributes = call->attributes;
+    const stc_tensor *dy = &call->inputs[0];
+    const stc_tensor *x = &call->inputs[1];
+    const stc_tensor *statistics = &call->inputs[2];
+    const stc_tensor *gain = &call->inputs[3];
+    int64_t columns = stc_type_columns(x->type);
+    for (int64_t row = 0, rows = stc_type_rows(x->type); row < rows; row++) {
+        double mean = 0;
+        double along = 0;
+        for (int64_t c = 0; c < columns; c++) {
+            double g = stc_tensor_get(dy, row * columns + c) * stc_tensor_get(gain, c);
+            mean += attributes->centered ? g / (double)columns : 0;
+            along += g * normalized(x, statistics, row, c) / (double)columns;
+        }
+        for (int64_t c = 0; c < columns; c++) {
+            double g = stc_tensor_get(dy, row * columns + c) * stc_tensor_get(gain, c);
+            double across = g - mean - normalized(x, statistics, row, c) * along;
+            stc_tensor_set(&call->outputs[0], row * columns + c,
+                           across * stc_tensor_get(statistics, 2 * row + 1));
+        }
+    }
+    return STC_OK;
+}
+
+static stc_status infer_gain_gradient(stc_call *call) {
+    stc_type dy = call->inputs[0].type;
+    call->outputs[0].type = STC_TYPE(dy.dtype, stc_type_columns(dy));
+    return STC_OK;
+}
+
+static stc_status gain_gradient(const stc_call *call) {
+    const stc_tensor *dy = &call->inputs[0];
+    int64_t columns = stc_type_columns(dy->type);
+    for (int64_t c = 0; c < columns; c++) {
+        double sum = 0;
+        for (int64_t row = 0, rows = stc_type_rows(dy->type); row < rows; row++)
+            sum += stc_tensor_get(dy, row * columns + c) *
+                   normalized(&call->inputs[1], &call->inputs[2], row, c);
+        stc_tensor_set(&call->outputs[0], c, sum);
+    }
+    return STC_OK;
+}
+
+const stc_op stc_op_norm = {
+    .name = "norm",
+    .attributes_size = sizeof(stc_norm_attributes),
+    .infer = infer,
+    .gradient = differentiate,
+    .kernel = normalize,
+    .optional = 1U << 2,
+};
+
+const stc_op stc_op_norm_input_gradient = {
+    .name = "norm_input_gradient",
+    .attributes_size = sizeof(stc_norm_attributes),
+    .kernel = input_gradient,
+    .overwrites = 1U << 0,
+};
+
+const stc_op stc_op_norm_gain_gradient = {
+    .name = "norm_gain_gradient",
+    .attributes_size = sizeof(stc_norm_attributes),
+    .infer = infer_gain_gradient,
+    .kernel = gain_gradient,
+};
+
+stc_value stc_layer_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
+                         double epsilon) {
+    stc_norm_attributes attributes = {.centered = true, .epsilon = epsilon};
+    return STC_APPLY(graph, &stc_op_norm, &attributes, x, gain, bias);
+}
+
+stc_value stc_rms_norm(stc_graph *graph, stc_value x, stc_value gain, double epsilon) {
+    stc_norm_attributes attributes = {.centered = false, .epsilon = epsilon};
+    return STC_APPLY(graph, &stc_op_norm, &attributes, x, gain, STC_ABSENT);
+}

@@ -1,0 +1,79 @@
+// The descriptors of the built-in ops and their operands, for devices that have kernels for them.
+// An operand in brackets may be absent, and d before a name is its gradient.
+#ifndef STC_OPS_OPS_H
+#define STC_OPS_OPS_H
+
+#include <stagecoach/ext/op.h>
+#include <stagecoach/ops.h>
+
+extern const stc_op stc_op_subtract; // (a, b) → y
+extern const stc_op stc_op_multiply; // (a, b) → y
+
+// The attributes of the next two.
+typedef enum stc_activation {
+    STC_RELU,
+    STC_GELU,
+    STC_GELU_TANH,
+    STC_SILU,
+    STC_SIGMOID,
+    STC_TANH,
+} stc_activation;
+
+extern const stc_op stc_op_activation;          // (x) → y
+extern const stc_op stc_op_activation_gradient; // (dy, x) → dx
+
+// The attributes of stc_op_linear. Its input gradient is the same op under the other layout.
+typedef enum stc_weight_layout { STC_IN_OUT, STC_OUT_IN } stc_weight_layout;
+
+extern const stc_op stc_op_linear;          // (x, weight, [bias]) → y
+extern const stc_op stc_op_linear_gradient; // (a (..., m), b (..., n)) → aᵀ b, as (m, n)
+
+extern const stc_op stc_op_embedding;          // (table, indices) → y
+extern const stc_op stc_op_embedding_gradient; // (dy, indices) → dtable; attributes: its type
+
+// The index at a position, if it is inside a table of `limit` rows.
+STC_MUST_USE stc_status stc_read_index(const stc_tensor *indices, int64_t position, int64_t limit,
+                                       int64_t *out_index);
+
+typedef struct stc_norm_attributes {
+    bool centered; // layer norm, not RMS norm
+    double epsilon;
+} stc_norm_attributes;
+
+// statistics is (rows, 2): the mean, and 1 / sqrt(variance + epsilon).
+extern const stc_op stc_op_norm;                // (x, gain, [bias]) → y, statistics
+extern const stc_op stc_op_norm_input_gradient; // (dy, x, statistics, gain) → dx
+extern const stc_op stc_op_norm_gain_gradient;  // (dy, x, statistics) → dgain
+
+// It is its own gradient. Its attributes are the rate, as a double.
+extern const stc_op stc_op_dropout; // (x, keys) → y
+
+// The attributes of both are an stc_attention_options with no defaults left in it. With key and
+// value absent, the first input holds all three, and so does the one gradient.
+extern const stc_op stc_op_attention; // (query, [key], [value], [keys]) → y, log_sum_exp
+// (query, [key], [value], [keys], y, log_sum_exp, dy) → dquery, dkey, dvalue
+extern const stc_op stc_op_attention_gradient;
+
+// Where one of query, key and value lies: head h of position p, counted over all rows, starts at
+// element offset + p * stride + h * head_size of an operand.
+typedef struct stc_attention_part {
+    int operand;
+    int64_t offset;
+    int64_t stride;
+} stc_attention_part;
+
+typedef struct stc_attention_shape {
+    int64_t rows, queries, sources, head_size; // B, T, S, D
+    stc_attention_part query, key, value;
+} stc_attention_shape;
+
+stc_attention_shape stc_attention_shape_of(const stc_call *call);
+
+extern const stc_op stc_op_cross_entropy; // (logits, targets) → sum, log_sum_exp
+// (logits, targets, log_sum_exp, dsum) → dlogits
+extern const stc_op stc_op_cross_entropy_gradient;
+
+// Checks the targets and stores the sum, given the call's log_sum_exp.
+STC_MUST_USE stc_status stc_cross_entropy_finish(const stc_call *call);
+
+#endif
