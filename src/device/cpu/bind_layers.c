@@ -1,0 +1,229 @@
+// Bindings of the ops that a transformer's layers are made of.
+#include "device/cpu/binding.h"
+
+#include "ops/ops.h"
+
+#include <string.h>
+
+// ---- Products ----
+
+static bool has_out_in_weight(const stc_launch *launch) {
+    return launch->op == &stc_op_linear &&
+           *(const stc_weight_layout *)launch->call.attributes == STC_OUT_IN;
+}
+
+static stc_cpu_product product_of(const stc_launch *launch) {
+    const stc_tensor *a = &launch->call.inputs[0];
+    const stc_tensor *b = &launch->call.inputs[1];
+    int64_t rows = stc_type_rows(a->type);
+    int64_t columns = stc_type_columns(a->type);
+    int64_t n = stc_type_columns(launch->call.outputs[0].type);
+    stc_cpu_product product = {
+        .m = rows,
+        .n = n,
+        .k = columns,
+        .a = {a->data, columns, 1},
+        .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
+        .packed_b = launch->pack,
+        .bias = stc_f32_input(launch, 2),
+        .addend = stc_addend(launch),
+        .c = stc_f32_output(launch, 0),
+    };
+    if (launch->op == &stc_op_linear_gradient) {
+        product.m = columns;
+        product.k = rows;
+        product.a = (stc_matrix){a->data, 1, columns};
+    }
+    return product;
+}
+
+static void plan_product(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
+    stc_cpu_product product = product_of(launch);
+    choice->workspace_bytes = stc_cpu_product_workspace(isa, product.m, product.n, product.k);
+    // Packing the other layout is a plain copy, which costs little on the way.
+    if (has_out_in_weight(launch))
+        choice->packed_input = 1;
+}
+
+static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_product product = product_of(launch);
+    if (launch->fusion == STC_FUSE_ACTIVATION) {
+        product.epilogue = STC_CPU_ACTIVATE;
+        product.activated = launch->extra;
+    } else if (launch->fusion == STC_FUSE_ACTIVATION_GRADIENT) {
+        product.epilogue = STC_CPU_ACTIVATE_GRADIENT;
+        product.preactivation = launch->extra;
+    }
+    if (product.epilogue != STC_CPU_STORE)
+        product.activation = stc_activation_kernel(launch->fused_attributes);
+    stc_cpu_multiply(cpu, &product);
+    return STC_OK;
+}
+
+// ---- Embedding ----
+
+static stc_status look_up(const stc_cpu *cpu, const stc_launch *launch) {
+    (void)cpu;
+    const int64_t *table = launch->call.inputs[0].type.shape;
+    const stc_tensor *indices = &launch->call.inputs[1];
+    for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
+        int64_t row = 0;
+        STC_TRY(stc_read_index(indices, p, table[0], &row));
+        if (table[1])
+            memcpy(stc_f32_output(launch, 0) + p * table[1],
+                   stc_f32_input(launch, 0) + row * table[1], (size_t)table[1] * sizeof(float));
+    }
+    return STC_OK;
+}
+
+// Fused with its accumulator, it touches only the rows that were looked up.
+static stc_status scatter(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_type *table = &launch->call.outputs[0].type;
+    const stc_tensor *indices = &launch->call.inputs[1];
+    const float *addend = stc_addend(launch);
+    float *dtable = stc_f32_output(launch, 0);
+    size_t bytes = (size_t)stc_type_bytes(*table);
+    if (!bytes)
+        return STC_OK;
+    if (!addend)
+        memset(dtable, 0, bytes);
+    else if (addend != dtable)
+        memcpy(dtable, addend, bytes);
+    int64_t width = table->shape[1];
+    for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
+        int64_t row = 0;
+        STC_TRY(stc_read_index(indices, p, table->shape[0], &row));
+        stc_cpu_combine(cpu, STC_CPU_ADD, 1, width, dtable + row * width,
+                        stc_f32_input(launch, 0) + p * width, dtable + row * width);
+    }
+    return STC_OK;
+}
+
+// ---- Norms ----
+
+// `x` is the input that holds x. In both gradients, the statistics and the gain follow it.
+static stc_cpu_norm norm_of(const stc_launch *launch, int x) {
+    const stc_norm_attributes *attributes = launch->call.attributes;
+    return (stc_cpu_norm){
+        .rows = stc_type_rows(launch->call.inputs[x].type),
+        .columns = stc_type_columns(launch->call.inputs[x].type),
+        .centered = attributes->centered,
+        .epsilon = (float)attributes->epsilon,
+        .x = stc_f32_input(launch, x),
+        .statistics = x ? stc_f32_input(launch, 2) : stc_f32_output(launch, 1),
+        .gain = stc_f32_input(launch, x ? 3 : 1),
+        .bias = x ? NULL : stc_f32_input(launch, 2),
+    };
+}
+
+static stc_status normalize(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_norm norm = norm_of(launch, 0);
+    stc_cpu_normalize(cpu, &norm, stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+static stc_status norm_gradient(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_norm norm = norm_of(launch, 1);
+    (launch->op == &stc_op_norm_gain_gradient ? stc_cpu_norm_gain_gradient
+                                              : stc_cpu_norm_input_gradient)(
+        cpu, &norm, stc_f32_input(launch, 0), stc_addend(launch), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+// ---- Attention ----
+
+static stc_cpu_attention attention_sizes(const stc_launch *launch,
+                                         const stc_attention_shape *shape) {
+    const stc_attention_options *options = launch->call.attributes;
+    return (stc_cpu_attention){
+        .rows = shape->rows,
+        .queries = shape->queries,
+        .sources = shape->sources,
+        .heads = options->heads,
+        .key_heads = options->key_heads,
+        .head_size = shape->head_size,
+        .causal = options->causal,
+        .scale = (float)options->scale,
+        .dropout = options->dropout,
+        .query_stride = shape->query.stride,
+        .key_stride = shape->key.stride,
+    };
+}
+
+static void plan_attention(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
+    stc_attention_shape shape = stc_attention_shape_of(&launch->call);
+    stc_cpu_attention attention = attention_sizes(launch, &shape);
+    choice->workspace_bytes = stc_cpu_attention_workspace(isa, &attention);
+}
+
+static float *part_of(const stc_tensor *operands, stc_attention_part part) {
+    float *data = operands[part.operand].data;
+    return data ? data + part.offset : NULL;
+}
+
+static stc_status attend(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    stc_attention_shape shape = stc_attention_shape_of(call);
+    stc_cpu_attention attention = attention_sizes(launch, &shape);
+    attention.query = part_of(call->inputs, shape.query);
+    attention.key = part_of(call->inputs, shape.key);
+    attention.value = part_of(call->inputs, shape.value);
+    attention.keys = stc_call_has(call, 3) ? call->inputs[3].data : NULL;
+    bool forward = launch->op == &stc_op_attention;
+    attention.output = forward ? stc_f32_output(launch, 0) : stc_f32_input(launch, 4);
+    attention.log_sum_exp = forward ? stc_f32_output(launch, 1) : stc_f32_input(launch, 5);
+    if (forward)
+        stc_cpu_attend(cpu, &attention);
+    else
+        stc_cpu_attention_gradient(
+            cpu, &attention, stc_f32_input(launch, 6), part_of(call->outputs, shape.query),
+            part_of(call->outputs, shape.key), part_of(call->outputs, shape.value));
+    return STC_OK;
+}
+
+// ---- Cross-entropy ----
+
+static stc_status cross_entropy(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_type logits = launch->call.inputs[0].type;
+    stc_cpu_log_sum_exp(cpu, stc_type_rows(logits), stc_type_columns(logits),
+                        stc_f32_input(launch, 0), stc_f32_output(launch, 1));
+    return stc_cross_entropy_finish(&launch->call);
+}
+
+// The kernel takes i32 targets, so they go through the workspace, where it needs none itself.
+static void plan_targets(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
+    (void)isa;
+    choice->workspace_bytes =
+        stc_type_elements(launch->call.inputs[1].type) * (int64_t)sizeof(int32_t);
+}
+
+static stc_status cross_entropy_gradient(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_type logits = launch->call.inputs[0].type;
+    int32_t *targets = launch->workspace;
+    for (int64_t row = 0, rows = stc_type_rows(logits); row < rows; row++)
+        targets[row] = (int32_t)stc_tensor_get(&launch->call.inputs[1], row);
+    stc_cpu_cross_entropy_gradient(cpu, stc_type_rows(logits), stc_type_columns(logits),
+                                   stc_f32_input(launch, 0), stc_f32_input(launch, 2), targets,
+                                   *stc_f32_input(launch, 3), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+enum {
+    ADDS = 1U << STC_FUSE_ADD,
+    ACTIVATES = 1U << STC_FUSE_ACTIVATION | 1U << STC_FUSE_ACTIVATION_GRADIENT,
+};
+
+const stc_binding stc_layer_bindings[] = {
+    {.op = &stc_op_linear, .run = multiply, .plan = plan_product, .fusions = ADDS | ACTIVATES},
+    {.op = &stc_op_linear_gradient, .run = multiply, .plan = plan_product, .fusions = ADDS},
+    {.op = &stc_op_embedding, .run = look_up},
+    {.op = &stc_op_embedding_gradient, .run = scatter, .fusions = ADDS},
+    {.op = &stc_op_norm, .run = normalize},
+    {.op = &stc_op_norm_input_gradient, .run = norm_gradient, .fusions = ADDS},
+    {.op = &stc_op_norm_gain_gradient, .run = norm_gradient, .fusions = ADDS},
+    {.op = &stc_op_attention, .run = attend, .plan = plan_attention},
+    {.op = &stc_op_attention_gradient, .run = attend, .plan = plan_attention},
+    {.op = &stc_op_cross_entropy, .run = cross_entropy},
+    {.op = &stc_op_cross_entropy_gradient, .run = cross_entropy_gradient, .plan = plan_targets},
+    {0},
+};

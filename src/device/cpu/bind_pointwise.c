@@ -1,0 +1,85 @@
+// Bindings of the ops that work element by element, or down columns.
+#include "device/cpu/binding.h"
+
+#include "graph/sum.h"
+#include "ops/ops.h"
+
+stc_cpu_activation stc_activation_kernel(const void *attributes) {
+    static const stc_cpu_activation kernels[] = {
+        [STC_RELU] = STC_CPU_RELU,           [STC_GELU] = STC_CPU_GELU,
+        [STC_GELU_TANH] = STC_CPU_GELU_TANH, [STC_SILU] = STC_CPU_SILU,
+        [STC_SIGMOID] = STC_CPU_SIGMOID,     [STC_TANH] = STC_CPU_TANH,
+    };
+    return kernels[*(const stc_activation *)attributes];
+}
+
+static int64_t elements(const stc_launch *launch, int input) {
+    return stc_type_elements(launch->call.inputs[input].type);
+}
+
+// How many times `columns` goes into the first input.
+static int64_t rows_of(const stc_launch *launch, int64_t columns) {
+    return columns ? elements(launch, 0) / columns : 0;
+}
+
+static stc_status activate(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_activate(cpu, stc_activation_kernel(launch->call.attributes), elements(launch, 0),
+                     stc_f32_input(launch, 0), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+static stc_status activate_gradient(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_activate_gradient(cpu, stc_activation_kernel(launch->call.attributes),
+                              elements(launch, 0), stc_f32_input(launch, 0),
+                              stc_f32_input(launch, 1), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+static stc_status combine(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_operator op = launch->op == &stc_op_multiply   ? STC_CPU_MULTIPLY
+                          : launch->op == &stc_op_subtract ? STC_CPU_SUBTRACT
+                                                           : STC_CPU_ADD;
+    float *y =
+        launch->op == &stc_op_accumulate ? stc_f32_input(launch, 0) : stc_f32_output(launch, 0);
+    int64_t columns = elements(launch, 1);
+    stc_cpu_combine(cpu, op, rows_of(launch, columns), columns, stc_f32_input(launch, 0),
+                    stc_f32_input(launch, 1), y);
+    return STC_OK;
+}
+
+static stc_status sum_rows(const stc_cpu *cpu, const stc_launch *launch) {
+    int64_t columns = stc_type_elements(launch->call.outputs[0].type);
+    const float *x = stc_f32_input(launch, 0);
+    const float *addend = stc_addend(launch);
+    if (columns != 1) {
+        stc_cpu_sum_rows(cpu, rows_of(launch, columns), columns, x, addend,
+                         stc_f32_output(launch, 0));
+        return STC_OK;
+    }
+    // The sum of a whole tensor is too long a chain for f32.
+    double sum = addend ? *addend : 0;
+    for (int64_t i = 0, count = elements(launch, 0); i < count; i++)
+        sum += x[i];
+    *stc_f32_output(launch, 0) = (float)sum;
+    return STC_OK;
+}
+
+static stc_status drop(const stc_cpu *cpu, const stc_launch *launch) {
+    int64_t rows = elements(launch, 1);
+    stc_cpu_dropout(cpu, rows, elements(launch, 0) / rows, launch->call.inputs[1].data,
+                    *(const double *)launch->call.attributes, stc_f32_input(launch, 0),
+                    stc_addend(launch), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+const stc_binding stc_pointwise_bindings[] = {
+    {.op = &stc_op_activation, .run = activate},
+    {.op = &stc_op_activation_gradient, .run = activate_gradient},
+    {.op = &stc_op_add, .run = combine},
+    {.op = &stc_op_subtract, .run = combine},
+    {.op = &stc_op_multiply, .run = combine},
+    {.op = &stc_op_accumulate, .run = combine},
+    {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = 1U << STC_FUSE_ADD},
+    {.op = &stc_op_dropout, .run = drop, .fusions = 1U << STC_FUSE_ADD},
+    {0},
+};

@@ -1,0 +1,45 @@
+// A binding ties an op to the vector kernel that runs it.
+#ifndef STC_DEVICE_CPU_BINDING_H
+#define STC_DEVICE_CPU_BINDING_H
+
+#include "device/cpu/kernels/kernels.h"
+#include "device/device.h"
+
+typedef struct stc_binding {
+    const stc_op *op;
+    stc_status (*run)(const stc_cpu *cpu, const stc_launch *launch);
+
+    // Sets what the kernel needs beyond its operands. May be NULL.
+    void (*plan)(const stc_isa *isa, const stc_launch *launch, stc_choice *choice);
+
+    unsigned fusions; // a bit for each stc_fusion that it can do
+    int f32_input;    // the binding applies when this input is f32
+} stc_binding;
+
+// Each list ends with an entry that has no op.
+extern const stc_binding stc_layer_bindings[];
+extern const stc_binding stc_pointwise_bindings[];
+extern const stc_binding stc_update_bindings[];
+
+static inline float *stc_f32_input(const stc_launch *launch, int input) {
+    return stc_call_has(&launch->call, input) ? launch->call.inputs[input].data : NULL;
+}
+
+static inline float *stc_f32_output(const stc_launch *launch, int output) {
+    return launch->call.outputs[output].data;
+}
+
+static inline const float *stc_addend(const stc_launch *launch) {
+    return launch->fusion == STC_FUSE_ADD ? launch->extra : NULL;
+}
+
+// The kernels' name for the function in the attributes of an activation or of its gradient.
+stc_cpu_activation stc_activation_kernel(const void *attributes);
+
+// A weight (out, in) as the second operand of a product, which is the layout that packs are kept
+// for.
+static inline stc_matrix stc_transposed(const stc_tensor *weight) {
+    return (stc_matrix){weight->data, 1, weight->type.shape[1]};
+}
+
+#endif

@@ -1,0 +1,121 @@
+#include "device/cpu/cpu.h"
+
+#include <stagecoach/machine.h>
+
+#include "base/memory.h"
+#include "base/status.h"
+#include "device/cpu/binding.h"
+
+#include <string.h>
+
+typedef struct cpu_device {
+    stc_device device;
+    const stc_isa *isa;
+    stc_pool *pool;
+} cpu_device;
+
+static const stc_binding *find_binding(const stc_launch *launch) {
+    const stc_binding *lists[] = {stc_layer_bindings, stc_pointwise_bindings, stc_update_bindings};
+    for (int i = 0; i < STC_COUNT(lists); i++)
+        for (const stc_binding *binding = lists[i]; binding->op; binding++)
+            if (binding->op == launch->op &&
+                launch->call.inputs[binding->f32_input].type.dtype == STC_F32)
+                return binding;
+    return NULL;
+}
+
+static bool choose(const stc_launch *launch, stc_choice *out_choice) {
+    const stc_binding *binding = find_binding(launch);
+    bool fused = launch->fusion != STC_FUSE_NOTHING;
+    out_choice->kernel = binding;
+    if (!binding)
+        return !fused && launch->op->kernel;
+    if (binding->plan)
+        binding->plan(stc_isa_at(0), launch, out_choice);
+    return !fused || binding->fusions >> launch->fusion & 1U;
+}
+
+bool stc_cpu_is_vectorized(const stc_choice *choice) {
+    return choice->kernel != NULL;
+}
+
+static int64_t pack_bytes(stc_type weight) {
+    return stc_cpu_pack_bytes(stc_isa_at(0), weight.shape[1], weight.shape[0]);
+}
+
+static void close_device(stc_device *device) {
+    stc_pool_destroy(((cpu_device *)device)->pool);
+    stc_free(device);
+}
+
+static stc_status open_device(const stc_pool_options *threads, stc_device **out_device) {
+    cpu_device *cpu = stc_allocate(1, sizeof *cpu);
+    if (!cpu)
+        return stc_out_of_memory();
+    *cpu = (cpu_device){.device.backend = &stc_cpu_backend, .isa = stc_isa_at(0)};
+    stc_status status = stc_pool_create(threads, &cpu->pool);
+    if (status)
+        close_device(&cpu->device);
+    else
+        *out_device = &cpu->device;
+    return status;
+}
+
+static void *allocate(stc_device *device, int64_t bytes) {
+    (void)device;
+    return stc_allocate_pages(bytes);
+}
+
+static void release(stc_device *device, void *memory, int64_t bytes) {
+    (void)device;
+    stc_free_pages(memory, bytes);
+}
+
+static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
+                                const stc_launch *launch) {
+    const cpu_device *self = (const cpu_device *)device;
+    const stc_binding *binding = choice->kernel;
+    if (!binding)
+        return launch->op->kernel(&launch->call);
+    stc_cpu cpu = {self->isa, self->pool, launch->workspace, launch->workspace_bytes};
+    return binding->run(&cpu, launch);
+}
+
+static void pack_weight(stc_device *device, const stc_tensor *weight, void *pack) {
+    const cpu_device *self = (const cpu_device *)device;
+    stc_cpu cpu = {.isa = self->isa, .pool = self->pool};
+    stc_cpu_pack(&cpu, weight->type.shape[1], weight->type.shape[0], stc_transposed(weight), pack);
+}
+
+static void copy(stc_device *device, void *to, const void *from, int64_t bytes) {
+    (void)device;
+    if (bytes && from)
+        memcpy(to, from, (size_t)bytes);
+    else if (bytes)
+        memset(to, 0, (size_t)bytes);
+}
+
+static void stamp(stc_device *device, double *out_seconds) {
+    (void)device;
+    *out_seconds = stc_clock_seconds();
+}
+
+static stc_status synchronize(stc_device *device) {
+    (void)device; // every call above has finished its work when it returns
+    return STC_OK;
+}
+
+const stc_backend stc_cpu_backend = {
+    .name = "CPU",
+    .choose = choose,
+    .pack_bytes = pack_bytes,
+    .open = open_device,
+    .close = close_device,
+    .allocate = allocate,
+    .release = release,
+    .launch = launch_kernel,
+    .pack = pack_weight,
+    .copy = copy,
+    .stamp = stamp,
+    .synchronize = synchronize,
+};

@@ -1,0 +1,27 @@
+#include "device/device.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+
+stc_status stc_device_reserve(stc_device *device, stc_block *block, int64_t bytes) {
+    if (bytes <= block->bytes)
+        return STC_OK;
+    stc_device_release(device, block);
+    block->data = device->backend->allocate(device, bytes);
+    if (!block->data)
+        return stc_fail(STC_OUT_OF_MEMORY, "out of memory: the %s has no %" PRId64 " bytes more",
+                        device->backend->name, bytes);
+    block->bytes = bytes;
+    device->allocated_bytes += bytes;
+    device->peak_bytes = stc_max(device->peak_bytes, device->allocated_bytes);
+    return STC_OK;
+}
+
+void stc_device_release(stc_device *device, stc_block *block) {
+    if (!block->data)
+        return;
+    device->backend->release(device, block->data, block->bytes);
+    device->allocated_bytes -= block->bytes;
+    *block = (stc_block){0};
+}

@@ -1,0 +1,126 @@
+// Turns nodes into steps. A node takes in the next reader of its first output where the back end
+// has one kernel for both. The reader then runs early, so its other operand must be ready by then.
+#include "device/program.h"
+
+#include "graph/sum.h"
+#include "graph/view.h"
+#include "ops/ops.h"
+
+typedef struct usage {
+    int readers; // nodes that read it, and ports that want it
+    int first;   // the position of the first such node, counted from 1
+    int ready;   // the position, counted from 1, of the step that makes it; 0 for an input
+} usage;
+
+typedef struct fuser {
+    const stc_graph *graph;
+    const stc_backend *backend;
+    const stc_order *order;
+    usage *usages; // by value id
+    bool *taken;   // by position
+} fuser;
+
+static const stc_node *node_at(const fuser *f, int position) {
+    return &f->graph->nodes.items[f->order->nodes[position]];
+}
+
+static void mark_ready(const fuser *f, const stc_node *node, int position) {
+    for (int i = 0; i < node->output_count; i++)
+        f->usages[node->outputs[i].id].ready = position + 1;
+}
+
+static void count_readers(const fuser *f, const stc_compile_options *options) {
+    for (int position = f->order->start[STC_PHASE_COUNT] - 1; position >= 0; position--) {
+        const stc_node *node = node_at(f, position);
+        mark_ready(f, node, position);
+        for (int i = 0; i < node->input_count; i++) {
+            f->usages[node->inputs[i].id].readers++;
+            f->usages[node->inputs[i].id].first = position + 1;
+        }
+    }
+    for (int i = 0; i < options->port_count; i++)
+        f->usages[options->ports[i].value.id].readers++;
+}
+
+// The step that `node` and `reader` would make together. Its fusion is nothing if they make none.
+static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reader) {
+    stc_value link = node->outputs[0];
+    stc_step step = {.node = node, .fused = reader, .result = reader->outputs[0]};
+    step.extra = reader->inputs[reader->inputs[0].id == link.id];
+    if (reader->op == &stc_op_activation) {
+        step.fusion = STC_FUSE_ACTIVATION;
+        step.result = link;
+        step.extra = reader->outputs[0];
+    } else if (f->usages[link.id].readers > 1 ||
+               !stc_type_equal(stc_info(f->graph, step.extra)->type,
+                               stc_info(f->graph, link)->type)) {
+        step.fusion = STC_FUSE_NOTHING;
+    } else if (reader->op == &stc_op_add) {
+        step.fusion = STC_FUSE_ADD;
+    } else if (reader->op == &stc_op_accumulate) {
+        step.fusion = STC_FUSE_ADD;
+        step.result = step.extra;
+    } else if (reader->op == &stc_op_activation_gradient && reader->inputs[0].id == link.id) {
+        step.fusion = STC_FUSE_ACTIVATION_GRADIENT;
+    }
+    return step;
+}
+
+static bool choose(const fuser *f, stc_step *step) {
+    stc_launch launch;
+    stc_step_launch(f->graph, step, &launch);
+    step->choice = (stc_choice){.packed_input = -1};
+    return f->backend->choose(&launch, &step->choice);
+}
+
+static bool try_fusing(const fuser *f, int position, int phase_end, stc_step *out_step) {
+    const stc_node *node = node_at(f, position);
+    int reader = node->output_count ? f->usages[node->outputs[0].id].first - 1 : -1;
+    if (reader < 0 || reader >= phase_end || f->taken[reader])
+        return false;
+    *out_step = pair(f, node, node_at(f, reader));
+    bool ready =
+        out_step->fusion == STC_FUSE_ACTIVATION || f->usages[out_step->extra.id].ready <= position;
+    if (out_step->fusion == STC_FUSE_NOTHING || !ready || !choose(f, out_step))
+        return false;
+    f->taken[reader] = true;
+    mark_ready(f, out_step->fused, position);
+    return true;
+}
+
+stc_status stc_choose_steps(stc_program *program, const stc_order *order,
+                            const stc_compile_options *options, stc_heap *heap) {
+    const stc_graph *graph = program->graph;
+    fuser f = {
+        .graph = graph,
+        .backend = options->backend,
+        .order = order,
+        .usages = STC_NEW(heap, usage, graph->values.count),
+        .taken = STC_NEW(heap, bool, graph->nodes.count),
+    };
+    program->steps = STC_NEW(heap, stc_step, order->start[STC_PHASE_COUNT]);
+    if (!f.usages || !f.taken || !program->steps)
+        return stc_out_of_memory();
+    count_readers(&f, options);
+
+    int count = 0;
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        for (int position = order->start[phase]; position < order->start[phase + 1]; position++) {
+            const stc_node *node = node_at(&f, position);
+            if (f.taken[position] || stc_op_is_view(node->op))
+                continue;
+            stc_step *step = &program->steps[count++];
+            if (try_fusing(&f, position, order->start[phase + 1], step))
+                continue;
+            *step = (stc_step){.node = node, .result = node->outputs[0]};
+            if (!choose(&f, step)) {
+                stc_call call;
+                stc_node_call(graph, node, &call);
+                return stc_fail(STC_INVALID, "the %s has no kernel for %s", f.backend->name,
+                                stc_call_describe(node->op, &call).text);
+            }
+        }
+        program->start[phase + 1] = count;
+    }
+    return STC_OK;
+}

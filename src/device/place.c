@@ -1,0 +1,231 @@
+// Gives every value of a program its memory: a port, the memory of an operand that dies at the
+// same step, or a place in one of the blocks.
+#include "device/program.h"
+
+#include "graph/arena.h"
+
+// What is known of a value that is its own storage. Time counts steps, and each phase ends with
+// one more tick, for its deliveries.
+typedef struct life {
+    bool made; // a step writes it
+    int first;
+    int last;
+    stc_phase first_phase;
+    stc_phase last_phase;
+    int host; // the value whose memory it has taken, or 0
+} life;
+
+typedef struct placer {
+    stc_program *program;
+    const stc_graph *graph;
+    const stc_compile_options *options;
+    life *lives; // by value id
+} placer;
+
+// The storage that a step reads and writes.
+typedef struct operands {
+    int reads[STC_MAX_OPERANDS + 1];
+    int read_count;
+    int writes[2 * STC_MAX_OPERANDS + 1];
+    int write_count;
+} operands;
+
+static int storage_of(const placer *p, stc_value value) {
+    return stc_info(p->graph, value)->storage.id;
+}
+
+static int64_t bytes_of(const placer *p, int id) {
+    return stc_type_bytes(p->graph->values.items[id].type);
+}
+
+static operands operands_of(const placer *p, const stc_step *step) {
+    const stc_node *node = step->node;
+    operands o = {0};
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->inputs[i].id)
+            o.reads[o.read_count++] = storage_of(p, node->inputs[i]);
+        if (node->inputs[i].id && node->op->updates >> i & 1U)
+            o.writes[o.write_count++] = storage_of(p, node->inputs[i]);
+    }
+    for (int i = 0; i < node->output_count; i++)
+        o.writes[o.write_count++] = storage_of(p, i ? node->outputs[i] : step->result);
+    if (step->fusion == STC_FUSE_ACTIVATION)
+        o.writes[o.write_count++] = step->extra.id;
+    else if (step->fusion != STC_FUSE_NOTHING)
+        o.reads[o.read_count++] = storage_of(p, step->extra);
+    return o;
+}
+
+static void touch(const placer *p, int id, int time, stc_phase phase, bool writing) {
+    life *l = &p->lives[id];
+    if (writing && !l->made)
+        *l = (life){.made = true, .first = time, .first_phase = phase};
+    if (time >= l->last) {
+        l->last = time;
+        l->last_phase = phase;
+    }
+}
+
+static void trace_lives(const placer *p) {
+    const stc_program *program = p->program;
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
+            operands o = operands_of(p, &program->steps[s]);
+            for (int i = 0; i < o.read_count; i++)
+                touch(p, o.reads[i], s + (int)phase, phase, false);
+            for (int i = 0; i < o.write_count; i++)
+                touch(p, o.writes[i], s + (int)phase, phase, true);
+        }
+    }
+}
+
+// A result is written straight into its port if it is made in the port's phase and has no other.
+static void assign_ports(const placer *p, stc_heap *heap) {
+    stc_program *program = p->program;
+    for (int i = 0; i < p->options->port_count; i++) {
+        const stc_port *port = &p->options->ports[i];
+        int argument = STC_FIRST_PORT + i;
+        int id = storage_of(p, port->value);
+        const life *l = &p->lives[id];
+        program->arguments[argument].bytes = bytes_of(p, port->value.id);
+        bool computed = p->graph->values.items[id].node >= 0 && l->made;
+        if (!port->result ||
+            (computed && l->first_phase == port->phase && program->places[id].argument < 0)) {
+            program->places[id].argument = argument;
+        } else {
+            STC_PUSH(heap, &program->deliveries,
+                     (stc_delivery){port->value, argument, port->phase});
+            touch(p, id, program->start[port->phase + 1] + (int)port->phase, port->phase, false);
+        }
+    }
+}
+
+static int host_of(const placer *p, int id) {
+    return p->lives[id].host ? p->lives[id].host : id;
+}
+
+// Lets `id`, made at this step, take the memory of `donor` if nothing needs that any more.
+static bool take_over(const placer *p, const operands *o, int id, int donor) {
+    const stc_place *places = p->program->places;
+    life *heir = &p->lives[id];
+    life *host = &p->lives[host_of(p, donor)];
+    int reads = 0;
+    for (int i = 0; i < o->read_count; i++)
+        reads += o->reads[i] == donor;
+    if (reads > 1 || places[id].argument >= 0 || places[donor].argument >= 0 || !host->made ||
+        p->lives[donor].last != heir->first || bytes_of(p, id) != bytes_of(p, donor))
+        return false;
+    if (p->options->retain && host->first_phase != heir->first_phase)
+        return false;
+    heir->host = host_of(p, donor);
+    host->last = heir->last;
+    host->last_phase = heir->last_phase;
+    return true;
+}
+
+static void overwrite_dead_operands(const placer *p, const stc_step *step) {
+    const stc_node *node = step->node;
+    if (!node->output_count)
+        return;
+    operands o = operands_of(p, step);
+    int result = storage_of(p, step->result);
+    bool done =
+        step->fusion == STC_FUSE_ADD && take_over(p, &o, result, storage_of(p, step->extra));
+    for (int i = 0; !done && i < node->input_count; i++)
+        if (node->inputs[i].id && node->op->overwrites >> i & 1U)
+            done = take_over(p, &o, result, storage_of(p, node->inputs[i]));
+    if (step->fusion == STC_FUSE_ACTIVATION)
+        take_over(p, &o, step->extra.id, result);
+}
+
+static int block_of(const life *l) {
+    if (l->first_phase == l->last_phase)
+        return STC_BLOCK_SCRATCH;
+    if (l->first_phase == STC_PHASE_INPUT)
+        return STC_BLOCK_LEFT_FOR_WEIGHT;
+    return l->last_phase == STC_PHASE_INPUT ? STC_BLOCK_SAVED_FOR_INPUT
+                                            : STC_BLOCK_SAVED_FOR_WEIGHT;
+}
+
+static stc_status pack_block(const placer *p, int block, stc_lifetime *lifetimes, int *ids) {
+    stc_program *program = p->program;
+    int count = 0;
+    for (int id = 1; id < p->graph->values.count; id++) {
+        const life *l = &p->lives[id];
+        if (l->made && !l->host && program->places[id].argument < 0 && block_of(l) == block) {
+            ids[count] = id;
+            lifetimes[count++] = (stc_lifetime){bytes_of(p, id), l->first, l->last, 0};
+        }
+    }
+    STC_TRY(stc_arena_pack(lifetimes, count, &program->arguments[block].bytes));
+    for (int i = 0; i < count; i++)
+        program->places[ids[i]] = (stc_place){block, lifetimes[i].offset};
+    return STC_OK;
+}
+
+static stc_status note_use(const placer *p, int id, stc_phase phase, bool writing) {
+    int argument = p->program->places[id].argument;
+    if (argument < 0) {
+        STC_REQUIRE(p->graph->values.items[id].node >= 0, "an input of %s has no memory",
+                    stc_type_describe(p->graph->values.items[id].type).text);
+        return STC_OK; // a phony
+    }
+    p->program->arguments[argument].touched |= 1U << phase;
+    p->program->arguments[argument].written |= (unsigned)writing << phase;
+    return STC_OK;
+}
+
+static stc_status note_uses(const placer *p) {
+    const stc_program *program = p->program;
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
+            operands o = operands_of(p, &program->steps[s]);
+            for (int i = 0; i < o.read_count; i++)
+                STC_TRY(note_use(p, o.reads[i], phase, false));
+            for (int i = 0; i < o.write_count; i++)
+                STC_TRY(note_use(p, o.writes[i], phase, true));
+        }
+    }
+    for (int i = 0; i < program->deliveries.count; i++) {
+        const stc_delivery *delivery = &program->deliveries.items[i];
+        STC_TRY(note_use(p, storage_of(p, delivery->value), delivery->phase, false));
+        program->arguments[delivery->argument].touched |= 1U << delivery->phase;
+        program->arguments[delivery->argument].written |= 1U << delivery->phase;
+    }
+    return STC_OK;
+}
+
+static stc_status place(placer *p, stc_heap *heap, stc_heap *scratch) {
+    stc_program *program = p->program;
+    int value_count = p->graph->values.count;
+    program->argument_count = STC_FIRST_PORT + p->options->port_count;
+    program->arguments = STC_NEW(heap, stc_argument, program->argument_count);
+    program->places = STC_NEW(heap, stc_place, value_count);
+    p->lives = STC_NEW(scratch, life, value_count);
+    stc_lifetime *lifetimes = STC_NEW(scratch, stc_lifetime, value_count);
+    int *ids = STC_NEW(scratch, int, value_count);
+    if (!program->arguments || !program->places || !p->lives || !lifetimes || !ids)
+        return stc_out_of_memory();
+    for (int id = 0; id < value_count; id++)
+        program->places[id].argument = -1;
+
+    trace_lives(p);
+    assign_ports(p, heap);
+    STC_TRY(stc_heap_status(heap));
+    for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++)
+        overwrite_dead_operands(p, &program->steps[s]);
+    for (int block = 0; block < STC_FIRST_PORT; block++)
+        STC_TRY(pack_block(p, block, lifetimes, ids));
+    for (int id = 1; id < value_count; id++)
+        program->places[id] = program->places[host_of(p, id)];
+    return note_uses(p);
+}
+
+stc_status stc_place_values(stc_program *program, const stc_compile_options *options,
+                            stc_heap *heap) {
+    placer p = {.program = program, .graph = program->graph, .options = options};
+    stc_heap scratch = {0};
+    stc_status status = place(&p, heap, &scratch);
+    stc_heap_clear(&scratch);
+    return status;
+}

@@ -1,0 +1,109 @@
+#include "device/program.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+
+// Totals what the steps ask for.
+static void tally(stc_program *program) {
+    const stc_graph *graph = program->graph;
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
+            stc_step *step = &program->steps[s];
+            program->cost[phase] += stc_node_cost(graph, step->node);
+            if (step->fusion != STC_FUSE_NOTHING && step->fusion != STC_FUSE_ADD)
+                program->cost[phase] += stc_node_cost(graph, step->fused);
+            program->workspace_bytes =
+                stc_max(program->workspace_bytes,
+                        stc_round_up(step->choice.workspace_bytes, STC_ALIGNMENT));
+
+            // Only a parameter stays the same long enough for a pack to be kept.
+            if (step->choice.packed_input < 0)
+                continue;
+            stc_value weight = step->node->inputs[step->choice.packed_input];
+            if (stc_info(graph, weight)->node < 0 &&
+                stc_info(graph, weight)->kind == STC_INPUT_PARAMETER)
+                program->arguments[program->places[weight.id].argument].wants_pack = true;
+            else
+                step->choice.packed_input = -1;
+        }
+    }
+}
+
+stc_status stc_compile(const stc_graph *graph, const stc_compile_options *options, stc_heap *heap,
+                       stc_program *out_program) {
+    STC_TRY(stc_graph_status(graph));
+    *out_program = (stc_program){.graph = graph};
+    stc_value *wanted = STC_NEW(heap, stc_value, options->port_count);
+    if (!wanted)
+        return stc_out_of_memory();
+    for (int i = 0; i < options->port_count; i++)
+        wanted[i] = options->ports[i].value;
+
+    stc_order_options ordering = {
+        .wanted = wanted,
+        .wanted_count = options->port_count,
+        .split = options->split,
+        .shuffle = options->shuffle,
+    };
+    stc_order order;
+    STC_TRY(stc_graph_order(graph, &ordering, heap, &order));
+    STC_TRY(stc_choose_steps(out_program, &order, options, heap));
+    STC_TRY(stc_place_values(out_program, options, heap));
+    tally(out_program);
+    return STC_OK;
+}
+
+void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *out_launch) {
+    out_launch->op = step->node->op;
+    stc_node_call(graph, step->node, &out_launch->call);
+    out_launch->fusion = step->fusion;
+    out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;
+    out_launch->extra = NULL;
+    out_launch->pack = NULL;
+    out_launch->workspace = NULL;
+    out_launch->workspace_bytes = 0;
+}
+
+static void *address(const stc_program *program, const stc_frame *frame, stc_value value) {
+    stc_place place = program->places[stc_info(program->graph, value)->storage.id];
+    char *argument = place.argument < 0 ? NULL : frame->arguments[place.argument];
+    return argument ? argument + place.offset : NULL;
+}
+
+static stc_status run_step(const stc_program *program, const stc_step *step, stc_device *device,
+                           const stc_frame *frame) {
+    const stc_node *node = step->node;
+    stc_launch launch;
+    stc_step_launch(program->graph, step, &launch);
+    for (int i = 0; i < node->input_count; i++)
+        launch.call.inputs[i].data = address(program, frame, node->inputs[i]);
+    for (int i = 0; i < node->output_count; i++)
+        launch.call.outputs[i].data = address(program, frame, i ? node->outputs[i] : step->result);
+    launch.call.checkpointing |= frame->checkpointing;
+    launch.call.recomputing |= frame->recomputing;
+    launch.extra = address(program, frame, step->extra);
+    launch.workspace = frame->workspace;
+    launch.workspace_bytes = frame->workspace_bytes;
+    if (step->choice.packed_input >= 0 && frame->packs)
+        launch.pack =
+            frame->packs[program->places[node->inputs[step->choice.packed_input].id].argument];
+
+    stc_status status = device->backend->launch(device, &step->choice, &launch);
+    return status ? stc_status_wrap(status, "%s", stc_call_describe(node->op, &launch.call).text)
+                  : STC_OK;
+}
+
+stc_status stc_program_run(const stc_program *program, stc_phase phase, stc_device *device,
+                           const stc_frame *frame) {
+    for (int s = program->start[phase]; s < program->start[phase + 1]; s++)
+        if (!(frame->recomputing && program->steps[s].node->op->updates))
+            STC_TRY(run_step(program, &program->steps[s], device, frame));
+    for (int i = 0; i < program->deliveries.count; i++) {
+        const stc_delivery *delivery = &program->deliveries.items[i];
+        if (delivery->phase == phase)
+            device->backend->copy(device, frame->arguments[delivery->argument],
+                                  address(program, frame, delivery->value),
+                                  program->arguments[delivery->argument].bytes);
+    }
+    return STC_OK;
+}

@@ -1,0 +1,111 @@
+// A program is a compiled graph: for each phase, a list of kernels with their operands placed.
+//
+// It owns no memory on a device. Every buffer is an argument, so one program serves any number of
+// micro-batches at once. The first arguments are the blocks below, and the caller's ports follow.
+#ifndef STC_DEVICE_PROGRAM_H
+#define STC_DEVICE_PROGRAM_H
+
+#include "device/device.h"
+#include "graph/order.h"
+
+// A value that no port holds lives in one of these, by the phases that make and last read it.
+typedef enum stc_block_argument {
+    STC_BLOCK_SCRATCH,          // within one phase
+    STC_BLOCK_SAVED_FOR_INPUT,  // from F to I
+    STC_BLOCK_SAVED_FOR_WEIGHT, // from F to W
+    STC_BLOCK_LEFT_FOR_WEIGHT,  // from I to W
+    STC_FIRST_PORT,
+} stc_block_argument;
+
+// Memory of the caller's for one value: an input of the graph, or a result.
+typedef struct stc_port {
+    stc_value value;
+    bool result;
+    stc_phase phase; // by whose end a result is in place: F or I
+} stc_port;
+
+typedef struct stc_compile_options {
+    const stc_backend *backend;
+    const stc_port *ports; // every input that a needed node reads must have one
+    int port_count;
+    bool split;       // weight gradients get a phase of their own
+    bool retain;      // backward leaves what forward saved intact, so that it can run again
+    uint64_t shuffle; // as in stc_order_options
+} stc_compile_options;
+
+// How a program uses an argument. The masks have a bit for each phase.
+typedef struct stc_argument {
+    int64_t bytes;
+    unsigned touched;
+    unsigned written;
+    bool wants_pack;
+} stc_argument;
+
+typedef struct stc_place {
+    int argument; // -1 for a value that is never in memory
+    int64_t offset;
+} stc_place;
+
+// One kernel: a node, and perhaps the node that it has taken in.
+typedef struct stc_step {
+    const stc_node *node;
+    const stc_node *fused;
+    stc_fusion fusion;
+    stc_value result; // where the node's first output goes: its own value, unless fusion moved it
+    stc_value extra;  // as in stc_launch
+    stc_choice choice;
+} stc_step;
+
+// A result that a kernel could not write in place, because it is an input or another result too.
+typedef struct stc_delivery {
+    stc_value value;
+    int argument;
+    stc_phase phase;
+} stc_delivery;
+
+typedef struct stc_program {
+    const stc_graph *graph;
+    stc_step *steps; // phase p is steps[start[p]] to steps[start[p + 1] - 1]
+    int start[STC_PHASE_COUNT + 1];
+    STC_LIST(stc_delivery) deliveries; // each at the end of its phase
+
+    stc_place *places; // by value id, for values that are their own storage
+    stc_argument *arguments;
+    int argument_count;
+
+    int64_t workspace_bytes; // for each thread
+    double cost[STC_PHASE_COUNT];
+} stc_program;
+
+// The program lives in `heap`, and refers to the graph.
+STC_MUST_USE stc_status stc_compile(const stc_graph *graph, const stc_compile_options *options,
+                                    stc_heap *heap, stc_program *out_program);
+
+// The memory for one run of a phase. Only the arguments that the phase touches are read.
+typedef struct stc_frame {
+    void *const *arguments;
+    void *const *packs; // by argument; the array or any entry may be NULL
+    void *workspace;
+    int64_t workspace_bytes;
+    bool checkpointing;
+    bool recomputing;
+} stc_frame;
+
+// Queues a phase on the device's stream. It allocates nothing.
+STC_MUST_USE stc_status stc_program_run(const stc_program *program, stc_phase phase,
+                                        stc_device *device, const stc_frame *frame);
+
+// ---- The passes of stc_compile ----
+
+// Fills in `steps` and `start`, with their kernels.
+STC_MUST_USE stc_status stc_choose_steps(stc_program *program, const stc_order *order,
+                                         const stc_compile_options *options, stc_heap *heap);
+
+// Fills in `places`, `arguments` and `deliveries`.
+STC_MUST_USE stc_status stc_place_values(stc_program *program, const stc_compile_options *options,
+                                         stc_heap *heap);
+
+// A step's launch, without memory.
+void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *out_launch);
+
+#endif

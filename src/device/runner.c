@@ -1,0 +1,203 @@
+#include <stagecoach/runner.h>
+
+#include "base/memory.h"
+#include "device/cpu/cpu.h"
+#include "device/program.h"
+#include "graph/eager.h"
+
+struct stc_runner {
+    stc_heap heap;
+    const stc_graph *graph;
+    bool is_eager;
+    bool check_finite;
+    stc_seed seed;
+    void **memory; // by value id: the inputs', and that of the results that can be read
+    int phases_run;
+
+    stc_eager eager;
+
+    stc_program program;
+    STC_LIST(stc_port) ports;
+    stc_device *device;
+    stc_block *blocks; // by argument; those of inputs stay empty
+    void **arguments;
+    stc_block workspace;
+};
+
+static void add_result(stc_runner *runner, stc_value value) {
+    const stc_graph *graph = runner->graph;
+    int node = stc_info(graph, value)->node;
+    if (node >= 0) {
+        stc_phase phase = graph->nodes.items[node].backward ? STC_PHASE_INPUT : STC_PHASE_FORWARD;
+        STC_PUSH(&runner->heap, &runner->ports, (stc_port){value, true, phase});
+    }
+}
+
+static stc_status list_ports(stc_runner *runner, const stc_runner_options *options) {
+    const stc_graph *graph = runner->graph;
+    for (stc_value value = {1}; value.id < graph->values.count; value.id++) {
+        if (stc_info(graph, value)->node < 0) {
+            STC_PUSH(&runner->heap, &runner->ports, (stc_port){.value = value});
+            add_result(runner, stc_gradient(graph, value));
+        }
+    }
+    for (int i = 0; i < options->output_count; i++) {
+        STC_REQUIRE(stc_graph_has(graph, options->outputs[i]),
+                    "output %d is not a value of the graph", i);
+        add_result(runner, options->outputs[i]);
+    }
+    return stc_heap_status(&runner->heap);
+}
+
+static stc_status compile(stc_runner *runner, const stc_runner_options *options) {
+    STC_TRY(list_ports(runner, options));
+    stc_compile_options compiling = {
+        .backend = &stc_cpu_backend,
+        .ports = runner->ports.items,
+        .port_count = runner->ports.count,
+        .retain = true,
+        .shuffle = options->shuffle,
+    };
+    const stc_program *program = &runner->program;
+    STC_TRY(stc_compile(runner->graph, &compiling, &runner->heap, &runner->program));
+    runner->blocks = STC_NEW(&runner->heap, stc_block, program->argument_count);
+    runner->arguments = STC_NEW(&runner->heap, void *, program->argument_count);
+    if (!runner->blocks || !runner->arguments)
+        return stc_out_of_memory();
+
+    stc_pool_options threads = {.threads = options->threads ? options->threads : 1};
+    STC_TRY(stc_cpu_backend.open(&threads, &runner->device));
+    for (int a = 0; a < program->argument_count; a++) {
+        const stc_port *port = a < STC_FIRST_PORT ? NULL : &runner->ports.items[a - STC_FIRST_PORT];
+        if (port && !port->result)
+            continue;
+        // At least a byte, so that an empty result has an address too.
+        STC_TRY(stc_device_reserve(runner->device, &runner->blocks[a],
+                                   program->arguments[a].bytes + (port != NULL)));
+        runner->arguments[a] = runner->blocks[a].data;
+        if (port)
+            runner->memory[port->value.id] = runner->blocks[a].data;
+    }
+    return stc_device_reserve(runner->device, &runner->workspace,
+                              program->workspace_bytes * threads.threads);
+}
+
+static stc_status prepare(stc_runner *runner, const stc_runner_options *options) {
+    const stc_graph *graph = runner->graph;
+    if (options->eager) {
+        STC_TRY(stc_eager_prepare(graph, options->shuffle, &runner->heap, &runner->eager));
+        runner->memory = runner->eager.data;
+    } else {
+        runner->memory = STC_NEW(&runner->heap, void *, graph->values.count);
+        if (!runner->memory)
+            return stc_out_of_memory();
+        STC_TRY(compile(runner, options));
+    }
+    if (graph->seed.id)
+        runner->memory[graph->seed.id] = &runner->seed;
+    return STC_OK;
+}
+
+stc_status stc_runner_create(const stc_graph *graph, const stc_runner_options *options,
+                             stc_runner **out_runner) {
+    const stc_runner_options given = options ? *options : (stc_runner_options){0};
+    STC_TRY(stc_graph_status(graph));
+    STC_REQUIRE(!graph->region, "stc_checkpoint_begin has no stc_checkpoint_end");
+    STC_REQUIRE(given.threads >= 0, "threads is %d; it must not be negative", given.threads);
+    STC_REQUIRE(given.eager || !given.check_finite, "check_finite needs an eager runner");
+    stc_runner *runner = stc_allocate(1, sizeof *runner);
+    if (!runner)
+        return stc_out_of_memory();
+    runner->graph = graph;
+    runner->is_eager = given.eager;
+    runner->check_finite = given.check_finite;
+    stc_status status = prepare(runner, &given);
+    if (status)
+        stc_runner_destroy(runner);
+    else
+        *out_runner = runner;
+    return status;
+}
+
+void stc_runner_destroy(stc_runner *runner) {
+    if (!runner)
+        return;
+    if (runner->device) {
+        for (int a = 0; a < runner->program.argument_count; a++)
+            stc_device_release(runner->device, &runner->blocks[a]);
+        stc_device_release(runner->device, &runner->workspace);
+        runner->device->backend->close(runner->device);
+    }
+    stc_heap_clear(&runner->heap);
+    stc_free(runner);
+}
+
+stc_status stc_runner_bind(stc_runner *runner, stc_value input, void *data) {
+    STC_REQUIRE(stc_graph_has(runner->graph, input) && stc_info(runner->graph, input)->node < 0,
+                "only a value from stc_input can be bound");
+    runner->memory[input.id] = data;
+    return STC_OK;
+}
+
+void stc_runner_seed(stc_runner *runner, uint64_t seed, int64_t step, int64_t first_row) {
+    runner->seed = (stc_seed){seed, step, first_row};
+}
+
+static stc_status run(stc_runner *runner, stc_phase phase) {
+    const stc_graph *graph = runner->graph;
+    for (int id = 1, input = 0; id < graph->values.count; id++) {
+        const stc_value_info *value = &graph->values.items[id];
+        if (value->node >= 0)
+            continue;
+        STC_REQUIRE(runner->memory[id] || !stc_type_elements(value->type),
+                    "input %d, of %s, has no memory; give it some with stc_runner_bind", input,
+                    stc_type_describe(value->type).text);
+        input += id != graph->seed.id;
+    }
+    if (runner->is_eager)
+        return stc_eager_run(&runner->eager, phase, runner->check_finite);
+
+    for (int i = 0; i < runner->ports.count; i++)
+        if (!runner->ports.items[i].result)
+            runner->arguments[STC_FIRST_PORT + i] = runner->memory[runner->ports.items[i].value.id];
+    stc_frame frame = {
+        .arguments = runner->arguments,
+        .workspace = runner->workspace.data,
+        .workspace_bytes = runner->program.workspace_bytes,
+    };
+    STC_TRY(stc_program_run(&runner->program, phase, runner->device, &frame));
+    return runner->device->backend->synchronize(runner->device);
+}
+
+stc_status stc_runner_forward(stc_runner *runner) {
+    runner->phases_run = 0;
+    STC_TRY(run(runner, STC_PHASE_FORWARD));
+    runner->phases_run = 1;
+    return STC_OK;
+}
+
+stc_status stc_runner_backward(stc_runner *runner) {
+    STC_REQUIRE(runner->graph->backward, "the graph has no backward; call stc_differentiate");
+    STC_REQUIRE(runner->phases_run > 0, "backward needs a forward to have run");
+    runner->phases_run = 1;
+    STC_TRY(run(runner, STC_PHASE_INPUT));
+    runner->phases_run = 2;
+    return STC_OK;
+}
+
+stc_status stc_runner_read(const stc_runner *runner, stc_value value, stc_tensor *out_tensor) {
+    const stc_graph *graph = runner->graph;
+    STC_REQUIRE(stc_graph_has(graph, value), "an absent value cannot be read");
+    const stc_value_info *info = stc_info(graph, value);
+    void *data = runner->memory[runner->is_eager ? info->storage.id : value.id];
+    STC_REQUIRE(data, "the value is not in memory; bind it, or list it in the runner's outputs");
+    STC_REQUIRE(info->node < 0 || runner->phases_run > graph->nodes.items[info->node].backward,
+                "the value has not been computed yet");
+    *out_tensor = (stc_tensor){info->type, data};
+    return STC_OK;
+}
+
+int64_t stc_runner_bytes(const stc_runner *runner) {
+    return runner->is_eager ? runner->eager.bytes
+                            : runner->device->allocated_bytes - runner->workspace.bytes;
+}
