@@ -1,0 +1,1 @@
+target_sources(stagecoach_objects PRIVATE policy.c region.c)
