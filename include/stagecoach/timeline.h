@@ -34,7 +34,7 @@ typedef struct stc_span {
     double end;
 } stc_span;
 
-// Spans come by step, then by rank, then in the order in which the rank issued them.
+// Spans come by step, and those of one rank in the order in which it issued them.
 typedef struct stc_timeline {
     const stc_span *spans;
     int64_t count;

@@ -1,0 +1,53 @@
+// Writes a plan, instruction by instruction. Like a graph it remembers a failure, which
+// stc_emitter_finish reports.
+#ifndef STC_PIPE_EMITTER_H
+#define STC_PIPE_EMITTER_H
+
+#include "graph/arena.h"
+#include "pipe/plan.h"
+
+typedef STC_LIST(stc_lifetime) stc_lifetimes;
+
+typedef struct stc_emitter {
+    stc_heap heap; // for whatever only lowering needs
+    stc_plan *plan;
+    stc_lifetimes *buffers; // by rank; time counts instructions
+    int threads;
+} stc_emitter;
+
+// A transfer that has been posted, and is yet to be waited for.
+typedef struct stc_ticket {
+    int rank;
+    int instruction; // counted from 1, so that zero is no ticket
+} stc_ticket;
+
+// Clear the emitter's heap and, after a failure, the plan.
+STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter, int ranks, int threads,
+                                          stc_plan *out_plan);
+
+// Gives the buffers their addresses, and verifies the plan.
+STC_MUST_USE stc_status stc_emitter_finish(stc_emitter *emitter);
+
+// A new buffer among the activations, for the rank's next instruction to write. It lives until the
+// last instruction that names it.
+stc_operand stc_emit_buffer(stc_emitter *emitter, int rank, int64_t bytes);
+
+// Adds an operand to the rank's next instruction, and then the instruction.
+void stc_emit_operand(stc_emitter *emitter, int rank, stc_operand operand, bool writes);
+void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction);
+
+// Notes what a RUN's program needs beyond its operands.
+void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, int64_t workspace_bytes);
+
+// Adds a span for the stage and micro-batch of `about`, and returns its number.
+int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, const stc_instruction *about);
+
+// Posts a SEND or a RECEIVE. Post both sides of every transfer together, so that all ranks have
+// their transfers in one global order.
+stc_ticket stc_emit_post(stc_emitter *emitter, int rank, stc_instruction instruction,
+                         stc_operand operand);
+
+// Waits for a transfer, if the ticket is one, and leaves it none.
+void stc_emit_wait(stc_emitter *emitter, stc_ticket *ticket);
+
+#endif

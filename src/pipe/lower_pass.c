@@ -1,0 +1,352 @@
+// The schedule's actions are lowered in the order in which the simulator ends them. When an action
+// has made something for another rank, its SEND and that rank's RECEIVE are both appended at once.
+// So every rank's transfers are in one global order, which is what rules out deadlock, and a
+// RECEIVE lands just before the action that its rank is expected to be busy with:
+//
+//     rank 0   ──── F1 ────┤ SEND
+//     rank 1      RECEIVE ├──── B0 ────┤ WAIT ├──── F1
+#include "pipe/lower.h"
+
+#include "checkpoint/policy.h"
+#include "pipe/emitter.h"
+#include "pipe/model.h"
+#include "pipe/simulate.h"
+
+// A rank waits for a send only this many actions later, so a receiver that runs late seldom stalls
+// it, and yet sent buffers do not pile up.
+enum { SEND_SLACK = 3 };
+
+// One signal of one micro-batch.
+typedef struct flow {
+    stc_operand made;    // where its maker last wrote it
+    stc_operand arrived; // where its reader finds it
+    stc_ticket receive;
+} flow;
+
+typedef struct open_send {
+    stc_ticket ticket;
+    int position; // of the action that made it
+} open_send;
+
+typedef struct rank_state {
+    STC_LIST(open_send) sends;
+    int sends_done;
+    bool packed;
+} rank_state;
+
+typedef struct lowering {
+    stc_emitter emitter;
+    const stc_deployment *deployment;
+    const stc_wiring *wiring;
+    stc_schedule *schedule;
+    flow *flows;        // by micro-batch and signal
+    bool *checkpointed; // by micro-batch and stage
+    rank_state *states;
+
+    // The action at hand.
+    int rank;
+    stc_instruction about;
+} lowering;
+
+int64_t stc_scale_offset(int term) {
+    return term * (int64_t)sizeof(double);
+}
+
+int64_t stc_seed_offset(const stc_wiring *wiring, int part) {
+    int64_t part_bytes = (int64_t)sizeof(stc_seed) + wiring->slots.count * (int64_t)sizeof(double);
+    return stc_scale_offset(wiring->terms.count) + part * part_bytes;
+}
+
+int64_t stc_loss_offset(const stc_wiring *wiring, int part, int slot) {
+    return stc_seed_offset(wiring, part) + (int64_t)sizeof(stc_seed) +
+           slot * (int64_t)sizeof(double);
+}
+
+static flow *flow_of(const lowering *l, int signal) {
+    return &l->flows[(int64_t)l->about.micro_batch * l->wiring->signals.count + signal];
+}
+
+static stc_instruction instruction(const lowering *l, stc_opcode opcode, int subject) {
+    stc_instruction made = l->about;
+    made.opcode = opcode;
+    made.subject = subject;
+    return made;
+}
+
+// Packs are renewed where the rank would first sit idle, or else just before they are needed.
+static void renew_packs(lowering *l) {
+    if (l->states[l->rank].packed)
+        return;
+    l->states[l->rank].packed = true;
+    for (int id = 1; id <= l->deployment->options.model->parameters.count; id++) {
+        const stc_holding *copy = stc_find_copy(l->deployment, id, l->rank);
+        if (copy && copy->place.packed) {
+            stc_emit_operand(&l->emitter, l->rank, copy->place, false);
+            stc_emit(&l->emitter, l->rank, instruction(l, STC_DO_PACK, id));
+        }
+    }
+}
+
+static stc_operand signal_operand(lowering *l, int layer, stc_phase phase, int index) {
+    const stc_signal *signal = &l->wiring->signals.items[index];
+    flow *f = flow_of(l, index);
+    if (signal->from != layer)
+        return f->arrived;
+    if (signal->phase == phase && signal->kind != STC_SIGNAL_FEED) {
+        f->made = stc_emit_buffer(&l->emitter, l->rank, signal->bytes);
+        // What recomputation makes for another stage is dropped: that stage has had it.
+        bool leaves = l->deployment->stage_of_layer[signal->to] != l->about.stage;
+        if (!leaves || !l->about.recomputing)
+            f->arrived = f->made;
+    }
+    return f->made;
+}
+
+static stc_operand pin_operand(lowering *l, int layer, stc_phase phase, const stc_pin *pin) {
+    int part = l->emitter.plan->part_of_micro_batch[l->about.micro_batch];
+    stc_operand scalar = {.space = STC_SPACE_SCALARS, .bytes = pin->use.bytes};
+    switch (pin->role) {
+    case STC_ROLE_SCRATCH:
+        return (stc_operand){.space = STC_SPACE_ACTIVATIONS, .bytes = pin->use.bytes};
+    case STC_ROLE_SIGNAL:
+        return signal_operand(l, layer, phase, pin->index);
+    case STC_ROLE_WEIGHT:
+        return stc_find_copy(l->deployment, pin->index, l->rank)->place;
+    case STC_ROLE_ACCUMULATOR:
+        return stc_find_accumulator(l->deployment, pin->index, layer)->place;
+    case STC_ROLE_SEED:
+        scalar.offset = stc_seed_offset(l->wiring, part);
+        break;
+    case STC_ROLE_LOSS:
+        scalar.offset = stc_loss_offset(l->wiring, part, pin->index);
+        break;
+    case STC_ROLE_LOSS_SCALE:
+        scalar.offset = stc_scale_offset(pin->index);
+        break;
+    }
+    return scalar;
+}
+
+// Copies a layer's feeds in, or its results out.
+static void copy_signals(lowering *l, const stc_layer_wiring *layer, stc_signal_kind kind) {
+    bool feeding = kind == STC_SIGNAL_FEED;
+    for (int i = 0; i < layer->pins.count; i++) {
+        const stc_pin *pin = &layer->pins.items[i];
+        if (pin->role != STC_ROLE_SIGNAL || !pin->use.touched ||
+            l->wiring->signals.items[pin->index].kind != kind)
+            continue;
+        flow *f = flow_of(l, pin->index);
+        if (feeding)
+            f->made = stc_emit_buffer(&l->emitter, l->rank, pin->use.bytes);
+        stc_emit_operand(&l->emitter, l->rank, f->made, feeding);
+        stc_emit(&l->emitter, l->rank,
+                 instruction(l, feeding ? STC_DO_FEED : STC_DO_DRAIN, pin->index));
+    }
+}
+
+static void run_layer(lowering *l, int index, stc_phase phase) {
+    const stc_layer_wiring *layer = &l->wiring->layers[index];
+    if (phase == STC_PHASE_FORWARD)
+        copy_signals(l, layer, STC_SIGNAL_FEED);
+    if (!layer->works[phase])
+        return;
+    if (layer->reads_packs[phase])
+        renew_packs(l);
+    for (int i = 0; i < layer->pins.count; i++) {
+        const stc_pin *pin = &layer->pins.items[i];
+        if (pin->use.touched >> phase & 1U) {
+            stc_operand operand = pin_operand(l, index, phase, pin);
+            operand.argument = i;
+            stc_emit_operand(&l->emitter, l->rank, operand, pin->use.written >> phase & 1U);
+        }
+    }
+    stc_instruction run = instruction(l, STC_DO_RUN, index);
+    run.phase = phase;
+    stc_emit(&l->emitter, l->rank, run);
+    stc_emit_needs(&l->emitter, l->rank, layer->pins.count, layer->workspace_bytes);
+    if (phase == STC_PHASE_FORWARD)
+        copy_signals(l, layer, STC_SIGNAL_RESULT);
+}
+
+static void run_stage(lowering *l, stc_span_kind kind) {
+    int first = l->deployment->first_layer[l->about.stage];
+    int end = l->deployment->first_layer[l->about.stage + 1];
+    stc_instruction mark = instruction(l, STC_DO_BEGIN, -1);
+    mark.span = stc_emit_span(&l->emitter, l->rank, kind, &mark);
+    stc_emit(&l->emitter, l->rank, mark);
+    if (kind == STC_SPAN_FORWARD || kind == STC_SPAN_RECOMPUTE) {
+        for (int layer = first; layer < end; layer++)
+            run_layer(l, layer, STC_PHASE_FORWARD);
+    } else {
+        // B takes each layer through both phases in turn, while its gradients are still in cache.
+        for (int layer = end - 1; layer >= first; layer--) {
+            if (kind != STC_SPAN_WEIGHT_GRADIENT)
+                run_layer(l, layer, STC_PHASE_INPUT);
+            if (kind != STC_SPAN_INPUT_GRADIENT)
+                run_layer(l, layer, STC_PHASE_WEIGHT);
+        }
+    }
+    mark.opcode = STC_DO_END;
+    stc_emit(&l->emitter, l->rank, mark);
+}
+
+static void send_signal(lowering *l, int index, int position) {
+    const stc_signal *signal = &l->wiring->signals.items[index];
+    bool forward = signal->kind == STC_SIGNAL_ACTIVATION;
+    flow *f = flow_of(l, index);
+    int peer = stc_rank_of_layer(l->deployment, signal->to);
+
+    stc_instruction send = instruction(l, STC_DO_SEND, index);
+    send.peer = peer;
+    send.span = stc_emit_span(&l->emitter, l->rank,
+                              forward ? STC_SPAN_SEND_FORWARD : STC_SPAN_SEND_BACKWARD, &send);
+    open_send open = {stc_emit_post(&l->emitter, l->rank, send, f->made), position};
+    STC_PUSH(&l->emitter.heap, &l->states[l->rank].sends, open);
+
+    stc_instruction receive = instruction(l, STC_DO_RECEIVE, index);
+    receive.stage = l->deployment->stage_of_layer[signal->to];
+    receive.peer = l->rank;
+    receive.span =
+        stc_emit_span(&l->emitter, peer,
+                      forward ? STC_SPAN_RECEIVE_FORWARD : STC_SPAN_RECEIVE_BACKWARD, &receive);
+    f->arrived = stc_emit_buffer(&l->emitter, peer, signal->bytes);
+    f->receive = stc_emit_post(&l->emitter, peer, receive, f->arrived);
+}
+
+// Waits for the signals of a kind that reach this stage from other ranks, or sends those that
+// leave it for them.
+static void cross_ranks(lowering *l, stc_signal_kind kind, bool sending, int position) {
+    const stc_deployment *d = l->deployment;
+    for (int layer = d->first_layer[l->about.stage]; layer < d->first_layer[l->about.stage + 1];
+         layer++) {
+        for (int i = 0; i < l->wiring->layers[layer].pins.count; i++) {
+            const stc_pin *pin = &l->wiring->layers[layer].pins.items[i];
+            const stc_signal *signal =
+                pin->role == STC_ROLE_SIGNAL ? &l->wiring->signals.items[pin->index] : NULL;
+            if (!signal || signal->kind != kind ||
+                stc_rank_of_layer(d, sending ? signal->to : signal->from) == l->rank)
+                continue;
+            if (sending) {
+                send_signal(l, pin->index, position);
+            } else {
+                renew_packs(l);
+                stc_emit_wait(&l->emitter, &flow_of(l, pin->index)->receive);
+            }
+        }
+    }
+}
+
+static void wait_for_sends(lowering *l, int made_up_to) {
+    rank_state *state = &l->states[l->rank];
+    for (; state->sends_done < state->sends.count &&
+           state->sends.items[state->sends_done].position <= made_up_to;
+         state->sends_done++)
+        stc_emit_wait(&l->emitter, &state->sends.items[state->sends_done].ticket);
+}
+
+static bool should_checkpoint(const lowering *l, int position) {
+    const stc_deployment *d = l->deployment;
+    bool has_backward = false;
+    for (int layer = d->first_layer[l->about.stage]; layer < d->first_layer[l->about.stage + 1];
+         layer++)
+        has_backward |= l->wiring->layers[layer].works[STC_PHASE_INPUT] ||
+                        l->wiring->layers[layer].works[STC_PHASE_WEIGHT];
+    const stc_actions *actions = &l->schedule->actions[l->rank];
+    const stc_action *next = position + 1 < actions->count ? &actions->items[position + 1] : NULL;
+    bool backward_is_next =
+        next && next->stage == l->about.stage && next->micro_batch == l->about.micro_batch;
+    return has_backward && stc_recompute_applies(d->options.recompute, backward_is_next);
+}
+
+static void lower_action(lowering *l, int rank, int position) {
+    stc_action action = l->schedule->actions[rank].items[position];
+    bool *checkpointed =
+        &l->checkpointed[(int64_t)action.micro_batch * l->schedule->stages + action.stage];
+    l->rank = rank;
+    l->about =
+        (stc_instruction){.stage = action.stage, .micro_batch = action.micro_batch, .span = -1};
+    wait_for_sends(l, position - SEND_SLACK);
+    if (action.kind == STC_WEIGHT_GRADIENT) {
+        run_stage(l, STC_SPAN_WEIGHT_GRADIENT);
+        return;
+    }
+    if (action.kind == STC_FORWARD) {
+        l->about.checkpointing = *checkpointed = should_checkpoint(l, position);
+    } else if (*checkpointed) {
+        // Before the wait for the gradient, so that it fills time that would be idle.
+        l->about.recomputing = true;
+        run_stage(l, STC_SPAN_RECOMPUTE);
+        l->about.recomputing = false;
+    }
+    stc_signal_kind kind = action.kind == STC_FORWARD ? STC_SIGNAL_ACTIVATION : STC_SIGNAL_GRADIENT;
+    cross_ranks(l, kind, false, position);
+    run_stage(l, action.kind == STC_FORWARD          ? STC_SPAN_FORWARD
+                 : action.kind == STC_INPUT_GRADIENT ? STC_SPAN_INPUT_GRADIENT
+                                                     : STC_SPAN_BACKWARD);
+    cross_ranks(l, kind, true, position);
+}
+
+// The deployment was made for one recording, and a layer may act otherwise in another.
+static stc_status check_parameters(const stc_deployment *d, const stc_wiring *wiring) {
+    for (int layer = 0; layer < wiring->layer_count; layer++) {
+        for (int i = 0; i < wiring->layers[layer].pins.count; i++) {
+            const stc_pin *pin = &wiring->layers[layer].pins.items[i];
+            bool lacks_weight = pin->role == STC_ROLE_WEIGHT &&
+                                !stc_find_copy(d, pin->index, stc_rank_of_layer(d, layer));
+            bool lacks_gradient =
+                pin->role == STC_ROLE_ACCUMULATOR && !stc_find_accumulator(d, pin->index, layer);
+            STC_REQUIRE(!lacks_weight && !lacks_gradient,
+                        "layer '%s' %s parameter '%s' for this batch, but not for the trainer's "
+                        "example; make it do so for both",
+                        stc_model_layer_name(d->options.model, layer),
+                        lacks_weight ? "uses" : "trains",
+                        stc_model_parameter(d->options.model, (stc_parameter){pin->index})->name);
+        }
+    }
+    return STC_OK;
+}
+
+static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
+    const stc_deployment *d = l->deployment;
+    const stc_wiring *wiring = l->wiring;
+    stc_heap *heap = &l->emitter.heap;
+    int ranks = d->options.ranks;
+    STC_TRY(stc_emitter_start(&l->emitter, ranks, d->options.threads, plan));
+    STC_TRY(check_parameters(d, wiring));
+    STC_TRY((wiring->mode == STC_TRAIN ? stc_schedule_create : stc_schedule_forwards)(
+        d->options.scheduler, ranks, micro_batches, &l->schedule));
+    l->flows = STC_NEW(heap, flow, (int64_t)micro_batches * wiring->signals.count);
+    l->checkpointed = STC_NEW(heap, bool, (int64_t)micro_batches * d->stages);
+    l->states = STC_NEW(heap, rank_state, ranks);
+    stc_stage_cost *costs = STC_NEW(heap, stc_stage_cost, d->stages);
+    plan->part_of_micro_batch = STC_NEW(&plan->heap, int, micro_batches);
+    if (!l->flows || !l->checkpointed || !l->states || !costs || !plan->part_of_micro_batch)
+        return stc_out_of_memory();
+    plan->same_bits = stc_schedule_bind_data(l->schedule, plan->part_of_micro_batch);
+
+    for (int layer = 0; layer < wiring->layer_count; layer++)
+        for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+            costs[d->stage_of_layer[layer]].phases[phase] += wiring->layers[layer].cost[phase];
+    stc_simulation simulation;
+    STC_TRY(stc_simulate(l->schedule, costs, heap, &simulation));
+    for (int i = 0; i < simulation.count; i++)
+        lower_action(l, simulation.actions[i].rank, simulation.actions[i].position);
+    for (l->rank = 0; l->rank < ranks; l->rank++) {
+        renew_packs(l);
+        wait_for_sends(l, INT32_MAX);
+        plan->ranks[l->rank].needs.bytes[STC_SPACE_SCALARS] =
+            stc_seed_offset(wiring, micro_batches);
+    }
+    return stc_emitter_finish(&l->emitter);
+}
+
+stc_status stc_lower_pass(const stc_deployment *deployment, const stc_wiring *wiring,
+                          int micro_batches, stc_plan *out_plan) {
+    lowering l = {.deployment = deployment, .wiring = wiring};
+    stc_status status = lower(&l, micro_batches, out_plan);
+    stc_schedule_destroy(l.schedule);
+    stc_heap_clear(&l.emitter.heap);
+    if (status)
+        stc_plan_clear(out_plan);
+    return status;
+}

@@ -1,0 +1,108 @@
+#include "pipe/model.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+stc_status stc_model_create(stc_model **out_model) {
+    stc_model *model = stc_allocate(1, sizeof *model);
+    if (!model)
+        return stc_out_of_memory();
+    *out_model = stc_model_retain(model);
+    return STC_OK;
+}
+
+stc_model *stc_model_retain(stc_model *model) {
+    atomic_fetch_add(&model->owners, 1);
+    return model;
+}
+
+void stc_model_destroy(stc_model *model) {
+    if (!model || atomic_fetch_sub(&model->owners, 1) > 1)
+        return;
+    stc_status_free(model->error);
+    stc_heap_clear(&model->heap);
+    stc_free(model);
+}
+
+stc_status stc_model_status(const stc_model *model) {
+    return model->error ? stc_status_copy(model->error) : stc_heap_status(&model->heap);
+}
+
+static stc_status check_addition(const stc_model *model, const char *name) {
+    if (!name)
+        return stc_out_of_memory();
+    STC_REQUIRE(name[0], "every layer and parameter needs a name");
+    STC_REQUIRE(atomic_load(&model->owners) == 1,
+                "'%s' cannot be added to a model that a trainer is using", name);
+    return STC_OK;
+}
+
+static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
+    STC_TRY(check_addition(model, info.name));
+    STC_REQUIRE(!stc_model_find_parameter(model, info.name).id,
+                "two parameters are named '%s'; to tie weights, use one parameter twice",
+                info.name);
+    STC_REQUIRE(stc_type_is_valid(info.type) && stc_dtype_is_real(info.type.dtype),
+                "parameter '%s' cannot have the type %s", info.name,
+                stc_type_describe(info.type).text);
+    STC_REQUIRE(isfinite(info.options.mean) && isfinite(info.options.deviation),
+                "parameter '%s' needs a finite mean and deviation", info.name);
+    return STC_PUSH(&model->heap, &model->parameters, info) ? STC_OK : stc_out_of_memory();
+}
+
+stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
+                                      stc_parameter_options options, const char *name_format, ...) {
+    va_list arguments;
+    va_start(arguments, name_format);
+    const char *name = stc_heap_format(&model->heap, name_format, arguments);
+    va_end(arguments);
+    stc_status status = add_parameter(model, (stc_parameter_info){name, type, options});
+    stc_parameter parameter = {status ? 0 : model->parameters.count};
+    stc_keep_first(&model->error, status);
+    return parameter;
+}
+
+static stc_status add_layer(stc_model *model, stc_layer layer) {
+    STC_TRY(check_addition(model, layer.name));
+    STC_REQUIRE(layer.forward, "layer '%s' has no forward function", layer.name);
+    for (int i = 0; i < model->layers.count; i++)
+        STC_REQUIRE(strcmp(model->layers.items[i].name, layer.name) != 0,
+                    "two layers are named '%s'", layer.name);
+    return STC_PUSH(&model->heap, &model->layers, layer) ? STC_OK : stc_out_of_memory();
+}
+
+void stc_model_add_layer(stc_model *model, stc_layer_forward *forward, const void *data,
+                         size_t data_size, const char *name_format, ...) {
+    va_list arguments;
+    va_start(arguments, name_format);
+    const char *name = stc_heap_format(&model->heap, name_format, arguments);
+    va_end(arguments);
+    const void *copy = data ? stc_heap_copy(&model->heap, data, data_size) : NULL;
+    stc_keep_first(&model->error, add_layer(model, (stc_layer){name, forward, copy}));
+}
+
+int stc_model_layer_count(const stc_model *model) {
+    return model->layers.count;
+}
+
+const char *stc_model_layer_name(const stc_model *model, int layer) {
+    return layer >= 0 && layer < model->layers.count ? model->layers.items[layer].name : NULL;
+}
+
+int stc_model_parameter_count(const stc_model *model) {
+    return model->parameters.count;
+}
+
+const stc_parameter_info *stc_model_parameter(const stc_model *model, stc_parameter parameter) {
+    bool known = parameter.id >= 1 && parameter.id <= model->parameters.count;
+    return known ? &model->parameters.items[parameter.id - 1] : NULL;
+}
+
+stc_parameter stc_model_find_parameter(const stc_model *model, const char *name) {
+    for (int i = 0; i < model->parameters.count; i++)
+        if (strcmp(model->parameters.items[i].name, name) == 0)
+            return (stc_parameter){i + 1};
+    return (stc_parameter){0};
+}

@@ -1,0 +1,28 @@
+// The inside of a model.
+#ifndef STC_PIPE_MODEL_H
+#define STC_PIPE_MODEL_H
+
+#include <stagecoach/model.h>
+
+#include "base/heap.h"
+
+#include <stdatomic.h>
+
+typedef struct stc_layer {
+    const char *name;
+    stc_layer_forward *forward;
+    const void *data;
+} stc_layer;
+
+struct stc_model {
+    stc_heap heap;
+    stc_status error;
+    atomic_int owners; // while there is more than one, the model cannot change
+    STC_LIST(stc_layer) layers;
+    STC_LIST(stc_parameter_info) parameters; // parameter id is item id - 1
+};
+
+// Adds an owner, who later calls stc_model_destroy.
+stc_model *stc_model_retain(stc_model *model);
+
+#endif

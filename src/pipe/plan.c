@@ -1,0 +1,35 @@
+#include "pipe/plan.h"
+
+#include "base/integer.h"
+
+static bool cover(int *count, int other) {
+    bool grows = other > *count;
+    *count = grows ? other : *count;
+    return grows;
+}
+
+bool stc_needs_cover(stc_needs *needs, const stc_needs *other) {
+    bool grew = cover(&needs->transfers, other->transfers);
+    grew |= cover(&needs->spans, other->spans);
+    grew |= cover(&needs->arguments, other->arguments);
+    for (int space = 0; space < STC_SPACE_COUNT; space++) {
+        grew |= other->bytes[space] > needs->bytes[space];
+        needs->bytes[space] = stc_max(needs->bytes[space], other->bytes[space]);
+    }
+    return grew;
+}
+
+int64_t stc_needs_bytes(const stc_needs *needs) {
+    int64_t total = 0;
+    for (int space = 0; space < STC_SPACE_COUNT; space++)
+        total = stc_size_add(total, needs->bytes[space]);
+    return total;
+}
+
+void stc_plan_clear(stc_plan *plan) {
+    for (int rank = 0; rank < plan->rank_count; rank++)
+        for (int i = 0; i < STC_UPDATE_PROGRAMS; i++)
+            stc_graph_destroy(plan->ranks[rank].graphs[i]);
+    stc_heap_clear(&plan->heap);
+    *plan = (stc_plan){0};
+}

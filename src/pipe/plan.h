@@ -1,0 +1,106 @@
+// A plan is a list of instructions for each rank, with every operand at a fixed address. It is a
+// pure function of shapes and options, so it can be made and checked without a device.
+//
+// A rank has a compute stream, and a queue of transfers beside it. SEND and RECEIVE join the queue
+// after all the compute before them, and WAIT holds back the compute after it. Nothing else orders
+// the two.
+#ifndef STC_PIPE_PLAN_H
+#define STC_PIPE_PLAN_H
+
+#include <stagecoach/timeline.h>
+
+#include "device/program.h"
+
+// A rank's memory is one allocation for each of these.
+typedef enum stc_space {
+    STC_SPACE_WEIGHTS,
+    STC_SPACE_GRADIENTS,
+    STC_SPACE_STATES,
+    STC_SPACE_PACKS,
+    STC_SPACE_ACTIVATIONS, // nothing here outlives a plan, so all plans share it
+    STC_SPACE_SCALARS,     // copied from the host before a plan runs, and back after
+    STC_SPACE_WORKSPACE,
+    STC_SPACE_COUNT,
+} stc_space;
+
+// What a rank must have before it can run a plan.
+typedef struct stc_needs {
+    int64_t bytes[STC_SPACE_COUNT];
+    int transfers;
+    int spans;
+    int arguments;
+} stc_needs;
+
+// Raises `needs` to cover `other`. Returns whether that changed it.
+bool stc_needs_cover(stc_needs *needs, const stc_needs *other);
+int64_t stc_needs_bytes(const stc_needs *needs);
+
+typedef struct stc_operand {
+    stc_space space;
+    int64_t offset;
+    int64_t bytes;
+    bool writes;
+    int buffer;   // in activations: which of the plan's buffers it is, from 1; 0 for scratch
+    int argument; // of a RUN's program
+    bool packed;  // it is a weight with a kept pack,
+    int64_t pack; // at this offset among the packs
+} stc_operand;
+
+typedef enum stc_opcode {
+    STC_DO_RUN,     // a phase of a program
+    STC_DO_FEED,    // copy a part of the batch in
+    STC_DO_DRAIN,   // copy a result out
+    STC_DO_PACK,    // renew a weight's pack, if the weights have changed
+    STC_DO_CLEAR,   // store zeros
+    STC_DO_SEND,    // post a transfer
+    STC_DO_RECEIVE, // likewise
+    STC_DO_WAIT,    // for a transfer
+    STC_DO_BEGIN,   // a span of the timeline
+    STC_DO_END,
+} stc_opcode;
+
+typedef struct stc_instruction {
+    stc_opcode opcode;
+    int stage;       // -1 in an update
+    int micro_batch; // as the schedule numbers it; -1 in an update
+
+    // RUN: the layer, or in an update the rank's own program. FEED, DRAIN and transfers: the
+    // signal, or -1 in an update. PACK: the parameter's id.
+    int subject;
+    stc_phase phase;
+    bool checkpointing;
+    bool recomputing;
+
+    int peer;
+    int transfer; // the rank's transfers count from 0, in the order of posting
+    int span;     // of BEGIN, END and a WAIT; -1 for none
+
+    int first_operand; // a RUN has any number, BEGIN and END none, and the others one
+    int operand_count;
+} stc_instruction;
+
+enum { STC_UPDATE_PROGRAMS = 2 };
+
+typedef struct stc_rank_plan {
+    STC_LIST(stc_instruction) instructions;
+    STC_LIST(stc_operand) operands;
+    STC_LIST(stc_span) spans; // without steps or times
+    stc_needs needs;
+
+    // In an update only.
+    stc_graph *graphs[STC_UPDATE_PROGRAMS];
+    stc_program programs[STC_UPDATE_PROGRAMS];
+} stc_rank_plan;
+
+// Zero is an empty plan.
+typedef struct stc_plan {
+    stc_heap heap;
+    int rank_count;
+    stc_rank_plan *ranks;
+    int *part_of_micro_batch; // which part of the batch each carries; NULL in an update
+    bool same_bits;
+} stc_plan;
+
+void stc_plan_clear(stc_plan *plan);
+
+#endif

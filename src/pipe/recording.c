@@ -1,0 +1,113 @@
+#include "pipe/recording.h"
+
+#include "base/memory.h"
+#include "pipe/batch.h"
+#include "pipe/link.h"
+#include "pipe/model.h"
+
+// The wires of the tuple that goes from one layer to the next.
+typedef struct bundle {
+    int count;
+    int wires[STC_MAX_TUPLE];
+} bundle;
+
+static stc_status record_layer(stc_recorder *recorder, int index, bundle *passed) {
+    stc_recording *recording = recorder->recording;
+    const stc_layer *layer = &recorder->model->layers.items[index];
+    stc_graph_options options = {layer->name, recording->wiring.mode, recording->rows};
+    STC_TRY(stc_graph_create(&options, &recording->graphs[index]));
+    stc_scope *scope = &recorder->scopes[index];
+    *scope = (stc_scope){.recorder = recorder, .layer = index, .graph = recording->graphs[index]};
+    scope->graph->scope = scope;
+
+    stc_tuple *tuple = &scope->tuple;
+    for (; tuple->count < passed->count; tuple->count++)
+        tuple->values[tuple->count] = stc_scope_receive(scope, passed->wires[tuple->count]);
+    layer->forward(scope->graph, layer->data, tuple);
+    if (tuple->count < 0 || tuple->count > STC_MAX_TUPLE)
+        stc_graph_fail(scope->graph, "it passes on %d values, and may pass 0 to %d", tuple->count,
+                       STC_MAX_TUPLE);
+    for (passed->count = 0; stc_graph_ok(scope->graph) && passed->count < tuple->count;
+         passed->count++)
+        passed->wires[passed->count] = stc_scope_send(scope, tuple->values[passed->count]);
+
+    // A failed allocation leaves absent values behind, so it comes before the errors that follow.
+    STC_TRY(stc_heap_status(&recorder->heap));
+    STC_TRY(stc_heap_status(&recording->heap));
+    return stc_graph_status(scope->graph);
+}
+
+static stc_status copy_shapes(stc_recording *recording, stc_batch batch) {
+    stc_batch_tensor *tensors = STC_NEW(&recording->heap, stc_batch_tensor, batch.count);
+    for (int i = 0; tensors && i < batch.count; i++)
+        tensors[i] = (stc_batch_tensor){
+            .name = stc_heap_string(&recording->heap, batch.tensors[i].name),
+            .type = stc_batch_part_type(&batch.tensors[i], recording->rows),
+            .split_axis = batch.tensors[i].split_axis,
+        };
+    recording->shapes = (stc_batch){tensors, batch.count};
+    return stc_heap_status(&recording->heap);
+}
+
+static stc_status record(stc_recorder *recorder, const stc_backend *backend, stc_batch batch) {
+    stc_recording *recording = recorder->recording;
+    int count = recorder->model->layers.count;
+    STC_TRY(copy_shapes(recording, batch));
+    recording->graphs = STC_NEW(&recording->heap, stc_graph *, count);
+    recording->programs = STC_NEW(&recording->heap, stc_program, count);
+    recording->wiring.layers = STC_NEW(&recording->heap, stc_layer_wiring, count);
+    recorder->scopes = STC_NEW(&recorder->heap, stc_scope, count);
+    if (!recording->graphs || !recording->programs || !recording->wiring.layers ||
+        !recorder->scopes)
+        return stc_out_of_memory();
+    recording->wiring.layer_count = count;
+
+    bundle passed = {0};
+    for (int layer = 0; layer < count; layer++)
+        STC_TRY(record_layer(recorder, layer, &passed));
+    STC_REQUIRE(recording->wiring.mode == STC_PREDICT || recording->wiring.terms.count > 0,
+                "the model has no loss; call stc_add_loss in one of its layers");
+    for (int layer = count - 1; layer >= 0; layer--) {
+        STC_TRY(stc_link_layer(&recorder->scopes[layer], backend));
+        recording->graphs[layer]->scope = NULL;
+    }
+    return STC_OK;
+}
+
+stc_status stc_record(const stc_model *model, const stc_backend *backend, stc_mode mode,
+                      stc_batch batch, int64_t rows, stc_recording **out_recording) {
+    stc_recording *recording = stc_allocate(1, sizeof *recording);
+    if (!recording)
+        return stc_out_of_memory();
+    recording->rows = rows;
+    recording->wiring.mode = mode;
+    stc_recorder recorder = {.model = model, .recording = recording};
+    stc_status status = record(&recorder, backend, batch);
+    stc_heap_clear(&recorder.heap);
+    if (status)
+        stc_recording_destroy(recording);
+    else
+        *out_recording = recording;
+    return status;
+}
+
+void stc_recording_destroy(stc_recording *recording) {
+    if (!recording)
+        return;
+    for (int layer = 0; layer < recording->wiring.layer_count; layer++)
+        stc_graph_destroy(recording->graphs[layer]);
+    stc_heap_clear(&recording->heap);
+    stc_free(recording);
+}
+
+bool stc_recording_matches(const stc_recording *recording, stc_mode mode, stc_batch batch,
+                           int64_t rows) {
+    bool matches = recording->wiring.mode == mode && recording->rows == rows &&
+                   recording->shapes.count == batch.count;
+    for (int i = 0; matches && i < batch.count; i++) {
+        const stc_batch_tensor *known = stc_batch_find(recording->shapes, batch.tensors[i].name);
+        matches = known && known->split_axis == batch.tensors[i].split_axis &&
+                  stc_type_equal(known->type, stc_batch_part_type(&batch.tensors[i], rows));
+    }
+    return matches;
+}

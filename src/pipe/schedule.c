@@ -1,0 +1,182 @@
+#include "pipe/schedule.h"
+
+#include "base/memory.h"
+#include "pipe/simulate.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const stc_scheduler *const schedulers[] = {&stc_gpipe, &stc_one_forward_one_backward};
+
+const stc_scheduler *stc_scheduler_at(int index) {
+    return index >= 0 && index < STC_COUNT(schedulers) ? schedulers[index] : NULL;
+}
+
+const stc_scheduler *stc_scheduler_find(const char *name) {
+    for (int i = 0; i < STC_COUNT(schedulers); i++)
+        if (strcmp(schedulers[i]->name, name) == 0)
+            return schedulers[i];
+    return NULL;
+}
+
+stc_action_text stc_action_describe(stc_action action) {
+    stc_action_text out;
+    snprintf(out.text, sizeof out.text, "%d%c%d", action.stage,
+             (unsigned)action.kind <= STC_BACKWARD ? "FIWB"[action.kind] : '?', action.micro_batch);
+    return out;
+}
+
+stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks, stc_heap *heap,
+                               int **out_rank_of_stage) {
+    STC_REQUIRE(scheduler && scheduler->name && scheduler->generate,
+                "a scheduler needs a name and a generate function");
+    STC_REQUIRE(ranks >= 1 && ranks <= STC_MAX_STAGES && scheduler->stages_per_rank >= 0 &&
+                    scheduler->stages_per_rank <= STC_MAX_STAGES / ranks,
+                "%d ranks cannot run schedule '%s': a pipeline has 1 to %d stages", ranks,
+                scheduler->name, STC_MAX_STAGES);
+    int stages = stc_scheduler_stages(scheduler, ranks);
+    int *placed = *out_rank_of_stage = STC_NEW(heap, int, stages);
+    if (!placed)
+        return stc_out_of_memory();
+    for (int stage = 0; stage < stages; stage++) {
+        placed[stage] = scheduler->place ? scheduler->place(stage, ranks) : stage % ranks;
+        STC_REQUIRE(placed[stage] >= 0 && placed[stage] < ranks,
+                    "schedule '%s' puts stage %d on rank %d, but there are %d ranks",
+                    scheduler->name, stage, placed[stage], ranks);
+    }
+    return STC_OK;
+}
+
+void stc_schedule_append(stc_schedule *schedule, stc_action action) {
+    if (action.stage < 0 || action.stage >= schedule->stages || action.micro_batch < 0 ||
+        action.micro_batch >= schedule->micro_batches || (unsigned)action.kind > STC_BACKWARD)
+        stc_keep_first(&schedule->error,
+                       stc_fail(STC_INVALID, "%s is no action of %d stages and %d micro-batches",
+                                stc_action_describe(action).text, schedule->stages,
+                                schedule->micro_batches));
+    else
+        STC_PUSH(&schedule->heap, &schedule->actions[schedule->rank_of_stage[action.stage]],
+                 action);
+}
+
+const stc_action *stc_schedule_actions(const stc_schedule *schedule, int rank, int *out_count) {
+    bool known = rank >= 0 && rank < schedule->ranks;
+    *out_count = known ? schedule->actions[rank].count : 0;
+    return known ? schedule->actions[rank].items : NULL;
+}
+
+// Each stage takes each micro-batch through F, I and W, once and in that order. `next` holds the
+// one that is due, for every pair.
+static stc_status check_actions(const stc_schedule *schedule, stc_action_kind *next) {
+    for (int rank = 0; rank < schedule->ranks; rank++) {
+        for (int i = 0; i < schedule->actions[rank].count; i++) {
+            stc_action action = schedule->actions[rank].items[i];
+            stc_action_kind *due =
+                &next[action.stage * schedule->micro_batches + action.micro_batch];
+            stc_action_kind first = action.kind == STC_BACKWARD ? STC_INPUT_GRADIENT : action.kind;
+            stc_action needed = {action.stage, *due, action.micro_batch};
+            STC_REQUIRE(first >= *due, "%s repeats work that rank %d has done",
+                        stc_action_describe(action).text, rank);
+            STC_REQUIRE(first == *due, "%s comes before %s", stc_action_describe(action).text,
+                        stc_action_describe(needed).text);
+            *due = action.kind == STC_BACKWARD ? STC_BACKWARD : action.kind + 1;
+        }
+    }
+    for (int i = 0; i < schedule->stages * schedule->micro_batches; i++) {
+        stc_action needed = {i / schedule->micro_batches, next[i], i % schedule->micro_batches};
+        STC_REQUIRE(next[i] == STC_BACKWARD, "%s is missing", stc_action_describe(needed).text);
+    }
+    return STC_OK;
+}
+
+static stc_status check(const stc_schedule *schedule) {
+    stc_heap heap = {0};
+    stc_action_kind *next =
+        STC_NEW(&heap, stc_action_kind, (int64_t)schedule->stages * schedule->micro_batches);
+    stc_simulation simulation;
+    stc_status status = next ? check_actions(schedule, next) : stc_out_of_memory();
+    if (!status)
+        status = stc_simulate(schedule, NULL, &heap, &simulation);
+    stc_heap_clear(&heap);
+    return status;
+}
+
+// By clock cycles: stage s takes micro-batch m at clock s + m.
+static void generate_forwards(stc_schedule *schedule) {
+    for (int clock = 0; clock < schedule->stages + schedule->micro_batches - 1; clock++)
+        for (int stage = schedule->stages - 1; stage >= 0; stage--)
+            if (clock - stage >= 0 && clock - stage < schedule->micro_batches)
+                stc_schedule_append(schedule, (stc_action){stage, STC_FORWARD, clock - stage});
+}
+
+static stc_status generate(stc_schedule *schedule, const stc_scheduler *scheduler, bool training) {
+    STC_TRY(
+        stc_scheduler_place(scheduler, schedule->ranks, &schedule->heap, &schedule->rank_of_stage));
+    STC_REQUIRE(schedule->micro_batches >= 1 && schedule->micro_batches <= STC_MAX_MICRO_BATCHES,
+                "a step has 1 to %d micro-batches, not %d", STC_MAX_MICRO_BATCHES,
+                schedule->micro_batches);
+    schedule->stages = stc_scheduler_stages(scheduler, schedule->ranks);
+    schedule->actions = STC_NEW(&schedule->heap, stc_actions, schedule->ranks);
+    if (!schedule->actions)
+        return stc_out_of_memory();
+    if (training)
+        stc_keep_first(&schedule->error,
+                       scheduler->generate(schedule, schedule->ranks, schedule->micro_batches));
+    else
+        generate_forwards(schedule);
+    STC_TRY(stc_heap_status(&schedule->heap));
+    stc_status status = stc_status_copy(schedule->error);
+    return stc_status_wrap(status || !training ? status : check(schedule), "schedule '%s'",
+                           scheduler->name);
+}
+
+static stc_status create(const stc_scheduler *scheduler, int ranks, int micro_batches,
+                         bool training, stc_schedule **out_schedule) {
+    stc_schedule *schedule = stc_allocate(1, sizeof *schedule);
+    if (!schedule)
+        return stc_out_of_memory();
+    schedule->ranks = ranks;
+    schedule->micro_batches = micro_batches;
+    stc_status status = generate(schedule, scheduler, training);
+    if (status)
+        stc_schedule_destroy(schedule);
+    else
+        *out_schedule = schedule;
+    return status;
+}
+
+stc_status stc_schedule_create(const stc_scheduler *scheduler, int ranks, int micro_batches,
+                               stc_schedule **out_schedule) {
+    return create(scheduler, ranks, micro_batches, true, out_schedule);
+}
+
+stc_status stc_schedule_forwards(const stc_scheduler *scheduler, int ranks, int micro_batches,
+                                 stc_schedule **out_schedule) {
+    return create(scheduler, ranks, micro_batches, false, out_schedule);
+}
+
+void stc_schedule_destroy(stc_schedule *schedule) {
+    if (!schedule)
+        return;
+    stc_status_free(schedule->error);
+    stc_heap_clear(&schedule->heap);
+    stc_free(schedule);
+}
+
+bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_part_of_micro_batch) {
+    for (int m = 0; m < schedule->micro_batches; m++)
+        out_part_of_micro_batch[m] = m; // it stays so where there is no backward
+    bool agree = true;
+    for (int stage = 0; stage < schedule->stages; stage++) {
+        const stc_actions *actions = &schedule->actions[schedule->rank_of_stage[stage]];
+        for (int i = 0, part = 0; i < actions->count; i++) {
+            stc_action action = actions->items[i];
+            if (action.stage != stage || action.kind < STC_WEIGHT_GRADIENT)
+                continue;
+            if (stage == 0)
+                out_part_of_micro_batch[action.micro_batch] = part;
+            agree &= out_part_of_micro_batch[action.micro_batch] == part++;
+        }
+    }
+    return agree;
+}

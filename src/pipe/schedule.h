@@ -1,0 +1,50 @@
+// The inside of a schedule.
+#ifndef STC_PIPE_SCHEDULE_H
+#define STC_PIPE_SCHEDULE_H
+
+#include <stagecoach/schedule.h>
+
+#include "base/heap.h"
+
+enum { STC_MAX_STAGES = 1 << 12, STC_MAX_MICRO_BATCHES = 1 << 16 };
+
+typedef STC_LIST(stc_action) stc_actions;
+
+struct stc_schedule {
+    stc_heap heap;
+    stc_status error;
+    int ranks;
+    int stages;
+    int micro_batches;
+    int *rank_of_stage;
+    stc_actions *actions; // by rank
+};
+
+extern const stc_scheduler stc_gpipe;
+extern const stc_scheduler stc_one_forward_one_backward;
+
+static inline int stc_scheduler_stages(const stc_scheduler *scheduler, int ranks) {
+    return ranks * (scheduler->stages_per_rank ? scheduler->stages_per_rank : 1);
+}
+
+// Checks the scheduler and the rank count, and gives each stage's rank, in `heap`.
+STC_MUST_USE stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks,
+                                            stc_heap *heap, int **out_rank_of_stage);
+
+// The forwards alone, on the stages as `scheduler` places them, for evaluation.
+STC_MUST_USE stc_status stc_schedule_forwards(const stc_scheduler *scheduler, int ranks,
+                                              int micro_batches, stc_schedule **out_schedule);
+
+// Numbers the micro-batches in the order in which stage 0 adds their weight gradients. Binding them
+// to data in that order gives the same sums under every schedule. Returns false if some stage has
+// another order.
+bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_part_of_micro_batch);
+
+// An action as PyTorch writes it: "2F0".
+typedef struct stc_action_text {
+    char text[32];
+} stc_action_text;
+
+stc_action_text stc_action_describe(stc_action action);
+
+#endif

@@ -1,0 +1,154 @@
+#include "pipe/scope.h"
+
+#include "pipe/batch.h"
+#include "pipe/model.h"
+
+#include <string.h>
+
+static stc_scope *scope_of(stc_graph *graph, const char *function) {
+    if (!graph->scope)
+        stc_graph_fail(graph, "%s works only inside a layer's forward function", function);
+    return stc_graph_ok(graph) ? graph->scope : NULL;
+}
+
+// The input for `index`, made on first use.
+static stc_value contact(stc_scope *scope, stc_contacts *contacts, int index, stc_input_kind kind,
+                         stc_type type) {
+    for (int i = 0; i < contacts->count; i++)
+        if (contacts->items[i].index == index)
+            return contacts->items[i].value;
+    stc_value value = stc_input(scope->graph, kind, type);
+    STC_PUSH(&scope->recorder->heap, contacts, (stc_contact){index, value});
+    return value;
+}
+
+int stc_scope_send(stc_scope *scope, stc_value value) {
+    stc_recorder *recorder = scope->recorder;
+    if (!value.id)
+        return -1;
+    if (!stc_graph_has(scope->graph, value)) {
+        stc_graph_fail(scope->graph, "it passes on a value that belongs to another graph");
+        return -1;
+    }
+    for (int i = 0; i < scope->arrivals.count; i++)
+        if (scope->arrivals.items[i].value.id == value.id)
+            return scope->arrivals.items[i].index;
+    for (int i = recorder->wires.count - 1;
+         i >= 0 && recorder->wires.items[i].layer == scope->layer; i--)
+        if (recorder->wires.items[i].value.id == value.id)
+            return i;
+    bool added =
+        STC_PUSH(&recorder->heap, &recorder->wires, (stc_wire){scope->layer, value, -1, -1});
+    return added ? recorder->wires.count - 1 : -1;
+}
+
+stc_value stc_scope_receive(stc_scope *scope, int wire) {
+    if (wire < 0)
+        return STC_ABSENT;
+    const stc_wire *source = &scope->recorder->wires.items[wire];
+    if (source->layer == scope->layer)
+        return source->value;
+    const stc_value_info *info =
+        stc_info(scope->recorder->scopes[source->layer].graph, source->value);
+    return contact(scope, &scope->arrivals, wire,
+                   info->differentiable ? STC_INPUT_VARIABLE : STC_INPUT_CONSTANT, info->type);
+}
+
+stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope || !parameter.id)
+        return STC_ABSENT;
+    const stc_parameter_info *info = stc_model_parameter(scope->recorder->model, parameter);
+    if (!info)
+        return stc_graph_fail(graph, "it uses a parameter that belongs to another model");
+    stc_value value =
+        contact(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, info->type);
+    if (value.id && info->options.frozen)
+        stc_info(graph, value)->differentiable = false;
+    return value;
+}
+
+stc_value stc_batch_input(stc_graph *graph, const char *name) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope)
+        return STC_ABSENT;
+    stc_batch shapes = scope->recorder->recording->shapes;
+    const stc_batch_tensor *tensor = stc_batch_find(shapes, name);
+    if (!tensor)
+        return stc_graph_fail(graph, "the batch has no tensor named '%s'", name);
+    return contact(scope, &scope->feeds, (int)(tensor - shapes.tensors), STC_INPUT_CONSTANT,
+                   tensor->type);
+}
+
+static const stc_stashed *find_stashed(const stc_recorder *recorder, const char *name) {
+    for (int i = 0; i < recorder->stash.count; i++)
+        if (strcmp(recorder->stash.items[i].name, name) == 0)
+            return &recorder->stash.items[i];
+    return NULL;
+}
+
+void stc_stash(stc_graph *graph, const char *name, stc_value value) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope)
+        return;
+    stc_recorder *recorder = scope->recorder;
+    if (find_stashed(recorder, name))
+        stc_graph_fail(graph, "a value has already been stashed as '%s'", name);
+    stc_stashed stashed = {stc_heap_string(&recorder->heap, name), stc_scope_send(scope, value)};
+    if (stashed.name)
+        STC_PUSH(&recorder->heap, &recorder->stash, stashed);
+}
+
+stc_value stc_fetch(stc_graph *graph, const char *name) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope)
+        return STC_ABSENT;
+    const stc_stashed *stashed = find_stashed(scope->recorder, name);
+    if (!stashed)
+        return stc_graph_fail(graph, "no earlier layer has stashed a value as '%s'", name);
+    return stc_scope_receive(scope, stashed->wire);
+}
+
+static bool check_term(stc_scope *scope, const stc_term *term, stc_value sum) {
+    stc_graph *graph = scope->graph;
+    stc_type type = stc_value_type(graph, sum);
+    const stc_batch_tensor *counted =
+        stc_batch_find(scope->recorder->recording->shapes, term->counted);
+    bool counts = term->divisor == STC_PER_TARGET || term->divisor == STC_PER_ELEMENT;
+    if (!stc_graph_has(graph, sum) || type.axes != 0 || !stc_dtype_is_real(type.dtype))
+        stc_graph_fail(graph, "loss '%s' must be a real scalar, not %s", term->name,
+                       sum.id ? stc_type_describe(type).text : "an absent value");
+    else if ((unsigned)term->divisor > STC_PER_STEP)
+        stc_graph_fail(graph, "loss '%s' has no known divisor", term->name);
+    else if (counts && (!counted || counted->split_axis == STC_UNSPLIT))
+        stc_graph_fail(graph, "loss '%s' counts '%s', but the batch splits no tensor of that name",
+                       term->name, term->counted);
+    else if (term->divisor == STC_PER_TARGET && stc_dtype_is_real(counted->type.dtype))
+        stc_graph_fail(graph, "loss '%s' counts the targets in '%s', which must then be integers",
+                       term->name, term->counted);
+    return stc_graph_ok(graph);
+}
+
+void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
+                  const char *counted) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope || graph->options.mode == STC_PREDICT)
+        return;
+    stc_heap *heap = &scope->recorder->recording->heap;
+    stc_wiring *wiring = &scope->recorder->recording->wiring;
+    stc_term term = {stc_heap_string(heap, name), divisor,
+                     stc_heap_string(heap, counted ? counted : ""),
+                     stc_value_type(graph, sum).dtype};
+    if (!term.name || !term.counted || !check_term(scope, &term, sum))
+        return;
+
+    int index = 0;
+    while (index < wiring->terms.count && strcmp(wiring->terms.items[index].name, name) != 0)
+        index++;
+    if (index == wiring->terms.count)
+        STC_PUSH(heap, &wiring->terms, term);
+    else if (!stc_term_equal(&wiring->terms.items[index], &term))
+        stc_graph_fail(graph, "loss '%s' was added before with another divisor or dtype", name);
+    STC_PUSH(&scope->recorder->heap, &scope->losses, (stc_contact){wiring->slots.count, sum});
+    STC_PUSH(heap, &wiring->slots, (stc_loss_slot){index, scope->layer});
+}

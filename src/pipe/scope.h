@@ -1,0 +1,60 @@
+// What a layer's forward function reaches through its graph, while a model is being recorded.
+#ifndef STC_PIPE_SCOPE_H
+#define STC_PIPE_SCOPE_H
+
+#include "pipe/recording.h"
+
+// A value that a layer has passed on, in its tuple or under a name.
+typedef struct stc_wire {
+    int layer;
+    stc_value value; // in that layer's graph
+
+    // Linking goes from the last layer to the first. These are the signals of the nearest later
+    // layer that reads the wire, or -1.
+    int activation;
+    int gradient;
+} stc_wire;
+
+// An input of a layer's graph, or a loss in it.
+typedef struct stc_contact {
+    int index; // the wire, parameter id, batch tensor or loss slot
+    stc_value value;
+} stc_contact;
+
+typedef STC_LIST(stc_contact) stc_contacts;
+
+typedef struct stc_stashed {
+    const char *name;
+    int wire;
+} stc_stashed;
+
+typedef struct stc_scope stc_scope;
+
+// The state of one stc_record.
+typedef struct stc_recorder {
+    stc_heap heap;
+    const stc_model *model;
+    stc_recording *recording;
+    stc_scope *scopes; // by layer
+    STC_LIST(stc_wire) wires;
+    STC_LIST(stc_stashed) stash;
+} stc_recorder;
+
+struct stc_scope {
+    stc_recorder *recorder;
+    int layer;
+    stc_graph *graph;
+    stc_contacts arrivals;
+    stc_contacts weights;
+    stc_contacts feeds;
+    stc_contacts losses;
+    stc_tuple tuple; // as the layer left it
+};
+
+// The wire that carries a value of this layer onward, or -1 for an absent value.
+int stc_scope_send(stc_scope *scope, stc_value value);
+
+// A wire as a value of this layer.
+stc_value stc_scope_receive(stc_scope *scope, int wire);
+
+#endif

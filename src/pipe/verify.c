@@ -1,0 +1,213 @@
+#include "pipe/verify.h"
+
+#include <string.h>
+
+static bool is_post(const stc_instruction *instruction) {
+    return instruction->opcode == STC_DO_SEND || instruction->opcode == STC_DO_RECEIVE;
+}
+
+static stc_status refuse(int rank, const stc_rank_plan *own, int at, const char *fault) {
+    const stc_instruction *instruction = &own->instructions.items[at];
+    return stc_fail(STC_FAILED,
+                    "the plan is unsound: instruction %d of rank %d (stage %d, micro-batch %d) %s",
+                    at, rank, instruction->stage, instruction->micro_batch, fault);
+}
+
+// ---- Progress ----
+
+// A rank under the strictest transport. Its queue is transfers `completed` to `posted` - 1.
+typedef struct walker {
+    const stc_rank_plan *plan;
+    int next;
+    int *posts; // by transfer: the instruction that posted it
+    int posted;
+    int completed;
+} walker;
+
+static const stc_instruction *queue_head(const walker *w) {
+    return w->completed < w->posted ? &w->plan->instructions.items[w->posts[w->completed]] : NULL;
+}
+
+// Runs a rank up to a wait for a transfer that is not complete.
+static stc_status walk(walker *w, int rank, int ranks, bool *moved) {
+    for (; w->next < w->plan->instructions.count; w->next++, *moved = true) {
+        const stc_instruction *instruction = &w->plan->instructions.items[w->next];
+        if (instruction->opcode == STC_DO_WAIT && instruction->transfer >= w->completed)
+            break;
+        if (!is_post(instruction))
+            continue;
+        if (instruction->transfer != w->posted || w->posted == w->plan->needs.transfers ||
+            instruction->peer < 0 || instruction->peer >= ranks || instruction->peer == rank)
+            return refuse(rank, w->plan, w->next,
+                          "posts a transfer out of turn, or to no other rank");
+        w->posts[w->posted++] = w->next;
+    }
+    return STC_OK;
+}
+
+// Completes transfers while the head of the rank's queue is also at the head of its peer's.
+static stc_status complete(walker *walkers, int rank, bool *moved) {
+    walker *w = &walkers[rank];
+    for (const stc_instruction *own; (own = queue_head(w)); *moved = true) {
+        walker *peer = &walkers[own->peer];
+        const stc_instruction *other = queue_head(peer);
+        if (!other || other->peer != rank || other->opcode == own->opcode)
+            break;
+        if (other->subject != own->subject || other->micro_batch != own->micro_batch ||
+            peer->plan->operands.items[other->first_operand].bytes !=
+                w->plan->operands.items[own->first_operand].bytes)
+            return refuse(rank, w->plan, w->posts[w->completed],
+                          "meets a transfer of something else");
+        w->completed++;
+        peer->completed++;
+    }
+    return STC_OK;
+}
+
+static stc_status verify_progress(const stc_plan *plan, stc_heap *heap) {
+    walker *walkers = STC_NEW(heap, walker, plan->rank_count);
+    for (int rank = 0; walkers && rank < plan->rank_count; rank++)
+        walkers[rank] = (walker){.plan = &plan->ranks[rank],
+                                 .posts = STC_NEW(heap, int, plan->ranks[rank].needs.transfers)};
+    if (!walkers || heap->failed)
+        return stc_out_of_memory();
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (int rank = 0; rank < plan->rank_count; rank++) {
+            STC_TRY(walk(&walkers[rank], rank, plan->rank_count, &moved));
+            STC_TRY(complete(walkers, rank, &moved));
+        }
+    }
+    for (int rank = 0; rank < plan->rank_count; rank++)
+        if (walkers[rank].next < plan->ranks[rank].instructions.count)
+            return refuse(rank, &plan->ranks[rank], walkers[rank].next,
+                          "waits for ever: a deadlock");
+    return STC_OK;
+}
+
+// ---- Memory ----
+
+typedef struct auditor {
+    const stc_rank_plan *plan;
+    int *in_flight; // the instructions that posted transfers not yet waited for
+    int in_flight_count;
+    const stc_operand **intact; // activations that hold what was last written to them, by offset
+    int intact_count;
+} auditor;
+
+static bool overlap(const stc_operand *a, const stc_operand *b) {
+    return a->space == b->space && a->offset < b->offset + b->bytes &&
+           b->offset < a->offset + a->bytes;
+}
+
+static bool disturbs_transfer(const auditor *a, const stc_operand *operand) {
+    for (int i = 0; i < a->in_flight_count; i++) {
+        const stc_instruction *post = &a->plan->instructions.items[a->in_flight[i]];
+        const stc_operand *carried = &a->plan->operands.items[post->first_operand];
+        if (overlap(operand, carried) && (operand->writes || carried->writes))
+            return true;
+    }
+    return false;
+}
+
+// The first intact operand that ends after `offset`.
+static int intact_from(const auditor *a, int64_t offset) {
+    int low = 0;
+    for (int high = a->intact_count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (a->intact[middle]->offset + a->intact[middle]->bytes > offset)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static bool is_intact(const auditor *a, const stc_operand *operand) {
+    int at = intact_from(a, operand->offset);
+    return at < a->intact_count && a->intact[at]->buffer == operand->buffer &&
+           a->intact[at]->offset == operand->offset;
+}
+
+static void overwrite(auditor *a, const stc_operand *operand) {
+    int first = intact_from(a, operand->offset);
+    int end = first;
+    while (end < a->intact_count && overlap(a->intact[end], operand))
+        end++;
+    memmove(&a->intact[first + 1], &a->intact[end],
+            (size_t)(a->intact_count - end) * sizeof *a->intact);
+    a->intact[first] = operand;
+    a->intact_count += 1 - (end - first);
+}
+
+// What is wrong with an instruction's operands, or NULL. `written` is by buffer.
+static const char *audit_operands(auditor *a, const stc_instruction *instruction, bool *written) {
+    const stc_operand *operands = &a->plan->operands.items[instruction->first_operand];
+    for (int i = 0; i < instruction->operand_count; i++) {
+        const stc_operand *operand = &operands[i];
+        if (operand->offset < 0 ||
+            operand->offset + operand->bytes > a->plan->needs.bytes[operand->space])
+            return "reaches outside its rank's memory";
+        if (disturbs_transfer(a, operand))
+            return "touches memory that a transfer is still using";
+        if (operand->space != STC_SPACE_ACTIVATIONS || !operand->bytes)
+            continue;
+        // Only a buffer's first write makes it anew. A later one changes it in place.
+        bool reads = operand->buffer && (!operand->writes || written[operand->buffer]);
+        if (reads && !is_intact(a, operand))
+            return "reads a buffer that is unwritten or overwritten";
+        if (operand->writes) {
+            overwrite(a, operand);
+            written[operand->buffer] = true;
+        }
+    }
+    for (int i = 0; i < instruction->operand_count; i++)
+        if (operands[i].buffer && operands[i].bytes && !is_intact(a, &operands[i]))
+            return "has two operands in one place";
+    return NULL;
+}
+
+static bool land(auditor *a, int transfer) {
+    for (int i = 0; i < a->in_flight_count; i++) {
+        if (a->plan->instructions.items[a->in_flight[i]].transfer == transfer) {
+            a->in_flight[i] = a->in_flight[--a->in_flight_count];
+            return true;
+        }
+    }
+    return false;
+}
+
+static stc_status verify_memory(const stc_rank_plan *own, int rank, stc_heap *heap) {
+    auditor a = {
+        .plan = own,
+        .in_flight = STC_NEW(heap, int, own->needs.transfers),
+        .intact = STC_NEW(heap, const stc_operand *, own->operands.count + 1),
+    };
+    bool *written = STC_NEW(heap, bool, own->operands.count + 1);
+    if (!a.in_flight || !a.intact || !written)
+        return stc_out_of_memory();
+    for (int at = 0; at < own->instructions.count; at++) {
+        const stc_instruction *instruction = &own->instructions.items[at];
+        const char *fault = NULL;
+        if (instruction->opcode == STC_DO_WAIT)
+            fault = land(&a, instruction->transfer) ? NULL : "waits for no open transfer";
+        else if (instruction->operand_count)
+            fault = audit_operands(&a, instruction, written);
+        if (fault)
+            return refuse(rank, own, at, fault);
+        if (is_post(instruction))
+            a.in_flight[a.in_flight_count++] = at;
+    }
+    return a.in_flight_count ? refuse(rank, own, a.in_flight[0], "is never waited for") : STC_OK;
+}
+
+stc_status stc_plan_verify(const stc_plan *plan) {
+    stc_heap heap = {0};
+    stc_status status = verify_progress(plan, &heap);
+    for (int rank = 0; !status && rank < plan->rank_count; rank++) {
+        stc_heap_clear(&heap);
+        status = verify_memory(&plan->ranks[rank], rank, &heap);
+    }
+    stc_heap_clear(&heap);
+    return status;
+}

@@ -1,0 +1,16 @@
+// The verifier takes nothing from lowering on trust. It proves of a plan that:
+//
+// - it finishes under the strictest transport, where sends are unbuffered and untagged, and all of
+//   a rank's transfers run one at a time in the order of posting;
+// - the two sides of each transfer agree, and each side is waited for;
+// - no instruction touches memory that a transfer is still using;
+// - whatever an instruction reads among the activations has been written, and not overwritten;
+// - every operand lies within what the rank will allocate.
+#ifndef STC_PIPE_VERIFY_H
+#define STC_PIPE_VERIFY_H
+
+#include "pipe/plan.h"
+
+STC_MUST_USE stc_status stc_plan_verify(const stc_plan *plan);
+
+#endif

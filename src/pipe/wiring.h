@@ -1,0 +1,91 @@
+// A wiring says what each argument of each layer's program is, and what flows between layers. It
+// is all that lowering needs to know of a model, and it does not depend on the cut.
+#ifndef STC_PIPE_WIRING_H
+#define STC_PIPE_WIRING_H
+
+#include <stagecoach/model.h>
+
+#include "device/program.h"
+
+typedef enum stc_signal_kind {
+    STC_SIGNAL_ACTIVATION, // from one layer's F to a later layer
+    STC_SIGNAL_GRADIENT,   // from one layer's I to an earlier layer
+    STC_SIGNAL_SAVED,      // a block, from one phase of a layer to a later phase
+    STC_SIGNAL_FEED,       // from the batch to a layer
+    STC_SIGNAL_RESULT,     // from the last layer to the caller
+} stc_signal_kind;
+
+// A buffer that each micro-batch has one of. It has one maker and one reader: a value that several
+// layers read hops from each to the next, so that its gradient is added up in one order, whatever
+// the cut.
+typedef struct stc_signal {
+    stc_signal_kind kind;
+    int from; // layers; the same one, unless it is an activation or a gradient
+    int to;
+    stc_phase phase; // in which it is made
+    int64_t bytes;
+    const char *tensor; // a feed's name in the batch
+    int result;         // a result's place in the last layer's tuple
+} stc_signal;
+
+typedef enum stc_role {
+    STC_ROLE_SCRATCH,
+    STC_ROLE_SIGNAL,      // `index` is the signal
+    STC_ROLE_WEIGHT,      // `index` is the parameter's id
+    STC_ROLE_ACCUMULATOR, // likewise; this layer's own sum of the parameter's gradients
+    STC_ROLE_SEED,
+    STC_ROLE_LOSS,       // `index` is the loss slot
+    STC_ROLE_LOSS_SCALE, // `index` is the term; 1 / its count
+} stc_role;
+
+// An argument of a layer's program.
+typedef struct stc_pin {
+    stc_role role;
+    int index;
+    stc_argument use;
+} stc_pin;
+
+typedef struct stc_layer_wiring {
+    STC_LIST(stc_pin) pins;
+    int64_t workspace_bytes;
+    double cost[STC_PHASE_COUNT];
+    bool works[STC_PHASE_COUNT]; // the phase has something to do
+    bool reads_packs[STC_PHASE_COUNT];
+} stc_layer_wiring;
+
+typedef struct stc_term {
+    const char *name;
+    stc_divisor divisor;
+    const char *counted; // empty if the divisor needs none
+    stc_dtype dtype;
+} stc_term;
+
+// One layer's share of a term.
+typedef struct stc_loss_slot {
+    int term;
+    int layer;
+} stc_loss_slot;
+
+typedef struct stc_wiring {
+    stc_mode mode;
+    int layer_count;
+    stc_layer_wiring *layers;
+    STC_LIST(stc_signal) signals;
+    STC_LIST(stc_term) terms;
+    STC_LIST(stc_loss_slot) slots;
+} stc_wiring;
+
+bool stc_term_equal(const stc_term *a, const stc_term *b);
+
+// Whether two wirings differ only in sizes and uses, as those of two shapes usually do.
+bool stc_wiring_alike(const stc_wiring *a, const stc_wiring *b);
+
+// A copy that can be widened. It shares the original's strings, terms and slots.
+STC_MUST_USE stc_status stc_wiring_copy(const stc_wiring *wiring, stc_heap *heap,
+                                        stc_wiring *out_copy);
+
+// Makes `wiring` serve the programs of `other` too, which must be alike. One plan can then run
+// micro-batches of either shape, in any mix.
+void stc_wiring_widen(stc_wiring *wiring, const stc_wiring *other);
+
+#endif
