@@ -1,0 +1,151 @@
+#include "train/catalog.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "pipe/batch.h"
+#include "pipe/schedule.h"
+
+#include <inttypes.h>
+
+void stc_family_destroy(stc_family *family) {
+    if (!family)
+        return;
+    for (int i = 0; i < family->pass_count; i++)
+        stc_plan_clear(&family->passes[i].plan);
+    stc_heap_clear(&family->heap);
+    stc_free(family);
+}
+
+void stc_catalog_clear(stc_catalog *catalog) {
+    for (int i = 0; i < catalog->families.count; i++)
+        stc_family_destroy(catalog->families.items[i]);
+    for (int i = 0; i < catalog->recordings.count; i++)
+        stc_recording_destroy(catalog->recordings.items[i]);
+    stc_heap_clear(&catalog->heap);
+    *catalog = (stc_catalog){0};
+}
+
+static stc_status find_recording(stc_catalog *catalog, stc_mode mode, stc_batch batch, int64_t rows,
+                                 const stc_recording **out_recording) {
+    for (int i = 0; i < catalog->recordings.count; i++) {
+        *out_recording = catalog->recordings.items[i];
+        if (stc_recording_matches(*out_recording, mode, batch, rows))
+            return STC_OK;
+    }
+    stc_recording *recording = NULL;
+    STC_TRY(stc_record(catalog->model, catalog->backend, mode, batch, rows, &recording));
+    if (!STC_PUSH(&catalog->heap, &catalog->recordings, recording)) {
+        stc_recording_destroy(recording);
+        return stc_out_of_memory();
+    }
+    *out_recording = recording;
+    return STC_OK;
+}
+
+stc_status stc_catalog_cut(stc_catalog *catalog, stc_mode mode, stc_batch batch, bool needs_data,
+                           stc_cut *out_cut) {
+    STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
+    STC_TRY(stc_batch_check(batch, needs_data, &out_cut->rows));
+    int64_t size = stc_min(catalog->micro_batch_rows, out_cut->rows);
+    int64_t count = stc_divide_up(out_cut->rows, size);
+    STC_REQUIRE(count <= STC_MAX_MICRO_BATCHES,
+                "%" PRId64 " rows make %" PRId64 " micro-batches, and a step may have %d; use "
+                "larger micro-batches",
+                out_cut->rows, count, STC_MAX_MICRO_BATCHES);
+    out_cut->count = (int)count;
+    STC_TRY(find_recording(catalog, mode, batch, size, &out_cut->full));
+    return find_recording(catalog, mode, batch, out_cut->rows - (count - 1) * size, &out_cut->last);
+}
+
+static bool has_member(const stc_family *family, const stc_recording *recording) {
+    for (int i = 0; i < family->members.count; i++)
+        if (family->members.items[i] == recording)
+            return true;
+    return false;
+}
+
+static stc_pass *pass_of(const stc_family *family, int micro_batches) {
+    for (int i = 0; i < family->pass_count; i++)
+        if (family->passes[i].micro_batches == micro_batches)
+            return &family->passes[i];
+    return NULL;
+}
+
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut) {
+    for (int i = 0; i < catalog->families.count; i++) {
+        const stc_family *family = catalog->families.items[i];
+        if (has_member(family, cut->full) && has_member(family, cut->last))
+            return pass_of(family, cut->count);
+    }
+    return NULL;
+}
+
+static stc_family **find_alike(const stc_catalog *catalog, const stc_wiring *wiring) {
+    for (int i = 0; i < catalog->families.count; i++)
+        if (stc_wiring_alike(&catalog->families.items[i]->wiring, wiring))
+            return &catalog->families.items[i];
+    return NULL;
+}
+
+static void add_member(stc_family *family, const stc_recording *recording) {
+    if (!has_member(family, recording) && STC_PUSH(&family->heap, &family->members, recording))
+        stc_wiring_widen(&family->wiring, &recording->wiring);
+}
+
+static stc_status add_pass(stc_family *family, const stc_deployment *deployment,
+                           int micro_batches) {
+    if (pass_of(family, micro_batches))
+        return STC_OK;
+    stc_pass *pass = &family->passes[family->pass_count++];
+    pass->micro_batches = micro_batches;
+    pass->wiring = &family->wiring;
+    pass->parts = STC_NEW(&family->heap, stc_part, micro_batches);
+    pass->scalars = STC_NEW(&family->heap, char, stc_seed_offset(pass->wiring, micro_batches));
+    STC_TRY(stc_heap_status(&family->heap));
+    return stc_lower_pass(deployment, pass->wiring, micro_batches, &pass->plan);
+}
+
+static stc_status plan_family(stc_family *family, const stc_family *old,
+                              const stc_deployment *deployment, const stc_cut *cut) {
+    STC_TRY(stc_wiring_copy(&cut->full->wiring, &family->heap, &family->wiring));
+    for (int i = 0; i < old->members.count; i++)
+        add_member(family, old->members.items[i]);
+    add_member(family, cut->full);
+    add_member(family, cut->last);
+    family->passes = STC_NEW(&family->heap, stc_pass, old->pass_count + 1);
+    if (!family->passes)
+        return stc_out_of_memory();
+    for (int i = 0; i < old->pass_count; i++)
+        STC_TRY(add_pass(family, deployment, old->passes[i].micro_batches));
+    return add_pass(family, deployment, cut->count);
+}
+
+stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_deployment *deployment,
+                               const stc_cut *cut, stc_family **out_family) {
+    STC_REQUIRE(stc_wiring_alike(&cut->full->wiring, &cut->last->wiring),
+                "the layers use or pass on different things for micro-batches of %" PRId64
+                " and of %" PRId64 " rows, so one step cannot have both",
+                cut->full->rows, cut->last->rows);
+    stc_family *family = stc_allocate(1, sizeof *family);
+    if (!family)
+        return stc_out_of_memory();
+    stc_family **old = find_alike(catalog, &cut->full->wiring);
+    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, deployment, cut);
+    if (status)
+        stc_family_destroy(family);
+    else
+        *out_family = family;
+    return status;
+}
+
+stc_status stc_catalog_adopt(stc_catalog *catalog, stc_family *family) {
+    stc_family **old = find_alike(catalog, &family->wiring);
+    if (old) {
+        stc_family_destroy(*old);
+        *old = family;
+    } else if (!STC_PUSH(&catalog->heap, &catalog->families, family)) {
+        stc_family_destroy(family);
+        return stc_out_of_memory();
+    }
+    return STC_OK;
+}

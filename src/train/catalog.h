@@ -1,0 +1,65 @@
+// The catalog keeps what has been compiled and planned, so that a batch whose shapes have been seen
+// costs only a search.
+#ifndef STC_TRAIN_CATALOG_H
+#define STC_TRAIN_CATALOG_H
+
+#include "pipe/executor.h"
+#include "pipe/lower.h"
+
+// How a batch is cut into micro-batches.
+typedef struct stc_cut {
+    int64_t rows;
+    int count;
+    const stc_recording *full; // of all but the last
+    const stc_recording *last;
+} stc_cut;
+
+// A plan for one count of micro-batches, with room for what changes from run to run.
+typedef struct stc_pass {
+    int micro_batches;
+    const stc_wiring *wiring;
+    stc_plan plan;
+    stc_part *parts;
+    char *scalars;
+} stc_pass;
+
+// Recordings that are wired alike share their plans, which are sized for the largest of them.
+typedef struct stc_family {
+    stc_heap heap;
+    stc_wiring wiring;
+    STC_LIST(const stc_recording *) members;
+    stc_pass *passes;
+    int pass_count;
+} stc_family;
+
+// The caller fills in the first three fields, and leaves the rest zero.
+typedef struct stc_catalog {
+    const stc_model *model;
+    const stc_backend *backend;
+    int64_t micro_batch_rows;
+
+    stc_heap heap;
+    STC_LIST(stc_recording *) recordings;
+    STC_LIST(stc_family *) families;
+} stc_catalog;
+
+void stc_catalog_clear(stc_catalog *catalog);
+
+// Checks and cuts a batch, and records the model for any shape that is new.
+STC_MUST_USE stc_status stc_catalog_cut(stc_catalog *catalog, stc_mode mode, stc_batch batch,
+                                        bool needs_data, stc_cut *out_cut);
+
+// The pass that runs a cut, or NULL.
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut);
+
+// Plans a family that runs the cut, and all that the family which it would replace runs. The
+// catalog stays as it is, so the caller can still turn down a family that needs too much memory.
+STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog,
+                                            const stc_deployment *deployment, const stc_cut *cut,
+                                            stc_family **out_family);
+
+// Takes the family, even if it fails.
+STC_MUST_USE stc_status stc_catalog_adopt(stc_catalog *catalog, stc_family *family);
+void stc_family_destroy(stc_family *family);
+
+#endif

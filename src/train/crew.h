@@ -1,0 +1,43 @@
+// A crew is the ranks of a run, as threads of this process. Each is bound to its share of the
+// processors, and has a device and an executor. The caller's thread gives orders and keeps watch.
+#ifndef STC_TRAIN_CREW_H
+#define STC_TRAIN_CREW_H
+
+#include "base/topology.h"
+#include "pipe/executor.h"
+
+typedef struct stc_crew stc_crew;
+
+typedef struct stc_crew_options {
+    const stc_backend *backend;
+    stc_topology *topology;
+    int ranks;
+    int threads; // for each rank
+    double timeout;
+} stc_crew_options;
+
+// Work for every rank. Work that may take long counts up its executor's `progress` as it goes.
+typedef stc_status stc_work(stc_executor *executor, void *context);
+
+// The caller dismisses the crew even if this fails, unless `*out_crew` is still NULL.
+STC_MUST_USE stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew);
+
+// Has every rank do the work, and waits until all have. The first failure stops them all, and is
+// the result of this call and of every later one. A rank that makes no progress until the timeout
+// is abandoned, so `context` must last until the crew's clean-up.
+STC_MUST_USE stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context);
+
+// stc_crew_work for a job, which lets it say where an abandoned rank is.
+STC_MUST_USE stc_status stc_crew_run(stc_crew *crew, const stc_job *job);
+
+// A copy of the failure that has stopped the crew, or success.
+STC_MUST_USE stc_status stc_crew_status(const stc_crew *crew);
+
+// To read, between orders.
+const stc_executor *stc_crew_executor(const stc_crew *crew, int rank);
+
+// Ends the threads, frees the crew, and calls `clean_up`. If a rank has been abandoned, this
+// returns at once, and all that happens on that rank's thread if it ever comes back.
+void stc_crew_dismiss(stc_crew *crew, void (*clean_up)(void *context), void *context);
+
+#endif
