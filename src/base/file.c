@@ -1,0 +1,209 @@
+#include "base/file.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// ---- Paths ----
+
+stc_status stc_path_join(const char *folder, const char *name, stc_path *out_path) {
+    size_t length = strlen(folder);
+    const char *slash = length && folder[length - 1] != '/' ? "/" : "";
+    int needed = snprintf(out_path->text, sizeof out_path->text, "%s%s%s", folder, slash, name);
+    STC_REQUIRE(needed < (int)sizeof out_path->text, "the path %.60s... is too long",
+                out_path->text);
+    return STC_OK;
+}
+
+stc_path_kind stc_path_look(const char *path) {
+    struct stat facts;
+    if (stat(path, &facts))
+        return STC_PATH_MISSING;
+    if (S_ISDIR(facts.st_mode))
+        return STC_PATH_FOLDER;
+    return S_ISREG(facts.st_mode) ? STC_PATH_FILE : STC_PATH_SPECIAL;
+}
+
+static stc_status refused(stc_code code, const char *verb, const char *path) {
+    return stc_fail(code, "cannot %s %s: %s", verb, path, strerror(errno));
+}
+
+static stc_status create_one_folder(const char *path) {
+    if (mkdir(path, 0777) && stc_path_look(path) != STC_PATH_FOLDER)
+        return refused(STC_IO_FAILED, "make the folder", path);
+    return STC_OK;
+}
+
+stc_status stc_folder_create(const char *path) {
+    stc_path prefix;
+    STC_TRY(stc_path_join("", path, &prefix));
+    for (char *at = prefix.text; *at; at++) {
+        if (*at != '/' || at == prefix.text)
+            continue;
+        *at = '\0';
+        STC_TRY(create_one_folder(prefix.text));
+        *at = '/';
+    }
+    return create_one_folder(path);
+}
+
+// ---- Reading ----
+
+stc_status stc_reader_open(const char *path, stc_reader *out_reader) {
+    *out_reader = (stc_reader){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe would block the open
+    if (descriptor < 0)
+        return refused(STC_INVALID, "read", path);
+    struct stat facts = {0};
+    if (fstat(descriptor, &facts) || !S_ISREG(facts.st_mode)) {
+        close(descriptor);
+        STC_REQUIRE(!S_ISDIR(facts.st_mode), "%s is a folder, not a file", path);
+        return stc_fail(STC_INVALID, "%s is a pipe or a device; save its contents to a file", path);
+    }
+    *out_reader = (stc_reader){.path = path, .size = facts.st_size, .descriptor = descriptor};
+    return STC_OK;
+}
+
+void stc_reader_close(stc_reader *reader) {
+    if (reader->path)
+        close(reader->descriptor);
+    *reader = (stc_reader){0};
+}
+
+stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t size, void *out_data) {
+    for (int64_t done = 0; done < size;) {
+        ssize_t count = pread(reader->descriptor, (char *)out_data + done, (size_t)(size - done),
+                              offset + done);
+        if (count == 0)
+            return stc_fail(STC_IO_FAILED, "%s shrank while it was being read", reader->path);
+        if (count < 0 && errno != EINTR)
+            return refused(STC_IO_FAILED, "read", reader->path);
+        done += stc_max(count, 0);
+    }
+    return STC_OK;
+}
+
+stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes) {
+    void *bytes = mmap(NULL, (size_t)reader->size, PROT_READ, MAP_PRIVATE, reader->descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return refused(STC_IO_FAILED, "map", reader->path);
+    *out_bytes = bytes;
+    return STC_OK;
+}
+
+void stc_unmap(const uint8_t *bytes, int64_t size) {
+    munmap((void *)bytes, (size_t)size);
+}
+
+// ---- Writing ----
+
+struct stc_writer {
+    stc_status status;
+    stc_path path;
+    char draft[sizeof(stc_path) + 32]; // beside `path`, because a rename cannot cross disks
+    int descriptor;
+    size_t buffered;
+    char buffer[1 << 16];
+};
+
+static stc_status open_draft(stc_writer *writer, const char *path) {
+    // A rename would replace a link or a device itself, where the caller means what it leads to.
+    stc_path_kind kind = stc_path_look(path);
+    STC_REQUIRE(kind == STC_PATH_MISSING || kind == STC_PATH_FILE,
+                "cannot write %s, which is not a regular file", path);
+    if (!realpath(path, writer->path.text))
+        STC_TRY(stc_path_join("", path, &writer->path));
+
+    snprintf(writer->draft, sizeof writer->draft, "%s.%d.partial", writer->path.text, getpid());
+    writer->descriptor = open(writer->draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return writer->descriptor < 0 ? refused(STC_IO_FAILED, "write", path) : STC_OK;
+}
+
+stc_status stc_writer_create(const char *path, stc_writer **out_writer) {
+    *out_writer = NULL;
+    stc_writer *writer = stc_allocate(1, sizeof *writer);
+    if (!writer)
+        return stc_out_of_memory();
+    stc_status status = open_draft(writer, path);
+    if (status)
+        stc_free(writer);
+    else
+        *out_writer = writer;
+    return status;
+}
+
+bool stc_writer_check(stc_writer *writer, stc_status status) {
+    stc_keep_first(&writer->status, status);
+    return !writer->status;
+}
+
+static void note_refusal(stc_writer *writer) {
+    stc_keep_first(&writer->status, refused(STC_IO_FAILED, "write", writer->path.text));
+}
+
+static void flush(stc_writer *writer) {
+    for (size_t done = 0; done < writer->buffered && !writer->status;) {
+        ssize_t count = write(writer->descriptor, writer->buffer + done, writer->buffered - done);
+        if (count >= 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            note_refusal(writer);
+    }
+    writer->buffered = 0;
+}
+
+void stc_writer_write(stc_writer *writer, const void *data, size_t size) {
+    for (size_t done = 0; done < size && !writer->status;) {
+        size_t room = sizeof writer->buffer - writer->buffered;
+        size_t count = size - done < room ? size - done : room;
+        memcpy(writer->buffer + writer->buffered, (const char *)data + done, count);
+        writer->buffered += count;
+        done += count;
+        if (count == room)
+            flush(writer);
+    }
+}
+
+void stc_writer_print(stc_writer *writer, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (length >= 0 && length < (int)sizeof text)
+        stc_writer_write(writer, text, (size_t)length);
+    else
+        stc_keep_first(&writer->status,
+                       stc_fail(STC_INVALID, "a line of %s is too long", writer->path.text));
+}
+
+stc_status stc_writer_finish(stc_writer *writer) {
+    flush(writer);
+    if (!writer->status && fsync(writer->descriptor))
+        note_refusal(writer);
+    if (close(writer->descriptor))
+        note_refusal(writer);
+    if (!writer->status && rename(writer->draft, writer->path.text))
+        note_refusal(writer);
+    stc_status status = writer->status;
+    if (status)
+        unlink(writer->draft);
+    stc_free(writer);
+    return status;
+}
+
+stc_status stc_file_write(const char *path, const void *data, size_t size) {
+    stc_writer *writer = NULL;
+    STC_TRY(stc_writer_create(path, &writer));
+    stc_writer_write(writer, data, size);
+    return stc_writer_finish(writer);
+}

@@ -1,0 +1,45 @@
+// The library's files. Every write passes through here, so that tests can count and fail them.
+#ifndef STC_BASE_FILE_H
+#define STC_BASE_FILE_H
+
+#include <stagecoach/file.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// A regular file, open for reading. Zero is a closed one. It borrows its path.
+typedef struct stc_reader {
+    const char *path;
+    int64_t size;
+    int descriptor;
+} stc_reader;
+
+// A file that is missing, forbidden or not regular is bad input, so this fails with STC_INVALID.
+STC_MUST_USE stc_status stc_reader_open(const char *path, stc_reader *out_reader);
+void stc_reader_close(stc_reader *reader);
+
+// Reads exactly `size` bytes. Several threads may call it at once.
+STC_MUST_USE stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t size,
+                                        void *out_data);
+
+// Maps the whole of a file that is not empty. The mapping outlives the reader.
+STC_MUST_USE stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes);
+void stc_unmap(const uint8_t *bytes, int64_t size);
+
+// A file in the making. It keeps its first error, so a caller writes freely and checks once.
+typedef struct stc_writer stc_writer;
+
+STC_MUST_USE stc_status stc_writer_create(const char *path, stc_writer **out_writer);
+void stc_writer_write(stc_writer *writer, const void *data, size_t size);
+
+// For pieces of up to a kilobyte.
+void stc_writer_print(stc_writer *writer, const char *format, ...) STC_PRINTF(2);
+
+// Takes `status` as the writer's error, unless it has one. Gives whether all is still well.
+bool stc_writer_check(stc_writer *writer, stc_status status);
+
+// Destroys the writer. The file appears at its path only if this succeeds; otherwise whatever was
+// there before stays.
+STC_MUST_USE stc_status stc_writer_finish(stc_writer *writer);
+
+#endif
