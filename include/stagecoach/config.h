@@ -1,0 +1,47 @@
+// A model's config.json. Like a graph, a config keeps its first error, so an architecture reads
+// all its keys and checks once. Errors name the file, the key and its value.
+#ifndef STAGECOACH_CONFIG_H
+#define STAGECOACH_CONFIG_H
+
+#include <stagecoach/status.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+STC_BEGIN_DECLARATIONS
+
+typedef struct stc_config stc_config;
+
+STC_MUST_USE stc_status stc_config_read(const char *path, stc_config **out_config);
+
+// `name` stands for the file in errors.
+STC_MUST_USE stc_status stc_config_parse(const char *name, const char *json,
+                                         stc_config **out_config);
+void stc_config_destroy(stc_config *config);
+
+// A copy of the config's first error, or success.
+STC_MUST_USE stc_status stc_config_status(const stc_config *config);
+
+// Whether a key is there, and neither null nor an empty object or array.
+bool stc_config_has(const stc_config *config, const char *key);
+
+// Each gives `fallback` for a key that is missing or null, and for a bad value, which becomes the
+// config's error. A size is a whole number from 1 to `most`. A string lives until its key is set.
+int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, int64_t most);
+double stc_config_number(stc_config *config, const char *key, double fallback);
+bool stc_config_flag(stc_config *config, const char *key, bool fallback);
+const char *stc_config_string(stc_config *config, const char *key, const char *fallback);
+
+// Sets the config's error, unless it has one, to: FILE: "KEY" is VALUE, but <the formatted text>.
+void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) STC_PRINTF(3);
+
+// Set a key to a finite number, or to any value spelled as JSON.
+void stc_config_set_number(stc_config *config, const char *key, double number);
+void stc_config_set(stc_config *config, const char *key, const char *json);
+
+// Writes every key, also those that nobody asked for.
+STC_MUST_USE stc_status stc_config_write(const stc_config *config, const char *path);
+
+STC_END_DECLARATIONS
+
+#endif

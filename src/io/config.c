@@ -1,0 +1,144 @@
+#include <stagecoach/config.h>
+#include <stagecoach/file.h>
+
+#include "base/memory.h"
+#include "base/status.h"
+#include "io/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+struct stc_config {
+    stc_path name;
+    json_t *object;
+    stc_status status;
+};
+
+// Takes `object`.
+static stc_status create(const char *name, json_t *object, stc_config **out_config) {
+    stc_config *config = stc_allocate(1, sizeof *config);
+    if (!config) {
+        json_decref(object);
+        return stc_out_of_memory();
+    }
+    snprintf(config->name.text, sizeof config->name.text, "%s", name);
+    config->object = object;
+    *out_config = config;
+    return STC_OK;
+}
+
+stc_status stc_config_read(const char *path, stc_config **out_config) {
+    json_t *object = NULL;
+    *out_config = NULL;
+    STC_TRY(stc_json_read(path, &object));
+    return create(path, object, out_config);
+}
+
+stc_status stc_config_parse(const char *name, const char *json, stc_config **out_config) {
+    json_t *object = NULL;
+    *out_config = NULL;
+    STC_TRY(stc_json_parse(name, json, strlen(json), &object));
+    return create(name, object, out_config);
+}
+
+void stc_config_destroy(stc_config *config) {
+    if (!config)
+        return;
+    json_decref(config->object);
+    stc_status_free(config->status);
+    stc_free(config);
+}
+
+stc_status stc_config_status(const stc_config *config) {
+    return stc_status_copy(config->status);
+}
+
+static const json_t *find(const stc_config *config, const char *key) {
+    const json_t *value = json_object_get(config->object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+bool stc_config_has(const stc_config *config, const char *key) {
+    const json_t *value = find(config, key);
+    if (json_is_object(value) || json_is_array(value))
+        return json_object_size(value) + json_array_size(value) > 0;
+    return value != NULL;
+}
+
+void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) {
+    char spelled[80] = "";
+    const char *value = "not given";
+    if (find(config, key)) {
+        size_t size = json_dumpb(find(config, key), spelled, sizeof spelled - 1,
+                                 JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        value = size > 0 && size < sizeof spelled ? spelled : "set";
+    }
+    char reason[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    stc_keep_first(&config->status, stc_fail(STC_INVALID, "%s: \"%s\" is %s, but %s",
+                                             config->name.text, key, value, reason));
+}
+
+int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, int64_t most) {
+    const json_t *value = find(config, key);
+    double number = json_number_value(value); // 0 for anything but a number
+    if (number >= 1 && number <= (double)most && number == floor(number))
+        return (int64_t)number;
+    if (value)
+        stc_config_refuse(config, key, "it must be a whole number from 1 to %" PRId64 "%s", most,
+                          json_is_string(value) ? ", without quotes" : "");
+    return fallback;
+}
+
+double stc_config_number(stc_config *config, const char *key, double fallback) {
+    const json_t *value = find(config, key);
+    if (json_is_number(value))
+        return json_number_value(value);
+    if (value)
+        stc_config_refuse(config, key, "it must be a number, without quotes");
+    return fallback;
+}
+
+bool stc_config_flag(stc_config *config, const char *key, bool fallback) {
+    const json_t *value = find(config, key);
+    if (json_is_boolean(value))
+        return json_is_true(value);
+    if (value)
+        stc_config_refuse(config, key, "it must be true or false, without quotes");
+    return fallback;
+}
+
+const char *stc_config_string(stc_config *config, const char *key, const char *fallback) {
+    const json_t *value = find(config, key);
+    if (json_is_string(value))
+        return json_string_value(value);
+    if (value)
+        stc_config_refuse(config, key, "it must be a string");
+    return fallback;
+}
+
+// Takes `value`, which is NULL if it could not be made.
+static void set(stc_config *config, const char *key, json_t *value) {
+    if (json_object_set_new(config->object, key, value))
+        stc_keep_first(&config->status,
+                       stc_fail(STC_INVALID, "%s: cannot set \"%s\" to a value that is not JSON",
+                                config->name.text, key));
+}
+
+void stc_config_set_number(stc_config *config, const char *key, double number) {
+    set(config, key, json_real(number));
+}
+
+void stc_config_set(stc_config *config, const char *key, const char *json) {
+    set(config, key, json_loads(json, JSON_DECODE_ANY, NULL));
+}
+
+stc_status stc_config_write(const stc_config *config, const char *path) {
+    STC_TRY(stc_config_status(config));
+    return stc_json_write(path, config->object);
+}
