@@ -4,17 +4,24 @@
 
 #include <stagecoach/batch.h>
 #include <stagecoach/checkpoint.h>
+#include <stagecoach/config.h>
+#include <stagecoach/dataset.h>
+#include <stagecoach/file.h>
 #include <stagecoach/graph.h>
+#include <stagecoach/language_model.h>
 #include <stagecoach/machine.h>
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/optimizer.h>
 #include <stagecoach/random.h>
 #include <stagecoach/runner.h>
+#include <stagecoach/safetensors.h>
 #include <stagecoach/schedule.h>
 #include <stagecoach/status.h>
 #include <stagecoach/tensor.h>
 #include <stagecoach/timeline.h>
+#include <stagecoach/tokenizer.h>
+#include <stagecoach/trace.h>
 #include <stagecoach/trainer.h>
 
 #endif
