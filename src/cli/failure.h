@@ -1,0 +1,34 @@
+// The command's failures, and the exit status that each one earns.
+#ifndef STC_CLI_FAILURE_H
+#define STC_CLI_FAILURE_H
+
+#include <stagecoach/status.h>
+
+#include <errno.h>
+#include <string.h>
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+static inline int failure_exit_status(stc_status status) {
+    return stc_status_code(status) == STC_INVALID ? EXIT_BAD_INPUT : EXIT_FAILED;
+}
+
+// Takes the status of work that had begun. Status 2 promises that none had, so this rules it out.
+STC_MUST_USE static inline stc_status failure_while_running(stc_status status) {
+    if (stc_status_code(status) != STC_INVALID)
+        return status;
+    stc_status failed = stc_fail(STC_FAILED, "%s", stc_status_message(status));
+    stc_status_free(status);
+    return failed;
+}
+
+STC_MUST_USE static inline stc_status failure_no_memory(void) {
+    return stc_fail(STC_OUT_OF_MEMORY, "out of memory");
+}
+
+// For a system call that has just set errno.
+STC_MUST_USE static inline stc_status failure_to(const char *verb, const char *path) {
+    return stc_fail(STC_IO_FAILED, "cannot %s %s: %s", verb, path, strerror(errno));
+}
+
+#endif

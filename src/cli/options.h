@@ -1,0 +1,127 @@
+// Every subcommand and option, as data. Parsing, --help and summary.json all come from it.
+#ifndef STC_CLI_OPTIONS_H
+#define STC_CLI_OPTIONS_H
+
+#include <stagecoach/stagecoach.h>
+
+typedef struct path_list {
+    const char **items;
+    int count;
+} path_list;
+
+// At most one is set. Neither is never.
+typedef struct interval {
+    int64_t steps;
+    double seconds;
+} interval;
+
+// Both ends are included.
+typedef struct step_range {
+    int64_t first, last;
+} step_range;
+
+// The balance is by cost if there are no stages.
+typedef struct stage_sizes {
+    int *layers;
+    int count;
+} stage_sizes;
+
+enum { MOST_OPTIONS = 64 };
+
+// The options' values. An option with no fixed default is zero until the subcommand resolves it.
+typedef struct settings {
+    const char *model, *tokenizer;
+    double dropout;
+
+    path_list data, val_data;
+    int64_t seq_len, batch_size;
+    bool no_shuffle;
+
+    int64_t steps, seed;
+    double epochs;
+    const char *optimizer, *lr_schedule;
+    double lr, min_lr, weight_decay, clip, betas[2], eps, momentum;
+    int64_t warmup_steps;
+
+    const char *prompt;
+    int64_t max_new_tokens, top_k;
+    double temperature, top_p;
+
+    int64_t pp, threads, micro_batch_size, memory_limit;
+    const char *schedule, *recompute, *device, *precision;
+    stage_sizes balance;
+    double timeout;
+
+    const char *out, *trace;
+    step_range trace_steps;
+    interval eval_every;
+    bool overwrite, json, help;
+
+    bool given[MOST_OPTIONS]; // by place in the table
+} settings;
+
+// Whether the user typed the option that sets a field.
+#define GIVEN(s, field) option_was_given((s), offsetof(settings, field))
+bool option_was_given(const settings *s, size_t offset);
+
+// Each kind has one type of field.
+typedef enum option_kind {
+    OPTION_FLAG,     // bool
+    OPTION_TEXT,     // const char *
+    OPTION_NAME,     // const char *, not empty
+    OPTION_CHOICE,   // const char *
+    OPTION_PATHS,    // path_list
+    OPTION_INTEGER,  // int64_t
+    OPTION_NUMBER,   // double
+    OPTION_PAIR,     // double[2]
+    OPTION_BYTES,    // int64_t
+    OPTION_INTERVAL, // interval
+    OPTION_STEPS,    // step_range
+    OPTION_BALANCE,  // stage_sizes
+} option_kind;
+
+typedef struct bounds {
+    double least, most;
+    bool open_below, open_above; // that end itself is out
+} bounds;
+
+enum { FOR_TRAIN = 1, FOR_EVAL = 2, FOR_GENERATE = 4, FOR_DEVICES = 8 };
+
+// Lists of words are one string, with spaces between.
+typedef struct option {
+    const char *name; // without its dashes
+    option_kind kind;
+    size_t offset; // in `settings`
+    const char *placeholder;
+    int commands;
+    const char *help;
+    const char *heading;  // starts a group in --help
+    const char *initial;  // the default, as a user would type it
+    const char *resolved; // the default in words, where it depends on other things
+    bounds bounds;
+    const char *choices;
+    const char *lacking; // choices that are planned but that this version does not have
+} option;
+
+typedef struct command {
+    const char *name;
+    int mask;
+    const char *summary;
+    const char *usage;
+    const char *examples;
+
+    // STC_INVALID means that no work was done. Any other error happened while running.
+    stc_status (*run)(settings *s);
+} command;
+
+// Each gives NULL past the last.
+const option *option_at(int index);
+const command *command_at(int index);
+
+// Names that are planned but that this version does not have.
+extern const char lacking_options[];
+extern const char lacking_commands[];
+
+extern const command train_command, eval_command, generate_command, devices_command;
+
+#endif

@@ -1,0 +1,85 @@
+#include "progress.h"
+
+#include "console.h"
+
+#include <stagecoach/machine.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { WIDEST_BAR = 40, NARROWEST_BAR = 8 };
+
+static const double seconds_between_bars = 0.1;
+static const double seconds_between_lines = 5;
+
+progress progress_start(const char *unit, int64_t total) {
+    return (progress){.unit = unit,
+                      .total = total,
+                      .started = stc_clock_seconds(),
+                      .interactive = console_is_interactive()};
+}
+
+static int terminal_columns(void) {
+    struct winsize size = {0};
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+static bool terminal_has_utf8(void) {
+    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (int index = 0; index < STC_COUNT(variables); index++) {
+        const char *locale = getenv(variables[index]);
+        if (locale && *locale)
+            return strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
+    }
+    return false;
+}
+
+// A line that wrapped could not be drawn over, so on a narrow terminal the bar goes first, and
+// then the end of the figures.
+static void draw_bar(const progress *p, const char *count, const char *figures) {
+    int room = terminal_columns() - 1 - (int)strlen(count) - 2;
+    int width = room - (int)strlen(figures) - 2;
+    width = width > WIDEST_BAR ? WIDEST_BAR : width < NARROWEST_BAR ? 0 : width;
+    int filled = (int)(width * p->done / p->total);
+    bool utf8 = terminal_has_utf8();
+    bool colour = console_has_colour() && width;
+
+    char bar[WIDEST_BAR * 3 + 32] = "";
+    char *end = stpcpy(bar, colour ? "\033[36m" : "");
+    for (int cell = 0; cell < filled; cell++)
+        end = stpcpy(end, utf8 ? "━" : "#");
+    end = stpcpy(end, colour ? "\033[0;2m" : "");
+    for (int cell = filled; cell < width; cell++)
+        end = stpcpy(end, utf8 ? "─" : "-");
+    stpcpy(stpcpy(end, colour ? "\033[0m" : ""), width ? "  " : "");
+    fprintf(stderr, "\r%s  %s%.*s\033[K", count, bar, room > 0 ? room : 0, figures);
+}
+
+void progress_advance(progress *p, double loss, int64_t tokens) {
+    p->done++;
+    p->tokens += tokens;
+    double now = stc_clock_seconds();
+    bool last = p->done == p->total;
+    double pause = p->interactive ? seconds_between_bars : seconds_between_lines;
+    if (p->done > 1 && !last && now - p->shown < pause)
+        return;
+    p->shown = now;
+
+    double elapsed = now - p->started;
+    double left = elapsed / (double)p->done * (double)(p->total - p->done);
+    int digits = snprintf(NULL, 0, "%" PRId64, p->total);
+    char count[64];
+    char figures[160];
+    snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
+    snprintf(figures, sizeof figures, "loss %.4f  %6.32s tokens/s  %5.32s %s", loss,
+             spell_count((int64_t)((double)p->tokens / elapsed)).text,
+             spell_duration(last ? elapsed : left).text, last ? "in all" : "left");
+    if (p->interactive && !last)
+        draw_bar(p, count, figures);
+    else
+        console_note("%s  %s", count, figures);
+}

@@ -1,0 +1,66 @@
+#include "results.h"
+
+#include "failure.h"
+#include "utf8.h"
+
+#include <stagecoach/file.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+json_t *result_text(const char *bytes, size_t size) {
+    char *valid = calloc(size + 1, 3); // a stray byte becomes three
+    if (!valid)
+        return NULL;
+    size_t length = 0;
+    for (size_t at = 0; at < size;) {
+        utf8_character character = utf8_first(bytes + at, size - at, false);
+        memcpy(valid + length, character.text, character.size);
+        length += character.size;
+        at += character.consumed;
+    }
+    json_t *text = json_stringn(valid, length);
+    free(valid);
+    return text;
+}
+
+json_t *result_string(const char *string) {
+    return string ? result_text(string, strlen(string)) : json_null();
+}
+
+json_t *result_number(double number) {
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+json_t *result_integers(const int *integers, int64_t count) {
+    json_t *array = json_array();
+    for (int64_t index = 0; index < count; index++) {
+        if (json_array_append_new(array, json_integer(integers[index]))) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+stc_status result_print(json_t *result) {
+    char *text = json_dumps(result, 0);
+    json_decref(result);
+    if (!text)
+        return failure_no_memory();
+    puts(text);
+    free(text);
+    return STC_OK;
+}
+
+stc_status result_write(const json_t *result, const char *path) {
+    char *text = json_dumps(result, JSON_INDENT(2));
+    if (!text)
+        return failure_no_memory();
+    size_t length = strlen(text);
+    text[length] = '\n';
+    stc_status status = stc_file_write(path, text, length + 1);
+    free(text);
+    return status;
+}

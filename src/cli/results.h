@@ -1,0 +1,20 @@
+// Results as JSON that is valid whatever they hold. Like jansson's own constructors, these give
+// NULL when there is no memory, and json_pack passes that on.
+#ifndef STC_CLI_RESULTS_H
+#define STC_CLI_RESULTS_H
+
+#include <stagecoach/status.h>
+
+#include <jansson.h>
+
+json_t *result_text(const char *bytes, size_t size); // U+FFFD for what is not UTF-8
+json_t *result_string(const char *string);           // the same; null for NULL
+json_t *result_number(double number);                // null for an infinity or a NaN
+json_t *result_integers(const int *integers, int64_t count);
+
+// Takes `result`, and prints it as one line on stdout.
+STC_MUST_USE stc_status result_print(json_t *result);
+
+STC_MUST_USE stc_status result_write(const json_t *result, const char *path);
+
+#endif

@@ -1,0 +1,218 @@
+#include "run_folder.h"
+
+#include "failure.h"
+
+#include <inttypes.h>
+#include <libgen.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char runs_folder[] = "runs";
+
+// Everything that a run writes. It makes the first before the others, and removes it after them,
+// so that file marks a folder as a run's.
+static const char *const own_files[] = {
+    "metrics.jsonl",           "summary.json",         "model/config.json",
+    "model/model.safetensors", "model/tokenizer.json", "model/tokenizer_config.json",
+};
+
+// ---- Checks ----
+
+static bool is_same_file(const char *one, const char *other) {
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static stc_path parent_of(const char *path) {
+    stc_path copy;
+    stc_path parent;
+    snprintf(copy.text, sizeof copy.text, "%s", path);
+    snprintf(parent.text, sizeof parent.text, "%s", dirname(copy.text));
+    return parent;
+}
+
+// Whether `path` exists, and is `outer` or lies somewhere below it.
+static bool lies_within(const char *path, const char *outer) {
+    stc_path above;
+    if (!realpath(path, above.text))
+        return false;
+    while (!is_same_file(above.text, outer) && strcmp(above.text, "/") != 0)
+        above = parent_of(above.text);
+    return is_same_file(above.text, outer);
+}
+
+static bool lies_within_any(const char *path, path_list outers) {
+    for (int index = 0; index < outers.count; index++)
+        if (lies_within(path, outers.items[index]))
+            return true;
+    return false;
+}
+
+// The option through which the run reads `path`, or NULL.
+static const char *reader_of(const char *path, const settings *s) {
+    if (lies_within_any(path, s->data))
+        return "--data";
+    if (lies_within_any(path, s->val_data))
+        return "--val-data";
+    // Of a model's folder, only the files right inside it are read.
+    bool in_model =
+        stc_path_look(path) == STC_PATH_FILE && is_same_file(parent_of(path).text, s->model);
+    return in_model || is_same_file(path, s->model) ? "--model" : NULL;
+}
+
+// The folder need not exist, as long as the nearest one above it lets us in.
+static stc_status check_writable(const char *flag, const char *value, const char *folder) {
+    stc_path nearest;
+    STC_TRY(stc_path_join("", folder, &nearest));
+    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
+        nearest = parent_of(nearest.text);
+    if (stc_path_look(nearest.text) != STC_PATH_FOLDER)
+        return stc_fail(STC_INVALID, "%s %s: %s is not a folder; choose another path", flag, value,
+                        nearest.text);
+    if (access(nearest.text, W_OK | X_OK))
+        return stc_fail(STC_INVALID, "%s %s: cannot write in %s: %s; choose another path", flag,
+                        value, nearest.text, strerror(errno));
+    return STC_OK;
+}
+
+static bool is_link(const char *path) {
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
+static stc_status check_replaceable(const settings *s, const char *name) {
+    stc_path path, marker, model;
+    STC_TRY(stc_path_join(s->out, name, &path));
+    STC_TRY(stc_path_join(s->out, own_files[0], &marker));
+    STC_TRY(stc_path_join(s->out, "model", &model));
+    if (stc_path_look(path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    const char *reader = reader_of(path.text, s);
+    if (reader)
+        return stc_fail(STC_INVALID,
+                        "--out %s would replace %s, which %s reads; choose another folder", s->out,
+                        path.text, reader);
+    if (stc_path_look(marker.text) != STC_PATH_FILE || stc_path_look(path.text) != STC_PATH_FILE ||
+        (strchr(name, '/') && is_link(model.text)))
+        return stc_fail(STC_INVALID,
+                        "--out %s would replace %s, which no run wrote; move it, or choose "
+                        "another folder",
+                        s->out, path.text);
+    return STC_OK;
+}
+
+static stc_status check_out(const settings *s) {
+    if (!s->out)
+        return check_writable("--out", runs_folder, runs_folder);
+    stc_path path;
+    STC_TRY(stc_path_join(s->out, "model", &path));
+    STC_TRY(check_writable("--out", s->out, path.text));
+    for (int index = 0; index < STC_COUNT(own_files); index++)
+        STC_TRY(check_replaceable(s, own_files[index]));
+    STC_TRY(stc_path_join(s->out, own_files[0], &path));
+    if (stc_path_look(path.text) != STC_PATH_MISSING && !s->overwrite)
+        return stc_fail(STC_INVALID,
+                        "--out %s already holds a run; add --overwrite to replace it, or choose "
+                        "another folder",
+                        s->out);
+    return STC_OK;
+}
+
+static stc_status check_trace(const settings *s) {
+    stc_path_kind kind = stc_path_look(s->trace);
+    bool names_a_folder =
+        s->trace[strlen(s->trace) - 1] == '/' || (s->out && strcmp(s->trace, s->out) == 0);
+    if (kind == STC_PATH_FOLDER || kind == STC_PATH_SPECIAL || names_a_folder)
+        return stc_fail(STC_INVALID, "--trace %s is not a file; name one, as trace.json", s->trace);
+    const char *reader = reader_of(s->trace, s);
+    if (reader)
+        return stc_fail(STC_INVALID, "--trace %s would replace what %s reads; choose another file",
+                        s->trace, reader);
+    return check_writable("--trace", s->trace, parent_of(s->trace).text);
+}
+
+stc_status run_folder_check(const settings *s) {
+    STC_TRY(check_out(s));
+    return s->trace ? check_trace(s) : STC_OK;
+}
+
+// ---- Writing ----
+
+// mkdir fails on a folder that exists, so runs that start in the same second each get their own.
+static stc_status create_dated_folder(stc_path *out_path) {
+    STC_TRY(stc_folder_create(runs_folder));
+    char date[32];
+    struct tm local;
+    time_t now = time(NULL);
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
+    STC_TRY(stc_path_join(runs_folder, date, out_path));
+    for (int attempt = 2; mkdir(out_path->text, 0777); attempt++) {
+        if (errno != EEXIST)
+            return failure_to("make the folder", out_path->text);
+        snprintf(out_path->text, sizeof out_path->text, "%s/%s-%d", runs_folder, date, attempt);
+    }
+    return STC_OK;
+}
+
+static stc_status remove_own_files(const char *folder) {
+    for (int index = STC_COUNT(own_files) - 1; index >= 0; index--) {
+        stc_path path;
+        STC_TRY(stc_path_join(folder, own_files[index], &path));
+        if (unlink(path.text) && errno != ENOENT)
+            return failure_to("remove", path.text);
+    }
+    return STC_OK;
+}
+
+stc_status run_folder_open(run_folder *folder, settings *s) {
+    STC_TRY(s->out ? stc_path_join("", s->out, &folder->path) : create_dated_folder(&folder->path));
+    s->out = folder->path.text;
+    STC_TRY(stc_path_join(s->out, "metrics.jsonl", &folder->metrics_path));
+    STC_TRY(stc_path_join(s->out, "summary.json", &folder->summary_path));
+    STC_TRY(stc_path_join(s->out, "model", &folder->model_path));
+    if (s->trace)
+        STC_TRY(stc_folder_create(parent_of(s->trace).text));
+    STC_TRY(stc_folder_create(s->out));
+    if (s->overwrite)
+        STC_TRY(remove_own_files(s->out));
+    folder->metrics = fopen(folder->metrics_path.text, "wx");
+    return folder->metrics ? STC_OK : failure_to("write", folder->metrics_path.text);
+}
+
+// With the fewest digits, from 15 on, that read back as the same number.
+static void print_number(FILE *file, const char *key, double number) {
+    char text[32];
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if (strtod(text, NULL) == number)
+            break;
+    }
+    fprintf(file, ", \"%s\": %s", key, isfinite(number) ? text : "null");
+}
+
+// By hand, because jansson would allocate at every step.
+stc_status run_folder_log(run_folder *folder, const step_metrics *metrics) {
+    FILE *file = folder->metrics;
+    fprintf(file, "{\"step\": %" PRId64, metrics->step);
+    print_number(file, "loss", metrics->loss);
+    print_number(file, "grad_norm", metrics->grad_norm);
+    print_number(file, "lr", metrics->lr);
+    fprintf(file, ", \"tokens\": %" PRId64, metrics->tokens);
+    print_number(file, "seconds", metrics->seconds);
+    print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
+    if (!isnan(metrics->val_loss))
+        print_number(file, "val_loss", metrics->val_loss);
+    fputs("}\n", file);
+    return fflush(file) ? failure_to("write", folder->metrics_path.text) : STC_OK;
+}
+
+void run_folder_close(run_folder *folder) {
+    if (folder->metrics)
+        fclose(folder->metrics);
+    folder->metrics = NULL;
+}

@@ -1,0 +1,34 @@
+// The folder that a training run writes to. Only a run's own files are ever replaced.
+#ifndef STC_CLI_RUN_FOLDER_H
+#define STC_CLI_RUN_FOLDER_H
+
+#include "options.h"
+
+#include <stdio.h>
+
+// Zero is a closed one.
+typedef struct run_folder {
+    stc_path path, metrics_path, summary_path, model_path;
+    FILE *metrics;
+} run_folder;
+
+// One line of metrics.jsonl.
+typedef struct step_metrics {
+    int64_t step, tokens;
+    double loss, grad_norm, lr, seconds;
+    double val_loss; // NaN where it was not measured
+} step_metrics;
+
+// Refuses an --out or a --trace that cannot be written, or whose writing would lose something of
+// the user's. It changes nothing.
+STC_MUST_USE stc_status run_folder_check(const settings *s);
+
+// Makes the folder, and the trace's, and removes an earlier run's files. Resolves --out.
+STC_MUST_USE stc_status run_folder_open(run_folder *folder, settings *s);
+
+// The line has reached the system when this returns.
+STC_MUST_USE stc_status run_folder_log(run_folder *folder, const step_metrics *metrics);
+
+void run_folder_close(run_folder *folder);
+
+#endif

@@ -1,0 +1,58 @@
+#include "score.h"
+
+#include "progress.h"
+#include "signals.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t first) {
+    int64_t left = stc_dataset_rows(dataset) - first;
+    return left < batch_rows ? left : batch_rows;
+}
+
+static int64_t batch_count(const stc_dataset *dataset, int64_t batch_rows) {
+    return (stc_dataset_rows(dataset) + batch_rows - 1) / batch_rows;
+}
+
+static stc_status read_batch(stc_dataset *dataset, int64_t batch_rows, int64_t index,
+                             stc_batch *out_batch) {
+    int64_t first = index * batch_rows;
+    return stc_dataset_batch(dataset, first, score_batch_rows(dataset, batch_rows, first),
+                             out_batch);
+}
+
+stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows) {
+    stc_batch batch;
+    STC_TRY(read_batch(dataset, batch_rows, 0, &batch));
+    STC_TRY(stc_trainer_prepare(trainer, STC_EVALUATE, batch));
+    STC_TRY(read_batch(dataset, batch_rows, batch_count(dataset, batch_rows) - 1, &batch));
+    return stc_trainer_prepare(trainer, STC_EVALUATE, batch);
+}
+
+stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows,
+                         bool show_progress, score *out_score) {
+    *out_score = (score){0};
+    progress shown = progress_start("batch", batch_count(dataset, batch_rows));
+    double sum = 0;
+    int64_t tokens = 0;
+    for (int64_t index = 0; index < shown.total; index++) {
+        if (signals_received())
+            return STC_OK;
+        stc_batch batch;
+        stc_result result;
+        STC_TRY(read_batch(dataset, batch_rows, index, &batch));
+        STC_TRY(stc_trainer_evaluate(trainer, batch, &result));
+        if (!isfinite(result.loss))
+            return stc_fail(STC_NOT_FINITE,
+                            "the loss of batch %" PRId64
+                            " is not finite; the weights have diverged",
+                            index + 1);
+        sum += result.terms[0].sum;
+        tokens += result.terms[0].count;
+        if (show_progress)
+            progress_advance(&shown, sum / (double)tokens, result.terms[0].count);
+    }
+    *out_score = (score){sum / (double)tokens, tokens};
+    return STC_OK;
+}

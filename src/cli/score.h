@@ -1,0 +1,23 @@
+// The loss over a data set, with every target counted once.
+#ifndef STC_CLI_SCORE_H
+#define STC_CLI_SCORE_H
+
+#include <stagecoach/stagecoach.h>
+
+typedef struct score {
+    double loss;
+    int64_t tokens;
+} score;
+
+// The rows of the batch that starts at row `first`. The last one may be smaller.
+int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t first);
+
+// Compiles for the batches' shapes, so that scoring neither allocates nor finds too little memory.
+STC_MUST_USE stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset,
+                                      int64_t batch_rows);
+
+// A loss that is not finite is an error. After a signal it stops early, and gives no tokens.
+STC_MUST_USE stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset,
+                                      int64_t batch_rows, bool show_progress, score *out_score);
+
+#endif

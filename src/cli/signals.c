@@ -1,0 +1,45 @@
+#include "signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <time.h>
+#include <unistd.h>
+
+// Tools such as timeout(1) signal both the process and its group, which is one request, not two.
+enum { ECHO_MILLISECONDS = 250 };
+
+static atomic_bool deferring;
+static atomic_int received;
+static atomic_llong first_arrival;
+
+static void on_signal(int number) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    long long now = time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+    long long first = 0;
+    if (!deferring)
+        _exit(128 + number);
+    if (atomic_compare_exchange_strong(&first_arrival, &first, now))
+        received = number;
+    else if (number == SIGINT && now - first > ECHO_MILLISECONDS)
+        _exit(128 + number);
+}
+
+void signals_install(void) {
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+void signals_defer(void) {
+    deferring = true;
+}
+
+void signals_ignore_broken_pipes(void) {
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+int signals_received(void) {
+    return received;
+}

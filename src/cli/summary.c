@@ -1,0 +1,126 @@
+#include "summary.h"
+
+#include "console.h"
+#include "results.h"
+#include "values.h"
+
+#include <math.h>
+#include <string.h>
+
+static phrase spell_balance(stc_layout layout) {
+    phrase list = {""};
+    for (int stage = 0; stage < layout.stages; stage++) {
+        size_t length = strlen(list.text);
+        snprintf(list.text + length, sizeof list.text - length, "%s%d", stage ? "," : "",
+                 layout.layers_per_stage[stage]);
+    }
+    return list;
+}
+
+void summary_announce(const job *j, const settings *s, const stc_dataset *data) {
+    const stc_language_model *model = &j->language_model;
+    stc_layout layout = stc_trainer_layout(j->trainer);
+    int64_t most_bytes = 0;
+    for (int rank = 0; rank < layout.ranks; rank++) {
+        int64_t bytes = stc_trainer_memory(j->trainer, rank).planned_bytes;
+        most_bytes = bytes > most_bytes ? bytes : most_bytes;
+    }
+    console_note("model   %s: %s, %s in %s, %s weights", s->model, model->family,
+                 spell_amount(model->parameter_elements, "parameter").text,
+                 spell_amount(stc_model_layer_count(model->model), "layer").text,
+                 model->file ? "loaded" : "fresh");
+    console_note("data    %s of %s; %s of %s", spell_amount(stc_dataset_rows(data), "row").text,
+                 spell_amount(s->seq_len, "token").text, spell_amount(s->steps, "step").text,
+                 spell_amount(s->batch_size, "row").text);
+    console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
+                 spell_amount(layout.ranks, "rank").text,
+                 spell_amount(layout.threads, "thread").text, spell_balance(layout).text,
+                 layout.scheduler->name, stc_recompute_name(layout.recompute),
+                 spell_bytes(most_bytes).text);
+    console_note("run     %s", s->out);
+}
+
+// Keys have underscores where the options have dashes, like all our other keys.
+static json_t *options_as_json(const settings *s) {
+    json_t *options = json_object();
+    for (int index = 0; option_at(index); index++) {
+        const option *each = option_at(index);
+        if (!(each->commands & FOR_TRAIN) || each->offset == offsetof(settings, help))
+            continue;
+        phrase key;
+        snprintf(key.text, sizeof key.text, "%s", each->name);
+        for (char *dash; (dash = strchr(key.text, '-'));)
+            *dash = '_';
+        json_object_set_new(options, key.text, value_as_json(each, s));
+    }
+    return options;
+}
+
+static json_t *model_as_json(const stc_language_model *model) {
+    return json_pack("{ss sI si}", "family", model->family, "parameters",
+                     (json_int_t)model->parameter_elements, "layers",
+                     stc_model_layer_count(model->model));
+}
+
+static json_t *layout_as_json(stc_layout layout) {
+    return json_pack("{si si ss so ss sI sb}", "pp", layout.ranks, "threads", layout.threads,
+                     "schedule", layout.scheduler->name, "balance",
+                     result_integers(layout.layers_per_stage, layout.stages), "recompute",
+                     stc_recompute_name(layout.recompute), "micro_batch_size",
+                     (json_int_t)layout.micro_batch_rows, "same_bits", layout.same_bits);
+}
+
+static json_t *ranks_as_json(const stc_trainer *trainer) {
+    json_t *ranks = json_array();
+    for (int rank = 0; rank < stc_trainer_layout(trainer).ranks; rank++) {
+        stc_rank_memory memory = stc_trainer_memory(trainer, rank);
+        const struct {
+            const char *key;
+            int64_t bytes;
+        } amounts[] = {
+            {"planned_bytes", memory.planned_bytes},
+            {"peak_bytes", memory.peak_bytes},
+            {"weight_bytes", memory.weight_bytes},
+            {"gradient_bytes", memory.gradient_bytes},
+            {"optimizer_bytes", memory.optimizer_bytes},
+            {"pack_bytes", memory.pack_bytes},
+            {"activation_bytes", memory.activation_bytes},
+            {"workspace_bytes", memory.workspace_bytes},
+        };
+        json_t *entry = json_object();
+        for (int index = 0; index < STC_COUNT(amounts); index++)
+            json_object_set_new(entry, amounts[index].key, json_integer(amounts[index].bytes));
+        json_array_append_new(ranks, entry);
+    }
+    return ranks;
+}
+
+json_t *summary_as_json(const job *j, const settings *s, const run_totals *totals) {
+    // clang-format off
+    return json_pack("{ss sb sI so so sI so so so so so so}",
+                     "version", stc_version(),
+                     "finished", totals->last.step == s->steps,
+                     "steps", (json_int_t)totals->last.step,
+                     "loss", result_number(totals->last.loss),
+                     "val_loss", result_number(totals->last.val_loss),
+                     "tokens", (json_int_t)totals->tokens,
+                     "seconds", result_number(totals->seconds),
+                     "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
+                     "model", model_as_json(&j->language_model),
+                     "layout", layout_as_json(stc_trainer_layout(j->trainer)),
+                     "ranks", ranks_as_json(j->trainer),
+                     "options", options_as_json(s));
+    // clang-format on
+}
+
+void summary_print(const settings *s, const run_totals *totals, const run_folder *folder) {
+    printf("steps     %s in %s, at %s tokens/s\n", spell_count(totals->last.step).text,
+           spell_duration(totals->seconds).text,
+           spell_count((int64_t)((double)totals->tokens / totals->seconds)).text);
+    printf("loss      %.4f\n", totals->last.loss);
+    if (!isnan(totals->last.val_loss))
+        printf("val_loss  %.4f\n", totals->last.val_loss);
+    printf("model     %s\n", folder->model_path.text);
+    if (s->trace && totals->last.step >= s->trace_steps.first)
+        printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
+}

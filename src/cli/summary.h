@@ -1,0 +1,25 @@
+// What a training run tells of itself: a few lines before it starts, and summary.json at its end.
+#ifndef STC_CLI_SUMMARY_H
+#define STC_CLI_SUMMARY_H
+
+#include "job.h"
+#include "run_folder.h"
+
+#include <jansson.h>
+
+typedef struct run_totals {
+    step_metrics last;
+    int64_t tokens;
+    double seconds;
+} run_totals;
+
+// The model, the data and the layout, on stderr.
+void summary_announce(const job *j, const settings *s, const stc_dataset *data);
+
+// NULL if there is no memory.
+json_t *summary_as_json(const job *j, const settings *s, const run_totals *totals);
+
+// The same in brief, on stdout.
+void summary_print(const settings *s, const run_totals *totals, const run_folder *folder);
+
+#endif

@@ -1,0 +1,250 @@
+#include "console.h"
+#include "failure.h"
+#include "progress.h"
+#include "results.h"
+#include "score.h"
+#include "signals.h"
+#include "summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct training {
+    settings *settings;
+    job job;
+    stc_dataset *data;
+    stc_dataset *held_out; // NULL without --val-data
+    run_folder folder;
+    stc_rate_schedule rates;
+    progress progress;
+    run_totals totals;
+    double step_began;
+    double last_scored;
+} training;
+
+// ---- Before any work ----
+
+static stc_status check_combinations(const settings *s) {
+    if (GIVEN(s, steps) && GIVEN(s, epochs))
+        return stc_fail(STC_INVALID, "--steps and --epochs both set the run's length; give one");
+    if (GIVEN(s, eval_every) && !s->val_data.count)
+        return stc_fail(STC_INVALID, "--eval-every has nothing to score; add --val-data");
+    if (GIVEN(s, trace_steps) && !s->trace)
+        return stc_fail(STC_INVALID, "--trace-steps has nowhere to write; add --trace FILE");
+    return STC_OK;
+}
+
+static void warn_of_idle_options(const settings *s) {
+    bool sgd = strcmp(s->optimizer, "sgd") == 0;
+    if (sgd && (GIVEN(s, betas) || GIVEN(s, eps)))
+        console_warn("--betas and --eps do nothing under --optimizer sgd");
+    if (!sgd && s->momentum > 0)
+        console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
+}
+
+static stc_status resolve_length(settings *s, int64_t rows) {
+    if (GIVEN(s, steps))
+        return STC_OK;
+    if (!GIVEN(s, epochs))
+        s->epochs = 1;
+    // Rounding to whole rows first keeps 1.1 epochs of 10 rows from being a little more than 11.
+    double steps = ceil(fmax(1, round(s->epochs * (double)rows)) / (double)s->batch_size);
+    if (steps > 1e12)
+        return stc_fail(STC_INVALID, "--epochs %g makes %g steps, which is too many; use fewer",
+                        s->epochs, steps);
+    s->steps = (int64_t)steps;
+    return STC_OK;
+}
+
+// By default the trace leaves out the first step, which pays for page faults.
+static stc_status resolve_trace_steps(settings *s) {
+    step_range *traced = &s->trace_steps;
+    if (s->trace && !GIVEN(s, trace_steps))
+        *traced = (step_range){s->steps > 1 ? 2 : 1, 4};
+    if (traced->first > s->steps)
+        return stc_fail(STC_INVALID,
+                        "--trace-steps starts at step %" PRId64 ", but the run has only %s; trace "
+                        "earlier steps",
+                        traced->first, spell_amount(s->steps, "step").text);
+    if (traced->last > s->steps)
+        traced->last = s->steps;
+    return STC_OK;
+}
+
+static double default_rate(const stc_language_model *model) {
+    if (model->file)
+        return 2e-5;
+    return model->preset && strcmp(model->preset, "tiny") == 0 ? 1e-3 : 6e-4;
+}
+
+static stc_status resolve_rates(training *t) {
+    settings *s = t->settings;
+    if (!GIVEN(s, lr))
+        s->lr = default_rate(&t->job.language_model);
+    if (s->min_lr > s->lr)
+        return stc_fail(STC_INVALID, "--min-lr %g is above --lr %g; lower it, or raise --lr",
+                        s->min_lr, s->lr);
+    stc_decay decay = strcmp(s->lr_schedule, "cosine") == 0   ? STC_DECAY_COSINE
+                      : strcmp(s->lr_schedule, "linear") == 0 ? STC_DECAY_LINEAR
+                                                              : STC_DECAY_CONSTANT;
+    t->rates = (stc_rate_schedule){decay, s->lr, s->min_lr, s->warmup_steps, s->steps};
+    return STC_OK;
+}
+
+// Everything that can refuse the run happens here, and none of it touches the run's folder.
+static stc_status prepare(training *t) {
+    settings *s = t->settings;
+    STC_TRY(check_combinations(s));
+    STC_TRY(job_open(&t->job, s));
+    STC_TRY(job_open_data(&t->job, s, "--data", s->data, !s->no_shuffle, &t->data));
+    if (s->val_data.count)
+        STC_TRY(job_open_data(&t->job, s, "--val-data", s->val_data, false, &t->held_out));
+    STC_TRY(resolve_length(s, stc_dataset_rows(t->data)));
+    STC_TRY(resolve_trace_steps(s));
+    STC_TRY(resolve_rates(t));
+    STC_TRY(run_folder_check(s));
+
+    stc_batch example;
+    STC_TRY(stc_dataset_batch(t->data, 0, s->batch_size, &example));
+    STC_TRY(job_start(&t->job, s, STC_TRAIN, example));
+    return t->held_out ? score_prepare(t->job.trainer, t->held_out, s->batch_size) : STC_OK;
+}
+
+// ---- The steps ----
+
+static stc_status update_weights(training *t, step_metrics *metrics) {
+    const settings *s = t->settings;
+    stc_trainer *trainer = t->job.trainer;
+    int64_t step = metrics->step;
+    stc_batch batch;
+    stc_result result;
+    metrics->lr = stc_rate_at(&t->rates, step);
+    stc_trainer_record(trainer, step >= s->trace_steps.first && step <= s->trace_steps.last);
+    STC_TRY(stc_dataset_batch(t->data, (step - 1) * s->batch_size, s->batch_size, &batch));
+    STC_TRY(stc_trainer_set_learning_rate(trainer, metrics->lr));
+    STC_TRY(stc_trainer_step(trainer, batch, &result));
+    metrics->loss = result.loss;
+    metrics->grad_norm = result.gradient_norm;
+    metrics->tokens = result.terms[0].count;
+    return STC_OK;
+}
+
+static bool is_time_to_score(const training *t, int64_t step) {
+    interval every = t->settings->eval_every;
+    if (step == t->settings->steps)
+        return t->held_out != NULL;
+    if (every.steps)
+        return step % every.steps == 0;
+    return every.seconds > 0 && stc_clock_seconds() - t->last_scored >= every.seconds;
+}
+
+static stc_status score_held_out(training *t, step_metrics *metrics) {
+    score scored;
+    STC_TRY(stc_status_wrap(
+        score_dataset(t->job.trainer, t->held_out, t->settings->batch_size, false, &scored),
+        "--val-data after step %" PRId64, metrics->step));
+    t->last_scored = stc_clock_seconds();
+    if (scored.tokens) {
+        metrics->val_loss = scored.loss;
+        console_note("step %" PRId64 "  val_loss %.4f", metrics->step, scored.loss);
+    }
+    return STC_OK;
+}
+
+// Each step's time runs from the end of the one before, so the steps add up to the whole run.
+static stc_status take_step(training *t) {
+    step_metrics metrics = {.step = t->totals.last.step + 1, .val_loss = NAN};
+    STC_TRY(update_weights(t, &metrics));
+    progress_advance(&t->progress, metrics.loss, metrics.tokens);
+    if (is_time_to_score(t, metrics.step))
+        STC_TRY(score_held_out(t, &metrics));
+
+    double now = stc_clock_seconds();
+    metrics.seconds = now - t->step_began;
+    t->step_began = now;
+    t->totals.last = metrics;
+    t->totals.tokens += metrics.tokens;
+    t->totals.seconds += metrics.seconds;
+    return run_folder_log(&t->folder, &metrics);
+}
+
+// A trace that cannot be written is no reason to lose the weights, so its error is only kept.
+static stc_status take_steps(training *t, stc_status *out_trace_status) {
+    const settings *s = t->settings;
+    stc_trainer *trainer = t->job.trainer;
+    t->progress = progress_start("step", s->steps);
+    t->step_began = t->last_scored = stc_clock_seconds();
+    for (bool stopping = false; !stopping;) {
+        STC_TRY(take_step(t));
+        int64_t step = t->totals.last.step;
+        stopping = step == s->steps || signals_received();
+        bool traced = step >= s->trace_steps.first && step <= s->trace_steps.last;
+        if (traced && (stopping || step == s->trace_steps.last))
+            *out_trace_status = stc_trace_write(s->trace, stc_trainer_timeline(trainer),
+                                                stc_trainer_layout(trainer));
+    }
+    return STC_OK;
+}
+
+// ---- Afterwards ----
+
+static stc_status save_results(const training *t) {
+    const settings *s = t->settings;
+    const char *model_folder = t->folder.model_path.text;
+    if (t->totals.last.step < s->steps)
+        console_note("stopped by a signal after step %" PRId64 " of %" PRId64 "; saving the model",
+                     t->totals.last.step, s->steps);
+    STC_TRY(stc_folder_create(model_folder));
+    STC_TRY(stc_byte_tokenizer_save(model_folder));
+    STC_TRY(stc_language_model_save(&t->job.language_model, t->job.trainer, model_folder));
+
+    json_t *summary = summary_as_json(&t->job, s, &t->totals);
+    stc_status status = result_write(summary, t->folder.summary_path.text);
+    if (!status && s->json)
+        return result_print(summary);
+    if (!status)
+        summary_print(s, &t->totals, &t->folder);
+    json_decref(summary);
+    return status;
+}
+
+static stc_status train(training *t) {
+    signals_defer();
+    signals_ignore_broken_pipes();
+    STC_TRY(run_folder_open(&t->folder, t->settings));
+    warn_of_idle_options(t->settings);
+    summary_announce(&t->job, t->settings, t->data);
+
+    stc_status trace_status = STC_OK;
+    stc_status status = take_steps(t, &trace_status);
+    if (!status)
+        status = save_results(t);
+    if (!status)
+        return trace_status;
+    stc_status_free(trace_status);
+    return status;
+}
+
+static stc_status run(settings *s) {
+    training t = {.settings = s};
+    stc_status status = prepare(&t);
+    if (!status)
+        status = failure_while_running(train(&t));
+    run_folder_close(&t.folder);
+    stc_dataset_close(t.held_out);
+    stc_dataset_close(t.data);
+    job_close(&t.job);
+    return status;
+}
+
+const command train_command = {
+    .name = "train",
+    .mask = FOR_TRAIN,
+    .summary = "train a model on text, or fine-tune one",
+    .usage = "--data PATH... [OPTION]...",
+    .examples = "  stagecoach train --data book.txt --pp 2 --out runs/book\n"
+                "  stagecoach train --model small --data texts/ --val-data test.txt --epochs 3\n"
+                "  stagecoach train --model runs/book/model --data letters.txt --lr 1e-4\n"
+                "  stagecoach train --data book.txt --pp 4 --steps 4 --trace trace.json\n",
+    .run = run,
+};

@@ -1,0 +1,20 @@
+// Any bytes as valid UTF-8. A model over bytes may give anything, and so may a file's name.
+#ifndef STC_CLI_UTF8_H
+#define STC_CLI_UTF8_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
+
+typedef struct utf8_character {
+    const char *text; // the character itself, or U+FFFD for bytes that are none
+    size_t size;      // of `text`
+    size_t consumed;  // of the input
+} utf8_character;
+
+// The first character of `size` bytes, which is at least 1. If they stop within a character and
+// `more_to_come`, nothing is consumed.
+utf8_character utf8_first(const char *bytes, size_t size, bool more_to_come);
+
+#endif

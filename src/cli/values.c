@@ -1,0 +1,253 @@
+#include "values.h"
+
+#include "failure.h"
+#include "results.h"
+#include "words.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static stc_status expected(const option *of, const char *text, const char *form) {
+    return stc_fail(STC_INVALID, "--%s needs %s, not '%s'", of->name, form, text);
+}
+
+static stc_status out_of_bounds(const option *of, const char *text) {
+    bounds b = of->bounds;
+    char upper[48] = "";
+    if (isfinite(b.most))
+        snprintf(upper, sizeof upper, " and %s %.0f", b.open_above ? "below" : "at most", b.most);
+    return stc_fail(STC_INVALID, "--%s must be %s %.0f%s, not %s", of->name,
+                    b.open_below ? "above" : "at least", b.least, upper, text);
+}
+
+static bool is_within(bounds b, double number) {
+    return (b.open_below ? number > b.least : number >= b.least) &&
+           (b.open_above ? number < b.most : number <= b.most);
+}
+
+// Each scanner reads from the start of the text, and gives what follows or NULL.
+
+static const char *scan_integer(const char *text, int64_t *out_integer) {
+    char *end = NULL;
+    errno = 0;
+    *out_integer = strtoll(text, &end, 10);
+    return end == text || errno ? NULL : end;
+}
+
+static const char *scan_number(const char *text, double *out_number) {
+    char *end = NULL;
+    *out_number = strtod(text, &end);
+    return end == text || !isfinite(*out_number) ? NULL : end;
+}
+
+static bool is_end(const char *rest) {
+    return rest && !*rest;
+}
+
+static stc_status parse_integer(const option *of, const char *text, int64_t *out_integer) {
+    if (!is_end(scan_integer(text, out_integer)))
+        return expected(of, text, "a whole number");
+    return is_within(of->bounds, (double)*out_integer) ? STC_OK : out_of_bounds(of, text);
+}
+
+static stc_status parse_number(const option *of, const char *text, double *out_number) {
+    if (!is_end(scan_number(text, out_number)))
+        return expected(of, text, "a number such as 0.5 or 1e-3");
+    return is_within(of->bounds, *out_number) ? STC_OK : out_of_bounds(of, text);
+}
+
+static stc_status parse_pair(const option *of, const char *text, double *out_pair) {
+    const char *rest = scan_number(text, &out_pair[0]);
+    if (!rest || *rest != ',' || !is_end(scan_number(rest + 1, &out_pair[1])))
+        return expected(of, text, "two numbers with a comma between");
+    bool within = is_within(of->bounds, out_pair[0]) && is_within(of->bounds, out_pair[1]);
+    return within ? STC_OK : out_of_bounds(of, text);
+}
+
+// As in coreutils, KB counts in thousands, and K and KiB in 1024s. 0 for anything else.
+static double unit_bytes(const char *unit) {
+    static const char prefixes[] = "KMGT";
+    if (!*unit || strcasecmp(unit, "B") == 0)
+        return 1;
+    const char *prefix = strchr(prefixes, toupper((unsigned char)*unit));
+    bool decimal = strcasecmp(unit + 1, "B") == 0;
+    bool binary = !unit[1] || strcasecmp(unit + 1, "iB") == 0;
+    if (!prefix || !(decimal || binary))
+        return 0;
+    return pow(decimal ? 1000 : 1024, (double)(prefix - prefixes + 1));
+}
+
+static stc_status parse_bytes(const option *of, const char *text, int64_t *out_bytes) {
+    double number = 0;
+    const char *unit = scan_number(text, &number);
+    double bytes = unit ? number * unit_bytes(unit + (*unit == ' ')) : 0;
+    if (bytes < 1 || bytes > 1e18)
+        return expected(of, text, "a size such as 6GiB or 500MB");
+    *out_bytes = (int64_t)bytes;
+    return STC_OK;
+}
+
+static stc_status parse_interval(const option *of, const char *text, interval *out_interval) {
+    static const char units[] = "smhd";
+    static const double unit_seconds[] = {1, 60, 3600, 86400};
+    *out_interval = (interval){0};
+    int64_t steps = 0;
+    double number = 0;
+    const char *rest = scan_number(text, &number);
+    const char *unit = rest && *rest && !rest[1] ? strchr(units, *rest) : NULL;
+    if (is_end(scan_integer(text, &steps)) && steps > 0)
+        out_interval->steps = steps;
+    else if (unit && number > 0)
+        out_interval->seconds = number * unit_seconds[unit - units];
+    else
+        return expected(of, text, "a count of steps, or a time such as 90s, 30m or 2h");
+    return STC_OK;
+}
+
+static stc_status parse_steps(const option *of, const char *text, step_range *out_range) {
+    const char *rest = scan_integer(text, &out_range->first);
+    out_range->last = out_range->first;
+    if (rest && *rest == ':')
+        rest = scan_integer(rest + 1, &out_range->last);
+    if (!is_end(rest) || out_range->first < 1 || out_range->last < out_range->first)
+        return expected(of, text, "a first and a last step, counted from 1, as 2:4");
+    return STC_OK;
+}
+
+static stc_status parse_balance(const option *of, const char *text, stage_sizes *out_sizes) {
+    free(out_sizes->layers);
+    *out_sizes = (stage_sizes){0};
+    if (strcmp(text, "cost") == 0)
+        return STC_OK;
+    out_sizes->layers = calloc(strlen(text) + 1, sizeof(int));
+    if (!out_sizes->layers)
+        return failure_no_memory();
+    for (const char *rest = text;; rest++) {
+        int64_t layers = 0;
+        rest = scan_integer(rest, &layers);
+        if (!rest || (*rest && *rest != ',') || layers < 1 || layers > INT32_MAX)
+            return expected(of, text, "cost, or at least 1 layer for each stage, as 5,4,4,5");
+        out_sizes->layers[out_sizes->count++] = (int)layers;
+        if (!*rest)
+            return STC_OK;
+    }
+}
+
+static stc_status check_choice(const option *of, const char *text) {
+    if (words_include(of->choices, text, strlen(text)))
+        return STC_OK;
+    phrase choices = words_as_alternatives(of->choices);
+    suggestion best = {.typed = text};
+    suggestion_consider(&best, of->choices);
+    if (!best.word.text[0])
+        return expected(of, text, choices.text);
+    return stc_fail(STC_INVALID, "--%s needs %s, not '%s'; did you mean %s?", of->name,
+                    choices.text, text, best.word.text);
+}
+
+static stc_status add_path(const char *text, path_list *list) {
+    const char **items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
+    if (!items)
+        return failure_no_memory();
+    items[list->count++] = text;
+    list->items = items;
+    return STC_OK;
+}
+
+stc_status value_parse(const option *of, const char *text, settings *s) {
+    void *field = (char *)s + of->offset;
+    if (!*text && of->kind != OPTION_TEXT && of->kind != OPTION_FLAG)
+        return stc_fail(STC_INVALID, "--%s needs a value, but was given an empty one", of->name);
+    if (words_include(of->lacking, text, strcspn(text, ":"))) // as in cuda:0
+        return stc_fail(STC_INVALID, "this version does not have --%s %s; use --%s %s", of->name,
+                        text, of->name, of->initial);
+    switch (of->kind) {
+    case OPTION_FLAG:
+        *(bool *)field = true;
+        break;
+    case OPTION_TEXT:
+    case OPTION_NAME:
+    case OPTION_CHOICE:
+        *(const char **)field = text;
+        return of->choices ? check_choice(of, text) : STC_OK;
+    case OPTION_PATHS:
+        return add_path(text, field);
+    case OPTION_INTEGER:
+        return parse_integer(of, text, field);
+    case OPTION_NUMBER:
+        return parse_number(of, text, field);
+    case OPTION_PAIR:
+        return parse_pair(of, text, field);
+    case OPTION_BYTES:
+        return parse_bytes(of, text, field);
+    case OPTION_INTERVAL:
+        return parse_interval(of, text, field);
+    case OPTION_STEPS:
+        return parse_steps(of, text, field);
+    case OPTION_BALANCE:
+        return parse_balance(of, text, field);
+    }
+    return STC_OK;
+}
+
+void value_release(const option *of, settings *s) {
+    void *field = (char *)s + of->offset;
+    if (of->kind == OPTION_PATHS)
+        free(((path_list *)field)->items);
+    if (of->kind == OPTION_BALANCE)
+        free(((stage_sizes *)field)->layers);
+}
+
+static json_t *paths_as_json(const path_list *list) {
+    json_t *array = json_array();
+    for (int index = 0; index < list->count; index++)
+        json_array_append_new(array, result_string(list->items[index]));
+    return array;
+}
+
+static json_t *interval_as_json(const interval *every) {
+    if (every->seconds > 0)
+        return json_sprintf("%gs", every->seconds);
+    return every->steps ? json_integer(every->steps) : json_null();
+}
+
+static json_t *steps_as_json(const step_range *range) {
+    return range->first ? json_pack("[II]", (json_int_t)range->first, (json_int_t)range->last)
+                        : json_null();
+}
+
+json_t *value_as_json(const option *of, const settings *s) {
+    const void *field = (const char *)s + of->offset;
+    const double *numbers = field;
+    const int64_t *integer = field;
+    const stage_sizes *sizes = field;
+    bool has_value = of->initial || option_was_given(s, of->offset);
+    switch (of->kind) {
+    case OPTION_FLAG:
+        return json_boolean(*(const bool *)field);
+    case OPTION_TEXT:
+    case OPTION_NAME:
+    case OPTION_CHOICE:
+        return result_string(*(const char *const *)field);
+    case OPTION_PATHS:
+        return paths_as_json(field);
+    case OPTION_INTEGER:
+    case OPTION_BYTES:
+        return has_value || *integer ? json_integer(*integer) : json_null();
+    case OPTION_NUMBER:
+        return has_value || *numbers != 0 ? json_real(*numbers) : json_null();
+    case OPTION_PAIR:
+        return json_pack("[ff]", numbers[0], numbers[1]);
+    case OPTION_INTERVAL:
+        return interval_as_json(field);
+    case OPTION_STEPS:
+        return steps_as_json(field);
+    case OPTION_BALANCE:
+        return sizes->count ? result_integers(sizes->layers, sizes->count) : json_string("cost");
+    }
+    return NULL;
+}
