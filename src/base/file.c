@@ -203,7 +203,9 @@ stc_status stc_writer_finish(stc_writer *writer) {
 
 stc_status stc_file_write(const char *path, const void *data, size_t size) {
     stc_writer *writer = NULL;
-    STC_TRY(stc_writer_create(path, &writer));
+    stc_status status = stc_writer_create(path, &writer);
+    if (!writer)
+        return status;
     stc_writer_write(writer, data, size);
     return stc_writer_finish(writer);
 }

@@ -90,10 +90,10 @@ enum { FOR_TRAIN = 1, FOR_EVAL = 2, FOR_GENERATE = 4, FOR_DEVICES = 8 };
 // Lists of words are one string, with spaces between.
 typedef struct option {
     const char *name; // without its dashes
+    size_t offset;    // in `settings`
     option_kind kind;
-    size_t offset; // in `settings`
-    const char *placeholder;
     int commands;
+    const char *placeholder;
     const char *help;
     const char *heading;  // starts a group in --help
     const char *initial;  // the default, as a user would type it

@@ -28,12 +28,17 @@ static bool is_same_file(const char *one, const char *other) {
            a.st_ino == b.st_ino;
 }
 
-static stc_path parent_of(const char *path) {
+// dirname and basename may change their argument, and may return memory of their own.
+static stc_path part_of(const char *path, char *(*take_part)(char *)) {
     stc_path copy;
-    stc_path parent;
+    stc_path part;
     snprintf(copy.text, sizeof copy.text, "%s", path);
-    snprintf(parent.text, sizeof parent.text, "%s", dirname(copy.text));
-    return parent;
+    snprintf(part.text, sizeof part.text, "%s", take_part(copy.text));
+    return part;
+}
+
+static stc_path parent_of(const char *path) {
+    return part_of(path, dirname);
 }
 
 // Whether `path` exists, and is `outer` or lies somewhere below it.
@@ -123,12 +128,35 @@ static stc_status check_out(const settings *s) {
     return STC_OK;
 }
 
+// Whether two paths lead to one place, even if it does not exist yet.
+static bool is_same_place(const char *one, const char *other) {
+    if (stc_path_look(one) != STC_PATH_MISSING || stc_path_look(other) != STC_PATH_MISSING)
+        return is_same_file(one, other);
+    return strcmp(part_of(one, basename).text, part_of(other, basename).text) == 0 &&
+           is_same_place(parent_of(one).text, parent_of(other).text);
+}
+
+static stc_status check_trace_is_apart(const settings *s) {
+    stc_path path;
+    STC_TRY(stc_path_join(s->out, "model", &path));
+    bool taken = is_same_place(s->trace, s->out) || is_same_place(s->trace, path.text);
+    for (int index = 0; index < STC_COUNT(own_files); index++) {
+        STC_TRY(stc_path_join(s->out, own_files[index], &path));
+        taken = taken || is_same_place(s->trace, path.text);
+    }
+    if (taken)
+        return stc_fail(STC_INVALID, "--trace %s is one of the run's own paths; choose another",
+                        s->trace);
+    return STC_OK;
+}
+
 static stc_status check_trace(const settings *s) {
     stc_path_kind kind = stc_path_look(s->trace);
-    bool names_a_folder =
-        s->trace[strlen(s->trace) - 1] == '/' || (s->out && strcmp(s->trace, s->out) == 0);
-    if (kind == STC_PATH_FOLDER || kind == STC_PATH_SPECIAL || names_a_folder)
+    if (kind == STC_PATH_FOLDER || kind == STC_PATH_SPECIAL ||
+        s->trace[strlen(s->trace) - 1] == '/')
         return stc_fail(STC_INVALID, "--trace %s is not a file; name one, as trace.json", s->trace);
+    if (s->out)
+        STC_TRY(check_trace_is_apart(s));
     const char *reader = reader_of(s->trace, s);
     if (reader)
         return stc_fail(STC_INVALID, "--trace %s would replace what %s reads; choose another file",

@@ -42,7 +42,7 @@ stc_status sample_token(sampling how, const float *logits, int count, double cha
     for (int token = 0; token < count; token++)
         if (!isfinite(logits[token]))
             return stc_fail(STC_NOT_FINITE, "the logits are not finite; the weights have diverged");
-    candidate *sorted = calloc((size_t)count, sizeof *sorted);
+    candidate *sorted = calloc((unsigned)count, sizeof *sorted);
     if (!sorted)
         return failure_no_memory();
     for (int token = 0; token < count; token++)

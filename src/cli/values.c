@@ -149,6 +149,13 @@ static stc_status check_choice(const option *of, const char *text) {
                     choices.text, text, best.word.text);
 }
 
+// The list names a choice as "cuda", which covers cuda:0, or a kind of file as ".csv".
+static bool is_lacking(const option *of, const char *text) {
+    const char *extension = strrchr(text, '.');
+    return words_include(of->lacking, text, strcspn(text, ":")) ||
+           (extension && words_include(of->lacking, extension, strlen(extension)));
+}
+
 static stc_status add_path(const char *text, path_list *list) {
     const char **items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
     if (!items)
@@ -162,7 +169,7 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     void *field = (char *)s + of->offset;
     if (!*text && of->kind != OPTION_TEXT && of->kind != OPTION_FLAG)
         return stc_fail(STC_INVALID, "--%s needs a value, but was given an empty one", of->name);
-    if (words_include(of->lacking, text, strcspn(text, ":"))) // as in cuda:0
+    if (is_lacking(of, text))
         return stc_fail(STC_INVALID, "this version does not have --%s %s; use --%s %s", of->name,
                         text, of->name, of->initial);
     switch (of->kind) {

@@ -206,7 +206,9 @@ static stc_status read_weights(void *context, const stc_parameter_info *paramete
                                int64_t count, void *out_data) {
     const stc_safetensors *file = context;
     stored_tensor *tensor = NULL;
-    STC_TRY(find_weights(file, parameter, &tensor));
+    stc_status status = find_weights(file, parameter, &tensor);
+    if (!tensor)
+        return status;
     STC_REQUIRE(first >= 0 && count >= 0 && count <= stc_type_elements(tensor->type) - first,
                 "%s has no %" PRId64 " elements from %" PRId64 " on", tensor->name, count, first);
     const stored_dtype *dtype = tensor->dtype;
@@ -230,7 +232,9 @@ stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
         file->tensors[index].used = false;
     for (stc_parameter parameter = {1}; stc_model_parameter(model, parameter); parameter.id++) {
         stored_tensor *tensor = NULL;
-        STC_TRY(find_weights(file, stc_model_parameter(model, parameter), &tensor));
+        stc_status status = find_weights(file, stc_model_parameter(model, parameter), &tensor);
+        if (!tensor)
+            return status;
         tensor->used = true;
     }
     file->unused.count = 0;
