@@ -1,0 +1,59 @@
+#include "cli/command.h"
+
+#include <stdio.h>
+
+COMMAND_SUITE(generate);
+
+Test(generate, continues_what_the_model_learned_past_the_end_of_its_window) {
+    stagecoach_json(TRAIN "--steps 150 --lr 1e-2 --dropout 0 --out run");
+    const char *greedy = "generate --model run/model --prompt quick --max-new-tokens 34";
+    const char *rest = " brown fox jumps over the lazy dog";
+    for (int pp = 1; pp <= 3; pp += 2) {
+        json_t *result = stagecoach_json("%s --temperature 0 --pp %d", greedy, pp);
+        cr_expect_str_eq(STRING_AT(result, "text"), rest);
+        cr_expect_eq(json_array_size(value_at(result, "ids")), 34);
+        cr_expect_eq(NUMBER_AT(result, "ids.1"), 'b');
+    }
+    cr_expect_str_eq(STRING_AT(stagecoach_json("%s --temperature 9 --top-k 1", greedy), "text"),
+                     rest);
+    cr_expect_str_eq(STRING_AT(stagecoach_json("%s --temperature 9 --top-p 1e-9", greedy), "text"),
+                     rest);
+    cr_expect_str_eq(stagecoach("%s --temperature 0", greedy).out,
+                     "quick brown fox jumps over the lazy dog\n");
+}
+
+Test(generate, samples_follow_the_seed_and_not_the_layout) {
+    stagecoach_json(TRAIN "--steps 1 --out run");
+    const char *sample = "generate --model run/model --max-new-tokens 20";
+    json_t *first = stagecoach_json("%s --seed 1 --pp 1", sample);
+    cr_expect(json_equal(first, stagecoach_json("%s --seed 1 --pp 4 --threads 2", sample)));
+    cr_expect_not(json_equal(first, stagecoach_json("%s --seed 2 --pp 1", sample)));
+}
+
+Test(generate, gives_only_bytes_and_valid_json_from_a_wider_untrained_model) {
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 2000, \"n_positions\": 40, "
+                            "\"n_embd\": 8, \"n_head\": 1, \"n_layer\": 1}");
+    stagecoach_json(TRAIN "--steps 1 --out run");
+    json_t *result = stagecoach_json("generate --model run/model --max-new-tokens 200");
+    for (int index = 0; index < 200; index++)
+        cr_expect_lt(NUMBER_AT(result, "ids.%d", index), 256);
+    const json_t *text = value_at(result, "text");
+    cr_expect(memmem(json_string_value(text), json_string_length(text), "\xef\xbf\xbd", 3));
+
+    // Streaming holds back half a character, and so gives the same text.
+    size_t size = 0;
+    cr_expect_eq(stagecoach("generate --model run/model --max-new-tokens 200").status, 0);
+    const char *streamed = contents_of(".stdout", &size);
+    cr_assert_eq(size, json_string_length(text) + 1);
+    cr_expect_arr_eq(streamed, json_string_value(text), size - 1);
+
+    cr_assert_eq(remove("run/model/tokenizer.json"), 0);
+    must_fail(stagecoach("generate --model run/model"), 2, "what its 2000 tokens are");
+}
+
+Test(generate, warns_when_the_start_of_the_prompt_is_out_of_sight) {
+    outcome ended =
+        stagecoach("generate --model config.json --prompt 12345 --seq-len 4 --max-new-tokens 0");
+    cr_expect_str_eq(ended.out, "12345\n");
+    cr_expect(strstr(ended.err, "sees only the last 4"));
+}

@@ -1,0 +1,38 @@
+#include "cli/command.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+COMMAND_SUITE(signals);
+
+#define ENDLESS TRAIN "--steps 1000000000 --lr-schedule constant --pp 2 --out run "
+
+static outcome interrupt_after_a_step(const char *line, int number) {
+    pid_t process = stagecoach_start(line, NULL);
+    struct stat facts = {0};
+    double deadline = stc_clock_seconds() + 60;
+    while ((stat("run/metrics.jsonl", &facts) || !facts.st_size) && stc_clock_seconds() < deadline)
+        usleep(1000);
+    kill(process, facts.st_size ? number : SIGKILL);
+    return stagecoach_wait(process);
+}
+
+Test(signals, sigint_finishes_the_step_and_saves_what_a_run_of_that_length_would) {
+    cr_assert_eq(interrupt_after_a_step(ENDLESS, SIGINT).status, 128 + SIGINT);
+    json_t *summary = json_in_file("run/summary.json");
+    int steps = (int)json_array_size(json_lines_in_file("run/metrics.jsonl"));
+    cr_expect_eq(NUMBER_AT(summary, "steps"), steps);
+    cr_expect(json_is_false(value_at(summary, "finished")));
+
+    stagecoach_json(ENDLESS "--steps %d --out whole", steps);
+    cr_expect(same_contents("run/model/model.safetensors", "whole/model/model.safetensors"));
+}
+
+Test(signals, sigterm_keeps_the_trace_so_far_too) {
+    outcome ended =
+        interrupt_after_a_step(ENDLESS "--trace t.json --trace-steps 1:999999", SIGTERM);
+    cr_assert_eq(ended.status, 128 + SIGTERM);
+    cr_expect_gt(json_array_size(value_at(json_in_file("t.json"), "traceEvents")), 16);
+    stagecoach_json("eval --model run/model --data text.txt");
+}

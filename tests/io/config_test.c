@@ -1,0 +1,44 @@
+#include "io/scratch.h"
+
+SCRATCH_SUITE(config);
+
+Test(config, reads_a_file_from_windows_and_falls_back_on_null) {
+    put_text("c.json", "\xef\xbb\xbf{\"a\": 4.0,\r\n\"b\": null, \"c\": 1, \"d\": {}}\r\n");
+    stc_config *config = NULL;
+    must_succeed(stc_config_read("c.json", &config));
+    cr_expect_eq(stc_config_size(config, "a", 9, 100), 4);
+    cr_expect_eq(stc_config_size(config, "b", 9, 100), 9);
+    cr_expect_eq(stc_config_number(config, "c", 9), 1);
+    cr_expect(stc_config_has(config, "c") && !stc_config_has(config, "d"));
+    must_succeed(stc_config_status(config));
+    stc_config_destroy(config);
+}
+
+Test(config, keeps_its_first_error_which_names_the_key_and_the_value) {
+    stc_config *config = NULL;
+    must_succeed(stc_config_parse("mine", "{\"a\": 2.5, \"b\": \"true\"}", &config));
+    cr_expect_eq(stc_config_size(config, "a", 9, 100), 9);
+    cr_expect_not(stc_config_flag(config, "b", false));
+    must_refuse(stc_config_status(config), "mine: \"a\" is 2.5, but it must be a whole number");
+    stc_config_destroy(config);
+}
+
+Test(config, that_is_not_an_object_is_refused_with_the_place) {
+    stc_config *config = NULL;
+    must_refuse(stc_config_parse("mine", "{\n\"a\": 1,\n}", &config), "line 3");
+    must_refuse(stc_config_parse("mine", "[1]", &config), "one JSON object");
+}
+
+Test(config, is_written_with_every_key_and_numbers_that_read_back_the_same) {
+    stc_config *config = NULL;
+    must_succeed(stc_config_parse("mine", "{\"z\": 0.1, \"a\": true}", &config));
+    must_succeed(stc_config_write(config, "short.json"));
+    cr_expect_str_eq(contents_of("short.json", NULL), "{\n  \"a\": true,\n  \"z\": 0.1\n}\n");
+
+    stc_config_set_number(config, "third", 1.0 / 3);
+    must_succeed(stc_config_write(config, "long.json"));
+    stc_config_destroy(config);
+    must_succeed(stc_config_read("long.json", &config));
+    cr_expect_eq(stc_config_number(config, "third", 0), 1.0 / 3);
+    stc_config_destroy(config);
+}

@@ -1,0 +1,61 @@
+#include "io/scratch.h"
+
+#include "base/file.h"
+
+#include <glob.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+SCRATCH_SUITE(file);
+
+static size_t files_here(void) {
+    glob_t found = {0};
+    size_t count = glob("*", 0, NULL, &found) ? 0 : found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+Test(file, appears_only_when_it_is_whole) {
+    enum { SIZE = 200001 }; // several of the writer's buffers
+    char *bytes = memset(scratch_keep(malloc(SIZE)), 'x', SIZE);
+    put_text("a", "old");
+    stc_writer *writer = NULL;
+    must_succeed(stc_writer_create("a", &writer));
+    stc_writer_write(writer, bytes, SIZE);
+    stc_writer_print(writer, "%d", 42);
+    cr_expect_str_eq(contents_of("a", NULL), "old");
+
+    must_succeed(stc_writer_finish(writer));
+    size_t size = 0;
+    const char *written = contents_of("a", &size);
+    cr_assert_eq(size, SIZE + 2);
+    cr_expect_arr_eq(written, bytes, SIZE);
+    cr_expect_str_eq(written + SIZE, "42");
+    cr_expect_eq(files_here(), 1);
+}
+
+Test(file, that_the_system_refuses_leaves_the_old_one_and_no_litter) {
+    put_text("a", "old");
+    struct rlimit before;
+    cr_assert(getrlimit(RLIMIT_FSIZE, &before) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, before.rlim_max}), 0);
+    stc_status status = stc_file_write("a", "longer than four", 16);
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &before), 0);
+
+    cr_expect_eq(stc_status_code(status), STC_IO_FAILED);
+    cr_expect(strstr(stc_status_message(status), "/a: File too large"));
+    cr_expect_str_eq(contents_of("a", NULL), "old");
+    cr_expect_eq(files_here(), 1);
+    stc_status_free(status);
+}
+
+Test(file, is_written_through_a_link_and_never_over_a_pipe) {
+    put_text("target", "old");
+    cr_assert(symlink("target", "link") == 0 && mkfifo("pipe", 0600) == 0);
+    must_succeed(stc_file_write("link", "new", 3));
+    cr_expect_str_eq(contents_of("target", NULL), "new");
+    must_refuse(stc_file_write("pipe", "new", 3), "not a regular file");
+    cr_expect_eq(stc_path_look("pipe"), STC_PATH_SPECIAL);
+}
