@@ -29,7 +29,7 @@ static stc_status run(settings *s) {
 const command devices_command = {
     .name = "devices",
     .mask = FOR_DEVICES,
-    .summary = "list the cores, memory, kernels and transports that a run may use",
+    .summary = "list the cores, memory, kernels and transports in reach",
     .usage = "[--json]",
     .examples = "  stagecoach devices\n"
                 "  taskset -c 0-3 stagecoach devices --json\n",

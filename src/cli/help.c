@@ -25,6 +25,8 @@ void help_print_overview(FILE *stream) {
 static void print_wrapped(FILE *stream, int column, const char *text) {
     while (*text) {
         int length = (int)strcspn(text, " ");
+        if (text[0] == '(' && text[length]) // "(default:" stays with its value
+            length += 1 + (int)strcspn(text + length + 1, " ");
         if (column + 1 + length > LINE_COLUMNS) {
             fputc('\n', stream);
             column = 0;

@@ -184,7 +184,11 @@ stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
         .memory_limit = s->memory_limit,
         .timeout = s->timeout,
     };
-    STC_TRY(stc_trainer_create(j->language_model.model, example, &options, &j->trainer));
+    stc_status status = stc_trainer_create(j->language_model.model, example, &options, &j->trainer);
+    if (stc_status_code(status) == STC_INVALID && s->memory_limit)
+        return stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
+                               spell_bytes(s->memory_limit).text);
+    STC_TRY(status);
     stc_layout layout = stc_trainer_layout(j->trainer);
     s->pp = layout.ranks;
     s->threads = layout.threads;
