@@ -1,4 +1,6 @@
 // AVX2 with FMA: 16 registers of 8 floats. generic/vector.h states what a set must define.
+#if defined(__x86_64__) // linters read this file on any machine
+
 #include "device/cpu/kernels/sets/x86_transpose.h"
 
 #include <immintrin.h>
@@ -52,3 +54,5 @@ static inline void store_first(float *to, int count, vector x) {
 }
 
 #include "device/cpu/kernels/generic/table.h"
+
+#endif

@@ -1,4 +1,6 @@
 // AVX-512F: 32 registers of 16 floats. generic/vector.h states what a set must define.
+#if defined(__x86_64__) // linters read this file on any machine
+
 #include "device/cpu/kernels/sets/x86_transpose.h"
 
 #include <immintrin.h>
@@ -51,3 +53,5 @@ static inline void store_first(float *to, int count, vector x) {
 }
 
 #include "device/cpu/kernels/generic/table.h"
+
+#endif

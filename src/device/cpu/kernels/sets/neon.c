@@ -1,4 +1,6 @@
 // NEON on AArch64: 32 registers of 4 floats. generic/vector.h states what a set must define.
+#if defined(__aarch64__) // linters read this file on any machine
+
 #include <arm_neon.h>
 #include <stdint.h>
 
@@ -45,3 +47,5 @@ static inline void transpose_square(const float *from, int64_t from_stride, floa
 #include "device/cpu/kernels/sets/unmasked.h"
 
 #include "device/cpu/kernels/generic/table.h"
+
+#endif
