@@ -39,7 +39,7 @@ typedef vector tile[TILE_ROWS][TILE_VECTORS];
 
 // Hides how a pointer came by its value. Otherwise compilers keep an address for each row and
 // unrolled step, and run out of registers.
-#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
+#define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
 
 INLINE void start_tile(int rows, const block_product *block, int64_t corner, int64_t column,
                        tile sums) {
