@@ -225,8 +225,8 @@ static void run_empty_sum(const stc_cpu_product *product, stc_range rows, stc_ra
     for (int64_t i = rows.begin; i < rows.end; i++) {
         int64_t at = i * product->n;
         for (int64_t j = columns.begin; j < columns.end; j++) {
-            float bias = product->bias ? product->bias[j] : product->addend ? -0.0F : 0.0F;
-            product->c[at + j] = product->addend ? bias + product->addend[at + j] : bias;
+            float start = product->addend ? product->addend[at + j] : 0;
+            product->c[at + j] = product->bias ? start + product->bias[j] : start;
         }
         finish_row(product, at + columns.begin, columns.end - columns.begin);
     }

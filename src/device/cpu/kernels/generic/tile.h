@@ -37,31 +37,37 @@ typedef struct block_product {
 
 typedef vector tile[TILE_ROWS][TILE_VECTORS];
 
-// Hides how a pointer came by its value. Otherwise compilers keep an address for each row and
-// unrolled step, and run out of registers.
+// Hides how a pointer came by its value, and keeps loads from moving across. Otherwise compilers
+// hold an address for each row and unrolled step, or load steps early, and run out of registers.
 #define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
+
+INLINE void load_tile(int rows, const float *from, int64_t stride, tile sums) {
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        CONCEAL(from);
+        UNROLLED
+        for (int64_t j = 0; j < TILE_VECTORS; j++)
+            sums[i][j] = load(from + j * LANES);
+        if (i + 1 < rows)
+            from += stride;
+    }
+}
 
 INLINE void start_tile(int rows, const block_product *block, int64_t corner, int64_t column,
                        tile sums) {
-    const vector nothing = splat(block->addend ? -0.0F : 0.0F); // adding -0 changes no bit
-    UNROLLED
-    for (int64_t j = 0; j < TILE_VECTORS; j++) {
-        vector bias = block->bias ? load(block->bias + column + j * LANES) : nothing;
-        UNROLLED
-        for (int i = 0; i < rows; i++)
-            sums[i][j] = bias;
-    }
-    if (!block->addend)
+    static const float zeros[TILE_COLUMNS];
+    if (!block->addend) {
+        load_tile(rows, block->bias ? block->bias + column : zeros, 0, sums);
         return;
-    const float *addend = block->addend + corner;
+    }
+    load_tile(rows, block->addend + corner, block->c_stride, sums);
+    if (!block->bias)
+        return;
     UNROLLED
     for (int i = 0; i < rows; i++) {
-        CONCEAL(addend);
         UNROLLED
         for (int64_t j = 0; j < TILE_VECTORS; j++)
-            sums[i][j] += load(addend + j * LANES);
-        if (i + 1 < rows)
-            addend += block->c_stride;
+            sums[i][j] += load(block->bias + column + j * LANES);
     }
 }
 
