@@ -19,14 +19,12 @@ include(cmake/library.cmake)
 # A folder includes only those before it. scripts/check-layers reads the order from here.
 set(STC_LAYERS base graph ops device collectives checkpoint optim pipe io train models cli)
 foreach(layer IN LISTS STC_LAYERS)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-        add_subdirectory(src/${layer})
-    endif()
+    add_subdirectory(src/${layer})
 endforeach()
 
 include(cmake/install.cmake)
 
-if(STC_BUILD_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/product/CMakeLists.txt)
+if(STC_BUILD_BENCH)
     add_subdirectory(bench/product)
 endif()
 

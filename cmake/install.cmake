@@ -6,9 +6,7 @@ include(CMakePackageConfigHelpers)
 set(static_dependencies ${HWLOC_LDFLAGS} ${JANSSON_LDFLAGS} -pthread -lm)
 target_link_libraries(stagecoach_static INTERFACE "$<INSTALL_INTERFACE:${static_dependencies}>")
 
-if(TARGET stagecoach)
-    install(TARGETS stagecoach)
-endif()
+install(TARGETS stagecoach)
 install(DIRECTORY include/stagecoach TYPE INCLUDE)
 install(TARGETS stagecoach_shared stagecoach_static
     EXPORT stagecoach
