@@ -10,7 +10,7 @@ Test(generate, continues_what_the_model_learned_past_the_end_of_its_window) {
     for (size_t line = 0; line < 16; line++)
         stpcpy(text + 45 * line, "the quick brown fox jumps over the lazy dog.\n");
     put_text("text.txt", "%s", text);
-    stagecoach_json(TRAIN "--steps 150 --lr 1e-2 --dropout 0 --out run");
+    stagecoach_json(TRAIN "--steps 300 --lr 1e-2 --warmup-steps 20 --dropout 0 --out run");
     const char *greedy = "generate --model run/model --prompt quick --max-new-tokens 34";
     const char *rest = " brown fox jumps over the lazy dog";
     for (int pp = 1; pp <= 3; pp += 2) {
