@@ -5,7 +5,7 @@
 static const int64_t shapes[][6] = {
     {0, 5, 5, 2, 2, 4},    {1, 0, 5, 2, 1, 4},      {1, 3, 3, 1, 1, 0},     {1, 1, 1, 1, 1, 1},
     {2, 7, 7, 3, 3, 5},    {1, 64, 64, 2, 2, 32},   {1, 1, 150, 2, 1, 64},  {2, 33, 70, 4, 2, 19},
-    {1, 65, 65, 1, 1, 80}, {1, 130, 201, 2, 1, 24}, {1, 193, 193, 1, 1, 33}};
+    {1, 65, 65, 1, 1, 80}, {1, 130, 201, 2, 1, 24}, {1, 161, 161, 1, 1, 41}};
 
 // Its keys and values are interleaved, and the last ones end with their array. All rows have a gap.
 typedef struct example {

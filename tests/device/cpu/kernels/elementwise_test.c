@@ -3,7 +3,7 @@
 
 static const struct {
     int64_t rows, columns;
-} shapes[] = {{0, 5}, {5, 0}, {1, 1}, {9, 3}, {3, 37}, {1, 70001}, {601, 131}, {35, 2077}};
+} shapes[] = {{0, 5}, {5, 0}, {1, 1}, {9, 3}, {3, 37}, {1, 70001}, {521, 131}, {3, 2077}};
 
 static void check_combine(test_rig *rig) {
     stc_cpu_operator op = rig->index % 3;

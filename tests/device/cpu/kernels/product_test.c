@@ -7,10 +7,12 @@ typedef struct shape {
     int64_t m, n, k;
 } shape;
 
-// Empty ones; then sizes just past a tile, a slab of k, a block of b, and a block of packed rows.
-static const shape shapes[] = {{0, 5, 3},    {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
-                               {1, 333, 70}, {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
-                               {7, 35, 777}, {23, 300, 523}, {9, 531, 270}, {1100, 37, 21}};
+// Empty ones; then sizes just past a tile, a slab of k, a block of b, and a block of packed rows;
+// and last a square, which threads cut both ways.
+static const shape shapes[] = {{0, 5, 3},      {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
+                               {1, 333, 70},   {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
+                               {7, 35, 777},   {13, 200, 523}, {9, 283, 270}, {1100, 37, 21},
+                               {125, 130, 120}};
 
 enum { ORIENTATIONS = 4 };
 

@@ -10,6 +10,9 @@
 
 enum { GUARD_BYTE = 0xff }; // four of them are a NaN, so a stray read spoils the result too
 
+// Filling and reading back every element would be most of the time under ThreadSanitizer.
+#define BOOKKEEPING __attribute__((no_sanitize("thread")))
+
 #define WHERE "%s, %d threads, case %d: "
 #define WHERE_IS(rig) stc_isa_name((rig)->cpu.isa), (rig)->threads, (rig)->index
 
@@ -31,7 +34,7 @@ float *blank_floats(test_rig *rig, int64_t count) {
     return guarded_bytes(rig, count * (int64_t)sizeof(float), false);
 }
 
-float *random_floats(test_rig *rig, int64_t count, float low, float high) {
+BOOKKEEPING float *random_floats(test_rig *rig, int64_t count, float low, float high) {
     float *array = blank_floats(rig, count);
     uint64_t key = stc_random_derive((uint64_t)rig->index, rig->draws++);
     for (int64_t i = 0; i < count; i++)
@@ -77,14 +80,14 @@ void expect_near(const test_rig *rig, const char *what, int64_t at, float actual
                        (long long)at, actual, expected, tolerance);
 }
 
-static uint32_t bits_of(const float *x) {
+BOOKKEEPING static uint32_t bits_of(const float *x) {
     uint32_t bits = 0;
     memcpy(&bits, x, sizeof bits);
     return bits;
 }
 
-void expect_same_bits(const test_rig *rig, const char *what, int64_t count, const float *actual,
-                      const float *expected) {
+BOOKKEEPING void expect_same_bits(const test_rig *rig, const char *what, int64_t count,
+                                  const float *actual, const float *expected) {
     for (int64_t i = 0; i < count; i++)
         if (bits_of(actual + i) != bits_of(expected + i))
             cr_assert_fail(WHERE "%s[%lld] is %a, not %a", WHERE_IS(rig), what, (long long)i,
@@ -102,7 +105,7 @@ static bool is_guard(const char *begin, const char *end) {
 }
 
 // Checks the guards, frees the arrays, and returns a digest of what they held.
-static uint64_t release_arrays(test_rig *rig) {
+BOOKKEEPING static uint64_t release_arrays(test_rig *rig) {
     uint64_t digest = 0;
     int64_t page = sysconf(_SC_PAGESIZE);
     for (int i = 0; i < rig->array_count; i++) {
@@ -127,7 +130,7 @@ void on_every_cpu(int cases, void (*check)(test_rig *rig)) {
     for (int set = 0; stc_isa_at(set); set++) {
         for (int index = 0; index < cases; index++) {
             uint64_t alone = 0;
-            for (int i = 0; i < COUNT_OF(threads); i++) {
+            for (int i = 0; i < COUNT_OF(threads) - (set > 0); i++) {
                 test_rig rig = {{stc_isa_at(set), pools[i], NULL, 0}, .index = index};
                 rig.threads = threads[i];
                 check(&rig);

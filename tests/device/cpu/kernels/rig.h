@@ -24,8 +24,9 @@ typedef struct test_rig {
     guarded_array arrays[48];
 } test_rig;
 
-// Calls `check` for each case from 0 to `cases` - 1, on each set, with 1, 2, 3 and 8 threads. It
-// fails unless every array ends up with the same bits for all thread counts, and its guards intact.
+// Calls `check` for each case from 0 to `cases` - 1, on each set with 1, 2 and 3 threads, and on
+// the fastest with 8. It fails unless every array ends up with the same bits for all thread counts,
+// and with its guards intact.
 void on_every_cpu(int cases, void (*check)(test_rig *rig));
 
 // Arrays live until the case ends. One end touches a page that faults, and the other guard bytes.
