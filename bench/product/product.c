@@ -9,13 +9,13 @@
 #include "base/memory.h"
 #include "device/cpu/kernels/kernels.h"
 
-#include <stagecoach/machine.h>
 #include <stagecoach/random.h>
 
 #include <cblas.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum { STORE_FLOATS = 96 << 20, ARRAY_FLOATS = 40 << 20, WORKSPACE_BYTES = 4 << 20 };
 enum { LEAST_TURNS = 5, FLOP_PER_TURN = 200 << 20 };
@@ -94,6 +94,13 @@ static bool results_agree(const bench *b, stc_cpu_product product) {
     return true;
 }
 
+// Time on the processor, so that other programs on the machine count against neither side.
+static double thread_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 static float *take_cold(bench *b, int64_t floats) {
     floats = stc_round_up(floats, 1024);
     if (b->stored + floats > STORE_FLOATS)
@@ -108,7 +115,7 @@ static double time_turn(bench *b, stc_cpu_product product,
     int64_t flop = 2 * product.m * product.n * product.k;
     int64_t calls = stc_divide_up(FLOP_PER_TURN, flop);
     int64_t b_floats = stc_cpu_pack_bytes(b->cpu.isa, product.k, product.n) / 4;
-    double start = stc_clock_seconds();
+    double start = thread_seconds();
     for (int64_t call = 0; call < calls; call++) {
         if (product.addend)
             product.addend = product.c = take_cold(b, product.m * product.n);
@@ -118,7 +125,7 @@ static double time_turn(bench *b, stc_cpu_product product,
             product.packed_b = product.b.data;
         multiply(&b->cpu, &product);
     }
-    return (double)(calls * flop) / (stc_clock_seconds() - start) * 1e-9;
+    return (double)(calls * flop) / (thread_seconds() - start) * 1e-9;
 }
 
 // Prints a row of the table, and returns whether its results were right.
@@ -133,8 +140,8 @@ static bool compare_layer(bench *b, const char *workload, linear_layer layer, do
             right = false;
             continue;
         }
-        double ours = 0, theirs = 0, end = stc_clock_seconds() + seconds_per_shape;
-        for (int turn = 0; turn < LEAST_TURNS || stc_clock_seconds() < end; turn++) {
+        double ours = 0, theirs = 0, end = thread_seconds() + seconds_per_shape;
+        for (int turn = 0; turn < LEAST_TURNS || thread_seconds() < end; turn++) {
             ours = fmax(ours, time_turn(b, product, stc_cpu_multiply));
             theirs = fmax(theirs, time_turn(b, product, multiply_with_openblas));
         }
