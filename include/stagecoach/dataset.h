@@ -36,6 +36,9 @@ void stc_dataset_close(stc_dataset *dataset);
 int64_t stc_dataset_rows(const stc_dataset *dataset);
 int64_t stc_dataset_targets(const stc_dataset *dataset);
 
+// The shapes of a batch, to plan with. It reads nothing, and is valid until the next batch.
+stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows);
+
 // `rows` rows from place `first` on, where one epoch runs on into the next. The batch is valid
 // until the next call, and nothing is allocated.
 STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,

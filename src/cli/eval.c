@@ -9,10 +9,8 @@
 static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
     STC_TRY(job_open(j, s));
     STC_TRY(job_open_data(j, s, "--data", s->data, false, out_data));
-    stc_batch largest;
     int64_t rows = score_batch_rows(*out_data, s->batch_size, 0);
-    STC_TRY(stc_dataset_batch(*out_data, 0, rows, &largest));
-    STC_TRY(job_start(j, s, STC_EVALUATE, largest));
+    STC_TRY(job_start(j, s, STC_EVALUATE, stc_dataset_example(*out_data, rows)));
     return score_prepare(j->trainer, *out_data, s->batch_size);
 }
 

@@ -130,6 +130,8 @@ static stc_status check_out(const settings *s) {
 
 // Whether two paths lead to one place, even if it does not exist yet.
 static bool is_same_place(const char *one, const char *other) {
+    if (strcmp(one, other) == 0)
+        return true;
     if (stc_path_look(one) != STC_PATH_MISSING || stc_path_look(other) != STC_PATH_MISSING)
         return is_same_file(one, other);
     return strcmp(part_of(one, basename).text, part_of(other, basename).text) == 0 &&

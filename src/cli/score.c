@@ -15,19 +15,12 @@ static int64_t batch_count(const stc_dataset *dataset, int64_t batch_rows) {
     return (stc_dataset_rows(dataset) + batch_rows - 1) / batch_rows;
 }
 
-static stc_status read_batch(stc_dataset *dataset, int64_t batch_rows, int64_t index,
-                             stc_batch *out_batch) {
-    int64_t first = index * batch_rows;
-    return stc_dataset_batch(dataset, first, score_batch_rows(dataset, batch_rows, first),
-                             out_batch);
-}
-
 stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows) {
-    stc_batch batch;
-    STC_TRY(read_batch(dataset, batch_rows, 0, &batch));
-    STC_TRY(stc_trainer_prepare(trainer, STC_EVALUATE, batch));
-    STC_TRY(read_batch(dataset, batch_rows, batch_count(dataset, batch_rows) - 1, &batch));
-    return stc_trainer_prepare(trainer, STC_EVALUATE, batch);
+    int64_t last = (batch_count(dataset, batch_rows) - 1) * batch_rows;
+    int64_t first_rows = score_batch_rows(dataset, batch_rows, 0);
+    int64_t last_rows = score_batch_rows(dataset, batch_rows, last);
+    STC_TRY(stc_trainer_prepare(trainer, STC_EVALUATE, stc_dataset_example(dataset, first_rows)));
+    return stc_trainer_prepare(trainer, STC_EVALUATE, stc_dataset_example(dataset, last_rows));
 }
 
 stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows,
@@ -41,7 +34,9 @@ stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset, int64_t bat
             return STC_OK;
         stc_batch batch;
         stc_result result;
-        STC_TRY(read_batch(dataset, batch_rows, index, &batch));
+        int64_t first = index * batch_rows;
+        int64_t rows = score_batch_rows(dataset, batch_rows, first);
+        STC_TRY(stc_dataset_batch(dataset, first, rows, &batch));
         STC_TRY(stc_trainer_evaluate(trainer, batch, &result));
         if (!isfinite(result.loss))
             return stc_fail(STC_NOT_FINITE,

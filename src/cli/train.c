@@ -103,10 +103,7 @@ static stc_status prepare(training *t) {
     STC_TRY(resolve_trace_steps(s));
     STC_TRY(resolve_rates(t));
     STC_TRY(run_folder_check(s));
-
-    stc_batch example;
-    STC_TRY(stc_dataset_batch(t->data, 0, s->batch_size, &example));
-    STC_TRY(job_start(&t->job, s, STC_TRAIN, example));
+    STC_TRY(job_start(&t->job, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size)));
     return t->held_out ? score_prepare(t->job.trainer, t->held_out, s->batch_size) : STC_OK;
 }
 

@@ -161,6 +161,13 @@ static int64_t row_at(const stc_dataset *dataset, int64_t place) {
     return stc_shuffle(stc_random_derive(key, (uint64_t)(place / rows)), rows, place % rows);
 }
 
+stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
+    stc_type type = STC_TYPE(STC_I32, rows, dataset->options.row_length);
+    dataset->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
+    dataset->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
+    return (stc_batch){dataset->tensors, STC_COUNT(dataset->tensors)};
+}
+
 stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                              stc_batch *out_batch) {
     STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 &&
@@ -171,10 +178,8 @@ stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
     for (int64_t row = 0; row < rows; row++)
         read_row(dataset, row_at(dataset, first + row), dataset->inputs + row * length,
                  dataset->targets + row * length);
-
-    stc_type type = STC_TYPE(STC_I32, rows, length);
-    dataset->tensors[0] = (stc_batch_tensor){STC_INPUT_IDS, type, dataset->inputs, 0};
-    dataset->tensors[1] = (stc_batch_tensor){STC_TARGETS, type, dataset->targets, 0};
-    *out_batch = (stc_batch){dataset->tensors, STC_COUNT(dataset->tensors)};
+    *out_batch = stc_dataset_example(dataset, rows);
+    dataset->tensors[0].data = dataset->inputs;
+    dataset->tensors[1].data = dataset->targets;
     return STC_OK;
 }
