@@ -7,6 +7,11 @@
 #include <jansson.h>
 #include <math.h>
 
+// Viewers read ids as Linux's: thread 0 is the idle task, and no two processes share a thread.
+static int thread_of(int rank) {
+    return 10000 + rank;
+}
+
 static bool is_transfer(stc_span_kind kind) {
     return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ||
            kind == STC_SPAN_SEND_BACKWARD || kind == STC_SPAN_RECEIVE_BACKWARD;
@@ -25,7 +30,7 @@ static void write_time(stc_writer *writer, const char *key, int64_t time) {
 static void open_event(stc_writer *writer, const stc_span *span, char phase, int64_t time) {
     bool transfer = is_transfer(span->kind);
     stc_writer_print(writer, ",\n{\"ph\":\"%c\",\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"name\":\"%s",
-                     phase, transfer ? "transfer" : "compute", span->rank, span->rank,
+                     phase, transfer ? "transfer" : "compute", span->rank, thread_of(span->rank),
                      stc_span_kind_name(span->kind));
     // Viewers give async events one track per name, so only compute spans carry their number.
     if (!transfer && span->micro_batch >= 0)
@@ -84,7 +89,7 @@ static void write_rank_names(stc_writer *writer, int ranks) {
                          "\"args\":{\"name\":\"rank %d\"}},"
                          "\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\","
                          "\"args\":{\"name\":\"compute\"}}",
-                         rank ? "," : "", rank, rank, rank, rank, rank);
+                         rank ? "," : "", rank, thread_of(rank), rank, rank, thread_of(rank));
 }
 
 stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout layout) {
