@@ -17,8 +17,9 @@ static const struct {
     const char *name;
     const char *config;
 } presets[] = {
+    // GPT-2's usual 0.02 suits a width of 768. A model this narrow learns faster from more.
     {"tiny", GPT2_OVER_BYTES("\"n_embd\": 128, \"n_head\": 4, \"n_positions\": 64, "
-                             "\"initializer_range\": 0.02")},
+                             "\"initializer_range\": 0.05")},
     {"small", GPT2_OVER_BYTES("\"n_embd\": 384, \"n_head\": 6, \"n_positions\": 256, "
                               "\"initializer_range\": 0.02")},
 };
