@@ -85,18 +85,20 @@ static panels pack_panels(int64_t depth, int64_t columns, stc_matrix b, float *p
     return packed_panels(packed, depth);
 }
 
-// Gathers a strip of a transposed `a`, whose steps would each touch another cache line.
-static void pack_strip(int64_t rows, int64_t depth, stc_matrix a, float *packed) {
-    if (rows == TILE_ROWS) {
-        for (int64_t p = 0; p < depth; p++)
-            memcpy(packed + p * TILE_ROWS, a.data + p * a.column_stride, TILE_ROWS * sizeof(float));
-        return;
-    }
-    for (int64_t p = 0; p < depth; p++) {
-        UNROLLED
-        for (int64_t i = 0; i < TILE_ROWS - 1; i++)
-            if (i < rows)
-                packed[p * rows + i] = a.data[p * a.column_stride + i];
+// Gathers the first `count` strips of a transposed a (rows, depth), whose steps would each touch
+// another cache line. A strip becomes (depth, height), and starts at its first row times the depth.
+static void pack_strips(int64_t count, int64_t rows, int64_t depth, stc_matrix a, float *packed) {
+    int64_t full = stc_min(count, full_strips(rows)), row = full * TILE_ROWS;
+    for (int64_t p = 0; p < depth; p++)
+        for (int64_t i = 0; i < row; i += TILE_ROWS)
+            memcpy(packed + i * depth + p * TILE_ROWS, a.data + p * a.column_stride + i,
+                   TILE_ROWS * sizeof(float));
+    for (int64_t strip = full; strip < count && row < rows; strip++) {
+        int64_t height = strip_height(rows - row);
+        for (int64_t i = 0; i < height; i++)
+            for (int64_t p = 0; p < depth; p++)
+                packed[row * depth + p * height + i] = a.data[p * a.column_stride + row + i];
+        row += height;
     }
 }
 

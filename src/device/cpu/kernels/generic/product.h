@@ -11,7 +11,11 @@
 
 enum {
     BLOCK_FLOATS = 32 * 1024,           // of b; two such blocks leave room in a cache of 512 KiB
-    MOST_PACKED_ROWS = 128 * TILE_ROWS, // of a transposed `a`, which are packed together
+    MOST_PACKED_ROWS = 128 * TILE_ROWS, // of a transposed `a`, that the workspace holds
+    STRIPS_PACKED_TOGETHER = 8,         // so that they read whole cache lines of it
+
+    // Nothing prefetches the first block. With fewer rows that wait shows, so blocks are halved.
+    FEW_ROWS = 96,
 };
 
 // A part of the product: these rows and columns of c, over these steps of k.
@@ -45,7 +49,8 @@ static cell plan_cell(const stc_cpu_product *product, stc_range rows, stc_range 
                       float *workspace) {
     int64_t height = rows.end - rows.begin, width = columns.end - columns.begin;
     int64_t depth = slab_depth(product->k);
-    int64_t most_columns = BLOCK_FLOATS / depth / TILE_COLUMNS * TILE_COLUMNS;
+    int64_t most_floats = height < FEW_ROWS ? BLOCK_FLOATS / 2 : BLOCK_FLOATS;
+    int64_t most_columns = most_floats / depth / TILE_COLUMNS * TILE_COLUMNS;
     bool packs_a = product->a.column_stride != 1;
     return (cell){
         .product = product,
@@ -97,6 +102,11 @@ static float *packed_strip(const cell *own, const block *part, int64_t row) {
     return own->packed_a + (row - part->row) * part->depth;
 }
 
+// A transposed `a` is packed during the first block of each slab, and serves the others too.
+static bool is_packing_a(const cell *own, const block *part) {
+    return own->packs_a && part->column == own->columns.begin;
+}
+
 // ---- What to prefetch ----
 
 // Queues the piece of the block's b that falls to strip `index` of `count`.
@@ -120,6 +130,18 @@ static void expect_b(const cell *own, const block *part, int64_t index, int64_t 
     lookahead_add(ahead, data + begin * stride, end - begin, columns, stride);
 }
 
+// Queues the piece that falls to strip `index`, of the strips that are packed after its own.
+static void expect_unpacked_a(const cell *own, const block *part, int64_t index, lookahead *ahead) {
+    const int64_t together = STRIPS_PACKED_TOGETHER, piece = index % together;
+    int64_t skipped = (index - piece + together) * TILE_ROWS;
+    if (skipped >= part->rows)
+        return;
+    int64_t begin = part->depth * piece / together, end = part->depth * (piece + 1) / together;
+    stc_matrix a = submatrix(own->product->a, part->row + skipped, part->first + begin);
+    lookahead_add(ahead, a.data, end - begin, stc_min(together * TILE_ROWS, part->rows - skipped),
+                  a.column_stride);
+}
+
 // Queues what the block's strip at `row` reads and writes.
 static void expect_strip(const cell *own, const block *part, int64_t row, lookahead *ahead) {
     const stc_cpu_product *product = own->product;
@@ -138,10 +160,22 @@ static void expect_strip(const cell *own, const block *part, int64_t row, lookah
     stc_matrix a = submatrix(product->a, row, part->first);
     if (!own->packs_a)
         lookahead_add(ahead, a.data, rows, part->depth, a.row_stride);
-    else if (part->column == own->columns.begin)
-        lookahead_add(ahead, a.data + rows - 1, part->depth, 1, a.column_stride);
-    else
+    else if (!is_packing_a(own, part))
         lookahead_add(ahead, packed_strip(own, part, row), 1, rows * part->depth, 0);
+}
+
+// Queues what is to arrive during the strip of number `index`, which stops before row `end`.
+static void expect_during(const cell *own, const block *part, const block *next, int64_t index,
+                          int64_t end, lookahead *ahead) {
+    lookahead_clear(ahead);
+    if (next->rows > 0)
+        expect_b(own, next, index, stc_divide_up(part->rows, TILE_ROWS), ahead);
+    if (is_packing_a(own, part))
+        expect_unpacked_a(own, part, index, ahead);
+    if (end < part->row + part->rows)
+        expect_strip(own, part, end, ahead);
+    else if (next->rows > 0)
+        expect_strip(own, next, next->row, ahead);
 }
 
 // ---- The work ----
@@ -163,15 +197,16 @@ static panels prepare_b(const cell *own, const block *part) {
     return pack_panels(part->depth, part->columns, b, own->packed_b);
 }
 
-// A row-major `a` is read where it lies. A transposed one is packed for the first block of a slab.
-static stc_matrix prepare_a(const cell *own, const block *part, int64_t row, int64_t rows) {
+// The `a` of strip `index`, which starts at `row`. A row-major one is read where it lies.
+static stc_matrix prepare_a(const cell *own, const block *part, int64_t index, int64_t row) {
     stc_matrix a = submatrix(own->product->a, row, part->first);
     if (!own->packs_a)
         return a;
+    int64_t rows_left = part->row + part->rows - row;
     float *packed = packed_strip(own, part, row);
-    if (part->column == own->columns.begin)
-        pack_strip(rows, part->depth, a, packed);
-    return (stc_matrix){packed, 1, rows};
+    if (is_packing_a(own, part) && index % STRIPS_PACKED_TOGETHER == 0)
+        pack_strips(STRIPS_PACKED_TOGETHER, rows_left, part->depth, a, packed);
+    return (stc_matrix){packed, 1, strip_height(rows_left)};
 }
 
 // Applies the epilogue to finished sums, which are still in the first cache.
@@ -185,7 +220,7 @@ static void finish_row(const stc_cpu_product *product, int64_t at, int64_t count
 
 static void run_block(const cell *own, const block *part, const block *next) {
     const stc_cpu_product *product = own->product;
-    int64_t end = part->row + part->rows, strips = stc_divide_up(part->rows, TILE_ROWS);
+    int64_t end = part->row + part->rows;
     block_product strip = {
         .columns = part->columns,
         .depth = part->depth,
@@ -195,18 +230,12 @@ static void run_block(const cell *own, const block *part, const block *next) {
     };
     for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
         strip.rows = strip_height(end - row);
-        strip.a = prepare_a(own, part, row, strip.rows);
+        strip.a = prepare_a(own, part, index, row);
         strip.addend = addend_of(product, part, row);
         strip.c = product->c + row * product->n + part->column;
 
         lookahead ahead;
-        lookahead_clear(&ahead);
-        if (next->rows > 0)
-            expect_b(own, next, index, strips, &ahead);
-        if (row + strip.rows < end)
-            expect_strip(own, part, row + strip.rows, &ahead);
-        else if (next->rows > 0)
-            expect_strip(own, next, next->row, &ahead);
+        expect_during(own, part, next, index, row + strip.rows, &ahead);
         if (index == 0 && packs_in_passing(product, part)) {
             multiply_and_pack(&strip, own->packed_b, &ahead);
             strip.b = packed_panels(own->packed_b, part->depth);

@@ -212,10 +212,15 @@ INLINE int64_t strip_height(int64_t rows_left) {
     return stc_min((rows_left + 1) / 2, TILE_ROWS);
 }
 
+// How many strips of TILE_ROWS come before those two.
+INLINE int64_t full_strips(int64_t rows) {
+    return rows % TILE_ROWS ? stc_max(rows / TILE_ROWS - 1, 0) : rows / TILE_ROWS;
+}
+
 static void multiply_block(const block_product *block, lookahead *ahead) {
     for (stc_range range = {0, 0}; range.end < block->rows;) {
         int64_t left = block->rows - range.end, height = strip_height(left);
-        int64_t strips = left % TILE_ROWS ? stc_max(left / TILE_ROWS - 1, 1) : left / TILE_ROWS;
+        int64_t strips = stc_max(full_strips(left), 1);
         range = (stc_range){range.end, range.end + strips * height};
         multiply_tiles(block, range, height, ahead);
         for (int64_t row = range.begin; row < range.end && block->columns % TILE_COLUMNS;
