@@ -10,10 +10,13 @@
 
 #include "base/pool.h"
 
-// What a kernel does beyond its op, in place of the op that reads its first output.
+// What a kernel does beyond its op, in place of the op that reads its first output. Whether a pair
+// is fused depends on the order of nodes and on checkpoints, so the last three must give the very
+// bits that the two kernels give apart. An accumulation is fused whatever those are.
 typedef enum stc_fusion {
     STC_FUSE_NOTHING,
-    STC_FUSE_ADD,                 // it stores extra + result; extra may be the output itself
+    STC_FUSE_ACCUMULATE,          // it adds its result to the output, which is also extra
+    STC_FUSE_ADD,                 // it stores result + extra
     STC_FUSE_ACTIVATION,          // it also stores f(result) in extra, which may be the output
     STC_FUSE_ACTIVATION_GRADIENT, // it stores result * f'(extra)
 } stc_fusion;

@@ -30,16 +30,18 @@ static void mark_ready(const fuser *f, const stc_node *node, int position) {
 }
 
 static void count_readers(const fuser *f, const stc_compile_options *options) {
+    for (int i = 0; i < options->port_count; i++)
+        f->usages[options->ports[i].value.id].readers++;
     for (int position = f->order->start[STC_PHASE_COUNT] - 1; position >= 0; position--) {
         const stc_node *node = node_at(f, position);
         mark_ready(f, node, position);
+        if (stc_op_is_view(node->op) && !f->usages[node->outputs[0].id].readers)
+            continue; // it is there for its edge alone
         for (int i = 0; i < node->input_count; i++) {
             f->usages[node->inputs[i].id].readers++;
             f->usages[node->inputs[i].id].first = position + 1;
         }
     }
-    for (int i = 0; i < options->port_count; i++)
-        f->usages[options->ports[i].value.id].readers++;
 }
 
 // The step that `node` and `reader` would make together. Its fusion is nothing if they make none.
@@ -58,7 +60,7 @@ static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reade
     } else if (reader->op == &stc_op_add) {
         step.fusion = STC_FUSE_ADD;
     } else if (reader->op == &stc_op_accumulate) {
-        step.fusion = STC_FUSE_ADD;
+        step.fusion = STC_FUSE_ACCUMULATE;
         step.result = step.extra;
     } else if (reader->op == &stc_op_activation_gradient && reader->inputs[0].id == link.id) {
         step.fusion = STC_FUSE_ACTIVATION_GRADIENT;

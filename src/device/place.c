@@ -129,8 +129,7 @@ static void overwrite_dead_operands(const placer *p, const stc_step *step) {
         return;
     operands o = operands_of(p, step);
     int result = storage_of(p, step->result);
-    bool done =
-        step->fusion == STC_FUSE_ADD && take_over(p, &o, result, storage_of(p, step->extra));
+    bool done = false;
     for (int i = 0; !done && i < node->input_count; i++)
         if (node->inputs[i].id && node->op->overwrites >> i & 1U)
             done = take_over(p, &o, result, storage_of(p, node->inputs[i]));

@@ -10,7 +10,7 @@ static void tally(stc_program *program) {
         for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
             stc_step *step = &program->steps[s];
             program->cost[phase] += stc_node_cost(graph, step->node);
-            if (step->fusion != STC_FUSE_NOTHING && step->fusion != STC_FUSE_ADD)
+            if (step->fusion == STC_FUSE_ACTIVATION || step->fusion == STC_FUSE_ACTIVATION_GRADIENT)
                 program->cost[phase] += stc_node_cost(graph, step->fused);
             program->workspace_bytes =
                 stc_max(program->workspace_bytes,

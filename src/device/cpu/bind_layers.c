@@ -80,15 +80,12 @@ static stc_status look_up(const stc_cpu *cpu, const stc_launch *launch) {
 static stc_status scatter(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_type *table = &launch->call.outputs[0].type;
     const stc_tensor *indices = &launch->call.inputs[1];
-    const float *addend = stc_addend(launch);
     float *dtable = stc_f32_output(launch, 0);
     size_t bytes = (size_t)stc_type_bytes(*table);
     if (!bytes)
         return STC_OK;
-    if (!addend)
+    if (launch->fusion != STC_FUSE_ACCUMULATE)
         memset(dtable, 0, bytes);
-    else if (addend != dtable)
-        memcpy(dtable, addend, bytes);
     int64_t width = table->shape[1];
     for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
         int64_t row = 0;
@@ -208,19 +205,20 @@ static stc_status cross_entropy_gradient(const stc_cpu *cpu, const stc_launch *l
     return STC_OK;
 }
 
-enum {
-    ADDS = 1U << STC_FUSE_ADD,
-    ACTIVATES = 1U << STC_FUSE_ACTIVATION | 1U << STC_FUSE_ACTIVATION_GRADIENT,
-};
-
 const stc_binding stc_layer_bindings[] = {
-    {.op = &stc_op_linear, .run = multiply, .plan = plan_product, .fusions = ADDS | ACTIVATES},
-    {.op = &stc_op_linear_gradient, .run = multiply, .plan = plan_product, .fusions = ADDS},
+    {.op = &stc_op_linear,
+     .run = multiply,
+     .plan = plan_product,
+     .fusions = STC_ACCUMULATES | STC_ACTIVATES},
+    {.op = &stc_op_linear_gradient,
+     .run = multiply,
+     .plan = plan_product,
+     .fusions = STC_ACCUMULATES},
     {.op = &stc_op_embedding, .run = look_up},
-    {.op = &stc_op_embedding_gradient, .run = scatter, .fusions = ADDS},
+    {.op = &stc_op_embedding_gradient, .run = scatter, .fusions = STC_ACCUMULATES},
     {.op = &stc_op_norm, .run = normalize},
-    {.op = &stc_op_norm_input_gradient, .run = norm_gradient, .fusions = ADDS},
-    {.op = &stc_op_norm_gain_gradient, .run = norm_gradient, .fusions = ADDS},
+    {.op = &stc_op_norm_input_gradient, .run = norm_gradient, .fusions = STC_ADDS},
+    {.op = &stc_op_norm_gain_gradient, .run = norm_gradient, .fusions = STC_ADDS},
     {.op = &stc_op_attention, .run = attend, .plan = plan_attention},
     {.op = &stc_op_attention_gradient, .run = attend, .plan = plan_attention},
     {.op = &stc_op_cross_entropy, .run = cross_entropy},

@@ -57,10 +57,10 @@ static stc_status sum_rows(const stc_cpu *cpu, const stc_launch *launch) {
         return STC_OK;
     }
     // The sum of a whole tensor is too long a chain for f32.
-    double sum = addend ? *addend : 0;
+    double sum = 0;
     for (int64_t i = 0, count = elements(launch, 0); i < count; i++)
         sum += x[i];
-    *stc_f32_output(launch, 0) = (float)sum;
+    *stc_f32_output(launch, 0) = addend ? *addend + (float)sum : (float)sum;
     return STC_OK;
 }
 
@@ -79,7 +79,7 @@ const stc_binding stc_pointwise_bindings[] = {
     {.op = &stc_op_subtract, .run = combine},
     {.op = &stc_op_multiply, .run = combine},
     {.op = &stc_op_accumulate, .run = combine},
-    {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = 1U << STC_FUSE_ADD},
-    {.op = &stc_op_dropout, .run = drop, .fusions = 1U << STC_FUSE_ADD},
+    {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = STC_ADDS},
+    {.op = &stc_op_dropout, .run = drop, .fusions = STC_ADDS},
     {0},
 };

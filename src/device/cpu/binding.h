@@ -16,6 +16,12 @@ typedef struct stc_binding {
     int f32_input;    // the binding applies when this input is f32
 } stc_binding;
 
+enum {
+    STC_ACCUMULATES = 1U << STC_FUSE_ACCUMULATE,
+    STC_ADDS = 1U << STC_FUSE_ADD | STC_ACCUMULATES,
+    STC_ACTIVATES = 1U << STC_FUSE_ACTIVATION | 1U << STC_FUSE_ACTIVATION_GRADIENT,
+};
+
 // Each list ends with an entry that has no op.
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
@@ -30,7 +36,8 @@ static inline float *stc_f32_output(const stc_launch *launch, int output) {
 }
 
 static inline const float *stc_addend(const stc_launch *launch) {
-    return launch->fusion == STC_FUSE_ADD ? launch->extra : NULL;
+    return launch->fusion == STC_FUSE_ACCUMULATE || launch->fusion == STC_FUSE_ADD ? launch->extra
+                                                                                   : NULL;
 }
 
 // The kernels' name for the function in the attributes of an activation or of its gradient.
