@@ -1,0 +1,2 @@
+stc_add_tests(base heap_test.c pool_test.c random_test.c status_test.c topology_test.c)
+target_link_libraries(test_base PRIVATE test_support)

@@ -1,0 +1,59 @@
+#include "support/expect.h"
+
+#include "base/bell.h"
+#include "base/pool.h"
+
+#include <math.h>
+#include <time.h>
+
+static void count_task(void *context, int64_t task, int worker) {
+    (void)worker;
+    ((int *)context)[task]++;
+}
+
+Test(pool, every_task_of_every_job_runs_once) {
+    for (int threads = 1; threads <= 5; threads += 2) {
+        stc_pool *pool = NULL;
+        EXPECT_OK(stc_pool_create(&(stc_pool_options){.threads = threads}, &pool));
+        int counts[10] = {0};
+        for (int job = 0; job < 1100; job++)
+            stc_pool_run(pool, job % 11, count_task, counts);
+        for (int task = 0; task < 10; task++)
+            cr_assert_eq(counts[task], 100 * (10 - task));
+        stc_pool_destroy(pool);
+    }
+}
+
+typedef struct meeting {
+    stc_bell bell;
+    atomic_int present; // a bit for each worker
+} meeting;
+
+// It ends only once three different workers are inside it.
+static void meet(void *context, int64_t task, int worker) {
+    (void)task;
+    meeting *m = context;
+    atomic_fetch_or(&m->present, 1 << worker);
+    stc_bell_ring(&m->bell);
+    for (uint32_t seen = stc_bell_peek(&m->bell); atomic_load(&m->present) != 7;
+         seen = stc_bell_peek(&m->bell))
+        stc_bell_wait(&m->bell, seen, 0, INFINITY);
+}
+
+Test(pool, its_threads_work_at_the_same_time, .timeout = 60) {
+    stc_pool *pool = NULL;
+    EXPECT_OK(stc_pool_create(&(stc_pool_options){.threads = 3}, &pool));
+    meeting m = {0};
+    stc_pool_run(pool, 3, meet, &m);
+    cr_assert_eq(atomic_load(&m.present), 7);
+    stc_pool_destroy(pool);
+}
+
+Test(bell, a_wait_stops_polling_and_ends_at_its_deadline) {
+    stc_bell bell = {0};
+    double deadline = stc_clock_seconds() + 0.3;
+    clock_t before = clock();
+    cr_assert_not(stc_bell_wait(&bell, stc_bell_peek(&bell), 0.001, deadline));
+    cr_assert_geq(stc_clock_seconds(), deadline);
+    cr_assert_lt((double)(clock() - before) / CLOCKS_PER_SEC, 0.1, "it polled all the while");
+}

@@ -1,0 +1,75 @@
+#include "support/expect.h"
+
+#include "base/integer.h"
+#include "base/quota.h"
+#include "base/topology.h"
+
+#include <hwloc.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void expect_share(const stc_topology *topology, int thread, const char *processors) {
+    char text[64];
+    hwloc_bitmap_list_snprintf(text, sizeof text, stc_topology_share_of(topology, thread));
+    cr_assert_str_eq(text, processors);
+}
+
+Test(topology, threads_get_whole_cores_and_neighbours_share_a_node) {
+    setenv("HWLOC_SYNTHETIC", "package:2 [numa] core:4 pu:2", 1);
+    stc_topology *topology = NULL;
+    EXPECT_OK(stc_topology_load(&topology));
+    cr_assert_eq(stc_topology_machine(topology).numa_nodes, 2);
+
+    EXPECT_OK(stc_topology_share(topology, 2));
+    expect_share(topology, 0, "0-7");
+    expect_share(topology, 1, "8-15");
+    EXPECT_OK(stc_topology_share(topology, 8));
+    expect_share(topology, 3, "6-7");
+    EXPECT_OK(stc_topology_share(topology, 16));
+    expect_share(topology, 3, "3");
+    EXPECT_OK(stc_topology_share(topology, 17));
+    cr_assert_null(stc_topology_share_of(topology, 0));
+    stc_topology_destroy(topology);
+}
+
+Test(topology, binding_takes_effect_and_a_narrow_affinity_is_kept) {
+    stc_topology *topology = NULL;
+    EXPECT_OK(stc_topology_load(&topology));
+    EXPECT_OK(stc_topology_share(topology, stc_topology_machine(topology).hardware_threads));
+    stc_topology_bind(topology, 0);
+    stc_topology_destroy(topology);
+
+    cpu_set_t affinity;
+    cr_assert_eq(sched_getaffinity(0, sizeof affinity, &affinity), 0);
+    cr_assert_eq(CPU_COUNT(&affinity), 1);
+    stc_machine machine;
+    EXPECT_OK(stc_machine_describe(&machine));
+    cr_assert_eq(machine.hardware_threads, 1);
+}
+
+Test(quota, the_tightest_limit_on_the_way_up_counts) {
+    const char *files[][2] = {
+        {"membership", "1:name=other:/x\n0::/job/task\n"},
+        {"job/memory.max", "4096\n"},
+        {"job/cpu.max", "800000 100000\n"},
+        {"job/task/memory.max", "max\n"},
+        {"job/task/cpu.max", "250000 100000\n"},
+    };
+    char folder[] = "/tmp/stagecoach-quota-XXXXXX";
+    cr_assert(mkdtemp(folder) && !chdir(folder) && !mkdir("job", 0700) && !mkdir("job/task", 0700));
+    for (int i = 0; i < STC_COUNT(files); i++) {
+        FILE *file = fopen(files[i][0], "w");
+        cr_assert(file && fputs(files[i][1], file) >= 0 && !fclose(file));
+    }
+    stc_quota quota = stc_quota_read("membership", folder);
+    for (int i = 0; i < STC_COUNT(files); i++)
+        remove(files[i][0]);
+    cr_assert(!rmdir("job/task") && !rmdir("job") && !rmdir(folder));
+
+    cr_assert_eq(quota.cores, 3);
+    cr_assert_eq(quota.memory_bytes, 4096);
+    cr_assert_eq(stc_quota_read("membership", folder).memory_bytes, STC_TOO_MANY);
+}

@@ -1,0 +1,2 @@
+stc_add_tests(checkpoint region_test.c)
+target_link_libraries(test_checkpoint PRIVATE test_support)

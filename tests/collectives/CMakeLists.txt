@@ -1,0 +1,2 @@
+stc_add_tests(collectives threads_test.c)
+target_link_libraries(test_collectives PRIVATE test_support)

@@ -1,0 +1,2 @@
+stc_add_tests(device compiled_test.c runner_test.c)
+target_link_libraries(test_device PRIVATE test_support)

@@ -1,0 +1,105 @@
+#include "ops/cases.h"
+
+#define X(r, s) VARIABLE(r, (s).rows, (s).length, (s).channels)
+
+// Arguments are evaluated in no fixed order, which only changes which input gets which numbers.
+#define CASES(CASE)                                                                                \
+    CASE(add, stc_add(g, X(r, s), X(r, s)))                                                        \
+    CASE(add_repeated, stc_add(g, X(r, s), PARAMETER(r, s.length, s.channels)))                    \
+    CASE(subtract, stc_subtract(g, X(r, s), PARAMETER(r, s.channels)))                             \
+    CASE(multiply, stc_multiply(g, X(r, s), X(r, s)))                                              \
+    CASE(multiply_repeated, stc_multiply(g, X(r, s), PARAMETER(r, s.channels)))                    \
+    CASE(multiply_by_scalar, stc_multiply(g, X(r, s), stc_sum(g, PARAMETER(r, 2))))                \
+    CASE(scale, stc_scale(g, X(r, s), -0.3))                                                       \
+    CASE(sum, stc_sum(g, X(r, s)))                                                                 \
+    CASE(relu, stc_relu(g, X(r, s)))                                                               \
+    CASE(gelu, stc_gelu(g, X(r, s)))                                                               \
+    CASE(gelu_tanh, stc_gelu_tanh(g, X(r, s)))                                                     \
+    CASE(silu, stc_silu(g, X(r, s)))                                                               \
+    CASE(sigmoid, stc_sigmoid(g, X(r, s)))                                                         \
+    CASE(tanh, stc_tanh(g, X(r, s)))                                                               \
+    CASE(linear, stc_linear(g, X(r, s), PARAMETER(r, s.other, s.channels), PARAMETER(r, s.other))) \
+    CASE(matmul, stc_matmul(g, X(r, s), PARAMETER(r, s.channels, s.other), STC_ABSENT))            \
+    CASE(fused_mlp, mlp(r, s))                                                                     \
+    CASE(embedding, stc_embedding(g, PARAMETER(r, s.other, s.channels), indices(r, s, s.other)))   \
+    CASE(positions, stc_embedding(g, PARAMETER(r, s.length + 2, 3), stc_range(g, s.length)))       \
+    CASE(layer_norm,                                                                               \
+         stc_layer_norm(g, X(r, s), PARAMETER(r, s.channels), PARAMETER(r, s.channels), 0.1))      \
+    CASE(rms_norm, stc_rms_norm(g, X(r, s), PARAMETER(r, s.channels), 0.1))                        \
+    CASE(dropout, stc_dropout(g, X(r, s), 0.3))                                                    \
+    CASE(self_attention, self_attention(r, s, 0))                                                  \
+    CASE(self_attention_with_dropout, self_attention(r, s, 0.3))                                   \
+    CASE(cross_attention, cross_attention(r, s, false))                                            \
+    CASE(attention_to_a_longer_past, cross_attention(r, s, true))                                  \
+    CASE(concatenate, stc_concatenate(g, X(r, s), VARIABLE(r, s.rows, s.other, s.channels), 1))    \
+    CASE(slice, stc_slice(g, VARIABLE(r, s.rows, s.length + 3, s.channels), 1, 1, s.length))       \
+    CASE(reshape, stc_reshape(g, X(r, s), STC_TYPE(r->dtype, s.rows *s.length, s.channels)))       \
+    CASE(fork_and_join, fork_and_join(r, s))                                                       \
+    CASE(cross_entropy, stc_cross_entropy(g, X(r, s), targets(r, s)))                              \
+    CASE(binary_cross_entropy, stc_binary_cross_entropy(g, X(r, s), real_targets(r, s)))           \
+    CASE(squared_error, stc_squared_error(g, X(r, s), real_targets(r, s)))                         \
+    CASE(absolute_error, stc_absolute_error(g, X(r, s), real_targets(r, s)))
+
+static stc_value indices(rig *r, sizes s, int64_t limit) {
+    return rig_input(r, STC_INPUT_CONSTANT,
+                     random_indices(STC_TYPE(STC_I32, s.rows, s.length), limit, 5));
+}
+
+static stc_value targets(rig *r, sizes s) {
+    stc_tensor classes = random_indices(STC_TYPE(STC_I64, s.rows, s.length), s.channels, 6);
+    for (int64_t i = 1; i < s.rows * s.length; i += 3)
+        stc_tensor_set(&classes, i, STC_IGNORE);
+    return rig_input(r, STC_INPUT_CONSTANT, classes);
+}
+
+static stc_value real_targets(rig *r, sizes s) {
+    return CONSTANT(r, s.rows, s.length, s.channels);
+}
+
+static stc_value mlp(rig *r, sizes s) {
+    stc_graph *g = r->graph;
+    stc_value x = X(r, s);
+    stc_value h = stc_rms_norm(g, x, stc_scale(g, PARAMETER(r, s.channels), 0.2), 0.1);
+    h = stc_gelu(g, stc_matmul(g, h, PARAMETER(r, s.channels, s.other), PARAMETER(r, s.other)));
+    return stc_add(g, x, stc_linear(g, h, PARAMETER(r, s.channels, s.other), STC_ABSENT));
+}
+
+static stc_value self_attention(rig *r, sizes s, double dropout) {
+    stc_attention_options options = {
+        .heads = 4, .key_heads = 2, .causal = true, .dropout = dropout};
+    return stc_self_attention(r->graph, VARIABLE(r, s.rows, s.length, 8 * s.channels), options);
+}
+
+static stc_value cross_attention(rig *r, sizes s, bool causal) {
+    int64_t sources = s.other + (causal ? s.length : 0);
+    return stc_attention(r->graph, VARIABLE(r, s.rows, s.length, 2 * s.channels),
+                         VARIABLE(r, s.rows, sources, 2 * s.channels),
+                         VARIABLE(r, s.rows, sources, 2 * s.channels),
+                         (stc_attention_options){.heads = 2, .causal = causal, .scale = 0.2});
+}
+
+static stc_value fork_and_join(rig *r, sizes s) {
+    stc_value phony;
+    stc_value a = stc_fork(r->graph, stc_tanh(r->graph, X(r, s)), &phony);
+    return stc_multiply(r->graph, a, stc_join(r->graph, X(r, s), phony));
+}
+
+#define DEFINE(name, expression)                                                                   \
+    static stc_value record_##name(rig *r, stc_graph *g, sizes s) {                                \
+        (void)g;                                                                                   \
+        return (expression);                                                                       \
+    }
+CASES(DEFINE)
+
+#define ENTRY(name, expression) {#name, record_##name},
+static const struct {
+    const char *name;
+    stc_value (*record)(rig *r, stc_graph *g, sizes s);
+} cases[] = {CASES(ENTRY)};
+
+const int op_case_count = STC_COUNT(cases);
+
+stc_value record_op_case(rig *r, int index, sizes s, const char **out_name) {
+    *out_name = cases[index].name;
+    return cases[index].record(r, r->graph, s);
+}

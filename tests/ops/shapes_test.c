@@ -1,0 +1,56 @@
+#include "support/rig.h"
+
+#define REFUSED(expression, words)                                                                 \
+    do {                                                                                           \
+        rig *r = rig_create(STC_F32, 2);                                                           \
+        stc_graph *g = r->graph;                                                                   \
+        cr_assert_eq((expression).id, 0);                                                          \
+        EXPECT_ERROR(stc_graph_status(g), STC_INVALID, words);                                     \
+        rig_destroy(r);                                                                            \
+    } while (0)
+
+#define V(...) VARIABLE(r, __VA_ARGS__)
+#define INTEGERS(...) stc_fill(g, STC_TYPE(STC_I32, __VA_ARGS__), 0)
+#define HEADS(...) ((stc_attention_options){__VA_ARGS__})
+
+Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
+    REFUSED(stc_add(g, V(2, 3), V(2)), "that of the first, or of its last axes");
+    REFUSED(stc_multiply(g, V(2), INTEGERS(2)), "one dtype");
+    REFUSED(stc_add(g, V(2), STC_ABSENT), "input 1 is absent");
+    REFUSED(stc_gelu(g, INTEGERS(2)), "must be real");
+    REFUSED(stc_matmul(g, V(2, 3), V(4, 3), STC_ABSENT), "as (in, out), takes 4");
+    REFUSED(stc_linear(g, V(2, 3), V(4, 3), V(3)), "the bias must be a vector of 4");
+    REFUSED(stc_embedding(g, V(5, 3), V(2)), "must be i32 or i64");
+    REFUSED(stc_layer_norm(g, V(2, 3), V(2), STC_ABSENT, 1e-5), "the gain must be a vector of 3");
+    REFUSED(stc_dropout(g, V(2, 3), 1), "the dropout rate is 1");
+    REFUSED(stc_dropout(g, V(3, 3), 0.5), "the batch's 2 rows");
+    REFUSED(stc_self_attention(g, V(2, 3, 10), HEADS(.heads = 2)),
+            "10 channels do not divide into 6");
+    REFUSED(stc_self_attention(g, V(2, 3, 12), HEADS(0)), "0 heads");
+    REFUSED(stc_attention(g, V(2, 3, 4), V(2, 5, 4), V(2, 6, 4), HEADS(.heads = 2)),
+            "key and value");
+    REFUSED(stc_attention(g, V(2, 3, 4), V(2, 2, 4), V(2, 2, 4), HEADS(.heads = 2, .causal = true)),
+            "at least as many keys");
+    REFUSED(stc_slice(g, V(2, 3), 1, 2, 2), "does not have 2 entries from 2 on");
+    REFUSED(stc_concatenate(g, V(2, 3), V(3, 3), 1), "only along axis 1");
+    REFUSED(stc_reshape(g, V(2, 3), STC_TYPE(STC_F32, 5)),
+            "f32[5] does not have the same elements");
+    REFUSED(stc_join(g, V(2), V(2)), "join takes a phony");
+    REFUSED(stc_cross_entropy(g, V(2, 3), INTEGERS(3)), "the logits' shape");
+    REFUSED(stc_squared_error(g, V(2, 3), V(3)), "the type of the values");
+}
+
+Test(shapes, an_index_outside_its_table_fails_the_run) {
+    for (int variant = 0; variant < 4; variant++) {
+        rig *r = rig_create(STC_F32, 1);
+        stc_value table = VARIABLE(r, 2, 2);
+        stc_value indices =
+            rig_input(r, STC_INPUT_CONSTANT, (stc_tensor){STC_TYPE(STC_I32, 2), (int32_t[]){1, 2}});
+        stc_value y = (variant & 1 ? stc_embedding : stc_cross_entropy)(r->graph, table, indices);
+        stc_runner *runner = rig_runner(r, y, (stc_runner_options){.eager = variant & 2});
+        EXPECT_ERROR(stc_runner_forward(runner), STC_FAILED,
+                     "the index at position 1 is 2, outside 0 to 1");
+        stc_runner_destroy(runner);
+        rig_destroy(r);
+    }
+}

@@ -1,0 +1,113 @@
+// Finite differences hold a gradient to its forward. These hold the forwards to values that were
+// worked out apart from the code.
+#include "support/rig.h"
+
+#include <math.h>
+
+#define GIVEN(r, type, ...)                                                                        \
+    rig_input((r), STC_INPUT_CONSTANT, (stc_tensor){(type), (double[]){__VA_ARGS__}})
+#define VECTOR(r, ...)                                                                             \
+    GIVEN(r, STC_TYPE(STC_F64, STC_COUNT(((double[]){__VA_ARGS__}))), __VA_ARGS__)
+#define EXPECT_VALUES(r, y, ...)                                                                   \
+    expect_values((r), (y), (double[]){__VA_ARGS__}, STC_COUNT(((double[]){__VA_ARGS__})))
+
+static stc_tensor forward(const rig *r, stc_value y, uint64_t seed, int64_t step,
+                          int64_t first_row) {
+    stc_runner *runner = rig_runner(r, y, (stc_runner_options){.eager = true});
+    stc_runner_seed(runner, seed, step, first_row);
+    stc_tensor view;
+    EXPECT_OK(stc_runner_forward(runner));
+    EXPECT_OK(stc_runner_read(runner, y, &view));
+    stc_tensor copy = lasting_copy(&view);
+    stc_runner_destroy(runner);
+    return copy;
+}
+
+static void expect_values(const rig *r, stc_value y, double *values, int count) {
+    stc_tensor actual = forward(r, y, 0, 0, 0);
+    cr_assert_eq(stc_type_elements(actual.type), count);
+    expect_close(&actual, &(stc_tensor){actual.type, values}, 1e-9, "the result");
+}
+
+Test(values, activations) {
+    rig *r = rig_create(STC_F64, 1);
+    stc_value x = VECTOR(r, -1, 2);
+    EXPECT_VALUES(r, stc_relu(r->graph, x), 0, 2);
+    EXPECT_VALUES(r, stc_gelu(r->graph, x), -0.1586552539, 1.9544997361);
+    EXPECT_VALUES(r, stc_gelu_tanh(r->graph, x), -0.1588080094, 1.9545976941);
+    EXPECT_VALUES(r, stc_silu(r->graph, x), -0.2689414214, 1.7615941560);
+    EXPECT_VALUES(r, stc_sigmoid(r->graph, x), 0.2689414214, 0.8807970780);
+    EXPECT_VALUES(r, stc_tanh(r->graph, x), -0.7615941560, 0.9640275801);
+    rig_destroy(r);
+}
+
+Test(values, products_norms_and_slices) {
+    rig *r = rig_create(STC_F64, 1);
+    stc_graph *g = r->graph;
+    stc_value x = VECTOR(r, 1, 7);
+    stc_value w = GIVEN(r, STC_TYPE(STC_F64, 2, 2), 1, 2, 3, 4);
+    stc_value b = VECTOR(r, 10, 20);
+    EXPECT_VALUES(r, stc_linear(g, x, w, b), 25, 51);
+    EXPECT_VALUES(r, stc_matmul(g, x, w, b), 32, 50);
+    EXPECT_VALUES(r, stc_subtract(g, w, x), 0, -5, 2, -3);
+    EXPECT_VALUES(r, stc_layer_norm(g, x, b, x, 16), 1 - 6, 7 + 12);
+    EXPECT_VALUES(r, stc_rms_norm(g, x, b, 0), 2, 28);
+    EXPECT_VALUES(r, stc_concatenate(g, w, stc_slice(g, w, 1, 1, 1), 1), 1, 2, 2, 3, 4, 4);
+    rig_destroy(r);
+}
+
+Test(values, losses) {
+    rig *r = rig_create(STC_F64, 1);
+    stc_graph *g = r->graph;
+    stc_value x = VECTOR(r, 0, 800);
+    stc_value t = VECTOR(r, 1, 0);
+    EXPECT_VALUES(r, stc_squared_error(g, x, t), 640001);
+    EXPECT_VALUES(r, stc_absolute_error(g, x, t), 801);
+    EXPECT_VALUES(r, stc_binary_cross_entropy(g, x, t), 800 + log(2));
+    stc_value logits = GIVEN(r, STC_TYPE(STC_F64, 2, 2), 900, 900 + log(3), 5, 6);
+    stc_value classes = rig_input(r, STC_INPUT_CONSTANT,
+                                  (stc_tensor){STC_TYPE(STC_I32, 2), (int32_t[]){0, STC_IGNORE}});
+    EXPECT_VALUES(r, stc_cross_entropy(g, logits, classes), log(4));
+    rig_destroy(r);
+}
+
+Test(values, attention_sees_only_the_past_when_it_is_causal) {
+    rig *r = rig_create(STC_F64, 1);
+    // Two positions of (query, key, value). Each query scores the keys 0 and log 3.
+    stc_value packed = GIVEN(r, STC_TYPE(STC_F64, 1, 2, 3), 1, 0, 4, 1, log(3), 8);
+    EXPECT_VALUES(r, stc_self_attention(r->graph, packed, (stc_attention_options){.heads = 1}), 7,
+                  7);
+    EXPECT_VALUES(
+        r,
+        stc_self_attention(r->graph, packed, (stc_attention_options){.heads = 1, .causal = true}),
+        4, 7);
+    rig_destroy(r);
+}
+
+static double share_that_agrees(const double *a, const double *b, int count) {
+    double share = 0;
+    for (int i = 0; i < count; i++)
+        share += (double)(a[i] == b[i]) / count;
+    return share;
+}
+
+Test(values, a_dropout_mask_follows_the_seed_the_step_the_row_and_the_op) {
+    enum { ROW = 10000 };
+    rig *r = rig_create(STC_F64, 2);
+    stc_value ones = stc_fill(r->graph, STC_TYPE(STC_F64, 2, ROW), 1);
+    stc_value y = stc_dropout(r->graph, ones, 0.25);
+    const double *mask = forward(r, y, 1, 1, 0).data;
+    double mean = 0;
+    for (int i = 0; i < ROW; i++)
+        mean += mask[i] / ROW;
+    cr_assert_float_eq(mean, 1, 0.03);
+
+    // Row 1 of the batch has one mask, wherever its micro-batch starts.
+    cr_assert_float_eq(share_that_agrees(mask + ROW, forward(r, y, 1, 1, 1).data, ROW), 1, 1e-9);
+    const double *others[] = {mask + ROW, forward(r, y, 2, 1, 0).data, forward(r, y, 1, 2, 0).data,
+                              forward(r, stc_dropout(r->graph, ones, 0.25), 1, 1, 0).data};
+    for (int i = 0; i < STC_COUNT(others); i++)
+        cr_assert_float_eq(share_that_agrees(mask, others[i], ROW), 0.75 * 0.75 + 0.25 * 0.25,
+                           0.03);
+    rig_destroy(r);
+}

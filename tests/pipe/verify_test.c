@@ -1,0 +1,91 @@
+// The verifier catches each kind of damage that is done on purpose to a sound plan.
+#include "pipe/planned.h"
+
+#include "pipe/verify.h"
+
+static planned sound;
+static stc_rank_plan *first;  // rank 0
+static stc_rank_plan *second; // rank 1
+
+static void make_plan(void) {
+    sound = plan_net(transformer(STC_F32, 1), token_batch(4, 4, 1), stc_scheduler_find("1f1b"), 2,
+                     STC_RECOMPUTE_NEVER);
+    first = &sound.plan.ranks[0];
+    second = &sound.plan.ranks[1];
+    EXPECT_OK(stc_plan_verify(&sound.plan));
+}
+
+static void clear_plan(void) {
+    planned_clear(&sound);
+}
+
+TestSuite(verify, .init = make_plan, .fini = clear_plan);
+
+static stc_instruction *find(const stc_rank_plan *own, stc_opcode opcode, int skipped) {
+    int at = find_instruction(own, opcode, 0);
+    while (skipped--)
+        at = find_instruction(own, opcode, at + 1);
+    return &own->instructions.items[at];
+}
+
+static stc_operand *operand_of(const stc_rank_plan *own, const stc_instruction *instruction) {
+    return &own->operands.items[instruction->first_operand];
+}
+
+static void erase(stc_instruction *instruction) {
+    *instruction = (stc_instruction){.opcode = STC_DO_BEGIN};
+}
+
+static void expect_fault(const char *words) {
+    EXPECT_ERROR(stc_plan_verify(&sound.plan), STC_FAILED, words);
+}
+
+// A transport with a queue for each direction would let this through.
+Test(verify, two_ranks_that_both_send_first_are_a_deadlock) {
+    stc_instruction *receive = find(second, STC_DO_RECEIVE, 1);
+    stc_instruction *send = find(second, STC_DO_SEND, 0);
+    cr_assert_lt(receive, send);
+    receive->opcode = STC_DO_SEND;
+    send->opcode = STC_DO_RECEIVE;
+    expect_fault("a deadlock");
+}
+
+Test(verify, a_receive_that_meets_another_micro_batch) {
+    find(second, STC_DO_RECEIVE, 0)->micro_batch = 1;
+    expect_fault("meets a transfer of something else");
+}
+
+Test(verify, a_read_that_does_not_wait_for_its_receive) {
+    erase(find(second, STC_DO_WAIT, 0));
+    expect_fault("touches memory that a transfer is still using");
+}
+
+Test(verify, a_buffer_that_is_reused_while_it_is_being_sent) {
+    int64_t sent = operand_of(first, find(first, STC_DO_SEND, 0))->offset;
+    operand_of(first, find(first, STC_DO_FEED, 1))->offset = sent;
+    expect_fault("touches memory that a transfer is still using");
+}
+
+Test(verify, a_buffer_that_is_reused_before_its_last_read) {
+    int64_t saved = operand_of(first, find(first, STC_DO_FEED, 0))->offset;
+    int buffer = operand_of(first, find(first, STC_DO_FEED, 1))->buffer;
+    for (int i = 0; i < first->operands.count; i++)
+        if (first->operands.items[i].buffer == buffer)
+            first->operands.items[i].offset = saved;
+    expect_fault("unwritten or overwritten");
+}
+
+Test(verify, a_forward_that_is_left_out) {
+    erase(find(second, STC_DO_RUN, 0));
+    expect_fault("unwritten or overwritten");
+}
+
+Test(verify, a_send_that_is_never_waited_for) {
+    erase(&second->instructions.items[second->instructions.count - 1]);
+    expect_fault("is never waited for");
+}
+
+Test(verify, an_operand_beyond_the_ranks_memory) {
+    second->needs.bytes[STC_SPACE_ACTIVATIONS] /= 2;
+    expect_fault("reaches outside");
+}

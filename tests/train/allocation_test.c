@@ -1,0 +1,113 @@
+// The linker sends every call that the library makes to an allocator through here.
+#include "support/samples.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+static atomic_long calls;
+static atomic_long doomed; // the call that fails, or 0
+
+static bool may_allocate(void) {
+    return atomic_fetch_add(&calls, 1) + 1 != atomic_load(&doomed);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
+#define WRAP(result, name, parameters, arguments, failure)                                         \
+    result __real_##name parameters;                                                               \
+    result __wrap_##name parameters;                                                               \
+    result __wrap_##name parameters {                                                              \
+        return may_allocate() ? __real_##name arguments : (failure);                               \
+    }
+
+WRAP(void *, malloc, (size_t size), (size), NULL)
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL)
+WRAP(void *, realloc, (void *old, size_t size), (old, size), NULL)
+WRAP(int, posix_memalign, (void **out, size_t alignment, size_t size), (out, alignment, size),
+     ENOMEM)
+WRAP(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset), MAP_FAILED)
+// NOLINTEND(bugprone-reserved-identifier)
+
+Test(allocation, a_steady_step_allocates_nothing) {
+    net *n = transformer(STC_F32, 2);
+    n->dropout = 0.1;
+    stc_batch batches[] = {token_batch(5, 4, 1), token_batch(8, 9, 2)};
+    for (int index = 0; index < SCHEDULERS; index++) {
+        stc_trainer_options options = {.ranks = 3,
+                                       .threads = 2,
+                                       .micro_batch_rows = 2,
+                                       .optimizer = stc_adamw(0.01),
+                                       .scheduler = scheduler_number(index),
+                                       .recompute = STC_RECOMPUTE_EXCEPT_LAST};
+        stc_trainer *trainer = net_trainer(n, batches[0], options);
+        long unprepared = atomic_load(&calls);
+        EXPECT_OK(stc_trainer_prepare(trainer, STC_TRAIN, batches[1]));
+        EXPECT_OK(stc_trainer_prepare(trainer, STC_EVALUATE, batches[0]));
+        long prepared = atomic_load(&calls);
+        stc_result result;
+        for (int step = 0; step < 6; step++) {
+            EXPECT_OK(stc_trainer_set_learning_rate(trainer, 0.01 / (step + 1)));
+            EXPECT_OK(stc_trainer_step(trainer, batches[step % 2], &result));
+            EXPECT_OK(stc_trainer_evaluate(trainer, batches[0], &result));
+        }
+        long afterwards = atomic_load(&calls);
+        cr_assert_gt(prepared, unprepared, "the counter does not see the library");
+        cr_assert_eq(afterwards, prepared);
+        stc_trainer_destroy(trainer);
+    }
+}
+
+static stc_status live_a_life(const net *n, const stc_batch *batches, double *out_loss) {
+    stc_trainer_options options = {.ranks = 2,
+                                   .optimizer = stc_adamw(0.01),
+                                   .recompute = STC_RECOMPUTE_ALWAYS,
+                                   .scheduler = stc_scheduler_find("gpipe")};
+    stc_trainer *trainer = NULL;
+    STC_TRY(net_try_trainer(n, batches[0], options, &trainer));
+    stc_result result = {0};
+    stc_trainer_record(trainer, true);
+    stc_status status = stc_trainer_step(trainer, batches[0], &result);
+    if (!status)
+        status = stc_trainer_step(trainer, batches[1], &result);
+    stc_trainer_destroy(trainer);
+    *out_loss = result.loss;
+    return status;
+}
+
+static void tied_with_a_checkpoint(net_context *c, stc_tuple *tuple) {
+    read_x(c, tuple);
+    stc_checkpoint_begin(c->graph);
+    dense(c, tuple);
+    stc_checkpoint_end(c->graph);
+    net_stash(c, 0, tuple->values[0]);
+}
+
+static void tied_with_a_loss(net_context *c, stc_tuple *tuple) {
+    tuple->values[0] = stc_dropout(c->graph, net_fetch(c, 0), 0.1);
+    dense(c, tuple);
+    fit_y(c, tuple);
+}
+
+Test(allocation, whichever_one_fails_there_is_an_error_and_no_crash_leak_or_wrong_result) {
+    setenv("HWLOC_SYNTHETIC", "pu:1", 1); // reading the real machine would take most of the time
+    net *n = net_create(STC_F32);
+    net_add_layer(n, tied_with_a_checkpoint, net_add_parameter(n, WIDTH, WIDTH));
+    net_add_layer(n, tied_with_a_loss, 0);
+    stc_batch batches[] = {vector_batch(STC_F32, 1, 1), vector_batch(STC_F32, 2, 2)};
+    double expected = 0;
+    atomic_store(&calls, 0);
+    EXPECT_OK(live_a_life(n, batches, &expected));
+    for (long nth = 1, total = atomic_load(&calls); nth <= total; nth++) {
+        double loss = 0;
+        atomic_store(&calls, 0);
+        atomic_store(&doomed, nth);
+        stc_status status = live_a_life(n, batches, &loss);
+        atomic_store(&doomed, 0);
+        if (status)
+            EXPECT_ERROR(status, STC_OUT_OF_MEMORY, "out of memory");
+        else
+            cr_assert_eq(loss, expected);
+    }
+}

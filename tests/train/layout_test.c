@@ -1,0 +1,107 @@
+// What a trainer chooses, refuses and allocates.
+#include "support/samples.h"
+
+#include <stdlib.h>
+
+static int64_t activation_bytes(const char *schedule, stc_recompute recompute, int64_t rows,
+                                int rank) {
+    stc_trainer *trainer = net_trainer(
+        transformer(STC_F32, 8), token_batch(rows, 32, 1),
+        (stc_trainer_options){
+            .ranks = 2, .scheduler = stc_scheduler_find(schedule), .recompute = recompute});
+    stc_rank_memory memory = stc_trainer_memory(trainer, rank);
+    cr_assert_eq(memory.peak_bytes, memory.planned_bytes);
+    stc_trainer_destroy(trainer);
+    return memory.activation_bytes;
+}
+
+Test(memory, under_1f1b_activations_do_not_grow_with_the_micro_batches) {
+    for (int rank = 0; rank < 2; rank++) {
+        int64_t few = activation_bytes("1f1b", STC_RECOMPUTE_NEVER, 8, rank);
+        cr_assert_eq(activation_bytes("1f1b", STC_RECOMPUTE_NEVER, 64, rank), few);
+        cr_assert_eq(activation_bytes("1f1b", STC_RECOMPUTE_NEVER, 512, rank), few);
+    }
+}
+
+Test(memory, under_gpipe_they_do_and_recomputation_cuts_them_fourfold) {
+    for (int rank = 0; rank < 2; rank++) {
+        int64_t kept = activation_bytes("gpipe", STC_RECOMPUTE_NEVER, 8, rank);
+        cr_assert_gt(activation_bytes("gpipe", STC_RECOMPUTE_NEVER, 64, rank), 7 * kept);
+        cr_assert_gt(kept, 4 * activation_bytes("gpipe", STC_RECOMPUTE_ALWAYS, 8, rank));
+        cr_assert_gt(kept, 4 * activation_bytes("gpipe", STC_RECOMPUTE_EXCEPT_LAST, 8, rank));
+    }
+}
+
+Test(memory, recomputation_is_chosen_when_nothing_less_fits_and_beyond_that_the_run_is_refused) {
+    const net *n = transformer(STC_F32, 4);
+    stc_batch batch = token_batch(16, 32, 1);
+    stc_trainer_options options = {.ranks = 1, .scheduler = stc_scheduler_find("gpipe")};
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    cr_assert_eq(stc_trainer_layout(trainer).recompute, STC_RECOMPUTE_NEVER);
+    options.memory_limit = stc_trainer_memory(trainer, 0).planned_bytes / 2;
+    stc_trainer_destroy(trainer);
+
+    trainer = net_trainer(n, batch, options);
+    cr_assert_eq(stc_trainer_layout(trainer).recompute, STC_RECOMPUTE_EXCEPT_LAST);
+    stc_result result;
+    EXPECT_ERROR(stc_trainer_step(trainer, token_batch(1, 4096, 1), &result), STC_INVALID,
+                 "its memory limit is");
+    EXPECT_OK(stc_trainer_step(trainer, batch, &result));
+    cr_assert_leq(stc_trainer_memory(trainer, 0).peak_bytes, options.memory_limit);
+    stc_trainer_destroy(trainer);
+
+    options.memory_limit = 10000;
+    EXPECT_ERROR(net_try_trainer(n, batch, options, &trainer), STC_INVALID, "rank 0 needs");
+}
+
+Test(memory, a_run_larger_than_the_machine_is_refused_before_it_is_allocated) {
+    net *n = transformer(STC_F32, 1);
+    n->weights[0].type.shape[0] = INT32_MAX; // never read
+    stc_trainer *trainer = NULL;
+    EXPECT_ERROR(net_try_trainer(n, token_batch(1, 1024, 1), (stc_trainer_options){0}, &trainer),
+                 STC_INVALID, "but this machine has");
+}
+
+Test(layout, left_to_itself_it_pipelines_only_with_enough_micro_batches) {
+    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
+    stc_machine machine;
+    EXPECT_OK(stc_machine_describe(&machine));
+    if (machine.cores < 2)
+        cr_skip_test("this process has a quota of one core");
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(transformer(STC_F32, 4), &model));
+    for (int64_t rows = 1; rows <= 16; rows += 15) {
+        stc_trainer *trainer = NULL;
+        EXPECT_OK(stc_trainer_create(model, token_batch(rows, 8, 1), NULL, &trainer));
+        stc_layout layout = stc_trainer_layout(trainer);
+        cr_assert(layout.ranks == (rows > 1 ? 2 : 1) && layout.ranks * layout.threads == 2);
+        stc_trainer_destroy(trainer);
+    }
+    stc_model_destroy(model);
+}
+
+Test(layout, bad_options_are_refused_with_the_cause) {
+    const struct {
+        stc_trainer_options options;
+        const char *words;
+    } refusals[] = {
+        {{.ranks = 5}, "need at least 5 layers, but the model has 4"},
+        {{.ranks = 3, .scheduler = &folded}, "need at least 6 layers"},
+        {{.ranks = -1}, "ranks is -1"},
+        {{.threads = -1}, "threads is -1"},
+        {{.micro_batch_rows = -1}, "micro_batch_rows is -1"},
+        {{.timeout = -1}, "timeout is -1"},
+        {{.recompute = 9}, "9 is not a recompute mode"},
+        {{.layers_per_stage = (int[]){1, 2}, .stage_count = 2}, "given 3 layers in all"},
+        {{.layers_per_stage = (int[]){4, 0}, .stage_count = 2}, "stage 1 is given 0 layers"},
+        {{.layers_per_stage = (int[]){2, 2}, .stage_count = 2, .ranks = 3}, "given for 2 stages"},
+        {{.optimizer = stc_sgd(-1)}, "learning rate is -1"},
+        {{.optimizer = {.kind = STC_ADAMW, .betas = {0.9, 1}}}, "second beta is 1"},
+    };
+    for (int i = 0; i < STC_COUNT(refusals); i++) {
+        stc_trainer *trainer = NULL;
+        EXPECT_ERROR(net_try_trainer(transformer(STC_F32, 1), token_batch(2, 2, 1),
+                                     refusals[i].options, &trainer),
+                     STC_INVALID, refusals[i].words);
+    }
+}

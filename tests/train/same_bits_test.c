@@ -1,0 +1,80 @@
+// The layout does not change the result.
+#include "support/samples.h"
+
+typedef struct ending {
+    stc_result results[3];
+    stc_tensor weights[NET_PARAMETERS];
+} ending;
+
+static ending *train(const net *n, const stc_batch *batches, stc_trainer_options options) {
+    options.optimizer = stc_adamw(0.01);
+    options.optimizer.clip = 0.05;
+    options.optimizer.weight_decay = 0.1;
+    options.micro_batch_rows = 2;
+    ending *end = lasting(sizeof *end);
+    stc_trainer *trainer = net_trainer(n, batches[0], options);
+    for (int step = 0; step < 3; step++)
+        EXPECT_OK(stc_trainer_step(trainer, batches[step], &end->results[step]));
+    for (int i = 0; i < n->parameter_count; i++)
+        end->weights[i] = trainer_weights(trainer, i);
+    cr_assert(stc_trainer_layout(trainer).same_bits);
+    stc_trainer_destroy(trainer);
+    return end;
+}
+
+static void expect_same_ending(const net *n, const ending *actual, const ending *expected) {
+    for (int step = 0; step < 3; step++)
+        cr_assert(actual->results[step].loss == expected->results[step].loss &&
+                  actual->results[step].gradient_norm == expected->results[step].gradient_norm);
+    for (int i = 0; i < n->parameter_count; i++)
+        expect_close(&actual->weights[i], &expected->weights[i], 0, "a weight");
+}
+
+static stc_trainer_options layout_number(int variant) {
+    return (stc_trainer_options){
+        .ranks = 1 + variant % 4,
+        .scheduler = scheduler_number(variant / 4 % SCHEDULERS),
+        .recompute = STC_RECOMPUTE_NEVER + variant / 4 / SCHEDULERS % 3,
+        .threads = 1 + variant % 5 % 3,
+    };
+}
+
+Test(same_bits, with_dropout_tied_weights_and_clipping_under_every_layout) {
+    net *n = transformer(STC_F32, 3);
+    n->dropout = 0.2;
+    stc_batch batches[] = {token_batch(9, 7, 1), token_batch(9, 7, 2), token_batch(3, 5, 3)};
+    const ending *expected = train(n, batches, (stc_trainer_options){.ranks = 1});
+    cr_assert_gt(expected->results[0].gradient_norm, 0.05, "nothing was clipped");
+    for (int variant = 0; variant < 4 * SCHEDULERS * 3; variant++)
+        expect_same_ending(n, train(n, batches, layout_number(variant)), expected);
+    stc_trainer_options by_hand = {.layers_per_stage = (int[]){1, 6, 1}, .stage_count = 3};
+    expect_same_ending(n, train(n, batches, by_hand), expected);
+    cr_assert_neq(train(n, batches, (stc_trainer_options){.seed = 1})->results[0].loss,
+                  expected->results[0].loss);
+}
+
+Test(same_bits, for_random_models_with_skips_and_many_ties) {
+    stc_batch batches[] = {vector_batch(STC_F32, 7, 1), vector_batch(STC_F32, 7, 2),
+                           vector_batch(STC_F32, 2, 3)};
+    for (int seed = 0; seed < 72; seed++) {
+        net *n = tangled_net(STC_F32, seed);
+        n->dropout = 0.2;
+        expect_same_ending(n, train(n, batches, layout_number(seed)),
+                           train(n, batches, (stc_trainer_options){.ranks = 1}));
+    }
+}
+
+Test(same_bits, when_a_memory_limit_takes_the_kept_packs_away) {
+    net *n = transformer(STC_F32, 1);
+    stc_batch batches[] = {token_batch(4, 7, 1), token_batch(4, 7, 2), token_batch(4, 7, 3)};
+    stc_trainer_options options = {.ranks = 1, .micro_batch_rows = 2, .optimizer = stc_adamw(1)};
+    stc_trainer *roomy = net_trainer(n, batches[0], options);
+    options.memory_limit = stc_trainer_memory(roomy, 0).planned_bytes - 1;
+    stc_trainer *tight = net_trainer(n, batches[0], options);
+    cr_assert(stc_trainer_memory(roomy, 0).pack_bytes > 0 &&
+              stc_trainer_memory(tight, 0).pack_bytes == 0);
+    expect_same_ending(n, train(n, batches, options),
+                       train(n, batches, (stc_trainer_options){.ranks = 1}));
+    stc_trainer_destroy(roomy);
+    stc_trainer_destroy(tight);
+}
