@@ -12,9 +12,6 @@ WORKLOAD = replace(WORKLOADS["small"], warmup_steps=0, timed_steps=2)
 MICRO_BATCH_COUNTS = (4, 8, 16, 32)
 TARGET_SAVING = 4
 
-# A rank keeps a few scalars for each micro-batch, such as its share of the loss.
-TARGET_GROWTH = 1.01
-
 
 @dataclass(frozen=True)
 class Usage:
@@ -56,8 +53,8 @@ def main() -> int:
         [usage.cells() for usage in (*steady, kept, *recomputed)],
     )
 
-    growth = max(usage.activations for usage in steady) / steady[0].activations
-    targets = [Target(f"1f1b: activations grow by a factor {growth:.3f}", growth <= TARGET_GROWTH)]
+    growth = max(usage.activations for usage in steady) - steady[0].activations
+    targets = [Target(f"1f1b: activations grow by {growth:,} bytes, of 0 wanted", growth == 0)]
     for usage in recomputed:
         saving = kept.activations / usage.activations
         claim = f"gpipe, {usage.recompute}: {saving:.1f} times less, of {TARGET_SAVING} wanted"
