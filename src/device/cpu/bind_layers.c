@@ -26,7 +26,7 @@ static stc_cpu_product product_of(const stc_launch *launch) {
         .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
         .packed_b = launch->pack,
         .bias = stc_f32_input(launch, 2),
-        .addend = stc_addend(launch),
+        .addend = launch->fusion == STC_FUSE_ACCUMULATE ? launch->extra : NULL,
         .c = stc_f32_output(launch, 0),
     };
     if (launch->op == &stc_op_linear_gradient) {
@@ -47,15 +47,14 @@ static void plan_product(const stc_isa *isa, const stc_launch *launch, stc_choic
 
 static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
     stc_cpu_product product = product_of(launch);
-    if (launch->fusion == STC_FUSE_ACTIVATION) {
-        product.epilogue = STC_CPU_ACTIVATE;
-        product.activated = launch->extra;
-    } else if (launch->fusion == STC_FUSE_ACTIVATION_GRADIENT) {
-        product.epilogue = STC_CPU_ACTIVATE_GRADIENT;
-        product.preactivation = launch->extra;
-    }
-    if (product.epilogue != STC_CPU_STORE)
+    product.operand = product.activated = launch->extra;
+    if (launch->fusion == STC_FUSE_ADD) {
+        product.epilogue = STC_CPU_ADD_RESIDUAL;
+    } else if (STC_ACTIVATES >> launch->fusion & 1U) {
+        product.epilogue =
+            launch->fusion == STC_FUSE_ACTIVATION ? STC_CPU_ACTIVATE : STC_CPU_ACTIVATE_GRADIENT;
         product.activation = stc_activation_kernel(launch->fused_attributes);
+    }
     stc_cpu_multiply(cpu, &product);
     return STC_OK;
 }
@@ -209,7 +208,7 @@ const stc_binding stc_layer_bindings[] = {
     {.op = &stc_op_linear,
      .run = multiply,
      .plan = plan_product,
-     .fusions = STC_ACCUMULATES | STC_ACTIVATES},
+     .fusions = STC_ADDS | STC_ACTIVATES},
     {.op = &stc_op_linear_gradient,
      .run = multiply,
      .plan = plan_product,

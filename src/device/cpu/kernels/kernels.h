@@ -73,7 +73,8 @@ typedef struct stc_matrix {
 typedef enum stc_cpu_epilogue {
     STC_CPU_STORE,             // c alone
     STC_CPU_ACTIVATE,          // also activated = f(c)
-    STC_CPU_ACTIVATE_GRADIENT, // c is multiplied by f'(preactivation) before it is stored
+    STC_CPU_ACTIVATE_GRADIENT, // c is multiplied by f'(operand) before it is stored
+    STC_CPU_ADD_RESIDUAL,      // operand is added to the finished c, as a separate addition would
 } stc_cpu_epilogue;
 
 // c (m, n) = addend + bias + a (m, k) b (k, n). Each output starts from addend + bias and is one
@@ -89,8 +90,8 @@ typedef struct stc_cpu_product {
 
     stc_cpu_epilogue epilogue;
     stc_cpu_activation activation;
-    float *activated;           // (m, n); may be c itself
-    const float *preactivation; // (m, n); never c itself
+    float *activated;     // (m, n); may be c itself
+    const float *operand; // (m, n); never c itself
 } stc_cpu_product;
 
 int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);

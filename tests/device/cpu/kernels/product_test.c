@@ -121,11 +121,11 @@ static void check_epilogues(test_rig *rig) {
     stc_cpu_product plain = make_product(rig, size, rig->index % ORIENTATIONS);
     plain.bias = random_floats(rig, size.n, -1, 1);
     plain.activation = f;
-    plain.preactivation = random_floats(rig, count, -3, 3);
+    plain.operand = random_floats(rig, count, -3, 3);
     float *activated = blank_floats(rig, count), *gradient = blank_floats(rig, count);
     stc_cpu_multiply(&rig->cpu, &plain);
     stc_cpu_activate(&rig->cpu, f, count, plain.c, activated);
-    stc_cpu_activate_gradient(&rig->cpu, f, count, plain.c, plain.preactivation, gradient);
+    stc_cpu_activate_gradient(&rig->cpu, f, count, plain.c, plain.operand, gradient);
 
     stc_cpu_product fused = plain;
     fused.c = blank_floats(rig, count);
@@ -142,6 +142,11 @@ static void check_epilogues(test_rig *rig) {
     fused.epilogue = STC_CPU_ACTIVATE_GRADIENT;
     stc_cpu_multiply(&rig->cpu, &fused);
     expect_same_bits(rig, "gradient", count, fused.c, gradient);
+
+    fused.epilogue = STC_CPU_ADD_RESIDUAL;
+    stc_cpu_multiply(&rig->cpu, &fused);
+    stc_cpu_combine(&rig->cpu, STC_CPU_ADD, 1, count, plain.c, plain.operand, plain.c);
+    expect_same_bits(rig, "residual", count, fused.c, plain.c);
 }
 
 Test(product, an_epilogue_gives_the_bits_of_the_separate_kernel) {

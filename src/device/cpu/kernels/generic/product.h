@@ -7,6 +7,7 @@
 #define STC_DEVICE_CPU_KERNELS_GENERIC_PRODUCT_H
 
 #include "device/cpu/kernels/generic/activation.h"
+#include "device/cpu/kernels/generic/elementwise.h"
 #include "device/cpu/kernels/generic/pack.h"
 
 enum {
@@ -150,7 +151,7 @@ static void expect_strip(const cell *own, const block *part, int64_t row, lookah
     const float *addend = addend_of(product, part, row);
     if (part->first + part->depth == product->k && product->epilogue != STC_CPU_STORE) {
         bool forward = product->epilogue == STC_CPU_ACTIVATE;
-        const float *other = forward ? product->activated : product->preactivation;
+        const float *other = forward ? product->activated : product->operand;
         lookahead_add(ahead, other + at, rows, part->columns, n);
     }
     if (addend != product->c + at)
@@ -215,7 +216,9 @@ static void finish_row(const stc_cpu_product *product, int64_t at, int64_t count
     if (product->epilogue == STC_CPU_ACTIVATE)
         activate(product->activation, count, c, NULL, product->activated + at);
     else if (product->epilogue == STC_CPU_ACTIVATE_GRADIENT)
-        activate(product->activation, count, product->preactivation + at, c, c);
+        activate(product->activation, count, product->operand + at, c, c);
+    else if (product->epilogue == STC_CPU_ADD_RESIDUAL)
+        combine(STC_CPU_ADD, count, c, product->operand + at, c);
 }
 
 static void run_block(const cell *own, const block *part, const block *next) {
