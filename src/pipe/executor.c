@@ -46,11 +46,15 @@ typedef struct task {
     const stc_job *job;
     const stc_rank_plan *own;
     const stc_instruction *instruction;
-    const stc_operand *operands;
     const stc_part *part; // NULL in an update
 } task;
 
+static const stc_operand *operand_of(const task *t, int i) {
+    return &t->own->operands.items[t->instruction->first_operand + i];
+}
+
 static const stc_signal *signal_of(const task *t) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only passes have signals
     return &t->part->recording->wiring.signals.items[t->instruction->subject];
 }
 
@@ -64,7 +68,7 @@ static stc_status run_program(const stc_executor *executor, const task *t) {
     const stc_program *programs = t->part ? t->part->recording->programs : t->own->programs;
     const stc_program *program = &programs[instruction->subject];
     for (int i = 0; i < instruction->operand_count; i++) {
-        const stc_operand *operand = &t->operands[i];
+        const stc_operand *operand = operand_of(t, i);
         executor->arguments[operand->argument] = stc_executor_address(executor, operand);
         executor->packs[operand->argument] = pack_address(executor, operand);
     }
@@ -82,31 +86,32 @@ static stc_status run_program(const stc_executor *executor, const task *t) {
 static void feed(const stc_executor *executor, const task *t) {
     stc_batch_copy_part(stc_batch_find(t->job->batch, signal_of(t)->tensor), t->part->first_row,
                         t->part->recording->rows, executor->device,
-                        stc_executor_address(executor, t->operands));
+                        stc_executor_address(executor, operand_of(t, 0)));
 }
 
 static void drain(const stc_executor *executor, const task *t) {
     const stc_signal *signal = signal_of(t);
     int64_t offset = signal->bytes / t->part->recording->rows * t->part->first_row;
     if (signal->bytes)
-        executor->device->backend->copy(executor->device,
-                                        (char *)t->job->results[signal->result].data + offset,
-                                        stc_executor_address(executor, t->operands), signal->bytes);
+        executor->device->backend->copy(
+            executor->device, (char *)t->job->results[signal->result].data + offset,
+            stc_executor_address(executor, operand_of(t, 0)), signal->bytes);
 }
 
 static void renew_pack(const stc_executor *executor, const task *t) {
     stc_parameter parameter = {t->instruction->subject};
     stc_tensor weight = {stc_model_parameter(t->job->model, parameter)->type,
-                         stc_executor_address(executor, t->operands)};
-    executor->device->backend->pack(executor->device, &weight, pack_address(executor, t->operands));
+                         stc_executor_address(executor, operand_of(t, 0))};
+    executor->device->backend->pack(executor->device, &weight,
+                                    pack_address(executor, operand_of(t, 0)));
 }
 
 static stc_status post(const stc_executor *executor, const task *t) {
     stc_request *request = &executor->requests[t->instruction->transfer];
     request->sending = t->instruction->opcode == STC_DO_SEND;
     request->peer = t->instruction->peer;
-    request->data = stc_executor_address(executor, t->operands);
-    request->bytes = t->part ? signal_of(t)->bytes : t->operands->bytes;
+    request->data = stc_executor_address(executor, operand_of(t, 0));
+    request->bytes = t->part ? signal_of(t)->bytes : operand_of(t, 0)->bytes;
     return executor->transport->post(executor->transport, request);
 }
 
@@ -140,8 +145,8 @@ static stc_status execute(const stc_executor *executor, const task *t) {
             renew_pack(executor, t);
         break;
     case STC_DO_CLEAR:
-        device->backend->copy(device, stc_executor_address(executor, t->operands), NULL,
-                              t->operands->bytes);
+        device->backend->copy(device, stc_executor_address(executor, operand_of(t, 0)), NULL,
+                              operand_of(t, 0)->bytes);
         break;
     case STC_DO_BEGIN:
     case STC_DO_END:
@@ -173,9 +178,6 @@ stc_status stc_executor_run(stc_executor *executor, const stc_job *job) {
             .job = job,
             .own = own,
             .instruction = instruction,
-            .operands = instruction->operand_count
-                            ? &own->operands.items[instruction->first_operand]
-                            : NULL,
             .part = job->parts
                         ? &job->parts[job->plan->part_of_micro_batch[instruction->micro_batch]]
                         : NULL,

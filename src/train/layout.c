@@ -109,8 +109,8 @@ stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, 
         int64_t bytes = stc_needs_bytes(&needs[rank]);
         total = stc_size_add(total, bytes);
         STC_REQUIRE(!options->memory_limit || bytes <= options->memory_limit,
-                    "rank %d needs %.1f MiB, of which %.1f MiB are activations, but its memory "
-                    "limit is %.1f MiB; raise the limit, or use more ranks, recomputation, or "
+                    "rank %d needs %.4g MiB, of which %.4g MiB are activations, but its memory "
+                    "limit is %.4g MiB; raise the limit, or use more ranks, recomputation, or "
                     "smaller micro-batches",
                     rank, mebibytes(bytes), mebibytes(needs[rank].bytes[STC_SPACE_ACTIVATIONS]),
                     mebibytes(options->memory_limit));

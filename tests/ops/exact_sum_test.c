@@ -26,8 +26,8 @@ Test(exact_sum, order_and_grouping_change_nothing) {
     stc_exact_sum whole = {0};
     stc_exact_sum parts[3] = {0};
     for (uint64_t i = 0; i < 999; i++) {
-        stc_exact_sum_add(&whole, exp(5 * stc_random_normal(1, i)));
-        stc_exact_sum_add(&parts[i % 3], exp(5 * stc_random_normal(1, 998 - i)));
+        stc_exact_sum_add(&whole, exp(5.0 * stc_random_normal(1, i)));
+        stc_exact_sum_add(&parts[i % 3], exp(5.0 * stc_random_normal(1, 998 - i)));
     }
     stc_exact_sum_merge(&parts[2], &parts[0]);
     stc_exact_sum_merge(&parts[2], &parts[1]);
