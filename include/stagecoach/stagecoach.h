@@ -4,10 +4,12 @@
 
 #include <stagecoach/batch.h>
 #include <stagecoach/checkpoint.h>
+#include <stagecoach/collectives.h>
 #include <stagecoach/config.h>
 #include <stagecoach/dataset.h>
 #include <stagecoach/file.h>
 #include <stagecoach/graph.h>
+#include <stagecoach/group.h>
 #include <stagecoach/language_model.h>
 #include <stagecoach/machine.h>
 #include <stagecoach/model.h>

@@ -16,7 +16,7 @@ typedef enum stc_span_kind {
     STC_SPAN_BACKWARD,
     STC_SPAN_RECOMPUTE,
     STC_SPAN_UPDATE, // tied gradients, the norm and the optimizer; it has no stage or micro-batch
-    // Transfers, from when they are posted to when they are complete. They may overlap.
+    // Transfers, from when they are posted until the rank has waited for them. They may overlap.
     STC_SPAN_SEND_FORWARD,
     STC_SPAN_RECEIVE_FORWARD,
     STC_SPAN_SEND_BACKWARD,

@@ -37,6 +37,7 @@ static void record_again(stc_graph *graph, stc_node node, int region) {
         return;
 
     stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
+    copy->lane = node.lane;
     copy->recomputing = true;
     copy->checkpointing = node.region != region; // an inner region will make it a third time
     for (int i = 0; i < node.output_count; i++)

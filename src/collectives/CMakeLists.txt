@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE threads.c)
+target_sources(stagecoach_objects PRIVATE
+    group.c move.c reduce.c request.c run_ranks.c threads.c trade.c transport.c)

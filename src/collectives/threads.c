@@ -1,129 +1,180 @@
-#include "collectives/threads.h"
-
+// The transport between threads. Starting a transfer only pairs it with its other side. The copy is
+// made by whichever rank first waits for it: usually the receiver, which then has the data in its
+// own cache, or else a rank that would have been idle.
+#include <stagecoach/ext/transport.h>
 #include <stagecoach/machine.h>
 
 #include "base/bell.h"
 #include "base/memory.h"
 #include "base/status.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
-typedef struct endpoint {
-    stc_transport transport;
-    stc_exchange *exchange;
-    int rank;
-    stc_request *unmatched; // this rank's requests whose other side has not come, oldest first
-    stc_bell bell;
-} endpoint;
+// The slots of a transfer's state. It is unpaired while it has no OTHER. PROGRESS is NULL, then
+// `copying`, then `complete`.
+enum { EXCHANGE, NEXT, OTHER, PROGRESS };
 
-struct stc_exchange {
-    pthread_mutex_t lock; // guards the lists, and is never held during a copy
-    _Atomic(stc_status) failure;
+static const char copying = 'c', complete = 'd';
+
+typedef struct end {
+    stc_transport transport;
+    stc_thread_hub *hub;
+    void *unpaired; // a list of transfers, oldest first
+    stc_bell bell;
+} end;
+
+struct stc_thread_hub {
+    pthread_mutex_t lock; // guards the state of all transfers, and is never held during a copy
+    _Atomic(stc_status) failure; // once it is set, no transfer is looked at again
+    atomic_int copies;           // under way
+    stc_bell copied;
     double spin;
-    int ranks;
-    endpoint endpoints[];
+    end ends[];
 };
 
-// Takes the oldest request of the peer's that fits, or else leaves this one for the peer to find.
-static stc_request *match(endpoint *self, stc_request *request) {
-    stc_exchange *exchange = self->exchange;
-    pthread_mutex_lock(&exchange->lock);
-    stc_request **link = &exchange->endpoints[request->peer].unmatched;
-    while (*link && ((*link)->peer != self->rank || (*link)->sending == request->sending))
-        link = &(*link)->next;
-    stc_request *other = *link;
-    if (other) {
-        *link = other->next;
-    } else {
-        for (link = &self->unmatched; *link;)
-            link = &(*link)->next;
-        *link = request;
-    }
-    pthread_mutex_unlock(&exchange->lock);
-    return other;
-}
-
-static stc_status post(stc_transport *transport, stc_request *request) {
-    endpoint *self = (endpoint *)transport;
-    request->next = NULL;
-    request->posted = stc_clock_seconds();
-    atomic_store(&request->done, false);
-    stc_request *other = match(self, request);
-    if (!other)
-        return STC_OK;
-
-    const stc_request *send = request->sending ? request : other;
-    const stc_request *receive = request->sending ? other : request;
-    if (send->bytes != receive->bytes)
-        return stc_fail(STC_FAILED,
-                        "rank %d sends %" PRId64 " bytes where rank %d expects %" PRId64,
-                        receive->peer, send->bytes, send->peer, receive->bytes);
-    if (send->bytes)
-        memcpy(receive->data, send->data, (size_t)send->bytes);
-    request->completed = other->completed = stc_clock_seconds();
-    atomic_store(&request->done, true);
-    atomic_store(&other->done, true);
-    stc_bell_ring(&self->exchange->endpoints[request->peer].bell);
-    return STC_OK;
-}
-
 static stc_status failure(stc_transport *transport) {
-    return atomic_load(&((endpoint *)transport)->exchange->failure);
+    return atomic_load(&((end *)transport)->hub->failure);
 }
 
-static stc_status wait_for(stc_transport *transport, stc_request *request, double timeout) {
-    endpoint *self = (endpoint *)transport;
-    double deadline = stc_clock_seconds() + timeout;
-    for (;;) {
+static bool fits(const stc_transfer *other, int rank, const stc_transfer *own) {
+    const stc_exchange *theirs = other->state[EXCHANGE];
+    const stc_exchange *ours = own->state[EXCHANGE];
+    return other->peer == rank && other->sending != own->sending &&
+           theirs->channel == ours->channel;
+}
+
+static void pair(end *self, stc_transfer *own) {
+    end *peer = &self->hub->ends[own->peer];
+    void **link = &peer->unpaired;
+    while (*link && !fits(*link, self->transport.rank, own))
+        link = &((stc_transfer *)*link)->state[NEXT];
+    stc_transfer *other = *link;
+    if (other) {
+        *link = other->state[NEXT];
+        own->state[OTHER] = other;
+        other->state[OTHER] = own;
+        stc_bell_ring(&peer->bell);
+        return;
+    }
+    for (link = &self->unpaired; *link;)
+        link = &((stc_transfer *)*link)->state[NEXT];
+    *link = own;
+}
+
+static stc_status start(stc_transport *transport, stc_exchange *exchange) {
+    end *self = (end *)transport;
+    pthread_mutex_lock(&self->hub->lock);
+    stc_status cause = failure(transport);
+    for (int i = 0; !cause && i < exchange->count; i++) {
+        stc_transfer *transfer = &exchange->transfers[i];
+        memset(transfer->state, 0, sizeof transfer->state);
+        transfer->state[EXCHANGE] = exchange;
+        pair(self, transfer);
+    }
+    pthread_mutex_unlock(&self->hub->lock);
+    return stc_status_copy(cause);
+}
+
+static void set_progress(stc_transfer *own, const char *progress) {
+    own->state[PROGRESS] = ((stc_transfer *)own->state[OTHER])->state[PROGRESS] = (void *)progress;
+}
+
+// Claims a transfer that can be copied now, a receive if there is one. `out_pending` is any
+// transfer that is not complete, and an unpaired one if there is one.
+static stc_transfer *claim(end *self, stc_exchange *exchange, stc_transfer **out_pending) {
+    stc_transfer *claimed = NULL;
+    pthread_mutex_lock(&self->hub->lock);
+    for (int i = 0; !failure(&self->transport) && i < exchange->count; i++) {
+        stc_transfer *transfer = &exchange->transfers[i];
+        if (transfer->state[PROGRESS] != &complete && (!*out_pending || !transfer->state[OTHER]))
+            *out_pending = transfer;
+        if (transfer->state[OTHER] && !transfer->state[PROGRESS] && (!claimed || claimed->sending))
+            claimed = transfer;
+    }
+    if (claimed) {
+        set_progress(claimed, &copying);
+        atomic_fetch_add(&self->hub->copies, 1);
+    }
+    pthread_mutex_unlock(&self->hub->lock);
+    return claimed;
+}
+
+static stc_status copy(end *self, stc_transfer *own) {
+    stc_thread_hub *hub = self->hub;
+    const stc_transfer *send = own->sending ? own : own->state[OTHER];
+    const stc_transfer *receive = own->sending ? own->state[OTHER] : own;
+    stc_status status = stc_check_agreement(
+        receive->peer, &((const stc_exchange *)send->state[EXCHANGE])->label, send->bytes,
+        send->peer, &((const stc_exchange *)receive->state[EXCHANGE])->label, receive->bytes);
+    if (!status) {
+        if (send->bytes)
+            memcpy(receive->data, send->data, (size_t)send->bytes);
+        pthread_mutex_lock(&hub->lock);
+        set_progress(own, &complete);
+        pthread_mutex_unlock(&hub->lock);
+        stc_bell_ring(&hub->ends[own->peer].bell);
+    }
+    atomic_fetch_sub(&hub->copies, 1);
+    stc_bell_ring(&hub->copied);
+    return status;
+}
+
+static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
+    end *self = (end *)transport;
+    for (double deadline = stc_clock_seconds() + timeout;;) {
         uint32_t seen = stc_bell_peek(&self->bell);
-        if (failure(transport))
+        stc_transfer *pending = NULL;
+        stc_transfer *claimed = claim(self, exchange, &pending);
+        if (claimed)
+            STC_TRY(copy(self, claimed));
+        else if (failure(transport) || !pending)
             return stc_status_copy(failure(transport));
-        if (atomic_load(&request->done))
-            return STC_OK;
-        if (!stc_bell_wait(&self->bell, seen, self->exchange->spin, deadline))
-            return stc_fail(STC_TIMED_OUT,
-                            "waited %g s for rank %d to %s; if it is only slow, "
-                            "raise the timeout",
-                            timeout, request->peer, request->sending ? "receive" : "send");
+        else if (!stc_bell_wait(&self->bell, seen, self->hub->spin, deadline))
+            return stc_fail_waiting(exchange, pending, timeout);
     }
 }
 
 static void fail(stc_transport *transport, stc_status cause) {
-    stc_exchange *exchange = ((endpoint *)transport)->exchange;
+    stc_thread_hub *hub = ((end *)transport)->hub;
     stc_status none = STC_OK;
-    if (!atomic_compare_exchange_strong(&exchange->failure, &none, cause))
+    pthread_mutex_lock(&hub->lock);
+    if (!atomic_compare_exchange_strong(&hub->failure, &none, cause))
         stc_status_free(cause);
-    for (int rank = 0; rank < exchange->ranks; rank++)
-        stc_bell_ring(&exchange->endpoints[rank].bell);
+    pthread_mutex_unlock(&hub->lock);
+    for (int rank = 0; rank < transport->size; rank++)
+        stc_bell_ring(&hub->ends[rank].bell);
+
+    // No copy begins from now on, and one that has begun always ends.
+    uint32_t seen = stc_bell_peek(&hub->copied);
+    for (; atomic_load(&hub->copies) > 0; seen = stc_bell_peek(&hub->copied))
+        stc_bell_wait(&hub->copied, seen, 0, INFINITY);
 }
 
-stc_status stc_exchange_create(int ranks, double spin, stc_exchange **out_exchange) {
-    stc_exchange *exchange = stc_allocate(1, sizeof *exchange + (size_t)ranks * sizeof(endpoint));
-    if (!exchange)
+stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hub) {
+    STC_REQUIRE(ranks >= 1, "a transport needs at least one rank, not %d", ranks);
+    stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(end));
+    if (!hub)
         return stc_out_of_memory();
-    exchange->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    exchange->spin = spin;
-    exchange->ranks = ranks;
+    hub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
-        endpoint *end = &exchange->endpoints[rank];
-        end->transport = (stc_transport){post, wait_for, fail, failure};
-        end->exchange = exchange;
-        end->rank = rank;
+        hub->ends[rank].transport = (stc_transport){rank, ranks, start, wait_for, fail, failure};
+        hub->ends[rank].hub = hub;
     }
-    *out_exchange = exchange;
+    *out_hub = hub;
     return STC_OK;
 }
 
-void stc_exchange_destroy(stc_exchange *exchange) {
-    if (!exchange)
+void stc_thread_hub_destroy(stc_thread_hub *hub) {
+    if (!hub)
         return;
-    stc_status_free(atomic_load(&exchange->failure));
-    pthread_mutex_destroy(&exchange->lock);
-    stc_free(exchange);
+    stc_status_free(atomic_load(&hub->failure));
+    pthread_mutex_destroy(&hub->lock);
+    stc_free(hub);
 }
 
-stc_transport *stc_exchange_transport(stc_exchange *exchange, int rank) {
-    return &exchange->endpoints[rank].transport;
+stc_transport *stc_thread_hub_end(stc_thread_hub *hub, int rank) {
+    return &hub->ends[rank].transport;
 }

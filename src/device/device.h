@@ -15,7 +15,7 @@
 // bits that the two kernels give apart. An accumulation is fused whatever those are.
 typedef enum stc_fusion {
     STC_FUSE_NOTHING,
-    STC_FUSE_ACCUMULATE,          // it adds its result to the output, which is also extra
+    STC_FUSE_ACCUMULATE,          // it adds its result to extra, which is the output, in its dtype
     STC_FUSE_ADD,                 // it stores result + extra
     STC_FUSE_ACTIVATION,          // it also stores f(result) in extra, which may be the output
     STC_FUSE_ACTIVATION_GRADIENT, // it stores result * f'(extra)

@@ -29,17 +29,20 @@ static void mark_ready(const fuser *f, const stc_node *node, int position) {
         f->usages[node->outputs[i].id].ready = position + 1;
 }
 
+static int storage_of(const fuser *f, stc_value value) {
+    return stc_info(f->graph, value)->storage.id;
+}
+
+// Reading a view is reading its storage. The view itself reads nothing.
 static void count_readers(const fuser *f, const stc_compile_options *options) {
     for (int i = 0; i < options->port_count; i++)
-        f->usages[options->ports[i].value.id].readers++;
+        f->usages[storage_of(f, options->ports[i].value)].readers++;
     for (int position = f->order->start[STC_PHASE_COUNT] - 1; position >= 0; position--) {
         const stc_node *node = node_at(f, position);
         mark_ready(f, node, position);
-        if (stc_op_is_view(node->op) && !f->usages[node->outputs[0].id].readers)
-            continue; // it is there for its edge alone
-        for (int i = 0; i < node->input_count; i++) {
-            f->usages[node->inputs[i].id].readers++;
-            f->usages[node->inputs[i].id].first = position + 1;
+        for (int i = 0; !stc_op_is_view(node->op) && i < node->input_count; i++) {
+            f->usages[storage_of(f, node->inputs[i])].readers++;
+            f->usages[storage_of(f, node->inputs[i])].first = position + 1;
         }
     }
 }
@@ -47,22 +50,25 @@ static void count_readers(const fuser *f, const stc_compile_options *options) {
 // The step that `node` and `reader` would make together. Its fusion is nothing if they make none.
 static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reader) {
     stc_value link = node->outputs[0];
-    stc_step step = {.node = node, .fused = reader, .result = reader->outputs[0]};
-    step.extra = reader->inputs[reader->inputs[0].id == link.id];
+    bool link_is_first = storage_of(f, reader->inputs[0]) == link.id;
+    stc_step step = {.node = node,
+                     .fused = reader,
+                     .result = reader->outputs[0],
+                     .extra = reader->inputs[link_is_first]};
     if (reader->op == &stc_op_activation) {
         step.fusion = STC_FUSE_ACTIVATION;
         step.result = link;
         step.extra = reader->outputs[0];
     } else if (f->usages[link.id].readers > 1 ||
-               !stc_type_equal(stc_info(f->graph, step.extra)->type,
-                               stc_info(f->graph, link)->type)) {
+               stc_type_elements(stc_info(f->graph, step.extra)->type) !=
+                   stc_type_elements(stc_info(f->graph, link)->type)) {
         step.fusion = STC_FUSE_NOTHING;
     } else if (reader->op == &stc_op_add) {
         step.fusion = STC_FUSE_ADD;
     } else if (reader->op == &stc_op_accumulate) {
         step.fusion = STC_FUSE_ACCUMULATE;
         step.result = step.extra;
-    } else if (reader->op == &stc_op_activation_gradient && reader->inputs[0].id == link.id) {
+    } else if (reader->op == &stc_op_activation_gradient && link_is_first) {
         step.fusion = STC_FUSE_ACTIVATION_GRADIENT;
     }
     return step;

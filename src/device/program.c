@@ -57,6 +57,8 @@ void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *o
     out_launch->op = step->node->op;
     stc_node_call(graph, step->node, &out_launch->call);
     out_launch->fusion = step->fusion;
+    if (step->fusion == STC_FUSE_ACCUMULATE)
+        out_launch->call.outputs[0].type.dtype = stc_info(graph, step->result)->type.dtype;
     out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;
     out_launch->extra = NULL;
     out_launch->pack = NULL;

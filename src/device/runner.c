@@ -143,7 +143,7 @@ void stc_runner_seed(stc_runner *runner, uint64_t seed, int64_t step, int64_t fi
     runner->seed = (stc_seed){seed, step, first_row};
 }
 
-static stc_status run(stc_runner *runner, stc_phase phase) {
+static stc_status run_phase(stc_runner *runner, stc_phase phase) {
     const stc_graph *graph = runner->graph;
     for (int id = 1, input = 0; id < graph->values.count; id++) {
         const stc_value_info *value = &graph->values.items[id];
@@ -167,6 +167,17 @@ static stc_status run(stc_runner *runner, stc_phase phase) {
     };
     STC_TRY(stc_program_run(&runner->program, phase, runner->device, &frame));
     return runner->device->backend->synchronize(runner->device);
+}
+
+// A failure reaches the other ranks, and ends this one's exchanges before their memory can be
+// freed.
+static stc_status run(stc_runner *runner, stc_phase phase) {
+    stc_status status = run_phase(runner, phase);
+    for (int i = 0; status && i < runner->graph->listeners.count; i++) {
+        const stc_listener *listener = &runner->graph->listeners.items[i];
+        listener->notify(listener->context, stc_status_copy(status));
+    }
+    return status;
 }
 
 stc_status stc_runner_forward(stc_runner *runner) {

@@ -179,8 +179,8 @@ static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) 
             .node = graph->nodes.count,
             .differentiable = differentiable && stc_dtype_is_real(type.dtype),
         };
-        if (i == 0 && stc_op_is_view(node->op))
-            info.storage = stc_info(graph, node->inputs[0])->storage;
+        if (stc_view_source(node, i).id)
+            info.storage = stc_info(graph, stc_view_source(node, i))->storage;
         node->outputs[i] = add_value(graph, info);
     }
 }
@@ -203,6 +203,7 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
         .input_count = input_count,
         .after = graph->after,
         .region = graph->region,
+        .lane = graph->lane,
         .backward = graph->backward,
         .checkpointing = graph->region != 0,
     };

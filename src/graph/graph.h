@@ -16,6 +16,15 @@ typedef struct stc_value_info {
     stc_value stand_in;  // if present, gradient rules read this in its place
 } stc_value_info;
 
+// Nodes in a lane always run, and in the order of recording, as other ranks may be counting on
+// them.
+typedef enum stc_lane {
+    STC_LANE_NONE,
+    STC_LANE_STARTS,   // of collectives
+    STC_LANE_FINISHES, // their waits and what follows them; these run as late as they can
+    STC_LANE_COUNT,
+} stc_lane;
+
 typedef struct stc_node {
     const stc_op *op;
     const void *attributes;
@@ -25,7 +34,8 @@ typedef struct stc_node {
     stc_value outputs[STC_MAX_OPERANDS];
     stc_value after; // a value that it waits for and does not read, or absent
     int region;      // the innermost one that holds it, or 0
-    bool backward;   // it was recorded by differentiation or later
+    stc_lane lane;
+    bool backward; // it was recorded by differentiation or later
     bool checkpointing;
     bool recomputing;
 } stc_node;
@@ -42,6 +52,12 @@ typedef struct stc_region {
     stc_value after; // what the backward nodes of its own ops wait for
 } stc_region;
 
+// Someone who must hear that a run of the graph has failed. `notify` takes the cause.
+typedef struct stc_listener {
+    void (*notify)(void *context, stc_status cause);
+    void *context;
+} stc_listener;
+
 struct stc_graph {
     stc_heap heap;
     stc_status error;
@@ -50,10 +66,12 @@ struct stc_graph {
     STC_LIST(stc_value_info) values; // by id; item 0 is the absent value
     STC_LIST(stc_node) nodes;
     STC_LIST(stc_region) regions;
+    STC_LIST(stc_listener) listeners;
 
     // What new nodes are stamped with.
     int region;
     stc_value after;
+    stc_lane lane;
     bool backward;
 
     stc_value seed; // an stc_seed, as an input made by the first stc_random_keys

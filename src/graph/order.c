@@ -44,13 +44,18 @@ static void assign_phases(sorter *s, const stc_order_options *options) {
     const stc_graph *graph = s->graph;
     for (int n = 0; n < graph->nodes.count; n++) {
         s->vertices[n].phase = UNUSED;
-        if (options->everything || graph->nodes.items[n].op->updates)
+        if (options->everything || graph->nodes.items[n].op->updates || graph->nodes.items[n].lane)
             need(s, n, options->split ? STC_PHASE_WEIGHT : STC_PHASE_INPUT);
     }
     for (int i = 0; i < options->wanted_count; i++)
         need(s, stc_info(graph, options->wanted[i])->node, STC_PHASE_INPUT);
+    int lane_phases[STC_LANE_COUNT] = {UNUSED, UNUSED, UNUSED};
     for (int n = graph->nodes.count - 1; n >= 0; n--) {
         const stc_node *node = &graph->nodes.items[n];
+        if (node->lane) {
+            need(s, n, lane_phases[node->lane]);
+            lane_phases[node->lane] = s->vertices[n].phase;
+        }
         for (int i = 0; s->vertices[n].phase != UNUSED && i <= node->input_count; i++)
             need(s, stc_info(graph, operand(node, i))->node, s->vertices[n].phase);
     }
@@ -90,6 +95,31 @@ static void add_update_edges(sorter *s) {
                 add_edge(s, inputs[storage].last[phase] - 1, n);
                 inputs[storage].last[phase] = n + 1;
             }
+        }
+    }
+}
+
+static void add_lane_edges(sorter *s) {
+    int last[STC_LANE_COUNT] = {-1, -1, -1};
+    for (int n = 0; n < s->graph->nodes.count; n++) {
+        stc_lane lane = s->graph->nodes.items[n].lane;
+        if (lane)
+            add_edge(s, last[lane], n);
+        last[lane] = n;
+    }
+}
+
+// A finish takes the priority of the most urgent node that waits for it, and so runs just before
+// it.
+static void put_off_finishes(sorter *s) {
+    for (int n = s->graph->nodes.count - 1; n >= 0; n--) {
+        vertex *own = &s->vertices[n];
+        if (s->graph->nodes.items[n].lane != STC_LANE_FINISHES)
+            continue;
+        own->priority = UINT64_MAX;
+        for (int e = own->edges; e; e = s->edges.items[e - 1].next) {
+            uint64_t priority = s->vertices[s->edges.items[e - 1].to].priority;
+            own->priority = priority < own->priority ? priority : own->priority;
         }
     }
 }
@@ -150,7 +180,9 @@ static stc_status sort(sorter *s, const stc_order_options *options, stc_order *o
             add_edge(s, stc_info(graph, operand(node, i))->node, n);
     }
     add_update_edges(s);
+    add_lane_edges(s);
     STC_TRY(stc_heap_status(&s->heap));
+    put_off_finishes(s);
 
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         int start = order->start[phase];

@@ -1,13 +1,27 @@
-// Views: fork, join, detach and reshape. They have no kernel and never run. A view's first output
-// is the memory of its first input, and any other operand is only an edge.
+// Views: fork, join, detach, reshape and graft. They have no kernel and never run. An output is the
+// memory of one of the inputs, and any other operand is only an edge.
 #ifndef STC_GRAPH_VIEW_H
 #define STC_GRAPH_VIEW_H
 
-#include <stagecoach/ext/op.h>
+#include "graph/graph.h"
 
 extern const stc_op stc_op_detach;
 
 bool stc_op_is_view(const stc_op *op);
+
+// The input whose memory an output has. Absent for a phony, or if the node is no view.
+stc_value stc_view_source(const stc_node *node, int output);
+
+// A gradient rule for several nodes together. It gets `attributes`, which must outlive the graph.
+typedef struct stc_graft {
+    void (*gradient)(stc_graph *graph, stc_backward *backward);
+    const void *attributes;
+} stc_graft;
+
+// Replaces each y, which was computed from the x with no gradient, by a view whose gradient the
+// rule takes back to the x.
+void stc_graft_gradient(stc_graph *graph, stc_graft graft, const stc_value *x, stc_value *y,
+                        int count);
 
 // A phony that comes after `value`, and after `phony` unless that is absent.
 stc_value stc_phony_after(stc_graph *graph, stc_value phony, stc_value value);

@@ -9,7 +9,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     stc_heap_clear(heap);
     executor->scalars = STC_NEW(heap, char, needs->bytes[STC_SPACE_SCALARS]);
     executor->times = STC_NEW(heap, stc_interval, needs->spans);
-    executor->requests = STC_NEW(heap, stc_request, needs->transfers);
+    executor->parcels = STC_NEW(heap, stc_parcel, needs->transfers);
     executor->arguments = STC_NEW(heap, void *, needs->arguments);
     executor->packs = STC_NEW(heap, void *, needs->arguments);
     STC_TRY(stc_heap_status(heap));
@@ -106,20 +106,31 @@ static void renew_pack(const stc_executor *executor, const task *t) {
                                     pack_address(executor, operand_of(t, 0)));
 }
 
-static stc_status post(const stc_executor *executor, const task *t) {
-    stc_request *request = &executor->requests[t->instruction->transfer];
-    request->sending = t->instruction->opcode == STC_DO_SEND;
-    request->peer = t->instruction->peer;
-    request->data = stc_executor_address(executor, operand_of(t, 0));
-    request->bytes = t->part ? signal_of(t)->bytes : operand_of(t, 0)->bytes;
-    return executor->transport->post(executor->transport, request);
+static void stamp(const stc_executor *executor, const task *t, bool ending) {
+    if (t->job->timed && t->instruction->span >= 0) {
+        stc_interval *time = &executor->times[t->instruction->span];
+        executor->device->backend->stamp(executor->device, ending ? &time->end : &time->start);
+    }
 }
 
-static stc_status await(const stc_executor *executor, const stc_instruction *instruction) {
-    stc_request *request = &executor->requests[instruction->transfer];
-    STC_TRY(executor->transport->wait(executor->transport, request, executor->timeout));
-    if (instruction->span >= 0)
-        executor->times[instruction->span] = (stc_interval){request->posted, request->completed};
+static stc_status post(const stc_executor *executor, const task *t) {
+    static const stc_label label = {STC_POINT_TO_POINT, STC_U8, "a transfer between stages"};
+    stc_parcel *parcel = &executor->parcels[t->instruction->transfer];
+    parcel->transfer = (stc_transfer){
+        .peer = t->instruction->peer,
+        .sending = t->instruction->opcode == STC_DO_SEND,
+        .data = stc_executor_address(executor, operand_of(t, 0)),
+        .bytes = t->part ? signal_of(t)->bytes : operand_of(t, 0)->bytes,
+    };
+    parcel->exchange = (stc_exchange){.label = label, .transfers = &parcel->transfer, .count = 1};
+    stamp(executor, t, false);
+    return executor->transport->start(executor->transport, &parcel->exchange);
+}
+
+static stc_status await(const stc_executor *executor, const task *t) {
+    stc_exchange *exchange = &executor->parcels[t->instruction->transfer].exchange;
+    STC_TRY(executor->transport->wait(executor->transport, exchange, executor->timeout));
+    stamp(executor, t, true);
     return STC_OK;
 }
 
@@ -133,7 +144,7 @@ static stc_status execute(const stc_executor *executor, const task *t) {
     case STC_DO_RECEIVE:
         return post(executor, t);
     case STC_DO_WAIT:
-        return await(executor, instruction);
+        return await(executor, t);
     case STC_DO_FEED:
         feed(executor, t);
         break;
@@ -150,11 +161,7 @@ static stc_status execute(const stc_executor *executor, const task *t) {
         break;
     case STC_DO_BEGIN:
     case STC_DO_END:
-        if (t->job->timed) {
-            stc_interval *time = &executor->times[instruction->span];
-            device->backend->stamp(device,
-                                   instruction->opcode == STC_DO_BEGIN ? &time->start : &time->end);
-        }
+        stamp(executor, t, instruction->opcode == STC_DO_END);
         break;
     }
     return STC_OK;

@@ -2,9 +2,12 @@
 #ifndef STC_PIPE_EXECUTOR_H
 #define STC_PIPE_EXECUTOR_H
 
-#include "collectives/transport.h"
+#include <stagecoach/ext/transport.h>
+
 #include "pipe/plan.h"
 #include "pipe/recording.h"
+
+#include <stdatomic.h>
 
 // A run of the batch's rows, and the programs for its shape.
 typedef struct stc_part {
@@ -25,6 +28,12 @@ typedef struct stc_job {
     const stc_tensor *results;
 } stc_job;
 
+// A transfer between stages, as an exchange of its own.
+typedef struct stc_parcel {
+    stc_exchange exchange;
+    stc_transfer transfer;
+} stc_parcel;
+
 typedef struct stc_interval {
     double start;
     double end;
@@ -44,7 +53,7 @@ typedef struct stc_executor {
     stc_heap heap;
     char *scalars;
     stc_interval *times; // by span
-    stc_request *requests;
+    stc_parcel *parcels; // by transfer
     void **arguments;
     void **packs;
 

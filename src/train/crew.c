@@ -2,7 +2,6 @@
 
 #include "base/bell.h"
 #include "base/memory.h"
-#include "collectives/threads.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -26,7 +25,7 @@ typedef struct member {
 struct stc_crew {
     stc_crew_options options;
     double spin;
-    stc_exchange *exchange;
+    stc_thread_hub *hub;
     stc_status failure; // the first cause, and what the watch has added to it
 
     stc_work *work;
@@ -55,7 +54,7 @@ static void leave(stc_crew *crew) {
             executor->device->backend->close(executor->device);
         }
     }
-    stc_exchange_destroy(crew->exchange);
+    stc_thread_hub_destroy(crew->hub);
     stc_status_free(crew->failure);
     crew->clean_up(crew->clean_up_context);
     stc_free(crew);
@@ -189,13 +188,13 @@ stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew) 
     crew->spin = threads <= stc_topology_machine(options->topology).cores ? spin_seconds : 0;
     atomic_store(&crew->users, 1);
     STC_TRY(stc_topology_share(options->topology, threads));
-    STC_TRY(stc_exchange_create(options->ranks, crew->spin, &crew->exchange));
+    STC_TRY(stc_thread_hub_create(options->ranks, crew->spin, &crew->hub));
 
     for (; crew->started < options->ranks; crew->started++) {
         member *m = &crew->members[crew->started];
         m->crew = crew;
         m->executor.rank = crew->started;
-        m->executor.transport = stc_exchange_transport(crew->exchange, crew->started);
+        m->executor.transport = stc_thread_hub_end(crew->hub, crew->started);
         m->executor.timeout = options->timeout;
         int error = pthread_create(&m->thread, NULL, serve, m);
         if (error)

@@ -6,7 +6,7 @@
 
 STC_BEGIN_DECLARATIONS
 
-#define STC_MAX_OPERANDS 8
+#define STC_MAX_OPERANDS 32
 
 // One application of an op. While the graph is recorded, tensors have types and no data.
 // An absent input has no elements: test for it with stc_call_has.

@@ -13,7 +13,7 @@ typedef struct stc_binding {
     void (*plan)(const stc_isa *isa, const stc_launch *launch, stc_choice *choice);
 
     unsigned fusions; // a bit for each stc_fusion that it can do
-    int f32_input;    // the binding applies when this input is f32
+    int f32_input;    // the binding applies when this input is f32; -1 for any dtype
 } stc_binding;
 
 enum {
@@ -24,6 +24,7 @@ enum {
 
 // Each list ends with an entry that has no op.
 extern const stc_binding stc_layer_bindings[];
+extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
 extern const stc_binding stc_update_bindings[];
 

@@ -15,11 +15,13 @@ typedef struct cpu_device {
 } cpu_device;
 
 static const stc_binding *find_binding(const stc_launch *launch) {
-    const stc_binding *lists[] = {stc_layer_bindings, stc_pointwise_bindings, stc_update_bindings};
+    const stc_binding *lists[] = {stc_layer_bindings, stc_piece_bindings, stc_pointwise_bindings,
+                                  stc_update_bindings};
     for (int i = 0; i < STC_COUNT(lists); i++)
         for (const stc_binding *binding = lists[i]; binding->op; binding++)
             if (binding->op == launch->op &&
-                launch->call.inputs[binding->f32_input].type.dtype == STC_F32)
+                (binding->f32_input < 0 ||
+                 launch->call.inputs[binding->f32_input].type.dtype == STC_F32))
                 return binding;
     return NULL;
 }

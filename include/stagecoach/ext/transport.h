@@ -1,0 +1,98 @@
+// A transport carries buffers between ranks. Each rank has one end of it, and one thread at a time
+// uses an end. Every collective is built from its one primitive, the exchange, so a transport of
+// your own is four functions.
+#ifndef STAGECOACH_EXT_TRANSPORT_H
+#define STAGECOACH_EXT_TRANSPORT_H
+
+#include <stagecoach/status.h>
+#include <stagecoach/tensor.h>
+
+STC_BEGIN_DECLARATIONS
+
+typedef enum stc_collective {
+    STC_POINT_TO_POINT,
+    STC_BARRIER,
+    STC_BROADCAST,
+    STC_REDUCE,
+    STC_ALL_GATHER,
+    STC_REDUCE_SCATTER,
+    STC_ALL_REDUCE, // two exchanges: the pieces go to their owners, and the sums come back
+    STC_ALL_TO_ALL,
+} stc_collective;
+
+// What an exchange is part of. Ranks that agree have equal labels, to the byte.
+typedef struct stc_label {
+    stc_collective collective;
+    stc_dtype dtype; // of its first tensor
+    char text[184];  // as "an all-gather of f32[2, 3] along axis 1"
+} stc_label;
+
+typedef struct stc_transfer {
+    int peer; // a rank of the transport, and never this one
+    bool sending;
+    void *data;
+    int64_t bytes;  // may be 0; it is matched all the same
+    void *state[4]; // the transport's
+} stc_transfer;
+
+// Transfers that make progress together. Sends are not buffered and have no tags: on one channel,
+// the n-th send from one rank to another meets the n-th receive that the other has started from it.
+// A transport may also run all of a rank's exchanges on a channel one after another, as NCCL does.
+typedef struct stc_exchange {
+    uint64_t channel;
+    stc_label label;
+    stc_transfer *transfers;
+    int count;
+    void *state[2]; // the transport's
+} stc_exchange;
+
+typedef struct stc_transport stc_transport;
+
+// Put this first in a struct of your own.
+struct stc_transport {
+    int rank;
+    int size;
+
+    // Starts an exchange, after all the work that the rank has queued on its device, and does not
+    // wait for any other rank. The exchange and its buffers are the transport's until it has been
+    // waited for. It may then be started again.
+    stc_status (*start)(stc_transport *transport, stc_exchange *exchange);
+
+    // Holds the rank's later work back until the exchange is complete. It fails after `timeout`
+    // seconds, if the two sides of a transfer disagree, or as soon as any rank has failed.
+    stc_status (*wait)(stc_transport *transport, stc_exchange *exchange, double timeout);
+
+    // Takes `cause`, and fails every rank's waits with the first cause that any rank has given.
+    // Once it returns, the transport touches none of this rank's exchanges or buffers. Whoever gets
+    // an error from `start` or `wait` calls it next. Any thread may call it.
+    void (*fail)(stc_transport *transport, stc_status cause);
+
+    // Lends the first cause, or gives success if none is known. It is cheap, and any thread may
+    // call it.
+    stc_status (*failure)(stc_transport *transport);
+};
+
+// The error for the two sides of a transfer if they disagree, and otherwise success.
+STC_MUST_USE stc_status stc_check_agreement(int sender, const stc_label *sent, int64_t sent_bytes,
+                                            int receiver, const stc_label *expected,
+                                            int64_t expected_bytes);
+
+// The error for a wait that has run out, on a transfer that is not complete.
+STC_MUST_USE stc_status stc_fail_waiting(const stc_exchange *exchange, const stc_transfer *transfer,
+                                         double timeout);
+
+// The transport between threads of one process. Whoever first waits for a transfer makes its one
+// copy, so it needs no threads of its own.
+typedef struct stc_thread_hub stc_thread_hub;
+
+// A waiting rank polls for `spin` seconds before it sleeps. Give 0 unless each has its own core.
+STC_MUST_USE stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hub);
+
+// Only once every rank has stopped.
+void stc_thread_hub_destroy(stc_thread_hub *hub);
+
+stc_transport *stc_thread_hub_end(stc_thread_hub *hub, int rank);
+
+STC_END_DECLARATIONS
+
+#endif

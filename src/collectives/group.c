@@ -1,0 +1,189 @@
+#include "collectives/group.h"
+
+#include <stagecoach/random.h>
+
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const double default_timeout = 600;
+
+// The caller fills in the members.
+static stc_status allocate(stc_group fields, stc_group **out_group) {
+    stc_group *group = stc_allocate(1, sizeof *group + (size_t)fields.size * sizeof(int));
+    fields.transfers = stc_allocate(2 * (int64_t)fields.size, sizeof(stc_transfer));
+    if (!group || !fields.transfers) {
+        stc_free(fields.transfers);
+        stc_free(group);
+        return stc_out_of_memory();
+    }
+    *group = fields;
+    *out_group = group;
+    return STC_OK;
+}
+
+stc_status stc_group_create_unconnected(int size, int rank, stc_group **out_group) {
+    STC_REQUIRE(rank >= 0 && rank < size, "a group of %d has no rank %d", size, rank);
+    STC_TRY(allocate((stc_group){.rank = rank, .size = size}, out_group));
+    for (int i = 0; i < size; i++)
+        (*out_group)->members[i] = i;
+    return STC_OK;
+}
+
+stc_status stc_group_create(stc_transport *transport, double timeout, stc_group **out_group) {
+    STC_REQUIRE(transport && transport->start && transport->wait && transport->fail &&
+                    transport->failure,
+                "a transport needs all four of its functions");
+    STC_REQUIRE(timeout >= 0 && isfinite(timeout),
+                "the timeout is %g; it must be a positive number of seconds", timeout);
+    STC_TRY(stc_group_create_unconnected(transport->size, transport->rank, out_group));
+    (*out_group)->transport = transport;
+    (*out_group)->timeout = timeout > 0 ? timeout : default_timeout;
+    return STC_OK;
+}
+
+// Every rank of the parent has made as many groups, so all derive the same channel. Groups that
+// come from one call have no rank in common, and can share it.
+static stc_status make_child(stc_group *parent, int rank, int size, stc_group **out_group) {
+    stc_group fields = {
+        .transport = parent->transport,
+        .timeout = parent->timeout,
+        .neighbours = parent->neighbours,
+        .neighbour_index = parent->neighbour_index,
+        .channel = stc_random_derive(parent->channel, ++parent->children),
+        .rank = rank,
+        .size = size,
+    };
+    *out_group = NULL;
+    return rank < 0 ? STC_OK : allocate(fields, out_group);
+}
+
+stc_status stc_group_select(stc_group *parent, const int *ranks, int count, stc_group **out_group) {
+    STC_REQUIRE(count >= 1, "a group needs at least one rank");
+    int own = -1;
+    for (int i = 0; i < count; i++) {
+        STC_REQUIRE(ranks[i] >= 0 && ranks[i] < parent->size, "a group of %d has no rank %d",
+                    parent->size, ranks[i]);
+        for (int j = 0; j < i; j++)
+            STC_REQUIRE(ranks[i] != ranks[j], "rank %d is listed twice", ranks[i]);
+        own = ranks[i] == parent->rank ? i : own;
+    }
+    STC_TRY(make_child(parent, own, count, out_group));
+    for (int i = 0; *out_group && i < count; i++)
+        (*out_group)->members[i] = parent->members[ranks[i]];
+    return STC_OK;
+}
+
+// The `count` ranks of the parent, `stride` apart, among which this one is number `rank`.
+static stc_status make_line(stc_group *parent, int rank, int count, int stride,
+                            stc_group **out_group) {
+    STC_TRY(make_child(parent, rank, count, out_group));
+    for (int i = 0; *out_group && i < count; i++)
+        (*out_group)->members[i] = parent->members[parent->rank + (i - rank) * stride];
+    return STC_OK;
+}
+
+stc_status stc_group_mesh(stc_group *parent, int columns, stc_group **out_row,
+                          stc_group **out_column) {
+    STC_REQUIRE(columns >= 1 && parent->size % columns == 0, "%d ranks do not make rows of %d",
+                parent->size, columns);
+    STC_TRY(make_line(parent, parent->rank % columns, columns, 1, out_row));
+    stc_status status =
+        make_line(parent, parent->rank / columns, parent->size / columns, columns, out_column);
+    if (status) {
+        stc_group_destroy(*out_row);
+        *out_row = NULL;
+    }
+    return status;
+}
+
+void stc_group_destroy(stc_group *group) {
+    if (group)
+        stc_free(group->transfers);
+    stc_free(group);
+}
+
+int stc_group_rank(const stc_group *group) {
+    return group->rank;
+}
+
+int stc_group_size(const stc_group *group) {
+    return group->size;
+}
+
+void stc_group_fail(stc_group *group, stc_status cause) {
+    if (group->transport && cause)
+        group->transport->fail(group->transport,
+                               stc_status_wrap(cause, "rank %d", group->transport->rank));
+    else
+        stc_status_free(cause);
+}
+
+stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char *format, ...) {
+    stc_label label = {.collective = collective, .dtype = dtype};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(label.text, sizeof label.text, format, arguments);
+    va_end(arguments);
+    return label;
+}
+
+stc_status stc_group_start(const stc_group *group, stc_exchange *exchange) {
+    STC_REQUIRE(group->transport, "%s cannot run on a group with no transport",
+                exchange->label.text);
+    return exchange->count ? group->transport->start(group->transport, exchange) : STC_OK;
+}
+
+stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {
+    return exchange->count ? group->transport->wait(group->transport, exchange, group->timeout)
+                           : STC_OK;
+}
+
+static void add(stc_group *group, stc_exchange *exchange, int peer, bool sending, void *data,
+                int64_t bytes) {
+    if (peer != group->rank)
+        exchange->transfers[exchange->count++] =
+            (stc_transfer){group->members[peer], sending, data, bytes, {0}};
+}
+
+static stc_exchange begin(stc_group *group, stc_collective collective, const char *what) {
+    return (stc_exchange){.channel = group->channel,
+                          .label = stc_label_make(collective, STC_U8, "%s", what),
+                          .transfers = group->transfers};
+}
+
+static stc_status complete(stc_group *group, stc_exchange *exchange) {
+    stc_status status = stc_group_start(group, exchange);
+    if (!status)
+        status = stc_group_wait(group, exchange);
+    stc_group_fail(group, stc_status_copy(status));
+    return status;
+}
+
+static stc_status gather(stc_group *group, stc_exchange exchange, char *all, int64_t bytes) {
+    for (int peer = 0; peer < group->size; peer++) {
+        add(group, &exchange, peer, true, all + group->rank * bytes, bytes);
+        add(group, &exchange, peer, false, all + peer * bytes, bytes);
+    }
+    return complete(group, &exchange);
+}
+
+stc_status stc_group_gather_bytes(stc_group *group, const char *what, void *all, int64_t bytes) {
+    return gather(group, begin(group, STC_ALL_GATHER, what), all, bytes);
+}
+
+stc_status stc_group_barrier(stc_group *group) {
+    char nothing = 0;
+    return gather(group, begin(group, STC_BARRIER, "a barrier"), &nothing, 0);
+}
+
+stc_status stc_group_broadcast_bytes(stc_group *group, const char *what, int root, void *data,
+                                     int64_t bytes) {
+    stc_exchange exchange = begin(group, STC_BROADCAST, what);
+    add(group, &exchange, root, false, data, bytes);
+    for (int peer = 0; group->rank == root && peer < group->size; peer++)
+        add(group, &exchange, peer, true, data, bytes);
+    return complete(group, &exchange);
+}

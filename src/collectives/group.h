@@ -1,0 +1,39 @@
+// The inside of a group, and exchanges within one.
+#ifndef STC_COLLECTIVES_GROUP_H
+#define STC_COLLECTIVES_GROUP_H
+
+#include <stagecoach/ext/transport.h>
+#include <stagecoach/group.h>
+
+struct stc_group {
+    stc_transport *transport; // NULL if it is unconnected
+    double timeout;
+    uint64_t channel;
+    uint64_t children; // how many groups have been made from it
+    int rank;
+    int size;
+    // The ranks of the transport that run on the same processors as this one, and this one's place
+    // among them. Both are 0 where nobody has said.
+    int neighbours;
+    int neighbour_index;
+    stc_transfer *transfers; // room for a send to and a receive from every rank
+    int members[];           // their ranks in the transport
+};
+
+// A label whose unused bytes are zero.
+stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char *format, ...)
+    STC_PRINTF(3);
+
+// The transport's own calls, which it is spared for an empty exchange. After an error, the caller
+// fails the group.
+STC_MUST_USE stc_status stc_group_start(const stc_group *group, stc_exchange *exchange);
+STC_MUST_USE stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange);
+
+// Collectives on host memory, which return when they are complete and allocate nothing.
+// `all` has `bytes` for each rank, and this rank's are in place. `what` names them in the label.
+STC_MUST_USE stc_status stc_group_gather_bytes(stc_group *group, const char *what, void *all,
+                                               int64_t bytes);
+STC_MUST_USE stc_status stc_group_broadcast_bytes(stc_group *group, const char *what, int root,
+                                                  void *data, int64_t bytes);
+
+#endif

@@ -1,0 +1,50 @@
+// What a caller asked of a collective. It is all that the collective's gradient rule needs.
+#ifndef STC_COLLECTIVES_REQUEST_H
+#define STC_COLLECTIVES_REQUEST_H
+
+#include "collectives/trade.h"
+
+typedef struct stc_request stc_request;
+
+// Records one collective: `record` from x to y on plain values, and the gradient by `transpose`.
+typedef struct stc_collective_rule {
+    stc_collective collective;
+    const char *name; // as "an all-gather"
+    void (*record)(stc_graph *graph, const stc_request *request, const stc_value *x,
+                   stc_value *out_y);
+
+    // Turns the request into that of the gradient. NULL leaves it as it is.
+    void (*transpose)(stc_request *request);
+} stc_collective_rule;
+
+struct stc_request {
+    const stc_collective_rule *rule;
+    stc_group *group;
+    int count;
+    const char *subject; // names the tensors in the label, in place of their types; may be NULL
+
+    stc_reduction reduction;
+    int axes[STC_MAX_COALESCED];
+    int rank;            // the root, or the peer
+    const int64_t *sent; // by rank, in the graph's heap
+    const int64_t *received;
+    stc_type type;       // of what a send or a receive carries
+    bool differentiable; // whatever the inputs are
+};
+
+// Records a request for `count` tensors, STC_MAX_COALESCED at a time. `axes` may be NULL.
+void stc_request_record(stc_graph *graph, stc_request request, const stc_value *x, int count,
+                        const int *axes, stc_value *out_y);
+
+// stc_request_record for one tensor.
+stc_value stc_request_record_one(stc_graph *graph, stc_request request, stc_value x, int axis);
+
+// A trade for a request, labelled with its name, the types of x unless that is NULL, and `detail`.
+stc_trade *stc_request_trade(stc_graph *graph, const stc_request *request, const stc_value *x,
+                             const char *detail);
+
+extern const stc_collective_rule stc_all_gather_rule;
+extern const stc_collective_rule stc_reduce_scatter_rule;
+extern const stc_collective_rule stc_reduce_rule;
+
+#endif

@@ -1,0 +1,110 @@
+// A user's function on several threads, each a rank.
+#include "collectives/group.h"
+
+#include <stagecoach/machine.h>
+
+#include "base/bell.h"
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+typedef struct team team;
+
+typedef struct player {
+    team *team;
+    stc_group *world;
+    pthread_t thread;
+    atomic_bool returned;
+} player;
+
+struct team {
+    stc_rank_main *rank_main;
+    void *context;
+    stc_thread_hub *hub;
+    stc_bell changed;
+    atomic_int users; // the threads and the caller; the last to leave frees the team
+    int size;
+    player players[];
+};
+
+static void leave(team *t) {
+    if (atomic_fetch_sub(&t->users, 1) > 1)
+        return;
+    for (int rank = 0; rank < t->size; rank++)
+        stc_group_destroy(t->players[rank].world);
+    stc_thread_hub_destroy(t->hub);
+    stc_free(t);
+}
+
+static void *play(void *argument) {
+    player *self = argument;
+    team *t = self->team;
+    stc_group_fail(self->world, t->rank_main(self->world, t->context));
+    atomic_store(&self->returned, true);
+    stc_bell_ring(&t->changed);
+    leave(t);
+    return NULL;
+}
+
+// Returns how many threads it has started. A failure goes to the transport.
+static int start_threads(team *t) {
+    for (int rank = 0; rank < t->size; rank++) {
+        atomic_fetch_add(&t->users, 1);
+        int error = pthread_create(&t->players[rank].thread, NULL, play, &t->players[rank]);
+        if (error) {
+            atomic_fetch_sub(&t->users, 1);
+            stc_group_fail(t->players[rank].world,
+                           stc_fail(STC_FAILED, "cannot start its thread (%s); use fewer ranks",
+                                    strerror(error)));
+            return rank;
+        }
+    }
+    return t->size;
+}
+
+static stc_status run(team *t, double timeout) {
+    STC_TRY(stc_thread_hub_create(t->size, 0, &t->hub));
+    for (int rank = 0; rank < t->size; rank++) {
+        t->players[rank].team = t;
+        STC_TRY(
+            stc_group_create(stc_thread_hub_end(t->hub, rank), timeout, &t->players[rank].world));
+    }
+    int started = start_threads(t);
+
+    stc_transport *transport = stc_thread_hub_end(t->hub, 0);
+    double deadline = INFINITY;
+    for (int waiting = started; waiting > 0;) {
+        uint32_t seen = stc_bell_peek(&t->changed);
+        waiting = 0;
+        for (int rank = 0; rank < started; rank++)
+            waiting += !atomic_load(&t->players[rank].returned);
+        if (transport->failure(transport) && isinf(deadline))
+            deadline = stc_clock_seconds() + t->players[0].world->timeout;
+        if (waiting && !stc_bell_wait(&t->changed, seen, 0, deadline))
+            break;
+    }
+    for (int rank = 0; rank < started; rank++) {
+        if (atomic_load(&t->players[rank].returned))
+            pthread_join(t->players[rank].thread, NULL);
+        else
+            pthread_detach(t->players[rank].thread);
+    }
+    return stc_status_copy(transport->failure(transport));
+}
+
+stc_status stc_run_ranks(int ranks, double timeout, stc_rank_main *rank_main, void *context) {
+    STC_REQUIRE(ranks >= 1, "there must be at least one rank, not %d", ranks);
+    team *t = stc_allocate(1, sizeof *t + (size_t)ranks * sizeof(player));
+    if (!t)
+        return stc_out_of_memory();
+    t->rank_main = rank_main;
+    t->context = context;
+    t->size = ranks;
+    atomic_store(&t->users, 1);
+    stc_status status = run(t, timeout);
+    leave(t);
+    return status;
+}

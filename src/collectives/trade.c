@@ -1,0 +1,107 @@
+#include "collectives/trade.h"
+
+#include <string.h>
+
+static stc_trade *trade_of(const stc_call *call) {
+    return *(stc_trade *const *)call->attributes;
+}
+
+static stc_status infer_start(stc_call *call) {
+    const stc_trade *trade = trade_of(call);
+    call->output_count = trade->count;
+    for (int i = 0; i < trade->count; i++)
+        call->outputs[i].type = trade->inboxes[i];
+    return STC_OK;
+}
+
+static stc_transfer transfer_of(const stc_tensor *tensor, stc_run run, int peer, bool sending) {
+    int64_t size = stc_dtype_bytes(tensor->type.dtype);
+    return (stc_transfer){peer,
+                          sending,
+                          run.count ? (char *)tensor->data + run.first * size : NULL,
+                          run.count * size,
+                          {0}};
+}
+
+static stc_status start(const stc_call *call) {
+    stc_trade *trade = trade_of(call);
+    const stc_group *group = trade->group;
+    stc_exchange *exchange = &trade->exchange;
+    exchange->count = 0;
+    for (int i = 0; i < trade->count; i++) {
+        for (int rank = 0; rank < group->size; rank++) {
+            const stc_route *route = stc_trade_route(trade, i, rank);
+            stc_transfer send =
+                transfer_of(&call->inputs[i], route->sent, group->members[rank], true);
+            stc_transfer receive =
+                transfer_of(&call->outputs[i], route->received, group->members[rank], false);
+            if (rank == group->rank && send.data && receive.data)
+                memcpy(receive.data, send.data, (size_t)receive.bytes);
+            if (rank != group->rank && route->sent.exists)
+                exchange->transfers[exchange->count++] = send;
+            if (rank != group->rank && route->received.exists)
+                exchange->transfers[exchange->count++] = receive;
+        }
+    }
+    return stc_group_start(group, exchange);
+}
+
+static stc_status infer_wait(stc_call *call) {
+    call->outputs[0].type = STC_TYPE(STC_F32, 0);
+    return STC_OK;
+}
+
+static stc_status wait_for(const stc_call *call) {
+    return stc_group_wait(trade_of(call)->group, &trade_of(call)->exchange);
+}
+
+static const stc_op start_op = {
+    .name = "collective",
+    .attributes_size = sizeof(stc_trade *),
+    .infer = infer_start,
+    .kernel = start,
+};
+
+// It reads every x and every inbox, which keeps their memory from being reused while in flight.
+static const stc_op wait_op = {
+    .name = "wait",
+    .attributes_size = sizeof(stc_trade *),
+    .infer = infer_wait,
+    .kernel = wait_for,
+};
+
+static void fail_group(void *group, stc_status cause) {
+    stc_group_fail(group, cause);
+}
+
+stc_trade *stc_trade_create(stc_graph *graph, stc_group *group, stc_label label, int count) {
+    stc_trade *trade = STC_NEW(&graph->heap, stc_trade, 1);
+    stc_route *routes = STC_NEW(&graph->heap, stc_route, (int64_t)count * group->size);
+    stc_transfer *transfers = STC_NEW(&graph->heap, stc_transfer, 2 * (int64_t)count * group->size);
+    STC_PUSH(&graph->heap, &graph->listeners, (stc_listener){fail_group, group});
+    if (!trade || !stc_graph_ok(graph))
+        return NULL;
+    *trade = (stc_trade){.group = group,
+                         .count = count,
+                         .routes = routes,
+                         .exchange = {.label = label, .transfers = transfers}};
+    return trade;
+}
+
+void stc_trade_record(stc_graph *graph, stc_trade *trade, const stc_value *x,
+                      stc_value *out_inboxes) {
+    stc_value operands[2 * STC_MAX_COALESCED] = {0};
+    for (int i = 0; i < trade->count; i++)
+        operands[i] = stc_detach(graph, x[i]);
+
+    // Ranks reach their finishes at different points among their starts, so each lane needs a
+    // channel of its own for its exchanges to match in order.
+    bool follows = graph->lane == STC_LANE_FINISHES;
+    trade->exchange.channel = trade->group->channel + follows;
+    graph->lane = follows ? STC_LANE_FINISHES : STC_LANE_STARTS;
+    stc_apply(graph, &start_op, &trade, operands, trade->count, operands + trade->count);
+    graph->lane = STC_LANE_FINISHES;
+    stc_value done = stc_apply(graph, &wait_op, &trade, operands, 2 * trade->count, NULL);
+    for (int i = 0; i < trade->count; i++)
+        out_inboxes[i] = stc_join(graph, operands[trade->count + i], done);
+}

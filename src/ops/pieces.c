@@ -1,0 +1,95 @@
+#include "ops/pieces.h"
+
+#include "base/status.h"
+
+#include <math.h>
+#include <string.h>
+
+const stc_tensor *stc_piece_of_rank(const stc_call *call, int64_t rank, int64_t *out_first) {
+    const stc_reduce_attributes *attributes = call->attributes;
+    bool own = rank == attributes->rank;
+    *out_first = own ? attributes->first
+                     : (rank - (rank > attributes->rank)) * call->inputs[0].type.shape[1];
+    return &call->inputs[own];
+}
+
+static stc_status infer_reduce(stc_call *call) {
+    const stc_reduce_attributes *attributes = call->attributes;
+    stc_type inbox = call->inputs[0].type;
+    STC_REQUIRE(attributes->reduction != STC_MEAN || stc_dtype_is_real(inbox.dtype),
+                "a mean needs a real dtype");
+    call->outputs[0].type = STC_TYPE(inbox.dtype, inbox.shape[1]);
+    return STC_OK;
+}
+
+static void reduce_reals(const stc_call *call, stc_reduction reduction, int64_t ranks, int64_t i) {
+    double result = 0;
+    for (int64_t rank = 0, first = 0; rank < ranks; rank++) {
+        const stc_tensor *piece = stc_piece_of_rank(call, rank, &first);
+        double x = stc_tensor_get(piece, first + i);
+        if (rank > 0 && reduction <= STC_MEAN)
+            result += x;
+        else if (rank == 0 || isnan(x) || (reduction == STC_MINIMUM ? x < result : x > result))
+            result = x;
+    }
+    stc_tensor_set(&call->outputs[0], i, reduction == STC_MEAN ? result / (double)ranks : result);
+}
+
+// A double cannot hold every i64. Sums wrap around.
+static void reduce_integers(const stc_call *call, stc_reduction reduction, int64_t ranks,
+                            int64_t i) {
+    const stc_tensor *y = &call->outputs[0];
+    int64_t result = 0;
+    for (int64_t rank = 0, first = 0; rank < ranks; rank++) {
+        const stc_tensor *piece = stc_piece_of_rank(call, rank, &first);
+        int64_t x = y->type.dtype == STC_I64 ? ((const int64_t *)piece->data)[first + i]
+                                             : (int64_t)stc_tensor_get(piece, first + i);
+        if (reduction == STC_SUM)
+            result = (int64_t)((uint64_t)result + (uint64_t)x);
+        else if (rank == 0 || (reduction == STC_MINIMUM ? x < result : x > result))
+            result = x;
+    }
+    if (y->type.dtype == STC_I64)
+        ((int64_t *)y->data)[i] = result;
+    else
+        stc_tensor_set(y, i, y->type.dtype == STC_I32 ? (int32_t)result : (uint8_t)result);
+}
+
+static stc_status reduce(const stc_call *call) {
+    const stc_type *inbox = &call->inputs[0].type;
+    for (int64_t i = 0; i < inbox->shape[1]; i++)
+        (stc_dtype_is_real(inbox->dtype) ? reduce_reals : reduce_integers)(
+            call, ((const stc_reduce_attributes *)call->attributes)->reduction, inbox->shape[0] + 1,
+            i);
+    return STC_OK;
+}
+
+const stc_op stc_op_reduce_pieces = {
+    .name = "reduce_pieces",
+    .attributes_size = sizeof(stc_reduce_attributes),
+    .infer = infer_reduce,
+    .kernel = reduce,
+};
+
+typedef struct blocks {
+    int64_t a, b;
+} blocks;
+
+static stc_status swap(const stc_call *call) {
+    const blocks *counts = call->attributes;
+    int64_t bytes = stc_type_bytes(call->inputs[0].type) / (counts->a * counts->b);
+    for (int64_t i = 0; i < counts->a; i++)
+        for (int64_t j = 0; j < counts->b; j++)
+            memcpy((char *)call->outputs[0].data + (j * counts->a + i) * bytes,
+                   (const char *)call->inputs[0].data + (i * counts->b + j) * bytes, (size_t)bytes);
+    return STC_OK;
+}
+
+static const stc_op swap_op = {
+    .name = "swap_blocks", .attributes_size = sizeof(blocks), .kernel = swap};
+
+stc_value stc_swap_blocks(stc_graph *graph, stc_value x, int64_t a, int64_t b) {
+    blocks counts = {a, b};
+    bool moves = a > 1 && b > 1 && stc_type_elements(stc_value_type(graph, x)) > 0;
+    return moves ? STC_APPLY(graph, &swap_op, &counts, x) : x;
+}
