@@ -14,21 +14,31 @@
 #include "graph/graph.h"
 #include "graph/view.h"
 
-// A phony that follows the gradients which have reached the region, or else the copies of the
-// values that they reached. Absent if there are none.
-static stc_value phony_after(stc_graph *graph, stc_region region, bool copies) {
+typedef enum awaited { INPUT_GRADIENTS, ALL_GRADIENTS, COPIES } awaited;
+
+// A phony that follows the gradients which have reached the region, or the copies of the values
+// that they reached. Absent if there are none.
+static stc_value phony_after(stc_graph *graph, stc_region region, awaited what) {
     stc_value phony = STC_ABSENT;
     for (int n = region.first; n < region.end; n++) {
         for (int i = 0; i < graph->nodes.items[n].output_count; i++) {
             const stc_value_info *value = stc_info(graph, graph->nodes.items[n].outputs[i]);
-            if (value->gradient.id)
-                phony = stc_phony_after(graph, phony, copies ? value->stand_in : value->gradient);
+            if (value->gradient.id && (value->varies || what != INPUT_GRADIENTS))
+                phony = stc_phony_after(graph, phony,
+                                        what == COPIES ? value->stand_in : value->gradient);
         }
     }
     return phony;
 }
 
-static void record_again(stc_graph *graph, stc_node node, int region) {
+static void record_again(stc_graph *graph, int index, int region) {
+    stc_node node = graph->nodes.items[index];
+    for (int i = 0; i < node.input_count; i++)
+        if (stc_info(graph, stc_info(graph, node.inputs[i])->storage)->updated_by > index)
+            stc_graph_fail(graph,
+                           "%s cannot be recomputed, because a later op updates its input %d; "
+                           "take it out of the checkpoint",
+                           node.op->name, i);
     for (int i = 0; i < node.input_count; i++)
         if (stc_info(graph, node.inputs[i])->stand_in.id)
             node.inputs[i] = stc_info(graph, node.inputs[i])->stand_in;
@@ -46,14 +56,17 @@ static void record_again(stc_graph *graph, stc_node node, int region) {
 
 static void recompute(stc_graph *graph, int index) {
     const stc_region region = graph->regions.items[index];
-    stc_value gradients = phony_after(graph, region, false);
+    // Waiting for a weight gradient as well would pull it out of W and into I.
+    stc_value gradients = phony_after(graph, region, INPUT_GRADIENTS);
+    if (!gradients.id)
+        gradients = phony_after(graph, region, ALL_GRADIENTS);
     if (!gradients.id)
         return;
     graph->after = gradients;
     for (int n = region.first; n < region.end; n++)
         if (!graph->nodes.items[n].op->updates)
-            record_again(graph, graph->nodes.items[n], index);
-    graph->regions.items[index].after = phony_after(graph, region, true);
+            record_again(graph, n, index);
+    graph->regions.items[index].after = phony_after(graph, region, COPIES);
 }
 
 void stc_checkpoint_begin(stc_graph *graph) {

@@ -8,6 +8,7 @@
 
 typedef struct usage {
     int readers; // nodes that read it, and ports that want it
+    int writers; // nodes that update it
     int first;   // the position of the first such node, counted from 1
     int ready;   // the position, counted from 1, of the step that makes it; 0 for an input
 } usage;
@@ -42,6 +43,7 @@ static void count_readers(const fuser *f, const stc_compile_options *options) {
         mark_ready(f, node, position);
         for (int i = 0; !stc_op_is_view(node->op) && i < node->input_count; i++) {
             f->usages[storage_of(f, node->inputs[i])].readers++;
+            f->usages[storage_of(f, node->inputs[i])].writers += (int)(node->op->updates >> i & 1U);
             f->usages[storage_of(f, node->inputs[i])].first = position + 1;
         }
     }
@@ -87,8 +89,10 @@ static bool try_fusing(const fuser *f, int position, int phase_end, stc_step *ou
     if (reader < 0 || reader >= phase_end || f->taken[reader])
         return false;
     *out_step = pair(f, node, node_at(f, reader));
-    bool ready =
-        out_step->fusion == STC_FUSE_ACTIVATION || f->usages[out_step->extra.id].ready <= position;
+    int other_writers = f->usages[storage_of(f, out_step->extra)].writers -
+                        (out_step->fusion == STC_FUSE_ACCUMULATE);
+    bool ready = out_step->fusion == STC_FUSE_ACTIVATION ||
+                 (f->usages[out_step->extra.id].ready <= position && other_writers == 0);
     if (out_step->fusion == STC_FUSE_NOTHING || !ready || !choose(f, out_step))
         return false;
     f->taken[reader] = true;

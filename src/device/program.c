@@ -98,8 +98,7 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
 stc_status stc_program_run(const stc_program *program, stc_phase phase, stc_device *device,
                            const stc_frame *frame) {
     for (int s = program->start[phase]; s < program->start[phase + 1]; s++)
-        if (!(frame->recomputing && program->steps[s].node->op->updates))
-            STC_TRY(run_step(program, &program->steps[s], device, frame));
+        STC_TRY(run_step(program, &program->steps[s], device, frame));
     for (int i = 0; i < program->deliveries.count; i++) {
         const stc_delivery *delivery = &program->deliveries.items[i];
         if (delivery->phase == phase)

@@ -86,6 +86,7 @@ stc_value stc_input(stc_graph *graph, stc_input_kind kind, stc_type type) {
                                 .node = -1,
                                 .kind = kind,
                                 .differentiable = differentiable,
+                                .varies = differentiable && kind == STC_INPUT_VARIABLE,
                             });
 }
 
@@ -167,8 +168,14 @@ static stc_status infer(const stc_graph *graph, const stc_node *node, stc_call *
 
 static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) {
     bool differentiable = false;
-    for (int i = 0; i < node->input_count; i++)
-        differentiable |= stc_info(graph, node->inputs[i])->differentiable;
+    bool varies = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const stc_value_info *input = stc_info(graph, node->inputs[i]);
+        differentiable |= input->differentiable;
+        varies |= input->varies;
+        if (node->inputs[i].id && node->op->updates >> i & 1U)
+            stc_info(graph, input->storage)->updated_by = graph->nodes.count + 1;
+    }
     differentiable &= node->op != &stc_op_detach;
 
     node->output_count = call->output_count;
@@ -178,6 +185,7 @@ static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) 
             .type = type,
             .node = graph->nodes.count,
             .differentiable = differentiable && stc_dtype_is_real(type.dtype),
+            .varies = varies && differentiable && stc_dtype_is_real(type.dtype),
         };
         if (stc_view_source(node, i).id)
             info.storage = stc_info(graph, stc_view_source(node, i))->storage;
@@ -194,6 +202,11 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     if (input_count < 0 || input_count > STC_MAX_OPERANDS)
         return stc_graph_fail(graph, "%s has %d inputs, and may have 0 to %d", op->name,
                               input_count, STC_MAX_OPERANDS);
+    if (op->updates && graph->scope && !graph->backward)
+        return stc_graph_fail(graph,
+                              "%s updates an input, which no op of a layer may: the result would "
+                              "depend on the schedule",
+                              op->name);
     if (op->attributes_size && !attributes)
         return stc_graph_fail(graph, "%s needs its attributes", op->name);
 

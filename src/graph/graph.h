@@ -12,6 +12,8 @@ typedef struct stc_value_info {
     stc_input_kind kind; // of an input
     stc_value storage;   // the value whose memory it has: itself, unless it is a view
     bool differentiable; // it depends on a variable or a parameter
+    bool varies;         // it depends on a variable, so its gradient is part of I
+    int updated_by;      // the last node that has updated it, counted from 1
     stc_value gradient;  // the sum of all that has arrived so far
     stc_value stand_in;  // if present, gradient rules read this in its place
 } stc_value_info;

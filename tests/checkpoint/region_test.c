@@ -201,6 +201,33 @@ Test(checkpoint, a_begin_or_an_end_on_its_own_is_an_error) {
 
 // ---- Whole stages ----
 
+// The weight is made in the region and used after it, so its gradient belongs to W.
+static void adapted(net_context *c, stc_tuple *tuple) {
+    (c->argument ? stc_checkpoint_begin : leave_open)(c->graph);
+    stc_value h = stc_tanh(c->graph, tuple->values[0]);
+    stc_value weight = stc_add(c->graph, net_use(c, 0), net_use(c, 2));
+    (c->argument ? stc_checkpoint_end : leave_open)(c->graph);
+    tuple->values[0] = stc_linear(c->graph, h, weight, STC_ABSENT);
+}
+
+Test(checkpoint, a_region_that_makes_a_weight_changes_no_bit_of_its_gradient) {
+    stc_tensor gradients[2];
+    for (int marked = 0; marked < 2; marked++) {
+        net *n = net_create(STC_F32);
+        n->frozen[net_add_parameter(n, WIDTH, WIDTH)] = true;
+        net_add_layer(n, read_x, 0);
+        net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
+        net_add_layer(n, adapted, marked);
+        net_add_layer(n, fit_y, net_add_parameter(n, WIDTH, WIDTH));
+        stc_batch batch = vector_batch(STC_F32, 8, 1);
+        stc_trainer *trainer = net_trainer(n, batch, (stc_trainer_options){.micro_batch_rows = 2});
+        EXPECT_OK(stc_trainer_backward(trainer, batch, NULL));
+        gradients[marked] = trainer_gradient(trainer, 2);
+        stc_trainer_destroy(trainer);
+    }
+    expect_close(&gradients[1], &gradients[0], 0, "the gradient");
+}
+
 static journal stage_logs[2];
 
 static void watched(net_context *c, stc_tuple *tuple) {

@@ -37,6 +37,31 @@ Test(order, weight_gradients_run_apart_and_dead_nodes_not_at_all) {
     rig_destroy(r);
 }
 
+Test(order, a_reader_of_an_updated_input_is_neither_fused_early_nor_recomputed_late) {
+    for (int checkpointed = 0; checkpointed < 2; checkpointed++) {
+        rig *r = rig_create(STC_F32, 1);
+        stc_graph *g = r->graph;
+        float state = 10;
+        stc_value s = rig_input(r, STC_INPUT_CONSTANT, (stc_tensor){STC_TYPE(STC_F32, 1), &state});
+        stc_value w =
+            rig_input(r, STC_INPUT_PARAMETER, (stc_tensor){STC_TYPE(STC_F32, 1, 1), (float[]){3}});
+        if (checkpointed)
+            stc_checkpoint_begin(g);
+        stc_value h = stc_linear(g, s, w, STC_ABSENT);
+        stc_accumulate(g, s, stc_fill(g, STC_TYPE(STC_F32, 1), 1));
+        stc_value y = stc_add(g, h, s);
+        if (checkpointed)
+            stc_checkpoint_end(g);
+        rig_differentiate(r, y);
+        if (checkpointed)
+            EXPECT_ERROR(stc_graph_status(g), STC_INVALID, "linear cannot be recomputed");
+        else
+            cr_assert_eq(stc_tensor_get(&rig_run(r, y, (stc_runner_options){0})->output, 0),
+                         30 + 11);
+        rig_destroy(r);
+    }
+}
+
 Test(order, an_update_keeps_its_place_among_the_readers_of_its_input) {
     rig *r = rig_create(STC_F64, 1);
     double count = 0;

@@ -162,6 +162,8 @@ Test(trainer, a_bad_batch_or_call_is_refused_and_the_trainer_goes_on) {
     stc_trainer_destroy(trainer);
 }
 
+static const stc_op meddler = {.name = "meddler", .updates = 1};
+
 static void misbehave(net_context *c, stc_tuple *tuple) {
     read_x(c, tuple);
     if (c->argument == 1)
@@ -170,6 +172,8 @@ static void misbehave(net_context *c, stc_tuple *tuple) {
         net_loss(c, "whole", tuple->values[0], STC_PER_ROW, NULL);
     if (c->argument == 3)
         net_loss(c, "fit", stc_sum(c->graph, tuple->values[0]), STC_PER_TARGET, "y");
+    if (c->argument == 4)
+        STC_APPLY(c->graph, &meddler, NULL, tuple->values[0]);
 }
 
 Test(trainer, a_faulty_model_is_refused_with_the_layer_at_fault) {
@@ -178,6 +182,7 @@ Test(trainer, a_faulty_model_is_refused_with_the_layer_at_fault) {
         "layer 'layer0': no earlier layer has stashed a value as 'A'",
         "layer 'layer0': loss 'whole' must be a real scalar, not f32[1, 12]",
         "layer 'layer0': loss 'fit' counts the targets in 'y', which must then be integers",
+        "layer 'layer0': meddler updates an input, which no op of a layer may",
     };
     for (int i = 0; i < STC_COUNT(refusals); i++) {
         net *n = net_create(STC_F32);

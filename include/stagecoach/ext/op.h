@@ -69,7 +69,7 @@ typedef struct stc_op {
 
     // Bit i is set if the kernel changes input i, which must be an input of the graph. Such an op
     // has no outputs, always runs, keeps its place among the ops that touch that input, and is left
-    // out of recomputation.
+    // out of recomputation. It cannot be part of a trainer's layer.
     uint32_t updates;
 } stc_op;
 
