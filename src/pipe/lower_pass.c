@@ -328,7 +328,9 @@ static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
         for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
             costs[d->stage_of_layer[layer]].phases[phase] += wiring->layers[layer].cost[phase];
     stc_simulation simulation;
-    STC_TRY(stc_simulate(l->schedule, costs, heap, &simulation));
+    // With no backward to hold it back, a cheap stage would run ahead and fill the next one's
+    // memory.
+    STC_TRY(stc_simulate(l->schedule, wiring->mode == STC_TRAIN ? costs : NULL, heap, &simulation));
     for (int i = 0; i < simulation.count; i++)
         lower_action(l, simulation.actions[i].rank, simulation.actions[i].position);
     for (l->rank = 0; l->rank < ranks; l->rank++) {

@@ -6,7 +6,7 @@
 
 #include "base/heap.h"
 
-enum { STC_MAX_STAGES = 1 << 12, STC_MAX_MICRO_BATCHES = 1 << 16 };
+enum { STC_MAX_STAGES = 1 << 12, STC_MAX_MICRO_BATCHES = 1 << 12 };
 
 typedef STC_LIST(stc_action) stc_actions;
 

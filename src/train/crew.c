@@ -11,7 +11,7 @@
 // longer than that first. Threads that share cores never poll.
 static const double spin_seconds = 200e-6;
 
-// Ranks that wait for a silent one report it at the timeout. The watch lets them go first.
+// How long ranks get to notice a failure before they count as stuck.
 static const double grace_seconds = 0.25;
 
 typedef struct member {
@@ -103,10 +103,11 @@ static bool is_busy(const member *m) {
 }
 
 // Waits until no rank is busy. Returns false once none has made progress for `patience` seconds.
+// Silence is counted in slices, so that time in which the whole process was stopped is only one.
 static bool watch(stc_crew *crew, double patience) {
+    enum { SLICES = 16 };
     uint64_t last_progress = 0;
-    double last_change = stc_clock_seconds();
-    for (;;) {
+    for (int silent = 0;;) {
         uint32_t seen = stc_bell_peek(&crew->finished);
         uint64_t progress = 0;
         bool busy = false;
@@ -114,12 +115,11 @@ static bool watch(stc_crew *crew, double patience) {
             progress += atomic_load(&crew->members[rank].executor.progress);
             busy |= is_busy(&crew->members[rank]);
         }
-        double now = stc_clock_seconds();
-        last_change = progress != last_progress ? now : last_change;
+        silent = progress == last_progress ? silent : 0;
         last_progress = progress;
-        if (!busy || now - last_change >= patience)
+        if (!busy || silent == SLICES)
             return !busy;
-        stc_bell_wait(&crew->finished, seen, 0, now + patience / 16);
+        silent += !stc_bell_wait(&crew->finished, seen, 0, stc_clock_seconds() + patience / SLICES);
     }
 }
 
@@ -154,7 +154,7 @@ stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context) {
     atomic_fetch_add(&crew->orders, 1);
     stc_bell_ring(&crew->ordered);
     stc_transport *transport = crew->members[0].executor.transport;
-    if (watch(crew, crew->options.timeout + grace_seconds))
+    if (watch(crew, crew->options.timeout))
         crew->failure = stc_status_copy(transport->failure(transport));
     else
         abandon_silent_ranks(crew);
@@ -195,7 +195,7 @@ stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew) 
         m->crew = crew;
         m->executor.rank = crew->started;
         m->executor.transport = stc_thread_hub_end(crew->hub, crew->started);
-        m->executor.timeout = options->timeout;
+        m->executor.timeout = INFINITY; // the watch can tell a silent peer from a busy one
         int error = pthread_create(&m->thread, NULL, serve, m);
         if (error)
             return stc_fail(STC_FAILED, "cannot start a thread for rank %d (%s); use fewer ranks",

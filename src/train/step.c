@@ -168,7 +168,7 @@ stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *o
 }
 
 stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    return score(trainer, STC_EVALUATE, batch, out_result);
+    return score(trainer, STC_EVALUATE, batch, out_result ? out_result : &(stc_result){0});
 }
 
 static stc_status check_outputs(const stc_recording *recording, int64_t rows,

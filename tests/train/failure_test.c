@@ -84,6 +84,30 @@ Test(failure, so_is_the_only_rank_which_nobody_else_waits_for) {
     expect_abandonment(1, "no rank has made progress for 1 s");
 }
 
+static stc_status dawdle(const probe *self, const stc_call *call) {
+    (void)self, (void)call;
+    stc_bell_wait(&release, 0, 0, stc_clock_seconds() + 0.05);
+    return STC_OK;
+}
+
+Test(failure, a_rank_may_wait_past_the_timeout_for_one_that_is_working) {
+    planted = (probe){.notify = dawdle};
+    net *n = net_create(STC_F32);
+    net_add_layer(n, read_x, 0);
+    net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
+    net_add_layer(n, probed, 0);
+    net_add_layer(n, fit_y, 0);
+    stc_batch batch = vector_batch(STC_F32, 30, 1);
+    stc_trainer *trainer =
+        net_trainer(n, batch,
+                    (stc_trainer_options){.layers_per_stage = (int[]){2, 2},
+                                          .stage_count = 2,
+                                          .timeout = 1,
+                                          .scheduler = stc_scheduler_find("gpipe")});
+    EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+    stc_trainer_destroy(trainer);
+}
+
 // The run that met a bad step must go on exactly as one that never did.
 static void expect_recovery(stc_trainer *shaken, stc_batch good) {
     stc_trainer *calm = probed_trainer(good, 3, 3600);

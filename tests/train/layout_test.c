@@ -23,6 +23,20 @@ Test(memory, under_1f1b_activations_do_not_grow_with_the_micro_batches) {
     }
 }
 
+Test(memory, nor_do_those_of_an_evaluation_whose_first_stage_is_cheap) {
+    int64_t bytes[2];
+    for (int i = 0; i < 2; i++) {
+        stc_trainer_options options = {
+            .purpose = STC_EVALUATE, .layers_per_stage = (int[]){1, 5}, .stage_count = 2};
+        stc_trainer *trainer =
+            net_trainer(transformer(STC_F32, 2), token_batch(i ? 256 : 8, 8, 1), options);
+        bytes[i] = stc_trainer_memory(trainer, 0).activation_bytes +
+                   stc_trainer_memory(trainer, 1).activation_bytes;
+        stc_trainer_destroy(trainer);
+    }
+    cr_assert_eq(bytes[1], bytes[0]);
+}
+
 Test(memory, under_gpipe_they_do_and_recomputation_cuts_them_fourfold) {
     for (int rank = 0; rank < 2; rank++) {
         int64_t kept = activation_bytes("gpipe", STC_RECOMPUTE_NEVER, 8, rank);
