@@ -8,6 +8,10 @@
 
 STC_BEGIN_DECLARATIONS
 
+// x in a real dtype, rounded to the nearest, or x itself if it has that dtype. Its gradient is cast
+// back.
+stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype);
+
 // Arithmetic. As in stc_add, b may repeat over the leading axes of a.
 stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b);
 stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b);

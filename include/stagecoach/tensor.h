@@ -9,7 +9,15 @@
 
 STC_BEGIN_DECLARATIONS
 
-typedef enum stc_dtype { STC_F32, STC_F64, STC_I32, STC_I64, STC_U8 } stc_dtype;
+typedef enum stc_dtype {
+    STC_F32,
+    STC_F64,
+    STC_I32,
+    STC_I64,
+    STC_U8,
+    STC_BF16, // the upper half of an f32: its range, with 8 significant bits
+    STC_F16,  // IEEE binary16: 11 significant bits, and nothing finite above 65,504
+} stc_dtype;
 
 #define STC_MAX_AXES 6
 
@@ -40,6 +48,9 @@ typedef struct stc_type_text {
 int64_t stc_dtype_bytes(stc_dtype dtype);
 bool stc_dtype_is_real(stc_dtype dtype);
 
+// The dtype of sums and statistics over values of `dtype`: f32 for bf16 and f16, or else itself.
+stc_dtype stc_dtype_widened(stc_dtype dtype);
+
 // Whether the type is well formed: a known dtype, no negative size, and under 2^48 bytes.
 // The functions below expect that it is.
 bool stc_type_is_valid(stc_type type);
@@ -54,7 +65,8 @@ int64_t stc_type_columns(stc_type type);
 int64_t stc_type_rows(stc_type type);
 
 // One element of a tensor in host memory, whatever its dtype. With these, one reference kernel
-// serves every precision.
+// serves every precision. A real is rounded once, to the nearest and with ties to even, and one
+// that is too large becomes infinite.
 double stc_tensor_get(const stc_tensor *tensor, int64_t index);
 void stc_tensor_set(const stc_tensor *tensor, int64_t index, double value);
 

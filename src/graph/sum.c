@@ -1,5 +1,7 @@
 #include "graph/sum.h"
 
+#include <stagecoach/ops.h>
+
 #include "base/status.h"
 
 static stc_status infer_fill(stc_call *call) {
@@ -23,6 +25,37 @@ const stc_op stc_op_fill = {
 
 stc_value stc_fill(stc_graph *graph, stc_type type, double number) {
     return stc_apply(graph, &stc_op_fill, &(stc_fill_attributes){type, number}, NULL, 0, NULL);
+}
+
+static stc_status infer_cast(stc_call *call) {
+    call->outputs[0].type.dtype = *(const stc_dtype *)call->attributes;
+    STC_REQUIRE(stc_dtype_is_real(call->outputs[0].type.dtype), "the new dtype must be real");
+    return STC_OK;
+}
+
+static void differentiate_cast(stc_graph *graph, stc_backward *backward) {
+    backward->input_gradients[0] = stc_cast(graph, backward->output_gradients[0],
+                                            stc_value_type(graph, backward->inputs[0]).dtype);
+}
+
+static stc_status cast(const stc_call *call) {
+    for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++)
+        stc_tensor_set(&call->outputs[0], i, stc_tensor_get(&call->inputs[0], i));
+    return STC_OK;
+}
+
+const stc_op stc_op_cast = {
+    .name = "cast",
+    .attributes_size = sizeof(stc_dtype),
+    .infer = infer_cast,
+    .gradient = differentiate_cast,
+    .kernel = cast,
+};
+
+stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype) {
+    if (x.id && stc_value_type(graph, x).dtype == dtype)
+        return x;
+    return STC_APPLY(graph, &stc_op_cast, &dtype, x);
 }
 
 stc_status stc_infer_repeated(stc_call *call) {
@@ -73,8 +106,9 @@ static stc_status infer_sum_rows(stc_call *call) {
 }
 
 static void differentiate_sum_rows(stc_graph *graph, stc_backward *backward) {
-    stc_value zeros = stc_fill(graph, stc_value_type(graph, backward->inputs[0]), 0);
-    backward->input_gradients[0] = stc_add(graph, zeros, backward->output_gradients[0]);
+    stc_type x = stc_value_type(graph, backward->inputs[0]);
+    stc_value dy = stc_cast(graph, backward->output_gradients[0], x.dtype);
+    backward->input_gradients[0] = stc_add(graph, stc_fill(graph, x, 0), dy);
 }
 
 static stc_status sum_rows(const stc_call *call) {
@@ -104,8 +138,12 @@ stc_value stc_sum_rows(stc_graph *graph, stc_value x, stc_type type) {
 }
 
 static stc_status infer_accumulate(stc_call *call) {
-    STC_REQUIRE(stc_type_equal(call->inputs[0].type, call->inputs[1].type),
-                "the operands must have one type");
+    stc_type total = call->inputs[0].type;
+    stc_type x = call->inputs[1].type;
+    if (total.dtype == STC_F32)
+        x.dtype = stc_dtype_widened(x.dtype);
+    STC_REQUIRE(stc_type_equal(total, x),
+                "the operands must have one type, except that an f32 total takes bf16 and f16");
     return STC_OK;
 }
 

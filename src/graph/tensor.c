@@ -3,7 +3,9 @@
 #include "base/integer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 static const struct {
     const char *name;
@@ -11,7 +13,8 @@ static const struct {
     bool real;
 } dtypes[] = {
     [STC_F32] = {"f32", 4, true},  [STC_F64] = {"f64", 8, true}, [STC_I32] = {"i32", 4, false},
-    [STC_I64] = {"i64", 8, false}, [STC_U8] = {"u8", 1, false},
+    [STC_I64] = {"i64", 8, false}, [STC_U8] = {"u8", 1, false},  [STC_BF16] = {"bf16", 2, true},
+    [STC_F16] = {"f16", 2, true},
 };
 
 static bool is_known(stc_dtype dtype) {
@@ -24,6 +27,10 @@ int64_t stc_dtype_bytes(stc_dtype dtype) {
 
 bool stc_dtype_is_real(stc_dtype dtype) {
     return is_known(dtype) && dtypes[dtype].real;
+}
+
+stc_dtype stc_dtype_widened(stc_dtype dtype) {
+    return dtype == STC_BF16 || dtype == STC_F16 ? STC_F32 : dtype;
 }
 
 bool stc_type_is_valid(stc_type type) {
@@ -80,6 +87,47 @@ stc_type_text stc_type_describe(stc_type type) {
     return out;
 }
 
+// A 16-bit real is a sign bit, an exponent and a fraction. Its two kinds differ only in where the
+// last two meet.
+enum { BF16_FRACTION_BITS = 7, F16_FRACTION_BITS = 10, SIGN_BIT = 0x8000 };
+
+static int exponent_bias(int fraction_bits) {
+    return (1 << (14 - fraction_bits)) - 1;
+}
+
+static double decode(uint16_t bits, int fraction_bits) {
+    int bias = exponent_bias(fraction_bits);
+    int exponent = (bits & ~SIGN_BIT) >> fraction_bits;
+    int fraction = bits & ((1 << fraction_bits) - 1);
+    double magnitude = fraction ? NAN : INFINITY;
+    if (exponent == 0)
+        magnitude = ldexp(fraction, 1 - bias - fraction_bits);
+    else if (exponent <= 2 * bias)
+        magnitude = ldexp(fraction + (1 << fraction_bits), exponent - bias - fraction_bits);
+    return bits & SIGN_BIT ? -magnitude : magnitude;
+}
+
+// It works from the double's own bits, because going by way of a float would round twice.
+static uint16_t encode(double value, int fraction_bits) {
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    int bias = exponent_bias(fraction_bits);
+    int64_t sign = signbit(value) ? SIGN_BIT : 0;
+    int64_t infinity = (int64_t)(2 * bias + 1) << fraction_bits;
+    if (isnan(value))
+        return (uint16_t)(sign | infinity | 1 << (fraction_bits - 1));
+
+    const uint64_t leading_one = UINT64_C(1) << 52;
+    uint64_t significand = bits % leading_one + leading_one;
+    int64_t exponent = (int64_t)(bits >> 52 & 0x7ff) - 1023 + bias;
+    int64_t dropped = stc_min(52 - fraction_bits + stc_max(1 - exponent, 0), 63);
+    uint64_t nearly_half = (UINT64_C(1) << (dropped - 1)) - 1;
+    uint64_t kept = (significand + nearly_half + (significand >> dropped & 1)) >> dropped;
+    // The leading one, and any carry from rounding, add themselves to the exponent.
+    int64_t magnitude = (stc_max(exponent - 1, 0) << fraction_bits) + (int64_t)kept;
+    return (uint16_t)(sign | stc_min(magnitude, infinity));
+}
+
 double stc_tensor_get(const stc_tensor *tensor, int64_t index) {
     switch (tensor->type.dtype) {
     case STC_F32:
@@ -92,6 +140,10 @@ double stc_tensor_get(const stc_tensor *tensor, int64_t index) {
         return (double)((const int64_t *)tensor->data)[index];
     case STC_U8:
         return ((const uint8_t *)tensor->data)[index];
+    case STC_BF16:
+        return decode(((const uint16_t *)tensor->data)[index], BF16_FRACTION_BITS);
+    case STC_F16:
+        return decode(((const uint16_t *)tensor->data)[index], F16_FRACTION_BITS);
     }
     return 0;
 }
@@ -112,6 +164,12 @@ void stc_tensor_set(const stc_tensor *tensor, int64_t index, double value) {
         break;
     case STC_U8:
         ((uint8_t *)tensor->data)[index] = (uint8_t)value;
+        break;
+    case STC_BF16:
+        ((uint16_t *)tensor->data)[index] = encode(value, BF16_FRACTION_BITS);
+        break;
+    case STC_F16:
+        ((uint16_t *)tensor->data)[index] = encode(value, F16_FRACTION_BITS);
         break;
     }
 }

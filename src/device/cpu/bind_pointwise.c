@@ -78,7 +78,7 @@ const stc_binding stc_pointwise_bindings[] = {
     {.op = &stc_op_add, .run = combine},
     {.op = &stc_op_subtract, .run = combine},
     {.op = &stc_op_multiply, .run = combine},
-    {.op = &stc_op_accumulate, .run = combine},
+    {.op = &stc_op_accumulate, .run = combine, .f32_input = 1},
     {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = STC_ADDS},
     {.op = &stc_op_dropout, .run = drop, .fusions = STC_ADDS},
     {0},
