@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DEFAULT_ROW_LENGTH = 1024 };
 
@@ -194,6 +195,13 @@ stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
     s->threads = layout.threads;
     s->recompute = stc_recompute_name(layout.recompute);
     return STC_OK;
+}
+
+stc_status job_save(const job *j, const char *folder) {
+    stc_status status = stc_language_model_save(&j->language_model, j->trainer, folder);
+    if (status)
+        rmdir(folder); // only if it is empty
+    return status ? status : stc_byte_tokenizer_save(folder);
 }
 
 void job_warn_if_fresh(const job *j, const settings *s) {

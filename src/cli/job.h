@@ -22,6 +22,9 @@ STC_MUST_USE stc_status job_open_data(const job *j, const settings *s, const cha
 // --threads and --recompute.
 STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example);
 
+// Writes the weights as they are now, as a Hugging Face folder.
+STC_MUST_USE stc_status job_save(const job *j, const char *folder);
+
 // Warns that the model was never trained, if so.
 void job_warn_if_fresh(const job *j, const settings *s);
 

@@ -12,12 +12,14 @@
 
 static const char runs_folder[] = "runs";
 
-// Everything that a run writes. It makes the first before the others, and removes it after them,
-// so that file marks a folder as a run's.
-static const char *const own_files[] = {
-    "metrics.jsonl",           "summary.json",         "model/config.json",
-    "model/model.safetensors", "model/tokenizer.json", "model/tokenizer_config.json",
-};
+#define MODEL_FILES(folder)                                                                        \
+    folder "/config.json", folder "/model.safetensors", folder "/tokenizer.json",                  \
+        folder "/tokenizer_config.json"
+
+// Everything that a run writes. It makes the first before the others, so that file marks a folder
+// as a run's.
+static const char *const own_files[] = {"metrics.jsonl", "summary.json", MODEL_FILES("model"),
+                                        MODEL_FILES("rescued")};
 
 // ---- Checks ----
 
@@ -91,10 +93,9 @@ static bool is_link(const char *path) {
 }
 
 static stc_status check_replaceable(const settings *s, const char *name) {
-    stc_path path, marker, model;
+    stc_path path, marker;
     STC_TRY(stc_path_join(s->out, name, &path));
     STC_TRY(stc_path_join(s->out, own_files[0], &marker));
-    STC_TRY(stc_path_join(s->out, "model", &model));
     if (stc_path_look(path.text) == STC_PATH_MISSING)
         return STC_OK;
     const char *reader = reader_of(path.text, s);
@@ -103,7 +104,7 @@ static stc_status check_replaceable(const settings *s, const char *name) {
                         "--out %s would replace %s, which %s reads; choose another folder", s->out,
                         path.text, reader);
     if (stc_path_look(marker.text) != STC_PATH_FILE || stc_path_look(path.text) != STC_PATH_FILE ||
-        (strchr(name, '/') && is_link(model.text)))
+        (strchr(name, '/') && is_link(parent_of(path.text).text)))
         return stc_fail(STC_INVALID,
                         "--out %s would replace %s, which no run wrote; move it, or choose "
                         "another folder",
@@ -140,11 +141,11 @@ static bool is_same_place(const char *one, const char *other) {
 
 static stc_status check_trace_is_apart(const settings *s) {
     stc_path path;
-    STC_TRY(stc_path_join(s->out, "model", &path));
-    bool taken = is_same_place(s->trace, s->out) || is_same_place(s->trace, path.text);
+    bool taken = false;
     for (int index = 0; index < STC_COUNT(own_files); index++) {
         STC_TRY(stc_path_join(s->out, own_files[index], &path));
-        taken = taken || is_same_place(s->trace, path.text);
+        taken = taken || is_same_place(s->trace, path.text) ||
+                is_same_place(s->trace, parent_of(path.text).text);
     }
     if (taken)
         return stc_fail(STC_INVALID, "--trace %s is one of the run's own paths; choose another",
@@ -189,14 +190,9 @@ static stc_status create_dated_folder(stc_path *out_path) {
     return STC_OK;
 }
 
-static stc_status remove_own_files(const char *folder) {
-    for (int index = STC_COUNT(own_files) - 1; index >= 0; index--) {
-        stc_path path;
-        STC_TRY(stc_path_join(folder, own_files[index], &path));
-        if (unlink(path.text) && errno != ENOENT)
-            return failure_to("remove", path.text);
-    }
-    return STC_OK;
+static stc_status remove_file(const char *path) {
+    return unlink(path) && errno != ENOENT && errno != ENOTDIR ? failure_to("remove", path)
+                                                               : STC_OK;
 }
 
 stc_status run_folder_open(run_folder *folder, settings *s) {
@@ -205,11 +201,14 @@ stc_status run_folder_open(run_folder *folder, settings *s) {
     STC_TRY(stc_path_join(s->out, "metrics.jsonl", &folder->metrics_path));
     STC_TRY(stc_path_join(s->out, "summary.json", &folder->summary_path));
     STC_TRY(stc_path_join(s->out, "model", &folder->model_path));
+    STC_TRY(stc_path_join(s->out, "rescued", &folder->rescue_path));
     if (s->trace)
         STC_TRY(stc_folder_create(parent_of(s->trace).text));
     STC_TRY(stc_folder_create(s->out));
-    if (s->overwrite)
-        STC_TRY(remove_own_files(s->out));
+    if (s->overwrite) {
+        STC_TRY(remove_file(folder->summary_path.text));
+        STC_TRY(remove_file(folder->metrics_path.text));
+    }
     folder->metrics = fopen(folder->metrics_path.text, "wx");
     return folder->metrics ? STC_OK : failure_to("write", folder->metrics_path.text);
 }
@@ -239,6 +238,17 @@ stc_status run_folder_log(run_folder *folder, const step_metrics *metrics) {
         print_number(file, "val_loss", metrics->val_loss);
     fputs("}\n", file);
     return fflush(file) ? failure_to("write", folder->metrics_path.text) : STC_OK;
+}
+
+stc_status run_folder_discard_rescue(const run_folder *folder) {
+    static const char *const files[] = {MODEL_FILES("rescued")};
+    for (int index = 0; index < STC_COUNT(files); index++) {
+        stc_path path;
+        STC_TRY(stc_path_join(folder->path.text, files[index], &path));
+        STC_TRY(remove_file(path.text));
+    }
+    rmdir(folder->rescue_path.text); // it stays if it holds anything of the user's
+    return STC_OK;
 }
 
 void run_folder_close(run_folder *folder) {

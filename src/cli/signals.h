@@ -1,4 +1,5 @@
-// SIGINT and SIGTERM. At first either ends the command at once, with status 128 + its number.
+// SIGINT, SIGTERM and SIGHUP. At first each ends the command at once, with status 128 + its number.
+// A SIGHUP that was inherited as ignored, as under nohup, stays ignored.
 #ifndef STC_CLI_SIGNALS_H
 #define STC_CLI_SIGNALS_H
 
@@ -8,8 +9,9 @@ void signals_install(void);
 // SIGINT still ends the command at once.
 void signals_defer(void);
 
-// Ctrl-C also ends a `tee` that reads our progress, and losing that must not lose a run.
-void signals_ignore_broken_pipes(void);
+// A broken pipe, or a file past its size limit, then only fails the write. Ctrl-C also ends a `tee`
+// that reads our progress, and losing that must not lose a run.
+void signals_ignore_failed_writes(void);
 
 // The signal that was noted, or 0.
 int signals_received(void);

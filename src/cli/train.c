@@ -18,6 +18,7 @@ typedef struct training {
     stc_rate_schedule rates;
     progress progress;
     run_totals totals;
+    int64_t updates; // made so far; a step may fail after its update
     double step_began;
     double last_scored;
 } training;
@@ -120,6 +121,7 @@ static stc_status update_weights(training *t, step_metrics *metrics) {
     STC_TRY(stc_dataset_batch(t->data, (step - 1) * s->batch_size, s->batch_size, &batch));
     STC_TRY(stc_trainer_set_learning_rate(trainer, metrics->lr));
     STC_TRY(stc_trainer_step(trainer, batch, &result));
+    t->updates = step;
     metrics->loss = result.loss;
     metrics->grad_norm = result.gradient_norm;
     metrics->tokens = result.terms[0].count;
@@ -185,16 +187,40 @@ static stc_status take_steps(training *t, stc_status *out_trace_status) {
 
 // ---- Afterwards ----
 
-static stc_status save_results(const training *t) {
-    const settings *s = t->settings;
-    const char *model_folder = t->folder.model_path.text;
-    if (t->totals.last.step < s->steps)
+static stc_status save_model(const training *t) {
+    if (t->totals.last.step < t->settings->steps)
         console_note("stopped by a signal after step %" PRId64 " of %" PRId64 "; saving the model",
-                     t->totals.last.step, s->steps);
-    STC_TRY(stc_folder_create(model_folder));
-    STC_TRY(stc_byte_tokenizer_save(model_folder));
-    STC_TRY(stc_language_model_save(&t->job.language_model, t->job.trainer, model_folder));
+                     t->totals.last.step, t->settings->steps);
+    return job_save(&t->job, t->folder.model_path.text);
+}
 
+// Takes the cause of a run's failure, and adds what became of its weights. A trainer whose ranks
+// have stopped gives none, and the cause again.
+static stc_status rescue_weights(const training *t, stc_status cause) {
+    if (!t->updates)
+        return cause;
+    const char *folder = t->folder.rescue_path.text;
+    const char *message = stc_status_message(cause);
+    stc_code code = stc_status_code(cause);
+    stc_status obstacle = job_save(&t->job, folder);
+    stc_status status = STC_OK;
+    if (!obstacle)
+        status = stc_fail(code, "%s; the weights after step %" PRId64 " are saved in %s", message,
+                          t->updates, folder);
+    else if (strstr(message, stc_status_message(obstacle)) ||
+             strstr(stc_status_message(obstacle), message))
+        status = stc_fail(code, "%s; no weights were saved", message);
+    else
+        status =
+            stc_fail(code, "%s; no weights were saved: %s", message, stc_status_message(obstacle));
+    stc_status_free(obstacle);
+    stc_status_free(cause);
+    return status;
+}
+
+static stc_status report(const training *t) {
+    const settings *s = t->settings;
+    STC_TRY(run_folder_discard_rescue(&t->folder));
     json_t *summary = summary_as_json(&t->job, s, &t->totals);
     stc_status status = result_write(summary, t->folder.summary_path.text);
     if (!status && s->json)
@@ -207,7 +233,7 @@ static stc_status save_results(const training *t) {
 
 static stc_status train(training *t) {
     signals_defer();
-    signals_ignore_broken_pipes();
+    signals_ignore_failed_writes();
     STC_TRY(run_folder_open(&t->folder, t->settings));
     warn_of_idle_options(t->settings);
     summary_announce(&t->job, t->settings, t->data);
@@ -215,7 +241,8 @@ static stc_status train(training *t) {
     stc_status trace_status = STC_OK;
     stc_status status = take_steps(t, &trace_status);
     if (!status)
-        status = save_results(t);
+        status = save_model(t);
+    status = status ? rescue_weights(t, status) : report(t);
     if (!status)
         return trace_status;
     stc_status_free(trace_status);

@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,8 @@ static stc_status parse_integer(const option *of, const char *text, int64_t *out
 static stc_status parse_number(const option *of, const char *text, double *out_number) {
     if (!is_end(scan_number(text, out_number)))
         return expected(of, text, "a number such as 0.5 or 1e-3");
+    if (fabs(*out_number) > FLT_MAX)
+        return expected(of, text, "a number that is finite as a 32-bit float");
     return is_within(of->bounds, *out_number) ? STC_OK : out_of_bounds(of, text);
 }
 

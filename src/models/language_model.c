@@ -2,6 +2,7 @@
 
 #include <stagecoach/file.h>
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -175,7 +176,15 @@ void stc_language_model_close(stc_language_model *language_model) {
 static stc_status read_trained(void *trainer, const stc_parameter_info *info, int64_t first,
                                int64_t count, void *out_data) {
     stc_parameter parameter = stc_model_find_parameter(stc_trainer_model(trainer), info->name);
-    return stc_trainer_read_weights(trainer, parameter, first, count, out_data);
+    STC_TRY(stc_trainer_read_weights(trainer, parameter, first, count, out_data));
+    const float *weights = out_data;
+    bool finite = true;
+    for (int64_t at = 0; at < count; at++)
+        finite &= isfinite(weights[at]) != 0;
+    return finite ? STC_OK
+                  : stc_fail(STC_NOT_FINITE,
+                             "%s holds values that are not finite; a lower learning rate may help",
+                             info->name);
 }
 
 stc_status stc_language_model_save(const stc_language_model *language_model, stc_trainer *trainer,

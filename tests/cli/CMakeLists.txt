@@ -1,6 +1,7 @@
 stc_add_tests(cli
-    command.c eval_test.c generate_test.c layout_test.c refusal_test.c run_folder_test.c
-    sampler_test.c signals_test.c trace_test.c train_test.c usage_test.c utf8_test.c
+    command.c eval_test.c generate_test.c layout_test.c refusal_test.c rescue_test.c
+    run_folder_test.c sampler_test.c signals_test.c trace_test.c train_test.c
+    usage_test.c utf8_test.c
     ${PROJECT_SOURCE_DIR}/src/cli/sampler.c ${PROJECT_SOURCE_DIR}/src/cli/utf8.c
     ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 target_compile_definitions(test_cli PRIVATE STC_COMMAND="$<TARGET_FILE:stagecoach>")

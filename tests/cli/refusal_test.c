@@ -61,6 +61,7 @@ Test(refusal, a_bad_value_is_named_with_its_option) {
         {"--batch-size 0", "--batch-size must be at least 1"},
         {"--pp -1", "--pp must be at least 1"},
         {"--lr nan", "--lr needs a number"},
+        {"--lr 1e39", "--lr needs a number that is finite as a 32-bit float"},
         {"--lr 0,001", "--lr needs a number"},
         {"--lr -1", "--lr must be at least 0, not -1"},
         {"--dropout 1", "--dropout must be at least 0 and below 1"},

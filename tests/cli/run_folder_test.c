@@ -24,10 +24,17 @@ Test(run_folder, a_run_is_replaced_only_on_request_and_other_files_stay) {
     cr_expect(exists("deep/run/notes.txt") && exists("deep/run/model/README.md"));
 }
 
-Test(run_folder, a_failed_run_does_not_pass_off_the_old_model_as_its_own) {
+Test(run_folder, a_failed_run_leaves_the_old_model_but_not_its_summary) {
     stagecoach_json(TRAIN "--steps 1 --out run");
+    stagecoach_json(TRAIN "--steps 1 --out twin");
     cr_expect_eq(stagecoach(TRAIN "--optimizer sgd --lr 1e30 --out run --overwrite").status, 1);
-    cr_expect_not(exists("run/model/model.safetensors") || exists("run/summary.json"));
+    cr_expect(same_contents("run/model/model.safetensors", "twin/model/model.safetensors"));
+    cr_expect_not(exists("run/summary.json"));
+
+    cr_expect(exists("run/rescued"));
+    stagecoach_json(TRAIN "--steps 2 --out run --overwrite");
+    cr_expect_not(same_contents("run/model/model.safetensors", "twin/model/model.safetensors"));
+    cr_expect_not(exists("run/rescued"));
 }
 
 Test(run_folder, nothing_that_the_run_reads_is_overwritten) {
