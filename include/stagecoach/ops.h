@@ -1,6 +1,9 @@
 // The built-in ops. In the shapes, B is rows, T and S are positions, C is channels, and "..." is
 // any number of leading axes. Real operands of one op share a dtype; indices are i32 or i64.
 // A bad shape becomes the graph's error.
+//
+// On bf16 and f16 an op computes in f32 and rounds each output once. Losses and stc_sum are not
+// rounded at all: they are f32, and so is the gradient that they take.
 #ifndef STAGECOACH_OPS_H
 #define STAGECOACH_OPS_H
 
@@ -12,7 +15,8 @@ STC_BEGIN_DECLARATIONS
 // back.
 stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype);
 
-// Arithmetic. As in stc_add, b may repeat over the leading axes of a.
+// Arithmetic. As in stc_add, b may repeat over the leading axes of a. A scale's factor is
+// never rounded to 16 bits.
 stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b);
 stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b);
 stc_value stc_scale(stc_graph *graph, stc_value x, double factor);

@@ -2,17 +2,25 @@
 
 #include <stagecoach/ops.h>
 
+#include "base/integer.h"
 #include "base/status.h"
+
+#include <string.h>
 
 static stc_status infer_fill(stc_call *call) {
     call->outputs[0].type = ((const stc_fill_attributes *)call->attributes)->type;
     return STC_OK;
 }
 
+// The number is converted once, and what has been filled then doubles.
 static stc_status fill(const stc_call *call) {
     const stc_fill_attributes *attributes = call->attributes;
-    for (int64_t i = 0, count = stc_type_elements(attributes->type); i < count; i++)
-        stc_tensor_set(&call->outputs[0], i, attributes->number);
+    char *data = call->outputs[0].data;
+    int64_t bytes = stc_type_bytes(attributes->type);
+    if (bytes)
+        stc_tensor_set(&call->outputs[0], 0, attributes->number);
+    for (int64_t done = stc_dtype_bytes(attributes->type.dtype); done < bytes; done *= 2)
+        memcpy(data + done, data, (size_t)stc_min(done, bytes - done));
     return STC_OK;
 }
 

@@ -22,6 +22,11 @@ static void differentiate_multiply(stc_graph *graph, stc_backward *backward) {
         backward->input_gradients[0] = stc_multiply(graph, dy, b);
 }
 
+static void differentiate_scale(stc_graph *graph, stc_backward *backward) {
+    backward->input_gradients[0] =
+        STC_APPLY(graph, &stc_op_scale, NULL, backward->output_gradients[0], backward->inputs[1]);
+}
+
 static stc_status combine(const stc_call *call, bool multiplying) {
     int64_t period = stc_type_elements(call->inputs[1].type);
     for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++) {
@@ -56,6 +61,13 @@ const stc_op stc_op_multiply = {
     .overwrites = 1U << 0 | 1U << 1,
 };
 
+const stc_op stc_op_scale = {
+    .name = "scale",
+    .gradient = differentiate_scale,
+    .kernel = multiply,
+    .overwrites = 1U << 0,
+};
+
 stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b) {
     return STC_APPLY(graph, &stc_op_subtract, NULL, a, b);
 }
@@ -70,10 +82,10 @@ stc_value stc_scale(stc_graph *graph, stc_value x, double factor) {
         return stc_graph_fail(graph, "scale(%s): input 0 must be real",
                               stc_type_describe(type).text);
     // A whole row of the factor, because kernels are vectorized along rows.
-    stc_type row = type.axes ? STC_TYPE(type.dtype, stc_type_columns(type)) : type;
-    return stc_multiply(graph, x, stc_fill(graph, row, factor));
+    stc_type row = STC_TYPE(stc_dtype_widened(type.dtype), stc_type_columns(type));
+    return STC_APPLY(graph, &stc_op_scale, NULL, x, stc_fill(graph, row, factor));
 }
 
 stc_value stc_sum(stc_graph *graph, stc_value x) {
-    return stc_sum_rows(graph, x, STC_SCALAR(stc_value_type(graph, x).dtype));
+    return stc_sum_rows(graph, x, STC_SCALAR(stc_dtype_widened(stc_value_type(graph, x).dtype)));
 }

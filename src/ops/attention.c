@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "ops/rules.h"
+#include "ops/totals.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -67,7 +68,8 @@ static stc_status infer(stc_call *call) {
     call->output_count = 2;
     call->outputs[0].type =
         STC_TYPE(dtype, shape.rows, shape.queries, options->heads * shape.head_size);
-    call->outputs[1].type = STC_TYPE(dtype, shape.rows, options->heads, shape.queries);
+    call->outputs[1].type =
+        STC_TYPE(stc_dtype_widened(dtype), shape.rows, options->heads, shape.queries);
     return STC_OK;
 }
 
@@ -175,14 +177,7 @@ static void add_head(const head_query *q, const stc_tensor *to, int64_t at, doub
                        stc_tensor_get(to, at + d) + factor * stc_tensor_get(from, first + d));
 }
 
-static void clear_outputs(const stc_call *call) {
-    for (int i = 0; i < call->output_count; i++)
-        for (int64_t e = 0, count = stc_type_elements(call->outputs[i].type); e < count; e++)
-            stc_tensor_set(&call->outputs[i], e, 0);
-}
-
-static stc_status attend(const stc_call *call) {
-    clear_outputs(call);
+static stc_status add_values(const stc_call *call) {
     for (int64_t index = 0, count = query_count(call); index < count; index++) {
         head_query q = query_at(call, index);
         double largest = -INFINITY;
@@ -201,10 +196,9 @@ static stc_status attend(const stc_call *call) {
 }
 
 // With p a probability and m its mask:  dscore = p * (m * (dy · value) - dy · y).
-static stc_status attend_gradient(const stc_call *call) {
+static stc_status add_gradients(const stc_call *call) {
     const stc_tensor *inputs = call->inputs;
     const stc_tensor *gradients = call->outputs;
-    clear_outputs(call);
     for (int64_t index = 0, count = query_count(call); index < count; index++) {
         head_query q = query_at(call, index);
         double expected = 0;
@@ -225,6 +219,14 @@ static stc_status attend_gradient(const stc_call *call) {
         }
     }
     return STC_OK;
+}
+
+static stc_status attend(const stc_call *call) {
+    return stc_total_outputs(call, add_values);
+}
+
+static stc_status attend_gradient(const stc_call *call) {
+    return stc_total_outputs(call, add_gradients);
 }
 
 const stc_op stc_op_attention = {

@@ -16,11 +16,11 @@ static stc_status infer(stc_call *call) {
                 "the logits need a last axis of classes");
     stc_type rows = logits;
     rows.axes--;
-    targets.dtype = logits.dtype;
+    targets.dtype = rows.dtype = stc_dtype_widened(logits.dtype);
     STC_REQUIRE(stc_type_equal(targets, rows),
                 "the targets must have the logits' shape, less its last axis");
     call->output_count = 2;
-    call->outputs[0].type = STC_SCALAR(logits.dtype);
+    call->outputs[0].type = STC_SCALAR(rows.dtype);
     call->outputs[1].type = rows;
     return STC_OK;
 }

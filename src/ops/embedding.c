@@ -1,6 +1,7 @@
 #include "ops/ops.h"
 
 #include "ops/rules.h"
+#include "ops/totals.h"
 
 #include <inttypes.h>
 
@@ -58,11 +59,9 @@ static stc_status infer_gradient(stc_call *call) {
     return STC_OK;
 }
 
-static stc_status scatter(const stc_call *call) {
+static stc_status add_rows(const stc_call *call) {
     const stc_tensor *dtable = &call->outputs[0];
     int64_t width = dtable->type.shape[1];
-    for (int64_t i = 0, count = stc_type_elements(dtable->type); i < count; i++)
-        stc_tensor_set(dtable, i, 0);
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
         STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
@@ -72,6 +71,10 @@ static stc_status scatter(const stc_call *call) {
                                stc_tensor_get(&call->inputs[0], p * width + c));
     }
     return STC_OK;
+}
+
+static stc_status scatter(const stc_call *call) {
+    return stc_total_outputs(call, add_rows);
 }
 
 const stc_op stc_op_embedding = {

@@ -16,7 +16,7 @@ static stc_status infer(stc_call *call) {
     STC_REQUIRE(attributes->epsilon >= 0, "epsilon is %g; it must not be negative",
                 attributes->epsilon);
     call->output_count = 2;
-    call->outputs[1].type = STC_TYPE(x.dtype, stc_type_rows(x), 2);
+    call->outputs[1].type = STC_TYPE(stc_dtype_widened(x.dtype), stc_type_rows(x), 2);
     return STC_OK;
 }
 

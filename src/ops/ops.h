@@ -1,5 +1,6 @@
 // The descriptors of the built-in ops and their operands, for devices that have kernels for them.
-// An operand in brackets may be absent, and d before a name is its gradient.
+// An operand in brackets may be absent, and d before a name is its gradient. Over 16-bit
+// values, every sum, dsum, statistics and log_sum_exp below is f32.
 #ifndef STC_OPS_OPS_H
 #define STC_OPS_OPS_H
 
@@ -8,6 +9,7 @@
 
 extern const stc_op stc_op_subtract; // (a, b) → y
 extern const stc_op stc_op_multiply; // (a, b) → y
+extern const stc_op stc_op_scale; // (x, factors) → y, a multiplication whose factors are widened
 
 // The attributes of the next two.
 typedef enum stc_activation {

@@ -23,7 +23,7 @@ static stc_status infer(stc_call *call) {
     STC_TRY(stc_require_real(call, 1));
     STC_REQUIRE(stc_type_equal(call->inputs[0].type, call->inputs[1].type),
                 "the targets must have the type of the values");
-    call->outputs[0].type = STC_SCALAR(call->inputs[0].type.dtype);
+    call->outputs[0].type = STC_SCALAR(stc_dtype_widened(call->inputs[0].type.dtype));
     return STC_OK;
 }
 

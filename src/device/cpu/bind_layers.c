@@ -3,8 +3,6 @@
 
 #include "ops/ops.h"
 
-#include <string.h>
-
 // ---- Products ----
 
 static bool has_out_in_weight(const stc_launch *launch) {
@@ -56,42 +54,6 @@ static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
         product.activation = stc_activation_kernel(launch->fused_attributes);
     }
     stc_cpu_multiply(cpu, &product);
-    return STC_OK;
-}
-
-// ---- Embedding ----
-
-static stc_status look_up(const stc_cpu *cpu, const stc_launch *launch) {
-    (void)cpu;
-    const int64_t *table = launch->call.inputs[0].type.shape;
-    const stc_tensor *indices = &launch->call.inputs[1];
-    for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
-        int64_t row = 0;
-        STC_TRY(stc_read_index(indices, p, table[0], &row));
-        if (table[1])
-            memcpy(stc_f32_output(launch, 0) + p * table[1],
-                   stc_f32_input(launch, 0) + row * table[1], (size_t)table[1] * sizeof(float));
-    }
-    return STC_OK;
-}
-
-// Fused with its accumulator, it touches only the rows that were looked up.
-static stc_status scatter(const stc_cpu *cpu, const stc_launch *launch) {
-    const stc_type *table = &launch->call.outputs[0].type;
-    const stc_tensor *indices = &launch->call.inputs[1];
-    float *dtable = stc_f32_output(launch, 0);
-    size_t bytes = (size_t)stc_type_bytes(*table);
-    if (!bytes)
-        return STC_OK;
-    if (launch->fusion != STC_FUSE_ACCUMULATE)
-        memset(dtable, 0, bytes);
-    int64_t width = table->shape[1];
-    for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
-        int64_t row = 0;
-        STC_TRY(stc_read_index(indices, p, table->shape[0], &row));
-        stc_cpu_combine(cpu, STC_CPU_ADD, 1, width, dtable + row * width,
-                        stc_f32_input(launch, 0) + p * width, dtable + row * width);
-    }
     return STC_OK;
 }
 
@@ -213,8 +175,6 @@ const stc_binding stc_layer_bindings[] = {
      .run = multiply,
      .plan = plan_product,
      .fusions = STC_ACCUMULATES},
-    {.op = &stc_op_embedding, .run = look_up},
-    {.op = &stc_op_embedding_gradient, .run = scatter, .fusions = STC_ACCUMULATES},
     {.op = &stc_op_norm, .run = normalize},
     {.op = &stc_op_norm_input_gradient, .run = norm_gradient, .fusions = STC_ADDS},
     {.op = &stc_op_norm_gain_gradient, .run = norm_gradient, .fusions = STC_ADDS},

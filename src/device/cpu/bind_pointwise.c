@@ -36,14 +36,27 @@ static stc_status activate_gradient(const stc_cpu *cpu, const stc_launch *launch
 }
 
 static stc_status combine(const stc_cpu *cpu, const stc_launch *launch) {
-    stc_cpu_operator op = launch->op == &stc_op_multiply   ? STC_CPU_MULTIPLY
+    stc_cpu_operator op = launch->op == &stc_op_add        ? STC_CPU_ADD
                           : launch->op == &stc_op_subtract ? STC_CPU_SUBTRACT
-                                                           : STC_CPU_ADD;
-    float *y =
-        launch->op == &stc_op_accumulate ? stc_f32_input(launch, 0) : stc_f32_output(launch, 0);
+                                                           : STC_CPU_MULTIPLY;
     int64_t columns = elements(launch, 1);
     stc_cpu_combine(cpu, op, rows_of(launch, columns), columns, stc_f32_input(launch, 0),
-                    stc_f32_input(launch, 1), y);
+                    stc_f32_input(launch, 1), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+static stc_status cast(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    if (!stc_is_array(&call->outputs[0]))
+        return launch->op->kernel(call);
+    stc_cpu_convert(cpu, elements(launch, 0), stc_array_at(&call->inputs[0], 0),
+                    stc_array_at(&call->outputs[0], 0));
+    return STC_OK;
+}
+
+static stc_status accumulate(const stc_cpu *cpu, const stc_launch *launch) {
+    stc_cpu_accumulate(cpu, elements(launch, 0), stc_array_at(&launch->call.inputs[1], 0),
+                       stc_array_at(&launch->call.inputs[0], 0));
     return STC_OK;
 }
 
@@ -78,7 +91,9 @@ const stc_binding stc_pointwise_bindings[] = {
     {.op = &stc_op_add, .run = combine},
     {.op = &stc_op_subtract, .run = combine},
     {.op = &stc_op_multiply, .run = combine},
-    {.op = &stc_op_accumulate, .run = combine, .f32_input = 1},
+    {.op = &stc_op_scale, .run = combine},
+    {.op = &stc_op_cast, .run = cast, .converts = true},
+    {.op = &stc_op_accumulate, .run = accumulate, .converts = true},
     {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = STC_ADDS},
     {.op = &stc_op_dropout, .run = drop, .fusions = STC_ADDS},
     {0},

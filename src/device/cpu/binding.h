@@ -13,7 +13,11 @@ typedef struct stc_binding {
     void (*plan)(const stc_isa *isa, const stc_launch *launch, stc_choice *choice);
 
     unsigned fusions; // a bit for each stc_fusion that it can do
-    int f32_input;    // the binding applies when this input is f32; -1 for any dtype
+
+    // The binding applies when this input is f32, or with -1 to any dtype. It also applies when the
+    // input is 16-bit, by way of widen.h, unless its op updates an input.
+    int f32_input;
+    bool converts; // it takes 16-bit operands as they are, and is never widened
 } stc_binding;
 
 enum {
@@ -23,6 +27,7 @@ enum {
 };
 
 // Each list ends with an entry that has no op.
+extern const stc_binding stc_embedding_bindings[];
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
@@ -34,6 +39,27 @@ static inline float *stc_f32_input(const stc_launch *launch, int input) {
 
 static inline float *stc_f32_output(const stc_launch *launch, int output) {
     return launch->call.outputs[output].data;
+}
+
+static inline bool stc_is_narrow(const stc_tensor *tensor) {
+    return stc_dtype_widened(tensor->type.dtype) != tensor->type.dtype;
+}
+
+// Whether the kernels have a format for it.
+static inline bool stc_is_array(const stc_tensor *tensor) {
+    return stc_dtype_widened(tensor->type.dtype) == STC_F32;
+}
+
+// Such a tensor, from element `first` on.
+static inline stc_cpu_array stc_array_at(const stc_tensor *tensor, int64_t first) {
+    stc_dtype dtype = tensor->type.dtype;
+    char *data = tensor->data;
+    return (stc_cpu_array){
+        .format = dtype == STC_BF16  ? STC_CPU_BF16
+                  : dtype == STC_F16 ? STC_CPU_F16
+                                     : STC_CPU_F32,
+        .data = data ? data + first * stc_dtype_bytes(dtype) : NULL,
+    };
 }
 
 static inline const float *stc_addend(const stc_launch *launch) {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "device/cpu/binding.h"
+#include "device/cpu/widen.h"
 
 #include <string.h>
 
@@ -14,14 +15,25 @@ typedef struct cpu_device {
     stc_pool *pool;
 } cpu_device;
 
+static bool needs_widening(const stc_binding *binding, const stc_launch *launch) {
+    return binding->f32_input >= 0 && !binding->converts &&
+           stc_is_narrow(&launch->call.inputs[binding->f32_input]);
+}
+
+static bool applies(const stc_binding *binding, const stc_launch *launch) {
+    if (binding->op != launch->op)
+        return false;
+    if (needs_widening(binding, launch))
+        return !launch->op->updates;
+    return binding->f32_input < 0 || stc_is_array(&launch->call.inputs[binding->f32_input]);
+}
+
 static const stc_binding *find_binding(const stc_launch *launch) {
-    const stc_binding *lists[] = {stc_layer_bindings, stc_piece_bindings, stc_pointwise_bindings,
-                                  stc_update_bindings};
+    const stc_binding *lists[] = {stc_embedding_bindings, stc_layer_bindings, stc_piece_bindings,
+                                  stc_pointwise_bindings, stc_update_bindings};
     for (int i = 0; i < STC_COUNT(lists); i++)
         for (const stc_binding *binding = lists[i]; binding->op; binding++)
-            if (binding->op == launch->op &&
-                (binding->f32_input < 0 ||
-                 launch->call.inputs[binding->f32_input].type.dtype == STC_F32))
+            if (applies(binding, launch))
                 return binding;
     return NULL;
 }
@@ -32,9 +44,13 @@ static bool choose(const stc_launch *launch, stc_choice *out_choice) {
     out_choice->kernel = binding;
     if (!binding)
         return !fused && launch->op->kernel;
+    if (fused && !(binding->fusions >> launch->fusion & 1U))
+        return false;
+    if (needs_widening(binding, launch))
+        return stc_widened_plan(binding, stc_isa_at(0), launch, out_choice);
     if (binding->plan)
         binding->plan(stc_isa_at(0), launch, out_choice);
-    return !fused || binding->fusions >> launch->fusion & 1U;
+    return true;
 }
 
 bool stc_cpu_is_vectorized(const stc_choice *choice) {
@@ -80,7 +96,8 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
     if (!binding)
         return launch->op->kernel(&launch->call);
     stc_cpu cpu = {self->isa, self->pool, launch->workspace, launch->workspace_bytes};
-    return binding->run(&cpu, launch);
+    return needs_widening(binding, launch) ? stc_widened_run(binding, &cpu, launch)
+                                           : binding->run(&cpu, launch);
 }
 
 static void pack_weight(stc_device *device, const stc_tensor *weight, void *pack) {

@@ -10,6 +10,7 @@ enum {
     MULTIPLY_ADDS_PER_ELEMENT = 16,
     TASKS_PER_WORKER = 4, // so that a worker who starts late or runs slowly delays nobody
     LINE = 16,            // floats in a cache line, which two workers should not both write
+    NARROW_LINE = 32,     // 16-bit elements in one
 };
 
 typedef struct sharing {
@@ -50,6 +51,16 @@ static void share(const stc_cpu *cpu, stc_routine *routine, const void *job, int
                   int64_t unit_work, int64_t multiple) {
     int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
     run_tasks(cpu, routine, job, units, stc_round_up(stc_divide_up(units, tasks), multiple));
+}
+
+// ---- Conversions ----
+
+void stc_cpu_convert(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array y) {
+    share(cpu, cpu->isa->convert, &(stc_convert_job){x, y, false}, count, 1, NARROW_LINE);
+}
+
+void stc_cpu_accumulate(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array total) {
+    share(cpu, cpu->isa->convert, &(stc_convert_job){x, total, true}, count, 1, NARROW_LINE);
 }
 
 // ---- Element by element ----

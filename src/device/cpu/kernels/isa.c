@@ -6,7 +6,8 @@ const stc_isa *stc_isa_at(int index) {
     const stc_isa *runnable[3];
     int count = 0;
 #if defined(__x86_64__)
-    // These also check that the operating system saves the wider registers.
+    // These also check that the operating system saves the wider registers. Every processor that
+    // has both has F16C too, for which not every compiler can ask.
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         if (__builtin_cpu_supports("avx512f"))
             runnable[count++] = &stc_isa_avx512;

@@ -19,6 +19,11 @@ typedef void stc_routine(const void *job, stc_range range, float *workspace);
 
 // The jobs. Their members are the arguments in kernels.h, and the comment names the unit.
 
+typedef struct stc_convert_job { // an element
+    stc_cpu_array x, y;
+    bool accumulating;
+} stc_convert_job;
+
 typedef struct stc_activation_job { // an element
     stc_cpu_activation f;
     const float *x;
@@ -104,7 +109,7 @@ struct stc_isa {
     int64_t (*product_workspace)(int64_t m, int64_t n, int64_t k);
     int64_t (*attention_workspace)(int64_t head_size);
 
-    stc_routine *activate, *combine, *dropout, *sum_rows;
+    stc_routine *convert, *activate, *combine, *dropout, *sum_rows;
     stc_routine *multiply, *pack;
     stc_routine *normalize, *norm_input_gradient;
     stc_routine *attend;             // a block of queries of one head

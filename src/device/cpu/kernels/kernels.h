@@ -29,6 +29,20 @@ typedef struct stc_cpu {
     int64_t workspace_bytes; // a multiple of 64, and at least what the kernel asks for below
 } stc_cpu;
 
+// ---- Conversions. These alone also take 16-bit arrays. ----
+
+typedef enum stc_cpu_format { STC_CPU_F32, STC_CPU_BF16, STC_CPU_F16 } stc_cpu_format;
+
+typedef struct stc_cpu_array {
+    stc_cpu_format format;
+    void *data;
+} stc_cpu_array;
+
+// y = x, and total += x with the sum in f32. Both round to the nearest, with ties to even; what is
+// too large becomes infinite, and a NaN stays one. The two arrays are the same or do not overlap.
+void stc_cpu_convert(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array y);
+void stc_cpu_accumulate(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array total);
+
 // ---- Element by element. An output may be one of the inputs. ----
 
 typedef enum stc_cpu_activation {

@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/generic/activation.h"
 #include "device/cpu/kernels/generic/attention.h"
 #include "device/cpu/kernels/generic/attention_gradient.h"
+#include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/cross_entropy.h"
 #include "device/cpu/kernels/generic/elementwise.h"
 #include "device/cpu/kernels/generic/norm.h"
@@ -18,6 +19,7 @@ const stc_isa ISA = {
     .tile_columns = TILE_COLUMNS,
     .product_workspace = product_workspace,
     .attention_workspace = attention_workspace,
+    .convert = convert_routine,
     .activate = activation_routine,
     .combine = combine_routine,
     .dropout = dropout_routine,

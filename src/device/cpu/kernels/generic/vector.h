@@ -4,6 +4,7 @@
 //
 //     ISA, ISA_NAME               the name of its stc_isa, in C and in words
 //     vector, LANES               a register of LANES floats
+//     halves                      LANES 16-bit numbers
 //     TILE_ROWS, TILE_VECTORS     the shape of the product's register tile
 //     splat(x)                    x in every lane
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED
@@ -12,6 +13,7 @@
 //     at_least(bound, x)          the larger of the two, and NaN where x is
 //     sum_lanes(x)
 //     load_first, store_first     1 to LANES - 1 floats, and no byte beyond; other lanes load 0
+//     widen_f16, narrow_f16       halves to a vector, and back to the nearest even
 //     transpose_square            SQUARE x SQUARE floats, from memory to memory
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_VECTOR_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_VECTOR_H

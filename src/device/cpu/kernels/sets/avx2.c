@@ -1,4 +1,4 @@
-// AVX2 with FMA: 16 registers of 8 floats. generic/vector.h states what a set must define.
+// AVX2 with FMA and F16C: 16 registers of 8 floats. generic/vector.h states what a set must define.
 #if defined(__x86_64__) // linters read this file on any machine
 
 #include "device/cpu/kernels/sets/x86_transpose.h"
@@ -14,6 +14,7 @@
 #define TILE_VECTORS 2
 
 typedef float vector __attribute__((vector_size(32)));
+typedef uint16_t halves __attribute__((vector_size(16)));
 
 static inline vector splat(float x) {
     return _mm256_set1_ps(x);
@@ -51,6 +52,19 @@ static inline vector load_first(const float *from, int count) {
 
 static inline void store_first(float *to, int count, vector x) {
     _mm256_maskstore_ps(to, first_lanes(count), x);
+}
+
+// F16C's two instructions are spelled out, so that the file needs no flags but AVX2's and FMA's.
+static inline vector widen_f16(halves x) {
+    vector wide;
+    __asm__("vcvtph2ps %1, %0" : "=x"(wide) : "xm"(x));
+    return wide;
+}
+
+static inline halves narrow_f16(vector x) {
+    halves narrow;
+    __asm__("vcvtps2ph %2, %1, %0" : "=x"(narrow) : "x"(x), "i"(_MM_FROUND_TO_NEAREST_INT));
+    return narrow;
 }
 
 #include "device/cpu/kernels/generic/table.h"

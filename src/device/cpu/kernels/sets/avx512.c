@@ -17,6 +17,7 @@
 #define TILE_VECTORS 2
 
 typedef float vector __attribute__((vector_size(64)));
+typedef uint16_t halves __attribute__((vector_size(32)));
 
 static inline vector splat(float x) {
     return _mm512_set1_ps(x);
@@ -50,6 +51,14 @@ static inline vector load_first(const float *from, int count) {
 
 static inline void store_first(float *to, int count, vector x) {
     _mm512_mask_storeu_ps(to, first_lanes(count), x);
+}
+
+static inline vector widen_f16(halves x) {
+    return _mm512_cvtph_ps((__m256i)x);
+}
+
+static inline halves narrow_f16(vector x) {
+    return (halves)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
 }
 
 #include "device/cpu/kernels/generic/table.h"

@@ -13,6 +13,7 @@
 #define SQUARE 4
 
 typedef float32x4_t vector;
+typedef uint16x4_t halves;
 
 static inline vector splat(float x) {
     return vdupq_n_f32(x);
@@ -32,6 +33,14 @@ static inline vector at_least(vector bound, vector x) {
 
 static inline float sum_lanes(vector x) {
     return vaddvq_f32(x);
+}
+
+static inline vector widen_f16(halves x) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(x));
+}
+
+static inline halves narrow_f16(vector x) {
+    return vreinterpret_u16_f16(vcvt_f16_f32(x));
 }
 
 static inline void transpose_square(const float *from, int64_t from_stride, float *to,

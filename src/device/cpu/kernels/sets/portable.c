@@ -19,6 +19,7 @@
 #endif
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint16_t halves __attribute__((vector_size(LANES * sizeof(uint16_t))));
 
 static inline vector splat(float x) {
     return (vector){x, x, x, x};
@@ -54,5 +55,7 @@ static inline void transpose_square(const float *from, int64_t from_stride, floa
 }
 
 #include "device/cpu/kernels/sets/unmasked.h"
+
+#include "device/cpu/kernels/sets/software_f16.h"
 
 #include "device/cpu/kernels/generic/table.h"

@@ -1,0 +1,78 @@
+// Conversions between f32 and the 16-bit formats, alone or onto a total.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_CONVERT_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_CONVERT_H
+
+#include "device/cpu/kernels/generic/vector.h"
+
+INLINE vector widen_bf16(halves x) {
+    return (vector)(__builtin_convertvector(x, words) << 16);
+}
+
+// Adding just under half a unit, and the last bit that is kept, rounds to the nearest even. That
+// could carry a NaN over to infinity or zero, so a NaN gets its quiet bit instead.
+INLINE halves narrow_bf16(vector x) {
+    words bits = (words)x;
+    words rounded = bits + 0x7fff + (bits >> 16 & 1);
+    mask is_nan = (mask)(bits & 0x7fffffff) > 0x7f800000;
+    words chosen = (words)choose(is_nan, (vector)(bits | 0x400000), (vector)rounded);
+    return __builtin_convertvector(chosen >> 16, halves);
+}
+
+// `count` elements from `index` on, where `count` is at most LANES.
+INLINE vector load_as(stc_cpu_format format, const void *array, int64_t index, int64_t count) {
+    if (format == STC_CPU_F32)
+        return load_before(array, index, index + count);
+    halves x = {0};
+    memcpy(&x, (const uint16_t *)array + index, (size_t)count * sizeof(uint16_t));
+    return format == STC_CPU_BF16 ? widen_bf16(x) : widen_f16(x);
+}
+
+INLINE void store_as(stc_cpu_format format, void *array, int64_t index, int64_t count, vector x) {
+    if (format == STC_CPU_F32) {
+        store_before(array, index, index + count, x);
+        return;
+    }
+    halves narrow = format == STC_CPU_BF16 ? narrow_bf16(x) : narrow_f16(x);
+    memcpy((uint16_t *)array + index, &narrow, (size_t)count * sizeof(uint16_t));
+}
+
+INLINE void convert_vector(stc_convert_job job, int64_t index, int64_t count) {
+    vector x = load_as(job.x.format, job.x.data, index, count);
+    if (job.accumulating)
+        x = load_as(job.y.format, job.y.data, index, count) + x;
+    store_as(job.y.format, job.y.data, index, count, x);
+}
+
+// The formats come again as constants, so that each pair of them gets a loop with no branches.
+INLINE void convert_range(stc_convert_job job, stc_range range, stc_cpu_format from,
+                          stc_cpu_format to) {
+    job.x.format = from;
+    job.y.format = to;
+    int64_t index = range.begin;
+    for (; index + LANES <= range.end; index += LANES)
+        convert_vector(job, index, LANES);
+    if (index < range.end)
+        convert_vector(job, index, range.end - index);
+}
+
+INLINE void convert_from(const stc_convert_job *job, stc_range range, stc_cpu_format from) {
+    if (job->y.format == STC_CPU_F32)
+        convert_range(*job, range, from, STC_CPU_F32);
+    else if (job->y.format == STC_CPU_BF16)
+        convert_range(*job, range, from, STC_CPU_BF16);
+    else
+        convert_range(*job, range, from, STC_CPU_F16);
+}
+
+static void convert_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    const stc_convert_job *job = context;
+    if (job->x.format == STC_CPU_F32)
+        convert_from(job, range, STC_CPU_F32);
+    else if (job->x.format == STC_CPU_BF16)
+        convert_from(job, range, STC_CPU_BF16);
+    else
+        convert_from(job, range, STC_CPU_F16);
+}
+
+#endif
