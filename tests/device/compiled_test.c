@@ -19,9 +19,13 @@ static rig *random_graph(stc_dtype dtype, uint64_t seed, bool checkpoints, stc_v
     return r;
 }
 
+static stc_dtype narrow_dtype(uint64_t seed) {
+    return seed / 2 % 2 ? STC_BF16 : STC_F16;
+}
+
 Test(compiled, random_graphs_equal_their_eager_runs_in_any_order_of_nodes) {
-    for (uint64_t seed = 0; seed < 400; seed++) {
-        stc_dtype dtype = seed % 4 ? STC_F32 : STC_F64;
+    for (uint64_t seed = 0; seed < 800; seed++) {
+        stc_dtype dtype = seed >= 400 ? narrow_dtype(seed) : seed % 4 ? STC_F32 : STC_F64;
         stc_value y;
         rig *r = random_graph(dtype, seed, seed % 2, &y);
         const outcome *eager = rig_run(r, y, (stc_runner_options){.eager = true});
@@ -38,10 +42,11 @@ Test(compiled, random_graphs_equal_their_eager_runs_in_any_order_of_nodes) {
 }
 
 Test(compiled, checkpoints_change_no_bit_of_a_random_graph) {
-    for (uint64_t seed = 0; seed < 1000; seed++) {
+    for (uint64_t seed = 0; seed < 1600; seed++) {
+        stc_dtype dtype = seed < 1000 ? STC_F32 : narrow_dtype(seed);
         stc_value y, checkpointed_y;
-        rig *plain = random_graph(STC_F32, seed, false, &y);
-        rig *checkpointed = random_graph(STC_F32, seed, true, &checkpointed_y);
+        rig *plain = random_graph(dtype, seed, false, &y);
+        rig *checkpointed = random_graph(dtype, seed, true, &checkpointed_y);
         stc_runner_options options = {.eager = seed % 5 == 0};
         expect_same_outcome(rig_run(checkpointed, checkpointed_y, options),
                             rig_run(plain, y, options), 0, "checkpointed");

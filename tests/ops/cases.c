@@ -9,7 +9,7 @@
     CASE(subtract, stc_subtract(g, X(r, s), PARAMETER(r, s.channels)))                             \
     CASE(multiply, stc_multiply(g, X(r, s), X(r, s)))                                              \
     CASE(multiply_repeated, stc_multiply(g, X(r, s), PARAMETER(r, s.channels)))                    \
-    CASE(multiply_by_scalar, stc_multiply(g, X(r, s), stc_sum(g, PARAMETER(r, 2))))                \
+    CASE(multiply_by_scalar, stc_multiply(g, X(r, s), scalar(r)))                                  \
     CASE(scale, stc_scale(g, X(r, s), -0.3))                                                       \
     CASE(sum, stc_sum(g, X(r, s)))                                                                 \
     CASE(relu, stc_relu(g, X(r, s)))                                                               \
@@ -54,6 +54,11 @@ static stc_value targets(rig *r, sizes s) {
 
 static stc_value real_targets(rig *r, sizes s) {
     return CONSTANT(r, s.rows, s.length, s.channels);
+}
+
+// The sum of 16-bit values is f32, so there the cast has work to do.
+static stc_value scalar(rig *r) {
+    return stc_cast(r->graph, stc_sum(r->graph, PARAMETER(r, 2)), r->dtype);
 }
 
 static stc_value mlp(rig *r, sizes s) {

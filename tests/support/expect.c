@@ -38,6 +38,8 @@ void expect_close(const stc_tensor *actual, const stc_tensor *expected, double t
 }
 
 double rounding_of(stc_dtype dtype) {
+    if (dtype == STC_BF16 || dtype == STC_F16)
+        return dtype == STC_BF16 ? 2 * 0x1p-7 : 2 * 0x1p-10;
     return dtype == STC_F64 ? 1e-13 : 1e-5;
 }
 

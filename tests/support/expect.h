@@ -22,6 +22,7 @@ void expect_close(const stc_tensor *actual, const stc_tensor *expected, double t
                   const char *what);
 
 // A few units in the last place, times the length of the sums in the tests' small models.
+// For 16-bit dtypes, whose sums are made in f32, two units.
 double rounding_of(stc_dtype dtype);
 
 // Zeroed memory that lasts until the test's process ends.
