@@ -3,6 +3,7 @@ project(stagecoach VERSION 0.1.0 DESCRIPTION "A pipeline-parallel training runti
 
 option(STC_BUILD_TESTS "Build the tests, which need Criterion" OFF)
 option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs OpenBLAS" OFF)
+option(STC_MPI "Build the MPI module, if MPI is found" ON)
 option(STC_WERROR "Treat warnings as errors" OFF)
 set(STC_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, as address,undefined or thread")
 

@@ -5,6 +5,9 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+if(STC_MPI)
+    find_package(MPI 3.0 COMPONENTS C)
+endif()
 
 add_library(stagecoach_objects OBJECT)
 set_target_properties(stagecoach_objects PROPERTIES
@@ -12,7 +15,8 @@ set_target_properties(stagecoach_objects PROPERTIES
     C_VISIBILITY_PRESET hidden)
 target_include_directories(stagecoach_objects PUBLIC include PRIVATE src)
 target_compile_definitions(stagecoach_objects PRIVATE STC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stagecoach_objects PUBLIC PkgConfig::HWLOC PkgConfig::JANSSON Threads::Threads m)
+target_link_libraries(stagecoach_objects PUBLIC
+    PkgConfig::HWLOC PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Without the last flag, position-independent code may not inline a public function.
 target_compile_options(stagecoach_objects PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)

@@ -6,11 +6,13 @@
 #include <stagecoach/checkpoint.h>
 #include <stagecoach/collectives.h>
 #include <stagecoach/config.h>
+#include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
 #include <stagecoach/file.h>
 #include <stagecoach/graph.h>
 #include <stagecoach/group.h>
 #include <stagecoach/language_model.h>
+#include <stagecoach/launcher.h>
 #include <stagecoach/machine.h>
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>

@@ -5,6 +5,8 @@ source scripts/lib/packages.sh
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libhwloc-dev libjansson-dev)
+# shellcheck disable=SC2034
+MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
 # build PRESET [CMAKE_OPTION...]: shows warnings and errors, and nothing else.
 # STC_WERROR=ON in the environment sets the CMake option of that name.

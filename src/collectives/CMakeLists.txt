@@ -1,2 +1,6 @@
 target_sources(stagecoach_objects PRIVATE
     group.c move.c reduce.c request.c run_ranks.c threads.c trade.c transport.c)
+
+# Ranks as processes.
+target_sources(stagecoach_objects PRIVATE consensus.c launcher.c)
+add_subdirectory(mpi)

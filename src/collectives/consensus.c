@@ -1,0 +1,52 @@
+#include <stagecoach/consensus.h>
+
+#include "base/integer.h"
+#include "base/status.h"
+#include "collectives/group.h"
+
+#include <stdio.h>
+
+// Each round doubles the ranks that a value has heard from. Hearing from one twice does no harm.
+stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value) {
+    for (int distance = 1; distance < group->size; distance *= 2) {
+        int64_t heard = 0;
+        int ahead = group->members[(group->rank + distance) % group->size];
+        int behind = group->members[(group->rank + group->size - distance) % group->size];
+        stc_transfer transfers[] = {{behind, false, &heard, sizeof heard, {0}},
+                                    {ahead, true, value, sizeof *value, {0}}};
+        stc_exchange exchange = {.channel = group->channel,
+                                 .label = stc_label_make(STC_ALL_REDUCE, STC_I64, "%s", what),
+                                 .transfers = transfers,
+                                 .count = STC_COUNT(transfers)};
+        stc_status status = stc_group_start(group, &exchange);
+        if (!status)
+            status = stc_group_wait(group, &exchange);
+        stc_group_fail(group, stc_status_copy(status));
+        STC_TRY(status);
+        *value = stc_max(*value, heard);
+    }
+    return STC_OK;
+}
+
+static stc_status hear_from(stc_group *group, int rank, stc_status own) {
+    struct {
+        stc_code code;
+        char message[2048];
+    } error = {.code = stc_status_code(own)};
+    snprintf(error.message, sizeof error.message, "%s", stc_status_message(own));
+    STC_TRY(stc_group_broadcast_bytes(group, "a report of an error", rank, &error, sizeof error));
+    return rank ? stc_fail(error.code, "rank %d: %s", rank, error.message)
+                : stc_fail(error.code, "%s", error.message);
+}
+
+stc_status stc_group_settle(stc_group *group, stc_status status) {
+    int64_t from_the_end = status ? group->size - group->rank : 0;
+    stc_status broken = stc_group_maximum(group, "a check for errors", &from_the_end);
+    if (broken || !from_the_end) {
+        stc_keep_first(&status, broken);
+        return status;
+    }
+    stc_status settled = hear_from(group, group->size - (int)from_the_end, status);
+    stc_status_free(status);
+    return settled;
+}
