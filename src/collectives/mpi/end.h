@@ -27,6 +27,7 @@ typedef struct stc_mpi_end {
     stc_mpi_notes *notes;
     stc_mpi_flight **flights;
     int flight_count;
+    int flight_capacity;
     stc_mpi_flight *unused;
     int next_tag;
     double last_poll;

@@ -113,6 +113,7 @@ static const char *reserve(int count) {
     return NULL;
 }
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it takes only MPI_Wait to end a request
 static const char *post(int request, stc_mpi_message message) {
     MPI_Request started = MPI_REQUEST_NULL;
     MPI_Comm lane = lanes[message.lane];
@@ -126,6 +127,7 @@ static const char *post(int request, stc_mpi_message message) {
     requests[request] = started;
     return NULL;
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static const char *poll_requests(const int **out_requests, int *out_count) {
     int count = 0;

@@ -49,25 +49,35 @@ struct stc_mpi_flight {
 
 // ---- Flights. The caller holds the lock. ----
 
-static stc_status add_flights(stc_mpi_end *end) {
-    int count = 2 * end->flight_count + 8;
-    STC_TRY(stc_mpi_check(end->module->reserve(end->place.size + PARTS * count)));
-    stc_mpi_flight **flights = stc_allocate(count, sizeof *flights);
+static bool make_room(stc_mpi_end *end) {
+    int capacity = 2 * end->flight_capacity + 8;
+    if (end->module->reserve(end->place.size + PARTS * capacity))
+        return false;
+    stc_mpi_flight **flights = stc_allocate(capacity, sizeof *flights);
     if (!flights)
-        return stc_out_of_memory();
+        return false;
     for (int index = 0; index < end->flight_count; index++)
         flights[index] = end->flights[index];
     stc_free(end->flights);
     end->flights = flights;
-    do {
-        stc_mpi_flight *flight = stc_allocate(1, sizeof *flight);
-        if (!flight)
-            return stc_out_of_memory();
+    end->flight_capacity = capacity;
+    return true;
+}
+
+// NULL if there is no memory. Flights never move, because MPI holds pointers into them.
+static stc_mpi_flight *take_flight(stc_mpi_end *end) {
+    stc_mpi_flight *flight = end->unused;
+    if (flight) {
+        end->unused = flight->next_unused;
+        return flight;
+    }
+    if (end->flight_count < end->flight_capacity || make_room(end))
+        flight = stc_allocate(1, sizeof *flight);
+    if (flight) {
         flight->first_request = end->place.size + PARTS * end->flight_count;
-        flight->next_unused = end->unused;
-        end->unused = flights[end->flight_count++] = flight;
-    } while (end->flight_count < count);
-    return STC_OK;
+        end->flights[end->flight_count++] = flight;
+    }
+    return flight;
 }
 
 // Posts the next piece of the data, if there is one left.
@@ -99,10 +109,9 @@ static stc_status post_label(stc_mpi_end *end, stc_mpi_flight *flight, int part)
 }
 
 static stc_status take_off(stc_mpi_end *end, const stc_exchange *exchange, stc_transfer *transfer) {
-    if (!end->unused)
-        STC_TRY(add_flights(end));
-    stc_mpi_flight *flight = transfer->state[0] = end->unused;
-    end->unused = flight->next_unused;
+    stc_mpi_flight *flight = transfer->state[0] = take_flight(end);
+    if (!flight)
+        return stc_out_of_memory();
     end->next_tag = (end->next_tag + 1) % end->place.largest_tag;
     *flight = (stc_mpi_flight){
         .first_request = flight->first_request,
