@@ -5,6 +5,8 @@
 #include "ops/pieces.h"
 #include "support/rig.h"
 
+#include <math.h>
+
 // Each records a bf16 term whose last element comes to `count`.
 typedef stc_value term(stc_graph *g, int64_t count);
 
@@ -34,15 +36,15 @@ static stc_value pieces(stc_graph *g, int64_t count) {
     return STC_APPLY(g, &stc_op_reduce_pieces, &attributes, ones(g, count - 1, 5), ones(g, 1, 5));
 }
 
-// The last element of a total that starts from 256 and takes the term `runs` times.
-static double total_of(term *record, stc_dtype dtype, int64_t count, int runs) {
+// A total that takes the term `runs` times. It starts with -0 first and 256 last.
+static stc_tensor accumulated(term *record, stc_dtype dtype, int64_t count, int runs) {
     rig *r = rig_create(dtype, 1);
     stc_value x = record(r->graph, count);
     stc_type type = stc_value_type(r->graph, x);
     type.dtype = dtype;
     stc_tensor total = lasting_tensor(type);
-    int64_t last = stc_type_elements(type) - 1;
-    stc_tensor_set(&total, last, 256);
+    stc_tensor_set(&total, 0, -0.0);
+    stc_tensor_set(&total, stc_type_elements(type) - 1, 256);
     stc_value input = rig_input(r, STC_INPUT_CONSTANT, total);
     stc_accumulate(r->graph, input, x);
     stc_runner *runner = rig_runner(r, input, (stc_runner_options){0});
@@ -50,7 +52,12 @@ static double total_of(term *record, stc_dtype dtype, int64_t count, int runs) {
         EXPECT_OK(stc_runner_forward(runner));
     stc_runner_destroy(runner);
     rig_destroy(r);
-    return stc_tensor_get(&total, last);
+    return total;
+}
+
+static double total_of(term *record, stc_dtype dtype, int64_t count, int runs) {
+    stc_tensor total = accumulated(record, dtype, count, runs);
+    return stc_tensor_get(&total, stc_type_elements(total.type) - 1);
 }
 
 static term *const terms[] = {plain, weight_gradient, bias_gradient, table_gradient, pieces};
@@ -74,6 +81,14 @@ Test(accumulate, a_bf16_total_takes_a_gradient_whole_and_pieces_singly) {
     for (int i = 0; i < STC_COUNT(terms); i++)
         cr_assert_eq(total_of(terms[i], STC_BF16, 256, 1), terms[i] == pieces ? 256 : 512,
                      "term %d", i);
+}
+
+// Adding a zero to it would make -0 positive.
+Test(accumulate, an_embeddings_gradient_leaves_the_other_rows_alone) {
+    for (int narrow = 0; narrow < 2; narrow++) {
+        stc_tensor total = accumulated(table_gradient, narrow ? STC_BF16 : STC_F32, 2, 1);
+        cr_assert(signbit(stc_tensor_get(&total, 0)));
+    }
 }
 
 Test(accumulate, pieces_with_no_accumulator_are_summed_in_f32) {

@@ -1,5 +1,7 @@
 // What the ops promise in bf16 and f16.
+#include "device/cpu/cpu.h"
 #include "device/cpu/kernels/halves.h"
+#include "device/program.h"
 #include "ops/cases.h"
 
 static const stc_dtype narrow_dtypes[] = {STC_BF16, STC_F16};
@@ -88,10 +90,56 @@ Test(precision, every_op_compiled_and_eager_is_within_rounding_of_f64) {
             expect_same_outcome(compiled, eager, rounding_of(dtype) / 2, name);
             expect_same_outcome(outcome_in_f64(eager), exact, rounding_of(dtype), name);
             expect_same_outcome(outcome_in_f64(compiled), exact, rounding_of(dtype), name);
-            expect_same_outcome(rig_run(r, y, (stc_runner_options){.threads = 3}), compiled, 0,
-                                name);
             rig_destroy(r);
         }
+    }
+}
+
+Test(precision, threads_change_no_bit_at_sizes_that_they_share) {
+    const sizes s = {3, 150, 40, 200};
+    for (int index = 0; index < op_case_count; index++) {
+        const char *name = NULL;
+        rig *r = rig_create(narrow_dtypes[index % 2], s.rows);
+        stc_value y = record_op_case(r, index, s, &name);
+        rig_differentiate(r, y);
+        expect_same_outcome(rig_run(r, y, (stc_runner_options){.threads = 3}),
+                            rig_run(r, y, (stc_runner_options){0}), 0, name);
+        rig_destroy(r);
+    }
+}
+
+static int count_reference_steps(stc_dtype dtype, int index, const char **out_name) {
+    rig *r = rig_create(dtype, 2);
+    stc_value y = record_op_case(r, index, (sizes){2, 7, 5, 3}, out_name);
+    rig_differentiate(r, y);
+    stc_port ports[RIG_INPUTS] = {{y, true, STC_PHASE_FORWARD}};
+    stc_compile_options options = {.backend = &stc_cpu_backend, .ports = ports, .port_count = 1};
+    for (stc_value input = {1}; input.id < r->graph->values.count; input.id++) {
+        if (stc_info(r->graph, input)->node >= 0)
+            continue;
+        stc_value gradient = stc_gradient(r->graph, input);
+        ports[options.port_count++] = (stc_port){.value = input};
+        if (gradient.id)
+            ports[options.port_count++] = (stc_port){gradient, true, STC_PHASE_INPUT};
+    }
+    stc_heap heap = {0};
+    stc_program program;
+    EXPECT_OK(stc_compile(r->graph, &options, &heap, &program));
+    int count = 0;
+    for (int step = 0; step < program.start[STC_PHASE_COUNT]; step++)
+        count += !stc_cpu_is_vectorized(&program.steps[step].choice);
+    stc_heap_clear(&heap);
+    rig_destroy(r);
+    return count;
+}
+
+Test(precision, whatever_has_a_vector_kernel_in_f32_has_one_in_16_bits) {
+    for (int index = 0; index < op_case_count; index++) {
+        const char *name = NULL;
+        int expected = count_reference_steps(STC_F32, index, &name);
+        for (int d = 0; d < 2; d++)
+            cr_assert_eq(count_reference_steps(narrow_dtypes[d], index, &name), expected, "%s",
+                         name);
     }
 }
 
