@@ -28,8 +28,8 @@ INLINE vector widen_f16(halves x) {
 
 INLINE halves narrow_f16(vector x) {
     mask magnitude = (mask)((words)x & 0x7fffffff);
-    mask nearly_half = (1 << (EXTRA_BITS - 1)) - 1 + (magnitude >> EXTRA_BITS & 1);
-    mask normal = (magnitude - REBIAS + nearly_half) >> EXTRA_BITS;
+    words nearly_half = (1 << (EXTRA_BITS - 1)) - 1 + ((words)x >> EXTRA_BITS & 1);
+    mask normal = (mask)(((words)magnitude - REBIAS + nearly_half) >> EXTRA_BITS);
     // The last place of 0.5 is worth one subnormal f16, so this addition does the rounding.
     mask subnormal = (mask)((vector)magnitude + 0.5F) - (mask)splat(0.5F);
     mask narrow = choose_bits((vector)magnitude < 0x1p-14F, subnormal, normal);
