@@ -29,6 +29,7 @@ typedef struct stc_graph_options {
     const char *name; // keys the graph's random numbers
     stc_mode mode;
     int64_t rows; // how many rows of a batch the graph sees, each with its own random key; 1
+    int variant;  // for the forward function to ask for
 } stc_graph_options;
 
 // `options` may be NULL.
@@ -42,6 +43,7 @@ STC_MUST_USE stc_status stc_graph_status(const stc_graph *graph);
 stc_value stc_graph_fail(stc_graph *graph, const char *format, ...) STC_PRINTF(2);
 
 stc_mode stc_graph_mode(const stc_graph *graph);
+int stc_graph_variant(const stc_graph *graph);
 
 // An absent value has the type of an f32 scalar.
 stc_type stc_value_type(const stc_graph *graph, stc_value value);

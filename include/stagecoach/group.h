@@ -38,6 +38,11 @@ int stc_group_size(const stc_group *group);
 // Returns once every rank of the group has called it.
 STC_MUST_USE stc_status stc_group_barrier(stc_group *group);
 
+// Succeeds on every rank if all give the same text. Otherwise it fails on every rank with
+// STC_INVALID, and quotes the first line in which a rank differs from rank 0. `what` names the
+// text.
+STC_MUST_USE stc_status stc_group_agree(stc_group *group, const char *what, const char *text);
+
 // Takes `cause`, and ends the waits of every rank of the transport with it, if it is the first.
 // Collectives do this themselves. Call it when a rank gives up for a reason of its own.
 void stc_group_fail(stc_group *group, stc_status cause);

@@ -19,7 +19,10 @@ typedef struct stc_parameter {
 typedef struct stc_parameter_options {
     double mean;
     double deviation;
-    bool frozen; // gets no gradient, optimizer state or update
+    bool frozen;  // gets no gradient, optimizer state or update
+    bool ignored; // neither sharded nor reduced: each replica has its own, and trains it alone
+    bool buffer;  // frozen and ignored, and used in the precision of buffers
+    int group;    // one of the trainer's optimizer groups, counted from 1; 0 for none
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {
@@ -37,7 +40,7 @@ typedef struct stc_tuple {
 } stc_tuple;
 
 // Records one layer. On entry `tuple` holds what the layer before gave (nothing, for the first),
-// and on return what this one gives. It runs once per shape and mode, not once per step.
+// and on return what this one gives. It runs once per shape, mode and variant, not once per step.
 typedef void stc_layer_forward(stc_graph *graph, const void *data, stc_tuple *tuple);
 
 STC_MUST_USE stc_status stc_model_create(stc_model **out_model);
@@ -48,11 +51,16 @@ void stc_model_destroy(stc_model *model);
 // A copy of the model's first error, or success.
 STC_MUST_USE stc_status stc_model_status(const stc_model *model);
 
-// Declares an f32 or f64 parameter under a name of its own. Several layers may use it, on any
+// Declares a real parameter under a name of its own. Several layers may use it, on any
 // stages: it is then tied.
 stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
                                       stc_parameter_options options, const char *name_format, ...)
     STC_PRINTF(4);
+
+// Under STC_WRAP_HAND, the parameters that are declared between these two calls are a unit, but for
+// those of units within it.
+void stc_model_begin_unit(stc_model *model, const char *name_format, ...) STC_PRINTF(2);
+void stc_model_end_unit(stc_model *model);
 
 // Appends a layer under a name of its own. `data` is copied, and given to `forward`.
 void stc_model_add_layer(stc_model *model, stc_layer_forward *forward, const void *data,

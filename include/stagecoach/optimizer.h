@@ -21,6 +21,12 @@ typedef struct stc_optimizer {
     double epsilon;      // AdamW
 } stc_optimizer;
 
+// For parameters that are to be treated otherwise than the rest.
+typedef struct stc_optimizer_group {
+    double rate_factor;  // times the optimizer's learning rate
+    double weight_decay; // in place of the optimizer's, whatever the parameter's shape
+} stc_optimizer_group;
+
 // No momentum, decay or clipping.
 stc_optimizer stc_sgd(double learning_rate);
 

@@ -21,6 +21,8 @@
 #include <stagecoach/runner.h>
 #include <stagecoach/safetensors.h>
 #include <stagecoach/schedule.h>
+#include <stagecoach/sharding.h>
+#include <stagecoach/state.h>
 #include <stagecoach/status.h>
 #include <stagecoach/tensor.h>
 #include <stagecoach/timeline.h>

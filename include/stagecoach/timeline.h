@@ -25,7 +25,7 @@ typedef enum stc_span_kind {
 
 typedef struct stc_span {
     stc_span_kind kind;
-    int rank;
+    int rank;        // among all ranks, replicas included
     int stage;       // -1 if there is none
     int micro_batch; // as the schedule numbers it; -1 if there is none
     int peer;        // the other rank of a transfer, or -1

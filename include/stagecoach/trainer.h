@@ -4,14 +4,20 @@
 // none keeps a pointer to its arguments. After STC_INVALID or STC_NOT_FINITE from the trainer's own
 // checks, it can go on. If a rank fails, every rank stops, and that call and all later ones return
 // the first cause.
+//
+// The ranks are a mesh: rank = pipeline rank * replicas + replica. Given a `world`, the trainer is
+// one of them and starts no others. Every rank then makes the same calls in the same order, with
+// the same model, options and whole batches, and gets the same results.
 #ifndef STAGECOACH_TRAINER_H
 #define STAGECOACH_TRAINER_H
 
 #include <stagecoach/batch.h>
 #include <stagecoach/checkpoint.h>
+#include <stagecoach/group.h>
 #include <stagecoach/model.h>
 #include <stagecoach/optimizer.h>
 #include <stagecoach/schedule.h>
+#include <stagecoach/sharding.h>
 #include <stagecoach/timeline.h>
 
 STC_BEGIN_DECLARATIONS
@@ -27,30 +33,56 @@ typedef struct stc_weight_source {
     void *context;
 } stc_weight_source;
 
-// The weights after any number of steps depend on `seed`, `micro_batch_rows`, `optimizer` and
-// `weights`. The other options never change a bit of them.
+// A layer has been through its forward, or its backward, for one micro-batch.
+typedef struct stc_hook_event {
+    int rank;
+    int layer;
+    bool backward;
+    int64_t first_row;
+} stc_hook_event;
+
+// `fire` runs on the rank's own thread, once for each such event, and not for recomputation.
+typedef struct stc_hook {
+    void (*fire)(void *context, const stc_hook_event *event);
+    void *context;
+} stc_hook;
+
 typedef struct stc_trainer_options {
     // With STC_TRAIN the trainer serves every mode. Otherwise it holds no gradients or optimizer
-    // state, and cannot train. The example batch is recorded in this mode.
+    // state, and cannot train. The example batch is recorded in this mode, in every variant.
     stc_mode purpose;
+    int variants; // how many stc_graph_variant can give; 1
 
+    // These decide the result.
     uint64_t seed;
+    int64_t first_step;       // 1
     int64_t micro_batch_rows; // 1; the last micro-batch of a batch may be smaller
     stc_optimizer optimizer;
+    const stc_optimizer_group *groups;
+    int group_count;
     stc_weight_source weights; // the parameters' initializers
+    stc_precision precision;
 
-    int ranks;                      // chosen from the cores and the shapes
+    // These change its rounding, unless the sharding is exact.
+    int replicas; // of each pipeline rank; 1, or what a world leaves
+    stc_sharding sharding;
+
+    // These never change a bit of it.
+    int ranks;                      // of the pipeline; chosen from the cores and the shapes
     int threads;                    // for each rank; the cores, shared out
     const stc_scheduler *scheduler; // 1f1b; it must outlive the trainer
     const int *layers_per_stage;    // balanced by cost
     int stage_count;                // the length of `layers_per_stage`
     stc_recompute recompute;
-    int64_t memory_limit; // in bytes for each rank; the machine's memory for all together
-    double timeout;       // seconds that a rank may stay silent; 600
+    unsigned offload;     // stc_offload bits
+    int64_t memory_limit; // in bytes for each rank's device; the machine's memory for all together
+    double timeout;       // seconds that a rank may stay silent; 600. A world has its own too
+    stc_group *world;     // it must outlive the trainer; NULL makes all ranks threads
+    stc_hook hook;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
-    int64_t weight_bytes;
+    int64_t weight_bytes; // its shards, and the units that stay gathered
     int64_t gradient_bytes;
     int64_t optimizer_bytes;
     int64_t pack_bytes;       // weights laid out again for the matrix product
@@ -58,17 +90,20 @@ typedef struct stc_rank_memory {
     int64_t workspace_bytes;  // for kernels, and the step's few scalars
     int64_t planned_bytes;    // the sum of those, known before anything was allocated
     int64_t peak_bytes;       // the most that the rank's device has had allocated
+    int64_t offloaded_bytes;  // in host memory, beside all that
 } stc_rank_memory;
 
 // The options as they were resolved.
 typedef struct stc_layout {
-    int ranks;
+    int ranks; // of the pipeline
+    int replicas;
     int threads;
     int stages;
     const int *layers_per_stage;
     const stc_scheduler *scheduler;
     stc_recompute recompute;
     int64_t micro_batch_rows;
+    stc_sharding sharding;
 
     // False once a schedule has run whose stages add their weight gradients in different orders.
     // The results are then right, but their last bits may depend on the layout.
@@ -86,6 +121,8 @@ typedef struct stc_result {
     double loss;          // over all terms, sum / count; a term with a count of 0 adds nothing
     double gradient_norm; // before clipping; set by stc_trainer_step and stc_trainer_update
     bool skipped;         // no term had anything to count, so the weights were left as they were
+    bool overflowed;      // likewise, because scaled gradients overflowed
+    double loss_scale;    // that this step had; 1 without f16
     const stc_loss_term *terms; // valid until the trainer's next call
     int term_count;
 } stc_result;
@@ -106,10 +143,27 @@ STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode,
 STC_MUST_USE stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch,
                                          stc_result *out_result);
 
-// The two halves of a step, to be called in turn. Gradients can be read in between.
+// The two halves of a step. Gradients can be read in between.
 STC_MUST_USE stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch,
                                              stc_result *out_result);
 STC_MUST_USE stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result);
+
+// A step may take several batches. Announce them all, so that each loss term's count is known, then
+// give each to stc_trainer_backward, and then update. The results cover the batches so far.
+STC_MUST_USE stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch);
+
+// With synchronization off, a backward reduces nothing: each replica keeps whole gradients, which
+// the next backward with it on, or else the update, reduces. Exact sharding always synchronizes.
+void stc_trainer_synchronize(stc_trainer *trainer, bool on);
+
+// Chooses the path that the layers take from now on. A parameter that gets no gradient in a step is
+// left alone by its update.
+STC_MUST_USE stc_status stc_trainer_set_variant(stc_trainer *trainer, int variant);
+
+// Leaves a parameter out of the norm and the updates from now on, or takes it back. Its gradient is
+// still computed, unlike that of one which was declared frozen.
+STC_MUST_USE stc_status stc_trainer_freeze(stc_trainer *trainer, stc_parameter parameter,
+                                           bool frozen);
 
 // The loss with dropout off.
 STC_MUST_USE stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch,
@@ -122,12 +176,9 @@ STC_MUST_USE stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batc
 // For the updates from now on.
 STC_MUST_USE stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate);
 
-// Copy `count` elements from `first` on, in the parameter's dtype. A gradient is that of the last
-// stc_trainer_backward, and zero after an update or where nothing reached the parameter.
+// stc_trainer_read of <stagecoach/state.h>, for STC_WEIGHTS.
 STC_MUST_USE stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter,
                                                  int64_t first, int64_t count, void *out_data);
-STC_MUST_USE stc_status stc_trainer_read_gradient(stc_trainer *trainer, stc_parameter parameter,
-                                                  int64_t first, int64_t count, void *out_data);
 
 const stc_model *stc_trainer_model(const stc_trainer *trainer);
 stc_layout stc_trainer_layout(const stc_trainer *trainer);

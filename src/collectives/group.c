@@ -11,22 +11,23 @@
 static const double default_timeout = 600;
 
 // The caller fills in the members.
-static stc_status allocate(stc_group fields, stc_group **out_group) {
-    stc_group *group = stc_allocate(1, sizeof *group + (size_t)fields.size * sizeof(int));
-    fields.transfers = stc_allocate(2 * (int64_t)fields.size, sizeof(stc_transfer));
-    if (!group || !fields.transfers) {
-        stc_free(fields.transfers);
+static stc_status allocate(const stc_group *fields, stc_group **out_group) {
+    stc_group *group = stc_allocate(1, sizeof *group + (size_t)fields->size * sizeof(int));
+    stc_transfer *transfers = stc_allocate(2 * (int64_t)fields->size, sizeof *transfers);
+    if (!group || !transfers) {
+        stc_free(transfers);
         stc_free(group);
         return stc_out_of_memory();
     }
-    *group = fields;
+    *group = *fields;
+    group->transfers = transfers;
     *out_group = group;
     return STC_OK;
 }
 
 stc_status stc_group_create_unconnected(int size, int rank, stc_group **out_group) {
     STC_REQUIRE(rank >= 0 && rank < size, "a group of %d has no rank %d", size, rank);
-    STC_TRY(allocate((stc_group){.rank = rank, .size = size}, out_group));
+    STC_TRY(allocate(&(stc_group){.rank = rank, .size = size}, out_group));
     for (int i = 0; i < size; i++)
         (*out_group)->members[i] = i;
     return STC_OK;
@@ -57,7 +58,7 @@ static stc_status make_child(stc_group *parent, int rank, int size, stc_group **
         .size = size,
     };
     *out_group = NULL;
-    return rank < 0 ? STC_OK : allocate(fields, out_group);
+    return rank < 0 ? STC_OK : allocate(&fields, out_group);
 }
 
 stc_status stc_group_select(stc_group *parent, const int *ranks, int count, stc_group **out_group) {

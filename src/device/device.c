@@ -1,6 +1,8 @@
 #include "device/device.h"
 
 #include "base/integer.h"
+#include "base/memory.h"
+#include "base/status.h"
 
 #include <inttypes.h>
 
@@ -24,4 +26,13 @@ void stc_device_release(stc_device *device, stc_block *block) {
     device->backend->release(device, block->data, block->bytes);
     device->allocated_bytes -= block->bytes;
     *block = (stc_block){0};
+}
+
+stc_status stc_reserve_on_host(stc_block *block, int64_t bytes) {
+    if (bytes <= block->bytes)
+        return STC_OK;
+    stc_free_pages(block->data, block->bytes);
+    block->data = stc_allocate_pages(bytes);
+    block->bytes = block->data ? bytes : 0;
+    return block->data ? STC_OK : stc_out_of_memory();
 }

@@ -84,4 +84,7 @@ typedef struct stc_block {
 STC_MUST_USE stc_status stc_device_reserve(stc_device *device, stc_block *block, int64_t bytes);
 void stc_device_release(stc_device *device, stc_block *block);
 
+// The same for a block of host memory, which stc_free_pages releases.
+STC_MUST_USE stc_status stc_reserve_on_host(stc_block *block, int64_t bytes);
+
 #endif

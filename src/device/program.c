@@ -97,8 +97,15 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
 
 stc_status stc_program_run(const stc_program *program, stc_phase phase, stc_device *device,
                            const stc_frame *frame) {
-    for (int s = program->start[phase]; s < program->start[phase + 1]; s++)
-        STC_TRY(run_step(program, &program->steps[s], device, frame));
+    stc_half half = STC_FIRST_HALF;
+    for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
+        if (program->steps[s].node->lane == STC_LANE_FINISHES)
+            half = STC_SECOND_HALF;
+        if (frame->half == STC_WHOLE || frame->half == half)
+            STC_TRY(run_step(program, &program->steps[s], device, frame));
+    }
+    if (frame->half == STC_FIRST_HALF)
+        return STC_OK;
     for (int i = 0; i < program->deliveries.count; i++) {
         const stc_delivery *delivery = &program->deliveries.items[i];
         if (delivery->phase == phase)

@@ -81,6 +81,14 @@ typedef struct stc_program {
 STC_MUST_USE stc_status stc_compile(const stc_graph *graph, const stc_compile_options *options,
                                     stc_heap *heap, stc_program *out_program);
 
+// A phase that holds collectives can run in two halves, with other work between them. Every
+// argument must stay as it is meanwhile.
+typedef enum stc_half {
+    STC_WHOLE,
+    STC_FIRST_HALF, // up to the first wait for another rank
+    STC_SECOND_HALF,
+} stc_half;
+
 // The memory for one run of a phase. Only the arguments that the phase touches are read.
 typedef struct stc_frame {
     void *const *arguments;
@@ -89,6 +97,7 @@ typedef struct stc_frame {
     int64_t workspace_bytes;
     bool checkpointing;
     bool recomputing;
+    stc_half half;
 } stc_frame;
 
 // Queues a phase on the device's stream. It allocates nothing.

@@ -63,6 +63,10 @@ stc_mode stc_graph_mode(const stc_graph *graph) {
     return graph->options.mode;
 }
 
+int stc_graph_variant(const stc_graph *graph) {
+    return graph->options.variant;
+}
+
 stc_type stc_value_type(const stc_graph *graph, stc_value value) {
     return stc_graph_has(graph, value) ? stc_info(graph, value)->type : STC_SCALAR(STC_F32);
 }

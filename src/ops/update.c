@@ -4,20 +4,35 @@
 
 #include <math.h>
 
+const stc_update_settings *stc_settings_of(const stc_call *call) {
+    const stc_update_settings *table = call->inputs[STC_UPDATE_SETTINGS].data;
+    return &table[((const stc_segment *)call->attributes)->parameter];
+}
+
+bool stc_update_is_idle(const stc_call *call) {
+    const stc_update_verdict *verdict = call->inputs[STC_UPDATE_VERDICT].data;
+    return stc_settings_of(call)->idle != 0 || !isfinite(verdict->norm);
+}
+
 static stc_status add_squares(const stc_call *call) {
-    const stc_tensor *gradient = &call->inputs[1];
-    int64_t count = stc_type_elements(gradient->type);
-    for (int64_t first = 0; first < count; first += STC_NORM_BLOCK) {
+    const stc_segment *segment = call->attributes;
+    const stc_tensor *gradient = &call->inputs[2];
+    int64_t end = stc_settings_of(call)->idle != 0 ? 0 : segment->first + segment->count;
+    for (int64_t first = segment->first; first < end; first += STC_NORM_BLOCK) {
         double squares = 0;
-        for (int64_t i = first; i < stc_min(first + STC_NORM_BLOCK, count); i++)
+        for (int64_t i = first; i < stc_min(first + STC_NORM_BLOCK, end); i++)
             squares += stc_tensor_get(gradient, i) * stc_tensor_get(gradient, i);
-        stc_exact_sum_add(call->inputs[0].data, squares);
+        stc_exact_sum_add(call->inputs[1].data, squares);
     }
     return STC_OK;
 }
 
 const stc_op stc_op_add_squares = {
-    .name = "add_squares", .kernel = add_squares, .updates = 1U << 0};
+    .name = "add_squares",
+    .attributes_size = sizeof(stc_segment),
+    .kernel = add_squares,
+    .updates = 1U << 1,
+};
 
 static stc_status infer_verdict(stc_call *call) {
     call->outputs[0].type = STC_TYPE(STC_F64, sizeof(stc_update_verdict) / sizeof(double));
@@ -25,45 +40,44 @@ static stc_status infer_verdict(stc_call *call) {
 }
 
 static stc_status judge(const stc_call *call) {
-    const stc_exact_sum *sums = call->inputs[0].data;
-    const stc_update_settings *settings = call->inputs[1].data;
+    const stc_exact_sum *sums = call->inputs[1].data;
+    const stc_update_settings *settings = call->inputs[STC_UPDATE_SETTINGS].data;
     stc_exact_sum total = {0};
-    for (int64_t rank = 0; rank < call->inputs[0].type.shape[0]; rank++)
+    for (int64_t rank = 0; rank < call->inputs[1].type.shape[0]; rank++)
         stc_exact_sum_merge(&total, &sums[rank]);
 
     stc_update_verdict *verdict = call->outputs[0].data;
-    verdict->norm = sqrt(stc_exact_sum_value(&total));
+    verdict->norm = sqrt(stc_exact_sum_value(&total)) / settings->loss_scale;
     // PyTorch's clip_grad_norm_ adds the same small number.
     verdict->scale = settings->clip > 0 ? fmin(1, settings->clip / (verdict->norm + 1e-6)) : 1;
+    verdict->scale /= settings->loss_scale;
     return STC_OK;
 }
 
 const stc_op stc_op_verdict = {.name = "verdict", .infer = infer_verdict, .kernel = judge};
 
 // The new weight, given the old one and its clipped gradient.
-typedef double update_rule(const stc_call *call, int64_t i, double weight, double gradient,
-                           double decay);
+typedef double update_rule(const stc_call *call, int64_t i, double weight, double gradient);
 
 static stc_status update_each(const stc_call *call, update_rule *rule) {
-    const stc_update_settings *settings = call->inputs[STC_UPDATE_SETTINGS].data;
+    const stc_segment *segment = call->attributes;
     const stc_update_verdict *verdict = call->inputs[STC_UPDATE_VERDICT].data;
     const stc_tensor *weight = &call->inputs[STC_UPDATE_WEIGHT];
     const stc_tensor *gradient = &call->inputs[STC_UPDATE_GRADIENT];
-    double decay = *(const bool *)call->attributes ? settings->weight_decay : 0;
-    for (int64_t i = 0, count = stc_type_elements(weight->type); i < count; i++) {
+    bool idle = stc_update_is_idle(call);
+    for (int64_t i = segment->first; i < segment->first + segment->count; i++) {
         double g = stc_tensor_get(gradient, i) * verdict->scale;
-        if (isfinite(verdict->norm))
-            stc_tensor_set(weight, i, rule(call, i, stc_tensor_get(weight, i), g, decay));
+        if (!idle)
+            stc_tensor_set(weight, i, rule(call, i, stc_tensor_get(weight, i), g));
         stc_tensor_set(gradient, i, 0);
     }
     return STC_OK;
 }
 
-static double sgd_rule(const stc_call *call, int64_t i, double weight, double gradient,
-                       double decay) {
-    const stc_update_settings *settings = call->inputs[STC_UPDATE_SETTINGS].data;
+static double sgd_rule(const stc_call *call, int64_t i, double weight, double gradient) {
+    const stc_update_settings *settings = stc_settings_of(call);
     const stc_tensor *velocity = &call->inputs[STC_UPDATE_STATE];
-    double direction = gradient + decay * weight;
+    double direction = gradient + settings->weight_decay * weight;
     if (stc_call_has(call, STC_UPDATE_STATE)) {
         direction += settings->momentum * stc_tensor_get(velocity, i);
         stc_tensor_set(velocity, i, direction);
@@ -71,9 +85,8 @@ static double sgd_rule(const stc_call *call, int64_t i, double weight, double gr
     return weight - settings->learning_rate * direction;
 }
 
-static double adamw_rule(const stc_call *call, int64_t i, double weight, double gradient,
-                         double decay) {
-    const stc_update_settings *settings = call->inputs[STC_UPDATE_SETTINGS].data;
+static double adamw_rule(const stc_call *call, int64_t i, double weight, double gradient) {
+    const stc_update_settings *settings = stc_settings_of(call);
     double moments[2] = {gradient, gradient * gradient};
     for (int k = 0; k < 2; k++) {
         const stc_tensor *state = &call->inputs[STC_UPDATE_STATE + k];
@@ -82,8 +95,8 @@ static double adamw_rule(const stc_call *call, int64_t i, double weight, double 
         stc_tensor_set(state, i, moments[k]);
         moments[k] /= settings->corrections[k];
     }
-    double direction = moments[0] / (sqrt(moments[1]) + settings->epsilon) + decay * weight;
-    return weight - settings->learning_rate * direction;
+    double direction = moments[0] / (sqrt(moments[1]) + settings->epsilon);
+    return weight - settings->learning_rate * (direction + settings->weight_decay * weight);
 }
 
 static stc_status sgd(const stc_call *call) {
@@ -96,7 +109,7 @@ static stc_status adamw(const stc_call *call) {
 
 const stc_op stc_op_sgd = {
     .name = "sgd",
-    .attributes_size = sizeof(bool),
+    .attributes_size = sizeof(stc_segment),
     .kernel = sgd,
     .optional = 1U << STC_UPDATE_STATE,
     .updates = 7U << STC_UPDATE_WEIGHT,
@@ -104,7 +117,7 @@ const stc_op stc_op_sgd = {
 
 const stc_op stc_op_adamw = {
     .name = "adamw",
-    .attributes_size = sizeof(bool),
+    .attributes_size = sizeof(stc_segment),
     .kernel = adamw,
     .updates = 15U << STC_UPDATE_WEIGHT,
 };

@@ -7,30 +7,40 @@
 
 #include "ops/exact_sum.h"
 
-// The host writes these before each update.
+// The host writes a table of these before each update, with an entry for each parameter id.
+// Entry 0 is for the verdict.
 typedef struct stc_update_settings {
+    double idle; // 1 leaves the parameter out of the norm, and only clears its gradient
     double learning_rate;
     double weight_decay;
     double clip; // 0 for none
+    double loss_scale;
     double momentum;
     double betas[2];
     double epsilon;
-    double corrections[2]; // 1 - beta^t, for update t
+    double corrections[2]; // 1 - beta^t, for the parameter's update t
 } stc_update_settings;
 
 // The device decides these from the gradients of all ranks.
 typedef struct stc_update_verdict {
-    double norm;  // if it is not finite, the update clears the gradients and changes nothing else
-    double scale; // what clipping multiplies the gradients by
+    double norm;  // if it is not finite, every parameter is idle
+    double scale; // what gradients are multiplied by, to clip them and to undo the loss scale
 } stc_update_verdict;
 
 // The norm is built from blocks of this many elements, counted from the start of each tensor.
 enum { STC_NORM_BLOCK = 1024 };
 
-extern const stc_op stc_op_add_squares; // (sum, gradient): sum, an stc_exact_sum, grows
-extern const stc_op stc_op_verdict;     // (sums of all ranks, settings) → verdict
+// The attributes of the ops below but for the verdict: where one parameter lies in their operands.
+typedef struct stc_segment {
+    int parameter;
+    int64_t first;
+    int64_t count;
+} stc_segment;
 
-// The attributes of both are a bool: whether weight decay applies. They leave the gradient zero.
+extern const stc_op stc_op_add_squares; // (settings, sum, gradient): sum, an stc_exact_sum, grows
+extern const stc_op stc_op_verdict;     // (settings, sums of all ranks) → verdict
+
+// Both leave the gradient zero.
 extern const stc_op stc_op_sgd;   // (settings, verdict, weight, gradient, [velocity])
 extern const stc_op stc_op_adamw; // (settings, verdict, weight, gradient, mean, square)
 
@@ -41,5 +51,11 @@ enum {
     STC_UPDATE_GRADIENT,
     STC_UPDATE_STATE
 };
+
+// The settings of a call's parameter.
+const stc_update_settings *stc_settings_of(const stc_call *call);
+
+// Whether a call of an optimizer is only to clear the gradient.
+bool stc_update_is_idle(const stc_call *call);
 
 #endif

@@ -47,11 +47,12 @@ int stc_optimizer_states(const stc_optimizer *optimizer) {
     return optimizer->kind == STC_ADAMW ? 2 : optimizer->momentum != 0;
 }
 
-stc_update_settings stc_optimizer_settings(const stc_optimizer *optimizer, int64_t update) {
+stc_update_settings stc_optimizer_settings(const stc_optimizer *optimizer,
+                                           stc_optimizer_group group, int64_t update) {
     const double *betas = optimizer->betas;
     return (stc_update_settings){
-        .learning_rate = optimizer->learning_rate,
-        .weight_decay = optimizer->weight_decay,
+        .learning_rate = optimizer->learning_rate * group.rate_factor,
+        .weight_decay = group.weight_decay,
         .clip = optimizer->clip,
         .momentum = optimizer->momentum,
         .betas = {betas[0], betas[1]},
@@ -60,11 +61,8 @@ stc_update_settings stc_optimizer_settings(const stc_optimizer *optimizer, int64
     };
 }
 
-void stc_optimizer_record(stc_graph *graph, const stc_optimizer *optimizer,
-                          const stc_update_operands *operands) {
-    bool decays = stc_value_type(graph, operands->weight).axes >= 2;
-    stc_value inputs[] = {operands->settings, operands->verdict,   operands->weight,
-                          operands->gradient, operands->states[0], operands->states[1]};
-    stc_apply(graph, optimizer->kind == STC_ADAMW ? &stc_op_adamw : &stc_op_sgd, &decays, inputs,
+void stc_optimizer_record(stc_graph *graph, const stc_optimizer *optimizer, stc_segment segment,
+                          const stc_value *operands) {
+    stc_apply(graph, optimizer->kind == STC_ADAMW ? &stc_op_adamw : &stc_op_sgd, &segment, operands,
               STC_UPDATE_STATE + stc_optimizer_states(optimizer), NULL);
 }

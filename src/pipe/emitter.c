@@ -8,25 +8,32 @@ stc_status stc_emitter_start(stc_emitter *emitter, int ranks, int threads, stc_p
     *out_plan = (stc_plan){.same_bits = true};
     *emitter = (stc_emitter){.plan = out_plan, .threads = threads};
     out_plan->ranks = STC_NEW(&out_plan->heap, stc_rank_plan, ranks);
-    emitter->buffers = STC_NEW(&emitter->heap, stc_lifetimes, ranks);
+    emitter->buffers = stc_heap_allocate(&emitter->heap, ranks, sizeof *emitter->buffers);
     if (!out_plan->ranks || !emitter->buffers)
         return stc_out_of_memory();
     out_plan->rank_count = ranks;
     return STC_OK;
 }
 
-stc_operand stc_emit_buffer(stc_emitter *emitter, int rank, int64_t bytes) {
-    stc_lifetimes *buffers = &emitter->buffers[rank];
+static stc_operand new_buffer(stc_emitter *emitter, int rank, bool host, int64_t bytes) {
+    stc_lifetimes *buffers = &emitter->buffers[rank][host];
     int now = emitter->plan->ranks[rank].instructions.count;
     STC_PUSH(&emitter->heap, buffers, (stc_lifetime){.bytes = bytes, .first = now, .last = now});
-    return (stc_operand){.space = STC_SPACE_ACTIVATIONS, .bytes = bytes, .buffer = buffers->count};
+    return (stc_operand){.space = host ? STC_SPACE_OFFLOADED_ACTIVATIONS : STC_SPACE_ACTIVATIONS,
+                         .bytes = bytes,
+                         .buffer = buffers->count};
+}
+
+stc_operand stc_emit_buffer(stc_emitter *emitter, int rank, int64_t bytes) {
+    return new_buffer(emitter, rank, false, bytes);
 }
 
 void stc_emit_operand(stc_emitter *emitter, int rank, stc_operand operand, bool writes) {
     stc_rank_plan *own = &emitter->plan->ranks[rank];
     operand.writes = writes;
     if (operand.buffer)
-        emitter->buffers[rank].items[operand.buffer - 1].last = own->instructions.count;
+        emitter->buffers[rank][stc_space_is_host(operand.space)].items[operand.buffer - 1].last =
+            own->instructions.count;
     STC_PUSH(&emitter->plan->heap, &own->operands, operand);
 }
 
@@ -59,28 +66,77 @@ int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind,
     return own->needs.spans++;
 }
 
+void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from,
+                   stc_operand to) {
+    about.opcode = STC_DO_COPY;
+    stc_emit_operand(emitter, rank, from, false);
+    stc_emit_operand(emitter, rank, to, true);
+    stc_emit(emitter, rank, about);
+}
+
+stc_operand stc_emit_move(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from) {
+    stc_operand to = new_buffer(emitter, rank, !stc_space_is_host(from.space), from.bytes);
+    stc_emit_copy(emitter, rank, about, from, to);
+    return to;
+}
+
+stc_operand stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction about,
+                           stc_operand operand) {
+    return stc_space_is_host(operand.space) ? stc_emit_move(emitter, rank, about, operand)
+                                            : operand;
+}
+
+void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_operand operand) {
+    about.opcode = STC_DO_CLEAR;
+    stc_emit_operand(emitter, rank, operand, true);
+    stc_emit(emitter, rank, about);
+}
+
+static stc_ticket emit_opener(stc_emitter *emitter, int rank, stc_instruction instruction) {
+    stc_emit(emitter, rank, instruction);
+    return (stc_ticket){
+        rank, emitter->plan->heap.failed ? 0 : emitter->plan->ranks[rank].instructions.count};
+}
+
+stc_ticket stc_emit_routine(stc_emitter *emitter, int rank, stc_instruction about,
+                            const stc_program *program, const stc_operand *operands) {
+    // Its scratch holds what is in flight, so it cannot be the block that the layers share.
+    if (program->arguments[STC_BLOCK_SCRATCH].bytes)
+        stc_emit_operand(
+            emitter, rank,
+            stc_emit_buffer(emitter, rank, program->arguments[STC_BLOCK_SCRATCH].bytes), true);
+    for (int argument = STC_FIRST_PORT; argument < program->argument_count; argument++) {
+        stc_operand operand = operands[argument - STC_FIRST_PORT];
+        operand.argument = argument;
+        stc_emit_operand(emitter, rank, operand, program->arguments[argument].written);
+    }
+    stc_emit_needs(emitter, rank, program->argument_count, program->workspace_bytes);
+    return emit_opener(emitter, rank, about);
+}
+
 stc_ticket stc_emit_post(stc_emitter *emitter, int rank, stc_instruction instruction,
                          stc_operand operand) {
-    stc_rank_plan *own = &emitter->plan->ranks[rank];
-    instruction.transfer = own->needs.transfers++;
+    instruction.transfer = emitter->plan->ranks[rank].needs.transfers++;
     stc_emit_operand(emitter, rank, operand, instruction.opcode == STC_DO_RECEIVE);
-    stc_emit(emitter, rank, instruction);
-    return (stc_ticket){rank, emitter->plan->heap.failed ? 0 : own->instructions.count};
+    return emit_opener(emitter, rank, instruction);
 }
 
 void stc_emit_wait(stc_emitter *emitter, stc_ticket *ticket) {
     if (!ticket->instruction)
         return;
     const stc_rank_plan *own = &emitter->plan->ranks[ticket->rank];
-    stc_instruction wait = own->instructions.items[ticket->instruction - 1];
-    stc_operand operand = own->operands.items[wait.first_operand];
-    wait.opcode = STC_DO_WAIT;
-    stc_emit_operand(emitter, ticket->rank, operand, operand.writes);
-    stc_emit(emitter, ticket->rank, wait);
+    stc_instruction closer = own->instructions.items[ticket->instruction - 1];
+    for (int i = 0; i < closer.operand_count; i++) {
+        stc_operand operand = own->operands.items[closer.first_operand + i];
+        stc_emit_operand(emitter, ticket->rank, operand, operand.writes);
+    }
+    closer.opcode = closer.opcode == STC_DO_START ? STC_DO_FINISH : STC_DO_WAIT;
+    closer.opener = ticket->instruction - 1;
+    stc_emit(emitter, ticket->rank, closer);
     ticket->instruction = 0;
 }
 
-// The activations start with one scratch block for all of the rank's programs. The buffers follow.
+// The activations start with one scratch block for all of the rank's layers. The buffers follow.
 static stc_status place_buffers(stc_rank_plan *own, const stc_lifetimes *buffers) {
     int64_t *bytes = own->needs.bytes;
     for (int i = 0; i < own->operands.count; i++) {
@@ -90,22 +146,36 @@ static stc_status place_buffers(stc_rank_plan *own, const stc_lifetimes *buffers
                 stc_max(bytes[operand->space], operand->offset + operand->bytes);
     }
     int64_t scratch = stc_round_up(bytes[STC_SPACE_ACTIVATIONS], STC_ALIGNMENT);
-    STC_TRY(stc_arena_recycle(buffers->items, buffers->count, &bytes[STC_SPACE_ACTIVATIONS]));
+    STC_TRY(stc_arena_recycle(buffers[0].items, buffers[0].count, &bytes[STC_SPACE_ACTIVATIONS]));
+    STC_TRY(stc_arena_recycle(buffers[1].items, buffers[1].count,
+                              &bytes[STC_SPACE_OFFLOADED_ACTIVATIONS]));
     bytes[STC_SPACE_ACTIVATIONS] = stc_size_add(bytes[STC_SPACE_ACTIVATIONS], scratch);
-    STC_REQUIRE(stc_needs_bytes(&own->needs) < STC_TOO_MANY,
+    STC_REQUIRE(stc_needs_bytes(&own->needs, false) + stc_needs_bytes(&own->needs, true) <
+                    STC_TOO_MANY,
                 "the plan needs more memory than any machine has");
     for (int i = 0; i < own->operands.count; i++) {
         stc_operand *operand = &own->operands.items[i];
+        bool host = stc_space_is_host(operand->space);
         if (operand->buffer)
-            operand->offset = scratch + buffers->items[operand->buffer - 1].offset;
+            operand->offset +=
+                (host ? 0 : scratch) + buffers[host].items[operand->buffer - 1].offset;
     }
     return STC_OK;
 }
 
-stc_status stc_emitter_finish(stc_emitter *emitter) {
+static stc_status finish(stc_emitter *emitter) {
     STC_TRY(stc_heap_status(&emitter->heap));
     STC_TRY(stc_heap_status(&emitter->plan->heap));
     for (int rank = 0; rank < emitter->plan->rank_count; rank++)
-        STC_TRY(place_buffers(&emitter->plan->ranks[rank], &emitter->buffers[rank]));
+        STC_TRY(place_buffers(&emitter->plan->ranks[rank], emitter->buffers[rank]));
     return stc_plan_verify(emitter->plan);
+}
+
+stc_status stc_emitter_end(stc_emitter *emitter, stc_status status) {
+    if (!status)
+        status = finish(emitter);
+    stc_heap_clear(&emitter->heap);
+    if (status)
+        stc_plan_clear(emitter->plan);
+    return status;
 }

@@ -2,14 +2,14 @@
 #ifndef STC_PIPE_EXECUTOR_H
 #define STC_PIPE_EXECUTOR_H
 
-#include <stagecoach/ext/transport.h>
+#include <stagecoach/trainer.h>
 
-#include "pipe/plan.h"
-#include "pipe/recording.h"
+#include "collectives/group.h"
+#include "pipe/routines.h"
 
 #include <stdatomic.h>
 
-// A run of the batch's rows, and the programs for its shape.
+// A run of the batch's rows, and the programs for its shape. An empty part has no programs.
 typedef struct stc_part {
     int64_t first_row;
     const stc_recording *recording;
@@ -19,13 +19,16 @@ typedef struct stc_part {
 typedef struct stc_job {
     const stc_model *model;
     const stc_plan *plan;
-    const void *scalars;
-    bool timed; // the executor notes the times of the plan's spans
+    const char *scalars;
+    int64_t scalars_stride; // from one replica's to the next
+    bool timed;             // the executor notes the times of the plan's spans
+    bool changes_weights;
 
     // In a pass only.
-    const stc_part *parts;
+    const stc_part *parts; // in the order of the data: part j is replica j % replicas's
     stc_batch batch;
     const stc_tensor *results;
+    stc_hook hook;
 } stc_job;
 
 // A transfer between stages, as an exchange of its own.
@@ -39,15 +42,15 @@ typedef struct stc_interval {
     double end;
 } stc_interval;
 
-// The caller fills in the first four fields, and leaves the rest zero.
+// The caller fills in the first two fields, and leaves the rest zero.
 typedef struct stc_executor {
-    int rank;
+    stc_group *world;
     stc_device *device;
-    stc_transport *transport;
-    double timeout;
 
+    stc_mesh mesh;
+    stc_routines routines;
     stc_block spaces[STC_SPACE_COUNT];
-    bool packs_are_fresh;
+    bool fresh; // what stays gathered or packed matches the weights
 
     // Host memory. After a run, `scalars` and `times` hold its results.
     stc_heap heap;
@@ -62,17 +65,27 @@ typedef struct stc_executor {
     _Atomic(const stc_instruction *) current;
 } stc_executor;
 
-// Allocates what is lacking. Weights, gradients and states must never have to grow.
+// Makes the rank's groups and routines.
+STC_MUST_USE stc_status stc_executor_deploy(stc_executor *executor,
+                                            const stc_deployment *deployment);
+
+// Allocates what is lacking. What outlives a plan must never have to grow.
 STC_MUST_USE stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs);
 void stc_executor_release(stc_executor *executor);
 
 // An error names the stage, the micro-batch and the layer.
 STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_job *job);
 
+// A copy of the first failure of any rank, or success.
+STC_MUST_USE stc_status stc_executor_failure(const stc_executor *executor);
+
 static inline char *stc_executor_address(const stc_executor *executor, const stc_operand *operand) {
     char *space = executor->spaces[operand->space].data;
     return space ? space + operand->offset : NULL;
 }
+
+// The part that a replica's micro-batch carries in a pass.
+const stc_part *stc_job_part(const stc_job *job, int micro_batch, int replica, int replicas);
 
 // Where in a job an instruction is, as "stage 1, micro-batch 3, layer 'head'".
 typedef struct stc_whereabouts {

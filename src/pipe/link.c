@@ -1,5 +1,8 @@
 #include "pipe/link.h"
 
+#include <stagecoach/ops.h>
+
+#include "fsdp/units.h"
 #include "graph/sum.h"
 
 #include <inttypes.h>
@@ -78,7 +81,12 @@ static void add_losses(linker *l) {
 static void add_results(linker *l) {
     const stc_tuple *tuple = &l->scope->tuple;
     for (int i = 0; i < tuple->count; i++) {
-        stc_type type = stc_value_type(l->graph, tuple->values[i]);
+        // The caller gets back the precision that the model was declared in.
+        stc_value result = tuple->values[i];
+        if (result.id && stc_value_type(l->graph, result).dtype ==
+                             l->scope->recorder->options->precision.parameters)
+            result = stc_cast(l->graph, result, STC_F32);
+        stc_type type = stc_value_type(l->graph, result);
         if (type.axes == 0 || type.shape[0] != l->recording->rows) {
             stc_graph_fail(l->graph,
                            "result %d is %s, but its first axis must be the %" PRId64
@@ -87,7 +95,7 @@ static void add_results(linker *l) {
             return;
         }
         int signal = add_signal(l, (stc_signal){.kind = STC_SIGNAL_RESULT, .result = i});
-        add_port(l, STC_ROLE_SIGNAL, signal, (stc_port){tuple->values[i], true, STC_PHASE_FORWARD});
+        add_port(l, STC_ROLE_SIGNAL, signal, (stc_port){result, true, STC_PHASE_FORWARD});
         STC_PUSH(&l->recording->heap, &l->recording->results, type);
     }
 }
@@ -151,17 +159,18 @@ static void link_weights(linker *l) {
         add_port(l, STC_ROLE_WEIGHT, weight.index, (stc_port){.value = weight.value});
         if (gradient.id) {
             stc_type type = stc_value_type(l->graph, weight.value);
+            type.dtype = stc_dtype_summed(type.dtype);
             stc_accumulate(l->graph, add_input(l, STC_ROLE_ACCUMULATOR, weight.index, type),
                            gradient);
         }
     }
 }
 
-static stc_status compile(linker *l, const stc_backend *backend) {
+static stc_status compile(linker *l) {
     STC_TRY(check_progress(l));
     stc_program *program = &l->recording->programs[l->scope->layer];
     stc_compile_options options = {
-        .backend = backend,
+        .backend = l->scope->recorder->options->backend,
         .ports = l->ports.items,
         .port_count = l->ports.count,
         .split = true,
@@ -185,7 +194,7 @@ static stc_status compile(linker *l, const stc_backend *backend) {
     return STC_OK;
 }
 
-stc_status stc_link_layer(stc_scope *scope, const stc_backend *backend) {
+stc_status stc_link_layer(stc_scope *scope) {
     stc_recorder *recorder = scope->recorder;
     stc_wiring *wiring = &recorder->recording->wiring;
     stc_wire *wires = recorder->wires.items;
@@ -216,5 +225,5 @@ stc_status stc_link_layer(stc_scope *scope, const stc_backend *backend) {
             link_arrival(&l, &wires[arrivals->items[i].index], arrivals->items[i].value);
     link_feeds(&l);
     link_weights(&l);
-    return compile(&l, backend);
+    return compile(&l);
 }

@@ -5,6 +5,6 @@
 #include "pipe/scope.h"
 
 // Call it for the last layer first: what a layer must compute depends on what later ones read.
-STC_MUST_USE stc_status stc_link_layer(stc_scope *scope, const stc_backend *backend);
+STC_MUST_USE stc_status stc_link_layer(stc_scope *scope);
 
 #endif

@@ -3,28 +3,45 @@
 #ifndef STC_PIPE_LOWER_H
 #define STC_PIPE_LOWER_H
 
-#include "pipe/deployment.h"
+#include "pipe/routines.h"
+
+// A deployment, with the routines of all its ranks.
+typedef struct stc_site {
+    const stc_deployment *deployment;
+    const stc_routines *routines;
+} stc_site;
+
+// What a pass does with its weight gradients.
+typedef enum stc_accumulation {
+    STC_SYNCHRONIZED,   // reduces them, as the strategy says
+    STC_UNSYNCHRONIZED, // keeps them whole
+    STC_RESYNCHRONIZED, // adds them to those that were kept whole, and reduces the sum
+} stc_accumulation;
 
 // A pass takes one batch through the model: forward and backward in training, and forward alone
-// otherwise. Lowering adds to the schedule its recomputation, transfers and memory.
-STC_MUST_USE stc_status stc_lower_pass(const stc_deployment *deployment, const stc_wiring *wiring,
-                                       int micro_batches, stc_plan *out_plan);
+// otherwise. Lowering adds to the schedule its recomputation, transfers, gathers, reductions and
+// memory. `micro_batches` counts those of one replica.
+STC_MUST_USE stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring,
+                                       int micro_batches, stc_accumulation accumulation,
+                                       stc_plan *out_plan);
 
 // Offsets in the scalars of a pass. A loss or a scale has 8 bytes, whatever its dtype. `part`
-// counts micro-batches in the order of the data; one past the last gives the size of it all.
+// counts a replica's micro-batches in the order of the data; one past the last gives the size of it
+// all.
 int64_t stc_scale_offset(int term);
 int64_t stc_seed_offset(const stc_wiring *wiring, int part);
 int64_t stc_loss_offset(const stc_wiring *wiring, int part, int slot);
 
-// An update adds up tied gradients, takes the global norm, clips, and steps the optimizer.
-STC_MUST_USE stc_status stc_lower_update(const stc_deployment *deployment,
-                                         const stc_optimizer *optimizer, stc_plan *out_plan);
+// A flush reduces the gradients that were kept whole, where no pass comes to do it.
+STC_MUST_USE stc_status stc_lower_flush(const stc_site *site, stc_plan *out_plan);
 
-// The scalars of an update.
+// An update adds up tied gradients, takes the global norm, clips, and steps the optimizer.
+STC_MUST_USE stc_status stc_lower_update(const stc_site *site, stc_plan *out_plan);
+
+// The scalars of an update. An stc_exact_sum for each pipeline rank follows, zero at the start.
 typedef struct stc_update_scalars {
-    stc_update_settings settings;
     stc_update_verdict verdict;
-    stc_exact_sum sums[]; // of squares, by rank; zero at the start
+    stc_update_settings settings[]; // by parameter id
 } stc_update_scalars;
 
 #endif

@@ -8,9 +8,8 @@
 #include "pipe/lower.h"
 
 #include "checkpoint/policy.h"
-#include "pipe/emitter.h"
-#include "pipe/model.h"
 #include "pipe/simulate.h"
+#include "pipe/steward.h"
 
 // A rank waits for a send only this many actions later, so a receiver that runs late seldom stalls
 // it, and yet sent buffers do not pile up.
@@ -31,21 +30,23 @@ typedef struct open_send {
 typedef struct rank_state {
     STC_LIST(open_send) sends;
     int sends_done;
-    bool packed;
 } rank_state;
 
 typedef struct lowering {
     stc_emitter emitter;
+    stc_steward steward;
     const stc_deployment *deployment;
     const stc_wiring *wiring;
     stc_schedule *schedule;
     flow *flows;        // by micro-batch and signal
     bool *checkpointed; // by micro-batch and stage
+    int *sums_left;     // by stage: the actions to come that add weight gradients
     rank_state *states;
 
     // The action at hand.
     int rank;
     stc_instruction about;
+    bool offloading;
 } lowering;
 
 int64_t stc_scale_offset(int term) {
@@ -73,20 +74,6 @@ static stc_instruction instruction(const lowering *l, stc_opcode opcode, int sub
     return made;
 }
 
-// Packs are renewed where the rank would first sit idle, or else just before they are needed.
-static void renew_packs(lowering *l) {
-    if (l->states[l->rank].packed)
-        return;
-    l->states[l->rank].packed = true;
-    for (int id = 1; id <= l->deployment->options.model->parameters.count; id++) {
-        const stc_holding *copy = stc_find_copy(l->deployment, id, l->rank);
-        if (copy && copy->place.packed) {
-            stc_emit_operand(&l->emitter, l->rank, copy->place, false);
-            stc_emit(&l->emitter, l->rank, instruction(l, STC_DO_PACK, id));
-        }
-    }
-}
-
 static stc_operand signal_operand(lowering *l, int layer, stc_phase phase, int index) {
     const stc_signal *signal = &l->wiring->signals.items[index];
     flow *f = flow_of(l, index);
@@ -111,9 +98,9 @@ static stc_operand pin_operand(lowering *l, int layer, stc_phase phase, const st
     case STC_ROLE_SIGNAL:
         return signal_operand(l, layer, phase, pin->index);
     case STC_ROLE_WEIGHT:
-        return stc_find_copy(l->deployment, pin->index, l->rank)->place;
+        return stc_steward_weight(&l->steward, pin->index);
     case STC_ROLE_ACCUMULATOR:
-        return stc_find_accumulator(l->deployment, pin->index, layer)->place;
+        return stc_steward_accumulator(&l->steward, pin->index, layer);
     case STC_ROLE_SEED:
         scalar.offset = stc_seed_offset(l->wiring, part);
         break;
@@ -144,14 +131,37 @@ static void copy_signals(lowering *l, const stc_layer_wiring *layer, stc_signal_
     }
 }
 
+// Moves what a layer's backward needs of its forward to the host, or back for a phase that reads
+// it.
+static void move_saved(lowering *l, int index, stc_phase phase) {
+    const stc_layer_wiring *layer = &l->wiring->layers[index];
+    bool leaving = phase == STC_PHASE_FORWARD;
+    unsigned readers = leaving ? ~1U : 1U << phase;
+    for (const stc_pin *pin = layer->pins.items; pin < layer->pins.items + layer->pins.count;
+         pin++) {
+        const stc_signal *signal =
+            pin->role == STC_ROLE_SIGNAL ? &l->wiring->signals.items[pin->index] : NULL;
+        if (!signal || signal->to != index || signal->phase != STC_PHASE_FORWARD ||
+            !(pin->use.touched & readers))
+            continue;
+        flow *f = flow_of(l, pin->index);
+        stc_operand *place = signal->from == index ? &f->made : &f->arrived;
+        if (place->bytes && stc_space_is_host(place->space) != leaving)
+            *place = stc_emit_move(&l->emitter, l->rank, l->about, *place);
+    }
+}
+
 static void run_layer(lowering *l, int index, stc_phase phase) {
     const stc_layer_wiring *layer = &l->wiring->layers[index];
-    if (phase == STC_PHASE_FORWARD)
-        copy_signals(l, layer, STC_SIGNAL_FEED);
+    bool forward = phase == STC_PHASE_FORWARD;
     if (!layer->works[phase])
         return;
+    if (forward)
+        copy_signals(l, layer, STC_SIGNAL_FEED);
+    else
+        move_saved(l, index, phase);
     if (layer->reads_packs[phase])
-        renew_packs(l);
+        stc_steward_renew_packs(&l->steward, l->rank, l->about);
     for (int i = 0; i < layer->pins.count; i++) {
         const stc_pin *pin = &layer->pins.items[i];
         if (pin->use.touched >> phase & 1U) {
@@ -162,29 +172,45 @@ static void run_layer(lowering *l, int index, stc_phase phase) {
     }
     stc_instruction run = instruction(l, STC_DO_RUN, index);
     run.phase = phase;
+    run.hooked = !run.recomputing && (phase != STC_PHASE_INPUT || !layer->works[STC_PHASE_WEIGHT]);
     stc_emit(&l->emitter, l->rank, run);
     stc_emit_needs(&l->emitter, l->rank, layer->pins.count, layer->workspace_bytes);
-    if (phase == STC_PHASE_FORWARD)
+    if (forward)
         copy_signals(l, layer, STC_SIGNAL_RESULT);
+    if (forward && l->offloading)
+        move_saved(l, index, phase);
 }
 
+// B takes each layer through both of its phases in turn, while its gradients are still in cache.
 static void run_stage(lowering *l, stc_span_kind kind) {
-    int first = l->deployment->first_layer[l->about.stage];
-    int end = l->deployment->first_layer[l->about.stage + 1];
+    static const unsigned phases[] = {
+        [STC_SPAN_FORWARD] = 1U << STC_PHASE_FORWARD,
+        [STC_SPAN_RECOMPUTE] = 1U << STC_PHASE_FORWARD,
+        [STC_SPAN_INPUT_GRADIENT] = 1U << STC_PHASE_INPUT,
+        [STC_SPAN_WEIGHT_GRADIENT] = 1U << STC_PHASE_WEIGHT,
+        [STC_SPAN_BACKWARD] = 1U << STC_PHASE_INPUT | 1U << STC_PHASE_WEIGHT,
+    };
+    const int *layers = &l->deployment->first_layer[l->about.stage];
+    bool forward = phases[kind] >> STC_PHASE_FORWARD & 1U;
+    stc_tour tour = {
+        .rank = l->rank,
+        .about = l->about,
+        .first = forward ? layers[0] : layers[1] - 1,
+        .count = layers[1] - layers[0],
+        .direction = forward ? 1 : -1,
+        .phases = phases[kind],
+        .final = phases[kind] >> STC_PHASE_WEIGHT & 1U && --l->sums_left[l->about.stage] == 0,
+    };
     stc_instruction mark = instruction(l, STC_DO_BEGIN, -1);
     mark.span = stc_emit_span(&l->emitter, l->rank, kind, &mark);
     stc_emit(&l->emitter, l->rank, mark);
-    if (kind == STC_SPAN_FORWARD || kind == STC_SPAN_RECOMPUTE) {
-        for (int layer = first; layer < end; layer++)
-            run_layer(l, layer, STC_PHASE_FORWARD);
-    } else {
-        // B takes each layer through both phases in turn, while its gradients are still in cache.
-        for (int layer = end - 1; layer >= first; layer--) {
-            if (kind != STC_SPAN_WEIGHT_GRADIENT)
-                run_layer(l, layer, STC_PHASE_INPUT);
-            if (kind != STC_SPAN_INPUT_GRADIENT)
-                run_layer(l, layer, STC_PHASE_WEIGHT);
-        }
+    stc_steward_begin_tour(&l->steward, &tour);
+    for (int visit = 0; visit < tour.count; visit++) {
+        stc_steward_arrive(&l->steward, visit);
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+            if (tour.phases >> phase & 1U)
+                run_layer(l, tour.first + visit * tour.direction, phase);
+        stc_steward_depart(&l->steward, visit);
     }
     mark.opcode = STC_DO_END;
     stc_emit(&l->emitter, l->rank, mark);
@@ -229,7 +255,7 @@ static void cross_ranks(lowering *l, stc_signal_kind kind, bool sending, int pos
             if (sending) {
                 send_signal(l, pin->index, position);
             } else {
-                renew_packs(l);
+                stc_steward_renew_packs(&l->steward, l->rank, l->about);
                 stc_emit_wait(&l->emitter, &flow_of(l, pin->index)->receive);
             }
         }
@@ -244,7 +270,8 @@ static void wait_for_sends(lowering *l, int made_up_to) {
         stc_emit_wait(&l->emitter, &state->sends.items[state->sends_done].ticket);
 }
 
-static bool should_checkpoint(const lowering *l, int position) {
+// Decides what a forward keeps for its backward, and where.
+static void choose_keeping(lowering *l, int position) {
     const stc_deployment *d = l->deployment;
     bool has_backward = false;
     for (int layer = d->first_layer[l->about.stage]; layer < d->first_layer[l->about.stage + 1];
@@ -255,7 +282,10 @@ static bool should_checkpoint(const lowering *l, int position) {
     const stc_action *next = position + 1 < actions->count ? &actions->items[position + 1] : NULL;
     bool backward_is_next =
         next && next->stage == l->about.stage && next->micro_batch == l->about.micro_batch;
-    return has_backward && stc_recompute_applies(d->options.recompute, backward_is_next);
+    l->about.checkpointing =
+        has_backward && stc_recompute_applies(d->options.recompute, backward_is_next);
+    l->offloading = d->options.offload & STC_OFFLOAD_ACTIVATIONS && !l->about.checkpointing &&
+                    !backward_is_next;
 }
 
 static void lower_action(lowering *l, int rank, int position) {
@@ -263,15 +293,19 @@ static void lower_action(lowering *l, int rank, int position) {
     bool *checkpointed =
         &l->checkpointed[(int64_t)action.micro_batch * l->schedule->stages + action.stage];
     l->rank = rank;
-    l->about =
-        (stc_instruction){.stage = action.stage, .micro_batch = action.micro_batch, .span = -1};
+    l->offloading = false;
+    l->about = (stc_instruction){.condition = STC_IF_ROWS,
+                                 .stage = action.stage,
+                                 .micro_batch = action.micro_batch,
+                                 .span = -1};
     wait_for_sends(l, position - SEND_SLACK);
     if (action.kind == STC_WEIGHT_GRADIENT) {
         run_stage(l, STC_SPAN_WEIGHT_GRADIENT);
         return;
     }
     if (action.kind == STC_FORWARD) {
-        l->about.checkpointing = *checkpointed = should_checkpoint(l, position);
+        choose_keeping(l, position);
+        *checkpointed = l->about.checkpointing;
     } else if (*checkpointed) {
         // Before the wait for the gradient, so that it fills time that would be idle.
         l->about.recomputing = true;
@@ -286,24 +320,17 @@ static void lower_action(lowering *l, int rank, int position) {
     cross_ranks(l, kind, true, position);
 }
 
-// The deployment was made for one recording, and a layer may act otherwise in another.
-static stc_status check_parameters(const stc_deployment *d, const stc_wiring *wiring) {
-    for (int layer = 0; layer < wiring->layer_count; layer++) {
-        for (int i = 0; i < wiring->layers[layer].pins.count; i++) {
-            const stc_pin *pin = &wiring->layers[layer].pins.items[i];
-            bool lacks_weight = pin->role == STC_ROLE_WEIGHT &&
-                                !stc_find_copy(d, pin->index, stc_rank_of_layer(d, layer));
-            bool lacks_gradient =
-                pin->role == STC_ROLE_ACCUMULATOR && !stc_find_accumulator(d, pin->index, layer);
-            STC_REQUIRE(!lacks_weight && !lacks_gradient,
-                        "layer '%s' %s parameter '%s' for this batch, but not for the trainer's "
-                        "example; make it do so for both",
-                        stc_model_layer_name(d->options.model, layer),
-                        lacks_weight ? "uses" : "trains",
-                        stc_model_parameter(d->options.model, (stc_parameter){pin->index})->name);
-        }
-    }
-    return STC_OK;
+static void end_rank(lowering *l, int micro_batches) {
+    stc_instruction about = {.stage = -1, .micro_batch = -1, .span = -1};
+    stc_steward_refresh(&l->steward, l->rank, about);
+    if (l->wiring->mode == STC_TRAIN)
+        stc_steward_settle(&l->steward, l->rank, about);
+    wait_for_sends(l, INT32_MAX);
+
+    int64_t *bytes = l->emitter.plan->ranks[l->rank].needs.bytes;
+    bytes[STC_SPACE_SCALARS] = stc_seed_offset(l->wiring, micro_batches);
+    if (l->steward.accumulation != STC_SYNCHRONIZED) // all of it at once, as growing would lose it
+        bytes[STC_SPACE_HELD] = l->deployment->needs[l->rank].bytes[STC_SPACE_HELD];
 }
 
 static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
@@ -312,18 +339,23 @@ static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
     stc_heap *heap = &l->emitter.heap;
     int ranks = d->options.ranks;
     STC_TRY(stc_emitter_start(&l->emitter, ranks, d->options.threads, plan));
-    STC_TRY(check_parameters(d, wiring));
+    STC_TRY(stc_steward_start(&l->steward));
+    STC_TRY(stc_deployment_serves(d, wiring));
     STC_TRY((wiring->mode == STC_TRAIN ? stc_schedule_create : stc_schedule_forwards)(
         d->options.scheduler, ranks, micro_batches, &l->schedule));
     l->flows = STC_NEW(heap, flow, (int64_t)micro_batches * wiring->signals.count);
     l->checkpointed = STC_NEW(heap, bool, (int64_t)micro_batches * d->stages);
+    l->sums_left = STC_NEW(heap, int, d->stages);
     l->states = STC_NEW(heap, rank_state, ranks);
     stc_stage_cost *costs = STC_NEW(heap, stc_stage_cost, d->stages);
     plan->part_of_micro_batch = STC_NEW(&plan->heap, int, micro_batches);
-    if (!l->flows || !l->checkpointed || !l->states || !costs || !plan->part_of_micro_batch)
+    if (!l->flows || !l->checkpointed || !l->sums_left || !l->states || !costs ||
+        !plan->part_of_micro_batch)
         return stc_out_of_memory();
     plan->same_bits = stc_schedule_bind_data(l->schedule, plan->part_of_micro_batch);
 
+    for (int stage = 0; stage < d->stages; stage++)
+        l->sums_left[stage] = micro_batches;
     for (int layer = 0; layer < wiring->layer_count; layer++)
         for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
             costs[d->stage_of_layer[layer]].phases[phase] += wiring->layers[layer].cost[phase];
@@ -333,22 +365,17 @@ static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
     STC_TRY(stc_simulate(l->schedule, wiring->mode == STC_TRAIN ? costs : NULL, heap, &simulation));
     for (int i = 0; i < simulation.count; i++)
         lower_action(l, simulation.actions[i].rank, simulation.actions[i].position);
-    for (l->rank = 0; l->rank < ranks; l->rank++) {
-        renew_packs(l);
-        wait_for_sends(l, INT32_MAX);
-        plan->ranks[l->rank].needs.bytes[STC_SPACE_SCALARS] =
-            stc_seed_offset(wiring, micro_batches);
-    }
-    return stc_emitter_finish(&l->emitter);
+    for (l->rank = 0; l->rank < ranks; l->rank++)
+        end_rank(l, micro_batches);
+    return STC_OK;
 }
 
-stc_status stc_lower_pass(const stc_deployment *deployment, const stc_wiring *wiring,
-                          int micro_batches, stc_plan *out_plan) {
-    lowering l = {.deployment = deployment, .wiring = wiring};
+stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring, int micro_batches,
+                          stc_accumulation accumulation, stc_plan *out_plan) {
+    lowering l = {.deployment = site->deployment, .wiring = wiring};
+    l.steward = (stc_steward){
+        .emitter = &l.emitter, .site = site, .wiring = wiring, .accumulation = accumulation};
     stc_status status = lower(&l, micro_batches, out_plan);
     stc_schedule_destroy(l.schedule);
-    stc_heap_clear(&l.emitter.heap);
-    if (status)
-        stc_plan_clear(out_plan);
-    return status;
+    return stc_emitter_end(&l.emitter, status);
 }

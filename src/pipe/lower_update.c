@@ -1,226 +1,198 @@
 // An update, on every rank:
 //
-//     1. The accumulators of tied parameters go to their owners.
-//     2. The first program adds them up, and sums the squares of the rank's gradients.
-//     3. Rank 0 gathers those sums, and sends them all to everyone.
-//     4. The second program takes the norm, and updates the parameters that the rank owns.
-//     5. Tied weights go from their owners to their other copies.
+//     1. The totals of tied units go to their owners.
+//     2. Each owner adds them up, and sums the squares of its pieces of the gradients.
+//     3. The replicas add their sums. Rank 0 gathers those, and sends them all to everyone.
+//     4. Each rank takes the norm, and updates its shards of the units that it owns.
+//     5. Tied shards go from their owners to their other copies.
 #include "pipe/lower.h"
 
-#include "graph/sum.h"
-#include "pipe/emitter.h"
 #include "pipe/model.h"
+#include "pipe/steward.h"
 
 #include <stddef.h>
 
-enum { MEASURE, APPLY };
+static const stc_instruction outside = {.stage = -1, .micro_batch = -1, .subject = -1, .span = -1};
 
-// A graph whose every input is an operand of the instruction that will run it.
-typedef struct piece {
-    stc_graph *graph;
-    STC_LIST(stc_port) ports;
-    STC_LIST(stc_operand) operands;
-} piece;
+// A transfer in flight, and where its buffer then goes if it is offloaded.
+typedef struct errand {
+    stc_ticket ticket;
+    stc_operand buffer;
+    stc_operand home;
+} errand;
 
 typedef struct updater {
     stc_emitter emitter;
-    const stc_deployment *deployment;
-    const stc_optimizer *optimizer;
-    piece (*pieces)[STC_UPDATE_PROGRAMS]; // by rank
-    STC_LIST(stc_ticket) tickets;
+    const stc_site *site;
+    const stc_deployment *d;
+    stc_operand settings;
+    stc_operand verdict;
+    STC_LIST(errand) errands;
+    STC_LIST(stc_operand) operands;
 } updater;
 
-static stc_instruction instruction(stc_opcode opcode) {
-    return (stc_instruction){
-        .opcode = opcode, .stage = -1, .micro_batch = -1, .subject = -1, .span = -1};
+static stc_operand scalars(int64_t offset, int64_t bytes) {
+    return (stc_operand){.space = STC_SPACE_SCALARS, .offset = offset, .bytes = bytes};
 }
 
-static stc_value add_port(updater *u, piece *p, stc_port port, stc_operand operand) {
-    STC_PUSH(&u->emitter.heap, &p->ports, port);
-    STC_PUSH(&u->emitter.heap, &p->operands, operand);
-    return port.value;
+static stc_operand sums_of(const updater *u, int first_rank, int count) {
+    const int64_t size = sizeof(stc_exact_sum);
+    return scalars(u->settings.offset + u->settings.bytes + first_rank * size, count * size);
 }
 
-static stc_value add_input(updater *u, piece *p, stc_type type, stc_operand operand) {
-    return add_port(u, p, (stc_port){.value = stc_input(p->graph, STC_INPUT_CONSTANT, type)},
-                    operand);
+static void call(updater *u, int rank, int number, const stc_operand *operands) {
+    stc_instruction about = outside;
+    about.opcode = STC_DO_CALL;
+    about.subject = number;
+    stc_emit_routine(&u->emitter, rank, about, &u->site->routines->items[number].program, operands);
 }
 
-static stc_operand scalars(size_t offset, size_t bytes) {
-    return (stc_operand){
-        .space = STC_SPACE_SCALARS, .offset = (int64_t)offset, .bytes = (int64_t)bytes};
+static void store(updater *u, int rank, stc_operand buffer, stc_operand home) {
+    if (stc_space_is_host(home.space))
+        stc_emit_copy(&u->emitter, rank, outside, buffer, home);
 }
 
-static stc_operand sums_of(int first_rank, int count) {
-    return scalars(offsetof(stc_update_scalars, sums) + (size_t)first_rank * sizeof(stc_exact_sum),
-                   (size_t)count * sizeof(stc_exact_sum));
-}
-
-static stc_value add_sums(updater *u, piece *p, int first_rank, int count) {
-    stc_type type = STC_TYPE(STC_I64, count, sizeof(stc_exact_sum) / sizeof(int64_t));
-    return add_input(u, p, type, sums_of(first_rank, count));
-}
-
-static void transfer(updater *u, int from, stc_operand source, int to, stc_operand target) {
-    stc_instruction send = instruction(STC_DO_SEND);
-    stc_instruction receive = instruction(STC_DO_RECEIVE);
+static void transfer(updater *u, int from, stc_operand source, int to, stc_operand home) {
+    stc_instruction send = outside, receive = outside;
+    send.opcode = STC_DO_SEND;
     send.peer = to;
+    receive.opcode = STC_DO_RECEIVE;
     receive.peer = from;
-    STC_PUSH(&u->emitter.heap, &u->tickets, stc_emit_post(&u->emitter, from, send, source));
-    STC_PUSH(&u->emitter.heap, &u->tickets, stc_emit_post(&u->emitter, to, receive, target));
+    STC_PUSH(&u->emitter.heap, &u->errands,
+             (errand){.ticket = stc_emit_post(&u->emitter, from, send, source)});
+    stc_operand buffer =
+        stc_space_is_host(home.space) ? stc_emit_buffer(&u->emitter, to, home.bytes) : home;
+    STC_PUSH(&u->emitter.heap, &u->errands,
+             (errand){stc_emit_post(&u->emitter, to, receive, buffer), buffer, home});
 }
 
 static void wait_for_all(updater *u) {
-    for (int i = 0; i < u->tickets.count; i++)
-        stc_emit_wait(&u->emitter, &u->tickets.items[i]);
-    u->tickets.count = 0;
-}
-
-static stc_type type_of(const updater *u, int parameter) {
-    return stc_model_parameter(u->deployment->options.model, (stc_parameter){parameter})->type;
-}
-
-static void record_measure(updater *u, int parameter, const stc_value *sums) {
-    const stc_home *home = &u->deployment->homes[parameter];
-    const stc_holding *first = &home->accumulators.items[0];
-    piece *p = &u->pieces[first->rank][MEASURE];
-    stc_value total = add_input(u, p, type_of(u, parameter), first->place);
-    for (int i = 1; i < home->accumulators.count; i++) {
-        const stc_holding *other = &home->accumulators.items[i];
-        stc_operand here = other->place;
-        if (other->rank != first->rank) {
-            here = stc_emit_buffer(&u->emitter, first->rank, here.bytes);
-            transfer(u, other->rank, other->place, first->rank, here);
-        }
-        stc_accumulate(p->graph, total, add_input(u, p, type_of(u, parameter), here));
+    for (int i = 0; i < u->errands.count; i++) {
+        errand *e = &u->errands.items[i];
+        stc_emit_wait(&u->emitter, &e->ticket);
+        store(u, e->ticket.rank, e->buffer, e->home);
     }
-    STC_APPLY(p->graph, &stc_op_add_squares, NULL, sums[first->rank], total);
+    u->errands.count = 0;
 }
 
-static void record_apply(updater *u, int rank) {
-    const stc_deployment *d = u->deployment;
-    piece *p = &u->pieces[rank][APPLY];
-    stc_update_operands operands = {0};
-    operands.settings =
-        add_input(u, p, STC_TYPE(STC_F64, sizeof(stc_update_settings) / sizeof(double)),
-                  scalars(offsetof(stc_update_scalars, settings), sizeof(stc_update_settings)));
-    stc_value sums = add_sums(u, p, 0, d->options.ranks);
-    operands.verdict = STC_APPLY(p->graph, &stc_op_verdict, NULL, sums, operands.settings);
-    add_port(u, p, (stc_port){.value = operands.verdict, .result = true},
-             scalars(offsetof(stc_update_scalars, verdict), sizeof(stc_update_verdict)));
-
-    for (int id = 1; id <= d->options.model->parameters.count; id++) {
-        const stc_home *home = &d->homes[id];
-        if (!home->accumulators.count || home->accumulators.items[0].rank != rank)
-            continue;
-        stc_type type = type_of(u, id);
-        operands.weight = add_input(u, p, type, stc_find_copy(d, id, rank)->place);
-        operands.gradient = add_input(u, p, type, home->accumulators.items[0].place);
-        for (int i = 0; i < d->options.states; i++)
-            operands.states[i] = add_input(u, p, type, home->states[i]);
-        stc_optimizer_record(p->graph, u->optimizer, &operands);
+static void measure(updater *u, int unit) {
+    const stc_home *home = &u->d->homes[unit];
+    int owner = home->tallies.items[0].rank;
+    u->operands.count = 0;
+    STC_PUSH(&u->emitter.heap, &u->operands, u->settings);
+    STC_PUSH(&u->emitter.heap, &u->operands, sums_of(u, owner, 1));
+    for (int i = 0; i < home->tallies.count; i++) {
+        const stc_tally *tally = &home->tallies.items[i];
+        stc_operand here = tally->rank == owner
+                               ? tally->total
+                               : stc_emit_buffer(&u->emitter, owner, tally->total.bytes);
+        if (tally->rank != owner)
+            transfer(u, tally->rank, tally->total, owner, here);
+        STC_PUSH(&u->emitter.heap, &u->operands, here);
     }
+    wait_for_all(u);
+    if (!u->emitter.heap.failed)
+        call(u, owner, stc_routine_number(unit, STC_UNIT_MEASURE), u->operands.items);
+    for (int i = 1; i < home->tallies.count; i++)
+        stc_emit_clear(&u->emitter, home->tallies.items[i].rank, outside,
+                       home->tallies.items[i].total);
 }
 
-static stc_status run_piece(updater *u, int rank, int index) {
-    STC_TRY(stc_heap_status(&u->emitter.heap));
-    const piece *p = &u->pieces[rank][index];
-    stc_program *program = &u->emitter.plan->ranks[rank].programs[index];
-    stc_compile_options options = {
-        .backend = u->deployment->options.backend,
-        .ports = p->ports.items,
-        .port_count = p->ports.count,
-    };
-    STC_TRY(stc_compile(p->graph, &options, &u->emitter.plan->heap, program));
-    // Every value of these graphs has a port, so the blocks are empty.
-    for (int i = 0; i < p->operands.count; i++) {
-        stc_operand operand = p->operands.items[i];
-        operand.argument = STC_FIRST_PORT + i;
-        stc_emit_operand(&u->emitter, rank, operand, program->arguments[operand.argument].written);
-    }
-    stc_instruction run = instruction(STC_DO_RUN);
-    run.subject = index;
-    stc_emit(&u->emitter, rank, run);
-    stc_emit_needs(&u->emitter, rank, program->argument_count, program->workspace_bytes);
-    return STC_OK;
-}
-
-static void share_sums(updater *u) {
-    int ranks = u->deployment->options.ranks;
+static void judge(updater *u) {
+    int ranks = u->d->options.ranks;
+    for (int rank = 0; u->d->options.replicas > 1 && rank < ranks; rank++)
+        call(u, rank, STC_SHARE_SUM, (stc_operand[]){sums_of(u, rank, 1), sums_of(u, rank, 1)});
     for (int rank = 1; rank < ranks; rank++)
-        transfer(u, rank, sums_of(rank, 1), 0, sums_of(rank, 1));
+        transfer(u, rank, sums_of(u, rank, 1), 0, sums_of(u, rank, 1));
     wait_for_all(u);
     for (int rank = 1; rank < ranks; rank++)
-        transfer(u, 0, sums_of(0, ranks), rank, sums_of(0, ranks));
+        transfer(u, 0, sums_of(u, 0, ranks), rank, sums_of(u, 0, ranks));
     wait_for_all(u);
+    for (int rank = 0; rank < ranks; rank++)
+        call(u, rank, STC_JUDGE, (stc_operand[]){u->settings, sums_of(u, 0, ranks), u->verdict});
 }
 
-// The optimizer has cleared the first accumulator, and updated the owner's copy.
-static void settle(updater *u, int parameter) {
-    const stc_home *home = &u->deployment->homes[parameter];
-    int owner = home->accumulators.items[0].rank;
-    for (int i = 1; i < home->accumulators.count; i++) {
-        const stc_holding *other = &home->accumulators.items[i];
-        stc_emit_operand(&u->emitter, other->rank, other->place, true);
-        stc_emit(&u->emitter, other->rank, instruction(STC_DO_CLEAR));
+static void optimize(updater *u, int index) {
+    const stc_unit *unit = &u->d->units.items[index];
+    const stc_home *home = &u->d->homes[index];
+    int owner = home->tallies.items[0].rank;
+    stc_operand total = home->tallies.items[0].total;
+    stc_operand homes[] = {u->settings, u->verdict,      stc_find_copy(u->d, index, owner)->shard,
+                           total,       home->states[0], home->states[1]};
+    if (stc_unit_has_traffic(unit, STC_UNIT_SPREAD)) {
+        int pieces = unit->arrangement.replicas / unit->arrangement.shards;
+        homes[STC_UPDATE_GRADIENT] = stc_emit_buffer(&u->emitter, owner, total.bytes * pieces);
+        call(u, owner, stc_routine_number(index, STC_UNIT_SPREAD),
+             (stc_operand[]){total, homes[STC_UPDATE_GRADIENT]});
+        stc_emit_clear(&u->emitter, owner, outside, total);
     }
+    stc_operand operands[STC_COUNT(homes)];
+    for (int i = 0; i < STC_COUNT(homes); i++)
+        operands[i] = stc_emit_fetch(&u->emitter, owner, outside, homes[i]);
+    call(u, owner, stc_routine_number(index, STC_UNIT_OPTIMIZE), operands);
+    for (int i = 0; i < STC_COUNT(homes); i++)
+        store(u, owner, operands[i], homes[i]);
     for (int i = 0; i < home->copies.count; i++)
         if (home->copies.items[i].rank != owner)
-            transfer(u, owner, stc_find_copy(u->deployment, parameter, owner)->place,
-                     home->copies.items[i].rank, home->copies.items[i].place);
+            transfer(u, owner, operands[STC_UPDATE_WEIGHT], home->copies.items[i].rank,
+                     home->copies.items[i].shard);
+}
+
+// Tied units have other ranks to wait for, so they are measured last and updated first.
+static void for_trained_units(updater *u, bool tied_first, void (*act)(updater *, int)) {
+    for (int round = 0; round < 2; round++)
+        for (int unit = 0; unit < u->d->units.count; unit++)
+            if (u->d->homes[unit].tallies.count &&
+                u->d->units.items[unit].tied == (tied_first != round))
+                act(u, unit);
 }
 
 static void mark_all(updater *u, stc_opcode opcode) {
-    stc_instruction mark = instruction(opcode);
-    for (int rank = 0; rank < u->deployment->options.ranks; rank++) {
+    stc_instruction mark = outside;
+    mark.opcode = opcode;
+    for (int rank = 0; rank < u->d->options.ranks; rank++) {
         mark.span =
             opcode == STC_DO_BEGIN ? stc_emit_span(&u->emitter, rank, STC_SPAN_UPDATE, &mark) : 0;
         stc_emit(&u->emitter, rank, mark);
     }
 }
 
-static stc_status lower(updater *u, stc_plan *plan) {
-    const stc_deployment *d = u->deployment;
-    int ranks = d->options.ranks;
-    int parameters = d->options.model->parameters.count;
-    STC_TRY(stc_emitter_start(&u->emitter, ranks, d->options.threads, plan));
-    u->pieces = stc_heap_allocate(&u->emitter.heap, ranks, sizeof *u->pieces);
-    stc_value *sums = STC_NEW(&u->emitter.heap, stc_value, ranks);
-    if (!u->pieces || !sums)
-        return stc_out_of_memory();
-    for (int rank = 0; rank < ranks; rank++) {
-        for (int i = 0; i < STC_UPDATE_PROGRAMS; i++) {
-            STC_TRY(stc_graph_create(NULL, &plan->ranks[rank].graphs[i]));
-            u->pieces[rank][i].graph = plan->ranks[rank].graphs[i];
-        }
-        sums[rank] = add_sums(u, &u->pieces[rank][MEASURE], rank, 1);
-        record_apply(u, rank);
-    }
-
+static stc_status lower_update(updater *u) {
+    int entries = u->d->options.recording.model->parameters.count + 1;
+    u->verdict = scalars(offsetof(stc_update_scalars, verdict), sizeof(stc_update_verdict));
+    u->settings = scalars(offsetof(stc_update_scalars, settings),
+                          entries * (int64_t)sizeof(stc_update_settings));
     mark_all(u, STC_DO_BEGIN);
-    for (int id = 1; id <= parameters; id++)
-        if (d->homes[id].accumulators.count)
-            record_measure(u, id, sums);
-    wait_for_all(u);
-    for (int rank = 0; rank < ranks; rank++)
-        STC_TRY(run_piece(u, rank, MEASURE));
-    share_sums(u);
-    for (int rank = 0; rank < ranks; rank++)
-        STC_TRY(run_piece(u, rank, APPLY));
-    for (int id = 1; id <= parameters; id++)
-        if (d->homes[id].accumulators.count)
-            settle(u, id);
+    for_trained_units(u, false, measure);
+    judge(u);
+    for_trained_units(u, true, optimize);
     wait_for_all(u);
     mark_all(u, STC_DO_END);
-    return stc_emitter_finish(&u->emitter);
+    return STC_OK;
 }
 
-stc_status stc_lower_update(const stc_deployment *deployment, const stc_optimizer *optimizer,
-                            stc_plan *out_plan) {
-    updater u = {.deployment = deployment, .optimizer = optimizer};
-    stc_status status = lower(&u, out_plan);
-    stc_heap_clear(&u.emitter.heap);
-    if (status)
-        stc_plan_clear(out_plan);
-    return status;
+static stc_status lower_flush(updater *u) {
+    stc_steward steward = {
+        .emitter = &u->emitter, .site = u->site, .accumulation = STC_RESYNCHRONIZED};
+    STC_TRY(stc_steward_start(&steward));
+    for (int rank = 0; rank < u->d->options.ranks; rank++)
+        stc_steward_settle(&steward, rank, outside);
+    return STC_OK;
+}
+
+static stc_status lower(const stc_site *site, stc_status (*fill)(updater *), stc_plan *out_plan) {
+    updater u = {.site = site, .d = site->deployment};
+    stc_status status =
+        stc_emitter_start(&u.emitter, u.d->options.ranks, u.d->options.threads, out_plan);
+    if (!status)
+        status = fill(&u);
+    return stc_emitter_end(&u.emitter, status);
+}
+
+stc_status stc_lower_update(const stc_site *site, stc_plan *out_plan) {
+    return lower(site, lower_update, out_plan);
+}
+
+stc_status stc_lower_flush(const stc_site *site, stc_plan *out_plan) {
+    return lower(site, lower_flush, out_plan);
 }

@@ -49,7 +49,12 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
                 stc_type_describe(info.type).text);
     STC_REQUIRE(isfinite(info.options.mean) && isfinite(info.options.deviation),
                 "parameter '%s' needs a finite mean and deviation", info.name);
-    return STC_PUSH(&model->heap, &model->parameters, info) ? STC_OK : stc_out_of_memory();
+    STC_REQUIRE(info.options.group >= 0, "parameter '%s' is in a negative group", info.name);
+    info.options.frozen |= info.options.buffer;
+    if (STC_PUSH(&model->heap, &model->hand_units,
+                 model->open_unit ? model->open_unit->name : NULL))
+        STC_PUSH(&model->heap, &model->parameters, info);
+    return stc_heap_status(&model->heap);
 }
 
 stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
@@ -62,6 +67,22 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
     stc_parameter parameter = {status ? 0 : model->parameters.count};
     stc_keep_first(&model->error, status);
     return parameter;
+}
+
+void stc_model_begin_unit(stc_model *model, const char *name_format, ...) {
+    va_list arguments;
+    va_start(arguments, name_format);
+    stc_hand_unit unit = {stc_heap_format(&model->heap, name_format, arguments), model->open_unit};
+    va_end(arguments);
+    model->open_unit = stc_heap_copy(&model->heap, &unit, sizeof unit);
+}
+
+void stc_model_end_unit(stc_model *model) {
+    if (model->open_unit)
+        model->open_unit = model->open_unit->outer;
+    else if (!model->heap.failed)
+        stc_keep_first(&model->error,
+                       stc_fail(STC_INVALID, "stc_model_end_unit has no stc_model_begin_unit"));
 }
 
 static stc_status add_layer(stc_model *model, stc_layer layer) {

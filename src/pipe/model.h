@@ -14,12 +14,19 @@ typedef struct stc_layer {
     const void *data;
 } stc_layer;
 
+typedef struct stc_hand_unit {
+    const char *name;
+    const struct stc_hand_unit *outer;
+} stc_hand_unit;
+
 struct stc_model {
     stc_heap heap;
     stc_status error;
     atomic_int owners; // while there is more than one, the model cannot change
     STC_LIST(stc_layer) layers;
     STC_LIST(stc_parameter_info) parameters; // parameter id is item id - 1
+    STC_LIST(const char *) hand_units;       // likewise; NULL in the root
+    const stc_hand_unit *open_unit;
 };
 
 // Adds an owner, who later calls stc_model_destroy.

@@ -19,17 +19,15 @@ bool stc_needs_cover(stc_needs *needs, const stc_needs *other) {
     return grew;
 }
 
-int64_t stc_needs_bytes(const stc_needs *needs) {
+int64_t stc_needs_bytes(const stc_needs *needs, bool host) {
     int64_t total = 0;
-    for (int space = 0; space < STC_SPACE_COUNT; space++)
-        total = stc_size_add(total, needs->bytes[space]);
+    for (stc_space space = 0; space < STC_SPACE_COUNT; space++)
+        if (stc_space_is_host(space) == host)
+            total = stc_size_add(total, needs->bytes[space]);
     return total;
 }
 
 void stc_plan_clear(stc_plan *plan) {
-    for (int rank = 0; rank < plan->rank_count; rank++)
-        for (int i = 0; i < STC_UPDATE_PROGRAMS; i++)
-            stc_graph_destroy(plan->ranks[rank].graphs[i]);
     stc_heap_clear(&plan->heap);
     *plan = (stc_plan){0};
 }

@@ -3,7 +3,9 @@
 //
 // A rank has a compute stream, and a queue of transfers beside it. SEND and RECEIVE join the queue
 // after all the compute before them, and WAIT holds back the compute after it. Nothing else orders
-// the two.
+// the two. A collective is in flight in the same way, from its START to its FINISH.
+//
+// A plan's ranks are those of the pipeline. Every replica runs the same instructions.
 #ifndef STC_PIPE_PLAN_H
 #define STC_PIPE_PLAN_H
 
@@ -15,13 +17,21 @@
 typedef enum stc_space {
     STC_SPACE_WEIGHTS,
     STC_SPACE_GRADIENTS,
+    STC_SPACE_HELD, // whole gradients that only a backward without synchronization needs
     STC_SPACE_STATES,
     STC_SPACE_PACKS,
     STC_SPACE_ACTIVATIONS, // nothing here outlives a plan, so all plans share it
     STC_SPACE_SCALARS,     // copied from the host before a plan runs, and back after
     STC_SPACE_WORKSPACE,
+    // Host memory, which only COPY touches.
+    STC_SPACE_OFFLOADED,
+    STC_SPACE_OFFLOADED_ACTIVATIONS,
     STC_SPACE_COUNT,
 } stc_space;
+
+static inline bool stc_space_is_host(stc_space space) {
+    return space >= STC_SPACE_OFFLOADED;
+}
 
 // What a rank must have before it can run a plan.
 typedef struct stc_needs {
@@ -33,25 +43,31 @@ typedef struct stc_needs {
 
 // Raises `needs` to cover `other`. Returns whether that changed it.
 bool stc_needs_cover(stc_needs *needs, const stc_needs *other);
-int64_t stc_needs_bytes(const stc_needs *needs);
+
+// The bytes in host memory, or else those on the device.
+int64_t stc_needs_bytes(const stc_needs *needs, bool host);
 
 typedef struct stc_operand {
     stc_space space;
     int64_t offset;
     int64_t bytes;
     bool writes;
-    int buffer;   // in activations: which of the plan's buffers it is, from 1; 0 for scratch
-    int argument; // of a RUN's program
+    int buffer;   // among activations: the buffer that it is all or part of, from 1; 0 for scratch
+    int argument; // of a program
     bool packed;  // it is a weight with a kept pack,
     int64_t pack; // at this offset among the packs
 } stc_operand;
 
 typedef enum stc_opcode {
-    STC_DO_RUN,     // a phase of a program
+    STC_DO_RUN,     // a phase of a layer
+    STC_DO_CALL,    // a routine
+    STC_DO_START,   // its first half
+    STC_DO_FINISH,  // and its second
     STC_DO_FEED,    // copy a part of the batch in
     STC_DO_DRAIN,   // copy a result out
-    STC_DO_PACK,    // renew a weight's pack, if the weights have changed
+    STC_DO_PACK,    // renew a weight's pack
     STC_DO_CLEAR,   // store zeros
+    STC_DO_COPY,    // the first operand to the second
     STC_DO_SEND,    // post a transfer
     STC_DO_RECEIVE, // likewise
     STC_DO_WAIT,    // for a transfer
@@ -59,37 +75,40 @@ typedef enum stc_opcode {
     STC_DO_END,
 } stc_opcode;
 
+typedef enum stc_condition {
+    STC_ALWAYS,
+    STC_IF_ROWS,  // the micro-batch is not one of the empty ones that fill the last round
+    STC_IF_STALE, // the weights have changed since the last pass
+} stc_condition;
+
 typedef struct stc_instruction {
     stc_opcode opcode;
-    int stage;       // -1 in an update
-    int micro_batch; // as the schedule numbers it; -1 in an update
+    stc_condition condition;
+    int stage;       // -1 outside a pass
+    int micro_batch; // as the schedule numbers it; -1 outside a pass
 
-    // RUN: the layer, or in an update the rank's own program. FEED, DRAIN and transfers: the
-    // signal, or -1 in an update. PACK: the parameter's id.
+    // RUN: the layer. CALL, START and FINISH: the routine. FEED, DRAIN and transfers: the signal,
+    // or -1 outside a pass. PACK: the parameter's id.
     int subject;
     stc_phase phase;
     bool checkpointing;
     bool recomputing;
+    bool hooked; // it ends the layer's forward or backward
 
     int peer;
     int transfer; // the rank's transfers count from 0, in the order of posting
-    int span;     // of BEGIN, END and a WAIT; -1 for none
+    int span;     // of BEGIN, END and a transfer; -1 for none
+    int opener;   // of a WAIT or a FINISH: the instruction that it closes
 
-    int first_operand; // a RUN has any number, BEGIN and END none, and the others one
+    int first_operand;
     int operand_count;
 } stc_instruction;
-
-enum { STC_UPDATE_PROGRAMS = 2 };
 
 typedef struct stc_rank_plan {
     STC_LIST(stc_instruction) instructions;
     STC_LIST(stc_operand) operands;
     STC_LIST(stc_span) spans; // without steps or times
     stc_needs needs;
-
-    // In an update only.
-    stc_graph *graphs[STC_UPDATE_PROGRAMS];
-    stc_program programs[STC_UPDATE_PROGRAMS];
 } stc_rank_plan;
 
 // Zero is an empty plan.
@@ -97,7 +116,7 @@ typedef struct stc_plan {
     stc_heap heap;
     int rank_count;
     stc_rank_plan *ranks;
-    int *part_of_micro_batch; // which part of the batch each carries; NULL in an update
+    int *part_of_micro_batch; // which of a replica's parts each carries; NULL outside a pass
     bool same_bits;
 } stc_plan;
 

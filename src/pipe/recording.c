@@ -13,8 +13,9 @@ typedef struct bundle {
 
 static stc_status record_layer(stc_recorder *recorder, int index, bundle *passed) {
     stc_recording *recording = recorder->recording;
-    const stc_layer *layer = &recorder->model->layers.items[index];
-    stc_graph_options options = {layer->name, recording->wiring.mode, recording->rows};
+    const stc_layer *layer = &recorder->options->model->layers.items[index];
+    stc_graph_options options = {layer->name, recording->wiring.mode, recording->rows,
+                                 recording->variant};
     STC_TRY(stc_graph_create(&options, &recording->graphs[index]));
     stc_scope *scope = &recorder->scopes[index];
     *scope = (stc_scope){.recorder = recorder, .layer = index, .graph = recording->graphs[index]};
@@ -49,9 +50,9 @@ static stc_status copy_shapes(stc_recording *recording, stc_batch batch) {
     return stc_heap_status(&recording->heap);
 }
 
-static stc_status record(stc_recorder *recorder, const stc_backend *backend, stc_batch batch) {
+static stc_status record(stc_recorder *recorder, stc_batch batch) {
     stc_recording *recording = recorder->recording;
-    int count = recorder->model->layers.count;
+    int count = recorder->options->model->layers.count;
     STC_TRY(copy_shapes(recording, batch));
     recording->graphs = STC_NEW(&recording->heap, stc_graph *, count);
     recording->programs = STC_NEW(&recording->heap, stc_program, count);
@@ -68,21 +69,22 @@ static stc_status record(stc_recorder *recorder, const stc_backend *backend, stc
     STC_REQUIRE(recording->wiring.mode == STC_PREDICT || recording->wiring.terms.count > 0,
                 "the model has no loss; call stc_add_loss in one of its layers");
     for (int layer = count - 1; layer >= 0; layer--) {
-        STC_TRY(stc_link_layer(&recorder->scopes[layer], backend));
+        STC_TRY(stc_link_layer(&recorder->scopes[layer]));
         recording->graphs[layer]->scope = NULL;
     }
     return STC_OK;
 }
 
-stc_status stc_record(const stc_model *model, const stc_backend *backend, stc_mode mode,
-                      stc_batch batch, int64_t rows, stc_recording **out_recording) {
+stc_status stc_record(const stc_recording_options *options, const stc_recording_key *key,
+                      stc_recording **out_recording) {
     stc_recording *recording = stc_allocate(1, sizeof *recording);
     if (!recording)
         return stc_out_of_memory();
-    recording->rows = rows;
-    recording->wiring.mode = mode;
-    stc_recorder recorder = {.model = model, .recording = recording};
-    stc_status status = record(&recorder, backend, batch);
+    recording->variant = key->variant;
+    recording->rows = key->rows;
+    recording->wiring.mode = key->mode;
+    stc_recorder recorder = {.options = options, .recording = recording};
+    stc_status status = record(&recorder, key->batch);
     stc_heap_clear(&recorder.heap);
     if (status)
         stc_recording_destroy(recording);
@@ -100,14 +102,14 @@ void stc_recording_destroy(stc_recording *recording) {
     stc_free(recording);
 }
 
-bool stc_recording_matches(const stc_recording *recording, stc_mode mode, stc_batch batch,
-                           int64_t rows) {
-    bool matches = recording->wiring.mode == mode && recording->rows == rows &&
-                   recording->shapes.count == batch.count;
-    for (int i = 0; matches && i < batch.count; i++) {
-        const stc_batch_tensor *known = stc_batch_find(recording->shapes, batch.tensors[i].name);
-        matches = known && known->split_axis == batch.tensors[i].split_axis &&
-                  stc_type_equal(known->type, stc_batch_part_type(&batch.tensors[i], rows));
+bool stc_recording_matches(const stc_recording *recording, const stc_recording_key *key) {
+    bool matches = recording->wiring.mode == key->mode && recording->variant == key->variant &&
+                   recording->rows == key->rows && recording->shapes.count == key->batch.count;
+    for (int i = 0; matches && i < key->batch.count; i++) {
+        const stc_batch_tensor *given = &key->batch.tensors[i];
+        const stc_batch_tensor *known = stc_batch_find(recording->shapes, given->name);
+        matches = known && known->split_axis == given->split_axis &&
+                  stc_type_equal(known->type, stc_batch_part_type(given, key->rows));
     }
     return matches;
 }

@@ -1,13 +1,15 @@
-// A recording is the whole model, compiled for one mode and one shape of micro-batch.
+// A recording is the whole model, compiled for one mode, variant and shape of micro-batch.
 #ifndef STC_PIPE_RECORDING_H
 #define STC_PIPE_RECORDING_H
 
 #include <stagecoach/batch.h>
+#include <stagecoach/sharding.h>
 
 #include "pipe/wiring.h"
 
 typedef struct stc_recording {
     stc_heap heap;
+    int variant;
     int64_t rows;
     stc_batch shapes; // the micro-batch's tensors, without data
     stc_wiring wiring;
@@ -16,14 +18,27 @@ typedef struct stc_recording {
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
 } stc_recording;
 
-// Runs every layer's forward function, on `rows` rows of a batch that has been checked.
-STC_MUST_USE stc_status stc_record(const stc_model *model, const stc_backend *backend,
-                                   stc_mode mode, stc_batch batch, int64_t rows,
-                                   stc_recording **out_recording);
+// What all of a run's recordings have in common.
+typedef struct stc_recording_options {
+    const stc_model *model;
+    const stc_backend *backend;
+    stc_precision precision;
+} stc_recording_options;
+
+// What tells one from another: `rows` rows of a batch that has been checked.
+typedef struct stc_recording_key {
+    stc_mode mode;
+    int variant;
+    stc_batch batch;
+    int64_t rows;
+} stc_recording_key;
+
+// Runs every layer's forward function.
+STC_MUST_USE stc_status stc_record(const stc_recording_options *options,
+                                   const stc_recording_key *key, stc_recording **out_recording);
 void stc_recording_destroy(stc_recording *recording);
 
-// Whether it is what stc_record would give for these arguments.
-bool stc_recording_matches(const stc_recording *recording, stc_mode mode, stc_batch batch,
-                           int64_t rows);
+// Whether it is what stc_record would give for this key.
+bool stc_recording_matches(const stc_recording *recording, const stc_recording_key *key);
 
 #endif

@@ -1,5 +1,8 @@
 #include "pipe/scope.h"
 
+#include <stagecoach/ops.h>
+
+#include "fsdp/units.h"
 #include "pipe/batch.h"
 #include "pipe/model.h"
 
@@ -58,11 +61,13 @@ stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
     stc_scope *scope = scope_of(graph, __func__);
     if (!scope || !parameter.id)
         return STC_ABSENT;
-    const stc_parameter_info *info = stc_model_parameter(scope->recorder->model, parameter);
+    const stc_parameter_info *info =
+        stc_model_parameter(scope->recorder->options->model, parameter);
     if (!info)
         return stc_graph_fail(graph, "it uses a parameter that belongs to another model");
-    stc_value value =
-        contact(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, info->type);
+    stc_type type = info->type;
+    type.dtype = stc_dtype_used(info, &scope->recorder->options->precision);
+    stc_value value = contact(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, type);
     if (value.id && info->options.frozen)
         stc_info(graph, value)->differentiable = false;
     return value;
@@ -76,8 +81,10 @@ stc_value stc_batch_input(stc_graph *graph, const char *name) {
     const stc_batch_tensor *tensor = stc_batch_find(shapes, name);
     if (!tensor)
         return stc_graph_fail(graph, "the batch has no tensor named '%s'", name);
-    return contact(scope, &scope->feeds, (int)(tensor - shapes.tensors), STC_INPUT_CONSTANT,
-                   tensor->type);
+    stc_value part = contact(scope, &scope->feeds, (int)(tensor - shapes.tensors),
+                             STC_INPUT_CONSTANT, tensor->type);
+    stc_dtype precision = scope->recorder->options->precision.parameters;
+    return tensor->type.dtype == STC_F32 ? stc_cast(graph, part, precision) : part;
 }
 
 static const stc_stashed *find_stashed(const stc_recorder *recorder, const char *name) {

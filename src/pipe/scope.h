@@ -33,7 +33,7 @@ typedef struct stc_scope stc_scope;
 // The state of one stc_record.
 typedef struct stc_recorder {
     stc_heap heap;
-    const stc_model *model;
+    const stc_recording_options *options;
     stc_recording *recording;
     stc_scope *scopes; // by layer
     STC_LIST(stc_wire) wires;

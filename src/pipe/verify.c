@@ -87,12 +87,15 @@ static stc_status verify_progress(const stc_plan *plan, stc_heap *heap) {
 
 // ---- Memory ----
 
+// It follows one of the two spaces that hold buffers.
 typedef struct auditor {
     const stc_rank_plan *plan;
-    int *in_flight; // the instructions that posted transfers not yet waited for
+    stc_space space;
+    int *in_flight; // the instructions that opened transfers and collectives not yet closed
     int in_flight_count;
-    const stc_operand **intact; // activations that hold what was last written to them, by offset
+    const stc_operand **intact; // the buffers that hold what was last written to them, by offset
     int intact_count;
+    bool *written; // by buffer
 } auditor;
 
 static bool overlap(const stc_operand *a, const stc_operand *b) {
@@ -102,10 +105,12 @@ static bool overlap(const stc_operand *a, const stc_operand *b) {
 
 static bool disturbs_transfer(const auditor *a, const stc_operand *operand) {
     for (int i = 0; i < a->in_flight_count; i++) {
-        const stc_instruction *post = &a->plan->instructions.items[a->in_flight[i]];
-        const stc_operand *carried = &a->plan->operands.items[post->first_operand];
-        if (overlap(operand, carried) && (operand->writes || carried->writes))
-            return true;
+        const stc_instruction *opener = &a->plan->instructions.items[a->in_flight[i]];
+        for (int j = 0; j < opener->operand_count; j++) {
+            const stc_operand *carried = &a->plan->operands.items[opener->first_operand + j];
+            if (overlap(operand, carried) && (operand->writes || carried->writes))
+                return true;
+        }
     }
     return false;
 }
@@ -126,7 +131,8 @@ static int intact_from(const auditor *a, int64_t offset) {
 static bool is_intact(const auditor *a, const stc_operand *operand) {
     int at = intact_from(a, operand->offset);
     return at < a->intact_count && a->intact[at]->buffer == operand->buffer &&
-           a->intact[at]->offset == operand->offset;
+           a->intact[at]->offset <= operand->offset &&
+           operand->offset + operand->bytes <= a->intact[at]->offset + a->intact[at]->bytes;
 }
 
 static void overwrite(auditor *a, const stc_operand *operand) {
@@ -140,36 +146,38 @@ static void overwrite(auditor *a, const stc_operand *operand) {
     a->intact_count += 1 - (end - first);
 }
 
-// What is wrong with an instruction's operands, or NULL. `written` is by buffer.
-static const char *audit_operands(auditor *a, const stc_instruction *instruction, bool *written) {
+// What is wrong with an instruction's operands, or NULL.
+static const char *audit_operands(auditor *a, const stc_instruction *instruction) {
     const stc_operand *operands = &a->plan->operands.items[instruction->first_operand];
     for (int i = 0; i < instruction->operand_count; i++) {
         const stc_operand *operand = &operands[i];
         if (operand->offset < 0 ||
             operand->offset + operand->bytes > a->plan->needs.bytes[operand->space])
             return "reaches outside its rank's memory";
+        if (stc_space_is_host(operand->space) && instruction->opcode != STC_DO_COPY)
+            return "works on host memory";
         if (disturbs_transfer(a, operand))
             return "touches memory that a transfer is still using";
-        if (operand->space != STC_SPACE_ACTIVATIONS || !operand->bytes)
+        if (operand->space != a->space || !operand->bytes)
             continue;
         // Only a buffer's first write makes it anew. A later one changes it in place.
-        bool reads = operand->buffer && (!operand->writes || written[operand->buffer]);
-        if (reads && !is_intact(a, operand))
-            return "reads a buffer that is unwritten or overwritten";
-        if (operand->writes) {
+        if (operand->writes && !(operand->buffer && a->written[operand->buffer])) {
             overwrite(a, operand);
-            written[operand->buffer] = true;
+            a->written[operand->buffer] = true;
+        } else if (operand->buffer && !is_intact(a, operand)) {
+            return "reads a buffer that is unwritten or overwritten";
         }
     }
     for (int i = 0; i < instruction->operand_count; i++)
-        if (operands[i].buffer && operands[i].bytes && !is_intact(a, &operands[i]))
+        if (operands[i].space == a->space && operands[i].buffer && operands[i].bytes &&
+            !is_intact(a, &operands[i]))
             return "has two operands in one place";
     return NULL;
 }
 
-static bool land(auditor *a, int transfer) {
+static bool land(auditor *a, int opener) {
     for (int i = 0; i < a->in_flight_count; i++) {
-        if (a->plan->instructions.items[a->in_flight[i]].transfer == transfer) {
+        if (a->in_flight[i] == opener) {
             a->in_flight[i] = a->in_flight[--a->in_flight_count];
             return true;
         }
@@ -177,25 +185,28 @@ static bool land(auditor *a, int transfer) {
     return false;
 }
 
-static stc_status verify_memory(const stc_rank_plan *own, int rank, stc_heap *heap) {
+static stc_status verify_memory(const stc_rank_plan *own, int rank, stc_space space,
+                                stc_heap *heap) {
+    stc_heap_clear(heap);
     auditor a = {
         .plan = own,
-        .in_flight = STC_NEW(heap, int, own->needs.transfers),
+        .space = space,
+        .in_flight = STC_NEW(heap, int, own->instructions.count),
         .intact = STC_NEW(heap, const stc_operand *, own->operands.count + 1),
+        .written = STC_NEW(heap, bool, own->operands.count + 1),
     };
-    bool *written = STC_NEW(heap, bool, own->operands.count + 1);
-    if (!a.in_flight || !a.intact || !written)
+    if (!a.in_flight || !a.intact || !a.written)
         return stc_out_of_memory();
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
         const char *fault = NULL;
-        if (instruction->opcode == STC_DO_WAIT)
-            fault = land(&a, instruction->transfer) ? NULL : "waits for no open transfer";
+        if (instruction->opcode == STC_DO_WAIT || instruction->opcode == STC_DO_FINISH)
+            fault = land(&a, instruction->opener) ? NULL : "waits for no open transfer";
         else if (instruction->operand_count)
-            fault = audit_operands(&a, instruction, written);
+            fault = audit_operands(&a, instruction);
         if (fault)
             return refuse(rank, own, at, fault);
-        if (is_post(instruction))
+        if (is_post(instruction) || instruction->opcode == STC_DO_START)
             a.in_flight[a.in_flight_count++] = at;
     }
     return a.in_flight_count ? refuse(rank, own, a.in_flight[0], "is never waited for") : STC_OK;
@@ -205,8 +216,10 @@ stc_status stc_plan_verify(const stc_plan *plan) {
     stc_heap heap = {0};
     stc_status status = verify_progress(plan, &heap);
     for (int rank = 0; !status && rank < plan->rank_count; rank++) {
-        stc_heap_clear(&heap);
-        status = verify_memory(&plan->ranks[rank], rank, &heap);
+        const stc_rank_plan *own = &plan->ranks[rank];
+        status = verify_memory(own, rank, STC_SPACE_ACTIVATIONS, &heap);
+        if (!status && own->needs.bytes[STC_SPACE_OFFLOADED_ACTIVATIONS])
+            status = verify_memory(own, rank, STC_SPACE_OFFLOADED_ACTIVATIONS, &heap);
     }
     stc_heap_clear(&heap);
     return status;

@@ -3,9 +3,11 @@
 // - it finishes under the strictest transport, where sends are unbuffered and untagged, and all of
 //   a rank's transfers run one at a time in the order of posting;
 // - the two sides of each transfer agree, and each side is waited for;
-// - no instruction touches memory that a transfer is still using;
+// - no instruction touches memory that a transfer or a collective is still using;
 // - whatever an instruction reads among the activations has been written, and not overwritten;
 // - every operand lies within what the rank will allocate.
+//
+// Collectives cannot deadlock: they run among replicas, which all have the same instructions.
 #ifndef STC_PIPE_VERIFY_H
 #define STC_PIPE_VERIFY_H
 

@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE catalog.c crew.c layout.c step.c trainer.c weights.c)
+target_sources(stagecoach_objects PRIVATE
+    accord.c catalog.c crew.c fill.c layout.c pass.c state.c step.c trainer.c)

@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "pipe/batch.h"
-#include "pipe/schedule.h"
 
 #include <inttypes.h>
 
@@ -25,15 +24,15 @@ void stc_catalog_clear(stc_catalog *catalog) {
     *catalog = (stc_catalog){0};
 }
 
-static stc_status find_recording(stc_catalog *catalog, stc_mode mode, stc_batch batch, int64_t rows,
+static stc_status find_recording(stc_catalog *catalog, const stc_recording_key *key,
                                  const stc_recording **out_recording) {
     for (int i = 0; i < catalog->recordings.count; i++) {
         *out_recording = catalog->recordings.items[i];
-        if (stc_recording_matches(*out_recording, mode, batch, rows))
+        if (stc_recording_matches(*out_recording, key))
             return STC_OK;
     }
     stc_recording *recording = NULL;
-    STC_TRY(stc_record(catalog->model, catalog->backend, mode, batch, rows, &recording));
+    STC_TRY(stc_record(&catalog->options, key, &recording));
     if (!STC_PUSH(&catalog->heap, &catalog->recordings, recording)) {
         stc_recording_destroy(recording);
         return stc_out_of_memory();
@@ -42,19 +41,15 @@ static stc_status find_recording(stc_catalog *catalog, stc_mode mode, stc_batch 
     return STC_OK;
 }
 
-stc_status stc_catalog_cut(stc_catalog *catalog, stc_mode mode, stc_batch batch, bool needs_data,
+stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool needs_data,
                            stc_cut *out_cut) {
-    STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
-    STC_TRY(stc_batch_check(batch, needs_data, &out_cut->rows));
-    int64_t size = stc_min(catalog->micro_batch_rows, out_cut->rows);
-    int64_t count = stc_divide_up(out_cut->rows, size);
-    STC_REQUIRE(count <= STC_MAX_MICRO_BATCHES,
-                "%" PRId64 " rows make %" PRId64 " micro-batches, and a step may have %d; use "
-                "larger micro-batches",
-                out_cut->rows, count, STC_MAX_MICRO_BATCHES);
-    out_cut->count = (int)count;
-    STC_TRY(find_recording(catalog, mode, batch, size, &out_cut->full));
-    return find_recording(catalog, mode, batch, out_cut->rows - (count - 1) * size, &out_cut->last);
+    STC_REQUIRE((unsigned)key.mode <= STC_PREDICT, "%d is not a mode", (int)key.mode);
+    STC_TRY(stc_batch_check(key.batch, needs_data, &out_cut->rows));
+    key.rows = stc_min(catalog->micro_batch_rows, out_cut->rows);
+    out_cut->count = stc_divide_up(out_cut->rows, key.rows);
+    STC_TRY(find_recording(catalog, &key, &out_cut->full));
+    key.rows = out_cut->rows - (out_cut->count - 1) * key.rows;
+    return find_recording(catalog, &key, &out_cut->last);
 }
 
 static bool has_member(const stc_family *family, const stc_recording *recording) {
@@ -64,18 +59,19 @@ static bool has_member(const stc_family *family, const stc_recording *recording)
     return false;
 }
 
-static stc_pass *pass_of(const stc_family *family, int micro_batches) {
+static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
     for (int i = 0; i < family->pass_count; i++)
-        if (family->passes[i].micro_batches == micro_batches)
+        if (family->passes[i].key.rounds == key.rounds &&
+            family->passes[i].key.accumulation == key.accumulation)
             return &family->passes[i];
     return NULL;
 }
 
-stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut) {
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_pass_key key) {
     for (int i = 0; i < catalog->families.count; i++) {
         const stc_family *family = catalog->families.items[i];
         if (has_member(family, cut->full) && has_member(family, cut->last))
-            return pass_of(family, cut->count);
+            return pass_of(family, key);
     }
     return NULL;
 }
@@ -92,21 +88,22 @@ static void add_member(stc_family *family, const stc_recording *recording) {
         stc_wiring_widen(&family->wiring, &recording->wiring);
 }
 
-static stc_status add_pass(stc_family *family, const stc_deployment *deployment,
-                           int micro_batches) {
-    if (pass_of(family, micro_batches))
+static stc_status add_pass(stc_family *family, const stc_site *site, stc_pass_key key) {
+    if (pass_of(family, key))
         return STC_OK;
+    int replicas = site->deployment->options.replicas;
     stc_pass *pass = &family->passes[family->pass_count++];
-    pass->micro_batches = micro_batches;
+    pass->key = key;
     pass->wiring = &family->wiring;
-    pass->parts = STC_NEW(&family->heap, stc_part, micro_batches);
-    pass->scalars = STC_NEW(&family->heap, char, stc_seed_offset(pass->wiring, micro_batches));
+    pass->scalar_bytes = stc_seed_offset(pass->wiring, key.rounds);
+    pass->parts = STC_NEW(&family->heap, stc_part, (int64_t)key.rounds * replicas);
+    pass->scalars = STC_NEW(&family->heap, char, pass->scalar_bytes *replicas);
     STC_TRY(stc_heap_status(&family->heap));
-    return stc_lower_pass(deployment, pass->wiring, micro_batches, &pass->plan);
+    return stc_lower_pass(site, pass->wiring, key.rounds, key.accumulation, &pass->plan);
 }
 
-static stc_status plan_family(stc_family *family, const stc_family *old,
-                              const stc_deployment *deployment, const stc_cut *cut) {
+static stc_status plan_family(stc_family *family, const stc_family *old, const stc_site *site,
+                              const stc_cut *cut, stc_pass_key key) {
     STC_TRY(stc_wiring_copy(&cut->full->wiring, &family->heap, &family->wiring));
     for (int i = 0; i < old->members.count; i++)
         add_member(family, old->members.items[i]);
@@ -116,12 +113,12 @@ static stc_status plan_family(stc_family *family, const stc_family *old,
     if (!family->passes)
         return stc_out_of_memory();
     for (int i = 0; i < old->pass_count; i++)
-        STC_TRY(add_pass(family, deployment, old->passes[i].micro_batches));
-    return add_pass(family, deployment, cut->count);
+        STC_TRY(add_pass(family, site, old->passes[i].key));
+    return add_pass(family, site, key);
 }
 
-stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_deployment *deployment,
-                               const stc_cut *cut, stc_family **out_family) {
+stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site, const stc_cut *cut,
+                               stc_pass_key key, stc_family **out_family) {
     STC_REQUIRE(stc_wiring_alike(&cut->full->wiring, &cut->last->wiring),
                 "the layers use or pass on different things for micro-batches of %" PRId64
                 " and of %" PRId64 " rows, so one step cannot have both",
@@ -130,7 +127,7 @@ stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_deployment 
     if (!family)
         return stc_out_of_memory();
     stc_family **old = find_alike(catalog, &cut->full->wiring);
-    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, deployment, cut);
+    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, site, cut, key);
     if (status)
         stc_family_destroy(family);
     else

@@ -9,18 +9,25 @@
 // How a batch is cut into micro-batches.
 typedef struct stc_cut {
     int64_t rows;
-    int count;
+    int64_t count;
     const stc_recording *full; // of all but the last
     const stc_recording *last;
 } stc_cut;
 
-// A plan for one count of micro-batches, with room for what changes from run to run.
+// What tells a family's plans apart.
+typedef struct stc_pass_key {
+    int rounds; // micro-batches for each replica
+    stc_accumulation accumulation;
+} stc_pass_key;
+
+// A plan, with room for what changes from run to run.
 typedef struct stc_pass {
-    int micro_batches;
+    stc_pass_key key;
     const stc_wiring *wiring;
     stc_plan plan;
     stc_part *parts;
-    char *scalars;
+    char *scalars; // for each replica
+    int64_t scalar_bytes;
 } stc_pass;
 
 // Recordings that are wired alike share their plans, which are sized for the largest of them.
@@ -32,10 +39,9 @@ typedef struct stc_family {
     int pass_count;
 } stc_family;
 
-// The caller fills in the first three fields, and leaves the rest zero.
+// The caller fills in the first two fields, and leaves the rest zero.
 typedef struct stc_catalog {
-    const stc_model *model;
-    const stc_backend *backend;
+    stc_recording_options options;
     int64_t micro_batch_rows;
 
     stc_heap heap;
@@ -45,17 +51,17 @@ typedef struct stc_catalog {
 
 void stc_catalog_clear(stc_catalog *catalog);
 
-// Checks and cuts a batch, and records the model for any shape that is new.
-STC_MUST_USE stc_status stc_catalog_cut(stc_catalog *catalog, stc_mode mode, stc_batch batch,
+// Checks and cuts the key's batch, and records the model for any shape that is new.
+STC_MUST_USE stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key,
                                         bool needs_data, stc_cut *out_cut);
 
 // The pass that runs a cut, or NULL.
-stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut);
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_pass_key key);
 
 // Plans a family that runs the cut, and all that the family which it would replace runs. The
 // catalog stays as it is, so the caller can still turn down a family that needs too much memory.
-STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog,
-                                            const stc_deployment *deployment, const stc_cut *cut,
+STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site,
+                                            const stc_cut *cut, stc_pass_key key,
                                             stc_family **out_family);
 
 // Takes the family, even if it fails.

@@ -25,7 +25,9 @@ typedef struct member {
 struct stc_crew {
     stc_crew_options options;
     double spin;
-    stc_thread_hub *hub;
+    stc_thread_hub *hub; // without a world
+    int first_rank;
+    int first_thread;   // among those that share this process's processors
     stc_status failure; // the first cause, and what the watch has added to it
 
     stc_work *work;
@@ -53,6 +55,8 @@ static void leave(stc_crew *crew) {
             stc_executor_release(executor);
             executor->device->backend->close(executor->device);
         }
+        if (crew->hub)
+            stc_group_destroy(executor->world);
     }
     stc_thread_hub_destroy(crew->hub);
     stc_status_free(crew->failure);
@@ -62,13 +66,14 @@ static void leave(stc_crew *crew) {
 
 static void bind_worker(void *context, int worker) {
     const member *self = context;
-    const stc_crew_options *options = &self->crew->options;
-    stc_topology_bind(options->topology, self->executor.rank * options->threads + worker);
+    const stc_crew *crew = self->crew;
+    int thread = crew->first_thread + (int)(self - crew->members) * crew->options.threads + worker;
+    stc_topology_bind(crew->options.topology, thread);
 }
 
 static stc_status open_device(stc_executor *executor, void *context) {
     stc_crew *crew = context;
-    member *self = &crew->members[executor->rank];
+    member *self = &crew->members[executor->world->rank - crew->first_rank];
     stc_pool_options threads = {crew->options.threads, crew->spin, bind_worker, self};
     stc_status status = crew->options.backend->open(&threads, &executor->device);
     bind_worker(self, 0);
@@ -87,10 +92,7 @@ static void *serve(void *argument) {
             stc_bell_wait(&crew->ordered, seen, 0, INFINITY); // idle, so nobody is kept waiting
             continue;
         }
-        stc_status status = crew->work(executor, crew->context);
-        if (status)
-            executor->transport->fail(executor->transport,
-                                      stc_status_wrap(status, "rank %d", executor->rank));
+        stc_group_fail(executor->world, crew->work(executor, crew->context));
         atomic_store(&self->orders_done, ++done);
         stc_bell_ring(&crew->finished);
     }
@@ -100,6 +102,12 @@ static void *serve(void *argument) {
 
 static bool is_busy(const member *m) {
     return atomic_load(&m->orders_done) != atomic_load(&m->crew->orders);
+}
+
+// Outside a layer, a rank of a world may be waiting for another process, which its transport times.
+static bool may_be_waiting(const stc_crew *crew) {
+    const stc_instruction *at = atomic_load(&crew->members[0].executor.current);
+    return !crew->hub && (!at || at->opcode != STC_DO_RUN);
 }
 
 // Waits until no rank is busy. Returns false once none has made progress for `patience` seconds.
@@ -115,7 +123,7 @@ static bool watch(stc_crew *crew, double patience) {
             progress += atomic_load(&crew->members[rank].executor.progress);
             busy |= is_busy(&crew->members[rank]);
         }
-        silent = progress == last_progress ? silent : 0;
+        silent = progress == last_progress && !may_be_waiting(crew) ? silent : 0;
         last_progress = progress;
         if (!busy || silent == SLICES)
             return !busy;
@@ -125,7 +133,7 @@ static bool watch(stc_crew *crew, double patience) {
 
 // Tells the ranks that can still hear to stop, and gives up on the others.
 static void abandon_silent_ranks(stc_crew *crew) {
-    stc_transport *transport = crew->members[0].executor.transport;
+    stc_transport *transport = crew->members[0].executor.world->transport;
     transport->fail(transport, stc_fail(STC_TIMED_OUT,
                                         "no rank has made progress for %g s; if the "
                                         "work is only slow, raise the timeout",
@@ -141,7 +149,7 @@ static void abandon_silent_ranks(stc_crew *crew) {
         stc_status told = crew->failure;
         crew->failure = stc_fail(
             stc_status_code(told), "%s. Rank %d is stuck in %s, and was abandoned",
-            stc_status_message(told), rank,
+            stc_status_message(told), crew->first_rank + rank,
             at && crew->job ? stc_instruction_whereabouts(at, crew->job).text : "its set-up");
         stc_status_free(told);
     }
@@ -153,7 +161,7 @@ stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context) {
     crew->context = context;
     atomic_fetch_add(&crew->orders, 1);
     stc_bell_ring(&crew->ordered);
-    stc_transport *transport = crew->members[0].executor.transport;
+    stc_transport *transport = crew->members[0].executor.world->transport;
     if (watch(crew, crew->options.timeout))
         crew->failure = stc_status_copy(transport->failure(transport));
     else
@@ -175,33 +183,74 @@ stc_status stc_crew_status(const stc_crew *crew) {
 }
 
 const stc_executor *stc_crew_executor(const stc_crew *crew, int rank) {
-    return &crew->members[rank].executor;
+    int index = rank - crew->first_rank;
+    return index >= 0 && index < crew->started ? &crew->members[index].executor : NULL;
+}
+
+// The rank's thread is idle between orders, so the caller's can use its groups.
+stc_status stc_crew_gather(stc_crew *crew, const char *what, void *all, int64_t bytes) {
+    if (crew->hub || crew->failure)
+        return stc_crew_status(crew);
+    const stc_mesh *mesh = &crew->members[0].executor.mesh;
+    int64_t row_bytes = mesh->replicas->size * bytes;
+    crew->failure = stc_group_gather_bytes(mesh->replicas, what,
+                                           (char *)all + mesh->pipeline->rank * row_bytes, bytes);
+    if (!crew->failure)
+        crew->failure = stc_group_gather_bytes(mesh->pipeline, what, all, row_bytes);
+    return stc_crew_status(crew);
+}
+
+stc_status stc_crew_broadcast(stc_crew *crew, const char *what, int root, void *data,
+                              int64_t bytes) {
+    if (!crew->hub && !crew->failure)
+        crew->failure = stc_group_broadcast_bytes(crew->options.world, what, root, data, bytes);
+    return stc_crew_status(crew);
+}
+
+static stc_status share_processors(stc_crew *crew) {
+    const stc_crew_options *options = &crew->options;
+    const stc_group *world = options->world;
+    if (world && !world->neighbours)
+        return STC_OK; // who else is here is not known, so nobody is bound and nobody polls
+    int threads = (world ? world->neighbours : options->ranks) * options->threads;
+    crew->first_thread = world ? world->neighbour_index * options->threads : 0;
+    crew->spin = threads <= stc_topology_machine(options->topology).cores ? spin_seconds : 0;
+    return stc_topology_share(options->topology, threads);
+}
+
+static stc_status start_member(stc_crew *crew, member *m) {
+    m->crew = crew;
+    m->executor.world = crew->options.world;
+    if (crew->hub) {
+        STC_TRY(
+            stc_group_create(stc_thread_hub_end(crew->hub, crew->started), 0, &m->executor.world));
+        m->executor.world->timeout = INFINITY; // the watch can tell a silent peer from a busy one
+    }
+    int error = pthread_create(&m->thread, NULL, serve, m);
+    if (!error) {
+        atomic_fetch_add(&crew->users, 1);
+        return STC_OK;
+    }
+    if (crew->hub)
+        stc_group_destroy(m->executor.world);
+    return stc_fail(STC_FAILED, "cannot start a thread for rank %d (%s); use fewer ranks",
+                    crew->first_rank + crew->started, strerror(error));
 }
 
 stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew) {
-    stc_crew *crew = stc_allocate(1, sizeof *crew + (size_t)options->ranks * sizeof(member));
+    int count = options->world ? 1 : options->ranks;
+    stc_crew *crew = stc_allocate(1, sizeof *crew + (size_t)count * sizeof(member));
     if (!crew)
         return stc_out_of_memory();
     *out_crew = crew;
-    int threads = options->ranks * options->threads;
     crew->options = *options;
-    crew->spin = threads <= stc_topology_machine(options->topology).cores ? spin_seconds : 0;
+    crew->first_rank = options->world ? options->world->rank : 0;
     atomic_store(&crew->users, 1);
-    STC_TRY(stc_topology_share(options->topology, threads));
-    STC_TRY(stc_thread_hub_create(options->ranks, crew->spin, &crew->hub));
-
-    for (; crew->started < options->ranks; crew->started++) {
-        member *m = &crew->members[crew->started];
-        m->crew = crew;
-        m->executor.rank = crew->started;
-        m->executor.transport = stc_thread_hub_end(crew->hub, crew->started);
-        m->executor.timeout = INFINITY; // the watch can tell a silent peer from a busy one
-        int error = pthread_create(&m->thread, NULL, serve, m);
-        if (error)
-            return stc_fail(STC_FAILED, "cannot start a thread for rank %d (%s); use fewer ranks",
-                            crew->started, strerror(error));
-        atomic_fetch_add(&crew->users, 1);
-    }
+    STC_TRY(share_processors(crew));
+    if (!options->world)
+        STC_TRY(stc_thread_hub_create(count, crew->spin, &crew->hub));
+    for (; crew->started < count; crew->started++)
+        STC_TRY(start_member(crew, &crew->members[crew->started]));
     return stc_crew_work(crew, open_device, crew);
 }
 

@@ -1,5 +1,6 @@
-// A crew is the ranks of a run, as threads of this process. Each is bound to its share of the
-// processors, and has a device and an executor. The caller's thread gives orders and keeps watch.
+// A crew is this process's ranks, as threads: all of a run's, or its one rank of a world. Each is
+// bound to its share of the processors, and has a device and an executor. The caller's thread gives
+// orders and keeps watch.
 #ifndef STC_TRAIN_CREW_H
 #define STC_TRAIN_CREW_H
 
@@ -11,8 +12,9 @@ typedef struct stc_crew stc_crew;
 typedef struct stc_crew_options {
     const stc_backend *backend;
     stc_topology *topology;
-    int ranks;
-    int threads; // for each rank
+    stc_group *world; // or NULL
+    int ranks;        // of the whole run
+    int threads;      // for each rank
     double timeout;
 } stc_crew_options;
 
@@ -33,8 +35,14 @@ STC_MUST_USE stc_status stc_crew_run(stc_crew *crew, const stc_job *job);
 // A copy of the failure that has stopped the crew, or success.
 STC_MUST_USE stc_status stc_crew_status(const stc_crew *crew);
 
-// To read, between orders.
+// To read, between orders. NULL for a rank of another process.
 const stc_executor *stc_crew_executor(const stc_crew *crew, int rank);
+
+// These bring to this process what ranks of other processes know, and with none do nothing.
+// `all` has `bytes` for each rank, and those of this process's ranks are in place.
+STC_MUST_USE stc_status stc_crew_gather(stc_crew *crew, const char *what, void *all, int64_t bytes);
+STC_MUST_USE stc_status stc_crew_broadcast(stc_crew *crew, const char *what, int root, void *data,
+                                           int64_t bytes);
 
 // Ends the threads, frees the crew, and calls `clean_up`. If a rank has been abandoned, this
 // returns at once, and all that happens on that rank's thread if it ever comes back.

@@ -16,7 +16,8 @@ static const double least_efficiency = 0.8;
 typedef struct chooser {
     stc_trainer *trainer;
     stc_trainer_options *options;
-    const stc_cut *example;
+    const stc_cut *examples; // by variant
+    const stc_wiring **wirings;
     int layers;
     double *costs; // by layer
     int *counts;   // by stage
@@ -50,18 +51,14 @@ static stc_status estimate_efficiency(const chooser *c, int ranks, double *out_e
         total += cost;
         worst = fmax(worst, cost);
     }
-    *out_efficiency =
-        total / (stages * worst) * c->example->count / (c->example->count + ranks - 1);
+    double rounds = (double)stc_divide_up(c->examples->count, stc_max(c->options->replicas, 1));
+    *out_efficiency = total / (stages * worst) * rounds / (rounds + ranks - 1);
     return STC_OK;
 }
 
 static stc_status choose_ranks(const chooser *c) {
     stc_trainer_options *options = c->options;
     int per_rank = stc_scheduler_stages(options->scheduler, 1);
-    if (options->layers_per_stage) {
-        options->ranks = (int)stc_max(1, options->stage_count / per_rank);
-        return STC_OK;
-    }
     int room = c->trainer->machine.cores / (options->threads ? options->threads : 1);
     for (options->ranks = (int)stc_min(room, c->layers / per_rank); options->ranks > 1;
          options->ranks--) {
@@ -75,12 +72,48 @@ static stc_status choose_ranks(const chooser *c) {
     return STC_OK;
 }
 
-static stc_status choose_cut(const chooser *c) {
+// Replicas have no bubble, so a world gets as many as have a micro-batch each.
+static stc_status divide_world(const chooser *c) {
     stc_trainer_options *options = c->options;
+    int size = options->world->size;
+    if (!options->ranks && !options->replicas) {
+        options->replicas = (int)stc_min(size, c->examples->count);
+        while (size % options->replicas)
+            options->replicas--;
+    }
+    if (!options->ranks)
+        options->ranks = (int)stc_max(1, size / options->replicas);
+    if (!options->replicas)
+        options->replicas = (int)stc_max(1, size / options->ranks);
+    STC_REQUIRE(
+        options->ranks * options->replicas == size,
+        "%d pipeline ranks with %d replicas each make %d ranks, but %d were started; start as many "
+        "as the layout has",
+        options->ranks, options->replicas, options->ranks * options->replicas, size);
+    return STC_OK;
+}
+
+static stc_status choose_mesh(const chooser *c) {
+    stc_trainer_options *options = c->options;
+    if (!options->ranks && options->layers_per_stage)
+        options->ranks =
+            (int)stc_max(1, options->stage_count / stc_scheduler_stages(options->scheduler, 1));
+    if (options->world)
+        STC_TRY(divide_world(c));
+    if (!options->ranks && options->replicas)
+        options->ranks = 1;
     if (!options->ranks)
         STC_TRY(choose_ranks(c));
+    options->replicas = options->replicas ? options->replicas : 1;
+
+    int sharing = options->world ? options->world->neighbours : stc_all_ranks(c->trainer);
     if (!options->threads)
-        options->threads = (int)stc_max(1, c->trainer->machine.cores / options->ranks);
+        options->threads = sharing ? (int)stc_max(1, c->trainer->machine.cores / sharing) : 1;
+    return stc_sharding_resolve(&options->sharding, options->replicas);
+}
+
+static stc_status choose_cut(const chooser *c) {
+    stc_trainer_options *options = c->options;
     int stages = stc_scheduler_stages(options->scheduler, options->ranks);
     STC_REQUIRE(stages <= c->layers,
                 "%d ranks under schedule '%s' need at least %d layers, but the model has %d; use "
@@ -100,21 +133,24 @@ static double mebibytes(int64_t bytes) {
     return (double)bytes / (1 << 20);
 }
 
-stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs) {
+static stc_status check_fit(const stc_trainer *trainer, const stc_needs *needs) {
     const stc_trainer_options *options = &trainer->options;
-    int64_t total = 0;
+    int64_t total = 0, largest = 0;
     for (int rank = 0; rank < options->ranks; rank++) {
-        for (int i = 0; i < family->pass_count; i++)
-            stc_needs_cover(&needs[rank], &family->passes[i].plan.ranks[rank].needs);
-        int64_t bytes = stc_needs_bytes(&needs[rank]);
-        total = stc_size_add(total, bytes);
+        int64_t bytes = stc_needs_bytes(&needs[rank], false);
         STC_REQUIRE(!options->memory_limit || bytes <= options->memory_limit,
                     "rank %d needs %.4g MiB, of which %.4g MiB are activations, but its memory "
                     "limit is %.4g MiB; raise the limit, or use more ranks, recomputation, or "
                     "smaller micro-batches",
-                    rank, mebibytes(bytes), mebibytes(needs[rank].bytes[STC_SPACE_ACTIVATIONS]),
+                    rank * options->replicas, mebibytes(bytes),
+                    mebibytes(needs[rank].bytes[STC_SPACE_ACTIVATIONS]),
                     mebibytes(options->memory_limit));
+        bytes = stc_size_add(bytes, stc_needs_bytes(&needs[rank], true));
+        largest = stc_max(largest, bytes);
+        total = stc_size_add(total, stc_size_multiply(bytes, options->replicas));
     }
+    if (options->world) // as if the largest were every rank that is known to be on this machine
+        total = stc_min(total, stc_size_multiply(largest, stc_max(options->world->neighbours, 1)));
     STC_REQUIRE(options->memory_limit || total <= trainer->machine.memory_bytes,
                 "the run needs %.0f MiB, but this machine has %.0f MiB of memory; use a smaller "
                 "model, recomputation, or smaller micro-batches",
@@ -122,73 +158,145 @@ stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, 
     return STC_OK;
 }
 
-static stc_status plan(const chooser *c, stc_recompute recompute, bool keep_packs,
-                       stc_family **out_family) {
+stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs) {
+    for (int rank = 0; rank < trainer->options.ranks; rank++) {
+        for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
+             pass++) {
+            stc_needs_cover(&needs[rank], &pass->plan.ranks[rank].needs);
+            if (pass->key.accumulation == STC_UNSYNCHRONIZED)
+                stc_needs_cover(&needs[rank], &trainer->flush.ranks[rank].needs);
+        }
+    }
+    return check_fit(trainer, needs);
+}
+
+stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_pass_key *out_key) {
+    const stc_arrangement *arrangement = &trainer->deployment.arrangement;
+    int64_t rounds = stc_divide_up(cut->count, arrangement->replicas);
+    STC_REQUIRE(rounds <= STC_MAX_MICRO_BATCHES,
+                "%" PRId64 " rows make %" PRId64
+                " micro-batches for each replica, and a step may have %d; use "
+                "larger micro-batches",
+                cut->rows, rounds, STC_MAX_MICRO_BATCHES);
+    *out_key = (stc_pass_key){(int)rounds, STC_SYNCHRONIZED};
+    if (cut->full->wiring.mode != STC_TRAIN || !arrangement->reduces ||
+        trainer->options.sharding.exact)
+        return STC_OK;
+    if (trainer->unsynchronized)
+        out_key->accumulation = STC_UNSYNCHRONIZED;
+    else if (trainer->step.holds_whole_gradients && arrangement->reduces_at_each_use)
+        out_key->accumulation = STC_RESYNCHRONIZED;
+    return STC_OK;
+}
+
+void stc_clear_layout(stc_trainer *trainer) {
+    stc_plan_clear(&trainer->update);
+    stc_plan_clear(&trainer->flush);
+    stc_routines_clear(&trainer->routines);
+    stc_mesh_clear(&trainer->paper_mesh);
+    stc_deployment_clear(&trainer->deployment);
+}
+
+// Routines for lowering, on groups that have no transport.
+static stc_status build_routines(stc_trainer *trainer) {
+    stc_group *world = NULL;
+    STC_TRY(stc_group_create_unconnected(stc_all_ranks(trainer), 0, &world));
+    stc_status status =
+        stc_mesh_create(world, &trainer->deployment.arrangement, &trainer->paper_mesh);
+    stc_group_destroy(world);
+    return status ? status
+                  : stc_routines_build(&trainer->deployment, &trainer->paper_mesh, -1,
+                                       &trainer->routines);
+}
+
+static stc_status plan(const chooser *c, bool keep_packs, stc_family **out_family) {
     stc_trainer *trainer = c->trainer;
     const stc_trainer_options *options = c->options;
     stc_deployment_options deploying = {
-        .model = trainer->model,
-        .backend = trainer->catalog.backend,
+        .recording = trainer->catalog.options,
         .scheduler = options->scheduler,
         .ranks = options->ranks,
+        .replicas = options->replicas,
         .threads = options->threads,
         .layers_per_stage = c->counts,
-        .recompute = recompute,
-        .states = stc_optimizer_states(&options->optimizer),
+        .recompute = options->recompute,
+        .sharding = options->sharding,
+        .offload = options->offload,
+        .optimizer = options->optimizer,
         .keep_packs = keep_packs,
     };
-    stc_deployment_clear(&trainer->deployment);
-    stc_plan_clear(&trainer->update);
-    STC_TRY(stc_deploy(&deploying, &c->example->full->wiring, &trainer->deployment));
-    if (options->purpose == STC_TRAIN)
-        STC_TRY(stc_lower_update(&trainer->deployment, &options->optimizer, &trainer->update));
+    stc_clear_layout(trainer);
+    STC_TRY(stc_deploy(&deploying, c->wirings, options->variants, &trainer->deployment));
+    STC_TRY(build_routines(trainer));
+    trainer->site = (stc_site){&trainer->deployment, &trainer->routines};
+    if (options->purpose == STC_TRAIN) {
+        STC_TRY(stc_lower_update(&trainer->site, &trainer->update));
+        STC_TRY(stc_lower_flush(&trainer->site, &trainer->flush));
+    }
     for (int rank = 0; rank < options->ranks; rank++) {
         trainer->needs[rank] = trainer->deployment.needs[rank];
+        trainer->needs[rank].bytes[STC_SPACE_HELD] = 0; // until synchronization is turned off
         if (trainer->update.ranks)
             stc_needs_cover(&trainer->needs[rank], &trainer->update.ranks[rank].needs);
     }
-    return stc_catalog_propose(&trainer->catalog, &trainer->deployment, c->example, out_family);
+    stc_pass_key key;
+    STC_TRY(stc_pass_key_of(trainer, c->examples, &key));
+    return stc_catalog_propose(&trainer->catalog, &trainer->site, c->examples, key, out_family);
 }
 
-// From the fastest to the leanest. Packs go before activations do: they save far less time.
+// From the fastest to the leanest: first the packs go, then the gathered weights, and the
+// activations last. Each saves less time than the next.
 static stc_status plan_first_that_fits(const chooser *c) {
     stc_trainer *trainer = c->trainer;
-    stc_recompute asked = c->options->recompute;
-    stc_recompute last = asked ? asked : STC_RECOMPUTE_ALWAYS;
-    for (stc_recompute recompute = asked ? asked : STC_RECOMPUTE_NEVER;; recompute++) {
-        for (int keep_packs = 1; keep_packs >= 0; keep_packs--) {
-            stc_family *family = NULL;
-            STC_TRY(plan(c, recompute, keep_packs, &family));
-            stc_status refusal = stc_fit_family(trainer, family, trainer->needs);
-            if (!refusal) {
-                c->options->recompute = recompute;
-                trainer->same_bits = family->passes[0].plan.same_bits;
-                return stc_catalog_adopt(&trainer->catalog, family);
-            }
-            stc_family_destroy(family);
-            if (recompute == last && !keep_packs)
-                return refusal;
-            stc_status_free(refusal);
+    stc_trainer_options *options = c->options;
+    bool open_recompute = !options->recompute;
+    bool open_strategy = !options->sharding.strategy && options->replicas > 1;
+    stc_strategy fastest = options->sharding.strategy ? options->sharding.strategy
+                           : open_strategy            ? STC_SHARD_GRAD_OP
+                                                      : STC_SHARD_NONE;
+    options->sharding.strategy = fastest;
+    options->recompute = open_recompute ? STC_RECOMPUTE_NEVER : options->recompute;
+    for (bool keep_packs = true;; keep_packs = !keep_packs) {
+        stc_family *family = NULL;
+        STC_TRY(plan(c, keep_packs, &family));
+        stc_status refusal = stc_fit_family(trainer, family, trainer->needs);
+        if (!refusal) {
+            trainer->same_bits = family->passes[0].plan.same_bits;
+            return stc_catalog_adopt(&trainer->catalog, family);
         }
+        stc_family_destroy(family);
+        if (!keep_packs && open_strategy && options->sharding.strategy == fastest) {
+            options->sharding.strategy = STC_SHARD_FULL;
+        } else if (!keep_packs && open_recompute && options->recompute < STC_RECOMPUTE_ALWAYS) {
+            options->sharding.strategy = fastest;
+            options->recompute++;
+        } else if (!keep_packs) {
+            return refusal;
+        }
+        stc_status_free(refusal);
     }
 }
 
-stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *example) {
-    const stc_wiring *wiring = &example->full->wiring;
+stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *examples) {
+    const stc_wiring *wiring = &examples->full->wiring;
     chooser c = {
         .trainer = trainer,
         .options = &trainer->options,
-        .example = example,
+        .examples = examples,
+        .wirings = STC_NEW(&trainer->heap, const stc_wiring *, trainer->options.variants),
         .layers = wiring->layer_count,
         .costs = STC_NEW(&trainer->heap, double, wiring->layer_count),
         .counts = STC_NEW(&trainer->heap, int, wiring->layer_count),
     };
-    if (!c.costs || !c.counts)
+    if (!c.wirings || !c.costs || !c.counts)
         return stc_out_of_memory();
+    for (int variant = 0; variant < trainer->options.variants; variant++)
+        c.wirings[variant] = &examples[variant].full->wiring;
     for (int layer = 0; layer < c.layers; layer++)
         for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
             c.costs[layer] += wiring->layers[layer].cost[phase];
 
+    STC_TRY(choose_mesh(&c));
     STC_TRY(choose_cut(&c));
     trainer->options.layers_per_stage = c.counts;
     trainer->needs = STC_NEW(&trainer->heap, stc_needs, trainer->options.ranks);

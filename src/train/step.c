@@ -1,201 +1,165 @@
-// Running batches: training steps, evaluation and prediction.
+// A training step: one or more backwards, and an update.
 #include "train/trainer.h"
-
-#include "pipe/batch.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring) {
-    while (wiring->terms.count && trainer->terms[wiring->mode].count < wiring->terms.count)
-        if (!STC_PUSH(&trainer->heap, &trainer->terms[wiring->mode], (stc_loss_term){0}))
-            return stc_out_of_memory();
-    return STC_OK;
-}
-
-static stc_status run_job(stc_trainer *trainer, stc_job job) {
-    STC_TRY(stc_crew_status(trainer->crew)); // an abandoned rank may still be reading the last job
-    job.model = trainer->model;
-    trainer->job = job;
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->job));
-    for (int rank = 0; job.timed && rank < trainer->options.ranks; rank++) {
-        const stc_rank_plan *own = &job.plan->ranks[rank];
-        const stc_interval *times = stc_crew_executor(trainer->crew, rank)->times;
-        for (int i = 0; i < own->spans.count; i++) {
-            stc_span span = own->spans.items[i];
-            span.step = trainer->step;
-            span.start = times[i].start;
-            span.end = times[i].end;
-            // The step has happened, so a lack of memory only ends the recording.
-            trainer->recording &= STC_PUSH(&trainer->heap, &trainer->spans, span);
-        }
-    }
-    return STC_OK;
-}
-
-static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
-                           stc_batch batch, const stc_tensor *results) {
-    for (int part = 0; part < cut->count; part++) {
-        int64_t first_row = part * cut->full->rows;
-        pass->parts[part] = (stc_part){first_row, part + 1 < cut->count ? cut->full : cut->last};
-        *(stc_seed *)(pass->scalars + stc_seed_offset(pass->wiring, part)) =
-            (stc_seed){trainer->options.seed, trainer->step, first_row};
-    }
-    return run_job(trainer, (stc_job){
-                                .plan = &pass->plan,
-                                .scalars = pass->scalars,
-                                .timed = trainer->recording && pass->wiring->mode == STC_TRAIN,
-                                .parts = pass->parts,
-                                .batch = batch,
-                                .results = results,
-                            });
-}
-
-static int64_t count_of(const stc_term *term, stc_batch batch, const stc_cut *cut) {
-    switch (term->divisor) {
-    case STC_PER_ROW:
-        return cut->rows;
-    case STC_PER_TARGET:
-        return stc_batch_count_targets(stc_batch_find(batch, term->counted));
-    case STC_PER_ELEMENT:
-        return stc_type_elements(stc_batch_find(batch, term->counted)->type);
-    case STC_PER_STEP:
-        break;
-    }
-    return cut->count;
-}
-
-// In the order of the data and then of the layers, so that the layout cannot change the sums.
-static void add_up_losses(const stc_trainer *trainer, const stc_pass *pass, stc_loss_term *terms) {
-    const stc_wiring *wiring = pass->wiring;
-    for (int part = 0; part < pass->micro_batches; part++) {
-        for (int i = 0; i < wiring->slots.count; i++) {
-            stc_loss_slot slot = wiring->slots.items[i];
-            int rank = stc_rank_of_layer(&trainer->deployment, slot.layer);
-            char *scalars = stc_crew_executor(trainer->crew, rank)->scalars;
-            stc_tensor loss = {STC_SCALAR(wiring->terms.items[slot.term].dtype),
-                               scalars + stc_loss_offset(wiring, part, i)};
-            terms[slot.term].sum += stc_tensor_get(&loss, 0);
-        }
-    }
-}
-
-static stc_status score(stc_trainer *trainer, stc_mode mode, stc_batch batch,
-                        stc_result *out_result) {
-    stc_cut cut;
-    stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, mode, batch, true, &cut, &pass));
-    const stc_wiring *wiring = pass->wiring;
-    stc_loss_term *terms = trainer->terms[mode].items;
-    for (int i = 0; i < wiring->terms.count; i++) {
-        const stc_term *term = &wiring->terms.items[i];
-        terms[i] = (stc_loss_term){.name = term->name, .count = count_of(term, batch, &cut)};
-        stc_tensor scale = {STC_SCALAR(term->dtype), pass->scalars + stc_scale_offset(i)};
-        stc_tensor_set(&scale, 0, terms[i].count ? 1 / (double)terms[i].count : 0);
-    }
-    STC_TRY(run_pass(trainer, pass, &cut, batch, NULL));
-
-    add_up_losses(trainer, pass, terms);
-    *out_result = (stc_result){
-        .step = trainer->step, .skipped = true, .terms = terms, .term_count = wiring->terms.count};
-    for (int i = 0; i < wiring->terms.count; i++) {
-        if (terms[i].count) {
-            out_result->loss += terms[i].sum / (double)terms[i].count;
-            out_result->skipped = false;
-        }
-    }
-    return STC_OK;
-}
-
 static stc_status clear_gradients(stc_executor *executor, void *context) {
     (void)context;
-    const stc_block *gradients = &executor->spaces[STC_SPACE_GRADIENTS];
-    executor->device->backend->copy(executor->device, gradients->data, NULL, gradients->bytes);
+    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
+        executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
+                                        executor->spaces[space].bytes);
     return executor->device->backend->synchronize(executor->device);
 }
 
-static stc_status not_finite(const stc_trainer *trainer, const char *what, double value) {
+// The last result's terms stay readable until the next step counts its own.
+static void end_step(stc_trainer *trainer, bool counts) {
+    trainer->step = (stc_step_state){.number = trainer->step.number + counts,
+                                     .tab.terms = trainer->step.tab.terms};
+    for (int id = 1; id <= stc_model_parameter_count(trainer->model); id++)
+        trainer->parameters[id].reached = false;
+}
+
+static stc_status refuse_step(stc_trainer *trainer, const char *what, double value) {
+    end_step(trainer, false);
     return stc_fail(STC_NOT_FINITE,
                     "step %" PRId64 ": the %s is %s, so the weights were left as they were; a "
                     "lower learning rate may help",
-                    trainer->step, what, isnan(value) ? "NaN" : "infinite");
+                    trainer->step.number, what, isnan(value) ? "NaN" : "infinite");
 }
 
-stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    STC_REQUIRE(!trainer->has_gradients,
-                "step %" PRId64 " has had its backward; call stc_trainer_update first",
-                trainer->step);
-    STC_TRY(score(trainer, STC_TRAIN, batch, &trainer->backward));
-    if (out_result)
-        *out_result = trainer->backward;
-    if (!isfinite(trainer->backward.loss)) {
-        STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
-        return not_finite(trainer, "loss", trainer->backward.loss);
-    }
-    trainer->has_gradients = true;
+stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
+    stc_step_state *step = &trainer->step;
+    STC_REQUIRE(!step->done,
+                "step %" PRId64 " has begun; announce all of its batches before its first backward",
+                step->number);
+    stc_cut cut;
+    stc_pass *pass = NULL;
+    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, true, &cut, &pass));
+    stc_count_terms(&step->tab, &cut, batch);
+    step->announced++;
     return STC_OK;
 }
 
-stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
+void stc_trainer_synchronize(stc_trainer *trainer, bool on) {
+    trainer->unsynchronized = !on;
+}
+
+static void note_reached_parameters(stc_trainer *trainer, const stc_wiring *wiring) {
+    for (const stc_layer_wiring *layer = wiring->layers;
+         layer < wiring->layers + wiring->layer_count; layer++)
+        for (int i = 0; i < layer->pins.count; i++)
+            if (layer->pins.items[i].role == STC_ROLE_ACCUMULATOR)
+                trainer->parameters[layer->pins.items[i].index].reached = true;
+}
+
+stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
+    stc_step_state *step = &trainer->step;
+    if (!step->announced)
+        STC_TRY(stc_trainer_announce(trainer, batch));
     STC_TRY(stc_crew_status(trainer->crew));
-    STC_REQUIRE(trainer->has_gradients,
-                "an update needs gradients; call stc_trainer_backward first");
-    trainer->has_gradients = false;
-    stc_result result = trainer->backward;
+    STC_REQUIRE(step->done < step->announced,
+                "step %" PRId64 " has had its backward; call stc_trainer_update "
+                "first, or announce all of a step's batches",
+                step->number);
+    stc_cut cut;
+    stc_pass *pass = NULL;
+    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, true, &cut, &pass));
+    STC_TRY(stc_score(trainer, pass, &cut, batch, &step->tab));
+    note_reached_parameters(trainer, pass->wiring);
+    step->done++;
+    step->rows += cut.rows;
+    step->holds_whole_gradients = pass->key.accumulation == STC_UNSYNCHRONIZED;
+
+    stc_result result = stc_result_of(trainer, &step->tab);
+    if (out_result)
+        *out_result = result;
+    if (isfinite(result.loss))
+        return STC_OK;
+    STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
+    return refuse_step(trainer, "loss", result.loss);
+}
+
+stc_status stc_flush_gradients(stc_trainer *trainer) {
+    bool held = trainer->step.holds_whole_gradients;
+    trainer->step.holds_whole_gradients = false;
+    return held ? stc_run_job(trainer, (stc_job){.plan = &trainer->flush}) : STC_OK;
+}
+
+stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_parameter parameter) {
+    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
+    if (info && info->options.group)
+        return trainer->options.groups[info->options.group - 1];
+    return (stc_optimizer_group){
+        1, info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
+}
+
+static bool is_idle(const stc_parameter_progress *progress) {
+    return progress->frozen || !progress->reached;
+}
+
+static stc_status run_update(stc_trainer *trainer, double *out_norm) {
+    int parameters = stc_model_parameter_count(trainer->model);
+    for (int id = 0; id <= parameters; id++) {
+        const stc_parameter_progress *progress = &trainer->parameters[id];
+        stc_update_settings *settings = &trainer->update_scalars->settings[id];
+        *settings = stc_optimizer_settings(&trainer->options.optimizer,
+                                           stc_trainer_group_of(trainer, (stc_parameter){id}),
+                                           progress->updates + 1);
+        settings->idle = is_idle(progress);
+        settings->loss_scale = trainer->loss_scale;
+    }
+    STC_TRY(stc_flush_gradients(trainer));
+    STC_TRY(stc_run_job(trainer, (stc_job){.plan = &trainer->update,
+                                           .scalars = (const char *)trainer->update_scalars,
+                                           .timed = trainer->recording,
+                                           .changes_weights = true}));
+    int own = trainer->options.world ? trainer->options.world->rank : 0;
+    const void *scalars = stc_crew_executor(trainer->crew, own)->scalars;
+    *out_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
+    for (int id = 1; isfinite(*out_norm) && id <= parameters; id++)
+        trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
+    return STC_OK;
+}
+
+// Returns whether the scale is to blame for a norm that is not finite. Every rank has the same
+// norm, so all keep the same scale.
+static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
+    const stc_precision *precision = &trainer->options.precision;
+    if (precision->parameters != STC_F16 || (!isfinite(norm) && trainer->loss_scale <= 1))
+        return false;
+    if (!isfinite(norm) || ++trainer->good_steps == precision->growth_steps) {
+        trainer->loss_scale =
+            isfinite(norm) ? fmin(2 * trainer->loss_scale, 0x1p100) : trainer->loss_scale / 2;
+        trainer->good_steps = 0;
+    }
+    return !isfinite(norm);
+}
+
+stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
+    const stc_step_state *step = &trainer->step;
+    STC_TRY(stc_crew_status(trainer->crew));
+    STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
+    STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
+                step->number, step->done, step->announced);
+    stc_result result = stc_result_of(trainer, &step->tab);
     if (result.skipped) {
         STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
     } else {
-        trainer->update_scalars->settings =
-            stc_optimizer_settings(&trainer->options.optimizer, trainer->updates + 1);
-        STC_TRY(run_job(trainer, (stc_job){.plan = &trainer->update,
-                                           .scalars = trainer->update_scalars,
-                                           .timed = trainer->recording}));
-        const void *scalars = stc_crew_executor(trainer->crew, 0)->scalars;
-        result.gradient_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
+        STC_TRY(run_update(trainer, &result.gradient_norm));
+        result.overflowed = adjust_loss_scale(trainer, result.gradient_norm);
     }
     if (out_result)
         *out_result = result;
-    if (!isfinite(result.gradient_norm))
-        return not_finite(trainer, "gradient norm", result.gradient_norm);
-    trainer->updates += !result.skipped;
-    trainer->step++;
+    if (!isfinite(result.gradient_norm) && !result.overflowed)
+        return refuse_step(trainer, "gradient norm", result.gradient_norm);
+    end_step(trainer, true);
     return STC_OK;
 }
 
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
     STC_TRY(stc_trainer_backward(trainer, batch, out_result));
     return stc_trainer_update(trainer, out_result);
-}
-
-stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    return score(trainer, STC_EVALUATE, batch, out_result ? out_result : &(stc_result){0});
-}
-
-static stc_status check_outputs(const stc_recording *recording, int64_t rows,
-                                const stc_tensor *outputs, int output_count) {
-    STC_REQUIRE(output_count == recording->results.count,
-                "the last layer gives %d values, but there are tensors for %d",
-                recording->results.count, output_count);
-    for (int i = 0; i < output_count; i++) {
-        stc_type type = recording->results.items[i];
-        type.shape[0] = rows;
-        STC_REQUIRE(stc_type_is_valid(outputs[i].type) && stc_type_equal(type, outputs[i].type),
-                    "result %d is %s, but its tensor is %s", i, stc_type_describe(type).text,
-                    stc_type_describe(outputs[i].type).text);
-        STC_REQUIRE(outputs[i].data || !stc_type_elements(type),
-                    "the tensor for result %d has no data", i);
-    }
-    return STC_OK;
-}
-
-stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_tensor *outputs,
-                               int output_count) {
-    stc_cut cut;
-    stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, true, &cut, &pass));
-    STC_TRY(check_outputs(cut.full, cut.rows, outputs, output_count));
-    STC_TRY(check_outputs(cut.last, cut.rows, outputs, output_count));
-    return run_pass(trainer, pass, &cut, batch, outputs);
 }
 
 stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate) {
@@ -206,10 +170,12 @@ stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_r
     return STC_OK;
 }
 
-void stc_trainer_record(stc_trainer *trainer, bool on) {
-    trainer->recording = on;
-}
-
-stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
-    return (stc_timeline){trainer->spans.items, trainer->spans.count};
+stc_status stc_trainer_freeze(stc_trainer *trainer, stc_parameter parameter, bool frozen) {
+    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
+    STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);
+    STC_REQUIRE(frozen || !info->options.frozen,
+                "parameter '%s' was declared frozen, so it has no gradient to train with",
+                info->name);
+    trainer->parameters[parameter.id].frozen = frozen;
+    return STC_OK;
 }

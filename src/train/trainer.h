@@ -2,17 +2,41 @@
 #ifndef STC_TRAIN_TRAINER_H
 #define STC_TRAIN_TRAINER_H
 
-#include <stagecoach/trainer.h>
+#include <stagecoach/state.h>
 
 #include "train/catalog.h"
 #include "train/crew.h"
 
-// A copy from one rank's memory to the host.
-typedef struct stc_readout {
+// A copy between the host and one rank's memory. Writing weights outdates what all ranks have
+// gathered.
+typedef struct stc_errand {
     int rank;
-    stc_operand from;
-    void *to;
-} stc_readout;
+    stc_operand place;
+    void *host;
+    bool writing;
+} stc_errand;
+
+typedef struct stc_parameter_progress {
+    int64_t updates;
+    bool frozen;
+    bool reached; // by a gradient, in this step
+} stc_parameter_progress;
+
+// The terms of a result. Its first `used` items are in use, and the rest are room.
+typedef struct stc_tab {
+    STC_LIST(stc_loss_term) terms;
+    int used;
+} stc_tab;
+
+// The step that is under way, or comes next.
+typedef struct stc_step_state {
+    int64_t number;
+    int announced; // batches
+    int done;      // those that have had their backward
+    int64_t rows;  // in them
+    bool holds_whole_gradients;
+    stc_tab tab;
+} stc_step_state;
 
 struct stc_trainer {
     stc_heap heap;
@@ -23,44 +47,90 @@ struct stc_trainer {
 
     stc_catalog catalog;
     stc_deployment deployment;
+    stc_mesh paper_mesh; // what the routines for lowering were recorded on
+    stc_routines routines;
+    stc_site site;
     stc_plan update;
-    stc_update_scalars *update_scalars;
-    stc_needs *needs; // by rank: what all the plans so far need
+    stc_plan flush;
+    stc_needs *needs; // by pipeline rank: what all the plans so far need
     bool same_bits;
 
     // What the crew is given lives here, where it outlasts a rank that has been abandoned.
     stc_crew *crew;
     stc_job job;
-    stc_readout readout;
+    stc_errand errand;
+    stc_update_scalars *update_scalars;
 
-    int64_t step;       // the one that comes next, or is under way
-    int64_t updates;    // steps that have changed the weights
-    bool has_gradients; // a backward awaits its update
-    stc_result backward;
+    int64_t *peak_bytes; // by rank
+    stc_block inbox;     // host memory, for the scalars or times of all ranks
 
-    // An evaluation may come between a backward and its update, so each has its own.
-    STC_LIST(stc_loss_term) terms[STC_PREDICT];
+    int variant;
+    bool unsynchronized;
+    stc_step_state step;
+    stc_parameter_progress *parameters; // by id
+    double loss_scale;                  // 1 unless it is dynamic
+    int good_steps;                     // since it last changed
+    stc_tab evaluation;
 
     bool recording;
     STC_LIST(stc_span) spans;
 };
 
-// layout.c: settles the ranks, threads, cut and recomputation, and plans the example and the
-// update.
-STC_MUST_USE stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *example);
+static inline int stc_all_ranks(const stc_trainer *trainer) {
+    return trainer->options.ranks * trainer->options.replicas;
+}
 
-// layout.c: raises `needs`, by rank, to what a family needs, and fails if that does not fit.
+// ---- layout.c ----
+
+// Settles the mesh, threads, cut, strategy and recomputation, and plans the first example and the
+// update. There is an example for each variant.
+STC_MUST_USE stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *examples);
+void stc_clear_layout(stc_trainer *trainer);
+
+// Raises `needs`, by pipeline rank, to what a family needs, and fails if that does not fit.
 STC_MUST_USE stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family,
                                        stc_needs *needs);
 
-// trainer.c: the pass for a batch, planned and allocated now if this is the first of its shapes.
+// The plan that a cut needs, as things stand.
+STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut,
+                                        stc_pass_key *out_key);
+
+// ---- accord.c ----
+
+// Takes how this rank's planning went. It fails on every rank of the world if any was refused, or
+// if they differ in their options, models or units.
+STC_MUST_USE stc_status stc_reach_accord(const stc_trainer *trainer, stc_status planning);
+
+// ---- trainer.c ----
+
+// The pass for a batch, planned and allocated now if this is the first of its shapes.
 STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch,
                                       bool needs_data, stc_cut *out_cut, stc_pass **out_pass);
 
-// step.c: makes sure that a result has room for the terms of a wiring.
+// ---- pass.c ----
+
+// Runs a plan on all ranks, and adds to the timeline if the job is timed.
+STC_MUST_USE stc_status stc_run_job(stc_trainer *trainer, stc_job job);
+
+// Makes sure that there is room for the terms of a wiring.
 STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring);
 
-// weights.c: has each rank fill its weights.
+// Adds a batch's counts to a tab.
+void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch);
+
+// Runs a pass whose terms have been counted, and adds their sums to the tab.
+STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
+                                  stc_batch batch, stc_tab *tab);
+
+stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
+
+// ---- step.c ----
+
+// Reduces the gradients that were kept whole, if there are any.
+STC_MUST_USE stc_status stc_flush_gradients(stc_trainer *trainer);
+
+// ---- fill.c ----
+
 STC_MUST_USE stc_status stc_fill_weights(stc_trainer *trainer);
 
 #endif

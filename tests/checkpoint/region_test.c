@@ -214,7 +214,7 @@ Test(checkpoint, a_region_that_makes_a_weight_changes_no_bit_of_its_gradient) {
     stc_tensor gradients[2];
     for (int marked = 0; marked < 2; marked++) {
         net *n = net_create(STC_F32);
-        n->frozen[net_add_parameter(n, WIDTH, WIDTH)] = true;
+        n->options[net_add_parameter(n, WIDTH, WIDTH)].frozen = true;
         net_add_layer(n, read_x, 0);
         net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
         net_add_layer(n, adapted, marked);

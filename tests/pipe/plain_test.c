@@ -45,7 +45,7 @@ Test(plain, stages_that_are_frozen_or_have_no_parameters_and_a_parameter_that_is
         net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
         net_add_layer(n, squash, net_add_parameter(n, WIDTH, WIDTH));
         net_add_layer(n, fit_y, 0);
-        n->frozen[frozen] = true;
+        n->options[frozen].frozen = true;
         expect_equals_plain(n, batches, 2,
                             (stc_trainer_options){.layers_per_stage = (int[]){2, 1, 2},
                                                   .stage_count = 3,

@@ -11,12 +11,13 @@ typedef struct planned {
     stc_model *model;
     stc_recording *recording;
     stc_deployment deployment;
+    stc_mesh mesh;
+    stc_routines routines;
     stc_plan plan;
 } planned;
 
-// Every stage gets one layer, and the last gets the rest.
-planned plan_net(const net *n, stc_batch batch, const stc_scheduler *scheduler, int ranks,
-                 stc_recompute recompute);
+// Every stage gets one layer, and the last gets the rest. Each row is a micro-batch of one replica.
+planned *plan_net(const net *n, stc_batch batch, stc_deployment_options options);
 void planned_clear(planned *p);
 
 // The rank's first instruction with an opcode, from `from` on.

@@ -3,20 +3,22 @@
 
 #include "pipe/verify.h"
 
-static planned sound;
+static planned *sound;
 static stc_rank_plan *first;  // rank 0
 static stc_rank_plan *second; // rank 1
 
 static void make_plan(void) {
-    sound = plan_net(transformer(STC_F32, 1), token_batch(4, 4, 1), stc_scheduler_find("1f1b"), 2,
-                     STC_RECOMPUTE_NEVER);
-    first = &sound.plan.ranks[0];
-    second = &sound.plan.ranks[1];
-    EXPECT_OK(stc_plan_verify(&sound.plan));
+    sound = plan_net(transformer(STC_F32, 1), token_batch(4, 4, 1),
+                     (stc_deployment_options){.scheduler = stc_scheduler_find("1f1b"),
+                                              .ranks = 2,
+                                              .recompute = STC_RECOMPUTE_NEVER});
+    first = &sound->plan.ranks[0];
+    second = &sound->plan.ranks[1];
+    EXPECT_OK(stc_plan_verify(&sound->plan));
 }
 
 static void clear_plan(void) {
-    planned_clear(&sound);
+    planned_clear(sound);
 }
 
 TestSuite(verify, .init = make_plan, .fini = clear_plan);
@@ -37,7 +39,7 @@ static void erase(stc_instruction *instruction) {
 }
 
 static void expect_fault(const char *words) {
-    EXPECT_ERROR(stc_plan_verify(&sound.plan), STC_FAILED, words);
+    EXPECT_ERROR(stc_plan_verify(&sound->plan), STC_FAILED, words);
 }
 
 // A transport with a queue for each direction would let this through.

@@ -89,7 +89,10 @@ void net_loss(net_context *c, const char *name, stc_value sum, stc_divisor divis
 outcome *net_run_plain(const net *n, const stc_tensor *weights, stc_batch batch) {
     struct plain plain = {.rig = rig_create(n->dtype, 1), .batch = batch};
     for (int i = 0; i < n->parameter_count; i++)
-        rig_input(plain.rig, n->frozen[i] ? STC_INPUT_CONSTANT : STC_INPUT_PARAMETER, weights[i]);
+        rig_input(plain.rig,
+                  n->options[i].frozen || n->options[i].buffer ? STC_INPUT_CONSTANT
+                                                               : STC_INPUT_PARAMETER,
+                  weights[i]);
     stc_tuple tuple = {0};
     for (int i = 0; i < n->layer_count; i++)
         n->layers[i].forward(&(net_context){n, plain.rig->graph, n->layers[i].argument, &plain},
@@ -124,9 +127,13 @@ static stc_status read_weights(void *context, const stc_parameter_info *paramete
 stc_status net_model(const net *n, stc_model **out_model) {
     STC_TRY(stc_model_create(out_model));
     stc_model *model = *out_model;
-    for (int i = 0; i < n->parameter_count; i++)
-        stc_model_add_parameter(model, n->weights[i].type,
-                                (stc_parameter_options){.frozen = n->frozen[i]}, "p%d", i);
+    for (int i = 0; i < n->parameter_count; i++) {
+        for (int depth = 0; depth < n->units_begun[i]; depth++)
+            stc_model_begin_unit(model, "u%d.%d", i, depth);
+        stc_model_add_parameter(model, n->weights[i].type, n->options[i], "p%d", i);
+        for (int depth = 0; depth < n->units_ended[i]; depth++)
+            stc_model_end_unit(model);
+    }
     for (int i = 0; i < n->layer_count; i++)
         stc_model_add_layer(model, forward, &(layer_data){n, i}, sizeof(layer_data), "layer%d", i);
     return STC_OK;
@@ -149,21 +156,21 @@ stc_trainer *net_trainer(const net *n, stc_batch example, stc_trainer_options op
     return trainer;
 }
 
-static stc_tensor read_parameter(stc_trainer *trainer, int index, bool gradient) {
+stc_tensor trainer_state(stc_trainer *trainer, stc_state state, int index) {
     stc_parameter parameter = {index + 1};
-    stc_tensor tensor =
-        lasting_tensor(stc_model_parameter(stc_trainer_model(trainer), parameter)->type);
-    EXPECT_OK((gradient ? stc_trainer_read_gradient : stc_trainer_read_weights)(
-        trainer, parameter, 0, stc_type_elements(tensor.type), tensor.data));
+    stc_type type = stc_model_parameter(stc_trainer_model(trainer), parameter)->type;
+    type.dtype = state == STC_WEIGHTS || type.dtype == STC_F64 ? type.dtype : STC_F32;
+    stc_tensor tensor = lasting_tensor(type);
+    EXPECT_OK(stc_trainer_read(trainer, state, parameter, 0, stc_type_elements(type), tensor.data));
     return tensor;
 }
 
 stc_tensor trainer_weights(stc_trainer *trainer, int parameter) {
-    return read_parameter(trainer, parameter, false);
+    return trainer_state(trainer, STC_WEIGHTS, parameter);
 }
 
 stc_tensor trainer_gradient(stc_trainer *trainer, int parameter) {
-    return read_parameter(trainer, parameter, true);
+    return trainer_state(trainer, STC_GRADIENT, parameter);
 }
 
 static void descend(const stc_tensor *weights, const stc_tensor *gradient,

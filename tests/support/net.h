@@ -21,7 +21,8 @@ typedef void net_layer(net_context *c, stc_tuple *tuple);
 
 struct net {
     stc_dtype dtype;
-    double dropout; // for the layers that read it; the plain model needs it to be 0
+    double dropout;    // for the layers that read it; the plain model needs it to be 0
+    int plain_variant; // what the plain model has in place of stc_graph_variant
     int layer_count;
     struct {
         net_layer *forward;
@@ -29,7 +30,11 @@ struct net {
     } layers[NET_LAYERS];
     int parameter_count;
     stc_tensor weights[NET_PARAMETERS]; // at the start; parameter i has the id i + 1
-    bool frozen[NET_PARAMETERS];
+    stc_parameter_options options[NET_PARAMETERS];
+
+    // For units by hand: how many begin before a parameter, and how many end after it.
+    int units_begun[NET_PARAMETERS];
+    int units_ended[NET_PARAMETERS];
 };
 
 net *net_create(stc_dtype dtype);
@@ -53,6 +58,7 @@ STC_MUST_USE stc_status net_try_trainer(const net *n, stc_batch example,
                                         stc_trainer_options options, stc_trainer **out_trainer);
 stc_trainer *net_trainer(const net *n, stc_batch example, stc_trainer_options options);
 
+stc_tensor trainer_state(stc_trainer *trainer, stc_state state, int index);
 stc_tensor trainer_weights(stc_trainer *trainer, int parameter);
 stc_tensor trainer_gradient(stc_trainer *trainer, int parameter);
 

@@ -87,6 +87,15 @@ void fit_y(net_context *c, stc_tuple *tuple) {
              STC_PER_ELEMENT, "y");
 }
 
+net *dense_net(stc_dtype dtype, int layers) {
+    net *n = net_create(dtype);
+    net_add_layer(n, read_x, 0);
+    for (int i = 0; i < layers; i++)
+        net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
+    net_add_layer(n, fit_y, 0);
+    return n;
+}
+
 stc_batch vector_batch(stc_dtype dtype, int64_t rows, uint64_t seed) {
     stc_type type = STC_TYPE(dtype, rows, WIDTH);
     return pair("x", random_tensor(type, 2 * seed), "y", random_tensor(type, 2 * seed + 1));
@@ -124,7 +133,7 @@ static void tangled_layer(net_context *c, stc_tuple *tuple) {
 net *tangled_net(stc_dtype dtype, int seed) {
     net *n = net_create(dtype);
     for (int i = 0; i < TANGLED_WEIGHTS; i++) {
-        n->frozen[net_add_parameter(n, WIDTH, WIDTH)] = (seed + i) % 4 == 0;
+        n->options[net_add_parameter(n, WIDTH, WIDTH)].frozen = (seed + i) % 4 == 0;
         net_add_parameter(n, 0, WIDTH);
     }
     net_add_layer(n, read_x, 0);

@@ -41,6 +41,9 @@ Test(allocation, a_steady_step_allocates_nothing) {
                                        .optimizer = stc_adamw(0.01),
                                        .scheduler = scheduler_number(index),
                                        .recompute = STC_RECOMPUTE_EXCEPT_LAST};
+        options.replicas = 1 + index;
+        options.sharding.strategy = index == 1 ? STC_SHARD_FULL : STC_SHARD_AUTO;
+        options.offload = index == 1 ? STC_OFFLOAD_PARAMETERS | STC_OFFLOAD_ACTIVATIONS : 0;
         stc_trainer *trainer = net_trainer(n, batches[0], options);
         long unprepared = atomic_load(&calls);
         EXPECT_OK(stc_trainer_prepare(trainer, STC_TRAIN, batches[1]));
@@ -64,6 +67,8 @@ static stc_status live_a_life(const net *n, const stc_batch *batches, double *ou
                                    .optimizer = stc_adamw(0.01),
                                    .recompute = STC_RECOMPUTE_ALWAYS,
                                    .scheduler = stc_scheduler_find("gpipe")};
+    options.replicas = 2;
+    options.sharding.strategy = STC_SHARD_FULL;
     stc_trainer *trainer = NULL;
     STC_TRY(net_try_trainer(n, batches[0], options, &trainer));
     stc_result result = {0};

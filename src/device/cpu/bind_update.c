@@ -6,36 +6,50 @@
 
 #include <math.h>
 
+static const stc_segment *segment_of(const stc_launch *launch) {
+    return launch->call.attributes;
+}
+
+// An input from the start of the segment on, or NULL if it is absent.
+static float *from_segment(const stc_launch *launch, int input) {
+    float *data = stc_f32_input(launch, input);
+    return data ? data + segment_of(launch)->first : NULL;
+}
+
 static int64_t block_count(const stc_launch *launch) {
-    return stc_divide_up(stc_type_elements(launch->call.inputs[1].type), STC_NORM_BLOCK);
+    return stc_divide_up(segment_of(launch)->count, STC_NORM_BLOCK);
 }
 
 static void plan_squares(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
     (void)isa;
-    choice->workspace_bytes = block_count(launch) * (int64_t)sizeof(float);
+    // By the whole operand, so that every replica needs the same.
+    int64_t blocks = stc_divide_up(stc_type_elements(launch->call.inputs[2].type), STC_NORM_BLOCK);
+    choice->workspace_bytes = blocks * (int64_t)sizeof(float);
 }
 
 static stc_status add_squares(const stc_cpu *cpu, const stc_launch *launch) {
+    if (stc_settings_of(&launch->call)->idle != 0)
+        return STC_OK;
     float *squares = launch->workspace;
-    stc_cpu_block_squares(cpu, stc_type_elements(launch->call.inputs[1].type),
-                          stc_f32_input(launch, 1), squares);
+    stc_cpu_block_squares(cpu, segment_of(launch)->count, from_segment(launch, 2), squares);
     for (int64_t block = 0, count = block_count(launch); block < count; block++)
-        stc_exact_sum_add(launch->call.inputs[0].data, squares[block]);
+        stc_exact_sum_add(launch->call.inputs[1].data, squares[block]);
     return STC_OK;
 }
 
 static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
-    const stc_call *call = &launch->call;
-    const stc_update_settings *settings = call->inputs[STC_UPDATE_SETTINGS].data;
-    const stc_update_verdict *verdict = call->inputs[STC_UPDATE_VERDICT].data;
-    if (!isfinite(verdict->norm))
-        return launch->op->kernel(call); // a skipped step is rare, and only clears the gradient
-
-    int64_t count = stc_type_elements(call->inputs[STC_UPDATE_WEIGHT].type);
-    float *weight = stc_f32_input(launch, STC_UPDATE_WEIGHT);
-    float *gradient = stc_f32_input(launch, STC_UPDATE_GRADIENT);
-    float *state = stc_f32_input(launch, STC_UPDATE_STATE);
-    double decay = *(const bool *)call->attributes ? settings->weight_decay : 0;
+    const stc_update_settings *settings = stc_settings_of(&launch->call);
+    const stc_update_verdict *verdict = launch->call.inputs[STC_UPDATE_VERDICT].data;
+    int64_t count = segment_of(launch)->count;
+    float *weight = from_segment(launch, STC_UPDATE_WEIGHT);
+    float *gradient = from_segment(launch, STC_UPDATE_GRADIENT);
+    float *state = from_segment(launch, STC_UPDATE_STATE);
+    double decay = settings->weight_decay;
+    if (stc_update_is_idle(&launch->call)) {
+        for (int64_t i = 0; i < count; i++)
+            gradient[i] = 0;
+        return STC_OK;
+    }
     if (launch->op == &stc_op_sgd) {
         stc_cpu_sgd_step step = {
             .gradient_scale = (float)verdict->scale,
@@ -57,13 +71,13 @@ static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
             .epsilon = (float)settings->epsilon,
         };
         stc_cpu_adamw(cpu, &step, count, weight, gradient, state,
-                      stc_f32_input(launch, STC_UPDATE_STATE + 1));
+                      from_segment(launch, STC_UPDATE_STATE + 1));
     }
     return STC_OK;
 }
 
 const stc_binding stc_update_bindings[] = {
-    {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares, .f32_input = 1},
+    {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares, .f32_input = 2},
     {.op = &stc_op_sgd, .run = update, .f32_input = STC_UPDATE_WEIGHT},
     {.op = &stc_op_adamw, .run = update, .f32_input = STC_UPDATE_WEIGHT},
     {0},

@@ -1,0 +1,30 @@
+// What a unit sends between its replicas, as small graphs. Gathers are the all-gather op, and
+// reductions are the nodes that its gradient rule emits.
+#ifndef STC_FSDP_TRAFFIC_H
+#define STC_FSDP_TRAFFIC_H
+
+#include "fsdp/units.h"
+#include "graph/graph.h"
+
+typedef enum stc_traffic {
+    STC_UNIT_GATHER,  // the shard, into the whole in the dtype that it is used in
+    STC_UNIT_REDUCE,  // a whole gradient, added to this rank's part of it among the reducers
+    STC_UNIT_COMBINE, // under hybrid, that part, added to this rank's piece of it across the groups
+    STC_UNIT_SPREAD,  // the piece, into the gradient of the shard
+    STC_TRAFFIC_COUNT,
+} stc_traffic;
+
+// A source, and a target that is either an input which is added to, or a result.
+typedef struct stc_flow {
+    stc_value source;
+    stc_value target;
+    bool target_is_result;
+} stc_flow;
+
+// Whether a unit has this traffic at all. A gather may be needed with no other rank, to cast.
+bool stc_unit_has_traffic(const stc_unit *unit, stc_traffic traffic);
+
+stc_flow stc_record_traffic(stc_graph *graph, const stc_unit *unit, stc_traffic traffic,
+                            const stc_mesh *mesh);
+
+#endif

@@ -1,0 +1,297 @@
+#include "pipe/steward.h"
+
+// One unit on one rank.
+typedef struct stc_stock {
+    bool requested; // its weights are at hand, or on their way
+    stc_ticket gather;
+    stc_operand weights;
+    bool packed;
+
+    // Within a tour. Visits are counted from 1 here, so that 0 is none.
+    int last_read;
+    int last_sum;
+    stc_operand accumulator; // while it is a buffer that is reduced at each use
+} stc_stock;
+
+// One rank. It has a single reduction in flight, which ends when the next begins.
+typedef struct stc_depot {
+    stc_ticket reduction;
+    stc_operand to_clear; // once it has ended
+    stc_instruction about;
+    bool unpacked;                       // some weights at hand may be without their packs
+    STC_LIST(const stc_tally *) reduced; // whole gradients that this pass is done with
+} stc_depot;
+
+static const stc_deployment *deployment_of(const stc_steward *s) {
+    return s->site->deployment;
+}
+
+static stc_stock *stock_of(const stc_steward *s, int rank, int unit) {
+    return &s->stocks[(int64_t)rank * deployment_of(s)->units.count + unit];
+}
+
+stc_status stc_steward_start(stc_steward *steward) {
+    const stc_deployment *d = deployment_of(steward);
+    stc_heap *heap = &steward->emitter->heap;
+    steward->stocks = STC_NEW(heap, stc_stock, (int64_t)d->options.ranks * d->units.count);
+    steward->depots = STC_NEW(heap, stc_depot, d->options.ranks);
+    if (!steward->stocks || !steward->depots)
+        return stc_out_of_memory();
+    for (int unit = 0; unit < d->units.count; unit++) {
+        for (int i = 0; i < d->homes[unit].copies.count; i++) {
+            const stc_copy *copy = &d->homes[unit].copies.items[i];
+            *stock_of(steward, copy->rank, unit) =
+                (stc_stock){.requested = !copy->gathered, .weights = copy->whole};
+            steward->depots[copy->rank].unpacked = true;
+        }
+    }
+    return STC_OK;
+}
+
+static stc_ticket start_traffic(stc_steward *s, int rank, stc_instruction about, int unit,
+                                stc_traffic traffic, stc_operand source, stc_operand target) {
+    about.opcode = STC_DO_START;
+    about.subject = stc_routine_number(unit, (int)traffic);
+    return stc_emit_routine(s->emitter, rank, about,
+                            &s->site->routines->items[about.subject].program,
+                            (stc_operand[]){source, target});
+}
+
+// ---- Weights ----
+
+static void request(stc_steward *s, int rank, stc_instruction about, int unit) {
+    stc_stock *stock = stock_of(s, rank, unit);
+    if (stock->requested)
+        return;
+    const stc_unit *u = &deployment_of(s)->units.items[unit];
+    const stc_copy *copy = stc_find_copy(deployment_of(s), unit, rank);
+    about.condition = copy->whole.bytes ? STC_IF_STALE : STC_ALWAYS;
+    stc_operand shard = stc_emit_fetch(s->emitter, rank, about, copy->shard);
+    stock->weights = copy->whole.bytes ? copy->whole
+                                       : stc_emit_buffer(s->emitter, rank,
+                                                         u->elements * stc_dtype_bytes(u->used));
+    stock->gather = start_traffic(s, rank, about, unit, STC_UNIT_GATHER, shard, stock->weights);
+    stock->requested = true;
+}
+
+static void receive(stc_steward *s, int rank, int unit) {
+    stc_stock *stock = stock_of(s, rank, unit);
+    s->depots[rank].unpacked |= stock->gather.instruction && !stock->weights.buffer;
+    stc_emit_wait(s->emitter, &stock->gather);
+}
+
+static stc_operand seat_weights(const stc_steward *s, int rank, stc_address address) {
+    const stc_unit *unit = &deployment_of(s)->units.items[address.unit];
+    const stc_seat *seat = &unit->seats.items[address.seat];
+    stc_operand weights = stc_operand_slice(stock_of(s, rank, address.unit)->weights, unit->used,
+                                            seat->first, seat->count);
+    weights.pack = stc_find_copy(deployment_of(s), address.unit, rank)->packs[address.seat];
+    weights.packed = weights.pack >= 0;
+    return weights;
+}
+
+stc_operand stc_steward_weight(const stc_steward *steward, int parameter) {
+    return seat_weights(steward, steward->tour.rank, deployment_of(steward)->addresses[parameter]);
+}
+
+void stc_steward_renew_packs(stc_steward *steward, int rank, stc_instruction about) {
+    const stc_units *units = &deployment_of(steward)->units;
+    about.opcode = STC_DO_PACK;
+    about.condition = STC_IF_STALE;
+    for (int unit = 0; steward->depots[rank].unpacked && unit < units->count; unit++) {
+        stc_stock *stock = stock_of(steward, rank, unit);
+        if (!stock->requested || stock->gather.instruction || stock->packed)
+            continue;
+        stock->packed = true;
+        for (int seat = 0; seat < units->items[unit].seats.count; seat++) {
+            stc_operand weights = seat_weights(steward, rank, (stc_address){unit, seat});
+            about.subject = units->items[unit].seats.items[seat].parameter;
+            if (weights.packed) {
+                stc_emit_operand(steward->emitter, rank, weights, false);
+                stc_emit(steward->emitter, rank, about);
+            }
+        }
+    }
+    steward->depots[rank].unpacked = false;
+}
+
+void stc_steward_refresh(stc_steward *steward, int rank, stc_instruction about) {
+    for (int unit = 0; unit < deployment_of(steward)->units.count; unit++) {
+        const stc_copy *copy = stc_find_copy(deployment_of(steward), unit, rank);
+        if (copy && copy->whole.bytes) {
+            request(steward, rank, about, unit);
+            receive(steward, rank, unit);
+        }
+    }
+    stc_steward_renew_packs(steward, rank, about);
+}
+
+// Starts the gathers of the next units that the tour has yet to read, up to the limit.
+static void prefetch(stc_steward *s, int visit) {
+    int allowed = deployment_of(s)->options.sharding.prefetch_limit;
+    for (int i = 0; allowed > 0 && i < s->itinerary.count; i++) {
+        const stc_stock *stock = stock_of(s, s->tour.rank, s->itinerary.items[i]);
+        if (stock->last_read <= visit + 1 || (stock->requested && !stock->gather.instruction))
+            continue;
+        request(s, s->tour.rank, s->tour.about, s->itinerary.items[i]);
+        allowed--;
+    }
+}
+
+// ---- Gradients ----
+
+static void end_reduction(stc_steward *s, int rank) {
+    stc_depot *depot = &s->depots[rank];
+    if (!depot->reduction.instruction)
+        return;
+    stc_emit_wait(s->emitter, &depot->reduction);
+    if (!depot->to_clear.buffer)
+        stc_emit_clear(s->emitter, rank, depot->about, depot->to_clear);
+}
+
+static void begin_reduction(stc_steward *s, int rank, stc_instruction about, int unit,
+                            stc_traffic traffic, stc_operand source, stc_operand target) {
+    stc_depot *depot = &s->depots[rank];
+    end_reduction(s, rank);
+    about.condition = STC_ALWAYS;
+    depot->reduction = start_traffic(s, rank, about, unit, traffic, source, target);
+    depot->to_clear = source;
+    depot->about = about;
+}
+
+static bool reduces_at_each_use(const stc_steward *s, int unit) {
+    return deployment_of(s)->units.items[unit].arrangement.reduces_at_each_use &&
+           s->accumulation == STC_SYNCHRONIZED;
+}
+
+static void reduce_whole(stc_steward *s, stc_instruction about, int unit, const stc_tally *tally) {
+    stc_depot *depot = &s->depots[tally->rank];
+    if (!deployment_of(s)->units.items[unit].arrangement.reduces || reduces_at_each_use(s, unit) ||
+        s->accumulation == STC_UNSYNCHRONIZED)
+        return;
+    for (int i = 0; i < depot->reduced.count; i++)
+        if (depot->reduced.items[i] == tally)
+            return;
+    STC_PUSH(&s->emitter->heap, &depot->reduced, tally);
+    begin_reduction(s, tally->rank, about, unit, STC_UNIT_REDUCE, tally->whole, tally->partial);
+}
+
+void stc_steward_settle(stc_steward *steward, int rank, stc_instruction about) {
+    const stc_deployment *d = deployment_of(steward);
+    for (stc_traffic traffic = STC_UNIT_REDUCE;
+         traffic <= STC_UNIT_COMBINE && steward->accumulation != STC_UNSYNCHRONIZED; traffic++) {
+        for (int unit = d->units.count - 1; unit >= 0; unit--) {
+            for (int i = 0; i < d->homes[unit].tallies.count; i++) {
+                const stc_tally *tally = &d->homes[unit].tallies.items[i];
+                if (tally->rank == rank && traffic == STC_UNIT_REDUCE)
+                    reduce_whole(steward, about, unit, tally);
+                else if (tally->rank == rank &&
+                         stc_unit_has_traffic(&d->units.items[unit], STC_UNIT_COMBINE))
+                    begin_reduction(steward, rank, about, unit, STC_UNIT_COMBINE, tally->partial,
+                                    tally->total);
+            }
+        }
+    }
+    end_reduction(steward, rank);
+}
+
+stc_operand stc_steward_accumulator(const stc_steward *steward, int parameter, int layer) {
+    const stc_deployment *d = deployment_of(steward);
+    int unit = d->addresses[parameter].unit;
+    const stc_seat *seat = stc_seat_of(d, parameter);
+    stc_operand whole = reduces_at_each_use(steward, unit)
+                            ? stock_of(steward, steward->tour.rank, unit)->accumulator
+                            : stc_find_tally(d, unit, layer)->whole;
+    return stc_operand_slice(whole, d->units.items[unit].summed, seat->first, seat->count);
+}
+
+// ---- Tours ----
+
+static int layer_at(const stc_steward *s, int visit) {
+    return s->tour.first + visit * s->tour.direction;
+}
+
+// The unit of the next pin from `*pin` on that has this role and is touched during a visit, or -1.
+static int next_unit(const stc_steward *s, int visit, stc_role role, int *pin) {
+    const stc_layer_wiring *layer = &s->wiring->layers[layer_at(s, visit)];
+    while (*pin < layer->pins.count) {
+        const stc_pin *p = &layer->pins.items[(*pin)++];
+        if (p->role == role && p->use.touched & s->tour.phases)
+            return deployment_of(s)->addresses[p->index].unit;
+    }
+    return -1;
+}
+
+#define EACH_UNIT(steward, visit, role)                                                            \
+    for (int pin = 0, unit; (unit = next_unit((steward), (visit), (role), &pin)) >= 0;)
+
+void stc_steward_begin_tour(stc_steward *steward, const stc_tour *tour) {
+    steward->tour = *tour;
+    steward->itinerary.count = 0;
+    for (int visit = 0; visit < tour->count; visit++) {
+        EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
+            stc_stock *stock = stock_of(steward, tour->rank, unit);
+            if (!stock->last_read)
+                STC_PUSH(&steward->emitter->heap, &steward->itinerary, unit);
+            stock->last_read = visit + 1;
+        }
+        EACH_UNIT (steward, visit, STC_ROLE_ACCUMULATOR) {
+            stock_of(steward, tour->rank, unit)->last_sum = visit + 1;
+        }
+    }
+}
+
+void stc_steward_arrive(stc_steward *steward, int visit) {
+    const stc_deployment *d = deployment_of(steward);
+    const stc_tour *tour = &steward->tour;
+    EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
+        request(steward, tour->rank, tour->about, unit);
+    }
+    EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
+        receive(steward, tour->rank, unit);
+    }
+    if (tour->direction > 0 ? !d->options.sharding.no_forward_prefetch
+                            : d->options.sharding.backward_prefetch == STC_PREFETCH_BEFORE)
+        prefetch(steward, visit);
+
+    stc_instruction always = tour->about;
+    always.condition = STC_ALWAYS; // an empty micro-batch adds zeros
+    EACH_UNIT (steward, visit, STC_ROLE_ACCUMULATOR) {
+        stc_operand *accumulator = &stock_of(steward, tour->rank, unit)->accumulator;
+        if (reduces_at_each_use(steward, unit) && !accumulator->bytes) {
+            *accumulator = stc_emit_buffer(steward->emitter, tour->rank,
+                                           d->homes[unit].tallies.items[0].whole.bytes);
+            stc_emit_clear(steward->emitter, tour->rank, always, *accumulator);
+        }
+    }
+}
+
+void stc_steward_depart(stc_steward *steward, int visit) {
+    const stc_deployment *d = deployment_of(steward);
+    const stc_tour *tour = &steward->tour;
+    bool released = false;
+    EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
+        stc_stock *stock = stock_of(steward, tour->rank, unit);
+        if (stock->last_read != visit + 1)
+            continue;
+        stock->last_read = 0;
+        stock->requested = !stock->weights.buffer;
+        released |= !stock->requested;
+    }
+    if (released && tour->direction < 0 &&
+        d->options.sharding.backward_prefetch == STC_PREFETCH_AFTER)
+        prefetch(steward, visit);
+
+    EACH_UNIT (steward, visit, STC_ROLE_ACCUMULATOR) {
+        stc_stock *stock = stock_of(steward, tour->rank, unit);
+        const stc_tally *tally = stc_find_tally(d, unit, layer_at(steward, visit));
+        if (stock->last_sum != visit + 1 && !d->units.items[unit].tied)
+            continue;
+        if (stock->accumulator.bytes)
+            begin_reduction(steward, tour->rank, tour->about, unit, STC_UNIT_REDUCE,
+                            stock->accumulator, tally->partial);
+        else if (tour->final)
+            reduce_whole(steward, tour->about, unit, tally);
+        stock->accumulator = (stc_operand){0};
+    }
+}

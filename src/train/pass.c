@@ -1,0 +1,225 @@
+// Taking a batch through the ranks, and collecting what they made of it.
+#include "train/trainer.h"
+
+#include "pipe/batch.h"
+
+#include <string.h>
+
+static stc_status collect_spans(stc_trainer *trainer, int rank) {
+    int replicas = trainer->options.replicas;
+    const stc_job *job = &trainer->job;
+    const stc_rank_plan *own = &job->plan->ranks[rank / replicas];
+    const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
+    stc_interval *times = executor ? executor->times : (stc_interval *)trainer->inbox.data;
+    STC_TRY(stc_crew_broadcast(trainer->crew, "a timeline", rank, times,
+                               own->spans.count * (int64_t)sizeof *times));
+    for (int i = 0; i < own->spans.count; i++) {
+        stc_span span = own->spans.items[i];
+        if (span.stage >= 0 &&
+            !stc_job_part(job, span.micro_batch, rank % replicas, replicas)->recording)
+            continue;
+        span.rank = rank;
+        span.peer = span.peer < 0 ? -1 : span.peer * replicas + rank % replicas;
+        span.step = trainer->step.number;
+        span.start = times[i].start;
+        span.end = times[i].end;
+        // The step has happened, so a lack of memory only leaves the timeline short.
+        STC_PUSH(&trainer->heap, &trainer->spans, span);
+    }
+    return STC_OK;
+}
+
+stc_status stc_run_job(stc_trainer *trainer, stc_job job) {
+    STC_TRY(stc_crew_status(trainer->crew)); // an abandoned rank may still be reading the last job
+    job.model = trainer->model;
+    trainer->job = job;
+    STC_TRY(stc_crew_run(trainer->crew, &trainer->job));
+    for (int rank = 0; job.timed && rank < stc_all_ranks(trainer); rank++)
+        STC_TRY(collect_spans(trainer, rank));
+    return STC_OK;
+}
+
+void stc_trainer_record(stc_trainer *trainer, bool on) {
+    trainer->recording = on;
+}
+
+stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
+    return (stc_timeline){trainer->spans.items, trainer->spans.count};
+}
+
+// Micro-batch j goes to replica j % replicas, and empty ones fill the last round.
+static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
+                           stc_batch batch, const stc_tensor *results) {
+    int replicas = trainer->options.replicas;
+    bool training = pass->wiring->mode == STC_TRAIN;
+    for (int j = 0; j < pass->key.rounds * replicas; j++) {
+        int64_t first_row = j * cut->full->rows;
+        pass->parts[j] = (stc_part){first_row, j + 1 < cut->count ? cut->full
+                                               : j < cut->count   ? cut->last
+                                                                  : NULL};
+        char *scalars = pass->scalars + j % replicas * pass->scalar_bytes;
+        *(stc_seed *)(scalars + stc_seed_offset(pass->wiring, j / replicas)) =
+            (stc_seed){trainer->options.seed, trainer->step.number,
+                       first_row + (training ? trainer->step.rows : 0)};
+    }
+    return stc_run_job(trainer, (stc_job){
+                                    .plan = &pass->plan,
+                                    .scalars = pass->scalars,
+                                    .scalars_stride = pass->scalar_bytes,
+                                    .timed = trainer->recording && training,
+                                    .parts = pass->parts,
+                                    .batch = batch,
+                                    .results = results,
+                                    .hook = trainer->options.hook,
+                                });
+}
+
+// ---- Losses ----
+
+// A step's batches may bring terms of different names, so there is room for all that were ever
+// seen.
+stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring) {
+    stc_tab *tab = wiring->mode == STC_TRAIN ? &trainer->step.tab : &trainer->evaluation;
+    for (int i = 0; i < wiring->terms.count; i++)
+        if (!STC_PUSH(&trainer->heap, &tab->terms, (stc_loss_term){0}))
+            return stc_out_of_memory();
+    return STC_OK;
+}
+
+static stc_loss_term *term_named(stc_tab *tab, const char *name) {
+    int i = 0;
+    while (i < tab->used && strcmp(tab->terms.items[i].name, name) != 0)
+        i++;
+    if (i == tab->used)
+        tab->terms.items[tab->used++] = (stc_loss_term){.name = name};
+    return &tab->terms.items[i];
+}
+
+static int64_t count_of(const stc_term *term, stc_batch batch, const stc_cut *cut) {
+    switch (term->divisor) {
+    case STC_PER_ROW:
+        return cut->rows;
+    case STC_PER_TARGET:
+        return stc_batch_count_targets(stc_batch_find(batch, term->counted));
+    case STC_PER_ELEMENT:
+        return stc_type_elements(stc_batch_find(batch, term->counted)->type);
+    case STC_PER_STEP:
+        break;
+    }
+    return cut->count;
+}
+
+void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch) {
+    const stc_wiring *wiring = &cut->full->wiring;
+    for (int i = 0; i < wiring->terms.count; i++)
+        term_named(tab, wiring->terms.items[i].name)->count +=
+            count_of(&wiring->terms.items[i], batch, cut);
+}
+
+// In the order of the data and then of the layers, so that the layout cannot change the sums.
+static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass, const stc_cut *cut,
+                                stc_tab *tab) {
+    const stc_wiring *wiring = pass->wiring;
+    int replicas = trainer->options.replicas;
+    for (int rank = 0; rank < stc_all_ranks(trainer); rank++)
+        if (stc_crew_executor(trainer->crew, rank))
+            memcpy(trainer->inbox.data + rank * pass->scalar_bytes,
+                   stc_crew_executor(trainer->crew, rank)->scalars, (size_t)pass->scalar_bytes);
+    STC_TRY(stc_crew_gather(trainer->crew, "the losses", trainer->inbox.data, pass->scalar_bytes));
+    for (int j = 0; j < cut->count; j++) {
+        for (int i = 0; i < wiring->slots.count; i++) {
+            stc_loss_slot slot = wiring->slots.items[i];
+            const stc_term *term = &wiring->terms.items[slot.term];
+            int rank =
+                stc_rank_of_layer(&trainer->deployment, slot.layer) * replicas + j % replicas;
+            char *cell = trainer->inbox.data + rank * pass->scalar_bytes +
+                         stc_loss_offset(wiring, j / replicas, i);
+            term_named(tab, term->name)->sum +=
+                stc_tensor_get(&(stc_tensor){STC_SCALAR(term->dtype), cell}, 0);
+        }
+    }
+    return STC_OK;
+}
+
+stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut, stc_batch batch,
+                     stc_tab *tab) {
+    for (int i = 0; i < pass->wiring->terms.count; i++) {
+        const stc_term *term = &pass->wiring->terms.items[i];
+        int64_t count = term_named(tab, term->name)->count;
+        for (int replica = 0; replica < trainer->options.replicas; replica++) {
+            char *cell = pass->scalars + replica * pass->scalar_bytes + stc_scale_offset(i);
+            stc_tensor_set(&(stc_tensor){STC_SCALAR(term->dtype), cell}, 0,
+                           count ? trainer->loss_scale / (double)count : 0);
+        }
+    }
+    STC_TRY(run_pass(trainer, pass, cut, batch, NULL));
+    return add_up_losses(trainer, pass, cut, tab);
+}
+
+stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab) {
+    stc_result result = {.step = trainer->step.number,
+                         .skipped = true,
+                         .loss_scale = trainer->loss_scale,
+                         .terms = tab->terms.items,
+                         .term_count = tab->used};
+    for (int i = 0; i < tab->used; i++) {
+        if (result.terms[i].count) {
+            result.loss += result.terms[i].sum / (double)result.terms[i].count;
+            result.skipped = false;
+        }
+    }
+    return result;
+}
+
+stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
+    stc_cut cut;
+    stc_pass *pass = NULL;
+    STC_TRY(stc_find_pass(trainer, STC_EVALUATE, batch, true, &cut, &pass));
+    trainer->evaluation.used = 0;
+    stc_count_terms(&trainer->evaluation, &cut, batch);
+    STC_TRY(stc_score(trainer, pass, &cut, batch, &trainer->evaluation));
+    if (out_result)
+        *out_result = stc_result_of(trainer, &trainer->evaluation);
+    return STC_OK;
+}
+
+// ---- Prediction ----
+
+static stc_status check_outputs(const stc_recording *recording, int64_t rows,
+                                const stc_tensor *outputs, int output_count) {
+    STC_REQUIRE(output_count == recording->results.count,
+                "the last layer gives %d values, but there are tensors for %d",
+                recording->results.count, output_count);
+    for (int i = 0; i < output_count; i++) {
+        stc_type type = recording->results.items[i];
+        type.shape[0] = rows;
+        STC_REQUIRE(stc_type_is_valid(outputs[i].type) && stc_type_equal(type, outputs[i].type),
+                    "result %d is %s, but its tensor is %s", i, stc_type_describe(type).text,
+                    stc_type_describe(outputs[i].type).text);
+        STC_REQUIRE(outputs[i].data || !stc_type_elements(type),
+                    "the tensor for result %d has no data", i);
+    }
+    return STC_OK;
+}
+
+stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_tensor *outputs,
+                               int output_count) {
+    stc_cut cut;
+    stc_pass *pass = NULL;
+    STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, true, &cut, &pass));
+    STC_TRY(check_outputs(cut.full, cut.rows, outputs, output_count));
+    STC_TRY(check_outputs(cut.last, cut.rows, outputs, output_count));
+    STC_TRY(run_pass(trainer, pass, &cut, batch, outputs));
+
+    int replicas = trainer->options.replicas;
+    int last = stc_rank_of_layer(&trainer->deployment, pass->wiring->layer_count - 1);
+    for (int i = 0; i < output_count; i++) {
+        int64_t row_bytes = stc_type_bytes(outputs[i].type) / cut.rows;
+        for (int j = 0; row_bytes && j < cut.count; j++)
+            STC_TRY(
+                stc_crew_broadcast(trainer->crew, "a prediction", last * replicas + j % replicas,
+                                   (char *)outputs[i].data + pass->parts[j].first_row * row_bytes,
+                                   pass->parts[j].recording->rows * row_bytes));
+    }
+    return STC_OK;
+}

@@ -1,0 +1,261 @@
+// Weights, gradients and optimizer state, between the caller and the ranks that hold them.
+#include "train/trainer.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { PIECE_ELEMENTS = 1 << 18 };
+
+// What a rank holds of a unit: part `index` of `parts`. It has no bytes if it holds nothing.
+typedef struct holding {
+    stc_operand place;
+    int index;
+    int parts;
+} holding;
+
+static const stc_unit *unit_at(const stc_trainer *trainer, int unit) {
+    return &trainer->deployment.units.items[unit];
+}
+
+static stc_dtype dtype_of(const stc_unit *unit, stc_state state) {
+    return state == STC_WEIGHTS ? unit->stored : unit->summed;
+}
+
+static holding holding_of(const stc_trainer *trainer, stc_state state, int unit, int rank) {
+    const stc_deployment *d = &trainer->deployment;
+    if (unit < 0 || unit >= d->units.count || rank < 0 || rank >= stc_all_ranks(trainer))
+        return (holding){.parts = 1};
+    const stc_arrangement *a = &unit_at(trainer, unit)->arrangement;
+    const stc_home *home = &d->homes[unit];
+    const stc_copy *copy = stc_find_copy(d, unit, rank / d->options.replicas);
+    holding h = {.index = stc_shard_of(a, rank % d->options.replicas), .parts = a->shards};
+    if (copy && state == STC_WEIGHTS)
+        h.place = copy->shard;
+    else if (copy && (state == STC_FIRST_MOMENT || state == STC_SECOND_MOMENT) &&
+             home->tallies.count && home->tallies.items[0].rank == copy->rank)
+        h.place = home->states[state - STC_FIRST_MOMENT];
+    return h;
+}
+
+// Narrows a holding to what it has of a range of a parameter, and says where in the parameter that
+// is.
+static stc_shard narrow(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                        stc_shard range, holding *h) {
+    const stc_unit *unit = unit_at(trainer, trainer->deployment.addresses[parameter.id].unit);
+    stc_overlap held =
+        stc_seat_overlap(unit, stc_seat_of(&trainer->deployment, parameter.id), h->index, h->parts);
+    int64_t first = stc_max(range.first, held.in_parameter);
+    int64_t count = stc_min(range.first + range.count, held.in_parameter + held.count) - first;
+    stc_shard shard = h->place.bytes && count > 0 ? (stc_shard){first, count} : (stc_shard){0};
+    h->place = stc_operand_slice(h->place, dtype_of(unit, state),
+                                 held.in_part + first - held.in_parameter, shard.count);
+    return shard;
+}
+
+static stc_status run_errand(stc_executor *executor, void *context) {
+    const stc_errand *errand = context;
+    stc_device *device = executor->device;
+    executor->fresh &= !errand->writing;
+    if (executor->world->rank != errand->rank || !errand->place.bytes)
+        return STC_OK;
+    char *address = stc_executor_address(executor, &errand->place);
+    device->backend->copy(device, errand->writing ? address : errand->host,
+                          errand->writing ? errand->host : address, errand->place.bytes);
+    return device->backend->synchronize(device);
+}
+
+static stc_status send_errand(stc_trainer *trainer, int rank, stc_operand place, const void *host,
+                              bool writing) {
+    STC_TRY(stc_crew_status(trainer->crew));
+    trainer->errand = (stc_errand){rank, place, (void *)host, writing};
+    return stc_crew_work(trainer->crew, run_errand, &trainer->errand);
+}
+
+static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                              stc_shard range) {
+    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
+    STC_REQUIRE((unsigned)state <= STC_SECOND_MOMENT, "%d is no kind of state", (int)state);
+    STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);
+    STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
+                    range.count <= stc_type_elements(info->type) - range.first,
+                "parameter '%s' is %s, and has no %" PRId64 " elements from %" PRId64 " on",
+                info->name, stc_type_describe(info->type).text, range.count, range.first);
+    return stc_crew_status(trainer->crew);
+}
+
+static stc_status check_local(const stc_trainer *trainer, stc_state state, int rank) {
+    STC_REQUIRE(state != STC_GRADIENT && (unsigned)state <= STC_SECOND_MOMENT,
+                "only weights and moments come in shards");
+    STC_REQUIRE(stc_crew_executor(trainer->crew, rank), "rank %d is not one of this process's",
+                rank);
+    return STC_OK;
+}
+
+// ---- Full ----
+
+typedef struct reading {
+    stc_trainer *trainer;
+    stc_state state;
+    stc_parameter parameter;
+    stc_shard range;
+    stc_tensor out; // it may have no data
+    void *staging;
+} reading;
+
+// Gradients are added to what is there, as the update will add those of a tied parameter.
+static stc_status collect(const reading *r, int rank, holding h) {
+    stc_shard shard = narrow(r->trainer, r->state, r->parameter, r->range, &h);
+    stc_dtype dtype = r->out.type.dtype;
+    for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
+        stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
+                            r->staging};
+        stc_operand place = stc_operand_slice(h.place, dtype, done, piece.type.shape[0]);
+        if (stc_crew_executor(r->trainer->crew, rank))
+            STC_TRY(send_errand(r->trainer, rank, place, r->staging, false));
+        STC_TRY(stc_crew_broadcast(r->trainer->crew, "a reading of state", rank, r->staging,
+                                   place.bytes));
+        int64_t at = shard.first - r->range.first + done;
+        if (r->out.data && r->state != STC_GRADIENT)
+            memcpy((char *)r->out.data + at * stc_dtype_bytes(dtype), r->staging,
+                   (size_t)place.bytes);
+        for (int64_t i = 0; r->out.data && r->state == STC_GRADIENT && i < piece.type.shape[0]; i++)
+            stc_tensor_set(&r->out, at + i,
+                           stc_tensor_get(&r->out, at + i) +
+                               stc_tensor_get(&piece, i) / r->trainer->loss_scale);
+    }
+    return STC_OK;
+}
+
+static stc_status collect_all(const reading *r, int unit) {
+    const stc_home *home = &r->trainer->deployment.homes[unit];
+    const stc_arrangement *a = &unit_at(r->trainer, unit)->arrangement;
+    int replicas = r->trainer->options.replicas;
+    if (r->state != STC_GRADIENT) {
+        int first = replicas * (home->tallies.count ? home->tallies.items[0].rank
+                                                    : home->copies.items[0].rank);
+        for (int rank = first; rank < first + a->shards; rank++)
+            STC_TRY(collect(r, rank, holding_of(r->trainer, r->state, unit, rank)));
+        return STC_OK;
+    }
+    STC_TRY(stc_flush_gradients(r->trainer));
+    for (int i = 0; i < home->tallies.count; i++)
+        for (int replica = 0; replica < a->replicas; replica++)
+            STC_TRY(collect(
+                r, home->tallies.items[i].rank * replicas + replica,
+                (holding){home->tallies.items[i].total, stc_piece_of(a, replica), a->replicas}));
+    return STC_OK;
+}
+
+stc_status stc_trainer_read(stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                            int64_t first, int64_t count, void *out_data) {
+    STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
+    int unit = trainer->deployment.addresses[parameter.id].unit;
+    reading r = {trainer,
+                 state,
+                 parameter,
+                 {first, count},
+                 {STC_TYPE(dtype_of(unit_at(trainer, unit), state), count), out_data},
+                 stc_allocate(stc_min(count, PIECE_ELEMENTS), sizeof(double))};
+    if (out_data)
+        memset(out_data, 0, (size_t)stc_type_bytes(r.out.type));
+    stc_status status = r.staging ? collect_all(&r, unit) : stc_out_of_memory();
+    stc_free(r.staging);
+    return status;
+}
+
+stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter, int64_t first,
+                                    int64_t count, void *out_data) {
+    return stc_trainer_read(trainer, STC_WEIGHTS, parameter, first, count, out_data);
+}
+
+stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                             int64_t first, int64_t count, const void *data) {
+    STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
+    STC_REQUIRE(state != STC_GRADIENT, "gradients cannot be written");
+    int unit = trainer->deployment.addresses[parameter.id].unit;
+    int64_t size = stc_dtype_bytes(dtype_of(unit_at(trainer, unit), state));
+    for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
+        holding h = holding_of(trainer, state, unit, rank);
+        stc_shard shard = narrow(trainer, state, parameter, (stc_shard){first, count}, &h);
+        if (stc_crew_executor(trainer->crew, rank))
+            STC_TRY(send_errand(
+                trainer, rank, h.place,
+                shard.count ? (const char *)data + (shard.first - first) * size : NULL, true));
+    }
+    return STC_OK;
+}
+
+int64_t stc_trainer_updates(const stc_trainer *trainer, stc_parameter parameter) {
+    return stc_model_parameter(trainer->model, parameter)
+               ? trainer->parameters[parameter.id].updates
+               : 0;
+}
+
+stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter, int64_t updates) {
+    STC_TRY(check_range(trainer, STC_WEIGHTS, parameter, (stc_shard){0}));
+    STC_REQUIRE(updates >= 0 && updates < STC_TOO_MANY, "%" PRId64 " is no count of updates",
+                updates);
+    trainer->parameters[parameter.id].updates = updates;
+    return STC_OK;
+}
+
+// ---- Sharded ----
+
+static stc_shard find_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                            int rank, holding *out_holding) {
+    *out_holding =
+        holding_of(trainer, state, trainer->deployment.addresses[parameter.id].unit, rank);
+    return narrow(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
+}
+
+stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                            int rank) {
+    holding h;
+    return stc_model_parameter(trainer->model, parameter)
+               ? find_shard(trainer, state, parameter, rank, &h)
+               : (stc_shard){0};
+}
+
+stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                                  int rank, void *out_data) {
+    STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}));
+    STC_TRY(check_local(trainer, state, rank));
+    holding h;
+    find_shard(trainer, state, parameter, rank, &h);
+    return send_errand(trainer, rank, h.place, out_data, false);
+}
+
+// ---- Local ----
+
+int stc_trainer_unit_count(const stc_trainer *trainer) {
+    return trainer->deployment.units.count;
+}
+
+const char *stc_trainer_unit_name(const stc_trainer *trainer, int unit) {
+    return unit >= 0 && unit < stc_trainer_unit_count(trainer) ? unit_at(trainer, unit)->name
+                                                               : NULL;
+}
+
+int64_t stc_trainer_local_bytes(const stc_trainer *trainer, stc_state state, int unit, int rank) {
+    return holding_of(trainer, state, unit, rank).place.bytes;
+}
+
+static stc_status move_local(stc_trainer *trainer, stc_state state, int unit, int rank,
+                             const void *host, bool writing) {
+    STC_REQUIRE(stc_trainer_unit_name(trainer, unit), "the trainer has no unit %d", unit);
+    STC_TRY(check_local(trainer, state, rank));
+    return send_errand(trainer, rank, holding_of(trainer, state, unit, rank).place, host, writing);
+}
+
+stc_status stc_trainer_read_local(stc_trainer *trainer, stc_state state, int unit, int rank,
+                                  void *out_data) {
+    return move_local(trainer, state, unit, rank, out_data, false);
+}
+
+stc_status stc_trainer_write_local(stc_trainer *trainer, stc_state state, int unit, int rank,
+                                   const void *data) {
+    return move_local(trainer, state, unit, rank, data, true);
+}

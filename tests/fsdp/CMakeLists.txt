@@ -1,0 +1,3 @@
+stc_add_tests(fsdp
+    plain_test.c precision_test.c state_test.c traffic_test.c world.c world_test.c)
+target_link_libraries(test_fsdp PRIVATE test_support)
