@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 STC_BEGIN_DECLARATIONS
 
@@ -41,6 +42,9 @@ void stc_config_set(stc_config *config, const char *key, const char *json);
 
 // Writes every key, also those that nobody asked for.
 STC_MUST_USE stc_status stc_config_write(const stc_config *config, const char *path);
+
+// Prints a line of "key = value" for each key, in the order of their names.
+STC_MUST_USE stc_status stc_config_print(const stc_config *config, FILE *stream);
 
 STC_END_DECLARATIONS
 

@@ -45,6 +45,7 @@ void stc_language_model_close(stc_language_model *language_model);
 // Writes config.json and model.safetensors, with the weights of a trainer of this model, into a
 // folder, which it makes. The config comes last, so a new folder that has one is whole. Weights
 // that are not finite fail with STC_NOT_FINITE, and leave the folder's files as they were.
+// Under a world every rank calls this, and all but one give NULL for the folder.
 STC_MUST_USE stc_status stc_language_model_save(const stc_language_model *language_model,
                                                 stc_trainer *trainer, const char *folder);
 

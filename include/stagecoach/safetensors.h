@@ -23,6 +23,8 @@ STC_MUST_USE stc_status stc_safetensors_bind(stc_safetensors *file, const stc_mo
 const char *stc_safetensors_unused(const stc_safetensors *file, int index);
 
 // Writes the model's f32 parameters, as `source` gives them. Equal weights give equal bytes.
+// A source may need every rank of a world to read it in step. So this reads all of it even if the
+// file cannot be written, and with a NULL path it only reads.
 STC_MUST_USE stc_status stc_safetensors_write(const char *path, const stc_model *model,
                                               stc_weight_source source);
 

@@ -8,9 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
+static bool muted;
+
+void console_mute(void) {
+    muted = true;
+}
+
 bool console_is_interactive(void) {
     const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return !muted && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
 bool console_has_colour(void) {
@@ -30,6 +36,8 @@ static void say(const char *label, const char *colour, const char *format, va_li
 }
 
 void console_note(const char *format, ...) {
+    if (muted)
+        return;
     va_list arguments;
     va_start(arguments, format);
     say(NULL, NULL, format, arguments);
@@ -37,6 +45,8 @@ void console_note(const char *format, ...) {
 }
 
 void console_warn(const char *format, ...) {
+    if (muted)
+        return;
     va_list arguments;
     va_start(arguments, format);
     say("warning", "1;33", format, arguments);

@@ -12,6 +12,9 @@
 bool console_is_interactive(void);
 bool console_has_colour(void);
 
+// From now on only errors are printed, and never over a bar.
+void console_mute(void);
+
 // Each prints one whole line, over the progress bar if there is one.
 void console_note(const char *format, ...) STC_PRINTF(1);
 void console_warn(const char *format, ...) STC_PRINTF(1);

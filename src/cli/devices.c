@@ -3,14 +3,15 @@
 #include "results.h"
 
 static json_t *describe(const stc_machine *machine) {
-    return json_pack("{so si si si sI ss s[] s[s]}", "processor", result_string(machine->processor),
-                     "cores", machine->cores, "hardware_threads", machine->hardware_threads,
-                     "numa_nodes", machine->numa_nodes, "memory_bytes",
+    return json_pack("{so si si si sI ss s[] s[ss*]}", "processor",
+                     result_string(machine->processor), "cores", machine->cores, "hardware_threads",
+                     machine->hardware_threads, "numa_nodes", machine->numa_nodes, "memory_bytes",
                      (json_int_t)machine->memory_bytes, "kernels", machine->kernels, "gpus",
-                     "transports", "threads");
+                     "transports", "threads", stc_launcher_has_mpi() ? "mpi" : NULL);
 }
 
-static stc_status run(settings *s) {
+static stc_status run(settings *s, stc_group *world) {
+    (void)world;
     stc_machine machine;
     STC_TRY(stc_machine_describe(&machine));
     if (s->json)
@@ -22,7 +23,7 @@ static stc_status run(settings *s) {
     printf("memory      %s\n", spell_bytes(machine.memory_bytes).text);
     printf("kernels     %s\n", machine.kernels);
     printf("GPUs        none: this version runs on the CPU\n");
-    printf("transports  threads\n");
+    printf("transports  threads%s\n", stc_launcher_has_mpi() ? ", mpi" : "");
     return STC_OK;
 }
 

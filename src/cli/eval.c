@@ -17,7 +17,7 @@ static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
 static stc_status evaluate(const job *j, const settings *s, stc_dataset *data) {
     job_warn_if_fresh(j, s);
     score scored;
-    STC_TRY(score_dataset(j->trainer, data, s->batch_size, true, &scored));
+    STC_TRY(score_dataset(j, data, s->batch_size, true, &scored));
     if (s->json)
         return result_print(json_pack("{sf so sI}", "loss", scored.loss, "perplexity",
                                       result_number(exp(scored.loss)), "tokens",
@@ -27,8 +27,8 @@ static stc_status evaluate(const job *j, const settings *s, stc_dataset *data) {
     return STC_OK;
 }
 
-static stc_status run(settings *s) {
-    job j = {0};
+static stc_status run(settings *s, stc_group *world) {
+    job j = {.world = world};
     stc_dataset *data = NULL;
     stc_status status = prepare(&j, s, &data);
     if (!status)

@@ -6,6 +6,7 @@
 #include "results.h"
 #include "sampler.h"
 #include "signals.h"
+#include "team.h"
 #include "utf8.h"
 
 #include <inttypes.h>
@@ -133,9 +134,13 @@ static stc_status generate(generation *g) {
         console_warn("--prompt has %s, and the model sees only the last %" PRId64,
                      spell_amount(g->prompt_length, "token").text, s->seq_len);
     signals_defer();
-    while (g->length - g->prompt_length < s->max_new_tokens && !signals_received()) {
-        if (!s->json && !stream_text(g, true))
-            return failure_to("write to", "stdout");
+    while (g->length - g->prompt_length < s->max_new_tokens) {
+        bool signalled = false;
+        STC_TRY(team_check_signals(g->job.world, &signalled));
+        if (signalled)
+            break;
+        bool shown = s->json || stream_text(g, true);
+        STC_TRY(team_settle(g->job.world, shown ? STC_OK : failure_to("write to", "stdout")));
         STC_TRY(add_token(g));
     }
     int64_t added = g->length - g->prompt_length;
@@ -148,8 +153,8 @@ static stc_status generate(generation *g) {
     return STC_OK;
 }
 
-static stc_status run(settings *s) {
-    generation g = {.settings = s};
+static stc_status run(settings *s, stc_group *world) {
+    generation g = {.settings = s, .job.world = world};
     stc_status status = prepare(&g);
     if (!status)
         status = failure_while_running(generate(&g));

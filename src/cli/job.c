@@ -1,6 +1,9 @@
 #include "job.h"
 
+#include "agreement.h"
 #include "console.h"
+#include "layout.h"
+#include "team.h"
 #include "words.h"
 
 #include <inttypes.h>
@@ -80,8 +83,6 @@ static stc_status resolve_tokenizer(const stc_language_model *model, settings *s
     return status;
 }
 
-// ---- The layout ----
-
 static stc_status resolve_row_length(const stc_language_model *model, settings *s) {
     if (!s->seq_len)
         s->seq_len = model->positions < DEFAULT_ROW_LENGTH ? model->positions : DEFAULT_ROW_LENGTH;
@@ -93,44 +94,26 @@ static stc_status resolve_row_length(const stc_language_model *model, settings *
                     s->seq_len, model->positions, model->positions);
 }
 
-static stc_status check_stages(int layers, settings *s) {
-    if (s->pp > layers)
-        return stc_fail(STC_INVALID,
-                        "--pp %" PRId64 " needs at least %" PRId64
-                        " layers, but this model has %d; use --pp %d or less",
-                        s->pp, s->pp, layers, layers);
-    if (!s->balance.count)
-        return STC_OK;
-    if (s->pp && s->pp != s->balance.count)
-        return stc_fail(STC_INVALID,
-                        "--balance lists %s, but --pp is %" PRId64
-                        "; give one number for each rank, or use --pp %d",
-                        spell_amount(s->balance.count, "stage").text, s->pp, s->balance.count);
-    s->pp = s->balance.count;
-    int64_t listed = 0;
-    for (int stage = 0; stage < s->balance.count; stage++)
-        listed += s->balance.layers[stage];
-    if (listed == layers)
-        return STC_OK;
-    return stc_fail(STC_INVALID,
-                    "--balance adds up to %s, but this model has %d (the embedding, two for each "
-                    "block, and the head); make it add up to %d, or use --balance cost",
-                    spell_amount(listed, "layer").text, layers, layers);
+static stc_status open_model(stc_language_model *model, settings *s) {
+    stc_language_model_options options = {GIVEN(s, dropout), s->dropout};
+    STC_TRY(check_model_exists(s->model));
+    STC_TRY(stc_status_wrap(stc_language_model_open(s->model, &options, model), "--model"));
+    return resolve_tokenizer(model, s);
 }
 
 stc_status job_open(job *j, settings *s) {
     stc_language_model *model = &j->language_model;
-    stc_language_model_options options = {GIVEN(s, dropout), s->dropout};
-    STC_TRY(check_model_exists(s->model));
-    STC_TRY(stc_status_wrap(stc_language_model_open(s->model, &options, model), "--model"));
-    STC_TRY(resolve_tokenizer(model, s));
+    STC_TRY(team_settle(j->world, open_model(model, s)));
+    STC_TRY(agree_on_model(j->world, model));
     STC_TRY(resolve_row_length(model, s));
-    STC_TRY(check_stages(stc_model_layer_count(model->model), s));
+    STC_TRY(layout_check(s, stc_model_layer_count(model->model), j->world));
     if (model->unused_tensor)
         console_warn("%s holds tensors that its config.json has no place for, such as %s", s->model,
                      model->unused_tensor);
     return STC_OK;
 }
+
+// ---- The data ----
 
 stc_status job_open_data(const job *j, const settings *s, const char *flag, path_list paths,
                          bool shuffle, stc_dataset **out_dataset) {
@@ -142,8 +125,9 @@ stc_status job_open_data(const job *j, const settings *s, const char *flag, path
                                    .vocabulary = j->language_model.vocabulary,
                                    .shuffle = shuffle,
                                    .seed = (uint64_t)s->seed};
-    return stc_status_wrap(stc_dataset_open(paths.items, paths.count, &options, out_dataset), "%s",
-                           flag);
+    stc_status status = stc_dataset_open(paths.items, paths.count, &options, out_dataset);
+    STC_TRY(team_settle(j->world, stc_status_wrap(status, "%s", flag)));
+    return agree_on_data(j->world, flag, *out_dataset);
 }
 
 // ---- The trainer ----
@@ -162,46 +146,33 @@ static stc_optimizer chosen_optimizer(const settings *s) {
     return optimizer;
 }
 
-static stc_recompute chosen_recompute(const settings *s) {
-    for (stc_recompute mode = 0; s->recompute && stc_recompute_name(mode); mode++)
-        if (strcmp(stc_recompute_name(mode), s->recompute) == 0)
-            return mode;
-    return STC_RECOMPUTE_AUTO;
-}
-
 stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
     stc_trainer_options options = {
         .purpose = purpose,
         .seed = (uint64_t)s->seed,
-        .micro_batch_rows = s->micro_batch_size,
         .optimizer = chosen_optimizer(s),
         .weights = j->language_model.weights,
-        .ranks = (int)s->pp,
-        .threads = (int)s->threads,
-        .scheduler = stc_scheduler_find(s->schedule),
-        .layers_per_stage = s->balance.layers,
-        .stage_count = s->balance.count,
-        .recompute = chosen_recompute(s),
-        .memory_limit = s->memory_limit,
-        .timeout = s->timeout,
+        .world = j->world,
     };
+    layout_request(s, &options);
     stc_status status = stc_trainer_create(j->language_model.model, example, &options, &j->trainer);
     if (stc_status_code(status) == STC_INVALID && s->memory_limit)
-        return stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
-                               spell_bytes(s->memory_limit).text);
-    STC_TRY(status);
-    stc_layout layout = stc_trainer_layout(j->trainer);
-    s->pp = layout.ranks;
-    s->threads = layout.threads;
-    s->recompute = stc_recompute_name(layout.recompute);
+        status = stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
+                                 spell_bytes(s->memory_limit).text);
+    STC_TRY(team_settle(j->world, status));
+    layout_adopt(s, stc_trainer_layout(j->trainer));
     return STC_OK;
 }
 
 stc_status job_save(const job *j, const char *folder) {
-    stc_status status = stc_language_model_save(&j->language_model, j->trainer, folder);
-    if (status)
+    bool writes = team_leads(j->world);
+    stc_status status =
+        stc_language_model_save(&j->language_model, j->trainer, writes ? folder : NULL);
+    if (writes && status)
         rmdir(folder); // only if it is empty
-    return status ? status : stc_byte_tokenizer_save(folder);
+    else if (writes)
+        status = stc_byte_tokenizer_save(folder);
+    return team_settle(j->world, status);
 }
 
 void job_warn_if_fresh(const job *j, const settings *s) {

@@ -4,8 +4,10 @@
 
 #include "options.h"
 
-// Zero is a closed job. Close it whether or not opening and starting succeeded.
+// It starts as zero but for its world. Close it whether or not opening and starting succeeded.
+// Every rank of the world makes each call, and all of them get the same outcome.
 typedef struct job {
+    stc_group *world; // NULL with no launcher
     stc_language_model language_model;
     stc_trainer *trainer;
 } job;
@@ -18,8 +20,8 @@ STC_MUST_USE stc_status job_open(job *j, settings *s);
 STC_MUST_USE stc_status job_open_data(const job *j, const settings *s, const char *flag,
                                       path_list paths, bool shuffle, stc_dataset **out_dataset);
 
-// Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves --pp,
-// --threads and --recompute.
+// Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the
+// options of the layout.
 STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example);
 
 // Writes the weights as they are now, as a Hugging Face folder.

@@ -1,36 +1,53 @@
+#include "agreement.h"
 #include "arguments.h"
-#include "console.h"
 #include "failure.h"
 #include "help.h"
 #include "signals.h"
+#include "team.h"
 
 static bool is_either(const char *word, const char *one, const char *other) {
     return strcmp(word, one) == 0 || strcmp(word, other) == 0;
 }
 
-static stc_status run_command(const char *name, char **words) {
+// Takes the outcome of parsing. Ranks join before they act on it, so that a mistake is told once.
+static stc_status run_as_team(const command *chosen, settings *s, stc_status parsed,
+                              stc_group **out_world) {
+    stc_status unjoined = team_join(s->timeout > 0 ? s->timeout : 0, out_world);
+    if (unjoined) {
+        stc_status_free(parsed);
+        return unjoined;
+    }
+    STC_TRY(team_settle(*out_world, parsed));
+    STC_TRY(agree_on_options(*out_world, chosen, s));
+    return chosen->run(s, *out_world);
+}
+
+static stc_status run_command(const char *name, char **words, stc_group **out_world) {
     const command *chosen = NULL;
-    STC_TRY(arguments_find_command(name, &chosen));
-    settings s;
-    stc_status status = arguments_parse(chosen, words, &s);
+    settings s = {0};
+    stc_status status = arguments_find_command(name, &chosen);
+    if (!status)
+        status = arguments_parse(chosen, words, &s);
     if (!status && s.help)
         help_print_command(stdout, chosen);
-    else if (!status)
-        status = chosen->run(&s);
+    else if (!status && chosen == &devices_command)
+        status = chosen->run(&s, NULL); // each process describes what it has itself
+    else
+        status = run_as_team(chosen, &s, status, out_world);
     arguments_release(&s);
     return status;
 }
 
-static stc_status dispatch(char **words) {
+static stc_status dispatch(char **words, stc_group **out_world) {
     bool asks_for_help = is_either(words[0], "--help", "-h") || strcmp(words[0], "help") == 0;
     if (asks_for_help && words[1])
-        return run_command(words[1], (char *[]){"--help", NULL});
+        return run_command(words[1], (char *[]){"--help", NULL}, out_world);
     if (asks_for_help)
         help_print_overview(stdout);
     else if (is_either(words[0], "--version", "-V"))
         printf("stagecoach %s\n", stc_version());
     else
-        return run_command(words[0], words + 1);
+        return run_command(words[0], words + 1, out_world);
     return STC_OK;
 }
 
@@ -40,14 +57,9 @@ int main(int count, char **words) {
         return EXIT_BAD_INPUT;
     }
     signals_install();
-    stc_status status = dispatch(words + 1);
+    stc_group *world = NULL;
+    stc_status status = dispatch(words + 1, &world);
     if (!status && !signals_received() && (fflush(stdout) || ferror(stdout)))
         status = failure_to("write to", "stdout");
-    if (!status)
-        return signals_received() ? 128 + signals_received() : EXIT_DONE;
-
-    console_error("%s", stc_status_message(status));
-    int exit_status = failure_exit_status(status);
-    stc_status_free(status);
-    return exit_status;
+    return team_finish(world, status);
 }

@@ -80,6 +80,16 @@ static const option options[] = {
     {"pp", SETS(pp, INTEGER), FOR_MODELS, "N",
      "pipeline ranks", .heading = "Layout", .resolved = "chosen from the cores and the shapes",
      BETWEEN(1, 1 << 20)},
+    {"dp", SETS(dp, INTEGER), FOR_MODELS, "N",
+     "data-parallel replicas of each pipeline rank",
+     .resolved = "1, or what the launcher's ranks leave", BETWEEN(1, 1 << 20)},
+    {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
+     "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
+     .resolved = "the fastest that fits", .choices = "none grad-op full hybrid"},
+    {"shard-size", SETS(shard_size, INTEGER), FOR_MODELS, "N",
+     "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20)},
+    {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
+     "give the same bits for every --dp and --shard, at some cost in speed"},
     {"schedule", SETS(schedule, CHOICE), FOR_MODELS, "NAME",
      "the order of each rank's work", .initial = "1f1b", .choices = "gpipe 1f1b",
      .lacking = "interleaved zb1p zbv vhalf .csv"},
@@ -90,14 +100,19 @@ static const option options[] = {
     {"recompute", SETS(recompute, CHOICE), FOR_TRAIN, "MODE",
      "which micro-batches run forward twice, to save memory", .resolved = "the first that fits",
      .choices = "never except-last always"},
+    {"offload", SETS(offload, CHOICES), FOR_MODELS, "LIST",
+     "what to keep in host memory, with commas between", .resolved = "nothing",
+     .choices = "activations optimizer parameters"},
     {"memory-limit", SETS(memory_limit, BYTES), FOR_MODELS, "SIZE",
-     "for each rank, as 6GiB", .resolved = "what the machine has"},
+     "for each rank, as 6GiB", .resolved = "what the machine has", .local = true},
     {"device", SETS(device, CHOICE), FOR_MODELS, "NAME",
      "what computes", .initial = "cpu", .choices = "cpu", .lacking = "cuda"},
     {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
-     "compute threads for each rank", .resolved = "the cores, shared out", BETWEEN(1, 1024)},
+     "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
+     BETWEEN(1, 1024)},
     {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
-     "of the arithmetic", .initial = "fp32", .choices = "fp32", .lacking = "bf16 fp16"},
+     "of the weights that layers see; master weights and sums stay fp32", .initial = "fp32",
+     .choices = "fp32 bf16 fp16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE},
 
@@ -121,8 +136,8 @@ static const option options[] = {
 _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
 
 const char lacking_options[] =
-    "allow-change chat chat-template chunks dp exact export-dtype freeze keep max-shard-size "
-    "offload overlong resume save-every shard shard-size time-limit";
+    "allow-change chat chat-template chunks export-dtype freeze keep max-shard-size overlong "
+    "resume save-every time-limit";
 
 const char lacking_commands[] = "download export launch plan schedule timeline tokenize";
 

@@ -47,10 +47,11 @@ typedef struct settings {
     int64_t max_new_tokens, top_k;
     double temperature, top_p;
 
-    int64_t pp, threads, micro_batch_size, memory_limit;
-    const char *schedule, *recompute, *device, *precision;
+    int64_t pp, dp, shard_size, threads, micro_batch_size, memory_limit;
+    const char *schedule, *shard, *recompute, *offload, *device, *precision;
     stage_sizes balance;
     double timeout;
+    bool exact;
 
     const char *out, *trace;
     step_range trace_steps;
@@ -70,6 +71,7 @@ typedef enum option_kind {
     OPTION_TEXT,     // const char *
     OPTION_NAME,     // const char *, not empty
     OPTION_CHOICE,   // const char *
+    OPTION_CHOICES,  // const char *, with commas between
     OPTION_PATHS,    // path_list
     OPTION_INTEGER,  // int64_t
     OPTION_NUMBER,   // double
@@ -99,6 +101,7 @@ typedef struct option {
     const char *initial;  // the default, as a user would type it
     const char *resolved; // the default in words, where it depends on other things
     bounds bounds;
+    bool local; // the ranks of a job may differ in it, as their machines do
     const char *choices;
     const char *lacking; // choices that are planned but that this version does not have
 } option;
@@ -111,7 +114,8 @@ typedef struct command {
     const char *examples;
 
     // STC_INVALID means that no work was done. Any other error happened while running.
-    stc_status (*run)(settings *s);
+    // The world is NULL with no launcher.
+    stc_status (*run)(settings *s, stc_group *world);
 } command;
 
 // Each gives NULL past the last.

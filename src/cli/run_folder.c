@@ -236,6 +236,10 @@ stc_status run_folder_log(run_folder *folder, const step_metrics *metrics) {
     print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
     if (!isnan(metrics->val_loss))
         print_number(file, "val_loss", metrics->val_loss);
+    if (metrics->loss_scale != 1)
+        print_number(file, "loss_scale", metrics->loss_scale);
+    if (metrics->overflowed)
+        fputs(", \"overflowed\": true", file);
     fputs("}\n", file);
     return fflush(file) ? failure_to("write", folder->metrics_path.text) : STC_OK;
 }

@@ -18,6 +18,8 @@ typedef struct step_metrics {
     int64_t step, tokens;
     double loss, grad_norm, lr, seconds;
     double val_loss; // NaN where it was not measured
+    double loss_scale;
+    bool overflowed;
 } step_metrics;
 
 // Refuses an --out or a --trace that cannot be written, or whose writing would lose something of

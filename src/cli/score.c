@@ -1,7 +1,7 @@
 #include "score.h"
 
 #include "progress.h"
-#include "signals.h"
+#include "team.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -23,21 +23,23 @@ stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t bat
     return stc_trainer_prepare(trainer, STC_EVALUATE, stc_dataset_example(dataset, last_rows));
 }
 
-stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows,
-                         bool show_progress, score *out_score) {
+stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows, bool show_progress,
+                         score *out_score) {
     *out_score = (score){0};
     progress shown = progress_start("batch", batch_count(dataset, batch_rows));
     double sum = 0;
     int64_t tokens = 0;
     for (int64_t index = 0; index < shown.total; index++) {
-        if (signals_received())
+        bool signalled = false;
+        STC_TRY(team_check_signals(j->world, &signalled));
+        if (signalled)
             return STC_OK;
         stc_batch batch;
         stc_result result;
         int64_t first = index * batch_rows;
         int64_t rows = score_batch_rows(dataset, batch_rows, first);
         STC_TRY(stc_dataset_batch(dataset, first, rows, &batch));
-        STC_TRY(stc_trainer_evaluate(trainer, batch, &result));
+        STC_TRY(stc_trainer_evaluate(j->trainer, batch, &result));
         if (!isfinite(result.loss))
             return stc_fail(STC_NOT_FINITE,
                             "the loss of batch %" PRId64

@@ -2,7 +2,7 @@
 #ifndef STC_CLI_SCORE_H
 #define STC_CLI_SCORE_H
 
-#include <stagecoach/stagecoach.h>
+#include "job.h"
 
 typedef struct score {
     double loss;
@@ -17,7 +17,7 @@ STC_MUST_USE stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset
                                       int64_t batch_rows);
 
 // A loss that is not finite is an error. After a signal it stops early, and gives no tokens.
-STC_MUST_USE stc_status score_dataset(stc_trainer *trainer, stc_dataset *dataset,
-                                      int64_t batch_rows, bool show_progress, score *out_score);
+STC_MUST_USE stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,
+                                      bool show_progress, score *out_score);
 
 #endif

@@ -39,6 +39,10 @@ void signals_defer(void) {
     deferring = true;
 }
 
+void signals_stop_deferring(void) {
+    deferring = false;
+}
+
 void signals_ignore_failed_writes(void) {
     struct sigaction ignore = {.sa_handler = SIG_IGN};
     sigaction(SIGPIPE, &ignore, NULL);
@@ -47,4 +51,9 @@ void signals_ignore_failed_writes(void) {
 
 int signals_received(void) {
     return received;
+}
+
+void signals_adopt(int number) {
+    int none = 0;
+    atomic_compare_exchange_strong(&received, &none, number);
 }

@@ -9,11 +9,17 @@ void signals_install(void);
 // SIGINT still ends the command at once.
 void signals_defer(void);
 
+// The next signal ends the command at once again.
+void signals_stop_deferring(void);
+
 // A broken pipe, or a file past its size limit, then only fails the write. Ctrl-C also ends a `tee`
 // that reads our progress, and losing that must not lose a run.
 void signals_ignore_failed_writes(void);
 
 // The signal that was noted, or 0.
 int signals_received(void);
+
+// Notes a signal that another rank has received, unless this one has its own. 0 is none.
+void signals_adopt(int number);
 
 #endif

@@ -21,7 +21,7 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     const stc_language_model *model = &j->language_model;
     stc_layout layout = stc_trainer_layout(j->trainer);
     int64_t most_bytes = 0;
-    for (int rank = 0; rank < layout.ranks; rank++) {
+    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
         int64_t bytes = stc_trainer_memory(j->trainer, rank).planned_bytes;
         most_bytes = bytes > most_bytes ? bytes : most_bytes;
     }
@@ -32,11 +32,14 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     console_note("data    %s of %s; %s of %s", spell_amount(stc_dataset_rows(data), "row").text,
                  spell_amount(s->seq_len, "token").text, spell_amount(s->steps, "step").text,
                  spell_amount(s->batch_size, "row").text);
-    console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
-                 spell_amount(layout.ranks, "rank").text,
-                 spell_amount(layout.threads, "thread").text, spell_balance(layout).text,
-                 layout.scheduler->name, stc_recompute_name(layout.recompute),
-                 spell_bytes(most_bytes).text);
+    console_note(
+        "layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
+        spell_amount((int64_t)layout.ranks * layout.replicas, j->world ? "MPI rank" : "rank").text,
+        spell_amount(layout.threads, "thread").text, spell_balance(layout).text,
+        layout.scheduler->name, stc_recompute_name(layout.recompute), spell_bytes(most_bytes).text);
+    if (layout.replicas > 1)
+        console_note("mesh    %d x %d: pipeline ranks by replicas, shard %s%s", layout.ranks,
+                     layout.replicas, s->shard, s->exact ? ", exact" : "");
     console_note("run     %s", s->out);
 }
 
@@ -62,9 +65,12 @@ static json_t *model_as_json(const stc_language_model *model) {
                      stc_model_layer_count(model->model));
 }
 
-static json_t *layout_as_json(stc_layout layout) {
-    return json_pack("{si si ss so ss sI sb}", "pp", layout.ranks, "threads", layout.threads,
-                     "schedule", layout.scheduler->name, "balance",
+static json_t *layout_as_json(const job *j) {
+    stc_layout layout = stc_trainer_layout(j->trainer);
+    return json_pack("{si si ss sb ss si ss so ss sI sb}", "pp", layout.ranks, "dp",
+                     layout.replicas, "shard", stc_strategy_name(layout.sharding.strategy), "exact",
+                     layout.sharding.exact, "transport", j->world ? "mpi" : "threads", "threads",
+                     layout.threads, "schedule", layout.scheduler->name, "balance",
                      result_integers(layout.layers_per_stage, layout.stages), "recompute",
                      stc_recompute_name(layout.recompute), "micro_batch_size",
                      (json_int_t)layout.micro_batch_rows, "same_bits", layout.same_bits);
@@ -72,7 +78,8 @@ static json_t *layout_as_json(stc_layout layout) {
 
 static json_t *ranks_as_json(const stc_trainer *trainer) {
     json_t *ranks = json_array();
-    for (int rank = 0; rank < stc_trainer_layout(trainer).ranks; rank++) {
+    stc_layout layout = stc_trainer_layout(trainer);
+    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
         stc_rank_memory memory = stc_trainer_memory(trainer, rank);
         const struct {
             const char *key;
@@ -86,6 +93,7 @@ static json_t *ranks_as_json(const stc_trainer *trainer) {
             {"pack_bytes", memory.pack_bytes},
             {"activation_bytes", memory.activation_bytes},
             {"workspace_bytes", memory.workspace_bytes},
+            {"offloaded_bytes", memory.offloaded_bytes},
         };
         json_t *entry = json_object();
         for (int index = 0; index < STC_COUNT(amounts); index++)
@@ -107,7 +115,7 @@ json_t *summary_as_json(const job *j, const settings *s, const run_totals *total
                      "seconds", result_number(totals->seconds),
                      "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
                      "model", model_as_json(&j->language_model),
-                     "layout", layout_as_json(stc_trainer_layout(j->trainer)),
+                     "layout", layout_as_json(j),
                      "ranks", ranks_as_json(j->trainer),
                      "options", options_as_json(s));
     // clang-format on

@@ -5,6 +5,7 @@
 #include "score.h"
 #include "signals.h"
 #include "summary.h"
+#include "team.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -12,6 +13,7 @@
 typedef struct training {
     settings *settings;
     job job;
+    bool writes; // of all ranks, one has the run's folder
     stc_dataset *data;
     stc_dataset *held_out; // NULL without --val-data
     run_folder folder;
@@ -39,6 +41,8 @@ static void warn_of_idle_options(const settings *s) {
     bool sgd = strcmp(s->optimizer, "sgd") == 0;
     if (sgd && (GIVEN(s, betas) || GIVEN(s, eps)))
         console_warn("--betas and --eps do nothing under --optimizer sgd");
+    if (GIVEN(s, shard) && s->dp == 1)
+        console_warn("--shard has only one replica to split the model among; add --dp");
     if (!sgd && s->momentum > 0)
         console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
 }
@@ -103,7 +107,7 @@ static stc_status prepare(training *t) {
     STC_TRY(resolve_length(s, stc_dataset_rows(t->data)));
     STC_TRY(resolve_trace_steps(s));
     STC_TRY(resolve_rates(t));
-    STC_TRY(run_folder_check(s));
+    STC_TRY(team_settle(t->job.world, t->writes ? run_folder_check(s) : STC_OK));
     STC_TRY(job_start(&t->job, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size)));
     return t->held_out ? score_prepare(t->job.trainer, t->held_out, s->batch_size) : STC_OK;
 }
@@ -124,6 +128,8 @@ static stc_status update_weights(training *t, step_metrics *metrics) {
     t->updates = step;
     metrics->loss = result.loss;
     metrics->grad_norm = result.gradient_norm;
+    metrics->loss_scale = result.loss_scale;
+    metrics->overflowed = result.overflowed;
     metrics->tokens = result.terms[0].count;
     return STC_OK;
 }
@@ -140,7 +146,7 @@ static bool is_time_to_score(const training *t, int64_t step) {
 static stc_status score_held_out(training *t, step_metrics *metrics) {
     score scored;
     STC_TRY(stc_status_wrap(
-        score_dataset(t->job.trainer, t->held_out, t->settings->batch_size, false, &scored),
+        score_dataset(&t->job, t->held_out, t->settings->batch_size, false, &scored),
         "--val-data after step %" PRId64, metrics->step));
     t->last_scored = stc_clock_seconds();
     if (scored.tokens) {
@@ -155,7 +161,10 @@ static stc_status take_step(training *t) {
     step_metrics metrics = {.step = t->totals.last.step + 1, .val_loss = NAN};
     STC_TRY(update_weights(t, &metrics));
     progress_advance(&t->progress, metrics.loss, metrics.tokens);
-    if (is_time_to_score(t, metrics.step))
+    bool due = is_time_to_score(t, metrics.step);
+    if (t->settings->eval_every.seconds > 0)
+        STC_TRY(team_vote(t->job.world, "a check of the time", &due));
+    if (due)
         STC_TRY(score_held_out(t, &metrics));
 
     double now = stc_clock_seconds();
@@ -164,23 +173,28 @@ static stc_status take_step(training *t) {
     t->totals.last = metrics;
     t->totals.tokens += metrics.tokens;
     t->totals.seconds += metrics.seconds;
-    return run_folder_log(&t->folder, &metrics);
+    return team_settle(t->job.world, t->writes ? run_folder_log(&t->folder, &metrics) : STC_OK);
+}
+
+static stc_status write_trace(const training *t) {
+    stc_timeline timeline = stc_trainer_timeline(t->job.trainer);
+    stc_layout layout = stc_trainer_layout(t->job.trainer);
+    return t->writes ? stc_trace_write(t->settings->trace, timeline, layout) : STC_OK;
 }
 
 // A trace that cannot be written is no reason to lose the weights, so its error is only kept.
 static stc_status take_steps(training *t, stc_status *out_trace_status) {
     const settings *s = t->settings;
-    stc_trainer *trainer = t->job.trainer;
     t->progress = progress_start("step", s->steps);
     t->step_began = t->last_scored = stc_clock_seconds();
     for (bool stopping = false; !stopping;) {
         STC_TRY(take_step(t));
         int64_t step = t->totals.last.step;
-        stopping = step == s->steps || signals_received();
+        STC_TRY(team_check_signals(t->job.world, &stopping));
+        stopping |= step == s->steps;
         bool traced = step >= s->trace_steps.first && step <= s->trace_steps.last;
         if (traced && (stopping || step == s->trace_steps.last))
-            *out_trace_status = stc_trace_write(s->trace, stc_trainer_timeline(trainer),
-                                                stc_trainer_layout(trainer));
+            *out_trace_status = write_trace(t);
     }
     return STC_OK;
 }
@@ -220,9 +234,10 @@ static stc_status rescue_weights(const training *t, stc_status cause) {
 
 static stc_status report(const training *t) {
     const settings *s = t->settings;
-    STC_TRY(run_folder_discard_rescue(&t->folder));
     json_t *summary = summary_as_json(&t->job, s, &t->totals);
-    stc_status status = result_write(summary, t->folder.summary_path.text);
+    stc_status status = t->writes ? run_folder_discard_rescue(&t->folder) : STC_OK;
+    if (t->writes && !status)
+        status = result_write(summary, t->folder.summary_path.text);
     if (!status && s->json)
         return result_print(summary);
     if (!status)
@@ -234,7 +249,8 @@ static stc_status report(const training *t) {
 static stc_status train(training *t) {
     signals_defer();
     signals_ignore_failed_writes();
-    STC_TRY(run_folder_open(&t->folder, t->settings));
+    STC_TRY(
+        team_settle(t->job.world, t->writes ? run_folder_open(&t->folder, t->settings) : STC_OK));
     warn_of_idle_options(t->settings);
     summary_announce(&t->job, t->settings, t->data);
 
@@ -249,8 +265,8 @@ static stc_status train(training *t) {
     return status;
 }
 
-static stc_status run(settings *s) {
-    training t = {.settings = s};
+static stc_status run(settings *s, stc_group *world) {
+    training t = {.settings = s, .job.world = world, .writes = team_leads(world)};
     stc_status status = prepare(&t);
     if (!status)
         status = failure_while_running(train(&t));
@@ -269,6 +285,7 @@ const command train_command = {
     .examples = "  stagecoach train --data book.txt --pp 2 --out runs/book\n"
                 "  stagecoach train --model small --data texts/ --val-data test.txt --epochs 3\n"
                 "  stagecoach train --model runs/book/model --data letters.txt --lr 1e-4\n"
-                "  stagecoach train --data book.txt --pp 4 --steps 4 --trace trace.json\n",
+                "  stagecoach train --data book.txt --pp 4 --steps 4 --trace trace.json\n"
+                "  mpirun -n 4 stagecoach train --data book.txt --pp 2 --dp 2 --shard full\n",
     .run = run,
 };

@@ -152,6 +152,18 @@ static stc_status check_choice(const option *of, const char *text) {
                     choices.text, text, best.word.text);
 }
 
+static stc_status check_choices(const option *of, const char *text) {
+    for (const char *rest = text;; rest++) {
+        phrase word;
+        int length = (int)strcspn(rest, ",");
+        snprintf(word.text, sizeof word.text, "%.*s", length, rest);
+        STC_TRY(check_choice(of, word.text));
+        rest += length;
+        if (!*rest)
+            return STC_OK;
+    }
+}
+
 // The list names a choice as "cuda", which covers cuda:0, or a kind of file as ".csv".
 static bool is_lacking(const option *of, const char *text) {
     const char *extension = strrchr(text, '.');
@@ -184,6 +196,9 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     case OPTION_CHOICE:
         *(const char **)field = text;
         return of->choices ? check_choice(of, text) : STC_OK;
+    case OPTION_CHOICES:
+        *(const char **)field = text;
+        return check_choices(of, text);
     case OPTION_PATHS:
         return add_path(text, field);
     case OPTION_INTEGER:
@@ -242,6 +257,7 @@ json_t *value_as_json(const option *of, const settings *s) {
     case OPTION_TEXT:
     case OPTION_NAME:
     case OPTION_CHOICE:
+    case OPTION_CHOICES:
         return result_string(*(const char *const *)field);
     case OPTION_PATHS:
         return paths_as_json(field);

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct stc_config {
@@ -141,4 +142,27 @@ void stc_config_set(stc_config *config, const char *key, const char *json) {
 stc_status stc_config_write(const stc_config *config, const char *path) {
     STC_TRY(stc_config_status(config));
     return stc_json_write(path, config->object);
+}
+
+static int compare_keys(const void *one, const void *other) {
+    return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
+stc_status stc_config_print(const stc_config *config, FILE *stream) {
+    size_t count = 0;
+    const char **keys = stc_allocate((int64_t)json_object_size(config->object), sizeof *keys);
+    if (!keys)
+        return stc_out_of_memory();
+    for (void *at = json_object_iter(config->object); at;
+         at = json_object_iter_next(config->object, at))
+        keys[count++] = json_object_iter_key(at);
+    qsort(keys, count, sizeof *keys, compare_keys);
+    for (size_t index = 0; index < count; index++) {
+        fprintf(stream, "%s = ", keys[index]);
+        json_dumpf(json_object_get(config->object, keys[index]), stream,
+                   JSON_ENCODE_ANY | JSON_SORT_KEYS);
+        fputc('\n', stream);
+    }
+    stc_free(keys);
+    return ferror(stream) ? stc_fail(STC_IO_FAILED, "cannot print %s", config->name.text) : STC_OK;
 }

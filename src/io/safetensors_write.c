@@ -51,32 +51,44 @@ static stc_status write_header(stc_writer *writer, const json_t *header) {
     return made ? STC_OK : stc_out_of_memory();
 }
 
-static void write_tensors(stc_writer *writer, const stc_model *model, stc_weight_source source,
-                          float *chunk) {
+// With no writer it only reads.
+static stc_status copy_tensors(stc_writer *writer, const stc_model *model,
+                               stc_weight_source source) {
+    float *chunk = stc_allocate(CHUNK_ELEMENTS, sizeof *chunk);
+    stc_status status = chunk ? STC_OK : stc_out_of_memory();
     for (stc_parameter parameter = {1}; stc_model_parameter(model, parameter); parameter.id++) {
         const stc_parameter_info *info = stc_model_parameter(model, parameter);
         int64_t elements = stc_type_elements(info->type);
-        for (int64_t first = 0; first < elements; first += CHUNK_ELEMENTS) {
+        for (int64_t first = 0; !status && first < elements; first += CHUNK_ELEMENTS) {
             int64_t count = stc_min(CHUNK_ELEMENTS, elements - first);
-            if (!stc_writer_check(writer, source.read(source.context, info, first, count, chunk)))
-                return;
-            stc_writer_write(writer, chunk, (size_t)count * sizeof *chunk);
+            status = source.read(source.context, info, first, count, chunk);
+            if (writer && !status)
+                stc_writer_write(writer, chunk, (size_t)count * sizeof *chunk);
         }
     }
+    stc_free(chunk);
+    return status;
+}
+
+static stc_status write_file(const char *path, const json_t *header, const stc_model *model,
+                             stc_weight_source source) {
+    stc_writer *writer = NULL;
+    stc_status status = path ? stc_writer_create(path, &writer) : STC_OK;
+    if (!writer) {
+        stc_keep_first(&status, copy_tensors(NULL, model, source));
+        return status;
+    }
+    stc_writer_check(writer, write_header(writer, header));
+    stc_writer_check(writer, copy_tensors(writer, model, source));
+    return stc_writer_finish(writer);
 }
 
 stc_status stc_safetensors_write(const char *path, const stc_model *model,
                                  stc_weight_source source) {
-    stc_writer *writer = NULL;
-    STC_TRY(stc_writer_create(path, &writer));
     json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
-    float *chunk = stc_allocate(CHUNK_ELEMENTS, sizeof *chunk);
-    if (!header || !chunk)
-        stc_writer_check(writer, stc_out_of_memory());
-    else if (stc_writer_check(writer, describe_parameters(model, header)) &&
-             stc_writer_check(writer, write_header(writer, header)))
-        write_tensors(writer, model, source, chunk);
-    stc_free(chunk);
+    stc_status status = header ? describe_parameters(model, header) : stc_out_of_memory();
+    if (!status)
+        status = write_file(path, header, model, source);
     json_decref(header);
-    return stc_writer_finish(writer);
+    return status;
 }

@@ -70,8 +70,10 @@ static void write_span(stc_writer *writer, const stc_span *span, int64_t id, dou
 static void write_layout(stc_writer *writer, stc_layout layout) {
     // A scheduler's name is its author's to choose, so jansson quotes it.
     json_t *data =
-        json_pack("{ss si si ss}", "schedule", layout.scheduler->name, "ranks", layout.ranks,
-                  "stages", layout.stages, "recompute", stc_recompute_name(layout.recompute));
+        json_pack("{ss si si si ss sb ss}", "schedule", layout.scheduler->name, "ranks",
+                  layout.ranks, "replicas", layout.replicas, "stages", layout.stages, "shard",
+                  stc_strategy_name(layout.sharding.strategy), "exact", layout.sharding.exact,
+                  "recompute", stc_recompute_name(layout.recompute));
     char text[512];
     size_t size = json_dumpb(data, text, sizeof text, JSON_COMPACT);
     json_decref(data);
@@ -82,18 +84,24 @@ static void write_layout(stc_writer *writer, stc_layout layout) {
                                                        "give it a short one in UTF-8"));
 }
 
-static void write_rank_names(stc_writer *writer, int ranks) {
-    for (int rank = 0; rank < ranks; rank++)
+static void write_rank_names(stc_writer *writer, stc_layout layout) {
+    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
         stc_writer_print(writer,
                          "%s\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"process_name\","
-                         "\"args\":{\"name\":\"rank %d\"}},"
-                         "\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\","
+                         "\"args\":{\"name\":\"rank %d",
+                         rank ? "," : "", rank, thread_of(rank), rank);
+        if (layout.replicas > 1)
+            stc_writer_print(writer, " (pipeline rank %d, replica %d)", rank / layout.replicas,
+                             rank % layout.replicas);
+        stc_writer_print(writer,
+                         "\"}},\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\","
                          "\"args\":{\"name\":\"compute\"}}",
-                         rank ? "," : "", rank, thread_of(rank), rank, rank, thread_of(rank));
+                         rank, thread_of(rank));
+    }
 }
 
 stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout layout) {
-    STC_REQUIRE(layout.ranks > 0 && layout.scheduler,
+    STC_REQUIRE(layout.ranks > 0 && layout.replicas > 0 && layout.scheduler,
                 "a trace needs the layout that stc_trainer_layout gives");
     double origin = INFINITY;
     for (int64_t index = 0; index < timeline.count; index++)
@@ -104,7 +112,7 @@ stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout l
     stc_writer_print(writer, "{\"displayTimeUnit\":\"ms\",\"otherData\":");
     write_layout(writer, layout);
     stc_writer_print(writer, ",\"traceEvents\":[");
-    write_rank_names(writer, layout.ranks);
+    write_rank_names(writer, layout);
     for (int64_t index = 0; index < timeline.count; index++)
         write_span(writer, &timeline.spans[index], index, origin);
     stc_writer_print(writer, "\n]}\n");

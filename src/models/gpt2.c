@@ -78,7 +78,7 @@ static void head_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     stc_value h = normalize(g, &layer->norm, tuple->values[0]);
     stc_value logits = stc_linear(g, h, stc_use(g, layer->weight), STC_ABSENT);
     if (stc_graph_mode(g) == STC_PREDICT) {
-        tuple->values[0] = logits;
+        tuple->values[0] = stc_cast(g, logits, STC_F32);
         return;
     }
     stc_value sum = stc_cross_entropy(g, logits, stc_batch_input(g, STC_TARGETS));

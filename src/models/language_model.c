@@ -190,10 +190,18 @@ static stc_status read_trained(void *trainer, const stc_parameter_info *info, in
 stc_status stc_language_model_save(const stc_language_model *language_model, stc_trainer *trainer,
                                    const char *folder) {
     stc_path path;
-    STC_TRY(stc_folder_create(folder));
-    STC_TRY(stc_path_join(folder, "model.safetensors", &path));
-    STC_TRY(stc_safetensors_write(path.text, language_model->model,
-                                  (stc_weight_source){read_trained, trainer}));
+    stc_weight_source source = {read_trained, trainer};
+    if (!folder)
+        return stc_safetensors_write(NULL, language_model->model, source);
+    stc_status status = stc_folder_create(folder);
+    if (!status)
+        status = stc_path_join(folder, "model.safetensors", &path);
+    if (status) {
+        // The other ranks are reading, and would wait for this one.
+        stc_status_free(stc_safetensors_write(NULL, language_model->model, source));
+        return status;
+    }
+    STC_TRY(stc_safetensors_write(path.text, language_model->model, source));
     STC_TRY(stc_path_join(folder, "config.json", &path));
     return stc_config_write(language_model->config, path.text);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,12 +31,15 @@ static json_t *keep(json_t *value, const char *text) {
     return value;
 }
 
-pid_t stagecoach_start(const char *line, const char *err_path) {
-    char *words[64] = {STC_COMMAND};
+pid_t program_start(const char *program, const char *line, const char *err_path) {
+    char *words[64] = {(char *)program};
     int count = 1;
     char *rest = scratch_keep(strdup(line));
-    while ((words[count] = strtok_r(rest, " ", &rest)))
+    while ((words[count] = strtok_r(rest, " ", &rest))) {
+        if (strcmp(words[count], "stagecoach") == 0)
+            words[count] = STC_COMMAND;
         cr_assert_lt(++count, STC_COUNT(words));
+    }
 
     put_bytes(".stderr", "", 0);
     int flags = O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY;
@@ -45,9 +49,27 @@ pid_t stagecoach_start(const char *line, const char *err_path) {
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err_path ? err_path : ".stderr",
                                      flags, 0600);
     pid_t process = 0;
-    cr_assert_eq(posix_spawn(&process, STC_COMMAND, &actions, NULL, words, environ), 0);
+    cr_assert_eq(posix_spawn(&process, program, &actions, NULL, words, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     return process;
+}
+
+pid_t stagecoach_start(const char *line, const char *err_path) {
+    return program_start(STC_COMMAND, line, err_path);
+}
+
+pid_t mpirun_start(const char *line) {
+    if (!stc_launcher_has_mpi())
+        cr_skip_test("this build has no MPI");
+    return program_start(STC_MPI_SCRIPTS "/mpirun", line, NULL);
+}
+
+bool await_a_step(void) {
+    struct stat facts = {0};
+    double deadline = stc_clock_seconds() + 60;
+    while ((stat("run/metrics.jsonl", &facts) || !facts.st_size) && stc_clock_seconds() < deadline)
+        usleep(1000);
+    return facts.st_size > 0;
 }
 
 outcome stagecoach_wait(pid_t process) {
@@ -81,6 +103,22 @@ json_t *stagecoach_json(const char *format, ...) {
     va_end(arguments);
     cr_assert_eq(ended.status, 0, "%s", ended.err);
     return keep(json_loads(ended.out, JSON_ALLOW_NUL, NULL), ended.out);
+}
+
+outcome mpirun(const char *format, ...) {
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    return stagecoach_wait(mpirun_start(line));
+}
+
+bool same_weights(const char *run, const char *other_run) {
+    stc_path one, other;
+    must_succeed(stc_path_join(run, "model/model.safetensors", &one));
+    must_succeed(stc_path_join(other_run, "model/model.safetensors", &other));
+    return same_contents(one.text, other.text);
 }
 
 void must_fail(outcome ended, int status, const char *cause) {

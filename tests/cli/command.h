@@ -17,6 +17,8 @@ void command_leave(void);
 #define SENTENCE "the quick brown fox jumps over the lazy dog\n"
 enum { TEXT_BYTES = 440 };
 
+// The build defines GRID_STRIDE. A test of many layouts takes every one, or under a sanitizer some.
+
 #define TRAIN "train --model config.json --data text.txt --batch-size 4 "
 
 // Everything here is valid until the test ends.
@@ -34,6 +36,19 @@ json_t *stagecoach_json(const char *format, ...) STC_PRINTF(1);
 // The two halves of a run. stderr goes to the file or terminal at `err_path`, if that is not NULL.
 pid_t stagecoach_start(const char *line, const char *err_path);
 outcome stagecoach_wait(pid_t process);
+
+// Another program. The word "stagecoach" in its line stands for the command's path.
+pid_t program_start(const char *program, const char *line, const char *err_path);
+
+// Each skips the test in a build with no MPI.
+outcome mpirun(const char *format, ...) STC_PRINTF(1);
+pid_t mpirun_start(const char *line);
+
+// Whether a run in the folder "run" gets through a step within a minute.
+bool await_a_step(void);
+
+// Whether two runs' folders hold the same model.safetensors.
+bool same_weights(const char *run, const char *other_run);
 
 // It must end with `status` and one line of error that holds `cause`, and print no result.
 void must_fail(outcome ended, int status, const char *cause);

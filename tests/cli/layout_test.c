@@ -20,7 +20,7 @@ Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_
     static const char *const schedules[] = {"gpipe", "1f1b"};
     static const char *const modes[] = {"never", "except-last", "always"};
     train_reference();
-    for (int index = 0; index < 4 * 2 * 3 * 3; index++) {
+    for (int index = 0; index < 4 * 2 * 3 * 3; index += GRID_STRIDE) {
         int pp = 1 + index % 4;
         int threads = 1 + index / 24;
         const char *schedule = schedules[index / 4 % 2];

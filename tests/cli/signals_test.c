@@ -1,7 +1,6 @@
 #include "cli/command.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 COMMAND_SUITE(signals);
@@ -10,11 +9,7 @@ COMMAND_SUITE(signals);
 
 static pid_t interrupt_after_a_step(const char *line, int number) {
     pid_t process = stagecoach_start(line, NULL);
-    struct stat facts = {0};
-    double deadline = stc_clock_seconds() + 60;
-    while ((stat("run/metrics.jsonl", &facts) || !facts.st_size) && stc_clock_seconds() < deadline)
-        usleep(1000);
-    kill(process, facts.st_size ? number : SIGKILL);
+    kill(process, await_a_step() ? number : SIGKILL);
     return process;
 }
 

@@ -1,0 +1,119 @@
+#include "agreement.h"
+
+#include "failure.h"
+#include "team.h"
+#include "values.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { SAMPLED_WEIGHTS = 256, SAMPLED_ROWS = 1024 };
+
+// Writes the lines that must be the same on every rank.
+typedef stc_status describer(FILE *lines, void *subject);
+
+static stc_status agree(stc_group *world, const char *what, describer *describe, void *subject) {
+    if (!world)
+        return STC_OK;
+    char *text = NULL;
+    size_t size = 0;
+    FILE *lines = open_memstream(&text, &size);
+    stc_status status = lines ? describe(lines, subject) : failure_no_memory();
+    if (lines && fclose(lines) && !status)
+        status = failure_no_memory();
+    status = team_settle(world, status);
+    if (!status)
+        status = stc_group_agree(world, what, text);
+    free(text);
+    return status;
+}
+
+// ---- Options ----
+
+typedef struct invocation {
+    const command *chosen;
+    const settings *settings;
+} invocation;
+
+static stc_status describe_option(FILE *lines, const option *each, const settings *s) {
+    json_t *value = value_as_json(each, s);
+    if (!value)
+        return failure_no_memory();
+    bool absent = json_is_null(value) || json_is_false(value) ||
+                  (json_is_array(value) && !json_array_size(value));
+    fprintf(lines, "%s--%s", absent ? "no " : "", each->name);
+    if (!absent && each->kind != OPTION_FLAG && each->kind != OPTION_NAME &&
+        each->kind != OPTION_PATHS) {
+        fputc(' ', lines);
+        if (each->choices)
+            fputs(json_string_value(value), lines);
+        else
+            json_dumpf(value, lines, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
+    }
+    fputc('\n', lines);
+    json_decref(value);
+    return STC_OK;
+}
+
+static stc_status describe_options(FILE *lines, void *subject) {
+    const invocation *given = subject;
+    fprintf(lines, "stagecoach %s\n", given->chosen->name);
+    for (int index = 0; option_at(index); index++)
+        if (!option_at(index)->local)
+            STC_TRY(describe_option(lines, option_at(index), given->settings));
+    return STC_OK;
+}
+
+stc_status agree_on_options(stc_group *world, const command *chosen, const settings *s) {
+    return agree(world, "the options", describe_options, &(invocation){chosen, s});
+}
+
+// ---- The model and the data ----
+
+static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t count) {
+    for (int64_t at = 0; at < count; at++)
+        digest = stc_random_derive(digest, words[at]);
+    return digest;
+}
+
+static stc_status describe_model(FILE *lines, void *subject) {
+    const stc_language_model *model = subject;
+    STC_TRY(stc_config_print(model->config, lines));
+    fprintf(lines, "%s weights\n", model->file ? "loaded" : "fresh");
+    for (stc_parameter each = {1}; model->file && stc_model_parameter(model->model, each);
+         each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model->model, each);
+        int64_t count = stc_type_elements(info->type);
+        count = count < SAMPLED_WEIGHTS ? count : SAMPLED_WEIGHTS;
+        float weights[SAMPLED_WEIGHTS] = {0};
+        uint32_t bits[SAMPLED_WEIGHTS];
+        STC_TRY(model->weights.read(model->weights.context, info, 0, count, weights));
+        memcpy(bits, weights, sizeof bits);
+        fprintf(lines, "%s with digest %016" PRIx64 "\n", info->name,
+                add_to_digest(0, bits, count));
+    }
+    return STC_OK;
+}
+
+stc_status agree_on_model(stc_group *world, const stc_language_model *model) {
+    return agree(world, "the model", describe_model, (void *)model);
+}
+
+static stc_status describe_data(FILE *lines, void *dataset) {
+    int64_t rows = stc_dataset_rows(dataset);
+    uint64_t digest = 0;
+    for (int64_t row = 0; row < rows; row += 1 + rows / SAMPLED_ROWS) {
+        stc_batch batch;
+        STC_TRY(stc_dataset_batch(dataset, row, 1, &batch));
+        for (int index = 0; index < batch.count; index++)
+            digest = add_to_digest(digest, batch.tensors[index].data,
+                                   stc_type_elements(batch.tensors[index].type));
+    }
+    fprintf(lines, "%" PRId64 " targets with digest %016" PRIx64 "\n", stc_dataset_targets(dataset),
+            digest);
+    return STC_OK;
+}
+
+stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset) {
+    return agree(world, flag, describe_data, dataset);
+}

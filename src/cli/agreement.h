@@ -1,0 +1,18 @@
+// Checks that the ranks of a job were given the same work. Each is a refusal that names both sides,
+// and each passes for a NULL world. Paths may differ between machines, so what they hold is
+// compared.
+#ifndef STC_CLI_AGREEMENT_H
+#define STC_CLI_AGREEMENT_H
+
+#include "options.h"
+
+STC_MUST_USE stc_status agree_on_options(stc_group *world, const command *chosen,
+                                         const settings *s);
+
+// The whole config, and a sample of each tensor that is to be loaded.
+STC_MUST_USE stc_status agree_on_model(stc_group *world, const stc_language_model *model);
+
+// The length, and a sample of the rows, because the data may be far too large to read in full.
+STC_MUST_USE stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset);
+
+#endif

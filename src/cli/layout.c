@@ -1,0 +1,127 @@
+#include "layout.h"
+
+#include "console.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static stc_status check_balance(int layers, settings *s) {
+    if (!s->balance.count)
+        return STC_OK;
+    if (s->pp && s->pp != s->balance.count)
+        return stc_fail(STC_INVALID,
+                        "--balance lists %s, but --pp is %" PRId64
+                        "; give one number for each rank, or use --pp %d",
+                        spell_amount(s->balance.count, "stage").text, s->pp, s->balance.count);
+    s->pp = s->balance.count;
+    int64_t listed = 0;
+    for (int stage = 0; stage < s->balance.count; stage++)
+        listed += s->balance.layers[stage];
+    if (listed == layers)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--balance adds up to %s, but this model has %d (the embedding, two for each "
+                    "block, and the head); make it add up to %d, or use --balance cost",
+                    spell_amount(listed, "layer").text, layers, layers);
+}
+
+static stc_status fit_to_launcher(settings *s, int ranks) {
+    if (s->pp && s->dp && s->pp * s->dp != ranks)
+        return stc_fail(STC_INVALID,
+                        "--pp %" PRId64 " --dp %" PRId64 " needs %s, but the launcher started %d; "
+                        "start as many, or leave one of the two options out",
+                        s->pp, s->dp, spell_amount(s->pp * s->dp, "rank").text, ranks);
+    int64_t given = s->pp ? s->pp : s->dp;
+    if (!given)
+        return STC_OK;
+    if (ranks % given)
+        return stc_fail(STC_INVALID,
+                        "--%s %" PRId64
+                        " does not divide the launcher's %s; start a multiple of %" PRId64,
+                        s->pp ? "pp" : "dp", given, spell_amount(ranks, "rank").text, given);
+    *(s->pp ? &s->dp : &s->pp) = ranks / given;
+    return STC_OK;
+}
+
+static stc_status check_sharding(const settings *s) {
+    bool hybrid = s->shard && strcmp(s->shard, "hybrid") == 0;
+    if (hybrid && !s->shard_size)
+        return stc_fail(STC_INVALID, "--shard hybrid needs to know how many replicas share a copy "
+                                     "of the model; add --shard-size");
+    if (!hybrid && s->shard_size)
+        return stc_fail(STC_INVALID, "--shard-size does nothing alone; add --shard hybrid");
+    if (hybrid && s->dp % s->shard_size)
+        return stc_fail(STC_INVALID,
+                        "--shard-size %" PRId64 " does not divide --dp %" PRId64
+                        "; change one of them",
+                        s->shard_size, s->dp);
+    return STC_OK;
+}
+
+stc_status layout_check(settings *s, int layers, const stc_group *world) {
+    STC_TRY(check_balance(layers, s));
+    if (world)
+        STC_TRY(fit_to_launcher(s, stc_group_size(world)));
+    else if (!s->dp)
+        s->dp = 1;
+    else if (!s->pp)
+        s->pp = 1;
+    if (s->pp > layers)
+        return stc_fail(STC_INVALID,
+                        "--pp %" PRId64 " needs at least %" PRId64
+                        " layers, but this model has %d; use --pp %d or less",
+                        s->pp, s->pp, layers, layers);
+    return check_sharding(s);
+}
+
+static stc_recompute chosen_recompute(const settings *s) {
+    for (stc_recompute mode = 0; s->recompute && stc_recompute_name(mode); mode++)
+        if (strcmp(stc_recompute_name(mode), s->recompute) == 0)
+            return mode;
+    return STC_RECOMPUTE_AUTO;
+}
+
+static stc_strategy chosen_strategy(const settings *s) {
+    for (stc_strategy strategy = 0; s->shard && stc_strategy_name(strategy); strategy++)
+        if (strcmp(stc_strategy_name(strategy), s->shard) == 0)
+            return strategy;
+    return STC_SHARD_AUTO;
+}
+
+static unsigned chosen_offload(const settings *s) {
+    const char *list = s->offload ? s->offload : "";
+    return (strstr(list, "activations") ? STC_OFFLOAD_ACTIVATIONS : 0U) |
+           (strstr(list, "optimizer") ? STC_OFFLOAD_OPTIMIZER : 0U) |
+           (strstr(list, "parameters") ? STC_OFFLOAD_PARAMETERS : 0U);
+}
+
+static stc_dtype chosen_dtype(const settings *s) {
+    if (strcmp(s->precision, "bf16") == 0)
+        return STC_BF16;
+    return strcmp(s->precision, "fp16") == 0 ? STC_F16 : STC_F32;
+}
+
+void layout_request(const settings *s, stc_trainer_options *options) {
+    options->ranks = (int)s->pp;
+    options->replicas = (int)s->dp;
+    options->sharding = (stc_sharding){
+        .strategy = chosen_strategy(s), .shard_size = (int)s->shard_size, .exact = s->exact};
+    options->threads = (int)s->threads;
+    options->micro_batch_rows = s->micro_batch_size;
+    options->scheduler = stc_scheduler_find(s->schedule);
+    options->layers_per_stage = s->balance.layers;
+    options->stage_count = s->balance.count;
+    options->recompute = chosen_recompute(s);
+    options->offload = chosen_offload(s);
+    options->precision.parameters = chosen_dtype(s);
+    options->memory_limit = s->memory_limit;
+    options->timeout = s->timeout;
+}
+
+void layout_adopt(settings *s, stc_layout layout) {
+    s->pp = layout.ranks;
+    s->dp = layout.replicas;
+    s->shard = stc_strategy_name(layout.sharding.strategy);
+    s->threads = layout.threads;
+    s->recompute = stc_recompute_name(layout.recompute);
+}

@@ -1,0 +1,76 @@
+#include "team.h"
+
+#include "console.h"
+#include "failure.h"
+#include "signals.h"
+
+#include <stagecoach/consensus.h>
+#include <stagecoach/launcher.h>
+
+#include <stdio.h>
+#include <unistd.h>
+
+// Long enough for the rank before to report and exit, and for the launcher to end the rest.
+enum { REPORTING_SECONDS = 3 };
+
+bool team_leads(const stc_group *world) {
+    return !world || stc_group_rank(world) == 0;
+}
+
+stc_status team_join(double timeout, stc_group **out_world) {
+    STC_TRY(stc_launcher_join(timeout, out_world));
+    if (team_leads(*out_world))
+        return STC_OK;
+    console_mute();
+    return freopen("/dev/null", "w", stdout) ? STC_OK : failure_to("open", "/dev/null");
+}
+
+stc_status team_settle(stc_group *world, stc_status status) {
+    return world ? stc_group_settle(world, status) : status;
+}
+
+stc_status team_vote(stc_group *world, const char *what, bool *wish) {
+    int64_t any = *wish;
+    if (world)
+        STC_TRY(stc_group_maximum(world, what, &any));
+    *wish = any;
+    return STC_OK;
+}
+
+stc_status team_check_signals(stc_group *world, bool *out_signalled) {
+    int64_t number = signals_received();
+    if (world)
+        STC_TRY(stc_group_maximum(world, "a check for signals", &number));
+    signals_adopt((int)number);
+    *out_signalled = number != 0;
+    return STC_OK;
+}
+
+// In a job that has broken, the leader may be the rank that is gone. Yet an exit makes the launcher
+// end all ranks, perhaps before the leader has reported. So rank 1 gives the leader time, and the
+// others give both time, and a rank that is still alive after that reports for itself.
+static void stand_in_for_leader(int rank, stc_status cause) {
+    signals_stop_deferring();
+    sleep((rank == 1 ? 1 : 2) * REPORTING_SECONDS);
+    console_error("%s", stc_status_message(cause));
+}
+
+int team_finish(stc_group *world, stc_status status) {
+    int rank = world ? stc_group_rank(world) : 0;
+    status = team_settle(world, status);
+    if (status && rank == 0)
+        console_error("%s", stc_status_message(status));
+
+    stc_status broken = stc_launcher_leave(world);
+    if (broken && rank > 0)
+        stand_in_for_leader(rank, status ? status : broken);
+    else if (broken && !status)
+        console_error("%s", stc_status_message(broken));
+
+    int exit_status = signals_received() ? 128 + signals_received() : EXIT_DONE;
+    if (status || broken)
+        exit_status = status ? failure_exit_status(status) : EXIT_FAILED;
+    stc_status_free(status);
+    stc_status_free(broken);
+    return exit_status;
+}

@@ -1,0 +1,30 @@
+// The processes of a launcher's job as one command. All run the same code in step, and only the
+// leader, rank 0, prints and writes. Each function takes a NULL world for a process on its own.
+//
+// Whatever may go otherwise on one rank than on the rest is settled, or put to a vote, before the
+// ranks next act together.
+#ifndef STC_CLI_TEAM_H
+#define STC_CLI_TEAM_H
+
+#include <stagecoach/group.h>
+
+#include <stdbool.h>
+
+// Silences every rank but the leader.
+STC_MUST_USE stc_status team_join(double timeout, stc_group **out_world);
+
+// Takes the command's status, has it reported once, leaves the job and gives the exit status.
+int team_finish(stc_group *world, stc_status status);
+
+bool team_leads(const stc_group *world);
+
+// Takes this rank's status. Every rank gets an error if any has one.
+STC_MUST_USE stc_status team_settle(stc_group *world, stc_status status);
+
+// Makes `*wish` true on every rank if it is on any.
+STC_MUST_USE stc_status team_vote(stc_group *world, const char *what, bool *wish);
+
+// Whether any rank has noted a signal. All then have.
+STC_MUST_USE stc_status team_check_signals(stc_group *world, bool *out_signalled);
+
+#endif
