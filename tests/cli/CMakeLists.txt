@@ -1,3 +1,8 @@
+set(grid_stride 1)
+if(STC_SANITIZE)
+    set(grid_stride 3)
+endif()
+
 stc_add_tests(cli
     command.c eval_test.c generate_test.c launcher_test.c layout_test.c refusal_test.c rescue_test.c
     run_folder_test.c sampler_test.c sharding_test.c signals_test.c trace_test.c train_test.c
@@ -6,5 +11,5 @@ stc_add_tests(cli
     ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 target_compile_definitions(test_cli PRIVATE STC_COMMAND="$<TARGET_FILE:stagecoach>"
     STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi"
-    GRID_STRIDE=$<IF:$<BOOL:${STC_SANITIZE}>,3,1>)
+    GRID_STRIDE=${grid_stride})
 add_dependencies(test_cli stagecoach)
