@@ -3,6 +3,7 @@
 import random
 import string
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import stagecoach_command
@@ -12,7 +13,7 @@ from workloads import LEARNING_RATE, Workload
 PYTORCH_WEIGHT_DECAY = 0.01
 
 
-def train(workload: Workload, layout: Options) -> TrainingRun:
+def train(workload: Workload, layout: Options, launcher: Sequence[str] = ()) -> TrainingRun:
     steps = workload.warmup_steps + workload.timed_steps
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -41,4 +42,4 @@ def train(workload: Workload, layout: Options) -> TrainingRun:
             "clip": 0,
             "dropout": 0,
         }
-        return stagecoach_command.train(folder / "run", {**options, **layout})
+        return stagecoach_command.train(folder / "run", {**options, **layout}, launcher)

@@ -23,8 +23,9 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     libopenblas-dev) pkg-config --exists openblas ;;
-    libopenmpi-dev) has_command mpicc && echo '#include <mpi.h>' | mpicc -E - ;;
+    libopenmpi-dev) pkg-config --exists ompi-c ;;
     openmpi-bin) has_command mpirun ;;
+    time) type -P time ;;
     iproute2) has_command ip ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     *) has_command "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;

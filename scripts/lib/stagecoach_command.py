@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,15 +44,15 @@ def run_program(words: list[str]) -> Outcome:
     return Outcome(json.loads(printed), usage.ru_maxrss * 1024)
 
 
-def run(subcommand: str, options: Options) -> Outcome:
+def run(subcommand: str, options: Options, launcher: Sequence[str] = ()) -> Outcome:
     flags = [
         f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()
     ]
-    return run_program([str(COMMAND), subcommand, "--json", *flags])
+    return run_program([*launcher, str(COMMAND), subcommand, "--json", *flags])
 
 
-def train(folder: Path, options: Options) -> TrainingRun:
-    outcome = run("train", {**options, "out": folder, "overwrite": True})
+def train(folder: Path, options: Options, launcher: Sequence[str] = ()) -> TrainingRun:
+    outcome = run("train", {**options, "out": folder, "overwrite": True}, launcher)
     steps = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     return TrainingRun(outcome.report, outcome.peak_resident_bytes, steps, folder / "model")
 

@@ -12,12 +12,13 @@ import transformers
 import reference
 import stagecoach_command
 from recipes import BATCH_ROWS, MICRO_BATCH_ROWS, RECIPES, ROW_TOKENS, STEPS, Recipe
-from stagecoach_command import TrainingRun
+from stagecoach_command import Options, TrainingRun
 from tolerances import LOSS_TOLERANCE, NORM_TOLERANCE, scalar_distance, weight_distances, worst
 
 # Step 5 takes two whole rows, a ragged one of 9 targets, and four rows of the next epoch.
 TEXT_BYTES = 30 * ROW_TOKENS + 10
 WORDS = ("coach", "horse", "road", "inn", "mail", "driver", "wheel", "stage", "mile", "night")
+STRATEGIES = ("full", "none", "grad-op")  # one for each recipe
 BATCHES = {"seq-len": ROW_TOKENS, "batch-size": BATCH_ROWS, "micro-batch-size": MICRO_BATCH_ROWS}
 
 
@@ -56,9 +57,9 @@ class Comparison:
         self.start = stagecoach_command.train(folder / "start", warm_up).model
         self.options = {"model": self.start, "tokenizer": "bytes", "pp": 2}
 
-    def train(self, recipe: Recipe) -> TrainingRun:
+    def train(self, recipe: Recipe, layout: Options) -> TrainingRun:
         fixed = {"data": self.data, "steps": STEPS, "no-shuffle": True, "dropout": 0}
-        options = {**self.options, **BATCHES, **fixed, **recipe.options()}
+        options = {**self.options, **BATCHES, **fixed, **layout, **recipe.options()}
         return stagecoach_command.train(self.folder / "run", options)
 
     def compare_training(self, name: str, ours: TrainingRun, recipe: Recipe) -> Iterator[Check]:
@@ -75,7 +76,7 @@ class Comparison:
 
     def check_that_a_mistake_shows(self) -> Check:
         recipe = RECIPES["plain SGD"]
-        mistaken = self.train(replace(recipe, lr=recipe.lr * 1.001))
+        mistaken = self.train(replace(recipe, lr=recipe.lr * 1.001), {})
         *_, weights = self.compare_training("", mistaken, recipe)
         return Check("a rate 0.1% off is caught", not weights.passed, weights.detail)
 
@@ -96,7 +97,11 @@ class Comparison:
 
     def checks(self) -> Iterator[Check]:
         for name, recipe in RECIPES.items():
-            yield from self.compare_training(name, self.train(recipe), recipe)
+            yield from self.compare_training(name, self.train(recipe, {}), recipe)
+        # Three micro-batches leave the second replica an empty one.
+        for (name, recipe), strategy in zip(RECIPES.items(), STRATEGIES, strict=True):
+            sharded = self.train(recipe, {"dp": 2, "shard": strategy})
+            yield from self.compare_training(f"{name}, dp 2 {strategy}", sharded, recipe)
         yield self.check_that_a_mistake_shows()
         yield from self.compare_evaluation()
         yield self.compare_generation()
@@ -110,7 +115,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             for check in Comparison(Path(folder), tied=head == "tied").checks():
                 print(
-                    f"{'ok' if check.passed else 'FAILED':7}{head:8}{check.name:28}{check.detail}"
+                    f"{'ok' if check.passed else 'FAILED':7}{head:8}{check.name:42}{check.detail}"
                 )
                 results.append(check.passed)
     print(f"parity: {results.count(True)} passed, {results.count(False)} failed")
