@@ -33,12 +33,14 @@ typedef struct stc_launch {
     const void *pack;        // the kept pack of the choice's `packed_input`, or NULL
     void *workspace;         // `workspace_bytes` for each of the device's threads
     int64_t workspace_bytes; // a multiple of STC_ALIGNMENT
+    void *shared;            // the choice's `shared_bytes`, once for all threads
 } stc_launch;
 
 // The kernel that a back end has chosen for a launch, from its types alone.
 typedef struct stc_choice {
     const void *kernel; // the back end's own handle
     int64_t workspace_bytes;
+    int64_t shared_bytes;
     int packed_input; // a weight whose kept pack would save work and change no bit, or -1
 } stc_choice;
 

@@ -3,6 +3,15 @@
 #include "base/integer.h"
 #include "base/memory.h"
 
+stc_workspace stc_workspace_cover(stc_workspace a, stc_workspace b) {
+    return (stc_workspace){stc_max(a.shared_bytes, b.shared_bytes),
+                           stc_max(a.thread_bytes, b.thread_bytes)};
+}
+
+int64_t stc_workspace_bytes(stc_workspace workspace, int threads) {
+    return stc_size_add(workspace.shared_bytes, stc_size_multiply(workspace.thread_bytes, threads));
+}
+
 // Totals what the steps ask for.
 static void tally(stc_program *program) {
     const stc_graph *graph = program->graph;
@@ -12,9 +21,9 @@ static void tally(stc_program *program) {
             program->cost[phase] += stc_node_cost(graph, step->node);
             if (step->fusion == STC_FUSE_ACTIVATION || step->fusion == STC_FUSE_ACTIVATION_GRADIENT)
                 program->cost[phase] += stc_node_cost(graph, step->fused);
-            program->workspace_bytes =
-                stc_max(program->workspace_bytes,
-                        stc_round_up(step->choice.workspace_bytes, STC_ALIGNMENT));
+            stc_workspace own = {stc_round_up(step->choice.shared_bytes, STC_ALIGNMENT),
+                                 stc_round_up(step->choice.workspace_bytes, STC_ALIGNMENT)};
+            program->workspace = stc_workspace_cover(program->workspace, own);
 
             // Only a parameter stays the same long enough for a pack to be kept.
             if (step->choice.packed_input < 0)
@@ -62,7 +71,7 @@ void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *o
     out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;
     out_launch->extra = NULL;
     out_launch->pack = NULL;
-    out_launch->workspace = NULL;
+    out_launch->workspace = out_launch->shared = NULL;
     out_launch->workspace_bytes = 0;
 }
 
@@ -84,8 +93,10 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
     launch.call.checkpointing |= frame->checkpointing;
     launch.call.recomputing |= frame->recomputing;
     launch.extra = address(program, frame, step->extra);
-    launch.workspace = frame->workspace;
-    launch.workspace_bytes = frame->workspace_bytes;
+    launch.shared = frame->workspace;
+    launch.workspace =
+        frame->workspace ? (char *)frame->workspace + program->workspace.shared_bytes : NULL;
+    launch.workspace_bytes = program->workspace.thread_bytes;
     if (step->choice.packed_input >= 0 && frame->packs)
         launch.pack =
             frame->packs[program->places[node->inputs[step->choice.packed_input].id].argument];

@@ -63,6 +63,15 @@ typedef struct stc_delivery {
     stc_phase phase;
 } stc_delivery;
 
+// What kernels need beside their operands: a part that all threads share, then a part for each.
+typedef struct stc_workspace {
+    int64_t shared_bytes;
+    int64_t thread_bytes;
+} stc_workspace;
+
+stc_workspace stc_workspace_cover(stc_workspace a, stc_workspace b);
+int64_t stc_workspace_bytes(stc_workspace workspace, int threads);
+
 typedef struct stc_program {
     const stc_graph *graph;
     stc_step *steps; // phase p is steps[start[p]] to steps[start[p + 1] - 1]
@@ -73,7 +82,7 @@ typedef struct stc_program {
     stc_argument *arguments;
     int argument_count;
 
-    int64_t workspace_bytes; // for each thread
+    stc_workspace workspace;
     double cost[STC_PHASE_COUNT];
 } stc_program;
 
@@ -94,7 +103,6 @@ typedef struct stc_frame {
     void *const *arguments;
     void *const *packs; // by argument; the array or any entry may be NULL
     void *workspace;
-    int64_t workspace_bytes;
     bool checkpointing;
     bool recomputing;
     stc_half half;

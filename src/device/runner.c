@@ -79,7 +79,7 @@ static stc_status compile(stc_runner *runner, const stc_runner_options *options)
             runner->memory[port->value.id] = runner->blocks[a].data;
     }
     return stc_device_reserve(runner->device, &runner->workspace,
-                              program->workspace_bytes * threads.threads);
+                              stc_workspace_bytes(program->workspace, threads.threads));
 }
 
 static stc_status prepare(stc_runner *runner, const stc_runner_options *options) {
@@ -163,7 +163,6 @@ static stc_status run_phase(stc_runner *runner, stc_phase phase) {
     stc_frame frame = {
         .arguments = runner->arguments,
         .workspace = runner->workspace.data,
-        .workspace_bytes = runner->program.workspace_bytes,
     };
     STC_TRY(stc_program_run(&runner->program, phase, runner->device, &frame));
     return runner->device->backend->synchronize(runner->device);

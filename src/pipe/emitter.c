@@ -46,9 +46,9 @@ void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction) {
     STC_PUSH(&emitter->plan->heap, &own->instructions, instruction);
 }
 
-void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, int64_t workspace_bytes) {
+void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace) {
     stc_needs needs = {.arguments = arguments};
-    needs.bytes[STC_SPACE_WORKSPACE] = stc_size_multiply(workspace_bytes, emitter->threads);
+    needs.bytes[STC_SPACE_WORKSPACE] = stc_workspace_bytes(workspace, emitter->threads);
     stc_needs_cover(&emitter->plan->ranks[rank].needs, &needs);
 }
 
@@ -110,7 +110,7 @@ stc_ticket stc_emit_routine(stc_emitter *emitter, int rank, stc_instruction abou
         operand.argument = argument;
         stc_emit_operand(emitter, rank, operand, program->arguments[argument].written);
     }
-    stc_emit_needs(emitter, rank, program->argument_count, program->workspace_bytes);
+    stc_emit_needs(emitter, rank, program->argument_count, program->workspace);
     return emit_opener(emitter, rank, about);
 }
 

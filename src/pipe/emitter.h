@@ -53,7 +53,7 @@ void stc_emit_operand(stc_emitter *emitter, int rank, stc_operand operand, bool 
 void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction);
 
 // Notes what a RUN's program needs beyond its operands.
-void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, int64_t workspace_bytes);
+void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace);
 
 // Adds a span for the stage and micro-batch of `about`, and returns its number.
 int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, const stc_instruction *about);

@@ -111,7 +111,6 @@ static stc_status run_program(const task *t, const stc_program *program, stc_pha
         .arguments = executor->arguments,
         .packs = executor->packs,
         .workspace = executor->spaces[STC_SPACE_WORKSPACE].data,
-        .workspace_bytes = program->workspace_bytes,
         .checkpointing = t->instruction->checkpointing,
         .recomputing = t->instruction->recomputing,
         .half = half,

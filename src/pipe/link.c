@@ -177,7 +177,7 @@ static stc_status compile(linker *l) {
     };
     STC_TRY(stc_status_wrap(stc_compile(l->graph, &options, &l->recording->heap, program),
                             "layer '%s'", l->graph->options.name));
-    l->layer->workspace_bytes = program->workspace_bytes;
+    l->layer->workspace = program->workspace;
     for (int i = 0; i < l->layer->pins.count; i++) {
         stc_pin *pin = &l->layer->pins.items[i];
         pin->use = program->arguments[i];

@@ -174,7 +174,7 @@ static void run_layer(lowering *l, int index, stc_phase phase) {
     run.phase = phase;
     run.hooked = !run.recomputing && (phase != STC_PHASE_INPUT || !layer->works[STC_PHASE_WEIGHT]);
     stc_emit(&l->emitter, l->rank, run);
-    stc_emit_needs(&l->emitter, l->rank, layer->pins.count, layer->workspace_bytes);
+    stc_emit_needs(&l->emitter, l->rank, layer->pins.count, layer->workspace);
     if (forward)
         copy_signals(l, layer, STC_SIGNAL_RESULT);
     if (forward && l->offloading)

@@ -53,7 +53,7 @@ stc_status stc_wiring_copy(const stc_wiring *wiring, stc_heap *heap, stc_wiring 
 }
 
 static void widen_layer(stc_layer_wiring *layer, const stc_layer_wiring *other) {
-    layer->workspace_bytes = stc_max(layer->workspace_bytes, other->workspace_bytes);
+    layer->workspace = stc_workspace_cover(layer->workspace, other->workspace);
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         layer->cost[phase] = fmax(layer->cost[phase], other->cost[phase]);
         layer->works[phase] |= other->works[phase];

@@ -47,7 +47,7 @@ typedef struct stc_pin {
 
 typedef struct stc_layer_wiring {
     STC_LIST(stc_pin) pins;
-    int64_t workspace_bytes;
+    stc_workspace workspace;
     double cost[STC_PHASE_COUNT];
     bool works[STC_PHASE_COUNT]; // the phase has something to do
     bool reads_packs[STC_PHASE_COUNT];

@@ -41,7 +41,8 @@ Test(allocation, a_steady_step_allocates_nothing) {
                                        .optimizer = stc_adamw(0.01),
                                        .scheduler = scheduler_number(index),
                                        .recompute = STC_RECOMPUTE_EXCEPT_LAST};
-        options.replicas = 1 + index;
+        options.replicas = 1 + index % 3;
+        options.precision.parameters = index == 2 ? STC_BF16 : STC_F32;
         options.sharding.strategy = index == 1 ? STC_SHARD_FULL : STC_SHARD_AUTO;
         options.offload = index == 1 ? STC_OFFLOAD_PARAMETERS | STC_OFFLOAD_ACTIVATIONS : 0;
         stc_trainer *trainer = net_trainer(n, batches[0], options);

@@ -1,8 +1,5 @@
-// The workspace of a widened launch:
-//
-//     │ copies of inputs │ copies of outputs │ worker 0 │ worker 1 │ ...
-//
-// No output is written until the kernel is done, so it may lie over any input.
+// The f32 copies of a launch's operands lie in the workspace that all threads share. No output is
+// written until the kernel is done, so it may lie over any input.
 #include "device/cpu/widen.h"
 
 #include "base/integer.h"
@@ -32,17 +29,13 @@ static int64_t widen_launch(const stc_launch *launch, stc_launch *out_wide) {
     int64_t used = 0;
     for (int i = 0; i < call->input_count; i++)
         if (stc_call_has(call, i))
-            redirect(&call->inputs[i], launch->workspace, &used);
+            redirect(&call->inputs[i], launch->shared, &used);
     if (runs_in_place(launch))
         call->outputs[0] = call->inputs[0];
     for (int i = 0; i < call->output_count; i++)
-        redirect(&call->outputs[i], launch->workspace, &used);
+        redirect(&call->outputs[i], launch->shared, &used);
     if (launch->fusion == STC_FUSE_ACCUMULATE)
         out_wide->extra = call->outputs[0].data;
-    if (launch->workspace) {
-        out_wide->workspace = (char *)launch->workspace + used;
-        out_wide->workspace_bytes -= used;
-    }
     return used;
 }
 
@@ -52,7 +45,7 @@ bool stc_widened_plan(const stc_binding *binding, const stc_isa *isa, const stc_
     int64_t copies = widen_launch(launch, &wide);
     if (binding->plan)
         binding->plan(isa, &wide, choice);
-    choice->workspace_bytes += copies;
+    choice->shared_bytes = copies;
     choice->packed_input = -1; // a pack is in f32, and so twice the size of the weight itself
     return launch->fusion == STC_FUSE_NOTHING || launch->fusion == STC_FUSE_ACCUMULATE;
 }
@@ -74,8 +67,7 @@ stc_status stc_widened_run(const stc_binding *binding, const stc_cpu *cpu,
     if (launch->fusion == STC_FUSE_ACCUMULATE)
         transfer(cpu, &call->outputs[0], &wide.call.outputs[0]);
 
-    stc_cpu rest = {cpu->isa, cpu->pool, wide.workspace, wide.workspace_bytes};
-    STC_TRY(binding->run(&rest, &wide));
+    STC_TRY(binding->run(cpu, &wide));
     for (int i = 0; i < call->output_count; i++)
         transfer(cpu, &wide.call.outputs[i], &call->outputs[i]);
     return STC_OK;
