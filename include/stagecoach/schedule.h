@@ -34,7 +34,7 @@ typedef struct stc_scheduler {
     stc_status (*generate)(stc_schedule *schedule, int ranks, int micro_batches);
 } stc_scheduler;
 
-// The built-in schedulers, "gpipe" and "1f1b". Each call gives NULL where there is none.
+// The built-in schedulers, "gpipe", "1f1b" and "zb1p". Each call gives NULL where there is none.
 const stc_scheduler *stc_scheduler_at(int index);
 const stc_scheduler *stc_scheduler_find(const char *name);
 

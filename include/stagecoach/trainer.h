@@ -70,7 +70,7 @@ typedef struct stc_trainer_options {
     // These never change a bit of it.
     int ranks;                      // of the pipeline; chosen from the cores and the shapes
     int threads;                    // for each rank; the cores, shared out
-    const stc_scheduler *scheduler; // 1f1b; it must outlive the trainer
+    const stc_scheduler *scheduler; // zb1p where it fits, or else 1f1b; it must outlive the trainer
     const int *layers_per_stage;    // balanced by cost
     int stage_count;                // the length of `layers_per_stage`
     stc_recompute recompute;

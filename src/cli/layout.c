@@ -108,7 +108,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
         .strategy = chosen_strategy(s), .shard_size = (int)s->shard_size, .exact = s->exact};
     options->threads = (int)s->threads;
     options->micro_batch_rows = s->micro_batch_size;
-    options->scheduler = stc_scheduler_find(s->schedule);
+    options->scheduler = s->schedule ? stc_scheduler_find(s->schedule) : NULL;
     options->layers_per_stage = s->balance.layers;
     options->stage_count = s->balance.count;
     options->recompute = chosen_recompute(s);
@@ -123,5 +123,6 @@ void layout_adopt(settings *s, stc_layout layout) {
     s->dp = layout.replicas;
     s->shard = stc_strategy_name(layout.sharding.strategy);
     s->threads = layout.threads;
+    s->schedule = layout.scheduler->name;
     s->recompute = stc_recompute_name(layout.recompute);
 }

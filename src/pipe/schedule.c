@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static const stc_scheduler *const schedulers[] = {&stc_gpipe, &stc_one_forward_one_backward};
+static const stc_scheduler *const schedulers[] = {&stc_gpipe, &stc_one_forward_one_backward,
+                                                  &stc_zero_bubble};
 
 const stc_scheduler *stc_scheduler_at(int index) {
     return index >= 0 && index < STC_COUNT(schedulers) ? schedulers[index] : NULL;

@@ -22,6 +22,7 @@ struct stc_schedule {
 
 extern const stc_scheduler stc_gpipe;
 extern const stc_scheduler stc_one_forward_one_backward;
+extern const stc_scheduler stc_zero_bubble;
 
 static inline int stc_scheduler_stages(const stc_scheduler *scheduler, int ranks) {
     return ranks * (scheduler->stages_per_rank ? scheduler->stages_per_rank : 1);

@@ -244,35 +244,56 @@ static stc_status plan(const chooser *c, bool keep_packs, stc_family **out_famil
     return stc_catalog_propose(&trainer->catalog, &trainer->site, c->examples, key, out_family);
 }
 
-// From the fastest to the leanest: first the packs go, then the gathered weights, and the
-// activations last. Each saves less time than the next.
+// What the options have left open, and the one choice that is always ours.
+typedef struct ladder {
+    bool open_recompute;
+    bool open_strategy;
+    bool keep_packs;
+} ladder;
+
+// Takes the next leaner choice, if there is one. Each thing that is given up costs more time than
+// the one before: the split backward, the packs, the gathered weights, and last the activations.
+static bool step_down(const chooser *c, ladder *l) {
+    stc_trainer_options *options = c->options;
+    if (c->trainer->chooses_scheduler && options->scheduler == &stc_zero_bubble) {
+        options->scheduler = &stc_one_forward_one_backward;
+        return true;
+    }
+    l->keep_packs = !l->keep_packs;
+    if (!l->keep_packs)
+        return true;
+    if (l->open_strategy && options->sharding.strategy == STC_SHARD_GRAD_OP) {
+        options->sharding.strategy = STC_SHARD_FULL;
+        return true;
+    }
+    if (l->open_strategy)
+        options->sharding.strategy = STC_SHARD_GRAD_OP;
+    return l->open_recompute && options->recompute++ < STC_RECOMPUTE_ALWAYS;
+}
+
 static stc_status plan_first_that_fits(const chooser *c) {
     stc_trainer *trainer = c->trainer;
     stc_trainer_options *options = c->options;
-    bool open_recompute = !options->recompute;
-    bool open_strategy = !options->sharding.strategy && options->replicas > 1;
-    stc_strategy fastest = options->sharding.strategy ? options->sharding.strategy
-                           : open_strategy            ? STC_SHARD_GRAD_OP
-                                                      : STC_SHARD_NONE;
-    options->sharding.strategy = fastest;
-    options->recompute = open_recompute ? STC_RECOMPUTE_NEVER : options->recompute;
-    for (bool keep_packs = true;; keep_packs = !keep_packs) {
+    ladder l = {!options->recompute, !options->sharding.strategy && options->replicas > 1, true};
+    if (!options->sharding.strategy)
+        options->sharding.strategy = l.open_strategy ? STC_SHARD_GRAD_OP : STC_SHARD_NONE;
+    if (l.open_recompute)
+        options->recompute = STC_RECOMPUTE_NEVER;
+    // Recomputed activations would wait for their W, which undoes what recomputation saves.
+    if (trainer->chooses_scheduler && options->ranks > 1 &&
+        options->recompute == STC_RECOMPUTE_NEVER)
+        options->scheduler = &stc_zero_bubble;
+    for (;;) {
         stc_family *family = NULL;
-        STC_TRY(plan(c, keep_packs, &family));
+        STC_TRY(plan(c, l.keep_packs, &family));
         stc_status refusal = stc_fit_family(trainer, family, trainer->needs);
         if (!refusal) {
             trainer->same_bits = family->passes[0].plan.same_bits;
             return stc_catalog_adopt(&trainer->catalog, family);
         }
         stc_family_destroy(family);
-        if (!keep_packs && open_strategy && options->sharding.strategy == fastest) {
-            options->sharding.strategy = STC_SHARD_FULL;
-        } else if (!keep_packs && open_recompute && options->recompute < STC_RECOMPUTE_ALWAYS) {
-            options->sharding.strategy = fastest;
-            options->recompute++;
-        } else if (!keep_packs) {
+        if (!step_down(c, &l))
             return refusal;
-        }
         stc_status_free(refusal);
     }
 }

@@ -149,6 +149,7 @@ stc_status stc_trainer_create(stc_model *model, stc_batch example,
     own->variants = own->variants ? own->variants : 1;
     own->first_step = own->first_step ? own->first_step : 1;
     own->micro_batch_rows = own->micro_batch_rows ? own->micro_batch_rows : 1;
+    trainer->chooses_scheduler = !own->scheduler;
     own->scheduler = own->scheduler ? own->scheduler : &stc_one_forward_one_backward;
     own->timeout = own->timeout != 0 ? own->timeout : default_timeout;
     trainer->step.number = own->first_step;

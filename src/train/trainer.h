@@ -42,6 +42,7 @@ struct stc_trainer {
     stc_heap heap;
     stc_model *model;
     stc_trainer_options options; // with no default left open
+    bool chooses_scheduler;
     stc_topology *topology;
     stc_machine machine;
 

@@ -17,14 +17,14 @@ static bool same_as_reference(void) {
 }
 
 Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_threads) {
-    static const char *const schedules[] = {"gpipe", "1f1b"};
+    static const char *const schedules[] = {"gpipe", "1f1b", "zb1p"};
     static const char *const modes[] = {"never", "except-last", "always"};
     train_reference();
-    for (int index = 0; index < 4 * 2 * 3 * 3; index += GRID_STRIDE) {
+    for (int index = 0; index < 4 * 3 * 3 * 3; index += GRID_STRIDE) {
         int pp = 1 + index % 4;
-        int threads = 1 + index / 24;
-        const char *schedule = schedules[index / 4 % 2];
-        const char *mode = modes[index / 8 % 3];
+        int threads = 1 + index / 36;
+        const char *schedule = schedules[index / 4 % 3];
+        const char *mode = modes[index / 12 % 3];
         json_t *summary = stagecoach_json(
             RUN "--pp %d --schedule %s --recompute %s --threads %d --out run --overwrite", pp,
             schedule, mode, threads);

@@ -115,7 +115,7 @@ Test(exact, every_mesh_of_up_to_8_ranks_and_every_strategy_gives_the_same_bits) 
         for (int variant = 0; variant < 8 / ranks * STRATEGIES; variant++) {
             stc_trainer_options options = {.ranks = ranks,
                                            .replicas = 1 + variant / STRATEGIES,
-                                           .scheduler = scheduler_number(variant % 3 % 2),
+                                           .scheduler = scheduler_number(variant % 3),
                                            .offload = variant % 7};
             options.sharding = sharding_number(variant % STRATEGIES, options.replicas);
             options.sharding.exact = true;
@@ -131,7 +131,7 @@ Test(exact, without_it_the_pipeline_still_changes_no_bit) {
         options.sharding = sharding_number(index, options.replicas);
         const stc_tensor *expected = train(n, options);
         for (options.ranks = 2; options.ranks <= 3; options.ranks++) {
-            options.scheduler = scheduler_number(options.ranks % 2 * 2);
+            options.scheduler = scheduler_number(options.ranks % 2 * 3);
             expect_same_ending(n, train(n, options), expected);
         }
     }

@@ -5,11 +5,11 @@
 Test(plain, a_transformer_with_tied_weights_under_every_layout) {
     // With 3 rows there are fewer micro-batches than 4 ranks have stages.
     stc_batch batches[] = {token_batch(5, 4, 1), token_batch(3, 4, 2)};
-    for (int variant = 0; variant < 4 * 3 * 3; variant++) {
+    for (int variant = 0; variant < 4 * SCHEDULERS * 3; variant++) {
         stc_trainer_options options = {
             .ranks = 1 + variant % 4,
-            .scheduler = scheduler_number(variant / 4 % 3),
-            .recompute = STC_RECOMPUTE_NEVER + variant / 12,
+            .scheduler = scheduler_number(variant / 4 % SCHEDULERS),
+            .recompute = STC_RECOMPUTE_NEVER + variant / 4 / SCHEDULERS,
         };
         expect_equals_plain(transformer(variant % 5 ? STC_F32 : STC_F64, 3), batches, 2, options);
     }
@@ -18,7 +18,7 @@ Test(plain, a_transformer_with_tied_weights_under_every_layout) {
 Test(plain, uneven_micro_batches_and_lengths_that_change_from_step_to_step) {
     stc_batch batches[] = {token_batch(8, 5, 1), token_batch(1, 9, 2), token_batch(7, 3, 3),
                            token_batch(8, 12, 4), token_batch(8, 5, 5)};
-    for (int index = 0; index < 3; index++)
+    for (int index = 0; index < SCHEDULERS; index++)
         expect_equals_plain(transformer(STC_F64, 1), batches, STC_COUNT(batches),
                             (stc_trainer_options){.ranks = 2,
                                                   .micro_batch_rows = 3,
@@ -135,7 +135,7 @@ Test(plain, random_models_under_random_layouts) {
                                vector_batch(STC_F64, 3, 2)};
         stc_trainer_options options = {.micro_batch_rows = 1 + tangle_draw(&dice, 3)};
         options.ranks = 1 + tangle_draw(&dice, 4);
-        options.scheduler = scheduler_number(tangle_draw(&dice, 3));
+        options.scheduler = scheduler_number(tangle_draw(&dice, SCHEDULERS));
         options.recompute = STC_RECOMPUTE_NEVER + tangle_draw(&dice, 3);
         expect_equals_plain(n, batches, 2, options);
     }

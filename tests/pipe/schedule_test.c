@@ -33,7 +33,7 @@ Test(schedule, one_forward_one_backward_warms_up_and_then_alternates) {
     expect_actions("1f1b", 4, 2, 0, "0F0 0F1 0B0 0B1");
 }
 
-Test(schedule, both_take_the_time_that_theory_gives_and_bind_their_data_in_order) {
+Test(schedule, each_takes_the_time_that_theory_gives_and_binds_its_data_in_order) {
     for (int index = 0; stc_scheduler_at(index); index++) {
         for (int ranks = 1; ranks <= 8; ranks++) {
             for (int count = 1; count <= 17; count += 2) {
@@ -42,7 +42,11 @@ Test(schedule, both_take_the_time_that_theory_gives_and_bind_their_data_in_order
                 int parts[17];
                 EXPECT_OK(stc_schedule_create(stc_scheduler_at(index), ranks, count, &schedule));
                 EXPECT_OK(stc_simulate(schedule, NULL, &schedule->heap, &simulation));
-                cr_assert_eq(simulation.makespan, 3 * (count + ranks - 1));
+                // With fewer micro-batches than ranks, there are too few W to fill the bubble.
+                int idle = stc_scheduler_at(index) != &stc_zero_bubble ? 3 * (ranks - 1)
+                           : count >= ranks                            ? ranks - 1
+                                                                       : 2 * ranks - count - 1;
+                cr_assert_eq(simulation.makespan, 3 * count + idle);
                 cr_assert(stc_schedule_bind_data(schedule, parts));
                 cr_assert_eq(parts[0], stc_scheduler_at(index) == &stc_gpipe ? count - 1 : 0);
                 stc_schedule_destroy(schedule);

@@ -28,7 +28,7 @@ net *tangled_net(stc_dtype dtype, int seed);
 extern const stc_scheduler folded;
 
 // The built-in schedulers, then `folded`.
-enum { SCHEDULERS = 3 };
+enum { SCHEDULERS = 4 };
 const stc_scheduler *scheduler_number(int index);
 
 #endif

@@ -68,6 +68,19 @@ Test(memory, recomputation_is_chosen_when_nothing_less_fits_and_beyond_that_the_
     EXPECT_ERROR(net_try_trainer(n, batch, options, &trainer), STC_INVALID, "rank 0 needs");
 }
 
+Test(memory, the_split_backward_is_the_first_thing_to_go) {
+    stc_trainer_options options = {.ranks = 2};
+    for (int tight = 0; tight < 2; tight++) {
+        stc_trainer *trainer =
+            net_trainer(transformer(STC_F32, 4), token_batch(8, 256, 1), options);
+        cr_assert_str_eq(stc_trainer_layout(trainer).scheduler->name, tight ? "1f1b" : "zb1p");
+        cr_assert(stc_trainer_layout(trainer).recompute == STC_RECOMPUTE_NEVER &&
+                  stc_trainer_memory(trainer, 1).pack_bytes > 0);
+        options.memory_limit = stc_trainer_memory(trainer, 1).planned_bytes - 1;
+        stc_trainer_destroy(trainer);
+    }
+}
+
 Test(memory, a_run_larger_than_the_machine_is_refused_before_it_is_allocated) {
     net *n = transformer(STC_F32, 1);
     n->weights[0].type.shape[0] = INT32_MAX; // never read
