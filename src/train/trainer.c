@@ -82,6 +82,7 @@ static stc_status plan(stc_trainer *trainer, stc_batch example) {
                                 (stc_recording_key){options->purpose, variant, example, 0}, false,
                                 &examples[variant]));
     STC_TRY(stc_choose_layout(trainer, examples));
+    STC_TRY(stc_plan_what_fits(trainer, examples));
 
     stc_heap *heap = &trainer->heap;
     options->groups = stc_heap_copy(heap, options->groups,
@@ -164,7 +165,7 @@ stc_status stc_trainer_create(stc_model *model, stc_batch example,
 
 static void free_trainer(void *context) {
     stc_trainer *trainer = context;
-    stc_clear_layout(trainer);
+    stc_clear_plans(trainer);
     stc_catalog_clear(&trainer->catalog);
     stc_free_pages(trainer->inbox.data, trainer->inbox.bytes);
     stc_topology_destroy(trainer->topology);

@@ -83,10 +83,15 @@ static inline int stc_all_ranks(const stc_trainer *trainer) {
 
 // ---- layout.c ----
 
-// Settles the mesh, threads, cut, strategy and recomputation, and plans the first example and the
-// update. There is an example for each variant.
+// Settles the mesh, the threads and the cut. There is an example for each variant.
 STC_MUST_USE stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *examples);
-void stc_clear_layout(stc_trainer *trainer);
+
+// ---- fit.c ----
+
+// Settles the schedule, the strategy and the recomputation, and plans the first example and the
+// update.
+STC_MUST_USE stc_status stc_plan_what_fits(stc_trainer *trainer, const stc_cut *examples);
+void stc_clear_plans(stc_trainer *trainer);
 
 // Raises `needs`, by pipeline rank, to what a family needs, and fails if that does not fit.
 STC_MUST_USE stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family,
