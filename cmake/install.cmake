@@ -3,7 +3,8 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-set(static_dependencies ${HWLOC_LDFLAGS} ${JANSSON_LDFLAGS} -pthread -lm -ldl)
+set(static_dependencies ${HWLOC_LDFLAGS} ${JANSSON_LDFLAGS} ${PCRE2_LDFLAGS} ${UTF8PROC_LDFLAGS}
+    -pthread -lm -ldl)
 target_link_libraries(stagecoach_static INTERFACE "$<INSTALL_INTERFACE:${static_dependencies}>")
 
 install(TARGETS stagecoach)

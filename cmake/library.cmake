@@ -5,6 +5,9 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
+pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.5)
+pkg_check_modules(CURL REQUIRED libcurl>=7.68)
 if(STC_MPI)
     find_package(MPI 3.0 COMPONENTS C)
 endif()
@@ -16,7 +19,7 @@ set_target_properties(stagecoach_objects PROPERTIES
 target_include_directories(stagecoach_objects PUBLIC include PRIVATE src)
 target_compile_definitions(stagecoach_objects PRIVATE STC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stagecoach_objects PUBLIC
-    PkgConfig::HWLOC PkgConfig::JANSSON Threads::Threads m ${CMAKE_DL_LIBS})
+    PkgConfig::HWLOC PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Without the last flag, position-independent code may not inline a public function.
 target_compile_options(stagecoach_objects PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)

@@ -1,7 +1,8 @@
-// Runs one graph on the CPU, with no pipeline around it. One thread at a time may use a runner.
+// Runs one graph, with no pipeline around it. One thread at a time may use a runner.
 #ifndef STAGECOACH_RUNNER_H
 #define STAGECOACH_RUNNER_H
 
+#include <stagecoach/gpu.h>
 #include <stagecoach/graph.h>
 
 STC_BEGIN_DECLARATIONS
@@ -24,6 +25,10 @@ typedef struct stc_runner_options {
     int output_count;
 
     int threads; // 1
+
+    // For compiled runs. Inputs and results are host memory all the same, and are copied each run.
+    stc_device_kind device;
+    int gpu;
 } stc_runner_options;
 
 // Fails with the graph's error if it has one. The graph must outlive the runner, and stay as it is.

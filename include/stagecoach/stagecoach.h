@@ -9,6 +9,7 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
 #include <stagecoach/file.h>
+#include <stagecoach/gpu.h>
 #include <stagecoach/graph.h>
 #include <stagecoach/group.h>
 #include <stagecoach/language_model.h>

@@ -13,6 +13,7 @@
 
 #include <stagecoach/batch.h>
 #include <stagecoach/checkpoint.h>
+#include <stagecoach/gpu.h>
 #include <stagecoach/group.h>
 #include <stagecoach/model.h>
 #include <stagecoach/optimizer.h>
@@ -62,6 +63,12 @@ typedef struct stc_trainer_options {
     int group_count;
     stc_weight_source weights; // the parameters' initializers
     stc_precision precision;
+
+    // Ranks that are threads share one GPU. The ranks of a world take those of their machine in
+    // turn, or each the only one that it sees.
+    stc_device_kind device;
+    const int *gpus; // the first for threads, and all for a world
+    int gpu_count;
 
     // These change its rounding, unless the sharding is exact.
     int replicas; // of each pipeline rank; 1, or what a world leaves

@@ -21,6 +21,9 @@ is_present() {
     libc6-dev) echo '#include <stdio.h>' | ${CC:-cc} -E - ;;
     libhwloc-dev) pkg-config --exists hwloc ;;
     libjansson-dev) pkg-config --exists jansson ;;
+    libpcre2-dev) pkg-config --exists libpcre2-8 ;;
+    libutf8proc-dev) pkg-config --exists libutf8proc ;;
+    libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libopenmpi-dev) pkg-config --exists ompi-c ;;

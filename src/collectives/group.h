@@ -16,6 +16,7 @@ struct stc_group {
     // among them. Both are 0 where nobody has said.
     int neighbours;
     int neighbour_index;
+    int local_rank;          // among the ranks of the transport that are on this machine
     stc_transfer *transfers; // room for a send to and a receive from every rank
     int members[];           // their ranks in the transport
 };

@@ -160,7 +160,8 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
     hub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
-        hub->ends[rank].transport = (stc_transport){rank, ranks, start, wait_for, fail, failure};
+        hub->ends[rank].transport =
+            (stc_transport){rank, ranks, start, wait_for, fail, failure, NULL};
         hub->ends[rank].hub = hub;
     }
     *out_hub = hub;

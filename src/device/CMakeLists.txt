@@ -3,3 +3,4 @@ target_sources(stagecoach_objects PRIVATE
     cpu/bind_embedding.c cpu/bind_layers.c cpu/bind_pieces.c cpu/bind_pointwise.c cpu/bind_update.c
     cpu/cpu.c cpu/widen.c)
 add_subdirectory(cpu/kernels)
+add_subdirectory(cuda)

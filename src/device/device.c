@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "device/cpu/cpu.h"
+#include "device/cuda/cuda.h"
 
 #include <inttypes.h>
 
@@ -28,11 +30,35 @@ void stc_device_release(stc_device *device, stc_block *block) {
     *block = (stc_block){0};
 }
 
-stc_status stc_reserve_on_host(stc_block *block, int64_t bytes) {
+static const stc_accelerator *accelerator_of(const stc_device *device) {
+    return device ? device->backend->accelerator : NULL;
+}
+
+stc_status stc_reserve_on_host(stc_device *device, stc_block *block, int64_t bytes) {
     if (bytes <= block->bytes)
         return STC_OK;
-    stc_free_pages(block->data, block->bytes);
-    block->data = stc_allocate_pages(bytes);
+    stc_release_on_host(device, block);
+    const stc_accelerator *accelerator = accelerator_of(device);
+    block->data = accelerator ? accelerator->pin(device, bytes) : stc_allocate_pages(bytes);
     block->bytes = block->data ? bytes : 0;
     return block->data ? STC_OK : stc_out_of_memory();
+}
+
+void stc_release_on_host(stc_device *device, stc_block *block) {
+    if (block->data && accelerator_of(device))
+        accelerator_of(device)->unpin(device, block->data);
+    else
+        stc_free_pages(block->data, block->bytes);
+    *block = (stc_block){0};
+}
+
+void *stc_cuda_stream(stc_device *device) {
+    const stc_accelerator *accelerator = accelerator_of(device);
+    return accelerator ? accelerator->native(device, STC_STREAM_COMPUTE) : NULL;
+}
+
+stc_status stc_find_backend(stc_device_kind kind, const stc_backend **out_backend) {
+    STC_REQUIRE(kind == STC_CPU || kind == STC_CUDA, "%d is no kind of device", (int)kind);
+    *out_backend = &stc_cpu_backend;
+    return kind == STC_CUDA ? stc_cuda_backend(out_backend) : STC_OK;
 }

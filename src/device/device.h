@@ -1,8 +1,9 @@
-// A device is memory and one compute stream, behind a small table of functions.
+// A device is memory and a compute stream, behind a small table of functions.
 //
-// The stream runs its work in order, and may run it after the call that queued it has returned.
-// So the host reads what the stream has written only after `synchronize`, and reaches device memory
-// only through `copy`. One thread at a time uses a device.
+// A stream runs its work in order, and may run it after the call that queued it has returned. So
+// the host reads what a stream has written only after `synchronize`, and reaches device memory only
+// through `copy`. A call with no status keeps its error for the next one that has. One thread at a
+// time uses a device, and it may be any thread.
 #ifndef STC_DEVICE_DEVICE_H
 #define STC_DEVICE_DEVICE_H
 
@@ -47,20 +48,74 @@ typedef struct stc_choice {
 typedef struct stc_backend stc_backend;
 
 // The start of each back end's own struct.
-typedef struct stc_device {
+struct stc_device {
     const stc_backend *backend;
     int64_t allocated_bytes;
     int64_t peak_bytes;
-} stc_device;
+
+    // `synchronize` asks this again and again while it waits, and gives up with its error.
+    stc_status (*watch)(void *context, double waited_seconds);
+    void *watch_context;
+};
+
+typedef struct stc_device_options {
+    stc_pool_options threads; // for the CPU
+    int gpu;
+} stc_device_options;
+
+typedef enum stc_stream {
+    STC_STREAM_COMPUTE,
+    STC_STREAM_PIPELINE,
+    STC_STREAM_GATHER,
+    STC_STREAM_REDUCE,
+    STC_STREAM_HOST, // copies to and from host memory
+    STC_STREAM_COUNT,
+} stc_stream;
+
+typedef struct stc_event stc_event;
+typedef struct stc_replay stc_replay;
+
+// What a device has if it runs beside the host, on memory of its own.
+typedef struct stc_accelerator {
+    // What a rank can still allocate on a GPU, after what its libraries will take.
+    stc_status (*room)(int gpu, int64_t *out_bytes);
+
+    // Zeroed host memory, or NULL. A copy with any other host memory may make the host wait.
+    void *(*pin)(stc_device *device, int64_t bytes);
+    void (*unpin)(stc_device *device, void *memory);
+
+    void *(*native)(stc_device *device, stc_stream stream);
+    void (*copy)(stc_device *device, stc_stream stream, void *to, const void *from, int64_t bytes);
+
+    // Events are the device's, and are kept for reuse until it closes. `borrow` gives NULL on an
+    // error, and the other calls accept that. An event is awaited as it was last recorded, so it
+    // may be recorded again or given back as soon as `await` returns. Another device on the same
+    // GPU may record and await it too.
+    stc_event *(*borrow)(stc_device *device);
+    void (*give_back)(stc_device *device, stc_event *event);
+    void (*record)(stc_device *device, stc_stream stream, stc_event *event);
+    void (*await)(stc_device *device, stc_stream stream, stc_event *event);
+
+    // Between the first two, the compute stream's work is kept and not run. `end_capture` ends the
+    // capture whatever has failed, and loads the kernels, so that `replay` never has to.
+    void (*begin_capture)(stc_device *device);
+    stc_status (*end_capture)(stc_device *device, stc_replay **out_replay);
+    stc_status (*replay)(stc_device *device, stc_replay *replay);
+    void (*discard)(stc_device *device, stc_replay *replay);
+
+    // Opens a named range for profilers, or with NULL closes the last.
+    void (*annotate)(stc_device *device, const char *name);
+} stc_accelerator;
 
 struct stc_backend {
     const char *name;
+    const stc_accelerator *accelerator; // NULL for the CPU
 
     // Planning, which needs no device. `choose` gives false if there is no such kernel.
     bool (*choose)(const stc_launch *launch, stc_choice *out_choice);
     int64_t (*pack_bytes)(stc_type weight);
 
-    stc_status (*open)(const stc_pool_options *threads, stc_device **out_device);
+    stc_status (*open)(const stc_device_options *options, stc_device **out_device);
     void (*close)(stc_device *device);
 
     // Zeroed memory, or NULL. Callers go through stc_device_reserve, which keeps count.
@@ -71,10 +126,15 @@ struct stc_backend {
     stc_status (*launch)(stc_device *device, const stc_choice *choice, const stc_launch *launch);
     void (*pack)(stc_device *device, const stc_tensor *weight, void *pack);
     void (*copy)(stc_device *device, void *to, const void *from, int64_t bytes);
-    void (*stamp)(stc_device *device, double *out_seconds); // the time when the stream gets here
 
+    // The time when the stream gets here, on the host's clock. It is there after `synchronize`.
+    void (*stamp)(stc_device *device, double *out_seconds);
+
+    // Waits for every stream.
     stc_status (*synchronize)(stc_device *device);
 };
+
+STC_MUST_USE stc_status stc_find_backend(stc_device_kind kind, const stc_backend **out_backend);
 
 // An allocation on a device. Zero is an empty one.
 typedef struct stc_block {
@@ -86,7 +146,8 @@ typedef struct stc_block {
 STC_MUST_USE stc_status stc_device_reserve(stc_device *device, stc_block *block, int64_t bytes);
 void stc_device_release(stc_device *device, stc_block *block);
 
-// The same for a block of host memory, which stc_free_pages releases.
-STC_MUST_USE stc_status stc_reserve_on_host(stc_block *block, int64_t bytes);
+// The same for a block of host memory, which is pinned for an accelerator. `device` may be NULL.
+STC_MUST_USE stc_status stc_reserve_on_host(stc_device *device, stc_block *block, int64_t bytes);
+void stc_release_on_host(stc_device *device, stc_block *block);
 
 #endif

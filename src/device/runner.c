@@ -66,7 +66,7 @@ static stc_status compile(stc_runner *runner, const stc_runner_options *options)
         return stc_out_of_memory();
 
     stc_pool_options threads = {.threads = options->threads ? options->threads : 1};
-    STC_TRY(stc_cpu_backend.open(&threads, &runner->device));
+    STC_TRY(stc_cpu_backend.open(&(stc_device_options){.threads = threads}, &runner->device));
     for (int a = 0; a < program->argument_count; a++) {
         const stc_port *port = a < STC_FIRST_PORT ? NULL : &runner->ports.items[a - STC_FIRST_PORT];
         if (port && !port->result)

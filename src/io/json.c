@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/status.h"
-#include "io/text.h"
+#include "io/data/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

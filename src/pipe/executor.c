@@ -23,7 +23,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         stc_block *block = &executor->spaces[space];
         STC_TRY(stc_space_is_host(space)
-                    ? stc_reserve_on_host(block, needs->bytes[space])
+                    ? stc_reserve_on_host(executor->device, block, needs->bytes[space])
                     : stc_device_reserve(executor->device, block, needs->bytes[space]));
     }
     return STC_OK;
@@ -32,7 +32,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
 void stc_executor_release(stc_executor *executor) {
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         if (stc_space_is_host(space))
-            stc_free_pages(executor->spaces[space].data, executor->spaces[space].bytes);
+            stc_release_on_host(executor->device, &executor->spaces[space]);
         else
             stc_device_release(executor->device, &executor->spaces[space]);
     }

@@ -75,7 +75,8 @@ static stc_status open_device(stc_executor *executor, void *context) {
     stc_crew *crew = context;
     member *self = &crew->members[executor->world->rank - crew->first_rank];
     stc_pool_options threads = {crew->options.threads, crew->spin, bind_worker, self};
-    stc_status status = crew->options.backend->open(&threads, &executor->device);
+    stc_status status =
+        crew->options.backend->open(&(stc_device_options){.threads = threads}, &executor->device);
     bind_worker(self, 0);
     return status;
 }

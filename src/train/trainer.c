@@ -111,7 +111,7 @@ static stc_status reserve_all(stc_executor *executor, void *context) {
              needs < trainer->needs + trainer->options.ranks; needs++)
             bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * stc_all_ranks(trainer),
                                            needs->spans * (int64_t)sizeof(stc_interval)));
-        STC_TRY(stc_reserve_on_host(&trainer->inbox, bytes));
+        STC_TRY(stc_reserve_on_host(NULL, &trainer->inbox, bytes));
     }
     STC_TRY(stc_executor_reserve(executor, &trainer->needs[executor->mesh.pipeline->rank]));
     trainer->peak_bytes[executor->world->rank] = executor->device->peak_bytes;
@@ -167,7 +167,7 @@ static void free_trainer(void *context) {
     stc_trainer *trainer = context;
     stc_clear_plans(trainer);
     stc_catalog_clear(&trainer->catalog);
-    stc_free_pages(trainer->inbox.data, trainer->inbox.bytes);
+    stc_release_on_host(NULL, &trainer->inbox);
     stc_topology_destroy(trainer->topology);
     stc_model_destroy(trainer->model);
     stc_heap_clear(&trainer->heap);

@@ -2,6 +2,7 @@
 #ifndef STAGECOACH_EXT_OP_H
 #define STAGECOACH_EXT_OP_H
 
+#include <stagecoach/gpu.h>
 #include <stagecoach/graph.h>
 
 STC_BEGIN_DECLARATIONS
@@ -19,6 +20,7 @@ typedef struct stc_call {
     uint32_t absent;    // bit i is set if input i was left out
     bool checkpointing; // this run's results are dropped, and will be made again
     bool recomputing;   // this run makes them again
+    stc_device *device; // the GPU whose memory the tensors are in; NULL on the host
 } stc_call;
 
 static inline bool stc_call_has(const stc_call *call, int input) {
@@ -59,6 +61,11 @@ typedef struct stc_op {
     // The reference kernel, on host memory. Several ranks' threads may run it at once. It must
     // write every element of every output, and give the same bits for the same inputs.
     stc_status (*kernel)(const stc_call *call);
+
+    // The kernel for GPUs, without which the op cannot be planned for one. It only queues work on
+    // stc_cuda_stream(call->device), and never waits or allocates: it is called once for each set
+    // of addresses, while that stream is captured, and the work is then replayed.
+    stc_status (*cuda_kernel)(const stc_call *call);
 
     // Bit i is set if input i may be absent.
     uint32_t optional;

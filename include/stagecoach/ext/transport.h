@@ -4,6 +4,7 @@
 #ifndef STAGECOACH_EXT_TRANSPORT_H
 #define STAGECOACH_EXT_TRANSPORT_H
 
+#include <stagecoach/gpu.h>
 #include <stagecoach/status.h>
 #include <stagecoach/tensor.h>
 
@@ -43,7 +44,8 @@ typedef struct stc_exchange {
     stc_label label;
     stc_transfer *transfers;
     int count;
-    void *state[2]; // the transport's
+    stc_device *device; // the GPU whose memory the buffers are in; NULL for host memory
+    void *state[2];     // the transport's
 } stc_exchange;
 
 typedef struct stc_transport stc_transport;
@@ -70,6 +72,10 @@ struct stc_transport {
     // Lends the first cause, or gives success if none is known. It is cheap, and any thread may
     // call it.
     stc_status (*failure)(stc_transport *transport);
+
+    // On a GPU, `wait` holds back the stream and not the host, which calls this again and again
+    // while it waits for the device. It fails as `wait` does. It may be NULL.
+    stc_status (*poll)(stc_transport *transport);
 };
 
 // The error for the two sides of a transfer if they disagree, and otherwise success.

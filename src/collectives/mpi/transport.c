@@ -267,7 +267,7 @@ stc_status stc_mpi_end_create(const stc_mpi_module *module, stc_mpi_place place,
     if (!end)
         return stc_out_of_memory();
     *end = (stc_mpi_end){
-        .transport = {place.rank, place.size, start, wait_for, fail, failure},
+        .transport = {place.rank, place.size, start, wait_for, fail, failure, NULL},
         .module = module,
         .place = place,
         .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -66,12 +66,12 @@ static void close_device(stc_device *device) {
     stc_free(device);
 }
 
-static stc_status open_device(const stc_pool_options *threads, stc_device **out_device) {
+static stc_status open_device(const stc_device_options *options, stc_device **out_device) {
     cpu_device *cpu = stc_allocate(1, sizeof *cpu);
     if (!cpu)
         return stc_out_of_memory();
     *cpu = (cpu_device){.device.backend = &stc_cpu_backend, .isa = stc_isa_at(0)};
-    stc_status status = stc_pool_create(threads, &cpu->pool);
+    stc_status status = stc_pool_create(&options->threads, &cpu->pool);
     if (status)
         close_device(&cpu->device);
     else

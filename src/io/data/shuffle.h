@@ -1,6 +1,6 @@
 // A random order that needs no memory, so any place in it can be found at once.
-#ifndef STC_IO_SHUFFLE_H
-#define STC_IO_SHUFFLE_H
+#ifndef STC_IO_DATA_SHUFFLE_H
+#define STC_IO_DATA_SHUFFLE_H
 
 #include <stdint.h>
 

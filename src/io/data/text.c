@@ -1,4 +1,4 @@
-#include "io/text.h"
+#include "io/data/text.h"
 
 #include "base/integer.h"
 #include "base/memory.h"

@@ -1,7 +1,7 @@
 // A text file as its clean twin would read: no byte-order mark, UTF-8 in place of UTF-16, and
 // lines that end in LF.
-#ifndef STC_IO_TEXT_H
-#define STC_IO_TEXT_H
+#ifndef STC_IO_DATA_TEXT_H
+#define STC_IO_DATA_TEXT_H
 
 #include <stagecoach/status.h>
 

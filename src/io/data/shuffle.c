@@ -1,4 +1,4 @@
-#include "io/shuffle.h"
+#include "io/data/shuffle.h"
 
 #include <stagecoach/random.h>
 

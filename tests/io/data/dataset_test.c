@@ -1,6 +1,6 @@
 #include "io/scratch.h"
 
-#include "io/shuffle.h"
+#include "io/data/shuffle.h"
 
 #include <sys/stat.h>
 

@@ -5,9 +5,9 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "io/listing.h"
-#include "io/shuffle.h"
-#include "io/text.h"
+#include "io/data/listing.h"
+#include "io/data/shuffle.h"
+#include "io/data/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // The files that a list of paths stands for.
-#ifndef STC_IO_LISTING_H
-#define STC_IO_LISTING_H
+#ifndef STC_IO_DATA_LISTING_H
+#define STC_IO_DATA_LISTING_H
 
 #include "base/heap.h"
 

@@ -1,4 +1,4 @@
-#include "io/listing.h"
+#include "io/data/listing.h"
 
 #include "base/file.h"
 
