@@ -11,8 +11,12 @@
 
 STC_BEGIN_DECLARATIONS
 
-// The names of a batch's tensors. Both are i32[rows, T].
-#define STC_INPUT_IDS "input_ids"
+// The names of a batch's tensors. Rows are padded on the right to T tokens.
+#define STC_INPUT_IDS "input_ids" // i32[rows, T]; the padding is some token of the vocabulary
+#define STC_LENGTHS "lengths"     // i32[rows]: each row's real tokens, from 1 to T
+
+// i32[rows, T]: what the model should give at each place, or STC_IGNORE where it is not scored, as
+// in the padding. So for a causal model it is the next token, and for a masked one the hidden one.
 #define STC_TARGETS "targets"
 
 typedef struct stc_dataset stc_dataset;

@@ -27,7 +27,8 @@ struct stc_dataset {
     int64_t tokens;
     int32_t *inputs; // (batch_rows, row_length), as are the targets
     int32_t *targets;
-    stc_batch_tensor tensors[2];
+    int32_t *lengths;
+    stc_batch_tensor tensors[3];
 };
 
 // These have a structure of their own, so reading them as text would train on the wrong thing.
@@ -74,6 +75,7 @@ static stc_status load(stc_dataset *dataset, const char *const *paths, int path_
         stc_size_multiply(dataset->options.batch_rows, dataset->options.row_length);
     dataset->inputs = STC_NEW(&dataset->heap, int32_t, batch_tokens);
     dataset->targets = STC_NEW(&dataset->heap, int32_t, batch_tokens);
+    dataset->lengths = STC_NEW(&dataset->heap, int32_t, dataset->options.batch_rows);
     dataset->pieces = STC_NEW(&dataset->heap, piece, files.count);
     STC_TRY(stc_heap_status(&dataset->heap));
 
@@ -142,7 +144,8 @@ static void read_tokens(const stc_dataset *dataset, int64_t first, int64_t count
     }
 }
 
-static void read_row(const stc_dataset *dataset, int64_t row, int32_t *inputs, int32_t *targets) {
+static int32_t read_row(const stc_dataset *dataset, int64_t row, int32_t *inputs,
+                        int32_t *targets) {
     int64_t length = dataset->options.row_length;
     int64_t real = stc_min(length, stc_dataset_targets(dataset) - row * length);
     read_tokens(dataset, row * length, real, inputs);
@@ -151,6 +154,7 @@ static void read_row(const stc_dataset *dataset, int64_t row, int32_t *inputs, i
         inputs[at] = 0; // any token will do: under a causal mask no real target sees it
         targets[at] = STC_IGNORE;
     }
+    return (int32_t)real;
 }
 
 static int64_t row_at(const stc_dataset *dataset, int64_t place) {
@@ -165,6 +169,7 @@ stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
     stc_type type = STC_TYPE(STC_I32, rows, dataset->options.row_length);
     dataset->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
     dataset->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
+    dataset->tensors[2] = (stc_batch_tensor){.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, rows)};
     return (stc_batch){dataset->tensors, STC_COUNT(dataset->tensors)};
 }
 
@@ -176,10 +181,12 @@ stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                 rows, first, dataset->options.batch_rows);
     int64_t length = dataset->options.row_length;
     for (int64_t row = 0; row < rows; row++)
-        read_row(dataset, row_at(dataset, first + row), dataset->inputs + row * length,
-                 dataset->targets + row * length);
+        dataset->lengths[row] =
+            read_row(dataset, row_at(dataset, first + row), dataset->inputs + row * length,
+                     dataset->targets + row * length);
     *out_batch = stc_dataset_example(dataset, rows);
     dataset->tensors[0].data = dataset->inputs;
     dataset->tensors[1].data = dataset->targets;
+    dataset->tensors[2].data = dataset->lengths;
     return STC_OK;
 }
