@@ -1,12 +1,125 @@
-// The byte tokenizer, under which a token's id is its byte, in Hugging Face's files.
+// Text to token ids and back, as Hugging Face's tokenizers package does it. A tokenizer never
+// changes once it is open, so any number of threads may use one at once.
 #ifndef STAGECOACH_TOKENIZER_H
 #define STAGECOACH_TOKENIZER_H
 
 #include <stagecoach/status.h>
 
+#include <stdbool.h>
+#include <stdint.h>
+
 STC_BEGIN_DECLARATIONS
 
+typedef struct stc_tokenizer stc_tokenizer;
+
+// The size of the tokenizer "bytes", under which a token's id is its byte.
 #define STC_BYTE_TOKENS 256
+
+#define STC_NO_TOKEN (-1)
+
+// `source` is "bytes", a tokenizer.json, or a folder with one. tokenizer_config.json,
+// special_tokens_map.json and the chat template are read from that folder, or from beside a file
+// that is named tokenizer.json. A component that we do not implement is refused by name.
+STC_MUST_USE stc_status stc_tokenizer_open(const char *source, stc_tokenizer **out_tokenizer);
+void stc_tokenizer_destroy(stc_tokenizer *tokenizer);
+
+// The names of the files that a tokenizer may consist of, tokenizer.json first and NULL last.
+const char *const *stc_tokenizer_files(void);
+
+// Writes the source's files, as they were when it was opened, into a folder that exists, and
+// removes those of another tokenizer. "bytes" becomes a byte-level BPE with no merges.
+STC_MUST_USE stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder);
+
+// One more than the largest id. A model's vocabulary may be larger.
+int64_t stc_tokenizer_size(const stc_tokenizer *tokenizer);
+
+// Whether every id is its byte, as under "bytes" and what that saves. Only such a tokenizer takes
+// text that is not UTF-8.
+bool stc_tokenizer_is_bytes(const stc_tokenizer *tokenizer);
+
+// Changes with whatever may change ids, and stays across saving and opening. For naming caches.
+uint64_t stc_tokenizer_digest(const stc_tokenizer *tokenizer);
+
+// ---- Tokens ----
+
+typedef enum stc_token_role {
+    STC_TOKEN_END,     // of a text: eos_token, or else sep_token
+    STC_TOKEN_BEGIN,   // bos_token, or else cls_token
+    STC_TOKEN_PADDING, // pad_token
+    STC_TOKEN_MASK,    // mask_token
+} stc_token_role;
+
+// Each gives an id, or STC_NO_TOKEN. A spelling is the vocabulary's, as "Ġthe" or "<|im_end|>".
+int32_t stc_tokenizer_role(const stc_tokenizer *tokenizer, stc_token_role role);
+int32_t stc_tokenizer_find(const stc_tokenizer *tokenizer, const char *spelling);
+
+// NULL for an id that the tokenizer does not have.
+const char *stc_tokenizer_spelling(const stc_tokenizer *tokenizer, int32_t id);
+bool stc_tokenizer_is_special(const stc_tokenizer *tokenizer, int32_t id);
+
+// A growing array of ids. Zero is an empty one, and setting `count` to 0 empties it for reuse.
+typedef struct stc_tokens {
+    int32_t *ids;
+    int64_t count;
+    int64_t capacity;
+} stc_tokens;
+
+STC_MUST_USE stc_status stc_tokens_append(stc_tokens *tokens, const int32_t *ids, int64_t count);
+
+// Frees the ids, and leaves the array empty.
+void stc_tokens_clear(stc_tokens *tokens);
+
+// ---- Encoding ----
+
+// Special tokens that are spelled out in a text are found either way.
+typedef enum stc_framing {
+    STC_BARE,   // the text's own tokens
+    STC_FRAMED, // and around them those of the post-processor, as BERT's [CLS] and [SEP]
+} stc_framing;
+
+// Appends a text's ids to `tokens`, or nothing if it fails. Text that is not UTF-8 is refused, with
+// the offset of the first bad byte.
+STC_MUST_USE stc_status stc_tokenizer_encode(const stc_tokenizer *tokenizer, const char *text,
+                                             int64_t size, stc_framing framing, stc_tokens *tokens);
+
+// What STC_FRAMED puts before and after a text. It lives as long as the tokenizer.
+typedef struct stc_token_frame {
+    const int32_t *before, *after;
+    int before_count, after_count;
+} stc_token_frame;
+
+stc_token_frame stc_tokenizer_frame(const stc_tokenizer *tokenizer);
+
+// Encodes a text piece by piece, into the very ids of the whole. It holds back only what the next
+// piece could still change, which is about a word. It borrows its tokenizer, and is for one thread.
+typedef struct stc_encoder stc_encoder;
+
+STC_MUST_USE stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framing,
+                                           stc_encoder **out_encoder);
+void stc_encoder_destroy(stc_encoder *encoder);
+
+// Appends the ids that are now certain. A piece may end anywhere, even within a character. After
+// the `last` piece, which may be empty, or after a failure, the encoder is ready for another text.
+STC_MUST_USE stc_status stc_encoder_feed(stc_encoder *encoder, const char *piece, int64_t size,
+                                         bool last, stc_tokens *tokens);
+
+// ---- Decoding ----
+
+// Turns ids into valid UTF-8, at once or as they come. Bytes that form no character become U+FFFD,
+// and an id that the tokenizer does not have gives nothing. It borrows its tokenizer, and is for
+// one thread.
+typedef struct stc_decoder stc_decoder;
+
+STC_MUST_USE stc_status stc_decoder_create(const stc_tokenizer *tokenizer, bool skip_special,
+                                           stc_decoder **out_decoder);
+void stc_decoder_destroy(stc_decoder *decoder);
+
+// Gives the text that these ids add, with a zero after it, valid until the decoder's next call. An
+// unfinished character is held back, unless they are the `last`: then another text may follow.
+STC_MUST_USE stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count,
+                                         bool last, const char **out_text, int64_t *out_size);
+
+// ---- The byte tokenizer's files ----
 
 // Writes tokenizer.json and tokenizer_config.json into a folder, as a byte-level BPE with no
 // merges. transformers then gives the same ids as we do.
