@@ -1,5 +1,8 @@
 // A model's config.json. Like a graph, a config keeps its first error, so an architecture reads
 // all its keys and checks once. Errors name the file, the key and its value.
+//
+// A key that is read may be a path through objects and arrays, as "rope_parameters.rope_theta" or
+// "layer_types.3". A step through anything else is the config's error.
 #ifndef STAGECOACH_CONFIG_H
 #define STAGECOACH_CONFIG_H
 
@@ -33,12 +36,18 @@ double stc_config_number(stc_config *config, const char *key, double fallback);
 bool stc_config_flag(stc_config *config, const char *key, bool fallback);
 const char *stc_config_string(stc_config *config, const char *key, const char *fallback);
 
+// The length of an array: 0 for a key that is missing or null, and for a bad value.
+int stc_config_count(stc_config *config, const char *key);
+
 // Sets the config's error, unless it has one, to: FILE: "KEY" is VALUE, but <the formatted text>.
 void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) STC_PRINTF(3);
 
-// Set a key to a finite number, or to any value spelled as JSON.
+// Set a key of the top level to a finite number, or to any value spelled as JSON.
 void stc_config_set_number(stc_config *config, const char *key, double number);
 void stc_config_set(stc_config *config, const char *key, const char *json);
+
+// A config of its own with the same keys, for the caller to destroy.
+STC_MUST_USE stc_status stc_config_copy(const stc_config *config, stc_config **out_copy);
 
 // Writes every key, also those that nobody asked for.
 STC_MUST_USE stc_status stc_config_write(const stc_config *config, const char *path);

@@ -1,4 +1,4 @@
-// The built-in language models, from a preset, a config.json or a Hugging Face folder.
+// The built-in language models, from a preset, a config.json, a Hugging Face folder or the hub.
 //
 // Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
 // cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
@@ -7,13 +7,30 @@
 #define STAGECOACH_LANGUAGE_MODEL_H
 
 #include <stagecoach/config.h>
+#include <stagecoach/file.h>
+#include <stagecoach/hub.h>
 #include <stagecoach/safetensors.h>
 
 STC_BEGIN_DECLARATIONS
 
+// Until src/cli/job.c names the fields of the options that it sets.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 typedef struct stc_language_model_options {
     bool replace_dropout; // every rate of the config becomes `dropout`
     double dropout;
+
+    // Globs over the parameters' names, as transformers or the source's files spell them. One that
+    // matches nothing is an error.
+    const char *const *freeze;
+    int freeze_count;
+
+    // With these above 0, a causal model keeps keys and values for so many rows and positions.
+    int64_t cache_rows;
+    int64_t cache_positions;
+
+    bool without_weights; // neither fetches nor opens them, as for a plan
+    stc_hub_options hub;
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -22,9 +39,14 @@ typedef struct stc_language_model {
     stc_weight_source weights; // for stc_trainer_options; zero for fresh weights
     const char *family;        // the config's model_type
     const char *preset;        // NULL unless it is one
+    stc_path folder;           // that it came from, in the cache for a hub name; "" for fresh weights
+    bool masked;               // it predicts masked tokens from both sides, and not the next token
     int64_t vocabulary;
     int64_t positions; // the most tokens in a row
+    int64_t cache_rows, cache_positions; // as the options gave them
     int64_t parameter_elements;
+    int64_t frozen_elements;
+    stc_dtype stored_dtype;    // of the source's weights; STC_F32 for fresh ones
     const char *unused_tensor; // one that the folder holds and its config has no place for, or NULL
 
     stc_config *config;
@@ -34,18 +56,36 @@ typedef struct stc_language_model {
 // The names of the presets, "tiny" and "small". NULL past the last.
 const char *stc_language_model_preset(int index);
 
-// `source` is a preset or a config.json, for fresh weights, or a folder with config.json and
-// model.safetensors. A config value that would change the arithmetic, and that we do not implement,
-// is refused by name. `options` may be NULL.
+// `source` is a preset or a config.json, for fresh weights; a folder with config.json and
+// safetensors files; or a hub name, whose weights are fetched only once its config has passed. A
+// config value that would change the arithmetic, and that we do not implement, is refused by name.
+// `options` may be NULL.
 STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 const stc_language_model_options *options,
                                                 stc_language_model *out_language_model);
 void stc_language_model_close(stc_language_model *language_model);
 
-// Writes config.json and model.safetensors, with the weights of a trainer of this model, into a
-// folder, which it makes. The config comes last, so a new folder that has one is whole. Weights
-// that are not finite fail with STC_NOT_FINITE, and leave the folder's files as they were.
+typedef struct stc_export_options {
+    bool replace_dtype; // the weights are stored as `dtype`, and not as the source's were
+    stc_dtype dtype;    // STC_F32, STC_F16 or STC_BF16
+    int64_t most_shard_bytes; // of tensors in one file, unless one alone is larger; 0 for 5 GB
+
+    // "bytes", a tokenizer.json, or a folder whose tokenizer files are copied. NULL stands for the
+    // folder that the model came from, and for "bytes" if its weights were fresh.
+    const char *tokenizer;
+} stc_export_options;
+
+// Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the
+// source's names, the config, the tokenizer, the chat template and the generation settings. They
+// replace those of any model that was there, and the folder has a config.json only while it is
+// whole. A weight that is not finite, or is too large for the dtype, fails with STC_NOT_FINITE, and
+// a failure to write leaves the folder's files as they were. `options` may be NULL.
 // Under a world every rank calls this, and all but one give NULL for the folder.
+STC_MUST_USE stc_status stc_language_model_export(const stc_language_model *language_model,
+                                                  stc_trainer *trainer, const char *folder,
+                                                  const stc_export_options *options);
+
+// The same with no options and no tokenizer, until the command has moved to the call above.
 STC_MUST_USE stc_status stc_language_model_save(const stc_language_model *language_model,
                                                 stc_trainer *trainer, const char *folder);
 

@@ -56,9 +56,50 @@ stc_status stc_config_status(const stc_config *config) {
     return stc_status_copy(config->status);
 }
 
+stc_status stc_config_copy(const stc_config *config, stc_config **out_copy) {
+    *out_copy = NULL;
+    STC_TRY(stc_config_status(config));
+    json_t *object = json_deep_copy(config->object);
+    return object ? create(config->name.text, object, out_copy) : stc_out_of_memory();
+}
+
+// Where a key's path leads, or the value on its way that has no such parts.
+typedef struct place {
+    const json_t *value; // NULL for one that is missing or null
+    char key[128];       // as far as it was followed
+    bool blocked;
+} place;
+
+static place follow(const stc_config *config, const char *key) {
+    place at = {.value = config->object};
+    for (const char *step = key; at.value && *step;) {
+        int length = (int)strcspn(step, ".");
+        char name[sizeof at.key];
+        char *end = NULL;
+        snprintf(name, sizeof name, "%.*s", length, step);
+        size_t index = strtoul(name, &end, 10);
+        bool indexed = json_is_array(at.value) && !*end;
+        at.blocked = !indexed && !json_is_object(at.value);
+        if (at.blocked)
+            break;
+        at.value = indexed ? json_array_get(at.value, index) : json_object_get(at.value, name);
+        at.value = json_is_null(at.value) ? NULL : at.value;
+        snprintf(at.key, sizeof at.key, "%.*s", (int)(step - key) + length, key);
+        step += length + (step[length] == '.');
+    }
+    return at;
+}
+
 static const json_t *find(const stc_config *config, const char *key) {
-    const json_t *value = json_object_get(config->object, key);
-    return json_is_null(value) ? NULL : value;
+    place at = follow(config, key);
+    return at.blocked ? NULL : at.value;
+}
+
+static const json_t *find_to_read(stc_config *config, const char *key) {
+    place at = follow(config, key);
+    if (at.blocked)
+        stc_config_refuse(config, at.key, "it must hold \"%s\"", key + strlen(at.key) + 1);
+    return at.blocked ? NULL : at.value;
 }
 
 bool stc_config_has(const stc_config *config, const char *key) {
@@ -86,7 +127,7 @@ void stc_config_refuse(stc_config *config, const char *key, const char *format, 
 }
 
 int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, int64_t most) {
-    const json_t *value = find(config, key);
+    const json_t *value = find_to_read(config, key);
     double number = json_number_value(value); // 0 for anything but a number
     if (number >= 1 && number <= (double)most && number == floor(number))
         return (int64_t)number;
@@ -97,7 +138,7 @@ int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, i
 }
 
 double stc_config_number(stc_config *config, const char *key, double fallback) {
-    const json_t *value = find(config, key);
+    const json_t *value = find_to_read(config, key);
     if (json_is_number(value))
         return json_number_value(value);
     if (value)
@@ -106,7 +147,7 @@ double stc_config_number(stc_config *config, const char *key, double fallback) {
 }
 
 bool stc_config_flag(stc_config *config, const char *key, bool fallback) {
-    const json_t *value = find(config, key);
+    const json_t *value = find_to_read(config, key);
     if (json_is_boolean(value))
         return json_is_true(value);
     if (value)
@@ -115,12 +156,19 @@ bool stc_config_flag(stc_config *config, const char *key, bool fallback) {
 }
 
 const char *stc_config_string(stc_config *config, const char *key, const char *fallback) {
-    const json_t *value = find(config, key);
+    const json_t *value = find_to_read(config, key);
     if (json_is_string(value))
         return json_string_value(value);
     if (value)
         stc_config_refuse(config, key, "it must be a string");
     return fallback;
+}
+
+int stc_config_count(stc_config *config, const char *key) {
+    const json_t *value = find_to_read(config, key);
+    if (value && !json_is_array(value))
+        stc_config_refuse(config, key, "it must be an array, as [1, 2]");
+    return (int)json_array_size(value);
 }
 
 // Takes `value`, which is NULL if it could not be made.

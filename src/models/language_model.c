@@ -142,6 +142,8 @@ static stc_status load(const char *source, const stc_language_model_options *opt
     if (!architecture)
         return stc_config_status(opened->config);
     opened->family = architecture->model_type;
+    opened->cache_rows = options ? options->cache_rows : 0;
+    opened->cache_positions = options ? options->cache_positions : 0;
     refuse_modifications(opened->config);
     amend_config(opened->config, architecture, options);
 

@@ -42,3 +42,21 @@ Test(config, is_written_with_every_key_and_numbers_that_read_back_the_same) {
     cr_expect_eq(stc_config_number(config, "third", 0), 1.0 / 3);
     stc_config_destroy(config);
 }
+
+Test(config, follows_a_path_through_objects_and_arrays) {
+    stc_config *config = NULL;
+    must_succeed(stc_config_parse(
+        "mine", "{\"rope\": {\"theta\": 5e5}, \"none\": null, \"kinds\": [\"a\", \"b\"]}", &config));
+    cr_expect_eq(stc_config_number(config, "rope.theta", 9), 5e5);
+    cr_expect_eq(stc_config_number(config, "rope.factor", 9), 9);
+    cr_expect_eq(stc_config_number(config, "none.theta", 9), 9);
+    cr_expect_eq(stc_config_count(config, "kinds"), 2);
+    cr_expect_eq(stc_config_count(config, "none"), 0);
+    cr_expect_str_eq(stc_config_string(config, "kinds.1", ""), "b");
+    cr_expect_not(stc_config_has(config, "kinds.2"));
+    must_succeed(stc_config_status(config));
+
+    cr_expect_eq(stc_config_number(config, "kinds.theta", 9), 9);
+    must_refuse(stc_config_status(config), "\"kinds\" is [\"a\", \"b\"], but it must hold \"theta\"");
+    stc_config_destroy(config);
+}
