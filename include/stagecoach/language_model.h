@@ -10,6 +10,7 @@
 #include <stagecoach/file.h>
 #include <stagecoach/hub.h>
 #include <stagecoach/safetensors.h>
+#include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
 
@@ -20,8 +21,8 @@ typedef struct stc_language_model_options {
     bool replace_dropout; // every rate of the config becomes `dropout`
     double dropout;
 
-    // Globs over the parameters' names, as transformers or the source's files spell them. One that
-    // matches nothing is an error.
+    // Globs over the parameters' names, as transformers spells them, with or without a leading
+    // "transformer.", "model." or "bert.". One that matches nothing is an error.
     const char *const *freeze;
     int freeze_count;
 
@@ -70,9 +71,7 @@ typedef struct stc_export_options {
     stc_dtype dtype;    // STC_F32, STC_F16 or STC_BF16
     int64_t most_shard_bytes; // of tensors in one file, unless one alone is larger; 0 for 5 GB
 
-    // "bytes", a tokenizer.json, or a folder whose tokenizer files are copied. NULL stands for the
-    // folder that the model came from, and for "bytes" if its weights were fresh.
-    const char *tokenizer;
+    const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the
