@@ -10,6 +10,7 @@ typedef struct stc_cuda_fault {
     int32_t raised; // whoever changes it from 0 to 1 stores the rest
     int64_t index;
     int64_t limit;
+    int64_t position; // of the index, in its tensor
 } stc_cuda_fault;
 
 typedef struct stc_cuda_queue {
