@@ -21,8 +21,18 @@ typedef struct stc_parameter_options {
     double deviation;
     bool frozen;  // gets no gradient, optimizer state or update
     bool ignored; // neither sharded nor reduced: each replica has its own, and trains it alone
-    bool buffer;  // frozen and ignored, and used in the precision of buffers
-    int group;    // one of the trainer's optimizer groups, counted from 1; 0 for none
+
+    // Frozen and ignored, never offloaded, and read in the precision of buffers. One layer may
+    // change it, with ops that update their input. Those get it in the dtype that it was declared
+    // in, run in the order of the replica's forwards, and are left out of recomputation. In
+    // training, what that layer gives may not depend on the buffer.
+    bool buffer;
+
+    // A buffer that is no weight, such as a key/value cache. It starts as zeros, is neither loaded
+    // nor saved, and is stored as it is used: in the precision of parameters.
+    bool transient;
+
+    int group; // one of the trainer's optimizer groups, counted from 1; 0 for none
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {
@@ -57,6 +67,9 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
                                       stc_parameter_options options, const char *name_format, ...)
     STC_PRINTF(4);
 
+// Makes a parameter as if it had been declared frozen.
+void stc_model_freeze(stc_model *model, stc_parameter parameter);
+
 // Under STC_WRAP_HAND, the parameters that are declared between these two calls are a unit, but for
 // those of units within it.
 void stc_model_begin_unit(stc_model *model, const char *name_format, ...) STC_PRINTF(2);
@@ -83,6 +96,9 @@ stc_value stc_use(stc_graph *graph, stc_parameter parameter);
 
 // This micro-batch's part of a tensor of the batch.
 stc_value stc_batch_input(stc_graph *graph, const char *name);
+
+// Whether the batch has such a tensor. A batch with other tensors is recorded anew.
+bool stc_batch_has(stc_graph *graph, const char *name);
 
 // Leaves a value under a name for later layers, and takes one that an earlier layer left. It
 // travels only to the stages that read it.

@@ -40,6 +40,17 @@ stc_value stc_matmul(stc_graph *graph, stc_value x, stc_value weight, stc_value 
 // Rows of table (V, C) at indices (...), as (..., C). An index outside the table fails the run.
 stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices);
 
+// The same, but looking up row `padding` gives it no gradient, as PyTorch's padding_idx does.
+// With -1 there is no such row.
+stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indices,
+                               int64_t padding);
+
+// Writes `rows` (..., C) into `table` (..., C), whose rows are counted through all its leading
+// axes, at i32 indices (...) that differ from each other. An index of STC_IGNORE writes nothing,
+// and any other outside the table fails the run. The table is an input of the graph, or in a layer
+// a buffer. Ops that are recorded later see the new rows, and no gradient flows through them.
+void stc_store_rows(stc_graph *graph, stc_value table, stc_value indices, stc_value rows);
+
 // 0, 1, ..., count - 1, as i32.
 stc_value stc_range(stc_graph *graph, int64_t count);
 
@@ -66,6 +77,42 @@ stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_va
 
 // The same with query, key and value side by side in (B, T, (heads + 2 * key_heads) * D).
 stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options);
+
+// What differs from row to row of an attention. Each is i32 (B), or absent. A count outside 0 to S,
+// or a slot that does not exist, fails the run.
+typedef struct stc_attention_rows {
+    // The row's keys from this on are never read. A query that sees no key gives zeros.
+    stc_value lengths;
+
+    // Under a causal mask, query t sees keys up to past + t, in place of t + S - T.
+    stc_value past;
+
+    // Key and value are caches (R, S, key_heads * D), and the row reads this one of their R rows.
+    // There is then no gradient.
+    stc_value slots;
+} stc_attention_rows;
+
+// stc_attention over rows of different lengths. Its work follows the keys that are seen, not S.
+stc_value stc_ragged_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
+                               stc_attention_rows rows, stc_attention_options options);
+
+#define STC_MAX_ROPE_SIZE 512
+
+// Pair i of a head turns by theta^(-2i / D) / factor radians for each position.
+typedef struct stc_rope_options {
+    int head_size; // D: even, and at most STC_MAX_ROPE_SIZE
+    double theta;  // 10,000
+    double factor; // 1
+
+    // Llama 3 divides by the factor only the pairs that make fewer than `low_turns` full turns in
+    // `original_length` positions. Those above `high_turns` stay, and the rest lie in between.
+    int64_t original_length; // 0 divides every pair
+    double low_turns, high_turns;
+} stc_rope_options;
+
+// Rotary position embedding of x (B, T, heads * D), at i32 positions (T) or (B, T). Elements i and
+// i + D / 2 of a head are a pair. In any dtype the angles are f32, as in transformers.
+stc_value stc_rope(stc_graph *graph, stc_value x, stc_value positions, stc_rope_options options);
 
 // Joins two values, or takes `count` entries from `first` on, along one axis.
 stc_value stc_concatenate(stc_graph *graph, stc_value a, stc_value b, int axis);

@@ -84,6 +84,8 @@ static void *address(const stc_program *program, const stc_frame *frame, stc_val
 static stc_status run_step(const stc_program *program, const stc_step *step, stc_device *device,
                            const stc_frame *frame) {
     const stc_node *node = step->node;
+    if (frame->recomputing && node->op->updates)
+        return STC_OK; // the forward itself has written the buffer
     stc_launch launch;
     stc_step_launch(program->graph, step, &launch);
     for (int i = 0; i < node->input_count; i++)

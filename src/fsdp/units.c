@@ -11,9 +11,8 @@ static bool is_local(const stc_tenant *tenant) {
 }
 
 stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision) {
-    if (info->type.dtype != STC_F32)
-        return info->type.dtype;
-    return info->options.buffer ? precision->buffers : precision->parameters;
+    bool stays = info->type.dtype != STC_F32 || (info->options.buffer && !info->options.transient);
+    return stays ? info->type.dtype : precision->parameters;
 }
 
 stc_dtype stc_dtype_summed(stc_dtype stored) {
@@ -63,6 +62,8 @@ static bool belong_together(const former *f, int first, int second) {
     bool unsharded = f->sharding->strategy == STC_SHARD_NONE || is_local(a);
     return (is_by_hand(f) ? a->hand_unit == b->hand_unit : f->runs[first] == f->runs[second]) &&
            a->stage == b->stage && !a->tied && !b->tied && is_local(a) == is_local(b) &&
+           a->info->options.buffer == b->info->options.buffer &&
+           a->info->options.transient == b->info->options.transient &&
            a->info->type.dtype == b->info->type.dtype &&
            stc_dtype_used(a->info, f->precision) == stc_dtype_used(b->info, f->precision) &&
            (!unsharded ||
@@ -71,16 +72,18 @@ static bool belong_together(const former *f, int first, int second) {
 
 static stc_unit found_unit(const former *f, const stc_tenant *tenant, int replicas) {
     const stc_sharding alone = {.strategy = STC_SHARD_NONE};
-    stc_dtype stored = tenant->info->type.dtype;
+    stc_dtype used = stc_dtype_used(tenant->info, f->precision);
+    stc_dtype stored = tenant->info->options.transient ? used : tenant->info->type.dtype;
     stc_unit unit = {
         .name = tenant->tied || is_local(tenant) ? tenant->info->name : tenant->layer_name,
         .arrangement =
             is_local(tenant) ? stc_arrange(&alone, 1) : stc_arrange(f->sharding, replicas),
         .stored = stored,
-        .used = stc_dtype_used(tenant->info, f->precision),
+        .used = used,
         .summed = stc_dtype_summed(stored),
         .reduced = stored == STC_F64 ? STC_F64 : f->precision->reduction,
         .tied = tenant->tied,
+        .buffers = tenant->info->options.buffer,
     };
     if (is_by_hand(f) && !tenant->tied && !is_local(tenant))
         unit.name = tenant->hand_unit ? tenant->hand_unit : "root";

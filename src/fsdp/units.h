@@ -39,13 +39,15 @@ typedef struct stc_unit {
     stc_dtype reduced;           // gradients between replicas
     bool tied;
     bool trained;
+    bool buffers; // layers may update them, so they read them as stored and never from a copy
     int64_t elements;
     STC_LIST(stc_seat) seats;
 } stc_unit;
 
 typedef STC_LIST(stc_unit) stc_units;
 
-// The dtype that layers see a parameter in, and the one that its gradient is summed in.
+// The dtype that a layer's program takes a parameter in, and the one that its gradient is summed
+// in.
 stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision);
 stc_dtype stc_dtype_summed(stc_dtype stored);
 

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <stagecoach/ops.h>
+
 #include "base/memory.h"
 #include "graph/view.h"
 
@@ -146,7 +148,10 @@ static stc_status check_inputs(const stc_graph *graph, const stc_node *node) {
         if (!input.id) {
             STC_REQUIRE(node->op->optional >> i & 1U, "input %d is absent", i);
         } else if (node->op->updates >> i & 1U) {
-            STC_REQUIRE(stc_info(graph, stc_info(graph, input)->storage)->node < 0,
+            const stc_value_info *storage = stc_info(graph, stc_info(graph, input)->storage);
+            STC_REQUIRE(!graph->scope || graph->backward || storage->persistent,
+                        "it updates input %d, and in a layer only a buffer may be updated", i);
+            STC_REQUIRE(storage->node < 0,
                         "it updates input %d, which is not an input of the graph", i);
         }
     }
@@ -198,6 +203,17 @@ static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) 
     }
 }
 
+// A value that stands for a master is updated in the master, and is cast anew once it is outdated.
+static stc_value resolve(stc_graph *graph, stc_value value, bool updating) {
+    const stc_value_info *info = stc_info(graph, value);
+    if (!info->master.id)
+        return value;
+    if (updating)
+        return info->master;
+    bool outdated = stc_info(graph, info->master)->updated_by > info->node;
+    return outdated ? stc_cast(graph, info->master, info->type.dtype) : value;
+}
+
 stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
                     const stc_value *inputs, int input_count, stc_value *out_outputs) {
     if (!stc_graph_ok(graph))
@@ -207,11 +223,6 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     if (input_count < 0 || input_count > STC_MAX_OPERANDS)
         return stc_graph_fail(graph, "%s has %d inputs, and may have 0 to %d", op->name,
                               input_count, STC_MAX_OPERANDS);
-    if (op->updates && graph->scope && !graph->backward)
-        return stc_graph_fail(graph,
-                              "%s updates an input, which no op of a layer may: the result would "
-                              "depend on the schedule",
-                              op->name);
     if (op->attributes_size && !attributes)
         return stc_graph_fail(graph, "%s needs its attributes", op->name);
 
@@ -228,7 +239,7 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     for (int i = 0; i < input_count; i++) {
         if (inputs[i].id && !stc_graph_has(graph, inputs[i]))
             return stc_graph_fail(graph, "input %d of %s belongs to another graph", i, op->name);
-        node.inputs[i] = inputs[i];
+        node.inputs[i] = resolve(graph, inputs[i], op->updates >> i & 1U);
     }
     if (!stc_graph_ok(graph))
         return STC_ABSENT;

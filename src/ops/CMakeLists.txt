@@ -1,3 +1,3 @@
 target_sources(stagecoach_objects PRIVATE
     activation.c arithmetic.c attention.c cross_entropy.c dropout.c embedding.c exact_sum.c
-    linear.c norm.c pieces.c pointwise_loss.c rules.c slice.c totals.c update.c)
+    linear.c norm.c pieces.c pointwise_loss.c rope.c rules.c slice.c store_rows.c totals.c update.c)

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "base/integer.h"
 #include "base/random.h"
 #include "ops/rules.h"
 #include "ops/totals.h"
@@ -7,7 +8,22 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { QUERY, KEY, VALUE, KEYS, OUTPUT, LOG_SUM_EXP, DOUTPUT };
+enum {
+    QUERY = STC_ATTENTION_QUERY,
+    KEY = STC_ATTENTION_KEY,
+    VALUE = STC_ATTENTION_VALUE,
+    KEYS = STC_ATTENTION_RANDOM_KEYS,
+    LENGTHS = STC_ATTENTION_LENGTHS,
+    PAST = STC_ATTENTION_PAST,
+    SLOTS = STC_ATTENTION_SLOTS,
+    OUTPUT = STC_ATTENTION_OUTPUT,
+    LOG_SUM_EXP = STC_ATTENTION_LOG_SUM_EXP,
+    DOUTPUT = STC_ATTENTION_DOUTPUT,
+    OPTIONAL = (1U << OUTPUT) - (1U << KEY),
+};
+
+static const char *const row_operand_names[] = {
+    [LENGTHS] = "lengths", [PAST] = "past", [SLOTS] = "slots"};
 
 stc_attention_shape stc_attention_shape_of(const stc_call *call) {
     const stc_attention_options *options = call->attributes;
@@ -41,12 +57,29 @@ static stc_status check_operands(const stc_call *call) {
     if (packed)
         return STC_OK;
     int64_t width = query.shape[2] / heads * options->key_heads;
-    STC_REQUIRE(key.axes == 3 && key.shape[0] == query.shape[0] && key.shape[1] > 0 &&
+    int64_t rows = stc_call_has(call, SLOTS) ? key.shape[0] : query.shape[0];
+    STC_REQUIRE(key.axes == 3 && key.shape[0] == rows && key.shape[1] > 0 &&
                     key.shape[2] == width && stc_type_equal(key, call->inputs[VALUE].type),
-                "key and value must both be (%" PRId64 ", sources, %" PRId64 ")", query.shape[0],
-                width);
-    STC_REQUIRE(!options->causal || key.shape[1] >= query.shape[1],
+                "key and value must both be (%" PRId64 ", sources, %" PRId64 ")", rows, width);
+    STC_REQUIRE(!options->causal || stc_call_has(call, PAST) || key.shape[1] >= query.shape[1],
                 "causal attention needs at least as many keys as queries");
+    STC_REQUIRE(options->causal || !stc_call_has(call, PAST), "a past needs a causal mask");
+    for (int input = LENGTHS; input <= SLOTS; input++)
+        STC_REQUIRE(!stc_call_has(call, input) ||
+                        stc_type_equal(call->inputs[input].type, STC_TYPE(STC_I32, query.shape[0])),
+                    "the %s must be i32[%" PRId64 "]", row_operand_names[input], query.shape[0]);
+    return STC_OK;
+}
+
+stc_status stc_attention_check_rows(const stc_call *call) {
+    const int64_t *key = call->inputs[KEY].type.shape;
+    for (int input = LENGTHS; input <= SLOTS; input++) {
+        const stc_tensor *tensor = &call->inputs[input];
+        int64_t limit = input == SLOTS ? key[0] : key[1] + 1, unused = 0;
+        for (int64_t row = 0; stc_call_has(call, input) && row < tensor->type.shape[0]; row++)
+            STC_TRY(stc_status_wrap(stc_read_index(tensor, row, limit, &unused), "the %s",
+                                    row_operand_names[input]));
+    }
     return STC_OK;
 }
 
@@ -81,24 +114,27 @@ static stc_status infer_gradient(stc_call *call) {
 }
 
 static void differentiate(stc_graph *graph, stc_backward *backward) {
-    const stc_value *given = backward->inputs;
-    stc_value inputs[] = {given[QUERY],
-                          given[KEY],
-                          given[VALUE],
-                          given[KEYS],
-                          backward->outputs[0],
-                          backward->outputs[1],
-                          backward->output_gradients[0]};
+    if (backward->inputs[SLOTS].id) {
+        stc_graph_fail(graph, "attention over a cache has no gradient; train without the slots");
+        return;
+    }
+    stc_value inputs[] = {[OUTPUT] = backward->outputs[0],
+                          [LOG_SUM_EXP] = backward->outputs[1],
+                          [DOUTPUT] = backward->output_gradients[0]};
+    for (int i = 0; i < OUTPUT; i++)
+        inputs[i] = backward->inputs[i];
     stc_apply(graph, &stc_op_attention_gradient, backward->attributes, inputs, STC_COUNT(inputs),
               backward->input_gradients);
 }
 
 // Each pair of a query and a source that it sees takes two products forward and five backward, and
-// a share of the softmax.
+// a share of the softmax. A cache is taken to be half full.
 static double cost(const stc_call *call) {
     const stc_attention_options *options = call->attributes;
     stc_attention_shape shape = stc_attention_shape_of(call);
     double seen = (double)shape.sources - (options->causal ? (double)(shape.queries - 1) / 2 : 0);
+    if (stc_call_has(call, PAST))
+        seen = (double)shape.sources / 2;
     double pairs = (double)shape.rows * options->heads * (double)shape.queries * seen;
     double products = call->input_count > DOUTPUT ? 5 : 2;
     return pairs * (products * 2.5 * (double)shape.head_size + 50);
@@ -110,6 +146,7 @@ typedef struct head_query {
     const stc_attention_options *options;
     stc_attention_shape shape;
     int64_t row, position, head;
+    int64_t slot; // the row of key and value
     int64_t seen;
     int64_t output;    // its first element in the output
     int64_t statistic; // its element in log_sum_exp
@@ -120,13 +157,21 @@ static int64_t query_count(const stc_call *call) {
     return shape.rows * shape.queries * ((const stc_attention_options *)call->attributes)->heads;
 }
 
+static int64_t row_number(const stc_call *call, int input, int64_t row, int64_t fallback) {
+    return stc_call_has(call, input) ? ((const int32_t *)call->inputs[input].data)[row] : fallback;
+}
+
 static head_query query_at(const stc_call *call, int64_t index) {
     head_query q = {
         .call = call, .options = call->attributes, .shape = stc_attention_shape_of(call)};
     q.head = index % q.options->heads;
     q.position = index / q.options->heads % q.shape.queries;
     q.row = index / q.options->heads / q.shape.queries;
-    q.seen = q.shape.sources - (q.options->causal ? q.shape.queries - 1 - q.position : 0);
+    q.slot = row_number(call, SLOTS, q.row, q.row);
+    q.seen = row_number(call, LENGTHS, q.row, q.shape.sources);
+    int64_t past = row_number(call, PAST, q.row, q.shape.sources - q.shape.queries);
+    if (q.options->causal)
+        q.seen = stc_min(q.seen, past + q.position + 1);
     q.output = index * q.shape.head_size;
     q.statistic = (q.row * q.options->heads + q.head) * q.shape.queries + q.position;
     return q;
@@ -139,7 +184,7 @@ static int64_t query_element(const head_query *q) {
 
 static int64_t source_element(const head_query *q, stc_attention_part part, int64_t source) {
     int64_t key_head = q->head / (q->options->heads / q->options->key_heads);
-    return part.offset + (q->row * q->shape.sources + source) * part.stride +
+    return part.offset + (q->slot * q->shape.sources + source) * part.stride +
            key_head * q->shape.head_size;
 }
 
@@ -186,7 +231,7 @@ static stc_status add_values(const stc_call *call) {
             largest = fmax(largest, score(&q, s));
         for (int64_t s = 0; s < q.seen; s++)
             total += exp(score(&q, s) - largest);
-        stc_tensor_set(&call->outputs[1], q.statistic, largest + log(total));
+        stc_tensor_set(&call->outputs[1], q.statistic, q.seen ? largest + log(total) : 0);
         for (int64_t s = 0; s < q.seen; s++)
             add_head(&q, &call->outputs[0], q.output,
                      exp(score(&q, s) - largest) / total * mask(&q, s),
@@ -222,10 +267,12 @@ static stc_status add_gradients(const stc_call *call) {
 }
 
 static stc_status attend(const stc_call *call) {
+    STC_TRY(stc_attention_check_rows(call));
     return stc_total_outputs(call, add_values);
 }
 
 static stc_status attend_gradient(const stc_call *call) {
+    STC_TRY(stc_attention_check_rows(call));
     return stc_total_outputs(call, add_gradients);
 }
 
@@ -236,7 +283,7 @@ const stc_op stc_op_attention = {
     .gradient = differentiate,
     .cost = cost,
     .kernel = attend,
-    .optional = 1U << KEY | 1U << VALUE | 1U << KEYS,
+    .optional = OPTIONAL,
 };
 
 const stc_op stc_op_attention_gradient = {
@@ -245,11 +292,11 @@ const stc_op stc_op_attention_gradient = {
     .infer = infer_gradient,
     .cost = cost,
     .kernel = attend_gradient,
-    .optional = 1U << KEY | 1U << VALUE | 1U << KEYS,
+    .optional = OPTIONAL,
 };
 
 static stc_value apply(stc_graph *graph, stc_value first, stc_value key, stc_value value,
-                       stc_attention_options options) {
+                       stc_attention_rows rows, stc_attention_options options) {
     if (!options.key_heads)
         options.key_heads = options.heads;
     double heads = options.heads + (key.id ? 0 : 2.0 * options.key_heads);
@@ -258,16 +305,22 @@ static stc_value apply(stc_graph *graph, stc_value first, stc_value key, stc_val
     if (stc_graph_mode(graph) != STC_TRAIN)
         options.dropout = 0;
     stc_value keys = options.dropout != 0 ? stc_random_keys(graph) : STC_ABSENT;
-    return STC_APPLY(graph, &stc_op_attention, &options, first, key, value, keys);
+    return STC_APPLY(graph, &stc_op_attention, &options, first, key, value, keys, rows.lengths,
+                     rows.past, rows.slots);
+}
+
+stc_value stc_ragged_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
+                               stc_attention_rows rows, stc_attention_options options) {
+    if (!key.id || !value.id)
+        return stc_graph_fail(graph, "attention needs a key and a value");
+    return apply(graph, query, key, value, rows, options);
 }
 
 stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
                         stc_attention_options options) {
-    if (!key.id || !value.id)
-        return stc_graph_fail(graph, "attention needs a key and a value");
-    return apply(graph, query, key, value, options);
+    return stc_ragged_attention(graph, query, key, value, (stc_attention_rows){0}, options);
 }
 
 stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options) {
-    return apply(graph, packed, STC_ABSENT, STC_ABSENT, options);
+    return apply(graph, packed, STC_ABSENT, STC_ABSENT, (stc_attention_rows){0}, options);
 }

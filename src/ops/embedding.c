@@ -30,9 +30,9 @@ static stc_status infer(stc_call *call) {
 }
 
 static void differentiate(stc_graph *graph, stc_backward *backward) {
-    stc_type table = stc_value_type(graph, backward->inputs[0]);
-    backward->input_gradients[0] = STC_APPLY(graph, &stc_op_embedding_gradient, &table,
-                                             backward->output_gradients[0], backward->inputs[1]);
+    backward->input_gradients[0] =
+        STC_APPLY(graph, &stc_op_embedding_gradient, backward->attributes,
+                  backward->output_gradients[0], backward->inputs[1]);
 }
 
 // For both ops: only the rows that are named get touched, and each is a trip to memory.
@@ -55,17 +55,18 @@ static stc_status look_up(const stc_call *call) {
 }
 
 static stc_status infer_gradient(stc_call *call) {
-    call->outputs[0].type = *(const stc_type *)call->attributes;
+    call->outputs[0].type = ((const stc_embedding_attributes *)call->attributes)->table;
     return STC_OK;
 }
 
 static stc_status add_rows(const stc_call *call) {
     const stc_tensor *dtable = &call->outputs[0];
     int64_t width = dtable->type.shape[1];
+    int64_t padding = ((const stc_embedding_attributes *)call->attributes)->padding;
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
         STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
-        for (int64_t c = 0; c < width; c++)
+        for (int64_t c = 0; row != padding && c < width; c++)
             stc_tensor_set(dtable, row * width + c,
                            stc_tensor_get(dtable, row * width + c) +
                                stc_tensor_get(&call->inputs[0], p * width + c));
@@ -79,6 +80,7 @@ static stc_status scatter(const stc_call *call) {
 
 const stc_op stc_op_embedding = {
     .name = "embedding",
+    .attributes_size = sizeof(stc_embedding_attributes),
     .infer = infer,
     .gradient = differentiate,
     .cost = cost,
@@ -87,14 +89,20 @@ const stc_op stc_op_embedding = {
 
 const stc_op stc_op_embedding_gradient = {
     .name = "embedding_gradient",
-    .attributes_size = sizeof(stc_type),
+    .attributes_size = sizeof(stc_embedding_attributes),
     .infer = infer_gradient,
     .cost = cost,
     .kernel = scatter,
 };
 
+stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indices,
+                               int64_t padding) {
+    stc_embedding_attributes attributes = {stc_value_type(graph, table), padding};
+    return STC_APPLY(graph, &stc_op_embedding, &attributes, table, indices);
+}
+
 stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices) {
-    return STC_APPLY(graph, &stc_op_embedding, NULL, table, indices);
+    return stc_padded_embedding(graph, table, indices, -1);
 }
 
 static stc_status infer_range(stc_call *call) {

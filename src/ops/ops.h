@@ -30,8 +30,17 @@ typedef enum stc_weight_layout { STC_IN_OUT, STC_OUT_IN } stc_weight_layout;
 extern const stc_op stc_op_linear;          // (x, weight, [bias]) → y
 extern const stc_op stc_op_linear_gradient; // (a (..., m), b (..., n)) → aᵀ b, as (m, n)
 
+// The attributes of the next two.
+typedef struct stc_embedding_attributes {
+    stc_type table;
+    int64_t padding; // the row whose lookups add nothing to the gradient, or -1
+} stc_embedding_attributes;
+
 extern const stc_op stc_op_embedding;          // (table, indices) → y
-extern const stc_op stc_op_embedding_gradient; // (dy, indices) → dtable; attributes: its type
+extern const stc_op stc_op_embedding_gradient; // (dy, indices) → dtable
+
+// (table, indices, rows), and it updates the table. A device may run it on any dtype.
+extern const stc_op stc_op_store_rows;
 
 // The index at a position, if it is inside a table of `limit` rows.
 STC_MUST_USE stc_status stc_read_index(const stc_tensor *indices, int64_t position, int64_t limit,
@@ -50,11 +59,37 @@ extern const stc_op stc_op_norm_gain_gradient;  // (dy, x, statistics) → dgain
 // It is its own gradient. Its attributes are the rate, as a double.
 extern const stc_op stc_op_dropout; // (x, keys) → y
 
+// The angle of pair i is the f32 product of the position and frequencies[i]. With those negated,
+// the op is its own gradient.
+typedef struct stc_rope_attributes {
+    int head_size;
+    float frequencies[STC_MAX_ROPE_SIZE / 2];
+} stc_rope_attributes;
+
+extern const stc_op stc_op_rope; // (x, positions) → y
+
+// The inputs of attention and of its gradient. All from KEY to SLOTS may be absent.
+typedef enum stc_attention_operand {
+    STC_ATTENTION_QUERY,
+    STC_ATTENTION_KEY,
+    STC_ATTENTION_VALUE,
+    STC_ATTENTION_RANDOM_KEYS,
+    STC_ATTENTION_LENGTHS, // these three are those of stc_attention_rows
+    STC_ATTENTION_PAST,
+    STC_ATTENTION_SLOTS,  // never in the gradient
+    STC_ATTENTION_OUTPUT, // from here on, only in the gradient
+    STC_ATTENTION_LOG_SUM_EXP,
+    STC_ATTENTION_DOUTPUT,
+} stc_attention_operand;
+
 // The attributes of both are an stc_attention_options with no defaults left in it. With key and
-// value absent, the first input holds all three, and so does the one gradient.
-extern const stc_op stc_op_attention; // (query, [key], [value], [keys]) → y, log_sum_exp
-// (query, [key], [value], [keys], y, log_sum_exp, dy) → dquery, dkey, dvalue
-extern const stc_op stc_op_attention_gradient;
+// value absent, the first input holds all three, and so does the one gradient. A query that sees no
+// key has 0 for its y and its log_sum_exp, and a key that no query sees has gradients of 0.
+extern const stc_op stc_op_attention;          // → y, log_sum_exp
+extern const stc_op stc_op_attention_gradient; // → dquery, dkey, dvalue
+
+// Fails if a length, a past or a slot in host memory is out of range.
+STC_MUST_USE stc_status stc_attention_check_rows(const stc_call *call);
 
 // Where one of query, key and value lies: head h of position p, counted over all rows, starts at
 // element offset + p * stride + h * head_size of an operand.

@@ -103,7 +103,7 @@ static void add_copy(stc_deployment *d, int index, int rank) {
     if (stc_find_copy(d, index, rank))
         return;
     const stc_unit *unit = &d->units.items[index];
-    bool offloaded = d->options.offload & STC_OFFLOAD_PARAMETERS;
+    bool offloaded = d->options.offload & STC_OFFLOAD_PARAMETERS && !unit->buffers;
     stc_copy copy = {
         .rank = rank,
         .shard = claim(d, rank, offloaded ? STC_SPACE_OFFLOADED : STC_SPACE_WEIGHTS,
@@ -239,6 +239,11 @@ stc_status stc_deployment_serves(const stc_deployment *deployment, const stc_wir
             if (pin->role != STC_ROLE_WEIGHT && pin->role != STC_ROLE_ACCUMULATOR)
                 continue;
             int unit = deployment->addresses[pin->index].unit;
+            STC_REQUIRE(pin->role != STC_ROLE_WEIGHT || !pin->use.written ||
+                            !deployment->units.items[unit].tied,
+                        "layer '%s' updates buffer '%s', so no other layer may use it",
+                        stc_model_layer_name(model, layer),
+                        model->parameters.items[pin->index - 1].name);
             bool served =
                 pin->role == STC_ROLE_WEIGHT
                     ? stc_find_copy(deployment, unit, stc_rank_of_layer(deployment, layer)) != NULL

@@ -129,6 +129,53 @@ static stc_status find_reads(linker *l) {
     return STC_OK;
 }
 
+static bool uses(const stc_scope *scope, int parameter) {
+    for (int i = 0; i < scope->weights.count; i++)
+        if (scope->weights.items[i].index == parameter)
+            return true;
+    return false;
+}
+
+// Whether a port so far depends on an input. If memory runs out, the scratch heap says so.
+static bool reaches_a_port(const linker *l, stc_value input) {
+    bool *depends = STC_NEW(l->scratch, bool, l->graph->values.count);
+    if (!depends)
+        return false;
+    depends[input.id] = true;
+    for (int n = 0; n < l->graph->nodes.count; n++) {
+        const stc_node *node = &l->graph->nodes.items[n];
+        for (int i = 0; i < node->input_count; i++)
+            for (int o = 0; depends[node->inputs[i].id] && o < node->output_count; o++)
+                depends[node->outputs[o].id] = true;
+    }
+    bool reaches = false;
+    for (int i = 0; i < l->ports.count; i++)
+        reaches |= depends[l->ports.items[i].value.id];
+    return reaches;
+}
+
+// Other forwards come between a forward and its recomputation or backward, and between two layers.
+// How many depends on the schedule, so none of those may see a buffer that the forwards change.
+static void check_updates(const linker *l) {
+    const stc_recorder *recorder = l->scope->recorder;
+    const stc_model *model = recorder->options->model;
+    for (int i = 0; i < l->scope->weights.count; i++) {
+        stc_contact buffer = l->scope->weights.items[i];
+        if (!stc_info(l->graph, buffer.value)->updated_by)
+            continue;
+        const char *name = stc_model_parameter(model, (stc_parameter){buffer.index})->name;
+        for (int layer = 0; layer < stc_model_layer_count(model); layer++)
+            if (layer != l->scope->layer && uses(&recorder->scopes[layer], buffer.index))
+                stc_graph_fail(l->graph, "it updates buffer '%s', so layer '%s' may not use it",
+                               name, stc_model_layer_name(model, layer));
+        if (is_training(l) && reaches_a_port(l, buffer.value))
+            stc_graph_fail(l->graph,
+                           "it updates buffer '%s', so in training its results may not depend on "
+                           "that: they would change with the schedule",
+                           name);
+    }
+}
+
 static void link_arrival(linker *l, stc_wire *wire, stc_value value) {
     stc_value gradient = stc_gradient(l->graph, value);
     wire->activation = add_signal(l, (stc_signal){.kind = STC_SIGNAL_ACTIVATION});
@@ -214,6 +261,7 @@ stc_status stc_link_layer(stc_scope *scope) {
     add_losses(&l);
     if (wiring->mode == STC_PREDICT && scope->layer == wiring->layer_count - 1)
         add_results(&l);
+    check_updates(&l);
     STC_TRY(find_reads(&l));
 
     for (int i = 0; i < arrivals->count; i++)

@@ -50,6 +50,7 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_REQUIRE(isfinite(info.options.mean) && isfinite(info.options.deviation),
                 "parameter '%s' needs a finite mean and deviation", info.name);
     STC_REQUIRE(info.options.group >= 0, "parameter '%s' is in a negative group", info.name);
+    info.options.buffer |= info.options.transient;
     info.options.frozen |= info.options.buffer;
     if (STC_PUSH(&model->heap, &model->hand_units,
                  model->open_unit ? model->open_unit->name : NULL))
@@ -67,6 +68,20 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
     stc_parameter parameter = {status ? 0 : model->parameters.count};
     stc_keep_first(&model->error, status);
     return parameter;
+}
+
+static stc_status freeze(stc_model *model, stc_parameter parameter) {
+    STC_REQUIRE(stc_model_parameter(model, parameter), "the model has no parameter %d to freeze",
+                (int)parameter.id);
+    stc_parameter_info *info = &model->parameters.items[parameter.id - 1];
+    STC_REQUIRE(atomic_load(&model->owners) == 1,
+                "a trainer is using the model, so freeze '%s' with stc_trainer_freeze", info->name);
+    info->options.frozen = true;
+    return STC_OK;
+}
+
+void stc_model_freeze(stc_model *model, stc_parameter parameter) {
+    stc_keep_first(&model->error, freeze(model, parameter));
 }
 
 void stc_model_begin_unit(stc_model *model, const char *name_format, ...) {

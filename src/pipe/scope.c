@@ -57,6 +57,22 @@ stc_value stc_scope_receive(stc_scope *scope, int wire) {
                    info->differentiable ? STC_INPUT_VARIABLE : STC_INPUT_CONSTANT, info->type);
 }
 
+// A buffer is no STC_INPUT_PARAMETER, because a pack that was kept of it could fall out of date.
+static stc_value use_buffer(stc_scope *scope, stc_parameter buffer, stc_type type, bool transient) {
+    stc_graph *graph = scope->graph;
+    stc_value stored = contact(scope, &scope->weights, buffer.id, STC_INPUT_CONSTANT, type);
+    if (!stored.id)
+        return STC_ABSENT;
+    stc_info(graph, stored)->persistent = true;
+    stc_dtype dtype = scope->recorder->options->precision.buffers;
+    if (transient || type.dtype != STC_F32 || dtype == STC_F32)
+        return stored;
+    stc_value narrow = stc_cast(graph, stored, dtype);
+    if (narrow.id)
+        stc_info(graph, narrow)->master = stored;
+    return narrow;
+}
+
 stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
     stc_scope *scope = scope_of(graph, __func__);
     if (!scope || !parameter.id)
@@ -67,10 +83,17 @@ stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
         return stc_graph_fail(graph, "it uses a parameter that belongs to another model");
     stc_type type = info->type;
     type.dtype = stc_dtype_used(info, &scope->recorder->options->precision);
+    if (info->options.buffer)
+        return use_buffer(scope, parameter, type, info->options.transient);
     stc_value value = contact(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, type);
     if (value.id && info->options.frozen)
         stc_info(graph, value)->differentiable = false;
     return value;
+}
+
+bool stc_batch_has(stc_graph *graph, const char *name) {
+    stc_scope *scope = scope_of(graph, __func__);
+    return scope && stc_batch_find(scope->recorder->recording->shapes, name);
 }
 
 stc_value stc_batch_input(stc_graph *graph, const char *name) {

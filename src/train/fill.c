@@ -35,6 +35,8 @@ static stc_status fill_seat(const filler *f, const stc_unit *unit, const stc_sea
                             stc_operand shard) {
     const stc_parameter_info *info =
         stc_model_parameter(f->trainer->model, (stc_parameter){seat->parameter});
+    if (info->options.transient)
+        return STC_OK; // a device's memory starts as zeros
     const stc_arrangement *a = &unit->arrangement;
     stc_device *device = f->executor->device;
     stc_group *replicas = f->executor->mesh.replicas;

@@ -31,6 +31,10 @@
     CASE(self_attention_with_dropout, self_attention(r, s, 0.3))                                   \
     CASE(cross_attention, cross_attention(r, s, false))                                            \
     CASE(attention_to_a_longer_past, cross_attention(r, s, true))                                  \
+    CASE(ragged_attention, ragged_attention(r, s, false))                                          \
+    CASE(ragged_attention_with_a_past, ragged_attention(r, s, true))                               \
+    CASE(rope, rope(r, s, stc_range(g, s.length)))                                                 \
+    CASE(rope_at_given_positions, rope(r, s, indices(r, s, 100000)))                               \
     CASE(concatenate, stc_concatenate(g, X(r, s), VARIABLE(r, s.rows, s.other, s.channels), 1))    \
     CASE(slice, stc_slice(g, VARIABLE(r, s.rows, s.length + 3, s.channels), 1, 1, s.length))       \
     CASE(reshape, stc_reshape(g, X(r, s), STC_TYPE(r->dtype, s.rows *s.length, s.channels)))       \
@@ -81,6 +85,31 @@ static stc_value cross_attention(rig *r, sizes s, bool causal) {
                          VARIABLE(r, s.rows, sources, 2 * s.channels),
                          VARIABLE(r, s.rows, sources, 2 * s.channels),
                          (stc_attention_options){.heads = 2, .causal = causal, .scale = 0.2});
+}
+
+static stc_value counts(rig *r, sizes s, int64_t most, uint64_t seed) {
+    return rig_input(r, STC_INPUT_CONSTANT,
+                     random_indices(STC_TYPE(STC_I32, s.rows), most + 1, seed));
+}
+
+// The last of three rows has no key.
+static stc_value ragged_attention(rig *r, sizes s, bool causal) {
+    stc_attention_rows rows = {.lengths = counts(r, s, s.other - 1, 7)};
+    int32_t *lengths = r->data[r->count - 1].data;
+    for (int64_t row = 0; row < s.rows; row++)
+        lengths[row] = row == 2 ? 0 : lengths[row] + 1;
+    if (causal)
+        rows.past = counts(r, s, s.other / 2, 8);
+    stc_attention_options options = {
+        .heads = 2, .key_heads = 1, .causal = causal, .dropout = causal ? 0 : 0.3};
+    return stc_ragged_attention(r->graph, VARIABLE(r, s.rows, s.length, 2 * s.channels),
+                                VARIABLE(r, s.rows, s.other, s.channels),
+                                VARIABLE(r, s.rows, s.other, s.channels), rows, options);
+}
+
+static stc_value rope(rig *r, sizes s, stc_value positions) {
+    return stc_rope(r->graph, VARIABLE(r, s.rows, s.length, 6 * s.channels), positions,
+                    (stc_rope_options){.head_size = 2 * (int)s.channels, .theta = 50});
 }
 
 static stc_value fork_and_join(rig *r, sizes s) {

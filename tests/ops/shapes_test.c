@@ -11,6 +11,8 @@
 
 #define V(...) VARIABLE(r, __VA_ARGS__)
 #define INTEGERS(...) stc_fill(g, STC_TYPE(STC_I32, __VA_ARGS__), 0)
+#define PER_ROW(...) ((stc_attention_rows){__VA_ARGS__})
+#define ROPE(...) ((stc_rope_options){__VA_ARGS__})
 #define HEADS(...) ((stc_attention_options){__VA_ARGS__})
 
 Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
@@ -31,6 +33,17 @@ Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
             "key and value");
     REFUSED(stc_attention(g, V(2, 3, 4), V(2, 2, 4), V(2, 2, 4), HEADS(.heads = 2, .causal = true)),
             "at least as many keys");
+    REFUSED(stc_ragged_attention(g, V(2, 3, 4), V(2, 3, 4), V(2, 3, 4),
+                                 PER_ROW(.lengths = INTEGERS(3)), HEADS(.heads = 2)),
+            "the lengths must be i32[2]");
+    REFUSED(stc_ragged_attention(g, V(2, 3, 4), V(2, 3, 4), V(2, 3, 4),
+                                 PER_ROW(.past = INTEGERS(2)), HEADS(.heads = 2)),
+            "a past needs a causal mask");
+    REFUSED(stc_rope(g, V(2, 3, 6), INTEGERS(3), ROPE(.head_size = 3)), "an even head size");
+    REFUSED(stc_rope(g, V(2, 3, 6), INTEGERS(3), ROPE(.head_size = 4)), "heads * 4");
+    REFUSED(stc_rope(g, V(2, 3, 6), INTEGERS(2), ROPE(.head_size = 2)), "i32[3] or i32[2, 3]");
+    REFUSED(stc_rope(g, V(2, 3, 6), INTEGERS(3), ROPE(.head_size = 2, .theta = -1)), "above 0");
+    REFUSED((stc_store_rows(g, V(5, 3), INTEGERS(2), V(3, 3)), V(1)), "a row of 3 for each index");
     REFUSED(stc_slice(g, V(2, 3), 1, 2, 2), "does not have 2 entries from 2 on");
     REFUSED(stc_concatenate(g, V(2, 3), V(3, 3), 1), "only along axis 1");
     REFUSED(stc_reshape(g, V(2, 3), STC_TYPE(STC_F32, 5)),

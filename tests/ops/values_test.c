@@ -56,6 +56,45 @@ Test(values, products_norms_and_slices) {
     rig_destroy(r);
 }
 
+// With a theta of 8, the three pairs of a head turn by 1, 1/2 and 1/4 for each position.
+static void expect_angles(stc_rope_options options, double first, double second, double third) {
+    rig *r = rig_create(STC_F64, 1);
+    options.head_size = 6;
+    options.theta = 8;
+    stc_value x = GIVEN(r, STC_TYPE(STC_F64, 1, 1, 6), 1, 0, 1, 0, 1, 0);
+    stc_tensor y = forward(
+        r, stc_rope(r->graph, x, stc_fill(r->graph, STC_TYPE(STC_I32, 1), 2), options), 0, 0, 0);
+    double expected[] = {cos(first), -sin(second), cos(third), sin(first), cos(second), sin(third)};
+    expect_close(&y, &(stc_tensor){y.type, expected}, 2e-7, "the rotation"); // the angles are f32
+    rig_destroy(r);
+}
+
+Test(values, rope_turns_the_halves_of_a_head_by_plain_or_scaled_angles) {
+    expect_angles((stc_rope_options){0}, 2, 1, 0.5);
+    expect_angles((stc_rope_options){.factor = 4}, 0.5, 0.25, 0.125);
+    // In 44 positions the pairs make 7.003, 3.501 and 1.751 turns, so the second is in between.
+    double kept = (11 / acos(-1) - 2) / (5 - 2);
+    expect_angles(
+        (stc_rope_options){.factor = 4, .original_length = 44, .low_turns = 2, .high_turns = 5}, 2,
+        kept + (1 - kept) / 4, 0.125);
+}
+
+Test(values, looking_up_the_padding_row_gives_it_no_gradient) {
+    for (int variant = 0; variant < 4; variant++) {
+        rig *r = rig_create(variant & 1 ? STC_BF16 : STC_F32, 1);
+        stc_value table = PARAMETER(r, 3, 1);
+        stc_value indices = rig_input(
+            r, STC_INPUT_CONSTANT, (stc_tensor){STC_TYPE(STC_I32, 5), (int32_t[]){1, 2, 0, 1, 2}});
+        stc_value y = stc_padded_embedding(r->graph, table, indices, 1);
+        stc_differentiate(r->graph, &(stc_root){.value = y}, 1);
+        const outcome *run = rig_run(r, y, (stc_runner_options){.eager = variant & 2});
+        cr_assert_eq(stc_tensor_get(&run->output, 0), stc_tensor_get(&r->data[0], 1));
+        for (int row = 0; row < 3; row++)
+            cr_assert_eq(stc_tensor_get(&run->gradients[0], row), ((double[]){1, 0, 2})[row]);
+        rig_destroy(r);
+    }
+}
+
 Test(values, losses) {
     rig *r = rig_create(STC_F64, 1);
     stc_graph *g = r->graph;

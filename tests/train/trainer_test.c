@@ -182,7 +182,7 @@ Test(trainer, a_faulty_model_is_refused_with_the_layer_at_fault) {
         "layer 'layer0': no earlier layer has stashed a value as 'A'",
         "layer 'layer0': loss 'whole' must be a real scalar, not f32[1, 12]",
         "layer 'layer0': loss 'fit' counts the targets in 'y', which must then be integers",
-        "layer 'layer0': meddler updates an input, which no op of a layer may",
+        "it updates input 0, and in a layer only a buffer may be updated",
     };
     for (int i = 0; i < STC_COUNT(refusals); i++) {
         net *n = net_create(STC_F32);

@@ -22,14 +22,19 @@ static stc_status look_up(const stc_cpu *cpu, const stc_launch *launch) {
     return STC_OK;
 }
 
+static bool is_padding(const stc_call *call, int64_t row) {
+    return row == ((const stc_embedding_attributes *)call->attributes)->padding;
+}
+
 static stc_status add_in_place(const stc_cpu *cpu, const stc_call *call) {
     const stc_tensor *dtable = &call->outputs[0];
     int64_t width = dtable->type.shape[1];
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
         STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
-        stc_cpu_accumulate(cpu, width, stc_array_at(&call->inputs[0], p * width),
-                           stc_array_at(dtable, row * width));
+        if (!is_padding(call, row))
+            stc_cpu_accumulate(cpu, width, stc_array_at(&call->inputs[0], p * width),
+                               stc_array_at(dtable, row * width));
     }
     return STC_OK;
 }
@@ -80,7 +85,7 @@ static stc_status add_by_chains(const stc_cpu *cpu, const stc_launch *launch) {
     stc_cpu_array sum = {STC_CPU_F32, c.sum};
     for (int64_t start = 0, count = stc_type_elements(call->inputs[1].type); start < count;
          start++) {
-        if (c.first[c.rows[start]] != start)
+        if (c.first[c.rows[start]] != start || is_padding(call, c.rows[start]))
             continue;
         stc_cpu_array row = stc_array_at(&call->outputs[0], c.rows[start] * width);
         stc_cpu_convert(cpu, width, row, sum);

@@ -22,6 +22,7 @@ static stc_cpu_product product_of(const stc_launch *launch) {
         .k = columns,
         .a = {a->data, columns, 1},
         .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
+        .b_format = stc_array_at(b, 0).format,
         .packed_b = launch->pack,
         .bias = stc_f32_input(launch, 2),
         .addend = launch->fusion == STC_FUSE_ACCUMULATE ? launch->extra : NULL,
@@ -39,8 +40,14 @@ static void plan_product(const stc_isa *isa, const stc_launch *launch, stc_choic
     stc_cpu_product product = product_of(launch);
     choice->workspace_bytes = stc_cpu_product_workspace(isa, product.m, product.n, product.k);
     // Packing the other layout is a plain copy, which costs little on the way.
-    if (has_out_in_weight(launch))
+    if (has_out_in_weight(launch) && !stc_cpu_is_thin(&product))
         choice->packed_input = 1;
+}
+
+// Widening the weight would cost more than a thin product does.
+static uint32_t thin_weight(const stc_launch *launch) {
+    stc_cpu_product product = product_of(launch);
+    return stc_cpu_is_thin(&product) ? 1U << 1 : 0;
 }
 
 static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
@@ -90,6 +97,29 @@ static stc_status norm_gradient(const stc_cpu *cpu, const stc_launch *launch) {
 
 // ---- Attention ----
 
+static stc_status rotate(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_rope_attributes *attributes = launch->call.attributes;
+    const stc_tensor *inputs = launch->call.inputs;
+    stc_cpu_rotate(cpu, &(stc_cpu_rope){
+                            .tokens = stc_type_rows(inputs[0].type),
+                            .heads = stc_type_columns(inputs[0].type) / attributes->head_size,
+                            .head_size = attributes->head_size,
+                            .positions = inputs[1].data,
+                            .period = stc_type_elements(inputs[1].type),
+                            .frequencies = attributes->frequencies,
+                            .x = stc_f32_input(launch, 0),
+                            .y = stc_f32_output(launch, 0),
+                        });
+    return STC_OK;
+}
+
+// Widening a cache would cross all of it, for the sake of the part that is filled.
+static uint32_t cached_sources(const stc_launch *launch) {
+    return stc_call_has(&launch->call, STC_ATTENTION_SLOTS)
+               ? 1U << STC_ATTENTION_KEY | 1U << STC_ATTENTION_VALUE
+               : 0;
+}
+
 static stc_cpu_attention attention_sizes(const stc_launch *launch,
                                          const stc_attention_shape *shape) {
     const stc_attention_options *options = launch->call.attributes;
@@ -114,28 +144,38 @@ static void plan_attention(const stc_isa *isa, const stc_launch *launch, stc_cho
     choice->workspace_bytes = stc_cpu_attention_workspace(isa, &attention);
 }
 
-static float *part_of(const stc_tensor *operands, stc_attention_part part) {
-    float *data = operands[part.operand].data;
-    return data ? data + part.offset : NULL;
+static void *part_of(const stc_tensor *operands, stc_attention_part part) {
+    return stc_array_at(&operands[part.operand], part.offset).data;
+}
+
+static void *operand_of(const stc_call *call, stc_attention_operand input) {
+    return stc_call_has(call, (int)input) ? call->inputs[input].data : NULL;
 }
 
 static stc_status attend(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_call *call = &launch->call;
+    STC_TRY(stc_attention_check_rows(call));
     stc_attention_shape shape = stc_attention_shape_of(call);
     stc_cpu_attention attention = attention_sizes(launch, &shape);
     attention.query = part_of(call->inputs, shape.query);
     attention.key = part_of(call->inputs, shape.key);
     attention.value = part_of(call->inputs, shape.value);
-    attention.keys = stc_call_has(call, 3) ? call->inputs[3].data : NULL;
+    attention.source_format = stc_array_at(&call->inputs[shape.key.operand], 0).format;
+    attention.keys = operand_of(call, STC_ATTENTION_RANDOM_KEYS);
+    attention.lengths = operand_of(call, STC_ATTENTION_LENGTHS);
+    attention.past = operand_of(call, STC_ATTENTION_PAST);
+    attention.slots = operand_of(call, STC_ATTENTION_SLOTS);
     bool forward = launch->op == &stc_op_attention;
-    attention.output = forward ? stc_f32_output(launch, 0) : stc_f32_input(launch, 4);
-    attention.log_sum_exp = forward ? stc_f32_output(launch, 1) : stc_f32_input(launch, 5);
+    attention.output = forward ? stc_f32_output(launch, 0) : operand_of(call, STC_ATTENTION_OUTPUT);
+    attention.log_sum_exp =
+        forward ? stc_f32_output(launch, 1) : operand_of(call, STC_ATTENTION_LOG_SUM_EXP);
     if (forward)
         stc_cpu_attend(cpu, &attention);
     else
-        stc_cpu_attention_gradient(
-            cpu, &attention, stc_f32_input(launch, 6), part_of(call->outputs, shape.query),
-            part_of(call->outputs, shape.key), part_of(call->outputs, shape.value));
+        stc_cpu_attention_gradient(cpu, &attention, operand_of(call, STC_ATTENTION_DOUTPUT),
+                                   part_of(call->outputs, shape.query),
+                                   part_of(call->outputs, shape.key),
+                                   part_of(call->outputs, shape.value));
     return STC_OK;
 }
 
@@ -170,7 +210,8 @@ const stc_binding stc_layer_bindings[] = {
     {.op = &stc_op_linear,
      .run = multiply,
      .plan = plan_product,
-     .fusions = STC_ADDS | STC_ACTIVATES},
+     .fusions = STC_ADDS | STC_ACTIVATES,
+     .narrow_inputs = thin_weight},
     {.op = &stc_op_linear_gradient,
      .run = multiply,
      .plan = plan_product,
@@ -178,7 +219,11 @@ const stc_binding stc_layer_bindings[] = {
     {.op = &stc_op_norm, .run = normalize},
     {.op = &stc_op_norm_input_gradient, .run = norm_gradient, .fusions = STC_ADDS},
     {.op = &stc_op_norm_gain_gradient, .run = norm_gradient, .fusions = STC_ADDS},
-    {.op = &stc_op_attention, .run = attend, .plan = plan_attention},
+    {.op = &stc_op_rope, .run = rotate},
+    {.op = &stc_op_attention,
+     .run = attend,
+     .plan = plan_attention,
+     .narrow_inputs = cached_sources},
     {.op = &stc_op_attention_gradient, .run = attend, .plan = plan_attention},
     {.op = &stc_op_cross_entropy, .run = cross_entropy},
     {.op = &stc_op_cross_entropy_gradient, .run = cross_entropy_gradient, .plan = plan_targets},

@@ -18,6 +18,9 @@ typedef struct stc_binding {
     // input is 16-bit, by way of widen.h, unless its op updates an input.
     int f32_input;
     bool converts; // it takes 16-bit operands as they are, and is never widened
+
+    // A bit for each input that it takes as it is, while the others are widened. May be NULL.
+    uint32_t (*narrow_inputs)(const stc_launch *launch);
 } stc_binding;
 
 enum {

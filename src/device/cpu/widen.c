@@ -23,12 +23,14 @@ static bool runs_in_place(const stc_launch *launch) {
 }
 
 // The launch that the binding sees. Returns the bytes that its copies take.
-static int64_t widen_launch(const stc_launch *launch, stc_launch *out_wide) {
+static int64_t widen_launch(const stc_binding *binding, const stc_launch *launch,
+                            stc_launch *out_wide) {
     *out_wide = *launch;
     stc_call *call = &out_wide->call;
     int64_t used = 0;
+    uint32_t spared = binding->narrow_inputs ? binding->narrow_inputs(launch) : 0;
     for (int i = 0; i < call->input_count; i++)
-        if (stc_call_has(call, i))
+        if (stc_call_has(call, i) && !(spared >> i & 1U))
             redirect(&call->inputs[i], launch->shared, &used);
     if (runs_in_place(launch))
         call->outputs[0] = call->inputs[0];
@@ -42,7 +44,7 @@ static int64_t widen_launch(const stc_launch *launch, stc_launch *out_wide) {
 bool stc_widened_plan(const stc_binding *binding, const stc_isa *isa, const stc_launch *launch,
                       stc_choice *choice) {
     stc_launch wide;
-    int64_t copies = widen_launch(launch, &wide);
+    int64_t copies = widen_launch(binding, launch, &wide);
     if (binding->plan)
         binding->plan(isa, &wide, choice);
     choice->shared_bytes = copies;
@@ -61,7 +63,7 @@ stc_status stc_widened_run(const stc_binding *binding, const stc_cpu *cpu,
                            const stc_launch *launch) {
     const stc_call *call = &launch->call;
     stc_launch wide;
-    widen_launch(launch, &wide);
+    widen_launch(binding, launch, &wide);
     for (int i = 0; i < call->input_count; i++)
         transfer(cpu, &call->inputs[i], &wide.call.inputs[i]);
     if (launch->fusion == STC_FUSE_ACCUMULATE)

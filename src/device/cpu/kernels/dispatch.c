@@ -127,6 +127,11 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
     int64_t outputs = product->m * product->n;
     if (outputs == 0)
         return;
+    if (stc_cpu_is_thin(product) && !product->packed_b) {
+        share(cpu, cpu->isa->multiply_thin, product, product->n, product->k,
+              stc_max(cpu->isa->tile_columns, LINE));
+        return;
+    }
     int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
     int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_threads(cpu->pool);
     int64_t cells = count_tasks(cpu, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
@@ -162,6 +167,12 @@ void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, co
     share(cpu, cpu->isa->sum_rows, &job, norm->columns, norm->rows, LINE);
 }
 
+// ---- Rotary position embedding ----
+
+void stc_cpu_rotate(const stc_cpu *cpu, const stc_cpu_rope *rope) {
+    share(cpu, cpu->isa->rope, rope, rope->tokens, (rope->heads + 2) * rope->head_size, 1);
+}
+
 // ---- Attention ----
 
 int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention *attention) {
@@ -172,7 +183,10 @@ int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention 
 static void share_attention(const stc_cpu *cpu, stc_routine *routine, const stc_attention_job *job,
                             int64_t units) {
     const stc_cpu_attention *sizes = job->attention;
-    int64_t scores = sizes->rows * sizes->heads * sizes->queries * sizes->sources;
+    int64_t sources = sizes->lengths ? 0 : sizes->rows * sizes->sources;
+    for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)
+        sources += sizes->lengths[row];
+    int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->tile_columns) * sources;
     bool alone = count_tasks(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT, 1) == 1;
     run_tasks(cpu, routine, job, units, alone ? units : 1);
 }

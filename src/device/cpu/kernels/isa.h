@@ -111,7 +111,9 @@ struct stc_isa {
 
     stc_routine *convert, *activate, *combine, *dropout, *sum_rows;
     stc_routine *multiply, *pack;
+    stc_routine *multiply_thin; // a column of an stc_cpu_product
     stc_routine *normalize, *norm_input_gradient;
+    stc_routine *rope;               // a token of an stc_cpu_rope
     stc_routine *attend;             // a block of queries of one head
     stc_routine *attention_gradient; // a key head, with the heads that read it
     stc_routine *query_gradient;     // a block of queries of one head

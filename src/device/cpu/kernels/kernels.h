@@ -29,7 +29,7 @@ typedef struct stc_cpu {
     int64_t workspace_bytes; // a multiple of 64, and at least what the kernel asks for below
 } stc_cpu;
 
-// ---- Conversions. These alone also take 16-bit arrays. ----
+// ---- Conversions. Other kernels take 16-bit arrays only where they name a format. ----
 
 typedef enum stc_cpu_format { STC_CPU_F32, STC_CPU_BF16, STC_CPU_F16 } stc_cpu_format;
 
@@ -97,8 +97,9 @@ typedef enum stc_cpu_epilogue {
 typedef struct stc_cpu_product {
     int64_t m, n, k;
     stc_matrix a, b;
-    const float *packed_b; // from stc_cpu_pack, or NULL to pack b on the way
-    const float *bias;     // (n), or NULL
+    stc_cpu_format b_format; // of what b.data really points to; f32 unless the product is thin
+    const float *packed_b;   // from stc_cpu_pack, or NULL to pack b on the way
+    const float *bias;       // (n), or NULL
     const float *addend;
     float *c;
 
@@ -107,6 +108,11 @@ typedef struct stc_cpu_product {
     float *activated;     // (m, n); may be c itself
     const float *operand; // (m, n); never c itself
 } stc_cpu_product;
+
+// A thin product has so few rows that reading b is all of its cost. It gains nothing from a pack.
+static inline bool stc_cpu_is_thin(const stc_cpu_product *product) {
+    return product->m <= 4 && product->a.column_stride == 1;
+}
 
 int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);
 void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product);
@@ -137,6 +143,21 @@ void stc_cpu_norm_input_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, c
 void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
                                 const float *addend, float *dgain);
 
+// ---- Rotary position embedding ----
+
+// In each head, elements i and i + D / 2 turn by the f32 product of the token's position and
+// frequencies[i].
+typedef struct stc_cpu_rope {
+    int64_t tokens, heads, head_size;
+    const int32_t *positions; // (period); token t has positions[t % period]
+    int64_t period;
+    const float *frequencies; // (D / 2)
+    const float *x;           // (tokens, heads * D)
+    float *y;                 // it may be x
+} stc_cpu_rope;
+
+void stc_cpu_rotate(const stc_cpu *cpu, const stc_cpu_rope *rope);
+
 // ---- Attention, in tiles, keeping nothing that is quadratic in the length ----
 
 // Position t of row b, head h starts at query[(b * T + t) * query_stride + h * D], and likewise for
@@ -145,14 +166,22 @@ void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, co
 // stc_random_bits(stc_random_derive(keys[b], t * heads + h), s) reaches the threshold.
 typedef struct stc_cpu_attention {
     int64_t rows, queries, sources, heads, key_heads, head_size; // B, T, S, H, key heads, D
-    bool causal; // query t sees sources up to t + S - T, and S >= T
+    bool causal; // query t sees sources up to t + past
     float scale;
     double dropout;
     const uint64_t *keys; // (B), or NULL with no dropout
-    const float *query, *key, *value;
+
+    // Each is (B), or NULL for what follows it.
+    const int32_t *lengths; // how many of its sources the row may read, from 0 to S; all
+    const int32_t *past;    // at least 0; S - T
+    const int32_t *slots;   // the row of key and value, in the forward pass only; b
+
+    const float *query;
+    const void *key, *value;
+    stc_cpu_format source_format; // of those two; the backward pass takes only f32
     int64_t query_stride, key_stride;
     float *output;      // (B, T, H * D); forward writes it
-    float *log_sum_exp; // (B, H, T), of the scaled scores; forward writes it
+    float *log_sum_exp; // (B, H, T), of the scaled scores, or 0 if there is none; likewise
 } stc_cpu_attention;
 
 // Enough for both passes. It reads only the sizes.

@@ -33,7 +33,7 @@ static example make_example(test_rig *rig, const int64_t size[6], bool causal, d
     a->keys = dropout > 0 ? random_keys(rig, a->rows) : NULL;
     a->query = random_floats(rig, made.query_count, -2, 2);
     a->key = random_floats(rig, made.key_count, -1, 1);
-    a->value = a->key + value_offset;
+    a->value = (const float *)a->key + value_offset;
     a->output = blank_floats(rig, made.output_count);
     a->log_sum_exp = blank_floats(rig, a->rows * a->heads * a->queries);
     made.doutput = random_floats(rig, made.output_count, -1, 1);
@@ -65,31 +65,33 @@ typedef struct reference {
 // Both passes for query t of head h of row b, by the textbook.
 static void add_query(const example *made, int64_t b, int64_t h, int64_t t, const reference *sums) {
     const stc_cpu_attention *a = &made->attention;
-    int64_t size = a->head_size, seen = a->causal ? t + 1 + a->sources - a->queries : a->sources;
+    const float *key = a->key, *value = a->value;
+    int64_t size = a->head_size, seen = a->lengths ? a->lengths[b] : a->sources;
+    int64_t horizon = t + 1 + (a->past ? a->past[b] : a->sources - a->queries);
+    seen = a->causal && horizon < seen ? horizon : seen;
     int64_t query = (b * a->queries + t) * a->query_stride + h * size;
     int64_t output = ((b * a->queries + t) * a->heads + h) * size;
     int64_t first = b * a->sources * a->key_stride + h / (a->heads / a->key_heads) * size;
     uint64_t random_key = a->keys ? stc_random_derive(a->keys[b], t * a->heads + h) : 0;
     double *p = sums->probabilities, *gains = sums->gains, total = 0, baseline = 0;
     for (int64_t s = 0, at = first; s < seen; s++, at += a->key_stride) {
-        total += p[s] = exp(a->scale * dot(a->query + query, a->key + at, size));
+        total += p[s] = exp(a->scale * dot(a->query + query, key + at, size));
         bool kept = stc_random_bits(random_key, s) >= stc_dropout_threshold(a->dropout);
         gains[s] = kept / (1 - a->dropout);
     }
-    sums->log_sum_exp[(b * a->heads + h) * a->queries + t] = log(total);
+    sums->log_sum_exp[(b * a->heads + h) * a->queries + t] = seen ? log(total) : 0;
     for (int64_t s = 0, at = first; s < seen; s++, at += a->key_stride) {
         p[s] /= total;
-        baseline += p[s] * gains[s] * dot(made->doutput + output, a->value + at, size);
+        baseline += p[s] * gains[s] * dot(made->doutput + output, value + at, size);
     }
     for (int64_t s = 0, at = first; s < seen; s++, at += a->key_stride) {
-        double dprobability = gains[s] * dot(made->doutput + output, a->value + at, size);
+        double dprobability = gains[s] * dot(made->doutput + output, value + at, size);
         double dscore = a->scale * p[s] * (dprobability - baseline);
         for (int64_t i = 0; i < size; i++) {
-            sums->output[output + i] += p[s] * gains[s] * a->value[at + i];
-            sums->dquery[query + i] += dscore * a->key[at + i];
+            sums->output[output + i] += p[s] * gains[s] * value[at + i];
+            sums->dquery[query + i] += dscore * key[at + i];
             sums->dsources[at + i] += dscore * a->query[query + i];
-            sums->dsources[a->value - a->key + at + i] +=
-                p[s] * gains[s] * made->doutput[output + i];
+            sums->dsources[value - key + at + i] += p[s] * gains[s] * made->doutput[output + i];
         }
     }
 }
@@ -145,6 +147,21 @@ Test(attention, both_passes_drop_what_the_scalar_generator_drops) {
     on_every_cpu(COUNT_OF(shapes), check_dropout);
 }
 
+static void check_ragged(test_rig *rig) {
+    static const int32_t lengths[] = {131, 0, 64, 1, 77}, past[] = {61, 5, 0, 131, 20};
+    example made = make_example(rig, (int64_t[]){rig->index < 2 ? 5 : 1, 70, 131, 2, 1, 11},
+                                rig->index % 2, 0.2);
+    made.attention.lengths = rig->index < 2 ? lengths : lengths + 4;
+    made.attention.past = rig->index < 2 ? past : past + 4;
+    run_both_passes(rig, &made);
+    if (rig->threads == 1)
+        expect_reference(rig, &made);
+}
+
+Test(attention, each_row_may_have_its_own_length_and_past) {
+    on_every_cpu(4, check_ragged);
+}
+
 static void check_few_sources(test_rig *rig) {
     check_example(rig, (int64_t[]){2, 70, (int64_t)3 * rig->index, 2, 1, 9}, false, 0);
 }
@@ -164,7 +181,7 @@ static void check_large_scores(test_rig *rig) {
     stc_cpu_attend(&rig->cpu, a);
     for (int64_t t = 0; t < a->queries; t++)
         expect_same_bits(rig, "output", a->head_size, a->output + t * a->head_size,
-                         a->value + winner * a->key_stride);
+                         (const float *)a->value + winner * a->key_stride);
 }
 
 Test(attention, scores_far_beyond_the_range_of_exp_do_not_overflow) {

@@ -8,11 +8,11 @@ typedef struct shape {
 } shape;
 
 // Empty ones; then sizes just past a tile, a slab of k, a block of b, and a block of packed rows;
-// and last a square, which threads cut both ways.
-static const shape shapes[] = {{0, 5, 3},      {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
-                               {1, 333, 70},   {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
-                               {7, 35, 777},   {13, 200, 523}, {9, 283, 270}, {1100, 37, 21},
-                               {125, 130, 120}};
+// a square, which threads cut both ways; and thin ones that threads share.
+static const shape shapes[] = {{0, 5, 3},       {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
+                               {1, 333, 70},    {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
+                               {7, 35, 777},    {13, 200, 523}, {9, 283, 270}, {1100, 37, 21},
+                               {125, 130, 120}, {1, 1100, 96},  {4, 531, 131}};
 
 enum { ORIENTATIONS = 4 };
 
@@ -112,6 +112,27 @@ static void check_kept_pack(test_rig *rig) {
 
 Test(product, a_kept_pack_replaces_b_and_changes_no_bit) {
     on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_kept_pack);
+}
+
+static void check_narrow_b(test_rig *rig) {
+    shape size = (shape[]){{1, 1, 1}, {3, 37, 19}, {1, 531, 131}}[rig->index / 4];
+    stc_cpu_product wide = make_product(rig, size, rig->index & 2), narrow = wide;
+    int64_t count = (size.k - 1) * wide.b.row_stride + (size.n - 1) * wide.b.column_stride + 1;
+    stc_cpu_array b = {STC_CPU_F32, (float *)wide.b.data};
+    stc_cpu_array halves = {rig->index & 1 ? STC_CPU_F16 : STC_CPU_BF16,
+                            blank_floats(rig, (count + 1) / 2)};
+    stc_cpu_convert(&rig->cpu, count, b, halves);
+    stc_cpu_convert(&rig->cpu, count, halves, b);
+    narrow.b.data = halves.data;
+    narrow.b_format = halves.format;
+    narrow.c = blank_floats(rig, size.m * size.n);
+    stc_cpu_multiply(&rig->cpu, &wide);
+    stc_cpu_multiply(&rig->cpu, &narrow);
+    expect_same_bits(rig, "c", size.m * size.n, narrow.c, wide.c);
+}
+
+Test(product, a_thin_one_reads_a_16_bit_b_as_if_it_had_been_widened) {
+    on_every_cpu(12, check_narrow_b);
 }
 
 static void check_epilogues(test_rig *rig) {

@@ -14,6 +14,7 @@ typedef struct softmax {
     float *sums;    // (D, BLOCK): the values, weighted likewise
     float *weights; // (BLOCK, BLOCK): of the current sources; first their scores
     float *values;  // the current sources, as copy_sources leaves them
+    float *keys;    // likewise, if they have to be widened
 } softmax;
 
 // Turns one vector of queries' scores into weights.
@@ -53,9 +54,9 @@ INLINE void drop_weights(const query_block *queries, patch part, int64_t lane, f
     }
 }
 
-static void attend_patch(const query_block *queries, patch part, stc_matrix values,
+static void attend_patch(const query_block *queries, patch part, stc_matrix keys, stc_matrix values,
                          const softmax *state, lookahead *ahead) {
-    score(queries, part, state->weights, ahead);
+    score(queries, part, keys, state->weights, ahead);
     for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         weigh(queries, part, lane, state);
         if (queries->attention->dropout > 0)
@@ -77,11 +78,11 @@ static void finish_queries(const query_block *queries, const softmax *state) {
         log_sum_exp[i] = state->largest[i] + logf(state->total[i]);
 }
 
-// With no source at all, the output is 0 and its logarithm -inf.
+// With no source at all, the output is 0, and so is log_sum_exp.
 static void attend_to_nothing(const query_block *queries, const softmax *state) {
     memset(state->sums, 0, (size_t)queries->attention->head_size * BLOCK * sizeof(float));
     for (int64_t i = 0; i < BLOCK; i++) {
-        state->largest[i] = -INFINITY;
+        state->largest[i] = 0;
         state->total[i] = 1;
     }
 }
@@ -95,7 +96,8 @@ static void attend_block(query_block queries, const query_block *next, float *wo
     state.sums = take_rows(&workspace, attention->head_size);
     state.weights = take_rows(&workspace, BLOCK);
     state.values = take_rows(&workspace, copy_stride(attention->head_size));
-    if (attention->sources == 0)
+    state.keys = take_rows(&workspace, copy_stride(attention->head_size));
+    if (queries.sources == 0)
         attend_to_nothing(&queries, &state);
 
     for (int64_t first = 0; first < last_horizon(&queries); first += BLOCK) {
@@ -104,10 +106,13 @@ static void attend_block(query_block queries, const query_block *next, float *wo
         expect_next_step(&queries, first, next, &ahead);
         if (first == 0)
             expect_queries(&queries, attention->output, output_stride(attention), &ahead);
+        stc_matrix keys = attention->source_format == STC_CPU_F32
+                              ? sources_of(&queries, attention->key, first)
+                              : copy_sources(&queries, attention->key, first, state.keys);
         stc_matrix values = copy_sources(&queries, attention->value, first, state.values);
         for (patch part = patch_at(&queries, 0, first); part.lanes > 0;
              part = patch_after(&queries, part))
-            attend_patch(&queries, part, values, &state, &ahead);
+            attend_patch(&queries, part, keys, values, &state, &ahead);
     }
     finish_queries(&queries, &state);
 }

@@ -10,6 +10,7 @@
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_BLOCK_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_BLOCK_H
 
+#include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/functions.h"
 #include "device/cpu/kernels/generic/pack.h"
 
@@ -23,6 +24,8 @@ _Static_assert(BLOCK % TILE_COLUMNS == 0, "a block of queries is whole panels");
 typedef struct query_block {
     const stc_cpu_attention *attention;
     int64_t row, head, first, count;
+    int64_t sources;    // that the row may read
+    int64_t past;       // under a causal mask, query 0 sees the sources up to this one
     int64_t lanes;      // `count`, rounded up to whole panels
     int64_t key_offset; // of source 0 of the head's key, value and their gradients
 
@@ -92,12 +95,19 @@ INLINE int64_t blocks_per_head(const stc_cpu_attention *attention) {
     return stc_divide_up(attention->queries, BLOCK);
 }
 
+INLINE int64_t row_number(const int32_t *numbers, int64_t row, int64_t fallback) {
+    return numbers ? numbers[row] : fallback;
+}
+
 // Blocks are numbered by row, then head, then from the last queries to the first. Those see the
 // fewest sources, so the short tasks come last. A block past the end has no queries.
 static query_block query_block_at(const stc_cpu_attention *attention, int64_t number) {
     int64_t blocks = blocks_per_head(attention), first = (blocks - 1 - number % blocks) * BLOCK;
     int64_t row = number / blocks / attention->heads, head = number / blocks % attention->heads;
-    int64_t count = row < attention->rows ? stc_min(BLOCK, attention->queries - first) : 0;
+    if (row >= attention->rows)
+        return (query_block){.attention = attention};
+    int64_t count = stc_min(BLOCK, attention->queries - first);
+    int64_t slot = row_number(attention->slots, row, row);
     int64_t key_head = head / (attention->heads / attention->key_heads);
     return (query_block){
         .attention = attention,
@@ -105,9 +115,11 @@ static query_block query_block_at(const stc_cpu_attention *attention, int64_t nu
         .head = head,
         .first = first,
         .count = count,
+        .sources = row_number(attention->lengths, row, attention->sources),
+        .past = row_number(attention->past, row, attention->sources - attention->queries),
         .lanes = stc_round_up(count, TILE_COLUMNS),
         .key_offset =
-            row * attention->sources * attention->key_stride + key_head * attention->head_size,
+            slot * attention->sources * attention->key_stride + key_head * attention->head_size,
     };
 }
 
@@ -125,23 +137,21 @@ static void load_queries(query_block *queries, float **workspace) {
     }
 }
 
-// The query in `lane` sees the sources below this.
+// The query in `lane` sees the sources below this, as far as the row has them.
 INLINE int64_t horizon(const query_block *queries, int64_t lane) {
-    const stc_cpu_attention *attention = queries->attention;
-    if (!attention->causal)
-        return attention->sources;
-    return queries->first + lane + 1 + attention->sources - attention->queries;
+    return queries->attention->causal ? queries->past + queries->first + lane + 1
+                                      : queries->sources;
 }
 
 INLINE int64_t last_horizon(const query_block *queries) {
-    return horizon(queries, queries->count - 1);
+    return stc_min(horizon(queries, queries->count - 1), queries->sources);
 }
 
 // How many sources of the block at `first` the panel at `lane` works on: all that it may see,
 // rounded up to a multiple of TILE_COLUMNS unless the block ends before that.
 INLINE int64_t sources_seen(const query_block *queries, int64_t lane, int64_t first) {
     int64_t seen = stc_max(horizon(queries, lane + TILE_COLUMNS - 1) - first, 0);
-    int64_t held = stc_min(BLOCK, queries->attention->sources - first);
+    int64_t held = stc_min(BLOCK, queries->sources - first);
     return stc_min(stc_round_up(seen, TILE_COLUMNS), held);
 }
 
@@ -175,25 +185,30 @@ INLINE stc_matrix sources_of(const query_block *queries, const float *array, int
 
 // Copies what the queries see of the block of sources at `first`. In place, their stride is often
 // a multiple of many lines, and reading them transposed would evict them before their next use.
-static stc_matrix copy_sources(const query_block *queries, const float *array, int64_t first,
+static stc_matrix copy_sources(const query_block *queries, const void *array, int64_t first,
                                float *copy) {
-    stc_matrix sources = sources_of(queries, array, first);
+    const stc_cpu_format format = queries->attention->source_format;
     int64_t head_size = queries->attention->head_size, stride = copy_stride(head_size);
     int64_t count = sources_seen(queries, queries->lanes - TILE_COLUMNS, first);
-    for (int64_t source = 0; source < count; source++)
-        for (int64_t i = 0; i < head_size; i += LANES)
-            store(copy + source * stride + i,
-                  load_before(sources.data + source * sources.row_stride, i, head_size));
+    int64_t whole = head_size - head_size % LANES;
+    for (int64_t source = 0; source < count; source++) {
+        int64_t at = queries->key_offset + (first + source) * queries->attention->key_stride;
+        float *to = copy + source * stride;
+        for (int64_t i = 0; i < whole; i += LANES)
+            store(to + i, load_as(format, array, at + i, LANES));
+        if (whole < head_size)
+            store(to + whole, load_as(format, array, at + whole, head_size - whole));
+    }
     return (stc_matrix){copy, stride, 1};
 }
 
-// products (sources, lanes) = array (sources, D) lanes (D, lanes), within the patch.
-static void multiply_sources(const query_block *queries, patch part, const float *array,
+// products (sources, lanes) = sources (sources, D) lanes (D, lanes), within the patch.
+static void multiply_sources(const query_block *queries, patch part, stc_matrix sources,
                              const float *lanes, float *products, lookahead *ahead) {
     multiply_block(&(block_product){.rows = part.count,
                                     .columns = part.lanes,
                                     .depth = queries->attention->head_size,
-                                    .a = sources_of(queries, array, part.first),
+                                    .a = sources,
                                     .b = {lanes + part.lane, BLOCK, TILE_COLUMNS},
                                     .c = products + part.lane,
                                     .c_stride = BLOCK},
@@ -216,8 +231,9 @@ static void accumulate_sources(const query_block *queries, patch part, stc_matri
 }
 
 // Fills the patch of `scores` (BLOCK, BLOCK), with -inf where a query may not look.
-static void score(const query_block *queries, patch part, float *scores, lookahead *ahead) {
-    multiply_sources(queries, part, queries->attention->key, queries->query_lanes, scores, ahead);
+static void score(const query_block *queries, patch part, stc_matrix keys, float *scores,
+                  lookahead *ahead) {
+    multiply_sources(queries, part, keys, queries->query_lanes, scores, ahead);
     for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         int64_t seen = horizon(queries, lane) - part.first;
         for (int64_t source = stc_max(seen, 0); source < part.count; source++) {
@@ -242,7 +258,7 @@ INLINE void expect_sources(const query_block *queries, const float *array, int64
                            lookahead *ahead) {
     const stc_cpu_attention *attention = queries->attention;
     int64_t count = stc_min(BLOCK, last_horizon(queries) - first);
-    if (queries->count > 0 && count > 0)
+    if (queries->count > 0 && count > 0 && attention->source_format == STC_CPU_F32)
         lookahead_add(ahead, sources_of(queries, array, first).data, count, attention->head_size,
                       attention->key_stride);
 }

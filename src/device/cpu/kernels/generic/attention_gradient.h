@@ -55,7 +55,7 @@ static void prepare_backward(backward *pass, wanted want, float *workspace) {
     memcpy(pass->log_sum_exp, log_sum_exp_of(queries), (size_t)queries->count * sizeof(float));
     for (int64_t i = 0, at = query_offset(queries, stride); i < queries->count; i++, at += stride)
         pass->baseline[i] = dot(doutput + at, attention->output + at, attention->head_size);
-    if (attention->sources == 0)
+    if (queries->sources == 0)
         memset(pass->dquery_lanes, 0, (size_t)attention->head_size * BLOCK * sizeof(float));
     if (want.sources) {
         pass->query_rows = pack_queries(queries, attention->query, attention->query_stride,
@@ -84,9 +84,10 @@ INLINE void differentiate_softmax(const backward *pass, patch part, int64_t lane
 
 static void differentiate_patch(const backward *pass, patch part, lookahead *ahead) {
     const query_block *queries = &pass->queries;
-    score(queries, part, pass->probabilities, ahead);
-    multiply_sources(queries, part, queries->attention->value, pass->doutput_lanes, pass->dscores,
-                     ahead);
+    stc_matrix keys = sources_of(queries, queries->attention->key, part.first);
+    stc_matrix values = sources_of(queries, queries->attention->value, part.first);
+    score(queries, part, keys, pass->probabilities, ahead);
+    multiply_sources(queries, part, values, pass->doutput_lanes, pass->dscores, ahead);
     for (int64_t lane = part.lane; lane < part.lane + part.lanes; lane += LANES) {
         if (queries->attention->dropout > 0)
             differentiate_softmax(pass, part, lane, true);

@@ -18,6 +18,10 @@ INLINE halves narrow_bf16(vector x) {
     return __builtin_convertvector(chosen >> 16, halves);
 }
 
+INLINE int64_t format_bytes(stc_cpu_format format) {
+    return format == STC_CPU_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
 // `count` elements from `index` on, where `count` is at most LANES.
 INLINE vector load_as(stc_cpu_format format, const void *array, int64_t index, int64_t count) {
     if (format == STC_CPU_F32)

@@ -252,15 +252,22 @@ static void run_block(const cell *own, const block *part, const block *next) {
     }
 }
 
+// Sets these columns of a row of c to addend + bias.
+static void start_row(const stc_cpu_product *product, int64_t row, stc_range columns) {
+    const float *addend = advance_optional(product->addend, row * product->n);
+    for (int64_t j = columns.begin; j < columns.end; j += LANES) {
+        vector bias = product->bias ? load_before(product->bias, j, columns.end) : splat(0);
+        if (addend && !product->bias)
+            bias = splat(-0.0F); // which changes nothing, not even the sign of a zero
+        store_sum_before(product->c + row * product->n, addend, j, columns.end, bias);
+    }
+}
+
 // With k = 0 there is nothing to multiply, and a and b may be NULL.
 static void run_empty_sum(const stc_cpu_product *product, stc_range rows, stc_range columns) {
     for (int64_t i = rows.begin; i < rows.end; i++) {
-        int64_t at = i * product->n;
-        for (int64_t j = columns.begin; j < columns.end; j++) {
-            float start = product->addend ? product->addend[at + j] : 0;
-            product->c[at + j] = product->bias ? start + product->bias[j] : start;
-        }
-        finish_row(product, at + columns.begin, columns.end - columns.begin);
+        start_row(product, i, columns);
+        finish_row(product, i * product->n + columns.begin, columns.end - columns.begin);
     }
 }
 

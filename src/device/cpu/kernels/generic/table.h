@@ -11,6 +11,8 @@
 #include "device/cpu/kernels/generic/norm.h"
 #include "device/cpu/kernels/generic/optimizer.h"
 #include "device/cpu/kernels/generic/product.h"
+#include "device/cpu/kernels/generic/rope.h"
+#include "device/cpu/kernels/generic/thin_product.h"
 
 const stc_isa ISA = {
     .name = ISA_NAME,
@@ -25,9 +27,11 @@ const stc_isa ISA = {
     .dropout = dropout_routine,
     .sum_rows = sum_rows_routine,
     .multiply = product_routine,
+    .multiply_thin = thin_product_routine,
     .pack = pack_routine,
     .normalize = normalize_routine,
     .norm_input_gradient = norm_input_gradient_routine,
+    .rope = rope_routine,
     .attend = attention_routine,
     .attention_gradient = attention_gradient_routine,
     .query_gradient = query_gradient_routine,

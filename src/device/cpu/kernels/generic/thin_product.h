@@ -1,0 +1,138 @@
+// The product for a few rows, as in generation. Each weight is used too briefly to pay for packing,
+// so b is read once, where it lies and in the order of its addresses, while the stretch that comes
+// next is prefetched. Every output is the same chain of multiply-adds as in the packed product.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_THIN_PRODUCT_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_THIN_PRODUCT_H
+
+#include "device/cpu/kernels/generic/convert.h"
+#include "device/cpu/kernels/generic/product.h"
+
+enum {
+    ROWS_AT_ONCE = 8,   // of a row-major b
+    STEPS_AT_ONCE = 16, // of k in a transposed b: whole vectors and squares in every set
+};
+
+INLINE void prefetch_element(stc_cpu_format format, const void *array, int64_t index) {
+    uintptr_t address = (uintptr_t)array + (uintptr_t)(index * format_bytes(format));
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+// c += a b, over `depth` rows of b from `first` on and one vector of its columns.
+INLINE void add_rows_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
+                          int64_t depth, int64_t column, int64_t width) {
+    const int64_t stride = product->b.row_stride;
+    vector b[ROWS_AT_ONCE] = {0};
+    for (int64_t p = 0; p < depth; p++)
+        b[p] = load_as(format, product->b.data, (first + p) * stride + column, width);
+    for (int64_t row = 0; row < product->m; row++) {
+        const float *a = product->a.data + row * product->a.row_stride + first;
+        float *c = product->c + row * product->n + column;
+        vector sum = load_before(c, 0, width);
+        for (int64_t p = 0; p < depth; p++)
+            sum = multiply_add(splat(a[p]), b[p], sum);
+        store_before(c, 0, width, sum);
+    }
+}
+
+INLINE void multiply_row_major(stc_cpu_format format, const stc_cpu_product *product,
+                               stc_range columns) {
+    for (int64_t first = 0; first < product->k; first += ROWS_AT_ONCE) {
+        int64_t depth = stc_min(ROWS_AT_ONCE, product->k - first), column = columns.begin;
+        for (; depth == ROWS_AT_ONCE && column + LINE_FLOATS <= columns.end;
+             column += LINE_FLOATS) {
+            UNROLLED
+            for (int64_t p = 0; p < ROWS_AT_ONCE; p++)
+                prefetch_element(format, product->b.data,
+                                 (first + ROWS_AT_ONCE + p) * product->b.row_stride + column);
+            for (int64_t j = 0; j < LINE_FLOATS; j += LANES)
+                add_rows_of_b(format, product, first, ROWS_AT_ONCE, column + j, LANES);
+        }
+        for (; column < columns.end; column += LANES)
+            add_rows_of_b(format, product, first, depth, column,
+                          stc_min(LANES, columns.end - column));
+    }
+}
+
+// c += a b, over `depth` steps from `first` on and one panel of a transposed b.
+INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
+                             int64_t depth, int64_t column, int64_t width) {
+    float staged[TILE_COLUMNS][STEPS_AT_ONCE], panel[STEPS_AT_ONCE][TILE_COLUMNS];
+    const float *from = (const float *)staged;
+    int64_t stride = product->b.column_stride, corner = column * stride + first;
+    bool is_whole = depth == STEPS_AT_ONCE && width == TILE_COLUMNS;
+    if (format == STC_CPU_F32 && is_whole) {
+        from = product->b.data + corner;
+    } else {
+        if (!is_whole)
+            memset(staged, 0, sizeof staged);
+        for (int64_t j = 0; j < width; j++)
+            for (int64_t p = 0; p < depth; p += LANES)
+                store(&staged[j][p], load_as(format, product->b.data, corner + j * stride + p,
+                                             stc_min(LANES, depth - p)));
+        stride = STEPS_AT_ONCE;
+    }
+    for (int64_t j = 0; j < TILE_COLUMNS; j += SQUARE)
+        for (int64_t p = 0; p < STEPS_AT_ONCE; p += SQUARE)
+            transpose_square(from + j * stride + p, stride, &panel[p][j], TILE_COLUMNS);
+
+    for (int64_t row = 0; row < product->m; row++) {
+        const float *a = product->a.data + row * product->a.row_stride + first;
+        float *c = product->c + row * product->n + column;
+        vector sums[TILE_VECTORS];
+        UNROLLED
+        for (int64_t j = 0; j < TILE_VECTORS; j++)
+            sums[j] = load_before(c, j * LANES, width);
+        for (int64_t p = 0; p < depth; p++) {
+            UNROLLED
+            for (int64_t j = 0; j < TILE_VECTORS; j++)
+                sums[j] = multiply_add(splat(a[p]), load(&panel[p][j * LANES]), sums[j]);
+        }
+        UNROLLED
+        for (int64_t j = 0; j < TILE_VECTORS; j++)
+            store_before(c, j * LANES, width, sums[j]);
+    }
+}
+
+INLINE void multiply_transposed(stc_cpu_format format, const stc_cpu_product *product,
+                                stc_range columns) {
+    const int64_t line = LINE_BYTES / format_bytes(format);
+    for (int64_t column = columns.begin; column < columns.end; column += TILE_COLUMNS) {
+        int64_t width = stc_min(TILE_COLUMNS, columns.end - column), first = 0;
+        int64_t next_panel = (column + TILE_COLUMNS) * product->b.column_stride;
+        for (; width == TILE_COLUMNS && first + STEPS_AT_ONCE <= product->k;
+             first += STEPS_AT_ONCE) {
+            for (int64_t i = 0; i < (int64_t)STEPS_AT_ONCE * TILE_COLUMNS; i += line)
+                prefetch_element(format, product->b.data, next_panel + first * TILE_COLUMNS + i);
+            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, TILE_COLUMNS);
+        }
+        for (; first < product->k; first += STEPS_AT_ONCE)
+            add_columns_of_b(format, product, first, stc_min(STEPS_AT_ONCE, product->k - first),
+                             column, width);
+    }
+}
+
+INLINE void multiply_thin(stc_cpu_format format, const stc_cpu_product *product,
+                          stc_range columns) {
+    if (product->b.column_stride == 1)
+        multiply_row_major(format, product, columns);
+    else
+        multiply_transposed(format, product, columns);
+}
+
+static void thin_product_routine(const void *context, stc_range range, float *workspace) {
+    (void)workspace;
+    // A copy, which no store to c can alias, so that its members stay in registers.
+    const stc_cpu_product product = *(const stc_cpu_product *)context;
+    for (int64_t row = 0; row < product.m; row++)
+        start_row(context, row, range);
+    if (product.b_format == STC_CPU_F32)
+        multiply_thin(STC_CPU_F32, &product, range);
+    else if (product.b_format == STC_CPU_BF16)
+        multiply_thin(STC_CPU_BF16, &product, range);
+    else
+        multiply_thin(STC_CPU_F16, &product, range);
+    for (int64_t row = 0; row < product.m; row++)
+        finish_row(context, row * product.n + range.begin, range.end - range.begin);
+}
+
+#endif
