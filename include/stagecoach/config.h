@@ -29,6 +29,9 @@ STC_MUST_USE stc_status stc_config_status(const stc_config *config);
 // Whether a key is there, and neither null nor an empty object or array.
 bool stc_config_has(const stc_config *config, const char *key);
 
+// Whether a key of the top level is there and is null, which to transformers is not the default.
+bool stc_config_is_null(const stc_config *config, const char *key);
+
 // Each gives `fallback` for a key that is missing or null, and for a bad value, which becomes the
 // config's error. A size is a whole number from 1 to `most`. A string lives until its key is set.
 int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, int64_t most);

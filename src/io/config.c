@@ -102,6 +102,10 @@ static const json_t *find_to_read(stc_config *config, const char *key) {
     return at.blocked ? NULL : at.value;
 }
 
+bool stc_config_is_null(const stc_config *config, const char *key) {
+    return json_is_null(json_object_get(config->object, key));
+}
+
 bool stc_config_has(const stc_config *config, const char *key) {
     const json_t *value = find(config, key);
     if (json_is_object(value) || json_is_array(value))

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static const stc_architecture *const architectures[] = {&stc_gpt2};
-
 #define GPT2_OVER_BYTES(sizes)                                                                     \
     "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_layer\": 8, " sizes ", "                  \
     "\"activation_function\": \"gelu_new\", \"layer_norm_epsilon\": 1e-5, "                        \
@@ -57,12 +55,12 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
 static const stc_architecture *find_architecture(stc_config *config) {
     const char *model_type = stc_config_string(config, "model_type", "");
     char known[256] = "";
-    for (int index = 0; index < STC_COUNT(architectures); index++) {
-        if (strcmp(architectures[index]->model_type, model_type) == 0)
-            return architectures[index];
+    for (int index = 0; stc_architectures[index]; index++) {
+        if (strcmp(stc_architectures[index]->model_type, model_type) == 0)
+            return stc_architectures[index];
         size_t length = strlen(known);
         snprintf(known + length, sizeof known - length, "%s\"%s\"", index ? ", " : "",
-                 architectures[index]->model_type);
+                 stc_architectures[index]->model_type);
     }
     stc_config_refuse(config, "model_type", "it must be a family that this version has: %s", known);
     return NULL;

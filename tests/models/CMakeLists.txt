@@ -1,1 +1,6 @@
-stc_add_tests(models gpt2_test.c language_model_test.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+stc_add_tests(models
+    bert_test.c families_test.c generation_test.c gpt2_test.c small.c
+    language_model_test.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+target_link_libraries(test_models PRIVATE test_support)
+# generation_test.c counts the library's allocations.
+target_link_options(test_models PRIVATE LINKER:--wrap=stc_allocate)

@@ -1,0 +1,143 @@
+#include "parts.h"
+
+#include <stagecoach/dataset.h>
+#include <stagecoach/generation.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+
+// ---- Declaring ----
+
+void stc_set_sizes(stc_language_model *language_model, int64_t vocabulary, int64_t positions) {
+    language_model->vocabulary = vocabulary;
+    language_model->positions = positions;
+    if (language_model->masked || language_model->cache_rows <= 0)
+        language_model->cache_rows = language_model->cache_positions = 0;
+    else if (language_model->cache_positions <= 0 || language_model->cache_positions > positions)
+        language_model->cache_positions = positions;
+}
+
+void stc_enter(stc_builder *builder, const char *prefix_format, ...) {
+    va_list arguments;
+    va_start(arguments, prefix_format);
+    vsnprintf(builder->prefix, sizeof builder->prefix, prefix_format, arguments);
+    va_end(arguments);
+}
+
+static stc_parameter declare(const stc_builder *builder, const char *module, const char *member,
+                             stc_type type, stc_parameter_options options) {
+    return stc_model_add_parameter(builder->language_model->model, type, options, "%s%s.%s",
+                                   builder->prefix, module, member);
+}
+
+stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int64_t rows,
+                             int64_t columns) {
+    return declare(builder, module, "weight", STC_TYPE(STC_F32, rows, columns),
+                   (stc_parameter_options){.deviation = builder->deviation});
+}
+
+stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64_t size) {
+    return declare(builder, module, "bias", STC_TYPE(STC_F32, size), (stc_parameter_options){0});
+}
+
+stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t size) {
+    stc_norm norm = {.epsilon = builder->epsilon};
+    norm.gain = declare(builder, module, "weight", STC_TYPE(STC_F32, size),
+                        (stc_parameter_options){.mean = 1});
+    if (!builder->rms_norms)
+        norm.bias = stc_add_bias(builder, module, size);
+    return norm;
+}
+
+stc_projection stc_add_projection(const stc_builder *builder, const char *module, int64_t in,
+                                  int64_t out, bool biased) {
+    bool in_out = builder->in_out;
+    stc_projection projection = {.in_out = in_out};
+    projection.weight = stc_add_matrix(builder, module, in_out ? in : out, in_out ? out : in);
+    if (biased)
+        projection.bias = stc_add_bias(builder, module, out);
+    return projection;
+}
+
+stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const char *module,
+                                              stc_attention_options options, int64_t width) {
+    const stc_language_model *sizes = builder->language_model;
+    stc_causal_attention attention = {.options = options};
+    attention.options.causal = true;
+    if (sizes->cache_rows) {
+        stc_type type = STC_TYPE(STC_F32, sizes->cache_rows, sizes->cache_positions, width);
+        stc_parameter_options transient = {.transient = true};
+        attention.keys = declare(builder, module, "key_cache", type, transient);
+        attention.values = declare(builder, module, "value_cache", type, transient);
+    }
+    return attention;
+}
+
+// ---- Applying ----
+
+stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x) {
+    stc_value gain = stc_use(graph, norm->gain);
+    return norm->bias.id ? stc_layer_norm(graph, x, gain, stc_use(graph, norm->bias), norm->epsilon)
+                         : stc_rms_norm(graph, x, gain, norm->epsilon);
+}
+
+stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x) {
+    stc_value weight = stc_use(graph, projection->weight);
+    stc_value bias = stc_use(graph, projection->bias);
+    return (projection->in_out ? stc_matmul : stc_linear)(graph, x, weight, bias);
+}
+
+bool stc_is_generating(stc_graph *graph) {
+    return stc_graph_mode(graph) == STC_PREDICT && stc_batch_has(graph, STC_CACHE_PLACES);
+}
+
+stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
+                              stc_value query, stc_value key, stc_value value) {
+    if (!stc_is_generating(graph))
+        return stc_attention(graph, query, key, value, attention->options);
+    if (!attention->keys.id)
+        return stc_graph_fail(graph, "it has no cache to generate with; open it with cache_rows");
+    stc_value keys = stc_use(graph, attention->keys);
+    stc_value values = stc_use(graph, attention->values);
+    stc_value places = stc_batch_input(graph, STC_CACHE_PLACES);
+    stc_store_rows(graph, keys, places, key);
+    stc_store_rows(graph, values, places, value);
+
+    stc_attention_rows rows;
+    rows.lengths = stc_batch_input(graph, STC_LENGTHS);
+    rows.past = stc_batch_input(graph, STC_CACHE_PAST);
+    rows.slots = stc_batch_input(graph, STC_CACHE_SLOTS);
+    return stc_ragged_attention(graph, query, keys, values, rows, attention->options);
+}
+
+stc_value stc_positions_of(stc_graph *graph, stc_value x) {
+    return stc_is_generating(graph) ? stc_batch_input(graph, STC_POSITIONS)
+                                    : stc_range(graph, stc_value_type(graph, x).shape[1]);
+}
+
+// What needs logits of x (B, T, C): all of it, or in generation each row's last token, as (B, C).
+static stc_value scored_tokens(stc_graph *graph, stc_value x) {
+    if (!stc_is_generating(graph))
+        return x;
+    stc_type type = stc_value_type(graph, x);
+    stc_value tokens =
+        stc_reshape(graph, x, STC_TYPE(type.dtype, stc_type_rows(type), stc_type_columns(type)));
+    return stc_embedding(graph, tokens, stc_batch_input(graph, STC_LAST_TOKENS));
+}
+
+void stc_end_with_logits(stc_graph *graph, stc_value logits, stc_tuple *tuple) {
+    if (stc_graph_mode(graph) == STC_PREDICT) {
+        *tuple = (stc_tuple){1, {stc_cast(graph, logits, STC_F32)}};
+        return;
+    }
+    stc_value sum = stc_cross_entropy(graph, logits, stc_batch_input(graph, STC_TARGETS));
+    stc_add_loss(graph, "cross_entropy", sum, STC_PER_TARGET, STC_TARGETS);
+    tuple->count = 0;
+}
+
+void stc_head_forward(stc_graph *graph, const void *head, stc_tuple *tuple) {
+    const stc_head *layer = head;
+    stc_value h = stc_normalize(graph, &layer->norm, scored_tokens(graph, tuple->values[0]));
+    stc_value logits = stc_linear(graph, h, stc_use(graph, layer->weight), STC_ABSENT);
+    stc_end_with_logits(graph, logits, tuple);
+}

@@ -1,0 +1,82 @@
+// The modules that transformers are made of: how each is declared, and how a layer applies it.
+// In the shapes, B is rows, T is tokens and C is channels.
+#ifndef STC_MODELS_PARTS_H
+#define STC_MODELS_PARTS_H
+
+#include <stagecoach/language_model.h>
+#include <stagecoach/ops.h>
+
+// Declares modules under a prefix, with the names and the fresh weights that transformers gives
+// them.
+typedef struct stc_builder {
+    stc_language_model *language_model;
+    double deviation; // of fresh matrices
+    double epsilon;   // of norms
+    bool rms_norms;   // in place of layer norms
+    bool in_out;      // projections are stored (in, out), and not (out, in)
+    char prefix[64];
+} stc_builder;
+
+// Gives the language model its sizes, and cuts its cache to them.
+void stc_set_sizes(stc_language_model *language_model, int64_t vocabulary, int64_t positions);
+
+// Sets the prefix of the names that follow.
+void stc_enter(stc_builder *builder, const char *prefix_format, ...) STC_PRINTF(2);
+
+// MODULE.weight and MODULE.bias.
+stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int64_t rows,
+                             int64_t columns);
+stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64_t size);
+
+typedef struct stc_norm {
+    stc_parameter gain;
+    stc_parameter bias; // absent in an RMS norm
+    double epsilon;
+} stc_norm;
+
+stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t size);
+stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x);
+
+typedef struct stc_projection {
+    stc_parameter weight;
+    stc_parameter bias; // may be absent
+    bool in_out;
+} stc_projection;
+
+stc_projection stc_add_projection(const stc_builder *builder, const char *module, int64_t in,
+                                  int64_t out, bool biased);
+stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x);
+
+// Causal attention, with its cache if the language model has one.
+typedef struct stc_causal_attention {
+    stc_attention_options options;
+    stc_parameter keys, values;
+} stc_causal_attention;
+
+// Declare it after a parameter of its layer, so that the cache lies on that layer's stage even in a
+// trainer whose example does not generate. `width` is that of the keys.
+stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const char *module,
+                                              stc_attention_options options, int64_t width);
+
+// Rows are padded on the right, where no real token looks, so it needs no mask of their lengths.
+stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
+                              stc_value query, stc_value key, stc_value value);
+
+// Whether the batch is one of <stagecoach/generation.h>.
+bool stc_is_generating(stc_graph *graph);
+
+// The places in their rows of the tokens of x (B, T, ...), as (T) or (B, T).
+stc_value stc_positions_of(stc_graph *graph, stc_value x);
+
+// Ends the last layer: with the loss, or in STC_PREDICT with the logits themselves.
+void stc_end_with_logits(stc_graph *graph, stc_value logits, stc_tuple *tuple);
+
+// The last layer of a causal model.
+typedef struct stc_head {
+    stc_norm norm;
+    stc_parameter weight; // (vocabulary, C)
+} stc_head;
+
+void stc_head_forward(stc_graph *graph, const void *head, stc_tuple *tuple);
+
+#endif

@@ -1,0 +1,30 @@
+// Kinds of config value that several families read. A bad one becomes the config's error, and gives
+// a value with which building can go on.
+#ifndef STC_MODELS_SETTINGS_H
+#define STC_MODELS_SETTINGS_H
+
+#include <stagecoach/config.h>
+#include <stagecoach/graph.h>
+
+// The bounds of sizes, under which no product of two overflows.
+enum { STC_MOST_BLOCKS = 1024, STC_MOST_CHANNELS = 1 << 20, STC_MOST_ENTRIES = 1 << 24 };
+
+typedef stc_value stc_activation_function(stc_graph *graph, stc_value x);
+
+stc_activation_function *stc_read_activation(stc_config *config, const char *key,
+                                             const char *fallback);
+
+double stc_read_positive(stc_config *config, const char *key, double fallback);
+double stc_read_dropout(stc_config *config, const char *key, double fallback);
+
+// A count of heads that divides `width`, which is the value of `width_key`.
+int64_t stc_read_heads(stc_config *config, const char *key, int64_t fallback, const char *width_key,
+                       int64_t width);
+
+// The row of the token embedding that pad_token_id names, or -1 for none.
+int64_t stc_read_padding(stc_config *config, int64_t vocabulary, int64_t fallback);
+
+// Refuses the keys with which transformers changes what the tokens of any family attend to.
+void stc_require_self_attention(stc_config *config, bool causal);
+
+#endif
