@@ -19,5 +19,5 @@ Test(tokenizer, is_recognized_unless_an_id_differs) {
 
     strstr(text, "\"A\": 65")[6] = '6';
     put_text("other.json", "%s", text);
-    must_refuse(stc_byte_tokenizer_check("other.json"), "other.json is not the byte tokenizer");
+    must_refuse(stc_byte_tokenizer_check("other.json"), "both have the id 66");
 }

@@ -1,0 +1,100 @@
+// From the objects of a tokenizer's files to its tokens and its chain of filters.
+#include "base/integer.h"
+#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/tokenizer.h"
+
+#include <string.h>
+
+stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
+                                    const void *settings) {
+    STC_REQUIRE(tokenizer->filters.count < STC_MOST_FILTERS,
+                "the tokenizer has more than %d steps from text to ids", STC_MOST_FILTERS);
+    STC_PUSH(&tokenizer->heap, &tokenizer->filters, (stc_filter){run, settings});
+    return stc_heap_status(&tokenizer->heap);
+}
+
+// Older files have no "type", and the package tells it from the other keys.
+static stc_status read_model_type(const json_t *model, bool *out_is_bpe) {
+    const char *type = stc_field(model, "merges")                     ? "BPE"
+                       : json_is_array(stc_field(model, "vocab"))     ? "Unigram"
+                       : stc_field(model, "max_input_chars_per_word") ? "WordPiece"
+                                                                      : "WordLevel";
+    STC_TRY(stc_field_string(model, "type", &type));
+    *out_is_bpe = strcmp(type, "BPE") == 0;
+    STC_REQUIRE(*out_is_bpe || strcmp(type, "WordPiece") == 0,
+                "the type \"%.60s\" is not implemented; we have BPE, WordPiece", type);
+    return STC_OK;
+}
+
+static stc_status load_tokens(stc_tokenizer *tokenizer, const json_t *root, bool *out_is_bpe) {
+    const json_t *model = stc_field(root, "model");
+    json_t *added = NULL;
+    STC_REQUIRE(json_is_object(model),
+                "there is no \"model\" object, so this is not a tokenizer.json");
+    STC_TRY(stc_status_wrap(read_model_type(model, out_is_bpe), "model"));
+    STC_TRY(stc_status_wrap(stc_vocabulary_load(&tokenizer->vocabulary, stc_field(model, "vocab")),
+                            "model"));
+    STC_TRY(stc_field_list(root, "added_tokens", &added));
+    for (size_t index = 0; index < json_array_size(added); index++)
+        STC_TRY(stc_status_wrap(
+            stc_added_token_load(tokenizer, json_array_get(added, index), true, NULL),
+            "added_tokens[%zu]", index));
+    return STC_OK;
+}
+
+static stc_status enter(stc_tokenizer *tokenizer, int32_t id, const char *spelling, bool special) {
+    const char *other = tokenizer->entries[id].spelling;
+    STC_REQUIRE(!other || strcmp(other, spelling) == 0,
+                "the tokens \"%.60s\" and \"%.60s\" both have the id %d", other, spelling, id);
+    tokenizer->entries[id] = (stc_token_entry){spelling, special};
+    return STC_OK;
+}
+
+static stc_status list_by_id(stc_tokenizer *tokenizer) {
+    const stc_vocabulary *vocabulary = &tokenizer->vocabulary;
+    tokenizer->size = (int32_t)stc_max(vocabulary->id_limit, tokenizer->next_added_id);
+    tokenizer->entries = STC_NEW(&tokenizer->heap, stc_token_entry, tokenizer->size);
+    if (!tokenizer->entries)
+        return stc_out_of_memory();
+    for (uint64_t at = 0; at <= vocabulary->slot_mask; at++)
+        if (vocabulary->slots[at].text)
+            STC_TRY(enter(tokenizer, vocabulary->slots[at].id, vocabulary->slots[at].text, false));
+    for (int index = 0; index < tokenizer->added.count; index++) {
+        const stc_added_token *token = &tokenizer->added.items[index];
+        STC_TRY(enter(tokenizer, token->id, token->content, token->special));
+    }
+    return STC_OK;
+}
+
+static stc_status load_part(stc_tokenizer *tokenizer, const json_t *root, const char *key,
+                            const stc_component *known, const char *sequence_key) {
+    return stc_status_wrap(stc_component_load(tokenizer, stc_field(root, key), known, sequence_key),
+                           "%s", key);
+}
+
+static stc_status load_chain(stc_tokenizer *tokenizer, const json_t *root, bool is_bpe) {
+    STC_TRY(list_by_id(tokenizer));
+    STC_TRY(stc_added_tokens_chain(tokenizer, false, 0));
+    int first_normalizer = tokenizer->filters.count;
+    STC_TRY(load_part(tokenizer, root, "normalizer", stc_normalizers, "normalizers"));
+    STC_TRY(stc_added_tokens_chain(tokenizer, true, first_normalizer));
+    STC_TRY(load_part(tokenizer, root, "pre_tokenizer", stc_pre_tokenizers, "pretokenizers"));
+    const json_t *model = stc_field(root, "model");
+    STC_TRY(stc_status_wrap(
+        is_bpe ? stc_bpe_load(tokenizer, model) : stc_wordpiece_load(tokenizer, model), "model"));
+    STC_TRY(load_part(tokenizer, root, "post_processor", stc_post_processors, "processors"));
+    return load_part(tokenizer, root, "decoder", stc_decoders, NULL);
+}
+
+stc_status stc_tokenizer_build(stc_tokenizer *tokenizer, json_t *const objects[],
+                               const char *const names[]) {
+    const json_t *root = objects[STC_TOKENIZER_JSON];
+    json_t *config = objects[STC_TOKENIZER_CONFIG], *map = objects[STC_SPECIAL_TOKENS_MAP];
+    bool is_bpe = false;
+    STC_TRY(
+        stc_status_wrap(load_tokens(tokenizer, root, &is_bpe), "%s", names[STC_TOKENIZER_JSON]));
+    STC_TRY(stc_status_wrap(stc_tokenizer_configure(tokenizer, config, map), "%s%s%s",
+                            config ? names[STC_TOKENIZER_CONFIG] : "", config && map ? " or " : "",
+                            map ? names[STC_SPECIAL_TOKENS_MAP] : ""));
+    return stc_status_wrap(load_chain(tokenizer, root, is_bpe), "%s", names[STC_TOKENIZER_JSON]);
+}

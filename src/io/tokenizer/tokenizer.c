@@ -1,0 +1,190 @@
+// A tokenizer's files, and questions about its tokens.
+#include "io/tokenizer/tokenizer.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "io/json.h"
+#include "io/tokenizer/bounds.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { JSON_FILES = STC_SPECIAL_TOKENS_MAP + 1 };
+
+static const char *const file_names[STC_TOKENIZER_FILES + 1] = {
+    [STC_TOKENIZER_JSON] = "tokenizer.json",
+    [STC_TOKENIZER_CONFIG] = "tokenizer_config.json",
+    [STC_SPECIAL_TOKENS_MAP] = "special_tokens_map.json",
+    [STC_CHAT_TEMPLATE] = "chat_template.jinja",
+    "added_tokens.json",
+    "vocab.json",
+    "merges.txt",
+    "vocab.txt",
+};
+
+const char *const *stc_tokenizer_files(void) {
+    return file_names;
+}
+
+// ---- Opening ----
+
+static stc_status read_whole(const stc_reader *reader, stc_buffer *contents) {
+    STC_REQUIRE(reader->size <= STC_MOST_TOKENIZER_FILE_BYTES,
+                "%s is larger than %d MiB, which no tokenizer's file is", reader->path,
+                STC_MOST_TOKENIZER_FILE_BYTES >> 20);
+    STC_TRY(stc_buffer_reserve(contents, reader->size));
+    contents->size = reader->size;
+    return stc_reader_read(reader, 0, reader->size, contents->bytes);
+}
+
+static stc_status read_file(stc_tokenizer *tokenizer, int file, const char *path, json_t *objects[],
+                            const char *names[]) {
+    stc_reader reader;
+    STC_TRY(stc_reader_open(path, &reader));
+    stc_status status = read_whole(&reader, &tokenizer->files[file]);
+    stc_reader_close(&reader);
+    if (status || file >= JSON_FILES)
+        return status;
+    names[file] = stc_heap_string(&tokenizer->heap, path);
+    STC_TRY(stc_heap_status(&tokenizer->heap));
+    return stc_json_read(path, &objects[file]);
+}
+
+static stc_status read_folder(stc_tokenizer *tokenizer, const char *folder, json_t *objects[],
+                              const char *names[]) {
+    for (int file = 0; file < STC_TOKENIZER_FILES; file++) {
+        stc_path path;
+        STC_TRY(stc_path_join(folder, file_names[file], &path));
+        if (stc_path_look(path.text) != STC_PATH_MISSING)
+            STC_TRY(read_file(tokenizer, file, path.text, objects, names));
+        STC_REQUIRE(objects[STC_TOKENIZER_JSON],
+                    "%s has no tokenizer.json; transformers writes one from the older vocab.json, "
+                    "vocab.txt or tokenizer.model with save_pretrained",
+                    folder);
+    }
+    return STC_OK;
+}
+
+static stc_status read_source(stc_tokenizer *tokenizer, const char *source, json_t *objects[],
+                              const char *names[]) {
+    stc_path_kind kind = stc_path_look(source);
+    if (kind == STC_PATH_FOLDER)
+        return read_folder(tokenizer, source, objects, names);
+    const char *slash = strrchr(source, '/'), *name = slash ? slash + 1 : source;
+    if (kind != STC_PATH_FILE || strcmp(name, file_names[STC_TOKENIZER_JSON]) != 0)
+        return read_file(tokenizer, STC_TOKENIZER_JSON, source, objects, names);
+    stc_path folder;
+    STC_TRY(stc_path_join("", source, &folder));
+    folder.text[name - source] = '\0';
+    return read_folder(tokenizer, folder.text, objects, names);
+}
+
+static stc_status make_byte_files(stc_tokenizer *tokenizer, json_t *objects[]) {
+    const size_t style = JSON_INDENT(2) | JSON_SORT_KEYS;
+    objects[STC_TOKENIZER_JSON] = stc_byte_tokenizer_json();
+    objects[STC_TOKENIZER_CONFIG] = stc_byte_tokenizer_config();
+    for (int file = 0; file <= STC_TOKENIZER_CONFIG; file++) {
+        stc_buffer *contents = &tokenizer->files[file];
+        size_t size = objects[file] ? json_dumpb(objects[file], NULL, 0, style) : 0;
+        STC_TRY(stc_buffer_reserve(contents, (int64_t)size));
+        if (!size || json_dumpb(objects[file], contents->bytes, size, style) != size)
+            return stc_out_of_memory();
+        contents->size = (int64_t)size;
+        STC_TRY(stc_buffer_append(contents, "\n", 1));
+    }
+    return STC_OK;
+}
+
+static stc_status load(stc_tokenizer *tokenizer, const char *source, json_t *objects[]) {
+    const char *names[JSON_FILES] = {source, source, source};
+    STC_TRY(strcmp(source, "bytes") == 0 ? make_byte_files(tokenizer, objects)
+                                         : read_source(tokenizer, source, objects, names));
+    STC_TRY(stc_tokenizer_build(tokenizer, objects, names));
+    for (int file = 0; file < JSON_FILES; file++)
+        tokenizer->digest = stc_digest_bytes(tokenizer->digest, tokenizer->files[file].bytes,
+                                             tokenizer->files[file].size);
+    if (tokenizer->files[STC_CHAT_TEMPLATE].bytes) // it ends in a zero, as all new memory does
+        tokenizer->chat_template = tokenizer->files[STC_CHAT_TEMPLATE].bytes;
+    tokenizer->source = stc_heap_string(&tokenizer->heap, source);
+    return stc_heap_status(&tokenizer->heap);
+}
+
+stc_status stc_tokenizer_open(const char *source, stc_tokenizer **out_tokenizer) {
+    *out_tokenizer = NULL;
+    stc_tokenizer *tokenizer = stc_allocate(1, sizeof *tokenizer);
+    if (!tokenizer)
+        return stc_out_of_memory();
+    json_t *objects[JSON_FILES] = {0};
+    stc_status status = load(tokenizer, source, objects);
+    for (int file = 0; file < JSON_FILES; file++)
+        json_decref(objects[file]);
+    if (status)
+        stc_tokenizer_destroy(tokenizer);
+    else
+        *out_tokenizer = tokenizer;
+    return status;
+}
+
+void stc_tokenizer_destroy(stc_tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    for (int file = 0; file < STC_TOKENIZER_FILES; file++)
+        stc_buffer_clear(&tokenizer->files[file]);
+    for (int index = 0; index < tokenizer->patterns.count; index++)
+        stc_pattern_destroy(tokenizer->patterns.items[index]);
+    stc_vocabulary_clear(&tokenizer->vocabulary);
+    json_decref(tokenizer->added_places);
+    stc_heap_clear(&tokenizer->heap);
+    stc_free(tokenizer);
+}
+
+stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder) {
+    for (int file = 0; file < STC_TOKENIZER_FILES; file++) {
+        const stc_buffer *contents = &tokenizer->files[file];
+        stc_path path;
+        STC_TRY(stc_path_join(folder, file_names[file], &path));
+        if (contents->bytes)
+            STC_TRY(stc_file_write(path.text, contents->bytes, (size_t)contents->size));
+        else if (unlink(path.text) && errno != ENOENT)
+            return stc_fail(STC_IO_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
+    }
+    return STC_OK;
+}
+
+// ---- Questions ----
+
+int64_t stc_tokenizer_size(const stc_tokenizer *tokenizer) {
+    return tokenizer->size;
+}
+
+bool stc_tokenizer_is_bytes(const stc_tokenizer *tokenizer) {
+    return tokenizer->ids_are_bytes;
+}
+
+uint64_t stc_tokenizer_digest(const stc_tokenizer *tokenizer) {
+    return tokenizer->digest;
+}
+
+int32_t stc_tokenizer_role(const stc_tokenizer *tokenizer, stc_token_role role) {
+    return (unsigned)role < STC_TOKEN_ROLES ? tokenizer->roles[role] : STC_NO_TOKEN;
+}
+
+int32_t stc_tokenizer_find(const stc_tokenizer *tokenizer, const char *spelling) {
+    const stc_added_token *added = stc_added_token_find(tokenizer, spelling);
+    return added ? added->id
+                 : stc_vocabulary_find(&tokenizer->vocabulary, spelling, (int64_t)strlen(spelling));
+}
+
+const char *stc_tokenizer_spelling(const stc_tokenizer *tokenizer, int32_t id) {
+    return id >= 0 && id < tokenizer->size ? tokenizer->entries[id].spelling : NULL;
+}
+
+bool stc_tokenizer_is_special(const stc_tokenizer *tokenizer, int32_t id) {
+    return id >= 0 && id < tokenizer->size && tokenizer->entries[id].special;
+}
+
+stc_token_frame stc_tokenizer_frame(const stc_tokenizer *tokenizer) {
+    return (stc_token_frame){tokenizer->before.items, tokenizer->after.items,
+                             tokenizer->before.count, tokenizer->after.count};
+}

@@ -1,0 +1,110 @@
+// What a tokenizer holds, and the parts that load it.
+#ifndef STC_IO_TOKENIZER_TOKENIZER_H
+#define STC_IO_TOKENIZER_TOKENIZER_H
+
+#include "base/heap.h"
+#include "io/tokenizer/fields.h"
+#include "io/tokenizer/filter.h"
+#include "io/tokenizer/vocabulary.h"
+
+// The first are those that we read. The rest are only carried along, for other programs.
+enum { STC_TOKENIZER_JSON, STC_TOKENIZER_CONFIG, STC_SPECIAL_TOKENS_MAP, STC_CHAT_TEMPLATE };
+enum { STC_TOKENIZER_FILES = 8, STC_TOKEN_ROLES = STC_TOKEN_MASK + 1 };
+
+// A token that is found in a text before the model sees it.
+typedef struct stc_added_token {
+    const char *content;
+    int32_t id;
+    bool special;
+    bool normalized;  // it is sought in the normalized text
+    bool single_word; // it does not match within a word
+    bool takes_space_before, takes_space_after;
+} stc_added_token;
+
+typedef struct stc_token_entry {
+    const char *spelling; // NULL for an id that no token has
+    bool special;
+} stc_token_entry;
+
+typedef enum stc_decoding {
+    STC_DECODE_SPACED, // as the package does with no decoder
+    STC_DECODE_BYTES,
+    STC_DECODE_WORD_PIECES,
+} stc_decoding;
+
+struct stc_tokenizer {
+    stc_heap heap;
+    const char *source;
+    stc_buffer files[STC_TOKENIZER_FILES]; // with no bytes if absent
+    uint64_t digest;
+
+    stc_vocabulary vocabulary;
+    STC_LIST(stc_added_token) added;
+    json_t *added_places; // in that list, by content
+    int32_t next_added_id;
+    stc_token_entry *entries; // by id
+    int32_t size;
+    int32_t roles[STC_TOKEN_ROLES];
+
+    STC_LIST(stc_filter) filters;
+    STC_LIST(stc_pattern *) patterns;
+    bool byte_level; // the pre-tokenizers end by spelling each byte as a character
+    bool ids_are_bytes;
+    STC_LIST(int32_t) before, after; // the frame
+
+    stc_decoding decoding;
+    const char *continuation_prefix;
+    bool tidies_spaces;
+
+    const char *chat_template; // or NULL
+};
+
+// Appends a filter to the chain. `settings` must live as long as the tokenizer.
+STC_MUST_USE stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
+                                                 const void *settings);
+
+// ---- tokenizer.json ----
+
+extern const stc_component stc_normalizers[], stc_pre_tokenizers[], stc_post_processors[],
+    stc_decoders[];
+
+// Each adds the chain's last filter, and needs the vocabulary and the pre-tokenizers.
+STC_MUST_USE stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *model);
+STC_MUST_USE stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_t *model);
+
+// Adds a token that is given as an object, or as a string if it is special. One that is there
+// already takes the new flags only if `overrides`. `out_id` may be NULL.
+STC_MUST_USE stc_status stc_added_token_load(stc_tokenizer *tokenizer, const json_t *token,
+                                             bool overrides, int32_t *out_id);
+
+// NULL if there is none.
+stc_added_token *stc_added_token_find(const stc_tokenizer *tokenizer, const char *content);
+
+// Adds the filter that finds the added tokens of one kind, if there are any. Those that are
+// `normalized` are first put through the filters from `first_normalizer` on.
+STC_MUST_USE stc_status stc_added_tokens_chain(stc_tokenizer *tokenizer, bool normalized,
+                                               int first_normalizer);
+
+// ---- The other files ----
+
+// Takes further added tokens, the roles and a chat template. Either object may be NULL.
+STC_MUST_USE stc_status stc_tokenizer_configure(stc_tokenizer *tokenizer, json_t *config,
+                                                const json_t *special_tokens_map);
+
+// Builds all but the files and the digest. `objects` are the three JSON files, the first not NULL,
+// and `names` stand for them in errors.
+STC_MUST_USE stc_status stc_tokenizer_build(stc_tokenizer *tokenizer, json_t *const objects[],
+                                            const char *const names[]);
+
+// The first two files of the tokenizer "bytes", or NULL if there is no memory.
+json_t *stc_byte_tokenizer_json(void);
+json_t *stc_byte_tokenizer_config(void);
+
+// ---- Encoding ----
+
+// Appends the ids that an encoder would still give if its text ended here. `twin` is another
+// encoder of the same tokenizer and framing, between texts, which does the work.
+STC_MUST_USE stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *twin,
+                                         stc_tokens *tokens);
+
+#endif

@@ -1,0 +1,75 @@
+#include "io/tokenizer/vocabulary.h"
+
+#include <stagecoach/random.h>
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "base/status.h"
+#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/fields.h"
+
+#include <string.h>
+
+uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size) {
+    uint64_t word = 0;
+    int64_t at = 0;
+    for (; size - at >= 8; at += 8) {
+        memcpy(&word, bytes + at, 8);
+        digest = stc_random_derive(digest, word);
+    }
+    for (word = 1; at < size; at++) // the 1 marks the length of the tail
+        word = word << 8 | (uint8_t)bytes[at];
+    return stc_random_derive(digest, word);
+}
+
+// The slot that holds a spelling, or the empty one that would.
+static stc_spelling *slot_of(const stc_vocabulary *vocabulary, const char *text, int64_t size) {
+    for (uint64_t at = stc_digest_bytes(0, text, size);; at++) {
+        stc_spelling *slot = &vocabulary->slots[at & vocabulary->slot_mask];
+        if (!slot->text || (slot->size == size && memcmp(slot->text, text, (size_t)size) == 0))
+            return slot;
+    }
+}
+
+int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size) {
+    if (size > vocabulary->longest)
+        return STC_NO_TOKEN;
+    const stc_spelling *slot = slot_of(vocabulary, text, size);
+    return slot->text ? slot->id : STC_NO_TOKEN;
+}
+
+stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
+    STC_REQUIRE(json_object_size(object) > 0,
+                "\"vocab\" must be an object of tokens and their ids, as {\"the\": 5}");
+    int64_t bytes = 0, slots = 2;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        bytes += (int64_t)strlen(json_object_iter_key(at)) + 1;
+    while (slots < 2 * (int64_t)json_object_size(object))
+        slots *= 2;
+    vocabulary->texts = stc_allocate(bytes, 1);
+    vocabulary->slots = stc_allocate(slots, sizeof *vocabulary->slots);
+    vocabulary->slot_mask = (uint64_t)slots - 1;
+    if (!vocabulary->texts || !vocabulary->slots)
+        return stc_out_of_memory();
+
+    char *text = vocabulary->texts;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const json_t *value = json_object_iter_value(at);
+        int32_t size = (int32_t)(stpcpy(text, json_object_iter_key(at)) - text);
+        STC_REQUIRE(stc_is_id(value), "the id of \"%.60s\" must be a whole number from 0 to %d",
+                    text, STC_MOST_TOKENS - 1);
+        int32_t id = (int32_t)json_integer_value(value);
+        *slot_of(vocabulary, text, size) = (stc_spelling){text, size, id};
+        vocabulary->count++;
+        vocabulary->id_limit = (int32_t)stc_max(vocabulary->id_limit, id + 1);
+        vocabulary->longest = stc_max(vocabulary->longest, size);
+        text += size + 1;
+    }
+    return STC_OK;
+}
+
+void stc_vocabulary_clear(stc_vocabulary *vocabulary) {
+    stc_free(vocabulary->texts);
+    stc_free(vocabulary->slots);
+    *vocabulary = (stc_vocabulary){0};
+}

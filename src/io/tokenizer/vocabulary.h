@@ -1,0 +1,35 @@
+// Tokens by their ids and by their spellings.
+#ifndef STC_IO_TOKENIZER_VOCABULARY_H
+#define STC_IO_TOKENIZER_VOCABULARY_H
+
+#include "io/tokenizer/buffer.h"
+
+#include <jansson.h>
+
+typedef struct stc_spelling {
+    const char *text; // with a zero after it; NULL for an id that has none
+    int32_t size;
+    int32_t id;
+} stc_spelling;
+
+// The model's own tokens, without the added ones. Zero is an empty vocabulary.
+typedef struct stc_vocabulary {
+    char *texts;
+    stc_spelling *slots; // a hash table, at most half full
+    uint64_t slot_mask;
+    int32_t count;
+    int32_t id_limit; // one more than the largest id
+    int64_t longest;  // spelling, in bytes
+} stc_vocabulary;
+
+// From the "vocab" of a tokenizer.json. Clear it even if this fails.
+STC_MUST_USE stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object);
+void stc_vocabulary_clear(stc_vocabulary *vocabulary);
+
+// An id, or STC_NO_TOKEN.
+int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size);
+
+// Folds bytes into a digest, with the same result on every machine that we run on.
+uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size);
+
+#endif

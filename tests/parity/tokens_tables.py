@@ -1,0 +1,113 @@
+"""Writes src/io/tokenizer/unicode_tables.c from what the tokenizers package does to each character.
+
+Run it under Python 3.11, whose Unicode 14 is the base of the two lists of recent characters, when
+the package's version changes. tokens.py --every-character then checks the result.
+"""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+TABLES = Path(__file__).resolve().parents[2] / "src/io/tokenizer/unicode_tables.c"
+CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp"
+
+# Planes 4 to 13 are empty, and 15 and 16 are for private use but for their last two points.
+ASSIGNABLE = [*range(0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000)]
+PRIVATE_PLANES = [*range(0xF0000, 0x110000)]
+
+
+def ranges_of(points: Iterable[int]) -> list[list[int]]:
+    ranges: list[list[int]] = []
+    for point in sorted(points):
+        if ranges and ranges[-1][1] == point - 1:
+            ranges[-1][1] = point
+        else:
+            ranges.append([point, point])
+    return ranges
+
+
+def initializer(items: Iterable[str]) -> str:
+    """Fill lines with the items, breaking only between them."""
+    words = " ".join(f"{{{item}}},".replace(" ", "~") for item in items)
+    lines = textwrap.fill(words, 100, initial_indent="    ", subsequent_indent="    ")
+    return f"{{\n{lines.replace('~', ' ')}\n}};\n"
+
+
+def define_set(name: str, points: Iterable[int]) -> str:
+    body = initializer(f"{first:#x}, {last:#x}" for first, last in ranges_of(points))
+    return (
+        f"static const stc_point_range {name}[] = {body}"
+        f"const stc_point_set stc_{name} = {{{name}, STC_COUNT({name})}};\n"
+    )
+
+
+def bert_normalizer(**chosen: bool) -> normalizers.Normalizer:
+    steps = ["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"]
+    return normalizers.BertNormalizer(**(dict.fromkeys(steps, False) | chosen))
+
+
+def split_into(count: int, splitter: pre_tokenizers.PreTokenizer) -> list[int]:
+    """The characters that cut a word into `count` pieces."""
+    return [p for p in ASSIGNABLE if len(splitter.pre_tokenize_str(f"a{chr(p)}a")) == count]
+
+
+def word_characters() -> list[int]:
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, unk_token="?"))
+    tokenizer.add_tokens([AddedToken("<>", single_word=True)])
+    return [p for p in ASSIGNABLE if 1 not in tokenizer.encode(f"<>{chr(p)}").ids]
+
+
+def sets() -> dict[str, list[int]]:
+    nfd = normalizers.NFD().normalize_str
+    clean = bert_normalizer(clean_text=True).normalize_str
+    space = bert_normalizer(handle_chinese_chars=True).normalize_str
+    strip = bert_normalizer(strip_accents=True).normalize_str
+    whole = [p for p in ASSIGNABLE if nfd(chr(p)) == chr(p)]
+    # No mark ranks above U+0345 or below U+0334, so only a starter keeps the two from swapping.
+    between = "\u0345{}\u0334".format
+    return {
+        "white_space": split_into(2, pre_tokenizers.WhitespaceSplit()),
+        "word_characters": word_characters(),
+        "numerals": split_into(3, pre_tokenizers.Digits()),
+        "decomposable": [*set(ASSIGNABLE) - set(whole)],
+        "combining": [p for p in whole if nfd(between(chr(p))) != between(chr(p))],
+        "bert_controls": [p for p in ASSIGNABLE + PRIVATE_PLANES if not clean(chr(p))],
+        "bert_ideographs": [p for p in ASSIGNABLE if len(space(chr(p))) == 3],
+        "bert_accents": [p for p in whole if not strip(chr(p))],
+        "bert_punctuation": split_into(3, pre_tokenizers.BertPreTokenizer()),
+    }
+
+
+def define_recent() -> str:
+    recent = "".join(chr(p) for p in ASSIGNABLE if unicodedata.category(chr(p)) == "Cn")
+    ranges = []
+    for category in CATEGORIES.split():
+        keep = normalizers.Replace(Regex(rf"\P{{{category}}}+"), "")
+        for first, last in ranges_of(map(ord, keep.normalize_str(recent))):
+            ranges.append(f'{first:#x}, {last:#x}, "{category}"')
+    lowered = zip(recent, normalizers.Lowercase().normalize_str(recent), strict=True)
+    capitals = [f"{ord(upper):#x}, {ord(lower):#x}" for upper, lower in lowered if upper != lower]
+    return (
+        f"const stc_recent_range stc_recent_ranges[] = {initializer([*ranges, '0'])}\n"
+        f"const stc_recent_capital stc_recent_capitals[] = {initializer([*capitals, '0'])}"
+    )
+
+
+def main() -> None:
+    if unicodedata.unidata_version != "14.0.0":
+        raise SystemExit(f"this Python has Unicode {unicodedata.unidata_version}; use Python 3.11")
+    header = (
+        "// Written by tests/parity/tokens_tables.py from the answers of tokenizers "
+        f"{tokenizers.__version__}.\n"
+        '#include "io/tokenizer/unicode.h"\n\n#include <stagecoach/api.h>\n\n// clang-format off'
+    )
+    definitions = [define_set(name, points) for name, points in sets().items()]
+    TABLES.write_text("\n".join([header, *definitions, define_recent()]))
+
+
+if __name__ == "__main__":
+    main()
