@@ -64,6 +64,12 @@ typedef struct stc_trainer_options {
     stc_weight_source weights; // the parameters' initializers
     stc_precision precision;
 
+    // Names an i32[rows] tensor of each row's real positions, in batches that are padded at the
+    // end. Every tensor that is split along axis 0 and has an axis 1 must then be (rows, T, ...),
+    // and in training and evaluation each micro-batch is cut down to the next of at most eight
+    // lengths, which depend on T alone. Padding must add nothing to a loss.
+    const char *row_lengths;
+
     // Ranks that are threads share one GPU. The ranks of a world take those of their machine in
     // turn, or each the only one that it sees.
     stc_device_kind device;

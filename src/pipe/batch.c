@@ -54,23 +54,27 @@ stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows) {
     return type;
 }
 
-void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, int64_t rows,
-                         stc_device *device, char *to) {
-    int64_t bytes = stc_type_bytes(tensor->type);
-    if (tensor->split_axis == STC_UNSPLIT || !bytes) {
-        device->backend->copy(device, to, tensor->data, bytes);
+void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                         char *to) {
+    int64_t bytes = stc_type_bytes(part);
+    if (!bytes)
         return;
+    const char *from = tensor->data;
+    int axis = tensor->split_axis;
+    int64_t runs = 1;
+    if (axis != STC_UNSPLIT) {
+        for (int a = 0; a < axis; a++)
+            runs *= part.shape[a];
+        from += stc_type_bytes(tensor->type) / runs / tensor->type.shape[axis] * first_row;
     }
-    // As (outer, all rows, inner), the part is one run for each outer index.
-    int64_t all_rows = tensor->type.shape[tensor->split_axis];
-    int64_t outer = 1;
-    for (int axis = 0; axis < tensor->split_axis; axis++)
-        outer *= tensor->type.shape[axis];
-    int64_t inner = bytes / outer / all_rows;
-    for (int64_t i = 0; i < outer; i++)
-        device->backend->copy(device, to + i * rows * inner,
-                              (const char *)tensor->data + (i * all_rows + first_row) * inner,
-                              rows * inner);
+    // A run for each index of the axes before the rows, or for each row that has been cut short.
+    int64_t stride = stc_type_bytes(tensor->type) / runs;
+    if (axis == 0 && part.axes > 1 && part.shape[1] < tensor->type.shape[1]) {
+        runs = part.shape[0];
+        stride /= tensor->type.shape[0];
+    }
+    for (int64_t i = 0; i < runs; i++)
+        memcpy(to + i * (bytes / runs), from + i * stride, (size_t)(bytes / runs));
 }
 
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {

@@ -3,8 +3,7 @@
 #define STC_PIPE_BATCH_H
 
 #include <stagecoach/batch.h>
-
-#include "device/device.h"
+#include <stagecoach/status.h>
 
 // Checks names, types and row counts, and with `needs_data`, that there is data.
 STC_MUST_USE stc_status stc_batch_check(stc_batch batch, bool needs_data, int64_t *out_rows);
@@ -15,9 +14,9 @@ const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name);
 // The type of a tensor's part in a micro-batch of `rows` rows.
 stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows);
 
-// Queues the copy of that part to a device.
-void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, int64_t rows,
-                         stc_device *device, char *to);
+// Copies a part of that type, or of one that is shorter along axis 1, to host memory.
+void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                         char *to);
 
 // How many entries of an integer tensor are not STC_IGNORE.
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor);

@@ -139,7 +139,8 @@ static stc_status execute_on_rows(const task *t, const stc_recording *recording)
     const stc_signal *signal = &recording->wiring.signals.items[instruction->subject];
     if (instruction->opcode == STC_DO_FEED)
         stc_batch_copy_part(stc_batch_find(job->batch, signal->tensor), t->part.first_row,
-                            recording->rows, t->executor->device, address_of(t, 0));
+                            stc_batch_find(recording->shapes, signal->tensor)->type,
+                            address_of(t, 0));
     else if (signal->bytes)
         copy(t,
              (char *)job->results[signal->result].data +

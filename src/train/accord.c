@@ -27,7 +27,9 @@ static void describe_options(account *a, const stc_trainer_options *o) {
     say(a, "%d pipeline ranks of %d replicas", o->ranks, o->replicas);
     say(a, "purpose %d, with %d variants", (int)o->purpose, o->variants);
     say(a, "seed %" PRIu64 ", from step %" PRId64, o->seed, o->first_step);
-    say(a, "micro-batches of %" PRId64 " rows", o->micro_batch_rows);
+    say(a, "micro-batches of %" PRId64 " rows, cut to the lengths in '%s'", o->micro_batch_rows,
+        o->row_lengths ? o->row_lengths : "");
+    say(a, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
     say(a, "schedule %s, recompute %s, offload %u", o->scheduler->name,
         stc_recompute_name(o->recompute), o->offload);
     say(a, "sharding %s of size %d, exact %d, broadcast %d", stc_strategy_name(s->strategy),

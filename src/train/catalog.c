@@ -41,15 +41,42 @@ static stc_status find_recording(stc_catalog *catalog, const stc_recording_key *
     return STC_OK;
 }
 
+static stc_status trim_batch(stc_catalog *catalog, const stc_trim *trim, int length,
+                             stc_batch batch, stc_batch *out_batch) {
+    catalog->trimmed.count = 0;
+    for (int i = 0; i < batch.count; i++)
+        if (!STC_PUSH(&catalog->heap, &catalog->trimmed,
+                      stc_trim_tensor(trim, length, batch.tensors[i])))
+            return stc_out_of_memory();
+    *out_batch = (stc_batch){catalog->trimmed.items, batch.count};
+    return STC_OK;
+}
+
 stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool needs_data,
                            stc_cut *out_cut) {
+    stc_batch batch = key.batch;
     STC_REQUIRE((unsigned)key.mode <= STC_PREDICT, "%d is not a mode", (int)key.mode);
-    STC_TRY(stc_batch_check(key.batch, needs_data, &out_cut->rows));
-    key.rows = stc_min(catalog->micro_batch_rows, out_cut->rows);
-    out_cut->count = stc_divide_up(out_cut->rows, key.rows);
-    STC_TRY(find_recording(catalog, &key, &out_cut->full));
-    key.rows = out_cut->rows - (out_cut->count - 1) * key.rows;
-    return find_recording(catalog, &key, &out_cut->last);
+    STC_TRY(stc_batch_check(batch, needs_data, &out_cut->rows));
+    STC_TRY(stc_trim_read(batch, key.mode == STC_PREDICT ? NULL : catalog->row_lengths, needs_data,
+                          &out_cut->trim));
+    int64_t rows = stc_min(catalog->micro_batch_rows, out_cut->rows);
+    out_cut->count = stc_divide_up(out_cut->rows, rows);
+    for (int i = 0; i < 2 * out_cut->trim.count; i++) {
+        STC_TRY(trim_batch(catalog, &out_cut->trim, i / 2, batch, &key.batch));
+        key.rows = i % 2 ? out_cut->rows - (out_cut->count - 1) * rows : rows;
+        STC_TRY(find_recording(catalog, &key, &out_cut->recordings[i]));
+    }
+    out_cut->full = out_cut->recordings[0];
+    return STC_OK;
+}
+
+stc_part stc_cut_part(const stc_cut *cut, int64_t j) {
+    int64_t first_row = j * cut->full->rows;
+    if (j >= cut->count)
+        return (stc_part){first_row, NULL};
+    bool last = j + 1 == cut->count;
+    int length = stc_trim_choose(&cut->trim, first_row, cut->recordings[last]->rows);
+    return (stc_part){first_row, cut->recordings[2 * length + last]};
 }
 
 static bool has_member(const stc_family *family, const stc_recording *recording) {
@@ -57,6 +84,13 @@ static bool has_member(const stc_family *family, const stc_recording *recording)
         if (family->members.items[i] == recording)
             return true;
     return false;
+}
+
+static bool runs_cut(const stc_family *family, const stc_cut *cut) {
+    for (int i = 0; i < 2 * cut->trim.count; i++)
+        if (!has_member(family, cut->recordings[i]))
+            return false;
+    return true;
 }
 
 static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
@@ -70,7 +104,7 @@ static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
 stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_pass_key key) {
     for (int i = 0; i < catalog->families.count; i++) {
         const stc_family *family = catalog->families.items[i];
-        if (has_member(family, cut->full) && has_member(family, cut->last))
+        if (runs_cut(family, cut))
             return pass_of(family, key);
     }
     return NULL;
@@ -107,8 +141,8 @@ static stc_status plan_family(stc_family *family, const stc_family *old, const s
     STC_TRY(stc_wiring_copy(&cut->full->wiring, &family->heap, &family->wiring));
     for (int i = 0; i < old->members.count; i++)
         add_member(family, old->members.items[i]);
-    add_member(family, cut->full);
-    add_member(family, cut->last);
+    for (int i = 0; i < 2 * cut->trim.count; i++)
+        add_member(family, cut->recordings[i]);
     family->passes = STC_NEW(&family->heap, stc_pass, old->pass_count + 1);
     if (!family->passes)
         return stc_out_of_memory();
@@ -119,10 +153,11 @@ static stc_status plan_family(stc_family *family, const stc_family *old, const s
 
 stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site, const stc_cut *cut,
                                stc_pass_key key, stc_family **out_family) {
-    STC_REQUIRE(stc_wiring_alike(&cut->full->wiring, &cut->last->wiring),
-                "the layers use or pass on different things for micro-batches of %" PRId64
-                " and of %" PRId64 " rows, so one step cannot have both",
-                cut->full->rows, cut->last->rows);
+    for (int i = 1; i < 2 * cut->trim.count; i++)
+        STC_REQUIRE(stc_wiring_alike(&cut->full->wiring, &cut->recordings[i]->wiring),
+                    "the layers use or pass on different things for micro-batches of %" PRId64
+                    " and of %" PRId64 " rows%s, so one step cannot have both",
+                    cut->full->rows, cut->recordings[i]->rows, i > 1 ? " that are cut short" : "");
     stc_family *family = stc_allocate(1, sizeof *family);
     if (!family)
         return stc_out_of_memory();

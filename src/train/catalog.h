@@ -5,14 +5,21 @@
 
 #include "pipe/executor.h"
 #include "pipe/lower.h"
+#include "train/trim.h"
 
 // How a batch is cut into micro-batches.
 typedef struct stc_cut {
     int64_t rows;
     int64_t count;
-    const stc_recording *full; // of all but the last
-    const stc_recording *last;
+    stc_trim trim;
+
+    // Two for each of the trim's lengths: that of all micro-batches but the last, and the last's.
+    const stc_recording *recordings[2 * STC_MAX_LENGTHS];
+    const stc_recording *full; // the first, which is the largest
 } stc_cut;
+
+// Micro-batch j of a batch that has data. Those from the cut's count on are empty.
+stc_part stc_cut_part(const stc_cut *cut, int64_t j);
 
 // What tells a family's plans apart.
 typedef struct stc_pass_key {
@@ -39,12 +46,14 @@ typedef struct stc_family {
     int pass_count;
 } stc_family;
 
-// The caller fills in the first two fields, and leaves the rest zero.
+// The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_catalog {
     stc_recording_options options;
     int64_t micro_batch_rows;
+    const char *row_lengths; // as in the trainer's options
 
     stc_heap heap;
+    STC_LIST(stc_batch_tensor) trimmed;
     STC_LIST(stc_recording *) recordings;
     STC_LIST(stc_family *) families;
 } stc_catalog;

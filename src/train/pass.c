@@ -53,14 +53,11 @@ static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *
     int replicas = trainer->options.replicas;
     bool training = pass->wiring->mode == STC_TRAIN;
     for (int j = 0; j < pass->key.rounds * replicas; j++) {
-        int64_t first_row = j * cut->full->rows;
-        pass->parts[j] = (stc_part){first_row, j + 1 < cut->count ? cut->full
-                                               : j < cut->count   ? cut->last
-                                                                  : NULL};
+        pass->parts[j] = stc_cut_part(cut, j);
         char *scalars = pass->scalars + j % replicas * pass->scalar_bytes;
         *(stc_seed *)(scalars + stc_seed_offset(pass->wiring, j / replicas)) =
             (stc_seed){trainer->options.seed, trainer->step.number,
-                       first_row + (training ? trainer->step.rows : 0)};
+                       pass->parts[j].first_row + (training ? trainer->step.rows : 0)};
     }
     return stc_run_job(trainer, (stc_job){
                                     .plan = &pass->plan,
@@ -207,8 +204,8 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     stc_cut cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, true, &cut, &pass));
-    STC_TRY(check_outputs(cut.full, cut.rows, outputs, output_count));
-    STC_TRY(check_outputs(cut.last, cut.rows, outputs, output_count));
+    for (int last = 0; last < 2; last++)
+        STC_TRY(check_outputs(cut.recordings[last], cut.rows, outputs, output_count));
     STC_TRY(run_pass(trainer, pass, &cut, batch, outputs));
 
     int replicas = trainer->options.replicas;

@@ -74,6 +74,8 @@ static stc_status plan(stc_trainer *trainer, stc_batch example) {
 
     trainer->catalog = (stc_catalog){.options = {model, &stc_cpu_backend, options->precision},
                                      .micro_batch_rows = options->micro_batch_rows};
+    if (options->row_lengths)
+        trainer->catalog.row_lengths = stc_heap_string(&trainer->heap, options->row_lengths);
     stc_cut *examples = STC_NEW(&trainer->heap, stc_cut, options->variants);
     if (!examples)
         return stc_out_of_memory();

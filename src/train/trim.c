@@ -1,0 +1,73 @@
+#include "train/trim.h"
+
+#include "base/integer.h"
+#include "base/status.h"
+#include "pipe/batch.h"
+
+#include <inttypes.h>
+
+static bool has_positions(const stc_batch_tensor *tensor) {
+    return tensor->split_axis == 0 && tensor->type.axes > 1;
+}
+
+static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
+    const stc_batch_tensor *first = NULL;
+    for (const stc_batch_tensor *t = batch.tensors; t < batch.tensors + batch.count; t++) {
+        if (!has_positions(t))
+            continue;
+        first = first ? first : t;
+        STC_REQUIRE(t->type.shape[1] == first->type.shape[1],
+                    "rows are cut to their lengths along axis 1, but batch tensor '%s' is %s and "
+                    "'%s' is %s",
+                    first->name, stc_type_describe(first->type).text, t->name,
+                    stc_type_describe(t->type).text);
+    }
+    STC_REQUIRE(first, "rows are cut to their lengths, but no tensor of the batch has an axis 1");
+    *out_positions = first->type.shape[1];
+    return STC_OK;
+}
+
+// Above the shortest, padding is at most half of a micro-batch, and mostly under a third. Multiples
+// of 8 suit vector units and tensor cores.
+static void list_lengths(int64_t positions, stc_trim *trim) {
+    static const int sixteenths[STC_MAX_LENGTHS - 1] = {12, 8, 6, 4, 3, 2, 1};
+    trim->lengths[0] = positions;
+    for (int i = 0; i < STC_COUNT(sixteenths); i++) {
+        int64_t length = stc_round_up(stc_divide_up(positions * sixteenths[i], 16), 8);
+        if (length < trim->lengths[trim->count - 1])
+            trim->lengths[trim->count++] = length;
+    }
+}
+
+stc_status stc_trim_read(stc_batch batch, const char *name, bool needs_data, stc_trim *out_trim) {
+    *out_trim = (stc_trim){.count = 1};
+    if (!name)
+        return STC_OK;
+    const stc_batch_tensor *tensor = stc_batch_find(batch, name);
+    STC_REQUIRE(tensor && tensor->split_axis == 0 && tensor->type.axes == 1 &&
+                    tensor->type.dtype == STC_I32,
+                "row_lengths names '%s', but the batch splits no i32[rows] of that name", name);
+    int64_t positions = 0;
+    STC_TRY(count_positions(batch, &positions));
+    list_lengths(positions, out_trim);
+    const int32_t *lengths = out_trim->row_lengths = tensor->data;
+    for (int64_t row = 0; needs_data && row < tensor->type.shape[0]; row++)
+        STC_REQUIRE(lengths[row] >= 0 && lengths[row] <= positions,
+                    "'%s' gives row %" PRId64 " the length %d, but rows have %" PRId64 " positions",
+                    name, row, (int)lengths[row], positions);
+    return STC_OK;
+}
+
+stc_batch_tensor stc_trim_tensor(const stc_trim *trim, int length, stc_batch_tensor tensor) {
+    if (length > 0 && has_positions(&tensor))
+        tensor.type.shape[1] = trim->lengths[length];
+    return tensor;
+}
+
+int stc_trim_choose(const stc_trim *trim, int64_t first_row, int64_t rows) {
+    int length = trim->count - 1;
+    for (int64_t row = first_row; row < first_row + rows; row++)
+        while (length > 0 && trim->lengths[length] < trim->row_lengths[row])
+            length--;
+    return length;
+}

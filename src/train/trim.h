@@ -1,0 +1,28 @@
+// Cutting padding off micro-batches. There are only a few lengths, so that all can be compiled
+// before the first step, and a micro-batch's length depends on its own rows alone, so that the
+// layout cannot change it.
+#ifndef STC_TRAIN_TRIM_H
+#define STC_TRAIN_TRIM_H
+
+#include <stagecoach/batch.h>
+#include <stagecoach/status.h>
+
+enum { STC_MAX_LENGTHS = 8 };
+
+typedef struct stc_trim {
+    int count;                        // 1 if nothing is cut
+    int64_t lengths[STC_MAX_LENGTHS]; // from the longest down
+    const int32_t *row_lengths;
+} stc_trim;
+
+// `name` is the batch's tensor of lengths, or NULL to cut nothing. The batch has been checked.
+STC_MUST_USE stc_status stc_trim_read(stc_batch batch, const char *name, bool needs_data,
+                                      stc_trim *out_trim);
+
+// A tensor's shape at one of the lengths.
+stc_batch_tensor stc_trim_tensor(const stc_trim *trim, int length, stc_batch_tensor tensor);
+
+// The shortest of the lengths that holds these rows.
+int stc_trim_choose(const stc_trim *trim, int64_t first_row, int64_t rows);
+
+#endif
