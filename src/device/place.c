@@ -153,7 +153,8 @@ static stc_status pack_block(const placer *p, int block, stc_lifetime *lifetimes
         const life *l = &p->lives[id];
         if (l->made && !l->host && program->places[id].argument < 0 && block_of(l) == block) {
             ids[count] = id;
-            lifetimes[count++] = (stc_lifetime){bytes_of(p, id), l->first, l->last, 0};
+            lifetimes[count++] =
+                (stc_lifetime){.bytes = bytes_of(p, id), .first = l->first, .last = l->last};
         }
     }
     STC_TRY(stc_arena_pack(lifetimes, count, &program->arguments[block].bytes));

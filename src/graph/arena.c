@@ -83,25 +83,80 @@ static size_class *class_of(stc_heap *heap, size_classes *classes, const stc_lif
     return &classes->items[classes->count - 1];
 }
 
+static int64_t extend(int64_t *bytes, const stc_lifetime *buffer) {
+    int64_t offset = *bytes;
+    *bytes = stc_size_add(offset, padded(buffer));
+    return offset;
+}
+
+static void recycle_by_size(stc_heap *heap, stc_lifetime *buffers, int count, int64_t *bytes) {
+    size_classes classes = {0};
+    stc_lifetime **ending = sorted(heap, buffers, count, by_end);
+    for (int i = 0, ended = 0; ending && i < count; i++) {
+        if (buffers[i].lodges)
+            continue;
+        for (; ending[ended]->last < buffers[i].first; ended++) {
+            size_class *freed =
+                ending[ended]->lodges ? NULL : class_of(heap, &classes, ending[ended]);
+            if (freed)
+                STC_PUSH(heap, &freed->free_offsets, ending[ended]->offset);
+        }
+        size_class *own = class_of(heap, &classes, &buffers[i]);
+        buffers[i].offset = own && own->free_offsets.count
+                                ? own->free_offsets.items[--own->free_offsets.count]
+                                : extend(bytes, &buffers[i]);
+    }
+}
+
+typedef struct stay {
+    const stc_lifetime *buffer;
+    struct stay *next;
+} stay;
+
+typedef struct room {
+    int64_t offset;
+    stay *stays;   // in order of time
+    stay **cursor; // those before it end before the buffer at hand begins
+    int64_t bytes_sought;
+} room;
+
+// Buffers of one size come in order of time, so each size goes through a room's stays once.
+static bool is_vacant(room *r, const stc_lifetime *buffer) {
+    if (r->bytes_sought != buffer->bytes)
+        r->cursor = &r->stays;
+    r->bytes_sought = buffer->bytes;
+    while (*r->cursor && (*r->cursor)->buffer->last < buffer->first)
+        r->cursor = &(*r->cursor)->next;
+    return !*r->cursor || (*r->cursor)->buffer->first > buffer->last;
+}
+
+static void lodge(stc_heap *heap, stc_lifetime *buffers, int count, int64_t *bytes) {
+    STC_LIST(room *) rooms = {0}; // from the largest down
+    stc_lifetime **order = sorted(heap, buffers, count, by_size);
+    for (int i = 0; order && i < count; i++) {
+        stc_lifetime *buffer = order[i];
+        if (!buffer->lodges)
+            continue;
+        int at = rooms.count - 1;
+        while (at >= 0 && !is_vacant(rooms.items[at], buffer))
+            at--;
+        room *r = at >= 0 ? rooms.items[at] : STC_NEW(heap, room, 1);
+        stay *added = STC_NEW(heap, stay, 1);
+        if (!r || !added || (at < 0 && !STC_PUSH(heap, &rooms, r)))
+            return;
+        if (at < 0)
+            *r = (room){.offset = extend(bytes, buffer), .cursor = &r->stays};
+        *added = (stay){buffer, *r->cursor};
+        *r->cursor = added;
+        buffer->offset = r->offset;
+    }
+}
+
 stc_status stc_arena_recycle(stc_lifetime *buffers, int count, int64_t *out_bytes) {
     stc_heap heap = {0};
-    size_classes classes = {0};
-    stc_lifetime **ending = sorted(&heap, buffers, count, by_end);
     *out_bytes = 0;
-    for (int i = 0, ended = 0; ending && i < count; i++) {
-        for (; ending[ended]->last < buffers[i].first; ended++) {
-            size_class *freed = class_of(&heap, &classes, ending[ended]);
-            if (freed)
-                STC_PUSH(&heap, &freed->free_offsets, ending[ended]->offset);
-        }
-        size_class *own = class_of(&heap, &classes, &buffers[i]);
-        if (own && own->free_offsets.count) {
-            buffers[i].offset = own->free_offsets.items[--own->free_offsets.count];
-        } else {
-            buffers[i].offset = *out_bytes;
-            *out_bytes = stc_size_add(*out_bytes, padded(&buffers[i]));
-        }
-    }
+    recycle_by_size(&heap, buffers, count, out_bytes);
+    lodge(&heap, buffers, count, out_bytes);
     stc_status status = stc_heap_status(&heap);
     stc_heap_clear(&heap);
     return status;

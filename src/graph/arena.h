@@ -4,6 +4,7 @@
 
 #include <stagecoach/status.h>
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct stc_lifetime {
@@ -11,6 +12,7 @@ typedef struct stc_lifetime {
     int first; // it is alive from time `first` to time `last`, both included
     int last;
     int64_t offset; // the result, a multiple of STC_ALIGNMENT
+    bool lodges;    // for stc_arena_recycle
 } stc_lifetime;
 
 // Packs tightly: the largest buffer first, each at the lowest offset that is free for its lifetime.
@@ -20,6 +22,9 @@ STC_MUST_USE stc_status stc_arena_pack(stc_lifetime *buffers, int count, int64_t
 // Reuses memory only between buffers of one size, the most recently freed first. That takes linear
 // time and cannot fragment, so a pattern that repeats needs no more memory however long it goes
 // on. It suits the buffers of a pipeline. They must come in order of `first`.
+//
+// Those that lodge are for few at a time, of many sizes. They are placed apart, the largest first,
+// each in the smallest room of a larger one that is vacant for its lifetime.
 STC_MUST_USE stc_status stc_arena_recycle(stc_lifetime *buffers, int count, int64_t *out_bytes);
 
 #endif

@@ -21,7 +21,7 @@ Test(arena, buffers_alive_at_one_time_never_overlap) {
         for (uint32_t i = 0; i < BUFFERS; i++) {
             uint32_t bits = stc_random_bits(seed, i);
             buffers[i] = (stc_lifetime){(int64_t)(bits % 7) * 100, (int)i / 2,
-                                        (int)(i / 2 + (bits >> 8) % 20), 0};
+                                        (int)(i / 2 + (bits >> 8) % 20), 0, bits >> 20 & 1U};
         }
         int64_t total = 0;
         EXPECT_OK(stc_arena_pack(buffers, BUFFERS, &total));
@@ -34,7 +34,7 @@ Test(arena, buffers_alive_at_one_time_never_overlap) {
 Test(arena, a_chain_needs_room_for_two) {
     stc_lifetime buffers[BUFFERS];
     for (int i = 0; i < BUFFERS; i++)
-        buffers[i] = (stc_lifetime){1024, i, i + 1, 0};
+        buffers[i] = (stc_lifetime){.bytes = 1024, .first = i, .last = i + 1};
     int64_t total = 0;
     EXPECT_OK(stc_arena_pack(buffers, BUFFERS, &total));
     cr_assert_eq(total, 2048);
@@ -43,8 +43,18 @@ Test(arena, a_chain_needs_room_for_two) {
 }
 
 Test(arena, packing_fits_small_buffers_where_a_large_one_was) {
-    stc_lifetime buffers[] = {{1024, 0, 1, 0}, {512, 2, 3, 0}, {512, 2, 3, 0}};
+    stc_lifetime buffers[] = {{1024, 0, 1, 0, false}, {512, 2, 3, 0, false}, {512, 2, 3, 0, false}};
     int64_t total = 0;
     EXPECT_OK(stc_arena_pack(buffers, STC_COUNT(buffers), &total));
     cr_assert_eq(total, 1024);
+}
+
+Test(arena, lodgers_of_many_sizes_need_no_more_rooms_than_are_alive_at_once) {
+    stc_lifetime buffers[BUFFERS];
+    for (int i = 0; i < BUFFERS; i++)
+        buffers[i] = (stc_lifetime){(int64_t)64 * (1 + i % 50), i, i + 1, 0, true};
+    int64_t total = 0;
+    EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, &total));
+    expect_no_clash(buffers, total);
+    cr_assert_eq(total, 64L * (50 + 49));
 }
