@@ -3,15 +3,18 @@
 #define STAGECOACH_STAGECOACH_H
 
 #include <stagecoach/batch.h>
+#include <stagecoach/chat.h>
 #include <stagecoach/checkpoint.h>
 #include <stagecoach/collectives.h>
 #include <stagecoach/config.h>
 #include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
 #include <stagecoach/file.h>
+#include <stagecoach/generation.h>
 #include <stagecoach/gpu.h>
 #include <stagecoach/graph.h>
 #include <stagecoach/group.h>
+#include <stagecoach/hub.h>
 #include <stagecoach/language_model.h>
 #include <stagecoach/launcher.h>
 #include <stagecoach/machine.h>

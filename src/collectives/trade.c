@@ -78,7 +78,8 @@ stc_trade *stc_trade_create(stc_graph *graph, stc_group *group, stc_label label,
     stc_trade *trade = STC_NEW(&graph->heap, stc_trade, 1);
     stc_route *routes = STC_NEW(&graph->heap, stc_route, (int64_t)count * group->size);
     stc_transfer *transfers = STC_NEW(&graph->heap, stc_transfer, 2 * (int64_t)count * group->size);
-    STC_PUSH(&graph->heap, &graph->listeners, (stc_listener){fail_group, group});
+    STC_PUSH(&graph->heap, &graph->listeners,
+             (stc_listener){.notify = fail_group, .context = group});
     if (!trade || !stc_graph_ok(graph))
         return NULL;
     *trade = (stc_trade){.group = group,

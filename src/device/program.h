@@ -5,7 +5,7 @@
 #ifndef STC_DEVICE_PROGRAM_H
 #define STC_DEVICE_PROGRAM_H
 
-#include "device/device.h"
+#include "device/replay.h"
 #include "graph/order.h"
 
 // A value that no port holds lives in one of these, by the phases that make and last read it.
@@ -106,9 +106,14 @@ typedef struct stc_frame {
     bool checkpointing;
     bool recomputing;
     stc_half half;
+
+    // For an accelerator.
+    stc_replays *replays;
+    bool rehearsing; // the kernels are captured, and nothing runs
 } stc_frame;
 
-// Queues a phase on the device's stream. It allocates nothing.
+// Queues a phase on the device's stream. It allocates only to capture, the first time that an
+// accelerator meets the frame.
 STC_MUST_USE stc_status stc_program_run(const stc_program *program, stc_phase phase,
                                         stc_device *device, const stc_frame *frame);
 

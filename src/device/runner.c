@@ -1,7 +1,6 @@
 #include <stagecoach/runner.h>
 
 #include "base/memory.h"
-#include "device/cpu/cpu.h"
 #include "device/program.h"
 #include "graph/eager.h"
 
@@ -19,9 +18,11 @@ struct stc_runner {
     stc_program program;
     STC_LIST(stc_port) ports;
     stc_device *device;
-    stc_block *blocks; // by argument; those of inputs stay empty
+    stc_block *blocks;  // by argument; on the CPU those of inputs stay empty
+    stc_block *mirrors; // by argument: an accelerator's results, in host memory
     void **arguments;
     stc_block workspace;
+    stc_replays replays;
 };
 
 static void add_result(stc_runner *runner, stc_value value) {
@@ -49,37 +50,62 @@ static stc_status list_ports(stc_runner *runner, const stc_runner_options *optio
     return stc_heap_status(&runner->heap);
 }
 
+static bool is_accelerated(const stc_runner *runner) {
+    return runner->device->backend->accelerator != NULL;
+}
+
+static stc_status house_argument(stc_runner *runner, int a) {
+    const stc_port *port = a < STC_FIRST_PORT ? NULL : &runner->ports.items[a - STC_FIRST_PORT];
+    if (port && !port->result && !is_accelerated(runner))
+        return STC_OK;
+    // At least a byte, so that an empty result has an address too.
+    int64_t bytes = runner->program.arguments[a].bytes + (port != NULL);
+    STC_TRY(stc_device_reserve(runner->device, &runner->blocks[a], bytes));
+    runner->arguments[a] = runner->blocks[a].data;
+    if (!port || !port->result)
+        return STC_OK;
+    if (is_accelerated(runner))
+        STC_TRY(stc_reserve_on_host(runner->device, &runner->mirrors[a], bytes));
+    runner->memory[port->value.id] =
+        is_accelerated(runner) ? runner->mirrors[a].data : runner->blocks[a].data;
+    return STC_OK;
+}
+
+static stc_status ask_listeners(void *context, double waited_seconds) {
+    (void)waited_seconds;
+    const stc_graph *graph = ((const stc_runner *)context)->graph;
+    for (int i = 0; i < graph->listeners.count; i++)
+        if (graph->listeners.items[i].poll)
+            STC_TRY(graph->listeners.items[i].poll(graph->listeners.items[i].context));
+    return STC_OK;
+}
+
 static stc_status compile(stc_runner *runner, const stc_runner_options *options) {
     STC_TRY(list_ports(runner, options));
     stc_compile_options compiling = {
-        .backend = &stc_cpu_backend,
         .ports = runner->ports.items,
         .port_count = runner->ports.count,
         .retain = true,
         .shuffle = options->shuffle,
     };
+    STC_TRY(stc_find_backend(options->device, &compiling.backend));
     const stc_program *program = &runner->program;
     STC_TRY(stc_compile(runner->graph, &compiling, &runner->heap, &runner->program));
     runner->blocks = STC_NEW(&runner->heap, stc_block, program->argument_count);
+    runner->mirrors = STC_NEW(&runner->heap, stc_block, program->argument_count);
     runner->arguments = STC_NEW(&runner->heap, void *, program->argument_count);
-    if (!runner->blocks || !runner->arguments)
+    if (!runner->blocks || !runner->mirrors || !runner->arguments)
         return stc_out_of_memory();
 
-    stc_pool_options threads = {.threads = options->threads ? options->threads : 1};
-    STC_TRY(stc_cpu_backend.open(&(stc_device_options){.threads = threads}, &runner->device));
-    for (int a = 0; a < program->argument_count; a++) {
-        const stc_port *port = a < STC_FIRST_PORT ? NULL : &runner->ports.items[a - STC_FIRST_PORT];
-        if (port && !port->result)
-            continue;
-        // At least a byte, so that an empty result has an address too.
-        STC_TRY(stc_device_reserve(runner->device, &runner->blocks[a],
-                                   program->arguments[a].bytes + (port != NULL)));
-        runner->arguments[a] = runner->blocks[a].data;
-        if (port)
-            runner->memory[port->value.id] = runner->blocks[a].data;
-    }
+    int threads = options->threads ? options->threads : 1;
+    STC_TRY(compiling.backend->open(
+        &(stc_device_options){.threads.threads = threads, .gpu = options->gpu}, &runner->device));
+    runner->device->watch = ask_listeners;
+    runner->device->watch_context = runner;
+    for (int a = 0; a < program->argument_count; a++)
+        STC_TRY(house_argument(runner, a));
     return stc_device_reserve(runner->device, &runner->workspace,
-                              stc_workspace_bytes(program->workspace, threads.threads));
+                              stc_workspace_bytes(program->workspace, threads));
 }
 
 static stc_status prepare(stc_runner *runner, const stc_runner_options *options) {
@@ -105,6 +131,7 @@ stc_status stc_runner_create(const stc_graph *graph, const stc_runner_options *o
     STC_REQUIRE(!graph->region, "stc_checkpoint_begin has no stc_checkpoint_end");
     STC_REQUIRE(given.threads >= 0, "threads is %d; it must not be negative", given.threads);
     STC_REQUIRE(given.eager || !given.check_finite, "check_finite needs an eager runner");
+    STC_REQUIRE(!given.eager || given.device == STC_CPU, "an eager runner runs on the CPU alone");
     stc_runner *runner = stc_allocate(1, sizeof *runner);
     if (!runner)
         return stc_out_of_memory();
@@ -123,8 +150,11 @@ void stc_runner_destroy(stc_runner *runner) {
     if (!runner)
         return;
     if (runner->device) {
-        for (int a = 0; a < runner->program.argument_count; a++)
+        stc_replays_clear(&runner->replays, runner->device);
+        for (int a = 0; a < runner->program.argument_count; a++) {
             stc_device_release(runner->device, &runner->blocks[a]);
+            stc_release_on_host(runner->device, &runner->mirrors[a]);
+        }
         stc_device_release(runner->device, &runner->workspace);
         runner->device->backend->close(runner->device);
     }
@@ -143,6 +173,44 @@ void stc_runner_seed(stc_runner *runner, uint64_t seed, int64_t step, int64_t fi
     runner->seed = (stc_seed){seed, step, first_row};
 }
 
+// Copies the inputs that a phase reads to an accelerator, or what it writes back to the host.
+static void cross_bus(stc_runner *runner, stc_phase phase, bool back) {
+    for (int i = 0; i < runner->ports.count; i++) {
+        int a = STC_FIRST_PORT + i;
+        const stc_port *port = &runner->ports.items[i];
+        const stc_argument *use = &runner->program.arguments[a];
+        void *host = port->result ? runner->mirrors[a].data : runner->memory[port->value.id];
+        if (back && use->written >> phase & 1U)
+            runner->device->backend->copy(runner->device, host, runner->arguments[a], use->bytes);
+        if (!back && !port->result && use->touched >> phase & 1U)
+            runner->device->backend->copy(runner->device, runner->arguments[a], host, use->bytes);
+    }
+}
+
+static stc_status run_compiled(stc_runner *runner, stc_phase phase) {
+    stc_device *device = runner->device;
+    stc_frame frame = {.arguments = runner->arguments,
+                       .workspace = runner->workspace.data,
+                       .replays = &runner->replays};
+    if (!is_accelerated(runner)) {
+        for (int i = 0; i < runner->ports.count; i++)
+            if (!runner->ports.items[i].result)
+                runner->arguments[STC_FIRST_PORT + i] =
+                    runner->memory[runner->ports.items[i].value.id];
+        return stc_program_run(&runner->program, phase, device, &frame);
+    }
+    // While a collective waits, loading a kernel can deadlock, and a copy to the caller's memory
+    // would wait with no deadline.
+    frame.rehearsing = true;
+    STC_TRY(stc_program_run(&runner->program, phase, device, &frame));
+    frame.rehearsing = false;
+    cross_bus(runner, phase, false);
+    STC_TRY(stc_program_run(&runner->program, phase, device, &frame));
+    STC_TRY(device->backend->synchronize(device));
+    cross_bus(runner, phase, true);
+    return device->backend->synchronize(device);
+}
+
 static stc_status run_phase(stc_runner *runner, stc_phase phase) {
     const stc_graph *graph = runner->graph;
     for (int id = 1, input = 0; id < graph->values.count; id++) {
@@ -154,18 +222,8 @@ static stc_status run_phase(stc_runner *runner, stc_phase phase) {
                     stc_type_describe(value->type).text);
         input += id != graph->seed.id;
     }
-    if (runner->is_eager)
-        return stc_eager_run(&runner->eager, phase, runner->check_finite);
-
-    for (int i = 0; i < runner->ports.count; i++)
-        if (!runner->ports.items[i].result)
-            runner->arguments[STC_FIRST_PORT + i] = runner->memory[runner->ports.items[i].value.id];
-    stc_frame frame = {
-        .arguments = runner->arguments,
-        .workspace = runner->workspace.data,
-    };
-    STC_TRY(stc_program_run(&runner->program, phase, runner->device, &frame));
-    return runner->device->backend->synchronize(runner->device);
+    return runner->is_eager ? stc_eager_run(&runner->eager, phase, runner->check_finite)
+                            : run_compiled(runner, phase);
 }
 
 // A failure reaches the other ranks, and ends this one's exchanges before their memory can be

@@ -56,10 +56,12 @@ typedef struct stc_region {
     stc_value after; // what the backward nodes of its own ops wait for
 } stc_region;
 
-// Someone who must hear that a run of the graph has failed. `notify` takes the cause.
+// Someone who must hear that a run of the graph has failed. `notify` takes the cause, and `poll`
+// gives one of their own, while the run waits for its device.
 typedef struct stc_listener {
     void (*notify)(void *context, stc_status cause);
     void *context;
+    stc_status (*poll)(void *context);
 } stc_listener;
 
 struct stc_graph {

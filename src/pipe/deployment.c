@@ -111,9 +111,12 @@ static void add_copy(stc_deployment *d, int index, int rank) {
         .gathered = offloaded || stc_unit_has_traffic(unit, STC_UNIT_GATHER),
         .packs = STC_NEW(&d->heap, int64_t, unit->seats.count),
     };
+    // To keep the whole of a shard that is itself whole would undo its offloading.
+    bool fleeting =
+        unit->arrangement.gathers_at_each_use || (offloaded && unit->arrangement.shards == 1);
     if (!copy.gathered)
         copy.whole = copy.shard;
-    else if (!unit->arrangement.gathers_at_each_use)
+    else if (!fleeting)
         copy.whole = claim(d, rank, STC_SPACE_WEIGHTS, part_bytes(unit, unit->used, 1));
     for (int seat = 0; copy.packs && seat < unit->seats.count; seat++)
         copy.packs[seat] = -1;

@@ -2,11 +2,16 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "pipe/overlap.h"
 #include "pipe/verify.h"
 
-stc_status stc_emitter_start(stc_emitter *emitter, int ranks, int threads, stc_plan *out_plan) {
+stc_status stc_emitter_start(stc_emitter *emitter, const stc_deployment_options *options,
+                             stc_plan *out_plan) {
+    int ranks = options->ranks;
     *out_plan = (stc_plan){.same_bits = true};
-    *emitter = (stc_emitter){.plan = out_plan, .threads = threads};
+    *emitter = (stc_emitter){.plan = out_plan,
+                             .threads = options->threads,
+                             .accelerated = options->recording.backend->accelerator != NULL};
     out_plan->ranks = STC_NEW(&out_plan->heap, stc_rank_plan, ranks);
     emitter->buffers = stc_heap_allocate(&emitter->heap, ranks, sizeof *emitter->buffers);
     if (!out_plan->ranks || !emitter->buffers)
@@ -15,26 +20,39 @@ stc_status stc_emitter_start(stc_emitter *emitter, int ranks, int threads, stc_p
     return STC_OK;
 }
 
-static stc_operand new_buffer(stc_emitter *emitter, int rank, bool host, int64_t bytes) {
+static stc_operand new_buffer(stc_emitter *emitter, int rank, bool host, bool lodges,
+                              int64_t bytes) {
     stc_lifetimes *buffers = &emitter->buffers[rank][host];
     int now = emitter->plan->ranks[rank].instructions.count;
-    STC_PUSH(&emitter->heap, buffers, (stc_lifetime){.bytes = bytes, .first = now, .last = now});
+    STC_PUSH(&emitter->heap, buffers,
+             (stc_lifetime){.bytes = bytes, .first = now, .last = now, .lodges = lodges});
     return (stc_operand){.space = host ? STC_SPACE_OFFLOADED_ACTIVATIONS : STC_SPACE_ACTIVATIONS,
                          .bytes = bytes,
                          .buffer = buffers->count};
 }
 
 stc_operand stc_emit_buffer(stc_emitter *emitter, int rank, int64_t bytes) {
-    return new_buffer(emitter, rank, false, bytes);
+    return new_buffer(emitter, rank, false, false, bytes);
+}
+
+stc_operand stc_emit_unit_buffer(stc_emitter *emitter, int rank, int64_t bytes) {
+    return new_buffer(emitter, rank, false, true, bytes);
+}
+
+// Keeps an operand's buffer from being reused until `slack` instructions after the next.
+static void keep(stc_emitter *emitter, int rank, stc_operand operand, int slack) {
+    if (!operand.buffer)
+        return;
+    stc_lifetime *buffer =
+        &emitter->buffers[rank][stc_space_is_host(operand.space)].items[operand.buffer - 1];
+    buffer->last =
+        (int)stc_max(buffer->last, emitter->plan->ranks[rank].instructions.count + slack);
 }
 
 void stc_emit_operand(stc_emitter *emitter, int rank, stc_operand operand, bool writes) {
-    stc_rank_plan *own = &emitter->plan->ranks[rank];
     operand.writes = writes;
-    if (operand.buffer)
-        emitter->buffers[rank][stc_space_is_host(operand.space)].items[operand.buffer - 1].last =
-            own->instructions.count;
-    STC_PUSH(&emitter->plan->heap, &own->operands, operand);
+    keep(emitter, rank, operand, 0);
+    STC_PUSH(&emitter->plan->heap, &emitter->plan->ranks[rank].operands, operand);
 }
 
 void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction) {
@@ -69,21 +87,38 @@ int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind,
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from,
                    stc_operand to) {
     about.opcode = STC_DO_COPY;
+    if (emitter->accelerated)
+        keep(emitter, rank, stc_space_is_host(to.space) ? from : to, 2 * STC_OVERLAP_SLACK);
     stc_emit_operand(emitter, rank, from, false);
     stc_emit_operand(emitter, rank, to, true);
     stc_emit(emitter, rank, about);
 }
 
 stc_operand stc_emit_move(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from) {
-    stc_operand to = new_buffer(emitter, rank, !stc_space_is_host(from.space), from.bytes);
+    stc_operand to = new_buffer(emitter, rank, !stc_space_is_host(from.space), false, from.bytes);
     stc_emit_copy(emitter, rank, about, from, to);
     return to;
 }
 
 stc_operand stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction about,
                            stc_operand operand) {
-    return stc_space_is_host(operand.space) ? stc_emit_move(emitter, rank, about, operand)
-                                            : operand;
+    if (!stc_space_is_host(operand.space))
+        return operand;
+    stc_operand fetched = stc_emit_unit_buffer(emitter, rank, operand.bytes);
+    stc_emit_copy(emitter, rank, about, operand, fetched);
+    return fetched;
+}
+
+void stc_emit_feed_or_drain(stc_emitter *emitter, int rank, stc_instruction about,
+                            stc_operand operand) {
+    stc_emit_operand(emitter, rank, operand, about.opcode == STC_DO_FEED);
+    if (emitter->accelerated) {
+        int64_t *staged = &emitter->plan->ranks[rank].needs.bytes[STC_SPACE_STAGING];
+        stc_operand slot = {.space = STC_SPACE_STAGING, .offset = *staged, .bytes = operand.bytes};
+        *staged = stc_size_add(*staged, stc_round_up(operand.bytes, STC_ALIGNMENT));
+        stc_emit_operand(emitter, rank, slot, true);
+    }
+    stc_emit(emitter, rank, about);
 }
 
 void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_operand operand) {
@@ -104,7 +139,7 @@ stc_ticket stc_emit_routine(stc_emitter *emitter, int rank, stc_instruction abou
     if (program->arguments[STC_BLOCK_SCRATCH].bytes)
         stc_emit_operand(
             emitter, rank,
-            stc_emit_buffer(emitter, rank, program->arguments[STC_BLOCK_SCRATCH].bytes), true);
+            stc_emit_unit_buffer(emitter, rank, program->arguments[STC_BLOCK_SCRATCH].bytes), true);
     for (int argument = STC_FIRST_PORT; argument < program->argument_count; argument++) {
         stc_operand operand = operands[argument - STC_FIRST_PORT];
         operand.argument = argument;
@@ -166,8 +201,12 @@ static stc_status place_buffers(stc_rank_plan *own, const stc_lifetimes *buffers
 static stc_status finish(stc_emitter *emitter) {
     STC_TRY(stc_heap_status(&emitter->heap));
     STC_TRY(stc_heap_status(&emitter->plan->heap));
-    for (int rank = 0; rank < emitter->plan->rank_count; rank++)
-        STC_TRY(place_buffers(&emitter->plan->ranks[rank], emitter->buffers[rank]));
+    for (int rank = 0; rank < emitter->plan->rank_count; rank++) {
+        stc_rank_plan *own = &emitter->plan->ranks[rank];
+        STC_TRY(place_buffers(own, emitter->buffers[rank]));
+        if (emitter->accelerated)
+            STC_TRY(stc_overlap_copies(own, &emitter->plan->heap, &emitter->heap));
+    }
     return stc_plan_verify(emitter->plan);
 }
 

@@ -4,7 +4,7 @@
 #define STC_PIPE_EMITTER_H
 
 #include "graph/arena.h"
-#include "pipe/plan.h"
+#include "pipe/deployment.h"
 
 typedef STC_LIST(stc_lifetime) stc_lifetimes;
 
@@ -13,6 +13,7 @@ typedef struct stc_emitter {
     stc_plan *plan;
     stc_lifetimes (*buffers)[2]; // by rank, on the device and on the host; time counts instructions
     int threads;
+    bool accelerated;
 } stc_emitter;
 
 // A transfer or a collective that is in flight.
@@ -22,7 +23,8 @@ typedef struct stc_ticket {
 } stc_ticket;
 
 // Call stc_emitter_end even if this fails.
-STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter, int ranks, int threads,
+STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter,
+                                          const stc_deployment_options *options,
                                           stc_plan *out_plan);
 
 // Takes the status of the lowering. If all is well it gives the buffers their addresses and
@@ -33,14 +35,22 @@ STC_MUST_USE stc_status stc_emitter_end(stc_emitter *emitter, stc_status status)
 // last instruction that names it.
 stc_operand stc_emit_buffer(stc_emitter *emitter, int rank, int64_t bytes);
 
+// The same for what belongs to a unit. Units differ in size and few are in use at once, so such a
+// buffer may take the place of a larger one.
+stc_operand stc_emit_unit_buffer(stc_emitter *emitter, int rank, int64_t bytes);
+
 // Copies an operand to another place, or to a new buffer on the other side of the bus.
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from,
                    stc_operand to);
 stc_operand stc_emit_move(stc_emitter *emitter, int rank, stc_instruction about, stc_operand from);
 
-// The operand if it is on the device, and otherwise a copy that is.
+// A unit's operand if it is on the device, and otherwise a copy that is.
 stc_operand stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction about,
                            stc_operand operand);
+
+// A FEED or a DRAIN of the signal in `about`.
+void stc_emit_feed_or_drain(stc_emitter *emitter, int rank, stc_instruction about,
+                            stc_operand operand);
 
 void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_operand operand);
 

@@ -42,27 +42,36 @@ typedef struct stc_interval {
     double end;
 } stc_interval;
 
-// The caller fills in the first two fields, and leaves the rest zero.
+// The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_executor {
     stc_group *world;
+    int rank; // in it
     stc_device *device;
 
+    const stc_deployment *deployment;
     stc_mesh mesh;
     stc_routines routines;
     stc_block spaces[STC_SPACE_COUNT];
+    stc_replays replays;
     bool fresh; // what stays gathered or packed matches the weights
 
     // Host memory. After a run, `scalars` and `times` hold its results.
     stc_heap heap;
-    char *scalars;
+    stc_block scalars;
     stc_interval *times; // by span
     stc_parcel *parcels; // by transfer
+    stc_event **shipments;
     void **arguments;
     void **packs;
 
     // For other threads to watch.
     _Atomic uint64_t progress;
     _Atomic(const stc_instruction *) current;
+    atomic_bool in_callback; // of the user's, outside any instruction
+
+    // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
+    // so the rank checks for a failure whenever it comes back from the user's code.
+    atomic_bool abandoned;
 } stc_executor;
 
 // Makes the rank's groups and routines.
@@ -72,6 +81,12 @@ STC_MUST_USE stc_status stc_executor_deploy(stc_executor *executor,
 // Allocates what is lacking. What outlives a plan must never have to grow.
 STC_MUST_USE stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs);
 void stc_executor_release(stc_executor *executor);
+
+// Captures all that an accelerator will replay of a plan, for micro-batches of one recording, which
+// is NULL outside a pass. Nothing runs. It loads the kernels, which in a step could deadlock with
+// a transfer.
+STC_MUST_USE stc_status stc_executor_rehearse(stc_executor *executor, const stc_job *job,
+                                              const stc_recording *recording);
 
 // An error names the stage, the micro-batch and the layer.
 STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_job *job);

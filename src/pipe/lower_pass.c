@@ -125,9 +125,9 @@ static void copy_signals(lowering *l, const stc_layer_wiring *layer, stc_signal_
         flow *f = flow_of(l, pin->index);
         if (feeding)
             f->made = stc_emit_buffer(&l->emitter, l->rank, pin->use.bytes);
-        stc_emit_operand(&l->emitter, l->rank, f->made, feeding);
-        stc_emit(&l->emitter, l->rank,
-                 instruction(l, feeding ? STC_DO_FEED : STC_DO_DRAIN, pin->index));
+        stc_emit_feed_or_drain(&l->emitter, l->rank,
+                               instruction(l, feeding ? STC_DO_FEED : STC_DO_DRAIN, pin->index),
+                               f->made);
     }
 }
 
@@ -338,7 +338,7 @@ static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
     const stc_wiring *wiring = l->wiring;
     stc_heap *heap = &l->emitter.heap;
     int ranks = d->options.ranks;
-    STC_TRY(stc_emitter_start(&l->emitter, ranks, d->options.threads, plan));
+    STC_TRY(stc_emitter_start(&l->emitter, &d->options, plan));
     STC_TRY(stc_steward_start(&l->steward));
     STC_TRY(stc_deployment_serves(d, wiring));
     STC_TRY((wiring->mode == STC_TRAIN ? stc_schedule_create : stc_schedule_forwards)(

@@ -61,7 +61,7 @@ static void transfer(updater *u, int from, stc_operand source, int to, stc_opera
     STC_PUSH(&u->emitter.heap, &u->errands,
              (errand){.ticket = stc_emit_post(&u->emitter, from, send, source)});
     stc_operand buffer =
-        stc_space_is_host(home.space) ? stc_emit_buffer(&u->emitter, to, home.bytes) : home;
+        stc_space_is_host(home.space) ? stc_emit_unit_buffer(&u->emitter, to, home.bytes) : home;
     STC_PUSH(&u->emitter.heap, &u->errands,
              (errand){stc_emit_post(&u->emitter, to, receive, buffer), buffer, home});
 }
@@ -85,7 +85,7 @@ static void measure(updater *u, int unit) {
         const stc_tally *tally = &home->tallies.items[i];
         stc_operand here = tally->rank == owner
                                ? tally->total
-                               : stc_emit_buffer(&u->emitter, owner, tally->total.bytes);
+                               : stc_emit_unit_buffer(&u->emitter, owner, tally->total.bytes);
         if (tally->rank != owner)
             transfer(u, tally->rank, tally->total, owner, here);
         STC_PUSH(&u->emitter.heap, &u->operands, here);
@@ -121,7 +121,7 @@ static void optimize(updater *u, int index) {
                            total,       home->states[0], home->states[1]};
     if (stc_unit_has_traffic(unit, STC_UNIT_SPREAD)) {
         int pieces = unit->arrangement.replicas / unit->arrangement.shards;
-        homes[STC_UPDATE_GRADIENT] = stc_emit_buffer(&u->emitter, owner, total.bytes * pieces);
+        homes[STC_UPDATE_GRADIENT] = stc_emit_unit_buffer(&u->emitter, owner, total.bytes * pieces);
         call(u, owner, stc_routine_number(index, STC_UNIT_SPREAD),
              (stc_operand[]){total, homes[STC_UPDATE_GRADIENT]});
         stc_emit_clear(&u->emitter, owner, outside, total);
@@ -182,8 +182,7 @@ static stc_status lower_flush(updater *u) {
 
 static stc_status lower(const stc_site *site, stc_status (*fill)(updater *), stc_plan *out_plan) {
     updater u = {.site = site, .d = site->deployment};
-    stc_status status =
-        stc_emitter_start(&u.emitter, u.d->options.ranks, u.d->options.threads, out_plan);
+    stc_status status = stc_emitter_start(&u.emitter, &u.d->options, out_plan);
     if (!status)
         status = fill(&u);
     return stc_emitter_end(&u.emitter, status);

@@ -3,7 +3,8 @@
 //
 // A rank has a compute stream, and a queue of transfers beside it. SEND and RECEIVE join the queue
 // after all the compute before them, and WAIT holds back the compute after it. Nothing else orders
-// the two. A collective is in flight in the same way, from its START to its FINISH.
+// the two. A collective is in flight in the same way, from its START to its FINISH, and so is an
+// accelerator's copy, from its SHIP to its LAND.
 //
 // A plan's ranks are those of the pipeline. Every replica runs the same instructions.
 #ifndef STC_PIPE_PLAN_H
@@ -23,9 +24,10 @@ typedef enum stc_space {
     STC_SPACE_ACTIVATIONS, // nothing here outlives a plan, so all plans share it
     STC_SPACE_SCALARS,     // copied from the host before a plan runs, and back after
     STC_SPACE_WORKSPACE,
-    // Host memory, which only COPY touches.
+    // Host memory, which only copies touch.
     STC_SPACE_OFFLOADED,
     STC_SPACE_OFFLOADED_ACTIVATIONS,
+    STC_SPACE_STAGING, // each of an accelerator's feeds and results has a place of its own here
     STC_SPACE_COUNT,
 } stc_space;
 
@@ -37,6 +39,7 @@ static inline bool stc_space_is_host(stc_space space) {
 typedef struct stc_needs {
     int64_t bytes[STC_SPACE_COUNT];
     int transfers;
+    int shipments;
     int spans;
     int arguments;
 } stc_needs;
@@ -58,16 +61,21 @@ typedef struct stc_operand {
     int64_t pack; // at this offset among the packs
 } stc_operand;
 
+// Whether two operands overlap, and one is written.
+bool stc_operands_conflict(const stc_operand *a, const stc_operand *b);
+
 typedef enum stc_opcode {
     STC_DO_RUN,     // a phase of a layer
     STC_DO_CALL,    // a routine
     STC_DO_START,   // its first half
     STC_DO_FINISH,  // and its second
-    STC_DO_FEED,    // copy a part of the batch in
-    STC_DO_DRAIN,   // copy a result out
+    STC_DO_FEED,    // copy a part of the batch in, by way of the second operand if there is one
+    STC_DO_DRAIN,   // copy a result out, likewise
     STC_DO_PACK,    // renew a weight's pack
     STC_DO_CLEAR,   // store zeros
     STC_DO_COPY,    // the first operand to the second
+    STC_DO_SHIP,    // begin such a copy beside the compute
+    STC_DO_LAND,    // wait for it
     STC_DO_SEND,    // post a transfer
     STC_DO_RECEIVE, // likewise
     STC_DO_WAIT,    // for a transfer
@@ -96,9 +104,9 @@ typedef struct stc_instruction {
     bool hooked; // it ends the layer's forward or backward
 
     int peer;
-    int transfer; // the rank's transfers count from 0, in the order of posting
+    int transfer; // the rank's transfers count from 0, in the order of posting, as do its shipments
     int span;     // of BEGIN, END and a transfer; -1 for none
-    int opener;   // of a WAIT or a FINISH: the instruction that it closes
+    int opener;   // of a WAIT, a FINISH or a LAND: the instruction that it closes
 
     int first_operand;
     int operand_count;

@@ -67,9 +67,10 @@ static void request(stc_steward *s, int rank, stc_instruction about, int unit) {
     const stc_copy *copy = stc_find_copy(deployment_of(s), unit, rank);
     about.condition = copy->whole.bytes ? STC_IF_STALE : STC_ALWAYS;
     stc_operand shard = stc_emit_fetch(s->emitter, rank, about, copy->shard);
-    stock->weights = copy->whole.bytes ? copy->whole
-                                       : stc_emit_buffer(s->emitter, rank,
-                                                         u->elements * stc_dtype_bytes(u->used));
+    stock->weights =
+        copy->whole.bytes
+            ? copy->whole
+            : stc_emit_unit_buffer(s->emitter, rank, u->elements * stc_dtype_bytes(u->used));
     stock->gather = start_traffic(s, rank, about, unit, STC_UNIT_GATHER, shard, stock->weights);
     stock->requested = true;
 }
@@ -259,8 +260,8 @@ void stc_steward_arrive(stc_steward *steward, int visit) {
     EACH_UNIT (steward, visit, STC_ROLE_ACCUMULATOR) {
         stc_operand *accumulator = &stock_of(steward, tour->rank, unit)->accumulator;
         if (reduces_at_each_use(steward, unit) && !accumulator->bytes) {
-            *accumulator = stc_emit_buffer(steward->emitter, tour->rank,
-                                           d->homes[unit].tallies.items[0].whole.bytes);
+            *accumulator = stc_emit_unit_buffer(steward->emitter, tour->rank,
+                                                d->homes[unit].tallies.items[0].whole.bytes);
             stc_emit_clear(steward->emitter, tour->rank, always, *accumulator);
         }
     }

@@ -98,9 +98,9 @@ typedef struct auditor {
     bool *written; // by buffer
 } auditor;
 
-static bool overlap(const stc_operand *a, const stc_operand *b) {
-    return a->space == b->space && a->offset < b->offset + b->bytes &&
-           b->offset < a->offset + a->bytes;
+static bool is_copy(stc_opcode opcode) {
+    return opcode == STC_DO_COPY || opcode == STC_DO_SHIP || opcode == STC_DO_FEED ||
+           opcode == STC_DO_DRAIN;
 }
 
 static bool disturbs_transfer(const auditor *a, const stc_operand *operand) {
@@ -108,7 +108,7 @@ static bool disturbs_transfer(const auditor *a, const stc_operand *operand) {
         const stc_instruction *opener = &a->plan->instructions.items[a->in_flight[i]];
         for (int j = 0; j < opener->operand_count; j++) {
             const stc_operand *carried = &a->plan->operands.items[opener->first_operand + j];
-            if (overlap(operand, carried) && (operand->writes || carried->writes))
+            if (stc_operands_conflict(operand, carried))
                 return true;
         }
     }
@@ -138,7 +138,7 @@ static bool is_intact(const auditor *a, const stc_operand *operand) {
 static void overwrite(auditor *a, const stc_operand *operand) {
     int first = intact_from(a, operand->offset);
     int end = first;
-    while (end < a->intact_count && overlap(a->intact[end], operand))
+    while (end < a->intact_count && stc_operands_conflict(a->intact[end], operand))
         end++;
     memmove(&a->intact[first + 1], &a->intact[end],
             (size_t)(a->intact_count - end) * sizeof *a->intact);
@@ -154,7 +154,7 @@ static const char *audit_operands(auditor *a, const stc_instruction *instruction
         if (operand->offset < 0 ||
             operand->offset + operand->bytes > a->plan->needs.bytes[operand->space])
             return "reaches outside its rank's memory";
-        if (stc_space_is_host(operand->space) && instruction->opcode != STC_DO_COPY)
+        if (stc_space_is_host(operand->space) && !is_copy(instruction->opcode))
             return "works on host memory";
         if (disturbs_transfer(a, operand))
             return "touches memory that a transfer is still using";
@@ -200,13 +200,15 @@ static stc_status verify_memory(const stc_rank_plan *own, int rank, stc_space sp
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
         const char *fault = NULL;
-        if (instruction->opcode == STC_DO_WAIT || instruction->opcode == STC_DO_FINISH)
+        if (instruction->opcode == STC_DO_WAIT || instruction->opcode == STC_DO_FINISH ||
+            instruction->opcode == STC_DO_LAND)
             fault = land(&a, instruction->opener) ? NULL : "waits for no open transfer";
         else if (instruction->operand_count)
             fault = audit_operands(&a, instruction);
         if (fault)
             return refuse(rank, own, at, fault);
-        if (is_post(instruction) || instruction->opcode == STC_DO_START)
+        if (is_post(instruction) || instruction->opcode == STC_DO_START ||
+            instruction->opcode == STC_DO_SHIP)
             a.in_flight[a.in_flight_count++] = at;
     }
     return a.in_flight_count ? refuse(rank, own, a.in_flight[0], "is never waited for") : STC_OK;

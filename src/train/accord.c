@@ -1,10 +1,22 @@
-// Before the ranks of a world exchange anything else, each describes its run, a line for each thing
-// that must be the same on all. Threads and memory limits may differ, as machines do.
+// Keeping the ranks of a world in step. At creation, and before each pass and update, each rank
+// describes what it is about to do, a line for each thing that must be the same on all. Threads and
+// memory may differ, as machines do.
 #include "train/trainer.h"
+
+#include <stagecoach/consensus.h>
+#include <stagecoach/random.h>
 
 #include "pipe/model.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+stc_status stc_settle(const stc_trainer *trainer, stc_status status) {
+    return trainer->options.world ? stc_group_settle(trainer->options.world, status) : status;
+}
+
+// ---- At creation ----
 
 typedef struct account {
     stc_heap heap;
@@ -21,7 +33,8 @@ STC_PRINTF(2) static void say(account *a, const char *format, ...) {
     STC_PUSH(&a->heap, &a->text, '\n');
 }
 
-static void describe_options(account *a, const stc_trainer_options *o) {
+static void describe_options(account *a, const stc_trainer *trainer) {
+    const stc_trainer_options *o = &trainer->options;
     const stc_sharding *s = &o->sharding;
     const stc_optimizer *optimizer = &o->optimizer;
     say(a, "%d pipeline ranks of %d replicas", o->ranks, o->replicas);
@@ -30,10 +43,13 @@ static void describe_options(account *a, const stc_trainer_options *o) {
     say(a, "micro-batches of %" PRId64 " rows, cut to the lengths in '%s'", o->micro_batch_rows,
         o->row_lengths ? o->row_lengths : "");
     say(a, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
-    say(a, "schedule %s, recompute %s, offload %u", o->scheduler->name,
-        stc_recompute_name(o->recompute), o->offload);
+    say(a, "schedule %s, recompute %s, offload %u",
+        trainer->chooses_scheduler ? "auto" : o->scheduler->name, stc_recompute_name(o->recompute),
+        o->offload);
     say(a, "sharding %s of size %d, exact %d, broadcast %d", stc_strategy_name(s->strategy),
         s->shard_size, s->exact, s->broadcast);
+    say(a, "wrap %d, units of %" PRId64 " bytes, buckets of %" PRId64, (int)s->wrap, s->unit_bytes,
+        s->bucket_bytes);
     say(a, "prefetch %d backward and %d forward, up to %d", (int)s->backward_prefetch,
         !s->no_forward_prefetch, s->prefetch_limit);
     say(a, "precision %d, %d and %d, loss scale %g and %d", (int)o->precision.parameters,
@@ -49,35 +65,141 @@ static void describe_options(account *a, const stc_trainer_options *o) {
             o->groups[i].weight_decay);
 }
 
-static void describe_model(account *a, const stc_trainer *trainer) {
-    const stc_model *model = trainer->model;
-    const stc_deployment *d = &trainer->deployment;
-    for (const stc_parameter_info *p = model->parameters.items;
-         p && p < model->parameters.items + model->parameters.count; p++)
+static void describe_parameters(account *a, const stc_trainer *trainer) {
+    const stc_trainer_options *o = &trainer->options;
+    for (int i = 0; i < trainer->model->parameters.count; i++) {
+        const stc_parameter_info *p = &trainer->model->parameters.items[i];
         say(a, "parameter '%s' of %s%s%s, in group %d", p->name, stc_type_describe(p->type).text,
             p->options.frozen ? ", frozen" : "", p->options.ignored ? ", ignored" : "",
             p->options.group);
-    for (int layer = 0; layer < model->layers.count; layer++)
-        say(a, "layer '%s' in stage %d", model->layers.items[layer].name, d->stage_of_layer[layer]);
-    for (int i = 0; i < d->units.count; i++)
-        say(a, "unit '%s' as number %d in order of use, with %d parameters", d->units.items[i].name,
-            i, d->units.items[i].seats.count);
+        if (o->sharding.broadcast || p->options.ignored || p->options.buffer)
+            continue;
+        if (o->weights.read)
+            say(a, "parameter '%s' from a weight source", p->name);
+        else
+            say(a, "parameter '%s' drawn with mean %.15g and deviation %.15g", p->name,
+                p->options.mean, p->options.deviation);
+    }
 }
 
-stc_status stc_reach_accord(const stc_trainer *trainer, stc_status planning) {
-    if (!trainer->options.world)
-        return planning;
-    account a = {0};
-    if (planning) {
-        say(&a, "a refusal: %s", stc_status_message(planning));
-    } else {
-        describe_options(&a, &trainer->options);
-        describe_model(&a, trainer);
+// Attributes are left out: they may hold addresses, or padding.
+static uint32_t digest_ops(const stc_graph *graph) {
+    uint64_t digest = 0;
+    for (int n = 0; n < graph->nodes.count; n++) {
+        const stc_node *node = &graph->nodes.items[n];
+        digest = stc_random_derive_name(digest, node->op->name);
+        for (int i = 0; i < node->input_count; i++)
+            digest = stc_random_derive(digest, (uint64_t)node->inputs[i].id);
     }
-    STC_PUSH(&a.heap, &a.text, '\0');
-    stc_keep_first(&planning, stc_heap_status(&a.heap));
-    stc_keep_first(&planning, stc_group_agree(trainer->options.world, "the run",
-                                              a.heap.failed ? "no memory" : a.text.items));
-    stc_heap_clear(&a.heap);
-    return planning;
+    return (uint32_t)digest;
+}
+
+static void describe_layers(account *a, const stc_trainer *trainer, const stc_cut *examples) {
+    stc_batch shapes = examples->full->shapes;
+    say(a, "an example of %" PRId64 " rows", examples->rows);
+    for (int i = 0; i < shapes.count; i++)
+        say(a, "micro-batches with '%s' of %s", shapes.tensors[i].name,
+            stc_type_describe(shapes.tensors[i].type).text);
+    for (int layer = 0; layer < trainer->model->layers.count; layer++)
+        for (int variant = 0; variant < trainer->options.variants; variant++) {
+            const stc_graph *graph = examples[variant].full->graphs[layer];
+            say(a, "layer '%s' with %d ops of digest %08" PRIx32 " in variant %d",
+                stc_model_layer_name(trainer->model, layer), graph->nodes.count, digest_ops(graph),
+                variant);
+        }
+}
+
+static stc_status compare(const stc_trainer *trainer, account *a) {
+    STC_PUSH(&a->heap, &a->text, '\0');
+    stc_status status = stc_heap_status(&a->heap);
+    stc_keep_first(&status, stc_group_agree(trainer->options.world, "the run",
+                                            status ? "no memory" : a->text.items));
+    stc_heap_clear(&a->heap);
+    return status;
+}
+
+stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples) {
+    if (!trainer->options.world)
+        return STC_OK;
+    account a = {0};
+    describe_options(&a, trainer);
+    describe_parameters(&a, trainer);
+    describe_layers(&a, trainer, examples);
+    return compare(trainer, &a);
+}
+
+stc_status stc_agree_on_units(const stc_trainer *trainer) {
+    if (!trainer->options.world)
+        return STC_OK;
+    const stc_deployment *d = &trainer->deployment;
+    account a = {0};
+    for (int layer = 0; layer < trainer->model->layers.count; layer++)
+        say(&a, "layer '%s' in stage %d", stc_model_layer_name(trainer->model, layer),
+            d->stage_of_layer[layer]);
+    for (int i = 0; i < d->units.count; i++)
+        say(&a, "unit '%s' as number %d in order of use, with %d parameters",
+            d->units.items[i].name, i, d->units.items[i].seats.count);
+    return compare(trainer, &a);
+}
+
+// ---- In a step ----
+
+// One line. What does not fit in it still counts in the digest.
+typedef struct intent {
+    uint64_t digest;
+    char text[512];
+} intent;
+
+STC_PRINTF(2) static void intend(intent *i, const char *format, ...) {
+    char words[sizeof i->text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(words, sizeof words, format, arguments);
+    va_end(arguments);
+    i->digest = stc_random_derive_name(i->digest, words);
+    strncat(i->text, words, sizeof i->text - 1 - strlen(i->text));
+}
+
+static stc_status compare_intents(stc_group *world, const intent *own) {
+    static const char what[] = "the next call";
+    int64_t largest = (int64_t)(own->digest >> 1), smallest_negated = -largest;
+    STC_TRY(stc_group_maximum(world, what, &largest));
+    STC_TRY(stc_group_maximum(world, what, &smallest_negated));
+    if (largest == -smallest_negated)
+        return STC_OK;
+    STC_TRY(stc_group_agree(world, what, own->text));
+    return stc_fail(STC_INVALID, "the ranks disagree on %s, somewhere after \"%s\"", what,
+                    own->text);
+}
+
+stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
+                             stc_status checking) {
+    static const char *const modes[] = {
+        [STC_TRAIN] = "training", [STC_EVALUATE] = "evaluation", [STC_PREDICT] = "prediction"};
+    if (!trainer->options.world)
+        return checking;
+    intent own = {0};
+    if (checking)
+        intend(&own, "a refusal: %s", stc_status_message(checking));
+    else
+        intend(&own, "%s in variant %d%s, on", modes[key->mode], key->variant,
+               trainer->unsynchronized ? " without synchronization" : "");
+    for (int i = 0; !checking && i < key->batch.count; i++)
+        intend(&own, " '%s' %s", key->batch.tensors[i].name,
+               stc_type_describe(key->batch.tensors[i].type).text);
+    stc_keep_first(&checking, compare_intents(trainer->options.world, &own));
+    return checking;
+}
+
+stc_status stc_agree_on_update(const stc_trainer *trainer) {
+    if (!trainer->options.world)
+        return STC_OK;
+    intent own = {0};
+    intend(&own, "an update at the learning rate %.15g", trainer->options.optimizer.learning_rate);
+    for (int id = 1; id <= trainer->model->parameters.count; id++) {
+        own.digest = stc_random_derive(own.digest, (uint64_t)trainer->parameters[id].updates);
+        if (trainer->parameters[id].frozen)
+            intend(&own, ", '%s' frozen", trainer->model->parameters.items[id - 1].name);
+    }
+    return compare_intents(trainer->options.world, &own);
 }

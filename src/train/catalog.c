@@ -15,9 +15,14 @@ void stc_family_destroy(stc_family *family) {
     stc_free(family);
 }
 
-void stc_catalog_clear(stc_catalog *catalog) {
+void stc_catalog_forget_plans(stc_catalog *catalog) {
     for (int i = 0; i < catalog->families.count; i++)
         stc_family_destroy(catalog->families.items[i]);
+    catalog->families.count = 0;
+}
+
+void stc_catalog_clear(stc_catalog *catalog) {
+    stc_catalog_forget_plans(catalog);
     for (int i = 0; i < catalog->recordings.count; i++)
         stc_recording_destroy(catalog->recordings.items[i]);
     stc_heap_clear(&catalog->heap);

@@ -58,6 +58,7 @@ typedef struct stc_catalog {
     STC_LIST(stc_family *) families;
 } stc_catalog;
 
+void stc_catalog_forget_plans(stc_catalog *catalog);
 void stc_catalog_clear(stc_catalog *catalog);
 
 // Checks and cuts the key's batch, and records the model for any shape that is new.

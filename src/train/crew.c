@@ -19,7 +19,6 @@ typedef struct member {
     pthread_t thread;
     stc_executor executor;
     _Atomic uint64_t orders_done;
-    bool abandoned;
 } member;
 
 struct stc_crew {
@@ -73,10 +72,10 @@ static void bind_worker(void *context, int worker) {
 
 static stc_status open_device(stc_executor *executor, void *context) {
     stc_crew *crew = context;
-    member *self = &crew->members[executor->world->rank - crew->first_rank];
+    member *self = &crew->members[executor->rank - crew->first_rank];
     stc_pool_options threads = {crew->options.threads, crew->spin, bind_worker, self};
-    stc_status status =
-        crew->options.backend->open(&(stc_device_options){.threads = threads}, &executor->device);
+    stc_status status = crew->options.backend->open(
+        &(stc_device_options){threads, crew->options.gpu}, &executor->device);
     bind_worker(self, 0);
     return status;
 }
@@ -93,7 +92,11 @@ static void *serve(void *argument) {
             stc_bell_wait(&crew->ordered, seen, 0, INFINITY); // idle, so nobody is kept waiting
             continue;
         }
-        stc_group_fail(executor->world, crew->work(executor, crew->context));
+        stc_status status = crew->work(executor, crew->context);
+        if (atomic_load(&executor->abandoned))
+            stc_status_free(status);
+        else
+            stc_group_fail(executor->world, status);
         atomic_store(&self->orders_done, ++done);
         stc_bell_ring(&crew->finished);
     }
@@ -105,10 +108,14 @@ static bool is_busy(const member *m) {
     return atomic_load(&m->orders_done) != atomic_load(&m->crew->orders);
 }
 
-// Outside a layer, a rank of a world may be waiting for another process, which its transport times.
+// Outside the user's code, a rank of a world may be waiting for another process, which its
+// transport times.
 static bool may_be_waiting(const stc_crew *crew) {
-    const stc_instruction *at = atomic_load(&crew->members[0].executor.current);
-    return !crew->hub && (!at || at->opcode != STC_DO_RUN);
+    const stc_executor *executor = &crew->members[0].executor;
+    const stc_instruction *at = atomic_load(&executor->current);
+    if (crew->hub || atomic_load(&executor->in_callback))
+        return false;
+    return !at || at->opcode != STC_DO_RUN;
 }
 
 // Waits until no rank is busy. Returns false once none has made progress for `patience` seconds.
@@ -143,9 +150,9 @@ static void abandon_silent_ranks(stc_crew *crew) {
     crew->failure = stc_status_copy(transport->failure(transport));
     for (int rank = 0; rank < crew->started; rank++) {
         member *m = &crew->members[rank];
-        m->abandoned = is_busy(m);
-        if (!m->abandoned)
+        if (!is_busy(m))
             continue;
+        atomic_store(&m->executor.abandoned, true);
         const stc_instruction *at = atomic_load(&m->executor.current);
         stc_status told = crew->failure;
         crew->failure = stc_fail(
@@ -222,6 +229,7 @@ static stc_status share_processors(stc_crew *crew) {
 static stc_status start_member(stc_crew *crew, member *m) {
     m->crew = crew;
     m->executor.world = crew->options.world;
+    m->executor.rank = crew->first_rank + crew->started;
     if (crew->hub) {
         STC_TRY(
             stc_group_create(stc_thread_hub_end(crew->hub, crew->started), 0, &m->executor.world));
@@ -261,7 +269,7 @@ void stc_crew_dismiss(stc_crew *crew, void (*clean_up)(void *context), void *con
     atomic_store(&crew->dismissed, true);
     stc_bell_ring(&crew->ordered);
     for (int rank = 0; rank < crew->started; rank++) {
-        if (crew->members[rank].abandoned)
+        if (atomic_load(&crew->members[rank].executor.abandoned))
             pthread_detach(crew->members[rank].thread);
         else
             pthread_join(crew->members[rank].thread, NULL);

@@ -11,6 +11,7 @@ typedef struct stc_crew stc_crew;
 
 typedef struct stc_crew_options {
     const stc_backend *backend;
+    int gpu; // for an accelerator
     stc_topology *topology;
     stc_group *world; // or NULL
     int ranks;        // of the whole run

@@ -18,8 +18,12 @@ typedef struct filler {
 static stc_status make_piece(const filler *f, const stc_parameter_info *info, int64_t first,
                              int64_t count) {
     const stc_weight_source *source = &f->trainer->options.weights;
-    if (source->read)
-        return source->read(source->context, info, first, count, f->staging);
+    if (source->read) {
+        atomic_store(&f->executor->in_callback, true);
+        stc_status status = source->read(source->context, info, first, count, f->staging);
+        atomic_store(&f->executor->in_callback, false);
+        return status ? status : stc_executor_failure(f->executor);
+    }
     stc_tensor piece = {STC_TYPE(info->type.dtype, count), f->staging};
     uint64_t key = stc_random_derive_name(f->trainer->options.seed, info->name);
     double deviation = info->options.deviation;

@@ -6,35 +6,6 @@
 
 #include <inttypes.h>
 
-static double mebibytes(int64_t bytes) {
-    return (double)bytes / (1 << 20);
-}
-
-static stc_status check_fit(const stc_trainer *trainer, const stc_needs *needs) {
-    const stc_trainer_options *options = &trainer->options;
-    int64_t total = 0, largest = 0;
-    for (int rank = 0; rank < options->ranks; rank++) {
-        int64_t bytes = stc_needs_bytes(&needs[rank], false);
-        STC_REQUIRE(!options->memory_limit || bytes <= options->memory_limit,
-                    "rank %d needs %.4g MiB, of which %.4g MiB are activations, but its memory "
-                    "limit is %.4g MiB; raise the limit, or use more ranks, recomputation, or "
-                    "smaller micro-batches",
-                    rank * options->replicas, mebibytes(bytes),
-                    mebibytes(needs[rank].bytes[STC_SPACE_ACTIVATIONS]),
-                    mebibytes(options->memory_limit));
-        bytes = stc_size_add(bytes, stc_needs_bytes(&needs[rank], true));
-        largest = stc_max(largest, bytes);
-        total = stc_size_add(total, stc_size_multiply(bytes, options->replicas));
-    }
-    if (options->world) // as if the largest were every rank that is known to be on this machine
-        total = stc_min(total, stc_size_multiply(largest, stc_max(options->world->neighbours, 1)));
-    STC_REQUIRE(options->memory_limit || total <= trainer->machine.memory_bytes,
-                "the run needs %.0f MiB, but this machine has %.0f MiB of memory; use a smaller "
-                "model, recomputation, or smaller micro-batches",
-                mebibytes(total), mebibytes(trainer->machine.memory_bytes));
-    return STC_OK;
-}
-
 stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs) {
     for (int rank = 0; rank < trainer->options.ranks; rank++) {
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
@@ -44,7 +15,7 @@ stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family, 
                 stc_needs_cover(&needs[rank], &trainer->flush.ranks[rank].needs);
         }
     }
-    return check_fit(trainer, needs);
+    return stc_check_fit(trainer, needs);
 }
 
 stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_pass_key *out_key) {
@@ -67,6 +38,7 @@ stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_p
 }
 
 void stc_clear_plans(stc_trainer *trainer) {
+    stc_catalog_forget_plans(&trainer->catalog);
     stc_plan_clear(&trainer->update);
     stc_plan_clear(&trainer->flush);
     stc_routines_clear(&trainer->routines);
@@ -86,9 +58,51 @@ static stc_status build_routines(stc_trainer *trainer) {
                                        &trainer->routines);
 }
 
-static stc_status plan(stc_trainer *trainer, const stc_cut *example,
-                       const stc_wiring *const *wirings, bool keep_packs, stc_family **out_family) {
-    const stc_trainer_options *options = &trainer->options;
+// One way to settle what the options have left open. Keeping packs is always ours to choose.
+typedef struct rung {
+    const stc_scheduler *scheduler;
+    stc_strategy strategy;
+    stc_recompute recompute;
+    bool keep_packs;
+} rung;
+
+typedef STC_LIST(rung) ladder;
+
+// Without replicas `none` and `grad-op` differ only in their units, and offloading needs small
+// ones.
+static stc_strategy fastest_strategy(const stc_trainer_options *options) {
+    if (options->offload & STC_OFFLOAD_PARAMETERS)
+        return STC_SHARD_FULL;
+    return options->replicas > 1 || options->offload & STC_OFFLOAD_OPTIMIZER ? STC_SHARD_GRAD_OP
+                                                                             : STC_SHARD_NONE;
+}
+
+// From the fastest down. Each thing that is given up costs more time than the one before: the split
+// backward, the packs, the gathered weights, and last the activations. Prediction mostly has too
+// few rows to gain from packs.
+static void list_rungs(stc_trainer *trainer, ladder *rungs) {
+    const stc_trainer_options *o = &trainer->options;
+    stc_strategy fastest = o->sharding.strategy ? o->sharding.strategy : fastest_strategy(o);
+    bool gathers = o->replicas > 1 || o->precision.parameters != STC_F32;
+    bool tries_full = !o->sharding.strategy && fastest != STC_SHARD_FULL && gathers;
+    stc_recompute first = o->recompute ? o->recompute : STC_RECOMPUTE_NEVER;
+    stc_recompute last = o->recompute ? o->recompute : STC_RECOMPUTE_ALWAYS;
+
+    // Recomputed activations would wait for their W, which undoes what recomputation saves.
+    if (trainer->chooses_scheduler && o->ranks > 1 && first == STC_RECOMPUTE_NEVER)
+        STC_PUSH(&trainer->heap, rungs, (rung){&stc_zero_bubble, fastest, first, true});
+    for (stc_recompute recompute = first; recompute <= last; recompute++)
+        for (int lean = 0; lean <= tries_full; lean++)
+            for (int packs = o->purpose != STC_PREDICT; packs >= 0; packs--)
+                STC_PUSH(&trainer->heap, rungs,
+                         (rung){o->scheduler, lean ? STC_SHARD_FULL : fastest, recompute, packs});
+}
+
+static stc_status deploy(stc_trainer *trainer, const stc_cut *examples, rung r) {
+    stc_trainer_options *options = &trainer->options;
+    options->scheduler = r.scheduler;
+    options->sharding.strategy = r.strategy;
+    options->recompute = r.recompute;
     stc_deployment_options deploying = {
         .recording = trainer->catalog.options,
         .scheduler = options->scheduler,
@@ -100,83 +114,67 @@ static stc_status plan(stc_trainer *trainer, const stc_cut *example,
         .sharding = options->sharding,
         .offload = options->offload,
         .optimizer = options->optimizer,
-        .keep_packs = keep_packs,
+        .keep_packs = r.keep_packs,
     };
+    const stc_wiring **wirings = STC_NEW(&trainer->heap, const stc_wiring *, options->variants);
+    if (!wirings)
+        return stc_out_of_memory();
+    for (int variant = 0; variant < options->variants; variant++)
+        wirings[variant] = &examples[variant].full->wiring;
     stc_clear_plans(trainer);
     STC_TRY(stc_deploy(&deploying, wirings, options->variants, &trainer->deployment));
     STC_TRY(build_routines(trainer));
     trainer->site = (stc_site){&trainer->deployment, &trainer->routines};
-    if (options->purpose == STC_TRAIN) {
+    return STC_OK;
+}
+
+static stc_status plan_update(stc_trainer *trainer) {
+    if (trainer->options.purpose == STC_TRAIN) {
         STC_TRY(stc_lower_update(&trainer->site, &trainer->update));
         STC_TRY(stc_lower_flush(&trainer->site, &trainer->flush));
     }
-    for (int rank = 0; rank < options->ranks; rank++) {
+    for (int rank = 0; rank < trainer->options.ranks; rank++) {
         trainer->needs[rank] = trainer->deployment.needs[rank];
         trainer->needs[rank].bytes[STC_SPACE_HELD] = 0; // until synchronization is turned off
         if (trainer->update.ranks)
             stc_needs_cover(&trainer->needs[rank], &trainer->update.ranks[rank].needs);
     }
-    stc_pass_key key;
-    STC_TRY(stc_pass_key_of(trainer, example, &key));
-    return stc_catalog_propose(&trainer->catalog, &trainer->site, example, key, out_family);
+    return STC_OK;
 }
 
-// What the options have left open, and the one choice that is always ours.
-typedef struct ladder {
-    bool open_recompute;
-    bool open_strategy;
-    bool keep_packs;
-} ladder;
-
-// Takes the next leaner choice, if there is one. Each thing that is given up costs more time than
-// the one before: the split backward, the packs, the gathered weights, and last the activations.
-static bool step_down(stc_trainer *trainer, ladder *l) {
-    stc_trainer_options *options = &trainer->options;
-    if (trainer->chooses_scheduler && options->scheduler == &stc_zero_bubble) {
-        options->scheduler = &stc_one_forward_one_backward;
-        return true;
-    }
-    l->keep_packs = !l->keep_packs;
-    if (!l->keep_packs)
-        return true;
-    if (l->open_strategy && options->sharding.strategy == STC_SHARD_GRAD_OP) {
-        options->sharding.strategy = STC_SHARD_FULL;
-        return true;
-    }
-    if (l->open_strategy)
-        options->sharding.strategy = STC_SHARD_GRAD_OP;
-    return l->open_recompute && options->recompute++ < STC_RECOMPUTE_ALWAYS;
-}
-
-stc_status stc_plan_what_fits(stc_trainer *trainer, const stc_cut *examples) {
-    stc_trainer_options *options = &trainer->options;
-    const stc_wiring **wirings = STC_NEW(&trainer->heap, const stc_wiring *, options->variants);
-    trainer->needs = STC_NEW(&trainer->heap, stc_needs, options->ranks);
-    if (!wirings || !trainer->needs)
-        return stc_out_of_memory();
-    for (int variant = 0; variant < options->variants; variant++)
-        wirings[variant] = &examples[variant].full->wiring;
-
-    ladder l = {!options->recompute, !options->sharding.strategy && options->replicas > 1, true};
-    if (!options->sharding.strategy)
-        options->sharding.strategy = l.open_strategy ? STC_SHARD_GRAD_OP : STC_SHARD_NONE;
-    if (l.open_recompute)
-        options->recompute = STC_RECOMPUTE_NEVER;
-    // Recomputed activations would wait for their W, which undoes what recomputation saves.
-    if (trainer->chooses_scheduler && options->ranks > 1 &&
-        options->recompute == STC_RECOMPUTE_NEVER)
-        options->scheduler = &stc_zero_bubble;
-    for (;;) {
+// A rung that does not fit is no failure, but a refusal.
+static stc_status try_rung(stc_trainer *trainer, const stc_cut *examples, rung r,
+                           stc_status *out_refusal) {
+    STC_TRY(deploy(trainer, examples, r));
+    STC_TRY(plan_update(trainer));
+    for (const stc_cut *cut = examples; !*out_refusal && cut < examples + trainer->options.variants;
+         cut++) {
+        stc_pass_key key;
         stc_family *family = NULL;
-        STC_TRY(plan(trainer, examples, wirings, l.keep_packs, &family));
-        stc_status refusal = stc_fit_family(trainer, family, trainer->needs);
-        if (!refusal) {
-            trainer->same_bits = family->passes[0].plan.same_bits;
-            return stc_catalog_adopt(&trainer->catalog, family);
+        STC_TRY(stc_pass_key_of(trainer, cut, &key));
+        STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->site, cut, key, &family));
+        *out_refusal = stc_fit_family(trainer, family, trainer->needs);
+        trainer->same_bits = family->passes[0].plan.same_bits;
+        STC_TRY(stc_catalog_adopt(&trainer->catalog, family));
+    }
+    return STC_OK;
+}
+
+// The ranks of a world may differ in their memory, so they go down the ladder together.
+stc_status stc_plan_what_fits(stc_trainer *trainer, const stc_cut *examples) {
+    ladder rungs = {0};
+    list_rungs(trainer, &rungs);
+    trainer->needs = STC_NEW(&trainer->heap, stc_needs, trainer->options.ranks);
+    STC_TRY(stc_settle(trainer, stc_heap_status(&trainer->heap)));
+    for (int i = 0;; i++) {
+        stc_status refusal = STC_OK;
+        stc_status status =
+            stc_settle(trainer, try_rung(trainer, examples, rungs.items[i], &refusal));
+        refusal = status ? refusal : stc_settle(trainer, refusal);
+        if (status || !refusal || i + 1 == rungs.count) {
+            stc_keep_first(&status, refusal);
+            return status;
         }
-        stc_family_destroy(family);
-        if (!step_down(trainer, &l))
-            return refusal;
         stc_status_free(refusal);
     }
 }

@@ -76,9 +76,11 @@ static stc_status divide_world(const chooser *c) {
     stc_trainer_options *options = c->options;
     int size = options->world->size;
     if (!options->ranks && !options->replicas) {
-        options->replicas = (int)stc_min(size, c->examples->count);
+        int shards = options->sharding.shard_size;
+        int step = shards > 0 && size % shards == 0 ? shards : 1;
+        options->replicas = step * (int)stc_max(1, stc_min(size, c->examples->count) / step);
         while (size % options->replicas)
-            options->replicas--;
+            options->replicas -= step;
     }
     if (!options->ranks)
         options->ranks = (int)stc_max(1, size / options->replicas);
@@ -99,13 +101,16 @@ static stc_status choose_mesh(const chooser *c) {
             (int)stc_max(1, options->stage_count / stc_scheduler_stages(options->scheduler, 1));
     if (options->world)
         STC_TRY(divide_world(c));
-    if (!options->ranks && options->replicas)
+    bool on_cores = !c->trainer->backend->accelerator;
+    if (!options->ranks && (options->replicas || !on_cores))
         options->ranks = 1;
     if (!options->ranks)
         STC_TRY(choose_ranks(c));
     options->replicas = options->replicas ? options->replicas : 1;
 
     int sharing = options->world ? options->world->neighbours : stc_all_ranks(c->trainer);
+    if (!on_cores)
+        options->threads = 1;
     if (!options->threads)
         options->threads = sharing ? (int)stc_max(1, c->trainer->machine.cores / sharing) : 1;
     return stc_sharding_resolve(&options->sharding, options->replicas);

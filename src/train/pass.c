@@ -121,7 +121,8 @@ static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass, cons
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++)
         if (stc_crew_executor(trainer->crew, rank))
             memcpy(trainer->inbox.data + rank * pass->scalar_bytes,
-                   stc_crew_executor(trainer->crew, rank)->scalars, (size_t)pass->scalar_bytes);
+                   stc_crew_executor(trainer->crew, rank)->scalars.data,
+                   (size_t)pass->scalar_bytes);
     STC_TRY(stc_crew_gather(trainer->crew, "the losses", trainer->inbox.data, pass->scalar_bytes));
     for (int j = 0; j < cut->count; j++) {
         for (int i = 0; i < wiring->slots.count; i++) {
@@ -204,8 +205,10 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     stc_cut cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, true, &cut, &pass));
-    for (int last = 0; last < 2; last++)
-        STC_TRY(check_outputs(cut.recordings[last], cut.rows, outputs, output_count));
+    stc_status status = STC_OK;
+    for (int last = 0; !status && last < 2; last++)
+        status = check_outputs(cut.recordings[last], cut.rows, outputs, output_count);
+    STC_TRY(stc_settle(trainer, status));
     STC_TRY(run_pass(trainer, pass, &cut, batch, outputs));
 
     int replicas = trainer->options.replicas;

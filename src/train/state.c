@@ -59,7 +59,7 @@ static stc_status run_errand(stc_executor *executor, void *context) {
     const stc_errand *errand = context;
     stc_device *device = executor->device;
     executor->fresh &= !errand->writing;
-    if (executor->world->rank != errand->rank || !errand->place.bytes)
+    if (executor->rank != errand->rank || !errand->place.bytes)
         return STC_OK;
     char *address = stc_executor_address(executor, &errand->place);
     device->backend->copy(device, errand->writing ? address : errand->host,
@@ -79,6 +79,8 @@ static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_p
     const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
     STC_REQUIRE((unsigned)state <= STC_SECOND_MOMENT, "%d is no kind of state", (int)state);
     STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);
+    STC_REQUIRE(!info->options.transient, "buffer '%s' is transient, and no part of the state",
+                info->name);
     STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
                     range.count <= stc_type_elements(info->type) - range.first,
                 "parameter '%s' is %s, and has no %" PRId64 " elements from %" PRId64 " on",

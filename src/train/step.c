@@ -115,7 +115,7 @@ static stc_status run_update(stc_trainer *trainer, double *out_norm) {
                                            .timed = trainer->recording,
                                            .changes_weights = true}));
     int own = trainer->options.world ? trainer->options.world->rank : 0;
-    const void *scalars = stc_crew_executor(trainer->crew, own)->scalars;
+    const void *scalars = stc_crew_executor(trainer->crew, own)->scalars.data;
     *out_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
     for (int id = 1; isfinite(*out_norm) && id <= parameters; id++)
         trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
@@ -142,6 +142,7 @@ stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
     STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
                 step->number, step->done, step->announced);
+    STC_TRY(stc_agree_on_update(trainer));
     stc_result result = stc_result_of(trainer, &step->tab);
     if (result.skipped) {
         STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));

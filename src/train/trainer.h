@@ -43,6 +43,10 @@ struct stc_trainer {
     stc_model *model;
     stc_trainer_options options; // with no default left open
     bool chooses_scheduler;
+
+    const stc_backend *backend;
+    int gpu;
+    int64_t gpu_room; // before the trainer had allocated anything
     stc_topology *topology;
     stc_machine machine;
 
@@ -81,6 +85,13 @@ static inline int stc_all_ranks(const stc_trainer *trainer) {
     return trainer->options.ranks * trainer->options.replicas;
 }
 
+// ---- hardware.c ----
+
+STC_MUST_USE stc_status stc_choose_hardware(stc_trainer *trainer);
+
+// Fails if these needs, by pipeline rank, are more than the memory or its limit.
+STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs);
+
 // ---- layout.c ----
 
 // Settles the mesh, the threads and the cut. There is an example for each variant.
@@ -88,8 +99,7 @@ STC_MUST_USE stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *e
 
 // ---- fit.c ----
 
-// Settles the schedule, the strategy and the recomputation, and plans the first example and the
-// update.
+// Settles the schedule, the strategy and the recomputation, and plans the examples and the update.
 STC_MUST_USE stc_status stc_plan_what_fits(stc_trainer *trainer, const stc_cut *examples);
 void stc_clear_plans(stc_trainer *trainer);
 
@@ -103,11 +113,27 @@ STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cu
 
 // ---- accord.c ----
 
-// Takes how this rank's planning went. It fails on every rank of the world if any was refused, or
-// if they differ in their options, models or units.
-STC_MUST_USE stc_status stc_reach_accord(const stc_trainer *trainer, stc_status planning);
+// Each of these fails on every rank of a world or on none, and leaves the ranks in step.
 
-// ---- trainer.c ----
+// Takes this rank's status, and gives the first failure of any.
+STC_MUST_USE stc_status stc_settle(const stc_trainer *trainer, stc_status status);
+
+// These fail if the ranks differ, and quote both sides. The last two allocate only then.
+STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples);
+STC_MUST_USE stc_status stc_agree_on_units(const stc_trainer *trainer);
+STC_MUST_USE stc_status stc_agree_on_update(const stc_trainer *trainer);
+
+// It takes what came of this rank's check of the batch.
+STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
+                                          stc_status checking);
+
+// ---- prepare.c ----
+
+// Has every rank allocate what it lacks of the trainer's needs.
+STC_MUST_USE stc_status stc_reserve(stc_trainer *trainer);
+
+// Has an accelerator capture what it lacks of all the plans so far.
+STC_MUST_USE stc_status stc_rehearse(stc_trainer *trainer);
 
 // The pass for a batch, planned and allocated now if this is the first of its shapes.
 STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch,

@@ -9,8 +9,8 @@ Test(precision, gradients_are_those_of_f32_to_16_bit_rounding_and_master_weights
     for (int variant = 0; variant < 2 * STRATEGIES; variant++) {
         stc_trainer_options options = {
             .ranks = 2,
-            .replicas = 2,
-            .sharding = sharding_number(variant / 2, 2),
+            .replicas = 4,
+            .sharding = sharding_number(variant / 2, 4),
             .optimizer = stc_sgd(1e-5),
             .precision = {.parameters = variant % 2 ? STC_F16 : STC_BF16, .loss_scale = 1024}};
         stc_trainer *trainer = net_trainer(n, batch, options);
@@ -28,6 +28,47 @@ Test(precision, gradients_are_those_of_f32_to_16_bit_rounding_and_master_weights
                            stc_tensor_get(&expected, e) - 1e-5 * stc_tensor_get(&gradient, e));
         expect_close(&actual, &expected, 0x1p-23, "a weight");
         stc_trainer_destroy(trainer);
+    }
+}
+
+static stc_status keep_output(const probe *self, const stc_call *call) {
+    if (!self->backward)
+        *(stc_tensor *)self->context = lasting_copy(&call->inputs[0]);
+    return STC_OK;
+}
+
+static stc_tensor last_output;
+
+static void dense_with_dropout(net_context *c, stc_tuple *tuple) {
+    tuple->values[0] = stc_dropout(c->graph, tuple->values[0], c->net->dropout);
+    dense(c, tuple);
+    tuple->values[0] = apply_probe(
+        c->graph, (probe){.notify = keep_output, .context = &last_output}, tuple->values[0]);
+}
+
+static stc_tensor output_of(stc_mode mode, double dropout, stc_trainer_options options) {
+    net *n = dense_net(STC_F32, 2);
+    n->layers[2].forward = dense_with_dropout;
+    n->dropout = dropout;
+    stc_batch batch = vector_batch(STC_F32, 1, 1); // so one rank runs the probe, once
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    EXPECT_OK(
+        (mode == STC_TRAIN ? stc_trainer_backward : stc_trainer_evaluate)(trainer, batch, NULL));
+    stc_trainer_destroy(trainer);
+    return last_output;
+}
+
+Test(precision, evaluation_gives_the_outputs_of_a_training_forward_without_dropout) {
+    const stc_dtype dtypes[] = {STC_F32, STC_BF16, STC_F16};
+    for (int variant = 0; variant < 3 * STRATEGIES; variant++) {
+        stc_trainer_options options = {.replicas = 2,
+                                       .sharding = sharding_number(variant / 3, 2),
+                                       .precision.parameters = dtypes[variant % 3]};
+        stc_tensor expected = output_of(STC_TRAIN, 0, options);
+        stc_tensor evaluated = output_of(STC_EVALUATE, 0.5, options);
+        stc_tensor dropped = output_of(STC_TRAIN, 0.5, options);
+        expect_close(&evaluated, &expected, 0, "the outputs");
+        cr_assert_neq(stc_tensor_get(&dropped, 0), stc_tensor_get(&expected, 0));
     }
 }
 

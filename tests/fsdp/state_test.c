@@ -1,29 +1,10 @@
-// State in and out, and the memory that it takes.
+// State in and out.
 #include "fsdp/world.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <string.h>
 
-enum { HIDDEN = 1000, ELEMENTS = HIDDEN * WIDTH, PARAMETERS = 6 };
-
-static void mlp(net_context *c, stc_tuple *tuple) {
-    stc_value h = stc_tanh(
-        c->graph, stc_linear(c->graph, tuple->values[0], net_use(c, c->argument), STC_ABSENT));
-    tuple->values[0] =
-        stc_scale(c->graph, stc_matmul(c->graph, h, net_use(c, c->argument + 1), STC_ABSENT), 0.1);
-}
-
-static net *deep_net(int layers) {
-    net *n = net_create(STC_F32);
-    net_add_layer(n, read_x, 0);
-    for (int i = 0; i < layers; i++) {
-        net_add_layer(n, mlp, net_add_parameter(n, HIDDEN, WIDTH));
-        net_add_parameter(n, HIDDEN, WIDTH);
-    }
-    net_add_layer(n, fit_y, 0);
-    return n;
-}
+enum { ELEMENTS = HIDDEN * WIDTH, PARAMETERS = 6 };
 
 static const stc_optimizer_group slow = {.rate_factor = 0.1, .weight_decay = 0.5};
 
@@ -146,63 +127,35 @@ Test(state, a_group_has_its_own_rate_and_decay_and_a_parameter_can_be_frozen_aft
     stc_trainer_destroy(trainer);
 }
 
-static stc_status count_reads(void *context, const stc_parameter_info *parameter, int64_t first,
-                              int64_t count, void *out_data) {
-    (void)parameter, (void)first;
-    atomic_fetch_add((atomic_long *)context, count);
-    memset(out_data, 0, (size_t)count * sizeof(float));
-    return STC_OK;
+// A world's ranks take one step, are given other weights, and take their gradients there.
+static stc_status write_and_read_back(world_run *run, stc_trainer *trainer, int rank, spy *s) {
+    (void)s;
+    const stc_tensor *gradients = run->context;
+    STC_TRY(stc_trainer_step(trainer, run->batch, NULL));
+    for (int i = 0; i < run->net->parameter_count; i++)
+        STC_TRY(stc_trainer_write(trainer, STC_WEIGHTS, (stc_parameter){i + 1}, 0, ELEMENTS,
+                                  run->net->weights[i].data));
+    STC_TRY(stc_trainer_backward(trainer, run->batch, NULL));
+    return stc_trainer_read(trainer, STC_GRADIENT, (stc_parameter){1}, 0, ELEMENTS,
+                            gradients[rank].data);
 }
 
-static stc_rank_memory memory_of(stc_trainer_options options, stc_strategy *out_strategy) {
-    atomic_long read = 0;
-    stc_model *model = NULL;
-    stc_trainer *trainer = NULL;
-    stc_batch batch = vector_batch(STC_F32, 8, 1);
-    options.optimizer = stc_adamw(0.01);
-    options.weights = (stc_weight_source){count_reads, &read};
-    options.scheduler = options.scheduler ? options.scheduler : stc_scheduler_find("1f1b");
-    EXPECT_OK(net_model(deep_net(30), &model));
-    EXPECT_OK(stc_trainer_create(model, batch, &options, &trainer));
-    EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
-    stc_rank_memory memory = stc_trainer_memory(trainer, 1);
-    cr_assert_eq(memory.peak_bytes, memory.planned_bytes);
-    cr_assert_eq(atomic_load(&read), 60L * ELEMENTS, "each element is read by one rank alone");
-    if (out_strategy)
-        *out_strategy = stc_trainer_layout(trainer).sharding.strategy;
-    stc_trainer_destroy(trainer);
-    stc_model_destroy(model);
-    return memory;
-}
-
-Test(memory, under_full_no_rank_holds_the_model_and_it_is_chosen_where_grad_op_does_not_fit) {
-    const int64_t model_bytes = 60L * ELEMENTS * (int64_t)sizeof(float);
-    stc_strategy chosen = STC_SHARD_AUTO;
-    cr_assert_gt(memory_of((stc_trainer_options){.replicas = 8}, &chosen).planned_bytes,
-                 2 * model_bytes);
-    cr_assert_eq(chosen, STC_SHARD_GRAD_OP);
-    // Weights, gradients and two moments, with their activations, in less than the weights alone.
-    cr_assert_lt(
-        memory_of((stc_trainer_options){.replicas = 8, .memory_limit = model_bytes}, &chosen)
-            .planned_bytes,
-        model_bytes);
-    cr_assert_eq(chosen, STC_SHARD_FULL);
-}
-
-Test(memory, each_offload_moves_its_own_kind_off_the_device) {
-    stc_trainer_options options = {.replicas = 2,
-                                   .sharding.strategy = STC_SHARD_FULL,
-                                   .scheduler = stc_scheduler_find("gpipe")};
-    stc_rank_memory kept = memory_of(options, NULL);
-    cr_assert_eq(kept.offloaded_bytes, 0);
-    options.offload = STC_OFFLOAD_OPTIMIZER;
-    stc_rank_memory moved = memory_of(options, NULL);
-    cr_assert(moved.optimizer_bytes == 0 && moved.offloaded_bytes == kept.optimizer_bytes);
-    options.offload = STC_OFFLOAD_PARAMETERS;
-    moved = memory_of(options, NULL);
-    cr_assert(moved.weight_bytes == 0 && moved.offloaded_bytes == kept.weight_bytes);
-    options.offload = STC_OFFLOAD_ACTIVATIONS;
-    moved = memory_of(options, NULL);
-    cr_assert(moved.activation_bytes < kept.activation_bytes / 2 &&
-              moved.offloaded_bytes > kept.activation_bytes / 2);
+Test(state, in_a_world_weights_are_written_back_and_gradients_are_summoned_on_every_rank) {
+    enum { RANKS = 8 };
+    stc_tensor gradients[RANKS];
+    world_run run = {.net = deep_net(2),
+                     .batch = vector_batch(STC_F32, 5, 1),
+                     .drive = write_and_read_back,
+                     .context = gradients};
+    const outcome *plain = net_run_plain(run.net, run.net->weights, run.batch);
+    for (int strategy = 0; strategy < STRATEGIES; strategy++) {
+        for (int rank = 0; rank < RANKS; rank++)
+            gradients[rank] = lasting_tensor(run.net->weights[0].type);
+        run.options = (stc_trainer_options){
+            .replicas = 4, .sharding = sharding_number(strategy, 4), .optimizer = stc_sgd(1)};
+        EXPECT_OK(run_world(&run, RANKS));
+        for (int rank = 0; rank < RANKS; rank++)
+            expect_close(&gradients[rank], &plain->gradients[0], rounding_of(STC_F32),
+                         "a gradient");
+    }
 }

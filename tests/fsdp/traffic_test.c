@@ -34,6 +34,31 @@ Test(traffic, full_gathers_a_unit_twice_and_the_root_once_and_grad_op_gathers_on
     }
 }
 
+static int64_t bytes_sent(const spy *s, stc_collective collective, const char *words) {
+    int64_t bytes = 0;
+    for (const spy_event *event = s->events; event < s->events + s->count; event++)
+        if (!event->waiting && event->label.collective == collective &&
+            strstr(event->label.text, words))
+            bytes += event->sent_bytes;
+    return bytes;
+}
+
+Test(traffic, hybrid_talks_within_its_group_at_each_use_and_across_the_groups_once) {
+    enum { PIECE = 1024 * sizeof(float) }; // of the unit's four
+    world_run run = by_hand(units_in_a_root(1), STC_SHARD_HYBRID);
+    run.options.replicas = 0;
+    run.options.sharding.shard_size = 2;
+    run.batch = vector_batch(STC_F32, 12, 1); // three rounds
+    EXPECT_OK(run_world(&run, 4));
+    expect_traffic(run.seen, "weights of unit 'u1.0'", 2 * 3, 0);
+    expect_traffic(run.seen, "gradients of unit 'u1.0'", 1, 3 + 1);
+    cr_assert_eq(bytes_sent(run.seen, STC_ALL_GATHER, "'u1.0'"), (2L * 3 * 2 + 1) * PIECE);
+    cr_assert_eq(bytes_sent(run.seen, STC_REDUCE_SCATTER, "'u1.0'"), (3L * 2 + 1) * PIECE);
+
+    run.batch = vector_batch(STC_F32, 1, 1); // too few rows for two replicas, yet hybrid needs them
+    EXPECT_OK(run_world(&run, 4));
+}
+
 // Of three passes, only the last is synchronized. It stops watching before the one in the context.
 static stc_status three_passes(world_run *run, stc_trainer *trainer, int rank, spy *s) {
     (void)rank;
@@ -236,8 +261,18 @@ Test(buckets, the_first_closes_at_a_mebibyte_and_the_others_at_the_cap) {
     for (int layer = 2; layer >= 1; layer--)
         cr_assert_lt(position_of(s, STC_REDUCE_SCATTER, "'layer%d'", layer, 0),
                      position_of(s, STC_POINT_TO_POINT, "B%d", layer - 1, 0));
+
+    // A rank sends half of a bucket. A bias takes a block, and an odd count of blocks one more.
+    const int64_t half_weight = 512L * 512 * 2, half_bias = 2L * 1024 * 2;
+    for (int layer = 0; layer < 3; layer++) {
+        char name[16];
+        snprintf(name, sizeof name, "'layer%d'", layer);
+        cr_assert_eq(bytes_sent(s, STC_REDUCE_SCATTER, name),
+                     half_weight + (layer != 1) * half_bias);
+    }
     n->options[2].ignored = n->options[4].ignored = true;
-    expect_buckets(n, 25, 2);
+    s = expect_buckets(n, 25, 2);
+    cr_assert_eq(bytes_sent(s, STC_REDUCE_SCATTER, "gradients"), 2 * half_weight + half_bias);
 }
 
 // ---- Types ----

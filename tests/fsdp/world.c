@@ -8,6 +8,24 @@ stc_sharding sharding_number(int index, int replicas) {
                           .shard_size = strategy == STC_SHARD_HYBRID ? 2 - replicas % 2 : 0};
 }
 
+static void mlp(net_context *c, stc_tuple *tuple) {
+    stc_value h = stc_tanh(
+        c->graph, stc_linear(c->graph, tuple->values[0], net_use(c, c->argument), STC_ABSENT));
+    tuple->values[0] =
+        stc_scale(c->graph, stc_matmul(c->graph, h, net_use(c, c->argument + 1), STC_ABSENT), 0.1);
+}
+
+net *deep_net(int layers) {
+    net *n = net_create(STC_F32);
+    net_add_layer(n, read_x, 0);
+    for (int i = 0; i < layers; i++) {
+        net_add_layer(n, mlp, net_add_parameter(n, HIDDEN, WIDTH));
+        net_add_parameter(n, HIDDEN, WIDTH);
+    }
+    net_add_layer(n, fit_y, 0);
+    return n;
+}
+
 void tell_spy(void *context, const stc_hook_event *event) {
     spy *s = context;
     spy_event *noted = &s->events[s->count++];

@@ -13,6 +13,10 @@ enum { STRATEGIES = 4, ALL_OFFLOADS = 7 };
 // replicas.
 stc_sharding sharding_number(int index, int replicas);
 
+// Between read_x and fit_y, layers that each have two (HIDDEN, WIDTH) weights.
+enum { HIDDEN = 1000 };
+net *deep_net(int layers);
+
 typedef struct world_run world_run;
 
 struct world_run {

@@ -91,10 +91,14 @@ Test(buffers, a_transient_one_starts_as_zeros_and_is_stored_as_it_is_used) {
         net *n = net_with_buffer(dense, counting, 257);
         n->options[BUFFER] = (stc_parameter_options){.mean = 5, .transient = true};
         stc_trainer_options options = {.ranks = 1, .offload = STC_OFFLOAD_PARAMETERS};
+        options.sharding.strategy = STC_SHARD_NONE;
         options.precision.parameters = narrow ? STC_BF16 : STC_F32;
         stc_trainer *trainer = net_trainer(n, vector_batch(STC_F32, 1, 1), options);
         cr_assert_eq(predicted_count(trainer), 1);
         cr_assert_eq(predicted_count(trainer), 2);
+        EXPECT_ERROR(
+            stc_trainer_read(trainer, STC_WEIGHTS, (stc_parameter){BUFFER + 1}, 0, 0, NULL),
+            STC_INVALID, "is transient");
         bytes[narrow] =
             stc_trainer_local_bytes(trainer, STC_WEIGHTS, stc_trainer_unit_count(trainer) - 1, 0);
         stc_trainer_destroy(trainer);

@@ -67,6 +67,9 @@ typedef struct stc_op {
     // of addresses, while that stream is captured, and the work is then replayed.
     stc_status (*cuda_kernel)(const stc_call *call);
 
+    // The CUDA kernel has work for the host at every run, as collectives do, and is never captured.
+    bool on_host;
+
     // Bit i is set if input i may be absent.
     uint32_t optional;
 
@@ -76,7 +79,7 @@ typedef struct stc_op {
 
     // Bit i is set if the kernel changes input i, which must be an input of the graph. Such an op
     // has no outputs, always runs, keeps its place among the ops that touch that input, and is left
-    // out of recomputation. It cannot be part of a trainer's layer.
+    // out of recomputation. In a trainer's layer it may change only a buffer.
     uint32_t updates;
 } stc_op;
 

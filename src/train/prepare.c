@@ -1,0 +1,113 @@
+// Making ready for a batch's shapes, between steps: planning, allocating and rehearsing.
+#include "train/trainer.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+// So that no rank goes on alone, the first also allocates what the caller's thread needs.
+static stc_status reserve_all(stc_executor *executor, void *context) {
+    stc_trainer *trainer = context;
+    if (!stc_crew_executor(trainer->crew, executor->rank - 1)) {
+        int64_t bytes = 0;
+        for (const stc_needs *needs = trainer->needs;
+             needs < trainer->needs + trainer->options.ranks; needs++)
+            bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * stc_all_ranks(trainer),
+                                           needs->spans * (int64_t)sizeof(stc_interval)));
+        STC_TRY(stc_reserve_on_host(NULL, &trainer->inbox, bytes));
+    }
+    STC_TRY(stc_executor_reserve(executor, &trainer->needs[executor->mesh.pipeline->rank]));
+    trainer->peak_bytes[executor->rank] = executor->device->peak_bytes;
+    return STC_OK;
+}
+
+stc_status stc_reserve(stc_trainer *trainer) {
+    STC_TRY(stc_crew_work(trainer->crew, reserve_all, trainer));
+    return stc_crew_gather(trainer->crew, "the memory figures", trainer->peak_bytes,
+                           sizeof(int64_t));
+}
+
+static stc_status rehearse_family(stc_executor *executor, const stc_trainer *trainer,
+                                  const stc_family *family) {
+    for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
+         pass++) {
+        stc_job job = {.model = trainer->model, .plan = &pass->plan};
+        for (int i = 0; i < family->members.count; i++)
+            STC_TRY(stc_executor_rehearse(executor, &job, family->members.items[i]));
+        job.plan = &trainer->flush;
+        if (pass->key.accumulation == STC_UNSYNCHRONIZED)
+            STC_TRY(stc_executor_rehearse(executor, &job, NULL));
+    }
+    return STC_OK;
+}
+
+static stc_status rehearse_all(stc_executor *executor, void *context) {
+    const stc_trainer *trainer = context;
+    for (int i = 0; i < trainer->catalog.families.count; i++)
+        STC_TRY(rehearse_family(executor, trainer, trainer->catalog.families.items[i]));
+    stc_job update = {.model = trainer->model, .plan = &trainer->update, .changes_weights = true};
+    return update.plan->ranks ? stc_executor_rehearse(executor, &update, NULL) : STC_OK;
+}
+
+stc_status stc_rehearse(stc_trainer *trainer) {
+    return trainer->backend->accelerator ? stc_crew_work(trainer->crew, rehearse_all, trainer)
+                                         : STC_OK;
+}
+
+// `needs` is room for all pipeline ranks.
+static stc_status propose(stc_trainer *trainer, const stc_cut *cut, stc_pass_key key,
+                          stc_needs *needs, stc_family **out_family) {
+    memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
+    STC_TRY(stc_make_room_for_terms(trainer, &cut->full->wiring));
+    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->site, cut, key, out_family));
+    return stc_fit_family(trainer, *out_family, needs);
+}
+
+static stc_status plan_new_shapes(stc_trainer *trainer, const stc_cut *cut, stc_pass_key key) {
+    stc_family *family = NULL;
+    stc_needs *needs = stc_allocate(trainer->options.ranks, sizeof *needs);
+    stc_status status = stc_settle(trainer, needs ? propose(trainer, cut, key, needs, &family)
+                                                  : stc_out_of_memory());
+    for (int rank = 0; !status && needs && rank < trainer->options.ranks; rank++)
+        trainer->needs[rank] = needs[rank];
+    stc_free(needs);
+    if (!status)
+        status = stc_reserve(trainer);
+    if (status) {
+        stc_family_destroy(family);
+        return status;
+    }
+    status = stc_catalog_adopt(&trainer->catalog, family);
+    if (status && trainer->options.world) // the others have gone on
+        stc_group_fail(trainer->options.world, stc_status_copy(status));
+    return status ? status : stc_rehearse(trainer);
+}
+
+static stc_status cut_batch(stc_trainer *trainer, stc_recording_key key, bool needs_data,
+                            stc_cut *out_cut, stc_pass_key *out_key) {
+    STC_REQUIRE(key.mode != STC_TRAIN || trainer->options.purpose == STC_TRAIN,
+                "this trainer cannot train; create it with the purpose STC_TRAIN");
+    STC_TRY(stc_catalog_cut(&trainer->catalog, key, needs_data, out_cut));
+    return stc_pass_key_of(trainer, out_cut, out_key);
+}
+
+stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, bool needs_data,
+                         stc_cut *out_cut, stc_pass **out_pass) {
+    STC_TRY(stc_crew_status(trainer->crew));
+    stc_recording_key wanted = {mode, trainer->variant, batch, 0};
+    stc_pass_key key = {0};
+    STC_TRY(
+        stc_agree_on_pass(trainer, &wanted, cut_batch(trainer, wanted, needs_data, out_cut, &key)));
+    if (!stc_catalog_find(&trainer->catalog, out_cut, key))
+        STC_TRY(plan_new_shapes(trainer, out_cut, key));
+    *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);
+    trainer->same_bits &= (*out_pass)->plan.same_bits;
+    return STC_OK;
+}
+
+stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example) {
+    stc_cut cut;
+    stc_pass *pass = NULL;
+    return stc_find_pass(trainer, mode, example, false, &cut, &pass);
+}
