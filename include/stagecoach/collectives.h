@@ -6,6 +6,10 @@
 // of the sum of all ranks' losses. Sums are taken in rank order, so their bits do not depend on the
 // transport. Ranks that disagree get an error that names both sides.
 //
+// An input has a gradient on every rank or on none. If it has, the backward runs on every rank,
+// from zeros where the loss does not read the result. Pass it through stc_detach to spare them
+// that.
+//
 //     forward                       backward
 //     all-reduce, sum or mean       all-reduce
 //     all-gather along an axis      reduce-scatter along it
@@ -43,7 +47,8 @@ stc_value stc_all_to_all(stc_graph *graph, stc_group *group, stc_value x, const 
 stc_value stc_broadcast(stc_graph *graph, stc_group *group, stc_value x, int root);
 
 // stc_send gives a phony. For a gradient to come back, make that phony a root of the backward pass,
-// and have the receiver set `differentiable`.
+// and have the receiver set `differentiable`. Over NCCL a send holds up all that its rank records
+// later on the group until it is received, so in a ring one rank must receive first.
 stc_value stc_send(stc_graph *graph, stc_group *group, stc_value x, int to);
 stc_value stc_receive(stc_graph *graph, stc_group *group, stc_type type, int from,
                       bool differentiable);

@@ -137,8 +137,11 @@ static const stc_collective_rule receive_rule = {STC_POINT_TO_POINT, "a transfer
                                                  turn_around};
 
 stc_value stc_send(stc_graph *graph, stc_group *group, stc_value x, int to) {
-    stc_request request = {
-        .rule = &send_rule, .group = group, .rank = to, .type = stc_value_type(graph, x)};
+    stc_request request = {.rule = &send_rule,
+                           .group = group,
+                           .rank = to,
+                           .type = stc_value_type(graph, x),
+                           .optional_backward = true};
     return stc_request_record_one(graph, request, x, 0);
 }
 

@@ -71,8 +71,12 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
         graph->lane = STC_LANE_NONE;
         for (int i = 0; i < request.count; i++) {
             out_y[done + i] = y[i];
-            if (y[i].id && request.differentiable)
-                stc_info(graph, y[i])->differentiable = true;
+            if (!y[i].id)
+                continue;
+            stc_value_info *result = stc_info(graph, y[i]);
+            result->differentiable |= request.differentiable;
+            result->owed = result->differentiable && !request.optional_backward &&
+                           request.reduction <= STC_MEAN;
         }
     }
 }

@@ -30,6 +30,10 @@ struct stc_request {
     const int64_t *received;
     stc_type type;       // of what a send or a receive carries
     bool differentiable; // whatever the inputs are
+
+    // Its backward runs only if a gradient comes. Any other runs on every rank, from zeros if need
+    // be, since no rank knows what the others' losses read.
+    bool optional_backward;
 };
 
 // Records a request for `count` tensors, STC_MAX_COALESCED at a time. `axes` may be NULL.

@@ -133,7 +133,7 @@ static stc_status run_program(stc_group *world, spy *s, void *context) {
 
 static stc_value overlapped(stc_graph *g, stc_group *world, spy *s, stc_value x) {
     stc_value gathered = stc_all_gather(g, world, x, 0);
-    stc_all_reduce(g, world, x, STC_SUM);
+    stc_all_reduce(g, world, stc_detach(g, x), STC_SUM);
     stc_value other =
         apply_probe(g, (probe){.notify = note_compute, .context = s}, stc_detach(g, x));
     return stc_add(g, gathered, stc_sum(g, other));
@@ -178,4 +178,64 @@ Test(collectives, a_checkpoint_gathers_again_for_its_backward) {
     EXPECT_OK(run_spied_ranks(3, run_program, &p));
     cr_assert_str_eq(p.seen, "gather (gather) gather (gather) scatter (scatter)");
     cr_assert(p.y[0] == 1 + 4 + 9 && p.dx[0] == 3 * 2 && p.dx[2] == 3 * 6);
+}
+
+// Rank r has x = r + 1, and the losses are x on rank 0 and x + y * y on the others.
+static stc_value read_by_others(stc_graph *g, stc_group *world, stc_value x, stc_value y) {
+    stc_value squares = stc_sum(g, stc_multiply(g, y, y));
+    return stc_group_rank(world) == 0 ? x : stc_add(g, x, squares);
+}
+
+static stc_value unread_sum(stc_graph *g, stc_group *world, spy *s, stc_value x) {
+    (void)s;
+    return read_by_others(g, world, x, stc_all_reduce(g, world, x, STC_SUM));
+}
+
+static stc_value unread_broadcast(stc_graph *g, stc_group *world, spy *s, stc_value x) {
+    (void)s;
+    return read_by_others(g, world, x, stc_broadcast(g, world, x, 0));
+}
+
+static stc_value unread_in_checkpoints(stc_graph *g, stc_group *world, spy *s, stc_value x) {
+    (void)s;
+    stc_checkpoint_begin(g);
+    stc_checkpoint_begin(g);
+    stc_value gathered = stc_scale(g, stc_all_gather(g, world, x, 0), 2);
+    stc_checkpoint_end(g);
+    stc_value halved = stc_scale(g, gathered, 0.5);
+    stc_checkpoint_end(g);
+    return read_by_others(g, world, x, halved);
+}
+
+static stc_value unread_receive(stc_graph *g, stc_group *world, spy *s, stc_value x) {
+    (void)s;
+    if (stc_group_rank(world) == 1)
+        return stc_join(g, x, stc_send(g, world, x, 0));
+    stc_receive(g, world, stc_value_type(g, x), 1, true);
+    return x;
+}
+
+static stc_value unread_maximum(stc_graph *g, stc_group *world, spy *s, stc_value x) {
+    (void)s;
+    stc_all_reduce(g, world, x, STC_MAXIMUM);
+    return x;
+}
+
+Test(collectives, a_rank_whose_loss_does_not_read_a_result_still_takes_part_in_its_backward) {
+    static const struct {
+        program program;
+        double dx[2];
+    } cases[] = {
+        {{.record = unread_sum}, {1 + 2 * 3, 1 + 2 * 3}},
+        {{.record = unread_broadcast}, {1 + 2 * 1, 1}},
+        {{.record = unread_in_checkpoints}, {1 + 2 * 1, 1 + 2 * 2}},
+        {{.record = unread_receive}, {1, 1}},
+        {{.record = unread_maximum}, {1, 1}},
+    };
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        program p = cases[i].program;
+        EXPECT_OK(run_spied_ranks(2, run_program, &p));
+        cr_expect(p.dx[0] == cases[i].dx[0] && p.dx[1] == cases[i].dx[1], "case %d gives %g and %g",
+                  i, p.dx[0], p.dx[1]);
+    }
 }
