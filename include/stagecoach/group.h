@@ -19,7 +19,8 @@ STC_MUST_USE stc_status stc_group_create(struct stc_transport *transport, double
 STC_MUST_USE stc_status stc_group_create_unconnected(int size, int rank, stc_group **out_group);
 
 // The listed ranks of `parent`, numbered in that order. Every rank of the parent makes the same
-// calls in the same order, and those that are not listed get NULL. Nothing is communicated.
+// calls in the same order, and those that are not listed get NULL. Nothing is communicated,
+// unless the parent comes from stc_group_on_gpu.
 STC_MUST_USE stc_status stc_group_select(stc_group *parent, const int *ranks, int count,
                                          stc_group **out_group);
 
@@ -29,11 +30,22 @@ STC_MUST_USE stc_status stc_group_select(stc_group *parent, const int *ranks, in
 STC_MUST_USE stc_status stc_group_mesh(stc_group *parent, int columns, stc_group **out_row,
                                        stc_group **out_column);
 
+// The ranks of `world`, each with a GPU of its own, on which this rank's runners then compute.
+// Device memory travels over NCCL, in this group and in those made from it. All else still travels
+// over `world`, which must outlive it. Every rank calls this, and all succeed or all fail.
+//
+// Every rank destroys the result too, which waits for the others. Groups that were made from it can
+// then only be destroyed. Their communicators last until then.
+STC_MUST_USE stc_status stc_group_on_gpu(stc_group *world, int gpu, stc_group **out_world);
+
 // Groups may be destroyed in any order.
 void stc_group_destroy(stc_group *group);
 
 int stc_group_rank(const stc_group *group);
 int stc_group_size(const stc_group *group);
+
+// This rank's number among those of its world that are on this machine: the usual choice of a GPU.
+int stc_group_local_rank(const stc_group *group);
 
 // Returns once every rank of the group has called it.
 STC_MUST_USE stc_status stc_group_barrier(stc_group *group);

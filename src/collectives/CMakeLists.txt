@@ -4,3 +4,4 @@ target_sources(stagecoach_objects PRIVATE
 # Ranks as processes.
 target_sources(stagecoach_objects PRIVATE consensus.c launcher.c)
 add_subdirectory(mpi)
+add_subdirectory(nccl)

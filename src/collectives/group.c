@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
+#include "collectives/nccl/nccl.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -41,6 +42,7 @@ stc_status stc_group_create(stc_transport *transport, double timeout, stc_group 
                 "the timeout is %g; it must be a positive number of seconds", timeout);
     STC_TRY(stc_group_create_unconnected(transport->size, transport->rank, out_group));
     (*out_group)->transport = transport;
+    (*out_group)->local_rank = transport->rank;
     (*out_group)->timeout = timeout > 0 ? timeout : default_timeout;
     return STC_OK;
 }
@@ -53,12 +55,36 @@ static stc_status make_child(stc_group *parent, int rank, int size, stc_group **
         .timeout = parent->timeout,
         .neighbours = parent->neighbours,
         .neighbour_index = parent->neighbour_index,
+        .local_rank = parent->local_rank,
+        .connect = parent->connect,
         .channel = stc_random_derive(parent->channel, ++parent->children),
         .rank = rank,
         .size = size,
     };
     *out_group = NULL;
     return rank < 0 ? STC_OK : allocate(&fields, out_group);
+}
+
+stc_status stc_group_connect(stc_group *group, unsigned uses) {
+    if (!group->connect || group->size == 1)
+        return STC_OK;
+    stc_status status = group->connect(group, uses);
+    stc_group_fail(group, stc_status_copy(status));
+    return status;
+}
+
+static void discard(stc_group **group) {
+    stc_group_destroy(*group);
+    *group = NULL;
+}
+
+// Nobody knows what a user's group will be asked to carry. It may be NULL, and is after an error.
+static stc_status connect_for_anything(stc_group **group) {
+    stc_status status =
+        *group ? stc_group_connect(*group, STC_USE_TRANSFERS | STC_USE_GATHERS) : STC_OK;
+    if (status)
+        discard(group);
+    return status;
 }
 
 stc_status stc_group_select(stc_group *parent, const int *ranks, int count, stc_group **out_group) {
@@ -74,7 +100,7 @@ stc_status stc_group_select(stc_group *parent, const int *ranks, int count, stc_
     STC_TRY(make_child(parent, own, count, out_group));
     for (int i = 0; *out_group && i < count; i++)
         (*out_group)->members[i] = parent->members[ranks[i]];
-    return STC_OK;
+    return connect_for_anything(out_group);
 }
 
 // The `count` ranks of the parent, `stride` apart, among which this one is number `rank`.
@@ -86,23 +112,63 @@ static stc_status make_line(stc_group *parent, int rank, int count, int stride,
     return STC_OK;
 }
 
-stc_status stc_group_mesh(stc_group *parent, int columns, stc_group **out_row,
-                          stc_group **out_column) {
+static stc_status make_grid(stc_group *parent, int columns, stc_group **out_row,
+                            stc_group **out_column) {
     STC_REQUIRE(columns >= 1 && parent->size % columns == 0, "%d ranks do not make rows of %d",
                 parent->size, columns);
     STC_TRY(make_line(parent, parent->rank % columns, columns, 1, out_row));
     stc_status status =
         make_line(parent, parent->rank / columns, parent->size / columns, columns, out_column);
+    if (status)
+        discard(out_row);
+    return status;
+}
+
+stc_status stc_group_split(stc_group *parent, int columns, stc_group **out_row,
+                           stc_group **out_column) {
+    STC_TRY(make_grid(parent, columns, out_row, out_column));
+    if (*out_row && *out_column)
+        (*out_row)->in_step = (*out_column)->in_step = true;
+    return STC_OK;
+}
+
+stc_status stc_group_mesh(stc_group *parent, int columns, stc_group **out_row,
+                          stc_group **out_column) {
+    STC_TRY(make_grid(parent, columns, out_row, out_column));
+    stc_status status = connect_for_anything(out_row);
+    if (!status)
+        status = connect_for_anything(out_column);
     if (status) {
-        stc_group_destroy(*out_row);
-        *out_row = NULL;
+        discard(out_row);
+        discard(out_column);
     }
     return status;
 }
 
+stc_status stc_group_attach_gpu(stc_group *world, int gpu, stc_group **out_world) {
+    *out_world = NULL;
+    STC_REQUIRE(world->transport, "a group with no transport cannot be put on GPUs");
+    stc_status status = make_line(world, world->rank, world->size, 1, out_world);
+    if (status)
+        stc_group_fail(world, stc_status_copy(status));
+    else if (world->size > 1)
+        status = stc_nccl_attach(*out_world, gpu);
+    if (status)
+        discard(out_world);
+    return status;
+}
+
+stc_status stc_group_on_gpu(stc_group *world, int gpu, stc_group **out_world) {
+    STC_TRY(stc_group_attach_gpu(world, gpu, out_world));
+    return connect_for_anything(out_world);
+}
+
 void stc_group_destroy(stc_group *group) {
-    if (group)
-        stc_free(group->transfers);
+    if (!group)
+        return;
+    if (group->close)
+        group->close(group);
+    stc_free(group->transfers);
     stc_free(group);
 }
 
@@ -112,6 +178,10 @@ int stc_group_rank(const stc_group *group) {
 
 int stc_group_size(const stc_group *group) {
     return group->size;
+}
+
+int stc_group_local_rank(const stc_group *group) {
+    return group->local_rank;
 }
 
 void stc_group_fail(stc_group *group, stc_status cause) {
@@ -134,7 +204,13 @@ stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char 
 stc_status stc_group_start(const stc_group *group, stc_exchange *exchange) {
     STC_REQUIRE(group->transport, "%s cannot run on a group with no transport",
                 exchange->label.text);
-    return exchange->count ? group->transport->start(group->transport, exchange) : STC_OK;
+    if (!exchange->count)
+        return STC_OK;
+    STC_REQUIRE(!exchange->device || group->transport->carries_device_memory,
+                "%s is in a GPU's memory, which this group's transport cannot carry; record it on "
+                "a group from stc_group_on_gpu",
+                exchange->label.text);
+    return group->transport->start(group->transport, exchange);
 }
 
 stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {
@@ -142,7 +218,15 @@ stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {
                            : STC_OK;
 }
 
-static void add(stc_group *group, stc_exchange *exchange, int peer, bool sending, void *data,
+stc_status stc_group_poll(const stc_group *group) {
+    stc_transport *transport = group->transport;
+    if (!transport)
+        return STC_OK;
+    STC_TRY(stc_status_copy(transport->failure(transport)));
+    return transport->poll ? transport->poll(transport) : STC_OK;
+}
+
+static void add(const stc_group *group, stc_exchange *exchange, int peer, bool sending, void *data,
                 int64_t bytes) {
     if (peer != group->rank)
         exchange->transfers[exchange->count++] =
@@ -163,11 +247,16 @@ static stc_status complete(stc_group *group, stc_exchange *exchange) {
     return status;
 }
 
-static stc_status gather(stc_group *group, stc_exchange exchange, char *all, int64_t bytes) {
+void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
+                            int64_t bytes) {
     for (int peer = 0; peer < group->size; peer++) {
-        add(group, &exchange, peer, true, all + group->rank * bytes, bytes);
-        add(group, &exchange, peer, false, all + peer * bytes, bytes);
+        add(group, exchange, peer, true, all + group->rank * bytes, bytes);
+        add(group, exchange, peer, false, all + peer * bytes, bytes);
     }
+}
+
+static stc_status gather(stc_group *group, stc_exchange exchange, char *all, int64_t bytes) {
+    stc_group_route_gather(group, &exchange, all, bytes);
     return complete(group, &exchange);
 }
 

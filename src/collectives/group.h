@@ -5,6 +5,9 @@
 #include <stagecoach/ext/transport.h>
 #include <stagecoach/group.h>
 
+// What a group's device exchanges are, as bits.
+enum { STC_USE_TRANSFERS = 1, STC_USE_GATHERS = 2 };
+
 struct stc_group {
     stc_transport *transport; // NULL if it is unconnected
     double timeout;
@@ -16,10 +19,30 @@ struct stc_group {
     // among them. Both are 0 where nobody has said.
     int neighbours;
     int neighbour_index;
-    int local_rank;          // among the ranks of the transport that are on this machine
+    int local_rank; // among the ranks of the transport that are on this machine
+
+    // Its ranks start all their exchanges in one order, so one channel serves both lanes.
+    bool in_step;
+
+    // For a transport that must prepare a channel for device memory. Children inherit it.
+    stc_status (*connect)(stc_group *group, unsigned uses);
+
+    // Set in the group that owns its transport.
+    void (*close)(stc_group *group);
+
     stc_transfer *transfers; // room for a send to and a receive from every rank
     int members[];           // their ranks in the transport
 };
+
+// These are stc_group_on_gpu and stc_group_mesh for ranks that all run one program. A communicator
+// costs seconds and device memory, so what they give carries no device exchange until it has been
+// connected.
+STC_MUST_USE stc_status stc_group_attach_gpu(stc_group *world, int gpu, stc_group **out_world);
+STC_MUST_USE stc_status stc_group_split(stc_group *parent, int columns, stc_group **out_row,
+                                        stc_group **out_column);
+
+// Every rank of the group calls it, while it has no device exchange under way.
+STC_MUST_USE stc_status stc_group_connect(stc_group *group, unsigned uses);
 
 // A label whose unused bytes are zero.
 stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char *format, ...)
@@ -29,6 +52,13 @@ stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char 
 // fails the group.
 STC_MUST_USE stc_status stc_group_start(const stc_group *group, stc_exchange *exchange);
 STC_MUST_USE stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange);
+
+// A copy of the group's failure, or else what its transport's `poll` gives.
+STC_MUST_USE stc_status stc_group_poll(const stc_group *group);
+
+// Adds the transfers of an all-gather in place. `all` has `bytes` for each rank.
+void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
+                            int64_t bytes);
 
 // Collectives on host memory, which return when they are complete and allocate nothing.
 // `all` has `bytes` for each rank, and this rank's are in place. `what` names them in the label.

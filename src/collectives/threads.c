@@ -1,12 +1,18 @@
 // The transport between threads. Starting a transfer only pairs it with its other side. The copy is
 // made by whichever rank first waits for it: usually the receiver, which then has the data in its
 // own cache, or else a rank that would have been idle.
+//
+// On a GPU that rank only queues the copy, and each side has an event:
+//
+//     each side's compute stream   start: record ──┐             ┌──▶ wait: await
+//     the copier's side stream                     └▶ copy, record
 #include <stagecoach/ext/transport.h>
 #include <stagecoach/machine.h>
 
 #include "base/bell.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "device/device.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -14,7 +20,7 @@
 
 // The slots of a transfer's state. It is unpaired while it has no OTHER. PROGRESS is NULL, then
 // `copying`, then `complete`.
-enum { EXCHANGE, NEXT, OTHER, PROGRESS };
+enum { EXCHANGE, NEXT, OTHER, PROGRESS, EVENT };
 
 static const char copying = 'c', complete = 'd';
 
@@ -23,6 +29,10 @@ typedef struct end {
     stc_thread_hub *hub;
     void *unpaired; // a list of transfers, oldest first
     stc_bell bell;
+
+    // The exchanges on a GPU that have not been waited for, and the one thread that may touch them.
+    void *open;
+    _Atomic pthread_t owner;
 } end;
 
 struct stc_thread_hub {
@@ -63,16 +73,29 @@ static void pair(end *self, stc_transfer *own) {
     *link = own;
 }
 
+static void prepare(stc_exchange *exchange, stc_transfer *transfer) {
+    memset(transfer->state, 0, sizeof transfer->state);
+    transfer->state[EXCHANGE] = exchange;
+    stc_device *device = exchange->device;
+    if (device) {
+        transfer->state[EVENT] = device->backend->accelerator->borrow(device);
+        device->backend->accelerator->record(device, STC_STREAM_COMPUTE, transfer->state[EVENT]);
+    }
+}
+
 static stc_status start(stc_transport *transport, stc_exchange *exchange) {
     end *self = (end *)transport;
+    for (int i = 0; i < exchange->count; i++)
+        prepare(exchange, &exchange->transfers[i]);
+    if (exchange->device) {
+        exchange->state[0] = self->open;
+        self->open = exchange;
+        atomic_store(&self->owner, pthread_self());
+    }
     pthread_mutex_lock(&self->hub->lock);
     stc_status cause = failure(transport);
-    for (int i = 0; !cause && i < exchange->count; i++) {
-        stc_transfer *transfer = &exchange->transfers[i];
-        memset(transfer->state, 0, sizeof transfer->state);
-        transfer->state[EXCHANGE] = exchange;
-        pair(self, transfer);
-    }
+    for (int i = 0; !cause && i < exchange->count; i++)
+        pair(self, &exchange->transfers[i]);
     pthread_mutex_unlock(&self->hub->lock);
     return stc_status_copy(cause);
 }
@@ -101,15 +124,63 @@ static stc_transfer *claim(end *self, stc_exchange *exchange, stc_transfer **out
     return claimed;
 }
 
+static stc_status check_pair(const stc_transfer *send, const stc_transfer *receive) {
+    const stc_exchange *sent = send->state[EXCHANGE];
+    const stc_exchange *expected = receive->state[EXCHANGE];
+    STC_TRY(stc_check_agreement(receive->peer, &sent->label, send->bytes, send->peer,
+                                &expected->label, receive->bytes));
+    if (!sent->device == !expected->device)
+        return STC_OK;
+    return stc_fail(STC_FAILED,
+                    "the ranks disagree: in %s, rank %d is on a GPU and rank %d is not; give all "
+                    "ranks one kind of device",
+                    sent->label.text, sent->device ? receive->peer : send->peer,
+                    sent->device ? send->peer : receive->peer);
+}
+
+static stc_stream stream_for(stc_collective collective) {
+    if (collective == STC_POINT_TO_POINT)
+        return STC_STREAM_PIPELINE;
+    bool gathers = collective == STC_ALL_GATHER || collective == STC_BROADCAST;
+    return gathers ? STC_STREAM_GATHER : STC_STREAM_REDUCE;
+}
+
+// Both events have been recorded, so the copy can wait for nothing that is queued after it.
+static void queue_copy(const stc_exchange *own, const stc_transfer *send,
+                       const stc_transfer *receive) {
+    stc_device *device = own->device;
+    const stc_accelerator *accelerator = device->backend->accelerator;
+    stc_stream stream = stream_for(own->label.collective);
+    accelerator->await(device, stream, send->state[EVENT]);
+    accelerator->await(device, stream, receive->state[EVENT]);
+    accelerator->copy(device, stream, receive->data, send->data, send->bytes);
+    accelerator->record(device, stream, send->state[EVENT]);
+    accelerator->record(device, stream, receive->state[EVENT]);
+}
+
+static void await_copies(end *self, stc_exchange *exchange) {
+    void **link = &self->open;
+    while (*link != exchange)
+        link = &((stc_exchange *)*link)->state[0];
+    *link = exchange->state[0];
+    stc_device *device = exchange->device;
+    for (int i = 0; i < exchange->count; i++) {
+        stc_event *event = exchange->transfers[i].state[EVENT];
+        device->backend->accelerator->await(device, STC_STREAM_COMPUTE, event);
+        device->backend->accelerator->give_back(device, event);
+    }
+}
+
 static stc_status copy(end *self, stc_transfer *own) {
     stc_thread_hub *hub = self->hub;
     const stc_transfer *send = own->sending ? own : own->state[OTHER];
     const stc_transfer *receive = own->sending ? own->state[OTHER] : own;
-    stc_status status = stc_check_agreement(
-        receive->peer, &((const stc_exchange *)send->state[EXCHANGE])->label, send->bytes,
-        send->peer, &((const stc_exchange *)receive->state[EXCHANGE])->label, receive->bytes);
+    const stc_exchange *exchange = own->state[EXCHANGE];
+    stc_status status = check_pair(send, receive);
     if (!status) {
-        if (send->bytes)
+        if (send->bytes && exchange->device)
+            queue_copy(exchange, send, receive);
+        else if (send->bytes)
             memcpy(receive->data, send->data, (size_t)send->bytes);
         pthread_mutex_lock(&hub->lock);
         set_progress(own, &complete);
@@ -121,7 +192,7 @@ static stc_status copy(end *self, stc_transfer *own) {
     return status;
 }
 
-static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
+static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, double timeout) {
     end *self = (end *)transport;
     for (double deadline = stc_clock_seconds() + timeout;;) {
         uint32_t seen = stc_bell_peek(&self->bell);
@@ -136,8 +207,16 @@ static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, dou
     }
 }
 
+static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
+    STC_TRY(copy_all(transport, exchange, timeout));
+    if (exchange->device)
+        await_copies((end *)transport, exchange);
+    return STC_OK;
+}
+
 static void fail(stc_transport *transport, stc_status cause) {
-    stc_thread_hub *hub = ((end *)transport)->hub;
+    end *self = (end *)transport;
+    stc_thread_hub *hub = self->hub;
     stc_status none = STC_OK;
     pthread_mutex_lock(&hub->lock);
     if (!atomic_compare_exchange_strong(&hub->failure, &none, cause))
@@ -150,6 +229,11 @@ static void fail(stc_transport *transport, stc_status cause) {
     uint32_t seen = stc_bell_peek(&hub->copied);
     for (; atomic_load(&hub->copies) > 0; seen = stc_bell_peek(&hub->copied))
         stc_bell_wait(&hub->copied, seen, 0, INFINITY);
+
+    // One may still be queued on another rank's stream. A device frees memory only once its own
+    // streams are idle, so those must follow it.
+    while (pthread_equal(atomic_load(&self->owner), pthread_self()) && self->open)
+        await_copies(self, self->open);
 }
 
 stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hub) {
@@ -160,8 +244,8 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
     hub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
-        hub->ends[rank].transport =
-            (stc_transport){rank, ranks, start, wait_for, fail, failure, NULL};
+        hub->ends[rank].transport = (stc_transport){
+            rank, ranks, start, wait_for, fail, failure, .carries_device_memory = true};
         hub->ends[rank].hub = hub;
     }
     *out_hub = hub;

@@ -1,5 +1,7 @@
 #include "collectives/trade.h"
 
+#include "device/device.h"
+
 #include <string.h>
 
 static stc_trade *trade_of(const stc_call *call) {
@@ -23,11 +25,21 @@ static stc_transfer transfer_of(const stc_tensor *tensor, stc_run run, int peer,
                           {0}};
 }
 
+static void copy(stc_device *device, void *to, const void *from, int64_t bytes) {
+    if (device)
+        device->backend->copy(device, to, from, bytes);
+    else
+        memcpy(to, from, (size_t)bytes);
+}
+
 static stc_status start(const stc_call *call) {
     stc_trade *trade = trade_of(call);
     const stc_group *group = trade->group;
     stc_exchange *exchange = &trade->exchange;
     exchange->count = 0;
+    exchange->device = call->device;
+    bool gathers = exchange->label.collective == STC_ALL_GATHER && trade->count == 1;
+    exchange->gathered = gathers ? call->outputs[0].data : NULL;
     for (int i = 0; i < trade->count; i++) {
         for (int rank = 0; rank < group->size; rank++) {
             const stc_route *route = stc_trade_route(trade, i, rank);
@@ -36,7 +48,7 @@ static stc_status start(const stc_call *call) {
             stc_transfer receive =
                 transfer_of(&call->outputs[i], route->received, group->members[rank], false);
             if (rank == group->rank && send.data && receive.data)
-                memcpy(receive.data, send.data, (size_t)receive.bytes);
+                copy(call->device, receive.data, send.data, receive.bytes);
             if (rank != group->rank && route->sent.exists)
                 exchange->transfers[exchange->count++] = send;
             if (rank != group->rank && route->received.exists)
@@ -60,6 +72,8 @@ static const stc_op start_op = {
     .attributes_size = sizeof(stc_trade *),
     .infer = infer_start,
     .kernel = start,
+    .cuda_kernel = start,
+    .on_host = true,
 };
 
 // It reads every x and every inbox, which keeps their memory from being reused while in flight.
@@ -68,10 +82,16 @@ static const stc_op wait_op = {
     .attributes_size = sizeof(stc_trade *),
     .infer = infer_wait,
     .kernel = wait_for,
+    .cuda_kernel = wait_for,
+    .on_host = true,
 };
 
 static void fail_group(void *group, stc_status cause) {
     stc_group_fail(group, cause);
+}
+
+static stc_status poll_group(void *group) {
+    return stc_group_poll(group);
 }
 
 stc_trade *stc_trade_create(stc_graph *graph, stc_group *group, stc_label label, int count) {
@@ -79,7 +99,7 @@ stc_trade *stc_trade_create(stc_graph *graph, stc_group *group, stc_label label,
     stc_route *routes = STC_NEW(&graph->heap, stc_route, (int64_t)count * group->size);
     stc_transfer *transfers = STC_NEW(&graph->heap, stc_transfer, 2 * (int64_t)count * group->size);
     STC_PUSH(&graph->heap, &graph->listeners,
-             (stc_listener){.notify = fail_group, .context = group});
+             (stc_listener){.notify = fail_group, .context = group, .poll = poll_group});
     if (!trade || !stc_graph_ok(graph))
         return NULL;
     *trade = (stc_trade){.group = group,
@@ -95,10 +115,12 @@ void stc_trade_record(stc_graph *graph, stc_trade *trade, const stc_value *x,
     for (int i = 0; i < trade->count; i++)
         operands[i] = stc_detach(graph, x[i]);
 
-    // Ranks reach their finishes at different points among their starts, so each lane needs a
-    // channel of its own for its exchanges to match in order.
-    bool follows = graph->lane == STC_LANE_FINISHES;
-    trade->exchange.channel = trade->group->channel + follows;
+    // Ranks that are not in step reach their finishes at different points among their starts, so
+    // each lane needs a channel of its own for its exchanges to match in order. NCCL needs one
+    // order over all channels, so there every exchange begins among the starts.
+    const stc_group *group = trade->group;
+    bool follows = graph->lane == STC_LANE_FINISHES && (group->in_step || !group->connect);
+    trade->exchange.channel = group->channel + (follows && !group->in_step);
     graph->lane = follows ? STC_LANE_FINISHES : STC_LANE_STARTS;
     stc_apply(graph, &start_op, &trade, operands, trade->count, operands + trade->count);
     graph->lane = STC_LANE_FINISHES;

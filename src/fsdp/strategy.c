@@ -1,6 +1,7 @@
 #include "fsdp/strategy.h"
 
 #include "base/status.h"
+#include "collectives/group.h"
 
 #include <math.h>
 
@@ -64,17 +65,33 @@ stc_arrangement stc_arrange(const stc_sharding *sharding, int replicas) {
     };
 }
 
+// All ranks connect their groups in this order, so none waits for one that is waiting elsewhere.
+static stc_status connect_groups(stc_mesh *mesh, const stc_arrangement *a) {
+    STC_TRY(stc_group_connect(mesh->pipeline, STC_USE_TRANSFERS));
+    STC_TRY(stc_group_connect(mesh->shards, STC_USE_GATHERS));
+    STC_TRY(stc_group_connect(mesh->replicas, STC_USE_TRANSFERS));
+    bool combines = a->reducers < a->replicas;
+    STC_TRY(stc_group_connect(mesh->across, STC_USE_GATHERS | (combines ? STC_USE_TRANSFERS : 0)));
+    if (combines)
+        return stc_group_connect(mesh->reducers, STC_USE_TRANSFERS);
+
+    // The replicas' only device exchange is the sum for the norm, which follows every reduction.
+    mesh->reducers->channel = mesh->replicas->channel;
+    return STC_OK;
+}
+
 stc_status stc_mesh_create(stc_group *world, const stc_arrangement *arrangement,
                            stc_mesh *out_mesh) {
     *out_mesh = (stc_mesh){0};
-    STC_TRY(stc_group_mesh(world, arrangement->replicas, &out_mesh->replicas, &out_mesh->pipeline));
-    STC_TRY(stc_group_mesh(out_mesh->replicas, arrangement->shards, &out_mesh->shards,
-                           &out_mesh->across));
+    STC_TRY(
+        stc_group_split(world, arrangement->replicas, &out_mesh->replicas, &out_mesh->pipeline));
+    STC_TRY(stc_group_split(out_mesh->replicas, arrangement->shards, &out_mesh->shards,
+                            &out_mesh->across));
     stc_group *column = NULL;
     STC_TRY(
-        stc_group_mesh(out_mesh->replicas, arrangement->reducers, &out_mesh->reducers, &column));
+        stc_group_split(out_mesh->replicas, arrangement->reducers, &out_mesh->reducers, &column));
     stc_group_destroy(column);
-    return STC_OK;
+    return connect_groups(out_mesh, arrangement);
 }
 
 void stc_mesh_clear(stc_mesh *mesh) {

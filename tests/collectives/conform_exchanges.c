@@ -16,7 +16,7 @@ static stc_status start_parcel(stc_group *group, parcel *p, uint64_t channel, in
                                bool sending) {
     p->transfer = (stc_transfer){group->members[peer], sending, &p->number, sizeof p->number, {0}};
     p->exchange =
-        (stc_exchange){group->channel + channel, {.text = "a parcel"}, &p->transfer, 1, {0}};
+        (stc_exchange){group->channel + channel, {.text = "a parcel"}, &p->transfer, .count = 1};
     return stc_group_start(group, &p->exchange);
 }
 

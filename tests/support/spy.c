@@ -53,7 +53,8 @@ static stc_status run_rank(stc_group *world, void *context) {
     spy *s = calloc(1, sizeof *s);
     if (!s)
         abort();
-    s->transport = (stc_transport){world->rank, world->size, start, wait_for, fail, failure, NULL};
+    s->transport =
+        (stc_transport){world->rank, world->size, start, wait_for, fail, .failure = failure};
     s->inner = world->transport;
     stc_group *spied = NULL;
     stc_status status = stc_group_create(&s->transport, world->timeout, &spied);

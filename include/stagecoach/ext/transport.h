@@ -33,7 +33,7 @@ typedef struct stc_transfer {
     bool sending;
     void *data;
     int64_t bytes;  // may be 0; it is matched all the same
-    void *state[4]; // the transport's
+    void *state[5]; // the transport's
 } stc_transfer;
 
 // Transfers that make progress together. Sends are not buffered and have no tags: on one channel,
@@ -45,7 +45,12 @@ typedef struct stc_exchange {
     stc_transfer *transfers;
     int count;
     stc_device *device; // the GPU whose memory the buffers are in; NULL for host memory
-    void *state[2];     // the transport's
+
+    // Set if the transfers are exactly an all-gather of equal pieces. It has a piece for each rank
+    // of the group, in order, and this rank's is in place. A transport may ignore it.
+    void *gathered;
+
+    void *state[2]; // the transport's
 } stc_exchange;
 
 typedef struct stc_transport stc_transport;
@@ -74,8 +79,12 @@ struct stc_transport {
     stc_status (*failure)(stc_transport *transport);
 
     // On a GPU, `wait` holds back the stream and not the host, which calls this again and again
-    // while it waits for the device. It fails as `wait` does. It may be NULL.
+    // while it waits for the device, and once more before it trusts a result. It fails as `wait`
+    // does. It may be NULL.
     stc_status (*poll)(stc_transport *transport);
+
+    // Without this it is never given an exchange that has a device.
+    bool carries_device_memory;
 };
 
 // The error for the two sides of a transfer if they disagree, and otherwise success.
@@ -88,7 +97,7 @@ STC_MUST_USE stc_status stc_fail_waiting(const stc_exchange *exchange, const stc
                                          double timeout);
 
 // The transport between threads of one process. Whoever first waits for a transfer makes its one
-// copy, so it needs no threads of its own.
+// copy, so it needs no threads of its own. It carries device memory between ranks on one GPU.
 typedef struct stc_thread_hub stc_thread_hub;
 
 // A waiting rank polls for `spin` seconds before it sleeps. Give 0 unless each has its own core.
