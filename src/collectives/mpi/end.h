@@ -8,6 +8,7 @@
 #include <stagecoach/ext/transport.h>
 
 #include "collectives/mpi/session.h"
+#include "collectives/patience.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -31,8 +32,9 @@ typedef struct stc_mpi_end {
     stc_mpi_flight *unused;
     int next_tag;
     double last_poll;
-    double last_work; // of this rank, or of one that it is waiting for
-    int awaited;      // the rank that it is waiting for, or -1
+    stc_patience patience; // its last work is this rank's, or that of one that it is waiting for
+    int worker;            // the rank that did that work
+    int awaited;           // the rank that it is waiting for, or -1
 } stc_mpi_end;
 
 STC_MUST_USE stc_status stc_mpi_end_create(const stc_mpi_module *module, stc_mpi_place place,

@@ -37,6 +37,7 @@ static const char *count_neighbours(MPI_Comm machine, stc_mpi_place *place) {
     int size = 0;
     TRY_MPI(MPI_Comm_rank(machine, &rank));
     TRY_MPI(MPI_Comm_size(machine, &size));
+    place->local_rank = rank;
     affinity own = {0};
     if (sched_getaffinity(0, sizeof own, own.sets))
         return "the processors of this process cannot be read";

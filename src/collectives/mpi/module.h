@@ -11,6 +11,7 @@
 typedef struct stc_mpi_place {
     int rank;
     int size;
+    int local_rank; // among the ranks on this machine
     int largest_tag;
     int processors;      // that this process may run on
     int neighbours;      // the ranks that may run on any of them, this one included

@@ -15,13 +15,11 @@
 // one.
 static const double announcing_seconds = 1;
 
-// Of a chain of waiting ranks, the one next to the silent rank should run out first and name it.
-static const double head_start_seconds = 0.05;
-
 typedef struct brief {
     enum { QUESTION, ANSWER, FAILURE } kind;
     int sender;
     double idle_seconds; // in an answer: since the sender's last work
+    int worker;          // and whose that was
 } brief;
 
 // Small enough for MPI to send without waiting for the receiver.
@@ -65,8 +63,18 @@ stc_status stc_mpi_notes_ask(stc_mpi_end *end) {
     if (other->owes_an_answer)
         return STC_OK;
     other->owes_an_answer = true;
-    other->question = (brief){QUESTION, end->place.rank, 0};
+    other->question = (brief){QUESTION, .sender = end->place.rank};
     return post(end, STC_MPI_UNTRACKED, end->awaited, &other->question, sizeof(brief));
+}
+
+// News gets a little younger at each rank that passes it on. Among ranks that wait for each other
+// it would stay young for ever, so it ends when it comes back to the one that did the work.
+static void hear_of_work(stc_mpi_end *end, const brief *answer, double now) {
+    double worked = now - fmax(0, answer->idle_seconds - STC_HEAD_START_SECONDS);
+    if (answer->worker != end->place.rank && worked > end->patience.last_work) {
+        end->patience.last_work = worked;
+        end->worker = answer->worker;
+    }
 }
 
 stc_status stc_mpi_notes_read(stc_mpi_end *end) {
@@ -76,15 +84,14 @@ stc_status stc_mpi_notes_read(stc_mpi_end *end) {
     double now = stc_clock_seconds();
     switch (incoming->brief.kind) {
     case QUESTION:
-        other->answer = (brief){ANSWER, end->place.rank, now - end->last_work};
+        other->answer =
+            (brief){ANSWER, end->place.rank, now - end->patience.last_work, end->worker};
         STC_TRY(post(end, STC_MPI_UNTRACKED, sender, &other->answer, sizeof(brief)));
         break;
     case ANSWER:
         other->owes_an_answer = false;
-        if (sender == end->awaited) {
-            double worked = now - fmax(0, incoming->brief.idle_seconds - head_start_seconds);
-            end->last_work = fmax(end->last_work, worked);
-        }
+        if (sender == end->awaited)
+            hear_of_work(end, &incoming->brief, now);
         break;
     case FAILURE:
         atomic_store(&end->failure, stc_fail(incoming->code, "%s", incoming->message));
@@ -96,7 +103,8 @@ stc_status stc_mpi_notes_read(stc_mpi_end *end) {
 // Gives how many notes are on their way, each under the request with its receiver's number.
 static int tell_everyone(stc_mpi_end *end, stc_status cause) {
     note *outgoing = &end->notes->outgoing;
-    *outgoing = (note){.brief = {FAILURE, end->place.rank, 0}, .code = stc_status_code(cause)};
+    *outgoing =
+        (note){.brief = {FAILURE, .sender = end->place.rank}, .code = stc_status_code(cause)};
     snprintf(outgoing->message, sizeof outgoing->message, "%s", stc_status_message(cause));
     int posted = 0;
     for (int peer = 0; peer < end->place.size; peer++) {

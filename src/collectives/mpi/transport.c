@@ -24,9 +24,6 @@ enum { OWN_LABEL, OTHER_LABEL, DATA, PARTS };
 // Between the polls that `failure` makes, so that a short instruction does not pay for one.
 static const double poll_interval = 50e-6;
 
-// A longer gap between two polls of a wait means that this process was not running.
-static const double longest_gap = 0.25;
-
 typedef struct envelope {
     stc_label label;
     uint64_t channel;
@@ -46,6 +43,11 @@ struct stc_mpi_flight {
     envelope own, other;
     stc_mpi_flight *next_unused;
 };
+
+static void note_work(stc_mpi_end *end) {
+    end->patience = stc_patience_begin();
+    end->worker = end->place.rank;
+}
 
 // ---- Flights. The caller holds the lock. ----
 
@@ -146,7 +148,7 @@ static stc_status follow_up(stc_mpi_end *end, int request) {
     stc_mpi_flight *flight = end->flights[(request - end->place.size) / PARTS];
     int part = request - flight->first_request;
     flight->unfinished_parts--;
-    end->last_work = end->last_poll;
+    note_work(end);
     if (part == OTHER_LABEL)
         STC_TRY(check_labels(end, flight));
     bool data_is_due = part == DATA || (part == OTHER_LABEL && !flight->sending);
@@ -195,8 +197,8 @@ static void pause_polling(stc_mpi_end *end, double quiet_seconds) {
 }
 
 static stc_status await(stc_mpi_end *end, const stc_exchange *exchange, double timeout) {
-    double asked = end->last_work = stc_clock_seconds();
-    for (double before = asked;;) {
+    note_work(end);
+    for (double asked = end->patience.last_look;;) {
         advance(end);
         STC_TRY(stc_status_copy(atomic_load(&end->failure)));
         const stc_transfer *pending = find_pending(exchange);
@@ -204,17 +206,15 @@ static stc_status await(stc_mpi_end *end, const stc_exchange *exchange, double t
             return STC_OK;
         end->awaited = pending->peer;
 
-        double now = stc_clock_seconds();
-        if (now - before > longest_gap)
-            end->last_work = fmin(now, end->last_work + now - before);
-        before = now;
-        if (now - end->last_work > timeout)
+        double quiet = stc_patience_look(&end->patience);
+        double now = end->patience.last_look;
+        if (quiet > timeout)
             return stc_fail_waiting(exchange, pending, timeout);
         if (now - asked > timeout / 4) {
             asked = now;
             STC_TRY(stc_mpi_notes_ask(end));
         }
-        pause_polling(end, now - end->last_work);
+        pause_polling(end, quiet);
     }
 }
 
@@ -226,7 +226,7 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
     stc_status status = stc_status_copy(atomic_load(&end->failure));
     for (int index = 0; !status && index < exchange->count; index++)
         status = take_off(end, exchange, &exchange->transfers[index]);
-    end->last_work = stc_clock_seconds();
+    note_work(end);
     pthread_mutex_unlock(&end->lock);
     return status;
 }
@@ -267,11 +267,12 @@ stc_status stc_mpi_end_create(const stc_mpi_module *module, stc_mpi_place place,
     if (!end)
         return stc_out_of_memory();
     *end = (stc_mpi_end){
-        .transport = {place.rank, place.size, start, wait_for, fail, failure, NULL},
+        .transport = {place.rank, place.size, start, wait_for, fail, .failure = failure},
         .module = module,
         .place = place,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .last_work = stc_clock_seconds(),
+        .patience = stc_patience_begin(),
+        .worker = place.rank,
         .awaited = -1,
     };
     stc_status status = stc_mpi_notes_open(end);
