@@ -9,6 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+static int scope_of(const stc_bell *bell) {
+    return bell->between_processes ? 0 : FUTEX_PRIVATE_FLAG;
+}
+
 uint32_t stc_bell_peek(stc_bell *bell) {
     return atomic_load(&bell->rings);
 }
@@ -16,7 +20,7 @@ uint32_t stc_bell_peek(stc_bell *bell) {
 void stc_bell_ring(stc_bell *bell) {
     atomic_fetch_add(&bell->rings, 1);
     if (atomic_load(&bell->sleepers))
-        syscall(SYS_futex, &bell->rings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &bell->rings, FUTEX_WAKE | scope_of(bell), INT_MAX, NULL, NULL, 0);
 }
 
 static void relax(void) {
@@ -31,7 +35,7 @@ static void sleep_on(stc_bell *bell, uint32_t seen, double seconds) {
     seconds = fmin(seconds, 3600);
     struct timespec limit = {(time_t)seconds, (long)(1e9 * (seconds - floor(seconds)))};
     atomic_fetch_add(&bell->sleepers, 1);
-    syscall(SYS_futex, &bell->rings, FUTEX_WAIT_PRIVATE, seen, &limit, NULL, 0);
+    syscall(SYS_futex, &bell->rings, FUTEX_WAIT | scope_of(bell), seen, &limit, NULL, 0);
     atomic_fetch_sub(&bell->sleepers, 1);
 }
 

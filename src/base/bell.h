@@ -16,6 +16,7 @@
 typedef struct stc_bell {
     _Atomic uint32_t rings;
     _Atomic uint32_t sleepers;
+    bool between_processes; // it lies in memory that they share
 } stc_bell;
 
 uint32_t stc_bell_peek(stc_bell *bell);

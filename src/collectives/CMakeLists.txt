@@ -3,5 +3,6 @@ target_sources(stagecoach_objects PRIVATE
 
 # Ranks as processes.
 target_sources(stagecoach_objects PRIVATE consensus.c launcher.c)
+add_subdirectory(local)
 add_subdirectory(mpi)
 add_subdirectory(nccl)

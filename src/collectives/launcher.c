@@ -2,16 +2,35 @@
 
 #include "base/status.h"
 #include "collectives/group.h"
+#include "collectives/local/board.h"
+#include "collectives/local/transport.h"
 #include "collectives/mpi/end.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-// Starting MPI on a busy machine takes seconds, however short the ranks' own waits should be.
+// Starting on a busy machine takes seconds, however short the ranks' own waits should be.
 static const double least_session_timeout = 30;
 
 static const char way_to_find_each_other[] =
     "use srun --mpi=pmix, or the mpirun of the MPI that Stagecoach was built with";
+
+// A process is in one job at most, and must find it when it exits.
+static struct {
+    pid_t process; // 0 until it has joined
+    stc_transport *transport;
+    double timeout;
+
+    // Takes the outcome of the ranks' last meeting, and destroys the transport.
+    stc_status (*part)(stc_transport *transport, stc_status met);
+} membership;
+
+static double session_timeout(double timeout) {
+    return fmax(timeout > 0 ? timeout : 600, least_session_timeout);
+}
+
+// ---- Over MPI ----
 
 // What the environment says of how this process was started.
 typedef struct launch {
@@ -57,20 +76,20 @@ static stc_status make_world(const stc_mpi_module *module, stc_mpi_place place,
         stc_mpi_end_destroy(end);
         return status;
     }
+    (*out_world)->local_rank = place.local_rank;
     (*out_world)->neighbours = place.neighbours;
     (*out_world)->neighbour_index = place.neighbour_index;
     return STC_OK;
 }
 
-static stc_status join(const stc_mpi_module *module, launch how, double timeout,
-                       stc_group **out_world) {
+static stc_status join_session(const stc_mpi_module *module, launch how, double timeout,
+                               stc_group **out_world) {
     // Without PMIx, Open MPI either aborts or makes each task a world of its own.
     if (how.by_srun && module->needs_pmix && !getenv("PMIX_RANK"))
         return refuse_strangers(how);
     stc_mpi_place place;
     stc_mpi_session *session = NULL;
-    double patience = fmax(timeout > 0 ? timeout : 600, least_session_timeout);
-    STC_TRY(stc_mpi_session_start(module, patience, &place, &session));
+    STC_TRY(stc_mpi_session_start(module, session_timeout(timeout), &place, &session));
     if (place.size < how.tasks) {
         stc_status_free(stc_mpi_session_finish(session));
         return refuse_strangers(how);
@@ -81,37 +100,106 @@ static stc_status join(const stc_mpi_module *module, launch how, double timeout,
     return status;
 }
 
-stc_status stc_launcher_join(double timeout, stc_group **out_world) {
-    *out_world = NULL;
+static stc_status part_from_mpi(stc_transport *transport, stc_status met) {
+    stc_mpi_end *end = (stc_mpi_end *)transport;
+    if (met)
+        stc_mpi_session_abandon(end->session);
+    stc_status status = met ? met : stc_mpi_session_finish(end->session);
+
+    // An MPI_Finalize that is still running may yet write a note into the end.
+    if (met || stc_status_code(status) != STC_TIMED_OUT)
+        stc_mpi_end_destroy(end);
+    return status;
+}
+
+static stc_status join_over_mpi(double timeout, stc_group **out_world) {
     launch how = read_environment();
     if (!how.present)
         return STC_OK;
+    membership.part = part_from_mpi;
     const stc_mpi_module *module = NULL;
     stc_status status = stc_mpi_load(&module);
     if (!status)
-        return join(module, how, timeout, out_world);
+        return join_session(module, how, timeout, out_world);
     if (how.tasks != 1)
         return stc_status_wrap(status, "this is one of several tasks of a launcher");
     stc_status_free(status); // a task on its own needs no MPI
     return STC_OK;
 }
 
+// ---- Through shared memory ----
+
+static stc_status meet(stc_transport *transport, double timeout, const char *what) {
+    stc_group *everyone = NULL;
+    char nothing = 0;
+    STC_TRY(stc_status_copy(transport->failure(transport)));
+    STC_TRY(stc_group_create(transport, timeout, &everyone));
+    stc_status status = stc_group_gather_bytes(everyone, what, &nothing, 0);
+    stc_group_destroy(everyone);
+    return status;
+}
+
+static stc_status part_from_board(stc_transport *transport, stc_status met) {
+    stc_local_close(transport, !met);
+    return met;
+}
+
+// The ranks have inherited one set of processors.
+static stc_status join_board(const char *path, double timeout, stc_group **out_world) {
+    stc_transport *transport = NULL;
+    STC_TRY(stc_local_open(path, (int)read_count(STC_RANK_VARIABLE), &transport));
+    membership.part = part_from_board;
+    stc_status status = meet(transport, session_timeout(timeout), "the start of the job");
+    if (stc_local_is_complete(transport)) {
+        stc_status_free(status); // a quicker rank's failure, which the next wait gives
+        status = stc_group_create(transport, timeout, out_world);
+    }
+    if (status)
+        return part_from_board(transport, status);
+    (*out_world)->neighbours = transport->size;
+    (*out_world)->neighbour_index = transport->rank;
+    return STC_OK;
+}
+
+// ---- Either way ----
+
+static stc_status leave(void) {
+    stc_transport *transport = membership.transport;
+    membership.transport = NULL;
+    return membership.part(transport, meet(transport, membership.timeout, "the end of the job"));
+}
+
+// mpirun takes a rank that has not finished MPI for one that has failed. A rank that did fail must
+// not wait for the others, and a child that was forked from one is no rank at all.
+static void leave_on_exit(int exit_status, void *unused) {
+    (void)unused;
+    if (exit_status == 0 && membership.transport && membership.process == getpid())
+        stc_status_free(leave());
+}
+
+bool stc_launcher_is_present(void) {
+    return getenv(STC_BOARD_VARIABLE) || read_environment().present;
+}
+
+stc_status stc_launcher_join(double timeout, stc_group **out_world) {
+    *out_world = NULL;
+    STC_REQUIRE(!membership.process, "this process has joined its job before; keep that world");
+    const char *board = getenv(STC_BOARD_VARIABLE);
+    STC_TRY(board ? join_board(board, timeout, out_world) : join_over_mpi(timeout, out_world));
+    if (!*out_world)
+        return STC_OK;
+    membership.process = getpid();
+    membership.transport = (*out_world)->transport;
+    membership.timeout = (*out_world)->timeout;
+    on_exit(leave_on_exit, NULL);
+    return STC_OK;
+}
+
 stc_status stc_launcher_leave(stc_group *world) {
     if (!world)
         return STC_OK;
-    stc_mpi_end *end = (stc_mpi_end *)world->transport;
-    char nothing = 0;
-    stc_status status = stc_status_copy(atomic_load(&end->failure));
-    if (!status)
-        status = stc_group_gather_bytes(world, "the end of the job", &nothing, 0);
+    STC_REQUIRE(membership.transport && world->transport == membership.transport,
+                "only the world that stc_launcher_join gave can be left");
     stc_group_destroy(world);
-    if (status)
-        stc_mpi_session_abandon(end->session);
-    else
-        status = stc_mpi_session_finish(end->session);
-
-    // An MPI_Finalize that is still running may yet write a note into the end.
-    if (stc_status_code(status) != STC_TIMED_OUT || atomic_load(&end->failure))
-        stc_mpi_end_destroy(end);
-    return status;
+    return leave();
 }

@@ -45,6 +45,16 @@ static const sample samples[] = {
     {RING, STC_SUM, 1, {0}},
 };
 
+_Thread_local int conformance_gpu = -1;
+
+stc_runner_options conformance_options(stc_runner_options options) {
+    if (conformance_gpu >= 0 && !options.eager) {
+        options.device = STC_CUDA;
+        options.gpu = conformance_gpu;
+    }
+    return options;
+}
+
 typedef struct trial {
     const sample *sample;
     stc_group *group;
@@ -145,8 +155,11 @@ static stc_value record_collective(trial *t) {
     } else if (s->kind == BROADCAST) {
         t->y[0] = stc_broadcast(g, t->group, t->x[0], size - 1);
     } else if (s->kind == RING) {
-        phony = stc_send(g, t->group, t->x[0], (rank + 1) % size);
+        if (rank == 0)
+            phony = stc_send(g, t->group, t->x[0], 1);
         t->y[0] = stc_receive(g, t->group, type_of_x(t, 0), (rank + size - 1) % size, true);
+        if (rank != 0)
+            phony = stc_send(g, t->group, t->x[0], (rank + 1) % size);
     } else {
         bool even = s->kind == EVEN_ALL_TO_ALL;
         t->y[0] = stc_all_to_all(g, t->group, t->x[0], even ? NULL : sent, even ? NULL : received);
@@ -248,6 +261,7 @@ static stc_status run_trial(trial *t, int run, double slopes[][MOST_ELEMENTS]) {
                                   .shuffle = (uint64_t)run * (uint64_t)t->group->rank,
                                   .outputs = t->y,
                                   .output_count = t->sample->count};
+    options = conformance_options(options);
     stc_runner *runner = NULL;
     stc_status status = stc_runner_create(t->graph, &options, &runner);
     for (int i = 0; !status && i < 2 * t->sample->count; i++)

@@ -15,8 +15,9 @@ static stc_status run_graph(stc_group *world, stc_type type, recorder *record) {
     STC_TRY(stc_graph_create(NULL, &graph));
     stc_value x = stc_input(graph, STC_INPUT_CONSTANT, type);
     stc_value y = record(graph, world, x);
-    stc_status status =
-        stc_runner_create(graph, &(stc_runner_options){.outputs = &y, .output_count = 1}, &runner);
+    stc_runner_options options =
+        conformance_options((stc_runner_options){.outputs = &y, .output_count = 1});
+    stc_status status = stc_runner_create(graph, &options, &runner);
     if (!status)
         status = stc_runner_bind(runner, x, data);
     if (!status)
@@ -79,7 +80,8 @@ static stc_status blow_fuse(const stc_call *call) {
 
 // Rank 2 fails with a gather in flight, whose memory it then frees.
 static stc_value fail_in_between(stc_graph *graph, stc_group *world, stc_value x) {
-    static const stc_op fuse = {.name = "fuse", .kernel = blow_fuse};
+    static const stc_op fuse = {
+        .name = "fuse", .kernel = blow_fuse, .cuda_kernel = blow_fuse, .on_host = true};
     stc_value y = gather(graph, world, x);
     stc_value z = world->rank == 2 ? STC_APPLY(graph, &fuse, NULL, x) : x;
     return stc_add(graph, y, gather(graph, world, z));
@@ -90,10 +92,20 @@ static stc_status fail_on_one_rank(stc_group *world) {
                           world->rank == 2 ? "" : "rank 2: ", "the fuse blew");
 }
 
-static stc_status fall_silent(stc_group *world) {
+static void keep_rank_1_silent(stc_group *world) {
     stc_transport *transport = world->transport;
     while (world->rank == 1 && !transport->failure(transport))
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+}
+
+static stc_status stay_out_of_a_gather(stc_group *world) {
+    keep_rank_1_silent(world);
+    return expect_failure(world, run_graph(world, STC_TYPE(STC_F32, 3), gather),
+                          "waited 1 s for rank 1", "in an all-gather of f32[3]");
+}
+
+static stc_status fall_silent(stc_group *world) {
+    keep_rank_1_silent(world);
     return expect_failure(world, stc_group_barrier(world), "waited 0.5 s for rank 1",
                           "in a barrier");
 }
@@ -104,5 +116,6 @@ const conformance_fault conformance_faults[] = {
     {"splits", disagree_on_the_splits, 60},
     {"failure", fail_on_one_rank, 60},
     {"silence", fall_silent, 0.5},
+    {"absence", stay_out_of_a_gather, 1},
 };
 const int conformance_fault_count = STC_COUNT(conformance_faults);

@@ -13,6 +13,12 @@
             return stc_fail(STC_INVALID, __VA_ARGS__);                                             \
     } while (0)
 
+// The GPU on which this thread's compiled graphs run from now on, or -1 for the CPU, as at first.
+extern _Thread_local int conformance_gpu;
+
+// Moves a compiled runner to that GPU.
+stc_runner_options conformance_options(stc_runner_options options);
+
 // Each of these runs on any number of ranks, and leaves the transport fit for more.
 stc_status conform_exchanges(stc_group *group);
 stc_status conform_collectives(stc_group *group);

@@ -1,4 +1,4 @@
-// Starts the cases of rank.c under mpirun.
+// Starts the cases of check_ranks under mpirun.
 #include "collectives/conformance.h"
 #include "support/expect.h"
 
@@ -9,10 +9,10 @@
 static void require_mpi(void) {
     if (!stc_launcher_has_mpi())
         cr_skip_test("this build has no MPI");
-    // A rank whose group has failed leaves MPI unfinished, and the others must still have their
-    // say.
-    setenv("OMPI_MCA_orte_allowed_exit_without_sync", "1", true);
 }
+
+// A rank whose group has failed leaves MPI unfinished, and the others must still have their say.
+static const char unfinished[] = "--mca orte_allowed_exit_without_sync 1";
 
 static void expect_to_pass(const char *name, int ranks, const char *options) {
     require_mpi();
@@ -38,7 +38,7 @@ Test(mpi, conforms_on_4_ranks_and_a_subgroup_then_on_1_and_3) {
 
 Test(mpi, every_rank_learns_of_each_kind_of_fault) {
     for (int index = 0; index < conformance_fault_count; index++)
-        expect_to_pass(conformance_faults[index].name, 3, "");
+        expect_to_pass(conformance_faults[index].name, 3, unfinished);
 }
 
 Test(mpi, serves_several_threads_allocates_nothing_and_sleeps_through_a_long_wait) {
@@ -69,5 +69,14 @@ Test(mpi, time_for_which_a_rank_was_stopped_does_not_count_against_the_others) {
 }
 
 Test(mpi, a_chain_of_waits_names_the_silent_rank_at_its_end) {
-    expect_to_pass("chain", 3, "");
+    expect_to_pass("chain", 3, unfinished);
+}
+
+Test(mpi, ranks_that_wait_for_each_other_time_out_however_short_the_timeout) {
+    expect_to_pass("circle", 2, unfinished);
+    expect_to_pass("circle", 3, unfinished);
+}
+
+Test(mpi, a_program_may_exit_without_leaving_or_destroying_its_groups) {
+    expect_to_pass("exit", 3, "");
 }

@@ -1,12 +1,11 @@
-// One rank of a case that transport_test.c starts under mpirun. It prints "ok", or what is wrong.
-#include "collectives/conformance.h"
+// What transports between processes must do, beyond the conformance suite.
+#include "collectives/ranks/cases.h"
 
 #include "collectives/group.h"
 
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -27,7 +26,7 @@ static stc_status pass(stc_group *world, int sender, int receiver, void *data, i
     bool sending = world->rank == sender;
     stc_transfer transfer = {sending ? receiver : sender, sending, data, bytes, {0}};
     stc_exchange exchange = {
-        1, {.text = "a parcel"}, &transfer, sending || world->rank == receiver, {0}};
+        1, {.text = "a parcel"}, &transfer, .count = sending || world->rank == receiver};
     stc_status status = stc_group_start(world, &exchange);
     if (!status)
         status = stc_group_wait(world, &exchange);
@@ -124,6 +123,13 @@ static stc_status outwait_being_stopped(stc_group *world) {
     return stc_group_barrier(world);
 }
 
+static stc_status expect_error(stc_status status, const char *words) {
+    CHECK(strstr(stc_status_message(status), words), "the error is '%s'",
+          stc_status_message(status));
+    stc_status_free(status);
+    return STC_OK;
+}
+
 // Rank 0 begins to wait for rank 1 well before that begins to wait for rank 2.
 static stc_status blame_the_end_of_a_chain(stc_group *world) {
     usleep(world->rank == 1 ? 300000 : 0);
@@ -132,49 +138,70 @@ static stc_status blame_the_end_of_a_chain(stc_group *world) {
     stc_status status = pass(world, 2, 1, NULL, 0);
     if (!status)
         status = pass(world, 1, 0, NULL, 0);
-    CHECK(strstr(stc_status_message(status), "waited 1 s for rank 2"), "the error is '%s'",
-          stc_status_message(status));
-    stc_status_free(status);
+    return expect_error(status, "waited 1 s for rank 2");
+}
+
+static stc_status wait_in_a_circle(stc_group *world) {
+    return expect_error(pass(world, (world->rank + 1) % world->size, world->rank, NULL, 0),
+                        "waited 0.1 s for rank");
+}
+
+// More than a transport has room for at first, and the receiver asks for the last first.
+static stc_status pass_a_flood(stc_group *world) {
+    enum { COUNT = 2000 };
+    static stc_exchange exchanges[COUNT];
+    static stc_transfer transfers[COUNT];
+    static int numbers[COUNT];
+    bool sending = world->rank == 0;
+    for (int turn = 0; turn < COUNT; turn++) {
+        int n = sending ? turn : COUNT - 1 - turn;
+        numbers[n] = sending ? n + 1 : 0;
+        transfers[n] = (stc_transfer){sending, sending, &numbers[n], sizeof(int), {0}};
+        exchanges[n] =
+            (stc_exchange){1 + (uint64_t)n, {.text = "a drop"}, &transfers[n], .count = 1};
+        STC_TRY(stc_group_start(world, &exchanges[n]));
+    }
+    for (int n = 0; n < COUNT; n++) {
+        STC_TRY(stc_group_wait(world, &exchanges[n]));
+        CHECK(numbers[n] == n + 1, "drop %d holds %d", n, numbers[n]);
+    }
     return STC_OK;
 }
 
-static const conformance_fault cases[] = {
-    {"conform", conform, 60},
-    {"trainer", use_as_a_trainer_does, 60},
-    {"bound", have_no_neighbour, 60},
-    {"huge", pass_more_than_an_int_counts, 60},
-    {"working", outwait_a_rank_that_works, 1},
-    {"stopped", outwait_being_stopped, 1},
-    {"chain", blame_the_end_of_a_chain, 1},
+// The last rank is still at work when the first has exited.
+static stc_status keep_a_group(stc_group *world) {
+    static stc_group *kept;
+    STC_TRY(stc_group_select(world, (int[]){1, 2}, 2, &kept));
+    usleep(world->rank == 2 ? 200000 : 0);
+    return kept ? stc_group_barrier(kept) : STC_OK;
+}
+
+static stc_status outlive_a_killed_rank(stc_group *world) {
+    STC_TRY(pass(world, 0, 1, NULL, 0));
+    STC_TRY(pass(world, 2, 1, NULL, 0));
+    if (world->rank == 1)
+        raise(SIGKILL);
+    return expect_error(stc_group_barrier(world), "rank 1 was killed by signal 9");
+}
+
+static stc_status outlive_a_vanished_rank(stc_group *world) {
+    if (world->rank == 1)
+        _exit(0);
+    return expect_error(stc_group_barrier(world), "rank 1 has exited, and never came to a barrier");
+}
+
+const rank_case rank_cases[] = {
+    {"conform", conform, 60, LEAVES},
+    {"trainer", use_as_a_trainer_does, 60, LEAVES},
+    {"bound", have_no_neighbour, 60, LEAVES},
+    {"huge", pass_more_than_an_int_counts, 60, LEAVES},
+    {"flood", pass_a_flood, 60, LEAVES},
+    {"working", outwait_a_rank_that_works, 1, LEAVES},
+    {"stopped", outwait_being_stopped, 1, LEAVES},
+    {"chain", blame_the_end_of_a_chain, 1, FINDS_IT_BROKEN},
+    {"circle", wait_in_a_circle, 0.1, FINDS_IT_BROKEN},
+    {"exit", keep_a_group, 60, JUST_EXITS},
+    {"killed", outlive_a_killed_rank, 600, FINDS_IT_BROKEN},
+    {"vanished", outlive_a_vanished_rank, 600, FINDS_IT_BROKEN},
 };
-
-static const conformance_fault *find(const conformance_fault *list, int count, const char *name) {
-    for (int index = 0; index < count; index++)
-        if (strcmp(list[index].name, name) == 0)
-            return &list[index];
-    return NULL;
-}
-
-static stc_status run(const char *name) {
-    const conformance_fault *fault = find(conformance_faults, conformance_fault_count, name);
-    const conformance_fault *chosen = fault ? fault : find(cases, STC_COUNT(cases), name);
-    CHECK(chosen, "there is no case %s", name);
-    stc_group *world = NULL;
-    STC_TRY(stc_launcher_join(chosen->timeout, &world));
-    CHECK(world, "there is no launcher");
-    STC_TRY(chosen->run(world));
-    stc_status left = stc_launcher_leave(world);
-    if (!fault && chosen->run != blame_the_end_of_a_chain)
-        return left;
-    CHECK(left, "leaving a group that has failed gave no error");
-    stc_status_free(left);
-    return STC_OK;
-}
-
-int main(int count, char **words) {
-    stc_status status = run(count == 2 ? words[1] : "");
-    bool passed = !status;
-    puts(passed ? "ok" : stc_status_message(status));
-    stc_status_free(status);
-    return !passed;
-}
+const int rank_case_count = STC_COUNT(rank_cases);
