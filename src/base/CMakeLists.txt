@@ -1,2 +1,12 @@
 target_sources(stagecoach_objects PRIVATE
-    bell.c clock.c file.c heap.c memory.c pool.c quota.c random.c status.c topology.c version.c)
+    bell.c clock.c file.c heap.c library.c memory.c pool.c quota.c random.c status.c version.c)
+if(STC_HWLOC)
+    target_sources(stagecoach_objects PRIVATE topology.c)
+else()
+    target_sources(stagecoach_objects PRIVATE topology_plain.c)
+endif()
+
+include(GNUInstallDirs)
+file(RELATIVE_PATH libraries_from_commands ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(SOURCE library.c TARGET_DIRECTORY stagecoach_objects PROPERTY COMPILE_DEFINITIONS
+    STC_LIBRARIES_FROM_COMMANDS="${libraries_from_commands}")

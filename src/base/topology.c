@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <hwloc.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,27 +18,45 @@ struct stc_topology {
 };
 
 // hwloc honours control groups by itself, but not the affinity that a launcher gave us.
-static void restrict_to_affinity(hwloc_topology_t hwloc) {
-    hwloc_cpuset_t affinity = hwloc_bitmap_alloc();
-    if (affinity && hwloc_topology_is_thissystem(hwloc) &&
-        hwloc_get_cpubind(hwloc, affinity, HWLOC_CPUBIND_THREAD) == 0)
-        hwloc_topology_restrict(hwloc, affinity, 0);
-    hwloc_bitmap_free(affinity);
+static void restrict_to_usable(hwloc_topology_t hwloc, const char *bus_id) {
+    hwloc_cpuset_t usable = hwloc_bitmap_alloc();
+    if (!usable)
+        return;
+    if (!hwloc_topology_is_thissystem(hwloc) ||
+        hwloc_get_cpubind(hwloc, usable, HWLOC_CPUBIND_THREAD))
+        hwloc_bitmap_fill(usable);
+    hwloc_obj_t device = bus_id ? hwloc_get_pcidev_by_busidstring(hwloc, bus_id) : NULL;
+    hwloc_obj_t near = device ? hwloc_get_non_io_ancestor_obj(hwloc, device) : NULL;
+    if (near && hwloc_bitmap_intersects(usable, near->cpuset))
+        hwloc_bitmap_and(usable, usable, near->cpuset);
+    hwloc_topology_restrict(hwloc, usable, 0);
+    hwloc_bitmap_free(usable);
 }
 
-stc_status stc_topology_load(stc_topology **out_topology) {
+// Devices take time to find, so hwloc leaves them out unless it is asked.
+static int read_layout(hwloc_topology_t hwloc, bool with_devices) {
+    if (with_devices)
+        hwloc_topology_set_type_filter(hwloc, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    return hwloc_topology_load(hwloc);
+}
+
+stc_status stc_topology_load_near(const char *bus_id, stc_topology **out_topology) {
     stc_topology *topology = stc_allocate(1, sizeof *topology);
     if (!topology)
         return stc_out_of_memory();
-    if (hwloc_topology_init(&topology->hwloc) || hwloc_topology_load(topology->hwloc)) {
+    if (hwloc_topology_init(&topology->hwloc) || read_layout(topology->hwloc, bus_id != NULL)) {
         stc_status status =
             stc_fail(STC_FAILED, "hwloc cannot read this machine's layout: %s", strerror(errno));
         stc_topology_destroy(topology);
         return status;
     }
-    restrict_to_affinity(topology->hwloc);
+    restrict_to_usable(topology->hwloc, bus_id);
     *out_topology = topology;
     return STC_OK;
+}
+
+stc_status stc_topology_load(stc_topology **out_topology) {
+    return stc_topology_load_near(NULL, out_topology);
 }
 
 static void free_shares(stc_topology *topology) {

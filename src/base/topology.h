@@ -9,6 +9,11 @@ struct hwloc_bitmap_s;
 typedef struct stc_topology stc_topology;
 
 STC_MUST_USE stc_status stc_topology_load(stc_topology **out_topology);
+
+// The same, narrowed to the processors nearest to a PCI device such as "0000:1A:00.0". It is not
+// narrowed if the device is NULL or unknown, or if this process may use none of them.
+STC_MUST_USE stc_status stc_topology_load_near(const char *bus_id, stc_topology **out_topology);
+
 void stc_topology_destroy(stc_topology *topology);
 
 // All but `kernels`.

@@ -2,10 +2,8 @@ target_sources(stagecoach_objects PRIVATE notes.c session.c transport.c)
 
 include(GNUInstallDirs)
 set(module_name stagecoach-mpi-${PROJECT_VERSION})
-file(RELATIVE_PATH libraries_from_commands ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(SOURCE session.c TARGET_DIRECTORY stagecoach_objects PROPERTY COMPILE_DEFINITIONS
-    STC_MPI_MODULE_NAME="lib${module_name}.so"
-    STC_LIBRARIES_FROM_COMMANDS="${libraries_from_commands}")
+    STC_MPI_MODULE_NAME="lib${module_name}.so")
 
 if(MPI_C_FOUND)
     add_library(stagecoach_mpi MODULE module.c)

@@ -1,15 +1,14 @@
 #include "collectives/mpi/session.h"
 
-#include <stagecoach/file.h>
 #include <stagecoach/launcher.h>
 #include <stagecoach/machine.h>
 
 #include "base/bell.h"
+#include "base/library.h"
 #include "base/memory.h"
 #include "base/status.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -21,35 +20,16 @@
 // The name holds our version, so a module of another version is never found.
 static const char module_name[] = STC_MPI_MODULE_NAME;
 
-// Looks beside the file that holds this code, and in the library folder if that file is a command.
-static bool find_module(stc_path *out_path) {
-    static const char *const folders[] = {".", STC_LIBRARIES_FROM_COMMANDS, "../lib"};
-    Dl_info symbol;
-    struct link_map *object = NULL;
-    bool in_library =
-        dladdr1(module_name, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0];
-    stc_path home;
-    if (!realpath(in_library ? object->l_name : "/proc/self/exe", home.text))
-        return false;
-    *strrchr(home.text, '/') = '\0';
-    for (int index = 0; index < STC_COUNT(folders); index++) {
-        int length = snprintf(out_path->text, sizeof out_path->text, "%s/%s/%s", home.text,
-                              folders[index], module_name);
-        if (length < (int)sizeof out_path->text && stc_path_look(out_path->text) == STC_PATH_FILE)
-            return true;
-    }
-    return false;
-}
-
 bool stc_launcher_has_mpi(void) {
     stc_path path;
-    return find_module(&path);
+    return stc_library_find_module(module_name, &path);
 }
 
 stc_status stc_mpi_load(const stc_mpi_module **out_module) {
     // Open MPI's plug-ins take its symbols from the global scope.
     stc_path path;
-    void *library = dlopen(find_module(&path) ? path.text : module_name, RTLD_NOW | RTLD_GLOBAL);
+    void *library = dlopen(stc_library_find_module(module_name, &path) ? path.text : module_name,
+                           RTLD_NOW | RTLD_GLOBAL);
     *out_module = library ? dlsym(library, "stc_mpi") : NULL;
     STC_REQUIRE(*out_module,
                 "MPI cannot be loaded (%s); install it and build Stagecoach again, or "

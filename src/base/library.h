@@ -1,9 +1,12 @@
-// NVIDIA's libraries are loaded on first use, so that a program starts without them. None is ever
-// unloaded.
-#ifndef STC_DEVICE_CUDA_LIBRARY_H
-#define STC_DEVICE_CUDA_LIBRARY_H
+// Libraries that few runs need are loaded on first use, so that a program starts without them. None
+// is ever unloaded.
+#ifndef STC_BASE_LIBRARY_H
+#define STC_BASE_LIBRARY_H
 
+#include <stagecoach/file.h>
 #include <stagecoach/status.h>
+
+#include <stdbool.h>
 
 // A library's table is a struct of pointers that have the names and types of its functions:
 //
@@ -21,5 +24,8 @@ typedef struct stc_library {
 } stc_library;
 
 STC_MUST_USE stc_status stc_library_load(const stc_library *library, void *out_table);
+
+// Finds one of our own modules, from where the library or the command lies.
+bool stc_library_find_module(const char *file, stc_path *out_path);
 
 #endif
