@@ -4,6 +4,8 @@ project(stagecoach VERSION 0.1.0 DESCRIPTION "A pipeline-parallel training runti
 option(STC_BUILD_TESTS "Build the tests, which need Criterion" OFF)
 option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs OpenBLAS" OFF)
 option(STC_MPI "Build the MPI module, if MPI is found" ON)
+option(STC_HWLOC "Bind threads to cores, which needs hwloc" ON)
+set(STC_CUDA ON CACHE STRING "Build for GPUs: ON if nvcc 12 or 13 is found, REQUIRED or OFF")
 option(STC_WERROR "Treat warnings as errors" OFF)
 set(STC_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, as address,undefined or thread")
 

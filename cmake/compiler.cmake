@@ -7,9 +7,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 
 # The compiler may not fuse a multiply and an add on its own: where it chose to would decide bits.
-add_compile_options(-ffp-contract=off -fno-math-errno)
-
-add_compile_options(-Wall -Wextra $<$<BOOL:${STC_WERROR}>:-Werror>)
+set(options -ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${STC_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${options}>")
 
 # For the library and the command. Criterion's macros would not pass them.
 set(STC_STRICT_WARNINGS -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(static_dependencies ${HWLOC_LDFLAGS} ${JANSSON_LDFLAGS} ${PCRE2_LDFLAGS} ${UTF8PROC_LDFLAGS}
-    -pthread -lm -ldl)
+    ${STC_CUDA_LIBRARIES} -pthread -lm -ldl)
 target_link_libraries(stagecoach_static INTERFACE "$<INSTALL_INTERFACE:${static_dependencies}>")
 
 install(TARGETS stagecoach)

@@ -3,7 +3,9 @@
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
+if(STC_HWLOC)
+    pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
+endif()
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.5)
@@ -12,27 +14,38 @@ if(STC_MPI)
     find_package(MPI 3.0 COMPONENTS C)
 endif()
 
-add_library(stagecoach_objects OBJECT)
-set_target_properties(stagecoach_objects PROPERTIES
-    POSITION_INDEPENDENT_CODE ON
-    C_VISIBILITY_PRESET hidden)
-target_include_directories(stagecoach_objects PUBLIC include PRIVATE src)
-target_compile_definitions(stagecoach_objects PRIVATE STC_VERSION="${PROJECT_VERSION}")
+# A part of the library: stc_add_objects(NAME [EXCLUDE_FROM_ALL]).
+function(stc_add_objects name)
+    add_library(${name} OBJECT ${ARGN})
+    set_target_properties(${name} PROPERTIES
+        POSITION_INDEPENDENT_CODE ON
+        C_VISIBILITY_PRESET hidden)
+    target_include_directories(${name} PUBLIC include PRIVATE src)
+    target_compile_definitions(${name} PRIVATE STC_VERSION="${PROJECT_VERSION}")
+
+    # Without the last flag, position-independent code may not inline a public function.
+    target_compile_options(${name} PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)
+endfunction()
+
+stc_add_objects(stagecoach_objects)
 target_link_libraries(stagecoach_objects PUBLIC
-    PkgConfig::HWLOC PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC Threads::Threads m ${CMAKE_DL_LIBS})
+    PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC Threads::Threads m ${CMAKE_DL_LIBS})
+if(STC_HWLOC)
+    target_link_libraries(stagecoach_objects PUBLIC PkgConfig::HWLOC)
+endif()
 
-# Without the last flag, position-independent code may not inline a public function.
-target_compile_options(stagecoach_objects PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)
+include(${CMAKE_CURRENT_LIST_DIR}/cuda.cmake)
 
-add_library(stagecoach_static STATIC)
+add_library(stagecoach_static STATIC ${STC_GPU_OBJECTS})
 add_library(stagecoach::static ALIAS stagecoach_static)
-target_link_libraries(stagecoach_static PUBLIC $<BUILD_INTERFACE:stagecoach_objects>)
+target_link_libraries(stagecoach_static PUBLIC
+    $<BUILD_INTERFACE:stagecoach_objects> "$<BUILD_INTERFACE:${STC_CUDA_LIBRARIES}>")
 set_target_properties(stagecoach_static PROPERTIES OUTPUT_NAME stagecoach EXPORT_NAME static)
 
 # Before 1.0 a minor version may change the ABI, so it is part of the soname.
-add_library(stagecoach_shared SHARED)
+add_library(stagecoach_shared SHARED ${STC_GPU_OBJECTS})
 add_library(stagecoach::stagecoach ALIAS stagecoach_shared)
-target_link_libraries(stagecoach_shared PRIVATE stagecoach_objects)
+target_link_libraries(stagecoach_shared PRIVATE stagecoach_objects ${STC_CUDA_LIBRARIES})
 target_include_directories(stagecoach_shared PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set_target_properties(stagecoach_shared PROPERTIES
     OUTPUT_NAME stagecoach

@@ -22,4 +22,11 @@ typedef struct stc_cuda_binding {
 // The bindings to our own kernels: lists that each end with an entry that has no op, and then NULL.
 extern const stc_cuda_binding *const stc_cuda_kernel_bindings[];
 
+// The first of those that can run a launch, or NULL.
+const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_choice *out_choice);
+
+// The bindings to NVIDIA's libraries, which come before them.
+extern const stc_cuda_binding stc_cuda_product_bindings[];
+extern const stc_cuda_binding stc_cuda_cudnn_bindings[];
+
 #endif

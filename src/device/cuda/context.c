@@ -1,0 +1,83 @@
+#include "device/cuda/context.h"
+
+#include <stagecoach/machine.h>
+
+#include <math.h>
+#include <sched.h>
+#include <time.h>
+
+// How long queued work may take to end before its memory is given up.
+static const double settling_seconds = 5;
+
+stc_status stc_cuda_status(cudaError_t error, const char *call) {
+    if (error == cudaSuccess)
+        return STC_OK;
+    cudaGetLastError(); // or the next launch would be blamed
+    return stc_fail(error == cudaErrorMemoryAllocation ? STC_OUT_OF_MEMORY : STC_FAILED,
+                    "%s failed: %s (%s)", call, cudaGetErrorString(error), cudaGetErrorName(error));
+}
+
+bool stc_cuda_keep(stc_cuda_context *context, stc_status status) {
+    stc_keep_first(&context->kept, status);
+    return !status;
+}
+
+bool stc_cuda_enter(stc_cuda_context *context) {
+    return !context->kept && stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->gpu));
+}
+
+stc_status stc_cuda_resume(stc_cuda_context *context) {
+    stc_cuda_enter(context);
+    stc_status kept = context->kept;
+    context->kept = STC_OK;
+    return kept;
+}
+
+// A short wait spins. A longer one sleeps for a hundredth of its length, so that it never ends much
+// later than the work, and for a millisecond at most.
+static void back_off(double waited) {
+    if (waited < 2e-3)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * fmin(waited / 100, 1e-3))}, NULL);
+}
+
+static stc_status poll(stc_cuda_context *context, int first, int end,
+                       stc_status (*watch)(void *context, double waited), void *watch_context) {
+    double start = stc_clock_seconds();
+    for (int stream = first; stream < end;) {
+        cudaStream_t handle = context->streams[stream];
+        cudaError_t state = handle ? cudaStreamQuery(handle) : cudaSuccess;
+        if (state != cudaErrorNotReady) {
+            STC_TRY(stc_cuda_status(state, "cudaStreamQuery"));
+            stream++;
+            continue;
+        }
+        double waited = stc_clock_seconds() - start;
+        if (watch)
+            STC_TRY(watch(watch_context, waited));
+        back_off(waited);
+    }
+    return STC_OK;
+}
+
+stc_status stc_cuda_wait(stc_cuda_context *context, int first, int end) {
+    return poll(context, first, end, context->device.watch, context->device.watch_context);
+}
+
+static stc_status lose_patience(void *context, double waited) {
+    if (waited < settling_seconds)
+        return STC_OK;
+    ((stc_cuda_context *)context)->stuck = true;
+    return stc_fail(STC_TIMED_OUT, "the GPU's work does not end");
+}
+
+// A stream that gives an error has ended: the runtime drops a failed GPU's work.
+bool stc_cuda_settle(stc_cuda_context *context) {
+    stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->gpu));
+    if (context->capturing)
+        stc_cuda_keep(context, stc_cuda_end_capture(&context->device, NULL));
+    for (int stream = 0; stream < STC_CUDA_STREAMS && !context->stuck; stream++)
+        stc_cuda_keep(context, poll(context, stream, stream + 1, lose_patience, context));
+    return !context->stuck;
+}

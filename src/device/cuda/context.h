@@ -1,0 +1,111 @@
+// The state of one rank on one GPU, and how the back end's files call the runtime.
+#ifndef STC_DEVICE_CUDA_CONTEXT_H
+#define STC_DEVICE_CUDA_CONTEXT_H
+
+#include "base/heap.h"
+#include "device/cuda/queue.h"
+#include "device/device.h"
+
+#include <cuda_runtime_api.h>
+
+// Beside the caller's streams there is one for the back end's chores, which waits for no other.
+enum { STC_STREAM_CHORES = STC_STREAM_COUNT, STC_CUDA_STREAMS };
+
+struct stc_event {
+    cudaEvent_t handle;
+    stc_event *next;      // among all of the device's
+    stc_event *next_free; // among those that are not borrowed
+};
+
+typedef struct stc_stamp {
+    cudaEvent_t event;
+    double *seconds;
+} stc_stamp;
+
+typedef struct stc_cuda_context {
+    stc_device device;
+    stc_cuda_queue queue; // the compute stream
+    int gpu;
+    cudaStream_t streams[STC_CUDA_STREAMS];
+    stc_cuda_fault *fault_copy; // pinned
+    stc_heap heap;
+
+    stc_status kept; // the error of a call that has no status, for the next that has
+    bool capturing;
+    bool stuck; // a stream never ended, so whatever would wait for it is left undone
+
+    stc_event *events;
+    stc_event *free_events;
+    STC_LIST(stc_stamp) stamps; // their events are reused
+    int pending_stamps;
+    cudaEvent_t anchor; // ties the stamps to the host's clock
+
+    struct stc_blas *blas;
+    struct stc_cudnn *cudnn; // NULL if it is not in use
+} stc_cuda_context;
+
+static inline stc_cuda_context *stc_context_of(stc_device *device) {
+    return (stc_cuda_context *)device;
+}
+
+static inline stc_cuda_context *stc_context_of_queue(const stc_cuda_queue *queue) {
+    return (stc_cuda_context *)((char *)queue - offsetof(stc_cuda_context, queue));
+}
+
+// STC_CUDA_CALL(cudaMalloc, &memory, bytes) is the status of that call, which names it.
+#define STC_CUDA_CALL(function, ...) stc_cuda_status(function(__VA_ARGS__), #function)
+STC_MUST_USE stc_status stc_cuda_status(cudaError_t error, const char *call);
+
+// Keeps an error for the next call that has a status. Gives true for success.
+bool stc_cuda_keep(stc_cuda_context *context, stc_status status);
+
+// Begins a call that has no status: makes the GPU this thread's. Gives false after any error.
+bool stc_cuda_enter(stc_cuda_context *context);
+
+// Begins a call that has one, and hands over the kept error.
+STC_MUST_USE stc_status stc_cuda_resume(stc_cuda_context *context);
+
+// Polls streams `first` to `end - 1` until they are idle, or the device's watch gives up.
+STC_MUST_USE stc_status stc_cuda_wait(stc_cuda_context *context, int first, int end);
+
+// Begins a call that frees something, which the runtime would block until the GPU is idle. Gives
+// false if the streams do not end within some seconds: a leak is better than a hang.
+bool stc_cuda_settle(stc_cuda_context *context);
+
+// Calls `run` as if this thread were not capturing. NVIDIA's libraries may load code and allocate
+// when they first meet a shape, and that happens in a capture.
+STC_MUST_USE stc_status stc_cuda_run_relaxed(stc_status (*run)(const stc_cuda_queue *queue,
+                                                               const stc_launch *launch),
+                                             const stc_cuda_queue *queue, const stc_launch *launch);
+
+// ---- The entries of the back end's tables, by file ----
+
+// gpus.c
+stc_status stc_cuda_check_gpu(int gpu);
+stc_status stc_cuda_room(int gpu, int64_t *out_bytes);
+
+// memory.c
+void *stc_cuda_allocate(stc_device *device, int64_t bytes);
+void stc_cuda_release(stc_device *device, void *memory, int64_t bytes);
+void *stc_cuda_pin(stc_device *device, int64_t bytes);
+void stc_cuda_unpin(stc_device *device, void *memory);
+void stc_cuda_copy(stc_device *device, stc_stream stream, void *to, const void *from,
+                   int64_t bytes);
+
+// streams.c
+stc_status stc_cuda_open_streams(stc_cuda_context *context);
+void stc_cuda_close_streams(stc_cuda_context *context);
+stc_event *stc_cuda_borrow(stc_device *device);
+void stc_cuda_give_back(stc_device *device, stc_event *event);
+void stc_cuda_record(stc_device *device, stc_stream stream, stc_event *event);
+void stc_cuda_await(stc_device *device, stc_stream stream, stc_event *event);
+void stc_cuda_stamp(stc_device *device, double *out_seconds);
+stc_status stc_cuda_synchronize(stc_device *device);
+
+// replay.c
+void stc_cuda_begin_capture(stc_device *device);
+stc_status stc_cuda_end_capture(stc_device *device, stc_replay **out_replay);
+stc_status stc_cuda_replay(stc_device *device, stc_replay *replay);
+void stc_cuda_discard(stc_device *device, stc_replay *replay);
+
+#endif

@@ -1,0 +1,203 @@
+#include "device/cuda/cudnn/module.h"
+
+#include <cudnn_frontend.h>
+#include <dlfcn.h>
+
+// The frontend finds cuDNN's functions through this.
+void *cudnn_frontend::cudnn_dlhandle;
+
+namespace {
+
+namespace frontend = cudnn_frontend;
+using frontend::graph::Graph;
+using Tensor = std::shared_ptr<frontend::graph::Tensor_attributes>;
+
+// ---- Errors, which are exceptions up to the module's table ----
+
+void require(frontend::error_t error, const std::string &call) {
+    if (error.is_bad())
+        throw std::runtime_error(call + " failed: " + error.get_message());
+}
+
+void require(cudnnStatus_t code, const std::string &call) {
+    if (code != CUDNN_STATUS_SUCCESS)
+        throw std::runtime_error(call + " failed: " + frontend::detail::get_error_string(code));
+}
+
+template <class Body> auto attempt(stc_cudnn_problem *out_problem, Body body) -> decltype(body()) {
+    try {
+        return body();
+    } catch (const std::exception &error) {
+        snprintf(out_problem->text, sizeof out_problem->text, "%s", error.what());
+        return {};
+    }
+}
+
+// ---- Loading ----
+
+void *load(const std::string &file) {
+    void *library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        throw std::runtime_error(dlerror());
+    return library;
+}
+
+// cuDNN and the frontend ask for the first two by name alone. They are loaded from here, so that
+// this module's run path is searched too.
+void load_libraries() {
+    static std::once_flag once;
+    std::call_once(once, [] {
+        std::string toolkit = std::to_string(CUDART_VERSION / 1000);
+        load("libcudart.so." + toolkit);
+        load("libnvrtc.so." + toolkit);
+        frontend::cudnn_dlhandle = load("libcudnn.so." + std::to_string(CUDNN_MAJOR));
+    });
+}
+
+// ---- Graphs ----
+
+struct Plan {
+    Graph graph;
+    int operand_count = 0;
+};
+
+int64_t uid_of(int operand) {
+    return operand + 1;
+}
+
+// cuDNN's axes are (rows, heads, positions, head_size), in whatever order they are stored.
+Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operand) {
+    tensor->set_uid(uid_of(operand));
+    if (operand == STC_CUDNN_LOG_SUM_EXP) {
+        tensor->set_data_type(frontend::DataType_t::FLOAT)
+            .set_dim({s.rows, s.heads, s.queries, 1})
+            .set_stride({s.heads * s.queries, s.queries, 1, 1});
+        return tensor;
+    }
+    bool is_query = operand == STC_CUDNN_QUERY || operand == STC_CUDNN_DQUERY;
+    bool is_output = operand == STC_CUDNN_OUTPUT || operand == STC_CUDNN_DOUTPUT;
+    int64_t heads = is_query || is_output ? s.heads : s.key_heads;
+    int64_t positions = is_query || is_output ? s.queries : s.sources;
+    int64_t stride = is_query ? s.query_stride : is_output ? heads * s.head_size : s.key_stride;
+    tensor->set_dim({s.rows, heads, positions, s.head_size})
+        .set_stride({positions * stride, s.head_size, stride, 1});
+    return tensor;
+}
+
+void describe(Plan &plan, const stc_cudnn_shape &s) {
+    Graph &graph = plan.graph;
+    graph.set_io_data_type(s.bf16 ? frontend::DataType_t::BFLOAT16 : frontend::DataType_t::HALF)
+        .set_intermediate_data_type(frontend::DataType_t::FLOAT)
+        .set_compute_data_type(frontend::DataType_t::FLOAT);
+    auto input = [&](stc_cudnn_operand operand) {
+        auto name = "operand " + std::to_string(operand);
+        return lay_out(graph.tensor(frontend::graph::Tensor_attributes().set_name(name)), s,
+                       operand);
+    };
+    auto output = [&](const Tensor &tensor, stc_cudnn_operand operand) {
+        lay_out(tensor, s, operand)->set_output(true);
+    };
+    Tensor query = input(STC_CUDNN_QUERY), key = input(STC_CUDNN_KEY),
+           value = input(STC_CUDNN_VALUE);
+    if (!s.gradient) {
+        auto options = frontend::graph::SDPA_attributes()
+                           .set_generate_stats(true)
+                           .set_causal_mask(s.causal)
+                           .set_attn_scale(s.scale);
+        auto [mixed, log_sum_exp] = graph.sdpa(query, key, value, options);
+        output(mixed, STC_CUDNN_OUTPUT);
+        output(log_sum_exp, STC_CUDNN_LOG_SUM_EXP);
+        plan.operand_count = STC_CUDNN_DOUTPUT;
+        return;
+    }
+    auto options = frontend::graph::SDPA_backward_attributes()
+                       .set_deterministic_algorithm(true)
+                       .set_causal_mask(s.causal)
+                       .set_attn_scale(s.scale);
+    auto [dquery, dkey, dvalue] =
+        graph.sdpa_backward(query, key, value, input(STC_CUDNN_OUTPUT), input(STC_CUDNN_DOUTPUT),
+                            input(STC_CUDNN_LOG_SUM_EXP), options);
+    output(dquery, STC_CUDNN_DQUERY);
+    output(dkey, STC_CUDNN_DKEY);
+    output(dvalue, STC_CUDNN_DVALUE);
+    plan.operand_count = STC_CUDNN_OPERANDS;
+}
+
+void build(Graph &graph, cudnnHandle_t handle, int64_t workspace_bytes) {
+    require(graph.validate(), "validate");
+    require(graph.build_operation_graph(handle), "build_operation_graph");
+    require(graph.create_execution_plans({frontend::HeurMode_t::A}), "create_execution_plans");
+    require(graph.check_support(handle), "check_support");
+    require(graph.build_plans(handle), "build_plans");
+    int64_t needed = 0;
+    require(graph.get_workspace_size(needed), "get_workspace_size");
+    if (needed > workspace_bytes)
+        throw std::runtime_error("it needs " + std::to_string(needed) +
+                                 " bytes of workspace, and " + std::to_string(workspace_bytes) +
+                                 " were planned");
+}
+
+// ---- The table ----
+
+cudnnHandle_t on_stream(void *handle, void *stream) {
+    require(frontend::detail::set_stream(cudnnHandle_t(handle), cudaStream_t(stream)),
+            "cudnnSetStream");
+    return cudnnHandle_t(handle);
+}
+
+void *open_handle(stc_cudnn_problem *out_problem) {
+    return attempt(out_problem, []() -> void * {
+        load_libraries();
+        cudnnHandle_t handle = nullptr;
+        require(frontend::detail::create_handle(&handle), "cudnnCreate");
+        return handle;
+    });
+}
+
+void close_handle(void *handle) {
+    stc_cudnn_problem ignored;
+    attempt(&ignored, [&] { return frontend::detail::destroy_handle(cudnnHandle_t(handle)); });
+}
+
+bool check(const stc_cudnn_shape *shape, int capability, stc_cudnn_problem *out_problem) {
+    return attempt(out_problem, [&] {
+        load_libraries();
+        Plan plan;
+        plan.graph.set_sm_version(capability);
+        describe(plan, *shape);
+        require(plan.graph.validate(), "validate");
+        return true;
+    });
+}
+
+void *make_plan(void *handle, const stc_cudnn_shape *shape, int64_t workspace_bytes,
+                void *idle_stream, stc_cudnn_problem *out_problem) {
+    return attempt(out_problem, [&]() -> void * {
+        auto plan = std::make_unique<Plan>();
+        describe(*plan, *shape);
+        build(plan->graph, on_stream(handle, idle_stream), workspace_bytes);
+        return plan.release();
+    });
+}
+
+void discard(void *plan) {
+    delete static_cast<Plan *>(plan);
+}
+
+bool run(void *handle, void *opaque, void *const operands[], void *workspace, void *stream,
+         stc_cudnn_problem *out_problem) {
+    return attempt(out_problem, [&] {
+        const Plan &plan = *static_cast<Plan *>(opaque);
+        std::unordered_map<int64_t, void *> addresses;
+        for (int operand = 0; operand < plan.operand_count; operand++)
+            addresses[uid_of(operand)] = operands[operand];
+        require(plan.graph.execute(on_stream(handle, stream), addresses, workspace),
+                "cudnnBackendExecute");
+        return true;
+    });
+}
+
+} // namespace
+
+const stc_cudnn_module stc_cudnn_functions = {open_handle, close_handle, check,
+                                              make_plan,   discard,      run};

@@ -1,0 +1,66 @@
+// The module that speaks to cuDNN. NVIDIA's frontend is C++, and the library stays C without it.
+#ifndef STC_DEVICE_CUDA_CUDNN_MODULE_H
+#define STC_DEVICE_CUDA_CUDNN_MODULE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Attention reads the first three and writes the next two. Its gradient reads the first six.
+typedef enum stc_cudnn_operand {
+    STC_CUDNN_QUERY,
+    STC_CUDNN_KEY,
+    STC_CUDNN_VALUE,
+    STC_CUDNN_OUTPUT,
+    STC_CUDNN_LOG_SUM_EXP,
+    STC_CUDNN_DOUTPUT,
+    STC_CUDNN_DQUERY,
+    STC_CUDNN_DKEY,
+    STC_CUDNN_DVALUE,
+    STC_CUDNN_OPERANDS,
+} stc_cudnn_operand;
+
+enum { STC_CUDNN_ALIGNMENT = 16, STC_CUDNN_WORKSPACE_ALIGNMENT = 256 };
+
+// Operands are (rows, positions, heads, head_size), and a gradient has the layout of its value. The
+// log-sum-exp is a dense f32 (rows, heads, queries).
+typedef struct stc_cudnn_shape {
+    int64_t rows, queries, sources, heads, key_heads, head_size;
+    int64_t query_stride, key_stride; // in elements, from one position to the next
+    float scale;
+    bool bf16; // or else f16
+    bool causal;
+    bool gradient;
+} stc_cudnn_shape;
+
+typedef struct stc_cudnn_problem {
+    char text[512];
+} stc_cudnn_problem;
+
+// Each gives NULL or false with a problem. The handle's GPU is the thread's.
+typedef struct stc_cudnn_module {
+    void *(*open)(stc_cudnn_problem *out_problem);
+    void (*close)(void *handle);
+
+    // What the frontend can tell with no GPU, for one of this capability.
+    bool (*check)(const stc_cudnn_shape *shape, int capability, stc_cudnn_problem *out_problem);
+
+    // The heuristic's first plan, if it fits the workspace. A plan repeats its bits. It may compile
+    // and allocate, and use `idle_stream`.
+    void *(*plan)(void *handle, const stc_cudnn_shape *shape, int64_t workspace_bytes,
+                  void *idle_stream, stc_cudnn_problem *out_problem);
+    void (*discard)(void *plan);
+
+    bool (*run)(void *handle, void *plan, void *const operands[STC_CUDNN_OPERANDS], void *workspace,
+                void *stream, stc_cudnn_problem *out_problem);
+} stc_cudnn_module;
+
+// The module's one symbol.
+#ifdef __cplusplus
+extern "C" {
+#endif
+extern __attribute__((visibility("default"))) const stc_cudnn_module stc_cudnn_functions;
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,205 @@
+// The bindings of stc_op_linear and its weight gradient.
+//
+// cuBLASLt's fast 16-bit kernels need rows that are a multiple of 16 bytes long. The logits of
+// GPT-2's 50,257 tokens are not, and would get a kernel that is several times slower. So such a
+// product is made wider with zeros: it runs on padded copies in the workspace, a slab of the batch
+// at a time.
+#include "device/cuda/binding.h"
+
+#include "base/integer.h"
+#include "device/cuda/blas.h"
+#include "device/cuda/context.h"
+#include "device/cuda/kernels/pad.h"
+#include "ops/ops.h"
+
+enum {
+    LEAST_PADDED = 32,    // a product with a smaller size than this gains less than the copies cost
+    PADDED_MULTIPLE = 64, // elements: a cache line
+    SLAB_MULTIPLE = 256,  // rows: a tile
+};
+
+// A test makes this small.
+#ifndef MOST_SLAB_BYTES
+#define MOST_SLAB_BYTES (1 << 30)
+#endif
+
+// An operand as it is stored, and as cuBLASLt gets it.
+typedef struct matrix {
+    stc_cuda_rows own, padded;
+    bool batched;   // its rows are the batch's, so that a slab has only some of them
+    int64_t offset; // of the padded copy, in the workspace
+} matrix;
+
+enum { A, B, C, BIAS, MATRICES };
+
+typedef struct product {
+    matrix matrices[MATRICES];
+    stc_blas_shape shape; // of the whole, when padded
+    bool is_gradient;     // the batch's rows are k, and not m
+    bool accumulates;
+    int64_t rows, slab_rows;
+    int64_t workspace_bytes;
+} product;
+
+// ---- Planning ----
+
+static stc_blas_shape shape_of(const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    bool is_gradient = launch->op == &stc_op_linear_gradient;
+    stc_type a = call->inputs[0].type;
+    stc_type c = call->outputs[0].type;
+    stc_blas_shape shape = {
+        .m = stc_type_rows(c),
+        .n = stc_type_columns(c),
+        .k = is_gradient ? stc_type_rows(a) : stc_type_columns(a),
+        .dtype = a.dtype,
+        .c_dtype = c.dtype,
+        .a_transposed = is_gradient,
+        .b_transposed = !is_gradient && *(const stc_weight_layout *)call->attributes == STC_OUT_IN,
+        .biased = stc_call_has(call, 2),
+    };
+    if (stc_dtype_bytes(a.dtype) != 2 || stc_min(shape.m, stc_min(shape.n, shape.k)) < LEAST_PADDED)
+        return shape;
+    int64_t *widths[] = {&shape.n, is_gradient ? &shape.m : &shape.k};
+    for (int i = 0; i < STC_COUNT(widths); i++)
+        if (2 * *widths[i] % STC_BLAS_ALIGNMENT)
+            *widths[i] = stc_round_up(*widths[i], PADDED_MULTIPLE);
+    return shape;
+}
+
+// For a tensor that is (rows, columns) in the padded product.
+static matrix matrix_of(const stc_tensor *tensor, int64_t rows, int64_t columns, bool transposed,
+                        bool batched) {
+    int64_t bytes = stc_dtype_bytes(tensor->type.dtype);
+    return (matrix){
+        .own = {.data = tensor->data,
+                .count = stc_type_rows(tensor->type),
+                .row_bytes = stc_type_columns(tensor->type) * bytes},
+        .padded = {.count = transposed ? columns : rows,
+                   .row_bytes = (transposed ? rows : columns) * bytes},
+        .batched = batched,
+    };
+}
+
+static bool is_padded(const matrix *x) {
+    return x->own.count != x->padded.count || x->own.row_bytes != x->padded.row_bytes;
+}
+
+// The slabs are nearly equal. A gradient is cut only where its parts can be added up in f32.
+static int64_t choose_slab_rows(const product *p) {
+    int64_t row_bytes = 0;
+    for (const matrix *x = p->matrices; x < p->matrices + MATRICES; x++)
+        if (x->batched && is_padded(x))
+            row_bytes += x->padded.row_bytes;
+    int64_t slabs = stc_divide_up(stc_size_multiply(p->rows, row_bytes), MOST_SLAB_BYTES);
+    if (slabs <= 1 || (p->is_gradient && p->shape.c_dtype != STC_F32))
+        return p->rows;
+    return stc_min(p->rows, stc_round_up(stc_divide_up(p->rows, slabs), SLAB_MULTIPLE));
+}
+
+static product product_of(const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    stc_blas_shape s = shape_of(launch);
+    product p = {
+        .matrices = {matrix_of(&call->inputs[0], s.m, s.k, s.a_transposed, true),
+                     matrix_of(&call->inputs[1], s.k, s.n, s.b_transposed, s.a_transposed),
+                     matrix_of(&call->outputs[0], s.m, s.n, false, !s.a_transposed)},
+        .shape = s,
+        .is_gradient = s.a_transposed,
+        .accumulates = launch->fusion == STC_FUSE_ACCUMULATE,
+        .rows = stc_type_rows(call->inputs[0].type),
+        .workspace_bytes = stc_blas_workspace_bytes(&s),
+    };
+    if (s.biased)
+        p.matrices[BIAS] = matrix_of(&call->inputs[2], 1, s.n, false, false);
+    p.slab_rows = choose_slab_rows(&p);
+    for (matrix *x = p.matrices; x < p.matrices + MATRICES; x++) {
+        x->offset = p.workspace_bytes;
+        int64_t bytes = (x->batched ? p.slab_rows : x->padded.count) * x->padded.row_bytes;
+        if (is_padded(x))
+            p.workspace_bytes += stc_round_up(bytes, STC_BLAS_WORKSPACE_ALIGNMENT);
+    }
+    return p;
+}
+
+static bool plan(const stc_launch *launch, stc_choice *choice) {
+    product p = product_of(launch);
+    choice->shared_bytes = p.workspace_bytes + STC_BLAS_WORKSPACE_ALIGNMENT;
+    return !(p.accumulates && p.shape.biased) &&
+           stc_max(p.shape.m, stc_max(p.shape.n, p.shape.k)) <= INT32_MAX;
+}
+
+// ---- Running ----
+
+// Narrows a product to the slab that begins at row `first`, and gives every matrix its memory.
+static product slab_of(product p, int64_t first, char *workspace) {
+    int64_t rows = stc_min(p.slab_rows, p.rows - first);
+    *(p.is_gradient ? &p.shape.k : &p.shape.m) = rows;
+    for (matrix *x = p.matrices; x < p.matrices + MATRICES; x++) {
+        if (x->batched) {
+            x->own.data = (char *)x->own.data + first * x->own.row_bytes;
+            x->own.count = x->padded.count = rows;
+        }
+        x->padded.data = is_padded(x) ? workspace + x->offset : x->own.data;
+    }
+    return p;
+}
+
+// Starts every row of `c` as the bias, or as zeros if there is none.
+static void spread_bias(const stc_cuda_queue *queue, stc_cuda_rows c, const matrix *bias) {
+    stc_cuda_pad(queue, c, (stc_cuda_rows){bias->own.data, c.count, bias->own.row_bytes, true});
+}
+
+static stc_status multiply_slab(const stc_cuda_queue *queue, const product *whole, int64_t first,
+                                char *workspace) {
+    stc_blas *blas = stc_context_of_queue(queue)->blas;
+    product p = slab_of(*whole, first, workspace);
+    const matrix *x = p.matrices;
+    for (int i = 0; i < MATRICES; i++)
+        if (is_padded(&x[i]) && (x[i].batched || first == 0) && (i != C || p.accumulates))
+            stc_cuda_pad(queue, x[i].padded, x[i].own);
+
+    if (p.shape.biased)
+        STC_TRY(stc_blas_offers(blas, &p.shape, &p.shape.biased));
+    bool adds_to_bias = whole->shape.biased && !p.shape.biased;
+    if (adds_to_bias)
+        spread_bias(queue, x[C].padded, &x[BIAS]);
+    STC_TRY(stc_cuda_status(cudaGetLastError(), "cudaLaunchKernel"));
+
+    stc_blas_operands operands = {
+        .a = x[A].padded.data,
+        .b = x[B].padded.data,
+        .c = x[C].padded.data,
+        .bias = x[BIAS].padded.data,
+        .accumulates = p.accumulates || adds_to_bias || (p.is_gradient && first > 0),
+        .workspace = workspace,
+    };
+    STC_TRY(stc_blas_multiply(blas, &p.shape, &operands, queue->stream));
+    if (is_padded(&x[C]) && (x[C].batched || first + p.slab_rows >= p.rows))
+        stc_cuda_pad(queue, x[C].own, x[C].padded);
+    return STC_OK;
+}
+
+static stc_status multiply(const stc_cuda_queue *queue, const stc_launch *launch) {
+    product p = product_of(launch);
+    if (!p.shape.k && !p.accumulates)
+        spread_bias(queue, p.matrices[C].own, &p.matrices[BIAS]);
+    if (!p.shape.m || !p.shape.n || !p.shape.k)
+        return STC_OK;
+    char *workspace = launch->shared;
+    workspace += -(uintptr_t)workspace % STC_BLAS_WORKSPACE_ALIGNMENT;
+    for (int64_t first = 0; first < p.rows; first += p.slab_rows)
+        STC_TRY(multiply_slab(queue, &p, first, workspace));
+    return STC_OK;
+}
+
+static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {
+    return stc_cuda_run_relaxed(multiply, queue, launch);
+}
+
+// cuBLASLt's other epilogues round once where two kernels round twice, so they would change bits.
+const stc_cuda_binding stc_cuda_product_bindings[] = {
+    {&stc_op_linear, run, plan, 1U << STC_FUSE_ACCUMULATE},
+    {&stc_op_linear_gradient, run, plan, 1U << STC_FUSE_ACCUMULATE},
+    {0},
+};
