@@ -6,11 +6,10 @@ if(STC_SANITIZE)
     set(launcher ${sanitizers}/fail-on-report)
 endif()
 
-# One test program for a folder of tests: stc_add_tests(NAME FILE...).
-function(stc_add_tests name)
+function(stc_add_tests_of library name)
     add_executable(test_${name} ${ARGN})
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
-    target_link_libraries(test_${name} PRIVATE stagecoach_static PkgConfig::CRITERION)
+    target_link_libraries(test_${name} PRIVATE ${library} PkgConfig::CRITERION)
     if(STC_SANITIZE MATCHES thread)
         target_sources(test_${name} PRIVATE ${sanitizers}/criterion_arena.c)
     endif()
@@ -20,8 +19,27 @@ function(stc_add_tests name)
         ${launcher} $<TARGET_FILE:test_${name}> --tap=${PROJECT_BINARY_DIR}/tests/${name}.tap)
 endfunction()
 
+# One test program for a folder of tests: stc_add_tests(NAME FILE...).
+function(stc_add_tests)
+    stc_add_tests_of(stagecoach_static ${ARGN})
+endfunction()
+
+# The same, with stand-ins for GPUs. It needs STC_CUDA_FOUND.
+function(stc_add_gpu_tests)
+    stc_add_tests_of(stagecoach_standin ${ARGN})
+endfunction()
+
+if(STC_CUDA_FOUND)
+    enable_language(CXX)
+    add_subdirectory(device/cuda/standin) # first, since others add to it
+endif()
+
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
-list(REMOVE_ITEM folders CMakeLists.txt install/consumer/CMakeLists.txt)
+list(REMOVE_ITEM folders CMakeLists.txt install/consumer/CMakeLists.txt
+    device/cuda/standin/CMakeLists.txt)
+if(NOT STC_CUDA_FOUND)
+    list(FILTER folders EXCLUDE REGEX "^device/cuda/")
+endif()
 foreach(folder IN LISTS folders)
     cmake_path(GET folder PARENT_PATH folder)
     add_subdirectory(${folder})

@@ -31,6 +31,9 @@ typedef struct standin_options {
 // Starts afresh, with no violation, planned fault or count. No device may be open.
 void standin_reset(standin_options options);
 
+// Whether this processor can keep the host off device memory.
+bool standin_guards_memory(void);
+
 // The first violation, or NULL.
 const char *standin_violation(void);
 

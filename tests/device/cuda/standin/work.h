@@ -1,7 +1,7 @@
-// How the kernels' shim and the libraries' stand-ins put work on the runtime's streams.
+// How the libraries' stand-ins put work on the runtime's streams.
 //
 // Work runs later, one piece at a time, on any thread, and under the runtime's lock. Only then can
-// device memory be touched. It may call the functions below, but for the first two.
+// device memory be touched. It may call the functions below, but for the first.
 #ifndef STC_TESTS_STANDIN_WORK_H
 #define STC_TESTS_STANDIN_WORK_H
 
@@ -37,13 +37,6 @@ typedef struct standin_work {
 } standin_work;
 
 cudaError_t standin_enqueue(cudaStream_t stream, const standin_work *work);
-
-// kernel<<<grid, block, shared_bytes, stream>>>, as a call of `run` on a copy of `closure`, once for
-// each time that the launch is replayed. `kernel` is the address that cudaFuncSetAttribute is given.
-// An error is left for cudaGetLastError.
-void standin_launch(const void *kernel, dim3 grid, dim3 block, size_t shared_bytes,
-                    cudaStream_t stream, void (*run)(const void *closure), const void *closure,
-                    size_t closure_bytes);
 
 // Reports a broken rule.
 void standin_violate(const char *format, ...) STC_PRINTF(1);

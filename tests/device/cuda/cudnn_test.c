@@ -1,0 +1,125 @@
+// Which attention goes to cuDNN, and that it gets the right operands.
+#include "device/cuda/launcher.h"
+
+#include "device/cuda/standin/standin.h"
+#include "ops/ops.h"
+
+#include <stdlib.h>
+
+extern const stc_cuda_binding attention_in_slabs[];
+
+typedef struct example {
+    stc_dtype dtype;
+    int64_t rows, queries, sources, head_size; // with no sources, the three are packed
+    bool causal, ragged;
+} example;
+
+static const example usual = {STC_BF16, .rows = 2, .queries = 6, .head_size = 8, .causal = true};
+
+static stc_launch attention_of(example e) {
+    static stc_attention_options options;
+    options = (stc_attention_options){.heads = 4, .key_heads = 2, .causal = e.causal, .scale = 0.3};
+    stc_tensor inputs[STC_ATTENTION_OUTPUT] = {
+        random_tensor(STC_TYPE(e.dtype, e.rows, e.queries, (e.sources ? 4 : 8) * e.head_size), 1)};
+    for (int i = STC_ATTENTION_KEY; e.sources && i <= STC_ATTENTION_VALUE; i++)
+        inputs[i] = random_tensor(STC_TYPE(e.dtype, e.rows, e.sources, 2 * e.head_size), 1 + i);
+    if (e.ragged)
+        inputs[STC_ATTENTION_LENGTHS] = random_indices(STC_TYPE(STC_I32, e.rows), e.sources, 4);
+    return launch_of(&stc_op_attention, &options, inputs, STC_COUNT(inputs));
+}
+
+static stc_launch gradient_of(stc_launch forward) {
+    stc_call call = run_reference(forward).call;
+    call.inputs[STC_ATTENTION_OUTPUT] = call.outputs[0];
+    call.inputs[STC_ATTENTION_LOG_SUM_EXP] = call.outputs[1];
+    call.inputs[STC_ATTENTION_DOUTPUT] = random_tensor(call.outputs[0].type, 5);
+    return launch_of(&stc_op_attention_gradient, call.attributes, call.inputs,
+                     STC_ATTENTION_DOUTPUT + 1);
+}
+
+// Runs attention and its gradient against the reference, and gives how often cuDNN ran.
+static int64_t expect_reference(example e, const stc_cuda_binding *bindings) {
+    int64_t before = standin_count().fused_attentions;
+    stc_device *device = open_gpu(0);
+    stc_launch launches[] = {attention_of(e), gradient_of(attention_of(e))};
+    for (int i = 0; i < STC_COUNT(launches); i++) {
+        stc_call expected = run_reference(launches[i]).call;
+        stc_call actual = run_on_gpu(device, launches[i], bindings).call;
+        for (int j = 0; j < actual.output_count; j++)
+            expect_close(&actual.outputs[j], &expected.outputs[j], rounding_of(e.dtype),
+                         launches[i].op->name);
+    }
+    close_gpu(device);
+    cr_assert_eq(standin_count().objects, 0);
+    return standin_count().fused_attentions - before;
+}
+
+static void start(bool has_module, const char *wish) {
+    standin_reset((standin_options){.cudnn = has_module});
+    setenv("STAGECOACH_CUDNN", wish, 1);
+}
+
+Test(cudnn, it_takes_packed_and_separate_operands_in_both_16_bit_dtypes) {
+    start(true, "1");
+    cr_assert_eq(expect_reference(usual, NULL), 2);
+    cr_assert_eq(expect_reference((example){STC_F16, 2, 5, 5, 16, .causal = true}, NULL), 2);
+    cr_assert_eq(expect_reference((example){STC_BF16, 3, 4, 7, 8, .causal = false}, NULL), 2);
+}
+
+Test(cudnn, a_gradient_too_large_for_the_workspace_runs_in_equal_slabs) {
+    start(true, "1");
+    example e = usual;
+    e.rows = 6;
+    cr_assert_eq(expect_reference(e, attention_in_slabs), 1 + 3);
+}
+
+Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
+    start(true, "1");
+    const example others[] = {
+        {STC_F32, 2, 6, 0, 8, .causal = true},   {STC_BF16, 2, 6, 0, 12, .causal = true},
+        {STC_BF16, 2, 3, 6, 8, .causal = true},  {STC_BF16, 2, 6, 6, 8, .ragged = true},
+        {STC_BF16, 2, 1, 6, 8, .causal = false},
+    };
+    for (int i = 0; i < STC_COUNT(others); i++)
+        cr_assert_eq(expect_reference(others[i], NULL), 0, "example %d", i);
+}
+
+Test(cudnn, our_own_kernels_step_in_where_it_is_absent_unwanted_or_has_no_plan) {
+    start(false, "");
+    cr_assert_eq(expect_reference(usual, NULL), 0);
+    start(true, "0");
+    cr_assert_eq(expect_reference(usual, NULL), 0);
+    start(true, "");
+    cr_assert_eq(expect_reference(usual, NULL), 2);
+    standin_fail_call("cudnnCreate", 1);
+    cr_assert_eq(expect_reference(usual, NULL), 0);
+    standin_fail_call("build_plans", 2);
+    cr_assert_eq(expect_reference(usual, NULL), 1);
+}
+
+static stc_status open_and_attend(void) {
+    const stc_backend *backend = NULL;
+    stc_device *device = NULL;
+    STC_TRY(stc_find_backend(STC_CUDA, &backend));
+    STC_TRY(backend->open(&(stc_device_options){0}, &device));
+    stc_launch launch = attention_of(usual);
+    stc_choice choice = prepare_launch(device, &launch);
+    stc_status status = backend->launch(device, &choice, &launch);
+    close_gpu(device);
+    return status;
+}
+
+Test(cudnn, whoever_insists_on_it_is_told_why_it_does_not_run) {
+    start(false, "1");
+    EXPECT_ERROR(open_and_attend(), STC_INVALID, "the cuDNN module cannot be loaded");
+    start(true, "yes");
+    EXPECT_ERROR(open_and_attend(), STC_INVALID, "make it 0 or 1");
+    start(true, "1");
+    standin_fail_call("cudnnCreate", 1);
+    EXPECT_ERROR(open_and_attend(), STC_INVALID, "does not start: cudnnCreate failed");
+    standin_fail_call("build_plans", 1);
+    EXPECT_ERROR(open_and_attend(), STC_FAILED, "has no plan: build_plans failed");
+    standin_fail_call("cudnnBackendExecute", 1);
+    EXPECT_ERROR(open_and_attend(), STC_FAILED, "cudnnBackendExecute failed");
+    cr_assert_eq(standin_count().objects, 0);
+}

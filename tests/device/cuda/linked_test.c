@@ -1,0 +1,37 @@
+// What NVIDIA's own code can show with no GPU.
+#include "support/expect.h"
+
+#include "device/cuda/cudnn/cudnn.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+Test(cuda_linked, the_real_runtime_says_why_there_is_no_gpu) {
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    int count = 1;
+    stc_status status = stc_gpu_count(&count);
+    const char *message = stc_status_message(status);
+    cr_assert(stc_status_code(status) == STC_INVALID && count == 0);
+    cr_assert(strstr(message, "NVIDIA driver") || strstr(message, "CUDA_VISIBLE_DEVICES"), "%s",
+              message);
+    stc_status_free(status);
+}
+
+Test(cuda_linked, cudnns_frontend_accepts_our_graphs) {
+    if (!HAS_CUDNN)
+        cr_skip_test("this build has no cuDNN");
+    const stc_cudnn_module *module = NULL;
+    EXPECT_OK(stc_cudnn_load(&module));
+    stc_cudnn_shape shapes[] = {
+        {16, 1024, 1024, 12, 12, 64, 2304, 2304, 0.125F, .bf16 = true, .causal = true}, // GPT-2
+        {2, 512, 512, 32, 8, 128, 4096, 1024, 0.1F, .bf16 = true, .causal = true},      // Llama
+        {3, 20, 37, 4, 4, 8, 32, 32, 1, .bf16 = false},
+    };
+    stc_cudnn_problem problem;
+    for (int i = 0; i < 4 * STC_COUNT(shapes); i++) {
+        shapes[i / 4].gradient = i % 2;
+        cr_assert(module->check(&shapes[i / 4], i / 2 % 2 ? 90 : 80, &problem), "%s", problem.text);
+    }
+    shapes[2].head_size = 4;
+    cr_assert(!module->check(&shapes[2], 90, &problem) && strstr(problem.text, "multiple of 8"));
+}
