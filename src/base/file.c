@@ -15,13 +15,32 @@
 
 // ---- Paths ----
 
-stc_status stc_path_join(const char *folder, const char *name, stc_path *out_path) {
-    size_t length = strlen(folder);
-    const char *slash = length && folder[length - 1] != '/' ? "/" : "";
-    int needed = snprintf(out_path->text, sizeof out_path->text, "%s%s%s", folder, slash, name);
+stc_status stc_path_format(stc_path *out_path, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int needed = vsnprintf(out_path->text, sizeof out_path->text, format, arguments);
+    va_end(arguments);
     STC_REQUIRE(needed < (int)sizeof out_path->text, "the path %.60s... is too long",
                 out_path->text);
     return STC_OK;
+}
+
+stc_status stc_path_join(const char *folder, const char *name, stc_path *out_path) {
+    size_t length = strlen(folder);
+    const char *slash = length && folder[length - 1] != '/' ? "/" : "";
+    return stc_path_format(out_path, "%s%s%s", folder, slash, name);
+}
+
+const char *stc_path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool stc_path_is_plain_name(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (*at == '/' || *at == '\\' || (unsigned char)*at < ' ')
+            return false;
+    return name[0] && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
 stc_path_kind stc_path_look(const char *path) {
@@ -37,9 +56,13 @@ static stc_status refused(stc_code code, const char *verb, const char *path) {
     return stc_fail(code, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
+stc_status stc_file_refusal(const char *verb, const char *path) {
+    return refused(STC_IO_FAILED, verb, path);
+}
+
 static stc_status create_one_folder(const char *path) {
     if (mkdir(path, 0777) && stc_path_look(path) != STC_PATH_FOLDER)
-        return refused(STC_IO_FAILED, "make the folder", path);
+        return stc_file_refusal("make the folder", path);
     return STC_OK;
 }
 
@@ -86,7 +109,7 @@ stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t siz
         if (count == 0)
             return stc_fail(STC_IO_FAILED, "%s shrank while it was being read", reader->path);
         if (count < 0 && errno != EINTR)
-            return refused(STC_IO_FAILED, "read", reader->path);
+            return stc_file_refusal("read", reader->path);
         done += stc_max(count, 0);
     }
     return STC_OK;
@@ -95,7 +118,7 @@ stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t siz
 stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes) {
     void *bytes = mmap(NULL, (size_t)reader->size, PROT_READ, MAP_PRIVATE, reader->descriptor, 0);
     if (bytes == MAP_FAILED)
-        return refused(STC_IO_FAILED, "map", reader->path);
+        return stc_file_refusal("map", reader->path);
     *out_bytes = bytes;
     return STC_OK;
 }
@@ -106,10 +129,20 @@ void stc_unmap(const uint8_t *bytes, int64_t size) {
 
 // ---- Writing ----
 
+stc_status stc_file_append(int descriptor, const char *path, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = write(descriptor, (const char *)data + done, size - done);
+        if (count < 0 && errno != EINTR)
+            return stc_file_refusal("write", path);
+        done += (size_t)stc_max(count, 0);
+    }
+    return STC_OK;
+}
+
 struct stc_writer {
     stc_status status;
     stc_path path;
-    char draft[sizeof(stc_path) + 32]; // beside `path`, because a rename cannot cross disks
+    char draft[sizeof(stc_path) + 40]; // beside `path`, because a rename cannot cross disks
     int descriptor;
     size_t buffered;
     char buffer[1 << 16];
@@ -123,9 +156,14 @@ static stc_status open_draft(stc_writer *writer, const char *path) {
     if (!realpath(path, writer->path.text))
         STC_TRY(stc_path_join("", path, &writer->path));
 
-    snprintf(writer->draft, sizeof writer->draft, "%s.%d.partial", writer->path.text, getpid());
-    writer->descriptor = open(writer->draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    return writer->descriptor < 0 ? refused(STC_IO_FAILED, "write", path) : STC_OK;
+    // Other threads, and other machines on a shared disk, may be writing the same path.
+    int attempt = 0;
+    do {
+        snprintf(writer->draft, sizeof writer->draft, "%s.%d-%d.partial", writer->path.text,
+                 getpid(), attempt++);
+        writer->descriptor = open(writer->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (writer->descriptor < 0 && errno == EEXIST);
+    return writer->descriptor < 0 ? stc_file_refusal("write", path) : STC_OK;
 }
 
 stc_status stc_writer_create(const char *path, stc_writer **out_writer) {
@@ -147,17 +185,13 @@ bool stc_writer_check(stc_writer *writer, stc_status status) {
 }
 
 static void note_refusal(stc_writer *writer) {
-    stc_keep_first(&writer->status, refused(STC_IO_FAILED, "write", writer->path.text));
+    stc_keep_first(&writer->status, stc_file_refusal("write", writer->path.text));
 }
 
 static void flush(stc_writer *writer) {
-    for (size_t done = 0; done < writer->buffered && !writer->status;) {
-        ssize_t count = write(writer->descriptor, writer->buffer + done, writer->buffered - done);
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
-            note_refusal(writer);
-    }
+    if (!writer->status)
+        writer->status = stc_file_append(writer->descriptor, writer->path.text, writer->buffer,
+                                         writer->buffered);
     writer->buffered = 0;
 }
 
@@ -208,4 +242,19 @@ stc_status stc_file_write(const char *path, const void *data, size_t size) {
         return status;
     stc_writer_write(writer, data, size);
     return stc_writer_finish(writer);
+}
+
+stc_status stc_file_copy(const char *from, const char *to) {
+    stc_reader reader;
+    stc_writer *writer = NULL;
+    STC_TRY(stc_reader_open(from, &reader));
+    stc_status status = stc_writer_create(to, &writer);
+    for (int64_t done = 0; writer && done < reader.size; done += (int64_t)sizeof writer->buffer) {
+        writer->buffered = (size_t)stc_min(sizeof writer->buffer, reader.size - done);
+        stc_writer_check(writer,
+                         stc_reader_read(&reader, done, (int64_t)writer->buffered, writer->buffer));
+        flush(writer);
+    }
+    stc_reader_close(&reader);
+    return writer ? stc_writer_finish(writer) : status;
 }

@@ -7,6 +7,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// What follows the last slash.
+const char *stc_path_name(const char *path);
+
+// Whether a name, which may come from a stranger, can only lead to an entry of its own folder.
+bool stc_path_is_plain_name(const char *name);
+
+// STC_IO_FAILED, as "cannot VERB PATH: " and what errno says.
+STC_MUST_USE stc_status stc_file_refusal(const char *verb, const char *path);
+
 // A regular file, open for reading. Zero is a closed one. It borrows its path.
 typedef struct stc_reader {
     const char *path;
@@ -25,6 +34,10 @@ STC_MUST_USE stc_status stc_reader_read(const stc_reader *reader, int64_t offset
 // Maps the whole of a file that is not empty. The mapping outlives the reader.
 STC_MUST_USE stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes);
 void stc_unmap(const uint8_t *bytes, int64_t size);
+
+// Writes exactly `size` bytes to an open file, which `path` names in errors.
+STC_MUST_USE stc_status stc_file_append(int descriptor, const char *path, const void *data,
+                                        size_t size);
 
 // A file in the making. It keeps its first error, so a caller writes freely and checks once.
 typedef struct stc_writer stc_writer;

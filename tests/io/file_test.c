@@ -59,3 +59,58 @@ Test(file, is_written_through_a_link_and_never_over_a_pipe) {
     must_refuse(stc_file_write("pipe", "new", 3), "not a regular file");
     cr_expect_eq(stc_path_look("pipe"), STC_PATH_SPECIAL);
 }
+
+Test(file, may_have_two_writers_at_once) {
+    stc_writer *writers[2];
+    must_succeed(stc_writer_create("a", &writers[0]));
+    must_succeed(stc_writer_create("a", &writers[1]));
+    stc_writer_print(writers[0], "the first");
+    stc_writer_print(writers[1], "second");
+    must_succeed(stc_writer_finish(writers[0]));
+    must_succeed(stc_writer_finish(writers[1]));
+    cr_expect_str_eq(contents_of("a", NULL), "second");
+}
+
+static void draft_a_set(stc_draft *draft) {
+    must_succeed(stc_draft_begin("f", draft));
+    put_text("f/.partial/key", "new");
+    put_text("f/.partial/part-1", "new");
+}
+
+Test(file, a_draft_replaces_a_set_and_spares_other_files_and_what_links_lead_to) {
+    put_text("blob", "old");
+    put_text("f/key", "old");
+    put_text("f/part-2", "old");
+    put_text("f/notes", "mine");
+    put_text("f/.partial/part-3", "left by a killed writer");
+    cr_assert_eq(symlink("../blob", "f/part-1"), 0);
+    stc_draft draft;
+    draft_a_set(&draft);
+    stc_status second = stc_draft_begin("f", &(stc_draft){0});
+    cr_expect(strstr(stc_status_message(second), "another process is writing f"));
+    stc_status_free(second);
+
+    must_succeed(stc_draft_publish(&draft, "key", (const char *[]){"part-*", NULL}));
+    stc_draft_end(&draft);
+    cr_expect_str_eq(contents_of("f/key", NULL), "new");
+    cr_expect_str_eq(contents_of("f/part-1", NULL), "new");
+    cr_expect_str_eq(contents_of("blob", NULL), "old");
+    cr_expect(exists("f/notes"));
+    cr_expect_not(exists("f/part-2") || exists("f/part-3") || exists("f/.partial"));
+}
+
+Test(file, a_draft_that_fails_leaves_no_keystone_and_no_folder_of_its_making) {
+    stc_draft draft;
+    draft_a_set(&draft);
+    stc_draft_end(&draft);
+    cr_expect_not(exists("f"));
+
+    put_text("f/key", "old");
+    put_text("f/part-1/in-the-way", "old");
+    draft_a_set(&draft);
+    stc_status status = stc_draft_publish(&draft, "key", (const char *[]){NULL});
+    stc_draft_end(&draft);
+    cr_expect_eq(stc_status_code(status), STC_IO_FAILED);
+    cr_expect_not(exists("f/key"));
+    stc_status_free(status);
+}
