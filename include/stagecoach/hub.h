@@ -24,7 +24,8 @@ typedef enum stc_hub_activity {
 typedef struct stc_hub_progress {
     stc_hub_activity activity;
     const char *file; // as "model.safetensors"
-    int64_t bytes, size;
+    int64_t bytes;
+    int64_t size;      // -1 if the hub has not said
     const char *cause; // NULL unless the activity has one
 } stc_hub_progress;
 
@@ -44,7 +45,7 @@ typedef struct stc_hub_options {
 } stc_hub_options;
 
 // Whether `name` has the form "owner/name" or "owner/name@revision", and is not a path: neither it
-// nor its owner is a file or a folder here.
+// nor its owner is a file or a folder here, and it does not end in ".json".
 bool stc_hub_is_name(const char *name);
 
 // One commit of one model. One thread at a time may use it.

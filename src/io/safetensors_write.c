@@ -1,94 +1,234 @@
 #include <stagecoach/safetensors.h>
 
 #include "base/file.h"
+#include "base/heap.h"
 #include "base/integer.h"
-#include "base/memory.h"
-#include "base/status.h"
+#include "io/json.h"
+#include "io/stored_dtype.h"
 
-#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CHUNK_ELEMENTS = 1 << 18 };
 
+typedef struct entry {
+    const stc_parameter_info *parameter;
+    const char *name;
+    const stc_stored_dtype *dtype;
+    int64_t bytes;
+    int shard;
+    int order; // of declaration
+} entry;
+
+typedef struct writing {
+    const char *path;
+    stc_weight_source source;
+    stc_heap heap;
+    STC_LIST(entry) entries; // as they will lie in the files
+    int shards;
+    float *chunk;
+    uint16_t *halves;
+} writing;
+
+// ---- What goes where ----
+
+// Within a file the wider dtype comes first, so that every tensor is aligned to its elements.
+static int compare_places(const void *one, const void *other) {
+    const entry *a = one;
+    const entry *b = other;
+    if (a->shard != b->shard)
+        return a->shard - b->shard;
+    int64_t wider = stc_dtype_bytes(b->dtype->dtype) - stc_dtype_bytes(a->dtype->dtype);
+    return wider ? (int)wider : a->order - b->order;
+}
+
+static stc_status place_tensors(writing *w, const stc_model *model,
+                                const stc_safetensors_options *options) {
+    int64_t filled = 0;
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        if (info->options.transient)
+            continue;
+        STC_REQUIRE(info->type.dtype == STC_F32, "%s is %s, but only f32 parameters can be saved",
+                    info->name, stc_type_describe(info->type).text);
+        stc_stored_form form = stc_safetensors_form(options->like, info);
+        const stc_stored_dtype *dtype =
+            stc_stored_dtype_of(options->replace_dtype ? options->dtype : form.dtype);
+        STC_REQUIRE(dtype, "weights can be saved only as f32, f16 or bf16");
+        int64_t bytes = stc_type_elements(info->type) * stc_dtype_bytes(dtype->dtype);
+        if (filled && options->most_shard_bytes > 0 && filled + bytes > options->most_shard_bytes) {
+            w->shards++;
+            filled = 0;
+        }
+        filled += bytes;
+        (void)STC_PUSH(&w->heap, &w->entries,
+                       (entry){info, form.name, dtype, bytes, w->shards - 1, each.id});
+    }
+    if (w->entries.count)
+        qsort(w->entries.items, (size_t)w->entries.count, sizeof(entry), compare_places);
+    return stc_heap_status(&w->heap);
+}
+
+static stc_status name_shard(const writing *w, int shard, stc_path *out_path) {
+    if (w->shards == 1)
+        return stc_path_join("", w->path, out_path);
+    const char *name = stc_path_name(w->path);
+    const char *extension = strrchr(name, '.') ? strrchr(name, '.') : strchr(name, '\0');
+    return stc_path_format(out_path, "%.*s-%05d-of-%05d%s", (int)(extension - w->path), w->path,
+                           shard + 1, w->shards, extension);
+}
+
+// ---- A file ----
+
 // NULL if there is no memory.
-static json_t *describe_tensor(stc_type type, int64_t offset) {
+static json_t *describe_tensor(const entry *e, int64_t offset) {
     json_t *shape = json_array();
-    for (int axis = 0; axis < type.axes; axis++) {
-        if (json_array_append_new(shape, json_integer(type.shape[axis]))) {
+    for (int axis = 0; axis < e->parameter->type.axes; axis++) {
+        if (json_array_append_new(shape, json_integer(e->parameter->type.shape[axis]))) {
             json_decref(shape);
             return NULL;
         }
     }
-    return json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets",
-                     (json_int_t)offset, (json_int_t)offset + stc_type_bytes(type));
-}
-
-static stc_status describe_parameters(const stc_model *model, json_t *header) {
-    int64_t offset = 0;
-    for (stc_parameter parameter = {1}; stc_model_parameter(model, parameter); parameter.id++) {
-        const stc_parameter_info *info = stc_model_parameter(model, parameter);
-        STC_REQUIRE(info->type.dtype == STC_F32, "%s is %s, but only f32 parameters can be saved",
-                    info->name, stc_type_describe(info->type).text);
-        if (json_object_set_new(header, info->name, describe_tensor(info->type, offset)))
-            return stc_out_of_memory();
-        offset += stc_type_bytes(info->type);
-    }
-    return STC_OK;
+    return json_pack("{ss so s[II]}", "dtype", e->dtype->name, "shape", shape, "data_offsets",
+                     (json_int_t)offset, (json_int_t)offset + e->bytes);
 }
 
 // Spaces pad the header to a multiple of 8 bytes, so that readers can map the tensors in place.
-static stc_status write_header(stc_writer *writer, const json_t *header) {
-    size_t size = json_dumpb(header, NULL, 0, JSON_COMPACT);
+static stc_status write_header(writing *w, int shard, stc_writer *writer) {
+    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
+    bool made = header;
+    int64_t offset = 0;
+    for (int index = 0; made && index < w->entries.count; index++) {
+        const entry *e = &w->entries.items[index];
+        if (e->shard != shard)
+            continue;
+        made = json_object_set_new(header, e->name, describe_tensor(e, offset)) == 0;
+        offset += e->bytes;
+    }
+    size_t size = made ? json_dumpb(header, NULL, 0, JSON_COMPACT) : 0;
     int64_t padded = stc_round_up((int64_t)size, 8);
-    char *text = stc_allocate(padded, 1);
-    bool made = text && size && json_dumpb(header, text, size, JSON_COMPACT) == size;
+    char *text = STC_NEW(&w->heap, char, padded);
+    made = size && text && json_dumpb(header, text, size, JSON_COMPACT) == size;
     if (made) {
         memset(text + size, ' ', (size_t)padded - size);
         stc_writer_write(writer, &padded, sizeof padded);
         stc_writer_write(writer, text, (size_t)padded);
     }
-    stc_free(text);
+    json_decref(header);
     return made ? STC_OK : stc_out_of_memory();
 }
 
-// With no writer it only reads.
-static stc_status copy_tensors(stc_writer *writer, const stc_model *model,
-                               stc_weight_source source) {
-    float *chunk = stc_allocate(CHUNK_ELEMENTS, sizeof *chunk);
-    stc_status status = chunk ? STC_OK : stc_out_of_memory();
-    for (stc_parameter parameter = {1}; stc_model_parameter(model, parameter); parameter.id++) {
-        const stc_parameter_info *info = stc_model_parameter(model, parameter);
-        int64_t elements = stc_type_elements(info->type);
-        for (int64_t first = 0; !status && first < elements; first += CHUNK_ELEMENTS) {
-            int64_t count = stc_min(CHUNK_ELEMENTS, elements - first);
-            status = source.read(source.context, info, first, count, chunk);
-            if (writer && !status)
-                stc_writer_write(writer, chunk, (size_t)count * sizeof *chunk);
-        }
+static stc_status check_range(const entry *e, const float *values, int64_t count) {
+    for (int64_t at = 0; e->dtype->dtype != STC_F32 && at < count; at++)
+        if (fabsf(values[at]) >= e->dtype->overflow && isfinite(values[at]))
+            return stc_fail(STC_NOT_FINITE, "%s holds %g, which is too large for %s; save it as %s",
+                            e->name, values[at], e->dtype->name,
+                            e->dtype->dtype == STC_F16 ? "bf16 or fp32" : "fp32");
+    return STC_OK;
+}
+
+// With no writer it only reads and checks. What it returns is the same on every rank.
+static stc_status copy_tensor(const writing *w, const entry *e, stc_writer *writer) {
+    int64_t elements = stc_type_elements(e->parameter->type);
+    for (int64_t first = 0; first < elements; first += CHUNK_ELEMENTS) {
+        int64_t count = stc_min(CHUNK_ELEMENTS, elements - first);
+        STC_TRY(w->source.read(w->source.context, e->parameter, first, count, w->chunk));
+        STC_TRY(check_range(e, w->chunk, count));
+        if (!writer)
+            continue;
+        bool narrow = e->dtype->dtype != STC_F32;
+        if (narrow)
+            stc_writer_check(writer,
+                             stc_stored_convert(count, (stc_cpu_array){STC_CPU_F32, w->chunk},
+                                                (stc_cpu_array){e->dtype->format, w->halves}));
+        stc_writer_write(writer, narrow ? (void *)w->halves : w->chunk,
+                         (size_t)(count * stc_dtype_bytes(e->dtype->dtype)));
     }
-    stc_free(chunk);
+    return STC_OK;
+}
+
+static stc_status start_shard(writing *w, int shard, stc_writer **out_writer) {
+    stc_path path;
+    STC_TRY(name_shard(w, shard, &path));
+    STC_TRY(stc_writer_create(path.text, out_writer));
+    stc_writer_check(*out_writer, write_header(w, shard, *out_writer));
+    return STC_OK;
+}
+
+// ---- All the files ----
+
+static stc_status write_shards(writing *w, int *out_finished) {
+    stc_status written = STC_OK;
+    stc_status read = STC_OK;
+    for (int shard = 0, next = 0; shard < w->shards && !read; shard++) {
+        stc_writer *writer = NULL;
+        if (w->path && !written)
+            written = start_shard(w, shard, &writer);
+        for (; !read && next < w->entries.count && w->entries.items[next].shard == shard; next++)
+            read = copy_tensor(w, &w->entries.items[next], writer);
+        if (!writer)
+            continue;
+        stc_writer_check(writer, stc_status_copy(read));
+        written = stc_writer_finish(writer);
+        *out_finished += !written;
+    }
+    stc_keep_first(&written, read);
+    return written;
+}
+
+static stc_status map_tensors(const writing *w, json_t *map) {
+    for (int index = 0; index < w->entries.count; index++) {
+        const entry *e = &w->entries.items[index];
+        stc_path path;
+        STC_TRY(name_shard(w, e->shard, &path));
+        if (json_object_set_new(map, e->name, json_string(stc_path_name(path.text))))
+            return stc_out_of_memory();
+    }
+    return STC_OK;
+}
+
+static stc_status write_index(const writing *w) {
+    json_int_t elements = 0;
+    json_int_t bytes = 0;
+    for (int index = 0; index < w->entries.count; index++) {
+        elements += stc_type_elements(w->entries.items[index].parameter->type);
+        bytes += w->entries.items[index].bytes;
+    }
+    stc_path path;
+    STC_TRY(stc_path_format(&path, "%s.index.json", w->path));
+    json_t *index = json_pack("{s{sI sI} s{}}", "metadata", "total_parameters", elements,
+                              "total_size", bytes, "weight_map");
+    stc_status status =
+        index ? map_tensors(w, json_object_get(index, "weight_map")) : stc_out_of_memory();
+    if (!status)
+        status = stc_json_write(path.text, index);
+    json_decref(index);
     return status;
 }
 
-static stc_status write_file(const char *path, const json_t *header, const stc_model *model,
-                             stc_weight_source source) {
-    stc_writer *writer = NULL;
-    stc_status status = path ? stc_writer_create(path, &writer) : STC_OK;
-    if (!writer) {
-        stc_keep_first(&status, copy_tensors(NULL, model, source));
-        return status;
+static stc_status write_files(writing *w) {
+    int finished = 0;
+    stc_status status = write_shards(w, &finished);
+    if (!status && w->path && w->shards > 1)
+        status = write_index(w);
+    for (int shard = 0; status && shard < finished; shard++) {
+        stc_path path;
+        stc_status_free(name_shard(w, shard, &path)); // it has succeeded once
+        unlink(path.text);
     }
-    stc_writer_check(writer, write_header(writer, header));
-    stc_writer_check(writer, copy_tensors(writer, model, source));
-    return stc_writer_finish(writer);
+    return status;
 }
 
-stc_status stc_safetensors_write(const char *path, const stc_model *model,
-                                 stc_weight_source source) {
-    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
-    stc_status status = header ? describe_parameters(model, header) : stc_out_of_memory();
+stc_status stc_safetensors_write(const char *path, const stc_model *model, stc_weight_source source,
+                                 const stc_safetensors_options *options) {
+    writing w = {.path = path, .source = source, .shards = 1};
+    w.chunk = STC_NEW(&w.heap, float, CHUNK_ELEMENTS);
+    w.halves = STC_NEW(&w.heap, uint16_t, CHUNK_ELEMENTS);
+    stc_status status = place_tensors(&w, model, options ? options : &(stc_safetensors_options){0});
     if (!status)
-        status = write_file(path, header, model, source);
-    json_decref(header);
+        status = write_files(&w);
+    stc_heap_clear(&w.heap);
     return status;
 }

@@ -1,8 +1,6 @@
 #include "architecture.h"
 
-#include <stagecoach/file.h>
-
-#include <math.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -27,6 +25,38 @@ const char *stc_language_model_preset(int index) {
     return index >= 0 && index < STC_COUNT(presets) ? presets[index].name : NULL;
 }
 
+// ---- The config ----
+
+static stc_status read_folder_config(const char *folder, stc_language_model *opened) {
+    stc_path path;
+    STC_TRY(stc_path_join("", folder, &opened->folder));
+    STC_TRY(stc_path_join(folder, "config.json", &path));
+    if (stc_path_look(path.text) != STC_PATH_MISSING)
+        return stc_config_read(path.text, &opened->config);
+
+    static const char *const clues[][2] = {
+        {"model/config.json", "give the folder model/ inside it"},
+        {"snapshots", "give the model's hub name, or one of the folders in snapshots/"},
+        {"adapter_config.json", "it holds an adapter, so merge that into its base model first"},
+    };
+    for (int index = 0; index < STC_COUNT(clues); index++) {
+        STC_TRY(stc_path_join(folder, clues[index][0], &path));
+        if (stc_path_look(path.text) != STC_PATH_MISSING)
+            return stc_fail(STC_INVALID, "the folder %s has no config.json; %s", folder,
+                            clues[index][1]);
+    }
+    return stc_fail(STC_INVALID, "the folder %s has no config.json; give a Hugging Face folder",
+                    folder);
+}
+
+static bool ends_with_any(const char *name, const char *const *suffixes) {
+    size_t length = strlen(name);
+    for (; suffixes && *suffixes; suffixes++)
+        if (length >= strlen(*suffixes) && !strcmp(name + length - strlen(*suffixes), *suffixes))
+            return true;
+    return false;
+}
+
 static stc_status read_config(const char *source, stc_language_model *opened) {
     for (int index = 0; index < STC_COUNT(presets); index++) {
         if (strcmp(presets[index].name, source) == 0) {
@@ -34,33 +64,25 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
             return stc_config_parse(source, presets[index].config, &opened->config);
         }
     }
-    const char *extension = strrchr(source, '.');
-    if (stc_path_look(source) == STC_PATH_FILE && extension && !strcmp(extension, ".safetensors"))
+    if (stc_path_look(source) == STC_PATH_FOLDER)
+        return read_folder_config(source, opened);
+    if (stc_path_look(source) == STC_PATH_FILE &&
+        ends_with_any(source, (const char *const[]){".safetensors", ".index.json", NULL}))
         return stc_fail(STC_INVALID, "%s holds only weights; give the folder that it is in",
                         source);
-    if (stc_path_look(source) != STC_PATH_FOLDER)
-        return stc_config_read(source, &opened->config);
-
-    stc_path path;
-    STC_TRY(stc_path_join(source, "model/config.json", &path));
-    bool holds_a_model = stc_path_look(path.text) == STC_PATH_FILE;
-    STC_TRY(stc_path_join(source, "config.json", &path));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
-        return stc_fail(STC_INVALID, "the folder %s has no config.json; give %s", source,
-                        holds_a_model ? "the folder model/ inside it" : "a Hugging Face folder");
-    return stc_config_read(path.text, &opened->config);
+    return stc_config_read(source, &opened->config);
 }
 
 // NULL, with the reason in the config, if there is none.
 static const stc_architecture *find_architecture(stc_config *config) {
     const char *model_type = stc_config_string(config, "model_type", "");
     char known[256] = "";
-    for (int index = 0; stc_architectures[index]; index++) {
-        if (strcmp(stc_architectures[index]->model_type, model_type) == 0)
-            return stc_architectures[index];
+    for (const stc_architecture *const *each = stc_architectures; *each; each++) {
+        if (strcmp((*each)->model_type, model_type) == 0)
+            return *each;
         size_t length = strlen(known);
-        snprintf(known + length, sizeof known - length, "%s\"%s\"", index ? ", " : "",
-                 stc_architectures[index]->model_type);
+        snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "",
+                 (*each)->model_type);
     }
     stc_config_refuse(config, "model_type", "it must be a family that this version has: %s", known);
     return NULL;
@@ -69,62 +91,133 @@ static const stc_architecture *find_architecture(stc_config *config) {
 // Keys with which transformers changes a model of any family.
 static void refuse_modifications(stc_config *config) {
     static const char *const modifications[][2] = {
-        {"auto_map", "a model with Python code of its own cannot run here"},
+        {"auto_map", "Python code cannot run here; if the model is a plain one of its family, "
+                     "remove the key"},
         {"pruned_heads", "pruned heads are not implemented"},
         {"quantization_config", "quantized weights are not implemented; use the original model"},
+        {"transformers_weights", "weights are read only from " STC_WEIGHTS_FILE " or its index"},
     };
     for (int index = 0; index < STC_COUNT(modifications); index++)
         if (stc_config_has(config, modifications[index][0]))
             stc_config_refuse(config, modifications[index][0], "%s", modifications[index][1]);
 }
 
-// Makes the config describe the model as we run it and will save it.
+// Makes the config describe the model as we run it.
 static void amend_config(stc_config *config, const stc_architecture *architecture,
                          const stc_language_model_options *options) {
-    if (options && options->replace_dropout)
+    if (options->replace_dropout)
         for (const char *const *key = architecture->dropout_keys; *key; key++)
             stc_config_set_number(config, *key, options->dropout);
     stc_config_set(config, "architectures", architecture->classes);
-    stc_config_set(config, "dtype", "\"float32\"");
-    if (stc_config_has(config, "torch_dtype")) // the same key, before transformers 4.56
-        stc_config_set(config, "torch_dtype", "\"float32\"");
 }
 
-static stc_status explain_missing_weights(const char *folder) {
-    static const char *const others[][2] = {
-        {"model.safetensors.index.json",
-         "this version does not read weights that are split over files; save them as one"},
-        {"pytorch_model.bin", "we do not read pickles; save the weights as model.safetensors"},
+// ---- The parameters ----
+
+static bool matches(const char *glob, const char *name, const char *optional_prefix) {
+    size_t length = optional_prefix ? strlen(optional_prefix) : 0;
+    bool prefixed = length && strncmp(name, optional_prefix, length) == 0;
+    return fnmatch(glob, name, 0) == 0 || (prefixed && fnmatch(glob, name + length, 0) == 0);
+}
+
+// The next parameter that a glob matches. Absent past the last.
+static stc_parameter next_match(const stc_model *model, const char *glob, const char *prefix,
+                                stc_parameter after) {
+    for (stc_parameter each = {after.id + 1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        if (!info->options.transient && matches(glob, info->name, prefix))
+            return each;
+    }
+    return (stc_parameter){0};
+}
+
+static stc_status explain_no_match(const stc_model *model, const char *glob, const char *prefix) {
+    static const char *const wider[][2] = {{"", ".*"}, {"*", "*"}};
+    for (int index = 0; index < STC_COUNT(wider); index++) {
+        stc_path other;
+        STC_TRY(stc_path_format(&other, "%s%s%s", wider[index][0], glob, wider[index][1]));
+        if (next_match(model, other.text, prefix, (stc_parameter){0}).id)
+            return stc_fail(STC_INVALID,
+                            "cannot freeze '%s', which matches no parameter; did you mean '%s'?",
+                            glob, other.text);
+    }
+    stc_parameter first = next_match(model, "*", NULL, (stc_parameter){0});
+    stc_parameter inner = next_match(model, "*.0.*", NULL, (stc_parameter){0});
+    return stc_fail(STC_INVALID,
+                    "cannot freeze '%s', which matches no parameter; they have names such as %s "
+                    "and %s, and a tied head goes by its embedding's",
+                    glob, stc_model_parameter(model, first)->name,
+                    stc_model_parameter(model, inner.id ? inner : first)->name);
+}
+
+static stc_status freeze(stc_model *model, const char *glob, const char *prefix) {
+    stc_parameter each = next_match(model, glob, prefix, (stc_parameter){0});
+    if (!each.id)
+        return explain_no_match(model, glob, prefix);
+    for (; each.id; each = next_match(model, glob, prefix, each))
+        stc_model_freeze(model, each);
+    return stc_model_status(model);
+}
+
+static stc_status count_parameters(stc_language_model *opened) {
+    for (stc_parameter each = {1}; stc_model_parameter(opened->model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(opened->model, each);
+        int64_t elements = info->options.transient ? 0 : stc_type_elements(info->type);
+        opened->parameter_elements += elements;
+        opened->frozen_elements += info->options.frozen ? elements : 0;
+    }
+    if (opened->frozen_elements < opened->parameter_elements)
+        return STC_OK;
+    return stc_fail(STC_INVALID, "every parameter would be frozen; leave some to train");
+}
+
+static stc_status build(const char *source, const stc_architecture *architecture,
+                        const stc_language_model_options *options, stc_language_model *opened) {
+    opened->family = architecture->model_type;
+    opened->cache_rows = options->cache_rows;
+    opened->cache_positions = options->cache_positions;
+    refuse_modifications(opened->config);
+    amend_config(opened->config, architecture, options);
+
+    STC_TRY(stc_model_create(&opened->model));
+    architecture->build(opened);
+    STC_TRY(stc_config_status(opened->config));
+    STC_TRY(stc_status_wrap(stc_model_status(opened->model), "%s", source));
+    for (int index = 0; index < options->freeze_count; index++)
+        STC_TRY(freeze(opened->model, options->freeze[index], architecture->optional_prefix));
+    return count_parameters(opened);
+}
+
+// ---- The weights ----
+
+static stc_status find_weights(const char *folder, stc_path *out_path) {
+    static const char unpickle[] =
+        "we do not read pickles; load the model with transformers, and write it again with "
+        "save_pretrained, which gives " STC_WEIGHTS_FILE;
+    static const char *const files[][2] = {
+        {STC_WEIGHTS_FILE, NULL},
+        {STC_WEIGHTS_INDEX, NULL},
+        {"pytorch_model.bin", unpickle},
+        {"pytorch_model.bin.index.json", unpickle},
     };
-    for (int index = 0; index < STC_COUNT(others); index++) {
-        stc_path path;
-        STC_TRY(stc_path_join(folder, others[index][0], &path));
-        if (stc_path_look(path.text) != STC_PATH_MISSING)
-            return stc_fail(STC_INVALID, "%s: %s", path.text, others[index][1]);
+    for (int index = 0; index < STC_COUNT(files); index++) {
+        const char *refusal = files[index][1];
+        STC_TRY(stc_path_join(folder, files[index][0], out_path));
+        if (stc_path_look(out_path->text) != STC_PATH_MISSING)
+            return refusal ? stc_fail(STC_INVALID, "%s: %s", out_path->text, refusal) : STC_OK;
     }
     return stc_fail(STC_INVALID,
-                    "the folder %s has no model.safetensors; for fresh weights, give its "
-                    "config.json",
+                    "the folder %s has no " STC_WEIGHTS_FILE " or " STC_WEIGHTS_INDEX
+                    "; for fresh weights, give its config.json",
                     folder);
 }
 
-static bool ends_with_any(const char *name, const char *const *suffixes) {
-    size_t length = strlen(name);
-    for (; *suffixes; suffixes++)
-        if (length >= strlen(*suffixes) && !strcmp(name + length - strlen(*suffixes), *suffixes))
-            return true;
-    return false;
-}
-
-static stc_status open_weights(const char *folder, const stc_architecture *architecture,
-                               stc_language_model *opened) {
+static stc_status open_weights(const stc_architecture *architecture, stc_language_model *opened) {
     stc_path path;
-    STC_TRY(stc_path_join(folder, "model.safetensors", &path));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
-        return explain_missing_weights(folder);
+    stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
+    STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
-    STC_TRY(stc_safetensors_bind(opened->file, opened->model, architecture->optional_prefix,
-                                 &opened->weights));
+    STC_TRY(stc_safetensors_bind(opened->file, opened->model, naming, &opened->weights));
+    opened->stored_dtype = stc_safetensors_dtype(opened->file);
     int index = 0;
     do
         opened->unused_tensor = stc_safetensors_unused(opened->file, index++);
@@ -133,34 +226,36 @@ static stc_status open_weights(const char *folder, const stc_architecture *archi
     return STC_OK;
 }
 
-static stc_status load(const char *source, const stc_language_model_options *options,
-                       stc_language_model *opened) {
-    STC_TRY(read_config(source, opened));
+// ---- The whole ----
+
+// `snapshot` is NULL unless the source is a hub name.
+static stc_status load(const char *source, stc_hub_snapshot *snapshot,
+                       const stc_language_model_options *options, stc_language_model *opened) {
+    if (snapshot)
+        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
+    STC_TRY(read_config(snapshot ? stc_hub_folder(snapshot) : source, opened));
     const stc_architecture *architecture = find_architecture(opened->config);
     if (!architecture)
         return stc_config_status(opened->config);
-    opened->family = architecture->model_type;
-    opened->cache_rows = options ? options->cache_rows : 0;
-    opened->cache_positions = options ? options->cache_positions : 0;
-    refuse_modifications(opened->config);
-    amend_config(opened->config, architecture, options);
+    STC_TRY(build(source, architecture, options, opened));
 
-    STC_TRY(stc_model_create(&opened->model));
-    architecture->build(opened);
-    STC_TRY(stc_config_status(opened->config));
-    STC_TRY(stc_status_wrap(stc_model_status(opened->model), "%s", source));
-    for (stc_parameter each = {1}; stc_model_parameter(opened->model, each); each.id++)
-        opened->parameter_elements +=
-            stc_type_elements(stc_model_parameter(opened->model, each)->type);
-
-    bool fresh = opened->preset || stc_path_look(source) != STC_PATH_FOLDER;
-    return fresh ? STC_OK : open_weights(source, architecture, opened);
+    if (!opened->folder.text[0] || options->without_weights)
+        return STC_OK;
+    if (snapshot)
+        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
+    return open_weights(architecture, opened);
 }
 
 stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
                                    stc_language_model *out_language_model) {
+    static const stc_language_model_options defaults = {0};
+    options = options ? options : &defaults;
     *out_language_model = (stc_language_model){0};
-    stc_status status = load(source, options, out_language_model);
+    stc_hub_snapshot *snapshot = NULL;
+    if (stc_hub_is_name(source))
+        STC_TRY(stc_hub_open(source, &options->hub, &snapshot));
+    stc_status status = load(source, snapshot, options, out_language_model);
+    stc_hub_close(snapshot);
     if (status)
         stc_language_model_close(out_language_model);
     return status;
@@ -171,37 +266,4 @@ void stc_language_model_close(stc_language_model *language_model) {
     stc_config_destroy(language_model->config);
     stc_safetensors_close(language_model->file);
     *language_model = (stc_language_model){0};
-}
-
-static stc_status read_trained(void *trainer, const stc_parameter_info *info, int64_t first,
-                               int64_t count, void *out_data) {
-    stc_parameter parameter = stc_model_find_parameter(stc_trainer_model(trainer), info->name);
-    STC_TRY(stc_trainer_read_weights(trainer, parameter, first, count, out_data));
-    const float *weights = out_data;
-    bool finite = true;
-    for (int64_t at = 0; at < count; at++)
-        finite &= isfinite(weights[at]) != 0;
-    return finite ? STC_OK
-                  : stc_fail(STC_NOT_FINITE,
-                             "%s holds values that are not finite; a lower learning rate may help",
-                             info->name);
-}
-
-stc_status stc_language_model_save(const stc_language_model *language_model, stc_trainer *trainer,
-                                   const char *folder) {
-    stc_path path;
-    stc_weight_source source = {read_trained, trainer};
-    if (!folder)
-        return stc_safetensors_write(NULL, language_model->model, source);
-    stc_status status = stc_folder_create(folder);
-    if (!status)
-        status = stc_path_join(folder, "model.safetensors", &path);
-    if (status) {
-        // The other ranks are reading, and would wait for this one.
-        stc_status_free(stc_safetensors_write(NULL, language_model->model, source));
-        return status;
-    }
-    STC_TRY(stc_safetensors_write(path.text, language_model->model, source));
-    STC_TRY(stc_path_join(folder, "config.json", &path));
-    return stc_config_write(language_model->config, path.text);
 }

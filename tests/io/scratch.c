@@ -1,5 +1,6 @@
 #include "io/scratch.h"
 
+#include <fnmatch.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <stdarg.h>
@@ -11,7 +12,27 @@ static stc_path folder;
 static void *kept[4096];
 static int kept_count;
 
+void unset_variables(const char *glob) {
+    for (int index = 0; environ[index];) {
+        char *name = strndup(environ[index], strcspn(environ[index], "="));
+        bool unset = name && fnmatch(glob, name, FNM_CASEFOLD) == 0 && unsetenv(name) == 0;
+        index += !unset;
+        free(name);
+    }
+}
+
+// A test that turns the offline mode off still finds no address to go to.
+static void shut_out_the_hub(void) {
+    unset_variables("HF_*");
+    unset_variables("HUGGING*");
+    unset_variables("TRANSFORMERS_*");
+    setenv("HF_HUB_OFFLINE", "1", 1);
+    setenv("HF_ENDPOINT", "/nowhere", 1);
+    setenv("HF_HOME", "home", 1);
+}
+
 void scratch_enter(void) {
+    shut_out_the_hub();
     const char *temporary = getenv("TMPDIR");
     must_succeed(stc_path_join(temporary ? temporary : "/tmp", "stagecoach-XXXXXX", &folder));
     cr_assert(mkdtemp(folder.text) && chdir(folder.text) == 0);

@@ -8,10 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Declares a suite whose tests start in an empty folder, which is removed after them.
+// Declares a suite whose tests start in an empty folder, which is removed after them. They, and
+// what they start, are offline, have no hub token, and have their hub cache in home/hub/.
 #define SCRATCH_SUITE(name) TestSuite(name, .init = scratch_enter, .fini = scratch_leave)
 void scratch_enter(void);
 void scratch_leave(void);
+
+// Removes the environment's variables whose names match, in either case.
+void unset_variables(const char *glob);
 
 // Takes memory from malloc, to be freed when the test ends.
 void *scratch_keep(void *memory);

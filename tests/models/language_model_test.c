@@ -1,5 +1,7 @@
 #include "io/scratch.h"
 
+#include <glob.h>
+
 SCRATCH_SUITE(language_model);
 
 static void put_config(const char *path, int blocks, int width) {
@@ -9,7 +11,8 @@ static void put_config(const char *path, int blocks, int width) {
              blocks, width);
 }
 
-static void copy_model(const char *source, uint64_t seed, const char *folder) {
+static stc_status export_model(const char *source, uint64_t seed, const char *folder,
+                               stc_export_options how) {
     stc_language_model opened;
     must_succeed(stc_language_model_open(source, NULL, &opened));
     stc_batch_tensor ids = {STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 4), NULL, 0};
@@ -17,9 +20,14 @@ static void copy_model(const char *source, uint64_t seed, const char *folder) {
         .purpose = STC_PREDICT, .seed = seed, .weights = opened.weights, .ranks = 2};
     stc_trainer *trainer = NULL;
     must_succeed(stc_trainer_create(opened.model, (stc_batch){&ids, 1}, &options, &trainer));
-    must_succeed(stc_language_model_save(&opened, trainer, folder));
+    stc_status status = stc_language_model_export(&opened, trainer, folder, &how);
     stc_trainer_destroy(trainer);
     stc_language_model_close(&opened);
+    return status;
+}
+
+static void copy_model(const char *source, uint64_t seed, const char *folder) {
+    must_succeed(export_model(source, seed, folder, (stc_export_options){0}));
 }
 
 Test(language_model, the_presets_have_their_published_shapes) {
@@ -78,5 +86,104 @@ Test(language_model, a_folder_without_usable_weights_says_what_it_has) {
     put_text("run/model/pytorch_model.bin", "PK");
     must_refuse(stc_language_model_open("run/model", NULL, &opened), "pickles");
     put_text("run/model/model.safetensors.index.json", "{}");
-    must_refuse(stc_language_model_open("run/model", NULL, &opened), "split over files");
+    must_refuse(stc_language_model_open("run/model", NULL, &opened), "no \"weight_map\"");
+    put_text("run/model/model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
+    must_refuse(stc_language_model_open("run/model", NULL, &opened), "git lfs pull");
+    put_text("run/model/config.json", "{\"model_type\": \"t5\"}");
+    must_refuse(stc_language_model_open("run/model", NULL, &opened),
+                "is \"t5\", but it must be a family that this version has: \"bert\", \"gpt2\"");
+}
+
+Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of_its_source) {
+    put_config("config.json", 2, 4);
+    stc_export_options split = {.replace_dtype = true, .dtype = STC_BF16, .most_shard_bytes = 400};
+    must_succeed(export_model("config.json", 1, "split", split));
+    cr_assert(exists("split/" STC_WEIGHTS_INDEX) && !exists("split/" STC_WEIGHTS_FILE));
+    put_text("split/tokenizer.json", "tokens");
+    put_text("split/chat_template.jinja", "chats");
+    put_text("split/generation_config.json", "settings");
+    copy_model("split", 2, "joined");
+
+    split.most_shard_bytes = 0;
+    must_succeed(export_model("config.json", 1, "whole", split));
+    cr_expect(same_contents("joined/" STC_WEIGHTS_FILE, "whole/" STC_WEIGHTS_FILE));
+    const char *config = contents_of("joined/config.json", NULL);
+    cr_expect(strstr(config, "\"dtype\": \"bfloat16\"") &&
+              strstr(config, "\"torch_dtype\": \"bfloat16\""));
+    cr_expect_str_eq(contents_of("joined/tokenizer.json", NULL), "tokens");
+    cr_expect_str_eq(contents_of("joined/chat_template.jinja", NULL), "chats");
+    cr_expect_str_eq(contents_of("joined/generation_config.json", NULL), "settings");
+}
+
+static size_t count_files(const char *pattern) {
+    glob_t found = {0};
+    size_t count = glob(pattern, 0, NULL, &found) ? 0 : found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+Test(language_model, an_export_leaves_nothing_of_the_model_that_was_there) {
+    put_config("config.json", 2, 4);
+    copy_model("config.json", 1, "m");
+    put_text("m/tokenizer.json", "tokens");
+    put_text("m/README.md", "mine");
+    must_succeed(export_model("m", 1, "m", (stc_export_options){.most_shard_bytes = 800}));
+    cr_expect(exists("m/tokenizer.json") && count_files("m/model-*") > 1);
+    cr_expect_not(exists("m/" STC_WEIGHTS_FILE));
+
+    copy_model("config.json", 1, "m");
+    cr_expect_eq(count_files("m/*"), 3);
+    cr_expect(exists("m/config.json") && exists("m/" STC_WEIGHTS_FILE) && exists("m/README.md"));
+}
+
+Test(language_model, an_export_that_fails_leaves_the_folder_as_it_was) {
+    put_config("config.json", 1, 4);
+    copy_model("config.json", 1, "m");
+    copy_model("config.json", 1, "same");
+    put_text("huge.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 9, \"n_head\": 1, "
+                          "\"n_layer\": 1, \"n_embd\": 4, \"initializer_range\": 1e6}");
+    static const char *const folders[] = {"m", "new"};
+    for (int index = 0; index < STC_COUNT(folders); index++) {
+        stc_status status =
+            export_model("huge.json", 1, folders[index],
+                         (stc_export_options){.replace_dtype = true, .dtype = STC_F16});
+        cr_expect(strstr(stc_status_message(status), "too large for F16; save it as bf16"));
+        stc_status_free(status);
+    }
+    cr_expect(same_contents("m/config.json", "same/config.json"));
+    cr_expect(same_contents("m/" STC_WEIGHTS_FILE, "same/" STC_WEIGHTS_FILE));
+    cr_expect_not(exists("new") || exists("m/.partial"));
+}
+
+static stc_status open_frozen(const char *const *globs, int count, stc_language_model *out_opened) {
+    put_config("config.json", 2, 4);
+    stc_language_model_options options = {.freeze = globs, .freeze_count = count, .cache_rows = 1};
+    return stc_language_model_open("config.json", &options, out_opened);
+}
+
+static bool is_frozen(const stc_model *model, const char *name) {
+    return stc_model_parameter(model, stc_model_find_parameter(model, name))->options.frozen;
+}
+
+Test(language_model, globs_freeze_parameters_with_or_without_the_prefix) {
+    stc_language_model opened;
+    must_succeed(open_frozen((const char *[]){"transformer.w?e.*", "h.[0].ln_*"}, 2, &opened));
+    cr_expect_eq(opened.frozen_elements, 9 * 4 + 4 * 4 + 4 * 4);
+    cr_expect(is_frozen(opened.model, "transformer.h.0.ln_2.bias"));
+    cr_expect_not(is_frozen(opened.model, "transformer.h.1.ln_2.bias"));
+    stc_language_model_close(&opened);
+}
+
+Test(language_model, a_glob_that_matches_nothing_or_everything_is_refused) {
+    static const char *const globs[][2] = {
+        {"transformer.h.0", "did you mean 'transformer.h.0.*'?"},
+        {"mlp", "did you mean '*mlp*'?"},
+        {"lm_head.*", "such as transformer.wte.weight and transformer.h.0.ln_1.weight"},
+        {"*", "every parameter would be frozen"},
+    };
+    for (int index = 0; index < STC_COUNT(globs); index++) {
+        stc_language_model opened;
+        must_refuse(open_frozen((const char *[]){"wpe.*", globs[index][0]}, 2, &opened),
+                    globs[index][1]);
+    }
 }

@@ -1,0 +1,179 @@
+// Bytes gather in a draft, which outlives a failure so that the next attempt or the next run adds
+// to it. Only a draft of the right size and hash is renamed to its blob.
+#include "io/hub/download.h"
+
+#include "base/file.h"
+#include "base/status.h"
+#include "io/hub/digest.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct download {
+    const stc_remote *remote;
+    const stc_remote_file *file;
+    const char *draft;
+    int descriptor;
+    stc_hub_progress progress; // its bytes are the draft's, and its size is -1 until we know it
+    bool receiving;            // this attempt's body has begun
+    int spoiled;               // drafts that were whole but had the wrong hash
+} download;
+
+static stc_status blame_the_disk(stc_status status) {
+    if (!status)
+        return STC_OK;
+    stc_status advised = stc_fail(STC_IO_FAILED, "%s; make room, or set HF_HOME to another disk",
+                                  stc_status_message(status));
+    stc_status_free(status);
+    return advised;
+}
+
+static stc_status start_again(download *d) {
+    d->progress.bytes = 0;
+    return ftruncate(d->descriptor, 0) ? stc_file_refusal("write", d->draft) : STC_OK;
+}
+
+// Discards the draft, so that another attempt may do better.
+static stc_status reject(download *d, const stc_http_reply *reply, const char *what) {
+    STC_TRY(start_again(d));
+    return stc_fail(STC_TIMED_OUT, "%s sent %s", reply->host.text, what);
+}
+
+// A server may ignore the range that we asked for, and send the whole file.
+static stc_status begin_body(download *d, const stc_http_reply *reply) {
+    bool partial = reply->status == 206;
+    int64_t size = partial ? reply->range_total : reply->length;
+    if (size >= 0 && d->progress.size >= 0 && size != d->progress.size)
+        return stc_fail(STC_TIMED_OUT, "%s offers %" PRId64 " bytes for a file of %" PRId64,
+                        reply->host.text, size, d->progress.size);
+    if (partial && reply->range_start != d->progress.bytes)
+        return reject(d, reply, "the wrong part of the file");
+    if (size >= 0)
+        d->progress.size = size;
+    if (d->progress.size < 0 && !d->file->hashed)
+        return stc_fail(STC_IO_FAILED,
+                        "%s gives neither the size nor the hash of %s, so a part of it could pass "
+                        "for the whole; check HF_ENDPOINT and any proxy",
+                        reply->host.text, d->file->name);
+    d->receiving = true;
+    return partial ? STC_OK : start_again(d);
+}
+
+static stc_status receive(void *context, const stc_http_reply *reply, const char *data,
+                          size_t size) {
+    download *d = context;
+    if (!d->receiving)
+        STC_TRY(begin_body(d, reply));
+    if (d->progress.size >= 0 && (int64_t)size > d->progress.size - d->progress.bytes)
+        return reject(d, reply, "more bytes than the file has");
+    d->progress.bytes += (int64_t)size;
+    return blame_the_disk(stc_file_append(d->descriptor, d->draft, data, size));
+}
+
+static stc_status transfer(download *d, stc_http_reply *out_reply) {
+    stc_path path;
+    STC_TRY(stc_remote_path(d->remote, d->file->commit.text, d->file->name, &path));
+    stc_http_request request = {.path = path.text,
+                                .stall_seconds = d->remote->settings->stall_seconds,
+                                .progress = &d->progress,
+                                .receive = receive,
+                                .context = d,
+                                .first_byte = d->progress.bytes};
+    d->receiving = false;
+    STC_TRY(stc_hub_report(d->remote->settings, d->progress));
+    STC_TRY(stc_http_send(d->remote->http, &request, out_reply));
+    if (out_reply->status == 416)
+        return reject(d, out_reply, "nothing for the rest of the file");
+    STC_TRY(stc_remote_judge(d->remote, out_reply));
+    if (!d->receiving)
+        STC_TRY(begin_body(d, out_reply));
+    if (d->progress.bytes < d->progress.size)
+        return stc_fail(STC_TIMED_OUT, "%s stopped after %" PRId64 " of %" PRId64 " bytes",
+                        out_reply->host.text, d->progress.bytes, d->progress.size);
+    return STC_OK;
+}
+
+// The first wrong hash may be the fault of an old draft. A second is not worth a third download.
+static stc_status check_hash(download *d) {
+    bool matches = true;
+    if (d->file->hashed)
+        STC_TRY(stc_digest_check(d->draft, d->file->etag.text, d->remote->settings, d->progress,
+                                 &matches));
+    if (matches)
+        return STC_OK;
+    STC_TRY(start_again(d));
+    return stc_fail(++d->spoiled < 2 ? STC_TIMED_OUT : STC_IO_FAILED,
+                    "%s arrived damaged: it does not have the hash %s; check any proxy or mirror",
+                    d->file->name, d->file->etag.text);
+}
+
+// An attempt that gets further than any before it starts the count of failures anew.
+static stc_status complete_draft(download *d) {
+    struct stat facts;
+    if (fstat(d->descriptor, &facts))
+        return stc_file_refusal("read", d->draft);
+    d->progress.bytes = facts.st_size;
+    if (facts.st_size > d->progress.size)
+        STC_TRY(start_again(d));
+    int64_t furthest = d->progress.bytes;
+    for (int failures = 1;; failures++) {
+        stc_http_reply reply = {0};
+        stc_status status = d->progress.bytes == d->progress.size ? STC_OK : transfer(d, &reply);
+        if (!status)
+            status = check_hash(d);
+        if (!status)
+            return STC_OK;
+        if (d->progress.bytes > furthest) {
+            furthest = d->progress.bytes;
+            failures = 1;
+        }
+        STC_TRY(stc_remote_retry(d->remote, status, failures, &reply, d->progress));
+    }
+}
+
+static stc_status make_blob(download *d, const char *blob) {
+    d->descriptor = open(d->draft, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (d->descriptor < 0)
+        return blame_the_disk(stc_file_refusal("write", d->draft));
+    stc_status status = complete_draft(d);
+    if (!status && fsync(d->descriptor))
+        status = blame_the_disk(stc_file_refusal("write", d->draft));
+    if (close(d->descriptor) && !status)
+        status = blame_the_disk(stc_file_refusal("write", d->draft));
+    if (!status && rename(d->draft, blob))
+        status = stc_file_refusal("write", blob);
+    if (status && d->progress.bytes == 0)
+        unlink(d->draft);
+    return status;
+}
+
+static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim *claim) {
+    const stc_remote_file *file = d->file;
+    if (stc_cache_has(cache, file->commit.text, file->name))
+        return STC_OK; // it came while we waited
+    struct stat facts;
+    bool had =
+        stat(claim->blob.text, &facts) == 0 && (file->size < 0 || facts.st_size == file->size);
+    if (!had)
+        STC_TRY(make_blob(d, claim->blob.text));
+    STC_TRY(stc_cache_link(cache, claim, file->commit.text, file->name));
+    d->progress.activity = STC_HUB_DOWNLOADED;
+    d->progress.size = d->progress.bytes;
+    return had ? STC_OK : stc_hub_report(d->remote->settings, d->progress);
+}
+
+stc_status stc_download(const stc_remote *remote, const stc_cache *cache,
+                        const stc_remote_file *file) {
+    stc_blob_claim claim;
+    download d = {.remote = remote,
+                  .file = file,
+                  .draft = claim.draft.text,
+                  .progress = {STC_HUB_DOWNLOADING, file->name, 0, file->size, NULL}};
+    STC_TRY(stc_cache_claim(cache, file->etag.text, remote->settings, d.progress, &claim));
+    stc_status status = fill(&d, cache, &claim);
+    stc_cache_release(&claim);
+    return status;
+}

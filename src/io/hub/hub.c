@@ -1,0 +1,216 @@
+// Which commit a name stands for, and which of its files we need.
+#include <stagecoach/safetensors.h>
+#include <stagecoach/tokenizer.h>
+
+#include "base/memory.h"
+#include "base/status.h"
+#include "io/hub/download.h"
+#include "io/weight_index.h"
+
+#include <string.h>
+
+struct stc_hub_snapshot {
+    stc_hub_settings settings;
+    stc_hub_name name;
+    stc_path title; // as the caller spelled it
+    stc_cache cache;
+    stc_remote remote;
+    stc_status unreachable; // why we have only the cache, or NULL
+    stc_http_word commit;
+    stc_path folder;
+};
+
+static const char config_file[] = "config.json";
+
+static bool has(const stc_hub_snapshot *s, const char *file) {
+    return stc_cache_has(&s->cache, s->commit.text, file);
+}
+
+static stc_status explain_not_cached(const stc_hub_snapshot *s, const char *file) {
+    if (s->unreachable)
+        return stc_fail(stc_status_code(s->unreachable) == STC_INVALID ? STC_INVALID
+                                                                       : STC_IO_FAILED,
+                        "%s is not in the cache, and the hub cannot give it: %s", file,
+                        stc_status_message(s->unreachable));
+    return stc_fail(STC_INVALID,
+                    "%s is not in the cache %s, and we are to stay offline; unset HF_HUB_OFFLINE, "
+                    "or fill the cache with `stagecoach download` where there is a network",
+                    file, s->settings.cache.text);
+}
+
+// ---- The commit ----
+
+// As in Python, any failure falls back on the cache: a gated model that is there needs no token.
+static stc_status fall_back(stc_hub_snapshot *s, stc_status cause) {
+    stc_code code = stc_status_code(cause);
+    if (code == STC_FAILED || code == STC_OUT_OF_MEMORY)
+        return cause;
+    s->unreachable = cause;
+    return stc_hub_report(&s->settings, (stc_hub_progress){.activity = STC_HUB_UNREACHABLE,
+                                                           .file = config_file,
+                                                           .cause = stc_status_message(cause)});
+}
+
+static stc_status ask_for_commit(stc_hub_snapshot *s, bool patient) {
+    stc_remote_file config;
+    STC_TRY(stc_http_create(&s->settings, &s->remote.http));
+    STC_TRY(stc_remote_ask(&s->remote, s->name.revision, config_file, patient, &config));
+    STC_REQUIRE(config.commit.text[0], "the hub has no such model; check the name");
+    STC_REQUIRE(!stc_is_hexadecimal(s->name.revision, STC_COMMIT_DIGITS) ||
+                    strcmp(config.commit.text, s->name.revision) == 0,
+                "the hub offers the commit %s in its place; check HF_ENDPOINT", config.commit.text);
+    s->commit = config.commit;
+    return STC_OK;
+}
+
+static stc_status find_commit(stc_hub_snapshot *s) {
+    s->commit = stc_cache_commit(&s->cache, s->name.revision);
+    if (s->settings.offline)
+        return s->commit.text[0] ? STC_OK : explain_not_cached(s, "it");
+    bool cached = has(s, config_file) || has(s, stc_tokenizer_files()[0]);
+    stc_status status = ask_for_commit(s, !cached);
+    return status && cached ? fall_back(s, status) : status;
+}
+
+static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_options *options) {
+    STC_REQUIRE(stc_hub_name_parse(name, &s->name),
+                "that is no hub name; give one such as openai-community/gpt2, with @REVISION after "
+                "it for a branch, a tag or a commit");
+    s->remote = (stc_remote){.settings = &s->settings, .name = &s->name};
+    STC_TRY(stc_path_join("", name, &s->title));
+    STC_TRY(stc_hub_settings_read(options, &s->settings));
+    STC_TRY(stc_cache_locate(s->settings.cache.text, &s->name, &s->cache));
+    STC_TRY(find_commit(s));
+    return stc_path_format(&s->folder, "%s/snapshots/%s", s->cache.folder.text, s->commit.text);
+}
+
+stc_status stc_hub_open(const char *name, const stc_hub_options *options,
+                        stc_hub_snapshot **out_snapshot) {
+    *out_snapshot = NULL;
+    stc_hub_snapshot *snapshot = stc_allocate(1, sizeof *snapshot);
+    if (!snapshot)
+        return stc_out_of_memory();
+    stc_status status = start(snapshot, name, options ? options : &(stc_hub_options){0});
+    if (status)
+        stc_hub_close(snapshot);
+    else
+        *out_snapshot = snapshot;
+    return stc_status_wrap(status, "%s", name);
+}
+
+void stc_hub_close(stc_hub_snapshot *snapshot) {
+    if (!snapshot)
+        return;
+    stc_http_destroy(snapshot->remote.http);
+    stc_status_free(snapshot->unreachable);
+    stc_free(snapshot);
+}
+
+const char *stc_hub_folder(const stc_hub_snapshot *snapshot) {
+    return snapshot->folder.text;
+}
+
+// ---- The files ----
+
+static bool is_online(const stc_hub_snapshot *s) {
+    return !s->settings.offline && !s->unreachable;
+}
+
+// Asks about a file that the cache does not have. Without the hub, it does not exist.
+static stc_status look_up(stc_hub_snapshot *s, const char *name, stc_remote_file *out_file) {
+    *out_file = (stc_remote_file){.name = name};
+    if (!is_online(s) || stc_cache_lacks(&s->cache, s->commit.text, name))
+        return STC_OK;
+    STC_TRY(stc_remote_ask(&s->remote, s->commit.text, name, true, out_file));
+    bool of_this_commit = strcmp(out_file->commit.text, s->commit.text) == 0;
+    if (out_file->exists && !of_this_commit)
+        return stc_fail(STC_IO_FAILED, "the hub gives %s of another commit than %s; try again",
+                        name, s->commit.text);
+    if (!out_file->exists && of_this_commit)
+        stc_cache_note_lack(&s->cache, s->commit.text, name);
+    return STC_OK;
+}
+
+static stc_status fetch_if_there(stc_hub_snapshot *s, const char *name) {
+    if (has(s, name))
+        return STC_OK;
+    stc_remote_file file;
+    STC_TRY(look_up(s, name, &file));
+    return file.exists ? stc_download(&s->remote, &s->cache, &file) : STC_OK;
+}
+
+static stc_status fetch_file(stc_hub_snapshot *s, const char *name) {
+    STC_TRY(fetch_if_there(s, name));
+    if (has(s, name))
+        return STC_OK;
+    if (!is_online(s) && !stc_cache_lacks(&s->cache, s->commit.text, name))
+        return explain_not_cached(s, name);
+    return stc_fail(STC_INVALID, "it has no %s, so it is not a whole transformers model", name);
+}
+
+// tokenizer.json comes last, so a folder that has it does not lack a file that changes its meaning.
+static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
+    const char *const *files = stc_tokenizer_files();
+    STC_TRY(fetch_if_there(s, "generation_config.json"));
+    for (const char *const *file = files + 1; *file; file++)
+        STC_TRY(fetch_if_there(s, *file));
+    return fetch_if_there(s, files[0]);
+}
+
+static stc_status fetch_shards(stc_hub_snapshot *s) {
+    stc_path path;
+    stc_weight_index index;
+    STC_TRY(stc_path_join(s->folder.text, STC_WEIGHTS_INDEX, &path));
+    STC_TRY(stc_weight_index_open(path.text, &index));
+    stc_status status = STC_OK;
+    for (int at = 0; at < index.file_count && !status; at++)
+        status = fetch_file(s, index.files[at]);
+    stc_weight_index_close(&index);
+    return status;
+}
+
+static stc_status fetch_weights(stc_hub_snapshot *s) {
+    STC_TRY(fetch_if_there(s, STC_WEIGHTS_FILE));
+    if (has(s, STC_WEIGHTS_FILE))
+        return STC_OK;
+    STC_TRY(fetch_if_there(s, STC_WEIGHTS_INDEX));
+    if (has(s, STC_WEIGHTS_INDEX))
+        return fetch_shards(s);
+
+    static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
+    for (int index = 0; index < STC_COUNT(pickles); index++) {
+        stc_remote_file pickle;
+        STC_TRY(look_up(s, pickles[index], &pickle));
+        STC_REQUIRE(!pickle.exists && !has(s, pickles[index]),
+                    "it has only %s, and we do not read pickles; load the model with transformers, "
+                    "and write it again with save_pretrained",
+                    pickles[index]);
+    }
+    return is_online(s) ? stc_fail(STC_INVALID, "it has no " STC_WEIGHTS_FILE " or index of such")
+                        : explain_not_cached(s, STC_WEIGHTS_FILE);
+}
+
+// A revision keeps its old commit until the new one has weights too, so that a download which is
+// cut off does not take a whole model from those who work offline.
+static stc_status record_commit(const stc_hub_snapshot *s, int parts) {
+    stc_http_word old = stc_cache_commit(&s->cache, s->name.revision);
+    bool old_has_weights = stc_cache_has(&s->cache, old.text, STC_WEIGHTS_FILE) ||
+                           stc_cache_has(&s->cache, old.text, STC_WEIGHTS_INDEX);
+    if (!is_online(s) || (old_has_weights && !(parts & STC_HUB_WEIGHTS)))
+        return STC_OK;
+    return stc_cache_set_commit(&s->cache, s->name.revision, s->commit.text);
+}
+
+static stc_status fetch(stc_hub_snapshot *s, int parts) {
+    if (parts & STC_HUB_CONFIG)
+        STC_TRY(fetch_file(s, config_file));
+    if (parts & STC_HUB_TOKENIZER)
+        STC_TRY(fetch_tokenizer(s));
+    if (parts & STC_HUB_WEIGHTS)
+        STC_TRY(fetch_weights(s));
+    return record_commit(s, parts);
+}
+
+stc_status stc_hub_fetch(stc_hub_snapshot *snapshot, int parts) {
+    return stc_status_wrap(fetch(snapshot, parts), "%s", snapshot->title.text);
+}

@@ -1,0 +1,116 @@
+// A trained model as a Hugging Face folder.
+#include <stagecoach/language_model.h>
+
+#include <math.h>
+
+#define DEFAULT_SHARD_BYTES INT64_C(5000000000)
+
+static const char generation_settings[] = "generation_config.json";
+
+typedef struct exporter {
+    const stc_language_model *source;
+    stc_export_options options;
+} exporter;
+
+static stc_status read_trained(void *trainer, const stc_parameter_info *info, int64_t first,
+                               int64_t count, void *out_data) {
+    stc_parameter parameter = stc_model_find_parameter(stc_trainer_model(trainer), info->name);
+    STC_TRY(stc_trainer_read_weights(trainer, parameter, first, count, out_data));
+    const float *weights = out_data;
+    bool finite = true;
+    for (int64_t at = 0; at < count; at++)
+        finite &= isfinite(weights[at]) != 0;
+    return finite ? STC_OK
+                  : stc_fail(STC_NOT_FINITE,
+                             "%s holds values that are not finite; a lower learning rate may help",
+                             info->name);
+}
+
+// With no path it only reads, in step with the rank that writes.
+static stc_status write_weights(const exporter *e, stc_trainer *trainer, const char *path) {
+    int64_t most = e->options.most_shard_bytes;
+    stc_safetensors_options options = {.like = e->source->file,
+                                       .replace_dtype = e->options.replace_dtype,
+                                       .dtype = e->options.dtype,
+                                       .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
+    return stc_safetensors_write(path, e->source->model, (stc_weight_source){read_trained, trainer},
+                                 &options);
+}
+
+static stc_status copy_if_there(const exporter *e, const char *name, const char *folder) {
+    stc_path from;
+    stc_path to;
+    STC_TRY(stc_path_join(e->source->folder.text, name, &from));
+    STC_TRY(stc_path_join(folder, name, &to));
+    bool there = e->source->folder.text[0] && stc_path_look(from.text) == STC_PATH_FILE;
+    return there ? stc_file_copy(from.text, to.text) : STC_OK;
+}
+
+static stc_status write_tokenizer(const exporter *e, const char *folder) {
+    if (e->options.tokenizer)
+        return stc_tokenizer_save(e->options.tokenizer, folder);
+    for (const char *const *name = stc_tokenizer_files(); *name; name++)
+        STC_TRY(copy_if_there(e, *name, folder));
+    return STC_OK;
+}
+
+static stc_status write_config(const exporter *e, const char *folder) {
+    stc_dtype dtype = e->options.replace_dtype ? e->options.dtype : e->source->stored_dtype;
+    const char *spelled = dtype == STC_F32   ? "\"float32\""
+                          : dtype == STC_F16 ? "\"float16\""
+                                             : "\"bfloat16\"";
+    stc_path path;
+    stc_config *config = NULL;
+    STC_TRY(stc_path_join(folder, "config.json", &path));
+    STC_TRY(stc_config_copy(e->source->config, &config));
+    stc_config_set(config, "dtype", spelled);
+    if (stc_config_has(config, "torch_dtype")) // the same key, before transformers 4.56
+        stc_config_set(config, "torch_dtype", spelled);
+    stc_status status = stc_config_write(config, path.text);
+    stc_config_destroy(config);
+    return status;
+}
+
+static stc_status publish(const stc_draft *draft) {
+    const char *stale[32] = {STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, "model-*-of-*.safetensors",
+                             generation_settings};
+    int count = 4;
+    for (const char *const *name = stc_tokenizer_files(); *name && count < 31; name++)
+        stale[count++] = *name;
+    return stc_draft_publish(draft, "config.json", stale);
+}
+
+static stc_status finish(const exporter *e, const stc_draft *draft) {
+    STC_TRY(write_tokenizer(e, draft->path.text));
+    STC_TRY(copy_if_there(e, generation_settings, draft->path.text));
+    STC_TRY(write_config(e, draft->path.text));
+    return publish(draft);
+}
+
+stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
+                                     const char *folder, const stc_export_options *options) {
+    exporter e = {language_model, options ? *options : (stc_export_options){0}};
+    if (!folder)
+        return write_weights(&e, trainer, NULL);
+
+    stc_draft draft;
+    stc_path path;
+    stc_status status = stc_draft_begin(folder, &draft);
+    bool begun = !status;
+    if (begun)
+        status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
+    if (status)
+        stc_status_free(write_weights(&e, trainer, NULL)); // the other ranks would wait for this
+    else
+        status = write_weights(&e, trainer, path.text);
+    if (!status)
+        status = finish(&e, &draft);
+    if (begun)
+        stc_draft_end(&draft);
+    return status;
+}
+
+stc_status stc_language_model_save(const stc_language_model *language_model, stc_trainer *trainer,
+                                   const char *folder) {
+    return stc_language_model_export(language_model, trainer, folder, NULL);
+}
