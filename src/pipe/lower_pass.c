@@ -278,10 +278,7 @@ static void choose_keeping(lowering *l, int position) {
          layer++)
         has_backward |= l->wiring->layers[layer].works[STC_PHASE_INPUT] ||
                         l->wiring->layers[layer].works[STC_PHASE_WEIGHT];
-    const stc_actions *actions = &l->schedule->actions[l->rank];
-    const stc_action *next = position + 1 < actions->count ? &actions->items[position + 1] : NULL;
-    bool backward_is_next =
-        next && next->stage == l->about.stage && next->micro_batch == l->about.micro_batch;
+    bool backward_is_next = stc_backward_is_next(l->schedule, l->rank, position);
     l->about.checkpointing =
         has_backward && stc_recompute_applies(d->options.recompute, backward_is_next);
     l->offloading = d->options.offload & STC_OFFLOAD_ACTIVATIONS && !l->about.checkpointing &&
