@@ -14,6 +14,9 @@ static const double spin_seconds = 200e-6;
 // How long ranks get to notice a failure before they count as stuck.
 static const double grace_seconds = 0.25;
 
+// How often the watch looks up, at the least.
+static const double glance_seconds = 0.25;
+
 typedef struct member {
     stc_crew *crew;
     pthread_t thread;
@@ -24,7 +27,8 @@ typedef struct member {
 struct stc_crew {
     stc_crew_options options;
     double spin;
-    stc_thread_hub *hub; // without a world
+    stc_thread_hub *hub;  // without a world
+    stc_group *gpu_world; // the world over NCCL, if it computes on GPUs
     int first_rank;
     int first_thread;   // among those that share this process's processors
     stc_status failure; // the first cause, and what the watch has added to it
@@ -67,7 +71,21 @@ static void bind_worker(void *context, int worker) {
     const member *self = context;
     const stc_crew *crew = self->crew;
     int thread = crew->first_thread + (int)(self - crew->members) * crew->options.threads + worker;
-    stc_topology_bind(crew->options.topology, thread);
+    stc_topology_bind(crew->options.topology, crew->options.backend->accelerator ? 0 : thread);
+}
+
+// A transport times its own exchanges and names the peer, so it gets the first word.
+static stc_status watch_device(void *context, double waited_seconds) {
+    const member *self = context;
+    double patience = 2 * self->crew->options.timeout;
+    STC_TRY(stc_executor_failure(&self->executor));
+    STC_TRY(stc_group_poll(self->executor.world));
+    if (waited_seconds <= patience)
+        return STC_OK;
+    return stc_fail(
+        STC_TIMED_OUT,
+        "the GPU has not finished after %g s; if the work is only slow, raise the timeout",
+        patience);
 }
 
 static stc_status open_device(stc_executor *executor, void *context) {
@@ -77,6 +95,10 @@ static stc_status open_device(stc_executor *executor, void *context) {
     stc_status status = crew->options.backend->open(
         &(stc_device_options){threads, crew->options.gpu}, &executor->device);
     bind_worker(self, 0);
+    if (!status) {
+        executor->device->watch = watch_device;
+        executor->device->watch_context = self;
+    }
     return status;
 }
 
@@ -109,21 +131,29 @@ static bool is_busy(const member *m) {
 }
 
 // Outside the user's code, a rank of a world may be waiting for another process, which its
-// transport times.
+// transport times. On a GPU it waits only between instructions.
 static bool may_be_waiting(const stc_crew *crew) {
     const stc_executor *executor = &crew->members[0].executor;
     const stc_instruction *at = atomic_load(&executor->current);
     if (crew->hub || atomic_load(&executor->in_callback))
         return false;
-    return !at || at->opcode != STC_DO_RUN;
+    return !at || (at->opcode != STC_DO_RUN && !crew->gpu_world);
+}
+
+// A rank can be blocked in the driver, behind an exchange with one that has failed. Failing its own
+// end aborts that exchange.
+static void pass_on_failure(const stc_crew *crew) {
+    stc_transport *transport = crew->gpu_world ? crew->gpu_world->transport : NULL;
+    if (transport && transport->failure(transport))
+        transport->fail(transport, stc_status_copy(transport->failure(transport)));
 }
 
 // Waits until no rank is busy. Returns false once none has made progress for `patience` seconds.
 // Silence is counted in slices, so that time in which the whole process was stopped is only one.
 static bool watch(stc_crew *crew, double patience) {
-    enum { SLICES = 16 };
+    double slice = fmin(patience / 16, glance_seconds);
     uint64_t last_progress = 0;
-    for (int silent = 0;;) {
+    for (int64_t silent = 0;;) {
         uint32_t seen = stc_bell_peek(&crew->finished);
         uint64_t progress = 0;
         bool busy = false;
@@ -133,9 +163,12 @@ static bool watch(stc_crew *crew, double patience) {
         }
         silent = progress == last_progress && !may_be_waiting(crew) ? silent : 0;
         last_progress = progress;
-        if (!busy || silent == SLICES)
+        if (!busy || (double)silent * slice >= patience)
             return !busy;
-        silent += !stc_bell_wait(&crew->finished, seen, 0, stc_clock_seconds() + patience / SLICES);
+        if (!stc_bell_wait(&crew->finished, seen, 0, stc_clock_seconds() + slice)) {
+            silent++;
+            pass_on_failure(crew);
+        }
     }
 }
 
@@ -218,6 +251,8 @@ stc_status stc_crew_broadcast(stc_crew *crew, const char *what, int root, void *
 static stc_status share_processors(stc_crew *crew) {
     const stc_crew_options *options = &crew->options;
     const stc_group *world = options->world;
+    if (options->backend->accelerator) // its ranks only queue work, so any near core will do
+        return stc_topology_share(options->topology, 1);
     if (world && !world->neighbours)
         return STC_OK; // who else is here is not known, so nobody is bound and nobody polls
     int threads = (world ? world->neighbours : options->ranks) * options->threads;
@@ -228,7 +263,7 @@ static stc_status share_processors(stc_crew *crew) {
 
 static stc_status start_member(stc_crew *crew, member *m) {
     m->crew = crew;
-    m->executor.world = crew->options.world;
+    m->executor.world = crew->gpu_world ? crew->gpu_world : crew->options.world;
     m->executor.rank = crew->first_rank + crew->started;
     if (crew->hub) {
         STC_TRY(
@@ -258,6 +293,8 @@ stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew) 
     STC_TRY(share_processors(crew));
     if (!options->world)
         STC_TRY(stc_thread_hub_create(count, crew->spin, &crew->hub));
+    else if (options->backend->accelerator)
+        STC_TRY(stc_group_attach_gpu(options->world, options->gpu, &crew->gpu_world));
     for (; crew->started < count; crew->started++)
         STC_TRY(start_member(crew, &crew->members[crew->started]));
     return stc_crew_work(crew, open_device, crew);
@@ -274,5 +311,6 @@ void stc_crew_dismiss(stc_crew *crew, void (*clean_up)(void *context), void *con
         else
             pthread_join(crew->members[rank].thread, NULL);
     }
+    stc_group_destroy(crew->gpu_world); // now, while the caller's world is sure to be there
     leave(crew);
 }

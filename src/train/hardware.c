@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-static stc_status choose_gpu(stc_trainer *trainer) {
+static stc_status choose_gpu(stc_trainer *trainer, stc_gpu *out_gpu) {
     const stc_trainer_options *options = &trainer->options;
     int visible = 0;
     STC_TRY(stc_gpu_count(&visible));
@@ -15,15 +15,17 @@ static stc_status choose_gpu(stc_trainer *trainer) {
                     visible - 1);
     int turn = options->world ? options->world->local_rank : 0;
     trainer->gpu = options->gpu_count ? options->gpus[turn % options->gpu_count] : turn % visible;
+    STC_TRY(stc_gpu_describe(trainer->gpu, out_gpu));
     return trainer->backend->accelerator->room(trainer->gpu, &trainer->gpu_room);
 }
 
 stc_status stc_choose_hardware(stc_trainer *trainer) {
     STC_TRY(stc_find_backend(trainer->options.device, &trainer->backend));
+    stc_gpu gpu = {0};
     if (trainer->backend->accelerator)
-        STC_TRY(choose_gpu(trainer));
+        STC_TRY(choose_gpu(trainer, &gpu));
     trainer->options.gpus = NULL; // the caller's
-    STC_TRY(stc_topology_load(&trainer->topology));
+    STC_TRY(stc_topology_load_near(*gpu.bus_id ? gpu.bus_id : NULL, &trainer->topology));
     trainer->machine = stc_topology_machine(trainer->topology);
     return STC_OK;
 }
