@@ -197,7 +197,10 @@ static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
 
 void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention) {
     stc_attention_job job = {.attention = attention};
-    share_attention(cpu, cpu->isa->attend, &job, count_query_blocks(attention));
+    if (attention->queries == 1 && attention->dropout == 0)
+        share_attention(cpu, cpu->isa->attend_single, &job, attention->rows * attention->key_heads);
+    else
+        share_attention(cpu, cpu->isa->attend, &job, count_query_blocks(attention));
 }
 
 void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,

@@ -115,7 +115,8 @@ struct stc_isa {
     stc_routine *normalize, *norm_input_gradient;
     stc_routine *rope;               // a token of an stc_cpu_rope
     stc_routine *attend;             // a block of queries of one head
-    stc_routine *attention_gradient; // a key head, with the heads that read it
+    stc_routine *attend_single;      // a key head, with the heads that read it
+    stc_routine *attention_gradient; // likewise
     stc_routine *query_gradient;     // a block of queries of one head
     stc_routine *source_gradient;    // a block of sources of one key head
     stc_routine *log_sum_exp, *cross_entropy_gradient;

@@ -111,7 +111,7 @@ typedef struct stc_cpu_product {
 
 // A thin product has so few rows that reading b is all of its cost. It gains nothing from a pack.
 static inline bool stc_cpu_is_thin(const stc_cpu_product *product) {
-    return product->m <= 4 && product->a.column_stride == 1;
+    return product->m <= 8 && product->a.column_stride == 1;
 }
 
 int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);

@@ -162,6 +162,30 @@ Test(attention, each_row_may_have_its_own_length_and_past) {
     on_every_cpu(4, check_ragged);
 }
 
+// The second of two causal queries sees all that a query alone does.
+static void check_single(test_rig *rig) {
+    static const int64_t sizes[][6] = {
+        {1, 2, 2, 1, 1, 1}, {1, 2, 64, 6, 2, 64}, {1, 2, 201, 38, 2, 19}};
+    example made = make_example(rig, sizes[rig->index], true, 0);
+    const stc_cpu_attention *both = &made.attention;
+    int64_t width = both->heads * both->head_size;
+    stc_cpu_attention single = *both;
+    single.queries = 1;
+    single.query += both->query_stride;
+    single.output = blank_floats(rig, width);
+    single.log_sum_exp = blank_floats(rig, both->heads);
+    stc_cpu_attend(&rig->cpu, both);
+    stc_cpu_attend(&rig->cpu, &single);
+    expect_same_bits(rig, "output", width, single.output, both->output + width);
+    for (int64_t h = 0; h < both->heads; h++)
+        expect_same_bits(rig, "log_sum_exp", 1, single.log_sum_exp + h,
+                         both->log_sum_exp + 2 * h + 1);
+}
+
+Test(attention, a_query_alone_has_the_bits_that_it_has_in_a_block) {
+    on_every_cpu(3, check_single);
+}
+
 static void check_few_sources(test_rig *rig) {
     check_example(rig, (int64_t[]){2, 70, (int64_t)3 * rig->index, 2, 1, 9}, false, 0);
 }

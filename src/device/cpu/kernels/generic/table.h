@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/generic/activation.h"
 #include "device/cpu/kernels/generic/attention.h"
 #include "device/cpu/kernels/generic/attention_gradient.h"
+#include "device/cpu/kernels/generic/attention_single.h"
 #include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/cross_entropy.h"
 #include "device/cpu/kernels/generic/elementwise.h"
@@ -33,6 +34,7 @@ const stc_isa ISA = {
     .norm_input_gradient = norm_input_gradient_routine,
     .rope = rope_routine,
     .attend = attention_routine,
+    .attend_single = single_attention_routine,
     .attention_gradient = attention_gradient_routine,
     .query_gradient = query_gradient_routine,
     .source_gradient = source_gradient_routine,

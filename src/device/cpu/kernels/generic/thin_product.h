@@ -10,6 +10,7 @@
 enum {
     ROWS_AT_ONCE = 8,   // of a row-major b
     STEPS_AT_ONCE = 16, // of k in a transposed b: whole vectors and squares in every set
+    STREAMS = 4,        // of prefetches into a transposed b
 };
 
 INLINE void prefetch_element(stc_cpu_format format, const void *array, int64_t index) {
@@ -53,9 +54,29 @@ INLINE void multiply_row_major(stc_cpu_format format, const stc_cpu_product *pro
     }
 }
 
+// How far the next panel of a transposed b has been prefetched. Its columns are cut into STREAMS
+// runs that advance together, because one stream alone leaves the memory partly idle.
+typedef struct panel_cursor {
+    int64_t line; // where the first run's current column starts
+    int64_t step; // of k, within that column
+} panel_cursor;
+
+// Prefetches as much as step `p` uses. Between the multiply-adds that is free; a burst would stall.
+INLINE void prefetch_for_step(stc_cpu_format format, const stc_cpu_product *product, int64_t p,
+                              panel_cursor *at) {
+    const int64_t stride = product->b.column_stride;
+    for (int64_t piece = p * TILE_COLUMNS / LINE_FLOATS;
+         piece < (p + 1) * TILE_COLUMNS / LINE_FLOATS; piece++) {
+        int64_t run = piece % STREAMS * (TILE_COLUMNS / STREAMS) * stride;
+        prefetch_element(format, product->b.data, at->line + run + at->step);
+        if (piece % STREAMS == STREAMS - 1 && (at->step += LINE_FLOATS) >= product->k)
+            *at = (panel_cursor){.line = at->line + stride};
+    }
+}
+
 // c += a b, over `depth` steps from `first` on and one panel of a transposed b.
 INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
-                             int64_t depth, int64_t column, int64_t width) {
+                             int64_t depth, int64_t column, int64_t width, panel_cursor *next) {
     float staged[TILE_COLUMNS][STEPS_AT_ONCE], panel[STEPS_AT_ONCE][TILE_COLUMNS];
     const float *from = (const float *)staged;
     int64_t stride = product->b.column_stride, corner = column * stride + first;
@@ -82,7 +103,12 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
         UNROLLED
         for (int64_t j = 0; j < TILE_VECTORS; j++)
             sums[j] = load_before(c, j * LANES, width);
-        for (int64_t p = 0; p < depth; p++) {
+        UNROLLED
+        for (int64_t p = 0; p < STEPS_AT_ONCE; p++) {
+            if (p >= depth)
+                break;
+            if (row == 0)
+                prefetch_for_step(format, product, p, next);
             UNROLLED
             for (int64_t j = 0; j < TILE_VECTORS; j++)
                 sums[j] = multiply_add(splat(a[p]), load(&panel[p][j * LANES]), sums[j]);
@@ -95,19 +121,14 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
 
 INLINE void multiply_transposed(stc_cpu_format format, const stc_cpu_product *product,
                                 stc_range columns) {
-    const int64_t line = LINE_BYTES / format_bytes(format);
     for (int64_t column = columns.begin; column < columns.end; column += TILE_COLUMNS) {
         int64_t width = stc_min(TILE_COLUMNS, columns.end - column), first = 0;
-        int64_t next_panel = (column + TILE_COLUMNS) * product->b.column_stride;
-        for (; width == TILE_COLUMNS && first + STEPS_AT_ONCE <= product->k;
-             first += STEPS_AT_ONCE) {
-            for (int64_t i = 0; i < (int64_t)STEPS_AT_ONCE * TILE_COLUMNS; i += line)
-                prefetch_element(format, product->b.data, next_panel + first * TILE_COLUMNS + i);
-            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, TILE_COLUMNS);
-        }
+        panel_cursor next = {.line = (column + TILE_COLUMNS) * product->b.column_stride};
+        for (; width == TILE_COLUMNS && first + STEPS_AT_ONCE <= product->k; first += STEPS_AT_ONCE)
+            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, TILE_COLUMNS, &next);
         for (; first < product->k; first += STEPS_AT_ONCE)
             add_columns_of_b(format, product, first, stc_min(STEPS_AT_ONCE, product->k - first),
-                             column, width);
+                             column, width, &next);
     }
 }
 
@@ -119,20 +140,26 @@ INLINE void multiply_thin(stc_cpu_format format, const stc_cpu_product *product,
         multiply_transposed(format, product, columns);
 }
 
+// c += a b in these columns, with no bias or epilogue.
+static void add_thin_product(const stc_cpu_product *product, stc_range columns) {
+    // A copy, which no store to c can alias, so that its members stay in registers.
+    const stc_cpu_product own = *product;
+    if (own.b_format == STC_CPU_F32)
+        multiply_thin(STC_CPU_F32, &own, columns);
+    else if (own.b_format == STC_CPU_BF16)
+        multiply_thin(STC_CPU_BF16, &own, columns);
+    else
+        multiply_thin(STC_CPU_F16, &own, columns);
+}
+
 static void thin_product_routine(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    // A copy, which no store to c can alias, so that its members stay in registers.
-    const stc_cpu_product product = *(const stc_cpu_product *)context;
-    for (int64_t row = 0; row < product.m; row++)
-        start_row(context, row, range);
-    if (product.b_format == STC_CPU_F32)
-        multiply_thin(STC_CPU_F32, &product, range);
-    else if (product.b_format == STC_CPU_BF16)
-        multiply_thin(STC_CPU_BF16, &product, range);
-    else
-        multiply_thin(STC_CPU_F16, &product, range);
-    for (int64_t row = 0; row < product.m; row++)
-        finish_row(context, row * product.n + range.begin, range.end - range.begin);
+    const stc_cpu_product *product = context;
+    for (int64_t row = 0; row < product->m; row++)
+        start_row(product, row, range);
+    add_thin_product(product, range);
+    for (int64_t row = 0; row < product->m; row++)
+        finish_row(product, row * product->n + range.begin, range.end - range.begin);
 }
 
 #endif
