@@ -12,7 +12,7 @@
 
 typedef struct embedding_layer {
     stc_parameter tokens, positions, types;
-    int64_t padding;
+    int64_t longest, padding;
     stc_norm norm;
     double dropout;
 } embedding_layer;
@@ -44,7 +44,7 @@ typedef struct head_layer {
 
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const embedding_layer *layer = data;
-    stc_value ids = stc_batch_input(g, STC_INPUT_IDS);
+    stc_value ids = stc_token_ids(g, layer->longest);
     stc_value places = stc_positions_of(g, ids);
     stc_value first_type = stc_fill(g, STC_SCALAR(STC_I32), 0);
     stc_value x = stc_padded_embedding(g, stc_use(g, layer->tokens), ids, layer->padding);
@@ -123,7 +123,7 @@ static bert read_config(stc_config *config) {
 
 static embedding_layer add_embedding(stc_builder *b, const bert *c) {
     stc_enter(b, "bert.embeddings.");
-    embedding_layer layer = {.padding = c->padding, .dropout = c->dropout};
+    embedding_layer layer = {.longest = c->positions, .padding = c->padding, .dropout = c->dropout};
     layer.tokens = stc_add_matrix(b, "word_embeddings", c->vocabulary, c->width);
     layer.positions = stc_add_matrix(b, "position_embeddings", c->positions, c->width);
     layer.types = stc_add_matrix(b, "token_type_embeddings", c->types, c->width);

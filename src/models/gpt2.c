@@ -11,6 +11,7 @@
 
 typedef struct embedding_layer {
     stc_parameter tokens, positions;
+    int64_t longest;
     double dropout;
 } embedding_layer;
 
@@ -25,7 +26,7 @@ typedef struct residual_layer {
 
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const embedding_layer *layer = data;
-    stc_value ids = stc_batch_input(g, STC_INPUT_IDS);
+    stc_value ids = stc_token_ids(g, layer->longest);
     stc_value places = stc_positions_of(g, ids);
     stc_value tokens = stc_embedding(g, stc_use(g, layer->tokens), ids);
     stc_value positions = stc_embedding(g, stc_use(g, layer->positions), places);
@@ -135,7 +136,7 @@ static void build(stc_language_model *language_model) {
     stc_builder b = {language_model, .deviation = c.deviation, .epsilon = c.epsilon,
                      .in_out = true};
 
-    embedding_layer embedding = {.dropout = c.embedding_dropout};
+    embedding_layer embedding = {.longest = c.positions, .dropout = c.embedding_dropout};
     embedding.tokens = stc_add_matrix(&b, "transformer.wte", c.vocabulary, c.width);
     embedding.positions = stc_add_matrix(&b, "transformer.wpe", c.positions, c.width);
     stc_model_add_layer(model, embedding_forward, &embedding, sizeof embedding, "embedding");

@@ -14,7 +14,7 @@
 
 typedef struct embedding_layer {
     stc_parameter tokens;
-    int64_t padding;
+    int64_t longest, padding;
 } embedding_layer;
 
 typedef struct attention_layer {
@@ -33,7 +33,7 @@ typedef struct mlp_layer {
 
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const embedding_layer *layer = data;
-    stc_value ids = stc_batch_input(g, STC_INPUT_IDS);
+    stc_value ids = stc_token_ids(g, layer->longest);
     *tuple =
         (stc_tuple){1, {stc_padded_embedding(g, stc_use(g, layer->tokens), ids, layer->padding)}};
 }
@@ -123,9 +123,11 @@ static void read_llama3_scaling(stc_config *config, llama *c) {
 }
 
 static void read_rope(stc_config *config, llama *c) {
-    key_path nested = rope_key(config, "full_attention");
-    if (stc_config_has(config, nested.text))
-        stc_config_refuse(config, nested.text, "RoPE by type of layer is not implemented");
+    key_path nested[] = {rope_key(config, "full_attention"), rope_key(config, "sliding_attention")};
+    for (int index = 0; index < STC_COUNT(nested); index++)
+        if (stc_config_has(config, nested[index].text))
+            stc_config_refuse(config, nested[index].text,
+                              "RoPE by type of layer is not implemented");
     key_path partial = loose_rope_key(config, "partial_rotary_factor");
     if (stc_config_number(config, partial.text, 1) != 1)
         stc_config_refuse(config, partial.text, "RoPE on part of a head is not implemented");
@@ -244,7 +246,7 @@ static void build(stc_language_model *language_model, llama_dialect dialect) {
                      .rms_norms = true};
 
     embedding_layer embedding = {stc_add_matrix(&b, "model.embed_tokens", c.vocabulary, c.width),
-                                 c.padding};
+                                 c.positions, c.padding};
     stc_model_add_layer(model, embedding_forward, &embedding, sizeof embedding, "embedding");
 
     stc_builder blocks = b;

@@ -3,6 +3,7 @@
 #include <stagecoach/dataset.h>
 #include <stagecoach/generation.h>
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -108,6 +109,21 @@ stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *atte
     rows.past = stc_batch_input(graph, STC_CACHE_PAST);
     rows.slots = stc_batch_input(graph, STC_CACHE_SLOTS);
     return stc_ragged_attention(graph, query, keys, values, rows, attention->options);
+}
+
+// A chunk of a generation is padded, and its driver keeps the real tokens within the cache.
+stc_value stc_token_ids(stc_graph *graph, int64_t positions) {
+    stc_value ids = stc_batch_input(graph, STC_INPUT_IDS);
+    stc_type type = stc_value_type(graph, ids);
+    if (type.axes != 2)
+        return stc_graph_fail(graph, "'%s' is %s, but its axes must be rows and tokens",
+                              STC_INPUT_IDS, stc_type_describe(type).text);
+    if (type.shape[1] > positions && !stc_is_generating(graph))
+        return stc_graph_fail(graph,
+                              "rows of %" PRId64 " tokens are longer than the model's %" PRId64
+                              " positions; give shorter ones",
+                              type.shape[1], positions);
+    return ids;
 }
 
 stc_value stc_positions_of(stc_graph *graph, stc_value x) {

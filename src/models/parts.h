@@ -65,6 +65,9 @@ stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *atte
 // Whether the batch is one of <stagecoach/generation.h>.
 bool stc_is_generating(stc_graph *graph);
 
+// The batch's tokens (B, T), for a model that has so many positions.
+stc_value stc_token_ids(stc_graph *graph, int64_t positions);
+
 // The places in their rows of the tokens of x (B, T, ...), as (T) or (B, T).
 stc_value stc_positions_of(stc_graph *graph, stc_value x);
 

@@ -112,6 +112,21 @@ stc_batch stc_generation_example(stc_generation *generation) {
     return batch_of(generation, generation->longest_chunk);
 }
 
+// Places count through a cache of our own sizes. In any other they would be the wrong ones.
+static stc_status check_caches(const stc_generation *g, const stc_model *model) {
+    int caches = 0;
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        caches += info->options.transient && info->type.axes == 3 &&
+                  info->type.shape[0] == g->cache_rows && info->type.shape[1] == g->capacity;
+    }
+    STC_REQUIRE(caches > 0,
+                "the trainer's model has no cache of %" PRId64 " rows of %" PRId64
+                " tokens; make the trainer and the generation from one language model",
+                g->cache_rows, g->capacity);
+    return STC_OK;
+}
+
 // Micro-batch j goes to replica j % replicas, whose cache holds its micro-batches one after
 // another.
 static stc_status assign_slots(stc_generation *g, stc_layout layout) {
@@ -129,6 +144,7 @@ static stc_status assign_slots(stc_generation *g, stc_layout layout) {
 
 stc_status stc_generation_start(stc_generation *generation, stc_trainer *trainer) {
     generation->trainer = NULL;
+    STC_TRY(check_caches(generation, stc_trainer_model(trainer)));
     STC_TRY(assign_slots(generation, stc_trainer_layout(trainer)));
     // The longest comes first, so that the trainer's memory grows only once.
     for (int index = STC_COUNT(chunk_lengths) - 1; index >= 0; index--)

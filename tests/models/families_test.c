@@ -4,7 +4,6 @@
 
 SCRATCH_SUITE(families);
 
-static const char *const families[] = {"gpt2", "llama", "qwen2", "qwen3", "bert"};
 static const int32_t lengths[] = {13, 1, 70, 8};
 enum { ROWS = STC_COUNT(lengths), LONGEST = 70 };
 
@@ -72,6 +71,23 @@ Test(families, more_padding_changes_no_bit_of_the_loss_or_of_a_gradient) {
         }
         stc_trainer_destroy(tight);
         stc_trainer_destroy(loose);
+    }
+}
+
+Test(families, refuse_tokens_that_are_not_rows_within_their_positions) {
+    for (int family = 0; family < FAMILY_COUNT; family++) {
+        stc_language_model model;
+        EXPECT_OK(open_small(families[family], "\"max_position_embeddings\": 70", NULL, &model));
+        stc_batch fitting = ragged_batch(ROWS, lengths, LONGEST);
+        stc_trainer *trainer = small_trainer(&model, fitting, (stc_trainer_options){0});
+        must_refuse(stc_trainer_step(trainer, ragged_batch(ROWS, lengths, LONGEST + 1), NULL),
+                    "rows of 71 tokens are longer than the model's 70 positions");
+        stc_batch_tensor flat = {STC_INPUT_IDS, STC_TYPE(STC_I32, ROWS), NULL, 0};
+        must_refuse(stc_trainer_prepare(trainer, STC_PREDICT, (stc_batch){&flat, 1}),
+                    "its axes must be rows and tokens");
+        EXPECT_OK(stc_trainer_step(trainer, fitting, NULL));
+        stc_trainer_destroy(trainer);
+        stc_language_model_close(&model);
     }
 }
 
@@ -177,6 +193,8 @@ Test(families, refuse_what_they_do_not_implement_by_name) {
         {"llama", "\"rope_scaling\": {" LLAMA3(", \"low_freq_factor\": 4") "}",
          "above the low_freq_factor"},
         {"llama", "\"rope_parameters\": {\"full_attention\": {\"rope_theta\": 5}}",
+         "by type of layer"},
+        {"qwen3", "\"rope_parameters\": {\"sliding_attention\": {\"rope_theta\": 5}}",
          "by type of layer"},
         {"llama", "\"partial_rotary_factor\": 0.5", "\"partial_rotary_factor\" is 0.5"},
         {"llama", "\"rope_theta\": 0", "\"rope_theta\" is 0"},

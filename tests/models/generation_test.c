@@ -1,5 +1,6 @@
 // Generation with a cache, against the same model run over each whole row on one rank.
 #include "models/small.h"
+#include "support/samples.h"
 
 #include <stdatomic.h>
 
@@ -101,7 +102,8 @@ Test(generation, gives_the_bits_of_the_uncached_model_in_any_layout_and_allocate
         int64_t cache_rows;
         stc_trainer_options options;
     } layouts[] = {
-        {5, {.micro_batch_rows = 5}},
+        {5, {.micro_batch_rows = 5, .threads = 2}},
+        {5, {.ranks = 2, .scheduler = &folded, .micro_batch_rows = 3}},
         {5, {.ranks = 3, .precision.parameters = STC_BF16}},
         {3,
          {.ranks = 2, .replicas = 2, .micro_batch_rows = 2, .sharding.strategy = STC_SHARD_FULL}},
@@ -111,12 +113,11 @@ Test(generation, gives_the_bits_of_the_uncached_model_in_any_layout_and_allocate
           .precision.parameters = STC_F16,
           .offload = STC_OFFLOAD_PARAMETERS}},
     };
-    static const char *const families[] = {"gpt2", "llama", "qwen2", "qwen3"};
-    for (int index = 0; index < STC_COUNT(layouts) * STC_COUNT(families); index++) {
-        stc_trainer_options options = layouts[index / STC_COUNT(families)].options;
+    for (int index = 0; index < STC_COUNT(layouts) * CAUSAL_FAMILY_COUNT; index++) {
+        stc_trainer_options options = layouts[index / CAUSAL_FAMILY_COUNT].options;
         options.purpose = STC_PREDICT;
-        writing *w = begin(families[index % STC_COUNT(families)], MOST_ROWS,
-                           layouts[index / STC_COUNT(families)].cache_rows, options);
+        writing *w = begin(families[index % CAUSAL_FAMILY_COUNT], MOST_ROWS,
+                           layouts[index / CAUSAL_FAMILY_COUNT].cache_rows, options);
         const float *expected = one_rank_logits(w, options.precision);
         long unprepared = atomic_load(&allocations);
         EXPECT_OK(stc_generation_start(w->generation, w->trainer));
@@ -189,6 +190,10 @@ Test(generation, refuses_what_cannot_be_and_then_goes_on) {
 
     w = begin("gpt2", 3, 1, (stc_trainer_options){.purpose = STC_PREDICT, .replicas = 2});
     must_refuse(stc_generation_start(w->generation, w->trainer), "a replica takes 2 of the 3 rows");
+    writing *other = begin("gpt2", 3, 3, (stc_trainer_options){.purpose = STC_PREDICT});
+    must_refuse(stc_generation_start(w->generation, other->trainer),
+                "has no cache of 1 rows of 180 tokens");
+    end(other);
     end(w);
 }
 

@@ -1,5 +1,7 @@
 #include "models/small.h"
 
+const char *const families[FAMILY_COUNT] = {"gpt2", "llama", "qwen2", "qwen3", "bert"};
+
 stc_status open_small(const char *family, const char *changes,
                       const stc_language_model_options *options, stc_language_model *out) {
     put_text(
@@ -46,8 +48,9 @@ static stc_status draw_weights(void *context, const stc_parameter_info *paramete
 stc_trainer *small_trainer(const stc_language_model *model, stc_batch example,
                            stc_trainer_options options) {
     options.ranks = options.ranks ? options.ranks : 1;
-    options.threads = 1;
-    options.optimizer = stc_sgd(0.1);
+    options.threads = options.threads ? options.threads : 1;
+    if (options.optimizer.learning_rate == 0)
+        options.optimizer = stc_sgd(0.1);
     options.weights.read = draw_weights;
     stc_trainer *trainer = NULL;
     EXPECT_OK(stc_trainer_create(model->model, example, &options, &trainer));
