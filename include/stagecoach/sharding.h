@@ -19,7 +19,8 @@ typedef enum stc_strategy {
 const char *stc_strategy_name(stc_strategy strategy);
 
 // How parameters form units. A unit is one flat buffer, gathered and reduced as a whole. It never
-// spans stages or dtypes, and a tied parameter is always a unit of its own.
+// spans stages or dtypes, and a tied parameter is always a unit of its own. Only one that is made
+// by hand holds frozen parameters beside trained ones.
 typedef enum stc_wrap {
     STC_WRAP_LAYERS, // a unit for each layer
     STC_WRAP_SIZE,   // layers in order of use, until a unit has `unit_bytes`

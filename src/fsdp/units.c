@@ -59,15 +59,15 @@ static bool is_by_hand(const former *f) {
 
 static bool belong_together(const former *f, int first, int second) {
     const stc_tenant *a = &f->tenants[first], *b = &f->tenants[second];
-    bool unsharded = f->sharding->strategy == STC_SHARD_NONE || is_local(a);
+    // A unit has gradients and optimizer state for all of its parameters or for none.
+    bool may_mix = is_by_hand(f) && !is_local(a);
     return (is_by_hand(f) ? a->hand_unit == b->hand_unit : f->runs[first] == f->runs[second]) &&
            a->stage == b->stage && !a->tied && !b->tied && is_local(a) == is_local(b) &&
            a->info->options.buffer == b->info->options.buffer &&
            a->info->options.transient == b->info->options.transient &&
            a->info->type.dtype == b->info->type.dtype &&
            stc_dtype_used(a->info, f->precision) == stc_dtype_used(b->info, f->precision) &&
-           (!unsharded ||
-            a->trained == b->trained); // with no gather to share, that only wastes room
+           (may_mix || a->trained == b->trained);
 }
 
 static stc_unit found_unit(const former *f, const stc_tenant *tenant, int replicas) {
