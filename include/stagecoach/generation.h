@@ -16,18 +16,11 @@
 
 STC_BEGIN_DECLARATIONS
 
-// What the batches hold beside STC_INPUT_IDS, for B rows of T new tokens and caches that are
-// (R, S, C). All are i32. STC_LENGTHS counts a row's tokens in the cache, with the new ones.
-#define STC_POSITIONS "positions"       // (B, T): of each token in its row; 0 for padding
-#define STC_CACHE_PLACES "cache_places" // (B, T): slot * S + position; STC_IGNORE for padding
-#define STC_CACHE_PAST "cache_past"     // (B): the tokens that the row had before
-#define STC_CACHE_SLOTS "cache_slots"   // (B): which of the R it is
-#define STC_LAST_TOKENS "last_tokens"   // (B): its last real token, of all in the micro-batch
-
 typedef struct stc_generation stc_generation;
 
-// Replicas take micro-batches in turn, and each has room for the model's `cache_rows`. So that many
-// `rows` always fit, and with replicas more do. It keeps no pointer to the model.
+// `rows` texts grow side by side. Up to the model's `cache_rows` always fit. Replicas take
+// micro-batches in turn and each has a cache of its own, so with them more do. It keeps no pointer
+// to the model.
 STC_MUST_USE stc_status stc_generation_create(const stc_language_model *language_model,
                                               int64_t rows, stc_generation **out_generation);
 void stc_generation_destroy(stc_generation *generation);
@@ -36,8 +29,8 @@ void stc_generation_destroy(stc_generation *generation);
 stc_batch stc_generation_example(stc_generation *generation);
 
 // Empties every row, and plans every shape, so that feeding never plans or allocates. It borrows
-// the trainer, whose cache serves one generation at a time. Start again once the weights have
-// changed.
+// the trainer, which is of the same model, and whose cache serves one generation at a time. Start
+// again once the weights have changed.
 STC_MUST_USE stc_status stc_generation_start(stc_generation *generation, stc_trainer *trainer);
 
 // What one row gains. It may be nothing, as for a row that has ended.
@@ -46,12 +39,13 @@ typedef struct stc_token_run {
     int64_t count;
 } stc_token_run;
 
-// Appends runs[row] to each row. A run that does not fit in the cache, or has a token outside the
-// vocabulary, fails with STC_INVALID before any row has changed.
+// Appends runs[row] to each of the rows. A run that does not fit in the cache, or has a token
+// outside the vocabulary, fails with STC_INVALID before any row has changed.
 STC_MUST_USE stc_status stc_generation_feed(stc_generation *generation, const stc_token_run *runs);
 
 // The logits of the token after a row's last, one for each of the vocabulary. The caller may change
-// them. NULL unless the row has been fed since it was last started or cut short.
+// them, and they stay until that row is fed again. NULL unless the row has been fed since it was
+// last started or cut short.
 float *stc_generation_logits(stc_generation *generation, int64_t row);
 
 // How many tokens a row has, and how many any row can have.
@@ -62,6 +56,16 @@ int64_t stc_generation_capacity(const stc_generation *generation);
 // text.
 STC_MUST_USE stc_status stc_generation_truncate(stc_generation *generation, int64_t row,
                                                 int64_t length);
+
+// ---- For those who write a model's layers ----
+
+// What a generation's batches hold beside STC_INPUT_IDS, for B rows of T new tokens and caches that
+// are (R, S, C). All are i32. STC_LENGTHS counts a row's tokens in the cache, with the new ones.
+#define STC_POSITIONS "positions"       // (B, T): of each token in its row; 0 for padding
+#define STC_CACHE_PLACES "cache_places" // (B, T): slot * S + position; STC_IGNORE for padding
+#define STC_CACHE_PAST "cache_past"     // (B): the tokens that the row had before
+#define STC_CACHE_SLOTS "cache_slots"   // (B): which of the R it is
+#define STC_LAST_TOKENS "last_tokens"   // (B): its last real token, among the micro-batch's B * T
 
 STC_END_DECLARATIONS
 
