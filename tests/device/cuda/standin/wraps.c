@@ -40,6 +40,8 @@ static standin_access access_to(const stc_tensor *tensor, bool writes) {
 static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
                                 const stc_launch *launch) {
     const stc_call *call = &launch->call;
+    if (launch->op->on_host) // it may use other streams
+        return real->launch(device, choice, launch);
     standin_access accesses[2 * STC_MAX_OPERANDS + 2] = {
         {launch->shared, choice->shared_bytes, true}};
     int count = 1;
