@@ -1,6 +1,7 @@
 # Builds a CMake preset. Source it from the root of the repository.
 # shellcheck shell=bash
 
+source scripts/lib/cuda.sh
 source scripts/lib/packages.sh
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
@@ -9,10 +10,18 @@ BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libhwloc-dev libjansson-dev 
 # shellcheck disable=SC2034
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 
+# configure PRESET [CMAKE_OPTION...]
+# STC_WERROR and STC_CUDA in the environment set the CMake options of those names, and
+# STC_CUDA=REQUIRED installs what is missing of CUDA.
+configure() {
+    [[ ${STC_CUDA:-} != REQUIRED ]] || need_cuda
+    cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} \
+        ${STC_CUDA:+"-DSTC_CUDA=$STC_CUDA"} >/dev/null
+}
+
 # build PRESET [CMAKE_OPTION...]: shows warnings and errors, and nothing else.
-# STC_WERROR=ON in the environment sets the CMake option of that name.
 build() {
     say "Building in build/$1"
-    cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} >/dev/null
+    configure "$@"
     cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >/dev/null
 }

@@ -30,6 +30,7 @@ is_present() {
     openmpi-bin) has_command mpirun ;;
     time) type -P time ;;
     iproute2) has_command ip ;;
+    python3-pip) python3 -c 'import pip' ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     *) has_command "$1" || [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$1") == installed ]] ;;
     esac >/dev/null 2>&1
