@@ -4,12 +4,11 @@
 
 #include <pthread.h>
 
-#define DESCRIBE(name) {"curl_" #name, offsetof(stc_curl, name)},
+#define FULL_NAME(name) STC_LIBRARY_NAME(curl_##name)
 
 stc_status stc_curl_load(stc_curl *out_curl) {
-    static const char *const files[] = {"libcurl.so.4", "libcurl-gnutls.so.4", NULL};
-    static const stc_library_function functions[] = {STC_CURL_FUNCTIONS(DESCRIBE)};
-    STC_TRY(stc_hub_library_load(files, functions, STC_COUNT(functions), out_curl));
+    stc_library library = {"libcurl", "libcurl.so.4", NULL, STC_CURL_FUNCTIONS(FULL_NAME)};
+    STC_TRY(stc_hub_library_load(library, (const char *[]){"libcurl-gnutls.so.4", NULL}, out_curl));
 
     // Before libcurl 7.84, two threads may not start it at once.
     static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;

@@ -26,18 +26,11 @@ typedef struct crypto {
 } crypto;
 
 static stc_status load(crypto *out) {
-    static const char *const files[] = {"libcrypto.so.3", "libcrypto.so.4", "libcrypto.so.1.1",
-                                        NULL};
-    static const stc_library_function functions[] = {
-        {"EVP_sha1", offsetof(crypto, sha1)},
-        {"EVP_sha256", offsetof(crypto, sha256)},
-        {"EVP_MD_CTX_new", offsetof(crypto, create)},
-        {"EVP_DigestInit_ex", offsetof(crypto, begin)},
-        {"EVP_DigestUpdate", offsetof(crypto, add)},
-        {"EVP_DigestFinal_ex", offsetof(crypto, end)},
-        {"EVP_MD_CTX_free", offsetof(crypto, destroy)},
-    };
-    return stc_hub_library_load(files, functions, STC_COUNT(functions), out);
+    static const char *const other_files[] = {"libcrypto.so.4", "libcrypto.so.1.1", NULL};
+    stc_library library = {"OpenSSL", "libcrypto.so.3", NULL,
+                           "EVP_sha1 EVP_sha256 EVP_MD_CTX_new EVP_DigestInit_ex EVP_DigestUpdate "
+                           "EVP_DigestFinal_ex EVP_MD_CTX_free "};
+    return stc_hub_library_load(library, other_files, out);
 }
 
 typedef struct check {

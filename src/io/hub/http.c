@@ -110,13 +110,12 @@ static void take_header(exchange *x, const char *line) {
 
 static size_t on_header(char *data, size_t one, size_t size, void *context) {
     exchange *x = context;
-    char line[LONGEST_ADDRESS];
+    char line[LONGEST_ADDRESS] = "";
     size_t length = one * size;
     while (length && strchr(" \t\r\n", data[length - 1]))
         length--;
     if (length < sizeof line) {
         memcpy(line, data, length);
-        line[length] = '\0';
         take_header(x, line);
     }
     return size;

@@ -3,16 +3,11 @@
 #ifndef STC_IO_HUB_LIBRARY_H
 #define STC_IO_HUB_LIBRARY_H
 
-#include <stagecoach/status.h>
+#include "base/library.h"
 
-typedef struct stc_library_function {
-    const char *name;
-    size_t offset; // of its pointer in the caller's table
-} stc_library_function;
-
-// Loads the first of `files` that there is, for good, and fills in a table. The last file is NULL.
-STC_MUST_USE stc_status stc_hub_library_load(const char *const *files,
-                                             const stc_library_function *functions, int count,
+// Loads the library from its own file, or else from one of `other_files`, of which the last is
+// NULL.
+STC_MUST_USE stc_status stc_hub_library_load(stc_library library, const char *const *other_files,
                                              void *out_table);
 
 #endif
