@@ -1,20 +1,16 @@
-// Random keys for ops.
-#include "graph/graph.h"
+#include "graph/keys.h"
 
 #include <stagecoach/random.h>
 
-typedef struct key_attributes {
-    int64_t rows;
-    uint64_t stream; // tells one op's numbers from another's
-} key_attributes;
+#include "graph/graph.h"
 
 static stc_status infer_keys(stc_call *call) {
-    call->outputs[0].type = STC_TYPE(STC_I64, ((const key_attributes *)call->attributes)->rows);
+    call->outputs[0].type = STC_TYPE(STC_I64, ((const stc_key_attributes *)call->attributes)->rows);
     return STC_OK;
 }
 
 static stc_status derive_keys(const stc_call *call) {
-    const key_attributes *attributes = call->attributes;
+    const stc_key_attributes *attributes = call->attributes;
     const stc_seed *seed = call->inputs[0].data;
     uint64_t *keys = call->outputs[0].data;
     uint64_t key = stc_random_derive(seed->seed, (uint64_t)seed->step);
@@ -24,9 +20,9 @@ static stc_status derive_keys(const stc_call *call) {
     return STC_OK;
 }
 
-static const stc_op keys_op = {
+const stc_op stc_op_random_keys = {
     .name = "random_keys",
-    .attributes_size = sizeof(key_attributes),
+    .attributes_size = sizeof(stc_key_attributes),
     .infer = infer_keys,
     .kernel = derive_keys,
 };
@@ -36,6 +32,6 @@ stc_value stc_random_keys(stc_graph *graph) {
         graph->seed = stc_input(graph, STC_INPUT_CONSTANT,
                                 STC_TYPE(STC_I64, sizeof(stc_seed) / sizeof(int64_t)));
     uint64_t stream = stc_random_derive_name((uint64_t)graph->key_count++, graph->options.name);
-    return STC_APPLY(graph, &keys_op, (&(key_attributes){graph->options.rows, stream}),
-                     graph->seed);
+    return STC_APPLY(graph, &stc_op_random_keys,
+                     (&(stc_key_attributes){graph->options.rows, stream}), graph->seed);
 }

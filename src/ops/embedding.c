@@ -120,7 +120,7 @@ static stc_status count_up(const stc_call *call) {
     return STC_OK;
 }
 
-static const stc_op range_op = {
+const stc_op stc_op_range = {
     .name = "range",
     .attributes_size = sizeof(int64_t),
     .infer = infer_range,
@@ -128,5 +128,5 @@ static const stc_op range_op = {
 };
 
 stc_value stc_range(stc_graph *graph, int64_t count) {
-    return stc_apply(graph, &range_op, &count, NULL, 0, NULL);
+    return stc_apply(graph, &stc_op_range, &count, NULL, 0, NULL);
 }

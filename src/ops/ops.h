@@ -39,6 +39,8 @@ typedef struct stc_embedding_attributes {
 extern const stc_op stc_op_embedding;          // (table, indices) → y
 extern const stc_op stc_op_embedding_gradient; // (dy, indices) → dtable
 
+extern const stc_op stc_op_range; // () → y; attributes: the count, as an int64_t
+
 // (table, indices, rows), and it updates the table. A device may run it on any dtype.
 extern const stc_op stc_op_store_rows;
 

@@ -71,12 +71,8 @@ const stc_op stc_op_reduce_pieces = {
     .kernel = reduce,
 };
 
-typedef struct blocks {
-    int64_t a, b;
-} blocks;
-
 static stc_status swap(const stc_call *call) {
-    const blocks *counts = call->attributes;
+    const stc_swap_attributes *counts = call->attributes;
     int64_t bytes = stc_type_bytes(call->inputs[0].type) / (counts->a * counts->b);
     for (int64_t i = 0; i < counts->a; i++)
         for (int64_t j = 0; j < counts->b; j++)
@@ -85,11 +81,11 @@ static stc_status swap(const stc_call *call) {
     return STC_OK;
 }
 
-static const stc_op swap_op = {
-    .name = "swap_blocks", .attributes_size = sizeof(blocks), .kernel = swap};
+const stc_op stc_op_swap_blocks = {
+    .name = "swap_blocks", .attributes_size = sizeof(stc_swap_attributes), .kernel = swap};
 
 stc_value stc_swap_blocks(stc_graph *graph, stc_value x, int64_t a, int64_t b) {
-    blocks counts = {a, b};
+    stc_swap_attributes counts = {a, b};
     bool moves = a > 1 && b > 1 && stc_type_elements(stc_value_type(graph, x)) > 0;
-    return moves ? STC_APPLY(graph, &swap_op, &counts, x) : x;
+    return moves ? STC_APPLY(graph, &stc_op_swap_blocks, &counts, x) : x;
 }

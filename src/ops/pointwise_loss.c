@@ -1,22 +1,20 @@
-// Losses that compare a value with its target element by element.
-#include "ops/ops.h"
+#include "ops/pointwise_loss.h"
 
+#include "ops/ops.h"
 #include "ops/rules.h"
 
 #include <math.h>
 
-typedef enum measure { SQUARED, ABSOLUTE, LOGISTIC } measure;
-
-static double loss_of(measure kind, double x, double target) {
-    if (kind == LOGISTIC) // log(1 + e^x) - x * target, in a form that cannot overflow
+static double loss_of(stc_measure kind, double x, double target) {
+    if (kind == STC_LOGISTIC) // log(1 + e^x) - x * target, in a form that cannot overflow
         return fmax(x, 0) + log1p(exp(-fabs(x))) - x * target;
-    return kind == SQUARED ? (x - target) * (x - target) : fabs(x - target);
+    return kind == STC_SQUARED ? (x - target) * (x - target) : fabs(x - target);
 }
 
-static double slope_of(measure kind, double x, double target) {
-    if (kind == LOGISTIC)
+static double slope_of(stc_measure kind, double x, double target) {
+    if (kind == STC_LOGISTIC)
         return 1 / (1 + exp(-x)) - target;
-    return kind == SQUARED ? 2 * (x - target) : (x > target) - (x < target);
+    return kind == STC_SQUARED ? 2 * (x - target) : (x > target) - (x < target);
 }
 
 static stc_status infer(stc_call *call) {
@@ -28,7 +26,7 @@ static stc_status infer(stc_call *call) {
 }
 
 static stc_status sum_losses(const stc_call *call) {
-    measure kind = *(const measure *)call->attributes;
+    stc_measure kind = *(const stc_measure *)call->attributes;
     double sum = 0;
     for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++)
         sum +=
@@ -38,7 +36,7 @@ static stc_status sum_losses(const stc_call *call) {
 }
 
 static stc_status scale_slopes(const stc_call *call) {
-    measure kind = *(const measure *)call->attributes;
+    stc_measure kind = *(const stc_measure *)call->attributes;
     double dsum = stc_tensor_get(&call->inputs[2], 0);
     for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++) {
         double x = stc_tensor_get(&call->inputs[0], i);
@@ -48,9 +46,9 @@ static stc_status scale_slopes(const stc_call *call) {
     return STC_OK;
 }
 
-static const stc_op gradient_op = {
+const stc_op stc_op_loss_gradient = {
     .name = "loss_gradient",
-    .attributes_size = sizeof(measure),
+    .attributes_size = sizeof(stc_measure),
     .kernel = scale_slopes,
     .overwrites = 1U << 0,
 };
@@ -58,34 +56,29 @@ static const stc_op gradient_op = {
 static void differentiate(stc_graph *graph, stc_backward *backward) {
     if (backward->wanted[0])
         backward->input_gradients[0] =
-            STC_APPLY(graph, &gradient_op, backward->attributes, backward->inputs[0],
+            STC_APPLY(graph, &stc_op_loss_gradient, backward->attributes, backward->inputs[0],
                       backward->inputs[1], backward->output_gradients[0]);
 }
 
 #define LOSS_OP(op_name)                                                                           \
     {                                                                                              \
-        .name = (op_name), .attributes_size = sizeof(measure), .infer = infer,                     \
+        .name = (op_name), .attributes_size = sizeof(stc_measure), .infer = infer,                 \
         .gradient = differentiate, .kernel = sum_losses,                                           \
     }
 
-static const stc_op loss_ops[] = {
-    [SQUARED] = LOSS_OP("squared_error"),
-    [ABSOLUTE] = LOSS_OP("absolute_error"),
-    [LOGISTIC] = LOSS_OP("binary_cross_entropy"),
-};
-
-static stc_value apply(stc_graph *graph, measure kind, stc_value x, stc_value targets) {
-    return STC_APPLY(graph, &loss_ops[kind], &kind, x, targets);
-}
+const stc_op stc_op_squared_error = LOSS_OP("squared_error");
+const stc_op stc_op_absolute_error = LOSS_OP("absolute_error");
+const stc_op stc_op_binary_cross_entropy = LOSS_OP("binary_cross_entropy");
 
 stc_value stc_squared_error(stc_graph *graph, stc_value x, stc_value targets) {
-    return apply(graph, SQUARED, x, targets);
+    return STC_APPLY(graph, &stc_op_squared_error, &(stc_measure){STC_SQUARED}, x, targets);
 }
 
 stc_value stc_absolute_error(stc_graph *graph, stc_value x, stc_value targets) {
-    return apply(graph, ABSOLUTE, x, targets);
+    return STC_APPLY(graph, &stc_op_absolute_error, &(stc_measure){STC_ABSOLUTE}, x, targets);
 }
 
 stc_value stc_binary_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets) {
-    return apply(graph, LOGISTIC, logits, targets);
+    return STC_APPLY(graph, &stc_op_binary_cross_entropy, &(stc_measure){STC_LOGISTIC}, logits,
+                     targets);
 }

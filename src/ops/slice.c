@@ -1,26 +1,26 @@
-// Taking and joining runs along one axis. Each is the other's gradient.
-#include "ops/ops.h"
+#include "ops/slice.h"
 
+#include "ops/ops.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-typedef struct run {
-    int axis;
-    int64_t first;
-    int64_t count;
-} run;
+void stc_split_at_axis(stc_type type, int axis, int64_t *out_outer, int64_t *out_inner_bytes) {
+    *out_outer = 1;
+    *out_inner_bytes = stc_dtype_bytes(type.dtype);
+    for (int other = 0; other < type.axes; other++) {
+        *out_outer *= other < axis ? type.shape[other] : 1;
+        *out_inner_bytes *= other > axis ? type.shape[other] : 1;
+    }
+}
 
 // Copies `count` entries along `axis` between two tensors that agree on every other axis.
 static void copy_run(const stc_tensor *to, int64_t to_first, const stc_tensor *from,
                      int64_t from_first, int axis, int64_t count) {
-    int64_t outer = 1;
-    int64_t inner = stc_dtype_bytes(to->type.dtype);
-    for (int other = 0; other < to->type.axes; other++) {
-        outer *= other < axis ? to->type.shape[other] : 1;
-        inner *= other > axis ? to->type.shape[other] : 1;
-    }
+    int64_t outer = 0;
+    int64_t inner = 0;
+    stc_split_at_axis(to->type, axis, &outer, &inner);
     for (int64_t i = 0; count && inner && i < outer; i++)
         memcpy((char *)to->data + (i * to->type.shape[axis] + to_first) * inner,
                (const char *)from->data + (i * from->type.shape[axis] + from_first) * inner,
@@ -33,7 +33,7 @@ static stc_status require_axis(stc_type type, int axis) {
 }
 
 static stc_status infer_slice(stc_call *call) {
-    const run *taken = call->attributes;
+    const stc_slice_attributes *taken = call->attributes;
     stc_type x = call->inputs[0].type;
     STC_TRY(require_axis(x, taken->axis));
     STC_REQUIRE(taken->first >= 0 && taken->count >= 0 &&
@@ -45,7 +45,7 @@ static stc_status infer_slice(stc_call *call) {
 }
 
 static void differentiate_slice(stc_graph *graph, stc_backward *backward) {
-    const run *taken = backward->attributes;
+    const stc_slice_attributes *taken = backward->attributes;
     stc_type before = stc_value_type(graph, backward->inputs[0]);
     stc_type after = before;
     before.shape[taken->axis] = taken->first;
@@ -59,7 +59,7 @@ static void differentiate_slice(stc_graph *graph, stc_backward *backward) {
 }
 
 static stc_status slice(const stc_call *call) {
-    const run *taken = call->attributes;
+    const stc_slice_attributes *taken = call->attributes;
     copy_run(&call->outputs[0], 0, &call->inputs[0], taken->first, taken->axis, taken->count);
     return STC_OK;
 }
@@ -95,15 +95,15 @@ static stc_status concatenate(const stc_call *call) {
     return STC_OK;
 }
 
-static const stc_op slice_op = {
+const stc_op stc_op_slice = {
     .name = "slice",
-    .attributes_size = sizeof(run),
+    .attributes_size = sizeof(stc_slice_attributes),
     .infer = infer_slice,
     .gradient = differentiate_slice,
     .kernel = slice,
 };
 
-static const stc_op concatenate_op = {
+const stc_op stc_op_concatenate = {
     .name = "concatenate",
     .attributes_size = sizeof(int),
     .infer = infer_concatenate,
@@ -112,10 +112,10 @@ static const stc_op concatenate_op = {
 };
 
 stc_value stc_slice(stc_graph *graph, stc_value x, int axis, int64_t first, int64_t count) {
-    run taken = {axis, first, count};
-    return STC_APPLY(graph, &slice_op, &taken, x);
+    stc_slice_attributes taken = {axis, first, count};
+    return STC_APPLY(graph, &stc_op_slice, &taken, x);
 }
 
 stc_value stc_concatenate(stc_graph *graph, stc_value a, stc_value b, int axis) {
-    return STC_APPLY(graph, &concatenate_op, &axis, a, b);
+    return STC_APPLY(graph, &stc_op_concatenate, &axis, a, b);
 }

@@ -46,11 +46,7 @@ static stc_status judge(const stc_call *call) {
     for (int64_t rank = 0; rank < call->inputs[1].type.shape[0]; rank++)
         stc_exact_sum_merge(&total, &sums[rank]);
 
-    stc_update_verdict *verdict = call->outputs[0].data;
-    verdict->norm = sqrt(stc_exact_sum_value(&total)) / settings->loss_scale;
-    // PyTorch's clip_grad_norm_ adds the same small number.
-    verdict->scale = settings->clip > 0 ? fmin(1, settings->clip / (verdict->norm + 1e-6)) : 1;
-    verdict->scale /= settings->loss_scale;
+    *(stc_update_verdict *)call->outputs[0].data = stc_verdict_of(settings, &total);
     return STC_OK;
 }
 

@@ -27,6 +27,15 @@ typedef struct stc_update_verdict {
     double scale; // what gradients are multiplied by, to clip them and to undo the loss scale
 } stc_update_verdict;
 
+STC_ANYWHERE stc_update_verdict stc_verdict_of(const stc_update_settings *settings,
+                                               const stc_exact_sum *squares) {
+    double norm = sqrt(stc_exact_sum_value(squares)) / settings->loss_scale;
+    // PyTorch's clip_grad_norm_ adds the same small number.
+    double clipping = settings->clip > 0 ? fmin(1.0, settings->clip / (norm + 1e-6)) : 1;
+    stc_update_verdict verdict = {norm, clipping / settings->loss_scale};
+    return verdict;
+}
+
 // The norm is built from blocks of this many elements, counted from the start of each tensor.
 enum { STC_NORM_BLOCK = 1024 };
 

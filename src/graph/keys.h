@@ -1,0 +1,14 @@
+// The op behind stc_random_keys.
+#ifndef STC_GRAPH_KEYS_H
+#define STC_GRAPH_KEYS_H
+
+#include <stagecoach/ext/op.h>
+
+typedef struct stc_key_attributes {
+    int64_t rows;
+    uint64_t stream; // tells one op's numbers from another's
+} stc_key_attributes;
+
+extern const stc_op stc_op_random_keys; // (an stc_seed) → keys
+
+#endif
