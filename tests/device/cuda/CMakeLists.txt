@@ -17,10 +17,3 @@ if(STC_CUDA_LINKED)
     target_compile_definitions(test_cuda_linked PRIVATE
         HAS_CUDNN=$<TARGET_EXISTS:stagecoach_cudnn>)
 endif()
-
-# Until the kernels are in the tree.
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/shim/CMakeLists.txt)
-    file(CONFIGURE OUTPUT no_shim.c CONTENT "int no_shim;\n")
-    add_library(cuda_shim STATIC ${CMAKE_CURRENT_BINARY_DIR}/no_shim.c)
-    set_source_files_properties(cudnn_test.c product_test.c PROPERTIES HEADER_FILE_ONLY ON)
-endif()

@@ -1,0 +1,56 @@
+#include "device/cuda/kernels/curves.cuh"
+#include "device/cuda/kernels/pack.cuh"
+
+namespace stc {
+namespace {
+
+template <class T, bool GRADIENT> struct Activate {
+    static constexpr int N = WIDEST<T>;
+    stc_activation f;
+    const T *x, *dy;
+    T *y;
+
+    template <stc_activation F> __device__ __forceinline__ void apply(Span span) const {
+        Pack<T> inputs = load<N>(x + span.at, span.count), factors = {};
+        if constexpr (GRADIENT)
+            factors = load<N>(dy + span.at, span.count);
+        store_each<N>(y + span.at, span.count, [&](int i) {
+            Curve point = curve<F>(inputs[i]);
+            return GRADIENT ? factors[i] * point.slope : point.value;
+        });
+    }
+
+    __device__ void operator()(Span span) const {
+        switch (f) {
+        case STC_RELU:
+            return apply<STC_RELU>(span);
+        case STC_GELU:
+            return apply<STC_GELU>(span);
+        case STC_GELU_TANH:
+            return apply<STC_GELU_TANH>(span);
+        case STC_SILU:
+            return apply<STC_SILU>(span);
+        case STC_SIGMOID:
+            return apply<STC_SIGMOID>(span);
+        case STC_TANH:
+            return apply<STC_TANH>(span);
+        }
+    }
+};
+
+} // namespace
+} // namespace stc
+
+using namespace stc;
+
+void stc_cuda_activate(const stc_cuda_queue *queue, stc_activation f, int64_t count,
+                       stc_cuda_array x, const void *dy, void *y) {
+    with_type(x.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        if (dy)
+            for_each_span(queue, 1, count,
+                          Activate<T, true>{f, (T *)x.data, (const T *)dy, (T *)y});
+        else
+            for_each_span(queue, 1, count, Activate<T, false>{f, (T *)x.data, nullptr, (T *)y});
+    });
+}

@@ -1,0 +1,108 @@
+// Attention, with no matrix of scores in memory. A block owns some queries of one head, and makes
+// one pass over their keys. It rescales what it has summed whenever the largest score grows.
+#include "device/cuda/kernels/attention.cuh"
+
+#include <float.h>
+
+namespace stc {
+namespace {
+
+// The softmax so far of a lane's two rows.
+template <class Tiles> struct Softmax {
+    float largest[2] = {-FLT_MAX, -FLT_MAX}; // finite, so that a hidden score weighs 0
+    float total[2] = {};                     // of this lane's columns alone
+    typename Tiles::Sums sums = {};
+
+    // Turns scores into weights, on the scale that it brings the sums to.
+    __device__ __forceinline__ void weigh(typename Tiles::Scores &scores) {
+        float before[2] = {largest[0], largest[1]}, shrink[2];
+        scores.each(
+            [&](float &score, int half, int) { largest[half] = fmaxf(largest[half], score); });
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            largest[half] = across_lanes<4>(largest[half], Largest());
+            shrink[half] = power_of_two(before[half] - largest[half]);
+            total[half] *= shrink[half];
+        }
+        sums.each([&](float &sum, int half, int) { sum *= shrink[half]; });
+        scores.each([&](float &score, int half, int) {
+            score = power_of_two(score - largest[half]);
+            total[half] += score;
+        });
+    }
+};
+
+template <class Tiles> struct Attend {
+    using T = typename Tiles::T;
+    using Row = typename Tiles::Row;
+
+    struct Shared {
+        Row queries[Tiles::OWN];
+        Sources<Tiles> sources;
+    };
+
+    static constexpr int THREADS = Tiles::THREADS, SHARED_BYTES = sizeof(Shared);
+    stc_cuda_attention a;
+    Tasks<Tiles> tasks;
+    stc_cuda_fault *fault;
+
+    __device__ __forceinline__ void finish(Task task, Sight sight, Softmax<Tiles> &softmax) const {
+        float factors[2];
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            int t = task.first + warp_row() + lane_row(half);
+            float total = across_lanes<4>(softmax.total[half], Plus());
+            bool sees = sight.of(t) > 0;
+            factors[half] = sees ? a.gain / total : 0;
+            if (t < a.queries && lane() % 4 == 0 && task.column == 0)
+                a.log_sum_exp[statistic_at(a, task.row, task.head, t)] =
+                    sees ? (softmax.largest[half] + log2f(total)) * LN_2 : 0;
+        }
+        Tiles::write((T *)a.output + output_at(a, task.row, task.head, task.first),
+                     output_stride(a), task.column, {a.queries - task.first, a.head_size},
+                     softmax.sums, factors[0], factors[1]);
+    }
+
+    __device__ __forceinline__ void run(Task task) const {
+        Shared &tiles = *shared<Shared>();
+        Sight sight = sight_of(a, task.row, fault);
+        Tiles::fetch(tiles.queries,
+                     (const T *)a.query + query_at(a, task.row, task.head, task.first),
+                     a.query_stride, {a.queries - task.first, a.head_size});
+        int own = task.first + warp_row();
+        uint64_t random_keys[2] = {random_key_of(a, task.row, task.head, own + lane_row(0)),
+                                   random_key_of(a, task.row, task.head, own + lane_row(1))};
+        Softmax<Tiles> softmax;
+        tiles.sources.stream(
+            a, task, sight, [&](int first, const Row *keys, const Row *values, Extent extent) {
+                auto scores = Tiles::dots(tiles.queries + warp_row(), keys, extent);
+                scale_and_mask(scores, a.scale, sight, own, first);
+                softmax.weigh(scores);
+                if (a.random_keys)
+                    scores.each([&](float &weight, int half, int column) {
+                        weight = is_kept(a, random_keys[half], first + column) ? weight : 0;
+                    });
+                Tiles::mix(softmax.sums, scores, values, task.column, extent);
+            });
+        if (own < a.queries)
+            finish(task, sight, softmax);
+    }
+
+    __device__ void operator()() const {
+        for (int64_t number = blockIdx.x; number < tasks.count; number += gridDim.x)
+            run(tasks.at(number, true));
+    }
+};
+
+} // namespace
+} // namespace stc
+
+using namespace stc;
+
+void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention) {
+    with_tiling(*attention, [&](auto tiling) {
+        using Tiles = decltype(tiling);
+        Tasks<Tiles> tasks(attention->rows, attention->heads, attention->queries);
+        launch(queue, Attend<Tiles>{*attention, tasks, queue->fault}, tasks.count);
+    });
+}

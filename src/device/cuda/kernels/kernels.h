@@ -1,0 +1,236 @@
+// The launchers of our CUDA kernels. Each only queues work, and queues none for an empty result.
+//
+// Unless it says otherwise, a launcher takes f32, bf16 and f16, computes in f32 and rounds once.
+// Memory needs only the alignment of its dtype. The terms of a sum are grouped by shape alone, so
+// its bits repeat. A `workspace` has the bytes that the function beside it gives, aligned to 16.
+#ifndef STC_DEVICE_CUDA_KERNELS_KERNELS_H
+#define STC_DEVICE_CUDA_KERNELS_KERNELS_H
+
+#include "device/cuda/queue.h"
+#include "ops/ops.h"
+#include "ops/pieces.h"
+#include "ops/pointwise_loss.h"
+#include "ops/update.h"
+
+STC_BEGIN_DECLARATIONS
+
+typedef struct stc_cuda_array {
+    stc_dtype dtype;
+    void *data;
+} stc_cuda_array;
+
+// Where a sum goes.
+typedef struct stc_cuda_result {
+    stc_cuda_array array;
+    const void *addend; // NULL, or of the array's dtype. It may be the array.
+    bool rounds_first;  // to the dtype, before the addition, as a kernel of its own would
+} stc_cuda_result;
+
+// ---- arithmetic.cu ----
+
+typedef enum stc_cuda_operator {
+    STC_CUDA_ADD,
+    STC_CUDA_SUBTRACT,
+    STC_CUDA_MULTIPLY
+} stc_cuda_operator;
+
+// y (rows, columns) = a (rows, columns) with b (columns), in any dtype. y has the dtype of a, and
+// may be either operand.
+void stc_cuda_combine(const stc_cuda_queue *queue, stc_cuda_operator op, int64_t rows,
+                      int64_t columns, stc_cuda_array a, stc_cuda_array b, void *y);
+
+// From any dtype to any real one.
+void stc_cuda_cast(const stc_cuda_queue *queue, int64_t count, stc_cuda_array x, stc_cuda_array y);
+
+// ---- activation.cu ----
+
+// y = f(x) if dy is NULL, and dy * f'(x) otherwise.
+void stc_cuda_activate(const stc_cuda_queue *queue, stc_activation f, int64_t count,
+                       stc_cuda_array x, const void *dy, void *y);
+
+// ---- dropout.cu ----
+
+// `seed` holds the seed, the step and the first row.
+void stc_cuda_derive_keys(const stc_cuda_queue *queue, int64_t rows, const uint64_t *seed,
+                          uint64_t stream, uint64_t *keys);
+
+// `addend` may be NULL, and is added after rounding.
+void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns,
+                      const uint64_t *keys, double rate, stc_cuda_array x, const void *addend,
+                      void *y);
+
+// ---- move.cu, for any dtype ----
+
+// `element` is on the host.
+void stc_cuda_fill(const stc_cuda_queue *queue, int64_t count, const void *element,
+                   stc_cuda_array y);
+void stc_cuda_count_up(const stc_cuda_queue *queue, int64_t count, int32_t *y);
+
+// Run (i, j) starts i * strides[0] + j * strides[1] bytes into its side.
+typedef struct stc_cuda_runs {
+    int64_t counts[2];
+    int64_t bytes; // of each
+    void *to;
+    int64_t to_strides[2];
+    const void *from;
+    int64_t from_strides[2];
+} stc_cuda_runs;
+
+void stc_cuda_copy_runs(const stc_cuda_queue *queue, const stc_cuda_runs *runs);
+
+typedef struct stc_cuda_lookup {
+    int64_t count;         // of the indices
+    int64_t height, width; // of the table
+    stc_cuda_array indices;
+} stc_cuda_lookup;
+
+// An index outside the table raises the queue's fault, and gets zeros.
+void stc_cuda_look_up(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup,
+                      stc_cuda_array table, void *y);
+
+// It skips STC_IGNORE, and any other index outside the table raises the fault.
+void stc_cuda_store_rows(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup,
+                         stc_cuda_array table, void *rows);
+
+// ---- sum.cu ----
+
+// For any dtype.
+int64_t stc_cuda_sum_workspace(int64_t rows, int64_t columns);
+void stc_cuda_sum_rows(const stc_cuda_queue *queue, int64_t rows, int64_t columns, stc_cuda_array x,
+                       stc_cuda_result sums, void *workspace);
+
+// ---- pieces.cu ----
+
+typedef struct stc_cuda_pieces {
+    stc_reduction reduction;
+    int64_t count; // the elements of a piece
+    int ranks;
+    int rank; // whose piece is `own`; the others are the rows of `inbox`
+    stc_cuda_array inbox;
+    const void *own;
+    bool accumulates; // a sum starts from what y holds, and y may then be f32 for 16-bit pieces
+} stc_cuda_pieces;
+
+// For any dtype.
+void stc_cuda_reduce_pieces(const stc_cuda_queue *queue, const stc_cuda_pieces *pieces,
+                            stc_cuda_array y);
+
+// ---- norm.cu ----
+
+typedef struct stc_cuda_norm {
+    int64_t rows, columns;
+    bool centered;
+    float epsilon;
+    stc_cuda_array x;
+    const void *gain;
+    const void *bias; // may be NULL
+    float *statistics;
+} stc_cuda_norm;
+
+void stc_cuda_normalize(const stc_cuda_queue *queue, const stc_cuda_norm *norm, void *y);
+
+// `addend` may be NULL, and is added after rounding. dx may be dy.
+void stc_cuda_norm_input_gradient(const stc_cuda_queue *queue, const stc_cuda_norm *norm,
+                                  const void *dy, const void *addend, void *dx);
+
+// Its workspace is that of stc_cuda_sum_rows.
+void stc_cuda_norm_gain_gradient(const stc_cuda_queue *queue, const stc_cuda_norm *norm,
+                                 const void *dy, stc_cuda_result dgain, void *workspace);
+
+// ---- embedding.cu ----
+
+// Adds to the rows that were looked up, but for `padding`. dtable may be f32 for a 16-bit dy. The
+// count and the height must be below UINT32_MAX.
+int64_t stc_cuda_scatter_workspace(const stc_cuda_lookup *lookup);
+void stc_cuda_scatter(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup, int64_t padding,
+                      stc_cuda_array dy, stc_cuda_array dtable, void *workspace);
+
+// ---- rope.cu ----
+
+// x is (tokens, columns), and the `period` positions repeat down it. y may be x.
+void stc_cuda_rotate(const stc_cuda_queue *queue, const stc_rope_attributes *rope, int64_t tokens,
+                     int64_t columns, const int32_t *positions, int64_t period, stc_cuda_array x,
+                     void *y);
+
+// ---- attention.cu and attention_gradient.cu ----
+
+// The limits on the head size, and on both the sources and the queries of all heads of a row.
+enum { STC_CUDA_WIDEST_HEAD = 256, STC_CUDA_MOST_POSITIONS = 1 << 29 };
+
+// Over 16-bit values, the probabilities and their gradients are rounded on their way into the
+// tensor cores. A length, a past or a slot that is out of range raises the queue's fault.
+typedef struct stc_cuda_attention {
+    stc_dtype dtype;
+    int64_t rows, key_rows;
+    int queries, sources, heads, key_heads, head_size;
+    bool causal;
+    float scale;
+    uint32_t threshold; // of dropout
+    float gain;         // 1 / (1 - its rate)
+
+    int64_t query_stride, key_stride; // in elements, from one position to the next
+    const void *query, *key, *value;
+    const uint64_t *random_keys; // these four may be NULL
+    const int32_t *lengths, *past, *slots;
+    void *output;
+    float *log_sum_exp;
+} stc_cuda_attention;
+
+// Each has the layout of what it is the gradient of.
+typedef struct stc_cuda_attention_gradients {
+    const void *output;
+    void *query, *key, *value;
+} stc_cuda_attention_gradients;
+
+void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention);
+
+int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attention);
+void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
+                                 const stc_cuda_attention_gradients *gradients, void *workspace);
+
+// ---- loss.cu ----
+
+// Its workspace is that of stc_cuda_sum_rows with one column.
+void stc_cuda_sum_losses(const stc_cuda_queue *queue, stc_measure measure, int64_t count,
+                         stc_cuda_array x, const void *targets, float *sum, void *workspace);
+void stc_cuda_loss_gradient(const stc_cuda_queue *queue, stc_measure measure, int64_t count,
+                            stc_cuda_array x, const void *targets, const float *dsum, void *dx);
+
+typedef struct stc_cuda_classes {
+    int64_t rows, classes;
+    stc_cuda_array logits;
+    stc_cuda_array targets;
+    float *log_sum_exp;
+} stc_cuda_classes;
+
+int64_t stc_cuda_cross_entropy_workspace(int64_t rows);
+void stc_cuda_cross_entropy(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
+                            float *sum, void *workspace);
+
+// dlogits may be the logits.
+void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
+                                     const float *dsum, void *dlogits);
+
+// ---- update.cu ----
+
+// One parameter's part of each operand.
+typedef struct stc_cuda_update {
+    const stc_update_settings *settings; // the parameter's own
+    const stc_update_verdict *verdict;
+    int64_t count;
+    float *gradient;
+    stc_cuda_array weight;
+    float *states[2]; // SGD's velocity, which may be NULL, or AdamW's mean and square
+} stc_cuda_update;
+
+// It reads only the settings and the gradient.
+void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *update,
+                          stc_exact_sum *sum);
+void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
+                    const stc_exact_sum *sums, stc_update_verdict *verdict);
+void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
+void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);
+
+STC_END_DECLARATIONS
+
+#endif

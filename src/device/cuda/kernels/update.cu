@@ -1,0 +1,189 @@
+// The gradient's norm, the verdict, and the optimizers. Each reads its settings on the device.
+#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/reduce.cuh"
+
+namespace stc {
+namespace {
+
+constexpr int N = WIDEST<float>;
+
+// An stc_exact_sum as atomicAdd takes it: the limbs, and then the count of what was not finite.
+using Word = unsigned long long;
+constexpr int SUM_WORDS = STC_EXACT_LIMBS + 1;
+static_assert(sizeof(stc_exact_sum) == SUM_WORDS * sizeof(Word));
+
+// A warp sums each STC_NORM_BLOCK squares. The rest is integer addition, which any order suits.
+struct AddSquares {
+    static constexpr int THREADS = 256, SHARED_BYTES = sizeof(stc_exact_sum);
+    stc_cuda_update update;
+    Word *sum;
+
+    __device__ float squares_from(int64_t first) const {
+        constexpr int PACKS = STC_NORM_BLOCK / (WARP * N);
+        Pack<float> packs[PACKS] = {};
+#pragma unroll
+        for (int k = 0; k < PACKS; k++)
+            if (int64_t at = first + (k * WARP + threadIdx.x % WARP) * N; at < update.count)
+                packs[k] =
+                    load<N>(update.gradient + at, int(smaller<int64_t>(N, update.count - at)));
+        float squares = 0;
+#pragma unroll
+        for (int i = 0; i < PACKS * N; i++)
+            squares = fmaf(packs[i / N][i % N], packs[i / N][i % N], squares);
+        return across_lanes(squares, Plus());
+    }
+
+    __device__ static void add_term(Word *words, float term) {
+        if (!isfinite(term)) {
+            atomicAdd(&words[STC_EXACT_LIMBS], Word(1));
+            return;
+        }
+        stc_exact_term split = stc_exact_term_of(term);
+#pragma unroll
+        for (int i = 0; i < STC_TERM_LIMBS; i++)
+            atomicAdd(&words[split.first + i], Word(split.limbs[i]));
+    }
+
+    __device__ void operator()() const {
+        if (update.settings->idle != 0)
+            return;
+        Word *own = shared<Word>();
+        for (int i = threadIdx.x; i < SUM_WORDS; i += blockDim.x)
+            own[i] = 0;
+        __syncthreads();
+        int64_t warps = blockDim.x / WARP;
+        for (int64_t first = (blockIdx.x * warps + threadIdx.x / WARP) * STC_NORM_BLOCK;
+             first < update.count; first += gridDim.x * warps * STC_NORM_BLOCK) {
+            float squares = squares_from(first);
+            if (threadIdx.x % WARP == 0)
+                add_term(own, squares);
+        }
+        __syncthreads();
+        for (int i = threadIdx.x; i < SUM_WORDS; i += blockDim.x)
+            if (own[i])
+                atomicAdd(&sum[i], own[i]);
+    }
+};
+
+struct Judge {
+    static constexpr int THREADS = WARP, SHARED_BYTES = sizeof(stc_exact_sum);
+    const stc_update_settings *settings;
+    int64_t ranks;
+    const uint64_t *sums;
+    stc_update_verdict *verdict;
+
+    __device__ void operator()() const {
+        for (int i = threadIdx.x; i < SUM_WORDS; i += THREADS) {
+            uint64_t total = 0;
+            for (int64_t rank = 0; rank < ranks; rank++)
+                total += sums[rank * SUM_WORDS + i];
+            shared<uint64_t>()[i] = total;
+        }
+        __syncthreads();
+        if (threadIdx.x == 0)
+            *verdict = stc_verdict_of(settings, shared<stc_exact_sum>());
+    }
+};
+
+template <class T> __device__ __forceinline__ Pack<T, N> read(const T *operand, Span span) {
+    return load<N>(operand + span.at, span.count);
+}
+
+template <class T>
+__device__ __forceinline__ void write(T *operand, Span span, const float (&values)[N]) {
+    store_each<N>(operand + span.at, span.count, [&](int i) { return values[i]; });
+}
+
+struct Sgd {
+    template <class T>
+    __device__ __forceinline__ static void step(const stc_cuda_update &u, Span span) {
+        float scale = float(u.verdict->scale), decay = float(u.settings->weight_decay);
+        float momentum = float(u.settings->momentum), rate = float(u.settings->learning_rate);
+        auto gradient = read(u.gradient, span);
+        auto weight = read((T *)u.weight.data, span);
+        auto velocity = u.states[0] ? read(u.states[0], span) : Pack<float>{};
+        float directions[N], weights[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            directions[i] =
+                fmaf(momentum, velocity[i], fmaf(decay, weight[i], gradient[i] * scale));
+            weights[i] = fmaf(-rate, directions[i], weight[i]);
+        }
+        if (u.states[0])
+            write(u.states[0], span, directions);
+        write((T *)u.weight.data, span, weights);
+    }
+};
+
+struct AdamW {
+    template <class T>
+    __device__ __forceinline__ static void step(const stc_cuda_update &u, Span span) {
+        auto gradient = read(u.gradient, span);
+        auto weight = read((T *)u.weight.data, span);
+        auto mean = read(u.states[0], span), square = read(u.states[1], span);
+        // Only what would cancel is done in f64, which most GPUs are slow at.
+        const stc_update_settings &s = *u.settings;
+        float scale = float(u.verdict->scale), epsilon = float(s.epsilon);
+        float beta1 = float(s.betas[0]), rest1 = float(1 - s.betas[0]);
+        float beta2 = float(s.betas[1]), rest2 = float(1 - s.betas[1]);
+        float shrink = float(1 - s.learning_rate * s.weight_decay);
+        float step_size = float(s.learning_rate) / float(s.corrections[0]);
+        float correction = 1 / sqrtf(float(s.corrections[1]));
+        float means[N], squares[N], weights[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            float g = gradient[i] * scale;
+            means[i] = fmaf(beta1, mean[i], rest1 * g);
+            squares[i] = fmaf(beta2, square[i], rest2 * g * g);
+            float size = fmaf(sqrtf(squares[i]), correction, epsilon);
+            weights[i] = fmaf(weight[i], shrink, -step_size * means[i] / size);
+        }
+        write(u.states[0], span, means);
+        write(u.states[1], span, squares);
+        write((T *)u.weight.data, span, weights);
+    }
+};
+
+template <class Rule, class T> struct Update {
+    static constexpr int N = WIDEST<float>;
+    stc_cuda_update update;
+
+    __device__ void operator()(Span span) const {
+        if (update.settings->idle == 0 && isfinite(update.verdict->norm))
+            Rule::template step<T>(update, span);
+        store(update.gradient + span.at, span.count, Pack<float>{});
+    }
+};
+
+template <class Rule> void update_by(const stc_cuda_queue *queue, const stc_cuda_update *update) {
+    with_type(update->weight.dtype, [&](auto *type) {
+        for_each_span(queue, 1, update->count, Update<Rule, Pointee<decltype(type)>>{*update});
+    });
+}
+
+} // namespace
+} // namespace stc
+
+using namespace stc;
+
+void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *update,
+                          stc_exact_sum *sum) {
+    // Every block ends with atomics on the same few words, so there are not too many blocks.
+    int64_t threads = stc_divide_up(update->count, STC_NORM_BLOCK) * WARP;
+    launch(queue, AddSquares{*update, (Word *)sum},
+           smaller<int64_t>(1024, stc_divide_up(threads, AddSquares::THREADS)),
+           threads_for<AddSquares>(threads));
+}
+
+void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
+                    const stc_exact_sum *sums, stc_update_verdict *verdict) {
+    launch(queue, Judge{settings, ranks, (const uint64_t *)sums, verdict}, 1);
+}
+
+void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update) {
+    update_by<Sgd>(queue, update);
+}
+
+void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update) {
+    update_by<AdamW>(queue, update);
+}
