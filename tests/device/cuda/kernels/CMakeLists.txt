@@ -1,0 +1,25 @@
+add_library(kernel_trials OBJECT
+    attention.c guarded.c layers.c losses.c moves.c optimizers.c pointwise.c tensors.c trial.c)
+target_include_directories(kernel_trials PUBLIC
+    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+
+# For a real GPU. It needs nothing else in tests/, so this folder can be added alone.
+if(STC_CUDA_LINKED)
+    add_executable(check_kernels main.c)
+    target_link_libraries(check_kernels PRIVATE kernel_trials stagecoach_static)
+endif()
+
+if(COMMAND stc_add_gpu_tests)
+    file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/src/*.c)
+    add_custom_command(OUTPUT every_op.h DEPENDS list_ops.cmake ${sources}
+        COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DOUTPUT=every_op.h
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/list_ops.cmake)
+    stc_add_gpu_tests(cuda_kernels coverage_test.c kernels_test.c every_op.h)
+    target_include_directories(test_cuda_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(test_cuda_kernels PRIVATE kernel_trials test_support)
+
+    # The same program under the shim, which is how to try the large sizes without a GPU.
+    add_executable(check_kernels_on_shim main.c)
+    target_link_libraries(check_kernels_on_shim PRIVATE kernel_trials stagecoach_standin)
+    add_test(NAME check_kernels COMMAND check_kernels_on_shim rope)
+endif()

@@ -1,0 +1,79 @@
+// Whoever adds an op to src/ is told here to give it a CUDA kernel and a trial.
+#include "device/cuda/kernels/families.h"
+
+#include "device/cuda/binding.h"
+#include "support/expect.h"
+
+#include <string.h>
+
+#define OP(name) extern const stc_op name;
+#define PRIVATE_OP(name, file)
+#include "every_op.h"
+#undef OP
+#undef PRIVATE_OP
+
+typedef struct definition {
+    const stc_op *op; // NULL if it is private to its file
+    const char *name, *file;
+} definition;
+
+#define OP(name) {&(name), #name, NULL},
+#define PRIVATE_OP(name, file) {NULL, #name, file},
+static const definition definitions[] = {
+#include "every_op.h" // NOLINT(readability-duplicate-include)
+};
+
+static bool lists(const stc_cuda_binding *list, const stc_op *op) {
+    while (list->op && list->op != op)
+        list++;
+    return list->op != NULL;
+}
+
+static bool is_bound(const stc_op *op) {
+    bool bound = lists(stc_cuda_product_bindings, op);
+    for (int i = 0; stc_cuda_kernel_bindings[i]; i++)
+        bound |= lists(stc_cuda_kernel_bindings[i], op);
+    return bound;
+}
+
+// Views run nothing, a trade is run by its transport, and GPipe's graph only gives an order.
+static bool computes_nothing(const char *file) {
+    return strcmp(file, "graph/view.c") == 0 || strcmp(file, "collectives/trade.c") == 0 ||
+           strcmp(file, "pipe/gpipe.c") == 0;
+}
+
+Test(coverage, every_op_has_a_cuda_binding) {
+    for (const definition *d = definitions; d < definitions + STC_COUNT(definitions); d++) {
+        if (d->op)
+            cr_expect(!d->op->kernel || is_bound(d->op),
+                      "%s has no CUDA kernel; bind one in src/device/cuda/bind", d->name);
+        else
+            cr_expect(computes_nothing(d->file),
+                      "%s is private to src/%s, so no CUDA kernel can be bound to it", d->name,
+                      d->file);
+    }
+}
+
+Test(coverage, the_list_of_ops_has_every_op_that_is_bound) {
+    for (int i = 0; stc_cuda_kernel_bindings[i]; i++) {
+        for (const stc_cuda_binding *b = stc_cuda_kernel_bindings[i]; b->op; b++) {
+            bool listed = false;
+            for (int k = 0; k < STC_COUNT(definitions); k++)
+                listed |= definitions[k].op == b->op;
+            cr_expect(listed, "list_ops.cmake does not find the op %s", b->op->name);
+        }
+    }
+}
+
+Test(coverage, every_op_has_a_trial) {
+    suite s = {.log = stderr};
+#define NOTE_FAMILY(name) try_##name(&s, STC_F32);
+    FAMILIES(NOTE_FAMILY)
+    for (const definition *d = definitions; d < definitions + STC_COUNT(definitions); d++) {
+        bool tried = !d->op || !d->op->kernel;
+        for (int i = 0; i < s.ops.count; i++)
+            tried |= s.ops.items[i] == d->op;
+        cr_expect(tried, "%s has no trial; add one in tests/device/cuda/kernels", d->name);
+    }
+    suite_clear(&s);
+}

@@ -1,0 +1,17 @@
+# Lists every op that src/ defines, as macro calls: cmake -DSOURCE=src -DOUTPUT=FILE -P list_ops.cmake
+file(GLOB_RECURSE files RELATIVE ${SOURCE} ${SOURCE}/*.c ${SOURCE}/*.cu ${SOURCE}/*.cpp)
+set(text "")
+foreach(file IN LISTS files)
+    file(STRINGS ${SOURCE}/${file} lines ENCODING UTF-8
+        REGEX "^ *(static )?(const )?stc_op [a-z0-9_]+[^;]*=")
+    string(REGEX MATCHALL "(static )?(const )?stc_op [a-z0-9_]+" definitions "${lines}")
+    foreach(definition IN LISTS definitions)
+        string(REGEX REPLACE ".* " "" name ${definition})
+        if(definition MATCHES "^static")
+            string(APPEND text "PRIVATE_OP(${name}, \"${file}\")\n")
+        else()
+            string(APPEND text "OP(${name})\n")
+        endif()
+    endforeach()
+endforeach()
+file(WRITE ${OUTPUT} "${text}")
