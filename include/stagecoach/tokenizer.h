@@ -27,7 +27,8 @@ void stc_tokenizer_destroy(stc_tokenizer *tokenizer);
 const char *const *stc_tokenizer_files(void);
 
 // Writes the source's files, as they were when it was opened, into a folder that exists, and
-// removes those of another tokenizer. "bytes" becomes a byte-level BPE with no merges.
+// removes those of another tokenizer. Those that we read become UTF-8 with LF and no byte-order
+// mark. "bytes" becomes a byte-level BPE with no merges.
 STC_MUST_USE stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder);
 
 // One more than the largest id. A model's vocabulary may be larger.

@@ -185,7 +185,8 @@ static stc_status hold_everything(stc_flow *flow, stc_part part, int64_t *used) 
     return stc_buffer_append(&flow->scratch, part.text, part.size);
 }
 
-// Replaces a token's text with what the filters from `first` on make of it.
+// Replaces a token's text with what the filters from `first` on make of it. As in the package, the
+// token then decodes to that too.
 static stc_status normalize(stc_tokenizer *tokenizer, int first, sought *token) {
     stc_flow flows[STC_MOST_FILTERS + 1];
     int count = tokenizer->filters.count - first;
@@ -194,7 +195,8 @@ static stc_status normalize(stc_tokenizer *tokenizer, int first, sought *token) 
     flows[count] = (stc_flow){.filter = {.run = hold_everything}};
     stc_status status = stc_flow_take(flows, (stc_part){token->text, token->size, true});
     token->size = flows[count].scratch.size;
-    token->text = stc_heap_copy(&tokenizer->heap, flows[count].scratch.bytes, (size_t)token->size);
+    token->text = stc_heap_string(&tokenizer->heap, token->size ? flows[count].scratch.bytes : "");
+    tokenizer->entries[token->token->id].spelling = token->text;
     for (int index = 0; index <= count; index++)
         stc_flow_clear(&flows[index]);
     STC_TRY(status);

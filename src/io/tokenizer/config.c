@@ -54,6 +54,17 @@ static stc_status load_numbered_tokens(stc_tokenizer *tokenizer, json_t *object)
     return STC_OK;
 }
 
+// A token, a list of them, or an object of them by names of the model's own.
+static stc_status load_tokens(stc_tokenizer *tokenizer, json_t *value) {
+    if (!json_is_array(value) && (!json_is_object(value) || json_object_get(value, "content")))
+        return stc_added_token_load(tokenizer, value, false, NULL);
+    for (size_t index = 0; index < json_array_size(value); index++)
+        STC_TRY(stc_added_token_load(tokenizer, json_array_get(value, index), false, NULL));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        STC_TRY(stc_added_token_load(tokenizer, json_object_iter_value(at), false, NULL));
+    return STC_OK;
+}
+
 // A token that the files call special is added if it is not yet, in transformers' order.
 static stc_status load_special_tokens(stc_tokenizer *tokenizer, settings files) {
     static const char *const keys[] = {
@@ -61,15 +72,9 @@ static stc_status load_special_tokens(stc_tokenizer *tokenizer, settings files) 
         "pad_token",           "cls_token", "mask_token", "additional_special_tokens",
         "extra_special_tokens"};
     for (int key = 0; key < STC_COUNT(keys); key++) {
-        const json_t *value = setting(files, keys[key]);
-        bool single = json_is_string(value) || json_object_get(value, "content");
-        STC_REQUIRE(!json_is_number(value) && !json_is_boolean(value), "\"%s\" must be a string",
-                    keys[key]);
-        for (size_t index = 0; index < (single ? 1 : json_array_size(value)); index++) {
-            const json_t *token = single ? value : json_array_get(value, index);
-            STC_TRY(stc_status_wrap(stc_added_token_load(tokenizer, token, false, NULL), "%s",
-                                    keys[key]));
-        }
+        json_t *value = setting(files, keys[key]);
+        if (value && !json_is_null(value))
+            STC_TRY(stc_status_wrap(load_tokens(tokenizer, value), "%s", keys[key]));
     }
     return STC_OK;
 }

@@ -63,8 +63,9 @@ static stc_status load_nested(stc_tokenizer *tokenizer, const json_t *object,
     STC_REQUIRE(depth < STC_MOST_NESTED_SEQUENCES,
                 "Sequences nest more than %d deep; flatten them into one", depth);
     for (size_t index = 0; index < json_array_size(members); index++)
-        STC_TRY(
-            load_nested(tokenizer, json_array_get(members, index), known, sequence_key, depth + 1));
+        STC_TRY(stc_status_wrap(
+            load_nested(tokenizer, json_array_get(members, index), known, sequence_key, depth + 1),
+            "%s[%zu]", sequence_key, index));
     return STC_OK;
 }
 

@@ -5,7 +5,8 @@
 
 static stc_status add_to_frame(stc_tokenizer *tokenizer, const json_t *value, bool before) {
     STC_REQUIRE(stc_is_id(value) && json_integer_value(value) < tokenizer->size,
-                "a special token's id must be a whole number from 0 to %d", tokenizer->size - 1);
+                "the id of a special token must be a whole number from 0 to %d",
+                tokenizer->size - 1);
     int32_t id = (int32_t)json_integer_value(value);
     bool added = before ? STC_PUSH(&tokenizer->heap, &tokenizer->before, id)
                         : STC_PUSH(&tokenizer->heap, &tokenizer->after, id);

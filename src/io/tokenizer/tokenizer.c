@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "io/data/text.h"
 #include "io/json.h"
 #include "io/tokenizer/bounds.h"
 
@@ -29,10 +30,22 @@ const char *const *stc_tokenizer_files(void) {
 
 // ---- Opening ----
 
-static stc_status read_whole(const stc_reader *reader, stc_buffer *contents) {
+static stc_status read_clean_text(const char *path, stc_buffer *contents) {
+    stc_text text;
+    STC_TRY(stc_text_open(path, &text));
+    stc_status status = stc_buffer_append(contents, (const char *)text.bytes, text.size);
+    stc_text_close(&text);
+    return status;
+}
+
+// The files that we read are kept as clean text. So their spelling changes no digest, and what we
+// save has no byte-order mark, at which transformers would fail.
+static stc_status read_whole(const stc_reader *reader, int file, stc_buffer *contents) {
     STC_REQUIRE(reader->size <= STC_MOST_TOKENIZER_FILE_BYTES,
                 "%s is larger than %d MiB, which no tokenizer's file is", reader->path,
                 STC_MOST_TOKENIZER_FILE_BYTES >> 20);
+    if (file < JSON_FILES || (file == STC_CHAT_TEMPLATE && reader->size > 0))
+        return read_clean_text(reader->path, contents);
     STC_TRY(stc_buffer_reserve(contents, reader->size));
     contents->size = reader->size;
     return stc_reader_read(reader, 0, reader->size, contents->bytes);
@@ -40,15 +53,16 @@ static stc_status read_whole(const stc_reader *reader, stc_buffer *contents) {
 
 static stc_status read_file(stc_tokenizer *tokenizer, int file, const char *path, json_t *objects[],
                             const char *names[]) {
+    stc_buffer *contents = &tokenizer->files[file];
     stc_reader reader;
     STC_TRY(stc_reader_open(path, &reader));
-    stc_status status = read_whole(&reader, &tokenizer->files[file]);
+    stc_status status = read_whole(&reader, file, contents);
     stc_reader_close(&reader);
     if (status || file >= JSON_FILES)
         return status;
     names[file] = stc_heap_string(&tokenizer->heap, path);
     STC_TRY(stc_heap_status(&tokenizer->heap));
-    return stc_json_read(path, &objects[file]);
+    return stc_json_parse(path, contents->bytes, (size_t)contents->size, &objects[file]);
 }
 
 static stc_status read_folder(stc_tokenizer *tokenizer, const char *folder, json_t *objects[],
