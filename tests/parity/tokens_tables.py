@@ -14,6 +14,16 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 TABLES = Path(__file__).resolve().parents[2] / "src/io/tokenizer/unicode_tables.c"
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp"
+HEADER = """\
+// Do not edit. tests/parity/tokens_tables.py writes this file: it puts every character through
+// Hugging Face's tokenizers {version} (Apache-2.0), and records what the package does with it.
+// The properties behind those answers are from the Unicode Character Database, copyright Unicode,
+// Inc., under the Unicode License (https://www.unicode.org/license.txt).
+#include "io/tokenizer/unicode.h"
+
+#include <stagecoach/api.h>
+
+// clang-format off"""
 
 # Planes 4 to 13 are empty, and 15 and 16 are for private use but for their last two points.
 ASSIGNABLE = [*range(0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000)]
@@ -100,11 +110,7 @@ def define_recent() -> str:
 def main() -> None:
     if unicodedata.unidata_version != "14.0.0":
         raise SystemExit(f"this Python has Unicode {unicodedata.unidata_version}; use Python 3.11")
-    header = (
-        "// Written by tests/parity/tokens_tables.py from the answers of tokenizers "
-        f"{tokenizers.__version__}.\n"
-        '#include "io/tokenizer/unicode.h"\n\n#include <stagecoach/api.h>\n\n// clang-format off'
-    )
+    header = HEADER.format(version=tokenizers.__version__)
     definitions = [define_set(name, points) for name, points in sets().items()]
     TABLES.write_text("\n".join([header, *definitions, define_recent()]))
 

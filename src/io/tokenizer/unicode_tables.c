@@ -1,4 +1,7 @@
-// Written by tests/parity/tokens_tables.py from the answers of tokenizers 0.23.3.
+// Do not edit. tests/parity/tokens_tables.py writes this file: it puts every character through
+// Hugging Face's tokenizers 0.23.3 (Apache-2.0), and records what the package does with it.
+// The properties behind those answers are from the Unicode Character Database, copyright Unicode,
+// Inc., under the Unicode License (https://www.unicode.org/license.txt).
 #include "io/tokenizer/unicode.h"
 
 #include <stagecoach/api.h>
