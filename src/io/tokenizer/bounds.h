@@ -9,7 +9,7 @@ enum {
     STC_MOST_PATTERN_BYTES = 4096,
     STC_MOST_NESTED_SEQUENCES = 16,
     STC_MOST_FILTERS = 64,
-    STC_MOST_WORD_BYTES = 256 << 20, // of a text in which the tokenizer finds no break
+    STC_MOST_WORD_BYTES = 64 << 20, // of a text in which the tokenizer finds no break
 };
 
 #endif
