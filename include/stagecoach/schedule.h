@@ -34,9 +34,13 @@ typedef struct stc_scheduler {
     stc_status (*generate)(stc_schedule *schedule, int ranks, int micro_batches);
 } stc_scheduler;
 
-// The built-in schedulers, "gpipe", "1f1b" and "zb1p". Each call gives NULL where there is none.
+// The built-in schedulers: "gpipe", "1f1b", "zb1p", "interleaved" with 2 chunks, "zbv" and "vhalf".
+// Each call gives NULL where there is none.
 const stc_scheduler *stc_scheduler_at(int index);
 const stc_scheduler *stc_scheduler_find(const char *name);
+
+// "interleaved" with `chunks` stages on each rank, or 2 for 0.
+stc_scheduler stc_scheduler_interleaved(int chunks);
 
 // Generates a schedule and checks it: every action once, after those that it needs, and no
 // deadlock.

@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static const stc_scheduler *const schedulers[] = {&stc_gpipe, &stc_one_forward_one_backward,
-                                                  &stc_zero_bubble};
+static const stc_scheduler *const schedulers[] = {&stc_gpipe,         &stc_one_forward_one_backward,
+                                                  &stc_zero_bubble,   &stc_interleaved,
+                                                  &stc_zero_bubble_v, &stc_v_half};
 
 const stc_scheduler *stc_scheduler_at(int index) {
     return index >= 0 && index < STC_COUNT(schedulers) ? schedulers[index] : NULL;
@@ -25,6 +26,10 @@ stc_action_text stc_action_describe(stc_action action) {
     snprintf(out.text, sizeof out.text, "%d%c%d", action.stage,
              (unsigned)action.kind <= STC_BACKWARD ? "FIWB"[action.kind] : '?', action.micro_batch);
     return out;
+}
+
+int stc_place_in_v(int stage, int ranks) {
+    return stage < ranks ? stage : 2 * ranks - 1 - stage;
 }
 
 stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks, stc_heap *heap,
@@ -58,6 +63,11 @@ void stc_schedule_append(stc_schedule *schedule, stc_action action) {
     else
         STC_PUSH(&schedule->heap, &schedule->actions[schedule->rank_of_stage[action.stage]],
                  action);
+}
+
+void stc_schedule_offer(stc_schedule *schedule, stc_action action) {
+    if (action.micro_batch < schedule->micro_batches)
+        stc_schedule_append(schedule, action);
 }
 
 const stc_action *stc_schedule_actions(const stc_schedule *schedule, int rank, int *out_count) {
@@ -97,7 +107,7 @@ static stc_status check(const stc_schedule *schedule) {
     stc_simulation simulation;
     stc_status status = next ? check_actions(schedule, next) : stc_out_of_memory();
     if (!status)
-        status = stc_simulate(schedule, NULL, &heap, &simulation);
+        status = stc_simulate_totals(schedule, NULL, STC_RECOMPUTE_NEVER, &heap, &simulation);
     stc_heap_clear(&heap);
     return status;
 }
@@ -168,15 +178,18 @@ bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_part_of_micro
     for (int m = 0; m < schedule->micro_batches; m++)
         out_part_of_micro_batch[m] = m; // it stays so where there is no backward
     bool agree = true;
-    for (int stage = 0; stage < schedule->stages; stage++) {
-        const stc_actions *actions = &schedule->actions[schedule->rank_of_stage[stage]];
-        for (int i = 0, part = 0; i < actions->count; i++) {
+    int parts[STC_MAX_STAGES] = {0}; // by stage: the weight gradients that it has added
+    for (int turn = -1; turn < schedule->ranks; turn++) {
+        // The first turn is for stage 0 alone, which the others are then held against.
+        const stc_actions *actions =
+            &schedule->actions[turn < 0 ? schedule->rank_of_stage[0] : turn];
+        for (int i = 0; i < actions->count; i++) {
             stc_action action = actions->items[i];
-            if (action.stage != stage || action.kind < STC_WEIGHT_GRADIENT)
+            if (action.kind < STC_WEIGHT_GRADIENT || (action.stage == 0) != (turn < 0))
                 continue;
-            if (stage == 0)
-                out_part_of_micro_batch[action.micro_batch] = part;
-            agree &= out_part_of_micro_batch[action.micro_batch] == part++;
+            if (action.stage == 0)
+                out_part_of_micro_batch[action.micro_batch] = parts[0];
+            agree &= out_part_of_micro_batch[action.micro_batch] == parts[action.stage]++;
         }
     }
     return agree;

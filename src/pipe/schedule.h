@@ -22,7 +22,17 @@ struct stc_schedule {
 
 extern const stc_scheduler stc_gpipe;
 extern const stc_scheduler stc_one_forward_one_backward;
+extern const stc_scheduler stc_interleaved;
 extern const stc_scheduler stc_zero_bubble;
+extern const stc_scheduler stc_zero_bubble_v;
+extern const stc_scheduler stc_v_half;
+
+// Down the ranks and up again, so that the first stage and the last share rank 0.
+int stc_place_in_v(int stage, int ranks);
+
+// For generators that list more micro-batches than there are: it leaves the extra ones out, which
+// cannot make a sound order unsound.
+void stc_schedule_offer(stc_schedule *schedule, stc_action action);
 
 static inline int stc_scheduler_stages(const stc_scheduler *scheduler, int ranks) {
     return ranks * (scheduler->stages_per_rank ? scheduler->stages_per_rank : 1);

@@ -5,11 +5,11 @@
 Test(plain, a_transformer_with_tied_weights_under_every_layout) {
     // With 3 rows there are fewer micro-batches than 4 ranks have stages.
     stc_batch batches[] = {token_batch(5, 4, 1), token_batch(3, 4, 2)};
-    for (int variant = 0; variant < 4 * SCHEDULERS * 3; variant++) {
+    for (int variant = 0; variant < 6 * SCHEDULERS; variant++) {
         stc_trainer_options options = {
             .ranks = 1 + variant % 4,
-            .scheduler = scheduler_number(variant / 4 % SCHEDULERS),
-            .recompute = STC_RECOMPUTE_NEVER + variant / 4 / SCHEDULERS,
+            .scheduler = scheduler_number(variant % SCHEDULERS),
+            .recompute = STC_RECOMPUTE_NEVER + variant % 3,
         };
         expect_equals_plain(transformer(variant % 5 ? STC_F32 : STC_F64, 3), batches, 2, options);
     }

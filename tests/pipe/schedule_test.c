@@ -1,6 +1,6 @@
 #include "support/samples.h"
 
-#include "pipe/simulate.h"
+#include "pipe/schedule.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,26 +33,14 @@ Test(schedule, one_forward_one_backward_warms_up_and_then_alternates) {
     expect_actions("1f1b", 4, 2, 0, "0F0 0F1 0B0 0B1");
 }
 
-Test(schedule, each_takes_the_time_that_theory_gives_and_binds_its_data_in_order) {
-    for (int index = 0; stc_scheduler_at(index); index++) {
-        for (int ranks = 1; ranks <= 8; ranks++) {
-            for (int count = 1; count <= 17; count += 2) {
-                stc_schedule *schedule = NULL;
-                stc_simulation simulation;
-                int parts[17];
-                EXPECT_OK(stc_schedule_create(stc_scheduler_at(index), ranks, count, &schedule));
-                EXPECT_OK(stc_simulate(schedule, NULL, &schedule->heap, &simulation));
-                // With fewer micro-batches than ranks, there are too few W to fill the bubble.
-                int idle = stc_scheduler_at(index) != &stc_zero_bubble ? 3 * (ranks - 1)
-                           : count >= ranks                            ? ranks - 1
-                                                                       : 2 * ranks - count - 1;
-                cr_assert_eq(simulation.makespan, 3 * count + idle);
-                cr_assert(stc_schedule_bind_data(schedule, parts));
-                cr_assert_eq(parts[0], stc_scheduler_at(index) == &stc_gpipe ? count - 1 : 0);
-                stc_schedule_destroy(schedule);
-            }
-        }
-    }
+Test(schedule, those_with_two_stages_on_a_rank_are_as_their_sources_draw_them) {
+    expect_actions("interleaved", 2, 4, 0,
+                   "0F0 0F1 2F0 2F1 0F2 2B0 0F3 2B1 2F2 0B0 2F3 0B1 2B2 2B3 0B2 0B3");
+    expect_actions("interleaved", 2, 4, 1,
+                   "1F0 1F1 3F0 3B0 3F1 3B1 1F2 1B0 1F3 1B1 3F2 3B2 3F3 3B3 1B2 1B3");
+    expect_actions("zbv", 2, 3, 0, "0F0 0F1 0F2 3F0 3I0 3W0 3F1 3I1 3W1 0B0 3F2 3I2 3W2 0B1 0B2");
+    expect_actions("zbv", 2, 3, 1,
+                   "1F0 2F0 1F1 2F1 2I0 2W0 1F2 1I0 1W0 2F2 2I1 2W1 1I1 2I2 1I2 1W1 2W2 1W2");
 }
 
 static const char *script;

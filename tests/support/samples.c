@@ -1,5 +1,6 @@
 #include "support/samples.h"
 
+#include "pipe/schedule.h"
 #include "support/tangle.h"
 
 // Each layer's argument is the first of its parameters.
@@ -143,10 +144,6 @@ net *tangled_net(stc_dtype dtype, int seed) {
     return n;
 }
 
-static int place_in_v(int stage, int ranks) {
-    return stage < ranks ? stage : 2 * ranks - 1 - stage;
-}
-
 static stc_status generate_folded(stc_schedule *schedule, int ranks, int micro_batches) {
     for (stc_action_kind kind = STC_FORWARD; kind <= STC_WEIGHT_GRADIENT; kind++)
         for (int i = 0; i < 2 * ranks; i++)
@@ -156,7 +153,8 @@ static stc_status generate_folded(stc_schedule *schedule, int ranks, int micro_b
     return STC_OK;
 }
 
-const stc_scheduler folded = {"folded", 2, place_in_v, generate_folded};
+const stc_scheduler folded = {
+    .name = "folded", .stages_per_rank = 2, .place = stc_place_in_v, .generate = generate_folded};
 
 const stc_scheduler *scheduler_number(int index) {
     return stc_scheduler_at(index) ? stc_scheduler_at(index) : &folded;

@@ -24,11 +24,13 @@ stc_batch vector_batch(stc_dtype dtype, int64_t rows, uint64_t seed);
 net *tangled_net(stc_dtype dtype, int seed);
 
 // Two stages on each rank, placed in a V, with every W put off until the end. Nobody would train
-// with it, but it has all that the built-in schedules lack.
+// with it, but it stands for a user's own.
 extern const stc_scheduler folded;
 
-// The built-in schedulers, then `folded`.
-enum { SCHEDULERS = 4 };
+// The built-in schedulers, then `folded`; the first three have one stage on a rank. They are a
+// prime number, so a loop over `variant` that takes `variant % SCHEDULERS` and `variant % n` meets
+// every pair within n * SCHEDULERS turns.
+enum { SCHEDULERS = 7 };
 const stc_scheduler *scheduler_number(int index);
 
 #endif
