@@ -1,16 +1,44 @@
 #include "io/json.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/status.h"
 #include "io/data/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { MOST_HUGE_INTEGERS = 64 }; // each costs another pass
+
+static bool is_huge_integer(const json_error_t *error) {
+    return json_error_code(error) == json_error_numeric_overflow && strstr(error->text, "integer");
+}
+
+// Python's integers have no limit, and transformers writes one of 31 digits for "any length". So
+// one beyond 64 bits becomes a real: its last two digits, which no double would keep, turn into
+// "e2".
+static json_t *load(const char *text, size_t size, json_error_t *error) {
+    json_t *value = json_loadb(text, size, JSON_DECODE_ANY, error);
+    char *copy = !value && is_huge_integer(error) ? stc_allocate((int64_t)size, 1) : NULL;
+    if (!copy)
+        return value;
+    memcpy(copy, text, size);
+    for (int pass = 0; !value && is_huge_integer(error) && pass < MOST_HUGE_INTEGERS; pass++) {
+        if (error->position < 2) // an int, which a text of gigabytes overflows
+            break;
+        copy[error->position - 2] = 'e';
+        copy[error->position - 1] = '2';
+        value = json_loadb(copy, size, JSON_DECODE_ANY, error);
+    }
+    stc_free(copy);
+    return value;
+}
 
 stc_status stc_json_parse(const char *name, const char *text, size_t size, json_t **out_object) {
     json_error_t error;
     *out_object = NULL;
-    json_t *value = json_loadb(text, size, JSON_DECODE_ANY, &error);
+    json_t *value = load(text, size, &error);
     STC_REQUIRE(value, "%s is not valid JSON: line %d, column %d: %s", name, error.line,
                 error.column, error.text);
     if (!json_is_object(value)) {

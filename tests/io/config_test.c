@@ -46,7 +46,8 @@ Test(config, is_written_with_every_key_and_numbers_that_read_back_the_same) {
 Test(config, follows_a_path_through_objects_and_arrays) {
     stc_config *config = NULL;
     must_succeed(stc_config_parse(
-        "mine", "{\"rope\": {\"theta\": 5e5}, \"none\": null, \"kinds\": [\"a\", \"b\"]}", &config));
+        "mine", "{\"rope\": {\"theta\": 5e5}, \"none\": null, \"kinds\": [\"a\", \"b\"]}",
+        &config));
     cr_expect_eq(stc_config_number(config, "rope.theta", 9), 5e5);
     cr_expect_eq(stc_config_number(config, "rope.factor", 9), 9);
     cr_expect_eq(stc_config_number(config, "none.theta", 9), 9);
@@ -57,6 +58,22 @@ Test(config, follows_a_path_through_objects_and_arrays) {
     must_succeed(stc_config_status(config));
 
     cr_expect_eq(stc_config_number(config, "kinds.theta", 9), 9);
-    must_refuse(stc_config_status(config), "\"kinds\" is [\"a\", \"b\"], but it must hold \"theta\"");
+    must_refuse(stc_config_status(config),
+                "\"kinds\" is [\"a\", \"b\"], but it must hold \"theta\"");
     stc_config_destroy(config);
+}
+
+Test(config, an_integer_beyond_64_bits_is_a_real_and_the_others_stay_integers) {
+    stc_config *config = NULL;
+    must_succeed(stc_config_parse("c",
+                                  "{\"é\": 1000000000000000019884624838656,\n"
+                                  "\"low\": -10000000000000000000, \"size\": 768}",
+                                  &config));
+    cr_expect_eq(stc_config_number(config, "é", 0), 1e30);
+    cr_expect_eq(stc_config_number(config, "low", 0), -1e19);
+    must_succeed(stc_config_write(config, "config.json"));
+    cr_expect(strstr(contents_of("config.json", NULL), "\"size\": 768,"));
+    stc_config_destroy(config);
+    must_refuse(stc_config_parse("c", "{\"a\": 1e999}", &config), "overflow");
+    must_refuse(stc_config_parse("c", "{\"a\": 100000000000000000000,\n}", &config), "line 2");
 }
