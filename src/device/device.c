@@ -13,9 +13,11 @@ stc_status stc_device_reserve(stc_device *device, stc_block *block, int64_t byte
         return STC_OK;
     stc_device_release(device, block);
     block->data = device->backend->allocate(device, bytes);
-    if (!block->data)
+    if (!block->data) {
+        STC_TRY(device->backend->synchronize(device)); // it gives any other cause
         return stc_fail(STC_OUT_OF_MEMORY, "out of memory: the %s has no %" PRId64 " bytes more",
                         device->backend->name, bytes);
+    }
     block->bytes = bytes;
     device->allocated_bytes += bytes;
     device->peak_bytes = stc_max(device->peak_bytes, device->allocated_bytes);
