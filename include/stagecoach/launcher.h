@@ -46,6 +46,13 @@ STC_MUST_USE stc_status stc_launcher_leave(stc_group *world);
 // Whether the MPI module lies beside this program or library. It loads nothing.
 bool stc_launcher_has_mpi(void);
 
+// Whether this build can use NCCL, and finds one that is new enough. It loads it.
+bool stc_launcher_has_nccl(void);
+
+// What carries host memory in the job that this process has joined: "mpi" or "shared-memory". NULL
+// if there is none.
+const char *stc_launcher_transport(void);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -195,6 +195,12 @@ stc_status stc_launcher_join(double timeout, stc_group **out_world) {
     return STC_OK;
 }
 
+const char *stc_launcher_transport(void) {
+    if (!membership.process)
+        return NULL;
+    return membership.part == part_from_mpi ? "mpi" : "shared-memory";
+}
+
 stc_status stc_launcher_leave(stc_group *world) {
     if (!world)
         return STC_OK;

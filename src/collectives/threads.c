@@ -129,8 +129,14 @@ static stc_status check_pair(const stc_transfer *send, const stc_transfer *recei
     const stc_exchange *expected = receive->state[EXCHANGE];
     STC_TRY(stc_check_agreement(receive->peer, &sent->label, send->bytes, send->peer,
                                 &expected->label, receive->bytes));
-    if (!sent->device == !expected->device)
+    if (!sent->device && !expected->device)
         return STC_OK;
+    if (sent->device && expected->device) {
+        STC_REQUIRE(sent->device->gpu == expected->device->gpu,
+                    "%s goes from GPU %d to GPU %d; record it on a group from stc_group_on_gpu",
+                    sent->label.text, sent->device->gpu, expected->device->gpu);
+        return STC_OK;
+    }
     return stc_fail(STC_FAILED,
                     "the ranks disagree: in %s, rank %d is on a GPU and rank %d is not; give all "
                     "ranks one kind of device",

@@ -50,6 +50,7 @@ typedef struct stc_backend stc_backend;
 // The start of each back end's own struct.
 struct stc_device {
     const stc_backend *backend;
+    int gpu; // of an accelerator
     int64_t allocated_bytes;
     int64_t peak_bytes;
 

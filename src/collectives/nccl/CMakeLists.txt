@@ -1,1 +1,6 @@
-target_sources(stagecoach_objects PRIVATE absent.c)
+target_sources(stagecoach_no_cuda PRIVATE absent.c)
+if(STC_CUDA_FOUND AND STC_NCCL_FOUND)
+    target_sources(stagecoach_cuda PRIVATE abort.c attach.c connect.c link.c transport.c)
+elseif(STC_CUDA_FOUND)
+    target_sources(stagecoach_cuda PRIVATE absent.c)
+endif()

@@ -2,6 +2,7 @@
 #include "collectives/nccl/nccl.h"
 
 #include <stagecoach/consensus.h>
+#include <stagecoach/launcher.h>
 
 static stc_status refuse(void) {
     int count = 0;
@@ -9,6 +10,10 @@ static stc_status refuse(void) {
     return stc_fail(STC_INVALID,
                     "this build has no NCCL, which ranks on different GPUs need; install NCCL with "
                     "its header and build again in a new folder, or let threads share one GPU");
+}
+
+bool stc_launcher_has_nccl(void) {
+    return false;
 }
 
 stc_status stc_nccl_attach(stc_group *group, int gpu) {

@@ -1,6 +1,7 @@
 // One rank of a case, under any launcher. It prints "ok", or what is wrong.
 //
 //     check_ranks [--gpu] CASE
+//     check_ranks --count-gpus
 //
 // With --gpu the ranks take their machine's GPUs in turn, and compiled graphs run there, over NCCL.
 #include "collectives/ranks/cases.h"
@@ -27,13 +28,14 @@ static stc_status run_on_gpus(const rank_case *chosen, stc_group *world) {
     int count = 0;
     STC_TRY(stc_gpu_count(&count));
     conformance_gpu = stc_group_local_rank(world) % count;
-    stc_group *on_gpus = NULL;
+    static stc_group *on_gpus;
     STC_TRY(stc_group_on_gpu(world, conformance_gpu, &on_gpus));
     stc_status_free(stc_group_barrier(world)); // the case meets a quicker rank's failure too
     on_gpus->timeout = chosen->timeout;
     stc_status status = chosen->run(on_gpus);
     stc_group_fail(on_gpus, stc_status_copy(status));
-    stc_group_destroy(on_gpus);
+    if (chosen->ending != JUST_EXITS)
+        stc_group_destroy(on_gpus);
     return status;
 }
 
@@ -54,7 +56,20 @@ static stc_status run(const char *name, bool on_gpus) {
     return STC_OK;
 }
 
+static int print_gpu_count(void) {
+    int count = 0;
+    stc_status status = stc_gpu_count(&count);
+    if (status)
+        puts(stc_status_message(status));
+    else
+        printf("%d\n", count);
+    stc_status_free(status);
+    return count == 0;
+}
+
 int main(int count, char **words) {
+    if (count == 2 && strcmp(words[1], "--count-gpus") == 0)
+        return print_gpu_count();
     bool on_gpus = count == 3 && strcmp(words[1], "--gpu") == 0;
     stc_status status = run(count == 2 + on_gpus ? words[count - 1] : "", on_gpus);
     bool passed = !status;

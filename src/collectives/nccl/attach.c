@@ -1,0 +1,111 @@
+// Putting the NCCL transport under a group, and taking it away again.
+#include "collectives/nccl/nccl.h"
+
+#include <stagecoach/consensus.h>
+#include <stagecoach/launcher.h>
+#include <stagecoach/random.h>
+
+#include "base/memory.h"
+#include "collectives/nccl/end.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// The first that can abort several communicators in one group.
+enum { OLDEST_VERSION = NCCL_VERSION(2, 22, 0) };
+
+typedef struct seat {
+    uint64_t machine;
+    char bus_id[sizeof((stc_gpu){0}).bus_id];
+} seat;
+
+static stc_status load(stc_nccl_library *out_nccl) {
+    static const stc_library library = {"NCCL", "libnccl.so.2", STC_NCCL_FOLDER,
+                                        STC_NCCL_FUNCTIONS(STC_LIBRARY_NAME)};
+    STC_TRY(stc_library_load(&library, out_nccl));
+    int version = 0;
+    STC_REQUIRE(out_nccl->ncclGetVersion(&version) == ncclSuccess && version >= OLDEST_VERSION,
+                "NCCL is version %d, which cannot abort safely; install 2.22 (%d) or newer",
+                version, OLDEST_VERSION);
+    return STC_OK;
+}
+
+bool stc_launcher_has_nccl(void) {
+    stc_nccl_library nccl;
+    stc_status status = load(&nccl);
+    bool loaded = !status;
+    stc_status_free(status);
+    return loaded;
+}
+
+// Tells machines apart by what NCCL does: its variable, or else the host's name and its boot.
+static uint64_t identify_machine(void) {
+    const char *given = getenv("NCCL_HOSTID");
+    if (given)
+        return stc_random_derive_name(0, given);
+    char name[256] = "";
+    char boot[64] = "";
+    gethostname(name, sizeof name - 1);
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        if (read(file, boot, sizeof boot - 1) < 0)
+            boot[0] = '\0';
+        close(file);
+    }
+    return stc_random_derive_name(stc_random_derive_name(1, name), boot);
+}
+
+static stc_status prepare(stc_group *group, int gpu, seat *own, stc_nccl_end **out_end) {
+    stc_gpu description;
+    STC_TRY(stc_gpu_describe(gpu, &description));
+    own->machine = identify_machine();
+    memcpy(own->bus_id, description.bus_id, sizeof own->bus_id);
+    stc_nccl_library nccl;
+    STC_TRY(load(&nccl));
+    return stc_nccl_end_create(group->transport, gpu, &nccl, out_end);
+}
+
+static stc_status refuse_shared_gpus(stc_group *group, seat *seats) {
+    STC_TRY(stc_group_gather_bytes(group, "the ranks' GPUs", seats, sizeof *seats));
+    for (int rank = 1; rank < group->size; rank++)
+        for (int other = 0; other < rank; other++)
+            STC_REQUIRE(seats[rank].machine != seats[other].machine ||
+                            strcmp(seats[rank].bus_id, seats[other].bus_id) != 0,
+                        "ranks %d and %d are both on the GPU at %s, and NCCL needs one for each; "
+                        "start no more processes on a machine than it has GPUs, or start one "
+                        "process, whose ranks then share a GPU as threads",
+                        other, rank, seats[rank].bus_id);
+    return STC_OK;
+}
+
+// NCCL's own ways to finish wait for the other ranks with no deadline. An abort does not, but would
+// drop data that a peer has yet to take, so the ranks first meet with nothing under way.
+static void detach(stc_group *group) {
+    stc_nccl_end *end = (stc_nccl_end *)group->transport;
+    char nothing = 0;
+    stc_status status = stc_nccl_drain(end);
+    if (!status)
+        status = stc_group_gather_bytes(group, "the end of the work on GPUs", &nothing, 0);
+    stc_group_fail(group, status);
+    stc_nccl_end_destroy(end);
+}
+
+stc_status stc_nccl_attach(stc_group *group, int gpu) {
+    seat *seats = stc_allocate(group->size, sizeof *seats);
+    stc_nccl_end *end = NULL;
+    stc_status status = stc_group_settle(
+        group, seats ? prepare(group, gpu, &seats[group->rank], &end) : stc_out_of_memory());
+    if (!status && end)
+        status = refuse_shared_gpus(group, seats);
+    stc_free(seats);
+    if (status || !end) {
+        stc_nccl_end_destroy(end);
+        return status;
+    }
+    group->transport = &end->transport;
+    group->connect = stc_nccl_connect;
+    group->close = detach;
+    return STC_OK;
+}

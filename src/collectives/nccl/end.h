@@ -1,0 +1,110 @@
+// One rank's end of the NCCL transport. It lies over a host transport, which carries host memory,
+// NCCL's ids, the labels of device exchanges, and the first failure.
+//
+// attach.c puts an end under a group, connect.c makes links, link.c queues work on them,
+// transport.c follows exchanges to their end, and abort.c cuts them short.
+#ifndef STC_COLLECTIVES_NCCL_END_H
+#define STC_COLLECTIVES_NCCL_END_H
+
+#include "base/heap.h"
+#include "base/library.h"
+#include "collectives/group.h"
+#include "collectives/patience.h"
+#include "device/cuda/context.h"
+
+#include <nccl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+// clang-format off
+#define STC_NCCL_FUNCTIONS(X)                                                                      \
+    X(ncclGetVersion) X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId)                 \
+    X(ncclCommInitRankConfig) X(ncclCommGetAsyncError) X(ncclCommAbort)                            \
+    X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) X(ncclAllGather)
+// clang-format on
+
+typedef struct stc_nccl_library {
+    STC_NCCL_FUNCTIONS(STC_LIBRARY_POINTER)
+} stc_nccl_library;
+
+// A channel's communicator, and the stream that it has to itself.
+typedef struct stc_nccl_link {
+    struct stc_nccl_link *next;
+    uint64_t channel;
+    ncclComm_t communicator;
+    cudaStream_t stream;
+    double timeout;
+    const char *last_call; // that queued work, to blame for an error that comes later
+    stc_label last_label;
+    int rank;
+    int size;
+    int *members; // by rank of the communicator: the rank of the transport
+    int *places;  // and the other way round, or -1
+} stc_nccl_link;
+
+typedef struct stc_nccl_flight stc_nccl_flight;
+
+typedef struct stc_nccl_end {
+    stc_transport transport;
+    stc_transport *host;
+    stc_nccl_library nccl;
+    int gpu;
+    stc_heap heap; // of links and flights
+
+    // Any thread may abort, so the rank holds `calling` around each call that takes a communicator.
+    pthread_mutex_t calling;
+    pthread_mutex_t aborting;
+    atomic_bool aborted;
+    _Atomic(stc_nccl_link *) links;
+
+    STC_LIST(stc_nccl_flight *) flights; // all of them
+    stc_nccl_flight *unused;
+    stc_nccl_flight *oldest, *newest; // a queue of those that were waited for and may not be done
+    int queued;
+    stc_patience patience; // with the oldest
+} stc_nccl_end;
+
+// Lets other threads run, for a small part of the time that nothing has moved.
+void stc_nccl_pause(double quiet_seconds);
+
+// ---- Links ----
+
+// A group's `connect`: makes the channel's link, and uses each of its edges once.
+STC_MUST_USE stc_status stc_nccl_connect(stc_group *group, unsigned uses);
+
+// The error for what a call of NCCL gave, or success, which ncclInProgress is too.
+STC_MUST_USE stc_status stc_nccl_status(const stc_nccl_end *end, ncclResult_t result,
+                                        const char *call, const stc_label *label);
+
+// Takes the lock `calling`, unless it fails because the end has been aborted.
+STC_MUST_USE stc_status stc_nccl_enter(stc_nccl_end *end);
+
+// Waits until NCCL has acted on the link's last call and, with `for_stream`, until the GPU has too.
+STC_MUST_USE stc_status stc_nccl_settle(stc_nccl_end *end, const stc_nccl_link *link,
+                                        bool for_stream);
+
+// Puts an exchange on the link's stream, as one group of NCCL's.
+STC_MUST_USE stc_status stc_nccl_queue(stc_nccl_end *end, stc_nccl_link *link,
+                                       const stc_exchange *exchange);
+
+// The host's failure, or else an error that NCCL has met on any link.
+STC_MUST_USE stc_status stc_nccl_check(stc_nccl_end *end);
+
+// The error for a wait on a link that has run out. `peer` is -1 if it may be for any of its ranks.
+STC_MUST_USE stc_status stc_nccl_fail_waiting(const stc_nccl_link *link, const stc_label *label,
+                                              int peer, double timeout);
+
+// Ends every operation and frees every communicator. Any thread may call it, more than once.
+void stc_nccl_abort(stc_nccl_end *end);
+
+// ---- The end ----
+
+STC_MUST_USE stc_status stc_nccl_end_create(stc_transport *host, int gpu,
+                                            const stc_nccl_library *nccl, stc_nccl_end **out_end);
+
+// Waits until the GPU has finished every exchange that was waited for.
+STC_MUST_USE stc_status stc_nccl_drain(stc_nccl_end *end);
+
+void stc_nccl_end_destroy(stc_nccl_end *end);
+
+#endif

@@ -1,0 +1,37 @@
+// What a test controls and sees of the stand-in for NCCL. It runs on the runtime's stand-in, whose
+// violations and planned faults it shares, and it joins threads or processes of one machine.
+//
+// It is as strict as NCCL is allowed to be:
+//
+// - A send holds up its stream until it has been received. Transfers match in order, and never end
+//   if their counts or types differ. Only those of one group make progress together.
+// - A communicator runs its operations one at a time, whatever their streams. For odd seeds so does
+//   a whole GPU, as under NCCL_LAUNCH_ORDER_IMPLICIT.
+// - Every call gives ncclInProgress, and its work reaches the stream only during a later poll.
+// - The first transfer on an edge waits for the peer's host, and allocates.
+// - An operation that has failed, or whose peer is gone, ends only when it is aborted.
+//
+// standin_fail_call knows NCCL's functions, and "ncclKernel" for an operation that fails as it
+// runs.
+#ifndef STC_TESTS_NCCL_STANDIN_H
+#define STC_TESTS_NCCL_STANDIN_H
+
+#include "device/cuda/standin/standin.h"
+
+// This thread's Nth ncclGroupStart from now, and its ncclGroupEnd, do nothing.
+void standin_nccl_drop_group(int64_t nth);
+
+// What ncclGetVersion gives from now on.
+void standin_nccl_set_version(int version);
+
+// Of this process. Each rank counts its own side.
+typedef struct standin_nccl_counts {
+    int64_t communicators; // a level
+    int64_t connections;   // of edges
+    int64_t transfers;     // calls of ncclSend and ncclRecv
+    int64_t gathers;
+} standin_nccl_counts;
+
+standin_nccl_counts standin_nccl_count(void);
+
+#endif

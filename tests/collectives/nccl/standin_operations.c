@@ -1,0 +1,131 @@
+// A group's transfers as one piece of work on a stream.
+#include "collectives/nccl/standin_state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct turn {
+    ncclComm_t comm;
+    int64_t number; // among its operations
+} turn;
+
+typedef struct operation {
+    turn own;
+    turn before; // on the same GPU, if it has to wait for that
+    bool begun;
+    int piece_count;
+    piece pieces[];
+} operation;
+
+static turn last_on_gpu[MOST_GPUS];
+
+static size_t next_chunk(const piece *p) {
+    return p->bytes - p->moved < CHUNK_BYTES ? p->bytes - p->moved : CHUNK_BYTES;
+}
+
+// A send ends only once its last chunk has been taken.
+static void push(piece *p) {
+    if (atomic_load(&p->edge->full))
+        return;
+    p->ended = p->moved == p->bytes;
+    if (p->ended)
+        return;
+    p->edge->count = p->count;
+    p->edge->type = p->type;
+    memcpy(p->edge->chunk, p->from + p->moved, next_chunk(p));
+    p->moved += next_chunk(p);
+    atomic_store(&p->edge->full, true);
+}
+
+static void pull(piece *p) {
+    if (!atomic_load(&p->edge->full) || p->edge->count != p->count || p->edge->type != p->type)
+        return;
+    memcpy(p->to + p->moved, p->edge->chunk, next_chunk(p));
+    p->moved += next_chunk(p);
+    p->ended = p->moved == p->bytes;
+    atomic_store(&p->edge->full, false);
+}
+
+static bool is_next_on_its_edge(const operation *op, const piece *p) {
+    for (const piece *earlier = op->pieces; earlier < p; earlier++)
+        if (!earlier->ended && earlier->edge == p->edge)
+            return false;
+    return true;
+}
+
+static bool move(operation *op) {
+    bool all_ended = true;
+    for (piece *p = op->pieces; p < op->pieces + op->piece_count; p++) {
+        if (!p->ended && !p->edge) {
+            memcpy(p->to, p->from, p->bytes);
+            p->ended = true;
+        } else if (!p->ended && is_next_on_its_edge(op, p)) {
+            (p->from ? push : pull)(p);
+        }
+        all_ended &= p->ended;
+    }
+    return all_ended;
+}
+
+static bool run(void *closure) {
+    operation *op = closure;
+    ncclComm_t comm = op->own.comm;
+    ncclComm_t other = op->before.comm;
+    if (comm->aborted)
+        return true;
+    if (comm->ended < op->own.number ||
+        (other && !other->aborted && other->ended <= op->before.number))
+        return false;
+    if (!op->begun && standin_must_fail("ncclKernel"))
+        comm->state = ncclRemoteError;
+    op->begun = true;
+    if (comm->state == ncclRemoteError || !move(op))
+        return false;
+    comm->ended++;
+    return true;
+}
+
+static ncclResult_t connect_edges(ncclComm_t comm) {
+    ncclResult_t state = ncclSuccess;
+    for (const piece *p = comm->pieces; p < comm->pieces + comm->piece_count; p++) {
+        if (!p->edge)
+            continue;
+        bool sending = p->from != NULL;
+        if (!atomic_exchange(&p->edge->wanted[sending], true)) {
+            standin_nccl_tally.connections++;
+            if (standin_check_quiet(comm->gpu, "the first transfer on an edge"))
+                return ncclInvalidUsage;
+        }
+        if (!atomic_load(&p->edge->wanted[!sending]))
+            state = ncclInProgress;
+    }
+    return state;
+}
+
+ncclResult_t standin_nccl_launch(ncclComm_t comm) {
+    NCCL_PASS_ON(connect_edges(comm));
+    size_t bytes = sizeof(operation) + (size_t)comm->piece_count * sizeof(piece);
+    operation *op = standin_allocate(bytes);
+    op->own = (turn){comm, comm->queued++};
+    op->before = standin_settings.seed % 2 ? last_on_gpu[comm->gpu] : (turn){0};
+    op->piece_count = comm->piece_count;
+    last_on_gpu[comm->gpu] = op->own;
+
+    standin_access accesses[2 * MOST_PIECES];
+    int count = 0;
+    for (int i = 0; i < comm->piece_count; i++) {
+        const piece *p = &comm->pieces[i];
+        op->pieces[i] = *p;
+        if (p->from)
+            accesses[count++] = (standin_access){p->from, (int64_t)p->bytes, false};
+        if (p->to)
+            accesses[count++] = (standin_access){p->to, (int64_t)p->bytes, true};
+    }
+
+    // The work may begin, and fail, as it is queued.
+    comm->state = ncclSuccess;
+    standin_work work = {comm->call, run, op, bytes, accesses, count, .waits_for_peers = true};
+    cudaError_t error = standin_submit(comm->stream, standin_task(&work));
+    free(op);
+    return error ? ncclUnhandledCudaError : comm->state;
+}
