@@ -21,6 +21,7 @@
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/optimizer.h>
+#include <stagecoach/plan.h>
 #include <stagecoach/random.h>
 #include <stagecoach/runner.h>
 #include <stagecoach/safetensors.h>

@@ -48,6 +48,14 @@ typedef struct stc_hook {
     void *context;
 } stc_hook;
 
+// What the stages are cut by, where their layers are not given.
+typedef enum stc_balance_kind {
+    STC_BALANCE_COST,    // the shortest step, by the ops' own costs
+    STC_BALANCE_PROFILE, // the same, after each kind of layer has been run a few times on zeros
+    STC_BALANCE_MEMORY,  // the least memory on the worst rank
+} stc_balance_kind;
+
+// Whatever is left open of the layout is chosen as the fastest that fits in memory.
 typedef struct stc_trainer_options {
     // With STC_TRAIN the trainer serves every mode. Otherwise it holds no gradients or optimizer
     // state, and cannot train. The example batch is recorded in this mode, in every variant.
@@ -77,15 +85,16 @@ typedef struct stc_trainer_options {
     int gpu_count;
 
     // These change its rounding, unless the sharding is exact.
-    int replicas; // of each pipeline rank; 1, or what a world leaves
+    int replicas; // of each pipeline rank; given `ranks`, it is 1 or what a world leaves
     stc_sharding sharding;
 
     // These never change a bit of it.
-    int ranks;                      // of the pipeline; chosen from the cores and the shapes
+    int ranks;                      // of the pipeline; given `replicas`, likewise
     int threads;                    // for each rank; the cores, shared out
-    const stc_scheduler *scheduler; // zb1p where it fits, or else 1f1b; it must outlive the trainer
-    const int *layers_per_stage;    // balanced by cost
-    int stage_count;                // the length of `layers_per_stage`
+    const stc_scheduler *scheduler; // it must outlive the trainer
+    const int *layers_per_stage;
+    int stage_count; // the length of `layers_per_stage`
+    stc_balance_kind balance;
     stc_recompute recompute;
     unsigned offload;     // stc_offload bits
     int64_t memory_limit; // in bytes for each rank's device; the machine's memory for all together
@@ -121,6 +130,12 @@ typedef struct stc_layout {
     // False once a schedule has run whose stages add their weight gradients in different orders.
     // The results are then right, but their last bits may depend on the layout.
     bool same_bits;
+
+    const int *rank_of_stage; // in the pipeline
+
+    // As the planner simulated a step on the example. Without a profile the time is a rough one.
+    double step_seconds;
+    double bubble;
 } stc_layout;
 
 typedef struct stc_loss_term {
@@ -141,7 +156,8 @@ typedef struct stc_result {
 } stc_result;
 
 // Plans, verifies, allocates, and fills the weights. `example` has the shapes of the largest
-// batch, and needs no data. A plan that does not fit in memory is refused before it is allocated.
+// batch, and needs no data. A plan that does not fit in memory is refused before it is allocated,
+// with the nearest options that do.
 STC_MUST_USE stc_status stc_trainer_create(stc_model *model, stc_batch example,
                                            const stc_trainer_options *options,
                                            stc_trainer **out_trainer);

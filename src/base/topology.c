@@ -37,6 +37,10 @@ static void restrict_to_usable(hwloc_topology_t hwloc, const char *bus_id) {
 static int read_layout(hwloc_topology_t hwloc, bool with_devices) {
     if (with_devices)
         hwloc_topology_set_type_filter(hwloc, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
+#if HWLOC_API_VERSION >= 0x20100
+    // Linux itself says where they are. This plugin adds only their names, and leaks them.
+    hwloc_topology_set_components(hwloc, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "pci");
+#endif
     return hwloc_topology_load(hwloc);
 }
 

@@ -43,11 +43,13 @@ static void describe_options(account *a, const stc_trainer *trainer) {
     say(a, "micro-batches of %" PRId64 " rows, cut to the lengths in '%s'", o->micro_batch_rows,
         o->row_lengths ? o->row_lengths : "");
     say(a, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
-    say(a, "schedule %s, recompute %s, offload %u",
-        trainer->chooses_scheduler ? "auto" : o->scheduler->name, stc_recompute_name(o->recompute),
-        o->offload);
+    say(a, "schedule %s, recompute %s, offload %u", o->scheduler ? o->scheduler->name : "auto",
+        stc_recompute_name(o->recompute), o->offload);
     say(a, "sharding %s of size %d, exact %d, broadcast %d", stc_strategy_name(s->strategy),
         s->shard_size, s->exact, s->broadcast);
+    say(a, "balance %d", (int)o->balance);
+    for (int stage = 0; o->layers_per_stage && stage < o->stage_count; stage++)
+        say(a, "%d layers in stage %d", o->layers_per_stage[stage], stage);
     say(a, "wrap %d, units of %" PRId64 " bytes, buckets of %" PRId64, (int)s->wrap, s->unit_bytes,
         s->bucket_bytes);
     say(a, "prefetch %d backward and %d forward, up to %d", (int)s->backward_prefetch,
@@ -157,7 +159,8 @@ STC_PRINTF(2) static void intend(intent *i, const char *format, ...) {
     vsnprintf(words, sizeof words, format, arguments);
     va_end(arguments);
     i->digest = stc_random_derive_name(i->digest, words);
-    strncat(i->text, words, sizeof i->text - 1 - strlen(i->text));
+    size_t used = strlen(i->text);
+    memcpy(i->text + used, words, strnlen(words, sizeof i->text - 1 - used));
 }
 
 static stc_status compare_intents(stc_group *world, const intent *own) {

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "pipe/batch.h"
+#include "pipe/schedule.h"
 
 #include <inttypes.h>
 
@@ -72,6 +73,17 @@ stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool nee
         STC_TRY(find_recording(catalog, &key, &out_cut->recordings[i]));
     }
     out_cut->full = out_cut->recordings[0];
+    return STC_OK;
+}
+
+stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds) {
+    int64_t rounds = stc_divide_up(cut->count, replicas);
+    STC_REQUIRE(rounds <= STC_MAX_MICRO_BATCHES,
+                "%" PRId64 " rows make %" PRId64
+                " micro-batches for each replica, and a step may have %d; use "
+                "larger micro-batches",
+                cut->rows, rounds, STC_MAX_MICRO_BATCHES);
+    *out_rounds = (int)rounds;
     return STC_OK;
 }
 

@@ -18,6 +18,9 @@ typedef struct stc_cut {
     const stc_recording *full; // the first, which is the largest
 } stc_cut;
 
+// How many micro-batches each replica takes.
+STC_MUST_USE stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds);
+
 // Micro-batch j of a batch that has data. Those from the cut's count on are empty.
 stc_part stc_cut_part(const stc_cut *cut, int64_t j);
 

@@ -63,7 +63,8 @@ static void leave(stc_crew *crew) {
     }
     stc_thread_hub_destroy(crew->hub);
     stc_status_free(crew->failure);
-    crew->clean_up(crew->clean_up_context);
+    if (crew->clean_up)
+        crew->clean_up(crew->clean_up_context);
     stc_free(crew);
 }
 
@@ -220,11 +221,12 @@ stc_status stc_crew_run(stc_crew *crew, const stc_job *job) {
 }
 
 stc_status stc_crew_status(const stc_crew *crew) {
+    STC_REQUIRE(crew, "this trainer was only planned; make one that runs with stc_trainer_create");
     return stc_status_copy(crew->failure);
 }
 
 const stc_executor *stc_crew_executor(const stc_crew *crew, int rank) {
-    int index = rank - crew->first_rank;
+    int index = crew ? rank - crew->first_rank : -1;
     return index >= 0 && index < crew->started ? &crew->members[index].executor : NULL;
 }
 

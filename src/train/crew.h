@@ -33,7 +33,7 @@ STC_MUST_USE stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *cont
 // stc_crew_work for a job, which lets it say where an abandoned rank is.
 STC_MUST_USE stc_status stc_crew_run(stc_crew *crew, const stc_job *job);
 
-// A copy of the failure that has stopped the crew, or success.
+// A copy of the failure that has stopped the crew, or success. Having no crew is a failure.
 STC_MUST_USE stc_status stc_crew_status(const stc_crew *crew);
 
 // To read, between orders. NULL for a rank of another process.
@@ -45,8 +45,9 @@ STC_MUST_USE stc_status stc_crew_gather(stc_crew *crew, const char *what, void *
 STC_MUST_USE stc_status stc_crew_broadcast(stc_crew *crew, const char *what, int root, void *data,
                                            int64_t bytes);
 
-// Ends the threads, frees the crew, and calls `clean_up`. If a rank has been abandoned, this
-// returns at once, and all that happens on that rank's thread if it ever comes back.
+// Ends the threads, frees the crew, and calls `clean_up` if there is one. If a rank has been
+// abandoned, this returns at once, and all that happens on that rank's thread if it ever comes
+// back.
 void stc_crew_dismiss(stc_crew *crew, void (*clean_up)(void *context), void *context);
 
 #endif

@@ -51,8 +51,44 @@ static stc_status rehearse_all(stc_executor *executor, void *context) {
 }
 
 stc_status stc_rehearse(stc_trainer *trainer) {
-    return trainer->backend->accelerator ? stc_crew_work(trainer->crew, rehearse_all, trainer)
-                                         : STC_OK;
+    return trainer->hardware.backend->accelerator
+               ? stc_crew_work(trainer->crew, rehearse_all, trainer)
+               : STC_OK;
+}
+
+void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs) {
+    for (int rank = 0; rank < trainer->options.ranks; rank++) {
+        for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
+             pass++) {
+            stc_needs_cover(&needs[rank], &pass->plan.ranks[rank].needs);
+            if (pass->key.accumulation == STC_UNSYNCHRONIZED)
+                stc_needs_cover(&needs[rank], &trainer->flush.ranks[rank].needs);
+        }
+    }
+}
+
+stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs) {
+    const stc_trainer_options *options = &trainer->options;
+    for (int rank = 0; rank < options->ranks; rank++)
+        trainer->demands[rank] = (stc_demand){(double)stc_needs_bytes(&needs[rank], false),
+                                              (double)needs[rank].bytes[STC_SPACE_ACTIVATIONS],
+                                              (double)stc_needs_bytes(&needs[rank], true)};
+    return stc_report_shortfall(stc_find_shortfall(&trainer->hardware, trainer->demands,
+                                                   options->ranks, options->replicas));
+}
+
+stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_pass_key *out_key) {
+    const stc_arrangement *arrangement = &trainer->deployment.arrangement;
+    *out_key = (stc_pass_key){0, STC_SYNCHRONIZED};
+    STC_TRY(stc_count_rounds(cut, arrangement->replicas, &out_key->rounds));
+    if (cut->full->wiring.mode != STC_TRAIN || !arrangement->reduces ||
+        trainer->options.sharding.exact)
+        return STC_OK;
+    if (trainer->unsynchronized)
+        out_key->accumulation = STC_UNSYNCHRONIZED;
+    else if (trainer->step.holds_whole_gradients && arrangement->reduces_at_each_use)
+        out_key->accumulation = STC_RESYNCHRONIZED;
+    return STC_OK;
 }
 
 // `needs` is room for all pipeline ranks.
@@ -61,7 +97,9 @@ static stc_status propose(stc_trainer *trainer, const stc_cut *cut, stc_pass_key
     memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
     STC_TRY(stc_make_room_for_terms(trainer, &cut->full->wiring));
     STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->site, cut, key, out_family));
-    return stc_fit_family(trainer, *out_family, needs);
+    stc_cover_family(trainer, *out_family, needs);
+    return stc_status_wrap(stc_check_fit(trainer, needs),
+                           "this batch is too large; give the largest as the trainer's example");
 }
 
 static stc_status plan_new_shapes(stc_trainer *trainer, const stc_cut *cut, stc_pass_key key) {

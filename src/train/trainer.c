@@ -46,7 +46,8 @@ static stc_status check_options(const stc_trainer_options *options) {
         {"variants", options->variants, MOST},
         {"group_count", options->group_count, MOST},
         {"offload", options->offload, ALL_OFFLOADS},
-        {"the scheduler's stages_per_rank", options->scheduler->stages_per_rank, STC_MAX_STAGES},
+        {"the scheduler's stages_per_rank",
+         options->scheduler ? options->scheduler->stages_per_rank : 0, STC_MAX_STAGES},
     };
     for (int i = 0; i < STC_COUNT(counts); i++)
         STC_REQUIRE(counts[i].value >= 0 && counts[i].value <= counts[i].most,
@@ -54,7 +55,9 @@ static stc_status check_options(const stc_trainer_options *options) {
                     counts[i].name, counts[i].value, counts[i].most);
     STC_REQUIRE(options->gpus || !options->gpu_count, "gpu_count is %d, but there is no list",
                 options->gpu_count);
-    STC_REQUIRE(options->scheduler->name, "the scheduler needs a name");
+    STC_REQUIRE(!options->scheduler || options->scheduler->name, "the scheduler needs a name");
+    STC_REQUIRE((unsigned)options->balance <= STC_BALANCE_MEMORY, "%d is no kind of balance",
+                (int)options->balance);
     STC_REQUIRE(stc_recompute_name(options->recompute), "%d is not a recompute mode",
                 (int)options->recompute);
     STC_REQUIRE(options->timeout > 0 && isfinite(options->timeout),
@@ -62,8 +65,7 @@ static stc_status check_options(const stc_trainer_options *options) {
     return stc_optimizer_check(&options->optimizer);
 }
 
-// There is an example for each variant.
-static stc_status lay_out(stc_trainer *trainer, stc_batch example, stc_cut **out_examples) {
+static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
     stc_trainer_options *options = &trainer->options;
     const stc_model *model = trainer->model;
     STC_TRY(stc_model_status(model));
@@ -71,65 +73,56 @@ static stc_status lay_out(stc_trainer *trainer, stc_batch example, stc_cut **out
     STC_TRY(check_options(options));
     STC_TRY(check_groups(options, model));
     STC_TRY(stc_precision_resolve(&options->precision));
-    STC_TRY(stc_choose_hardware(trainer));
-
-    trainer->catalog = (stc_catalog){.options = {model, trainer->backend, options->precision},
-                                     .micro_batch_rows = options->micro_batch_rows};
+    STC_TRY(stc_survey_hardware(options, cluster, &trainer->hardware));
+    options->gpus = NULL; // the caller's
+    options->groups = stc_heap_copy(&trainer->heap, options->groups,
+                                    (size_t)options->group_count * sizeof *options->groups);
+    trainer->catalog.options =
+        (stc_recording_options){model, trainer->hardware.backend, options->precision};
     if (options->row_lengths)
         trainer->catalog.row_lengths = stc_heap_string(&trainer->heap, options->row_lengths);
-    stc_cut *examples = *out_examples = STC_NEW(&trainer->heap, stc_cut, options->variants);
-    if (!examples)
-        return stc_out_of_memory();
-    for (int variant = 0; variant < options->variants; variant++)
-        STC_TRY(stc_catalog_cut(&trainer->catalog,
-                                (stc_recording_key){options->purpose, variant, example, 0}, false,
-                                &examples[variant]));
-    return stc_choose_layout(trainer, examples);
+    return stc_heap_status(&trainer->heap);
 }
 
-static stc_status make_records(stc_trainer *trainer, const stc_cut *examples) {
-    stc_trainer_options *options = &trainer->options;
+static stc_status make_records(stc_trainer *trainer) {
+    const stc_precision *precision = &trainer->options.precision;
     stc_heap *heap = &trainer->heap;
-    options->groups = stc_heap_copy(heap, options->groups,
-                                    (size_t)options->group_count * sizeof *options->groups);
     trainer->update_scalars = stc_heap_allocate(
         heap, trainer->update.ranks ? trainer->update.ranks[0].needs.bytes[STC_SPACE_SCALARS] : 0,
         1);
     trainer->parameters =
         STC_NEW(heap, stc_parameter_progress, trainer->model->parameters.count + 1);
     trainer->peak_bytes = STC_NEW(heap, int64_t, stc_all_ranks(trainer));
-    trainer->loss_scale =
-        options->precision.parameters == STC_F16 ? options->precision.loss_scale : 1;
-    for (int variant = 0; variant < options->variants; variant++)
-        STC_TRY(stc_make_room_for_terms(trainer, &examples[variant].full->wiring));
+    trainer->loss_scale = precision->parameters == STC_F16 ? precision->loss_scale : 1;
     return stc_heap_status(heap);
 }
 
-static stc_status plan(stc_trainer *trainer, stc_batch example) {
-    stc_cut *examples = NULL;
-    STC_TRY(stc_settle(trainer, lay_out(trainer, example, &examples)));
-    STC_TRY(stc_agree_on_run(trainer, examples));
-    STC_TRY(stc_plan_what_fits(trainer, examples));
-    STC_TRY(stc_settle(trainer, make_records(trainer, examples)));
+static stc_status plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
+    STC_TRY(stc_settle(trainer, survey(trainer, cluster)));
+    STC_TRY(stc_plan_run(trainer, example));
+    STC_TRY(stc_settle(trainer, make_records(trainer)));
     return stc_agree_on_units(trainer);
+}
+
+stc_crew_options stc_crew_options_of(const stc_trainer *trainer) {
+    return (stc_crew_options){
+        .backend = trainer->hardware.backend,
+        .gpu = trainer->hardware.gpu,
+        .topology = trainer->hardware.topology,
+        .world = trainer->options.world,
+        .ranks = stc_all_ranks(trainer),
+        .threads = trainer->options.threads,
+        .timeout = trainer->options.timeout,
+    };
 }
 
 static stc_status deploy(stc_executor *executor, void *context) {
     return stc_executor_deploy(executor, &((const stc_trainer *)context)->deployment);
 }
 
-static stc_status start(stc_trainer *trainer, stc_batch example) {
+static stc_status start(stc_trainer *trainer) {
     const stc_trainer_options *options = &trainer->options;
-    STC_TRY(plan(trainer, example));
-    stc_crew_options crew = {
-        .backend = trainer->backend,
-        .gpu = trainer->gpu,
-        .topology = trainer->topology,
-        .world = options->world,
-        .ranks = stc_all_ranks(trainer),
-        .threads = options->threads,
-        .timeout = options->timeout,
-    };
+    stc_crew_options crew = stc_crew_options_of(trainer);
     stc_status status = stc_crew_start(&crew, &trainer->crew);
     if (status && options->world)
         stc_group_fail(options->world, stc_status_copy(status));
@@ -140,8 +133,8 @@ static stc_status start(stc_trainer *trainer, stc_batch example) {
     return stc_fill_weights(trainer);
 }
 
-stc_status stc_trainer_create(stc_model *model, stc_batch example,
-                              const stc_trainer_options *options, stc_trainer **out_trainer) {
+stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
+                            const stc_cluster *cluster, stc_trainer **out_trainer) {
     stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
     if (!trainer)
         return stc_out_of_memory();
@@ -152,12 +145,22 @@ stc_status stc_trainer_create(stc_model *model, stc_batch example,
     own->variants = own->variants ? own->variants : 1;
     own->first_step = own->first_step ? own->first_step : 1;
     own->micro_batch_rows = own->micro_batch_rows ? own->micro_batch_rows : 1;
-    trainer->chooses_scheduler = !own->scheduler;
-    own->scheduler = own->scheduler ? own->scheduler : &stc_one_forward_one_backward;
     own->timeout = own->timeout != 0 ? own->timeout : default_timeout;
     trainer->step.number = own->first_step;
 
-    stc_status status = start(trainer, example);
+    stc_status status = plan(trainer, example, cluster);
+    if (status)
+        stc_trainer_destroy(trainer);
+    else
+        *out_trainer = trainer;
+    return status;
+}
+
+stc_status stc_trainer_create(stc_model *model, stc_batch example,
+                              const stc_trainer_options *options, stc_trainer **out_trainer) {
+    stc_trainer *trainer = NULL;
+    STC_TRY(stc_trainer_plan(model, example, options, NULL, &trainer));
+    stc_status status = start(trainer);
     if (status)
         stc_trainer_destroy(trainer);
     else
@@ -170,7 +173,7 @@ static void free_trainer(void *context) {
     stc_clear_plans(trainer);
     stc_catalog_clear(&trainer->catalog);
     stc_release_on_host(NULL, &trainer->inbox);
-    stc_topology_destroy(trainer->topology);
+    stc_topology_destroy(trainer->hardware.topology);
     stc_model_destroy(trainer->model);
     stc_heap_clear(&trainer->heap);
     stc_free(trainer);
@@ -207,6 +210,9 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .micro_batch_rows = options->micro_batch_rows,
         .sharding = options->sharding,
         .same_bits = trainer->same_bits,
+        .rank_of_stage = trainer->deployment.rank_of_stage,
+        .step_seconds = trainer->step_seconds,
+        .bubble = trainer->bubble,
     };
 }
 

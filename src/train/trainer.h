@@ -6,6 +6,7 @@
 
 #include "train/catalog.h"
 #include "train/crew.h"
+#include "train/plan/hardware.h"
 
 // A copy between the host and one rank's memory. Writing weights outdates what all ranks have
 // gathered.
@@ -42,13 +43,9 @@ struct stc_trainer {
     stc_heap heap;
     stc_model *model;
     stc_trainer_options options; // with no default left open
-    bool chooses_scheduler;
-
-    const stc_backend *backend;
-    int gpu;
-    int64_t gpu_room; // before the trainer had allocated anything
-    stc_topology *topology;
-    stc_machine machine;
+    stc_hardware hardware;
+    double step_seconds; // as the planner expects them
+    double bubble;
 
     stc_catalog catalog;
     stc_deployment deployment;
@@ -57,11 +54,12 @@ struct stc_trainer {
     stc_site site;
     stc_plan update;
     stc_plan flush;
-    stc_needs *needs; // by pipeline rank: what all the plans so far need
+    stc_needs *needs;    // by pipeline rank: what all the plans so far need
+    stc_demand *demands; // likewise: room for a check of what fits
     bool same_bits;
 
     // What the crew is given lives here, where it outlasts a rank that has been abandoned.
-    stc_crew *crew;
+    stc_crew *crew; // NULL if the trainer was only planned
     stc_job job;
     stc_errand errand;
     stc_update_scalars *update_scalars;
@@ -85,31 +83,13 @@ static inline int stc_all_ranks(const stc_trainer *trainer) {
     return trainer->options.ranks * trainer->options.replicas;
 }
 
-// ---- hardware.c ----
+stc_crew_options stc_crew_options_of(const stc_trainer *trainer);
 
-STC_MUST_USE stc_status stc_choose_hardware(stc_trainer *trainer);
+// ---- plan/ ----
 
-// Fails if these needs, by pipeline rank, are more than the memory or its limit.
-STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs);
-
-// ---- layout.c ----
-
-// Settles the mesh, the threads and the cut. There is an example for each variant.
-STC_MUST_USE stc_status stc_choose_layout(stc_trainer *trainer, const stc_cut *examples);
-
-// ---- fit.c ----
-
-// Settles the schedule, the strategy and the recomputation, and plans the examples and the update.
-STC_MUST_USE stc_status stc_plan_what_fits(stc_trainer *trainer, const stc_cut *examples);
+// Settles all that the options leave open, and plans the example in every variant, and the update.
+STC_MUST_USE stc_status stc_plan_run(stc_trainer *trainer, stc_batch example);
 void stc_clear_plans(stc_trainer *trainer);
-
-// Raises `needs`, by pipeline rank, to what a family needs, and fails if that does not fit.
-STC_MUST_USE stc_status stc_fit_family(const stc_trainer *trainer, const stc_family *family,
-                                       stc_needs *needs);
-
-// The plan that a cut needs, as things stand.
-STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut,
-                                        stc_pass_key *out_key);
 
 // ---- accord.c ----
 
@@ -128,6 +108,14 @@ STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_
                                           stc_status checking);
 
 // ---- prepare.c ----
+
+// The plan that a cut needs, as things stand.
+STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut,
+                                        stc_pass_key *out_key);
+
+// Needs are by pipeline rank. The first raises them to what a family needs.
+void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs);
+STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs);
 
 // Has every rank allocate what it lacks of the trainer's needs.
 STC_MUST_USE stc_status stc_reserve(stc_trainer *trainer);

@@ -64,7 +64,7 @@ static const json_t *traced_events(const char *options) {
 }
 
 Test(trace, holds_every_action_once_and_after_those_that_it_needs) {
-    const json_t *events = traced_events("--trace-steps 2:3");
+    const json_t *events = traced_events("--schedule 1f1b --trace-steps 2:3");
     for (int step = 2; step <= 3; step++)
         for (int rank = 0; rank < RANKS; rank++)
             for (int micro_batch = 0; micro_batch < MICRO_BATCHES; micro_batch++)
@@ -94,5 +94,5 @@ Test(trace, compute_spans_never_overlap_and_every_transfer_ends) {
 }
 
 Test(trace, of_a_run_of_one_step_holds_that_step) {
-    check_micro_batch(traced_events("--steps 1"), 1, 1, 0);
+    check_micro_batch(traced_events("--schedule 1f1b --steps 1"), 1, 1, 0);
 }

@@ -106,7 +106,7 @@ static stc_status outgrow_rank_1(world_run *run, stc_trainer *trainer, int rank,
     if (stc_trainer_layout(trainer).recompute == STC_RECOMPUTE_NEVER)
         return stc_fail(STC_FAILED, "a rank has not followed the leanest");
     stc_status status = stc_trainer_step(trainer, *(const stc_batch *)run->context, NULL);
-    if (!strstr(stc_status_message(status), "rank 1: rank 0 needs"))
+    if (!strstr(stc_status_message(status), "but its memory limit is"))
         return stc_status_wrap(status ? status : stc_fail(STC_FAILED, "success"), "unexpected");
     stc_status_free(status);
     return stc_trainer_step(trainer, run->batch, NULL);
@@ -116,7 +116,7 @@ Test(accord, all_ranks_take_the_plan_that_fits_the_smallest_and_refuse_what_it_r
     stc_batch huge = token_batch(2, 2048, 1);
     world_run run = {.net = transformer(STC_F32, 4),
                      .batch = token_batch(16, 64, 1),
-                     .options.scheduler = stc_scheduler_find("gpipe"),
+                     .options = {.replicas = 2, .scheduler = stc_scheduler_find("gpipe")},
                      .drive = note_memory,
                      .context = &huge};
     EXPECT_OK(run_world(&run, 2));

@@ -46,7 +46,7 @@ static int64_t bytes_sent(const spy *s, stc_collective collective, const char *w
 Test(traffic, hybrid_talks_within_its_group_at_each_use_and_across_the_groups_once) {
     enum { PIECE = 1024 * sizeof(float) }; // of the unit's four
     world_run run = by_hand(units_in_a_root(1), STC_SHARD_HYBRID);
-    run.options.replicas = 0;
+    run.options.replicas = 4;
     run.options.sharding.shard_size = 2;
     run.batch = vector_batch(STC_F32, 12, 1); // three rounds
     EXPECT_OK(run_world(&run, 4));
@@ -55,6 +55,7 @@ Test(traffic, hybrid_talks_within_its_group_at_each_use_and_across_the_groups_on
     cr_assert_eq(bytes_sent(run.seen, STC_ALL_GATHER, "'u1.0'"), (2L * 3 * 2 + 1) * PIECE);
     cr_assert_eq(bytes_sent(run.seen, STC_REDUCE_SCATTER, "'u1.0'"), (3L * 2 + 1) * PIECE);
 
+    run.options.replicas = 0;
     run.batch = vector_batch(STC_F32, 1, 1); // too few rows for two replicas, yet hybrid needs them
     EXPECT_OK(run_world(&run, 4));
 }
@@ -243,6 +244,7 @@ static const spy *expect_buckets(const net *n, int64_t cap_in_mebibytes, int buc
                      .drive = backward_only};
     run.options.sharding =
         (stc_sharding){.strategy = STC_SHARD_NONE, .bucket_bytes = cap_in_mebibytes << 20};
+    run.options.replicas = 2;
     run.options.hook.fire = tell_spy;
     EXPECT_OK(run_world(&run, 2));
     cr_assert_eq(spy_count(run.seen, STC_REDUCE_SCATTER, "gradients"), buckets);
@@ -265,7 +267,7 @@ Test(buckets, the_first_closes_at_a_mebibyte_and_the_others_at_the_cap) {
     // A rank sends half of a bucket. A bias takes a block, and an odd count of blocks one more.
     const int64_t half_weight = 512L * 512 * 2, half_bias = 2L * 1024 * 2;
     for (int layer = 0; layer < 3; layer++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof name, "'layer%d'", layer);
         cr_assert_eq(bytes_sent(s, STC_REDUCE_SCATTER, name),
                      half_weight + (layer != 1) * half_bias);

@@ -42,6 +42,9 @@ Test(world, a_users_transport_carries_a_whole_run_and_every_rank_gets_what_threa
                          .context = ranks,
                          .options = {.ranks = 2,
                                      .replicas = 2,
+                                     .scheduler = stc_scheduler_find("zb1p"),
+                                     .layers_per_stage = (int[]){2, 2},
+                                     .stage_count = 2,
                                      .sharding = sharding_number(index, 2),
                                      .optimizer = stc_adamw(0.01)}};
         stc_trainer *trainer = net_trainer(n, run.batch, run.options);
@@ -155,7 +158,8 @@ Test(world,
             .context = v,
             .adjust = give_rank_1_the_other_net,
             .drive = read_own_values,
-            .options = {.sharding = {.strategy = STC_SHARD_NONE, .broadcast = broadcast},
+            .options = {.replicas = 2,
+                        .sharding = {.strategy = STC_SHARD_NONE, .broadcast = broadcast},
                         .optimizer = stc_sgd(1)}};
         EXPECT_OK(run_world(&run, 2));
         for (int i = 0; i < 3; i++)

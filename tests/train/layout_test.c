@@ -1,8 +1,6 @@
 // What a trainer chooses, refuses and allocates.
 #include "support/samples.h"
 
-#include <stdlib.h>
-
 static int64_t activation_bytes(const char *schedule, stc_recompute recompute, int64_t rows,
                                 int rank) {
     stc_trainer *trainer = net_trainer(
@@ -68,43 +66,12 @@ Test(memory, recomputation_is_chosen_when_nothing_less_fits_and_beyond_that_the_
     EXPECT_ERROR(net_try_trainer(n, batch, options, &trainer), STC_INVALID, "rank 0 needs");
 }
 
-Test(memory, the_split_backward_is_the_first_thing_to_go) {
-    stc_trainer_options options = {.ranks = 2};
-    for (int tight = 0; tight < 2; tight++) {
-        stc_trainer *trainer =
-            net_trainer(transformer(STC_F32, 4), token_batch(8, 256, 1), options);
-        cr_assert_str_eq(stc_trainer_layout(trainer).scheduler->name, tight ? "1f1b" : "zb1p");
-        cr_assert(stc_trainer_layout(trainer).recompute == STC_RECOMPUTE_NEVER &&
-                  stc_trainer_memory(trainer, 1).pack_bytes > 0);
-        options.memory_limit = stc_trainer_memory(trainer, 1).planned_bytes - 1;
-        stc_trainer_destroy(trainer);
-    }
-}
-
 Test(memory, a_run_larger_than_the_machine_is_refused_before_it_is_allocated) {
     net *n = transformer(STC_F32, 1);
     n->weights[0].type.shape[0] = INT32_MAX; // never read
     stc_trainer *trainer = NULL;
     EXPECT_ERROR(net_try_trainer(n, token_batch(1, 1024, 1), (stc_trainer_options){0}, &trainer),
                  STC_INVALID, "but this machine has");
-}
-
-Test(layout, left_to_itself_it_pipelines_only_with_enough_micro_batches) {
-    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
-    stc_machine machine;
-    EXPECT_OK(stc_machine_describe(&machine));
-    if (machine.cores < 2)
-        cr_skip_test("this process has a quota of one core");
-    stc_model *model = NULL;
-    EXPECT_OK(net_model(transformer(STC_F32, 4), &model));
-    for (int64_t rows = 1; rows <= 16; rows += 15) {
-        stc_trainer *trainer = NULL;
-        EXPECT_OK(stc_trainer_create(model, token_batch(rows, 8, 1), NULL, &trainer));
-        stc_layout layout = stc_trainer_layout(trainer);
-        cr_assert(layout.ranks == (rows > 1 ? 2 : 1) && layout.ranks * layout.threads == 2);
-        stc_trainer_destroy(trainer);
-    }
-    stc_model_destroy(model);
 }
 
 Test(layout, bad_options_are_refused_with_the_cause) {
@@ -118,6 +85,7 @@ Test(layout, bad_options_are_refused_with_the_cause) {
         {{.threads = -1}, "threads is -1"},
         {{.micro_batch_rows = -1}, "micro_batch_rows is -1"},
         {{.timeout = -1}, "timeout is -1"},
+        {{.balance = 9}, "9 is no kind of balance"},
         {{.recompute = 9}, "9 is not a recompute mode"},
         {{.layers_per_stage = (int[]){1, 2}, .stage_count = 2}, "given 3 layers in all"},
         {{.layers_per_stage = (int[]){4, 0}, .stage_count = 2}, "stage 1 is given 0 layers"},

@@ -1,0 +1,10 @@
+// A GPU on paper, for planning where there is none. It has a kernel for every op, and cannot be
+// opened.
+#ifndef STC_DEVICE_PAPER_H
+#define STC_DEVICE_PAPER_H
+
+#include "device/device.h"
+
+extern const stc_backend stc_paper_backend;
+
+#endif

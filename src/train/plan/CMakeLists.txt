@@ -1,0 +1,3 @@
+target_sources(stagecoach_objects PRIVATE
+    advice.c budget.c confirm.c cut.c estimate.c hardware.c mesh.c planner.c prices.c profile.c
+    search.c)

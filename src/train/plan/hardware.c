@@ -1,0 +1,165 @@
+#include "train/plan/hardware.h"
+
+#include <stagecoach/consensus.h>
+
+#include "base/integer.h"
+#include "base/status.h"
+#include "collectives/group.h"
+#include "device/paper.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_GPUS = 1 << 16 };
+
+// NVIDIA's figures: dense TFLOP/s, and GB/s in one direction. The network is that of a usual
+// server.
+static const struct gpu_kind {
+    const char *name;
+    const char *product; // what a real one's name holds
+    int gibibytes;
+    double narrow_teraflops, wide_teraflops, memory, link, network;
+} gpu_kinds[] = {
+    {"a100-80gb", "A100", 80, 312, 19.5, 2039, 300, 25}, // also stands for any that is unknown
+    {"a100-40gb", "A100", 40, 312, 19.5, 1555, 300, 25},
+    {"h100-80gb", "H100", 80, 989, 67, 3350, 450, 50},
+    {"h200-141gb", "H200", 141, 989, 67, 4800, 450, 50},
+    {"b200-180gb", "B200", 180, 2250, 75, 8000, 900, 50},
+    {"l40s-48gb", "L40S", 48, 362, 91.6, 864, 32, 25},
+    {"rtx4090-24gb", "4090", 24, 165, 82.6, 1008, 32, 12.5},
+};
+
+// The shares of those figures that training reaches, and of the memory that CUDA and NCCL leave.
+static const double arithmetic_share = 0.45, bandwidth_share = 0.8, memory_share = 0.95;
+
+static const stc_rates core_rates = {.operations = 80e9,
+                                     .kernel_seconds = 0.5e-6,
+                                     .memory = 12e9,
+                                     .host_link = 6e9,
+                                     .link = 6e9,
+                                     .network = 1e9,
+                                     .latency = 5e-6};
+
+const char *stc_gpu_kind(int index) {
+    return index >= 0 && index < STC_COUNT(gpu_kinds) ? gpu_kinds[index].name : NULL;
+}
+
+static stc_rates rates_of(const struct gpu_kind *kind, stc_dtype dtype, stc_cluster cluster) {
+    double teraflops = dtype == STC_F32 ? kind->wide_teraflops : kind->narrow_teraflops;
+    double link = cluster.link_bandwidth > 0 ? cluster.link_bandwidth : kind->link * 1e9;
+    double network =
+        cluster.network_bandwidth > 0 ? cluster.network_bandwidth : kind->network * 1e9;
+    return (stc_rates){.operations = arithmetic_share * teraflops * 1e12,
+                       .kernel_seconds = 2e-6,
+                       .memory = bandwidth_share * kind->memory * 1e9,
+                       .host_link = bandwidth_share * 32e9,
+                       .link = bandwidth_share * link,
+                       .network = bandwidth_share * network,
+                       .latency = 5e-6,
+                       .processors = 1,
+                       .threads = 1};
+}
+
+static stc_status describe_gpu(const stc_trainer_options *options, stc_cluster cluster,
+                               stc_hardware *hardware) {
+    char known[256] = "";
+    for (const struct gpu_kind *kind = gpu_kinds; kind < gpu_kinds + STC_COUNT(gpu_kinds); kind++) {
+        snprintf(known + strlen(known), sizeof known - strlen(known), ", %s", kind->name);
+        if (strcmp(kind->name, cluster.gpu) != 0)
+            continue;
+        int64_t bytes =
+            cluster.memory_bytes ? cluster.memory_bytes : (int64_t)kind->gibibytes << 30;
+        hardware->backend = &stc_paper_backend;
+        hardware->budget.gpu = (int64_t)(memory_share * (double)bytes);
+        hardware->rates = rates_of(kind, options->precision.parameters, cluster);
+        return STC_OK;
+    }
+    return stc_fail(STC_INVALID, "'%s' is no known kind of GPU; there are %s", cluster.gpu,
+                    known + 2);
+}
+
+static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster cluster,
+                             stc_hardware *hardware, stc_gpu *out_gpu) {
+    int visible = 0;
+    STC_TRY(stc_find_backend(STC_CUDA, &hardware->backend));
+    STC_TRY(stc_gpu_count(&visible));
+    for (int i = 0; i < options->gpu_count; i++)
+        STC_REQUIRE(options->gpus[i] >= 0 && options->gpus[i] < visible,
+                    "there is no GPU %d; this process sees GPUs 0 to %d", options->gpus[i],
+                    visible - 1);
+    int turn = options->world ? options->world->local_rank : 0;
+    hardware->gpu = options->gpu_count ? options->gpus[turn % options->gpu_count] : turn % visible;
+    STC_TRY(stc_gpu_describe(hardware->gpu, out_gpu));
+    int kind = STC_COUNT(gpu_kinds) - 1;
+    while (kind > 0 && !strstr(out_gpu->name, gpu_kinds[kind].product))
+        kind--;
+    hardware->rates = rates_of(&gpu_kinds[kind], options->precision.parameters, cluster);
+    return hardware->backend->accelerator->room(hardware->gpu, &hardware->budget.gpu);
+}
+
+static stc_status seat_cluster(const stc_cluster *cluster, stc_hardware *hardware) {
+    int64_t seats = stc_max(cluster->gpus, 1) * stc_max(cluster->nodes, 1);
+    STC_REQUIRE(cluster->gpus >= 0 && cluster->nodes >= 0 && seats <= MOST_GPUS,
+                "a cluster has 1 to %d GPUs, not %d nodes of %d", MOST_GPUS, cluster->nodes,
+                cluster->gpus);
+    STC_REQUIRE(cluster->memory_bytes >= 0 && cluster->link_bandwidth >= 0 &&
+                    cluster->network_bandwidth >= 0,
+                "a cluster's memory and bandwidths must not be negative");
+    hardware->seats = seats > 1 ? (int)seats : 0; // one GPU is shared by threads
+    hardware->rates.node_size = (int)stc_max(cluster->gpus, 1);
+    hardware->budget.host = STC_TOO_MANY;
+    return STC_OK;
+}
+
+static void seat_world(const stc_trainer_options *options, stc_hardware *hardware) {
+    int sharing = options->world->neighbours;
+    hardware->seats = options->world->size;
+    hardware->budget.neighbours = stc_max(sharing, 1);
+    if (!hardware->backend->accelerator)
+        hardware->rates.threads = options->threads ? options->threads
+                                  : sharing ? (int)stc_max(1, hardware->machine.cores / sharing)
+                                            : 1;
+    hardware->own_threads = hardware->rates.threads;
+}
+
+stc_status stc_survey_hardware(const stc_trainer_options *options, const stc_cluster *cluster,
+                               stc_hardware *out_hardware) {
+    STC_REQUIRE(!cluster || !options->world, "a plan is for a world or for a cluster, not both");
+    stc_hardware *h = out_hardware;
+    *h = (stc_hardware){.budget = {options->memory_limit ? options->memory_limit : STC_TOO_MANY,
+                                   STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
+                        .rates = core_rates};
+    stc_gpu gpu = {0};
+    if (cluster && cluster->gpu)
+        STC_TRY(describe_gpu(options, *cluster, h));
+    else if (cluster || options->device == STC_CUDA)
+        STC_TRY(choose_gpu(options, cluster ? *cluster : (stc_cluster){0}, h, &gpu));
+    else
+        STC_TRY(stc_find_backend(options->device, &h->backend));
+    STC_TRY(stc_topology_load_near(*gpu.bus_id ? gpu.bus_id : NULL, &h->topology));
+    h->machine = stc_topology_machine(h->topology);
+    if (!h->backend->accelerator)
+        h->rates.processors = h->machine.cores;
+    if (h->backend->accelerator || !options->memory_limit) // a limit may count on swap
+        h->budget.host = h->machine.memory_bytes;
+    if (options->world)
+        seat_world(options, h);
+    return cluster ? seat_cluster(cluster, h) : STC_OK;
+}
+
+stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware) {
+    static const char what[] = "the ranks' hardware";
+    stc_budget *budget = &hardware->budget;
+    int64_t *const bounds[] = {&budget->limit, &budget->gpu, &budget->host};
+    for (int i = 0; i < STC_COUNT(bounds); i++) {
+        int64_t negated = -*bounds[i];
+        STC_TRY(stc_group_maximum(world, what, &negated));
+        *bounds[i] = -negated;
+    }
+    int64_t last_local_rank = world->local_rank;
+    STC_TRY(stc_group_maximum(world, what, &budget->neighbours));
+    STC_TRY(stc_group_maximum(world, what, &last_local_rank));
+    hardware->rates.node_size = (int)last_local_rank + 1;
+    return stc_group_broadcast_bytes(world, what, 0, &hardware->rates, sizeof hardware->rates);
+}

@@ -1,0 +1,75 @@
+// What a trainer's ranks compute on: how much memory it has, and how fast it is taken to be.
+#ifndef STC_TRAIN_PLAN_HARDWARE_H
+#define STC_TRAIN_PLAN_HARDWARE_H
+
+#include <stagecoach/plan.h>
+
+#include "base/topology.h"
+#include "device/device.h"
+
+// In bytes. STC_TOO_MANY stands for no bound.
+typedef struct stc_budget {
+    int64_t limit; // the user's, for each rank's device
+    int64_t gpu;   // what a GPU has free
+    int64_t host;
+    int64_t neighbours; // the ranks that share a host; STC_TOO_MANY for all
+} stc_budget;
+
+// Seconds, and operations or bytes in a second. They are round figures for a kind of device, so
+// that a choice which changes the bits depends on no measurement.
+typedef struct stc_rates {
+    double operations; // of a core or a GPU
+    double kernel_seconds;
+    double memory;
+    double host_link;
+    double link;
+    double network;
+    double latency;
+    int node_size;  // in ranks; 0 if all are on one node
+    int processors; // cores or GPUs, if the ranks are threads that share them
+    int threads;    // of each rank, if they are not
+} stc_rates;
+
+typedef struct stc_hardware {
+    const stc_backend *backend;
+    int gpu;
+    stc_topology *topology;
+    stc_machine machine;
+    int seats;       // the ranks that were started or described; 0 if they are to be threads
+    int own_threads; // of this rank of a world
+    stc_budget budget;
+    stc_rates rates;
+} stc_hardware;
+
+// `cluster` may be NULL. The caller destroys the topology, even after a failure.
+STC_MUST_USE stc_status stc_survey_hardware(const stc_trainer_options *options,
+                                            const stc_cluster *cluster, stc_hardware *out_hardware);
+
+// Gives every rank of a world the smallest budget and the same rates, so that all choose alike.
+STC_MUST_USE stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware);
+
+// ---- budget.c ----
+
+// The bytes of one pipeline rank.
+typedef struct stc_demand {
+    double device;
+    double activations; // among those
+    double host;
+} stc_demand;
+
+// The bound that is passed by the most, if any is.
+typedef struct stc_shortfall {
+    enum { STC_FITS, STC_OVER_LIMIT, STC_OVER_GPU, STC_OVER_HOST } kind;
+    int rank; // -1 for all together
+    double needed;
+    double activations;
+    double available;
+} stc_shortfall;
+
+stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand *demands, int ranks,
+                                 int replicas);
+
+// Success if it fits, and otherwise STC_INVALID with the figures.
+STC_MUST_USE stc_status stc_report_shortfall(stc_shortfall shortfall);
+
+#endif

@@ -1,0 +1,72 @@
+// The ways to arrange ranks, replicas and threads.
+#include "train/plan/planner.h"
+
+#include "base/integer.h"
+#include "pipe/model.h"
+
+// Each replica would have its own, so only the user may ask for that.
+static bool has_local_parameters(const stc_model *model) {
+    for (int i = 0; i < model->parameters.count; i++)
+        if (model->parameters.items[i].options.ignored || model->parameters.items[i].options.buffer)
+            return true;
+    return false;
+}
+
+static stc_status divide_seats(stc_planner *planner, stc_shape asked, stc_shapes *meshes) {
+    const stc_hardware *hardware = &planner->trainer->hardware;
+    int seats = hardware->seats;
+    for (int replicas = seats; replicas >= 1; replicas--)
+        if (seats % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
+            (!asked.ranks || asked.ranks == seats / replicas))
+            STC_PUSH(&planner->heap, meshes,
+                     (stc_shape){seats / replicas, replicas, hardware->rates.threads});
+    if (meshes->count || planner->heap.failed)
+        return STC_OK;
+    int64_t ranks = asked.ranks ? asked.ranks : stc_max(1, seats / stc_max(asked.replicas, 1));
+    int64_t replicas = asked.replicas ? asked.replicas : stc_max(1, seats / ranks);
+    return stc_fail(STC_INVALID,
+                    "%d pipeline ranks with %d replicas each make %d ranks, but %d were started; "
+                    "start as many as the layout has",
+                    (int)ranks, (int)replicas, (int)(ranks * replicas), seats);
+}
+
+// Threads that were asked for may leave cores over. Otherwise every core gets one.
+static void divide_cores(stc_planner *planner, stc_shape asked, bool may_replicate,
+                         stc_shapes *meshes) {
+    int room =
+        (int)stc_max(1, planner->trainer->hardware.machine.cores / stc_max(asked.threads, 1));
+    for (int replicas = 1; replicas <= (may_replicate ? room : 1); replicas++) {
+        for (int ranks = 1; ranks * replicas <= room; ranks++) {
+            int all = ranks * replicas;
+            if (asked.threads ? replicas == 1 || all == room : room % all == 0)
+                STC_PUSH(&planner->heap, meshes,
+                         (stc_shape){ranks, replicas, asked.threads ? asked.threads : room / all});
+        }
+    }
+}
+
+stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
+                           stc_shapes *out_meshes) {
+    const stc_hardware *hardware = &planner->trainer->hardware;
+    bool on_gpu = hardware->backend->accelerator != NULL;
+    stc_shape mesh = {asked->ranks, asked->replicas, on_gpu ? 1 : asked->threads};
+    if (!mesh.ranks && asked->layers_per_stage)
+        mesh.ranks =
+            (int)stc_max(1, asked->stage_count /
+                                (asked->scheduler ? stc_scheduler_stages(asked->scheduler, 1) : 1));
+    *out_meshes = (stc_shapes){0};
+    if (hardware->seats) {
+        STC_TRY(divide_seats(planner, mesh, out_meshes));
+    } else if (mesh.ranks || mesh.replicas || on_gpu) {
+        mesh.ranks = mesh.ranks ? mesh.ranks : 1;
+        mesh.replicas = mesh.replicas ? mesh.replicas : 1;
+        if (!mesh.threads)
+            mesh.threads = (int)stc_max(1, hardware->machine.cores / (mesh.ranks * mesh.replicas));
+        STC_PUSH(&planner->heap, out_meshes, mesh);
+    } else {
+        divide_cores(planner, mesh,
+                     asked->purpose == STC_TRAIN && !has_local_parameters(planner->trainer->model),
+                     out_meshes);
+    }
+    return stc_heap_status(&planner->heap);
+}

@@ -1,0 +1,134 @@
+// The planner settles what a trainer's options leave open, as the fastest run that fits.
+//
+//     meshes x schedules ──cut──▶ x recomputation x strategy x packs ──estimate──▶ candidates
+//     candidates, fastest first ──lower──▶ the first whose real plan fits
+//
+// An estimate costs one simulation, and a real plan a few kilobytes for each layer and micro-batch.
+// All ranks of a world run the same search on the same figures.
+#ifndef STC_TRAIN_PLAN_PLANNER_H
+#define STC_TRAIN_PLAN_PLANNER_H
+
+#include "pipe/simulate.h"
+#include "train/trainer.h"
+
+// The bytes of some parameters.
+typedef struct stc_weight_bytes {
+    double stored;
+    double used;
+    double summed; // the gradients of those that are trained
+    double packs;
+} stc_weight_bytes;
+
+// What a layer costs, for one micro-batch. It does not depend on the layout.
+typedef struct stc_layer_price {
+    double operations[STC_PHASE_COUNT];
+    int kernels[STC_PHASE_COUNT];
+    double measured[STC_PHASE_COUNT]; // seconds, after a profile
+
+    stc_weight_bytes own;      // of the parameters that it is the first to use
+    stc_weight_bytes borrowed; // of the rest,
+    int lender;                // which this layer uses first, or at least one of them
+
+    double saved_for_input;
+    double saved_for_weight;
+    double left_for_weight;
+    double scratch;
+    double passed_on; // all that crosses a cut after this layer
+} stc_layer_price;
+
+typedef struct stc_planner {
+    stc_trainer *trainer;
+    stc_heap heap;
+    stc_batch example;
+    stc_cut *examples; // by variant
+    int layers;
+    stc_layer_price *prices; // of the first variant
+    bool profiled;
+    bool advising; // a run whose estimate does not fit is not worth planning
+} stc_planner;
+
+typedef struct stc_shape {
+    int ranks;
+    int replicas;
+    int threads;
+} stc_shape;
+
+typedef STC_LIST(stc_shape) stc_shapes;
+
+// One way to settle all that is open.
+typedef struct stc_candidate {
+    stc_shape mesh;
+    const stc_scheduler *scheduler;
+    int *cut;          // layers by stage
+    bool cut_is_final; // it was given, or no other is better
+    stc_sharding sharding;
+    stc_recompute recompute;
+    unsigned offload;
+    bool keep_packs;
+
+    // Estimates.
+    double seconds;
+    double bubble;
+    double worst_bytes;
+    double typical_bytes; // the root of the ranks' mean square
+    double excess;        // the shortfall, as a share of what there is
+
+    double handicap; // on its seconds, for what the estimate does not see
+    int number;      // the simpler have the lower
+} stc_candidate;
+
+// ---- prices.c ----
+
+// Records the examples in micro-batches of so many rows, and prices the layers.
+STC_MUST_USE stc_status stc_price_layers(stc_planner *planner, int64_t micro_batch_rows);
+
+// ---- profile.c ----
+
+// Measures the layers and the memory, with as many ranks at work as the mesh would have.
+STC_MUST_USE stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh);
+
+// ---- mesh.c ----
+
+// The meshes that the options allow. There is at least one.
+STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
+                                        stc_shapes *out_meshes);
+
+// ---- estimate.c ----
+
+double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
+
+// Fills in the candidate's estimates.
+STC_MUST_USE stc_status stc_estimate(const stc_planner *planner, const stc_schedule *schedule,
+                                     stc_candidate *candidate);
+
+// ---- cut.c ----
+
+// Gives the candidate the cut that was asked for, or else one whose stages are even.
+STC_MUST_USE stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
+                                       stc_candidate *candidate);
+
+// Looks for a better cut, in place, for about `effort` simulated actions.
+STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, const stc_schedule *schedule,
+                                        stc_balance_kind balance, double effort,
+                                        stc_candidate *candidate);
+
+// ---- confirm.c ----
+
+// Gives the trainer the candidate's options, and plans its examples and its update. Plans that do
+// not fit are no failure, but a refusal.
+STC_MUST_USE stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate,
+                                    stc_status *out_refusal);
+
+// ---- search.c ----
+
+// Confirms the fastest candidate that fits, or gives the refusal of the leanest.
+STC_MUST_USE stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
+                                   stc_status *out_refusal);
+
+// ---- advice.c ----
+
+// Takes a refusal, and adds the nearest options that fit. It spoils the trainer.
+STC_MUST_USE stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked,
+                                   stc_status refusal);
+
+#endif

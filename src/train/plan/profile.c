@@ -1,0 +1,240 @@
+// Timing each layer alone, on zeros, in the memory of one layer. Layers that are alike are timed
+// once.
+#include "train/plan/planner.h"
+
+#include "base/integer.h"
+#include "pipe/batch.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ROUNDS = 5, // after one to warm up
+    // In a step, a rank's other layers push this one's weights out of the cache. A copy stands in
+    // for them, and measures the memory too.
+    LEAST_SWEEP_BYTES = 1 << 20,
+    MOST_SWEEP_BYTES = 64 << 20,
+};
+
+// It outlasts a rank that has been abandoned.
+typedef struct profiler {
+    const stc_recording *recording;
+    stc_batch example;
+    const char *row_lengths;
+    int threads;
+    int64_t sweep_bytes;
+    int *model_of; // by layer: the first that is like it
+
+    // By rank, and then by layer and phase. The last is the seconds of a sweep.
+    int figure_count;
+    double *figures;
+} profiler;
+
+// One rank's memory, for one layer.
+typedef struct bench {
+    stc_heap heap;
+    stc_executor *executor;
+    stc_block sweep, workspace, staging;
+    stc_block *blocks; // arguments, and then their packs
+    void **addresses;
+    int count;
+} bench;
+
+static bool are_alike(const stc_planner *planner, int first, int second) {
+    const stc_program *a = &planner->examples->full->programs[first];
+    const stc_program *b = &planner->examples->full->programs[second];
+    bool alike =
+        a->argument_count == b->argument_count && memcmp(a->start, b->start, sizeof a->start) == 0;
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+        alike &= a->cost[phase] == b->cost[phase];
+    for (int i = 0; alike && i < a->start[STC_PHASE_COUNT]; i++)
+        alike = a->steps[i].node->op == b->steps[i].node->op;
+    return alike;
+}
+
+// Rows are given their full length, as a kernel may skip what lies beyond it.
+static stc_status feed(const profiler *p, bench *b, const stc_signal *signal, void *to) {
+    const stc_batch_tensor *tensor = stc_batch_find(p->example, signal->tensor);
+    stc_device *device = b->executor->device;
+    STC_TRY(stc_reserve_on_host(device, &b->staging, signal->bytes + 1));
+    stc_tensor part = {stc_batch_find(p->recording->shapes, signal->tensor)->type, b->staging.data};
+    memset(part.data, 0, (size_t)signal->bytes);
+    if (p->row_lengths && strcmp(p->row_lengths, signal->tensor) == 0) {
+        stc_trim trim;
+        STC_TRY(stc_trim_read(p->example, p->row_lengths, false, &trim));
+        for (int64_t row = 0; row < p->recording->rows; row++)
+            stc_tensor_set(&part, row, (double)trim.lengths[0]);
+    } else if (tensor->data) {
+        stc_batch_copy_part(tensor, 0, part.type, part.data);
+    }
+    device->backend->copy(device, to, part.data, signal->bytes);
+    return device->backend->synchronize(device);
+}
+
+static stc_status furnish(const profiler *p, bench *b, int layer) {
+    const stc_program *program = &p->recording->programs[layer];
+    const stc_wiring *wiring = &p->recording->wiring;
+    const stc_pin *pins = wiring->layers[layer].pins.items;
+    stc_device *device = b->executor->device;
+    int count = program->argument_count;
+    b->blocks = STC_NEW(&b->heap, stc_block, 2 * (int64_t)count);
+    b->addresses = STC_NEW(&b->heap, void *, 2 * (int64_t)count);
+    if (!b->blocks || !b->addresses)
+        return stc_out_of_memory();
+    b->count = 2 * count;
+    for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++) {
+        const stc_step *step = &program->steps[s];
+        if (step->choice.packed_input < 0)
+            continue;
+        stc_value weight = step->node->inputs[step->choice.packed_input];
+        int argument = program->places[weight.id].argument;
+        if (program->arguments[argument].wants_pack)
+            STC_TRY(stc_device_reserve(
+                device, &b->blocks[count + argument],
+                device->backend->pack_bytes(stc_value_type(program->graph, weight))));
+    }
+    for (int i = 0; i < count; i++) {
+        STC_TRY(stc_device_reserve(device, &b->blocks[i], program->arguments[i].bytes));
+        const stc_signal *signal =
+            pins[i].role == STC_ROLE_SIGNAL ? &wiring->signals.items[pins[i].index] : NULL;
+        if (signal && signal->kind == STC_SIGNAL_FEED && b->blocks[i].data)
+            STC_TRY(feed(p, b, signal, b->blocks[i].data));
+        else // a page that was never written is read from the cache, wherever it lies
+            device->backend->copy(device, b->blocks[i].data, NULL, b->blocks[i].bytes);
+        device->backend->copy(device, b->blocks[count + i].data, NULL, b->blocks[count + i].bytes);
+    }
+    for (int i = 0; i < b->count; i++)
+        b->addresses[i] = b->blocks[i].data;
+    return stc_device_reserve(device, &b->workspace,
+                              stc_workspace_bytes(program->workspace, p->threads));
+}
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double median(double *times) {
+    qsort(times, ROUNDS, sizeof *times, ascending);
+    return times[ROUNDS / 2];
+}
+
+// A sweep comes before F and before I. W follows I at once, as in a B.
+static stc_status time_layer(const profiler *p, bench *b, int layer, double *figures) {
+    stc_device *device = b->executor->device;
+    stc_frame frame = {.arguments = b->addresses,
+                       .packs = b->addresses + b->count / 2,
+                       .workspace = b->workspace.data,
+                       .replays = &b->executor->replays};
+    double times[STC_PHASE_COUNT + 1][ROUNDS + 1], at[STC_PHASE_COUNT][3];
+    for (int round = 0; round <= ROUNDS; round++) {
+        STC_TRY(stc_executor_failure(b->executor));
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+            device->backend->stamp(device, &at[phase][0]);
+            if (phase != STC_PHASE_WEIGHT)
+                device->backend->copy(device, b->sweep.data, b->sweep.data + p->sweep_bytes / 2,
+                                      p->sweep_bytes / 2);
+            device->backend->stamp(device, &at[phase][1]);
+            STC_TRY(stc_program_run(&p->recording->programs[layer], phase, device, &frame));
+            device->backend->stamp(device, &at[phase][2]);
+        }
+        STC_TRY(device->backend->synchronize(device));
+        for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+            times[phase][round] = at[phase][2] - at[phase][1];
+        times[STC_PHASE_COUNT][round] = at[0][1] - at[0][0];
+        atomic_fetch_add(&b->executor->progress, 1);
+    }
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+        figures[layer * STC_PHASE_COUNT + phase] = median(times[phase] + 1);
+    figures[p->figure_count - 1] = median(times[STC_PHASE_COUNT] + 1);
+    return STC_OK;
+}
+
+static stc_status profile_rank(stc_executor *executor, void *context) {
+    const profiler *p = context;
+    stc_device *device = executor->device;
+    bench b = {.executor = executor};
+    stc_status status = stc_device_reserve(device, &b.sweep, p->sweep_bytes);
+    if (!status)
+        device->backend->copy(device, b.sweep.data, NULL, b.sweep.bytes);
+    for (int layer = 0; !status && layer < p->recording->wiring.layer_count; layer++) {
+        if (p->model_of[layer] != layer)
+            continue;
+        status = furnish(p, &b, layer);
+        if (!status)
+            status =
+                time_layer(p, &b, layer, p->figures + (int64_t)executor->rank * p->figure_count);
+        status = stc_status_wrap(status, "profiling layer '%s'",
+                                 p->recording->graphs[layer]->options.name);
+        stc_replays_clear(&executor->replays, device);
+        for (; b.count > 0; b.count--)
+            stc_device_release(device, &b.blocks[b.count - 1]);
+    }
+    stc_device_release(device, &b.sweep);
+    stc_device_release(device, &b.workspace);
+    stc_release_on_host(device, &b.staging);
+    stc_heap_clear(&b.heap);
+    return status;
+}
+
+static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profiler **out) {
+    stc_trainer *trainer = planner->trainer;
+    profiler *p = *out = STC_NEW(&trainer->heap, profiler, 1);
+    if (!p)
+        return stc_out_of_memory();
+    *p = (profiler){.recording = planner->examples->full,
+                    .example = planner->example,
+                    .row_lengths = trainer->catalog.row_lengths,
+                    .threads = mesh.threads,
+                    .model_of = STC_NEW(&trainer->heap, int, planner->layers),
+                    .figure_count = planner->layers * STC_PHASE_COUNT + 1};
+    p->figures = STC_NEW(&trainer->heap, double, (int64_t)ranks * p->figure_count);
+    if (!p->model_of || !p->figures)
+        return stc_out_of_memory();
+    double bytes = 0;
+    for (int layer = 0; layer < planner->layers; layer++) {
+        bytes += planner->prices[layer].own.used + planner->prices[layer].own.summed;
+        while (!are_alike(planner, p->model_of[layer], layer) && p->model_of[layer] < layer)
+            p->model_of[layer]++;
+    }
+    p->sweep_bytes = (int64_t)fmin(fmax(bytes / mesh.ranks, LEAST_SWEEP_BYTES), MOST_SWEEP_BYTES);
+
+    // While it lasts this is the trainer's crew, so a rank that is abandoned keeps the trainer
+    // alive.
+    stc_crew_options crew = stc_crew_options_of(trainer);
+    crew.world = NULL;
+    crew.ranks = ranks;
+    STC_TRY(stc_crew_start(&crew, &trainer->crew));
+    STC_TRY(stc_crew_work(trainer->crew, profile_rank, p));
+    stc_crew_dismiss(trainer->crew, NULL, NULL);
+    trainer->crew = NULL;
+    return STC_OK;
+}
+
+stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
+    stc_trainer *trainer = planner->trainer;
+    stc_hardware *hardware = &trainer->hardware;
+    STC_REQUIRE(hardware->backend->open, "a profile needs the real device, not a described one");
+    int ranks = hardware->seats
+                    ? 1
+                    : (int)stc_min((int64_t)mesh.ranks * mesh.replicas,
+                                   stc_max(1, hardware->rates.processors / mesh.threads));
+    profiler *p = NULL;
+    STC_TRY(stc_settle(trainer, measure(planner, mesh, ranks, &p)));
+    for (int i = 0; i < p->figure_count; i++) {
+        for (int rank = 1; rank < ranks; rank++)
+            p->figures[i] += p->figures[rank * p->figure_count + i];
+        p->figures[i] /= ranks;
+    }
+    if (trainer->options.world)
+        STC_TRY(stc_group_broadcast_bytes(trainer->options.world, "a profile", 0, p->figures,
+                                          p->figure_count * (int64_t)sizeof(double)));
+    for (int layer = 0; layer < planner->layers; layer++)
+        memcpy(planner->prices[layer].measured,
+               &p->figures[(int64_t)p->model_of[layer] * STC_PHASE_COUNT],
+               sizeof planner->prices[layer].measured);
+    hardware->rates.memory = (double)p->sweep_bytes / fmax(p->figures[p->figure_count - 1], 1e-9);
+    planner->profiled = true;
+    return STC_OK;
+}

@@ -1,0 +1,197 @@
+// Listing the candidates, and finding the fastest that fits.
+#include "train/plan/planner.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+// In simulated actions, of which some 50 million take a second.
+static const double effort_for_each = 2e5, effort_for_the_best = 3e6;
+
+// The simplest first. GPipe is never faster than 1F1B, and holds more.
+static const stc_scheduler *const schedules[] = {&stc_one_forward_one_backward, &stc_zero_bubble,
+                                                 &stc_interleaved, &stc_zero_bubble_v, &stc_v_half};
+
+// Split backwards and short stages find less in the cache, which the estimate does not see.
+static const double handicap_of_each_schedule = 0.01;
+
+// Replicas change the last bits, so threads become replicas only for a clear gain.
+static const double handicap_of_replicas = 0.05;
+
+typedef struct search {
+    stc_planner *planner;
+    const stc_trainer_options *asked;
+    STC_LIST(stc_candidate) candidates;
+    stc_status obstacle; // why the first that was left out is impossible
+} search;
+
+static stc_status make_schedule(const search *s, const stc_candidate *c,
+                                stc_schedule **out_schedule) {
+    const stc_cut *example = s->planner->examples;
+    int rounds = 0;
+    STC_TRY(stc_count_rounds(example, c->mesh.replicas, &rounds));
+    return (s->asked->purpose == STC_TRAIN ? stc_schedule_create : stc_schedule_forwards)(
+        c->scheduler, c->mesh.ranks, rounds, out_schedule);
+}
+
+// Without replicas `none` and `grad-op` differ only in their units, and offloading needs small
+// ones.
+static stc_strategy first_strategy(const stc_trainer_options *asked, int replicas) {
+    if (asked->sharding.strategy)
+        return asked->sharding.strategy;
+    if (asked->offload & STC_OFFLOAD_PARAMETERS)
+        return STC_SHARD_FULL;
+    return replicas > 1 || asked->offload & STC_OFFLOAD_OPTIMIZER ? STC_SHARD_GRAD_OP
+                                                                  : STC_SHARD_NONE;
+}
+
+// Adds the ways to trade time for memory. Prediction mostly has too few rows to gain from packs.
+static void add_variations(search *s, stc_candidate c) {
+    const stc_trainer_options *asked = s->asked;
+    stc_strategy first = first_strategy(asked, c.mesh.replicas);
+    bool tries_full = !asked->sharding.strategy && first != STC_SHARD_FULL &&
+                      (c.mesh.replicas > 1 || asked->precision.parameters != STC_F32);
+    bool tries_packs =
+        asked->purpose != STC_PREDICT && !s->planner->trainer->hardware.backend->accelerator;
+    stc_recompute last = asked->recompute              ? asked->recompute
+                         : asked->purpose == STC_TRAIN ? STC_RECOMPUTE_ALWAYS
+                                                       : STC_RECOMPUTE_NEVER;
+    for (c.recompute = asked->recompute ? last : STC_RECOMPUTE_NEVER; c.recompute <= last;
+         c.recompute++) {
+        for (int lean = 0; lean <= tries_full; lean++) {
+            for (int packs = tries_packs; packs >= 0; packs--) {
+                c.sharding.strategy = lean ? STC_SHARD_FULL : first;
+                c.keep_packs = packs;
+                c.number = s->candidates.count;
+                STC_PUSH(&s->planner->heap, &s->candidates, c);
+            }
+        }
+    }
+}
+
+// Those that fit come first, the fastest ahead. Then the others, the leanest ahead.
+static int by_merit(const void *left, const void *right) {
+    const stc_candidate *a = left, *b = right;
+    double x = a->seconds * (1 + a->handicap), y = b->seconds * (1 + b->handicap);
+    if (a->excess != b->excess)
+        return a->excess < b->excess ? -1 : 1;
+    return x != y ? (x > y) - (x < y) : a->number - b->number;
+}
+
+static stc_status estimate_all(const search *s, const stc_schedule *schedule, int first,
+                               stc_candidate **out_best) {
+    *out_best = &s->candidates.items[first];
+    for (stc_candidate *c = *out_best; c < s->candidates.items + s->candidates.count; c++) {
+        STC_TRY(stc_estimate(s->planner, schedule, c));
+        *out_best = by_merit(c, *out_best) < 0 ? c : *out_best;
+    }
+    return STC_OK;
+}
+
+// The variations share one cut, which is improved for the best of them.
+static stc_status weigh_variations(search *s, const stc_schedule *schedule, stc_candidate base) {
+    int first = s->candidates.count;
+    stc_candidate *best = NULL;
+    add_variations(s, base);
+    STC_TRY(stc_heap_status(&s->planner->heap));
+    STC_TRY(estimate_all(s, schedule, first, &best));
+    if (best->cut_is_final)
+        return STC_OK;
+    STC_TRY(stc_improve_cut(s->planner, schedule, s->asked->balance, effort_for_each, best));
+    return estimate_all(s, schedule, first, &best);
+}
+
+static stc_status add_candidates(search *s, stc_candidate base) {
+    stc_schedule *schedule = NULL;
+    base.sharding = s->asked->sharding;
+    base.offload = s->asked->offload;
+    STC_TRY(stc_sharding_resolve(&base.sharding, base.mesh.replicas));
+    STC_TRY(stc_cut_evenly(s->planner, s->asked, &base));
+    STC_TRY(make_schedule(s, &base, &schedule));
+    stc_status status = weigh_variations(s, schedule, base);
+    stc_schedule_destroy(schedule);
+    return status;
+}
+
+static stc_status list_candidates(search *s) {
+    const stc_trainer_options *asked = s->asked;
+    stc_shapes meshes;
+    STC_TRY(stc_list_meshes(s->planner, asked, &meshes));
+    for (const stc_shape *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
+        bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
+        bool replicates = !s->planner->trainer->hardware.seats && mesh->replicas > 1;
+        for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {
+            stc_candidate base = {
+                .mesh = *mesh,
+                .scheduler = asked->scheduler ? asked->scheduler : schedules[i],
+                .handicap = i * handicap_of_each_schedule + replicates * handicap_of_replicas,
+            };
+            stc_status status = add_candidates(s, base);
+            if (status && stc_status_code(status) != STC_INVALID)
+                return status;
+            stc_keep_first(&s->obstacle, status);
+        }
+    }
+    return s->candidates.count ? STC_OK : stc_status_copy(s->obstacle);
+}
+
+static stc_status polish(const search *s, stc_candidate *c) {
+    if (c->cut_is_final)
+        return STC_OK;
+    stc_schedule *schedule = NULL;
+    STC_TRY(make_schedule(s, c, &schedule));
+    c->cut = stc_heap_copy(&s->planner->heap, c->cut, (size_t)schedule->stages * sizeof(int));
+    stc_status status =
+        c->cut ? stc_improve_cut(s->planner, schedule, s->asked->balance, effort_for_the_best, c)
+               : stc_out_of_memory();
+    stc_schedule_destroy(schedule);
+    return status;
+}
+
+static stc_status try_candidate(const search *s, stc_candidate c, stc_status *refusal) {
+    const stc_trainer *trainer = s->planner->trainer;
+    stc_status_free(*refusal);
+    *refusal = STC_OK;
+    stc_status status = polish(s, &c);
+    STC_TRY(stc_settle(trainer, status ? status : stc_confirm(s->planner, &c, refusal)));
+    *refusal = stc_settle(trainer, *refusal);
+    return STC_OK;
+}
+
+// An estimate leaves some memory out. So once a plan has proved too large, only clearly leaner ones
+// are worth making, and last the leanest of all.
+static stc_status try_in_order(const search *s, stc_status *refusal) {
+    const stc_candidate *leanest = s->candidates.items, *tried = NULL;
+    for (const stc_candidate *c = leanest; c < s->candidates.items + s->candidates.count; c++) {
+        if (c->excess > 0)
+            break;
+        leanest = c->worst_bytes < leanest->worst_bytes ? c : leanest;
+        if (tried && c->worst_bytes > 0.99 * tried->worst_bytes)
+            continue;
+        STC_TRY(try_candidate(s, *(tried = c), refusal));
+        if (!*refusal)
+            return STC_OK;
+    }
+    if (!tried && s->planner->advising)
+        *refusal = stc_fail(STC_INVALID, "it does not fit");
+    return *refusal && (leanest == tried || !tried) ? STC_OK : try_candidate(s, *leanest, refusal);
+}
+
+stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
+                      stc_status *out_refusal) {
+    search s = {.planner = planner, .asked = asked};
+    *out_refusal = STC_OK;
+    stc_status status = stc_settle(planner->trainer, list_candidates(&s));
+    stc_status_free(s.obstacle);
+    if (status || !s.candidates.items)
+        return status;
+    qsort(s.candidates.items, (size_t)s.candidates.count, sizeof(stc_candidate), by_merit);
+    status = try_in_order(&s, out_refusal);
+    if (status) {
+        stc_status_free(*out_refusal);
+        *out_refusal = STC_OK;
+    }
+    return status;
+}

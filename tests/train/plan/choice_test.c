@@ -1,0 +1,129 @@
+// What the planner chooses, and what it says when nothing fits.
+#include "train/plan/planned.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char small_gpt2[] = "{\"model_type\": \"gpt2\", \"n_layer\": 4, \"n_embd\": 384, "
+                                 "\"n_head\": 6, \"vocab_size\": 4096, \"n_positions\": 256}";
+
+static const char llama_8b[] =
+    "{\"model_type\": \"llama\", \"num_hidden_layers\": 32, \"hidden_size\": 4096, "
+    "\"intermediate_size\": 14336, \"num_attention_heads\": 32, \"num_key_value_heads\": 8, "
+    "\"vocab_size\": 128256, \"max_position_embeddings\": 8192}";
+
+static const stc_precision narrow = {.parameters = STC_BF16};
+
+Test(choice, cores_become_a_pipeline_only_with_enough_micro_batches) {
+    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
+    stc_machine machine;
+    EXPECT_OK(stc_machine_describe(&machine));
+    if (machine.cores < 2)
+        cr_skip_test("this process has a quota of one core");
+    for (int64_t rows = 1; rows <= 16; rows += 15) {
+        stc_layout layout =
+            stc_trainer_layout(planned(configured_model(small_gpt2), language_batch(rows, 64),
+                                       (stc_trainer_options){0}, NULL));
+        cr_assert(layout.ranks == (rows > 1 ? 2 : 1) && layout.ranks * layout.threads == 2);
+    }
+}
+
+Test(choice, no_layout_that_a_user_could_ask_for_is_clearly_faster_than_the_one_chosen) {
+    stc_model *model = configured_model(small_gpt2);
+    stc_batch batch = language_batch(16, 256);
+    const stc_cluster cluster = {"l40s-48gb", .gpus = 2, .nodes = 2};
+    stc_trainer_options open = {.memory_limit = 75 << 20};
+    stc_trainer *chosen = planned(model, batch, open, &cluster);
+    cr_assert_leq(worst_bytes(chosen), open.memory_limit);
+    int fitting = 0, refused = 0;
+    for (int variant = 0; variant < 3 * 3 * 2 * 2; variant++) {
+        stc_trainer_options fixed = open;
+        fixed.ranks = 1 << variant % 3;
+        fixed.scheduler = stc_scheduler_at(variant / 3 % 3 * 2);
+        fixed.recompute = variant / 9 % 2 ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_NEVER;
+        fixed.sharding.strategy = variant / 18 ? STC_SHARD_FULL : STC_SHARD_GRAD_OP;
+        fixed.memory_limit = 0;
+        stc_trainer *other = planned(model, batch, fixed, &cluster);
+        if (worst_bytes(other) > open.memory_limit) {
+            refused++;
+            continue;
+        }
+        fitting++;
+        cr_assert_leq(stc_trainer_layout(chosen).step_seconds,
+                      1.05 * stc_trainer_layout(other).step_seconds, "variant %d", variant);
+    }
+    cr_assert(fitting > 0 && refused > 0, "%d fit, and %d do not", fitting, refused);
+}
+
+Test(choice, a_plan_is_the_one_that_creation_follows_and_it_cannot_run) {
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(transformer(STC_F32, 4), &model));
+    stc_batch batch = token_batch(8, 32, 1);
+    stc_trainer_options options = {.ranks = 2, .optimizer = stc_adamw(0.01)};
+    options.memory_limit = worst_bytes(planned(model, batch, options, NULL)) * 9 / 10;
+    stc_trainer *plan = planned(model, batch, options, NULL), *real = NULL;
+    EXPECT_OK(stc_trainer_create(model, batch, &options, &real));
+    EXPECT_OK(stc_trainer_step(real, batch, NULL));
+    cr_assert_eq(stc_trainer_layout(plan).scheduler, stc_trainer_layout(real).scheduler);
+    for (int rank = 0; rank < 2; rank++) {
+        cr_assert_eq(stc_trainer_memory(plan, rank).planned_bytes,
+                     stc_trainer_memory(real, rank).peak_bytes);
+        cr_assert_eq(stc_trainer_memory(plan, rank).peak_bytes, 0);
+    }
+    float weight = 0;
+    EXPECT_ERROR(stc_trainer_step(plan, batch, NULL), STC_INVALID, "was only planned");
+    EXPECT_ERROR(stc_trainer_read_weights(plan, (stc_parameter){1}, 0, 1, &weight), STC_INVALID,
+                 "was only planned");
+    stc_trainer_destroy(real);
+    stc_model_destroy(model);
+}
+
+Test(choice, a_slow_network_is_crossed_by_the_pipeline_and_not_by_the_replicas) {
+    stc_model *model = configured_model(llama_8b);
+    stc_cluster cluster = {"h100-80gb", .gpus = 8, .nodes = 2, .network_bandwidth = 1e9};
+    stc_layout layout = stc_trainer_layout(planned(
+        model, language_batch(32, 2048), (stc_trainer_options){.precision = narrow}, &cluster));
+    cr_assert(layout.ranks >= 2 && layout.ranks * layout.replicas == 16);
+
+    // About six operations for each parameter and token, at under the GPUs' peak.
+    double least_seconds = 6 * 7.5e9 * 32 * 2048 / (16 * 989e12);
+    cr_assert(layout.step_seconds > least_seconds && layout.step_seconds < 6 * least_seconds);
+    cr_assert(layout.bubble > 0 && layout.bubble < 0.5);
+}
+
+Test(choice, what_cannot_fit_is_refused_with_the_shortfall_and_options_that_do_fit) {
+    stc_model *model = configured_model(small_gpt2);
+    stc_batch batch = language_batch(16, 256);
+    stc_trainer_options options = {.ranks = 2,
+                                   .micro_batch_rows = 2,
+                                   .scheduler = stc_scheduler_find("gpipe"),
+                                   .recompute = STC_RECOMPUTE_NEVER};
+    int64_t needed = worst_bytes(planned(model, batch, options, NULL));
+    options.memory_limit = needed / 2;
+    stc_trainer *trainer = NULL;
+    stc_status refusal = try_plan(model, batch, options, NULL, &trainer);
+    const char *message = stc_status_message(refusal);
+    cr_assert(strstr(message,
+                     " MiB too little. It would fit with recompute except-last, or with schedule "),
+              "%s", message);
+    stc_status_free(refusal);
+    options.recompute = STC_RECOMPUTE_EXCEPT_LAST;
+    cr_assert_leq(worst_bytes(planned(model, batch, options, NULL)), options.memory_limit);
+}
+
+Test(choice, a_model_too_large_for_its_gpus_is_told_to_offload_or_how_many_it_needs) {
+    stc_model *model = configured_model(llama_8b);
+    stc_trainer_options options = {.precision = narrow};
+    stc_trainer *trainer = NULL;
+    stc_status refusal = try_plan(model, language_batch(8, 512), options,
+                                  &(stc_cluster){.gpu = "h100-80gb"}, &trainer);
+    const char *message = stc_status_message(refusal);
+    cr_assert(strstr(message, "the GPU has room for 76 GiB") &&
+                  strstr(message, "with the optimizer offloaded, or with 2 GPUs"),
+              "%s", message);
+    stc_status_free(refusal);
+    EXPECT_ERROR(
+        try_plan(model, language_batch(8, 512), options, &(stc_cluster){.gpu = "h100"}, &trainer),
+        STC_INVALID, "'h100' is no known kind of GPU; there are a100-80gb, ");
+}
