@@ -1,0 +1,90 @@
+// On GPUs too, a run is refused before it starts or ends on every rank with the cause.
+#include "train/gpu/run.h"
+
+#include <string.h>
+
+TestSuite(gpu_failure, .timeout = 500);
+
+Test(gpu_failure, too_little_memory_is_refused_by_the_plan_with_what_to_change) {
+    for (int apart = 0; apart < 2; apart++) {
+        standin_reset((standin_options){.memory_bytes = (apart ? 160 : 320) << 20});
+        run r = sharded_run(STC_CUDA, apart);
+        net *n = transformer(STC_F32, 1);
+        n->weights[0].type.shape[0] = 1 << 20; // never read
+        r.net = n;
+        r.options.micro_batch_rows = 5;
+        EXPECT_ERROR(train(&r), STC_INVALID, "but the GPU has room for");
+        cr_assert(strstr(r.errors[0], apart ? "use shorter rows" : "It would fit with 4 GPUs"),
+                  "%s", r.errors[0]);
+        cr_assert_eq(standin_count().allocations, 0);
+    }
+}
+
+Test(gpu_failure, a_gpu_that_is_missing_or_shared_by_two_processes_is_named) {
+    standin_reset((standin_options){.gpus = 2});
+    run r = sharded_run(STC_CUDA, true);
+    EXPECT_ERROR(train(&r), STC_INVALID, "ranks 0 and 2 are both on the GPU");
+    r.options.gpus = (int[]){2};
+    r.options.gpu_count = 1;
+    EXPECT_ERROR(train(&r), STC_INVALID, "there is no GPU 2; this process sees GPUs 0 to 1");
+    standin_reset((standin_options){.driver = -1});
+    EXPECT_ERROR(train(&r), STC_INVALID, "driver");
+}
+
+static const char *doomed_call;
+
+static void doom_a_call(int rank) {
+    if (rank == 0)
+        standin_fail_call(doomed_call, 20);
+}
+
+Test(gpu_failure, an_error_names_the_rank_the_stage_and_the_call_and_ends_every_rank) {
+    const char *const calls[] = {"cudaGraphLaunch", "cudaGraphLaunch", "ncclSend"};
+    for (int i = 0; i < STC_COUNT(calls); i++) {
+        standin_reset((standin_options){.seed = (uint64_t)i});
+        run r = sharded_run(STC_CUDA, i > 0);
+        r.interlude = doom_a_call;
+        doomed_call = calls[i];
+        EXPECT_ERROR(train(&r), STC_FAILED, calls[i]);
+        for (int rank = 0; rank < (r.apart ? 4 : 1); rank++)
+            cr_assert(strstr(r.errors[rank], calls[i]) && strstr(r.errors[rank], "rank ") &&
+                          strstr(r.errors[rank], "stage "),
+                      "rank %d was told: %s", rank, r.errors[rank]);
+        cr_assert_null(standin_violation());
+    }
+}
+
+Test(gpu_failure, a_token_outside_the_vocabulary_is_an_error_and_no_stray_access) {
+    run r = sharded_run(STC_CUDA, false);
+    stc_batch batch = run_batch(0);
+    stc_trainer *trainer = net_trainer(r.net, batch, r.options);
+    ((int32_t *)batch.tensors[0].data)[4] = VOCABULARY;
+    EXPECT_ERROR(stc_trainer_step(trainer, batch, NULL), STC_FAILED, "is 19, outside 0 to 18");
+    stc_trainer_destroy(trainer);
+    cr_assert_null(standin_violation());
+}
+
+static int64_t dropped_wait;
+
+static void drop_a_wait(int rank) {
+    if (rank == 0)
+        standin_drop_wait(dropped_wait);
+}
+
+// Some waits are implied by others, as when a stream is known to be idle.
+Test(gpu_failure, the_stand_ins_catch_a_step_that_lacks_one_event_wait) {
+    for (int apart = 0; apart < 2; apart++) {
+        int caught = 0;
+        for (dropped_wait = 1; dropped_wait <= 8; dropped_wait++) {
+            standin_reset((standin_options){.quiet = true});
+            run r = sharded_run(STC_CUDA, apart);
+            r.interlude = drop_a_wait;
+            stc_status status = train(&r);
+            cr_assert_eq(standin_count().injected, 1);
+            cr_assert_eq(status != STC_OK, standin_violation() != NULL);
+            caught += status && strstr(standin_violation(), "race");
+            stc_status_free(status);
+        }
+        cr_assert_gt(caught, 0);
+    }
+}

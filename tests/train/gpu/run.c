@@ -1,0 +1,80 @@
+#include "train/gpu/run.h"
+
+#include <math.h>
+#include <stdio.h>
+
+run sharded_run(stc_device_kind device, bool apart) {
+    net *n = transformer(STC_F32, 1);
+    n->dropout = 0.1;
+    run r = {.net = n,
+             .apart = apart,
+             .options = {.device = device,
+                         .ranks = 2,
+                         .replicas = 2,
+                         .sharding.strategy = STC_SHARD_FULL,
+                         .optimizer = stc_sgd(0.5)}};
+    r.options.optimizer.momentum = 0.9;
+    r.options.optimizer.clip = 1;
+    return r;
+}
+
+stc_batch run_batch(int step) {
+    return token_batch(5, 3, (uint64_t)step + 1);
+}
+
+typedef struct errand {
+    run *run;
+    stc_batch batches[RUN_STEPS];
+} errand;
+
+static stc_status use_trainer(const errand *e, stc_trainer *trainer, int rank) {
+    run *r = e->run;
+    for (int step = 0; step < RUN_STEPS; step++) {
+        stc_result result;
+        if (step && r->interlude)
+            r->interlude(rank);
+        STC_TRY(stc_trainer_step(trainer, e->batches[step], &result));
+        if (rank == 0)
+            r->losses[step] = result.loss;
+    }
+    for (int i = 0; i < r->net->parameter_count; i++) {
+        stc_type type = r->net->weights[i].type;
+        if (rank == 0)
+            r->weights[i] = lasting_tensor(type);
+        STC_TRY(stc_trainer_read_weights(trainer, (stc_parameter){i + 1}, 0,
+                                         stc_type_elements(type),
+                                         rank == 0 ? r->weights[i].data : NULL));
+    }
+    return STC_OK;
+}
+
+static stc_status train_as_rank(stc_group *world, void *context) {
+    const errand *e = context;
+    int rank = world ? stc_group_rank(world) : 0;
+    stc_trainer_options options = e->run->options;
+    options.world = world;
+    stc_trainer *trainer = NULL;
+    stc_status status = net_try_trainer(e->run->net, e->batches[0], options, &trainer);
+    if (!status)
+        status = use_trainer(e, trainer, rank);
+    snprintf(e->run->errors[rank], sizeof e->run->errors[rank], "%s", stc_status_message(status));
+    stc_trainer_destroy(trainer);
+    return status;
+}
+
+stc_status train(run *r) {
+    errand e = {.run = r};
+    for (int step = 0; step < RUN_STEPS; step++)
+        e.batches[step] = run_batch(step);
+    return r->apart ? stc_run_ranks(r->options.ranks * r->options.replicas, 120, train_as_rank, &e)
+                    : train_as_rank(NULL, &e);
+}
+
+void expect_same_results(const run *actual, const run *expected, double tolerance) {
+    for (int step = 0; step < RUN_STEPS; step++)
+        cr_assert_leq(fabs(actual->losses[step] - expected->losses[step]),
+                      tolerance * expected->losses[step], "the loss of step %d is %.9g, not %.9g",
+                      step + 1, actual->losses[step], expected->losses[step]);
+    for (int i = 0; i < expected->net->parameter_count; i++)
+        expect_close(&actual->weights[i], &expected->weights[i], tolerance, "a weight");
+}
