@@ -3,52 +3,100 @@
 #include "failure.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 typedef struct candidate {
     int token;
     float logit;
-    double cumulative; // the weight of this candidate and all likelier ones
+    double cumulative; // once ranked: the weight of this candidate and all likelier ones
 } candidate;
 
-static int likelier_first(const void *left, const void *right) {
-    const candidate *a = left;
-    const candidate *b = right;
-    if (a->logit != b->logit)
-        return a->logit > b->logit ? -1 : 1;
-    return a->token - b->token;
+// A heap sort that goes only as far as it is asked, since a draw seldom gets past the first few of
+// a large vocabulary. The ranked candidates gather at the end, the likeliest last.
+typedef struct ranking {
+    candidate *items;
+    int count, unranked;
+    double temperature;
+    float peak;
+    double ranked_weight;
+} ranking;
+
+static bool is_likelier(candidate a, candidate b) {
+    return a.logit != b.logit ? a.logit > b.logit : a.token < b.token;
 }
 
-// The first candidate at which the running weight reaches a share of that of all up to `last`.
-static int reaching(const candidate *sorted, int last, double share) {
-    int index = 0;
-    while (index < last && sorted[index].cumulative < share * sorted[last].cumulative)
-        index++;
-    return index;
-}
-
-static int draw(sampling how, candidate *sorted, int count, double chance) {
-    int kept = how.top_k && how.top_k < count ? (int)how.top_k : count;
-    double total = 0;
-    for (int index = 0; index < kept; index++) {
-        total += exp(((double)sorted[index].logit - sorted[0].logit) / how.temperature);
-        sorted[index].cumulative = total;
+static void sink(ranking *r, int at) {
+    candidate sinking = r->items[at];
+    for (int child; at < r->unranked / 2; at = child) {
+        child = 2 * at + 1;
+        child += child + 1 < r->unranked && is_likelier(r->items[child + 1], r->items[child]);
+        if (!is_likelier(r->items[child], sinking))
+            break;
+        r->items[at] = r->items[child];
     }
-    return reaching(sorted, reaching(sorted, kept - 1, how.top_p), chance);
+    r->items[at] = sinking;
+}
+
+static double weight_of(const ranking *r, float logit) {
+    return exp(((double)logit - r->peak) / r->temperature);
+}
+
+static candidate ranked_at(ranking *r, int rank) {
+    while (r->count - r->unranked <= rank) {
+        candidate best = r->items[0];
+        best.cumulative = r->ranked_weight += weight_of(r, best.logit);
+        r->items[0] = r->items[--r->unranked];
+        sink(r, 0);
+        r->items[r->unranked] = best;
+    }
+    return r->items[r->count - 1 - rank];
+}
+
+// The first of the `kept` likeliest at which the running weight reaches `weight`.
+static candidate reaching(ranking *r, int kept, double weight) {
+    int rank = 0;
+    while (rank + 1 < kept && ranked_at(r, rank).cumulative < weight)
+        rank++;
+    return ranked_at(r, rank);
+}
+
+static int draw(sampling how, ranking *r, double chance) {
+    int kept = how.top_k && how.top_k < r->count ? (int)how.top_k : r->count;
+    double total = 0;
+    for (int at = 0; kept == r->count && at < r->count; at++)
+        total += weight_of(r, r->items[at].logit);
+    for (int at = r->count / 2; at-- > 0;)
+        sink(r, at);
+    if (kept < r->count)
+        total = ranked_at(r, kept - 1).cumulative;
+    if (how.top_p < 1)
+        total = reaching(r, kept, how.top_p * total).cumulative;
+    return reaching(r, kept, chance * total).token;
 }
 
 stc_status sample_token(sampling how, const float *logits, int count, double chance,
                         int *out_token) {
-    for (int token = 0; token < count; token++)
+    *out_token = 0;
+    for (int token = 0; token < count; token++) {
         if (!isfinite(logits[token]))
             return stc_fail(STC_NOT_FINITE, "the logits are not finite; the weights have diverged");
-    candidate *sorted = calloc((unsigned)count, sizeof *sorted);
-    if (!sorted)
+        if (logits[token] > logits[*out_token])
+            *out_token = token;
+    }
+    if (how.temperature <= 0)
+        return STC_OK;
+    ranking r = {calloc((unsigned)count, sizeof(candidate)),
+                 count,
+                 count,
+                 how.temperature,
+                 logits[*out_token],
+                 0};
+    if (!r.items)
         return failure_no_memory();
     for (int token = 0; token < count; token++)
-        sorted[token] = (candidate){.token = token, .logit = logits[token]};
-    qsort(sorted, (size_t)count, sizeof *sorted, likelier_first);
-    *out_token = sorted[how.temperature > 0 ? draw(how, sorted, count, chance) : 0].token;
-    free(sorted);
+        r.items[token] = (candidate){.token = token, .logit = logits[token]};
+    *out_token = draw(how, &r, chance);
+    free(r.items);
     return STC_OK;
 }
