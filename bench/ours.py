@@ -41,5 +41,6 @@ def train(workload: Workload, layout: Options, launcher: Sequence[str] = ()) -> 
             "weight-decay": PYTORCH_WEIGHT_DECAY,
             "clip": 0,
             "dropout": 0,
+            "device": "cpu",
         }
         return stagecoach_command.train(folder / "run", {**options, **layout}, launcher)

@@ -1,52 +1,105 @@
-// Text files as batches for a causal language model. Each byte is a token.
+// Text, token files and records as batches for a language model.
 //
-// The files join into one stream, in the order of their names. With T tokens in a row, row i holds
-// tokens i * T to i * T + T: T inputs, and T targets one place on. A shorter tail is a row too,
-// padded with targets of STC_IGNORE. One thread at a time may use a data set.
+// Text and token files join into one stream, in the order of their names. With T tokens in a row,
+// row i holds tokens i * T to i * T + T: T inputs, and T targets one place on. A shorter tail is a
+// row too. For a masked model the rows do not overlap, and each gets the tokenizer's frame, as
+// BERT's [CLS] and [SEP]. Each record of a JSON file is one row, after those of the stream.
+//
+// One thread at a time may use a data set.
 #ifndef STAGECOACH_DATASET_H
 #define STAGECOACH_DATASET_H
 
 #include <stagecoach/batch.h>
-#include <stagecoach/status.h>
+#include <stagecoach/chat.h>
+#include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
 
-// The names of a batch's tensors. Rows are padded on the right to T tokens.
+// The names of a batch's tensors, in their order. Rows are padded on the right to T tokens.
 #define STC_INPUT_IDS "input_ids" // i32[rows, T]; the padding is some token of the vocabulary
-#define STC_LENGTHS "lengths"     // i32[rows]: each row's real tokens, from 1 to T
 
 // i32[rows, T]: what the model should give at each place, or STC_IGNORE where it is not scored, as
 // in the padding. So for a causal model it is the next token, and for a masked one the hidden one.
 #define STC_TARGETS "targets"
 
+#define STC_LENGTHS "lengths" // i32[rows]: each row's real tokens, from 1 to T
+
 typedef struct stc_dataset stc_dataset;
 
+// What becomes of a record that is longer than a row may be.
+typedef enum stc_overlong { STC_OVERLONG_CUT, STC_OVERLONG_DROP, STC_OVERLONG_ERROR } stc_overlong;
+
 typedef struct stc_dataset_options {
-    int64_t row_length;
-    int64_t batch_rows; // the most that a batch may have
+    int64_t batch_rows; // the most that a batch may have; 1
+    int64_t row_length; // that of the longest record, and 1024 for a stream
+    int64_t positions;  // bounds a row length that is left at 0; 2^24
     int64_t vocabulary; // a token from this on is refused; no limit
-    bool shuffle;       // each epoch has its own order, a function of the seed and its number
+    stc_overlong overlong;
+
+    // It must outlive the data set. With none, only token files and "input_ids" can be read, and
+    // anything else is refused with `why_no_tokenizer`, if that is not NULL.
+    const stc_tokenizer *tokenizer;
+    const char *why_no_tokenizer;
+    stc_chat_options chat;
+
+    // Rows for a masked-language model. Unless a record has "labels", 15% of a row's ordinary
+    // tokens are scored, a function of the seed, the epoch and the row.
+    bool masked;
+
+    bool shuffle; // each epoch has its own order, a function of the seed and its number
     uint64_t seed;
+
+    // These serve the opening. `progress` runs on the caller's thread, and counts the files' bytes.
+    // Giving false stops the work with STC_FAILED.
+    int threads; // 1
+    bool (*progress)(void *context, int64_t done, int64_t total);
+    void *context;
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them. Byte-order marks, CRLF and UTF-16 give what the clean
-// file gives. Clean files are mapped, so they may be larger than memory, and must stay as they are.
+// file gives. Token files, and clean text under the byte tokenizer, are read where they lie, and
+// must stay as they are. All else is checked and tokenized now, and past a few megabytes the tokens
+// go to a nameless file in $TMPDIR or /var/tmp. So the data may be larger than memory.
 STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_count,
                                          const stc_dataset_options *options,
                                          stc_dataset **out_dataset);
 void stc_dataset_close(stc_dataset *dataset);
 
-// Of one epoch. There is at least one of each.
-int64_t stc_dataset_rows(const stc_dataset *dataset);
-int64_t stc_dataset_targets(const stc_dataset *dataset);
+typedef struct stc_record_tally {
+    int64_t count;
+    const char *first; // its place, as "chats.jsonl, line 3"; it lives as long as the data set
+} stc_record_tally;
+
+typedef struct stc_dataset_facts {
+    int64_t rows; // of one epoch; at least 1
+    int64_t row_length;
+    int64_t tokens;
+    int64_t records;           // the rows that are not the stream's
+    stc_record_tally overlong; // cut or dropped
+    stc_record_tally unscored; // rows with no target
+    stc_record_tally labelled; // scored otherwise than plain text is
+
+    // Opening spends about a second on holding token files against the vocabulary, and did not
+    // reach these. Every token is checked again when a batch reads it.
+    int64_t unchecked_tokens;
+} stc_dataset_facts;
+
+stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
 
 // The shapes of a batch, to plan with. It reads nothing, and is valid until the next batch.
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows);
 
 // `rows` rows from place `first` on, where one epoch runs on into the next. The batch is valid
-// until the next call, and nothing is allocated.
+// until the next call, and nothing is allocated. Meanwhile a thread reads the rows that follow.
 STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                                           stc_batch *out_batch);
+
+// A part of all the tokens, unshuffled and unmasked: the stream's, and then each record's.
+STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first,
+                                                int64_t count, int32_t *out_ids);
+
+// Writes all the tokens as an llm.c token file, of uint16 if they fit and else of uint32.
+STC_MUST_USE stc_status stc_dataset_write_tokens(const stc_dataset *dataset, const char *path);
 
 STC_END_DECLARATIONS
 

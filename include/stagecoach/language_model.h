@@ -14,9 +14,6 @@
 
 STC_BEGIN_DECLARATIONS
 
-// Until src/cli/job.c names the fields of the options that it sets.
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 typedef struct stc_language_model_options {
     bool replace_dropout; // every rate of the config becomes `dropout`
     double dropout;
@@ -40,10 +37,10 @@ typedef struct stc_language_model {
     stc_weight_source weights; // for stc_trainer_options; zero for fresh weights
     const char *family;        // the config's model_type
     const char *preset;        // NULL unless it is one
-    stc_path folder;           // that it came from, in the cache for a hub name; "" for fresh weights
-    bool masked;               // it predicts masked tokens from both sides, and not the next token
+    stc_path folder; // that it came from, in the cache for a hub name; "" for fresh weights
+    bool masked;     // it predicts masked tokens from both sides, and not the next token
     int64_t vocabulary;
-    int64_t positions; // the most tokens in a row
+    int64_t positions;                   // the most tokens in a row
     int64_t cache_rows, cache_positions; // as the options gave them
     int64_t parameter_elements;
     int64_t frozen_elements;
@@ -67,8 +64,8 @@ STC_MUST_USE stc_status stc_language_model_open(const char *source,
 void stc_language_model_close(stc_language_model *language_model);
 
 typedef struct stc_export_options {
-    bool replace_dtype; // the weights are stored as `dtype`, and not as the source's were
-    stc_dtype dtype;    // STC_F32, STC_F16 or STC_BF16
+    bool replace_dtype;       // the weights are stored as `dtype`, and not as the source's were
+    stc_dtype dtype;          // STC_F32, STC_F16 or STC_BF16
     int64_t most_shard_bytes; // of tensors in one file, unless one alone is larger; 0 for 5 GB
 
     const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
@@ -83,10 +80,6 @@ typedef struct stc_export_options {
 STC_MUST_USE stc_status stc_language_model_export(const stc_language_model *language_model,
                                                   stc_trainer *trainer, const char *folder,
                                                   const stc_export_options *options);
-
-// The same with no options and no tokenizer, until the command has moved to the call above.
-STC_MUST_USE stc_status stc_language_model_save(const stc_language_model *language_model,
-                                                stc_trainer *trainer, const char *folder);
 
 STC_END_DECLARATIONS
 

@@ -1,5 +1,6 @@
 #include "agreement.h"
 
+#include "data.h"
 #include "failure.h"
 #include "team.h"
 #include "values.h"
@@ -59,7 +60,7 @@ static stc_status describe_options(FILE *lines, void *subject) {
     const invocation *given = subject;
     fprintf(lines, "stagecoach %s\n", given->chosen->name);
     for (int index = 0; option_at(index); index++)
-        if (!option_at(index)->local)
+        if (!option_at(index)->local && option_at(index)->commands & given->chosen->mask)
             STC_TRY(describe_option(lines, option_at(index), given->settings));
     return STC_OK;
 }
@@ -68,7 +69,7 @@ stc_status agree_on_options(stc_group *world, const command *chosen, const setti
     return agree(world, "the options", describe_options, &(invocation){chosen, s});
 }
 
-// ---- The model and the data ----
+// ---- The model, its tokens and the data ----
 
 static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t count) {
     for (int64_t at = 0; at < count; at++)
@@ -83,6 +84,8 @@ static stc_status describe_model(FILE *lines, void *subject) {
     for (stc_parameter each = {1}; model->file && stc_model_parameter(model->model, each);
          each.id++) {
         const stc_parameter_info *info = stc_model_parameter(model->model, each);
+        if (info->options.transient)
+            continue;
         int64_t count = stc_type_elements(info->type);
         count = count < SAMPLED_WEIGHTS ? count : SAMPLED_WEIGHTS;
         float weights[SAMPLED_WEIGHTS] = {0};
@@ -99,18 +102,29 @@ stc_status agree_on_model(stc_group *world, const stc_language_model *model) {
     return agree(world, "the model", describe_model, (void *)model);
 }
 
+static stc_status describe_tokens(FILE *lines, void *subject) {
+    const stc_tokens *tokens = subject;
+    fprintf(lines, "%" PRId64 " tokens with digest %016" PRIx64 "\n", tokens->count,
+            add_to_digest(0, (const uint32_t *)tokens->ids, tokens->count));
+    return STC_OK;
+}
+
+stc_status agree_on_tokens(stc_group *world, const char *what, const stc_tokens *tokens) {
+    return agree(world, what, describe_tokens, (void *)tokens);
+}
+
 static stc_status describe_data(FILE *lines, void *dataset) {
-    int64_t rows = stc_dataset_rows(dataset);
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
     uint64_t digest = 0;
-    for (int64_t row = 0; row < rows; row += 1 + rows / SAMPLED_ROWS) {
+    for (int64_t row = 0; row < facts.rows; row += 1 + facts.rows / SAMPLED_ROWS) {
         stc_batch batch;
         STC_TRY(stc_dataset_batch(dataset, row, 1, &batch));
-        for (int index = 0; index < batch.count; index++)
-            digest = add_to_digest(digest, batch.tensors[index].data,
-                                   stc_type_elements(batch.tensors[index].type));
+        data_row read = data_row_of(batch, 0);
+        digest = add_to_digest(digest, (const uint32_t *)read.inputs, read.length);
+        digest = add_to_digest(digest, (const uint32_t *)read.targets, read.length);
     }
-    fprintf(lines, "%" PRId64 " targets with digest %016" PRIx64 "\n", stc_dataset_targets(dataset),
-            digest);
+    fprintf(lines, "%" PRId64 " tokens with digest %016" PRIx64 "\n", facts.tokens, digest);
+    fprintf(lines, "%" PRId64 " rows of %" PRId64 "\n", facts.rows, facts.row_length);
     return STC_OK;
 }
 

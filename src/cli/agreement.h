@@ -12,6 +12,9 @@ STC_MUST_USE stc_status agree_on_options(stc_group *world, const command *chosen
 // The whole config, and a sample of each tensor that is to be loaded.
 STC_MUST_USE stc_status agree_on_model(stc_group *world, const stc_language_model *model);
 
+STC_MUST_USE stc_status agree_on_tokens(stc_group *world, const char *what,
+                                        const stc_tokens *tokens);
+
 // The length, and a sample of the rows, because the data may be far too large to read in full.
 STC_MUST_USE stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset);
 

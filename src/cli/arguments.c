@@ -51,15 +51,18 @@ static stc_status find_option(const command *chosen, const char *word, int *out_
         return stc_fail(STC_INVALID, "there is no option %s; options start with two dashes", word);
     phrase name;
     snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    bool known = false;
     for (*out_index = 0; option_at(*out_index); ++*out_index) {
         const option *each = option_at(*out_index);
         if (strcmp(each->name, name.text) != 0)
             continue;
         if (each->commands & chosen->mask)
             return STC_OK;
+        known = true;
+    }
+    if (known)
         return stc_fail(STC_INVALID, "--%s does not apply to '%s'; see 'stagecoach %s --help'",
                         name.text, chosen->name, chosen->name);
-    }
     return refuse_option(chosen, name.text);
 }
 
@@ -71,6 +74,10 @@ static bool is_value(const char *word) {
 // Parses the option at `*words` and moves past it and its values.
 static stc_status parse_option(const command *chosen, char ***words, settings *s) {
     const char *word = *(*words)++;
+    if (chosen->takes_operand && word[0] != '-' && !s->operand) {
+        s->operand = word;
+        return STC_OK;
+    }
     int index = 0;
     STC_TRY(find_option(chosen, word, &index));
     const option *found = option_at(index);
@@ -84,7 +91,8 @@ static stc_status parse_option(const command *chosen, char ***words, settings *s
         return stc_fail(STC_INVALID, "--%s needs a value, as in --%s %s", found->name, found->name,
                         found->initial ? found->initial : found->placeholder);
     STC_TRY(value_parse(found, equals ? equals + 1 : *(*words)++, s));
-    while (found->kind == OPTION_PATHS && **words && ***words != '-')
+    while ((found->kind == OPTION_PATHS || found->kind == OPTION_GLOBS) && **words &&
+           ***words != '-')
         STC_TRY(value_parse(found, *(*words)++, s));
     return STC_OK;
 }

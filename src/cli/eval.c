@@ -1,4 +1,5 @@
 #include "console.h"
+#include "data.h"
 #include "failure.h"
 #include "job.h"
 #include "results.h"
@@ -7,8 +8,11 @@
 #include <math.h>
 
 static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
-    STC_TRY(job_open(j, s));
-    STC_TRY(job_open_data(j, s, "--data", s->data, false, out_data));
+    STC_TRY(data_check_paths(j, s));
+    STC_TRY(job_open(j, s, (stc_language_model_options){0}));
+    STC_TRY(data_open(j, s, "--data", s->data, false, out_data));
+    data_adopt(j, s, *out_data);
+    STC_TRY(data_check_start(j, "--data", *out_data, s->batch_size, INT64_MAX));
     int64_t rows = score_batch_rows(*out_data, s->batch_size, 0);
     STC_TRY(job_start(j, s, STC_EVALUATE, stc_dataset_example(*out_data, rows)));
     return score_prepare(j->trainer, *out_data, s->batch_size);
@@ -16,6 +20,7 @@ static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
 
 static stc_status evaluate(const job *j, const settings *s, stc_dataset *data) {
     job_warn_if_fresh(j, s);
+    data_warn("--data", s, data);
     score scored;
     STC_TRY(score_dataset(j, data, s->batch_size, true, &scored));
     if (s->json)
@@ -41,9 +46,10 @@ static stc_status run(settings *s, stc_group *world) {
 const command eval_command = {
     .name = "eval",
     .mask = FOR_EVAL,
-    .summary = "score a model on text, in nats per token",
+    .summary = "score a model on data, in nats per token",
     .usage = "--model MODEL --data PATH... [OPTION]...",
     .examples = "  stagecoach eval --model runs/book/model --data held-out.txt\n"
-                "  stagecoach eval --model runs/book/model --data chapters/ --pp 2 --json\n",
+                "  stagecoach eval --model runs/book/model --data chapters/ --pp 2 --json\n"
+                "  stagecoach eval --model openai-community/gpt2 --data notes.jsonl\n",
     .run = run,
 };

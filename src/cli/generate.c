@@ -1,177 +1,181 @@
-// Each token takes one forward pass over a window of the latest ones. The window is padded on the
-// right to a power of two, so few shapes are compiled, and the causal mask hides the padding.
+#include "agreement.h"
 #include "console.h"
 #include "failure.h"
 #include "job.h"
+#include "prompt.h"
 #include "results.h"
 #include "sampler.h"
 #include "signals.h"
 #include "team.h"
-#include "utf8.h"
+
+#include <stagecoach/generation.h>
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <unistd.h>
 
-enum { SHORTEST_WINDOW = 16 };
-
-typedef struct generation {
+typedef struct continuation {
     settings *settings;
     job job;
-    int *tokens; // the prompt's, then the new ones
-    char *text;  // a byte for each token
+    prompt prompt; // the new tokens join its ids
     int64_t prompt_length;
-    int64_t length;
-    int64_t printed;
-    int32_t *window;
-    float *logits; // (window, vocabulary)
-    stc_batch_tensor input;
-} generation;
+    int64_t fed; // of the ids
+    stc_generation *generation;
+    stc_decoder *decoder;
+} continuation;
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-// The batch for predicting what follows `length` tokens.
-static stc_batch window_batch(generation *g, int64_t length) {
-    int64_t padded = SHORTEST_WINDOW;
-    while (padded < length)
-        padded *= 2;
-    stc_type type = STC_TYPE(STC_I32, 1, smaller(padded, g->settings->seq_len));
-    g->input = (stc_batch_tensor){STC_INPUT_IDS, type, g->window, 0};
-    return (stc_batch){&g->input, 1};
+// ---- Before any work ----
+
+// A model cannot continue nothing, so what starts a text stands in, or else a line break.
+static stc_status start_a_text(const stc_tokenizer *tokenizer, stc_tokens *ids) {
+    int32_t start = stc_tokenizer_role(tokenizer, STC_TOKEN_BEGIN);
+    if (start == STC_NO_TOKEN)
+        start = stc_tokenizer_role(tokenizer, STC_TOKEN_END);
+    if (start != STC_NO_TOKEN)
+        return stc_tokens_append(ids, &start, 1);
+    return stc_tokenizer_encode(tokenizer, "\n", 1, STC_BARE, ids);
 }
 
-static void append(generation *g, int token) {
-    g->text[g->length] = (char)token;
-    g->tokens[g->length++] = token;
-}
-
-static stc_status take_prompt(generation *g) {
-    // Bytes have no token that starts a text, so with no prompt a line break stands in, unprinted.
-    bool empty = !g->settings->prompt || !*g->settings->prompt;
-    const char *prompt = empty ? "\n" : g->settings->prompt;
-    g->printed = empty;
-    g->prompt_length = (int64_t)strlen(prompt);
-    size_t capacity = (size_t)(g->prompt_length + g->settings->max_new_tokens);
-    g->tokens = calloc(capacity, sizeof *g->tokens);
-    g->text = calloc(capacity, 1);
-    if (!g->tokens || !g->text)
-        return failure_no_memory();
-    int64_t vocabulary = g->job.language_model.vocabulary;
-    for (const unsigned char *byte = (const unsigned char *)prompt; *byte; byte++) {
-        if (*byte >= vocabulary)
+static stc_status take_prompt(continuation *c) {
+    const job *j = &c->job;
+    stc_tokens *ids = &c->prompt.ids;
+    if (j->language_model.masked)
+        return stc_fail(STC_INVALID,
+                        "--model %s is a %s model, which fills in masked tokens and cannot "
+                        "continue a text; score it with 'stagecoach eval', or use a causal model",
+                        c->settings->model, j->language_model.family);
+    STC_TRY(prompt_encode(&c->prompt, j, c->settings, "--prompt"));
+    STC_TRY(prompt_add_stops(&c->prompt, j, c->settings));
+    if (!c->settings->chat)
+        ids->count -= stc_tokenizer_frame(j->tokenizer).after_count;
+    if (!ids->count)
+        STC_TRY(start_a_text(j->tokenizer, ids));
+    c->prompt_length = ids->count;
+    for (int64_t at = 0; at < ids->count; at++)
+        if (ids->ids[at] >= j->language_model.vocabulary)
             return stc_fail(STC_INVALID,
-                            "--prompt has the byte %d, which is outside the model's vocabulary of "
-                            "%" PRId64,
-                            *byte, vocabulary);
-        append(g, *byte);
+                            "--prompt has the token %d, which is outside the model's vocabulary of "
+                            "%" PRId64 "; use the tokenizer that goes with the model",
+                            ids->ids[at], j->language_model.vocabulary);
+    return stc_decoder_create(j->tokenizer, true, &c->decoder);
+}
+
+// The cache is part of the model and is sized by the prompt, so the model is opened twice.
+static stc_status prepare(continuation *c) {
+    settings *s = c->settings;
+    job *j = &c->job;
+    STC_TRY(job_open(j, s, (stc_language_model_options){.without_weights = true}));
+    STC_TRY(team_settle(j->world, take_prompt(c)));
+    STC_TRY(agree_on_tokens(j->world, "--prompt", &c->prompt.ids));
+    STC_TRY(agree_on_tokens(j->world, "the tokens that end a text", &c->prompt.stops));
+    if (!s->seq_len)
+        s->seq_len = j->language_model.positions;
+    s->batch_size = 1;
+    int64_t positions = smaller(s->seq_len, c->prompt_length + s->max_new_tokens);
+    STC_TRY(job_open(j, s,
+                     (stc_language_model_options){.cache_rows = 1, .cache_positions = positions}));
+    STC_TRY(team_settle(j->world, stc_generation_create(&j->language_model, 1, &c->generation)));
+    STC_TRY(job_start(j, s, STC_PREDICT, stc_generation_example(c->generation)));
+    return stc_generation_start(c->generation, j->trainer);
+}
+
+// ---- Token by token ----
+
+// A prompt that is too long loses its start. A full cache starts again from its later half, which
+// costs one pass for many tokens where a sliding window would cost one for each.
+static stc_status feed(continuation *c) {
+    const stc_tokens *ids = &c->prompt.ids;
+    int64_t capacity = stc_generation_capacity(c->generation);
+    int64_t count = smaller(ids->count - c->fed, capacity);
+    if (stc_generation_length(c->generation, 0) + count > capacity) {
+        STC_TRY(stc_generation_truncate(c->generation, 0, 0));
+        count = (capacity + 1) / 2;
     }
-    return STC_OK;
+    c->fed = ids->count;
+    return stc_generation_feed(c->generation,
+                               &(stc_token_run){ids->ids + ids->count - count, count});
 }
 
-static stc_status prepare(generation *g) {
-    STC_TRY(job_open(&g->job, g->settings));
-    STC_TRY(take_prompt(g));
-    stc_batch largest = window_batch(g, g->prompt_length + g->settings->max_new_tokens - 1);
-    STC_TRY(job_start(&g->job, g->settings, STC_PREDICT, largest));
-    int64_t width = stc_type_columns(g->input.type);
-    g->window = calloc((size_t)width, sizeof *g->window);
-    g->logits = calloc((size_t)(width * g->job.language_model.vocabulary), sizeof *g->logits);
-    return g->window && g->logits ? STC_OK : failure_no_memory();
-}
-
-static stc_status add_token(generation *g) {
-    const settings *s = g->settings;
-    int64_t vocabulary = g->job.language_model.vocabulary;
-    int64_t seen = smaller(g->length, s->seq_len);
-    for (int64_t at = 0; at < seen; at++)
-        g->window[at] = g->tokens[g->length - seen + at];
-    stc_batch batch = window_batch(g, seen);
-    int64_t width = stc_type_columns(g->input.type);
-    stc_tensor logits = {STC_TYPE(STC_F32, 1, width, vocabulary), g->logits};
-    STC_TRY(stc_trainer_predict(g->job.trainer, batch, &logits, 1));
-
+// A vocabulary may be padded with tokens that stand for nothing, and those are never drawn.
+static stc_status add_token(continuation *c, int32_t *out_token) {
+    const settings *s = c->settings;
+    STC_TRY(feed(c));
     uint64_t key = stc_random_derive_name((uint64_t)s->seed, "sampling");
-    int decodable = (int)smaller(vocabulary, STC_BYTE_TOKENS);
-    int token = 0;
+    int64_t known = smaller(c->job.language_model.vocabulary, stc_tokenizer_size(c->job.tokenizer));
     STC_TRY(sample_token((sampling){s->temperature, s->top_k, s->top_p},
-                         g->logits + (seen - 1) * vocabulary, decodable,
-                         stc_random_uniform(key, (uint64_t)g->length), &token));
-    append(g, token);
-    return STC_OK;
+                         stc_generation_logits(c->generation, 0), (int)known,
+                         stc_random_uniform(key, (uint64_t)c->prompt.ids.count), out_token));
+    return stc_tokens_append(&c->prompt.ids, out_token, 1);
 }
 
-// Whether a character would command a terminal instead of showing on it.
-static bool is_control(const char *character) {
-    unsigned char first = (unsigned char)character[0];
-    if (first == 0xc2)
-        return (unsigned char)character[1] < 0xa0;
-    return (first < ' ' && first != '\n' && first != '\t') || first == 0x7f;
+// Prints the characters that these tokens make whole.
+static stc_status stream_text(continuation *c, const int32_t *ids, int64_t count, bool last) {
+    const char *text = NULL;
+    int64_t size = 0;
+    if (c->settings->json)
+        return STC_OK;
+    STC_TRY(stc_decoder_feed(c->decoder, ids, count, last, &text, &size));
+    result_print_text(text, (size_t)size);
+    if (last)
+        putchar('\n');
+    return fflush(stdout) ? failure_to("write to", "stdout") : STC_OK;
 }
 
-// Prints the characters that have become whole. False if they cannot be written.
-static bool stream_text(generation *g, bool more_to_come) {
-    bool terminal = isatty(STDOUT_FILENO);
-    while (g->printed < g->length) {
-        utf8_character character =
-            utf8_first(g->text + g->printed, (size_t)(g->length - g->printed), more_to_come);
-        if (!character.consumed)
-            break;
-        if (terminal && is_control(character.text))
-            fputs(UTF8_REPLACEMENT, stdout);
-        else
-            fwrite(character.text, 1, character.size, stdout);
-        g->printed += (int64_t)character.consumed;
-    }
-    return fflush(stdout) == 0;
+static stc_status print_json(continuation *c, bool ended) {
+    const int32_t *added = c->prompt.ids.ids + c->prompt_length;
+    int64_t count = c->prompt.ids.count - c->prompt_length;
+    const char *text = NULL;
+    int64_t size = 0;
+    STC_TRY(stc_decoder_feed(c->decoder, added, count - ended, true, &text, &size));
+    return result_print(json_pack("{so so sb}", "text", result_text(text, (size_t)size), "ids",
+                                  result_integers(added, count), "ended", ended));
 }
 
-static stc_status generate(generation *g) {
-    const settings *s = g->settings;
-    job_warn_if_fresh(&g->job, s);
-    if (g->prompt_length > s->seq_len)
+static stc_status generate(continuation *c) {
+    const settings *s = c->settings;
+    job_warn_if_fresh(&c->job, s);
+    if (c->prompt_length > s->seq_len)
         console_warn("--prompt has %s, and the model sees only the last %" PRId64,
-                     spell_amount(g->prompt_length, "token").text, s->seq_len);
+                     spell_amount(c->prompt_length, "token").text, s->seq_len);
+    if (s->prompt && !s->chat && !s->json)
+        result_print_text(s->prompt, strlen(s->prompt));
+    fflush(stdout);
     signals_defer();
-    while (g->length - g->prompt_length < s->max_new_tokens) {
+    bool ended = false;
+    for (int64_t added = 0; added < s->max_new_tokens && !ended; added++) {
         bool signalled = false;
-        STC_TRY(team_check_signals(g->job.world, &signalled));
+        STC_TRY(team_check_signals(c->job.world, &signalled));
         if (signalled)
             break;
-        bool shown = s->json || stream_text(g, true);
-        STC_TRY(team_settle(g->job.world, shown ? STC_OK : failure_to("write to", "stdout")));
-        STC_TRY(add_token(g));
+        int32_t token = 0;
+        STC_TRY(add_token(c, &token));
+        ended = prompt_stops_at(&c->prompt, token);
+        STC_TRY(team_settle(c->job.world, stream_text(c, &token, !ended, false)));
     }
-    int64_t added = g->length - g->prompt_length;
-    if (s->json)
-        return result_print(json_pack("{so so}", "text",
-                                      result_text(g->text + g->prompt_length, (size_t)added), "ids",
-                                      result_integers(g->tokens + g->prompt_length, added)));
-    stream_text(g, false);
-    putchar('\n');
-    return STC_OK;
+    return s->json ? print_json(c, ended) : stream_text(c, NULL, 0, true);
 }
 
 static stc_status run(settings *s, stc_group *world) {
-    generation g = {.settings = s, .job.world = world};
-    stc_status status = prepare(&g);
+    continuation c = {.settings = s, .job.world = world};
+    stc_status status = prepare(&c);
     if (!status)
-        status = failure_while_running(generate(&g));
-    job_close(&g.job);
-    free(g.tokens);
-    free(g.text);
-    free(g.window);
-    free(g.logits);
+        status = failure_while_running(generate(&c));
+    stc_generation_destroy(c.generation);
+    stc_decoder_destroy(c.decoder);
+    prompt_clear(&c.prompt);
+    job_close(&c.job);
     return status;
 }
 
 const command generate_command = {
     .name = "generate",
     .mask = FOR_GENERATE,
-    .summary = "continue a prompt",
+    .summary = "continue a prompt, or reply to it",
     .usage = "--model MODEL [--prompt TEXT] [OPTION]...",
     .examples = "  stagecoach generate --model runs/book/model --prompt 'Once upon' --top-k 20\n"
-                "  stagecoach generate --model runs/book/model --temperature 0 --json\n",
+                "  stagecoach generate --model openai-community/gpt2 --temperature 0 --json\n"
+                "  stagecoach generate --model runs/chats/model --chat --prompt 'Who are you?'\n",
     .run = run,
 };

@@ -14,7 +14,8 @@ void help_print_overview(FILE *stream) {
         fprintf(stream, "  %-10s %s\n", command_at(index)->name, command_at(index)->summary);
     fputs("\nExamples:\n"
           "  stagecoach train --data book.txt --pp 2 --out runs/book\n"
-          "  stagecoach generate --model runs/book/model --prompt 'Once upon'\n\n"
+          "  stagecoach generate --model runs/book/model --prompt 'Once upon'\n"
+          "  stagecoach train --model openai-community/gpt2 --data notes.jsonl --dp 2\n\n"
           "'stagecoach SUBCOMMAND --help' lists its options, and 'stagecoach --version'\n"
           "prints the version. The exit status is 0 when done, 1 after a failure while\n"
           "running, 2 for bad usage or input, and 128 + N after signal N.\n",

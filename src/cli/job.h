@@ -9,23 +9,29 @@
 typedef struct job {
     stc_group *world; // NULL with no launcher
     stc_language_model language_model;
+
+    // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
+    stc_tokenizer *tokenizer;
+    stc_status why_no_tokenizer;
+
+    bool ragged; // its rows differ in length
     stc_trainer *trainer;
 } job;
 
-// Opens the model and checks the options that depend on it, reading no weights. Resolves
-// --tokenizer and --seq-len.
-STC_MUST_USE stc_status job_open(job *j, settings *s);
+// Opens the model and the tokenizer, downloading what it must, and checks the options that depend
+// on them. It reads no weights. Resolves --tokenizer. Calling it again opens only the model again.
+STC_MUST_USE stc_status job_open(job *j, settings *s, stc_language_model_options options);
 
-// Opens the files of an option such as "--data", as rows for this job.
-STC_MUST_USE stc_status job_open_data(const job *j, const settings *s, const char *flag,
-                                      path_list paths, bool shuffle, stc_dataset **out_dataset);
+// Refuses to go on without a tokenizer. `what` needs one, as "--prompt".
+STC_MUST_USE stc_status job_need_tokenizer(const job *j, const char *what);
 
 // Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the
 // options of the layout.
 STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example);
 
-// Writes the weights as they are now, as a Hugging Face folder.
-STC_MUST_USE stc_status job_save(const job *j, const char *folder);
+// Writes the weights as they are now, as a Hugging Face folder. `dtype` is as --export-dtype.
+STC_MUST_USE stc_status job_save(const job *j, const settings *s, const char *dtype,
+                                 const char *folder);
 
 // Warns that the model was never trained, if so.
 void job_warn_if_fresh(const job *j, const settings *s);

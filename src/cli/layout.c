@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { GPU_MICRO_BATCH_TOKENS = 8192 };
+
 static stc_status check_balance(int layers, settings *s) {
     if (!s->balance.count)
         return STC_OK;
@@ -95,13 +97,35 @@ static unsigned chosen_offload(const settings *s) {
            (strstr(list, "parameters") ? STC_OFFLOAD_PARAMETERS : 0U);
 }
 
-static stc_dtype chosen_dtype(const settings *s) {
-    if (strcmp(s->precision, "bf16") == 0)
+stc_dtype layout_dtype(const char *name) {
+    if (strcmp(name, "bf16") == 0)
         return STC_BF16;
-    return strcmp(s->precision, "fp16") == 0 ? STC_F16 : STC_F32;
+    return strcmp(name, "fp16") == 0 ? STC_F16 : STC_F32;
+}
+
+const char *layout_dtype_name(stc_dtype dtype) {
+    return dtype == STC_BF16 ? "bf16" : dtype == STC_F16 ? "fp16" : "fp32";
+}
+
+// The batch is cut evenly, into as few micro-batches as stay within the limit.
+static int64_t rows_that_fill_a_gpu(int64_t batch_rows, int64_t row_length) {
+    int64_t most = row_length < GPU_MICRO_BATCH_TOKENS ? GPU_MICRO_BATCH_TOKENS / row_length : 1;
+    int64_t count = (batch_rows + most - 1) / most;
+    return (batch_rows + count - 1) / count;
+}
+
+void layout_suit_device(settings *s) {
+    bool gpu = s->device.kind == STC_CUDA;
+    if (!s->precision)
+        s->precision = gpu ? "bf16" : "fp32";
+    if (!s->micro_batch_size)
+        s->micro_batch_size = gpu ? rows_that_fill_a_gpu(s->batch_size, s->seq_len) : 1;
 }
 
 void layout_request(const settings *s, stc_trainer_options *options) {
+    options->device = s->device.kind;
+    options->gpus = s->device.gpus;
+    options->gpu_count = s->device.count;
     options->ranks = (int)s->pp;
     options->replicas = (int)s->dp;
     options->sharding = (stc_sharding){
@@ -113,7 +137,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->stage_count = s->balance.count;
     options->recompute = chosen_recompute(s);
     options->offload = chosen_offload(s);
-    options->precision.parameters = chosen_dtype(s);
+    options->precision.parameters = layout_dtype(s->precision);
     options->memory_limit = s->memory_limit;
     options->timeout = s->timeout;
 }

@@ -7,6 +7,14 @@
 // Resolves --pp and --dp as far as the other options and the world, which may be NULL, fix them.
 STC_MUST_USE stc_status layout_check(settings *s, int layers, const stc_group *world);
 
+// Resolves --precision and --micro-batch-size, from --device and the batch's shape. They decide the
+// result's bits, so the count of ranks has no say in them.
+void layout_suit_device(settings *s);
+
+// Between a dtype and its name in options, as "bf16".
+stc_dtype layout_dtype(const char *name);
+const char *layout_dtype_name(stc_dtype dtype);
+
 // Fills in the trainer's options of layout and precision. They point into `s`.
 void layout_request(const settings *s, stc_trainer_options *options);
 

@@ -1,5 +1,6 @@
 #include "agreement.h"
 #include "arguments.h"
+#include "device.h"
 #include "failure.h"
 #include "help.h"
 #include "signals.h"
@@ -28,10 +29,12 @@ static stc_status run_command(const char *name, char **words, stc_group **out_wo
     stc_status status = arguments_find_command(name, &chosen);
     if (!status)
         status = arguments_parse(chosen, words, &s);
+    if (!status && !s.help && chosen->mask & FOR_MODELS)
+        status = device_resolve(&s);
     if (!status && s.help)
         help_print_command(stdout, chosen);
-    else if (!status && chosen == &devices_command)
-        status = chosen->run(&s, NULL); // each process describes what it has itself
+    else if (!status && chosen->solitary)
+        status = chosen->run(&s, NULL);
     else
         status = run_as_team(chosen, &s, status, out_world);
     arguments_release(&s);

@@ -4,8 +4,9 @@
 
 enum {
     FOR_DATA = FOR_TRAIN | FOR_EVAL,
-    FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE,
-    FOR_ALL = FOR_MODELS | FOR_DEVICES,
+    FOR_TOKENS = FOR_MODELS | FOR_TOKENIZE,
+    FOR_ROWS = FOR_DATA | FOR_TOKENIZE,
+    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES,
 };
 
 // clang-format off
@@ -16,24 +17,36 @@ enum {
 #define BELOW_ONE .bounds = {0, 1, .open_above = true}
 
 static const option options[] = {
-    {"model", SETS(model, NAME), FOR_MODELS, "MODEL",
-     "tiny, small or a config.json for fresh weights, or a Hugging Face folder",
+    {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
+     "tiny, small or a config.json for fresh weights; a Hugging Face folder; or a hub name, as "
+     "owner/name",
      .heading = "Model", .initial = "tiny"},
-    {"tokenizer", SETS(tokenizer, NAME), FOR_MODELS, "bytes",
-     "make each byte a token, whatever tokenizer the model came with",
+    {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",
+     "bytes, a tokenizer.json, a folder or a hub name",
      .resolved = "the model's; bytes for fresh weights"},
+    {"chat-template", SETS(chat_template, CHOICE), FOR_TOKENS, "NAME",
+     "how chats are laid out", .resolved = "the model's", .choices = "chatml llama3"},
+    {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
+     "leave the parameters with these names as they are, as '*.h.[0-5].*'; it may repeat"},
     {"dropout", SETS(dropout, NUMBER), FOR_TRAIN, "RATE",
      "replaces every dropout rate of the model", .resolved = "the model's", BELOW_ONE},
-    {"seed", SETS(seed, INTEGER), FOR_MODELS, "N",
-     "for fresh weights, shuffling, dropout and sampling", .initial = "0", NOT_NEGATIVE},
+    {"seed", SETS(seed, INTEGER), FOR_TOKENS, "N",
+     "for fresh weights, shuffling, masking, dropout and sampling", .initial = "0", NOT_NEGATIVE},
 
-    {"data", SETS(data, PATHS), FOR_DATA, "PATH...",
-     "text: a file, several, or a folder", .heading = "Data"},
+    {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
+     "text, .jsonl or .json records, or .bin tokens: a file, several, or a folder",
+     .heading = "Data"},
+    {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
+     "what to encode, in place of --data"},
+    {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
+     "lay --text out as a user's turn, as generate does"},
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
-     "held-out text, scored at the end of the run"},
-    {"seq-len", SETS(seq_len, INTEGER), FOR_MODELS, "N",
-     "the most input tokens in a row", .resolved = "1024, or the model's limit if that is less",
-     BETWEEN(1, 1 << 24)},
+     "held-out data, scored at the end of the run"},
+    {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
+     "the most input tokens in a row", BETWEEN(1, 1 << 24),
+     .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit"},
+    {"overlong", SETS(overlong, CHOICE), FOR_ROWS, "WHAT",
+     "for records longer than that", .initial = "cut", .choices = "cut drop error"},
     {"batch-size", SETS(batch_size, INTEGER), FOR_DATA, "N",
      "rows in a step", .initial = "16", BETWEEN(1, 1 << 20)},
     {"no-shuffle", SETS(no_shuffle, FLAG), FOR_TRAIN, NULL,
@@ -66,9 +79,15 @@ static const option options[] = {
      "SGD's momentum", .initial = "0", BELOW_ONE},
 
     {"prompt", SETS(prompt, TEXT), FOR_GENERATE, "TEXT",
-     "the text to continue", .heading = "Sampling", .resolved = "the start of a line"},
+     "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
+    {"chat", SETS(chat, FLAG), FOR_GENERATE, NULL,
+     "take the prompt as a user's turn, and print the assistant's reply"},
+    {"system", SETS(system, TEXT), FOR_GENERATE, "TEXT",
+     "the system prompt of --chat", .resolved = "the template's"},
+    {"seq-len", SETS(seq_len, INTEGER), FOR_GENERATE, "N",
+     "the most tokens that the model sees", .resolved = "the model's limit", BETWEEN(1, 1 << 24)},
     {"max-new-tokens", SETS(max_new_tokens, INTEGER), FOR_GENERATE, "N",
-     "how many tokens to add", .initial = "256", BETWEEN(0, 1 << 30)},
+     "the most tokens to add", .initial = "256", BETWEEN(0, 1 << 30)},
     {"temperature", SETS(temperature, NUMBER), FOR_GENERATE, "X",
      "divides the logits; 0 takes the likeliest token", .initial = "1", NOT_NEGATIVE},
     {"top-k", SETS(top_k, INTEGER), FOR_GENERATE, "N",
@@ -91,12 +110,13 @@ static const option options[] = {
     {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
      "give the same bits for every --dp and --shard, at some cost in speed"},
     {"schedule", SETS(schedule, CHOICE), FOR_MODELS, "NAME",
-     "the order of each rank's work", .resolved = "the fastest that fits", .choices = "gpipe 1f1b zb1p",
-     .lacking = "interleaved zbv vhalf .csv"},
+     "the order of each rank's work", .resolved = "the fastest that fits",
+     .choices = "gpipe 1f1b zb1p", .lacking = "interleaved zbv vhalf .csv"},
     {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
      "layers in each stage, as 5,4,4,5, or cost", .initial = "cost", .lacking = "profile memory"},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
-     "rows in a micro-batch; the last may be smaller", .initial = "1", BETWEEN(1, 1 << 20)},
+     "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
+     .resolved = "1 on the CPU; about 8,192 tokens on a GPU"},
     {"recompute", SETS(recompute, CHOICE), FOR_TRAIN, "MODE",
      "which micro-batches run forward twice, to save memory", .resolved = "the first that fits",
      .choices = "never except-last always"},
@@ -104,20 +124,29 @@ static const option options[] = {
      "what to keep in host memory, with commas between", .resolved = "nothing",
      .choices = "activations optimizer parameters"},
     {"memory-limit", SETS(memory_limit, BYTES), FOR_MODELS, "SIZE",
-     "for each rank, as 6GiB", .resolved = "what the machine has", .local = true},
-    {"device", SETS(device, CHOICE), FOR_MODELS, "NAME",
-     "what computes", .initial = "cpu", .choices = "cpu", .lacking = "cuda"},
+     "for each rank, as 6GiB", .resolved = "what the device has", .local = true},
+    {"device", SETS(device, DEVICE), FOR_MODELS, "NAME",
+     "cpu, cuda, or some GPUs as cuda:0,1", .resolved = "the GPUs, if there are any",
+     .local = true},
     {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
      "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
      BETWEEN(1, 1024)},
     {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
-     "of the weights that layers see; master weights and sums stay fp32", .initial = "fp32",
-     .choices = "fp32 bf16 fp16"},
+     "of the weights that layers see; master weights and sums stay fp32",
+     .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE},
 
     {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
      "the run's folder", .heading = "Output", .resolved = "a new one under runs/"},
+    {"out", SETS(out, NAME), FOR_TOKENIZE, "FILE",
+     "write the tokens of --data there, in llm.c's format"},
+    {"show", SETS(show, INTEGER), FOR_TOKENIZE, "N",
+     "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
+    {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN, "NAME",
+     "of the saved weights", .resolved = "the source's", .choices = "fp32 bf16 fp16"},
+    {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN, "SIZE",
+     "the most weights in one file", .initial = "5GB"},
     {"overwrite", SETS(overwrite, FLAG), FOR_TRAIN, NULL,
      "replace the run that --out holds"},
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
@@ -135,25 +164,24 @@ static const option options[] = {
 
 _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
 
-const char lacking_options[] =
-    "allow-change chat chat-template chunks export-dtype freeze keep max-shard-size overlong "
-    "resume save-every time-limit";
+const char lacking_options[] = "allow-change chunks keep resume save-every time-limit";
 
-const char lacking_commands[] = "download export launch plan schedule timeline tokenize";
+const char lacking_commands[] = "export launch plan schedule timeline";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
 }
 
 const command *command_at(int index) {
-    static const command *const commands[] = {&train_command, &eval_command, &generate_command,
-                                              &devices_command};
+    static const command *const commands[] = {&train_command,    &eval_command,
+                                              &generate_command, &tokenize_command,
+                                              &download_command, &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 
 bool option_was_given(const settings *s, size_t offset) {
     for (int index = 0; index < STC_COUNT(options); index++)
-        if (options[index].offset == offset)
-            return s->given[index];
+        if (options[index].offset == offset && s->given[index])
+            return true;
     return false;
 }

@@ -26,15 +26,26 @@ typedef struct stage_sizes {
     int count;
 } stage_sizes;
 
-enum { MOST_OPTIONS = 64 };
+enum { MOST_OPTIONS = 96, MOST_GPUS = 64 };
+
+// STC_CUDA with no GPUs listed stands for all of them.
+typedef struct device_choice {
+    stc_device_kind kind;
+    int gpus[MOST_GPUS];
+    int count;
+} device_choice;
 
 // The options' values. An option with no fixed default is zero until the subcommand resolves it.
 typedef struct settings {
-    const char *model, *tokenizer;
+    const char *operand; // the word that follows no option, where a subcommand takes one
+
+    const char *model, *tokenizer, *chat_template;
     double dropout;
+    path_list freeze;
 
     path_list data, val_data;
     int64_t seq_len, batch_size;
+    const char *overlong;
     bool no_shuffle;
 
     int64_t steps, seed;
@@ -43,17 +54,20 @@ typedef struct settings {
     double lr, min_lr, weight_decay, clip, betas[2], eps, momentum;
     int64_t warmup_steps;
 
-    const char *prompt;
+    const char *prompt, *system;
+    bool chat;
     int64_t max_new_tokens, top_k;
     double temperature, top_p;
 
     int64_t pp, dp, shard_size, threads, micro_batch_size, memory_limit;
-    const char *schedule, *shard, *recompute, *offload, *device, *precision;
+    const char *schedule, *shard, *recompute, *offload, *precision;
+    device_choice device;
     stage_sizes balance;
     double timeout;
     bool exact;
 
-    const char *out, *trace;
+    const char *out, *trace, *export_dtype;
+    int64_t max_shard_size, show;
     step_range trace_steps;
     interval eval_every;
     bool overwrite, json, help;
@@ -73,6 +87,7 @@ typedef enum option_kind {
     OPTION_CHOICE,   // const char *
     OPTION_CHOICES,  // const char *, with commas between
     OPTION_PATHS,    // path_list
+    OPTION_GLOBS,    // path_list
     OPTION_INTEGER,  // int64_t
     OPTION_NUMBER,   // double
     OPTION_PAIR,     // double[2]
@@ -80,6 +95,7 @@ typedef enum option_kind {
     OPTION_INTERVAL, // interval
     OPTION_STEPS,    // step_range
     OPTION_BALANCE,  // stage_sizes
+    OPTION_DEVICE,   // device_choice
 } option_kind;
 
 typedef struct bounds {
@@ -87,9 +103,18 @@ typedef struct bounds {
     bool open_below, open_above; // that end itself is out
 } bounds;
 
-enum { FOR_TRAIN = 1, FOR_EVAL = 2, FOR_GENERATE = 4, FOR_DEVICES = 8 };
+enum {
+    FOR_TRAIN = 1,
+    FOR_EVAL = 2,
+    FOR_GENERATE = 4,
+    FOR_DEVICES = 8,
+    FOR_TOKENIZE = 16,
+    FOR_DOWNLOAD = 32,
+    FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE, // those that compute
+};
 
-// Lists of words are one string, with spaces between.
+// Lists of words are one string, with spaces between. Two options may have one name or one field,
+// if they are for different subcommands.
 typedef struct option {
     const char *name; // without its dashes
     size_t offset;    // in `settings`
@@ -112,6 +137,8 @@ typedef struct command {
     const char *summary;
     const char *usage;
     const char *examples;
+    bool takes_operand;
+    bool solitary; // under a launcher, each process does it on its own
 
     // STC_INVALID means that no work was done. Any other error happened while running.
     // The world is NULL with no launcher.
@@ -126,6 +153,7 @@ const command *command_at(int index);
 extern const char lacking_options[];
 extern const char lacking_commands[];
 
-extern const command train_command, eval_command, generate_command, devices_command;
+extern const command train_command, eval_command, generate_command, tokenize_command,
+    download_command, devices_command;
 
 #endif

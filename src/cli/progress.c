@@ -15,6 +15,7 @@ enum { WIDEST_BAR = 40, NARROWEST_BAR = 8 };
 
 static const double seconds_between_bars = 0.1;
 static const double seconds_between_lines = 5;
+static const double seconds_before_a_meter = 1;
 
 progress progress_start(const char *unit, int64_t total) {
     return (progress){.unit = unit,
@@ -40,11 +41,11 @@ static bool terminal_has_utf8(void) {
 
 // A line that wrapped could not be drawn over, so on a narrow terminal the bar goes first, and
 // then the end of the figures.
-static void draw_bar(const progress *p, const char *count, const char *figures) {
+static void draw_bar(double fraction, const char *count, const char *figures) {
     int room = terminal_columns() - 1 - (int)strlen(count) - 2;
     int width = room - (int)strlen(figures) - 2;
     width = width > WIDEST_BAR ? WIDEST_BAR : width < NARROWEST_BAR ? 0 : width;
-    int filled = (int)(width * p->done / p->total);
+    int filled = (int)(width * fraction);
     bool utf8 = terminal_has_utf8();
     bool colour = console_has_colour() && width;
 
@@ -79,7 +80,38 @@ void progress_advance(progress *p, double loss, int64_t tokens) {
              spell_count((int64_t)((double)p->tokens / elapsed)).text,
              spell_duration(last ? elapsed : left).text, last ? "in all" : "left");
     if (p->interactive && !last)
-        draw_bar(p, count, figures);
+        draw_bar((double)p->done / (double)p->total, count, figures);
     else
         console_note("%s  %s", count, figures);
+}
+
+void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {
+    double now = stc_clock_seconds();
+    if (m->started == 0 || bytes < m->first_bytes)
+        *m = (meter){.started = now, .shown = now, .first_bytes = bytes, .visible = m->visible};
+    bool interactive = console_is_interactive();
+    double pause = interactive ? seconds_between_bars : seconds_between_lines;
+    if (now - m->shown < (m->visible ? pause : seconds_before_a_meter))
+        return;
+    m->shown = now;
+    m->visible = true;
+
+    double rate = (double)(bytes - m->first_bytes) / (now - m->started);
+    char figures[160];
+    int length = snprintf(figures, sizeof figures, "%.20s", spell_bytes(bytes).text);
+    if (total >= bytes && rate > 0)
+        snprintf(figures + length, sizeof figures - (size_t)length,
+                 " of %.20s  %.20s/s  %.20s left", spell_bytes(total).text,
+                 spell_bytes((int64_t)rate).text,
+                 spell_duration((double)(total - bytes) / rate).text);
+    if (interactive)
+        draw_bar(total > bytes ? (double)bytes / (double)total : total > 0, label, figures);
+    else
+        console_note("%s  %s", label, figures);
+}
+
+void meter_finish(meter *m) {
+    if (m->visible && console_is_interactive())
+        fputs("\r\033[K", stderr);
+    *m = (meter){0};
 }

@@ -20,4 +20,18 @@ progress progress_start(const char *unit, int64_t total);
 // One more unit is done. It allocates nothing. The last one leaves a plain line behind.
 void progress_advance(progress *p, double loss, int64_t tokens);
 
+// The same for bytes that are read or fetched. Zero is a fresh one. Work that ends within a second
+// shows nothing.
+typedef struct meter {
+    double started, shown;
+    int64_t first_bytes; // those that were there at the start
+    bool visible;
+} meter;
+
+// `total` is 0 if it is not known.
+void meter_show(meter *m, const char *label, int64_t bytes, int64_t total);
+
+// Takes the bar off the terminal, and makes the meter fresh.
+void meter_finish(meter *m);
+
 #endif

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 json_t *result_text(const char *bytes, size_t size) {
     char *valid = calloc(size + 1, 3); // a stray byte becomes three
@@ -15,7 +16,7 @@ json_t *result_text(const char *bytes, size_t size) {
         return NULL;
     size_t length = 0;
     for (size_t at = 0; at < size;) {
-        utf8_character character = utf8_first(bytes + at, size - at, false);
+        utf8_character character = utf8_first(bytes + at, size - at);
         memcpy(valid + length, character.text, character.size);
         length += character.size;
         at += character.consumed;
@@ -52,6 +53,26 @@ stc_status result_print(json_t *result) {
     puts(text);
     free(text);
     return STC_OK;
+}
+
+// Whether a character would command a terminal instead of showing on it.
+static bool is_control(const char *character) {
+    unsigned char first = (unsigned char)character[0];
+    if (first == 0xc2)
+        return (unsigned char)character[1] < 0xa0;
+    return (first < ' ' && first != '\n' && first != '\t') || first == 0x7f;
+}
+
+void result_print_text(const char *bytes, size_t size) {
+    bool terminal = isatty(STDOUT_FILENO);
+    for (size_t at = 0; at < size;) {
+        utf8_character character = utf8_first(bytes + at, size - at);
+        if (terminal && is_control(character.text))
+            fputs(UTF8_REPLACEMENT, stdout);
+        else
+            fwrite(character.text, 1, character.size, stdout);
+        at += character.consumed;
+    }
 }
 
 stc_status result_write(const json_t *result, const char *path) {

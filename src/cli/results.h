@@ -15,6 +15,10 @@ json_t *result_integers(const int *integers, int64_t count);
 // Takes `result`, and prints it as one line on stdout.
 STC_MUST_USE stc_status result_print(json_t *result);
 
+// Prints text that a model or a file gave, on stdout. Bytes that are not UTF-8 become U+FFFD, and
+// on a terminal so do control characters.
+void result_print_text(const char *bytes, size_t size);
+
 STC_MUST_USE stc_status result_write(const json_t *result, const char *path);
 
 #endif

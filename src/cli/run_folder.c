@@ -1,9 +1,11 @@
 #include "run_folder.h"
 
 #include "failure.h"
+#include "paths.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -12,80 +14,34 @@
 
 static const char runs_folder[] = "runs";
 
-#define MODEL_FILES(folder)                                                                        \
-    folder "/config.json", folder "/model.safetensors", folder "/tokenizer.json",                  \
-        folder "/tokenizer_config.json"
+// A run makes this file before the others, so it marks a folder as a run's.
+static const char marker_file[] = "metrics.jsonl";
 
-// Everything that a run writes. It makes the first before the others, so that file marks a folder
-// as a run's.
-static const char *const own_files[] = {"metrics.jsonl", "summary.json", MODEL_FILES("model"),
-                                        MODEL_FILES("rescued")};
-
-// ---- Checks ----
-
-static bool is_same_file(const char *one, const char *other) {
-    struct stat a;
-    struct stat b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+// The files of a model's folder, but for the parts that an index names. NULL past the last.
+static const char *model_file(int index) {
+    static const char *const files[] = {"config.json", "generation_config.json",
+                                        "model.safetensors", "model.safetensors.index.json"};
+    return index < STC_COUNT(files) ? files[index]
+                                    : stc_tokenizer_files()[index - STC_COUNT(files)];
 }
 
-// dirname and basename may change their argument, and may return memory of their own.
-static stc_path part_of(const char *path, char *(*take_part)(char *)) {
-    stc_path copy;
-    stc_path part;
-    snprintf(copy.text, sizeof copy.text, "%s", path);
-    snprintf(part.text, sizeof part.text, "%s", take_part(copy.text));
-    return part;
-}
-
-static stc_path parent_of(const char *path) {
-    return part_of(path, dirname);
-}
-
-// Whether `path` exists, and is `outer` or lies somewhere below it.
-static bool lies_within(const char *path, const char *outer) {
-    stc_path above;
-    if (!realpath(path, above.text))
-        return false;
-    while (!is_same_file(above.text, outer) && strcmp(above.text, "/") != 0)
-        above = parent_of(above.text);
-    return is_same_file(above.text, outer);
-}
-
-static bool lies_within_any(const char *path, path_list outers) {
-    for (int index = 0; index < outers.count; index++)
-        if (lies_within(path, outers.items[index]))
-            return true;
-    return false;
-}
-
-// The option through which the run reads `path`, or NULL.
-static const char *reader_of(const char *path, const settings *s) {
-    if (lies_within_any(path, s->data))
-        return "--data";
-    if (lies_within_any(path, s->val_data))
-        return "--val-data";
-    // Of a model's folder, only the files right inside it are read.
-    bool in_model =
-        stc_path_look(path) == STC_PATH_FILE && is_same_file(parent_of(path).text, s->model);
-    return in_model || is_same_file(path, s->model) ? "--model" : NULL;
-}
-
-// The folder need not exist, as long as the nearest one above it lets us in.
-static stc_status check_writable(const char *flag, const char *value, const char *folder) {
-    stc_path nearest;
-    STC_TRY(stc_path_join("", folder, &nearest));
-    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
-        nearest = parent_of(nearest.text);
-    if (stc_path_look(nearest.text) != STC_PATH_FOLDER)
-        return stc_fail(STC_INVALID, "%s %s: %s is not a folder; choose another path", flag, value,
-                        nearest.text);
-    if (access(nearest.text, W_OK | X_OK))
-        return stc_fail(STC_INVALID, "%s %s: cannot write in %s: %s; choose another path", flag,
-                        value, nearest.text, strerror(errno));
+// Calls `check` with the name, within the run's folder, of each file that a run may write.
+static stc_status check_own_files(const settings *s,
+                                  stc_status (*check)(const settings *s, const char *name)) {
+    static const char *const folders[] = {"model", "rescued"};
+    STC_TRY(check(s, marker_file));
+    STC_TRY(check(s, "summary.json"));
+    for (int folder = 0; folder < STC_COUNT(folders); folder++) {
+        for (int index = 0; model_file(index); index++) {
+            stc_path name;
+            STC_TRY(stc_path_join(folders[folder], model_file(index), &name));
+            STC_TRY(check(s, name.text));
+        }
+    }
     return STC_OK;
 }
+
+// ---- Checks ----
 
 static bool is_link(const char *path) {
     struct stat facts;
@@ -95,16 +51,16 @@ static bool is_link(const char *path) {
 static stc_status check_replaceable(const settings *s, const char *name) {
     stc_path path, marker;
     STC_TRY(stc_path_join(s->out, name, &path));
-    STC_TRY(stc_path_join(s->out, own_files[0], &marker));
+    STC_TRY(stc_path_join(s->out, marker_file, &marker));
     if (stc_path_look(path.text) == STC_PATH_MISSING)
         return STC_OK;
-    const char *reader = reader_of(path.text, s);
+    const char *reader = path_reader(path.text, s);
     if (reader)
         return stc_fail(STC_INVALID,
                         "--out %s would replace %s, which %s reads; choose another folder", s->out,
                         path.text, reader);
     if (stc_path_look(marker.text) != STC_PATH_FILE || stc_path_look(path.text) != STC_PATH_FILE ||
-        (strchr(name, '/') && is_link(parent_of(path.text).text)))
+        (strchr(name, '/') && is_link(path_parent(path.text).text)))
         return stc_fail(STC_INVALID,
                         "--out %s would replace %s, which no run wrote; move it, or choose "
                         "another folder",
@@ -114,13 +70,12 @@ static stc_status check_replaceable(const settings *s, const char *name) {
 
 static stc_status check_out(const settings *s) {
     if (!s->out)
-        return check_writable("--out", runs_folder, runs_folder);
+        return path_check_folder("--out", runs_folder, runs_folder);
     stc_path path;
     STC_TRY(stc_path_join(s->out, "model", &path));
-    STC_TRY(check_writable("--out", s->out, path.text));
-    for (int index = 0; index < STC_COUNT(own_files); index++)
-        STC_TRY(check_replaceable(s, own_files[index]));
-    STC_TRY(stc_path_join(s->out, own_files[0], &path));
+    STC_TRY(path_check_folder("--out", s->out, path.text));
+    STC_TRY(check_own_files(s, check_replaceable));
+    STC_TRY(stc_path_join(s->out, marker_file, &path));
     if (stc_path_look(path.text) != STC_PATH_MISSING && !s->overwrite)
         return stc_fail(STC_INVALID,
                         "--out %s already holds a run; add --overwrite to replace it, or choose "
@@ -129,47 +84,22 @@ static stc_status check_out(const settings *s) {
     return STC_OK;
 }
 
-// Whether two paths lead to one place, even if it does not exist yet.
-static bool is_same_place(const char *one, const char *other) {
-    if (strcmp(one, other) == 0)
-        return true;
-    if (stc_path_look(one) != STC_PATH_MISSING || stc_path_look(other) != STC_PATH_MISSING)
-        return is_same_file(one, other);
-    return strcmp(part_of(one, basename).text, part_of(other, basename).text) == 0 &&
-           is_same_place(parent_of(one).text, parent_of(other).text);
-}
-
-static stc_status check_trace_is_apart(const settings *s) {
+static stc_status check_trace_is_apart(const settings *s, const char *name) {
     stc_path path;
-    bool taken = false;
-    for (int index = 0; index < STC_COUNT(own_files); index++) {
-        STC_TRY(stc_path_join(s->out, own_files[index], &path));
-        taken = taken || is_same_place(s->trace, path.text) ||
-                is_same_place(s->trace, parent_of(path.text).text);
-    }
-    if (taken)
+    STC_TRY(stc_path_join(s->out, name, &path));
+    if (path_is_same_place(s->trace, path.text) ||
+        path_is_same_place(s->trace, path_parent(path.text).text))
         return stc_fail(STC_INVALID, "--trace %s is one of the run's own paths; choose another",
                         s->trace);
     return STC_OK;
 }
 
-static stc_status check_trace(const settings *s) {
-    stc_path_kind kind = stc_path_look(s->trace);
-    if (kind == STC_PATH_FOLDER || kind == STC_PATH_SPECIAL ||
-        s->trace[strlen(s->trace) - 1] == '/')
-        return stc_fail(STC_INVALID, "--trace %s is not a file; name one, as trace.json", s->trace);
-    if (s->out)
-        STC_TRY(check_trace_is_apart(s));
-    const char *reader = reader_of(s->trace, s);
-    if (reader)
-        return stc_fail(STC_INVALID, "--trace %s would replace what %s reads; choose another file",
-                        s->trace, reader);
-    return check_writable("--trace", s->trace, parent_of(s->trace).text);
-}
-
 stc_status run_folder_check(const settings *s) {
     STC_TRY(check_out(s));
-    return s->trace ? check_trace(s) : STC_OK;
+    if (!s->trace)
+        return STC_OK;
+    STC_TRY(path_check_file("--trace", s->trace, "trace.json", s));
+    return s->out ? check_own_files(s, check_trace_is_apart) : STC_OK;
 }
 
 // ---- Writing ----
@@ -198,12 +128,12 @@ static stc_status remove_file(const char *path) {
 stc_status run_folder_open(run_folder *folder, settings *s) {
     STC_TRY(s->out ? stc_path_join("", s->out, &folder->path) : create_dated_folder(&folder->path));
     s->out = folder->path.text;
-    STC_TRY(stc_path_join(s->out, "metrics.jsonl", &folder->metrics_path));
+    STC_TRY(stc_path_join(s->out, marker_file, &folder->metrics_path));
     STC_TRY(stc_path_join(s->out, "summary.json", &folder->summary_path));
     STC_TRY(stc_path_join(s->out, "model", &folder->model_path));
     STC_TRY(stc_path_join(s->out, "rescued", &folder->rescue_path));
     if (s->trace)
-        STC_TRY(stc_folder_create(parent_of(s->trace).text));
+        STC_TRY(stc_folder_create(path_parent(s->trace).text));
     STC_TRY(stc_folder_create(s->out));
     if (s->overwrite) {
         STC_TRY(remove_file(folder->summary_path.text));
@@ -240,19 +170,31 @@ stc_status run_folder_log(run_folder *folder, const step_metrics *metrics) {
         print_number(file, "loss_scale", metrics->loss_scale);
     if (metrics->overflowed)
         fputs(", \"overflowed\": true", file);
+    if (metrics->skipped)
+        fputs(", \"skipped\": true", file);
     fputs("}\n", file);
     return fflush(file) ? failure_to("write", folder->metrics_path.text) : STC_OK;
 }
 
+static bool is_model_file(const char *name) {
+    for (int index = 0; model_file(index); index++)
+        if (strcmp(model_file(index), name) == 0)
+            return true;
+    return fnmatch("model-[0-9]*-of-[0-9]*.safetensors", name, 0) == 0;
+}
+
 stc_status run_folder_discard_rescue(const run_folder *folder) {
-    static const char *const files[] = {MODEL_FILES("rescued")};
-    for (int index = 0; index < STC_COUNT(files); index++) {
-        stc_path path;
-        STC_TRY(stc_path_join(folder->path.text, files[index], &path));
-        STC_TRY(remove_file(path.text));
-    }
-    rmdir(folder->rescue_path.text); // it stays if it holds anything of the user's
-    return STC_OK;
+    const char *rescued = folder->rescue_path.text;
+    DIR *entries = is_link(rescued) ? NULL : opendir(rescued);
+    if (!entries)
+        return STC_OK;
+    stc_status status = STC_OK;
+    for (const struct dirent *entry; !status && (entry = readdir(entries));)
+        if (is_model_file(entry->d_name) && unlinkat(dirfd(entries), entry->d_name, 0))
+            status = failure_to("remove the model in", rescued);
+    closedir(entries);
+    rmdir(rescued); // it stays if it holds anything of the user's
+    return status;
 }
 
 void run_folder_close(run_folder *folder) {

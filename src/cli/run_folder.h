@@ -19,7 +19,7 @@ typedef struct step_metrics {
     double loss, grad_norm, lr, seconds;
     double val_loss; // NaN where it was not measured
     double loss_scale;
-    bool overflowed;
+    bool overflowed, skipped;
 } step_metrics;
 
 // Refuses an --out or a --trace that cannot be written, or whose writing would lose something of

@@ -7,12 +7,12 @@
 #include <math.h>
 
 int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t first) {
-    int64_t left = stc_dataset_rows(dataset) - first;
+    int64_t left = stc_dataset_describe(dataset).rows - first;
     return left < batch_rows ? left : batch_rows;
 }
 
 static int64_t batch_count(const stc_dataset *dataset, int64_t batch_rows) {
-    return (stc_dataset_rows(dataset) + batch_rows - 1) / batch_rows;
+    return (stc_dataset_describe(dataset).rows + batch_rows - 1) / batch_rows;
 }
 
 stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows) {
@@ -48,8 +48,10 @@ stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,
         sum += result.terms[0].sum;
         tokens += result.terms[0].count;
         if (show_progress)
-            progress_advance(&shown, sum / (double)tokens, result.terms[0].count);
+            progress_advance(&shown, tokens ? sum / (double)tokens : 0, result.terms[0].count);
     }
+    if (!tokens)
+        return stc_fail(STC_INVALID, "no token was scored, since all are special ones");
     *out_score = (score){sum / (double)tokens, tokens};
     return STC_OK;
 }

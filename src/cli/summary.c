@@ -1,6 +1,7 @@
 #include "summary.h"
 
 #include "console.h"
+#include "device.h"
 #include "results.h"
 #include "values.h"
 
@@ -29,9 +30,12 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
                  spell_amount(model->parameter_elements, "parameter").text,
                  spell_amount(stc_model_layer_count(model->model), "layer").text,
                  model->file ? "loaded" : "fresh");
-    console_note("data    %s of %s; %s of %s", spell_amount(stc_dataset_rows(data), "row").text,
-                 spell_amount(s->seq_len, "token").text, spell_amount(s->steps, "step").text,
-                 spell_amount(s->batch_size, "row").text);
+    if (model->frozen_elements)
+        console_note("frozen  %s", spell_amount(model->frozen_elements, "parameter").text);
+    stc_dataset_facts facts = stc_dataset_describe(data);
+    console_note("data    %s of %s%s; %s of %s", spell_amount(facts.rows, "row").text,
+                 facts.records ? "up to " : "", spell_amount(s->seq_len, "token").text,
+                 spell_amount(s->steps, "step").text, spell_amount(s->batch_size, "row").text);
     console_note(
         "layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
         spell_amount((int64_t)layout.ranks * layout.replicas, j->world ? "MPI rank" : "rank").text,
@@ -40,6 +44,9 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     if (layout.replicas > 1)
         console_note("mesh    %d x %d: pipeline ranks by replicas, shard %s%s", layout.ranks,
                      layout.replicas, s->shard, s->exact ? ", exact" : "");
+    if (s->device.kind == STC_CUDA)
+        console_note("device  %s, in %s, %s in a micro-batch", device_spell(&s->device).text,
+                     s->precision, spell_amount(s->micro_batch_size, "row").text);
     console_note("run     %s", s->out);
 }
 
@@ -60,9 +67,18 @@ static json_t *options_as_json(const settings *s) {
 }
 
 static json_t *model_as_json(const stc_language_model *model) {
-    return json_pack("{ss sI si}", "family", model->family, "parameters",
-                     (json_int_t)model->parameter_elements, "layers",
+    return json_pack("{ss sI sI si}", "family", model->family, "parameters",
+                     (json_int_t)model->parameter_elements, "frozen_parameters",
+                     (json_int_t)model->frozen_elements, "layers",
                      stc_model_layer_count(model->model));
+}
+
+static json_t *data_as_json(const stc_dataset *data) {
+    stc_dataset_facts facts = stc_dataset_describe(data);
+    return json_pack("{sI sI sI sI sI}", "rows", (json_int_t)facts.rows, "tokens",
+                     (json_int_t)facts.tokens, "records", (json_int_t)facts.records, "overlong",
+                     (json_int_t)facts.overlong.count, "unscored",
+                     (json_int_t)facts.unscored.count);
 }
 
 static json_t *layout_as_json(const job *j) {
@@ -103,9 +119,10 @@ static json_t *ranks_as_json(const stc_trainer *trainer) {
     return ranks;
 }
 
-json_t *summary_as_json(const job *j, const settings *s, const run_totals *totals) {
+json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
+                        const run_totals *totals) {
     // clang-format off
-    return json_pack("{ss sb sI so so sI so so so so so so}",
+    return json_pack("{ss sb sI so so sI so so so so so so so}",
                      "version", stc_version(),
                      "finished", totals->last.step == s->steps,
                      "steps", (json_int_t)totals->last.step,
@@ -115,6 +132,7 @@ json_t *summary_as_json(const job *j, const settings *s, const run_totals *total
                      "seconds", result_number(totals->seconds),
                      "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
                      "model", model_as_json(&j->language_model),
+                     "data", data_as_json(data),
                      "layout", layout_as_json(j),
                      "ranks", ranks_as_json(j->trainer),
                      "options", options_as_json(s));

@@ -17,7 +17,8 @@ typedef struct run_totals {
 void summary_announce(const job *j, const settings *s, const stc_dataset *data);
 
 // NULL if there is no memory.
-json_t *summary_as_json(const job *j, const settings *s, const run_totals *totals);
+json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
+                        const run_totals *totals);
 
 // The same in brief, on stdout.
 void summary_print(const settings *s, const run_totals *totals, const run_folder *folder);

@@ -1,5 +1,7 @@
 #include "console.h"
+#include "data.h"
 #include "failure.h"
+#include "layout.h"
 #include "progress.h"
 #include "results.h"
 #include "score.h"
@@ -21,6 +23,7 @@ typedef struct training {
     progress progress;
     run_totals totals;
     int64_t updates; // made so far; a step may fail after its update
+    bool has_skipped;
     double step_began;
     double last_scored;
 } training;
@@ -37,7 +40,7 @@ static stc_status check_combinations(const settings *s) {
     return STC_OK;
 }
 
-static void warn_of_idle_options(const settings *s) {
+static void warn_of_idle_options(const job *j, const settings *s) {
     bool sgd = strcmp(s->optimizer, "sgd") == 0;
     if (sgd && (GIVEN(s, betas) || GIVEN(s, eps)))
         console_warn("--betas and --eps do nothing under --optimizer sgd");
@@ -45,6 +48,15 @@ static void warn_of_idle_options(const settings *s) {
         console_warn("--shard has only one replica to split the model among; add --dp");
     if (!sgd && s->momentum > 0)
         console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
+    if (!GIVEN(s, micro_batch_size) && s->micro_batch_size > 1 &&
+        s->batch_size < s->micro_batch_size * s->pp * s->dp)
+        console_warn("a step has fewer micro-batches than ranks, so some stand idle; raise "
+                     "--batch-size, or give a --micro-batch-size below %" PRId64,
+                     s->micro_batch_size);
+    if (!GIVEN(s, tokenizer) && !j->language_model.file &&
+        j->language_model.vocabulary > STC_BYTE_TOKENS)
+        console_warn("the model has %s, but reads text as bytes and is saved so; add --tokenizer",
+                     spell_amount(j->language_model.vocabulary, "token").text);
 }
 
 static stc_status resolve_length(settings *s, int64_t rows) {
@@ -100,14 +112,19 @@ static stc_status resolve_rates(training *t) {
 static stc_status prepare(training *t) {
     settings *s = t->settings;
     STC_TRY(check_combinations(s));
-    STC_TRY(job_open(&t->job, s));
-    STC_TRY(job_open_data(&t->job, s, "--data", s->data, !s->no_shuffle, &t->data));
+    STC_TRY(team_settle(t->job.world, t->writes ? run_folder_check(s) : STC_OK));
+    STC_TRY(data_check_paths(&t->job, s));
+    STC_TRY(job_open(&t->job, s, (stc_language_model_options){0}));
+    STC_TRY(data_open(&t->job, s, "--data", s->data, !s->no_shuffle, &t->data));
     if (s->val_data.count)
-        STC_TRY(job_open_data(&t->job, s, "--val-data", s->val_data, false, &t->held_out));
-    STC_TRY(resolve_length(s, stc_dataset_rows(t->data)));
+        STC_TRY(data_open(&t->job, s, "--val-data", s->val_data, false, &t->held_out));
+    data_adopt(&t->job, s, t->data);
+    STC_TRY(resolve_length(s, stc_dataset_describe(t->data).rows));
+    STC_TRY(data_check_start(&t->job, "--data", t->data, s->batch_size, s->steps));
     STC_TRY(resolve_trace_steps(s));
     STC_TRY(resolve_rates(t));
-    STC_TRY(team_settle(t->job.world, t->writes ? run_folder_check(s) : STC_OK));
+    if (!s->export_dtype)
+        s->export_dtype = layout_dtype_name(t->job.language_model.stored_dtype);
     STC_TRY(job_start(&t->job, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size)));
     return t->held_out ? score_prepare(t->job.trainer, t->held_out, s->batch_size) : STC_OK;
 }
@@ -122,7 +139,8 @@ static stc_status update_weights(training *t, step_metrics *metrics) {
     stc_result result;
     metrics->lr = stc_rate_at(&t->rates, step);
     stc_trainer_record(trainer, step >= s->trace_steps.first && step <= s->trace_steps.last);
-    STC_TRY(stc_dataset_batch(t->data, (step - 1) * s->batch_size, s->batch_size, &batch));
+    STC_TRY(team_settle(t->job.world, stc_dataset_batch(t->data, (step - 1) * s->batch_size,
+                                                        s->batch_size, &batch)));
     STC_TRY(stc_trainer_set_learning_rate(trainer, metrics->lr));
     STC_TRY(stc_trainer_step(trainer, batch, &result));
     t->updates = step;
@@ -130,7 +148,11 @@ static stc_status update_weights(training *t, step_metrics *metrics) {
     metrics->grad_norm = result.gradient_norm;
     metrics->loss_scale = result.loss_scale;
     metrics->overflowed = result.overflowed;
+    metrics->skipped = result.skipped;
     metrics->tokens = result.terms[0].count;
+    if (result.skipped && !t->has_skipped)
+        console_warn("step %" PRId64 " has no token to score, and so changes no weight", step);
+    t->has_skipped |= result.skipped;
     return STC_OK;
 }
 
@@ -205,7 +227,7 @@ static stc_status save_model(const training *t) {
     if (t->totals.last.step < t->settings->steps)
         console_note("stopped by a signal after step %" PRId64 " of %" PRId64 "; saving the model",
                      t->totals.last.step, t->settings->steps);
-    return job_save(&t->job, t->folder.model_path.text);
+    return job_save(&t->job, t->settings, t->settings->export_dtype, t->folder.model_path.text);
 }
 
 // Takes the cause of a run's failure, and adds what became of its weights. A trainer whose ranks
@@ -216,7 +238,7 @@ static stc_status rescue_weights(const training *t, stc_status cause) {
     const char *folder = t->folder.rescue_path.text;
     const char *message = stc_status_message(cause);
     stc_code code = stc_status_code(cause);
-    stc_status obstacle = job_save(&t->job, folder);
+    stc_status obstacle = job_save(&t->job, t->settings, "fp32", folder); // which loses nothing
     stc_status status = STC_OK;
     if (!obstacle)
         status = stc_fail(code, "%s; the weights after step %" PRId64 " are saved in %s", message,
@@ -234,7 +256,7 @@ static stc_status rescue_weights(const training *t, stc_status cause) {
 
 static stc_status report(const training *t) {
     const settings *s = t->settings;
-    json_t *summary = summary_as_json(&t->job, s, &t->totals);
+    json_t *summary = summary_as_json(&t->job, s, t->data, &t->totals);
     stc_status status = t->writes ? run_folder_discard_rescue(&t->folder) : STC_OK;
     if (t->writes && !status)
         status = result_write(summary, t->folder.summary_path.text);
@@ -251,7 +273,10 @@ static stc_status train(training *t) {
     signals_ignore_failed_writes();
     STC_TRY(
         team_settle(t->job.world, t->writes ? run_folder_open(&t->folder, t->settings) : STC_OK));
-    warn_of_idle_options(t->settings);
+    warn_of_idle_options(&t->job, t->settings);
+    data_warn("--data", t->settings, t->data);
+    if (t->held_out)
+        data_warn("--val-data", t->settings, t->held_out);
     summary_announce(&t->job, t->settings, t->data);
 
     stc_status trace_status = STC_OK;
@@ -280,9 +305,10 @@ static stc_status run(settings *s, stc_group *world) {
 const command train_command = {
     .name = "train",
     .mask = FOR_TRAIN,
-    .summary = "train a model on text, or fine-tune one",
+    .summary = "train a model, or fine-tune one",
     .usage = "--data PATH... [OPTION]...",
     .examples = "  stagecoach train --data book.txt --pp 2 --out runs/book\n"
+                "  stagecoach train --model openai-community/gpt2 --data notes.jsonl --dp 2\n"
                 "  stagecoach train --model small --data texts/ --val-data test.txt --epochs 3\n"
                 "  stagecoach train --model runs/book/model --data letters.txt --lr 1e-4\n"
                 "  stagecoach train --data book.txt --pp 4 --steps 4 --trace trace.json\n"

@@ -6,7 +6,7 @@ static utf8_character replacement(size_t consumed) {
 
 // One U+FFFD stands for the longest run of bytes that could have started a character, which is
 // what Unicode recommends and Python does.
-utf8_character utf8_first(const char *bytes, size_t size, bool more_to_come) {
+utf8_character utf8_first(const char *bytes, size_t size) {
     unsigned char lead = (unsigned char)bytes[0];
     if (lead >= 0x80 && (lead < 0xc2 || lead > 0xf4))
         return replacement(1);
@@ -16,9 +16,7 @@ utf8_character utf8_first(const char *bytes, size_t size, bool more_to_come) {
     int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
     int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
     for (size_t at = 1; at < length; at++) {
-        if (at == size)
-            return more_to_come ? (utf8_character){"", 0, 0} : replacement(at);
-        if ((unsigned char)bytes[at] < least || (unsigned char)bytes[at] > most)
+        if (at == size || (unsigned char)bytes[at] < least || (unsigned char)bytes[at] > most)
             return replacement(at);
         least = 0x80;
         most = 0xbf;

@@ -2,7 +2,6 @@
 #ifndef STC_CLI_UTF8_H
 #define STC_CLI_UTF8_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
@@ -13,8 +12,7 @@ typedef struct utf8_character {
     size_t consumed;  // of the input
 } utf8_character;
 
-// The first character of `size` bytes, which is at least 1. If they stop within a character and
-// `more_to_come`, nothing is consumed.
-utf8_character utf8_first(const char *bytes, size_t size, bool more_to_come);
+// The first character of `size` bytes, which is at least 1.
+utf8_character utf8_first(const char *bytes, size_t size);
 
 #endif

@@ -1,5 +1,6 @@
 #include "values.h"
 
+#include "device.h"
 #include "failure.h"
 #include "results.h"
 #include "words.h"
@@ -164,10 +165,10 @@ static stc_status check_choices(const option *of, const char *text) {
     }
 }
 
-// The list names a choice as "cuda", which covers cuda:0, or a kind of file as ".csv".
+// The list names a choice as "zbv", or a kind of file as ".csv".
 static bool is_lacking(const option *of, const char *text) {
     const char *extension = strrchr(text, '.');
-    return words_include(of->lacking, text, strcspn(text, ":")) ||
+    return words_include(of->lacking, text, strlen(text)) ||
            (extension && words_include(of->lacking, extension, strlen(extension)));
 }
 
@@ -185,8 +186,8 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     if (!*text && of->kind != OPTION_TEXT && of->kind != OPTION_FLAG)
         return stc_fail(STC_INVALID, "--%s needs a value, but was given an empty one", of->name);
     if (is_lacking(of, text))
-        return stc_fail(STC_INVALID, "this version does not have --%s %s; use --%s %s", of->name,
-                        text, of->name, of->initial);
+        return stc_fail(STC_INVALID, "this version does not have --%s %s; use %s", of->name, text,
+                        of->choices ? words_as_alternatives(of->choices).text : of->initial);
     switch (of->kind) {
     case OPTION_FLAG:
         *(bool *)field = true;
@@ -200,6 +201,7 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
         *(const char **)field = text;
         return check_choices(of, text);
     case OPTION_PATHS:
+    case OPTION_GLOBS:
         return add_path(text, field);
     case OPTION_INTEGER:
         return parse_integer(of, text, field);
@@ -215,13 +217,15 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
         return parse_steps(of, text, field);
     case OPTION_BALANCE:
         return parse_balance(of, text, field);
+    case OPTION_DEVICE:
+        return device_parse(text, field);
     }
     return STC_OK;
 }
 
 void value_release(const option *of, settings *s) {
     void *field = (char *)s + of->offset;
-    if (of->kind == OPTION_PATHS)
+    if (of->kind == OPTION_PATHS || of->kind == OPTION_GLOBS)
         free(((path_list *)field)->items);
     if (of->kind == OPTION_BALANCE)
         free(((stage_sizes *)field)->layers);
@@ -260,6 +264,7 @@ json_t *value_as_json(const option *of, const settings *s) {
     case OPTION_CHOICES:
         return result_string(*(const char *const *)field);
     case OPTION_PATHS:
+    case OPTION_GLOBS:
         return paths_as_json(field);
     case OPTION_INTEGER:
     case OPTION_BYTES:
@@ -274,6 +279,8 @@ json_t *value_as_json(const option *of, const settings *s) {
         return steps_as_json(field);
     case OPTION_BALANCE:
         return sizes->count ? result_integers(sizes->layers, sizes->count) : json_string("cost");
+    case OPTION_DEVICE:
+        return json_string(device_spell(field).text);
     }
     return NULL;
 }

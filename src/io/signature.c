@@ -11,11 +11,12 @@ typedef struct signature {
     const char *way_out;
 } signature;
 
-static const char export_it[] = "export its contents as plain text";
-static const char unpickle_it[] = "save weights as safetensors, and data as plain text";
+static const char export_it[] = "export its contents as plain text or JSON Lines";
+static const char unpickle_it[] = "save weights as safetensors, and data as text or JSON Lines";
 
 static const signature signatures[] = {
     {"version https://git-lfs.", "a Git LFS pointer", "fetch the real file with `git lfs pull`"},
+    {"\x1f\x8b\x08", "a gzip archive", "unpack it with gunzip"},
     {"\x1f\x8b", "a gzip archive", "unpack it with gunzip"},
     {"\x28\xb5\x2f\xfd", "a Zstandard archive", "unpack it with unzstd"},
     {"\xfd\x37zXZ", "an xz archive", "unpack it with unxz"},
@@ -27,6 +28,11 @@ static const signature signatures[] = {
     {"\xff\xff\xff\xff", "an Arrow stream", export_it},
     {"%PDF-", "a PDF document", export_it},
     {"\x93NUMPY", "a NumPy array", export_it},
+    {"\x80\x02\x8a\x0a", "a Python pickle", unpickle_it}, // torch.save before it wrote zips
+    {"\x80\x02?q", "a Python pickle", unpickle_it},
+    {"\x80\x03?q", "a Python pickle", unpickle_it},
+    {"\x80\x04\x95", "a Python pickle", unpickle_it},
+    {"\x80\x05\x95", "a Python pickle", unpickle_it},
     {"\x80\x02", "a Python pickle", unpickle_it},
     {"\x80\x03", "a Python pickle", unpickle_it},
     {"\x80\x04", "a Python pickle", unpickle_it},
@@ -40,13 +46,22 @@ static bool matches(const char *pattern, const char *bytes, int64_t size) {
     return true;
 }
 
-stc_status stc_refuse_foreign_file(const stc_reader *reader) {
+static stc_status refuse(const stc_reader *reader, size_t shortest_signature) {
     STC_REQUIRE(reader->size > 0, "%s is empty", reader->path);
     char start[32];
     int64_t size = stc_min(reader->size, sizeof start);
     STC_TRY(stc_reader_read(reader, 0, size, start));
     for (const signature *known = signatures; known < signatures + STC_COUNT(signatures); known++)
-        STC_REQUIRE(!matches(known->start, start, size), "%s is %s; %s", reader->path,
-                    known->format, known->way_out);
+        STC_REQUIRE(strlen(known->start) < shortest_signature ||
+                        !matches(known->start, start, size),
+                    "%s is %s; %s", reader->path, known->format, known->way_out);
     return STC_OK;
+}
+
+stc_status stc_refuse_foreign_file(const stc_reader *reader) {
+    return refuse(reader, 0);
+}
+
+stc_status stc_refuse_foreign_numbers(const stc_reader *reader) {
+    return refuse(reader, 3);
 }

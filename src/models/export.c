@@ -109,8 +109,3 @@ stc_status stc_language_model_export(const stc_language_model *language_model, s
         stc_draft_end(&draft);
     return status;
 }
-
-stc_status stc_language_model_save(const stc_language_model *language_model, stc_trainer *trainer,
-                                   const char *folder) {
-    return stc_language_model_export(language_model, trainer, folder, NULL);
-}

@@ -9,9 +9,9 @@
 
 static json_t *kept_values;
 
-void command_enter(void) {
-    scratch_enter();
+void command_furnish(void) {
     kept_values = json_array();
+    setenv("CUDA_VISIBLE_DEVICES", "", true); // the same results on a machine with GPUs
     put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_positions\": 16, "
                             "\"n_embd\": 24, \"n_head\": 2, \"n_layer\": 2}");
     char text[TEXT_BYTES];
@@ -20,8 +20,17 @@ void command_enter(void) {
     put_bytes("text.txt", text, sizeof text);
 }
 
-void command_leave(void) {
+void command_forget(void) {
     json_decref(kept_values);
+}
+
+void command_enter(void) {
+    scratch_enter();
+    command_furnish();
+}
+
+void command_leave(void) {
+    command_forget();
     scratch_leave();
 }
 

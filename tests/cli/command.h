@@ -14,6 +14,10 @@
 void command_enter(void);
 void command_leave(void);
 
+// The same, for a suite that has its scratch folder from elsewhere.
+void command_furnish(void);
+void command_forget(void);
+
 #define SENTENCE "the quick brown fox jumps over the lazy dog\n"
 enum { TEXT_BYTES = 440 };
 

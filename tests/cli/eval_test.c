@@ -48,14 +48,14 @@ Test(eval, weights_that_are_not_finite_are_a_failure_and_not_a_score) {
     must_fail(stagecoach("generate --model run/model --json"), 1, "finite");
 }
 
-Test(eval, a_model_with_another_tokenizer_is_fed_bytes_only_on_request) {
+Test(eval, a_model_whose_tokenizer_we_cannot_read_is_fed_bytes_only_on_request) {
     stagecoach_json(TRAIN "--steps 1 --out run");
-    put_text("run/model/tokenizer.json", "{\"model\": {\"type\": \"BPE\", \"vocab\": {}}}");
-    must_fail(stagecoach(EVAL), 2, "add --tokenizer bytes");
+    put_text("run/model/tokenizer.json", "{\"model\": {\"type\": \"Unigram\"}}");
+    must_fail(stagecoach(EVAL), 2, "name one with --tokenizer");
     stagecoach_json(EVAL "--tokenizer bytes");
 
     cr_assert_eq(rename("run/model/tokenizer.json", "run/model/vocab.json"), 0);
     must_fail(stagecoach(EVAL), 2, "vocab.json");
-    cr_assert_eq(remove("run/model/vocab.json"), 0);
+    cr_assert(!remove("run/model/vocab.json") && !remove("run/model/tokenizer_config.json"));
     stagecoach_json(EVAL); // 256 tokens and no tokenizer can only be bytes
 }

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "io/data/toy_tokenizers.h"
 
 #include <stdio.h>
 
@@ -52,7 +53,7 @@ Test(generate, gives_only_bytes_and_valid_json_from_a_wider_untrained_model) {
     cr_assert_eq(size, json_string_length(text) + 1);
     cr_expect_arr_eq(streamed, json_string_value(text), size - 1);
 
-    cr_assert_eq(remove("run/model/tokenizer.json"), 0);
+    cr_assert(!remove("run/model/tokenizer.json") && !remove("run/model/tokenizer_config.json"));
     must_fail(stagecoach("generate --model run/model"), 2, "what its 2000 tokens are");
 }
 
@@ -61,4 +62,44 @@ Test(generate, warns_when_the_start_of_the_prompt_is_out_of_sight) {
         stagecoach("generate --model config.json --prompt 12345 --seq-len 4 --max-new-tokens 0");
     cr_expect_str_eq(ended.out, "12345\n");
     cr_expect(strstr(ended.err, "sees only the last 4"));
+}
+
+Test(generate, stops_at_the_tokens_that_the_models_files_name) {
+    put_toy_bpe("bpe");
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 260, \"n_positions\": 16, "
+                            "\"n_embd\": 8, \"n_head\": 1, \"n_layer\": 1}");
+    stagecoach_json(TRAIN "--tokenizer bpe --steps 1 --out run");
+    const char *sample = "generate --model run/model --max-new-tokens 8";
+    json_t *whole = stagecoach_json("%s", sample);
+    cr_assert(json_is_false(value_at(whole, "ended")));
+    int third = (int)NUMBER_AT(whole, "ids.2"), fifth = (int)NUMBER_AT(whole, "ids.4");
+
+    put_text("run/model/generation_config.json", "{\"eos_token_id\": %d}", fifth);
+    cr_expect_eq(json_array_size(value_at(stagecoach_json("%s", sample), "ids")), 5);
+    put_text("run/model/generation_config.json", "\ufeff{\"eos_token_id\": [%d, %d]}", fifth,
+             third);
+    cr_expect_eq(json_array_size(value_at(stagecoach_json("%s", sample), "ids")), 3);
+    put_text("run/model/generation_config.json", "{\"eos_token_id\": ");
+    must_fail(stagecoach("%s", sample), 2, "generation_config.json is not valid JSON");
+}
+
+Test(generate, replies_as_the_chats_that_it_learned_and_ends_its_turn) {
+    put_toy_bpe("bpe");
+    put_text("config.json", "{\"model_type\": \"llama\", \"vocab_size\": 260, \"hidden_size\": 16, "
+                            "\"num_attention_heads\": 2, \"num_hidden_layers\": 1, "
+                            "\"intermediate_size\": 32, \"max_position_embeddings\": 40}");
+    put_text("chat.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"ping\"}, "
+                           "{\"role\": \"assistant\", \"content\": \"pöng\"}]}");
+    stagecoach_json("train --model config.json --tokenizer bpe --chat-template chatml --data "
+                    "chat.jsonl --batch-size 1 --steps 80 --lr 2e-2 --out run");
+    const char *ask = "generate --model run/model --chat --chat-template chatml --prompt ping "
+                      "--temperature 0";
+    cr_expect_str_eq(stagecoach("%s --pp 1", ask).out, "pöng\n");
+    json_t *reply = stagecoach_json("%s --pp 2 --dp 2 --shard full", ask);
+    cr_expect_str_eq(STRING_AT(reply, "text"), "pöng");
+    cr_expect_eq(NUMBER_AT(reply, "ids.5"), TOY_TURN_END);
+    cr_expect(json_is_true(value_at(reply, "ended")));
+
+    must_fail(stagecoach("generate --model run/model --chat"), 2, "add --prompt");
+    must_fail(stagecoach("generate --model run/model --system a"), 2, "add --chat");
 }

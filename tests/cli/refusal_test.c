@@ -36,15 +36,11 @@ Test(refusal, a_word_that_we_do_not_know_gets_the_nearest_one) {
 Test(refusal, what_this_version_lacks_is_said_plainly) {
     static const mistake mistakes[] = {
         {"plan --pp 2", "this version does not have 'stagecoach plan'"},
-        {"generate --chat", "this version does not have --chat"},
         {TRAIN "--chunks=2", "this version does not have --chunks"},
         {TRAIN "--resume", "this version does not have --resume"},
-        {TRAIN "--device cuda:0,1", "does not have --device cuda:0,1; use --device cpu"},
-        {TRAIN "--schedule zbv", "does not have --schedule zbv"},
+        {TRAIN "--schedule zbv", "does not have --schedule zbv; use gpipe, 1f1b or zb1p"},
         {TRAIN "--schedule mine.csv", "does not have --schedule mine.csv"},
         {TRAIN "--balance profile", "does not have --balance profile"},
-        {TRAIN "--tokenizer tokenizer.json", "does not have --tokenizer tokenizer.json"},
-        {TRAIN "--model someone/something", "does not download from the hub"},
     };
     must_refuse_each("", mistakes, STC_COUNT(mistakes));
 }
@@ -75,6 +71,11 @@ Test(refusal, a_bad_value_is_named_with_its_option) {
         {"--offload optimizer,weights", "activations, optimizer or parameters, not 'weights'"},
         {"--balance 3,,3", "--balance needs"},
         {"--balance 6,0", "--balance needs"},
+        {"--device gpu", "--device needs cpu, cuda, or some GPUs as cuda:0,1, not 'gpu'"},
+        {"--device cuda:0,", "--device needs"},
+        {"--device cuda:-1", "--device needs"},
+        {"--device cuda:1,1", "lists GPU 1 twice"},
+        {"--device cuda:99999999999999999999", "numbered from 0 to at most 63"},
     };
     must_refuse_each(TRAIN, mistakes, STC_COUNT(mistakes));
 }
@@ -94,6 +95,8 @@ Test(refusal, options_that_do_not_fit_the_model_or_each_other_give_the_way_out) 
         {"--trace t.json --trace-steps 8:9", "the run has only 7 steps"},
         {"--min-lr 0.5", "--min-lr 0.5 is above --lr 0.0006"},
         {"--memory-limit 1KiB", "--memory-limit"},
+        {"--freeze *.mlq.*", "*.mlq.*"},
+        {"--freeze *", "every parameter would be frozen"},
     };
     must_refuse_each(TRAIN, mistakes, STC_COUNT(mistakes));
 }
@@ -102,13 +105,21 @@ Test(refusal, a_bad_file_is_named_with_its_option) {
     put_bytes("empty.txt", "", 0);
     put_text("a.jsonl", "{}\n");
     put_text("broken.json", "{\n\"model_type\": gpt2}");
+    put_bytes("wide.bin", (uint16_t[]){1, 300, 2}, 6);
+    put_text("mamba.json", "{\"model_type\": \"mamba\"}");
     put_text("heads.json", "{\"model_type\": \"gpt2\", \"n_head\": 7}");
     put_text("huge.json", "{\"model_type\": \"gpt2\", \"n_embd\": 393216, \"n_layer\": 1}");
     static const mistake mistakes[] = {
         {"train", "--data is missing"},
         {"eval", "--data is missing"},
         {"train --data nowhere.txt", "--data: cannot read nowhere.txt"},
-        {"train --data a.jsonl", "--data: a.jsonl: this version does not read"},
+        {"train --data a.jsonl", "--data: a.jsonl, line 1: the record has no keys"},
+        {TRAIN "--val-data a.jsonl", "--val-data: a.jsonl, line 1: "},
+        {"train --data wide.bin", "--data: wide.bin, offset 2: token 300 is outside"},
+        {TRAIN "--tokenizer nowhere.json", "--tokenizer nowhere.json: there is no such file"},
+        {TRAIN "--tokenizer broken.json", "--tokenizer: broken.json"},
+        {TRAIN "--model gpt2", "a hub name with its owner"},
+        {TRAIN "--model mamba.json", "gpt2"},
         {TRAIN "--val-data empty.txt", "--val-data: empty.txt is empty"},
         {TRAIN "--model nowhere.json", "--model nowhere.json: there is no such file"},
         {TRAIN "--model broken.json", "broken.json is not valid JSON: line 2"},

@@ -17,15 +17,10 @@ Test(utf8, replaces_what_is_no_character_and_keeps_the_rest) {
         char valid[64] = "";
         char *end = valid;
         for (const char *rest = cases[index][0]; *rest;) {
-            utf8_character character = utf8_first(rest, strlen(rest), false);
+            utf8_character character = utf8_first(rest, strlen(rest));
             end = mempcpy(end, character.text, character.size);
             rest += character.consumed;
         }
         cr_expect_str_eq(valid, cases[index][1], "case %d", index);
     }
-}
-
-Test(utf8, waits_only_for_a_character_that_may_yet_be_finished) {
-    cr_expect_eq(utf8_first("\xe2\x82", 2, true).consumed, 0);
-    cr_expect_eq(utf8_first("\xe2z", 2, true).consumed, 1);
 }

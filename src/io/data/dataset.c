@@ -1,104 +1,66 @@
 #include <stagecoach/dataset.h>
-#include <stagecoach/ops.h>
 #include <stagecoach/random.h>
-#include <stagecoach/tokenizer.h>
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "io/data/listing.h"
+#include "io/data/corpus.h"
+#include "io/data/readahead.h"
 #include "io/data/shuffle.h"
-#include "io/data/text.h"
 
 #include <inttypes.h>
-#include <string.h>
-#include <strings.h>
 
-// One file's stretch of the stream.
-typedef struct piece {
-    stc_text text;
-    int64_t first_token;
-} piece;
+enum { COPIED_TOKENS = 1 << 18 };
 
 struct stc_dataset {
-    stc_heap heap;
-    stc_dataset_options options;
-    piece *pieces;
-    int piece_count;
-    int64_t tokens;
-    int32_t *inputs; // (batch_rows, row_length), as are the targets
-    int32_t *targets;
-    int32_t *lengths;
+    stc_corpus corpus;
+    int64_t batch_rows;
+    stc_readahead *readahead;
+    stc_cursor cursor;
+    stc_row buffers[2]; // the first row of each
     stc_batch_tensor tensors[3];
 };
 
-// These have a structure of their own, so reading them as text would train on the wrong thing.
-static stc_status refuse_other_kinds(const char *path) {
-    static const struct {
-        const char *extension;
-        const char *kind;
-    } kinds[] = {{".jsonl", "JSON Lines records"},
-                 {".ndjson", "JSON Lines records"},
-                 {".json", "JSON records"},
-                 {".bin", "token files"}};
-    const char *extension = strrchr(path, '.');
-    for (int index = 0; extension && index < STC_COUNT(kinds); index++)
-        STC_REQUIRE(strcasecmp(extension, kinds[index].extension) != 0,
-                    "%s: this version does not read %s (%s); give it plain text", path,
-                    kinds[index].kind, kinds[index].extension);
+// ---- Batches ----
+
+static stc_status read_batch(void *context, int buffer, int64_t first, int64_t rows) {
+    stc_dataset *dataset = context;
+    const stc_corpus *corpus = &dataset->corpus;
+    uint64_t key = stc_random_derive_name(corpus->options.seed, "shuffle");
+    stc_row row = dataset->buffers[buffer];
+    for (int64_t place = first; place < first + rows; place++) {
+        int64_t epoch = place / corpus->facts.rows;
+        int64_t index = place % corpus->facts.rows;
+        if (corpus->options.shuffle)
+            index = stc_shuffle(stc_random_derive(key, (uint64_t)epoch), corpus->facts.rows, index);
+        STC_TRY(stc_corpus_read_row(corpus, &dataset->cursor, epoch, index, row));
+        row.inputs += corpus->facts.row_length;
+        row.targets += corpus->facts.row_length;
+        row.length++;
+    }
     return STC_OK;
 }
 
-static stc_status check_vocabulary(const char *path, const stc_text *text, int64_t vocabulary) {
-    if (vocabulary <= 0 || vocabulary >= STC_BYTE_TOKENS)
-        return STC_OK;
-    for (int64_t at = 0; at < text->size; at++)
-        STC_REQUIRE(text->bytes[at] < vocabulary,
-                    "%s, line %" PRId64 ": byte %d is outside the model's vocabulary of %" PRId64
-                    "; use a model with a vocab_size of %d or more",
-                    path, stc_text_line_at(text, at), text->bytes[at], vocabulary, STC_BYTE_TOKENS);
-    return STC_OK;
-}
-
-static stc_status append_file(stc_dataset *dataset, const char *path) {
-    piece *added = &dataset->pieces[dataset->piece_count++];
-    STC_TRY(refuse_other_kinds(path));
-    STC_TRY(stc_text_open(path, &added->text));
-    added->first_token = dataset->tokens;
-    dataset->tokens += added->text.size;
-    return check_vocabulary(path, &added->text, dataset->options.vocabulary);
-}
-
-static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count) {
-    stc_listing files;
-    STC_TRY(stc_list_files(&dataset->heap, paths, path_count, &files));
-    int64_t batch_tokens =
-        stc_size_multiply(dataset->options.batch_rows, dataset->options.row_length);
-    dataset->inputs = STC_NEW(&dataset->heap, int32_t, batch_tokens);
-    dataset->targets = STC_NEW(&dataset->heap, int32_t, batch_tokens);
-    dataset->lengths = STC_NEW(&dataset->heap, int32_t, dataset->options.batch_rows);
-    dataset->pieces = STC_NEW(&dataset->heap, piece, files.count);
-    STC_TRY(stc_heap_status(&dataset->heap));
-
-    for (int index = 0; index < files.count; index++)
-        STC_TRY(append_file(dataset, files.items[index]));
-    STC_REQUIRE(dataset->tokens >= 2,
-                "%s holds a single token, which leaves nothing to predict; give it more text",
-                files.items[0]);
-    return STC_OK;
+static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count,
+                       const stc_dataset_options *options) {
+    STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
+    stc_heap *heap = &dataset->corpus.heap;
+    dataset->batch_rows = stc_max(options->batch_rows, 1);
+    int64_t tokens = stc_size_multiply(dataset->batch_rows, dataset->corpus.facts.row_length);
+    for (int index = 0; index < STC_COUNT(dataset->buffers); index++)
+        dataset->buffers[index] =
+            (stc_row){STC_NEW(heap, int32_t, tokens), STC_NEW(heap, int32_t, tokens),
+                      STC_NEW(heap, int32_t, dataset->batch_rows)};
+    STC_TRY(stc_heap_status(heap));
+    return stc_readahead_create(read_batch, dataset, &dataset->readahead);
 }
 
 stc_status stc_dataset_open(const char *const *paths, int path_count,
                             const stc_dataset_options *options, stc_dataset **out_dataset) {
     *out_dataset = NULL;
-    STC_REQUIRE(options->row_length > 0 && options->batch_rows > 0,
-                "a data set needs a row_length and batch_rows of 1 or more, not %" PRId64
-                " and %" PRId64,
-                options->row_length, options->batch_rows);
     stc_dataset *dataset = stc_allocate(1, sizeof *dataset);
     if (!dataset)
         return stc_out_of_memory();
-    dataset->options = *options;
-    stc_status status = load(dataset, paths, path_count);
+    stc_status status = load(dataset, paths, path_count, options);
     if (status)
         stc_dataset_close(dataset);
     else
@@ -109,64 +71,18 @@ stc_status stc_dataset_open(const char *const *paths, int path_count,
 void stc_dataset_close(stc_dataset *dataset) {
     if (!dataset)
         return;
-    for (int index = 0; index < dataset->piece_count; index++)
-        stc_text_close(&dataset->pieces[index].text);
-    stc_heap_clear(&dataset->heap);
+    stc_readahead_destroy(dataset->readahead);
+    stc_cursor_close(&dataset->cursor);
+    stc_corpus_close(&dataset->corpus);
     stc_free(dataset);
 }
 
-int64_t stc_dataset_targets(const stc_dataset *dataset) {
-    return dataset->tokens - 1;
-}
-
-int64_t stc_dataset_rows(const stc_dataset *dataset) {
-    return stc_divide_up(stc_dataset_targets(dataset), dataset->options.row_length);
-}
-
-static const piece *piece_holding(const stc_dataset *dataset, int64_t token) {
-    int low = 0;
-    for (int high = dataset->piece_count; high - low > 1;) {
-        int middle = low + (high - low) / 2;
-        if (dataset->pieces[middle].first_token <= token)
-            low = middle;
-        else
-            high = middle;
-    }
-    return &dataset->pieces[low];
-}
-
-static void read_tokens(const stc_dataset *dataset, int64_t first, int64_t count, int32_t *out) {
-    const piece *from = piece_holding(dataset, first);
-    for (int64_t token = first; token < first + count; token++) {
-        if (token == from->first_token + from->text.size)
-            from++;
-        *out++ = from->text.bytes[token - from->first_token];
-    }
-}
-
-static int32_t read_row(const stc_dataset *dataset, int64_t row, int32_t *inputs,
-                        int32_t *targets) {
-    int64_t length = dataset->options.row_length;
-    int64_t real = stc_min(length, stc_dataset_targets(dataset) - row * length);
-    read_tokens(dataset, row * length, real, inputs);
-    read_tokens(dataset, row * length + 1, real, targets);
-    for (int64_t at = real; at < length; at++) {
-        inputs[at] = 0; // any token will do: under a causal mask no real target sees it
-        targets[at] = STC_IGNORE;
-    }
-    return (int32_t)real;
-}
-
-static int64_t row_at(const stc_dataset *dataset, int64_t place) {
-    int64_t rows = stc_dataset_rows(dataset);
-    if (!dataset->options.shuffle)
-        return place % rows;
-    uint64_t key = stc_random_derive_name(dataset->options.seed, "shuffle");
-    return stc_shuffle(stc_random_derive(key, (uint64_t)(place / rows)), rows, place % rows);
+stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset) {
+    return dataset->corpus.facts;
 }
 
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
-    stc_type type = STC_TYPE(STC_I32, rows, dataset->options.row_length);
+    stc_type type = STC_TYPE(STC_I32, rows, dataset->corpus.facts.row_length);
     dataset->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
     dataset->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
     dataset->tensors[2] = (stc_batch_tensor){.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, rows)};
@@ -175,18 +91,68 @@ stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
 
 stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                              stc_batch *out_batch) {
-    STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 &&
-                    rows <= dataset->options.batch_rows,
+    STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 && rows <= dataset->batch_rows,
                 "cannot take %" PRId64 " rows from place %" PRId64 "; a batch has 1 to %" PRId64,
-                rows, first, dataset->options.batch_rows);
-    int64_t length = dataset->options.row_length;
-    for (int64_t row = 0; row < rows; row++)
-        dataset->lengths[row] =
-            read_row(dataset, row_at(dataset, first + row), dataset->inputs + row * length,
-                     dataset->targets + row * length);
+                rows, first, dataset->batch_rows);
+    int buffer = 0;
+    STC_TRY(stc_readahead_take(dataset->readahead, first, rows, &buffer));
     *out_batch = stc_dataset_example(dataset, rows);
-    dataset->tensors[0].data = dataset->inputs;
-    dataset->tensors[1].data = dataset->targets;
-    dataset->tensors[2].data = dataset->lengths;
+    dataset->tensors[0].data = dataset->buffers[buffer].inputs;
+    dataset->tensors[1].data = dataset->buffers[buffer].targets;
+    dataset->tensors[2].data = dataset->buffers[buffer].length;
     return STC_OK;
+}
+
+// ---- Plain tokens ----
+
+stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, int64_t count,
+                                   int32_t *out_ids) {
+    const stc_corpus *corpus = &dataset->corpus;
+    STC_REQUIRE(first >= 0 && count >= 0 && count <= corpus->facts.tokens - first,
+                "cannot take %" PRId64 " tokens from place %" PRId64 "; there are %" PRId64, count,
+                first, corpus->facts.tokens);
+    int64_t streamed = stc_max(0, stc_min(count, corpus->stream.tokens - first));
+    stc_cursor cursor = {0};
+    stc_status status = stc_stream_read(&corpus->stream, &cursor, first, streamed, out_ids);
+    stc_cursor_close(&cursor);
+    if (status || streamed == count)
+        return status;
+    return stc_records_read(&corpus->records.ids, first + streamed - corpus->stream.tokens,
+                            count - streamed, out_ids + streamed);
+}
+
+static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_width) {
+    int64_t tokens = dataset->corpus.facts.tokens;
+    bool wide = false;
+    for (int64_t first = 0; first < tokens && !wide; first += COPIED_TOKENS) {
+        int64_t count = stc_min(COPIED_TOKENS, tokens - first);
+        STC_TRY(stc_dataset_read_tokens(dataset, first, count, ids));
+        for (int64_t at = 0; at < count; at++)
+            wide |= ids[at] > UINT16_MAX;
+    }
+    *out_width = wide ? 4 : 2;
+    return STC_OK;
+}
+
+static stc_status copy_tokens(const stc_dataset *dataset, const char *path, int32_t *ids) {
+    int64_t tokens = dataset->corpus.facts.tokens;
+    int width = 0;
+    stc_writer *writer = NULL;
+    STC_TRY(find_width(dataset, ids, &width));
+    STC_TRY(stc_token_file_create(path, tokens, width, &writer));
+    for (int64_t first = 0; first < tokens; first += COPIED_TOKENS) {
+        int64_t count = stc_min(COPIED_TOKENS, tokens - first);
+        if (!stc_writer_check(writer, stc_dataset_read_tokens(dataset, first, count, ids)))
+            break;
+        stc_pack_tokens(ids, count, width);
+        stc_writer_write(writer, ids, (size_t)(count * width));
+    }
+    return stc_writer_finish(writer);
+}
+
+stc_status stc_dataset_write_tokens(const stc_dataset *dataset, const char *path) {
+    int32_t *ids = stc_allocate(COPIED_TOKENS, sizeof *ids);
+    stc_status status = ids ? copy_tokens(dataset, path, ids) : stc_out_of_memory();
+    stc_free(ids);
+    return status;
 }

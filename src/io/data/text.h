@@ -3,25 +3,36 @@
 #ifndef STC_IO_DATA_TEXT_H
 #define STC_IO_DATA_TEXT_H
 
-#include <stagecoach/status.h>
+#include "base/file.h"
 
-#include <stdbool.h>
-#include <stdint.h>
+typedef enum stc_encoding { STC_EIGHT_BIT, STC_UTF16_LITTLE, STC_UTF16_BIG } stc_encoding;
 
-// Zero is a closed text.
+// A window that slides over the text. Zero is a closed one. It borrows its path.
 typedef struct stc_text {
-    const uint8_t *bytes;
-    int64_t size; // never 0
+    uint8_t *bytes;
+    int64_t size;
+    int64_t line; // of the first byte, counting from 1
+    bool ended;   // nothing follows the window
+    bool altered; // the text so far differs from the file's bytes
 
-    // What holds the bytes: the mapped file if it needed no change, and otherwise a copy.
-    const uint8_t *storage;
-    int64_t mapped_size; // 0 for a copy
+    stc_reader file;
+    int64_t offset; // in the file, of what follows the window
+    int64_t capacity;
+    stc_encoding encoding;
+    bool lone_returns; // a CR ends a line
 } stc_text;
 
+// Starts with about a megabyte in the window, which is never empty.
+STC_MUST_USE stc_status stc_text_begin(const char *path, stc_text *out_text);
+
+// Drops the first `used` bytes, and brings in more unless the text has ended.
+STC_MUST_USE stc_status stc_text_slide(stc_text *text, int64_t used);
+
+// Starts with all of the text in the window.
 STC_MUST_USE stc_status stc_text_open(const char *path, stc_text *out_text);
+
 void stc_text_close(stc_text *text);
 
-// The line that holds a byte, counting from 1.
-int64_t stc_text_line_at(const stc_text *text, int64_t offset);
+int64_t stc_count_line_ends(const uint8_t *bytes, int64_t size);
 
 #endif

@@ -1,0 +1,138 @@
+#include "data.h"
+
+#include "agreement.h"
+#include "busy.h"
+#include "console.h"
+#include "progress.h"
+#include "team.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+static const double seconds_for_first_batches = 0.25;
+
+static int usable_processors(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+}
+
+stc_dataset_options data_options(const job *j, const settings *s) {
+    stc_overlong overlong = strcmp(s->overlong, "drop") == 0    ? STC_OVERLONG_DROP
+                            : strcmp(s->overlong, "error") == 0 ? STC_OVERLONG_ERROR
+                                                                : STC_OVERLONG_CUT;
+    return (stc_dataset_options){
+        .batch_rows = s->batch_size,
+        .row_length = s->seq_len,
+        .positions = j->language_model.positions,
+        .vocabulary = j->language_model.vocabulary,
+        .overlong = overlong,
+        .tokenizer = j->tokenizer,
+        .why_no_tokenizer = stc_status_message(j->why_no_tokenizer),
+        .chat.template_name = s->chat_template,
+        .masked = j->language_model.masked,
+        .seed = (uint64_t)s->seed,
+        .threads = usable_processors(),
+    };
+}
+
+static stc_status check_readable(const char *flag, path_list paths) {
+    for (int index = 0; index < paths.count; index++)
+        if (access(paths.items[index], R_OK))
+            return stc_fail(STC_INVALID, "%s: cannot read %s: %s", flag, paths.items[index],
+                            strerror(errno));
+    return STC_OK;
+}
+
+stc_status data_check_paths(const job *j, const settings *s) {
+    if (!s->data.count)
+        return stc_fail(STC_INVALID, "--data is missing; give it a file, several, or a folder");
+    STC_TRY(team_settle(j->world, check_readable("--data", s->data)));
+    return team_settle(j->world, check_readable("--val-data", s->val_data));
+}
+
+typedef struct opening {
+    const char *flag;
+    path_list paths;
+    stc_dataset_options options;
+    stc_dataset **out_dataset;
+    meter meter;
+} opening;
+
+static bool show_reading(void *context, int64_t done, int64_t total) {
+    opening *asked = context;
+    meter_show(&asked->meter, "reading", done, total);
+    return busy_should_go_on();
+}
+
+static stc_status open_files(void *context) {
+    opening *asked = context;
+    asked->options.progress = show_reading;
+    asked->options.context = asked;
+    stc_status status = stc_dataset_open(asked->paths.items, asked->paths.count, &asked->options,
+                                         asked->out_dataset);
+    meter_finish(&asked->meter);
+    return stc_status_wrap(status, "%s", asked->flag);
+}
+
+stc_status data_open_with(const job *j, const char *flag, path_list paths,
+                          stc_dataset_options options, stc_dataset **out_dataset) {
+    opening asked = {.flag = flag, .paths = paths, .options = options, .out_dataset = out_dataset};
+    STC_TRY(busy_run(j->world, open_files, &asked));
+    return agree_on_data(j->world, flag, *out_dataset);
+}
+
+stc_status data_open(const job *j, const settings *s, const char *flag, path_list paths,
+                     bool shuffle, stc_dataset **out_dataset) {
+    stc_dataset_options options = data_options(j, s);
+    options.shuffle = shuffle;
+    return data_open_with(j, flag, paths, options, out_dataset);
+}
+
+void data_adopt(job *j, settings *s, const stc_dataset *dataset) {
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    s->seq_len = facts.row_length;
+    j->ragged = facts.records > 0;
+}
+
+stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset,
+                            int64_t batch_rows, int64_t batches) {
+    double deadline = stc_clock_seconds() + seconds_for_first_batches;
+    stc_status status = STC_OK;
+    if (!stc_dataset_describe(dataset).unchecked_tokens)
+        batches = 0;
+    for (int64_t index = 0; index < batches && !status && stc_clock_seconds() < deadline; index++) {
+        stc_batch batch;
+        status = stc_dataset_batch(dataset, index * batch_rows, batch_rows, &batch);
+    }
+    return team_settle(j->world, stc_status_wrap(status, "%s", flag));
+}
+
+void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    bool dropped = strcmp(s->overlong, "drop") == 0;
+    if (facts.overlong.count)
+        console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len and "
+                     "--overlong",
+                     flag, dropped ? "dropped" : "cut",
+                     spell_amount(facts.overlong.count, "record").text, facts.overlong.first);
+    if (facts.unscored.count)
+        console_warn("%s: found no token to score in %s, first at %s", flag,
+                     spell_amount(facts.unscored.count, "record").text, facts.unscored.first);
+    if (facts.records && facts.records < facts.rows)
+        console_warn("%s: beside %s, there are %s from text or token files, such as a README", flag,
+                     spell_amount(facts.records, "record").text,
+                     spell_amount(facts.rows - facts.records, "row").text);
+    if (facts.unchecked_tokens)
+        console_note("%s: %s will be held against the vocabulary only as they are read", flag,
+                     spell_amount(facts.unchecked_tokens, "token").text);
+}
+
+data_row data_row_of(stc_batch batch, int64_t row) {
+    int64_t start = row * stc_type_columns(batch.tensors[0].type);
+    const int32_t *inputs = batch.tensors[0].data;
+    const int32_t *targets = batch.tensors[1].data;
+    const int32_t *lengths = batch.tensors[2].data;
+    return (data_row){inputs + start, targets + start, lengths[row]};
+}

@@ -1,0 +1,37 @@
+// The files of --data and --val-data as rows for a job.
+#ifndef STC_CLI_DATA_H
+#define STC_CLI_DATA_H
+
+#include "job.h"
+
+// What the job's model and the options ask of a data set.
+stc_dataset_options data_options(const job *j, const settings *s);
+
+// Refuses a --data that is missing, and a path that leads nowhere, before any download is spent.
+STC_MUST_USE stc_status data_check_paths(const job *j, const settings *s);
+
+// Opens the files of an option such as "--data", and shows the progress if that takes a while.
+STC_MUST_USE stc_status data_open_with(const job *j, const char *flag, path_list paths,
+                                       stc_dataset_options options, stc_dataset **out_dataset);
+STC_MUST_USE stc_status data_open(const job *j, const settings *s, const char *flag,
+                                  path_list paths, bool shuffle, stc_dataset **out_dataset);
+
+// Makes this the data that the job is planned for. Resolves --seq-len.
+void data_adopt(job *j, settings *s, const stc_dataset *dataset);
+
+// If the token files were too large to check in full, reads as many of the first `batches` as a
+// moment allows. So a short run knows of every bad token that it would meet.
+STC_MUST_USE stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset,
+                                         int64_t batch_rows, int64_t batches);
+
+// Tells of records that were cut or dropped, or that have nothing to score.
+void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);
+
+typedef struct data_row {
+    const int32_t *inputs, *targets;
+    int32_t length;
+} data_row;
+
+data_row data_row_of(stc_batch batch, int64_t row);
+
+#endif

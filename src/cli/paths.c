@@ -1,0 +1,96 @@
+#include "paths.h"
+
+#include "failure.h"
+
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_same_file(const char *one, const char *other) {
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+// dirname and basename may change their argument, and may return memory of their own.
+static stc_path part_of(const char *path, char *(*take_part)(char *)) {
+    stc_path copy;
+    stc_path part;
+    snprintf(copy.text, sizeof copy.text, "%s", path);
+    snprintf(part.text, sizeof part.text, "%s", take_part(copy.text));
+    return part;
+}
+
+stc_path path_parent(const char *path) {
+    return part_of(path, dirname);
+}
+
+// Whether `path` exists, and is `outer` or lies somewhere below it.
+static bool lies_within(const char *path, const char *outer) {
+    stc_path above;
+    if (!realpath(path, above.text))
+        return false;
+    while (!is_same_file(above.text, outer) && strcmp(above.text, "/") != 0)
+        above = path_parent(above.text);
+    return is_same_file(above.text, outer);
+}
+
+static bool lies_within_any(const char *path, path_list outers) {
+    for (int index = 0; index < outers.count; index++)
+        if (lies_within(path, outers.items[index]))
+            return true;
+    return false;
+}
+
+// Of a model's or a tokenizer's folder, only the files right inside it are read.
+static bool belongs_to(const char *path, const char *source) {
+    return is_same_file(path, source) ||
+           (stc_path_look(path) == STC_PATH_FILE && is_same_file(path_parent(path).text, source));
+}
+
+const char *path_reader(const char *path, const settings *s) {
+    if (lies_within_any(path, s->data))
+        return "--data";
+    if (lies_within_any(path, s->val_data))
+        return "--val-data";
+    if (belongs_to(path, s->model))
+        return "--model";
+    return s->tokenizer && belongs_to(path, s->tokenizer) ? "--tokenizer" : NULL;
+}
+
+stc_status path_check_folder(const char *flag, const char *value, const char *folder) {
+    stc_path nearest;
+    STC_TRY(stc_path_join("", folder, &nearest));
+    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
+        nearest = path_parent(nearest.text);
+    if (stc_path_look(nearest.text) != STC_PATH_FOLDER)
+        return stc_fail(STC_INVALID, "%s %s: %s is not a folder; choose another path", flag, value,
+                        nearest.text);
+    if (access(nearest.text, W_OK | X_OK))
+        return stc_fail(STC_INVALID, "%s %s: cannot write in %s: %s; choose another path", flag,
+                        value, nearest.text, strerror(errno));
+    return STC_OK;
+}
+
+bool path_is_same_place(const char *one, const char *other) {
+    if (strcmp(one, other) == 0)
+        return true;
+    if (stc_path_look(one) != STC_PATH_MISSING || stc_path_look(other) != STC_PATH_MISSING)
+        return is_same_file(one, other);
+    return strcmp(part_of(one, basename).text, part_of(other, basename).text) == 0 &&
+           path_is_same_place(path_parent(one).text, path_parent(other).text);
+}
+
+stc_status path_check_file(const char *flag, const char *path, const char *example,
+                           const settings *s) {
+    stc_path_kind kind = stc_path_look(path);
+    if (kind == STC_PATH_FOLDER || kind == STC_PATH_SPECIAL || path[strlen(path) - 1] == '/')
+        return stc_fail(STC_INVALID, "%s %s is not a file; name one, as %s", flag, path, example);
+    const char *reader = path_reader(path, s);
+    if (reader)
+        return stc_fail(STC_INVALID, "%s %s would replace what %s reads; choose another file", flag,
+                        path, reader);
+    return path_check_folder(flag, path, path_parent(path).text);
+}

@@ -1,0 +1,24 @@
+// Checks that the command can write somewhere, and would lose nothing that it reads by doing so.
+// None of them changes anything.
+#ifndef STC_CLI_PATHS_H
+#define STC_CLI_PATHS_H
+
+#include "options.h"
+
+stc_path path_parent(const char *path);
+
+// Whether two paths lead to one place, even if it does not exist yet.
+bool path_is_same_place(const char *one, const char *other);
+
+// The option through which the command reads `path`, or NULL.
+const char *path_reader(const char *path, const settings *s);
+
+// The folder need not exist, as long as the nearest one above it lets us in. Errors start with
+// `flag` and `value`.
+STC_MUST_USE stc_status path_check_folder(const char *flag, const char *value, const char *folder);
+
+// For the file that an option names. `example` is a name that would do.
+STC_MUST_USE stc_status path_check_file(const char *flag, const char *path, const char *example,
+                                        const settings *s);
+
+#endif

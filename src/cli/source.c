@@ -1,0 +1,122 @@
+#include "source.h"
+
+#include "busy.h"
+#include "console.h"
+#include "progress.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// ---- The hub ----
+
+typedef struct download {
+    const char *name;
+    meter meter;
+    stc_hub_activity told; // the last, since some are reported again and again
+} download;
+
+static bool show_download(void *context, const stc_hub_progress *news) {
+    download *shown = context;
+    bool fresh = news->activity != shown->told;
+    shown->told = news->activity;
+    if (news->activity == STC_HUB_DOWNLOADING)
+        meter_show(&shown->meter, news->file, news->bytes, news->size);
+    else
+        meter_finish(&shown->meter);
+    if (news->activity == STC_HUB_DOWNLOADED)
+        console_note("fetched %s/%s, %s", shown->name, news->file, spell_bytes(news->size).text);
+    if (fresh && news->activity == STC_HUB_WAITING)
+        console_note("waiting for another process, which is fetching %s", news->file);
+    if (fresh && news->activity == STC_HUB_RETRYING)
+        console_warn("%s; trying again", news->cause);
+    if (fresh && news->activity == STC_HUB_UNREACHABLE)
+        console_warn("%s; using the copy of %s in the cache", news->cause, shown->name);
+    return busy_should_go_on();
+}
+
+stc_status source_fetch(const char *name, int parts, stc_path *out_folder) {
+    download shown = {.name = name};
+    stc_hub_options options = {.progress = show_download, .context = &shown};
+    stc_hub_snapshot *snapshot = NULL;
+    stc_status status = stc_hub_open(name, &options, &snapshot);
+    if (!status)
+        status = stc_hub_fetch(snapshot, parts);
+    if (!status)
+        status = stc_path_join("", stc_hub_folder(snapshot), out_folder);
+    stc_hub_close(snapshot);
+    return status;
+}
+
+// ---- Models ----
+
+static stc_status check_model_exists(const char *name) {
+    suggestion best = {.typed = name};
+    for (int index = 0; stc_language_model_preset(index); index++) {
+        if (strcmp(stc_language_model_preset(index), name) == 0)
+            return STC_OK;
+        suggestion_consider(&best, stc_language_model_preset(index));
+    }
+    if (stc_path_look(name) != STC_PATH_MISSING || stc_hub_is_name(name))
+        return STC_OK;
+    if (best.word.text[0] && !strpbrk(name, "./"))
+        return stc_fail(STC_INVALID, "--model %s: there is no such preset; did you mean %s?", name,
+                        best.word.text);
+    return stc_fail(STC_INVALID,
+                    "--model %s: there is no such file or folder; give tiny, small, a config.json, "
+                    "a Hugging Face folder, or a hub name with its owner, as openai-community/gpt2",
+                    name);
+}
+
+stc_status source_open_model(const char *name, stc_language_model_options options,
+                             stc_language_model *out_model) {
+    download shown = {.name = name};
+    options.hub = (stc_hub_options){.progress = show_download, .context = &shown};
+    STC_TRY(check_model_exists(name));
+    return stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model");
+}
+
+// ---- Tokenizers ----
+
+stc_status source_open_tokenizer(const char *name, stc_tokenizer **out_tokenizer) {
+    stc_path folder;
+    if (stc_hub_is_name(name)) {
+        STC_TRY(stc_status_wrap(source_fetch(name, STC_HUB_TOKENIZER, &folder), "--tokenizer"));
+        name = folder.text;
+    } else if (strcmp(name, "bytes") != 0 && stc_path_look(name) == STC_PATH_MISSING) {
+        return stc_fail(STC_INVALID,
+                        "--tokenizer %s: there is no such file or folder; give bytes, a "
+                        "tokenizer.json, a folder with one, or a hub name with its owner",
+                        name);
+    }
+    return stc_status_wrap(stc_tokenizer_open(name, out_tokenizer), "--tokenizer");
+}
+
+static bool has_a_tokenizer(const char *folder) {
+    for (const char *const *file = stc_tokenizer_files(); *file; file++) {
+        stc_path path;
+        stc_status too_long = stc_path_join(folder, *file, &path);
+        stc_status_free(too_long);
+        if (!too_long && stc_path_look(path.text) != STC_PATH_MISSING)
+            return true;
+    }
+    return false;
+}
+
+// Weights that were trained on other tokens give nonsense on bytes, and nothing else would tell.
+stc_status source_open_own_tokenizer(const char *name, const stc_language_model *model,
+                                     stc_tokenizer **out_tokenizer) {
+    static const char way_out[] = "name one with --tokenizer";
+    const char *folder = model->folder.text;
+    if (!*folder || (!has_a_tokenizer(folder) && model->vocabulary == STC_BYTE_TOKENS))
+        return stc_tokenizer_open("bytes", out_tokenizer);
+    if (!has_a_tokenizer(folder))
+        return stc_fail(STC_INVALID, "%s has none to say what its %" PRId64 " tokens are; %s", name,
+                        model->vocabulary, way_out);
+    stc_status cause = stc_tokenizer_open(folder, out_tokenizer);
+    if (!cause)
+        return STC_OK;
+    stc_status status = stc_fail(stc_status_code(cause), "the model's cannot be read: %s; or %s",
+                                 stc_status_message(cause), way_out);
+    stc_status_free(cause);
+    return status;
+}

@@ -1,0 +1,225 @@
+#include "io/data/corpus.h"
+
+#include <stagecoach/ops.h>
+#include <stagecoach/random.h>
+
+#include "base/integer.h"
+#include "io/data/listing.h"
+#include "io/data/masking.h"
+#include "io/data/prose.h"
+#include "io/data/survey.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+enum { STREAM_ROW_LENGTH = 1024, LONGEST_ROW = 1 << 24, MOST_THREADS = 16 };
+
+// ---- Files ----
+
+typedef enum file_kind { NO_FILE, TEXT, TOKENS, RECORDS } file_kind;
+
+static file_kind kind_by_name(const char *path) {
+    static const struct {
+        const char *extension;
+        file_kind kind;
+    } kinds[] = {{".jsonl", RECORDS}, {".ndjson", RECORDS}, {".json", RECORDS}, {".bin", TOKENS}};
+    const char *extension = strrchr(path, '.');
+    for (int index = 0; extension && index < STC_COUNT(kinds); index++)
+        if (strcasecmp(extension, kinds[index].extension) == 0)
+            return kinds[index].kind;
+    return TEXT;
+}
+
+// `streamed` is the kind of the stream's last file. Token files are shards of one text, so nothing
+// comes between two of them.
+static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, const stc_reader *file,
+                              file_kind *streamed) {
+    bool has_header = false;
+    STC_TRY(stc_token_file_detect(file, &has_header));
+    file_kind kind = has_header ? TOKENS : kind_by_name(file->path);
+    if (kind == RECORDS)
+        return stc_records_append(&corpus->records, intake, file->path);
+    if (*streamed && (kind == TEXT || *streamed == TEXT))
+        STC_TRY(stc_prose_separate(&corpus->stream, intake));
+    *streamed = kind;
+    if (kind == TEXT)
+        return stc_prose_append(&corpus->stream, intake, file->path);
+    stc_packing packing;
+    STC_TRY(stc_token_file_examine(file, &packing));
+    return stc_stream_refer(&corpus->stream, intake->heap, file, packing);
+}
+
+static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_listing files) {
+    for (int index = 0; index < files.count; index++) {
+        struct stat facts;
+        intake->total_bytes += stat(files.items[index], &facts) ? 0 : facts.st_size;
+    }
+    file_kind streamed = NO_FILE;
+    for (int index = 0; index < files.count; index++) {
+        stc_reader file;
+        STC_TRY(stc_reader_open(files.items[index], &file));
+        stc_status status = append_file(corpus, intake, &file, &streamed);
+        intake->bytes_before += file.size;
+        stc_reader_close(&file);
+        STC_TRY(status);
+    }
+    return stc_survey(&corpus->stream, intake->pool, &corpus->facts.unchecked_tokens);
+}
+
+// ---- Counting rows ----
+
+// The stream's tokens that one row moves on by.
+static int64_t stride_of(const stc_corpus *corpus) {
+    return corpus->facts.row_length - corpus->frame.before_count - corpus->frame.after_count;
+}
+
+static stc_status frame_stream(stc_corpus *corpus) {
+    const stc_dataset_options *options = &corpus->options;
+    STC_TRY(stc_masking_check(options));
+    stc_token_frame frame = corpus->frame = stc_tokenizer_frame(options->tokenizer);
+    STC_TRY(stc_check_vocabulary(options, frame.before, frame.before_count));
+    STC_TRY(stc_check_vocabulary(options, frame.after, frame.after_count));
+    STC_REQUIRE(stride_of(corpus) > 0,
+                "a row of %" PRId64 " tokens has no room beside the %d that frame it; make rows "
+                "longer",
+                corpus->facts.row_length, frame.before_count + frame.after_count);
+    return STC_OK;
+}
+
+static int64_t choose_row_length(const stc_corpus *corpus) {
+    if (corpus->options.row_length)
+        return corpus->options.row_length;
+    int64_t streamed = stc_min(STREAM_ROW_LENGTH, corpus->options.positions);
+    return stc_max(corpus->records.longest_row, corpus->stream.tokens ? streamed : 1);
+}
+
+static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {
+    const stc_records *records = &corpus->records;
+    if (records->count && records->overlong.count && corpus->options.overlong == STC_OVERLONG_CUT)
+        return stc_fail(STC_INVALID,
+                        "%s: no record has a token to score within its first %" PRId64
+                        "; allow longer rows",
+                        records->overlong.first, corpus->facts.row_length);
+    STC_REQUIRE(!records->count,
+                "%s: neither this record nor any other has a token to score; a chat needs an "
+                "assistant's turn, a text two tokens, and \"labels\" one that is not -100",
+                records->unscored.first);
+    STC_REQUIRE(!records->overlong.count,
+                "%s: this record and all others are overlong, so none is left; allow longer rows, "
+                "or have them cut",
+                records->overlong.first);
+    return stc_fail(STC_INVALID, "%s holds %s, which leaves nothing to predict; give it more text",
+                    path, corpus->stream.tokens ? "a single token" : "no tokens");
+}
+
+static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
+    const stc_records *records = &corpus->records;
+    stc_dataset_facts *facts = &corpus->facts;
+    int64_t tokens = corpus->stream.tokens;
+    facts->row_length = choose_row_length(corpus);
+    if (tokens && corpus->options.masked)
+        STC_TRY(stc_status_wrap(frame_stream(corpus), "%s", first_path));
+    if (tokens)
+        corpus->stream_rows = stc_divide_up(tokens - !corpus->options.masked, stride_of(corpus));
+    facts->rows = corpus->stream_rows + records->count;
+    facts->tokens = tokens + records->tokens;
+    facts->records = records->count;
+    facts->overlong = records->overlong;
+    facts->unscored = records->unscored;
+    facts->labelled = records->labelled;
+    return facts->rows > facts->unscored.count ? STC_OK
+                                               : refuse_nothing_to_learn(corpus, first_path);
+}
+
+// ---- Opening ----
+
+static int64_t at_most(int64_t given, int64_t most) {
+    return given > 0 && given < most ? given : most;
+}
+
+stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int path_count,
+                           const stc_dataset_options *options) {
+    STC_REQUIRE(options->row_length >= 0 && options->row_length <= LONGEST_ROW,
+                "a data set's row_length must be from 0 to %d, not %" PRId64, LONGEST_ROW,
+                options->row_length);
+    corpus->options = *options;
+    corpus->options.positions = at_most(options->positions, LONGEST_ROW);
+    corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
+    corpus->stream.options = &corpus->options;
+    stc_listing files;
+    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &files));
+
+    stc_intake intake = {.options = &corpus->options, .heap = &corpus->heap};
+    stc_pool_options threads = {.threads = (int)stc_min(options->threads, MOST_THREADS)};
+    STC_TRY(stc_pool_create(&threads, &intake.pool));
+    stc_status status = append_files(corpus, &intake, files);
+    stc_pool_destroy(intake.pool);
+    STC_TRY(status);
+    return count_rows(corpus, files.items[0]);
+}
+
+void stc_corpus_close(stc_corpus *corpus) {
+    stc_records_clear(&corpus->records);
+    stc_stream_clear(&corpus->stream);
+    stc_heap_clear(&corpus->heap);
+}
+
+// ---- Reading rows ----
+
+static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
+                               stc_row row) {
+    int64_t first = index * stride_of(corpus);
+    int64_t count = stc_min(stride_of(corpus), corpus->stream.tokens - 1 - first);
+    *row.length = (int32_t)count;
+    STC_TRY(stc_stream_read(&corpus->stream, cursor, first, count, row.inputs));
+    return stc_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
+}
+
+static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
+                              stc_row row) {
+    stc_token_frame frame = corpus->frame;
+    int64_t first = index * stride_of(corpus);
+    int64_t count = stc_min(stride_of(corpus), corpus->stream.tokens - first);
+    *row.length = frame.before_count + (int32_t)count + frame.after_count;
+    for (int at = 0; at < frame.before_count; at++)
+        row.inputs[at] = frame.before[at];
+    for (int at = 0; at < frame.after_count; at++)
+        row.inputs[frame.before_count + count + at] = frame.after[at];
+    return stc_stream_read(&corpus->stream, cursor, first, count, row.inputs + frame.before_count);
+}
+
+static stc_status read_record(const stc_corpus *corpus, int64_t index, stc_row row,
+                              bool *out_drawn) {
+    const stc_records *records = &corpus->records;
+    stc_record_entry entry;
+    STC_TRY(stc_records_find(records, index, &entry));
+    int32_t shift = !corpus->options.masked;
+    *out_drawn = entry.drawn;
+    *row.length = entry.count ? entry.count - shift : 0;
+    STC_TRY(stc_records_read(&records->ids, entry.first, *row.length, row.inputs));
+    return stc_records_read(&records->labels, entry.first + shift, *row.length, row.targets);
+}
+
+stc_status stc_corpus_read_row(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
+                               int64_t index, stc_row out_row) {
+    bool drawn = corpus->options.masked;
+    if (index >= corpus->stream_rows)
+        STC_TRY(read_record(corpus, index - corpus->stream_rows, out_row, &drawn));
+    else if (corpus->options.masked)
+        STC_TRY(read_framed(corpus, cursor, index, out_row));
+    else
+        STC_TRY(read_shifted(corpus, cursor, index, out_row));
+    if (drawn) {
+        uint64_t key = stc_random_derive_name(corpus->options.seed, "masks");
+        key = stc_random_derive(stc_random_derive(key, (uint64_t)epoch), (uint64_t)index);
+        stc_masking_draw(&corpus->options, key, *out_row.length, out_row.inputs, out_row.targets);
+    }
+    for (int64_t at = *out_row.length; at < corpus->facts.row_length; at++) {
+        out_row.inputs[at] = 0; // any token will do, since no real one attends to it
+        out_row.targets[at] = STC_IGNORE;
+    }
+    *out_row.length += !*out_row.length; // attention needs something to attend to
+    return STC_OK;
+}

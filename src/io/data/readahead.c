@@ -1,0 +1,89 @@
+#include "io/data/readahead.h"
+
+#include "base/bell.h"
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+typedef enum turn { CALLERS, THREADS, CLOSING } turn;
+
+struct stc_readahead {
+    stc_batch_reader *read;
+    void *context;
+    pthread_t thread;
+    _Atomic turn turn;
+    stc_bell turned;
+
+    // These belong to whoever has the turn. No rows means that the buffer holds nothing of use.
+    int buffer;
+    int64_t first, rows;
+};
+
+static void pass_turn(stc_readahead *ahead, turn next) {
+    atomic_store(&ahead->turn, next);
+    stc_bell_ring(&ahead->turned);
+}
+
+static turn outlast(stc_readahead *ahead, turn other) {
+    for (;;) {
+        uint32_t seen = stc_bell_peek(&ahead->turned);
+        turn now = atomic_load(&ahead->turn);
+        if (now != other)
+            return now;
+        stc_bell_wait(&ahead->turned, seen, 0, INFINITY);
+    }
+}
+
+static void *read_ahead(void *argument) {
+    stc_readahead *ahead = argument;
+    while (outlast(ahead, CALLERS) == THREADS) {
+        stc_status status = ahead->read(ahead->context, ahead->buffer, ahead->first, ahead->rows);
+        ahead->rows = status ? 0 : ahead->rows;
+        stc_status_free(status);
+        pass_turn(ahead, CALLERS);
+    }
+    return NULL;
+}
+
+stc_status stc_readahead_create(stc_batch_reader *read, void *context,
+                                stc_readahead **out_readahead) {
+    stc_readahead *ahead = stc_allocate(1, sizeof *ahead);
+    if (!ahead)
+        return stc_out_of_memory();
+    ahead->read = read;
+    ahead->context = context;
+    int error = pthread_create(&ahead->thread, NULL, read_ahead, ahead);
+    if (error) {
+        stc_free(ahead);
+        return stc_fail(STC_FAILED, "cannot start a thread to read data: %s", strerror(error));
+    }
+    *out_readahead = ahead;
+    return STC_OK;
+}
+
+void stc_readahead_destroy(stc_readahead *readahead) {
+    if (!readahead)
+        return;
+    outlast(readahead, THREADS);
+    pass_turn(readahead, CLOSING);
+    pthread_join(readahead->thread, NULL);
+    stc_free(readahead);
+}
+
+stc_status stc_readahead_take(stc_readahead *readahead, int64_t first, int64_t rows,
+                              int *out_buffer) {
+    outlast(readahead, THREADS);
+    if (readahead->first != first || readahead->rows < rows) {
+        readahead->rows = 0;
+        STC_TRY(readahead->read(readahead->context, readahead->buffer, first, rows));
+    }
+    *out_buffer = readahead->buffer;
+    readahead->buffer ^= 1;
+    readahead->first = first + rows;
+    readahead->rows = rows;
+    pass_turn(readahead, THREADS);
+    return STC_OK;
+}

@@ -1,0 +1,23 @@
+// Bytes that are appended once and then read in any order. The first few megabytes stay in memory,
+// and the rest go to a file with no name, which the system removes however the process ends.
+#ifndef STC_IO_DATA_SPILL_H
+#define STC_IO_DATA_SPILL_H
+
+#include "base/file.h"
+
+// Zero is an empty one.
+typedef struct stc_spill {
+    int64_t size;
+    stc_reader file; // holds the first file.size bytes
+    uint8_t *rest;
+} stc_spill;
+
+STC_MUST_USE stc_status stc_spill_append(stc_spill *spill, const void *data, int64_t size);
+
+// Several threads may call it at once.
+STC_MUST_USE stc_status stc_spill_read(const stc_spill *spill, int64_t offset, int64_t size,
+                                       void *out_data);
+
+void stc_spill_clear(stc_spill *spill);
+
+#endif

@@ -1,0 +1,68 @@
+// Hub names in the command, against the tests' own hub on loopback.
+#include "cli/command.h"
+#include "io/data/toy_tokenizers.h"
+#include "io/hub/server.h"
+
+#include <stdio.h>
+
+// The hub serves a model that the command has made.
+static void enter(void) {
+    hub_start();
+    command_furnish();
+    put_toy_bpe("bpe");
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 260, \"n_positions\": 16, "
+                            "\"n_embd\": 8, \"n_head\": 1, \"n_layer\": 1}");
+    stagecoach_json(TRAIN "--tokenizer bpe --steps 1 --out base");
+    cr_assert_eq(rename("base/model", "served"), 0);
+    put_text("notes.jsonl", "{\"text\": \"the cat\"}\n{\"text\": \"a\"}\n{\"text\": \"that\"}\n");
+}
+
+static void leave(void) {
+    command_forget();
+    hub_stop();
+}
+
+TestSuite(hub, .init = enter, .fini = leave, .timeout = 120);
+
+#define TUNE "train --data notes.jsonl --batch-size 3 "
+
+Test(hub, a_name_trains_as_its_folder_does_and_the_result_keeps_its_tokenizer) {
+    outcome ended = stagecoach(TUNE "--model owner/model --pp 2 --dp 2 --out named");
+    cr_assert_eq(ended.status, 0, "%s", ended.err);
+    cr_expect(strstr(ended.err, "fetched owner/model/model.safetensors"), "%s", ended.err);
+    stagecoach_json(TUNE "--model served --pp 2 --dp 2 --out local");
+    cr_expect(same_weights("named", "local"));
+    cr_expect(same_contents("named/model/tokenizer.json", "served/tokenizer.json"));
+}
+
+Test(hub, download_fills_the_cache_for_work_with_no_network) {
+    const char *folder = STRING_AT(stagecoach_json("download owner/model"), "folder");
+    cr_expect(strstr(folder, MODEL_CACHE "/snapshots/" FIRST_COMMIT), "%s", folder);
+    hub_clear_log();
+    setenv("HF_HUB_OFFLINE", "1", true);
+    cr_expect(json_equal(stagecoach_json("generate --max-new-tokens 4 --model owner/model"),
+                         stagecoach_json("generate --max-new-tokens 4 --model served")));
+    cr_expect_eq(hub_count("*"), 0);
+}
+
+Test(hub, tokenizing_fetches_no_weights) {
+    cr_expect_str_eq(stagecoach("tokenize --model owner/model --text the").out, "256 101\n");
+    cr_expect_str_eq(stagecoach("tokenize --tokenizer owner/model --text the").out, "256 101\n");
+    cr_expect_eq(hub_count("*safetensors*"), 0);
+}
+
+Test(hub, a_mistake_is_told_before_anything_is_fetched) {
+    must_fail(stagecoach("train --model owner/model --data note.jsonl"), 2, "note.jsonl");
+    must_fail(stagecoach("download"), 2, "needs one name");
+    must_fail(stagecoach("download owner/model owner/other"), 2, "owner/other");
+    cr_expect_eq(hub_count("*"), 0);
+    must_fail(stagecoach(TUNE "--model owner/other"), 2, "owner/other");
+}
+
+Test(hub, a_rank_that_is_busy_downloading_does_not_count_as_silent) {
+    setenv("HF_HUB_DOWNLOAD_TIMEOUT", "2", true);
+    hub_misbehave((hub_fault){"GET storage *", .times = 1, .mischief = HUB_STALL, .bytes = 100});
+    outcome ended = mpirun("-n 1 stagecoach " TUNE "--timeout 2 --model owner/model : "
+                           "-n 1 stagecoach " TUNE "--timeout 2 --model served");
+    cr_expect(ended.status == 0 && strstr(ended.err, "trying again"), "%s", ended.err);
+}

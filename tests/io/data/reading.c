@@ -1,0 +1,115 @@
+#include "io/data/reading.h"
+
+#include <stdio.h>
+
+static stc_dataset *datasets[64];
+static int dataset_count;
+static stc_tokenizer *bytes, *bpe, *wordpiece;
+
+void reading_leave(void) {
+    while (dataset_count)
+        stc_dataset_close(datasets[--dataset_count]);
+    stc_tokenizer_destroy(bytes);
+    stc_tokenizer_destroy(bpe);
+    stc_tokenizer_destroy(wordpiece);
+    scratch_leave();
+}
+
+static const stc_tokenizer *open_once(stc_tokenizer **tokenizer, const char *source,
+                                      void (*put)(const char *folder)) {
+    if (!*tokenizer && put)
+        put(source);
+    if (!*tokenizer)
+        must_succeed(stc_tokenizer_open(source, tokenizer));
+    return *tokenizer;
+}
+
+const stc_tokenizer *byte_tokenizer(void) {
+    return open_once(&bytes, "bytes", NULL);
+}
+
+const stc_tokenizer *bpe_tokenizer(void) {
+    return open_once(&bpe, "bpe", put_toy_bpe);
+}
+
+const stc_tokenizer *wordpiece_tokenizer(void) {
+    return open_once(&wordpiece, "wordpiece", put_toy_wordpiece);
+}
+
+stc_status try_to_open(const char *paths, stc_dataset_options options) {
+    const char *words[8];
+    int count = 0;
+    for (char *rest = scratch_keep(strdup(paths)); (words[count] = strtok_r(rest, " ", &rest));)
+        cr_assert_lt(++count, STC_COUNT(words));
+    cr_assert_lt(dataset_count, STC_COUNT(datasets));
+    STC_TRY(stc_dataset_open(words, count, &options, &datasets[dataset_count]));
+    dataset_count++;
+    return STC_OK;
+}
+
+stc_dataset *must_open(const char *paths, stc_dataset_options options) {
+    must_succeed(try_to_open(paths, options));
+    return datasets[dataset_count - 1];
+}
+
+stc_batch batch_of(stc_dataset *dataset, int64_t first, int64_t rows) {
+    stc_batch batch;
+    must_succeed(stc_dataset_batch(dataset, first, rows, &batch));
+    return batch;
+}
+
+static void spell(FILE *stream, const int32_t *numbers, int64_t count) {
+    for (int64_t at = 0; at < count; at++) {
+        fputs(at ? " " : "", stream);
+        if (numbers[at] == STC_IGNORE)
+            fputc('_', stream);
+        else
+            fprintf(stream, "%d", numbers[at]);
+    }
+}
+
+const char *rows_of(stc_dataset *dataset) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    for (int64_t row = 0; row < facts.rows; row++) {
+        stc_batch batch = batch_of(dataset, row, 1);
+        const int32_t *targets = batch.tensors[1].data;
+        int32_t length = *(const int32_t *)batch.tensors[2].data;
+        fputs(row ? " | " : "", stream);
+        spell(stream, batch.tensors[0].data, length);
+        fputs(" > ", stream);
+        spell(stream, targets, length);
+        for (int64_t at = length; at < facts.row_length; at++)
+            fputs(targets[at] == STC_IGNORE ? "" : " (scored padding)", stream);
+    }
+    fclose(stream);
+    return scratch_keep(text);
+}
+
+const int32_t *ids_of(const stc_dataset *dataset) {
+    int64_t count = stc_dataset_describe(dataset).tokens;
+    int32_t *ids = scratch_keep(calloc((size_t)count, sizeof *ids));
+    must_succeed(stc_dataset_read_tokens(dataset, 0, count, ids));
+    return ids;
+}
+
+const char *tokens_of(const stc_dataset *dataset) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    spell(stream, ids_of(dataset), stc_dataset_describe(dataset).tokens);
+    fclose(stream);
+    return scratch_keep(text);
+}
+
+void must_refuse_files(const bad_file *files, int count, stc_dataset_options options) {
+    for (const bad_file *file = files; file < files + count; file++) {
+        put_bytes(file->path, file->bytes, file->size);
+        stc_status status = try_to_open(file->path, options);
+        cr_expect_eq(strncmp(stc_status_message(status), file->path, strlen(file->path)), 0,
+                     "no refusal starts with %s", file->path);
+        must_refuse(status, file->cause);
+    }
+}
