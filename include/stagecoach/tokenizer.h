@@ -120,15 +120,6 @@ void stc_decoder_destroy(stc_decoder *decoder);
 STC_MUST_USE stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count,
                                          bool last, const char **out_text, int64_t *out_size);
 
-// ---- The byte tokenizer's files ----
-
-// Writes tokenizer.json and tokenizer_config.json into a folder, as a byte-level BPE with no
-// merges. transformers then gives the same ids as we do.
-STC_MUST_USE stc_status stc_byte_tokenizer_save(const char *folder);
-
-// Succeeds if the tokenizer.json at `path` is that one.
-STC_MUST_USE stc_status stc_byte_tokenizer_check(const char *path);
-
 STC_END_DECLARATIONS
 
 #endif

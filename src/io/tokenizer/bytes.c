@@ -1,7 +1,4 @@
 // The tokenizer "bytes", as a byte-level BPE with no merges. transformers then gives our ids too.
-#include <stagecoach/file.h>
-
-#include "io/json.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode.h"
 
@@ -32,21 +29,4 @@ json_t *stc_byte_tokenizer_json(void) {
 json_t *stc_byte_tokenizer_config(void) {
     return json_pack("{ss sb}", "tokenizer_class", "PreTrainedTokenizerFast",
                      "clean_up_tokenization_spaces", false);
-}
-
-stc_status stc_byte_tokenizer_save(const char *folder) {
-    stc_tokenizer *tokenizer = NULL;
-    STC_TRY(stc_tokenizer_open("bytes", &tokenizer));
-    stc_status status = stc_tokenizer_save(tokenizer, folder);
-    stc_tokenizer_destroy(tokenizer);
-    return status;
-}
-
-stc_status stc_byte_tokenizer_check(const char *path) {
-    stc_tokenizer *tokenizer = NULL;
-    STC_TRY(stc_tokenizer_open(path, &tokenizer));
-    bool is_bytes = stc_tokenizer_is_bytes(tokenizer);
-    stc_tokenizer_destroy(tokenizer);
-    STC_REQUIRE(is_bytes, "%s is not the byte tokenizer", path);
-    return STC_OK;
 }
