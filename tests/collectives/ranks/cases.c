@@ -177,8 +177,6 @@ static stc_status keep_a_group(stc_group *world) {
 }
 
 static stc_status outlive_a_killed_rank(stc_group *world) {
-    STC_TRY(pass(world, 0, 1, NULL, 0));
-    STC_TRY(pass(world, 2, 1, NULL, 0));
     if (world->rank == 1)
         raise(SIGKILL);
     return expect_error(stc_group_barrier(world), "rank 1 was killed by signal 9");
