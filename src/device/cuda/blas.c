@@ -188,36 +188,36 @@ static bool same_shape(const stc_blas_shape *x, const stc_blas_shape *y) {
            x->b_transposed == y->b_transposed && x->biased == y->biased;
 }
 
-static stc_status find_plan(stc_blas *blas, const stc_blas_shape *shape, const plan **out_plan) {
-    int index = 0;
-    while (index < blas->plans.count && !same_shape(&blas->plans.items[index].shape, shape))
-        index++;
-    if (index == blas->plans.count) {
-        plan fresh = {.shape = *shape};
-        stc_status status = make_plan(blas, &fresh);
-        if (status || !STC_PUSH(&blas->heap, &blas->plans, fresh)) {
-            destroy_plan(blas, &fresh);
-            return status ? status : stc_out_of_memory();
+static stc_status find_plan(stc_blas *blas, const stc_blas_shape *shape, plan *out_plan) {
+    for (int index = 0; index < blas->plans.count; index++) {
+        if (same_shape(&blas->plans.items[index].shape, shape)) {
+            *out_plan = blas->plans.items[index];
+            return STC_OK;
         }
     }
-    *out_plan = &blas->plans.items[index];
-    return STC_OK;
+    *out_plan = (plan){.shape = *shape};
+    stc_status status = make_plan(blas, out_plan);
+    if (!status && !STC_PUSH(&blas->heap, &blas->plans, *out_plan))
+        status = stc_out_of_memory();
+    if (status)
+        destroy_plan(blas, out_plan);
+    return status;
 }
 
 // ---- Products ----
 
 stc_status stc_blas_offers(stc_blas *blas, const stc_blas_shape *shape, bool *out_offered) {
-    const plan *p = NULL;
+    plan p;
     STC_TRY(find_plan(blas, shape, &p));
-    *out_offered = p->offered;
+    *out_offered = p.offered;
     return STC_OK;
 }
 
 stc_status stc_blas_multiply(stc_blas *blas, const stc_blas_shape *shape,
                              const stc_blas_operands *operands, void *stream) {
-    const plan *p = NULL;
+    plan p;
     STC_TRY(find_plan(blas, shape, &p));
-    if (!p->offered)
+    if (!p.offered)
         return stc_fail(STC_FAILED, "cublasLtMatmulAlgoGetHeuristic offers no algorithm");
     uintptr_t bias = shape->biased ? (uintptr_t)operands->bias : 0;
     if (((uintptr_t)operands->a | (uintptr_t)operands->b | (uintptr_t)operands->c | bias) %
@@ -225,14 +225,14 @@ stc_status stc_blas_multiply(stc_blas *blas, const stc_blas_shape *shape,
         return stc_fail(STC_INVALID, "a product's operands must lie on multiples of %d bytes",
                         STC_BLAS_ALIGNMENT);
     if (shape->biased)
-        STC_TRY(DESCRIBE(p->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, bias));
+        STC_TRY(DESCRIBE(p.product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, bias));
 
     const float factors[] = {1, operands->accumulates};
     const double wide_factors[] = {1, operands->accumulates};
     bool wide = shape->dtype == STC_F64;
     const void *alpha = wide ? (const void *)&wide_factors[0] : &factors[0];
     const void *beta = wide ? (const void *)&wide_factors[1] : &factors[1];
-    return CALL(cublasLtMatmul, blas->handle, p->product, alpha, operands->b, p->b, operands->a,
-                p->a, beta, operands->c, p->c, operands->c, p->c, &p->algorithm,
-                operands->workspace, (size_t)stc_blas_workspace_bytes(shape), stream);
+    return CALL(cublasLtMatmul, blas->handle, p.product, alpha, operands->b, p.b, operands->a, p.a,
+                beta, operands->c, p.c, operands->c, p.c, &p.algorithm, operands->workspace,
+                (size_t)stc_blas_workspace_bytes(shape), stream);
 }

@@ -10,7 +10,7 @@ extern const stc_cuda_binding attention_in_slabs[];
 
 typedef struct example {
     stc_dtype dtype;
-    int64_t rows, queries, sources, head_size; // with no sources, the three are packed
+    int rows, queries, sources, head_size; // with no sources, the three are packed
     bool causal, ragged;
 } example;
 
@@ -19,10 +19,10 @@ static const example usual = {STC_BF16, .rows = 2, .queries = 6, .head_size = 8,
 static stc_launch attention_of(example e) {
     static stc_attention_options options;
     options = (stc_attention_options){.heads = 4, .key_heads = 2, .causal = e.causal, .scale = 0.3};
-    stc_tensor inputs[STC_ATTENTION_OUTPUT] = {
-        random_tensor(STC_TYPE(e.dtype, e.rows, e.queries, (e.sources ? 4 : 8) * e.head_size), 1)};
+    stc_tensor inputs[STC_ATTENTION_OUTPUT] = {random_tensor(
+        STC_TYPE(e.dtype, e.rows, e.queries, (e.sources ? 4L : 8L) * e.head_size), 1)};
     for (int i = STC_ATTENTION_KEY; e.sources && i <= STC_ATTENTION_VALUE; i++)
-        inputs[i] = random_tensor(STC_TYPE(e.dtype, e.rows, e.sources, 2 * e.head_size), 1 + i);
+        inputs[i] = random_tensor(STC_TYPE(e.dtype, e.rows, e.sources, 2L * e.head_size), 1 + i);
     if (e.ragged)
         inputs[STC_ATTENTION_LENGTHS] = random_indices(STC_TYPE(STC_I32, e.rows), e.sources, 4);
     return launch_of(&stc_op_attention, &options, inputs, STC_COUNT(inputs));

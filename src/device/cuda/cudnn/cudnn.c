@@ -37,7 +37,9 @@ stc_status stc_cudnn_load(const stc_cudnn_module **out_module) {
 
 static stc_status open_handle(stc_cudnn *cudnn) {
     stc_cudnn_problem problem;
-    STC_TRY(stc_cudnn_load(&cudnn->module));
+    stc_status status = stc_cudnn_load(&cudnn->module);
+    if (!cudnn->module)
+        return status;
     cudnn->handle = cudnn->module->open(&problem);
     STC_REQUIRE(cudnn->handle, "cuDNN does not start: %s", problem.text);
     return STC_OK;

@@ -53,15 +53,8 @@ const char *cublasLtGetStatusName(cublasStatus_t status) {
 
 // ---- Objects ----
 
-static void *create(const void *value, size_t bytes) {
-    standin_tally.objects++;
-    return memcpy(standin_allocate(bytes), value, bytes);
-}
-
 static cublasStatus_t destroy(void *object) {
-    LOCKED;
-    standin_tally.objects--;
-    free(object);
+    standin_destroy(object);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -78,7 +71,8 @@ cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
     if (standin_check_not_capturing(__func__) ||
         standin_check_quiet(standin_current_gpu(), __func__))
         return CUBLAS_STATUS_NOT_INITIALIZED;
-    *lightHandle = create(&(struct cublasLtContext){standin_current_gpu()}, sizeof **lightHandle);
+    *lightHandle =
+        standin_create(&(struct cublasLtContext){standin_current_gpu()}, sizeof **lightHandle);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -97,7 +91,7 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
                       : type == CUDA_R_64F ? STC_F64
                                            : STC_F32;
     BLAS_RULE(dtype != STC_F32 || type == CUDA_R_32F, "the stand-in has no data type %d", type);
-    *matLayout = create(&(layout){dtype, (int64_t)rows, (int64_t)cols, ld}, sizeof(layout));
+    *matLayout = standin_create(&(layout){dtype, (int64_t)rows, (int64_t)cols, ld}, sizeof(layout));
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -112,7 +106,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
                   (computeType == CUBLAS_COMPUTE_64F && scaleType == CUDA_R_64F),
               "a product must be computed and scaled in full f32 or f64");
     description fresh = {.compute = computeType, .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
-    *matmulDesc = create(&fresh, sizeof fresh);
+    *matmulDesc = standin_create(&fresh, sizeof fresh);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -139,7 +133,7 @@ cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) 
     BLAS_CALL;
     preference fresh = {.alignments = {256, 256, 256, 256},
                         .reductions = CUBLASLT_REDUCTION_SCHEME_MASK};
-    *pref = create(&fresh, sizeof fresh);
+    *pref = standin_create(&fresh, sizeof fresh);
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -321,9 +315,15 @@ static cublasStatus_t queue_product(const product *p, cudaStream_t stream) {
 
     // Each shape may have a kernel of its own.
     const layout *l = p->layouts;
-    t->kernel =
-        (((l[D].rows * 1000003 + l[D].columns) * 1000003 + depth_of(p)) * 64 + l[D].dtype * 8 +
-         is_biased(p) * 4 + p->description.a_operation * 2 + p->description.b_operation);
+    const int64_t traits[] = {l[D].rows,
+                              l[D].columns,
+                              depth_of(p),
+                              l[D].dtype,
+                              is_biased(p),
+                              p->description.a_operation,
+                              p->description.b_operation};
+    for (int i = 0; i < STC_COUNT(traits); i++)
+        t->kernel = t->kernel * 1000003 + (uint64_t)traits[i];
     return standin_submit(stream, t) ? CUBLAS_STATUS_EXECUTION_FAILED : CUBLAS_STATUS_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #include "device/cuda/standin/state.h"
 
 #include <pthread.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -91,6 +92,22 @@ void *standin_allocate(size_t bytes) {
     if (!memory)
         abort();
     return memset(memory, 0, bytes);
+}
+
+void *standin_create(const void *value, size_t bytes) {
+    LOCKED;
+    void *object = memcpy(standin_allocate(bytes), value, bytes);
+    standin_tally.objects++;
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_ignore_object(object);
+#endif
+    return object;
+}
+
+void standin_destroy(void *object) {
+    LOCKED;
+    standin_tally.objects--;
+    free(object);
 }
 
 // ---- Violations ----

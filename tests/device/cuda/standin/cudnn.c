@@ -32,14 +32,7 @@ static void *create(const void *value, size_t bytes, const char *call, stc_cudnn
     if (standin_must_fail_by_name(call) || standin_check_not_capturing(call) ||
         standin_check_quiet(standin_current_gpu(), call))
         return refuse(problem, call, "a test has failed this call");
-    standin_tally.objects++;
-    return memcpy(standin_allocate(bytes), value, bytes);
-}
-
-static void destroy(void *object) {
-    LOCKED;
-    standin_tally.objects--;
-    free(object);
+    return standin_create(value, bytes);
 }
 
 static void *open_handle(stc_cudnn_problem *out_problem) {
@@ -178,4 +171,5 @@ static bool run(void *handle, void *plan, void *const operands[], void *workspac
     return true;
 }
 
-const stc_cudnn_module stc_cudnn_functions = {open_handle, destroy, check, make_plan, destroy, run};
+const stc_cudnn_module stc_cudnn_functions = {open_handle, standin_destroy, check,
+                                              make_plan,   standin_destroy, run};

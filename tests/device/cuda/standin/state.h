@@ -49,6 +49,11 @@ bool standin_must_drop_wait(void);
 uint64_t standin_random(void);
 void *standin_allocate(size_t bytes); // zeroed, on 64 bytes, and never NULL
 
+// A library's object, with a copy of `value`. One that is left behind shows in the count of
+// objects, and is no leak: the back end leaves them on a GPU that is stuck.
+void *standin_create(const void *value, size_t bytes);
+void standin_destroy(void *object);
+
 // ---- gpus.c ----
 
 int standin_current_gpu(void);
