@@ -24,6 +24,8 @@ STC_BEGIN_DECLARATIONS
 
 #define STC_LENGTHS "lengths" // i32[rows]: each row's real tokens, from 1 to T
 
+enum { STC_STREAM_ROW_LENGTH = 1024 }; // unless another is asked for
+
 typedef struct stc_dataset stc_dataset;
 
 // What becomes of a record that is longer than a row may be.

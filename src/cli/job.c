@@ -23,11 +23,11 @@ static stc_status open_sources(void *context) {
     const opening *asked = context;
     job *j = asked->job;
     settings *s = asked->settings;
-    if (GIVEN(s, tokenizer) && !j->tokenizer)
+    if (GIVEN(s, tokenizer) && !j->tokenizer && !j->has_no_text)
         STC_TRY(source_open_tokenizer(s->tokenizer, &j->tokenizer));
     stc_language_model_close(&j->language_model);
     STC_TRY(source_open_model(s->model, asked->options, &j->language_model));
-    bool wants_its_own = !j->tokenizer && !j->why_no_tokenizer;
+    bool wants_its_own = !j->tokenizer && !j->why_no_tokenizer && !j->has_no_text;
     if (wants_its_own && asked->options.without_weights && stc_hub_is_name(s->model))
         STC_TRY(source_fetch(s->model, STC_HUB_TOKENIZER, &j->language_model.folder));
     if (wants_its_own)
@@ -58,7 +58,8 @@ stc_status job_open(job *j, settings *s, stc_language_model_options options) {
     STC_TRY(check_row_length(model, s));
     if (options.without_weights)
         return STC_OK;
-    STC_TRY(layout_check(s, stc_model_layer_count(model->model), j->world));
+    STC_TRY(layout_check(s, stc_model_layer_count(model->model),
+                         j->world ? stc_group_size(j->world) : 0));
     if (model->unused_tensor)
         console_warn("%s holds tensors that its config.json has no place for, such as %s", s->model,
                      model->unused_tensor);
@@ -88,7 +89,7 @@ static stc_optimizer chosen_optimizer(const settings *s) {
     return optimizer;
 }
 
-stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
+static stc_trainer_options request(const job *j, settings *s, stc_mode purpose) {
     stc_trainer_options options = {
         .purpose = purpose,
         .seed = (uint64_t)s->seed,
@@ -99,13 +100,28 @@ stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
     };
     layout_suit_device(s);
     layout_request(s, &options);
-    stc_status status = stc_trainer_create(j->language_model.model, example, &options, &j->trainer);
+    return options;
+}
+
+// Takes what came of making the trainer.
+static stc_status adopt(const job *j, settings *s, stc_status status) {
     if (stc_status_code(status) == STC_INVALID && s->memory_limit)
         status = stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
                                  spell_bytes(s->memory_limit).text);
     STC_TRY(team_settle(j->world, status));
     layout_adopt(s, stc_trainer_layout(j->trainer));
     return STC_OK;
+}
+
+stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
+    stc_trainer_options options = request(j, s, purpose);
+    return adopt(j, s, stc_trainer_create(j->language_model.model, example, &options, &j->trainer));
+}
+
+stc_status job_plan(job *j, settings *s, stc_batch example, const stc_cluster *cluster) {
+    stc_trainer_options options = request(j, s, STC_TRAIN);
+    return adopt(
+        j, s, stc_trainer_plan(j->language_model.model, example, &options, cluster, &j->trainer));
 }
 
 stc_status job_save(const job *j, const settings *s, const char *dtype, const char *folder) {

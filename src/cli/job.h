@@ -13,6 +13,7 @@ typedef struct job {
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;
     stc_status why_no_tokenizer;
+    bool has_no_text; // so none is even looked for
 
     bool ragged; // its rows differ in length
     stc_trainer *trainer;
@@ -28,6 +29,10 @@ STC_MUST_USE stc_status job_need_tokenizer(const job *j, const char *what);
 // Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the
 // options of the layout.
 STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example);
+
+// The planning alone, for training. `cluster` may be NULL.
+STC_MUST_USE stc_status job_plan(job *j, settings *s, stc_batch example,
+                                 const stc_cluster *cluster);
 
 // Writes the weights as they are now, as a Hugging Face folder. `dtype` is as --export-dtype.
 STC_MUST_USE stc_status job_save(const job *j, const settings *s, const char *dtype,

@@ -28,19 +28,19 @@ static stc_status check_balance(int layers, settings *s) {
 }
 
 static stc_status fit_to_launcher(settings *s, int ranks) {
+    const char *owner = s->gpu ? "the cluster" : "the launcher";
     if (s->pp && s->dp && s->pp * s->dp != ranks)
         return stc_fail(STC_INVALID,
-                        "--pp %" PRId64 " --dp %" PRId64 " needs %s, but the launcher started %d; "
+                        "--pp %" PRId64 " --dp %" PRId64 " needs %s, but %s started %d; "
                         "start as many, or leave one of the two options out",
-                        s->pp, s->dp, spell_amount(s->pp * s->dp, "rank").text, ranks);
+                        s->pp, s->dp, spell_amount(s->pp * s->dp, "rank").text, owner, ranks);
     int64_t given = s->pp ? s->pp : s->dp;
     if (!given)
         return STC_OK;
     if (ranks % given)
         return stc_fail(STC_INVALID,
-                        "--%s %" PRId64
-                        " does not divide the launcher's %s; start a multiple of %" PRId64,
-                        s->pp ? "pp" : "dp", given, spell_amount(ranks, "rank").text, given);
+                        "--%s %" PRId64 " does not divide %s's %s; start a multiple of %" PRId64,
+                        s->pp ? "pp" : "dp", given, owner, spell_amount(ranks, "rank").text, given);
     *(s->pp ? &s->dp : &s->pp) = ranks / given;
     return STC_OK;
 }
@@ -60,13 +60,13 @@ static stc_status check_sharding(const settings *s) {
     return STC_OK;
 }
 
-stc_status layout_check(settings *s, int layers, const stc_group *world) {
+stc_status layout_check(settings *s, int layers, int ranks) {
     STC_TRY(check_balance(layers, s));
-    if (world)
-        STC_TRY(fit_to_launcher(s, stc_group_size(world)));
-    else if (!s->dp)
+    if (ranks)
+        STC_TRY(fit_to_launcher(s, ranks));
+    else if (s->pp && !s->dp)
         s->dp = 1;
-    else if (!s->pp)
+    else if (s->dp && !s->pp)
         s->pp = 1;
     if (s->pp > layers)
         return stc_fail(STC_INVALID,
@@ -135,6 +135,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->scheduler = s->schedule ? stc_scheduler_find(s->schedule) : NULL;
     options->layers_per_stage = s->balance.layers;
     options->stage_count = s->balance.count;
+    options->balance = s->balance.kind;
     options->recompute = chosen_recompute(s);
     options->offload = chosen_offload(s);
     options->precision.parameters = layout_dtype(s->precision);

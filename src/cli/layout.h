@@ -4,8 +4,9 @@
 
 #include "options.h"
 
-// Resolves --pp and --dp as far as the other options and the world, which may be NULL, fix them.
-STC_MUST_USE stc_status layout_check(settings *s, int layers, const stc_group *world);
+// Resolves --pp and --dp as far as the other options fix them. `ranks` counts those that were
+// started or described, and is 0 for threads.
+STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
 
 // Resolves --precision and --micro-batch-size, from --device and the batch's shape. They decide the
 // result's bits, so the count of ranks has no say in them.

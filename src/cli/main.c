@@ -29,7 +29,7 @@ static stc_status run_command(const char *name, char **words, stc_group **out_wo
     stc_status status = arguments_find_command(name, &chosen);
     if (!status)
         status = arguments_parse(chosen, words, &s);
-    if (!status && !s.help && chosen->mask & FOR_MODELS)
+    if (!status && !s.help && chosen->mask & FOR_MODELS && !s.gpu)
         status = device_resolve(&s);
     if (!status && s.help)
         help_print_command(stdout, chosen);

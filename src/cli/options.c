@@ -97,11 +97,11 @@ static const option options[] = {
      .bounds = {0, 1, .open_below = true}},
 
     {"pp", SETS(pp, INTEGER), FOR_MODELS, "N",
-     "pipeline ranks", .heading = "Layout", .resolved = "chosen from the cores and the shapes",
+     "pipeline ranks", .heading = "Layout", .resolved = "the fastest that fits",
      BETWEEN(1, 1 << 20)},
     {"dp", SETS(dp, INTEGER), FOR_MODELS, "N",
      "data-parallel replicas of each pipeline rank",
-     .resolved = "1, or what the launcher's ranks leave", BETWEEN(1, 1 << 20)},
+     .resolved = "the fastest that fits; with --pp, 1 or what the launcher's ranks leave", BETWEEN(1, 1 << 20)},
     {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
      "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
      .resolved = "the fastest that fits", .choices = "none grad-op full hybrid"},
@@ -113,7 +113,7 @@ static const option options[] = {
      "the order of each rank's work", .resolved = "the fastest that fits",
      .choices = "gpipe 1f1b zb1p", .lacking = "interleaved zbv vhalf .csv"},
     {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
-     "layers in each stage, as 5,4,4,5, or cost", .initial = "cost", .lacking = "profile memory"},
+     "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost"},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
      "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
      .resolved = "1 on the CPU; about 8,192 tokens on a GPU"},
@@ -136,6 +136,19 @@ static const option options[] = {
      .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE},
+
+    {"gpu", SETS(gpu, NAME), FOR_PLAN, "KIND",
+     "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine"},
+    {"gpus", SETS(gpus, INTEGER), FOR_PLAN, "N",
+     "in each node", .resolved = "1", BETWEEN(1, 1 << 10)},
+    {"nodes", SETS(nodes, INTEGER), FOR_PLAN, "N",
+     "machines", .resolved = "1", BETWEEN(1, 1 << 16)},
+    {"gpu-memory", SETS(gpu_memory, BYTES), FOR_PLAN, "SIZE",
+     "of each GPU", .resolved = "the kind's"},
+    {"link", SETS(link, BYTES), FOR_PLAN, "SIZE",
+     "what a GPU can send within its node in a second, as 450GB", .resolved = "the kind's"},
+    {"network", SETS(network, BYTES), FOR_PLAN, "SIZE",
+     "and to other nodes", .resolved = "that of the kind's usual server"},
 
     {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
      "the run's folder", .heading = "Output", .resolved = "a new one under runs/"},
@@ -166,16 +179,16 @@ _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place f
 
 const char lacking_options[] = "allow-change chunks keep resume save-every time-limit";
 
-const char lacking_commands[] = "export launch plan schedule timeline";
+const char lacking_commands[] = "export launch schedule timeline";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
 }
 
 const command *command_at(int index) {
-    static const command *const commands[] = {&train_command,    &eval_command,
-                                              &generate_command, &tokenize_command,
-                                              &download_command, &devices_command};
+    static const command *const commands[] = {&train_command,  &eval_command,     &generate_command,
+                                              &plan_command,   &tokenize_command, &download_command,
+                                              &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 

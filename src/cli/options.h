@@ -20,8 +20,9 @@ typedef struct step_range {
     int64_t first, last;
 } step_range;
 
-// The balance is by cost if there are no stages.
+// The kind counts only if there are no stages.
 typedef struct stage_sizes {
+    stc_balance_kind kind;
     int *layers;
     int count;
 } stage_sizes;
@@ -65,6 +66,9 @@ typedef struct settings {
     stage_sizes balance;
     double timeout;
     bool exact;
+
+    const char *gpu;
+    int64_t gpus, nodes, gpu_memory, link, network;
 
     const char *out, *trace, *export_dtype;
     int64_t max_shard_size, show;
@@ -110,6 +114,7 @@ enum {
     FOR_DEVICES = 8,
     FOR_TOKENIZE = 16,
     FOR_DOWNLOAD = 32,
+    FOR_PLAN = 1 << 10,
     FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE, // those that compute
 };
 
@@ -153,7 +158,7 @@ const command *command_at(int index);
 extern const char lacking_options[];
 extern const char lacking_commands[];
 
-extern const command train_command, eval_command, generate_command, tokenize_command,
+extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
     download_command, devices_command;
 
 #endif

@@ -81,7 +81,7 @@ static json_t *data_as_json(const stc_dataset *data) {
                      (json_int_t)facts.unscored.count);
 }
 
-static json_t *layout_as_json(const job *j) {
+json_t *summary_layout_as_json(const job *j) {
     stc_layout layout = stc_trainer_layout(j->trainer);
     return json_pack("{si si ss sb ss si ss so ss sI sb}", "pp", layout.ranks, "dp",
                      layout.replicas, "shard", stc_strategy_name(layout.sharding.strategy), "exact",
@@ -92,7 +92,7 @@ static json_t *layout_as_json(const job *j) {
                      (json_int_t)layout.micro_batch_rows, "same_bits", layout.same_bits);
 }
 
-static json_t *ranks_as_json(const stc_trainer *trainer) {
+json_t *summary_ranks_as_json(const stc_trainer *trainer) {
     json_t *ranks = json_array();
     stc_layout layout = stc_trainer_layout(trainer);
     for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
@@ -133,8 +133,8 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
                      "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
                      "model", model_as_json(&j->language_model),
                      "data", data_as_json(data),
-                     "layout", layout_as_json(j),
-                     "ranks", ranks_as_json(j->trainer),
+                     "layout", summary_layout_as_json(j),
+                     "ranks", summary_ranks_as_json(j->trainer),
                      "options", options_as_json(s));
     // clang-format on
 }

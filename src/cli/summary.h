@@ -20,6 +20,10 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data);
 json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
                         const run_totals *totals);
 
+// Two of its parts.
+json_t *summary_layout_as_json(const job *j);
+json_t *summary_ranks_as_json(const stc_trainer *trainer);
+
 // The same in brief, on stdout.
 void summary_print(const settings *s, const run_totals *totals, const run_folder *folder);
 

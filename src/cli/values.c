@@ -122,11 +122,19 @@ static stc_status parse_steps(const option *of, const char *text, step_range *ou
     return STC_OK;
 }
 
+static const char *const balance_kinds[] = {[STC_BALANCE_COST] = "cost",
+                                            [STC_BALANCE_PROFILE] = "profile",
+                                            [STC_BALANCE_MEMORY] = "memory"};
+
 static stc_status parse_balance(const option *of, const char *text, stage_sizes *out_sizes) {
     free(out_sizes->layers);
     *out_sizes = (stage_sizes){0};
-    if (strcmp(text, "cost") == 0)
-        return STC_OK;
+    for (int kind = 0; kind < STC_COUNT(balance_kinds); kind++) {
+        if (strcmp(text, balance_kinds[kind]) == 0) {
+            out_sizes->kind = (stc_balance_kind)kind;
+            return STC_OK;
+        }
+    }
     out_sizes->layers = calloc(strlen(text) + 1, sizeof(int));
     if (!out_sizes->layers)
         return failure_no_memory();
@@ -134,7 +142,8 @@ static stc_status parse_balance(const option *of, const char *text, stage_sizes 
         int64_t layers = 0;
         rest = scan_integer(rest, &layers);
         if (!rest || (*rest && *rest != ',') || layers < 1 || layers > INT32_MAX)
-            return expected(of, text, "cost, or at least 1 layer for each stage, as 5,4,4,5");
+            return expected(
+                of, text, "cost, profile, memory, or at least 1 layer for each stage, as 5,4,4,5");
         out_sizes->layers[out_sizes->count++] = (int)layers;
         if (!*rest)
             return STC_OK;
@@ -278,7 +287,8 @@ json_t *value_as_json(const option *of, const settings *s) {
     case OPTION_STEPS:
         return steps_as_json(field);
     case OPTION_BALANCE:
-        return sizes->count ? result_integers(sizes->layers, sizes->count) : json_string("cost");
+        return sizes->count ? result_integers(sizes->layers, sizes->count)
+                            : json_string(balance_kinds[sizes->kind]);
     case OPTION_DEVICE:
         return json_string(device_spell(field).text);
     }

@@ -14,7 +14,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-enum { STREAM_ROW_LENGTH = 1024, LONGEST_ROW = 1 << 24, MOST_THREADS = 16 };
+enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16 };
 
 // ---- Files ----
 
@@ -91,7 +91,7 @@ static stc_status frame_stream(stc_corpus *corpus) {
 static int64_t choose_row_length(const stc_corpus *corpus) {
     if (corpus->options.row_length)
         return corpus->options.row_length;
-    int64_t streamed = stc_min(STREAM_ROW_LENGTH, corpus->options.positions);
+    int64_t streamed = stc_min(STC_STREAM_ROW_LENGTH, corpus->options.positions);
     return stc_max(corpus->records.longest_row, corpus->stream.tokens ? streamed : 1);
 }
 

@@ -1,0 +1,132 @@
+#include "forecast.h"
+
+#include "console.h"
+#include "device.h"
+#include "layout.h"
+#include "results.h"
+#include "summary.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static int64_t disk_bytes(const job *j, const settings *s) {
+    const stc_language_model *model = &j->language_model;
+    stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : model->stored_dtype;
+    return model->parameter_elements * stc_dtype_bytes(dtype);
+}
+
+static const char *basis(const settings *s) {
+    return s->balance.kind == STC_BALANCE_PROFILE ? "a profile" : "shapes";
+}
+
+static void print_layers(const stc_model *model, stc_layout layout, int rank) {
+    const char *separator = "";
+    for (int stage = 0, first = 0; stage < layout.stages;
+         first += layout.layers_per_stage[stage++]) {
+        int last = first + layout.layers_per_stage[stage] - 1;
+        if (layout.rank_of_stage[stage] != rank)
+            continue;
+        printf("%s%s", separator, stc_model_layer_name(model, first));
+        if (last > first)
+            printf(" to %s", stc_model_layer_name(model, last));
+        separator = ", ";
+    }
+    putchar('\n');
+}
+
+// Replicas are laid out alike, so they share a row.
+static void print_ranks(const job *j, const settings *s, stc_layout layout) {
+    static const char *const kinds[] = {"weights", "gradients", "optimizer", "activations",
+                                        "other",   "total",     "offloaded"};
+    int columns = STC_COUNT(kinds) - !s->offload;
+    printf("\n%-9s", layout.replicas > 1 ? "ranks" : "rank");
+    for (int column = 0; column < columns; column++)
+        printf(" %11s", kinds[column]);
+    puts("  layers");
+    for (int rank = 0; rank < layout.ranks; rank++) {
+        int first = rank * layout.replicas;
+        stc_rank_memory m = stc_trainer_memory(j->trainer, first);
+        const int64_t bytes[STC_COUNT(kinds)] = {m.weight_bytes,
+                                                 m.gradient_bytes,
+                                                 m.optimizer_bytes,
+                                                 m.activation_bytes,
+                                                 m.pack_bytes + m.workspace_bytes,
+                                                 m.planned_bytes,
+                                                 m.offloaded_bytes};
+        phrase name;
+        snprintf(name.text, sizeof name.text, layout.replicas > 1 ? "%d-%d" : "%d", first,
+                 first + layout.replicas - 1);
+        printf("%-9s", name.text);
+        for (int column = 0; column < columns; column++)
+            printf(" %11s", spell_bytes(bytes[column]).text);
+        fputs("  ", stdout);
+        print_layers(j->language_model.model, layout, rank);
+    }
+}
+
+void forecast_print(const job *j, const settings *s) {
+    const stc_language_model *model = &j->language_model;
+    stc_layout layout = stc_trainer_layout(j->trainer);
+    printf("model   %s: %s, %s in %s\n", s->model, model->family,
+           spell_amount(model->parameter_elements, "parameter").text,
+           spell_amount(stc_model_layer_count(model->model), "layer").text);
+    printf("batch   %s of %s, %s in a micro-batch, in %s\n",
+           spell_amount(s->batch_size, "row").text, spell_amount(s->seq_len, "token").text,
+           spell_amount(s->micro_batch_size, "row").text, s->precision);
+    if (s->gpu)
+        printf("device  a simulation of %s of %s %s\n",
+               spell_amount(s->nodes ? s->nodes : 1, "node").text,
+               spell_count(s->gpus ? s->gpus : 1).text, s->gpu);
+    else
+        printf("device  %s, %s a rank\n", device_spell(&s->device).text,
+               spell_amount(layout.threads, "thread").text);
+    printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks, layout.replicas,
+           s->schedule, s->recompute);
+    if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
+        printf(" --shard %s", s->shard);
+    fputs(" --balance ", stdout);
+    for (int stage = 0; stage < layout.stages; stage++)
+        printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
+    printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
+           spell_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds)).text,
+           100 * layout.bubble, basis(s));
+    printf("disk    %s\n", spell_bytes(disk_bytes(j, s)).text);
+    print_ranks(j, s, layout);
+}
+
+static json_t *layers_as_json(const stc_model *model, stc_layout layout, int rank) {
+    json_t *names = json_array();
+    for (int stage = 0, layer = 0; stage < layout.stages; stage++)
+        for (int i = 0; i < layout.layers_per_stage[stage]; i++, layer++)
+            if (layout.rank_of_stage[stage] == rank)
+                json_array_append_new(names, result_string(stc_model_layer_name(model, layer)));
+    return names;
+}
+
+json_t *forecast_as_json(const job *j, const settings *s) {
+    stc_layout layout = stc_trainer_layout(j->trainer);
+    json_t *ranks = summary_ranks_as_json(j->trainer);
+    for (int rank = 0; rank < (int)json_array_size(ranks); rank++) {
+        json_t *entry = json_array_get(ranks, (size_t)rank);
+        json_object_set(entry, "peak_bytes", json_object_get(entry, "planned_bytes"));
+        json_object_set_new(
+            entry, "layers",
+            layers_as_json(j->language_model.model, layout, rank / layout.replicas));
+    }
+    json_t *forecast = summary_layout_as_json(j);
+    json_object_del(forecast, "transport");
+    // clang-format off
+    json_t *more = json_pack("{so so ss sI so}",
+                             "bubble", result_number(layout.bubble),
+                             "step_seconds", result_number(layout.step_seconds),
+                             "simulated_from", basis(s),
+                             "disk_bytes", (json_int_t)disk_bytes(j, s),
+                             "ranks", ranks);
+    // clang-format on
+    if (json_object_update(forecast, more)) {
+        json_decref(forecast);
+        forecast = NULL;
+    }
+    json_decref(more);
+    return forecast;
+}

@@ -1,0 +1,79 @@
+#include "console.h"
+#include "data.h"
+#include "forecast.h"
+#include "layout.h"
+#include "results.h"
+
+static stc_status check_cluster(const settings *s) {
+    if (!s->gpu && (s->gpus || s->nodes || s->gpu_memory || s->link || s->network))
+        return stc_fail(STC_INVALID, "a cluster needs a kind of GPU; add one, as --gpu h100-80gb");
+    if (s->gpu && GIVEN(s, device))
+        return stc_fail(STC_INVALID, "--gpu describes a device and --device names one; give one");
+    return STC_OK;
+}
+
+// Only records can make rows shorter than the default, so the data is read only to know them.
+static stc_status open_model(job *j, settings *s) {
+    bool reads_data = s->data.count && !s->seq_len;
+    j->has_no_text = !reads_data;
+    STC_TRY(job_open(j, s, (stc_language_model_options){.without_weights = true}));
+    if (!reads_data) {
+        int64_t most = j->language_model.positions;
+        if (!s->seq_len)
+            s->seq_len = most < STC_STREAM_ROW_LENGTH ? most : STC_STREAM_ROW_LENGTH;
+        return STC_OK;
+    }
+    stc_dataset *data = NULL;
+    STC_TRY(data_check_paths(j, s));
+    STC_TRY(data_open(j, s, "--data", s->data, false, &data));
+    data_adopt(j, s, data);
+    stc_dataset_close(data);
+    return STC_OK;
+}
+
+// `train` starts a process for each of this machine's GPUs, so those are a cluster too.
+static stc_status plan(job *j, settings *s) {
+    stc_cluster cluster = {s->gpu,          (int)(s->gpu ? s->gpus : s->device.count),
+                           (int)s->nodes,   s->gpu_memory,
+                           (double)s->link, (double)s->network};
+    int64_t seats =
+        (int64_t)(cluster.gpus ? cluster.gpus : 1) * (cluster.nodes ? cluster.nodes : 1);
+    if (s->gpu)
+        s->device.kind = STC_CUDA;
+    STC_TRY(layout_check(s, stc_model_layer_count(j->language_model.model),
+                         seats > 1 ? (int)seats : 0));
+    stc_type tokens = STC_TYPE(STC_I32, s->batch_size, s->seq_len);
+    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, tokens, NULL, 0},
+                                 {STC_TARGETS, tokens, NULL, 0},
+                                 {STC_LENGTHS, STC_TYPE(STC_I32, s->batch_size), NULL, 0}};
+    return job_plan(j, s, (stc_batch){shapes, STC_COUNT(shapes)},
+                    s->device.kind == STC_CUDA ? &cluster : NULL);
+}
+
+static stc_status run(settings *s, stc_group *world) {
+    (void)world;
+    job j = {0};
+    stc_status status = check_cluster(s);
+    if (!status)
+        status = open_model(&j, s);
+    if (!status)
+        status = plan(&j, s);
+    if (!status && s->json)
+        status = result_print(forecast_as_json(&j, s));
+    else if (!status)
+        forecast_print(&j, s);
+    job_close(&j);
+    return status;
+}
+
+const command plan_command = {
+    .name = "plan",
+    .mask = FOR_TRAIN | FOR_PLAN,
+    .summary = "show the layout, memory and step time that train would have",
+    .usage = "[OPTION]...",
+    .examples = "  stagecoach plan --model small --pp 2\n"
+                "  stagecoach plan --model small --pp 2 --balance profile --json\n"
+                "  stagecoach plan --model config.json --gpu h100-80gb --gpus 8 --nodes 4\n",
+    .solitary = true,
+    .run = run,
+};

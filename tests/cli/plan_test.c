@@ -1,0 +1,67 @@
+#include "cli/command.h"
+
+#include <string.h>
+
+COMMAND_SUITE(plan);
+
+#define PLAN "plan --model config.json --batch-size 4 "
+
+Test(plan, train_follows_it_and_allocates_what_it_said) {
+    static const char *const layouts[] = {"", "--pp 3", "--pp 2 --dp 2 --balance memory",
+                                          "--pp 2 --memory-limit 530K"};
+    for (int index = 0; index < STC_COUNT(layouts); index++) {
+        json_t *plan = stagecoach_json(PLAN "%s", layouts[index]);
+        json_t *run = stagecoach_json(TRAIN "--steps 1 --out run --overwrite %s", layouts[index]);
+        static const char *const keys[] = {"pp", "dp", "schedule", "balance", "recompute", "shard"};
+        for (int key = 0; key < STC_COUNT(keys); key++)
+            cr_expect(
+                json_equal(value_at(plan, "%s", keys[key]), value_at(run, "layout.%s", keys[key])),
+                "%s under '%s'", keys[key], layouts[index]);
+        size_t ranks = json_array_size(value_at(run, "ranks")), layers = 0;
+        for (size_t rank = 0; rank < ranks; rank++) {
+            cr_expect_eq(NUMBER_AT(plan, "ranks.%zu.peak_bytes", rank),
+                         NUMBER_AT(run, "ranks.%zu.peak_bytes", rank));
+            layers += json_array_size(value_at(plan, "ranks.%zu.layers", rank));
+        }
+        cr_expect_eq(layers, 6 * NUMBER_AT(plan, "dp"));
+        cr_expect_eq(NUMBER_AT(plan, "disk_bytes"), 4 * NUMBER_AT(run, "model.parameters"));
+        cr_expect(NUMBER_AT(plan, "step_seconds") > 0 && NUMBER_AT(plan, "bubble") < 1);
+    }
+}
+
+Test(plan, its_layout_line_is_options_that_train_takes) {
+    outcome shown = stagecoach(PLAN "--pp 2");
+    const char *line = strstr(shown.out, "layout  ");
+    cr_assert(line && strstr(shown.out, "simulated from shapes"), "%s", shown.out);
+    line += strlen("layout  ");
+    json_t *run = stagecoach_json(TRAIN "--steps 1 %.*s", (int)strcspn(line, "\n"), line);
+    cr_expect(json_equal(value_at(stagecoach_json(PLAN "--pp 2"), "balance"),
+                         value_at(run, "layout.balance")));
+}
+
+Test(plan, a_profile_changes_no_bit) {
+    stagecoach_json(TRAIN "--steps 2 --out reference");
+    json_t *run = stagecoach_json(TRAIN "--steps 2 --balance profile --out run");
+    cr_expect(same_weights("run", "reference"));
+    cr_expect_str_eq(STRING_AT(run, "options.balance"), "profile");
+    cr_expect_str_eq(STRING_AT(stagecoach_json(PLAN "--pp 2 --balance profile"), "simulated_from"),
+                     "a profile");
+}
+
+Test(plan, a_described_cluster_needs_no_gpu_and_is_called_a_simulation) {
+    outcome shown = stagecoach(PLAN "--gpu h100-80gb --gpus 2 --nodes 2 --network 1GB");
+    cr_expect(strstr(shown.out, "a simulation of 2 nodes of 2 h100-80gb"), "%s", shown.out);
+    json_t *plan = stagecoach_json(PLAN "--gpu h100-80gb --gpus 2 --nodes 2 --pp 2");
+    cr_expect(NUMBER_AT(plan, "dp") == 2 && json_array_size(value_at(plan, "ranks")) == 4);
+}
+
+Test(plan, what_it_cannot_plan_is_refused_with_the_cause) {
+    must_fail(stagecoach(PLAN "--gpus 8"), 2, "add one, as --gpu h100-80gb");
+    must_fail(stagecoach(PLAN "--gpu h100"), 2, "'h100' is no known kind of GPU; there are ");
+    must_fail(stagecoach(PLAN "--gpu h100-80gb --device cpu"), 2, "give one");
+    must_fail(stagecoach(PLAN "--gpu h100-80gb --gpus 4 --pp 3"), 2, "does not divide");
+    must_fail(stagecoach(PLAN "--gpu h100-80gb --balance profile"), 2, "needs the real device");
+    must_fail(stagecoach(PLAN "--gpu h100-80gb --gpu-memory 800K"), 2,
+              "too little. It would fit with");
+    must_fail(stagecoach(TRAIN "--gpu h100-80gb"), 2, "--gpu");
+}
