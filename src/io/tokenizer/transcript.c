@@ -17,7 +17,7 @@ static span span_of(const char *text) {
 }
 
 static span content_of(const stc_message *message) {
-    return message->size ? (span){message->content, message->size} : span_of("");
+    return message->content ? (span){message->content, message->size} : span_of("");
 }
 
 static bool is_space(int32_t point) {

@@ -52,7 +52,7 @@ Test(encoder, holds_back_no_more_than_the_last_word) {
 }
 
 // In quadratic time any of these would take hours, so the limit needs no quiet machine.
-Test(encoder, takes_an_unbroken_megabyte_in_small_pieces, .timeout = 120) {
+Test(encoder, takes_an_unbroken_megabyte_in_small_pieces, .timeout = 60) {
     enum { SIZE = 1 << 20, PIECE = 4 };
     static const struct {
         const char *unit;
