@@ -67,6 +67,7 @@ def random_text(chance: random.Random, added: Sequence[str]) -> str:
 def every_character() -> Iterator[str]:
     """Each between letters, digits and marks, to show its class, case and normal forms."""
     points = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE0200), 0xF0000, 0x10FFFF]
+    points.remove(0x1171E)  # a known difference: \p{Mn} to PCRE2 before Unicode 16, \p{Mc} since
     for start in range(0, len(points), 256):
         characters = map(chr, points[start : start + 256])
         yield "".join(f"a{c}'s 1{c}!{c}\u0323 e\u0301{c}\n" for c in characters)

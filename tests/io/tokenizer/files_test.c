@@ -116,7 +116,8 @@ Test(files, that_change_the_ids_change_the_digest) {
     cr_expect_neq(stc_tokenizer_digest(sample_bpe("a b", "")), digest);
 }
 
-Test(files, may_ask_for_truncation_and_padding_in_vain) {
+Test(files, set_no_length_for_a_text) {
+    put_json("tokenizer_config.json", "{'model_max_length': 1000000000000000019884624838656}");
     expect_tokens(
         sample_bpe("", "'truncation': {'max_length': 2}, 'padding': {'strategy': {'Fixed': 8}}"),
         "abc", "a|b|c");
