@@ -62,7 +62,7 @@ const stc_op stc_op_rope = {
 static float frequency_of(const stc_rope_options *options, int pair) {
     const float full_turn = 6.283185307179586F;
     float exponent = (float)(2 * pair) / (float)options->head_size;
-    float plain = 1 / (float)pow((float)options->theta, exponent);
+    float plain = 1 / (float)pow((double)(float)options->theta, (double)exponent);
     float factor = (float)options->factor;
     if (!options->original_length)
         return plain / factor;
