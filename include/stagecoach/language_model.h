@@ -2,7 +2,7 @@
 //
 // Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
 // cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
-// f32[rows, T, vocabulary].
+// f32[rows, T, vocabulary]. A masked model always reads STC_LENGTHS too.
 #ifndef STAGECOACH_LANGUAGE_MODEL_H
 #define STAGECOACH_LANGUAGE_MODEL_H
 
