@@ -6,6 +6,7 @@ option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs O
 option(STC_MPI "Build the MPI module, if MPI is found" ON)
 option(STC_HWLOC "Bind threads to cores, which needs hwloc" ON)
 set(STC_CUDA ON CACHE STRING "Build for GPUs: ON if nvcc 12 or 13 is found, REQUIRED or OFF")
+set(STC_GPU_CHECK OFF CACHE STRING "For scripts/gpu-check, with no other library: ON or REHEARSAL")
 option(STC_WERROR "Treat warnings as errors" OFF)
 set(STC_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, as address,undefined or thread")
 
@@ -31,7 +32,9 @@ if(STC_BUILD_BENCH)
     add_subdirectory(bench/product)
 endif()
 
-if(STC_BUILD_TESTS)
+if(STC_GPU_CHECK)
+    include(tests/gpu_check/programs.cmake)
+elseif(STC_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
 endif()

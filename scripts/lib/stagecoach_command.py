@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-COMMAND = Path(__file__).resolve().parents[2] / "build/release/bin/stagecoach"
+RELEASE = Path(__file__).resolve().parents[2] / "build/release/bin/stagecoach"
+COMMAND = Path(os.environ.get("STAGECOACH_COMMAND", RELEASE))
 
 # {"seq-len": 64, "no-shuffle": True} stands for --seq-len=64 --no-shuffle.
 Options = Mapping[str, object]

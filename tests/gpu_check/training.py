@@ -1,0 +1,190 @@
+"""Short training runs on a GPU, held against the CPU's and against each other."""
+
+import array
+import json
+import math
+import random
+import string
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+import stagecoach_command
+from stagecoach_command import COMMAND, Options
+
+SHARE_GPU = Path(__file__).resolve().parents[1] / "collectives/ranks/share-gpu"
+STEPS = 3
+RATE = 0.03
+
+# The odd vocabulary makes the head's products padded ones.
+MODELS = {
+    "gpt2": {"n_layer": 2, "n_embd": 32, "n_head": 2, "n_positions": 32, "vocab_size": 257},
+    "llama": {
+        "num_hidden_layers": 2,
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "max_position_embeddings": 32,
+        "vocab_size": 256,
+    },
+}
+
+# Plain SGD, since Adam and clipping would hide a gradient of the wrong scale.
+RECIPE: Options = {
+    "steps": STEPS,
+    "seq-len": 32,
+    "batch-size": 4,
+    "micro-batch-size": 1,
+    "optimizer": "sgd",
+    "lr-schedule": "constant",
+    "clip": 0,
+    "dropout": 0,
+    "pp": 1,
+    "timeout": 30,
+}
+
+# How far a weight may lie from the CPU's in fp32, as a share of its tensor's largest change. In 16
+# bits that is 16 units in the last place. A loss gets a sixteenth of it.
+TOLERANCES = {"fp32": 2.0**-13, "fp16": 2.0**-6, "bf16": 2.0**-3}
+
+
+@dataclass(frozen=True)
+class Trained:
+    losses: list[float]
+    file: bytes
+
+    def weights(self) -> dict[str, Sequence[float]]:
+        start = 8 + int.from_bytes(self.file[:8], "little")
+        header = json.loads(self.file[8:start])
+        header.pop("__metadata__", None)
+        data = self.file[start:]
+        if any(entry["dtype"] != "F32" for entry in header.values()):
+            raise SystemExit("the exported weights are not fp32")
+        return {
+            name: array.array("f", data[slice(*entry["data_offsets"])])
+            for name, entry in header.items()
+        }
+
+
+def train(model: str, options: Options, launcher: Sequence[str] = ()) -> Trained:
+    with tempfile.TemporaryDirectory() as name:
+        config, data = Path(name, "config.json"), Path(name, "data.txt")
+        config.write_text(json.dumps({"model_type": model, **MODELS[model]}))
+        data.write_text("".join(random.Random(0).choices(string.ascii_letters, k=2000)))
+        run = stagecoach_command.train(
+            Path(name, "run"), {"model": config, "data": data, **RECIPE, **options}, launcher
+        )
+        weights = (run.model / "model.safetensors").read_bytes()
+        return Trained([step["loss"] for step in run.steps], weights)
+
+
+# ---- Parity with the CPU ----
+
+
+@cache
+def on_cpu(model: str, dropout: float, lr: float) -> Trained:
+    return train(model, {"device": "cpu", "dropout": dropout, "lr": lr})
+
+
+def shares_of_limits(
+    ours: Trained, theirs: Trained, start: Trained, tolerance: float
+) -> Iterator[tuple[float, str]]:
+    for step, (a, b) in enumerate(zip(ours.losses, theirs.losses, strict=True)):
+        yield abs(a - b) / (b * tolerance / 16), f"the loss of step {step + 1}"
+    actual, initial = ours.weights(), start.weights()
+    for name, expected in theirs.weights().items():
+        change = max(abs(b - c) for b, c in zip(expected, initial[name], strict=True))
+        for a, b in zip(actual[name], expected, strict=True):
+            limit = tolerance * change + STEPS * 2.0**-23 * abs(b) + sys.float_info.min
+            yield abs(a - b) / limit, name
+
+
+def worst_share(model: str, precision: str, dropout: float, lr: float) -> tuple[float, str]:
+    ours = train(model, {"device": "cuda:0", "precision": precision, "dropout": dropout, "lr": lr})
+    start = on_cpu(model, 0, 1e-30)
+    shares = shares_of_limits(ours, on_cpu(model, dropout, RATE), start, TOLERANCES[precision])
+    share, where = max(shares, key=lambda pair: math.inf if math.isnan(pair[0]) else pair[0])
+    return share, f"{share:.2g} of the limit, in {where}"
+
+
+def matches_cpu(model: str, precision: str, dropout: float = 0) -> str:
+    share, verdict = worst_share(model, precision, dropout, RATE)
+    if not share <= 1:
+        raise SystemExit(verdict)
+    return verdict
+
+
+def notices_a_wrong_rate(model: str, precision: str) -> str:
+    share, verdict = worst_share(model, precision, 0, 1.001 * RATE)
+    if not share > 1:
+        raise SystemExit(f"a rate that is 0.1% off passes, at {verdict}")
+    return f"a rate that is 0.1% off comes to {verdict}"
+
+
+# ---- The same bits ----
+
+
+def usual(dropout: float) -> Options:
+    return {
+        "device": "cuda:0",
+        "precision": "bf16",
+        "optimizer": "adamw",
+        "clip": 1,
+        "lr": 1e-3,
+        "dropout": dropout,
+    }
+
+
+@cache
+def on_one_rank(model: str, dropout: float, exact: bool) -> Trained:
+    return train(model, {**usual(dropout), **({"exact": True} if exact else {})})
+
+
+def keeps_bits(model: str, dropout: float, layout: Options, processes: int = 0) -> str:
+    launcher = [str(COMMAND), "launch", "-n", str(processes), "--", str(SHARE_GPU)]
+    ours = train(model, {**usual(dropout), **layout}, launcher if processes else ())
+    theirs = on_one_rank(model, dropout, "exact" in layout)
+    if ours.file != theirs.file:
+        raise SystemExit(f"the weights differ; losses {ours.losses} and {theirs.losses}")
+    return "the same bits as one rank"
+
+
+SHARDED: Options = {"pp": 2, "dp": 2, "shard": "full", "exact": True}
+
+CHECKS: dict[str, list[partial[str]]] = {
+    "cudnn": [partial(matches_cpu, model, "bf16") for model in MODELS],
+    "parity": [
+        *(partial(matches_cpu, model, precision) for model in MODELS for precision in TOLERANCES),
+        partial(matches_cpu, "gpt2", "fp32", 0.1),
+        partial(notices_a_wrong_rate, "gpt2", "fp32"),
+    ],
+    "bits": [
+        partial(keeps_bits, "gpt2", 0, {"pp": 1}),
+        partial(keeps_bits, "gpt2", 0, {"pp": 4, "schedule": "zb1p", "recompute": "always"}),
+        partial(keeps_bits, "gpt2", 0.1, {"pp": 2, "schedule": "gpipe"}),
+        partial(keeps_bits, "llama", 0, {"pp": 2, "schedule": "1f1b"}),
+        partial(keeps_bits, "gpt2", 0, SHARDED),
+    ],
+    "processes": [
+        partial(keeps_bits, "gpt2", 0, {"pp": 2, "schedule": "1f1b"}, 2),
+        partial(keeps_bits, "gpt2", 0, SHARDED, 4),
+    ],
+}
+
+
+def passes(title: str, check: Callable[[], str]) -> bool:
+    try:
+        print(f"ok {title}: {check()}")
+    except (SystemExit, OSError, ValueError, KeyError) as failure:
+        print(f"FAILED {title}: {failure}")
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    outcomes = [passes(" ".join(map(str, check.args)), check) for check in CHECKS[sys.argv[1]]]
+    sys.exit(not all(outcomes))
