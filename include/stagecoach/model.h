@@ -67,6 +67,10 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
                                       stc_parameter_options options, const char *name_format, ...)
     STC_PRINTF(4);
 
+// Declares a number that layers read and that stc_trainer_set_scalar changes, as a coefficient that
+// is annealed.
+void stc_model_add_scalar(stc_model *model, const char *name, double initial);
+
 // Makes a parameter as if it had been declared frozen.
 void stc_model_freeze(stc_model *model, stc_parameter parameter);
 
@@ -94,6 +98,9 @@ stc_parameter stc_model_find_parameter(const stc_model *model, const char *name)
 // A parameter's value. An absent parameter gives an absent value.
 stc_value stc_use(stc_graph *graph, stc_parameter parameter);
 
+// A named scalar as it is when the pass begins, in a real dtype. It takes no gradient.
+stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype);
+
 // This micro-batch's part of a tensor of the batch.
 stc_value stc_batch_input(stc_graph *graph, const char *name);
 
@@ -116,6 +123,24 @@ typedef enum stc_divisor {
 // Adds a named term to the loss. `sum` is a scalar: this micro-batch's sum.
 void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
                   const char *counted);
+
+// Two buffers that follow the mean and the unbiased variance of something, as batch norm's do:
+// each becomes (1 - momentum) * itself + momentum * what was seen.
+typedef struct stc_running_moments {
+    stc_parameter mean;
+    stc_parameter variance;
+    double momentum; // 0.1
+
+    // They move once a step, toward the moments of all its rows. Otherwise they move once for each
+    // micro-batch, in the order of the data.
+    bool deferred;
+} stc_running_moments;
+
+// Gives this micro-batch's mean and biased variance, each over `count` samples. The buffers change
+// at the step's update, alike on every replica and under every layout. Outside training it does
+// nothing.
+void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
+                       stc_value variance, int64_t count);
 
 STC_END_DECLARATIONS
 

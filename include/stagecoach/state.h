@@ -11,7 +11,7 @@ STC_BEGIN_DECLARATIONS
 // What a trainer does not hold reads as zeros.
 typedef enum stc_state {
     STC_WEIGHTS,
-    STC_GRADIENT,      // of the step so far; it can only be read, and only in full
+    STC_GRADIENT,      // of the step so far; it moves only in full
     STC_FIRST_MOMENT,  // AdamW's mean, or SGD's velocity
     STC_SECOND_MOMENT, // AdamW's mean square
 } stc_state;
@@ -26,7 +26,7 @@ STC_MUST_USE stc_status stc_trainer_read(stc_trainer *trainer, stc_state state,
 
 // Gives each of this process's ranks what it holds of a range. Nothing is communicated, so in a
 // world each rank must be given all of its own shard, and need be given no more. Every rank calls
-// it, if only with a count of 0.
+// it, if only with a count of 0. A gradient is given whole, and replaces the step's so far.
 STC_MUST_USE stc_status stc_trainer_write(stc_trainer *trainer, stc_state state,
                                           stc_parameter parameter, int64_t first, int64_t count,
                                           const void *data);

@@ -205,6 +205,10 @@ STC_MUST_USE stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batc
 // For the updates from now on.
 STC_MUST_USE stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate);
 
+// Sets one of the model's named scalars, for the passes from now on.
+STC_MUST_USE stc_status stc_trainer_set_scalar(stc_trainer *trainer, const char *name,
+                                               double value);
+
 // stc_trainer_read of <stagecoach/state.h>, for STC_WEIGHTS.
 STC_MUST_USE stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter,
                                                  int64_t first, int64_t count, void *out_data);

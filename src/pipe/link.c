@@ -78,6 +78,14 @@ static void add_losses(linker *l) {
     }
 }
 
+static void add_moments(linker *l) {
+    for (int i = 0; i < l->scope->moments.count; i++) {
+        stc_contact moment = l->scope->moments.items[i];
+        add_port(l, STC_ROLE_MOMENT, moment.index,
+                 (stc_port){moment.value, true, STC_PHASE_FORWARD});
+    }
+}
+
 static void add_results(linker *l) {
     const stc_tuple *tuple = &l->scope->tuple;
     for (int i = 0; i < tuple->count; i++) {
@@ -195,6 +203,10 @@ static void link_feeds(linker *l) {
         int signal = add_signal(l, (stc_signal){.kind = STC_SIGNAL_FEED, .tensor = tensor});
         add_port(l, STC_ROLE_SIGNAL, signal, (stc_port){.value = feed.value});
     }
+    for (int i = 0; i < l->scope->scalars.count; i++) {
+        stc_contact scalar = l->scope->scalars.items[i];
+        add_port(l, STC_ROLE_NAMED_SCALAR, scalar.index, (stc_port){.value = scalar.value});
+    }
     if (l->graph->seed.id)
         add_port(l, STC_ROLE_SEED, 0, (stc_port){.value = l->graph->seed});
 }
@@ -259,6 +271,7 @@ stc_status stc_link_layer(stc_scope *scope) {
         if (wires[i].layer == scope->layer)
             pass_on(&l, &wires[i], wires[i].value);
     add_losses(&l);
+    add_moments(&l);
     if (wiring->mode == STC_PREDICT && scope->layer == wiring->layer_count - 1)
         add_results(&l);
     check_updates(&l);

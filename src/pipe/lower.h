@@ -4,6 +4,7 @@
 #define STC_PIPE_LOWER_H
 
 #include "pipe/routines.h"
+#include "pipe/scalars.h"
 
 // A deployment, with the routines of all its ranks.
 typedef struct stc_site {
@@ -24,13 +25,6 @@ typedef enum stc_accumulation {
 STC_MUST_USE stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring,
                                        int micro_batches, stc_accumulation accumulation,
                                        stc_plan *out_plan);
-
-// Offsets in the scalars of a pass. A loss or a scale has 8 bytes, whatever its dtype. `part`
-// counts a replica's micro-batches in the order of the data; one past the last gives the size of it
-// all.
-int64_t stc_scale_offset(int term);
-int64_t stc_seed_offset(const stc_wiring *wiring, int part);
-int64_t stc_loss_offset(const stc_wiring *wiring, int part, int slot);
 
 // A flush reduces the gradients that were kept whole, where no pass comes to do it.
 STC_MUST_USE stc_status stc_lower_flush(const stc_site *site, stc_plan *out_plan);

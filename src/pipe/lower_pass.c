@@ -49,20 +49,6 @@ typedef struct lowering {
     bool offloading;
 } lowering;
 
-int64_t stc_scale_offset(int term) {
-    return term * (int64_t)sizeof(double);
-}
-
-int64_t stc_seed_offset(const stc_wiring *wiring, int part) {
-    int64_t part_bytes = (int64_t)sizeof(stc_seed) + wiring->slots.count * (int64_t)sizeof(double);
-    return stc_scale_offset(wiring->terms.count) + part * part_bytes;
-}
-
-int64_t stc_loss_offset(const stc_wiring *wiring, int part, int slot) {
-    return stc_seed_offset(wiring, part) + (int64_t)sizeof(stc_seed) +
-           slot * (int64_t)sizeof(double);
-}
-
 static flow *flow_of(const lowering *l, int signal) {
     return &l->flows[(int64_t)l->about.micro_batch * l->wiring->signals.count + signal];
 }
@@ -109,6 +95,12 @@ static stc_operand pin_operand(lowering *l, int layer, stc_phase phase, const st
         break;
     case STC_ROLE_LOSS_SCALE:
         scalar.offset = stc_scale_offset(pin->index);
+        break;
+    case STC_ROLE_NAMED_SCALAR:
+        scalar.offset = stc_named_scalar_offset(l->wiring, pin->index);
+        break;
+    case STC_ROLE_MOMENT:
+        scalar.offset = stc_moment_offset(l->wiring, part, pin->index);
         break;
     }
     return scalar;
@@ -325,7 +317,7 @@ static void end_rank(lowering *l, int micro_batches) {
     wait_for_sends(l, INT32_MAX);
 
     int64_t *bytes = l->emitter.plan->ranks[l->rank].needs.bytes;
-    bytes[STC_SPACE_SCALARS] = stc_seed_offset(l->wiring, micro_batches);
+    bytes[STC_SPACE_SCALARS] = stc_scalar_bytes(l->wiring, micro_batches);
     if (l->steward.accumulation != STC_SYNCHRONIZED) // all of it at once, as growing would lose it
         bytes[STC_SPACE_HELD] = l->deployment->needs[l->rank].bytes[STC_SPACE_HELD];
 }

@@ -33,7 +33,7 @@ stc_status stc_model_status(const stc_model *model) {
 static stc_status check_addition(const stc_model *model, const char *name) {
     if (!name)
         return stc_out_of_memory();
-    STC_REQUIRE(name[0], "every layer and parameter needs a name");
+    STC_REQUIRE(name[0], "every layer, parameter and scalar needs a name");
     STC_REQUIRE(atomic_load(&model->owners) == 1,
                 "'%s' cannot be added to a model that a trainer is using", name);
     return STC_OK;
@@ -68,6 +68,25 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
     stc_parameter parameter = {status ? 0 : model->parameters.count};
     stc_keep_first(&model->error, status);
     return parameter;
+}
+
+int stc_model_find_scalar(const stc_model *model, const char *name) {
+    for (int i = 0; i < model->scalars.count; i++)
+        if (strcmp(model->scalars.items[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+static stc_status add_scalar(stc_model *model, stc_named_scalar scalar) {
+    STC_TRY(check_addition(model, scalar.name));
+    STC_REQUIRE(stc_model_find_scalar(model, scalar.name) < 0, "two scalars are named '%s'",
+                scalar.name);
+    return STC_PUSH(&model->heap, &model->scalars, scalar) ? STC_OK : stc_out_of_memory();
+}
+
+void stc_model_add_scalar(stc_model *model, const char *name, double initial) {
+    stc_named_scalar scalar = {stc_heap_string(&model->heap, name), initial};
+    stc_keep_first(&model->error, add_scalar(model, scalar));
 }
 
 static stc_status freeze(stc_model *model, stc_parameter parameter) {

@@ -19,6 +19,11 @@ typedef struct stc_hand_unit {
     const struct stc_hand_unit *outer;
 } stc_hand_unit;
 
+typedef struct stc_named_scalar {
+    const char *name;
+    double initial;
+} stc_named_scalar;
+
 struct stc_model {
     stc_heap heap;
     stc_status error;
@@ -27,9 +32,13 @@ struct stc_model {
     STC_LIST(stc_parameter_info) parameters; // parameter id is item id - 1
     STC_LIST(const char *) hand_units;       // likewise; NULL in the root
     const stc_hand_unit *open_unit;
+    STC_LIST(stc_named_scalar) scalars;
 };
 
 // Adds an owner, who later calls stc_model_destroy.
 stc_model *stc_model_retain(stc_model *model);
+
+// Its place among the named scalars, or -1.
+int stc_model_find_scalar(const stc_model *model, const char *name);
 
 #endif

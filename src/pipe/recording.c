@@ -83,6 +83,7 @@ stc_status stc_record(const stc_recording_options *options, const stc_recording_
     recording->variant = key->variant;
     recording->rows = key->rows;
     recording->wiring.mode = key->mode;
+    recording->wiring.named_scalars = options->model->scalars.count;
     stc_recorder recorder = {.options = options, .recording = recording};
     stc_status status = record(&recorder, key->batch);
     stc_heap_clear(&recorder.heap);

@@ -6,6 +6,7 @@
 #include "pipe/batch.h"
 #include "pipe/model.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static stc_scope *scope_of(stc_graph *graph, const char *function) {
@@ -110,6 +111,19 @@ stc_value stc_batch_input(stc_graph *graph, const char *name) {
     return tensor->type.dtype == STC_F32 ? stc_cast(graph, part, precision) : part;
 }
 
+stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope)
+        return STC_ABSENT;
+    int index = stc_model_find_scalar(scope->recorder->options->model, name);
+    if (index < 0)
+        return stc_graph_fail(graph, "the model has no scalar '%s'; call stc_model_add_scalar",
+                              name);
+    return stc_cast(graph,
+                    contact(scope, &scope->scalars, index, STC_INPUT_CONSTANT, STC_SCALAR(STC_F64)),
+                    dtype);
+}
+
 static const stc_stashed *find_stashed(const stc_recorder *recorder, const char *name) {
     for (int i = 0; i < recorder->stash.count; i++)
         if (strcmp(recorder->stash.items[i].name, name) == 0)
@@ -181,4 +195,43 @@ void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor
         stc_graph_fail(graph, "loss '%s' was added before with another divisor or dtype", name);
     STC_PUSH(&scope->recorder->heap, &scope->losses, (stc_contact){wiring->slots.count, sum});
     STC_PUSH(heap, &wiring->slots, (stc_loss_slot){index, scope->layer});
+}
+
+static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value moment, stc_type type) {
+    const stc_parameter_info *info = stc_model_parameter(scope->recorder->options->model, buffer);
+    if (!info || !info->options.buffer || info->options.transient)
+        stc_graph_fail(scope->graph,
+                       "running moments must be parameters that are declared as buffers");
+    else if (!stc_graph_has(scope->graph, moment) || !stc_dtype_is_real(type.dtype) ||
+             !stc_type_equal(stc_value_type(scope->graph, moment), type) ||
+             stc_type_elements(type) != stc_type_elements(info->type))
+        stc_graph_fail(scope->graph, "buffer '%s' is %s, and cannot follow a moment of %s",
+                       info->name, stc_type_describe(info->type).text,
+                       stc_type_describe(stc_value_type(scope->graph, moment)).text);
+}
+
+void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
+                       stc_value variance, int64_t count) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope || graph->options.mode != STC_TRAIN)
+        return;
+    stc_type type = stc_value_type(graph, mean);
+    check_moment(scope, running.mean, mean, type);
+    check_moment(scope, running.variance, variance, type);
+    if (count < 2 || !(running.momentum >= 0 && running.momentum <= 1))
+        stc_graph_fail(graph,
+                       "running moments need a momentum from 0 to 1 and at least 2 samples in each "
+                       "micro-batch, not %g and %" PRId64,
+                       running.momentum, count);
+    running.momentum = running.momentum > 0 ? running.momentum : 0.1;
+
+    // Using the buffers gives them a place on this layer's rank, where evaluation will look.
+    if (!stc_use(graph, running.mean).id || !stc_use(graph, running.variance).id)
+        return;
+    stc_wiring *wiring = &scope->recorder->recording->wiring;
+    stc_heap *scratch = &scope->recorder->heap;
+    STC_PUSH(scratch, &scope->moments, (stc_contact){2 * wiring->moments.count, mean});
+    STC_PUSH(scratch, &scope->moments, (stc_contact){2 * wiring->moments.count + 1, variance});
+    STC_PUSH(&scope->recorder->recording->heap, &wiring->moments,
+             (stc_moment_slot){scope->layer, running, type.dtype, stc_type_elements(type), count});
 }

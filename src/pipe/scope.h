@@ -17,7 +17,7 @@ typedef struct stc_wire {
 
 // An input of a layer's graph, or a loss in it.
 typedef struct stc_contact {
-    int index; // the wire, parameter id, batch tensor or loss slot
+    int index; // the wire, parameter id, batch tensor, named scalar, loss slot or moment
     stc_value value;
 } stc_contact;
 
@@ -47,7 +47,9 @@ struct stc_scope {
     stc_contacts arrivals;
     stc_contacts weights;
     stc_contacts feeds;
+    stc_contacts scalars;
     stc_contacts losses;
+    stc_contacts moments;
     stc_tuple tuple; // as the layer left it
 };
 

@@ -26,7 +26,7 @@ static bool layers_alike(const stc_layer_wiring *a, const stc_layer_wiring *b) {
 bool stc_wiring_alike(const stc_wiring *a, const stc_wiring *b) {
     bool alike = a->mode == b->mode && a->layer_count == b->layer_count &&
                  a->signals.count == b->signals.count && a->terms.count == b->terms.count &&
-                 a->slots.count == b->slots.count;
+                 a->slots.count == b->slots.count && a->moments.count == b->moments.count;
     for (int i = 0; alike && i < a->layer_count; i++)
         alike = layers_alike(&a->layers[i], &b->layers[i]);
     for (int i = 0; alike && i < a->signals.count; i++)
@@ -35,6 +35,8 @@ bool stc_wiring_alike(const stc_wiring *a, const stc_wiring *b) {
         alike = stc_term_equal(&a->terms.items[i], &b->terms.items[i]);
     for (int i = 0; alike && i < a->slots.count; i++)
         alike = a->slots.items[i].term == b->slots.items[i].term;
+    for (int i = 0; alike && i < a->moments.count; i++)
+        alike = a->moments.items[i].running.mean.id == b->moments.items[i].running.mean.id;
     return alike;
 }
 

@@ -34,8 +34,10 @@ typedef enum stc_role {
     STC_ROLE_WEIGHT,      // `index` is the parameter's id
     STC_ROLE_ACCUMULATOR, // likewise; this layer's own sum of the parameter's gradients
     STC_ROLE_SEED,
-    STC_ROLE_LOSS,       // `index` is the loss slot
-    STC_ROLE_LOSS_SCALE, // `index` is the term; 1 / its count
+    STC_ROLE_LOSS,         // `index` is the loss slot
+    STC_ROLE_LOSS_SCALE,   // `index` is the term; 1 / its count
+    STC_ROLE_NAMED_SCALAR, // `index` is the model's
+    STC_ROLE_MOMENT,       // `index` is twice the moment slot, and one more for the variance
 } stc_role;
 
 // An argument of a layer's program.
@@ -66,6 +68,15 @@ typedef struct stc_loss_slot {
     int layer;
 } stc_loss_slot;
 
+// One call of stc_track_moments.
+typedef struct stc_moment_slot {
+    int layer;
+    stc_running_moments running;
+    stc_dtype dtype;
+    int64_t channels;
+    int64_t count; // alone of these, it may differ among wirings that are alike
+} stc_moment_slot;
+
 typedef struct stc_wiring {
     stc_mode mode;
     int layer_count;
@@ -73,6 +84,8 @@ typedef struct stc_wiring {
     STC_LIST(stc_signal) signals;
     STC_LIST(stc_term) terms;
     STC_LIST(stc_loss_slot) slots;
+    STC_LIST(stc_moment_slot) moments;
+    int named_scalars;
 } stc_wiring;
 
 bool stc_term_equal(const stc_term *a, const stc_term *b);

@@ -190,6 +190,9 @@ stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key
     for (int i = 0; !checking && i < key->batch.count; i++)
         intend(&own, " '%s' %s", key->batch.tensors[i].name,
                stc_type_describe(key->batch.tensors[i].type).text);
+    for (int i = 0; !checking && i < trainer->model->scalars.count; i++)
+        intend(&own, ", '%s' %.15g", trainer->model->scalars.items[i].name,
+               trainer->named_scalars[i]);
     stc_keep_first(&checking, compare_intents(trainer->options.world, &own));
     return checking;
 }

@@ -146,7 +146,7 @@ static stc_status add_pass(stc_family *family, const stc_site *site, stc_pass_ke
     stc_pass *pass = &family->passes[family->pass_count++];
     pass->key = key;
     pass->wiring = &family->wiring;
-    pass->scalar_bytes = stc_seed_offset(pass->wiring, key.rounds);
+    pass->scalar_bytes = stc_scalar_bytes(pass->wiring, key.rounds);
     pass->parts = STC_NEW(&family->heap, stc_part, (int64_t)key.rounds * replicas);
     pass->scalars = STC_NEW(&family->heap, char, pass->scalar_bytes *replicas);
     STC_TRY(stc_heap_status(&family->heap));

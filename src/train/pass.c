@@ -59,6 +59,10 @@ static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *
             (stc_seed){trainer->options.seed, trainer->step.number,
                        pass->parts[j].first_row + (training ? trainer->step.rows : 0)};
     }
+    for (int replica = 0; replica < replicas; replica++)
+        memcpy(pass->scalars + replica * pass->scalar_bytes +
+                   stc_named_scalar_offset(pass->wiring, 0),
+               trainer->named_scalars, (size_t)pass->wiring->named_scalars * sizeof(double));
     return stc_run_job(trainer, (stc_job){
                                     .plan = &pass->plan,
                                     .scalars = pass->scalars,
@@ -80,7 +84,7 @@ stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wirin
     for (int i = 0; i < wiring->terms.count; i++)
         if (!STC_PUSH(&trainer->heap, &tab->terms, (stc_loss_term){0}))
             return stc_out_of_memory();
-    return STC_OK;
+    return stc_make_room_for_moments(trainer, wiring);
 }
 
 static stc_loss_term *term_named(stc_tab *tab, const char *name) {

@@ -98,19 +98,19 @@ static stc_status check_local(const stc_trainer *trainer, stc_state state, int r
 
 // ---- Full ----
 
-typedef struct reading {
+typedef struct passage {
     stc_trainer *trainer;
     stc_state state;
     stc_parameter parameter;
     stc_shard range;
-    stc_tensor out; // it may have no data
+    stc_tensor own; // the caller's; a reading may have no data
     void *staging;
-} reading;
+} passage;
 
 // Gradients are added to what is there, as the update will add those of a tied parameter.
-static stc_status collect(const reading *r, int rank, holding h) {
+static stc_status collect(const passage *r, int rank, holding h) {
     stc_shard shard = narrow(r->trainer, r->state, r->parameter, r->range, &h);
-    stc_dtype dtype = r->out.type.dtype;
+    stc_dtype dtype = r->own.type.dtype;
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
                             r->staging};
@@ -120,21 +120,23 @@ static stc_status collect(const reading *r, int rank, holding h) {
         STC_TRY(stc_crew_broadcast(r->trainer->crew, "a reading of state", rank, r->staging,
                                    place.bytes));
         int64_t at = shard.first - r->range.first + done;
-        if (r->out.data && r->state != STC_GRADIENT)
-            memcpy((char *)r->out.data + at * stc_dtype_bytes(dtype), r->staging,
+        if (r->own.data && r->state != STC_GRADIENT)
+            memcpy((char *)r->own.data + at * stc_dtype_bytes(dtype), r->staging,
                    (size_t)place.bytes);
-        for (int64_t i = 0; r->out.data && r->state == STC_GRADIENT && i < piece.type.shape[0]; i++)
-            stc_tensor_set(&r->out, at + i,
-                           stc_tensor_get(&r->out, at + i) +
+        for (int64_t i = 0; r->own.data && r->state == STC_GRADIENT && i < piece.type.shape[0]; i++)
+            stc_tensor_set(&r->own, at + i,
+                           stc_tensor_get(&r->own, at + i) +
                                stc_tensor_get(&piece, i) / r->trainer->loss_scale);
     }
     return STC_OK;
 }
 
-static stc_status collect_all(const reading *r, int unit) {
+static stc_status collect_all(const passage *r, int unit) {
     const stc_home *home = &r->trainer->deployment.homes[unit];
     const stc_arrangement *a = &unit_at(r->trainer, unit)->arrangement;
     int replicas = r->trainer->options.replicas;
+    if (r->own.data)
+        memset(r->own.data, 0, (size_t)stc_type_bytes(r->own.type));
     if (r->state != STC_GRADIENT) {
         int first = replicas * (home->tallies.count ? home->tallies.items[0].rank
                                                     : home->copies.items[0].rank);
@@ -151,21 +153,20 @@ static stc_status collect_all(const reading *r, int unit) {
     return STC_OK;
 }
 
+static stc_status move_full(passage r, stc_status (*move)(const passage *, int unit)) {
+    int unit = r.trainer->deployment.addresses[r.parameter.id].unit;
+    r.own.type = STC_TYPE(dtype_of(unit_at(r.trainer, unit), r.state), r.range.count);
+    r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
+    stc_status status = r.staging ? move(&r, unit) : stc_out_of_memory();
+    stc_free(r.staging);
+    return status;
+}
+
 stc_status stc_trainer_read(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int64_t first, int64_t count, void *out_data) {
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
-    int unit = trainer->deployment.addresses[parameter.id].unit;
-    reading r = {trainer,
-                 state,
-                 parameter,
-                 {first, count},
-                 {STC_TYPE(dtype_of(unit_at(trainer, unit), state), count), out_data},
-                 stc_allocate(stc_min(count, PIECE_ELEMENTS), sizeof(double))};
-    if (out_data)
-        memset(out_data, 0, (size_t)stc_type_bytes(r.out.type));
-    stc_status status = r.staging ? collect_all(&r, unit) : stc_out_of_memory();
-    stc_free(r.staging);
-    return status;
+    return move_full((passage){trainer, state, parameter, {first, count}, .own.data = out_data},
+                     collect_all);
 }
 
 stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter, int64_t first,
@@ -173,10 +174,51 @@ stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter paramete
     return stc_trainer_read(trainer, STC_WEIGHTS, parameter, first, count, out_data);
 }
 
+// A total holds the gradient times the loss scale. Of a tied parameter, the first takes it all.
+static stc_status put_gradient(const passage *r, int rank, holding h, bool first) {
+    stc_shard shard = narrow(r->trainer, STC_GRADIENT, r->parameter, r->range, &h);
+    stc_dtype dtype = r->own.type.dtype;
+    for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
+        stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
+                            r->staging};
+        for (int64_t i = 0, at = shard.first - r->range.first + done; i < piece.type.shape[0]; i++)
+            stc_tensor_set(&piece, i,
+                           first ? stc_tensor_get(&r->own, at + i) * r->trainer->loss_scale : 0);
+        STC_TRY(send_errand(r->trainer, rank,
+                            stc_operand_slice(h.place, dtype, done, piece.type.shape[0]),
+                            r->staging, true));
+    }
+    return STC_OK;
+}
+
+static stc_status put_gradients(const passage *r, int unit) {
+    stc_trainer *trainer = r->trainer;
+    const stc_home *home = &trainer->deployment.homes[unit];
+    const stc_arrangement *a = &unit_at(trainer, unit)->arrangement;
+    int replicas = trainer->options.replicas;
+    STC_REQUIRE(stc_seat_of(&trainer->deployment, r->parameter.id)->trained,
+                "no layer trains parameter '%s', so it has no gradient",
+                stc_model_parameter(trainer->model, r->parameter)->name);
+    STC_TRY(stc_flush_gradients(trainer));
+    trainer->parameters[r->parameter.id].reached = true;
+    for (int i = 0; i < home->tallies.count * replicas; i++) {
+        const stc_tally *tally = &home->tallies.items[i / replicas];
+        int rank = tally->rank * replicas + i % replicas;
+        if (stc_crew_executor(trainer->crew, rank))
+            STC_TRY(put_gradient(
+                r, rank, (holding){tally->total, stc_piece_of(a, i % replicas), a->replicas},
+                i < replicas));
+    }
+    return STC_OK;
+}
+
 stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                              int64_t first, int64_t count, const void *data) {
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
-    STC_REQUIRE(state != STC_GRADIENT, "gradients cannot be written");
+    if (state == STC_GRADIENT)
+        return move_full(
+            (passage){trainer, state, parameter, {first, count}, .own.data = (void *)data},
+            put_gradients);
     int unit = trainer->deployment.addresses[parameter.id].unit;
     int64_t size = stc_dtype_bytes(dtype_of(unit_at(trainer, unit), state));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {

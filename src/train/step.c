@@ -1,6 +1,8 @@
 // A training step: one or more backwards, and an update.
 #include "train/trainer.h"
 
+#include "pipe/model.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -18,6 +20,7 @@ static void end_step(stc_trainer *trainer, bool counts) {
                                      .tab.terms = trainer->step.tab.terms};
     for (int id = 1; id <= stc_model_parameter_count(trainer->model); id++)
         trainer->parameters[id].reached = false;
+    stc_forget_moments(trainer);
 }
 
 static stc_status refuse_step(stc_trainer *trainer, const char *what, double value) {
@@ -66,6 +69,7 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, true, &cut, &pass));
     STC_TRY(stc_score(trainer, pass, &cut, batch, &step->tab));
+    stc_fold_moments(trainer, pass, cut.count);
     note_reached_parameters(trainer, pass->wiring);
     step->done++;
     step->rows += cut.rows;
@@ -154,6 +158,7 @@ stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
         *out_result = result;
     if (!isfinite(result.gradient_norm) && !result.overflowed)
         return refuse_step(trainer, "gradient norm", result.gradient_norm);
+    STC_TRY(stc_apply_moments(trainer));
     end_step(trainer, true);
     return STC_OK;
 }
@@ -168,6 +173,14 @@ stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_r
     changed.learning_rate = learning_rate;
     STC_TRY(stc_optimizer_check(&changed));
     trainer->options.optimizer = changed;
+    return STC_OK;
+}
+
+stc_status stc_trainer_set_scalar(stc_trainer *trainer, const char *name, double value) {
+    int index = stc_model_find_scalar(trainer->model, name);
+    STC_REQUIRE(index >= 0, "the model has no scalar '%s'; declare it with stc_model_add_scalar",
+                name);
+    trainer->named_scalars[index] = value;
     return STC_OK;
 }
 

@@ -93,6 +93,9 @@ static stc_status make_records(stc_trainer *trainer) {
     trainer->parameters =
         STC_NEW(heap, stc_parameter_progress, trainer->model->parameters.count + 1);
     trainer->peak_bytes = STC_NEW(heap, int64_t, stc_all_ranks(trainer));
+    trainer->named_scalars = STC_NEW(heap, double, trainer->model->scalars.count);
+    for (int i = 0; trainer->named_scalars && i < trainer->model->scalars.count; i++)
+        trainer->named_scalars[i] = trainer->model->scalars.items[i].initial;
     trainer->loss_scale = precision->parameters == STC_F16 ? precision->loss_scale : 1;
     return stc_heap_status(heap);
 }

@@ -29,6 +29,17 @@ typedef struct stc_tab {
     int used;
 } stc_tab;
 
+// What a step has seen so far for two running moments. If they are deferred, `weight` counts the
+// samples and `spreads` sums their squared deviations. Otherwise the vectors are what the buffers
+// will gain, and `weight` is the share of themselves that they will lose.
+typedef struct stc_tracker {
+    stc_running_moments running;
+    int64_t channels;
+    double weight; // at 0 the vectors hold nothing
+    double *means;
+    double *spreads;
+} stc_tracker;
+
 // The step that is under way, or comes next.
 typedef struct stc_step_state {
     int64_t number;
@@ -74,6 +85,8 @@ struct stc_trainer {
     double loss_scale;                  // 1 unless it is dynamic
     int good_steps;                     // since it last changed
     stc_tab evaluation;
+    double *named_scalars;
+    STC_LIST(stc_tracker) trackers;
 
     bool recording;
     STC_LIST(stc_span) spans;
@@ -132,7 +145,7 @@ STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_b
 // Runs a plan on all ranks, and adds to the timeline if the job is timed.
 STC_MUST_USE stc_status stc_run_job(stc_trainer *trainer, stc_job job);
 
-// Makes sure that there is room for the terms of a wiring.
+// Makes sure that there is room for the terms and the moments of a wiring.
 STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring);
 
 // Adds a batch's counts to a tab.
@@ -143,6 +156,15 @@ STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const st
                                   stc_batch batch, stc_tab *tab);
 
 stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
+
+// ---- moments.c ----
+
+STC_MUST_USE stc_status stc_make_room_for_moments(stc_trainer *trainer, const stc_wiring *wiring);
+
+// Takes in a pass whose scalars are in the inbox.
+void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_batches);
+STC_MUST_USE stc_status stc_apply_moments(stc_trainer *trainer);
+void stc_forget_moments(stc_trainer *trainer);
 
 // ---- step.c ----
 

@@ -1,0 +1,111 @@
+// Running means and variances. The host folds each micro-batch's moments in the order of the data,
+// and the buffers change once, at the step's end. So neither the layout nor recomputation shows in
+// them, and every replica has the same.
+#include "train/trainer.h"
+
+static stc_tracker *find(const stc_trainer *trainer, stc_parameter mean) {
+    for (int i = 0; i < trainer->trackers.count; i++)
+        if (trainer->trackers.items[i].running.mean.id == mean.id)
+            return &trainer->trackers.items[i];
+    return NULL;
+}
+
+stc_status stc_make_room_for_moments(stc_trainer *trainer, const stc_wiring *wiring) {
+    for (int i = 0; i < wiring->moments.count; i++) {
+        const stc_moment_slot *slot = &wiring->moments.items[i];
+        const stc_tracker *known = find(trainer, slot->running.mean);
+        STC_REQUIRE(!known || (known->running.variance.id == slot->running.variance.id &&
+                               known->running.momentum == slot->running.momentum &&
+                               known->running.deferred == slot->running.deferred),
+                    "buffer '%s' is tracked in two different ways",
+                    stc_model_parameter(trainer->model, slot->running.mean)->name);
+        if (known)
+            continue;
+        stc_tracker added = {.running = slot->running, .channels = slot->channels};
+        added.means = STC_NEW(&trainer->heap, double, slot->channels);
+        added.spreads = STC_NEW(&trainer->heap, double, slot->channels);
+        if (!added.means || !added.spreads || !STC_PUSH(&trainer->heap, &trainer->trackers, added))
+            return stc_out_of_memory();
+    }
+    return STC_OK;
+}
+
+// Deferred moments pool as in Chan, Golub and LeVeque. The others are an average already.
+static void fold(stc_tracker *t, const stc_tensor *mean, const stc_tensor *variance, double count) {
+    double before = t->weight, momentum = t->running.momentum;
+    t->weight = t->running.deferred ? before + count : (1 - momentum) * before + momentum;
+    for (int64_t c = 0; c < t->channels; c++) {
+        double own_mean = stc_tensor_get(mean, c), squares = stc_tensor_get(variance, c) * count;
+        double old_mean = before > 0 ? t->means[c] : 0, old_spread = before > 0 ? t->spreads[c] : 0;
+        double gap = own_mean - old_mean;
+        if (t->running.deferred) {
+            t->means[c] = old_mean + gap * count / t->weight;
+            t->spreads[c] = old_spread + squares + gap * gap * before * count / t->weight;
+        } else {
+            t->means[c] = (1 - momentum) * old_mean + momentum * own_mean;
+            t->spreads[c] = (1 - momentum) * old_spread + momentum * squares / (count - 1);
+        }
+    }
+}
+
+void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_batches) {
+    int replicas = trainer->options.replicas;
+    for (int j = 0; j < micro_batches; j++) {
+        const stc_wiring *own = &pass->parts[j].recording->wiring;
+        for (int i = 0; i < own->moments.count; i++) {
+            const stc_moment_slot *slot = &own->moments.items[i];
+            int rank =
+                stc_rank_of_layer(&trainer->deployment, slot->layer) * replicas + j % replicas;
+            char *scalars = trainer->inbox.data + rank * pass->scalar_bytes;
+            stc_tensor moments[2];
+            for (int second = 0; second < 2; second++)
+                moments[second] =
+                    (stc_tensor){STC_TYPE(slot->dtype, slot->channels),
+                                 scalars + stc_moment_offset(own, j / replicas, 2 * i + second)};
+            fold(find(trainer, slot->running.mean), &moments[0], &moments[1], (double)slot->count);
+        }
+    }
+}
+
+// The scalars' host memory is idle between plans, and has room for any of the buffers.
+static stc_status blend(stc_executor *executor, const stc_tracker *t, bool second) {
+    const stc_deployment *d = executor->deployment;
+    int id = (second ? t->running.variance : t->running.mean).id, unit = d->addresses[id].unit;
+    const stc_copy *copy = stc_find_copy(d, unit, executor->mesh.pipeline->rank);
+    if (!copy)
+        return STC_OK;
+    stc_device *device = executor->device;
+    stc_tensor buffer = {STC_TYPE(d->units.items[unit].stored, t->channels),
+                         executor->scalars.data};
+    stc_operand place =
+        stc_operand_slice(copy->shard, buffer.type.dtype, stc_seat_of(d, id)->first, t->channels);
+    char *address = stc_executor_address(executor, &place);
+    device->backend->copy(device, buffer.data, address, place.bytes);
+    STC_TRY(device->backend->synchronize(device));
+
+    double share = t->running.deferred ? t->running.momentum : t->weight;
+    double factor = !t->running.deferred ? 1 : second ? share / (t->weight - 1) : share;
+    for (int64_t c = 0; c < t->channels; c++)
+        stc_tensor_set(&buffer, c,
+                       (1 - share) * stc_tensor_get(&buffer, c) +
+                           factor * (second ? t->spreads : t->means)[c]);
+    device->backend->copy(device, address, buffer.data, place.bytes);
+    return device->backend->synchronize(device);
+}
+
+static stc_status blend_all(stc_executor *executor, void *context) {
+    const stc_trainer *trainer = context;
+    for (int i = 0; i < 2 * trainer->trackers.count; i++)
+        if (trainer->trackers.items[i / 2].weight > 0)
+            STC_TRY(blend(executor, &trainer->trackers.items[i / 2], i % 2));
+    return STC_OK;
+}
+
+stc_status stc_apply_moments(stc_trainer *trainer) {
+    return trainer->trackers.count ? stc_crew_work(trainer->crew, blend_all, trainer) : STC_OK;
+}
+
+void stc_forget_moments(stc_trainer *trainer) {
+    for (int i = 0; i < trainer->trackers.count; i++)
+        trainer->trackers.items[i].weight = 0;
+}

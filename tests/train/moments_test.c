@@ -1,0 +1,98 @@
+// Running moments, against the same sums made directly from the batch.
+#include "support/samples.h"
+
+enum { ROWS = 8, SIZE = 3, STEPS = 2, MEAN = 2, VARIANCE = 3 }; // rows come as 3 + 3 + 2
+
+static bool deferred;
+
+static stc_value column_means(stc_graph *graph, stc_value x) {
+    int64_t rows = stc_value_type(graph, x).shape[0];
+    stc_value shares = stc_fill(graph, STC_TYPE(STC_F32, 1, rows), 1.0 / (double)rows);
+    return stc_reshape(graph, stc_matmul(graph, shares, x, STC_ABSENT), STC_TYPE(STC_F32, WIDTH));
+}
+
+static void dense_and_track(net_context *c, stc_tuple *tuple) {
+    stc_value x = net_input(c, "x"), mean = column_means(c->graph, x);
+    stc_value centred = stc_subtract(c->graph, x, mean);
+    stc_track_moments(c->graph, (stc_running_moments){{MEAN + 1}, {VARIANCE + 1}, 0.25, deferred},
+                      mean, column_means(c->graph, stc_multiply(c->graph, centred, centred)),
+                      stc_value_type(c->graph, x).shape[0]);
+    dense(c, tuple);
+}
+
+static net *tracking_net(void) {
+    net *n = dense_net(STC_F32, 2);
+    n->layers[2].forward = dense_and_track;
+    n->options[net_add_parameter(n, 0, WIDTH)].buffer = true;
+    n->options[net_add_parameter(n, 0, WIDTH)].buffer = true;
+    return n;
+}
+
+static void follow_rows(const float *x, int first, int end, stc_tensor *running) {
+    for (int c = 0; c < WIDTH; c++) {
+        double mean = 0, squares = 0;
+        for (int row = first; row < end; row++)
+            mean += x[row * WIDTH + c] / (double)(end - first);
+        for (int row = first; row < end; row++)
+            squares += (x[row * WIDTH + c] - mean) * (x[row * WIDTH + c] - mean);
+        stc_tensor_set(&running[0], c, 0.75 * stc_tensor_get(&running[0], c) + 0.25 * mean);
+        stc_tensor_set(&running[1], c,
+                       0.75 * stc_tensor_get(&running[1], c) + 0.25 * squares / (end - first - 1));
+    }
+}
+
+static void train(const net *n, int variant, stc_tensor *out_running) {
+    stc_trainer *trainer =
+        net_trainer(n, vector_batch(STC_F32, ROWS, 1),
+                    (stc_trainer_options){.ranks = 1 + variant % 2,
+                                          .layers_per_stage = variant % 2 ? (int[]){2, 2} : NULL,
+                                          .stage_count = 2,
+                                          .replicas = 1 + variant / 2,
+                                          .micro_batch_rows = SIZE,
+                                          .scheduler = scheduler_number(variant % 3),
+                                          .recompute = STC_RECOMPUTE_NEVER + variant % 3});
+    for (uint64_t step = 1; step <= STEPS; step++) {
+        EXPECT_OK(stc_trainer_evaluate(trainer, vector_batch(STC_F32, ROWS, 9), NULL));
+        EXPECT_OK(stc_trainer_step(trainer, vector_batch(STC_F32, ROWS, step), NULL));
+    }
+    for (int i = 0; i < 2; i++) {
+        out_running[i] = lasting_tensor(n->weights[MEAN].type);
+        int last = stc_trainer_layout(trainer).ranks * stc_trainer_layout(trainer).replicas - 1;
+        EXPECT_OK(stc_trainer_read_shard(trainer, STC_WEIGHTS, (stc_parameter){MEAN + 1 + i}, last,
+                                         out_running[i].data));
+    }
+    stc_trainer_destroy(trainer);
+}
+
+Test(moments, they_are_the_whole_batchs_if_deferred_and_no_layout_or_recomputation_shows_in_them) {
+    for (int mode = 0; mode < 2; mode++) {
+        deferred = mode;
+        const net *n = tracking_net();
+        stc_tensor expected[] = {lasting_copy(&n->weights[MEAN]),
+                                 lasting_copy(&n->weights[VARIANCE])};
+        for (uint64_t step = 1; step <= STEPS; step++)
+            for (int first = 0, size = deferred ? ROWS : SIZE; first < ROWS; first += size)
+                follow_rows(vector_batch(STC_F32, ROWS, step).tensors[0].data, first,
+                            first + size < ROWS ? first + size : ROWS, expected);
+        stc_tensor plain[2], other[2];
+        train(n, 0, plain);
+        for (int variant = 1; variant < 8; variant++) {
+            train(n, variant, other);
+            for (int i = 0; i < 2; i++) {
+                expect_close(&plain[i], &expected[i], rounding_of(STC_F32), "a running moment");
+                expect_close(&other[i], &plain[i], 0, "the same under another layout");
+            }
+        }
+    }
+}
+
+Test(moments, a_single_sample_or_a_parameter_that_is_no_buffer_is_refused) {
+    net *n = tracking_net();
+    stc_trainer *trainer = NULL;
+    stc_batch batch = vector_batch(STC_F32, 4, 1);
+    EXPECT_ERROR(net_try_trainer(n, batch, (stc_trainer_options){0}, &trainer), STC_INVALID,
+                 "at least 2 samples in each micro-batch");
+    n->options[VARIANCE].buffer = false;
+    EXPECT_ERROR(net_try_trainer(n, batch, (stc_trainer_options){.micro_batch_rows = 2}, &trainer),
+                 STC_INVALID, "declared as buffers");
+}
