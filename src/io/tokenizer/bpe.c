@@ -1,5 +1,6 @@
 // Byte-level byte-pair encoding: a word starts as its bytes, and the adjacent pair with the
 // earliest merge is joined, the leftmost first, until no pair has one.
+#include "base/integer.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode.h"
 
@@ -20,7 +21,6 @@ typedef struct bpe {
     bool bytewise; // no byte's token depends on its neighbours
     merge *merges; // a hash table, at most half full
     int slot_bits;
-    int32_t last_rank;
 } bpe;
 
 // The slot that holds a pair's merge, or the empty one that would.
@@ -43,23 +43,13 @@ typedef struct symbol {
     int32_t rank, joined; // of its merge with the next; rank 0 if there is none
 } symbol;
 
-typedef struct waiting {
-    int32_t place;
-    int32_t next; // of the same rank; 0 after the last
-} waiting;
-
 // A heap of merges, each as its rank above its place, keeps a word of n bytes to n log n steps. An
-// entry is stale once its symbol has another rank. A long word's heap would outgrow the cache, so
-// there the merges beyond `open_rank` wait in a list for each rank.
+// entry is stale once its symbol has another rank.
 typedef struct word {
     symbol *symbols;
     int32_t count;
     uint64_t *heap;
     int64_t heap_size;
-    int32_t open_rank;
-    int32_t *first_waiting; // by rank
-    waiting *waiting;       // from 1
-    int32_t waiting_count;
 } word;
 
 static void rise(word *w, int64_t at, uint64_t entry) {
@@ -81,26 +71,6 @@ static uint64_t take_least(word *w) {
     return least;
 }
 
-static void enqueue(word *w, int32_t rank, int32_t place) {
-    if (rank <= w->open_rank) {
-        rise(w, w->heap_size++, (uint64_t)rank << 32 | (uint32_t)place);
-        return;
-    }
-    w->waiting[++w->waiting_count] = (waiting){place, w->first_waiting[rank]};
-    w->first_waiting[rank] = w->waiting_count;
-}
-
-// Opens further ranks while the heap is empty.
-static bool has_merges(const bpe *self, word *w) {
-    while (!w->heap_size && w->open_rank < self->last_rank) {
-        int32_t rank = ++w->open_rank;
-        for (int32_t at = w->first_waiting[rank]; at; at = w->waiting[at].next)
-            if (w->symbols[w->waiting[at].place].rank == rank)
-                enqueue(w, rank, w->waiting[at].place);
-    }
-    return w->heap_size > 0;
-}
-
 static void consider(const bpe *self, word *w, int32_t place) {
     symbol *left = &w->symbols[place];
     left->rank = 0;
@@ -110,13 +80,24 @@ static void consider(const bpe *self, word *w, int32_t place) {
     left->rank = found->rank;
     left->joined = found->joined;
     if (found->rank)
-        enqueue(w, found->rank, place);
+        rise(w, w->heap_size++, (uint64_t)found->rank << 32 | (uint32_t)place);
+}
+
+// Each join takes one entry from the heap and adds at most two.
+enum { ROOM_PER_SYMBOL = 2 * sizeof(uint64_t) + sizeof(symbol) };
+
+static word word_of(const int32_t *ids, int32_t count, void *room) {
+    word w = {.heap = room, .count = count};
+    w.symbols = (symbol *)(w.heap + 2L * count);
+    for (int32_t place = 0; place < count; place++)
+        w.symbols[place] = (symbol){ids[place], place - 1, place + 1, 0, 0};
+    return w;
 }
 
 static void join_all(const bpe *self, word *w) {
     for (int32_t place = 0; place < w->count; place++)
         consider(self, w, place);
-    while (has_merges(self, w)) {
+    while (w->heap_size) {
         uint64_t entry = take_least(w);
         int32_t place = (int32_t)(entry & UINT32_MAX);
         symbol *left = &w->symbols[place];
@@ -146,34 +127,39 @@ static void put_bytes(const bpe *self, stc_part part, stc_tokens *tokens) {
     }
 }
 
-// Each join takes one merge from the heap, and finds at most two more.
-static stc_status make_room(const bpe *self, stc_buffer *scratch, word *w) {
-    int64_t count = w->count;
-    bool is_long = count > 32 + self->last_rank / 16; // enough to pay for a walk over all ranks
-    size_t lists = is_long ? (size_t)self->last_rank + 1 : 0;
-    size_t waits = is_long ? 3 * (size_t)count : 0;
-    size_t bytes = (size_t)count * (2 * sizeof *w->heap + sizeof *w->symbols) +
-                   lists * sizeof *w->first_waiting + waits * sizeof *w->waiting;
-    STC_TRY(stc_buffer_reserve(scratch, (int64_t)bytes));
-    w->heap = (uint64_t *)scratch->bytes;
-    w->symbols = (symbol *)(w->heap + 2 * count);
-    w->waiting = (waiting *)(w->symbols + count);
-    w->first_waiting = memset(w->waiting + waits, 0, lists * sizeof *w->first_waiting);
-    w->open_rank = is_long ? 0 : self->last_rank;
-    return STC_OK;
-}
-
 // Merges the tokens from `first` on, in place.
+//
+// A long word would outgrow the cache, so it is merged in windows. Tokens are a word's if and only
+// if each two neighbours are what their own bytes merge into. So a window that starts a few tokens
+// back, and gives the first of them again, fits onto those before. If it does not, it starts twice
+// as far back, and reaches as far ahead, which keeps the work near linear.
 static stc_status merge_tokens(const bpe *self, stc_buffer *scratch, stc_tokens *tokens,
                                int64_t first) {
-    word w = {.count = (int32_t)(tokens->count - first)};
-    STC_TRY(make_room(self, scratch, &w));
-    for (int32_t place = 0; place < w.count; place++)
-        w.symbols[place] = (symbol){tokens->ids[first + place], place - 1, place + 1, 0, 0};
-    join_all(self, &w);
-    tokens->count = first;
-    for (int32_t place = 0; place < w.count; place = w.symbols[place].next)
-        tokens->ids[tokens->count++] = w.symbols[place].id;
+    enum { WINDOW_BYTES = 256, OVERLAP_TOKENS = 4 };
+    int64_t size = tokens->count - first, count = 0;
+    STC_TRY(stc_buffer_reserve(scratch, size * (int64_t)(2 * sizeof(int32_t) + ROOM_PER_SYMBOL)));
+    int32_t *ids = tokens->ids + first;
+    int32_t *bytes = memcpy(scratch->bytes, ids, (size_t)size * sizeof *ids);
+    int32_t *starts = bytes + size; // of the tokens, among the bytes
+    for (int64_t done = 0, overlap = OVERLAP_TOKENS; done < size;) {
+        int64_t kept = stc_max(count - overlap, 0);
+        int32_t start = kept ? starts[kept] : 0;
+        int64_t end = stc_min(done + stc_max(WINDOW_BYTES, done - start), size);
+        word w = word_of(bytes + start, (int32_t)(end - start), starts + size);
+        join_all(self, &w);
+        if (kept && start + w.symbols[0].next != starts[kept + 1]) {
+            overlap *= 2;
+            continue;
+        }
+        count = kept;
+        for (int32_t place = 0; place < w.count; place = w.symbols[place].next) {
+            starts[count] = start + place;
+            ids[count++] = w.symbols[place].id;
+        }
+        done = end;
+        overlap = OVERLAP_TOKENS;
+    }
+    tokens->count = first + count;
     return STC_OK;
 }
 
@@ -243,7 +229,6 @@ static stc_status add_merge(bpe *self, const json_t *value, int32_t rank, stc_bu
 }
 
 static stc_status load_merges(bpe *self, stc_heap *heap, const json_t *list) {
-    self->last_rank = (int32_t)json_array_size(list);
     self->slot_bits = 1;
     while (((size_t)1 << self->slot_bits) < 2 * json_array_size(list))
         self->slot_bits++;

@@ -44,7 +44,7 @@ Test(bpe, drops_a_byte_that_it_lacks_unless_it_has_an_unknown_token) {
                   "a|?|b");
 }
 
-enum { MERGES = 24, LETTERS = 60 };
+enum { MERGES = 24 };
 
 // The rule as it is stated, on a word with a space around each of its tokens.
 static void merge_plainly(char *word, char pairs[MERGES][64]) {
@@ -59,8 +59,8 @@ static void merge_plainly(char *word, char pairs[MERGES][64]) {
 }
 
 // The order is shuffled, so a join may make a pair whose merge is earlier than its own.
-static char *draw_merges(char pairs[MERGES][64]) {
-    char tokens[3 + MERGES][16] = {"a", "b", "c"}, *list = "";
+static void draw_merges(char pairs[MERGES][64]) {
+    char tokens[3 + MERGES][16] = {"a", "b", "c"};
     for (int count = 0; count < MERGES;) {
         char left[16], right[16], pair[64];
         memcpy(left, tokens[draw(3 + count)], sizeof left);
@@ -76,27 +76,34 @@ static char *draw_merges(char pairs[MERGES][64]) {
         memmove(pairs[count++], pairs[place], sizeof pair);
         memcpy(pairs[place], pair, sizeof pair);
     }
+}
+
+static void expect_the_plain_rule(char pairs[MERGES][64], const char *text) {
+    char *list = "", *word = repeated(" ", 2 * (int64_t)strlen(text) + 1);
     for (int rank = 0; rank < MERGES; rank++)
         list = formatted("%s%.*s,", list, (int)strlen(pairs[rank]) - 2, pairs[rank] + 1);
-    return list;
+    for (size_t at = 0; text[at]; at++)
+        word[2 * at + 1] = text[at];
+    merge_plainly(word, pairs);
+    word[strlen(word) - 1] = '\0';
+    const stc_tokenizer *tokenizer = sample_bpe(list, "'decoder': null"); // which puts spaces
+    cr_expect_str_eq(decoded(tokenizer, encoded(tokenizer, text, STC_BARE), false), word + 1);
 }
 
 Test(bpe, equals_the_plain_rule_on_random_merges) {
-    for (int round = 0; round < 20; round++) {
-        char pairs[MERGES][64] = {0};
-        const stc_tokenizer *tokenizer = sample_bpe(draw_merges(pairs), "");
-        // Short words and long ones are queued in different ways.
-        for (int length = 6; length <= LETTERS; length += 6) {
-            char text[LETTERS + 1] = "", word[2 * LETTERS + 2] = " ";
-            for (int at = 0; at < length; at++) {
-                word[2L * at + 1] = text[at] = (char)('a' + draw(3));
-                word[2L * at + 2] = ' ';
-            }
-            merge_plainly(word, pairs);
-            word[strlen(word) - 1] = '\0';
-            for (char *space = word; (space = strchr(space, ' '));)
-                *space = '|';
-            expect_tokens(tokenizer, text, word + 1);
-        }
+    for (int round = 1; round <= 40; round++) {
+        char pairs[MERGES][64] = {0}, *text = repeated("a", (int64_t)round * round);
+        draw_merges(pairs);
+        for (char *at = text; *at; at++)
+            *at = (char)('a' + draw(3));
+        expect_the_plain_rule(pairs, text);
     }
+}
+
+// Pairs form from the end of the alphabet, so one more letter changes every token before it.
+Test(bpe, equals_the_plain_rule_where_a_letter_reaches_far_back) {
+    char pairs[MERGES][64];
+    for (int rank = 0; rank < MERGES; rank++)
+        snprintf(pairs[rank], sizeof pairs[rank], " %c %c ", 'x' - rank, 'y' - rank);
+    expect_the_plain_rule(pairs, repeated("abcdefghijklmnopqrstuvwxy", 100));
 }
