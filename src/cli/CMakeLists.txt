@@ -1,7 +1,7 @@
 # The command's objects, main included, so that tests can link them against another device.
 add_library(stagecoach_command OBJECT
     agreement.c arguments.c busy.c console.c data.c device.c devices.c download.c eval.c generate.c
-    help.c job.c layout.c main.c options.c paths.c progress.c prompt.c results.c rows.c
+    help.c job.c launch.c layout.c main.c options.c paths.c progress.c prompt.c results.c rows.c
     run_folder.c sampler.c score.c signals.c source.c summary.c team.c tokenize.c train.c utf8.c
     forecast.c plan.c values.c words.c)
 target_include_directories(stagecoach_command PRIVATE ${PROJECT_SOURCE_DIR}/include)

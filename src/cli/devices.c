@@ -33,7 +33,7 @@ static json_t *inventory_as_json(const inventory *found) {
     const stc_machine *machine = &found->machine;
     const char *why = found->why_no_gpu ? stc_status_message(found->why_no_gpu) : NULL;
     // clang-format off
-    return json_pack("{so si si si sI ss so so s[ss*]}",
+    return json_pack("{so si si si sI ss so so s[sss*s*]}",
                      "processor", result_string(machine->processor),
                      "cores", machine->cores,
                      "hardware_threads", machine->hardware_threads,
@@ -42,7 +42,9 @@ static json_t *inventory_as_json(const inventory *found) {
                      "kernels", machine->kernels,
                      "gpus", gpus_as_json(found),
                      "why_no_gpu", result_string(why),
-                     "transports", "threads", stc_launcher_has_mpi() ? "mpi" : NULL);
+                     "transports", "threads", "shared-memory",
+                                   stc_launcher_has_mpi() ? "mpi" : NULL,
+                                   stc_launcher_has_nccl() ? "nccl" : NULL);
     // clang-format on
 }
 
@@ -61,7 +63,8 @@ static void print_inventory(const inventory *found) {
         printf("cuda:%-6d %s, sm_%d, %s, at %s\n", index, gpu->name, gpu->capability,
                spell_bytes(gpu->memory_bytes).text, gpu->bus_id);
     }
-    printf("transports  threads%s\n", stc_launcher_has_mpi() ? ", mpi" : "");
+    printf("transports  threads, shared-memory%s%s\n", stc_launcher_has_mpi() ? ", mpi" : "",
+           stc_launcher_has_nccl() ? ", nccl" : "");
 }
 
 static stc_status run(settings *s, stc_group *world) {

@@ -113,7 +113,7 @@ json_t *forecast_as_json(const job *j, const settings *s) {
             entry, "layers",
             layers_as_json(j->language_model.model, layout, rank / layout.replicas));
     }
-    json_t *forecast = summary_layout_as_json(j);
+    json_t *forecast = summary_layout_as_json(j, s);
     json_object_del(forecast, "transport");
     // clang-format off
     json_t *more = json_pack("{so so ss sI so}",

@@ -1,10 +1,17 @@
 #include "agreement.h"
 #include "arguments.h"
-#include "device.h"
 #include "failure.h"
 #include "help.h"
+#include "launch.h"
 #include "signals.h"
 #include "team.h"
+
+// What this process has become part of.
+typedef struct role {
+    char **words;     // all of them
+    stc_group *world; // if it is a rank of a job
+    int job_status;   // if it has started one
+} role;
 
 static bool is_either(const char *word, const char *one, const char *other) {
     return strcmp(word, one) == 0 || strcmp(word, other) == 0;
@@ -23,34 +30,39 @@ static stc_status run_as_team(const command *chosen, settings *s, stc_status par
     return chosen->run(s, *out_world);
 }
 
-static stc_status run_command(const char *name, char **words, stc_group **out_world) {
+static stc_status run_command(const char *name, char **words, role *own) {
     const command *chosen = NULL;
     settings s = {0};
+    int processes = 1;
     stc_status status = arguments_find_command(name, &chosen);
+    if (chosen == &launch_command)
+        return launch_program(words, &own->job_status);
     if (!status)
         status = arguments_parse(chosen, words, &s);
     if (!status && !s.help && chosen->mask & FOR_MODELS && !s.gpu)
-        status = device_resolve(&s);
+        status = launch_count_processes(chosen, &s, &processes);
     if (!status && s.help)
         help_print_command(stdout, chosen);
     else if (!status && chosen->solitary)
         status = chosen->run(&s, NULL);
+    else if (!status && processes > 1)
+        status = launch_again(processes, own->words, &own->job_status);
     else
-        status = run_as_team(chosen, &s, status, out_world);
+        status = run_as_team(chosen, &s, status, &own->world);
     arguments_release(&s);
     return status;
 }
 
-static stc_status dispatch(char **words, stc_group **out_world) {
+static stc_status dispatch(char **words, role *own) {
     bool asks_for_help = is_either(words[0], "--help", "-h") || strcmp(words[0], "help") == 0;
     if (asks_for_help && words[1])
-        return run_command(words[1], (char *[]){"--help", NULL}, out_world);
+        return run_command(words[1], (char *[]){"--help", NULL}, own);
     if (asks_for_help)
         help_print_overview(stdout);
     else if (is_either(words[0], "--version", "-V"))
         printf("stagecoach %s\n", stc_version());
     else
-        return run_command(words[0], words + 1, out_world);
+        return run_command(words[0], words + 1, own);
     return STC_OK;
 }
 
@@ -60,9 +72,10 @@ int main(int count, char **words) {
         return EXIT_BAD_INPUT;
     }
     signals_install();
-    stc_group *world = NULL;
-    stc_status status = dispatch(words + 1, &world);
+    role own = {.words = words};
+    stc_status status = dispatch(words + 1, &own);
     if (!status && !signals_received() && (fflush(stdout) || ferror(stdout)))
         status = failure_to("write to", "stdout");
-    return team_finish(world, status);
+    int exit_status = team_finish(own.world, status);
+    return own.job_status && exit_status != EXIT_BAD_INPUT ? own.job_status : exit_status;
 }

@@ -179,7 +179,7 @@ _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place f
 
 const char lacking_options[] = "allow-change chunks keep resume save-every time-limit";
 
-const char lacking_commands[] = "export launch schedule timeline";
+const char lacking_commands[] = "export schedule timeline";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
@@ -188,7 +188,7 @@ const option *option_at(int index) {
 const command *command_at(int index) {
     static const command *const commands[] = {&train_command,  &eval_command,     &generate_command,
                                               &plan_command,   &tokenize_command, &download_command,
-                                              &devices_command};
+                                              &launch_command, &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 

@@ -159,6 +159,6 @@ extern const char lacking_options[];
 extern const char lacking_commands[];
 
 extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
-    download_command, devices_command;
+    download_command, launch_command, devices_command;
 
 #endif

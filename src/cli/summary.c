@@ -18,6 +18,21 @@ static phrase spell_balance(stc_layout layout) {
     return list;
 }
 
+// The one that carries the tensors.
+static const char *transport_of(const job *j, const settings *s) {
+    if (!j->world)
+        return "threads";
+    bool between_gpus = s->device.kind == STC_CUDA && stc_group_size(j->world) > 1;
+    return between_gpus ? "nccl" : stc_launcher_transport();
+}
+
+static const char *name_a_rank(const job *j, const settings *s) {
+    const char *transport = transport_of(j, s);
+    if (strcmp(transport, "nccl") == 0)
+        return "NCCL rank";
+    return strcmp(transport, "mpi") == 0 ? "MPI rank" : "rank";
+}
+
 void summary_announce(const job *j, const settings *s, const stc_dataset *data) {
     const stc_language_model *model = &j->language_model;
     stc_layout layout = stc_trainer_layout(j->trainer);
@@ -36,11 +51,11 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     console_note("data    %s of %s%s; %s of %s", spell_amount(facts.rows, "row").text,
                  facts.records ? "up to " : "", spell_amount(s->seq_len, "token").text,
                  spell_amount(s->steps, "step").text, spell_amount(s->batch_size, "row").text);
-    console_note(
-        "layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
-        spell_amount((int64_t)layout.ranks * layout.replicas, j->world ? "MPI rank" : "rank").text,
-        spell_amount(layout.threads, "thread").text, spell_balance(layout).text,
-        layout.scheduler->name, stc_recompute_name(layout.recompute), spell_bytes(most_bytes).text);
+    console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
+                 spell_amount((int64_t)layout.ranks * layout.replicas, name_a_rank(j, s)).text,
+                 spell_amount(layout.threads, "thread").text, spell_balance(layout).text,
+                 layout.scheduler->name, stc_recompute_name(layout.recompute),
+                 spell_bytes(most_bytes).text);
     if (layout.replicas > 1)
         console_note("mesh    %d x %d: pipeline ranks by replicas, shard %s%s", layout.ranks,
                      layout.replicas, s->shard, s->exact ? ", exact" : "");
@@ -81,11 +96,11 @@ static json_t *data_as_json(const stc_dataset *data) {
                      (json_int_t)facts.unscored.count);
 }
 
-json_t *summary_layout_as_json(const job *j) {
+json_t *summary_layout_as_json(const job *j, const settings *s) {
     stc_layout layout = stc_trainer_layout(j->trainer);
     return json_pack("{si si ss sb ss si ss so ss sI sb}", "pp", layout.ranks, "dp",
                      layout.replicas, "shard", stc_strategy_name(layout.sharding.strategy), "exact",
-                     layout.sharding.exact, "transport", j->world ? "mpi" : "threads", "threads",
+                     layout.sharding.exact, "transport", transport_of(j, s), "threads",
                      layout.threads, "schedule", layout.scheduler->name, "balance",
                      result_integers(layout.layers_per_stage, layout.stages), "recompute",
                      stc_recompute_name(layout.recompute), "micro_batch_size",
@@ -133,7 +148,7 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
                      "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
                      "model", model_as_json(&j->language_model),
                      "data", data_as_json(data),
-                     "layout", summary_layout_as_json(j),
+                     "layout", summary_layout_as_json(j, s),
                      "ranks", summary_ranks_as_json(j->trainer),
                      "options", options_as_json(s));
     // clang-format on

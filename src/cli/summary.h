@@ -21,7 +21,7 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
                         const run_totals *totals);
 
 // Two of its parts.
-json_t *summary_layout_as_json(const job *j);
+json_t *summary_layout_as_json(const job *j, const settings *s);
 json_t *summary_ranks_as_json(const stc_trainer *trainer);
 
 // The same in brief, on stdout.

@@ -14,3 +14,11 @@ target_link_libraries(test_nccl PRIVATE conformance test_support)
 target_compile_definitions(test_nccl PRIVATE
     STC_RANK="$<TARGET_FILE:standin_ranks>" STC_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives")
 add_dependencies(test_nccl standin_ranks)
+
+stc_add_gpu_tests(nccl_command
+    command_test.c ${PROJECT_SOURCE_DIR}/tests/cli/command.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+target_compile_definitions(test_nccl_command PRIVATE
+    STC_COMMAND="$<TARGET_FILE:standin_command>" STC_RANK="$<TARGET_FILE:standin_ranks>"
+    STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi"
+    STC_RANK_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/ranks")
+add_dependencies(test_nccl_command standin_command standin_ranks)

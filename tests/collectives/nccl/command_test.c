@@ -1,0 +1,142 @@
+// The command on the stand-ins' GPUs, with a process for each.
+#include "cli/command.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void enter(void) {
+    command_enter();
+    unsetenv("CUDA_VISIBLE_DEVICES");
+    setenv("STANDIN_GPUS", "4", true);
+    setenv("STANDIN_SEED", "1", true);
+}
+
+TestSuite(gpus, .init = enter, .fini = command_leave, .timeout = 120);
+
+#define RUN TRAIN "--steps 2 --seq-len 4 --micro-batch-size 1 --exact "
+#define ENDLESS TRAIN "--seq-len 4 --steps 1000000000 --lr-schedule constant --pp 2 --out run "
+
+static void expect_layout(const json_t *summary, const char *transport, int ranks) {
+    cr_expect_str_eq(STRING_AT(summary, "layout.transport"), transport);
+    cr_expect_eq(NUMBER_AT(summary, "layout.pp") * NUMBER_AT(summary, "layout.dp"), ranks);
+}
+
+Test(gpus, a_process_for_each_gives_the_bytes_that_one_gpu_does) {
+    expect_layout(stagecoach_json(RUN "--pp 1 --out reference"), "threads", 1);
+    static const struct {
+        const char *options, *transport;
+        int ranks;
+    } runs[] = {
+        {"--pp 2 --dp 2 --shard full", "nccl", 4},
+        {"--device cuda:3,1", "nccl", 2},
+        {"--balance 2,2,2", "nccl", 3},
+        {"--device cuda:2 --pp 2", "threads", 2},
+    };
+    for (int index = 0; index < STC_COUNT(runs); index++) {
+        expect_layout(stagecoach_json(RUN "%s --out run --overwrite", runs[index].options),
+                      runs[index].transport, runs[index].ranks);
+        cr_expect(same_weights("run", "reference"), "%s", runs[index].options);
+    }
+}
+
+Test(gpus, so_do_the_ranks_of_a_launcher_whatever_each_sees) {
+    stagecoach_json(RUN "--pp 1 --out reference");
+    setenv("STANDIN_GPUS", "1", true);
+    must_fail(stagecoach("launch -n 2 stagecoach " RUN), 2, "ranks 0 and 1 are both on the GPU");
+    expect_layout(stagecoach_json("launch -n 2 %s/share-gpu stagecoach " RUN "--pp 2 --out shared",
+                                  STC_RANK_SCRIPTS),
+                  "nccl", 2);
+    cr_expect(same_weights("shared", "reference"));
+
+    setenv("STANDIN_GPUS", "4", true);
+    put_text("own", "CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_LOCAL_RANK exec \"$@\"\n");
+    outcome ended = mpirun("-n 2 sh own stagecoach " RUN "--dp 2 --out run");
+    cr_assert(ended.status == 0 && strstr(ended.err, "2 NCCL ranks"), "%s", ended.err);
+    cr_expect(same_weights("run", "reference"));
+}
+
+Test(gpus, eval_and_generate_give_what_they_do_on_one) {
+    static const char *const lines[] = {
+        "eval --model config.json --data short.txt --seq-len 4",
+        "generate --model config.json --max-new-tokens 3 --prompt a"};
+    put_text("short.txt", "the quick fox");
+    for (int index = 0; index < STC_COUNT(lines); index++)
+        cr_expect(json_equal(stagecoach_json("%s --pp 2", lines[index]),
+                             stagecoach_json("%s --device cuda:0", lines[index])));
+}
+
+Test(gpus, launch_starts_a_program_for_each_and_more_ranks_than_that_are_refused) {
+    cr_expect_str_eq(stagecoach("launch printenv STAGECOACH_RANKS").out, "4\n4\n4\n4\n");
+    must_fail(stagecoach(RUN "--pp 3 --dp 2"), 2, "has 6 ranks, but there are 4 GPUs");
+    must_fail(stagecoach(RUN "--pp 2 --data gone.txt"), 2, "cannot read gone.txt");
+    cr_expect_eq(NUMBER_AT(stagecoach_json("plan --model config.json --pp 2"), "pp"), 2);
+    cr_expect(strstr(stagecoach("devices").out, ", nccl\n"));
+}
+
+Test(gpus, an_error_of_nccl_names_the_rank_the_stage_and_the_call) {
+    put_text("faulty", "[ $STAGECOACH_RANK = 1 ] && export STANDIN_FAIL=ncclRecv:4; exec \"$@\"\n");
+    outcome ended = stagecoach("launch -n 2 sh faulty stagecoach " RUN "--pp 2 --schedule 1f1b");
+    must_fail(ended, 1, "rank 1: stage 1, micro-batch 2: ncclRecv failed in a transfer");
+}
+
+typedef struct run {
+    pid_t command, ranks[2];
+} run;
+
+static run start_endless_run(const char *line) {
+    run started = {stagecoach_start(line, NULL), {0}};
+    cr_assert(await_a_step(), "%s", contents_of(".stderr", NULL));
+    char text[128];
+    snprintf(text, sizeof text, "/proc/%d/task/%d/children", started.command, started.command);
+    FILE *children = fopen(text, "r");
+    cr_assert(children && fgets(text, sizeof text, children));
+    fclose(children);
+    char *rest = text;
+    for (int rank = 0; rank < STC_COUNT(started.ranks); rank++)
+        cr_assert((started.ranks[rank] = (pid_t)strtol(rest, &rest, 10)) > 0);
+    return started;
+}
+
+static outcome await_the_end(run started) {
+    outcome ended = stagecoach_wait(started.command);
+    for (int rank = 0; rank < STC_COUNT(started.ranks); rank++)
+        cr_expect(kill(started.ranks[rank], 0), "rank %d has outlived the command", rank);
+    return ended;
+}
+
+Test(gpus, a_signal_to_the_command_makes_its_ranks_save_and_stop) {
+    run started = start_endless_run(ENDLESS);
+    kill(started.command, SIGTERM);
+    outcome ended = await_the_end(started);
+    cr_expect(ended.status == 128 + SIGTERM && !strstr(ended.err, "error"), "%s", ended.err);
+    cr_expect(exists("run/model/model.safetensors"));
+}
+
+Test(gpus, a_rank_that_is_killed_is_named_at_once) {
+    run started = start_endless_run(ENDLESS);
+    kill(started.ranks[1], SIGKILL);
+    outcome ended = await_the_end(started);
+    cr_expect(ended.status == 128 + SIGKILL && strstr(ended.err, "rank 1 was killed by signal 9"),
+              "%d: %s", ended.status, ended.err);
+}
+
+Test(gpus, one_that_is_stopped_is_named_at_the_deadline) {
+    run started = start_endless_run(ENDLESS "--timeout 2");
+    kill(started.ranks[1], SIGSTOP);
+    must_fail(await_the_end(started), 1, "waited 2 s for rank 1");
+}
+
+Test(gpus, the_check_for_real_machines_passes_here_and_can_fail) {
+    setenv("STANDIN_GPUS", "2", true);
+    static const char script[] = STC_RANK_SCRIPTS "/check-nccl";
+    outcome passed = stagecoach_wait(program_start(script, "stagecoach " STC_RANK, NULL));
+    cr_expect(passed.status == 0 && strstr(passed.out, "ok      nccl: conform on 4 ranks, sharing"),
+              "%s", passed.out);
+    setenv("STANDIN_FAIL", "ncclSend:1", true);
+    outcome failed = stagecoach_wait(program_start(script, "stagecoach " STC_RANK, NULL));
+    cr_expect(failed.status == 1 && !strstr(failed.out, "ok  ") &&
+                  strstr(failed.out, "ncclSend failed"),
+              "%s", failed.out);
+}
