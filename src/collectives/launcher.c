@@ -150,7 +150,7 @@ static stc_status join_board(const char *path, double timeout, stc_group **out_w
     STC_TRY(stc_local_open(path, (int)read_count(STC_RANK_VARIABLE), &transport));
     membership.part = part_from_board;
     stc_status status = meet(transport, session_timeout(timeout), "the start of the job");
-    if (stc_local_is_complete(transport)) {
+    if (!status || stc_local_is_complete(transport)) {
         stc_status_free(status); // a quicker rank's failure, which the next wait gives
         status = stc_group_create(transport, timeout, out_world);
     }

@@ -131,7 +131,7 @@ const stc_seat *stc_board_failure(const stc_board *board) {
 
 // The cause is whole before anyone is pointed to it, so a process may die at any point of this.
 void stc_board_fail(const stc_board *board, int seat, stc_status cause) {
-    if (!cause || stc_board_failure(board))
+    if (!cause || atomic_load(&board->head->first_failure))
         return;
     stc_seat *own = &board->seats[seat];
     own->code = stc_status_code(cause);

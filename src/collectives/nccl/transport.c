@@ -153,17 +153,11 @@ stc_status stc_nccl_drain(stc_nccl_end *end) {
 
 // ---- The transport's calls ----
 
-static stc_status find_link(stc_nccl_end *end, const stc_exchange *exchange,
-                            stc_nccl_link **out_link) {
-    STC_REQUIRE(exchange->device->gpu == end->gpu,
-                "%s runs on GPU %d, but its group was put on GPU %d; give both the same",
-                exchange->label.text, exchange->device->gpu, end->gpu);
+static stc_nccl_link *find_link(stc_nccl_end *end, uint64_t channel) {
     stc_nccl_link *link = atomic_load(&end->links);
-    while (link && link->channel != exchange->channel)
+    while (link && link->channel != channel)
         link = link->next;
-    *out_link = link;
-    STC_REQUIRE(link, "%s is on a channel that has no communicator", exchange->label.text);
-    return STC_OK;
+    return link;
 }
 
 static stc_status start(stc_transport *transport, stc_exchange *exchange) {
@@ -171,8 +165,11 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
     if (!exchange->device)
         return end->host->start(end->host, exchange);
     STC_TRY(stc_status_copy(end->host->failure(end->host)));
-    stc_nccl_link *link = NULL;
-    STC_TRY(find_link(end, exchange, &link));
+    STC_REQUIRE(exchange->device->gpu == end->gpu,
+                "%s runs on GPU %d, but its group was put on GPU %d; give both the same",
+                exchange->label.text, exchange->device->gpu, end->gpu);
+    stc_nccl_link *link = find_link(end, exchange->channel);
+    STC_REQUIRE(link, "%s is on a channel that has no communicator", exchange->label.text);
     STC_TRY(STC_CUDA_CALL(cudaSetDevice, end->gpu));
     if (!end->unused)
         STC_TRY(add_flight(end));

@@ -61,8 +61,8 @@ Test(launch, what_cannot_be_launched_is_refused) {
 Test(launch, the_first_failure_gives_the_status_and_ends_ranks_that_sleep_or_are_stopped) {
     signal(SIGCHLD, SIG_IGN);
     double began = stc_clock_seconds();
-    job_outcome outcome = SCRIPT(3, "case $STAGECOACH_RANK in 0) exec sleep 100;; 1) exit 7;; "
-                                    "2) kill -STOP $$;; esac");
+    job_outcome outcome =
+        SCRIPT(3, "case $STAGECOACH_RANK in 0) exec sleep 99;; 1) exit 7;; 2) kill -STOP $$; esac");
     cr_expect(outcome.exit_status == 7 && !outcome.error[0], "%s", outcome.error);
     cr_expect(stc_clock_seconds() - began < 9);
 }

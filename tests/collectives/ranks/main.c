@@ -11,16 +11,16 @@
 #include <stdio.h>
 #include <string.h>
 
-static stc_status find(const char *name, rank_case *out_case) {
+// It has no `run` if there is none of that name.
+static rank_case find(const char *name) {
     for (const conformance_fault *fault = conformance_faults;
          fault < conformance_faults + conformance_fault_count; fault++)
         if (strcmp(fault->name, name) == 0)
-            *out_case = (rank_case){name, fault->run, fault->timeout, FINDS_IT_BROKEN};
+            return (rank_case){name, fault->run, fault->timeout, FINDS_IT_BROKEN};
     for (int index = 0; index < rank_case_count; index++)
         if (strcmp(rank_cases[index].name, name) == 0)
-            *out_case = rank_cases[index];
-    CHECK(out_case->run, "there is no case %s", name);
-    return STC_OK;
+            return rank_cases[index];
+    return (rank_case){0};
 }
 
 // A case's timeout may be far too short for making a communicator.
@@ -41,8 +41,8 @@ static stc_status run_on_gpus(const rank_case *chosen, stc_group *world) {
 
 static stc_status run(const char *name, bool on_gpus) {
     static stc_group *world; // so that a case may exit without a leak
-    rank_case chosen = {0};
-    STC_TRY(find(name, &chosen));
+    rank_case chosen = find(name);
+    CHECK(chosen.run, "there is no case %s", name);
     STC_TRY(stc_launcher_join(on_gpus ? 60 : chosen.timeout, &world));
     CHECK(world, "there is no launcher");
     STC_TRY(on_gpus ? run_on_gpus(&chosen, world) : chosen.run(world));
