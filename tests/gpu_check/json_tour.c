@@ -66,7 +66,7 @@ static void edit(void) {
     json_t *copy = json_deep_copy(object);
     printf("%d", json_object_del(object, "a"));
     printf("%d", json_object_del(object, "a"));
-    printf("%d", json_object_set_new(object, "d", json_incref(json_object_get(copy, "b"))));
+    printf("%d", json_object_set(object, "d", json_object_get(copy, "b")));
     printf("%d", json_array_append_new(json_object_get(object, "b"), json_stringn("abc", 2)));
     printf("%d\n", json_array_append_new(object, json_null()));
     for (void *at = json_object_iter(copy); at; at = json_object_iter_next(copy, at)) {
@@ -75,6 +75,9 @@ static void edit(void) {
                json_real_value(value), json_number_value(value), json_string_length(value),
                json_array_size(value));
     }
+    show(json_incref(object));
+    printf("%d\n", json_object_update(object, copy));
+    printf("%d\n", json_object_update(object, NULL));
     show(object);
     show(copy);
 }

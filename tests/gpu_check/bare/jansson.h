@@ -92,11 +92,15 @@ int json_array_append_new(json_t *array, json_t *value);
 size_t json_object_size(const json_t *object);
 json_t *json_object_get(const json_t *object, const char *key);
 int json_object_set_new(json_t *object, const char *key, json_t *value);
+int json_object_update(json_t *object, json_t *other);
 int json_object_del(json_t *object, const char *key);
 void *json_object_iter(json_t *object);
 void *json_object_iter_next(json_t *object, void *at);
 const char *json_object_iter_key(void *at);
 json_t *json_object_iter_value(void *at);
+
+#define json_array_append(array, value) json_array_append_new(array, json_incref(value))
+#define json_object_set(object, key, value) json_object_set_new(object, key, json_incref(value))
 
 // ---- pack.c ----
 

@@ -18,6 +18,6 @@ void register_test(const char *name, void (*run)(void));
     ((condition) ? (void)0                                                                         \
                  : (printf("%s:%d: %s", __FILE__, __LINE__, #condition), printf(" " __VA_ARGS__),  \
                     puts(""), exit(1)))
-#define cr_assert_fail(...) cr_assert(0, __VA_ARGS__)
+#define cr_assert_fail(...) (printf(__VA_ARGS__), puts(""), exit(1))
 
 #endif

@@ -163,6 +163,14 @@ int json_object_set_new(json_t *object, const char *key, json_t *value) {
     return 0;
 }
 
+int json_object_update(json_t *object, json_t *other) {
+    if (!json_is_object(object) || !json_is_object(other))
+        return -1;
+    for (size_t i = 0; i < other->size; i++)
+        json_object_set(object, other->members[i].key, other->members[i].value);
+    return 0;
+}
+
 int json_object_del(json_t *object, const char *key) {
     json_member *member = find(object, key);
     if (!member)
