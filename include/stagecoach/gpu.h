@@ -24,6 +24,9 @@ typedef struct stc_gpu {
 // At least 1, or STC_INVALID with the reason why there is none.
 STC_MUST_USE stc_status stc_gpu_count(int *out_count);
 
+// STC_CUDA if there is a GPU to use, and otherwise STC_CPU.
+stc_device_kind stc_default_device(void);
+
 STC_MUST_USE stc_status stc_gpu_describe(int gpu, stc_gpu *out_gpu);
 
 // The cudaStream_t on which a device computes, for kernels and transports of your own.

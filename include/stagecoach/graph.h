@@ -17,7 +17,11 @@ typedef struct stc_value {
     int32_t id;
 } stc_value;
 
+#ifdef __cplusplus
+#define STC_ABSENT (stc_value{0})
+#else
 #define STC_ABSENT ((stc_value){0})
+#endif
 
 typedef enum stc_mode {
     STC_TRAIN,    // dropout is on, and losses are differentiated

@@ -53,6 +53,15 @@ STC_MUST_USE stc_status stc_runner_read(const stc_runner *runner, stc_value valu
 // The bytes that the runner holds for values.
 int64_t stc_runner_bytes(const stc_runner *runner);
 
+// Records something on `inputs`, and gives its result.
+typedef stc_value stc_function(stc_graph *graph, const stc_value *inputs, void *context);
+
+// Holds a function's gradients against finite differences, to a relative 1e-6, at up to 256
+// elements of each real input. Real inputs must be f64, and away from any kink. It fails with
+// STC_FAILED at the first element that differs, and gives both figures.
+STC_MUST_USE stc_status stc_check_gradient(stc_function *function, void *context,
+                                           const stc_tensor *inputs, int input_count);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -3,6 +3,7 @@
 #define STAGECOACH_STAGECOACH_H
 
 #include <stagecoach/batch.h>
+#include <stagecoach/callbacks.h>
 #include <stagecoach/chat.h>
 #include <stagecoach/checkpoint.h>
 #include <stagecoach/collectives.h>

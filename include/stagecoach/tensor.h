@@ -29,9 +29,17 @@ typedef struct stc_type {
 } stc_type;
 
 // STC_TYPE(STC_F32, rows, 128) is a matrix, and STC_SCALAR(STC_F32) one number.
+#ifdef __cplusplus
+extern "C++" template <typename... sizes> stc_type stc_type_of(stc_dtype dtype, sizes... shape) {
+    return {dtype, sizeof...(shape), {static_cast<int64_t>(shape)...}};
+}
+#define STC_TYPE stc_type_of
+#define STC_SCALAR stc_type_of
+#else
 #define STC_TYPE(dtype, ...)                                                                       \
     ((stc_type){(dtype), (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
 #define STC_SCALAR(dtype) ((stc_type){(dtype), 0, {0}})
+#endif
 
 // A view: it does not own `data`.
 typedef struct stc_tensor {

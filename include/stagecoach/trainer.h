@@ -213,6 +213,10 @@ STC_MUST_USE stc_status stc_trainer_set_scalar(stc_trainer *trainer, const char 
 STC_MUST_USE stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter parameter,
                                                  int64_t first, int64_t count, void *out_data);
 
+// Writes the f32 parameters and buffers as a safetensors file, a slice at a time. In a world rank 0
+// writes it. stc_safetensors_bind makes such a file a new trainer's weights.
+STC_MUST_USE stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path);
+
 const stc_model *stc_trainer_model(const stc_trainer *trainer);
 stc_layout stc_trainer_layout(const stc_trainer *trainer);
 stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank);

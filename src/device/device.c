@@ -59,6 +59,14 @@ void *stc_cuda_stream(stc_device *device) {
     return accelerator ? accelerator->native(device, STC_STREAM_COMPUTE) : NULL;
 }
 
+stc_device_kind stc_default_device(void) {
+    int count = 0;
+    stc_status why_none = stc_gpu_count(&count);
+    stc_device_kind kind = why_none ? STC_CPU : STC_CUDA;
+    stc_status_free(why_none);
+    return kind;
+}
+
 stc_status stc_find_backend(stc_device_kind kind, const stc_backend **out_backend) {
     STC_REQUIRE(kind == STC_CPU || kind == STC_CUDA, "%d is no kind of device", (int)kind);
     *out_backend = &stc_cpu_backend;

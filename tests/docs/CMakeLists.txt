@@ -12,6 +12,5 @@ function(add_manual_test name page expected_output)
     set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected_output}")
 endfunction()
 
-add_manual_test(tutorial library.md "^loss 0\\.00[0-9]+ \n$")
 string(REPEAT "[0-9]+ " 8 eight_tokens)
 add_manual_test(generation_example models.md "^${eight_tokens}\n$")

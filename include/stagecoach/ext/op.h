@@ -89,9 +89,18 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
                     const stc_value *inputs, int input_count, stc_value *out_outputs);
 
 // stc_apply for an op whose first output is all that matters: STC_APPLY(g, &op, NULL, x, y).
+#ifdef __cplusplus
+extern "C++" template <typename... values>
+stc_value stc_apply_to(stc_graph *graph, const stc_op *op, const void *attributes, values... each) {
+    const stc_value inputs[] = {each...};
+    return stc_apply(graph, op, attributes, inputs, sizeof...(each), nullptr);
+}
+#define STC_APPLY stc_apply_to
+#else
 #define STC_APPLY(graph, op, attributes, ...)                                                      \
     stc_apply((graph), (op), (attributes), (stc_value[]){__VA_ARGS__},                             \
               (int)(sizeof((stc_value[]){__VA_ARGS__}) / sizeof(stc_value)), NULL)
+#endif
 
 // One key for stc_random_bits per row of the batch, as i64. Each is a function of the seed, the
 // step, the row's place in the whole batch, the graph's name, and how many keys the graph has given
