@@ -76,7 +76,9 @@ static void edit(void) {
                json_array_size(value));
     }
     show(json_incref(object));
-    printf("%d\n", json_object_update(object, copy));
+    printf("%d", json_equal(object, copy));
+    printf("%d", json_object_update_new(object, json_deep_copy(copy)));
+    printf("%d", json_equal(object, copy));
     printf("%d\n", json_object_update(object, NULL));
     show(object);
     show(copy);

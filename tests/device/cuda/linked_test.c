@@ -1,6 +1,7 @@
 // What NVIDIA's own code can show with no GPU.
 #include "support/expect.h"
 
+#include "device/cuda/blas.h"
 #include "device/cuda/cudnn/cudnn.h"
 
 #include <stdlib.h>
@@ -15,6 +16,15 @@ Test(cuda_linked, the_real_runtime_says_why_there_is_no_gpu) {
     cr_assert(strstr(message, "NVIDIA driver") || strstr(message, "CUDA_VISIBLE_DEVICES"), "%s",
               message);
     stc_status_free(status);
+}
+
+Test(cuda_linked, the_real_cublaslt_has_every_function_that_we_call) {
+    stc_blas *blas = NULL;
+    stc_status status = stc_blas_open(&blas);
+    const char *message = stc_status_message(status);
+    cr_assert(!status || strstr(message, "cublasLtCreate failed: CUBLAS_STATUS"), "%s", message);
+    stc_status_free(status);
+    stc_blas_close(blas, true);
 }
 
 Test(cuda_linked, cudnns_frontend_accepts_our_graphs) {

@@ -76,6 +76,7 @@ json_t *json_string(const char *text);
 json_t *json_stringn(const char *text, size_t size);
 json_t *json_sprintf(const char *format, ...);
 json_t *json_deep_copy(const json_t *value);
+int json_equal(const json_t *a, const json_t *b);
 json_t *json_incref(json_t *value);
 void json_decref(json_t *value);
 
@@ -93,6 +94,7 @@ size_t json_object_size(const json_t *object);
 json_t *json_object_get(const json_t *object, const char *key);
 int json_object_set_new(json_t *object, const char *key, json_t *value);
 int json_object_update(json_t *object, json_t *other);
+int json_object_update_new(json_t *object, json_t *other);
 int json_object_del(json_t *object, const char *key);
 void *json_object_iter(json_t *object);
 void *json_object_iter_next(json_t *object, void *at);

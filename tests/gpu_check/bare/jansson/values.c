@@ -78,6 +78,17 @@ json_t *json_deep_copy(const json_t *value) {
     return copy;
 }
 
+int json_equal(const json_t *a, const json_t *b) {
+    bool same = a && b && a->type == b->type && a->size == b->size && a->integer == b->integer &&
+                a->real == b->real && (!a->text || memcmp(a->text, b->text, a->size) == 0);
+    for (size_t i = 0; same && i < member_count(a); i++) {
+        const json_member *member = &a->members[i];
+        same = json_equal(member->value,
+                          member->key ? json_object_get(b, member->key) : json_array_get(b, i));
+    }
+    return same;
+}
+
 json_t *json_incref(json_t *value) {
     if (value)
         value->users++;
@@ -169,6 +180,12 @@ int json_object_update(json_t *object, json_t *other) {
     for (size_t i = 0; i < other->size; i++)
         json_object_set(object, other->members[i].key, other->members[i].value);
     return 0;
+}
+
+int json_object_update_new(json_t *object, json_t *other) {
+    int failed = json_object_update(object, other);
+    json_decref(other);
+    return failed;
 }
 
 int json_object_del(json_t *object, const char *key) {
