@@ -58,6 +58,11 @@ def train(folder: Path, options: Options, launcher: Sequence[str] = ()) -> Train
     return TrainingRun(outcome.report, outcome.peak_resident_bytes, steps, folder / "model")
 
 
+def download(name: str) -> Path:
+    """Fill the hub's cache, and give the model's folder there."""
+    return Path(run_program([str(COMMAND), "download", name, "--json"]).report["folder"])
+
+
 def write_gpt2_config(folder: Path, **settings: int) -> Path:
     """Write a config.json, which `--model` takes for a GPT-2 with fresh weights."""
     path = folder / "config.json"

@@ -1,20 +1,31 @@
-"""What PyTorch and transformers compute from a folder that we exported.
+"""What PyTorch and transformers compute from a model's folder.
 
-They compute in float64, so that any distance from them is our rounding alone, and does not depend
-on which BLAS PyTorch uses.
+They compute in float64 wherever transformers lets them, so that a distance from them is mostly our
+rounding, and does not depend on which BLAS PyTorch uses.
 """
 
-from dataclasses import dataclass
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM, PreTrainedModel
 
-from recipes import BATCH_ROWS, ROW_TOKENS, STEPS, Recipe
+from recipes import BATCH_ROWS, Recipe
 
 NOT_SCORED = -100
+
+
+@dataclass(frozen=True)
+class Row:
+    """As transformers takes it: the labels line up with the ids, and a causal model shifts them."""
+
+    input_ids: list[int]
+    labels: list[int]
 
 
 @dataclass(frozen=True)
@@ -23,28 +34,54 @@ class Step:
     grad_norm: float
 
 
-def load(folder: Path) -> nn.Module:
-    """The model with dropout off. Ends the program unless every tensor finds its place."""
-    loaded = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float64, output_loading_info=True
-    )
-    model, report = cast(tuple[nn.Module, dict[str, object]], loaded)
+def is_masked(model_type: str) -> bool:
+    return model_type == "bert"
+
+
+def load(
+    folder: Path, *, surplus_allowed: bool = False, dtype: torch.dtype = torch.float64
+) -> PreTrainedModel:
+    """The model with dropout off. Ends the program if a tensor is missing, misshapen or surplus."""
+    masked = is_masked(AutoConfig.from_pretrained(folder).model_type)
+    kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
+    model: PreTrainedModel
+    model, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True)
+    if surplus_allowed:
+        del report["unexpected_keys"]
     if complaints := {kind: keys for kind, keys in report.items() if keys}:
         raise SystemExit(f"transformers does not load {folder} cleanly: {complaints}")
-    return model.eval()
+    model.eval()
+    return model
 
 
-def cut_into_rows(text: bytes) -> Tensor:
-    """(rows, ROW_TOKENS + 1): neighbours share a token, and the last row is padded."""
-    starts = range(0, len(text) - 1, ROW_TOKENS)
-    rows = [torch.tensor(list(text[start : start + ROW_TOKENS + 1])) for start in starts]
-    return nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=NOT_SCORED)
+def cut_into_rows(tokens: Sequence[int], length: int) -> list[Row]:
+    """Rows of `length` targets, and a shorter tail. Neighbours share a token."""
+    starts = range(0, len(tokens) - 1, length)
+    return [Row(ids, ids) for ids in (list(tokens[at : at + length + 1]) for at in starts)]
 
 
-def mean_loss(model: nn.Module, rows: Tensor) -> Tensor:
-    # Attention is causal, so no scored token sees the padding.
-    logits = model(rows[:, :-1].clamp(min=0)).logits
-    return nn.functional.cross_entropy(logits.mT, rows[:, 1:], ignore_index=NOT_SCORED)
+def write_records(path: Path, rows: Sequence[Row]) -> Path:
+    path.write_text("".join(f"{json.dumps(asdict(row))}\n" for row in rows))
+    return path
+
+
+def padded(rows: Sequence[Sequence[int]], padding: int) -> Tensor:
+    tensors = [torch.tensor(row) for row in rows]
+    return nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=padding)
+
+
+def mean_loss(model: nn.Module, rows: Sequence[Row]) -> Tensor:
+    loss: Tensor = model(
+        input_ids=padded([row.input_ids for row in rows], 0),
+        attention_mask=padded([[1] * len(row.input_ids) for row in rows], 0),
+        labels=padded([row.labels for row in rows], NOT_SCORED),
+    ).loss
+    return loss
+
+
+def count_targets(model: PreTrainedModel, rows: Sequence[Row]) -> int:
+    first = 0 if is_masked(model.config.model_type) else 1
+    return sum(label != NOT_SCORED for row in rows for label in row.labels[first:])
 
 
 def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
@@ -59,15 +96,16 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.eps)
 
 
-def train(model: nn.Module, text: bytes, recipe: Recipe) -> list[Step]:
+def train(model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> list[Step]:
     """Take each batch whole, with no micro-batches and no stages."""
-    rows = cut_into_rows(text)
-    batches = torch.arange(STEPS * BATCH_ROWS).view(STEPS, BATCH_ROWS) % len(rows)
+    for name, parameter in model.named_parameters():
+        parameter.requires_grad_(not (recipe.freeze and fnmatchcase(name, recipe.freeze)))
     optimizer = make_optimizer(model, recipe)
     steps = []
-    for step, batch in enumerate(batches, start=1):
+    for step in range(1, recipe.steps + 1):
+        places = range((step - 1) * BATCH_ROWS, step * BATCH_ROWS)
         optimizer.zero_grad()
-        loss = mean_loss(model, rows[batch])
+        loss = mean_loss(model, [rows[place % len(rows)] for place in places])
         torch.autograd.backward(loss)
         norm = nn.utils.clip_grad_norm_(model.parameters(), recipe.clip or torch.inf).item()
         if norm <= recipe.clip:
@@ -79,8 +117,15 @@ def train(model: nn.Module, text: bytes, recipe: Recipe) -> list[Step]:
     return steps
 
 
-def continue_greedily(model: nn.Module, prompt: bytes, count: int) -> list[int]:
-    ids = list(prompt)
-    for _ in range(count):
-        ids.append(int(model(torch.tensor([ids])).logits[0, -1].argmax()))
-    return ids[len(prompt) :]
+def continue_greedily(
+    model: PreTrainedModel, prompt: Sequence[int], count: int, banned: Sequence[int] = ()
+) -> list[int]:
+    ids = torch.tensor([list(prompt)])
+    whole = cast(Any, model).generate(
+        ids,
+        attention_mask=torch.ones_like(ids),
+        do_sample=False,
+        max_new_tokens=count,
+        suppress_tokens=list(banned) or None,
+    )
+    return list(whole[0, len(prompt) :].tolist())

@@ -1,11 +1,12 @@
 """How far we may lie from the reference. A distance is a share of its limit: at most 1."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
-from recipes import STEPS
-
 EPSILON = torch.finfo(torch.float32).eps  # 1.2e-7
+SMALLEST = torch.finfo(torch.float32).tiny  # so that a zero which stays one is no 0 / 0
 
 # A loss or a norm sums many terms, whose roundings mostly cancel. A norm is of gradients, which
 # have been through the model twice.
@@ -26,16 +27,21 @@ def scalar_distance(ours: list[float], theirs: list[float], tolerance: float) ->
     return worst([abs(a - b) / (tolerance * abs(b)) for a, b in zip(ours, theirs, strict=True)])
 
 
-def weight_distances(ours: nn.Module, theirs: nn.Module, start: nn.Module) -> dict[str, float]:
+def weight_distances(
+    ours: nn.Module, theirs: nn.Module, start: Mapping[str, Tensor], steps: int
+) -> dict[str, float]:
     """The worst element of each tensor.
 
-    Five steps hardly move a weight, so a limit relative to the weight would pass a wrong gradient.
+    A few steps hardly move a weight, so a limit relative to the weight would pass a wrong gradient.
     This one is relative to the tensor's largest change, plus the rounding of each step's store.
     """
 
     def distance(name: str, expected: Tensor) -> float:
-        change = (expected - start.get_parameter(name)).abs().max()
-        limit = UPDATE_TOLERANCE * change + STEPS * EPSILON * expected.abs()
+        # Softmax ignores BERT's key bias, whose gradient is rounding alone. It is measured by the
+        # query's, as in GPT-2, where the two are one tensor.
+        gauge = name.replace(".key.bias", ".query.bias")
+        change = (theirs.get_parameter(gauge) - start[gauge]).abs().max()
+        limit = UPDATE_TOLERANCE * change + steps * EPSILON * expected.abs() + SMALLEST
         return float(((ours.get_parameter(name) - expected).abs() / limit).max().item())
 
     return {name: distance(name, expected) for name, expected in theirs.named_parameters()}
