@@ -4,6 +4,7 @@
 
 #include <stagecoach/api.h>
 
+#include <stdbool.h>
 #include <stdint.h>
 
 STC_BEGIN_DECLARATIONS
@@ -21,7 +22,16 @@ typedef enum stc_span_kind {
     STC_SPAN_RECEIVE_FORWARD,
     STC_SPAN_SEND_BACKWARD,
     STC_SPAN_RECEIVE_BACKWARD,
+    // Between replicas, likewise.
+    STC_SPAN_GATHER,
+    STC_SPAN_REDUCE,
+    // Within an action that gathers weights: one layer's kernels for one of F, I and W.
+    STC_SPAN_LAYER,
 } stc_span_kind;
+
+static inline bool stc_span_is_compute(stc_span_kind kind) {
+    return kind <= STC_SPAN_UPDATE;
+}
 
 typedef struct stc_span {
     stc_span_kind kind;
@@ -30,18 +40,55 @@ typedef struct stc_span {
     int micro_batch; // as the schedule numbers it; -1 if there is none
     int peer;        // the other rank of a transfer, or -1
     int64_t step;
-    double start; // in seconds, on the clock of stc_clock_seconds
+    double start; // in seconds, on rank 0's clock of stc_clock_seconds
     double end;
+    int pass; // its place among the timeline's passes; an update has that of its step's last
+
+    // Of gathers, reductions and layers. What does not apply is -1.
+    stc_span_kind during; // the action that it is part of, if it has a stage
+    int unit;
+    int layer;      // of a gather, the first to read it; of a reduction, the last to add to it
+    int last_layer; // to read a gather
 } stc_span;
+
+// One value that crosses between stages: an activation, or if it goes back, a gradient.
+typedef struct stc_stage_link {
+    int from;
+    int to;
+} stc_stage_link;
+
+// What was asked of the ranks for one batch.
+typedef struct stc_timeline_pass {
+    int64_t step;
+    int micro_batches;    // of the schedule, which every replica runs
+    int last_micro_batch; // the one with the last rows of the batch,
+    int last_replicas;    // which only the first so many replicas have any rows for
+    bool updated;         // an update came next
+    const stc_stage_link *links;
+    int link_count;
+    const bool *has_backward; // by stage; one that is frozen may have nothing to do
+} stc_timeline_pass;
+
+// In seconds. The offset has been taken off the rank's times, which are then right to within the
+// uncertainty.
+typedef struct stc_rank_clock {
+    double offset; // its clock less rank 0's
+    double uncertainty;
+} stc_rank_clock;
 
 // Spans come by step, and those of one rank in the order in which it issued them.
 typedef struct stc_timeline {
     const stc_span *spans;
     int64_t count;
+
+    // A simulation has none of these.
+    const stc_timeline_pass *passes;
+    int pass_count;
+    const stc_rank_clock *clocks; // by rank
 } stc_timeline;
 
 // As in PyTorch's schedules: "F", "I", "W", "B", "SEND_F", "RECV_F", "SEND_B" and "RECV_B".
-// Recomputation is "R", and the update "UPDATE".
+// The others are "R", "UPDATE", "GATHER", "REDUCE" and "LAYER".
 const char *stc_span_kind_name(stc_span_kind kind);
 
 STC_END_DECLARATIONS

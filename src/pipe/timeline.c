@@ -12,6 +12,9 @@ const char *stc_span_kind_name(stc_span_kind kind) {
         [STC_SPAN_RECEIVE_FORWARD] = "RECV_F",
         [STC_SPAN_SEND_BACKWARD] = "SEND_B",
         [STC_SPAN_RECEIVE_BACKWARD] = "RECV_B",
+        [STC_SPAN_GATHER] = "GATHER",
+        [STC_SPAN_REDUCE] = "REDUCE",
+        [STC_SPAN_LAYER] = "LAYER",
     };
     return (unsigned)kind < (unsigned)STC_COUNT(names) ? names[kind] : "?";
 }

@@ -44,7 +44,7 @@ void stc_trainer_record(stc_trainer *trainer, bool on) {
 }
 
 stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
-    return (stc_timeline){trainer->spans.items, trainer->spans.count};
+    return (stc_timeline){.spans = trainer->spans.items, .count = trainer->spans.count};
 }
 
 // Micro-batch j goes to replica j % replicas, and empty ones fill the last round.

@@ -1,0 +1,49 @@
+#include "markup.h"
+
+#include "failure.h"
+#include "utf8.h"
+
+#include <stagecoach/file.h>
+
+#include <math.h>
+#include <stdlib.h>
+
+static bool is_unfit(utf8_character character) {
+    const unsigned char *bytes = (const unsigned char *)character.text;
+    if (character.size == 3) // U+FFFE and U+FFFF
+        return bytes[0] == 0xef && bytes[1] == 0xbf && bytes[2] >= 0xbe;
+    return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+}
+
+void markup_text(FILE *out, const char *text) {
+    for (size_t at = 0, size = strlen(text); at < size;) {
+        utf8_character character = utf8_first(text + at, size - at);
+        if (is_unfit(character))
+            fputs(UTF8_REPLACEMENT, out);
+        else if (strchr("<>&\"'", character.text[0]))
+            fprintf(out, "&#%d;", character.text[0]);
+        else
+            fwrite(character.text, 1, character.size, out);
+        at += character.consumed;
+    }
+}
+
+stc_status markup_save(const char *path, void (*compose)(FILE *out, const void *context),
+                       const void *context) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        return failure_no_memory();
+    compose(out, context);
+    bool failed = ferror(out);
+    failed |= fclose(out) != 0;
+    stc_status status = failed ? failure_no_memory() : stc_file_write(path, text, size);
+    free(text);
+    return status;
+}
+
+double markup_tick(double range, int most) {
+    double least = range / most, power = pow(10, floor(log10(least)));
+    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+}
