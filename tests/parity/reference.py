@@ -44,14 +44,12 @@ def load(
     """The model with dropout off. Ends the program if a tensor is missing, misshapen or surplus."""
     masked = is_masked(AutoConfig.from_pretrained(folder).model_type)
     kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
-    model: PreTrainedModel
     model, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True)
     if surplus_allowed:
         del report["unexpected_keys"]
     if complaints := {kind: keys for kind, keys in report.items() if keys}:
         raise SystemExit(f"transformers does not load {folder} cleanly: {complaints}")
-    model.eval()
-    return model
+    return cast(PreTrainedModel, model.eval())
 
 
 def cut_into_rows(tokens: Sequence[int], length: int) -> list[Row]:
