@@ -63,7 +63,7 @@ Test(data, records_score_together_as_each_does_alone) {
     }
     json_t *all = stagecoach_json(
         "eval --model run/model --data notes.jsonl --micro-batch-size 3 --pp 2 --dp 2");
-    cr_expect_eq(tokens, RECORDS * (3 + 103) / 2); // every character but the first, and the end
+    cr_expect_eq(tokens, RECORDS * 53); // one for each character, and those run from 3 to 103
     cr_expect_eq(NUMBER_AT(all, "tokens"), tokens);
     cr_expect_float_eq(NUMBER_AT(all, "loss"), sum / tokens, 1e-6 * sum / tokens);
 }

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+// NOLINTNEXTLINE(misc-redundant-expression): two headers define it
 _Static_assert(STC_NOT_SCORED == STC_IGNORE, "a chat's labels serve as targets");
 
 // Exports of tables give every record every key, with null where it has no value.

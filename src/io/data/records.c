@@ -141,7 +141,8 @@ static stc_status keep(const reading *r, stc_span span, view record) {
     }
     if (!has_a_target(options, record))
         tally(r, &records->unscored, span);
-    if (record.count && memcmp(record.ids, record.labels, (size_t)record.count * sizeof(int32_t)))
+    size_t size = (size_t)record.count * sizeof(int32_t);
+    if (size && memcmp(record.ids, record.labels, size) != 0)
         tally(r, &records->labelled, span);
     records->longest_row = stc_max(records->longest_row, record.count - shift);
     return store(records, record);
