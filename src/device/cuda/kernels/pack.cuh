@@ -113,12 +113,16 @@ template <int N, class T> __device__ __forceinline__ Pack<T, N> load(const T *fr
     return load_apart<N>(from, count);
 }
 
+// To global memory. __stwb is the ordinary store, but one that nvcc cannot split into four.
 template <int N, class T>
 __device__ __forceinline__ void store(T *to, int count, const Pack<T, N> &pack) {
-    if (is_whole<N>(to, count))
-        *reinterpret_cast<Pack<T, N> *>(to) = pack;
-    else
+    if (!is_whole<N>(to, count))
         store_apart(to, count, pack);
+    else if constexpr (sizeof pack == sizeof(uint4))
+        __stwb(reinterpret_cast<uint4 *>(to),
+               uint4{pack.words[0], pack.words[1], pack.words[2], pack.words[3]});
+    else
+        *reinterpret_cast<Pack<T, N> *>(to) = pack;
 }
 
 // Stores element(0) to element(count - 1). It may ask for elements up to N - 1.

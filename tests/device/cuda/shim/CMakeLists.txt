@@ -1,7 +1,8 @@
 # Compiles .cu files for the shim, and adds them to a target: stc_shim_sources(TARGET FILE...).
 # The few blocks make small tensors take the loops that only huge ones take on a GPU.
+# More optimization would cost more time in compiling than it saves in any test.
 function(stc_shim_sources target)
-    set(options -x c++ -std=c++17 -include device/cuda/shim/device.h -DSTC_CUDA_MOST_BLOCKS=7
+    set(options -std=c++17 -O1 -g1 -include device/cuda/shim/device.h -DSTC_CUDA_MOST_BLOCKS=7
         -fsanitize=alignment -fsanitize-recover=alignment -fno-sanitize=thread
         -fno-strict-aliasing -fno-extern-tls-init -fno-exceptions -Wno-unknown-pragmas)
     target_sources(${target} PRIVATE ${ARGN})

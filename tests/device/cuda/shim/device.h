@@ -21,10 +21,12 @@
 #include <type_traits>
 
 #undef __shared__
+#undef __forceinline__
 #undef __noinline__
 #undef __launch_bounds__
 #undef __grid_constant__
 #define __shared__ thread_local
+#define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __grid_constant__
@@ -105,6 +107,10 @@ inline unsigned long long atomicAdd(unsigned long long *word, unsigned long long
 inline int atomicCAS(int *word, int expected, int value) {
     __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
+}
+
+inline void __stwb(uint4 *to, uint4 value) {
+    *to = value;
 }
 
 inline float __uint_as_float(unsigned bits) {
