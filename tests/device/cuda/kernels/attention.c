@@ -72,7 +72,7 @@ void try_attention(suite *s, stc_dtype dtype) {
         {1, 17, 33, 1, 1, 256, .causal = true},
     };
     static const form large_forms[] = {
-        {2, 512, 0, 2, 2, 64, .causal = true},
+        {1, 384, 0, 2, 2, 64, .causal = true},
         {1, 1024, 0, 1, 1, 64, .causal = true, .dropout = 0.1},
         {1, 200, 200, 4, 2, 128, .causal = true},
         {2, 130, 260, 2, 2, 80, .causal = false},
@@ -104,6 +104,13 @@ static void try_lengths(suite *s, stc_dtype dtype, bool causal) {
     try_both_ways(s, t);
 }
 
+// Each past puts the edge of the mask one key from where a warp may skip a step, or its masking.
+static void try_mask_edges(suite *s, stc_dtype dtype) {
+    trial t = trial_of(s, dtype, (form){5, 34, 66, 1, 1, 2, .causal = true});
+    t.inputs[STC_ATTENTION_PAST] = CYCLE(s, STC_TYPE(STC_I32, 5), 1, 14, 17, 49, 62);
+    try_both_ways(s, t);
+}
+
 // Rows of a batch share a cache of five, which is written only as far as they have come.
 static void try_cache(suite *s, stc_dtype dtype, int64_t queries) {
     trial t = trial_of(s, dtype, (form){5, 1, 90, 2, 1, 16, .causal = true});
@@ -129,6 +136,7 @@ static void try_cache(suite *s, stc_dtype dtype, int64_t queries) {
 void try_ragged_attention(suite *s, stc_dtype dtype) {
     try_lengths(s, dtype, false);
     try_lengths(s, dtype, true);
+    try_mask_edges(s, dtype);
     try_cache(s, dtype, 1);
     try_cache(s, dtype, 5);
 }

@@ -36,10 +36,17 @@ static bool is_bound(const stc_op *op) {
     return bound;
 }
 
-// Views run nothing, a trade is run by its transport, and GPipe's graph only gives an order.
-static bool computes_nothing(const char *file) {
-    return strcmp(file, "graph/view.c") == 0 || strcmp(file, "collectives/trade.c") == 0 ||
-           strcmp(file, "pipe/gpipe.c") == 0;
+static bool needs_no_kernels(const char *file) {
+    static const char *const files[] = {
+        "graph/view.c",        // views run nothing
+        "collectives/trade.c", // a transport runs a trade
+        "pipe/gpipe.c",        // its graph only gives an order
+        "pipe/callbacks.c",    // they call the user's own code, on the host
+    };
+    bool found = false;
+    for (int i = 0; i < STC_COUNT(files); i++)
+        found |= strcmp(file, files[i]) == 0;
+    return found;
 }
 
 Test(coverage, every_op_has_a_cuda_binding) {
@@ -48,7 +55,7 @@ Test(coverage, every_op_has_a_cuda_binding) {
             cr_expect(!d->op->kernel || is_bound(d->op),
                       "%s has no CUDA kernel; bind one in src/device/cuda/bind", d->name);
         else
-            cr_expect(computes_nothing(d->file),
+            cr_expect(needs_no_kernels(d->file),
                       "%s is private to src/%s, so no CUDA kernel can be bound to it", d->name,
                       d->file);
     }

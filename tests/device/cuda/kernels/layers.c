@@ -38,6 +38,7 @@ void try_tables(suite *s, stc_dtype dtype) {
     stc_tensor table = numbers(s, STC_TYPE(dtype, 5, 12));
     for (int64_t padding = -1; padding < 3; padding += 3) {
         look_up(s, table, CYCLE(s, STC_TYPE(STC_I32, 256), 2, 4), padding, false);
+        look_up(s, table, CYCLE(s, STC_TYPE(STC_I32, 254), 2, 4), padding, false);
         look_up(s, table, CYCLE(s, STC_TYPE(STC_I32, 333), 2, 2, 0, 2, 2, 3, 2), padding, false);
     }
 

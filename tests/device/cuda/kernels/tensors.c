@@ -40,8 +40,9 @@ stc_tensor integers(suite *s, stc_type type, int64_t limit) {
     return tensor;
 }
 
+// With a deviation of 1, the numbers of an f64 would all fit an f32.
 stc_tensor numbers(suite *s, stc_type type) {
-    return stc_dtype_is_real(type.dtype) ? spread(s, type, 0, 1) : integers(s, type, 12);
+    return stc_dtype_is_real(type.dtype) ? spread(s, type, 0, 0.99) : integers(s, type, 12);
 }
 
 stc_tensor random_bits(suite *s, stc_type type) {

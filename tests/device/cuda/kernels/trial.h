@@ -69,7 +69,7 @@ stc_tensor copy_of(suite *s, stc_tensor tensor);
 stc_tensor spread(suite *s, stc_type type, double mean, double deviation);
 stc_tensor integers(suite *s, stc_type type, int64_t limit);
 
-// The standard normal for a real dtype, and small integers otherwise.
+// Normal numbers of about size 1 for a real dtype, and small integers otherwise.
 stc_tensor numbers(suite *s, stc_type type);
 
 // Any bits at all.
