@@ -5,6 +5,7 @@ import string
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import stagecoach_command
 from stagecoach_command import Options, TrainingRun
@@ -13,34 +14,45 @@ from workloads import LEARNING_RATE, Workload
 PYTORCH_WEIGHT_DECAY = 0.01
 
 
-def train(workload: Workload, layout: Options, launcher: Sequence[str] = ()) -> TrainingRun:
+def options_for(workload: Workload, folder: Path) -> Options:
+    """Write the config and data into a folder, and give the options that train on them."""
     steps = workload.warmup_steps + workload.timed_steps
+    data = folder / "data.txt"
+    length = steps * workload.tokens_per_step + 1  # so that every row is full
+    data.write_text("".join(random.Random(0).choices(string.printable, k=length)))
+    config = stagecoach_command.write_gpt2_config(
+        folder,
+        n_layer=workload.layers,
+        n_embd=workload.width,
+        n_head=workload.heads,
+        n_positions=workload.seq_len,
+        vocab_size=workload.vocab,
+        tie_word_embeddings=True,
+    )
+    return {
+        "model": config,
+        "data": data,
+        "steps": steps,
+        "seq-len": workload.seq_len,
+        "batch-size": workload.sequences_per_step,
+        "micro-batch-size": workload.micro_batch_size,
+        "lr": LEARNING_RATE,
+        "lr-schedule": "constant",
+        "weight-decay": PYTORCH_WEIGHT_DECAY,
+        "clip": 0,
+        "dropout": 0,
+        "device": "cpu",
+    }
+
+
+def train(workload: Workload, layout: Options, launcher: Sequence[str] = ()) -> TrainingRun:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        data = folder / "data.txt"
-        length = steps * workload.tokens_per_step + 1  # so that every row is full
-        data.write_text("".join(random.Random(0).choices(string.printable, k=length)))
-        config = stagecoach_command.write_gpt2_config(
-            folder,
-            n_layer=workload.layers,
-            n_embd=workload.width,
-            n_head=workload.heads,
-            n_positions=workload.seq_len,
-            vocab_size=workload.vocab,
-            tie_word_embeddings=True,
-        )
-        options = {
-            "model": config,
-            "data": data,
-            "steps": steps,
-            "seq-len": workload.seq_len,
-            "batch-size": workload.sequences_per_step,
-            "micro-batch-size": workload.micro_batch_size,
-            "lr": LEARNING_RATE,
-            "lr-schedule": "constant",
-            "weight-decay": PYTORCH_WEIGHT_DECAY,
-            "clip": 0,
-            "dropout": 0,
-            "device": "cpu",
-        }
-        return stagecoach_command.train(folder / "run", {**options, **layout}, launcher)
+        options = {**options_for(workload, Path(name)), **layout}
+        return stagecoach_command.train(Path(name, "run"), options, launcher)
+
+
+def plan(workload: Workload, layout: Options) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        return stagecoach_command.run(
+            "plan", {**options_for(workload, Path(name)), **layout}
+        ).report

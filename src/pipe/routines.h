@@ -9,9 +9,10 @@
 
 // A unit's routines are its stc_traffic, with the ports (source, target), and these two.
 enum {
-    STC_UNIT_MEASURE = STC_TRAFFIC_COUNT, // (settings, sum, each tally's total): adds up the
-                                          // totals, then their squares
-    STC_UNIT_OPTIMIZE, // (settings, verdict, shard, its gradient, states...)
+    // (settings, sum, each tally's total): adds up the totals, then their squares
+    STC_UNIT_MEASURE = STC_TRAFFIC_COUNT,
+    // (settings, verdict, shard, its gradient, states...)
+    STC_UNIT_OPTIMIZE,
     STC_UNIT_ROUTINES,
 };
 
