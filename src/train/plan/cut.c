@@ -70,11 +70,12 @@ typedef struct improver {
     bool improved;
 } improver;
 
-// The typical rank counts too, so that to relieve one of two worst ranks is a gain.
+// The typical rank counts too, so that to relieve one of two worst ranks is a gain. Where ranks
+// share processors, time alone would not keep one from taking nearly all the layers.
 static double badness(const improver *m, const stc_candidate *c) {
     if (m->balance == STC_BALANCE_MEMORY)
         return c->worst_bytes + 0.05 * c->typical_bytes;
-    return c->seconds * (c->excess > 0 ? 100 + 100 * c->excess : 1);
+    return c->unshared_seconds * (c->excess > 0 ? 100 + 100 * c->excess : 1);
 }
 
 static size_t cut_bytes(const improver *m) {

@@ -226,7 +226,7 @@ static void add_up(const estimator *e, const stc_simulation *simulation, stc_dem
     }
     c->typical_bytes = sqrt(squares / c->mesh.ranks);
     c->bubble = simulation->bubble;
-    c->seconds = simulation->makespan + slowest_once;
+    c->seconds = c->unshared_seconds = simulation->makespan + slowest_once;
     if (!hardware->seats) // threads beyond the processors take turns
         c->seconds = fmax(c->seconds, work * c->mesh.replicas *
                                           fmin(1, (double)c->mesh.threads / e->rates->processors));

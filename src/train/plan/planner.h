@@ -68,6 +68,7 @@ typedef struct stc_candidate {
 
     // Estimates.
     double seconds;
+    double unshared_seconds; // if each rank had processors of its own
     double bubble;
     double worst_bytes;
     double typical_bytes; // the root of the ranks' mean square

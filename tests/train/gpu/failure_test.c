@@ -71,11 +71,11 @@ static void drop_a_wait(int rank) {
         standin_drop_wait(dropped_wait);
 }
 
-// Some waits are implied by others, as when a stream is known to be idle.
+// Some waits are implied by others, and which one is the Nth depends on the ranks' threads.
 Test(gpu_failure, the_stand_ins_catch_a_step_that_lacks_one_event_wait) {
     for (int apart = 0; apart < 2; apart++) {
         int caught = 0;
-        for (dropped_wait = 1; dropped_wait <= 8; dropped_wait++) {
+        for (dropped_wait = 20; !caught && dropped_wait <= 200; dropped_wait += 3) {
             standin_reset((standin_options){.quiet = true});
             run r = sharded_run(STC_CUDA, apart);
             r.interlude = drop_a_wait;

@@ -68,3 +68,16 @@ Test(cut, by_memory_the_early_stages_of_1f1b_get_fewer_layers_and_the_worst_rank
     cr_assert_lt(worst_bytes(plans[1]), worst_bytes(plans[0]) * 85 / 100);
     stc_model_destroy(model);
 }
+
+Test(cut, ranks_that_share_a_gpu_get_even_stages_though_the_last_recomputes_nothing) {
+    priced_layer layers[12] = {0};
+    for (int i = 0; i < STC_COUNT(layers); i++)
+        layers[i].claimed_operations = 1e12;
+    stc_trainer_options options = {.ranks = 2,
+                                   .scheduler = stc_scheduler_find("1f1b"),
+                                   .recompute = STC_RECOMPUTE_EXCEPT_LAST};
+    stc_layout layout = stc_trainer_layout(planned(priced_model(layers, STC_COUNT(layers)),
+                                                   vector_batch(STC_F32, 16, 1), options,
+                                                   &(stc_cluster){.gpu = "h100-80gb"}));
+    cr_assert_geq(layout.layers_per_stage[0], 4);
+}
