@@ -11,9 +11,10 @@ endif()
 
 if(COMMAND stc_add_gpu_tests)
     file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/src/*.c)
-    add_custom_command(OUTPUT every_op.h DEPENDS list_ops.cmake ${sources}
-        COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DOUTPUT=every_op.h
-            -P ${CMAKE_CURRENT_SOURCE_DIR}/list_ops.cmake)
+    set(list_ops ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src
+        -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/every_op.h -P ${CMAKE_CURRENT_SOURCE_DIR}/list_ops.cmake)
+    add_custom_command(OUTPUT every_op.h DEPENDS list_ops.cmake ${sources} COMMAND ${list_ops})
+    execute_process(COMMAND ${list_ops}) # clang-tidy reads a tree that was never built
     stc_add_gpu_tests(cuda_kernels coverage_test.c kernels_test.c every_op.h)
     target_include_directories(test_cuda_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
     target_link_libraries(test_cuda_kernels PRIVATE kernel_trials test_support)
