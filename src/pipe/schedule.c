@@ -1,8 +1,11 @@
 #include "pipe/schedule.h"
 
+#include <stagecoach/random.h>
+
 #include "base/memory.h"
 #include "pipe/simulate.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,10 +35,31 @@ int stc_place_in_v(int stage, int ranks) {
     return stage < ranks ? stage : 2 * ranks - 1 - stage;
 }
 
+stc_status stc_scheduler_check(const stc_scheduler *scheduler, int ranks, int64_t micro_batches) {
+    const stc_schedule *fixed = scheduler->fixed;
+    STC_REQUIRE(
+        !fixed || ranks == fixed->ranks,
+        "schedule '%s' fixes the pipeline ranks at %d, but there are %d; change one of them",
+        scheduler->name, fixed->ranks, ranks);
+    STC_REQUIRE(
+        !fixed || micro_batches == fixed->micro_batches,
+        "schedule '%s' fixes the micro-batches at %d, but the batch gives each replica %" PRId64
+        "; change the size of the batch or of a micro-batch",
+        scheduler->name, fixed->micro_batches, micro_batches);
+    return STC_OK;
+}
+
 stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks, stc_heap *heap,
                                int **out_rank_of_stage) {
-    STC_REQUIRE(scheduler && scheduler->name && scheduler->generate,
-                "a scheduler needs a name and a generate function");
+    STC_REQUIRE(scheduler && scheduler->name && (scheduler->generate || scheduler->fixed),
+                "a scheduler needs a name, and a generate function or a fixed schedule");
+    const stc_schedule *fixed = scheduler->fixed;
+    if (fixed) {
+        STC_TRY(stc_scheduler_check(scheduler, ranks, fixed->micro_batches));
+        *out_rank_of_stage =
+            stc_heap_copy(heap, fixed->rank_of_stage, (size_t)fixed->stages * sizeof(int));
+        return stc_heap_status(heap);
+    }
     STC_REQUIRE(ranks >= 1 && ranks <= STC_MAX_STAGES && scheduler->stages_per_rank >= 0 &&
                     scheduler->stages_per_rank <= STC_MAX_STAGES / ranks,
                 "%d ranks cannot run schedule '%s': a pipeline has 1 to %d stages", ranks,
@@ -76,9 +100,15 @@ const stc_action *stc_schedule_actions(const stc_schedule *schedule, int rank, i
     return known ? schedule->actions[rank].items : NULL;
 }
 
+stc_schedule_shape stc_schedule_get_shape(const stc_schedule *schedule) {
+    return (stc_schedule_shape){schedule->ranks, schedule->stages, schedule->micro_batches,
+                                schedule->rank_of_stage};
+}
+
 // Each stage takes each micro-batch through F, I and W, once and in that order. `next` holds the
 // one that is due, for every pair.
-static stc_status check_actions(const stc_schedule *schedule, stc_action_kind *next) {
+static stc_status check_actions(const stc_schedule *schedule, stc_action_kind *next,
+                                stc_position *out_fault) {
     for (int rank = 0; rank < schedule->ranks; rank++) {
         for (int i = 0; i < schedule->actions[rank].count; i++) {
             stc_action action = schedule->actions[rank].items[i];
@@ -86,6 +116,8 @@ static stc_status check_actions(const stc_schedule *schedule, stc_action_kind *n
                 &next[action.stage * schedule->micro_batches + action.micro_batch];
             stc_action_kind first = action.kind == STC_BACKWARD ? STC_INPUT_GRADIENT : action.kind;
             stc_action needed = {action.stage, *due, action.micro_batch};
+            if (first != *due)
+                *out_fault = (stc_position){rank, i};
             STC_REQUIRE(first >= *due, "%s repeats work that rank %d has done",
                         stc_action_describe(action).text, rank);
             STC_REQUIRE(first == *due, "%s comes before %s", stc_action_describe(action).text,
@@ -100,12 +132,12 @@ static stc_status check_actions(const stc_schedule *schedule, stc_action_kind *n
     return STC_OK;
 }
 
-static stc_status check(const stc_schedule *schedule) {
+stc_status stc_schedule_check(const stc_schedule *schedule, stc_position *out_fault) {
     stc_heap heap = {0};
     stc_action_kind *next =
         STC_NEW(&heap, stc_action_kind, (int64_t)schedule->stages * schedule->micro_batches);
     stc_simulation simulation;
-    stc_status status = next ? check_actions(schedule, next) : stc_out_of_memory();
+    stc_status status = next ? check_actions(schedule, next, out_fault) : stc_out_of_memory();
     if (!status)
         status = stc_simulate_totals(schedule, NULL, STC_RECOMPUTE_NEVER, &heap, &simulation);
     stc_heap_clear(&heap);
@@ -120,25 +152,36 @@ static void generate_forwards(stc_schedule *schedule) {
                 stc_schedule_append(schedule, (stc_action){stage, STC_FORWARD, clock - stage});
 }
 
+static void copy_actions(stc_schedule *schedule, const stc_schedule *fixed) {
+    for (int rank = 0; rank < fixed->ranks; rank++)
+        for (int i = 0; i < fixed->actions[rank].count; i++)
+            stc_schedule_offer(schedule, fixed->actions[rank].items[i]);
+}
+
 static stc_status generate(stc_schedule *schedule, const stc_scheduler *scheduler, bool training) {
     STC_TRY(
         stc_scheduler_place(scheduler, schedule->ranks, &schedule->heap, &schedule->rank_of_stage));
     STC_REQUIRE(schedule->micro_batches >= 1 && schedule->micro_batches <= STC_MAX_MICRO_BATCHES,
                 "a step has 1 to %d micro-batches, not %d", STC_MAX_MICRO_BATCHES,
                 schedule->micro_batches);
+    if (training && scheduler->fixed && schedule->micro_batches > scheduler->fixed->micro_batches)
+        return stc_scheduler_check(scheduler, schedule->ranks, schedule->micro_batches);
     schedule->stages = stc_scheduler_stages(scheduler, schedule->ranks);
     schedule->actions = STC_NEW(&schedule->heap, stc_actions, schedule->ranks);
     if (!schedule->actions)
         return stc_out_of_memory();
-    if (training)
+    if (!training)
+        generate_forwards(schedule);
+    else if (scheduler->fixed)
+        copy_actions(schedule, scheduler->fixed);
+    else
         stc_keep_first(&schedule->error,
                        scheduler->generate(schedule, schedule->ranks, schedule->micro_batches));
-    else
-        generate_forwards(schedule);
     STC_TRY(stc_heap_status(&schedule->heap));
     stc_status status = stc_status_copy(schedule->error);
-    return stc_status_wrap(status || !training ? status : check(schedule), "schedule '%s'",
-                           scheduler->name);
+    return stc_status_wrap(status || !training ? status
+                                               : stc_schedule_check(schedule, &(stc_position){0}),
+                           "schedule '%s'", scheduler->name);
 }
 
 static stc_status create(const stc_scheduler *scheduler, int ranks, int micro_batches,
@@ -170,6 +213,7 @@ void stc_schedule_destroy(stc_schedule *schedule) {
     if (!schedule)
         return;
     stc_status_free(schedule->error);
+    stc_free(schedule->spans);
     stc_heap_clear(&schedule->heap);
     stc_free(schedule);
 }
@@ -193,4 +237,15 @@ bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_part_of_micro
         }
     }
     return agree;
+}
+
+uint64_t stc_schedule_digest(const stc_schedule *schedule) {
+    uint64_t digest = 0;
+    for (int rank = 0; rank < schedule->ranks; rank++) {
+        const stc_actions *actions = &schedule->actions[rank];
+        digest = stc_random_derive(digest, (uint64_t)actions->count);
+        for (int i = 0; i < actions->count; i++)
+            digest = stc_random_derive_name(digest, stc_action_describe(actions->items[i]).text);
+    }
+    return digest;
 }

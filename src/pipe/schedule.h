@@ -18,6 +18,7 @@ struct stc_schedule {
     int micro_batches;
     int *rank_of_stage;
     stc_actions *actions; // by rank
+    stc_span *spans;      // of its last simulation, outside the heap
 };
 
 extern const stc_scheduler stc_gpipe;
@@ -35,12 +36,28 @@ int stc_place_in_v(int stage, int ranks);
 void stc_schedule_offer(stc_schedule *schedule, stc_action action);
 
 static inline int stc_scheduler_stages(const stc_scheduler *scheduler, int ranks) {
+    if (scheduler->fixed)
+        return scheduler->fixed->stages;
     return ranks * (scheduler->stages_per_rank ? scheduler->stages_per_rank : 1);
 }
 
 // Checks the scheduler and the rank count, and gives each stage's rank, in `heap`.
 STC_MUST_USE stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks,
                                             stc_heap *heap, int **out_rank_of_stage);
+
+// A fixed schedule must have just these counts. Any other scheduler passes.
+STC_MUST_USE stc_status stc_scheduler_check(const stc_scheduler *scheduler, int ranks,
+                                            int64_t micro_batches);
+
+// Where an action stands among those of a schedule.
+typedef struct stc_position {
+    int rank;
+    int index;
+} stc_position;
+
+// Every action once, after those that it needs, and no deadlock. If one action is at fault,
+// `out_fault` is set to it, and is otherwise left alone.
+STC_MUST_USE stc_status stc_schedule_check(const stc_schedule *schedule, stc_position *out_fault);
 
 // The forwards alone, on the stages as `scheduler` places them, for evaluation.
 STC_MUST_USE stc_status stc_schedule_forwards(const stc_scheduler *scheduler, int ranks,
@@ -50,6 +67,9 @@ STC_MUST_USE stc_status stc_schedule_forwards(const stc_scheduler *scheduler, in
 // to data in that order gives the same sums under every schedule. Returns false if some stage has
 // another order.
 bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_part_of_micro_batch);
+
+// Equal for schedules with the same actions in the same order on each rank.
+uint64_t stc_schedule_digest(const stc_schedule *schedule);
 
 // An action as PyTorch writes it: "2F0".
 typedef struct stc_action_text {

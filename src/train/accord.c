@@ -7,6 +7,7 @@
 #include <stagecoach/random.h>
 
 #include "pipe/model.h"
+#include "pipe/schedule.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,6 +34,17 @@ STC_PRINTF(2) static void say(account *a, const char *format, ...) {
     STC_PUSH(&a->heap, &a->text, '\n');
 }
 
+// A file may have another path on each machine, or other contents under one path.
+static void describe_scheduler(account *a, const stc_scheduler *scheduler) {
+    if (!scheduler)
+        say(a, "schedule auto");
+    else if (scheduler->fixed)
+        say(a, "a fixed schedule of digest %016" PRIx64, stc_schedule_digest(scheduler->fixed));
+    else
+        say(a, "schedule %s, with %d stages a rank", scheduler->name,
+            stc_scheduler_stages(scheduler, 1));
+}
+
 static void describe_options(account *a, const stc_trainer *trainer) {
     const stc_trainer_options *o = &trainer->options;
     const stc_sharding *s = &o->sharding;
@@ -43,8 +55,8 @@ static void describe_options(account *a, const stc_trainer *trainer) {
     say(a, "micro-batches of %" PRId64 " rows, cut to the lengths in '%s'", o->micro_batch_rows,
         o->row_lengths ? o->row_lengths : "");
     say(a, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
-    say(a, "schedule %s, recompute %s, offload %u", o->scheduler ? o->scheduler->name : "auto",
-        stc_recompute_name(o->recompute), o->offload);
+    describe_scheduler(a, o->scheduler);
+    say(a, "recompute %s, offload %u", stc_recompute_name(o->recompute), o->offload);
     say(a, "sharding %s of size %d, exact %d, broadcast %d", stc_strategy_name(s->strategy),
         s->shard_size, s->exact, s->broadcast);
     say(a, "balance %d", (int)o->balance);

@@ -149,6 +149,8 @@ stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_train
     own->first_step = own->first_step ? own->first_step : 1;
     own->micro_batch_rows = own->micro_batch_rows ? own->micro_batch_rows : 1;
     own->timeout = own->timeout != 0 ? own->timeout : default_timeout;
+    if (!own->ranks && own->scheduler && own->scheduler->fixed)
+        own->ranks = own->scheduler->fixed->ranks;
     trainer->step.number = own->first_step;
 
     stc_status status = plan(trainer, example, cluster);

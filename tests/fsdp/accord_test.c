@@ -29,6 +29,31 @@ Test(accord, layers_that_compute_different_things_are_named) {
     EXPECT_ERROR(run_world(&run, 2), STC_INVALID, "but rank 1 has \"layer 'layer2' with");
 }
 
+static stc_scheduler schedulers[2]; // by rank
+
+static void take_own_scheduler(int rank, const net **n, stc_trainer_options *options) {
+    (void)n;
+    options->scheduler = &schedulers[rank];
+}
+
+Test(accord, schedules_that_differ_under_one_name_are_refused) {
+    world_run run = {.net = dense_net(STC_F32, 4),
+                     .batch = vector_batch(STC_F32, 2, 1),
+                     .options.ranks = 2,
+                     .adjust = take_own_scheduler};
+    stc_schedule *fixed[2];
+    for (int rank = 0; rank < 2; rank++) {
+        EXPECT_OK(stc_schedule_create(stc_scheduler_at(rank), 2, 2, &fixed[rank]));
+        schedulers[rank] = (stc_scheduler){.name = "mine.csv", .fixed = fixed[rank]};
+    }
+    EXPECT_ERROR(run_world(&run, 2), STC_INVALID, "but rank 1 has \"a fixed schedule of digest");
+    for (int rank = 0; rank < 2; rank++) {
+        stc_schedule_destroy(fixed[rank]);
+        schedulers[rank] = stc_scheduler_interleaved(2 + rank);
+    }
+    EXPECT_ERROR(run_world(&run, 2), STC_INVALID, "has \"schedule interleaved, with 3 stages");
+}
+
 typedef enum deviation { RATE, FROZEN, VARIANT, SYNCHRONIZATION, ROWS, MODE, BAD_BATCH } deviation;
 
 typedef struct parting {

@@ -1,5 +1,5 @@
 // The built-in schedules, against what their papers promise.
-#include "support/expect.h"
+#include "support/samples.h"
 
 #include "pipe/simulate.h"
 
@@ -101,4 +101,27 @@ Test(generators, zb1p_with_fewer_micro_batches_than_ranks_has_too_few_w_to_fill_
         for (int count = 1; count <= 17; count++)
             cr_assert_eq(figures_of(&stc_zero_bubble, ranks, count).idle,
                          count >= ranks ? ranks - 1 : 2 * ranks - count - 1);
+}
+
+Test(generators, each_gives_the_bits_of_one_rank_in_pipelines_of_up_to_16) {
+    const net *n = dense_net(STC_F32, 30);
+    const int sizes[][2] = {{16, 1}, {16, 35}, {11, 7}, {7, 64}, {5, 13}};
+    for (int i = 0; i < STC_COUNT(sizes); i++) {
+        stc_batch batch = vector_batch(STC_F32, sizes[i][1], 1);
+        stc_trainer_options options = {.ranks = 1, .threads = 1, .optimizer = stc_sgd(0.1)};
+        stc_trainer *alone = net_trainer(n, batch, options);
+        EXPECT_OK(stc_trainer_backward(alone, batch, NULL));
+        options.ranks = sizes[i][0];
+        for (int index = 0; (options.scheduler = stc_scheduler_at(index)); index++) {
+            stc_trainer *trainer = net_trainer(n, batch, options);
+            EXPECT_OK(stc_trainer_backward(trainer, batch, NULL));
+            for (int p = 0; p < n->parameter_count; p++) {
+                stc_tensor actual = trainer_gradient(trainer, p);
+                stc_tensor expected = trainer_gradient(alone, p);
+                expect_close(&actual, &expected, 0, options.scheduler->name);
+            }
+            stc_trainer_destroy(trainer);
+        }
+        stc_trainer_destroy(alone);
+    }
 }

@@ -2,6 +2,7 @@
 
 #include "pipe/schedule.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,4 +85,25 @@ Test(schedule, stages_that_add_gradients_in_different_orders_are_right_but_repor
     stc_trainer *trainer = net_trainer(n, batch, options);
     cr_assert_not(stc_trainer_layout(trainer).same_bits);
     stc_trainer_destroy(trainer);
+}
+
+// Rank 1 runs F0 B0 F1 B1 with no pause, and each transfer to or from it takes 0.5.
+Test(schedule, a_simulation_gives_the_times_that_were_worked_out_on_paper) {
+    stc_schedule *schedule = NULL;
+    stc_schedule_outcome outcome;
+    EXPECT_OK(stc_schedule_create(&stc_one_forward_one_backward, 2, 2, &schedule));
+    EXPECT_OK(stc_schedule_simulate(schedule, (stc_schedule_costs){1, 2, 3, 0.5}, &outcome));
+    cr_assert(outcome.makespan == 19 && outcome.peak_activations == 2 && outcome.same_bits);
+    cr_assert_float_eq(outcome.bubble, 7.0 / 19, 1e-15);
+    const double starts[2][4] = {{0, 1, 8, 14}, {1.5, 2.5, 7.5, 8.5}};
+    int seen[2] = {0};
+    cr_assert_eq(outcome.timeline.count, 8);
+    for (const stc_span *span = outcome.timeline.spans; span < outcome.timeline.spans + 8; span++)
+        cr_assert_eq(span->start, starts[span->rank][seen[span->rank]++]);
+
+    EXPECT_ERROR(stc_schedule_simulate(schedule, (stc_schedule_costs){1, NAN, 1, 0}, &outcome),
+                 STC_INVALID, "a cost is nan");
+    EXPECT_ERROR(stc_schedule_simulate(schedule, (stc_schedule_costs){0, 0, 0, 1}, &outcome),
+                 STC_INVALID, "are all 0");
+    stc_schedule_destroy(schedule);
 }

@@ -32,8 +32,10 @@ static stc_status make_schedule(const search *s, const stc_candidate *c,
     const stc_cut *example = s->planner->examples;
     int rounds = 0;
     STC_TRY(stc_count_rounds(example, c->mesh.replicas, &rounds));
-    return (s->asked->purpose == STC_TRAIN ? stc_schedule_create : stc_schedule_forwards)(
-        c->scheduler, c->mesh.ranks, rounds, out_schedule);
+    if (s->asked->purpose != STC_TRAIN)
+        return stc_schedule_forwards(c->scheduler, c->mesh.ranks, rounds, out_schedule);
+    STC_TRY(stc_scheduler_check(c->scheduler, c->mesh.ranks, rounds));
+    return stc_schedule_create(c->scheduler, c->mesh.ranks, rounds, out_schedule);
 }
 
 // Without replicas `none` and `grad-op` differ only in their units, and offloading needs small
