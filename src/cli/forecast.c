@@ -82,6 +82,8 @@ void forecast_print(const job *j, const settings *s) {
                spell_amount(layout.threads, "thread").text);
     printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks, layout.replicas,
            s->schedule, s->recompute);
+    if (s->chunks)
+        printf(" --chunks %d", (int)s->chunks);
     if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
         printf(" --shard %s", s->shard);
     fputs(" --balance ", stdout);

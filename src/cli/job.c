@@ -4,6 +4,7 @@
 #include "busy.h"
 #include "console.h"
 #include "layout.h"
+#include "schedule_choice.h"
 #include "source.h"
 #include "team.h"
 
@@ -110,16 +111,23 @@ static stc_status adopt(const job *j, settings *s, stc_status status) {
                                  spell_bytes(s->memory_limit).text);
     STC_TRY(team_settle(j->world, status));
     layout_adopt(s, stc_trainer_layout(j->trainer));
+    if (!stc_trainer_layout(j->trainer).same_bits)
+        console_warn("the stages of %s add their weight gradients in different orders, so the "
+                     "last bits of the result differ from those of other schedules",
+                     s->schedule);
     return STC_OK;
 }
 
 stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example) {
     stc_trainer_options options = request(j, s, purpose);
+    if (purpose == STC_TRAIN)
+        STC_TRY(schedule_check_batch(s));
     return adopt(j, s, stc_trainer_create(j->language_model.model, example, &options, &j->trainer));
 }
 
 stc_status job_plan(job *j, settings *s, stc_batch example, const stc_cluster *cluster) {
     stc_trainer_options options = request(j, s, STC_TRAIN);
+    STC_TRY(schedule_check_batch(s));
     return adopt(
         j, s, stc_trainer_plan(j->language_model.model, example, &options, cluster, &j->trainer));
 }

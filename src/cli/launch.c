@@ -4,6 +4,7 @@
 #include "device.h"
 #include "failure.h"
 #include "help.h"
+#include "schedule_choice.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -74,9 +75,9 @@ const command launch_command = {
 
 // Generating gains nothing from more GPUs than it was told to use.
 static int64_t count_ranks(const command *chosen, const settings *s) {
-    int64_t stages = s->pp ? s->pp : s->balance.count;
-    if (stages || s->dp)
-        return (stages ? stages : 1) * (s->dp ? s->dp : 1);
+    int64_t ranks = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    if (ranks || s->dp)
+        return (ranks ? ranks : 1) * (s->dp ? s->dp : 1);
     return chosen == &generate_command ? 1 : s->device.count;
 }
 

@@ -1,6 +1,7 @@
 #include "layout.h"
 
 #include "console.h"
+#include "schedule_choice.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -10,12 +11,20 @@ enum { GPU_MICRO_BATCH_TOKENS = 8192 };
 static stc_status check_balance(int layers, settings *s) {
     if (!s->balance.count)
         return STC_OK;
-    if (s->pp && s->pp != s->balance.count)
+    int64_t ranks = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    bool one_each = !s->schedule_file && schedule_stages(s, 1) == 1;
+    if (!one_each && schedule_stages(s, ranks ? ranks : 1) != s->balance.count)
+        return stc_fail(
+            STC_INVALID,
+            "--balance lists %s, but %s has %" PRId64 " on %s; give one number for each stage",
+            spell_amount(s->balance.count, "stage").text, s->schedule,
+            schedule_stages(s, ranks ? ranks : 1), spell_amount(ranks ? ranks : 1, "rank").text);
+    if (one_each && ranks != s->balance.count)
         return stc_fail(STC_INVALID,
                         "--balance lists %s, but --pp is %" PRId64
                         "; give one number for each rank, or use --pp %d",
                         spell_amount(s->balance.count, "stage").text, s->pp, s->balance.count);
-    s->pp = s->balance.count;
+    s->pp = ranks;
     int64_t listed = 0;
     for (int stage = 0; stage < s->balance.count; stage++)
         listed += s->balance.layers[stage];
@@ -37,6 +46,11 @@ static stc_status fit_to_launcher(settings *s, int ranks) {
     int64_t given = s->pp ? s->pp : s->dp;
     if (!given)
         return STC_OK;
+    if (ranks % given && s->schedule_file)
+        return stc_fail(STC_INVALID,
+                        "%s has rows for %s, which do not divide %s's %d; start a "
+                        "multiple of %" PRId64,
+                        s->schedule, spell_amount(given, "rank").text, owner, ranks, given);
     if (ranks % given)
         return stc_fail(STC_INVALID,
                         "--%s %" PRId64 " does not divide %s's %s; start a multiple of %" PRId64,
@@ -60,6 +74,25 @@ static stc_status check_sharding(const settings *s) {
     return STC_OK;
 }
 
+static stc_status check_depth(const settings *s, int layers) {
+    int64_t ranks = s->pp ? s->pp : 1;
+    int64_t stages = schedule_stages(s, ranks);
+    if (stages <= layers)
+        return STC_OK;
+    if (stages == ranks && !s->schedule_file)
+        return stc_fail(STC_INVALID,
+                        "--pp %" PRId64 " needs at least %" PRId64
+                        " layers, but this model has %d; use --pp %d or less",
+                        ranks, ranks, layers, layers);
+    int64_t most = layers / schedule_stages(s, 1); // 0 for a file
+    phrase way_out = {"another schedule"};
+    if (most)
+        snprintf(way_out.text, sizeof way_out.text, "--pp %" PRId64 " or less", most);
+    return stc_fail(STC_INVALID, "%s has %s on %s, but this model has only %s; use %s", s->schedule,
+                    spell_amount(stages, "stage").text, spell_amount(ranks, "rank").text,
+                    spell_amount(layers, "layer").text, way_out.text);
+}
+
 stc_status layout_check(settings *s, int layers, int ranks) {
     STC_TRY(check_balance(layers, s));
     if (ranks)
@@ -68,11 +101,7 @@ stc_status layout_check(settings *s, int layers, int ranks) {
         s->dp = 1;
     else if (s->dp && !s->pp)
         s->pp = 1;
-    if (s->pp > layers)
-        return stc_fail(STC_INVALID,
-                        "--pp %" PRId64 " needs at least %" PRId64
-                        " layers, but this model has %d; use --pp %d or less",
-                        s->pp, s->pp, layers, layers);
+    STC_TRY(check_depth(s, layers));
     return check_sharding(s);
 }
 
@@ -132,7 +161,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
         .strategy = chosen_strategy(s), .shard_size = (int)s->shard_size, .exact = s->exact};
     options->threads = (int)s->threads;
     options->micro_batch_rows = s->micro_batch_size;
-    options->scheduler = s->schedule ? stc_scheduler_find(s->schedule) : NULL;
+    options->scheduler = s->scheduler.name ? &s->scheduler : NULL;
     options->layers_per_stage = s->balance.layers;
     options->stage_count = s->balance.count;
     options->balance = s->balance.kind;
@@ -149,5 +178,7 @@ void layout_adopt(settings *s, stc_layout layout) {
     s->shard = stc_strategy_name(layout.sharding.strategy);
     s->threads = layout.threads;
     s->schedule = layout.scheduler->name;
+    if (strcmp(s->schedule, "interleaved") == 0)
+        s->chunks = layout.stages / layout.ranks;
     s->recompute = stc_recompute_name(layout.recompute);
 }

@@ -3,6 +3,7 @@
 #include "failure.h"
 #include "help.h"
 #include "launch.h"
+#include "schedule_choice.h"
 #include "signals.h"
 #include "team.h"
 
@@ -39,6 +40,8 @@ static stc_status run_command(const char *name, char **words, role *own) {
         return launch_program(words, &own->job_status);
     if (!status)
         status = arguments_parse(chosen, words, &s);
+    if (!status && !s.help && chosen->mask & FOR_MODELS)
+        status = schedule_choose(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS && !s.gpu)
         status = launch_count_processes(chosen, &s, &processes);
     if (!status && s.help)
@@ -49,6 +52,7 @@ static stc_status run_command(const char *name, char **words, role *own) {
         status = launch_again(processes, own->words, &own->job_status);
     else
         status = run_as_team(chosen, &s, status, &own->world);
+    schedule_release(&s);
     arguments_release(&s);
     return status;
 }

@@ -6,7 +6,7 @@ enum {
     FOR_DATA = FOR_TRAIN | FOR_EVAL,
     FOR_TOKENS = FOR_MODELS | FOR_TOKENIZE,
     FOR_ROWS = FOR_DATA | FOR_TOKENIZE,
-    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES,
+    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE,
 };
 
 // clang-format off
@@ -109,9 +109,11 @@ static const option options[] = {
      "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20)},
     {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
      "give the same bits for every --dp and --shard, at some cost in speed"},
-    {"schedule", SETS(schedule, CHOICE), FOR_MODELS, "NAME",
-     "the order of each rank's work", .resolved = "the fastest that fits",
-     .choices = "gpipe 1f1b zb1p", .lacking = "interleaved zbv vhalf .csv"},
+    {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
+     "the order of each rank's work: gpipe, 1f1b, zb1p, interleaved, zbv, vhalf, or a file in "
+     "PyTorch's CSV", .resolved = "the fastest that fits"},
+    {"chunks", SETS(chunks, INTEGER), FOR_MODELS | FOR_SCHEDULE, "N",
+     "stages on each rank, for interleaved", .resolved = "2", BETWEEN(1, 4096)},
     {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
      "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost"},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
@@ -136,6 +138,23 @@ static const option options[] = {
      .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE},
+
+    {"pp", SETS(pp, INTEGER), FOR_SCHEDULE, "N",
+     "pipeline ranks", .resolved = "4, or a file's", BETWEEN(1, 4096)},
+    {"micro-batches", SETS(micro_batches, INTEGER), FOR_SCHEDULE, "N",
+     "in a step", .resolved = "twice the ranks, or a file's", BETWEEN(1, 4096)},
+    {"costs", SETS(costs, TRIPLE), FOR_SCHEDULE, "F,I,W",
+     "of a rank's whole share of the model for one micro-batch: its forward, its input gradient "
+     "and its weight gradient", .heading = "Time", .initial = "1,1,1", BETWEEN(0, 1e12)},
+    {"transfer-cost", SETS(transfer_cost, NUMBER), FOR_SCHEDULE, "X",
+     "from one rank to another", .initial = "0", BETWEEN(0, 1e12)},
+    {"run", SETS(run, FLAG), FOR_SCHEDULE, NULL,
+     "also train under the schedule, on stages that sleep for their costs, and time that"},
+    {"unit-seconds", SETS(unit_seconds, NUMBER), FOR_SCHEDULE, "X",
+     "how long a cost of 1 takes under --run", POSITIVE,
+     .resolved = "what gives a stage 20 ms for each of F, I and W, on average"},
+    {"steps", SETS(steps, INTEGER), FOR_SCHEDULE, "N",
+     "to run, of which the fastest is reported", .resolved = "3", BETWEEN(1, 100)},
 
     {"gpu", SETS(gpu, NAME), FOR_PLAN, "KIND",
      "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine"},
@@ -168,6 +187,12 @@ static const option options[] = {
      "write a timeline of some steps, which Perfetto opens"},
     {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
      "the first and the last step of the trace", .resolved = "2:4"},
+    {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
+     "write the schedule in PyTorch's CSV"},
+    {"svg", SETS(svg, NAME), FOR_SCHEDULE, "FILE",
+     "draw the simulated step there"},
+    {"trace", SETS(trace, NAME), FOR_SCHEDULE, "FILE",
+     "write a timeline of the steps of --run"},
     {"json", SETS(json, FLAG), FOR_ALL, NULL,
      "print the result as JSON"},
     {"help", SETS(help, FLAG), FOR_ALL, NULL,
@@ -177,18 +202,18 @@ static const option options[] = {
 
 _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
 
-const char lacking_options[] = "allow-change chunks keep resume save-every time-limit";
+const char lacking_options[] = "allow-change keep resume save-every time-limit";
 
-const char lacking_commands[] = "export schedule timeline";
+const char lacking_commands[] = "export timeline";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
 }
 
 const command *command_at(int index) {
-    static const command *const commands[] = {&train_command,  &eval_command,     &generate_command,
-                                              &plan_command,   &tokenize_command, &download_command,
-                                              &launch_command, &devices_command};
+    static const command *const commands[] = {
+        &train_command,    &eval_command,     &generate_command, &plan_command,   &schedule_command,
+        &tokenize_command, &download_command, &launch_command,   &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 

@@ -67,6 +67,15 @@ typedef struct settings {
     double timeout;
     bool exact;
 
+    int64_t chunks;
+    stc_scheduler scheduler; // what `schedule` and `chunks` come to
+    stc_schedule *schedule_file;
+
+    int64_t micro_batches;
+    double costs[3], transfer_cost, unit_seconds;
+    const char *csv, *svg;
+    bool run;
+
     const char *gpu;
     int64_t gpus, nodes, gpu_memory, link, network;
 
@@ -95,6 +104,7 @@ typedef enum option_kind {
     OPTION_INTEGER,  // int64_t
     OPTION_NUMBER,   // double
     OPTION_PAIR,     // double[2]
+    OPTION_TRIPLE,   // double[3]
     OPTION_BYTES,    // int64_t
     OPTION_INTERVAL, // interval
     OPTION_STEPS,    // step_range
@@ -115,6 +125,7 @@ enum {
     FOR_TOKENIZE = 16,
     FOR_DOWNLOAD = 32,
     FOR_PLAN = 1 << 10,
+    FOR_SCHEDULE = 1 << 11,
     FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE, // those that compute
 };
 
@@ -133,7 +144,6 @@ typedef struct option {
     bounds bounds;
     bool local; // the ranks of a job may differ in it, as their machines do
     const char *choices;
-    const char *lacking; // choices that are planned but that this version does not have
 } option;
 
 typedef struct command {
@@ -159,6 +169,6 @@ extern const char lacking_options[];
 extern const char lacking_commands[];
 
 extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
-    download_command, launch_command, devices_command;
+    download_command, launch_command, devices_command, schedule_command;
 
 #endif

@@ -57,6 +57,8 @@ const char *path_reader(const char *path, const settings *s) {
         return "--val-data";
     if (belongs_to(path, s->model))
         return "--model";
+    if (s->schedule_file && is_same_file(path, s->schedule))
+        return s->operand ? "this command" : "--schedule";
     return s->tokenizer && belongs_to(path, s->tokenizer) ? "--tokenizer" : NULL;
 }
 

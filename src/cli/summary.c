@@ -98,10 +98,10 @@ static json_t *data_as_json(const stc_dataset *data) {
 
 json_t *summary_layout_as_json(const job *j, const settings *s) {
     stc_layout layout = stc_trainer_layout(j->trainer);
-    return json_pack("{si si ss sb ss si ss so ss sI sb}", "pp", layout.ranks, "dp",
+    return json_pack("{si si ss sb ss si so so ss sI sb}", "pp", layout.ranks, "dp",
                      layout.replicas, "shard", stc_strategy_name(layout.sharding.strategy), "exact",
                      layout.sharding.exact, "transport", transport_of(j, s), "threads",
-                     layout.threads, "schedule", layout.scheduler->name, "balance",
+                     layout.threads, "schedule", result_string(layout.scheduler->name), "balance",
                      result_integers(layout.layers_per_stage, layout.stages), "recompute",
                      stc_recompute_name(layout.recompute), "micro_batch_size",
                      (json_int_t)layout.micro_batch_rows, "same_bits", layout.same_bits);

@@ -64,11 +64,18 @@ static stc_status parse_number(const option *of, const char *text, double *out_n
     return is_within(of->bounds, *out_number) ? STC_OK : out_of_bounds(of, text);
 }
 
-static stc_status parse_pair(const option *of, const char *text, double *out_pair) {
-    const char *rest = scan_number(text, &out_pair[0]);
-    if (!rest || *rest != ',' || !is_end(scan_number(rest + 1, &out_pair[1])))
-        return expected(of, text, "two numbers with a comma between");
-    bool within = is_within(of->bounds, out_pair[0]) && is_within(of->bounds, out_pair[1]);
+static stc_status parse_numbers(const option *of, const char *text, double *out_numbers) {
+    int count = of->kind == OPTION_PAIR ? 2 : 3;
+    bool within = true;
+    const char *rest = text;
+    for (int index = 0; index < count; index++, rest++) {
+        rest = scan_number(rest, &out_numbers[index]);
+        if (!rest || *rest != (index + 1 < count ? ',' : '\0'))
+            return expected(of, text,
+                            count == 2 ? "two numbers with a comma between"
+                                       : "three numbers with commas between");
+        within &= is_within(of->bounds, out_numbers[index]);
+    }
     return within ? STC_OK : out_of_bounds(of, text);
 }
 
@@ -174,13 +181,6 @@ static stc_status check_choices(const option *of, const char *text) {
     }
 }
 
-// The list names a choice as "zbv", or a kind of file as ".csv".
-static bool is_lacking(const option *of, const char *text) {
-    const char *extension = strrchr(text, '.');
-    return words_include(of->lacking, text, strlen(text)) ||
-           (extension && words_include(of->lacking, extension, strlen(extension)));
-}
-
 static stc_status add_path(const char *text, path_list *list) {
     const char **items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
     if (!items)
@@ -194,9 +194,6 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     void *field = (char *)s + of->offset;
     if (!*text && of->kind != OPTION_TEXT && of->kind != OPTION_FLAG)
         return stc_fail(STC_INVALID, "--%s needs a value, but was given an empty one", of->name);
-    if (is_lacking(of, text))
-        return stc_fail(STC_INVALID, "this version does not have --%s %s; use %s", of->name, text,
-                        of->choices ? words_as_alternatives(of->choices).text : of->initial);
     switch (of->kind) {
     case OPTION_FLAG:
         *(bool *)field = true;
@@ -217,7 +214,8 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     case OPTION_NUMBER:
         return parse_number(of, text, field);
     case OPTION_PAIR:
-        return parse_pair(of, text, field);
+    case OPTION_TRIPLE:
+        return parse_numbers(of, text, field);
     case OPTION_BYTES:
         return parse_bytes(of, text, field);
     case OPTION_INTERVAL:
@@ -282,6 +280,8 @@ json_t *value_as_json(const option *of, const settings *s) {
         return has_value || *numbers != 0 ? json_real(*numbers) : json_null();
     case OPTION_PAIR:
         return json_pack("[ff]", numbers[0], numbers[1]);
+    case OPTION_TRIPLE:
+        return json_pack("[fff]", numbers[0], numbers[1], numbers[2]);
     case OPTION_INTERVAL:
         return interval_as_json(field);
     case OPTION_STEPS:

@@ -35,10 +35,7 @@ Test(refusal, a_word_that_we_do_not_know_gets_the_nearest_one) {
 
 Test(refusal, what_this_version_lacks_is_said_plainly) {
     static const mistake mistakes[] = {
-        {TRAIN "--chunks=2", "this version does not have --chunks"},
         {TRAIN "--resume", "this version does not have --resume"},
-        {TRAIN "--schedule zbv", "does not have --schedule zbv; use gpipe, 1f1b or zb1p"},
-        {TRAIN "--schedule mine.csv", "does not have --schedule mine.csv"},
     };
     must_refuse_each("", mistakes, STC_COUNT(mistakes));
 }
