@@ -136,9 +136,8 @@ static json_t *as_json(const settings *s, const findings *f) {
     return result;
 }
 
+// The drawing's caption has the makespan and the bubble.
 static void print_figures(const settings *s, const findings *f) {
-    printf("makespan          %.10g\n", f->outcome.makespan);
-    printf("bubble            %.1f%%\n", 100 * f->outcome.bubble);
     printf("peak activations  %g\n", f->outcome.peak_activations);
     printf("same bits         %s\n",
            f->outcome.same_bits ? "yes"

@@ -25,7 +25,8 @@ Test(schedule, it_gives_the_figures_of_a_ranks_whole_share) {
         cr_expect(json_is_true(value_at(result, "same_bits")));
     }
     const char *shown = stagecoach("schedule zbv --svg zbv.svg").out;
-    cr_expect(strstr(shown, "rank 3") && strstr(shown, "makespan          25.5\n"));
+    cr_expect(strstr(shown, "\n3 |") && strstr(shown, "makespan 25.5,") &&
+              strstr(shown, "peak activations  4\n"));
     cr_expect(strstr(contents_of("zbv.svg", NULL), "rank 3"));
 }
 
