@@ -129,6 +129,9 @@ Test(gpus, one_that_is_stopped_is_named_at_the_deadline) {
 }
 
 Test(gpus, the_check_for_real_machines_passes_here_and_can_fail) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    cr_skip_test("it tests a script, whose cases are sanitized on their own");
+#endif
     setenv("STANDIN_GPUS", "2", true);
     static const char script[] = STC_RANK_SCRIPTS "/check-nccl";
     outcome passed = stagecoach_wait(program_start(script, "stagecoach " STC_RANK, NULL));
