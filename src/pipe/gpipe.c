@@ -11,6 +11,9 @@
 
 #include "graph/order.h"
 
+// The stages between the first and the last are alike, so in the graph one stands for them all.
+enum { MOST_DERIVED = 3 };
+
 static void differentiate(stc_graph *graph, stc_backward *backward);
 
 // It stands for a whole stage, and never runs.
@@ -40,7 +43,14 @@ static void record_clock(stc_graph *graph, stc_root *batches, int first, int las
     }
 }
 
-static stc_status derive(stc_schedule *schedule, stc_graph *graph, int stages, int micro_batches) {
+static void append_to_alike(stc_schedule *schedule, stc_action action, int left_out) {
+    int last = action.stage + (action.stage ? left_out : 0);
+    for (action.stage = action.stage == 1 ? 1 : last; action.stage <= last; action.stage++)
+        stc_schedule_append(schedule, action);
+}
+
+static stc_status derive(stc_schedule *schedule, stc_graph *graph, int ranks, int micro_batches) {
+    int stages = ranks < MOST_DERIVED ? ranks : MOST_DERIVED;
     stc_root *batches = STC_NEW(&graph->heap, stc_root, micro_batches);
     if (!batches)
         return stc_out_of_memory();
@@ -59,7 +69,7 @@ static stc_status derive(stc_schedule *schedule, stc_graph *graph, int stages, i
     for (int at = 0; at < order.start[STC_PHASE_COUNT]; at++) {
         const stc_node *node = &graph->nodes.items[order.nodes[at]];
         if (node->op == &action_op)
-            stc_schedule_append(schedule, *(const stc_action *)node->attributes);
+            append_to_alike(schedule, *(const stc_action *)node->attributes, ranks - stages);
     }
     return STC_OK;
 }

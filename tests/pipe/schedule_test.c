@@ -25,6 +25,7 @@ Test(schedule, the_edges_of_gpipe_put_every_stages_backwards_last_first) {
     expect_actions("gpipe", 3, 4, 0, "0F0 0F1 0F2 0F3 0B3 0B2 0B1 0B0");
     expect_actions("gpipe", 3, 4, 1, "1F0 1F1 1F2 1F3 1B3 1B2 1B1 1B0");
     expect_actions("gpipe", 3, 4, 2, "2F0 2F1 2F2 2F3 2B3 2B2 2B1 2B0");
+    expect_actions("gpipe", 5, 2, 3, "3F0 3F1 3B1 3B0");
     expect_actions("gpipe", 4, 2, 3, "3F0 3F1 3B1 3B0");
 }
 
