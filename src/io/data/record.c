@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "io/data/masking.h"
 #include "io/data/parser.h"
+#include "io/tokenizer/buffer.h"
 
 #include <math.h>
 #include <string.h>
@@ -169,8 +170,36 @@ static stc_message message_of(const char *role, const json_t *content) {
                          .size = (int64_t)json_string_length(content)};
 }
 
+static stc_status append_part(const json_t *part, stc_buffer *joined) {
+    STC_REQUIRE(json_is_object(part), "it is %s, not an object with \"type\" and \"text\"",
+                kind_of(part));
+    const char *type = json_string_value(member(part, "type"));
+    STC_REQUIRE(!type || strcmp(type, "text") == 0,
+                "its type is \"%.40s\", but these models take only text; remove the part", type);
+    const json_t *text = json_object_get(part, "text");
+    STC_TRY(need_string(text, "text"));
+    return stc_buffer_append(joined, json_string_value(text), (int64_t)json_string_length(text));
+}
+
+// A content that is a list of parts, as OpenAI's chats allow, is replaced with their joined texts.
+static stc_status join_parts(json_t *turn, const char *key) {
+    const json_t *parts = member(turn, key);
+    if (!json_is_array(parts))
+        return STC_OK;
+    stc_buffer joined = {0};
+    stc_status status = STC_OK;
+    for (size_t at = 0; at < json_array_size(parts) && !status; at++)
+        status = stc_status_wrap(append_part(json_array_get(parts, at), &joined), "\"%s\"[%zu]",
+                                 key, at);
+    const char *text = joined.size ? joined.bytes : "";
+    if (!status && json_object_set_new(turn, key, json_stringn(text, (size_t)joined.size)))
+        status = stc_out_of_memory();
+    stc_buffer_clear(&joined);
+    return status;
+}
+
 // It has "role" and "content", or ShareGPT's "from" and "value".
-static stc_status read_message(const json_t *turn, stc_message *out_message) {
+static stc_status read_message(json_t *turn, stc_message *out_message) {
     STC_REQUIRE(json_is_object(turn), "it is %s, not an object with \"role\" and \"content\"",
                 kind_of(turn));
     bool shared = !member(turn, "role") && member(turn, "from");
@@ -178,6 +207,7 @@ static stc_status read_message(const json_t *turn, stc_message *out_message) {
     const char *content_key = shared ? "value" : "content";
     STC_TRY(refuse_tools(turn, "tool_calls"));
     STC_TRY(need_string(json_object_get(turn, role_key), role_key));
+    STC_TRY(join_parts(turn, content_key));
     STC_TRY(need_string(json_object_get(turn, content_key), content_key));
     const char *role = json_string_value(member(turn, role_key));
     role = strcmp(role, "human") == 0 ? "user" : strcmp(role, "gpt") == 0 ? "assistant" : role;

@@ -58,6 +58,10 @@ Test(records, a_chat_is_scored_on_each_reply_and_its_end_of_turn) {
         rows_in(
             "{'conversations': [{'from': 'human', 'value': 'A'}, {'from': 'gpt', 'value': 'B'}]}"),
         one_round);
+    cr_expect_str_eq(
+        rows_in("{'messages': [{'role': 'user', 'content': [{'type': 'text', 'text': 'A'}]}, "
+                "{'role': 'assistant', 'content': [{'text': ''}, {'text': 'B'}, {'text': ''}]}]}"),
+        one_round);
 
 #define ROUND "{'role': 'user', 'content': 'A'}, {'role': 'assistant', 'content': 'B'}"
     cr_expect_str_eq(rows_in("{'messages': [" ROUND ", " ROUND "]}"),
@@ -124,6 +128,10 @@ Test(records, a_bad_one_is_refused_with_its_line_and_its_cause) {
         {"{'messages': []}", "\"messages\" is empty"},
         {"{'messages': ['hi']}", "\"messages\"[0]: it is a string"},
         {"{'messages': [{'role': 'user'}]}", "\"content\" must be a string, but is missing"},
+        {"{'messages': [{'role': 'user', 'content': [{'text': 'a'}, {'type': 'image'}]}]}",
+         "\"messages\"[0]: \"content\"[1]: its type is \"image\""},
+        {"{'messages': [{'role': 'user', 'content': [{'type': 'text'}]}]}", "\"text\" must be"},
+        {"{'messages': [{'role': 'user', 'content': ['a']}]}", "\"content\"[0]: it is a string"},
         {"{'messages': [{'role': 'robot', 'content': 'a'}]}", "robot"},
         {"{'messages': [{'role': 'assistant', 'tool_calls': [{}]}]}", "\"tool_calls\""},
         {"{'messages': [" ROUND "], 'tools': [{}]}", "\"tools\""},
