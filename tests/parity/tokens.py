@@ -18,7 +18,8 @@ import tokens_texts as texts
 from stagecoach_tokenizer import LIBRARY, Library, OurTokenizer
 from tokenizer_samples import BERT, GPT2, folder_of, unbroken_texts
 
-PUBLISHED = [GPT2, BERT, "HuggingFaceTB/SmolLM2-135M-Instruct"]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"  # which not every mirror has
+PUBLISHED = [GPT2, BERT, SMOLLM2]
 
 
 def parse_options(words: Sequence[str] | None = None) -> argparse.Namespace:
@@ -97,9 +98,11 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
         try:
             folder = folder_of(name)
         except OSError as error:
-            if options.tokenizers != PUBLISHED:
-                raise
-            print(f"SKIPPED {name}, which the hub did not give: {type(error).__name__}")
+            cause = f"the hub did not give it: {type(error).__name__}"
+            if name == SMOLLM2 and options.tokenizers is PUBLISHED:
+                print(f"SKIPPED {name}: {cause}")
+            else:
+                yield f"ids of {name}", [cause]
             continue
         theirs: Any = AutoTokenizer.from_pretrained(folder)
         yield f"ids of {name}", differences(library, folder, options)

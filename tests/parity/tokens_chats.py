@@ -23,10 +23,17 @@ KNOWN = re.compile(
     r"|qwen3(_v2|_instruct_2507|_instruct_2507_v2|_thinking_2507)?"
 )
 
+# The two plain ones are what --chat-template saves with a model.
 PLAIN_CHATML = (
     "{% for message in messages %}"
     r"{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>' + '\n' }}"
     r"{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
+)
+PLAIN_LLAMA3 = (
+    "{{ bos_token }}{% for turn in messages %}"
+    r"{{ '<|start_header_id|>' + turn.role + '<|end_header_id|>\n\n' }}"
+    "{{ turn.content | trim }}<|eot_id|>{% endfor %}{% if add_generation_prompt %}"
+    r"{{ '<|start_header_id|>assistant<|end_header_id|>\n\n' }}{% endif %}"
 )
 GUARD = (
     "{% if not add_generation_prompt is defined %}"
@@ -43,9 +50,10 @@ ASSISTANT_TURN = re.compile(
 def templates() -> tuple[dict[str, str], dict[str, str]]:
     """Those that we must know, and those that we must refuse."""
     known = {"plain ChatML": PLAIN_CHATML, "guarded ChatML": GUARD + PLAIN_CHATML}
+    known["plain llama3"] = PLAIN_LLAMA3
     install = ["-m", "pip", "install", "--quiet", "--no-deps", f"--target={TRL_FOLDER}", TRL]
     if not TRL_FOLDER.exists() and subprocess.run([sys.executable, *install]).returncode != 0:
-        print(f"SKIPPED the templates of Qwen and Llama: pip could not install {TRL}")
+        raise SystemExit(f"pip could not install {TRL}, which has the templates of Qwen and Llama")
     published = {path.stem: path.read_text() for path in sorted(TRL_FOLDER.rglob("*.jinja"))}
     known |= {name: text for name, text in published.items() if KNOWN.fullmatch(name)}
     unknown = {name: text for name, text in published.items() if name not in known}
