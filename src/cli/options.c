@@ -82,7 +82,7 @@ static const option options[] = {
      "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
     {"chat", SETS(chat, FLAG), FOR_GENERATE, NULL,
      "take the prompt as a user's turn, and print the assistant's reply"},
-    {"system", SETS(system, TEXT), FOR_GENERATE, "TEXT",
+    {"system", SETS(system, TEXT), FOR_GENERATE | FOR_TOKENIZE, "TEXT",
      "the system prompt of --chat", .resolved = "the template's"},
     {"seq-len", SETS(seq_len, INTEGER), FOR_GENERATE, "N",
      "the most tokens that the model sees", .resolved = "the model's limit", BETWEEN(1, 1 << 24)},

@@ -18,8 +18,9 @@ static stc_status check_combinations(const settings *s) {
     if (s->prompt && (s->out || s->show))
         return stc_fail(STC_INVALID, "--%s is for the rows of --data; put the text in a file",
                         s->out ? "out" : "show");
-    if (s->chat && s->data.count)
-        return stc_fail(STC_INVALID, "--chat is for --text; the chats in --data need no option");
+    if ((s->chat || s->system) && s->data.count)
+        return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
+                        s->chat ? "chat" : "system");
     return s->out ? path_check_file("--out", s->out, "tokens.bin", s) : STC_OK;
 }
 
