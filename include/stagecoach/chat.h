@@ -35,6 +35,13 @@ const char *stc_chat_date(const stc_chat *chat);
 // The token at which generation stops, or STC_NO_TOKEN if the tokenizer spells it with several.
 int32_t stc_chat_end_of_turn(const stc_chat *chat);
 
+// The text that ends a turn, as "<|im_end|>". Where it is no one token, generation stops at this.
+const char *stc_chat_end_of_turn_text(const stc_chat *chat);
+
+// After stc_tokenizer_save, makes this the template of the tokenizer in `folder`, for us and for
+// transformers. If it is the tokenizer's own, nothing changes.
+STC_MUST_USE stc_status stc_chat_save(const stc_chat *chat, const char *folder);
+
 // As the tokenizer's digest, and it covers the layout too.
 uint64_t stc_chat_digest(const stc_chat *chat);
 

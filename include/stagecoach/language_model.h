@@ -69,6 +69,7 @@ typedef struct stc_export_options {
     int64_t most_shard_bytes; // of tensors in one file, unless one alone is larger; 0 for 5 GB
 
     const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
+    const char *chat_template;      // for `tokenizer`, as in stc_chat_options; NULL for its own
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the

@@ -3,7 +3,7 @@ add_library(stagecoach_command OBJECT
     agreement.c arguments.c busy.c console.c data.c device.c devices.c download.c eval.c generate.c
     help.c job.c launch.c layout.c main.c options.c paths.c progress.c prompt.c results.c rows.c
     run_folder.c sampler.c score.c signals.c source.c summary.c team.c tokenize.c train.c utf8.c
-    forecast.c plan.c schedule.c schedule_choice.c schedule_run.c values.c words.c)
+    forecast.c plan.c reply.c schedule.c schedule_choice.c schedule_run.c values.c words.c)
 target_sources(stagecoach_command PRIVATE
     drawing_frame.c drawing_svg.c drawing_terminal.c markup.c)
 target_include_directories(stagecoach_command PRIVATE ${PROJECT_SOURCE_DIR}/include)

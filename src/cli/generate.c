@@ -3,6 +3,7 @@
 #include "failure.h"
 #include "job.h"
 #include "prompt.h"
+#include "reply.h"
 #include "results.h"
 #include "sampler.h"
 #include "signals.h"
@@ -20,6 +21,7 @@ typedef struct continuation {
     int64_t fed; // of the ids
     stc_generation *generation;
     stc_decoder *decoder;
+    reply reply;
 } continuation;
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -53,6 +55,7 @@ static stc_status take_prompt(continuation *c) {
     if (!ids->count)
         STC_TRY(start_a_text(j->tokenizer, ids));
     c->prompt_length = ids->count;
+    c->reply.stop = c->prompt.stop_text;
     for (int64_t at = 0; at < ids->count; at++)
         if (ids->ids[at] >= j->language_model.vocabulary)
             return stc_fail(STC_INVALID,
@@ -110,14 +113,16 @@ static stc_status add_token(continuation *c, int32_t *out_token) {
     return stc_tokens_append(&c->prompt.ids, out_token, 1);
 }
 
-// Prints the characters that these tokens make whole.
+// Adds the characters that these tokens make whole to the reply, and prints what is certain.
 static stc_status stream_text(continuation *c, const int32_t *ids, int64_t count, bool last) {
     const char *text = NULL;
     int64_t size = 0;
+    size_t printed = c->reply.certain;
+    STC_TRY(stc_decoder_feed(c->decoder, ids, count, last, &text, &size));
+    STC_TRY(reply_add(&c->reply, text, (size_t)size, last));
     if (c->settings->json)
         return STC_OK;
-    STC_TRY(stc_decoder_feed(c->decoder, ids, count, last, &text, &size));
-    result_print_text(text, (size_t)size);
+    result_print_text(c->reply.text + printed, c->reply.certain - printed);
     if (last)
         putchar('\n');
     return fflush(stdout) ? failure_to("write to", "stdout") : STC_OK;
@@ -126,11 +131,8 @@ static stc_status stream_text(continuation *c, const int32_t *ids, int64_t count
 static stc_status print_json(continuation *c, bool ended) {
     const int32_t *added = c->prompt.ids.ids + c->prompt_length;
     int64_t count = c->prompt.ids.count - c->prompt_length;
-    const char *text = NULL;
-    int64_t size = 0;
-    STC_TRY(stc_decoder_feed(c->decoder, added, count - ended, true, &text, &size));
-    return result_print(json_pack("{so so sb}", "text", result_text(text, (size_t)size), "ids",
-                                  result_integers(added, count), "ended", ended));
+    return result_print(json_pack("{so so sb}", "text", result_text(c->reply.text, c->reply.size),
+                                  "ids", result_integers(added, count), "ended", ended));
 }
 
 static stc_status generate(continuation *c) {
@@ -153,8 +155,10 @@ static stc_status generate(continuation *c) {
         STC_TRY(add_token(c, &token));
         ended = prompt_stops_at(&c->prompt, token);
         STC_TRY(team_settle(c->job.world, stream_text(c, &token, !ended, false)));
+        ended |= c->reply.stopped;
     }
-    return s->json ? print_json(c, ended) : stream_text(c, NULL, 0, true);
+    STC_TRY(stream_text(c, NULL, 0, true));
+    return s->json ? print_json(c, ended) : STC_OK;
 }
 
 static stc_status run(settings *s, stc_group *world) {
@@ -164,6 +168,7 @@ static stc_status run(settings *s, stc_group *world) {
         status = failure_while_running(generate(&c));
     stc_generation_destroy(c.generation);
     stc_decoder_destroy(c.decoder);
+    reply_clear(&c.reply);
     prompt_clear(&c.prompt);
     job_close(&c.job);
     return status;

@@ -134,10 +134,11 @@ stc_status job_plan(job *j, settings *s, stc_batch example, const stc_cluster *c
 
 stc_status job_save(const job *j, const settings *s, const char *dtype, const char *folder) {
     bool writes = team_leads(j->world);
-    stc_export_options options = {.replace_dtype = true,
-                                  .dtype = layout_dtype(dtype),
+    stc_export_options options = {.replace_dtype = dtype != NULL,
+                                  .dtype = dtype ? layout_dtype(dtype) : STC_F32,
                                   .most_shard_bytes = s->max_shard_size,
-                                  .tokenizer = j->tokenizer};
+                                  .tokenizer = j->tokenizer,
+                                  .chat_template = s->chat_template};
     stc_status status =
         stc_language_model_export(&j->language_model, j->trainer, writes ? folder : NULL, &options);
     if (writes && status)

@@ -34,7 +34,8 @@ STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_bat
 STC_MUST_USE stc_status job_plan(job *j, settings *s, stc_batch example,
                                  const stc_cluster *cluster);
 
-// Writes the weights as they are now, as a Hugging Face folder. `dtype` is as --export-dtype.
+// Writes the weights as they are now, as a Hugging Face folder. `dtype` is as --export-dtype, or
+// NULL for the one that each tensor had in the source.
 STC_MUST_USE stc_status job_save(const job *j, const settings *s, const char *dtype,
                                  const char *folder);
 

@@ -23,6 +23,8 @@ static stc_status encode_chat(prompt *p, const job *j, const settings *s) {
     stc_status status = stc_chat_encode(chat, turns, count, true, &p->ids, NULL);
     if (!status)
         status = add_stop(p, stc_chat_end_of_turn(chat));
+    if (stc_chat_end_of_turn(chat) == STC_NO_TOKEN)
+        p->stop_text = stc_chat_end_of_turn_text(chat);
     stc_chat_destroy(chat);
     return status;
 }

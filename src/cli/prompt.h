@@ -8,6 +8,7 @@
 typedef struct prompt {
     stc_tokens ids;
     stc_tokens stops;
+    const char *stop_text; // the end of a turn, if the tokenizer has no one token for it
 } prompt;
 
 // Encodes the text of the option `flag`, under --chat as a user's turn that awaits its reply.

@@ -227,7 +227,8 @@ static stc_status save_model(const training *t) {
     if (t->totals.last.step < t->settings->steps)
         console_note("stopped by a signal after step %" PRId64 " of %" PRId64 "; saving the model",
                      t->totals.last.step, t->settings->steps);
-    return job_save(&t->job, t->settings, t->settings->export_dtype, t->folder.model_path.text);
+    const char *dtype = GIVEN(t->settings, export_dtype) ? t->settings->export_dtype : NULL;
+    return job_save(&t->job, t->settings, dtype, t->folder.model_path.text);
 }
 
 // Takes the cause of a run's failure, and adds what became of its weights. A trainer whose ranks

@@ -1,7 +1,10 @@
 // A trained model as a Hugging Face folder.
 #include <stagecoach/language_model.h>
 
+#include <stagecoach/chat.h>
+
 #include <math.h>
+#include <stdio.h>
 
 #define DEFAULT_SHARD_BYTES INT64_C(5000000000)
 
@@ -46,9 +49,43 @@ static stc_status copy_if_there(const exporter *e, const char *name, const char 
     return there ? stc_file_copy(from.text, to.text) : STC_OK;
 }
 
+static bool starts_with_a_byte_order_mark(const char *path) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    int first = fgetc(file);
+    fclose(file);
+    return first > 0x7f;
+}
+
+// They are kept to the byte, unless they have a mark, past which transformers cannot read.
+static stc_status write_generation_settings(const exporter *e, const char *folder) {
+    stc_path path;
+    STC_TRY(copy_if_there(e, generation_settings, folder));
+    STC_TRY(stc_path_join(folder, generation_settings, &path));
+    if (!starts_with_a_byte_order_mark(path.text))
+        return STC_OK;
+    stc_config *settings = NULL;
+    STC_TRY(stc_config_read(path.text, &settings));
+    stc_status status = stc_config_write(settings, path.text);
+    stc_config_destroy(settings);
+    return status;
+}
+
+static stc_status write_chat_template(const exporter *e, const char *folder) {
+    stc_chat_options options = {.template_name = e->options.chat_template};
+    stc_chat *chat = NULL;
+    STC_TRY(stc_chat_create(e->options.tokenizer, &options, &chat));
+    stc_status status = stc_chat_save(chat, folder);
+    stc_chat_destroy(chat);
+    return status;
+}
+
 static stc_status write_tokenizer(const exporter *e, const char *folder) {
-    if (e->options.tokenizer)
-        return stc_tokenizer_save(e->options.tokenizer, folder);
+    if (e->options.tokenizer) {
+        STC_TRY(stc_tokenizer_save(e->options.tokenizer, folder));
+        return e->options.chat_template ? write_chat_template(e, folder) : STC_OK;
+    }
     for (const char *const *name = stc_tokenizer_files(); *name; name++)
         STC_TRY(copy_if_there(e, *name, folder));
     return STC_OK;
@@ -82,7 +119,7 @@ static stc_status publish(const stc_draft *draft) {
 
 static stc_status finish(const exporter *e, const stc_draft *draft) {
     STC_TRY(write_tokenizer(e, draft->path.text));
-    STC_TRY(copy_if_there(e, generation_settings, draft->path.text));
+    STC_TRY(write_generation_settings(e, draft->path.text));
     STC_TRY(write_config(e, draft->path.text));
     return publish(draft);
 }

@@ -228,6 +228,17 @@ static stc_status open_weights(const stc_architecture *architecture, stc_languag
 
 // ---- The whole ----
 
+// An export carries them along, so a fault in them should show before any training.
+static stc_status check_generation_settings(const char *folder) {
+    stc_path path;
+    stc_config *settings = NULL;
+    STC_TRY(stc_path_join(folder, "generation_config.json", &path));
+    if (stc_path_look(path.text) != STC_PATH_MISSING)
+        STC_TRY(stc_config_read(path.text, &settings));
+    stc_config_destroy(settings);
+    return STC_OK;
+}
+
 // `snapshot` is NULL unless the source is a hub name.
 static stc_status load(const char *source, stc_hub_snapshot *snapshot,
                        const stc_language_model_options *options, stc_language_model *opened) {
@@ -243,6 +254,7 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot,
         return STC_OK;
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
+    STC_TRY(check_generation_settings(opened->folder.text));
     return open_weights(architecture, opened);
 }
 

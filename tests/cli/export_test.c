@@ -1,4 +1,4 @@
-// What --freeze, --export-dtype and --max-shard-size make of a run's model/.
+// What --freeze, --export-dtype, --chat-template and --max-shard-size make of a run's model/.
 #include "cli/command.h"
 
 COMMAND_SUITE(export);
@@ -49,6 +49,57 @@ Test(export, the_dtype_is_the_sources_unless_another_is_asked_for) {
     stagecoach_json(TRAIN "--steps 1 --model base/model --export-dtype fp32 --out wide");
     cr_expect_str_eq(tensor_in("same/model/model.safetensors", name).dtype, "BF16");
     cr_expect_str_eq(tensor_in("wide/model/model.safetensors", name).dtype, "F32");
+}
+
+Test(export, a_source_of_mixed_dtypes_keeps_each_tensors_own) {
+    const char *path = "base/model/model.safetensors";
+    stagecoach_json(TRAIN "--steps 1 --export-dtype bf16 --out base");
+    size_t size = 0;
+    char *file = (char *)contents_of(path, &size);
+    char *entry = memmem(file, size, "wpe.weight", strlen("wpe.weight"));
+    char *dtype = entry ? strstr(entry, "\"BF16\"") : NULL;
+    cr_assert(dtype);
+    dtype[0] = ' ';
+    dtype[1] = '"';
+    put_bytes(path, file, size);
+
+    stagecoach_json(TRAIN "--steps 1 --model base/model --out run");
+    path = "run/model/model.safetensors";
+    cr_expect_str_eq(tensor_in(path, "transformer.wpe.weight").dtype, "F16");
+    cr_expect_str_eq(tensor_in(path, "transformer.wte.weight").dtype, "BF16");
+}
+
+Test(export, the_chat_template_of_the_run_is_saved_unless_it_is_the_models_own) {
+    const char *ask = "tokenize --chat --system S --text A";
+    const char *path = "run/model/chat_template.jinja";
+    static const char *const names[] = {"llama3", "chatml"};
+    stagecoach_json(TRAIN "--steps 1 --out base");
+    put_text("base/model/chat_template.jinja", "{{ unknown }}");
+    for (int index = 0; index < STC_COUNT(names); index++) {
+        stagecoach_json(TRAIN "--steps 1 --model base/model --chat-template %s --out run "
+                              "--overwrite",
+                        names[index]);
+        cr_expect(json_equal(stagecoach_json("%s --model run/model", ask),
+                             stagecoach_json("%s --chat-template %s", ask, names[index])));
+    }
+
+    put_text(path, "%s\n", contents_of(path, NULL));
+    stagecoach_json(TRAIN "--steps 1 --model run/model --chat-template chatml --out again");
+    cr_expect_str_eq(contents_of("again/model/chat_template.jinja", NULL), contents_of(path, NULL));
+}
+
+Test(export, generation_settings_are_checked_first_and_lose_a_byte_order_mark) {
+    const char *source = "base/model/generation_config.json";
+    stagecoach_json(TRAIN "--steps 1 --out base");
+    put_text(source, "{\"top_k\": ");
+    must_fail(stagecoach(TRAIN "--model base/model --out run"), 2,
+              "generation_config.json is not valid JSON");
+    cr_expect_not(exists("run"));
+
+    put_text(source, "\ufeff{\"top_k\": 7}");
+    stagecoach_json(TRAIN "--steps 1 --model base/model --out run");
+    cr_expect_eq(contents_of("run/model/generation_config.json", NULL)[0], '{');
+    cr_expect_eq(NUMBER_AT(json_in_file("run/model/generation_config.json"), "top_k"), 7);
 }
 
 Test(export, a_model_in_several_files_scores_as_it_does_in_one) {

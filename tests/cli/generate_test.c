@@ -92,8 +92,7 @@ Test(generate, replies_as_the_chats_that_it_learned_and_ends_its_turn) {
                            "{\"role\": \"assistant\", \"content\": \"pöng\"}]}");
     stagecoach_json("train --model config.json --tokenizer bpe --chat-template chatml --data "
                     "chat.jsonl --batch-size 1 --steps 80 --lr 2e-2 --out run");
-    const char *ask = "generate --model run/model --chat --chat-template chatml --prompt ping "
-                      "--temperature 0";
+    const char *ask = "generate --model run/model --chat --prompt ping --temperature 0";
     cr_expect_str_eq(stagecoach("%s --pp 1", ask).out, "pöng\n");
     json_t *reply = stagecoach_json("%s --pp 2 --dp 2 --shard full", ask);
     cr_expect_str_eq(STRING_AT(reply, "text"), "pöng");
@@ -102,4 +101,21 @@ Test(generate, replies_as_the_chats_that_it_learned_and_ends_its_turn) {
 
     must_fail(stagecoach("generate --model run/model --chat"), 2, "add --prompt");
     must_fail(stagecoach("generate --model run/model --system a"), 2, "add --chat");
+}
+
+Test(generate, ends_its_turn_where_the_tokenizer_spells_that_with_several_tokens) {
+    put_text("config.json", "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 16, "
+                            "\"num_attention_heads\": 2, \"num_hidden_layers\": 1, "
+                            "\"intermediate_size\": 32, \"max_position_embeddings\": 80}");
+    put_text("chat.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"ping\"}, "
+                           "{\"role\": \"assistant\", \"content\": \"a<\"}]}");
+    stagecoach_json("train --model config.json --chat-template chatml --data chat.jsonl "
+                    "--batch-size 1 --steps 120 --lr 2e-2 --pp 1 --out run");
+    const char *ask = "generate --model run/model --chat --prompt ping --temperature 0";
+    cr_expect_str_eq(stagecoach("%s --pp 2", ask).out, "a<\n");
+    json_t *reply = stagecoach_json("%s", ask);
+    cr_expect_str_eq(STRING_AT(reply, "text"), "a<");
+    cr_expect_eq(json_array_size(value_at(reply, "ids")), strlen("a<<|im_end|>"));
+    cr_expect(json_is_true(value_at(reply, "ended")));
+    cr_expect_str_eq(stagecoach("%s --max-new-tokens 5", ask).out, "a<<|i\n");
 }

@@ -101,7 +101,7 @@ Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of
     cr_assert(exists("split/" STC_WEIGHTS_INDEX) && !exists("split/" STC_WEIGHTS_FILE));
     put_text("split/tokenizer.json", "tokens");
     put_text("split/chat_template.jinja", "chats");
-    put_text("split/generation_config.json", "settings");
+    put_text("split/generation_config.json", "{ }");
     copy_model("split", 2, "joined");
 
     split.most_shard_bytes = 0;
@@ -112,7 +112,7 @@ Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of
               strstr(config, "\"torch_dtype\": \"bfloat16\""));
     cr_expect_str_eq(contents_of("joined/tokenizer.json", NULL), "tokens");
     cr_expect_str_eq(contents_of("joined/chat_template.jinja", NULL), "chats");
-    cr_expect_str_eq(contents_of("joined/generation_config.json", NULL), "settings");
+    cr_expect_str_eq(contents_of("joined/generation_config.json", NULL), "{ }");
 }
 
 static size_t count_files(const char *pattern) {

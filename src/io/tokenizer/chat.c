@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/memory.h"
 #include "io/tokenizer/layout.h"
 #include "io/tokenizer/tokenizer.h"
@@ -78,6 +79,19 @@ int32_t stc_chat_end_of_turn(const stc_chat *chat) {
     const stc_added_token *token =
         stc_added_token_find(chat->tokenizer, chat->layout->family->end_of_turn);
     return token ? token->id : STC_NO_TOKEN;
+}
+
+const char *stc_chat_end_of_turn_text(const stc_chat *chat) {
+    return chat->layout->family->end_of_turn;
+}
+
+stc_status stc_chat_save(const stc_chat *chat, const char *folder) {
+    const char *own = chat->tokenizer->chat_template, *jinja = chat->layout->family->jinja;
+    if (own && stc_chat_layout_of(own) == chat->layout)
+        return STC_OK;
+    stc_path path;
+    STC_TRY(stc_path_join(folder, stc_tokenizer_files()[STC_CHAT_TEMPLATE], &path));
+    return stc_file_write(path.text, jinja, strlen(jinja));
 }
 
 uint64_t stc_chat_digest(const stc_chat *chat) {

@@ -10,6 +10,11 @@ static const stc_chat_family chatml = {
     .role_end = "\n",
     .end_of_turn = "<|im_end|>",
     .after_turn = "\n",
+    .jinja = "{% for message in messages %}"
+             "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>' + "
+             "'\\n' }}"
+             "{% endfor %}"
+             "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}",
 };
 
 static const stc_chat_family llama3 = {
@@ -20,6 +25,11 @@ static const stc_chat_family llama3 = {
     .after_turn = "",
     .begins_with_token = true,
     .trims = true,
+    .jinja = "{{ bos_token }}{% for turn in messages %}"
+             "{{ '<|start_header_id|>' + turn.role + '<|end_header_id|>\\n\\n' }}"
+             "{{ turn.content | trim }}<|eot_id|>"
+             "{% endfor %}{% if add_generation_prompt %}"
+             "{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' }}{% endif %}",
 };
 
 // The refusal of a template gives its fingerprint. Before adding one here, hold it against
@@ -38,7 +48,7 @@ static const stc_chat_layout layouts[] = {
      .fingerprints = {0xd2d44cdbd6d1e475, 0x397da9441453d5fa, 0x62e730fcbeb8fb22}},
     {"Qwen3 Thinking", &chatml, .thinks = true, .prompt_end = "<think>\n",
      .fingerprints = {0x8ba635cee885ff12}},
-    {"llama3", &llama3, .fingerprints = {0xce4ff654d74ec940}},
+    {"llama3", &llama3, .fingerprints = {0xce4ff654d74ec940, 0x69ab0dcb2ea76b5a}},
     {"Llama 3, as first published", &llama3, .always_prompts = true,
      .fingerprints = {0x4fa0f4e8803c9048}},
     {"Llama 3.1", &llama3, "", "26 Jul 2024", .fingerprints = {0x29e933a9e6303821}},

@@ -10,6 +10,7 @@ typedef struct stc_chat_family {
     const char *role_start, *role_end, *end_of_turn, *after_turn;
     bool begins_with_token; // the tokenizer's STC_TOKEN_BEGIN
     bool trims;             // white space around a content
+    const char *jinja;      // the template of the family's plain layout
 } stc_chat_family;
 
 typedef struct stc_chat_layout {
