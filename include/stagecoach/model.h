@@ -142,6 +142,11 @@ typedef struct stc_running_moments {
 void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
                        stc_value variance, int64_t count);
 
+// Batch norm of x (..., C), with gain (C) and a bias (C) that may be absent. In training it
+// normalizes by the micro-batch's moments and tracks them, and otherwise by the running ones.
+stc_value stc_batch_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
+                         stc_running_moments running, double epsilon);
+
 STC_END_DECLARATIONS
 
 #endif

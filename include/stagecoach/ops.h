@@ -59,6 +59,41 @@ stc_value stc_layer_norm(stc_graph *graph, stc_value x, stc_value gain, stc_valu
                          double epsilon);
 stc_value stc_rms_norm(stc_graph *graph, stc_value x, stc_value gain, double epsilon);
 
+typedef struct stc_moments {
+    stc_value mean, variance; // (C)
+} stc_moments;
+
+// The arithmetic of stc_batch_norm: normalization of each channel of x (..., C) over all the other
+// axes. If `moments` holds values they are used, and get no gradient. Otherwise x's own mean and
+// biased variance are, and are left there, in f32 for a 16-bit x. `moments` may be NULL.
+stc_value stc_channel_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
+                           stc_moments *moments, double epsilon);
+
+// How a window slides over images, which are (B, H, W, C): PyTorch's channels-last order. Each pair
+// is for the height, then the width. Along each, the window has
+// (H + 2 * padding - dilation * (size - 1) - 1) / stride + 1 places, rounded down.
+typedef struct stc_window {
+    int size[2];   // a convolution's is that of its weight
+    int stride[2]; // 1 for a convolution, and the size for a pool
+    int padding[2];
+    int dilation[2];       // 1
+    int output_padding[2]; // more of a transposed convolution's output, at its end; below the
+                           // stride
+} stc_window;
+
+// PyTorch's conv2d and conv_transpose2d, with one group and a bias (out) that may be absent. The
+// weights are PyTorch's with axis 1 moved to the end: (out, KH, KW, in), and (in, KH, KW, out) for
+// the transposed one. Each is a few ops, and in 16 bits is rounded after each.
+stc_value stc_convolution(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
+                          stc_window window);
+stc_value stc_transposed_convolution(stc_graph *graph, stc_value x, stc_value weight,
+                                     stc_value bias, stc_window window);
+
+// The padding is at most half the size. A maximum ignores it, and gives its gradient to the first
+// of equal pixels. A mean counts it as zeros.
+stc_value stc_max_pool(stc_graph *graph, stc_value x, stc_window window);
+stc_value stc_average_pool(stc_graph *graph, stc_value x, stc_window window);
+
 // Zeroes each element with chance `rate` and scales the rest up. Outside training it returns x.
 // The first axis of x must run over the batch's rows.
 stc_value stc_dropout(stc_graph *graph, stc_value x, double rate);

@@ -26,6 +26,13 @@
     CASE(layer_norm,                                                                               \
          stc_layer_norm(g, X(r, s), PARAMETER(r, s.channels), PARAMETER(r, s.channels), 0.1))      \
     CASE(rms_norm, stc_rms_norm(g, X(r, s), PARAMETER(r, s.channels), 0.1))                        \
+    CASE(channel_norm, channel_norm(r, s, false))                                                  \
+    CASE(channel_norm_by_given_moments, channel_norm(r, s, true))                                  \
+    CASE(convolution, convolution(r, s, skewed, PARAMETER(r, 3)))                                  \
+    CASE(pointwise_convolution, convolution(r, s, (stc_window){.size = {1, 1}}, STC_ABSENT))       \
+    CASE(transposed_convolution, transposed_convolution(r, s))                                     \
+    CASE(max_pool, stc_max_pool(g, images(r, s), overlapping))                                     \
+    CASE(average_pool, stc_average_pool(g, images(r, s), overlapping))                             \
     CASE(dropout, stc_dropout(g, X(r, s), 0.3))                                                    \
     CASE(self_attention, self_attention(r, s, 0))                                                  \
     CASE(self_attention_with_dropout, self_attention(r, s, 0.3))                                   \
@@ -71,6 +78,34 @@ static stc_value mlp(rig *r, sizes s) {
     stc_value h = stc_rms_norm(g, x, stc_scale(g, PARAMETER(r, s.channels), 0.2), 0.1);
     h = stc_gelu(g, stc_matmul(g, h, PARAMETER(r, s.channels, s.other), PARAMETER(r, s.other)));
     return stc_add(g, x, stc_linear(g, h, PARAMETER(r, s.channels, s.other), STC_ABSENT));
+}
+
+static stc_value channel_norm(rig *r, sizes s, bool given) {
+    stc_moments moments = {0};
+    if (given) {
+        moments.mean = CONSTANT(r, s.channels);
+        moments.variance = stc_sigmoid(r->graph, CONSTANT(r, s.channels));
+    }
+    return stc_channel_norm(r->graph, X(r, s), PARAMETER(r, s.channels),
+                            given ? STC_ABSENT : PARAMETER(r, s.channels), &moments, 0.1);
+}
+
+static const stc_window skewed = {{3, 2}, {2, 1}, {1, 2}, .dilation = {1, 2}};
+static const stc_window overlapping = {{3, 2}, {2, 1}, .padding = {1, 1}};
+
+static stc_value images(rig *r, sizes s) {
+    return VARIABLE(r, s.rows, s.length, 3, s.channels);
+}
+
+static stc_value convolution(rig *r, sizes s, stc_window window, stc_value bias) {
+    stc_value weight = PARAMETER(r, 3, window.size[0], window.size[1], s.channels);
+    return stc_convolution(r->graph, images(r, s), weight, bias, window);
+}
+
+static stc_value transposed_convolution(rig *r, sizes s) {
+    stc_window window = {.stride = {2, 2}, .padding = {1, 0}, .output_padding = {1, 0}};
+    return stc_transposed_convolution(r->graph, images(r, s), PARAMETER(r, s.channels, 3, 2, 3),
+                                      PARAMETER(r, 3), window);
 }
 
 static stc_value self_attention(rig *r, sizes s, double dropout) {

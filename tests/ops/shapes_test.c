@@ -13,6 +13,7 @@
 #define INTEGERS(...) stc_fill(g, STC_TYPE(STC_I32, __VA_ARGS__), 0)
 #define PER_ROW(...) ((stc_attention_rows){__VA_ARGS__})
 #define ROPE(...) ((stc_rope_options){__VA_ARGS__})
+#define WINDOW(...) ((stc_window){__VA_ARGS__})
 #define HEADS(...) ((stc_attention_options){__VA_ARGS__})
 
 Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
@@ -51,6 +52,37 @@ Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
     REFUSED(stc_join(g, V(2), V(2)), "join takes a phony");
     REFUSED(stc_cross_entropy(g, V(2, 3), INTEGERS(3)), "the logits' shape");
     REFUSED(stc_squared_error(g, V(2, 3), V(3)), "the type of the values");
+}
+
+Test(shapes, images_and_windows_that_do_not_fit_are_refused_with_the_cause) {
+    REFUSED(stc_convolution(g, V(2, 3, 5, 5), V(4, 3, 2, 2), STC_ABSENT, WINDOW(0)),
+            "has 5 channels, but the weight, as (out, KH, KW, in), takes 2");
+    REFUSED(stc_convolution(g, V(5, 5, 3), V(4, 2, 2, 3), STC_ABSENT, WINDOW(0)), "(B, H, W, in)");
+    REFUSED(stc_convolution(g, V(1, 5, 5, 3), V(4, 2, 2, 3), V(3), WINDOW(0)), "a vector of 4");
+    REFUSED(stc_convolution(g, V(1, 5, 5, 3), V(4, 2, 2, 3), V(4), WINDOW(.size = {3, 3})),
+            "the window's size is 3, but the weight's is 2");
+    REFUSED(stc_convolution(g, V(1, 5, 5, 3), V(4, 2, 2, 3), V(4), WINDOW(.dilation = {1, 5})),
+            "spans 6 pixels, but with its padding the width is only 5");
+    REFUSED(stc_convolution(g, V(1, 5, 5, 3), V(4, 2, 2, 3), V(4), WINDOW(.stride = {-1, 1})),
+            "stride -1");
+    REFUSED(stc_convolution(g, V(1, 5, 5, 3), V(4, 2, 2, 3), V(4), WINDOW(.padding = {INT32_MAX})),
+            "the padded height");
+    REFUSED(stc_transposed_convolution(g, V(1, 2, 2, 3), V(3, 2, 2, 4), V(4),
+                                       WINDOW(.output_padding = {1, 0})),
+            "below the stride");
+    REFUSED(stc_transposed_convolution(g, V(1, 2, 2, 3), V(3, 2, 2, 4), V(4),
+                                       WINDOW(.padding = {0, 2})),
+            "leaves nothing");
+    REFUSED(stc_max_pool(g, V(1, 4, 4, 3), WINDOW(.size = {2})), "the width the window has size 0");
+    REFUSED(stc_max_pool(g, V(1, 4, 4, 3), WINDOW(.size = {2, 2}, .padding = {2, 2})),
+            "at most half");
+    REFUSED(stc_average_pool(g, INTEGERS(1, 4, 4, 3), WINDOW(.size = {2, 2})), "must be real");
+    REFUSED(stc_channel_norm(g, V(4, 3), V(4), STC_ABSENT, NULL, 0),
+            "the gain must be a vector of 3");
+    REFUSED(stc_channel_norm(g, V(3), V(3), STC_ABSENT, NULL, 0), "an axis before its channels");
+    REFUSED(stc_channel_norm(g, V(4, 3), V(3), V(3), &(stc_moments){.mean = V(3)}, 0),
+            "or neither");
+    REFUSED(stc_batch_norm(g, V(4, 3), V(3), V(3), (stc_running_moments){0}, 0), "a running mean");
 }
 
 Test(shapes, an_index_outside_its_table_fails_the_run) {

@@ -52,6 +52,7 @@ Test(values, products_norms_and_slices) {
     EXPECT_VALUES(r, stc_subtract(g, w, x), 0, -5, 2, -3);
     EXPECT_VALUES(r, stc_layer_norm(g, x, b, x, 16), 1 - 6, 7 + 12);
     EXPECT_VALUES(r, stc_rms_norm(g, x, b, 0), 2, 28);
+    EXPECT_VALUES(r, stc_channel_norm(g, w, b, x, NULL, 3), 1 - 5, 7 - 10, 1 + 5, 7 + 10);
     EXPECT_VALUES(r, stc_concatenate(g, w, stc_slice(g, w, 1, 1, 1), 1), 1, 2, 2, 3, 4, 4);
     rig_destroy(r);
 }

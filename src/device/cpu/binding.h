@@ -30,11 +30,13 @@ enum {
 };
 
 // Each list ends with an entry that has no op.
+extern const stc_binding stc_channel_norm_bindings[];
 extern const stc_binding stc_embedding_bindings[];
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
 extern const stc_binding stc_update_bindings[];
+extern const stc_binding stc_window_bindings[];
 
 static inline float *stc_f32_input(const stc_launch *launch, int input) {
     return stc_call_has(&launch->call, input) ? launch->call.inputs[input].data : NULL;

@@ -46,9 +46,8 @@ static void run_tasks(const stc_cpu *cpu, stc_routine *routine, const void *job,
     stc_pool_run(cpu->pool, stc_divide_up(units, units_per_task), run_task, &shared);
 }
 
-// Shares `units` of equal work, in ranges that begin at multiples of `multiple`.
-static void share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
-                  int64_t unit_work, int64_t multiple) {
+void stc_cpu_share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+                   int64_t unit_work, int64_t multiple) {
     int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
     run_tasks(cpu, routine, job, units, stc_round_up(stc_divide_up(units, tasks), multiple));
 }
@@ -56,41 +55,42 @@ static void share(const stc_cpu *cpu, stc_routine *routine, const void *job, int
 // ---- Conversions ----
 
 void stc_cpu_convert(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array y) {
-    share(cpu, cpu->isa->convert, &(stc_convert_job){x, y, false}, count, 1, NARROW_LINE);
+    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_job){x, y, false}, count, 1, NARROW_LINE);
 }
 
 void stc_cpu_accumulate(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array total) {
-    share(cpu, cpu->isa->convert, &(stc_convert_job){x, total, true}, count, 1, NARROW_LINE);
+    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_job){x, total, true}, count, 1,
+                  NARROW_LINE);
 }
 
 // ---- Element by element ----
 
 void stc_cpu_activate(const stc_cpu *cpu, stc_cpu_activation f, int64_t count, const float *x,
                       float *y) {
-    share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, NULL, y}, count, 2, LINE);
+    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, NULL, y}, count, 2, LINE);
 }
 
 void stc_cpu_activate_gradient(const stc_cpu *cpu, stc_cpu_activation f, int64_t count,
                                const float *dy, const float *x, float *dx) {
-    share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, dy, dx}, count, 2, LINE);
+    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, dy, dx}, count, 2, LINE);
 }
 
 void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int64_t columns,
                      const float *a, const float *b, float *y) {
     stc_combine_job job = {op, columns, a, b, y};
-    share(cpu, cpu->isa->combine, &job, rows * columns, 1, LINE);
+    stc_cpu_share(cpu, cpu->isa->combine, &job, rows * columns, 1, LINE);
 }
 
 void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,
                       const float *addend, float *y) {
     stc_sum_rows_job job = {rows, columns, x, NULL, addend, y};
-    share(cpu, cpu->isa->sum_rows, &job, columns, rows, LINE);
+    stc_cpu_share(cpu, cpu->isa->sum_rows, &job, columns, rows, LINE);
 }
 
 void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
                      double rate, const float *x, const float *addend, float *y) {
     stc_dropout_job job = {columns, keys, rate, x, addend, y};
-    share(cpu, cpu->isa->dropout, &job, rows, columns, 1);
+    stc_cpu_share(cpu, cpu->isa->dropout, &job, rows, columns, 1);
 }
 
 // ---- The packed product ----
@@ -128,8 +128,8 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
     if (outputs == 0)
         return;
     if (stc_cpu_is_thin(product) && !product->packed_b) {
-        share(cpu, cpu->isa->multiply_thin, product, product->n, product->k,
-              stc_max(cpu->isa->tile_columns, LINE));
+        stc_cpu_share(cpu, cpu->isa->multiply_thin, product, product->n, product->k,
+                      stc_max(cpu->isa->tile_columns, LINE));
         return;
     }
     int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
@@ -145,32 +145,33 @@ int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
 }
 
 void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed) {
-    share(cpu, cpu->isa->pack, &(stc_pack_job){k, n, b, packed}, n, k, cpu->isa->tile_columns);
+    stc_cpu_share(cpu, cpu->isa->pack, &(stc_pack_job){k, n, b, packed}, n, k,
+                  cpu->isa->tile_columns);
 }
 
 // ---- Norms ----
 
 void stc_cpu_normalize(const stc_cpu *cpu, const stc_cpu_norm *norm, float *y) {
     stc_norm_job job = {norm, NULL, NULL, y};
-    share(cpu, cpu->isa->normalize, &job, norm->rows, norm->columns, 1);
+    stc_cpu_share(cpu, cpu->isa->normalize, &job, norm->rows, norm->columns, 1);
 }
 
 void stc_cpu_norm_input_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
                                  const float *addend, float *dx) {
     stc_norm_job job = {norm, dy, addend, dx};
-    share(cpu, cpu->isa->norm_input_gradient, &job, norm->rows, 2 * norm->columns, 1);
+    stc_cpu_share(cpu, cpu->isa->norm_input_gradient, &job, norm->rows, 2 * norm->columns, 1);
 }
 
 void stc_cpu_norm_gain_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
                                 const float *addend, float *dgain) {
     stc_sum_rows_job job = {norm->rows, norm->columns, dy, norm, addend, dgain};
-    share(cpu, cpu->isa->sum_rows, &job, norm->columns, norm->rows, LINE);
+    stc_cpu_share(cpu, cpu->isa->sum_rows, &job, norm->columns, norm->rows, LINE);
 }
 
 // ---- Rotary position embedding ----
 
 void stc_cpu_rotate(const stc_cpu *cpu, const stc_cpu_rope *rope) {
-    share(cpu, cpu->isa->rope, rope, rope->tokens, (rope->heads + 2) * rope->head_size, 1);
+    stc_cpu_share(cpu, cpu->isa->rope, rope, rope->tokens, (rope->heads + 2) * rope->head_size, 1);
 }
 
 // ---- Attention ----
@@ -223,14 +224,14 @@ void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *att
 void stc_cpu_log_sum_exp(const stc_cpu *cpu, int64_t rows, int64_t classes, const float *logits,
                          float *log_sum_exp) {
     stc_row_summary_job job = {rows * classes, classes, logits, log_sum_exp};
-    share(cpu, cpu->isa->log_sum_exp, &job, rows, classes, 1);
+    stc_cpu_share(cpu, cpu->isa->log_sum_exp, &job, rows, classes, 1);
 }
 
 void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, int64_t rows, int64_t classes,
                                     const float *logits, const float *log_sum_exp,
                                     const int32_t *targets, float scale, float *dlogits) {
     stc_cross_entropy_job job = {classes, logits, log_sum_exp, targets, scale, dlogits};
-    share(cpu, cpu->isa->cross_entropy_gradient, &job, rows, classes, 1);
+    stc_cpu_share(cpu, cpu->isa->cross_entropy_gradient, &job, rows, classes, 1);
 }
 
 // ---- Optimizers ----
@@ -238,16 +239,17 @@ void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, int64_t rows, int64_t cl
 void stc_cpu_block_squares(const stc_cpu *cpu, int64_t count, const float *x, float *squares) {
     stc_row_summary_job job = {count, STC_SQUARES_BLOCK, x, squares};
     int64_t blocks = stc_divide_up(count, STC_SQUARES_BLOCK);
-    share(cpu, cpu->isa->row_squares, &job, blocks, STC_SQUARES_BLOCK, 1);
+    stc_cpu_share(cpu, cpu->isa->row_squares, &job, blocks, STC_SQUARES_BLOCK, 1);
 }
 
 void stc_cpu_adamw(const stc_cpu *cpu, const stc_cpu_adamw_step *step, int64_t count, float *weight,
                    float *gradient, float *mean, float *square) {
     stc_adamw_job job = {*step, weight, gradient, mean, square};
-    share(cpu, cpu->isa->adamw, &job, count, 4, LINE);
+    stc_cpu_share(cpu, cpu->isa->adamw, &job, count, 4, LINE);
 }
 
 void stc_cpu_sgd(const stc_cpu *cpu, const stc_cpu_sgd_step *step, int64_t count, float *weight,
                  float *gradient, float *velocity) {
-    share(cpu, cpu->isa->sgd, &(stc_sgd_job){*step, weight, gradient, velocity}, count, 2, LINE);
+    stc_cpu_share(cpu, cpu->isa->sgd, &(stc_sgd_job){*step, weight, gradient, velocity}, count, 2,
+                  LINE);
 }

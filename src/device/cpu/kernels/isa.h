@@ -17,6 +17,11 @@ typedef struct stc_range {
 // Does the units in `range`, which is not empty. Where the range is cut never changes a result.
 typedef void stc_routine(const void *job, stc_range range, float *workspace);
 
+// Shares `units` among the workers, in ranges that begin at multiples of `multiple`. Each costs as
+// much as a pass over `unit_work` elements.
+void stc_cpu_share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+                   int64_t unit_work, int64_t multiple);
+
 // The jobs. Their members are the arguments in kernels.h, and the comment names the unit.
 
 typedef struct stc_convert_job { // an element

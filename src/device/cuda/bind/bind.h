@@ -12,6 +12,7 @@ enum {
 
 // Each list ends with an entry that has no op.
 extern const stc_cuda_binding stc_cuda_attention_bindings[];
+extern const stc_cuda_binding stc_cuda_image_bindings[];
 extern const stc_cuda_binding stc_cuda_layer_bindings[];
 extern const stc_cuda_binding stc_cuda_loss_bindings[];
 extern const stc_cuda_binding stc_cuda_move_bindings[];

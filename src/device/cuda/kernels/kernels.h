@@ -11,6 +11,7 @@
 #include "ops/pieces.h"
 #include "ops/pointwise_loss.h"
 #include "ops/update.h"
+#include "ops/window.h"
 
 STC_BEGIN_DECLARATIONS
 
@@ -136,6 +137,41 @@ void stc_cuda_norm_input_gradient(const stc_cuda_queue *queue, const stc_cuda_no
 // Its workspace is that of stc_cuda_sum_rows.
 void stc_cuda_norm_gain_gradient(const stc_cuda_queue *queue, const stc_cuda_norm *norm,
                                  const void *dy, stc_cuda_result dgain, void *workspace);
+
+// ---- channel_norm.cu ----
+
+// What a launcher does not read may be NULL, and so may the bias, dgain and dbias.
+typedef struct stc_cuda_channels {
+    int64_t rows, columns;
+    float epsilon;
+    stc_cuda_array x;
+    const void *gain, *bias, *dy;
+    const float *mean, *variance, *dgain, *dbias;
+} stc_cuda_channels;
+
+// Their workspace is that of stc_cuda_sum_rows.
+void stc_cuda_channel_moments(const stc_cuda_queue *queue, const stc_cuda_channels *norm,
+                              float *mean, float *variance, void *workspace);
+void stc_cuda_channel_gain_gradient(const stc_cuda_queue *queue, const stc_cuda_channels *norm,
+                                    float *dgain, void *workspace);
+
+// The result may be x or dy.
+void stc_cuda_channel_norm(const stc_cuda_queue *queue, const stc_cuda_channels *norm, void *y);
+void stc_cuda_channel_input_gradient(const stc_cuda_queue *queue, const stc_cuda_channels *norm,
+                                     void *dx);
+
+// ---- window.cu ----
+
+void stc_cuda_unfold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x,
+                     void *patches);
+void stc_cuda_fold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array patches,
+                   void *y);
+
+// `choices` is NULL for a mean.
+void stc_cuda_pool(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x, void *y,
+                   int32_t *choices);
+void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array dy,
+                            const int32_t *choices, void *dx);
 
 // ---- embedding.cu ----
 

@@ -17,6 +17,8 @@
     FAMILY(pieces)                                                                                 \
     FAMILY(tables)                                                                                 \
     FAMILY(norms)                                                                                  \
+    FAMILY(channel_norms)                                                                          \
+    FAMILY(windows)                                                                                \
     FAMILY(rope)                                                                                   \
     FAMILY(products)                                                                               \
     FAMILY(attention)                                                                              \

@@ -113,6 +113,10 @@ inline void __stwb(uint4 *to, uint4 value) {
     *to = value;
 }
 
+inline float rsqrtf(float x) {
+    return 1 / __builtin_sqrtf(x);
+}
+
 inline float __uint_as_float(unsigned bits) {
     return shim::same_bits<float>(bits);
 }

@@ -1,0 +1,140 @@
+// The ops that slide a window over images, and the geometry that all of their kernels share.
+//
+// A pixel is a position in the images, a place is a position of the window, and a tap is a position
+// within the window. Each is counted in row-major order, the first two through all of the images.
+#ifndef STC_OPS_WINDOW_H
+#define STC_OPS_WINDOW_H
+
+#include <stagecoach/ext/op.h>
+
+#include "base/anywhere.h"
+
+STC_BEGIN_DECLARATIONS
+
+struct stc_window;
+
+typedef struct stc_sweep_axis {
+    int pixels, places, taps;
+    int stride, padding, dilation;
+    int period; // the taps that can lie on one pixel are this far apart
+} stc_sweep_axis;
+
+// The attributes of all four ops. No defaults are left in it.
+typedef struct stc_sweep {
+    int64_t images, channels;
+    stc_sweep_axis down, across;
+    bool largest; // a pool takes the maximum, not the mean
+} stc_sweep;
+
+// Patches are (B, places down, places across, taps * C), with zeros for the padding. Folding adds
+// them back onto the pixels, so each op is the other's transpose.
+extern const stc_op stc_op_unfold; // (images) → patches
+extern const stc_op stc_op_fold;   // (patches) → images
+
+// The choices of a maximum are the i32 taps that it took, or -1 where it saw only padding.
+extern const stc_op stc_op_pool;          // (images) → y, [choices]
+extern const stc_op stc_op_pool_gradient; // (dy, [choices]) → dimages
+
+// Checks a window, whose sizes must be set, against (B, H, W, C) images.
+STC_MUST_USE stc_status stc_sweep_over(stc_type images, struct stc_window window,
+                                       stc_sweep *out_sweep);
+
+STC_ANYWHERE int stc_sweep_taps(const stc_sweep *sweep) {
+    return sweep->down.taps * sweep->across.taps;
+}
+
+STC_ANYWHERE int64_t stc_sweep_pixels(const stc_sweep *sweep) {
+    return sweep->images * sweep->down.pixels * sweep->across.pixels;
+}
+
+STC_ANYWHERE int64_t stc_sweep_places(const stc_sweep *sweep) {
+    return sweep->images * sweep->down.places * sweep->across.places;
+}
+
+// Along one axis, `count` taps and what each of them meets.
+typedef struct stc_meetings {
+    int count;
+    int tap, tap_step;
+    int at, step;
+} stc_meetings;
+
+STC_ANYWHERE stc_meetings stc_meet_pixels(const stc_sweep_axis *axis, int place) {
+    int corner = place * axis->stride - axis->padding;
+    int first = corner < 0 ? (-corner - 1) / axis->dilation + 1 : 0;
+    int end = corner < axis->pixels ? (axis->pixels - 1 - corner) / axis->dilation + 1 : 0;
+    stc_meetings meetings = {(end < axis->taps ? end : axis->taps) - first, first, 1,
+                             corner + first * axis->dilation, axis->dilation};
+    return meetings;
+}
+
+STC_ANYWHERE stc_meetings stc_meet_places(const stc_sweep_axis *axis, int pixel) {
+    int reach = pixel + axis->padding;
+    int beyond = reach - (axis->places - 1) * axis->stride;
+    int first = beyond > 0 ? (beyond - 1) / axis->dilation + 1 : 0;
+    int last = reach / axis->dilation < axis->taps ? reach / axis->dilation : axis->taps - 1;
+    while (first <= last && (reach - first * axis->dilation) % axis->stride)
+        first++;
+    stc_meetings meetings = {first <= last ? (last - first) / axis->period + 1 : 0, first,
+                             axis->period, (reach - first * axis->dilation) / axis->stride,
+                             -(axis->dilation / (axis->stride / axis->period))};
+    return meetings;
+}
+
+// A walk goes in the order of the taps, and leaves out the padding:
+//
+//     for (stc_walk w = stc_pixels_under(sweep, place); stc_walk_on(&w);)
+//         use(w.tap, w.at);
+typedef struct stc_walk {
+    int tap;
+    int64_t at; // the pixel that the tap lies on, or the place from which it does
+
+    stc_meetings down, across;
+    int window_width, width;
+    int64_t first_line; // of the image
+    int i, j;
+} stc_walk;
+
+STC_ANYWHERE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
+    int64_t line = place / sweep->across.places, image = line / sweep->down.places;
+    stc_meetings down = stc_meet_pixels(&sweep->down, (int)(line - image * sweep->down.places));
+    stc_meetings across =
+        stc_meet_pixels(&sweep->across, (int)(place - line * sweep->across.places));
+    stc_walk walk = {
+        0, 0, down, across, sweep->across.taps, sweep->across.pixels, image * sweep->down.pixels,
+        0, -1};
+    return walk;
+}
+
+STC_ANYWHERE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
+    int64_t line = pixel / sweep->across.pixels, image = line / sweep->down.pixels;
+    stc_meetings down = stc_meet_places(&sweep->down, (int)(line - image * sweep->down.pixels));
+    stc_meetings across =
+        stc_meet_places(&sweep->across, (int)(pixel - line * sweep->across.pixels));
+    stc_walk walk = {
+        0, 0, down, across, sweep->across.taps, sweep->across.places, image * sweep->down.places,
+        0, -1};
+    return walk;
+}
+
+STC_ANYWHERE bool stc_walk_on(stc_walk *w) {
+    if (++w->j >= w->across.count) {
+        w->j = 0;
+        w->i++;
+    }
+    if (w->i >= w->down.count || w->across.count <= 0)
+        return false;
+    w->tap = (w->down.tap + w->i * w->down.tap_step) * w->window_width + w->across.tap +
+             w->j * w->across.tap_step;
+    w->at = (w->first_line + w->down.at + (int64_t)w->i * w->down.step) * w->width + w->across.at +
+            (int64_t)w->j * w->across.step;
+    return true;
+}
+
+// Whether a walk that has not begun will skip a tap.
+STC_ANYWHERE bool stc_walk_meets_padding(const stc_sweep *sweep, const stc_walk *walk) {
+    return walk->down.count < sweep->down.taps || walk->across.count < sweep->across.taps;
+}
+
+STC_END_DECLARATIONS
+
+#endif

@@ -1,0 +1,18 @@
+#include <stagecoach/model.h>
+#include <stagecoach/ops.h>
+
+stc_value stc_batch_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
+                         stc_running_moments running, double epsilon) {
+    if (!running.mean.id || !running.variance.id)
+        return stc_graph_fail(graph, "batch norm needs a running mean and a running variance; "
+                                     "stc_channel_norm does without them");
+    stc_moments moments = {0};
+    if (stc_graph_mode(graph) != STC_TRAIN) {
+        moments.mean = stc_use(graph, running.mean);
+        moments.variance = stc_use(graph, running.variance);
+    }
+    stc_value y = stc_channel_norm(graph, x, gain, bias, &moments, epsilon);
+    stc_track_moments(graph, running, moments.mean, moments.variance,
+                      stc_type_rows(stc_value_type(graph, x)));
+    return y;
+}
