@@ -4,7 +4,7 @@ project(stagecoach_examples LANGUAGES C)
 
 find_package(stagecoach REQUIRED)
 
-foreach(example mlp encoder_decoder custom_op own_schedule)
+foreach(example mlp unet encoder_decoder custom_op own_schedule)
     add_executable(${example} ${example}.c)
     target_link_libraries(${example} PRIVATE stagecoach::stagecoach m)
 endforeach()
