@@ -33,8 +33,8 @@ Test(gpu_failure, a_gpu_that_is_missing_or_shared_by_two_processes_is_named) {
 
 static const char *doomed_call;
 
-static void doom_a_call(int rank) {
-    if (rank == 0)
+static void doom_a_call(int rank, int step) {
+    if (rank == 0 && step == 1)
         standin_fail_call(doomed_call, 20);
 }
 
@@ -66,8 +66,8 @@ Test(gpu_failure, a_token_outside_the_vocabulary_is_an_error_and_no_stray_access
 
 static int64_t dropped_wait;
 
-static void drop_a_wait(int rank) {
-    if (rank == 0)
+static void drop_a_wait(int rank, int step) {
+    if (rank == 0 && step == 1)
         standin_drop_wait(dropped_wait);
 }
 

@@ -1,4 +1,5 @@
 // However the streams interleave, a GPU gives the CPU's results, and its own bits in any layout.
+#include "collectives/nccl/standin.h"
 #include "train/gpu/run.h"
 
 TestSuite(gpu_results, .timeout = 500);
@@ -51,6 +52,31 @@ Test(gpu_results, with_exact_sharding_no_layout_or_offload_changes_a_bit) {
             r = trained(r, (uint64_t)variant);
             expect_same_results(&r, &expected, 0);
         }
+    }
+}
+
+static int64_t connections_at_the_start;
+
+static void count_connections(int rank, int step) {
+    if (rank == 0 && step == 0)
+        connections_at_the_start = standin_nccl_count().connections;
+}
+
+Test(gpu_results, every_schedule_runs_over_nccl_and_connects_nothing_in_a_step) {
+    run plain = sharded_run(STC_CUDA, false);
+    plain.net = transformer(STC_F32, 2);
+    plain.options.ranks = plain.options.replicas = 1;
+    run expected = trained(plain, 0);
+    for (int index = 0; index < SCHEDULERS; index++) {
+        run r = plain;
+        r.apart = true;
+        r.options.ranks = 3;
+        r.options.scheduler = scheduler_number(index);
+        r.interlude = count_connections;
+        r = trained(r, (uint64_t)index);
+        expect_same_results(&r, &expected, 0);
+        cr_assert(connections_at_the_start > 0 &&
+                  standin_nccl_count().connections == connections_at_the_start);
     }
 }
 

@@ -31,8 +31,8 @@ static stc_status use_trainer(const errand *e, stc_trainer *trainer, int rank) {
     run *r = e->run;
     for (int step = 0; step < RUN_STEPS; step++) {
         stc_result result;
-        if (step && r->interlude)
-            r->interlude(rank);
+        if (r->interlude)
+            r->interlude(rank, step);
         STC_TRY(stc_trainer_step(trainer, e->batches[step], &result));
         if (rank == 0)
             r->losses[step] = result.loss;

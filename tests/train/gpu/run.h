@@ -12,8 +12,8 @@ typedef struct run {
     stc_trainer_options options;
     bool apart; // each rank has a trainer and a GPU of its own, and they talk over NCCL
 
-    // Called on every trainer's thread between the steps, if it is set.
-    void (*interlude)(int rank);
+    // Called on every trainer's thread before each step, counted from 0, if it is set.
+    void (*interlude)(int rank, int step);
 
     // Results. The weights are those of the last step, from rank 0.
     double losses[RUN_STEPS];
