@@ -89,14 +89,20 @@ void try_dropout(suite *s, stc_dtype dtype) {
         EACH_SIZE(s, dtype, drop, {4, 128 * 768L});
 }
 
+// The reference adds one long chain in f64, so in f64 its own error counts, and grows with the
+// terms.
+static void sum_to(suite *s, stc_tensor x, stc_type type, int64_t terms) {
+    double growth = 1 + sqrt((double)terms);
+    TRIAL(s, &stc_op_sum_rows, &type, {x}, type.dtype == STC_F64 ? 0x1p-51 * growth : F32_NOISE,
+          .unit = growth);
+}
+
 static void sum(suite *s, stc_dtype dtype, matrix m) {
     stc_tensor x = numbers(s, MATRIX(dtype, m));
     if (dtype == STC_U8) // which must not overflow
         x = CYCLE(s, x.type, m.rows * m.columns < 200, 0, 0);
-    double noise = dtype == STC_F64 ? 0x1p-48 : F32_NOISE;
-    TRIAL(s, &stc_op_sum_rows, &STC_TYPE(dtype, m.columns), {x}, noise, 1 + sqrt((double)m.rows));
-    TRIAL(s, &stc_op_sum_rows, &STC_SCALAR(stc_dtype_widened(dtype)), {x}, noise,
-          1 + sqrt((double)(m.rows * m.columns)));
+    sum_to(s, x, STC_TYPE(dtype, m.columns), m.rows);
+    sum_to(s, x, STC_SCALAR(stc_dtype_widened(dtype)), m.rows * m.columns);
 }
 
 void try_sums(suite *s, stc_dtype dtype) {
