@@ -74,7 +74,6 @@ typedef struct settings {
     int64_t micro_batches;
     double costs[3], transfer_cost, unit_seconds;
     const char *csv, *svg;
-    bool run;
 
     const char *gpu;
     int64_t gpus, nodes, gpu_memory, link, network;
@@ -83,7 +82,7 @@ typedef struct settings {
     int64_t max_shard_size, show;
     step_range trace_steps;
     interval eval_every;
-    bool overwrite, json, help;
+    bool run, overwrite, json, help;
 
     bool given[MOST_OPTIONS]; // by place in the table
 } settings;

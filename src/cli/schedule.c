@@ -50,10 +50,10 @@ static stc_status check_outputs(const settings *s) {
 }
 
 static stc_status check_run(const settings *s) {
-    const char *needless = s->trace          ? "--trace"
-                           : s->steps        ? "--steps"
-                           : s->unit_seconds ? "--unit-seconds"
-                                             : NULL;
+    const char *needless = s->trace              ? "--trace"
+                           : s->steps            ? "--steps"
+                           : s->unit_seconds > 0 ? "--unit-seconds"
+                                                 : NULL;
     if (!s->run && needless)
         return stc_fail(STC_INVALID, "%s does nothing alone; add --run", needless);
     if (s->run && s->transfer_cost > 0)
@@ -93,7 +93,7 @@ static stc_schedule_costs costs_times(const settings *s, double factor) {
 
 static stc_status resolve_unit(settings *s, stc_schedule_shape shape) {
     double mean_cost = (s->costs[0] + s->costs[1] + s->costs[2]) / 3 * shape.ranks / shape.stages;
-    if (!s->unit_seconds)
+    if (s->unit_seconds == 0)
         s->unit_seconds = default_action_seconds / mean_cost;
     if (!(s->unit_seconds * mean_cost <= most_action_seconds))
         return stc_fail(STC_INVALID, "an action would take over an hour; lower --unit-seconds");
