@@ -33,6 +33,10 @@ static inline bool stc_span_is_compute(stc_span_kind kind) {
     return kind <= STC_SPAN_UPDATE;
 }
 
+static inline bool stc_span_is_transfer(stc_span_kind kind) {
+    return kind >= STC_SPAN_SEND_FORWARD && kind <= STC_SPAN_RECEIVE_BACKWARD;
+}
+
 typedef struct stc_span {
     stc_span_kind kind;
     int rank;        // among all ranks, replicas included
@@ -74,6 +78,7 @@ typedef struct stc_timeline_pass {
 typedef struct stc_rank_clock {
     double offset; // its clock less rank 0's
     double uncertainty;
+    double lag; // the most by which a GPU's times may be late besides
 } stc_rank_clock;
 
 // Spans come by step, and those of one rank in the order in which it issued them.

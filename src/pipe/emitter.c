@@ -78,7 +78,10 @@ int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind,
         .rank = rank,
         .stage = about->stage,
         .micro_batch = about->micro_batch,
-        .peer = kind >= STC_SPAN_SEND_FORWARD ? about->peer : -1,
+        .peer = stc_span_is_transfer(kind) ? about->peer : -1,
+        .unit = -1,
+        .layer = -1,
+        .last_layer = -1,
     };
     STC_PUSH(&emitter->plan->heap, &own->spans, span);
     return own->needs.spans++;

@@ -167,13 +167,20 @@ stc_status stc_turn_execute(const stc_turn *turn) {
     const stc_instruction *instruction = turn->instruction;
     switch (instruction->opcode) {
     case STC_DO_RUN:
+        stamp(turn, false);
         STC_TRY(run_program(turn, false));
+        stamp(turn, true);
         fire_hook(turn);
         break;
     case STC_DO_CALL:
-    case STC_DO_START:
-    case STC_DO_FINISH:
         return run_program(turn, false);
+    case STC_DO_START:
+        stamp(turn, false);
+        return run_program(turn, false);
+    case STC_DO_FINISH:
+        STC_TRY(run_program(turn, false));
+        stamp(turn, true);
+        break;
     case STC_DO_FEED:
         feed(turn);
         break;

@@ -105,7 +105,7 @@ typedef struct stc_instruction {
 
     int peer;
     int transfer; // the rank's transfers count from 0, in the order of posting, as do its shipments
-    int span;     // of BEGIN, END and a transfer; -1 for none
+    int span;     // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
     int opener;   // of a WAIT, a FINISH or a LAND: the instruction that it closes
 
     int first_operand;

@@ -8,6 +8,7 @@ typedef struct stc_stock {
     bool packed;
 
     // Within a tour. Visits are counted from 1 here, so that 0 is none.
+    int first_read;
     int last_read;
     int last_sum;
     stc_operand accumulator; // while it is a buffer that is reduced at each use
@@ -48,8 +49,40 @@ stc_status stc_steward_start(stc_steward *steward) {
     return STC_OK;
 }
 
+static int layer_at(const stc_steward *s, int visit) {
+    return s->tour.first + visit * s->tour.direction;
+}
+
+static stc_span_kind action_of(const stc_tour *tour) {
+    if (tour->direction > 0)
+        return tour->about.recomputing ? STC_SPAN_RECOMPUTE : STC_SPAN_FORWARD;
+    if (!(tour->phases >> STC_PHASE_WEIGHT & 1U))
+        return STC_SPAN_INPUT_GRADIENT;
+    return tour->phases >> STC_PHASE_INPUT & 1U ? STC_SPAN_BACKWARD : STC_SPAN_WEIGHT_GRADIENT;
+}
+
+// Gives `about` a span. Within a tour, that also says which visits it serves, counted from 1.
+static void add_span(stc_steward *s, int rank, stc_instruction *about, stc_span_kind kind, int unit,
+                     int visit, int last_visit) {
+    about->span = stc_emit_span(s->emitter, rank, kind, about);
+    if (s->emitter->plan->heap.failed)
+        return;
+    stc_span *span = &s->emitter->plan->ranks[rank].spans.items[about->span];
+    span->unit = unit;
+    if (about->stage < 0)
+        return;
+    span->during = action_of(&s->tour);
+    span->layer = layer_at(s, visit - 1);
+    span->last_layer = kind == STC_SPAN_GATHER ? layer_at(s, last_visit - 1) : -1;
+}
+
 static stc_ticket start_traffic(stc_steward *s, int rank, stc_instruction about, int unit,
                                 stc_traffic traffic, stc_operand source, stc_operand target) {
+    const stc_stock *stock = stock_of(s, rank, unit);
+    if (traffic == STC_UNIT_GATHER)
+        add_span(s, rank, &about, STC_SPAN_GATHER, unit, stock->first_read, stock->last_read);
+    else
+        add_span(s, rank, &about, STC_SPAN_REDUCE, unit, s->visit + 1, 0);
     about.opcode = STC_DO_START;
     about.subject = stc_routine_number(unit, (int)traffic);
     return stc_emit_routine(s->emitter, rank, about,
@@ -208,10 +241,6 @@ stc_operand stc_steward_accumulator(const stc_steward *steward, int parameter, i
 
 // ---- Tours ----
 
-static int layer_at(const stc_steward *s, int visit) {
-    return s->tour.first + visit * s->tour.direction;
-}
-
 // The unit of the next pin from `*pin` on that has this role and is touched during a visit, or -1.
 static int next_unit(const stc_steward *s, int visit, stc_role role, int *pin) {
     const stc_layer_wiring *layer = &s->wiring->layers[layer_at(s, visit)];
@@ -229,11 +258,15 @@ static int next_unit(const stc_steward *s, int visit, stc_role role, int *pin) {
 void stc_steward_begin_tour(stc_steward *steward, const stc_tour *tour) {
     steward->tour = *tour;
     steward->itinerary.count = 0;
+    steward->gathers = false;
     for (int visit = 0; visit < tour->count; visit++) {
         EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
             stc_stock *stock = stock_of(steward, tour->rank, unit);
-            if (!stock->last_read)
+            if (!stock->last_read) {
                 STC_PUSH(&steward->emitter->heap, &steward->itinerary, unit);
+                stock->first_read = visit + 1;
+                steward->gathers |= !stock->requested;
+            }
             stock->last_read = visit + 1;
         }
         EACH_UNIT (steward, visit, STC_ROLE_ACCUMULATOR) {
@@ -245,6 +278,8 @@ void stc_steward_begin_tour(stc_steward *steward, const stc_tour *tour) {
 void stc_steward_arrive(stc_steward *steward, int visit) {
     const stc_deployment *d = deployment_of(steward);
     const stc_tour *tour = &steward->tour;
+    steward->visit = visit;
+    steward->arrival = steward->emitter->plan->ranks[tour->rank].instructions.count;
     EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
         request(steward, tour->rank, tour->about, unit);
     }
@@ -267,10 +302,20 @@ void stc_steward_arrive(stc_steward *steward, int visit) {
     }
 }
 
+// The timeline shows layers only where it has gathers to hold them against.
+static void add_layer_spans(stc_steward *s, int visit) {
+    stc_rank_plan *own = &s->emitter->plan->ranks[s->tour.rank];
+    for (int at = s->arrival; s->gathers && at < own->instructions.count; at++)
+        if (own->instructions.items[at].opcode == STC_DO_RUN)
+            add_span(s, s->tour.rank, &own->instructions.items[at], STC_SPAN_LAYER, -1, visit + 1,
+                     0);
+}
+
 void stc_steward_depart(stc_steward *steward, int visit) {
     const stc_deployment *d = deployment_of(steward);
     const stc_tour *tour = &steward->tour;
     bool released = false;
+    add_layer_spans(steward, visit);
     EACH_UNIT (steward, visit, STC_ROLE_WEIGHT) {
         stc_stock *stock = stock_of(steward, tour->rank, unit);
         if (stock->last_read != visit + 1)

@@ -33,6 +33,9 @@ typedef struct stc_steward {
     struct stc_depot *depots; // by rank
     stc_tour tour;
     STC_LIST(int) itinerary; // the units whose weights the tour reads, in order
+    bool gathers;            // some of those are not at hand
+    int visit;
+    int arrival; // the first instruction of that visit
 } stc_steward;
 
 // The caller fills in the first four fields. The wiring may be NULL if no tour is made.

@@ -5,46 +5,18 @@
 
 #include <string.h>
 
-static stc_status collect_spans(stc_trainer *trainer, int rank) {
-    int replicas = trainer->options.replicas;
-    const stc_job *job = &trainer->job;
-    const stc_rank_plan *own = &job->plan->ranks[rank / replicas];
-    const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
-    stc_interval *times = executor ? executor->times : (stc_interval *)trainer->inbox.data;
-    STC_TRY(stc_crew_broadcast(trainer->crew, "a timeline", rank, times,
-                               own->spans.count * (int64_t)sizeof *times));
-    for (int i = 0; i < own->spans.count; i++) {
-        stc_span span = own->spans.items[i];
-        if (span.stage >= 0 &&
-            !stc_job_part(job, span.micro_batch, rank % replicas, replicas)->recording)
-            continue;
-        span.rank = rank;
-        span.peer = span.peer < 0 ? -1 : span.peer * replicas + rank % replicas;
-        span.step = trainer->step.number;
-        span.start = times[i].start;
-        span.end = times[i].end;
-        // The step has happened, so a lack of memory only leaves the timeline short.
-        STC_PUSH(&trainer->heap, &trainer->spans, span);
-    }
-    return STC_OK;
-}
-
-stc_status stc_run_job(stc_trainer *trainer, stc_job job) {
+// `pass` is NULL for a job that is none.
+static stc_status run_job(stc_trainer *trainer, stc_job job, const stc_pass *pass) {
     STC_TRY(stc_crew_status(trainer->crew)); // an abandoned rank may still be reading the last job
     job.model = trainer->model;
     trainer->job = job;
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->job));
-    for (int rank = 0; job.timed && rank < stc_all_ranks(trainer); rank++)
-        STC_TRY(collect_spans(trainer, rank));
-    return STC_OK;
+    if (!job.timed)
+        return stc_crew_run(trainer->crew, &trainer->job);
+    return pass ? stc_record_pass(trainer, pass) : stc_record_update(trainer);
 }
 
-void stc_trainer_record(stc_trainer *trainer, bool on) {
-    trainer->recording = on;
-}
-
-stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
-    return (stc_timeline){.spans = trainer->spans.items, .count = trainer->spans.count};
+stc_status stc_run_job(stc_trainer *trainer, stc_job job) {
+    return run_job(trainer, job, NULL);
 }
 
 // Micro-batch j goes to replica j % replicas, and empty ones fill the last round.
@@ -63,16 +35,17 @@ static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *
         memcpy(pass->scalars + replica * pass->scalar_bytes +
                    stc_named_scalar_offset(pass->wiring, 0),
                trainer->named_scalars, (size_t)pass->wiring->named_scalars * sizeof(double));
-    return stc_run_job(trainer, (stc_job){
-                                    .plan = &pass->plan,
-                                    .scalars = pass->scalars,
-                                    .scalars_stride = pass->scalar_bytes,
-                                    .timed = trainer->recording && training,
-                                    .parts = pass->parts,
-                                    .batch = batch,
-                                    .results = results,
-                                    .hook = trainer->options.hook,
-                                });
+    stc_job job = {
+        .plan = &pass->plan,
+        .scalars = pass->scalars,
+        .scalars_stride = pass->scalar_bytes,
+        .timed = trainer->recording && training,
+        .parts = pass->parts,
+        .batch = batch,
+        .results = results,
+        .hook = trainer->options.hook,
+    };
+    return run_job(trainer, job, pass);
 }
 
 // ---- Losses ----

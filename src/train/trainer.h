@@ -90,6 +90,8 @@ struct stc_trainer {
 
     bool recording;
     STC_LIST(stc_span) spans;
+    STC_LIST(stc_timeline_pass) recorded_passes;
+    stc_rank_clock *clocks; // by rank; NULL until a pass has been recorded
 };
 
 static inline int stc_all_ranks(const stc_trainer *trainer) {
@@ -156,6 +158,12 @@ STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const st
                                   stc_batch batch, stc_tab *tab);
 
 stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
+
+// ---- record.c ----
+
+// Each runs the trainer's job, which is timed, and adds it to the timeline.
+STC_MUST_USE stc_status stc_record_pass(stc_trainer *trainer, const stc_pass *pass);
+STC_MUST_USE stc_status stc_record_update(stc_trainer *trainer);
 
 // ---- moments.c ----
 

@@ -1,6 +1,10 @@
 // What the host does, and does not do, in a step on a GPU.
 #include "train/gpu/run.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
 #include <cuda_runtime_api.h>
 
 TestSuite(gpu_step, .timeout = 500);
@@ -39,6 +43,20 @@ Test(gpu_step, a_new_shape_and_a_flush_are_captured_before_anything_is_in_flight
     stc_trainer_destroy(trainer);
 }
 
+static void expect_sound(const stc_trainer *trainer) {
+    char path[] = P_tmpdir "/stagecoach-trace-XXXXXX";
+    cr_assert_eq(close(mkstemp(path)), 0);
+    EXPECT_OK(stc_trace_write(path, stc_trainer_timeline(trainer), stc_trainer_layout(trainer)));
+    stc_trace *trace = NULL;
+    stc_status status = stc_trace_read(path, &trace);
+    unlink(path);
+    EXPECT_OK(status);
+    stc_audit audit;
+    EXPECT_OK(stc_trace_audit(trace, &audit));
+    cr_expect_eq(audit.violation_count, 0, "%s", audit.violations[0].message);
+    stc_trace_destroy(trace);
+}
+
 Test(gpu_step, its_timeline_has_the_spans_of_the_cpus_in_order_on_each_rank) {
     int64_t counts[2];
     for (stc_device_kind device = STC_CPU; device <= STC_CUDA; device++) {
@@ -50,12 +68,13 @@ Test(gpu_step, its_timeline_has_the_spans_of_the_cpus_in_order_on_each_rank) {
         stc_timeline timeline = stc_trainer_timeline(trainer);
         for (const stc_span *s = timeline.spans; s < timeline.spans + timeline.count; s++) {
             cr_assert(began - 1e-3 <= s->start && s->start <= s->end);
-            if (s->peer >= 0)
+            if (!stc_span_is_compute(s->kind))
                 continue;
             cr_assert_leq(busy_until[s->rank], s->start);
             busy_until[s->rank] = s->end;
         }
         counts[device] = timeline.count;
+        expect_sound(trainer);
         stc_trainer_destroy(trainer);
     }
     cr_assert_eq(counts[STC_CUDA], counts[STC_CPU]);

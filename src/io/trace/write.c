@@ -1,10 +1,9 @@
 #include <stagecoach/trace.h>
 
-#include "base/file.h"
 #include "base/status.h"
+#include "io/trace/header.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 
 // Viewers read ids as Linux's: thread 0 is the idle task, and no two processes share a thread.
@@ -12,9 +11,16 @@ static int thread_of(int rank) {
     return 10000 + rank;
 }
 
-static bool is_transfer(stc_span_kind kind) {
-    return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ||
-           kind == STC_SPAN_SEND_BACKWARD || kind == STC_SPAN_RECEIVE_BACKWARD;
+// These nest within each other on the rank's thread. All others are async events.
+static bool is_complete(stc_span_kind kind) {
+    return stc_span_is_compute(kind) || kind == STC_SPAN_LAYER;
+}
+
+static const char *category_of(stc_span_kind kind) {
+    return stc_span_is_compute(kind)    ? "compute"
+           : stc_span_is_transfer(kind) ? "transfer"
+           : kind == STC_SPAN_LAYER     ? "layer"
+                                        : "collective";
 }
 
 // Both ends of a span are rounded before its length is taken, so spans that touch never overlap.
@@ -28,13 +34,14 @@ static void write_time(stc_writer *writer, const char *key, int64_t time) {
 }
 
 static void open_event(stc_writer *writer, const stc_span *span, char phase, int64_t time) {
-    bool transfer = is_transfer(span->kind);
     stc_writer_print(writer, ",\n{\"ph\":\"%c\",\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"name\":\"%s",
-                     phase, transfer ? "transfer" : "compute", span->rank, thread_of(span->rank),
+                     phase, category_of(span->kind), span->rank, thread_of(span->rank),
                      stc_span_kind_name(span->kind));
     // Viewers give async events one track per name, so only compute spans carry their number.
-    if (!transfer && span->micro_batch >= 0)
+    if (stc_span_is_compute(span->kind) && span->micro_batch >= 0)
         stc_writer_print(writer, "%d", span->micro_batch);
+    if (span->kind == STC_SPAN_LAYER)
+        stc_writer_print(writer, " %d", span->layer);
     stc_writer_print(writer, "\"");
     write_time(writer, "ts", time);
 }
@@ -42,19 +49,30 @@ static void open_event(stc_writer *writer, const stc_span *span, char phase, int
 static void close_event(stc_writer *writer, const stc_span *span) {
     stc_writer_print(writer, ",\"args\":{\"action\":\"%s\",\"step\":%" PRId64,
                      stc_span_kind_name(span->kind), span->step);
-    if (span->stage >= 0)
-        stc_writer_print(writer, ",\"stage\":%d", span->stage);
-    if (span->micro_batch >= 0)
-        stc_writer_print(writer, ",\"micro_batch\":%d", span->micro_batch);
-    if (span->peer >= 0)
-        stc_writer_print(writer, ",\"peer\":%d", span->peer);
+    const struct {
+        const char *key;
+        int value;
+    } numbers[] = {
+        {"pass", span->pass},
+        {"stage", span->stage},
+        {"micro_batch", span->micro_batch},
+        {"peer", span->peer},
+        {"unit", span->unit},
+        {"layer", span->layer},
+        {"last_layer", span->last_layer},
+    };
+    for (int i = 0; i < STC_COUNT(numbers); i++)
+        if (numbers[i].value >= 0)
+            stc_writer_print(writer, ",\"%s\":%d", numbers[i].key, numbers[i].value);
+    if (span->kind >= STC_SPAN_GATHER && span->stage >= 0)
+        stc_writer_print(writer, ",\"during\":\"%s\"", stc_span_kind_name(span->during));
     stc_writer_print(writer, "}}");
 }
 
 static void write_span(stc_writer *writer, const stc_span *span, int64_t id, double origin) {
     int64_t start = nanoseconds(span->start - origin);
     int64_t end = nanoseconds(span->end - origin);
-    if (is_transfer(span->kind)) {
+    if (!is_complete(span->kind)) {
         open_event(writer, span, 'b', start);
         stc_writer_print(writer, ",\"id\":%" PRId64, id);
         close_event(writer, span);
@@ -65,23 +83,6 @@ static void write_span(stc_writer *writer, const stc_span *span, int64_t id, dou
         write_time(writer, "dur", end - start);
         close_event(writer, span);
     }
-}
-
-static void write_layout(stc_writer *writer, stc_layout layout) {
-    // A scheduler's name is its author's to choose, so jansson quotes it.
-    json_t *data =
-        json_pack("{ss si si si ss sb ss}", "schedule", layout.scheduler->name, "ranks",
-                  layout.ranks, "replicas", layout.replicas, "stages", layout.stages, "shard",
-                  stc_strategy_name(layout.sharding.strategy), "exact", layout.sharding.exact,
-                  "recompute", stc_recompute_name(layout.recompute));
-    char text[512];
-    size_t size = json_dumpb(data, text, sizeof text, JSON_COMPACT);
-    json_decref(data);
-    if (size > 0 && size <= sizeof text)
-        stc_writer_write(writer, text, size);
-    else
-        stc_writer_check(writer, stc_fail(STC_INVALID, "a trace cannot hold the schedule's name; "
-                                                       "give it a short one in UTF-8"));
 }
 
 static void write_rank_names(stc_writer *writer, stc_layout layout) {
@@ -103,6 +104,8 @@ static void write_rank_names(stc_writer *writer, stc_layout layout) {
 stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout layout) {
     STC_REQUIRE(layout.ranks > 0 && layout.replicas > 0 && layout.scheduler,
                 "a trace needs the layout that stc_trainer_layout gives");
+    STC_REQUIRE(!timeline.count || (timeline.pass_count && timeline.clocks),
+                "a trace needs the timeline that stc_trainer_timeline gives");
     double origin = INFINITY;
     for (int64_t index = 0; index < timeline.count; index++)
         origin = fmin(origin, timeline.spans[index].start);
@@ -110,7 +113,7 @@ stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout l
     stc_writer *writer = NULL;
     STC_TRY(stc_writer_create(path, &writer));
     stc_writer_print(writer, "{\"displayTimeUnit\":\"ms\",\"otherData\":");
-    write_layout(writer, layout);
+    stc_trace_write_header(writer, timeline, layout);
     stc_writer_print(writer, ",\"traceEvents\":[");
     write_rank_names(writer, layout);
     for (int64_t index = 0; index < timeline.count; index++)

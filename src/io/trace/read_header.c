@@ -1,0 +1,208 @@
+#include "io/trace/trace.h"
+
+#include "io/trace/fields.h"
+#include "io/trace/header.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_NAME_BYTES = 16384 };
+
+// What is left of the limits on work. Every pass of every replica is checked against its schedule
+// and its links, so a short header could otherwise ask for any amount.
+typedef struct header_reader {
+    stc_trace *trace;
+    const json_t *schedules;
+    int64_t actions_left;
+    int64_t links_left;
+} header_reader;
+
+static const char *strategy_name(int number) {
+    return stc_strategy_name((stc_strategy)number);
+}
+
+static const char *recompute_name(int number) {
+    return stc_recompute_name((stc_recompute)number);
+}
+
+static stc_status read_layout(stc_trace *trace, const json_t *header) {
+    STC_REQUIRE(json_integer_value(json_object_get(header, "version")) == STC_TRACE_VERSION,
+                "\"version\" must be %d; give a file that --trace wrote", STC_TRACE_VERSION);
+    stc_members m = {.object = header};
+    const char *name = stc_member_text(&m, "schedule");
+    trace->schedule = stc_heap_string(&trace->heap, name);
+    trace->built_in = stc_member_truth(&m, "built_in");
+    trace->ranks = (int)stc_member_integer(&m, "ranks", 1, STC_TRACE_MOST_RANKS);
+    trace->replicas =
+        (int)stc_member_integer(&m, "replicas", 1, STC_TRACE_MOST_RANKS / trace->ranks);
+    trace->stages = (int)stc_member_integer(&m, "stages", trace->ranks, STC_TRACE_MOST_RANKS);
+    trace->recompute = (stc_recompute)stc_member_choice(&m, "recompute", recompute_name);
+    stc_sharding *sharding = &trace->sharding;
+    sharding->strategy = (stc_strategy)stc_member_choice(&m, "shard", strategy_name);
+    sharding->no_forward_prefetch = !stc_member_truth(&m, "forward_prefetch");
+    sharding->backward_prefetch =
+        (stc_prefetch)stc_member_choice(&m, "backward_prefetch", stc_prefetch_name);
+    sharding->prefetch_limit = stc_member_index(&m, "prefetch_limit", INT32_MAX);
+    STC_TRY(m.status);
+    STC_REQUIRE(strlen(name) <= MOST_NAME_BYTES,
+                "the schedule's name is longer than the limit of %d bytes", MOST_NAME_BYTES);
+
+    trace->rank_of_stage = STC_NEW(&trace->heap, int, trace->stages);
+    trace->first_stage = STC_NEW(&trace->heap, int, trace->ranks);
+    trace->next_stage = STC_NEW(&trace->heap, int, trace->stages);
+    STC_TRY(stc_heap_status(&trace->heap));
+    for (int stage = 0; stage < trace->stages; stage++)
+        trace->rank_of_stage[stage] = -1;
+    for (int rank = 0; rank < trace->ranks; rank++)
+        trace->first_stage[rank] = -1;
+    return STC_OK;
+}
+
+static stc_status read_clocks(stc_trace *trace, const json_t *clocks) {
+    int count = trace->ranks * trace->replicas;
+    STC_REQUIRE(json_array_size(clocks) == (size_t)count,
+                "\"clocks\" must have one entry for each of the %d ranks", count);
+    trace->clocks = STC_NEW(&trace->heap, stc_rank_clock, count);
+    STC_TRY(stc_heap_status(&trace->heap));
+    for (int rank = 0; rank < count; rank++) {
+        stc_members m = {.object = json_array_get(clocks, (size_t)rank)};
+        stc_rank_clock *clock = &trace->clocks[rank];
+        clock->offset = 1e-9 * (double)stc_member_integer(&m, "offset_ns", INT64_MIN, INT64_MAX);
+        clock->uncertainty = 1e-9 * (double)stc_member_integer(&m, "uncertainty_ns", 0, INT64_MAX);
+        clock->lag = 1e-9 * (double)stc_member_integer(&m, "lag_ns", 0, INT64_MAX);
+        STC_TRY(stc_status_wrap(m.status, "the clock of rank %d", rank));
+    }
+    return STC_OK;
+}
+
+// Moves past a number below `count` and gives it, or gives -1.
+static int take_index(const char **text, int count) {
+    const char *first = *text;
+    int64_t index = 0;
+    for (; **text >= '0' && **text <= '9' && index < count; ++*text)
+        index = 10 * index + (**text - '0');
+    return *text > first && index < count ? (int)index : -1;
+}
+
+// A pair such as "3F12" or "0>1", with its comma. Gives the place of its sign in `signs`, or -1.
+static int take_pair(const char **text, const char *signs, const int counts[2], int out_pair[2]) {
+    out_pair[0] = take_index(text, counts[0]);
+    const char *sign = **text ? strchr(signs, *(*text)++) : NULL;
+    out_pair[1] = take_index(text, counts[1]);
+    if (!sign || out_pair[0] < 0 || out_pair[1] < 0 || (**text && *(*text)++ != ','))
+        return -1;
+    return (int)(sign - signs);
+}
+
+// `total` counts the schedule's actions.
+static stc_status read_row(stc_trace *trace, const char *text, int rank, int micro_batches,
+                           int64_t *total, stc_trace_row *row) {
+    static const stc_action_kind kinds[] = {STC_FORWARD, STC_INPUT_GRADIENT, STC_WEIGHT_GRADIENT,
+                                            STC_BACKWARD};
+    STC_REQUIRE(text && *text, "row %d must be a string of actions", rank + 1);
+    int64_t most = 3 * (int64_t)trace->stages * micro_batches;
+    while (*text) {
+        int pair[2];
+        int kind = take_pair(&text, "FIWB", (int[]){trace->stages, micro_batches}, pair);
+        STC_REQUIRE(kind >= 0 && *total < most, "row %d, column %d is no action of this layout",
+                    rank + 1, row->count + 1);
+        int *owner = &trace->rank_of_stage[pair[0]];
+        STC_REQUIRE(*owner < 0 || *owner == rank, "stage %d is in two rows", pair[0]);
+        *owner = rank;
+        ++*total;
+        if (!STC_PUSH(&trace->heap, row, (stc_action){pair[0], kinds[kind], pair[1]}))
+            return stc_out_of_memory();
+    }
+    return STC_OK;
+}
+
+static stc_status read_schedule(header_reader *r, int pass) {
+    stc_trace *trace = r->trace;
+    int micro_batches = trace->passes[pass].micro_batches;
+    if (pass && trace->passes[pass - 1].micro_batches == micro_batches) {
+        trace->rows[pass] = trace->rows[pass - 1];
+        return STC_OK;
+    }
+    char key[16];
+    snprintf(key, sizeof key, "%d", micro_batches);
+    const json_t *texts = json_object_get(r->schedules, key);
+    STC_REQUIRE(json_array_size(texts) == (size_t)trace->ranks,
+                "\"schedules\" must have %d rows under \"%s\"", trace->ranks, key);
+    stc_trace_row *rows = STC_NEW(&trace->heap, stc_trace_row, trace->ranks);
+    STC_TRY(stc_heap_status(&trace->heap));
+    trace->rows[pass] = rows;
+    int64_t total = 0;
+    for (int rank = 0; rank < trace->ranks; rank++)
+        STC_TRY(read_row(trace, json_string_value(json_array_get(texts, (size_t)rank)), rank,
+                         micro_batches, &total, &rows[rank]));
+    for (int stage = 0; stage < trace->stages; stage++)
+        STC_REQUIRE(trace->rank_of_stage[stage] >= 0, "stage %d is in no row", stage);
+    return STC_OK;
+}
+
+static stc_status read_stages(header_reader *r, const char *links_text, const char *flags,
+                              stc_timeline_pass *pass) {
+    stc_trace *trace = r->trace;
+    STC_REQUIRE(strspn(flags, "01") == (size_t)trace->stages && !flags[trace->stages],
+                "\"has_backward\" must have a 0 or a 1 for each stage");
+    bool *has_backward = STC_NEW(&trace->heap, bool, trace->stages);
+    for (int stage = 0; has_backward && stage < trace->stages; stage++)
+        has_backward[stage] = flags[stage] == '1';
+    STC_LIST(stc_stage_link) links = {0};
+    while (*links_text) {
+        int pair[2];
+        int sign = take_pair(&links_text, ">", (int[]){trace->stages, trace->stages}, pair);
+        STC_REQUIRE(sign == 0 && pair[0] != pair[1], "link %d must join two stages, as 0>1",
+                    links.count + 1);
+        r->links_left -= (int64_t)pass->micro_batches * trace->replicas;
+        STC_REQUIRE(r->links_left >= 0, "more values cross between stages than the limit of %d",
+                    STC_TRACE_MOST_SPANS);
+        STC_PUSH(&trace->heap, &links, (stc_stage_link){pair[0], pair[1]});
+    }
+    pass->links = links.items;
+    pass->link_count = links.count;
+    pass->has_backward = has_backward;
+    return stc_heap_status(&trace->heap);
+}
+
+static stc_status read_pass(header_reader *r, const json_t *object, int index) {
+    stc_trace *trace = r->trace;
+    stc_timeline_pass *pass = &trace->passes[index];
+    stc_members m = {.object = object};
+    pass->step = stc_member_integer(&m, "step", 0, INT64_MAX);
+    pass->micro_batches = (int)stc_member_integer(&m, "micro_batches", 1, STC_TRACE_MOST_SPANS);
+    pass->last_micro_batch = stc_member_index(&m, "last_micro_batch", pass->micro_batches);
+    pass->last_replicas = (int)stc_member_integer(&m, "last_replicas", 1, trace->replicas);
+    pass->updated = stc_member_truth(&m, "updated");
+    const char *links = stc_member_text(&m, "links"), *flags = stc_member_text(&m, "has_backward");
+    STC_TRY(m.status);
+    int64_t forwards = (int64_t)pass->micro_batches * trace->stages;
+    r->actions_left -= 2 * forwards * trace->replicas;
+    STC_REQUIRE(r->actions_left >= 0,
+                "there are more actions than the limit of %d; record fewer steps",
+                STC_TRACE_MOST_SPANS);
+    STC_TRY(read_stages(r, links, flags, pass));
+    return read_schedule(r, index);
+}
+
+stc_status stc_trace_take_header(stc_trace *trace, const json_t *header) {
+    STC_TRY(read_layout(trace, header));
+    const json_t *passes = json_object_get(header, "passes");
+    trace->pass_count = (int)json_array_size(passes);
+    STC_REQUIRE(trace->pass_count, "the trace is empty; record one with --trace");
+    STC_TRY(read_clocks(trace, json_object_get(header, "clocks")));
+    trace->passes = STC_NEW(&trace->heap, stc_timeline_pass, trace->pass_count);
+    trace->rows = STC_NEW(&trace->heap, const stc_trace_row *, trace->pass_count);
+    STC_TRY(stc_heap_status(&trace->heap));
+    header_reader r = {trace, json_object_get(header, "schedules"), STC_TRACE_MOST_SPANS,
+                       STC_TRACE_MOST_SPANS};
+    for (int pass = 0; pass < trace->pass_count; pass++)
+        STC_TRY(stc_status_wrap(read_pass(&r, json_array_get(passes, (size_t)pass), pass),
+                                "pass %d", pass));
+    for (int stage = trace->stages - 1; stage >= 0; stage--) {
+        int *first = &trace->first_stage[trace->rank_of_stage[stage]];
+        trace->next_stage[stage] = *first;
+        *first = stage;
+    }
+    return STC_OK;
+}

@@ -1,0 +1,51 @@
+// A trace that has been read. Every number in it is within the range that its header allows.
+#ifndef STC_IO_TRACE_TRACE_H
+#define STC_IO_TRACE_TRACE_H
+
+#include <stagecoach/trace.h>
+
+#include "base/heap.h"
+
+#include <jansson.h>
+
+enum {
+    STC_TRACE_MOST_RANKS = 1 << 16, // and as many stages
+    STC_TRACE_MOST_SPANS = 1 << 21,
+};
+
+// A pipeline rank's part of a schedule.
+typedef STC_LIST(stc_action) stc_trace_row;
+
+struct stc_trace {
+    stc_heap heap;
+    const char *schedule;
+    bool built_in;
+    int ranks;
+    int replicas;
+    int stages;
+    int *rank_of_stage;
+    int *first_stage; // by pipeline rank
+    int *next_stage;  // by stage: the next on its rank, or -1
+    stc_sharding sharding;
+    stc_recompute recompute;
+    stc_rank_clock *clocks;
+
+    int pass_count;
+    stc_timeline_pass *passes;
+    const stc_trace_row **rows; // by pass, and then by pipeline rank
+
+    STC_LIST(stc_span) spans;
+};
+
+STC_MUST_USE stc_status stc_trace_take_header(stc_trace *trace, const json_t *header);
+
+// Pairs the halves of async events. Zero has seen none.
+typedef struct stc_event_reader {
+    STC_LIST(struct stc_half_event) halves;
+} stc_event_reader;
+
+STC_MUST_USE stc_status stc_trace_take_event(stc_trace *trace, stc_event_reader *reader,
+                                             const json_t *event);
+STC_MUST_USE stc_status stc_trace_end_events(stc_trace *trace, stc_event_reader *reader);
+
+#endif

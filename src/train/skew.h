@@ -1,0 +1,28 @@
+// How far two clocks are apart, from the times at which their ranks entered and left barriers.
+//
+// No rank leaves a barrier before every rank has entered it. That bounds the difference from both
+// sides, whatever the network's delays are:
+//
+//     rank 0      enters ├────────┤ leaves
+//     rank r           enters ├──────┤ leaves
+#ifndef STC_TRAIN_SKEW_H
+#define STC_TRAIN_SKEW_H
+
+#include <stagecoach/timeline.h>
+
+#include "pipe/executor.h"
+
+// What a rank's clock less rank 0's must lie within.
+stc_interval stc_skew_bounds(stc_interval own_visit, stc_interval first_visit);
+
+// What both allow.
+stc_interval stc_skew_narrow(stc_interval bounds, stc_interval other);
+
+// Clocks that may well be one, as those of one machine are, get an offset of exactly 0.
+stc_rank_clock stc_skew_estimate(stc_interval bounds);
+
+// Clocks drift. The offset stays, so that a rank's times keep their order, and the uncertainty
+// grows to cover later bounds.
+void stc_skew_cover(stc_rank_clock *clock, stc_interval bounds);
+
+#endif
