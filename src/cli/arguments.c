@@ -75,7 +75,7 @@ static bool is_value(const char *word) {
 static stc_status parse_option(const command *chosen, char ***words, settings *s) {
     const char *word = *(*words)++;
     if (chosen->takes_operand && word[0] != '-' && !s->operand) {
-        s->operand = word;
+        *(chosen->takes_verb && !s->verb ? &s->verb : &s->operand) = word;
         return STC_OK;
     }
     int index = 0;

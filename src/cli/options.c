@@ -6,7 +6,7 @@ enum {
     FOR_DATA = FOR_TRAIN | FOR_EVAL,
     FOR_TOKENS = FOR_MODELS | FOR_TOKENIZE,
     FOR_ROWS = FOR_DATA | FOR_TOKENIZE,
-    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE,
+    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE | FOR_TIMELINE,
 };
 
 // clang-format off
@@ -184,7 +184,7 @@ static const option options[] = {
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
      "also score --val-data after this many steps, or a time such as 30m"},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
-     "write a timeline of some steps, which Perfetto opens"},
+     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'"},
     {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
      "the first and the last step of the trace", .resolved = "2:4"},
     {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
@@ -193,6 +193,10 @@ static const option options[] = {
      "draw the simulated step there"},
     {"trace", SETS(trace, NAME), FOR_SCHEDULE, "FILE",
      "write a timeline of the steps of --run"},
+    {"step", SETS(step, INTEGER), FOR_TIMELINE, "N",
+     "the step to draw", .resolved = "the trace's first", BETWEEN(1, 1e12)},
+    {"svg", SETS(svg, NAME), FOR_TIMELINE, "FILE",
+     "also draw it as a picture"},
     {"json", SETS(json, FLAG), FOR_ALL, NULL,
      "print the result as JSON"},
     {"help", SETS(help, FLAG), FOR_ALL, NULL,
@@ -204,7 +208,7 @@ _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place f
 
 const char lacking_options[] = "allow-change keep resume save-every time-limit";
 
-const char lacking_commands[] = "export timeline";
+const char lacking_commands[] = "export";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
@@ -213,7 +217,7 @@ const option *option_at(int index) {
 const command *command_at(int index) {
     static const command *const commands[] = {
         &train_command,    &eval_command,     &generate_command, &plan_command,   &schedule_command,
-        &tokenize_command, &download_command, &launch_command,   &devices_command};
+        &timeline_command, &tokenize_command, &download_command, &launch_command, &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 

@@ -39,6 +39,7 @@ typedef struct device_choice {
 // The options' values. An option with no fixed default is zero until the subcommand resolves it.
 typedef struct settings {
     const char *operand; // the word that follows no option, where a subcommand takes one
+    const char *verb;    // and the one before it, as in 'timeline check FILE'
 
     const char *model, *tokenizer, *chat_template;
     double dropout;
@@ -79,7 +80,7 @@ typedef struct settings {
     int64_t gpus, nodes, gpu_memory, link, network;
 
     const char *out, *trace, *export_dtype;
-    int64_t max_shard_size, show;
+    int64_t max_shard_size, show, step;
     step_range trace_steps;
     interval eval_every;
     bool run, overwrite, json, help;
@@ -125,6 +126,7 @@ enum {
     FOR_DOWNLOAD = 32,
     FOR_PLAN = 1 << 10,
     FOR_SCHEDULE = 1 << 11,
+    FOR_TIMELINE = 1 << 12,
     FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE, // those that compute
 };
 
@@ -151,6 +153,7 @@ typedef struct command {
     const char *summary;
     const char *usage;
     const char *examples;
+    bool takes_verb;
     bool takes_operand;
     bool solitary; // under a launcher, each process does it on its own
 
@@ -168,6 +171,6 @@ extern const char lacking_options[];
 extern const char lacking_commands[];
 
 extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
-    download_command, launch_command, devices_command, schedule_command;
+    download_command, launch_command, devices_command, schedule_command, timeline_command;
 
 #endif

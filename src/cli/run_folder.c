@@ -31,6 +31,7 @@ static stc_status check_own_files(const settings *s,
     static const char *const folders[] = {"model", "rescued"};
     STC_TRY(check(s, marker_file));
     STC_TRY(check(s, "summary.json"));
+    STC_TRY(check(s, "report.html"));
     for (int folder = 0; folder < STC_COUNT(folders); folder++) {
         for (int index = 0; model_file(index); index++) {
             stc_path name;
@@ -130,6 +131,7 @@ stc_status run_folder_open(run_folder *folder, settings *s) {
     s->out = folder->path.text;
     STC_TRY(stc_path_join(s->out, marker_file, &folder->metrics_path));
     STC_TRY(stc_path_join(s->out, "summary.json", &folder->summary_path));
+    STC_TRY(stc_path_join(s->out, "report.html", &folder->report_path));
     STC_TRY(stc_path_join(s->out, "model", &folder->model_path));
     STC_TRY(stc_path_join(s->out, "rescued", &folder->rescue_path));
     if (s->trace)
@@ -137,6 +139,7 @@ stc_status run_folder_open(run_folder *folder, settings *s) {
     STC_TRY(stc_folder_create(s->out));
     if (s->overwrite) {
         STC_TRY(remove_file(folder->summary_path.text));
+        STC_TRY(remove_file(folder->report_path.text));
         STC_TRY(remove_file(folder->metrics_path.text));
     }
     folder->metrics = fopen(folder->metrics_path.text, "wx");

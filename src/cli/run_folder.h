@@ -8,7 +8,7 @@
 
 // Zero is a closed one.
 typedef struct run_folder {
-    stc_path path, metrics_path, summary_path, model_path;
+    stc_path path, metrics_path, summary_path, report_path, model_path;
     stc_path rescue_path; // for the last weights of a run that fails
     FILE *metrics;
 } run_folder;
@@ -26,8 +26,8 @@ typedef struct step_metrics {
 // the user's. It changes nothing.
 STC_MUST_USE stc_status run_folder_check(const settings *s);
 
-// Makes the folder, and the trace's, and removes an earlier run's metrics and summary. Its weights
-// stay until this run has some to put in their place. Resolves --out.
+// Makes the folder, and the trace's, and removes an earlier run's metrics, summary and report. Its
+// weights stay until this run has some to put in their place. Resolves --out.
 STC_MUST_USE stc_status run_folder_open(run_folder *folder, settings *s);
 
 // The line has reached the system when this returns.

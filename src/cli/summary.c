@@ -162,6 +162,7 @@ void summary_print(const settings *s, const run_totals *totals, const run_folder
     if (!isnan(totals->last.val_loss))
         printf("val_loss  %.4f\n", totals->last.val_loss);
     printf("model     %s\n", folder->model_path.text);
+    printf("report    %s\n", folder->report_path.text);
     if (s->trace && totals->last.step >= s->trace_steps.first)
         printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
 }

@@ -3,6 +3,7 @@
 #include "failure.h"
 #include "layout.h"
 #include "progress.h"
+#include "report.h"
 #include "results.h"
 #include "score.h"
 #include "signals.h"
@@ -131,6 +132,13 @@ static stc_status prepare(training *t) {
 
 // ---- The steps ----
 
+// Without a trace, the report still needs one step.
+static bool is_recorded(const settings *s, int64_t step) {
+    if (!s->trace)
+        return step == (s->steps > 1 ? 2 : 1);
+    return step >= s->trace_steps.first && step <= s->trace_steps.last;
+}
+
 static stc_status update_weights(training *t, step_metrics *metrics) {
     const settings *s = t->settings;
     stc_trainer *trainer = t->job.trainer;
@@ -138,7 +146,7 @@ static stc_status update_weights(training *t, step_metrics *metrics) {
     stc_batch batch;
     stc_result result;
     metrics->lr = stc_rate_at(&t->rates, step);
-    stc_trainer_record(trainer, step >= s->trace_steps.first && step <= s->trace_steps.last);
+    stc_trainer_record(trainer, is_recorded(s, step));
     STC_TRY(team_settle(t->job.world, stc_dataset_batch(t->data, (step - 1) * s->batch_size,
                                                         s->batch_size, &batch)));
     STC_TRY(stc_trainer_set_learning_rate(trainer, metrics->lr));
@@ -255,12 +263,23 @@ static stc_status rescue_weights(const training *t, stc_status cause) {
     return status;
 }
 
+// Takes the cause of a failure and gives it back. A report that cannot be written adds nothing to
+// it.
+static stc_status report_failure(const training *t, stc_status cause) {
+    if (t->writes && t->totals.last.step)
+        stc_status_free(
+            report_write(&t->job, t->settings, &t->totals, &t->folder, stc_status_message(cause)));
+    return cause;
+}
+
 static stc_status report(const training *t) {
     const settings *s = t->settings;
     json_t *summary = summary_as_json(&t->job, s, t->data, &t->totals);
     stc_status status = t->writes ? run_folder_discard_rescue(&t->folder) : STC_OK;
     if (t->writes && !status)
         status = result_write(summary, t->folder.summary_path.text);
+    if (t->writes && !status)
+        status = report_write(&t->job, s, &t->totals, &t->folder, NULL);
     if (!status && s->json)
         return result_print(summary);
     if (!status)
@@ -284,7 +303,7 @@ static stc_status train(training *t) {
     stc_status status = take_steps(t, &trace_status);
     if (!status)
         status = save_model(t);
-    status = status ? rescue_weights(t, status) : report(t);
+    status = status ? report_failure(t, rescue_weights(t, status)) : report(t);
     if (!status)
         return trace_status;
     stc_status_free(trace_status);

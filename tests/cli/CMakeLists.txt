@@ -7,7 +7,7 @@ stc_add_tests(cli
     command.c data_test.c device_test.c eval_test.c export_test.c generate_test.c hub_test.c
     launcher_test.c layout_test.c refusal_test.c rescue_test.c run_folder_test.c sampler_test.c
     sharding_test.c signals_test.c tokenize_test.c trace_test.c train_test.c usage_test.c
-    launch_test.c plan_test.c schedule_test.c utf8_test.c
+    launch_test.c plan_test.c schedule_test.c timeline_test.c utf8_test.c
     ${PROJECT_SOURCE_DIR}/src/cli/sampler.c ${PROJECT_SOURCE_DIR}/src/cli/utf8.c
     ../io/data/toy_tokenizers.c ../io/hub/fence.c ../io/hub/server.c ../io/scratch.c)
 target_compile_definitions(test_cli PRIVATE STC_COMMAND="$<TARGET_FILE:stagecoach>"

@@ -1,0 +1,161 @@
+#include "loss_curve.h"
+
+#include "console.h"
+#include "failure.h"
+#include "markup.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { WIDTH = 1100, LEFT = 76, RIGHT = WIDTH - 24, TOP = 16, BOTTOM = 276 };
+
+static const char training_colour[] = "#2f6fce", held_out_colour[] = "#c4650d";
+
+// ---- Reading ----
+
+// NaN if the line has none.
+static double number_after(const char *line, const char *key) {
+    const char *found = strstr(line, key);
+    if (!found)
+        return NAN;
+    char *end = NULL;
+    double number = strtod(found + strlen(key), &end);
+    return end == found + strlen(key) ? NAN : number;
+}
+
+static void add(curve_point *point, double step, double loss) {
+    if (!isfinite(loss))
+        return;
+    point->least = point->count ? fmin(point->least, loss) : loss;
+    point->most = point->count ? fmax(point->most, loss) : loss;
+    point->count++;
+    point->step += (step - point->step) / (double)point->count;
+    point->loss += (loss - point->loss) / (double)point->count;
+}
+
+stc_status loss_curve_read(const char *path, int64_t steps, loss_curve *out_curve) {
+    memset(out_curve, 0, sizeof *out_curve);
+    out_curve->steps = steps;
+    out_curve->steps_per_point = (steps + CURVE_POINTS - 1) / CURVE_POINTS;
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return failure_to("read", path);
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        double step = number_after(line, "\"step\":");
+        if (!(step >= 1 && step <= (double)steps))
+            continue;
+        int64_t index = ((int64_t)step - 1) / out_curve->steps_per_point;
+        if (!strstr(line, "\"skipped\":"))
+            add(&out_curve->training[index], step, number_after(line, "\"loss\":"));
+        add(&out_curve->held_out[index], step, number_after(line, "\"val_loss\":"));
+    }
+    stc_status status = ferror(file) ? failure_to("read", path) : STC_OK;
+    fclose(file);
+    return status;
+}
+
+// ---- Drawing ----
+
+typedef struct chart {
+    FILE *out;
+    const loss_curve *curve;
+    double low, high, tick; // of the loss
+} chart;
+
+static void choose_range(chart *c) {
+    double least = INFINITY, most = -INFINITY;
+    for (int index = 0; index < 2 * CURVE_POINTS; index++) {
+        const curve_point *point =
+            &(index % 2 ? c->curve->held_out : c->curve->training)[index / 2];
+        least = point->count ? fmin(least, point->least) : least;
+        most = point->count ? fmax(most, point->most) : most;
+    }
+    if (least > most)
+        least = most = 0;
+    c->tick = markup_tick(fmax(most - least, 1e-3 * fmax(1, fabs(most))), 6);
+    c->low = c->tick * floor(least / c->tick);
+    c->high = fmax(c->low + c->tick, c->tick * ceil(most / c->tick));
+}
+
+static double x_of(const chart *c, double step) {
+    return LEFT + (RIGHT - LEFT) * step / (double)c->curve->steps;
+}
+
+static double y_of(const chart *c, double loss) {
+    return BOTTOM - (BOTTOM - TOP) * (loss - c->low) / (c->high - c->low);
+}
+
+static void draw_axes(const chart *c) {
+    for (int index = 0; index <= 8 && c->low + (index - 0.5) * c->tick < c->high; index++) {
+        double loss = c->low + index * c->tick, y = y_of(c, loss);
+        fprintf(c->out,
+                "<path d=\"M%d %.1fH%d\" stroke=\"#e4e7ec\"/>"
+                "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%.5g</text>\n",
+                LEFT, y, RIGHT, LEFT - 10, y + 4, loss);
+    }
+    int64_t tick = llround(fmax(1, markup_tick((double)c->curve->steps, 10)));
+    for (int64_t step = 0; step <= c->curve->steps; step += tick)
+        fprintf(c->out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
+                x_of(c, (double)step), BOTTOM + 18, step ? spell_count(step).text : "step");
+}
+
+static void add_vertex(const chart *c, const curve_point *point, double loss) {
+    if (point->count)
+        fprintf(c->out, "%.1f,%.1f ", x_of(c, point->step), y_of(c, loss));
+}
+
+static void draw_range(const chart *c, const curve_point *points) {
+    fprintf(c->out, "<polygon fill=\"%s\" opacity=\".18\" points=\"", training_colour);
+    for (int index = 0; index < CURVE_POINTS; index++)
+        add_vertex(c, &points[index], points[index].most);
+    for (int index = CURVE_POINTS - 1; index >= 0; index--)
+        add_vertex(c, &points[index], points[index].least);
+    fputs("\"/>\n", c->out);
+}
+
+static void draw_series(const chart *c, const curve_point *points, const char *colour,
+                        const char *name, int key_x) {
+    enum { MOST_DOTS = 60 };
+    int count = 0;
+    for (int index = 0; index < CURVE_POINTS; index++)
+        count += points[index].count > 0;
+    if (!count)
+        return;
+    fprintf(c->out,
+            "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"1.6\" stroke-linejoin=\"round\" "
+            "points=\"",
+            colour);
+    for (int index = 0; index < CURVE_POINTS; index++)
+        add_vertex(c, &points[index], points[index].loss);
+    fputs("\"/>\n", c->out);
+    for (const curve_point *p = points; count <= MOST_DOTS && p < points + CURVE_POINTS; p++)
+        if (p->count)
+            fprintf(c->out,
+                    "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3\" fill=\"%s\">"
+                    "<title>step %.0f: %.4f</title></circle>\n",
+                    x_of(c, p->step), y_of(c, p->loss), colour, p->step, p->loss);
+    fprintf(c->out,
+            "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"2\" fill=\"%s\"/>"
+            "<text x=\"%d\" y=\"%d\">%s</text>\n",
+            key_x, BOTTOM + 32, colour, key_x + 17, BOTTOM + 42, name);
+}
+
+void loss_curve_compose(FILE *out, const loss_curve *curve) {
+    chart c = {.out = out, .curve = curve};
+    choose_range(&c);
+    fprintf(out,
+            "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Loss by step\" font-size=\"12\" "
+            "fill=\"#566170\">\n",
+            WIDTH, BOTTOM + 58);
+    draw_axes(&c);
+    if (curve->steps_per_point > 1) {
+        draw_range(&c, curve->training);
+        fprintf(out,
+                "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">each point is the mean of %s, and the "
+                "band their range</text>\n",
+                RIGHT, BOTTOM + 42, spell_amount(curve->steps_per_point, "step").text);
+    }
+    draw_series(&c, curve->training, training_colour, "training", LEFT);
+    draw_series(&c, curve->held_out, held_out_colour, "held out", LEFT + 90);
+    fputs("</svg>\n", out);
+}
