@@ -15,9 +15,8 @@ enum {
     MOST_MEMBERS = 16, // of the file's own object
 };
 
+// Before the header has been read, this only moves past them.
 static stc_status read_events(stc_trace *trace, stc_scanner *scanner) {
-    STC_REQUIRE(trace->ranks, "\"otherData\" must come before the events; give a file that --trace "
-                              "wrote");
     stc_event_reader reader = {0};
     STC_TRY(stc_scanner_expect(scanner, '['));
     for (int count = 0; !stc_scanner_accept(scanner, ']'); count++) {
@@ -26,18 +25,23 @@ static stc_status read_events(stc_trace *trace, stc_scanner *scanner) {
             STC_TRY(stc_scanner_expect(scanner, ','));
         json_t *event = NULL;
         STC_TRY(stc_scanner_take(scanner, "an event", MOST_EVENT_BYTES, MOST_EVENT_BYTES, &event));
-        stc_status status = stc_trace_take_event(trace, &reader, event);
+        stc_status status = trace->ranks ? stc_trace_take_event(trace, &reader, event) : STC_OK;
         json_decref(event);
         STC_TRY(status);
     }
     return stc_trace_end_events(trace, &reader);
 }
 
-static stc_status read_value(stc_trace *trace, stc_scanner *scanner, const char *key) {
+// `early_events` gets the place of events that come before the header.
+static stc_status read_value(stc_trace *trace, stc_scanner *scanner, const char *key,
+                             int64_t *early_events) {
     STC_REQUIRE(key, "a key should come here; give a file that --trace wrote");
     STC_TRY(stc_scanner_expect(scanner, ':'));
-    if (strcmp(key, "traceEvents") == 0)
+    if (strcmp(key, "traceEvents") == 0) {
+        STC_REQUIRE(!*early_events && !trace->spans.count, "\"traceEvents\" comes twice");
+        *early_events = trace->ranks ? 0 : scanner->at;
         return read_events(trace, scanner);
+    }
     json_t *value = NULL;
     if (strcmp(key, "otherData") != 0) {
         STC_TRY(stc_scanner_take(scanner, "a value", MOST_EVENT_BYTES, MOST_EVENT_BYTES, &value));
@@ -52,6 +56,7 @@ static stc_status read_value(stc_trace *trace, stc_scanner *scanner, const char 
 }
 
 static stc_status read_members(stc_trace *trace, stc_scanner *scanner) {
+    int64_t early_events = 0;
     STC_TRY(stc_scanner_expect(scanner, '{'));
     for (int count = 0; !stc_scanner_accept(scanner, '}'); count++) {
         STC_REQUIRE(count < MOST_MEMBERS, "there are more than the limit of %d keys", MOST_MEMBERS);
@@ -59,12 +64,15 @@ static stc_status read_members(stc_trace *trace, stc_scanner *scanner) {
             STC_TRY(stc_scanner_expect(scanner, ','));
         json_t *key = NULL;
         STC_TRY(stc_scanner_take(scanner, "a key", MOST_EVENT_BYTES, 0, &key));
-        stc_status status = read_value(trace, scanner, json_string_value(key));
+        stc_status status = read_value(trace, scanner, json_string_value(key), &early_events);
         json_decref(key);
         STC_TRY(status);
     }
     STC_REQUIRE(stc_scanner_is_done(scanner), "something follows the trace");
-    return STC_OK;
+    STC_REQUIRE(trace->ranks || !early_events,
+                "there is no \"otherData\"; give a file that --trace wrote");
+    scanner->at = early_events;
+    return early_events ? read_events(trace, scanner) : STC_OK;
 }
 
 static stc_status read_file(stc_trace *trace, const stc_reader *file) {

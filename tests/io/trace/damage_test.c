@@ -98,12 +98,15 @@ static stc_audit expect_caught(const char *rule, const char *words) {
     return audit;
 }
 
-Test(damage, none_is_done_by_rewriting_the_file_with_its_events_reversed) {
+Test(damage, none_is_done_by_rewriting_the_file_with_its_events_reversed_and_its_header_last) {
     begin_pipeline("zb1p");
     json_t *reversed = json_array();
     for (size_t index = json_array_size(events); index--;)
         json_array_append(reversed, json_array_get(events, index));
     json_object_set_new(trace, "traceEvents", reversed);
+    json_t *header = json_incref(json_object_get(trace, "otherData"));
+    json_object_del(trace, "otherData");
+    json_object_set_new(trace, "otherData", header);
     cr_expect_eq(audit_damaged().violation_count, 0);
 }
 

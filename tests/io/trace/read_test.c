@@ -108,6 +108,8 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
         {"\"dur\":", "\"dur\":1e300,\"was\":", "\"dur\" must be from 0"},
         {"\"ph\":\"X\"", "\"ph\":\"B\"", "\"ph\" must be"},
         {"\"ph\":\"X\"", "\"ph\":\"X\",\"ph\":\"X\"", "not valid JSON"},
+        {"\n]}", "],\"traceEvents\":[]}", "comes twice"},
+        {"\"otherData\"", "\"other\"", "there is no \"otherData\""},
         {"\n]}", "]}{}", "something follows"},
         {"\"otherData\":", repeated("\"otherData\":", "[", 100000), "deeper than the limit of 16"},
         {"\"traceEvents\":", repeated("\"traceEvents\":", "[", 100000), "deeper than the limit"},
