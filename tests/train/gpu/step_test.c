@@ -61,6 +61,10 @@ Test(gpu_step, its_timeline_has_the_spans_of_the_cpus_in_order_on_each_rank) {
     int64_t counts[2];
     for (stc_device_kind device = STC_CPU; device <= STC_CUDA; device++) {
         run r = sharded_run(device, false);
+        // The planner's choices depend on the device, and the spans on those.
+        r.options.scheduler = stc_scheduler_find("zb1p");
+        r.options.layers_per_stage = (int[]){2, r.net->layer_count - 2};
+        r.options.stage_count = 2;
         stc_trainer *trainer = net_trainer(r.net, run_batch(0), r.options);
         stc_trainer_record(trainer, true);
         double began = stc_clock_seconds(), busy_until[RUN_RANKS] = {0};
