@@ -180,7 +180,8 @@ static stc_status audit(stc_auditor *a, stc_heap *heap) {
     const stc_trace *trace = a->trace;
     a->sorted.items = STC_NEW(heap, const stc_span *, trace->spans.count);
     stc_span_range actions = {STC_NEW(heap, const stc_span *, trace->spans.count), 0};
-    const stc_span **latest = STC_NEW(heap, const stc_span *, trace->ranks * trace->replicas);
+    int ranks = trace->ranks * trace->replicas;
+    const stc_span **latest = STC_NEW(heap, const stc_span *, ranks);
     if (!a->sorted.items || !actions.items || !latest)
         return stc_out_of_memory();
     for (int i = 0; i < trace->spans.count; i++) {
