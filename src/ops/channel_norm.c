@@ -73,7 +73,7 @@ static void differentiate(stc_graph *graph, stc_backward *backward) {
 // ---- Reference kernels ----
 
 // An operand where it meets element i of x. An absent one is 0.
-static double at(const stc_call *call, stc_channel_operand operand, int64_t i) {
+static double at(const stc_call *call, int operand, int64_t i) {
     bool whole = operand == STC_CHANNEL_X || operand == STC_CHANNEL_DY;
     int64_t index = whole ? i : i % stc_type_columns(call->inputs[0].type);
     return stc_call_has(call, operand) ? stc_tensor_get(&call->inputs[operand], index) : 0;

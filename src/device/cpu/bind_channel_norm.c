@@ -10,9 +10,9 @@
 
 enum { STRIP = 64, LINE = 16 }; // channels; two threads should not write one cache line
 
-// Some channels of a launch. An operand that is absent is zeros here.
+// Some channels of a launch. A vector that is absent is zeros here.
 typedef struct strip {
-    int64_t rows, stride;
+    int64_t rows, stride, first;
     int width;
     const float *x, *dy;
     float *outputs[2];
@@ -20,43 +20,47 @@ typedef struct strip {
     float gain[STRIP], bias[STRIP], dgain[STRIP], dbias[STRIP];
 } strip;
 
+static inline int64_t at(const strip *s, int64_t row, int c) {
+    return row * s->stride + s->first + c;
+}
+
 static void take_moments(const strip *s) {
     double mean[STRIP] = {0};
     double squares[STRIP] = {0};
     for (int64_t row = 0; row < s->rows; row++)
         for (int c = 0; c < s->width; c++)
-            mean[c] += s->x[row * s->stride + c];
+            mean[c] += s->x[at(s, row, c)];
     for (int c = 0; c < s->width; c++)
         mean[c] /= (double)s->rows;
     for (int64_t row = 0; row < s->rows; row++) {
         for (int c = 0; c < s->width; c++) {
-            double centered = s->x[row * s->stride + c] - mean[c];
+            double centered = s->x[at(s, row, c)] - mean[c];
             squares[c] += centered * centered;
         }
     }
     for (int c = 0; c < s->width; c++) {
-        s->outputs[0][c] = (float)mean[c];
-        s->outputs[1][c] = (float)(squares[c] / (double)s->rows);
+        s->outputs[0][s->first + c] = (float)mean[c];
+        s->outputs[1][s->first + c] = (float)(squares[c] / (double)s->rows);
     }
 }
 
 static inline float normalized(const strip *s, int64_t row, int c) {
-    return (s->x[row * s->stride + c] - s->mean[c]) * s->scale[c];
+    return (s->x[at(s, row, c)] - s->mean[c]) * s->scale[c];
 }
 
 static void normalize(const strip *restrict s) {
     for (int64_t row = 0; row < s->rows; row++)
         for (int c = 0; c < s->width; c++)
-            s->outputs[0][row * s->stride + c] = normalized(s, row, c) * s->gain[c] + s->bias[c];
+            s->outputs[0][at(s, row, c)] = normalized(s, row, c) * s->gain[c] + s->bias[c];
 }
 
 static void gain_gradient(const strip *s) {
     double sums[STRIP] = {0};
     for (int64_t row = 0; row < s->rows; row++)
         for (int c = 0; c < s->width; c++)
-            sums[c] += s->dy[row * s->stride + c] * normalized(s, row, c);
+            sums[c] += s->dy[at(s, row, c)] * normalized(s, row, c);
     for (int c = 0; c < s->width; c++)
-        s->outputs[0][c] = (float)sums[c];
+        s->outputs[0][s->first + c] = (float)sums[c];
 }
 
 static void input_gradient(const strip *restrict s) {
@@ -64,13 +68,13 @@ static void input_gradient(const strip *restrict s) {
     for (int64_t row = 0; row < s->rows; row++) {
         for (int c = 0; c < s->width; c++) {
             float shared = (s->dbias[c] + normalized(s, row, c) * s->dgain[c]) * share;
-            s->outputs[0][row * s->stride + c] =
-                (s->dy[row * s->stride + c] - shared) * s->gain[c] * s->scale[c];
+            s->outputs[0][at(s, row, c)] =
+                (s->dy[at(s, row, c)] - shared) * s->gain[c] * s->scale[c];
         }
     }
 }
 
-static float channel_of(const stc_launch *launch, stc_channel_operand operand, int64_t channel) {
+static float channel_of(const stc_launch *launch, int operand, int64_t channel) {
     const float *vector = stc_f32_input(launch, operand);
     return vector ? vector[channel] : 0;
 }
@@ -81,11 +85,10 @@ static void read_strip(const stc_launch *launch, int64_t first, int width, strip
     *s = (strip){.rows = stc_type_rows(call->inputs[0].type),
                  .stride = stc_type_columns(call->inputs[0].type),
                  .width = width,
-                 .x = stc_array_at(&call->inputs[STC_CHANNEL_X], first).data};
-    if (stc_call_has(call, STC_CHANNEL_DY))
-        s->dy = stc_array_at(&call->inputs[STC_CHANNEL_DY], first).data;
-    for (int i = 0; i < call->output_count; i++)
-        s->outputs[i] = stc_array_at(&call->outputs[i], first).data;
+                 .first = first,
+                 .x = call->inputs[STC_CHANNEL_X].data,
+                 .dy = call->inputs[STC_CHANNEL_DY].data,
+                 .outputs = {call->outputs[0].data, call->outputs[1].data}};
     for (int c = 0; launch->op != &stc_op_channel_moments && c < width; c++) {
         double variance = channel_of(launch, STC_CHANNEL_VARIANCE, first + c);
         s->scale[c] = (float)(1 / sqrt(variance + attributes->epsilon));
