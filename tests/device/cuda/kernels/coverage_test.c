@@ -41,6 +41,7 @@ static bool needs_no_kernels(const char *file) {
         "graph/view.c",        // views run nothing
         "collectives/trade.c", // a transport runs a trade
         "pipe/gpipe.c",        // its graph only gives an order
+        "cli/schedule_run.c",  // its op only sleeps, on the host
         "pipe/callbacks.c",    // they call the user's own code, on the host
     };
     bool found = false;
