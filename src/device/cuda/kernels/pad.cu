@@ -1,6 +1,6 @@
 #include "device/cuda/kernels/pad.h"
 
-#include "device/cuda/kernels/launch.cuh"
+#include "device/cuda/kernels/pack.cuh"
 
 namespace stc {
 namespace {
@@ -22,6 +22,12 @@ struct Pad {
         int64_t source_columns = from.row_bytes / 2;
         int64_t source_stride = from.repeated ? 0 : source_columns;
         const uint16_t *source = static_cast<const uint16_t *>(from.data);
+
+        // All but the ends of rows. It spares each element its own checks and address.
+        if (span.count == N && row < from.count && column + N <= smaller(columns, source_columns))
+            return store(
+                static_cast<bf16 *>(to.data) + span.at, N,
+                load<N>(static_cast<const bf16 *>(from.data) + row * source_stride + column, N));
 
         Units units;
         for (int i = 0; i < N; i++) {
