@@ -97,6 +97,9 @@ typedef struct stc_accelerator {
     void (*record)(stc_device *device, stc_stream stream, stc_event *event);
     void (*await)(stc_device *device, stc_stream stream, stc_event *event);
 
+    // Does for a launch, which needs no memory yet, what cannot be done once a capture has begun.
+    stc_status (*prepare)(stc_device *device, const stc_choice *choice, const stc_launch *launch);
+
     // Between the first two, the compute stream's work is kept and not run. `end_capture` ends the
     // capture whatever has failed, and loads the kernels, so that `replay` never has to.
     void (*begin_capture)(stc_device *device);

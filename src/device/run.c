@@ -7,6 +7,11 @@ static void *address(const stc_program *program, const stc_frame *frame, stc_val
     return argument ? argument + place.offset : NULL;
 }
 
+static stc_status blame(const stc_launch *launch, stc_status status) {
+    return status ? stc_status_wrap(status, "%s", stc_call_describe(launch->op, &launch->call).text)
+                  : STC_OK;
+}
+
 static stc_status run_step(const stc_program *program, const stc_step *step, stc_device *device,
                            const stc_frame *frame) {
     const stc_node *node = step->node;
@@ -30,9 +35,7 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
         launch.pack =
             frame->packs[program->places[node->inputs[step->choice.packed_input].id].argument];
 
-    stc_status status = device->backend->launch(device, &step->choice, &launch);
-    return status ? stc_status_wrap(status, "%s", stc_call_describe(node->op, &launch.call).text)
-                  : STC_OK;
+    return blame(&launch, device->backend->launch(device, &step->choice, &launch));
 }
 
 // Steps `first` to `end` - 1 of a phase, and then perhaps its deliveries.
@@ -54,6 +57,17 @@ static stc_status queue(stretch s, stc_device *device, const stc_frame *frame) {
             device->backend->copy(device, frame->arguments[delivery->argument],
                                   address(program, frame, delivery->value),
                                   program->arguments[delivery->argument].bytes);
+    }
+    return STC_OK;
+}
+
+static stc_status prepare(stretch s, stc_device *device) {
+    for (const stc_step *step = s.program->steps + s.first; step < s.program->steps + s.end;
+         step++) {
+        stc_launch launch;
+        stc_step_launch(s.program->graph, step, &launch);
+        STC_TRY(
+            blame(&launch, device->backend->accelerator->prepare(device, &step->choice, &launch)));
     }
     return STC_OK;
 }
@@ -80,6 +94,7 @@ static stc_status replay(stretch s, stc_device *device, const stc_frame *frame) 
     stc_replay **place = NULL;
     STC_TRY(find_replay(s, frame, &place));
     if (!*place) {
+        STC_TRY(prepare(s, device));
         accelerator->begin_capture(device);
         stc_status status = queue(s, device, frame);
         stc_keep_first(&status, accelerator->end_capture(device, place));

@@ -45,10 +45,22 @@ static bool choose(const stc_launch *launch, stc_choice *out_choice) {
     return launch->fusion == STC_FUSE_NOTHING && launch->op->cuda_kernel;
 }
 
+static stc_status prepare_launch(stc_device *device, const stc_choice *choice,
+                                 const stc_launch *launch) {
+    stc_cuda_context *context = stc_context_of(device);
+    const stc_cuda_binding *binding = choice->kernel;
+    if (!binding || !binding->prepare)
+        return STC_OK;
+    STC_TRY(stc_cuda_resume(context));
+    return binding->prepare(&context->queue, launch);
+}
+
 static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
                                 const stc_launch *launch) {
     stc_cuda_context *context = stc_context_of(device);
     const stc_cuda_binding *binding = choice->kernel;
+    if (!context->capturing)
+        STC_TRY(prepare_launch(device, choice, launch));
     STC_TRY(stc_cuda_resume(context));
     cudaGetLastError(); // an error that the program's own calls left on this thread is not ours
     STC_TRY(binding ? binding->run(&context->queue, launch)
@@ -142,6 +154,7 @@ static const stc_accelerator accelerator = {
     .give_back = stc_cuda_give_back,
     .record = stc_cuda_record,
     .await = stc_cuda_await,
+    .prepare = prepare_launch,
     .begin_capture = stc_cuda_begin_capture,
     .end_capture = stc_cuda_end_capture,
     .replay = stc_cuda_replay,

@@ -17,6 +17,9 @@ typedef struct stc_cuda_binding {
     bool (*plan)(const stc_launch *launch, stc_choice *choice);
 
     unsigned fusions; // a bit for each stc_fusion that it can do
+
+    // Comes before `run`, outside any capture, with the types alone. It may be NULL.
+    stc_status (*prepare)(const stc_cuda_queue *queue, const stc_launch *launch);
 } stc_cuda_binding;
 
 // The bindings to our own kernels: lists that each end with an entry that has no op, and then NULL.

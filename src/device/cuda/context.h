@@ -72,8 +72,13 @@ STC_MUST_USE stc_status stc_cuda_wait(stc_cuda_context *context, int first, int 
 // false if the streams do not end within some seconds: a leak is better than a hang.
 bool stc_cuda_settle(stc_cuda_context *context);
 
+// Between these two, no thread captures, and this one must not be. They are for a call that may
+// wait for the whole GPU, which spoils every capture on it, whatever its thread and its mode.
+void stc_cuda_exclude_captures(void);
+void stc_cuda_admit_captures(void);
+
 // Calls `run` as if this thread were not capturing. NVIDIA's libraries may load code and allocate
-// when they first meet a shape, and that happens in a capture.
+// when they first run a shape, and that happens in a capture.
 STC_MUST_USE stc_status stc_cuda_run_relaxed(stc_status (*run)(const stc_cuda_queue *queue,
                                                                const stc_launch *launch),
                                              const stc_cuda_queue *queue, const stc_launch *launch);

@@ -199,7 +199,7 @@ static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {
 
 // cuBLASLt's other epilogues round once where two kernels round twice, so they would change bits.
 const stc_cuda_binding stc_cuda_product_bindings[] = {
-    {&stc_op_linear, run, plan, 1U << STC_FUSE_ACCUMULATE},
-    {&stc_op_linear_gradient, run, plan, 1U << STC_FUSE_ACCUMULATE},
+    {.op = &stc_op_linear, .run = run, .plan = plan, .fusions = 1U << STC_FUSE_ACCUMULATE},
+    {.op = &stc_op_linear_gradient, .run = run, .plan = plan, .fusions = 1U << STC_FUSE_ACCUMULATE},
     {0},
 };

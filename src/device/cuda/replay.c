@@ -1,13 +1,29 @@
 // Replays are CUDA graphs. An stc_replay is the handle of an executable one.
 #include "device/cuda/context.h"
 
+#include <pthread.h>
+
+// Every capture is a reader.
+static pthread_rwlock_t captures = PTHREAD_RWLOCK_INITIALIZER;
+
+void stc_cuda_exclude_captures(void) {
+    pthread_rwlock_wrlock(&captures);
+}
+
+void stc_cuda_admit_captures(void) {
+    pthread_rwlock_unlock(&captures);
+}
+
 // Other ranks' threads may allocate and wait meanwhile, which the default mode would forbid.
 void stc_cuda_begin_capture(stc_device *device) {
     stc_cuda_context *context = stc_context_of(device);
+    pthread_rwlock_rdlock(&captures);
     context->capturing =
         stc_cuda_enter(context) &&
         stc_cuda_keep(context, STC_CUDA_CALL(cudaStreamBeginCapture, context->queue.stream,
                                              cudaStreamCaptureModeThreadLocal));
+    if (!context->capturing)
+        pthread_rwlock_unlock(&captures);
 }
 
 stc_status stc_cuda_run_relaxed(stc_status (*run)(const stc_cuda_queue *queue,
@@ -37,10 +53,12 @@ stc_status stc_cuda_end_capture(stc_device *device, stc_replay **out_replay) {
     stc_cuda_context *context = stc_context_of(device);
     stc_status status = stc_cuda_resume(context);
     cudaGraph_t graph = NULL;
-    if (context->capturing)
+    if (context->capturing) {
         stc_keep_first(&status, STC_CUDA_CALL(cudaStreamEndCapture, context->queue.stream, &graph));
-    else if (!status)
+        pthread_rwlock_unlock(&captures);
+    } else if (!status) {
         status = stc_fail(STC_FAILED, "the capture has not begun");
+    }
     context->capturing = false;
     if (out_replay)
         *out_replay = NULL;

@@ -3,8 +3,11 @@
 
 #include "device/cuda/standin/standin.h"
 #include "ops/ops.h"
+#include "support/rig.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 extern const stc_cuda_binding attention_in_slabs[];
 
@@ -107,6 +110,43 @@ static stc_status open_and_attend(void) {
     stc_status status = backend->launch(device, &choice, &launch);
     close_gpu(device);
     return status;
+}
+
+Test(cudnn, a_program_has_its_plans_made_before_it_is_captured) {
+    start(true, "1");
+    rig *r = rig_create(STC_BF16, 1);
+    stc_value y =
+        stc_self_attention(r->graph, VARIABLE(r, 2, 6, 24), (stc_attention_options){.heads = 1});
+    rig_differentiate(r, y);
+    stc_runner *runner = rig_runner(r, y, (stc_runner_options){.device = STC_CUDA});
+    EXPECT_OK(stc_runner_forward(runner));
+    EXPECT_OK(stc_runner_backward(runner));
+    cr_assert_eq(standin_count().fused_attentions, 2);
+    stc_runner_destroy(runner);
+    rig_destroy(r);
+}
+
+static void *attend_on_thread(void *unused) {
+    (void)unused;
+    return open_and_attend();
+}
+
+Test(cudnn, a_plan_is_not_made_while_another_rank_captures) {
+    start(true, "1");
+    stc_device *device = open_gpu(0);
+    const stc_accelerator *accelerator = device->backend->accelerator;
+    accelerator->begin_capture(device);
+    pthread_t other;
+    cr_assert_eq(pthread_create(&other, NULL, attend_on_thread, NULL), 0);
+    nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL); // time enough to make it too early
+    stc_replay *replay = NULL;
+    EXPECT_OK(accelerator->end_capture(device, &replay));
+    void *status = NULL;
+    pthread_join(other, &status);
+    EXPECT_OK(status);
+    cr_assert_eq(standin_count().fused_attentions, 1);
+    accelerator->discard(device, replay);
+    close_gpu(device);
 }
 
 Test(cudnn, whoever_insists_on_it_is_told_why_it_does_not_run) {

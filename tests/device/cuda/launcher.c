@@ -92,6 +92,7 @@ stc_launch run_on_gpu(stc_device *device, stc_launch launch, const stc_cuda_bind
     const stc_accelerator *accelerator = device->backend->accelerator;
     stc_choice choice = prepare_with(device, &launch, bindings);
     stc_replay *replay = NULL;
+    EXPECT_OK(accelerator->prepare(device, &choice, &launch));
     accelerator->begin_capture(device);
     EXPECT_OK(device->backend->launch(device, &choice, &launch));
     EXPECT_OK(accelerator->end_capture(device, &replay));

@@ -83,13 +83,18 @@ static void find_operands(const stc_call *call, bool gradient, int64_t row, void
         operands[STC_CUDNN_OUTPUT + i] = address_of(&results[i], row, 0);
 }
 
+static stc_status prepare(const stc_cuda_queue *queue, const stc_launch *launch) {
+    stc_cuda_context *context = stc_context_of_queue(queue);
+    if (!context->cudnn)
+        return STC_OK;
+    stc_cudnn_shape slab = slab_of(launch);
+    return stc_cudnn_prepare(context->cudnn, &slab, context->streams[STC_STREAM_CHORES]);
+}
+
 static stc_status attend(const stc_cuda_queue *queue, const stc_launch *launch) {
     stc_cuda_context *context = stc_context_of_queue(queue);
     stc_cudnn_shape slab = slab_of(launch);
-    void *found = NULL;
-    if (context->cudnn)
-        STC_TRY(stc_cudnn_find_plan(context->cudnn, &slab, context->streams[STC_STREAM_CHORES],
-                                    &found));
+    void *found = context->cudnn ? stc_cudnn_find_plan(context->cudnn, &slab) : NULL;
     if (!found)
         return stc_cuda_choose_kernel(launch, &(stc_choice){0})->run(queue, launch);
 
@@ -108,7 +113,7 @@ static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {
 }
 
 const stc_cuda_binding stc_cuda_cudnn_bindings[] = {
-    {.op = &stc_op_attention, .run = run, .plan = plan},
-    {.op = &stc_op_attention_gradient, .run = run, .plan = plan},
+    {.op = &stc_op_attention, .run = run, .plan = plan, .prepare = prepare},
+    {.op = &stc_op_attention_gradient, .run = run, .plan = plan, .prepare = prepare},
     {0},
 };

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "base/library.h"
 #include "base/memory.h"
+#include "device/cuda/context.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -101,16 +102,27 @@ static bool same_shape(const stc_cudnn_shape *x, const stc_cudnn_shape *y) {
            x->gradient == y->gradient;
 }
 
-stc_status stc_cudnn_find_plan(stc_cudnn *cudnn, const stc_cudnn_shape *shape, void *idle_stream,
-                               void **out_plan) {
-    for (int i = 0; i < cudnn->known.count; i++) {
-        *out_plan = cudnn->known.items[i].plan;
+static const known_shape *look_up(const stc_cudnn *cudnn, const stc_cudnn_shape *shape) {
+    for (int i = 0; i < cudnn->known.count; i++)
         if (same_shape(&cudnn->known.items[i].shape, shape))
-            return STC_OK;
-    }
+            return &cudnn->known.items[i];
+    return NULL;
+}
+
+void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_shape *shape) {
+    const known_shape *known = look_up(cudnn, shape);
+    return known ? known->plan : NULL;
+}
+
+// Making a plan compiles, loads and starts other libraries, none of which is safe beside a capture.
+stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_shape *shape, void *idle_stream) {
+    if (look_up(cudnn, shape))
+        return STC_OK;
     stc_cudnn_problem problem;
-    void *plan = *out_plan = cudnn->module->plan(
-        cudnn->handle, shape, stc_cudnn_workspace_bytes(shape), idle_stream, &problem);
+    stc_cuda_exclude_captures();
+    void *plan = cudnn->module->plan(cudnn->handle, shape, stc_cudnn_workspace_bytes(shape),
+                                     idle_stream, &problem);
+    stc_cuda_admit_captures();
     if (!plan && cudnn->required)
         return stc_fail(STC_FAILED, "STAGECOACH_CUDNN is 1, but cuDNN has no plan: %s",
                         problem.text);

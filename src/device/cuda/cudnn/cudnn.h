@@ -21,9 +21,12 @@ void stc_cudnn_close(stc_cudnn *cudnn, bool idle);
 // What is set aside for a shape. Planning has no GPU to ask, so this is a bound of our own.
 int64_t stc_cudnn_workspace_bytes(const stc_cudnn_shape *shape);
 
-// Gives NULL if cuDNN has no plan for the shape, which it is asked only once.
-STC_MUST_USE stc_status stc_cudnn_find_plan(stc_cudnn *cudnn, const stc_cudnn_shape *shape,
-                                            void *idle_stream, void **out_plan);
+// Asks cuDNN for a plan, once for each shape. This thread must not be capturing.
+STC_MUST_USE stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_shape *shape,
+                                          void *idle_stream);
+
+// For a shape that was prepared. Gives NULL if cuDNN has no plan for it.
+void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_shape *shape);
 
 STC_MUST_USE stc_status stc_cudnn_run(stc_cudnn *cudnn, void *plan, void *const *operands,
                                       void *workspace, void *stream);

@@ -44,8 +44,8 @@ typedef struct stc_cudnn_module {
     // What the frontend can tell with no GPU, for one of this capability.
     bool (*check)(const stc_cudnn_shape *shape, int capability, stc_cudnn_problem *out_problem);
 
-    // The heuristic's first plan, if it fits the workspace. A plan repeats its bits. It may compile
-    // and allocate, and use `idle_stream`.
+    // The heuristic's first plan, if it fits the workspace. A plan repeats its bits. It may
+    // compile, allocate, use `idle_stream` and wait for the GPU, so no stream may be capturing.
     void *(*plan)(void *handle, const stc_cudnn_shape *shape, int64_t workspace_bytes,
                   void *idle_stream, stc_cudnn_problem *out_problem);
     void (*discard)(void *plan);

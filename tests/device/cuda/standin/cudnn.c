@@ -49,6 +49,10 @@ static bool check(const stc_cudnn_shape *shape, int capability, stc_cudnn_proble
 static void *make_plan(void *handle, const stc_cudnn_shape *shape, int64_t workspace_bytes,
                        void *idle_stream, stc_cudnn_problem *out_problem) {
     (void)handle, (void)idle_stream;
+    LOCKED;
+    for (cudaStream_t s = standin_streams; s < standin_streams + standin_stream_slots; s++)
+        if (s->capture)
+            standin_violate("build_plans while a stream is capturing");
     int64_t scores = shape->rows * shape->heads * stc_round_up(shape->queries, 64) *
                      stc_round_up(shape->sources, 128);
     attention plan = {*shape, shape->gradient ? 2 * scores : 16, {0}};
