@@ -1,6 +1,8 @@
 // Making ready for a batch's shapes, between steps: planning, allocating and rehearsing.
 #include "train/trainer.h"
 
+#include <stagecoach/consensus.h>
+
 #include "base/integer.h"
 #include "base/memory.h"
 
@@ -75,6 +77,21 @@ stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs) {
                                               (double)stc_needs_bytes(&needs[rank], true)};
     return stc_report_shortfall(stc_find_shortfall(&trainer->hardware, trainer->demands,
                                                    options->ranks, options->replicas));
+}
+
+stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
+    stc_group *world = trainer->options.world;
+    stc_hardware *hardware = &trainer->hardware;
+    if (!hardware->backend->accelerator || !world || world->size == 1)
+        return STC_OK;
+    int64_t room = 0;
+    STC_TRY(stc_settle(trainer, hardware->backend->accelerator->room(hardware->gpu, &room)));
+    int64_t negated = -room;
+    STC_TRY(stc_group_maximum(world, "the room on the GPUs", &negated));
+    hardware->budget.gpu = -negated;
+    return stc_status_wrap(stc_check_fit(trainer, trainer->needs),
+                           "NCCL took more memory than was set aside for it; make the memory "
+                           "limit the room that is left");
 }
 
 stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_pass_key *out_key) {

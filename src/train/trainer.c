@@ -131,6 +131,7 @@ static stc_status start(stc_trainer *trainer) {
         stc_group_fail(options->world, stc_status_copy(status));
     STC_TRY(status);
     STC_TRY(stc_crew_work(trainer->crew, deploy, trainer));
+    STC_TRY(stc_check_fit_beside_nccl(trainer));
     STC_TRY(stc_reserve(trainer));
     STC_TRY(stc_rehearse(trainer));
     return stc_fill_weights(trainer);

@@ -132,6 +132,9 @@ STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cu
 void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs);
 STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs);
 
+// Checks again, on all ranks together, once the communicators exist and nothing is reserved yet.
+STC_MUST_USE stc_status stc_check_fit_beside_nccl(stc_trainer *trainer);
+
 // Has every rank allocate what it lacks of the trainer's needs.
 STC_MUST_USE stc_status stc_reserve(stc_trainer *trainer);
 

@@ -79,6 +79,10 @@ static stc_status describe_gpu(const stc_trainer_options *options, stc_cluster c
                     known + 2);
 }
 
+// NCCL keeps up to 32 buffers of 12 MiB for each peer that it reaches over NVLink.
+enum { MOST_NVLINK_PEERS = 7 };
+static const int64_t peer_bytes = (int64_t)512 << 20;
+
 static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster cluster,
                              stc_hardware *hardware, stc_gpu *out_gpu) {
     int visible = 0;
@@ -95,7 +99,11 @@ static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster clu
     while (kind > 0 && !strstr(out_gpu->name, gpu_kinds[kind].product))
         kind--;
     hardware->rates = rates_of(&gpu_kinds[kind], options->precision.parameters, cluster);
-    return hardware->backend->accelerator->room(hardware->gpu, &hardware->budget.gpu);
+    int64_t *room = &hardware->budget.gpu;
+    STC_TRY(hardware->backend->accelerator->room(hardware->gpu, room));
+    int64_t peers = options->world ? stc_min(options->world->size - 1, MOST_NVLINK_PEERS) : 0;
+    *room -= stc_min(peers * peer_bytes, *room / 16);
+    return STC_OK;
 }
 
 static stc_status seat_cluster(const stc_cluster *cluster, stc_hardware *hardware) {

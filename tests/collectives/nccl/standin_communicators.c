@@ -87,6 +87,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     NCCL_RULE(config && config->size == sizeof *config, "NCCL_CONFIG_INITIALIZER was not used");
     NCCL_RULE(config->blocking == 0, "a blocking communicator cannot be aborted safely");
     NCCL_RULE(rank >= 0 && rank < nranks && nranks <= MOST_RANKS, "rank %d of %d", rank, nranks);
+    if (standin_settings.left_by_nccl)
+        standin_settings.memory_bytes = standin_settings.left_by_nccl;
     char bus_id[32];
     int gpu = standin_current_gpu();
     if (standin_check_quiet(gpu, __func__) || cudaDeviceGetPCIBusId(bus_id, sizeof bus_id, gpu))

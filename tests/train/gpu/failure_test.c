@@ -20,6 +20,19 @@ Test(gpu_failure, too_little_memory_is_refused_by_the_plan_with_what_to_change) 
     }
 }
 
+Test(gpu_failure, so_is_too_little_once_nccl_has_taken_its_buffers) {
+    standin_reset((standin_options){.left_by_nccl = 160 << 20});
+    run r = sharded_run(STC_CUDA, true);
+    net *n = transformer(STC_F32, 1);
+    n->weights[0].type.shape[0] = 1 << 20; // never read
+    r.net = n;
+    r.options.micro_batch_rows = 5;
+    EXPECT_ERROR(train(&r), STC_INVALID, "but the GPU has room for");
+    for (int rank = 0; rank < 4; rank++)
+        cr_assert(strstr(r.errors[rank], "NCCL took more memory"), "%s", r.errors[rank]);
+    cr_assert_eq(standin_count().objects, 0);
+}
+
 Test(gpu_failure, a_gpu_that_is_missing_or_shared_by_two_processes_is_named) {
     standin_reset((standin_options){.gpus = 2});
     run r = sharded_run(STC_CUDA, true);

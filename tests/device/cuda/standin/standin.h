@@ -20,6 +20,7 @@ STC_BEGIN_DECLARATIONS
 typedef struct standin_options {
     int gpus;             // STANDIN_GPUS: 8; -1 for none
     int64_t memory_bytes; // STANDIN_MEMORY: 16 GiB on each
+    int64_t left_by_nccl; // if set, the memory of each once a communicator has been made
     uint64_t seed;        // STANDIN_SEED
     int capability;       // STANDIN_CAPABILITY: 90
     int driver;           // STANDIN_DRIVER: the headers' CUDA version; -1 for no driver
