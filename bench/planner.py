@@ -94,7 +94,7 @@ def check_a_large_plan() -> Target:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench planner", description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["tiny", "small"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     return print_targets(
         [*check_forecasts(options.workloads, options.rounds), check_a_large_plan()]

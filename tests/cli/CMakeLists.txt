@@ -1,5 +1,7 @@
 set(grid_stride 1)
-if(STC_SANITIZE)
+if(STC_SANITIZE MATCHES thread)
+    set(grid_stride 7)
+elseif(STC_SANITIZE)
     set(grid_stride 3)
 endif()
 

@@ -1,5 +1,6 @@
-// Timing each layer alone, on zeros, in the memory of one layer. Layers that are alike are timed
-// once.
+// Timing each layer on zeros. Layers that are alike are timed once. In a step, a rank's other
+// layers push this one's weights out of the cache, so a row of copies of the layer runs in its
+// place.
 #include "train/plan/planner.h"
 
 #include "base/integer.h"
@@ -11,10 +12,9 @@
 
 enum {
     ROUNDS = 5, // after one to warm up
-    // In a step, a rank's other layers push this one's weights out of the cache. A copy stands in
-    // for them, and measures the memory too.
-    LEAST_SWEEP_BYTES = 1 << 20,
-    MOST_SWEEP_BYTES = 64 << 20,
+    MOST_COPIES = 16,
+    LEAST_STAGE_BYTES = 1 << 20,
+    MOST_STAGE_BYTES = 64 << 20, // more than a cache holds
 };
 
 // It outlasts a rank that has been abandoned.
@@ -23,10 +23,12 @@ typedef struct profiler {
     stc_batch example;
     const char *row_lengths;
     int threads;
-    int64_t sweep_bytes;
-    int *model_of; // by layer: the first that is like it
+    int64_t stage_bytes; // of weights and gradients on a rank
+    int *copies;         // by layer
+    int *model_of;       // by layer: the first that is like it
 
-    // By rank, and then by layer and phase. The last is the seconds of a sweep.
+    // By rank, and then by layer and phase. The last is the seconds that it takes to copy half of
+    // `stage_bytes`.
     int figure_count;
     double *figures;
 } profiler;
@@ -35,8 +37,8 @@ typedef struct profiler {
 typedef struct bench {
     stc_heap heap;
     stc_executor *executor;
-    stc_block sweep, workspace, staging;
-    stc_block *blocks; // arguments, and then their packs
+    stc_block workspace, staging;
+    stc_block *blocks; // for each copy, its arguments and then their packs
     void **addresses;
     int count;
 } bench;
@@ -72,17 +74,12 @@ static stc_status feed(const profiler *p, bench *b, const stc_signal *signal, vo
     return device->backend->synchronize(device);
 }
 
-static stc_status furnish(const profiler *p, bench *b, int layer) {
+static stc_status furnish_copy(const profiler *p, bench *b, int layer, stc_block *blocks) {
     const stc_program *program = &p->recording->programs[layer];
     const stc_wiring *wiring = &p->recording->wiring;
     const stc_pin *pins = wiring->layers[layer].pins.items;
     stc_device *device = b->executor->device;
     int count = program->argument_count;
-    b->blocks = STC_NEW(&b->heap, stc_block, 2 * (int64_t)count);
-    b->addresses = STC_NEW(&b->heap, void *, 2 * (int64_t)count);
-    if (!b->blocks || !b->addresses)
-        return stc_out_of_memory();
-    b->count = 2 * count;
     for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++) {
         const stc_step *step = &program->steps[s];
         if (step->choice.packed_input < 0)
@@ -91,22 +88,35 @@ static stc_status furnish(const profiler *p, bench *b, int layer) {
         int argument = program->places[weight.id].argument;
         if (program->arguments[argument].wants_pack)
             STC_TRY(stc_device_reserve(
-                device, &b->blocks[count + argument],
+                device, &blocks[count + argument],
                 device->backend->pack_bytes(stc_value_type(program->graph, weight))));
     }
     for (int i = 0; i < count; i++) {
-        STC_TRY(stc_device_reserve(device, &b->blocks[i], program->arguments[i].bytes));
+        STC_TRY(stc_device_reserve(device, &blocks[i], program->arguments[i].bytes));
         const stc_signal *signal =
             pins[i].role == STC_ROLE_SIGNAL ? &wiring->signals.items[pins[i].index] : NULL;
-        if (signal && signal->kind == STC_SIGNAL_FEED && b->blocks[i].data)
-            STC_TRY(feed(p, b, signal, b->blocks[i].data));
+        if (signal && signal->kind == STC_SIGNAL_FEED && blocks[i].data)
+            STC_TRY(feed(p, b, signal, blocks[i].data));
         else // a page that was never written is read from the cache, wherever it lies
-            device->backend->copy(device, b->blocks[i].data, NULL, b->blocks[i].bytes);
-        device->backend->copy(device, b->blocks[count + i].data, NULL, b->blocks[count + i].bytes);
+            device->backend->copy(device, blocks[i].data, NULL, blocks[i].bytes);
+        device->backend->copy(device, blocks[count + i].data, NULL, blocks[count + i].bytes);
     }
-    for (int i = 0; i < b->count; i++)
-        b->addresses[i] = b->blocks[i].data;
-    return stc_device_reserve(device, &b->workspace,
+    return STC_OK;
+}
+
+static stc_status furnish(const profiler *p, bench *b, int layer) {
+    const stc_program *program = &p->recording->programs[layer];
+    int each = 2 * program->argument_count, count = each * p->copies[layer];
+    b->blocks = STC_NEW(&b->heap, stc_block, count);
+    b->addresses = STC_NEW(&b->heap, void *, count);
+    if (!b->blocks || !b->addresses)
+        return stc_out_of_memory();
+    b->count = count;
+    for (int first = 0; first < count; first += each)
+        STC_TRY(furnish_copy(p, b, layer, &b->blocks[first]));
+    for (int i = 0; i < count; i++) // all share one scratch block, as a rank's layers do
+        b->addresses[i] = b->blocks[i % each == STC_BLOCK_SCRATCH ? STC_BLOCK_SCRATCH : i].data;
+    return stc_device_reserve(b->executor->device, &b->workspace,
                               stc_workspace_bytes(program->workspace, p->threads));
 }
 
@@ -120,34 +130,59 @@ static double median(double *times) {
     return times[ROUNDS / 2];
 }
 
-// A sweep comes before F and before I. W follows I at once, as in a B.
-static stc_status time_layer(const profiler *p, bench *b, int layer, double *figures) {
+static stc_status time_phase(const profiler *p, bench *b, int layer, int copy, stc_phase phase,
+                             stc_interval *out_time) {
+    const stc_program *program = &p->recording->programs[layer];
     stc_device *device = b->executor->device;
-    stc_frame frame = {.arguments = b->addresses,
-                       .packs = b->addresses + b->count / 2,
+    void **arguments = b->addresses + (int64_t)2 * copy * program->argument_count;
+    stc_frame frame = {.arguments = arguments,
+                       .packs = arguments + program->argument_count,
                        .workspace = b->workspace.data,
                        .replays = &b->executor->replays};
-    double times[STC_PHASE_COUNT + 1][ROUNDS + 1], at[STC_PHASE_COUNT][3];
+    device->backend->stamp(device, &out_time->start);
+    STC_TRY(stc_program_run(program, phase, device, &frame));
+    device->backend->stamp(device, &out_time->end);
+    return stc_executor_failure(b->executor);
+}
+
+// Each round is a stage's F and then its B.
+static stc_status time_layer(const profiler *p, bench *b, int layer, double *figures) {
+    int copies = p->copies[layer];
+    double times[STC_PHASE_COUNT][ROUNDS + 1] = {{0}};
     for (int round = 0; round <= ROUNDS; round++) {
-        STC_TRY(stc_executor_failure(b->executor));
-        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
-            device->backend->stamp(device, &at[phase][0]);
-            if (phase != STC_PHASE_WEIGHT)
-                device->backend->copy(device, b->sweep.data, b->sweep.data + p->sweep_bytes / 2,
-                                      p->sweep_bytes / 2);
-            device->backend->stamp(device, &at[phase][1]);
-            STC_TRY(stc_program_run(&p->recording->programs[layer], phase, device, &frame));
-            device->backend->stamp(device, &at[phase][2]);
+        stc_interval at[MOST_COPIES][STC_PHASE_COUNT];
+        for (int copy = 0; copy < copies; copy++)
+            STC_TRY(time_phase(p, b, layer, copy, STC_PHASE_FORWARD, &at[copy][STC_PHASE_FORWARD]));
+        for (int copy = copies - 1; copy >= 0; copy--)
+            for (stc_phase phase = STC_PHASE_INPUT; phase < STC_PHASE_COUNT; phase++)
+                STC_TRY(time_phase(p, b, layer, copy, phase, &at[copy][phase]));
+        STC_TRY(b->executor->device->backend->synchronize(b->executor->device));
+        for (int i = 0; i < copies * STC_PHASE_COUNT; i++) {
+            stc_interval time = at[i / STC_PHASE_COUNT][i % STC_PHASE_COUNT];
+            times[i % STC_PHASE_COUNT][round] += (time.end - time.start) / copies;
         }
-        STC_TRY(device->backend->synchronize(device));
-        for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
-            times[phase][round] = at[phase][2] - at[phase][1];
-        times[STC_PHASE_COUNT][round] = at[0][1] - at[0][0];
         atomic_fetch_add(&b->executor->progress, 1);
     }
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
         figures[layer * STC_PHASE_COUNT + phase] = median(times[phase] + 1);
-    figures[p->figure_count - 1] = median(times[STC_PHASE_COUNT] + 1);
+    return STC_OK;
+}
+
+static stc_status time_memory(const profiler *p, stc_device *device, double *out_seconds) {
+    stc_block block = {0};
+    double at[ROUNDS + 1], times[ROUNDS];
+    STC_TRY(stc_device_reserve(device, &block, p->stage_bytes));
+    device->backend->copy(device, block.data, NULL, block.bytes);
+    for (int round = 0; round <= ROUNDS; round++) {
+        device->backend->copy(device, block.data, block.data + block.bytes / 2, block.bytes / 2);
+        device->backend->stamp(device, &at[round]);
+    }
+    stc_status status = device->backend->synchronize(device);
+    stc_device_release(device, &block);
+    STC_TRY(status);
+    for (int round = 0; round < ROUNDS; round++)
+        times[round] = at[round + 1] - at[round];
+    *out_seconds = median(times);
     return STC_OK;
 }
 
@@ -155,27 +190,31 @@ static stc_status profile_rank(stc_executor *executor, void *context) {
     const profiler *p = context;
     stc_device *device = executor->device;
     bench b = {.executor = executor};
-    stc_status status = stc_device_reserve(device, &b.sweep, p->sweep_bytes);
-    if (!status)
-        device->backend->copy(device, b.sweep.data, NULL, b.sweep.bytes);
+    double *figures = p->figures + (int64_t)executor->rank * p->figure_count;
+    stc_status status = time_memory(p, device, &figures[p->figure_count - 1]);
     for (int layer = 0; !status && layer < p->recording->wiring.layer_count; layer++) {
         if (p->model_of[layer] != layer)
             continue;
         status = furnish(p, &b, layer);
         if (!status)
-            status =
-                time_layer(p, &b, layer, p->figures + (int64_t)executor->rank * p->figure_count);
+            status = time_layer(p, &b, layer, figures);
         status = stc_status_wrap(status, "profiling layer '%s'",
                                  p->recording->graphs[layer]->options.name);
         stc_replays_clear(&executor->replays, device);
         for (; b.count > 0; b.count--)
             stc_device_release(device, &b.blocks[b.count - 1]);
     }
-    stc_device_release(device, &b.sweep);
     stc_device_release(device, &b.workspace);
     stc_release_on_host(device, &b.staging);
     stc_heap_clear(&b.heap);
     return status;
+}
+
+// There are never more copies than the model has such layers.
+static bool may_add_copy(const profiler *p, const stc_layer_price *price, int copies) {
+    double bytes =
+        price->own.used + price->own.summed + price->saved_for_input + price->saved_for_weight;
+    return !copies || (copies < MOST_COPIES && (copies + 1) * bytes <= (double)p->stage_bytes);
 }
 
 static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profiler **out) {
@@ -187,10 +226,11 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
                     .example = planner->example,
                     .row_lengths = trainer->catalog.row_lengths,
                     .threads = mesh.threads,
+                    .copies = STC_NEW(&trainer->heap, int, planner->layers),
                     .model_of = STC_NEW(&trainer->heap, int, planner->layers),
                     .figure_count = planner->layers * STC_PHASE_COUNT + 1};
     p->figures = STC_NEW(&trainer->heap, double, (int64_t)ranks * p->figure_count);
-    if (!p->model_of || !p->figures)
+    if (!p->copies || !p->model_of || !p->figures)
         return stc_out_of_memory();
     double bytes = 0;
     for (int layer = 0; layer < planner->layers; layer++) {
@@ -198,7 +238,11 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
         while (!are_alike(planner, p->model_of[layer], layer) && p->model_of[layer] < layer)
             p->model_of[layer]++;
     }
-    p->sweep_bytes = (int64_t)fmin(fmax(bytes / mesh.ranks, LEAST_SWEEP_BYTES), MOST_SWEEP_BYTES);
+    p->stage_bytes = (int64_t)fmin(fmax(bytes / mesh.ranks, LEAST_STAGE_BYTES), MOST_STAGE_BYTES);
+    for (int layer = 0; layer < planner->layers; layer++) {
+        int *copies = &p->copies[p->model_of[layer]];
+        *copies += may_add_copy(p, &planner->prices[layer], *copies);
+    }
 
     // While it lasts this is the trainer's crew, so a rank that is abandoned keeps the trainer
     // alive.
@@ -222,11 +266,9 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
                                    stc_max(1, hardware->rates.processors / mesh.threads));
     profiler *p = NULL;
     STC_TRY(stc_settle(trainer, measure(planner, mesh, ranks, &p)));
-    for (int i = 0; i < p->figure_count; i++) {
+    for (int i = 0; i < p->figure_count; i++) // a step goes at the pace of its slowest rank
         for (int rank = 1; rank < ranks; rank++)
-            p->figures[i] += p->figures[rank * p->figure_count + i];
-        p->figures[i] /= ranks;
-    }
+            p->figures[i] = fmax(p->figures[i], p->figures[rank * p->figure_count + i]);
     if (trainer->options.world)
         STC_TRY(stc_group_broadcast_bytes(trainer->options.world, "a profile", 0, p->figures,
                                           p->figure_count * (int64_t)sizeof(double)));
@@ -234,7 +276,7 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
         memcpy(planner->prices[layer].measured,
                &p->figures[(int64_t)p->model_of[layer] * STC_PHASE_COUNT],
                sizeof planner->prices[layer].measured);
-    hardware->rates.memory = (double)p->sweep_bytes / fmax(p->figures[p->figure_count - 1], 1e-9);
+    hardware->rates.memory = (double)p->stage_bytes / fmax(p->figures[p->figure_count - 1], 1e-9);
     planner->profiled = true;
     return STC_OK;
 }
