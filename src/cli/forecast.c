@@ -86,6 +86,8 @@ void forecast_print(const job *j, const settings *s) {
         printf(" --chunks %d", (int)s->chunks);
     if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
         printf(" --shard %s", s->shard);
+    if (s->shard_size)
+        printf(" --shard-size %" PRId64, s->shard_size);
     fputs(" --balance ", stdout);
     for (int stage = 0; stage < layout.stages; stage++)
         printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');

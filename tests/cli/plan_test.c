@@ -30,13 +30,17 @@ Test(plan, train_follows_it_and_allocates_what_it_said) {
 }
 
 Test(plan, its_layout_line_is_options_that_train_takes) {
-    outcome shown = stagecoach(PLAN "--pp 2");
-    const char *line = strstr(shown.out, "layout  ");
-    cr_assert(line && strstr(shown.out, "simulated from shapes"), "%s", shown.out);
-    line += strlen("layout  ");
-    json_t *run = stagecoach_json(TRAIN "--steps 1 %.*s", (int)strcspn(line, "\n"), line);
-    cr_expect(json_equal(value_at(stagecoach_json(PLAN "--pp 2"), "balance"),
-                         value_at(run, "layout.balance")));
+    static const char *const layouts[] = {"--pp 2", "--dp 2 --shard hybrid --shard-size 2"};
+    for (int index = 0; index < STC_COUNT(layouts); index++) {
+        outcome shown = stagecoach(PLAN "%s", layouts[index]);
+        const char *line = strstr(shown.out, "layout  ");
+        cr_assert(line && strstr(shown.out, "simulated from shapes"), "%s", shown.out);
+        line += strlen("layout  ");
+        json_t *run = stagecoach_json(TRAIN "--steps 1 --out run --overwrite %.*s",
+                                      (int)strcspn(line, "\n"), line);
+        cr_expect(json_equal(value_at(stagecoach_json(PLAN "%s", layouts[index]), "balance"),
+                             value_at(run, "layout.balance")));
+    }
 }
 
 Test(plan, a_profile_changes_no_bit) {
