@@ -51,6 +51,12 @@ static stc_status check_element(const checker *c, int input, int64_t element, do
                     element, input, claimed, slope);
 }
 
+// One element from each of `count` even runs. A fixed place in them could miss whole columns.
+static int64_t sample(int64_t i, int64_t count, int64_t elements) {
+    int64_t first = i * elements / count, end = (i + 1) * elements / count;
+    return first + stc_random_bits(2, (uint32_t)i) % (end - first);
+}
+
 static stc_status check_input(checker *c, int input) {
     stc_tensor x, gradient = {0};
     stc_value rule = stc_gradient(c->graph, c->inputs[input]);
@@ -62,9 +68,9 @@ static stc_status check_input(checker *c, int input) {
     int64_t elements = stc_type_elements(x.type), count = stc_min(elements, MOST_ELEMENTS);
     double claimed[MOST_ELEMENTS] = {0};
     for (int64_t i = 0; rule.id && i < count; i++)
-        claimed[i] = stc_tensor_get(&gradient, i * elements / count);
+        claimed[i] = stc_tensor_get(&gradient, sample(i, count, elements));
     for (int64_t i = 0; i < count; i++) {
-        int64_t element = i * elements / count;
+        int64_t element = sample(i, count, elements);
         STC_TRY(check_element(c, input, element, (double *)x.data + element, claimed[i]));
     }
     return STC_OK;

@@ -149,3 +149,21 @@ Test(check_gradient, it_passes_a_right_rule_and_names_the_input_of_one_that_is_s
     EXPECT_ERROR(stc_check_gradient(apply_dense, &dense_callbacks, inputs, 2), STC_INVALID,
                  "the dtype f64");
 }
+
+// Its rule is wrong wherever the second input is not 0.
+static stc_value lose_some_of_it(stc_graph *graph, const stc_value *inputs, void *context) {
+    (void)context;
+    return stc_add(graph, inputs[0], stc_multiply(graph, stc_detach(graph, inputs[0]), inputs[1]));
+}
+
+Test(check_gradient, it_finds_a_rule_that_is_wrong_in_any_one_column_of_a_large_input) {
+    enum { ROWS = 256, COLUMNS = 4 };
+    stc_type type = STC_TYPE(STC_F64, ROWS, COLUMNS);
+    stc_tensor inputs[] = {random_tensor(type, 1), random_tensor(type, 2)};
+    for (int column = 0; column < COLUMNS; column++) {
+        for (int i = 0; i < ROWS * COLUMNS; i++)
+            stc_tensor_set(&inputs[1], i, i % COLUMNS == column);
+        EXPECT_ERROR(stc_check_gradient(lose_some_of_it, NULL, inputs, 2), STC_FAILED,
+                     "of input 0 is");
+    }
+}
