@@ -231,6 +231,7 @@ static void add_up(const estimator *e, const stc_simulation *simulation, stc_dem
         c->seconds = fmax(c->seconds, work * c->mesh.replicas *
                                           fmin(1, (double)c->mesh.threads / e->rates->processors));
     stc_shortfall s = stc_find_shortfall(hardware, demands, c->mesh.ranks, c->mesh.replicas);
+    c->shortfall = s;
     c->excess = s.kind == STC_FITS ? 0 : s.needed / fmax(s.available, 1) - 1;
 }
 

@@ -72,7 +72,8 @@ typedef struct stc_candidate {
     double bubble;
     double worst_bytes;
     double typical_bytes; // the root of the ranks' mean square
-    double excess;        // the shortfall, as a share of what there is
+    stc_shortfall shortfall;
+    double excess; // the shortfall, as a share of what there is
 
     double handicap; // on its seconds, for what the estimate does not see
     int number;      // the simpler have the lower

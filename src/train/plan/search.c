@@ -20,6 +20,11 @@ static const double handicap_of_each_schedule = 0.01;
 // Replicas change the last bits, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
+// A real plan gives a refusal exact figures. That is not worth over 150 MB, in layers times
+// micro-batches, once the estimate is further over than it could be wrong.
+static const int64_t most_planned_in_vain = 1 << 15;
+static const double hopeless_excess = 0.25;
+
 typedef struct search {
     stc_planner *planner;
     const stc_trainer_options *asked;
@@ -162,6 +167,18 @@ static stc_status try_candidate(const search *s, stc_candidate c, stc_status *re
     return STC_OK;
 }
 
+// `c` is the nearest to fitting, and by its estimate does not.
+static stc_status try_nearest(const search *s, const stc_candidate *c, stc_status *refusal) {
+    int64_t rounds = stc_divide_up(s->planner->examples->count, c->mesh.replicas);
+    if (c->excess < hopeless_excess || rounds * s->planner->layers <= most_planned_in_vain)
+        return try_candidate(s, *c, refusal);
+    stc_trainer_options *options = &s->planner->trainer->options; // advice starts from this mesh
+    options->ranks = c->mesh.ranks;
+    options->replicas = c->mesh.replicas;
+    *refusal = stc_status_wrap(stc_report_shortfall(c->shortfall), "by an estimate");
+    return STC_OK;
+}
+
 // An estimate leaves some memory out. So once a plan has proved too large, only clearly leaner ones
 // are worth making, and last the leanest of all.
 static stc_status try_in_order(const search *s, stc_status *refusal) {
@@ -176,9 +193,12 @@ static stc_status try_in_order(const search *s, stc_status *refusal) {
         if (!*refusal)
             return STC_OK;
     }
-    if (!tried && s->planner->advising)
-        *refusal = stc_fail(STC_INVALID, "it does not fit");
-    return *refusal && (leanest == tried || !tried) ? STC_OK : try_candidate(s, *leanest, refusal);
+    if (tried)
+        return leanest == tried ? STC_OK : try_candidate(s, *leanest, refusal);
+    if (!s->planner->advising)
+        return try_nearest(s, leanest, refusal);
+    *refusal = stc_fail(STC_INVALID, "it does not fit");
+    return STC_OK;
 }
 
 stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,

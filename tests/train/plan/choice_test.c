@@ -127,3 +127,24 @@ Test(choice, a_model_too_large_for_its_gpus_is_told_to_offload_or_how_many_it_ne
         try_plan(model, language_batch(8, 512), options, &(stc_cluster){.gpu = "h100"}, &trainer),
         STC_INVALID, "'h100' is no known kind of GPU; there are a100-80gb, ");
 }
+
+Test(choice, a_large_step_that_is_far_from_fitting_is_refused_without_its_real_plan) {
+    stc_model *model = configured_model(llama_8b);
+    const stc_cluster cluster = {"h100-80gb", .gpus = 2, .memory_bytes = 1 << 30};
+    stc_trainer_options options = {.ranks = 2,
+                                   .scheduler = stc_scheduler_find("1f1b"),
+                                   .balance = STC_BALANCE_MEMORY,
+                                   .precision = narrow};
+    double gibibytes[2] = {0};
+    for (int large = 0; large < 2; large++) { // 1F1B holds as much for 4 micro-batches as for 512
+        stc_trainer *trainer = NULL;
+        stc_status refusal =
+            try_plan(model, language_batch(large ? 512 : 4, 512), options, &cluster, &trainer);
+        const char *message = stc_status_message(refusal), *needs = strstr(message, " needs ");
+        cr_assert(needs && !strstr(message, "by an estimate: ") == !large, "%s", message);
+        gibibytes[large] = strtod(needs + strlen(" needs "), NULL);
+        stc_status_free(refusal);
+    }
+    cr_assert(gibibytes[0] > 60);
+    cr_assert_float_eq(gibibytes[1], gibibytes[0], 0.05 * gibibytes[0]);
+}
