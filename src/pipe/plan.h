@@ -51,12 +51,12 @@ bool stc_needs_cover(stc_needs *needs, const stc_needs *other);
 int64_t stc_needs_bytes(const stc_needs *needs, bool host);
 
 typedef struct stc_operand {
-    stc_space space;
     int64_t offset;
     int64_t bytes;
-    bool writes;
+    stc_space space;
     int buffer;   // among activations: the buffer that it is all or part of, from 1; 0 for scratch
     int argument; // of a program
+    bool writes;
     bool packed;  // it is a weight with a kept pack,
     int64_t pack; // at this offset among the packs
 } stc_operand;

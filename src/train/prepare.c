@@ -152,8 +152,10 @@ stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, b
     STC_TRY(stc_crew_status(trainer->crew));
     stc_recording_key wanted = {mode, trainer->variant, batch, 0};
     stc_pass_key key = {0};
-    STC_TRY(
-        stc_agree_on_pass(trainer, &wanted, cut_batch(trainer, wanted, needs_data, out_cut, &key)));
+    stc_status refusal = cut_batch(trainer, wanted, needs_data, out_cut, &key);
+    if (refusal)
+        return stc_agree_on_pass(trainer, &wanted, refusal);
+    STC_TRY(stc_agree_on_pass(trainer, &wanted, STC_OK));
     if (!stc_catalog_find(&trainer->catalog, out_cut, key))
         STC_TRY(plan_new_shapes(trainer, out_cut, key));
     *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);

@@ -165,8 +165,9 @@ stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_train
 stc_status stc_trainer_create(stc_model *model, stc_batch example,
                               const stc_trainer_options *options, stc_trainer **out_trainer) {
     stc_trainer *trainer = NULL;
-    STC_TRY(stc_trainer_plan(model, example, options, NULL, &trainer));
-    stc_status status = start(trainer);
+    stc_status status = stc_trainer_plan(model, example, options, NULL, &trainer);
+    if (trainer)
+        status = start(trainer);
     if (status)
         stc_trainer_destroy(trainer);
     else

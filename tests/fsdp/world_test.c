@@ -1,8 +1,6 @@
 // Ranks that each have a trainer of their own, as under a launcher.
 #include "fsdp/world.h"
 
-#include <string.h>
-
 enum { RANKS = 4, ELEMENTS = VOCABULARY * WIDTH };
 
 typedef struct findings {
@@ -55,9 +53,9 @@ Test(world, a_users_transport_carries_a_whole_run_and_every_rank_gets_what_threa
             cr_assert(ranks->results[rank].loss == threads->results[0].loss &&
                       ranks->results[rank].gradient_norm == threads->results[0].gradient_norm);
             cr_assert_arr_eq(ranks->logits[rank], threads->logits[0], sizeof threads->logits[0]);
-            cr_assert_eq(
-                memcmp(ranks->weights[rank], threads->weights[0], sizeof threads->weights[0]) == 0,
-                rank < RANKS - 1);
+            for (int i = 0; i < ELEMENTS; i++)
+                cr_assert_eq(ranks->weights[rank][i],
+                             rank < RANKS - 1 ? threads->weights[0][i] : 0);
             cr_assert(ranks->spans[rank] == threads->spans[0] &&
                       ranks->peaks[rank] == threads->peaks[0]);
         }

@@ -123,7 +123,8 @@ static stc_status seat_cluster(const stc_cluster *cluster, stc_hardware *hardwar
 static void seat_world(const stc_trainer_options *options, stc_hardware *hardware) {
     int sharing = options->world->neighbours;
     hardware->seats = options->world->size;
-    hardware->budget.neighbours = stc_max(sharing, 1);
+    // Only a launcher knows who shares a machine, and there the last such rank gives the count.
+    hardware->budget.neighbours = sharing ? options->world->local_rank + 1 : 1;
     if (!hardware->backend->accelerator)
         hardware->rates.threads = options->threads ? options->threads
                                   : sharing ? (int)stc_max(1, hardware->machine.cores / sharing)

@@ -150,7 +150,7 @@ static stc_status time_layer(const profiler *p, bench *b, int layer, double *fig
     int copies = p->copies[layer];
     double times[STC_PHASE_COUNT][ROUNDS + 1] = {{0}};
     for (int round = 0; round <= ROUNDS; round++) {
-        stc_interval at[MOST_COPIES][STC_PHASE_COUNT];
+        stc_interval at[MOST_COPIES][STC_PHASE_COUNT] = {0};
         for (int copy = 0; copy < copies; copy++)
             STC_TRY(time_phase(p, b, layer, copy, STC_PHASE_FORWARD, &at[copy][STC_PHASE_FORWARD]));
         for (int copy = copies - 1; copy >= 0; copy--)
