@@ -141,9 +141,9 @@ static stc_status plan_new_shapes(stc_trainer *trainer, const stc_cut *cut, stc_
 
 static stc_status cut_batch(stc_trainer *trainer, stc_recording_key key, bool needs_data,
                             stc_cut *out_cut, stc_pass_key *out_key) {
+    STC_TRY(stc_catalog_cut(&trainer->catalog, key, needs_data, out_cut));
     STC_REQUIRE(key.mode != STC_TRAIN || trainer->options.purpose == STC_TRAIN,
                 "this trainer cannot train; create it with the purpose STC_TRAIN");
-    STC_TRY(stc_catalog_cut(&trainer->catalog, key, needs_data, out_cut));
     return stc_pass_key_of(trainer, out_cut, out_key);
 }
 
