@@ -1,6 +1,7 @@
 #include "support/expect.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,15 +46,15 @@ double rounding_of(stc_dtype dtype) {
 
 void *lasting(int64_t bytes) {
     // Chained from here, so that the leak checker sees them as in use.
-    static struct block {
+    struct block {
         struct block *next;
         max_align_t data[];
-    } * blocks;
+    };
+    static _Atomic(struct block *) blocks;
     struct block *block = calloc(1, sizeof *block + (size_t)bytes);
     if (!block)
         abort();
-    block->next = blocks;
-    blocks = block;
+    block->next = atomic_exchange(&blocks, block);
     return block->data;
 }
 
