@@ -10,8 +10,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-// Long enough for the rank before to report and exit, and for the launcher to end the rest.
-enum { REPORTING_SECONDS = 3 };
+// Long enough for the rank before to report and exit, and for the launcher to end the rest. mpirun
+// alone takes up to two seconds for that, and more on a busy machine.
+enum { REPORTING_SECONDS = 6 };
 
 bool team_leads(const stc_group *world) {
     return !world || stc_group_rank(world) == 0;
