@@ -7,6 +7,8 @@
 #include "device/cuda/context.h"
 #include "device/cuda/cudnn/cudnn.h"
 
+#include <pthread.h>
+
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
 #else
@@ -136,8 +138,16 @@ static void *native(stc_device *device, stc_stream stream) {
     return context->streams[stream];
 }
 
+// NVTX fills in its table at its first call, while other threads would read it unguarded.
+static void start_nvtx(void) {
+    nvtxRangePushA("stagecoach");
+    nvtxRangePop();
+}
+
 static void annotate(stc_device *device, const char *name) {
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
     (void)device;
+    pthread_once(&started, start_nvtx);
     if (name)
         nvtxRangePushA(name);
     else
