@@ -1,4 +1,5 @@
-// The built-in language models, from a preset, a config.json, a Hugging Face folder or the hub.
+// The built-in language models, from a preset, a config.json, a Hugging Face folder, the hub or a
+// saved step.
 //
 // Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
 // cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
@@ -10,6 +11,7 @@
 #include <stagecoach/file.h>
 #include <stagecoach/hub.h>
 #include <stagecoach/safetensors.h>
+#include <stagecoach/saved.h>
 #include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
@@ -29,6 +31,9 @@ typedef struct stc_language_model_options {
 
     bool without_weights; // neither fetches nor opens them, as for a plan
     stc_hub_options hub;
+
+    // A step that is open already, and must outlive the model. `source` then only names it.
+    const stc_saved *saved;
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -37,7 +42,7 @@ typedef struct stc_language_model {
     stc_weight_source weights; // for stc_trainer_options; zero for fresh weights
     const char *family;        // the config's model_type
     const char *preset;        // NULL unless it is one
-    stc_path folder; // that it came from, in the cache for a hub name; "" for fresh weights
+    stc_path folder; // of its config and tokenizer, wherever they came from; "" for fresh weights
     bool masked;     // it predicts masked tokens from both sides, and not the next token
     int64_t vocabulary;
     int64_t positions;                   // the most tokens in a row
@@ -48,16 +53,18 @@ typedef struct stc_language_model {
     const char *unused_tensor; // one that the folder holds and its config has no place for, or NULL
 
     stc_config *config;
-    stc_safetensors *file; // NULL for fresh weights
+    stc_safetensors *file;  // NULL unless the weights are a Hugging Face folder's
+    stc_saved *saved;       // NULL unless it opened a step itself
+    stc_stored_form *forms; // how the first source stored each parameter; NULL for fresh weights
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.
 const char *stc_language_model_preset(int index);
 
 // `source` is a preset or a config.json, for fresh weights; a folder with config.json and
-// safetensors files; or a hub name, whose weights are fetched only once its config has passed. A
-// config value that would change the arithmetic, and that we do not implement, is refused by name.
-// `options` may be NULL.
+// safetensors files; a hub name, whose weights are fetched only once its config has passed; or a
+// step that was saved with stc_language_model_attach. A config value that would change the
+// arithmetic, and that we do not implement, is refused by name. `options` may be NULL.
 STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 const stc_language_model_options *options,
                                                 stc_language_model *out_language_model);
@@ -77,9 +84,17 @@ typedef struct stc_export_options {
 // replace those of any model that was there, and the folder has a config.json only while it is
 // whole. A weight that is not finite, or is too large for the dtype, fails with STC_NOT_FINITE, and
 // a failure to write leaves the folder's files as they were. `options` may be NULL.
-// Under a world every rank calls this, and all but one give NULL for the folder.
+// Under a world every rank calls this, and all but one give NULL for the folder. With a NULL
+// trainer it writes the weights that the model was opened with.
 STC_MUST_USE stc_status stc_language_model_export(const stc_language_model *language_model,
                                                   stc_trainer *trainer, const char *folder,
+                                                  const stc_export_options *options);
+
+// For stc_save_options.attach: writes all that an export needs but the weights, so that the step
+// can be opened as a model. Of the options, which may be NULL, it reads the tokenizer and the chat
+// template.
+STC_MUST_USE stc_status stc_language_model_attach(const stc_language_model *language_model,
+                                                  const char *folder,
                                                   const stc_export_options *options);
 
 STC_END_DECLARATIONS

@@ -26,6 +26,7 @@
 #include <stagecoach/random.h>
 #include <stagecoach/runner.h>
 #include <stagecoach/safetensors.h>
+#include <stagecoach/saved.h>
 #include <stagecoach/schedule.h>
 #include <stagecoach/sharding.h>
 #include <stagecoach/state.h>

@@ -21,6 +21,7 @@ typedef enum stc_code {
     STC_TIMED_OUT,     // a rank stayed silent past the deadline
     STC_NOT_FINITE,    // a loss, gradient or value is infinite or NaN
     STC_FAILED,        // anything else that went wrong while running
+    STC_DAMAGED,       // a saved step is not what was written
 } stc_code;
 
 // Returns from the calling function if `call` fails.

@@ -72,6 +72,13 @@ typedef struct stc_trainer_options {
     stc_weight_source weights; // the parameters' initializers
     stc_precision precision;
 
+    // Goes on from a saved step, which takes the place of `weights` and `first_step`. It also sets
+    // the learning rate, the optimizer's state, the loss scale, the named scalars, the variant and
+    // what was frozen while training. Another kind of optimizer needs `fresh_optimizer`, which
+    // leaves out the first two.
+    const struct stc_saved *resume;
+    bool fresh_optimizer;
+
     // Names an i32[rows] tensor of each row's real positions, in batches that are padded at the
     // end. Every tensor that is split along axis 0 and has an axis 1 must then be (rows, T, ...),
     // and in training and evaluation each micro-batch is cut down to the next of at most eight

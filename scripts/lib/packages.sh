@@ -23,6 +23,7 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libpcre2-dev) pkg-config --exists libpcre2-8 ;;
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
+    libxxhash-dev) pkg-config --exists libxxhash ;;
     libcurl4-openssl-dev) pkg-config --exists libcurl ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     libopenblas-dev) pkg-config --exists openblas ;;
