@@ -17,6 +17,16 @@ STC_MUST_USE stc_status stc_group_maximum(stc_group *group, const char *what, in
 // number in front unless that is 0. Unlike stc_group_fail, it leaves the group fit for more.
 STC_MUST_USE stc_status stc_group_settle(stc_group *group, stc_status status);
 
+// Runs `work`, which may take far longer than the timeout, as reading and writing files can. The
+// ranks stay in touch meanwhile, so none counts as silent unless it has stopped or died. It returns
+// once every rank's work has, with what stc_group_settle makes of the results.
+//
+// `work` runs on a thread of its own, and may call nothing on the group but stc_group_has_failed. A
+// rank with nothing to do gives NULL. `what` names the work in errors, as "saving step 20". If
+// `group` is NULL, this only calls `work`.
+STC_MUST_USE stc_status stc_group_run_patiently(stc_group *group, const char *what,
+                                                stc_status (*work)(void *context), void *context);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -5,6 +5,8 @@
 
 #include <stagecoach/status.h>
 
+#include <stdbool.h>
+
 STC_BEGIN_DECLARATIONS
 
 typedef struct stc_group stc_group;
@@ -58,6 +60,10 @@ STC_MUST_USE stc_status stc_group_agree(stc_group *group, const char *what, cons
 // Takes `cause`, and ends the waits of every rank of the transport with it, if it is the first.
 // Collectives do this themselves. Call it when a rank gives up for a reason of its own.
 void stc_group_fail(stc_group *group, stc_status cause);
+
+// Whether any rank is known to have failed, so that long work can end early. Any thread may call
+// it, and `group` may be NULL.
+bool stc_group_has_failed(const stc_group *group);
 
 typedef stc_status stc_rank_main(stc_group *world, void *context);
 

@@ -192,6 +192,10 @@ void stc_group_fail(stc_group *group, stc_status cause) {
         stc_status_free(cause);
 }
 
+bool stc_group_has_failed(const stc_group *group) {
+    return group && group->transport && group->transport->failure(group->transport);
+}
+
 stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char *format, ...) {
     stc_label label = {.collective = collective, .dtype = dtype};
     va_list arguments;
