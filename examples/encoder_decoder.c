@@ -121,7 +121,8 @@ static stc_status train(stc_model *model, stc_group *world, stc_trainer **out_tr
         .world = world,
     };
     STC_TRY(stc_trainer_create(model, batch, &options, out_trainer));
-    stc_rate_schedule rates = {STC_DECAY_COSINE, 0.02, 0, 10, STEPS};
+    stc_rate_schedule rates = {
+        .decay = STC_DECAY_COSINE, .peak = 0.02, .warmup_steps = 10, .total_steps = STEPS};
     for (int step = 1; step <= STEPS; step++) {
         draw_batch(stc_random_derive(1, (uint64_t)step));
         STC_TRY(stc_trainer_set_learning_rate(*out_trainer, stc_rate_at(&rates, step)));

@@ -56,6 +56,8 @@ typedef struct stc_dataset_options {
     int threads; // 1
     bool (*progress)(void *context, int64_t done, int64_t total);
     void *context;
+
+    uint64_t reserved[16];
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them. Byte-order marks, CRLF and UTF-16 give what the clean
@@ -84,6 +86,8 @@ typedef struct stc_dataset_facts {
     // Opening spends about a second on holding token files against the vocabulary, and did not
     // reach these. Every token is checked again when a batch reads it.
     int64_t unchecked_tokens;
+
+    uint64_t reserved[8];
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);

@@ -27,6 +27,8 @@ typedef struct stc_hub_progress {
     int64_t bytes;
     int64_t size;      // -1 if the hub has not said
     const char *cause; // NULL unless the activity has one
+
+    uint64_t reserved[4];
 } stc_hub_progress;
 
 // What is zero comes from the environment, as it does for the Python clients.
@@ -42,6 +44,8 @@ typedef struct stc_hub_options {
     // Giving false stops the work with STC_FAILED, and keeps what has arrived for the next time.
     bool (*progress)(void *context, const stc_hub_progress *progress);
     void *context;
+
+    uint64_t reserved[8];
 } stc_hub_options;
 
 // Whether `name` has the form "owner/name" or "owner/name@revision", and is not a path: neither it

@@ -34,6 +34,8 @@ typedef struct stc_language_model_options {
 
     // A step that is open already, and must outlive the model. `source` then only names it.
     const stc_saved *saved;
+
+    uint64_t reserved[16];
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -56,6 +58,8 @@ typedef struct stc_language_model {
     stc_safetensors *file;  // NULL unless the weights are a Hugging Face folder's
     stc_saved *saved;       // NULL unless it opened a step itself
     stc_stored_form *forms; // how the first source stored each parameter; NULL for fresh weights
+
+    uint64_t reserved[16];
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.
@@ -77,6 +81,8 @@ typedef struct stc_export_options {
 
     const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
     const char *chat_template;      // for `tokenizer`, as in stc_chat_options; NULL for its own
+
+    uint64_t reserved[8];
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the

@@ -19,12 +19,16 @@ typedef struct stc_optimizer {
     double momentum;     // SGD
     double betas[2];     // AdamW
     double epsilon;      // AdamW
+
+    uint64_t reserved[16];
 } stc_optimizer;
 
 // For parameters that are to be treated otherwise than the rest.
 typedef struct stc_optimizer_group {
     double rate_factor;  // times the optimizer's learning rate
     double weight_decay; // in place of the optimizer's, whatever the parameter's shape
+
+    uint64_t reserved[6];
 } stc_optimizer_group;
 
 // No momentum, decay or clipping.
@@ -44,9 +48,10 @@ typedef struct stc_rate_schedule {
     double minimum;
     int64_t warmup_steps;
     int64_t total_steps;
+    uint64_t reserved[8];
 } stc_rate_schedule;
 
-// Steps count from 1.
+// Steps count from 1. It is NaN, which no trainer takes, if `reserved` is not zero.
 double stc_rate_at(const stc_rate_schedule *schedule, int64_t step);
 
 STC_END_DECLARATIONS

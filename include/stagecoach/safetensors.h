@@ -55,6 +55,8 @@ typedef struct stc_safetensors_options {
     bool replace_dtype;          // but is stored as `dtype`
     stc_dtype dtype;             // STC_F32, STC_F16 or STC_BF16
     int64_t most_shard_bytes;    // of tensors in one file, unless one alone is larger; 0: no limit
+
+    uint64_t reserved[8];
 } stc_safetensors_options;
 
 // Writes the model's f32 parameters, as `source` gives them. Equal weights give equal bytes. A

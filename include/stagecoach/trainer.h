@@ -40,6 +40,7 @@ typedef struct stc_hook_event {
     int layer;
     bool backward;
     int64_t first_row;
+    uint64_t reserved[4];
 } stc_hook_event;
 
 // `fire` runs on the rank's own thread, once for each such event, and not for recomputation.
@@ -108,6 +109,8 @@ typedef struct stc_trainer_options {
     double timeout;       // seconds that a rank may stay silent; 600. A world has its own too
     stc_group *world;     // it must outlive the trainer; NULL makes all ranks threads
     stc_hook hook;
+
+    uint64_t reserved[32];
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
@@ -120,6 +123,8 @@ typedef struct stc_rank_memory {
     int64_t planned_bytes;    // the sum of those, known before anything was allocated
     int64_t peak_bytes;       // the most that the rank's device has had allocated
     int64_t offloaded_bytes;  // in host memory, beside all that
+
+    uint64_t reserved[8];
 } stc_rank_memory;
 
 // The options as they were resolved.
@@ -143,6 +148,8 @@ typedef struct stc_layout {
     // As the planner simulated a step on the example. Without a profile the time is a rough one.
     double step_seconds;
     double bubble;
+
+    uint64_t reserved[16];
 } stc_layout;
 
 typedef struct stc_loss_term {
@@ -160,6 +167,8 @@ typedef struct stc_result {
     double loss_scale;    // that this step had; 1 without f16
     const stc_loss_term *terms; // valid until the trainer's next call
     int term_count;
+
+    uint64_t reserved[16];
 } stc_result;
 
 // Plans, verifies, allocates, and fills the weights. `example` has the shapes of the largest

@@ -33,9 +33,12 @@ static stc_status open_model(job *j, settings *s) {
 
 // `train` starts a process for each of this machine's GPUs, so those are a cluster too.
 static stc_status plan(job *j, settings *s) {
-    stc_cluster cluster = {s->gpu,          (int)(s->gpu ? s->gpus : s->device.count),
-                           (int)s->nodes,   s->gpu_memory,
-                           (double)s->link, (double)s->network};
+    stc_cluster cluster = {.gpu = s->gpu,
+                           .gpus = (int)(s->gpu ? s->gpus : s->device.count),
+                           .nodes = (int)s->nodes,
+                           .memory_bytes = s->gpu_memory,
+                           .link_bandwidth = (double)s->link,
+                           .network_bandwidth = (double)s->network};
     int64_t seats =
         (int64_t)(cluster.gpus ? cluster.gpus : 1) * (cluster.nodes ? cluster.nodes : 1);
     if (s->gpu)

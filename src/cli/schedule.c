@@ -87,8 +87,10 @@ static stc_status resolve_size(settings *s) {
 }
 
 static stc_schedule_costs costs_times(const settings *s, double factor) {
-    return (stc_schedule_costs){factor * s->costs[0], factor * s->costs[1], factor * s->costs[2],
-                                factor * s->transfer_cost};
+    return (stc_schedule_costs){.forward = factor * s->costs[0],
+                                .input_gradient = factor * s->costs[1],
+                                .weight_gradient = factor * s->costs[2],
+                                .transfer = factor * s->transfer_cost};
 }
 
 static stc_status resolve_unit(settings *s, stc_schedule_shape shape) {

@@ -105,7 +105,11 @@ static stc_status resolve_rates(training *t) {
     stc_decay decay = strcmp(s->lr_schedule, "cosine") == 0   ? STC_DECAY_COSINE
                       : strcmp(s->lr_schedule, "linear") == 0 ? STC_DECAY_LINEAR
                                                               : STC_DECAY_CONSTANT;
-    t->rates = (stc_rate_schedule){decay, s->lr, s->min_lr, s->warmup_steps, s->steps};
+    t->rates = (stc_rate_schedule){.decay = decay,
+                                   .peak = s->lr,
+                                   .minimum = s->min_lr,
+                                   .warmup_steps = s->warmup_steps,
+                                   .total_steps = s->steps};
     return STC_OK;
 }
 

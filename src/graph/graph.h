@@ -94,6 +94,9 @@ typedef struct stc_seed {
     int64_t first_row;
 } stc_seed;
 
+// Takes `status` as the graph's error, unless it has one. Returns whether it was success.
+bool stc_graph_keep(stc_graph *graph, stc_status status);
+
 // Whether nothing has failed so far.
 static inline bool stc_graph_ok(const stc_graph *graph) {
     return !graph->error && !graph->heap.failed;

@@ -126,6 +126,7 @@ static stc_status finish(const exporter *e, const stc_draft *draft) {
 
 stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
                                      const char *folder, const stc_export_options *options) {
+    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
     exporter e = {language_model, options ? *options : (stc_export_options){0}};
     if (!folder)
         return write_weights(&e, trainer, NULL);

@@ -51,8 +51,10 @@ static stc_status run_program(const stc_turn *t, bool rehearsing) {
 }
 
 static void fire_hook(const stc_turn *t) {
-    stc_hook_event event = {t->executor->rank, t->instruction->subject,
-                            t->instruction->phase != STC_PHASE_FORWARD, t->part.first_row};
+    stc_hook_event event = {.rank = t->executor->rank,
+                            .layer = t->instruction->subject,
+                            .backward = t->instruction->phase != STC_PHASE_FORWARD,
+                            .first_row = t->part.first_row};
     if (t->instruction->hooked && t->job->hook.fire && !atomic_load(&t->executor->abandoned))
         t->job->hook.fire(t->job->hook.context, &event);
 }

@@ -41,6 +41,7 @@ static stc_status check_addition(const stc_model *model, const char *name) {
 
 static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_TRY(check_addition(model, info.name));
+    STC_TRY(STC_CHECK_RESERVED(stc_parameter_options, &info.options));
     STC_REQUIRE(!stc_model_find_parameter(model, info.name).id,
                 "two parameters are named '%s'; to tie weights, use one parameter twice",
                 info.name);
@@ -64,7 +65,8 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
     va_start(arguments, name_format);
     const char *name = stc_heap_format(&model->heap, name_format, arguments);
     va_end(arguments);
-    stc_status status = add_parameter(model, (stc_parameter_info){name, type, options});
+    stc_status status =
+        add_parameter(model, (stc_parameter_info){.name = name, .type = type, .options = options});
     stc_parameter parameter = {status ? 0 : model->parameters.count};
     stc_keep_first(&model->error, status);
     return parameter;

@@ -14,8 +14,10 @@ typedef struct bundle {
 static stc_status record_layer(stc_recorder *recorder, int index, bundle *passed) {
     stc_recording *recording = recorder->recording;
     const stc_layer *layer = &recorder->options->model->layers.items[index];
-    stc_graph_options options = {layer->name, recording->wiring.mode, recording->rows,
-                                 recording->variant};
+    stc_graph_options options = {.name = layer->name,
+                                 .mode = recording->wiring.mode,
+                                 .rows = recording->rows,
+                                 .variant = recording->variant};
     STC_TRY(stc_graph_create(&options, &recording->graphs[index]));
     stc_scope *scope = &recorder->scopes[index];
     *scope = (stc_scope){.recorder = recorder, .layer = index, .graph = recording->graphs[index]};

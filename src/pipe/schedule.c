@@ -101,8 +101,10 @@ const stc_action *stc_schedule_actions(const stc_schedule *schedule, int rank, i
 }
 
 stc_schedule_shape stc_schedule_get_shape(const stc_schedule *schedule) {
-    return (stc_schedule_shape){schedule->ranks, schedule->stages, schedule->micro_batches,
-                                schedule->rank_of_stage};
+    return (stc_schedule_shape){.ranks = schedule->ranks,
+                                .stages = schedule->stages,
+                                .micro_batches = schedule->micro_batches,
+                                .rank_of_stage = schedule->rank_of_stage};
 }
 
 // Each stage takes each micro-batch through F, I and W, once and in that order. `next` holds the
@@ -186,6 +188,7 @@ static stc_status generate(stc_schedule *schedule, const stc_scheduler *schedule
 
 static stc_status create(const stc_scheduler *scheduler, int ranks, int micro_batches,
                          bool training, stc_schedule **out_schedule) {
+    STC_TRY(STC_CHECK_RESERVED(stc_scheduler, scheduler));
     stc_schedule *schedule = stc_allocate(1, sizeof *schedule);
     if (!schedule)
         return stc_out_of_memory();

@@ -13,9 +13,11 @@ void stc_trainer_record(stc_trainer *trainer, bool on) {
 }
 
 stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
-    return (stc_timeline){trainer->spans.items, trainer->spans.count,
-                          trainer->recorded_passes.items, trainer->recorded_passes.count,
-                          trainer->clocks};
+    return (stc_timeline){.spans = trainer->spans.items,
+                          .count = trainer->spans.count,
+                          .passes = trainer->recorded_passes.items,
+                          .pass_count = trainer->recorded_passes.count,
+                          .clocks = trainer->clocks};
 }
 
 // ---- Clocks ----

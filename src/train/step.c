@@ -95,7 +95,8 @@ stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_paramet
     if (info && info->options.group)
         return trainer->options.groups[info->options.group - 1];
     return (stc_optimizer_group){
-        1, info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
+        .rate_factor = 1,
+        .weight_decay = info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
 }
 
 static bool is_idle(const stc_parameter_progress *progress) {

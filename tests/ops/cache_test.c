@@ -117,8 +117,9 @@ static stc_tensor attend_cached(const stc_tensor whole[3], const stc_tensor cach
         cached[i] = rig_input(r, STC_INPUT_CONSTANT, caches[i]);
         stc_store_rows(r->graph, cached[i], indices, r->inputs[1 + i]);
     }
-    stc_attention_rows rows = {integers(r, ROWS, lengths), integers(r, ROWS, past),
-                               integers(r, ROWS, slots)};
+    stc_attention_rows rows = {.lengths = integers(r, ROWS, lengths),
+                               .past = integers(r, ROWS, past),
+                               .slots = integers(r, ROWS, slots)};
     stc_value y = stc_ragged_attention(r->graph, r->inputs[0], cached[0], cached[1], rows,
                                        (stc_attention_options){HEADS, KEY_HEADS, .causal = true});
     stc_differentiate(r->graph, NULL, 0);
@@ -178,8 +179,9 @@ Test(cache, what_lies_outside_it_fails_the_run) {
         rig *r = rig_create(STC_F32, 1);
         stc_value cache = CONSTANT(r, 3, 4, 2), x = CONSTANT(r, 1, 1, 2);
         stc_store_rows(r->graph, cache, integers(r, 1, &cases[i].place), x);
-        stc_attention_rows rows = {integers(r, 1, &cases[i].length), integers(r, 1, &cases[i].past),
-                                   integers(r, 1, &cases[i].slot)};
+        stc_attention_rows rows = {.lengths = integers(r, 1, &cases[i].length),
+                                   .past = integers(r, 1, &cases[i].past),
+                                   .slots = integers(r, 1, &cases[i].slot)};
         stc_value y = stc_ragged_attention(r->graph, x, cache, cache, rows,
                                            (stc_attention_options){.heads = 1, .causal = true});
         stc_runner *runner = rig_runner(r, y, (stc_runner_options){.eager = variant & 1});

@@ -54,7 +54,9 @@ Test(fixed_schedule, other_counts_of_ranks_or_micro_batches_are_refused) {
 Test(fixed_schedule, a_rank_divides_its_share_among_the_stages_that_it_has) {
     stc_schedule *schedule = read_uneven();
     stc_schedule_outcome outcome;
-    EXPECT_OK(stc_schedule_simulate(schedule, (stc_schedule_costs){2, 4, 6, 0}, &outcome));
+    EXPECT_OK(stc_schedule_simulate(
+        schedule, (stc_schedule_costs){.forward = 2, .input_gradient = 4, .weight_gradient = 6},
+        &outcome));
     const double whole[] = {[STC_SPAN_FORWARD] = 2,
                             [STC_SPAN_INPUT_GRADIENT] = 4,
                             [STC_SPAN_WEIGHT_GRADIENT] = 6,
@@ -71,9 +73,16 @@ Test(fixed_schedule, pytorchs_own_files_run_and_equal_plain) {
     const struct {
         const char *name;
         stc_schedule_shape shape;
-    } files[] = {{"dualpipev_4rank_10mb.csv", {4, 8, 10, (int[]){0, 1, 2, 3, 3, 2, 1, 0}}},
-                 {"torchtitan_custom_schedule.csv", {2, 4, 8, (int[]){0, 1, 0, 1}}},
-                 {"zb1p_2rank_2stagep_compute.csv", {2, 4, 8, (int[]){0, 1, 0, 1}}}};
+    } files[] = {
+        {"dualpipev_4rank_10mb.csv",
+         {.ranks = 4,
+          .stages = 8,
+          .micro_batches = 10,
+          .rank_of_stage = (int[]){0, 1, 2, 3, 3, 2, 1, 0}}},
+        {"torchtitan_custom_schedule.csv",
+         {.ranks = 2, .stages = 4, .micro_batches = 8, .rank_of_stage = (int[]){0, 1, 0, 1}}},
+        {"zb1p_2rank_2stagep_compute.csv",
+         {.ranks = 2, .stages = 4, .micro_batches = 8, .rank_of_stage = (int[]){0, 1, 0, 1}}}};
     for (int i = 0; i < STC_COUNT(files); i++) {
         stc_path path;
         EXPECT_OK(stc_path_join(STC_PYTORCH_SCHEDULES, files[i].name, &path));

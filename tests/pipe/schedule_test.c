@@ -93,7 +93,11 @@ Test(schedule, a_simulation_gives_the_times_that_were_worked_out_on_paper) {
     stc_schedule *schedule = NULL;
     stc_schedule_outcome outcome;
     EXPECT_OK(stc_schedule_create(&stc_one_forward_one_backward, 2, 2, &schedule));
-    EXPECT_OK(stc_schedule_simulate(schedule, (stc_schedule_costs){1, 2, 3, 0.5}, &outcome));
+    EXPECT_OK(stc_schedule_simulate(
+        schedule,
+        (stc_schedule_costs){
+            .forward = 1, .input_gradient = 2, .weight_gradient = 3, .transfer = 0.5},
+        &outcome));
     cr_assert(outcome.makespan == 19 && outcome.peak_activations == 2 && outcome.same_bits);
     cr_assert_float_eq(outcome.bubble, 7.0 / 19, 1e-15);
     const double starts[2][4] = {{0, 1, 8, 14}, {1.5, 2.5, 7.5, 8.5}};
@@ -102,9 +106,17 @@ Test(schedule, a_simulation_gives_the_times_that_were_worked_out_on_paper) {
     for (const stc_span *span = outcome.timeline.spans; span < outcome.timeline.spans + 8; span++)
         cr_assert_eq(span->start, starts[span->rank][seen[span->rank]++]);
 
-    EXPECT_ERROR(stc_schedule_simulate(schedule, (stc_schedule_costs){1, NAN, 1, 0}, &outcome),
-                 STC_INVALID, "a cost is nan");
-    EXPECT_ERROR(stc_schedule_simulate(schedule, (stc_schedule_costs){0, 0, 0, 1}, &outcome),
+    EXPECT_ERROR(
+        stc_schedule_simulate(
+            schedule,
+            (stc_schedule_costs){.forward = 1, .input_gradient = NAN, .weight_gradient = 1},
+            &outcome),
+        STC_INVALID, "a cost is nan");
+    EXPECT_ERROR(stc_schedule_simulate(
+                     schedule,
+                     (stc_schedule_costs){
+                         .forward = 0, .input_gradient = 0, .weight_gradient = 0, .transfer = 1},
+                     &outcome),
                  STC_INVALID, "are all 0");
     stc_schedule_destroy(schedule);
 }

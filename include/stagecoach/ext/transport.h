@@ -51,6 +51,8 @@ typedef struct stc_exchange {
     void *gathered;
 
     void *state[2]; // the transport's
+
+    uint64_t reserved[4];
 } stc_exchange;
 
 typedef struct stc_transport stc_transport;
@@ -85,6 +87,8 @@ struct stc_transport {
 
     // Without this it is never given an exchange that has a device.
     bool carries_device_memory;
+
+    uint64_t reserved[8];
 };
 
 // The error for the two sides of a transfer if they disagree, and otherwise success.

@@ -42,6 +42,8 @@ static stc_status read_batch(void *context, int buffer, int64_t first, int64_t r
 
 static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count,
                        const stc_dataset_options *options) {
+    STC_TRY(STC_CHECK_RESERVED(stc_dataset_options, options));
+    STC_TRY(STC_CHECK_RESERVED(stc_chat_options, &options->chat));
     STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
     stc_heap *heap = &dataset->corpus.heap;
     dataset->batch_rows = stc_max(options->batch_rows, 1);

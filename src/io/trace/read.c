@@ -112,8 +112,14 @@ void stc_trace_destroy(stc_trace *trace) {
 }
 
 stc_trace_facts stc_trace_describe(const stc_trace *trace) {
-    stc_timeline timeline = {trace->spans.items, trace->spans.count, trace->passes,
-                             trace->pass_count, trace->clocks};
-    return (stc_trace_facts){trace->schedule, trace->ranks, trace->replicas, trace->stages,
-                             timeline};
+    stc_timeline timeline = {.spans = trace->spans.items,
+                             .count = trace->spans.count,
+                             .passes = trace->passes,
+                             .pass_count = trace->pass_count,
+                             .clocks = trace->clocks};
+    return (stc_trace_facts){.schedule = trace->schedule,
+                             .ranks = trace->ranks,
+                             .replicas = trace->replicas,
+                             .stages = trace->stages,
+                             .timeline = timeline};
 }

@@ -16,7 +16,7 @@ void *__wrap_calloc(size_t count, size_t size) {
 
 static stc_status use_everything(const char *source, stc_tokens *tokens, stc_tokens *labels) {
     static const char words[] = "The e\u0301 aaaa <|im_end|>[SEP] <new> 猫";
-    stc_message message = {"assistant", words, sizeof words - 1, NULL};
+    stc_message message = {.role = "assistant", .content = words, .size = sizeof words - 1};
     stc_tokenizer *tokenizer = NULL;
     stc_chat *chat = NULL;
     stc_decoder *decoder = NULL;
@@ -26,7 +26,7 @@ static stc_status use_everything(const char *source, stc_tokens *tokens, stc_tok
     if (!status)
         status = stc_tokenizer_encode(tokenizer, words, message.size, STC_FRAMED, tokens);
     if (!status)
-        status = stc_chat_create(tokenizer, &(stc_chat_options){"chatml", NULL}, &chat);
+        status = stc_chat_create(tokenizer, &(stc_chat_options){.template_name = "chatml"}, &chat);
     if (!status)
         status = stc_chat_encode(chat, &message, 1, true, tokens, labels);
     if (!status)

@@ -8,8 +8,8 @@ TOKENIZER_SUITE(chat);
 #define CHATML(role, content) "<|im_start|>" role "\n" content "<|im_end|>\n"
 #define HEADER(role) "<|start_header_id|>" role "<|end_header_id|>\n\n"
 #define LLAMA(role, content) HEADER(role) content "<|eot_id|>"
-#define MESSAGE(role, content)                                                                     \
-    { role, content, sizeof(content) - 1, NULL }
+#define MESSAGE(who, text)                                                                         \
+    { .role = (who), .content = (text), .size = sizeof(text) - 1 }
 
 static const char plain_chatml[] =
     "{% for message in messages %}"
@@ -78,7 +78,7 @@ Test(chat, under_qwen3_keeps_only_the_reasoning_after_the_last_question) {
     stc_message messages[] = {MESSAGE("user", "1"),
                               MESSAGE("assistant", "<think>\nA\n</think>\n\nB"),
                               MESSAGE("user", "2"),
-                              {"assistant", "D", 1, "C"}};
+                              {.role = "assistant", .content = "D", .size = 1, .reasoning = "C"}};
     expect_chat("Qwen3", messages, 4, false,
                 CHATML("user", "1") CHATML("assistant", "B") CHATML("user", "2")
                     CHATML("assistant", "<think>\nC\n</think>\n\nD"),
@@ -118,7 +118,8 @@ Test(chat, has_a_digest_that_follows_its_layout_and_its_date) {
 // The chat's family and end of turn, or the message of its refusal.
 static const char *outcome_of(const stc_tokenizer *tokenizer, const char *template_name) {
     stc_chat *chat = NULL;
-    stc_status status = stc_chat_create(tokenizer, &(stc_chat_options){template_name, NULL}, &chat);
+    stc_status status =
+        stc_chat_create(tokenizer, &(stc_chat_options){.template_name = template_name}, &chat);
     const char *outcome = status
                               ? formatted("%s", stc_status_message(status))
                               : formatted("%s %d", stc_chat_name(chat), stc_chat_end_of_turn(chat));
@@ -176,13 +177,15 @@ Test(chat, refuses_a_bad_message_by_its_number_and_appends_nothing) {
     } cases[] = {
         {MESSAGE("tool", "4"), "message 2: the role \"tool\" is not implemented; use system"},
         {MESSAGE(NULL, "4"), "message 2: it has no role"},
-        {{"user", NULL, 1, NULL}, "message 2: it has no content"},
+        {{.role = "user", .content = NULL, .size = 1}, "message 2: it has no content"},
         {MESSAGE("user", "caf\xe9"), "message 2: its content is not UTF-8 at offset 3"},
-        {{"assistant", "", 0, "\xff"}, "message 2: its reasoning is not UTF-8 at offset 0"},
+        {{.role = "assistant", .content = "", .size = 0, .reasoning = "\xff"},
+         "message 2: its reasoning is not UTF-8 at offset 0"},
     };
     stc_tokens *tokens = new_tokens(), *labels = new_tokens();
     stc_chat *chat = NULL;
-    must_succeed(stc_chat_create(sample_qwen(), &(stc_chat_options){"chatml", NULL}, &chat));
+    must_succeed(
+        stc_chat_create(sample_qwen(), &(stc_chat_options){.template_name = "chatml"}, &chat));
     must_refuse(stc_chat_encode(chat, talk, 0, true, tokens, labels), "at least one message");
     for (int index = 0; index < STC_COUNT(cases); index++) {
         stc_message messages[] = {talk[1], cases[index].message};

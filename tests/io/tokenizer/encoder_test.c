@@ -98,7 +98,8 @@ typedef struct worker {
 
 static void *work(void *context) {
     const worker *self = context;
-    stc_message message = {"assistant", self->text, (int64_t)strlen(self->text), NULL};
+    stc_message message = {
+        .role = "assistant", .content = self->text, .size = (int64_t)strlen(self->text)};
     for (int round = 0; round < 10; round++) {
         STC_TRY(stc_tokenizer_encode(self->tokenizer, self->text, message.size, STC_BARE,
                                      self->tokens));

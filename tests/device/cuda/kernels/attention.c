@@ -19,8 +19,11 @@ typedef struct form {
 static trial trial_of(suite *s, stc_dtype dtype, form f) {
     double sharpness = f.sharpness > 0 ? f.sharpness : 1.5;
     stc_attention_options *options = zeros(s, STC_TYPE(STC_U8, sizeof *options)).data;
-    *options = (stc_attention_options){f.heads, f.key_heads, f.causal,
-                                       sharpness / sqrt(f.head_size), f.dropout};
+    *options = (stc_attention_options){.heads = f.heads,
+                                       .key_heads = f.key_heads,
+                                       .causal = f.causal,
+                                       .scale = sharpness / sqrt(f.head_size),
+                                       .dropout = f.dropout};
     trial t = {
         .op = &stc_op_attention,
         .attributes = options,
