@@ -13,6 +13,10 @@ STC_BEGIN_DECLARATIONS
 // nothing.
 STC_MUST_USE stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value);
 
+// Gives every rank the `bytes` that rank 0 has at `data`. `what` names them in errors.
+STC_MUST_USE stc_status stc_group_share(stc_group *group, const char *what, void *data,
+                                        int64_t bytes);
+
 // Takes this rank's status, and gives every rank that of the lowest rank that failed, with its
 // number in front unless that is 0. Unlike stc_group_fail, it leaves the group fit for more.
 STC_MUST_USE stc_status stc_group_settle(stc_group *group, stc_status status);

@@ -1,6 +1,6 @@
 # The command's objects, main included, so that tests can link them against another device.
 add_library(stagecoach_command OBJECT
-    agreement.c arguments.c busy.c console.c data.c device.c devices.c download.c eval.c generate.c
+    agreement.c arguments.c console.c data.c device.c devices.c download.c eval.c generate.c
     help.c job.c launch.c layout.c main.c options.c paths.c progress.c prompt.c results.c rows.c
     run_folder.c sampler.c score.c signals.c source.c summary.c team.c tokenize.c train.c utf8.c
     forecast.c plan.c reply.c schedule.c schedule_choice.c schedule_run.c values.c words.c)

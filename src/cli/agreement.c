@@ -80,8 +80,8 @@ static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t co
 static stc_status describe_model(FILE *lines, void *subject) {
     const stc_language_model *model = subject;
     STC_TRY(stc_config_print(model->config, lines));
-    fprintf(lines, "%s weights\n", model->file ? "loaded" : "fresh");
-    for (stc_parameter each = {1}; model->file && stc_model_parameter(model->model, each);
+    fprintf(lines, "%s weights\n", model->weights.read ? "loaded" : "fresh");
+    for (stc_parameter each = {1}; model->weights.read && stc_model_parameter(model->model, each);
          each.id++) {
         const stc_parameter_info *info = stc_model_parameter(model->model, each);
         if (info->options.transient)

@@ -13,10 +13,6 @@ stc_status arguments_find_command(const char *name, const command **out_command)
             return STC_OK;
         suggestion_consider(&best, (*out_command)->name);
     }
-    if (words_include(lacking_commands, name, strlen(name)))
-        return stc_fail(STC_INVALID,
-                        "this version does not have 'stagecoach %s'; see 'stagecoach --help'",
-                        name);
     if (name[0] == '-')
         return stc_fail(STC_INVALID, "%s must follow a subcommand; see 'stagecoach --help'", name);
     if (best.word.text[0])
@@ -26,8 +22,6 @@ stc_status arguments_find_command(const char *name, const command **out_command)
 }
 
 static stc_status refuse_option(const command *chosen, const char *name) {
-    if (words_include(lacking_options, name, strlen(name)))
-        return stc_fail(STC_INVALID, "this version does not have --%s; leave it out", name);
     suggestion best = {.typed = name};
     for (int index = 0; option_at(index); index++)
         if (option_at(index)->commands & chosen->mask)
@@ -110,4 +104,5 @@ stc_status arguments_parse(const command *chosen, char **words, settings *out_se
 void arguments_release(settings *s) {
     for (int index = 0; option_at(index); index++)
         value_release(option_at(index), s);
+    json_decref(s->inherited_texts);
 }

@@ -1,7 +1,6 @@
 #include "data.h"
 
 #include "agreement.h"
-#include "busy.h"
 #include "console.h"
 #include "progress.h"
 #include "team.h"
@@ -53,6 +52,7 @@ stc_status data_check_paths(const job *j, const settings *s) {
 }
 
 typedef struct opening {
+    const stc_group *world;
     const char *flag;
     path_list paths;
     stc_dataset_options options;
@@ -63,7 +63,7 @@ typedef struct opening {
 static bool show_reading(void *context, int64_t done, int64_t total) {
     opening *asked = context;
     meter_show(&asked->meter, "reading", done, total);
-    return busy_should_go_on();
+    return !stc_group_has_failed(asked->world);
 }
 
 static stc_status open_files(void *context) {
@@ -78,8 +78,8 @@ static stc_status open_files(void *context) {
 
 stc_status data_open_with(const job *j, const char *flag, path_list paths,
                           stc_dataset_options options, stc_dataset **out_dataset) {
-    opening asked = {.flag = flag, .paths = paths, .options = options, .out_dataset = out_dataset};
-    STC_TRY(busy_run(j->world, open_files, &asked));
+    opening asked = {j->world, flag, paths, options, .out_dataset = out_dataset};
+    STC_TRY(stc_group_run_patiently(j->world, "reading the data", open_files, &asked));
     return agree_on_data(j->world, flag, *out_dataset);
 }
 

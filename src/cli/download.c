@@ -9,7 +9,7 @@ static stc_status run(settings *s, stc_group *world) {
             STC_INVALID,
             "download needs one name, as in 'stagecoach download openai-community/gpt2'");
     stc_path folder;
-    STC_TRY(source_fetch(s->operand, STC_HUB_EVERYTHING, &folder));
+    STC_TRY(source_fetch(NULL, s->operand, STC_HUB_EVERYTHING, &folder));
     if (s->json)
         return result_print(json_pack("{so}", "folder", result_string(folder.text)));
     puts(folder.text);

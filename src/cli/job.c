@@ -1,7 +1,6 @@
 #include "job.h"
 
 #include "agreement.h"
-#include "busy.h"
 #include "console.h"
 #include "layout.h"
 #include "schedule_choice.h"
@@ -25,12 +24,12 @@ static stc_status open_sources(void *context) {
     job *j = asked->job;
     settings *s = asked->settings;
     if (GIVEN(s, tokenizer) && !j->tokenizer && !j->has_no_text)
-        STC_TRY(source_open_tokenizer(s->tokenizer, &j->tokenizer));
+        STC_TRY(source_open_tokenizer(j->world, s->tokenizer, &j->tokenizer));
     stc_language_model_close(&j->language_model);
-    STC_TRY(source_open_model(s->model, asked->options, &j->language_model));
+    STC_TRY(source_open_model(j->world, s->model, asked->options, &j->language_model));
     bool wants_its_own = !j->tokenizer && !j->why_no_tokenizer && !j->has_no_text;
     if (wants_its_own && asked->options.without_weights && stc_hub_is_name(s->model))
-        STC_TRY(source_fetch(s->model, STC_HUB_TOKENIZER, &j->language_model.folder));
+        STC_TRY(source_fetch(j->world, s->model, STC_HUB_TOKENIZER, &j->language_model.folder));
     if (wants_its_own)
         j->why_no_tokenizer =
             source_open_own_tokenizer(s->model, &j->language_model, &j->tokenizer);
@@ -54,7 +53,8 @@ stc_status job_open(job *j, settings *s, stc_language_model_options options) {
     options.dropout = s->dropout;
     options.freeze = s->freeze.items;
     options.freeze_count = s->freeze.count;
-    STC_TRY(busy_run(j->world, open_sources, &(opening){j, s, options}));
+    STC_TRY(stc_group_run_patiently(j->world, "opening the model", open_sources,
+                                    &(opening){j, s, options}));
     STC_TRY(agree_on_model(j->world, model));
     STC_TRY(check_row_length(model, s));
     if (options.without_weights)
@@ -147,7 +147,7 @@ stc_status job_save(const job *j, const settings *s, const char *dtype, const ch
 }
 
 void job_warn_if_fresh(const job *j, const settings *s) {
-    if (!j->language_model.file)
+    if (!j->language_model.weights.read)
         console_warn("--model %s has random weights; for trained ones, give a run's model/ folder",
                      s->model);
 }

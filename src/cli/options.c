@@ -14,6 +14,7 @@ enum {
 #define BETWEEN(low, high) .bounds = {.least = (low), .most = (high)}
 #define NOT_NEGATIVE BETWEEN(0, INFINITY)
 #define POSITIVE .bounds = {0, INFINITY, .open_below = true}
+#define ON_RESUME(rule) .on_resume = RESUME_##rule
 #define BELOW_ONE .bounds = {0, 1, .open_above = true}
 
 static const option options[] = {
@@ -41,7 +42,7 @@ static const option options[] = {
     {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
      "lay --text out as a user's turn, as generate does"},
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
-     "held-out data, scored at the end of the run"},
+     "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN)},
     {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
      "the most input tokens in a row", BETWEEN(1, 1 << 24),
      .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit"},
@@ -53,9 +54,10 @@ static const option options[] = {
      "take the rows in order"},
 
     {"steps", SETS(steps, INTEGER), FOR_TRAIN, "N",
-     "the length of the run", .heading = "Training", .resolved = "one epoch", BETWEEN(1, 1e12)},
+     "the length of the run", .heading = "Training", .resolved = "one epoch", BETWEEN(1, 1e12),
+     ON_RESUME(AS_RESOLVED)},
     {"epochs", SETS(epochs, NUMBER), FOR_TRAIN, "X",
-     "the length of the run, in passes over the data", POSITIVE},
+     "the length of the run, in passes over the data", POSITIVE, ON_RESUME(FORGETS)},
     {"optimizer", SETS(optimizer, CHOICE), FOR_TRAIN, "NAME",
      "the update rule", .initial = "adamw", .choices = "adamw sgd"},
     {"lr", SETS(lr, NUMBER), FOR_TRAIN, "RATE",
@@ -98,46 +100,52 @@ static const option options[] = {
 
     {"pp", SETS(pp, INTEGER), FOR_MODELS, "N",
      "pipeline ranks", .heading = "Layout", .resolved = "the fastest that fits",
-     BETWEEN(1, 1 << 20)},
+     BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
     {"dp", SETS(dp, INTEGER), FOR_MODELS, "N",
      "data-parallel replicas of each pipeline rank",
-     .resolved = "the fastest that fits; with --pp, 1 or what the launcher's ranks leave", BETWEEN(1, 1 << 20)},
+     .resolved = "the fastest that fits; with --pp, 1 or what the launcher's ranks leave",
+     BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
     {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
      "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
-     .resolved = "the fastest that fits", .choices = "none grad-op full hybrid"},
+     .resolved = "the fastest that fits", .choices = "none grad-op full hybrid",
+     ON_RESUME(AS_RESOLVED)},
     {"shard-size", SETS(shard_size, INTEGER), FOR_MODELS, "N",
-     "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20)},
+     "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20),
+     ON_RESUME(AS_GIVEN)},
     {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
-     "give the same bits for every --dp and --shard, at some cost in speed"},
+     "give the same bits for every --dp and --shard, at some cost in speed", ON_RESUME(AS_GIVEN)},
     {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
      "the order of each rank's work: gpipe, 1f1b, zb1p, interleaved, zbv, vhalf, or a file in "
-     "PyTorch's CSV", .resolved = "the fastest that fits"},
+     "PyTorch's CSV", .resolved = "the fastest that fits", ON_RESUME(AS_GIVEN)},
     {"chunks", SETS(chunks, INTEGER), FOR_MODELS | FOR_SCHEDULE, "N",
-     "stages on each rank, for interleaved", .resolved = "2", BETWEEN(1, 4096)},
+     "stages on each rank, for interleaved", .resolved = "2", BETWEEN(1, 4096),
+     ON_RESUME(AS_GIVEN)},
     {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
-     "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost"},
+     "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost",
+     ON_RESUME(AS_GIVEN)},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
      "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
      .resolved = "1 on the CPU; about 8,192 tokens on a GPU"},
     {"recompute", SETS(recompute, CHOICE), FOR_TRAIN, "MODE",
      "which micro-batches run forward twice, to save memory", .resolved = "the first that fits",
-     .choices = "never except-last always"},
+     .choices = "never except-last always", ON_RESUME(AS_GIVEN)},
     {"offload", SETS(offload, CHOICES), FOR_MODELS, "LIST",
-     "what to keep in host memory, with commas between", .resolved = "nothing",
-     .choices = "activations optimizer parameters"},
+     "what to keep in host memory, with commas between", .resolved = "none",
+     .choices = "none activations optimizer parameters", ON_RESUME(AS_GIVEN)},
     {"memory-limit", SETS(memory_limit, BYTES), FOR_MODELS, "SIZE",
-     "for each rank, as 6GiB", .resolved = "what the device has", .local = true},
+     "for each rank, as 6GiB", .resolved = "what the device has", .local = true,
+     ON_RESUME(AS_GIVEN)},
     {"device", SETS(device, DEVICE), FOR_MODELS, "NAME",
      "cpu, cuda, or some GPUs as cuda:0,1", .resolved = "the GPUs, if there are any",
-     .local = true},
+     .local = true, ON_RESUME(AS_GIVEN)},
     {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
      "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
-     BETWEEN(1, 1024)},
+     BETWEEN(1, 1024), ON_RESUME(AS_GIVEN)},
     {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
      "of the weights that layers see; master weights and sums stay fp32",
      .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
-     "how long to wait for a silent rank", .initial = "600", POSITIVE},
+     "how long to wait for a silent rank", .initial = "600", POSITIVE, ON_RESUME(AS_GIVEN)},
 
     {"pp", SETS(pp, INTEGER), FOR_SCHEDULE, "N",
      "pipeline ranks", .resolved = "4, or a file's", BETWEEN(1, 4096)},
@@ -169,24 +177,41 @@ static const option options[] = {
     {"network", SETS(network, BYTES), FOR_PLAN, "SIZE",
      "and to other nodes", .resolved = "that of the kind's usual server"},
 
+    {"resume", SETS(resume, FLAG), FOR_TRAIN, NULL,
+     "go on from the newest whole step in --out, with its options where none are given; if no step "
+     "was ever saved there, start afresh", .heading = "Saving and resuming", ON_RESUME(FORGETS)},
+    {"allow-change", SETS(allow_change, GLOBS), FOR_TRAIN, "NAME",
+     "let --resume change this option though that changes the result, as lr or data; it may repeat",
+     ON_RESUME(FORGETS)},
+    {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME",
+     "save a step after this many steps, or a time, and at the end; or never", .initial = "30m",
+     ON_RESUME(AS_GIVEN)},
+    {"keep", SETS(keep, INTEGER), FOR_TRAIN, "N",
+     "how many saved steps to keep", .initial = "3", BETWEEN(1, 1 << 30), ON_RESUME(AS_GIVEN)},
+    {"time-limit", SETS(time_limit, DURATION), FOR_TRAIN, "TIME",
+     "save and stop before this much time has passed since the command began, as 4h",
+     .initial = "none", ON_RESUME(AS_GIVEN)},
+
     {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
-     "the run's folder", .heading = "Output", .resolved = "a new one under runs/"},
+     "the run's folder", .heading = "Output", .resolved = "a new one under runs/",
+     ON_RESUME(FORGETS)},
     {"out", SETS(out, NAME), FOR_TOKENIZE, "FILE",
      "write the tokens of --data there, in llm.c's format"},
     {"show", SETS(show, INTEGER), FOR_TOKENIZE, "N",
      "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
     {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN, "NAME",
-     "of the saved weights", .resolved = "the source's", .choices = "fp32 bf16 fp16"},
+     "of the saved weights", .resolved = "the source's", .choices = "fp32 bf16 fp16",
+     ON_RESUME(AS_GIVEN)},
     {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN, "SIZE",
-     "the most weights in one file", .initial = "5GB"},
+     "the most weights in one file", .initial = "5GB", ON_RESUME(AS_GIVEN)},
     {"overwrite", SETS(overwrite, FLAG), FOR_TRAIN, NULL,
-     "replace the run that --out holds"},
+     "replace the run that --out holds", ON_RESUME(FORGETS)},
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
-     "also score --val-data after this many steps, or a time such as 30m"},
+     "also score --val-data after this many steps, or a time such as 30m", ON_RESUME(AS_GIVEN)},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
-     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'"},
+     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN)},
     {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
-     "the first and the last step of the trace", .resolved = "2:4"},
+     "the first and the last step of the trace", .resolved = "2:4", ON_RESUME(AS_GIVEN)},
     {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
      "write the schedule in PyTorch's CSV"},
     {"svg", SETS(svg, NAME), FOR_SCHEDULE, "FILE",
@@ -198,17 +223,13 @@ static const option options[] = {
     {"svg", SETS(svg, NAME), FOR_TIMELINE, "FILE",
      "also draw it as a picture"},
     {"json", SETS(json, FLAG), FOR_ALL, NULL,
-     "print the result as JSON"},
+     "print the result as JSON", ON_RESUME(FORGETS)},
     {"help", SETS(help, FLAG), FOR_ALL, NULL,
-     "print this text"},
+     "print this text", ON_RESUME(FORGETS)},
 };
 // clang-format on
 
 _Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
-
-const char lacking_options[] = "allow-change keep resume save-every time-limit";
-
-const char lacking_commands[] = "export";
 
 const option *option_at(int index) {
     return index < STC_COUNT(options) ? &options[index] : NULL;
@@ -224,6 +245,13 @@ const command *command_at(int index) {
 bool option_was_given(const settings *s, size_t offset) {
     for (int index = 0; index < STC_COUNT(options); index++)
         if (options[index].offset == offset && s->given[index])
+            return true;
+    return false;
+}
+
+bool option_was_inherited(const settings *s, size_t offset) {
+    for (int index = 0; index < STC_COUNT(options); index++)
+        if (options[index].offset == offset && s->inherited[index])
             return true;
     return false;
 }

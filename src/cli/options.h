@@ -4,6 +4,8 @@
 
 #include <stagecoach/stagecoach.h>
 
+#include <jansson.h>
+
 typedef struct path_list {
     const char **items;
     int count;
@@ -85,12 +87,24 @@ typedef struct settings {
     interval eval_every;
     bool run, overwrite, json, help;
 
-    bool given[MOST_OPTIONS]; // by place in the table
+    bool resume;
+    path_list allow_change;
+    interval save_every;
+    int64_t keep;
+    double time_limit; // 0 for none
+
+    // By place in the table. An option that the saved run was given counts as given here too.
+    bool given[MOST_OPTIONS];
+    bool inherited[MOST_OPTIONS]; // its value is the saved run's
+    json_t *inherited_texts;      // what those values point into
 } settings;
 
-// Whether the user typed the option that sets a field.
+// Where the option that sets a field came from. A typed one is on this very command line.
 #define GIVEN(s, field) option_was_given((s), offsetof(settings, field))
+#define INHERITED(s, field) option_was_inherited((s), offsetof(settings, field))
+#define TYPED(s, field) (GIVEN(s, field) && !INHERITED(s, field))
 bool option_was_given(const settings *s, size_t offset);
+bool option_was_inherited(const settings *s, size_t offset);
 
 // Each kind has one type of field.
 typedef enum option_kind {
@@ -107,10 +121,19 @@ typedef enum option_kind {
     OPTION_TRIPLE,   // double[3]
     OPTION_BYTES,    // int64_t
     OPTION_INTERVAL, // interval
+    OPTION_DURATION, // double, in seconds
     OPTION_STEPS,    // step_range
     OPTION_BALANCE,  // stage_sizes
     OPTION_DEVICE,   // device_choice
 } option_kind;
+
+// What --resume does with an option of train.
+typedef enum resume_rule {
+    RESUME_FIXED,       // it keeps its resolved value, and another needs --allow-change
+    RESUME_AS_RESOLVED, // it keeps its resolved value, unless another is given
+    RESUME_AS_GIVEN,    // likewise, but a default is resolved anew
+    RESUME_FORGETS,     // it belongs to one start
+} resume_rule;
 
 typedef struct bounds {
     double least, most;
@@ -124,6 +147,7 @@ enum {
     FOR_DEVICES = 8,
     FOR_TOKENIZE = 16,
     FOR_DOWNLOAD = 32,
+    FOR_EXPORT = 64,
     FOR_PLAN = 1 << 10,
     FOR_SCHEDULE = 1 << 11,
     FOR_TIMELINE = 1 << 12,
@@ -145,6 +169,7 @@ typedef struct option {
     bounds bounds;
     bool local; // the ranks of a job may differ in it, as their machines do
     const char *choices;
+    resume_rule on_resume;
 } option;
 
 typedef struct command {
@@ -165,10 +190,6 @@ typedef struct command {
 // Each gives NULL past the last.
 const option *option_at(int index);
 const command *command_at(int index);
-
-// Names that are planned but that this version does not have.
-extern const char lacking_options[];
-extern const char lacking_commands[];
 
 extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
     download_command, launch_command, devices_command, schedule_command, timeline_command;

@@ -1,6 +1,5 @@
 #include "source.h"
 
-#include "busy.h"
 #include "console.h"
 #include "progress.h"
 
@@ -10,6 +9,7 @@
 // ---- The hub ----
 
 typedef struct download {
+    const stc_group *world;
     const char *name;
     meter meter;
     stc_hub_activity told; // the last, since some are reported again and again
@@ -31,11 +31,11 @@ static bool show_download(void *context, const stc_hub_progress *news) {
         console_warn("%s; trying again", news->cause);
     if (fresh && news->activity == STC_HUB_UNREACHABLE)
         console_warn("%s; using the copy of %s in the cache", news->cause, shown->name);
-    return busy_should_go_on();
+    return !stc_group_has_failed(shown->world);
 }
 
-stc_status source_fetch(const char *name, int parts, stc_path *out_folder) {
-    download shown = {.name = name};
+stc_status source_fetch(const stc_group *world, const char *name, int parts, stc_path *out_folder) {
+    download shown = {.world = world, .name = name};
     stc_hub_options options = {.progress = show_download, .context = &shown};
     stc_hub_snapshot *snapshot = NULL;
     stc_status status = stc_hub_open(name, &options, &snapshot);
@@ -67,9 +67,9 @@ static stc_status check_model_exists(const char *name) {
                     name);
 }
 
-stc_status source_open_model(const char *name, stc_language_model_options options,
-                             stc_language_model *out_model) {
-    download shown = {.name = name};
+stc_status source_open_model(const stc_group *world, const char *name,
+                             stc_language_model_options options, stc_language_model *out_model) {
+    download shown = {.world = world, .name = name};
     options.hub = (stc_hub_options){.progress = show_download, .context = &shown};
     STC_TRY(check_model_exists(name));
     return stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model");
@@ -77,10 +77,12 @@ stc_status source_open_model(const char *name, stc_language_model_options option
 
 // ---- Tokenizers ----
 
-stc_status source_open_tokenizer(const char *name, stc_tokenizer **out_tokenizer) {
+stc_status source_open_tokenizer(const stc_group *world, const char *name,
+                                 stc_tokenizer **out_tokenizer) {
     stc_path folder;
     if (stc_hub_is_name(name)) {
-        STC_TRY(stc_status_wrap(source_fetch(name, STC_HUB_TOKENIZER, &folder), "--tokenizer"));
+        STC_TRY(
+            stc_status_wrap(source_fetch(world, name, STC_HUB_TOKENIZER, &folder), "--tokenizer"));
         name = folder.text;
     } else if (strcmp(name, "bytes") != 0 && stc_path_look(name) == STC_PATH_MISSING) {
         return stc_fail(STC_INVALID,

@@ -44,7 +44,7 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     console_note("model   %s: %s, %s in %s, %s weights", s->model, model->family,
                  spell_amount(model->parameter_elements, "parameter").text,
                  spell_amount(stc_model_layer_count(model->model), "layer").text,
-                 model->file ? "loaded" : "fresh");
+                 model->weights.read ? "loaded" : "fresh");
     if (model->frozen_elements)
         console_note("frozen  %s", spell_amount(model->frozen_elements, "parameter").text);
     stc_dataset_facts facts = stc_dataset_describe(data);

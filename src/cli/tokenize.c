@@ -28,7 +28,7 @@ static stc_status check_combinations(const settings *s) {
 static stc_status open_tokenizer(job *j, settings *s) {
     if (GIVEN(s, model))
         return job_open(j, s, (stc_language_model_options){.without_weights = true});
-    return source_open_tokenizer(s->tokenizer ? s->tokenizer : "bytes", &j->tokenizer);
+    return source_open_tokenizer(j->world, s->tokenizer ? s->tokenizer : "bytes", &j->tokenizer);
 }
 
 static stc_status tokenize_text(const job *j, const settings *s) {

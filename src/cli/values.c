@@ -102,21 +102,37 @@ static stc_status parse_bytes(const option *of, const char *text, int64_t *out_b
     return STC_OK;
 }
 
-static stc_status parse_interval(const option *of, const char *text, interval *out_interval) {
+// 0 unless the text is a number with a unit of time.
+static double seconds_in(const char *text) {
     static const char units[] = "smhd";
     static const double unit_seconds[] = {1, 60, 3600, 86400};
-    *out_interval = (interval){0};
-    int64_t steps = 0;
     double number = 0;
     const char *rest = scan_number(text, &number);
     const char *unit = rest && *rest && !rest[1] ? strchr(units, *rest) : NULL;
+    return unit && number > 0 && number <= FLT_MAX ? number * unit_seconds[unit - units] : 0;
+}
+
+static bool means_never(const char *text) {
+    return strcmp(text, "never") == 0 || strcmp(text, "none") == 0;
+}
+
+static stc_status parse_interval(const option *of, const char *text, interval *out_interval) {
+    *out_interval = (interval){.seconds = seconds_in(text)};
+    int64_t steps = 0;
     if (is_end(scan_integer(text, &steps)) && steps > 0)
         out_interval->steps = steps;
-    else if (unit && number > 0)
-        out_interval->seconds = number * unit_seconds[unit - units];
-    else
-        return expected(of, text, "a count of steps, or a time such as 90s, 30m or 2h");
+    else if (out_interval->seconds == 0 && !means_never(text))
+        return expected(of, text, "a count of steps, a time such as 90s, 30m or 2h, or never");
     return STC_OK;
+}
+
+// A bare number counts seconds, as in --timeout.
+static stc_status parse_duration(const option *of, const char *text, double *out_seconds) {
+    if (!is_end(scan_number(text, out_seconds)))
+        *out_seconds = seconds_in(text);
+    if (*out_seconds > 0 || means_never(text))
+        return STC_OK;
+    return expected(of, text, "a time such as 90s, 30m or 3.5h, or none");
 }
 
 static stc_status parse_steps(const option *of, const char *text, step_range *out_range) {
@@ -220,6 +236,8 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
         return parse_bytes(of, text, field);
     case OPTION_INTERVAL:
         return parse_interval(of, text, field);
+    case OPTION_DURATION:
+        return parse_duration(of, text, field);
     case OPTION_STEPS:
         return parse_steps(of, text, field);
     case OPTION_BALANCE:
@@ -247,7 +265,7 @@ static json_t *paths_as_json(const path_list *list) {
 
 static json_t *interval_as_json(const interval *every) {
     if (every->seconds > 0)
-        return json_sprintf("%gs", every->seconds);
+        return json_sprintf("%.15gs", every->seconds);
     return every->steps ? json_integer(every->steps) : json_null();
 }
 
@@ -284,6 +302,8 @@ json_t *value_as_json(const option *of, const settings *s) {
         return json_pack("[fff]", numbers[0], numbers[1], numbers[2]);
     case OPTION_INTERVAL:
         return interval_as_json(field);
+    case OPTION_DURATION:
+        return interval_as_json(&(interval){.seconds = *numbers});
     case OPTION_STEPS:
         return steps_as_json(field);
     case OPTION_BALANCE:

@@ -28,6 +28,10 @@ stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value)
     return STC_OK;
 }
 
+stc_status stc_group_share(stc_group *group, const char *what, void *data, int64_t bytes) {
+    return stc_group_broadcast_bytes(group, what, 0, data, bytes);
+}
+
 static stc_status hear_from(stc_group *group, int rank, stc_status own) {
     struct {
         stc_code code;

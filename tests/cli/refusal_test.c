@@ -33,13 +33,6 @@ Test(refusal, a_word_that_we_do_not_know_gets_the_nearest_one) {
     must_refuse_each("", mistakes, STC_COUNT(mistakes));
 }
 
-Test(refusal, what_this_version_lacks_is_said_plainly) {
-    static const mistake mistakes[] = {
-        {TRAIN "--resume", "this version does not have --resume"},
-    };
-    must_refuse_each("", mistakes, STC_COUNT(mistakes));
-}
-
 Test(refusal, a_bad_value_is_named_with_its_option) {
     static const mistake mistakes[] = {
         {"--steps", "--steps needs a value"},
@@ -62,6 +55,10 @@ Test(refusal, a_bad_value_is_named_with_its_option) {
         {"--recompute yes", "never, except-last or always, not 'yes'"},
         {"--memory-limit 6GiBs", "--memory-limit needs a size"},
         {"--eval-every 0", "--eval-every needs a count"},
+        {"--save-every 5x", "--save-every needs a count"},
+        {"--keep 0", "--keep must be at least 1"},
+        {"--time-limit 1:30", "--time-limit needs a time such as"},
+        {"--time-limit 0", "--time-limit needs a time such as"},
         {"--trace-steps 4:2", "--trace-steps needs"},
         {"--offload optimizer,weights", "activations, optimizer or parameters, not 'weights'"},
         {"--balance 3,,3", "--balance needs"},
