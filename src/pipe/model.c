@@ -1,5 +1,7 @@
 #include "pipe/model.h"
 
+#include <stagecoach/random.h>
+
 #include "base/memory.h"
 
 #include <math.h>
@@ -39,6 +41,29 @@ static stc_status check_addition(const stc_model *model, const char *name) {
     return STC_OK;
 }
 
+// The slot that holds the parameter of this name, or the empty one that would.
+static stc_parameter *slot_of(const stc_model *model, const char *name) {
+    for (uint64_t at = stc_random_derive_name(0, name);; at++) {
+        stc_parameter *slot = &model->by_name[at % (uint64_t)model->slots];
+        if (!slot->id || strcmp(stc_model_parameter(model, *slot)->name, name) == 0)
+            return slot;
+    }
+}
+
+static stc_status make_slot(stc_model *model) {
+    int count = model->parameters.count;
+    if (2 * count < model->slots)
+        return STC_OK;
+    stc_parameter *wider = STC_NEW(&model->heap, stc_parameter, 4 * count + 64);
+    if (!wider)
+        return stc_out_of_memory();
+    model->by_name = wider;
+    model->slots = 4 * count + 64;
+    for (int i = 0; i < count; i++)
+        slot_of(model, model->parameters.items[i].name)->id = i + 1;
+    return STC_OK;
+}
+
 static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_TRY(check_addition(model, info.name));
     STC_TRY(STC_CHECK_RESERVED(stc_parameter_options, &info.options));
@@ -53,9 +78,11 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_REQUIRE(info.options.group >= 0, "parameter '%s' is in a negative group", info.name);
     info.options.buffer |= info.options.transient;
     info.options.frozen |= info.options.buffer;
+    STC_TRY(make_slot(model));
     if (STC_PUSH(&model->heap, &model->hand_units,
-                 model->open_unit ? model->open_unit->name : NULL))
-        STC_PUSH(&model->heap, &model->parameters, info);
+                 model->open_unit ? model->open_unit->name : NULL) &&
+        STC_PUSH(&model->heap, &model->parameters, info))
+        slot_of(model, info.name)->id = model->parameters.count;
     return stc_heap_status(&model->heap);
 }
 
@@ -158,8 +185,5 @@ const stc_parameter_info *stc_model_parameter(const stc_model *model, stc_parame
 }
 
 stc_parameter stc_model_find_parameter(const stc_model *model, const char *name) {
-    for (int i = 0; i < model->parameters.count; i++)
-        if (strcmp(model->parameters.items[i].name, name) == 0)
-            return (stc_parameter){i + 1};
-    return (stc_parameter){0};
+    return model->slots ? *slot_of(model, name) : (stc_parameter){0};
 }

@@ -31,6 +31,8 @@ struct stc_model {
     STC_LIST(stc_layer) layers;
     STC_LIST(stc_parameter_info) parameters; // parameter id is item id - 1
     STC_LIST(const char *) hand_units;       // likewise; NULL in the root
+    stc_parameter *by_name;                  // a hash table, at most half full
+    int slots;                               // of that table
     const stc_hand_unit *open_unit;
     STC_LIST(stc_named_scalar) scalars;
 };
