@@ -1,46 +1,67 @@
 #include "io/json.h"
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "io/data/text.h"
+#include "io/json_gauge.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_HUGE_INTEGERS = 64 }; // each costs another pass
+enum { GAUGED_BYTES = 64 << 10 };
 
-static bool is_huge_integer(const json_error_t *error) {
-    return json_error_code(error) == json_error_numeric_overflow && strstr(error->text, "integer");
-}
+static const stc_json_limits limits = {STC_MOST_JSON_BYTES, 1 << 23, 64,
+                                       "check that it is the right file"};
+
+// ---- Reading ----
 
 // Python's integers have no limit, and transformers writes one of 31 digits for "any length". So
 // one beyond 64 bits becomes a real: its last two digits, which no double would keep, turn into
-// "e2".
-static json_t *load(const char *text, size_t size, json_error_t *error) {
-    json_t *value = json_loadb(text, size, JSON_DECODE_ANY, error);
-    char *copy = !value && is_huge_integer(error) ? stc_allocate((int64_t)size, 1) : NULL;
-    if (!copy)
-        return value;
-    memcpy(copy, text, size);
-    for (int pass = 0; !value && is_huge_integer(error) && pass < MOST_HUGE_INTEGERS; pass++) {
-        if (error->position < 2) // an int, which a text of gigabytes overflows
-            break;
-        copy[error->position - 2] = 'e';
-        copy[error->position - 1] = '2';
-        value = json_loadb(copy, size, JSON_DECODE_ANY, error);
+// "e2". The text has a zero after it.
+static void make_huge_integers_real(char *text) {
+    bool quoted = false;
+    for (char *at = text; *at; at++) {
+        quoted ^= *at == '"';
+        at += quoted && at[0] == '\\' && at[1];
+        if (quoted || !isdigit((unsigned char)at[*at == '-']))
+            continue;
+        char *end = NULL;
+        errno = 0;
+        (void)strtoll(at, &end, 10);
+        at += strspn(at, "+-.0123456789Ee") - 1;
+        if (errno == ERANGE && end == at + 1) {
+            at[-1] = 'e';
+            at[0] = '2';
+        }
     }
-    stc_free(copy);
-    return value;
+}
+
+static stc_status load(const char *name, const char *text, size_t size, json_t **out_value) {
+    json_error_t error;
+    *out_value = json_loadb(text, size, JSON_DECODE_ANY, &error);
+    if (!*out_value && json_error_code(&error) == json_error_numeric_overflow) {
+        char *copy = stc_allocate((int64_t)size + 1, 1);
+        if (!copy)
+            return stc_out_of_memory();
+        make_huge_integers_real(memcpy(copy, text, size));
+        *out_value = json_loadb(copy, size, JSON_DECODE_ANY, &error);
+        stc_free(copy);
+    }
+    if (!*out_value && stc_json_lacked_memory(&error))
+        return stc_out_of_memory();
+    STC_REQUIRE(*out_value, "%s is not valid JSON: line %d, column %d: %s", name, error.line,
+                error.column, error.text);
+    return STC_OK;
 }
 
 stc_status stc_json_parse(const char *name, const char *text, size_t size, json_t **out_object) {
-    json_error_t error;
-    *out_object = NULL;
-    json_t *value = load(text, size, &error);
-    STC_REQUIRE(value, "%s is not valid JSON: line %d, column %d: %s", name, error.line,
-                error.column, error.text);
+    json_t *value = *out_object = NULL;
+    STC_TRY(stc_json_gauge_feed(&(stc_json_gauge){name, .limits = &limits}, text, (int64_t)size));
+    STC_TRY(load(name, text, size, &value));
     if (!json_is_object(value)) {
         json_decref(value);
         return stc_fail(STC_INVALID, "%s must hold one JSON object, as {\"key\": value}", name);
@@ -49,15 +70,44 @@ stc_status stc_json_parse(const char *name, const char *text, size_t size, json_
     return STC_OK;
 }
 
+stc_status stc_json_read_text(const char *path, stc_text *out_text) {
+    STC_TRY(stc_text_begin(path, out_text));
+    STC_REQUIRE(out_text->file.size <= limits.bytes, "%s is larger than the limit of %d MiB; %s",
+                path, STC_MOST_JSON_BYTES >> 20, limits.way_out);
+    if (!out_text->ended)
+        STC_TRY(stc_json_gauge_text(&(stc_json_gauge){path, .limits = &limits}, out_text, 0));
+    return stc_text_read_rest(out_text);
+}
+
 stc_status stc_json_read(const char *path, json_t **out_object) {
     stc_text text;
     *out_object = NULL;
-    STC_TRY(stc_text_open(path, &text));
-    stc_status status =
-        stc_json_parse(path, (const char *)text.bytes, (size_t)text.size, out_object);
+    stc_status status = stc_json_read_text(path, &text);
+    if (!status)
+        status = stc_json_parse(path, (const char *)text.bytes, (size_t)text.size, out_object);
     stc_text_close(&text);
     return status;
 }
+
+stc_status stc_json_read_within(const stc_reader *file, int64_t offset, int64_t size,
+                                const char *name, json_t **out_object) {
+    *out_object = NULL;
+    stc_json_gauge gauge = {name, .limits = &limits};
+    for (int64_t done = 0; size > GAUGED_BYTES && done < size; done += GAUGED_BYTES) {
+        char piece[GAUGED_BYTES];
+        int64_t count = stc_min(size - done, GAUGED_BYTES);
+        STC_TRY(stc_reader_read(file, offset + done, count, piece));
+        STC_TRY(stc_json_gauge_feed(&gauge, piece, count));
+    }
+    char *text = stc_allocate(size, 1);
+    stc_status status = text ? stc_reader_read(file, offset, size, text) : stc_out_of_memory();
+    if (!status)
+        status = stc_json_parse(name, text, (size_t)size, out_object);
+    stc_free(text);
+    return status;
+}
+
+// ---- Writing ----
 
 // Whether every number in `value` reads back the same from 15 digits, as all that people type do.
 static bool has_short_numbers(const json_t *value) {

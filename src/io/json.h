@@ -2,14 +2,27 @@
 #ifndef STC_IO_JSON_H
 #define STC_IO_JSON_H
 
-#include <stagecoach/status.h>
+#include "io/text.h"
 
 #include <jansson.h>
 
+enum { STC_MOST_JSON_BYTES = 128 << 20 };
+
 // Each gives a JSON object, which the caller releases. Errors give `name` or `path`, and the line.
+// What is past the limits of size, count and nesting is refused before it is in memory.
 STC_MUST_USE stc_status stc_json_parse(const char *name, const char *text, size_t size,
                                        json_t **out_object);
 STC_MUST_USE stc_status stc_json_read(const char *path, json_t **out_object);
+STC_MUST_USE stc_status stc_json_read_within(const stc_reader *file, int64_t offset, int64_t size,
+                                             const char *name, json_t **out_object);
+
+// All that stc_json_read would parse. Close it even if this fails.
+STC_MUST_USE stc_status stc_json_read_text(const char *path, stc_text *out_text);
+
+// Jansson seldom says so: it mostly fails with no message.
+static inline bool stc_json_lacked_memory(const json_error_t *error) {
+    return !error->text[0] || json_error_code(error) == json_error_out_of_memory;
+}
 
 // Indented, with sorted keys, so equal values give equal bytes.
 STC_MUST_USE stc_status stc_json_write(const char *path, const json_t *value);

@@ -58,23 +58,16 @@ static stc_status read_header_size(const stc_reader *reader, int64_t *out_size) 
     if (*out_size <= 0 || *out_size > LONGEST_HEADER) {
         // Only now, because a true length may start with the same bytes as a pickle does.
         STC_TRY(stc_refuse_foreign_file(reader));
+        STC_REQUIRE(*out_size <= 0 || *out_size > reader->size,
+                    "%s has a header of %" PRId64 " bytes, past the limit of %d; save the weights "
+                    "in more files",
+                    reader->path, *out_size, LONGEST_HEADER);
         return stc_fail(STC_INVALID, "%s is not a safetensors file", reader->path);
     }
     STC_REQUIRE(*out_size <= reader->size - LENGTH_BYTES,
                 "%s is cut short: it ends at byte %" PRId64 ", within its header; copy it again",
                 reader->path, reader->size);
     return STC_OK;
-}
-
-static stc_status read_header(const stc_reader *reader, int64_t size, json_t **out_header) {
-    char *text = stc_allocate(size, 1);
-    stc_status status =
-        text ? stc_reader_read(reader, LENGTH_BYTES, size, text) : stc_out_of_memory();
-    if (!status)
-        status = stc_status_wrap(stc_json_parse("its header", text, (size_t)size, out_header),
-                                 "%s is damaged", reader->path);
-    stc_free(text);
-    return status;
 }
 
 static stc_status add_file(stc_safetensors *file, const char *path) {
@@ -85,7 +78,8 @@ static stc_status add_file(stc_safetensors *file, const char *path) {
     int64_t size = 0;
     json_t *header = NULL;
     STC_TRY(read_header_size(reader, &size));
-    STC_TRY(read_header(reader, size, &header));
+    STC_TRY(stc_status_wrap(stc_json_read_within(reader, LENGTH_BYTES, size, "its header", &header),
+                            "%s is damaged", reader->path));
 
     stc_status status = STC_OK;
     json_object_del(header, "__metadata__");

@@ -4,11 +4,10 @@
 #include "base/memory.h"
 #include "pipe/schedule.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
-enum { MOST_BYTES = 64 << 20, MOST_QUOTED = 40 };
+enum { MOST_BYTES = 16 << 20, MOST_QUOTED = 40 };
 
 _Static_assert(STC_MAX_STAGES == 4096 && STC_MAX_MICRO_BATCHES == 4096, "an error gives these");
 
@@ -178,8 +177,9 @@ static stc_status check(const parser *p) {
 }
 
 static stc_status read_file(parser *p, const stc_reader *reader) {
-    STC_REQUIRE(reader->size <= MOST_BYTES, "it has %" PRId64 " bytes, and may have %d",
-                reader->size, MOST_BYTES);
+    STC_REQUIRE(reader->size <= MOST_BYTES,
+                "it is larger than the limit of %d MiB; use fewer stages or micro-batches",
+                MOST_BYTES >> 20);
     stc_schedule *s = p->schedule = stc_allocate(1, sizeof *s);
     if (!s)
         return stc_out_of_memory();

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_FILES = 4096 }; // each is held open
+
 static int compare_names(const void *one, const void *other) {
     return strcmp(*(const char *const *)one, *(const char *const *)other);
 }
@@ -32,6 +34,9 @@ static stc_status list_files(const char *path, stc_weight_index *index) {
     for (size_t at = 0; at < count; at++)
         if (at == 0 || strcmp(index->files[at], index->files[index->file_count - 1]) != 0)
             index->files[index->file_count++] = index->files[at];
+    STC_REQUIRE(index->file_count <= MOST_FILES,
+                "%s names %d files, past the limit of %d; save the weights in larger ones", path,
+                index->file_count, MOST_FILES);
     return STC_OK;
 }
 

@@ -1,1 +1,5 @@
 stc_add_tests(io config_test.c file_test.c safetensors_test.c schedule_csv_test.c scratch.c)
+
+stc_add_tests(limits limits_test.c scratch.c)
+# It counts what the library allocates and reads.
+target_link_options(test_limits PRIVATE LINKER:--wrap=calloc,--wrap=pread)

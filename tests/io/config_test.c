@@ -77,3 +77,20 @@ Test(config, an_integer_beyond_64_bits_is_a_real_and_the_others_stay_integers) {
     must_refuse(stc_config_parse("c", "{\"a\": 1e999}", &config), "overflow");
     must_refuse(stc_config_parse("c", "{\"a\": 100000000000000000000,\n}", &config), "line 2");
 }
+
+Test(config, may_have_any_number_of_huge_integers_and_its_other_digits_stay) {
+    char text[4096] = "{\"text\": \"\\\"100000000000000000000\", \"most\": 9223372036854775807, "
+                      "\"small\": 0.100000000000000000000, \"huge\": [1";
+    char *end = text + strlen(text);
+    for (int count = 0; count < 100; count++)
+        end = stpcpy(end, ", 100000000000000000000");
+    stpcpy(end, "]}");
+    stc_config *config = NULL;
+    must_succeed(stc_config_parse("c", text, &config));
+    cr_expect_eq(stc_config_number(config, "huge.100", 0), 1e20);
+    cr_expect_eq(stc_config_number(config, "small", 0), 0.1);
+    cr_expect_str_eq(stc_config_string(config, "text", ""), "\"100000000000000000000");
+    must_succeed(stc_config_write(config, "config.json"));
+    cr_expect(strstr(contents_of("config.json", NULL), ": 9223372036854775807,"));
+    stc_config_destroy(config);
+}

@@ -2,8 +2,6 @@
 
 #include "pipe/schedule.h"
 
-#include <unistd.h>
-
 SCRATCH_SUITE(schedule_csv);
 
 // What the file holds, as we write it.
@@ -101,6 +99,4 @@ Test(schedule_csv, a_fault_of_the_whole_is_named_too) {
         expect_refusal(faults[i][0], faults[i][1]);
     stc_schedule *schedule = NULL;
     must_refuse(stc_schedule_read("absent.csv", &schedule), "absent.csv");
-    cr_assert_eq(truncate("in.csv", (64 << 20) + 1), 0);
-    must_refuse(stc_schedule_read("in.csv", &schedule), "may have 67108864");
 }

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
+#include "io/json.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,16 +10,16 @@
 // As reals, the huge integers that other keys may hold do no harm.
 enum { FLAGS = JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES };
 
-static stc_status refuse_syntax(stc_span span, const json_error_t *error) {
-    enum json_error_code code = json_error_code(error);
-    if (code == json_error_out_of_memory || !error->text[0])
+static stc_status refuse_syntax(stc_raw_record raw, const json_error_t *error) {
+    if (stc_json_lacked_memory(error))
         return stc_out_of_memory();
+    enum json_error_code code = json_error_code(error);
     const char *way_out = code == json_error_invalid_utf8             ? "save the file as UTF-8"
                           : code == json_error_premature_end_of_input ? "the file may be cut off"
                                                                       : "mend or remove it";
     if (error->line > 1)
         return stc_fail(STC_INVALID, "the record is not valid JSON: %s, in line %" PRId64 "; %s",
-                        error->text, span.line + error->line - 1, way_out);
+                        error->text, raw.line + error->line - 1, way_out);
     return stc_fail(STC_INVALID, "the record is not valid JSON: %s, at its character %d; %s",
                     error->text, error->column, way_out);
 }
@@ -52,16 +53,19 @@ static size_t copy_with_nulls(const char *bytes, size_t size, char *out_copy) {
     return (size_t)(end - out_copy);
 }
 
-stc_status stc_parse_record(stc_span span, json_t **out_value) {
+stc_status stc_parse_record(stc_raw_record raw, json_t **out_value) {
+    *out_value = NULL;
+    stc_json_gauge gauge = {"the record", .limits = &stc_record_limits};
+    STC_TRY(stc_json_gauge_feed(&gauge, raw.bytes, raw.size));
     json_error_t error;
-    *out_value = json_loadb(span.bytes, (size_t)span.size, FLAGS, &error);
+    *out_value = json_loadb(raw.bytes, (size_t)raw.size, FLAGS, &error);
     if (!*out_value && json_error_code(&error) == json_error_invalid_syntax) {
-        char *copy = stc_allocate(span.size, 2);
+        char *copy = stc_allocate(raw.size, 2);
         if (!copy)
             return stc_out_of_memory();
-        size_t size = copy_with_nulls(span.bytes, (size_t)span.size, copy);
+        size_t size = copy_with_nulls(raw.bytes, (size_t)raw.size, copy);
         *out_value = json_loadb(copy, size, FLAGS, &error);
         stc_free(copy);
     }
-    return *out_value ? STC_OK : refuse_syntax(span, &error);
+    return *out_value ? STC_OK : refuse_syntax(raw, &error);
 }

@@ -8,6 +8,6 @@
 
 // Every number becomes a real, and the NaN and Infinity that Python writes become null. The caller
 // releases the value. Errors do not name the file, or the line where the record starts.
-STC_MUST_USE stc_status stc_parse_record(stc_span span, json_t **out_value);
+STC_MUST_USE stc_status stc_parse_record(stc_raw_record raw, json_t **out_value);
 
 #endif

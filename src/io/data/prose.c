@@ -1,6 +1,6 @@
 #include "io/data/prose.h"
 
-#include "io/data/text.h"
+#include "io/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -311,11 +311,12 @@ static stc_status encode_object(const stc_record_rules *rules, json_t *object, s
     return encode_chat(rules, object, dialogue, record);
 }
 
-stc_status stc_record_encode(const stc_record_rules *rules, stc_span span, stc_record *record) {
+stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
+                             stc_record *record) {
     record->ids.count = record->labels.count = 0;
     record->drawn = false;
     json_t *object = NULL;
-    STC_TRY(stc_parse_record(span, &object));
+    STC_TRY(stc_parse_record(raw, &object));
     stc_status status = encode_object(rules, object, record);
     json_decref(object);
     STC_TRY(status);

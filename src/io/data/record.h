@@ -19,7 +19,7 @@ typedef struct stc_record {
 } stc_record;
 
 // Replaces what `record` held. Errors do not name the file or the place.
-STC_MUST_USE stc_status stc_record_encode(const stc_record_rules *rules, stc_span span,
+STC_MUST_USE stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
                                           stc_record *record);
 
 #endif

@@ -14,7 +14,7 @@
 enum { SHARES = 32 };
 
 typedef struct found_record {
-    stc_span span;
+    stc_raw_record raw;
     int64_t count; // of its tokens
     bool drawn;
 } found_record;
@@ -43,7 +43,7 @@ static int start_of_share(const reading *r, int64_t index) {
 
 static stc_status encode_one(const reading *r, found_record *found, share *into) {
     stc_record *record = &into->scratch;
-    STC_TRY(stc_record_encode(&r->records->rules, found->span, record));
+    STC_TRY(stc_record_encode(&r->records->rules, found->raw, record));
     found->count = record->ids.count;
     found->drawn = record->drawn;
     STC_TRY(stc_tokens_append(&into->ids, record->ids.ids, found->count));
@@ -68,19 +68,19 @@ typedef struct place {
     char text[sizeof(stc_path) + 64];
 } place;
 
-static place place_of(const reading *r, stc_span span) {
+static place place_of(const reading *r, stc_raw_record raw) {
     char number[32] = "";
-    if (span.number)
-        snprintf(number, sizeof number, ", record %" PRId64, span.number);
+    if (raw.number)
+        snprintf(number, sizeof number, ", record %" PRId64, raw.number);
     place spelled;
     snprintf(spelled.text, sizeof spelled.text, "%s, line %" PRId64 "%s", r->text.file.path,
-             span.line, number);
+             raw.line, number);
     return spelled;
 }
 
-static void tally(const reading *r, stc_record_tally *kind, stc_span span) {
+static void tally(const reading *r, stc_record_tally *kind, stc_raw_record raw) {
     if (!kind->count++)
-        kind->first = stc_heap_string(r->intake->heap, place_of(r, span).text);
+        kind->first = stc_heap_string(r->intake->heap, place_of(r, raw).text);
 }
 
 // A record that was cut is a view of its first tokens.
@@ -124,7 +124,7 @@ static stc_status store(stc_records *records, view record) {
     return STC_OK;
 }
 
-static stc_status keep(const reading *r, stc_span span, view record) {
+static stc_status keep(const reading *r, stc_raw_record raw, view record) {
     stc_records *records = r->records;
     const stc_dataset_options *options = r->intake->options;
     int64_t shift = !options->masked; // a causal model's last token is only a target
@@ -133,17 +133,17 @@ static stc_status keep(const reading *r, stc_span span, view record) {
         STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
                     "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
                     "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
-                    place_of(r, span).text, record.count - shift, limit);
-        tally(r, &records->overlong, span);
+                    place_of(r, raw).text, record.count - shift, limit);
+        tally(r, &records->overlong, raw);
         if (options->overlong == STC_OVERLONG_DROP)
             return STC_OK;
         cut(options, &record, limit + shift);
     }
     if (!has_a_target(options, record))
-        tally(r, &records->unscored, span);
+        tally(r, &records->unscored, raw);
     size_t size = (size_t)record.count * sizeof(int32_t);
     if (size && memcmp(record.ids, record.labels, size) != 0)
-        tally(r, &records->labelled, span);
+        tally(r, &records->labelled, raw);
     records->longest_row = stc_max(records->longest_row, record.count - shift);
     return store(records, record);
 }
@@ -158,21 +158,21 @@ static stc_status keep_share(const reading *r, int index) {
             record.ids = from->ids.ids + first;
             record.labels = from->labels.ids + first;
         }
-        STC_TRY(keep(r, found[at].span, record));
+        STC_TRY(keep(r, found[at].raw, record));
     }
     if (!from->status)
         return STC_OK;
     return stc_status_wrap(stc_status_copy(from->status), "%s",
-                           place_of(r, found[from->encoded].span).text);
+                           place_of(r, found[from->encoded].raw).text);
 }
 
 // ---- A file ----
 
 static stc_status find_records(reading *r, stc_splitter *splitter) {
     for (r->found.count = 0;;) {
-        stc_span span;
-        STC_TRY(stc_splitter_next(splitter, &span));
-        if (!span.size || !STC_PUSH(&r->heap, &r->found, (found_record){.span = span}))
+        stc_raw_record raw;
+        STC_TRY(stc_splitter_next(splitter, &raw));
+        if (!raw.size || !STC_PUSH(&r->heap, &r->found, (found_record){.raw = raw}))
             return stc_heap_status(&r->heap);
     }
 }

@@ -7,6 +7,9 @@
 
 enum { QUOTED_BYTES = 24 };
 
+const stc_json_limits stc_record_limits = {
+    64 << 20, 1 << 23, 64, "put each example in a record of its own, or give a text file"};
+
 // The offset after the object at `start`, or 0 if the window ends first. What can only be a mistake
 // ends it too: a line break in a string, or a second record that starts within it.
 static int64_t end_of_object(const stc_text *text, int64_t start) {
@@ -89,30 +92,37 @@ static stc_status check_ending(const stc_splitter *splitter) {
     return STC_OK;
 }
 
-static stc_status take_record(stc_splitter *splitter, stc_span *out_span) {
+// The window grows until it holds the record, so one that fills it is first measured to its end.
+static stc_status await_end(stc_splitter *splitter) {
+    if (splitter->used || splitter->gauged)
+        return STC_OK;
+    splitter->gauged = true;
+    stc_json_gauge gauge = {"the record", .limits = &stc_record_limits};
+    return stc_status_wrap(stc_json_gauge_text(&gauge, splitter->text, 0), "%s, line %" PRId64,
+                           splitter->text->file.path, current_line(splitter));
+}
+
+static stc_status take_record(stc_splitter *splitter, stc_raw_record *out_raw) {
     const stc_text *text = splitter->text;
     int64_t end = end_of_object(text, splitter->used);
-    int64_t size = (end ? end : text->size) - splitter->used;
-    STC_REQUIRE(size <= STC_LARGEST_RECORD_BYTES,
-                "%s, line %" PRId64 ": the record has more than %d MiB; split it, or give it as a "
-                "text file",
-                text->file.path, current_line(splitter), STC_LARGEST_RECORD_BYTES >> 20);
     if (!end && !text->ended)
-        return STC_OK;
+        return await_end(splitter);
+    int64_t size = (end ? end : text->size) - splitter->used;
     bool in_array = splitter->state != STC_AT_START && splitter->state != STC_AMONG_LINES;
     const uint8_t *first = text->bytes + splitter->used;
     splitter->state = in_array ? STC_AFTER_ELEMENT : STC_AMONG_LINES;
     splitter->records++;
-    *out_span = (stc_span){(const char *)first, size, current_line(splitter),
-                           in_array ? splitter->records : 0};
+    splitter->gauged = false;
+    *out_raw = (stc_raw_record){(const char *)first, size, current_line(splitter),
+                                in_array ? splitter->records : 0};
     splitter->line_ends += stc_count_line_ends(first, size);
     splitter->used += size;
     return STC_OK;
 }
 
-stc_status stc_splitter_next(stc_splitter *splitter, stc_span *out_span) {
+stc_status stc_splitter_next(stc_splitter *splitter, stc_raw_record *out_raw) {
     const stc_text *text = splitter->text;
-    *out_span = (stc_span){0};
+    *out_raw = (stc_raw_record){0};
     do {
         skip_space(splitter);
         if (text->size - splitter->used < QUOTED_BYTES && !text->ended)
@@ -123,7 +133,7 @@ stc_status stc_splitter_next(stc_splitter *splitter, stc_span *out_span) {
     if (text->bytes[splitter->used] != '{' || splitter->state == STC_AFTER_ELEMENT ||
         splitter->state == STC_AFTER_ARRAY)
         return refuse_stray(splitter);
-    return take_record(splitter, out_span);
+    return take_record(splitter, out_raw);
 }
 
 stc_status stc_splitter_slide(stc_splitter *splitter) {

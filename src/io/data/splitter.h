@@ -3,16 +3,17 @@
 #ifndef STC_IO_DATA_SPLITTER_H
 #define STC_IO_DATA_SPLITTER_H
 
-#include "io/data/text.h"
+#include "io/json_gauge.h"
 
-enum { STC_LARGEST_RECORD_BYTES = 64 << 20 };
+extern const stc_json_limits stc_record_limits;
 
-typedef struct stc_span {
+// A record as it lies in the file.
+typedef struct stc_raw_record {
     const char *bytes; // in the text's window
     int64_t size;
     int64_t line;
     int64_t number; // within an array, counting from 1; otherwise 0
-} stc_span;
+} stc_raw_record;
 
 typedef enum stc_split_state {
     STC_AT_START,
@@ -30,13 +31,14 @@ typedef struct stc_splitter {
     int64_t line_ends; // before that
     int64_t records;
     stc_split_state state;
+    bool gauged; // the next record is known to be within the limits
 } stc_splitter;
 
 // Gives the next record, or a size of 0 if the window holds no more. A record whose brackets do not
 // close is given as far as it goes, for the parser to say what is wrong with it.
-STC_MUST_USE stc_status stc_splitter_next(stc_splitter *splitter, stc_span *out_span);
+STC_MUST_USE stc_status stc_splitter_next(stc_splitter *splitter, stc_raw_record *out_raw);
 
-// Moves the window on, and so ends the life of the spans that it gave.
+// Moves the window on, and so ends the life of the records that it gave.
 STC_MUST_USE stc_status stc_splitter_slide(stc_splitter *splitter);
 
 #endif

@@ -168,10 +168,11 @@ static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim
 stc_status stc_download(const stc_remote *remote, const stc_cache *cache,
                         const stc_remote_file *file) {
     stc_blob_claim claim;
-    download d = {.remote = remote,
-                  .file = file,
-                  .draft = claim.draft.text,
-                  .progress = {STC_HUB_DOWNLOADING, file->name, 0, file->size, NULL}};
+    download d = {
+        .remote = remote,
+        .file = file,
+        .draft = claim.draft.text,
+        .progress = {.activity = STC_HUB_DOWNLOADING, .file = file->name, .size = file->size}};
     STC_TRY(stc_cache_claim(cache, file->etag.text, remote->settings, d.progress, &claim));
     stc_status status = fill(&d, cache, &claim);
     stc_cache_release(&claim);

@@ -17,9 +17,7 @@ stc_added_token *stc_added_token_find(const stc_tokenizer *tokenizer, const char
 static stc_status read_token(const json_t *value, stc_added_token *token) {
     const json_t *content = json_is_string(value) ? value : json_object_get(value, "content");
     STC_REQUIRE(json_is_string(content), "a token must be a string, or have one as \"content\"");
-    STC_REQUIRE(json_string_length(content) <= STC_MOST_ADDED_TOKEN_BYTES,
-                "the token \"%.30s...\" is longer than %d bytes", json_string_value(content),
-                STC_MOST_ADDED_TOKEN_BYTES);
+    STC_TRY(stc_check_spelling(json_string_value(content)));
     *token = (stc_added_token){.content = json_string_value(content), .special = true};
     STC_TRY(stc_field_flag(value, "special", &token->special));
     token->normalized = !token->special;
@@ -163,7 +161,8 @@ static stc_status find_tokens(stc_flow *flow, stc_part part, int64_t *used) {
         }
         const stc_added_token *token = found->token;
         int64_t end = at + found->size;
-        int64_t taken = token->takes_space_after ? end_of_space(part, end) : end;
+        // A token may lie within the space that another took, which is not searched again.
+        int64_t taken = token->takes_space_after ? end_of_space(part, stc_max(end, start)) : end;
         if (taken == part.size && !part.ends && (token->takes_space_after || token->single_word))
             break;
         if (!token->single_word || !(word_ends_at(flow, part, at) || word_starts_at(part, end))) {

@@ -1,4 +1,5 @@
 // The special tokens around a single text. Pairs of texts, type ids and offsets are not ours.
+#include "io/tokenizer/bounds.h"
 #include "io/tokenizer/tokenizer.h"
 
 #include <string.h>
@@ -7,6 +8,8 @@ static stc_status add_to_frame(stc_tokenizer *tokenizer, const json_t *value, bo
     STC_REQUIRE(stc_is_id(value) && json_integer_value(value) < tokenizer->size,
                 "the id of a special token must be a whole number from 0 to %d",
                 tokenizer->size - 1);
+    STC_REQUIRE(tokenizer->before.count + tokenizer->after.count < STC_MOST_FRAME_TOKENS,
+                "it puts more than %d tokens around a text", STC_MOST_FRAME_TOKENS);
     int32_t id = (int32_t)json_integer_value(value);
     bool added = before ? STC_PUSH(&tokenizer->heap, &tokenizer->before, id)
                         : STC_PUSH(&tokenizer->heap, &tokenizer->after, id);

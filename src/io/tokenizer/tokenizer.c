@@ -3,9 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "io/data/text.h"
 #include "io/json.h"
-#include "io/tokenizer/bounds.h"
 
 #include <errno.h>
 #include <string.h>
@@ -30,10 +28,13 @@ const char *const *stc_tokenizer_files(void) {
 
 // ---- Opening ----
 
-static stc_status read_clean_text(const char *path, stc_buffer *contents) {
+static stc_status read_clean_text(const char *path, bool is_json, stc_buffer *contents) {
     stc_text text;
-    STC_TRY(stc_text_open(path, &text));
-    stc_status status = stc_buffer_append(contents, (const char *)text.bytes, text.size);
+    stc_status status = is_json ? stc_json_read_text(path, &text) : stc_text_begin(path, &text);
+    if (!status)
+        status = stc_text_read_rest(&text);
+    if (!status)
+        status = stc_buffer_append(contents, (const char *)text.bytes, text.size);
     stc_text_close(&text);
     return status;
 }
@@ -41,11 +42,11 @@ static stc_status read_clean_text(const char *path, stc_buffer *contents) {
 // The files that we read are kept as clean text. So their spelling changes no digest, and what we
 // save has no byte-order mark, at which transformers would fail.
 static stc_status read_whole(const stc_reader *reader, int file, stc_buffer *contents) {
-    STC_REQUIRE(reader->size <= STC_MOST_TOKENIZER_FILE_BYTES,
+    STC_REQUIRE(reader->size <= STC_MOST_JSON_BYTES,
                 "%s is larger than %d MiB, which no tokenizer's file is", reader->path,
-                STC_MOST_TOKENIZER_FILE_BYTES >> 20);
+                STC_MOST_JSON_BYTES >> 20);
     if (file < JSON_FILES || (file == STC_CHAT_TEMPLATE && reader->size > 0))
-        return read_clean_text(reader->path, contents);
+        return read_clean_text(reader->path, file < JSON_FILES, contents);
     STC_TRY(stc_buffer_reserve(contents, reader->size));
     contents->size = reader->size;
     return stc_reader_read(reader, 0, reader->size, contents->bytes);
@@ -85,7 +86,7 @@ static stc_status read_source(stc_tokenizer *tokenizer, const char *source, json
     stc_path_kind kind = stc_path_look(source);
     if (kind == STC_PATH_FOLDER)
         return read_folder(tokenizer, source, objects, names);
-    const char *slash = strrchr(source, '/'), *name = slash ? slash + 1 : source;
+    const char *name = stc_path_name(source);
     if (kind != STC_PATH_FILE || strcmp(name, file_names[STC_TOKENIZER_JSON]) != 0)
         return read_file(tokenizer, STC_TOKENIZER_JSON, source, objects, names);
     stc_path folder;
@@ -161,7 +162,7 @@ stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder
         if (contents->bytes)
             STC_TRY(stc_file_write(path.text, contents->bytes, (size_t)contents->size));
         else if (unlink(path.text) && errno != ENOENT)
-            return stc_fail(STC_IO_FAILED, "cannot remove %s: %s", path.text, strerror(errno));
+            return stc_file_refusal("remove", path.text);
     }
     return STC_OK;
 }

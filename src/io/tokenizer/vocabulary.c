@@ -10,21 +10,26 @@
 
 #include <string.h>
 
-uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size) {
+static uint64_t fold_word(uint64_t digest, const char *bytes) {
     uint64_t word = 0;
-    int64_t at = 0;
-    for (; size - at >= 8; at += 8) {
-        memcpy(&word, bytes + at, 8);
-        digest = stc_random_derive(digest, word);
-    }
-    for (word = 1; at < size; at++) // the 1 marks the length of the tail
-        word = word << 8 | (uint8_t)bytes[at];
+    memcpy(&word, bytes, sizeof word);
     return stc_random_derive(digest, word);
 }
 
-// The slot that holds a spelling, or the empty one that would.
-static stc_spelling *slot_of(const stc_vocabulary *vocabulary, const char *text, int64_t size) {
-    for (uint64_t at = stc_digest_bytes(0, text, size);; at++) {
+uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size) {
+    int64_t at = 0;
+    for (; size - at >= 8; at += 8)
+        digest = fold_word(digest, bytes + at);
+    uint64_t tail = 1; // which marks its length
+    for (; at < size; at++)
+        tail = tail << 8 | (uint8_t)bytes[at];
+    return stc_random_derive(digest, tail);
+}
+
+// The slot that holds a spelling with this digest, or the empty one that would.
+static stc_spelling *slot_of(const stc_vocabulary *vocabulary, uint64_t digest, const char *text,
+                             int64_t size) {
+    for (uint64_t at = digest;; at++) {
         stc_spelling *slot = &vocabulary->slots[at & vocabulary->slot_mask];
         if (!slot->text || (slot->size == size && memcmp(slot->text, text, (size_t)size) == 0))
             return slot;
@@ -34,16 +39,42 @@ static stc_spelling *slot_of(const stc_vocabulary *vocabulary, const char *text,
 int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size) {
     if (size > vocabulary->longest)
         return STC_NO_TOKEN;
-    const stc_spelling *slot = slot_of(vocabulary, text, size);
+    const stc_spelling *slot = slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size);
     return slot->text ? slot->id : STC_NO_TOKEN;
+}
+
+// All the starts share the digests of their whole words, which keeps this linear.
+int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *text, int64_t size,
+                                  int64_t least, int64_t *out_size) {
+    uint64_t folded[STC_MOST_TOKEN_BYTES / 8 + 1];
+    folded[0] = 0;
+    size = stc_min(size, vocabulary->longest);
+    for (int64_t words = 0; words < size / 8; words++)
+        folded[words + 1] = fold_word(folded[words], text + 8 * words);
+    for (; size > least; size--) {
+        uint64_t digest = stc_digest_bytes(folded[size / 8], text + size - size % 8, size % 8);
+        const stc_spelling *slot = slot_of(vocabulary, digest, text, size);
+        *out_size = size;
+        if (slot->text)
+            return slot->id;
+    }
+    return STC_NO_TOKEN;
+}
+
+stc_status stc_check_spelling(const char *text) {
+    STC_REQUIRE(strlen(text) <= STC_MOST_TOKEN_BYTES,
+                "the token \"%.30s...\" is longer than %d bytes", text, STC_MOST_TOKEN_BYTES);
+    return STC_OK;
 }
 
 stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
     STC_REQUIRE(json_object_size(object) > 0,
                 "\"vocab\" must be an object of tokens and their ids, as {\"the\": 5}");
     int64_t bytes = 0, slots = 2;
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        STC_TRY(stc_check_spelling(json_object_iter_key(at)));
         bytes += (int64_t)strlen(json_object_iter_key(at)) + 1;
+    }
     while (slots < 2 * (int64_t)json_object_size(object))
         slots *= 2;
     vocabulary->texts = stc_allocate(bytes, 1);
@@ -59,7 +90,8 @@ stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
         STC_REQUIRE(stc_is_id(value), "the id of \"%.60s\" must be a whole number from 0 to %d",
                     text, STC_MOST_TOKENS - 1);
         int32_t id = (int32_t)json_integer_value(value);
-        *slot_of(vocabulary, text, size) = (stc_spelling){text, size, id};
+        *slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size) =
+            (stc_spelling){text, size, id};
         vocabulary->count++;
         vocabulary->id_limit = (int32_t)stc_max(vocabulary->id_limit, id + 1);
         vocabulary->longest = stc_max(vocabulary->longest, size);

@@ -29,6 +29,13 @@ void stc_vocabulary_clear(stc_vocabulary *vocabulary);
 // An id, or STC_NO_TOKEN.
 int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size);
 
+// The longest token that starts the text and has more than `least` bytes, or STC_NO_TOKEN.
+int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *text, int64_t size,
+                                  int64_t least, int64_t *out_size);
+
+// Refuses a token that is too long.
+STC_MUST_USE stc_status stc_check_spelling(const char *text);
+
 // Folds bytes into a digest, with the same result on every machine that we run on.
 uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size);
 

@@ -27,17 +27,9 @@ static int32_t take_longest(const wordpiece *self, stc_part word, int64_t *at, c
     int64_t size = stc_min(word.size - *at, self->vocabulary->longest);
     memcpy(room, self->prefix, (size_t)skipped);
     memcpy(room + skipped, word.text + *at, (size_t)size);
-    for (; size > 0; size--) {
-        bool between_characters = *at + size == word.size || (word.text[*at + size] & 0xc0) != 0x80;
-        int32_t id = between_characters
-                         ? stc_vocabulary_find(self->vocabulary, room, skipped + size)
-                         : STC_NO_TOKEN;
-        if (id != STC_NO_TOKEN) {
-            *at += size;
-            return id;
-        }
-    }
-    return STC_NO_TOKEN;
+    int32_t id = stc_vocabulary_find_start(self->vocabulary, room, skipped + size, skipped, &size);
+    *at += size - skipped;
+    return id;
 }
 
 static stc_status encode_word(stc_flow *flow, stc_part word, int64_t *used) {
@@ -70,6 +62,7 @@ stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_t *model) {
                 "\"max_input_chars_per_word\" must be a whole number");
     STC_TRY(stc_field_string(model, "unk_token", &unknown));
     STC_TRY(stc_field_string(model, "continuing_subword_prefix", &prefix));
+    STC_TRY(stc_status_wrap(stc_check_spelling(prefix), "continuing_subword_prefix"));
     wordpiece settings = {
         .vocabulary = &tokenizer->vocabulary,
         .prefix = stc_heap_string(&tokenizer->heap, prefix),

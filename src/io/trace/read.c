@@ -8,71 +8,79 @@
 
 enum {
     MOST_FILE_BYTES = 256 << 20,
-    MOST_HEADER_BYTES = 32 << 20,
-    MOST_HEADER_VALUES = 1 << 19,
-    MOST_EVENT_BYTES = 4096,
-    MOST_EVENTS = 2 * STC_TRACE_MOST_SPANS,
+    MOST_EVENTS = 1 << 22,
     MOST_MEMBERS = 16, // of the file's own object
 };
 
-// Before the header has been read, this only moves past them.
-static stc_status read_events(stc_trace *trace, stc_scanner *scanner) {
-    stc_event_reader reader = {0};
-    STC_TRY(stc_scanner_expect(scanner, '['));
-    for (int count = 0; !stc_scanner_accept(scanner, ']'); count++) {
-        STC_REQUIRE(count < MOST_EVENTS, "there are more than the limit of %d events", MOST_EVENTS);
-        if (count)
-            STC_TRY(stc_scanner_expect(scanner, ','));
-        json_t *event = NULL;
-        STC_TRY(stc_scanner_take(scanner, "an event", MOST_EVENT_BYTES, MOST_EVENT_BYTES, &event));
-        stc_status status = trace->ranks ? stc_trace_take_event(trace, &reader, event) : STC_OK;
-        json_decref(event);
-        STC_TRY(status);
-    }
-    return stc_trace_end_events(trace, &reader);
+static const char way_out[] = "give a file that --trace wrote";
+static const stc_json_limits header_limits = {32 << 20, 1 << 19, 16, "record fewer steps"};
+static const stc_json_limits event_limits = {4096, 4096, 16, way_out};
+
+static stc_status read_event(stc_trace *trace, stc_event_reader *reader, stc_scanner *scanner) {
+    json_t *event = NULL;
+    STC_TRY(stc_scanner_take(scanner, "an event", &event_limits, reader ? &event : NULL));
+    stc_status status = reader ? stc_trace_take_event(trace, reader, event) : STC_OK;
+    json_decref(event);
+    return status;
 }
 
-// `early_events` gets the place of events that come before the header.
+// With no reader it only moves past them.
+static stc_status read_events(stc_trace *trace, stc_event_reader *reader, stc_scanner *scanner) {
+    STC_TRY(stc_scanner_expect(scanner, '['));
+    for (int count = 0; !stc_scanner_accept(scanner, ']'); count++) {
+        STC_REQUIRE(count < MOST_EVENTS,
+                    "there are more than the limit of %d events; record fewer steps", MOST_EVENTS);
+        if (count)
+            STC_TRY(stc_scanner_expect(scanner, ','));
+        STC_TRY(read_event(trace, reader, scanner));
+    }
+    return STC_OK;
+}
+
+// `events` gets their place. They are read last, once the header and their count are known.
 static stc_status read_value(stc_trace *trace, stc_scanner *scanner, const char *key,
-                             int64_t *early_events) {
-    STC_REQUIRE(key, "a key should come here; give a file that --trace wrote");
+                             int64_t *events) {
+    STC_REQUIRE(key, "a key should come here; %s", way_out);
     STC_TRY(stc_scanner_expect(scanner, ':'));
     if (strcmp(key, "traceEvents") == 0) {
-        STC_REQUIRE(!*early_events && !trace->spans.count, "\"traceEvents\" comes twice");
-        *early_events = trace->ranks ? 0 : scanner->at;
-        return read_events(trace, scanner);
+        STC_REQUIRE(!*events, "\"traceEvents\" comes twice");
+        *events = scanner->at;
+        return read_events(trace, NULL, scanner);
     }
     json_t *value = NULL;
     if (strcmp(key, "otherData") != 0) {
-        STC_TRY(stc_scanner_take(scanner, "a value", MOST_EVENT_BYTES, MOST_EVENT_BYTES, &value));
+        STC_TRY(stc_scanner_take(scanner, "a value", &event_limits, &value));
         json_decref(value);
         return STC_OK;
     }
     STC_REQUIRE(!trace->ranks, "\"otherData\" comes twice");
-    STC_TRY(stc_scanner_take(scanner, "otherData", MOST_HEADER_BYTES, MOST_HEADER_VALUES, &value));
+    STC_TRY(stc_scanner_take(scanner, "otherData", &header_limits, &value));
     stc_status status = stc_status_wrap(stc_trace_take_header(trace, value), "otherData");
     json_decref(value);
     return status;
 }
 
 static stc_status read_members(stc_trace *trace, stc_scanner *scanner) {
-    int64_t early_events = 0;
+    int64_t events = 0;
     STC_TRY(stc_scanner_expect(scanner, '{'));
     for (int count = 0; !stc_scanner_accept(scanner, '}'); count++) {
         STC_REQUIRE(count < MOST_MEMBERS, "there are more than the limit of %d keys", MOST_MEMBERS);
         if (count)
             STC_TRY(stc_scanner_expect(scanner, ','));
         json_t *key = NULL;
-        STC_TRY(stc_scanner_take(scanner, "a key", MOST_EVENT_BYTES, 0, &key));
-        stc_status status = read_value(trace, scanner, json_string_value(key), &early_events);
+        STC_TRY(stc_scanner_take(scanner, "a key", &event_limits, &key));
+        stc_status status = read_value(trace, scanner, json_string_value(key), &events);
         json_decref(key);
         STC_TRY(status);
     }
     STC_REQUIRE(stc_scanner_is_done(scanner), "something follows the trace");
-    STC_REQUIRE(trace->ranks || !early_events,
-                "there is no \"otherData\"; give a file that --trace wrote");
-    scanner->at = early_events;
-    return early_events ? read_events(trace, scanner) : STC_OK;
+    if (!events)
+        return STC_OK;
+    STC_REQUIRE(trace->ranks, "there is no \"otherData\"; %s", way_out);
+    scanner->at = events;
+    stc_event_reader reader = {0};
+    STC_TRY(read_events(trace, &reader, scanner));
+    return stc_trace_end_events(trace, &reader);
 }
 
 static stc_status read_file(stc_trace *trace, const stc_reader *file) {

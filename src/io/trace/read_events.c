@@ -66,9 +66,6 @@ stc_status stc_trace_take_event(stc_trace *trace, stc_event_reader *reader, cons
         STC_PUSH(&trace->heap, &reader->halves,
                  (stc_half_event){id, span.start, *phase == 'b' ? trace->spans.count : -1});
     if (*phase != 'e') {
-        STC_REQUIRE(trace->spans.count < STC_TRACE_MOST_SPANS,
-                    "there are more spans than the limit of %d; record fewer steps",
-                    STC_TRACE_MOST_SPANS);
         STC_TRY(read_arguments(trace, json_object_get(event, "args"), &span));
         STC_PUSH(&trace->heap, &trace->spans, span);
     }

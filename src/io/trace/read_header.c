@@ -6,7 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_NAME_BYTES = 16384 };
+enum {
+    MOST_NAME_BYTES = 16384,
+    MOST_RANKS = 1 << 16,   // and as many stages
+    MOST_ACTIONS = 1 << 21, // and as many values that cross between stages
+    MOST_DIGITS = 9,        // a row is read again for each pass, so it may not be padded with zeros
+};
 
 // What is left of the limits on work. Every pass of every replica is checked against its schedule
 // and its links, so a short header could otherwise ask for any amount.
@@ -32,10 +37,9 @@ static stc_status read_layout(stc_trace *trace, const json_t *header) {
     const char *name = stc_member_text(&m, "schedule");
     trace->schedule = stc_heap_string(&trace->heap, name);
     trace->built_in = stc_member_truth(&m, "built_in");
-    trace->ranks = (int)stc_member_integer(&m, "ranks", 1, STC_TRACE_MOST_RANKS);
-    trace->replicas =
-        (int)stc_member_integer(&m, "replicas", 1, STC_TRACE_MOST_RANKS / trace->ranks);
-    trace->stages = (int)stc_member_integer(&m, "stages", trace->ranks, STC_TRACE_MOST_RANKS);
+    trace->ranks = (int)stc_member_integer(&m, "ranks", 1, MOST_RANKS);
+    trace->replicas = (int)stc_member_integer(&m, "replicas", 1, MOST_RANKS / trace->ranks);
+    trace->stages = (int)stc_member_integer(&m, "stages", trace->ranks, MOST_RANKS);
     trace->recompute = (stc_recompute)stc_member_choice(&m, "recompute", recompute_name);
     stc_sharding *sharding = &trace->sharding;
     sharding->strategy = (stc_strategy)stc_member_choice(&m, "shard", strategy_name);
@@ -78,10 +82,10 @@ static stc_status read_clocks(stc_trace *trace, const json_t *clocks) {
 // Moves past a number below `count` and gives it, or gives -1.
 static int take_index(const char **text, int count) {
     const char *first = *text;
-    int64_t index = 0;
-    for (; **text >= '0' && **text <= '9' && index < count; ++*text)
+    int index = 0;
+    for (; **text >= '0' && **text <= '9' && *text - first < MOST_DIGITS; ++*text)
         index = 10 * index + (**text - '0');
-    return *text > first && index < count ? (int)index : -1;
+    return *text > first && index < count ? index : -1;
 }
 
 // A pair such as "3F12" or "0>1", with its comma. Gives the place of its sign in `signs`, or -1.
@@ -156,7 +160,7 @@ static stc_status read_stages(header_reader *r, const char *links_text, const ch
                     links.count + 1);
         r->links_left -= (int64_t)pass->micro_batches * trace->replicas;
         STC_REQUIRE(r->links_left >= 0, "more values cross between stages than the limit of %d",
-                    STC_TRACE_MOST_SPANS);
+                    MOST_ACTIONS);
         STC_PUSH(&trace->heap, &links, (stc_stage_link){pair[0], pair[1]});
     }
     pass->links = links.items;
@@ -170,7 +174,7 @@ static stc_status read_pass(header_reader *r, const json_t *object, int index) {
     stc_timeline_pass *pass = &trace->passes[index];
     stc_members m = {.object = object};
     pass->step = stc_member_integer(&m, "step", 0, INT64_MAX);
-    pass->micro_batches = (int)stc_member_integer(&m, "micro_batches", 1, STC_TRACE_MOST_SPANS);
+    pass->micro_batches = (int)stc_member_integer(&m, "micro_batches", 1, MOST_ACTIONS);
     pass->last_micro_batch = stc_member_index(&m, "last_micro_batch", pass->micro_batches);
     pass->last_replicas = (int)stc_member_integer(&m, "last_replicas", 1, trace->replicas);
     pass->updated = stc_member_truth(&m, "updated");
@@ -179,8 +183,7 @@ static stc_status read_pass(header_reader *r, const json_t *object, int index) {
     int64_t forwards = (int64_t)pass->micro_batches * trace->stages;
     r->actions_left -= 2 * forwards * trace->replicas;
     STC_REQUIRE(r->actions_left >= 0,
-                "there are more actions than the limit of %d; record fewer steps",
-                STC_TRACE_MOST_SPANS);
+                "there are more actions than the limit of %d; record fewer steps", MOST_ACTIONS);
     STC_TRY(read_stages(r, links, flags, pass));
     return read_schedule(r, index);
 }
@@ -194,8 +197,7 @@ stc_status stc_trace_take_header(stc_trace *trace, const json_t *header) {
     trace->passes = STC_NEW(&trace->heap, stc_timeline_pass, trace->pass_count);
     trace->rows = STC_NEW(&trace->heap, const stc_trace_row *, trace->pass_count);
     STC_TRY(stc_heap_status(&trace->heap));
-    header_reader r = {trace, json_object_get(header, "schedules"), STC_TRACE_MOST_SPANS,
-                       STC_TRACE_MOST_SPANS};
+    header_reader r = {trace, json_object_get(header, "schedules"), MOST_ACTIONS, MOST_ACTIONS};
     for (int pass = 0; pass < trace->pass_count; pass++)
         STC_TRY(stc_status_wrap(read_pass(&r, json_array_get(passes, (size_t)pass), pass),
                                 "pass %d", pass));

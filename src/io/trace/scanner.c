@@ -1,6 +1,7 @@
 #include "io/trace/scanner.h"
 
 #include "base/status.h"
+#include "io/json.h"
 
 #include <inttypes.h>
 
@@ -33,50 +34,28 @@ stc_status stc_scanner_expect(stc_scanner *scanner, char character) {
     return STC_OK;
 }
 
-// No value ends the file, so one that runs to its end has been cut.
-static stc_status find_end(const stc_scanner *scanner, const char *what, int64_t most_bytes,
-                           int64_t most_values, int64_t *out_end) {
-    int64_t depth = 0, values = 0;
-    bool quoted = false;
-    for (int64_t at = scanner->at; at < scanner->size; at++) {
-        STC_REQUIRE(at - scanner->at <= most_bytes,
-                    "%s is longer than the limit of %" PRId64 " bytes", what, most_bytes);
-        char character = scanner->bytes[at];
-        if (quoted || character == '"') {
-            at += character == '\\';
-            quoted ^= character == '"';
-            continue;
-        }
-        bool opens = character == '{' || character == '[';
-        bool closes = character == '}' || character == ']';
-        if (!depth && (closes || character == ',' || character == ':')) {
-            *out_end = at;
-            return STC_OK;
-        }
-        depth += opens - closes;
-        values += opens || character == ',';
-        STC_REQUIRE(depth <= STC_TRACE_MOST_DEPTH, "%s nests deeper than the limit of %d", what,
-                    STC_TRACE_MOST_DEPTH);
-        STC_REQUIRE(values <= most_values, "%s has more than the limit of %" PRId64 " values", what,
-                    most_values);
-    }
-    return refuse_end();
+static stc_status parse(const char *bytes, const stc_json_gauge *gauge, json_t **out_value) {
+    json_error_t error;
+    *out_value =
+        json_loadb(bytes, (size_t)gauge->bytes, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+    if (!*out_value && stc_json_lacked_memory(&error))
+        return stc_out_of_memory();
+    STC_REQUIRE(*out_value, "%s is not valid JSON, %d bytes in", gauge->what, error.position);
+    return STC_OK;
 }
 
-stc_status stc_scanner_take(stc_scanner *scanner, const char *what, int64_t most_bytes,
-                            int64_t most_values, json_t **out_value) {
-    int64_t end = 0;
-    *out_value = NULL;
+stc_status stc_scanner_take(stc_scanner *scanner, const char *what, const stc_json_limits *limits,
+                            json_t **out_value) {
     if (stc_scanner_is_done(scanner))
         return refuse_end();
-    STC_TRY(find_end(scanner, what, most_bytes, most_values, &end));
-    json_error_t error;
-    *out_value = json_loadb(scanner->bytes + scanner->at, (size_t)(end - scanner->at),
-                            JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
-    STC_REQUIRE(*out_value, "%s is not valid JSON, %d bytes in", what, error.position);
-    while (is_space(scanner->bytes[end - 1])) // so that an error in the value names its own line
-        end--;
-    scanner->at = end;
+    const char *bytes = scanner->bytes + scanner->at;
+    stc_json_gauge gauge = {what, .limits = limits};
+    STC_TRY(stc_json_gauge_feed(&gauge, bytes, scanner->size - scanner->at));
+    if (!gauge.ended)
+        return refuse_end();
+    if (out_value)
+        STC_TRY(parse(bytes, &gauge, out_value));
+    scanner->at += gauge.bytes;
     return STC_OK;
 }
 

@@ -1,15 +1,10 @@
-// Finds where JSON values begin and end without building them. So a large file is parsed a small
-// value at a time, and one that is too deep or too large is refused before it costs any memory.
+// Steps through a JSON file, so that a large one is parsed a small value at a time.
 #ifndef STC_IO_TRACE_SCANNER_H
 #define STC_IO_TRACE_SCANNER_H
 
-#include <stagecoach/status.h>
+#include "io/json_gauge.h"
 
 #include <jansson.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-enum { STC_TRACE_MOST_DEPTH = 16 };
 
 typedef struct stc_scanner {
     const char *bytes;
@@ -24,9 +19,10 @@ STC_MUST_USE stc_status stc_scanner_expect(stc_scanner *scanner, char character)
 // Whether only white space is left.
 bool stc_scanner_is_done(stc_scanner *scanner);
 
-// Parses the next value, which the caller releases. `what` names it in errors.
-STC_MUST_USE stc_status stc_scanner_take(stc_scanner *scanner, const char *what, int64_t most_bytes,
-                                         int64_t most_values, json_t **out_value);
+// Moves past the next value. Unless `out_value` is NULL it parses that, for the caller to release.
+// `what` names it in errors.
+STC_MUST_USE stc_status stc_scanner_take(stc_scanner *scanner, const char *what,
+                                         const stc_json_limits *limits, json_t **out_value);
 
 // Takes `status`, and says in it which line the scanner is on.
 STC_MUST_USE stc_status stc_scanner_locate(const stc_scanner *scanner, stc_status status);

@@ -8,11 +8,6 @@
 
 #include <jansson.h>
 
-enum {
-    STC_TRACE_MOST_RANKS = 1 << 16, // and as many stages
-    STC_TRACE_MOST_SPANS = 1 << 21,
-};
-
 // A pipeline rank's part of a schedule.
 typedef STC_LIST(stc_action) stc_trace_row;
 

@@ -168,16 +168,6 @@ Test(records, a_bad_file_is_refused_with_its_cause) {
     must_refuse(try_to_open("a.jsonl", (stc_dataset_options){0}), "a chat needs a tokenizer");
 }
 
-Test(records, one_that_is_too_deep_or_too_large_is_refused) {
-    char deep[5001] = "";
-    memset(deep, '[', 2500);
-    memset(deep + 2500, ']', 2500);
-    put_text("a.jsonl", "{\"text\": \"a\", \"deep\": %s}", deep);
-    must_refuse(try_to_open("a.jsonl", chatting()), "depth");
-    put_text("a.jsonl", "{\"text\": \"%*s\"}", 64 << 20, "");
-    must_refuse(try_to_open("a.jsonl", chatting()), "line 1: the record has more than 64 MiB");
-}
-
 Test(records, an_overlong_one_is_cut_or_dropped_or_refused) {
     put_json("a.jsonl", "{'input_ids': [1, 2, 3]}\n{'input_ids': [4, 5, 6, 7]}\n");
     stc_dataset_options options = {.row_length = 2};

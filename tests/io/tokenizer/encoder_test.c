@@ -84,7 +84,7 @@ Test(encoder, refuses_to_hold_a_word_beyond_the_limit) {
     stc_flow flow = {.filter.run = wait_for_the_end};
     stc_part word = {scratch_keep(calloc(STC_MOST_WORD_BYTES + 1, 1)), STC_MOST_WORD_BYTES + 1,
                      false};
-    must_refuse(stc_flow_take(&flow, word), "more than 64 MiB without a break");
+    must_refuse(stc_flow_take(&flow, word), "more than 16 MiB without a break");
     stc_flow_clear(&flow);
 }
 

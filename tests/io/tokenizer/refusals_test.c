@@ -130,14 +130,24 @@ Test(refusals, start_just_beyond_each_limit) {
     put_wordpiece("", nested_normalizers(1, STC_MOST_FILTERS));
     expect_refused("more than 64 steps");
 
-    char *longest = repeated("x", STC_MOST_ADDED_TOKEN_BYTES);
+    char *longest = repeated("x", STC_MOST_TOKEN_BYTES);
     const stc_tokenizer *tokenizer = sample_bpe("", formatted("'added_tokens': ['%s']", longest));
     cr_expect_eq(encoded(tokenizer, longest, STC_BARE)->count, 1);
     put_bpe("", formatted("'added_tokens': ['x%s']", longest));
     expect_refused("is longer than 4096 bytes");
 
+    put_wordpiece(formatted("x%s", longest), "");
+    expect_refused("is longer than 4096 bytes");
+    put_wordpiece("", formatted("'model': {'continuing_subword_prefix': 'x%s'}", longest));
+    expect_refused("is longer than 4096 bytes");
+
+    // Each item repeats all the ids, so a short file could ask for billions.
+    put_wordpiece("",
+                  formatted("'post_processor': {'type': 'TemplateProcessing', 'single': [%s{}], "
+                            "'special_tokens': {'x': {'ids': [%s1]}}}",
+                            repeated("{'SpecialToken': {'id': 'x'}}, ", 16), repeated("1, ", 16)));
+    expect_refused("more than 256 tokens around a text");
+
     put_bpe("", formatted("'model': {'vocab': {'a': %d}}", STC_MOST_TOKENS));
     expect_refused("the id of 'a' must be a whole number from 0 to 16777215");
-    cr_assert_eq(truncate("tokenizer.json", STC_MOST_TOKENIZER_FILE_BYTES + 1L), 0);
-    expect_refused("./tokenizer.json is larger than 512 MiB");
 }

@@ -8,6 +8,16 @@ Test(wordpiece, covers_a_word_with_the_longest_tokens_from_the_left) {
     expect_tokens(tokenizer, " \n ", "");
 }
 
+Test(wordpiece, finds_a_token_of_any_length_before_a_longer_one_that_does_not_fit) {
+    for (int length = 1; length < 26; length++) {
+        char *run = repeated("a", length);
+        const stc_tokenizer *tokenizer =
+            sample_wordpiece(formatted("%s,##b%s,%s", run, run, repeated("c", 40)), "");
+        expect_tokens(tokenizer, formatted("%sb%sb%s", run, run, run),
+                      formatted("%s|##b%s|##b%s", run, run, run));
+    }
+}
+
 Test(wordpiece, gives_one_unknown_token_for_a_word_that_it_cannot_finish) {
     // "a" and "##bc" would cover it, but there is no going back.
     expect_tokens(sample_wordpiece("a,ab,##bc", ""), "a abc ab", "a|[UNK]|ab");

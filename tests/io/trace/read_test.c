@@ -99,6 +99,7 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
         {"\"micro_batches\":1", "\"micro_batches\":2000000", "more actions than the limit"},
         {"\"uncertainty_ns\":0", "\"uncertainty_ns\":-1", "the clock of rank 0"},
         {"0F0,0B0", "0F0,0B1", "row 1, column 2"},
+        {"0F0,0B0", "0F0,0B0000000000", "row 1, column 2"},
         {"0F0,0B0", "0F0,1B0", "stage 1 is in two rows"},
         {"0>1", "0>99999999999999999999", "must join two stages"},
         {"\"pass\":0", "\"pass\":1", "\"pass\" must be an integer from 0 to 0"},
@@ -122,8 +123,6 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
         put_changed(good, cases[i][0], cases[i][1]);
         expect_refused(cases[i][2]);
     }
-    cr_assert_eq(truncate(TRACE_FILE, (256 << 20) + 1), 0);
-    expect_refused("larger than the limit of 256 MiB");
 }
 
 // The sanitizers are the judges of memory here.

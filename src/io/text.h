@@ -1,7 +1,7 @@
 // A text file as its clean twin would read: no byte-order mark, UTF-8 in place of UTF-16, and
 // lines that end in LF.
-#ifndef STC_IO_DATA_TEXT_H
-#define STC_IO_DATA_TEXT_H
+#ifndef STC_IO_TEXT_H
+#define STC_IO_TEXT_H
 
 #include "base/file.h"
 
@@ -20,6 +20,7 @@ typedef struct stc_text {
     int64_t capacity;
     stc_encoding encoding;
     bool lone_returns; // a CR ends a line
+    bool scouts;       // the file is another window's
 } stc_text;
 
 // Starts with about a megabyte in the window, which is never empty.
@@ -28,8 +29,11 @@ STC_MUST_USE stc_status stc_text_begin(const char *path, stc_text *out_text);
 // Drops the first `used` bytes, and brings in more unless the text has ended.
 STC_MUST_USE stc_status stc_text_slide(stc_text *text, int64_t used);
 
-// Starts with all of the text in the window.
-STC_MUST_USE stc_status stc_text_open(const char *path, stc_text *out_text);
+// Brings all the rest of the text into the window.
+STC_MUST_USE stc_status stc_text_read_rest(stc_text *text);
+
+// An empty window just beyond this one, to slide and close while this one stays open where it is.
+stc_text stc_text_scout(const stc_text *text);
 
 void stc_text_close(stc_text *text);
 

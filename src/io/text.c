@@ -1,4 +1,4 @@
-#include "io/data/text.h"
+#include "io/text.h"
 
 #include "base/integer.h"
 #include "base/memory.h"
@@ -12,7 +12,8 @@
 enum { STRIDE_BYTES = 1 << 20, PROBED_BYTES = 4096 };
 
 void stc_text_close(stc_text *text) {
-    stc_reader_close(&text->file);
+    if (!text->scouts)
+        stc_reader_close(&text->file);
     stc_free(text->bytes);
     *text = (stc_text){0};
 }
@@ -156,15 +157,21 @@ stc_status stc_text_begin(const char *path, stc_text *out_text) {
 stc_status stc_text_slide(stc_text *text, int64_t used) {
     text->line += stc_count_line_ends(text->bytes, used);
     text->size -= used;
-    memmove(text->bytes, text->bytes + used, (size_t)text->size);
+    if (text->size)
+        memmove(text->bytes, text->bytes + used, (size_t)text->size);
     return text->ended ? STC_OK : read_more(text);
 }
 
-stc_status stc_text_open(const char *path, stc_text *out_text) {
-    stc_status status = stc_text_begin(path, out_text);
-    while (!status && !out_text->ended)
-        status = read_more(out_text);
-    if (status)
-        stc_text_close(out_text);
-    return status;
+stc_status stc_text_read_rest(stc_text *text) {
+    while (!text->ended)
+        STC_TRY(read_more(text));
+    return STC_OK;
+}
+
+stc_text stc_text_scout(const stc_text *text) {
+    stc_text scout = *text;
+    scout.scouts = true;
+    scout.bytes = NULL;
+    scout.size = scout.capacity = 0;
+    return scout;
 }
