@@ -1,0 +1,20 @@
+add_library(fuzz_targets OBJECT
+    config.c data.c mutation.c safetensors.c schedule.c small_run.c small_tokenizers.c target.c
+    tokenizer.c trace.c)
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_targets PUBLIC stagecoach_static)
+
+stc_add_tests(fuzz replay_test.c ../io/scratch.c)
+target_link_libraries(test_fuzz PRIVATE fuzz_targets)
+
+if(STC_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz libfuzzer.c)
+    target_link_libraries(fuzz PRIVATE fuzz_targets)
+    target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+
+    # Instrumented, each of these takes Clang many minutes, and they parse nothing.
+    file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/device/cpu/kernels/sets/*.c)
+    set_property(SOURCE ${kernels} TARGET_DIRECTORY stagecoach_objects
+        APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all -Wno-pass-failed)
+    set_property(SOURCE mutation.c APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()

@@ -1,0 +1,68 @@
+// The input is a trace.
+#include "fuzz/small_run.h"
+
+#include <math.h>
+
+static void add_trace(stc_trainer_options options, int64_t rows) {
+    stc_trainer *trainer = NULL;
+    REQUIRE_OK(create_small_trainer(options, rows, &trainer));
+    stc_trainer_record(trainer, true);
+    REQUIRE_OK(stc_trainer_step(trainer, small_batch(rows), NULL));
+    REQUIRE_OK(
+        stc_trace_write("seed.json", stc_trainer_timeline(trainer), stc_trainer_layout(trainer)));
+    ADD_SEED(contents("seed.json"));
+    stc_trainer_destroy(trainer);
+}
+
+static void prepare(void) {
+    add_trace((stc_trainer_options){.ranks = 1, .scheduler = stc_scheduler_find("zbv")}, 1);
+    add_trace((stc_trainer_options){.ranks = 2,
+                                    .scheduler = stc_scheduler_find("gpipe"),
+                                    .recompute = STC_RECOMPUTE_ALWAYS},
+              2);
+    add_trace((stc_trainer_options){.ranks = 2, .scheduler = stc_scheduler_find("zb1p")}, 2);
+    for (stc_prefetch prefetch = 0; prefetch <= STC_PREFETCH_OFF; prefetch++)
+        add_trace((stc_trainer_options){.replicas = 2,
+                                        .scheduler = stc_scheduler_find("1f1b"),
+                                        .sharding = {.strategy = STC_SHARD_FULL,
+                                                     .backward_prefetch = prefetch}},
+                  2);
+}
+
+// The command indexes its own tables with these.
+static void check_ranges(stc_trace_facts facts) {
+    for (int64_t index = 0; index < facts.timeline.count; index++) {
+        const stc_span *span = &facts.timeline.spans[index];
+        REQUIRE(span->rank >= 0 && span->rank < facts.ranks * facts.replicas);
+        REQUIRE(span->stage >= -1 && span->stage < facts.stages);
+        REQUIRE(span->pass >= 0 && span->pass < facts.timeline.pass_count);
+        REQUIRE(span->micro_batch < facts.timeline.passes[span->pass].micro_batches);
+        REQUIRE(span->start >= 0 && span->start <= span->end);
+    }
+}
+
+static bool run(const input *in) {
+    stc_trace *trace = NULL;
+    put_file("trace.json", in->parts[0]);
+    if (!accepted(stc_trace_read("trace.json", &trace)))
+        return false;
+    check_ranges(stc_trace_describe(trace));
+    stc_audit audit;
+    bool whole = accepted(stc_trace_audit(trace, &audit));
+    if (whole) {
+        REQUIRE(audit.listed <= audit.violation_count && !audit.listed == !audit.violation_count);
+        REQUIRE(isfinite(audit.pass_seconds) && isfinite(audit.bubble) && audit.bubble <= 1);
+        REQUIRE(audit.violation_count || audit.bubble > -1e-6);
+    }
+    stc_trace_destroy(trace);
+    return whole;
+}
+
+const target trace_target = {
+    "trace",
+    "F I W B R UPDATE SEND_F RECV_F SEND_B RECV_B GATHER REDUCE LAYER X b e M gpipe 1f1b zb1p "
+    "interleaved zbv vhalf always never except-last none grad-op full hybrid before after off "
+    "traceEvents otherData stage micro_batch peer unit layer last_layer during 0>1, 1>0, 0F0, 0W0,",
+    prepare,
+    run,
+};
