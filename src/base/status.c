@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { MESSAGE_BYTES = 2048 };
 
@@ -48,6 +49,17 @@ stc_status stc_status_wrap(stc_status status, const char *format, ...) {
         return status; // the cause matters more than its context
     stc_status_free(status);
     return wrapped;
+}
+
+stc_status stc_status_append(stc_status error, const char *format, ...) {
+    if (error == &out_of_memory)
+        return error;
+    size_t used = strlen(error->message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message + used, sizeof error->message - used, format, arguments);
+    va_end(arguments);
+    return error;
 }
 
 stc_status stc_status_copy(stc_status status) {

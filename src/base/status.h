@@ -12,6 +12,9 @@ STC_MUST_USE stc_status stc_out_of_memory(void) __attribute__((returns_nonnull))
 STC_MUST_USE stc_status stc_fail_with(stc_code code, const char *format, va_list arguments)
     __attribute__((returns_nonnull));
 
+// Takes an error, and returns it with more words at the end of its message.
+STC_MUST_USE stc_status stc_status_append(stc_status error, const char *format, ...) STC_PRINTF(2);
+
 // Stores `status` in `*first` if that is still success, and frees it otherwise.
 void stc_keep_first(stc_status *first, stc_status status);
 

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
+#include "collectives/census.h"
 #include "collectives/nccl/nccl.h"
 
 #include <math.h>
@@ -69,7 +70,8 @@ static stc_status make_child(stc_group *parent, int rank, int size, stc_group **
 stc_status stc_group_connect(stc_group *group, unsigned uses) {
     if (!group->connect || group->size == 1)
         return STC_OK;
-    stc_status status = group->connect(group, uses);
+    stc_status status =
+        stc_census_explain(group->transport, group->timeout, group->connect(group, uses));
     stc_group_fail(group, stc_status_copy(status));
     return status;
 }
@@ -219,8 +221,11 @@ stc_status stc_group_start(const stc_group *group, stc_exchange *exchange) {
 }
 
 stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {
-    return exchange->count ? group->transport->wait(group->transport, exchange, group->timeout)
-                           : STC_OK;
+    if (!exchange->count)
+        return STC_OK;
+    stc_transport *transport = group->transport;
+    return stc_census_explain(transport, group->timeout,
+                              transport->wait(transport, exchange, group->timeout));
 }
 
 stc_status stc_group_poll(const stc_group *group) {
@@ -228,7 +233,9 @@ stc_status stc_group_poll(const stc_group *group) {
     if (!transport)
         return STC_OK;
     STC_TRY(stc_status_copy(transport->failure(transport)));
-    return transport->poll ? transport->poll(transport) : STC_OK;
+    return transport->poll
+               ? stc_census_explain(transport, group->timeout, transport->poll(transport))
+               : STC_OK;
 }
 
 static void add(const stc_group *group, stc_exchange *exchange, int peer, bool sending, void *data,

@@ -7,11 +7,11 @@
 //     each side's compute stream   start: record ──┐             ┌──▶ wait: await
 //     the copier's side stream                     └▶ copy, record
 #include <stagecoach/ext/transport.h>
-#include <stagecoach/machine.h>
 
 #include "base/bell.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "collectives/beacon.h"
 #include "device/device.h"
 
 #include <math.h>
@@ -41,6 +41,7 @@ struct stc_thread_hub {
     atomic_int copies;           // under way
     stc_bell copied;
     double spin;
+    stc_beacon *beacons; // by rank
     end ends[];
 };
 
@@ -92,6 +93,7 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
         self->open = exchange;
         atomic_store(&self->owner, pthread_self());
     }
+    stc_beacon_note_work(&self->hub->beacons[transport->rank]);
     pthread_mutex_lock(&self->hub->lock);
     stc_status cause = failure(transport);
     for (int i = 0; !cause && i < exchange->count; i++)
@@ -200,23 +202,31 @@ static stc_status copy(end *self, stc_transfer *own) {
 
 static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, double timeout) {
     end *self = (end *)transport;
-    for (double deadline = stc_clock_seconds() + timeout;;) {
+    stc_beacon *beacons = self->hub->beacons;
+    stc_beacon_note_work(&beacons[transport->rank]);
+    for (stc_patience patience = stc_patience_begin();;) {
         uint32_t seen = stc_bell_peek(&self->bell);
         stc_transfer *pending = NULL;
         stc_transfer *claimed = claim(self, exchange, &pending);
-        if (claimed)
+        if (claimed) {
             STC_TRY(copy(self, claimed));
-        else if (failure(transport) || !pending)
+            stc_beacon_note_work(&beacons[transport->rank]);
+            continue;
+        }
+        if (failure(transport) || !pending)
             return stc_status_copy(failure(transport));
-        else if (!stc_bell_wait(&self->bell, seen, self->hub->spin, deadline))
-            return stc_fail_waiting(exchange, pending, timeout);
+        double due = 0;
+        STC_TRY(stc_beacons_look(beacons, transport, exchange, pending, timeout, &patience, &due));
+        stc_bell_wait(&self->bell, seen, self->hub->spin, due);
     }
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
     STC_TRY(copy_all(transport, exchange, timeout));
+    end *self = (end *)transport;
+    stc_beacon_end_wait(&self->hub->beacons[transport->rank]);
     if (exchange->device)
-        await_copies((end *)transport, exchange);
+        await_copies(self, exchange);
     return STC_OK;
 }
 
@@ -242,16 +252,38 @@ static void fail(stc_transport *transport, stc_status cause) {
         await_copies(self, self->open);
 }
 
+static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+    stc_beacon_report(&((end *)transport)->hub->beacons[transport->rank], whereabouts, progressed);
+}
+
+static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    for (int rank = 0; rank < transport->size; rank++)
+        out_standings[rank] = stc_beacon_read(&((end *)transport)->hub->beacons[rank], timeout);
+}
+
 stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hub) {
     STC_REQUIRE(ranks >= 1, "a transport needs at least one rank, not %d", ranks);
     stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(end));
-    if (!hub)
+    stc_beacon *beacons = stc_allocate(ranks, sizeof *beacons);
+    if (!hub || !beacons) {
+        stc_free(beacons);
+        stc_free(hub);
         return stc_out_of_memory();
+    }
+    hub->beacons = beacons;
     hub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
-        hub->ends[rank].transport = (stc_transport){
-            rank, ranks, start, wait_for, fail, failure, .carries_device_memory = true};
+        hub->ends[rank].transport = (stc_transport){rank,
+                                                    ranks,
+                                                    start,
+                                                    wait_for,
+                                                    fail,
+                                                    failure,
+                                                    .carries_device_memory = true,
+                                                    .report = report,
+                                                    .survey = survey};
+        stc_beacon_light(&beacons[rank]);
         hub->ends[rank].hub = hub;
     }
     *out_hub = hub;
@@ -263,6 +295,7 @@ void stc_thread_hub_destroy(stc_thread_hub *hub) {
         return;
     stc_status_free(atomic_load(&hub->failure));
     pthread_mutex_destroy(&hub->lock);
+    stc_free(hub->beacons);
     stc_free(hub);
 }
 

@@ -145,8 +145,17 @@ static void annotate(const stc_turn *t, bool ending) {
 
 // ---- Between ranks ----
 
+static const stc_label *label_of(const stc_turn *t) {
+    static const stc_label forward = {STC_POINT_TO_POINT, STC_U8, "a transfer of activations"},
+                           backward = {STC_POINT_TO_POINT, STC_U8, "a transfer of gradients"},
+                           other = {STC_POINT_TO_POINT, STC_U8, "a transfer between stages"};
+    if (t->instruction->stage < 0)
+        return &other;
+    stc_span_kind kind = t->own->spans.items[t->instruction->span].kind;
+    return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ? &forward : &backward;
+}
+
 static stc_status post(const stc_turn *t) {
-    static const stc_label label = {STC_POINT_TO_POINT, STC_U8, "a transfer between stages"};
     const stc_group *pipeline = t->executor->mesh.pipeline;
     stc_device *device = t->executor->device;
     stc_parcel *parcel = &t->executor->parcels[t->instruction->transfer];
@@ -157,7 +166,7 @@ static stc_status post(const stc_turn *t) {
         .bytes = t->part.recording ? signal_of(t)->bytes : operand_of(t, 0)->bytes,
     };
     parcel->exchange = (stc_exchange){.channel = pipeline->channel,
-                                      .label = label,
+                                      .label = *label_of(t),
                                       .transfers = &parcel->transfer,
                                       .count = 1,
                                       .device = device->backend->accelerator ? device : NULL};

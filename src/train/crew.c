@@ -1,53 +1,13 @@
-#include "train/crew.h"
+#include "train/crew_member.h"
 
-#include "base/bell.h"
 #include "base/memory.h"
 
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 // Waking a thread costs tens of microseconds, so a thread with a core to itself polls for a little
 // longer than that first. Threads that share cores never poll.
 static const double spin_seconds = 200e-6;
-
-// How long ranks get to notice a failure before they count as stuck.
-static const double grace_seconds = 0.25;
-
-// How often the watch looks up, at the least.
-static const double glance_seconds = 0.25;
-
-typedef struct member {
-    stc_crew *crew;
-    pthread_t thread;
-    stc_executor executor;
-    _Atomic uint64_t orders_done;
-} member;
-
-struct stc_crew {
-    stc_crew_options options;
-    double spin;
-    stc_thread_hub *hub;  // without a world
-    stc_group *gpu_world; // the world over NCCL, if it computes on GPUs
-    int first_rank;
-    int first_thread;   // among those that share this process's processors
-    stc_status failure; // the first cause, and what the watch has added to it
-
-    stc_work *work;
-    void *context;
-    const stc_job *job;
-    _Atomic uint64_t orders;
-    atomic_bool dismissed;
-    stc_bell ordered;
-    stc_bell finished;
-
-    atomic_int users; // the threads and the caller; the last to leave frees the crew
-    void (*clean_up)(void *context);
-    void *clean_up_context;
-
-    int started;
-    member members[];
-};
 
 static void leave(stc_crew *crew) {
     if (atomic_fetch_sub(&crew->users, 1) > 1)
@@ -69,42 +29,28 @@ static void leave(stc_crew *crew) {
 }
 
 static void bind_worker(void *context, int worker) {
-    const member *self = context;
+    const stc_crew_member *self = context;
     const stc_crew *crew = self->crew;
     int thread = crew->first_thread + (int)(self - crew->members) * crew->options.threads + worker;
     stc_topology_bind(crew->options.topology, crew->options.backend->accelerator ? 0 : thread);
 }
 
-// A transport times its own exchanges and names the peer, so it gets the first word.
-static stc_status watch_device(void *context, double waited_seconds) {
-    const member *self = context;
-    double patience = 2 * self->crew->options.timeout;
-    STC_TRY(stc_executor_failure(&self->executor));
-    STC_TRY(stc_group_poll(self->executor.world));
-    if (waited_seconds <= patience)
-        return STC_OK;
-    return stc_fail(
-        STC_TIMED_OUT,
-        "the GPU has not finished after %g s; if the work is only slow, raise the timeout",
-        patience);
-}
-
 static stc_status open_device(stc_executor *executor, void *context) {
     stc_crew *crew = context;
-    member *self = &crew->members[executor->rank - crew->first_rank];
+    stc_crew_member *self = &crew->members[executor->rank - crew->first_rank];
     stc_pool_options threads = {crew->options.threads, crew->spin, bind_worker, self};
     stc_status status = crew->options.backend->open(
         &(stc_device_options){threads, crew->options.gpu}, &executor->device);
     bind_worker(self, 0);
     if (!status) {
-        executor->device->watch = watch_device;
+        executor->device->watch = stc_watch_device;
         executor->device->watch_context = self;
     }
     return status;
 }
 
 static void *serve(void *argument) {
-    member *self = argument;
+    stc_crew_member *self = argument;
     stc_crew *crew = self->crew;
     stc_executor *executor = &self->executor;
     for (uint64_t done = 0;;) {
@@ -127,87 +73,13 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static bool is_busy(const member *m) {
-    return atomic_load(&m->orders_done) != atomic_load(&m->crew->orders);
-}
-
-// Outside the user's code, a rank of a world may be waiting for another process, which its
-// transport times. On a GPU it waits only between instructions.
-static bool may_be_waiting(const stc_crew *crew) {
-    const stc_executor *executor = &crew->members[0].executor;
-    const stc_instruction *at = atomic_load(&executor->current);
-    if (crew->hub || atomic_load(&executor->in_callback))
-        return false;
-    return !at || (at->opcode != STC_DO_RUN && !crew->gpu_world);
-}
-
-// A rank can be blocked in the driver, behind an exchange with one that has failed. Failing its own
-// end aborts that exchange.
-static void pass_on_failure(const stc_crew *crew) {
-    stc_transport *transport = crew->gpu_world ? crew->gpu_world->transport : NULL;
-    if (transport && transport->failure(transport))
-        transport->fail(transport, stc_status_copy(transport->failure(transport)));
-}
-
-// Waits until no rank is busy. Returns false once none has made progress for `patience` seconds.
-// Silence is counted in slices, so that time in which the whole process was stopped is only one.
-static bool watch(stc_crew *crew, double patience) {
-    double slice = fmin(patience / 16, glance_seconds);
-    uint64_t last_progress = 0;
-    for (int64_t silent = 0;;) {
-        uint32_t seen = stc_bell_peek(&crew->finished);
-        uint64_t progress = 0;
-        bool busy = false;
-        for (int rank = 0; rank < crew->started; rank++) {
-            progress += atomic_load(&crew->members[rank].executor.progress);
-            busy |= is_busy(&crew->members[rank]);
-        }
-        silent = progress == last_progress && !may_be_waiting(crew) ? silent : 0;
-        last_progress = progress;
-        if (!busy || (double)silent * slice >= patience)
-            return !busy;
-        if (!stc_bell_wait(&crew->finished, seen, 0, stc_clock_seconds() + slice)) {
-            silent++;
-            pass_on_failure(crew);
-        }
-    }
-}
-
-// Tells the ranks that can still hear to stop, and gives up on the others.
-static void abandon_silent_ranks(stc_crew *crew) {
-    stc_transport *transport = crew->members[0].executor.world->transport;
-    transport->fail(transport, stc_fail(STC_TIMED_OUT,
-                                        "no rank has made progress for %g s; if the "
-                                        "work is only slow, raise the timeout",
-                                        crew->options.timeout));
-    watch(crew, grace_seconds);
-    crew->failure = stc_status_copy(transport->failure(transport));
-    for (int rank = 0; rank < crew->started; rank++) {
-        member *m = &crew->members[rank];
-        if (!is_busy(m))
-            continue;
-        atomic_store(&m->executor.abandoned, true);
-        const stc_instruction *at = atomic_load(&m->executor.current);
-        stc_status told = crew->failure;
-        crew->failure = stc_fail(
-            stc_status_code(told), "%s. Rank %d is stuck in %s, and was abandoned",
-            stc_status_message(told), crew->first_rank + rank,
-            at && crew->job ? stc_instruction_whereabouts(at, crew->job).text : "its set-up");
-        stc_status_free(told);
-    }
-}
-
 stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context) {
     STC_TRY(stc_crew_status(crew));
     crew->work = work;
     crew->context = context;
     atomic_fetch_add(&crew->orders, 1);
     stc_bell_ring(&crew->ordered);
-    stc_transport *transport = crew->members[0].executor.world->transport;
-    if (watch(crew, crew->options.timeout))
-        crew->failure = stc_status_copy(transport->failure(transport));
-    else
-        abandon_silent_ranks(crew);
+    crew->failure = stc_watch_crew(crew);
     return stc_crew_status(crew);
 }
 
@@ -263,7 +135,7 @@ static stc_status share_processors(stc_crew *crew) {
     return stc_topology_share(options->topology, threads);
 }
 
-static stc_status start_member(stc_crew *crew, member *m) {
+static stc_status start_member(stc_crew *crew, stc_crew_member *m) {
     m->crew = crew;
     m->executor.world = crew->gpu_world ? crew->gpu_world : crew->options.world;
     m->executor.rank = crew->first_rank + crew->started;
@@ -285,7 +157,7 @@ static stc_status start_member(stc_crew *crew, member *m) {
 
 stc_status stc_crew_start(const stc_crew_options *options, stc_crew **out_crew) {
     int count = options->world ? 1 : options->ranks;
-    stc_crew *crew = stc_allocate(1, sizeof *crew + (size_t)count * sizeof(member));
+    stc_crew *crew = stc_allocate(1, sizeof *crew + (size_t)count * sizeof(stc_crew_member));
     if (!crew)
         return stc_out_of_memory();
     *out_crew = crew;

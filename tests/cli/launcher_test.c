@@ -158,14 +158,19 @@ Test(launcher, a_rank_that_is_killed_ends_the_job) {
     cr_expect_eq(signal_a_rank(2, SIGKILL, "").status, 128 + SIGKILL);
 }
 
+// Where mpirun is slow to end the job, further ranks repeat the error.
+static void expect_to_be_named(int rank, const char *words) {
+    outcome ended = signal_a_rank(rank, SIGSTOP, "--timeout 2");
+    cr_expect(ended.status == 1 && strstr(ended.err, "waited 2 s") && strstr(ended.err, words),
+              "%d: %s", ended.status, ended.err);
+}
+
 Test(launcher, a_rank_that_is_stopped_is_named_after_the_timeout) {
-    must_fail(signal_a_rank(2, SIGSTOP, "--timeout 2"), 1, "waited 2 s for rank 2");
+    expect_to_be_named(2, "Rank 2 has been silent");
 }
 
 Test(launcher, another_rank_reports_if_it_is_rank_0_that_is_stopped) {
-    outcome ended = signal_a_rank(0, SIGSTOP, "--timeout 2");
-    cr_expect(ended.status == 1 && strstr(ended.err, "waited 2 s for rank 0"), "%d: %s",
-              ended.status, ended.err);
+    expect_to_be_named(0, "Rank 0 has been silent");
 }
 
 Test(launcher, a_run_goes_over_tcp_between_network_namespaces) {

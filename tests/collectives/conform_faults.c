@@ -106,8 +106,9 @@ static stc_status stay_out_of_a_gather(stc_group *world) {
 
 static stc_status fall_silent(stc_group *world) {
     keep_rank_1_silent(world);
-    return expect_failure(world, stc_group_barrier(world), "waited 0.5 s for rank 1",
-                          "in a barrier");
+    return expect_failure(
+        world, stc_group_barrier(world), "waited 0.5 s for rank 1",
+        "in a barrier; if it is only slow, raise the timeout. Rank 1 has been silent");
 }
 
 const conformance_fault conformance_faults[] = {

@@ -1,4 +1,4 @@
-#include "collectives/conformance.h"
+#include "collectives/ranks/cases.h"
 #include "support/expect.h"
 
 #include <stdatomic.h>
@@ -27,15 +27,28 @@ static stc_status run_fault(stc_group *world, void *context) {
     return STC_OK;
 }
 
+static void expect_all_to_learn(const conformance_fault *fault) {
+    fault_run run = {.fault = fault};
+    stc_status first = stc_run_ranks(3, fault->timeout, run_fault, &run);
+    cr_assert(first && atomic_load(&run.finished) == 3, "%s", fault->name);
+    stc_status_free(first);
+    for (int rank = 0; rank < 3; rank++)
+        EXPECT_OK(run.statuses[rank]);
+}
+
 Test(threads, every_rank_learns_of_each_kind_of_fault) {
-    for (int i = 0; i < conformance_fault_count; i++) {
-        fault_run run = {.fault = &conformance_faults[i]};
-        stc_status first = stc_run_ranks(3, run.fault->timeout, run_fault, &run);
-        cr_assert(first && atomic_load(&run.finished) == 3, "%s", run.fault->name);
-        stc_status_free(first);
-        for (int rank = 0; rank < 3; rank++)
-            EXPECT_OK(run.statuses[rank]);
-    }
+    for (int i = 0; i < conformance_fault_count; i++)
+        expect_all_to_learn(&conformance_faults[i]);
+}
+
+static stc_status load_slowly(stc_group *world, void *context) {
+    (void)context;
+    return outwait_a_trainer_that_loads(world);
+}
+
+Test(threads, a_trainer_that_is_stuck_is_located_and_one_that_loads_is_waited_for) {
+    expect_all_to_learn(&(conformance_fault){"stuck", find_a_stuck_trainer, 2});
+    EXPECT_OK(stc_run_ranks(3, 2, load_slowly, NULL));
 }
 
 static stc_status give_up_on_rank_1(stc_group *world, void *context) {

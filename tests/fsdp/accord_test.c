@@ -182,7 +182,8 @@ Test(accord, a_rank_that_was_abandoned_in_an_op_never_touches_its_world_again) {
     world_run run = {.net = n,
                      .batch = vector_batch(STC_F32, 2, 1),
                      .options = {.timeout = 0.3, .hook.fire = tell_spy}};
-    EXPECT_ERROR(run_world(&run, 1), STC_TIMED_OUT, "no rank has made progress for 0.3 s");
+    EXPECT_ERROR(run_world(&run, 1), STC_TIMED_OUT,
+                 "rank 0 has made no progress for 0.3 s (stage 0");
     let_go();
 }
 
@@ -196,7 +197,7 @@ Test(accord, nor_does_one_that_was_stuck_in_its_weight_source) {
     stc_model *model = NULL;
     EXPECT_OK(net_model(dense_net(STC_F32, 1), &model));
     EXPECT_ERROR(stc_run_ranks(1, 60, create_from_a_stuck_source, model), STC_TIMED_OUT,
-                 "no rank has made progress for 0.3 s");
+                 "rank 0 has made no progress for 0.3 s (in the source of its weights)");
     stc_model_destroy(model);
     let_go();
 }

@@ -35,6 +35,16 @@ static stc_status failure(stc_transport *transport) {
     return inner->failure(inner);
 }
 
+static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+    stc_transport *inner = ((spy *)transport)->inner;
+    inner->report(inner, whereabouts, progressed);
+}
+
+static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    stc_transport *inner = ((spy *)transport)->inner;
+    inner->survey(inner, timeout, out_standings);
+}
+
 int spy_count(const spy *s, stc_collective collective, const char *words) {
     int count = 0;
     for (const spy_event *event = s->events; event < s->events + s->count; event++)
@@ -54,7 +64,8 @@ static stc_status run_rank(stc_group *world, void *context) {
     if (!s)
         abort();
     s->transport =
-        (stc_transport){world->rank, world->size, start, wait_for, fail, .failure = failure};
+        (stc_transport){world->rank,        world->size,      start,           wait_for, fail,
+                        .failure = failure, .report = report, .survey = survey};
     s->inner = world->transport;
     stc_group *spied = NULL;
     stc_status status = stc_group_create(&s->transport, world->timeout, &spied);

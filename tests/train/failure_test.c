@@ -77,7 +77,11 @@ static void expect_abandonment(int ranks, const char *words) {
 }
 
 Test(failure, a_rank_that_is_stuck_is_named_and_abandoned_at_the_deadline) {
-    expect_abandonment(3, "Rank 1 is stuck in stage 1, micro-batch 0, forward of layer 'layer2'");
+    expect_abandonment(3,
+                       "Rank 1 has been silent for 1.0 s (stage 1, micro-batch 0, forward of layer "
+                       "'layer2'). Rank 0 is waiting for rank 1 to send in a transfer of gradients "
+                       "(stage 0, micro-batch 0). Rank 2 is waiting for rank 1 to send in a "
+                       "transfer of activations (stage 2, micro-batch 0). Rank 1 was abandoned");
 }
 
 Test(failure, so_is_the_only_rank_which_nobody_else_waits_for) {

@@ -55,6 +55,25 @@ typedef struct stc_exchange {
     uint64_t reserved[4];
 } stc_exchange;
 
+typedef enum stc_rank_state {
+    STC_RANK_UNKNOWN,
+    STC_RANK_WAITING, // it is alive, and in a wait for another rank
+    STC_RANK_BUSY,    // it has worked within half the timeout
+    STC_RANK_SILENT,
+    STC_RANK_DONE, // it has nothing left to do
+    STC_RANK_GONE, // its process has ended
+} stc_rank_state;
+
+// What is known of a rank, for the error of a wait that has run out.
+typedef struct stc_standing {
+    stc_rank_state state;
+    double quiet_seconds;  // since its last work; 0 if that is not known
+    int awaited;           // the rank that it is or was last seen waiting for, or -1
+    bool sending;          // to that rank
+    char exchange[184];    // the text of that exchange's label
+    char whereabouts[256]; // as it last reported them
+} stc_standing;
+
 typedef struct stc_transport stc_transport;
 
 // Put this first in a struct of your own.
@@ -87,6 +106,14 @@ struct stc_transport {
 
     // Without this it is never given an exchange that has a device.
     bool carries_device_memory;
+
+    // A trainer calls this from another thread while its rank works, with where the rank is, which
+    // may be empty. A rank that has `progressed` is not silent. It may be NULL.
+    void (*report)(stc_transport *transport, const char *whereabouts, bool progressed);
+
+    // Once a wait has run out, stores what is known of each rank, this one too, over zeros. It
+    // takes a second at most, and any thread may call it. It may be NULL.
+    void (*survey)(stc_transport *transport, double timeout, stc_standing *out_standings);
 
     uint64_t reserved[8];
 };

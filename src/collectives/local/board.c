@@ -17,16 +17,20 @@ typedef struct identity {
     int size;
 } identity;
 
-// The seats follow it, then the rings' counts, then their bytes. Pages that nobody uses cost
-// nothing.
+// The seats follow it, then the rings' counts, their bytes, and the beacons. Pages that nobody
+// uses cost nothing.
 struct stc_board_head {
     _Alignas(64) identity identity;
     atomic_int first_failure; // its seat, counted from 1
 };
 
-static size_t bytes_of(int size) {
+static size_t bytes_before_beacons(int size) {
     return sizeof(struct stc_board_head) + ((size_t)size + 1) * sizeof(stc_seat) +
            (size_t)size * (size_t)size * (sizeof(stc_ring_counts) + STC_RING_BYTES);
+}
+
+static size_t bytes_of(int size) {
+    return bytes_before_beacons(size) + (size_t)size * sizeof(stc_beacon);
 }
 
 stc_ring stc_board_ring(const stc_board *board, int from, int to) {
@@ -58,6 +62,7 @@ static stc_status sit_down(stc_board *board, int seat) {
         return refuse("map");
     board->head = memory;
     board->seats = (stc_seat *)(board->head + 1);
+    board->beacons = (stc_beacon *)((char *)memory + bytes_before_beacons(board->size));
     STC_REQUIRE(!atomic_exchange(&board->seats[seat].taken, true),
                 "a process has already joined this job as rank %d; launch each program on its own",
                 seat);
@@ -72,7 +77,7 @@ static stc_status create(stc_board *board) {
     board->head->identity = (identity){STC_VERSION, board->size};
     for (int seat = 0; seat < board->size; seat++) {
         board->seats[seat].bell.between_processes = true;
-        atomic_store(&board->seats[seat].awaited, -1);
+        stc_beacon_light(&board->beacons[seat]);
     }
     return STC_OK;
 }

@@ -9,6 +9,7 @@
 #include <stagecoach/status.h>
 
 #include "base/bell.h"
+#include "collectives/beacon.h"
 
 #include <sys/types.h>
 
@@ -20,8 +21,6 @@ enum { STC_RING_BYTES = 1 << 17 };
 
 typedef struct stc_seat {
     _Alignas(64) stc_bell bell; // rung for whatever its rank may be waiting for
-    _Atomic double last_work;   // when the rank last began a wait or moved a transfer
-    atomic_int awaited;         // the rank that it is waiting for, or -1
     atomic_bool taken;
     atomic_bool left;   // it has met the others at the end of the job
     atomic_bool exited; // the launcher has seen its process end
@@ -49,6 +48,7 @@ typedef struct stc_board {
     int size; // the ranks
     struct stc_board_head *head;
     stc_seat *seats;
+    stc_beacon *beacons; // by rank
 } stc_board;
 
 // Makes a board, and takes the launcher's seat.

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "collectives/local/post.h"
-#include "collectives/patience.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -15,6 +14,7 @@ typedef struct end {
     stc_transport transport;
     stc_board board;
     stc_seat *seat;
+    stc_beacon *beacon;
     double spin;
     _Atomic(stc_status) failure; // this process's copy of the board's
 
@@ -42,7 +42,7 @@ static void announce(end *self, stc_status cause) {
 }
 
 static void note_work(end *self) {
-    atomic_store(&self->seat->last_work, stc_clock_seconds());
+    stc_beacon_note_work(self->beacon);
 }
 
 // Tells whether anything has moved.
@@ -54,18 +54,6 @@ static bool advance(end *self) {
     if (moved)
         note_work(self);
     return moved;
-}
-
-// The last work of `rank`, of the one that it is waiting for, and so on.
-static double last_work_behind(const end *self, int rank) {
-    double last = -INFINITY;
-    for (int hops = 1; rank >= 0 && rank != self->transport.rank && hops < self->board.size;
-         hops++) {
-        const stc_seat *seat = &self->board.seats[rank];
-        last = fmax(last, atomic_load(&seat->last_work) + hops * STC_HEAD_START_SECONDS);
-        rank = atomic_load(&seat->awaited);
-    }
-    return last;
 }
 
 // A rank that a script has started is no child of the launcher, and would not die with it.
@@ -87,7 +75,6 @@ static stc_status await(end *self, const stc_exchange *exchange, double timeout)
         const stc_transfer *pending = stc_post_pending(exchange);
         if (!pending)
             return STC_OK;
-        atomic_store(&self->seat->awaited, pending->peer);
 
         // What it wrote before it exited may have come since the last look.
         if (atomic_load(&self->board.seats[pending->peer].exited)) {
@@ -96,13 +83,10 @@ static stc_status await(end *self, const stc_exchange *exchange, double timeout)
             return stc_fail(STC_FAILED, "rank %d has exited, and never came to %s", pending->peer,
                             exchange->label.text);
         }
-        double quiet = stc_patience_look(&patience);
-        quiet = fmin(quiet, patience.last_look - last_work_behind(self, pending->peer));
-        if (quiet > timeout)
-            return stc_fail_waiting(exchange, pending, timeout);
-        STC_TRY(
-            sleep_until(self, atomic_load(&self->heard),
-                        patience.last_look + fmin(timeout - quiet, STC_LONGEST_GAP_SECONDS / 2)));
+        double due = 0;
+        STC_TRY(stc_beacons_look(self->board.beacons, &self->transport, exchange, pending, timeout,
+                                 &patience, &due));
+        STC_TRY(sleep_until(self, atomic_load(&self->heard), due));
     }
 }
 
@@ -123,7 +107,8 @@ static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, dou
     end *self = (end *)transport;
     pthread_mutex_lock(&self->lock);
     stc_status status = await(self, exchange, timeout);
-    atomic_store(&self->seat->awaited, -1);
+    if (!status)
+        stc_beacon_end_wait(self->beacon);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
@@ -146,6 +131,19 @@ static stc_status failure(stc_transport *transport) {
     return known_failure(self);
 }
 
+static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+    stc_beacon_report(((end *)transport)->beacon, whereabouts, progressed);
+}
+
+static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    const stc_board *board = &((end *)transport)->board;
+    for (int rank = 0; rank < board->size; rank++) {
+        out_standings[rank] = stc_beacon_read(&board->beacons[rank], timeout);
+        if (atomic_load(&board->seats[rank].exited))
+            out_standings[rank].state = STC_RANK_GONE;
+    }
+}
+
 static bool has_processors(int count) {
     cpu_set_t sets[8];
     return sched_getaffinity(0, sizeof sets, sets) == 0 && CPU_COUNT_S(sizeof sets, sets) >= count;
@@ -153,9 +151,16 @@ static bool has_processors(int count) {
 
 static stc_status prepare(end *self, const char *path, int rank) {
     STC_TRY(stc_board_join(path, rank, &self->board));
-    self->transport =
-        (stc_transport){rank, self->board.size, start, wait_for, fail, .failure = failure};
+    self->transport = (stc_transport){rank,
+                                      self->board.size,
+                                      start,
+                                      wait_for,
+                                      fail,
+                                      .failure = failure,
+                                      .report = report,
+                                      .survey = survey};
     self->seat = &self->board.seats[rank];
+    self->beacon = &self->board.beacons[rank];
     self->spin = has_processors(self->board.size) ? spin_seconds : 0;
     self->post = stc_post_create(&self->board, rank);
     return self->post ? STC_OK : stc_out_of_memory();

@@ -7,8 +7,8 @@
 
 #include <stagecoach/ext/transport.h>
 
+#include "collectives/beacon.h"
 #include "collectives/mpi/session.h"
-#include "collectives/patience.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,6 +23,7 @@ typedef struct stc_mpi_end {
     stc_mpi_session *session; // its owner's
     stc_mpi_place place;
     _Atomic(stc_status) failure;
+    stc_beacon beacon; // what it answers to questions
 
     pthread_mutex_t lock; // guards MPI, and all that follows
     stc_mpi_notes *notes;
@@ -34,7 +35,6 @@ typedef struct stc_mpi_end {
     double last_poll;
     stc_patience patience; // its last work is this rank's, or that of one that it is waiting for
     int worker;            // the rank that did that work
-    int awaited;           // the rank that it is waiting for, or -1
 } stc_mpi_end;
 
 STC_MUST_USE stc_status stc_mpi_end_create(const stc_mpi_module *module, stc_mpi_place place,
@@ -55,8 +55,12 @@ STC_MUST_USE stc_status stc_mpi_notes_open(stc_mpi_end *end);
 // Acts on the note that has come, under the request with this rank's own number.
 STC_MUST_USE stc_status stc_mpi_notes_read(stc_mpi_end *end);
 
-// Asks the awaited rank when it last worked. Its answer may move `last_work` on.
-STC_MUST_USE stc_status stc_mpi_notes_ask(stc_mpi_end *end);
+// Asks a rank how it stands, unless it has yet to answer the last question. The answer of the
+// awaited rank may move the last work of `patience` on.
+STC_MUST_USE stc_status stc_mpi_notes_ask(stc_mpi_end *end, int rank, double timeout);
+
+// What a rank has answered to the last question, or NULL if nothing yet.
+const stc_standing *stc_mpi_notes_answer(const stc_mpi_end *end, int rank);
 
 // Takes `cause`, which may be success. If it is the first, it tells every other rank and fails the
 // end.

@@ -1,5 +1,5 @@
 // The side channel. It carries the first failure, and lets a rank that has waited long ask whether
-// the other is working or silent. Every rank always has one receive posted for it, from anyone.
+// the others are working or silent. Every rank always has one receive posted for it, from anyone.
 #include "collectives/mpi/end.h"
 
 #include <stagecoach/machine.h>
@@ -18,8 +18,10 @@ static const double announcing_seconds = 1;
 typedef struct brief {
     enum { QUESTION, ANSWER, FAILURE } kind;
     int sender;
-    double idle_seconds; // in an answer: since the sender's last work
+    double timeout;      // in a question: the sender's
+    double idle_seconds; // in an answer: since the last work that the sender knows of
     int worker;          // and whose that was
+    stc_standing standing;
 } brief;
 
 // Small enough for MPI to send without waiting for the receiver.
@@ -33,6 +35,7 @@ typedef struct note {
 typedef struct correspondent {
     brief question, answer;
     bool owes_an_answer;
+    stc_standing standing; // as it last answered
 } correspondent;
 
 struct stc_mpi_notes {
@@ -58,13 +61,29 @@ stc_status stc_mpi_notes_open(stc_mpi_end *end) {
     return listen_for_one(end);
 }
 
-stc_status stc_mpi_notes_ask(stc_mpi_end *end) {
-    correspondent *other = &end->notes->ranks[end->awaited];
+stc_status stc_mpi_notes_ask(stc_mpi_end *end, int rank, double timeout) {
+    correspondent *other = &end->notes->ranks[rank];
     if (other->owes_an_answer)
         return STC_OK;
     other->owes_an_answer = true;
-    other->question = (brief){QUESTION, .sender = end->place.rank};
-    return post(end, STC_MPI_UNTRACKED, end->awaited, &other->question, sizeof(brief));
+    other->question = (brief){QUESTION, .sender = end->place.rank, .timeout = timeout};
+    return post(end, STC_MPI_UNTRACKED, rank, &other->question, sizeof(brief));
+}
+
+const stc_standing *stc_mpi_notes_answer(const stc_mpi_end *end, int rank) {
+    const correspondent *other = &end->notes->ranks[rank];
+    return other->owes_an_answer ? NULL : &other->standing;
+}
+
+static brief answer_to(const stc_mpi_end *end, const brief *question, double now) {
+    brief answer = {ANSWER, end->place.rank, .idle_seconds = now - end->patience.last_work,
+                    .worker = end->worker,
+                    .standing = stc_beacon_read(&end->beacon, question->timeout)};
+    if (answer.standing.quiet_seconds < answer.idle_seconds) {
+        answer.idle_seconds = answer.standing.quiet_seconds;
+        answer.worker = end->place.rank;
+    }
+    return answer;
 }
 
 // News gets a little younger at each rank that passes it on. Among ranks that wait for each other
@@ -84,13 +103,13 @@ stc_status stc_mpi_notes_read(stc_mpi_end *end) {
     double now = stc_clock_seconds();
     switch (incoming->brief.kind) {
     case QUESTION:
-        other->answer =
-            (brief){ANSWER, end->place.rank, now - end->patience.last_work, end->worker};
+        other->answer = answer_to(end, &incoming->brief, now);
         STC_TRY(post(end, STC_MPI_UNTRACKED, sender, &other->answer, sizeof(brief)));
         break;
     case ANSWER:
         other->owes_an_answer = false;
-        if (sender == end->awaited)
+        other->standing = incoming->brief.standing;
+        if (sender == atomic_load(&end->beacon.awaited))
             hear_of_work(end, &incoming->brief, now);
         break;
     case FAILURE:

@@ -24,6 +24,9 @@ enum { OWN_LABEL, OTHER_LABEL, DATA, PARTS };
 // Between the polls that `failure` makes, so that a short instruction does not pay for one.
 static const double poll_interval = 50e-6;
 
+// How long ranks get to answer a survey. A trainer that is computing answers within half of it.
+static const double survey_seconds = 0.6;
+
 typedef struct envelope {
     stc_label label;
     uint64_t channel;
@@ -47,6 +50,7 @@ struct stc_mpi_flight {
 static void note_work(stc_mpi_end *end) {
     end->patience = stc_patience_begin();
     end->worker = end->place.rank;
+    stc_beacon_note_work(&end->beacon);
 }
 
 // ---- Flights. The caller holds the lock. ----
@@ -204,15 +208,15 @@ static stc_status await(stc_mpi_end *end, const stc_exchange *exchange, double t
         const stc_transfer *pending = find_pending(exchange);
         if (!pending)
             return STC_OK;
-        end->awaited = pending->peer;
 
         double quiet = stc_patience_look(&end->patience);
         double now = end->patience.last_look;
+        stc_beacon_show_wait(&end->beacon, exchange, pending, INFINITY); // whoever answers is alive
         if (quiet > timeout)
             return stc_fail_waiting(exchange, pending, timeout);
         if (now - asked > timeout / 4) {
             asked = now;
-            STC_TRY(stc_mpi_notes_ask(end));
+            STC_TRY(stc_mpi_notes_ask(end, pending->peer, timeout));
         }
         pause_polling(end, quiet);
     }
@@ -235,9 +239,10 @@ static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, dou
     stc_mpi_end *end = (stc_mpi_end *)transport;
     pthread_mutex_lock(&end->lock);
     stc_status status = await(end, exchange, timeout);
-    if (!status)
+    if (!status) {
         land(end, exchange);
-    end->awaited = -1;
+        stc_beacon_end_wait(&end->beacon);
+    }
     pthread_mutex_unlock(&end->lock);
     return status;
 }
@@ -261,20 +266,55 @@ static stc_status failure(stc_transport *transport) {
     return atomic_load(&end->failure);
 }
 
+// It also answers the questions that have come.
+static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+    stc_beacon_report(&((stc_mpi_end *)transport)->beacon, whereabouts, progressed);
+    failure(transport);
+}
+
+static void ask_everyone(stc_mpi_end *end, double timeout) {
+    const stc_mpi_place *place = &end->place;
+    for (int rank = 0; rank < place->size && !atomic_load(&end->failure); rank++)
+        if (rank != place->rank)
+            stc_status_free(stc_mpi_notes_ask(end, rank, timeout)); // it then never answers
+    stc_patience patience = stc_patience_begin();
+    for (int rank = 0; rank < place->size; rank++)
+        while (!stc_mpi_notes_answer(end, rank) && !atomic_load(&end->failure) &&
+               stc_patience_look(&patience) < survey_seconds) {
+            pause_polling(end, patience.last_look - patience.last_work);
+            advance(end);
+        }
+}
+
+// MPI cannot tell a process that is gone from one that is stopped, or is outside the library.
+static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    static const stc_standing no_answer = {STC_RANK_SILENT, .awaited = -1};
+    stc_mpi_end *end = (stc_mpi_end *)transport;
+    pthread_mutex_lock(&end->lock);
+    ask_everyone(end, timeout);
+    for (int rank = 0; rank < transport->size && !atomic_load(&end->failure); rank++) {
+        const stc_standing *answer = stc_mpi_notes_answer(end, rank);
+        out_standings[rank] = answer ? *answer : no_answer;
+    }
+    out_standings[transport->rank] = stc_beacon_read(&end->beacon, timeout);
+    pthread_mutex_unlock(&end->lock);
+}
+
 stc_status stc_mpi_end_create(const stc_mpi_module *module, stc_mpi_place place,
                               stc_mpi_end **out_end) {
     stc_mpi_end *end = stc_allocate(1, sizeof *end);
     if (!end)
         return stc_out_of_memory();
     *end = (stc_mpi_end){
-        .transport = {place.rank, place.size, start, wait_for, fail, .failure = failure},
+        .transport = {place.rank, place.size, start, wait_for, fail, .failure = failure,
+                      .report = report, .survey = survey},
         .module = module,
         .place = place,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .patience = stc_patience_begin(),
         .worker = place.rank,
-        .awaited = -1,
     };
+    stc_beacon_light(&end->beacon);
     stc_status status = stc_mpi_notes_open(end);
     if (status)
         stc_mpi_end_destroy(end);

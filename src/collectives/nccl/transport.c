@@ -221,6 +221,18 @@ static stc_status failure(stc_transport *transport) {
     return host->failure(host);
 }
 
+static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+    stc_transport *host = ((stc_nccl_end *)transport)->host;
+    if (host->report)
+        host->report(host, whereabouts, progressed);
+}
+
+static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    stc_transport *host = ((stc_nccl_end *)transport)->host;
+    if (host->survey)
+        host->survey(host, timeout, out_standings);
+}
+
 static stc_status stock_flights(stc_nccl_end *end) {
     STC_TRY(STC_CUDA_CALL(cudaSetDevice, end->gpu));
     while (end->flights.count < MOST_QUEUED + USUALLY_OPEN)
@@ -234,7 +246,8 @@ stc_status stc_nccl_end_create(stc_transport *host, int gpu, const stc_nccl_libr
     if (!end)
         return stc_out_of_memory();
     *end = (stc_nccl_end){
-        .transport = {host->rank, host->size, start, wait_for, fail, failure, poll_flights, true},
+        .transport = {host->rank, host->size, start, wait_for, fail, failure, poll_flights, true,
+                      report, survey},
         .host = host,
         .nccl = *nccl,
         .gpu = gpu,

@@ -41,6 +41,11 @@ Test(local, a_chain_of_waits_names_the_silent_rank_at_its_end_and_a_circle_ends_
     expect_to_pass("circle", 3);
 }
 
+Test(local, a_trainer_that_is_stuck_is_located_and_one_that_loads_is_waited_for) {
+    expect_to_pass("stuck", 3);
+    expect_to_pass("loading", 3);
+}
+
 Test(local, a_program_may_exit_without_leaving_or_destroying_its_groups) {
     expect_to_pass("exit", 3);
 }

@@ -77,6 +77,11 @@ Test(mpi, ranks_that_wait_for_each_other_time_out_however_short_the_timeout) {
     expect_to_pass("circle", 3, unfinished);
 }
 
+Test(mpi, a_trainer_that_is_stuck_is_located_and_one_that_loads_is_waited_for) {
+    expect_to_pass("stuck", 3, unfinished);
+    expect_to_pass("loading", 3, "");
+}
+
 Test(mpi, a_program_may_exit_without_leaving_or_destroying_its_groups) {
     expect_to_pass("exit", 3, "");
 }

@@ -125,7 +125,7 @@ Test(gpus, a_rank_that_is_killed_is_named_at_once) {
 Test(gpus, one_that_is_stopped_is_named_at_the_deadline) {
     run started = start_endless_run(ENDLESS "--timeout 2");
     kill(started.ranks[1], SIGSTOP);
-    must_fail(await_the_end(started), 1, "waited 2 s for rank 1");
+    must_fail(await_the_end(started), 1, "Rank 1 has been silent");
 }
 
 Test(gpus, the_check_for_real_machines_passes_here_and_can_fail) {

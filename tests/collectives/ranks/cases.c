@@ -138,7 +138,7 @@ static stc_status blame_the_end_of_a_chain(stc_group *world) {
     stc_status status = pass(world, 2, 1, NULL, 0);
     if (!status)
         status = pass(world, 1, 0, NULL, 0);
-    return expect_error(status, "waited 1 s for rank 2");
+    return expect_error(status, "Rank 2 has been silent");
 }
 
 static stc_status wait_in_a_circle(stc_group *world) {
@@ -198,6 +198,8 @@ const rank_case rank_cases[] = {
     {"stopped", outwait_being_stopped, 1, LEAVES},
     {"chain", blame_the_end_of_a_chain, 1, FINDS_IT_BROKEN},
     {"circle", wait_in_a_circle, 0.1, FINDS_IT_BROKEN},
+    {"stuck", find_a_stuck_trainer, 2, FINDS_IT_BROKEN},
+    {"loading", outwait_a_trainer_that_loads, 2, LEAVES},
     {"exit", keep_a_group, 60, JUST_EXITS},
     {"killed", outlive_a_killed_rank, 600, FINDS_IT_BROKEN},
     {"vanished", outlive_a_vanished_rank, 600, FINDS_IT_BROKEN},

@@ -1,0 +1,68 @@
+#include "collectives/census.h"
+
+#include "base/memory.h"
+#include "support/expect.h"
+
+#include <stdio.h>
+#include <string.h>
+
+// Each rank is waiting for the next, and the last for the first.
+static stc_census circle_of(int size) {
+    stc_census census = {size, stc_allocate(size, sizeof(stc_standing))};
+    cr_assert(census.standings);
+    for (int rank = 0; rank < size; rank++)
+        census.standings[rank] = (stc_standing){
+            .state = STC_RANK_WAITING, .awaited = (rank + 1) % size, .exchange = "a barrier"};
+    return census;
+}
+
+static void expect_told(stc_census census, const char *expected) {
+    stc_status status = stc_census_tell(census, 0, stc_fail(STC_TIMED_OUT, "late"));
+    cr_expect_str_eq(stc_status_message(status), expected);
+    stc_status_free(status);
+}
+
+Test(census, a_few_ranks_are_each_told_of_in_full) {
+    stc_census census = circle_of(5);
+    census.standings[2] = (stc_standing){STC_RANK_SILENT, 2.04, -1, .whereabouts = "stage 2"};
+    census.standings[3].state = STC_RANK_BUSY;
+    census.standings[4].state = STC_RANK_GONE;
+    expect_told(census, "late. Rank 1 is waiting for rank 2 to send in a barrier. Rank 2 has been "
+                        "silent for 2.0 s (stage 2). Rank 4 has exited. Rank 3 is busy");
+}
+
+Test(census, among_hundreds_the_end_of_the_chain_is_named_and_the_rest_are_listed) {
+    stc_census census = circle_of(512);
+    census.standings[300].state = STC_RANK_SILENT;
+    census.standings[300].quiet_seconds = 600;
+    for (int rank = 400; rank < 420; rank += 2)
+        census.standings[rank].state = STC_RANK_GONE;
+    expect_told(census,
+                "late. Rank 1 is waiting for rank 2 to send in a barrier, and the waits lead on to "
+                "rank 300. Rank 300 has been silent for 600.0 s, and was waiting for rank 301 to "
+                "send in a barrier. Rank 400 has exited. Rank 402 has exited. Ranks 404, 406, 408, "
+                "410 and 4 more have exited. Ranks 2-299, 301-399, 401, 403 and 100 more are "
+                "waiting");
+}
+
+Test(census, a_circle_of_waits_ends_whether_or_not_this_rank_is_part_of_it) {
+    expect_told(circle_of(2), "late. Rank 1 is waiting for rank 0 to send in a barrier");
+    stc_census census = circle_of(4);
+    census.standings[3].awaited = 2;
+    stc_status status = stc_census_tell(census, 0, stc_fail(STC_TIMED_OUT, "late"));
+    cr_expect(strstr(stc_status_message(status), "Rank 2 is waiting for rank 3"));
+    EXPECT_ERROR(status, STC_TIMED_OUT, "Rank 3 is waiting for rank 2");
+}
+
+Test(census, the_longest_texts_leave_room_for_the_error_and_for_every_state) {
+    stc_census census = circle_of(4096);
+    for (int rank = 0; rank < census.size; rank++) {
+        stc_standing *standing = &census.standings[rank];
+        standing->state = STC_RANK_WAITING + rank % 5;
+        memset(standing->exchange, 'x', sizeof standing->exchange - 1);
+        memset(standing->whereabouts, 'y', sizeof standing->whereabouts - 1);
+    }
+    stc_status status = stc_census_tell(census, 0, stc_fail(STC_TIMED_OUT, "late"));
+    cr_expect_lt(strlen(stc_status_message(status)), 1500);
+    EXPECT_ERROR(status, STC_TIMED_OUT, "more have done their part");
+}
