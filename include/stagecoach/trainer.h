@@ -183,8 +183,9 @@ void stc_trainer_destroy(stc_trainer *trainer);
 // After that, running such a batch allocates nothing. `example` needs no data.
 STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example);
 
-// One step: stc_trainer_backward, then stc_trainer_update. If the loss or a gradient is not
-// finite, it fails with STC_NOT_FINITE and leaves the weights and the optimizer as they were.
+// One step: stc_trainer_backward, then stc_trainer_update, with no wait in between. If the loss or
+// a gradient is not finite, it fails with STC_NOT_FINITE and leaves the weights and the optimizer
+// as they were.
 STC_MUST_USE stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch,
                                          stc_result *out_result);
 

@@ -52,6 +52,27 @@ static stc_status judge(const stc_call *call) {
 
 const stc_op stc_op_verdict = {.name = "verdict", .infer = infer_verdict, .kernel = judge};
 
+uint64_t stc_alarm_of(stc_dtype dtype) {
+    uint64_t cell = 0;
+    // No narrower dtype has so large a number, and makes it infinite.
+    stc_tensor_set(&(stc_tensor){STC_SCALAR(dtype), &cell}, 0, 0x1p961);
+    return cell;
+}
+
+static stc_status screen_losses(const stc_call *call) {
+    const uint64_t *alarm = call->inputs[0].data, *losses = call->inputs[1].data;
+    stc_exact_sum *sum = call->inputs[2].data;
+    for (int64_t i = 0, count = stc_type_elements(call->inputs[1].type); i < count; i++)
+        sum->not_finite += stc_sets_off(*alarm, losses[i]);
+    return STC_OK;
+}
+
+const stc_op stc_op_screen_losses = {
+    .name = "screen_losses",
+    .kernel = screen_losses,
+    .updates = 1U << 2,
+};
+
 // The new weight, given the old one and its clipped gradient.
 typedef double update_rule(const stc_call *call, int64_t i, double weight, double gradient);
 

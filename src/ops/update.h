@@ -36,10 +36,19 @@ STC_ANYWHERE stc_update_verdict stc_verdict_of(const stc_update_settings *settin
     return verdict;
 }
 
+// A loss of any dtype lies in the low bytes of a 64-bit cell. An alarm is the bits that are all set
+// only if it is not finite, or so large that a sum of such losses might not be. Zero is no alarm.
+uint64_t stc_alarm_of(stc_dtype dtype);
+
+STC_ANYWHERE bool stc_sets_off(uint64_t alarm, uint64_t loss) {
+    return alarm && (loss & alarm) == alarm;
+}
+
 // The norm is built from blocks of this many elements, counted from the start of each tensor.
 enum { STC_NORM_BLOCK = 1024 };
 
-// The attributes of the ops below but for the verdict: where one parameter lies in their operands.
+// The attributes of the ops below but for the verdict and the screen: where one parameter lies in
+// their operands.
 typedef struct stc_segment {
     int parameter;
     int64_t first;
@@ -48,6 +57,10 @@ typedef struct stc_segment {
 
 extern const stc_op stc_op_add_squares; // (settings, sum, gradient): sum, an stc_exact_sum, grows
 extern const stc_op stc_op_verdict;     // (settings, sums of all ranks) → verdict
+
+// (alarm, losses, sum), all i64: each loss that sets off the alarm counts in the sum as a term that
+// is not finite. So it stops the update on every rank, with no word from the host.
+extern const stc_op stc_op_screen_losses;
 
 // Both leave the gradient zero.
 extern const stc_op stc_op_sgd;   // (settings, verdict, weight, gradient, [velocity])

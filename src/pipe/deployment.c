@@ -185,6 +185,14 @@ static stc_status house_units(const deployer *p) {
     return stc_heap_status(&d->heap);
 }
 
+static void add_echoes(stc_deployment *d, int parameter) {
+    const stc_home *home = &d->homes[d->addresses[parameter].unit];
+    for (stc_copy *copy = home->copies.items; copy < home->copies.items + home->copies.count;
+         copy++)
+        if (!copy->echo.bytes)
+            copy->echo = claim(d, copy->rank, STC_SPACE_OFFLOADED, copy->shard.bytes);
+}
+
 static stc_status place_layers(stc_deployment *d, int layers) {
     const stc_deployment_options *options = &d->options;
     STC_TRY(stc_scheduler_place(options->scheduler, options->ranks, &d->heap, &d->rank_of_stage));
@@ -216,7 +224,14 @@ static stc_status deploy(deployer *p, const stc_wiring *const *wirings, int wiri
         p->heap.failed)
         return stc_out_of_memory();
     list_tenants(p);
-    return house_units(p);
+    STC_TRY(house_units(p));
+    for (int w = 0; w < wiring_count; w++) {
+        for (int i = 0; i < wirings[w]->moments.count; i++) {
+            add_echoes(d, wirings[w]->moments.items[i].running.mean.id);
+            add_echoes(d, wirings[w]->moments.items[i].running.variance.id);
+        }
+    }
+    return STC_OK;
 }
 
 stc_status stc_deploy(const stc_deployment_options *options, const stc_wiring *const *wirings,
@@ -234,8 +249,22 @@ void stc_deployment_clear(stc_deployment *deployment) {
     *deployment = (stc_deployment){0};
 }
 
+static stc_status check_tracked(const stc_deployment *d, int layer, stc_parameter buffer) {
+    const stc_model *model = d->options.recording.model;
+    STC_REQUIRE(d->homes[d->addresses[buffer.id].unit].copies.items[0].echo.bytes,
+                "layer '%s' tracks moments in buffer '%s' for this batch, but not for the "
+                "trainer's example; make it do so in one of the variants",
+                stc_model_layer_name(model, layer), stc_model_parameter(model, buffer)->name);
+    return STC_OK;
+}
+
 stc_status stc_deployment_serves(const stc_deployment *deployment, const stc_wiring *wiring) {
     const stc_model *model = deployment->options.recording.model;
+    for (int i = 0; i < wiring->moments.count; i++) {
+        const stc_moment_slot *slot = &wiring->moments.items[i];
+        STC_TRY(check_tracked(deployment, slot->layer, slot->running.mean));
+        STC_TRY(check_tracked(deployment, slot->layer, slot->running.variance));
+    }
     for (int layer = 0; layer < wiring->layer_count; layer++) {
         for (int i = 0; i < wiring->layers[layer].pins.count; i++) {
             const stc_pin *pin = &wiring->layers[layer].pins.items[i];

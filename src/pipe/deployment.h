@@ -33,6 +33,7 @@ typedef struct stc_copy {
     bool gathered;     // layers cannot read the shard itself
     stc_operand whole; // what they read; it has no bytes if it is gathered anew at each use
     int64_t *packs;    // by seat: where its kept pack is, or -1
+    stc_operand echo;  // of running moments: host memory where each update leaves the shard
 } stc_copy;
 
 // A sum of a unit's gradients on one rank. With nothing to reduce, all three places are one.
@@ -82,7 +83,7 @@ STC_MUST_USE stc_status stc_deploy(const stc_deployment_options *options,
                                    stc_deployment *out_deployment);
 void stc_deployment_clear(stc_deployment *deployment);
 
-// Fails if a wiring uses or trains a parameter where the deployment has no room for that.
+// Fails if a wiring uses, trains or tracks a parameter where the deployment has no room for that.
 STC_MUST_USE stc_status stc_deployment_serves(const stc_deployment *deployment,
                                               const stc_wiring *wiring);
 

@@ -24,6 +24,8 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     STC_TRY(stc_heap_status(heap));
     STC_TRY(
         stc_reserve_on_host(executor->device, &executor->scalars, needs->bytes[STC_SPACE_SCALARS]));
+    STC_TRY(stc_reserve_on_host(executor->device, &executor->update_scalars,
+                                needs->bytes[STC_SPACE_UPDATE_SCALARS]));
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         stc_block *block = &executor->spaces[space];
         if (needs->bytes[space] > block->bytes) // it moves, so nothing will be replayed on it again
@@ -38,6 +40,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
 void stc_executor_release(stc_executor *executor) {
     stc_replays_clear(&executor->replays, executor->device);
     stc_release_on_host(executor->device, &executor->scalars);
+    stc_release_on_host(executor->device, &executor->update_scalars);
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         if (stc_space_is_host(space))
             stc_release_on_host(executor->device, &executor->spaces[space]);
@@ -64,7 +67,7 @@ stc_whereabouts stc_instruction_whereabouts(const stc_instruction *instruction,
                                             const stc_job *job) {
     stc_whereabouts out = {"the update"};
     if (instruction->stage < 0)
-        return job->changes_weights ? out : (stc_whereabouts){"the end of a pass"};
+        return instruction->in_update ? out : (stc_whereabouts){"the end of a pass"};
     int used = snprintf(out.text, sizeof out.text, "stage %d, micro-batch %d", instruction->stage,
                         instruction->micro_batch);
     if (instruction->opcode == STC_DO_RUN)
@@ -128,20 +131,35 @@ static stc_status finish_work(stc_executor *executor, const stc_job *job) {
             snprintf(stages + used, sizeof stages - used, "%s%d", used ? " or " : "", stage);
     }
     return stc_status_wrap(status, "stage %s, in %s", stages,
-                           job->changes_weights ? "the update" : "a pass");
+                           job->next              ? "a step"
+                           : job->changes_weights ? "the update"
+                                                  : "a pass");
 }
 
-stc_status stc_executor_run(stc_executor *executor, const stc_job *job) {
-    stc_turn t = first_turn(executor, job);
-    stc_device *device = executor->device;
-    char *scalars = executor->spaces[STC_SPACE_SCALARS].data;
-    int64_t scalar_bytes = t.own->needs.bytes[STC_SPACE_SCALARS];
-    if (scalar_bytes)
-        memcpy(executor->scalars.data,
-               job->scalars + executor->mesh.replicas->rank * job->scalars_stride,
-               (size_t)scalar_bytes);
-    device->backend->copy(device, scalars, executor->scalars.data, scalar_bytes);
+// A job's scalars, and the host memory that they travel through.
+typedef struct scalars {
+    char *on_device;
+    char *on_host;
+    int64_t bytes;
+} scalars;
 
+static scalars scalars_of(const stc_executor *executor, const stc_job *job) {
+    stc_space space = job->changes_weights ? STC_SPACE_UPDATE_SCALARS : STC_SPACE_SCALARS;
+    return (scalars){executor->spaces[space].data,
+                     job->changes_weights ? executor->update_scalars.data : executor->scalars.data,
+                     job->plan->ranks[executor->mesh.pipeline->rank].needs.bytes[space]};
+}
+
+static void send_scalars(stc_executor *executor, const stc_job *job) {
+    scalars s = scalars_of(executor, job);
+    if (s.bytes)
+        memcpy(s.on_host, job->scalars + executor->mesh.replicas->rank * job->scalars_stride,
+               (size_t)s.bytes);
+    executor->device->backend->copy(executor->device, s.on_device, s.on_host, s.bytes);
+}
+
+static stc_status queue_job(stc_executor *executor, const stc_job *job) {
+    stc_turn t = first_turn(executor, job);
     for (int i = 0; i < t.own->instructions.count; i++) {
         if (!take_up(&t, i))
             continue;
@@ -150,12 +168,26 @@ stc_status stc_executor_run(stc_executor *executor, const stc_job *job) {
     }
     atomic_store(&executor->current, NULL);
     executor->fresh = job->parts || (executor->fresh && !job->changes_weights);
-    device->backend->copy(device, executor->scalars.data, scalars, scalar_bytes);
-    STC_TRY(finish_work(executor, job));
+    scalars s = scalars_of(executor, job);
+    executor->device->backend->copy(executor->device, s.on_host, s.on_device, s.bytes);
+    return STC_OK;
+}
 
-    for (int i = 0; job->results && device->backend->accelerator && i < t.own->instructions.count;
-         i++)
+static void deliver_results(stc_executor *executor, const stc_job *job) {
+    stc_turn t = first_turn(executor, job);
+    for (int i = 0; i < t.own->instructions.count; i++)
         if (take_up(&t, i) && t.instruction->opcode == STC_DO_DRAIN)
             stc_turn_deliver(&t);
+}
+
+stc_status stc_executor_run(stc_executor *executor, const stc_job *job) {
+    // All scalars go first, since a pass adds to the update's.
+    for (const stc_job *each = job; each; each = each->next)
+        send_scalars(executor, each);
+    for (const stc_job *each = job; each; each = each->next)
+        STC_TRY(queue_job(executor, each));
+    STC_TRY(finish_work(executor, job));
+    if (job->results && executor->device->backend->accelerator)
+        deliver_results(executor, job);
     return STC_OK;
 }

@@ -22,7 +22,11 @@ typedef struct stc_job {
     const char *scalars;
     int64_t scalars_stride; // from one replica's to the next
     bool timed;             // the executor notes the times of the plan's spans
-    bool changes_weights;
+    bool changes_weights;   // it is the update
+
+    // Queued behind this one with no wait. A chain has one pass and one update at most, in that
+    // order, and a job that is timed stands alone.
+    const struct stc_job *next;
 
     // In a pass only.
     const stc_part *parts; // in the order of the data: part j is replica j % replicas's
@@ -55,9 +59,10 @@ typedef struct stc_executor {
     stc_replays replays;
     bool fresh; // what stays gathered or packed matches the weights
 
-    // Host memory. After a run, `scalars` and `times` hold its results.
+    // Host memory. After a run, the scalars and `times` hold its results.
     stc_heap heap;
     stc_block scalars;
+    stc_block update_scalars;
     stc_interval *times; // by span
     stc_parcel *parcels; // by transfer
     stc_event **shipments;
@@ -88,7 +93,8 @@ void stc_executor_release(stc_executor *executor);
 STC_MUST_USE stc_status stc_executor_rehearse(stc_executor *executor, const stc_job *job,
                                               const stc_recording *recording);
 
-// An error names the stage, the micro-batch and the layer.
+// Runs a chain of jobs, and waits for the device once, at its end. An error names the stage, the
+// micro-batch and the layer.
 STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_job *job);
 
 // A copy of the first failure of any rank, or success.

@@ -21,7 +21,8 @@ typedef enum stc_accumulation {
 
 // A pass takes one batch through the model: forward and backward in training, and forward alone
 // otherwise. Lowering adds to the schedule its recomputation, transfers, gathers, reductions and
-// memory. `micro_batches` counts those of one replica.
+// memory. `micro_batches` counts those of one replica. A training pass ends by screening its
+// losses, so that an update can be queued behind it.
 STC_MUST_USE stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring,
                                        int micro_batches, stc_accumulation accumulation,
                                        stc_plan *out_plan);
@@ -31,11 +32,5 @@ STC_MUST_USE stc_status stc_lower_flush(const stc_site *site, stc_plan *out_plan
 
 // An update adds up tied gradients, takes the global norm, clips, and steps the optimizer.
 STC_MUST_USE stc_status stc_lower_update(const stc_site *site, stc_plan *out_plan);
-
-// The scalars of an update. An stc_exact_sum for each pipeline rank follows, zero at the start.
-typedef struct stc_update_scalars {
-    stc_update_verdict verdict;
-    stc_update_settings settings[]; // by parameter id
-} stc_update_scalars;
 
 #endif

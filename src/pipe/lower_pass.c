@@ -38,6 +38,7 @@ typedef struct lowering {
     const stc_deployment *deployment;
     const stc_wiring *wiring;
     stc_schedule *schedule;
+    int micro_batches;
     flow *flows;        // by micro-batch and signal
     bool *checkpointed; // by micro-batch and stage
     int *sums_left;     // by stage: the actions to come that add weight gradients
@@ -91,7 +92,7 @@ static stc_operand pin_operand(lowering *l, int layer, stc_phase phase, const st
         scalar.offset = stc_seed_offset(l->wiring, part);
         break;
     case STC_ROLE_LOSS:
-        scalar.offset = stc_loss_offset(l->wiring, part, pin->index);
+        scalar.offset = stc_loss_offset(l->wiring, l->micro_batches, part, pin->index);
         break;
     case STC_ROLE_LOSS_SCALE:
         scalar.offset = stc_scale_offset(pin->index);
@@ -309,24 +310,46 @@ static void lower_action(lowering *l, int rank, int position) {
     cross_ranks(l, kind, true, position);
 }
 
-static void end_rank(lowering *l, int micro_batches) {
+static stc_operand cells(int64_t offset, int64_t count) {
+    return (stc_operand){
+        .space = STC_SPACE_SCALARS, .offset = offset, .bytes = count * (int64_t)sizeof(uint64_t)};
+}
+
+static void screen_losses(lowering *l, stc_instruction about, int slot) {
+    about.opcode = STC_DO_CALL;
+    about.subject = STC_SCREEN;
+    for (int part = 0; part < l->micro_batches; part += STC_SCREENED_LOSSES) {
+        stc_operand operands[] = {
+            cells(stc_alarm_offset(l->wiring, l->wiring->slots.items[slot].term), 1),
+            cells(stc_loss_offset(l->wiring, l->micro_batches, part, slot), STC_SCREENED_LOSSES),
+            stc_sums_operand(l->deployment, l->rank, 1),
+        };
+        stc_emit_routine(&l->emitter, l->rank, about,
+                         &l->steward.site->routines->items[STC_SCREEN].program, operands);
+    }
+}
+
+static void end_rank(lowering *l) {
     stc_instruction about = {.stage = -1, .micro_batch = -1, .span = -1};
     stc_steward_refresh(&l->steward, l->rank, about);
     if (l->wiring->mode == STC_TRAIN)
         stc_steward_settle(&l->steward, l->rank, about);
+    for (int slot = 0; l->wiring->mode == STC_TRAIN && slot < l->wiring->slots.count; slot++)
+        if (stc_rank_of_layer(l->deployment, l->wiring->slots.items[slot].layer) == l->rank)
+            screen_losses(l, about, slot);
     wait_for_sends(l, INT32_MAX);
 
     int64_t *bytes = l->emitter.plan->ranks[l->rank].needs.bytes;
-    bytes[STC_SPACE_SCALARS] = stc_scalar_bytes(l->wiring, micro_batches);
+    bytes[STC_SPACE_SCALARS] = stc_scalar_bytes(l->wiring, l->micro_batches);
     if (l->steward.accumulation != STC_SYNCHRONIZED) // all of it at once, as growing would lose it
         bytes[STC_SPACE_HELD] = l->deployment->needs[l->rank].bytes[STC_SPACE_HELD];
 }
 
-static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
+static stc_status lower(lowering *l, stc_plan *plan) {
     const stc_deployment *d = l->deployment;
     const stc_wiring *wiring = l->wiring;
     stc_heap *heap = &l->emitter.heap;
-    int ranks = d->options.ranks;
+    int ranks = d->options.ranks, micro_batches = l->micro_batches;
     STC_TRY(stc_emitter_start(&l->emitter, &d->options, plan));
     STC_TRY(stc_steward_start(&l->steward));
     STC_TRY(stc_deployment_serves(d, wiring));
@@ -355,16 +378,16 @@ static stc_status lower(lowering *l, int micro_batches, stc_plan *plan) {
     for (int i = 0; i < simulation.count; i++)
         lower_action(l, simulation.actions[i].rank, simulation.actions[i].position);
     for (l->rank = 0; l->rank < ranks; l->rank++)
-        end_rank(l, micro_batches);
+        end_rank(l);
     return STC_OK;
 }
 
 stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring, int micro_batches,
                           stc_accumulation accumulation, stc_plan *out_plan) {
-    lowering l = {.deployment = site->deployment, .wiring = wiring};
+    lowering l = {.deployment = site->deployment, .wiring = wiring, .micro_batches = micro_batches};
     l.steward = (stc_steward){
         .emitter = &l.emitter, .site = site, .wiring = wiring, .accumulation = accumulation};
-    stc_status status = lower(&l, micro_batches, out_plan);
+    stc_status status = lower(&l, out_plan);
     stc_schedule_destroy(l.schedule);
     return stc_emitter_end(&l.emitter, status);
 }

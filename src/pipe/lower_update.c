@@ -5,14 +5,13 @@
 //     3. The replicas add their sums. Rank 0 gathers those, and sends them all to everyone.
 //     4. Each rank takes the norm, and updates its shards of the units that it owns.
 //     5. Tied shards go from their owners to their other copies.
+//     6. Running moments are copied to the host, which will blend them.
 #include "pipe/lower.h"
 
-#include "pipe/model.h"
 #include "pipe/steward.h"
 
-#include <stddef.h>
-
-static const stc_instruction outside = {.stage = -1, .micro_batch = -1, .subject = -1, .span = -1};
+static const stc_instruction outside = {
+    .stage = -1, .micro_batch = -1, .subject = -1, .span = -1, .in_update = true};
 
 // A transfer in flight, and where its buffer then goes if it is offloaded.
 typedef struct errand {
@@ -31,13 +30,8 @@ typedef struct updater {
     STC_LIST(stc_operand) operands;
 } updater;
 
-static stc_operand scalars(int64_t offset, int64_t bytes) {
-    return (stc_operand){.space = STC_SPACE_SCALARS, .offset = offset, .bytes = bytes};
-}
-
 static stc_operand sums_of(const updater *u, int first_rank, int count) {
-    const int64_t size = sizeof(stc_exact_sum);
-    return scalars(u->settings.offset + u->settings.bytes + first_rank * size, count * size);
+    return stc_sums_operand(u->d, first_rank, count);
 }
 
 static void call(updater *u, int rank, int number, const stc_operand *operands) {
@@ -147,6 +141,14 @@ static void for_trained_units(updater *u, bool tied_first, void (*act)(updater *
                 act(u, unit);
 }
 
+static void echo_running_moments(updater *u) {
+    for (const stc_home *home = u->d->homes; home < u->d->homes + u->d->units.count; home++)
+        for (const stc_copy *copy = home->copies.items;
+             copy < home->copies.items + home->copies.count; copy++)
+            if (copy->echo.bytes)
+                stc_emit_copy(&u->emitter, copy->rank, outside, copy->shard, copy->echo);
+}
+
 static void mark_all(updater *u, stc_opcode opcode) {
     stc_instruction mark = outside;
     mark.opcode = opcode;
@@ -158,15 +160,14 @@ static void mark_all(updater *u, stc_opcode opcode) {
 }
 
 static stc_status lower_update(updater *u) {
-    int entries = u->d->options.recording.model->parameters.count + 1;
-    u->verdict = scalars(offsetof(stc_update_scalars, verdict), sizeof(stc_update_verdict));
-    u->settings = scalars(offsetof(stc_update_scalars, settings),
-                          entries * (int64_t)sizeof(stc_update_settings));
+    u->verdict = stc_verdict_operand();
+    u->settings = stc_settings_operand(u->d);
     mark_all(u, STC_DO_BEGIN);
     for_trained_units(u, false, measure);
     judge(u);
     for_trained_units(u, true, optimize);
     wait_for_all(u);
+    echo_running_moments(u);
     mark_all(u, STC_DO_END);
     return STC_OK;
 }
@@ -175,8 +176,10 @@ static stc_status lower_flush(updater *u) {
     stc_steward steward = {
         .emitter = &u->emitter, .site = u->site, .accumulation = STC_RESYNCHRONIZED};
     STC_TRY(stc_steward_start(&steward));
+    stc_instruction about = outside;
+    about.in_update = false;
     for (int rank = 0; rank < u->d->options.ranks; rank++)
-        stc_steward_settle(&steward, rank, outside);
+        stc_steward_settle(&steward, rank, about);
     return STC_OK;
 }
 

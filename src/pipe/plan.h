@@ -21,8 +21,9 @@ typedef enum stc_space {
     STC_SPACE_HELD, // whole gradients that only a backward without synchronization needs
     STC_SPACE_STATES,
     STC_SPACE_PACKS,
-    STC_SPACE_ACTIVATIONS, // nothing here outlives a plan, so all plans share it
-    STC_SPACE_SCALARS,     // copied from the host before a plan runs, and back after
+    STC_SPACE_ACTIVATIONS,    // nothing here outlives a plan, so all plans share it
+    STC_SPACE_SCALARS,        // a pass's: copied from the host before it runs, and back after
+    STC_SPACE_UPDATE_SCALARS, // likewise
     STC_SPACE_WORKSPACE,
     // Host memory, which only copies touch.
     STC_SPACE_OFFLOADED,
@@ -102,6 +103,7 @@ typedef struct stc_instruction {
     bool checkpointing;
     bool recomputing;
     bool hooked; // it ends the layer's forward or backward
+    bool in_update;
 
     int peer;
     int transfer; // the rank's transfers count from 0, in the order of posting, as do its shipments

@@ -4,6 +4,7 @@
 
 #include "graph/sum.h"
 #include "pipe/model.h"
+#include "pipe/scalars.h"
 
 typedef struct builder {
     const stc_deployment *deployment;
@@ -87,6 +88,10 @@ static void record(builder *b, int number) {
                  STC_APPLY(b->graph, &stc_op_verdict, NULL, settings,
                            add_sums(b, b->deployment->options.ranks)),
                  true);
+    } else if (number == STC_SCREEN) {
+        stc_value alarm = add_input(b, STC_SCALAR(STC_I64));
+        stc_value losses = add_input(b, STC_TYPE(STC_I64, STC_SCREENED_LOSSES));
+        STC_APPLY(b->graph, &stc_op_screen_losses, NULL, alarm, losses, add_sums(b, 1));
     } else if (kind == STC_UNIT_MEASURE) {
         record_measure(b, unit);
     } else if (kind == STC_UNIT_OPTIMIZE) {

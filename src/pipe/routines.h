@@ -20,6 +20,7 @@ enum {
 enum {
     STC_SHARE_SUM, // (sum, the same again): adds up the replicas' sums
     STC_JUDGE,     // (settings, the sums of all pipeline ranks, verdict)
+    STC_SCREEN,    // (alarm, STC_SCREENED_LOSSES losses, sum)
     STC_RANK_ROUTINES,
 };
 

@@ -187,7 +187,16 @@ static stc_status compare_intents(stc_group *world, const intent *own) {
                     own->text);
 }
 
-stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
+static void intend_update(intent *own, const stc_trainer *trainer) {
+    intend(own, "an update at the learning rate %.15g", trainer->options.optimizer.learning_rate);
+    for (int id = 1; id <= trainer->model->parameters.count; id++) {
+        own->digest = stc_random_derive(own->digest, (uint64_t)trainer->parameters[id].updates);
+        if (trainer->parameters[id].frozen)
+            intend(own, ", '%s' frozen", trainer->model->parameters.items[id - 1].name);
+    }
+}
+
+stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key, stc_aim aim,
                              stc_status checking) {
     static const char *const modes[] = {
         [STC_TRAIN] = "training", [STC_EVALUATE] = "evaluation", [STC_PREDICT] = "prediction"};
@@ -205,6 +214,10 @@ stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key
     for (int i = 0; !checking && i < trainer->model->scalars.count; i++)
         intend(&own, ", '%s' %.15g", trainer->model->scalars.items[i].name,
                trainer->named_scalars[i]);
+    if (!checking && aim == STC_TO_STEP) {
+        intend(&own, ", then ");
+        intend_update(&own, trainer);
+    }
     stc_keep_first(&checking, compare_intents(trainer->options.world, &own));
     return checking;
 }
@@ -213,11 +226,6 @@ stc_status stc_agree_on_update(const stc_trainer *trainer) {
     if (!trainer->options.world)
         return STC_OK;
     intent own = {0};
-    intend(&own, "an update at the learning rate %.15g", trainer->options.optimizer.learning_rate);
-    for (int id = 1; id <= trainer->model->parameters.count; id++) {
-        own.digest = stc_random_derive(own.digest, (uint64_t)trainer->parameters[id].updates);
-        if (trainer->parameters[id].frozen)
-            intend(&own, ", '%s' frozen", trainer->model->parameters.items[id - 1].name);
-    }
+    intend_update(&own, trainer);
     return compare_intents(trainer->options.world, &own);
 }

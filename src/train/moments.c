@@ -67,21 +67,19 @@ void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_
     }
 }
 
-// The scalars' host memory is idle between plans, and has room for any of the buffers.
-static stc_status blend(stc_executor *executor, const stc_tracker *t, bool second) {
+// The update has left the buffer's values in its echo, and the next one will not touch that before
+// the copy from it has ended. So nothing here has to wait.
+static void blend(stc_executor *executor, const stc_tracker *t, bool second) {
     const stc_deployment *d = executor->deployment;
     int id = (second ? t->running.variance : t->running.mean).id, unit = d->addresses[id].unit;
     const stc_copy *copy = stc_find_copy(d, unit, executor->mesh.pipeline->rank);
     if (!copy)
-        return STC_OK;
-    stc_device *device = executor->device;
-    stc_tensor buffer = {STC_TYPE(d->units.items[unit].stored, t->channels),
-                         executor->scalars.data};
-    stc_operand place =
-        stc_operand_slice(copy->shard, buffer.type.dtype, stc_seat_of(d, id)->first, t->channels);
-    char *address = stc_executor_address(executor, &place);
-    device->backend->copy(device, buffer.data, address, place.bytes);
-    STC_TRY(device->backend->synchronize(device));
+        return;
+    stc_dtype dtype = d->units.items[unit].stored;
+    int64_t first = stc_seat_of(d, id)->first;
+    stc_operand place = stc_operand_slice(copy->shard, dtype, first, t->channels);
+    stc_operand echo = stc_operand_slice(copy->echo, dtype, first, t->channels);
+    stc_tensor buffer = {STC_TYPE(dtype, t->channels), stc_executor_address(executor, &echo)};
 
     double share = t->running.deferred ? t->running.momentum : t->weight;
     double factor = !t->running.deferred ? 1 : second ? share / (t->weight - 1) : share;
@@ -89,15 +87,15 @@ static stc_status blend(stc_executor *executor, const stc_tracker *t, bool secon
         stc_tensor_set(&buffer, c,
                        (1 - share) * stc_tensor_get(&buffer, c) +
                            factor * (second ? t->spreads : t->means)[c]);
-    device->backend->copy(device, address, buffer.data, place.bytes);
-    return device->backend->synchronize(device);
+    executor->device->backend->copy(executor->device, stc_executor_address(executor, &place),
+                                    buffer.data, place.bytes);
 }
 
 static stc_status blend_all(stc_executor *executor, void *context) {
     const stc_trainer *trainer = context;
     for (int i = 0; i < 2 * trainer->trackers.count; i++)
         if (trainer->trackers.items[i / 2].weight > 0)
-            STC_TRY(blend(executor, &trainer->trackers.items[i / 2], i % 2));
+            blend(executor, &trainer->trackers.items[i / 2], i % 2);
     return STC_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "pipe/batch.h"
 
+#include <math.h>
 #include <string.h>
 
 // `pass` is NULL for a job that is none.
@@ -21,7 +22,7 @@ stc_status stc_run_job(stc_trainer *trainer, stc_job job) {
 
 // Micro-batch j goes to replica j % replicas, and empty ones fill the last round.
 static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
-                           stc_batch batch, const stc_tensor *results) {
+                           stc_batch batch, const stc_tensor *results, const stc_job *next) {
     int replicas = trainer->options.replicas;
     bool training = pass->wiring->mode == STC_TRAIN;
     for (int j = 0; j < pass->key.rounds * replicas; j++) {
@@ -40,6 +41,7 @@ static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_cut *
         .scalars = pass->scalars,
         .scalars_stride = pass->scalar_bytes,
         .timed = trainer->recording && training,
+        .next = next,
         .parts = pass->parts,
         .batch = batch,
         .results = results,
@@ -90,6 +92,12 @@ void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch) {
             count_of(&wiring->terms.items[i], batch, cut);
 }
 
+// The host must find the step's loss not finite exactly when a device does.
+static double read_loss(stc_dtype dtype, void *cell) {
+    double loss = stc_tensor_get(&(stc_tensor){STC_SCALAR(dtype), cell}, 0);
+    return stc_sets_off(stc_alarm_of(dtype), *(const uint64_t *)cell) ? loss * INFINITY : loss;
+}
+
 // In the order of the data and then of the layers, so that the layout cannot change the sums.
 static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass, const stc_cut *cut,
                                 stc_tab *tab) {
@@ -107,27 +115,28 @@ static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass, cons
             const stc_term *term = &wiring->terms.items[slot.term];
             int rank =
                 stc_rank_of_layer(&trainer->deployment, slot.layer) * replicas + j % replicas;
-            char *cell = trainer->inbox.data + rank * pass->scalar_bytes +
-                         stc_loss_offset(wiring, j / replicas, i);
-            term_named(tab, term->name)->sum +=
-                stc_tensor_get(&(stc_tensor){STC_SCALAR(term->dtype), cell}, 0);
+            term_named(tab, term->name)->sum += read_loss(
+                term->dtype, trainer->inbox.data + rank * pass->scalar_bytes +
+                                 stc_loss_offset(wiring, pass->key.rounds, j / replicas, i));
         }
     }
     return STC_OK;
 }
 
 stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut, stc_batch batch,
-                     stc_tab *tab) {
+                     const stc_job *next, stc_tab *tab) {
     for (int i = 0; i < pass->wiring->terms.count; i++) {
         const stc_term *term = &pass->wiring->terms.items[i];
         int64_t count = term_named(tab, term->name)->count;
         for (int replica = 0; replica < trainer->options.replicas; replica++) {
-            char *cell = pass->scalars + replica * pass->scalar_bytes + stc_scale_offset(i);
-            stc_tensor_set(&(stc_tensor){STC_SCALAR(term->dtype), cell}, 0,
+            char *scalars = pass->scalars + replica * pass->scalar_bytes;
+            stc_tensor_set(&(stc_tensor){STC_SCALAR(term->dtype), scalars + stc_scale_offset(i)}, 0,
                            count ? trainer->loss_scale / (double)count : 0);
+            *(uint64_t *)(scalars + stc_alarm_offset(pass->wiring, i)) =
+                count ? stc_alarm_of(term->dtype) : 0;
         }
     }
-    STC_TRY(run_pass(trainer, pass, cut, batch, NULL));
+    STC_TRY(run_pass(trainer, pass, cut, batch, NULL, next));
     return add_up_losses(trainer, pass, cut, tab);
 }
 
@@ -149,10 +158,10 @@ stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab) {
 stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
     stc_cut cut;
     stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_EVALUATE, batch, true, &cut, &pass));
+    STC_TRY(stc_find_pass(trainer, STC_EVALUATE, batch, STC_TO_RUN, &cut, &pass));
     trainer->evaluation.used = 0;
     stc_count_terms(&trainer->evaluation, &cut, batch);
-    STC_TRY(stc_score(trainer, pass, &cut, batch, &trainer->evaluation));
+    STC_TRY(stc_score(trainer, pass, &cut, batch, NULL, &trainer->evaluation));
     if (out_result)
         *out_result = stc_result_of(trainer, &trainer->evaluation);
     return STC_OK;
@@ -181,12 +190,12 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
                                int output_count) {
     stc_cut cut;
     stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, true, &cut, &pass));
+    STC_TRY(stc_find_pass(trainer, STC_PREDICT, batch, STC_TO_RUN, &cut, &pass));
     stc_status status = STC_OK;
     for (int last = 0; !status && last < 2; last++)
         status = check_outputs(cut.recordings[last], cut.rows, outputs, output_count);
     STC_TRY(stc_settle(trainer, status));
-    STC_TRY(run_pass(trainer, pass, &cut, batch, outputs));
+    STC_TRY(run_pass(trainer, pass, &cut, batch, outputs, NULL));
 
     int replicas = trainer->options.replicas;
     int last = stc_rank_of_layer(&trainer->deployment, pass->wiring->layer_count - 1);

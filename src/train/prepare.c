@@ -147,15 +147,15 @@ static stc_status cut_batch(stc_trainer *trainer, stc_recording_key key, bool ne
     return stc_pass_key_of(trainer, out_cut, out_key);
 }
 
-stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, bool needs_data,
+stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, stc_aim aim,
                          stc_cut *out_cut, stc_pass **out_pass) {
     STC_TRY(stc_crew_status(trainer->crew));
     stc_recording_key wanted = {mode, trainer->variant, batch, 0};
     stc_pass_key key = {0};
-    stc_status refusal = cut_batch(trainer, wanted, needs_data, out_cut, &key);
+    stc_status refusal = cut_batch(trainer, wanted, aim != STC_TO_PREPARE, out_cut, &key);
     if (refusal)
-        return stc_agree_on_pass(trainer, &wanted, refusal);
-    STC_TRY(stc_agree_on_pass(trainer, &wanted, STC_OK));
+        return stc_agree_on_pass(trainer, &wanted, aim, refusal);
+    STC_TRY(stc_agree_on_pass(trainer, &wanted, aim, STC_OK));
     if (!stc_catalog_find(&trainer->catalog, out_cut, key))
         STC_TRY(plan_new_shapes(trainer, out_cut, key));
     *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);
@@ -166,5 +166,5 @@ stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, b
 stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example) {
     stc_cut cut;
     stc_pass *pass = NULL;
-    return stc_find_pass(trainer, mode, example, false, &cut, &pass);
+    return stc_find_pass(trainer, mode, example, STC_TO_PREPARE, &cut, &pass);
 }

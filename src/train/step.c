@@ -1,18 +1,14 @@
-// A training step: one or more backwards, and an update.
+// A training step: one or more backwards, and an update. stc_trainer_step queues the update behind
+// its pass, so the host waits for the device only once:
+//
+//     host     settings ─ queue ┄┄┄┄┄┄┄┄┄┄┄ wait ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄ loss, norm ─ running moments
+//     device                pass ─ screen the losses ─ flush ─ update ┘                      └ copy
 #include "train/trainer.h"
 
 #include "pipe/model.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-static stc_status clear_gradients(stc_executor *executor, void *context) {
-    (void)context;
-    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
-        executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
-                                        executor->spaces[space].bytes);
-    return executor->device->backend->synchronize(executor->device);
-}
 
 // The last result's terms stay readable until the next step counts its own.
 static void end_step(stc_trainer *trainer, bool counts) {
@@ -31,6 +27,99 @@ static stc_status refuse_step(stc_trainer *trainer, const char *what, double val
                     trainer->step.number, what, isnan(value) ? "NaN" : "infinite");
 }
 
+// ---- The update ----
+
+stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_parameter parameter) {
+    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
+    if (info && info->options.group)
+        return trainer->options.groups[info->options.group - 1];
+    return (stc_optimizer_group){
+        .rate_factor = 1,
+        .weight_decay = info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
+}
+
+static bool is_idle(const stc_parameter_progress *progress) {
+    return progress->frozen || !progress->reached;
+}
+
+// It needs nothing that the passes compute. With nothing to count, it only clears the gradients.
+static stc_job prepare_update(stc_trainer *trainer) {
+    bool skipped = stc_result_of(trainer, &trainer->step.tab).skipped;
+    for (int id = 0; id <= stc_model_parameter_count(trainer->model); id++) {
+        const stc_parameter_progress *progress = &trainer->parameters[id];
+        stc_update_settings *settings = &trainer->update_scalars->settings[id];
+        *settings = stc_optimizer_settings(&trainer->options.optimizer,
+                                           stc_trainer_group_of(trainer, (stc_parameter){id}),
+                                           progress->updates + 1);
+        settings->idle = skipped || is_idle(progress);
+        settings->loss_scale = trainer->loss_scale;
+    }
+    return (stc_job){.model = trainer->model,
+                     .plan = &trainer->update,
+                     .scalars = (const char *)trainer->update_scalars,
+                     .timed = trainer->recording && !skipped,
+                     .changes_weights = true};
+}
+
+// Returns whether the scale is to blame for a norm that is not finite. Every rank has the same
+// norm, so all keep the same scale.
+static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
+    const stc_precision *precision = &trainer->options.precision;
+    if (precision->parameters != STC_F16 || (!isfinite(norm) && trainer->loss_scale <= 1))
+        return false;
+    if (!isfinite(norm) || ++trainer->good_steps == precision->growth_steps) {
+        trainer->loss_scale =
+            isfinite(norm) ? fmin(2 * trainer->loss_scale, 0x1p100) : trainer->loss_scale / 2;
+        trainer->good_steps = 0;
+    }
+    return !isfinite(norm);
+}
+
+static void take_verdict(stc_trainer *trainer, stc_result *result) {
+    int own = trainer->options.world ? trainer->options.world->rank : 0;
+    const void *scalars = stc_crew_executor(trainer->crew, own)->update_scalars.data;
+    double norm = result->gradient_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
+    for (int id = 1; isfinite(norm) && id <= stc_model_parameter_count(trainer->model); id++)
+        trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
+    result->overflowed = adjust_loss_scale(trainer, norm);
+}
+
+// Ends a step whose update has run.
+static stc_status conclude_step(stc_trainer *trainer, stc_result *out_result) {
+    stc_result result = stc_result_of(trainer, &trainer->step.tab);
+    if (!result.skipped && isfinite(result.loss))
+        take_verdict(trainer, &result);
+    if (out_result)
+        *out_result = result;
+    if (!isfinite(result.loss))
+        return refuse_step(trainer, "loss", result.loss);
+    if (!isfinite(result.gradient_norm) && !result.overflowed)
+        return refuse_step(trainer, "gradient norm", result.gradient_norm);
+    STC_TRY(stc_apply_moments(trainer));
+    end_step(trainer, true);
+    return STC_OK;
+}
+
+stc_status stc_flush_gradients(stc_trainer *trainer) {
+    bool held = trainer->step.holds_whole_gradients;
+    trainer->step.holds_whole_gradients = false;
+    return held ? stc_run_job(trainer, (stc_job){.plan = &trainer->flush}) : STC_OK;
+}
+
+stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
+    const stc_step_state *step = &trainer->step;
+    STC_TRY(stc_crew_status(trainer->crew));
+    STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
+    STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
+                step->number, step->done, step->announced);
+    STC_TRY(stc_agree_on_update(trainer));
+    STC_TRY(stc_flush_gradients(trainer));
+    STC_TRY(stc_run_job(trainer, prepare_update(trainer)));
+    return conclude_step(trainer, out_result);
+}
+
+// ---- Passes ----
+
 stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
     stc_step_state *step = &trainer->step;
     STC_REQUIRE(!step->done,
@@ -38,7 +127,7 @@ stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
                 step->number);
     stc_cut cut;
     stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, true, &cut, &pass));
+    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, STC_TO_RUN, &cut, &pass));
     stc_count_terms(&step->tab, &cut, batch);
     step->announced++;
     return STC_OK;
@@ -56,26 +145,49 @@ static void note_reached_parameters(stc_trainer *trainer, const stc_wiring *wiri
                 trainer->parameters[layer->pins.items[i].index].reached = true;
 }
 
-stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
+// The jobs that end the step, to be queued behind its last pass.
+static const stc_job *line_up_update(stc_trainer *trainer) {
+    trainer->update_job = prepare_update(trainer);
+    trainer->flush_job =
+        (stc_job){.model = trainer->model, .plan = &trainer->flush, .next = &trainer->update_job};
+    return trainer->step.holds_whole_gradients ? &trainer->flush_job : &trainer->update_job;
+}
+
+static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim aim) {
     stc_step_state *step = &trainer->step;
-    if (!step->announced)
-        STC_TRY(stc_trainer_announce(trainer, batch));
     STC_TRY(stc_crew_status(trainer->crew));
-    STC_REQUIRE(step->done < step->announced,
+    STC_REQUIRE(!step->announced || step->done < step->announced,
                 "step %" PRId64 " has had its backward; call stc_trainer_update "
                 "first, or announce all of a step's batches",
                 step->number);
     stc_cut cut;
     stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, true, &cut, &pass));
-    STC_TRY(stc_score(trainer, pass, &cut, batch, &step->tab));
-    stc_fold_moments(trainer, pass, cut.count);
+    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, aim, &cut, &pass));
+    if (!step->announced) {
+        stc_count_terms(&step->tab, &cut, batch);
+        step->announced = 1;
+    }
     note_reached_parameters(trainer, pass->wiring);
+    step->holds_whole_gradients = pass->key.accumulation == STC_UNSYNCHRONIZED;
+    const stc_job *next = aim == STC_TO_STEP ? line_up_update(trainer) : NULL;
+    STC_TRY(stc_score(trainer, pass, &cut, batch, next, &step->tab));
+    stc_fold_moments(trainer, pass, cut.count);
     step->done++;
     step->rows += cut.rows;
-    step->holds_whole_gradients = pass->key.accumulation == STC_UNSYNCHRONIZED;
+    return STC_OK;
+}
 
-    stc_result result = stc_result_of(trainer, &step->tab);
+static stc_status clear_gradients(stc_executor *executor, void *context) {
+    (void)context;
+    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
+        executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
+                                        executor->spaces[space].bytes);
+    return executor->device->backend->synchronize(executor->device);
+}
+
+stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
+    STC_TRY(run_backward(trainer, batch, STC_TO_RUN));
+    stc_result result = stc_result_of(trainer, &trainer->step.tab);
     if (out_result)
         *out_result = result;
     if (isfinite(result.loss))
@@ -84,90 +196,18 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
     return refuse_step(trainer, "loss", result.loss);
 }
 
-stc_status stc_flush_gradients(stc_trainer *trainer) {
-    bool held = trainer->step.holds_whole_gradients;
-    trainer->step.holds_whole_gradients = false;
-    return held ? stc_run_job(trainer, (stc_job){.plan = &trainer->flush}) : STC_OK;
-}
-
-stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_parameter parameter) {
-    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
-    if (info && info->options.group)
-        return trainer->options.groups[info->options.group - 1];
-    return (stc_optimizer_group){
-        .rate_factor = 1,
-        .weight_decay = info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
-}
-
-static bool is_idle(const stc_parameter_progress *progress) {
-    return progress->frozen || !progress->reached;
-}
-
-static stc_status run_update(stc_trainer *trainer, double *out_norm) {
-    int parameters = stc_model_parameter_count(trainer->model);
-    for (int id = 0; id <= parameters; id++) {
-        const stc_parameter_progress *progress = &trainer->parameters[id];
-        stc_update_settings *settings = &trainer->update_scalars->settings[id];
-        *settings = stc_optimizer_settings(&trainer->options.optimizer,
-                                           stc_trainer_group_of(trainer, (stc_parameter){id}),
-                                           progress->updates + 1);
-        settings->idle = is_idle(progress);
-        settings->loss_scale = trainer->loss_scale;
-    }
-    STC_TRY(stc_flush_gradients(trainer));
-    STC_TRY(stc_run_job(trainer, (stc_job){.plan = &trainer->update,
-                                           .scalars = (const char *)trainer->update_scalars,
-                                           .timed = trainer->recording,
-                                           .changes_weights = true}));
-    int own = trainer->options.world ? trainer->options.world->rank : 0;
-    const void *scalars = stc_crew_executor(trainer->crew, own)->scalars.data;
-    *out_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
-    for (int id = 1; isfinite(*out_norm) && id <= parameters; id++)
-        trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
-    return STC_OK;
-}
-
-// Returns whether the scale is to blame for a norm that is not finite. Every rank has the same
-// norm, so all keep the same scale.
-static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
-    const stc_precision *precision = &trainer->options.precision;
-    if (precision->parameters != STC_F16 || (!isfinite(norm) && trainer->loss_scale <= 1))
-        return false;
-    if (!isfinite(norm) || ++trainer->good_steps == precision->growth_steps) {
-        trainer->loss_scale =
-            isfinite(norm) ? fmin(2 * trainer->loss_scale, 0x1p100) : trainer->loss_scale / 2;
-        trainer->good_steps = 0;
-    }
-    return !isfinite(norm);
-}
-
-stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
-    const stc_step_state *step = &trainer->step;
-    STC_TRY(stc_crew_status(trainer->crew));
-    STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
-    STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
-                step->number, step->done, step->announced);
-    STC_TRY(stc_agree_on_update(trainer));
-    stc_result result = stc_result_of(trainer, &step->tab);
-    if (result.skipped) {
-        STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
-    } else {
-        STC_TRY(run_update(trainer, &result.gradient_norm));
-        result.overflowed = adjust_loss_scale(trainer, result.gradient_norm);
-    }
-    if (out_result)
-        *out_result = result;
-    if (!isfinite(result.gradient_norm) && !result.overflowed)
-        return refuse_step(trainer, "gradient norm", result.gradient_norm);
-    STC_TRY(stc_apply_moments(trainer));
-    end_step(trainer, true);
-    return STC_OK;
-}
-
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    STC_TRY(stc_trainer_backward(trainer, batch, out_result));
-    return stc_trainer_update(trainer, out_result);
+    // A timeline takes each job's times before the next runs, and an update that would come before
+    // the last batch is refused.
+    if (trainer->recording || trainer->step.done + 1 < trainer->step.announced) {
+        STC_TRY(stc_trainer_backward(trainer, batch, out_result));
+        return stc_trainer_update(trainer, out_result);
+    }
+    STC_TRY(run_backward(trainer, batch, STC_TO_STEP));
+    return conclude_step(trainer, out_result);
 }
+
+// ---- Settings ----
 
 stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate) {
     stc_optimizer changed = trainer->options.optimizer;

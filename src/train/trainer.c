@@ -97,9 +97,8 @@ static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
 static stc_status make_records(stc_trainer *trainer) {
     const stc_precision *precision = &trainer->options.precision;
     stc_heap *heap = &trainer->heap;
-    trainer->update_scalars = stc_heap_allocate(
-        heap, trainer->update.ranks ? trainer->update.ranks[0].needs.bytes[STC_SPACE_SCALARS] : 0,
-        1);
+    trainer->update_scalars =
+        stc_heap_allocate(heap, trainer->needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
     trainer->parameters =
         STC_NEW(heap, stc_parameter_progress, trainer->model->parameters.count + 1);
     trainer->peak_bytes = STC_NEW(heap, int64_t, stc_all_ranks(trainer));
@@ -244,7 +243,8 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
         .optimizer_bytes = bytes[STC_SPACE_STATES],
         .pack_bytes = bytes[STC_SPACE_PACKS],
         .activation_bytes = bytes[STC_SPACE_ACTIVATIONS],
-        .workspace_bytes = bytes[STC_SPACE_WORKSPACE] + bytes[STC_SPACE_SCALARS],
+        .workspace_bytes =
+            bytes[STC_SPACE_WORKSPACE] + bytes[STC_SPACE_SCALARS] + bytes[STC_SPACE_UPDATE_SCALARS],
         .planned_bytes = stc_needs_bytes(needs, false),
         .peak_bytes = trainer->peak_bytes[rank],
         .offloaded_bytes = stc_needs_bytes(needs, true),

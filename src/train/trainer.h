@@ -50,6 +50,13 @@ typedef struct stc_step_state {
     stc_tab tab;
 } stc_step_state;
 
+// What a pass is wanted for.
+typedef enum stc_aim {
+    STC_TO_PREPARE, // so the batch needs no data
+    STC_TO_RUN,
+    STC_TO_STEP, // the update follows at once
+} stc_aim;
+
 struct stc_trainer {
     stc_heap heap;
     stc_model *model;
@@ -72,6 +79,7 @@ struct stc_trainer {
     // What the crew is given lives here, where it outlasts a rank that has been abandoned.
     stc_crew *crew; // NULL if the trainer was only planned
     stc_job job;
+    stc_job flush_job, update_job; // when they are queued behind a pass
     stc_errand errand;
     stc_update_scalars *update_scalars;
 
@@ -118,9 +126,9 @@ STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_c
 STC_MUST_USE stc_status stc_agree_on_units(const stc_trainer *trainer);
 STC_MUST_USE stc_status stc_agree_on_update(const stc_trainer *trainer);
 
-// It takes what came of this rank's check of the batch.
+// It takes what came of this rank's check of the batch. For a whole step it covers the update too.
 STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
-                                          stc_status checking);
+                                          stc_aim aim, stc_status checking);
 
 // ---- prepare.c ----
 
@@ -143,7 +151,7 @@ STC_MUST_USE stc_status stc_rehearse(stc_trainer *trainer);
 
 // The pass for a batch, planned and allocated now if this is the first of its shapes.
 STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch,
-                                      bool needs_data, stc_cut *out_cut, stc_pass **out_pass);
+                                      stc_aim aim, stc_cut *out_cut, stc_pass **out_pass);
 
 // ---- pass.c ----
 
@@ -156,9 +164,10 @@ STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_
 // Adds a batch's counts to a tab.
 void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch);
 
-// Runs a pass whose terms have been counted, and adds their sums to the tab.
+// Runs a pass whose terms have been counted, and adds their sums to the tab. `next` is NULL, or is
+// queued behind it.
 STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
-                                  stc_batch batch, stc_tab *tab);
+                                  stc_batch batch, const stc_job *next, stc_tab *tab);
 
 stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
 
@@ -174,6 +183,8 @@ STC_MUST_USE stc_status stc_make_room_for_moments(stc_trainer *trainer, const st
 
 // Takes in a pass whose scalars are in the inbox.
 void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_batches);
+
+// Follows an update. The buffers' new values are queued, ahead of whatever reads them next.
 STC_MUST_USE stc_status stc_apply_moments(stc_trainer *trainer);
 void stc_forget_moments(stc_trainer *trainer);
 

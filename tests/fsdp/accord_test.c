@@ -54,7 +54,16 @@ Test(accord, schedules_that_differ_under_one_name_are_refused) {
     EXPECT_ERROR(run_world(&run, 2), STC_INVALID, "has \"schedule interleaved, with 3 stages");
 }
 
-typedef enum deviation { RATE, FROZEN, VARIANT, SYNCHRONIZATION, ROWS, MODE, BAD_BATCH } deviation;
+typedef enum deviation {
+    RATE,
+    LATE_RATE,
+    FROZEN,
+    VARIANT,
+    SYNCHRONIZATION,
+    ROWS,
+    MODE,
+    BAD_BATCH
+} deviation;
 
 typedef struct parting {
     deviation how;
@@ -69,6 +78,11 @@ static stc_status deviate(stc_trainer *trainer, stc_batch batch, const parting *
     stc_trainer_synchronize(trainer, !(odd && p->how == SYNCHRONIZATION));
     if (odd && p->how == MODE)
         return stc_trainer_evaluate(trainer, batch, NULL);
+    if (p->how == LATE_RATE) {
+        STC_TRY(stc_trainer_backward(trainer, batch, NULL));
+        STC_TRY(stc_trainer_set_learning_rate(trainer, odd ? 0.25 : 0.5));
+        return stc_trainer_update(trainer, NULL);
+    }
     if (odd && p->how == BAD_BATCH)
         batch.count = 1;
     return stc_trainer_step(trainer, odd && p->how == ROWS ? p->longer : batch, NULL);
@@ -83,20 +97,20 @@ static stc_status part_and_meet(world_run *run, stc_trainer *trainer, int rank, 
     if (!told)
         return stc_status_wrap(status ? status : stc_fail(STC_FAILED, "success"), "unexpected");
     stc_status_free(status);
-    if (p->how > FROZEN)
+    if (p->how != LATE_RATE)
         return deviate(trainer, run->batch, p, false);
     STC_TRY(stc_trainer_set_learning_rate(trainer, 0.5));
-    STC_TRY(stc_trainer_freeze(trainer, (stc_parameter){1}, false));
     return stc_trainer_update(trainer, NULL);
 }
 
 Test(accord, a_call_that_differs_is_refused_on_every_rank_with_both_sides_and_the_run_can_go_on) {
     parting partings[] = {
-        {.how = RATE, "rate 0.5\", but rank 2 has \"an update at the learning rate 0.25"},
-        {.how = FROZEN, "but rank 2 has \"an update at the learning rate 0.5, 'p0' frozen"},
+        {.how = RATE, "'y' f32[4, 12], then an update at the learning rate 0.25"},
+        {.how = LATE_RATE, "rate 0.5\", but rank 2 has \"an update at the learning rate 0.25"},
+        {.how = FROZEN, "then an update at the learning rate 0.5, 'p0' frozen"},
         {.how = VARIANT, "but rank 2 has \"training in variant 1"},
         {.how = SYNCHRONIZATION, "but rank 2 has \"training in variant 0 without synchronization"},
-        {.how = ROWS, "'y' f32[4, 12]\", but rank 2 has \"training in variant 0, on 'x' f32[6"},
+        {.how = ROWS, "rate 0.5\", but rank 2 has \"training in variant 0, on 'x' f32[6"},
         {.how = MODE, "but rank 2 has \"evaluation"},
         {.how = BAD_BATCH, "'y'"},
     };

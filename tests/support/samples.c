@@ -97,6 +97,23 @@ net *dense_net(stc_dtype dtype, int layers) {
     return n;
 }
 
+static void read_x_and_sum_y(net_context *c, stc_tuple *tuple) {
+    read_x(c, tuple);
+    net_loss(c, "aside", stc_sum(c->graph, net_input(c, "y")), STC_PER_ROW, NULL);
+}
+
+static void fit_x(net_context *c, stc_tuple *tuple) {
+    net_loss(c, "fit", stc_squared_error(c->graph, tuple->values[0], net_input(c, "x")),
+             STC_PER_ELEMENT, "x");
+}
+
+net *bystander_net(stc_dtype dtype) {
+    net *n = dense_net(dtype, 2);
+    n->layers[0].forward = read_x_and_sum_y;
+    n->layers[3].forward = fit_x;
+    return n;
+}
+
 stc_batch vector_batch(stc_dtype dtype, int64_t rows, uint64_t seed) {
     stc_type type = STC_TYPE(dtype, rows, WIDTH);
     return pair("x", random_tensor(type, 2 * seed), "y", random_tensor(type, 2 * seed + 1));

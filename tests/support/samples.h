@@ -17,6 +17,10 @@ void read_x(net_context *c, stc_tuple *tuple);
 void dense(net_context *c, stc_tuple *tuple);
 void fit_y(net_context *c, stc_tuple *tuple);
 net *dense_net(stc_dtype dtype, int layers); // read_x, that many dense layers, and fit_y
+
+// Its first layer has the sum of "y" as a loss of its own, and no gradient depends on "y".
+net *bystander_net(stc_dtype dtype);
+
 stc_batch vector_batch(stc_dtype dtype, int64_t rows, uint64_t seed);
 
 // Nine layers over "x" and "y", with random ops, tuples, skips, ties, frozen parameters,

@@ -89,6 +89,23 @@ Test(moments, they_are_the_whole_batchs_if_deferred_and_no_layout_or_recomputati
     }
 }
 
+static void track_only_three_rows(net_context *c, stc_tuple *tuple) {
+    net_use(c, MEAN);
+    net_use(c, VARIANCE);
+    bool three = stc_value_type(c->graph, tuple->values[0]).shape[0] == 3;
+    (three ? dense_and_track : dense)(c, tuple);
+}
+
+Test(moments, those_that_the_example_did_not_track_are_refused) {
+    net *n = tracking_net();
+    n->layers[2].forward = track_only_three_rows;
+    stc_trainer *trainer =
+        net_trainer(n, vector_batch(STC_F32, 4, 1), (stc_trainer_options){.micro_batch_rows = 4});
+    EXPECT_ERROR(stc_trainer_step(trainer, vector_batch(STC_F32, 3, 1), NULL), STC_INVALID,
+                 "tracks moments in buffer 'p2' for this batch, but not for the trainer's example");
+    stc_trainer_destroy(trainer);
+}
+
 Test(moments, a_single_sample_or_a_parameter_that_is_no_buffer_is_refused) {
     net *n = tracking_net();
     stc_trainer *trainer = NULL;

@@ -9,7 +9,7 @@
 
 TestSuite(gpu_step, .timeout = 500);
 
-Test(gpu_step, it_only_replays_and_waits_once_for_its_loss_and_once_for_its_norm) {
+Test(gpu_step, it_only_replays_and_each_rank_waits_once) {
     run r = sharded_run(STC_CUDA, false);
     r.options.offload = STC_OFFLOAD_ACTIVATIONS | STC_OFFLOAD_OPTIMIZER;
     r.options.micro_batch_rows = 2;
@@ -18,7 +18,7 @@ Test(gpu_step, it_only_replays_and_waits_once_for_its_loss_and_once_for_its_norm
     EXPECT_OK(stc_trainer_step(trainer, run_batch(0), NULL));
     standin_counts after = standin_count();
     cr_assert_gt(after.replays, before.replays);
-    cr_assert_eq(after.synchronizations - before.synchronizations, 2L * 4);
+    cr_assert_eq(after.host_waits - before.host_waits, 4);
     cr_assert_eq(after.launches, before.launches);
     cr_assert_eq(after.captures, before.captures);
     cr_assert_eq(after.kernel_loads, before.kernel_loads);

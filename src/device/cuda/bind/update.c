@@ -43,6 +43,13 @@ static stc_status judge(const stc_cuda_queue *queue, const stc_launch *launch) {
     return STC_OK;
 }
 
+static stc_status screen_losses(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_tensor *inputs = launch->call.inputs;
+    stc_cuda_screen_losses(queue, inputs[0].data, stc_type_elements(inputs[1].type), inputs[1].data,
+                           inputs[2].data);
+    return STC_OK;
+}
+
 static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     stc_cuda_update update = update_of(call, STC_UPDATE_GRADIENT);
@@ -58,6 +65,7 @@ static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch
 const stc_cuda_binding stc_cuda_update_bindings[] = {
     {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares},
     {.op = &stc_op_verdict, .run = judge},
+    {.op = &stc_op_screen_losses, .run = screen_losses},
     {.op = &stc_op_sgd, .run = optimize, .plan = plan_update},
     {.op = &stc_op_adamw, .run = optimize, .plan = plan_update},
     {0},

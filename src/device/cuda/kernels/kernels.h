@@ -264,6 +264,8 @@ void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *up
                           stc_exact_sum *sum);
 void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
                     const stc_exact_sum *sums, stc_update_verdict *verdict);
+void stc_cuda_screen_losses(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+                            const uint64_t *losses, stc_exact_sum *sum);
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
 void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);
 

@@ -65,6 +65,17 @@ struct AddSquares {
     }
 };
 
+struct ScreenLosses {
+    static constexpr int N = 1;
+    const uint64_t *alarm, *losses;
+    Word *sum;
+
+    __device__ void operator()(Span span) const {
+        if (stc_sets_off(*alarm, losses[span.at]))
+            atomicAdd(&sum[STC_EXACT_LIMBS], Word(1));
+    }
+};
+
 struct Judge {
     static constexpr int THREADS = WARP, SHARED_BYTES = sizeof(stc_exact_sum);
     const stc_update_settings *settings;
@@ -178,6 +189,11 @@ void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *up
 void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
                     const stc_exact_sum *sums, stc_update_verdict *verdict) {
     launch(queue, Judge{settings, ranks, (const uint64_t *)sums, verdict}, 1);
+}
+
+void stc_cuda_screen_losses(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+                            const uint64_t *losses, stc_exact_sum *sum) {
+    for_each_span(queue, 1, count, ScreenLosses{alarm, losses, (Word *)sum});
 }
 
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update) {

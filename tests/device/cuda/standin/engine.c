@@ -17,6 +17,7 @@ typedef struct entry {
 
 struct CUstream_st standin_streams[MOST_STREAMS];
 vector_clock standin_host_clock;
+_Thread_local bool standin_runs_ahead;
 
 static int peer_operations[MOST_GPUS]; // that are queued
 static int all_peer_operations;
@@ -158,6 +159,7 @@ static void append(cudaStream_t stream, task *t, mark awaited) {
     standin_merge(&stream->clock, &standin_host_clock);
     stream->clock.ticks[stream->slot]++;
     count_peer_operation(stream, t, 1);
+    standin_runs_ahead = true;
 }
 
 void standin_queue_wait(cudaStream_t stream, mark awaited) {

@@ -46,12 +46,12 @@ void standin_fail_call(const char *name, int64_t nth);
 void standin_drop_wait(int64_t nth);
 
 typedef struct standin_counts {
-    int64_t calls;            // those that standin_fail_call counts with NULL
-    int64_t injected;         // calls that were failed or dropped on request
-    int64_t allocations;      // of device or pinned memory
-    int64_t pageable_copies;  // each may make the host wait
-    int64_t blocking_calls;   // cudaStreamSynchronize and its like, and cudaFree
-    int64_t synchronizations; // calls of the back end's `synchronize`
+    int64_t calls;           // those that standin_fail_call counts with NULL
+    int64_t injected;        // calls that were failed or dropped on request
+    int64_t allocations;     // of device or pinned memory
+    int64_t pageable_copies; // each may make the host wait
+    int64_t blocking_calls;  // cudaStreamSynchronize and its like, and cudaFree
+    int64_t host_waits; // a thread's first question about a stream or an event since it queued work
     int64_t event_waits;
     int64_t kernel_loads;
     int64_t launches; // of kernels and products, outside a capture

@@ -104,6 +104,9 @@ extern int standin_stream_slots; // that have ever been used
 // What the host has seen end. Whatever it queues later comes after that.
 extern vector_clock standin_host_clock;
 
+// Whether this thread has queued work since it last asked if any had ended.
+extern _Thread_local bool standin_runs_ahead;
+
 void standin_merge(vector_clock *into, const vector_clock *other);
 
 task *standin_task(const standin_work *work);

@@ -81,6 +81,8 @@ static cudaError_t ask(mark goal, const vector_clock *clock, bool blocking, cons
     vector_clock seen = *clock;
     bool pending = standin_streams[goal.slot].done < goal.tick;
     standin_tally.blocking_calls += blocking;
+    standin_tally.host_waits += standin_runs_ahead;
+    standin_runs_ahead = false;
     if (blocking)
         standin_block(goal);
     else if (pending && !standin_violation() && (standin_random() % 2 || !standin_advance(goal)))

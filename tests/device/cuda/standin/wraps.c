@@ -63,14 +63,6 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
     return real->launch(device, choice, launch);
 }
 
-static stc_status synchronize(stc_device *device) {
-    {
-        LOCKED;
-        standin_tally.synchronizations++;
-    }
-    return real->synchronize(device);
-}
-
 stc_status __wrap_stc_cuda_backend(const stc_backend **out_backend) {
     STC_TRY(__real_stc_cuda_backend(out_backend));
     LOCKED;
@@ -79,7 +71,6 @@ stc_status __wrap_stc_cuda_backend(const stc_backend **out_backend) {
         watched = *real;
         watched.open = open_device;
         watched.launch = launch_kernel;
-        watched.synchronize = synchronize;
     }
     *out_backend = &watched;
     return STC_OK;
