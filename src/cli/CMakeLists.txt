@@ -6,6 +6,7 @@ add_library(stagecoach_command OBJECT
     forecast.c plan.c reply.c schedule.c schedule_choice.c schedule_run.c values.c words.c)
 target_sources(stagecoach_command PRIVATE
     drawing_frame.c drawing_svg.c drawing_terminal.c loss_curve.c markup.c report.c timeline.c)
+target_sources(stagecoach_command PRIVATE completion.c completion_bash.c completion_zsh.c manual.c)
 target_include_directories(stagecoach_command PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(stagecoach_command PRIVATE ${STC_STRICT_WARNINGS})
 target_link_libraries(stagecoach_command PUBLIC PkgConfig::JANSSON Threads::Threads m)

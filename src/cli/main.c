@@ -1,8 +1,10 @@
 #include "agreement.h"
 #include "arguments.h"
+#include "completion.h"
 #include "failure.h"
 #include "help.h"
 #include "launch.h"
+#include "manual.h"
 #include "schedule_choice.h"
 #include "signals.h"
 #include "team.h"
@@ -65,6 +67,12 @@ static stc_status dispatch(char **words, role *own) {
         help_print_overview(stdout);
     else if (is_either(words[0], "--version", "-V"))
         printf("stagecoach %s\n", stc_version());
+    else if (strcmp(words[0], "--manual") == 0)
+        manual_print(stdout);
+    else if (strcmp(words[0], "--completion") == 0)
+        return completion_print(stdout, words[1] ? words[1] : "");
+    else if (strncmp(words[0], "--completion=", strlen("--completion=")) == 0)
+        return completion_print(stdout, strchr(words[0], '=') + 1);
     else
         return run_command(words[0], words + 1, own);
     return STC_OK;
