@@ -3,6 +3,7 @@ project(stagecoach VERSION 0.1.0 DESCRIPTION "A pipeline-parallel training runti
 
 option(STC_BUILD_TESTS "Build the tests, which need Criterion" OFF)
 option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs OpenBLAS" OFF)
+option(STC_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(STC_MPI "Build the MPI module, if MPI is found" ON)
 option(STC_HWLOC "Bind threads to cores, which needs hwloc" ON)
 set(STC_CUDA ON CACHE STRING "Build for GPUs: ON if nvcc 12 or 13 is found, REQUIRED or OFF")
@@ -26,7 +27,12 @@ foreach(layer IN LISTS STC_LAYERS)
     add_subdirectory(src/${layer})
 endforeach()
 
-include(cmake/install.cmake)
+if(STC_INSTALL)
+    include(cmake/install.cmake)
+endif()
+if(STC_INSTALL AND PROJECT_IS_TOP_LEVEL)
+    include(cmake/package.cmake)
+endif()
 
 if(STC_BUILD_BENCH)
     add_subdirectory(bench/product)

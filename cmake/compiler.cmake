@@ -3,8 +3,14 @@
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
+
+if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+    # A parent that names no kind of build would otherwise get kernels that are unfit for use.
+    add_compile_options($<$<CONFIG:>:-O3>)
+endif()
 
 # The compiler may not fuse a multiply and an add on its own: where it chose to would decide bits.
 set(options -ffp-contract=off -fno-math-errno -Wall -Wextra $<$<BOOL:${STC_WERROR}>:-Werror>)

@@ -13,7 +13,7 @@ else()
     pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
     pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.5)
     pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8)
-    pkg_check_modules(CURL REQUIRED libcurl>=7.68)
+    pkg_check_modules(STC_CURL REQUIRED libcurl>=7.68)
     if(STC_MPI)
         find_package(MPI 3.0 COMPONENTS C)
     endif()
@@ -32,6 +32,13 @@ function(stc_add_objects name)
     target_compile_options(${name} PRIVATE ${STC_STRICT_WARNINGS} -fno-semantic-interposition)
 endfunction()
 
+# Hidden visibility does not cover what the C++ and CUDA libraries define.
+function(stc_limit_exports target)
+    set(script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
 stc_add_objects(stagecoach_objects)
 target_link_libraries(stagecoach_objects PUBLIC
     PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC Threads::Threads m ${CMAKE_DL_LIBS})
@@ -48,7 +55,7 @@ target_link_libraries(stagecoach_static PUBLIC
     $<BUILD_INTERFACE:stagecoach_objects> "$<BUILD_INTERFACE:${STC_CUDA_LIBRARIES}>")
 set_target_properties(stagecoach_static PROPERTIES OUTPUT_NAME stagecoach EXPORT_NAME static)
 
-# Before 1.0 a minor version may change the ABI, so it is part of the soname.
+# Only a new major version may break programs that were built against an older one.
 add_library(stagecoach_shared SHARED ${STC_GPU_OBJECTS})
 add_library(stagecoach::stagecoach ALIAS stagecoach_shared)
 target_link_libraries(stagecoach_shared PRIVATE stagecoach_objects ${STC_CUDA_LIBRARIES})
@@ -57,4 +64,5 @@ set_target_properties(stagecoach_shared PROPERTIES
     OUTPUT_NAME stagecoach
     EXPORT_NAME stagecoach
     VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+    SOVERSION ${PROJECT_VERSION_MAJOR})
+stc_limit_exports(stagecoach_shared)

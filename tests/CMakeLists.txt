@@ -29,6 +29,14 @@ function(stc_add_gpu_tests)
     stc_add_tests_of(stagecoach_standin ${ARGN})
 endfunction()
 
+# A script that is given an installed copy of this build: stc_add_installed_test(NAME SCRIPT ...).
+function(stc_add_installed_test name)
+    add_test(NAME ${name}
+        COMMAND ${PROJECT_SOURCE_DIR}/tests/install/with-prefix ${PROJECT_BINARY_DIR} ${ARGN})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
+        "CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND};VERSION=${PROJECT_VERSION}")
+endfunction()
+
 if(STC_CUDA_FOUND)
     enable_language(CXX)
     add_subdirectory(device/cuda/standin) # first, since others add to it
@@ -36,7 +44,7 @@ endif()
 
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(REMOVE_ITEM folders CMakeLists.txt install/consumer/CMakeLists.txt
-    device/cuda/standin/CMakeLists.txt)
+    install/parent/CMakeLists.txt device/cuda/standin/CMakeLists.txt)
 if(NOT STC_CUDA_FOUND)
     list(FILTER folders EXCLUDE REGEX "^device/cuda/")
 endif()

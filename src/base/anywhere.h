@@ -8,4 +8,13 @@
 #define STC_ANYWHERE static inline
 #endif
 
+// C linkage for what both sides declare. Unlike STC_BEGIN_DECLARATIONS, these export nothing.
+#ifdef __cplusplus
+#define STC_BEGIN_C extern "C" {
+#define STC_END_C }
+#else
+#define STC_BEGIN_C
+#define STC_END_C
+#endif
+
 #endif

@@ -12,4 +12,5 @@ target_compile_options(stagecoach_command PRIVATE ${STC_STRICT_WARNINGS})
 target_link_libraries(stagecoach_command PUBLIC PkgConfig::JANSSON Threads::Threads m)
 
 add_executable(stagecoach)
+add_executable(stagecoach::command ALIAS stagecoach)
 target_link_libraries(stagecoach PRIVATE stagecoach_command stagecoach_static)

@@ -21,7 +21,7 @@ static void print_offer(FILE *stream, const char *message, offer given) {
     if (given.list)
         fprintf(stream, ":_sequence compadd - %s", given.words);
     else if (given.files && given.words[0])
-        fprintf(stream, ":_alternative \"names:name:(%s)\" files:file:_files", given.words);
+        fprintf(stream, ":_alternative \"names\\:name\\:(%s)\" files\\:file\\:_files", given.words);
     else if (given.words[0])
         fprintf(stream, ":(%s)", given.words);
     else

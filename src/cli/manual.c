@@ -105,7 +105,7 @@ static void print_command(FILE *stream, const command *chosen) {
 
 void manual_print(FILE *stream) {
     fprintf(stream, ".TH STAGECOACH 1 \"\" \"Stagecoach %s\" \"User Commands\"\n", stc_version());
-    fputs(".nh\n.ad l\n"
+    fputs(".nr HY 0\n.nh\n.ad l\n"
           ".SH NAME\n"
           "stagecoach \\- train models that are cut into pipeline stages\n"
           ".SH SYNOPSIS\n"

@@ -9,7 +9,7 @@
 
 #include "base/anywhere.h"
 
-STC_BEGIN_DECLARATIONS
+STC_BEGIN_C
 
 struct stc_window;
 
@@ -135,6 +135,6 @@ STC_ANYWHERE bool stc_walk_meets_padding(const stc_sweep *sweep, const stc_walk 
     return walk->down.count < sweep->down.taps || walk->across.count < sweep->across.taps;
 }
 
-STC_END_DECLARATIONS
+STC_END_C
 
 #endif

@@ -1,7 +1,13 @@
 # A sanitized library links only into a sanitized program, which is not what users build.
-if(NOT STC_SANITIZE)
-    add_test(NAME install
-        COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install-and-use ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
-    set_tests_properties(install PROPERTIES ENVIRONMENT
-        "CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND};VERSION=${PROJECT_VERSION}")
+if(STC_SANITIZE OR NOT STC_INSTALL)
+    return()
 endif()
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+stc_add_installed_test(install ${here}/use-prefix ${CMAKE_INSTALL_LIBDIR})
+stc_add_installed_test(man_page ${here}/read-man-page)
+stc_add_installed_test(completion ${here}/press-tab)
+
+# scripts/check-packages also builds and runs this project, which takes as long as the library does.
+add_test(NAME fetch_content COMMAND ${CMAKE_COMMAND} -S ${here}/parent -B parent
+    -DFETCHCONTENT_SOURCE_DIR_STAGECOACH=${PROJECT_SOURCE_DIR} -DURL=unused -DSTC_CUDA=OFF -DSTC_MPI=OFF)

@@ -1,6 +1,5 @@
 target_sources(stagecoach_objects PRIVATE notes.c session.c transport.c)
 
-include(GNUInstallDirs)
 set(module_name stagecoach-mpi-${PROJECT_VERSION})
 set_property(SOURCE session.c TARGET_DIRECTORY stagecoach_objects PROPERTY COMPILE_DEFINITIONS
     STC_MPI_MODULE_NAME="lib${module_name}.so")
@@ -16,5 +15,5 @@ if(MPI_C_FOUND)
     target_link_libraries(stagecoach_mpi PRIVATE MPI::MPI_C)
     add_dependencies(stagecoach_static stagecoach_mpi)
     add_dependencies(stagecoach_shared stagecoach_mpi)
-    install(TARGETS stagecoach_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+    stc_limit_exports(stagecoach_mpi)
 endif()

@@ -29,4 +29,4 @@ target_include_directories(stagecoach_cudnn SYSTEM PRIVATE
 target_link_libraries(stagecoach_cudnn PRIVATE stagecoach_cuda_headers ${CMAKE_DL_LIBS})
 add_dependencies(stagecoach_static stagecoach_cudnn)
 add_dependencies(stagecoach_shared stagecoach_cudnn)
-install(TARGETS stagecoach_cudnn DESTINATION ${CMAKE_INSTALL_LIBDIR})
+stc_limit_exports(stagecoach_cudnn)

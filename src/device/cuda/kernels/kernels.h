@@ -6,6 +6,7 @@
 #ifndef STC_DEVICE_CUDA_KERNELS_KERNELS_H
 #define STC_DEVICE_CUDA_KERNELS_KERNELS_H
 
+#include "base/anywhere.h"
 #include "device/cuda/queue.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
@@ -13,7 +14,7 @@
 #include "ops/update.h"
 #include "ops/window.h"
 
-STC_BEGIN_DECLARATIONS
+STC_BEGIN_C
 
 typedef struct stc_cuda_array {
     stc_dtype dtype;
@@ -269,6 +270,6 @@ void stc_cuda_screen_losses(const stc_cuda_queue *queue, const uint64_t *alarm, 
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
 void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);
 
-STC_END_DECLARATIONS
+STC_END_C
 
 #endif
