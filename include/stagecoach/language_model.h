@@ -32,7 +32,8 @@ typedef struct stc_language_model_options {
     bool without_weights; // neither fetches nor opens them, as for a plan
     stc_hub_options hub;
 
-    // A step that is open already, and must outlive the model. `source` then only names it.
+    // A step that is open already, and stays so for as long as the model's weights are read.
+    // `source` then only names it.
     const stc_saved *saved;
 
     uint64_t reserved[16];
@@ -55,9 +56,10 @@ typedef struct stc_language_model {
     const char *unused_tensor; // one that the folder holds and its config has no place for, or NULL
 
     stc_config *config;
-    stc_safetensors *file;  // NULL unless the weights are a Hugging Face folder's
-    stc_saved *saved;       // NULL unless it opened a step itself
-    stc_stored_form *forms; // how the first source stored each parameter; NULL for fresh weights
+    stc_safetensors *file;        // NULL unless the weights are a Hugging Face folder's
+    stc_saved *saved;             // NULL unless it opened a step itself
+    const stc_stored_form *forms; // of each parameter, in the first source; NULL for fresh weights
+    struct stc_origin *origin;
 
     uint64_t reserved[16];
 } stc_language_model;

@@ -47,14 +47,11 @@ typedef struct stc_stored_form {
 stc_stored_form stc_safetensors_form(const stc_safetensors *file,
                                      const stc_parameter_info *parameter);
 
-// The dtype in which most elements of the last binding are stored.
-stc_dtype stc_safetensors_dtype(const stc_safetensors *file);
-
 typedef struct stc_safetensors_options {
-    const stc_safetensors *like; // each parameter takes the form that it has here; may be NULL
-    bool replace_dtype;          // but is stored as `dtype`
-    stc_dtype dtype;             // STC_F32, STC_F16 or STC_BF16
-    int64_t most_shard_bytes;    // of tensors in one file, unless one alone is larger; 0: no limit
+    const stc_stored_form *forms; // one for each parameter; NULL for its own name and f32
+    bool replace_dtype;           // all are stored as `dtype`
+    stc_dtype dtype;              // STC_F32, STC_F16 or STC_BF16
+    int64_t most_shard_bytes;     // of tensors in one file, unless one alone is larger; 0: no limit
 
     uint64_t reserved[8];
 } stc_safetensors_options;

@@ -35,8 +35,8 @@ typedef struct stc_save_options {
 
 // Saves the state after the last step as `folder`/step-N, between steps. It first ends the save
 // before it, and fails if that failed. A step of the same number is replaced, and a folder that
-// holds a later one is refused. A failure leaves earlier steps whole, and the trainer fit to go on.
-// `options` may be NULL.
+// holds a later one is refused. A trained weight that is not finite fails with STC_NOT_FINITE. A
+// failure leaves earlier steps whole, and the trainer fit to go on. `options` may be NULL.
 STC_MUST_USE stc_status stc_trainer_save(stc_trainer *trainer, const char *folder,
                                          const stc_save_options *options);
 
@@ -53,7 +53,8 @@ int64_t stc_trainer_saved_bytes(const stc_trainer *trainer);
 
 // ---- Finding ----
 
-// An open step. As stc_trainer_options.resume it must last until stc_trainer_create returns.
+// An open step, which keeps no file open. As stc_trainer_options.resume it must last until
+// stc_trainer_create returns.
 typedef struct stc_saved stc_saved;
 
 typedef struct stc_find_options {
@@ -62,6 +63,9 @@ typedef struct stc_find_options {
     // Renames each damaged step that is passed over to step-N.damaged, so that the run can save
     // that step anew. Without this nothing is changed.
     bool set_aside;
+
+    // Checks only the manifest, for a quick look at the notes. It cannot go with `set_aside`.
+    bool unchecked;
 
     // Is told of each damaged step that is passed over, on every rank. It may be NULL.
     void (*warn)(void *context, const char *message);
@@ -79,7 +83,7 @@ STC_MUST_USE stc_status stc_saved_find(const char *folder, const stc_find_option
 STC_MUST_USE stc_status stc_saved_open(const char *path, stc_group *world, stc_saved **out_saved);
 void stc_saved_close(stc_saved *saved);
 
-// Whether `path` is meant as a step: it has a step's name, or a step's manifest.
+// Whether `path` is meant as a step: it has a step's manifest, or its first rank's file.
 bool stc_saved_is_step(const char *path);
 
 // Removes every step of a folder, oldest first, but for those that were set aside, and then the

@@ -45,6 +45,10 @@ typedef struct stc_writer stc_writer;
 STC_MUST_USE stc_status stc_writer_create(const char *path, stc_writer **out_writer);
 void stc_writer_write(stc_writer *writer, const void *data, size_t size);
 
+// For bulk that starts on a page. It goes past the page cache where it can, which takes no time
+// from the threads that compute, and no memory from the files that they read.
+void stc_writer_write_pages(stc_writer *writer, const void *data, size_t size);
+
 // For pieces of up to a kilobyte.
 void stc_writer_print(stc_writer *writer, const char *format, ...) STC_PRINTF(2);
 
@@ -54,5 +58,8 @@ bool stc_writer_check(stc_writer *writer, stc_status status);
 // Destroys the writer. The file appears at its path only if this succeeds; otherwise whatever was
 // there before stays.
 STC_MUST_USE stc_status stc_writer_finish(stc_writer *writer);
+
+// Destroys the writer, which may be NULL, and all that it has written.
+void stc_writer_discard(stc_writer *writer);
 
 #endif

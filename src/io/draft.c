@@ -1,13 +1,7 @@
-#include "base/file.h"
-#include "base/status.h"
+#include "base/folder.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 typedef struct sweep {
@@ -19,7 +13,7 @@ typedef struct sweep {
 static const char *const every_name[] = {"*", NULL};
 
 static bool is_swept(const sweep *s, const char *name) {
-    if (!stc_path_is_plain_name(name) || (s->spared && strcmp(name, s->spared) == 0))
+    if (s->spared && strcmp(name, s->spared) == 0)
         return false;
     for (const char *const *glob = s->globs; *glob; glob++)
         if (fnmatch(*glob, name, 0) == 0)
@@ -32,35 +26,22 @@ static stc_status sweep_file(const char *folder, const char *name, const char *t
     stc_path destination;
     STC_TRY(stc_path_join(folder, name, &path));
     if (!to)
-        return unlink(path.text) && errno != ENOENT ? stc_file_refusal("remove", path.text)
-                                                    : STC_OK;
+        return stc_file_remove(path.text);
     STC_TRY(stc_path_join(to, name, &destination));
-    return rename(path.text, destination.text) ? stc_file_refusal("write", destination.text)
-                                               : STC_OK;
+    return stc_path_rename(path.text, destination.text);
 }
 
-static stc_status sweep_folder(const char *folder, sweep s) {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return stc_file_refusal("list", folder);
-    stc_status status = STC_OK;
-    for (const struct dirent *entry; !status && (entry = readdir(listing));)
-        if (is_swept(&s, entry->d_name))
-            status = sweep_file(folder, entry->d_name, s.to);
-    closedir(listing);
-    return status;
+static stc_status sweep_names(const char *folder, stc_names names, sweep s) {
+    for (int index = 0; index < names.count; index++)
+        if (is_swept(&s, names.items[index]))
+            STC_TRY(sweep_file(folder, names.items[index], s.to));
+    return STC_OK;
 }
 
 // The draft has one name, so that what a killed writer left is found and cleared by the next.
-static stc_status claim(stc_draft *draft) {
-    draft->lock = open(draft->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (draft->lock < 0)
-        return stc_file_refusal("write", draft->folder.text);
-    if (flock(draft->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-        return stc_fail(STC_IO_FAILED, "another process is writing %s; wait, or use another folder",
-                        draft->folder.text);
-    STC_TRY(stc_folder_create(draft->path.text));
-    return sweep_folder(draft->path.text, (sweep){.globs = every_name});
+static stc_status clear(const stc_draft *draft) {
+    STC_TRY(stc_path_remove(draft->path.text));
+    return stc_folder_create(draft->path.text);
 }
 
 stc_status stc_draft_begin(const char *folder, stc_draft *out_draft) {
@@ -68,29 +49,40 @@ stc_status stc_draft_begin(const char *folder, stc_draft *out_draft) {
     STC_TRY(stc_path_join("", folder, &out_draft->folder));
     STC_TRY(stc_path_join(folder, ".partial", &out_draft->path));
     STC_TRY(stc_folder_create(folder));
-    stc_status status = claim(out_draft);
-    if (status && out_draft->lock >= 0)
-        close(out_draft->lock);
+    STC_TRY(stc_folder_lock(folder, &out_draft->lock));
+    stc_status status = clear(out_draft);
+    if (status)
+        stc_draft_end(out_draft);
     return status;
 }
 
 // Each sync keeps a power cut from reordering the steps around it.
+static stc_status publish(const stc_draft *draft, const char *keystone, const char *const *stale,
+                          stc_heap *heap) {
+    const char *folder = draft->folder.text;
+    stc_names present;
+    stc_names drafted;
+    STC_TRY(stc_folder_list(folder, heap, &present));
+    STC_TRY(stc_folder_list(draft->path.text, heap, &drafted));
+    STC_TRY(sweep_file(folder, keystone, NULL));
+    STC_TRY(stc_folder_sync(folder));
+    STC_TRY(sweep_names(folder, present, (sweep){.globs = stale}));
+    STC_TRY(sweep_names(draft->path.text, drafted, (sweep){every_name, keystone, folder}));
+    STC_TRY(stc_folder_sync(folder));
+    STC_TRY(sweep_file(draft->path.text, keystone, folder));
+    return stc_folder_sync(folder);
+}
+
 stc_status stc_draft_publish(const stc_draft *draft, const char *keystone,
                              const char *const *stale) {
-    const char *folder = draft->folder.text;
-    STC_TRY(sweep_file(folder, keystone, NULL));
-    fsync(draft->lock);
-    STC_TRY(sweep_folder(folder, (sweep){.globs = stale}));
-    STC_TRY(sweep_folder(draft->path.text, (sweep){every_name, keystone, folder}));
-    fsync(draft->lock);
-    STC_TRY(sweep_file(draft->path.text, keystone, folder));
-    fsync(draft->lock);
-    return STC_OK;
+    stc_heap heap = {0};
+    stc_status status = publish(draft, keystone, stale, &heap);
+    stc_heap_clear(&heap);
+    return status;
 }
 
 void stc_draft_end(stc_draft *draft) {
-    stc_status_free(sweep_folder(draft->path.text, (sweep){.globs = every_name}));
-    rmdir(draft->path.text);
+    stc_status_free(stc_path_remove(draft->path.text));
     if (draft->fresh)
         rmdir(draft->folder.text); // only if it is empty
     close(draft->lock);

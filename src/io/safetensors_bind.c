@@ -144,17 +144,3 @@ stc_stored_form stc_safetensors_form(const stc_safetensors *file,
     return tensor ? (stc_stored_form){tensor->name, tensor->dtype->dtype}
                   : (stc_stored_form){parameter->name, STC_F32};
 }
-
-static int64_t elements_stored_as(const stc_safetensors *file, stc_dtype dtype) {
-    int64_t elements = 0;
-    for (int index = 0; index < file->bound.count; index++)
-        if (file->bound.items[index].tensor->dtype->dtype == dtype)
-            elements += stc_type_elements(file->bound.items[index].tensor->type);
-    return elements;
-}
-
-stc_dtype stc_safetensors_dtype(const stc_safetensors *file) {
-    stc_dtype half =
-        elements_stored_as(file, STC_F16) > elements_stored_as(file, STC_BF16) ? STC_F16 : STC_BF16;
-    return elements_stored_as(file, half) > elements_stored_as(file, STC_F32) ? half : STC_F32;
-}

@@ -14,17 +14,6 @@ enum { LENGTH_BYTES = 8, LONGEST_HEADER = 100 * 1000 * 1000, HALVES_AT_ONCE = 1 
 
 // ---- One file's header ----
 
-static bool parse_shape(const json_t *shape, stc_type *out_type) {
-    if (!json_is_array(shape) || json_array_size(shape) > STC_MAX_AXES)
-        return false;
-    *out_type = (stc_type){.dtype = STC_F32, .axes = (int)json_array_size(shape)};
-    for (int axis = 0; axis < out_type->axes; axis++) {
-        const json_t *size = json_array_get(shape, (size_t)axis);
-        out_type->shape[axis] = json_is_integer(size) ? json_integer_value(size) : -1;
-    }
-    return stc_type_is_valid(*out_type);
-}
-
 static stc_status add_tensor(stc_safetensors *file, const stc_reader *reader, const char *name,
                              json_t *entry, int64_t data_start) {
     stc_stored_tensor tensor = {.name = stc_heap_string(&file->heap, name), .reader = reader};
@@ -34,7 +23,8 @@ static stc_status add_tensor(stc_safetensors *file, const stc_reader *reader, co
     json_int_t end = 0;
     bool whole = json_unpack(entry, "{ss so s[II!]}", "dtype", &dtype, "shape", &shape,
                              "data_offsets", &begin, &end) == 0;
-    STC_REQUIRE(whole && parse_shape(shape, &tensor.type) && begin >= 0 && begin <= end,
+    STC_REQUIRE(whole && stc_parse_shape(shape, STC_F32, &tensor.type) && begin >= 0 &&
+                    begin <= end,
                 "%s is damaged: %s has no valid dtype, shape and data_offsets", reader->path, name);
     STC_REQUIRE(end <= reader->size - data_start,
                 "%s is cut short: it ends at byte %" PRId64 ", before the end of %s; copy it again",

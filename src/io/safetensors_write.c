@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "base/integer.h"
 #include "io/json.h"
+#include "io/safetensors_header.h"
 #include "io/stored_dtype.h"
 
 #include <math.h>
@@ -53,7 +54,8 @@ static stc_status place_tensors(writing *w, const stc_model *model,
             continue;
         STC_REQUIRE(info->type.dtype == STC_F32, "%s is %s, but only f32 parameters can be saved",
                     info->name, stc_type_describe(info->type).text);
-        stc_stored_form form = stc_safetensors_form(options->like, info);
+        stc_stored_form form =
+            options->forms ? options->forms[each.id - 1] : (stc_stored_form){info->name, STC_F32};
         const stc_stored_dtype *dtype =
             stc_stored_dtype_of(options->replace_dtype ? options->dtype : form.dtype);
         STC_REQUIRE(dtype, "weights can be saved only as f32, f16 or bf16");
@@ -82,49 +84,25 @@ static stc_status name_shard(const writing *w, int shard, stc_path *out_path) {
 
 // ---- A file ----
 
-// NULL if there is no memory.
-static json_t *describe_tensor(const entry *e, int64_t offset) {
-    json_t *shape = json_array();
-    for (int axis = 0; axis < e->parameter->type.axes; axis++) {
-        if (json_array_append_new(shape, json_integer(e->parameter->type.shape[axis]))) {
-            json_decref(shape);
-            return NULL;
-        }
-    }
-    return json_pack("{ss so s[II]}", "dtype", e->dtype->name, "shape", shape, "data_offsets",
-                     (json_int_t)offset, (json_int_t)offset + e->bytes);
-}
-
-// Spaces pad the header to a multiple of 8 bytes, so that readers can map the tensors in place.
 static stc_status write_header(writing *w, int shard, stc_writer *writer) {
-    json_t *header = json_pack("{s{ss}}", "__metadata__", "format", "pt");
-    bool made = header;
-    int64_t offset = 0;
-    for (int index = 0; made && index < w->entries.count; index++) {
-        const entry *e = &w->entries.items[index];
-        if (e->shard != shard)
-            continue;
-        made = json_object_set_new(header, e->name, describe_tensor(e, offset)) == 0;
-        offset += e->bytes;
+    stc_tensor_headings headings = {0};
+    for (const entry *e = w->entries.items; e < w->entries.items + w->entries.count; e++) {
+        stc_tensor_heading heading = {e->name, e->parameter->type};
+        heading.type.dtype = e->dtype->dtype;
+        if (e->shard == shard)
+            (void)STC_PUSH(&w->heap, &headings, heading);
     }
-    size_t size = made ? json_dumpb(header, NULL, 0, JSON_COMPACT) : 0;
-    int64_t padded = stc_round_up((int64_t)size, 8);
-    char *text = STC_NEW(&w->heap, char, padded);
-    made = size && text && json_dumpb(header, text, size, JSON_COMPACT) == size;
-    if (made) {
-        memset(text + size, ' ', (size_t)padded - size);
-        stc_writer_write(writer, &padded, sizeof padded);
-        stc_writer_write(writer, text, (size_t)padded);
-    }
-    json_decref(header);
-    return made ? STC_OK : stc_out_of_memory();
+    stc_safetensors_header header;
+    STC_TRY(stc_make_safetensors_header(headings, &w->heap, &header));
+    stc_writer_write(writer, header.data, (size_t)header.bytes);
+    return STC_OK;
 }
 
 static stc_status check_range(const entry *e, const float *values, int64_t count) {
     for (int64_t at = 0; e->dtype->dtype != STC_F32 && at < count; at++)
         if (fabsf(values[at]) >= e->dtype->overflow && isfinite(values[at]))
             return stc_fail(STC_NOT_FINITE, "%s holds %g, which is too large for %s; save it as %s",
-                            e->name, values[at], e->dtype->name,
+                            e->name, values[at], stc_stored_dtype_name(e->dtype->dtype),
                             e->dtype->dtype == STC_F16 ? "bf16 or fp32" : "fp32");
     return STC_OK;
 }

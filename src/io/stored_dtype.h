@@ -1,4 +1,4 @@
-// The dtypes in which weights lie in files.
+// The dtypes and shapes in which tensors lie in files.
 #ifndef STC_IO_STORED_DTYPE_H
 #define STC_IO_STORED_DTYPE_H
 
@@ -7,8 +7,20 @@
 
 #include "device/cpu/kernels/kernels.h"
 
+#include <jansson.h>
+
+// As a safetensors header spells it.
+const char *stc_stored_dtype_name(stc_dtype dtype);
+bool stc_find_stored_dtype(const char *name, stc_dtype *out_dtype);
+
+// An array of sizes, or NULL if there is no memory.
+json_t *stc_shape_as_json(stc_type type);
+
+// False unless it is an array of sizes that make a valid type.
+bool stc_parse_shape(const json_t *shape, stc_dtype dtype, stc_type *out_type);
+
+// A dtype that f32 weights can be stored in.
 typedef struct stc_stored_dtype {
-    const char *name; // as a safetensors header spells it
     stc_dtype dtype;
     stc_cpu_format format;
     float overflow; // the least magnitude that rounds to infinity

@@ -1,24 +1,23 @@
 // A trained model as a Hugging Face folder.
-#include <stagecoach/language_model.h>
+#include "origin.h"
 
 #include <stagecoach/chat.h>
+#include <stagecoach/state.h>
 
 #include <math.h>
 #include <stdio.h>
 
 #define DEFAULT_SHARD_BYTES INT64_C(5000000000)
 
-static const char generation_settings[] = "generation_config.json";
-
 typedef struct exporter {
     const stc_language_model *source;
     stc_export_options options;
 } exporter;
 
-static stc_status read_trained(void *trainer, const stc_parameter_info *info, int64_t first,
-                               int64_t count, void *out_data) {
-    stc_parameter parameter = stc_model_find_parameter(stc_trainer_model(trainer), info->name);
-    STC_TRY(stc_trainer_read_weights(trainer, parameter, first, count, out_data));
+static stc_status read_finite(void *context, const stc_parameter_info *info, int64_t first,
+                              int64_t count, void *out_data) {
+    const stc_weight_source *source = context;
+    STC_TRY(source->read(source->context, info, first, count, out_data));
     const float *weights = out_data;
     bool finite = true;
     for (int64_t at = 0; at < count; at++)
@@ -32,21 +31,14 @@ static stc_status read_trained(void *trainer, const stc_parameter_info *info, in
 // With no path it only reads, in step with the rank that writes.
 static stc_status write_weights(const exporter *e, stc_trainer *trainer, const char *path) {
     int64_t most = e->options.most_shard_bytes;
-    stc_safetensors_options options = {.like = e->source->file,
+    stc_safetensors_options options = {.forms = e->source->forms,
                                        .replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype,
                                        .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
-    return stc_safetensors_write(path, e->source->model, (stc_weight_source){read_trained, trainer},
+    stc_weight_source source = trainer ? stc_trainer_weights(trainer) : e->source->weights;
+    return stc_safetensors_write(path, e->source->model,
+                                 (stc_weight_source){.read = read_finite, .context = &source},
                                  &options);
-}
-
-static stc_status copy_if_there(const exporter *e, const char *name, const char *folder) {
-    stc_path from;
-    stc_path to;
-    STC_TRY(stc_path_join(e->source->folder.text, name, &from));
-    STC_TRY(stc_path_join(folder, name, &to));
-    bool there = e->source->folder.text[0] && stc_path_look(from.text) == STC_PATH_FILE;
-    return there ? stc_file_copy(from.text, to.text) : STC_OK;
 }
 
 static bool starts_with_a_byte_order_mark(const char *path) {
@@ -61,8 +53,8 @@ static bool starts_with_a_byte_order_mark(const char *path) {
 // They are kept to the byte, unless they have a mark, past which transformers cannot read.
 static stc_status write_generation_settings(const exporter *e, const char *folder) {
     stc_path path;
-    STC_TRY(copy_if_there(e, generation_settings, folder));
-    STC_TRY(stc_path_join(folder, generation_settings, &path));
+    STC_TRY(stc_origin_copy(e->source, STC_GENERATION_SETTINGS, folder));
+    STC_TRY(stc_path_join(folder, STC_GENERATION_SETTINGS, &path));
     if (!starts_with_a_byte_order_mark(path.text))
         return STC_OK;
     stc_config *settings = NULL;
@@ -87,7 +79,7 @@ static stc_status write_tokenizer(const exporter *e, const char *folder) {
         return e->options.chat_template ? write_chat_template(e, folder) : STC_OK;
     }
     for (const char *const *name = stc_tokenizer_files(); *name; name++)
-        STC_TRY(copy_if_there(e, *name, folder));
+        STC_TRY(stc_origin_copy(e->source, *name, folder));
     return STC_OK;
 }
 
@@ -110,24 +102,34 @@ static stc_status write_config(const exporter *e, const char *folder) {
 
 static stc_status publish(const stc_draft *draft) {
     const char *stale[32] = {STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, "model-*-of-*.safetensors",
-                             generation_settings};
+                             STC_GENERATION_SETTINGS};
     int count = 4;
     for (const char *const *name = stc_tokenizer_files(); *name && count < 31; name++)
         stale[count++] = *name;
     return stc_draft_publish(draft, "config.json", stale);
 }
 
-static stc_status finish(const exporter *e, const stc_draft *draft) {
-    STC_TRY(write_tokenizer(e, draft->path.text));
-    STC_TRY(write_generation_settings(e, draft->path.text));
-    STC_TRY(write_config(e, draft->path.text));
-    return publish(draft);
+static stc_status write_all_but_weights(const exporter *e, const char *folder) {
+    STC_TRY(write_tokenizer(e, folder));
+    STC_TRY(write_generation_settings(e, folder));
+    return write_config(e, folder);
+}
+
+stc_status stc_language_model_attach(const stc_language_model *language_model, const char *folder,
+                                     const stc_export_options *options) {
+    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
+    exporter e = {language_model, options ? *options : (stc_export_options){0}};
+    e.options.replace_dtype = false;
+    STC_TRY(stc_origin_write_forms(language_model, folder));
+    return write_all_but_weights(&e, folder);
 }
 
 stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
                                      const char *folder, const stc_export_options *options) {
     STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
     exporter e = {language_model, options ? *options : (stc_export_options){0}};
+    if (!trainer && !language_model->weights.read)
+        return stc_fail(STC_INVALID, "the model was opened without weights; export a trainer's");
     if (!folder)
         return write_weights(&e, trainer, NULL);
 
@@ -137,12 +139,14 @@ stc_status stc_language_model_export(const stc_language_model *language_model, s
     bool begun = !status;
     if (begun)
         status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
-    if (status)
+    if (status && trainer)
         stc_status_free(write_weights(&e, trainer, NULL)); // the other ranks would wait for this
-    else
+    if (!status)
         status = write_weights(&e, trainer, path.text);
     if (!status)
-        status = finish(&e, &draft);
+        status = write_all_but_weights(&e, draft.path.text);
+    if (!status)
+        status = publish(&draft);
     if (begun)
         stc_draft_end(&draft);
     return status;

@@ -1,4 +1,5 @@
 #include "architecture.h"
+#include "origin.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -217,7 +218,7 @@ static stc_status open_weights(const stc_architecture *architecture, stc_languag
     STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
     STC_TRY(stc_safetensors_bind(opened->file, opened->model, naming, &opened->weights));
-    opened->stored_dtype = stc_safetensors_dtype(opened->file);
+    STC_TRY(stc_origin_from_weights(opened));
     int index = 0;
     do
         opened->unused_tensor = stc_safetensors_unused(opened->file, index++);
@@ -232,19 +233,47 @@ static stc_status open_weights(const stc_architecture *architecture, stc_languag
 static stc_status check_generation_settings(const char *folder) {
     stc_path path;
     stc_config *settings = NULL;
-    STC_TRY(stc_path_join(folder, "generation_config.json", &path));
+    STC_TRY(stc_path_join(folder, STC_GENERATION_SETTINGS, &path));
     if (stc_path_look(path.text) != STC_PATH_MISSING)
         STC_TRY(stc_config_read(path.text, &settings));
     stc_config_destroy(settings);
     return STC_OK;
 }
 
+// A Hugging Face folder may have a manifest of its own.
+static bool is_step(const char *source) {
+    stc_path config;
+    stc_status status = stc_path_join(source, "config.json", &config);
+    stc_status_free(status);
+    return !status && stc_path_look(config.text) == STC_PATH_MISSING && stc_saved_is_step(source);
+}
+
+static stc_status find_attached_model(const stc_saved *saved, const char **out_folder) {
+    stc_path config;
+    *out_folder = stc_saved_attachments(saved);
+    STC_TRY(stc_path_join(*out_folder, "config.json", &config));
+    if (stc_path_look(config.text) != STC_PATH_MISSING)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "%s is a saved step, but not a language model's; only the program that saved "
+                    "it knows its layers",
+                    stc_saved_path(saved));
+}
+
 // `snapshot` is NULL unless the source is a hub name.
 static stc_status load(const char *source, stc_hub_snapshot *snapshot,
                        const stc_language_model_options *options, stc_language_model *opened) {
-    if (snapshot)
+    const char *place = source;
+    if (snapshot) {
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
-    STC_TRY(read_config(snapshot ? stc_hub_folder(snapshot) : source, opened));
+        place = stc_hub_folder(snapshot);
+    } else if (!options->saved && is_step(source)) {
+        STC_TRY(stc_saved_open(source, NULL, &opened->saved));
+    }
+    const stc_saved *saved = options->saved ? options->saved : opened->saved;
+    if (saved)
+        STC_TRY(find_attached_model(saved, &place));
+    STC_TRY(read_config(place, opened));
     const stc_architecture *architecture = find_architecture(opened->config);
     if (!architecture)
         return stc_config_status(opened->config);
@@ -255,7 +284,10 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot,
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
     STC_TRY(check_generation_settings(opened->folder.text));
-    return open_weights(architecture, opened);
+    if (!saved)
+        return open_weights(architecture, opened);
+    STC_TRY(stc_origin_from_step(opened));
+    return stc_saved_bind(saved, opened->model, &opened->weights);
 }
 
 stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
@@ -266,7 +298,7 @@ stc_status stc_language_model_open(const char *source, const stc_language_model_
     STC_TRY(STC_CHECK_RESERVED(stc_language_model_options, options));
     STC_TRY(STC_CHECK_RESERVED(stc_hub_options, &options->hub));
     stc_hub_snapshot *snapshot = NULL;
-    if (stc_hub_is_name(source))
+    if (!options->saved && stc_hub_is_name(source))
         STC_TRY(stc_hub_open(source, &options->hub, &snapshot));
     stc_status status = load(source, snapshot, options, out_language_model);
     stc_hub_close(snapshot);
@@ -279,5 +311,7 @@ void stc_language_model_close(stc_language_model *language_model) {
     stc_model_destroy(language_model->model);
     stc_config_destroy(language_model->config);
     stc_safetensors_close(language_model->file);
+    stc_saved_close(language_model->saved);
+    stc_origin_release(language_model);
     *language_model = (stc_language_model){0};
 }

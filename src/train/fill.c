@@ -1,31 +1,44 @@
-// Filling a new trainer's weights. Each rank makes or reads its own shards alone, a piece at a
-// time.
-#include "train/trainer.h"
+// Filling a new trainer's weights, and a resumed one's moments. Each rank makes or reads its own
+// shards alone, a piece at a time.
+#include "train/holding.h"
 
+#include <stagecoach/consensus.h>
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "io/saved/step.h"
 
-enum { PIECE_ELEMENTS = 1 << 16 };
+enum { PIECE_ELEMENTS = 1 << 16, VOTES_IN_A_TIMEOUT = 8 };
 
 typedef struct filler {
     const stc_trainer *trainer;
     stc_executor *executor;
     char *staging;
+    bool broadcasts;
+    bool votes;
+    double last_vote;
+
+    // What is being filled.
+    const stc_parameter_info *info;
+    const stc_saved_parameter *saved; // NULL unless it is resumed
+    stc_state state;
 } filler;
 
-static stc_status make_piece(const filler *f, const stc_parameter_info *info, int64_t first,
-                             int64_t count) {
-    const stc_weight_source *source = &f->trainer->options.weights;
-    if (source->read) {
+static stc_status make_piece(const filler *f, int64_t first, int64_t count) {
+    const stc_trainer_options *options = &f->trainer->options;
+    const stc_parameter_info *info = f->info;
+    if (options->weights.read) {
         atomic_store(&f->executor->in_callback, true);
-        stc_status status = source->read(source->context, info, first, count, f->staging);
+        stc_status status = f->saved ? stc_saved_read(options->resume, f->saved, f->state,
+                                                      (stc_shard){first, count}, f->staging)
+                                     : options->weights.read(options->weights.context, info, first,
+                                                             count, f->staging);
         atomic_store(&f->executor->in_callback, false);
         return status ? status : stc_executor_failure(f->executor);
     }
     stc_tensor piece = {STC_TYPE(info->type.dtype, count), f->staging};
-    uint64_t key = stc_random_derive_name(f->trainer->options.seed, info->name);
+    uint64_t key = stc_random_derive_name(options->seed, info->name);
     double deviation = info->options.deviation;
     for (int64_t i = 0; i < count; i++) {
         double noise =
@@ -35,56 +48,97 @@ static stc_status make_piece(const filler *f, const stc_parameter_info *info, in
     return STC_OK;
 }
 
-static stc_status fill_seat(const filler *f, const stc_unit *unit, const stc_seat *seat,
-                            stc_operand shard) {
-    const stc_parameter_info *info =
-        stc_model_parameter(f->trainer->model, (stc_parameter){seat->parameter});
-    if (info->options.transient)
-        return STC_OK; // a device's memory starts as zeros
-    const stc_arrangement *a = &unit->arrangement;
+// Ranks that are done wait in votes, which those with a slow disk answer well within the timeout.
+static stc_status vote(filler *f, bool done) {
+    stc_group *world = f->executor->world;
+    if (!f->votes ||
+        (!done && stc_clock_seconds() - f->last_vote < world->timeout / VOTES_IN_A_TIMEOUT))
+        return STC_OK;
+    int64_t busy = 0;
+    do {
+        busy = !done;
+        STC_TRY(stc_group_maximum(world, "the loading of weights", &busy));
+    } while (busy && done);
+    f->last_vote = stc_clock_seconds();
+    return STC_OK;
+}
+
+static stc_status fill_shard(filler *f, stc_parameter parameter) {
+    int unit = f->trainer->deployment.addresses[parameter.id].unit;
+    stc_holding held = stc_holding_of(f->trainer, f->state, unit, f->executor->rank);
+    if (!held.place.bytes)
+        return STC_OK;
+    stc_shard all = {0, stc_type_elements(f->info->type)};
+    stc_shard own = stc_narrow_holding(f->trainer, f->state, parameter, all, &held);
     stc_device *device = f->executor->device;
     stc_group *replicas = f->executor->mesh.replicas;
-    int64_t size = stc_dtype_bytes(unit->stored);
-    stc_overlap own = stc_seat_overlap(unit, seat, stc_shard_of(a, replicas->rank), a->shards);
+    int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(f->trainer, unit), f->state));
 
     // In a broadcast every piece passes by, and each replica keeps what is its own.
-    bool broadcast = f->trainer->options.sharding.broadcast && !info->options.ignored;
-    int64_t end = broadcast ? seat->count : own.in_parameter + own.count;
-    for (int64_t first = broadcast ? 0 : own.in_parameter; first < end; first += PIECE_ELEMENTS) {
+    bool broadcast = f->broadcasts && !f->info->options.ignored;
+    stc_shard passing = broadcast ? all : own;
+    int64_t end = passing.first + passing.count;
+    for (int64_t first = passing.first; first < end; first += PIECE_ELEMENTS) {
         int64_t count = stc_min(PIECE_ELEMENTS, end - first);
         STC_TRY(stc_executor_failure(f->executor));
         if (!broadcast || replicas->rank == 0)
-            STC_TRY(make_piece(f, info, first, count));
+            STC_TRY(make_piece(f, first, count));
         if (broadcast)
             STC_TRY(stc_group_broadcast_bytes(replicas, "the first weights", 0, f->staging,
                                               count * size));
-        int64_t from = stc_max(first, own.in_parameter);
-        int64_t kept = stc_min(first + count, own.in_parameter + own.count) - from;
+        int64_t from = stc_max(first, own.first);
+        int64_t kept = stc_min(first + count, own.first + own.count) - from;
         if (kept > 0)
-            device->backend->copy(device,
-                                  stc_executor_address(f->executor, &shard) +
-                                      (own.in_part + from - own.in_parameter) * size,
-                                  f->staging + (from - first) * size, kept * size);
+            device->backend->copy(
+                device, stc_executor_address(f->executor, &held.place) + (from - own.first) * size,
+                f->staging + (from - first) * size, kept * size);
         STC_TRY(device->backend->synchronize(device));
         atomic_fetch_add(&f->executor->progress, 1);
+        STC_TRY(vote(f, false));
     }
     return STC_OK;
 }
 
+// What is left out stays zero, as a device's memory starts.
+static stc_status fill_seat(filler *f, const stc_seat *seat) {
+    const stc_trainer *trainer = f->trainer;
+    stc_parameter parameter = {seat->parameter};
+    f->info = stc_model_parameter(trainer->model, parameter);
+    if (f->info->options.transient)
+        return STC_OK;
+    if (trainer->options.resume)
+        f->saved =
+            stc_saved_lookup(trainer->options.resume, f->info->name,
+                             f->info->options.ignored ? f->executor->mesh.replicas->rank : 0);
+    bool moments = f->saved && seat->trained && stc_resumes_optimizer(trainer);
+    for (f->state = STC_WEIGHTS; f->state <= STC_SECOND_MOMENT; f->state++)
+        if (f->state == STC_WEIGHTS || (moments && f->saved->slices[f->state].count))
+            STC_TRY(fill_shard(f, parameter));
+    return STC_OK;
+}
+
+static stc_status fill_units(filler *f) {
+    const stc_units *units = &f->trainer->deployment.units;
+    for (const stc_unit *unit = units->items; unit < units->items + units->count; unit++)
+        for (int seat = 0; seat < unit->seats.count; seat++)
+            STC_TRY(fill_seat(f, &unit->seats.items[seat]));
+    return vote(f, true);
+}
+
 static stc_status fill_rank(stc_executor *executor, void *context) {
-    filler f = {context, executor, stc_allocate(PIECE_ELEMENTS, sizeof(double))};
-    const stc_deployment *d = &f.trainer->deployment;
-    stc_status status = f.staging ? STC_OK : stc_out_of_memory();
-    for (int index = 0; index < d->units.count; index++) {
-        const stc_unit *unit = &d->units.items[index];
-        const stc_copy *copy = stc_find_copy(d, index, executor->mesh.pipeline->rank);
-        for (int seat = 0; !status && copy && seat < unit->seats.count; seat++)
-            status = fill_seat(&f, unit, &unit->seats.items[seat], copy->shard);
-    }
+    const stc_trainer *trainer = context;
+    bool broadcasts = trainer->options.sharding.broadcast && !trainer->options.resume;
+    filler f = {.trainer = trainer,
+                .executor = executor,
+                .staging = stc_allocate(PIECE_ELEMENTS, sizeof(double)),
+                .broadcasts = broadcasts,
+                .votes = trainer->options.world && !broadcasts, // they would cross the broadcasts
+                .last_vote = stc_clock_seconds()};
+    stc_status status = f.staging ? fill_units(&f) : stc_out_of_memory();
     stc_free(f.staging);
     return status;
 }
 
-stc_status stc_fill_weights(stc_trainer *trainer) {
+stc_status stc_fill_state(stc_trainer *trainer) {
     return stc_crew_work(trainer->crew, fill_rank, trainer);
 }

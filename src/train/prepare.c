@@ -69,12 +69,16 @@ void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_
     }
 }
 
+stc_demand stc_demand_of(const stc_needs *needs) {
+    return (stc_demand){(double)stc_needs_bytes(needs, false),
+                        (double)needs->bytes[STC_SPACE_ACTIVATIONS],
+                        (double)stc_needs_bytes(needs, true)};
+}
+
 stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs) {
     const stc_trainer_options *options = &trainer->options;
     for (int rank = 0; rank < options->ranks; rank++)
-        trainer->demands[rank] = (stc_demand){(double)stc_needs_bytes(&needs[rank], false),
-                                              (double)needs[rank].bytes[STC_SPACE_ACTIVATIONS],
-                                              (double)stc_needs_bytes(&needs[rank], true)};
+        trainer->demands[rank] = stc_demand_of(&needs[rank]);
     return stc_report_shortfall(stc_find_shortfall(&trainer->hardware, trainer->demands,
                                                    options->ranks, options->replicas));
 }

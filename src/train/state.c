@@ -1,5 +1,7 @@
 // Weights, gradients and optimizer state, between the caller and the ranks that hold them.
-#include "train/trainer.h"
+#include "train/holding.h"
+
+#include <stagecoach/safetensors.h>
 
 #include "base/integer.h"
 #include "base/memory.h"
@@ -8,52 +10,6 @@
 #include <string.h>
 
 enum { PIECE_ELEMENTS = 1 << 18 };
-
-// What a rank holds of a unit: part `index` of `parts`. It has no bytes if it holds nothing.
-typedef struct holding {
-    stc_operand place;
-    int index;
-    int parts;
-} holding;
-
-static const stc_unit *unit_at(const stc_trainer *trainer, int unit) {
-    return &trainer->deployment.units.items[unit];
-}
-
-static stc_dtype dtype_of(const stc_unit *unit, stc_state state) {
-    return state == STC_WEIGHTS ? unit->stored : unit->summed;
-}
-
-static holding holding_of(const stc_trainer *trainer, stc_state state, int unit, int rank) {
-    const stc_deployment *d = &trainer->deployment;
-    if (unit < 0 || unit >= d->units.count || rank < 0 || rank >= stc_all_ranks(trainer))
-        return (holding){.parts = 1};
-    const stc_arrangement *a = &unit_at(trainer, unit)->arrangement;
-    const stc_home *home = &d->homes[unit];
-    const stc_copy *copy = stc_find_copy(d, unit, rank / d->options.replicas);
-    holding h = {.index = stc_shard_of(a, rank % d->options.replicas), .parts = a->shards};
-    if (copy && state == STC_WEIGHTS)
-        h.place = copy->shard;
-    else if (copy && (state == STC_FIRST_MOMENT || state == STC_SECOND_MOMENT) &&
-             home->tallies.count && home->tallies.items[0].rank == copy->rank)
-        h.place = home->states[state - STC_FIRST_MOMENT];
-    return h;
-}
-
-// Narrows a holding to what it has of a range of a parameter, and says where in the parameter that
-// is.
-static stc_shard narrow(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
-                        stc_shard range, holding *h) {
-    const stc_unit *unit = unit_at(trainer, trainer->deployment.addresses[parameter.id].unit);
-    stc_overlap held =
-        stc_seat_overlap(unit, stc_seat_of(&trainer->deployment, parameter.id), h->index, h->parts);
-    int64_t first = stc_max(range.first, held.in_parameter);
-    int64_t count = stc_min(range.first + range.count, held.in_parameter + held.count) - first;
-    stc_shard shard = h->place.bytes && count > 0 ? (stc_shard){first, count} : (stc_shard){0};
-    h->place = stc_operand_slice(h->place, dtype_of(unit, state),
-                                 held.in_part + first - held.in_parameter, shard.count);
-    return shard;
-}
 
 static stc_status run_errand(stc_executor *executor, void *context) {
     const stc_errand *errand = context;
@@ -108,8 +64,8 @@ typedef struct passage {
 } passage;
 
 // Gradients are added to what is there, as the update will add those of a tied parameter.
-static stc_status collect(const passage *r, int rank, holding h) {
-    stc_shard shard = narrow(r->trainer, r->state, r->parameter, r->range, &h);
+static stc_status collect(const passage *r, int rank, stc_holding h) {
+    stc_shard shard = stc_narrow_holding(r->trainer, r->state, r->parameter, r->range, &h);
     stc_dtype dtype = r->own.type.dtype;
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
@@ -133,29 +89,28 @@ static stc_status collect(const passage *r, int rank, holding h) {
 
 static stc_status collect_all(const passage *r, int unit) {
     const stc_home *home = &r->trainer->deployment.homes[unit];
-    const stc_arrangement *a = &unit_at(r->trainer, unit)->arrangement;
+    const stc_arrangement *a = &stc_unit_at(r->trainer, unit)->arrangement;
     int replicas = r->trainer->options.replicas;
     if (r->own.data)
         memset(r->own.data, 0, (size_t)stc_type_bytes(r->own.type));
     if (r->state != STC_GRADIENT) {
-        int first = replicas * (home->tallies.count ? home->tallies.items[0].rank
-                                                    : home->copies.items[0].rank);
+        int first = stc_first_owner(r->trainer, unit);
         for (int rank = first; rank < first + a->shards; rank++)
-            STC_TRY(collect(r, rank, holding_of(r->trainer, r->state, unit, rank)));
+            STC_TRY(collect(r, rank, stc_holding_of(r->trainer, r->state, unit, rank)));
         return STC_OK;
     }
     STC_TRY(stc_flush_gradients(r->trainer));
     for (int i = 0; i < home->tallies.count; i++)
         for (int replica = 0; replica < a->replicas; replica++)
-            STC_TRY(collect(
-                r, home->tallies.items[i].rank * replicas + replica,
-                (holding){home->tallies.items[i].total, stc_piece_of(a, replica), a->replicas}));
+            STC_TRY(collect(r, home->tallies.items[i].rank * replicas + replica,
+                            (stc_holding){home->tallies.items[i].total, stc_piece_of(a, replica),
+                                          a->replicas}));
     return STC_OK;
 }
 
 static stc_status move_full(passage r, stc_status (*move)(const passage *, int unit)) {
     int unit = r.trainer->deployment.addresses[r.parameter.id].unit;
-    r.own.type = STC_TYPE(dtype_of(unit_at(r.trainer, unit), r.state), r.range.count);
+    r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
     stc_status status = r.staging ? move(&r, unit) : stc_out_of_memory();
     stc_free(r.staging);
@@ -175,8 +130,8 @@ stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter paramete
 }
 
 // A total holds the gradient times the loss scale. Of a tied parameter, the first takes it all.
-static stc_status put_gradient(const passage *r, int rank, holding h, bool first) {
-    stc_shard shard = narrow(r->trainer, STC_GRADIENT, r->parameter, r->range, &h);
+static stc_status put_gradient(const passage *r, int rank, stc_holding h, bool first) {
+    stc_shard shard = stc_narrow_holding(r->trainer, STC_GRADIENT, r->parameter, r->range, &h);
     stc_dtype dtype = r->own.type.dtype;
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
@@ -194,7 +149,7 @@ static stc_status put_gradient(const passage *r, int rank, holding h, bool first
 static stc_status put_gradients(const passage *r, int unit) {
     stc_trainer *trainer = r->trainer;
     const stc_home *home = &trainer->deployment.homes[unit];
-    const stc_arrangement *a = &unit_at(trainer, unit)->arrangement;
+    const stc_arrangement *a = &stc_unit_at(trainer, unit)->arrangement;
     int replicas = trainer->options.replicas;
     STC_REQUIRE(stc_seat_of(&trainer->deployment, r->parameter.id)->trained,
                 "no layer trains parameter '%s', so it has no gradient",
@@ -206,7 +161,7 @@ static stc_status put_gradients(const passage *r, int unit) {
         int rank = tally->rank * replicas + i % replicas;
         if (stc_crew_executor(trainer->crew, rank))
             STC_TRY(put_gradient(
-                r, rank, (holding){tally->total, stc_piece_of(a, i % replicas), a->replicas},
+                r, rank, (stc_holding){tally->total, stc_piece_of(a, i % replicas), a->replicas},
                 i < replicas));
     }
     return STC_OK;
@@ -220,16 +175,34 @@ stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_paramete
             (passage){trainer, state, parameter, {first, count}, .own.data = (void *)data},
             put_gradients);
     int unit = trainer->deployment.addresses[parameter.id].unit;
-    int64_t size = stc_dtype_bytes(dtype_of(unit_at(trainer, unit), state));
+    int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(trainer, unit), state));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
-        holding h = holding_of(trainer, state, unit, rank);
-        stc_shard shard = narrow(trainer, state, parameter, (stc_shard){first, count}, &h);
+        stc_holding h = stc_holding_of(trainer, state, unit, rank);
+        stc_shard shard =
+            stc_narrow_holding(trainer, state, parameter, (stc_shard){first, count}, &h);
         if (stc_crew_executor(trainer->crew, rank))
             STC_TRY(send_errand(
                 trainer, rank, h.place,
                 shard.count ? (const char *)data + (shard.first - first) * size : NULL, true));
     }
     return STC_OK;
+}
+
+static stc_status read_by_name(void *trainer, const stc_parameter_info *info, int64_t first,
+                               int64_t count, void *out_data) {
+    stc_parameter parameter = stc_model_find_parameter(stc_trainer_model(trainer), info->name);
+    return stc_trainer_read_weights(trainer, parameter, first, count, out_data);
+}
+
+stc_weight_source stc_trainer_weights(stc_trainer *trainer) {
+    return (stc_weight_source){.read = read_by_name, .context = trainer};
+}
+
+stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path) {
+    STC_TRY(stc_crew_status(trainer->crew));
+    return stc_settle(trainer,
+                      stc_safetensors_write(stc_leads(trainer) ? path : NULL, trainer->model,
+                                            stc_trainer_weights(trainer), NULL));
 }
 
 int64_t stc_trainer_updates(const stc_trainer *trainer, stc_parameter parameter) {
@@ -249,15 +222,15 @@ stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter
 // ---- Sharded ----
 
 static stc_shard find_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
-                            int rank, holding *out_holding) {
+                            int rank, stc_holding *out_holding) {
     *out_holding =
-        holding_of(trainer, state, trainer->deployment.addresses[parameter.id].unit, rank);
-    return narrow(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
+        stc_holding_of(trainer, state, trainer->deployment.addresses[parameter.id].unit, rank);
+    return stc_narrow_holding(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
 }
 
 stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank) {
-    holding h;
+    stc_holding h;
     return stc_model_parameter(trainer->model, parameter)
                ? find_shard(trainer, state, parameter, rank, &h)
                : (stc_shard){0};
@@ -267,7 +240,7 @@ stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_par
                                   int rank, void *out_data) {
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}));
     STC_TRY(check_local(trainer, state, rank));
-    holding h;
+    stc_holding h;
     find_shard(trainer, state, parameter, rank, &h);
     return send_errand(trainer, rank, h.place, out_data, false);
 }
@@ -279,19 +252,20 @@ int stc_trainer_unit_count(const stc_trainer *trainer) {
 }
 
 const char *stc_trainer_unit_name(const stc_trainer *trainer, int unit) {
-    return unit >= 0 && unit < stc_trainer_unit_count(trainer) ? unit_at(trainer, unit)->name
+    return unit >= 0 && unit < stc_trainer_unit_count(trainer) ? stc_unit_at(trainer, unit)->name
                                                                : NULL;
 }
 
 int64_t stc_trainer_local_bytes(const stc_trainer *trainer, stc_state state, int unit, int rank) {
-    return holding_of(trainer, state, unit, rank).place.bytes;
+    return stc_holding_of(trainer, state, unit, rank).place.bytes;
 }
 
 static stc_status move_local(stc_trainer *trainer, stc_state state, int unit, int rank,
                              const void *host, bool writing) {
     STC_REQUIRE(stc_trainer_unit_name(trainer, unit), "the trainer has no unit %d", unit);
     STC_TRY(check_local(trainer, state, rank));
-    return send_errand(trainer, rank, holding_of(trainer, state, unit, rank).place, host, writing);
+    return send_errand(trainer, rank, stc_holding_of(trainer, state, unit, rank).place, host,
+                       writing);
 }
 
 stc_status stc_trainer_read_local(stc_trainer *trainer, stc_state state, int unit, int rank,

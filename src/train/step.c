@@ -97,6 +97,7 @@ static stc_status conclude_step(stc_trainer *trainer, stc_result *out_result) {
         return refuse_step(trainer, "gradient norm", result.gradient_norm);
     STC_TRY(stc_apply_moments(trainer));
     end_step(trainer, true);
+    stc_advance_save(trainer);
     return STC_OK;
 }
 

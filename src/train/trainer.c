@@ -83,6 +83,7 @@ static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
     STC_TRY(check_options(options));
     STC_TRY(check_groups(options, model));
     STC_TRY(stc_precision_resolve(&options->precision));
+    STC_TRY(stc_resume_options(trainer));
     STC_TRY(stc_survey_hardware(options, cluster, &trainer->hardware));
     options->gpus = NULL; // the caller's
     options->groups = stc_heap_copy(&trainer->heap, options->groups,
@@ -106,7 +107,10 @@ static stc_status make_records(stc_trainer *trainer) {
     for (int i = 0; trainer->named_scalars && i < trainer->model->scalars.count; i++)
         trainer->named_scalars[i] = trainer->model->scalars.items[i].initial;
     trainer->loss_scale = precision->parameters == STC_F16 ? precision->loss_scale : 1;
-    return stc_heap_status(heap);
+    trainer->step.number = trainer->options.first_step;
+    STC_TRY(stc_heap_status(heap));
+    stc_resume_records(trainer);
+    return STC_OK;
 }
 
 static stc_status plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
@@ -143,7 +147,7 @@ static stc_status start(stc_trainer *trainer) {
     STC_TRY(stc_check_fit_beside_nccl(trainer));
     STC_TRY(stc_reserve(trainer));
     STC_TRY(stc_rehearse(trainer));
-    return stc_fill_weights(trainer);
+    return stc_fill_state(trainer);
 }
 
 stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
@@ -161,7 +165,6 @@ stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_train
     own->timeout = own->timeout != 0 ? own->timeout : default_timeout;
     if (!own->ranks && own->scheduler && own->scheduler->fixed)
         own->ranks = own->scheduler->fixed->ranks;
-    trainer->step.number = own->first_step;
 
     stc_status status = plan(trainer, example, cluster);
     if (status)
@@ -186,6 +189,7 @@ stc_status stc_trainer_create(stc_model *model, stc_batch example,
 
 static void free_trainer(void *context) {
     stc_trainer *trainer = context;
+    stc_free_save(trainer);
     stc_clear_plans(trainer);
     stc_catalog_clear(&trainer->catalog);
     stc_release_on_host(NULL, &trainer->inbox);
@@ -196,9 +200,12 @@ static void free_trainer(void *context) {
 }
 
 void stc_trainer_destroy(stc_trainer *trainer) {
-    if (trainer && trainer->crew)
+    if (!trainer)
+        return;
+    stc_drop_save(trainer);
+    if (trainer->crew)
         stc_crew_dismiss(trainer->crew, free_trainer, trainer);
-    else if (trainer)
+    else
         free_trainer(trainer);
 }
 

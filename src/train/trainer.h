@@ -96,6 +96,8 @@ struct stc_trainer {
     double *named_scalars;
     STC_LIST(stc_tracker) trackers;
 
+    struct stc_saving *saving; // the last save; NULL before the first
+
     bool recording;
     STC_LIST(stc_span) spans;
     STC_LIST(stc_timeline_pass) recorded_passes;
@@ -104,6 +106,11 @@ struct stc_trainer {
 
 static inline int stc_all_ranks(const stc_trainer *trainer) {
     return trainer->options.ranks * trainer->options.replicas;
+}
+
+// Whether this process has rank 0.
+static inline bool stc_leads(const stc_trainer *trainer) {
+    return !trainer->options.world || trainer->options.world->rank == 0;
 }
 
 stc_crew_options stc_crew_options_of(const stc_trainer *trainer);
@@ -138,6 +145,7 @@ STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cu
 
 // Needs are by pipeline rank. The first raises them to what a family needs.
 void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs);
+stc_demand stc_demand_of(const stc_needs *needs);
 STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs);
 
 // Checks again, on all ranks together, once the communicators exist and nothing is reserved yet.
@@ -195,6 +203,29 @@ STC_MUST_USE stc_status stc_flush_gradients(stc_trainer *trainer);
 
 // ---- fill.c ----
 
-STC_MUST_USE stc_status stc_fill_weights(stc_trainer *trainer);
+// From the initializers, the weight source, or the step to resume, which has moments too.
+STC_MUST_USE stc_status stc_fill_state(stc_trainer *trainer);
+
+// ---- resume.c ----
+
+// What a manifest calls the trainer's optimizer.
+const char *stc_saved_optimizer_name(const stc_trainer *trainer);
+
+// Checks the step that the options name, if any, and takes from it the options that it sets.
+STC_MUST_USE stc_status stc_resume_options(stc_trainer *trainer);
+
+// Takes all that the host keeps between steps.
+void stc_resume_records(stc_trainer *trainer);
+bool stc_resumes_optimizer(const stc_trainer *trainer);
+
+// ---- save.c ----
+
+// In a world, takes a save in the background a stage further if every rank is ready.
+void stc_advance_save(stc_trainer *trainer);
+
+// The first waits for this rank's part of one, and communicates nothing. The second follows it once
+// no rank is left that could still be copying.
+void stc_drop_save(stc_trainer *trainer);
+void stc_free_save(stc_trainer *trainer);
 
 #endif

@@ -201,8 +201,12 @@ static stc_status rewrite(const char *const *names) {
         stc_safetensors_bind(file, model, (stc_tensor_naming){"base.", aliases}, &source);
     if (!status) {
         cr_expect_null(stc_safetensors_unused(file, 0));
-        status =
-            stc_safetensors_write("ours", model, source, &(stc_safetensors_options){.like = file});
+        stc_stored_form *forms =
+            scratch_keep(calloc((size_t)stc_model_parameter_count(model), sizeof *forms));
+        for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++)
+            forms[each.id - 1] = stc_safetensors_form(file, stc_model_parameter(model, each));
+        status = stc_safetensors_write("ours", model, source,
+                                       &(stc_safetensors_options){.forms = forms});
     }
     stc_safetensors_close(file);
     stc_model_destroy(model);

@@ -1,0 +1,27 @@
+// Folders' entries, and changes to them that must outlast a power cut.
+#ifndef STC_BASE_FOLDER_H
+#define STC_BASE_FOLDER_H
+
+#include "base/file.h"
+#include "base/heap.h"
+
+typedef STC_LIST(const char *) stc_names;
+
+// The names of a folder's entries, sorted. They live in `heap`.
+STC_MUST_USE stc_status stc_folder_list(const char *path, stc_heap *heap, stc_names *out_names);
+
+// Returns once the disk has the folder's entries as they are now.
+STC_MUST_USE stc_status stc_folder_sync(const char *path);
+
+// Keeps other writers out until `*out_lock` is closed, or this process ends. A file system that has
+// no locks keeps nobody out. After a failure there is nothing to close.
+STC_MUST_USE stc_status stc_folder_lock(const char *path, int *out_lock);
+
+STC_MUST_USE stc_status stc_path_rename(const char *from, const char *to);
+
+// The first removes a file, and the second also a folder with all that is in it. Links are not
+// followed, and what is missing is no error.
+STC_MUST_USE stc_status stc_file_remove(const char *path);
+STC_MUST_USE stc_status stc_path_remove(const char *path);
+
+#endif

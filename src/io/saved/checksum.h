@@ -1,0 +1,18 @@
+// XXH3 with 64 bits and no seed, as `xxhsum -H3` prints it.
+#ifndef STC_IO_SAVED_CHECKSUM_H
+#define STC_IO_SAVED_CHECKSUM_H
+
+#include "base/file.h"
+
+uint64_t stc_checksum(const void *data, int64_t bytes);
+STC_MUST_USE stc_status stc_checksum_file(const stc_reader *file, uint64_t *out_checksum);
+
+// A checksum in the making. The caller releases it with stc_free.
+typedef struct stc_checksummer stc_checksummer;
+
+// NULL if there is no memory.
+stc_checksummer *stc_checksummer_create(void);
+void stc_checksummer_add(stc_checksummer *summer, const void *data, int64_t bytes);
+uint64_t stc_checksummer_result(stc_checksummer *summer);
+
+#endif

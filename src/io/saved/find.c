@@ -1,0 +1,118 @@
+// The search for a folder's newest whole step. Rank 0 looks at the folder and names the candidates,
+// so ranks whose views of a shared disk lag behind still try the same ones.
+#include "io/saved/step.h"
+
+#include <stagecoach/consensus.h>
+
+#include "io/saved/shelf.h"
+
+#include <inttypes.h>
+
+typedef struct casualty {
+    stc_shelved shelved;
+    const char *damage;
+} casualty;
+
+typedef struct search {
+    const char *folder;
+    stc_find_options options;
+    bool leads;
+    stc_shelf shelf; // of rank 0; the others use only its heap
+    STC_LIST(casualty) casualties;
+} search;
+
+static stc_status settle(const search *s, stc_status status) {
+    return s->options.world ? stc_group_settle(s->options.world, status) : status;
+}
+
+static stc_status survey(void *context) {
+    search *s = context;
+    STC_TRY(stc_shelf_survey(s->folder, &s->shelf));
+    if (s->shelf.steps.count || !s->shelf.set_aside)
+        return STC_OK;
+    return stc_fail(STC_DAMAGED,
+                    "%s holds only damaged steps, such as %s; restore one from a backup, or move "
+                    "the folder away to start afresh",
+                    s->folder, s->shelf.set_aside);
+}
+
+// Past the last, its step is -1.
+static stc_status name_candidate(const search *s, int index, stc_shelved *out_shelved) {
+    const stc_shelved *own = index < s->shelf.steps.count ? &s->shelf.steps.items[index] : NULL;
+    int64_t code = own ? 2 * (own->step + 1) + own->old : 0;
+    if (s->options.world)
+        STC_TRY(stc_group_maximum(s->options.world, "the choice of a saved step", &code));
+    *out_shelved = (stc_shelved){code / 2 - 1, code % 2};
+    return STC_OK;
+}
+
+// Gives no step, and no error, for one that is damaged.
+static stc_status try_candidate(search *s, stc_shelved shelved, stc_saved **out_saved) {
+    stc_path path;
+    STC_TRY(settle(s, stc_shelved_path(s->folder, shelved, &path)));
+    stc_status status =
+        stc_saved_load(path.text, s->options.world, s->options.unchecked, out_saved);
+    STC_REQUIRE(status || stc_saved_step(*out_saved) == shelved.step,
+                "%s holds step %" PRId64 "; give it that name again", path.text,
+                stc_saved_step(*out_saved));
+    if (stc_status_code(status) != STC_DAMAGED)
+        return status;
+    casualty found = {shelved, stc_heap_string(&s->shelf.heap, stc_status_message(status))};
+    (void)STC_PUSH(&s->shelf.heap, &s->casualties, found);
+    stc_status_free(status);
+    return settle(s, stc_heap_status(&s->shelf.heap));
+}
+
+static stc_status pass_over(const search *s, const casualty *c, int64_t used) {
+    stc_path moved = {""};
+    bool moves = s->options.set_aside;
+    STC_TRY(
+        settle(s, moves && s->leads ? stc_shelf_set_aside(s->folder, c->shelved, &moved) : STC_OK));
+    stc_status news = stc_fail(
+        STC_DAMAGED, "step %" PRId64 " is damaged: %s; %s%s%sstep %" PRId64 " is used instead",
+        c->shelved.step, c->damage, moved.text[0] ? "it is now " : "", moved.text,
+        moved.text[0] ? ", and " : "", used);
+    if (s->options.warn)
+        s->options.warn(s->options.context, stc_status_message(news));
+    stc_status_free(news);
+    return STC_OK;
+}
+
+// Nothing is set aside until a whole step has been found, since a disk that is half mounted can
+// make them all look damaged.
+static stc_status find(search *s, stc_saved **out_saved) {
+    STC_TRY(stc_group_run_patiently(s->options.world, "the search for saved steps",
+                                    s->leads ? survey : NULL, s));
+    for (int index = 0; !*out_saved; index++) {
+        stc_shelved shelved;
+        STC_TRY(name_candidate(s, index, &shelved));
+        if (shelved.step < 0)
+            break;
+        STC_TRY(try_candidate(s, shelved, out_saved));
+    }
+    if (!*out_saved && s->casualties.count)
+        return stc_fail(STC_DAMAGED,
+                        "no step in %s is whole; of the newest, %s; restore one from a backup, or "
+                        "move the folder away to start afresh",
+                        s->folder, s->casualties.items[0].damage);
+    for (int index = 0; index < s->casualties.count; index++)
+        STC_TRY(pass_over(s, &s->casualties.items[index], stc_saved_step(*out_saved)));
+    return STC_OK;
+}
+
+stc_status stc_saved_find(const char *folder, const stc_find_options *options,
+                          stc_saved **out_saved) {
+    search s = {.folder = folder, .options = options ? *options : (stc_find_options){0}};
+    s.leads = !s.options.world || stc_group_rank(s.options.world) == 0;
+    *out_saved = NULL;
+    STC_TRY(STC_CHECK_RESERVED(stc_find_options, options));
+    STC_REQUIRE(!s.options.unchecked || !s.options.set_aside,
+                "steps cannot be set aside for one that has not been checked");
+    stc_status status = find(&s, out_saved);
+    stc_heap_clear(&s.shelf.heap);
+    if (status) {
+        stc_saved_close(*out_saved);
+        *out_saved = NULL;
+    }
+    return status;
+}

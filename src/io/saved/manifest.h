@@ -1,0 +1,85 @@
+// A saved step's manifest: its few numbers, its files, and where in them each range of each
+// parameter lies. docs/saving.md gives the format.
+#ifndef STC_IO_SAVED_MANIFEST_H
+#define STC_IO_SAVED_MANIFEST_H
+
+#include <stagecoach/state.h>
+
+#include "base/file.h"
+#include "base/heap.h"
+#include "fsdp/units.h"
+#include "io/json.h"
+
+#define STC_MANIFEST "manifest.json"
+#define STC_ATTACHMENTS "attached"
+
+// A manifest's first line holds the checksum of all the others.
+#define STC_SEAL_FORMAT "{\"xxh3\":\"%016" PRIx64 "\",\n"
+
+enum {
+    STC_SEAL_BYTES = 28,
+    STC_SAVED_VERSION = 1,
+    STC_MOST_MANIFEST_BYTES = STC_MOST_JSON_BYTES,
+    STC_STATES = STC_SECOND_MOMENT + 1,
+};
+
+typedef struct stc_saved_file {
+    const char *name; // within the step's folder
+    int64_t bytes;
+    int64_t header_bytes; // what comes before its tensors
+    uint64_t checksum;
+} stc_saved_file;
+
+typedef struct stc_saved_slice {
+    int64_t first; // in the parameter
+    int64_t count;
+    int file;
+    int64_t offset; // from the end of the file's header
+} stc_saved_slice;
+
+typedef STC_LIST(stc_saved_slice) stc_saved_slices;
+
+// An ignored parameter has one of these for each replica, and any other has one.
+typedef struct stc_saved_parameter {
+    const char *name;
+    int replica;
+    stc_type type;
+    int64_t updates;
+    bool frozen;                         // by stc_trainer_freeze
+    stc_saved_slices slices[STC_STATES]; // in order, and covering it; none if that was not saved
+} stc_saved_parameter;
+
+static inline stc_dtype stc_saved_dtype(const stc_saved_parameter *parameter, stc_state state) {
+    return state == STC_WEIGHTS ? parameter->type.dtype : stc_dtype_summed(parameter->type.dtype);
+}
+
+typedef struct stc_saved_scalar {
+    const char *name;
+    double value;
+} stc_saved_scalar;
+
+// Zero is an empty one.
+typedef struct stc_manifest {
+    stc_heap heap;
+    int64_t step;
+    const char *optimizer; // "adamw", "sgd", or "none" for a trainer that cannot train
+    double learning_rate;
+    double loss_scale; // 0 unless it is dynamic
+    int good_steps;
+    int variant;
+    const char *notes;
+    STC_LIST(stc_saved_scalar) scalars;
+    STC_LIST(stc_saved_file) files;
+    STC_LIST(stc_saved_parameter) parameters; // once read, sorted by name and replica
+} stc_manifest;
+
+// "weights", "first_moment" or "second_moment". NULL for the gradient, which is never saved.
+const char *stc_saved_state_name(stc_state state);
+
+STC_MUST_USE stc_status stc_manifest_write(const stc_manifest *manifest, const char *path);
+
+// One that is not as it was written fails with STC_DAMAGED, and one of a later version with
+// STC_INVALID. Clear its heap even after a failure.
+STC_MUST_USE stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest);
+
+#endif

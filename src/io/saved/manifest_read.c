@@ -1,0 +1,208 @@
+#include "io/saved/manifest.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "io/json.h"
+#include "io/saved/checksum.h"
+#include "io/stored_dtype.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Each parser gives false for a value that we would not have written, and if the heap has failed.
+
+static bool parse_integer(const json_t *value, int64_t most, int64_t *out_number) {
+    *out_number = json_integer_value(value);
+    return json_is_integer(value) && *out_number >= 0 && *out_number <= most;
+}
+
+static bool parse_size(const json_t *object, const char *key, int64_t *out_size) {
+    return parse_integer(json_object_get(object, key), STC_TOO_MANY - 1, out_size);
+}
+
+static bool parse_count(const json_t *object, const char *key, int *out_count) {
+    int64_t count = 0;
+    bool valid = parse_integer(json_object_get(object, key), INT_MAX, &count);
+    *out_count = (int)count;
+    return valid;
+}
+
+static bool parse_real(const json_t *object, const char *key, double *out_real) {
+    *out_real = json_number_value(json_object_get(object, key));
+    return json_is_number(json_object_get(object, key)) && *out_real >= 0;
+}
+
+static bool parse_text(stc_manifest *m, const json_t *object, const char *key,
+                       const char **out_text) {
+    const char *text = json_string_value(json_object_get(object, key));
+    *out_text = text ? stc_heap_string(&m->heap, text) : NULL;
+    return *out_text;
+}
+
+static bool parse_scalars(stc_manifest *m, json_t *scalars) {
+    static const stc_saved_scalar words[] = {{"nan", NAN}, {"inf", INFINITY}, {"-inf", -INFINITY}};
+    for (void *at = json_object_iter(scalars); at; at = json_object_iter_next(scalars, at)) {
+        const json_t *value = json_object_iter_value(at);
+        stc_saved_scalar scalar = {stc_heap_string(&m->heap, json_object_iter_key(at)),
+                                   json_number_value(value)};
+        bool known = json_is_number(value);
+        for (int index = 0; !known && json_is_string(value) && index < STC_COUNT(words); index++) {
+            known = strcmp(json_string_value(value), words[index].name) == 0;
+            scalar.value = words[index].value;
+        }
+        if (!known || !scalar.name || !STC_PUSH(&m->heap, &m->scalars, scalar))
+            return false;
+    }
+    return json_is_object(scalars);
+}
+
+static bool is_within_step(const char *name) {
+    static const char attached[] = STC_ATTACHMENTS "/";
+    size_t skipped = strncmp(name, attached, strlen(attached)) == 0 ? strlen(attached) : 0;
+    return stc_path_is_plain_name(name + skipped) && strlen(name + skipped) <= NAME_MAX;
+}
+
+static bool parse_file(stc_manifest *m, const json_t *entry) {
+    stc_saved_file file = {0};
+    const char *checksum = json_string_value(json_object_get(entry, "xxh3"));
+    if (!checksum || strspn(checksum, "0123456789abcdef") != 16 || checksum[16])
+        return false;
+    file.checksum = strtoull(checksum, NULL, 16);
+    return parse_text(m, entry, "name", &file.name) && is_within_step(file.name) &&
+           parse_size(entry, "bytes", &file.bytes) &&
+           parse_integer(json_object_get(entry, "header_bytes"), file.bytes, &file.header_bytes) &&
+           STC_PUSH(&m->heap, &m->files, file);
+}
+
+static bool parse_slices(stc_manifest *m, const json_t *array, stc_type type,
+                         stc_saved_slices *out_slices) {
+    int64_t covered = 0;
+    for (size_t index = 0; index < json_array_size(array); index++) {
+        const json_t *entry = json_array_get(array, index);
+        stc_saved_slice slice = {0};
+        int64_t file = 0;
+        if (!parse_integer(json_array_get(entry, 0), covered, &slice.first) ||
+            !parse_integer(json_array_get(entry, 1), stc_type_elements(type), &slice.count) ||
+            !parse_integer(json_array_get(entry, 2), m->files.count - 1, &file))
+            return false;
+        const stc_saved_file *home = &m->files.items[file];
+        int64_t last = home->bytes - home->header_bytes - slice.count * stc_dtype_bytes(type.dtype);
+        slice.file = (int)file;
+        if (slice.first != covered || !slice.count ||
+            slice.count > stc_type_elements(type) - covered ||
+            !parse_integer(json_array_get(entry, 3), last, &slice.offset) ||
+            !STC_PUSH(&m->heap, out_slices, slice))
+            return false;
+        covered += slice.count;
+    }
+    return covered == stc_type_elements(type);
+}
+
+static bool parse_parameter(stc_manifest *m, const json_t *entry) {
+    stc_saved_parameter p = {.frozen = json_is_true(json_object_get(entry, "frozen"))};
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    if (!parse_text(m, entry, "name", &p.name) || !parse_count(entry, "replica", &p.replica) ||
+        !parse_size(entry, "updates", &p.updates) || !dtype ||
+        !stc_find_stored_dtype(dtype, &p.type.dtype) ||
+        !stc_parse_shape(json_object_get(entry, "shape"), p.type.dtype, &p.type))
+        return false;
+    for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
+        const char *key = stc_saved_state_name(state);
+        const json_t *slices = key ? json_object_get(entry, key) : NULL;
+        stc_type type = p.type;
+        type.dtype = stc_saved_dtype(&p, state);
+        if ((slices || state == STC_WEIGHTS) && !parse_slices(m, slices, type, &p.slices[state]))
+            return false;
+    }
+    return STC_PUSH(&m->heap, &m->parameters, p);
+}
+
+static bool parse_each(stc_manifest *m, const json_t *array,
+                       bool (*parse)(stc_manifest *, const json_t *)) {
+    for (size_t index = 0; index < json_array_size(array); index++)
+        if (!parse(m, json_array_get(array, index)))
+            return false;
+    return json_is_array(array);
+}
+
+static int compare_parameters(const void *one, const void *other) {
+    const stc_saved_parameter *a = one;
+    const stc_saved_parameter *b = other;
+    int order = strcmp(a->name, b->name);
+    return order ? order : a->replica - b->replica;
+}
+
+// A name's replicas must count from 0, and have one type.
+static bool sort_parameters(stc_manifest *m) {
+    stc_saved_parameter *all = m->parameters.items;
+    if (m->parameters.count)
+        qsort(all, (size_t)m->parameters.count, sizeof *all, compare_parameters);
+    for (int index = 0; index < m->parameters.count; index++) {
+        bool again = index && strcmp(all[index - 1].name, all[index].name) == 0;
+        if (all[index].replica != (again ? all[index - 1].replica + 1 : 0) ||
+            (again && !stc_type_equal(all[index - 1].type, all[index].type)))
+            return false;
+    }
+    return true;
+}
+
+// What is wrong, or NULL.
+static const char *parse(stc_manifest *m, const json_t *all) {
+    if (!parse_size(all, "step", &m->step) || !parse_text(m, all, "optimizer", &m->optimizer) ||
+        !parse_real(all, "learning_rate", &m->learning_rate) ||
+        !parse_real(all, "loss_scale", &m->loss_scale) ||
+        !parse_count(all, "good_steps", &m->good_steps) ||
+        !parse_count(all, "variant", &m->variant) || !parse_text(m, all, "notes", &m->notes))
+        return "settings";
+    if (!parse_scalars(m, json_object_get(all, "scalars")))
+        return "scalars";
+    if (!parse_each(m, json_object_get(all, "files"), parse_file))
+        return "files";
+    if (!parse_each(m, json_object_get(all, "parameters"), parse_parameter) || !sort_parameters(m))
+        return "parameters";
+    return NULL;
+}
+
+static stc_status interpret(stc_manifest *m, const json_t *all, const char *path) {
+    int version = 0;
+    if (!parse_count(all, "version", &version) || !version)
+        return stc_fail(STC_DAMAGED, "%s has no version", path);
+    STC_REQUIRE(
+        version <= STC_SAVED_VERSION,
+        "%s is in version %d of the format, and this release reads up to %d; use a newer one", path,
+        version, STC_SAVED_VERSION);
+    const char *wrong = parse(m, all);
+    STC_TRY(stc_heap_status(&m->heap));
+    return wrong ? stc_fail(STC_DAMAGED, "the %s in %s are not valid", wrong, path) : STC_OK;
+}
+
+// Once the seal holds, a failure to parse is no damage: memory may only have run out.
+static stc_status unseal(const char *text, const stc_reader *file, json_t **out_all) {
+    char seal[STC_SEAL_BYTES + 1];
+    snprintf(seal, sizeof seal, STC_SEAL_FORMAT,
+             stc_checksum(text + STC_SEAL_BYTES, file->size - STC_SEAL_BYTES));
+    if (memcmp(seal, text, STC_SEAL_BYTES) != 0)
+        return stc_fail(STC_DAMAGED, "%s does not match its checksum", file->path);
+    return stc_json_parse(file->path, text, (size_t)file->size, out_all);
+}
+
+stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest) {
+    *out_manifest = (stc_manifest){0};
+    if (file->size <= STC_SEAL_BYTES || file->size > STC_MOST_MANIFEST_BYTES)
+        return stc_fail(STC_DAMAGED, "%s has %" PRId64 " bytes, which no manifest has", file->path,
+                        file->size);
+    json_t *all = NULL;
+    char *text = stc_allocate(file->size, 1);
+    stc_status status = text ? stc_reader_read(file, 0, file->size, text) : stc_out_of_memory();
+    if (!status)
+        status = unseal(text, file, &all);
+    stc_free(text);
+    if (!status)
+        status = interpret(out_manifest, all, file->path);
+    json_decref(all);
+    return status;
+}

@@ -1,0 +1,118 @@
+#include "io/saved/manifest.h"
+
+#include "io/saved/checksum.h"
+#include "io/stored_dtype.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+const char *stc_saved_state_name(stc_state state) {
+    static const char *const names[STC_STATES] = {[STC_WEIGHTS] = "weights",
+                                                  [STC_FIRST_MOMENT] = "first_moment",
+                                                  [STC_SECOND_MOMENT] = "second_moment"};
+    return names[state];
+}
+
+// Each of these takes both values, and gives NULL if either is NULL or there is no memory.
+static json_t *append(json_t *array, json_t *item) {
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *put(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *describe_scalars(const stc_manifest *manifest) {
+    json_t *scalars = json_object();
+    for (int index = 0; index < manifest->scalars.count; index++) {
+        double value = manifest->scalars.items[index].value;
+        const char *word = isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+        scalars = put(scalars, manifest->scalars.items[index].name,
+                      isfinite(value) ? json_real(value) : json_string(word));
+    }
+    return scalars;
+}
+
+static json_t *describe_files(const stc_manifest *manifest) {
+    json_t *files = json_array();
+    for (int index = 0; index < manifest->files.count; index++) {
+        const stc_saved_file *file = &manifest->files.items[index];
+        char checksum[17];
+        snprintf(checksum, sizeof checksum, "%016" PRIx64, file->checksum);
+        files = append(files, json_pack("{ss sI sI ss}", "name", file->name, "bytes",
+                                        (json_int_t)file->bytes, "header_bytes",
+                                        (json_int_t)file->header_bytes, "xxh3", checksum));
+    }
+    return files;
+}
+
+static json_t *describe_slices(stc_saved_slices slices) {
+    json_t *array = json_array();
+    for (int index = 0; index < slices.count; index++) {
+        const stc_saved_slice *slice = &slices.items[index];
+        array =
+            append(array, json_pack("[IIiI]", (json_int_t)slice->first, (json_int_t)slice->count,
+                                    slice->file, (json_int_t)slice->offset));
+    }
+    return array;
+}
+
+static json_t *describe_parameters(const stc_manifest *manifest) {
+    json_t *parameters = json_array();
+    for (int index = 0; index < manifest->parameters.count; index++) {
+        const stc_saved_parameter *p = &manifest->parameters.items[index];
+        json_t *entry =
+            json_pack("{ss si ss so sI sb}", "name", p->name, "replica", p->replica, "dtype",
+                      stc_stored_dtype_name(p->type.dtype), "shape", stc_shape_as_json(p->type),
+                      "updates", (json_int_t)p->updates, "frozen", p->frozen);
+        for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
+            if (p->slices[state].count)
+                entry = put(entry, stc_saved_state_name(state), describe_slices(p->slices[state]));
+        parameters = append(parameters, entry);
+    }
+    return parameters;
+}
+
+static json_t *describe(const stc_manifest *m) {
+    json_t *all = json_pack("{si sI ss sf sf si si ss}", "version", STC_SAVED_VERSION, "step",
+                            (json_int_t)m->step, "optimizer", m->optimizer, "learning_rate",
+                            m->learning_rate, "loss_scale", m->loss_scale, "good_steps",
+                            m->good_steps, "variant", m->variant, "notes", m->notes);
+    all = put(all, "scalars", describe_scalars(m));
+    all = put(all, "files", describe_files(m));
+    return put(all, "parameters", describe_parameters(m));
+}
+
+// The seal takes the place of the opening brace.
+static stc_status write_sealed(const json_t *all, const char *path, stc_heap *heap) {
+    size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
+    STC_REQUIRE(
+        size <= STC_MOST_MANIFEST_BYTES - STC_SEAL_BYTES,
+        "%s would have %zu bytes, which is more than can be read back; keep the notes short", path,
+        size);
+    char *text = STC_NEW(heap, char, (int64_t)size + 1);
+    if (!size || !text || json_dumpb(all, text, size, JSON_COMPACT) != size)
+        return stc_out_of_memory();
+    text[size] = '\n';
+    stc_writer *writer = NULL;
+    STC_TRY(stc_writer_create(path, &writer));
+    stc_writer_print(writer, STC_SEAL_FORMAT, stc_checksum(text + 1, (int64_t)size));
+    stc_writer_write(writer, text + 1, size);
+    return stc_writer_finish(writer);
+}
+
+stc_status stc_manifest_write(const stc_manifest *manifest, const char *path) {
+    stc_heap heap = {0};
+    json_t *all = describe(manifest);
+    stc_status status = all ? write_sealed(all, path, &heap) : stc_out_of_memory();
+    json_decref(all);
+    stc_heap_clear(&heap);
+    return status;
+}

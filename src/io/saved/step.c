@@ -1,0 +1,200 @@
+#include "io/saved/step.h"
+
+#include <stagecoach/consensus.h>
+
+#include "base/integer.h"
+#include "base/memory.h"
+#include "io/saved/checksum.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+// ---- Opening ----
+
+// A file that the system will not open may well be whole, so only one that is not there is damage.
+static stc_status open_file(const stc_saved *saved, const char *name, stc_path *path,
+                            stc_reader *out_reader) {
+    struct stat facts;
+    *out_reader = (stc_reader){0};
+    STC_TRY(stc_path_join(saved->path.text, name, path));
+    if (stat(path->text, &facts) ? errno == ENOENT || errno == ENOTDIR : !S_ISREG(facts.st_mode))
+        return stc_fail(STC_DAMAGED, "%s is missing", path->text);
+    return stc_reader_open(path->text, out_reader);
+}
+
+static stc_status compare(const stc_reader *reader, const stc_saved_file *file) {
+    if (reader->size != file->bytes)
+        return stc_fail(STC_DAMAGED, "%s %s: it has %" PRId64 " bytes, and had %" PRId64,
+                        reader->path, reader->size < file->bytes ? "is cut short" : "has grown",
+                        reader->size, file->bytes);
+    uint64_t checksum = 0;
+    STC_TRY(stc_checksum_file(reader, &checksum));
+    return checksum == file->checksum
+               ? STC_OK
+               : stc_fail(STC_DAMAGED, "%s does not match its checksum", reader->path);
+}
+
+typedef struct opening {
+    const char *path;
+    const stc_group *world;
+    bool unchecked;
+    stc_saved *saved;
+} opening;
+
+static stc_status read_manifest(stc_saved *saved) {
+    stc_path path;
+    stc_reader reader;
+    STC_TRY(open_file(saved, STC_MANIFEST, &path, &reader));
+    stc_status status = stc_manifest_read(&reader, &saved->manifest);
+    stc_reader_close(&reader);
+    return status;
+}
+
+static stc_status load(void *context) {
+    opening *o = context;
+    stc_saved *saved = o->saved = stc_allocate(1, sizeof *saved);
+    if (!saved)
+        return stc_out_of_memory();
+    STC_TRY(stc_path_join("", o->path, &saved->path));
+    STC_TRY(stc_path_join(o->path, STC_ATTACHMENTS, &saved->attachments));
+    STC_TRY(read_manifest(saved));
+    if (o->unchecked)
+        return STC_OK;
+    int ranks = o->world ? stc_group_size(o->world) : 1;
+    for (int index = o->world ? stc_group_rank(o->world) : 0;
+         index < saved->manifest.files.count && !stc_group_has_failed(o->world); index += ranks) {
+        const stc_saved_file *file = &saved->manifest.files.items[index];
+        stc_path path;
+        stc_reader reader;
+        STC_TRY(open_file(saved, file->name, &path, &reader));
+        stc_status status = compare(&reader, file);
+        stc_reader_close(&reader);
+        STC_TRY(status);
+    }
+    return STC_OK;
+}
+
+stc_status stc_saved_load(const char *path, stc_group *world, bool unchecked,
+                          stc_saved **out_saved) {
+    opening o = {path, world, unchecked, NULL};
+    stc_status status = stc_group_run_patiently(world, "the check of a saved step", load, &o);
+    if (status)
+        stc_saved_close(o.saved);
+    *out_saved = status ? NULL : o.saved;
+    return status;
+}
+
+stc_status stc_saved_open(const char *path, stc_group *world, stc_saved **out_saved) {
+    return stc_saved_load(path, world, false, out_saved);
+}
+
+void stc_saved_close(stc_saved *saved) {
+    if (saved)
+        stc_heap_clear(&saved->manifest.heap);
+    stc_free(saved);
+}
+
+bool stc_saved_is_step(const char *path) {
+    stc_path manifest;
+    stc_path shard;
+    stc_status status = stc_path_join(path, STC_MANIFEST, &manifest);
+    if (!status)
+        status = stc_path_format(&shard, "%s/" STC_RANK_FILE_FORMAT, path, 0);
+    bool found = !status && (stc_path_look(manifest.text) == STC_PATH_FILE ||
+                             stc_path_look(shard.text) == STC_PATH_FILE);
+    stc_status_free(status);
+    return found;
+}
+
+// ---- Reading ----
+
+int64_t stc_saved_step(const stc_saved *saved) {
+    return saved->manifest.step;
+}
+
+const char *stc_saved_path(const stc_saved *saved) {
+    return saved->path.text;
+}
+
+const char *stc_saved_notes(const stc_saved *saved) {
+    return saved->manifest.notes;
+}
+
+const char *stc_saved_attachments(const stc_saved *saved) {
+    return saved->attachments.text;
+}
+
+const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *name, int replica) {
+    const stc_saved_parameter *all = saved->manifest.parameters.items;
+    int beyond = 0; // the first whose name comes later
+    for (int end = saved->manifest.parameters.count; beyond < end;) {
+        int middle = (beyond + end) / 2;
+        if (strcmp(all[middle].name, name) <= 0)
+            beyond = middle + 1;
+        else
+            end = middle;
+    }
+    if (!beyond || strcmp(all[beyond - 1].name, name) != 0)
+        return NULL;
+    int copies = all[beyond - 1].replica + 1;
+    return &all[beyond - copies + replica % copies];
+}
+
+// A step may have more files than a process may hold open.
+static stc_status read_file(const stc_saved *saved, int index, int64_t offset, int64_t bytes,
+                            void *out_data) {
+    const stc_saved_file *file = &saved->manifest.files.items[index];
+    stc_path path;
+    stc_reader reader;
+    STC_TRY(open_file(saved, file->name, &path, &reader));
+    stc_status status = stc_reader_read(&reader, file->header_bytes + offset, bytes, out_data);
+    stc_reader_close(&reader);
+    return status;
+}
+
+stc_status stc_saved_read(const stc_saved *saved, const stc_saved_parameter *parameter,
+                          stc_state state, stc_shard range, void *out_data) {
+    STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
+                    range.count <= stc_type_elements(parameter->type) - range.first,
+                "%s has no %" PRId64 " elements from %" PRId64 " on", parameter->name, range.count,
+                range.first);
+    int64_t size = stc_dtype_bytes(stc_saved_dtype(parameter, state));
+    for (int index = 0; index < parameter->slices[state].count; index++) {
+        const stc_saved_slice *slice = &parameter->slices[state].items[index];
+        int64_t first = stc_max(range.first, slice->first);
+        int64_t count = stc_min(range.first + range.count, slice->first + slice->count) - first;
+        if (count > 0)
+            STC_TRY(read_file(saved, slice->file, slice->offset + (first - slice->first) * size,
+                              count * size, (char *)out_data + (first - range.first) * size));
+    }
+    return STC_OK;
+}
+
+static stc_status check_fit(const stc_saved *saved, const stc_parameter_info *info) {
+    const stc_saved_parameter *found = stc_saved_lookup(saved, info->name, 0);
+    STC_REQUIRE(found, "%s has no parameter '%s', so it is a step of another model",
+                saved->path.text, info->name);
+    STC_REQUIRE(stc_type_equal(found->type, info->type),
+                "%s has '%s' as %s, but the model needs %s, so it is a step of another model",
+                saved->path.text, info->name, stc_type_describe(found->type).text,
+                stc_type_describe(info->type).text);
+    return STC_OK;
+}
+
+static stc_status read_weights(void *saved, const stc_parameter_info *info, int64_t first,
+                               int64_t count, void *out_data) {
+    STC_TRY(check_fit(saved, info));
+    return stc_saved_read(saved, stc_saved_lookup(saved, info->name, 0), STC_WEIGHTS,
+                          (stc_shard){first, count}, out_data);
+}
+
+stc_status stc_saved_bind(const stc_saved *saved, const stc_model *model,
+                          stc_weight_source *out_source) {
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++)
+        if (!stc_model_parameter(model, each)->options.transient)
+            STC_TRY(check_fit(saved, stc_model_parameter(model, each)));
+    *out_source = (stc_weight_source){.read = read_weights, .context = (void *)saved};
+    return STC_OK;
+}

@@ -1,0 +1,195 @@
+#include "origin.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+// It has [parameter, stored name, dtype] for each that is not stored as f32 under its own name.
+static const char forms_file[] = "stored_forms.json";
+
+static const char *const dtype_names[] = {
+    [STC_F32] = "F32", [STC_BF16] = "BF16", [STC_F16] = "F16"};
+
+typedef struct held_file {
+    struct held_file *next;
+    const char *name;
+    size_t size;
+    char bytes[];
+} held_file;
+
+struct stc_origin {
+    bool in_memory;
+    held_file *files;
+    stc_config *forms_config; // owns the names of forms that were read from it
+    stc_stored_form forms[];
+};
+
+static stc_status no_memory(void) {
+    return stc_fail(STC_OUT_OF_MEMORY, "out of memory");
+}
+
+// ---- Forms ----
+
+static stc_status begin(stc_language_model *opened) {
+    int count = stc_model_parameter_count(opened->model);
+    opened->origin = calloc(1, sizeof *opened->origin + (size_t)count * sizeof(stc_stored_form));
+    if (!opened->origin)
+        return no_memory();
+    for (stc_parameter each = {1}; each.id <= count; each.id++)
+        opened->origin->forms[each.id - 1] =
+            stc_safetensors_form(opened->file, stc_model_parameter(opened->model, each));
+    opened->forms = opened->origin->forms;
+    return STC_OK;
+}
+
+static int64_t elements_stored_as(const stc_language_model *opened, stc_dtype dtype) {
+    int64_t elements = 0;
+    for (stc_parameter each = {1}; stc_model_parameter(opened->model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(opened->model, each);
+        if (!info->options.transient && opened->forms[each.id - 1].dtype == dtype)
+            elements += stc_type_elements(info->type);
+    }
+    return elements;
+}
+
+static void find_main_dtype(stc_language_model *opened) {
+    int64_t f16 = elements_stored_as(opened, STC_F16);
+    int64_t bf16 = elements_stored_as(opened, STC_BF16);
+    int64_t f32 = elements_stored_as(opened, STC_F32);
+    opened->stored_dtype = f16 > bf16 && f16 > f32     ? STC_F16
+                           : bf16 >= f16 && bf16 > f32 ? STC_BF16
+                                                       : STC_F32;
+}
+
+stc_status stc_origin_from_weights(stc_language_model *opened) {
+    STC_TRY(begin(opened));
+    find_main_dtype(opened);
+    return STC_OK;
+}
+
+// The names are a family's own, so none needs escaping.
+static void print_forms(const stc_language_model *opened, FILE *text) {
+    const char *comma = "";
+    fputs("{\"tensors\": [", text);
+    for (stc_parameter each = {1}; stc_model_parameter(opened->model, each); each.id++) {
+        const char *name = stc_model_parameter(opened->model, each)->name;
+        stc_stored_form form = opened->forms[each.id - 1];
+        if (form.dtype == STC_F32 && strcmp(form.name, name) == 0)
+            continue;
+        fprintf(text, "%s\n[\"%s\", \"%s\", \"%s\"]", comma, name, form.name,
+                dtype_names[form.dtype]);
+        comma = ",";
+    }
+    fputs("]}\n", text);
+}
+
+stc_status stc_origin_write_forms(const stc_language_model *opened, const char *folder) {
+    if (!opened->forms)
+        return STC_OK;
+    stc_path path;
+    STC_TRY(stc_path_join(folder, forms_file, &path));
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&bytes, &size);
+    if (!text)
+        return no_memory();
+    print_forms(opened, text);
+    bool failed = ferror(text);
+    failed |= fclose(text) != 0;
+    stc_status status = failed ? no_memory() : stc_file_write(path.text, bytes, size);
+    free(bytes);
+    return status;
+}
+
+static void read_form(stc_language_model *opened, int index) {
+    stc_config *config = opened->origin->forms_config;
+    const char *fields[3];
+    char key[32];
+    for (int field = 0; field < STC_COUNT(fields); field++) {
+        snprintf(key, sizeof key, "tensors.%d.%d", index, field);
+        fields[field] = stc_config_string(config, key, "");
+    }
+    stc_parameter parameter = stc_model_find_parameter(opened->model, fields[0]);
+    for (int dtype = 0; parameter.id && dtype < STC_COUNT(dtype_names); dtype++) {
+        if (dtype_names[dtype] && strcmp(dtype_names[dtype], fields[2]) == 0) {
+            opened->origin->forms[parameter.id - 1] =
+                (stc_stored_form){fields[1], (stc_dtype)dtype};
+            return;
+        }
+    }
+    snprintf(key, sizeof key, "tensors.%d", index);
+    stc_config_refuse(config, key, "it must be a parameter, its stored name and its dtype");
+}
+
+static stc_status read_forms(stc_language_model *opened) {
+    stc_path path;
+    STC_TRY(stc_path_join(opened->folder.text, forms_file, &path));
+    if (stc_path_look(path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    STC_TRY(stc_config_read(path.text, &opened->origin->forms_config));
+    int count = stc_config_count(opened->origin->forms_config, "tensors");
+    for (int index = 0; index < count; index++)
+        read_form(opened, index);
+    find_main_dtype(opened);
+    return stc_config_status(opened->origin->forms_config);
+}
+
+// ---- Other files ----
+
+static stc_status hold(stc_language_model *opened, const char *name) {
+    stc_path path;
+    struct stat facts;
+    STC_TRY(stc_path_join(opened->folder.text, name, &path));
+    if (stat(path.text, &facts) || !S_ISREG(facts.st_mode))
+        return STC_OK;
+    held_file *held = malloc(sizeof *held + (size_t)facts.st_size);
+    if (!held)
+        return no_memory();
+    *held = (held_file){opened->origin->files, name, (size_t)facts.st_size};
+    opened->origin->files = held;
+    FILE *file = fopen(path.text, "rbe");
+    bool whole = file && fread(held->bytes, 1, held->size, file) == held->size;
+    stc_status status =
+        whole ? STC_OK : stc_fail(STC_IO_FAILED, "cannot read %s: %s", path.text, strerror(errno));
+    if (file)
+        fclose(file);
+    return status;
+}
+
+stc_status stc_origin_from_step(stc_language_model *opened) {
+    STC_TRY(begin(opened));
+    STC_TRY(read_forms(opened));
+    opened->origin->in_memory = true;
+    for (const char *const *name = stc_tokenizer_files(); *name; name++)
+        STC_TRY(hold(opened, *name));
+    return hold(opened, STC_GENERATION_SETTINGS);
+}
+
+stc_status stc_origin_copy(const stc_language_model *opened, const char *name, const char *folder) {
+    stc_path from;
+    stc_path to;
+    STC_TRY(stc_path_join(folder, name, &to));
+    if (opened->origin && opened->origin->in_memory) {
+        const held_file *held = opened->origin->files;
+        while (held && strcmp(held->name, name) != 0)
+            held = held->next;
+        return held ? stc_file_write(to.text, held->bytes, held->size) : STC_OK;
+    }
+    STC_TRY(stc_path_join(opened->folder.text, name, &from));
+    bool there = opened->folder.text[0] && stc_path_look(from.text) == STC_PATH_FILE;
+    return there ? stc_file_copy(from.text, to.text) : STC_OK;
+}
+
+void stc_origin_release(stc_language_model *opened) {
+    struct stc_origin *origin = opened->origin;
+    if (!origin)
+        return;
+    for (held_file *next = NULL; origin->files; origin->files = next) {
+        next = origin->files->next;
+        free(origin->files);
+    }
+    stc_config_destroy(origin->forms_config);
+    free(origin);
+}

@@ -1,0 +1,25 @@
+// What a language model keeps of the folder that it first came from, so that an export looks like
+// that folder, however many saved steps lie in between.
+#ifndef STC_MODELS_ORIGIN_H
+#define STC_MODELS_ORIGIN_H
+
+#include <stagecoach/language_model.h>
+
+#define STC_GENERATION_SETTINGS "generation_config.json"
+
+// Each sets the model's `forms` and `stored_dtype`: the first from its open safetensors files, and
+// the second from a step's attachments. A step is removed in time, so that also takes its other
+// files into memory.
+STC_MUST_USE stc_status stc_origin_from_weights(stc_language_model *opened);
+STC_MUST_USE stc_status stc_origin_from_step(stc_language_model *opened);
+void stc_origin_release(stc_language_model *opened);
+
+// Writes the forms as an attachment.
+STC_MUST_USE stc_status stc_origin_write_forms(const stc_language_model *opened,
+                                               const char *folder);
+
+// Copies a tokenizer's file or the generation settings into `folder`, if the origin has it.
+STC_MUST_USE stc_status stc_origin_copy(const stc_language_model *opened, const char *name,
+                                        const char *folder);
+
+#endif

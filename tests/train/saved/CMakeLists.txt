@@ -1,0 +1,3 @@
+stc_add_tests(saved format_test.c model_test.c resume_test.c saving.c shelf_test.c world_test.c
+    ${PROJECT_SOURCE_DIR}/tests/fsdp/world.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+target_link_libraries(test_saved PRIVATE test_support)
