@@ -58,9 +58,13 @@ static stc_status load(const char *name, const char *text, size_t size, json_t *
     return STC_OK;
 }
 
+stc_status stc_json_check_limits(const char *name, const char *text, size_t size) {
+    return stc_json_gauge_feed(&(stc_json_gauge){name, .limits = &limits}, text, (int64_t)size);
+}
+
 stc_status stc_json_parse(const char *name, const char *text, size_t size, json_t **out_object) {
     json_t *value = *out_object = NULL;
-    STC_TRY(stc_json_gauge_feed(&(stc_json_gauge){name, .limits = &limits}, text, (int64_t)size));
+    STC_TRY(stc_json_check_limits(name, text, size));
     STC_TRY(load(name, text, size, &value));
     if (!json_is_object(value)) {
         json_decref(value);

@@ -16,6 +16,9 @@ STC_MUST_USE stc_status stc_json_read(const char *path, json_t **out_object);
 STC_MUST_USE stc_status stc_json_read_within(const stc_reader *file, int64_t offset, int64_t size,
                                              const char *name, json_t **out_object);
 
+// Fails as stc_json_parse would for a text that is past those limits.
+STC_MUST_USE stc_status stc_json_check_limits(const char *name, const char *text, size_t size);
+
 // All that stc_json_read would parse. Close it even if this fails.
 STC_MUST_USE stc_status stc_json_read_text(const char *path, stc_text *out_text);
 

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 const char *stc_saved_state_name(stc_state state) {
     static const char *const names[STC_STATES] = {[STC_WEIGHTS] = "weights",
@@ -90,22 +91,21 @@ static json_t *describe(const stc_manifest *m) {
     return put(all, "parameters", describe_parameters(m));
 }
 
-// The seal takes the place of the opening brace.
+// The seal takes the place of the opening brace, and a line end follows the closing one.
 static stc_status write_sealed(const json_t *all, const char *path, stc_heap *heap) {
     size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
-    STC_REQUIRE(
-        size <= STC_MOST_MANIFEST_BYTES - STC_SEAL_BYTES,
-        "%s would have %zu bytes, which is more than can be read back; keep the notes short", path,
-        size);
-    char *text = STC_NEW(heap, char, (int64_t)size + 1);
-    if (!size || !text || json_dumpb(all, text, size, JSON_COMPACT) != size)
+    char *text = STC_NEW(heap, char, STC_SEAL_BYTES + (int64_t)size);
+    if (!size || !text || json_dumpb(all, text + STC_SEAL_BYTES - 1, size, JSON_COMPACT) != size)
         return stc_out_of_memory();
-    text[size] = '\n';
-    stc_writer *writer = NULL;
-    STC_TRY(stc_writer_create(path, &writer));
-    stc_writer_print(writer, STC_SEAL_FORMAT, stc_checksum(text + 1, (int64_t)size));
-    stc_writer_write(writer, text + 1, size);
-    return stc_writer_finish(writer);
+    char *body = text + STC_SEAL_BYTES;
+    body[size - 1] = '\n';
+    char seal[STC_SEAL_BYTES + 1];
+    snprintf(seal, sizeof seal, STC_SEAL_FORMAT, stc_checksum(body, (int64_t)size));
+    memcpy(text, seal, STC_SEAL_BYTES);
+    size += STC_SEAL_BYTES;
+    STC_TRY(stc_status_wrap(stc_json_check_limits(STC_MANIFEST, text, size),
+                            "the step could not be read back"));
+    return stc_file_write(path, text, size);
 }
 
 stc_status stc_manifest_write(const stc_manifest *manifest, const char *path) {
