@@ -104,7 +104,9 @@ stc_status stc_json_read_within(const stc_reader *file, int64_t offset, int64_t 
         STC_TRY(stc_json_gauge_feed(&gauge, piece, count));
     }
     char *text = stc_allocate(size, 1);
-    stc_status status = text ? stc_reader_read(file, offset, size, text) : stc_out_of_memory();
+    if (!text)
+        return stc_out_of_memory();
+    stc_status status = stc_reader_read(file, offset, size, text);
     if (!status)
         status = stc_json_parse(name, text, (size_t)size, out_object);
     stc_free(text);

@@ -2,15 +2,26 @@
 #include "fuzz/small_run.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+// Each span is given the next microsecond, so that the seeds are the same in every run.
 static void add_trace(stc_trainer_options options, int64_t rows) {
     stc_trainer *trainer = NULL;
     REQUIRE_OK(create_small_trainer(options, rows, &trainer));
     stc_trainer_record(trainer, true);
     REQUIRE_OK(stc_trainer_step(trainer, small_batch(rows), NULL));
-    REQUIRE_OK(
-        stc_trace_write("seed.json", stc_trainer_timeline(trainer), stc_trainer_layout(trainer)));
+    stc_timeline timeline = stc_trainer_timeline(trainer);
+    stc_span *spans = calloc((size_t)timeline.count, sizeof *spans);
+    REQUIRE(spans);
+    for (int index = 0; index < timeline.count; index++) {
+        spans[index] = timeline.spans[index];
+        spans[index].start = 1e-6 * index;
+        spans[index].end = 1e-6 * (index + 1);
+    }
+    timeline.spans = spans;
+    REQUIRE_OK(stc_trace_write("seed.json", timeline, stc_trainer_layout(trainer)));
     ADD_SEED(contents("seed.json"));
+    free(spans);
     stc_trainer_destroy(trainer);
 }
 
