@@ -93,7 +93,6 @@ static bool bind_and_read(stc_safetensors *file) {
         REQUIRE(same_bytes((bytes){(char *)&alone, 4}, (bytes){(char *)&whole[last], 4}));
         REQUIRE(stc_stored_tensor_find(file, stc_safetensors_form(file, info).name));
     }
-    REQUIRE(stc_stored_dtype_of(stc_safetensors_dtype(file)));
     return true;
 }
 

@@ -20,6 +20,7 @@ stc_model *small_model(void) {
     if (model)
         return model;
     REQUIRE_OK(stc_model_create(&model));
+    stc_model_add_scalar(model, "gain", 0.5);
     for (int index = 0; index < 2; index++) {
         stc_parameter weight =
             stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH, WIDTH),

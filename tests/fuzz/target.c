@@ -14,9 +14,9 @@ static STC_LIST(bytes) seeds;
 // ---- Running ----
 
 const target *target_named(const char *name) {
-    static const target *const targets[] = {&config_target,      &data_target,
-                                            &safetensors_target, &schedule_target,
-                                            &tokenizer_target,   &trace_target};
+    static const target *const targets[] = {
+        &config_target,   &data_target,      &manifest_target, &safetensors_target,
+        &schedule_target, &tokenizer_target, &trace_target};
     for (int index = 0; index < STC_COUNT(targets); index++)
         if (strcmp(targets[index]->name, name) == 0)
             return targets[index];
@@ -56,7 +56,7 @@ void require_ok(stc_status status, const char *file, int line) {
 }
 
 bool accepted(stc_status status) {
-    if (stc_status_code(status) != STC_INVALID)
+    if (stc_status_code(status) != STC_INVALID && stc_status_code(status) != STC_DAMAGED)
         REQUIRE_OK(status);
     bool succeeded = !status;
     stc_status_free(status);

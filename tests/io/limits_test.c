@@ -2,7 +2,10 @@
 // The limits within a tokenizer's and a trace's parts are tested beside those parts.
 #include "io/scratch.h"
 
-#include <jansson.h>
+#include "io/saved/checksum.h"
+#include "io/saved/manifest.h"
+
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -75,6 +78,12 @@ static void put_as_header(const char *path) {
     fclose(file);
 }
 
+// Gives "step" a manifest with these members.
+static void put_manifest(const char *members) {
+    put_text("step/manifest.json", STC_SEAL_FORMAT "%s",
+             stc_checksum(members, (int64_t)strlen(members)), members);
+}
+
 // ---- Readers ----
 
 typedef stc_status reader(const char *path);
@@ -118,6 +127,13 @@ static stc_status read_data(const char *path) {
     return status;
 }
 
+static stc_status read_step(const char *path) {
+    stc_saved *saved = NULL;
+    stc_status status = stc_saved_open(path, NULL, &saved);
+    stc_saved_close(saved);
+    return status;
+}
+
 static stc_status read_schedule(const char *path) {
     stc_schedule *schedule = NULL;
     STC_TRY(stc_schedule_read(path, &schedule));
@@ -134,7 +150,12 @@ static stc_status read_trace(const char *path) {
 
 static void expect_refused(reader *attempt, const char *path, const char *cause) {
     allocated_bytes = read_bytes = 0;
-    must_refuse(attempt(path), cause);
+    stc_status status = attempt(path);
+    stc_code code = stc_status_code(status);
+    cr_expect((code == STC_INVALID || (code == STC_DAMAGED && attempt == read_step)) &&
+                  strstr(stc_status_message(status), cause),
+              "wanted a refusal with '%s', but got '%s'", cause, stc_status_message(status));
+    stc_status_free(status);
     cr_expect_lt(allocated_bytes, LITTLE_BYTES, "%s: %zu bytes", cause, (size_t)allocated_bytes);
 }
 
@@ -150,6 +171,8 @@ Test(limits, a_file_that_is_too_large_is_refused_unread) {
     expect_refused_unread(read_config, "a.json", "a.json is larger than the limit of 128 MiB");
     expect_refused_unread(read_weights, "a.json", "a.json is larger than the limit of 128 MiB");
     expect_refused_unread(read_tokenizer, "a.json", "a.json is larger than 128 MiB");
+    put_long("step/manifest.json", 128L * MIB + 1);
+    expect_refused_unread(read_step, "step", "134217729 bytes, which no manifest has");
     put_long("a.csv", 16L * MIB + 1);
     expect_refused_unread(read_schedule, "a.csv", "larger than the limit of 16 MiB");
     put_long("trace", 256L * MIB + 1);
@@ -173,6 +196,8 @@ Test(limits, json_may_nest_64_deep) {
     expect_refused(read_tokenizer, "a.json", "a.json nests deeper than the limit of 64");
     expect_refused(read_weights, "weights", "its header nests deeper than the limit of 64");
     expect_refused(read_data, "a.json", "line 1: the record nests deeper than the limit of 64");
+    put_manifest(contents_of("a.json", NULL) + 1);
+    expect_refused(read_step, "step", "manifest.json nests deeper than the limit of 64");
 }
 
 Test(limits, what_is_within_a_string_does_not_count) {
@@ -189,6 +214,22 @@ Test(limits, json_with_too_many_values_is_refused_before_it_is_held) {
     expect_refused(read_tokenizer, "a.json", "a.json has more than the limit of 8388608 values");
     expect_refused(read_weights, "weights", "its header has more than the limit of 8388608 values");
     expect_refused(read_data, "a.json", "line 1: the record has more than the limit of 8388608");
+    put_manifest(contents_of("a.json", NULL) + 1);
+    expect_refused(read_step, "step", "manifest.json has more than the limit of 8388608 values");
+}
+
+#define EMPTY_FILE "{\"name\":\"a\",\"bytes\":0,\"header_bytes\":0,\"xxh3\":\"2d06800538d394c2\"}"
+#define MEMBERS_WITH(files)                                                                        \
+    "\"version\":1,\"step\":1,\"optimizer\":\"sgd\",\"learning_rate\":1,\"loss_scale\":0,"         \
+    "\"good_steps\":0,\"variant\":0,\"notes\":\"\",\"scalars\":{},\"parameters\":[],\"files\":"    \
+    "[" files "]}"
+
+Test(limits, a_manifest_cannot_have_a_file_read_twice) {
+    put_bytes("step/a", "", 0);
+    put_manifest(MEMBERS_WITH(EMPTY_FILE));
+    must_succeed(read_step("step"));
+    put_manifest(MEMBERS_WITH(EMPTY_FILE "," EMPTY_FILE));
+    expect_refused(read_step, "step", "the files in step/manifest.json are not valid");
 }
 
 Test(limits, a_record_that_is_too_long_is_refused_before_it_is_held) {

@@ -37,8 +37,9 @@ uint64_t stc_checksum(const void *data, int64_t bytes) {
     return XXH3_64bits(data, (size_t)bytes);
 }
 
-static stc_status add_file(stc_checksummer *summer, const stc_reader *file, char *piece) {
-    for (int64_t done = 0; done < file->size; done += PIECE_BYTES) {
+static stc_status add_file(stc_checksummer *summer, const stc_reader *file, int64_t start,
+                           char *piece) {
+    for (int64_t done = start; done < file->size; done += PIECE_BYTES) {
         int64_t bytes = stc_min(PIECE_BYTES, file->size - done);
         STC_TRY(stc_reader_read(file, done, bytes, piece));
         stc_checksummer_add(summer, piece, bytes);
@@ -46,10 +47,11 @@ static stc_status add_file(stc_checksummer *summer, const stc_reader *file, char
     return STC_OK;
 }
 
-stc_status stc_checksum_file(const stc_reader *file, uint64_t *out_checksum) {
+stc_status stc_checksum_file(const stc_reader *file, int64_t start, uint64_t *out_checksum) {
     stc_checksummer *summer = stc_checksummer_create();
     char *piece = stc_allocate(stc_min(PIECE_BYTES, file->size), 1);
-    stc_status status = summer && piece ? add_file(summer, file, piece) : stc_out_of_memory();
+    stc_status status =
+        summer && piece ? add_file(summer, file, start, piece) : stc_out_of_memory();
     *out_checksum = status ? 0 : stc_checksummer_result(summer);
     stc_free(piece);
     stc_free(summer);

@@ -5,7 +5,10 @@
 #include "base/file.h"
 
 uint64_t stc_checksum(const void *data, int64_t bytes);
-STC_MUST_USE stc_status stc_checksum_file(const stc_reader *file, uint64_t *out_checksum);
+
+// Of its bytes from `start` on.
+STC_MUST_USE stc_status stc_checksum_file(const stc_reader *file, int64_t start,
+                                          uint64_t *out_checksum);
 
 // A checksum in the making. The caller releases it with stc_free.
 typedef struct stc_checksummer stc_checksummer;

@@ -1,7 +1,6 @@
 #include "io/saved/manifest.h"
 
 #include "base/integer.h"
-#include "base/memory.h"
 #include "io/json.h"
 #include "io/saved/checksum.h"
 #include "io/stored_dtype.h"
@@ -129,6 +128,24 @@ static bool parse_each(stc_manifest *m, const json_t *array,
     return json_is_array(array);
 }
 
+static int compare_names(const void *one, const void *other) {
+    return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
+// Each entry has its file read, so one that came again and again could ask for any amount of work.
+static bool has_distinct_files(stc_manifest *m) {
+    const char **names = STC_NEW(&m->heap, const char *, m->files.count);
+    if (!names)
+        return false;
+    for (int index = 0; index < m->files.count; index++)
+        names[index] = m->files.items[index].name;
+    qsort(names, (size_t)m->files.count, sizeof *names, compare_names);
+    for (int index = 1; index < m->files.count; index++)
+        if (strcmp(names[index - 1], names[index]) == 0)
+            return false;
+    return true;
+}
+
 static int compare_parameters(const void *one, const void *other) {
     const stc_saved_parameter *a = one;
     const stc_saved_parameter *b = other;
@@ -160,7 +177,7 @@ static const char *parse(stc_manifest *m, const json_t *all) {
         return "settings";
     if (!parse_scalars(m, json_object_get(all, "scalars")))
         return "scalars";
-    if (!parse_each(m, json_object_get(all, "files"), parse_file))
+    if (!parse_each(m, json_object_get(all, "files"), parse_file) || !has_distinct_files(m))
         return "files";
     if (!parse_each(m, json_object_get(all, "parameters"), parse_parameter) || !sort_parameters(m))
         return "parameters";
@@ -180,29 +197,27 @@ static stc_status interpret(stc_manifest *m, const json_t *all, const char *path
     return wrong ? stc_fail(STC_DAMAGED, "the %s in %s are not valid", wrong, path) : STC_OK;
 }
 
-// Once the seal holds, a failure to parse is no damage: memory may only have run out.
-static stc_status unseal(const char *text, const stc_reader *file, json_t **out_all) {
-    char seal[STC_SEAL_BYTES + 1];
-    snprintf(seal, sizeof seal, STC_SEAL_FORMAT,
-             stc_checksum(text + STC_SEAL_BYTES, file->size - STC_SEAL_BYTES));
-    if (memcmp(seal, text, STC_SEAL_BYTES) != 0)
-        return stc_fail(STC_DAMAGED, "%s does not match its checksum", file->path);
-    return stc_json_parse(file->path, text, (size_t)file->size, out_all);
-}
-
-stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest) {
-    *out_manifest = (stc_manifest){0};
+static stc_status check_seal(const stc_reader *file) {
     if (file->size <= STC_SEAL_BYTES || file->size > STC_MOST_MANIFEST_BYTES)
         return stc_fail(STC_DAMAGED, "%s has %" PRId64 " bytes, which no manifest has", file->path,
                         file->size);
+    char seal[STC_SEAL_BYTES], expected[STC_SEAL_BYTES + 1];
+    uint64_t checksum = 0;
+    STC_TRY(stc_reader_read(file, 0, STC_SEAL_BYTES, seal));
+    STC_TRY(stc_checksum_file(file, STC_SEAL_BYTES, &checksum));
+    snprintf(expected, sizeof expected, STC_SEAL_FORMAT, checksum);
+    return memcmp(seal, expected, STC_SEAL_BYTES) == 0
+               ? STC_OK
+               : stc_fail(STC_DAMAGED, "%s does not match its checksum", file->path);
+}
+
+// Once the seal holds, a failure to parse is no damage: memory may only have run out.
+stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest) {
     json_t *all = NULL;
-    char *text = stc_allocate(file->size, 1);
-    stc_status status = text ? stc_reader_read(file, 0, file->size, text) : stc_out_of_memory();
-    if (!status)
-        status = unseal(text, file, &all);
-    stc_free(text);
-    if (!status)
-        status = interpret(out_manifest, all, file->path);
+    *out_manifest = (stc_manifest){0};
+    STC_TRY(check_seal(file));
+    STC_TRY(stc_json_read_within(file, 0, file->size, file->path, &all));
+    stc_status status = interpret(out_manifest, all, file->path);
     json_decref(all);
     return status;
 }

@@ -17,7 +17,7 @@ static stc_status add_attachment(const char *path, const char *name, stc_manifes
     STC_TRY(stc_reader_open(whole.text, &reader));
     stc_saved_file file = {stc_heap_string(&manifest->heap, within.text), reader.size, 0, 0};
     stc_status status = fsync(reader.descriptor) ? stc_file_refusal("sync", whole.text)
-                                                 : stc_checksum_file(&reader, &file.checksum);
+                                                 : stc_checksum_file(&reader, 0, &file.checksum);
     stc_reader_close(&reader);
     (void)STC_PUSH(&manifest->heap, &manifest->files, file);
     return status ? status : stc_heap_status(&manifest->heap);

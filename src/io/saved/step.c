@@ -30,7 +30,7 @@ static stc_status compare(const stc_reader *reader, const stc_saved_file *file) 
                         reader->path, reader->size < file->bytes ? "is cut short" : "has grown",
                         reader->size, file->bytes);
     uint64_t checksum = 0;
-    STC_TRY(stc_checksum_file(reader, &checksum));
+    STC_TRY(stc_checksum_file(reader, 0, &checksum));
     return checksum == file->checksum
                ? STC_OK
                : stc_fail(STC_DAMAGED, "%s does not match its checksum", reader->path);
