@@ -104,7 +104,7 @@ stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *atte
     stc_store_rows(graph, keys, places, key);
     stc_store_rows(graph, values, places, value);
 
-    stc_attention_rows rows;
+    stc_attention_rows rows = {0};
     rows.lengths = stc_batch_input(graph, STC_LENGTHS);
     rows.past = stc_batch_input(graph, STC_CACHE_PAST);
     rows.slots = stc_batch_input(graph, STC_CACHE_SLOTS);
