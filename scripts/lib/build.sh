@@ -5,7 +5,7 @@ source scripts/lib/cuda.sh
 source scripts/lib/packages.sh
 
 # shellcheck disable=SC2034 # used by the scripts that source this one
-BUILD_PACKAGES=(gcc libc6-dev make cmake pkg-config libhwloc-dev libjansson-dev libpcre2-dev
+BUILD_PACKAGES=(gcc libc6-dev ninja-build cmake pkg-config libhwloc-dev libjansson-dev libpcre2-dev
     libutf8proc-dev libxxhash-dev libcurl4-openssl-dev)
 # shellcheck disable=SC2034
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
@@ -15,13 +15,19 @@ MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 # STC_CUDA=REQUIRED installs what is missing of CUDA.
 configure() {
     [[ ${STC_CUDA:-} != REQUIRED ]] || need_cuda
-    cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} \
+    CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset "$@" ${STC_WERROR:+"-DSTC_WERROR=$STC_WERROR"} \
         ${STC_CUDA:+"-DSTC_CUDA=$STC_CUDA"} >/dev/null
 }
 
-# build PRESET [CMAKE_OPTION...]: shows warnings and errors, and nothing else.
+# compile PRESET [CMAKE_BUILD_OPTION...]: shows warnings and errors, and nothing else.
+compile() {
+    cmake --build --preset "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" |
+        sed -E '/^(\[[ 0-9/%]+\] |ninja: no work)/d' >&2
+}
+
+# build PRESET [CMAKE_OPTION...]
 build() {
     say "Building in build/$1"
     configure "$@"
-    cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >/dev/null
+    compile "$1"
 }

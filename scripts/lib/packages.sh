@@ -29,6 +29,8 @@ is_present() {
     libopenblas-dev) pkg-config --exists openblas ;;
     libopenmpi-dev) pkg-config --exists ompi-c ;;
     openmpi-bin) has_command mpirun ;;
+    ninja-build) has_command ninja ;;
+    groff-base) has_command groff ;;
     time) type -P time ;;
     iproute2) has_command ip ;;
     python3-pip) python3 -c 'import pip' ;;
@@ -37,8 +39,7 @@ is_present() {
     esac >/dev/null 2>&1
 }
 
-# need PACKAGE...
-need() {
+install_missing() {
     local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     for package; do
         is_present "$package" || missing+=("$package")
@@ -57,4 +58,12 @@ need() {
     "${apt[@]}" update >&2 || true
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null ||
         fail "apt-get could not install: ${missing[*]}"
+}
+
+# need PACKAGE...: scripts that run side by side take turns, where the file system has locks.
+need() {
+    {
+        flock 9 2>/dev/null || true
+        install_missing "$@" 9<&-
+    } 9<scripts/lib/packages.sh
 }
