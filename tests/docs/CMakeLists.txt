@@ -1,16 +1,7 @@
-# The first program of a page is built and run as it stands there.
-function(add_manual_test name page expected_output)
-    set(manual ${PROJECT_SOURCE_DIR}/docs/${page})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
-    file(READ ${manual} text)
-    string(REGEX MATCH "```c\n([^`]*)```" match "${text}")
-    file(CONFIGURE OUTPUT ${name}.c CONTENT "${CMAKE_MATCH_1}" @ONLY)
+if(STC_SANITIZE OR NOT STC_INSTALL)
+    return()
+endif()
 
-    add_executable(test_${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
-    target_link_libraries(test_${name} PRIVATE stagecoach_static)
-    add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:test_${name}>)
-    set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected_output}")
-endfunction()
-
-string(REPEAT "[0-9]+ " 8 eight_tokens)
-add_manual_test(generation_example models.md "^${eight_tokens}\n$")
+stc_add_installed_test(docs ${CMAKE_CURRENT_SOURCE_DIR}/run-pages ${CMAKE_INSTALL_LIBDIR})
+stc_add_installed_test(docs_mistakes ${CMAKE_CURRENT_SOURCE_DIR}/try-mistakes ${CMAKE_INSTALL_LIBDIR})
+add_test(NAME docs_names COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-names)
