@@ -14,9 +14,6 @@ enum { DEFAULT_RANKS = 4, DEFAULT_STEPS = 3 };
 // In stages times micro-batches. A run also compiles and plans each of them.
 enum { MOST_SIMULATED = 1 << 19, MOST_RUN = 1 << 16 };
 
-// The memory and the time that threads need to reach each other grow with the square of this.
-enum { MOST_RANKS_RUN = 128 };
-
 // Long enough that the time which a thread takes to wake is well under 1% of it.
 static const double default_action_seconds = 0.02;
 static const double most_action_seconds = 3600;
@@ -72,9 +69,6 @@ static stc_status resolve_size(settings *s) {
                         s->schedule, fixed, s->micro_batches);
     if (!s->micro_batches)
         s->micro_batches = fixed ? fixed : 2 * s->pp;
-    if (s->run && s->pp > MOST_RANKS_RUN)
-        return stc_fail(STC_INVALID, "--run takes at most %d ranks, not %" PRId64 "; use fewer",
-                        MOST_RANKS_RUN, s->pp);
     int64_t stages = schedule_stages(s, s->pp);
     int most = s->run ? MOST_RUN : MOST_SIMULATED;
     if (stages * s->micro_batches > most)

@@ -1,6 +1,6 @@
 target_sources(stagecoach_objects PRIVATE
-    agree.c beacon.c census.c group.c move.c reduce.c request.c run_ranks.c slow_work.c threads.c
-    trade.c transport.c)
+    agree.c beacon.c bytes.c census.c group.c move.c reduce.c request.c run_ranks.c
+    slow_work.c threads.c trade.c transport.c)
 
 # Ranks as processes.
 target_sources(stagecoach_objects PRIVATE consensus.c launcher.c)

@@ -10,19 +10,15 @@
 stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value) {
     for (int distance = 1; distance < group->size; distance *= 2) {
         int64_t heard = 0;
-        int ahead = group->members[(group->rank + distance) % group->size];
-        int behind = group->members[(group->rank + group->size - distance) % group->size];
+        int ahead = stc_group_member(group, (group->rank + distance) % group->size);
+        int behind = stc_group_member(group, (group->rank + group->size - distance) % group->size);
         stc_transfer transfers[] = {{behind, false, &heard, sizeof heard, {0}},
                                     {ahead, true, value, sizeof *value, {0}}};
         stc_exchange exchange = {.channel = group->channel,
                                  .label = stc_label_make(STC_ALL_REDUCE, STC_I64, "%s", what),
                                  .transfers = transfers,
                                  .count = STC_COUNT(transfers)};
-        stc_status status = stc_group_start(group, &exchange);
-        if (!status)
-            status = stc_group_wait(group, &exchange);
-        stc_group_fail(group, stc_status_copy(status));
-        STC_TRY(status);
+        STC_TRY(stc_group_complete(group, &exchange));
         *value = stc_max(*value, heard);
     }
     return STC_OK;

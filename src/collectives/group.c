@@ -12,27 +12,20 @@
 
 static const double default_timeout = 600;
 
-// The caller fills in the members.
+// The caller lists the members, if they have no stride.
 static stc_status allocate(const stc_group *fields, stc_group **out_group) {
-    stc_group *group = stc_allocate(1, sizeof *group + (size_t)fields->size * sizeof(int));
-    stc_transfer *transfers = stc_allocate(2 * (int64_t)fields->size, sizeof *transfers);
-    if (!group || !transfers) {
-        stc_free(transfers);
-        stc_free(group);
+    size_t listed = fields->stride ? 0 : (size_t)fields->size;
+    stc_group *group = stc_allocate(1, sizeof *group + listed * sizeof(int));
+    if (!group)
         return stc_out_of_memory();
-    }
     *group = *fields;
-    group->transfers = transfers;
     *out_group = group;
     return STC_OK;
 }
 
 stc_status stc_group_create_unconnected(int size, int rank, stc_group **out_group) {
     STC_REQUIRE(rank >= 0 && rank < size, "a group of %d has no rank %d", size, rank);
-    STC_TRY(allocate(&(stc_group){.rank = rank, .size = size}, out_group));
-    for (int i = 0; i < size; i++)
-        (*out_group)->members[i] = i;
-    return STC_OK;
+    return allocate(&(stc_group){.rank = rank, .size = size, .stride = 1}, out_group);
 }
 
 stc_status stc_group_create(stc_transport *transport, double timeout, stc_group **out_group) {
@@ -51,7 +44,8 @@ stc_status stc_group_create(stc_transport *transport, double timeout, stc_group 
 
 // Every rank of the parent has made as many groups, so all derive the same channel. Groups that
 // come from one call have no rank in common, and can share it.
-static stc_status make_child(stc_group *parent, int rank, int size, stc_group **out_group) {
+static stc_status make_child(stc_group *parent, int rank, int size, int stride,
+                             stc_group **out_group) {
     stc_group fields = {
         .transport = parent->transport,
         .timeout = parent->timeout,
@@ -62,6 +56,8 @@ static stc_status make_child(stc_group *parent, int rank, int size, stc_group **
         .channel = stc_random_derive(parent->channel, ++parent->children),
         .rank = rank,
         .size = size,
+        .first = stc_group_member(parent, parent->rank) - rank * stride,
+        .stride = stride,
     };
     *out_group = NULL;
     return rank < 0 ? STC_OK : allocate(&fields, out_group);
@@ -100,18 +96,18 @@ stc_status stc_group_select(stc_group *parent, const int *ranks, int count, stc_
             STC_REQUIRE(ranks[i] != ranks[j], "rank %d is listed twice", ranks[i]);
         own = ranks[i] == parent->rank ? i : own;
     }
-    STC_TRY(make_child(parent, own, count, out_group));
+    STC_TRY(make_child(parent, own, count, 0, out_group));
     for (int i = 0; *out_group && i < count; i++)
-        (*out_group)->members[i] = parent->members[ranks[i]];
+        (*out_group)->listed[i] = stc_group_member(parent, ranks[i]);
     return connect_for_anything(out_group);
 }
 
 // The `count` ranks of the parent, `stride` apart, among which this one is number `rank`.
 static stc_status make_line(stc_group *parent, int rank, int count, int stride,
                             stc_group **out_group) {
-    STC_TRY(make_child(parent, rank, count, out_group));
-    for (int i = 0; *out_group && i < count; i++)
-        (*out_group)->members[i] = parent->members[parent->rank + (i - rank) * stride];
+    STC_TRY(make_child(parent, rank, count, stride * parent->stride, out_group));
+    for (int i = 0; *out_group && !parent->stride && i < count; i++)
+        (*out_group)->listed[i] = parent->listed[parent->rank + (i - rank) * stride];
     return STC_OK;
 }
 
@@ -171,7 +167,6 @@ void stc_group_destroy(stc_group *group) {
         return;
     if (group->close)
         group->close(group);
-    stc_free(group->transfers);
     stc_free(group);
 }
 
@@ -236,56 +231,4 @@ stc_status stc_group_poll(const stc_group *group) {
     return transport->poll
                ? stc_census_explain(transport, group->timeout, transport->poll(transport))
                : STC_OK;
-}
-
-static void add(const stc_group *group, stc_exchange *exchange, int peer, bool sending, void *data,
-                int64_t bytes) {
-    if (peer != group->rank)
-        exchange->transfers[exchange->count++] =
-            (stc_transfer){group->members[peer], sending, data, bytes, {0}};
-}
-
-static stc_exchange begin(stc_group *group, stc_collective collective, const char *what) {
-    return (stc_exchange){.channel = group->channel,
-                          .label = stc_label_make(collective, STC_U8, "%s", what),
-                          .transfers = group->transfers};
-}
-
-static stc_status complete(stc_group *group, stc_exchange *exchange) {
-    stc_status status = stc_group_start(group, exchange);
-    if (!status)
-        status = stc_group_wait(group, exchange);
-    stc_group_fail(group, stc_status_copy(status));
-    return status;
-}
-
-void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
-                            int64_t bytes) {
-    for (int peer = 0; peer < group->size; peer++) {
-        add(group, exchange, peer, true, all + group->rank * bytes, bytes);
-        add(group, exchange, peer, false, all + peer * bytes, bytes);
-    }
-}
-
-static stc_status gather(stc_group *group, stc_exchange exchange, char *all, int64_t bytes) {
-    stc_group_route_gather(group, &exchange, all, bytes);
-    return complete(group, &exchange);
-}
-
-stc_status stc_group_gather_bytes(stc_group *group, const char *what, void *all, int64_t bytes) {
-    return gather(group, begin(group, STC_ALL_GATHER, what), all, bytes);
-}
-
-stc_status stc_group_barrier(stc_group *group) {
-    char nothing = 0;
-    return gather(group, begin(group, STC_BARRIER, "a barrier"), &nothing, 0);
-}
-
-stc_status stc_group_broadcast_bytes(stc_group *group, const char *what, int root, void *data,
-                                     int64_t bytes) {
-    stc_exchange exchange = begin(group, STC_BROADCAST, what);
-    add(group, &exchange, root, false, data, bytes);
-    for (int peer = 0; group->rank == root && peer < group->size; peer++)
-        add(group, &exchange, peer, true, data, bytes);
-    return complete(group, &exchange);
 }

@@ -30,9 +30,16 @@ struct stc_group {
     // Set in the group that owns its transport.
     void (*close)(stc_group *group);
 
-    stc_transfer *transfers; // room for a send to and a receive from every rank
-    int members[];           // their ranks in the transport
+    // Its ranks in the transport are `stride` apart, from `first` on. With a stride of 0 they are
+    // listed, which among thousands of threads would take more memory than all else.
+    int first;
+    int stride;
+    int listed[];
 };
+
+static inline int stc_group_member(const stc_group *group, int rank) {
+    return group->stride ? group->first + rank * group->stride : group->listed[rank];
+}
 
 // These are stc_group_on_gpu and stc_group_mesh for ranks that all run one program. A communicator
 // costs seconds and device memory, so what they give carries no device exchange until it has been
@@ -53,12 +60,16 @@ stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char 
 STC_MUST_USE stc_status stc_group_start(const stc_group *group, stc_exchange *exchange);
 STC_MUST_USE stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange);
 
+// Both, and after an error it fails the group.
+STC_MUST_USE stc_status stc_group_complete(stc_group *group, stc_exchange *exchange);
+
 // A copy of the group's failure, or else what its transport's `poll` gives.
 STC_MUST_USE stc_status stc_group_poll(const stc_group *group);
 
-// Adds the transfers of an all-gather in place. `all` has `bytes` for each rank.
+// Adds the transfers of an all-gather in place, with the ranks from `distance` ahead and behind, up
+// to `most` on each side. `all` has `bytes` for each rank.
 void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
-                            int64_t bytes);
+                            int64_t bytes, int distance, int most);
 
 // Collectives on host memory, which return when they are complete and allocate nothing.
 // `all` has `bytes` for each rank, and this rank's are in place. `what` names them in the label.

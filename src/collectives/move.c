@@ -81,7 +81,8 @@ stc_value stc_all_to_all(stc_graph *graph, stc_group *group, stc_value x, const 
 static void record_broadcast(stc_graph *graph, const stc_request *request, const stc_value *x,
                              stc_value *out_y) {
     char detail[32];
-    snprintf(detail, sizeof detail, " from rank %d", request->group->members[request->rank]);
+    snprintf(detail, sizeof detail, " from rank %d",
+             stc_group_member(request->group, request->rank));
     stc_trade *trade = stc_request_trade(graph, request, x, detail);
     if (!trade)
         return;

@@ -44,9 +44,9 @@ static stc_status start(const stc_call *call) {
         for (int rank = 0; rank < group->size; rank++) {
             const stc_route *route = stc_trade_route(trade, i, rank);
             stc_transfer send =
-                transfer_of(&call->inputs[i], route->sent, group->members[rank], true);
-            stc_transfer receive =
-                transfer_of(&call->outputs[i], route->received, group->members[rank], false);
+                transfer_of(&call->inputs[i], route->sent, stc_group_member(group, rank), true);
+            stc_transfer receive = transfer_of(&call->outputs[i], route->received,
+                                               stc_group_member(group, rank), false);
             if (rank == group->rank && send.data && receive.data)
                 copy(call->device, receive.data, send.data, receive.bytes);
             if (rank != group->rank && route->sent.exists)

@@ -46,7 +46,7 @@ static stc_status run_program(const stc_turn *t, bool rehearsing) {
     if (instruction->opcode == STC_DO_RUN)
         return stc_program_run(&t->part.recording->programs[instruction->subject],
                                instruction->phase, executor->device, &frame);
-    return stc_program_run(&executor->routines.items[instruction->subject].program,
+    return stc_program_run(stc_routine_program(&executor->routines, instruction->subject),
                            STC_PHASE_FORWARD, executor->device, &frame);
 }
 
@@ -160,7 +160,7 @@ static stc_status post(const stc_turn *t) {
     stc_device *device = t->executor->device;
     stc_parcel *parcel = &t->executor->parcels[t->instruction->transfer];
     parcel->transfer = (stc_transfer){
-        .peer = pipeline->members[t->instruction->peer],
+        .peer = stc_group_member(pipeline, t->instruction->peer),
         .sending = t->instruction->opcode == STC_DO_SEND,
         .data = address_of(t, 0),
         .bytes = t->part.recording ? signal_of(t)->bytes : operand_of(t, 0)->bytes,

@@ -322,10 +322,10 @@ static void screen_losses(lowering *l, stc_instruction about, int slot) {
         stc_operand operands[] = {
             cells(stc_alarm_offset(l->wiring, l->wiring->slots.items[slot].term), 1),
             cells(stc_loss_offset(l->wiring, l->micro_batches, part, slot), STC_SCREENED_LOSSES),
-            stc_sums_operand(l->deployment, l->rank, 1),
+            stc_sums_operand(l->deployment, 0, 1),
         };
         stc_emit_routine(&l->emitter, l->rank, about,
-                         &l->steward.site->routines->items[STC_SCREEN].program, operands);
+                         stc_routine_program(l->steward.site->routines, STC_SCREEN), operands);
     }
 }
 

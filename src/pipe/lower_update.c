@@ -30,15 +30,16 @@ typedef struct updater {
     STC_LIST(stc_operand) operands;
 } updater;
 
-static stc_operand sums_of(const updater *u, int first_rank, int count) {
-    return stc_sums_operand(u->d, first_rank, count);
+static stc_operand sums_of(const updater *u, int first, int count) {
+    return stc_sums_operand(u->d, first, count);
 }
 
 static void call(updater *u, int rank, int number, const stc_operand *operands) {
     stc_instruction about = outside;
     about.opcode = STC_DO_CALL;
     about.subject = number;
-    stc_emit_routine(&u->emitter, rank, about, &u->site->routines->items[number].program, operands);
+    stc_emit_routine(&u->emitter, rank, about, stc_routine_program(u->site->routines, number),
+                     operands);
 }
 
 static void store(updater *u, int rank, stc_operand buffer, stc_operand home) {
@@ -74,7 +75,7 @@ static void measure(updater *u, int unit) {
     int owner = home->tallies.items[0].rank;
     u->operands.count = 0;
     STC_PUSH(&u->emitter.heap, &u->operands, u->settings);
-    STC_PUSH(&u->emitter.heap, &u->operands, sums_of(u, owner, 1));
+    STC_PUSH(&u->emitter.heap, &u->operands, sums_of(u, 0, 1));
     for (int i = 0; i < home->tallies.count; i++) {
         const stc_tally *tally = &home->tallies.items[i];
         stc_operand here = tally->rank == owner
@@ -95,15 +96,14 @@ static void measure(updater *u, int unit) {
 static void judge(updater *u) {
     int ranks = u->d->options.ranks;
     for (int rank = 0; u->d->options.replicas > 1 && rank < ranks; rank++)
-        call(u, rank, STC_SHARE_SUM, (stc_operand[]){sums_of(u, rank, 1), sums_of(u, rank, 1)});
+        call(u, rank, STC_SHARE_SUM, (stc_operand[]){sums_of(u, 0, 1), sums_of(u, 0, 1)});
     for (int rank = 1; rank < ranks; rank++)
-        transfer(u, rank, sums_of(u, rank, 1), 0, sums_of(u, rank, 1));
+        transfer(u, rank, sums_of(u, 0, 1), 0, sums_of(u, rank, 1));
     wait_for_all(u);
+    call(u, 0, STC_JUDGE, (stc_operand[]){u->settings, sums_of(u, 0, ranks), u->verdict});
     for (int rank = 1; rank < ranks; rank++)
-        transfer(u, 0, sums_of(u, 0, ranks), rank, sums_of(u, 0, ranks));
+        transfer(u, 0, u->verdict, rank, u->verdict);
     wait_for_all(u);
-    for (int rank = 0; rank < ranks; rank++)
-        call(u, rank, STC_JUDGE, (stc_operand[]){u->settings, sums_of(u, 0, ranks), u->verdict});
 }
 
 static void optimize(updater *u, int index) {

@@ -105,7 +105,9 @@ static void record(builder *b, int number) {
 }
 
 static stc_status build(builder *b, int number) {
-    stc_routine *routine = &b->routines->items[number];
+    if (!STC_PUSH(&b->routines->heap, &b->routines->list, (stc_routine){.number = number}))
+        return stc_out_of_memory();
+    stc_routine *routine = &b->routines->list.items[b->routines->list.count - 1];
     STC_TRY(stc_graph_create(NULL, &routine->graph));
     b->graph = routine->graph;
     b->ports.count = 0;
@@ -133,12 +135,7 @@ static bool is_needed(const stc_deployment *d, int index, int kind, int rank) {
 
 stc_status stc_routines_build(const stc_deployment *deployment, const stc_mesh *mesh, int rank,
                               stc_routines *out_routines) {
-    int count = stc_routine_number(deployment->units.count, 0);
     *out_routines = (stc_routines){0};
-    out_routines->items = STC_NEW(&out_routines->heap, stc_routine, count);
-    if (!out_routines->items)
-        return stc_out_of_memory();
-    out_routines->count = count;
     builder b = {.deployment = deployment, .mesh = mesh, .routines = out_routines};
     for (int number = 0; number < STC_RANK_ROUTINES; number++)
         STC_TRY(build(&b, number));
@@ -149,9 +146,17 @@ stc_status stc_routines_build(const stc_deployment *deployment, const stc_mesh *
     return STC_OK;
 }
 
+const stc_program *stc_routine_program(const stc_routines *routines, int number) {
+    const stc_routine *first = routines->list.items;
+    for (int count = routines->list.count; count > 1; count -= count / 2)
+        if (first[count / 2].number <= number)
+            first += count / 2;
+    return &first->program;
+}
+
 void stc_routines_clear(stc_routines *routines) {
-    for (int i = 0; i < routines->count; i++)
-        stc_graph_destroy(routines->items[i].graph);
+    for (int i = 0; i < routines->list.count; i++)
+        stc_graph_destroy(routines->list.items[i].graph);
     stc_heap_clear(&routines->heap);
     *routines = (stc_routines){0};
 }

@@ -29,20 +29,23 @@ static inline int stc_routine_number(int unit, int kind) {
 }
 
 typedef struct stc_routine {
-    stc_graph *graph; // NULL if the rank has no such routine
+    int number;
+    stc_graph *graph;
     stc_program program;
 } stc_routine;
 
 // Zero is an empty set.
 typedef struct stc_routines {
     stc_heap heap;
-    int count;
-    stc_routine *items;
+    STC_LIST(stc_routine) list; // in order of number, and only those that the rank needs
 } stc_routines;
 
 // The routines of one pipeline rank, or of all with -1. Clear them even after a failure.
 STC_MUST_USE stc_status stc_routines_build(const stc_deployment *deployment, const stc_mesh *mesh,
                                            int rank, stc_routines *out_routines);
 void stc_routines_clear(stc_routines *routines);
+
+// The set must have a routine of that number.
+const stc_program *stc_routine_program(const stc_routines *routines, int number);
 
 #endif

@@ -73,8 +73,8 @@ stc_operand stc_settings_operand(const stc_deployment *deployment) {
                           entries * (int64_t)sizeof(stc_update_settings));
 }
 
-stc_operand stc_sums_operand(const stc_deployment *deployment, int first_rank, int count) {
+stc_operand stc_sums_operand(const stc_deployment *deployment, int first, int count) {
     const int64_t size = sizeof(stc_exact_sum);
     stc_operand settings = stc_settings_operand(deployment);
-    return update_scalars(settings.offset + settings.bytes + first_rank * size, count * size);
+    return update_scalars(settings.offset + settings.bytes + first * size, count * size);
 }

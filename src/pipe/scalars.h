@@ -28,7 +28,8 @@ int64_t stc_scalar_bytes(const stc_wiring *wiring, int parts);
 
 // ---- The update ----
 
-// An stc_exact_sum for each pipeline rank follows, zero at the start.
+// The rank's own stc_exact_sum follows, zero at the start, and on pipeline rank 0 those of the
+// rest.
 typedef struct stc_update_scalars {
     stc_update_verdict verdict;
     stc_update_settings settings[]; // by parameter id
@@ -36,6 +37,6 @@ typedef struct stc_update_scalars {
 
 stc_operand stc_verdict_operand(void);
 stc_operand stc_settings_operand(const stc_deployment *deployment);
-stc_operand stc_sums_operand(const stc_deployment *deployment, int first_rank, int count);
+stc_operand stc_sums_operand(const stc_deployment *deployment, int first, int count);
 
 #endif

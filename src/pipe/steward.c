@@ -86,7 +86,7 @@ static stc_ticket start_traffic(stc_steward *s, int rank, stc_instruction about,
     about.opcode = STC_DO_START;
     about.subject = stc_routine_number(unit, (int)traffic);
     return stc_emit_routine(s->emitter, rank, about,
-                            &s->site->routines->items[about.subject].program,
+                            stc_routine_program(s->site->routines, about.subject),
                             (stc_operand[]){source, target});
 }
 

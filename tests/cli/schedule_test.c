@@ -86,7 +86,6 @@ Test(schedule, what_conflicts_or_makes_no_sense_is_refused_with_the_way_out) {
         {"schedule zbv --trace t.json", "--trace does nothing alone; add --run"},
         {"schedule zbv --run --transfer-cost 1", "leave --transfer-cost out"},
         {"schedule zbv --run --unit-seconds 1e9", "lower --unit-seconds"},
-        {"schedule 1f1b --pp 129 --micro-batches 1 --run", "at most 128 ranks"},
         {"schedule zbv --pp 2048", "that can be simulated; use fewer"},
         {TRAIN "--chunks 2", "add --schedule interleaved"},
         {TRAIN "--schedule zbv --chunks 3", "leave --chunks out, or use interleaved"},

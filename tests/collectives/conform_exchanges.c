@@ -14,7 +14,8 @@ typedef struct parcel {
 
 static stc_status start_parcel(stc_group *group, parcel *p, uint64_t channel, int peer,
                                bool sending) {
-    p->transfer = (stc_transfer){group->members[peer], sending, &p->number, sizeof p->number, {0}};
+    p->transfer =
+        (stc_transfer){stc_group_member(group, peer), sending, &p->number, sizeof p->number, {0}};
     p->exchange =
         (stc_exchange){group->channel + channel, {.text = "a parcel"}, &p->transfer, .count = 1};
     return stc_group_start(group, &p->exchange);

@@ -1,3 +1,4 @@
+#include "collectives/group.h"
 #include "collectives/ranks/cases.h"
 #include "support/expect.h"
 
@@ -12,6 +13,25 @@ Test(threads, they_conform_on_4_ranks_and_a_subgroup_then_on_1_and_3) {
     EXPECT_OK(stc_run_ranks(4, 60, run_conformance, NULL));
     EXPECT_OK(stc_run_ranks(1, 60, run_conformance, NULL));
     EXPECT_OK(stc_run_ranks(3, 60, run_conformance, NULL));
+}
+
+enum { CROWD = 150 };
+
+static stc_status gather_and_broadcast(stc_group *world, void *context) {
+    (void)context;
+    int all[CROWD] = {0};
+    all[world->rank] = world->rank + 1;
+    STC_TRY(stc_group_gather_bytes(world, "the ranks", all, sizeof all[0]));
+    for (int rank = 0; rank < CROWD; rank++)
+        CHECK(all[rank] == rank + 1, "rank %d's piece is %d", rank, all[rank]);
+    int word = world->rank;
+    STC_TRY(stc_group_broadcast_bytes(world, "a word", 64, &word, sizeof word));
+    CHECK(word == 64, "the word is %d", word);
+    return STC_OK;
+}
+
+Test(threads, bytes_reach_a_group_that_takes_several_rounds) {
+    EXPECT_OK(stc_run_ranks(CROWD, 60, gather_and_broadcast, NULL));
 }
 
 typedef struct fault_run {

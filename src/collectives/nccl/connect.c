@@ -8,14 +8,16 @@ enum { SMALL_PIECE_BYTES = 16, LARGE_GATHER_BYTES = 4 << 20 };
 
 static stc_nccl_link *make_link(stc_nccl_end *end, const stc_group *group) {
     stc_nccl_link *link = STC_NEW(&end->heap, stc_nccl_link, 1);
-    int *members = stc_heap_copy(&end->heap, group->members, (size_t)group->size * sizeof(int));
+    int *members = STC_NEW(&end->heap, int, group->size);
     int *places = STC_NEW(&end->heap, int, end->transport.size);
     if (!link || !members || !places)
         return NULL;
     for (int rank = 0; rank < end->transport.size; rank++)
         places[rank] = -1;
-    for (int place = 0; place < group->size; place++)
+    for (int place = 0; place < group->size; place++) {
+        members[place] = stc_group_member(group, place);
         places[members[place]] = place;
+    }
     *link = (stc_nccl_link){
         .next = atomic_load(&end->links),
         .channel = group->channel,
@@ -67,10 +69,11 @@ static stc_status rehearse(stc_nccl_end *end, stc_group *group, stc_nccl_link *l
                            int64_t piece_bytes, bool as_gather) {
     stc_exchange exchange = {
         .label = stc_label_make(STC_ALL_GATHER, STC_U8, "the first use of a communicator"),
-        .transfers = group->transfers,
+        .transfers = STC_NEW(&end->heap, stc_transfer, 2 * (int64_t)group->size),
         .gathered = as_gather ? scratch : NULL,
     };
-    stc_group_route_gather(group, &exchange, scratch, piece_bytes);
+    STC_TRY(stc_heap_status(&end->heap));
+    stc_group_route_gather(group, &exchange, scratch, piece_bytes, 1, group->size);
     STC_TRY(stc_nccl_queue(end, link, &exchange));
     return stc_nccl_settle(end, link, true);
 }

@@ -27,11 +27,7 @@ static stc_status pass(stc_group *world, int sender, int receiver, void *data, i
     stc_transfer transfer = {sending ? receiver : sender, sending, data, bytes, {0}};
     stc_exchange exchange = {
         1, {.text = "a parcel"}, &transfer, .count = sending || world->rank == receiver};
-    stc_status status = stc_group_start(world, &exchange);
-    if (!status)
-        status = stc_group_wait(world, &exchange);
-    stc_group_fail(world, stc_status_copy(status));
-    return status;
+    return stc_group_complete(world, &exchange);
 }
 
 static stc_status repeat_without_allocating(stc_group *world) {
