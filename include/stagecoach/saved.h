@@ -2,8 +2,8 @@
 // any device. A folder holds them as step-N, which is there whole or not at all.
 //
 // In a world every rank makes each call that takes a trainer or a world, and gets the same result.
-// The folder must then be on a file system that all ranks share. A rank that is reading or writing
-// it does not count as silent.
+// The folder must then be on a file system that all ranks share. A rank that is writing or checking
+// a step does not count as silent.
 #ifndef STAGECOACH_SAVED_H
 #define STAGECOACH_SAVED_H
 
@@ -79,7 +79,8 @@ typedef struct stc_find_options {
 STC_MUST_USE stc_status stc_saved_find(const char *folder, const stc_find_options *options,
                                        stc_saved **out_saved);
 
-// Opens and checks the step at `path`. A damaged one fails with STC_DAMAGED. `world` may be NULL.
+// Opens and checks the step at `path`. A damaged one fails with STC_DAMAGED, and one that is not
+// there with STC_INVALID. `world` may be NULL, and so may the step that is closed.
 STC_MUST_USE stc_status stc_saved_open(const char *path, stc_group *world, stc_saved **out_saved);
 void stc_saved_close(stc_saved *saved);
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OPEN_FOLDERS = 8 };
@@ -36,6 +37,38 @@ stc_status stc_folder_list(const char *path, stc_heap *heap, stc_names *out_name
     return status;
 }
 
+// Lengthens a prefix of a path by one name. False at the end.
+static bool descend(const char *path, stc_path *prefix) {
+    size_t length = strlen(prefix->text);
+    length += strspn(path + length, "/");
+    size_t name = strcspn(path + length, "/");
+    if (!name || length + name >= sizeof prefix->text)
+        return false;
+    memcpy(prefix->text, path, length + name);
+    prefix->text[length + name] = '\0';
+    return true;
+}
+
+bool stc_path_is_absent(const char *path) {
+    struct stat facts;
+    for (stc_path prefix = {""}; descend(path, &prefix);)
+        if (stat(prefix.text, &facts))
+            return lstat(prefix.text, &facts) && errno == ENOENT;
+    return false;
+}
+
+stc_status stc_folder_establish(const char *path) {
+    for (stc_path prefix = {""}; descend(path, &prefix);) {
+        if (stc_path_look(prefix.text) != STC_PATH_MISSING)
+            continue;
+        stc_path parent;
+        STC_TRY(stc_path_join(prefix.text, "..", &parent));
+        STC_TRY(stc_folder_create(prefix.text));
+        STC_TRY(stc_folder_sync(parent.text));
+    }
+    return STC_OK;
+}
+
 stc_status stc_folder_sync(const char *path) {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
@@ -58,6 +91,11 @@ stc_status stc_folder_lock(const char *path, int *out_lock) {
                     path);
 }
 
+void stc_folder_unlock(int lock) {
+    flock(lock, LOCK_UN); // closing is not enough where a forked child has a copy
+    close(lock);
+}
+
 stc_status stc_path_rename(const char *from, const char *to) {
     return rename(from, to) ? stc_file_refusal("write", to) : STC_OK;
 }
@@ -66,12 +104,19 @@ stc_status stc_file_remove(const char *path) {
     return unlink(path) && errno != ENOENT ? stc_file_refusal("remove", path) : STC_OK;
 }
 
+static _Thread_local int first_refusal; // an errno, since nftw passes no context
+
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk) {
     (void)facts, (void)kind, (void)walk;
-    return remove(path) && errno != ENOENT ? -1 : 0;
+    if (remove(path) && errno != ENOENT && !first_refusal)
+        first_refusal = errno;
+    return 0;
 }
 
 stc_status stc_path_remove(const char *path) {
-    bool failed = nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) && errno != ENOENT;
-    return failed ? stc_file_refusal("remove", path) : STC_OK;
+    first_refusal = 0;
+    if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) && errno != ENOENT)
+        return stc_file_refusal("remove", path);
+    errno = first_refusal;
+    return first_refusal ? stc_file_refusal("remove", path) : STC_OK;
 }

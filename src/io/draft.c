@@ -85,5 +85,5 @@ void stc_draft_end(stc_draft *draft) {
     stc_status_free(stc_path_remove(draft->path.text));
     if (draft->fresh)
         rmdir(draft->folder.text); // only if it is empty
-    close(draft->lock);
+    stc_folder_unlock(draft->lock);
 }

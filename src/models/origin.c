@@ -12,6 +12,9 @@ static const char forms_file[] = "stored_forms.json";
 static const char *const dtype_names[] = {
     [STC_F32] = "F32", [STC_BF16] = "BF16", [STC_F16] = "F16"};
 
+// No tokenizer that we can read has a larger file.
+enum { MOST_HELD_BYTES = 128 << 20 };
+
 typedef struct held_file {
     struct held_file *next;
     const char *name;
@@ -20,7 +23,6 @@ typedef struct held_file {
 } held_file;
 
 struct stc_origin {
-    bool in_memory;
     held_file *files;
     stc_config *forms_config; // owns the names of forms that were read from it
     stc_stored_form forms[];
@@ -61,12 +63,6 @@ static void find_main_dtype(stc_language_model *opened) {
     opened->stored_dtype = f16 > bf16 && f16 > f32     ? STC_F16
                            : bf16 >= f16 && bf16 > f32 ? STC_BF16
                                                        : STC_F32;
-}
-
-stc_status stc_origin_from_weights(stc_language_model *opened) {
-    STC_TRY(begin(opened));
-    find_main_dtype(opened);
-    return STC_OK;
 }
 
 // The names are a family's own, so none needs escaping.
@@ -142,7 +138,7 @@ static stc_status hold(stc_language_model *opened, const char *name) {
     stc_path path;
     struct stat facts;
     STC_TRY(stc_path_join(opened->folder.text, name, &path));
-    if (stat(path.text, &facts) || !S_ISREG(facts.st_mode))
+    if (stat(path.text, &facts) || !S_ISREG(facts.st_mode) || facts.st_size > MOST_HELD_BYTES)
         return STC_OK;
     held_file *held = malloc(sizeof *held + (size_t)facts.st_size);
     if (!held)
@@ -158,25 +154,32 @@ static stc_status hold(stc_language_model *opened, const char *name) {
     return status;
 }
 
-stc_status stc_origin_from_step(stc_language_model *opened) {
-    STC_TRY(begin(opened));
-    STC_TRY(read_forms(opened));
-    opened->origin->in_memory = true;
+static stc_status hold_files(stc_language_model *opened) {
     for (const char *const *name = stc_tokenizer_files(); *name; name++)
         STC_TRY(hold(opened, *name));
     return hold(opened, STC_GENERATION_SETTINGS);
+}
+
+stc_status stc_origin_from_weights(stc_language_model *opened) {
+    STC_TRY(begin(opened));
+    find_main_dtype(opened);
+    return hold_files(opened);
+}
+
+stc_status stc_origin_from_step(stc_language_model *opened) {
+    STC_TRY(begin(opened));
+    STC_TRY(read_forms(opened));
+    return hold_files(opened);
 }
 
 stc_status stc_origin_copy(const stc_language_model *opened, const char *name, const char *folder) {
     stc_path from;
     stc_path to;
     STC_TRY(stc_path_join(folder, name, &to));
-    if (opened->origin && opened->origin->in_memory) {
-        const held_file *held = opened->origin->files;
-        while (held && strcmp(held->name, name) != 0)
-            held = held->next;
-        return held ? stc_file_write(to.text, held->bytes, held->size) : STC_OK;
-    }
+    for (const held_file *held = opened->origin ? opened->origin->files : NULL; held;
+         held = held->next)
+        if (strcmp(held->name, name) == 0)
+            return stc_file_write(to.text, held->bytes, held->size);
     STC_TRY(stc_path_join(opened->folder.text, name, &from));
     bool there = opened->folder.text[0] && stc_path_look(from.text) == STC_PATH_FILE;
     return there ? stc_file_copy(from.text, to.text) : STC_OK;

@@ -8,8 +8,8 @@
 #define STC_GENERATION_SETTINGS "generation_config.json"
 
 // Each sets the model's `forms` and `stored_dtype`: the first from its open safetensors files, and
-// the second from a step's attachments. A step is removed in time, so that also takes its other
-// files into memory.
+// the second from a step's attachments. Both take the other files into memory, since a step is
+// removed in time, and a run may outlast a cache too.
 STC_MUST_USE stc_status stc_origin_from_weights(stc_language_model *opened);
 STC_MUST_USE stc_status stc_origin_from_step(stc_language_model *opened);
 void stc_origin_release(stc_language_model *opened);

@@ -9,11 +9,13 @@
 #include "base/memory.h"
 #include "io/saved/step.h"
 
-enum { PIECE_ELEMENTS = 1 << 16, VOTES_IN_A_TIMEOUT = 8 };
+// Each read of a saved step opens a file, which on a shared disk is a trip to its server.
+enum { PIECE_ELEMENTS = 1 << 16, SAVED_PIECE_ELEMENTS = 1 << 20, VOTES_IN_A_TIMEOUT = 8 };
 
 typedef struct filler {
     const stc_trainer *trainer;
     stc_executor *executor;
+    int64_t piece_elements;
     char *staging;
     bool broadcasts;
     bool votes;
@@ -78,8 +80,8 @@ static stc_status fill_shard(filler *f, stc_parameter parameter) {
     bool broadcast = f->broadcasts && !f->info->options.ignored;
     stc_shard passing = broadcast ? all : own;
     int64_t end = passing.first + passing.count;
-    for (int64_t first = passing.first; first < end; first += PIECE_ELEMENTS) {
-        int64_t count = stc_min(PIECE_ELEMENTS, end - first);
+    for (int64_t first = passing.first; first < end; first += f->piece_elements) {
+        int64_t count = stc_min(f->piece_elements, end - first);
         STC_TRY(stc_executor_failure(f->executor));
         if (!broadcast || replicas->rank == 0)
             STC_TRY(make_piece(f, first, count));
@@ -127,15 +129,19 @@ static stc_status fill_units(filler *f) {
 
 static stc_status fill_rank(stc_executor *executor, void *context) {
     const stc_trainer *trainer = context;
-    bool broadcasts = trainer->options.sharding.broadcast && !trainer->options.resume;
+    stc_saved *resumed = stc_saved_retain(trainer->options.resume); // a rank may be abandoned
+    bool broadcasts = trainer->options.sharding.broadcast && !resumed;
+    int64_t piece_elements = resumed ? SAVED_PIECE_ELEMENTS : PIECE_ELEMENTS;
     filler f = {.trainer = trainer,
                 .executor = executor,
-                .staging = stc_allocate(PIECE_ELEMENTS, sizeof(double)),
+                .piece_elements = piece_elements,
+                .staging = stc_allocate(piece_elements, sizeof(double)),
                 .broadcasts = broadcasts,
                 .votes = trainer->options.world && !broadcasts, // they would cross the broadcasts
                 .last_vote = stc_clock_seconds()};
     stc_status status = f.staging ? fill_units(&f) : stc_out_of_memory();
     stc_free(f.staging);
+    stc_saved_close(resumed);
     return status;
 }
 

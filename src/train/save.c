@@ -91,9 +91,14 @@ static stc_status publish(void *context) {
 }
 
 static stc_status write_rest(void *context) {
-    const stc_saving *s = context;
-    STC_TRY(write_windows(context));
-    return s->world ? STC_OK : publish(context);
+    stc_saving *s = context;
+    stc_status status = write_windows(s);
+    if (s->world)
+        return status;
+    if (!status)
+        return publish(s);
+    stc_step_draft_end(&s->draft); // the disk may be full, and the caller may not ask for hours
+    return status;
 }
 
 static void *run_task(void *context) {
@@ -103,23 +108,20 @@ static void *run_task(void *context) {
     return NULL;
 }
 
-// With no thread to be had, the task is done when somebody joins it.
+// With no thread to be had, the task is done at once.
 static void start_task(stc_saving *s, task *work) {
     s->task = work;
-    atomic_store(&s->task_done, false);
+    atomic_store(&s->task_done, !work);
     s->has_helper = work && pthread_create(&s->helper, NULL, run_task, s) == 0;
-    if (!s->has_helper)
-        atomic_store(&s->task_done, true);
+    if (work && !s->has_helper)
+        run_task(s);
 }
 
 static stc_status join_task(void *context) {
     stc_saving *s = context;
     if (s->has_helper)
         pthread_join(s->helper, NULL);
-    else if (s->task)
-        run_task(s);
     stc_status status = s->task_status;
-    s->task = NULL;
     s->task_status = STC_OK;
     s->has_helper = false;
     return status;

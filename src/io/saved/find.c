@@ -46,21 +46,26 @@ static stc_status name_candidate(const search *s, int index, stc_shelved *out_sh
     return STC_OK;
 }
 
+static stc_status note_casualty(search *s, stc_shelved shelved, stc_status damage) {
+    casualty found = {shelved, stc_heap_string(&s->shelf.heap, stc_status_message(damage))};
+    (void)STC_PUSH(&s->shelf.heap, &s->casualties, found);
+    stc_status_free(damage);
+    return stc_heap_status(&s->shelf.heap);
+}
+
 // Gives no step, and no error, for one that is damaged.
 static stc_status try_candidate(search *s, stc_shelved shelved, stc_saved **out_saved) {
     stc_path path;
     STC_TRY(settle(s, stc_shelved_path(s->folder, shelved, &path)));
-    stc_status status =
-        stc_saved_load(path.text, s->options.world, s->options.unchecked, out_saved);
-    STC_REQUIRE(status || stc_saved_step(*out_saved) == shelved.step,
+    stc_scrutiny scrutiny = s->options.unchecked ? STC_CHECK_MANIFEST : STC_CHECK_CONTENTS;
+    stc_status status = stc_saved_load(path.text, s->options.world, scrutiny, out_saved);
+    if (status) // a rank that had no memory for the news of damage has another code than the rest
+        return settle(s, stc_status_code(status) == STC_DAMAGED ? note_casualty(s, shelved, status)
+                                                                : status);
+    STC_REQUIRE(stc_saved_step(*out_saved) == shelved.step,
                 "%s holds step %" PRId64 "; give it that name again", path.text,
                 stc_saved_step(*out_saved));
-    if (stc_status_code(status) != STC_DAMAGED)
-        return status;
-    casualty found = {shelved, stc_heap_string(&s->shelf.heap, stc_status_message(status))};
-    (void)STC_PUSH(&s->shelf.heap, &s->casualties, found);
-    stc_status_free(status);
-    return settle(s, stc_heap_status(&s->shelf.heap));
+    return STC_OK;
 }
 
 static stc_status pass_over(const search *s, const casualty *c, int64_t used) {

@@ -42,5 +42,11 @@ stc_status stc_seal_step(const char *path, stc_manifest *manifest,
         STC_TRY(attach(path, manifest, options));
     stc_path file;
     STC_TRY(stc_path_join(path, STC_MANIFEST, &file));
-    return stc_manifest_write(manifest, file.text);
+    STC_TRY(stc_manifest_write(manifest, file.text));
+
+    // Older steps are about to be removed on its word.
+    stc_saved *saved = NULL;
+    stc_status status = stc_saved_load(path, NULL, STC_CHECK_SIZES, &saved);
+    stc_saved_close(saved);
+    return stc_status_wrap(status, "the step could not be read back");
 }

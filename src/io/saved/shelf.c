@@ -2,11 +2,9 @@
 
 #include <stagecoach/saved.h>
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_DIGITS = 18 };
@@ -39,15 +37,9 @@ static int compare_ages(const void *one, const void *other) {
     return a->step != b->step ? (a->step > b->step ? -1 : 1) : a->old - b->old;
 }
 
-// A folder that cannot be reached, or a link that leads nowhere, may well hold steps.
-static bool is_absent(const char *path) {
-    struct stat facts;
-    return lstat(path, &facts) && errno == ENOENT;
-}
-
 stc_status stc_shelf_survey(const char *folder, stc_shelf *out_shelf) {
     *out_shelf = (stc_shelf){0};
-    if (is_absent(folder))
+    if (stc_path_is_absent(folder))
         return STC_OK;
     stc_names names;
     STC_TRY(stc_folder_list(folder, &out_shelf->heap, &names));
@@ -70,37 +62,43 @@ stc_status stc_shelved_path(const char *folder, stc_shelved shelved, stc_path *o
     return name_step(folder, "", shelved.step, shelved.old ? ".old" : "", out_path);
 }
 
-stc_status stc_shelf_set_aside(const char *folder, stc_shelved shelved, stc_path *out_path) {
+// Renames a step, and adds a number if the name is taken.
+static stc_status retire(const char *folder, stc_shelved shelved, const char *dot,
+                         const char *suffix, stc_path *out_path) {
     stc_path from;
     stc_path first;
     STC_TRY(stc_shelved_path(folder, shelved, &from));
-    STC_TRY(name_step(folder, "", shelved.step, ".damaged", &first));
+    STC_TRY(name_step(folder, dot, shelved.step, suffix, &first));
     *out_path = first;
     for (int copy = 2; stc_path_look(out_path->text) != STC_PATH_MISSING; copy++)
         STC_TRY(stc_path_format(out_path, "%s-%d", first.text, copy));
-    STC_TRY(stc_path_rename(from.text, out_path->text));
+    return stc_path_rename(from.text, out_path->text);
+}
+
+stc_status stc_shelf_set_aside(const char *folder, stc_shelved shelved, stc_path *out_path) {
+    STC_TRY(retire(folder, shelved, "", ".damaged", out_path));
     return stc_folder_sync(folder);
 }
 
 // ---- Removing ----
 
-// It loses its name first, so that half of a step is never taken for a damaged one.
+// It loses its name first, so that half of a step is never taken for a damaged one. What will not
+// go, as on NFS a file that someone is reading, is left over, and is no reason to end a run.
 static stc_status remove_step(const char *folder, stc_shelved shelved) {
-    stc_path path;
     stc_path bin;
-    STC_TRY(stc_shelved_path(folder, shelved, &path));
-    STC_TRY(name_step(folder, ".", shelved.step, ".removed", &bin));
-    STC_TRY(stc_path_rename(path.text, bin.text));
-    return stc_path_remove(bin.text);
+    STC_TRY(retire(folder, shelved, ".", ".removed", &bin));
+    stc_status_free(stc_path_remove(bin.text));
+    return STC_OK;
 }
 
 static stc_status clear_left_overs(const char *folder, const stc_shelf *shelf) {
+    stc_status first = STC_OK;
     for (int index = 0; index < shelf->left_over.count; index++) {
         stc_path path;
-        STC_TRY(stc_path_join(folder, shelf->left_over.items[index], &path));
-        STC_TRY(stc_path_remove(path.text));
+        stc_status status = stc_path_join(folder, shelf->left_over.items[index], &path);
+        stc_keep_first(&first, status ? status : stc_path_remove(path.text));
     }
-    return STC_OK;
+    return first;
 }
 
 static bool is_replaced(const stc_shelf *shelf, int index) {
@@ -109,7 +107,6 @@ static bool is_replaced(const stc_shelf *shelf, int index) {
 
 static stc_status keep_newest(const char *folder, int keep, stc_shelf *shelf) {
     STC_TRY(stc_shelf_survey(folder, shelf));
-    STC_TRY(clear_left_overs(folder, shelf));
     int remaining = 0;
     for (int index = 0; index < shelf->steps.count; index++)
         remaining += !is_replaced(shelf, index);
@@ -126,14 +123,22 @@ static stc_status prune(const char *folder, int keep) {
     return status;
 }
 
+static stc_status empty(const char *folder, stc_shelf *shelf) {
+    STC_TRY(prune(folder, 0));
+    STC_TRY(stc_shelf_survey(folder, shelf));
+    return clear_left_overs(folder, shelf);
+}
+
 stc_status stc_saved_remove(const char *folder) {
-    if (is_absent(folder))
+    if (stc_path_is_absent(folder))
         return STC_OK;
     int lock = -1;
     STC_TRY(stc_folder_lock(folder, &lock));
-    stc_status status = prune(folder, 0);
+    stc_shelf shelf = {0};
+    stc_status status = empty(folder, &shelf);
+    stc_heap_clear(&shelf.heap);
     rmdir(folder); // only if it is empty
-    close(lock);
+    stc_folder_unlock(lock);
     return status;
 }
 
@@ -155,17 +160,12 @@ static stc_status make_room(const stc_step_draft *draft, stc_shelf *shelf) {
                 "%s holds the later step %" PRId64 ", which would be resumed in its place; "
                 "remove that, or use another folder",
                 folder, shelf->steps.items[0].step);
-    STC_TRY(clear_left_overs(folder, shelf));
+    stc_status_free(clear_left_overs(folder, shelf)); // or else the next save does
     return stc_folder_create(draft->path.text);
 }
 
 stc_status stc_step_draft_begin(stc_step_draft *draft) {
-    if (is_absent(draft->folder.text)) {
-        stc_path parent;
-        STC_TRY(stc_path_join(draft->folder.text, "..", &parent));
-        STC_TRY(stc_folder_create(draft->folder.text));
-        STC_TRY(stc_folder_sync(parent.text));
-    }
+    STC_TRY(stc_folder_establish(draft->folder.text));
     STC_TRY(stc_folder_lock(draft->folder.text, &draft->lock));
     draft->begun = true;
     stc_shelf shelf;
@@ -179,7 +179,7 @@ static stc_status make_way(const stc_step_draft *draft, const char *path) {
     stc_shelved old = {draft->step, true};
     stc_path old_path;
     STC_TRY(stc_shelved_path(draft->folder.text, old, &old_path));
-    if (!is_absent(old_path.text))
+    if (!stc_path_is_absent(old_path.text))
         STC_TRY(remove_step(draft->folder.text, old));
     return stc_path_rename(path, old_path.text);
 }
@@ -189,7 +189,7 @@ stc_status stc_step_draft_publish(const stc_step_draft *draft, int keep) {
     stc_path path;
     STC_TRY(stc_shelved_path(folder, (stc_shelved){draft->step, false}, &path));
     STC_TRY(stc_folder_sync(draft->path.text));
-    if (!is_absent(path.text))
+    if (!stc_path_is_absent(path.text))
         STC_TRY(make_way(draft, path.text));
     STC_TRY(stc_path_rename(draft->path.text, path.text));
     STC_TRY(stc_folder_sync(folder));
@@ -201,6 +201,6 @@ void stc_step_draft_end(stc_step_draft *draft) {
     if (!draft->begun)
         return;
     stc_status_free(stc_path_remove(draft->path.text)); // or else the next save does
-    close(draft->lock);
+    stc_folder_unlock(draft->lock);
     draft->begun = false;
 }

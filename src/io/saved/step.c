@@ -13,22 +13,28 @@
 
 // ---- Opening ----
 
-// A file that the system will not open may well be whole, so only one that is not there is damage.
+// A file that the system will not open may well be whole, and so may a step that is out of sight.
+// Only a file that its folder lacks is damage.
 static stc_status open_file(const stc_saved *saved, const char *name, stc_path *path,
                             stc_reader *out_reader) {
     struct stat facts;
     *out_reader = (stc_reader){0};
     STC_TRY(stc_path_join(saved->path.text, name, path));
-    if (stat(path->text, &facts) ? errno == ENOENT || errno == ENOTDIR : !S_ISREG(facts.st_mode))
-        return stc_fail(STC_DAMAGED, "%s is missing", path->text);
-    return stc_reader_open(path->text, out_reader);
+    if (stat(path->text, &facts) ? errno != ENOENT && errno != ENOTDIR : S_ISREG(facts.st_mode))
+        return stc_reader_open(path->text, out_reader);
+    STC_REQUIRE(stc_path_look(saved->path.text) != STC_PATH_MISSING, "there is no step at %s",
+                saved->path.text);
+    return stc_fail(STC_DAMAGED, "%s is missing", path->text);
 }
 
-static stc_status compare(const stc_reader *reader, const stc_saved_file *file) {
+static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
+                          stc_scrutiny scrutiny) {
     if (reader->size != file->bytes)
         return stc_fail(STC_DAMAGED, "%s %s: it has %" PRId64 " bytes, and had %" PRId64,
                         reader->path, reader->size < file->bytes ? "is cut short" : "has grown",
                         reader->size, file->bytes);
+    if (scrutiny == STC_CHECK_SIZES)
+        return STC_OK;
     uint64_t checksum = 0;
     STC_TRY(stc_checksum_file(reader, 0, &checksum));
     return checksum == file->checksum
@@ -39,7 +45,7 @@ static stc_status compare(const stc_reader *reader, const stc_saved_file *file) 
 typedef struct opening {
     const char *path;
     const stc_group *world;
-    bool unchecked;
+    stc_scrutiny scrutiny;
     stc_saved *saved;
 } opening;
 
@@ -57,28 +63,33 @@ static stc_status load(void *context) {
     stc_saved *saved = o->saved = stc_allocate(1, sizeof *saved);
     if (!saved)
         return stc_out_of_memory();
+    atomic_init(&saved->users, 1);
     STC_TRY(stc_path_join("", o->path, &saved->path));
     STC_TRY(stc_path_join(o->path, STC_ATTACHMENTS, &saved->attachments));
+    int rank = o->world ? stc_group_rank(o->world) : 0;
+    STC_REQUIRE(!rank || stc_path_look(o->path) != STC_PATH_MISSING,
+                "there is no step at %s; use a folder that all ranks share", o->path);
     STC_TRY(read_manifest(saved));
-    if (o->unchecked)
+    if (o->scrutiny == STC_CHECK_MANIFEST)
         return STC_OK;
     int ranks = o->world ? stc_group_size(o->world) : 1;
-    for (int index = o->world ? stc_group_rank(o->world) : 0;
-         index < saved->manifest.files.count && !stc_group_has_failed(o->world); index += ranks) {
+    for (int index = rank; index < saved->manifest.files.count; index += ranks) {
+        if (stc_group_has_failed(o->world))
+            return stc_fail(STC_FAILED, "%s was not checked, since the world has failed", o->path);
         const stc_saved_file *file = &saved->manifest.files.items[index];
         stc_path path;
         stc_reader reader;
         STC_TRY(open_file(saved, file->name, &path, &reader));
-        stc_status status = compare(&reader, file);
+        stc_status status = compare(&reader, file, o->scrutiny);
         stc_reader_close(&reader);
         STC_TRY(status);
     }
     return STC_OK;
 }
 
-stc_status stc_saved_load(const char *path, stc_group *world, bool unchecked,
+stc_status stc_saved_load(const char *path, stc_group *world, stc_scrutiny scrutiny,
                           stc_saved **out_saved) {
-    opening o = {path, world, unchecked, NULL};
+    opening o = {path, world, scrutiny, NULL};
     stc_status status = stc_group_run_patiently(world, "the check of a saved step", load, &o);
     if (status)
         stc_saved_close(o.saved);
@@ -87,12 +98,20 @@ stc_status stc_saved_load(const char *path, stc_group *world, bool unchecked,
 }
 
 stc_status stc_saved_open(const char *path, stc_group *world, stc_saved **out_saved) {
-    return stc_saved_load(path, world, false, out_saved);
+    return stc_saved_load(path, world, STC_CHECK_CONTENTS, out_saved);
+}
+
+stc_saved *stc_saved_retain(const stc_saved *saved) {
+    stc_saved *shared = (stc_saved *)saved;
+    if (shared)
+        atomic_fetch_add(&shared->users, 1);
+    return shared;
 }
 
 void stc_saved_close(stc_saved *saved) {
-    if (saved)
-        stc_heap_clear(&saved->manifest.heap);
+    if (!saved || atomic_fetch_sub(&saved->users, 1) > 1)
+        return;
+    stc_heap_clear(&saved->manifest.heap);
     stc_free(saved);
 }
 

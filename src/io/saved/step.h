@@ -6,23 +6,31 @@
 
 #include "io/saved/manifest.h"
 
+#include <stdatomic.h>
+
 // The name of a rank's file.
 #define STC_RANK_FILE_FORMAT "rank-%05d.safetensors"
 
 struct stc_saved {
+    atomic_int users;
     stc_path path;
     stc_path attachments;
     stc_manifest manifest;
 };
 
 // Adds the options' attachments to a draft and to its manifest, and writes that. The manifest must
-// list the ranks' files as they are.
+// list the ranks' files as they are. It fails unless the draft then opens, with all of its files.
 STC_MUST_USE stc_status stc_seal_step(const char *path, stc_manifest *manifest,
                                       const stc_save_options *options);
 
-// stc_saved_open, which may leave out the check of the files.
-STC_MUST_USE stc_status stc_saved_load(const char *path, stc_group *world, bool unchecked,
+// How far opening a step checks it. Each includes those before it.
+typedef enum stc_scrutiny { STC_CHECK_MANIFEST, STC_CHECK_SIZES, STC_CHECK_CONTENTS } stc_scrutiny;
+
+STC_MUST_USE stc_status stc_saved_load(const char *path, stc_group *world, stc_scrutiny scrutiny,
                                        stc_saved **out_saved);
+
+// Keeps a step open until stc_saved_close has been called once more. It accepts NULL.
+stc_saved *stc_saved_retain(const stc_saved *saved);
 
 // What a replica is to start from, or NULL. Where fewer were saved, they take turns.
 const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *name, int replica);

@@ -50,10 +50,10 @@ Test(saved_model, a_step_alone_exports_what_its_trainer_does_though_its_source_i
     EXPECT_OK(stc_language_model_open("source", NULL, &opened));
     stc_save_options saving = {.keep = 1, .attach = attach, .context = &opened};
     stc_trainer *trainer = train_once(&opened, NULL);
+    cr_assert_eq(rename("source", "gone"), 0);
     EXPECT_OK(stc_trainer_save(trainer, "steps", &saving));
     stc_trainer_destroy(trainer);
     stc_language_model_close(&opened);
-    cr_assert_eq(rename("source", "gone"), 0);
 
     EXPECT_OK(stc_language_model_open("steps/step-1", NULL, &opened));
     cr_assert_eq(opened.stored_dtype, STC_BF16);

@@ -112,7 +112,7 @@ Test(resume, parameters_of_other_dtypes_come_back_as_they_were) {
 
 Test(resume, a_file_of_many_windows_has_the_bytes_of_a_snapshot) {
     net *n = dense_net(STC_F32, 2);
-    net_add_parameter(n, 701, 1003);
+    net_add_parameter(n, 1101, 1003);
     stc_trainer *trainer = net_trainer(n, vectors_of(1), (stc_trainer_options){.ranks = 1});
     EXPECT_OK(stc_trainer_save(trainer, "steps", NULL));
     EXPECT_OK(stc_trainer_save(trainer, "other", &(stc_save_options){.in_background = true}));

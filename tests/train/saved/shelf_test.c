@@ -104,9 +104,6 @@ Test(shelf, with_no_whole_step_the_search_fails_and_changes_nothing) {
     EXPECT_ERROR(stc_saved_find("steps", &tidying, &saved), STC_DAMAGED,
                  "no step in steps is whole; of the newest, steps/step-3/rank-00001");
     cr_assert_str_eq(names_in("steps"), "step-2 step-3");
-
-    cr_assert_eq(symlink("unmounted", "link"), 0);
-    EXPECT_ERROR(stc_saved_find("link", NULL, &saved), STC_IO_FAILED, "cannot list link");
 }
 
 static stc_status attach_one(void *context, const char *folder) {

@@ -116,6 +116,21 @@ Test(saved_world, damage_that_one_rank_finds_sends_all_to_the_step_before) {
     expect_four_steps_saved(t);
 }
 
+static stc_status find_on_own_disk(stc_group *world, void *context) {
+    (void)context;
+    stc_saved *saved = NULL;
+    stc_status status = stc_saved_find(stc_group_rank(world) ? "own" : "steps",
+                                       &(stc_find_options){.world = world}, &saved);
+    stc_saved_close(saved);
+    return status;
+}
+
+Test(saved_world, a_folder_that_a_rank_cannot_see_is_not_called_damaged) {
+    save_steps("steps", 1, 1);
+    EXPECT_ERROR(stc_run_ranks(2, 60, find_on_own_disk, NULL), STC_INVALID,
+                 "rank 1: there is no step at own/step-1; use a folder that all ranks share");
+}
+
 static stc_status refuse(void *context, const char *folder) {
     (void)context, (void)folder;
     return stc_fail(STC_IO_FAILED, "the quota is used up");
