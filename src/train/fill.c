@@ -102,16 +102,15 @@ static stc_status fill_shard(filler *f, stc_parameter parameter) {
 }
 
 // What is left out stays zero, as a device's memory starts.
-static stc_status fill_seat(filler *f, const stc_seat *seat) {
+static stc_status fill_seat(filler *f, const stc_unit *unit, const stc_seat *seat) {
     const stc_trainer *trainer = f->trainer;
     stc_parameter parameter = {seat->parameter};
     f->info = stc_model_parameter(trainer->model, parameter);
     if (f->info->options.transient)
         return STC_OK;
+    int replica = unit->arrangement.replicas == 1 ? f->executor->mesh.replicas->rank : 0;
     if (trainer->options.resume)
-        f->saved =
-            stc_saved_lookup(trainer->options.resume, f->info->name,
-                             f->info->options.ignored ? f->executor->mesh.replicas->rank : 0);
+        f->saved = stc_saved_lookup(trainer->options.resume, f->info->name, replica);
     bool moments = f->saved && seat->trained && stc_resumes_optimizer(trainer);
     for (f->state = STC_WEIGHTS; f->state <= STC_SECOND_MOMENT; f->state++)
         if (f->state == STC_WEIGHTS || (moments && f->saved->slices[f->state].count))
@@ -123,7 +122,7 @@ static stc_status fill_units(filler *f) {
     const stc_units *units = &f->trainer->deployment.units;
     for (const stc_unit *unit = units->items; unit < units->items + units->count; unit++)
         for (int seat = 0; seat < unit->seats.count; seat++)
-            STC_TRY(fill_seat(f, &unit->seats.items[seat]));
+            STC_TRY(fill_seat(f, unit, &unit->seats.items[seat]));
     return vote(f, true);
 }
 

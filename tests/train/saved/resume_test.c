@@ -214,6 +214,43 @@ Test(resume, each_replica_gets_its_own_ignored_parameters_and_new_ones_take_turn
     stc_trainer_destroy(first);
 }
 
+static void remembering(stc_graph *g, const void *data, stc_tuple *tuple) {
+    (void)data;
+    stc_value x = stc_batch_input(g, "x");
+    stc_store_rows(g, stc_use(g, (stc_parameter){1}), stc_range(g, 1), x);
+    stc_add_loss(g, "loss", stc_sum(g, stc_multiply(g, x, stc_use(g, (stc_parameter){2}))),
+                 STC_PER_ROW, NULL);
+    tuple->count = 0;
+}
+
+Test(resume, each_replica_gets_what_a_layer_has_stored_in_its_own_buffer) {
+    stc_model *model = NULL;
+    EXPECT_OK(stc_model_create(&model));
+    stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH, WIDTH),
+                            (stc_parameter_options){.buffer = true}, "last row");
+    stc_model_add_parameter(model, STC_TYPE(STC_F32, 1, WIDTH), (stc_parameter_options){0}, "gain");
+    stc_model_add_layer(model, remembering, NULL, 0, "remembering");
+    stc_trainer_options options = {.replicas = 2, .optimizer = stc_adamw(0.01)};
+    stc_trainer *first = NULL, *second = NULL;
+    EXPECT_OK(stc_trainer_create(model, vectors_of(1), &options, &first));
+    EXPECT_OK(train_on_vectors(first, 1, 1));
+    EXPECT_OK(stc_trainer_save(first, "steps", NULL));
+    stc_saved *saved = NULL;
+    EXPECT_OK(stc_saved_open("steps/step-1", NULL, &saved));
+    options.resume = saved;
+    EXPECT_OK(stc_trainer_create(model, vectors_of(1), &options, &second));
+    stc_tensor expected[] = {own_weights(first, 0), own_weights(first, 1)};
+    cr_assert_neq(stc_tensor_get(&expected[0], 0), stc_tensor_get(&expected[1], 0));
+    for (int rank = 0; rank < 2; rank++) {
+        stc_tensor actual = own_weights(second, rank);
+        expect_close(&actual, &expected[rank], 0, "a replica's own");
+    }
+    stc_saved_close(saved);
+    stc_trainer_destroy(second);
+    stc_trainer_destroy(first);
+    stc_model_destroy(model);
+}
+
 Test(resume, another_optimizer_must_be_asked_for_and_then_starts_afresh) {
     save_steps("steps", 2, 1);
     net *n = dense_net(STC_F32, 2);
