@@ -2,22 +2,17 @@
 
 #include "base/integer.h"
 
-static bool cover(int *count, int other) {
-    bool grows = other > *count;
-    *count = grows ? other : *count;
-    return grows;
+static void cover(int *count, int other) {
+    *count = other > *count ? other : *count;
 }
 
-bool stc_needs_cover(stc_needs *needs, const stc_needs *other) {
-    bool grew = cover(&needs->transfers, other->transfers);
-    grew |= cover(&needs->shipments, other->shipments);
-    grew |= cover(&needs->spans, other->spans);
-    grew |= cover(&needs->arguments, other->arguments);
-    for (int space = 0; space < STC_SPACE_COUNT; space++) {
-        grew |= other->bytes[space] > needs->bytes[space];
+void stc_needs_cover(stc_needs *needs, const stc_needs *other) {
+    cover(&needs->transfers, other->transfers);
+    cover(&needs->shipments, other->shipments);
+    cover(&needs->spans, other->spans);
+    cover(&needs->arguments, other->arguments);
+    for (int space = 0; space < STC_SPACE_COUNT; space++)
         needs->bytes[space] = stc_max(needs->bytes[space], other->bytes[space]);
-    }
-    return grew;
 }
 
 int64_t stc_needs_bytes(const stc_needs *needs, bool host) {

@@ -45,8 +45,8 @@ typedef struct stc_needs {
     int arguments;
 } stc_needs;
 
-// Raises `needs` to cover `other`. Returns whether that changed it.
-bool stc_needs_cover(stc_needs *needs, const stc_needs *other);
+// Raises `needs` to cover `other`.
+void stc_needs_cover(stc_needs *needs, const stc_needs *other);
 
 // The bytes in host memory, or else those on the device.
 int64_t stc_needs_bytes(const stc_needs *needs, bool host);
