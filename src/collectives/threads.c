@@ -19,34 +19,55 @@
 #include <string.h>
 
 // The slots of a transfer's state. It is unpaired while it has no OTHER. PROGRESS is NULL, then
-// `copying`, then `complete`.
+// `copying`, then `complete`. A rank looks at those two of its own transfers without the lock,
+// since moving the lock between cores is most of what a small transfer costs.
 enum { EXCHANGE, NEXT, OTHER, PROGRESS, EVENT };
 
 static const char copying = 'c', complete = 'd';
 
+// Between fields that different ranks write, or that one writes and all keep reading, so that they
+// never share a cache line.
+typedef char gap[STC_ALIGNMENT];
+
 typedef struct end {
     stc_transport transport;
     stc_thread_hub *hub;
+
+    gap before_shared;
     void *unpaired; // a list of transfers, oldest first
     stc_bell bell;
+    gap after_shared;
+
+    atomic_bool copying;
 
     // The exchanges on a GPU that have not been waited for, and the one thread that may touch them.
     void *open;
     _Atomic pthread_t owner;
+    gap before_the_next;
 } end;
 
 struct stc_thread_hub {
-    pthread_mutex_t lock; // guards the state of all transfers, and is never held during a copy
-    _Atomic(stc_status) failure; // once it is set, no transfer is looked at again
-    atomic_int copies;           // under way
-    stc_bell copied;
+    _Atomic(stc_status) failure; // once it is set, no transfer is paired or claimed again
+    stc_bell copied;             // rings for each copy that ends after that
     double spin;
     stc_beacon *beacons; // by rank
+
+    gap before_lock;
+    pthread_mutex_t lock; // guards pairing and claiming, and is never held during a copy
+    gap after_lock;
     end ends[];
 };
 
 static stc_status failure(stc_transport *transport) {
     return atomic_load(&((end *)transport)->hub->failure);
+}
+
+static void *look_at(const stc_transfer *transfer, int slot) {
+    return __atomic_load_n(&transfer->state[slot], __ATOMIC_ACQUIRE);
+}
+
+static void show(stc_transfer *transfer, int slot, const void *value) {
+    __atomic_store_n(&transfer->state[slot], (void *)value, __ATOMIC_RELEASE);
 }
 
 static bool fits(const stc_transfer *other, int rank, const stc_transfer *own) {
@@ -65,7 +86,7 @@ static void pair(end *self, stc_transfer *own) {
     if (other) {
         *link = other->state[NEXT];
         own->state[OTHER] = other;
-        other->state[OTHER] = own;
+        show(other, OTHER, own);
         stc_bell_ring(&peer->bell);
         return;
     }
@@ -102,25 +123,34 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
     return stc_status_copy(cause);
 }
 
+// The other side may be gone as soon as it is complete.
 static void set_progress(stc_transfer *own, const char *progress) {
-    own->state[PROGRESS] = ((stc_transfer *)own->state[OTHER])->state[PROGRESS] = (void *)progress;
+    show(own, PROGRESS, progress);
+    show(own->state[OTHER], PROGRESS, progress);
 }
 
-// Claims a transfer that can be copied now, a receive if there is one. `out_pending` is any
-// transfer that is not complete, and an unpaired one if there is one.
-static stc_transfer *claim(end *self, stc_exchange *exchange, stc_transfer **out_pending) {
-    stc_transfer *claimed = NULL;
-    pthread_mutex_lock(&self->hub->lock);
-    for (int i = 0; !failure(&self->transport) && i < exchange->count; i++) {
+// Finds a transfer that can be copied now, a receive if there is one. `out_pending` is any transfer
+// that is not complete, and an unpaired one if there is one.
+static stc_transfer *find_ready(stc_exchange *exchange, stc_transfer **out_pending) {
+    stc_transfer *ready = NULL;
+    for (int i = 0; i < exchange->count; i++) {
         stc_transfer *transfer = &exchange->transfers[i];
-        if (transfer->state[PROGRESS] != &complete && (!*out_pending || !transfer->state[OTHER]))
+        const void *other = look_at(transfer, OTHER), *progress = look_at(transfer, PROGRESS);
+        if (progress != &complete && (!*out_pending || !other))
             *out_pending = transfer;
-        if (transfer->state[OTHER] && !transfer->state[PROGRESS] && (!claimed || claimed->sending))
-            claimed = transfer;
+        if (other && !progress && (!ready || ready->sending))
+            ready = transfer;
     }
+    return ready;
+}
+
+// Gives whether the copy is this rank's to make.
+static bool claim(end *self, stc_transfer *own) {
+    pthread_mutex_lock(&self->hub->lock);
+    bool claimed = !failure(&self->transport) && !look_at(own, PROGRESS);
     if (claimed) {
-        set_progress(claimed, &copying);
-        atomic_fetch_add(&self->hub->copies, 1);
+        set_progress(own, &copying);
+        atomic_store_explicit(&self->copying, true, memory_order_relaxed);
     }
     pthread_mutex_unlock(&self->hub->lock);
     return claimed;
@@ -190,13 +220,12 @@ static stc_status copy(end *self, stc_transfer *own) {
             queue_copy(exchange, send, receive);
         else if (send->bytes)
             memcpy(receive->data, send->data, (size_t)send->bytes);
-        pthread_mutex_lock(&hub->lock);
         set_progress(own, &complete);
-        pthread_mutex_unlock(&hub->lock);
         stc_bell_ring(&hub->ends[own->peer].bell);
     }
-    atomic_fetch_sub(&hub->copies, 1);
-    stc_bell_ring(&hub->copied);
+    atomic_store(&self->copying, false);
+    if (failure(&self->transport))
+        stc_bell_ring(&hub->copied);
     return status;
 }
 
@@ -207,14 +236,15 @@ static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, dou
     for (stc_patience patience = stc_patience_begin();;) {
         uint32_t seen = stc_bell_peek(&self->bell);
         stc_transfer *pending = NULL;
-        stc_transfer *claimed = claim(self, exchange, &pending);
-        if (claimed) {
-            STC_TRY(copy(self, claimed));
+        stc_transfer *ready = find_ready(exchange, &pending);
+        if (failure(transport) || !pending)
+            return stc_status_copy(failure(transport));
+        if (ready) {
+            if (claim(self, ready))
+                STC_TRY(copy(self, ready));
             stc_beacon_note_work(&beacons[transport->rank]);
             continue;
         }
-        if (failure(transport) || !pending)
-            return stc_status_copy(failure(transport));
         double due = 0;
         STC_TRY(stc_beacons_look(beacons, transport, exchange, pending, timeout, &patience, &due));
         stc_bell_wait(&self->bell, seen, self->hub->spin, due);
@@ -242,9 +272,10 @@ static void fail(stc_transport *transport, stc_status cause) {
         stc_bell_ring(&hub->ends[rank].bell);
 
     // No copy begins from now on, and one that has begun always ends.
-    uint32_t seen = stc_bell_peek(&hub->copied);
-    for (; atomic_load(&hub->copies) > 0; seen = stc_bell_peek(&hub->copied))
-        stc_bell_wait(&hub->copied, seen, 0, INFINITY);
+    for (end *each = hub->ends; each < hub->ends + transport->size; each++)
+        for (uint32_t seen = stc_bell_peek(&hub->copied); atomic_load(&each->copying);
+             seen = stc_bell_peek(&hub->copied))
+            stc_bell_wait(&hub->copied, seen, 0, INFINITY);
 
     // One may still be queued on another rank's stream. A device frees memory only once its own
     // streams are idle, so those must follow it.
@@ -271,7 +302,8 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
         return stc_out_of_memory();
     }
     hub->beacons = beacons;
-    hub->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    // It is held for less time than it takes to fall asleep.
+    hub->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
         hub->ends[rank].transport = (stc_transport){rank,

@@ -98,7 +98,9 @@ static bool take_up(stc_turn *t, int index) {
 
 static stc_status perform(const stc_turn *t, stc_status (*act)(const stc_turn *)) {
     STC_TRY(stc_executor_failure(t->executor));
-    atomic_fetch_add_explicit(&t->executor->progress, 1, memory_order_release);
+    // Only this thread writes it, and a locked addition would wait for every store before it.
+    _Atomic uint64_t *progress = &t->executor->progress;
+    atomic_store_explicit(progress, atomic_load(progress) + 1, memory_order_release);
     stc_status status = act(t);
     if (!status && atomic_load(&t->executor->abandoned))
         return stc_executor_failure(t->executor);

@@ -59,6 +59,16 @@ typedef struct stc_executor {
     stc_replays replays;
     bool fresh; // what stays gathered or packed matches the weights
 
+    // For other threads to watch. Every instruction writes them, so they lie in the middle, where
+    // no other rank's executor can share their cache line.
+    _Atomic uint64_t progress;
+    _Atomic(const stc_instruction *) current;
+    atomic_bool in_callback; // of the user's, outside any instruction
+
+    // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
+    // so the rank checks for a failure whenever it comes back from the user's code.
+    atomic_bool abandoned;
+
     // Host memory. After a run, the scalars and `times` hold its results.
     stc_heap heap;
     stc_block scalars;
@@ -68,15 +78,6 @@ typedef struct stc_executor {
     stc_event **shipments;
     void **arguments;
     void **packs;
-
-    // For other threads to watch.
-    _Atomic uint64_t progress;
-    _Atomic(const stc_instruction *) current;
-    atomic_bool in_callback; // of the user's, outside any instruction
-
-    // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
-    // so the rank checks for a failure whenever it comes back from the user's code.
-    atomic_bool abandoned;
 } stc_executor;
 
 // Makes the rank's groups and routines.
