@@ -34,6 +34,7 @@ if(STC_INSTALL AND PROJECT_IS_TOP_LEVEL)
     include(cmake/package.cmake)
 endif()
 
+add_subdirectory(bench/executor)
 if(STC_BUILD_BENCH)
     add_subdirectory(bench/product)
 endif()
