@@ -48,6 +48,12 @@ list(REMOVE_ITEM folders CMakeLists.txt install/consumer/CMakeLists.txt
 if(NOT STC_CUDA_FOUND)
     list(FILTER folders EXCLUDE REGEX "^device/cuda/")
 endif()
+if(STC_SANITIZE)
+    list(FILTER folders EXCLUDE REGEX "^(docs|install|layers)/") # they check what users build
+endif()
+if(STC_SANITIZE STREQUAL thread)
+    list(FILTER folders EXCLUDE REGEX "^(abi|device/cuda/kernels|gpu_check|graph)/") # one thread each
+endif()
 foreach(folder IN LISTS folders)
     cmake_path(GET folder PARENT_PATH folder)
     add_subdirectory(${folder})

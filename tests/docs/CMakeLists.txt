@@ -1,4 +1,4 @@
-if(STC_SANITIZE OR NOT STC_INSTALL)
+if(NOT STC_INSTALL)
     return()
 endif()
 

@@ -1,5 +1,4 @@
-# A sanitized library links only into a sanitized program, which is not what users build.
-if(STC_SANITIZE OR NOT STC_INSTALL)
+if(NOT STC_INSTALL)
     return()
 endif()
 
