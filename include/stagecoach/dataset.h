@@ -104,6 +104,11 @@ STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, i
 STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first,
                                                 int64_t count, int32_t *out_ids);
 
+// A digest of the tokens, and of the records' bounds and labels, whatever files they came from. It
+// reads all of up to 2^30 tokens, and of more that many, in evenly spaced blocks. It stays the same
+// from version to version. Another thread may use the data set meanwhile.
+STC_MUST_USE stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest);
+
 // Writes all the tokens as an llm.c token file, of uint16 if they fit and else of uint32.
 STC_MUST_USE stc_status stc_dataset_write_tokens(const stc_dataset *dataset, const char *path);
 

@@ -4,12 +4,13 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "io/data/corpus.h"
+#include "io/data/digest.h"
 #include "io/data/readahead.h"
 #include "io/data/shuffle.h"
 
 #include <inttypes.h>
 
-enum { COPIED_TOKENS = 1 << 18 };
+enum { COPIED_TOKENS = 1 << 18, FINGERPRINTED_TOKENS = 1 << 30 };
 
 struct stc_dataset {
     stc_corpus corpus;
@@ -121,6 +122,11 @@ stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, in
         return status;
     return stc_records_read(&corpus->records.ids, first + streamed - corpus->stream.tokens,
                             count - streamed, out_ids + streamed);
+}
+
+stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest) {
+    return stc_corpus_digest(&dataset->corpus, FINGERPRINTED_TOKENS / STC_DIGEST_BLOCK_TOKENS,
+                             out_digest);
 }
 
 static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_width) {

@@ -1,0 +1,57 @@
+#include "io/data/digest.h"
+
+#include "base/integer.h"
+#include "base/memory.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+typedef struct digester {
+    int64_t most_blocks;
+    stc_stream stream;
+    stc_cursor cursor;
+    uint64_t digest; // each block's is the seed of the next
+    int32_t block[STC_DIGEST_BLOCK_TOKENS];
+} digester;
+
+// Of the stream if `spill` is NULL.
+static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total) {
+    d->digest = XXH3_64bits_withSeed(&total, sizeof total, d->digest);
+    int64_t blocks = stc_divide_up(total, STC_DIGEST_BLOCK_TOKENS);
+    int64_t turns = stc_min(blocks, d->most_blocks);
+    for (int64_t turn = 0; turn < turns; turn++) {
+        int64_t first = (turn ? turn * (blocks - 1) / (turns - 1) : 0) * STC_DIGEST_BLOCK_TOKENS;
+        int64_t count = stc_min(STC_DIGEST_BLOCK_TOKENS, total - first);
+        STC_TRY(spill ? stc_records_read(spill, first, count, d->block)
+                      : stc_stream_read(&d->stream, &d->cursor, first, count, d->block));
+        d->digest = XXH3_64bits_withSeed(d->block, (size_t)count * sizeof *d->block, d->digest);
+    }
+    return STC_OK;
+}
+
+static stc_status add_parts(digester *d, const stc_records *records) {
+    STC_TRY(add_numbers(d, NULL, d->stream.tokens));
+    const stc_spill *spills[] = {&records->entries, &records->ids, &records->labels};
+    for (int index = 0; index < STC_COUNT(spills); index++)
+        STC_TRY(add_numbers(d, spills[index], spills[index]->size / (int64_t)sizeof(int32_t)));
+    return STC_OK;
+}
+
+stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks, uint64_t *out_digest) {
+    digester *d = stc_allocate(1, sizeof *d);
+    if (!d)
+        return stc_out_of_memory();
+
+    // A token outside the vocabulary is the business of the batch that meets it, if one ever does.
+    stc_dataset_options lenient = corpus->options;
+    lenient.vocabulary = INT64_MAX;
+    d->most_blocks = most_blocks;
+    d->stream = corpus->stream;
+    d->stream.options = &lenient;
+
+    stc_status status = add_parts(d, &corpus->records);
+    *out_digest = d->digest;
+    stc_cursor_close(&d->cursor);
+    stc_free(d);
+    return status;
+}

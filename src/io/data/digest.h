@@ -1,0 +1,14 @@
+// The fingerprint of a data set's contents.
+#ifndef STC_IO_DATA_DIGEST_H
+#define STC_IO_DATA_DIGEST_H
+
+#include "io/data/corpus.h"
+
+enum { STC_DIGEST_BLOCK_TOKENS = 1 << 18 };
+
+// Reads at most `most_blocks`, which is 2 or more, of each of the corpus's parts: the first, the
+// last, and others evenly between.
+STC_MUST_USE stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks,
+                                          uint64_t *out_digest);
+
+#endif
