@@ -17,7 +17,8 @@ STC_BEGIN_DECLARATIONS
 // STAGECOACH_RANKS in its environment, and only rank 0 gets the standard input.
 //
 // SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 and SIGUSR2 are passed on, so other threads must block
-// them. SIGCHLD has its default action meanwhile. When a rank fails, the others' waits end at once,
+// them. In a job's first 10 seconds, SIGUSR1 is held back from a rank until it has joined.
+// SIGCHLD has its default action meanwhile. When a rank fails, the others' waits end at once,
 // SIGTERM follows after 2 seconds, and SIGKILL after 10. No rank outlives the calling thread.
 //
 // The exit status is that of the first rank to fail, with 128 + N for signal N, or else 0. If the

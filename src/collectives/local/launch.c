@@ -17,11 +17,16 @@
 // Counted from the first failure. Most ranks hear of it at once, and need the time only to report.
 static const double seconds_to_terminate = 2, seconds_to_kill = 10;
 
+// A request to save would kill a rank that is still being loaded and has no handler yet. So it
+// waits until the rank has joined, or for a program that never does, until the job is this old.
+static const double seconds_to_start = 10;
+
 static const int passed_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
 
 typedef struct child {
     pid_t process; // 0 if it is not running
     bool stopped;
+    bool owed_sigusr1;
 } child;
 
 typedef struct job {
@@ -35,6 +40,7 @@ typedef struct job {
     sigset_t meant; // the signals that the ranks have been sent, by this process or the terminal
     child children[STC_MAX_LAUNCHED_RANKS];
     int running;
+    double started_at;
 
     double failed_at;
     int exit_status;
@@ -152,9 +158,22 @@ static void look_at(job *j, int rank) {
 
 static void signal_all(job *j, int number) {
     sigaddset(&j->meant, number);
-    for (int rank = 0; rank < j->board.size; rank++)
-        if (j->children[rank].process)
-            kill(j->children[rank].process, number);
+    for (child *c = j->children; c < j->children + j->board.size; c++) {
+        if (number == SIGUSR1)
+            c->owed_sigusr1 = true;
+        else if (c->process)
+            kill(c->process, number);
+    }
+}
+
+static void pass_on_sigusr1(job *j, int rank) {
+    child *c = &j->children[rank];
+    if (!c->process || !c->owed_sigusr1 ||
+        (!atomic_load(&j->board.seats[rank].taken) &&
+         stc_clock_seconds() - j->started_at < seconds_to_start))
+        return;
+    c->owed_sigusr1 = false;
+    kill(c->process, SIGUSR1);
 }
 
 // A rank that is stopped would never act on a request to end.
@@ -179,8 +198,10 @@ static void watch(job *j) {
             sigaddset(&j->meant, number);
         else if (number > 0 && number != SIGCHLD)
             signal_all(j, number);
-        for (int rank = 0; rank < j->board.size; rank++)
+        for (int rank = 0; rank < j->board.size; rank++) {
             look_at(j, rank);
+            pass_on_sigusr1(j, rank);
+        }
         if (j->exit_status)
             end_survivors(j, &asked);
     }
@@ -206,6 +227,7 @@ static void run(job *j) {
     struct sigaction on_child;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
 
+    j->started_at = stc_clock_seconds();
     stc_status status = make_environment(j);
     for (int rank = 0; !status && rank < j->board.size; rank++)
         status = start_rank(j, rank);

@@ -76,8 +76,8 @@ Test(launch, a_rank_that_fails_before_it_joins_ends_the_wait_of_the_others) {
 Test(launch, a_signal_reaches_every_rank_and_is_no_error) {
     pid_t launcher = start_launcher(2, SIGN_IN "exec sleep 100");
     pid_t ranks[] = {await_rank("0"), await_rank("1")};
-    kill(launcher, SIGUSR1);
-    cr_expect(ending_of(launcher) == 128 + SIGUSR1);
+    kill(launcher, SIGUSR2);
+    cr_expect(ending_of(launcher) == 128 + SIGUSR2);
     cr_expect(kill(ranks[0], 0) && kill(ranks[1], 0));
 }
 
