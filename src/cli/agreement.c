@@ -2,13 +2,14 @@
 
 #include "data.h"
 #include "failure.h"
+#include "fingerprint.h"
 #include "team.h"
 #include "values.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { SAMPLED_WEIGHTS = 256, SAMPLED_ROWS = 1024 };
+enum { SAMPLED_ROWS = 1024 };
 
 // Writes the lines that must be the same on every rank.
 typedef stc_status describer(FILE *lines, void *subject);
@@ -77,25 +78,8 @@ static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t co
     return digest;
 }
 
-static stc_status describe_model(FILE *lines, void *subject) {
-    const stc_language_model *model = subject;
-    STC_TRY(stc_config_print(model->config, lines));
-    fprintf(lines, "%s weights\n", model->weights.read ? "loaded" : "fresh");
-    for (stc_parameter each = {1}; model->weights.read && stc_model_parameter(model->model, each);
-         each.id++) {
-        const stc_parameter_info *info = stc_model_parameter(model->model, each);
-        if (info->options.transient)
-            continue;
-        int64_t count = stc_type_elements(info->type);
-        count = count < SAMPLED_WEIGHTS ? count : SAMPLED_WEIGHTS;
-        float weights[SAMPLED_WEIGHTS] = {0};
-        uint32_t bits[SAMPLED_WEIGHTS];
-        STC_TRY(model->weights.read(model->weights.context, info, 0, count, weights));
-        memcpy(bits, weights, sizeof bits);
-        fprintf(lines, "%s with digest %016" PRIx64 "\n", info->name,
-                add_to_digest(0, bits, count));
-    }
-    return STC_OK;
+static stc_status describe_model(FILE *lines, void *model) {
+    return fingerprint_describe_model(lines, model);
 }
 
 stc_status agree_on_model(stc_group *world, const stc_language_model *model) {

@@ -92,7 +92,7 @@ static stc_status parse_option(const command *chosen, char ***words, settings *s
 }
 
 stc_status arguments_parse(const command *chosen, char **words, settings *out_settings) {
-    *out_settings = (settings){0};
+    *out_settings = (settings){.began = stc_clock_seconds()};
     for (int index = 0; option_at(index); index++)
         if (option_at(index)->initial)
             STC_TRY(value_parse(option_at(index), option_at(index)->initial, out_settings));

@@ -60,6 +60,11 @@ void console_error(const char *format, ...) {
     va_end(arguments);
 }
 
+void console_pass_on(void *context, const char *warning) {
+    (void)context;
+    console_warn("%s", warning);
+}
+
 phrase spell_count(int64_t count) {
     char digits[24];
     int length = snprintf(digits, sizeof digits, "%" PRId64, count);
@@ -100,5 +105,15 @@ phrase spell_duration(double seconds) {
         snprintf(spelled.text, sizeof spelled.text, "%lldm%02llds", whole / 60, whole % 60);
     else
         snprintf(spelled.text, sizeof spelled.text, "%lldh%02lldm", whole / 3600, whole / 60 % 60);
+    return spelled;
+}
+
+phrase spell_exactly(double number) {
+    phrase spelled;
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(spelled.text, sizeof spelled.text, "%.*g", digits, number);
+        if (strtod(spelled.text, NULL) == number)
+            break;
+    }
     return spelled;
 }

@@ -29,26 +29,27 @@ stc_dataset_options data_options(const job *j, const settings *s) {
         .overlong = overlong,
         .tokenizer = j->tokenizer,
         .why_no_tokenizer = stc_status_message(j->why_no_tokenizer),
-        .chat.template_name = s->chat_template,
+        .chat = {.template_name = s->chat_template, .date = job_chat_date(j)},
         .masked = j->language_model.masked,
         .seed = (uint64_t)s->seed,
         .threads = usable_processors(),
     };
 }
 
-static stc_status check_readable(const char *flag, path_list paths) {
+static stc_status check_readable(const char *flag, path_list paths, bool inherited) {
     for (int index = 0; index < paths.count; index++)
         if (access(paths.items[index], R_OK))
-            return stc_fail(STC_INVALID, "%s: cannot read %s: %s", flag, paths.items[index],
-                            strerror(errno));
+            return stc_fail(
+                STC_INVALID, "%s: cannot read %s: %s%s", flag, paths.items[index], strerror(errno),
+                inherited ? "; the saved run had it there, so say where it is now" : "");
     return STC_OK;
 }
 
 stc_status data_check_paths(const job *j, const settings *s) {
     if (!s->data.count)
         return stc_fail(STC_INVALID, "--data is missing; give it a file, several, or a folder");
-    STC_TRY(team_settle(j->world, check_readable("--data", s->data)));
-    return team_settle(j->world, check_readable("--val-data", s->val_data));
+    STC_TRY(team_settle(j->world, check_readable("--data", s->data, INHERITED(s, data))));
+    return team_settle(j->world, check_readable("--val-data", s->val_data, INHERITED(s, val_data)));
 }
 
 typedef struct opening {
@@ -96,7 +97,7 @@ void data_adopt(job *j, settings *s, const stc_dataset *dataset) {
     j->ragged = facts.records > 0;
 }
 
-stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset,
+stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset, int64_t first_row,
                             int64_t batch_rows, int64_t batches) {
     double deadline = stc_clock_seconds() + seconds_for_first_batches;
     stc_status status = STC_OK;
@@ -104,7 +105,7 @@ stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset
         batches = 0;
     for (int64_t index = 0; index < batches && !status && stc_clock_seconds() < deadline; index++) {
         stc_batch batch;
-        status = stc_dataset_batch(dataset, index * batch_rows, batch_rows, &batch);
+        status = stc_dataset_batch(dataset, first_row + index * batch_rows, batch_rows, &batch);
     }
     return team_settle(j->world, stc_status_wrap(status, "%s", flag));
 }

@@ -19,10 +19,10 @@ STC_MUST_USE stc_status data_open(const job *j, const settings *s, const char *f
 // Makes this the data that the job is planned for. Resolves --seq-len.
 void data_adopt(job *j, settings *s, const stc_dataset *dataset);
 
-// If the token files were too large to check in full, reads as many of the first `batches` as a
-// moment allows. So a short run knows of every bad token that it would meet.
+// If the token files were too large to check in full, reads as many of the `batches` from
+// `first_row` on as a moment allows. So a short run knows of every bad token that it would meet.
 STC_MUST_USE stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset,
-                                         int64_t batch_rows, int64_t batches);
+                                         int64_t first_row, int64_t batch_rows, int64_t batches);
 
 // Tells of records that were cut or dropped, or that have nothing to score.
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);

@@ -32,6 +32,7 @@ stc_status device_parse(const char *text, device_choice *out_choice) {
         return STC_OK;
     if (strncmp(text, list_start, strlen(list_start)) != 0)
         return refuse_spelling(text);
+    out_choice->listed = true;
     for (const char *rest = text + strlen(list_start);;) {
         char *end = NULL;
         long number = strtol(rest, &end, 10);

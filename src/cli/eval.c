@@ -12,7 +12,7 @@ static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
     STC_TRY(job_open(j, s, (stc_language_model_options){0}));
     STC_TRY(data_open(j, s, "--data", s->data, false, out_data));
     data_adopt(j, s, *out_data);
-    STC_TRY(data_check_start(j, "--data", *out_data, s->batch_size, INT64_MAX));
+    STC_TRY(data_check_start(j, "--data", *out_data, 0, s->batch_size, INT64_MAX));
     int64_t rows = score_batch_rows(*out_data, s->batch_size, 0);
     STC_TRY(job_start(j, s, STC_EVALUATE, stc_dataset_example(*out_data, rows)));
     return score_prepare(j->trainer, *out_data, s->batch_size);

@@ -9,10 +9,16 @@
 #include <inttypes.h>
 #include <string.h>
 
-static int64_t disk_bytes(const job *j, const settings *s) {
+int64_t forecast_model_bytes(const job *j, const settings *s) {
     const stc_language_model *model = &j->language_model;
     stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : model->stored_dtype;
     return model->parameter_elements * stc_dtype_bytes(dtype);
+}
+
+// An old step goes only once the new one is whole.
+static int64_t disk_bytes(const job *j, const settings *s) {
+    int64_t steps = settings_save_steps(s) ? s->keep + 1 : 0;
+    return forecast_model_bytes(j, s) + steps * stc_trainer_saved_bytes(j->trainer);
 }
 
 static const char *basis(const settings *s) {

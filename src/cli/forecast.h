@@ -6,6 +6,9 @@
 
 #include <jansson.h>
 
+// The weights in model/.
+int64_t forecast_model_bytes(const job *j, const settings *s);
+
 void forecast_print(const job *j, const settings *s);
 json_t *forecast_as_json(const job *j, const settings *s);
 

@@ -147,9 +147,9 @@ static stc_status generate(continuation *c) {
     signals_defer();
     bool ended = false;
     for (int64_t added = 0; added < s->max_new_tokens && !ended; added++) {
-        bool signalled = false;
-        STC_TRY(team_check_signals(c->job.world, &signalled));
-        if (signalled)
+        team_wish wish = WISH_TO_GO_ON;
+        STC_TRY(team_decide(c->job.world, &wish));
+        if (wish == WISH_TO_STOP)
             break;
         int32_t token = 0;
         STC_TRY(add_token(c, &token));

@@ -8,6 +8,7 @@
 #include "team.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,16 +24,24 @@ static stc_status open_sources(void *context) {
     const opening *asked = context;
     job *j = asked->job;
     settings *s = asked->settings;
-    if (GIVEN(s, tokenizer) && !j->tokenizer && !j->has_no_text)
+    const stc_saved *step = j->resumed.step;
+    bool is_named = step ? j->resumed.named_tokenizer : GIVEN(s, tokenizer);
+    if (is_named && !j->tokenizer && !j->has_no_text)
         STC_TRY(source_open_tokenizer(j->world, s->tokenizer, &j->tokenizer));
-    stc_language_model_close(&j->language_model);
-    STC_TRY(source_open_model(j->world, s->model, asked->options, &j->language_model));
+
+    stc_language_model *model = &j->language_model;
+    stc_language_model_options options = asked->options;
+    options.saved = j->resumed.other_model ? NULL : step;
+    stc_language_model_close(model);
+    STC_TRY(source_open_model(j->world, s->model, options, model));
+
     bool wants_its_own = !j->tokenizer && !j->why_no_tokenizer && !j->has_no_text;
-    if (wants_its_own && asked->options.without_weights && stc_hub_is_name(s->model))
-        STC_TRY(source_fetch(j->world, s->model, STC_HUB_TOKENIZER, &j->language_model.folder));
+    if (wants_its_own && options.without_weights && stc_hub_is_name(s->model))
+        STC_TRY(source_fetch(j->world, s->model, STC_HUB_TOKENIZER, &model->folder));
     if (wants_its_own)
-        j->why_no_tokenizer =
-            source_open_own_tokenizer(s->model, &j->language_model, &j->tokenizer);
+        j->why_no_tokenizer = source_open_own_tokenizer(
+            s->model, step ? stc_saved_attachments(step) : model->folder.text, model->vocabulary,
+            &j->tokenizer);
     if (!s->tokenizer && j->tokenizer)
         s->tokenizer = stc_tokenizer_is_bytes(j->tokenizer) ? "bytes" : s->model;
     return STC_OK;
@@ -74,6 +83,20 @@ stc_status job_need_tokenizer(const job *j, const char *what) {
                     stc_status_message(j->why_no_tokenizer));
 }
 
+void job_fix_chat_date(job *j, const settings *s, const char *earlier) {
+    stc_chat *chat = NULL;
+    stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
+    if (j->tokenizer) // with no template that we know, there will be no chats
+        stc_status_free(stc_chat_create(j->tokenizer, &options, &chat));
+    if (chat && stc_chat_date(chat))
+        snprintf(j->chat_date.text, sizeof j->chat_date.text, "%s", stc_chat_date(chat));
+    stc_chat_destroy(chat);
+}
+
+const char *job_chat_date(const job *j) {
+    return j->chat_date.text[0] ? j->chat_date.text : NULL;
+}
+
 // ---- The trainer ----
 
 static stc_optimizer chosen_optimizer(const settings *s) {
@@ -96,6 +119,8 @@ static stc_trainer_options request(const job *j, settings *s, stc_mode purpose) 
         .seed = (uint64_t)s->seed,
         .optimizer = chosen_optimizer(s),
         .weights = j->language_model.weights,
+        .resume = j->resumed.step,
+        .fresh_optimizer = j->resumed.other_optimizer,
         .row_lengths = j->ragged ? STC_LENGTHS : NULL,
         .world = j->world,
     };
@@ -132,13 +157,18 @@ stc_status job_plan(job *j, settings *s, stc_batch example, const stc_cluster *c
         j, s, stc_trainer_plan(j->language_model.model, example, &options, cluster, &j->trainer));
 }
 
-stc_status job_save(const job *j, const settings *s, const char *dtype, const char *folder) {
+stc_export_options job_export_options(const settings *s) {
+    bool replaces = GIVEN(s, export_dtype);
+    return (stc_export_options){.replace_dtype = replaces,
+                                .dtype = replaces ? layout_dtype(s->export_dtype) : STC_F32,
+                                .most_shard_bytes = s->max_shard_size};
+}
+
+stc_status job_save(const job *j, const settings *s, const char *folder) {
     bool writes = team_leads(j->world);
-    stc_export_options options = {.replace_dtype = dtype != NULL,
-                                  .dtype = dtype ? layout_dtype(dtype) : STC_F32,
-                                  .most_shard_bytes = s->max_shard_size,
-                                  .tokenizer = j->tokenizer,
-                                  .chat_template = s->chat_template};
+    stc_export_options options = job_export_options(s);
+    options.tokenizer = j->tokenizer;
+    options.chat_template = s->chat_template;
     stc_status status =
         stc_language_model_export(&j->language_model, j->trainer, writes ? folder : NULL, &options);
     if (writes && status)

@@ -3,20 +3,33 @@
 #define STC_CLI_JOB_H
 
 #include "options.h"
+#include "words.h"
 
-// It starts as zero but for its world. Close it whether or not opening and starting succeeded.
-// Every rank of the world makes each call, and all of them get the same outcome.
+// What a job takes from a saved step: all that it has, but for what is said here.
+typedef struct job_resumed {
+    const stc_saved *step; // NULL for none
+    bool other_model;      // --model gives the config, and the step only the weights
+    bool named_tokenizer;  // --tokenizer is to be read
+    bool other_optimizer;
+} job_resumed;
+
+// It starts as zero but for its world and what it resumes. Close it whether or not opening and
+// starting succeeded. Every rank of the world makes each call, and all of them get the same
+// outcome.
 typedef struct job {
     stc_group *world; // NULL with no launcher
+    job_resumed resumed;
     stc_language_model language_model;
 
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;
     stc_status why_no_tokenizer;
     bool has_no_text; // so none is even looked for
+    phrase chat_date; // empty for the template's own
 
     bool ragged; // its rows differ in length
     stc_trainer *trainer;
+    double stop_at; // when scoring gives up, on stc_clock_seconds; 0 for never
 } job;
 
 // Opens the model and the tokenizer, downloading what it must, and checks the options that depend
@@ -26,6 +39,11 @@ STC_MUST_USE stc_status job_open(job *j, settings *s, stc_language_model_options
 // Refuses to go on without a tokenizer. `what` needs one, as "--prompt".
 STC_MUST_USE stc_status job_need_tokenizer(const job *j, const char *what);
 
+// Some chat templates write today's date. This keeps to `earlier`, or else to the day that it is
+// now, so that a run has the same tokens whenever it is resumed.
+void job_fix_chat_date(job *j, const settings *s, const char *earlier);
+const char *job_chat_date(const job *j); // NULL for none
+
 // Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the
 // options of the layout.
 STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_batch example);
@@ -34,10 +52,11 @@ STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_bat
 STC_MUST_USE stc_status job_plan(job *j, settings *s, stc_batch example,
                                  const stc_cluster *cluster);
 
-// Writes the weights as they are now, as a Hugging Face folder. `dtype` is as --export-dtype, or
-// NULL for the one that each tensor had in the source.
-STC_MUST_USE stc_status job_save(const job *j, const settings *s, const char *dtype,
-                                 const char *folder);
+// Without --export-dtype, each tensor keeps the dtype that it had in the source.
+stc_export_options job_export_options(const settings *s);
+
+// Writes the weights as they are now, as a Hugging Face folder.
+STC_MUST_USE stc_status job_save(const job *j, const settings *s, const char *folder);
 
 // Warns that the model was never trained, if so.
 void job_warn_if_fresh(const job *j, const settings *s);

@@ -176,6 +176,8 @@ void layout_adopt(settings *s, stc_layout layout) {
     s->pp = layout.ranks;
     s->dp = layout.replicas;
     s->shard = stc_strategy_name(layout.sharding.strategy);
+    if (strcmp(s->shard, "hybrid") == 0)
+        s->shard_size = layout.sharding.shard_size;
     s->threads = layout.threads;
     s->schedule = layout.scheduler->name;
     if (strcmp(s->schedule, "interleaved") == 0)

@@ -3,25 +3,15 @@
 #include "console.h"
 #include "failure.h"
 #include "markup.h"
+#include "metrics.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { WIDTH = 1100, LEFT = 76, RIGHT = WIDTH - 24, TOP = 16, BOTTOM = 276 };
 
 static const char training_colour[] = "#2f6fce", held_out_colour[] = "#c4650d";
 
 // ---- Reading ----
-
-// NaN if the line has none.
-static double number_after(const char *line, const char *key) {
-    const char *found = strstr(line, key);
-    if (!found)
-        return NAN;
-    char *end = NULL;
-    double number = strtod(found + strlen(key), &end);
-    return end == found + strlen(key) ? NAN : number;
-}
 
 static void add(curve_point *point, double step, double loss) {
     if (!isfinite(loss))
@@ -41,13 +31,13 @@ stc_status loss_curve_read(const char *path, int64_t steps, loss_curve *out_curv
     if (!file)
         return failure_to("read", path);
     for (char line[1024]; fgets(line, sizeof line, file);) {
-        double step = number_after(line, "\"step\":");
+        double step = metrics_number(line, "\"step\":");
         if (!(step >= 1 && step <= (double)steps))
             continue;
         int64_t index = ((int64_t)step - 1) / out_curve->steps_per_point;
         if (!strstr(line, "\"skipped\":"))
-            add(&out_curve->training[index], step, number_after(line, "\"loss\":"));
-        add(&out_curve->held_out[index], step, number_after(line, "\"val_loss\":"));
+            add(&out_curve->training[index], step, metrics_number(line, "\"loss\":"));
+        add(&out_curve->held_out[index], step, metrics_number(line, "\"val_loss\":"));
     }
     stc_status status = ferror(file) ? failure_to("read", path) : STC_OK;
     fclose(file);

@@ -3,6 +3,7 @@
 #include "completion.h"
 #include "failure.h"
 #include "help.h"
+#include "inheritance.h"
 #include "launch.h"
 #include "manual.h"
 #include "schedule_choice.h"
@@ -42,6 +43,8 @@ static stc_status run_command(const char *name, char **words, role *own) {
         return launch_program(words, &own->job_status);
     if (!status)
         status = arguments_parse(chosen, words, &s);
+    if (!status && !s.help && s.resume)
+        status = inherit_from_run(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS)
         status = schedule_choose(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS && !s.gpu)

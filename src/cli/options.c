@@ -6,7 +6,7 @@ enum {
     FOR_DATA = FOR_TRAIN | FOR_EVAL,
     FOR_TOKENS = FOR_MODELS | FOR_TOKENIZE,
     FOR_ROWS = FOR_DATA | FOR_TOKENIZE,
-    FOR_ALL = FOR_TOKENS | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE | FOR_TIMELINE,
+    FOR_ALL = FOR_TOKENS | FOR_EXPORT | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE | FOR_TIMELINE,
 };
 
 // clang-format off
@@ -19,9 +19,11 @@ enum {
 
 static const option options[] = {
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
-     "tiny, small or a config.json for fresh weights; a Hugging Face folder; or a hub name, as "
-     "owner/name",
+     "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
+     "owner/name; or a saved step",
      .heading = "Model", .initial = "tiny"},
+    {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
+     "another way to name the run, whose newest whole step is taken, or the step"},
     {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",
      "bytes, a tokenizer.json, a folder or a hub name",
      .resolved = "the model's; bytes for fresh weights"},
@@ -111,7 +113,7 @@ static const option options[] = {
      ON_RESUME(AS_RESOLVED)},
     {"shard-size", SETS(shard_size, INTEGER), FOR_MODELS, "N",
      "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20),
-     ON_RESUME(AS_GIVEN)},
+     ON_RESUME(AS_RESOLVED)},
     {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
      "give the same bits for every --dp and --shard, at some cost in speed", ON_RESUME(AS_GIVEN)},
     {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
@@ -197,15 +199,19 @@ static const option options[] = {
      ON_RESUME(FORGETS)},
     {"out", SETS(out, NAME), FOR_TOKENIZE, "FILE",
      "write the tokens of --data there, in llm.c's format"},
+    {"out", SETS(out, NAME), FOR_EXPORT, "FOLDER",
+     "where to write the model"},
     {"show", SETS(show, INTEGER), FOR_TOKENIZE, "N",
      "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
-    {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN, "NAME",
+    {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN | FOR_EXPORT, "NAME",
      "of the saved weights", .resolved = "the source's", .choices = "fp32 bf16 fp16",
      ON_RESUME(AS_GIVEN)},
-    {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN, "SIZE",
+    {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN | FOR_EXPORT, "SIZE",
      "the most weights in one file", .initial = "5GB", ON_RESUME(AS_GIVEN)},
     {"overwrite", SETS(overwrite, FLAG), FOR_TRAIN, NULL,
      "replace the run that --out holds", ON_RESUME(FORGETS)},
+    {"overwrite", SETS(overwrite, FLAG), FOR_EXPORT, NULL,
+     "replace the model that --out holds"},
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
      "also score --val-data after this many steps, or a time such as 30m", ON_RESUME(AS_GIVEN)},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
@@ -237,8 +243,9 @@ const option *option_at(int index) {
 
 const command *command_at(int index) {
     static const command *const commands[] = {
-        &train_command,    &eval_command,     &generate_command, &plan_command,   &schedule_command,
-        &timeline_command, &tokenize_command, &download_command, &launch_command, &devices_command};
+        &train_command,    &eval_command,     &generate_command, &plan_command,
+        &schedule_command, &timeline_command, &tokenize_command, &export_command,
+        &download_command, &launch_command,   &devices_command};
     return index < STC_COUNT(commands) ? commands[index] : NULL;
 }
 
@@ -254,4 +261,21 @@ bool option_was_inherited(const settings *s, size_t offset) {
         if (options[index].offset == offset && s->inherited[index])
             return true;
     return false;
+}
+
+const option *option_of_train(size_t offset) {
+    const option *each = options;
+    while (each->offset != offset || !(each->commands & FOR_TRAIN))
+        each++;
+    return each;
+}
+
+bool settings_save_steps(const settings *s) {
+    return s->save_every.steps || s->save_every.seconds > 0;
+}
+
+bool interval_is_due(interval every, int64_t step, double since) {
+    if (every.steps)
+        return step % every.steps == 0;
+    return every.seconds > 0 && stc_clock_seconds() - since >= every.seconds;
 }

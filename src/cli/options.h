@@ -17,6 +17,9 @@ typedef struct interval {
     double seconds;
 } interval;
 
+// Whether it has passed by the end of `step`, if it was last due at the time `since`.
+bool interval_is_due(interval every, int64_t step, double since);
+
 // Both ends are included.
 typedef struct step_range {
     int64_t first, last;
@@ -36,6 +39,7 @@ typedef struct device_choice {
     stc_device_kind kind;
     int gpus[MOST_GPUS];
     int count;
+    bool listed; // by the user
 } device_choice;
 
 // The options' values. An option with no fixed default is zero until the subcommand resolves it.
@@ -92,6 +96,7 @@ typedef struct settings {
     interval save_every;
     int64_t keep;
     double time_limit; // 0 for none
+    double began;      // when the command did, on stc_clock_seconds
 
     // By place in the table. An option that the saved run was given counts as given here too.
     bool given[MOST_OPTIONS];
@@ -105,6 +110,9 @@ typedef struct settings {
 #define TYPED(s, field) (GIVEN(s, field) && !INHERITED(s, field))
 bool option_was_given(const settings *s, size_t offset);
 bool option_was_inherited(const settings *s, size_t offset);
+
+// False under --save-every never.
+bool settings_save_steps(const settings *s);
 
 // Each kind has one type of field.
 typedef enum option_kind {
@@ -191,7 +199,12 @@ typedef struct command {
 const option *option_at(int index);
 const command *command_at(int index);
 
-extern const command train_command, plan_command, eval_command, generate_command, tokenize_command,
-    download_command, launch_command, devices_command, schedule_command, timeline_command;
+// The option of train that sets a field.
+#define OPTION_OF(field) option_of_train(offsetof(settings, field))
+const option *option_of_train(size_t offset);
+
+extern const command export_command, train_command, plan_command, eval_command, generate_command,
+    tokenize_command, download_command, launch_command, devices_command, schedule_command,
+    timeline_command;
 
 #endif

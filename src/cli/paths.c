@@ -27,8 +27,15 @@ stc_path path_parent(const char *path) {
     return part_of(path, dirname);
 }
 
-// Whether `path` exists, and is `outer` or lies somewhere below it.
-static bool lies_within(const char *path, const char *outer) {
+stc_path path_nearest(const char *path) {
+    stc_path nearest;
+    snprintf(nearest.text, sizeof nearest.text, "%s", path);
+    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
+        nearest = path_parent(nearest.text);
+    return nearest;
+}
+
+bool path_lies_within(const char *path, const char *outer) {
     stc_path above;
     if (!realpath(path, above.text))
         return false;
@@ -39,7 +46,7 @@ static bool lies_within(const char *path, const char *outer) {
 
 static bool lies_within_any(const char *path, path_list outers) {
     for (int index = 0; index < outers.count; index++)
-        if (lies_within(path, outers.items[index]))
+        if (path_lies_within(path, outers.items[index]))
             return true;
     return false;
 }
@@ -55,18 +62,18 @@ const char *path_reader(const char *path, const settings *s) {
         return "--data";
     if (lies_within_any(path, s->val_data))
         return "--val-data";
-    if (belongs_to(path, s->model))
+    if (!INHERITED(s, model) && belongs_to(path, s->model))
         return "--model";
     if (s->schedule_file && is_same_file(path, s->schedule))
         return s->operand ? "this command" : "--schedule";
-    return s->tokenizer && belongs_to(path, s->tokenizer) ? "--tokenizer" : NULL;
+    bool reads_tokenizer = s->tokenizer && !INHERITED(s, tokenizer);
+    return reads_tokenizer && belongs_to(path, s->tokenizer) ? "--tokenizer" : NULL;
 }
 
 stc_status path_check_folder(const char *flag, const char *value, const char *folder) {
     stc_path nearest;
     STC_TRY(stc_path_join("", folder, &nearest));
-    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
-        nearest = path_parent(nearest.text);
+    nearest = path_nearest(nearest.text);
     if (stc_path_look(nearest.text) != STC_PATH_FOLDER)
         return stc_fail(STC_INVALID, "%s %s: %s is not a folder; choose another path", flag, value,
                         nearest.text);
@@ -95,4 +102,11 @@ stc_status path_check_file(const char *flag, const char *path, const char *examp
         return stc_fail(STC_INVALID, "%s %s would replace what %s reads; choose another file", flag,
                         path, reader);
     return path_check_folder(flag, path, path_parent(path).text);
+}
+
+const char *path_model_file(int index) {
+    static const char *const files[] = {"config.json", "generation_config.json",
+                                        "model.safetensors", "model.safetensors.index.json"};
+    return index < STC_COUNT(files) ? files[index]
+                                    : stc_tokenizer_files()[index - STC_COUNT(files)];
 }

@@ -7,6 +7,15 @@
 
 stc_path path_parent(const char *path);
 
+// The path if it exists, and otherwise the nearest above it that does.
+stc_path path_nearest(const char *path);
+
+// Whether `path` exists, and is `outer` or lies somewhere below it.
+bool path_lies_within(const char *path, const char *outer);
+
+// The files of a model's folder, but for the parts that an index names. NULL past the last.
+const char *path_model_file(int index);
+
 // Whether two paths lead to one place, even if it does not exist yet.
 bool path_is_same_place(const char *one, const char *other);
 

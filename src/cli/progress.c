@@ -17,9 +17,11 @@ static const double seconds_between_bars = 0.1;
 static const double seconds_between_lines = 5;
 static const double seconds_before_a_meter = 1;
 
-progress progress_start(const char *unit, int64_t total) {
+progress progress_start(const char *unit, int64_t done, int64_t total) {
     return (progress){.unit = unit,
                       .total = total,
+                      .done = done,
+                      .done_before = done,
                       .started = stc_clock_seconds(),
                       .interactive = console_is_interactive()};
 }
@@ -66,12 +68,12 @@ void progress_advance(progress *p, double loss, int64_t tokens) {
     double now = stc_clock_seconds();
     bool last = p->done == p->total;
     double pause = p->interactive ? seconds_between_bars : seconds_between_lines;
-    if (p->done > 1 && !last && now - p->shown < pause)
+    if (p->done > p->done_before + 1 && !last && now - p->shown < pause)
         return;
     p->shown = now;
 
     double elapsed = now - p->started;
-    double left = elapsed / (double)p->done * (double)(p->total - p->done);
+    double left = elapsed / (double)(p->done - p->done_before) * (double)(p->total - p->done);
     int digits = snprintf(NULL, 0, "%" PRId64, p->total);
     char count[64];
     char figures[160];

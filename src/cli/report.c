@@ -202,6 +202,6 @@ static void compose(FILE *out, const void *context) {
 stc_status report_write(const job *j, const settings *s, const run_totals *totals,
                         const run_folder *folder, const char *failure) {
     page p = {j, s, totals, failure, .layout = stc_trainer_layout(j->trainer)};
-    STC_TRY(loss_curve_read(folder->metrics_path.text, totals->last.step, &p.curve));
+    STC_TRY(loss_curve_read(folder->metrics.path.text, totals->last.step, &p.curve));
     return markup_save(folder->report_path.text, compose, &p);
 }

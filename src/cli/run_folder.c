@@ -1,13 +1,10 @@
 #include "run_folder.h"
 
+#include "checkpoints.h"
 #include "failure.h"
 #include "paths.h"
+#include "team.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -17,29 +14,42 @@ static const char runs_folder[] = "runs";
 // A run makes this file before the others, so it marks a folder as a run's.
 static const char marker_file[] = "metrics.jsonl";
 
-// The files of a model's folder, but for the parts that an index names. NULL past the last.
-static const char *model_file(int index) {
-    static const char *const files[] = {"config.json", "generation_config.json",
-                                        "model.safetensors", "model.safetensors.index.json"};
-    return index < STC_COUNT(files) ? files[index]
-                                    : stc_tokenizer_files()[index - STC_COUNT(files)];
-}
-
 // Calls `check` with the name, within the run's folder, of each file that a run may write.
 static stc_status check_own_files(const settings *s,
                                   stc_status (*check)(const settings *s, const char *name)) {
-    static const char *const folders[] = {"model", "rescued"};
     STC_TRY(check(s, marker_file));
     STC_TRY(check(s, "summary.json"));
     STC_TRY(check(s, "report.html"));
-    for (int folder = 0; folder < STC_COUNT(folders); folder++) {
-        for (int index = 0; model_file(index); index++) {
-            stc_path name;
-            STC_TRY(stc_path_join(folders[folder], model_file(index), &name));
-            STC_TRY(check(s, name.text));
-        }
+    for (int index = 0; path_model_file(index); index++) {
+        stc_path name;
+        STC_TRY(stc_path_join("model", path_model_file(index), &name));
+        STC_TRY(check(s, name.text));
     }
     return STC_OK;
+}
+
+static stc_status locate(run_folder *folder) {
+    const char *root = folder->path.text;
+    STC_TRY(stc_path_join(root, marker_file, &folder->metrics.path));
+    STC_TRY(stc_path_join(root, "summary.json", &folder->summary_path));
+    STC_TRY(stc_path_join(root, "report.html", &folder->report_path));
+    STC_TRY(stc_path_join(root, "model", &folder->model_path));
+    return stc_path_join(root, CHECKPOINTS_NAME, &folder->checkpoints_path);
+}
+
+static bool holds_a_run(const run_folder *folder) {
+    return stc_path_look(folder->metrics.path.text) != STC_PATH_MISSING ||
+           checkpoints_count(folder->checkpoints_path.text, true);
+}
+
+// The leader's part of a call that all ranks make. It may wait for the lock.
+typedef struct errand {
+    run_folder *folder;
+    const settings *settings;
+} errand;
+
+static stc_status on_the_leader(stc_group *world, stc_status (*work)(void *errand), errand asked) {
+    return stc_group_run_patiently(world, "opening --out", team_leads(world) ? work : NULL, &asked);
 }
 
 // ---- Checks ----
@@ -49,38 +59,59 @@ static bool is_link(const char *path) {
     return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
 }
 
-static stc_status check_replaceable(const settings *s, const char *name) {
-    stc_path path, marker;
-    STC_TRY(stc_path_join(s->out, name, &path));
-    STC_TRY(stc_path_join(s->out, marker_file, &marker));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
-        return STC_OK;
-    const char *reader = path_reader(path.text, s);
+// Saved steps vouch for a folder only to --resume, which reads them: other trainers have a
+// checkpoints/ too.
+static bool is_marked(const settings *s) {
+    stc_path marker, steps;
+    stc_status too_long = stc_path_join(s->out, marker_file, &marker);
+    if (!too_long)
+        too_long = stc_path_join(s->out, CHECKPOINTS_NAME, &steps);
+    stc_status_free(too_long);
+    return !too_long && (stc_path_look(marker.text) == STC_PATH_FILE ||
+                         (s->resume && checkpoints_count(steps.text, true)));
+}
+
+static stc_status refuse_to_replace(const settings *s, const char *path, const char *reader) {
     if (reader)
         return stc_fail(STC_INVALID,
                         "--out %s would replace %s, which %s reads; choose another folder", s->out,
-                        path.text, reader);
-    if (stc_path_look(marker.text) != STC_PATH_FILE || stc_path_look(path.text) != STC_PATH_FILE ||
+                        path, reader);
+    return stc_fail(STC_INVALID,
+                    "--out %s would replace %s, which no run wrote; move it, or choose another "
+                    "folder",
+                    s->out, path);
+}
+
+static stc_status check_replaceable(const settings *s, const char *name) {
+    stc_path path;
+    STC_TRY(stc_path_join(s->out, name, &path));
+    if (stc_path_look(path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    const char *reader = path_reader(path.text, s);
+    if (reader || !is_marked(s) || stc_path_look(path.text) != STC_PATH_FILE ||
         (strchr(name, '/') && is_link(path_parent(path.text).text)))
-        return stc_fail(STC_INVALID,
-                        "--out %s would replace %s, which no run wrote; move it, or choose "
-                        "another folder",
-                        s->out, path.text);
+        return refuse_to_replace(s, path.text, reader);
     return STC_OK;
 }
 
-static stc_status check_out(const settings *s) {
+static stc_status check_steps_replaceable(const settings *s, const char *steps) {
+    if (TYPED(s, model) && path_lies_within(s->model, steps))
+        return refuse_to_replace(s, s->model, "--model");
+    return checkpoints_count(steps, true) && !is_marked(s) ? refuse_to_replace(s, steps, NULL)
+                                                           : STC_OK;
+}
+
+static stc_status check_out(const run_folder *folder, const settings *s) {
     if (!s->out)
         return path_check_folder("--out", runs_folder, runs_folder);
-    stc_path path;
-    STC_TRY(stc_path_join(s->out, "model", &path));
-    STC_TRY(path_check_folder("--out", s->out, path.text));
+    STC_TRY(path_check_folder("--out", s->out, folder->model_path.text));
+    STC_TRY(path_check_folder("--out", s->out, folder->checkpoints_path.text));
     STC_TRY(check_own_files(s, check_replaceable));
-    STC_TRY(stc_path_join(s->out, marker_file, &path));
-    if (stc_path_look(path.text) != STC_PATH_MISSING && !s->overwrite)
+    STC_TRY(check_steps_replaceable(s, folder->checkpoints_path.text));
+    if (holds_a_run(folder) && !s->overwrite && !s->resume)
         return stc_fail(STC_INVALID,
-                        "--out %s already holds a run; add --overwrite to replace it, or choose "
-                        "another folder",
+                        "--out %s already holds a run; add --resume to go on with it, add "
+                        "--overwrite to replace it, or choose another folder",
                         s->out);
     return STC_OK;
 }
@@ -95,12 +126,27 @@ static stc_status check_trace_is_apart(const settings *s, const char *name) {
     return STC_OK;
 }
 
-stc_status run_folder_check(const settings *s) {
-    STC_TRY(check_out(s));
-    if (!s->trace)
-        return STC_OK;
+static stc_status check_trace(const settings *s) {
     STC_TRY(path_check_file("--trace", s->trace, "trace.json", s));
-    return s->out ? check_own_files(s, check_trace_is_apart) : STC_OK;
+    if (!s->out)
+        return STC_OK;
+    STC_TRY(check_trace_is_apart(s, CHECKPOINTS_NAME));
+    return check_own_files(s, check_trace_is_apart);
+}
+
+static stc_status check_and_lock(void *context) {
+    run_folder *folder = ((errand *)context)->folder;
+    const settings *s = ((errand *)context)->settings;
+    STC_TRY(check_out(folder, s));
+    if (s->trace)
+        STC_TRY(check_trace(s));
+    return s->out && holds_a_run(folder) ? run_lock_take(&folder->lock, s->out) : STC_OK;
+}
+
+stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world) {
+    stc_status too_long = s->out ? stc_path_join("", s->out, &folder->path) : STC_OK;
+    STC_TRY(team_settle(world, too_long || !s->out ? too_long : locate(folder)));
+    return on_the_leader(world, check_and_lock, (errand){folder, s});
 }
 
 // ---- Writing ----
@@ -121,87 +167,51 @@ static stc_status create_dated_folder(stc_path *out_path) {
     return STC_OK;
 }
 
-static stc_status remove_file(const char *path) {
-    return unlink(path) && errno != ENOENT && errno != ENOTDIR ? failure_to("remove", path)
-                                                               : STC_OK;
-}
-
-stc_status run_folder_open(run_folder *folder, settings *s) {
-    STC_TRY(s->out ? stc_path_join("", s->out, &folder->path) : create_dated_folder(&folder->path));
-    s->out = folder->path.text;
-    STC_TRY(stc_path_join(s->out, marker_file, &folder->metrics_path));
-    STC_TRY(stc_path_join(s->out, "summary.json", &folder->summary_path));
-    STC_TRY(stc_path_join(s->out, "report.html", &folder->report_path));
-    STC_TRY(stc_path_join(s->out, "model", &folder->model_path));
-    STC_TRY(stc_path_join(s->out, "rescued", &folder->rescue_path));
+static stc_status make_and_lock(void *context) {
+    run_folder *folder = ((errand *)context)->folder;
+    const settings *s = ((errand *)context)->settings;
     if (s->trace)
         STC_TRY(stc_folder_create(path_parent(s->trace).text));
-    STC_TRY(stc_folder_create(s->out));
-    if (s->overwrite) {
-        STC_TRY(remove_file(folder->summary_path.text));
-        STC_TRY(remove_file(folder->report_path.text));
-        STC_TRY(remove_file(folder->metrics_path.text));
-    }
-    folder->metrics = fopen(folder->metrics_path.text, "wx");
-    return folder->metrics ? STC_OK : failure_to("write", folder->metrics_path.text);
-}
-
-// With the fewest digits, from 15 on, that read back as the same number.
-static void print_number(FILE *file, const char *key, double number) {
-    char text[32];
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, number);
-        if (strtod(text, NULL) == number)
-            break;
-    }
-    fprintf(file, ", \"%s\": %s", key, isfinite(number) ? text : "null");
-}
-
-// By hand, because jansson would allocate at every step.
-stc_status run_folder_log(run_folder *folder, const step_metrics *metrics) {
-    FILE *file = folder->metrics;
-    fprintf(file, "{\"step\": %" PRId64, metrics->step);
-    print_number(file, "loss", metrics->loss);
-    print_number(file, "grad_norm", metrics->grad_norm);
-    print_number(file, "lr", metrics->lr);
-    fprintf(file, ", \"tokens\": %" PRId64, metrics->tokens);
-    print_number(file, "seconds", metrics->seconds);
-    print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
-    if (!isnan(metrics->val_loss))
-        print_number(file, "val_loss", metrics->val_loss);
-    if (metrics->loss_scale != 1)
-        print_number(file, "loss_scale", metrics->loss_scale);
-    if (metrics->overflowed)
-        fputs(", \"overflowed\": true", file);
-    if (metrics->skipped)
-        fputs(", \"skipped\": true", file);
-    fputs("}\n", file);
-    return fflush(file) ? failure_to("write", folder->metrics_path.text) : STC_OK;
-}
-
-static bool is_model_file(const char *name) {
-    for (int index = 0; model_file(index); index++)
-        if (strcmp(model_file(index), name) == 0)
-            return true;
-    return fnmatch("model-[0-9]*-of-[0-9]*.safetensors", name, 0) == 0;
-}
-
-stc_status run_folder_discard_rescue(const run_folder *folder) {
-    const char *rescued = folder->rescue_path.text;
-    DIR *entries = is_link(rescued) ? NULL : opendir(rescued);
-    if (!entries)
+    if (folder->lock.held)
         return STC_OK;
-    stc_status status = STC_OK;
-    for (const struct dirent *entry; !status && (entry = readdir(entries));)
-        if (is_model_file(entry->d_name) && unlinkat(dirfd(entries), entry->d_name, 0))
-            status = failure_to("remove the model in", rescued);
-    closedir(entries);
-    rmdir(rescued); // it stays if it holds anything of the user's
-    return status;
+    STC_TRY(s->out ? stc_folder_create(s->out) : create_dated_folder(&folder->path));
+    STC_TRY(run_lock_take(&folder->lock, folder->path.text));
+    if (s->out && !s->overwrite && holds_a_run(folder))
+        return stc_fail(STC_INVALID,
+                        "--out %s was taken by another run while this one was starting; start it "
+                        "again, or choose another folder",
+                        s->out);
+    return STC_OK;
+}
+
+stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world) {
+    STC_TRY(on_the_leader(world, make_and_lock, (errand){folder, s}));
+    if (world && !s->out)
+        STC_TRY(stc_group_share(world, "the run's folder", &folder->path, sizeof folder->path));
+    s->out = folder->path.text;
+    STC_TRY(locate(folder));
+    bool joins = !team_leads(world) && settings_save_steps(s);
+    return team_settle(world, joins ? run_lock_join(&folder->lock, s->out) : STC_OK);
+}
+
+static stc_status remove_file(const char *path) {
+    return unlink(path) && errno != ENOENT ? failure_to("remove", path) : STC_OK;
+}
+
+stc_status run_folder_remove_results(const run_folder *folder) {
+    STC_TRY(remove_file(folder->summary_path.text));
+    return remove_file(folder->report_path.text);
+}
+
+// The log is cut and not removed, so that at no moment is there a model/ without its marker.
+stc_status run_folder_start_afresh(run_folder *folder) {
+    STC_TRY(checkpoints_retire(folder->checkpoints_path.text));
+    if (is_link(folder->metrics.path.text))
+        STC_TRY(remove_file(folder->metrics.path.text));
+    return metrics_open(&folder->metrics, 0);
 }
 
 void run_folder_close(run_folder *folder) {
-    if (folder->metrics)
-        fclose(folder->metrics);
-    folder->metrics = NULL;
+    metrics_close(&folder->metrics);
+    run_lock_release(&folder->lock);
 }

@@ -1,40 +1,34 @@
 // The folder that a training run writes to. Only a run's own files are ever replaced.
+//
+// Every rank makes each call that takes a world, which may be NULL, and gets the same outcome.
 #ifndef STC_CLI_RUN_FOLDER_H
 #define STC_CLI_RUN_FOLDER_H
 
+#include "metrics.h"
 #include "options.h"
-
-#include <stdio.h>
+#include "run_lock.h"
 
 // Zero is a closed one.
 typedef struct run_folder {
-    stc_path path, metrics_path, summary_path, report_path, model_path;
-    stc_path rescue_path; // for the last weights of a run that fails
-    FILE *metrics;
+    stc_path path, summary_path, report_path, model_path, checkpoints_path;
+    metrics_log metrics; // only the leader opens it
+    run_lock lock;
 } run_folder;
 
-// One line of metrics.jsonl.
-typedef struct step_metrics {
-    int64_t step, tokens;
-    double loss, grad_norm, lr, seconds;
-    double val_loss; // NaN where it was not measured
-    double loss_scale;
-    bool overflowed, skipped;
-} step_metrics;
-
 // Refuses an --out or a --trace that cannot be written, or whose writing would lose something of
-// the user's. It changes nothing.
-STC_MUST_USE stc_status run_folder_check(const settings *s);
+// the user's. It locks a folder that holds a run already, and changes nothing else. From here on
+// the paths are known, if --out was given.
+STC_MUST_USE stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world);
 
-// Makes the folder, and the trace's, and removes an earlier run's metrics, summary and report. Its
-// weights stay until this run has some to put in their place. Resolves --out.
-STC_MUST_USE stc_status run_folder_open(run_folder *folder, settings *s);
+// Makes the folder and locks it, unless that was done. Resolves --out.
+STC_MUST_USE stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world);
 
-// The line has reached the system when this returns.
-STC_MUST_USE stc_status run_folder_log(run_folder *folder, const step_metrics *metrics);
+// For the leader. Removes the summary and the report, which the coming steps would belie.
+STC_MUST_USE stc_status run_folder_remove_results(const run_folder *folder);
 
-// Removes what an earlier run that failed has left.
-STC_MUST_USE stc_status run_folder_discard_rescue(const run_folder *folder);
+// For the leader. Takes an earlier run's metrics and saved steps out of the way. Its weights stay,
+// in both their forms, until this run has some to put in their place.
+STC_MUST_USE stc_status run_folder_start_afresh(run_folder *folder);
 
 void run_folder_close(run_folder *folder);
 

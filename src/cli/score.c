@@ -26,13 +26,14 @@ stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t bat
 stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows, bool show_progress,
                          score *out_score) {
     *out_score = (score){0};
-    progress shown = progress_start("batch", batch_count(dataset, batch_rows));
+    progress shown = progress_start("batch", 0, batch_count(dataset, batch_rows));
     double sum = 0;
     int64_t tokens = 0;
     for (int64_t index = 0; index < shown.total; index++) {
-        bool signalled = false;
-        STC_TRY(team_check_signals(j->world, &signalled));
-        if (signalled)
+        bool is_late = j->stop_at != 0 && stc_clock_seconds() > j->stop_at;
+        team_wish wish = is_late ? WISH_TO_STOP : WISH_TO_GO_ON;
+        STC_TRY(team_decide(j->world, &wish));
+        if (wish == WISH_TO_STOP)
             return STC_OK;
         stc_batch batch;
         stc_result result;

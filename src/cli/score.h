@@ -16,7 +16,8 @@ int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t
 STC_MUST_USE stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset,
                                       int64_t batch_rows);
 
-// A loss that is not finite is an error. After a signal it stops early, and gives no tokens.
+// A loss that is not finite is an error. After a signal, or past the job's `stop_at`, it stops
+// early, and gives no tokens.
 STC_MUST_USE stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,
                                       bool show_progress, score *out_score);
 

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 enum { ECHO_MILLISECONDS = 250 };
 
 static atomic_bool deferring;
+static atomic_bool asked_to_save;
 static atomic_int received;
 static atomic_llong first_arrival;
 
@@ -26,7 +26,14 @@ static void on_signal(int number) {
         _exit(128 + number);
 }
 
+static void on_request_to_save(int number) {
+    (void)number;
+    asked_to_save = true;
+}
+
 void signals_install(void) {
+    sigaction(SIGUSR1,
+              &(struct sigaction){.sa_handler = on_request_to_save, .sa_flags = SA_RESTART}, NULL);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
@@ -51,6 +58,10 @@ void signals_ignore_failed_writes(void) {
 
 int signals_received(void) {
     return received;
+}
+
+bool signals_take_request_to_save(void) {
+    return atomic_exchange(&asked_to_save, false);
 }
 
 void signals_adopt(int number) {

@@ -49,6 +49,13 @@ stc_status source_fetch(const stc_group *world, const char *name, int parts, stc
 
 // ---- Models ----
 
+bool source_is_at_hand(const char *name) {
+    for (int index = 0; stc_language_model_preset(index); index++)
+        if (strcmp(stc_language_model_preset(index), name) == 0)
+            return true;
+    return strcmp(name, "bytes") == 0 || stc_path_look(name) != STC_PATH_MISSING;
+}
+
 static stc_status check_model_exists(const char *name) {
     suggestion best = {.typed = name};
     for (int index = 0; stc_language_model_preset(index); index++) {
@@ -71,7 +78,8 @@ stc_status source_open_model(const stc_group *world, const char *name,
                              stc_language_model_options options, stc_language_model *out_model) {
     download shown = {.world = world, .name = name};
     options.hub = (stc_hub_options){.progress = show_download, .context = &shown};
-    STC_TRY(check_model_exists(name));
+    if (!options.saved)
+        STC_TRY(check_model_exists(name));
     return stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model");
 }
 
@@ -105,15 +113,14 @@ static bool has_a_tokenizer(const char *folder) {
 }
 
 // Weights that were trained on other tokens give nonsense on bytes, and nothing else would tell.
-stc_status source_open_own_tokenizer(const char *name, const stc_language_model *model,
+stc_status source_open_own_tokenizer(const char *name, const char *folder, int64_t vocabulary,
                                      stc_tokenizer **out_tokenizer) {
     static const char way_out[] = "name one with --tokenizer";
-    const char *folder = model->folder.text;
-    if (!*folder || (!has_a_tokenizer(folder) && model->vocabulary == STC_BYTE_TOKENS))
+    if (!*folder || (!has_a_tokenizer(folder) && vocabulary == STC_BYTE_TOKENS))
         return stc_tokenizer_open("bytes", out_tokenizer);
     if (!has_a_tokenizer(folder))
         return stc_fail(STC_INVALID, "%s has none to say what its %" PRId64 " tokens are; %s", name,
-                        model->vocabulary, way_out);
+                        vocabulary, way_out);
     stc_status cause = stc_tokenizer_open(folder, out_tokenizer);
     if (!cause)
         return STC_OK;

@@ -6,6 +6,9 @@
 #include <stagecoach/language_model.h>
 #include <stagecoach/tokenizer.h>
 
+// Whether a name of a model or a tokenizer is built in, or is a path that exists.
+bool source_is_at_hand(const char *name);
+
 STC_MUST_USE stc_status source_open_model(const stc_group *world, const char *name,
                                           stc_language_model_options options,
                                           stc_language_model *out_model);
@@ -14,8 +17,10 @@ STC_MUST_USE stc_status source_open_model(const stc_group *world, const char *na
 STC_MUST_USE stc_status source_open_tokenizer(const stc_group *world, const char *name,
                                               stc_tokenizer **out_tokenizer);
 
-// The one that goes with the model called `name`. Errors can follow "needs a tokenizer, but".
-STC_MUST_USE stc_status source_open_own_tokenizer(const char *name, const stc_language_model *model,
+// The one that goes with the model called `name`, whose files are in `folder`, or "" if it has
+// none. Errors can follow "needs a tokenizer, but".
+STC_MUST_USE stc_status source_open_own_tokenizer(const char *name, const char *folder,
+                                                  int64_t vocabulary,
                                                   stc_tokenizer **out_tokenizer);
 
 // Brings a sum of stc_hub_part into the cache.

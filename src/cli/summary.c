@@ -44,7 +44,9 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
     console_note("model   %s: %s, %s in %s, %s weights", s->model, model->family,
                  spell_amount(model->parameter_elements, "parameter").text,
                  spell_amount(stc_model_layer_count(model->model), "layer").text,
-                 model->weights.read ? "loaded" : "fresh");
+                 j->resumed.step       ? "resumed"
+                 : model->weights.read ? "loaded"
+                                       : "fresh");
     if (model->frozen_elements)
         console_note("frozen  %s", spell_amount(model->frozen_elements, "parameter").text);
     stc_dataset_facts facts = stc_dataset_describe(data);
@@ -63,22 +65,6 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data) 
         console_note("device  %s, in %s, %s in a micro-batch", device_spell(&s->device).text,
                      s->precision, spell_amount(s->micro_batch_size, "row").text);
     console_note("run     %s", s->out);
-}
-
-// Keys have underscores where the options have dashes, like all our other keys.
-static json_t *options_as_json(const settings *s) {
-    json_t *options = json_object();
-    for (int index = 0; option_at(index); index++) {
-        const option *each = option_at(index);
-        if (!(each->commands & FOR_TRAIN) || each->offset == offsetof(settings, help))
-            continue;
-        phrase key;
-        snprintf(key.text, sizeof key.text, "%s", each->name);
-        for (char *dash; (dash = strchr(key.text, '-'));)
-            *dash = '_';
-        json_object_set_new(options, key.text, value_as_json(each, s));
-    }
-    return options;
 }
 
 static json_t *model_as_json(const stc_language_model *model) {
@@ -134,12 +120,16 @@ json_t *summary_ranks_as_json(const stc_trainer *trainer) {
     return ranks;
 }
 
+bool summary_is_finished(const settings *s, const run_totals *totals) {
+    return totals->last.step == s->steps && !(s->val_data.count && isnan(totals->last.val_loss));
+}
+
 json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
                         const run_totals *totals) {
     // clang-format off
     return json_pack("{ss sb sI so so sI so so so so so so so}",
                      "version", stc_version(),
-                     "finished", totals->last.step == s->steps,
+                     "finished", summary_is_finished(s, totals),
                      "steps", (json_int_t)totals->last.step,
                      "loss", result_number(totals->last.loss),
                      "val_loss", result_number(totals->last.val_loss),
@@ -150,11 +140,12 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
                      "data", data_as_json(data),
                      "layout", summary_layout_as_json(j, s),
                      "ranks", summary_ranks_as_json(j->trainer),
-                     "options", options_as_json(s));
+                     "options", values_as_json(s));
     // clang-format on
 }
 
-void summary_print(const settings *s, const run_totals *totals, const run_folder *folder) {
+void summary_print(const settings *s, const run_totals *totals, const run_folder *folder,
+                   int64_t first_step) {
     printf("steps     %s in %s, at %s tokens/s\n", spell_count(totals->last.step).text,
            spell_duration(totals->seconds).text,
            spell_count((int64_t)((double)totals->tokens / totals->seconds)).text);
@@ -163,6 +154,8 @@ void summary_print(const settings *s, const run_totals *totals, const run_folder
         printf("val_loss  %.4f\n", totals->last.val_loss);
     printf("model     %s\n", folder->model_path.text);
     printf("report    %s\n", folder->report_path.text);
-    if (s->trace && totals->last.step >= s->trace_steps.first)
+    if (!summary_is_finished(s, totals) && settings_save_steps(s))
+        printf("go on     stagecoach train --resume --out %s\n", s->out);
+    if (s->trace && totals->last.step >= s->trace_steps.first && s->trace_steps.last >= first_step)
         printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
 }

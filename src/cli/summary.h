@@ -7,14 +7,11 @@
 
 #include <jansson.h>
 
-typedef struct run_totals {
-    step_metrics last;
-    int64_t tokens;
-    double seconds;
-} run_totals;
-
 // The model, the data and the layout, on stderr.
 void summary_announce(const job *j, const settings *s, const stc_dataset *data);
+
+// Whether the last step has been taken, and scored if there is anything to score.
+bool summary_is_finished(const settings *s, const run_totals *totals);
 
 // NULL if there is no memory.
 json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
@@ -24,7 +21,8 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
 json_t *summary_layout_as_json(const job *j, const settings *s);
 json_t *summary_ranks_as_json(const stc_trainer *trainer);
 
-// The same in brief, on stdout.
-void summary_print(const settings *s, const run_totals *totals, const run_folder *folder);
+// The same in brief, on stdout. `first_step` is the one that this start began with.
+void summary_print(const settings *s, const run_totals *totals, const run_folder *folder,
+                   int64_t first_step);
 
 #endif

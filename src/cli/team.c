@@ -38,12 +38,14 @@ stc_status team_vote(stc_group *world, const char *what, bool *wish) {
     return STC_OK;
 }
 
-stc_status team_check_signals(stc_group *world, bool *out_signalled) {
-    int64_t number = signals_received();
+stc_status team_decide(stc_group *world, team_wish *wish) {
+    int number = signals_received();
+    int64_t weight = number ? WISH_TO_STOP + number : (int)*wish;
     if (world)
-        STC_TRY(stc_group_maximum(world, "a check for signals", &number));
-    signals_adopt((int)number);
-    *out_signalled = number != 0;
+        STC_TRY(stc_group_maximum(world, "a check for signals", &weight));
+    if (weight > WISH_TO_STOP)
+        signals_adopt((int)weight - WISH_TO_STOP);
+    *wish = weight > WISH_TO_STOP ? WISH_TO_STOP : (team_wish)weight;
     return STC_OK;
 }
 

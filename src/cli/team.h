@@ -24,7 +24,16 @@ STC_MUST_USE stc_status team_settle(stc_group *world, stc_status status);
 // Makes `*wish` true on every rank if it is on any.
 STC_MUST_USE stc_status team_vote(stc_group *world, const char *what, bool *wish);
 
-// Whether any rank has noted a signal. All then have.
-STC_MUST_USE stc_status team_check_signals(stc_group *world, bool *out_signalled);
+// In the order of their weight.
+typedef enum team_wish {
+    WISH_TO_GO_ON,
+    WISH_TO_SAVE,
+    WISH_TO_SAVE_AND_SAY_SO,
+    WISH_TO_STOP,
+} team_wish;
+
+// Gives every rank the weightiest wish of any. A signal that a rank has noted is a wish to stop,
+// and all have noted it afterwards.
+STC_MUST_USE stc_status team_decide(stc_group *world, team_wish *wish);
 
 #endif

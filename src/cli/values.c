@@ -2,7 +2,6 @@
 
 #include "device.h"
 #include "failure.h"
-#include "results.h"
 #include "words.h"
 
 #include <ctype.h>
@@ -145,15 +144,15 @@ static stc_status parse_steps(const option *of, const char *text, step_range *ou
     return STC_OK;
 }
 
-static const char *const balance_kinds[] = {[STC_BALANCE_COST] = "cost",
+const char *const value_balance_kinds[3] = {[STC_BALANCE_COST] = "cost",
                                             [STC_BALANCE_PROFILE] = "profile",
                                             [STC_BALANCE_MEMORY] = "memory"};
 
 static stc_status parse_balance(const option *of, const char *text, stage_sizes *out_sizes) {
     free(out_sizes->layers);
     *out_sizes = (stage_sizes){0};
-    for (int kind = 0; kind < STC_COUNT(balance_kinds); kind++) {
-        if (strcmp(text, balance_kinds[kind]) == 0) {
+    for (int kind = 0; kind < STC_COUNT(value_balance_kinds); kind++) {
+        if (strcmp(text, value_balance_kinds[kind]) == 0) {
             out_sizes->kind = (stc_balance_kind)kind;
             return STC_OK;
         }
@@ -254,63 +253,4 @@ void value_release(const option *of, settings *s) {
         free(((path_list *)field)->items);
     if (of->kind == OPTION_BALANCE)
         free(((stage_sizes *)field)->layers);
-}
-
-static json_t *paths_as_json(const path_list *list) {
-    json_t *array = json_array();
-    for (int index = 0; index < list->count; index++)
-        json_array_append_new(array, result_string(list->items[index]));
-    return array;
-}
-
-static json_t *interval_as_json(const interval *every) {
-    if (every->seconds > 0)
-        return json_sprintf("%.15gs", every->seconds);
-    return every->steps ? json_integer(every->steps) : json_null();
-}
-
-static json_t *steps_as_json(const step_range *range) {
-    return range->first ? json_pack("[II]", (json_int_t)range->first, (json_int_t)range->last)
-                        : json_null();
-}
-
-json_t *value_as_json(const option *of, const settings *s) {
-    const void *field = (const char *)s + of->offset;
-    const double *numbers = field;
-    const int64_t *integer = field;
-    const stage_sizes *sizes = field;
-    bool has_value = of->initial || option_was_given(s, of->offset);
-    switch (of->kind) {
-    case OPTION_FLAG:
-        return json_boolean(*(const bool *)field);
-    case OPTION_TEXT:
-    case OPTION_NAME:
-    case OPTION_CHOICE:
-    case OPTION_CHOICES:
-        return result_string(*(const char *const *)field);
-    case OPTION_PATHS:
-    case OPTION_GLOBS:
-        return paths_as_json(field);
-    case OPTION_INTEGER:
-    case OPTION_BYTES:
-        return has_value || *integer ? json_integer(*integer) : json_null();
-    case OPTION_NUMBER:
-        return has_value || *numbers != 0 ? json_real(*numbers) : json_null();
-    case OPTION_PAIR:
-        return json_pack("[ff]", numbers[0], numbers[1]);
-    case OPTION_TRIPLE:
-        return json_pack("[fff]", numbers[0], numbers[1], numbers[2]);
-    case OPTION_INTERVAL:
-        return interval_as_json(field);
-    case OPTION_DURATION:
-        return interval_as_json(&(interval){.seconds = *numbers});
-    case OPTION_STEPS:
-        return steps_as_json(field);
-    case OPTION_BALANCE:
-        return sizes->count ? result_integers(sizes->layers, sizes->count)
-                            : json_string(balance_kinds[sizes->kind]);
-    case OPTION_DEVICE:
-        return json_string(device_spell(field).text);
-    }
-    return NULL;
 }

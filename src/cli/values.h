@@ -3,6 +3,7 @@
 #define STC_CLI_VALUES_H
 
 #include "options.h"
+#include "words.h"
 
 #include <jansson.h>
 
@@ -11,6 +12,19 @@ STC_MUST_USE stc_status value_parse(const option *of, const char *text, settings
 
 // Null for an option that was not given and has not been resolved.
 json_t *value_as_json(const option *of, const settings *s);
+
+// Those of all train's options, each under its key, which has underscores for dashes.
+json_t *values_as_json(const settings *s);
+phrase value_key(const option *of);
+
+// What a user would type for a value from value_as_json: an array with one string for each call of
+// value_parse. NULL if there is no memory.
+json_t *value_as_words(const option *of, const json_t *value);
+
+// The same for a message.
+phrase value_spell(const option *of, const json_t *value);
+
+extern const char *const value_balance_kinds[3]; // by stc_balance_kind
 
 // Frees what parsing allocated for this option.
 void value_release(const option *of, settings *s);

@@ -41,7 +41,7 @@ static json_t *keep(json_t *value, const char *text) {
 }
 
 pid_t program_start(const char *program, const char *line, const char *err_path) {
-    char *words[64] = {(char *)program};
+    char *words[128] = {(char *)program};
     int count = 1;
     char *rest = scratch_keep(strdup(line));
     while ((words[count] = strtok_r(rest, " ", &rest))) {
@@ -90,7 +90,7 @@ outcome stagecoach_wait(pid_t process) {
 }
 
 static outcome run(const char *format, va_list arguments, const char *ending) {
-    char line[1024];
+    char line[2048];
     int length = vsnprintf(line, sizeof line / 2, format, arguments);
     cr_assert_lt(length, (int)sizeof line / 2);
     stpcpy(line + length, ending);

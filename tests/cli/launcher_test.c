@@ -1,5 +1,5 @@
 // The command under mpirun.
-#include "cli/command.h"
+#include "cli/runs.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -129,8 +129,8 @@ Test(launcher, tasks_that_each_find_themselves_alone_are_refused) {
 Test(launcher, a_run_that_fails_keeps_its_weights) {
     must_fail(
         mpirun("-n 4 stagecoach " TRAIN "--optimizer sgd --lr 1e30 --pp 2 --shard full --out run"),
-        1, "after step 1 are saved in run/rescued");
-    cr_expect(exists("run/rescued/model.safetensors"));
+        1, "step 1 is saved in run/checkpoints");
+    stagecoach_json("export run --out rescued");
 }
 
 static outcome signal_a_rank(int rank, int number, const char *options) {
@@ -152,6 +152,23 @@ Test(launcher, a_signal_to_any_rank_stops_all_after_the_same_step) {
     int steps = (int)NUMBER_AT(json_in_file("run/summary.json"), "steps");
     stagecoach_json(ENDLESS "--exact --steps %d --out whole", steps);
     cr_expect(same_weights("run", "whole"));
+}
+
+Test(launcher, sigusr1_to_any_rank_makes_all_save_and_go_on) {
+    pid_t job = mpirun_start("-n 4 sh noted stagecoach " ENDLESS);
+    cr_assert(await_a_step(), "%s", contents_of(".stderr", NULL));
+    pid_t rank = (pid_t)strtol(contents_of("pid.2", NULL), NULL, 10);
+    kill(rank, SIGUSR1);
+    int saved = await_a_saved_step();
+    cr_expect(await_lines(saved + 1));
+    kill(rank, SIGINT);
+    cr_expect_eq(stagecoach_wait(job).status, 128 + SIGINT);
+    cr_expect(saved > 0 && newest_step_of("run") > saved);
+}
+
+Test(launcher, ranks_that_do_not_share_the_runs_folder_cannot_save_in_it) {
+    must_fail(run_pair("--data text.txt --out here", "--data text.txt --out there"), 2,
+              "rank 1: --out there is not the folder that rank 0 has");
 }
 
 Test(launcher, a_rank_that_is_killed_ends_the_job) {

@@ -24,7 +24,8 @@ Test(plan, train_follows_it_and_allocates_what_it_said) {
             layers += json_array_size(value_at(plan, "ranks.%zu.layers", rank));
         }
         cr_expect_eq(layers, 6 * NUMBER_AT(plan, "dp"));
-        cr_expect_eq(NUMBER_AT(plan, "disk_bytes"), 4 * NUMBER_AT(run, "model.parameters"));
+        cr_expect_eq(NUMBER_AT(plan, "disk_bytes"),
+                     (4 + 4 * 12) * NUMBER_AT(run, "model.parameters"));
         cr_expect(NUMBER_AT(plan, "step_seconds") > 0 && NUMBER_AT(plan, "bubble") < 1);
     }
 }

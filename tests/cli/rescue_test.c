@@ -1,5 +1,5 @@
-// What becomes of the weights of a run that fails.
-#include "cli/command.h"
+// What a run that fails can still save.
+#include "cli/runs.h"
 
 #include <sys/resource.h>
 
@@ -9,12 +9,13 @@ COMMAND_SUITE(rescue);
 
 static void expect_rescue_of(const char *line, int steps) {
     stagecoach_json("%s --steps %d --out whole", line, steps);
-    cr_expect(same_contents("run/rescued/model.safetensors", "whole/model/model.safetensors"));
-    cr_expect(exists("run/rescued/config.json") && !exists("run/model"));
+    cr_expect_eq(NUMBER_AT(stagecoach_json("export run --out rescued"), "step"), steps);
+    expect_same_folder("rescued", "whole/model");
+    cr_expect_not(exists("run/model"));
 }
 
 Test(rescue, a_loss_that_is_not_finite_leaves_the_weights_of_the_step_before) {
-    must_fail(stagecoach(DIVERGING "--out run"), 1, "after step 1 are saved in run/rescued");
+    must_fail(stagecoach(DIVERGING "--out run"), 1, "step 1 is saved in run/checkpoints");
     expect_rescue_of(DIVERGING, 1);
 }
 
@@ -35,13 +36,21 @@ Test(rescue, so_does_a_log_that_cannot_be_written) {
     cr_assert_eq(setrlimit(RLIMIT_FSIZE, &usual), 0);
 
     must_fail(ended, 1, "cannot write run/metrics.jsonl");
-    const char *step = strstr(ended.err, "after step ");
-    cr_assert(step, "%s", ended.err);
-    expect_rescue_of(line, (int)strtol(step + strlen("after step "), NULL, 10));
+    int steps = lines_of("run") + 1;
+    expect_rescue_of(line, steps);
+    stagecoach_json("train --resume --steps %d --out run", steps);
+    expect_same_run("run", "whole");
+}
+
+Test(rescue, the_steps_from_before_the_trouble_stay) {
+    stagecoach_json(DIVERGING "--lr 0.1 --steps 2 --keep 1 --out run");
+    must_fail(stagecoach("train --resume --out run --steps 9 --lr 1e30 --allow-change lr"), 1,
+              "step 3 is saved");
+    cr_expect_str_eq(steps_of("run"), "step-2 step-3");
 }
 
 Test(rescue, weights_that_are_not_finite_are_never_saved) {
     must_fail(stagecoach(TRAIN "--lr 3e38 --weight-decay 1e9 --steps 1 --out run"), 1,
-              "values that are not finite; a lower learning rate may help; no weights were saved");
-    cr_expect_not(exists("run/model") || exists("run/rescued") || exists("run/summary.json"));
+              "not finite");
+    cr_expect_not(exists("run/model") || *steps_of("run") || exists("run/summary.json"));
 }

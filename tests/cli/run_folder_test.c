@@ -31,10 +31,8 @@ Test(run_folder, a_failed_run_leaves_the_old_model_but_not_its_summary) {
     cr_expect(same_contents("run/model/model.safetensors", "twin/model/model.safetensors"));
     cr_expect_not(exists("run/summary.json"));
 
-    cr_expect(exists("run/rescued"));
     stagecoach_json(TRAIN "--steps 2 --out run --overwrite");
     cr_expect_not(same_contents("run/model/model.safetensors", "twin/model/model.safetensors"));
-    cr_expect_not(exists("run/rescued"));
 }
 
 Test(run_folder, nothing_that_the_run_reads_is_overwritten) {

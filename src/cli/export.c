@@ -1,0 +1,121 @@
+#include "export.h"
+
+#include "checkpoints.h"
+#include "console.h"
+#include "failure.h"
+#include "inheritance.h"
+#include "job.h"
+#include "paths.h"
+#include "results.h"
+#include "signals.h"
+#include "team.h"
+
+#include <inttypes.h>
+
+// ---- Writing ----
+
+typedef struct order {
+    const stc_saved *saved;
+    const settings *settings;
+    const char *folder;
+} order;
+
+static stc_status write_folder(void *context) {
+    const order *asked = context;
+    stc_language_model model = {0};
+    STC_TRY(stc_language_model_open(stc_saved_path(asked->saved),
+                                    &(stc_language_model_options){.saved = asked->saved}, &model));
+    stc_export_options options = job_export_options(asked->settings);
+    stc_status status = stc_language_model_export(&model, NULL, asked->folder, &options);
+    stc_language_model_close(&model);
+    return status;
+}
+
+stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
+                       const char *folder) {
+    return stc_group_run_patiently(world, "writing the model",
+                                   team_leads(world) ? write_folder : NULL,
+                                   &(order){saved, s, folder});
+}
+
+// ---- The subcommand ----
+
+static stc_status check_out(const settings *s) {
+    STC_TRY(path_check_folder("--out", s->out, s->out));
+    for (int index = 0; path_model_file(index) && !s->overwrite; index++) {
+        stc_path path;
+        STC_TRY(stc_path_join(s->out, path_model_file(index), &path));
+        if (stc_path_look(path.text) != STC_PATH_MISSING)
+            return stc_fail(STC_INVALID,
+                            "--out %s would replace %s; add --overwrite, or choose another folder",
+                            s->out, path.text);
+    }
+    return STC_OK;
+}
+
+static stc_status open_step(const char *source, stc_group *world, stc_saved **out_saved) {
+    if (stc_path_look(source) != STC_PATH_FOLDER)
+        return stc_fail(STC_INVALID,
+                        "%s is not a folder; give a run's, or one of its steps, as "
+                        "runs/book/checkpoints/step-500",
+                        source);
+    if (stc_saved_is_step(source))
+        return stc_saved_open(source, world, out_saved);
+    stc_path inner;
+    STC_TRY(stc_path_join(source, CHECKPOINTS_NAME, &inner));
+    const char *steps = stc_path_look(inner.text) == STC_PATH_FOLDER ? inner.text : source;
+    STC_TRY(stc_saved_find(steps, &(stc_find_options){.world = world, .warn = console_pass_on},
+                           out_saved));
+    if (*out_saved)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "%s holds no saved step; give the --out of a run that has saved one", source);
+}
+
+// A step that another program saved has no options of ours, and needs none.
+static stc_status inherit_if_ours(settings *s, const stc_saved *saved) {
+    run_notes notes;
+    stc_status foreign = notes_read(saved, &notes);
+    stc_status status = foreign ? STC_OK : inherit_options(s, FOR_EXPORT, &notes);
+    stc_status_free(foreign);
+    notes_release(&notes);
+    return status;
+}
+
+static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved *saved) {
+    if (path_lies_within(path_nearest(s->out).text, stc_saved_path(saved)))
+        return stc_fail(STC_INVALID, "--out %s lies within the step itself; choose another folder",
+                        s->out);
+    STC_TRY(inherit_if_ours(s, saved));
+    signals_ignore_failed_writes();
+    STC_TRY(export_step(world, saved, s, s->out));
+    if (s->json)
+        return result_print(json_pack("{sI so}", "step", (json_int_t)stc_saved_step(saved),
+                                      "folder", result_string(s->out)));
+    printf("step   %" PRId64 "\nmodel  %s\n", stc_saved_step(saved), s->out);
+    return STC_OK;
+}
+
+static stc_status run(settings *s, stc_group *world) {
+    if (!s->operand == !GIVEN(s, model) || !s->out)
+        return stc_fail(STC_INVALID, "export needs one run or step, and a folder to write, as in "
+                                     "'stagecoach export runs/book --out book-model'");
+    STC_TRY(team_settle(world, team_leads(world) ? check_out(s) : STC_OK));
+    stc_saved *saved = NULL;
+    STC_TRY(open_step(s->operand ? s->operand : s->model, world, &saved));
+    stc_status status = export_and_tell(s, world, saved);
+    stc_saved_close(saved);
+    return status;
+}
+
+const command export_command = {
+    .name = "export",
+    .mask = FOR_EXPORT,
+    .summary = "turn a saved step into a Hugging Face folder",
+    .usage = "RUN|STEP --out FOLDER [OPTION]...",
+    .examples =
+        "  stagecoach export runs/book --out book-model\n"
+        "  stagecoach export runs/book/checkpoints/step-500 --out early --export-dtype bf16\n",
+    .takes_operand = true,
+    .run = run,
+};

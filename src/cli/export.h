@@ -1,0 +1,12 @@
+// A saved step as a Hugging Face folder. A run makes its own model/ so, and both have equal bytes.
+#ifndef STC_CLI_EXPORT_H
+#define STC_CLI_EXPORT_H
+
+#include "options.h"
+
+// By --export-dtype, if that was given, and --max-shard-size. Every rank of the world, which may be
+// NULL, calls it. The leader does the work, and reads a slice at a time.
+STC_MUST_USE stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
+                                    const char *folder);
+
+#endif

@@ -1,0 +1,38 @@
+// Digests of what a run was started on, by content, so that --resume can tell what has changed from
+// what has only moved.
+#ifndef STC_CLI_FINGERPRINT_H
+#define STC_CLI_FINGERPRINT_H
+
+#include <stagecoach/stagecoach.h>
+
+#include <pthread.h>
+
+typedef struct fingerprints {
+    uint64_t model, data;
+    int64_t data_tokens;
+} fingerprints;
+
+// Prints the whole config, and a digest of the start of each tensor that is to be loaded.
+STC_MUST_USE stc_status fingerprint_describe_model(FILE *lines, const stc_language_model *model);
+
+// A digest of those lines.
+STC_MUST_USE stc_status fingerprint_model(const stc_language_model *model, uint64_t *out_digest);
+
+// The data's digest takes seconds, and a fresh run needs it only for its first save. So a thread
+// works it out meanwhile. Zero is one that has nothing under way.
+typedef struct data_digest {
+    const stc_dataset *dataset; // while the thread runs
+    pthread_t thread;
+    uint64_t value;
+    stc_status status;
+} data_digest;
+
+void fingerprint_begin_data(data_digest *digest, const stc_dataset *dataset);
+
+// Waits for the thread, and may be called again.
+STC_MUST_USE stc_status fingerprint_await_data(data_digest *digest);
+
+// Call it before the data set is closed.
+void fingerprint_end_data(data_digest *digest);
+
+#endif

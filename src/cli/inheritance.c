@@ -1,0 +1,175 @@
+#include "inheritance.h"
+
+#include "checkpoints.h"
+#include "failure.h"
+#include "schedule_choice.h"
+#include "values.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+// ---- Paths ----
+
+// The model and the tokenizer are in the step, so what they were called is only a label.
+static bool names_a_file(const option *of, const char *text) {
+    if (of == OPTION_OF(schedule))
+        return !stc_scheduler_find(text);
+    return of->kind == OPTION_PATHS || of == OPTION_OF(trace);
+}
+
+// A project that has moved as a whole has its files here, and no longer there.
+static stc_status anchor(const char *directory, const char *typed, stc_path *out_path) {
+    stc_path here;
+    bool elsewhere = directory && typed[0] != '/' && stc_path_look(directory) == STC_PATH_FOLDER &&
+                     !(getcwd(here.text, sizeof here.text) && strcmp(here.text, directory) == 0);
+    STC_TRY(stc_path_join(elsewhere ? directory : "", typed, out_path));
+    if (stc_path_look(out_path->text) == STC_PATH_MISSING &&
+        stc_path_look(typed) != STC_PATH_MISSING)
+        return stc_path_join("", typed, out_path);
+    return STC_OK;
+}
+
+// ---- Taking values ----
+
+static stc_status take_word(settings *s, const option *of, const char *word,
+                            const run_notes *notes) {
+    stc_path anchored;
+    if (names_a_file(of, word)) {
+        STC_TRY(anchor(notes->directory, word, &anchored));
+        word = anchored.text;
+    }
+    json_t *kept = json_string_nocheck(word);
+    if (!s->inherited_texts)
+        s->inherited_texts = json_array();
+    if (json_array_append_new(s->inherited_texts, kept))
+        return failure_no_memory();
+    return value_parse(of, json_string_value(kept), s);
+}
+
+static stc_status take(settings *s, const option *of, const run_notes *notes) {
+    json_t *words = value_as_words(of, notes_value(notes, of));
+    stc_status status = words ? STC_OK : failure_no_memory();
+    for (size_t index = 0; index < json_array_size(words) && !status; index++)
+        status = take_word(s, of, json_string_value(json_array_get(words, index)), notes);
+    json_decref(words);
+    return stc_status_wrap(status, "the saved run's options");
+}
+
+static bool is_passed_on(const option *of, const run_notes *notes) {
+    if (of->on_resume == RESUME_FORGETS || !notes_value(notes, of))
+        return false;
+    return of->on_resume != RESUME_AS_GIVEN || notes_say_given(notes, of);
+}
+
+// ---- Letting go ----
+
+// For options whose field is zero until it is given or resolved.
+#define FORGET(s, field) forget((s), OPTION_OF(field), sizeof(s)->field)
+
+static void forget(settings *s, const option *of, size_t size) {
+    ptrdiff_t index = of - option_at(0);
+    if (!s->inherited[index])
+        return;
+    value_release(of, s);
+    memset((char *)s + of->offset, 0, size);
+    s->given[index] = s->inherited[index] = false;
+}
+
+static bool has_schedule_file(const settings *s) {
+    return s->schedule && !stc_scheduler_find(s->schedule);
+}
+
+static void forget_listed_stages(settings *s) {
+    if (s->balance.count)
+        FORGET(s, balance);
+}
+
+// These two fix the count of pipeline ranks.
+static void forget_pipeline_depth(settings *s) {
+    forget_listed_stages(s);
+    if (!INHERITED(s, schedule) || !has_schedule_file(s))
+        return;
+    schedule_release(s);
+    s->schedule_file = NULL;
+    s->scheduler = (stc_scheduler){0};
+    FORGET(s, schedule);
+}
+
+// `replicas` is 0 if they are not known yet.
+static void forget_unfit_sharding(settings *s, int64_t replicas) {
+    bool fits =
+        s->shard_size ? replicas && replicas % s->shard_size == 0 : GIVEN(s, shard) || replicas > 1;
+    if (fits || TYPED(s, shard_size))
+        return;
+    FORGET(s, shard);
+    if (!s->shard)
+        FORGET(s, shard_size);
+}
+
+#define RETYPED(field) (TYPED(s, field) && notes_differ(notes, OPTION_OF(field), s))
+
+static void yield_to_typed_options(settings *s, const run_notes *notes) {
+    if (TYPED(s, epochs))
+        FORGET(s, steps);
+    if (RETYPED(schedule))
+        FORGET(s, chunks);
+    if (RETYPED(schedule) || RETYPED(chunks))
+        forget_listed_stages(s);
+    if (RETYPED(pp))
+        forget_pipeline_depth(s);
+    if ((TYPED(s, schedule) && has_schedule_file(s)) || (TYPED(s, balance) && s->balance.count))
+        FORGET(s, pp);
+    if (RETYPED(shard))
+        FORGET(s, shard_size);
+
+    // With one replica, the planner had no sharding to choose.
+    bool had_replicas = json_integer_value(notes_value(notes, OPTION_OF(dp))) > 1;
+    forget_unfit_sharding(s, had_replicas || GIVEN(s, shard) ? s->dp : 0);
+}
+
+stc_status inherit_options(settings *s, int mask, const run_notes *notes) {
+    for (int index = 0; option_at(index); index++) {
+        const option *each = option_at(index);
+        bool applies = each->commands & FOR_TRAIN && each->commands & mask;
+        if (!applies || s->given[index] || !is_passed_on(each, notes))
+            continue;
+        STC_TRY(take(s, each, notes));
+        s->inherited[index] = true;
+        s->given[index] = notes_say_given(notes, each);
+    }
+    yield_to_typed_options(s, notes);
+    return STC_OK;
+}
+
+stc_status inherit_from_run(settings *s) {
+    if (!s->out)
+        return stc_fail(STC_INVALID, "--resume needs to know which run; add --out FOLDER");
+    stc_path folder;
+    stc_saved *newest = NULL;
+    STC_TRY(stc_path_join(s->out, CHECKPOINTS_NAME, &folder));
+    stc_status_free(stc_saved_find(folder.text, &(stc_find_options){.unchecked = true}, &newest));
+    if (!newest)
+        return STC_OK;
+    run_notes notes;
+    stc_status status = notes_read(newest, &notes);
+    if (!status)
+        status = inherit_options(s, FOR_TRAIN, &notes);
+    notes_release(&notes);
+    stc_saved_close(newest);
+    return status;
+}
+
+void inherit_within(settings *s, int ranks) {
+    int64_t depth = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    if (!s->dp || depth * s->dp == ranks)
+        return;
+    if (ranks % s->dp || !INHERITED(s, pp))
+        FORGET(s, dp);
+    if (INHERITED(s, pp) && (s->dp || ranks % depth)) {
+        FORGET(s, pp);
+        forget_pipeline_depth(s);
+        depth = 0;
+    }
+    if (!s->dp)
+        forget_unfit_sharding(s, depth ? ranks / depth : 0);
+}

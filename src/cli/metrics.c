@@ -1,0 +1,93 @@
+#include "metrics.h"
+
+#include "console.h"
+#include "failure.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+// ---- Reading ----
+
+double metrics_number(const char *line, const char *key) {
+    const char *found = strstr(line, key);
+    if (!found)
+        return NAN;
+    char *end = NULL;
+    double number = strtod(found + strlen(key), &end);
+    return end == found + strlen(key) ? NAN : number;
+}
+
+// Gives the size of what is kept. After a power cut anything may follow the last line that was
+// synced, so nothing past that one is looked at.
+static off_t read_up_to(metrics_log *log, int64_t last_kept) {
+    char *line = NULL;
+    size_t room = 0;
+    off_t kept_bytes = 0;
+    while (log->last_step < last_kept) {
+        ssize_t length = getline(&line, &room, log->file);
+        if (length <= 0 || line[length - 1] != '\n')
+            break;
+        double step = metrics_number(line, "\"step\":");
+        if (step > (double)last_kept)
+            break;
+        if (step >= 1) {
+            log->last_step = (int64_t)step;
+            kept_bytes = ftello(log->file);
+        }
+    }
+    free(line);
+    return kept_bytes;
+}
+
+stc_status metrics_open(metrics_log *log, int64_t last_kept) {
+    log->file = fopen(log->path.text, "a+e");
+    if (!log->file)
+        return failure_to("write", log->path.text);
+    off_t kept_bytes = read_up_to(log, last_kept);
+    if (ferror(log->file))
+        return failure_to("read", log->path.text);
+    if (ftruncate(fileno(log->file), kept_bytes) || fseeko(log->file, kept_bytes, SEEK_SET))
+        return failure_to("write", log->path.text);
+    return STC_OK;
+}
+
+// ---- Writing ----
+
+static void print_number(FILE *file, const char *key, double number) {
+    fprintf(file, ", \"%s\": %s", key, isfinite(number) ? spell_exactly(number).text : "null");
+}
+
+// By hand, because jansson would allocate at every step.
+stc_status metrics_append(metrics_log *log, const step_metrics *metrics) {
+    FILE *file = log->file;
+    fprintf(file, "{\"step\": %" PRId64, metrics->step);
+    print_number(file, "loss", metrics->loss);
+    print_number(file, "grad_norm", metrics->grad_norm);
+    print_number(file, "lr", metrics->lr);
+    fprintf(file, ", \"tokens\": %" PRId64, metrics->tokens);
+    print_number(file, "seconds", metrics->seconds);
+    print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
+    if (!isnan(metrics->val_loss))
+        print_number(file, "val_loss", metrics->val_loss);
+    if (metrics->loss_scale != 1)
+        print_number(file, "loss_scale", metrics->loss_scale);
+    if (metrics->overflowed)
+        fputs(", \"overflowed\": true", file);
+    if (metrics->skipped)
+        fputs(", \"skipped\": true", file);
+    fputs("}\n", file);
+    log->last_step = metrics->step;
+    return fflush(file) ? failure_to("write", log->path.text) : STC_OK;
+}
+
+stc_status metrics_sync(const metrics_log *log) {
+    return fdatasync(fileno(log->file)) ? failure_to("write", log->path.text) : STC_OK;
+}
+
+void metrics_close(metrics_log *log) {
+    if (log->file)
+        fclose(log->file);
+    log->file = NULL;
+}

@@ -1,0 +1,48 @@
+// A run's metrics.jsonl, which has one line for each step.
+#ifndef STC_CLI_METRICS_H
+#define STC_CLI_METRICS_H
+
+#include <stagecoach/file.h>
+
+#include <stdint.h>
+#include <stdio.h>
+
+typedef struct step_metrics {
+    int64_t step, tokens;
+    double loss, grad_norm, lr, seconds;
+    double val_loss; // NaN where it was not measured
+    double loss_scale;
+    bool overflowed, skipped;
+} step_metrics;
+
+// Of the whole run, with the parts before it was resumed.
+typedef struct run_totals {
+    step_metrics last;
+    int64_t rows; // that have been taken, and so the place in the data of the next
+    int64_t tokens;
+    double seconds;
+} run_totals;
+
+// Zero but for its path is a closed one.
+typedef struct metrics_log {
+    stc_path path;
+    FILE *file;
+    int64_t last_step; // that has a line
+} metrics_log;
+
+// Opens the file or makes it, and cuts off what follows the line of `last_kept`: the steps that are
+// to be taken again, and a line that was torn.
+STC_MUST_USE stc_status metrics_open(metrics_log *log, int64_t last_kept);
+
+// The line has reached the system when this returns.
+STC_MUST_USE stc_status metrics_append(metrics_log *log, const step_metrics *metrics);
+
+// The lines so far have reached the disk when this returns.
+STC_MUST_USE stc_status metrics_sync(const metrics_log *log);
+
+void metrics_close(metrics_log *log);
+
+// The number that follows a key such as "\"loss\":" in a line. NaN if there is none.
+double metrics_number(const char *line, const char *key);
+
+#endif

@@ -1,0 +1,221 @@
+// All that comes before a run's first step.
+#include "console.h"
+#include "data.h"
+#include "disk_room.h"
+#include "inheritance.h"
+#include "layout.h"
+#include "score.h"
+#include "source.h"
+#include "team.h"
+#include "training.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// ---- Options ----
+
+static stc_status check_combinations(const settings *s) {
+    if (GIVEN(s, steps) && GIVEN(s, epochs))
+        return stc_fail(STC_INVALID, "--steps and --epochs both set the run's length; give one");
+    if (GIVEN(s, eval_every) && !s->val_data.count)
+        return stc_fail(STC_INVALID, "--eval-every has nothing to score; add --val-data");
+    if (GIVEN(s, trace_steps) && !s->trace)
+        return stc_fail(STC_INVALID, "--trace-steps has nowhere to write; add --trace FILE");
+    if (s->resume && s->overwrite)
+        return stc_fail(STC_INVALID,
+                        "--resume goes on with a run and --overwrite replaces it; give one");
+    return resumption_check_permissions(s);
+}
+
+static stc_status count_steps_of_epochs(training *t) {
+    settings *s = t->settings;
+    if (!GIVEN(s, epochs))
+        s->epochs = 1;
+    // Rounding to whole rows first keeps 1.1 epochs of 10 rows from being a little more than 11.
+    double rows = fmax(1, round(s->epochs * (double)stc_dataset_describe(t->data).rows));
+    double steps =
+        (double)t->totals.last.step + ceil((rows - (double)t->totals.rows) / (double)s->batch_size);
+    if (steps > 1e12)
+        return stc_fail(STC_INVALID, "--epochs %g makes %g steps, which is too many; use fewer",
+                        s->epochs, steps);
+    s->steps = (int64_t)fmax(steps, 1);
+    return STC_OK;
+}
+
+static stc_status resolve_length(training *t) {
+    const settings *s = t->settings;
+    if (!s->steps)
+        STC_TRY(count_steps_of_epochs(t));
+    if (s->steps >= t->totals.last.step)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "%s would end the run after step %" PRId64 ", but %s has taken %" PRId64
+                    "; it counts the whole run, so raise it",
+                    GIVEN(s, epochs) ? "--epochs" : "--steps", s->steps, s->out,
+                    t->totals.last.step);
+}
+
+// By default the trace leaves out the first step, which pays for page faults.
+static stc_status resolve_trace_steps(settings *s, int64_t first_step) {
+    step_range *traced = &s->trace_steps;
+    if (s->trace && !GIVEN(s, trace_steps))
+        *traced = (step_range){first_step + (s->steps > first_step), first_step + 3};
+    if (TYPED(s, trace_steps) && traced->first > s->steps)
+        return stc_fail(STC_INVALID,
+                        "--trace-steps starts at step %" PRId64 ", but the run has only %s; trace "
+                        "earlier steps",
+                        traced->first, spell_amount(s->steps, "step").text);
+    if (traced->last > s->steps && traced->first <= s->steps)
+        traced->last = s->steps;
+    return STC_OK;
+}
+
+static double default_rate(const stc_language_model *model) {
+    if (model->weights.read)
+        return 2e-5;
+    return model->preset && strcmp(model->preset, "tiny") == 0 ? 1e-3 : 6e-4;
+}
+
+static stc_status resolve_rates(training *t) {
+    settings *s = t->settings;
+    if (!GIVEN(s, lr) && !INHERITED(s, lr))
+        s->lr = default_rate(&t->job.language_model);
+    if (s->min_lr > s->lr)
+        return stc_fail(STC_INVALID, "--min-lr %g is above --lr %g; lower it, or raise --lr",
+                        s->min_lr, s->lr);
+    stc_decay decay = strcmp(s->lr_schedule, "cosine") == 0   ? STC_DECAY_COSINE
+                      : strcmp(s->lr_schedule, "linear") == 0 ? STC_DECAY_LINEAR
+                                                              : STC_DECAY_CONSTANT;
+    t->rates = (stc_rate_schedule){.decay = decay,
+                                   .peak = s->lr,
+                                   .minimum = s->min_lr,
+                                   .warmup_steps = s->warmup_steps,
+                                   .total_steps = s->steps};
+    return STC_OK;
+}
+
+// ---- Where the run stands ----
+
+// A run that saves writes its summary only after a step, so here the steps have been taken away.
+static stc_status check_never_ended(const training *t) {
+    if (!t->writes || stc_path_look(t->folder.summary_path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "cannot resume %s: it holds a run that has ended, but no saved step; bring its "
+                    "checkpoints/ back, or start afresh with --overwrite in place of --resume",
+                    t->settings->out);
+}
+
+static stc_status find_starting_point(training *t) {
+    stc_group *world = t->job.world;
+    t->first_step = 1;
+    if (!t->settings->resume)
+        return STC_OK;
+    STC_TRY(resumption_find(&t->resumed, world, t->folder.checkpoints_path.text));
+    if (!t->resumed.saved)
+        return team_settle(world, check_never_ended(t));
+    t->totals = t->resumed.notes.totals;
+    t->saving.published = t->totals.last.step;
+    t->first_step += t->totals.last.step;
+    if (world)
+        inherit_within(t->settings, stc_group_size(world));
+    return STC_OK;
+}
+
+// ---- The model and the data ----
+
+// Of the source as it lies, which --dropout makes another than the job's.
+static stc_status fingerprint_source(void *context) {
+    training *t = context;
+    const stc_language_model *opened = &t->job.language_model;
+    if (!GIVEN(t->settings, dropout))
+        return fingerprint_model(opened, &t->fingerprints.model);
+    const char *name = opened->file ? opened->folder.text : t->settings->model;
+    stc_language_model plain = {0};
+    STC_TRY(source_open_model(t->job.world, name,
+                              (stc_language_model_options){.saved = opened->saved}, &plain));
+    stc_status status = fingerprint_model(&plain, &t->fingerprints.model);
+    stc_language_model_close(&plain);
+    return status;
+}
+
+static stc_status open_model(training *t) {
+    settings *s = t->settings;
+    STC_TRY(resumption_prepare_job(&t->resumed, s, &t->job, &t->fingerprints.model));
+    STC_TRY(job_open(&t->job, s, (stc_language_model_options){0}));
+    STC_TRY(resumption_check_tokenizer(&t->resumed, s, &t->job));
+    job_fix_chat_date(&t->job, s, t->resumed.notes.chat_date);
+    bool is_needed = t->writes && !t->resumed.saved && settings_save_steps(s);
+    return stc_group_run_patiently(t->job.world, "fingerprinting the model",
+                                   is_needed ? fingerprint_source : NULL, t);
+}
+
+static stc_status await_data_digest(void *context) {
+    training *t = context;
+    STC_TRY(stc_status_wrap(fingerprint_await_data(&t->data_digest), "--data"));
+    t->fingerprints.data = t->data_digest.value;
+    t->fingerprints.data_tokens = stc_dataset_describe(t->data).tokens;
+    return STC_OK;
+}
+
+stc_status training_await_fingerprints(training *t) {
+    return stc_group_run_patiently(t->job.world, "fingerprinting the data",
+                                   t->writes ? await_data_digest : NULL, t);
+}
+
+// Without --seq-len it has a row length of its own, also once the run's has been resolved.
+static stc_status open_held_out(training *t) {
+    const settings *s = t->settings;
+    stc_dataset_options options = data_options(&t->job, s);
+    if (!GIVEN(s, seq_len))
+        options.row_length = 0;
+    return data_open_with(&t->job, "--val-data", s->val_data, options, &t->held_out);
+}
+
+static stc_status open_data(training *t) {
+    settings *s = t->settings;
+    STC_TRY(data_open(&t->job, s, "--data", s->data, !s->no_shuffle, &t->data));
+    if (t->writes && (t->resumed.saved || settings_save_steps(s)))
+        fingerprint_begin_data(&t->data_digest, t->data);
+    if (s->val_data.count)
+        STC_TRY(open_held_out(t));
+    data_adopt(&t->job, s, t->data);
+    if (t->resumed.saved)
+        STC_TRY(training_await_fingerprints(t));
+    return resumption_check_data(&t->resumed, s, &t->job, t->fingerprints);
+}
+
+// ---- The whole ----
+
+static stc_status start_trainer(training *t) {
+    settings *s = t->settings;
+    STC_TRY(job_start(&t->job, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size)));
+    t->time_limit = (time_limit){.began = s->began,
+                                 .seconds = s->time_limit,
+                                 .saved_bytes = stc_trainer_saved_bytes(t->job.trainer)};
+    return t->held_out ? score_prepare(t->job.trainer, t->held_out, s->batch_size) : STC_OK;
+}
+
+stc_status training_prepare(training *t) {
+    settings *s = t->settings;
+    stc_group *world = t->job.world;
+    STC_TRY(check_combinations(s));
+    STC_TRY(run_folder_check(&t->folder, s, world));
+    STC_TRY(find_starting_point(t));
+    STC_TRY(data_check_paths(&t->job, s));
+    STC_TRY(open_model(t));
+    STC_TRY(open_data(t));
+
+    int64_t taken = t->totals.last.step;
+    STC_TRY(resolve_length(t));
+    STC_TRY(data_check_start(&t->job, "--data", t->data, t->totals.rows, s->batch_size,
+                             s->steps - taken));
+    STC_TRY(resolve_trace_steps(s, t->first_step));
+    STC_TRY(resolve_rates(t));
+    if (!s->export_dtype)
+        s->export_dtype = layout_dtype_name(t->job.language_model.stored_dtype);
+    STC_TRY(start_trainer(t));
+    STC_TRY(team_settle(world, t->writes ? disk_room_check(&t->job, s, taken) : STC_OK));
+    return run_folder_claim(&t->folder, s, world);
+}

@@ -1,0 +1,182 @@
+// A run's steps, and what happens between them.
+#include "console.h"
+#include "score.h"
+#include "signals.h"
+#include "team.h"
+#include "training.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+// ---- One step ----
+
+static bool is_traced(const settings *s, int64_t step) {
+    return step >= s->trace_steps.first && step <= s->trace_steps.last;
+}
+
+// Without a trace, the report still needs one step. The first pays for page faults.
+static bool is_recorded(const training *t, int64_t step) {
+    const settings *s = t->settings;
+    if (s->trace && s->trace_steps.last >= t->first_step)
+        return is_traced(s, step);
+    return step == t->first_step + (s->steps > t->first_step);
+}
+
+static stc_status update_weights(training *t) {
+    const settings *s = t->settings;
+    stc_trainer *trainer = t->job.trainer;
+    int64_t step = t->totals.last.step + 1;
+    double rate = stc_rate_at(&t->rates, step);
+    stc_batch batch;
+    stc_result result;
+    stc_trainer_record(trainer, is_recorded(t, step));
+    STC_TRY(team_settle(t->job.world,
+                        stc_dataset_batch(t->data, t->totals.rows, s->batch_size, &batch)));
+    STC_TRY(stc_trainer_set_learning_rate(trainer, rate));
+    STC_TRY(stc_trainer_step(trainer, batch, &result));
+    t->totals.last = (step_metrics){.step = step,
+                                    .tokens = result.terms[0].count,
+                                    .loss = result.loss,
+                                    .grad_norm = result.gradient_norm,
+                                    .lr = rate,
+                                    .val_loss = NAN,
+                                    .loss_scale = result.loss_scale,
+                                    .overflowed = result.overflowed,
+                                    .skipped = result.skipped};
+    t->totals.rows += s->batch_size;
+    t->totals.tokens += t->totals.last.tokens;
+    if (result.skipped && !t->has_skipped)
+        console_warn("step %" PRId64 " has no token to score, and so changes no weight", step);
+    t->has_skipped |= result.skipped;
+    return STC_OK;
+}
+
+static bool is_due_to_score(const training *t) {
+    int64_t step = t->totals.last.step;
+    return t->held_out && (step == t->settings->steps ||
+                           interval_is_due(t->settings->eval_every, step, t->last_scored));
+}
+
+// A signal or the time limit cuts it short, and the resumed run then makes up for it.
+static stc_status score_held_out(training *t) {
+    step_metrics *metrics = &t->totals.last;
+    score scored;
+    t->job.stop_at = time_limit_last_moment(&t->time_limit, t->saving.pending);
+    STC_TRY(stc_status_wrap(
+        score_dataset(&t->job, t->held_out, t->settings->batch_size, false, &scored),
+        "--val-data after step %" PRId64, metrics->step));
+    t->last_scored = stc_clock_seconds();
+    t->scoring_was_cut_short = !scored.tokens;
+    if (scored.tokens) {
+        metrics->val_loss = scored.loss;
+        console_note("step %" PRId64 "  val_loss %.4f", metrics->step, scored.loss);
+    }
+    return STC_OK;
+}
+
+// Each step's time runs from the end of the one before, so the steps add up to the whole run.
+static void charge_time(training *t) {
+    double now = stc_clock_seconds();
+    t->totals.last.seconds += now - t->step_began;
+    t->totals.seconds += now - t->step_began;
+    t->step_began = now;
+}
+
+static stc_status log_step(training *t) {
+    return team_settle(t->job.world,
+                       t->writes ? metrics_append(&t->folder.metrics, &t->totals.last) : STC_OK);
+}
+
+static stc_status take_step(training *t) {
+    double began = stc_clock_seconds();
+    STC_TRY(update_weights(t));
+    charge_time(t);
+    t->time_limit.longest_step = fmax(t->time_limit.longest_step, t->step_began - began);
+    progress_advance(&t->progress, t->totals.last.loss, t->totals.last.tokens);
+
+    bool due = is_due_to_score(t);
+    if (t->settings->eval_every.seconds > 0)
+        STC_TRY(team_vote(t->job.world, "a check of the time", &due));
+    if (due)
+        STC_TRY(score_held_out(t));
+    charge_time(t);
+    return log_step(t);
+}
+
+// ---- Taking up the log ----
+
+typedef struct reopening {
+    training *training;
+    bool has_work; // so the results of an earlier end no longer hold
+    bool rescored;
+} reopening;
+
+static stc_status reopen_log(void *context) {
+    const reopening *asked = context;
+    training *t = asked->training;
+    metrics_log *log = &t->folder.metrics;
+    int64_t step = t->totals.last.step;
+    if (asked->has_work || asked->rescored)
+        STC_TRY(run_folder_remove_results(&t->folder));
+    if (!step)
+        return run_folder_start_afresh(&t->folder);
+    STC_TRY(metrics_open(log, step - asked->rescored));
+    if (log->last_step < step - 1)
+        console_warn("%s lacks the lines of steps %" PRId64 " to %" PRId64, log->path.text,
+                     log->last_step + 1, step - 1);
+    return log->last_step < step ? metrics_append(log, &t->totals.last) : STC_OK;
+}
+
+// The saved step may have been left before its scoring, or its line.
+static stc_status catch_up(training *t) {
+    const settings *s = t->settings;
+    const step_metrics *last = &t->totals.last;
+    bool owes_a_score =
+        last->step && isnan(last->val_loss) && t->held_out &&
+        (last->step == s->steps || (s->eval_every.steps && last->step % s->eval_every.steps == 0));
+    if (owes_a_score)
+        STC_TRY(score_held_out(t));
+    return stc_group_run_patiently(t->job.world, "opening the metrics",
+                                   t->writes ? reopen_log : NULL,
+                                   &(reopening){t, last->step < s->steps, owes_a_score});
+}
+
+// ---- Between steps ----
+
+static stc_status decide_what_is_next(training *t, team_wish *out_wish) {
+    *out_wish = training_is_due_to_save(t) ? WISH_TO_SAVE : WISH_TO_GO_ON;
+    if (signals_take_request_to_save())
+        *out_wish = WISH_TO_SAVE_AND_SAY_SO;
+    bool will_be_saving = t->saving.pending || *out_wish != WISH_TO_GO_ON;
+    if (t->totals.last.step == t->settings->steps || t->scoring_was_cut_short ||
+        !time_limit_allows_a_step(&t->time_limit, will_be_saving, stc_clock_seconds()))
+        *out_wish = WISH_TO_STOP;
+    return team_decide(t->job.world, out_wish);
+}
+
+static stc_status write_trace(const training *t) {
+    stc_timeline timeline = stc_trainer_timeline(t->job.trainer);
+    stc_layout layout = stc_trainer_layout(t->job.trainer);
+    return t->writes ? stc_trace_write(t->settings->trace, timeline, layout) : STC_OK;
+}
+
+stc_status training_take_steps(training *t, stc_status *out_trace_status) {
+    const settings *s = t->settings;
+    STC_TRY(catch_up(t));
+    bool has_none = t->totals.last.step == s->steps || t->scoring_was_cut_short;
+    team_wish wish = has_none ? WISH_TO_STOP : WISH_TO_GO_ON;
+
+    t->progress = progress_start("step", t->totals.last.step, s->steps);
+    t->step_began = t->last_scored = t->saving.began = stc_clock_seconds();
+    while (wish != WISH_TO_STOP) {
+        STC_TRY(take_step(t));
+        STC_TRY(training_tend_save(t));
+        STC_TRY(decide_what_is_next(t, &wish));
+        int64_t step = t->totals.last.step;
+        if (is_traced(s, step) && (wish == WISH_TO_STOP || step == s->trace_steps.last))
+            *out_trace_status = write_trace(t);
+        if (wish == WISH_TO_SAVE || wish == WISH_TO_SAVE_AND_SAY_SO)
+            STC_TRY(training_begin_save(t, wish == WISH_TO_SAVE_AND_SAY_SO));
+    }
+    return STC_OK;
+}

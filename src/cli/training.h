@@ -1,0 +1,80 @@
+// A run of the subcommand train, whose parts are in the files train*.c. Every rank makes each call,
+// and gets the same outcome.
+#ifndef STC_CLI_TRAINING_H
+#define STC_CLI_TRAINING_H
+
+#include "job.h"
+#include "progress.h"
+#include "resumption.h"
+#include "run_folder.h"
+#include "time_limit.h"
+
+typedef struct saving {
+    int64_t published; // the newest step that is whole; 0 for none
+    int64_t pending;   // the step that is being written; 0 for none
+    double began;      // the last save, or else the steps
+    bool announced;    // whether the pending one is to be told of
+    bool has_failed;
+} saving;
+
+typedef struct training {
+    settings *settings;
+    job job;
+    bool writes; // of all ranks, one has the run's log and results
+    run_folder folder;
+    resumption resumed;
+
+    stc_dataset *data;
+    stc_dataset *held_out;     // NULL without --val-data
+    fingerprints fingerprints; // the leader's count
+    data_digest data_digest;
+    stc_rate_schedule rates;
+
+    int64_t first_step; // of this start
+    run_totals totals;
+    progress progress;
+    saving saving;
+    time_limit time_limit;
+    bool has_skipped;
+    bool scoring_was_cut_short;
+    double step_began;
+    double last_scored;
+} training;
+
+// ---- train_setup.c ----
+
+// Everything that can refuse the run happens here. It ends with the folder made and locked, and
+// has changed nothing of an earlier run's but the names of damaged steps.
+STC_MUST_USE stc_status training_prepare(training *t);
+
+// Waits until the fingerprints are complete.
+STC_MUST_USE stc_status training_await_fingerprints(training *t);
+
+// ---- train_steps.c ----
+
+// Makes the log agree with the step that the run starts from, and takes steps until the last, a
+// signal or the time limit. A trace that cannot be written is no reason to stop, so its error is
+// only kept.
+STC_MUST_USE stc_status training_take_steps(training *t, stc_status *out_trace_status);
+
+// ---- train_saving.c ----
+
+// By --save-every and this rank's own clock.
+bool training_is_due_to_save(const training *t);
+
+// Begins to save the last step in the background.
+STC_MUST_USE stc_status training_begin_save(training *t, bool on_request);
+
+// Takes note of a save that has ended, and gives its outcome. It does not wait.
+STC_MUST_USE stc_status training_tend_save(training *t);
+
+// Returns once the last step is saved, unless the run saves none.
+STC_MUST_USE stc_status training_save_now(training *t);
+
+// Takes the cause of a run's failure, saves what can be saved, and adds where the run can go on.
+STC_MUST_USE stc_status training_rescue(training *t, stc_status cause);
+
+// Writes model/.
+STC_MUST_USE stc_status training_write_model(const training *t);
+
+#endif

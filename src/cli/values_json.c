@@ -1,0 +1,152 @@
+// Options' values as JSON, and from there as words again.
+#include "console.h"
+#include "device.h"
+#include "results.h"
+#include "values.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+// ---- To JSON ----
+
+static json_t *paths_as_json(const path_list *list) {
+    json_t *array = json_array();
+    for (int index = 0; index < list->count; index++)
+        json_array_append_new(array, result_string(list->items[index]));
+    return array;
+}
+
+static json_t *interval_as_json(const interval *every) {
+    if (every->seconds > 0)
+        return json_sprintf("%.15gs", every->seconds);
+    return every->steps ? json_integer(every->steps) : json_null();
+}
+
+static json_t *steps_as_json(const step_range *range) {
+    return range->first ? json_pack("[II]", (json_int_t)range->first, (json_int_t)range->last)
+                        : json_null();
+}
+
+json_t *value_as_json(const option *of, const settings *s) {
+    const void *field = (const char *)s + of->offset;
+    const double *numbers = field;
+    const int64_t *integer = field;
+    const stage_sizes *sizes = field;
+    bool has_value = of->initial || option_was_given(s, of->offset);
+    switch (of->kind) {
+    case OPTION_FLAG:
+        return json_boolean(*(const bool *)field);
+    case OPTION_TEXT:
+    case OPTION_NAME:
+    case OPTION_CHOICE:
+    case OPTION_CHOICES:
+        return result_string(*(const char *const *)field);
+    case OPTION_PATHS:
+    case OPTION_GLOBS:
+        return paths_as_json(field);
+    case OPTION_INTEGER:
+    case OPTION_BYTES:
+        return has_value || *integer ? json_integer(*integer) : json_null();
+    case OPTION_NUMBER:
+        return has_value || *numbers != 0 ? json_real(*numbers) : json_null();
+    case OPTION_PAIR:
+        return json_pack("[ff]", numbers[0], numbers[1]);
+    case OPTION_TRIPLE:
+        return json_pack("[fff]", numbers[0], numbers[1], numbers[2]);
+    case OPTION_INTERVAL:
+        return interval_as_json(field);
+    case OPTION_DURATION:
+        return interval_as_json(&(interval){.seconds = *numbers});
+    case OPTION_STEPS:
+        return steps_as_json(field);
+    case OPTION_BALANCE:
+        return sizes->count ? result_integers(sizes->layers, sizes->count)
+                            : json_string(value_balance_kinds[sizes->kind]);
+    case OPTION_DEVICE:
+        return json_string(device_spell(field).text);
+    }
+    return NULL;
+}
+
+phrase value_key(const option *of) {
+    phrase key;
+    snprintf(key.text, sizeof key.text, "%s", of->name);
+    for (char *dash; (dash = strchr(key.text, '-'));)
+        *dash = '_';
+    return key;
+}
+
+json_t *values_as_json(const settings *s) {
+    json_t *values = json_object();
+    for (int index = 0; option_at(index); index++) {
+        const option *each = option_at(index);
+        if (each->commands & FOR_TRAIN && each != OPTION_OF(help) &&
+            json_object_set_new(values, value_key(each).text, value_as_json(each, s))) {
+            json_decref(values);
+            return NULL;
+        }
+    }
+    return values;
+}
+
+// ---- From JSON ----
+
+static void print_scalar(FILE *text, const json_t *value) {
+    if (json_is_string(value))
+        fputs(json_string_value(value), text);
+    else if (json_is_integer(value))
+        fprintf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else if (json_is_real(value))
+        fputs(spell_exactly(json_real_value(value)).text, text);
+}
+
+static json_t *as_one_word(const option *of, const json_t *value) {
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&bytes, &size);
+    if (!text)
+        return NULL;
+    print_scalar(text, value);
+    for (size_t index = 0; index < json_array_size(value); index++) {
+        if (index)
+            fputc(of->kind == OPTION_STEPS ? ':' : ',', text);
+        print_scalar(text, json_array_get(value, index));
+    }
+    json_t *word = fclose(text) ? NULL : json_stringn(bytes, size);
+    free(bytes);
+    return word;
+}
+
+json_t *value_as_words(const option *of, const json_t *value) {
+    if (json_is_null(value) && (of->kind == OPTION_INTERVAL || of->kind == OPTION_DURATION))
+        return json_pack("[s]", "never");
+    if (!value || json_is_null(value) || json_is_false(value))
+        return json_array();
+    if (of->kind != OPTION_PATHS && of->kind != OPTION_GLOBS)
+        return json_pack("[o]", as_one_word(of, value));
+    json_t *words = json_array();
+    for (size_t index = 0; index < json_array_size(value); index++) {
+        if (json_array_append_new(words, as_one_word(of, json_array_get(value, index)))) {
+            json_decref(words);
+            return NULL;
+        }
+    }
+    return words;
+}
+
+phrase value_spell(const option *of, const json_t *value) {
+    json_t *words = value_as_words(of, value);
+    phrase spelled = {"not given"};
+    size_t length = 0;
+    for (size_t index = 0; index < json_array_size(words) && length < sizeof spelled.text;
+         index++) {
+        const char *word = json_string_value(json_array_get(words, index));
+        length += (size_t)snprintf(spelled.text + length, sizeof spelled.text - length, "%s%s",
+                                   index ? " " : "", of->kind == OPTION_FLAG ? "given" : word);
+    }
+    if (length >= sizeof spelled.text)
+        memcpy(spelled.text + sizeof spelled.text - sizeof "...", "...", sizeof "...");
+    json_decref(words);
+    return spelled;
+}
