@@ -58,25 +58,6 @@ stc_status stc_file_refusal(const char *verb, const char *path) {
     return refused(STC_IO_FAILED, verb, path);
 }
 
-static stc_status create_one_folder(const char *path) {
-    if (mkdir(path, 0777) && stc_path_look(path) != STC_PATH_FOLDER)
-        return stc_file_refusal("make the folder", path);
-    return STC_OK;
-}
-
-stc_status stc_folder_create(const char *path) {
-    stc_path prefix;
-    STC_TRY(stc_path_join("", path, &prefix));
-    for (char *at = prefix.text; *at; at++) {
-        if (*at != '/' || at == prefix.text)
-            continue;
-        *at = '\0';
-        STC_TRY(create_one_folder(prefix.text));
-        *at = '/';
-    }
-    return create_one_folder(path);
-}
-
 // ---- Reading ----
 
 stc_status stc_reader_open(const char *path, stc_reader *out_reader) {

@@ -5,17 +5,12 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { OPEN_FOLDERS = 8 };
-
-static int compare_names(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
 
 static const struct dirent *next_entry(DIR *listing) {
     errno = 0; // only this tells an error from the end
@@ -32,8 +27,8 @@ stc_status stc_folder_list(const char *path, stc_heap *heap, stc_names *out_name
             (void)STC_PUSH(heap, out_names, stc_heap_string(heap, entry->d_name));
     stc_status status = errno ? stc_file_refusal("list", path) : stc_heap_status(heap);
     closedir(listing);
-    if (!status && out_names->count)
-        qsort(out_names->items, (size_t)out_names->count, sizeof(const char *), compare_names);
+    if (!status)
+        stc_sort_names(out_names->items, out_names->count);
     return status;
 }
 
@@ -55,6 +50,15 @@ bool stc_path_is_absent(const char *path) {
         if (stat(prefix.text, &facts))
             return lstat(prefix.text, &facts) && errno == ENOENT;
     return false;
+}
+
+stc_status stc_folder_create(const char *path) {
+    STC_REQUIRE(path[0], "a folder needs a name");
+    STC_TRY(stc_path_join("", path, &(stc_path){""})); // refuses one that is too long
+    for (stc_path prefix = {""}; descend(path, &prefix);)
+        if (mkdir(prefix.text, 0777) && stc_path_look(prefix.text) != STC_PATH_FOLDER)
+            return stc_file_refusal("make the folder", prefix.text);
+    return STC_OK;
 }
 
 stc_status stc_folder_establish(const char *path) {

@@ -3,9 +3,7 @@
 #define STC_BASE_FOLDER_H
 
 #include "base/file.h"
-#include "base/heap.h"
-
-typedef STC_LIST(const char *) stc_names;
+#include "base/names.h"
 
 // The names of a folder's entries, sorted. They live in `heap`.
 STC_MUST_USE stc_status stc_folder_list(const char *path, stc_heap *heap, stc_names *out_names);

@@ -2,6 +2,7 @@
 #include <stagecoach/file.h>
 
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/status.h"
 #include "io/json.h"
 
@@ -196,10 +197,6 @@ stc_status stc_config_write(const stc_config *config, const char *path) {
     return stc_json_write(path, config->object);
 }
 
-static int compare_keys(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
-
 stc_status stc_config_print(const stc_config *config, FILE *stream) {
     size_t count = 0;
     const char **keys = stc_allocate((int64_t)json_object_size(config->object), sizeof *keys);
@@ -208,7 +205,7 @@ stc_status stc_config_print(const stc_config *config, FILE *stream) {
     for (void *at = json_object_iter(config->object); at;
          at = json_object_iter_next(config->object, at))
         keys[count++] = json_object_iter_key(at);
-    qsort(keys, count, sizeof *keys, compare_keys);
+    stc_sort_names(keys, (int64_t)count);
     for (size_t index = 0; index < count; index++) {
         fprintf(stream, "%s = ", keys[index]);
         json_dumpf(json_object_get(config->object, keys[index]), stream,

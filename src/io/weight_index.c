@@ -2,16 +2,12 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/names.h"
 #include "base/status.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_FILES = 4096 }; // each is held open
-
-static int compare_names(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
 
 static stc_status list_files(const char *path, stc_weight_index *index) {
     size_t count = json_object_size(index->tensors);
@@ -30,7 +26,7 @@ static stc_status list_files(const char *path, stc_weight_index *index) {
                     path, json_object_iter_key(at), file);
         *next++ = file;
     }
-    qsort(index->files, count, sizeof *index->files, compare_names);
+    stc_sort_names(index->files, (int64_t)count);
     for (size_t at = 0; at < count; at++)
         if (at == 0 || strcmp(index->files[at], index->files[index->file_count - 1]) != 0)
             index->files[index->file_count++] = index->files[at];

@@ -51,7 +51,7 @@ static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, cons
     return stc_stream_refer(&corpus->stream, intake->heap, file, packing);
 }
 
-static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_listing files) {
+static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names files) {
     for (int index = 0; index < files.count; index++) {
         struct stat facts;
         intake->total_bytes += stat(files.items[index], &facts) ? 0 : facts.st_size;
@@ -148,7 +148,7 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
     corpus->options.positions = at_most(options->positions, LONGEST_ROW);
     corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
     corpus->stream.options = &corpus->options;
-    stc_listing files;
+    stc_names files;
     STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &files));
 
     stc_intake intake = {.options = &corpus->options, .heap = &corpus->heap};

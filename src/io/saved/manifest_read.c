@@ -1,6 +1,7 @@
 #include "io/saved/manifest.h"
 
 #include "base/integer.h"
+#include "base/names.h"
 #include "io/json.h"
 #include "io/saved/checksum.h"
 #include "io/stored_dtype.h"
@@ -128,10 +129,6 @@ static bool parse_each(stc_manifest *m, const json_t *array,
     return json_is_array(array);
 }
 
-static int compare_names(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
-
 // Each entry has its file read, so one that came again and again could ask for any amount of work.
 static bool has_distinct_files(stc_manifest *m) {
     const char **names = STC_NEW(&m->heap, const char *, m->files.count);
@@ -139,7 +136,7 @@ static bool has_distinct_files(stc_manifest *m) {
         return false;
     for (int index = 0; index < m->files.count; index++)
         names[index] = m->files.items[index].name;
-    qsort(names, (size_t)m->files.count, sizeof *names, compare_names);
+    stc_sort_names(names, m->files.count);
     for (int index = 1; index < m->files.count; index++)
         if (strcmp(names[index - 1], names[index]) == 0)
             return false;

@@ -2,13 +2,12 @@
 #ifndef STC_DEVICE_CUDA_KERNELS_PAD_H
 #define STC_DEVICE_CUDA_KERNELS_PAD_H
 
+#include "base/anywhere.h"
 #include "device/cuda/queue.h"
 
 #include <stdbool.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+STC_BEGIN_C
 
 // Dense and row-major. A row's length is even.
 typedef struct stc_cuda_rows {
@@ -21,8 +20,6 @@ typedef struct stc_cuda_rows {
 // Writes all of `to`: what `from` has at the same row and column, or zero beyond its edges.
 void stc_cuda_pad(const stc_cuda_queue *queue, stc_cuda_rows to, stc_cuda_rows from);
 
-#ifdef __cplusplus
-}
-#endif
+STC_END_C
 
 #endif
