@@ -16,6 +16,12 @@ static const char *scheduler_name(int index) {
     return stc_scheduler_at(index) ? stc_scheduler_at(index)->name : NULL;
 }
 
+static void add_guarded_options(offer *to) {
+    for (int index = 0; option_at(index); index++)
+        if (option_at(index)->commands & FOR_TRAIN && option_at(index)->on_resume == RESUME_FIXED)
+            add_words(to, option_at(index)->name);
+}
+
 // Some options take a few known words beside other things, which the table does not list.
 static void add_known_words(offer *to, const option *each) {
     if (each->choices)
@@ -26,7 +32,13 @@ static void add_known_words(offer *to, const option *each) {
         add_words(to, "cpu cuda");
     else if (each->offset == offsetof(settings, tokenizer))
         add_words(to, "bytes");
-    else if (each->offset == offsetof(settings, model))
+    else if (each->offset == offsetof(settings, allow_change))
+        add_guarded_options(to);
+    else if (each->offset == offsetof(settings, save_every))
+        add_words(to, "never");
+    else if (each->kind == OPTION_DURATION)
+        add_words(to, "none");
+    else if (each->offset == offsetof(settings, model) && each->commands != FOR_EXPORT)
         add_all(to, stc_language_model_preset);
     else if (each->offset == offsetof(settings, schedule))
         add_all(to, scheduler_name);
@@ -40,7 +52,7 @@ offer offer_for_option(const option *each) {
     offer out = {.list = each->kind == OPTION_CHOICES, .several = each->kind == OPTION_PATHS};
     for (int index = 0; index < STC_COUNT(paths); index++)
         out.files |= strstr(placeholder, paths[index]) != NULL;
-    out.folders = !out.files && strstr(placeholder, "FOLDER");
+    out.folders = !out.files && (strstr(placeholder, "FOLDER") || strstr(placeholder, "RUN"));
     add_known_words(&out, each);
     return out;
 }

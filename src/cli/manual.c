@@ -17,6 +17,12 @@ static const definition environment[] = {
     {"NO_COLOR", "turns colour off"},
 };
 
+static const definition signals[] = {
+    {"SIGINT, SIGTERM, SIGHUP",
+     "train finishes its step, saves it and stops; a second SIGINT stops it at once"},
+    {"SIGUSR1", "train finishes its step, saves it and goes on"},
+};
+
 static const definition run_folder[] = {
     {"metrics.jsonl", "a line for each step"},
     {"summary.json", "every option as it was resolved, the layout, losses, speed and memory"},
@@ -123,7 +129,9 @@ void manual_print(FILE *stream) {
     fputs(".SH SUBCOMMANDS\n", stream);
     for (int index = 0; command_at(index); index++)
         print_command(stream, command_at(index));
-    print_between(stream, ".SH EXIT STATUS\n", help_exit_status, ".SH ENVIRONMENT\n");
+    print_between(stream, ".SH EXIT STATUS\n", help_exit_status, ".SH SIGNALS\n");
+    print_definitions(stream, signals, STC_COUNT(signals));
+    fputs(".SH ENVIRONMENT\n", stream);
     print_definitions(stream, environment, STC_COUNT(environment));
     fputs(".SH FILES\nA run's folder holds:\n", stream);
     print_definitions(stream, run_folder, STC_COUNT(run_folder));

@@ -204,7 +204,7 @@ static const option options[] = {
     {"show", SETS(show, INTEGER), FOR_TOKENIZE, "N",
      "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
     {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN | FOR_EXPORT, "NAME",
-     "of the saved weights", .resolved = "the source's", .choices = "fp32 bf16 fp16",
+     "of the exported weights", .resolved = "the source's", .choices = "fp32 bf16 fp16",
      ON_RESUME(AS_GIVEN)},
     {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN | FOR_EXPORT, "SIZE",
      "the most weights in one file", .initial = "5GB", ON_RESUME(AS_GIVEN)},
