@@ -1,6 +1,7 @@
 #include "checkpoints.h"
 
 #include "failure.h"
+#include "paths.h"
 
 #include <stagecoach/file.h>
 #include <stagecoach/saved.h>
@@ -37,11 +38,10 @@ int64_t checkpoints_count(const char *folder, bool with_those_set_aside) {
 // Steps that were set aside as damaged are never removed, so one of an earlier run may have its
 // name.
 static stc_status retire(const char *folder, const char *name, const char *retired) {
-    stc_path from, to;
+    stc_path from, wanted, to;
     STC_TRY(stc_path_join(folder, name, &from));
-    STC_TRY(stc_path_join(retired, name, &to));
-    for (int copy = 2; stc_path_look(to.text) != STC_PATH_MISSING; copy++)
-        STC_TRY(stc_path_format(&to, "%s/%s-%d", retired, name, copy));
+    STC_TRY(stc_path_join(retired, name, &wanted));
+    STC_TRY(path_vacant(wanted.text, &to));
     return rename(from.text, to.text) ? failure_to("move", from.text) : STC_OK;
 }
 

@@ -33,9 +33,8 @@ static stc_status write_folder(void *context) {
 
 stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                        const char *folder) {
-    return stc_group_run_patiently(world, "writing the model",
-                                   team_leads(world) ? write_folder : NULL,
-                                   &(order){saved, s, folder});
+    return team_leave_to_leader(world, "writing the model", write_folder,
+                                &(order){saved, s, folder});
 }
 
 // ---- The subcommand ----
@@ -112,7 +111,8 @@ const command export_command = {
     .name = "export",
     .mask = FOR_EXPORT,
     .summary = "turn a saved step into a Hugging Face folder",
-    .usage = "RUN|STEP --out FOLDER [OPTION]...",
+    .usage = "RUN|STEP --out FOLDER [OPTION]...\n\n"
+             "An option that is left out has the value that the run was given, if any.",
     .examples =
         "  stagecoach export runs/book --out book-model\n"
         "  stagecoach export runs/book/checkpoints/step-500 --out early --export-dtype bf16\n",

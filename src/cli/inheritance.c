@@ -2,11 +2,9 @@
 
 #include "checkpoints.h"
 #include "failure.h"
+#include "paths.h"
 #include "schedule_choice.h"
 #include "values.h"
-
-#include <stdlib.h>
-#include <unistd.h>
 
 // ---- Paths ----
 
@@ -17,16 +15,48 @@ static bool names_a_file(const option *of, const char *text) {
     return of->kind == OPTION_PATHS || of == OPTION_OF(trace);
 }
 
-// A project that has moved as a whole has its files here, and no longer there.
-static stc_status anchor(const char *directory, const char *typed, stc_path *out_path) {
-    stc_path here;
-    bool elsewhere = directory && typed[0] != '/' && stc_path_look(directory) == STC_PATH_FOLDER &&
-                     !(getcwd(here.text, sizeof here.text) && strcmp(here.text, directory) == 0);
-    STC_TRY(stc_path_join(elsewhere ? directory : "", typed, out_path));
-    if (stc_path_look(out_path->text) == STC_PATH_MISSING &&
-        stc_path_look(typed) != STC_PATH_MISSING)
-        return stc_path_join("", typed, out_path);
-    return STC_OK;
+static const char *without_dots(const char *path) {
+    while (strncmp(path, "./", 2) == 0)
+        path += 1 + strspn(path + 1, "/");
+    return path;
+}
+
+// What follows `folder` in `path`, as the two are spelled. NULL if it does not lie within.
+static const char *part_within(const char *folder, const char *path) {
+    folder = without_dots(folder);
+    path = without_dots(path);
+    size_t length = strlen(folder);
+    while (length && folder[length - 1] == '/')
+        length--;
+    return length && strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1
+                                                                               : NULL;
+}
+
+// Where a path of the saved run leads now. A run that was moved or copied takes along what lay in
+// its folder, and a project that was, all that its relative paths led to. So a copy never writes
+// into its original. What is only read is also looked for in the other places.
+static stc_status anchor(const settings *s, const run_notes *notes, const char *typed, bool is_read,
+                         stc_path *out_path) {
+    const char *old_out = json_string_value(notes_value(notes, OPTION_OF(out)));
+    const char *inner = old_out ? part_within(old_out, typed) : NULL;
+    const char *old_directory = notes->directory;
+    bool is_elsewhere = typed[0] != '/' && old_directory &&
+                        stc_path_look(old_directory) == STC_PATH_FOLDER &&
+                        !path_is_same_place(old_directory, ".");
+    bool came_along = old_out && old_out[0] != '/' && path_is_same_place(old_out, s->out);
+    const char *there = is_elsewhere ? old_directory : "";
+
+    const struct {
+        const char *folder, *name;
+    } places[] = {
+        {s->out, inner}, {came_along ? "" : there, typed}, {came_along ? there : "", typed}};
+    int likeliest = inner ? 0 : 1;
+    for (int index = likeliest; index < STC_COUNT(places) && is_read; index++) {
+        STC_TRY(stc_path_join(places[index].folder, places[index].name, out_path));
+        if (stc_path_look(out_path->text) != STC_PATH_MISSING)
+            return STC_OK;
+    }
+    return stc_path_join(places[likeliest].folder, places[likeliest].name, out_path);
 }
 
 // ---- Taking values ----
@@ -35,7 +65,7 @@ static stc_status take_word(settings *s, const option *of, const char *word,
                             const run_notes *notes) {
     stc_path anchored;
     if (names_a_file(of, word)) {
-        STC_TRY(anchor(notes->directory, word, &anchored));
+        STC_TRY(anchor(s, notes, word, of != OPTION_OF(trace), &anchored));
         word = anchored.text;
     }
     json_t *kept = json_string_nocheck(word);

@@ -2,10 +2,12 @@
 
 #include "console.h"
 #include "failure.h"
+#include "paths.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 // ---- Reading ----
@@ -29,7 +31,7 @@ static off_t read_up_to(metrics_log *log, int64_t last_kept) {
         ssize_t length = getline(&line, &room, log->file);
         if (length <= 0 || line[length - 1] != '\n')
             break;
-        double step = metrics_number(line, "\"step\":");
+        double step = strchr(line, '}') ? metrics_number(line, "\"step\":") : NAN;
         if (step > (double)last_kept)
             break;
         if (step >= 1) {
@@ -41,13 +43,34 @@ static off_t read_up_to(metrics_log *log, int64_t last_kept) {
     return kept_bytes;
 }
 
-stc_status metrics_open(metrics_log *log, int64_t last_kept) {
+// No kill leaves a saved step without the lines before it. So another program has rewritten the
+// file, and what is about to be cut may be those lines in a form that is not read here.
+static stc_status tell_of_missing_lines(const metrics_log *log, int64_t last_missing,
+                                        off_t kept_bytes) {
+    const char *path = log->path.text;
+    stc_path wanted, copy = {""};
+    struct stat facts;
+    if (fstat(fileno(log->file), &facts) || facts.st_size > kept_bytes) {
+        STC_TRY(stc_path_format(&wanted, "%s.damaged", path));
+        STC_TRY(path_vacant(wanted.text, &copy));
+        STC_TRY(stc_file_copy(path, copy.text));
+    }
+    console_warn("%s lacks the lines of steps %" PRId64 " to %" PRId64 "%s%s", path,
+                 log->last_step + 1, last_missing,
+                 copy.text[0] ? ", or has them in another form; it is kept as it was in " : "",
+                 copy.text);
+    return STC_OK;
+}
+
+stc_status metrics_open(metrics_log *log, int64_t step, bool keeps_its_line) {
     log->file = fopen(log->path.text, "a+e");
     if (!log->file)
         return failure_to("write", log->path.text);
-    off_t kept_bytes = read_up_to(log, last_kept);
+    off_t kept_bytes = read_up_to(log, keeps_its_line ? step : step - 1);
     if (ferror(log->file))
         return failure_to("read", log->path.text);
+    if (log->last_step < step - 1)
+        STC_TRY(tell_of_missing_lines(log, step - 1, kept_bytes));
     if (ftruncate(fileno(log->file), kept_bytes) || fseeko(log->file, kept_bytes, SEEK_SET))
         return failure_to("write", log->path.text);
     return STC_OK;

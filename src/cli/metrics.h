@@ -30,9 +30,10 @@ typedef struct metrics_log {
     int64_t last_step; // that has a line
 } metrics_log;
 
-// Opens the file or makes it, and cuts off what follows the line of `last_kept`: the steps that are
-// to be taken again, and a line that was torn.
-STC_MUST_USE stc_status metrics_open(metrics_log *log, int64_t last_kept);
+// Opens the file or makes it, for a run that goes on after `step`, which is 0 for a new one. It
+// cuts off the steps that are to be taken again, and a line that was torn. If earlier lines are
+// missing it warns, and keeps a copy of anything that it cuts.
+STC_MUST_USE stc_status metrics_open(metrics_log *log, int64_t step, bool keeps_its_line);
 
 // The line has reached the system when this returns.
 STC_MUST_USE stc_status metrics_append(metrics_log *log, const step_metrics *metrics);

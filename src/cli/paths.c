@@ -35,6 +35,13 @@ stc_path path_nearest(const char *path) {
     return nearest;
 }
 
+stc_status path_vacant(const char *path, stc_path *out_path) {
+    STC_TRY(stc_path_join("", path, out_path));
+    for (int copy = 2; stc_path_look(out_path->text) != STC_PATH_MISSING; copy++)
+        STC_TRY(stc_path_format(out_path, "%s-%d", path, copy));
+    return STC_OK;
+}
+
 bool path_lies_within(const char *path, const char *outer) {
     stc_path above;
     if (!realpath(path, above.text))

@@ -10,6 +10,9 @@ stc_path path_parent(const char *path);
 // The path if it exists, and otherwise the nearest above it that does.
 stc_path path_nearest(const char *path);
 
+// The path if nothing has that name, and otherwise the first free one of PATH-2, PATH-3 and so on.
+STC_MUST_USE stc_status path_vacant(const char *path, stc_path *out_path);
+
 // Whether `path` exists, and is `outer` or lies somewhere below it.
 bool path_lies_within(const char *path, const char *outer);
 

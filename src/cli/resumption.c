@@ -2,66 +2,13 @@
 
 #include "console.h"
 #include "failure.h"
+#include "permissions.h"
 #include "source.h"
 #include "team.h"
 #include "values.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-// ---- Permissions ----
-
-// Calls `visit` with each name of --allow-change, which may have commas between them, until it
-// gives true.
-static bool any_permission(const settings *s, bool (*visit)(const char *name, void *context),
-                           void *context) {
-    for (int index = 0; index < s->allow_change.count; index++) {
-        for (const char *rest = s->allow_change.items[index]; *rest; rest += *rest == ',') {
-            rest += strspn(rest, "-");
-            phrase name;
-            int length = (int)strcspn(rest, ",");
-            snprintf(name.text, sizeof name.text, "%.*s", length, rest);
-            if (visit(name.text, context))
-                return true;
-            rest += length;
-        }
-    }
-    return false;
-}
-
-static bool is_named(const char *name, void *wanted) {
-    return strcmp(name, wanted) == 0;
-}
-
-static bool is_allowed(const settings *s, const option *of) {
-    return any_permission(s, is_named, (void *)of->name);
-}
-
-static bool is_unknown(const char *name, void *out_refusal) {
-    suggestion best = {.typed = name};
-    for (int index = 0; option_at(index); index++) {
-        const option *each = option_at(index);
-        if (each->commands & FOR_TRAIN && strcmp(each->name, name) == 0)
-            return false;
-        if (each->commands & FOR_TRAIN && each->on_resume == RESUME_FIXED)
-            suggestion_consider(&best, each->name);
-    }
-    *(stc_status *)out_refusal =
-        best.word.text[0]
-            ? stc_fail(STC_INVALID, "--allow-change %s: there is no such option; did you mean %s?",
-                       name, best.word.text)
-            : stc_fail(STC_INVALID, "--allow-change %s: there is no such option; name one, as lr",
-                       name);
-    return true;
-}
-
-stc_status resumption_check_permissions(const settings *s) {
-    if (s->allow_change.count && !s->resume)
-        return stc_fail(STC_INVALID, "--allow-change does nothing alone; add --resume");
-    stc_status refusal = STC_OK;
-    any_permission(s, is_unknown, &refusal);
-    return refusal;
-}
 
 // ---- Changes ----
 
@@ -83,7 +30,7 @@ static stc_status judge_change(const resumption *r, const settings *s, const opt
     side before = spell_side(of, notes_value(&r->notes, of), remark_before);
     side now = spell_side(of, value, remark_now);
     json_decref(value);
-    if (is_allowed(s, of)) {
+    if (permissions_allow(s, of)) {
         console_note("changed --%s from %s to %s", of->name, before.text, now.text);
         return STC_OK;
     }
@@ -135,7 +82,7 @@ static stc_status compare_model(void *context) {
     const resumption *r = asked->resumption;
     const settings *s = asked->settings;
     const option *of = OPTION_OF(model);
-    if (stc_hub_is_name(s->model) && !is_allowed(s, of))
+    if (stc_hub_is_name(s->model) && !permissions_allow(s, of))
         return judge_change(r, s, of, "", "");
     stc_language_model named = {0};
     STC_TRY(source_open_model(asked->world, s->model, (stc_language_model_options){0}, &named));
@@ -153,9 +100,9 @@ stc_status resumption_prepare_job(const resumption *r, const settings *s, job *j
         return STC_OK;
     STC_TRY(team_settle(j->world, check_options(r, s)));
     comparison model = {r, s, j->world, r->notes.fingerprints.model};
-    bool compares = team_leads(j->world) && must_be_read(r, s, OPTION_OF(model), s->model);
-    STC_TRY(stc_group_run_patiently(j->world, "comparing the model",
-                                    compares ? compare_model : NULL, &model));
+    bool compares = must_be_read(r, s, OPTION_OF(model), s->model);
+    STC_TRY(team_leave_to_leader(j->world, "comparing the model", compares ? compare_model : NULL,
+                                 &model));
     *model_digest = model.digest;
 
     j->resumed = (job_resumed){
@@ -196,10 +143,10 @@ static phrase spell_contents(fingerprints prints) {
 
 // The fingerprint is of tokens, which these options also have a say in.
 static bool may_read_data_otherwise(const resumption *r, const settings *s, const job *j) {
-    return (j->resumed.named_tokenizer && is_allowed(s, OPTION_OF(tokenizer))) ||
-           notes_differ(&r->notes, OPTION_OF(chat_template), s) ||
-           notes_differ(&r->notes, OPTION_OF(overlong), s) ||
-           (j->ragged && notes_differ(&r->notes, OPTION_OF(seq_len), s));
+    return (j->resumed.named_tokenizer && permissions_allow(s, OPTION_OF(tokenizer))) ||
+           (j->ragged && (notes_differ(&r->notes, OPTION_OF(chat_template), s) ||
+                          notes_differ(&r->notes, OPTION_OF(overlong), s) ||
+                          notes_differ(&r->notes, OPTION_OF(seq_len), s)));
 }
 
 stc_status resumption_check_data(const resumption *r, const settings *s, const job *j,

@@ -14,9 +14,6 @@ typedef struct resumption {
     run_notes notes;
 } resumption;
 
-// Refuses a name in --allow-change that no option has.
-STC_MUST_USE stc_status resumption_check_permissions(const settings *s);
-
 // Opens the newest whole step, and sets damaged ones aside. The run's folder must be locked.
 STC_MUST_USE stc_status resumption_find(resumption *r, stc_group *world, const char *checkpoints);
 
@@ -33,7 +30,7 @@ STC_MUST_USE stc_status resumption_check_tokenizer(const resumption *r, const se
 STC_MUST_USE stc_status resumption_check_data(const resumption *r, const settings *s, const job *j,
                                               fingerprints now);
 
-// Once the layout is known: warns if replicas or sharding have changed that nobody asked to.
+// Once the layout is known: warns if the count of replicas has changed unasked.
 void resumption_warn(const resumption *r, const settings *s);
 
 void resumption_close(resumption *r);

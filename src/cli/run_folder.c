@@ -33,6 +33,7 @@ static stc_status locate(run_folder *folder) {
     STC_TRY(stc_path_join(root, marker_file, &folder->metrics.path));
     STC_TRY(stc_path_join(root, "summary.json", &folder->summary_path));
     STC_TRY(stc_path_join(root, "report.html", &folder->report_path));
+    STC_TRY(stc_path_join(root, ".saved", &folder->witness_path));
     STC_TRY(stc_path_join(root, "model", &folder->model_path));
     return stc_path_join(root, CHECKPOINTS_NAME, &folder->checkpoints_path);
 }
@@ -47,10 +48,6 @@ typedef struct errand {
     run_folder *folder;
     const settings *settings;
 } errand;
-
-static stc_status on_the_leader(stc_group *world, stc_status (*work)(void *errand), errand asked) {
-    return stc_group_run_patiently(world, "opening --out", team_leads(world) ? work : NULL, &asked);
-}
 
 // ---- Checks ----
 
@@ -101,11 +98,24 @@ static stc_status check_steps_replaceable(const settings *s, const char *steps) 
                                                            : STC_OK;
 }
 
+// Other trainers resume from the path of a step. Here that would start a new run inside the step.
+static stc_status check_not_a_part(const run_folder *folder, const settings *s) {
+    if (!s->resume || holds_a_run(folder))
+        return STC_OK;
+    bool is_step = stc_saved_is_step(s->out);
+    if (!is_step && !checkpoints_count(s->out, true))
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--out %s is %s, and not a run's folder; give the one that holds checkpoints/",
+                    s->out, is_step ? "a saved step" : "a folder of saved steps");
+}
+
 static stc_status check_out(const run_folder *folder, const settings *s) {
     if (!s->out)
         return path_check_folder("--out", runs_folder, runs_folder);
     STC_TRY(path_check_folder("--out", s->out, folder->model_path.text));
     STC_TRY(path_check_folder("--out", s->out, folder->checkpoints_path.text));
+    STC_TRY(check_not_a_part(folder, s));
     STC_TRY(check_own_files(s, check_replaceable));
     STC_TRY(check_steps_replaceable(s, folder->checkpoints_path.text));
     if (holds_a_run(folder) && !s->overwrite && !s->resume)
@@ -146,7 +156,19 @@ static stc_status check_and_lock(void *context) {
 stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world) {
     stc_status too_long = s->out ? stc_path_join("", s->out, &folder->path) : STC_OK;
     STC_TRY(team_settle(world, too_long || !s->out ? too_long : locate(folder)));
-    return on_the_leader(world, check_and_lock, (errand){folder, s});
+    return team_leave_to_leader(world, "checking --out", check_and_lock, &(errand){folder, s});
+}
+
+stc_status run_folder_check_never_saved(const run_folder *folder) {
+    bool has_saved = stc_path_look(folder->witness_path.text) != STC_PATH_MISSING;
+    bool has_ended = stc_path_look(folder->summary_path.text) != STC_PATH_MISSING;
+    if (!holds_a_run(folder) || (!has_saved && !has_ended))
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "cannot resume %s: its run has %s, but %s holds no step; bring the steps back, "
+                    "or start afresh with --overwrite in place of --resume",
+                    folder->path.text, has_saved ? "saved before" : "ended",
+                    folder->checkpoints_path.text);
 }
 
 // ---- Writing ----
@@ -185,13 +207,18 @@ static stc_status make_and_lock(void *context) {
 }
 
 stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world) {
-    STC_TRY(on_the_leader(world, make_and_lock, (errand){folder, s}));
+    STC_TRY(team_leave_to_leader(world, "opening --out", make_and_lock, &(errand){folder, s}));
     if (world && !s->out)
         STC_TRY(stc_group_share(world, "the run's folder", &folder->path, sizeof folder->path));
     s->out = folder->path.text;
     STC_TRY(locate(folder));
     bool joins = !team_leads(world) && settings_save_steps(s);
     return team_settle(world, joins ? run_lock_join(&folder->lock, s->out) : STC_OK);
+}
+
+stc_status run_folder_note_a_save(const run_folder *folder) {
+    const char *path = folder->witness_path.text;
+    return stc_path_look(path) == STC_PATH_MISSING ? stc_file_write(path, "", 0) : STC_OK;
 }
 
 static stc_status remove_file(const char *path) {
@@ -205,10 +232,11 @@ stc_status run_folder_remove_results(const run_folder *folder) {
 
 // The log is cut and not removed, so that at no moment is there a model/ without its marker.
 stc_status run_folder_start_afresh(run_folder *folder) {
+    STC_TRY(remove_file(folder->witness_path.text));
     STC_TRY(checkpoints_retire(folder->checkpoints_path.text));
     if (is_link(folder->metrics.path.text))
         STC_TRY(remove_file(folder->metrics.path.text));
-    return metrics_open(&folder->metrics, 0);
+    return metrics_open(&folder->metrics, 0, false);
 }
 
 void run_folder_close(run_folder *folder) {

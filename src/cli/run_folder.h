@@ -11,7 +11,8 @@
 // Zero is a closed one.
 typedef struct run_folder {
     stc_path path, summary_path, report_path, model_path, checkpoints_path;
-    metrics_log metrics; // only the leader opens it
+    stc_path witness_path; // a file that is there once a step has been saved
+    metrics_log metrics;   // only the leader opens it
     run_lock lock;
 } run_folder;
 
@@ -22,6 +23,13 @@ STC_MUST_USE stc_status run_folder_check(run_folder *folder, const settings *s, 
 
 // Makes the folder and locks it, unless that was done. Resolves --out.
 STC_MUST_USE stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world);
+
+// For the leader, when --resume has found no step. Refuses a folder whose steps have been taken
+// away, as when checkpoints/ led to a scratch disk that was purged.
+STC_MUST_USE stc_status run_folder_check_never_saved(const run_folder *folder);
+
+// For the leader. Leaves the proof that the check above looks for.
+STC_MUST_USE stc_status run_folder_note_a_save(const run_folder *folder);
 
 // For the leader. Removes the summary and the report, which the coming steps would belie.
 STC_MUST_USE stc_status run_folder_remove_results(const run_folder *folder);

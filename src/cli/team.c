@@ -30,6 +30,11 @@ stc_status team_settle(stc_group *world, stc_status status) {
     return world ? stc_group_settle(world, status) : status;
 }
 
+stc_status team_leave_to_leader(stc_group *world, const char *what,
+                                stc_status (*work)(void *context), void *context) {
+    return stc_group_run_patiently(world, what, team_leads(world) ? work : NULL, context);
+}
+
 stc_status team_vote(stc_group *world, const char *what, bool *wish) {
     int64_t any = *wish;
     if (world)

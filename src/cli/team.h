@@ -21,6 +21,11 @@ bool team_leads(const stc_group *world);
 // Takes this rank's status. Every rank gets an error if any has one.
 STC_MUST_USE stc_status team_settle(stc_group *world, stc_status status);
 
+// The leader does `work`, for as long as its disk takes, and every rank gets the outcome. `what`
+// names the work in errors. With a NULL `work`, the leader has nothing to do either.
+STC_MUST_USE stc_status team_leave_to_leader(stc_group *world, const char *what,
+                                             stc_status (*work)(void *context), void *context);
+
 // Makes `*wish` true on every rank if it is on any.
 STC_MUST_USE stc_status team_vote(stc_group *world, const char *what, bool *wish);
 

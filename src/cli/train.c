@@ -22,6 +22,8 @@ static void warn_of_idle_options(const job *j, const settings *s) {
         console_warn("--shard has only one replica to split the model among; add --dp");
     if (!sgd && s->momentum > 0)
         console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
+    if (s->time_limit > 0 && !settings_save_steps(s))
+        console_warn("under --save-every never, a run that --time-limit stops cannot be resumed");
     if (!GIVEN(s, micro_batch_size) && s->micro_batch_size > 1 &&
         s->batch_size < s->micro_batch_size * s->pp * s->dp)
         console_warn("a step has fewer micro-batches than ranks, so some stand idle; raise "
@@ -47,6 +49,8 @@ static void announce(const training *t) {
     if (t->resumed.saved)
         console_note("resume  after step %" PRId64 ", from %s", t->totals.last.step,
                      stc_saved_path(t->resumed.saved));
+    else if (s->resume)
+        console_note("resume  no step has been saved, so the run starts afresh");
 }
 
 // ---- Afterwards ----

@@ -17,13 +17,11 @@ bool training_is_due_to_save(const training *t) {
     return interval_is_due(t->settings->save_every, t->totals.last.step, t->saving.began);
 }
 
-static stc_status on_the_leader(const training *t, const char *what,
-                                stc_status (*work)(void *context)) {
-    return stc_group_run_patiently(t->job.world, what, t->writes ? work : NULL, (void *)t);
-}
-
-static stc_status discard_replaced_steps(void *context) {
+// The new run has weights of its own, so those of one that it replaced may go.
+static stc_status establish_run(void *context) {
     const training *t = context;
+    if (t->saving.published)
+        STC_TRY(run_folder_note_a_save(&t->folder));
     return checkpoints_discard_retired(t->folder.checkpoints_path.text);
 }
 
@@ -49,7 +47,8 @@ static stc_status conclude(training *t, stc_status outcome) {
         fmax(t->time_limit.longest_save, stc_clock_seconds() - state->began);
     if (state->announced)
         console_note("saved   step %" PRId64, step);
-    return is_first ? on_the_leader(t, "removing old steps", discard_replaced_steps) : STC_OK;
+    return is_first ? team_leave_to_leader(t->job.world, "removing old steps", establish_run, t)
+                    : STC_OK;
 }
 
 static stc_status finish_pending(training *t) {
@@ -68,7 +67,7 @@ static stc_status save(training *t, stc_save_options options, bool announce) {
         return STC_OK;
     STC_TRY(training_await_fingerprints(t));
     t->saving.began = stc_clock_seconds();
-    STC_TRY(on_the_leader(t, "syncing the metrics", sync_metrics));
+    STC_TRY(team_leave_to_leader(t->job.world, "syncing the metrics", sync_metrics, t));
 
     char *notes = notes_compose(t->settings, t->fingerprints, job_chat_date(&t->job), &t->totals);
     options.notes = notes;
@@ -86,6 +85,8 @@ static stc_status save(training *t, stc_save_options options, bool announce) {
 // ---- The occasions ----
 
 stc_status training_begin_save(training *t, bool on_request) {
+    if (on_request && !settings_save_steps(t->settings))
+        console_warn("SIGUSR1 asks for a save, but this run has --save-every never");
     bool announce = on_request || stc_clock_seconds() - t->saving.began >= seconds_between_notes;
     return save(t, (stc_save_options){.keep = (int)t->settings->keep, .in_background = true},
                 announce);
@@ -126,12 +127,12 @@ stc_status training_rescue(training *t, stc_status cause) {
 
 // From the saved step where there is one, since the other ranks can then wait for the leader's disk
 // as long as it takes.
-stc_status training_write_model(const training *t) {
+stc_status training_write_model(training *t) {
     const char *folder = t->folder.model_path.text;
     int64_t step = t->totals.last.step;
     if (t->saving.published != step) {
         STC_TRY(job_save(&t->job, t->settings, folder));
-        return on_the_leader(t, "removing old steps", discard_replaced_steps);
+        return team_leave_to_leader(t->job.world, "removing old steps", establish_run, t);
     }
     if (step < t->first_step)
         return export_step(t->job.world, t->resumed.saved, t->settings, folder);

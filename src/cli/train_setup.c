@@ -4,6 +4,7 @@
 #include "disk_room.h"
 #include "inheritance.h"
 #include "layout.h"
+#include "permissions.h"
 #include "score.h"
 #include "source.h"
 #include "team.h"
@@ -25,7 +26,7 @@ static stc_status check_combinations(const settings *s) {
     if (s->resume && s->overwrite)
         return stc_fail(STC_INVALID,
                         "--resume goes on with a run and --overwrite replaces it; give one");
-    return resumption_check_permissions(s);
+    return permissions_check(s);
 }
 
 static stc_status count_steps_of_epochs(training *t) {
@@ -97,14 +98,16 @@ static stc_status resolve_rates(training *t) {
 
 // ---- Where the run stands ----
 
-// A run that saves writes its summary only after a step, so here the steps have been taken away.
-static stc_status check_never_ended(const training *t) {
-    if (!t->writes || stc_path_look(t->folder.summary_path.text) == STC_PATH_MISSING)
+static stc_status check_fresh_start(const training *t) {
+    const settings *s = t->settings;
+    if (t->writes)
+        STC_TRY(run_folder_check_never_saved(&t->folder));
+    if (s->data.count)
         return STC_OK;
     return stc_fail(STC_INVALID,
-                    "cannot resume %s: it holds a run that has ended, but no saved step; bring its "
-                    "checkpoints/ back, or start afresh with --overwrite in place of --resume",
-                    t->settings->out);
+                    "--data is missing, and %s holds no saved step to take the options from; "
+                    "correct --out, or give all the options to start afresh",
+                    s->out);
 }
 
 static stc_status find_starting_point(training *t) {
@@ -114,7 +117,7 @@ static stc_status find_starting_point(training *t) {
         return STC_OK;
     STC_TRY(resumption_find(&t->resumed, world, t->folder.checkpoints_path.text));
     if (!t->resumed.saved)
-        return team_settle(world, check_never_ended(t));
+        return team_settle(world, check_fresh_start(t));
     t->totals = t->resumed.notes.totals;
     t->saving.published = t->totals.last.step;
     t->first_step += t->totals.last.step;
@@ -146,9 +149,9 @@ static stc_status open_model(training *t) {
     STC_TRY(job_open(&t->job, s, (stc_language_model_options){0}));
     STC_TRY(resumption_check_tokenizer(&t->resumed, s, &t->job));
     job_fix_chat_date(&t->job, s, t->resumed.notes.chat_date);
-    bool is_needed = t->writes && !t->resumed.saved && settings_save_steps(s);
-    return stc_group_run_patiently(t->job.world, "fingerprinting the model",
-                                   is_needed ? fingerprint_source : NULL, t);
+    bool is_needed = !t->resumed.saved && settings_save_steps(s);
+    return team_leave_to_leader(t->job.world, "fingerprinting the model",
+                                is_needed ? fingerprint_source : NULL, t);
 }
 
 static stc_status await_data_digest(void *context) {
@@ -160,8 +163,7 @@ static stc_status await_data_digest(void *context) {
 }
 
 stc_status training_await_fingerprints(training *t) {
-    return stc_group_run_patiently(t->job.world, "fingerprinting the data",
-                                   t->writes ? await_data_digest : NULL, t);
+    return team_leave_to_leader(t->job.world, "fingerprinting the data", await_data_digest, t);
 }
 
 // Without --seq-len it has a row length of its own, also once the run's has been resolved.

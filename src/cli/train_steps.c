@@ -57,11 +57,11 @@ static bool is_due_to_score(const training *t) {
                            interval_is_due(t->settings->eval_every, step, t->last_scored));
 }
 
-// A signal or the time limit cuts it short, and the resumed run then makes up for it.
-static stc_status score_held_out(training *t) {
+// A signal or the time `stop_at` cuts it short, and the resumed run then makes up for it.
+static stc_status score_held_out(training *t, double stop_at) {
     step_metrics *metrics = &t->totals.last;
     score scored;
-    t->job.stop_at = time_limit_last_moment(&t->time_limit, t->saving.pending);
+    t->job.stop_at = stop_at;
     STC_TRY(stc_status_wrap(
         score_dataset(&t->job, t->held_out, t->settings->batch_size, false, &scored),
         "--val-data after step %" PRId64, metrics->step));
@@ -98,7 +98,7 @@ static stc_status take_step(training *t) {
     if (t->settings->eval_every.seconds > 0)
         STC_TRY(team_vote(t->job.world, "a check of the time", &due));
     if (due)
-        STC_TRY(score_held_out(t));
+        STC_TRY(score_held_out(t, time_limit_last_moment(&t->time_limit, t->saving.pending)));
     charge_time(t);
     return log_step(t);
 }
@@ -120,14 +120,13 @@ static stc_status reopen_log(void *context) {
         STC_TRY(run_folder_remove_results(&t->folder));
     if (!step)
         return run_folder_start_afresh(&t->folder);
-    STC_TRY(metrics_open(log, step - asked->rescored));
-    if (log->last_step < step - 1)
-        console_warn("%s lacks the lines of steps %" PRId64 " to %" PRId64, log->path.text,
-                     log->last_step + 1, step - 1);
+    STC_TRY(run_folder_note_a_save(&t->folder));
+    STC_TRY(metrics_open(log, step, !asked->rescored));
     return log->last_step < step ? metrics_append(log, &t->totals.last) : STC_OK;
 }
 
-// The saved step may have been left before its scoring, or its line.
+// The saved step may have been left before its scoring, or its line. The time limit does not cut
+// this scoring short, or one that is longer than the limit would hold the run at its step for ever.
 static stc_status catch_up(training *t) {
     const settings *s = t->settings;
     const step_metrics *last = &t->totals.last;
@@ -135,10 +134,9 @@ static stc_status catch_up(training *t) {
         last->step && isnan(last->val_loss) && t->held_out &&
         (last->step == s->steps || (s->eval_every.steps && last->step % s->eval_every.steps == 0));
     if (owes_a_score)
-        STC_TRY(score_held_out(t));
-    return stc_group_run_patiently(t->job.world, "opening the metrics",
-                                   t->writes ? reopen_log : NULL,
-                                   &(reopening){t, last->step < s->steps, owes_a_score});
+        STC_TRY(score_held_out(t, INFINITY));
+    return team_leave_to_leader(t->job.world, "opening the metrics", reopen_log,
+                                &(reopening){t, last->step < s->steps, owes_a_score});
 }
 
 // ---- Between steps ----

@@ -75,6 +75,6 @@ STC_MUST_USE stc_status training_save_now(training *t);
 STC_MUST_USE stc_status training_rescue(training *t, stc_status cause);
 
 // Writes model/.
-STC_MUST_USE stc_status training_write_model(const training *t);
+STC_MUST_USE stc_status training_write_model(training *t);
 
 #endif

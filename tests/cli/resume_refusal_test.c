@@ -86,6 +86,8 @@ Test(resume_refusal, data_may_move_but_not_change) {
     outcome ended = stagecoach(RESUME);
     must_fail(ended, 2, "--data was text.txt (440 tokens, fingerprint ");
     cr_expect(strstr(ended.err, "--allow-change data"));
+    ended = stagecoach(RESUME "--overlong drop --allow-change overlong"); // which text ignores
+    cr_expect(ended.status == 2 && strstr(ended.err, "--allow-change data"), "%s", ended.err);
     expect_untouched();
 
     stagecoach_json(RESUME "--data moved.txt");
@@ -118,7 +120,10 @@ Test(resume_refusal, options_that_make_no_sense_with_it_are_refused) {
     must_fail(stagecoach(TRAIN "--allow-change lr"), 2, "add --resume");
     must_fail(stagecoach(RESUME "--allow-change batch_size"), 2, "did you mean batch-size?");
     must_fail(stagecoach(TRAIN "--out run"), 2, "add --resume to go on with it");
-    must_fail(stagecoach("train --resume --out nowhere"), 2, "--data is missing");
+    must_fail(stagecoach("train --resume --out nowhere"), 2, "nowhere holds no saved step");
+    must_fail(stagecoach(TRAIN "--resume --out run/checkpoints/step-4"), 2,
+              "is a saved step, and not");
+    must_fail(stagecoach(TRAIN "--resume --out run/checkpoints"), 2, "is a folder of saved steps");
     expect_untouched();
 }
 
@@ -151,7 +156,13 @@ Test(resume_refusal, with_no_whole_step_it_never_starts_afresh) {
         damage(step, step == 4);
     for (int attempt = 0; attempt < 2; attempt++)
         must_fail(stagecoach(TRAIN "--resume --out whole"), 2, "no step in whole/checkpoints is");
-    must_run("rm", "-r whole/checkpoints");
-    must_fail(stagecoach(TRAIN "--resume --out whole"), 2, "has ended, but no saved step");
+    must_run("rm", "-r whole/checkpoints whole/summary.json");
+    must_fail(stagecoach(TRAIN "--resume --out whole"), 2,
+              "has saved before, but whole/checkpoints");
     cr_expect_eq(lines_of("whole"), 6);
+}
+
+Test(resume_refusal, nor_over_a_run_that_ended_without_saving) {
+    stagecoach_json(TRAIN "--save-every never --out whole --overwrite");
+    must_fail(stagecoach(TRAIN "--resume --out whole"), 2, "its run has ended, but");
 }

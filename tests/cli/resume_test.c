@@ -53,8 +53,9 @@ Test(resume, one_command_line_serves_the_first_start_and_every_later_one) {
     cr_expect(ended.status == 0 && strstr(ended.err, "resume  after step 4"), "%s", ended.err);
     expect_same_run("run", "whole");
 
-    must_run("rm", "-r run/checkpoints run/summary.json"); // as if killed before its first save
-    stagecoach_json("%s run", line);
+    must_run("rm", "-r run/checkpoints run/.saved run/summary.json"); // as before its first save
+    ended = stagecoach("%s run", line);
+    cr_expect(ended.status == 0 && strstr(ended.err, "starts afresh"), "%s", ended.err);
     expect_same_run("run", "whole");
 }
 
@@ -71,6 +72,22 @@ Test(resume, it_works_from_another_directory_and_after_the_whole_project_has_mov
     copy_as_killed("moved/whole", "moved/run", 4);
     must_run("-C moved", "stagecoach " RESUME);
     expect_same_run("moved/run", "moved/whole");
+}
+
+Test(resume, a_copy_of_a_run_or_of_its_project_leaves_the_original_alone) {
+    stagecoach_json(WHOLE "--trace ./whole/t.json --out whole/");
+    const char *trace = contents_of("whole/t.json", NULL);
+    resume_after_step_4("");
+    cr_expect(exists("run/t.json") && strcmp(contents_of("whole/t.json", NULL), trace) == 0);
+
+    must_run("mkdir", "project");
+    must_run("cp", "config.json text.txt project");
+    must_run("-C project", "stagecoach " WHOLE "--trace t.json --out run");
+    must_run("cp", "-r project copy");
+    must_run("rm", "project/t.json copy/t.json");
+    put_text("project/text.txt", "the original has moved on to other data");
+    must_run("-C copy", "stagecoach " RESUME "--steps 10");
+    cr_expect(exists("copy/t.json") && !exists("project/t.json"));
 }
 
 // Each save after the resumed one comes when that one, and so its files, have been removed.
@@ -179,4 +196,16 @@ Test(resume, the_log_has_each_step_once_however_it_was_left) {
     cr_assert_eq(unlink("run/metrics.jsonl"), 0);
     cr_expect(strstr(stagecoach(RESUME).err, "lacks the lines of steps 1 to 3"));
     cr_expect(same_weights("run", "whole") && lines_of("run") == 6);
+}
+
+Test(resume, a_log_that_another_program_has_rewritten_is_kept) {
+    stagecoach_json(WHOLE);
+    copy_as_killed("whole", "run", 4);
+    json_t *lines = json_lines_in_file("run/metrics.jsonl");
+    cr_assert_eq(json_dump_file(lines, "run/metrics.jsonl", JSON_INDENT(2)), 0);
+    const char *rewritten = contents_of("run/metrics.jsonl", NULL);
+    outcome ended = stagecoach(RESUME);
+    cr_expect(strstr(ended.err, "kept as it was in run/metrics.jsonl.damaged"), "%s", ended.err);
+    cr_expect_str_eq(contents_of("run/metrics.jsonl.damaged", NULL), rewritten);
+    cr_expect_eq(NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "0.step"), 4);
 }

@@ -85,7 +85,12 @@ Test(saving, a_run_stops_for_its_time_limit_and_goes_on_from_there) {
     cr_expect(json_is_false(value_at(json_in_file("run/summary.json"), "finished")));
     cr_expect_null(strstr(contents_of("run/metrics.jsonl", NULL), "val_loss"));
 
-    stagecoach_json(RESUME "--steps 3 --time-limit none");
+    // Though no scoring fits in the limit, each start makes up for one and takes a step.
+    for (int start = 2; start <= 4; start++) {
+        json_t *summary = stagecoach_json(RESUME "--steps 3");
+        cr_expect_eq(NUMBER_AT(summary, "steps"), start < 3 ? start : 3);
+        cr_expect_eq(json_is_true(value_at(summary, "finished")), start == 4);
+    }
     stagecoach_json(ENDLESS "--val-data text.txt --eval-every 1 --steps 3 --out whole");
     expect_same_run("run", "whole");
 }
