@@ -83,22 +83,34 @@ INLINE curve activation_curve(stc_cpu_activation f, vector x, vector decay) {
     return (curve){positive, choose(x > 0.0F, splat(1), positive)};
 }
 
-// `f` is a constant, so that each activation gets loops of its own. The exponentials have a loop
-// apart: as one chain, the whole formula is too long for a core to overlap enough vectors.
+// Does up to CHAINS vectors from `first` on, as far as they come before `end`.
+INLINE void activate_vectors(stc_cpu_activation f, int vectors, int64_t first, int64_t end,
+                             const float *x, const float *dy, float *output) {
+    vector xs[CHAINS], decays[CHAINS];
+    UNROLLED
+    for (int64_t j = 0; j < vectors; j++) {
+        xs[j] = load_before(x + first, j * LANES, end - first);
+        decays[j] = decay_exponent(f, xs[j]);
+    }
+    exponentials(vectors, decays);
+    UNROLLED
+    for (int64_t j = 0; j < vectors; j++) {
+        curve y = activation_curve(f, xs[j], decays[j]);
+        store_before(output + first, j * LANES, end - first,
+                     dy ? load_before(dy + first, j * LANES, end - first) * y.slope : y.value);
+    }
+}
+
+// `f` is a constant, so that each activation gets loops of its own.
 INLINE void activate_with(stc_cpu_activation f, int64_t count, const float *x, const float *dy,
                           float *output) {
-    enum { RUN = 512 };
-    float decays[RUN];
-    for (int64_t begin = 0; begin < count; begin += RUN) {
-        int64_t end = stc_min(begin + RUN, count);
-        for (int64_t i = begin; i < end && f != STC_CPU_RELU; i += LANES)
-            store(decays + (i - begin), exponential(decay_exponent(f, load_before(x, i, end))));
-        for (int64_t i = begin; i < end; i += LANES) {
-            vector decay = f == STC_CPU_RELU ? splat(0) : load(decays + (i - begin));
-            curve y = activation_curve(f, load_before(x, i, end), decay);
-            store_before(output, i, end, dy ? load_before(dy, i, end) * y.slope : y.value);
-        }
-    }
+    int64_t i = 0;
+    for (; !dy && i + CHAINED_LANES <= count; i += CHAINED_LANES)
+        activate_vectors(f, CHAINS, i, i + CHAINED_LANES, x, NULL, output);
+    for (; dy && i + CHAINED_LANES <= count; i += CHAINED_LANES)
+        activate_vectors(f, CHAINS, i, i + CHAINED_LANES, x, dy, output);
+    for (; i < count; i += LANES)
+        activate_vectors(f, 1, i, count, x, dy, output);
 }
 
 // output = f(x) if dy is NULL, and dy * f'(x) otherwise.

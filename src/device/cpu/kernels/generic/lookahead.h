@@ -1,14 +1,19 @@
 // A queue of memory to prefetch while the register tile computes.
 //
 // A weight comes from DRAM or the last cache, and is used too briefly to pay for the wait. Fetching
-// it in a burst would stall the core just the same. So the tile asks for one line every few steps,
-// of whatever is needed next, and the transfer hides behind the arithmetic.
+// it in a burst would stall the core just the same. So the tile asks for some lines every few
+// steps, of whatever is needed next, and the transfer hides behind the arithmetic. The lines go to
+// the first cache, where the next strip's sums are wanted.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_LOOKAHEAD_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_LOOKAHEAD_H
 
 #include "device/cpu/kernels/generic/vector.h"
 
 enum { MOST_REGIONS = 8 };
+
+// With 64 rows a weight alone needs one line each time, and the activations as much again. More
+// than two come in bursts, which stall the core.
+enum { LINES_TOGETHER = 2 };
 
 // Addresses are integers, because a prefetch may step outside an array and a pointer may not.
 typedef struct region {
@@ -17,7 +22,7 @@ typedef struct region {
 } region;
 
 typedef struct lookahead {
-    uintptr_t line, row_end; // what is left of the current row; equal when the queue has run out
+    uintptr_t line, row_end; // what is left of the current row; nothing if the queue has run out
     int count;
     region regions[MOST_REGIONS]; // the last is being fetched
 } lookahead;
@@ -46,8 +51,9 @@ INLINE void lookahead_step(lookahead *ahead) {
         current->row += current->stride;
         ahead->count -= --current->rows == 0;
     }
-    __builtin_prefetch((const void *)ahead->line, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    ahead->line += LINE_BYTES;
+    UNROLLED
+    for (int i = 0; i < LINES_TOGETHER; i++, ahead->line += LINE_BYTES)
+        __builtin_prefetch((const void *)ahead->line); // NOLINT(performance-no-int-to-ptr)
 }
 
 #endif

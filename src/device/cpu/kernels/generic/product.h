@@ -143,8 +143,18 @@ static void expect_unpacked_a(const cell *own, const block *part, int64_t index,
                   a.column_stride);
 }
 
-// Queues what the block's strip at `row` reads and writes.
-static void expect_strip(const cell *own, const block *part, int64_t row, lookahead *ahead) {
+// Queues the `a` of the block's strip at `row`.
+static void expect_a(const cell *own, const block *part, int64_t row, lookahead *ahead) {
+    int64_t rows = strip_height(part->row + part->rows - row);
+    stc_matrix a = submatrix(own->product->a, row, part->first);
+    if (!own->packs_a)
+        lookahead_add(ahead, a.data, rows, part->depth, a.row_stride);
+    else if (!is_packing_a(own, part))
+        lookahead_add(ahead, packed_strip(own, part, row), 1, rows * part->depth, 0);
+}
+
+// Queues the rows of c, and of the arrays that are shaped like it, of the block's strip at `row`.
+static void expect_c(const cell *own, const block *part, int64_t row, lookahead *ahead) {
     const stc_cpu_product *product = own->product;
     int64_t rows = strip_height(part->row + part->rows - row), n = product->n;
     int64_t at = row * n + part->column;
@@ -157,26 +167,24 @@ static void expect_strip(const cell *own, const block *part, int64_t row, lookah
     if (addend != product->c + at)
         lookahead_add(ahead, product->c + at, rows, part->columns, n);
     lookahead_add(ahead, addend, rows, part->columns, n);
-
-    stc_matrix a = submatrix(product->a, row, part->first);
-    if (!own->packs_a)
-        lookahead_add(ahead, a.data, rows, part->depth, a.row_stride);
-    else if (!is_packing_a(own, part))
-        lookahead_add(ahead, packed_strip(own, part, row), 1, rows * part->depth, 0);
 }
 
-// Queues what is to arrive during the strip of number `index`, which stops before row `end`.
+// Queues what is to arrive during the strip of number `index`, which stops before row `end`. A
+// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last.
 static void expect_during(const cell *own, const block *part, const block *next, int64_t index,
                           int64_t end, lookahead *ahead) {
+    bool is_last = end == part->row + part->rows;
+    const block *coming = is_last ? next : part;
+    int64_t row = is_last ? next->row : end;
     lookahead_clear(ahead);
+    if (coming->rows > 0)
+        expect_a(own, coming, row, ahead);
     if (next->rows > 0)
         expect_b(own, next, index, stc_divide_up(part->rows, TILE_ROWS), ahead);
     if (is_packing_a(own, part))
         expect_unpacked_a(own, part, index, ahead);
-    if (end < part->row + part->rows)
-        expect_strip(own, part, end, ahead);
-    else if (next->rows > 0)
-        expect_strip(own, next, next->row, ahead);
+    if (coming->rows > 0)
+        expect_c(own, coming, row, ahead);
 }
 
 // ---- The work ----
