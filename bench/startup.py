@@ -1,9 +1,9 @@
-"""Measures how soon a run on a large token file has taken step 1, and the memory that it adds."""
+"""Measures how soon a run has taken step 1: of `tiny`, and on a large token file."""
 
 import argparse
 import os
 import random
-import signal
+import statistics
 import struct
 import subprocess
 import sys
@@ -12,14 +12,20 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import ours
 import stagecoach_command
 from report import MIB, Target, print_table, print_targets
+from stagecoach_command import Options
+from workloads import WORKLOADS
 
 VOCABULARY = 50257  # GPT-2's, so that a uint16 can lie outside it and the file has to be checked
 BLOCK_TOKENS = 1 << 19
 STEPS = 200  # of shuffled rows, which the memory is watched over
 TARGET_SECONDS = 2
 TARGET_BYTES = 100_000_000
+TINY_LAUNCHES = 9
+TINY_TARGET_SECONDS = 0.2
+ENDLESS = {"steps": 1_000_000_000}
 
 
 @dataclass(frozen=True)
@@ -58,28 +64,44 @@ def peak_resident_bytes(process: int) -> int:
     return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
-def measure(config: Path, data: Path) -> Start:
+def measure(options: Options, steps: int) -> Start:
+    """Start a run, watch it until it has taken so many steps, and kill it."""
     with tempfile.TemporaryDirectory() as run, tempfile.TemporaryFile("w+") as progress:
         metrics = Path(run, "metrics.jsonl")
-        words = [str(stagecoach_command.COMMAND), "train", f"--model={config}", f"--data={data}"]
-        words += [f"--out={run}", "--steps=1000000000", "--batch-size=2", "--device=cpu"]
+        words = [str(stagecoach_command.COMMAND), "train"]
+        words += [f"--{name}={value}" for name, value in {**options, **ENDLESS, "out": run}.items()]
 
         def await_step(step: int) -> None:
             while not metrics.exists() or metrics.read_text().count("\n") < step:
                 if process.poll() is not None:
                     progress.seek(0)
                     raise SystemExit(progress.read())
-                time.sleep(0.005)
+                time.sleep(0.002)
 
         began = time.perf_counter()
         with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=progress) as process:
-            await_step(1)
-            seconds = time.perf_counter() - began
-            await_step(STEPS)
-            peak = peak_resident_bytes(process.pid)
-            process.send_signal(signal.SIGTERM)
+            try:
+                await_step(1)
+                seconds = time.perf_counter() - began
+                await_step(steps)
+                peak = peak_resident_bytes(process.pid)
+            finally:
+                process.kill()
         progress.seek(0)
         return Start(seconds, peak, "only as they are read" not in progress.read())
+
+
+def time_tiny() -> Target:
+    """From the launch of the workload `tiny`, with the planner's layout, to the end of step 1."""
+    with tempfile.TemporaryDirectory() as name:
+        options = ours.options_for(WORKLOADS["tiny"], Path(name))
+        times = [measure(options, 1).seconds for _ in range(TINY_LAUNCHES)]
+    seconds = statistics.median(times)
+    return Target(
+        f"tiny: step 1 ends {seconds:.3f} s after launch ({min(times):.3f} to {max(times):.3f}), "
+        f"of {TINY_TARGET_SECONDS} allowed",
+        seconds <= TINY_TARGET_SECONDS,
+    )
 
 
 def main() -> int:
@@ -92,13 +114,14 @@ def main() -> int:
         config = stagecoach_command.write_gpt2_config(
             Path(name), vocab_size=VOCABULARY, n_positions=64, n_embd=16, n_head=1, n_layer=1
         )
+        options = {"model": config, "batch-size": 2, "device": "cpu"}
         write_tokens(small, MIB)
         write_tokens(large, size)
-        baseline = measure(config, small)
+        baseline = measure({**options, "data": small}, STEPS)
         evict(large)
-        cold = measure(config, large)
+        cold = measure({**options, "data": large}, STEPS)
         load(large)
-        warm = measure(config, large)
+        warm = measure({**options, "data": large}, STEPS)
 
     label = f"{size / 1e9:g} GB"
     starts = {"1 MiB": baseline, f"{label}, evicted": cold, f"{label}, cached": warm}
@@ -118,6 +141,7 @@ def main() -> int:
     added = max(cold.peak_bytes, warm.peak_bytes) - baseline.peak_bytes
     return print_targets(
         [
+            time_tiny(),
             Target(
                 f"step 1 in {seconds:.2f} s, of {TARGET_SECONDS} allowed", seconds < TARGET_SECONDS
             ),
