@@ -3,10 +3,10 @@
 #include "train/holding.h"
 
 #include <stagecoach/consensus.h>
-#include <stagecoach/random.h>
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "io/saved/step.h"
 
 // Each read of a saved step opens a file, which on a shared disk is a trip to its server.
@@ -27,6 +27,20 @@ typedef struct filler {
     stc_state state;
 } filler;
 
+static void draw_piece(uint64_t key, const stc_parameter_info *info, int64_t first,
+                       const stc_tensor *piece) {
+    enum { RUN = 1024 };
+    const double mean = info->options.mean, deviation = info->options.deviation;
+    float normals[RUN] = {0};
+    for (int64_t done = 0; done < piece->type.shape[0]; done += RUN) {
+        int64_t count = stc_min(RUN, piece->type.shape[0] - done);
+        if (deviation != 0)
+            stc_random_normals(key, (uint64_t)(first + done), count, normals);
+        for (int64_t i = 0; i < count; i++)
+            stc_tensor_set(piece, done + i, mean + deviation * normals[i]);
+    }
+}
+
 static stc_status make_piece(const filler *f, int64_t first, int64_t count) {
     const stc_trainer_options *options = &f->trainer->options;
     const stc_parameter_info *info = f->info;
@@ -39,14 +53,8 @@ static stc_status make_piece(const filler *f, int64_t first, int64_t count) {
         atomic_store(&f->executor->in_callback, false);
         return status ? status : stc_executor_failure(f->executor);
     }
-    stc_tensor piece = {STC_TYPE(info->type.dtype, count), f->staging};
-    uint64_t key = stc_random_derive_name(options->seed, info->name);
-    double deviation = info->options.deviation;
-    for (int64_t i = 0; i < count; i++) {
-        double noise =
-            deviation != 0 ? deviation * stc_random_normal(key, (uint64_t)(first + i)) : 0;
-        stc_tensor_set(&piece, i, info->options.mean + noise);
-    }
+    draw_piece(stc_random_derive_name(options->seed, info->name), info, first,
+               &(stc_tensor){STC_TYPE(info->type.dtype, count), f->staging});
     return STC_OK;
 }
 

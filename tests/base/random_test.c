@@ -1,5 +1,7 @@
 #include "support/expect.h"
 
+#include "base/random.h"
+
 #include <math.h>
 
 enum { DRAWS = 1 << 16 };
@@ -16,6 +18,24 @@ Test(random, normal_numbers_have_the_moments_of_a_normal) {
     cr_assert_float_eq(moments[2], 1, chance * sqrt(2));
     cr_assert_float_eq(moments[3], 0, chance * sqrt(15));
     cr_assert_float_eq(moments[4], 3, chance * sqrt(96));
+}
+
+Test(random, normal_numbers_are_box_and_mullers_whether_they_come_singly_or_in_a_run) {
+    enum { FIRST = 77, COUNT = DRAWS + 3 };
+    static float run[COUNT];
+    stc_random_normals(7, FIRST, COUNT, run);
+    double worst = 0;
+    int different = 0;
+    for (uint64_t i = 0; i < COUNT; i++) {
+        uint64_t bits = stc_random_derive(7, FIRST + i);
+        float uniform = (float)((bits >> 32) + 1) * 0x1p-32F;
+        double radius = sqrt(-2 * log((double)uniform));
+        double exact = radius * cos(2 * M_PI * (double)(bits & 0xffffff) * 0x1p-24);
+        worst = fmax(worst, fabs(run[i] - exact) / radius);
+        different += !(run[i] == stc_random_normal(7, FIRST + i));
+    }
+    cr_assert_lt(worst, 4e-7);
+    cr_assert_eq(different, 0);
 }
 
 static double sign(uint32_t bits, int bit) {
