@@ -13,6 +13,17 @@ stc_status stc_executor_deploy(stc_executor *executor, const stc_deployment *dep
                               &executor->routines);
 }
 
+// Gradients and moments are read before they are first written. Linux would map its shared page of
+// zeros for the read, and fault again for the write, which before version 6.13 also gives up the
+// huge page.
+static void touch(stc_executor *executor, const stc_block *block) {
+    enum { PAGE_BYTES = 4096 };
+    for (int64_t at = 0; at < block->bytes; at += PAGE_BYTES) {
+        ((char *)block->data)[at] = 0;
+        atomic_fetch_add_explicit(&executor->progress, 1, memory_order_relaxed);
+    }
+}
+
 stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) {
     stc_heap *heap = &executor->heap;
     stc_heap_clear(heap);
@@ -28,11 +39,15 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
                                 needs->bytes[STC_SPACE_UPDATE_SCALARS]));
     for (stc_space space = 0; space < STC_SPACE_COUNT; space++) {
         stc_block *block = &executor->spaces[space];
-        if (needs->bytes[space] > block->bytes) // it moves, so nothing will be replayed on it again
-            stc_replays_clear(&executor->replays, executor->device);
+        if (needs->bytes[space] <= block->bytes)
+            continue;
+        stc_replays_clear(&executor->replays, executor->device); // the block moves
         STC_TRY(stc_space_is_host(space)
                     ? stc_reserve_on_host(executor->device, block, needs->bytes[space])
                     : stc_device_reserve(executor->device, block, needs->bytes[space]));
+        if (!executor->device->backend->accelerator &&
+            (space == STC_SPACE_GRADIENTS || space == STC_SPACE_STATES))
+            touch(executor, block);
     }
     return STC_OK;
 }
@@ -91,9 +106,10 @@ static bool take_up(stc_turn *t, int index) {
     t->part = instruction->stage < 0
                   ? (stc_part){0}
                   : *stc_job_part(t->job, instruction->micro_batch, replicas->rank, replicas->size);
-    return instruction->condition == STC_IF_ROWS
-               ? t->part.recording != NULL
-               : instruction->condition != STC_IF_STALE || !t->executor->fresh;
+    if (instruction->condition == STC_IF_ROWS)
+        return t->part.recording != NULL;
+    return instruction->condition == STC_ALWAYS || !t->executor->fresh ||
+           (instruction->condition == STC_IF_STALE && t->executor->updated);
 }
 
 static stc_status perform(const stc_turn *t, stc_status (*act)(const stc_turn *)) {
@@ -163,13 +179,16 @@ static void send_scalars(stc_executor *executor, const stc_job *job) {
 static stc_status queue_job(stc_executor *executor, const stc_job *job) {
     stc_turn t = first_turn(executor, job);
     for (int i = 0; i < t.own->instructions.count; i++) {
-        if (!take_up(&t, i))
+        if (!take_up(&t, i)) {
+            stc_turn_skip(&t);
             continue;
+        }
         atomic_store_explicit(&executor->current, t.instruction, memory_order_release);
         STC_TRY(perform(&t, stc_turn_execute));
     }
     atomic_store(&executor->current, NULL);
-    executor->fresh = job->parts || (executor->fresh && !job->changes_weights);
+    executor->fresh |= job->parts != NULL;
+    executor->updated = !job->parts && (executor->updated || job->changes_weights);
     scalars s = scalars_of(executor, job);
     executor->device->backend->copy(executor->device, s.on_host, s.on_device, s.bytes);
     return STC_OK;

@@ -57,7 +57,8 @@ typedef struct stc_executor {
     stc_routines routines;
     stc_block spaces[STC_SPACE_COUNT];
     stc_replays replays;
-    bool fresh; // what stays gathered or packed matches the weights
+    bool fresh;   // nothing but an update has changed the weights since the last pass
+    bool updated; // an update has, so what stays gathered or packed of trained ones is stale
 
     // For other threads to watch. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.

@@ -230,6 +230,15 @@ stc_status stc_turn_execute(const stc_turn *turn) {
     return STC_OK;
 }
 
+// Among gathers that run, a frozen unit's holds its place in the order of prefetching. So the
+// timeline shows it, as taking no time.
+void stc_turn_skip(const stc_turn *turn) {
+    stc_opcode opcode = turn->instruction->opcode;
+    if (turn->instruction->condition == STC_IF_WRITTEN && turn->executor->updated &&
+        (opcode == STC_DO_START || opcode == STC_DO_FINISH))
+        stamp(turn, opcode == STC_DO_FINISH);
+}
+
 stc_status stc_turn_rehearse(const stc_turn *turn) {
     stc_opcode opcode = turn->instruction->opcode;
     bool has_kernels = opcode == STC_DO_RUN || opcode == STC_DO_CALL || opcode == STC_DO_START ||

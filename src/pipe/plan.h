@@ -86,8 +86,9 @@ typedef enum stc_opcode {
 
 typedef enum stc_condition {
     STC_ALWAYS,
-    STC_IF_ROWS,  // the micro-batch is not one of the empty ones that fill the last round
-    STC_IF_STALE, // the weights have changed since the last pass
+    STC_IF_ROWS,    // the micro-batch is not one of the empty ones that fill the last round
+    STC_IF_STALE,   // the weights have changed since the last pass
+    STC_IF_WRITTEN, // likewise, but not by an update, which leaves frozen ones alone
 } stc_condition;
 
 typedef struct stc_instruction {

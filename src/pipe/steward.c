@@ -92,13 +92,18 @@ static stc_ticket start_traffic(stc_steward *s, int rank, stc_instruction about,
 
 // ---- Weights ----
 
+// When something that is kept of a unit's weights has to be made again.
+static stc_condition staleness(const stc_unit *unit, bool trained) {
+    return trained || unit->buffers ? STC_IF_STALE : STC_IF_WRITTEN;
+}
+
 static void request(stc_steward *s, int rank, stc_instruction about, int unit) {
     stc_stock *stock = stock_of(s, rank, unit);
     if (stock->requested)
         return;
     const stc_unit *u = &deployment_of(s)->units.items[unit];
     const stc_copy *copy = stc_find_copy(deployment_of(s), unit, rank);
-    about.condition = copy->whole.bytes ? STC_IF_STALE : STC_ALWAYS;
+    about.condition = copy->whole.bytes ? staleness(u, u->trained) : STC_ALWAYS;
     stc_operand shard = stc_emit_fetch(s->emitter, rank, about, copy->shard);
     stock->weights =
         copy->whole.bytes
@@ -131,7 +136,6 @@ stc_operand stc_steward_weight(const stc_steward *steward, int parameter) {
 void stc_steward_renew_packs(stc_steward *steward, int rank, stc_instruction about) {
     const stc_units *units = &deployment_of(steward)->units;
     about.opcode = STC_DO_PACK;
-    about.condition = STC_IF_STALE;
     for (int unit = 0; steward->depots[rank].unpacked && unit < units->count; unit++) {
         stc_stock *stock = stock_of(steward, rank, unit);
         if (!stock->requested || stock->gather.instruction || stock->packed)
@@ -140,6 +144,8 @@ void stc_steward_renew_packs(stc_steward *steward, int rank, stc_instruction abo
         for (int seat = 0; seat < units->items[unit].seats.count; seat++) {
             stc_operand weights = seat_weights(steward, rank, (stc_address){unit, seat});
             about.subject = units->items[unit].seats.items[seat].parameter;
+            about.condition =
+                staleness(&units->items[unit], units->items[unit].seats.items[seat].trained);
             if (weights.packed) {
                 stc_emit_operand(steward->emitter, rank, weights, false);
                 stc_emit(steward->emitter, rank, about);

@@ -88,6 +88,31 @@ Test(traffic, without_synchronization_nothing_is_reduced_and_what_can_stays_gath
     }
 }
 
+// It watches the second step alone. Before that it sets the second parameter, if the context says.
+static stc_status second_step(world_run *run, stc_trainer *trainer, int rank, spy *s) {
+    (void)rank;
+    const stc_tensor *weights = &run->net->weights[1];
+    STC_TRY(stc_trainer_step(trainer, run->batch, NULL));
+    if (*(const bool *)run->context)
+        STC_TRY(stc_trainer_write(trainer, STC_WEIGHTS, (stc_parameter){2}, 0,
+                                  stc_type_elements(weights->type), weights->data));
+    s->count = 0;
+    return stc_trainer_step(trainer, run->batch, NULL);
+}
+
+Test(traffic, a_frozen_unit_stays_gathered_over_an_update_until_weights_are_written) {
+    for (int written = 0; written < 2; written++) {
+        net *n = units_in_a_root(2);
+        n->options[1].frozen = true;
+        world_run run = by_hand(n, STC_SHARD_GRAD_OP);
+        run.drive = second_step;
+        run.context = &(bool){written};
+        EXPECT_OK(run_world(&run, 2));
+        expect_traffic(run.seen, "'u1.0'", written, 0);
+        expect_traffic(run.seen, "'u2.0'", 1, 1);
+    }
+}
+
 // ---- Prefetch ----
 
 enum { DEPTH = 6 };

@@ -80,6 +80,15 @@ Test(audited, a_frozen_stage_waits_for_no_gradient_and_recomputes_nothing) {
     expect_clean("frozen");
 }
 
+Test(audited, frozen_units_that_stay_gathered_keep_their_place_in_the_order_of_prefetching) {
+    net *n = dense_net(STC_F32, 4);
+    n->options[1].frozen = n->options[2].frozen = true;
+    stc_batch batch = vector_batch(STC_F32, 4, 1);
+    record_two_steps(n, batch, batch,
+                     (stc_trainer_options){.replicas = 2, .sharding.strategy = STC_SHARD_GRAD_OP});
+    expect_clean("frozen units");
+}
+
 Test(audited, the_peak_of_activations_is_the_schedules) {
     const struct {
         const char *name;
