@@ -1,4 +1,4 @@
-"""Holds the planner's forecasts against real runs, and times the planning of a large cluster."""
+"""Holds the planner's forecasts against real runs, and measures its cuts and its own speed."""
 
 import argparse
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 import ours
 import stagecoach_command
 from report import MIB, Target, print_table, print_targets
-from stagecoach_command import Options
+from stagecoach_command import Options, Outcome
 from workloads import WORKLOADS, Workload
 
 LAYOUTS: list[Options] = [
@@ -34,6 +34,27 @@ LLAMA_70B = {
     "vocab_size": 128256,
     "max_position_embeddings": 8192,
 }
+LLAMA_7B = {
+    **LLAMA_70B,
+    "num_hidden_layers": 32,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 32,
+    "vocab_size": 32000,
+}
+GPT2 = {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "vocab_size": 50257}
+
+SCHEDULES = ["gpipe", "1f1b", "zb1p", "interleaved", "zbv", "vhalf"]
+PIPELINES = [  # the model's name and config, tokens in a row, ranks, replicas
+    ("GPT-2", GPT2, 1024, 4, 1),
+    ("GPT-2", GPT2, 1024, 8, 1),
+    ("Llama 7B", LLAMA_7B, 4096, 4, 2),
+    ("Llama 7B", LLAMA_7B, 4096, 8, 2),
+    ("Llama 70B", LLAMA_70B, 4096, 8, 8),
+    ("Llama 70B", LLAMA_70B, 4096, 16, 8),
+]
+
 CLUSTER = {"gpu": "h100-80gb", "gpus": 8, "nodes": 64, "batch-size": 2048, "seq-len": 8192}
 MOST_SECONDS = 5
 MOST_BYTES = 500_000_000
@@ -41,12 +62,12 @@ MOST_BYTES = 500_000_000
 
 def forecast_and_run(workload: Workload, layout: Options) -> tuple[float, float, float]:
     """Return the forecast step, the measured one, and the worst rank's error in memory."""
-    plan = ours.plan(workload, {**layout, "balance": "profile"})
-    run = ours.train(workload, {**layout, "balance": ",".join(map(str, plan["balance"]))})
+    forecast = ours.plan(workload, {**layout, "balance": "profile"})
+    run = ours.train(workload, {**layout, "balance": ",".join(map(str, forecast["balance"]))})
     measured = statistics.median(step["seconds"] for step in run.steps[workload.warmup_steps :])
-    pairs = zip(plan["ranks"], run.report["ranks"], strict=True)
+    pairs = zip(forecast["ranks"], run.report["ranks"], strict=True)
     memory = max(abs(said["peak_bytes"] / had["peak_bytes"] - 1) for said, had in pairs)
-    return plan["step_seconds"], measured, memory
+    return forecast["step_seconds"], measured, memory
 
 
 def check_forecasts(names: list[str], rounds: int) -> list[Target]:
@@ -78,27 +99,59 @@ def check_forecasts(names: list[str], rounds: int) -> list[Target]:
     ]
 
 
-def check_a_large_plan() -> Target:
+def plan(config: Options, options: Options) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "config.json")
-        config.write_text(json.dumps(LLAMA_70B))
-        start = time.perf_counter()
-        peak = stagecoach_command.run("plan", {"model": config, **CLUSTER}).peak_resident_bytes
-        seconds = time.perf_counter() - start
+        path = Path(folder, "config.json")
+        path.write_text(json.dumps(config))
+        return stagecoach_command.run("plan", {"model": path, **options})
+
+
+def print_gaps() -> None:
+    rows = []
+    for name, config, seq_len, ranks, replicas in PIPELINES:
+        gpus = ranks * replicas
+        options = {
+            "gpu": "h200-141gb",
+            "gpus": min(gpus, 8),
+            "nodes": max(gpus // 8, 1),
+            "pp": ranks,
+            "batch-size": 4 * gpus,
+            "micro-batch-size": 1,
+            "seq-len": seq_len,
+        }
+        gaps = [plan(config, {**options, "schedule": each}).report["cut_gap"] for each in SCHEDULES]
+        rows.append(
+            [name, f"{ranks} x {replicas}", *(f"{gap:.1%}" if gap else "0" for gap in gaps)]
+        )
+    print_table(["model", "pp x dp", *SCHEDULES], rows)
+
+
+def check_a_large_plan() -> Target:
+    start = time.perf_counter()
+    outcome = plan(LLAMA_70B, CLUSTER)
+    seconds, peak = time.perf_counter() - start, outcome.peak_resident_bytes
     return Target(
-        f"a 70B Llama on 512 simulated GPUs is planned in {seconds:.2f} s and {peak / MIB:.0f} MiB",
+        f"a 70B Llama on 512 simulated GPUs is planned in {seconds:.2f} s and {peak / MIB:.0f} MiB,"
+        f" with a gap of {outcome.report['cut_gap']:.1%}",
         seconds < MOST_SECONDS and peak < MOST_BYTES,
     )
 
 
 def main() -> int:
+    parts = ["forecasts", "gaps", "large"]
     parser = argparse.ArgumentParser(prog="scripts/bench planner", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["tiny", "small"])
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    return print_targets(
-        [*check_forecasts(options.workloads, options.rounds), check_a_large_plan()]
-    )
+    targets = []
+    if "forecasts" in options.parts:
+        targets += check_forecasts(options.workloads, options.rounds)
+    if "gaps" in options.parts:
+        print_gaps()
+    if "large" in options.parts:
+        targets.append(check_a_large_plan())
+    return print_targets(targets)
 
 
 if __name__ == "__main__":

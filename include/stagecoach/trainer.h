@@ -149,6 +149,10 @@ typedef struct stc_layout {
     double step_seconds;
     double bubble;
 
+    // No other cut is better by more than this share, in what the options balance. It is 0 for one
+    // that is proven best, and for one that was given.
+    double cut_gap;
+
     uint64_t reserved[16];
 } stc_layout;
 

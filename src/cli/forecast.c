@@ -7,6 +7,7 @@
 #include "summary.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 int64_t forecast_model_bytes(const job *j, const settings *s) {
@@ -70,6 +71,19 @@ static void print_ranks(const job *j, const settings *s, stc_layout layout) {
     }
 }
 
+static void print_cut(const settings *s, stc_layout layout) {
+    bool lean = s->balance.kind == STC_BALANCE_MEMORY;
+    if (layout.stages == 1 || s->balance.count)
+        return;
+    if (layout.cut_gap >= 1)
+        puts("cut     the best found");
+    else if (layout.cut_gap > 0)
+        printf("cut     the best found; no other saves more than %.2f%% of the %s\n",
+               ceil(1e4 * layout.cut_gap) / 100, lean ? "memory" : "step");
+    else
+        printf("cut     proven the %s for this schedule\n", lean ? "leanest" : "fastest");
+}
+
 void forecast_print(const job *j, const settings *s) {
     const stc_language_model *model = &j->language_model;
     stc_layout layout = stc_trainer_layout(j->trainer);
@@ -100,6 +114,7 @@ void forecast_print(const job *j, const settings *s) {
     printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
            spell_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds)).text,
            100 * layout.bubble, basis(s));
+    print_cut(s, layout);
     printf("disk    %s\n", spell_bytes(disk_bytes(j, s)).text);
     print_ranks(j, s, layout);
 }
@@ -126,9 +141,10 @@ json_t *forecast_as_json(const job *j, const settings *s) {
     json_t *forecast = summary_layout_as_json(j, s);
     json_object_del(forecast, "transport");
     // clang-format off
-    json_t *more = json_pack("{so so ss sI so}",
+    json_t *more = json_pack("{so so so ss sI so}",
                              "bubble", result_number(layout.bubble),
                              "step_seconds", result_number(layout.step_seconds),
+                             "cut_gap", result_number(layout.cut_gap),
                              "simulated_from", basis(s),
                              "disk_bytes", (json_int_t)disk_bytes(j, s),
                              "ranks", ranks);

@@ -70,7 +70,7 @@ static stc_status connect_groups(stc_mesh *mesh, const stc_arrangement *a) {
     STC_TRY(stc_group_connect(mesh->pipeline, STC_USE_TRANSFERS));
     STC_TRY(stc_group_connect(mesh->shards, STC_USE_GATHERS));
     STC_TRY(stc_group_connect(mesh->replicas, STC_USE_TRANSFERS));
-    bool combines = a->reducers < a->replicas;
+    bool combines = stc_reduces_twice(a);
     STC_TRY(stc_group_connect(mesh->across, STC_USE_GATHERS | (combines ? STC_USE_TRANSFERS : 0)));
     if (combines)
         return stc_group_connect(mesh->reducers, STC_USE_TRANSFERS);

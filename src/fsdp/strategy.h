@@ -27,6 +27,15 @@ STC_MUST_USE stc_status stc_precision_resolve(stc_precision *precision);
 
 stc_arrangement stc_arrange(const stc_sharding *sharding, int replicas);
 
+// `converted` says that the weights are used in another dtype than they are stored in.
+static inline bool stc_gathers(const stc_arrangement *a, bool converted) {
+    return a->shards > 1 || converted;
+}
+
+static inline bool stc_reduces_twice(const stc_arrangement *a) {
+    return a->reducers < a->replicas;
+}
+
 // The 1/S of a unit whose weights a replica has, and the 1/D within it whose gradient it sums.
 static inline int stc_shard_of(const stc_arrangement *a, int replica) {
     return replica % a->shards;

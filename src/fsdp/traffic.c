@@ -12,11 +12,11 @@ bool stc_unit_has_traffic(const stc_unit *unit, stc_traffic traffic) {
     const stc_arrangement *a = &unit->arrangement;
     switch (traffic) {
     case STC_UNIT_GATHER:
-        return a->shards > 1 || unit->used != unit->stored;
+        return stc_gathers(a, unit->used != unit->stored);
     case STC_UNIT_REDUCE:
         return unit->trained && a->reduces;
     case STC_UNIT_COMBINE:
-        return unit->trained && a->reducers < a->replicas;
+        return unit->trained && stc_reduces_twice(a);
     default:
         return unit->trained && a->shards < a->replicas;
     }

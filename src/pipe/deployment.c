@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "fsdp/traffic.h"
+#include "pipe/housing.h"
 #include "pipe/model.h"
 #include "pipe/schedule.h"
 
@@ -95,29 +95,31 @@ static stc_operand claim(stc_deployment *d, int rank, stc_space space, int64_t b
     return (stc_operand){.space = space, .offset = offset, .bytes = bytes};
 }
 
-static int64_t part_bytes(const stc_unit *unit, stc_dtype dtype, int parts) {
-    return unit->elements / parts * stc_dtype_bytes(dtype);
+static stc_operand claim_room(stc_deployment *d, int rank, const stc_unit *unit, stc_dtype dtype,
+                              stc_room room) {
+    return claim(d, rank, room.space, unit->elements / room.parts * stc_dtype_bytes(dtype));
+}
+
+static stc_housing housing_of(const stc_deployment *d, const stc_unit *unit) {
+    return stc_house(&unit->arrangement, unit->buffers ? 0 : d->options.offload,
+                     unit->used != unit->stored);
 }
 
 static void add_copy(stc_deployment *d, int index, int rank) {
     if (stc_find_copy(d, index, rank))
         return;
     const stc_unit *unit = &d->units.items[index];
-    bool offloaded = d->options.offload & STC_OFFLOAD_PARAMETERS && !unit->buffers;
+    stc_housing housing = housing_of(d, unit);
     stc_copy copy = {
         .rank = rank,
-        .shard = claim(d, rank, offloaded ? STC_SPACE_OFFLOADED : STC_SPACE_WEIGHTS,
-                       part_bytes(unit, unit->stored, unit->arrangement.shards)),
-        .gathered = offloaded || stc_unit_has_traffic(unit, STC_UNIT_GATHER),
+        .shard = claim_room(d, rank, unit, unit->stored, housing.shard),
+        .gathered = housing.gathered,
         .packs = STC_NEW(&d->heap, int64_t, unit->seats.count),
     };
-    // To keep the whole of a shard that is itself whole would undo its offloading.
-    bool fleeting =
-        unit->arrangement.gathers_at_each_use || (offloaded && unit->arrangement.shards == 1);
     if (!copy.gathered)
         copy.whole = copy.shard;
-    else if (!fleeting)
-        copy.whole = claim(d, rank, STC_SPACE_WEIGHTS, part_bytes(unit, unit->used, 1));
+    else if (housing.whole.parts)
+        copy.whole = claim_room(d, rank, unit, unit->used, housing.whole);
     for (int seat = 0; copy.packs && seat < unit->seats.count; seat++)
         copy.packs[seat] = -1;
     if (copy.packs)
@@ -138,24 +140,20 @@ static void add_tally(stc_deployment *d, int index, int layer) {
     if (stc_find_tally(d, index, layer))
         return;
     const stc_unit *unit = &d->units.items[index];
-    const stc_arrangement *a = &unit->arrangement;
+    stc_housing housing = housing_of(d, unit);
     stc_home *home = &d->homes[index];
     int rank = stc_rank_of_layer(d, layer);
-    stc_space states =
-        d->options.offload & STC_OFFLOAD_OPTIMIZER ? STC_SPACE_OFFLOADED : STC_SPACE_STATES;
     for (int i = 0; home->tallies.count == 0 && i < stc_optimizer_states(&d->options.optimizer);
          i++)
-        home->states[i] = claim(d, rank, states, part_bytes(unit, unit->summed, a->shards));
+        home->states[i] = claim_room(d, rank, unit, unit->summed, housing.state);
 
     stc_tally tally = {.rank = rank, .layer = unit->tied ? layer : -1};
     tally.whole = tally.partial = tally.total =
-        claim(d, rank, STC_SPACE_GRADIENTS, part_bytes(unit, unit->summed, a->replicas));
-    if (stc_unit_has_traffic(unit, STC_UNIT_COMBINE))
-        tally.partial =
-            claim(d, rank, STC_SPACE_GRADIENTS, part_bytes(unit, unit->summed, a->reducers));
-    if (a->reduces)
-        tally.whole = claim(d, rank, a->reduces_at_each_use ? STC_SPACE_HELD : STC_SPACE_GRADIENTS,
-                            part_bytes(unit, unit->summed, 1));
+        claim_room(d, rank, unit, unit->summed, housing.total);
+    if (housing.partial.parts)
+        tally.partial = claim_room(d, rank, unit, unit->summed, housing.partial);
+    if (housing.unreduced.parts)
+        tally.whole = claim_room(d, rank, unit, unit->summed, housing.unreduced);
     STC_PUSH(&d->heap, &home->tallies, tally);
 }
 

@@ -345,6 +345,27 @@ static void end_rank(lowering *l) {
         bytes[STC_SPACE_HELD] = l->deployment->needs[l->rank].bytes[STC_SPACE_HELD];
 }
 
+static stc_status lower_in_order(lowering *l) {
+    const stc_wiring *wiring = l->wiring;
+    stc_heap *heap = &l->emitter.heap;
+    stc_simulation simulation;
+    STC_TRY(stc_simulation_prepare(l->schedule, heap, &simulation));
+    stc_stage_cost *costs = STC_NEW(heap, stc_stage_cost, l->deployment->stages);
+    if (!costs)
+        return stc_out_of_memory();
+    for (int layer = 0; layer < wiring->layer_count; layer++)
+        for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+            costs[l->deployment->stage_of_layer[layer]].phases[phase] +=
+                wiring->layers[layer].cost[phase];
+    // With no backward to hold it back, a cheap stage would run ahead and fill the next one's
+    // memory.
+    stc_simulate(&simulation, wiring->mode == STC_TRAIN ? costs : NULL, STC_RECOMPUTE_NEVER);
+    const stc_timed_action *actions = stc_list_actions(&simulation, heap);
+    for (int i = 0; actions && i < simulation.course.count; i++)
+        lower_action(l, actions[i].rank, actions[i].position);
+    return stc_heap_status(heap);
+}
+
 static stc_status lower(lowering *l, stc_plan *plan) {
     const stc_deployment *d = l->deployment;
     const stc_wiring *wiring = l->wiring;
@@ -359,24 +380,14 @@ static stc_status lower(lowering *l, stc_plan *plan) {
     l->checkpointed = STC_NEW(heap, bool, (int64_t)micro_batches * d->stages);
     l->sums_left = STC_NEW(heap, int, d->stages);
     l->states = STC_NEW(heap, rank_state, ranks);
-    stc_stage_cost *costs = STC_NEW(heap, stc_stage_cost, d->stages);
     plan->part_of_micro_batch = STC_NEW(&plan->heap, int, micro_batches);
-    if (!l->flows || !l->checkpointed || !l->sums_left || !l->states || !costs ||
-        !plan->part_of_micro_batch)
+    if (!l->flows || !l->checkpointed || !l->sums_left || !l->states || !plan->part_of_micro_batch)
         return stc_out_of_memory();
     plan->same_bits = stc_schedule_bind_data(l->schedule, plan->part_of_micro_batch);
 
     for (int stage = 0; stage < d->stages; stage++)
         l->sums_left[stage] = micro_batches;
-    for (int layer = 0; layer < wiring->layer_count; layer++)
-        for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
-            costs[d->stage_of_layer[layer]].phases[phase] += wiring->layers[layer].cost[phase];
-    stc_simulation simulation;
-    // With no backward to hold it back, a cheap stage would run ahead and fill the next one's
-    // memory.
-    STC_TRY(stc_simulate(l->schedule, wiring->mode == STC_TRAIN ? costs : NULL, heap, &simulation));
-    for (int i = 0; i < simulation.count; i++)
-        lower_action(l, simulation.actions[i].rank, simulation.actions[i].position);
+    STC_TRY(lower_in_order(l));
     for (l->rank = 0; l->rank < ranks; l->rank++)
         end_rank(l);
     return STC_OK;

@@ -3,7 +3,7 @@
 #include <stagecoach/random.h>
 
 #include "base/memory.h"
-#include "pipe/simulate.h"
+#include "pipe/course.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -138,10 +138,9 @@ stc_status stc_schedule_check(const stc_schedule *schedule, stc_position *out_fa
     stc_heap heap = {0};
     stc_action_kind *next =
         STC_NEW(&heap, stc_action_kind, (int64_t)schedule->stages * schedule->micro_batches);
-    stc_simulation simulation;
     stc_status status = next ? check_actions(schedule, next, out_fault) : stc_out_of_memory();
     if (!status)
-        status = stc_simulate_totals(schedule, NULL, STC_RECOMPUTE_NEVER, &heap, &simulation);
+        status = stc_chart_course(schedule, &heap, &(stc_course){0});
     stc_heap_clear(&heap);
     return status;
 }

@@ -64,15 +64,18 @@ static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc
     double scale = 1;
     stc_simulation simulation;
     STC_TRY(price_stages(schedule, costs, heap, &prices, &scale));
-    STC_TRY(stc_simulate(schedule, prices, heap, &simulation));
+    STC_TRY(stc_simulation_prepare(schedule, heap, &simulation));
+    stc_simulate(&simulation, prices, STC_RECOMPUTE_NEVER);
+    int count = simulation.course.count;
+    const stc_timed_action *actions = stc_list_actions(&simulation, heap);
     if (!schedule->spans)
-        schedule->spans = stc_allocate(simulation.count, sizeof(stc_span));
+        schedule->spans = stc_allocate(count, sizeof(stc_span));
     int *parts = STC_NEW(heap, int, schedule->micro_batches);
-    if (!schedule->spans || !parts)
+    if (!actions || !schedule->spans || !parts)
         return stc_out_of_memory();
 
-    for (int i = 0; i < simulation.count; i++)
-        schedule->spans[i] = span_of(schedule, simulation.actions[i], scale);
+    for (int i = 0; i < count; i++)
+        schedule->spans[i] = span_of(schedule, actions[i], scale);
     double peak = 0;
     for (int rank = 0; rank < schedule->ranks; rank++)
         peak = fmax(peak, simulation.ranks[rank].peak_memory);
@@ -81,7 +84,7 @@ static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc
         .bubble = simulation.bubble,
         .peak_activations = peak / scale,
         .same_bits = stc_schedule_bind_data(schedule, parts),
-        .timeline = {.spans = schedule->spans, .count = simulation.count},
+        .timeline = {.spans = schedule->spans, .count = count},
     };
     return STC_OK;
 }

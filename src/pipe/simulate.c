@@ -3,148 +3,167 @@
 #include "checkpoint/policy.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct player {
-    int next;
-    double clock;
-    double memory;
-    bool visited;
-} player;
+// A rank first recomputes, if it must, so that this fills time that would be idle, as lowering has
+// it. Then it waits for its input's delivery, and then does the action's own work.
+typedef enum part { RECOMPUTATION, DELIVERY, WORK, PARTS } part;
 
-// One micro-batch on one stage.
-typedef struct visit {
-    double made[2]; // when its activation and its gradient were, or NaN
-    bool checkpointed;
-} visit;
+typedef struct stc_toll {
+    double time[PARTS];
+    double memory[PARTS]; // what each part adds
+} stc_toll;
 
-typedef struct simulator {
-    const stc_schedule *schedule;
-    const stc_stage_cost *costs;
-    stc_recompute recompute;
-    stc_simulation *result;
-    player *players; // by rank
-    visit *visits;
-} simulator;
+static const stc_stage_counts nothing = {0}, transfer = {.transfer = 1};
+static const stc_stage_counts checkpointed_forward = {.phases = {1, 0, 0}, .checkpoint = 1};
+static const stc_stage_counts recomputation = {
+    .phases = {1, 0, 0}, .saved_for_input = 1, .saved_for_weight = 1, .checkpoint = -1};
+static const stc_stage_counts works[] = {
+    [STC_FORWARD] = {.phases = {1, 0, 0}, .saved_for_input = 1, .saved_for_weight = 1},
+    [STC_INPUT_GRADIENT] = {.phases = {0, 1, 0}, .saved_for_input = -1, .left_for_weight = 1},
+    [STC_WEIGHT_GRADIENT] = {.phases = {0, 0, 1}, .saved_for_weight = -1, .left_for_weight = -1},
+    [STC_BACKWARD] = {.phases = {0, 1, 1}, .saved_for_input = -1, .saved_for_weight = -1},
+};
 
-static visit *visit_of(const simulator *s, stc_action action) {
-    return &s->visits[(int64_t)action.stage * s->schedule->micro_batches + action.micro_batch];
+// What one part of a sort of action incurs, of the costs of one stage.
+typedef struct charge {
+    const stc_stage_counts *counts;
+    int stage;
+} charge;
+
+static charge charge_for(const stc_simulation *s, int sort, part which) {
+    int stage = stc_sort_stage(sort);
+    stc_action_kind kind = stc_sort_kind(sort);
+    if (which == DELIVERY) {
+        const int *ranks = s->schedule->rank_of_stage;
+        int source = stc_source_stage(s->schedule, stage, kind);
+        if (source < 0 || ranks[source] == ranks[stage])
+            return (charge){&nothing, stage};
+        return (charge){&transfer, source < stage ? source : stage};
+    }
+    bool checkpointed = kind != STC_WEIGHT_GRADIENT &&
+                        stc_recompute_applies(s->recompute, stc_sort_backward_is_next(sort));
+    if (which == RECOMPUTATION)
+        return (charge){checkpointed && kind != STC_FORWARD ? &recomputation : &nothing, stage};
+    return (charge){checkpointed && kind == STC_FORWARD ? &checkpointed_forward : &works[kind],
+                    stage};
 }
 
-static const stc_stage_cost *cost_of(const simulator *s, int stage) {
+stc_status stc_simulation_prepare(const stc_schedule *schedule, stc_heap *heap,
+                                  stc_simulation *out_simulation) {
+    stc_simulation *s = out_simulation;
+    *s = (stc_simulation){.schedule = schedule};
+    STC_TRY(stc_chart_course(schedule, heap, &s->course));
+    s->tolls = STC_NEW(heap, stc_toll, (int64_t)schedule->stages * STC_SORTS_PER_STAGE);
+    s->ends = STC_NEW(heap, double, s->course.count + 1);
+    s->ranks = STC_NEW(heap, stc_rank_load, schedule->ranks);
+    return s->tolls && s->ends && s->ranks ? STC_OK : stc_out_of_memory();
+}
+
+static void set_tolls(stc_simulation *s, const stc_stage_cost *costs) {
     static const stc_stage_cost even = {.phases = {1, 1, 1}};
-    return s->costs ? &s->costs[stage] : &even;
-}
-
-// The action of a neighbouring stage whose output this one reads. Its stage is -1 if there is none.
-static stc_action source_of(const simulator *s, stc_action action) {
-    if (action.kind == STC_FORWARD)
-        action.stage--;
-    else if (action.kind == STC_WEIGHT_GRADIENT || ++action.stage == s->schedule->stages)
-        action.stage = -1;
-    return action;
-}
-
-// NaN while its input has not been made.
-static double arrival(const simulator *s, int rank, stc_action action) {
-    stc_action source = source_of(s, action);
-    if (source.stage < 0)
-        return 0;
-    double made = visit_of(s, source)->made[action.kind != STC_FORWARD];
-    if (s->schedule->rank_of_stage[source.stage] == rank)
-        return made;
-    return made + cost_of(s, action.kind == STC_FORWARD ? source.stage : action.stage)->transfer;
-}
-
-static void hold(const simulator *s, int rank, double memory) {
-    stc_rank_load *load = &s->result->ranks[rank];
-    s->players[rank].memory += memory;
-    if (s->players[rank].memory > load->peak_memory)
-        load->peak_memory = s->players[rank].memory;
-}
-
-static void work(const simulator *s, int rank, double duration) {
-    s->players[rank].clock += duration;
-    s->result->ranks[rank].busy += duration;
-}
-
-static void play(const simulator *s, int rank, stc_action action) {
-    const stc_stage_cost *cost = cost_of(s, action.stage);
-    visit *v = visit_of(s, action);
-    if (action.kind == STC_FORWARD) {
-        v->checkpointed = stc_recompute_applies(
-            s->recompute, stc_backward_is_next(s->schedule, rank, s->players[rank].next));
-        hold(s, rank,
-             v->checkpointed ? cost->checkpoint : cost->saved_for_input + cost->saved_for_weight);
-    } else if (action.kind == STC_INPUT_GRADIENT) {
-        hold(s, rank, cost->left_for_weight - cost->saved_for_input);
-    } else {
-        bool split = action.kind == STC_WEIGHT_GRADIENT;
-        hold(s, rank,
-             -cost->saved_for_weight - (split ? cost->left_for_weight : cost->saved_for_input));
-    }
-    work(s, rank,
-         action.kind == STC_BACKWARD
-             ? cost->phases[STC_PHASE_INPUT] + cost->phases[STC_PHASE_WEIGHT]
-             : cost->phases[action.kind]);
-    if (action.kind != STC_WEIGHT_GRADIENT)
-        v->made[action.kind != STC_FORWARD] = s->players[rank].clock;
-}
-
-// Plays a rank's actions until it has to wait.
-static void advance(const simulator *s, int rank) {
-    const stc_actions *actions = &s->schedule->actions[rank];
-    stc_simulation *result = s->result;
-    for (player *p = &s->players[rank]; p->next < actions->count; p->next++) {
-        stc_action action = actions->items[p->next];
-        visit *v = visit_of(s, action);
-        if (v->checkpointed) { // before the wait for the gradient, as lowering has it
-            const stc_stage_cost *cost = cost_of(s, action.stage);
-            hold(s, rank, cost->saved_for_input + cost->saved_for_weight - cost->checkpoint);
-            work(s, rank, cost->phases[STC_PHASE_FORWARD]);
-            v->checkpointed = false;
+    for (int sort = 0; sort < s->schedule->stages * STC_SORTS_PER_STAGE; sort++) {
+        for (part which = 0; which < PARTS; which++) {
+            charge c = charge_for(s, sort, which);
+            const stc_stage_cost *cost = costs ? &costs[c.stage] : &even;
+            bool is_free = c.counts == &nothing;
+            s->tolls[sort].time[which] = is_free ? 0 : stc_time_incurred(c.counts, cost);
+            s->tolls[sort].memory[which] = is_free ? 0 : stc_memory_incurred(c.counts, cost);
         }
-        double ready = arrival(s, rank, action);
-        if (isnan(ready))
-            return;
-        double start = p->clock = ready > p->clock ? ready : p->clock;
-        play(s, rank, action);
-        if (result->actions)
-            result->actions[result->count] =
-                (stc_timed_action){rank, p->next, result->count, start, p->clock};
-        result->count++;
     }
 }
 
-static stc_action blocked_at(const simulator *s, int rank) {
-    return s->schedule->actions[rank].items[s->players[rank].next];
+// Unlike fmax it is never a call.
+static double later(double a, double b) {
+    return a > b ? a : b;
 }
 
-static int awaited_rank(const simulator *s, int rank) {
-    return s->schedule->rank_of_stage[source_of(s, blocked_at(s, rank)).stage];
+static double arrival(const stc_simulation *s, stc_leg leg) {
+    return s->ends[leg.source] + s->tolls[leg.sort].time[DELIVERY];
 }
 
-// Every blocked rank waits for another blocked rank, so following the waits ends in a cycle.
-static stc_status report_deadlock(const simulator *s) {
+static double start_of(const stc_simulation *s, stc_leg leg, double rank_is_free) {
+    return later(rank_is_free + s->tolls[leg.sort].time[RECOMPUTATION], arrival(s, leg));
+}
+
+void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs,
+                  stc_recompute recompute) {
+    stc_simulation *s = simulation;
+    int ranks = s->schedule->ranks;
+    s->recompute = recompute;
+    set_tolls(s, costs);
+    memset(s->ranks, 0, (size_t)ranks * sizeof *s->ranks);
+    for (int at = 0; at < s->course.count; at++) {
+        stc_leg leg = s->course.legs[at];
+        const stc_toll *toll = &s->tolls[leg.sort];
+        stc_rank_load *load = &s->ranks[leg.rank];
+        s->ends[at + 1] = load->end = start_of(s, leg, load->end) + toll->time[WORK];
+        load->busy += toll->time[RECOMPUTATION] + toll->time[WORK];
+        double recomputed = load->memory + toll->memory[RECOMPUTATION];
+        load->memory = recomputed + toll->memory[WORK];
+        load->peak_memory = later(load->peak_memory, later(recomputed, load->memory));
+    }
+    double busy = s->makespan = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        busy += s->ranks[rank].busy;
+        s->makespan = later(s->makespan, s->ranks[rank].end);
+    }
+    s->bubble = busy > 0 ? fmax(0, 1 - busy / (ranks * s->makespan)) : 0;
+}
+
+// ---- Explanations ----
+
+void stc_add_counts(stc_stage_counts *sum, double times, const stc_stage_counts *more) {
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
+        sum->phases[phase] += times * more->phases[phase];
+    sum->transfer += times * more->transfer;
+    sum->saved_for_input += times * more->saved_for_input;
+    sum->saved_for_weight += times * more->saved_for_weight;
+    sum->left_for_weight += times * more->left_for_weight;
+    sum->checkpoint += times * more->checkpoint;
+}
+
+static void count_part(const stc_simulation *s, stc_leg leg, part which, stc_stage_counts *counts) {
+    charge c = charge_for(s, leg.sort, which);
+    stc_add_counts(&counts[c.stage], 1, c.counts);
+}
+
+// Goes back from the end, each time to whatever held an action up.
+void stc_explain_makespan(const stc_simulation *simulation, stc_stage_counts *out_counts) {
+    const stc_simulation *s = simulation;
+    memset(out_counts, 0, (size_t)s->schedule->stages * sizeof *out_counts);
     int rank = 0;
-    while (s->players[rank].next == s->schedule->actions[rank].count)
+    while (s->ranks[rank].end < s->makespan)
         rank++;
-    for (; !s->players[rank].visited; rank = awaited_rank(s, rank))
-        s->players[rank].visited = true;
-
-    char cycle[1024] = "";
-    for (; s->players[rank].visited; rank = awaited_rank(s, rank)) {
-        s->players[rank].visited = false;
-        stc_action action = blocked_at(s, rank);
-        size_t used = strlen(cycle);
-        snprintf(cycle + used, sizeof cycle - used, "%srank %d waits at %s for stage %d on rank %d",
-                 used ? "; " : "", rank, stc_action_describe(action).text,
-                 source_of(s, action).stage, awaited_rank(s, rank));
+    for (int at = s->course.count; at > 0; at--) {
+        stc_leg leg = s->course.legs[at - 1];
+        if (leg.rank != rank)
+            continue;
+        bool waited = leg.source && arrival(s, leg) + s->tolls[leg.sort].time[WORK] >= s->ends[at];
+        count_part(s, leg, WORK, out_counts);
+        count_part(s, leg, waited ? DELIVERY : RECOMPUTATION, out_counts);
+        if (waited) {
+            rank = s->course.legs[leg.source - 1].rank;
+            at = leg.source + 1;
+        }
     }
-    return stc_fail(STC_INVALID, "deadlock: %s", cycle);
 }
+
+void stc_explain_peak(const stc_simulation *simulation, int rank, stc_stage_counts *out_counts) {
+    const stc_simulation *s = simulation;
+    memset(out_counts, 0, (size_t)s->schedule->stages * sizeof *out_counts);
+    double memory = 0, peak = s->ranks[rank].peak_memory;
+    for (int at = 0; at < s->course.count && memory < peak; at++) {
+        stc_leg leg = s->course.legs[at];
+        for (part which = 0; leg.rank == rank && which < PARTS && memory < peak; which++) {
+            memory += s->tolls[leg.sort].memory[which];
+            count_part(s, leg, which, out_counts);
+        }
+    }
+}
+
+// ---- The list of actions ----
 
 static int by_end(const void *left, const void *right) {
     const stc_timed_action *a = left;
@@ -152,63 +171,20 @@ static int by_end(const void *left, const void *right) {
     return a->end != b->end ? (a->end > b->end) - (a->end < b->end) : a->sequence - b->sequence;
 }
 
-static int count_actions(const stc_schedule *schedule) {
-    int total = 0;
-    for (int rank = 0; rank < schedule->ranks; rank++)
-        total += schedule->actions[rank].count;
-    return total;
-}
-
-static stc_status simulate(simulator s, stc_heap *heap) {
-    stc_simulation *result = s.result;
-    int ranks = s.schedule->ranks;
-    int64_t visits = (int64_t)s.schedule->stages * s.schedule->micro_batches;
-    s.players = STC_NEW(heap, player, ranks);
-    s.visits = STC_NEW(heap, visit, visits);
-    result->ranks = STC_NEW(heap, stc_rank_load, ranks);
-    if (!s.players || !s.visits || !result->ranks)
-        return stc_out_of_memory();
-    for (int64_t i = 0; i < visits; i++)
-        s.visits[i].made[0] = s.visits[i].made[1] = NAN;
-
-    for (int total = count_actions(s.schedule); result->count < total;) {
-        int before = result->count;
-        for (int rank = 0; rank < ranks; rank++)
-            advance(&s, rank);
-        if (result->count == before)
-            return report_deadlock(&s);
+stc_timed_action *stc_list_actions(const stc_simulation *simulation, stc_heap *heap) {
+    const stc_simulation *s = simulation;
+    stc_timed_action *actions = STC_NEW(heap, stc_timed_action, s->course.count);
+    const stc_timed_action **latest = STC_NEW(heap, const stc_timed_action *, s->schedule->ranks);
+    if (!actions || !latest)
+        return NULL;
+    for (int at = 0; at < s->course.count; at++) {
+        stc_leg leg = s->course.legs[at];
+        const stc_timed_action *before = latest[leg.rank];
+        actions[at] =
+            (stc_timed_action){leg.rank, before ? before->position + 1 : 0, at,
+                               start_of(s, leg, before ? before->end : 0), s->ends[at + 1]};
+        latest[leg.rank] = &actions[at];
     }
-    double busy = 0;
-    for (int rank = 0; rank < ranks; rank++) {
-        busy += result->ranks[rank].busy;
-        result->makespan = fmax(result->makespan, s.players[rank].clock);
-    }
-    result->bubble = busy > 0 ? fmax(0, 1 - busy / (ranks * result->makespan)) : 0;
-    return STC_OK;
-}
-
-stc_status stc_simulate(const stc_schedule *schedule, const stc_stage_cost *costs, stc_heap *heap,
-                        stc_simulation *out_simulation) {
-    stc_timed_action *actions = STC_NEW(heap, stc_timed_action, count_actions(schedule));
-    if (!actions)
-        return stc_out_of_memory();
-    *out_simulation = (stc_simulation){.actions = actions};
-    STC_TRY(simulate((simulator){schedule, costs, STC_RECOMPUTE_NEVER, .result = out_simulation},
-                     heap));
-    qsort(actions, (size_t)out_simulation->count, sizeof *actions, by_end);
-    return STC_OK;
-}
-
-stc_status stc_simulate_totals(const stc_schedule *schedule, const stc_stage_cost *costs,
-                               stc_recompute recompute, stc_heap *heap,
-                               stc_simulation *out_simulation) {
-    *out_simulation = (stc_simulation){0};
-    return simulate((simulator){schedule, costs, recompute, .result = out_simulation}, heap);
-}
-
-bool stc_backward_is_next(const stc_schedule *schedule, int rank, int position) {
-    const stc_actions *actions = &schedule->actions[rank];
-    const stc_action *forward = &actions->items[position];
-    return position + 1 < actions->count && forward[1].stage == forward->stage &&
-           forward[1].micro_batch == forward->micro_batch;
+    qsort(actions, (size_t)s->course.count, sizeof *actions, by_end);
+    return actions;
 }

@@ -236,6 +236,7 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .rank_of_stage = trainer->deployment.rank_of_stage,
         .step_seconds = trainer->step_seconds,
         .bubble = trainer->bubble,
+        .cut_gap = trainer->cut_gap,
     };
 }
 

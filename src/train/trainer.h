@@ -64,6 +64,7 @@ struct stc_trainer {
     stc_hardware hardware;
     double step_seconds; // as the planner expects them
     double bubble;
+    double cut_gap;
 
     stc_catalog catalog;
     stc_deployment deployment;

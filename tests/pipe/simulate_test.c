@@ -9,8 +9,8 @@ static stc_simulation simulate(const char *name, int micro_batches, stc_stage_co
     stc_schedule *schedule = NULL;
     stc_simulation simulation;
     EXPECT_OK(stc_schedule_create(stc_scheduler_find(name), RANKS, micro_batches, &schedule));
-    EXPECT_OK(stc_simulate_totals(schedule, (stc_stage_cost[RANKS]){cost, cost, cost}, recompute,
-                                  &schedule->heap, &simulation));
+    EXPECT_OK(stc_simulation_prepare(schedule, &schedule->heap, &simulation));
+    stc_simulate(&simulation, (stc_stage_cost[RANKS]){cost, cost, cost}, recompute);
     stc_rank_load *loads = lasting(RANKS * sizeof *loads);
     for (int rank = 0; rank < RANKS; rank++)
         loads[rank] = simulation.ranks[rank];

@@ -42,6 +42,17 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
     return worst;
 }
 
+void stc_spare_memory(stc_budget *budget, double share) {
+    int64_t *const amounts[] = {&budget->limit, &budget->gpu, &budget->host};
+    for (int i = 0; i < STC_COUNT(amounts); i++)
+        *amounts[i] -= (int64_t)(share * (double)*amounts[i]);
+}
+
+double stc_device_room(const stc_hardware *hardware, int replicas) {
+    const stc_budget *budget = &hardware->budget;
+    return fmin((double)budget->limit, (double)budget->gpu / (hardware->seats ? 1 : replicas));
+}
+
 typedef struct amount {
     char text[32];
 } amount;

@@ -1,6 +1,6 @@
 // Cutting the layers into stages. Even stages are only a start: a schedule's first and last stages
 // wait more than the others, its early ones hold more, and a rank may have several.
-#include "train/plan/planner.h"
+#include "train/plan/estimate.h"
 
 #include "pipe/balance.h"
 
@@ -8,8 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-// A cut must be better by this share to replace an evener one.
-static const double least_gain = 1e-3;
+// A move must gain this share, which is more than rounding does.
+static const double least_gain = 1e-8;
 
 static stc_status check_cut(const stc_trainer_options *asked, const stc_candidate *c, int layers) {
     int stages = stc_scheduler_stages(c->scheduler, c->mesh.ranks);
@@ -43,7 +43,7 @@ stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked
                 candidate->mesh.ranks, candidate->scheduler->name, stages, planner->layers);
     double *costs = STC_NEW(&planner->heap, double, planner->layers);
     candidate->cut = STC_NEW(&planner->heap, int, stages);
-    candidate->cut_is_final = asked->layers_per_stage || stages == 1;
+    candidate->gap = asked->layers_per_stage || stages == 1 || stages == planner->layers ? 0 : 1;
     if (!costs || !candidate->cut)
         return stc_out_of_memory();
     if (asked->layers_per_stage) {
@@ -60,92 +60,77 @@ stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked
     return stc_balance(costs, planner->layers, stages, candidate->cut);
 }
 
-typedef struct improver {
-    const stc_planner *planner;
-    const stc_schedule *schedule;
-    stc_balance_kind balance;
-    stc_candidate *best;
-    stc_candidate trial; // with a cut of its own
-    int64_t trials_left;
-    bool improved;
-} improver;
+// ---- Moving layers ----
 
 // The typical rank counts too, so that to relieve one of two worst ranks is a gain. Where ranks
 // share processors, time alone would not keep one from taking nearly all the layers.
-static double badness(const improver *m, const stc_candidate *c) {
-    if (m->balance == STC_BALANCE_MEMORY)
-        return c->worst_bytes + 0.05 * c->typical_bytes;
-    return c->unshared_seconds * (c->excess > 0 ? 100 + 100 * c->excess : 1);
+static double badness(stc_balance_kind balance, const stc_estimates *e) {
+    if (balance == STC_BALANCE_MEMORY)
+        return e->worst_bytes + 0.05 * e->typical_bytes;
+    return e->unshared_seconds * (e->excess > 0 ? 100 + 100 * e->excess : 1);
 }
 
-static size_t cut_bytes(const improver *m) {
-    return (size_t)m->schedule->stages * sizeof(int);
-}
-
-static stc_status try_cut(improver *m) {
-    m->trials_left--;
-    STC_TRY(stc_estimate(m->planner, m->schedule, &m->trial));
-    if (badness(m, &m->trial) >= (1 - least_gain) * badness(m, m->best))
-        return STC_OK;
-    int *cut = m->best->cut;
-    *m->best = m->trial;
-    m->best->cut = memcpy(cut, m->trial.cut, cut_bytes(m));
-    m->improved = true;
-    return STC_OK;
-}
-
-// Counts through the cuts like an odometer whose last wheel holds what the others leave.
-static stc_status try_all(improver *m) {
-    int *cut = m->trial.cut, last = m->schedule->stages - 1;
-    for (int stage = 0; stage < last; stage++)
-        cut[stage] = 1;
-    cut[last] = m->planner->layers - last;
-    for (int stage = 0; stage < last;) {
-        STC_TRY(try_cut(m));
-        for (stage = 0; stage < last && cut[last] == 1; stage++) {
-            cut[last] += cut[stage] - 1;
-            cut[stage] = 1;
-        }
-        cut[stage]++;
-        cut[last]--;
+static bool move_helps(stc_estimator *e, stc_balance_kind balance, int giver, int taker, int count,
+                       stc_candidate *c) {
+    c->cut[giver] -= count;
+    c->cut[taker] += count;
+    stc_estimates moved = stc_estimate(e, c->cut);
+    if (badness(balance, &moved) < (1 - least_gain) * badness(balance, &c->estimates)) {
+        c->estimates = moved;
+        return true;
     }
-    m->best->cut_is_final = true;
-    return STC_OK;
+    c->cut[giver] += count;
+    c->cut[taker] -= count;
+    return false;
 }
 
-// Gives one stage's layer to another, the nearest first, for as long as that helps.
-static stc_status try_neighbours(improver *m) {
-    int stages = m->schedule->stages;
-    for (int distance = 1; distance < stages; distance = m->improved ? 1 : distance + 1) {
-        m->improved = false;
-        for (int move = 0; move < 2 * (stages - distance); move++) {
-            int giver = move / 2 + move % 2 * distance, taker = move / 2 + !(move % 2) * distance;
-            if (m->trials_left <= 0)
-                return STC_OK;
-            memcpy(m->trial.cut, m->best->cut, cut_bytes(m));
-            m->trial.cut[taker]++;
-            if (--m->trial.cut[giver] > 0)
-                STC_TRY(try_cut(m));
+// Gives a stage's layer to another, the nearest first, for as long as that helps. Two at once leave
+// the stages between as they were, where two kinds alternate. A good cut lets the proof rule out
+// more. Returns the effort that it took.
+static int64_t move_layers(stc_estimator *e, stc_balance_kind balance, int64_t effort,
+                           stc_candidate *c) {
+    int stages = e->simulation->schedule->stages;
+    int64_t spent = 0;
+    for (int distance = 1; distance < stages; distance++) {
+        bool improved = false;
+        for (int move = 0; move < 4 * (stages - distance); move++) {
+            int giver = move / 4 + move % 2 * distance, taker = move / 4 + !(move % 2) * distance;
+            int count = 1 + move / 2 % 2;
+            if (c->cut[giver] <= count)
+                continue;
+            if (spent + stc_estimate_effort(e) > effort)
+                return spent;
+            spent += stc_estimate_effort(e);
+            improved |= move_helps(e, balance, giver, taker, count, c);
         }
+        distance = improved ? 0 : distance;
     }
-    return STC_OK;
+    return spent;
 }
 
-stc_status stc_improve_cut(const stc_planner *planner, const stc_schedule *schedule,
-                           stc_balance_kind balance, double effort, stc_candidate *candidate) {
-    if (candidate->cut_is_final)
+static stc_status improve(stc_estimator *e, stc_balance_kind balance, int64_t effort,
+                          stc_candidate *c) {
+    c->estimates = stc_estimate(e, c->cut);
+    if (c->gap <= 0 || effort <= 0)
         return STC_OK;
-    double cuts = 1;
-    for (int stage = 1; stage < schedule->stages; stage++)
-        cuts = cuts * (planner->layers - stage) / stage;
-    double trial_effort = 3.0 * schedule->stages * schedule->micro_batches + 8.0 * planner->layers;
+    effort -= move_layers(e, balance, effort / 4, c);
+    if (balance != STC_BALANCE_MEMORY && c->estimates.excess > 0) { // the leanest may yet fit
+        STC_TRY(stc_prove_cut(e, STC_BALANCE_MEMORY, effort /= 2, c));
+        c->gap = 1;
+        if (c->estimates.excess > 0)
+            return STC_OK;
+        effort -= move_layers(e, balance, effort / 4, c);
+    }
+    return stc_prove_cut(e, balance, effort, c);
+}
+
+stc_status stc_improve_cut(const stc_planner *planner, stc_simulation *simulation,
+                           stc_balance_kind balance, int64_t effort, stc_candidate *candidate) {
     stc_heap heap = {0};
-    improver m = {planner,   schedule,   balance,
-                  candidate, *candidate, .trials_left = llround(effort / trial_effort)};
-    m.trial.cut = STC_NEW(&heap, int, schedule->stages);
-    stc_status status = !m.trial.cut                    ? stc_out_of_memory()
-                        : cuts <= (double)m.trials_left ? try_all(&m)
-                                                        : try_neighbours(&m);
+    stc_estimator e;
+    stc_status status = stc_estimator_start(planner, candidate, simulation, &heap, &e);
+    if (!status)
+        status = improve(&e, balance, effort, candidate);
     stc_heap_clear(&heap);
     return status;
 }

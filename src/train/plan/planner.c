@@ -14,7 +14,9 @@ static stc_status search_with_a_profile(stc_planner *planner, stc_trainer_option
     if (!*out_refusal)
         return STC_OK;
     stc_status_free(*out_refusal);
-    return stc_search(planner, &unprofiled, out_refusal);
+    STC_TRY(stc_search(planner, &unprofiled, out_refusal));
+    planner->trainer->cut_gap = !asked.layers_per_stage; // nothing is proven for these prices
+    return STC_OK;
 }
 
 static stc_status plan(stc_planner *planner) {

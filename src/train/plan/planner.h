@@ -28,6 +28,7 @@ typedef struct stc_layer_price {
     stc_weight_bytes own;      // of the parameters that it is the first to use
     stc_weight_bytes borrowed; // of the rest,
     int lender;                // which this layer uses first, or at least one of them
+    bool shares_weights;       // it lends or borrows
 
     double saved_for_input;
     double saved_for_weight;
@@ -55,18 +56,7 @@ typedef struct stc_shape {
 
 typedef STC_LIST(stc_shape) stc_shapes;
 
-// One way to settle all that is open.
-typedef struct stc_candidate {
-    stc_shape mesh;
-    const stc_scheduler *scheduler;
-    int *cut;          // layers by stage
-    bool cut_is_final; // it was given, or no other is better
-    stc_sharding sharding;
-    stc_recompute recompute;
-    unsigned offload;
-    bool keep_packs;
-
-    // Estimates.
+typedef struct stc_estimates {
     double seconds;
     double unshared_seconds; // if each rank had processors of its own
     double bubble;
@@ -74,7 +64,21 @@ typedef struct stc_candidate {
     double typical_bytes; // the root of the ranks' mean square
     stc_shortfall shortfall;
     double excess; // the shortfall, as a share of what there is
+} stc_estimates;
 
+// One way to settle all that is open.
+typedef struct stc_candidate {
+    stc_shape mesh;
+    const stc_scheduler *scheduler;
+    int *cut;   // layers by stage
+    double gap; // no cut is better by more than this share; 0 if no other is allowed
+    stc_sharding sharding;
+    stc_recompute recompute;
+    unsigned offload;
+    bool keep_packs;
+    double spare; // the share of all memory that its estimate must leave unused
+
+    stc_estimates estimates;
     double handicap; // on its seconds, for what the estimate does not see
     int number;      // the simpler have the lower
 } stc_candidate;
@@ -95,13 +99,9 @@ STC_MUST_USE stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh)
 STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
                                         stc_shapes *out_meshes);
 
-// ---- estimate.c ----
+// ---- load.c ----
 
 double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
-
-// Fills in the candidate's estimates.
-STC_MUST_USE stc_status stc_estimate(const stc_planner *planner, const stc_schedule *schedule,
-                                     stc_candidate *candidate);
 
 // ---- cut.c ----
 
@@ -109,9 +109,10 @@ STC_MUST_USE stc_status stc_estimate(const stc_planner *planner, const stc_sched
 STC_MUST_USE stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
                                        stc_candidate *candidate);
 
-// Looks for a better cut, in place, for about `effort` simulated actions.
-STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, const stc_schedule *schedule,
-                                        stc_balance_kind balance, double effort,
+// Estimates the candidate, and looks for a better cut, in place. Effort is counted in steps that
+// each take about as long as to simulate an action, so the result depends on no clock.
+STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulation *simulation,
+                                        stc_balance_kind balance, int64_t effort,
                                         stc_candidate *candidate);
 
 // ---- confirm.c ----

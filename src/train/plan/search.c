@@ -7,8 +7,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-// In simulated actions, of which some 50 million take a second.
-static const double effort_for_each = 2e5, effort_for_the_best = 3e6;
+// Some 100 million steps of effort take a second. The chosen candidate's cut may take about as long
+// as four of its steps, within limits. The upper one halves for each candidate that has not fitted.
+static const int64_t effort_for_each = 1000000;
+static const double effort_for_a_second_of_step = 4e8, least_effort = 1e7, most_effort = 1.25e8;
 
 // The simplest first. GPipe is never faster than 1F1B, and holds more.
 static const stc_scheduler *const schedules[] = {&stc_one_forward_one_backward, &stc_zero_bubble,
@@ -30,6 +32,7 @@ typedef struct search {
     const stc_trainer_options *asked;
     STC_LIST(stc_candidate) candidates;
     stc_status obstacle; // why the first that was left out is impossible
+    int polished;
 } search;
 
 static stc_status make_schedule(const search *s, const stc_candidate *c,
@@ -81,45 +84,66 @@ static void add_variations(search *s, stc_candidate c) {
 // Those that fit come first, the fastest ahead. Then the others, the leanest ahead.
 static int by_merit(const void *left, const void *right) {
     const stc_candidate *a = left, *b = right;
-    double x = a->seconds * (1 + a->handicap), y = b->seconds * (1 + b->handicap);
-    if (a->excess != b->excess)
-        return a->excess < b->excess ? -1 : 1;
+    double x = a->estimates.seconds * (1 + a->handicap),
+           y = b->estimates.seconds * (1 + b->handicap);
+    if (a->estimates.excess != b->estimates.excess)
+        return a->estimates.excess < b->estimates.excess ? -1 : 1;
     return x != y ? (x > y) - (x < y) : a->number - b->number;
 }
 
-static stc_status estimate_all(const search *s, const stc_schedule *schedule, int first,
+static stc_status estimate_all(const search *s, stc_simulation *simulation, int first,
                                stc_candidate **out_best) {
     *out_best = &s->candidates.items[first];
     for (stc_candidate *c = *out_best; c < s->candidates.items + s->candidates.count; c++) {
-        STC_TRY(stc_estimate(s->planner, schedule, c));
+        STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, 0, c));
         *out_best = by_merit(c, *out_best) < 0 ? c : *out_best;
     }
     return STC_OK;
 }
 
 // The variations share one cut, which is improved for the best of them.
-static stc_status weigh_variations(search *s, const stc_schedule *schedule, stc_candidate base) {
+static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_candidate *base) {
     int first = s->candidates.count;
     stc_candidate *best = NULL;
-    add_variations(s, base);
+    add_variations(s, *base);
     STC_TRY(stc_heap_status(&s->planner->heap));
-    STC_TRY(estimate_all(s, schedule, first, &best));
-    if (best->cut_is_final)
-        return STC_OK;
-    STC_TRY(stc_improve_cut(s->planner, schedule, s->asked->balance, effort_for_each, best));
-    return estimate_all(s, schedule, first, &best);
+    STC_TRY(estimate_all(s, simulation, first, &best));
+    double seconds = best->estimates.unshared_seconds, bytes = best->estimates.typical_bytes;
+    STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, best));
+    bool moved =
+        seconds != best->estimates.unshared_seconds || bytes != best->estimates.typical_bytes;
+    return moved ? estimate_all(s, simulation, first, &best) : STC_OK;
+}
+
+// It gives the candidate a cut of its own.
+static stc_status polish(search *s, stc_simulation *simulation, stc_candidate *c) {
+    c->cut = stc_heap_copy(&s->planner->heap, c->cut,
+                           (size_t)simulation->schedule->stages * sizeof(int));
+    if (!c->cut)
+        return stc_out_of_memory();
+    double worth = s->planner->advising ? 0 : c->estimates.seconds * effort_for_a_second_of_step;
+    double effort = fmax(fmin(worth, ldexp(most_effort, -s->polished++)), least_effort);
+    return stc_improve_cut(s->planner, simulation, s->asked->balance, llround(effort), c);
+}
+
+static stc_status with_simulation(search *s, stc_candidate *c,
+                                  stc_status (*use)(search *, stc_simulation *, stc_candidate *)) {
+    stc_schedule *schedule = NULL;
+    stc_simulation simulation;
+    STC_TRY(make_schedule(s, c, &schedule));
+    stc_status status = stc_simulation_prepare(schedule, &schedule->heap, &simulation);
+    if (!status)
+        status = use(s, &simulation, c);
+    stc_schedule_destroy(schedule);
+    return status;
 }
 
 static stc_status add_candidates(search *s, stc_candidate base) {
-    stc_schedule *schedule = NULL;
     base.sharding = s->asked->sharding;
     base.offload = s->asked->offload;
     STC_TRY(stc_sharding_resolve(&base.sharding, base.mesh.replicas));
     STC_TRY(stc_cut_evenly(s->planner, s->asked, &base));
-    STC_TRY(make_schedule(s, &base, &schedule));
-    stc_status status = weigh_variations(s, schedule, base);
-    stc_schedule_destroy(schedule);
-    return status;
+    return with_simulation(s, &base, weigh_variations);
 }
 
 static stc_status list_candidates(search *s) {
@@ -144,57 +168,73 @@ static stc_status list_candidates(search *s) {
     return s->candidates.count ? STC_OK : stc_status_copy(s->obstacle);
 }
 
-static stc_status polish(const search *s, stc_candidate *c) {
-    if (c->cut_is_final)
-        return STC_OK;
-    stc_schedule *schedule = NULL;
-    STC_TRY(make_schedule(s, c, &schedule));
-    c->cut = stc_heap_copy(&s->planner->heap, c->cut, (size_t)schedule->stages * sizeof(int));
-    stc_status status =
-        c->cut ? stc_improve_cut(s->planner, schedule, s->asked->balance, effort_for_the_best, c)
-               : stc_out_of_memory();
-    stc_schedule_destroy(schedule);
-    return status;
-}
-
-static stc_status try_candidate(const search *s, stc_candidate c, stc_status *refusal) {
+static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal) {
     const stc_trainer *trainer = s->planner->trainer;
     stc_status_free(*refusal);
     *refusal = STC_OK;
-    stc_status status = polish(s, &c);
-    STC_TRY(stc_settle(trainer, status ? status : stc_confirm(s->planner, &c, refusal)));
+    STC_TRY(stc_settle(trainer, stc_confirm(s->planner, c, refusal)));
     *refusal = stc_settle(trainer, *refusal);
     return STC_OK;
 }
 
+static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
+    if (c->gap > 0)
+        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
+    return confirm(s, c, refusal);
+}
+
+// The fastest cut may go right up to the limit by its estimate, and so over it by its plan. Cuts
+// that leave ever more to spare are tried then, and last the leanest.
+static stc_status back_off(search *s, stc_candidate c, stc_status *refusal) {
+    static const double spares[] = {0.05, 0.15, 1};
+    if (s->asked->layers_per_stage || s->asked->balance == STC_BALANCE_MEMORY)
+        return STC_OK;
+    double lowest = c.estimates.unshared_seconds * (1 - c.gap);
+    for (int i = 0; i < STC_COUNT(spares) && *refusal && c.estimates.excess <= 0; i++) {
+        double refused_bytes = c.estimates.worst_bytes;
+        c.spare = spares[i];
+        c.gap = 1;
+        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, &c, polish)));
+        c.gap = fmax(0, 1 - lowest / c.estimates.unshared_seconds);
+        if (c.estimates.worst_bytes < refused_bytes)
+            STC_TRY(confirm(s, &c, refusal));
+    }
+    return STC_OK;
+}
+
 // `c` is the nearest to fitting, and by its estimate does not.
-static stc_status try_nearest(const search *s, const stc_candidate *c, stc_status *refusal) {
+static stc_status try_nearest(search *s, stc_candidate *c, stc_status *refusal) {
     int64_t rounds = stc_divide_up(s->planner->examples->count, c->mesh.replicas);
-    if (c->excess < hopeless_excess || rounds * s->planner->layers <= most_planned_in_vain)
-        return try_candidate(s, *c, refusal);
+    if (c->estimates.excess < hopeless_excess ||
+        rounds * s->planner->layers <= most_planned_in_vain) {
+        STC_TRY(try_candidate(s, c, refusal));
+        return back_off(s, *c, refusal);
+    }
     stc_trainer_options *options = &s->planner->trainer->options; // advice starts from this mesh
     options->ranks = c->mesh.ranks;
     options->replicas = c->mesh.replicas;
-    *refusal = stc_status_wrap(stc_report_shortfall(c->shortfall), "by an estimate");
+    *refusal = stc_status_wrap(stc_report_shortfall(c->estimates.shortfall), "by an estimate");
     return STC_OK;
 }
 
 // An estimate leaves some memory out. So once a plan has proved too large, only clearly leaner ones
 // are worth making, and last the leanest of all.
-static stc_status try_in_order(const search *s, stc_status *refusal) {
-    const stc_candidate *leanest = s->candidates.items, *tried = NULL;
-    for (const stc_candidate *c = leanest; c < s->candidates.items + s->candidates.count; c++) {
-        if (c->excess > 0)
+static stc_status try_in_order(search *s, stc_status *refusal) {
+    stc_candidate *leanest = s->candidates.items, *tried = NULL;
+    for (stc_candidate *c = leanest; c < s->candidates.items + s->candidates.count; c++) {
+        if (c->estimates.excess > 0)
             break;
-        leanest = c->worst_bytes < leanest->worst_bytes ? c : leanest;
-        if (tried && c->worst_bytes > 0.99 * tried->worst_bytes)
-            continue;
-        STC_TRY(try_candidate(s, *(tried = c), refusal));
-        if (!*refusal)
-            return STC_OK;
+        if (!tried || c->estimates.worst_bytes <= 0.99 * tried->estimates.worst_bytes) {
+            STC_TRY(try_candidate(s, tried = c, refusal));
+            if (!*refusal)
+                return STC_OK;
+        }
+        leanest = c->estimates.worst_bytes < leanest->estimates.worst_bytes ? c : leanest;
     }
+    if (tried && leanest != tried)
+        STC_TRY(try_candidate(s, leanest, refusal));
     if (tried)
-        return leanest == tried ? STC_OK : try_candidate(s, *leanest, refusal);
+        return back_off(s, *leanest, refusal);
     if (!s->planner->advising)
         return try_nearest(s, leanest, refusal);
     *refusal = stc_fail(STC_INVALID, "it does not fit");

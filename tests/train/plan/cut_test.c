@@ -69,6 +69,26 @@ Test(cut, by_memory_the_early_stages_of_1f1b_get_fewer_layers_and_the_worst_rank
     stc_model_destroy(model);
 }
 
+// The estimate leaves some memory out, so the fastest cut that it admits is often too large.
+Test(cut, one_is_found_under_every_limit_that_the_leanest_keeps_to) {
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(transformer(STC_F32, 8), &model));
+    stc_batch batch = token_batch(8, 512, 1);
+    stc_trainer_options options = {
+        .ranks = 4, .scheduler = stc_scheduler_find("zb1p"), .recompute = STC_RECOMPUTE_ALWAYS};
+    stc_trainer *fastest = planned(model, batch, options, NULL);
+    options.balance = STC_BALANCE_MEMORY;
+    int64_t least = worst_bytes(planned(model, batch, options, NULL));
+    int64_t range = worst_bytes(fastest) - least;
+    cr_assert_gt(range, least / 10);
+    options.balance = STC_BALANCE_COST;
+    for (int part = 0; part < 5; part++) {
+        options.memory_limit = least + range * part / 5;
+        cr_assert_leq(worst_bytes(planned(model, batch, options, NULL)), options.memory_limit);
+    }
+    stc_model_destroy(model);
+}
+
 Test(cut, ranks_that_share_a_gpu_get_even_stages_though_the_last_recomputes_nothing) {
     priced_layer layers[12] = {0};
     for (int i = 0; i < STC_COUNT(layers); i++)

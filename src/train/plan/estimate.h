@@ -1,0 +1,100 @@
+// A candidate's step time and memory under any cut. A stage's cost depends on its own layers alone,
+// and a rank's on its own stages:
+//
+//     layers ──add up──▶ stages ──simulate──▶ makespan ─┐
+//                           └─────add up────▶ ranks ────┴──▶ estimates
+#ifndef STC_TRAIN_PLAN_ESTIMATE_H
+#define STC_TRAIN_PLAN_ESTIMATE_H
+
+#include "pipe/housing.h"
+#include "train/plan/planner.h"
+
+// What some layers bring to their rank.
+typedef struct stc_load {
+    stc_stage_cost work;      // without traffic
+    stc_weight_bytes weights; // that they read
+    double updating;          // seconds, once in a step
+    stc_demand resident;      // for the whole run, but for copies of borrowed weights
+    double largest_fleeting;  // weights of one layer
+    double largest_summed;
+    double scratch;
+    int layers;
+    int borrowers;
+} stc_load;
+
+// It has the layers from `first` on that its load counts.
+typedef struct stc_stage {
+    int index;
+    int rank;
+    int first;
+    stc_load load;
+    stc_stage_cost cost;
+} stc_stage;
+
+static inline int stc_stage_end(const stc_stage *stage) {
+    return stage->first + stage->load.layers;
+}
+
+// What a rank needs apart from what the simulation plays.
+typedef struct stc_rank_price {
+    double seconds_once; // in a step
+    stc_demand demand;
+    double kept_nearby; // the most activations that stay on the device if they are offloaded
+} stc_rank_price;
+
+typedef struct stc_estimator {
+    const stc_planner *planner;
+    stc_hardware hardware; // without the memory that is to be spared
+    const stc_rates *rates;
+    const stc_candidate *c; // all but its cut
+    stc_simulation *simulation;
+    stc_arrangement arrangement;
+    stc_housing housings[2]; // for weights that are used as stored, and for converted ones
+    bool overlaps;           // traffic runs beside the compute
+    double speed_of_threads; // against one
+    stc_load *layers;
+
+    // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.
+    stc_stage *stages;
+    const stc_stage **by_rank;
+    int *first_of_rank;
+    stc_stage_cost *costs;
+    stc_demand *demands;
+    int slowest_once; // a rank
+} stc_estimator;
+
+// ---- load.c ----
+
+// Fills in all that comes before the last estimate.
+STC_MUST_USE stc_status stc_load_layers(const stc_planner *planner, const stc_candidate *candidate,
+                                        stc_simulation *simulation, stc_heap *heap,
+                                        stc_estimator *out_estimator);
+
+// Begin with an empty stage, and price it once it has its layers.
+stc_stage stc_empty_stage(const stc_estimator *e, int index, int first);
+void stc_grow_stage(const stc_estimator *e, stc_stage *stage);
+void stc_price_stage(const stc_estimator *e, stc_stage *stage);
+
+stc_rank_price stc_price_rank(const stc_estimator *e, const stc_stage *const *stages, int count);
+
+// ---- estimate.c ----
+
+// The estimator lives in `heap`, and borrows the candidate and the simulation.
+STC_MUST_USE stc_status stc_estimator_start(const stc_planner *planner,
+                                            const stc_candidate *candidate,
+                                            stc_simulation *simulation, stc_heap *heap,
+                                            stc_estimator *out_estimator);
+
+stc_estimates stc_estimate(stc_estimator *e, const int *cut);
+
+// The work of one estimate, as the planner counts effort.
+int64_t stc_estimate_effort(const stc_estimator *e);
+
+// ---- proof.c ----
+
+// Searches all cuts for the best, for at most about `effort`. The candidate is the estimator's, and
+// has been estimated. It gets the best cut that was seen, and the gap that was proven.
+STC_MUST_USE stc_status stc_prove_cut(stc_estimator *e, stc_balance_kind balance, int64_t effort,
+                                      stc_candidate *candidate);
+
+#endif
