@@ -92,8 +92,8 @@ typedef struct stc_export_options {
 // replace those of any model that was there, and the folder has a config.json only while it is
 // whole. A weight that is not finite, or is too large for the dtype, fails with STC_NOT_FINITE, and
 // a failure to write leaves the folder's files as they were. `options` may be NULL.
-// Under a world every rank calls this, and all but one give NULL for the folder. With a NULL
-// trainer it writes the weights that the model was opened with.
+// Under a world every rank calls this, and all but one give NULL for the folder. All get any
+// error. With a NULL trainer it writes the weights that the model was opened with.
 STC_MUST_USE stc_status stc_language_model_export(const stc_language_model *language_model,
                                                   stc_trainer *trainer, const char *folder,
                                                   const stc_export_options *options);

@@ -63,7 +63,8 @@ typedef struct stc_safetensors_options {
 // so on, and last NAME.safetensors.index.json. To replace older files as a set, use an stc_draft.
 //
 // A source may need every rank of a world to read it in step. So this reads all of it even if a
-// file cannot be written, and with a NULL path it only reads and checks.
+// file cannot be written, and with a NULL path it only reads and checks. If the source can
+// `settle`, every rank gets any rank's error.
 STC_MUST_USE stc_status stc_safetensors_write(const char *path, const stc_model *model,
                                               stc_weight_source source,
                                               const stc_safetensors_options *options);

@@ -32,6 +32,10 @@ typedef struct stc_weight_source {
     stc_status (*read)(void *context, const stc_parameter_info *parameter, int64_t first,
                        int64_t count, void *out_data);
     void *context;
+
+    // NULL, unless the ranks of a world must read the source in step. Then whoever reads it calls
+    // this after anything that one rank may fail at alone. It is their stc_group_settle.
+    stc_status (*settle)(void *context, stc_status status);
 } stc_weight_source;
 
 // A layer has been through its forward, or its backward, for one micro-batch.

@@ -130,7 +130,7 @@ stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
     for (int index = 0; index < file->tensors.count; index++)
         if (!file->tensors.items[index].used)
             (void)STC_PUSH(&file->heap, &file->unused, file->tensors.items[index].name);
-    *out_source = (stc_weight_source){read_weights, file};
+    *out_source = (stc_weight_source){read_weights, .context = file};
     return stc_heap_status(&file->heap);
 }
 

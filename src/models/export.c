@@ -12,7 +12,13 @@
 typedef struct exporter {
     const stc_language_model *source;
     stc_export_options options;
+    stc_weight_source weights;
 } exporter;
+
+static stc_status settle(void *context, stc_status status) {
+    const stc_weight_source *source = context;
+    return source->settle ? source->settle(source->context, status) : status;
+}
 
 static stc_status read_finite(void *context, const stc_parameter_info *info, int64_t first,
                               int64_t count, void *out_data) {
@@ -29,16 +35,14 @@ static stc_status read_finite(void *context, const stc_parameter_info *info, int
 }
 
 // With no path it only reads, in step with the rank that writes.
-static stc_status write_weights(const exporter *e, stc_trainer *trainer, const char *path) {
+static stc_status write_weights(exporter *e, const char *path) {
     int64_t most = e->options.most_shard_bytes;
     stc_safetensors_options options = {.forms = e->source->forms,
                                        .replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype,
                                        .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
-    stc_weight_source source = trainer ? stc_trainer_weights(trainer) : e->source->weights;
-    return stc_safetensors_write(path, e->source->model,
-                                 (stc_weight_source){.read = read_finite, .context = &source},
-                                 &options);
+    stc_weight_source finite = {.read = read_finite, .context = &e->weights, .settle = settle};
+    return stc_safetensors_write(path, e->source->model, finite, &options);
 }
 
 static bool starts_with_a_byte_order_mark(const char *path) {
@@ -118,36 +122,43 @@ static stc_status write_all_but_weights(const exporter *e, const char *folder) {
 stc_status stc_language_model_attach(const stc_language_model *language_model, const char *folder,
                                      const stc_export_options *options) {
     STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
-    exporter e = {language_model, options ? *options : (stc_export_options){0}};
+    exporter e = {language_model, .options = options ? *options : (stc_export_options){0}};
     e.options.replace_dtype = false;
     STC_TRY(stc_origin_write_forms(language_model, folder));
     return write_all_but_weights(&e, folder);
 }
 
-stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
-                                     const char *folder, const stc_export_options *options) {
-    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
-    exporter e = {language_model, options ? *options : (stc_export_options){0}};
-    if (!trainer && !language_model->weights.read)
-        return stc_fail(STC_INVALID, "the model was opened without weights; export a trainer's");
-    if (!folder)
-        return write_weights(&e, trainer, NULL);
-
+// Whatever fails here, the ranks settle as often as those that only read.
+static stc_status export_to(exporter *e, const char *folder) {
     stc_draft draft;
     stc_path path;
     stc_status status = stc_draft_begin(folder, &draft);
     bool begun = !status;
     if (begun)
         status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
-    if (status && trainer)
-        stc_status_free(write_weights(&e, trainer, NULL)); // the other ranks would wait for this
+    status = settle(&e->weights, status);
     if (!status)
-        status = write_weights(&e, trainer, path.text);
+        status = write_weights(e, path.text);
     if (!status)
-        status = write_all_but_weights(&e, draft.path.text);
+        status = write_all_but_weights(e, draft.path.text);
     if (!status)
         status = publish(&draft);
     if (begun)
         stc_draft_end(&draft);
     return status;
+}
+
+static stc_status read_along(exporter *e) {
+    STC_TRY(settle(&e->weights, STC_OK));
+    return write_weights(e, NULL);
+}
+
+stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
+                                     const char *folder, const stc_export_options *options) {
+    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
+    exporter e = {language_model, options ? *options : (stc_export_options){0},
+                  trainer ? stc_trainer_weights(trainer) : language_model->weights};
+    if (!e.weights.read)
+        return stc_fail(STC_INVALID, "the model was opened without weights; export a trainer's");
+    return settle(&e.weights, folder ? export_to(&e, folder) : read_along(&e));
 }

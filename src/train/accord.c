@@ -125,9 +125,9 @@ static void describe_layers(account *a, const stc_trainer *trainer, const stc_cu
 
 static stc_status compare(const stc_trainer *trainer, account *a) {
     STC_PUSH(&a->heap, &a->text, '\0');
-    stc_status status = stc_heap_status(&a->heap);
-    stc_keep_first(&status, stc_group_agree(trainer->options.world, "the run",
-                                            status ? "no memory" : a->text.items));
+    stc_status status = stc_settle(trainer, stc_heap_status(&a->heap));
+    if (!status)
+        status = stc_group_agree(trainer->options.world, "the run", a->text.items);
     stc_heap_clear(&a->heap);
     return status;
 }

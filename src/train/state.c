@@ -112,7 +112,9 @@ static stc_status move_full(passage r, stc_status (*move)(const passage *, int u
     int unit = r.trainer->deployment.addresses[r.parameter.id].unit;
     r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
-    stc_status status = r.staging ? move(&r, unit) : stc_out_of_memory();
+    stc_status status = stc_settle(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
+    if (!status)
+        status = move(&r, unit);
     stc_free(r.staging);
     return status;
 }
@@ -194,15 +196,18 @@ static stc_status read_by_name(void *trainer, const stc_parameter_info *info, in
     return stc_trainer_read_weights(trainer, parameter, first, count, out_data);
 }
 
+static stc_status settle_reading(void *trainer, stc_status status) {
+    return stc_settle(trainer, status);
+}
+
 stc_weight_source stc_trainer_weights(stc_trainer *trainer) {
-    return (stc_weight_source){.read = read_by_name, .context = trainer};
+    return (stc_weight_source){.read = read_by_name, .context = trainer, .settle = settle_reading};
 }
 
 stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path) {
     STC_TRY(stc_crew_status(trainer->crew));
-    return stc_settle(trainer,
-                      stc_safetensors_write(stc_leads(trainer) ? path : NULL, trainer->model,
-                                            stc_trainer_weights(trainer), NULL));
+    return stc_safetensors_write(stc_leads(trainer) ? path : NULL, trainer->model,
+                                 stc_trainer_weights(trainer), NULL);
 }
 
 int64_t stc_trainer_updates(const stc_trainer *trainer, stc_parameter parameter) {

@@ -1,6 +1,8 @@
 // A trainer's life: its creation and its end.
 #include "train/trainer.h"
 
+#include <stagecoach/consensus.h>
+
 #include "base/integer.h"
 #include "base/memory.h"
 #include "pipe/model.h"
@@ -153,8 +155,9 @@ static stc_status start(stc_trainer *trainer) {
 stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
                             const stc_cluster *cluster, stc_trainer **out_trainer) {
     stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
-    if (!trainer)
-        return stc_out_of_memory();
+    if (!trainer) // the other ranks settle after their survey
+        return options && options->world ? stc_group_settle(options->world, stc_out_of_memory())
+                                         : stc_out_of_memory();
     trainer->model = stc_model_retain(model);
     stc_trainer_options *own = &trainer->options;
     if (options)

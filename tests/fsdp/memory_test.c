@@ -20,7 +20,7 @@ static stc_rank_memory memory_of(stc_trainer_options options, stc_strategy *out_
     stc_trainer *trainer = NULL;
     stc_batch batch = vector_batch(STC_F32, 8, 1);
     options.optimizer = stc_adamw(0.01);
-    options.weights = (stc_weight_source){count_reads, &read};
+    options.weights = (stc_weight_source){count_reads, .context = &read};
     options.scheduler = options.scheduler ? options.scheduler : stc_scheduler_find("1f1b");
     EXPECT_OK(net_model(deep_net(30), &model));
     EXPECT_OK(stc_trainer_create(model, batch, &options, &trainer));

@@ -42,7 +42,7 @@ static void prepare(void) {
     stc_model_add_parameter(model, STC_SCALAR(STC_F32), plain, "scale");
 
     static const stc_dtype dtypes[] = {STC_F32, STC_F16, STC_BF16};
-    stc_weight_source source = {count_up, NULL};
+    stc_weight_source source = {.read = count_up};
     bytes parts[5];
     for (int index = 0; index < STC_COUNT(dtypes); index++) {
         stc_safetensors_options options = {.replace_dtype = true, .dtype = dtypes[index]};

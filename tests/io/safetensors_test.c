@@ -47,8 +47,8 @@ static stc_status count_up(void *calls, const stc_parameter_info *parameter, int
 
 Test(safetensors, a_written_file_has_the_bytes_that_the_format_asks_for) {
     stc_model *model = model_with("w", STC_TYPE(STC_F32, 1, 3));
-    must_succeed(
-        stc_safetensors_write("ours", model, (stc_weight_source){count_up, &(int){0}}, NULL));
+    must_succeed(stc_safetensors_write("ours", model,
+                                       (stc_weight_source){count_up, .context = &(int){0}}, NULL));
     stc_model_destroy(model);
     put_file("{\"__metadata__\":{\"format\":\"pt\"},"
              "\"w\":{\"dtype\":\"F32\",\"shape\":[1,3],\"data_offsets\":[0,12]}}",
@@ -60,8 +60,8 @@ Test(safetensors, a_large_tensor_is_written_in_chunks_and_read_back_by_slices) {
     stc_model *model = model_with("odd", STC_TYPE(STC_F32, 3));
     stc_model_add_parameter(model, STC_TYPE(STC_F32, 700, 1001), (stc_parameter_options){0}, "big");
     int calls = 0;
-    must_succeed(
-        stc_safetensors_write("w.safetensors", model, (stc_weight_source){count_up, &calls}, NULL));
+    must_succeed(stc_safetensors_write("w.safetensors", model,
+                                       (stc_weight_source){count_up, .context = &calls}, NULL));
     cr_expect_gt(calls, 2);
     cr_expect_eq(contents_of("w.safetensors", NULL)[0] % 8, 0, "the header is not padded");
 
@@ -78,8 +78,9 @@ static stc_status fail_to_read(void *context, const stc_parameter_info *paramete
 
 Test(safetensors, a_source_that_fails_leaves_no_file) {
     stc_model *model = model_with("w", STC_TYPE(STC_F32, 2));
-    must_refuse(stc_safetensors_write("ours", model, (stc_weight_source){fail_to_read, NULL}, NULL),
-                "w is lost");
+    must_refuse(
+        stc_safetensors_write("ours", model, (stc_weight_source){.read = fail_to_read}, NULL),
+        "w is lost");
     cr_expect_not(exists("ours"));
     stc_model_destroy(model);
 }
@@ -147,7 +148,7 @@ static stc_status give_values(void *values, const stc_parameter_info *parameter,
 static stc_status write_as(stc_dtype dtype, float *values, int64_t count) {
     stc_model *model = model_with("w", STC_TYPE(STC_F32, count));
     stc_status status =
-        stc_safetensors_write("ours", model, (stc_weight_source){give_values, values},
+        stc_safetensors_write("ours", model, (stc_weight_source){give_values, .context = values},
                               &(stc_safetensors_options){.replace_dtype = true, .dtype = dtype});
     stc_model_destroy(model);
     return status;
@@ -245,9 +246,9 @@ static stc_status write_split(int *calls) {
     for (int index = 0; index < STC_COUNT(sizes); index++)
         stc_model_add_parameter(model, STC_TYPE(STC_F32, sizes[index]), (stc_parameter_options){0},
                                 "t%d", index + 1);
-    stc_status status =
-        stc_safetensors_write("m.safetensors", model, (stc_weight_source){count_up, calls},
-                              &(stc_safetensors_options){.most_shard_bytes = 20});
+    stc_status status = stc_safetensors_write("m.safetensors", model,
+                                              (stc_weight_source){count_up, .context = calls},
+                                              &(stc_safetensors_options){.most_shard_bytes = 20});
     stc_model_destroy(model);
     return status;
 }

@@ -143,7 +143,7 @@ stc_status net_try_trainer(const net *n, stc_batch example, stc_trainer_options 
                            stc_trainer **out_trainer) {
     stc_model *model = NULL;
     STC_TRY(net_model(n, &model));
-    options.weights = (stc_weight_source){read_weights, (void *)n};
+    options.weights = (stc_weight_source){read_weights, .context = (void *)n};
     options.threads = options.threads ? options.threads : 1;
     stc_status status = stc_trainer_create(model, example, &options, out_trainer);
     stc_model_destroy(model);
