@@ -55,9 +55,13 @@ bool stc_path_is_absent(const char *path) {
 stc_status stc_folder_create(const char *path) {
     STC_REQUIRE(path[0], "a folder needs a name");
     STC_TRY(stc_path_join("", path, &(stc_path){""})); // refuses one that is too long
-    for (stc_path prefix = {""}; descend(path, &prefix);)
-        if (mkdir(prefix.text, 0777) && stc_path_look(prefix.text) != STC_PATH_FOLDER)
+    for (stc_path prefix = {""}; descend(path, &prefix);) {
+        int error = mkdir(prefix.text, 0777) ? errno : 0;
+        if (error && stc_path_look(prefix.text) != STC_PATH_FOLDER) {
+            errno = error;
             return stc_file_refusal("make the folder", prefix.text);
+        }
+    }
     return STC_OK;
 }
 

@@ -176,20 +176,27 @@ int stc_config_count(stc_config *config, const char *key) {
     return (int)json_array_size(value);
 }
 
-// Takes `value`, which is NULL if it could not be made.
-static void set(stc_config *config, const char *key, json_t *value) {
-    if (json_object_set_new(config->object, key, value))
-        stc_keep_first(&config->status,
-                       stc_fail(STC_INVALID, "%s: cannot set \"%s\" to a value that is not JSON",
-                                config->name.text, key));
+// Takes `value`, which is NULL if there was no memory for it.
+static stc_status set(stc_config *config, const char *key, json_t *value) {
+    return json_object_set_new(config->object, key, value) ? stc_out_of_memory() : STC_OK;
+}
+
+static stc_status refuse_value(const stc_config *config, const char *key) {
+    return stc_fail(STC_INVALID, "%s: cannot set \"%s\" to a value that is not JSON",
+                    config->name.text, key);
 }
 
 void stc_config_set_number(stc_config *config, const char *key, double number) {
-    set(config, key, json_real(number));
+    stc_keep_first(&config->status, isfinite(number) ? set(config, key, json_real(number))
+                                                     : refuse_value(config, key));
 }
 
 void stc_config_set(stc_config *config, const char *key, const char *json) {
-    set(config, key, json_loads(json, JSON_DECODE_ANY, NULL));
+    json_t *value = NULL;
+    stc_status status = stc_json_load(json, strlen(json), JSON_DECODE_ANY, &value, NULL);
+    if (!status)
+        status = value ? set(config, key, value) : refuse_value(config, key);
+    stc_keep_first(&config->status, status);
 }
 
 stc_status stc_config_write(const stc_config *config, const char *path) {
@@ -206,12 +213,15 @@ stc_status stc_config_print(const stc_config *config, FILE *stream) {
          at = json_object_iter_next(config->object, at))
         keys[count++] = json_object_iter_key(at);
     stc_sort_names(keys, (int64_t)count);
-    for (size_t index = 0; index < count; index++) {
+    bool failed = false;
+    for (size_t index = 0; index < count && !failed; index++) {
         fprintf(stream, "%s = ", keys[index]);
-        json_dumpf(json_object_get(config->object, keys[index]), stream,
-                   JSON_ENCODE_ANY | JSON_SORT_KEYS);
+        failed = json_dumpf(json_object_get(config->object, keys[index]), stream,
+                            JSON_ENCODE_ANY | JSON_SORT_KEYS) != 0;
         fputc('\n', stream);
     }
     stc_free(keys);
-    return ferror(stream) ? stc_fail(STC_IO_FAILED, "cannot print %s", config->name.text) : STC_OK;
+    if (ferror(stream))
+        return stc_fail(STC_IO_FAILED, "cannot print %s", config->name.text);
+    return failed ? stc_out_of_memory() : STC_OK;
 }

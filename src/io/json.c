@@ -40,19 +40,26 @@ static void make_huge_integers_real(char *text) {
     }
 }
 
+// When Jansson has no memory, it gives no message or blames the text. Only errno tells.
+stc_status stc_json_load(const char *text, size_t size, size_t flags, json_t **out_value,
+                         json_error_t *out_error) {
+    errno = 0;
+    *out_value = json_loadb(text, size, flags, out_error);
+    return !*out_value && errno == ENOMEM ? stc_out_of_memory() : STC_OK;
+}
+
 static stc_status load(const char *name, const char *text, size_t size, json_t **out_value) {
     json_error_t error;
-    *out_value = json_loadb(text, size, JSON_DECODE_ANY, &error);
+    STC_TRY(stc_json_load(text, size, JSON_DECODE_ANY, out_value, &error));
     if (!*out_value && json_error_code(&error) == json_error_numeric_overflow) {
         char *copy = stc_allocate((int64_t)size + 1, 1);
         if (!copy)
             return stc_out_of_memory();
         make_huge_integers_real(memcpy(copy, text, size));
-        *out_value = json_loadb(copy, size, JSON_DECODE_ANY, &error);
+        stc_status status = stc_json_load(copy, size, JSON_DECODE_ANY, out_value, &error);
         stc_free(copy);
+        STC_TRY(status);
     }
-    if (!*out_value && stc_json_lacked_memory(&error))
-        return stc_out_of_memory();
     STC_REQUIRE(*out_value, "%s is not valid JSON: line %d, column %d: %s", name, error.line,
                 error.column, error.text);
     return STC_OK;

@@ -22,10 +22,9 @@ STC_MUST_USE stc_status stc_json_check_limits(const char *name, const char *text
 // All that stc_json_read would parse. Close it even if this fails.
 STC_MUST_USE stc_status stc_json_read_text(const char *path, stc_text *out_text);
 
-// Jansson seldom says so: it mostly fails with no message.
-static inline bool stc_json_lacked_memory(const json_error_t *error) {
-    return !error->text[0] || json_error_code(error) == json_error_out_of_memory;
-}
+// json_loadb, with no limits. It fails only for want of memory; a text at fault gives no value.
+STC_MUST_USE stc_status stc_json_load(const char *text, size_t size, size_t flags,
+                                      json_t **out_value, json_error_t *out_error);
 
 // Indented, with sorted keys, so equal values give equal bytes.
 STC_MUST_USE stc_status stc_json_write(const char *path, const json_t *value);

@@ -11,8 +11,6 @@
 enum { FLAGS = JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES };
 
 static stc_status refuse_syntax(stc_raw_record raw, const json_error_t *error) {
-    if (stc_json_lacked_memory(error))
-        return stc_out_of_memory();
     enum json_error_code code = json_error_code(error);
     const char *way_out = code == json_error_invalid_utf8             ? "save the file as UTF-8"
                           : code == json_error_premature_end_of_input ? "the file may be cut off"
@@ -58,14 +56,15 @@ stc_status stc_parse_record(stc_raw_record raw, json_t **out_value) {
     stc_json_gauge gauge = {"the record", .limits = &stc_record_limits};
     STC_TRY(stc_json_gauge_feed(&gauge, raw.bytes, raw.size));
     json_error_t error;
-    *out_value = json_loadb(raw.bytes, (size_t)raw.size, FLAGS, &error);
+    STC_TRY(stc_json_load(raw.bytes, (size_t)raw.size, FLAGS, out_value, &error));
     if (!*out_value && json_error_code(&error) == json_error_invalid_syntax) {
         char *copy = stc_allocate(raw.size, 2);
         if (!copy)
             return stc_out_of_memory();
         size_t size = copy_with_nulls(raw.bytes, (size_t)raw.size, copy);
-        *out_value = json_loadb(copy, size, FLAGS, &error);
+        stc_status status = stc_json_load(copy, size, FLAGS, out_value, &error);
         stc_free(copy);
+        STC_TRY(status);
     }
     return *out_value ? STC_OK : refuse_syntax(raw, &error);
 }

@@ -36,10 +36,8 @@ stc_status stc_scanner_expect(stc_scanner *scanner, char character) {
 
 static stc_status parse(const char *bytes, const stc_json_gauge *gauge, json_t **out_value) {
     json_error_t error;
-    *out_value =
-        json_loadb(bytes, (size_t)gauge->bytes, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
-    if (!*out_value && stc_json_lacked_memory(&error))
-        return stc_out_of_memory();
+    STC_TRY(stc_json_load(bytes, (size_t)gauge->bytes, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES,
+                          out_value, &error));
     STC_REQUIRE(*out_value, "%s is not valid JSON, %d bytes in", gauge->what, error.position);
     return STC_OK;
 }
