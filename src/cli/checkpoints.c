@@ -47,15 +47,15 @@ static stc_status retire(const char *folder, const char *name, const char *retir
 
 // The newest goes last, so a command that is killed meanwhile leaves the old run able to go on.
 stc_status checkpoints_retire(const char *folder) {
-    if (!checkpoints_count(folder, true))
-        return STC_OK;
     stc_path retired;
     STC_TRY(stc_path_join(folder, retired_name, &retired));
-    STC_TRY(checkpoints_discard_retired(folder));
-    STC_TRY(stc_folder_create(retired.text));
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_step, versionsort);
-    stc_status status = count < 0 ? failure_to("list", folder) : STC_OK;
+    if (count < 0)
+        return errno == ENOENT ? STC_OK : failure_to("list", folder);
+    stc_status status = count ? checkpoints_discard_retired(folder) : STC_OK;
+    if (count && !status)
+        status = stc_folder_create(retired.text);
     for (int index = 0; index < count && !status; index++)
         status = retire(folder, entries[index]->d_name, retired.text);
     free_entries(entries, count);

@@ -177,11 +177,18 @@ stc_status inherit_from_run(settings *s) {
     stc_path folder;
     stc_saved *newest = NULL;
     STC_TRY(stc_path_join(s->out, CHECKPOINTS_NAME, &folder));
-    stc_status_free(stc_saved_find(folder.text, &(stc_find_options){.unchecked = true}, &newest));
-    if (!newest)
+    if (stc_path_look(folder.text) != STC_PATH_FOLDER)
         return STC_OK;
+    stc_status status =
+        stc_saved_find(folder.text, &(stc_find_options){.unchecked = true}, &newest);
+    if (stc_status_code(status) == STC_DAMAGED) { // the run's own search tells of that in full
+        stc_status_free(status);
+        return STC_OK;
+    }
+    if (!newest)
+        return status;
     run_notes notes;
-    stc_status status = notes_read(newest, &notes);
+    status = notes_read(newest, &notes);
     if (!status)
         status = inherit_options(s, FOR_TRAIN, &notes);
     notes_release(&notes);

@@ -83,14 +83,19 @@ stc_status job_need_tokenizer(const job *j, const char *what) {
                     stc_status_message(j->why_no_tokenizer));
 }
 
-void job_fix_chat_date(job *j, const settings *s, const char *earlier) {
+stc_status job_fix_chat_date(job *j, const settings *s, const char *earlier) {
     stc_chat *chat = NULL;
     stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
-    if (j->tokenizer) // with no template that we know, there will be no chats
-        stc_status_free(stc_chat_create(j->tokenizer, &options, &chat));
+    stc_status status = j->tokenizer ? stc_chat_create(j->tokenizer, &options, &chat) : STC_OK;
+    if (stc_status_code(status) ==
+        STC_INVALID) { // with no template that we know, there are no chats
+        stc_status_free(status);
+        status = STC_OK;
+    }
     if (chat && stc_chat_date(chat))
         snprintf(j->chat_date.text, sizeof j->chat_date.text, "%s", stc_chat_date(chat));
     stc_chat_destroy(chat);
+    return team_settle(j->world, status);
 }
 
 const char *job_chat_date(const job *j) {

@@ -41,7 +41,7 @@ STC_MUST_USE stc_status job_need_tokenizer(const job *j, const char *what);
 
 // Some chat templates write today's date. This keeps to `earlier`, or else to the day that it is
 // now, so that a run has the same tokens whenever it is resumed.
-void job_fix_chat_date(job *j, const settings *s, const char *earlier);
+STC_MUST_USE stc_status job_fix_chat_date(job *j, const settings *s, const char *earlier);
 const char *job_chat_date(const job *j); // NULL for none
 
 // Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the

@@ -116,7 +116,8 @@ stc_status resumption_prepare_job(const resumption *r, const settings *s, job *j
 
 static stc_status compare_tokenizer(const resumption *r, const settings *s, const job *j) {
     stc_tokenizer *saved = NULL;
-    stc_status_free(stc_tokenizer_open(stc_saved_attachments(r->saved), &saved));
+    if (source_has_a_tokenizer(stc_saved_attachments(r->saved)))
+        STC_TRY(stc_tokenizer_open(stc_saved_attachments(r->saved), &saved));
     uint64_t before = saved ? stc_tokenizer_digest(saved) : 0;
     uint64_t now = stc_tokenizer_digest(j->tokenizer);
     stc_tokenizer_destroy(saved);

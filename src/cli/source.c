@@ -101,7 +101,7 @@ stc_status source_open_tokenizer(const stc_group *world, const char *name,
     return stc_status_wrap(stc_tokenizer_open(name, out_tokenizer), "--tokenizer");
 }
 
-static bool has_a_tokenizer(const char *folder) {
+bool source_has_a_tokenizer(const char *folder) {
     for (const char *const *file = stc_tokenizer_files(); *file; file++) {
         stc_path path;
         stc_status too_long = stc_path_join(folder, *file, &path);
@@ -116,9 +116,9 @@ static bool has_a_tokenizer(const char *folder) {
 stc_status source_open_own_tokenizer(const char *name, const char *folder, int64_t vocabulary,
                                      stc_tokenizer **out_tokenizer) {
     static const char way_out[] = "name one with --tokenizer";
-    if (!*folder || (!has_a_tokenizer(folder) && vocabulary == STC_BYTE_TOKENS))
+    if (!*folder || (!source_has_a_tokenizer(folder) && vocabulary == STC_BYTE_TOKENS))
         return stc_tokenizer_open("bytes", out_tokenizer);
-    if (!has_a_tokenizer(folder))
+    if (!source_has_a_tokenizer(folder))
         return stc_fail(STC_INVALID, "%s has none to say what its %" PRId64 " tokens are; %s", name,
                         vocabulary, way_out);
     stc_status cause = stc_tokenizer_open(folder, out_tokenizer);

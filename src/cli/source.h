@@ -27,4 +27,6 @@ STC_MUST_USE stc_status source_open_own_tokenizer(const char *name, const char *
 STC_MUST_USE stc_status source_fetch(const stc_group *world, const char *name, int parts,
                                      stc_path *out_folder);
 
+bool source_has_a_tokenizer(const char *folder);
+
 #endif

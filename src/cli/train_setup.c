@@ -148,7 +148,7 @@ static stc_status open_model(training *t) {
     STC_TRY(resumption_prepare_job(&t->resumed, s, &t->job, &t->fingerprints.model));
     STC_TRY(job_open(&t->job, s, (stc_language_model_options){0}));
     STC_TRY(resumption_check_tokenizer(&t->resumed, s, &t->job));
-    job_fix_chat_date(&t->job, s, t->resumed.notes.chat_date);
+    STC_TRY(job_fix_chat_date(&t->job, s, t->resumed.notes.chat_date));
     bool is_needed = !t->resumed.saved && settings_save_steps(s);
     return team_leave_to_leader(t->job.world, "fingerprinting the model",
                                 is_needed ? fingerprint_source : NULL, t);
