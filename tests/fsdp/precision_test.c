@@ -1,6 +1,8 @@
 #include "fsdp/world.h"
 #include "support/probe.h"
 
+#include <string.h>
+
 // Three layers of 16-bit rounding, each way: a few units of bf16's 2^-8, or of f16's 2^-11.
 Test(precision, gradients_are_those_of_f32_to_16_bit_rounding_and_master_weights_take_tiny_steps) {
     const net *n = dense_net(STC_F32, 3);
@@ -146,19 +148,24 @@ Test(precision, an_overflow_on_one_stage_skips_the_step_everywhere_and_the_scale
             .optimizer = stc_adamw(0.01),
             .precision = {.parameters = STC_F16, .loss_scale = 256, .growth_steps = 2}});
     const double scales[] = {256, 256, 128, 128, 256};
+    const stc_state states[] = {STC_WEIGHTS, STC_FIRST_MOMENT, STC_SECOND_MOMENT};
     for (int step = 0; step < STC_COUNT(scales); step++) {
-        stc_tensor before[] = {trainer_weights(trainer, 1),
-                               trainer_state(trainer, STC_SECOND_MOMENT, 1)};
+        stc_tensor before[2][STC_COUNT(states)]; // each stage has one parameter
+        for (int stage = 0; stage < 2; stage++)
+            for (int i = 0; i < STC_COUNT(states); i++)
+                before[stage][i] = trainer_state(trainer, states[i], stage);
         stc_result result;
         overflowing = step == 1;
         EXPECT_OK(stc_trainer_step(trainer, batch, &result));
         cr_assert(result.overflowed == overflowing && result.loss_scale == scales[step] &&
                   result.step == step + 1);
-        stc_tensor after[] = {trainer_weights(trainer, 1),
-                              trainer_state(trainer, STC_SECOND_MOMENT, 1)};
-        for (int i = 0; i < 2; i++)
-            cr_assert_eq(stc_tensor_get(&after[i], 5) == stc_tensor_get(&before[i], 5),
-                         overflowing);
+        for (int stage = 0; stage < 2; stage++) {
+            for (int i = 0; i < STC_COUNT(states); i++) {
+                stc_tensor after = trainer_state(trainer, states[i], stage);
+                size_t bytes = (size_t)stc_type_bytes(after.type);
+                cr_assert_eq(memcmp(after.data, before[stage][i].data, bytes) == 0, overflowing);
+            }
+        }
     }
     cr_assert_eq(stc_trainer_updates(trainer, (stc_parameter){2}), 4);
     stc_trainer_destroy(trainer);

@@ -140,21 +140,32 @@ static int32_t best_of(const float *logits) {
     return best;
 }
 
-Test(generation, prompts_of_2_and_7_tokens_on_two_stages_go_on_with_the_greedy_tokens_of_one_rank) {
-    const int64_t prompts[MOST_ROWS] = {2, 7}, ones[MOST_ROWS] = {1, 1}, added = 20;
+// The prompts have 2 and 7 tokens, and a row that has all of its new ones is fed no more.
+static void expect_greedy_tokens_of_one_rank(const int64_t *added) {
+    const int64_t prompts[] = {2, 7};
     writing *w = begin("llama", 2, 2, (stc_trainer_options){.purpose = STC_PREDICT, .ranks = 2});
     EXPECT_OK(stc_generation_start(w->generation, w->trainer));
-    for (int64_t step = 0; step < added; step++) {
-        EXPECT_OK(feed(w, step ? ones : prompts));
+    for (int64_t step = 0; step < added[0] || step < added[1]; step++) {
+        int64_t counts[MOST_ROWS] = {0};
         for (int64_t row = 0; row < 2; row++)
-            w->texts[row][prompts[row] + step] = best_of(stc_generation_logits(w->generation, row));
+            counts[row] = step ? step < added[row] : prompts[row];
+        EXPECT_OK(feed(w, counts));
+        for (int64_t row = 0; row < 2; row++)
+            if (counts[row])
+                w->texts[row][prompts[row] + step] =
+                    best_of(stc_generation_logits(w->generation, row));
     }
     const float *logits = one_rank_logits(w, (stc_precision){0});
     for (int64_t row = 0; row < 2; row++)
-        for (int64_t at = prompts[row]; at < prompts[row] + added; at++)
+        for (int64_t at = prompts[row]; at < prompts[row] + added[row]; at++)
             cr_assert_eq(w->texts[row][at],
                          best_of(logits + (row * CAPACITY + at - 1) * SMALL_VOCABULARY));
     end(w);
+}
+
+Test(generation, rows_of_2_and_7_tokens_on_two_stages_go_on_with_the_greedy_tokens_of_one_rank) {
+    expect_greedy_tokens_of_one_rank((int64_t[]){20, 20});
+    expect_greedy_tokens_of_one_rank((int64_t[]){2, 7});
 }
 
 Test(generation, a_trainer_generates_between_its_steps_and_a_truncated_row_forgets) {

@@ -178,6 +178,18 @@ static stc_status outlive_a_killed_rank(stc_group *world) {
     return expect_error(stc_group_barrier(world), "rank 1 was killed by signal 9");
 }
 
+// Rank 0 lets it go on afterwards, and it then gets the same error.
+static stc_status outlive_a_stopped_rank(stc_group *world) {
+    pid_t process = getpid();
+    STC_TRY(stc_group_broadcast_bytes(world, "a process", 1, &process, sizeof process));
+    if (world->rank == 1)
+        raise(SIGSTOP);
+    stc_status status = stc_group_barrier(world);
+    if (world->rank == 0)
+        kill(process, SIGCONT);
+    return expect_error(status, "Rank 1 has been silent");
+}
+
 static stc_status outlive_a_vanished_rank(stc_group *world) {
     if (world->rank == 1)
         _exit(0);
@@ -198,6 +210,7 @@ const rank_case rank_cases[] = {
     {"loading", outwait_a_trainer_that_loads, 2, LEAVES},
     {"exit", keep_a_group, 60, JUST_EXITS},
     {"killed", outlive_a_killed_rank, 600, FINDS_IT_BROKEN},
+    {"frozen", outlive_a_stopped_rank, 1, FINDS_IT_BROKEN},
     {"vanished", outlive_a_vanished_rank, 600, FINDS_IT_BROKEN},
 };
 const int rank_case_count = STC_COUNT(rank_cases);
