@@ -45,6 +45,10 @@ static int remove_entry(const char *path, const struct stat *facts, int kind, st
 
 void scratch_leave(void) {
     nftw(folder.text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    scratch_forget();
+}
+
+void scratch_forget(void) {
     while (kept_count)
         free(kept[--kept_count]);
 }

@@ -20,6 +20,9 @@ void unset_variables(const char *glob);
 // Takes memory from malloc, to be freed when the test ends.
 void *scratch_keep(void *memory);
 
+// Frees all such memory now, for a test of thousands of rounds.
+void scratch_forget(void);
+
 // Each makes the folders above the file too.
 void put_bytes(const char *path, const void *bytes, size_t size);
 void put_text(const char *path, const char *format, ...) STC_PRINTF(2);
