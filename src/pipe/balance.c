@@ -24,6 +24,8 @@ static double solve(const table *t, double limit) {
             double cost = 0;
             *best = INFINITY;
             for (int count = 1; count <= n && (cost += t->costs[n - count]) <= limit; count++) {
+                if (isinf(limit) && cost >= *best)
+                    break;
                 double before = t->best[(s - 1) * width + n - count];
                 double score = isinf(limit) ? fmax(before, cost) : before + cost * cost;
                 if (score < *best) {

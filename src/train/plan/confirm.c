@@ -85,7 +85,7 @@ static stc_status plan_update(stc_trainer *trainer) {
     return STC_OK;
 }
 
-stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate,
+stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate, int most_rounds,
                        stc_status *out_refusal) {
     stc_trainer *trainer = planner->trainer;
     STC_TRY(take_options(trainer, candidate));
@@ -96,6 +96,7 @@ stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate,
         stc_pass_key key;
         stc_family *family = NULL;
         STC_TRY(stc_pass_key_of(trainer, cut, &key));
+        key.rounds = key.rounds < most_rounds ? key.rounds : most_rounds;
         STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->site, cut, key, &family));
         stc_cover_family(trainer, family, trainer->needs);
         trainer->same_bits = family->passes[0].plan.same_bits;

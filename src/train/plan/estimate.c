@@ -44,7 +44,8 @@ static stc_estimates add_up(stc_estimator *e) {
     const stc_simulation *simulation = e->simulation;
     stc_shape mesh = e->c->mesh;
     stc_estimates sum = {.bubble = simulation->bubble};
-    double work = 0, slowest_once = -1, squares = 0;
+    double skipped = (double)e->c->skipped_rounds / simulation->schedule->micro_batches;
+    double work = 0, busiest = 0, slowest_once = -1, squares = 0;
     for (int rank = 0; rank < mesh.ranks; rank++) {
         const int *first = &e->first_of_rank[rank];
         stc_rank_price price = stc_price_rank(e, &e->by_rank[*first], first[1] - first[0]);
@@ -52,13 +53,15 @@ static stc_estimates add_up(stc_estimator *e) {
             slowest_once = price.seconds_once;
             e->slowest_once = rank;
         }
-        work += simulation->ranks[rank].busy + price.seconds_once;
+        work += simulation->ranks[rank].busy * (1 + skipped) + price.seconds_once;
+        busiest = fmax(busiest, simulation->ranks[rank].busy);
         e->demands[rank] = demand_of(e, price, simulation->ranks[rank].peak_memory);
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
         squares += e->demands[rank].device * e->demands[rank].device;
     }
     sum.typical_bytes = sqrt(squares / mesh.ranks);
-    sum.seconds = sum.unshared_seconds = simulation->makespan + slowest_once;
+    sum.unshared_seconds = simulation->makespan + slowest_once;
+    sum.seconds = sum.unshared_seconds + skipped * busiest;
     if (!hardware->seats) // threads beyond the processors take turns
         sum.seconds = fmax(sum.seconds, work * mesh.replicas *
                                             fmin(1, (double)mesh.threads / e->rates->processors));

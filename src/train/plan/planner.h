@@ -76,7 +76,8 @@ typedef struct stc_candidate {
     stc_recompute recompute;
     unsigned offload;
     bool keep_packs;
-    double spare; // the share of all memory that its estimate must leave unused
+    int skipped_rounds; // of a long step, which its simulation leaves out
+    double spare;       // the share of all memory that its estimate must leave unused
 
     stc_estimates estimates;
     double handicap; // on its seconds, for what the estimate does not see
@@ -118,9 +119,9 @@ STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulati
 // ---- confirm.c ----
 
 // Gives the trainer the candidate's options, and plans its examples and its update. Plans that do
-// not fit are no failure, but a refusal.
+// not fit are no failure, but a refusal. Those with fewer rounds than their examples cannot be run.
 STC_MUST_USE stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate,
-                                    stc_status *out_refusal);
+                                    int most_rounds, stc_status *out_refusal);
 
 // ---- search.c ----
 

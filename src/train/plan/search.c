@@ -3,7 +3,7 @@
 
 #include "base/integer.h"
 
-#include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,10 +22,13 @@ static const double handicap_of_each_schedule = 0.01;
 // Replicas change the last bits, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
-// A real plan gives a refusal exact figures. That is not worth over 150 MB, in layers times
-// micro-batches, once the estimate is further over than it could be wrong.
+// A real plan gives a refusal and its advice exact figures. That is not worth over 150 MB, in
+// layers times micro-batches, once the estimate is further over or under than it could be wrong.
 static const int64_t most_planned_in_vain = 1 << 15;
-static const double hopeless_excess = 0.25;
+static const double clear_margin = 0.25;
+
+// From so many layers times micro-batches on, a step is first tried with few of the latter.
+static const int64_t long_step = 1 << 12;
 
 typedef struct search {
     stc_planner *planner;
@@ -35,6 +38,26 @@ typedef struct search {
     int polished;
 } search;
 
+static int64_t all_rounds(const search *s, const stc_candidate *c) {
+    return stc_divide_up(s->planner->examples->count, c->mesh.replicas);
+}
+
+// The planner's own schedules hold no more for a long step than for one that fills the pipeline a
+// few times. So that one tells what fits, at a small part of the cost.
+static int telling_rounds(const search *s, const stc_candidate *c) {
+    int64_t rounds = all_rounds(s, c), few = 4 * stc_max(c->mesh.ranks, 4);
+    bool steady = false;
+    for (int i = 0; i < STC_COUNT(schedules); i++)
+        steady |= c->scheduler->generate == schedules[i]->generate;
+    bool is_long = rounds > 2 * few && rounds * s->planner->layers > long_step;
+    return (int)(steady && is_long && s->asked->purpose == STC_TRAIN ? few
+                                                                     : stc_min(rounds, INT_MAX));
+}
+
+static bool is_dear_to_plan(const search *s, const stc_candidate *c) {
+    return (int64_t)telling_rounds(s, c) * s->planner->layers > most_planned_in_vain;
+}
+
 static stc_status make_schedule(const search *s, const stc_candidate *c,
                                 stc_schedule **out_schedule) {
     const stc_cut *example = s->planner->examples;
@@ -43,7 +66,8 @@ static stc_status make_schedule(const search *s, const stc_candidate *c,
     if (s->asked->purpose != STC_TRAIN)
         return stc_schedule_forwards(c->scheduler, c->mesh.ranks, rounds, out_schedule);
     STC_TRY(stc_scheduler_check(c->scheduler, c->mesh.ranks, rounds));
-    return stc_schedule_create(c->scheduler, c->mesh.ranks, rounds, out_schedule);
+    return stc_schedule_create(c->scheduler, c->mesh.ranks, rounds - c->skipped_rounds,
+                               out_schedule);
 }
 
 // Without replicas `none` and `grad-op` differ only in their units, and offloading needs small
@@ -108,6 +132,8 @@ static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_ca
     add_variations(s, *base);
     STC_TRY(stc_heap_status(&s->planner->heap));
     STC_TRY(estimate_all(s, simulation, first, &best));
+    if (s->planner->advising && best->estimates.excess <= 0) // any cut that fits will do
+        return STC_OK;
     double seconds = best->estimates.unshared_seconds, bytes = best->estimates.typical_bytes;
     STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, best));
     bool moved =
@@ -121,9 +147,10 @@ static stc_status polish(search *s, stc_simulation *simulation, stc_candidate *c
                            (size_t)simulation->schedule->stages * sizeof(int));
     if (!c->cut)
         return stc_out_of_memory();
-    double worth = s->planner->advising ? 0 : c->estimates.seconds * effort_for_a_second_of_step;
+    double worth = c->estimates.seconds * effort_for_a_second_of_step;
     double effort = fmax(fmin(worth, ldexp(most_effort, -s->polished++)), least_effort);
-    return stc_improve_cut(s->planner, simulation, s->asked->balance, llround(effort), c);
+    return stc_improve_cut(s->planner, simulation, s->asked->balance,
+                           s->planner->advising ? effort_for_each : llround(effort), c);
 }
 
 static stc_status with_simulation(search *s, stc_candidate *c,
@@ -143,6 +170,17 @@ static stc_status add_candidates(search *s, stc_candidate base) {
     base.offload = s->asked->offload;
     STC_TRY(stc_sharding_resolve(&base.sharding, base.mesh.replicas));
     STC_TRY(stc_cut_evenly(s->planner, s->asked, &base));
+    int first = s->candidates.count;
+    base.skipped_rounds = (int)(all_rounds(s, &base) - telling_rounds(s, &base));
+    base.spare = s->planner->advising && is_dear_to_plan(s, &base) ? clear_margin : 0;
+    STC_TRY(with_simulation(s, &base, weigh_variations));
+    bool any_fits = false;
+    for (int i = first; i < s->candidates.count; i++)
+        any_fits |= s->candidates.items[i].estimates.excess <= 0;
+    if (!any_fits || !base.skipped_rounds || s->planner->advising)
+        return STC_OK;
+    s->candidates.count = first;
+    base.skipped_rounds = 0;
     return with_simulation(s, &base, weigh_variations);
 }
 
@@ -168,18 +206,30 @@ static stc_status list_candidates(search *s) {
     return s->candidates.count ? STC_OK : stc_status_copy(s->obstacle);
 }
 
-static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal) {
+static stc_status plan_rounds(search *s, const stc_candidate *c, int most, stc_status *refusal) {
     const stc_trainer *trainer = s->planner->trainer;
     stc_status_free(*refusal);
     *refusal = STC_OK;
-    STC_TRY(stc_settle(trainer, stc_confirm(s->planner, c, refusal)));
+    STC_TRY(stc_settle(trainer, stc_confirm(s->planner, c, most, refusal)));
     *refusal = stc_settle(trainer, *refusal);
     return STC_OK;
 }
 
+// Advice, and a candidate that skips rounds, may leave no plan that can be run.
+static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal) {
+    if (s->planner->advising && is_dear_to_plan(s, c))
+        return plan_rounds(s, c, 1, refusal);
+    int telling = telling_rounds(s, c);
+    if (telling < all_rounds(s, c)) {
+        STC_TRY(plan_rounds(s, c, telling, refusal));
+        if (*refusal || c->skipped_rounds)
+            return STC_OK;
+    }
+    return plan_rounds(s, c, INT_MAX, refusal);
+}
+
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
-    if (c->gap > 0)
-        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
+    STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
     return confirm(s, c, refusal);
 }
 
@@ -202,19 +252,26 @@ static stc_status back_off(search *s, stc_candidate c, stc_status *refusal) {
     return STC_OK;
 }
 
+static stc_status try_hard(search *s, stc_candidate *c, stc_status *refusal) {
+    STC_TRY(try_candidate(s, c, refusal));
+    return back_off(s, *c, refusal);
+}
+
 // `c` is the nearest to fitting, and by its estimate does not.
-static stc_status try_nearest(search *s, stc_candidate *c, stc_status *refusal) {
-    int64_t rounds = stc_divide_up(s->planner->examples->count, c->mesh.replicas);
-    if (c->estimates.excess < hopeless_excess ||
-        rounds * s->planner->layers <= most_planned_in_vain) {
-        STC_TRY(try_candidate(s, c, refusal));
-        return back_off(s, *c, refusal);
+static stc_status try_nearest(search *s, stc_candidate c, stc_status *refusal) {
+    if (c.estimates.excess >= clear_margin && is_dear_to_plan(s, &c)) {
+        stc_trainer_options *options = &s->planner->trainer->options; // advice starts from its mesh
+        options->ranks = c.mesh.ranks;
+        options->replicas = c.mesh.replicas;
+        *refusal = stc_status_wrap(stc_report_shortfall(c.estimates.shortfall), "by an estimate");
+        return STC_OK;
     }
-    stc_trainer_options *options = &s->planner->trainer->options; // advice starts from this mesh
-    options->ranks = c->mesh.ranks;
-    options->replicas = c->mesh.replicas;
-    *refusal = stc_status_wrap(stc_report_shortfall(c->estimates.shortfall), "by an estimate");
-    return STC_OK;
+    STC_TRY(try_hard(s, &c, refusal));
+    if (*refusal || !c.skipped_rounds)
+        return STC_OK;
+    c.skipped_rounds = 0;
+    c.gap = !s->asked->layers_per_stage;
+    return try_hard(s, &c, refusal);
 }
 
 // An estimate leaves some memory out. So once a plan has proved too large, only clearly leaner ones
@@ -236,7 +293,7 @@ static stc_status try_in_order(search *s, stc_status *refusal) {
     if (tried)
         return back_off(s, *leanest, refusal);
     if (!s->planner->advising)
-        return try_nearest(s, leanest, refusal);
+        return try_nearest(s, *leanest, refusal);
     *refusal = stc_fail(STC_INVALID, "it does not fit");
     return STC_OK;
 }

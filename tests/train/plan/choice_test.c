@@ -128,23 +128,55 @@ Test(choice, a_model_too_large_for_its_gpus_is_told_to_offload_or_how_many_it_ne
         STC_INVALID, "'h100' is no known kind of GPU; there are a100-80gb, ");
 }
 
-Test(choice, a_large_step_that_is_far_from_fitting_is_refused_without_its_real_plan) {
-    stc_model *model = configured_model(llama_8b);
-    const stc_cluster cluster = {"h100-80gb", .gpus = 2, .memory_bytes = 1 << 30};
-    stc_trainer_options options = {.ranks = 2,
-                                   .scheduler = stc_scheduler_find("1f1b"),
-                                   .balance = STC_BALANCE_MEMORY,
-                                   .precision = narrow};
-    double gibibytes[2] = {0};
-    for (int large = 0; large < 2; large++) { // 1F1B holds as much for 4 micro-batches as for 512
-        stc_trainer *trainer = NULL;
-        stc_status refusal =
-            try_plan(model, language_batch(large ? 512 : 4, 512), options, &cluster, &trainer);
-        const char *message = stc_status_message(refusal), *needs = strstr(message, " needs ");
-        cr_assert(needs && !strstr(message, "by an estimate: ") == !large, "%s", message);
-        gibibytes[large] = strtod(needs + strlen(" needs "), NULL);
-        stc_status_free(refusal);
+static const char deep_gpt2[] = "{\"model_type\": \"gpt2\", \"n_layer\": 15, \"n_embd\": 64, "
+                                "\"n_head\": 2, \"vocab_size\": 256, \"n_positions\": 256}";
+
+static const stc_cluster four_gpus = {"h100-80gb", .gpus = 4};
+
+// What the refusal says that the worst rank needs, under a limit.
+static double refused_bytes(stc_model *model, int64_t rows, stc_trainer_options options,
+                            double limit, bool estimated) {
+    stc_trainer *trainer = NULL;
+    options.memory_limit = (int64_t)limit;
+    stc_status refusal = try_plan(model, language_batch(rows, 256), options, &four_gpus, &trainer);
+    const char *message = stc_status_message(refusal), *needs = strstr(message, " needs ");
+    cr_assert(needs && !strstr(message, "by an estimate: ") == !estimated, "%s", message);
+    char *unit = NULL;
+    double amount = strtod(needs + strlen(" needs "), &unit);
+    amount *= unit[1] == 'G' ? 0x1p30 : 0x1p20;
+    stc_status_free(refusal);
+    return amount;
+}
+
+Test(choice, a_long_step_is_refused_from_a_short_plan_with_the_figures_of_the_long_one) {
+    const char *const schedules[] = {"1f1b", "zb1p", "interleaved", "zbv", "vhalf"};
+    stc_model *model = configured_model(deep_gpt2);
+    for (int i = 0; i < STC_COUNT(schedules); i++) {
+        bool halved = i >= 2;
+        stc_trainer_options options = {.ranks = 4,
+                                       .scheduler = stc_scheduler_find(schedules[i]),
+                                       .layers_per_stage = halved ? (int[]){3, 5, 4, 4, 2, 6, 4, 4}
+                                                                  : (int[]){6, 10, 9, 7},
+                                       .stage_count = halved ? 8 : 4,
+                                       .recompute = STC_RECOMPUTE_NEVER};
+        stc_trainer *whole = planned(model, language_batch(131, 256), options, &four_gpus);
+        double needed = (double)worst_bytes(whole);
+        cr_assert_float_eq(refused_bytes(model, 131, options, 0.99 * needed, false), needed,
+                           1e-3 * needed, "%s", schedules[i]);
     }
-    cr_assert(gibibytes[0] > 60);
-    cr_assert_float_eq(gibibytes[1], gibibytes[0], 0.05 * gibibytes[0]);
+}
+
+// GPipe holds all its micro-batches, so no short plan stands for it.
+Test(choice, a_long_step_of_gpipe_that_is_far_from_fitting_is_refused_without_its_real_plan) {
+    stc_model *model = configured_model(deep_gpt2);
+    stc_trainer_options options = {.ranks = 4,
+                                   .scheduler = stc_scheduler_find("gpipe"),
+                                   .layers_per_stage = (int[]){8, 8, 8, 8},
+                                   .stage_count = 4,
+                                   .recompute = STC_RECOMPUTE_NEVER};
+    double few = (double)worst_bytes(planned(model, language_batch(8, 256), options, &four_gpus));
+    double more = (double)worst_bytes(planned(model, language_batch(16, 256), options, &four_gpus));
+    double expected = few + (more - few) * (1040 - 8) / 8;
+    cr_assert_float_eq(refused_bytes(model, 1040, options, 0.7 * expected, true), expected,
+                       0.05 * expected);
 }
