@@ -106,13 +106,13 @@ static stc_product_job choose_grid(const stc_isa *isa, const stc_cpu_product *pr
                                    int64_t cells) {
     enum { ROW_COST = 8, COLUMN_COST = 16 }; // in multiply-adds for each step of k
     int64_t strips = stc_divide_up(product->m, isa->tile_rows);
-    int64_t panels = stc_divide_up(product->n, isa->tile_columns);
+    int64_t panels = stc_divide_up(product->n, isa->panel_columns);
     stc_product_job best = {product, 1, 1};
     int64_t least = INT64_MAX;
     for (int64_t down = 1; down <= stc_min(cells, strips); down++) {
         int64_t across = stc_min(cells / down, panels);
         int64_t rows = stc_divide_up(strips, down) * isa->tile_rows;
-        int64_t columns = stc_divide_up(panels, across) * isa->tile_columns;
+        int64_t columns = stc_divide_up(panels, across) * isa->panel_columns;
         int64_t cost = rows * columns + rows * ROW_COST + columns * COLUMN_COST;
         if (cost < least) {
             least = cost;
@@ -129,7 +129,7 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
         return;
     if (stc_cpu_is_thin(product) && !product->packed_b) {
         stc_cpu_share(cpu, cpu->isa->multiply_thin, product, product->n, product->k,
-                      stc_max(cpu->isa->tile_columns, LINE));
+                      stc_max(cpu->isa->panel_columns, LINE));
         return;
     }
     int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
@@ -140,13 +140,13 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
 }
 
 int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
-    int64_t floats = stc_size_multiply(k, stc_round_up(n, isa->tile_columns));
+    int64_t floats = stc_size_multiply(k, stc_round_up(n, isa->panel_columns));
     return stc_size_multiply(floats, sizeof(float));
 }
 
 void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed) {
     stc_cpu_share(cpu, cpu->isa->pack, &(stc_pack_job){k, n, b, packed}, n, k,
-                  cpu->isa->tile_columns);
+                  cpu->isa->panel_columns);
 }
 
 // ---- Norms ----
@@ -187,7 +187,7 @@ static void share_attention(const stc_cpu *cpu, stc_routine *routine, const stc_
     int64_t sources = sizes->lengths ? 0 : sizes->rows * sizes->sources;
     for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)
         sources += sizes->lengths[row];
-    int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->tile_columns) * sources;
+    int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->panel_columns) * sources;
     bool alone = count_tasks(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT, 1) == 1;
     run_tasks(cpu, routine, job, units, alone ? units : 1);
 }

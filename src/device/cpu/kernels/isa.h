@@ -109,7 +109,7 @@ typedef struct stc_sgd_job { // an element
 struct stc_isa {
     const char *name;
     bool fused; // whether a multiply-add rounds once
-    int tile_rows, tile_columns;
+    int tile_rows, panel_columns;
 
     int64_t (*product_workspace)(int64_t m, int64_t n, int64_t k);
     int64_t (*attention_workspace)(int64_t head_size);

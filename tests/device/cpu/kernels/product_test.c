@@ -67,14 +67,14 @@ Test(product, each_output_is_one_chain_of_multiply_adds_in_every_orientation) {
 }
 
 static void check_edges(test_rig *rig) {
-    shape size = {1 + rig->index % 17, 1 + rig->index % 67, 1 + rig->index % 11};
+    shape size = {1 + rig->index % 17, 1 + rig->index % 131, 1 + rig->index % 11};
     stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
     stc_cpu_multiply(&rig->cpu, &product);
     expect_chain(rig, &product, NULL);
 }
 
 Test(product, tiles_of_every_height_and_width_are_right) {
-    on_every_cpu(17 * ORIENTATIONS, check_edges);
+    on_every_cpu(2 * 17 * ORIENTATIONS, check_edges);
 }
 
 enum { STARTS = 2 * ADDEND_KINDS };

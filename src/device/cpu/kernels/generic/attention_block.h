@@ -17,7 +17,7 @@
 #include <math.h>
 
 enum { BLOCK = STC_ATTENTION_BLOCK };
-_Static_assert(BLOCK % TILE_COLUMNS == 0, "a block of queries is whole panels");
+_Static_assert(BLOCK % PANEL_COLUMNS == 0, "a block of queries is whole panels");
 
 // Up to BLOCK queries of one head. Whatever has a lane for each query has `lanes` of them in use,
 // in rows of BLOCK floats. Those past `count` belong to a query of zeros.
@@ -42,7 +42,7 @@ INLINE int64_t copy_stride(int64_t head_size) {
 
 // Enough for the backward pass, which needs the most.
 static int64_t attention_workspace(int64_t head_size) {
-    int64_t rows = 3 * head_size + 2 * stc_round_up(head_size, TILE_COLUMNS) +
+    int64_t rows = 3 * head_size + 2 * stc_round_up(head_size, PANEL_COLUMNS) +
                    copy_stride(head_size) + 2 * (int64_t)BLOCK + 2;
     return stc_size_multiply(rows, BLOCK * sizeof(float));
 }
@@ -117,7 +117,7 @@ static query_block query_block_at(const stc_cpu_attention *attention, int64_t nu
         .count = count,
         .sources = row_number(attention->lengths, row, attention->sources),
         .past = row_number(attention->past, row, attention->sources - attention->queries),
-        .lanes = stc_round_up(count, TILE_COLUMNS),
+        .lanes = stc_round_up(count, PANEL_COLUMNS),
         .key_offset =
             slot * attention->sources * attention->key_stride + key_head * attention->head_size,
     };
@@ -148,11 +148,11 @@ INLINE int64_t last_horizon(const query_block *queries) {
 }
 
 // How many sources of the block at `first` the panel at `lane` works on: all that it may see,
-// rounded up to a multiple of TILE_COLUMNS unless the block ends before that.
+// rounded up to a multiple of PANEL_COLUMNS unless the block ends before that.
 INLINE int64_t sources_seen(const query_block *queries, int64_t lane, int64_t first) {
-    int64_t seen = stc_max(horizon(queries, lane + TILE_COLUMNS - 1) - first, 0);
+    int64_t seen = stc_max(horizon(queries, lane + PANEL_COLUMNS - 1) - first, 0);
     int64_t held = stc_min(BLOCK, queries->sources - first);
-    return stc_min(stc_round_up(seen, TILE_COLUMNS), held);
+    return stc_min(stc_round_up(seen, PANEL_COLUMNS), held);
 }
 
 // Panels of queries, against the sources of a block that they all work on. Off the diagonal that
@@ -165,11 +165,11 @@ typedef struct patch {
 // The first patch at or after `lane`. It has no lanes if there is none.
 INLINE patch patch_at(const query_block *queries, int64_t lane, int64_t first) {
     while (lane < queries->lanes && sources_seen(queries, lane, first) == 0)
-        lane += TILE_COLUMNS;
+        lane += PANEL_COLUMNS;
     patch part = {lane, 0, first, sources_seen(queries, lane, first)};
     for (; lane < queries->lanes && sources_seen(queries, lane, first) == part.count;
-         lane += TILE_COLUMNS)
-        part.lanes += TILE_COLUMNS;
+         lane += PANEL_COLUMNS)
+        part.lanes += PANEL_COLUMNS;
     return part;
 }
 
@@ -189,7 +189,7 @@ static stc_matrix copy_sources(const query_block *queries, const void *array, in
                                float *copy) {
     const stc_cpu_format format = queries->attention->source_format;
     int64_t head_size = queries->attention->head_size, stride = copy_stride(head_size);
-    int64_t count = sources_seen(queries, queries->lanes - TILE_COLUMNS, first);
+    int64_t count = sources_seen(queries, queries->lanes - PANEL_COLUMNS, first);
     int64_t whole = head_size - head_size % LANES;
     for (int64_t source = 0; source < count; source++) {
         int64_t at = queries->key_offset + (first + source) * queries->attention->key_stride;
@@ -209,7 +209,7 @@ static void multiply_sources(const query_block *queries, patch part, stc_matrix 
                                     .columns = part.lanes,
                                     .depth = queries->attention->head_size,
                                     .a = sources,
-                                    .b = {lanes + part.lane, BLOCK, TILE_COLUMNS},
+                                    .b = {lanes + part.lane, BLOCK, PANEL_COLUMNS},
                                     .c = products + part.lane,
                                     .c_stride = BLOCK},
                    ahead);
@@ -223,7 +223,7 @@ static void accumulate_sources(const query_block *queries, patch part, stc_matri
                                     .columns = part.lanes,
                                     .depth = part.count,
                                     .a = {sources.data, 1, sources.row_stride},
-                                    .b = {weights + part.lane, BLOCK, TILE_COLUMNS},
+                                    .b = {weights + part.lane, BLOCK, PANEL_COLUMNS},
                                     .addend = part.first > 0 ? sums + part.lane : NULL,
                                     .c = sums + part.lane,
                                     .c_stride = BLOCK},

@@ -31,7 +31,7 @@ typedef struct backward {
 static panels pack_queries(const query_block *queries, const float *array, int64_t stride,
                            float scale, float **workspace) {
     int64_t head_size = queries->attention->head_size;
-    int64_t padded = stc_round_up(head_size, TILE_COLUMNS);
+    int64_t padded = stc_round_up(head_size, PANEL_COLUMNS);
     float *packed = take_rows(workspace, padded);
     pack_rows(queries->count, head_size, array + query_offset(queries, stride), stride, packed);
     if (scale != 1)
@@ -101,7 +101,7 @@ static void differentiate_patch(const backward *pass, patch part, lookahead *ahe
 static void accumulate_queries(const query_block *queries, int64_t first, const float *weights,
                                panels rows, float *gradient, lookahead *ahead) {
     int64_t stride = queries->attention->key_stride, done = 0;
-    for (int64_t lane = 0; lane < queries->lanes; lane += TILE_COLUMNS) {
+    for (int64_t lane = 0; lane < queries->lanes; lane += PANEL_COLUMNS) {
         int64_t seen = sources_seen(queries, lane, first);
         if (seen == done)
             continue;

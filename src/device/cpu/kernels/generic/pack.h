@@ -1,14 +1,14 @@
 // Copies operands into the order in which the register tile reads them.
 //
 // A kept pack of b (k, n) is cut along k into slabs of equal depth. A slab is a run of panels, and
-// a panel is a run of rows of TILE_COLUMNS floats, padded with zeros past column n. So every block
+// a panel is a run of rows of PANEL_COLUMNS floats, padded with zeros past column n. So every block
 // that the product takes from it is one stretch of memory.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 
 #include "device/cpu/kernels/generic/tile.h"
 
-// A strip of `a` and a panel of `b` this deep fit the first cache together.
+// A strip of `a` this deep stays in the first cache while `b` streams through.
 enum { MOST_DEPTH = 256 };
 
 // The size of the fewest equal parts of `total` that are at most `most`, a multiple of `multiple`.
@@ -23,7 +23,7 @@ INLINE int64_t slab_depth(int64_t k) {
 
 // Where the block that starts at (`first`, `column`) lies in a kept pack, in a slab `depth` deep.
 INLINE int64_t kept_offset(int64_t n, int64_t first, int64_t depth, int64_t column) {
-    return first * stc_round_up(n, TILE_COLUMNS) + column * depth;
+    return first * stc_round_up(n, PANEL_COLUMNS) + column * depth;
 }
 
 INLINE stc_matrix submatrix(stc_matrix matrix, int64_t row, int64_t column) {
@@ -50,11 +50,11 @@ static void pack_rows(int64_t depth, int64_t columns, const float *from, int64_t
     enum { ROWS_TOGETHER = 4 };
     for (int64_t first = 0; first < depth; first += ROWS_TOGETHER) {
         int64_t last = stc_min(first + ROWS_TOGETHER, depth);
-        for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+        for (int64_t column = 0; column < columns; column += PANEL_COLUMNS) {
             for (int64_t p = first; p < last; p++) {
-                float *to = packed + column * depth + p * TILE_COLUMNS;
+                float *to = packed + column * depth + p * PANEL_COLUMNS;
                 UNROLLED
-                for (int64_t j = 0; j < TILE_COLUMNS; j += LANES)
+                for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES)
                     store(to + j, load_before(from + p * stride, column + j, columns));
             }
         }
@@ -63,17 +63,17 @@ static void pack_rows(int64_t depth, int64_t columns, const float *from, int64_t
 
 static void pack_columns(int64_t depth, int64_t columns, const float *from, int64_t stride,
                          float *packed) {
-    for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-        int64_t width = stc_min(TILE_COLUMNS, columns - column);
+    for (int64_t column = 0; column < columns; column += PANEL_COLUMNS) {
+        int64_t width = stc_min(PANEL_COLUMNS, columns - column);
         float *panel = packed + column * depth;
-        if (width < TILE_COLUMNS)
-            memset(panel, 0, (size_t)depth * TILE_COLUMNS * sizeof(float));
-        transpose(width, depth, from + column * stride, stride, panel, TILE_COLUMNS);
+        if (width < PANEL_COLUMNS)
+            memset(panel, 0, (size_t)depth * PANEL_COLUMNS * sizeof(float));
+        transpose(width, depth, from + column * stride, stride, panel, PANEL_COLUMNS);
     }
 }
 
 INLINE panels packed_panels(const float *packed, int64_t depth) {
-    return (panels){packed, TILE_COLUMNS, depth * TILE_COLUMNS};
+    return (panels){packed, PANEL_COLUMNS, depth * PANEL_COLUMNS};
 }
 
 // Lays b (depth, columns) out as a run of panels.
@@ -107,7 +107,7 @@ static void pack_routine(const void *context, stc_range range, float *workspace)
     const stc_pack_job *job = context;
     int64_t most_depth = slab_depth(job->k);
     // A transposed b is read one panel at a time, from end to end of its rows.
-    int64_t most_columns = job->b.column_stride == 1 ? range.end - range.begin : TILE_COLUMNS;
+    int64_t most_columns = job->b.column_stride == 1 ? range.end - range.begin : PANEL_COLUMNS;
     for (int64_t column = range.begin; column < range.end; column += most_columns) {
         for (int64_t first = 0; first < job->k; first += most_depth) {
             int64_t depth = stc_min(most_depth, job->k - first);

@@ -36,7 +36,7 @@ typedef struct cell {
 } cell;
 
 static int64_t packed_b_floats(int64_t n, int64_t k) {
-    int64_t whole = stc_size_multiply(stc_round_up(n, TILE_COLUMNS), stc_min(k, MOST_DEPTH));
+    int64_t whole = stc_size_multiply(stc_round_up(n, PANEL_COLUMNS), stc_min(k, MOST_DEPTH));
     return stc_round_up(stc_min(whole, BLOCK_FLOATS), LINE_FLOATS);
 }
 
@@ -110,9 +110,16 @@ static bool is_packing_a(const cell *own, const block *part) {
 
 // ---- What to prefetch ----
 
-// Queues the piece of the block's b that falls to strip `index` of `count`.
-static void expect_b(const cell *own, const block *part, int64_t index, int64_t count,
-                     lookahead *ahead) {
+// A block's b as it lies in memory, and the rows of it that each strip before it is to prefetch.
+typedef struct supply {
+    const float *data;
+    int64_t rows, columns, stride;
+    int64_t share;
+} supply;
+
+static supply supply_of(const cell *own, const block *part, int64_t strips) {
+    if (part->rows == 0)
+        return (supply){0};
     const stc_cpu_product *product = own->product;
     int64_t rows = part->depth, columns = part->columns, stride = part->columns;
     const float *data = NULL;
@@ -127,8 +134,15 @@ static void expect_b(const cell *own, const block *part, int64_t index, int64_t 
             stride = product->b.column_stride;
         }
     }
-    int64_t begin = rows * index / count, end = rows * (index + 1) / count;
-    lookahead_add(ahead, data + begin * stride, end - begin, columns, stride);
+    return (supply){data, rows, columns, stride, stc_divide_up(rows, strips)};
+}
+
+// Queues the share of strip `index`.
+static void expect_b(const supply *b, int64_t index, lookahead *ahead) {
+    int64_t begin = index * b->share;
+    if (begin < b->rows)
+        lookahead_add(ahead, b->data + begin * b->stride, stc_min(b->share, b->rows - begin),
+                      b->columns, b->stride);
 }
 
 // Queues the piece that falls to strip `index`, of the strips that are packed after its own.
@@ -143,14 +157,11 @@ static void expect_unpacked_a(const cell *own, const block *part, int64_t index,
                   a.column_stride);
 }
 
-// Queues the `a` of the block's strip at `row`.
+// Queues a row-major `a` for the block's strip at `row`.
 static void expect_a(const cell *own, const block *part, int64_t row, lookahead *ahead) {
-    int64_t rows = strip_height(part->row + part->rows - row);
     stc_matrix a = submatrix(own->product->a, row, part->first);
-    if (!own->packs_a)
-        lookahead_add(ahead, a.data, rows, part->depth, a.row_stride);
-    else if (!is_packing_a(own, part))
-        lookahead_add(ahead, packed_strip(own, part, row), 1, rows * part->depth, 0);
+    lookahead_add(ahead, a.data, strip_height(part->row + part->rows - row), part->depth,
+                  a.row_stride);
 }
 
 // Queues the rows of c, and of the arrays that are shaped like it, of the block's strip at `row`.
@@ -170,17 +181,17 @@ static void expect_c(const cell *own, const block *part, int64_t row, lookahead 
 }
 
 // Queues what is to arrive during the strip of number `index`, which stops before row `end`. A
-// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last.
-static void expect_during(const cell *own, const block *part, const block *next, int64_t index,
-                          int64_t end, lookahead *ahead) {
+// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last,
+// and only for the first block that reads it.
+static void expect_during(const cell *own, const block *part, const block *next,
+                          const supply *next_b, int64_t index, int64_t end, lookahead *ahead) {
     bool is_last = end == part->row + part->rows;
     const block *coming = is_last ? next : part;
     int64_t row = is_last ? next->row : end;
     lookahead_clear(ahead);
-    if (coming->rows > 0)
+    if (coming->rows > 0 && !own->packs_a && coming->column == own->columns.begin)
         expect_a(own, coming, row, ahead);
-    if (next->rows > 0)
-        expect_b(own, next, index, stc_divide_up(part->rows, TILE_ROWS), ahead);
+    expect_b(next_b, index, ahead);
     if (is_packing_a(own, part))
         expect_unpacked_a(own, part, index, ahead);
     if (coming->rows > 0)
@@ -192,7 +203,7 @@ static void expect_during(const cell *own, const block *part, const block *next,
 // Whether the block's first strip can read b where it lies, and pack it for the others.
 static bool packs_in_passing(const stc_cpu_product *product, const block *part) {
     return !product->packed_b && product->b.column_stride == 1 &&
-           part->columns % TILE_COLUMNS == 0 && strip_height(part->rows) == TILE_ROWS;
+           part->columns % PANEL_COLUMNS == 0 && strip_height(part->rows) == TILE_ROWS;
 }
 
 // The b of the block's first strip.
@@ -202,7 +213,7 @@ static panels prepare_b(const cell *own, const block *part) {
         return packed_panels(kept_block(product, part), part->depth);
     stc_matrix b = submatrix(product->b, part->first, part->column);
     if (packs_in_passing(product, part))
-        return (panels){b.data, b.row_stride, TILE_COLUMNS};
+        return (panels){b.data, b.row_stride, PANEL_COLUMNS};
     return pack_panels(part->depth, part->columns, b, own->packed_b);
 }
 
@@ -232,12 +243,14 @@ static void finish_row(const stc_cpu_product *product, int64_t at, int64_t count
 static void run_block(const cell *own, const block *part, const block *next) {
     const stc_cpu_product *product = own->product;
     int64_t end = part->row + part->rows;
+    supply next_b = supply_of(own, next, stc_divide_up(part->rows, TILE_ROWS));
     block_product strip = {
         .columns = part->columns,
         .depth = part->depth,
         .b = prepare_b(own, part),
         .bias = part->first == 0 ? advance_optional(product->bias, part->column) : NULL,
         .c_stride = product->n,
+        .b_copy = packs_in_passing(product, part) ? own->packed_b : NULL,
     };
     for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
         strip.rows = strip_height(end - row);
@@ -246,13 +259,11 @@ static void run_block(const cell *own, const block *part, const block *next) {
         strip.c = product->c + row * product->n + part->column;
 
         lookahead ahead;
-        expect_during(own, part, next, index, row + strip.rows, &ahead);
-        if (index == 0 && packs_in_passing(product, part)) {
-            multiply_and_pack(&strip, own->packed_b, &ahead);
-            strip.b = packed_panels(own->packed_b, part->depth);
-        } else {
-            multiply_block(&strip, &ahead);
-        }
+        expect_during(own, part, next, &next_b, index, row + strip.rows, &ahead);
+        multiply_block(&strip, &ahead);
+        if (strip.b_copy)
+            strip.b = packed_panels(strip.b_copy, part->depth);
+        strip.b_copy = NULL;
 
         if (part->first + part->depth == product->k)
             for (int64_t i = row; i < row + strip.rows; i++)
@@ -292,7 +303,7 @@ static void product_routine(const void *context, stc_range range, float *workspa
     for (int64_t index = range.begin; index < range.end; index++) {
         int64_t down = index / job->grid_columns, across = index % job->grid_columns;
         stc_range rows = grid_range(product->m, TILE_ROWS, down, job->grid_rows);
-        stc_range columns = grid_range(product->n, TILE_COLUMNS, across, job->grid_columns);
+        stc_range columns = grid_range(product->n, PANEL_COLUMNS, across, job->grid_columns);
         if (product->k == 0) {
             run_empty_sum(product, rows, columns);
             continue;

@@ -65,9 +65,9 @@ typedef struct panel_cursor {
 INLINE void prefetch_for_step(stc_cpu_format format, const stc_cpu_product *product, int64_t p,
                               panel_cursor *at) {
     const int64_t stride = product->b.column_stride;
-    for (int64_t piece = p * TILE_COLUMNS / LINE_FLOATS;
-         piece < (p + 1) * TILE_COLUMNS / LINE_FLOATS; piece++) {
-        int64_t run = piece % STREAMS * (TILE_COLUMNS / STREAMS) * stride;
+    for (int64_t piece = p * PANEL_COLUMNS / LINE_FLOATS;
+         piece < (p + 1) * PANEL_COLUMNS / LINE_FLOATS; piece++) {
+        int64_t run = piece % STREAMS * (PANEL_COLUMNS / STREAMS) * stride;
         prefetch_element(format, product->b.data, at->line + run + at->step);
         if (piece % STREAMS == STREAMS - 1 && (at->step += LINE_FLOATS) >= product->k)
             *at = (panel_cursor){.line = at->line + stride};
@@ -77,10 +77,10 @@ INLINE void prefetch_for_step(stc_cpu_format format, const stc_cpu_product *prod
 // c += a b, over `depth` steps from `first` on and one panel of a transposed b.
 INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
                              int64_t depth, int64_t column, int64_t width, panel_cursor *next) {
-    float staged[TILE_COLUMNS][STEPS_AT_ONCE], panel[STEPS_AT_ONCE][TILE_COLUMNS];
+    float staged[PANEL_COLUMNS][STEPS_AT_ONCE], panel[STEPS_AT_ONCE][PANEL_COLUMNS];
     const float *from = (const float *)staged;
     int64_t stride = product->b.column_stride, corner = column * stride + first;
-    bool is_whole = depth == STEPS_AT_ONCE && width == TILE_COLUMNS;
+    bool is_whole = depth == STEPS_AT_ONCE && width == PANEL_COLUMNS;
     if (format == STC_CPU_F32 && is_whole) {
         from = product->b.data + corner;
     } else {
@@ -92,16 +92,16 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
                                              stc_min(LANES, depth - p)));
         stride = STEPS_AT_ONCE;
     }
-    for (int64_t j = 0; j < TILE_COLUMNS; j += SQUARE)
+    for (int64_t j = 0; j < PANEL_COLUMNS; j += SQUARE)
         for (int64_t p = 0; p < STEPS_AT_ONCE; p += SQUARE)
-            transpose_square(from + j * stride + p, stride, &panel[p][j], TILE_COLUMNS);
+            transpose_square(from + j * stride + p, stride, &panel[p][j], PANEL_COLUMNS);
 
     for (int64_t row = 0; row < product->m; row++) {
         const float *a = product->a.data + row * product->a.row_stride + first;
         float *c = product->c + row * product->n + column;
-        vector sums[TILE_VECTORS];
+        vector sums[PANEL_VECTORS];
         UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
+        for (int64_t j = 0; j < PANEL_VECTORS; j++)
             sums[j] = load_before(c, j * LANES, width);
         UNROLLED
         for (int64_t p = 0; p < STEPS_AT_ONCE; p++) {
@@ -110,22 +110,23 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
             if (row == 0)
                 prefetch_for_step(format, product, p, next);
             UNROLLED
-            for (int64_t j = 0; j < TILE_VECTORS; j++)
+            for (int64_t j = 0; j < PANEL_VECTORS; j++)
                 sums[j] = multiply_add(splat(a[p]), load(&panel[p][j * LANES]), sums[j]);
         }
         UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
+        for (int64_t j = 0; j < PANEL_VECTORS; j++)
             store_before(c, j * LANES, width, sums[j]);
     }
 }
 
 INLINE void multiply_transposed(stc_cpu_format format, const stc_cpu_product *product,
                                 stc_range columns) {
-    for (int64_t column = columns.begin; column < columns.end; column += TILE_COLUMNS) {
-        int64_t width = stc_min(TILE_COLUMNS, columns.end - column), first = 0;
-        panel_cursor next = {.line = (column + TILE_COLUMNS) * product->b.column_stride};
-        for (; width == TILE_COLUMNS && first + STEPS_AT_ONCE <= product->k; first += STEPS_AT_ONCE)
-            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, TILE_COLUMNS, &next);
+    for (int64_t column = columns.begin; column < columns.end; column += PANEL_COLUMNS) {
+        int64_t width = stc_min(PANEL_COLUMNS, columns.end - column), first = 0;
+        panel_cursor next = {.line = (column + PANEL_COLUMNS) * product->b.column_stride};
+        for (; width == PANEL_COLUMNS && first + STEPS_AT_ONCE <= product->k;
+             first += STEPS_AT_ONCE)
+            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, PANEL_COLUMNS, &next);
         for (; first < product->k; first += STEPS_AT_ONCE)
             add_columns_of_b(format, product, first, stc_min(STEPS_AT_ONCE, product->k - first),
                              column, width, &next);

@@ -1,23 +1,32 @@
 // The register tile, on which the product and attention are built.
 //
-//                        b: panels of TILE_COLUMNS
+//                        b: panels of PANEL_COLUMNS
 //                       ┌────┬────┬────┬──┐
 //                 depth │    │    │    │  │
 //            a          └────┴────┴────┴──┘
-//     ┌─────────────┐   ┌────┬────┬────┬──┐
-//     │    strip    │   │tile│    │    │  │  up to TILE_ROWS
-//     └─────────────┘   └────┴────┴────┴──┘ c
+//     ┌─────────────┐   ┌─────────┬────┬──┐
+//     │    strip    │   │  tile   │    │  │  up to TILE_ROWS
+//     └─────────────┘   └─────────┴────┴──┘ c
 //
-// A tile of c stays in registers for the whole depth. Each step loads one row of the panel, and
-// multiplies it by one element of each row of the strip.
+// A tile of c, over up to TILE_PANELS, stays in registers for the whole depth. Each step loads one
+// row of its panels, and multiplies it by one element of each row of the strip.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_TILE_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_TILE_H
 
 #include "device/cpu/kernels/generic/lookahead.h"
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES, STEPS_PER_PREFETCH = 4 };
+enum {
+    PANEL_COLUMNS = PANEL_VECTORS * LANES,
+    TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
+    TILE_COLUMNS = TILE_VECTORS * LANES,
+    STEPS_PER_PREFETCH = 4, // of the lookahead
 
-// Element (p, j) is at data[j / TILE_COLUMNS * panel_stride + p * row_stride + j % TILE_COLUMNS].
+    // A tile over two panels reads b faster than the processor unasked brings it from the second
+    // cache. So it prefetches a line of each panel itself, this far on.
+    STEPS_AHEAD = 4,
+};
+
+// Element (p, j) is at data[j / PANEL_COLUMNS * panel_stride + p * row_stride + j % PANEL_COLUMNS].
 // The last panel is read at its full width.
 typedef struct panels {
     const float *data;
@@ -33,7 +42,18 @@ typedef struct block_product {
     const float *addend; // or NULL; it has the stride of c
     float *c;
     int64_t c_stride;
+    float *b_copy; // or NULL; one full strip over whole panels can pack b there on the way
 } block_product;
+
+// What is a constant wherever a tile is compiled. Its size has to be, so that sums are registers.
+typedef struct tile_form {
+    int rows, vectors;
+    bool packs; // each row of b is stored to a packed copy as it passes
+
+    // Floats from one step to the next, or 0 to leave that to the block. A constant becomes part of
+    // the addresses, which spares an addition in each step.
+    int64_t a_step, b_step;
+} tile_form;
 
 typedef vector tile[TILE_ROWS][TILE_VECTORS];
 
@@ -41,155 +61,208 @@ typedef vector tile[TILE_ROWS][TILE_VECTORS];
 // hold an address for each row and unrolled step, or load steps early, and run out of registers.
 #define CONCEAL(pointer) __asm__ volatile("" : "+r"(pointer))
 
-INLINE void load_tile(int rows, const float *from, int64_t stride, tile sums) {
+INLINE void load_tile(tile_form form, const float *from, int64_t stride, tile sums) {
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int i = 0; i < form.rows; i++) {
         CONCEAL(from);
         UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
+        for (int64_t j = 0; j < form.vectors; j++)
             sums[i][j] = load(from + j * LANES);
-        if (i + 1 < rows)
+        if (i + 1 < form.rows)
             from += stride;
     }
 }
 
-INLINE void start_tile(int rows, const block_product *block, int64_t corner, int64_t column,
+INLINE void start_tile(tile_form form, const block_product *block, int64_t corner, int64_t column,
                        tile sums) {
     static const float zeros[TILE_COLUMNS];
     if (!block->addend) {
-        load_tile(rows, block->bias ? block->bias + column : zeros, 0, sums);
+        load_tile(form, block->bias ? block->bias + column : zeros, 0, sums);
         return;
     }
-    load_tile(rows, block->addend + corner, block->c_stride, sums);
+    load_tile(form, block->addend + corner, block->c_stride, sums);
     if (!block->bias)
         return;
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int i = 0; i < form.rows; i++) {
         UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
+        for (int64_t j = 0; j < form.vectors; j++)
             sums[i][j] += load(block->bias + column + j * LANES);
     }
 }
 
-// Where a tile reads next. Each pointer into `a` serves three rows, which x86 reaches in one
-// instruction as the pointer plus 0, 1 or 2 strides.
+// Where a tile reads next, and how it moves. Each pointer into `a` serves three rows, which x86
+// reaches in one instruction as the pointer plus 0, 1 or 2 strides.
 typedef struct tile_cursor {
     const float *a[(TILE_ROWS + 2) / 3];
-    const float *b;
-    float *b_copy;
+    const float *b[TILE_PANELS];
+    float *b_copy[TILE_PANELS];
+    int64_t a_row_stride, a_step, b_step;
 } tile_cursor;
 
-INLINE void step_tile(int rows, bool packs, stc_matrix a, int64_t b_step, tile_cursor *at,
-                      tile sums) {
+INLINE void prefetch_from(const float *array, int64_t index) {
+    uintptr_t address = (uintptr_t)array + (uintptr_t)index * sizeof(float);
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+// Takes the step that lies `ahead` constant steps past the cursor.
+INLINE void step_tile(tile_form form, tile_cursor *at, int64_t ahead, tile sums) {
     vector b_row[TILE_VECTORS];
     UNROLLED
-    for (int64_t j = 0; j < TILE_VECTORS; j++)
-        b_row[j] = load(at->b + j * LANES);
+    for (int64_t j = 0; j < form.vectors; j++)
+        b_row[j] = load(at->b[j / PANEL_VECTORS] + ahead * form.b_step + j % PANEL_VECTORS * LANES);
     UNROLLED
-    for (int i = 0; i < rows; i++) {
-        vector factor = splat(at->a[i / 3][i % 3 * a.row_stride]);
+    for (int64_t j = 0; j < form.vectors; j += PANEL_VECTORS)
+        if (form.b_step && form.vectors > PANEL_VECTORS)
+            prefetch_from(at->b[j / PANEL_VECTORS], (ahead + STEPS_AHEAD) * form.b_step);
+    UNROLLED
+    for (int i = 0; i < form.rows; i++) {
+        const float *row = at->a[i / 3] + i % 3 * at->a_row_stride;
+        vector factor = splat(row[ahead * form.a_step]);
         UNROLLED
-        for (int j = 0; j < TILE_VECTORS; j++)
+        for (int j = 0; j < form.vectors; j++)
             ACCUMULATE(sums[i][j], factor, b_row[j]);
     }
-    if (packs) {
-        UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
-            store(at->b_copy + j * LANES, b_row[j]);
-        at->b_copy += TILE_COLUMNS;
-    }
-    at->b += b_step;
-    CONCEAL(at->b);
     UNROLLED
-    for (int i = 0; i < rows; i += 3) {
-        at->a[i / 3] += a.column_stride;
+    for (int64_t j = 0; j < form.vectors; j++)
+        if (form.packs)
+            store(at->b_copy[j / PANEL_VECTORS] + ahead * PANEL_COLUMNS + j % PANEL_VECTORS * LANES,
+                  b_row[j]);
+}
+
+INLINE void move_cursor(tile_form form, int64_t a_floats, int64_t b_floats, tile_cursor *at) {
+    UNROLLED
+    for (int i = 0; i < form.rows; i += 3) {
+        at->a[i / 3] += a_floats;
         CONCEAL(at->a[i / 3]);
+    }
+    UNROLLED
+    for (int j = 0; j < form.vectors; j += PANEL_VECTORS) {
+        at->b[j / PANEL_VECTORS] += b_floats;
+        CONCEAL(at->b[j / PANEL_VECTORS]);
     }
 }
 
-INLINE void store_tile(int rows, float *c, int64_t c_stride, tile sums) {
+INLINE void take_steps(tile_form form, int64_t steps, tile_cursor *at, tile sums) {
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int64_t step = 0; step < steps; step++) {
+        if (form.a_step == 1)
+            CONCEAL(at->a_row_stride); // or each sum of it and a step would take a register
+        step_tile(form, at, step, sums);
+        move_cursor(form, form.a_step ? 0 : at->a_step, form.b_step ? 0 : at->b_step, at);
+    }
+    move_cursor(form, steps * form.a_step, steps * form.b_step, at);
+    UNROLLED
+    for (int j = 0; j < form.vectors; j += PANEL_VECTORS)
+        if (form.packs)
+            at->b_copy[j / PANEL_VECTORS] += steps * PANEL_COLUMNS;
+}
+
+INLINE void store_tile(tile_form form, float *c, int64_t c_stride, tile sums) {
+    UNROLLED
+    for (int i = 0; i < form.rows; i++) {
         CONCEAL(c);
         UNROLLED
-        for (int64_t j = 0; j < TILE_VECTORS; j++)
+        for (int64_t j = 0; j < form.vectors; j++)
             store(c + j * LANES, sums[i][j]);
-        if (i + 1 < rows)
+        if (i + 1 < form.rows)
             c += c_stride;
     }
 }
 
-// The tile of c at (`row`, `column`). `rows` is a constant, so that the sums are registers, and so
-// is `packs`, which has each row of b stored to `packed` as it passes.
-INLINE void multiply_tile(int rows, bool packs, const block_product *block, int64_t row,
-                          int64_t column, float *packed, lookahead *ahead) {
-    const stc_matrix a = block->a;
-    const int64_t b_step = block->b.row_stride, corner = row * block->c_stride + column;
-    tile_cursor at = {.b = block->b.data + column / TILE_COLUMNS * block->b.panel_stride,
-                      .b_copy = packs ? packed + column * block->depth : NULL};
+INLINE tile_cursor cursor_at(tile_form form, const block_product *block, int64_t row,
+                             int64_t column) {
+    tile_cursor at = {.a_row_stride = form.a_step > 1 ? 1 : block->a.row_stride,
+                      .a_step = block->a.column_stride,
+                      .b_step = block->b.row_stride};
     UNROLLED
-    for (int i = 0; i < rows; i += 3)
-        at.a[i / 3] = a.data + (row + i) * a.row_stride;
+    for (int i = 0; i < form.rows; i += 3)
+        at.a[i / 3] = block->a.data + (row + i) * at.a_row_stride;
+    UNROLLED
+    for (int j = 0; j < form.vectors; j += PANEL_VECTORS) {
+        int64_t panel = column / PANEL_COLUMNS + j / PANEL_VECTORS;
+        at.b[j / PANEL_VECTORS] = block->b.data + panel * block->b.panel_stride;
+        if (form.packs)
+            at.b_copy[j / PANEL_VECTORS] = block->b_copy + panel * PANEL_COLUMNS * block->depth;
+    }
+    return at;
+}
+
+// The tile of c at (`row`, `column`).
+INLINE void multiply_tile(tile_form form, const block_product *block, int64_t row, int64_t column,
+                          lookahead *ahead) {
+    const int64_t corner = row * block->c_stride + column;
+    tile_cursor at = cursor_at(form, block, row, column);
     tile sums;
-    start_tile(rows, block, corner, column, sums);
+    start_tile(form, block, corner, column, sums);
     int64_t left = block->depth;
     for (; left >= STEPS_PER_PREFETCH; left -= STEPS_PER_PREFETCH) {
         lookahead_step(ahead);
-        UNROLLED
-        for (int step = 0; step < STEPS_PER_PREFETCH; step++)
-            step_tile(rows, packs, a, b_step, &at, sums);
+        take_steps(form, STEPS_PER_PREFETCH, &at, sums);
     }
     NOT_UNROLLED
     for (; left > 0; left--)
-        step_tile(rows, packs, a, b_step, &at, sums);
-    store_tile(rows, block->c + corner, block->c_stride, sums);
+        take_steps(form, 1, &at, sums);
+    store_tile(form, block->c + corner, block->c_stride, sums);
 }
 
-INLINE void multiply_tiles_of(int rows, const block_product *block, stc_range range,
-                              lookahead *ahead) {
-    for (int64_t row = range.begin; row < range.end; row += rows)
-        for (int64_t column = 0; column + TILE_COLUMNS <= block->columns; column += TILE_COLUMNS)
-            multiply_tile(rows, false, block, row, column, NULL, ahead);
-}
+// Each form is a function of its own, so that no outer loop competes with it for registers.
+typedef void tile_function(const block_product *block, int64_t row, int64_t column,
+                           lookahead *ahead);
 
-// The whole panels of a range of rows, in strips of `height`.
-static void multiply_tiles(const block_product *block, stc_range range, int64_t height,
-                           lookahead *ahead) {
-    _Static_assert(TILE_ROWS <= 8, "each height needs a case");
-#define HEIGHT(rows)                                                                               \
-    case rows:                                                                                     \
-        if ((rows) <= TILE_ROWS)                                                                   \
-            multiply_tiles_of(rows, block, range, ahead);                                          \
-        break
-    switch (height) {
-        HEIGHT(1);
-        HEIGHT(2);
-        HEIGHT(3);
-        HEIGHT(4);
-        HEIGHT(5);
-        HEIGHT(6);
-        HEIGHT(7);
-        HEIGHT(8);
+// A form over TILE_PANELS, and over the single panel that may be left at the end of a strip.
+typedef struct tile_functions {
+    tile_function *whole, *single;
+} tile_functions;
+
+#define DEFINE_TILE(name, ...)                                                                     \
+    __attribute__((noinline)) static void name(const block_product *block, int64_t row,            \
+                                               int64_t column, lookahead *ahead) {                 \
+        multiply_tile((tile_form){__VA_ARGS__}, block, row, column, ahead);                        \
     }
-#undef HEIGHT
-}
+#define DEFINE_TILES(name, ...)                                                                    \
+    DEFINE_TILE(name##_whole, .vectors = TILE_VECTORS, __VA_ARGS__)                                \
+    DEFINE_TILE(name##_single, .vectors = PANEL_VECTORS, __VA_ARGS__)                              \
+    static const tile_functions name = {name##_whole,                                              \
+                                        TILE_PANELS > 1 ? name##_single : name##_whole};
 
-// For a strip of full height and whole panels. The tile leaves the store unit idle, so packing b
-// here costs next to nothing.
-static void multiply_and_pack(const block_product *strip, float *packed, lookahead *ahead) {
-    for (int64_t column = 0; column < strip->columns; column += TILE_COLUMNS)
-        multiply_tile(TILE_ROWS, true, strip, 0, column, packed, ahead);
+// Full strips have forms for the operands that the product gives them. The tile leaves the store
+// unit idle, so packing b costs next to nothing.
+DEFINE_TILES(row_major_tiles, .rows = TILE_ROWS, .a_step = 1, .b_step = PANEL_COLUMNS)
+DEFINE_TILES(packed_tiles, .rows = TILE_ROWS, .a_step = TILE_ROWS, .b_step = PANEL_COLUMNS)
+DEFINE_TILES(packing_tiles, .rows = TILE_ROWS, .packs = true)
+DEFINE_TILES(full_tiles, .rows = TILE_ROWS)
+DEFINE_TILES(lower_tiles, .rows = TILE_ROWS - 1)
+DEFINE_TILES(tiles_of_4, .rows = 4)
+DEFINE_TILES(tiles_of_3, .rows = 3)
+DEFINE_TILES(tiles_of_2, .rows = 2)
+DEFINE_TILES(tiles_of_1, .rows = 1)
+
+INLINE const tile_functions *tiles_for(const block_product *block, int64_t height) {
+    _Static_assert(TILE_ROWS >= 4 && TILE_ROWS <= 6 && TILE_PANELS <= 2, "each needs its form");
+    if (height < TILE_ROWS) {
+        static const tile_functions *const low[] = {&tiles_of_1, &tiles_of_2, &tiles_of_3,
+                                                    &tiles_of_4};
+        return height == TILE_ROWS - 1 ? &lower_tiles : low[height - 1];
+    }
+    if (block->b_copy)
+        return &packing_tiles;
+    if (block->b.row_stride == PANEL_COLUMNS && block->a.column_stride == 1)
+        return &row_major_tiles;
+    if (block->b.row_stride == PANEL_COLUMNS && block->a.column_stride == TILE_ROWS)
+        return &packed_tiles;
+    return &full_tiles;
 }
 
 // The last, narrow tile of a strip is computed at full width, on a copy.
 static void multiply_narrow_tile(const block_product *block, int64_t row, int64_t height,
                                  lookahead *ahead) {
-    int64_t panel = block->columns / TILE_COLUMNS, column = panel * TILE_COLUMNS;
+    int64_t panel = block->columns / PANEL_COLUMNS, column = panel * PANEL_COLUMNS;
     int64_t corner = row * block->c_stride + column;
     size_t bytes = (size_t)(block->columns - column) * sizeof(float);
-    float c[TILE_ROWS][TILE_COLUMNS] = {{0}}, bias[TILE_COLUMNS] = {0};
+    float c[TILE_ROWS][PANEL_COLUMNS] = {{0}}, bias[PANEL_COLUMNS] = {0};
     block_product wide = *block;
-    wide.columns = wide.c_stride = TILE_COLUMNS;
+    wide.columns = wide.c_stride = PANEL_COLUMNS;
     wide.a.data += row * block->a.row_stride;
     wide.b.data += panel * block->b.panel_stride;
     wide.c = (float *)c;
@@ -200,7 +273,7 @@ static void multiply_narrow_tile(const block_product *block, int64_t row, int64_
             memcpy(c[i], block->addend + corner + i * block->c_stride, bytes);
         wide.addend = wide.c;
     }
-    multiply_tiles(&wide, (stc_range){0, height}, height, ahead);
+    tiles_for(&wide, height)->single(&wide, 0, 0, ahead);
     for (int64_t i = 0; i < height; i++)
         memcpy(block->c + corner + i * block->c_stride, c[i], bytes);
 }
@@ -218,13 +291,15 @@ INLINE int64_t full_strips(int64_t rows) {
 }
 
 static void multiply_block(const block_product *block, lookahead *ahead) {
-    for (stc_range range = {0, 0}; range.end < block->rows;) {
-        int64_t left = block->rows - range.end, height = strip_height(left);
-        int64_t strips = stc_max(full_strips(left), 1);
-        range = (stc_range){range.end, range.end + strips * height};
-        multiply_tiles(block, range, height, ahead);
-        for (int64_t row = range.begin; row < range.end && block->columns % TILE_COLUMNS;
-             row += height)
+    for (int64_t row = 0, height = 0; row < block->rows; row += height) {
+        height = strip_height(block->rows - row);
+        const tile_functions *tiles = tiles_for(block, height);
+        int64_t column = 0;
+        for (; column + TILE_COLUMNS <= block->columns; column += TILE_COLUMNS)
+            tiles->whole(block, row, column, ahead);
+        for (; column + PANEL_COLUMNS <= block->columns; column += PANEL_COLUMNS)
+            tiles->single(block, row, column, ahead);
+        if (column < block->columns)
             multiply_narrow_tile(block, row, height, ahead);
     }
 }

@@ -5,7 +5,8 @@
 //     ISA, ISA_NAME               the name of its stc_isa, in C and in words
 //     vector, LANES               a register of LANES floats
 //     halves                      LANES 16-bit numbers
-//     TILE_ROWS, TILE_VECTORS     the shape of the product's register tile
+//     PANEL_VECTORS               the width of the panels that the product cuts b into
+//     TILE_ROWS, TILE_PANELS      the shape of its register tile, which spans one panel or two
 //     splat(x)                    x in every lane
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED
 //     ACCUMULATE(sum, a, b)       optional: multiply_add onto a sum, in the register tile

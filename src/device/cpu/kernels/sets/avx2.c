@@ -11,7 +11,8 @@
 #define FUSED 1
 #define LANES 8
 #define TILE_ROWS 6
-#define TILE_VECTORS 2
+#define TILE_PANELS 1
+#define PANEL_VECTORS 2
 
 typedef float vector __attribute__((vector_size(32)));
 typedef uint16_t halves __attribute__((vector_size(16)));

@@ -11,10 +11,11 @@
 #define FUSED 1
 #define LANES 16
 
-// Sixteen sums keep two FMA units busy. A wider tile would not fit a head of 32, and a taller one
-// would read more rows of `a` than the first cache has ways.
-#define TILE_ROWS 8
-#define TILE_VECTORS 2
+// A step is 24 multiply-adds for 10 loads. That keeps up best when the core's other hardware thread
+// takes half of the issue slots. A wider panel would not fit a head of 32.
+#define TILE_ROWS 6
+#define TILE_PANELS 2
+#define PANEL_VECTORS 2
 
 typedef float vector __attribute__((vector_size(64)));
 typedef uint16_t halves __attribute__((vector_size(32)));
@@ -26,6 +27,12 @@ static inline vector splat(float x) {
 static inline vector multiply_add(vector a, vector b, vector c) {
     return _mm512_fmadd_ps(a, b, c);
 }
+
+// Left to choose among the three forms of the instruction, GCC moves sums between registers and
+// spills some.
+#if defined(__AVX512F__) // and not an emulation of it
+#define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
 
 static inline vector square_root(vector x) {
     return _mm512_sqrt_ps(x);

@@ -9,7 +9,8 @@
 #define FUSED 1
 #define LANES 4
 #define TILE_ROWS 5
-#define TILE_VECTORS 4
+#define TILE_PANELS 1
+#define PANEL_VECTORS 4
 #define SQUARE 4
 
 typedef float32x4_t vector;

@@ -7,7 +7,8 @@
 #define ISA_NAME "portable"
 #define LANES 4
 #define TILE_ROWS 4
-#define TILE_VECTORS 2
+#define TILE_PANELS 1
+#define PANEL_VECTORS 2
 #define SQUARE 4
 
 // Without the instruction, fmaf is emulated at many times the cost. So there, as on baseline
