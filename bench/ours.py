@@ -42,6 +42,7 @@ def options_for(workload: Workload, folder: Path) -> Options:
         "clip": 0,
         "dropout": 0,
         "device": "cpu",
+        "save-every": "never",
     }
 
 

@@ -1,18 +1,26 @@
 """Times trainers in turn on one workload."""
 
 import argparse
+import atexit
+import json
+import os
 import statistics
+import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import ours
 from report import MIB
-from stagecoach_command import Options, run_program
+from stagecoach_command import Options
 from workloads import WORKLOADS, Workload
 
-PEER = Path(__file__).with_name("torch_peer.py")
+PEER_SERVER = Path(__file__).with_name("peer_server.py")
 COLUMNS = ("workload", "trainer", "tokens/s", "spread", "ratio", "peak MiB")
 
 
@@ -28,6 +36,39 @@ def measure_ours(workload: Workload, layout: Options) -> Sample:
     return Sample(workload.tokens_per_step / seconds, run.peak_resident_bytes)
 
 
+class Peer:
+    """A process that runs PyTorch when asked. What it says is shown only if it fails."""
+
+    def __init__(self) -> None:
+        # The packages are installed without bytecode, and compiling it takes half a minute.
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(Path(sys.prefix, "bytecode"))}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - it lasts as long as the process
+        self.process = subprocess.Popen(
+            [sys.executable, PEER_SERVER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            env=environment,
+            text=True,
+        )
+        atexit.register(self.process.communicate)
+
+    def run(self, flags: list[str]) -> dict[str, Any]:
+        assert self.process.stdin is not None
+        assert self.process.stdout is not None
+        print(*flags, file=self.process.stdin, flush=True)
+        if answer := self.process.stdout.readline():
+            return dict(json.loads(answer))
+        self.log.seek(0)
+        raise SystemExit(f"{self.log.read()}PyTorch failed: torch_peer.py {' '.join(flags)}")
+
+
+@cache
+def peer() -> Peer:
+    return Peer()
+
+
 def measure_peer(name: str, workload: Workload, mode: str, *more_flags: str) -> Sample:
     """The peer knows the workload's sizes by its name, and is told only the steps."""
     flags = ["--workload", name, "--mode", mode, "--tied", *more_flags]
@@ -38,15 +79,16 @@ def measure_peer(name: str, workload: Workload, mode: str, *more_flags: str) -> 
     can_be_sparse = mode not in ("ddp", "fsdp") and "--compile" not in more_flags
     if can_be_sparse and workload.vocab > workload.tokens_per_step:
         flags.append("--sparse-embedding")
-    report = run_program([sys.executable, str(PEER), *flags]).report
+    report = peer().run(flags)
     return Sample(report["tokens_per_s"], report["peak_rss_mib"] * MIB)
 
 
-@dataclass
+@dataclass(eq=False)
 class Contender:
     name: str
     measure: Callable[[], Sample]
     samples: list[Sample] = field(default_factory=list)
+    last_seconds: float = 0  # that its latest run took, from launch to exit
 
     def speed(self) -> float:
         return statistics.median(sample.tokens_per_second for sample in self.samples)
@@ -68,8 +110,10 @@ class Contender:
 def run_round(workload: str, contenders: list[Contender], index: int) -> None:
     """Each round turns the order round, so that a drifting machine favours nobody."""
     for contender in reversed(contenders) if index % 2 else contenders:
+        began = time.monotonic()
         contender.samples.append(sample := contender.measure())
-        speed = f"{sample.tokens_per_second:,.0f} tokens/s"
+        contender.last_seconds = time.monotonic() - began
+        speed = f"{sample.tokens_per_second:,.0f} tokens/s, in {contender.last_seconds:.0f} s"
         print(f"{workload}, round {index + 1}: {contender.name}: {speed}", file=sys.stderr)
 
 

@@ -1,9 +1,9 @@
 """Times Stagecoach and every mode of PyTorch in turn, on the same work and the same two cores."""
 
 import importlib.metadata
-import os
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,10 +21,23 @@ MODES = ("single", "ddp", "fsdp", "gpipe", "1f1b", "interleaved", "zbv")
 SCHEDULES = ("gpipe", "1f1b", "interleaved", "zb1p", "zbv")
 OTHER_LAYOUTS: tuple[Options, ...] = ({"pp": 1, "dp": 1, "threads": 2}, {"dp": 2, "threads": 1})
 
-# Untimed and timed steps of a run of PyTorch, unless --full. Ours are quicker, so we time more.
-SHORT_RUNS = {"tiny": (3, 10), "small": (1, 3), "gpt2": (1, 1)}
-MORE_STEPS = 3
-CLOSE_SECOND = 0.9  # a mode that comes this near to the fastest in round 1 stays in the race
+
+@dataclass(frozen=True)
+class Heat:
+    """How a workload's race is kept short, unless --full."""
+
+    untimed_steps: int
+    our_steps: int
+    peer_steps: int
+    peer_finalists: int
+    compiles: bool
+
+
+HEATS = {
+    "tiny": Heat(3, 30, 7, 2, compiles=True),
+    "small": Heat(2, 5, 2, 2, compiles=True),
+    "gpt2": Heat(1, 2, 1, 1, compiles=False),
+}
 
 TARGET_RATIOS = {"tiny": 2.0, "small": 1.2, "gpt2": 1.4}
 TARGET_SPEEDUPS = {"small": 1.9}  # of --pp 2 over one core
@@ -40,10 +53,12 @@ class Field:
     """All who train one workload. Our layouts that turn out to be the same are one contender."""
 
     name: str
+    peer_workload: Workload
     planned: Contender
     pipelines: list[Contender]
-    one_core: Contender
+    one_core: Contender | None
     layouts: list[Contender]  # all of ours
+    modes: dict[str, Contender]  # PyTorch's, without torch.compile
     peers: list[Contender]
 
     def leanest_peer(self) -> Contender:
@@ -64,10 +79,14 @@ def make_peer(name: str, workload: Workload, mode: str, *flags: str) -> Contende
     return Contender(" ".join(words), partial(measure_peer, name, workload, mode, *flags))
 
 
-def make_field(name: str, workload: Workload, full: bool) -> Field:
+def make_field(name: str, full: bool) -> Field:
+    own = theirs = WORKLOADS[name]
+    if not full:
+        heat = HEATS[name]
+        own = replace(own, warmup_steps=heat.untimed_steps, timed_steps=heat.our_steps)
+        theirs = replace(own, timed_steps=heat.peer_steps)
     layouts: dict[str, Contender] = {}
-    longer = replace(workload, timed_steps=MORE_STEPS * workload.timed_steps)
-    enter = partial(enter_layout, layouts, longer)
+    enter = partial(enter_layout, layouts, own)
     planned = enter({})
     planned.name += " (the planner's pick)"
     pipeline = {"pp": CORES, "threads": 1}
@@ -75,34 +94,41 @@ def make_field(name: str, workload: Workload, full: bool) -> Field:
     pipelines += [enter({**pipeline, "schedule": schedule}) for schedule in SCHEDULES if full]
     for layout in OTHER_LAYOUTS:
         enter(layout)
-    one_core = enter_layout(layouts, workload, {"pp": 1, "dp": 1, "threads": 1})
-    peers = [make_peer(name, workload, mode) for mode in MODES]
-    return Field(name, planned, pipelines, one_core, list(layouts.values()), peers)
+    one_core = enter({"pp": 1, "dp": 1, "threads": 1}) if name in TARGET_SPEEDUPS else None
+    modes = {mode: make_peer(name, theirs, mode) for mode in MODES}
+    return Field(
+        name, theirs, planned, pipelines, one_core, [*layouts.values()], modes, [*modes.values()]
+    )
 
 
-def race(name: str, rounds: int, full: bool, peak: Peak) -> Field:
-    """Everybody runs in round 1. Unless `full`, only the best of PyTorch run again."""
-    workload = WORKLOADS[name]
-    if not full:
-        untimed, timed = SHORT_RUNS[name]
-        workload = replace(workload, warmup_steps=untimed, timed_steps=timed)
-    field = make_field(name, workload, full)
-    peak.measure()
-    run_round(name, field.layouts + field.peers, 0)
-    modes = MODES if full else [MODES[field.peers.index(fastest(field.peers))]]
-    compiled = [make_peer(name, workload, mode, "--compile") for mode in modes]
-    run_round(name, compiled, 0)
-    field.peers += compiled
+def finalists(field: Field) -> list[Contender]:
+    """Those that a target names, and the leaders so far. So a lucky run is soon repeated."""
+    ranking = sorted(field.peers, key=Contender.speed, reverse=True)
+    named = [field.planned, *field.pipelines, field.one_core, fastest(field.layouts)]
+    return [c for c in field.layouts if c in named] + ranking[: HEATS[field.name].peer_finalists]
 
-    first, second, *_ = ranking = sorted(field.peers, key=Contender.speed, reverse=True)
-    if not full:
-        ranking = [first, second] if second.speed() >= CLOSE_SECOND * first.speed() else [first]
-    needs_one_core = full or name in TARGET_SPEEDUPS
-    layouts = [layout for layout in field.layouts if needs_one_core or layout is not field.one_core]
-    for index in range(1, rounds):
+
+def run_heat(field: Field, full: bool) -> None:
+    """Everybody runs, and then the fastest of PyTorch's modes under torch.compile."""
+    run_round(field.name, field.peers + field.layouts, 0)
+    if full or HEATS[field.name].compiles:
+        modes = [mode for mode, peer in field.modes.items() if full or peer is fastest(field.peers)]
+        compiled = [make_peer(field.name, field.peer_workload, mode, "--compile") for mode in modes]
+        run_round(field.name, compiled, 0)
+        field.peers += compiled
+
+
+def race(fields: list[Field], rounds: int, full: bool, deadline: float, peak: Peak) -> None:
+    """After the heats, a workload's round is left out if it would end past the deadline."""
+    for field in fields:
         peak.measure()
-        run_round(name, layouts + ranking, index)
-    return field
+        run_heat(field, full)
+    for index in range(1, rounds):
+        for field in reversed(fields):  # the longest first, while it still fits
+            contenders = field.layouts + field.peers if full else finalists(field)
+            if full or time.monotonic() + sum(c.last_seconds for c in contenders) < deadline:
+                run_round(field.name, contenders, index)
+        peak.measure()
 
 
 def list_rows(field: Field, peak: Peak) -> list[list[str]]:
@@ -128,8 +154,8 @@ def list_targets(field: Field) -> list[Target]:
         at_least(ratio, TARGET_RATIOS[field.name], "{:.2f} times PyTorch's fastest mode"),
         at_least(share, TARGET_PIPELINE_SHARE, "--pp 2 has {:.3f} of our fastest layout's speed"),
     ]
-    if wanted := TARGET_SPEEDUPS.get(field.name):
-        speedup = pipeline / field.one_core.speed()
+    if field.one_core:
+        speedup, wanted = pipeline / field.one_core.speed(), TARGET_SPEEDUPS[field.name]
         targets.append(at_least(speedup, wanted, "--pp 2 is {:.2f} times one core"))
     own, theirs = field.planned.resident_bytes(), field.leanest_peer().resident_bytes()
     claim = f"{own / MIB:,.0f} MiB at the peak, where PyTorch's leanest has {theirs / MIB:,.0f}"
@@ -144,15 +170,21 @@ def main() -> int:
         help="longer runs of every schedule, and of every mode with and without torch.compile, "
         "in every round",
     )
+    parser.add_argument(
+        "--minutes",
+        type=float,
+        default=14,
+        help="after which no round ends, unless --full or the first",
+    )
+    parser.set_defaults(rounds=4)
     options = parser.parse_args()
+    deadline = time.monotonic() + 60 * options.minutes
     keep_to_cores(CORES)
     with tempfile.TemporaryDirectory() as folder:
-        # Without its bytecode, PyTorch takes several seconds longer to start each time.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = folder
         peak = Peak(CORES, Path(folder))
         first_step = startup.time_tiny()
-        fields = [race(name, options.rounds, options.full, peak) for name in options.workloads]
+        fields = [make_field(name, options.full) for name in options.workloads]
+        race(fields, options.rounds, options.full, deadline, peak)
 
     print(f"The peak of {CORES} cores is {peak.flops / 1e9:,.0f} GFLOP/s.\n")
     columns = [*COLUMNS[:-1], "of peak", COLUMNS[-1]]

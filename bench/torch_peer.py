@@ -402,8 +402,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     return options
 
 
-def main() -> None:
-    options = parse_options()
+def run(options: argparse.Namespace) -> dict[str, object]:
     reports = multiprocessing.get_context("fork").SimpleQueue()
     # Forking before any tensor work lets all ranks share one import of torch.
     with tempfile.TemporaryDirectory() as directory:
@@ -413,8 +412,8 @@ def main() -> None:
             nprocs=options.ranks,
             start_method="fork",
         )
-    print(json.dumps(summarise(options, [reports.get() for _ in range(options.ranks)])))
+    return summarise(options, [reports.get() for _ in range(options.ranks)])
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(run(parse_options())))
