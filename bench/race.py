@@ -36,6 +36,10 @@ def measure_ours(workload: Workload, layout: Options) -> Sample:
     return Sample(workload.tokens_per_step / seconds, run.peak_resident_bytes)
 
 
+class PeerError(Exception):
+    """A run of PyTorch failed. The next one starts afresh."""
+
+
 class Peer:
     """A process that runs PyTorch when asked. What it says is shown only if it fails."""
 
@@ -60,8 +64,9 @@ class Peer:
         print(*flags, file=self.process.stdin, flush=True)
         if answer := self.process.stdout.readline():
             return dict(json.loads(answer))
+        peer.cache_clear()
         self.log.seek(0)
-        raise SystemExit(f"{self.log.read()}PyTorch failed: torch_peer.py {' '.join(flags)}")
+        raise PeerError(f"{self.log.read()}PyTorch failed: torch_peer.py {' '.join(flags)}")
 
 
 @cache

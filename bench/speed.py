@@ -1,5 +1,6 @@
 """Times Stagecoach and every mode of PyTorch in turn, on the same work and the same two cores."""
 
+import argparse
 import importlib.metadata
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 import ours
 import startup
 from machine import Peak, keep_to_cores
-from race import COLUMNS, Contender, make_parser, measure_ours, measure_peer, run_round
+from race import COLUMNS, Contender, PeerError, make_parser, measure_ours, measure_peer, run_round
 from report import MIB, Target, print_table, print_targets
 from stagecoach_command import Options
 from workloads import WORKLOADS, Workload
@@ -30,13 +31,12 @@ class Heat:
     our_steps: int
     peer_steps: int
     peer_finalists: int
-    compiles: bool
 
 
 HEATS = {
-    "tiny": Heat(3, 30, 7, 2, compiles=True),
-    "small": Heat(2, 5, 2, 2, compiles=True),
-    "gpt2": Heat(1, 2, 1, 1, compiles=False),
+    "tiny": Heat(3, 30, 7, 2),
+    "small": Heat(2, 5, 2, 2),
+    "gpt2": Heat(1, 2, 1, 1),
 }
 
 TARGET_RATIOS = {"tiny": 2.0, "small": 1.2, "gpt2": 1.4}
@@ -58,8 +58,8 @@ class Field:
     pipelines: list[Contender]
     one_core: Contender | None
     layouts: list[Contender]  # all of ours
-    modes: dict[str, Contender]  # PyTorch's, without torch.compile
     peers: list[Contender]
+    failures: list[str]  # the names of those that did not run
 
     def leanest_peer(self) -> Contender:
         return min(self.peers, key=Contender.resident_bytes)
@@ -72,11 +72,6 @@ def enter_layout(layouts: dict[str, Contender], workload: Workload, options: Opt
     words += [f"--shard {plan['shard']}"] if plan["dp"] > 1 else []
     name = f"stagecoach {' '.join(words) or 'on one core'}"
     return layouts.setdefault(name, Contender(name, partial(measure_ours, workload, options)))
-
-
-def make_peer(name: str, workload: Workload, mode: str, *flags: str) -> Contender:
-    words = ["PyTorch", importlib.metadata.version("torch"), mode, *flags]
-    return Contender(" ".join(words), partial(measure_peer, name, workload, mode, *flags))
 
 
 def make_field(name: str, full: bool) -> Field:
@@ -95,38 +90,52 @@ def make_field(name: str, full: bool) -> Field:
     for layout in OTHER_LAYOUTS:
         enter(layout)
     one_core = enter({"pp": 1, "dp": 1, "threads": 1}) if name in TARGET_SPEEDUPS else None
-    modes = {mode: make_peer(name, theirs, mode) for mode in MODES}
-    return Field(
-        name, theirs, planned, pipelines, one_core, [*layouts.values()], modes, [*modes.values()]
-    )
+    return Field(name, theirs, planned, pipelines, one_core, list(layouts.values()), [], [])
 
 
 def finalists(field: Field) -> list[Contender]:
     """Those that a target names, and the leaders so far. So a lucky run is soon repeated."""
     ranking = sorted(field.peers, key=Contender.speed, reverse=True)
     named = [field.planned, *field.pipelines, field.one_core, fastest(field.layouts)]
-    return [c for c in field.layouts if c in named] + ranking[: HEATS[field.name].peer_finalists]
+    return ranking[: HEATS[field.name].peer_finalists] + [c for c in field.layouts if c in named]
 
 
-def run_heat(field: Field, full: bool) -> None:
-    """Everybody runs, and then the fastest of PyTorch's modes under torch.compile."""
-    run_round(field.name, field.peers + field.layouts, 0)
-    if full or HEATS[field.name].compiles:
-        modes = [mode for mode, peer in field.modes.items() if full or peer is fastest(field.peers)]
-        compiled = [make_peer(field.name, field.peer_workload, mode, "--compile") for mode in modes]
-        run_round(field.name, compiled, 0)
-        field.peers += compiled
+def enter_peer(field: Field, mode: str, *flags: str) -> Contender | None:
+    """Give a mode its first run. If that fails, the race goes on without it."""
+    words = ["PyTorch", importlib.metadata.version("torch"), mode, *flags]
+    measure = partial(measure_peer, field.name, field.peer_workload, mode, *flags)
+    peer = Contender(" ".join(words), measure)
+    try:
+        run_round(field.name, [peer], 0)
+    except PeerError as error:
+        print(error, file=sys.stderr)
+        field.failures.append(peer.name)
+        return None
+    field.peers.append(peer)
+    return peer
 
 
-def race(fields: list[Field], rounds: int, full: bool, deadline: float, peak: Peak) -> None:
-    """After the heats, a workload's round is left out if it would end past the deadline."""
+def run_heat(field: Field, options: argparse.Namespace) -> None:
+    modes = {peer: mode for mode in MODES if (peer := enter_peer(field, mode))}
+    if not modes:
+        raise SystemExit("PyTorch ran in none of its modes")
+    run_round(field.name, field.layouts, 0)
+    best = fastest(field.peers)
+    for peer, mode in modes.items():
+        if options.full or (options.compile and peer is best):
+            enter_peer(field, mode, "--compile")
+
+
+def race(fields: list[Field], options: argparse.Namespace, deadline: float, peak: Peak) -> None:
+    """Everybody runs in round 1. A later one is left out where it would end past the deadline."""
     for field in fields:
         peak.measure()
-        run_heat(field, full)
-    for index in range(1, rounds):
+        run_heat(field, options)
+    for index in range(1, options.rounds):
         for field in reversed(fields):  # the longest first, while it still fits
-            contenders = field.layouts + field.peers if full else finalists(field)
-            if full or time.monotonic() + sum(c.last_seconds for c in contenders) < deadline:
+            contenders = field.peers + field.layouts if options.full else finalists(field)
+            seconds = sum(contender.last_seconds for contender in contenders)
+            if options.full or time.monotonic() + seconds < deadline:
                 run_round(field.name, contenders, index)
         peak.measure()
 
@@ -157,6 +166,7 @@ def list_targets(field: Field) -> list[Target]:
     if field.one_core:
         speedup, wanted = pipeline / field.one_core.speed(), TARGET_SPEEDUPS[field.name]
         targets.append(at_least(speedup, wanted, "--pp 2 is {:.2f} times one core"))
+    targets += [Target(f"{field.name}: {name} did not run", False) for name in field.failures]
     own, theirs = field.planned.resident_bytes(), field.leanest_peer().resident_bytes()
     claim = f"{own / MIB:,.0f} MiB at the peak, where PyTorch's leanest has {theirs / MIB:,.0f}"
     return [*targets, Target(f"{field.name}: {claim}", own < theirs)]
@@ -171,10 +181,15 @@ def main() -> int:
         "in every round",
     )
     parser.add_argument(
+        "--compile",
+        action="store_true",
+        help="also the fastest mode under torch.compile, which takes minutes",
+    )
+    parser.add_argument(
         "--minutes",
         type=float,
         default=14,
-        help="after which no round ends, unless --full or the first",
+        help="by which every round but the first has to end, unless --full",
     )
     parser.set_defaults(rounds=4)
     options = parser.parse_args()
@@ -184,11 +199,13 @@ def main() -> int:
         peak = Peak(CORES, Path(folder))
         first_step = startup.time_tiny()
         fields = [make_field(name, options.full) for name in options.workloads]
-        race(fields, options.rounds, options.full, deadline, peak)
+        race(fields, options, deadline, peak)
 
     print(f"The peak of {CORES} cores is {peak.flops / 1e9:,.0f} GFLOP/s.\n")
     columns = [*COLUMNS[:-1], "of peak", COLUMNS[-1]]
     print_table(columns, [row for field in fields for row in list_rows(field, peak)])
+    if not (options.compile or options.full):
+        print("torch.compile was not tried; --compile adds it")
     targets = [target for field in fields for target in list_targets(field)]
     return print_targets([*targets, first_step])
 
