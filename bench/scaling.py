@@ -6,7 +6,6 @@ import random
 import statistics
 import sys
 import tempfile
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,12 +82,14 @@ def measure(job: Job) -> Usage:
             for written in range(0, job.data_bytes, MIB):
                 data.write(block[: job.data_bytes - written])
         layout = {"pp": job.ranks, "dp": job.replicas, "threads": 1, "schedule": "1f1b"}
-        start = time.perf_counter()
-        run = stagecoach_command.train(Path(name, "run"), {**options, **layout})
-        seconds = time.perf_counter() - start
+        # A child of ours starts with our own peak, which is more than a small run's.
+        record = Path(name, "usage")
+        timed = ["time", "--format=%e %M", f"--output={record}"]
+        run = stagecoach_command.train(Path(name, "run"), {**options, **layout}, timed)
+        seconds, kibibytes = map(float, record.read_text().split())
     steps = [step["seconds"] for step in run.steps]
     step = statistics.median(steps[workload.warmup_steps :])
-    return Usage(step / workload.tokens_per_step, seconds - sum(steps), run.peak_resident_bytes)
+    return Usage(step / workload.tokens_per_step, seconds - sum(steps), 1024 * kibibytes)
 
 
 def compare(name: str, rounds: int, floor: float) -> tuple[list[str], Target]:
@@ -100,7 +101,10 @@ def compare(name: str, rounds: int, floor: float) -> tuple[list[str], Target]:
     larger = statistics.median(
         (b.resident_bytes - floor) / (a.resident_bytes - floor) for a, b in pairs
     )
-    others = (statistics.median(usage.other_seconds for usage in side) for side in zip(*pairs))
+    others = (
+        statistics.median(usage.other_seconds for usage in side)
+        for side in zip(*pairs, strict=True)
+    )
     time_need = large.needed_time() / small.needed_time()
     memory_need = large.needed_bytes() / small.needed_bytes()
     row = [
