@@ -45,6 +45,8 @@ static stc_status run_command(const char *name, char **words, role *own) {
     stc_status status = arguments_find_command(name, &chosen);
     if (chosen == &launch_command)
         return launch_program(words, &own->job_status);
+    // hwloc would load these plugins, and a dozen libraries with them, for nothing that we ask.
+    setenv("HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl,hwloc_xml_libxml", false);
     if (!status)
         status = arguments_parse(chosen, words, &s);
     if (!status && !s.help && s.resume)

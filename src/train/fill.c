@@ -36,8 +36,12 @@ static void draw_piece(uint64_t key, const stc_parameter_info *info, int64_t fir
         int64_t count = stc_min(RUN, piece->type.shape[0] - done);
         if (deviation != 0)
             stc_random_normals(key, (uint64_t)(first + done), count, normals);
-        for (int64_t i = 0; i < count; i++)
-            stc_tensor_set(piece, done + i, mean + deviation * normals[i]);
+        if (piece->type.dtype == STC_F32) // the usual case, in a loop that vectorizes
+            for (int64_t i = 0; i < count; i++)
+                ((float *)piece->data)[done + i] = (float)(mean + deviation * normals[i]);
+        else
+            for (int64_t i = 0; i < count; i++)
+                stc_tensor_set(piece, done + i, mean + deviation * normals[i]);
     }
 }
 
