@@ -17,5 +17,5 @@ stc_add_tests(faults command_test.c life.c life_test.c random_test.c sweep.c
     ../cli/command.c ../cli/runs.c ../io/scratch.c)
 target_compile_definitions(test_faults PRIVATE STC_COMMAND="$<TARGET_FILE:faulty_stagecoach>"
     STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi")
-target_link_libraries(test_faults PRIVATE fault_injection test_support)
+target_link_libraries(test_faults PRIVATE fault_injection test_support test_toy)
 add_dependencies(test_faults faulty_stagecoach)

@@ -5,6 +5,7 @@
 #include "faults/sweep.h"
 #include "io/scratch.h"
 #include "support/expect.h"
+#include "support/toy.h"
 
 #include "base/folder.h"
 
@@ -156,6 +157,31 @@ static void sweep_lives(fault_kind kind, long quick, long thorough) {
 
 Test(life, ends_cleanly_whichever_allocation_fails) {
     sweep_lives(FAULT_ALLOCATION, 15, EVERY_CALL);
+}
+
+static stc_status create_with_no_memory_on_one_rank(stc_group *world, void *context) {
+    trial *t = context;
+    stc_model *model = NULL;
+    stc_trainer *trainer = NULL;
+    STC_TRY(toy_model(t->ranks, &model));
+    stc_batch batch = toy_batch(TOY_ROWS);
+    if (pthread_barrier_wait(&t->meeting))
+        fault_arm(FAULT_ALLOCATION, 1);
+    pthread_barrier_wait(&t->meeting);
+    t->lives[stc_group_rank(world)].status =
+        stc_trainer_create(model, batch, &(stc_trainer_options){.world = world}, &trainer);
+    stc_model_destroy(model);
+    return STC_OK;
+}
+
+// It comes before the ranks have met, and a sample would seldom hit it.
+Test(life, never_begins_on_any_rank_if_a_trainers_first_allocation_fails) {
+    trial t = {.ranks = 2};
+    pthread_barrier_init(&t.meeting, NULL, 2);
+    EXPECT_OK(stc_run_ranks(2, LIFE_TIMEOUT, create_with_no_memory_on_one_rank, &t));
+    pthread_barrier_destroy(&t.meeting);
+    for (int rank = 0; rank < 2; rank++)
+        EXPECT_ERROR(t.lives[rank].status, STC_OUT_OF_MEMORY, "out of memory");
 }
 
 Test(life, ends_cleanly_wherever_memory_runs_out_for_good) {
