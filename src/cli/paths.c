@@ -27,10 +27,16 @@ stc_path path_parent(const char *path) {
     return part_of(path, dirname);
 }
 
+bool path_is_link(const char *path) {
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
+}
+
 stc_path path_nearest(const char *path) {
     stc_path nearest;
     snprintf(nearest.text, sizeof nearest.text, "%s", path);
-    while (stc_path_look(nearest.text) == STC_PATH_MISSING && strcmp(nearest.text, ".") != 0)
+    while (stc_path_look(nearest.text) == STC_PATH_MISSING && !path_is_link(nearest.text) &&
+           strcmp(nearest.text, ".") != 0)
         nearest = path_parent(nearest.text);
     return nearest;
 }
@@ -81,6 +87,10 @@ stc_status path_check_folder(const char *flag, const char *value, const char *fo
     stc_path nearest;
     STC_TRY(stc_path_join("", folder, &nearest));
     nearest = path_nearest(nearest.text);
+    if (stc_path_look(nearest.text) == STC_PATH_MISSING)
+        return stc_fail(STC_INVALID,
+                        "%s %s: %s is a link that leads nowhere; restore its target, or remove it",
+                        flag, value, nearest.text);
     if (stc_path_look(nearest.text) != STC_PATH_FOLDER)
         return stc_fail(STC_INVALID, "%s %s: %s is not a folder; choose another path", flag, value,
                         nearest.text);

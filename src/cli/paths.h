@@ -7,7 +7,9 @@
 
 stc_path path_parent(const char *path);
 
-// The path if it exists, and otherwise the nearest above it that does.
+bool path_is_link(const char *path);
+
+// The path if it exists, if only as a broken link, and otherwise the nearest above it that does.
 stc_path path_nearest(const char *path);
 
 // The path if nothing has that name, and otherwise the first free one of PATH-2, PATH-3 and so on.

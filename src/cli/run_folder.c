@@ -51,11 +51,6 @@ typedef struct errand {
 
 // ---- Checks ----
 
-static bool is_link(const char *path) {
-    struct stat facts;
-    return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
-}
-
 // Saved steps vouch for a folder only to --resume, which reads them: other trainers have a
 // checkpoints/ too.
 static bool is_marked(const settings *s) {
@@ -86,7 +81,7 @@ static stc_status check_replaceable(const settings *s, const char *name) {
         return STC_OK;
     const char *reader = path_reader(path.text, s);
     if (reader || !is_marked(s) || stc_path_look(path.text) != STC_PATH_FILE ||
-        (strchr(name, '/') && is_link(path_parent(path.text).text)))
+        (strchr(name, '/') && path_is_link(path_parent(path.text).text)))
         return refuse_to_replace(s, path.text, reader);
     return STC_OK;
 }
@@ -234,7 +229,7 @@ stc_status run_folder_remove_results(const run_folder *folder) {
 stc_status run_folder_start_afresh(run_folder *folder) {
     STC_TRY(remove_file(folder->witness_path.text));
     STC_TRY(checkpoints_retire(folder->checkpoints_path.text));
-    if (is_link(folder->metrics.path.text))
+    if (path_is_link(folder->metrics.path.text))
         STC_TRY(remove_file(folder->metrics.path.text));
     return metrics_open(&folder->metrics, 0, false);
 }

@@ -62,6 +62,10 @@ Test(saving, the_steps_may_lie_behind_a_link) {
     stagecoach_json(TRAIN "--steps 2 --out run");
     stagecoach_json(TRAIN "--steps 1 --out run --overwrite");
     cr_expect(exists("scratch/step-1") && !exists("scratch/step-2"));
+
+    must_run("rm", "-r scratch");
+    must_fail(stagecoach(RESUME), 2, "run/checkpoints is a link that leads nowhere");
+    must_fail(stagecoach(TRAIN "--out run --overwrite"), 2, "is a link that leads nowhere");
 }
 
 Test(saving, a_second_run_is_kept_out_until_the_first_is_dead) {
