@@ -1,6 +1,7 @@
-"""Measures what saving costs in throughput, memory over a long run, and how --time-limit is kept."""
+"""Measures what saving costs, memory over a long run, and how --time-limit is kept."""
 
 import argparse
+import json
 import os
 import random
 import statistics
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import stagecoach_command
@@ -19,39 +21,62 @@ from stagecoach_command import Options
 SAVE_EVERY = 10
 TARGET_COST = 0.03
 
-# The first ten steps have no save beside them, and are left out.
-TIMED_STEPS = 20
+# A save must be over within this many steps. The rest of the ten then show the speed without one.
+BUSY_STEPS = 5
 
 LONG_STEPS = 10_000
-WATCHED_STEPS = range(1_000, LONG_STEPS + 1, 1_000)
+WATCH_EVERY = 1_000
 TARGET_GROWTH_BYTES = MIB // 4  # so a leak of 30 bytes a step, or 300 a save, would show
 
 TIME_LIMIT_SECONDS = 10
 
 
-def seconds_of_steps(folder: Path, options: Options, save_every: int | str) -> float:
-    """A step's time includes the start of the save before it, and the share of the cores it takes."""
-    length = {"steps": SAVE_EVERY + TIMED_STEPS, "save-every": save_every}
-    run = stagecoach_command.train(folder / "timed", {**options, **length})
-    return sum(step["seconds"] for step in run.steps[SAVE_EVERY:])
+def follow(run: Path, options: Options, steps: int, pause: float) -> Iterator[tuple[int, int]]:
+    """Train with saves, and give the process and its count of steps after each pause."""
+    options = {**options, "out": run, "steps": 10**9, "save-every": SAVE_EVERY, "keep": 1}
+    words = [str(stagecoach_command.COMMAND), "train"]
+    words += [f"--{name}={value}" for name, value in options.items()]
+    metrics = run / "metrics.jsonl"
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            step = size = 0
+            while step < steps:
+                time.sleep(pause)
+                if process.poll() is not None:
+                    raise SystemExit(f"status {process.returncode}: {' '.join(words)}")
+                if metrics.exists():
+                    with metrics.open("rb") as lines:
+                        lines.seek(size)
+                        step += lines.read().count(b"\n")
+                        size = lines.tell()
+                yield process.pid, step
+        finally:
+            process.kill()
 
 
-def measure_cost(folder: Path, options: Options, rounds: int) -> Target:
-    samples: dict[int | str, list[float]] = {"never": [], SAVE_EVERY: []}
-    for index in range(rounds):
-        for every in reversed(samples) if index % 2 else samples:
-            print(f"round {index + 1} of {rounds}: --save-every {every}", file=sys.stderr)
-            samples[every].append(seconds_of_steps(folder, options, every))
+def measure_cost(run: Path, options: Options, saves: int) -> Target:
+    """Compare steps that lie seconds apart in one run, since two runs differ by more than 3%."""
+    steps = (saves + 1) * SAVE_EVERY
+    for _, step in follow(run, options, steps, pause=0.1):
+        since = step % SAVE_EVERY
+        must_be_over = step > SAVE_EVERY and since >= BUSY_STEPS
+        if must_be_over and os.listdir(run / "checkpoints") != [f"step-{step - since}"]:
+            return Target(f"a save is over within {BUSY_STEPS} steps", met=False)
+
+    lines = (run / "metrics.jsonl").read_text().splitlines()[SAVE_EVERY:steps]
+    seconds = [json.loads(line)["seconds"] for line in lines]
+    means = [statistics.mean(seconds[place::SAVE_EVERY]) for place in range(SAVE_EVERY)]
     print_table(
-        ["`--save-every`", f"seconds for {TIMED_STEPS} steps", "spread"],
-        [
-            [str(every), f"{statistics.mean(times):.2f}", f"{min(times):.2f} to {max(times):.2f}"]
-            for every, times in samples.items()
-        ],
+        ["step after a save", *(str(place + 1) for place in range(SAVE_EVERY))],
+        [["seconds", *(f"{mean:.3f}" for mean in means)]],
     )
-    cost = 1 - sum(samples["never"]) / sum(samples[SAVE_EVERY])
+    rounds = [seconds[first : first + SAVE_EVERY] for first in range(0, len(seconds), SAVE_EVERY)]
+    costs = [1 - statistics.mean(times[BUSY_STEPS:]) / statistics.mean(times) for times in rounds]
+    cost = 1 - statistics.mean(means[BUSY_STEPS:]) / statistics.mean(means)
     claim = f"saving costs {cost:.1%} of the throughput, under {TARGET_COST:.0%} wanted"
-    return Target(claim, cost < TARGET_COST)
+    return Target(
+        f"{claim}; single saves, {min(costs):.1%} to {max(costs):.1%}", cost < TARGET_COST
+    )
 
 
 def resident_bytes(process: int) -> int:
@@ -60,41 +85,22 @@ def resident_bytes(process: int) -> int:
     return int(rollup.split("Rss:")[1].split()[0]) * 1024
 
 
-def watch_memory(folder: Path, data: Path) -> dict[int, int]:
-    """Give the least resident memory on the way to each watched step, which is that between saves."""
+def measure_memory(folder: Path, data: Path) -> Target:
+    """The least memory over each thousand steps but their first hundred is that between saves."""
     config = stagecoach_command.write_gpt2_config(
         folder, vocab_size=256, n_positions=16, n_embd=16, n_head=1, n_layer=1
     )
-    metrics = folder / "long" / "metrics.jsonl"
-    words = [str(stagecoach_command.COMMAND), "train", f"--model={config}", f"--data={data}"]
-    words += [f"--out={metrics.parent}", "--steps=1000000000", f"--save-every={SAVE_EVERY}"]
-    words += ["--batch-size=4", "--pp=2", "--device=cpu"]
+    options = {"model": config, "data": data, "batch-size": 4, "pp": 2, "device": "cpu"}
     least: dict[int, int] = {}
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not metrics.exists():
-            time.sleep(0.005)
-        with metrics.open("rb") as lines:
-            step = 0
-            for watched in WATCHED_STEPS:
-                seen = []
-                while step < watched:
-                    time.sleep(0.01)
-                    if process.poll() is not None:
-                        raise SystemExit(f"status {process.returncode}: {' '.join(words)}")
-                    step += lines.read().count(b"\n")
-                    seen.append(resident_bytes(process.pid))
-                least[watched] = min(seen[len(seen) // 2 :])
-        process.terminate()
-    return least
-
-
-def measure_memory(folder: Path, data: Path) -> Target:
-    least = watch_memory(folder, data)
+    for process, step in follow(folder / "long", options, LONG_STEPS, pause=0.01):
+        if step < LONG_STEPS and step % WATCH_EVERY >= WATCH_EVERY // 10:
+            watched = (step // WATCH_EVERY + 1) * WATCH_EVERY
+            least[watched] = min(least.get(watched, sys.maxsize), resident_bytes(process))
     print_table(
         ["step", *(f"{step:,}" for step in least)],
         [["resident MiB", *(f"{size / MIB:.2f}" for size in least.values())]],
     )
-    growth = least[WATCHED_STEPS[-1]] - least[WATCHED_STEPS[0]]
+    growth = least[LONG_STEPS] - least[WATCH_EVERY]
     claim = f"memory grows by {growth // 1024} KiB, under {TARGET_GROWTH_BYTES // 1024} wanted"
     return Target(claim, growth < TARGET_GROWTH_BYTES)
 
@@ -110,7 +116,7 @@ def measure_time_limit(folder: Path, options: Options) -> Target:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench saving", description=__doc__)
-    parser.add_argument("--rounds", type=count_of_rounds, default=2, help="runs of each kind")
+    parser.add_argument("--saves", type=count_of_rounds, default=10, help="to time, of `small`")
     parser.add_argument("--batch-size", type=int, default=8, help="rows in a step of `small`")
     arguments = parser.parse_args()
 
@@ -122,7 +128,7 @@ def main() -> int:
         options = {**small, "batch-size": arguments.batch_size}
         return print_targets(
             [
-                measure_cost(folder, options, arguments.rounds),
+                measure_cost(folder / "timed", options, arguments.saves),
                 measure_memory(folder, data),
                 measure_time_limit(folder, options),
             ]
