@@ -28,6 +28,8 @@ typedef struct trial {
     double start_seconds, step_seconds;
     int published; // the newest step that has been seen
     int kills, kills_in_a_save;
+    double ending_seconds; // within which a start is killed once the last step has been logged
+    stc_path draft;        // the last that was seen of a save that was half done
 } trial;
 
 static double draw(trial *t) {
@@ -57,14 +59,17 @@ static bool has_ended(pid_t process) {
 }
 
 // Either some moment of the start, or one shortly after a step that no earlier start has reached.
-// Counting steps and not seconds makes the run advance on any machine.
+// Counting steps and not seconds makes the run advance on any machine. When no step is left to
+// count, each start is given longer than the one before.
 static void await_a_random_moment(trial *t, pid_t process, int lines_before) {
     bool in_the_start = draw(t) < 0.2 && t->launcher != MPIRUN;
     int line = lines_before + 1 + (int)(draw(t) * 5);
     line = line < STEPS ? line : STEPS;
     while (!in_the_start && !has_ended(process) && lines_of("run") < line)
         usleep(200);
-    double seconds = in_the_start || line == lines_before ? t->start_seconds : 3 * t->step_seconds;
+    double seconds = in_the_start ? t->start_seconds : 3 * t->step_seconds;
+    if (lines_before == STEPS)
+        seconds = t->ending_seconds *= 1.5;
     usleep((useconds_t)(draw(t) * seconds * 1e6));
 }
 
@@ -91,7 +96,10 @@ static void check_what_is_left(trial *t) {
         stc_saved_close(saved);
     }
     glob_t drafts;
-    t->kills_in_a_save += glob("run/checkpoints/.step-*", 0, NULL, &drafts) == 0;
+    if (glob("run/checkpoints/.step-*", 0, NULL, &drafts) == 0) {
+        t->kills_in_a_save += strcmp(drafts.gl_pathv[0], t->draft.text) != 0;
+        must_succeed(stc_path_join("", drafts.gl_pathv[0], &t->draft));
+    }
     globfree(&drafts);
 }
 
@@ -132,6 +140,7 @@ static void hold(trial t) {
     int runs = 0;
     for (; t.kills < wanted; runs++) {
         bool finished = false;
+        t.ending_seconds = t.start_seconds / 1.5;
         while (!finished && t.kills < wanted)
             finished = start_and_kill(&t);
         if (!finished)
