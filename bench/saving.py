@@ -10,11 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 
 import stagecoach_command
-from race import count_of_rounds
 from report import MIB, Target, print_table, print_targets
 from stagecoach_command import Options
 
@@ -31,8 +31,8 @@ TARGET_GROWTH_BYTES = MIB // 4  # so a leak of 30 bytes a step, or 300 a save, w
 TIME_LIMIT_SECONDS = 10
 
 
-def follow(run: Path, options: Options, steps: int, pause: float) -> Iterator[tuple[int, int]]:
-    """Train with saves, and give the process and its count of steps after each pause."""
+def follow(run: Path, options: Options, pause: float) -> Generator[tuple[int, int], None, None]:
+    """Train and save until closed. After each pause, give the process and its count of steps."""
     options = {**options, "out": run, "steps": 10**9, "save-every": SAVE_EVERY, "keep": 1}
     words = [str(stagecoach_command.COMMAND), "train"]
     words += [f"--{name}={value}" for name, value in options.items()]
@@ -40,7 +40,7 @@ def follow(run: Path, options: Options, steps: int, pause: float) -> Iterator[tu
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             step = size = 0
-            while step < steps:
+            while True:
                 time.sleep(pause)
                 if process.poll() is not None:
                     raise SystemExit(f"status {process.returncode}: {' '.join(words)}")
@@ -54,14 +54,20 @@ def follow(run: Path, options: Options, steps: int, pause: float) -> Iterator[tu
             process.kill()
 
 
-def measure_cost(run: Path, options: Options, saves: int) -> Target:
+def measure_cost(run: Path, options: Options, least_seconds: float) -> Target:
     """Compare steps that lie seconds apart in one run, since two runs differ by more than 3%."""
-    steps = (saves + 1) * SAVE_EVERY
-    for _, step in follow(run, options, steps, pause=0.1):
-        since = step % SAVE_EVERY
-        must_be_over = step > SAVE_EVERY and since >= BUSY_STEPS
-        if must_be_over and os.listdir(run / "checkpoints") != [f"step-{step - since}"]:
-            return Target(f"a save is over within {BUSY_STEPS} steps", met=False)
+    enough_at = time.perf_counter() + least_seconds
+    steps = 2 * SAVE_EVERY
+    with closing(follow(run, options, pause=0.1)) as progress:
+        for _, step in progress:
+            since = step % SAVE_EVERY
+            must_be_over = step > SAVE_EVERY and since >= BUSY_STEPS
+            if must_be_over and os.listdir(run / "checkpoints") != [f"step-{step - since}"]:
+                return Target(f"a save is over within {BUSY_STEPS} steps", met=False)
+            if step >= steps and time.perf_counter() >= enough_at:
+                break
+            if step >= steps:
+                steps += SAVE_EVERY
 
     lines = (run / "metrics.jsonl").read_text().splitlines()[SAVE_EVERY:steps]
     seconds = [json.loads(line)["seconds"] for line in lines]
@@ -75,7 +81,8 @@ def measure_cost(run: Path, options: Options, saves: int) -> Target:
     cost = 1 - statistics.mean(means[BUSY_STEPS:]) / statistics.mean(means)
     claim = f"saving costs {cost:.1%} of the throughput, under {TARGET_COST:.0%} wanted"
     return Target(
-        f"{claim}; single saves, {min(costs):.1%} to {max(costs):.1%}", cost < TARGET_COST
+        f"{claim}; each of {len(costs)} saves, {min(costs):.1%} to {max(costs):.1%}",
+        cost < TARGET_COST,
     )
 
 
@@ -92,10 +99,13 @@ def measure_memory(folder: Path, data: Path) -> Target:
     )
     options = {"model": config, "data": data, "batch-size": 4, "pp": 2, "device": "cpu"}
     least: dict[int, int] = {}
-    for process, step in follow(folder / "long", options, LONG_STEPS, pause=0.01):
-        if step < LONG_STEPS and step % WATCH_EVERY >= WATCH_EVERY // 10:
-            watched = (step // WATCH_EVERY + 1) * WATCH_EVERY
-            least[watched] = min(least.get(watched, sys.maxsize), resident_bytes(process))
+    with closing(follow(folder / "long", options, pause=0.01)) as progress:
+        for process, step in progress:
+            if step >= LONG_STEPS:
+                break
+            if step % WATCH_EVERY >= WATCH_EVERY // 10:
+                watched = (step // WATCH_EVERY + 1) * WATCH_EVERY
+                least[watched] = min(least.get(watched, sys.maxsize), resident_bytes(process))
     print_table(
         ["step", *(f"{step:,}" for step in least)],
         [["resident MiB", *(f"{size / MIB:.2f}" for size in least.values())]],
@@ -116,7 +126,9 @@ def measure_time_limit(folder: Path, options: Options) -> Target:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench saving", description=__doc__)
-    parser.add_argument("--saves", type=count_of_rounds, default=10, help="to time, of `small`")
+    parser.add_argument(
+        "--seconds", type=float, default=100, help="the least time to train `small`"
+    )
     parser.add_argument("--batch-size", type=int, default=8, help="rows in a step of `small`")
     arguments = parser.parse_args()
 
@@ -128,7 +140,7 @@ def main() -> int:
         options = {**small, "batch-size": arguments.batch_size}
         return print_targets(
             [
-                measure_cost(folder / "timed", options, arguments.saves),
+                measure_cost(folder / "timed", options, arguments.seconds),
                 measure_memory(folder, data),
                 measure_time_limit(folder, options),
             ]
