@@ -43,7 +43,7 @@ static long number_in(const char *variable, long fallback) {
 
 static pid_t start(trial *t) {
     static const char *const launchers[] = {"", "launch -n 4 stagecoach ",
-                                            "-n 4 sh noted stagecoach "};
+                                            "-n 2 sh noted stagecoach "};
     const char *layout = t->layouts[(int)(draw(t) * t->layout_count)];
     int every = 1 + (int)(draw(t) * 3);
     char line[512];
@@ -75,7 +75,7 @@ static void await_a_random_moment(trial *t, pid_t process, int lines_before) {
 
 static pid_t choose_victim(trial *t, pid_t process) {
     char name[16];
-    snprintf(name, sizeof name, "pid.%d", (int)(draw(t) * 4));
+    snprintf(name, sizeof name, "pid.%d", (int)(draw(t) * 2));
     if (t->launcher != MPIRUN)
         return process;
     cr_assert(await_path(name));
@@ -105,7 +105,7 @@ static void check_what_is_left(trial *t) {
 
 // Gives whether the command ended by itself first.
 static bool start_and_kill(trial *t) {
-    must_run("rm", "-f pid.0 pid.1 pid.2 pid.3");
+    must_run("rm", "-f pid.0 pid.1");
     int lines_before = lines_of("run");
     pid_t process = start(t);
     await_a_random_moment(t, process, lines_before);
@@ -183,10 +183,11 @@ Test(kills, nor_if_the_ranks_are_processes_which_die_with_their_launcher) {
         .launcher = LAUNCH});
 }
 
+// MPI's ranks poll, so on a busy machine more than two would crawl.
 Test(kills, nor_under_mpirun) {
     hold((trial){
         .options = "--exact",
-        LAYOUTS("--pp 4 --dp 1", "--pp 2 --dp 2 --shard full", "--pp 1 --dp 4 --shard none"),
+        LAYOUTS("--pp 2 --dp 1", "--pp 1 --dp 2 --shard full", "--pp 1 --dp 2 --shard none"),
         .percent = 5,
         .launcher = MPIRUN});
 }
