@@ -89,10 +89,13 @@ static panels pack_panels(int64_t depth, int64_t columns, stc_matrix b, float *p
 // another cache line. A strip becomes (depth, height), and starts at its first row times the depth.
 static void pack_strips(int64_t count, int64_t rows, int64_t depth, stc_matrix a, float *packed) {
     int64_t full = stc_min(count, full_strips(rows)), row = full * TILE_ROWS;
-    for (int64_t p = 0; p < depth; p++)
-        for (int64_t i = 0; i < row; i += TILE_ROWS)
-            memcpy(packed + i * depth + p * TILE_ROWS, a.data + p * a.column_stride + i,
-                   TILE_ROWS * sizeof(float));
+    // A few steps at a time, so that the writes run along cache lines too.
+    enum { STEPS_TOGETHER = 8 };
+    for (int64_t first = 0; first < depth; first += STEPS_TOGETHER)
+        for (int64_t i = 0, last = stc_min(first + STEPS_TOGETHER, depth); i < row; i += TILE_ROWS)
+            for (int64_t p = first; p < last; p++)
+                memcpy(packed + i * depth + p * TILE_ROWS, a.data + p * a.column_stride + i,
+                       TILE_ROWS * sizeof(float));
     for (int64_t strip = full; strip < count && row < rows; strip++) {
         int64_t height = strip_height(rows - row);
         for (int64_t i = 0; i < height; i++)
