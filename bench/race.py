@@ -65,6 +65,7 @@ class Peer:
         if answer := self.process.stdout.readline():
             return dict(json.loads(answer))
         peer.cache_clear()
+        self.process.wait()  # for the end of its log
         self.log.seek(0)
         raise PeerError(f"{self.log.read()}PyTorch failed: torch_peer.py {' '.join(flags)}")
 
