@@ -32,6 +32,7 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch._functorch import config as functorch_config
 from torch.multiprocessing.spawn import start_processes
 
 from workloads import LEARNING_RATE, WORKLOADS, Workload
@@ -209,6 +210,8 @@ def pipeline_trainer(rank: int, workload: Workload, options: argparse.Namespace)
             units |= {index: build_unit(index, workload, options) for index in range(begin, end)}
             module = nn.Sequential(*(units[index] for index in range(begin, end)))
             if options.compile:
+                # A backward that is split in two reads its saved values twice.
+                functorch_config.donated_buffer = False
                 module.compile()
             stages.append(
                 pipelining.PipelineStage(module, stage_index, len(owners), torch.device("cpu"))
