@@ -149,7 +149,13 @@ stc_status stc_census_tell(stc_census census, int own, stc_status error) {
 }
 
 stc_status stc_census_explain(stc_transport *transport, double timeout, stc_status status) {
-    if (stc_status_code(status) != STC_TIMED_OUT || transport->failure(transport))
+    if (stc_status_code(status) != STC_TIMED_OUT)
         return status;
-    return stc_census_tell(stc_census_take(transport, timeout), transport->rank, status);
+    if (!transport->failure(transport))
+        status = stc_census_tell(stc_census_take(transport, timeout), transport->rank, status);
+    stc_status first = transport->failure(transport);
+    if (!first)
+        return status;
+    stc_status_free(status);
+    return stc_status_copy(first);
 }

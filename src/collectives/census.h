@@ -20,7 +20,8 @@ stc_census stc_census_take(stc_transport *transport, double timeout);
 // out the rank `own`, and begin with the one that it is waiting for. It may be -1.
 STC_MUST_USE stc_status stc_census_tell(stc_census census, int own, stc_status error);
 
-// Both, if `status` is a deadline that has passed on this rank and no rank has failed yet.
+// Both, if `status` is a deadline that has passed on this rank. Deadlines tend to pass together,
+// and a failure cuts a survey short, so if a rank has failed by then it gives that rank's cause.
 STC_MUST_USE stc_status stc_census_explain(stc_transport *transport, double timeout,
                                            stc_status status);
 

@@ -66,3 +66,23 @@ Test(census, the_longest_texts_leave_room_for_the_error_and_for_every_state) {
     cr_expect_lt(strlen(stc_status_message(status)), 1500);
     EXPECT_ERROR(status, STC_TIMED_OUT, "more have done their part");
 }
+
+static stc_status first_cause;
+
+static stc_status failure_so_far(stc_transport *transport) {
+    (void)transport;
+    return first_cause;
+}
+
+static void lose_the_race(stc_transport *transport, double timeout, stc_standing *out_standings) {
+    (void)transport, (void)timeout, (void)out_standings;
+    first_cause = stc_fail(STC_TIMED_OUT, "rank 1: late. Rank 2 has been silent");
+}
+
+Test(census, a_survey_that_another_ranks_deadline_cuts_short_gives_that_ranks_account) {
+    stc_transport transport = {.size = 3, .failure = failure_so_far, .survey = lose_the_race};
+    for (int again = 0; again < 2; again++)
+        EXPECT_ERROR(stc_census_explain(&transport, 1, stc_fail(STC_TIMED_OUT, "late")),
+                     STC_TIMED_OUT, "Rank 2 has been silent");
+    stc_status_free(first_cause);
+}
