@@ -10,6 +10,9 @@
 #include <stdlib.h>
 
 typedef long long json_int_t;
+#define JSON_INTEGER_FORMAT "lld"
+
+#define json_set_alloc_funcs(allocate, release) ((void)(allocate), (void)(release))
 
 typedef enum json_type {
     JSON_OBJECT,
@@ -101,6 +104,7 @@ void *json_object_iter_next(json_t *object, void *at);
 const char *json_object_iter_key(void *at);
 json_t *json_object_iter_value(void *at);
 
+#define json_string_nocheck json_string
 #define json_array_append(array, value) json_array_append_new(array, json_incref(value))
 #define json_object_set(object, key, value) json_object_set_new(object, key, json_incref(value))
 
