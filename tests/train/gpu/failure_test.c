@@ -45,25 +45,35 @@ Test(gpu_failure, a_gpu_that_is_missing_or_shared_by_two_processes_is_named) {
 }
 
 static const char *doomed_call;
+static int doomed_turn;
 
 static void doom_a_call(int rank, int step) {
     if (rank == 0 && step == 1)
-        standin_fail_call(doomed_call, 20);
+        standin_fail_call(doomed_call, doomed_turn);
 }
 
+// Gives whether the call was a stage's. The update belongs to none.
+static bool expect_all_to_be_told(bool apart, uint64_t seed) {
+    standin_reset((standin_options){.seed = seed});
+    run r = sharded_run(STC_CUDA, apart);
+    r.interlude = doom_a_call;
+    EXPECT_ERROR(train(&r), STC_FAILED, doomed_call);
+    bool in_update = strstr(r.errors[0], "the update: ");
+    for (int rank = 0; rank < (apart ? 4 : 1); rank++)
+        cr_assert(strstr(r.errors[rank], doomed_call) && strstr(r.errors[rank], "rank ") &&
+                      strstr(r.errors[rank], in_update ? "the update: " : "stage "),
+                  "rank %d was told: %s", rank, r.errors[rank]);
+    cr_assert_null(standin_violation());
+    return !in_update;
+}
+
+// Which call is the Nth depends on the ranks' threads.
 Test(gpu_failure, an_error_names_the_rank_the_stage_and_the_call_and_ends_every_rank) {
     const char *const calls[] = {"cudaGraphLaunch", "cudaGraphLaunch", "ncclSend"};
     for (int i = 0; i < STC_COUNT(calls); i++) {
-        standin_reset((standin_options){.seed = (uint64_t)i});
-        run r = sharded_run(STC_CUDA, i > 0);
-        r.interlude = doom_a_call;
         doomed_call = calls[i];
-        EXPECT_ERROR(train(&r), STC_FAILED, calls[i]);
-        for (int rank = 0; rank < (r.apart ? 4 : 1); rank++)
-            cr_assert(strstr(r.errors[rank], calls[i]) && strstr(r.errors[rank], "rank ") &&
-                          strstr(r.errors[rank], "stage "),
-                      "rank %d was told: %s", rank, r.errors[rank]);
-        cr_assert_null(standin_violation());
+        for (doomed_turn = 20; !expect_all_to_be_told(i > 0, (uint64_t)i); doomed_turn -= 3)
+            cr_assert_gt(doomed_turn, 3, "no %s failed in a stage", doomed_call);
     }
 }
 
