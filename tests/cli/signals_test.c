@@ -106,6 +106,9 @@ Test(signals, sigusr1_to_a_launcher_waits_for_ranks_that_are_still_starting) {
 }
 
 Test(signals, a_second_sigint_stops_at_once) {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer runs no handler until a write returns, and this one never does");
+#endif
     make_full_pipe();
     pid_t process = start_a_run_that_is_stuck();
     siginfo_t ending = {0};
