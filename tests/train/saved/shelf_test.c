@@ -133,6 +133,9 @@ static stc_status die(void *context, const char *folder) {
 }
 
 Test(shelf, killed_during_the_second_save_the_first_loads_and_the_next_clears_up) {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer lets no thread start after a fork");
+#endif
     pid_t child = fork();
     if (!child) {
         stc_trainer *trainer = small_trainer(NULL);
