@@ -42,7 +42,7 @@ static inline float logarithm(float x) {
 // Of a part of a whole turn, as the sine's series over a quarter turn to either side.
 static inline float cosine(float turn) {
     float x = 2 * (float)M_PI * (fabsf(turn - 0.5F) - 0.25F), q = x * x;
-    float high = 1.F / 5040 - q * (1.F / 362880 - q * (1.F / 39916800));
+    float high = 1.F / 5040 - q * (1.F / 362880 - q * (1.F / 39916800.F));
     return x - x * q * (1.F / 6 - q * (1.F / 120 - q * high));
 }
 

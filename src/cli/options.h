@@ -175,9 +175,9 @@ typedef struct option {
     const char *initial;  // the default, as a user would type it
     const char *resolved; // the default in words, where it depends on other things
     bounds bounds;
-    bool local; // the ranks of a job may differ in it, as their machines do
     const char *choices;
     resume_rule on_resume;
+    bool local; // the ranks of a job may differ in it, as their machines do
 } option;
 
 typedef struct command {

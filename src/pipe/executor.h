@@ -97,7 +97,8 @@ STC_MUST_USE stc_status stc_executor_rehearse(stc_executor *executor, const stc_
 
 // Runs a chain of jobs, and waits for the device once, at its end. An error names the stage, the
 // micro-batch and the layer.
-STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_job *job);
+STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_job *job)
+    __attribute__((nonnull));
 
 // A copy of the first failure of any rank, or success.
 STC_MUST_USE stc_status stc_executor_failure(const stc_executor *executor);

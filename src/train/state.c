@@ -113,7 +113,7 @@ static stc_status move_full(passage r, stc_status (*move)(const passage *, int u
     r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
     stc_status status = stc_settle(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
-    if (!status)
+    if (r.staging && !status)
         status = move(&r, unit);
     stc_free(r.staging);
     return status;

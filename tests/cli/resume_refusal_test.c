@@ -134,7 +134,7 @@ static void damage(int step, bool cut_short) {
     cr_assert_eq(glob(pattern, 0, NULL, &found), 0);
     size_t size = 0;
     char *bytes = contents_of(found.gl_pathv[0], &size);
-    bytes[size - 5] ^= !cut_short;
+    ((unsigned char *)bytes)[size - 5] ^= !cut_short;
     put_bytes(found.gl_pathv[0], bytes, size - cut_short);
     globfree(&found);
 }

@@ -187,7 +187,8 @@ Test(resume, the_log_has_each_step_once_however_it_was_left) {
     for (int index = 0; index < STC_COUNT(sizes); index++) {
         copy_as_killed("whole", "run", 4);
         cr_assert_eq(truncate("run/metrics.jsonl", (off_t)sizes[index]), 0);
-        cr_assert_eq(truncate("run/metrics.jsonl", (off_t)sizes[index] + index % 2 * 4096), 0);
+        cr_assert_eq(truncate("run/metrics.jsonl", (off_t)sizes[index] + (index % 2 ? 4096 : 0)),
+                     0);
         stagecoach_json(RESUME);
         expect_same_run("run", "whole");
     }

@@ -246,8 +246,9 @@ stc_status stc_nccl_end_create(stc_transport *host, int gpu, const stc_nccl_libr
     if (!end)
         return stc_out_of_memory();
     *end = (stc_nccl_end){
-        .transport = {host->rank, host->size, start, wait_for, fail, failure, poll_flights, true,
-                      report, survey},
+        .transport = {host->rank, host->size, start, wait_for, fail, .failure = failure,
+                      .poll = poll_flights, .carries_device_memory = true, .report = report,
+                      .survey = survey},
         .host = host,
         .nccl = *nccl,
         .gpu = gpu,
