@@ -28,9 +28,9 @@ static const act export = {"whole", "export run --out run/exported --overwrite"}
 
 typedef struct trial {
     fault_kind kind;
+    int rank; // of two processes, or ALONE
     long nth;
     const act *act;
-    int rank; // of two processes, or ALONE
 } trial;
 
 enum { ALONE = -1 };
