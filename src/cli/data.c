@@ -3,6 +3,7 @@
 #include "agreement.h"
 #include "console.h"
 #include "progress.h"
+#include "spelling.h"
 #include "team.h"
 
 #include <errno.h>

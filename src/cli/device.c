@@ -1,6 +1,7 @@
 #include "device.h"
 
 #include "console.h"
+#include "spelling.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "console.h"
 #include "options.h"
 #include "results.h"
+#include "spelling.h"
 
 typedef struct inventory {
     stc_machine machine;

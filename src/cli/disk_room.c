@@ -4,6 +4,7 @@
 #include "console.h"
 #include "forecast.h"
 #include "paths.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>

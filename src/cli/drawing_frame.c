@@ -1,6 +1,6 @@
 #include "drawing_frame.h"
 
-#include "console.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
-#include "console.h"
 #include "data.h"
 #include "failure.h"
 #include "job.h"
 #include "results.h"
 #include "score.h"
+#include "spelling.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 #include "forecast.h"
 
-#include "console.h"
 #include "device.h"
 #include "layout.h"
 #include "results.h"
+#include "spelling.h"
 #include "summary.h"
 
 #include <inttypes.h>

@@ -7,6 +7,7 @@
 #include "results.h"
 #include "sampler.h"
 #include "signals.h"
+#include "spelling.h"
 #include "team.h"
 
 #include <stagecoach/generation.h>

@@ -5,6 +5,7 @@
 #include "layout.h"
 #include "schedule_choice.h"
 #include "source.h"
+#include "spelling.h"
 #include "team.h"
 
 #include <inttypes.h>

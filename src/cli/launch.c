@@ -1,6 +1,5 @@
 #include "launch.h"
 
-#include "console.h"
 #include "device.h"
 #include "failure.h"
 #include "help.h"

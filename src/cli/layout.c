@@ -1,7 +1,7 @@
 #include "layout.h"
 
-#include "console.h"
 #include "schedule_choice.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <string.h>

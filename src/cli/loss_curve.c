@@ -1,9 +1,9 @@
 #include "loss_curve.h"
 
-#include "console.h"
 #include "failure.h"
 #include "markup.h"
 #include "metrics.h"
+#include "spelling.h"
 
 #include <math.h>
 

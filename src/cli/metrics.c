@@ -3,6 +3,7 @@
 #include "console.h"
 #include "failure.h"
 #include "paths.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,3 @@
-#include "console.h"
 #include "data.h"
 #include "forecast.h"
 #include "layout.h"

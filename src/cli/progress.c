@@ -1,6 +1,7 @@
 #include "progress.h"
 
 #include "console.h"
+#include "spelling.h"
 
 #include <stagecoach/machine.h>
 

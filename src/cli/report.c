@@ -1,10 +1,10 @@
 #include "report.h"
 
-#include "console.h"
 #include "drawing.h"
 #include "failure.h"
 #include "loss_curve.h"
 #include "markup.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>

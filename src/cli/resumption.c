@@ -4,6 +4,7 @@
 #include "failure.h"
 #include "permissions.h"
 #include "source.h"
+#include "spelling.h"
 #include "team.h"
 #include "values.h"
 

@@ -1,9 +1,9 @@
 #include "rows.h"
 
-#include "console.h"
 #include "data.h"
 #include "failure.h"
 #include "results.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 

@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "failure.h"
+#include "words.h"
 
 #include <stagecoach/file.h>
 #include <stagecoach/machine.h>

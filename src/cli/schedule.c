@@ -6,6 +6,7 @@
 #include "results.h"
 #include "schedule_choice.h"
 #include "schedule_run.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 

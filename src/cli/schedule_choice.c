@@ -1,6 +1,6 @@
 #include "schedule_choice.h"
 
-#include "console.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <string.h>

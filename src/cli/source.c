@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "progress.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <string.h>

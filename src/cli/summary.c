@@ -3,6 +3,7 @@
 #include "console.h"
 #include "device.h"
 #include "results.h"
+#include "spelling.h"
 #include "values.h"
 
 #include <math.h>

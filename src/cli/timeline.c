@@ -1,9 +1,9 @@
 // Audits a recorded trace, or draws a step of it.
-#include "console.h"
 #include "drawing.h"
 #include "failure.h"
 #include "paths.h"
 #include "results.h"
+#include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -7,6 +7,7 @@
 #include "rows.h"
 #include "signals.h"
 #include "source.h"
+#include "spelling.h"
 
 #include <stdlib.h>
 

@@ -6,6 +6,7 @@
 #include "report.h"
 #include "results.h"
 #include "signals.h"
+#include "spelling.h"
 #include "summary.h"
 #include "team.h"
 #include "training.h"

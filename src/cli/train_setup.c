@@ -1,5 +1,4 @@
 // All that comes before a run's first step.
-#include "console.h"
 #include "data.h"
 #include "disk_room.h"
 #include "inheritance.h"
@@ -7,6 +6,7 @@
 #include "permissions.h"
 #include "score.h"
 #include "source.h"
+#include "spelling.h"
 #include "team.h"
 #include "training.h"
 

@@ -1,7 +1,7 @@
 // Options' values as JSON, and from there as words again.
-#include "console.h"
 #include "device.h"
 #include "results.h"
+#include "spelling.h"
 #include "values.h"
 
 #include <stdio.h>
