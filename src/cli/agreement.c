@@ -37,10 +37,8 @@ typedef struct invocation {
     const settings *settings;
 } invocation;
 
-static stc_status describe_option(FILE *lines, const option *each, const settings *s) {
+static void describe_option(FILE *lines, const option *each, const settings *s) {
     json_t *value = value_as_json(each, s);
-    if (!value)
-        return failure_no_memory();
     bool absent = json_is_null(value) || json_is_false(value) ||
                   (json_is_array(value) && !json_array_size(value));
     fprintf(lines, "%s--%s", absent ? "no " : "", each->name);
@@ -54,7 +52,6 @@ static stc_status describe_option(FILE *lines, const option *each, const setting
     }
     fputc('\n', lines);
     json_decref(value);
-    return STC_OK;
 }
 
 static stc_status describe_options(FILE *lines, void *subject) {
@@ -62,7 +59,7 @@ static stc_status describe_options(FILE *lines, void *subject) {
     fprintf(lines, "stagecoach %s\n", given->chosen->name);
     for (int index = 0; option_at(index); index++)
         if (!option_at(index)->local && option_at(index)->commands & given->chosen->mask)
-            STC_TRY(describe_option(lines, option_at(index), given->settings));
+            describe_option(lines, option_at(index), given->settings);
     return STC_OK;
 }
 

@@ -141,18 +141,13 @@ json_t *forecast_as_json(const job *j, const settings *s) {
     json_t *forecast = summary_layout_as_json(j, s);
     json_object_del(forecast, "transport");
     // clang-format off
-    json_t *more = json_pack("{so so so ss sI so}",
-                             "bubble", result_number(layout.bubble),
-                             "step_seconds", result_number(layout.step_seconds),
-                             "cut_gap", result_number(layout.cut_gap),
-                             "simulated_from", basis(s),
-                             "disk_bytes", (json_int_t)disk_bytes(j, s),
-                             "ranks", ranks);
+    json_object_update_new(forecast, json_pack("{so so so ss sI so}",
+                                               "bubble", result_number(layout.bubble),
+                                               "step_seconds", result_number(layout.step_seconds),
+                                               "cut_gap", result_number(layout.cut_gap),
+                                               "simulated_from", basis(s),
+                                               "disk_bytes", (json_int_t)disk_bytes(j, s),
+                                               "ranks", ranks));
     // clang-format on
-    if (json_object_update(forecast, more)) {
-        json_decref(forecast);
-        forecast = NULL;
-    }
-    json_decref(more);
     return forecast;
 }

@@ -1,10 +1,11 @@
 #include "inheritance.h"
 
 #include "checkpoints.h"
-#include "failure.h"
 #include "paths.h"
 #include "schedule_choice.h"
 #include "values.h"
+
+#include <string.h>
 
 // ---- Paths ----
 
@@ -71,14 +72,13 @@ static stc_status take_word(settings *s, const option *of, const char *word,
     json_t *kept = json_string_nocheck(word);
     if (!s->inherited_texts)
         s->inherited_texts = json_array();
-    if (json_array_append_new(s->inherited_texts, kept))
-        return failure_no_memory();
+    json_array_append_new(s->inherited_texts, kept);
     return value_parse(of, json_string_value(kept), s);
 }
 
 static stc_status take(settings *s, const option *of, const run_notes *notes) {
     json_t *words = value_as_words(of, notes_value(notes, of));
-    stc_status status = words ? STC_OK : failure_no_memory();
+    stc_status status = STC_OK;
     for (size_t index = 0; index < json_array_size(words) && !status; index++)
         status = take_word(s, of, json_string_value(json_array_get(words, index)), notes);
     json_decref(words);

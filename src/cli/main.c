@@ -1,18 +1,17 @@
 #include "agreement.h"
 #include "arguments.h"
 #include "completion.h"
-#include "console.h"
 #include "failure.h"
 #include "help.h"
 #include "inheritance.h"
 #include "launch.h"
 #include "manual.h"
+#include "results.h"
 #include "schedule_choice.h"
 #include "signals.h"
 #include "team.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 // What this process has become part of.
 typedef struct role {
@@ -87,22 +86,12 @@ static stc_status dispatch(char **words, role *own) {
     return STC_OK;
 }
 
-// To Jansson a value that could not be made is one that is absent, so an option would seem to have
-// changed, or a result would lack a key. It is safer to end as if killed.
-static void *allocate_or_exit(size_t size) {
-    void *memory = malloc(size);
-    if (memory)
-        return memory;
-    console_error("out of memory");
-    _exit(EXIT_FAILED);
-}
-
 int main(int count, char **words) {
     if (count < 2) {
         help_print_overview(stderr);
         return EXIT_BAD_INPUT;
     }
-    json_set_alloc_funcs(allocate_or_exit, free);
+    results_exit_on_no_memory();
     signals_install();
     role own = {.words = words};
     stc_status status = dispatch(words + 1, &own);

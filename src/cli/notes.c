@@ -16,13 +16,9 @@ enum { NOTES_FORMAT = 1 };
 
 static json_t *given_as_json(const settings *s) {
     json_t *keys = json_array();
-    for (int index = 0; option_at(index); index++) {
-        if (s->given[index] &&
-            json_array_append_new(keys, json_string(value_key(option_at(index)).text))) {
-            json_decref(keys);
-            return NULL;
-        }
-    }
+    for (int index = 0; option_at(index); index++)
+        if (s->given[index])
+            json_array_append_new(keys, json_string(value_key(option_at(index)).text));
     return keys;
 }
 

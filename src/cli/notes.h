@@ -16,7 +16,7 @@ typedef struct run_notes {
     run_totals totals;
 } run_notes;
 
-// The text, for the caller to free. NULL if there is no memory.
+// The text, for the caller to free. NULL if JSON cannot hold one of the totals.
 char *notes_compose(const settings *s, fingerprints prints, const char *chat_date,
                     const run_totals *totals);
 

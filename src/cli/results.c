@@ -1,5 +1,6 @@
 #include "results.h"
 
+#include "console.h"
 #include "failure.h"
 #include "utf8.h"
 
@@ -10,10 +11,22 @@
 #include <string.h>
 #include <unistd.h>
 
+// To Jansson a value that could not be made is one that is absent, so an option would seem to have
+// changed, or a result would lack a key. It is safer to end as if killed.
+static void *allocate_or_exit(size_t size) {
+    void *memory = malloc(size);
+    if (memory)
+        return memory;
+    console_error("out of memory");
+    _exit(EXIT_FAILED);
+}
+
+void results_exit_on_no_memory(void) {
+    json_set_alloc_funcs(allocate_or_exit, free);
+}
+
 json_t *result_text(const char *bytes, size_t size) {
-    char *valid = calloc(size + 1, 3); // a stray byte becomes three
-    if (!valid)
-        return NULL;
+    char *valid = allocate_or_exit(3 * size + 1); // a stray byte becomes three
     size_t length = 0;
     for (size_t at = 0; at < size;) {
         utf8_character character = utf8_first(bytes + at, size - at);
@@ -36,12 +49,8 @@ json_t *result_number(double number) {
 
 json_t *result_integers(const int *integers, int64_t count) {
     json_t *array = json_array();
-    for (int64_t index = 0; index < count; index++) {
-        if (json_array_append_new(array, json_integer(integers[index]))) {
-            json_decref(array);
-            return NULL;
-        }
-    }
+    for (int64_t index = 0; index < count; index++)
+        json_array_append_new(array, json_integer(integers[index]));
     return array;
 }
 

@@ -1,11 +1,14 @@
-// Results as JSON that is valid whatever they hold. Like jansson's own constructors, these give
-// NULL when there is no memory, and json_pack passes that on.
+// Results as JSON that is valid whatever they hold.
 #ifndef STC_CLI_RESULTS_H
 #define STC_CLI_RESULTS_H
 
 #include <stagecoach/status.h>
 
 #include <jansson.h>
+
+// From now on the command exits if there is no memory for a JSON value, so no caller checks for
+// that.
+void results_exit_on_no_memory(void);
 
 json_t *result_text(const char *bytes, size_t size); // U+FFFD for what is not UTF-8
 json_t *result_string(const char *string);           // the same; null for NULL

@@ -1,11 +1,11 @@
 #include "rows.h"
 
 #include "data.h"
-#include "failure.h"
 #include "results.h"
 #include "spelling.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct printer {
     const stc_tokenizer *tokenizer;
@@ -86,8 +86,7 @@ stc_status rows_list(stc_dataset *dataset, int64_t count, json_t *array) {
         data_row row = data_row_of(batch, 0);
         json_t *listed = json_pack("{so so}", "input_ids", result_integers(row.inputs, row.length),
                                    "targets", result_integers(row.targets, row.length));
-        if (json_array_append_new(array, listed))
-            return failure_no_memory();
+        json_array_append_new(array, listed);
     }
     return STC_OK;
 }

@@ -13,7 +13,6 @@ void summary_announce(const job *j, const settings *s, const stc_dataset *data);
 // Whether the last step has been taken, and scored if there is anything to score.
 bool summary_is_finished(const settings *s, const run_totals *totals);
 
-// NULL if there is no memory.
 json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
                         const run_totals *totals);
 

@@ -1,6 +1,5 @@
 #include "console.h"
 #include "data.h"
-#include "failure.h"
 #include "paths.h"
 #include "prompt.h"
 #include "results.h"
@@ -8,8 +7,6 @@
 #include "signals.h"
 #include "source.h"
 #include "spelling.h"
-
-#include <stdlib.h>
 
 enum { PRINTED_TOKENS = 4096 };
 
@@ -66,8 +63,7 @@ static stc_status report_as_json(const settings *s, stc_dataset *dataset, int64_
     json_t *report =
         json_pack("{sI sI sI s[]}", "tokens", (json_int_t)facts.tokens, "rows",
                   (json_int_t)facts.rows, "seq_len", (json_int_t)facts.row_length, "shown");
-    stc_status status =
-        report ? rows_list(dataset, shown, json_object_get(report, "shown")) : failure_no_memory();
+    stc_status status = rows_list(dataset, shown, json_object_get(report, "shown"));
     if (!status) {
         putchar('{');
         json_dumpf(report, stdout, JSON_EMBED);

@@ -18,7 +18,7 @@ json_t *values_as_json(const settings *s);
 phrase value_key(const option *of);
 
 // What a user would type for a value from value_as_json: an array with one string for each call of
-// value_parse. NULL if there is no memory.
+// value_parse.
 json_t *value_as_words(const option *of, const json_t *value);
 
 // The same for a message.

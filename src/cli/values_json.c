@@ -5,7 +5,6 @@
 #include "values.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 // ---- To JSON ----
@@ -81,40 +80,33 @@ json_t *values_as_json(const settings *s) {
     json_t *values = json_object();
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
-        if (each->commands & FOR_TRAIN && each != OPTION_OF(help) &&
-            json_object_set_new(values, value_key(each).text, value_as_json(each, s))) {
-            json_decref(values);
-            return NULL;
-        }
+        if (each->commands & FOR_TRAIN && each != OPTION_OF(help))
+            json_object_set_new(values, value_key(each).text, value_as_json(each, s));
     }
     return values;
 }
 
 // ---- From JSON ----
 
-static void print_scalar(FILE *text, const json_t *value) {
-    if (json_is_string(value))
-        fputs(json_string_value(value), text);
-    else if (json_is_integer(value))
-        fprintf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    else if (json_is_real(value))
-        fputs(spell_exactly(json_real_value(value)).text, text);
+// Takes `word`.
+static json_t *extend(json_t *word, const char *separator, const json_t *scalar) {
+    phrase number = {""};
+    if (json_is_integer(scalar))
+        snprintf(number.text, sizeof number.text, "%" JSON_INTEGER_FORMAT,
+                 json_integer_value(scalar));
+    else if (json_is_real(scalar))
+        number = spell_exactly(json_real_value(scalar));
+    json_t *longer = json_sprintf("%s%s%s", json_string_value(word), separator,
+                                  json_is_string(scalar) ? json_string_value(scalar) : number.text);
+    json_decref(word);
+    return longer;
 }
 
 static json_t *as_one_word(const option *of, const json_t *value) {
-    char *bytes = NULL;
-    size_t size = 0;
-    FILE *text = open_memstream(&bytes, &size);
-    if (!text)
-        return NULL;
-    print_scalar(text, value);
-    for (size_t index = 0; index < json_array_size(value); index++) {
-        if (index)
-            fputc(of->kind == OPTION_STEPS ? ':' : ',', text);
-        print_scalar(text, json_array_get(value, index));
-    }
-    json_t *word = fclose(text) ? NULL : json_stringn(bytes, size);
-    free(bytes);
+    const char *separator = of->kind == OPTION_STEPS ? ":" : ",";
+    json_t *word = extend(json_string(""), "", value);
+    for (size_t index = 0; index < json_array_size(value); index++)
+        word = extend(word, index ? separator : "", json_array_get(value, index));
     return word;
 }
 
@@ -126,12 +118,8 @@ json_t *value_as_words(const option *of, const json_t *value) {
     if (of->kind != OPTION_PATHS && of->kind != OPTION_GLOBS)
         return json_pack("[o]", as_one_word(of, value));
     json_t *words = json_array();
-    for (size_t index = 0; index < json_array_size(value); index++) {
-        if (json_array_append_new(words, as_one_word(of, json_array_get(value, index)))) {
-            json_decref(words);
-            return NULL;
-        }
-    }
+    for (size_t index = 0; index < json_array_size(value); index++)
+        json_array_append_new(words, as_one_word(of, json_array_get(value, index)));
     return words;
 }
 
