@@ -1,7 +1,7 @@
 #include "agreement.h"
 
+#include "composition.h"
 #include "data.h"
-#include "failure.h"
 #include "fingerprint.h"
 #include "team.h"
 #include "values.h"
@@ -11,22 +11,16 @@
 
 enum { SAMPLED_ROWS = 1024 };
 
-// Writes the lines that must be the same on every rank.
-typedef stc_status describer(FILE *lines, void *subject);
-
-static stc_status agree(stc_group *world, const char *what, describer *describe, void *subject) {
+// `describe` writes the lines that must be the same on every rank.
+static stc_status agree(stc_group *world, const char *what, composer *describe,
+                        const void *subject) {
     if (!world)
         return STC_OK;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *lines = open_memstream(&text, &size);
-    stc_status status = lines ? describe(lines, subject) : failure_no_memory();
-    if (lines && fclose(lines) && !status)
-        status = failure_no_memory();
-    status = team_settle(world, status);
+    composition lines;
+    stc_status status = team_settle(world, composition_make(describe, subject, &lines));
     if (!status)
-        status = stc_group_agree(world, what, text);
-    free(text);
+        status = stc_group_agree(world, what, lines.text);
+    free(lines.text);
     return status;
 }
 
@@ -54,7 +48,7 @@ static void describe_option(FILE *lines, const option *each, const settings *s) 
     json_decref(value);
 }
 
-static stc_status describe_options(FILE *lines, void *subject) {
+static stc_status describe_options(FILE *lines, const void *subject) {
     const invocation *given = subject;
     fprintf(lines, "stagecoach %s\n", given->chosen->name);
     for (int index = 0; option_at(index); index++)
@@ -75,15 +69,11 @@ static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t co
     return digest;
 }
 
-static stc_status describe_model(FILE *lines, void *model) {
-    return fingerprint_describe_model(lines, model);
-}
-
 stc_status agree_on_model(stc_group *world, const stc_language_model *model) {
-    return agree(world, "the model", describe_model, (void *)model);
+    return agree(world, "the model", fingerprint_describe_model, model);
 }
 
-static stc_status describe_tokens(FILE *lines, void *subject) {
+static stc_status describe_tokens(FILE *lines, const void *subject) {
     const stc_tokens *tokens = subject;
     fprintf(lines, "%" PRId64 " tokens with digest %016" PRIx64 "\n", tokens->count,
             add_to_digest(0, (const uint32_t *)tokens->ids, tokens->count));
@@ -91,10 +81,11 @@ static stc_status describe_tokens(FILE *lines, void *subject) {
 }
 
 stc_status agree_on_tokens(stc_group *world, const char *what, const stc_tokens *tokens) {
-    return agree(world, what, describe_tokens, (void *)tokens);
+    return agree(world, what, describe_tokens, tokens);
 }
 
-static stc_status describe_data(FILE *lines, void *dataset) {
+static stc_status describe_data(FILE *lines, const void *subject) {
+    stc_dataset *dataset = *(stc_dataset *const *)subject;
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     uint64_t digest = 0;
     for (int64_t row = 0; row < facts.rows; row += 1 + facts.rows / SAMPLED_ROWS) {
@@ -110,5 +101,5 @@ static stc_status describe_data(FILE *lines, void *dataset) {
 }
 
 stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset) {
-    return agree(world, flag, describe_data, dataset);
+    return agree(world, flag, describe_data, &dataset);
 }

@@ -1,4 +1,5 @@
 // A row has a bar for each action, and under those a thin lane each for gathers and reductions.
+#include "composition.h"
 #include "drawing_frame.h"
 #include "markup.h"
 
@@ -152,10 +153,11 @@ void drawing_compose_svg(FILE *out, const drawing *d) {
     fputs("</svg>\n", out);
 }
 
-static void compose(FILE *out, const void *d) {
+static stc_status compose(FILE *out, const void *d) {
     drawing_compose_svg(out, d);
+    return STC_OK;
 }
 
 stc_status drawing_save_svg(const drawing *d, const char *path) {
-    return markup_save(path, compose, d);
+    return composition_save(compose, d, path);
 }

@@ -1,6 +1,6 @@
 #include "fingerprint.h"
 
-#include "failure.h"
+#include "composition.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -12,7 +12,8 @@ enum { SAMPLED_WEIGHTS = 256 };
 
 // ---- The model ----
 
-stc_status fingerprint_describe_model(FILE *lines, const stc_language_model *model) {
+stc_status fingerprint_describe_model(FILE *lines, const void *language_model) {
+    const stc_language_model *model = language_model;
     STC_TRY(stc_config_print(model->config, lines));
     fprintf(lines, "%s weights\n", model->weights.read ? "loaded" : "fresh");
     for (stc_parameter each = {1}; model->weights.read && stc_model_parameter(model->model, each);
@@ -31,17 +32,11 @@ stc_status fingerprint_describe_model(FILE *lines, const stc_language_model *mod
 }
 
 stc_status fingerprint_model(const stc_language_model *model, uint64_t *out_digest) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *lines = open_memstream(&text, &size);
-    if (!lines)
-        return failure_no_memory();
-    stc_status status = fingerprint_describe_model(lines, model);
-    if (fclose(lines) && !status)
-        status = failure_no_memory();
+    composition lines;
+    stc_status status = composition_make(fingerprint_describe_model, model, &lines);
     if (!status)
-        *out_digest = XXH3_64bits(text, size);
-    free(text);
+        *out_digest = XXH3_64bits(lines.text, lines.size);
+    free(lines.text);
     return status;
 }
 

@@ -12,8 +12,9 @@ typedef struct fingerprints {
     int64_t data_tokens;
 } fingerprints;
 
-// Prints the whole config, and a digest of the start of each tensor that is to be loaded.
-STC_MUST_USE stc_status fingerprint_describe_model(FILE *lines, const stc_language_model *model);
+// A composer. It prints the whole config, and a digest of the start of each tensor that is to be
+// loaded.
+STC_MUST_USE stc_status fingerprint_describe_model(FILE *lines, const void *language_model);
 
 // A digest of those lines.
 STC_MUST_USE stc_status fingerprint_model(const stc_language_model *model, uint64_t *out_digest);

@@ -1,12 +1,10 @@
 #include "markup.h"
 
-#include "failure.h"
 #include "utf8.h"
 
-#include <stagecoach/file.h>
-
 #include <math.h>
-#include <stdlib.h>
+#include <stdbool.h>
+#include <string.h>
 
 static bool is_unfit(utf8_character character) {
     const unsigned char *bytes = (const unsigned char *)character.text;
@@ -26,21 +24,6 @@ void markup_text(FILE *out, const char *text) {
             fwrite(character.text, 1, character.size, out);
         at += character.consumed;
     }
-}
-
-stc_status markup_save(const char *path, void (*compose)(FILE *out, const void *context),
-                       const void *context) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return failure_no_memory();
-    compose(out, context);
-    bool failed = ferror(out);
-    failed |= fclose(out) != 0;
-    stc_status status = failed ? failure_no_memory() : stc_file_write(path, text, size);
-    free(text);
-    return status;
 }
 
 double markup_tick(double range, int most) {

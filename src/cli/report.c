@@ -1,13 +1,14 @@
 #include "report.h"
 
+#include "composition.h"
 #include "drawing.h"
-#include "failure.h"
 #include "loss_curve.h"
 #include "markup.h"
 #include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 typedef struct page {
     const job *job;
@@ -186,7 +187,7 @@ static void compose_memory(FILE *out, const page *p) {
     fputs("</p>\n</section>\n", out);
 }
 
-static void compose(FILE *out, const void *context) {
+static stc_status compose(FILE *out, const void *context) {
     const page *p = context;
     fputs(head, out);
     compose_heading(out, p);
@@ -197,11 +198,12 @@ static void compose(FILE *out, const void *context) {
     compose_timeline(out, p);
     compose_memory(out, p);
     fputs("</body>\n</html>\n", out);
+    return STC_OK;
 }
 
 stc_status report_write(const job *j, const settings *s, const run_totals *totals,
                         const run_folder *folder, const char *failure) {
     page p = {j, s, totals, failure, .layout = stc_trainer_layout(j->trainer)};
     STC_TRY(loss_curve_read(folder->metrics.path.text, totals->last.step, &p.curve));
-    return markup_save(folder->report_path.text, compose, &p);
+    return composition_save(compose, &p, folder->report_path.text);
 }
