@@ -197,7 +197,7 @@ stc_status inherit_from_run(settings *s) {
 }
 
 void inherit_within(settings *s, int ranks) {
-    int64_t depth = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    int64_t depth = schedule_ranks(s);
     if (!s->dp || depth * s->dp == ranks)
         return;
     if (ranks % s->dp || !INHERITED(s, pp))

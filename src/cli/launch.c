@@ -74,7 +74,7 @@ const command launch_command = {
 
 // Generating gains nothing from more GPUs than it was told to use.
 static int64_t count_ranks(const command *chosen, const settings *s) {
-    int64_t ranks = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    int64_t ranks = schedule_ranks(s);
     if (ranks || s->dp)
         return (ranks ? ranks : 1) * (s->dp ? s->dp : 1);
     return chosen == &generate_command ? 1 : s->device.count;

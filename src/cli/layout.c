@@ -11,7 +11,7 @@ enum { GPU_MICRO_BATCH_TOKENS = 8192 };
 static stc_status check_balance(int layers, settings *s) {
     if (!s->balance.count)
         return STC_OK;
-    int64_t ranks = s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+    int64_t ranks = schedule_ranks(s);
     bool one_each = !s->schedule_file && schedule_stages(s, 1) == 1;
     if (!one_each && schedule_stages(s, ranks ? ranks : 1) != s->balance.count)
         return stc_fail(

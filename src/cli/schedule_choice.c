@@ -66,6 +66,10 @@ int64_t schedule_stages(const settings *s, int64_t ranks) {
     return s->scheduler.name ? ranks * s->scheduler.stages_per_rank : ranks;
 }
 
+int64_t schedule_ranks(const settings *s) {
+    return s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
+}
+
 stc_status schedule_check_batch(const settings *s) {
     if (!s->schedule_file || !s->dp)
         return STC_OK;

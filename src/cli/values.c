@@ -173,7 +173,7 @@ static stc_status parse_balance(const option *of, const char *text, stage_sizes 
 }
 
 static stc_status check_choice(const option *of, const char *text) {
-    if (words_include(of->choices, text, strlen(text)))
+    if (words_include(of->choices, text))
         return STC_OK;
     phrase choices = words_as_alternatives(of->choices);
     suggestion best = {.typed = text};

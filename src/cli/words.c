@@ -16,9 +16,9 @@ static bool take_word(const char **list, phrase *out_word) {
     return true;
 }
 
-bool words_include(const char *list, const char *word, size_t length) {
+bool words_include(const char *list, const char *word) {
     for (phrase each; take_word(&list, &each);)
-        if (strlen(each.text) == length && strncmp(each.text, word, length) == 0)
+        if (strcmp(each.text, word) == 0)
             return true;
     return false;
 }

@@ -3,15 +3,14 @@
 #define STC_CLI_WORDS_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 // Returned by value, to be used in place.
 typedef struct phrase {
     char text[128];
 } phrase;
 
-// Whether the first `length` characters of `word` are in the list, which may be NULL.
-bool words_include(const char *list, const char *word, size_t length);
+// The list may be NULL.
+bool words_include(const char *list, const char *word);
 
 // "a, b or c".
 phrase words_as_alternatives(const char *list);

@@ -2,13 +2,12 @@
 // to it. Only a draft of the right size and hash is renamed to its blob.
 #include "io/hub/download.h"
 
-#include "base/file.h"
+#include "base/folder.h"
 #include "base/status.h"
 #include "io/hub/digest.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -143,8 +142,8 @@ static stc_status make_blob(download *d, const char *blob) {
         status = blame_the_disk(stc_file_refusal("write", d->draft));
     if (close(d->descriptor) && !status)
         status = blame_the_disk(stc_file_refusal("write", d->draft));
-    if (!status && rename(d->draft, blob))
-        status = stc_file_refusal("write", blob);
+    if (!status)
+        status = stc_path_rename(d->draft, blob);
     if (status && d->progress.bytes == 0)
         unlink(d->draft);
     return status;

@@ -1,13 +1,11 @@
 // A tokenizer's files, and questions about its tokens.
 #include "io/tokenizer/tokenizer.h"
 
-#include "base/file.h"
+#include "base/folder.h"
 #include "base/memory.h"
 #include "io/json.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { JSON_FILES = STC_SPECIAL_TOKENS_MAP + 1 };
 
@@ -161,8 +159,8 @@ stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder
         STC_TRY(stc_path_join(folder, file_names[file], &path));
         if (contents->bytes)
             STC_TRY(stc_file_write(path.text, contents->bytes, (size_t)contents->size));
-        else if (unlink(path.text) && errno != ENOENT)
-            return stc_file_refusal("remove", path.text);
+        else
+            STC_TRY(stc_file_remove(path.text));
     }
     return STC_OK;
 }

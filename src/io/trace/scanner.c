@@ -58,8 +58,8 @@ stc_status stc_scanner_take(stc_scanner *scanner, const char *what, const stc_js
 }
 
 stc_status stc_scanner_locate(const stc_scanner *scanner, stc_status status) {
-    int64_t line = 1;
-    for (int64_t at = 0; status && at < scanner->at; at++)
-        line += scanner->bytes[at] == '\n';
+    if (!status)
+        return STC_OK;
+    int64_t line = 1 + stc_count_line_ends((const uint8_t *)scanner->bytes, scanner->at);
     return stc_status_wrap(status, "line %" PRId64, line);
 }
