@@ -16,7 +16,8 @@ int64_t forecast_model_bytes(const job *j, const settings *s) {
     return model->parameter_elements * stc_dtype_bytes(dtype);
 }
 
-// An old step goes only once the new one is whole.
+// An old step goes only once the new one is whole. This is the most over all of a run's starts: one
+// that is resumed has its model/ already, where disk_room.c counts what a start will add.
 static int64_t disk_bytes(const job *j, const settings *s) {
     int64_t steps = settings_save_steps(s) ? s->keep + 1 : 0;
     return forecast_model_bytes(j, s) + steps * stc_trainer_saved_bytes(j->trainer);

@@ -88,8 +88,8 @@ stc_status job_fix_chat_date(job *j, const settings *s, const char *earlier) {
     stc_chat *chat = NULL;
     stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
     stc_status status = j->tokenizer ? stc_chat_create(j->tokenizer, &options, &chat) : STC_OK;
-    if (stc_status_code(status) ==
-        STC_INVALID) { // with no template that we know, there are no chats
+    // With no template that we know, there are no chats.
+    if (stc_status_code(status) == STC_INVALID) {
         stc_status_free(status);
         status = STC_OK;
     }

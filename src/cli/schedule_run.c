@@ -165,8 +165,8 @@ static stc_status train(const timed_run *run, stc_model *model, int *counts, con
 }
 
 stc_status schedule_run(const timed_run *run, measurement *out_measurement) {
-    prctl(PR_SET_TIMERSLACK,
-          1UL); // or each sleep may be 50 microseconds late; the ranks inherit it
+    // Or each sleep may be 50 microseconds late. The ranks inherit it.
+    prctl(PR_SET_TIMERSLACK, 1UL);
     stc_model *model = NULL;
     STC_TRY(stc_model_create(&model));
     int *counts = calloc((size_t)run->shape.stages, sizeof *counts);

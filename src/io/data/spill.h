@@ -1,5 +1,5 @@
-// Bytes that are appended once and then read in any order. The first few megabytes stay in memory,
-// and the rest go to a file with no name, which the system removes however the process ends.
+// Bytes that are appended once and then read in any order. The last few megabytes stay in memory,
+// and those before go to a file with no name, which the system removes however the process ends.
 #ifndef STC_IO_DATA_SPILL_H
 #define STC_IO_DATA_SPILL_H
 

@@ -1,4 +1,4 @@
-// Tokens by their ids and by their spellings.
+// Tokens by their spellings.
 #ifndef STC_IO_TOKENIZER_VOCABULARY_H
 #define STC_IO_TOKENIZER_VOCABULARY_H
 
@@ -7,7 +7,7 @@
 #include <jansson.h>
 
 typedef struct stc_spelling {
-    const char *text; // with a zero after it; NULL for an id that has none
+    const char *text; // with a zero after it; NULL in an empty slot
     int32_t size;
     int32_t id;
 } stc_spelling;
