@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
-#include <string.h>
 
 static void measure(frame *f) {
     stc_timeline timeline = f->drawing->timeline;

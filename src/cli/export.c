@@ -2,7 +2,6 @@
 
 #include "checkpoints.h"
 #include "console.h"
-#include "failure.h"
 #include "inheritance.h"
 #include "job.h"
 #include "paths.h"

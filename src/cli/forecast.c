@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 int64_t forecast_model_bytes(const job *j, const settings *s) {
     const stc_language_model *model = &j->language_model;

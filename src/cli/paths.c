@@ -1,9 +1,9 @@
 #include "paths.h"
 
-#include "failure.h"
-
+#include <errno.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

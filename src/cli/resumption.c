@@ -1,7 +1,6 @@
 #include "resumption.h"
 
 #include "console.h"
-#include "failure.h"
 #include "permissions.h"
 #include "source.h"
 #include "spelling.h"

@@ -1,12 +1,12 @@
 // Audits a recorded trace, or draws a step of it.
 #include "drawing.h"
-#include "failure.h"
 #include "paths.h"
 #include "results.h"
 #include "spelling.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 static bool checks(const settings *s) {
     return strcmp(s->verb, "check") == 0;

@@ -3,8 +3,6 @@
 #include "parts.h"
 #include "settings.h"
 
-#include <stagecoach/dataset.h>
-
 #include <math.h>
 
 // ---- The layers ----

@@ -4,8 +4,6 @@
 #include "parts.h"
 #include "settings.h"
 
-#include <stagecoach/dataset.h>
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

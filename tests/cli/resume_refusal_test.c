@@ -5,7 +5,6 @@
 
 #include <glob.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static void enter(void) {
     command_enter();

@@ -15,7 +15,8 @@ static void last_layer(stc_graph *graph, const void *weight, stc_tuple *tuple) {
                  STC_PER_ROW, NULL);
 }
 
-stc_model *small_model(void) {
+// It lasts as long as the process.
+static stc_model *small_model(void) {
     static stc_model *model;
     if (model)
         return model;

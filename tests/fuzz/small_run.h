@@ -4,9 +4,6 @@
 
 #include "fuzz/target.h"
 
-// It lasts as long as the process.
-stc_model *small_model(void);
-
 // Of up to four rows, valid until the next call.
 stc_batch small_batch(int64_t rows);
 

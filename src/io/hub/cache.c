@@ -4,13 +4,11 @@
 
 #include "base/file.h"
 #include "base/integer.h"
-#include "base/status.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>

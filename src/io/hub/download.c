@@ -3,7 +3,6 @@
 #include "io/hub/download.h"
 
 #include "base/folder.h"
-#include "base/status.h"
 #include "io/hub/digest.h"
 
 #include <fcntl.h>

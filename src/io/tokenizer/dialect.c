@@ -1,6 +1,5 @@
 // From Oniguruma's dialect of regular expressions to PCRE2's. It copies what both read alike,
 // rewrites the classes in which they differ, and refuses the rest.
-#include "base/status.h"
 #include "io/tokenizer/pattern.h"
 #include "io/tokenizer/unicode.h"
 

@@ -6,7 +6,6 @@
 
 #include <jansson.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 // NULL for a key that is missing or null, or if `object` is none.
 json_t *stc_field(const json_t *object, const char *key);

@@ -1,7 +1,5 @@
 #include "io/trace/fields.h"
 
-#include "base/status.h"
-
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
