@@ -9,7 +9,7 @@ stc_add_tests(cli
     command.c data_test.c device_test.c eval_test.c export_test.c generate_test.c hub_test.c
     launcher_test.c layout_test.c refusal_test.c rescue_test.c run_folder_test.c sampler_test.c
     sharding_test.c signals_test.c tokenize_test.c trace_test.c train_test.c usage_test.c
-    launch_test.c plan_test.c schedule_test.c timeline_test.c utf8_test.c
+    launch_test.c plan_test.c report_test.c schedule_test.c timeline_test.c utf8_test.c
     kills_test.c resume_refusal_test.c resume_test.c runs.c saving_test.c step_export_test.c
     first_format_test.c time_limit_test.c ${PROJECT_SOURCE_DIR}/src/cli/time_limit.c
     ${PROJECT_SOURCE_DIR}/src/cli/sampler.c ${PROJECT_SOURCE_DIR}/src/cli/utf8.c

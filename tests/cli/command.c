@@ -130,6 +130,13 @@ bool same_weights(const char *run, const char *other_run) {
     return same_contents(one.text, other.text);
 }
 
+int occurrences(const char *text, const char *words) {
+    int count = 0;
+    for (; (text = strstr(text, words)); text++)
+        count++;
+    return count;
+}
+
 void must_fail(outcome ended, int status, const char *cause) {
     const char *error = strstr(ended.err, "stagecoach: error: ");
     bool one_line = error && strchr(error, '\n')[1] == '\0' && (status != 2 || error == ended.err);

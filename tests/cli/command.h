@@ -54,6 +54,8 @@ bool await_a_step(void);
 // Whether two runs' folders hold the same model.safetensors.
 bool same_weights(const char *run, const char *other_run);
 
+int occurrences(const char *text, const char *words);
+
 // It must end with `status` and one line of error that holds `cause`, and print no result.
 void must_fail(outcome ended, int status, const char *cause);
 

@@ -21,13 +21,6 @@ static json_t *must_print_json(outcome ended) {
     return json_in_file(".stdout"); // which fails if two ranks have printed
 }
 
-static int occurrences(const char *text, const char *words) {
-    int count = 0;
-    for (; (text = strstr(text, words)); text++)
-        count++;
-    return count;
-}
-
 Test(launcher, exact_gives_the_bytes_that_one_thread_does) {
     static const struct {
         int ranks, pp;

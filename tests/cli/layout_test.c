@@ -12,10 +12,6 @@ static void train_reference(void) {
                  "clipping did not act");
 }
 
-static bool same_as_reference(void) {
-    return same_contents("run/model/model.safetensors", "reference/model/model.safetensors");
-}
-
 Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_threads) {
     static const char *const schedules[] = {"gpipe", "1f1b", "zb1p"};
     static const char *const modes[] = {"never", "except-last", "always"};
@@ -28,7 +24,8 @@ Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_
         json_t *summary = stagecoach_json(
             RUN "--pp %d --schedule %s --recompute %s --threads %d --out run --overwrite", pp,
             schedule, mode, threads);
-        cr_expect(same_as_reference(), "pp %d, %s, %s, %d threads", pp, schedule, mode, threads);
+        cr_expect(same_weights("run", "reference"), "pp %d, %s, %s, %d threads", pp, schedule, mode,
+                  threads);
 
         cr_expect_eq(NUMBER_AT(summary, "layout.pp"), pp);
         cr_expect_eq(NUMBER_AT(summary, "layout.threads"), threads);
@@ -42,13 +39,13 @@ Test(layout, a_balance_by_hand_sets_the_ranks_and_changes_nothing) {
     json_t *summary = stagecoach_json(RUN "--balance 1,4,1 --out run");
     cr_expect_eq(NUMBER_AT(summary, "layout.pp"), 3);
     cr_expect_eq(NUMBER_AT(summary, "layout.balance.1"), 4);
-    cr_expect(same_as_reference());
+    cr_expect(same_weights("run", "reference"));
 }
 
 Test(layout, scoring_and_tracing_along_the_way_change_nothing) {
     train_reference();
     stagecoach_json(RUN "--pp 2 --val-data text.txt --eval-every 1 --trace t.json --out run");
-    cr_expect(same_as_reference());
+    cr_expect(same_weights("run", "reference"));
 }
 
 Test(layout, each_option_of_the_arithmetic_does_change_the_weights) {
@@ -61,9 +58,9 @@ Test(layout, each_option_of_the_arithmetic_does_change_the_weights) {
     train_reference();
     for (int index = 0; index < STC_COUNT(changes); index++) {
         stagecoach_json(RUN "%s --out run --overwrite", changes[index]);
-        cr_expect_not(same_as_reference(), "%s did nothing", changes[index]);
+        cr_expect_not(same_weights("run", "reference"), "%s did nothing", changes[index]);
     }
     stagecoach_json(RUN "--optimizer sgd --out reference --overwrite");
     stagecoach_json(RUN "--optimizer sgd --momentum 0.9 --out run --overwrite");
-    cr_expect_not(same_as_reference(), "--momentum did nothing");
+    cr_expect_not(same_weights("run", "reference"), "--momentum did nothing");
 }
