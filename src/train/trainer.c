@@ -27,6 +27,8 @@ static stc_status check_reserved(const stc_trainer_options *options, const stc_c
 }
 
 static stc_status check_groups(const stc_trainer_options *options, const stc_model *model) {
+    STC_REQUIRE(options->groups || !options->group_count, "group_count is %d, but there is no list",
+                options->group_count);
     for (int i = 0; i < options->group_count; i++) {
         STC_TRY(STC_CHECK_RESERVED(stc_optimizer_group, &options->groups[i]));
         stc_optimizer as_group = stc_sgd(options->groups[i].rate_factor);

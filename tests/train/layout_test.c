@@ -85,6 +85,7 @@ Test(layout, bad_options_are_refused_with_the_cause) {
         {{.threads = -1}, "threads is -1"},
         {{.micro_batch_rows = -1}, "micro_batch_rows is -1"},
         {{.timeout = -1}, "timeout is -1"},
+        {{.group_count = 2}, "group_count is 2, but there is no list"},
         {{.balance = 9}, "9 is no kind of balance"},
         {{.recompute = 9}, "9 is not a recompute mode"},
         {{.layers_per_stage = (int[]){1, 2}, .stage_count = 2}, "given 3 layers in all"},
