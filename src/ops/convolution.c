@@ -68,11 +68,9 @@ static bool check(stc_graph *graph, const stc_value inputs[3], stc_window window
                      window};
     stc_type bias = stc_value_type(graph, inputs[2]);
     stc_status status = sweep_of(&c, inputs[2].id ? &bias : NULL, out_sweep);
-    if (status)
-        stc_graph_fail(graph, "%sconvolution(%s, %s): %s", transposed ? "transposed_" : "",
-                       stc_type_describe(c.x).text, stc_type_describe(c.weight).text,
-                       stc_status_message(status));
-    stc_status_free(status);
+    stc_graph_keep(graph,
+                   stc_status_wrap(status, "%sconvolution(%s, %s)", transposed ? "transposed_" : "",
+                                   stc_type_describe(c.x).text, stc_type_describe(c.weight).text));
     return stc_graph_ok(graph);
 }
 

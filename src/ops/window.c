@@ -4,7 +4,7 @@
 #include <stagecoach/ops.h>
 
 #include "base/integer.h"
-#include "ops/rules.h"
+#include "graph/graph.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -210,10 +210,7 @@ static stc_value record_pool(stc_graph *graph, stc_value x, stc_window window, b
     stc_sweep sweep = {0};
     stc_status status = sweep_of_pool(type, window, &sweep);
     sweep.largest = largest;
-    if (status)
-        stc_graph_fail(graph, "pool(%s): %s", stc_type_describe(type).text,
-                       stc_status_message(status));
-    stc_status_free(status);
+    stc_graph_keep(graph, stc_status_wrap(status, "pool(%s)", stc_type_describe(type).text));
     return STC_APPLY(graph, &stc_op_pool, &sweep, x);
 }
 
