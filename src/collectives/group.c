@@ -10,8 +10,6 @@
 #include <math.h>
 #include <stdio.h>
 
-static const double default_timeout = 600;
-
 // The caller lists the members, if they have no stride.
 static stc_status allocate(const stc_group *fields, stc_group **out_group) {
     size_t listed = fields->stride ? 0 : (size_t)fields->size;
@@ -38,7 +36,7 @@ stc_status stc_group_create(stc_transport *transport, double timeout, stc_group 
     STC_TRY(stc_group_create_unconnected(transport->size, transport->rank, out_group));
     (*out_group)->transport = transport;
     (*out_group)->local_rank = transport->rank;
-    (*out_group)->timeout = timeout > 0 ? timeout : default_timeout;
+    (*out_group)->timeout = timeout > 0 ? timeout : STC_DEFAULT_TIMEOUT;
     return STC_OK;
 }
 

@@ -5,6 +5,9 @@
 #include <stagecoach/ext/transport.h>
 #include <stagecoach/group.h>
 
+// The seconds that a timeout of 0 stands for.
+enum { STC_DEFAULT_TIMEOUT = 600 };
+
 // What a group's device exchanges are, as bits.
 enum { STC_USE_TRANSFERS = 1, STC_USE_GATHERS = 2 };
 

@@ -27,7 +27,7 @@ static struct {
 } membership;
 
 static double session_timeout(double timeout) {
-    return fmax(timeout > 0 ? timeout : 600, least_session_timeout);
+    return fmax(timeout > 0 ? timeout : STC_DEFAULT_TIMEOUT, least_session_timeout);
 }
 
 // ---- Over MPI ----

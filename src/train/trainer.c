@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "collectives/group.h"
 #include "pipe/model.h"
 #include "pipe/schedule.h"
 
@@ -15,8 +16,6 @@ enum {
     MOST = 4096,
     ALL_OFFLOADS = STC_OFFLOAD_ACTIVATIONS | STC_OFFLOAD_OPTIMIZER | STC_OFFLOAD_PARAMETERS
 };
-
-static const double default_timeout = 600;
 
 static stc_status check_reserved(const stc_trainer_options *options, const stc_cluster *cluster) {
     STC_TRY(STC_CHECK_RESERVED(stc_trainer_options, options));
@@ -167,7 +166,7 @@ stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_train
     own->variants = own->variants ? own->variants : 1;
     own->first_step = own->first_step ? own->first_step : 1;
     own->micro_batch_rows = own->micro_batch_rows ? own->micro_batch_rows : 1;
-    own->timeout = own->timeout != 0 ? own->timeout : default_timeout;
+    own->timeout = own->timeout != 0 ? own->timeout : STC_DEFAULT_TIMEOUT;
     if (!own->ranks && own->scheduler && own->scheduler->fixed)
         own->ranks = own->scheduler->fixed->ranks;
 
