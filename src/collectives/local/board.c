@@ -25,7 +25,7 @@ struct stc_board_head {
 };
 
 static size_t bytes_before_beacons(int size) {
-    return sizeof(struct stc_board_head) + ((size_t)size + 1) * sizeof(stc_seat) +
+    return sizeof(struct stc_board_head) + ((size_t)size + 1) * sizeof(stc_board_seat) +
            (size_t)size * (size_t)size * (sizeof(stc_ring_counts) + STC_RING_BYTES);
 }
 
@@ -61,7 +61,7 @@ static stc_status sit_down(stc_board *board, int seat) {
     if (memory == MAP_FAILED)
         return refuse("map");
     board->head = memory;
-    board->seats = (stc_seat *)(board->head + 1);
+    board->seats = (stc_board_seat *)(board->head + 1);
     board->beacons = (stc_beacon *)((char *)memory + bytes_before_beacons(board->size));
     STC_REQUIRE(!atomic_exchange(&board->seats[seat].taken, true),
                 "a process has already joined this job as rank %d; launch each program on its own",
@@ -129,7 +129,7 @@ void stc_board_wake_all(const stc_board *board) {
         stc_bell_ring(&board->seats[seat].bell);
 }
 
-const stc_seat *stc_board_failure(const stc_board *board) {
+const stc_board_seat *stc_board_failure(const stc_board *board) {
     int first = atomic_load(&board->head->first_failure);
     return first ? &board->seats[first - 1] : NULL;
 }
@@ -138,7 +138,7 @@ const stc_seat *stc_board_failure(const stc_board *board) {
 void stc_board_fail(const stc_board *board, int seat, stc_status cause) {
     if (!cause || atomic_load(&board->head->first_failure))
         return;
-    stc_seat *own = &board->seats[seat];
+    stc_board_seat *own = &board->seats[seat];
     own->code = stc_status_code(cause);
     snprintf(own->message, sizeof own->message, "%s", stc_status_message(cause));
     int none = 0;

@@ -19,7 +19,7 @@
 
 enum { STC_RING_BYTES = 1 << 17 };
 
-typedef struct stc_seat {
+typedef struct stc_board_seat {
     _Alignas(64) stc_bell bell; // rung for whatever its rank may be waiting for
     atomic_bool taken;
     atomic_bool left;   // it has met the others at the end of the job
@@ -29,7 +29,7 @@ typedef struct stc_seat {
     // Its cause of failure.
     stc_code code;
     char message[2048];
-} stc_seat;
+} stc_board_seat;
 
 // One process writes and one reads. Both counts only grow.
 typedef struct stc_ring_counts {
@@ -47,7 +47,7 @@ typedef struct stc_board {
     int file;
     int size; // the ranks
     struct stc_board_head *head;
-    stc_seat *seats;
+    stc_board_seat *seats;
     stc_beacon *beacons; // by rank
 } stc_board;
 
@@ -68,7 +68,7 @@ pid_t stc_board_occupant(const stc_board *board, int seat);
 void stc_board_fail(const stc_board *board, int seat, stc_status cause);
 
 // The seat that has the first cause, or NULL.
-const stc_seat *stc_board_failure(const stc_board *board);
+const stc_board_seat *stc_board_failure(const stc_board *board);
 
 void stc_board_wake_all(const stc_board *board);
 

@@ -117,7 +117,7 @@ static void note_failure(job *j, int exit_status, stc_status verdict) {
 }
 
 static void judge(job *j, int rank, int ending) {
-    const stc_seat *seat = &j->board.seats[rank];
+    const stc_board_seat *seat = &j->board.seats[rank];
     int number = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
     int exit_status = number ? 128 + number : WEXITSTATUS(ending);
     if (!exit_status)

@@ -13,7 +13,7 @@ static const double spin_seconds = 200e-6;
 typedef struct end {
     stc_transport transport;
     stc_board board;
-    stc_seat *seat;
+    stc_board_seat *seat;
     stc_beacon *beacon;
     double spin;
     _Atomic(stc_status) failure; // this process's copy of the board's
@@ -24,7 +24,7 @@ typedef struct end {
 } end;
 
 static stc_status known_failure(end *self) {
-    const stc_seat *first = stc_board_failure(&self->board);
+    const stc_board_seat *first = stc_board_failure(&self->board);
     if (first && !atomic_load(&self->failure)) {
         stc_status none = STC_OK;
         stc_status copy = stc_fail(first->code, "%s", first->message);
@@ -180,7 +180,7 @@ stc_status stc_local_open(const char *path, int rank, stc_transport **out_transp
 }
 
 bool stc_local_is_complete(const stc_transport *transport) {
-    const stc_seat *seats = ((const end *)transport)->board.seats;
+    const stc_board_seat *seats = ((const end *)transport)->board.seats;
     for (int rank = 0; rank < transport->size; rank++)
         if (!atomic_load(&seats[rank].taken))
             return false;

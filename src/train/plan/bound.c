@@ -15,14 +15,14 @@ stc_bound *stc_create_bounds(const stc_estimator *e, int count, stc_heap *heap) 
     return bounds;
 }
 
-static void reset(const stc_estimator *e, stc_measure measure, stc_bound *bound) {
+static void reset(const stc_estimator *e, stc_cut_measure measure, stc_bound *bound) {
     const stc_schedule *schedule = e->simulation->schedule;
     bound->measure = measure;
     memset(bound->counts, 0, (size_t)schedule->stages * sizeof *bound->counts);
     memset(bound->ranks, 0, (size_t)schedule->ranks * sizeof *bound->ranks);
 }
 
-void stc_explain_bound(const stc_estimator *e, stc_measure measure, int rank, stc_bound *bound,
+void stc_explain_bound(const stc_estimator *e, stc_cut_measure measure, int rank, stc_bound *bound,
                        int64_t *effort) {
     reset(e, measure, bound);
     bound->ranks[rank] = 1;

@@ -18,18 +18,18 @@
 
 enum { STC_MOST_EDGES = 1 << 18 }; // which keeps a search within some 100 MB
 
-typedef enum stc_measure { STC_SECONDS, STC_BYTES, STC_MEASURE_COUNT } stc_measure;
+typedef enum stc_cut_measure { STC_SECONDS, STC_BYTES, STC_MEASURE_COUNT } stc_cut_measure;
 
 // A lower bound, for every cut, of the step's seconds or of a rank's bytes. It is a sum over a
 // cut's edges: what the counts incur, and a weighted mean of what the ranks need besides.
 typedef struct stc_bound {
-    stc_measure measure;
+    stc_cut_measure measure;
     stc_stage_counts *counts; // by stage
     double *ranks;            // the weights, which add up to 1 at most
 } stc_bound;
 
 // What a stage adds to its rank's needs, beside the simulation and whatever else the rank has.
-static inline double stc_own_need(const stc_stage *stage, stc_measure measure) {
+static inline double stc_own_need(const stc_stage *stage, stc_cut_measure measure) {
     return measure == STC_SECONDS ? stage->load.updating : stage->load.resident.device;
 }
 
@@ -87,7 +87,7 @@ stc_bound *stc_create_bounds(const stc_estimator *e, int count, stc_heap *heap);
 
 // Makes it the bound that is tight for the last simulation, if `rank` has the longest update or is
 // the one whose bytes count. It takes what that costs from `effort`.
-void stc_explain_bound(const stc_estimator *e, stc_measure measure, int rank, stc_bound *bound,
+void stc_explain_bound(const stc_estimator *e, stc_cut_measure measure, int rank, stc_bound *bound,
                        int64_t *effort);
 
 // The bounds are of one measure, and their shares add up to 1.
@@ -147,7 +147,7 @@ static inline int stc_chain_node(const stc_estimator *e, int stage, int first) {
 // ---- reach.c ----
 
 // The least that layers add to any rank.
-double stc_bulk(const stc_load *load, stc_measure measure);
+double stc_bulk(const stc_load *load, stc_cut_measure measure);
 
 typedef struct stc_reach {
     // However the layers fall, a rank's bound grows by at least these rates with the bulk of the

@@ -24,7 +24,7 @@ static const double finest_step = 5e-4;
 typedef struct prover {
     stc_estimator *e;
     stc_heap heap;
-    stc_measure measure; // that is to be least
+    stc_cut_measure measure; // that is to be least
     stc_candidate *best;
     double room; // in bytes, on any rank's device
     int stages;
@@ -73,7 +73,7 @@ static const stc_bound *promote(prover *p, int index) {
 }
 
 // From the last estimate, in place of the bound that has been of no use for longest.
-static const stc_bound *learn(prover *p, stc_measure measure, int rank) {
+static const stc_bound *learn(prover *p, stc_cut_measure measure, int rank) {
     p->count += p->count < p->lasting + MOST_LEARNT;
     stc_explain_bound(p->e, measure, rank, &p->bounds[p->count - 1], &p->effort);
     return promote(p, p->count - 1);

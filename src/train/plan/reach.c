@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-double stc_bulk(const stc_load *load, stc_measure measure) {
+double stc_bulk(const stc_load *load, stc_cut_measure measure) {
     const double *phases = load->work.phases;
     return measure == STC_SECONDS ? phases[0] + phases[1] + phases[2] : load->resident.device;
 }

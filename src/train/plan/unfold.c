@@ -140,7 +140,7 @@ static void add_edge(unfolder *u, int rank, int count) {
                      .members = count,
                      .rest = {price.seconds_once, price.demand.device + nearby}};
     for (int i = 0; i < count; i++)
-        for (stc_measure measure = 0; measure < STC_MEASURE_COUNT; measure++)
+        for (stc_cut_measure measure = 0; measure < STC_MEASURE_COUNT; measure++)
             edge.rest[measure] -= stc_own_need(u->chosen[i], measure);
     if (least + edge.rest[bound->measure] >= u->brief.ceiling)
         return;
