@@ -226,6 +226,13 @@ stc_status stc_trainer_set_scalar(stc_trainer *trainer, const char *name, double
     return STC_OK;
 }
 
+stc_status stc_trainer_set_variant(stc_trainer *trainer, int variant) {
+    STC_REQUIRE(variant >= 0 && variant < trainer->options.variants,
+                "the trainer has variants 0 to %d, not %d", trainer->options.variants - 1, variant);
+    trainer->variant = variant;
+    return STC_OK;
+}
+
 stc_status stc_trainer_freeze(stc_trainer *trainer, stc_parameter parameter, bool frozen) {
     const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
     STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);

@@ -1,4 +1,4 @@
-// A trainer's life: its creation and its end.
+// A trainer's creation and its end, and what it tells of its layout and memory.
 #include "train/trainer.h"
 
 #include <stagecoach/consensus.h>
@@ -211,13 +211,6 @@ void stc_trainer_destroy(stc_trainer *trainer) {
         stc_crew_dismiss(trainer->crew, free_trainer, trainer);
     else
         free_trainer(trainer);
-}
-
-stc_status stc_trainer_set_variant(stc_trainer *trainer, int variant) {
-    STC_REQUIRE(variant >= 0 && variant < trainer->options.variants,
-                "the trainer has variants 0 to %d, not %d", trainer->options.variants - 1, variant);
-    trainer->variant = variant;
-    return STC_OK;
 }
 
 const stc_model *stc_trainer_model(const stc_trainer *trainer) {

@@ -129,12 +129,13 @@ void stc_clear_plans(stc_trainer *trainer);
 // Takes this rank's status, and gives the first failure of any.
 STC_MUST_USE stc_status stc_settle(const stc_trainer *trainer, stc_status status);
 
-// These fail if the ranks differ, and quote both sides. The last two allocate only then.
+// These fail if the ranks differ, and quote both sides. The last allocates only then.
 STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples);
 STC_MUST_USE stc_status stc_agree_on_units(const stc_trainer *trainer);
 STC_MUST_USE stc_status stc_agree_on_update(const stc_trainer *trainer);
 
-// It takes what came of this rank's check of the batch. For a whole step it covers the update too.
+// Like the last. It takes what came of this rank's check of the batch, and for a whole step it
+// covers the update too.
 STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
                                           stc_aim aim, stc_status checking);
 
