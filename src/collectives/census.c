@@ -1,6 +1,5 @@
 #include "collectives/census.h"
 
-#include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
 

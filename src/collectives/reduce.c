@@ -159,14 +159,16 @@ static void record_reduce(stc_graph *graph, const stc_request *request, const st
                                                      : stc_fill(graph, type, 0);
 }
 
+static const stc_collective_rule reduce_scatter_rule;
+
 static void swap_gather_and_scatter(stc_request *request) {
     request->rule =
-        request->rule == &stc_all_gather_rule ? &stc_reduce_scatter_rule : &stc_all_gather_rule;
+        request->rule == &stc_all_gather_rule ? &reduce_scatter_rule : &stc_all_gather_rule;
 }
 
 const stc_collective_rule stc_all_gather_rule = {STC_ALL_GATHER, "an all-gather", record_all_gather,
                                                  swap_gather_and_scatter};
-const stc_collective_rule stc_reduce_scatter_rule = {
+static const stc_collective_rule reduce_scatter_rule = {
     STC_REDUCE_SCATTER, "a reduce-scatter", record_reduce_scatter, swap_gather_and_scatter};
 const stc_collective_rule stc_reduce_rule = {STC_REDUCE, "a reduce", record_reduce, NULL};
 static const stc_collective_rule all_reduce_rule = {STC_ALL_REDUCE, "an all-reduce",
@@ -186,8 +188,7 @@ void stc_all_gather_coalesced(stc_graph *graph, stc_group *group, const stc_valu
 
 void stc_reduce_scatter_coalesced(stc_graph *graph, stc_group *group, const stc_value *x, int count,
                                   stc_reduction reduction, const int *axes, stc_value *out_y) {
-    stc_request request = {
-        .rule = &stc_reduce_scatter_rule, .group = group, .reduction = reduction};
+    stc_request request = {.rule = &reduce_scatter_rule, .group = group, .reduction = reduction};
     stc_request_record(graph, request, x, count, axes, out_y);
 }
 

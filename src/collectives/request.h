@@ -48,7 +48,6 @@ stc_trade *stc_request_trade(stc_graph *graph, const stc_request *request, const
                              const char *detail);
 
 extern const stc_collective_rule stc_all_gather_rule;
-extern const stc_collective_rule stc_reduce_scatter_rule;
 extern const stc_collective_rule stc_reduce_rule;
 
 #endif

@@ -1,7 +1,6 @@
 #include "ops/ops.h"
 
 #include "graph/sum.h"
-#include "ops/rules.h"
 
 static void differentiate_subtract(stc_graph *graph, stc_backward *backward) {
     stc_value dy = backward->output_gradients[0];

@@ -6,7 +6,6 @@
 #include "base/integer.h"
 #include "graph/sum.h"
 #include "graph/view.h"
-#include "ops/rules.h"
 #include "ops/window.h"
 
 #include <inttypes.h>

@@ -2,7 +2,6 @@
 #include "ops/ops.h"
 
 #include "graph/graph.h"
-#include "ops/rules.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "support/expect.h"
 
-#include <stdio.h>
 #include <string.h>
 
 // Each rank is waiting for the next, and the last for the first.

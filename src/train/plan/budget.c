@@ -1,8 +1,6 @@
 // Whether memory suffices.
 #include "train/plan/hardware.h"
 
-#include "base/status.h"
-
 #include <math.h>
 #include <stdio.h>
 

@@ -5,7 +5,6 @@
 #include "pipe/balance.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 // A move must gain this share, which is more than rounding does.

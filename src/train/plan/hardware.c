@@ -7,7 +7,6 @@
 #include "collectives/group.h"
 #include "device/paper.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -3,7 +3,6 @@
 #include "support/expect.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void require_mpi(void) {

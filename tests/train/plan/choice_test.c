@@ -1,7 +1,6 @@
 // What the planner chooses, and what it says when nothing fits.
 #include "train/plan/planned.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
