@@ -52,22 +52,15 @@ Test(fsdp, random_models_equal_plain_under_random_shardings) {
     }
 }
 
-static void wide_layer(net_context *c, stc_tuple *tuple) {
-    stc_value h = stc_tanh(
-        c->graph, stc_linear(c->graph, tuple->values[0], net_use(c, c->argument), STC_ABSENT));
-    tuple->values[0] =
-        stc_scale(c->graph, stc_matmul(c->graph, h, net_use(c, c->argument + 1), STC_ABSENT), 0.1);
-}
-
 // Its parameters are several blocks long, so shards and pieces cut through them.
 static net *wide_net(void) {
     net *n = net_create(STC_F32);
     net_add_layer(n, read_x, 0);
     for (int i = 0; i < 3; i++) {
-        net_add_layer(n, wide_layer, net_add_parameter(n, 431, WIDTH));
+        net_add_layer(n, mlp, net_add_parameter(n, 431, WIDTH));
         net_add_parameter(n, 431, WIDTH);
     }
-    net_add_layer(n, wide_layer, 0); // tied
+    net_add_layer(n, mlp, 0); // tied
     net_add_layer(n, fit_y, 0);
     n->options[3].frozen = true;
     return n;

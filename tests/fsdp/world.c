@@ -8,7 +8,7 @@ stc_sharding sharding_number(int index, int replicas) {
                           .shard_size = strategy == STC_SHARD_HYBRID ? 2 - replicas % 2 : 0};
 }
 
-static void mlp(net_context *c, stc_tuple *tuple) {
+void mlp(net_context *c, stc_tuple *tuple) {
     stc_value h = stc_tanh(
         c->graph, stc_linear(c->graph, tuple->values[0], net_use(c, c->argument), STC_ABSENT));
     tuple->values[0] =

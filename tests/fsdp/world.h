@@ -13,7 +13,10 @@ enum { STRATEGIES = 4, ALL_OFFLOADS = 7 };
 // replicas.
 stc_sharding sharding_number(int index, int replicas);
 
-// Between read_x and fit_y, layers that each have two (HIDDEN, WIDTH) weights.
+// A layer whose argument is the first of two weights, each (any, WIDTH).
+void mlp(net_context *c, stc_tuple *tuple);
+
+// Between read_x and fit_y, such layers with (HIDDEN, WIDTH) weights.
 enum { HIDDEN = 1000 };
 net *deep_net(int layers);
 

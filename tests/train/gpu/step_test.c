@@ -61,7 +61,6 @@ Test(gpu_step, its_timeline_has_the_spans_of_the_cpus_in_order_on_each_rank) {
     int64_t counts[2];
     for (stc_device_kind device = STC_CPU; device <= STC_CUDA; device++) {
         run r = sharded_run(device, false);
-        r.options.scheduler = scheduler_number(0); // or each device would get the one that suits it
         // The planner's choices depend on the device, and the spans on those.
         r.options.scheduler = stc_scheduler_find("zb1p");
         r.options.layers_per_stage = (int[]){2, r.net->layer_count - 2};
