@@ -11,8 +11,7 @@
 
 enum { MOST_REGIONS = 8 };
 
-// With 64 rows a weight alone needs one line each time, and the activations as much again. More
-// than two come in bursts, which stall the core.
+// Fewer would not bring in the weight of a product of 64 rows. More come in bursts, which stall.
 enum { LINES_TOGETHER = 2 };
 
 // Addresses are integers, because a prefetch may step outside an array and a pointer may not.

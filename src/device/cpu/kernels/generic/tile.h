@@ -19,7 +19,6 @@ enum {
     PANEL_COLUMNS = PANEL_VECTORS * LANES,
     TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
     TILE_COLUMNS = TILE_VECTORS * LANES,
-    STEPS_PER_PREFETCH = 4, // of the lookahead
 
     // A tile over two panels reads b faster than the processor unasked brings it from the second
     // cache. So it prefetches a line of each panel itself, this far on.

@@ -16,6 +16,7 @@
 #define TILE_ROWS 6
 #define TILE_PANELS 2
 #define PANEL_VECTORS 2
+#define STEPS_PER_PREFETCH 4
 
 typedef float vector __attribute__((vector_size(64)));
 typedef uint16_t halves __attribute__((vector_size(32)));

@@ -11,6 +11,7 @@
 #define TILE_ROWS 5
 #define TILE_PANELS 1
 #define PANEL_VECTORS 4
+#define STEPS_PER_PREFETCH 4
 #define SQUARE 4
 
 typedef float32x4_t vector;

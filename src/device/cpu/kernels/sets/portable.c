@@ -9,6 +9,7 @@
 #define TILE_ROWS 4
 #define TILE_PANELS 1
 #define PANEL_VECTORS 2
+#define STEPS_PER_PREFETCH 4
 #define SQUARE 4
 
 // Without the instruction, fmaf is emulated at many times the cost. So there, as on baseline
