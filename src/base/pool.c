@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include "base/bell.h"
 #include "base/memory.h"
 #include "base/status.h"
 
@@ -26,6 +25,7 @@ struct stc_pool {
     _Atomic int64_t unclaimed;
     _Atomic int64_t unfinished;
     atomic_bool closing;
+    atomic_bool has_guest; // one that was invited to an earlier job may come late
     stc_bell posted;
     stc_bell finished;
 
@@ -33,15 +33,20 @@ struct stc_pool {
     helper helpers[];
 };
 
-static void drain(stc_pool *pool, int worker) {
+static bool take_task(stc_pool *pool, int worker) {
     int64_t left = atomic_load(&pool->unclaimed);
-    while (left > 0) {
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
-            continue;
-        pool->task(pool->context, pool->count - left, worker);
-        if (atomic_fetch_sub(&pool->unfinished, 1) == 1)
-            stc_bell_ring(&pool->finished);
-        left = atomic_load(&pool->unclaimed);
+    while (left > 0 && !atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) {
+    }
+    if (left <= 0)
+        return false;
+    pool->task(pool->context, pool->count - left, worker);
+    if (atomic_fetch_sub(&pool->unfinished, 1) == 1)
+        stc_bell_ring(&pool->finished);
+    return true;
+}
+
+static void drain(stc_pool *pool, int worker) {
+    while (take_task(pool, worker)) {
     }
 }
 
@@ -89,12 +94,37 @@ void stc_pool_destroy(stc_pool *pool) {
     stc_free(pool);
 }
 
-int stc_pool_threads(const stc_pool *pool) {
-    return pool->helper_count + 1;
+static stc_guest *find_guest(const stc_pool *pool) {
+    for (int i = 0; i < pool->options.guest_count; i++) {
+        stc_guest *guest = &pool->options.guests[i];
+        if (atomic_load(&guest->waiting) && !atomic_load(&guest->host))
+            return guest;
+    }
+    return NULL;
+}
+
+static stc_guest *invite_guest(stc_pool *pool) {
+    stc_guest *guest = find_guest(pool);
+    stc_pool *nobody = NULL;
+    return guest && atomic_compare_exchange_strong(&guest->host, &nobody, pool) ? guest : NULL;
+}
+
+bool stc_guest_help(stc_guest *guest) {
+    stc_pool *pool = atomic_load(&guest->host);
+    if (!pool || atomic_exchange(&pool->has_guest, true))
+        return false;
+    bool helped = take_task(pool, pool->helper_count + 1);
+    atomic_store(&pool->has_guest, false);
+    return helped;
+}
+
+int stc_pool_workers(const stc_pool *pool) {
+    return pool->helper_count + 1 + (find_guest(pool) != NULL);
 }
 
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) {
-    if (pool->helper_count == 0 || count <= 1) {
+    stc_guest *guest = count > 1 ? invite_guest(pool) : NULL;
+    if (count <= 1 || (pool->helper_count == 0 && !guest)) {
         for (int64_t i = 0; i < count; i++)
             task(context, i, 0);
         return;
@@ -105,10 +135,14 @@ void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) 
     atomic_store(&pool->unfinished, count);
     atomic_store(&pool->unclaimed, count);
     stc_bell_ring(&pool->posted);
+    if (guest)
+        stc_bell_ring(guest->bell);
     drain(pool, 0);
 
     // Tasks are our own kernels, which always end, so this wait needs no deadline of its own.
     uint32_t seen = stc_bell_peek(&pool->finished);
     for (; atomic_load(&pool->unfinished) > 0; seen = stc_bell_peek(&pool->finished))
         stc_bell_wait(&pool->finished, seen, pool->options.spin, INFINITY);
+    if (guest)
+        atomic_store(&guest->host, NULL);
 }

@@ -4,9 +4,18 @@
 
 #include <stagecoach/status.h>
 
-#include <stdint.h>
+#include "base/bell.h"
 
 typedef struct stc_pool stc_pool;
+
+// A thread with work of its own, which takes tasks from other threads' pools while it has to wait.
+// It calls stc_guest_help whenever its bell has rung. Zero is a guest that is not waiting.
+typedef struct stc_guest {
+    atomic_bool waiting;      // the guest's to write
+    _Atomic(stc_pool *) host; // the pool that has invited it, for one job
+    stc_bell *bell;
+    char gap[64]; // so that no two share a cache line
+} stc_guest;
 
 typedef struct stc_pool_options {
     int threads; // 1
@@ -15,17 +24,27 @@ typedef struct stc_pool_options {
     // Runs first on each new thread, to place it. May be NULL.
     void (*start)(void *context, int worker);
     void *context;
+
+    // Those whom it may invite, one at a time, as worker `threads`. They must all have stopped
+    // before the pool is destroyed.
+    stc_guest *guests;
+    int guest_count;
 } stc_pool_options;
 
-// `worker` is below the pool's thread count, and picks scratch memory. It must not affect results.
+// `worker` picks scratch memory. It must not affect results.
 typedef void stc_task(void *context, int64_t task, int worker);
 
 STC_MUST_USE stc_status stc_pool_create(const stc_pool_options *options, stc_pool **out_pool);
 void stc_pool_destroy(stc_pool *pool);
-int stc_pool_threads(const stc_pool *pool);
+
+// How many would share a job now: its threads, and a guest if one is waiting.
+int stc_pool_workers(const stc_pool *pool);
 
 // Runs tasks 0 to count - 1, in any order, and returns when all are done. It allocates nothing.
 // One thread at a time may call it, and never from inside a task.
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
+
+// Runs one task of the guest's host, and gives whether there was one.
+bool stc_guest_help(stc_guest *guest);
 
 #endif

@@ -6,9 +6,8 @@
 //
 //     each side's compute stream   start: record ──┐             ┌──▶ wait: await
 //     the copier's side stream                     └▶ copy, record
-#include <stagecoach/ext/transport.h>
+#include "collectives/threads.h"
 
-#include "base/bell.h"
 #include "base/memory.h"
 #include "base/status.h"
 #include "collectives/beacon.h"
@@ -51,6 +50,7 @@ struct stc_thread_hub {
     stc_bell copied;             // rings for each copy that ends after that
     double spin;
     stc_beacon *beacons; // by rank
+    stc_guest *guests;   // likewise
 
     gap before_lock;
     pthread_mutex_t lock; // guards pairing and claiming, and is never held during a copy
@@ -232,6 +232,7 @@ static stc_status copy(end *self, stc_transfer *own) {
 static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, double timeout) {
     end *self = (end *)transport;
     stc_beacon *beacons = self->hub->beacons;
+    stc_guest *guest = &self->hub->guests[transport->rank];
     stc_beacon_note_work(&beacons[transport->rank]);
     for (stc_patience patience = stc_patience_begin();;) {
         uint32_t seen = stc_bell_peek(&self->bell);
@@ -247,13 +248,17 @@ static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, dou
         }
         double due = 0;
         STC_TRY(stc_beacons_look(beacons, transport, exchange, pending, timeout, &patience, &due));
-        stc_bell_wait(&self->bell, seen, self->hub->spin, due);
+        atomic_store_explicit(&guest->waiting, true, memory_order_relaxed);
+        if (!stc_guest_help(guest))
+            stc_bell_wait(&self->bell, seen, self->hub->spin, due);
     }
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
-    STC_TRY(copy_all(transport, exchange, timeout));
     end *self = (end *)transport;
+    stc_status status = copy_all(transport, exchange, timeout);
+    atomic_store_explicit(&self->hub->guests[transport->rank].waiting, false, memory_order_relaxed);
+    STC_TRY(status);
     stc_beacon_end_wait(&self->hub->beacons[transport->rank]);
     if (exchange->device)
         await_copies(self, exchange);
@@ -296,12 +301,15 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
     STC_REQUIRE(ranks >= 1, "a transport needs at least one rank, not %d", ranks);
     stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(end));
     stc_beacon *beacons = stc_allocate(ranks, sizeof *beacons);
-    if (!hub || !beacons) {
+    stc_guest *guests = stc_allocate(ranks, sizeof *guests);
+    if (!hub || !beacons || !guests) {
+        stc_free(guests);
         stc_free(beacons);
         stc_free(hub);
         return stc_out_of_memory();
     }
     hub->beacons = beacons;
+    hub->guests = guests;
     // It is held for less time than it takes to fall asleep.
     hub->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     hub->spin = spin;
@@ -316,6 +324,7 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
                                                     .report = report,
                                                     .survey = survey};
         stc_beacon_light(&beacons[rank]);
+        guests[rank].bell = &hub->ends[rank].bell;
         hub->ends[rank].hub = hub;
     }
     *out_hub = hub;
@@ -327,10 +336,15 @@ void stc_thread_hub_destroy(stc_thread_hub *hub) {
         return;
     stc_status_free(atomic_load(&hub->failure));
     pthread_mutex_destroy(&hub->lock);
+    stc_free(hub->guests);
     stc_free(hub->beacons);
     stc_free(hub);
 }
 
 stc_transport *stc_thread_hub_end(stc_thread_hub *hub, int rank) {
     return &hub->ends[rank].transport;
+}
+
+stc_guest *stc_thread_hub_guests(stc_thread_hub *hub) {
+    return hub->guests;
 }

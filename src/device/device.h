@@ -32,7 +32,7 @@ typedef struct stc_launch {
     void *extra;                  // it has the type of the first output
 
     const void *pack;        // the kept pack of the choice's `packed_input`, or NULL
-    void *workspace;         // `workspace_bytes` for each of the device's threads
+    void *workspace;         // `workspace_bytes` for each worker of the device's pool
     int64_t workspace_bytes; // a multiple of STC_ALIGNMENT
     void *shared;            // the choice's `shared_bytes`, once for all threads
 } stc_launch;

@@ -17,7 +17,7 @@ typedef struct stc_deployment_options {
     const stc_scheduler *scheduler;
     int ranks;
     int replicas;
-    int threads;
+    int workers;                 // the threads that may share one of a rank's kernels
     const int *layers_per_stage; // each at least 1, and together the model's layers
     stc_recompute recompute;
     stc_sharding sharding; // resolved

@@ -10,7 +10,7 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_deployment_options 
     int ranks = options->ranks;
     *out_plan = (stc_plan){.same_bits = true};
     *emitter = (stc_emitter){.plan = out_plan,
-                             .threads = options->threads,
+                             .workers = options->workers,
                              .accelerated = options->recording.backend->accelerator != NULL};
     out_plan->ranks = STC_NEW(&out_plan->heap, stc_rank_plan, ranks);
     emitter->buffers = stc_heap_allocate(&emitter->heap, ranks, sizeof *emitter->buffers);
@@ -66,7 +66,7 @@ void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction) {
 
 void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace) {
     stc_needs needs = {.arguments = arguments};
-    needs.bytes[STC_SPACE_WORKSPACE] = stc_workspace_bytes(workspace, emitter->threads);
+    needs.bytes[STC_SPACE_WORKSPACE] = stc_workspace_bytes(workspace, emitter->workers);
     stc_needs_cover(&emitter->plan->ranks[rank].needs, &needs);
 }
 

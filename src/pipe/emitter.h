@@ -12,7 +12,7 @@ typedef struct stc_emitter {
     stc_heap heap; // for whatever only lowering needs
     stc_plan *plan;
     stc_lifetimes (*buffers)[2]; // by rank, on the device and on the host; time counts instructions
-    int threads;
+    int workers;
     bool accelerated;
 } stc_emitter;
 

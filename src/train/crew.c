@@ -1,6 +1,7 @@
 #include "train/crew_member.h"
 
 #include "base/memory.h"
+#include "collectives/threads.h"
 
 #include <math.h>
 #include <string.h>
@@ -38,7 +39,14 @@ static void bind_worker(void *context, int worker) {
 static stc_status open_device(stc_executor *executor, void *context) {
     stc_crew *crew = context;
     stc_crew_member *self = &crew->members[executor->rank - crew->first_rank];
-    stc_pool_options threads = {crew->options.threads, crew->spin, bind_worker, self};
+    stc_pool_options threads = {.threads = crew->options.threads,
+                                .spin = crew->spin,
+                                .start = bind_worker,
+                                .context = self};
+    if (crew->options.lends_cores) {
+        threads.guests = stc_thread_hub_guests(crew->hub);
+        threads.guest_count = crew->options.ranks;
+    }
     stc_status status = crew->options.backend->open(
         &(stc_device_options){threads, crew->options.gpu}, &executor->device);
     bind_worker(self, 0);

@@ -16,6 +16,7 @@ typedef struct stc_crew_options {
     stc_group *world; // or NULL
     int ranks;        // of the whole run
     int threads;      // for each rank
+    bool lends_cores; // a rank that waits takes a share of another's kernels; never in a world
     double timeout;
 } stc_crew_options;
 

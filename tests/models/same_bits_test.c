@@ -73,6 +73,9 @@ Test(family_bits, at_sizes_that_threads_share) {
         const ending *expected = train(&model, batch, options);
         options.threads = 2 + family % 2;
         expect_same_ending(&model, train(&model, batch, options), expected);
+        // With one micro-batch, whichever rank is not at work lends its core to the other.
+        stc_trainer_options lending = {.micro_batch_rows = 11, .ranks = 2, .threads = 1};
+        expect_same_ending(&model, train(&model, batch, lending), expected);
         stc_language_model_close(&model);
     }
 }

@@ -16,7 +16,7 @@ planned *plan_net(const net *n, stc_batch batch, stc_deployment_options options)
     for (int stage = 0; stage < stages; stage++)
         counts[stage] = stage + 1 < stages ? 1 : n->layer_count - stage;
     options.layers_per_stage = counts;
-    options.threads = 1;
+    options.workers = 1;
     options.keep_packs = true;
     options.replicas = options.replicas ? options.replicas : 1;
     options.sharding.strategy =

@@ -1,4 +1,4 @@
-stc_add_tests(train allocation_test.c failure_test.c layout_test.c same_bits_test.c trainer_test.c
+stc_add_tests(train allocation_test.c failure_test.c layout_test.c lending_test.c same_bits_test.c trainer_test.c
     batch_norm_test.c loop_test.c moments_test.c pitfalls_test.c step_test.c trim_test.c)
 target_link_libraries(test_train PRIVATE test_support)
 # allocation_test.c stands between the library and the system's allocators.

@@ -74,7 +74,7 @@ stc_status stc_survey(const stc_stream *stream, stc_pool *pool, int64_t *out_unc
     survey all = {.stream = stream,
                   .blocks = stc_divide_up(stream->tokens, BLOCK_TOKENS),
                   .deadline = stc_clock_seconds() + allowed_seconds};
-    int64_t count = stc_min(stc_pool_threads(pool), all.blocks);
+    int64_t count = stc_min(stc_pool_workers(pool), all.blocks);
     all.surveyors = stc_allocate(count, sizeof(surveyor));
     if (!all.surveyors)
         return stc_out_of_memory();

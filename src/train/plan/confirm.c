@@ -35,7 +35,7 @@ static stc_status take_options(stc_trainer *trainer, const stc_candidate *c) {
     options->sharding = c->sharding;
     options->recompute = c->recompute;
     options->offload = c->offload;
-    trainer->step_seconds = c->estimates.seconds;
+    trainer->step_seconds = c->estimates.seconds - c->estimates.saved_by_guests;
     trainer->bubble = c->estimates.bubble;
     trainer->cut_gap = c->gap;
     trainer->needs = STC_NEW(&trainer->heap, stc_needs, options->ranks);
@@ -51,7 +51,8 @@ static stc_status deploy(stc_planner *planner, const stc_candidate *candidate) {
         .scheduler = options->scheduler,
         .ranks = options->ranks,
         .replicas = options->replicas,
-        .threads = options->threads,
+        .workers = options->threads +
+                   stc_lends_cores(&trainer->hardware, stc_all_ranks(trainer), options->threads),
         .layers_per_stage = options->layers_per_stage,
         .recompute = options->recompute,
         .sharding = options->sharding,

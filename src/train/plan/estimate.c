@@ -39,6 +39,14 @@ static stc_demand demand_of(const stc_estimator *e, stc_rank_price price, double
                         price.demand.host + held - nearby};
 }
 
+// What waiting ranks save by lending their cores. That takes one for each rank at work, and as p
+// ranks fill and drain, half or more wait for p / (p - 1) times their mean idle time.
+static double saved_by_guests(const stc_estimator *e, double seconds, double work) {
+    int ranks = e->c->mesh.ranks;
+    double helped = ranks > 1 ? fmin(seconds, (ranks * seconds - work) / (ranks - 1)) : 0;
+    return helped * (1 - 1 / e->speed_with_guest);
+}
+
 static stc_estimates add_up(stc_estimator *e) {
     const stc_hardware *hardware = &e->hardware;
     const stc_simulation *simulation = e->simulation;
@@ -62,6 +70,7 @@ static stc_estimates add_up(stc_estimator *e) {
     sum.typical_bytes = sqrt(squares / mesh.ranks);
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = sum.unshared_seconds + skipped * busiest;
+    sum.saved_by_guests = saved_by_guests(e, sum.seconds, work);
     if (!hardware->seats) // threads beyond the processors take turns
         sum.seconds = fmax(sum.seconds, work * mesh.replicas *
                                             fmin(1, (double)mesh.threads / e->rates->processors));

@@ -52,6 +52,7 @@ typedef struct stc_estimator {
     stc_housing housings[2]; // for weights that are used as stored, and for converted ones
     bool overlaps;           // traffic runs beside the compute
     double speed_of_threads; // against one
+    double speed_with_guest; // likewise, of a rank to which another lends its core
     stc_load *layers;
 
     // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.

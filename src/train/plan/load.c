@@ -8,16 +8,35 @@
 static const double thread_exponent = 0.87;
 static const double seconds_to_meet = 3e-6; // for each doubling of the threads
 
-double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads) {
+// A rank that lends its core comes late to some kernels, so it adds less than a second thread.
+static const double worth_of_a_guest = 0.8;
+
+static double reckon_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads) {
     const stc_layer_price *price = &planner->prices[layer];
     const stc_rates *rates = &planner->trainer->hardware.rates;
-    if (planner->profiled)
-        return price->measured[phase];
     double work = price->operations[phase] / rates->operations;
     if (threads > 1) // small kernels are not shared
         work = fmin(work, work / pow(threads, thread_exponent) +
                               price->kernels[phase] * seconds_to_meet * log2(threads));
     return work + price->kernels[phase] * rates->kernel_seconds;
+}
+
+double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads) {
+    return planner->profiled ? planner->prices[layer].measured[phase]
+                             : reckon_seconds(planner, layer, phase, threads);
+}
+
+static double speed_with_guest(const stc_planner *planner, stc_shape mesh) {
+    if (!stc_lends_cores(&planner->trainer->hardware, mesh.ranks * mesh.replicas, mesh.threads))
+        return 1;
+    double alone = 0, shared = 0;
+    for (int layer = 0; layer < planner->layers; layer++) {
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+            alone += reckon_seconds(planner, layer, phase, 1);
+            shared += reckon_seconds(planner, layer, phase, 2);
+        }
+    }
+    return shared > 0 ? 1 + worth_of_a_guest * (alone / shared - 1) : 1;
 }
 
 // ---- Layers ----
@@ -94,6 +113,7 @@ stc_status stc_load_layers(const stc_planner *planner, const stc_candidate *cand
                          .arrangement = stc_arrange(&candidate->sharding, candidate->mesh.replicas),
                          .overlaps = hardware->backend->accelerator != NULL,
                          .speed_of_threads = pow(candidate->mesh.threads, thread_exponent),
+                         .speed_with_guest = speed_with_guest(planner, candidate->mesh),
                          .layers = STC_NEW(heap, stc_load, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();

@@ -249,6 +249,7 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
     stc_crew_options crew = stc_crew_options_of(trainer);
     crew.world = NULL;
     crew.ranks = ranks;
+    crew.lends_cores = false;
     STC_TRY(stc_crew_start(&crew, &trainer->crew));
     STC_TRY(stc_crew_work(trainer->crew, profile_rank, p));
     stc_crew_dismiss(trainer->crew, NULL, NULL);

@@ -14,18 +14,34 @@ static const char llama_8b[] =
 
 static const stc_precision narrow = {.parameters = STC_BF16};
 
-Test(choice, cores_become_a_pipeline_only_with_enough_micro_batches) {
+static void pretend_two_cores(void) {
     setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
     stc_machine machine;
     EXPECT_OK(stc_machine_describe(&machine));
     if (machine.cores < 2)
         cr_skip_test("this process has a quota of one core");
+}
+
+Test(choice, cores_become_a_pipeline_only_with_enough_micro_batches) {
+    pretend_two_cores();
     for (int64_t rows = 1; rows <= 16; rows += 15) {
         stc_layout layout =
             stc_trainer_layout(planned(configured_model(small_gpt2), language_batch(rows, 64),
                                        (stc_trainer_options){0}, NULL));
         cr_assert(layout.ranks == (rows > 1 ? 2 : 1) && layout.ranks * layout.threads == 2);
     }
+}
+
+Test(choice, two_ranks_with_one_micro_batch_are_forecast_to_gain_by_lending_their_cores) {
+    pretend_two_cores();
+    double seconds[2];
+    for (int i = 0; i < 2; i++)
+        seconds[i] =
+            stc_trainer_layout(planned(configured_model(small_gpt2), language_batch(1, 256),
+                                       (stc_trainer_options){.ranks = 1 + i, .threads = 1}, NULL))
+                .step_seconds;
+    cr_assert(seconds[1] < 0.75 * seconds[0] && seconds[1] > 0.5 * seconds[0], "%g s against %g s",
+              seconds[1], seconds[0]);
 }
 
 Test(choice, no_layout_that_a_user_could_ask_for_is_clearly_faster_than_the_one_chosen) {

@@ -1,5 +1,5 @@
 // Turns each call of kernels.h into a job for the instruction set, and shares it among the workers.
-// This is the only file that knows the thread count.
+// This is the only file that knows how many there are, which may change from one call to the next.
 #include "base/integer.h"
 #include "device/cpu/kernels/isa.h"
 
@@ -31,8 +31,8 @@ static void run_task(void *context, int64_t task, int worker) {
 
 // How many tasks `work` deserves: one for each worker or more, if there is enough to go round.
 static int64_t count_tasks(const stc_cpu *cpu, int64_t work, int64_t most_per_worker) {
-    int64_t workers = stc_pool_threads(cpu->pool);
     int64_t tasks = stc_max(work / LEAST_WORK, 1);
+    int64_t workers = tasks > 1 ? stc_pool_workers(cpu->pool) : 1;
     if (workers == 1 || tasks < workers)
         return stc_min(tasks, workers);
     return workers * stc_min(tasks / workers, most_per_worker);
@@ -133,7 +133,7 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
         return;
     }
     int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
-    int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_threads(cpu->pool);
+    int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_workers(cpu->pool);
     int64_t cells = count_tasks(cpu, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
     stc_product_job job = choose_grid(cpu->isa, product, cells);
     run_tasks(cpu, cpu->isa->multiply, &job, job.grid_rows * job.grid_columns, 1);
@@ -208,7 +208,7 @@ void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *att
                                 const float *doutput, float *dquery, float *dkey, float *dvalue) {
     stc_attention_job job = {attention, doutput, dquery, dkey, dvalue};
     int64_t key_heads = attention->rows * attention->key_heads;
-    if (2 * key_heads > stc_pool_threads(cpu->pool)) {
+    if (2 * key_heads > stc_pool_workers(cpu->pool)) {
         share_attention(cpu, cpu->isa->attention_gradient, &job, key_heads);
         return;
     }

@@ -1,0 +1,12 @@
+// What the transport between threads offers inside the library, beyond ext/transport.h.
+#ifndef STC_COLLECTIVES_THREADS_H
+#define STC_COLLECTIVES_THREADS_H
+
+#include <stagecoach/ext/transport.h>
+
+#include "base/pool.h"
+
+// One for each rank. A rank that waits for a transfer helps whichever pool invites it.
+stc_guest *stc_thread_hub_guests(stc_thread_hub *hub);
+
+#endif

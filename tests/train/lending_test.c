@@ -1,0 +1,48 @@
+// A rank that waits lends its core to one that computes.
+#include "support/expect.h"
+
+#include "device/cpu/cpu.h"
+#include "train/crew.h"
+
+#include <sched.h>
+
+static _Thread_local stc_pool_options own_pool;
+
+static stc_status open_and_note_pool(const stc_device_options *options, stc_device **out_device) {
+    own_pool = options->threads;
+    return stc_cpu_backend.open(options, out_device);
+}
+
+// It ends only once both workers are inside it.
+static void meet(void *present, int64_t task, int worker) {
+    (void)task;
+    atomic_fetch_or((atomic_int *)present, 1 << worker);
+    while (atomic_load((atomic_int *)present) != 3)
+        sched_yield();
+}
+
+static stc_status compute_on_rank_0(stc_executor *executor, void *pool) {
+    if (executor->rank == 0) {
+        STC_TRY(stc_pool_create(&own_pool, pool));
+        while (stc_pool_workers(*(stc_pool **)pool) < 2)
+            sched_yield();
+        stc_pool_run(*(stc_pool **)pool, 2, meet, &(atomic_int){0});
+    }
+    return stc_group_barrier(executor->world);
+}
+
+Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 60) {
+    stc_backend backend = stc_cpu_backend;
+    backend.open = open_and_note_pool;
+    stc_crew_options options = {
+        .backend = &backend, .ranks = 2, .threads = 1, .lends_cores = true, .timeout = 30};
+    EXPECT_OK(stc_topology_load_near(NULL, &options.topology));
+    stc_crew *crew = NULL;
+    stc_pool *pool = NULL;
+    EXPECT_OK(stc_crew_start(&options, &crew));
+    EXPECT_OK(stc_crew_work(crew, compute_on_rank_0, &pool));
+    cr_assert_eq(stc_pool_workers(pool), 1, "rank 1 still counts as waiting");
+    stc_crew_dismiss(crew, NULL, NULL);
+    stc_pool_destroy(pool);
+    stc_topology_destroy(options.topology);
+}
