@@ -52,7 +52,7 @@ if(STC_SANITIZE)
     list(FILTER folders EXCLUDE REGEX "^(docs|install|layers)/") # they check what users build
 endif()
 if(STC_SANITIZE STREQUAL thread)
-    list(FILTER folders EXCLUDE REGEX "^(abi|device/cuda/kernels|gpu_check|graph)/") # one thread each
+    list(FILTER folders EXCLUDE REGEX "^(abi|device/cuda/kernels|fuzz|gpu_check|graph)/") # no race to find
 endif()
 foreach(folder IN LISTS folders)
     cmake_path(GET folder PARENT_PATH folder)

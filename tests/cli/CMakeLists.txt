@@ -1,10 +1,3 @@
-set(grid_stride 1)
-if(STC_SANITIZE MATCHES thread)
-    set(grid_stride 7)
-elseif(STC_SANITIZE)
-    set(grid_stride 3)
-endif()
-
 stc_add_tests(cli
     command.c data_test.c device_test.c eval_test.c export_test.c generate_test.c hub_test.c
     launcher_test.c layout_test.c refusal_test.c rescue_test.c run_folder_test.c sampler_test.c
@@ -16,6 +9,5 @@ stc_add_tests(cli
     ../io/data/toy_tokenizers.c ../io/hub/fence.c ../io/hub/server.c ../io/scratch.c)
 target_compile_definitions(test_cli PRIVATE STC_COMMAND="$<TARGET_FILE:stagecoach>"
     STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi"
-    STC_FIRST_FORMAT="${CMAKE_CURRENT_SOURCE_DIR}/first_format"
-    GRID_STRIDE=${grid_stride})
+    STC_FIRST_FORMAT="${CMAKE_CURRENT_SOURCE_DIR}/first_format")
 add_dependencies(test_cli stagecoach)

@@ -3,6 +3,7 @@
 #define STC_TESTS_CLI_COMMAND_H
 
 #include "io/scratch.h"
+#include "support/grid.h"
 
 #include <jansson.h>
 #include <sys/types.h>
@@ -20,8 +21,6 @@ void command_forget(void);
 
 #define SENTENCE "the quick brown fox jumps over the lazy dog\n"
 enum { TEXT_BYTES = 440 };
-
-// The build defines GRID_STRIDE. A test of many layouts takes every one, or under a sanitizer some.
 
 #define TRAIN "train --model config.json --data text.txt --batch-size 4 "
 

@@ -16,7 +16,7 @@ Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_
     static const char *const schedules[] = {"gpipe", "1f1b", "zb1p"};
     static const char *const modes[] = {"never", "except-last", "always"};
     train_reference();
-    for (int index = 0; index < 4 * 3 * 3 * 3; index += GRID_STRIDE) {
+    for (int index = 0; index < 4 * 3 * 3 * 3; index = grid_next(index)) {
         int pp = 1 + index % 4;
         int threads = 1 + index / 36;
         const char *schedule = schedules[index / 4 % 3];
@@ -56,7 +56,7 @@ Test(layout, each_option_of_the_arithmetic_does_change_the_weights) {
         "--optimizer sgd",   "--seq-len 8",
     };
     train_reference();
-    for (int index = 0; index < STC_COUNT(changes); index++) {
+    for (int index = 0; index < STC_COUNT(changes); index = grid_next(index)) {
         stagecoach_json(RUN "%s --out run --overwrite", changes[index]);
         cr_expect_not(same_weights("run", "reference"), "%s did nothing", changes[index]);
     }

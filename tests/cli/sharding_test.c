@@ -68,7 +68,7 @@ Test(sharding, without_exact_the_weights_agree_to_rounding) {
     stagecoach_json(PLAIN "--pp 1 --lr 0.1001 --out mistaken");
     const double limit = 2 * 0x1p-23;
     cr_assert_gt(distance(WEIGHTS("mistaken"), WEIGHTS("reference")), 10 * limit);
-    for (int index = 0; index < 2 * STC_COUNT(strategies); index += GRID_STRIDE) {
+    for (int index = 0; index < 2 * STC_COUNT(strategies); index = grid_next(index)) {
         int dp = 4 + index / STC_COUNT(strategies);
         const char *strategy = strategies[index % STC_COUNT(strategies)];
         stagecoach_json(PLAIN "--dp %d --shard %s %s --out run --overwrite", dp, strategy,

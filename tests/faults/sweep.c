@@ -2,15 +2,9 @@
 
 #include <stagecoach/random.h>
 
-#include <stdlib.h>
+#include "support/grid.h"
 
-#if defined(__SANITIZE_THREAD__)
-enum { SLOWNESS = 10 };
-#elif defined(__SANITIZE_ADDRESS__)
-enum { SLOWNESS = 3 };
-#else
-enum { SLOWNESS = 1 };
-#endif
+#include <stdlib.h>
 
 uint64_t sweep_seed(void) {
     const char *seed = getenv("FAULTS_SEED");
@@ -18,7 +12,7 @@ uint64_t sweep_seed(void) {
 }
 
 long sweep_size(long quick, long thorough) {
-    return getenv("FAULTS_LONG") ? thorough : (quick + SLOWNESS - 1) / SLOWNESS;
+    return getenv("FAULTS_LONG") ? thorough : (quick + GRID_STRIDE - 1) / GRID_STRIDE;
 }
 
 bool sweep_owns(long trial) {

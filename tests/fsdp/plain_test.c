@@ -1,5 +1,6 @@
 // Sharding changes only rounding, and when it is exact, nothing.
 #include "fsdp/world.h"
+#include "support/grid.h"
 #include "support/tangle.h"
 
 // The second block is a unit with its MLP as another inside it. The rest is the root.
@@ -14,7 +15,7 @@ static net *wrapped_transformer(stc_dtype dtype) {
 Test(fsdp, every_strategy_equals_plain_however_it_is_wrapped_recomputed_or_offloaded) {
     // Neither 7 nor 2 rows divide among the replicas, and 2 leave some with none.
     stc_batch batches[] = {token_batch(7, 3, 1), token_batch(2, 3, 2)};
-    for (int variant = 0; variant < STRATEGIES * 4 * 3; variant++) {
+    for (int variant = 0; variant < STRATEGIES * 4 * 3; variant = grid_next(variant)) {
         stc_trainer_options options = {
             .ranks = 1 + variant % 7 % 2,
             .replicas = 2 + variant % 5 % 3,
@@ -34,7 +35,7 @@ Test(fsdp, every_strategy_equals_plain_however_it_is_wrapped_recomputed_or_offlo
 
 // These have tuples, checkpoints inside their layers, and shared, frozen and unused parameters.
 Test(fsdp, random_models_equal_plain_under_random_shardings) {
-    for (int seed = 0; seed < 60; seed++) {
+    for (int seed = 0; seed < 60; seed = grid_next(seed)) {
         tangle dice = {.seed = (uint64_t)seed + 1000};
         stc_trainer_options options = {.ranks = 1 + tangle_draw(&dice, 3)};
         options.replicas = 1 + tangle_draw(&dice, 4);
@@ -105,7 +106,7 @@ Test(exact, every_mesh_of_up_to_8_ranks_and_every_strategy_gives_the_same_bits) 
     const stc_tensor *expected =
         train(n, (stc_trainer_options){.ranks = 1, .sharding.exact = true});
     for (int ranks = 1; ranks <= 6; ranks++) {
-        for (int variant = 0; variant < 8 / ranks * STRATEGIES; variant++) {
+        for (int variant = 0; variant < 8 / ranks * STRATEGIES; variant = grid_next(variant)) {
             stc_trainer_options options = {.ranks = ranks,
                                            .replicas = 1 + variant / STRATEGIES,
                                            .scheduler = scheduler_number(variant % 3),
@@ -119,7 +120,7 @@ Test(exact, every_mesh_of_up_to_8_ranks_and_every_strategy_gives_the_same_bits) 
 
 Test(exact, without_it_the_pipeline_still_changes_no_bit) {
     const net *n = wide_net();
-    for (int index = 0; index < STRATEGIES; index++) {
+    for (int index = 0; index < STRATEGIES; index = grid_next(index)) {
         stc_trainer_options options = {.ranks = 1, .replicas = index < 3 ? 3 : 4};
         options.sharding = sharding_number(index, options.replicas);
         const stc_tensor *expected = train(n, options);
@@ -182,7 +183,7 @@ Test(accumulation, rounds_with_and_without_synchronization_mix_in_any_order) {
     const net *n = wrapped_transformer(STC_F32);
     stc_batch batch = token_batch(8, 3, 1);
     const outcome *plain = net_run_plain(n, n->weights, batch);
-    for (int variant = 0; variant < STRATEGIES * 16; variant++) {
+    for (int variant = 0; variant < STRATEGIES * 16; variant = grid_next(variant)) {
         stc_trainer_options options = {.ranks = 1 + variant % 5 % 2,
                                        .replicas = variant % STRATEGIES < 3 ? 2 : 4,
                                        .offload = variant % 7 % 2 * ALL_OFFLOADS,

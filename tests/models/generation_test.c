@@ -1,5 +1,6 @@
 // Generation with a cache, against the same model run over each whole row on one rank.
 #include "models/small.h"
+#include "support/grid.h"
 #include "support/samples.h"
 
 #include <stdatomic.h>
@@ -113,7 +114,8 @@ Test(generation, gives_the_bits_of_the_uncached_model_in_any_layout_and_allocate
           .precision.parameters = STC_F16,
           .offload = STC_OFFLOAD_PARAMETERS}},
     };
-    for (int index = 0; index < STC_COUNT(layouts) * CAUSAL_FAMILY_COUNT; index++) {
+    for (int index = 0; index < STC_COUNT(layouts) * CAUSAL_FAMILY_COUNT;
+         index = grid_next(index)) {
         stc_trainer_options options = layouts[index / CAUSAL_FAMILY_COUNT].options;
         options.purpose = STC_PREDICT;
         writing *w = begin(families[index % CAUSAL_FAMILY_COUNT], MOST_ROWS,

@@ -1,5 +1,6 @@
 // The layout does not change what any family learns.
 #include "models/small.h"
+#include "support/grid.h"
 #include "support/samples.h"
 
 SCRATCH_SUITE(family_bits);
@@ -44,7 +45,7 @@ Test(family_bits, with_dropout_and_a_tied_head_under_every_cut_schedule_and_reco
         EXPECT_OK(open_small(families[family], WITH_DROPOUT ", \"tie_word_embeddings\": true", NULL,
                              &model));
         const ending *expected = train(&model, batch, (stc_trainer_options){.micro_batch_rows = 2});
-        for (int variant = 0; variant < 3 * SCHEDULERS; variant++) {
+        for (int variant = 0; variant < 3 * SCHEDULERS; variant = grid_next(variant)) {
             stc_trainer_options options = {.micro_batch_rows = 2,
                                            .ranks = 1 + variant % 3,
                                            .scheduler = scheduler_number(variant / 3),
@@ -62,7 +63,7 @@ Test(family_bits, with_dropout_and_a_tied_head_under_every_cut_schedule_and_reco
 // The blocks' values have over 65,536 elements, from which on threads share even an addition.
 Test(family_bits, at_sizes_that_threads_share) {
     stc_batch batch = ragged_batch(11, (int32_t[]){97, 1, 64, 65, 97, 30, 8, 90, 97, 50, 3}, 97);
-    for (int family = 0; family < FAMILY_COUNT; family++) {
+    for (int family = 0; family < FAMILY_COUNT; family = grid_next(family)) {
         stc_language_model model;
         EXPECT_OK(open_small(families[family],
                              WITH_DROPOUT ", \"num_hidden_layers\": 1, \"hidden_size\": 64, "

@@ -1,4 +1,5 @@
 // The built-in schedules, against what their papers promise.
+#include "support/grid.h"
 #include "support/samples.h"
 
 #include "pipe/simulate.h"
@@ -75,7 +76,8 @@ static void expect_promise_kept(const stc_scheduler *scheduler, int ranks, int m
 Test(generators, each_verifies_and_keeps_its_promise_for_1_to_16_ranks_and_1_to_64_micro_batches) {
     for (int index = 0; stc_scheduler_at(index); index++)
         for (int ranks = 1; ranks <= 16; ranks++)
-            for (int micro_batches = 1; micro_batches <= 64; micro_batches++)
+            for (int micro_batches = 1; micro_batches <= 64;
+                 micro_batches = grid_next(micro_batches))
                 expect_promise_kept(stc_scheduler_at(index), ranks, micro_batches);
 }
 
@@ -90,7 +92,7 @@ Test(generators, interleaved_takes_any_number_of_chunks_and_a_short_last_group) 
 
 Test(generators, those_with_two_stages_on_a_rank_keep_their_promise_in_a_deep_pipeline) {
     const stc_scheduler *schedulers[] = {&stc_interleaved, &stc_zero_bubble_v, &stc_v_half};
-    for (int i = 0; i < STC_COUNT(schedulers); i++) {
+    for (int i = 0; i < STC_COUNT(schedulers); i = grid_next(i)) {
         expect_promise_kept(schedulers[i], 128, 1024);
         expect_promise_kept(schedulers[i], 63, 126);
     }
@@ -106,7 +108,7 @@ Test(generators, zb1p_with_fewer_micro_batches_than_ranks_has_too_few_w_to_fill_
 Test(generators, each_gives_the_bits_of_one_rank_in_pipelines_of_up_to_16) {
     const net *n = dense_net(STC_F32, 30);
     const int sizes[][2] = {{16, 1}, {16, 35}, {11, 7}, {7, 64}, {5, 13}};
-    for (int i = 0; i < STC_COUNT(sizes); i++) {
+    for (int i = 0; i < STC_COUNT(sizes); i = grid_next(i)) {
         stc_batch batch = vector_batch(STC_F32, sizes[i][1], 1);
         stc_trainer_options options = {.ranks = 1, .threads = 1, .optimizer = stc_sgd(0.1)};
         stc_trainer *alone = net_trainer(n, batch, options);

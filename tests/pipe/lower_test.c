@@ -1,4 +1,5 @@
 #include "pipe/planned.h"
+#include "support/grid.h"
 
 #include "device/cpu/cpu.h"
 
@@ -8,7 +9,8 @@
 Test(lower, plans_verify_for_any_count_of_ranks_and_micro_batches) {
     const net *nets[] = {transformer(STC_F32, 7), tangled_net(STC_F32, 1)};
     const int counts[] = {1, 2, 3, 7, 16, 33};
-    for (int variant = 0; variant < SCHEDULERS * 8 * STC_COUNT(counts); variant++) {
+    for (int variant = 0; variant < SCHEDULERS * 8 * STC_COUNT(counts);
+         variant = grid_next(variant)) {
         int ranks = 1 + variant % 8;
         int count = counts[variant / 8 % STC_COUNT(counts)];
         bool tangled = ranks <= 4;

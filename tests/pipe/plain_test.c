@@ -1,11 +1,12 @@
 // A pipeline equals the plain model: in its loss, in every gradient and in every weight.
+#include "support/grid.h"
 #include "support/samples.h"
 #include "support/tangle.h"
 
 Test(plain, a_transformer_with_tied_weights_under_every_layout) {
     // With 3 rows there are fewer micro-batches than 4 ranks have stages.
     stc_batch batches[] = {token_batch(5, 4, 1), token_batch(3, 4, 2)};
-    for (int variant = 0; variant < 6 * SCHEDULERS; variant++) {
+    for (int variant = 0; variant < 6 * SCHEDULERS; variant = grid_next(variant)) {
         stc_trainer_options options = {
             .ranks = 1 + variant % 4,
             .scheduler = scheduler_number(variant % SCHEDULERS),
@@ -128,7 +129,7 @@ Test(plain, a_batch_may_be_split_along_any_axis_or_not_at_all) {
 }
 
 Test(plain, random_models_under_random_layouts) {
-    for (int seed = 0; seed < 150; seed++) {
+    for (int seed = 0; seed < 150; seed = grid_next(seed)) {
         tangle dice = {.seed = (uint64_t)seed};
         net *n = tangled_net(STC_F64, seed);
         stc_batch batches[] = {vector_batch(STC_F64, 1 + tangle_draw(&dice, 7), 1),

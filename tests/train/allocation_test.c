@@ -1,4 +1,5 @@
 // The linker sends every call that the library makes to an allocator through here.
+#include "support/grid.h"
 #include "support/samples.h"
 
 #include <errno.h>
@@ -105,7 +106,8 @@ Test(allocation, whichever_one_fails_there_is_an_error_and_no_crash_leak_or_wron
     double expected = 0;
     atomic_store(&calls, 0);
     EXPECT_OK(live_a_life(n, batches, &expected));
-    for (long nth = 1, total = atomic_load(&calls); nth <= total; nth++) {
+    for (long nth = 1, total = atomic_load(&calls); nth <= total;
+         nth = grid_next_for_races((int)nth)) {
         double loss = 0;
         atomic_store(&calls, 0);
         atomic_store(&doomed, nth);

@@ -1,4 +1,5 @@
 // The layout does not change the result.
+#include "support/grid.h"
 #include "support/samples.h"
 
 typedef struct ending {
@@ -45,7 +46,7 @@ Test(same_bits, with_dropout_tied_weights_and_clipping_under_every_layout) {
     stc_batch batches[] = {token_batch(9, 7, 1), token_batch(9, 7, 2), token_batch(3, 5, 3)};
     const ending *expected = train(n, batches, (stc_trainer_options){.ranks = 1});
     cr_assert_gt(expected->results[0].gradient_norm, 0.05, "nothing was clipped");
-    for (int variant = 0; variant < 6 * SCHEDULERS; variant++)
+    for (int variant = 0; variant < 6 * SCHEDULERS; variant = grid_next(variant))
         expect_same_ending(n, train(n, batches, layout_number(variant)), expected);
     stc_trainer_options by_hand = {.layers_per_stage = (int[]){1, 6, 1}, .stage_count = 3};
     expect_same_ending(n, train(n, batches, by_hand), expected);
@@ -56,7 +57,7 @@ Test(same_bits, with_dropout_tied_weights_and_clipping_under_every_layout) {
 Test(same_bits, for_random_models_with_skips_and_many_ties) {
     stc_batch batches[] = {vector_batch(STC_F32, 7, 1), vector_batch(STC_F32, 7, 2),
                            vector_batch(STC_F32, 2, 3)};
-    for (int seed = 0; seed < 72; seed++) {
+    for (int seed = 0; seed < 72; seed = grid_next(seed)) {
         net *n = tangled_net(STC_F32, seed);
         n->dropout = 0.2;
         expect_same_ending(n, train(n, batches, layout_number(seed)),

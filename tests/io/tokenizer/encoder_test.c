@@ -1,6 +1,8 @@
 #include "io/tokenizer/bounds.h"
+
 #include "io/tokenizer/filter.h"
 #include "samples.h"
+#include "support/grid.h"
 
 #include <pthread.h>
 
@@ -59,7 +61,7 @@ Test(encoder, takes_an_unbroken_megabyte_in_small_pieces, .timeout = 60) {
         int64_t bpe_count, wordpiece_count;
     } cases[] = {{"a", SIZE / 4, 1}, {" ", SIZE / 2, 0}, {"\u0301\u0323", SIZE, 0}};
     const stc_tokenizer *tokenizers[] = {sample_qwen(), sample_wordpiece("a,##a", "")};
-    for (int index = 0; index < 2 * STC_COUNT(cases); index++) {
+    for (int index = 0; index < 2 * STC_COUNT(cases); index = grid_next_for_races(index)) {
         const char *unit = cases[index / 2].unit, *text = repeated(unit, SIZE / (int)strlen(unit));
         stc_tokens *tokens = new_tokens();
         stc_encoder *encoder = NULL;

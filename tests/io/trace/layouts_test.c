@@ -1,5 +1,6 @@
 // Whatever the trainer does must pass the audit.
 #include "io/trace/recorded.h"
+#include "support/grid.h"
 
 #include <stdio.h>
 
@@ -17,7 +18,7 @@ static void record_two_steps(const net *n, stc_batch full, stc_batch smaller,
 
 // Skips, ties and frozen layers, and batches that leave some replicas without rows.
 Test(audited, every_schedule_sharding_prefetch_and_recomputation_passes) {
-    for (int variant = 0; variant < 84; variant++) {
+    for (int variant = 0; variant < 84; variant = grid_next(variant)) {
         stc_strategy strategy =
             variant % 4 == 1 ? STC_SHARD_FULL : STC_SHARD_NONE + variant / 4 % 4;
         stc_trainer_options options = {

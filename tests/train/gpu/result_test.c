@@ -1,5 +1,6 @@
 // However the streams interleave, a GPU gives the CPU's results, and its own bits in any layout.
 #include "collectives/nccl/standin.h"
+#include "support/grid.h"
 #include "train/gpu/run.h"
 
 TestSuite(gpu_results, .timeout = 500);
@@ -16,8 +17,8 @@ static void expect_the_cpus_results_from_any_seed(bool apart) {
     run cpu = trained(sharded_run(STC_CPU, false), 0);
     run first = trained(sharded_run(STC_CUDA, false), 0);
     expect_same_results(&first, &cpu, rounding_of(STC_F32));
-    for (uint64_t seed = 1; seed <= 12; seed++) {
-        run other = trained(sharded_run(STC_CUDA, apart), seed);
+    for (int seed = 1; seed <= 12; seed = grid_next(seed)) {
+        run other = trained(sharded_run(STC_CUDA, apart), (uint64_t)seed);
         expect_same_results(&other, &first, 0);
     }
 }
@@ -38,7 +39,7 @@ Test(gpu_results, with_exact_sharding_no_layout_or_offload_changes_a_bit) {
         plain.options.optimizer = stc_adamw(0.01);
         plain.options.precision.parameters = narrow ? STC_BF16 : STC_F32;
         run expected = trained(plain, 0);
-        for (int variant = 0; variant < 4; variant++) {
+        for (int variant = 0; variant < 4; variant = grid_next(variant)) {
             int turn = variant + narrow;
             run r = plain;
             r.apart = turn % 2;
@@ -67,7 +68,7 @@ Test(gpu_results, every_schedule_runs_over_nccl_and_connects_nothing_in_a_step) 
     plain.net = transformer(STC_F32, 2);
     plain.options.ranks = plain.options.replicas = 1;
     run expected = trained(plain, 0);
-    for (int index = 0; index < SCHEDULERS; index++) {
+    for (int index = 0; index < SCHEDULERS; index = grid_next(index)) {
         run r = plain;
         r.apart = true;
         r.options.ranks = 3;

@@ -1,4 +1,5 @@
 // What the planner chooses, and what it says when nothing fits.
+#include "support/grid.h"
 #include "train/plan/planned.h"
 
 #include <stdlib.h>
@@ -166,7 +167,7 @@ static double refused_bytes(stc_model *model, int64_t rows, stc_trainer_options 
 Test(choice, a_long_step_is_refused_from_a_short_plan_with_the_figures_of_the_long_one) {
     const char *const schedules[] = {"1f1b", "zb1p", "interleaved", "zbv", "vhalf"};
     stc_model *model = configured_model(deep_gpt2);
-    for (int i = 0; i < STC_COUNT(schedules); i++) {
+    for (int i = 0; i < STC_COUNT(schedules); i = grid_next(i)) {
         bool halved = i >= 2;
         stc_trainer_options options = {.ranks = 4,
                                        .scheduler = stc_scheduler_find(schedules[i]),
@@ -182,7 +183,8 @@ Test(choice, a_long_step_is_refused_from_a_short_plan_with_the_figures_of_the_lo
 }
 
 // GPipe holds all its micro-batches, so no short plan stands for it.
-Test(choice, a_long_step_of_gpipe_that_is_far_from_fitting_is_refused_without_its_real_plan) {
+Test(choice, a_long_step_of_gpipe_that_is_far_from_fitting_is_refused_without_its_real_plan,
+     .disabled = RACE_STRIDE > 1) { // it has one thread
     stc_model *model = configured_model(deep_gpt2);
     stc_trainer_options options = {.ranks = 4,
                                    .scheduler = stc_scheduler_find("gpipe"),

@@ -1,6 +1,8 @@
 // The search for the best cut, against trying every cut, on layers with random prices.
 #include "support/expect.h"
 
+#include "support/grid.h"
+
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
@@ -145,7 +147,8 @@ static double search(puzzle *p, int64_t effort) {
 }
 
 // STC_CUT_PUZZLES asks for more of them.
-Test(proof, it_finds_the_best_of_all_cuts_and_with_too_little_effort_reports_a_true_gap) {
+Test(proof, it_finds_the_best_of_all_cuts_and_with_too_little_effort_reports_a_true_gap,
+     .disabled = RACE_STRIDE > 1) { // it has one thread
     const char *asked = getenv("STC_CUT_PUZZLES");
     int puzzles = asked ? (int)strtol(asked, NULL, 10) : 2 * PUZZLES_IN_A_ROUND;
     int open_gaps = 0, missed = 0;

@@ -1,4 +1,5 @@
 // A resumed trainer against one that was left alone.
+#include "support/grid.h"
 #include "train/saved/saving.h"
 
 #include <math.h>
@@ -70,7 +71,7 @@ Test(resume, saved_at_four_stages_and_resumed_at_two_by_two_the_next_steps_match
 Test(resume, any_layout_goes_on_from_any_other_to_the_bit) {
     static const int meshes[][2] = {{1, 1}, {2, 2}, {1, 4}, {3, 1}, {2, 3}};
     enum { MESHES = STC_COUNT(meshes) };
-    for (int variant = 0; variant < MESHES * STRATEGIES; variant++) {
+    for (int variant = 0; variant < MESHES * STRATEGIES; variant = grid_next(variant)) {
         net *n = variant % 3 ? tangled_net(STC_F32, variant) : deep_net(5);
         stc_trainer_options options[2];
         for (int side = 0; side < 2; side++) {

@@ -1,4 +1,5 @@
 #include "device/cpu/kernels/rig.h"
+#include "support/grid.h"
 
 #include "base/integer.h"
 
@@ -128,7 +129,7 @@ void on_every_cpu(int cases, void (*check)(test_rig *rig)) {
     for (int i = 0; i < COUNT_OF(threads); i++)
         cr_assert(!stc_pool_create(&(stc_pool_options){.threads = threads[i]}, &pools[i]));
     for (int set = 0; stc_isa_at(set); set++) {
-        for (int index = 0; index < cases; index++) {
+        for (int index = 0; index < cases; index = grid_next_for_races(index)) {
             uint64_t alone = 0;
             for (int i = 0; i < COUNT_OF(threads) - (set > 0); i++) {
                 test_rig rig = {{stc_isa_at(set), pools[i], NULL, 0}, .index = index};
