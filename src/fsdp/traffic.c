@@ -50,10 +50,11 @@ static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value tot
     stc_accumulate(graph, total, stc_gradient(graph, part));
 }
 
-stc_flow stc_record_traffic(stc_graph *graph, const stc_unit *unit, stc_traffic traffic,
-                            const stc_mesh *mesh) {
+stc_traffic_ends stc_record_traffic(stc_graph *graph, const stc_unit *unit, stc_traffic traffic,
+                                    const stc_mesh *mesh) {
     const stc_arrangement *a = &unit->arrangement;
-    stc_flow flow = {.target_is_result = traffic == STC_UNIT_GATHER || traffic == STC_UNIT_SPREAD};
+    stc_traffic_ends flow = {.target_is_result =
+                                 traffic == STC_UNIT_GATHER || traffic == STC_UNIT_SPREAD};
     if (traffic == STC_UNIT_GATHER) {
         flow.source = input(graph, unit, unit->stored, a->shards);
         flow.target = stc_cast(graph, flow.source, unit->used);

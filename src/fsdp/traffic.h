@@ -15,16 +15,16 @@ typedef enum stc_traffic {
 } stc_traffic;
 
 // A source, and a target that is either an input which is added to, or a result.
-typedef struct stc_flow {
+typedef struct stc_traffic_ends {
     stc_value source;
     stc_value target;
     bool target_is_result;
-} stc_flow;
+} stc_traffic_ends;
 
 // Whether a unit has this traffic at all. A gather may be needed with no other rank, to cast.
 bool stc_unit_has_traffic(const stc_unit *unit, stc_traffic traffic);
 
-stc_flow stc_record_traffic(stc_graph *graph, const stc_unit *unit, stc_traffic traffic,
-                            const stc_mesh *mesh);
+stc_traffic_ends stc_record_traffic(stc_graph *graph, const stc_unit *unit, stc_traffic traffic,
+                                    const stc_mesh *mesh);
 
 #endif

@@ -97,8 +97,8 @@ static void record(builder *b, int number) {
     } else if (kind == STC_UNIT_OPTIMIZE) {
         record_optimize(b, unit);
     } else {
-        stc_flow flow = stc_record_traffic(b->graph, &b->deployment->units.items[unit],
-                                           (stc_traffic)kind, b->mesh);
+        stc_traffic_ends flow = stc_record_traffic(b->graph, &b->deployment->units.items[unit],
+                                                   (stc_traffic)kind, b->mesh);
         add_port(b, flow.source, false);
         add_port(b, flow.target, flow.target_is_result);
     }

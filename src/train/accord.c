@@ -35,6 +35,11 @@ STC_PRINTF(2) static void say(account *a, const char *format, ...) {
 }
 
 // A file may have another path on each machine, or other contents under one path.
+// Options are compared before they are checked.
+static const char *named(const char *name) {
+    return name ? name : "unknown";
+}
+
 static void describe_scheduler(account *a, const stc_scheduler *scheduler) {
     if (!scheduler)
         say(a, "schedule auto");
@@ -56,8 +61,8 @@ static void describe_options(account *a, const stc_trainer *trainer) {
         o->row_lengths ? o->row_lengths : "");
     say(a, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
     describe_scheduler(a, o->scheduler);
-    say(a, "recompute %s, offload %u", stc_recompute_name(o->recompute), o->offload);
-    say(a, "sharding %s of size %d, exact %d, broadcast %d", stc_strategy_name(s->strategy),
+    say(a, "recompute %s, offload %u", named(stc_recompute_name(o->recompute)), o->offload);
+    say(a, "sharding %s of size %d, exact %d, broadcast %d", named(stc_strategy_name(s->strategy)),
         s->shard_size, s->exact, s->broadcast);
     say(a, "balance %d", (int)o->balance);
     for (int stage = 0; o->layers_per_stage && stage < o->stage_count; stage++)

@@ -1,5 +1,6 @@
-stc_add_tests(train allocation_test.c failure_test.c layout_test.c lending_test.c same_bits_test.c trainer_test.c
-    batch_norm_test.c loop_test.c moments_test.c pitfalls_test.c step_test.c trim_test.c)
+stc_add_tests(train allocation_test.c batch_norm_test.c failure_test.c layout_test.c lending_test.c
+    loop_test.c moments_test.c pitfalls_test.c same_bits_test.c skew_test.c step_test.c
+    trainer_test.c trim_test.c)
 target_link_libraries(test_train PRIVATE test_support)
 # allocation_test.c stands between the library and the system's allocators.
 target_link_options(test_train PRIVATE

@@ -118,7 +118,7 @@ static stc_status open_device(const stc_device_options *options, stc_device **ou
     if (!context)
         return stc_out_of_memory();
     context->device.backend = &backend;
-    context->device.gpu = context->gpu = options->gpu;
+    context->device.gpu = options->gpu;
     stc_status status = prepare(context);
     if (status)
         close_device(&context->device);

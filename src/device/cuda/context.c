@@ -23,7 +23,8 @@ bool stc_cuda_keep(stc_cuda_context *context, stc_status status) {
 }
 
 bool stc_cuda_enter(stc_cuda_context *context) {
-    return !context->kept && stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->gpu));
+    return !context->kept &&
+           stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->device.gpu));
 }
 
 stc_status stc_cuda_resume(stc_cuda_context *context) {
@@ -74,7 +75,7 @@ static stc_status lose_patience(void *context, double waited) {
 
 // A stream that gives an error has ended: the runtime drops a failed GPU's work.
 bool stc_cuda_settle(stc_cuda_context *context) {
-    stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->gpu));
+    stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->device.gpu));
     if (context->capturing)
         stc_cuda_keep(context, stc_cuda_end_capture(&context->device, NULL));
     for (int stream = 0; stream < STC_CUDA_STREAMS && !context->stuck; stream++)

@@ -25,7 +25,6 @@ typedef struct stc_stamp {
 typedef struct stc_cuda_context {
     stc_device device;
     stc_cuda_queue queue; // the compute stream
-    int gpu;
     cudaStream_t streams[STC_CUDA_STREAMS];
     stc_cuda_fault *fault_copy; // pinned
     stc_heap heap;

@@ -3,8 +3,6 @@
 
 #include <stagecoach/machine.h>
 
-#include "ops/ops.h"
-
 #include <inttypes.h>
 
 // Transfers go first, since another rank may be waiting for them.

@@ -48,7 +48,7 @@ static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, cons
         return stc_prose_append(&corpus->stream, intake, file->path);
     stc_packing packing;
     STC_TRY(stc_token_file_examine(file, &packing));
-    return stc_stream_refer(&corpus->stream, intake->heap, file, packing);
+    return stc_id_stream_refer(&corpus->stream, intake->heap, file, packing);
 }
 
 static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names files) {
@@ -162,7 +162,7 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
 
 void stc_corpus_close(stc_corpus *corpus) {
     stc_records_clear(&corpus->records);
-    stc_stream_clear(&corpus->stream);
+    stc_id_stream_clear(&corpus->stream);
     stc_heap_clear(&corpus->heap);
 }
 
@@ -173,8 +173,8 @@ static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int
     int64_t first = index * stride_of(corpus);
     int64_t count = stc_min(stride_of(corpus), corpus->stream.tokens - 1 - first);
     *row.length = (int32_t)count;
-    STC_TRY(stc_stream_read(&corpus->stream, cursor, first, count, row.inputs));
-    return stc_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
+    STC_TRY(stc_id_stream_read(&corpus->stream, cursor, first, count, row.inputs));
+    return stc_id_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
 }
 
 static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
@@ -187,7 +187,8 @@ static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int6
         row.inputs[at] = frame.before[at];
     for (int at = 0; at < frame.after_count; at++)
         row.inputs[frame.before_count + count + at] = frame.after[at];
-    return stc_stream_read(&corpus->stream, cursor, first, count, row.inputs + frame.before_count);
+    return stc_id_stream_read(&corpus->stream, cursor, first, count,
+                              row.inputs + frame.before_count);
 }
 
 static stc_status read_record(const stc_corpus *corpus, int64_t index, stc_row row,

@@ -10,7 +10,7 @@ typedef struct stc_corpus {
     stc_dataset_options options;
     stc_dataset_facts facts;
     stc_heap heap;
-    stc_stream stream;
+    stc_id_stream stream;
     stc_records records;
     int64_t stream_rows;
     stc_token_frame frame; // around each of the stream's rows

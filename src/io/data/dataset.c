@@ -116,7 +116,7 @@ stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, in
                 first, corpus->facts.tokens);
     int64_t streamed = stc_max(0, stc_min(count, corpus->stream.tokens - first));
     stc_cursor cursor = {0};
-    stc_status status = stc_stream_read(&corpus->stream, &cursor, first, streamed, out_ids);
+    stc_status status = stc_id_stream_read(&corpus->stream, &cursor, first, streamed, out_ids);
     stc_cursor_close(&cursor);
     if (status || streamed == count)
         return status;

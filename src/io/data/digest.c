@@ -8,7 +8,7 @@
 
 typedef struct digester {
     int64_t most_blocks;
-    stc_stream stream;
+    stc_id_stream stream;
     stc_cursor cursor;
     uint64_t digest; // each block's is the seed of the next
     int32_t block[STC_DIGEST_BLOCK_TOKENS];
@@ -23,7 +23,7 @@ static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total
         int64_t first = (turn ? turn * (blocks - 1) / (turns - 1) : 0) * STC_DIGEST_BLOCK_TOKENS;
         int64_t count = stc_min(STC_DIGEST_BLOCK_TOKENS, total - first);
         STC_TRY(spill ? stc_records_read(spill, first, count, d->block)
-                      : stc_stream_read(&d->stream, &d->cursor, first, count, d->block));
+                      : stc_id_stream_read(&d->stream, &d->cursor, first, count, d->block));
         d->digest = XXH3_64bits_withSeed(d->block, (size_t)count * sizeof *d->block, d->digest);
     }
     return STC_OK;

@@ -32,7 +32,7 @@ static int64_t whole_lines(const stc_text *text) {
     return last ? last + 1 - text->bytes : text->size;
 }
 
-static stc_status encode_windows(stc_stream *stream, const stc_intake *intake, stc_text *text,
+static stc_status encode_windows(stc_id_stream *stream, const stc_intake *intake, stc_text *text,
                                  stc_encoder *encoder, stc_tokens *tokens) {
     for (;;) {
         int64_t used = whole_lines(text);
@@ -43,7 +43,7 @@ static stc_status encode_windows(stc_stream *stream, const stc_intake *intake, s
             status = stc_check_vocabulary(intake->options, tokens->ids, tokens->count);
         if (status)
             return blame_a_line(intake->options, text, used, status);
-        STC_TRY(stc_stream_append(stream, intake->heap, tokens->ids, tokens->count));
+        STC_TRY(stc_id_stream_append(stream, intake->heap, tokens->ids, tokens->count));
         STC_TRY(stc_intake_report(intake, text->offset));
         if (text->ended)
             return STC_OK;
@@ -57,7 +57,7 @@ static stc_framing framing_of_files(const stc_dataset_options *options) {
     return options->masked || closes ? STC_BARE : STC_FRAMED;
 }
 
-static stc_status encode(stc_stream *stream, const stc_intake *intake, stc_text *text) {
+static stc_status encode(stc_id_stream *stream, const stc_intake *intake, stc_text *text) {
     const stc_dataset_options *options = intake->options;
     STC_TRY(stc_status_wrap(stc_need_tokenizer(options, "text"), "%s", text->file.path));
     stc_encoder *encoder = NULL;
@@ -71,7 +71,7 @@ static stc_status encode(stc_stream *stream, const stc_intake *intake, stc_text 
 
 // Under the byte tokenizer, a clean file is its own token file. Small ones are not worth opening
 // again for each row.
-static stc_status encode_or_refer(stc_stream *stream, const stc_intake *intake, stc_text *text) {
+static stc_status encode_or_refer(stc_id_stream *stream, const stc_intake *intake, stc_text *text) {
     const stc_dataset_options *options = intake->options;
     if (text->ended || !options->tokenizer || !stc_tokenizer_is_bytes(options->tokenizer) ||
         options->vocabulary < STC_BYTE_TOKENS)
@@ -81,15 +81,15 @@ static stc_status encode_or_refer(stc_stream *stream, const stc_intake *intake, 
         STC_TRY(stc_intake_report(intake, text->offset));
     }
     if (!text->altered)
-        return stc_stream_refer(stream, intake->heap, &text->file,
-                                (stc_packing){.count = text->file.size, .width = 1});
+        return stc_id_stream_refer(stream, intake->heap, &text->file,
+                                   (stc_packing){.count = text->file.size, .width = 1});
     const char *path = text->file.path;
     stc_text_close(text);
     STC_TRY(stc_text_begin(path, text));
     return encode(stream, intake, text);
 }
 
-stc_status stc_prose_append(stc_stream *stream, const stc_intake *intake, const char *path) {
+stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake, const char *path) {
     stc_text text;
     STC_TRY(stc_text_begin(path, &text));
     stc_status status = encode_or_refer(stream, intake, &text);
@@ -97,11 +97,11 @@ stc_status stc_prose_append(stc_stream *stream, const stc_intake *intake, const 
     return status;
 }
 
-stc_status stc_prose_separate(stc_stream *stream, const stc_intake *intake) {
+stc_status stc_prose_separate(stc_id_stream *stream, const stc_intake *intake) {
     const stc_tokenizer *tokenizer = intake->options->tokenizer;
     int32_t end = tokenizer ? stc_tokenizer_role(tokenizer, STC_TOKEN_END) : STC_NO_TOKEN;
     if (end == STC_NO_TOKEN)
         return STC_OK;
     STC_TRY(stc_status_wrap(stc_check_vocabulary(intake->options, &end, 1), "between two files"));
-    return stc_stream_append(stream, intake->heap, &end, 1);
+    return stc_id_stream_append(stream, intake->heap, &end, 1);
 }

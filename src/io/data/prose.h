@@ -5,10 +5,10 @@
 #include "io/data/stream.h"
 
 // Appends a file's tokens. The path must outlive the stream.
-STC_MUST_USE stc_status stc_prose_append(stc_stream *stream, const stc_intake *intake,
+STC_MUST_USE stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake,
                                          const char *path);
 
 // Appends the end-of-text token, if there is one.
-STC_MUST_USE stc_status stc_prose_separate(stc_stream *stream, const stc_intake *intake);
+STC_MUST_USE stc_status stc_prose_separate(stc_id_stream *stream, const stc_intake *intake);
 
 #endif

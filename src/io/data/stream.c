@@ -6,21 +6,22 @@
 
 enum { STAGED_BYTES = 64 << 10 };
 
-static stc_status add_stretch(stc_stream *stream, stc_heap *heap, stc_stretch added) {
+static stc_status add_stretch(stc_id_stream *stream, stc_heap *heap, stc_stretch added) {
     added.first_token = stream->tokens;
     stream->tokens += added.packing.count;
     (void)STC_PUSH(heap, &stream->stretches, added);
     return stc_heap_status(heap);
 }
 
-stc_status stc_stream_refer(stc_stream *stream, stc_heap *heap, const stc_reader *file,
-                            stc_packing packing) {
+stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap, const stc_reader *file,
+                               stc_packing packing) {
     return add_stretch(
         stream, heap,
         (stc_stretch){.path = file->path, .file_size = file->size, .packing = packing});
 }
 
-stc_status stc_stream_append(stc_stream *stream, stc_heap *heap, int32_t *ids, int64_t count) {
+stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,
+                                int64_t count) {
     int width = stc_token_width(stc_tokenizer_size(stream->options->tokenizer));
     int last = stream->stretches.count - 1;
     if (!count)
@@ -34,9 +35,9 @@ stc_status stc_stream_append(stc_stream *stream, stc_heap *heap, int32_t *ids, i
     return stc_spill_append(&stream->spill, ids, count * width);
 }
 
-void stc_stream_clear(stc_stream *stream) {
+void stc_id_stream_clear(stc_id_stream *stream) {
     stc_spill_clear(&stream->spill);
-    *stream = (stc_stream){0};
+    *stream = (stc_id_stream){0};
 }
 
 void stc_cursor_close(stc_cursor *cursor) {
@@ -44,7 +45,7 @@ void stc_cursor_close(stc_cursor *cursor) {
         stc_reader_close(&cursor->files[index]);
 }
 
-static int stretch_holding(const stc_stream *stream, int64_t token) {
+static int stretch_holding(const stc_id_stream *stream, int64_t token) {
     int low = 0;
     for (int high = stream->stretches.count; high - low > 1;) {
         int middle = low + (high - low) / 2;
@@ -56,7 +57,7 @@ static int stretch_holding(const stc_stream *stream, int64_t token) {
     return low;
 }
 
-static stc_status read_bytes(const stc_stream *stream, stc_cursor *cursor, int index,
+static stc_status read_bytes(const stc_id_stream *stream, stc_cursor *cursor, int index,
                              int64_t offset, int64_t size, void *out_data) {
     const stc_stretch *from = &stream->stretches.items[index];
     if (!from->path)
@@ -71,7 +72,7 @@ static stc_status read_bytes(const stc_stream *stream, stc_cursor *cursor, int i
     return stc_reader_read(file, offset, size, out_data);
 }
 
-static stc_status refuse_token(const stc_stream *stream, const stc_stretch *from, int64_t offset,
+static stc_status refuse_token(const stc_id_stream *stream, const stc_stretch *from, int64_t offset,
                                const int32_t *ids) {
     for (; (uint32_t)*ids < stream->options->vocabulary; ids++)
         offset += from->packing.width;
@@ -79,8 +80,8 @@ static stc_status refuse_token(const stc_stream *stream, const stc_stretch *from
                            from->path ? from->path : "the tokenized text", offset);
 }
 
-stc_status stc_stream_read(const stc_stream *stream, stc_cursor *cursor, int64_t first,
-                           int64_t count, int32_t *out_ids) {
+stc_status stc_id_stream_read(const stc_id_stream *stream, stc_cursor *cursor, int64_t first,
+                              int64_t count, int32_t *out_ids) {
     uint8_t staged[STAGED_BYTES];
     for (int64_t done = 0; done < count;) {
         int index = stretch_holding(stream, first + done);

@@ -17,22 +17,22 @@ typedef struct stc_stretch {
 } stc_stretch;
 
 // Zero but for its options is an empty stream.
-typedef struct stc_stream {
+typedef struct stc_id_stream {
     const stc_dataset_options *options;
     STC_LIST(stc_stretch) stretches;
     stc_spill spill;
     int64_t tokens;
-} stc_stream;
+} stc_id_stream;
 
 // Appends tokens that stay in their file, whose path must outlive the stream.
-STC_MUST_USE stc_status stc_stream_refer(stc_stream *stream, stc_heap *heap, const stc_reader *file,
-                                         stc_packing packing);
+STC_MUST_USE stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap,
+                                            const stc_reader *file, stc_packing packing);
 
 // Appends ids of the options' tokenizer, and overwrites them.
-STC_MUST_USE stc_status stc_stream_append(stc_stream *stream, stc_heap *heap, int32_t *ids,
-                                          int64_t count);
+STC_MUST_USE stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,
+                                             int64_t count);
 
-void stc_stream_clear(stc_stream *stream);
+void stc_id_stream_clear(stc_id_stream *stream);
 
 // The files that one thread has open. Zero has none.
 typedef struct stc_cursor {
@@ -42,7 +42,7 @@ typedef struct stc_cursor {
 void stc_cursor_close(stc_cursor *cursor);
 
 // Refuses a token outside the vocabulary. Threads may call it at once, each with its own cursor.
-STC_MUST_USE stc_status stc_stream_read(const stc_stream *stream, stc_cursor *cursor, int64_t first,
-                                        int64_t count, int32_t *out_ids);
+STC_MUST_USE stc_status stc_id_stream_read(const stc_id_stream *stream, stc_cursor *cursor,
+                                           int64_t first, int64_t count, int32_t *out_ids);
 
 #endif

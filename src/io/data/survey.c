@@ -20,7 +20,7 @@ typedef struct surveyor {
 } surveyor;
 
 typedef struct survey {
-    const stc_stream *stream;
+    const stc_id_stream *stream;
     int64_t blocks;
     double deadline;
     _Atomic int64_t turns;
@@ -47,7 +47,7 @@ static void check_blocks(void *context, int64_t task, int worker) {
             continue;
         int64_t count = stc_min(BLOCK_TOKENS, all->stream->tokens - block * BLOCK_TOKENS);
         stc_status status =
-            stc_stream_read(all->stream, &cursor, block * BLOCK_TOKENS, count, self->ids);
+            stc_id_stream_read(all->stream, &cursor, block * BLOCK_TOKENS, count, self->ids);
         self->checked_tokens += count;
         if (status) {
             stc_status_free(self->status);
@@ -58,7 +58,7 @@ static void check_blocks(void *context, int64_t task, int worker) {
     stc_cursor_close(&cursor);
 }
 
-static bool could_hold_a_bad_token(const stc_stream *stream) {
+static bool could_hold_a_bad_token(const stc_id_stream *stream) {
     for (int index = 0; index < stream->stretches.count; index++) {
         const stc_stretch *each = &stream->stretches.items[index];
         if (each->path && INT64_C(1) << 8 * each->packing.width > stream->options->vocabulary)
@@ -67,7 +67,7 @@ static bool could_hold_a_bad_token(const stc_stream *stream) {
     return false;
 }
 
-stc_status stc_survey(const stc_stream *stream, stc_pool *pool, int64_t *out_unchecked_tokens) {
+stc_status stc_survey(const stc_id_stream *stream, stc_pool *pool, int64_t *out_unchecked_tokens) {
     *out_unchecked_tokens = 0;
     if (!could_hold_a_bad_token(stream))
         return STC_OK;

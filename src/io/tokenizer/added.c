@@ -118,24 +118,24 @@ static int64_t start_of_space(const char *text, int64_t at, int64_t least) {
     return at;
 }
 
-static int64_t end_of_space(stc_part part, int64_t at) {
+static int64_t end_of_space(stc_text_part part, int64_t at) {
     for (int64_t after = at; at < part.size; at = after)
         if (!stc_point_is(stc_utf8_next(part.text, &after), &stc_white_space))
             break;
     return at;
 }
 
-static bool word_ends_at(const stc_flow *flow, stc_part part, int64_t at) {
+static bool word_ends_at(const stc_flow *flow, stc_text_part part, int64_t at) {
     return at ? stc_point_is(stc_utf8_previous(part.text, &at), &stc_word_characters)
               : flow->state.last_kind;
 }
 
-static bool word_starts_at(stc_part part, int64_t at) {
+static bool word_starts_at(stc_text_part part, int64_t at) {
     return at < part.size && stc_point_is(stc_utf8_next(part.text, &at), &stc_word_characters);
 }
 
 // The search has reached `at`, and the text from `start` is not yet passed on.
-static stc_status pause_search(stc_flow *flow, stc_part part, int64_t start, int64_t at,
+static stc_status pause_search(stc_flow *flow, stc_text_part part, int64_t start, int64_t at,
                                int64_t *used) {
     const finder *self = flow->filter.settings;
     *used = self->any_takes_space_before ? start_of_space(part.text, at, start) : at;
@@ -145,7 +145,7 @@ static stc_status pause_search(stc_flow *flow, stc_part part, int64_t start, int
     return stc_flow_pass(flow, part.text, start, stc_max(start, *used), false);
 }
 
-static stc_status find_tokens(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status find_tokens(stc_flow *flow, stc_text_part part, int64_t *used) {
     const finder *self = flow->filter.settings;
     int64_t start = flow->state.text_start, at = flow->state.search_start;
     while (at < part.size) {
@@ -179,7 +179,7 @@ static stc_status find_tokens(stc_flow *flow, stc_part part, int64_t *used) {
 
 // ---- Making a finder ----
 
-static stc_status hold_everything(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status hold_everything(stc_flow *flow, stc_text_part part, int64_t *used) {
     *used = part.size;
     return stc_buffer_append(&flow->scratch, part.text, part.size);
 }
@@ -192,7 +192,7 @@ static stc_status normalize(stc_tokenizer *tokenizer, int first, sought *token) 
     for (int index = 0; index < count; index++)
         flows[index] = (stc_flow){.filter = tokenizer->filters.items[first + index]};
     flows[count] = (stc_flow){.filter = {.run = hold_everything}};
-    stc_status status = stc_flow_take(flows, (stc_part){token->text, token->size, true});
+    stc_status status = stc_flow_take(flows, (stc_text_part){token->text, token->size, true});
     token->size = flows[count].scratch.size;
     token->text = stc_heap_string(&tokenizer->heap, token->size ? flows[count].scratch.bytes : "");
     tokenizer->entries[token->token->id].spelling = token->text;

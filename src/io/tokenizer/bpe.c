@@ -116,7 +116,7 @@ static void join_all(const bpe *self, word *w) {
 }
 
 // Appends a token for each byte, into room that is there.
-static void put_bytes(const bpe *self, stc_part part, stc_tokens *tokens) {
+static void put_bytes(const bpe *self, stc_text_part part, stc_tokens *tokens) {
     bool after_unknown = false;
     for (int64_t at = 0; at < part.size; at++) {
         int32_t id = self->byte_ids[(uint8_t)part.text[at]];
@@ -171,7 +171,7 @@ static int32_t find_whole(const bpe *self, const char *bytes, int64_t size, char
     return stc_vocabulary_find(self->vocabulary, room, end - room);
 }
 
-static stc_status encode_word(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status encode_word(stc_flow *flow, stc_text_part part, int64_t *used) {
     const bpe *self = flow->filter.settings;
     stc_tokens *tokens = flow->tokens;
     if (!part.ends && !self->bytewise) {

@@ -19,7 +19,7 @@ struct stc_encoder {
 };
 
 // The only filter whose parts may stop within a character.
-static stc_status check_encoding(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status check_encoding(stc_flow *flow, stc_text_part part, int64_t *used) {
     const stc_encoder *encoder = flow->filter.settings;
     if (!encoder->tokenizer->ids_are_bytes)
         *used = stc_utf8_valid_size(part.text, part.size);
@@ -75,7 +75,7 @@ static stc_status feed(stc_encoder *encoder, const char *piece, int64_t size, bo
         int64_t slice = stc_min(size, SLICE_BYTES);
         encoder->fed_bytes += slice;
         size -= slice;
-        STC_TRY(stc_flow_take(encoder->flows, (stc_part){piece, slice, last && size == 0}));
+        STC_TRY(stc_flow_take(encoder->flows, (stc_text_part){piece, slice, last && size == 0}));
         piece += slice;
     } while (size > 0);
     return stc_tokens_append(tokens, encoder->frame.after, last ? encoder->frame.after_count : 0);

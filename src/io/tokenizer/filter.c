@@ -3,7 +3,7 @@
 #include "base/status.h"
 #include "io/tokenizer/bounds.h"
 
-stc_status stc_flow_take(stc_flow *flow, stc_part part) {
+stc_status stc_flow_take(stc_flow *flow, stc_text_part part) {
     stc_buffer *held = &flow->held;
     bool holding = held->size > 0;
     if (!part.size && !(part.ends && (holding || flow->state.begun)))
@@ -14,7 +14,7 @@ stc_status stc_flow_take(stc_flow *flow, stc_part part) {
         if (!part.ends && held->size < 2 * flow->state.shown_size &&
             held->size <= STC_MOST_WORD_BYTES)
             return STC_OK;
-        part = (stc_part){held->bytes, held->size, part.ends};
+        part = (stc_text_part){held->bytes, held->size, part.ends};
     }
 
     int64_t used = part.size;

@@ -14,16 +14,16 @@
 #include "io/tokenizer/pattern.h"
 
 // Whole characters of a piece.
-typedef struct stc_part {
+typedef struct stc_text_part {
     const char *text;
     int64_t size;
     bool ends; // the piece
-} stc_part;
+} stc_text_part;
 
 typedef struct stc_flow stc_flow;
 
 // Deals with the first `*used` bytes of a part. That starts as its size, and stays so if it ends.
-typedef stc_status stc_filter_run(stc_flow *flow, stc_part part, int64_t *used);
+typedef stc_status stc_filter_run(stc_flow *flow, stc_text_part part, int64_t *used);
 
 typedef struct stc_filter {
     stc_filter_run *run;
@@ -49,12 +49,12 @@ struct stc_flow {
     stc_matcher *matcher;
 };
 
-STC_MUST_USE stc_status stc_flow_take(stc_flow *flow, stc_part part);
+STC_MUST_USE stc_status stc_flow_take(stc_flow *flow, stc_text_part part);
 
 // Hands the next filter the bytes of `text` from `start` to `end`.
 STC_MUST_USE static inline stc_status stc_flow_pass(stc_flow *flow, const char *text, int64_t start,
                                                     int64_t end, bool ends) {
-    return stc_flow_take(flow + 1, (stc_part){text + start, end - start, ends});
+    return stc_flow_take(flow + 1, (stc_text_part){text + start, end - start, ends});
 }
 
 void stc_flow_clear(stc_flow *flow);

@@ -14,7 +14,7 @@ typedef struct rewriter {
     char *(*put)(char *out, int32_t point);
 } rewriter;
 
-static stc_status rewrite(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status rewrite(stc_flow *flow, stc_text_part part, int64_t *used) {
     const rewriter *self = flow->filter.settings;
     STC_TRY(stc_buffer_reserve(&flow->scratch, MOST_GROWTH * *used));
     char *out = flow->scratch.bytes;
@@ -143,7 +143,7 @@ static bool is_ascii(const char *text, int64_t size) {
     return !(bits & 0x80);
 }
 
-static stc_status to_normal_form(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status to_normal_form(stc_flow *flow, stc_text_part part, int64_t *used) {
     const bool *composes = flow->filter.settings;
     while (!part.ends && *used > 0 && leans_back(stc_utf8_previous(part.text, used))) {
     }

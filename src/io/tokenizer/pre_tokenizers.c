@@ -11,7 +11,7 @@ typedef struct splitter {
     bool keeps_matches, keeps_gaps;
 } splitter;
 
-static stc_status split_by_pattern(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status split_by_pattern(stc_flow *flow, stc_text_part part, int64_t *used) {
     const splitter *self = flow->filter.settings;
     if (!flow->matcher)
         STC_TRY(stc_matcher_create(self->pattern, &flow->matcher));
@@ -62,7 +62,7 @@ static kind kind_of(const sorter *self, int32_t point) {
     return self->numerals && stc_point_is(point, self->numerals) ? NUMERAL : ORDINARY;
 }
 
-static stc_status split_by_kind(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status split_by_kind(stc_flow *flow, stc_text_part part, int64_t *used) {
     kind last = (kind)flow->state.last_kind;
     int64_t start = 0;
     for (int64_t at = 0, next = 0; at < *used; at = next) {
@@ -80,7 +80,7 @@ static stc_status split_by_kind(stc_flow *flow, stc_part part, int64_t *used) {
 
 // ---- Loading ----
 
-static stc_status start_with_space(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status start_with_space(stc_flow *flow, stc_text_part part, int64_t *used) {
     if (!flow->state.begun && part.text[0] != ' ')
         STC_TRY(stc_flow_pass(flow, " ", 0, 1, false));
     return stc_flow_pass(flow, part.text, 0, *used, part.ends);

@@ -14,7 +14,7 @@ typedef struct wordpiece {
     int32_t unknown;
 } wordpiece;
 
-static bool is_too_long(const wordpiece *self, stc_part word) {
+static bool is_too_long(const wordpiece *self, stc_text_part word) {
     int64_t count = 0;
     for (int64_t at = 0; word.size > self->most_characters && at < word.size; count++)
         stc_utf8_next(word.text, &at);
@@ -22,7 +22,7 @@ static bool is_too_long(const wordpiece *self, stc_part word) {
 }
 
 // The longest token at `*at`, which moves past it. `room` fits the longest spelling and the prefix.
-static int32_t take_longest(const wordpiece *self, stc_part word, int64_t *at, char *room) {
+static int32_t take_longest(const wordpiece *self, stc_text_part word, int64_t *at, char *room) {
     int64_t skipped = *at ? self->prefix_size : 0;
     int64_t size = stc_min(word.size - *at, self->vocabulary->longest);
     memcpy(room, self->prefix, (size_t)skipped);
@@ -32,7 +32,7 @@ static int32_t take_longest(const wordpiece *self, stc_part word, int64_t *at, c
     return id;
 }
 
-static stc_status encode_word(stc_flow *flow, stc_part word, int64_t *used) {
+static stc_status encode_word(stc_flow *flow, stc_text_part word, int64_t *used) {
     const wordpiece *self = flow->filter.settings;
     if (!word.ends) {
         *used = 0;

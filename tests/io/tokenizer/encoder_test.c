@@ -75,7 +75,7 @@ Test(encoder, takes_an_unbroken_megabyte_in_small_pieces, .timeout = 60) {
     }
 }
 
-static stc_status wait_for_the_end(stc_flow *flow, stc_part part, int64_t *used) {
+static stc_status wait_for_the_end(stc_flow *flow, stc_text_part part, int64_t *used) {
     (void)flow, (void)part;
     *used = 0;
     return STC_OK;
@@ -84,8 +84,8 @@ static stc_status wait_for_the_end(stc_flow *flow, stc_part part, int64_t *used)
 // The filter reads nothing, so the memory is never touched.
 Test(encoder, refuses_to_hold_a_word_beyond_the_limit) {
     stc_flow flow = {.filter.run = wait_for_the_end};
-    stc_part word = {scratch_keep(calloc(STC_MOST_WORD_BYTES + 1, 1)), STC_MOST_WORD_BYTES + 1,
-                     false};
+    stc_text_part word = {scratch_keep(calloc(STC_MOST_WORD_BYTES + 1, 1)), STC_MOST_WORD_BYTES + 1,
+                          false};
     must_refuse(stc_flow_take(&flow, word), "more than 16 MiB without a break");
     stc_flow_clear(&flow);
 }
