@@ -34,12 +34,12 @@ STC_PRINTF(2) static void say(account *a, const char *format, ...) {
     STC_PUSH(&a->heap, &a->text, '\n');
 }
 
-// A file may have another path on each machine, or other contents under one path.
 // Options are compared before they are checked.
 static const char *named(const char *name) {
     return name ? name : "unknown";
 }
 
+// A file may have another path on each machine, or other contents under one path.
 static void describe_scheduler(account *a, const stc_scheduler *scheduler) {
     if (!scheduler)
         say(a, "schedule auto");

@@ -35,7 +35,7 @@ static void put_config(const char *family, int vocabulary) {
 Test(data, shuffled_records_give_the_same_weights_in_any_layout_for_each_family) {
     static const char *const families[] = {"bert", "gpt2", "llama", "qwen3"};
     put_ragged_records();
-    for (int index = 0; index < STC_COUNT(families); index += GRID_STRIDE) {
+    for (int index = 0; index < STC_COUNT(families); index = grid_next(index)) {
         (index ? put_toy_bpe : put_toy_wordpiece)("words");
         put_config(families[index], index ? TOY_BPE_TOKENS : TOY_WORDPIECE_TOKENS);
         const char *run = "train " ON_RECORDS "--epochs 1.4 --exact --overwrite";

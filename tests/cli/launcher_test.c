@@ -34,7 +34,7 @@ Test(launcher, exact_gives_the_bytes_that_one_thread_does) {
         {3, 3, "--pp 3 --schedule gpipe"},
     };
     stagecoach_json(RUN "--exact --pp 1 --out reference");
-    for (int index = 0; index < STC_COUNT(jobs); index += GRID_STRIDE) {
+    for (int index = 0; index < STC_COUNT(jobs); index = grid_next(index)) {
         json_t *summary = must_print_json(mpirun("-n %d stagecoach " RUN
                                                  "--exact %s --out run --overwrite --json",
                                                  jobs[index].ranks, jobs[index].options));

@@ -61,7 +61,7 @@ Test(resume_refusal, an_option_that_changes_the_arithmetic_is_named_with_both_va
     must_fail(stagecoach(RESUME "--lr 1 --seed 1 --allow-change lr"), 2, "--seed was 0");
     expect_untouched();
 
-    for (int index = 0; index < 8; index += GRID_STRIDE) {
+    for (int index = 0; index < 8; index = grid_next(index)) {
         snprintf(options, sizeof options, "--%s %s", changes[index][0], changes[index][1]);
         expect_allowed(options, changes[index][0]);
     }

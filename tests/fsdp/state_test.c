@@ -73,7 +73,9 @@ static void move_local(stc_trainer *from, stc_trainer *to, stc_state state) {
 Test(state, it_comes_out_full_sharded_or_local_and_the_run_goes_on_to_the_bit_at_another_size) {
     void (*const movers[])(stc_trainer *, stc_trainer *, stc_state) = {move_full, move_sharded,
                                                                        move_local};
-    for (int variant = 0; variant < 3 * STRATEGIES; variant = grid_next(variant)) {
+    // A seventh of so few would leave a mover out.
+    for (int variant = 0; variant < 3 * STRATEGIES;
+         variant = grid_next_of(variant, GRID_STRIDE > 1 ? 3 : 1)) {
         int strategy = variant % STRATEGIES, mover = variant / STRATEGIES;
         stc_trainer *first = stateful_trainer(1, 4, strategy, 1);
         stc_trainer *second = movers[mover] == move_local

@@ -1,10 +1,11 @@
 // A rank that waits lends its core to one that computes.
-#include "support/expect.h"
+#include "support/samples.h"
 
 #include "device/cpu/cpu.h"
-#include "train/crew.h"
+#include "train/trainer.h"
 
 #include <sched.h>
+#include <stdlib.h>
 
 static _Thread_local stc_pool_options own_pool;
 
@@ -45,4 +46,23 @@ Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout
     stc_crew_dismiss(crew, NULL, NULL);
     stc_pool_destroy(pool);
     stc_topology_destroy(options.topology);
+}
+
+Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_each_single_thread) {
+    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
+    stc_machine machine;
+    EXPECT_OK(stc_machine_describe(&machine));
+    if (machine.cores < 2)
+        cr_skip_test("this process has a quota of one core");
+    const struct {
+        int ranks, threads, workers;
+    } cases[] = {{2, 1, 2}, {1, 1, 1}, {3, 1, 1}, {2, 2, 2}};
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        stc_trainer *trainer = net_trainer(
+            transformer(STC_F32, 2), token_batch(4, 4, 1),
+            (stc_trainer_options){.ranks = cases[i].ranks, .threads = cases[i].threads});
+        cr_assert_eq(stc_crew_options_of(trainer).lends_cores, i == 0);
+        cr_assert_eq(trainer->deployment.options.workers, cases[i].workers);
+        stc_trainer_destroy(trainer);
+    }
 }

@@ -35,7 +35,7 @@ static stc_status take_options(stc_trainer *trainer, const stc_candidate *c) {
     options->sharding = c->sharding;
     options->recompute = c->recompute;
     options->offload = c->offload;
-    trainer->step_seconds = c->estimates.seconds - c->estimates.saved_by_guests;
+    trainer->step_seconds = c->estimates.seconds;
     trainer->bubble = c->estimates.bubble;
     trainer->cut_gap = c->gap;
     trainer->needs = STC_NEW(&trainer->heap, stc_needs, options->ranks);

@@ -70,7 +70,7 @@ static stc_estimates add_up(stc_estimator *e) {
     sum.typical_bytes = sqrt(squares / mesh.ranks);
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = sum.unshared_seconds + skipped * busiest;
-    sum.saved_by_guests = saved_by_guests(e, sum.seconds, work);
+    sum.seconds -= saved_by_guests(e, sum.seconds, work);
     if (!hardware->seats) // threads beyond the processors take turns
         sum.seconds = fmax(sum.seconds, work * mesh.replicas *
                                             fmin(1, (double)mesh.threads / e->rates->processors));

@@ -9,7 +9,7 @@ static const double thread_exponent = 0.87;
 static const double seconds_to_meet = 3e-6; // for each doubling of the threads
 
 // A rank that lends its core comes late to some kernels, so it adds less than a second thread.
-static const double worth_of_a_guest = 0.8;
+static const double worth_of_a_guest = 0.7;
 
 static double reckon_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads) {
     const stc_layer_price *price = &planner->prices[layer];

@@ -58,8 +58,7 @@ typedef STC_LIST(stc_shape) stc_shapes;
 
 typedef struct stc_estimates {
     double seconds;
-    double unshared_seconds; // if each rank had processors of its own
-    double saved_by_guests;  // of `seconds`; a bubble that is never there is still the better
+    double unshared_seconds; // if each rank had processors of its own, and lent none
     double bubble;
     double worst_bytes;
     double typical_bytes; // the root of the ranks' mean square

@@ -17,7 +17,8 @@ static const stc_scheduler *const schedules[] = {&stc_one_forward_one_backward, 
                                                  &stc_interleaved, &stc_zero_bubble_v, &stc_v_half};
 
 // Split backwards and short stages find less in the cache, which the estimate does not see.
-static const double handicap_of_each_schedule = 0.01;
+// Where ranks lend their cores, so little is left of any bubble that less has to tip the balance.
+static const double handicap_of_each_schedule = 0.01, handicap_when_lending = 0.0025;
 
 // Replicas change the last bits, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
@@ -186,16 +187,20 @@ static stc_status add_candidates(search *s, stc_candidate base) {
 
 static stc_status list_candidates(search *s) {
     const stc_trainer_options *asked = s->asked;
+    const stc_hardware *hardware = &s->planner->trainer->hardware;
     stc_shapes meshes;
     STC_TRY(stc_list_meshes(s->planner, asked, &meshes));
     for (const stc_shape *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
-        bool replicates = !s->planner->trainer->hardware.seats && mesh->replicas > 1;
+        bool replicates = !hardware->seats && mesh->replicas > 1;
+        double handicap = stc_lends_cores(hardware, mesh->ranks * mesh->replicas, mesh->threads)
+                              ? handicap_when_lending
+                              : handicap_of_each_schedule;
         for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {
             stc_candidate base = {
                 .mesh = *mesh,
                 .scheduler = asked->scheduler ? asked->scheduler : schedules[i],
-                .handicap = i * handicap_of_each_schedule + replicates * handicap_of_replicas,
+                .handicap = i * handicap + replicates * handicap_of_replicas,
             };
             stc_status status = add_candidates(s, base);
             if (status && stc_status_code(status) != STC_INVALID)

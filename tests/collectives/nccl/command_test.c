@@ -1,6 +1,5 @@
 // The command on the stand-ins' GPUs, with a process for each.
 #include "cli/command.h"
-#include "support/grid.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -35,7 +34,7 @@ Test(gpus, a_process_for_each_gives_the_bytes_that_one_gpu_does) {
         {"--balance 2,2,2", "nccl", 3},
         {"--device cuda:2 --pp 2", "threads", 2},
     };
-    for (int index = 0; index < STC_COUNT(runs); index = grid_next(index)) {
+    for (int index = 0; index < STC_COUNT(runs); index++) {
         expect_layout(stagecoach_json(RUN "%s --out run --overwrite", runs[index].options),
                       runs[index].transport, runs[index].ranks);
         cr_expect(same_weights("run", "reference"), "%s", runs[index].options);

@@ -123,13 +123,21 @@ BOOKKEEPING static uint64_t release_arrays(test_rig *rig) {
     return digest;
 }
 
+// The last cases are mostly the ones large enough for threads to share, so none of them is left
+// out.
+static int next_case(int index, int cases) {
+    enum { LAST = 12 };
+    int next = grid_next_for_races(index);
+    return next < cases - LAST ? next : (int)fmax(index + 1, cases - LAST);
+}
+
 void on_every_cpu(int cases, void (*check)(test_rig *rig)) {
     static const int threads[] = {1, 2, 3, 8};
     stc_pool *pools[COUNT_OF(threads)];
     for (int i = 0; i < COUNT_OF(threads); i++)
         cr_assert(!stc_pool_create(&(stc_pool_options){.threads = threads[i]}, &pools[i]));
     for (int set = 0; stc_isa_at(set); set++) {
-        for (int index = 0; index < cases; index = grid_next_for_races(index)) {
+        for (int index = 0; index < cases; index = next_case(index, cases)) {
             uint64_t alone = 0;
             for (int i = 0; i < COUNT_OF(threads) - (set > 0); i++) {
                 test_rig rig = {{stc_isa_at(set), pools[i], NULL, 0}, .index = index};
