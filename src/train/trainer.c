@@ -131,8 +131,7 @@ stc_crew_options stc_crew_options_of(const stc_trainer *trainer) {
         .world = trainer->options.world,
         .ranks = stc_all_ranks(trainer),
         .threads = trainer->options.threads,
-        .lends_cores =
-            stc_lends_cores(&trainer->hardware, stc_all_ranks(trainer), trainer->options.threads),
+        .lends_cores = trainer->lends_cores,
         .timeout = trainer->options.timeout,
     };
 }

@@ -65,6 +65,7 @@ struct stc_trainer {
     double step_seconds; // as the planner expects them
     double bubble;
     double cut_gap;
+    bool lends_cores;
 
     stc_catalog catalog;
     stc_deployment deployment;

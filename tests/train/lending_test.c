@@ -1,11 +1,12 @@
 // A rank that waits lends its core to one that computes.
+#include "support/cores.h"
 #include "support/samples.h"
 
+#include "base/integer.h"
 #include "device/cpu/cpu.h"
 #include "train/trainer.h"
 
 #include <sched.h>
-#include <stdlib.h>
 
 static _Thread_local stc_pool_options own_pool;
 
@@ -49,11 +50,7 @@ Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout
 }
 
 Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_each_single_thread) {
-    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
-    stc_machine machine;
-    EXPECT_OK(stc_machine_describe(&machine));
-    if (machine.cores < 2)
-        cr_skip_test("this process has a quota of one core");
+    pretend_cores(2);
     const struct {
         int ranks, threads, workers;
     } cases[] = {{2, 1, 2}, {1, 1, 1}, {3, 1, 1}, {2, 2, 2}};
@@ -65,4 +62,22 @@ Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_ea
         cr_assert_eq(trainer->deployment.options.workers, cases[i].workers);
         stc_trainer_destroy(trainer);
     }
+}
+
+Test(lending, a_run_that_has_no_room_for_a_guest_does_without) {
+    pretend_cores(2);
+    const net *n = transformer(STC_F32, 2);
+    stc_trainer_options options = {.ranks = 2, .threads = 1};
+    stc_trainer *roomy = net_trainer(n, token_batch(4, 4, 1), options);
+    options.scheduler = stc_trainer_layout(roomy).scheduler;
+    options.layers_per_stage = stc_trainer_layout(roomy).layers_per_stage;
+    options.stage_count = stc_trainer_layout(roomy).stages;
+    options.memory_limit = stc_max(stc_trainer_memory(roomy, 0).planned_bytes,
+                                   stc_trainer_memory(roomy, 1).planned_bytes) -
+                           1;
+    stc_trainer *tight = net_trainer(n, token_batch(4, 4, 1), options);
+    cr_assert(roomy->lends_cores && !tight->lends_cores);
+    cr_assert_eq(stc_trainer_memory(tight, 0).pack_bytes, stc_trainer_memory(roomy, 0).pack_bytes);
+    stc_trainer_destroy(tight);
+    stc_trainer_destroy(roomy);
 }

@@ -38,6 +38,7 @@ static stc_status take_options(stc_trainer *trainer, const stc_candidate *c) {
     trainer->step_seconds = c->estimates.seconds;
     trainer->bubble = c->estimates.bubble;
     trainer->cut_gap = c->gap;
+    trainer->lends_cores = c->lends_cores;
     trainer->needs = STC_NEW(&trainer->heap, stc_needs, options->ranks);
     trainer->demands = STC_NEW(&trainer->heap, stc_demand, options->ranks);
     return stc_heap_status(&trainer->heap);
@@ -51,8 +52,7 @@ static stc_status deploy(stc_planner *planner, const stc_candidate *candidate) {
         .scheduler = options->scheduler,
         .ranks = options->ranks,
         .replicas = options->replicas,
-        .workers = options->threads +
-                   stc_lends_cores(&trainer->hardware, stc_all_ranks(trainer), options->threads),
+        .workers = options->threads + candidate->lends_cores,
         .layers_per_stage = options->layers_per_stage,
         .recompute = options->recompute,
         .sharding = options->sharding,

@@ -171,8 +171,3 @@ stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware) {
     hardware->rates.node_size = (int)last_local_rank + 1;
     return stc_group_broadcast_bytes(world, what, 0, &hardware->rates, sizeof hardware->rates);
 }
-
-bool stc_lends_cores(const stc_hardware *hardware, int ranks, int threads) {
-    return !hardware->seats && !hardware->backend->accelerator && threads == 1 && ranks > 1 &&
-           ranks <= hardware->machine.cores;
-}

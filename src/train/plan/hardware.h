@@ -48,10 +48,6 @@ STC_MUST_USE stc_status stc_survey_hardware(const stc_trainer_options *options,
 // Gives every rank of a world the smallest budget and the same rates, so that all choose alike.
 STC_MUST_USE stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware);
 
-// Whether a rank that waits takes a share of another's kernels. It does where each of the `ranks`
-// is a single thread of this process, on a core of its own.
-bool stc_lends_cores(const stc_hardware *hardware, int ranks, int threads);
-
 // ---- budget.c ----
 
 // The bytes of one pipeline rank.

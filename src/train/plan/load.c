@@ -26,9 +26,7 @@ double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase,
                              : reckon_seconds(planner, layer, phase, threads);
 }
 
-static double speed_with_guest(const stc_planner *planner, stc_shape mesh) {
-    if (!stc_lends_cores(&planner->trainer->hardware, mesh.ranks * mesh.replicas, mesh.threads))
-        return 1;
+static double speed_with_guest(const stc_planner *planner) {
     double alone = 0, shared = 0;
     for (int layer = 0; layer < planner->layers; layer++) {
         for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
@@ -113,7 +111,7 @@ stc_status stc_load_layers(const stc_planner *planner, const stc_candidate *cand
                          .arrangement = stc_arrange(&candidate->sharding, candidate->mesh.replicas),
                          .overlaps = hardware->backend->accelerator != NULL,
                          .speed_of_threads = pow(candidate->mesh.threads, thread_exponent),
-                         .speed_with_guest = speed_with_guest(planner, candidate->mesh),
+                         .speed_with_guest = candidate->lends_cores ? speed_with_guest(planner) : 1,
                          .layers = STC_NEW(heap, stc_load, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();

@@ -76,6 +76,7 @@ typedef struct stc_candidate {
     stc_recompute recompute;
     unsigned offload;
     bool keep_packs;
+    bool lends_cores;   // a rank that waits takes a share of another's kernels
     int skipped_rounds; // of a long step, which its simulation leaves out
     double spare;       // the share of all memory that its estimate must leave unused
 

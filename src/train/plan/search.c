@@ -185,6 +185,13 @@ static stc_status add_candidates(search *s, stc_candidate base) {
     return with_simulation(s, &base, weigh_variations);
 }
 
+// Each rank has to be a single thread of this process, on a core of its own.
+static bool may_lend_cores(const stc_hardware *hardware, stc_shape mesh) {
+    int ranks = mesh.ranks * mesh.replicas;
+    return !hardware->seats && !hardware->backend->accelerator && mesh.threads == 1 && ranks > 1 &&
+           ranks <= hardware->machine.cores;
+}
+
 static stc_status list_candidates(search *s) {
     const stc_trainer_options *asked = s->asked;
     const stc_hardware *hardware = &s->planner->trainer->hardware;
@@ -193,13 +200,13 @@ static stc_status list_candidates(search *s) {
     for (const stc_shape *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
         bool replicates = !hardware->seats && mesh->replicas > 1;
-        double handicap = stc_lends_cores(hardware, mesh->ranks * mesh->replicas, mesh->threads)
-                              ? handicap_when_lending
-                              : handicap_of_each_schedule;
+        bool lends = may_lend_cores(hardware, *mesh);
+        double handicap = lends ? handicap_when_lending : handicap_of_each_schedule;
         for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {
             stc_candidate base = {
                 .mesh = *mesh,
                 .scheduler = asked->scheduler ? asked->scheduler : schedules[i],
+                .lends_cores = lends,
                 .handicap = i * handicap + replicates * handicap_of_replicas,
             };
             stc_status status = add_candidates(s, base);
@@ -233,9 +240,14 @@ static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal
     return plan_rounds(s, c, INT_MAX, refusal);
 }
 
+// A guest needs scratch memory, which no estimate sees and a run can do without.
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
-    STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
-    return confirm(s, c, refusal);
+    for (;; c->lends_cores = false) {
+        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
+        STC_TRY(confirm(s, c, refusal));
+        if (!*refusal || !c->lends_cores)
+            return STC_OK;
+    }
 }
 
 // The fastest cut may go right up to the limit by its estimate, and so over it by its plan. Cuts

@@ -1,4 +1,5 @@
 // What the planner chooses, and what it says when nothing fits.
+#include "support/cores.h"
 #include "support/grid.h"
 #include "train/plan/planned.h"
 
@@ -15,26 +16,19 @@ static const char llama_8b[] =
 
 static const stc_precision narrow = {.parameters = STC_BF16};
 
-static void pretend_two_cores(void) {
-    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", 1);
-    stc_machine machine;
-    EXPECT_OK(stc_machine_describe(&machine));
-    if (machine.cores < 2)
-        cr_skip_test("this process has a quota of one core");
-}
-
+// Two cores would not show it, since there a rank that waits works as the other's second thread.
 Test(choice, cores_become_a_pipeline_only_with_enough_micro_batches) {
-    pretend_two_cores();
+    pretend_cores(4);
     for (int64_t rows = 1; rows <= 16; rows += 15) {
         stc_layout layout =
             stc_trainer_layout(planned(configured_model(small_gpt2), language_batch(rows, 64),
                                        (stc_trainer_options){0}, NULL));
-        cr_assert(layout.ranks == (rows > 1 ? 2 : 1) && layout.ranks * layout.threads == 2);
+        cr_assert(layout.ranks == (rows > 1 ? 4 : 1) && layout.ranks * layout.threads == 4);
     }
 }
 
 Test(choice, two_ranks_with_one_micro_batch_are_forecast_to_gain_by_lending_their_cores) {
-    pretend_two_cores();
+    pretend_cores(2);
     double seconds[2];
     for (int i = 0; i < 2; i++)
         seconds[i] =
