@@ -6,8 +6,12 @@ if(STC_SANITIZE)
     set(launcher ${sanitizers}/fail-on-report)
 endif()
 
+add_library(criterion_start OBJECT support/criterion_start.c)
+
+# Give all tests of one program the same `.timeout`, or none. Criterion's runner leaks, and loses a
+# deadline, when a test with a shorter one starts while another is running.
 function(stc_add_tests_of library name)
-    add_executable(test_${name} ${ARGN})
+    add_executable(test_${name} ${ARGN} $<TARGET_OBJECTS:criterion_start>)
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
     target_link_libraries(test_${name} PRIVATE ${library} PkgConfig::CRITERION)
     if(STC_SANITIZE MATCHES thread)

@@ -90,7 +90,7 @@ static void *visit(void *context) {
     return NULL;
 }
 
-Test(pool, guests_that_come_and_go_never_share_a_workers_scratch, .timeout = 120) {
+Test(pool, guests_that_come_and_go_never_share_a_workers_scratch, .timeout = 60) {
     stc_bell bell = {0};
     stc_guest guests[GUESTS] = {{.bell = &bell}, {.bell = &bell}};
     party parties[HOSTS] = {{0}};

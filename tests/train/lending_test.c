@@ -33,7 +33,7 @@ static stc_status compute_on_rank_0(stc_executor *executor, void *pool) {
     return stc_group_barrier(executor->world);
 }
 
-Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 60) {
+Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 120) {
     stc_backend backend = stc_cpu_backend;
     backend.open = open_and_note_pool;
     stc_crew_options options = {
