@@ -257,6 +257,17 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
     return STC_OK;
 }
 
+// A step goes at the pace of its slowest rank, or at their mean if the others lend it their cores.
+static double joint_seconds(const profiler *p, int figure, int ranks, bool lending) {
+    double slowest = 0, speeds = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        double seconds = p->figures[rank * p->figure_count + figure];
+        slowest = fmax(slowest, seconds);
+        speeds += 1 / fmax(seconds, 1e-12);
+    }
+    return lending ? ranks / speeds : slowest;
+}
+
 stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
     stc_trainer *trainer = planner->trainer;
     stc_hardware *hardware = &trainer->hardware;
@@ -267,9 +278,8 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
                                    stc_max(1, hardware->rates.processors / mesh.threads));
     profiler *p = NULL;
     STC_TRY(stc_settle(trainer, measure(planner, mesh, ranks, &p)));
-    for (int i = 0; i < p->figure_count; i++) // a step goes at the pace of its slowest rank
-        for (int rank = 1; rank < ranks; rank++)
-            p->figures[i] = fmax(p->figures[i], p->figures[rank * p->figure_count + i]);
+    for (int i = 0; i < p->figure_count; i++)
+        p->figures[i] = joint_seconds(p, i, ranks, trainer->lends_cores);
     if (trainer->options.world)
         STC_TRY(stc_group_broadcast_bytes(trainer->options.world, "a profile", 0, p->figures,
                                           p->figure_count * (int64_t)sizeof(double)));
