@@ -57,3 +57,12 @@ def plan(workload: Workload, layout: Options) -> dict[str, Any]:
         return stagecoach_command.run(
             "plan", {**options_for(workload, Path(name)), **layout}
         ).report
+
+
+def name_layout(workload: Workload, layout: Options) -> str:
+    """Say what the planner makes of it."""
+    chosen = plan(workload, layout)
+    words = [f"--{key} {chosen[key]}" for key in ("pp", "dp", "threads") if chosen[key] > 1]
+    words += [f"--schedule {chosen['schedule']}"] if chosen["pp"] > 1 else []
+    words += [f"--shard {chosen['shard']}"] if chosen["dp"] > 1 else []
+    return f"stagecoach {' '.join(words) or 'on one core'}"

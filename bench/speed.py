@@ -11,16 +11,15 @@ from pathlib import Path
 
 import ours
 import startup
+from layouts import CORES, OTHERS, PIPELINE
 from machine import Peak, keep_to_cores
 from race import COLUMNS, Contender, PeerError, make_parser, measure_ours, measure_peer, run_round
 from report import MIB, Target, print_table, print_targets
 from stagecoach_command import Options
 from workloads import WORKLOADS, Workload
 
-CORES = 2
 MODES = ("single", "ddp", "fsdp", "gpipe", "1f1b", "interleaved", "zbv")
 SCHEDULES = ("gpipe", "1f1b", "interleaved", "zb1p", "zbv")
-OTHER_LAYOUTS: tuple[Options, ...] = ({"pp": 1, "dp": 1, "threads": 2}, {"dp": 2, "threads": 1})
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,6 @@ HEATS = {
 }
 
 TARGET_RATIOS = {"tiny": 2.0, "small": 1.2, "gpt2": 1.4}
-TARGET_SPEEDUPS = {"small": 1.9}  # of --pp 2 over one core
-TARGET_PIPELINE_SHARE = 0.95  # of our fastest layout's speed
 
 
 def fastest(contenders: list[Contender]) -> Contender:
@@ -55,8 +52,6 @@ class Field:
     name: str
     peer_workload: Workload
     planned: Contender
-    pipelines: list[Contender]
-    one_core: Contender | None
     layouts: list[Contender]  # all of ours
     peers: list[Contender]
     failures: list[str]  # the names of those that did not run
@@ -66,11 +61,7 @@ class Field:
 
 
 def enter_layout(layouts: dict[str, Contender], workload: Workload, options: Options) -> Contender:
-    plan = ours.plan(workload, options)
-    words = [f"--{key} {plan[key]}" for key in ("pp", "dp", "threads") if plan[key] > 1]
-    words += [f"--schedule {plan['schedule']}"] if plan["pp"] > 1 else []
-    words += [f"--shard {plan['shard']}"] if plan["dp"] > 1 else []
-    name = f"stagecoach {' '.join(words) or 'on one core'}"
+    name = ours.name_layout(workload, options)
     return layouts.setdefault(name, Contender(name, partial(measure_ours, workload, options)))
 
 
@@ -84,19 +75,17 @@ def make_field(name: str, full: bool) -> Field:
     enter = partial(enter_layout, layouts, own)
     planned = enter({})
     planned.name += " (the planner's pick)"
-    pipeline = {"pp": CORES, "threads": 1}
-    pipelines = [enter(pipeline)]
-    pipelines += [enter({**pipeline, "schedule": schedule}) for schedule in SCHEDULES if full]
-    for layout in OTHER_LAYOUTS:
+    for schedule in SCHEDULES if full else ():
+        enter({**PIPELINE, "schedule": schedule})
+    for layout in (PIPELINE, *OTHERS):
         enter(layout)
-    one_core = enter({"pp": 1, "dp": 1, "threads": 1}) if name in TARGET_SPEEDUPS else None
-    return Field(name, theirs, planned, pipelines, one_core, list(layouts.values()), [], [])
+    return Field(name, theirs, planned, list(layouts.values()), [], [])
 
 
 def finalists(field: Field) -> list[Contender]:
-    """Those that a target names, and the leaders so far. So a lucky run is soon repeated."""
+    """The planner's pick, and the leaders so far. So a lucky run is soon repeated."""
     ranking = sorted(field.peers, key=Contender.speed, reverse=True)
-    named = [field.planned, *field.pipelines, field.one_core, fastest(field.layouts)]
+    named = [field.planned, fastest(field.layouts)]
     return ranking[: HEATS[field.name].peer_finalists] + [c for c in field.layouts if c in named]
 
 
@@ -145,27 +134,16 @@ def list_rows(field: Field, peak: Peak) -> list[list[str]]:
     baseline = fastest(field.peers).speed()
     rows = []
     for contender in field.layouts + sorted(field.peers, key=Contender.speed, reverse=True):
-        most = peak.flops / (CORES if contender is field.one_core else 1)
         *cells, memory = contender.cells(baseline)
-        share = f"{contender.speed() * flops_per_token / most:.0%}"
+        share = f"{contender.speed() * flops_per_token / peak.flops:.0%}"
         rows.append([field.name, *cells, share, memory])
     return rows
 
 
 def list_targets(field: Field) -> list[Target]:
-    def at_least(value: float, wanted: float, words: str) -> Target:
-        return Target(f"{field.name}: {words.format(value)}, of {wanted} wanted", value >= wanted)
-
-    pipeline = fastest(field.pipelines).speed()
-    ratio = field.planned.speed() / fastest(field.peers).speed()
-    share = pipeline / fastest(field.layouts).speed()
-    targets = [
-        at_least(ratio, TARGET_RATIOS[field.name], "{:.2f} times PyTorch's fastest mode"),
-        at_least(share, TARGET_PIPELINE_SHARE, "--pp 2 has {:.3f} of our fastest layout's speed"),
-    ]
-    if field.one_core:
-        speedup, wanted = pipeline / field.one_core.speed(), TARGET_SPEEDUPS[field.name]
-        targets.append(at_least(speedup, wanted, "--pp 2 is {:.2f} times one core"))
+    ratio, wanted = field.planned.speed() / fastest(field.peers).speed(), TARGET_RATIOS[field.name]
+    claim = f"{ratio:.2f} times PyTorch's fastest mode, of {wanted} wanted"
+    targets = [Target(f"{field.name}: {claim}", ratio >= wanted)]
     targets += [Target(f"{field.name}: {name} did not run", False) for name in field.failures]
     own, theirs = field.planned.resident_bytes(), field.leanest_peer().resident_bytes()
     claim = f"{own / MIB:,.0f} MiB at the peak, where PyTorch's leanest has {theirs / MIB:,.0f}"

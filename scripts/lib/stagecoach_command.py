@@ -45,11 +45,15 @@ def run_program(words: list[str]) -> Outcome:
     return Outcome(json.loads(printed), usage.ru_maxrss * 1024)
 
 
-def run(subcommand: str, options: Options, launcher: Sequence[str] = ()) -> Outcome:
+def command_line(subcommand: str, options: Options) -> list[str]:
     flags = [
         f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()
     ]
-    return run_program([*launcher, str(COMMAND), subcommand, "--json", *flags])
+    return [str(COMMAND), subcommand, "--json", *flags]
+
+
+def run(subcommand: str, options: Options, launcher: Sequence[str] = ()) -> Outcome:
+    return run_program([*launcher, *command_line(subcommand, options)])
 
 
 def train(folder: Path, options: Options, launcher: Sequence[str] = ()) -> TrainingRun:
