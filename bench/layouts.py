@@ -5,7 +5,6 @@ once, and all but one are stopped at any moment.
 """
 
 import argparse
-import json
 import os
 import signal
 import subprocess
@@ -13,7 +12,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import ours
@@ -24,10 +23,7 @@ from workloads import WORKLOADS, Workload
 
 CORES = 2
 TURN_SECONDS = 0.1
-TIMED_STEPS = {"tiny": 60, "small": 8, "gpt2": 3}  # that each layout on all cores takes, at least
-
-# One is taken alone, and the next holds the wait for the others to start.
-UNTIMED_STEPS = 2
+STEPS = {"tiny": 80, "small": 16, "gpt2": 5}  # that each layout on all cores takes, at least
 
 PIPELINE: Options = {"pp": CORES, "threads": 1}
 OTHERS: tuple[Options, ...] = ({"pp": 1, "dp": 1, "threads": CORES}, {"dp": CORES, "threads": 1})
@@ -42,18 +38,33 @@ class Runner:
     name: str
     process: subprocess.Popen[bytes]
     folder: Path
+    clock: list[float] = field(default_factory=lambda: [0.0])  # its own seconds, after each round
+    ends: dict[int, int] = field(default_factory=dict)  # steps done, by the round that ended one
 
-    def step_seconds(self) -> list[float]:
+    def count_steps(self) -> int:
         if self.process.poll() is not None:
             raise SystemExit(f"{(self.folder / 'log').read_text()}{self.name} ended early")
         path = self.folder / "run/metrics.jsonl"
-        whole_lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [json.loads(line)["seconds"] for line in whole_lines]
+        return path.read_bytes().count(b"\n") if path.exists() else 0
 
     def take_turn(self) -> None:
+        before, began = self.count_steps(), time.monotonic()
         self.process.send_signal(signal.SIGCONT)
         time.sleep(TURN_SECONDS)
         self.process.send_signal(signal.SIGSTOP)
+        self.clock.append(self.clock[-1] + time.monotonic() - began)
+        if (steps := self.count_steps()) > before:
+            self.ends[len(self.clock) - 1] = steps
+
+    def steps_by(self, index: int) -> float:
+        """Count the step that was under way after that round by its share of rounds."""
+        before = max(end for end in self.ends if end <= index)
+        after = min(end for end in self.ends if end >= index)
+        share = (index - before) / max(after - before, 1)
+        return self.ends[before] + share * (self.ends[after] - self.ends[before])
+
+    def steps_a_second(self, first: int, last: int) -> float:
+        return (self.steps_by(last) - self.steps_by(first)) / (self.clock[last] - self.clock[first])
 
 
 def start(stack: ExitStack, workload: Workload, layout: Options, cores: set[int]) -> Runner:
@@ -71,13 +82,14 @@ def start(stack: ExitStack, workload: Workload, layout: Options, cores: set[int]
     stack.enter_context(process)
     stack.callback(process.kill)
     runner = Runner(name, process, folder)
-    while not runner.step_seconds():
-        runner.take_turn()
+    while not runner.count_steps():
+        time.sleep(TURN_SECONDS)
+    process.send_signal(signal.SIGSTOP)
     return runner
 
 
 def compare(name: str) -> tuple[list[list[str]], list[Target]]:
-    wanted = UNTIMED_STEPS + TIMED_STEPS[name]
+    wanted = STEPS[name]
     workload = replace(WORKLOADS[name], timed_steps=10 * wanted)  # so that none runs out
     cores = os.sched_getaffinity(0)
     with ExitStack() as stack:
@@ -85,12 +97,14 @@ def compare(name: str) -> tuple[list[list[str]], list[Target]]:
         # A neighbour may slow one core and not the other, so each gets a run.
         single = [start(stack, workload, ONE_CORE, {c}) for c in cores if name in TARGET_SPEEDUPS]
         runners = whole + single
-        while min(len(runner.step_seconds()) for runner in whole) < wanted:
+        while min(runner.count_steps() for runner in whole) < wanted:
             for runner in runners:
                 runner.take_turn()
-        timed = [runner.step_seconds()[UNTIMED_STEPS:] for runner in runners]
 
-    speeds = [workload.tokens_per_step * len(runners) * len(steps) / sum(steps) for steps in timed]
+    # All are timed over the same rounds, since the machine's speed drifts.
+    first = max(min(runner.ends) for runner in runners)
+    last = min(max(runner.ends) for runner in runners)
+    speeds = [workload.tokens_per_step * runner.steps_a_second(first, last) for runner in runners]
     rows = [
         [name, runner.name, f"{speed:,.0f}", f"{speed / max(speeds):.3f}"]
         for runner, speed in zip(runners, speeds, strict=True)
