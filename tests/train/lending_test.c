@@ -28,7 +28,8 @@ static stc_status compute_on_rank_0(stc_executor *executor, void *pool) {
         STC_TRY(stc_pool_create(&own_pool, pool));
         while (stc_pool_workers(*(stc_pool **)pool) < 2)
             sched_yield();
-        stc_pool_run(*(stc_pool **)pool, 2, meet, &(atomic_int){0});
+        atomic_int present = 0;
+        stc_pool_run(*(stc_pool **)pool, 2, meet, &present);
     }
     return stc_group_barrier(executor->world);
 }
