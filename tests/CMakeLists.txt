@@ -38,7 +38,7 @@ function(stc_add_installed_test name)
     add_test(NAME ${name}
         COMMAND ${PROJECT_SOURCE_DIR}/tests/install/with-prefix ${PROJECT_BINARY_DIR} ${ARGN})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT
-        "CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND};VERSION=${PROJECT_VERSION}")
+        "CC=${CMAKE_C_COMPILER};CMAKE=${CMAKE_COMMAND};CMAKE_GENERATOR=${CMAKE_GENERATOR};VERSION=${PROJECT_VERSION}")
 endfunction()
 
 if(STC_CUDA_FOUND)

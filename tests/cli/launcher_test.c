@@ -111,8 +111,10 @@ Test(launcher, several_tasks_with_no_mpi_are_refused) {
     put_bytes("far/from/the/module", command, size);
     cr_assert_eq(chmod("far/from/the/module", 0700), 0);
     setenv("SLURM_STEP_NUM_TASKS", "4", true);
-    must_fail(stagecoach_wait(program_start("far/from/the/module", RUN, NULL)), 2,
-              "MPI cannot be loaded");
+    outcome ended = stagecoach_wait(program_start("far/from/the/module", RUN, NULL));
+    if (ended.status == 2 && strstr(ended.err, "cannot find each other"))
+        cr_skip_test("an installed Stagecoach has put the module on the loader's path");
+    must_fail(ended, 2, "MPI cannot be loaded");
 }
 
 Test(launcher, tasks_that_each_find_themselves_alone_are_refused) {

@@ -8,5 +8,5 @@ stc_add_installed_test(man_page ${here}/read-man-page)
 stc_add_installed_test(completion ${here}/press-tab)
 
 # scripts/check-packages also builds and runs this project, which takes as long as the library does.
-add_test(NAME fetch_content COMMAND ${CMAKE_COMMAND} -S ${here}/parent -B parent
+add_test(NAME fetch_content COMMAND ${CMAKE_COMMAND} -S ${here}/parent -B parent -G ${CMAKE_GENERATOR}
     -DFETCHCONTENT_SOURCE_DIR_STAGECOACH=${PROJECT_SOURCE_DIR} -DURL=unused -DSTC_CUDA=OFF -DSTC_MPI=OFF)
