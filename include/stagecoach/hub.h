@@ -45,11 +45,16 @@ typedef struct stc_hub_options {
     bool (*progress)(void *context, const stc_hub_progress *progress);
     void *context;
 
-    uint64_t reserved[8];
+    // What another process of the job has found the name's revision to stand for. The hub is then
+    // asked only about files that the cache knows nothing of.
+    const char *commit;
+
+    uint64_t reserved[7];
 } stc_hub_options;
 
-// Whether `name` has the form "owner/name" or "owner/name@revision", and is not a path: neither it
-// nor its owner is a file or a folder here, and it does not end in ".json".
+// Whether `name` has the form "owner/name", "owner/name@revision" or "name@revision", or is one of
+// the models that the hub knows with no owner, as "gpt2". It must not be a path: neither it nor its
+// owner is a file or a folder here, and it does not end in ".json".
 bool stc_hub_is_name(const char *name);
 
 // One commit of one model. One thread at a time may use it.
@@ -61,13 +66,13 @@ STC_MUST_USE stc_status stc_hub_open(const char *name, const stc_hub_options *op
                                      stc_hub_snapshot **out_snapshot);
 void stc_hub_close(stc_hub_snapshot *snapshot);
 
-// A Hugging Face folder in the cache, which holds what has been fetched.
+// A Hugging Face folder in the cache, which holds what has been fetched. Its name is the commit.
 const char *stc_hub_folder(const stc_hub_snapshot *snapshot);
 
 typedef enum stc_hub_part {
     STC_HUB_CONFIG = 1,    // config.json
     STC_HUB_TOKENIZER = 2, // what it has of a tokenizer, a chat template and generation settings
-    STC_HUB_WEIGHTS = 4,   // model.safetensors, or its index and every file that this names
+    STC_HUB_WEIGHTS = 4,   // model.safetensors, or its index and all that it names; any licence
     STC_HUB_EVERYTHING = 7,
 } stc_hub_part;
 

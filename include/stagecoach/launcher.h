@@ -23,15 +23,17 @@ STC_BEGIN_DECLARATIONS
 //
 // The exit status is that of the first rank to fail, with 128 + N for signal N, or else 0. If the
 // program could not be started, or died of a signal that was not passed on or sent from here, the
-// result is also an error that says so.
+// result is also an error that says so. One of several tasks of another launcher is refused, since
+// each would start a copy of the job.
 STC_MUST_USE stc_status stc_launch_ranks(int ranks, char *const *words, int *out_exit_status);
 
 // Whether a launcher has started this process. It loads nothing.
 bool stc_launcher_is_present(void);
 
 // Joins the launcher's job, and gives its ranks as a group, or NULL if there is no launcher.
-// Several tasks that cannot reach each other are STC_INVALID. A process joins at most once, and
-// makes no MPI calls of its own.
+// Several tasks that cannot reach each other, as torchrun's, are STC_INVALID. A process joins at
+// most once, and makes no MPI calls of its own. It keeps its handlers of SIGHUP, SIGINT, SIGTERM,
+// SIGUSR1 and SIGUSR2.
 //
 // A wait fails once the awaited rank has been silent for `timeout` seconds; 0 stands for 600.
 // Joining and leaving get as long, and at least 30 seconds.

@@ -71,7 +71,7 @@ static stc_status check_model_exists(const char *name) {
                         best.word.text);
     return stc_fail(STC_INVALID,
                     "--model %s: there is no such file or folder; give tiny, small, a config.json, "
-                    "a Hugging Face folder, or a hub name with its owner, as openai-community/gpt2",
+                    "a Hugging Face folder, or a hub name such as gpt2 or Qwen/Qwen2.5-0.5B",
                     name);
 }
 
@@ -96,7 +96,7 @@ stc_status source_open_tokenizer(const stc_group *world, const char *name,
     } else if (strcmp(name, "bytes") != 0 && stc_path_look(name) == STC_PATH_MISSING) {
         return stc_fail(STC_INVALID,
                         "--tokenizer %s: there is no such file or folder; give bytes, a "
-                        "tokenizer.json, a folder with one, or a hub name with its owner",
+                        "tokenizer.json, a folder with one, or a hub name such as gpt2",
                         name);
     }
     return stc_status_wrap(stc_tokenizer_open(name, out_tokenizer), "--tokenizer");

@@ -110,7 +110,7 @@ Test(refusal, a_bad_file_is_named_with_its_option) {
         {"train --data wide.bin", "--data: wide.bin, offset 2: token 300 is outside"},
         {TRAIN "--tokenizer nowhere.json", "--tokenizer nowhere.json: there is no such file"},
         {TRAIN "--tokenizer broken.json", "--tokenizer: broken.json"},
-        {TRAIN "--model gpt2", "a hub name with its owner"},
+        {TRAIN "--model llama", "a hub name such as gpt2"},
         {TRAIN "--model mamba.json", "gpt2"},
         {TRAIN "--val-data empty.txt", "--val-data: empty.txt is empty"},
         {TRAIN "--model nowhere.json", "--model nowhere.json: there is no such file"},

@@ -19,9 +19,14 @@ enum { STALLS_TO_WAIT = 20 };
 
 stc_status stc_cache_locate(const char *root, const stc_hub_name *name, stc_cache *out_cache) {
     stc_path own;
-    STC_TRY(stc_path_format(&own, "models--%s--%s", name->owner, name->model));
+    STC_TRY(stc_path_format(&own, "models--%s%s%s", name->owner, name->owner[0] ? "--" : "",
+                            name->model));
     STC_TRY(stc_path_join(root, own.text, &out_cache->folder));
     return stc_path_format(&out_cache->locks, "%s/.locks/%s", root, own.text);
+}
+
+bool stc_cache_is_read_only(const stc_cache *cache) {
+    return access(cache->folder.text, W_OK) != 0 && errno != ENOENT;
 }
 
 static stc_status create_folder_of(const stc_path *path) {

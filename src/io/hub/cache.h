@@ -20,6 +20,9 @@ typedef struct stc_cache {
 STC_MUST_USE stc_status stc_cache_locate(const char *root, const stc_hub_name *name,
                                          stc_cache *out_cache);
 
+// Whether the model's folder is there, and this user may not write in it.
+bool stc_cache_is_read_only(const stc_cache *cache);
+
 // The commit that a revision stood for when it was last fetched, or an empty word.
 stc_http_word stc_cache_commit(const stc_cache *cache, const char *revision);
 STC_MUST_USE stc_status stc_cache_set_commit(const stc_cache *cache, const char *revision,

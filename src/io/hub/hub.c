@@ -16,11 +16,15 @@ struct stc_hub_snapshot {
     stc_cache cache;
     stc_remote remote;
     stc_status unreachable; // why we have only the cache, or NULL
+    bool contacted;         // the hub has been asked for the commit
+    bool pinned;            // the caller gave the commit
     stc_http_word commit;
     stc_path folder;
 };
 
 static const char config_file[] = "config.json";
+static const char *const licence_files[] = {"LICENSE",    "LICENSE.txt", "LICENSE.md",    "NOTICE",
+                                            "NOTICE.txt", "NOTICE.md",   "USE_POLICY.md", NULL};
 
 static bool has(const stc_hub_snapshot *s, const char *file) {
     return stc_cache_has(&s->cache, s->commit.text, file);
@@ -53,23 +57,42 @@ static stc_status fall_back(stc_hub_snapshot *s, stc_status cause) {
 
 static stc_status ask_for_commit(stc_hub_snapshot *s, bool patient) {
     stc_remote_file config;
-    STC_TRY(stc_http_create(&s->settings, &s->remote.http));
-    STC_TRY(stc_remote_ask(&s->remote, s->name.revision, config_file, patient, &config));
+    const char *revision = s->pinned ? s->commit.text : s->name.revision;
+    if (!s->remote.http)
+        STC_TRY(stc_http_create(&s->settings, &s->remote.http));
+    STC_TRY(stc_remote_ask(&s->remote, revision, config_file, patient, &config));
     STC_REQUIRE(config.commit.text[0], "the hub has no such model; check the name");
-    STC_REQUIRE(!stc_is_hexadecimal(s->name.revision, STC_COMMIT_DIGITS) ||
-                    strcmp(config.commit.text, s->name.revision) == 0,
+    STC_REQUIRE(!s->pinned || strcmp(config.commit.text, revision) == 0,
                 "the hub offers the commit %s in its place; check HF_ENDPOINT", config.commit.text);
     s->commit = config.commit;
     return STC_OK;
 }
 
-static stc_status find_commit(stc_hub_snapshot *s) {
-    s->commit = stc_cache_commit(&s->cache, s->name.revision);
-    if (s->settings.offline)
-        return s->commit.text[0] ? STC_OK : explain_not_cached(s, "it");
-    bool cached = has(s, config_file) || has(s, stc_tokenizer_files()[0]);
+static bool is_cached(const stc_hub_snapshot *s) {
+    return has(s, config_file) || has(s, stc_tokenizer_files()[0]);
+}
+
+// The first request also tells whether the hub is there at all.
+static stc_status contact_hub(stc_hub_snapshot *s) {
+    if (s->settings.offline || s->contacted)
+        return STC_OK;
+    bool cached = is_cached(s);
     stc_status status = ask_for_commit(s, !cached);
-    return status && cached ? fall_back(s, status) : status;
+    STC_TRY(status && cached ? fall_back(s, status) : status);
+    s->contacted = true;
+    return STC_OK;
+}
+
+// A commit never changes, so the hub has nothing to say of one that the cache has.
+static stc_status find_commit(stc_hub_snapshot *s, const char *given) {
+    STC_REQUIRE(!given || stc_is_hexadecimal(given, STC_COMMIT_DIGITS),
+                "the commit \"%s\" is not %d hexadecimal digits", given, STC_COMMIT_DIGITS);
+    const char *revision = given ? given : s->name.revision;
+    s->pinned = stc_is_hexadecimal(revision, STC_COMMIT_DIGITS);
+    s->commit = stc_cache_commit(&s->cache, revision);
+    if (s->settings.offline && !s->commit.text[0])
+        return explain_not_cached(s, "it");
+    return s->pinned && is_cached(s) ? STC_OK : contact_hub(s);
 }
 
 static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_options *options) {
@@ -80,7 +103,7 @@ static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_opt
     STC_TRY(stc_path_join("", name, &s->title));
     STC_TRY(stc_hub_settings_read(options, &s->settings));
     STC_TRY(stc_cache_locate(s->settings.cache.text, &s->name, &s->cache));
-    STC_TRY(find_commit(s));
+    STC_TRY(find_commit(s, options->commit));
     return stc_path_format(&s->folder, "%s/snapshots/%s", s->cache.folder.text, s->commit.text);
 }
 
@@ -120,7 +143,10 @@ static bool is_online(const stc_hub_snapshot *s) {
 // Asks about a file that the cache does not have. Without the hub, it does not exist.
 static stc_status look_up(stc_hub_snapshot *s, const char *name, stc_remote_file *out_file) {
     *out_file = (stc_remote_file){.name = name};
-    if (!is_online(s) || stc_cache_lacks(&s->cache, s->commit.text, name))
+    if (stc_cache_lacks(&s->cache, s->commit.text, name))
+        return STC_OK;
+    STC_TRY(contact_hub(s));
+    if (!is_online(s))
         return STC_OK;
     STC_TRY(stc_remote_ask(&s->remote, s->commit.text, name, true, out_file));
     bool of_this_commit = strcmp(out_file->commit.text, s->commit.text) == 0;
@@ -149,10 +175,19 @@ static stc_status fetch_file(stc_hub_snapshot *s, const char *name) {
     return stc_fail(STC_INVALID, "it has no %s, so it is not a whole transformers model", name);
 }
 
+// Files that we do not read, but pass on to an export. A cache that only others may write serves
+// without them.
+static stc_status fetch_extras(stc_hub_snapshot *s, const char *const *names) {
+    for (; *names && !stc_cache_is_read_only(&s->cache); names++)
+        STC_TRY(fetch_if_there(s, *names));
+    return STC_OK;
+}
+
 // tokenizer.json comes last, so a folder that has it does not lack a file that changes its meaning.
 static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
     const char *const *files = stc_tokenizer_files();
     STC_TRY(fetch_if_there(s, "generation_config.json"));
+    STC_TRY(fetch_extras(s, (const char *const[]){"tokenizer.model", NULL}));
     for (const char *const *file = files + 1; *file; file++)
         STC_TRY(fetch_if_there(s, *file));
     return fetch_if_there(s, files[0]);
@@ -207,8 +242,10 @@ static stc_status fetch(stc_hub_snapshot *s, int parts) {
         STC_TRY(fetch_file(s, config_file));
     if (parts & STC_HUB_TOKENIZER)
         STC_TRY(fetch_tokenizer(s));
-    if (parts & STC_HUB_WEIGHTS)
+    if (parts & STC_HUB_WEIGHTS) {
         STC_TRY(fetch_weights(s));
+        STC_TRY(fetch_extras(s, licence_files));
+    }
     return record_commit(s, parts);
 }
 

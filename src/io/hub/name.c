@@ -3,6 +3,9 @@
 #include <stagecoach/file.h>
 #include <stagecoach/hub.h>
 
+#include "base/status.h"
+
+#include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,7 +35,12 @@ static bool is_revision(const char *text) {
 
 bool stc_hub_name_parse(const char *text, stc_hub_name *out_name) {
     const char *rest = take_part(text, out_name->owner);
-    rest = rest && *rest == '/' ? take_part(rest + 1, out_name->model) : NULL;
+    if (rest && *rest == '/') {
+        rest = take_part(rest + 1, out_name->model);
+    } else {
+        out_name->owner[0] = '\0';
+        rest = take_part(text, out_name->model);
+    }
     if (!rest || (*rest && *rest != '@'))
         return false;
     const char *revision = *rest ? rest + 1 : "main";
@@ -44,9 +52,37 @@ bool stc_is_hexadecimal(const char *text, size_t digits) {
     return strspn(text, "0123456789abcdef") == digits && !text[digits];
 }
 
+// Only the hub's first models go by a name with no owner, and it gives out no more of those. Any
+// other word is a mistyped preset or a file of the user's, which the hub need not hear of.
+static bool needs_no_owner(const char *model) {
+    static const char *const patterns[] = {
+        "gpt2?(-medium|-large|-xl)",
+        "distilgpt2",
+        "openai-gpt",
+        "bert-base-?(multilingual-|german-dbmdz-)?(un)cased",
+        "bert-base-@(chinese|german-cased|cased-finetuned-mrpc)",
+        "bert-large-?(un)cased?(-whole-word-masking?(-finetuned-squad))",
+        "distilbert-base-?(un)cased?(-distilled-squad)",
+        "distilbert-base-@(german-cased|multilingual-cased|uncased-finetuned-sst-2-english)",
+        "roberta-@(base|large)?(-openai-detector)",
+        "@(roberta-large-mnli|distilroberta-base|camembert-base)",
+        "xlm-roberta-@(base|large)",
+        "albert-@(base|large|xlarge|xxlarge)-v[12]",
+        "xlnet-@(base|large)-cased",
+        "t5-@(small|base|large|3b|11b)",
+    };
+    for (int index = 0; index < STC_COUNT(patterns); index++)
+        if (fnmatch(patterns[index], model, FNM_EXTMATCH) == 0)
+            return true;
+    return false;
+}
+
 bool stc_hub_is_name(const char *name) {
     stc_hub_name parsed;
     const char *extension = strrchr(name, '.');
-    return stc_hub_name_parse(name, &parsed) && !(extension && strcmp(extension, ".json") == 0) &&
-           stc_path_look(parsed.owner) == STC_PATH_MISSING;
+    if (!stc_hub_name_parse(name, &parsed) || (extension && strcmp(extension, ".json") == 0))
+        return false;
+    if (parsed.owner[0])
+        return stc_path_look(parsed.owner) == STC_PATH_MISSING;
+    return (strchr(name, '@') || needs_no_owner(name)) && stc_path_look(name) == STC_PATH_MISSING;
 }

@@ -8,12 +8,12 @@
 enum { STC_COMMIT_DIGITS = 40 };
 
 typedef struct stc_hub_name {
-    char owner[100];
+    char owner[100]; // may be empty
     char model[100];
     char revision[200]; // a branch, a tag or a commit; "main" if none was given
 } stc_hub_name;
 
-// Gives whether the text is "owner/model" or "owner/model@revision".
+// Gives whether the text is "owner/model" or "model", with or without "@revision".
 bool stc_hub_name_parse(const char *text, stc_hub_name *out_name);
 
 // Whether the text is exactly so many hexadecimal digits, in lower case.

@@ -27,9 +27,10 @@ stc_status stc_remote_path(const stc_remote *remote, const char *revision, const
                            stc_path *out_path) {
     stc_path escaped_revision;
     stc_path escaped_file;
+    const char *owner = remote->name->owner;
     STC_TRY(escape(revision, &escaped_revision));
     STC_TRY(escape(file, &escaped_file));
-    return stc_path_format(out_path, "%s/%s/resolve/%s/%s", remote->name->owner,
+    return stc_path_format(out_path, "%s%s%s/resolve/%s/%s", owner, *owner ? "/" : "",
                            remote->name->model, escaped_revision.text, escaped_file.text);
 }
 

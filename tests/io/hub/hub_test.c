@@ -44,14 +44,14 @@ Test(hub, goes_through_a_proxy_unless_told_not_to) {
 Test(hub, a_name_is_an_owner_and_a_model_that_are_no_path) {
     static const char *const names[] = {"a/b", "Qwen/Qwen2.5-0.5B", "a_/b@v1.0", "a/b@refs/pr/1"};
     static const char *const others[] = {
-        "gpt2",  "a/b/c", "/a/b",        "./b",      "../b",     "a/..",     "a/",    "a--b/c",
+        "b",     "a/b/c", "/a/b",        "./b",      "../b",     "a/..",     "a/",    "a--b/c",
         "a/b c", "a/b@",  "a/b@../../x", "a/b@x/..", "a/b@/etc", "a/c.json", "runs/1"};
     put_text("runs/note", "here");
     for (int index = 0; index < STC_COUNT(names); index++)
         cr_expect(stc_hub_is_name(names[index]), "%s", names[index]);
     for (int index = 0; index < STC_COUNT(others); index++)
         cr_expect_not(stc_hub_is_name(others[index]), "%s", others[index]);
-    must_refuse(hub_fetch("gpt2", plain, NULL), "such as openai-community/gpt2");
+    must_refuse(hub_fetch("a/b/c", plain, NULL), "such as openai-community/gpt2");
 }
 
 Test(hub, fills_the_cache_as_the_python_clients_do_with_only_what_we_need) {
@@ -78,6 +78,59 @@ Test(hub, fills_the_cache_as_the_python_clients_do_with_only_what_we_need) {
     hub_clear_log();
     must_succeed(hub_fetch("owner/model", plain, NULL));
     cr_expect_eq(hub_count("*"), 1, "a full cache needs only the commit");
+}
+
+Test(hub, a_word_is_a_name_only_if_the_hub_has_long_known_it_or_it_has_a_revision) {
+    static const char *const names[] = {"gpt2",
+                                        "gpt2-xl",
+                                        "distilgpt2",
+                                        "bert-base-uncased",
+                                        "bert-large-cased-whole-word-masking",
+                                        "any@main"};
+    static const char *const others[] = {"gpt2-ours", "gpt2/", "bert", "any", "gpt2-large"};
+    put_text("gpt2-large/config.json", "{}");
+    for (int index = 0; index < STC_COUNT(names); index++)
+        cr_expect(stc_hub_is_name(names[index]), "%s", names[index]);
+    for (int index = 0; index < STC_COUNT(others); index++)
+        cr_expect_not(stc_hub_is_name(others[index]), "%s", others[index]);
+}
+
+Test(hub, a_name_with_no_owner_is_cached_where_python_looks_for_it) {
+    hub_serve_a_model();
+    stc_path folder;
+    must_succeed(hub_fetch("gpt2", plain, &folder));
+    cr_expect_str_eq(folder.text, "home/hub/models--gpt2/snapshots/" FIRST_COMMIT);
+    must_succeed(hub_fetch("gpt2", (stc_hub_options){.offline = true}, NULL));
+}
+
+Test(hub, the_licence_comes_with_the_weights_and_sentencepieces_file_with_the_tokenizer) {
+    hub_serve_a_model();
+    put_text("served/LICENSE.txt", "terms");
+    put_text("served/NOTICE", "credit");
+    put_text("served/tokenizer.model", "pieces");
+    stc_hub_snapshot *snapshot = NULL;
+    must_succeed(stc_hub_open("owner/model", NULL, &snapshot));
+    must_succeed(stc_hub_fetch(snapshot, STC_HUB_TOKENIZER));
+    cr_expect(hub_cached("tokenizer.model") && !hub_cached("NOTICE"));
+    must_succeed(stc_hub_fetch(snapshot, STC_HUB_WEIGHTS));
+    cr_expect(hub_cached("LICENSE.txt") && hub_cached("NOTICE"));
+    stc_hub_close(snapshot);
+}
+
+Test(hub, a_commit_that_is_given_is_kept_to_and_costs_no_request_once_it_is_cached) {
+    hub_serve_a_model();
+    stc_hub_options given = {.commit = FIRST_COMMIT};
+    must_succeed(hub_fetch("owner/model", given, NULL));
+    cr_expect_str_eq(contents_of(MODEL_CACHE "/refs/main", NULL), FIRST_COMMIT);
+
+    stc_path folder;
+    hub_set_commit(SECOND_COMMIT);
+    hub_clear_log();
+    must_succeed(hub_fetch("owner/model", given, &folder));
+    cr_expect(strstr(folder.text, FIRST_COMMIT));
+    must_succeed(hub_fetch("owner/model@" FIRST_COMMIT, plain, NULL));
+    cr_expect_eq(hub_count("*"), 0);
+    must_refuse(hub_fetch("owner/model", (stc_hub_options){.commit = "../x"}, NULL), "40 hex");
 }
 
 Test(hub, a_new_commit_downloads_only_what_changed) {

@@ -142,7 +142,9 @@ static void answer_as_the_hub(const connection *c, char *bytes, long size) {
     snprintf(description, sizeof description, "X-Repo-Commit: %s\r\nETag: W/\"%s\"\r\n", c->commit,
              etag);
     const char *path = strstr(c->path, "/owner/"); // a proxy is given the whole address
-    if (!path || sscanf(path, "/owner/model/resolve/%63[^/]", revision) != 1)
+    if (fnmatch("/gpt2/*", c->path, 0) == 0)
+        send_head(c, 307, "Location: /owner/model%s\r\n", c->path + strlen("/gpt2"));
+    else if (!path || sscanf(path, "/owner/model/resolve/%63[^/]", revision) != 1)
         send_head(c, 401, "X-Error-Code: RepoNotFound\r\n");
     else if (strcmp(revision, "main") != 0 && strcmp(revision, "refs%2Fpr%2F1") != 0 &&
              strcmp(revision, c->commit) != 0)

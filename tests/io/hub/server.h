@@ -1,5 +1,5 @@
 // A hub of the test's own, on loopback, with one model: "owner/model". Like the real one, it
-// redirects requests for safetensors files to a storage server, here on another port.
+// redirects "gpt2" to that, and safetensors files to a storage server, here on another port.
 #ifndef STC_TESTS_IO_HUB_SERVER_H
 #define STC_TESTS_IO_HUB_SERVER_H
 
