@@ -72,6 +72,7 @@ static bool is_communication(text t) {
     static const char *const transfers[] = {"SEND_F", "RECV_F", "SEND_B", "RECV_B"};
     if (take_number(&t) < 0)
         return false;
+    take_word(&t, "WAIT_");
     for (int i = 0; i < STC_COUNT(transfers); i++)
         if (take_word(&t, transfers[i]))
             return take_number(&t) >= 0 && t.at == t.end;

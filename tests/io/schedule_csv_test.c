@@ -58,6 +58,12 @@ Test(schedule_csv, idle_cells_pairs_communication_and_a_spreadsheets_habits_chan
         cr_assert_str_eq(read_back(forms[i]), plain, "form %d", i);
 }
 
+Test(schedule_csv, the_waits_that_pytorch_dumps_are_passed_over) {
+    cr_assert_str_eq(read_back("0F0,0SEND_F0,0RECV_B0,0WAIT_SEND_F0,0B0,0REDUCE_GRAD,"
+                               "0WAIT_REDUCE_GRAD\r\n1RECV_F0,1F0,1B0,1SEND_B0,1WAIT_SEND_B0\r\n"),
+                     "0F0,0B0\n1F0,1B0\n");
+}
+
 Test(schedule_csv, a_bad_cell_is_named_by_its_row_and_column) {
     const char *faults[][2] = {
         {"0F0,0B0\n\n,1F0,,1X0", "in.csv: row 3, column 4: '1X0' is no action"},
