@@ -121,7 +121,7 @@ stc_status stc_cache_link(const stc_cache *cache, const stc_blob_claim *claim, c
 
 // ---- Claims ----
 
-// How much of a blob has arrived. Python's drafts have a random part after the etag.
+// How much of a blob has arrived. Drafts have a random part after the etag.
 static int64_t bytes_drafted(const char *blobs, const char *etag) {
     int64_t bytes = 0;
     DIR *listing = opendir(blobs);
@@ -141,8 +141,7 @@ static stc_status try_lock(const char *path, stc_blob_claim *claim) {
     claim->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (claim->lock < 0)
         return stc_file_refusal("write", path);
-    claim->exclusive = flock(claim->lock, LOCK_EX | LOCK_NB) == 0;
-    bool taken = !claim->exclusive && (errno == EWOULDBLOCK || errno == EINTR);
+    bool taken = flock(claim->lock, LOCK_EX | LOCK_NB) && (errno == EWOULDBLOCK || errno == EINTR);
     struct stat facts;
     // Some versions of Python's filelock remove the file as they let go of it.
     if (taken || (fstat(claim->lock, &facts) == 0 && facts.st_nlink == 0)) {
@@ -177,15 +176,6 @@ static stc_status await_lock(const char *path, const char *blobs, const char *et
     }
 }
 
-static stc_status name_draft(stc_blob_claim *claim) {
-    if (claim->exclusive)
-        return stc_path_format(&claim->draft, "%s.incomplete", claim->blob.text);
-    char machine[64] = "";
-    gethostname(machine, sizeof machine - 1);
-    return stc_path_format(&claim->draft, "%s.%s-%d.incomplete", claim->blob.text, machine,
-                           gettid());
-}
-
 stc_status stc_cache_claim(const stc_cache *cache, const char *etag,
                            const stc_hub_settings *settings, stc_hub_progress progress,
                            stc_blob_claim *out_claim) {
@@ -196,16 +186,10 @@ stc_status stc_cache_claim(const stc_cache *cache, const char *etag,
     STC_TRY(stc_path_format(&lock, "%s/%s.lock", cache->locks.text, etag));
     STC_TRY(stc_folder_create(blobs.text));
     STC_TRY(stc_folder_create(cache->locks.text));
-    STC_TRY(await_lock(lock.text, blobs.text, etag, settings, progress, out_claim));
-    stc_status status = name_draft(out_claim);
-    if (status)
-        close(out_claim->lock);
-    return status;
+    return await_lock(lock.text, blobs.text, etag, settings, progress, out_claim);
 }
 
 void stc_cache_release(const stc_blob_claim *claim) {
-    if (!claim->exclusive)
-        unlink(claim->draft.text);
     flock(claim->lock, LOCK_UN); // a child that another thread forked may hold it open
     close(claim->lock);
 }

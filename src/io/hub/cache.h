@@ -2,7 +2,7 @@
 //
 //     .locks/models--OWNER--MODEL/ETAG.lock
 //     models--OWNER--MODEL/blobs/ETAG              a whole file
-//                         /blobs/ETAG.incomplete   the start of one
+//                         /blobs/ETAG.*incomplete  the start of one
 //                         /refs/REVISION           holds a commit
 //                         /snapshots/COMMIT/FILE   a link to a blob
 //                         /.no_exist/COMMIT/FILE   empty: that commit has no such file
@@ -34,15 +34,13 @@ bool stc_cache_has(const stc_cache *cache, const char *commit, const char *file)
 bool stc_cache_lacks(const stc_cache *cache, const char *commit, const char *file);
 void stc_cache_note_lack(const stc_cache *cache, const char *commit, const char *file);
 
-// The right to make one blob and link to it.
+// A turn at making one blob. It saves a second download, but only where the disk honours locks.
 typedef struct stc_blob_claim {
     stc_path blob;
-    stc_path draft; // what is there is the blob's start
     int lock;
-    bool exclusive; // false on a disk with no locks, where the draft is this claim's alone
 } stc_blob_claim;
 
-// Waits for whoever has that right, for as long as their download moves.
+// Waits for whoever has the turn, for as long as their download moves.
 STC_MUST_USE stc_status stc_cache_claim(const stc_cache *cache, const char *etag,
                                         const stc_hub_settings *settings, stc_hub_progress progress,
                                         stc_blob_claim *out_claim);

@@ -8,7 +8,7 @@
 
 // clang-format off
 #define STC_CURL_FUNCTIONS(X)                                                                      \
-    X(global_init) X(free) X(slist_append) X(slist_free_all)                                       \
+    X(global_init) X(free) X(getdate) X(slist_append) X(slist_free_all)                            \
     X(easy_init) X(easy_reset) X(easy_setopt) X(easy_strerror) X(easy_cleanup)                     \
     X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read)            \
     X(multi_remove_handle) X(multi_cleanup)                                                        \

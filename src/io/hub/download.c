@@ -2,19 +2,20 @@
 // to it. Only a draft of the right size and hash is renamed to its blob.
 #include "io/hub/download.h"
 
-#include "base/folder.h"
+#include "base/file.h"
+#include "io/hub/blob_draft.h"
 #include "io/hub/digest.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { MOST_DRAFTS = 4 };
+
 typedef struct download {
     const stc_remote *remote;
     const stc_remote_file *file;
-    const char *draft;
-    int descriptor;
+    stc_blob_draft draft;
     stc_hub_progress progress; // its bytes are the draft's, and its size is -1 until we know it
     bool receiving;            // this attempt's body has begun
     int spoiled;               // drafts that were whole but had the wrong hash
@@ -31,7 +32,8 @@ static stc_status blame_the_disk(stc_status status) {
 
 static stc_status start_again(download *d) {
     d->progress.bytes = 0;
-    return ftruncate(d->descriptor, 0) ? stc_file_refusal("write", d->draft) : STC_OK;
+    return ftruncate(d->draft.descriptor, 0) ? stc_file_refusal("write", d->draft.path.text)
+                                             : STC_OK;
 }
 
 // Discards the draft, so that another attempt may do better.
@@ -68,7 +70,7 @@ static stc_status receive(void *context, const stc_http_reply *reply, const char
     if (d->progress.size >= 0 && (int64_t)size > d->progress.size - d->progress.bytes)
         return reject(d, reply, "more bytes than the file has");
     d->progress.bytes += (int64_t)size;
-    return blame_the_disk(stc_file_append(d->descriptor, d->draft, data, size));
+    return blame_the_disk(stc_file_append(d->draft.descriptor, d->draft.path.text, data, size));
 }
 
 static stc_status transfer(download *d, stc_http_reply *out_reply) {
@@ -98,8 +100,8 @@ static stc_status transfer(download *d, stc_http_reply *out_reply) {
 static stc_status check_hash(download *d) {
     bool matches = true;
     if (d->file->hashed)
-        STC_TRY(stc_digest_check(d->draft, d->file->etag.text, d->remote->settings, d->progress,
-                                 &matches));
+        STC_TRY(stc_digest_check(d->draft.path.text, d->file->etag.text, d->remote->settings,
+                                 d->progress, &matches));
     if (matches)
         return STC_OK;
     STC_TRY(start_again(d));
@@ -111,8 +113,8 @@ static stc_status check_hash(download *d) {
 // An attempt that gets further than any before it starts the count of failures anew.
 static stc_status complete_draft(download *d) {
     struct stat facts;
-    if (fstat(d->descriptor, &facts))
-        return stc_file_refusal("read", d->draft);
+    if (fstat(d->draft.descriptor, &facts))
+        return stc_file_refusal("read", d->draft.path.text);
     d->progress.bytes = facts.st_size;
     if (facts.st_size > d->progress.size)
         STC_TRY(start_again(d));
@@ -132,35 +134,44 @@ static stc_status complete_draft(download *d) {
     }
 }
 
-static stc_status make_blob(download *d, const char *blob) {
-    d->descriptor = open(d->draft, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (d->descriptor < 0)
-        return blame_the_disk(stc_file_refusal("write", d->draft));
+// Only a hash can vouch for bytes that another process may still have been writing.
+static stc_status make_blob(download *d, const char *blob, bool *out_draft_is_gone) {
+    *out_draft_is_gone = false;
+    STC_TRY(blame_the_disk(stc_blob_draft_begin(blob, d->file->hashed ? d->file->size : 0,
+                                                d->remote->settings, &d->draft)));
     stc_status status = complete_draft(d);
-    if (!status && fsync(d->descriptor))
-        status = blame_the_disk(stc_file_refusal("write", d->draft));
-    if (close(d->descriptor) && !status)
-        status = blame_the_disk(stc_file_refusal("write", d->draft));
     if (!status)
-        status = stc_path_rename(d->draft, blob);
-    if (status && d->progress.bytes == 0)
-        unlink(d->draft);
+        status = blame_the_disk(stc_blob_draft_publish(&d->draft));
+    *out_draft_is_gone = stc_blob_draft_end(&d->draft);
     return status;
 }
 
+static bool is_whole(const char *blob, const stc_remote_file *file) {
+    struct stat facts;
+    return stat(blob, &facts) == 0 && (file->size < 0 || facts.st_size == file->size);
+}
+
+// Where the lock keeps nobody out, another download may remove this one's draft: once it has made
+// the blob, or has copied a draft that stood still. Either way little or nothing is left to do.
 static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim *claim) {
     const stc_remote_file *file = d->file;
-    if (stc_cache_has(cache, file->commit.text, file->name))
-        return STC_OK; // it came while we waited
-    struct stat facts;
-    bool had =
-        stat(claim->blob.text, &facts) == 0 && (file->size < 0 || facts.st_size == file->size);
-    if (!had)
-        STC_TRY(make_blob(d, claim->blob.text));
+    for (int attempt = 1;; attempt++) {
+        if (stc_cache_has(cache, file->commit.text, file->name))
+            return STC_OK; // it came while we waited
+        if (is_whole(claim->blob.text, file))
+            return stc_cache_link(cache, claim, file->commit.text, file->name);
+        bool draft_is_gone = false;
+        stc_status status = make_blob(d, claim->blob.text, &draft_is_gone);
+        if (!status)
+            break;
+        if (!draft_is_gone || attempt == MOST_DRAFTS || stc_status_code(status) == STC_FAILED)
+            return status;
+        stc_status_free(status);
+    }
     STC_TRY(stc_cache_link(cache, claim, file->commit.text, file->name));
     d->progress.activity = STC_HUB_DOWNLOADED;
     d->progress.size = d->progress.bytes;
-    return had ? STC_OK : stc_hub_report(d->remote->settings, d->progress);
+    return stc_hub_report(d->remote->settings, d->progress);
 }
 
 stc_status stc_download(const stc_remote *remote, const stc_cache *cache,
@@ -169,7 +180,6 @@ stc_status stc_download(const stc_remote *remote, const stc_cache *cache,
     download d = {
         .remote = remote,
         .file = file,
-        .draft = claim.draft.text,
         .progress = {.activity = STC_HUB_DOWNLOADING, .file = file->name, .size = file->size}};
     STC_TRY(stc_cache_claim(cache, file->etag.text, remote->settings, d.progress, &claim));
     stc_status status = fill(&d, cache, &claim);

@@ -2,6 +2,7 @@
 
 #include <stagecoach/machine.h>
 
+#include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
 #include "io/hub/curl.h"
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 enum { MOST_REDIRECTS = 10, REPORT_MILLISECONDS = 100, LONGEST_ADDRESS = 1 << 14 };
 
@@ -83,6 +85,33 @@ static void take_count(const char *value, char ending, int64_t *out_count) {
         *out_count = strtoll(value, NULL, 10);
 }
 
+// As `"resolvers";r=0;t=55`: the requests that remain, and the seconds until there are more. Commas
+// part several limits, and every reply has them, spent or not.
+static void take_rate_limits(const char *value, stc_http_reply *reply) {
+    int64_t remaining = -1;
+    int64_t seconds = -1;
+    while (value && *value) {
+        value += strspn(value, " \t");
+        size_t length = strcspn(value, " \t;,");
+        if (strncmp(value, "r=", 2) == 0 || strncmp(value, "t=", 2) == 0)
+            take_count(value + 2, value[length], *value == 'r' ? &remaining : &seconds);
+        if (remaining == 0 && seconds >= 0) // the server has rounded them down
+            reply->retry_seconds = stc_max(reply->retry_seconds, seconds + 1);
+        if (value[length] == ',')
+            remaining = seconds = -1;
+        value += length + (value[length] != '\0');
+    }
+}
+
+// It is seconds, or a date.
+static void take_retry_after(const exchange *x, const char *value) {
+    int64_t seconds = -1;
+    take_count(value, '\0', &seconds);
+    if (value && seconds < 0)
+        seconds = x->http->curl.getdate(value, NULL) - time(NULL);
+    x->reply->retry_seconds = stc_max(x->reply->retry_seconds, seconds);
+}
+
 static void take_header(exchange *x, const char *line) {
     stc_http_reply *reply = x->reply;
     if (strncmp(line, "HTTP/", 5) == 0 && strchr(line, ' ')) {
@@ -91,7 +120,8 @@ static void take_header(exchange *x, const char *line) {
         reply->etag.text[0] = x->location[0] = '\0';
     }
     take_count(value_of(line, "Content-Length"), '\0', &reply->length);
-    take_count(value_of(line, "Retry-After"), '\0', &reply->retry_seconds);
+    take_retry_after(x, value_of(line, "Retry-After"));
+    take_rate_limits(value_of(line, "RateLimit"), reply);
     take_word(value_of(line, "ETag"), &reply->etag);
     const char *range = value_of(line, "Content-Range"); // as "bytes 100-199/200"
     if (range && strchr(range, ' ') && strchr(range, '/')) {

@@ -17,7 +17,7 @@ typedef struct stc_http_reply {
     int64_t length;      // of this body
     int64_t range_start; // of this body in the file
     int64_t range_total;
-    int64_t retry_seconds;
+    int64_t retry_seconds; // that the server wants to pass before another request
     stc_http_word etag;
 
     // What the hub said of the file, in this reply or in a redirect on the way.

@@ -17,7 +17,7 @@ struct stc_hub_snapshot {
     stc_remote remote;
     stc_status unreachable; // why we have only the cache, or NULL
     bool contacted;         // the hub has been asked for the commit
-    bool pinned;            // the caller gave the commit
+    bool pinned;            // the hub is asked for `commit`, and not for the name's revision
     stc_http_word commit;
     stc_path folder;
 };
@@ -190,7 +190,12 @@ static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
     STC_TRY(fetch_extras(s, (const char *const[]){"tokenizer.model", NULL}));
     for (const char *const *file = files + 1; *file; file++)
         STC_TRY(fetch_if_there(s, *file));
-    return fetch_if_there(s, files[0]);
+    STC_TRY(fetch_if_there(s, files[0]));
+
+    // Another client may have fetched tokenizer.json alone, which would lose the special tokens.
+    static const char settings[] = "tokenizer_config.json";
+    bool known = has(s, settings) || stc_cache_lacks(&s->cache, s->commit.text, settings);
+    return s->unreachable && has(s, files[0]) && !known ? explain_not_cached(s, settings) : STC_OK;
 }
 
 static stc_status fetch_shards(stc_hub_snapshot *s) {
@@ -249,6 +254,21 @@ static stc_status fetch(stc_hub_snapshot *s, int parts) {
     return record_commit(s, parts);
 }
 
+// The hub got one attempt because the cache seemed to have the model. It gets all of them now.
+static stc_status fetch_after_all(stc_hub_snapshot *s, int parts) {
+    stc_status_free(s->unreachable);
+    s->pinned = true;
+    s->unreachable = ask_for_commit(s, true);
+    if (stc_status_code(s->unreachable) == STC_FAILED)
+        return stc_status_copy(s->unreachable);
+    return fetch(s, parts);
+}
+
 stc_status stc_hub_fetch(stc_hub_snapshot *snapshot, int parts) {
-    return stc_status_wrap(fetch(snapshot, parts), "%s", snapshot->title.text);
+    stc_status status = fetch(snapshot, parts);
+    if (status && stc_status_code(snapshot->unreachable) == STC_TIMED_OUT) {
+        stc_status_free(status);
+        status = fetch_after_all(snapshot, parts);
+    }
+    return stc_status_wrap(status, "%s", snapshot->title.text);
 }

@@ -4,12 +4,14 @@
 #include "base/status.h"
 #include "io/hub/digest.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-// A host that gave no reply at all gets fewer attempts: most often there is no network.
-enum { MOST_ATTEMPTS = 6, MOST_UNANSWERED_ATTEMPTS = 3, LONGEST_PAUSE = 300 };
+// A host that gave no reply at all gets fewer attempts: most often there is no network. The
+// longest pause outlasts the five minutes over which the hub counts requests.
+enum { MOST_ATTEMPTS = 6, MOST_UNANSWERED_ATTEMPTS = 3, LONGEST_PAUSE = 301 };
 
 static stc_status escape(const char *text, stc_path *out_escaped) {
     STC_REQUIRE(strlen(text) < sizeof out_escaped->text / 3, "the name %.60s... is too long", text);
@@ -63,6 +65,10 @@ stc_status stc_remote_judge(const stc_remote *remote, const stc_http_reply *repl
     int status = reply->status;
     if (status / 100 == 2)
         return STC_OK;
+    if (status == 429 && reply->retry_seconds > 0)
+        return stc_fail(STC_TIMED_OUT,
+                        "%s has had too many requests (HTTP 429), and takes more in %" PRId64 " s",
+                        reply->host.text, reply->retry_seconds);
     if (status == 429)
         return stc_fail(STC_TIMED_OUT, "%s has had too many requests (HTTP 429)", reply->host.text);
     bool refused = status == 401 || status == 403 || status == 404;

@@ -36,7 +36,7 @@ static void must_fail(stc_status status, stc_code code, const char *cause) {
 static void must_recover(void) {
     must_succeed(hub_fetch("owner/model", plain, NULL));
     cr_expect(hub_cached("model.safetensors"));
-    cr_expect_not(exists(blob_of_the_weights(".incomplete").text));
+    cr_expect_eq(hub_count_drafts(), 0);
     cr_assert(unlink(WEIGHTS_LINK) == 0 && unlink(blob_of_the_weights("").text) == 0);
     hub_behave();
 }
@@ -141,6 +141,47 @@ Test(hub_failure, a_hub_that_asks_for_a_pause_gets_it) {
     double start = stc_clock_seconds();
     must_succeed(hub_fetch("owner/model", (stc_hub_options){.pause_seconds = 2e-3}, NULL));
     cr_expect_geq(stc_clock_seconds() - start, 0.4);
+}
+
+static double seconds_to_overcome(const char *headers) {
+    hub_misbehave((hub_fault){"*", 1, .status = 429, .headers = headers});
+    stc_hub_snapshot *snapshot = NULL;
+    double start = stc_clock_seconds();
+    must_succeed(stc_hub_open("owner/model", &(stc_hub_options){.pause_seconds = 2e-3}, &snapshot));
+    stc_hub_close(snapshot);
+    return stc_clock_seconds() - start;
+}
+
+Test(hub_failure, a_spent_rate_limit_is_waited_out) {
+    cr_expect_geq(seconds_to_overcome("ratelimit: \"resolvers\";r=0;t=299\r\n"), 0.6);
+    cr_expect_geq(seconds_to_overcome("RateLimit: \"a\";r=9;t=1, \"b\"; t=200; r=0\r\n"
+                                      "Retry-After: 1\r\n"),
+                  0.4);
+    cr_expect_geq(seconds_to_overcome("Retry-After: Fri, 01 Jan 2100 00:00:00 GMT\r\n"), 0.6);
+}
+
+Test(hub_failure, only_a_limit_that_is_spent_sets_the_pause) {
+    hub_misbehave((hub_fault){"*", .status = 429,
+                              .headers = "RateLimit: \"a\";r=0;t=7, \"b\";r=5;t=200\r\n"});
+    must_fail(hub_fetch("owner/model", plain, NULL), STC_IO_FAILED, "takes more in 8 s");
+}
+
+Test(hub_failure, that_passes_is_overcome_when_the_cache_has_only_the_config) {
+    stc_hub_snapshot *snapshot = NULL;
+    must_succeed(stc_hub_open("owner/model", NULL, &snapshot));
+    must_succeed(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
+    stc_hub_close(snapshot);
+    hub_misbehave((hub_fault){"*", 3, .status = 429});
+    must_recover();
+    cr_expect(hub_cached("tokenizer.json"));
+}
+
+Test(hub_failure, a_cache_with_half_a_tokenizer_does_not_stand_in_for_the_hub) {
+    put_text("served/tokenizer_config.json", "{}");
+    must_succeed(hub_fetch("owner/model", plain, NULL));
+    cr_assert_eq(unlink(MODEL_CACHE "/snapshots/" FIRST_COMMIT "/tokenizer_config.json"), 0);
+    hub_misbehave((hub_fault){"*", .status = 401});
+    must_refuse(hub_fetch("owner/model", plain, NULL), "tokenizer_config.json is not in the cache");
 }
 
 static bool count_fallbacks(void *count, const stc_hub_progress *progress) {

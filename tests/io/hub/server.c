@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -332,6 +333,14 @@ stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_fo
         status = stc_path_join("", stc_hub_folder(snapshot), out_folder);
     stc_hub_close(snapshot);
     return status;
+}
+
+int hub_count_drafts(void) {
+    glob_t found = {0};
+    glob(MODEL_CACHE "/blobs/*.incomplete", 0, NULL, &found);
+    int count = (int)found.gl_pathc;
+    globfree(&found);
+    return count;
 }
 
 bool hub_cached(const char *file) {

@@ -67,6 +67,9 @@ void hub_fence_off_the_storage(void);
 // may be NULL.
 stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_folder);
 
+// The unfinished downloads in the model's cache.
+int hub_count_drafts(void);
+
 // Whether the first commit's snapshot has a file, with the bytes that are served.
 bool hub_cached(const char *file);
 

@@ -1,0 +1,95 @@
+// A disk on which flock succeeds for every caller, as Lustre's does for callers on several
+// machines.
+#include "server.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static bool locks_do_nothing;
+
+int disks_flock(int descriptor, int operation) __asm__("flock");
+
+int disks_flock(int descriptor, int operation) {
+    return locks_do_nothing ? 0 : (int)syscall(SYS_flock, descriptor, operation);
+}
+
+static void start_without_locks(void) {
+    locks_do_nothing = true;
+    hub_start();
+    hub_serve_a_model();
+}
+
+TestSuite(hub_lockless, .init = start_without_locks, .fini = hub_stop, .timeout = 60);
+
+static const stc_hub_options plain = {0};
+
+// What a second download does while the first, which has 1,000 bytes, waits to try again.
+typedef struct rival {
+    stc_hub_options options;
+    bool done;
+} rival;
+
+static bool let_the_rival_in(void *context, const stc_hub_progress *progress) {
+    rival *other = context;
+    if (progress->activity == STC_HUB_RETRYING && !other->done) {
+        other->done = true;
+        if (other->options.stall_seconds > 0)
+            sleep(2); // so that the draft has stood still
+        stc_status_free(hub_fetch("owner/model", other->options, NULL));
+    }
+    return true;
+}
+
+static void must_survive(rival other) {
+    stc_hub_options first = {.progress = let_the_rival_in, .context = &other};
+    must_succeed(hub_fetch("owner/model", first, NULL));
+    cr_expect(other.done && hub_cached("model.safetensors"));
+    cr_expect_eq(hub_count_drafts(), 0);
+}
+
+Test(hub_lockless, a_download_that_is_overtaken_adds_nothing_to_the_published_blob) {
+    hub_misbehave((hub_fault){"GET storage *", 1, HUB_CUT, .bytes = 1000});
+    must_survive((rival){0});
+    cr_expect_eq(hub_count("GET storage * from 0 *"), 1);
+}
+
+static bool give_up(void *unused, const stc_hub_progress *progress) {
+    (void)unused;
+    return progress->activity != STC_HUB_RETRYING;
+}
+
+Test(hub_lockless, a_download_whose_draft_was_taken_for_abandoned_takes_it_back) {
+    hub_misbehave((hub_fault){"GET storage *", 2, HUB_CUT, .bytes = 1000});
+    must_survive((rival){.options = {.stall_seconds = 0.9, .progress = give_up}});
+    cr_expect_eq(hub_count("GET storage * from 2000 *"), 1);
+}
+
+static void *fetch_everything(void *unused) {
+    (void)unused;
+    return hub_fetch("owner/model", plain, NULL);
+}
+
+Test(hub_lockless, many_downloads_at_once_all_end_with_the_true_bytes) {
+    hub_misbehave((hub_fault){"GET storage *", .mischief = HUB_CUT, .bytes = 100000});
+    pthread_t downloads[6];
+    for (int index = 0; index < STC_COUNT(downloads); index++)
+        cr_assert_eq(pthread_create(&downloads[index], NULL, fetch_everything, NULL), 0);
+    for (int index = 0; index < STC_COUNT(downloads); index++) {
+        void *status = NULL;
+        pthread_join(downloads[index], &status);
+        must_succeed(status);
+    }
+    cr_expect(hub_cached("model.safetensors") && hub_cached("config.json"));
+    cr_expect_eq(hub_count_drafts(), 0);
+}
+
+Test(hub_lockless, a_python_clients_own_draft_is_left_alone) {
+    stc_path draft;
+    must_succeed(stc_path_format(&draft, MODEL_CACHE "/blobs/%s.0123abcd.incomplete",
+                                 hub_etag("model.safetensors")));
+    put_text(draft.text, "in any order");
+    must_succeed(hub_fetch("owner/model", plain, NULL));
+    cr_expect(exists(draft.text));
+    cr_expect_eq(hub_count("GET storage *"), 1);
+}
