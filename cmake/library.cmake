@@ -9,6 +9,8 @@ endif()
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc>=2.5)
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED) # libcsv has no pkg-config file
+find_library(CSV_LIBRARY csv REQUIRED)
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8)
 pkg_check_modules(STC_CURL REQUIRED libcurl>=7.68)
 if(STC_MPI)
@@ -37,7 +39,9 @@ endfunction()
 
 stc_add_objects(stagecoach_objects)
 target_link_libraries(stagecoach_objects PUBLIC
-    PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC Threads::Threads m ${CMAKE_DL_LIBS})
+    PkgConfig::JANSSON PkgConfig::PCRE2 PkgConfig::UTF8PROC ${CSV_LIBRARY} Threads::Threads m
+    ${CMAKE_DL_LIBS})
+target_include_directories(stagecoach_objects SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
 target_include_directories(stagecoach_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIRS}) # inlined
 if(STC_HWLOC)
     target_link_libraries(stagecoach_objects PUBLIC PkgConfig::HWLOC)

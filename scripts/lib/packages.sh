@@ -19,6 +19,7 @@ is_present() {
     case $1 in
     gcc) has_command "${CC:-cc}" ;;
     libc6-dev) echo '#include <stdio.h>' | ${CC:-cc} -E - ;;
+    libcsv-dev) echo '#include <csv.h>' | ${CC:-cc} -E - ;;
     libhwloc-dev) pkg-config --exists hwloc ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libpcre2-dev) pkg-config --exists libpcre2-8 ;;
