@@ -3,7 +3,7 @@
 // Text and token files join into one stream, in the order of their names. With T tokens in a row,
 // row i holds tokens i * T to i * T + T: T inputs, and T targets one place on. A shorter tail is a
 // row too. For a masked model the rows do not overlap, and each gets the tokenizer's frame, as
-// BERT's [CLS] and [SEP]. Each record of a JSON file is one row, after those of the stream.
+// BERT's [CLS] and [SEP]. Each record of a JSON or CSV file is a row, after those of the stream.
 //
 // One thread at a time may use a data set.
 #ifndef STAGECOACH_DATASET_H
@@ -29,7 +29,15 @@ enum { STC_STREAM_ROW_LENGTH = 1024 }; // unless another is asked for
 typedef struct stc_dataset stc_dataset;
 
 // What becomes of a record that is longer than a row may be.
-typedef enum stc_overlong { STC_OVERLONG_CUT, STC_OVERLONG_DROP, STC_OVERLONG_ERROR } stc_overlong;
+typedef enum stc_overlong {
+    STC_OVERLONG_CUT,
+    STC_OVERLONG_DROP,
+    STC_OVERLONG_ERROR,
+
+    // One that is scored throughout, as a text is, goes on in further rows. Any other is cut, since
+    // a reply would be parted from its prompt.
+    STC_OVERLONG_SPLIT,
+} stc_overlong;
 
 typedef struct stc_dataset_options {
     int64_t batch_rows; // the most that a batch may have; 1
@@ -57,13 +65,26 @@ typedef struct stc_dataset_options {
     bool (*progress)(void *context, int64_t done, int64_t total);
     void *context;
 
-    uint64_t reserved[16];
+    // Is asked of each file and folder that is found within a folder. Giving true leaves it out.
+    bool (*excludes)(const void *context, const char *path);
+    const void *excludes_context;
+
+    // The files that these would give as held-out data are left out, unless there are no others.
+    const char *const *held_out_paths;
+    int held_out_path_count;
+
+    // The data is to be scored, and not learnt. A folder with splits then gives its validation
+    // split, or else its test split, and `held_out_paths` mean nothing.
+    bool held_out;
+
+    uint64_t reserved[12];
 } stc_dataset_options;
 
-// Each path is a file, or a folder of them. Byte-order marks, CRLF and UTF-16 give what the clean
-// file gives. Token files, and clean text under the byte tokenizer, are read where they lie, and
-// must stay as they are. All else is checked and tokenized now, and past a few megabytes the tokens
-// go to a nameless file in $TMPDIR or /var/tmp. So the data may be larger than memory.
+// Each path is a file, or a folder of them less its notes, its scripts and its other splits.
+// Byte-order marks, CRLF and UTF-16 give what the clean file gives. Token files, and clean text
+// under the byte tokenizer, are read where they lie, and reading fails once they have been written
+// to. All else is checked and tokenized now, and past a few megabytes the tokens go to a nameless
+// file in $TMPDIR or /var/tmp. So the data may be larger than memory.
 STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_count,
                                          const stc_dataset_options *options,
                                          stc_dataset **out_dataset);
@@ -87,10 +108,27 @@ typedef struct stc_dataset_facts {
     // reach these. Every token is checked again when a batch reads it.
     int64_t unchecked_tokens;
 
-    uint64_t reserved[8];
+    stc_record_tally continued; // overlong records that go on in further rows
+
+    // Each list is sorted, ends with NULL, and lives as long as the data set.
+    const char *const *left_out;     // the files and folders that were found and not read
+    const char *const *ignored_keys; // of records and of their turns; at most 32
+
+    // 0 if the fingerprint reads every token. Otherwise a digest of the files' times of
+    // modification, to the second, which tells of the edits that the fingerprint skips.
+    uint64_t time_digest;
+
+    bool is_also_held_out; // `held_out_paths` gave every one of its files
+
+    uint64_t reserved[2];
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
+
+// The first of its files that has been written to, replaced or removed since the opening, or NULL.
+// Batches never hold what was written since, but opening the same paths again would give other
+// rows.
+const char *stc_dataset_changed_file(const stc_dataset *dataset);
 
 // The shapes of a batch, to plan with. It reads nothing, and is valid until the next batch.
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows);

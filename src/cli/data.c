@@ -2,6 +2,8 @@
 
 #include "agreement.h"
 #include "console.h"
+#include "outputs.h"
+#include "paths.h"
 #include "progress.h"
 #include "spelling.h"
 #include "team.h"
@@ -18,10 +20,21 @@ static int usable_processors(void) {
     return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
 }
 
+// A config or a schedule may well lie beside the data.
+static bool is_no_data(const void *context, const char *path) {
+    const settings *s = context;
+    const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL};
+    for (int index = 0; index < STC_COUNT(inputs); index++)
+        if (inputs[index] && path_is_same_place(path, inputs[index]))
+            return true;
+    return path_is_output(path, s);
+}
+
 stc_dataset_options data_options(const job *j, const settings *s) {
     stc_overlong overlong = strcmp(s->overlong, "drop") == 0    ? STC_OVERLONG_DROP
                             : strcmp(s->overlong, "error") == 0 ? STC_OVERLONG_ERROR
-                                                                : STC_OVERLONG_CUT;
+                            : strcmp(s->overlong, "cut") == 0   ? STC_OVERLONG_CUT
+                                                                : STC_OVERLONG_SPLIT;
     return (stc_dataset_options){
         .batch_rows = s->batch_size,
         .row_length = s->seq_len,
@@ -34,6 +47,10 @@ stc_dataset_options data_options(const job *j, const settings *s) {
         .masked = j->language_model.masked,
         .seed = (uint64_t)s->seed,
         .threads = usable_processors(),
+        .excludes = is_no_data,
+        .excludes_context = s,
+        .held_out_paths = s->val_data.items,
+        .held_out_path_count = s->val_data.count,
     };
 }
 
@@ -129,6 +146,15 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) 
     if (facts.unchecked_tokens)
         console_note("%s: %s will be held against the vocabulary only as they are read", flag,
                      spell_amount(facts.unchecked_tokens, "token").text);
+}
+
+bool data_warn_of_change(const stc_dataset *dataset) {
+    const char *changed = stc_dataset_changed_file(dataset);
+    if (changed)
+        console_warn("--data: %s has changed or moved since it was read; the run goes on with what "
+                     "it held then, and --resume will need that, or --allow-change data",
+                     changed);
+    return changed != NULL;
 }
 
 data_row data_row_of(stc_batch batch, int64_t row) {

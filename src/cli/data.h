@@ -24,8 +24,12 @@ void data_adopt(job *j, settings *s, const stc_dataset *dataset);
 STC_MUST_USE stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset,
                                          int64_t first_row, int64_t batch_rows, int64_t batches);
 
-// Tells of records that were cut or dropped, or that have nothing to score.
+// Tells of what was left out or ignored, and of records that are overlong or have nothing to score.
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);
+
+// Tells of a file of --data that is not what it was when it was read, and gives whether there is
+// one.
+bool data_warn_of_change(const stc_dataset *dataset);
 
 typedef struct data_row {
     const int32_t *inputs, *targets;

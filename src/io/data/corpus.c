@@ -12,7 +12,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
 
 enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16 };
 
@@ -34,8 +34,8 @@ static file_kind kind_by_name(const char *path) {
 
 // `streamed` is the kind of the stream's last file. Token files are shards of one text, so nothing
 // comes between two of them.
-static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, const stc_reader *file,
-                              file_kind *streamed) {
+static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, file_kind *streamed) {
+    const stc_reader *file = &intake->file->reader;
     bool has_header = false;
     STC_TRY(stc_token_file_detect(file, &has_header));
     file_kind kind = has_header ? TOKENS : kind_by_name(file->path);
@@ -48,22 +48,34 @@ static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, cons
         return stc_prose_append(&corpus->stream, intake, file->path);
     stc_packing packing;
     STC_TRY(stc_token_file_examine(file, &packing));
-    return stc_id_stream_refer(&corpus->stream, intake->heap, file, packing);
+    return stc_id_stream_refer(&corpus->stream, intake->heap, intake->file, packing);
 }
 
-static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names files) {
-    for (int index = 0; index < files.count; index++) {
+// The rest of the program needs descriptors too, and may have other data sets.
+static bool keeps_open(const stc_corpus *corpus, const stc_source_file *file) {
+    int count = corpus->stream.stretches.count;
+    struct rlimit limit;
+    return count && corpus->stream.stretches.items[count - 1].file == file &&
+           getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)count <= limit.rlim_cur / 4;
+}
+
+static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names paths) {
+    for (int index = 0; index < paths.count; index++) {
         struct stat facts;
-        intake->total_bytes += stat(files.items[index], &facts) ? 0 : facts.st_size;
+        intake->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
     }
+    corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
+    STC_TRY(stc_heap_status(&corpus->heap));
     file_kind streamed = NO_FILE;
-    for (int index = 0; index < files.count; index++) {
-        stc_reader file;
-        STC_TRY(stc_reader_open(files.items[index], &file));
-        stc_status status = append_file(corpus, intake, &file, &streamed);
-        intake->bytes_before += file.size;
-        stc_reader_close(&file);
-        STC_TRY(status);
+    for (int index = 0; index < paths.count; index++) {
+        stc_source_file *file = &corpus->files[corpus->file_count++];
+        STC_TRY(stc_source_file_open(paths.items[index], file));
+        intake->file = file;
+        STC_TRY(append_file(corpus, intake, &streamed));
+        STC_TRY(stc_source_file_check(file, &file->reader));
+        intake->bytes_before += file->reader.size;
+        if (!keeps_open(corpus, file))
+            stc_reader_close(&file->reader);
     }
     return stc_survey(&corpus->stream, intake->pool, &corpus->facts.unchecked_tokens);
 }
@@ -161,6 +173,8 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
 }
 
 void stc_corpus_close(stc_corpus *corpus) {
+    for (int index = 0; index < corpus->file_count; index++)
+        stc_reader_close(&corpus->files[index].reader);
     stc_records_clear(&corpus->records);
     stc_id_stream_clear(&corpus->stream);
     stc_heap_clear(&corpus->heap);

@@ -10,6 +10,8 @@ typedef struct stc_corpus {
     stc_dataset_options options;
     stc_dataset_facts facts;
     stc_heap heap;
+    stc_source_file *files;
+    int file_count; // of those that have been opened
     stc_id_stream stream;
     stc_records records;
     int64_t stream_rows;

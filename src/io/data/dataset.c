@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-enum { COPIED_TOKENS = 1 << 18, FINGERPRINTED_TOKENS = 1 << 30 };
+enum { COPIED_TOKENS = 1 << 18, FINGERPRINTED_BLOCKS = (1 << 30) / STC_DIGEST_BLOCK_TOKENS };
 
 struct stc_dataset {
     stc_corpus corpus;
@@ -46,6 +46,8 @@ static stc_status load(stc_dataset *dataset, const char *const *paths, int path_
     STC_TRY(STC_CHECK_RESERVED(stc_dataset_options, options));
     STC_TRY(STC_CHECK_RESERVED(stc_chat_options, &options->chat));
     STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
+    dataset->corpus.facts.time_digest =
+        stc_corpus_digest_times(&dataset->corpus, FINGERPRINTED_BLOCKS);
     stc_heap *heap = &dataset->corpus.heap;
     dataset->batch_rows = stc_max(options->batch_rows, 1);
     int64_t tokens = stc_size_multiply(dataset->batch_rows, dataset->corpus.facts.row_length);
@@ -82,6 +84,14 @@ void stc_dataset_close(stc_dataset *dataset) {
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset) {
     return dataset->corpus.facts;
+}
+
+const char *stc_dataset_changed_file(const stc_dataset *dataset) {
+    const stc_corpus *corpus = &dataset->corpus;
+    for (int index = 0; index < corpus->file_count; index++)
+        if (!stc_source_file_is_in_place(&corpus->files[index]))
+            return corpus->files[index].path;
+    return NULL;
 }
 
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
@@ -125,8 +135,7 @@ stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, in
 }
 
 stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest) {
-    return stc_corpus_digest(&dataset->corpus, FINGERPRINTED_TOKENS / STC_DIGEST_BLOCK_TOKENS,
-                             out_digest);
+    return stc_corpus_digest(&dataset->corpus, FINGERPRINTED_BLOCKS, out_digest);
 }
 
 static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_width) {

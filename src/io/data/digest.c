@@ -55,3 +55,18 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks, uint
     stc_free(d);
     return status;
 }
+
+// Archives and some file systems keep only whole seconds.
+uint64_t stc_corpus_digest_times(const stc_corpus *corpus, int64_t most_blocks) {
+    int64_t entry_numbers = corpus->records.entries.size / (int64_t)sizeof(int32_t);
+    int64_t longest =
+        stc_max(corpus->stream.tokens, stc_max(corpus->records.tokens, entry_numbers));
+    if (longest <= most_blocks * STC_DIGEST_BLOCK_TOKENS)
+        return 0;
+    uint64_t digest = 0;
+    for (int index = 0; index < corpus->file_count; index++) {
+        int64_t seconds = corpus->files[index].opened.st_mtim.tv_sec;
+        digest = XXH3_64bits_withSeed(&seconds, sizeof seconds, digest);
+    }
+    return digest | 1;
+}

@@ -11,4 +11,7 @@ enum { STC_DIGEST_BLOCK_TOKENS = 1 << 18 };
 STC_MUST_USE stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks,
                                           uint64_t *out_digest);
 
+// 0 if that digest reads all of the corpus, and otherwise one of when its files were last written.
+uint64_t stc_corpus_digest_times(const stc_corpus *corpus, int64_t most_blocks);
+
 #endif

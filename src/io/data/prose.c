@@ -81,7 +81,7 @@ static stc_status encode_or_refer(stc_id_stream *stream, const stc_intake *intak
         STC_TRY(stc_intake_report(intake, text->offset));
     }
     if (!text->altered)
-        return stc_id_stream_refer(stream, intake->heap, &text->file,
+        return stc_id_stream_refer(stream, intake->heap, intake->file,
                                    (stc_packing){.count = text->file.size, .width = 1});
     const char *path = text->file.path;
     stc_text_close(text);

@@ -13,11 +13,9 @@ static stc_status add_stretch(stc_id_stream *stream, stc_heap *heap, stc_stretch
     return stc_heap_status(heap);
 }
 
-stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap, const stc_reader *file,
+stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap, const stc_source_file *file,
                                stc_packing packing) {
-    return add_stretch(
-        stream, heap,
-        (stc_stretch){.path = file->path, .file_size = file->size, .packing = packing});
+    return add_stretch(stream, heap, (stc_stretch){.file = file, .packing = packing});
 }
 
 stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,
@@ -26,7 +24,7 @@ stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *
     int last = stream->stretches.count - 1;
     if (!count)
         return STC_OK;
-    if (last < 0 || stream->stretches.items[last].path)
+    if (last < 0 || stream->stretches.items[last].file)
         STC_TRY(
             add_stretch(stream, heap, (stc_stretch){.packing = {stream->spill.size, 0, width}}));
     stream->stretches.items[stream->stretches.count - 1].packing.count += count;
@@ -60,16 +58,21 @@ static int stretch_holding(const stc_id_stream *stream, int64_t token) {
 static stc_status read_bytes(const stc_id_stream *stream, stc_cursor *cursor, int index,
                              int64_t offset, int64_t size, void *out_data) {
     const stc_stretch *from = &stream->stretches.items[index];
-    if (!from->path)
+    if (!from->file)
         return stc_spill_read(&stream->spill, offset, size, out_data);
-    stc_reader *file = &cursor->files[index % STC_COUNT(cursor->files)];
-    if (file->path != from->path) {
-        stc_reader_close(file);
-        STC_TRY(stc_reader_open(from->path, file));
+    const stc_reader *reader = &from->file->reader;
+    if (!reader->path) {
+        stc_reader *own = &cursor->files[index % STC_COUNT(cursor->files)];
+        if (own->path != from->file->path) {
+            stc_reader_close(own);
+            STC_TRY(stc_reader_open(from->file->path, own));
+        }
+        reader = own;
     }
-    if (file->size != from->file_size)
-        return stc_fail(STC_IO_FAILED, "%s has changed since it was opened", from->path);
-    return stc_reader_read(file, offset, size, out_data);
+    stc_status unread = stc_reader_read(reader, offset, size, out_data);
+    stc_status status = stc_source_file_check(from->file, reader);
+    stc_keep_first(&status, unread);
+    return status;
 }
 
 static stc_status refuse_token(const stc_id_stream *stream, const stc_stretch *from, int64_t offset,
@@ -77,7 +80,7 @@ static stc_status refuse_token(const stc_id_stream *stream, const stc_stretch *f
     for (; (uint32_t)*ids < stream->options->vocabulary; ids++)
         offset += from->packing.width;
     return stc_status_wrap(stc_check_vocabulary(stream->options, ids, 1), "%s, offset %" PRId64,
-                           from->path ? from->path : "the tokenized text", offset);
+                           from->file ? from->file->path : "the tokenized text", offset);
 }
 
 stc_status stc_id_stream_read(const stc_id_stream *stream, stc_cursor *cursor, int64_t first,

@@ -6,13 +6,13 @@
 #define STC_IO_DATA_STREAM_H
 
 #include "io/data/intake.h"
+#include "io/data/source_file.h"
 #include "io/data/spill.h"
 #include "io/data/token_file.h"
 
 typedef struct stc_stretch {
     int64_t first_token;
-    const char *path; // NULL for the spill
-    int64_t file_size;
+    const stc_source_file *file; // NULL for the spill
     stc_packing packing;
 } stc_stretch;
 
@@ -24,9 +24,9 @@ typedef struct stc_id_stream {
     int64_t tokens;
 } stc_id_stream;
 
-// Appends tokens that stay in their file, whose path must outlive the stream.
+// Appends tokens that stay in their file, which must outlive the stream.
 STC_MUST_USE stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap,
-                                            const stc_reader *file, stc_packing packing);
+                                            const stc_source_file *file, stc_packing packing);
 
 // Appends ids of the options' tokenizer, and overwrites them.
 STC_MUST_USE stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,
@@ -34,7 +34,7 @@ STC_MUST_USE stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *he
 
 void stc_id_stream_clear(stc_id_stream *stream);
 
-// The files that one thread has open. Zero has none.
+// The files that one thread has open, of those that do not stay so. Zero has none.
 typedef struct stc_cursor {
     stc_reader files[16];
 } stc_cursor;

@@ -61,7 +61,7 @@ static void check_blocks(void *context, int64_t task, int worker) {
 static bool could_hold_a_bad_token(const stc_id_stream *stream) {
     for (int index = 0; index < stream->stretches.count; index++) {
         const stc_stretch *each = &stream->stretches.items[index];
-        if (each->path && INT64_C(1) << 8 * each->packing.width > stream->options->vocabulary)
+        if (each->file && INT64_C(1) << 8 * each->packing.width > stream->options->vocabulary)
             return true;
     }
     return false;

@@ -1,3 +1,3 @@
 stc_add_tests(data
-    dataset_test.c digest_test.c masking_test.c reading.c records_test.c text_test.c
+    changes_test.c dataset_test.c digest_test.c masking_test.c reading.c records_test.c text_test.c
     token_file_test.c toy_tokenizers.c ../scratch.c)

@@ -73,11 +73,10 @@ Test(dataset, a_batch_is_the_same_whether_or_not_it_was_foreseen) {
 }
 
 Test(dataset, the_next_batch_is_read_before_it_is_asked_for) {
-    put_bytes("a.bin", (uint16_t[]){1, 2, 3, 4, 5}, 10);
-    stc_dataset *dataset = must_open("a.bin", (stc_dataset_options){.row_length = 1});
     bool foreseen = false;
     for (int pause = 1000; !foreseen && pause < 5000000; pause *= 4) {
         put_bytes("a.bin", (uint16_t[]){1, 2, 3, 4, 5}, 10);
+        stc_dataset *dataset = must_open("a.bin", (stc_dataset_options){.row_length = 1});
         batch_of(dataset, 0, 1);
         usleep((unsigned)pause);
         put_bytes("a.bin", (uint16_t[]){9, 9, 9, 9, 9}, 10);

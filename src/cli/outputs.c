@@ -1,0 +1,67 @@
+#include "outputs.h"
+
+#include "checkpoints.h"
+#include "paths.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool holds(const char *folder, const char *name) {
+    stc_path path;
+    stc_status too_long = stc_path_join(folder, name, &path);
+    stc_status_free(too_long);
+    return !too_long && stc_path_look(path.text) != STC_PATH_MISSING;
+}
+
+// A metrics.jsonl alone may be somebody's data.
+static bool holds_a_run(const char *folder) {
+    return holds(folder, "metrics.jsonl") &&
+           (holds(folder, ".lock") || holds(folder, CHECKPOINTS_NAME) ||
+            holds(folder, "summary.json"));
+}
+
+static bool holds_a_model(const char *folder) {
+    return holds(folder, "config.json") &&
+           (holds(folder, "model.safetensors") || holds(folder, "model.safetensors.index.json"));
+}
+
+static bool is_part_of_a_run(const char *path) {
+    static const char *const names[] = {"metrics.jsonl", "summary.json", "report.html", "model",
+                                        CHECKPOINTS_NAME};
+    const char *slash = strrchr(path, '/');
+    for (int index = 0; index < STC_COUNT(names); index++)
+        if (strcmp(slash ? slash + 1 : path, names[index]) == 0)
+            return holds_a_run(path_parent(path).text);
+    return false;
+}
+
+// By its first bytes, since it may be of another run, or of an earlier start of this one.
+static bool is_trace(const char *path) {
+    static const char start[] = "{\"displayTimeUnit\":\"ms\",\"otherData\":";
+    char found[sizeof start] = "";
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    bool is_whole = fread(found, sizeof found - 1, 1, file);
+    fclose(file);
+    return is_whole && strcmp(found, start) == 0;
+}
+
+bool path_is_output(const char *path, const settings *s) {
+    stc_path_kind kind = stc_path_look(path);
+    if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && is_trace(path)))
+        return true;
+    return kind == STC_PATH_FOLDER && ((s->out && path_is_same_place(path, s->out)) ||
+                                       holds_a_run(path) || holds_a_model(path));
+}
+
+bool path_is_output_within(const char *path, const char *folder, const settings *s) {
+    stc_path above;
+    if (!path_lies_within(path, folder) || !realpath(path, above.text))
+        return false;
+    for (; !path_is_same_place(above.text, folder); above = path_parent(above.text))
+        if (path_is_output(above.text, s))
+            return true;
+    return false;
+}
