@@ -1,7 +1,7 @@
 #include "console.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "escape.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,6 +22,14 @@ bool console_has_colour(void) {
     return console_is_interactive() && !(no_colour && *no_colour);
 }
 
+// It allocates nothing, since it also tells that memory has run out.
+void console_print(FILE *out, const char *format, va_list arguments) {
+    char text[2 * sizeof(escaped)];
+    vsnprintf(text, sizeof text, format, arguments);
+    escape_controls(text);
+    fputs(text, out);
+}
+
 static void say(const char *label, const char *colour, const char *format, va_list arguments) {
     if (console_is_interactive())
         fputs("\r\033[K", stderr);
@@ -29,7 +37,7 @@ static void say(const char *label, const char *colour, const char *format, va_li
         fprintf(stderr, "stagecoach: \033[%sm%s:\033[0m ", colour, label);
     else if (label)
         fprintf(stderr, "stagecoach: %s: ", label);
-    vfprintf(stderr, format, arguments);
+    console_print(stderr, format, arguments);
     fputc('\n', stderr);
 }
 

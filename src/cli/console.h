@@ -4,7 +4,9 @@
 
 #include <stagecoach/api.h>
 
+#include <stdarg.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 // Whether stderr is a terminal that can redraw a line, and whether it may be coloured too.
 bool console_is_interactive(void);
@@ -12,6 +14,9 @@ bool console_has_colour(void);
 
 // From now on only errors are printed, and never over a bar.
 void console_mute(void);
+
+// vfprintf, but no control character gets through, in these or in the lines below.
+void console_print(FILE *out, const char *format, va_list arguments);
 
 // Each prints one whole line, over the progress bar if there is one.
 void console_note(const char *format, ...) STC_PRINTF(1);

@@ -95,10 +95,8 @@ static void print_legend(const frame *f) {
 
 void drawing_print(const drawing *d) {
     frame f = frame_of(d);
-    if (d->title) {
-        result_print_text(d->title, strlen(d->title));
-        fputs(": ", stdout);
-    }
+    if (d->title)
+        result_printf("%s: ", d->title);
     puts(frame_caption(&f).text);
     int digits = snprintf(NULL, 0, "%d", f.rows ? (f.rows - 1) * f.stride : 0);
     int width = fit_width(&f, terminal_width() - digits - 3);

@@ -1,6 +1,7 @@
 #include "inheritance.h"
 
 #include "checkpoints.h"
+#include "escape.h"
 #include "paths.h"
 #include "schedule_choice.h"
 #include "values.h"
@@ -38,14 +39,13 @@ static const char *part_within(const char *folder, const char *path) {
 // into its original. What is only read is also looked for in the other places.
 static stc_status anchor(const settings *s, const run_notes *notes, const char *typed, bool is_read,
                          stc_path *out_path) {
-    const char *old_out = json_string_value(notes_value(notes, OPTION_OF(out)));
-    const char *inner = old_out ? part_within(old_out, typed) : NULL;
-    const char *old_directory = notes->directory;
-    bool is_elsewhere = typed[0] != '/' && old_directory &&
-                        stc_path_look(old_directory) == STC_PATH_FOLDER &&
-                        !path_is_same_place(old_directory, ".");
-    bool came_along = old_out && old_out[0] != '/' && path_is_same_place(old_out, s->out);
-    const char *there = is_elsewhere ? old_directory : "";
+    stc_path old_out = escape_restore_bytes(json_string_value(notes_value(notes, OPTION_OF(out))));
+    stc_path old_directory = escape_restore_bytes(notes->directory);
+    const char *inner = part_within(old_out.text, typed);
+    bool is_elsewhere = typed[0] != '/' && stc_path_look(old_directory.text) == STC_PATH_FOLDER &&
+                        !path_is_same_place(old_directory.text, ".");
+    bool came_along = old_out.text[0] != '/' && path_is_same_place(old_out.text, s->out);
+    const char *there = is_elsewhere ? old_directory.text : "";
 
     const struct {
         const char *folder, *name;
@@ -80,7 +80,9 @@ static stc_status take(settings *s, const option *of, const run_notes *notes) {
     json_t *words = value_as_words(of, notes_value(notes, of));
     stc_status status = STC_OK;
     for (size_t index = 0; index < json_array_size(words) && !status; index++)
-        status = take_word(s, of, json_string_value(json_array_get(words, index)), notes);
+        status = take_word(
+            s, of, escape_restore_bytes(json_string_value(json_array_get(words, index))).text,
+            notes);
     json_decref(words);
     return stc_status_wrap(status, "the saved run's options");
 }

@@ -11,7 +11,9 @@
 #include "signals.h"
 #include "team.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 // What this process has become part of.
 typedef struct role {
@@ -86,7 +88,16 @@ static stc_status dispatch(char **words, role *own) {
     return STC_OK;
 }
 
+// A stream that was closed would leave its number to the next file that we open, and what is
+// printed would go there.
+static void fill_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            _exit(EXIT_FAILED);
+}
+
 int main(int count, char **words) {
+    fill_closed_streams();
     if (count < 2) {
         help_print_overview(stderr);
         return EXIT_BAD_INPUT;

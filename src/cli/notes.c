@@ -42,7 +42,7 @@ char *notes_compose(const settings *s, fingerprints prints, const char *chat_dat
     json_t *root = json_pack(
         "{si so so so so s{so so sI} sI sI sf s{sI so so sf sf so sf sb sb}}",
         "train_format", NOTES_FORMAT,
-        "directory", result_string(getcwd(directory.text, sizeof directory.text)),
+        "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
         "given", given_as_json(s),
         "chat_date", result_string(chat_date),

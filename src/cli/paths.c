@@ -1,6 +1,7 @@
 #include "paths.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,19 @@ const char *path_reader(const char *path, const settings *s) {
     return reads_tokenizer && belongs_to(path, s->tokenizer) ? "--tokenizer" : NULL;
 }
 
+// What is written there would damage the step, or be removed with it.
+static stc_status check_outside_steps(const char *flag, const char *value, const char *path) {
+    stc_path above;
+    if (!realpath(path, above.text))
+        return STC_OK;
+    for (; strcmp(above.text, "/") != 0; above = path_parent(above.text))
+        if (fnmatch("step-[0-9]*", part_of(above.text, basename).text, 0) == 0 &&
+            stc_saved_is_step(above.text))
+            return stc_fail(STC_INVALID, "%s %s lies within the step %s; choose another path", flag,
+                            value, above.text);
+    return STC_OK;
+}
+
 stc_status path_check_folder(const char *flag, const char *value, const char *folder) {
     stc_path nearest;
     STC_TRY(stc_path_join("", folder, &nearest));
@@ -97,7 +111,7 @@ stc_status path_check_folder(const char *flag, const char *value, const char *fo
     if (access(nearest.text, W_OK | X_OK))
         return stc_fail(STC_INVALID, "%s %s: cannot write in %s: %s; choose another path", flag,
                         value, nearest.text, strerror(errno));
-    return STC_OK;
+    return check_outside_steps(flag, value, nearest.text);
 }
 
 bool path_is_same_place(const char *one, const char *other) {
@@ -118,6 +132,7 @@ stc_status path_check_file(const char *flag, const char *path, const char *examp
     if (reader)
         return stc_fail(STC_INVALID, "%s %s would replace what %s reads; choose another file", flag,
                         path, reader);
+    STC_TRY(check_outside_steps(flag, path, path)); // a link may lead there
     return path_check_folder(flag, path, path_parent(path).text);
 }
 

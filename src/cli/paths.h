@@ -27,8 +27,8 @@ bool path_is_same_place(const char *one, const char *other);
 // The option through which the command reads `path`, or NULL.
 const char *path_reader(const char *path, const settings *s);
 
-// The folder need not exist, as long as the nearest one above it lets us in. Errors start with
-// `flag` and `value`.
+// The folder need not exist, as long as the nearest one above it lets us in and is no part of a
+// saved step. Errors start with `flag` and `value`.
 STC_MUST_USE stc_status path_check_folder(const char *flag, const char *value, const char *folder);
 
 // For the file that an option names. `example` is a name that would do.

@@ -1,6 +1,7 @@
 #include "progress.h"
 
 #include "console.h"
+#include "escape.h"
 #include "spelling.h"
 
 #include <stagecoach/machine.h>
@@ -110,8 +111,11 @@ void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {
                  " of %.20s  %.20s/s  %.20s left", spell_bytes(total).text,
                  spell_bytes((int64_t)rate).text,
                  spell_duration((double)(total - bytes) / rate).text);
+    phrase name;
+    snprintf(name.text, sizeof name.text, "%s", label);
+    escape_controls(name.text);
     if (interactive)
-        draw_bar(total > bytes ? (double)bytes / (double)total : total > 0, label, figures);
+        draw_bar(total > bytes ? (double)bytes / (double)total : total > 0, name.text, figures);
     else
         console_note("%s  %s", label, figures);
 }

@@ -64,19 +64,18 @@ stc_status result_print(json_t *result) {
     return STC_OK;
 }
 
-// Whether a character would command a terminal instead of showing on it.
-static bool is_control(const char *character) {
-    unsigned char first = (unsigned char)character[0];
-    if (first == 0xc2)
-        return (unsigned char)character[1] < 0xa0;
-    return (first < ' ' && first != '\n' && first != '\t') || first == 0x7f;
+void result_printf(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    console_print(stdout, format, arguments);
+    va_end(arguments);
 }
 
 void result_print_text(const char *bytes, size_t size) {
     bool terminal = isatty(STDOUT_FILENO);
     for (size_t at = 0; at < size;) {
         utf8_character character = utf8_first(bytes + at, size - at);
-        if (terminal && is_control(character.text))
+        if (terminal && utf8_is_control(character))
             fputs(UTF8_REPLACEMENT, stdout);
         else
             fwrite(character.text, 1, character.size, stdout);

@@ -18,6 +18,9 @@ json_t *result_integers(const int *integers, int64_t count);
 // Takes `result`, and prints it as one line on stdout.
 STC_MUST_USE stc_status result_print(json_t *result);
 
+// printf, for lines that hold a name or a path. No control character gets through.
+void result_printf(const char *format, ...) STC_PRINTF(1);
+
 // Prints text that a model or a file gave, on stdout. Bytes that are not UTF-8 become U+FFFD, and
 // on a terminal so do control characters.
 void result_print_text(const char *bytes, size_t size);

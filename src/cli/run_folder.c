@@ -2,6 +2,7 @@
 
 #include "checkpoints.h"
 #include "failure.h"
+#include "output.h"
 #include "paths.h"
 #include "team.h"
 
@@ -108,9 +109,9 @@ static stc_status check_not_a_part(const run_folder *folder, const settings *s) 
 static stc_status check_out(const run_folder *folder, const settings *s) {
     if (!s->out)
         return path_check_folder("--out", runs_folder, runs_folder);
+    STC_TRY(check_not_a_part(folder, s));
     STC_TRY(path_check_folder("--out", s->out, folder->model_path.text));
     STC_TRY(path_check_folder("--out", s->out, folder->checkpoints_path.text));
-    STC_TRY(check_not_a_part(folder, s));
     STC_TRY(check_own_files(s, check_replaceable));
     STC_TRY(check_steps_replaceable(s, folder->checkpoints_path.text));
     if (holds_a_run(folder) && !s->overwrite && !s->resume)
@@ -132,11 +133,11 @@ static stc_status check_trace_is_apart(const settings *s, const char *name) {
 }
 
 static stc_status check_trace(const settings *s) {
-    STC_TRY(path_check_file("--trace", s->trace, "trace.json", s));
-    if (!s->out)
-        return STC_OK;
-    STC_TRY(check_trace_is_apart(s, CHECKPOINTS_NAME));
-    return check_own_files(s, check_trace_is_apart);
+    if (s->out) {
+        STC_TRY(check_trace_is_apart(s, CHECKPOINTS_NAME));
+        STC_TRY(check_own_files(s, check_trace_is_apart));
+    }
+    return output_check("--trace", s->trace, OUTPUT_TRACE, s);
 }
 
 static stc_status check_and_lock(void *context) {

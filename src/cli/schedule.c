@@ -2,6 +2,7 @@
 #include "console.h"
 #include "drawing.h"
 #include "failure.h"
+#include "output.h"
 #include "paths.h"
 #include "results.h"
 #include "schedule_choice.h"
@@ -28,14 +29,15 @@ typedef struct findings {
 
 static stc_status check_outputs(const settings *s) {
     const struct {
-        const char *flag, *path, *example;
-    } outputs[] = {{"--csv", s->csv, "schedule.csv"},
-                   {"--svg", s->svg, "schedule.svg"},
-                   {"--trace", s->trace, "trace.json"}};
+        const char *flag, *path;
+        output_kind kind;
+    } outputs[] = {{"--csv", s->csv, OUTPUT_SCHEDULE},
+                   {"--svg", s->svg, OUTPUT_DRAWING},
+                   {"--trace", s->trace, OUTPUT_TRACE}};
     for (int i = 0; i < STC_COUNT(outputs); i++) {
         if (!outputs[i].path)
             continue;
-        STC_TRY(path_check_file(outputs[i].flag, outputs[i].path, outputs[i].example, s));
+        STC_TRY(output_check(outputs[i].flag, outputs[i].path, outputs[i].kind, s));
         for (int other = 0; other < i; other++)
             if (outputs[other].path && path_is_same_place(outputs[other].path, outputs[i].path))
                 return stc_fail(STC_INVALID, "%s and %s both name %s; give each a file of its own",

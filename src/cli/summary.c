@@ -2,6 +2,7 @@
 
 #include "console.h"
 #include "device.h"
+#include "escape.h"
 #include "results.h"
 #include "spelling.h"
 #include "values.h"
@@ -188,10 +189,11 @@ void summary_print(const settings *s, const run_totals *totals, const run_folder
     printf("loss      %.4f\n", totals->last.loss);
     if (!isnan(totals->last.val_loss))
         printf("val_loss  %.4f\n", totals->last.val_loss);
-    printf("model     %s\n", folder->model_path.text);
-    printf("report    %s\n", folder->report_path.text);
+    result_printf("model     %s\n", folder->model_path.text);
+    result_printf("report    %s\n", folder->report_path.text);
     if (!summary_is_finished(s, totals) && settings_save_steps(s))
-        printf("go on     stagecoach train --resume --out %s\n", s->out);
+        printf("go on     stagecoach train --resume --out%c%s\n", s->out[0] == '-' ? '=' : ' ',
+               escape_for_shell(s->out).text);
     if (s->trace && totals->last.step >= s->trace_steps.first && s->trace_steps.last >= first_step)
-        printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
+        result_printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
 }

@@ -1,5 +1,6 @@
 // Audits a recorded trace, or draws a step of it.
 #include "drawing.h"
+#include "output.h"
 #include "paths.h"
 #include "results.h"
 #include "spelling.h"
@@ -22,7 +23,7 @@ static stc_status check_usage(const settings *s) {
     if (s->svg && path_is_same_place(s->svg, s->operand))
         return stc_fail(STC_INVALID, "--svg %s would replace the trace; choose another file",
                         s->svg);
-    return s->svg ? path_check_file("--svg", s->svg, "timeline.svg", s) : STC_OK;
+    return s->svg ? output_check("--svg", s->svg, OUTPUT_DRAWING, s) : STC_OK;
 }
 
 // The most by which the times of two ranks may differ at one moment.
@@ -39,9 +40,9 @@ static double clock_slack(stc_trace_facts facts) {
 static json_t *audit_as_json(stc_trace_facts facts, const stc_audit *audit) {
     json_t *violations = json_array();
     for (const stc_violation *v = audit->violations; v < audit->violations + audit->listed; v++)
-        json_array_append_new(violations, json_pack("{ss sI si ss}", "rule", v->rule, "step",
+        json_array_append_new(violations, json_pack("{ss sI si so}", "rule", v->rule, "step",
                                                     (json_int_t)v->step, "rank", v->rank, "message",
-                                                    v->message));
+                                                    result_string(v->message)));
     // clang-format off
     return json_pack("{sb so sI so so si so si si si sI so}",
                      "ok", audit->violation_count == 0,
@@ -61,10 +62,9 @@ static json_t *audit_as_json(stc_trace_facts facts, const stc_audit *audit) {
 
 static void print_audit(stc_trace_facts facts, const stc_audit *audit) {
     const stc_timeline_pass *passes = facts.timeline.passes;
-    fputs("schedule          ", stdout);
-    result_print_text(facts.schedule, strlen(facts.schedule));
-    printf(", %s on %s, %s\n", spell_amount(facts.stages, "stage").text,
-           spell_amount(facts.ranks, "rank").text, spell_amount(facts.replicas, "replica").text);
+    result_printf("schedule          %s, %s on %s, %s\n", facts.schedule,
+                  spell_amount(facts.stages, "stage").text, spell_amount(facts.ranks, "rank").text,
+                  spell_amount(facts.replicas, "replica").text);
     printf("steps             %" PRId64 " to %" PRId64 ", in %s\n", passes[0].step,
            passes[facts.timeline.pass_count - 1].step,
            spell_amount(facts.timeline.count, "span").text);
@@ -76,7 +76,8 @@ static void print_audit(stc_trace_facts facts, const stc_audit *audit) {
     printf("violations        %s\n",
            audit->violation_count ? spell_count(audit->violation_count).text : "none");
     for (const stc_violation *v = audit->violations; v < audit->violations + audit->listed; v++)
-        printf("  %-11s  step %" PRId64 ", rank %d: %s\n", v->rule, v->step, v->rank, v->message);
+        result_printf("  %-11s  step %" PRId64 ", rank %d: %s\n", v->rule, v->step, v->rank,
+                      v->message);
     if (audit->listed < audit->violation_count)
         printf("  and %s more\n", spell_count(audit->violation_count - audit->listed).text);
 }

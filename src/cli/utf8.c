@@ -23,3 +23,10 @@ utf8_character utf8_first(const char *bytes, size_t size) {
     }
     return (utf8_character){bytes, length, length};
 }
+
+bool utf8_is_control(utf8_character character) {
+    unsigned char first = (unsigned char)character.text[0];
+    if (first == 0xc2)
+        return (unsigned char)character.text[1] < 0xa0;
+    return (first < ' ' && first != '\n' && first != '\t') || first == 0x7f;
+}

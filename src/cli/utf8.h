@@ -2,6 +2,7 @@
 #ifndef STC_CLI_UTF8_H
 #define STC_CLI_UTF8_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
@@ -14,5 +15,8 @@ typedef struct utf8_character {
 
 // The first character of `size` bytes, which is at least 1.
 utf8_character utf8_first(const char *bytes, size_t size);
+
+// Whether it would command a terminal instead of showing on it. A line break and a tab show.
+bool utf8_is_control(utf8_character character);
 
 #endif

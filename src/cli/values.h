@@ -10,6 +10,9 @@
 // Stores the value in the option's field, or adds it to a list of paths. `text` must outlive `s`.
 STC_MUST_USE stc_status value_parse(const option *of, const char *text, settings *s);
 
+// A name or a path, whatever its bytes. Null for NULL.
+json_t *value_of_word(const char *word);
+
 // Null for an option that was not given and has not been resolved.
 json_t *value_as_json(const option *of, const settings *s);
 

@@ -1,5 +1,6 @@
 // Options' values as JSON, and from there as words again.
 #include "device.h"
+#include "escape.h"
 #include "results.h"
 #include "spelling.h"
 #include "values.h"
@@ -9,10 +10,14 @@
 
 // ---- To JSON ----
 
+json_t *value_of_word(const char *word) {
+    return word ? json_string(escape_stray_bytes(word).text) : json_null();
+}
+
 static json_t *paths_as_json(const path_list *list) {
     json_t *array = json_array();
     for (int index = 0; index < list->count; index++)
-        json_array_append_new(array, result_string(list->items[index]));
+        json_array_append_new(array, value_of_word(list->items[index]));
     return array;
 }
 
@@ -37,10 +42,11 @@ json_t *value_as_json(const option *of, const settings *s) {
     case OPTION_FLAG:
         return json_boolean(*(const bool *)field);
     case OPTION_TEXT:
+        return result_string(*(const char *const *)field);
     case OPTION_NAME:
     case OPTION_CHOICE:
     case OPTION_CHOICES:
-        return result_string(*(const char *const *)field);
+        return value_of_word(*(const char *const *)field);
     case OPTION_PATHS:
     case OPTION_GLOBS:
         return paths_as_json(field);
