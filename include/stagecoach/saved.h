@@ -87,6 +87,11 @@ void stc_saved_close(stc_saved *saved);
 // Whether `path` is meant as a step: it has a step's manifest, or its first rank's file.
 bool stc_saved_is_step(const char *path);
 
+// Removes all steps of a folder but the newest `keep`, which is at least 1, and those whose numbers
+// are in `spared`. One process calls it, while no save is under way there.
+STC_MUST_USE stc_status stc_saved_prune(const char *folder, int keep, const int64_t *spared,
+                                        int spared_count);
+
 // Removes every step of a folder, oldest first, but for those that were set aside, and then the
 // folder if that leaves it empty.
 STC_MUST_USE stc_status stc_saved_remove(const char *folder);

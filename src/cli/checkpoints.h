@@ -2,6 +2,8 @@
 #ifndef STC_CLI_CHECKPOINTS_H
 #define STC_CLI_CHECKPOINTS_H
 
+#include "words.h"
+
 #include <stagecoach/status.h>
 
 #include <stdbool.h>
@@ -12,8 +14,15 @@
 // The steps that a folder holds, whole or not. It may be missing.
 int64_t checkpoints_count(const char *folder, bool with_those_set_aside);
 
-// For --overwrite. Moves the steps into replaced/ within the folder, where no run will find them.
-STC_MUST_USE stc_status checkpoints_retire(const char *folder);
+// The first step after `step` that the folder holds; 0 for none.
+int64_t checkpoints_next(const char *folder, int64_t step);
+
+// For --overwrite. Moves the steps, with a copy of their `log`, to where no run will find them:
+// into replaced/ within the folder, or replaced-2/ and so on if an earlier run's are there.
+STC_MUST_USE stc_status checkpoints_retire(const char *folder, const char *log);
+
+// The names of those folders, with commas between. It is empty if none holds a step.
+phrase checkpoints_retired(const char *folder);
 
 // Removes the steps that were moved so.
 STC_MUST_USE stc_status checkpoints_discard_retired(const char *folder);

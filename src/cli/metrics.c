@@ -69,10 +69,11 @@ static stc_status tell_of_missing_lines(const metrics_log *log, int64_t last_mis
         STC_TRY(path_vacant(wanted.text, &copy));
         STC_TRY(stc_file_copy(path, copy.text));
     }
-    console_warn("%s lacks the lines of steps %" PRId64 " to %" PRId64 "%s%s", path,
+    bool is_kept = copy.text[0];
+    console_warn("%s lacks the lines of steps %" PRId64 " to %" PRId64 "%s%s%s", log->name.text,
                  log->last_step + 1, last_missing,
-                 copy.text[0] ? ", or has them in another form; it is kept as it was in " : "",
-                 copy.text);
+                 is_kept ? ", or has them in another form; it is kept as it was in " : "",
+                 is_kept ? log->name.text : "", is_kept ? copy.text + strlen(path) : "");
     return STC_OK;
 }
 

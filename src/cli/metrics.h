@@ -22,12 +22,18 @@ typedef struct run_totals {
     int64_t rows; // that have been taken, and so the place in the data of the next
     int64_t tokens;
     double seconds;
-    double mfu; // once the steps have ended; 0 if it is not known
+    int64_t end_row; // where --epochs ends the run; 0 if --steps does
+
+    // Once the steps have ended.
+    double mfu;             // 0 if it is not known
+    int64_t best_step;      // of the saved steps that were scored; 0 for none
+    double best_val_loss;   // of that step
+    double export_val_loss; // of a model/ that is narrower than the weights; otherwise NaN
 } run_totals;
 
-// Zero but for its path is a closed one.
+// Zero but for its paths is a closed one.
 typedef struct metrics_log {
-    stc_path path;
+    stc_path path, name; // to open it by, and to tell of it by
     FILE *file;
     int64_t last_step;             // that has a line
     double seconds, ideal_seconds; // of the lines that have an MFU

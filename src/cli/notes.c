@@ -27,7 +27,7 @@ static json_t *options_as_json(const settings *s) {
     settings typed = *s;
     if (!s->device.listed)
         typed.device.count = 0;
-    return values_as_json(&typed);
+    return values_as_json(&typed, value_of_word);
 }
 
 static json_t *digest_as_json(uint64_t digest) {
@@ -40,7 +40,7 @@ char *notes_compose(const settings *s, fingerprints prints, const char *chat_dat
     stc_path directory;
     // clang-format off
     json_t *root = json_pack(
-        "{si so so so so s{so so sI} sI sI sf s{sI so so sf sf so sf sb sb}}",
+        "{si so so so so s{so so sI} sI sI sI sf s{sI so so sf sf so sf sb sb}}",
         "train_format", NOTES_FORMAT,
         "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
@@ -51,6 +51,7 @@ char *notes_compose(const settings *s, fingerprints prints, const char *chat_dat
             "data", digest_as_json(prints.data),
             "data_tokens", (json_int_t)prints.data_tokens,
         "rows", (json_int_t)totals->rows,
+        "end_row", (json_int_t)totals->end_row,
         "tokens", (json_int_t)totals->tokens,
         "seconds", totals->seconds,
         "last_step",
@@ -100,6 +101,7 @@ static run_totals totals_in(const json_t *root, int64_t step) {
                  .overflowed = json_is_true(json_object_get(last, "overflowed")),
                  .skipped = json_is_true(json_object_get(last, "skipped"))},
         .rows = integer_at(root, "rows"),
+        .end_row = json_integer_value(json_object_get(root, "end_row")),
         .tokens = integer_at(root, "tokens"),
         .seconds = number_at(root, "seconds"),
     };

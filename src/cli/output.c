@@ -15,7 +15,8 @@ static const struct {
     [OUTPUT_TOKENS] = {"tokens.bin", NULL},
 };
 
-static bool has_mark(const char *path, const char *mark) {
+bool output_is_ours(const char *path, output_kind kind) {
+    const char *mark = kinds[kind].mark;
     FILE *file = mark ? fopen(path, "re") : NULL;
     if (!file)
         return false;
@@ -27,7 +28,7 @@ static bool has_mark(const char *path, const char *mark) {
 
 stc_status output_check(const char *flag, const char *path, output_kind kind, const settings *s) {
     STC_TRY(path_check_file(flag, path, kinds[kind].example, s));
-    if (s->overwrite || stc_path_look(path) == STC_PATH_MISSING || has_mark(path, kinds[kind].mark))
+    if (s->overwrite || stc_path_look(path) == STC_PATH_MISSING || output_is_ours(path, kind))
         return STC_OK;
     return stc_fail(STC_INVALID,
                     "%s %s would replace a file that is there; add --overwrite, or choose another",

@@ -11,6 +11,9 @@ typedef enum output_kind {
     OUTPUT_TOKENS
 } output_kind;
 
+// Whether a file is a trace or a drawing that the command wrote.
+bool output_is_ours(const char *path, output_kind kind);
+
 // Refuses a path that cannot be written, one that the command reads, and one within a saved step.
 // Without --overwrite it also refuses a file that is there, unless that is an earlier trace or
 // drawing of ours. It changes nothing.

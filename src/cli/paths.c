@@ -1,5 +1,7 @@
 #include "paths.h"
 
+#include "failure.h"
+
 #include <errno.h>
 #include <fnmatch.h>
 #include <libgen.h>
@@ -28,6 +30,10 @@ stc_path path_parent(const char *path) {
     return part_of(path, dirname);
 }
 
+stc_path path_last_name(const char *path) {
+    return part_of(path, basename);
+}
+
 bool path_is_link(const char *path) {
     struct stat facts;
     return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);
@@ -47,6 +53,10 @@ stc_status path_vacant(const char *path, stc_path *out_path) {
     for (int copy = 2; stc_path_look(out_path->text) != STC_PATH_MISSING; copy++)
         STC_TRY(stc_path_format(out_path, "%s-%d", path, copy));
     return STC_OK;
+}
+
+stc_status path_remove_file(const char *path) {
+    return unlink(path) && errno != ENOENT ? failure_to("remove", path) : STC_OK;
 }
 
 bool path_lies_within(const char *path, const char *outer) {
@@ -90,7 +100,7 @@ static stc_status check_outside_steps(const char *flag, const char *value, const
     if (!realpath(path, above.text))
         return STC_OK;
     for (; strcmp(above.text, "/") != 0; above = path_parent(above.text))
-        if (fnmatch("step-[0-9]*", part_of(above.text, basename).text, 0) == 0 &&
+        if (fnmatch("step-[0-9]*", path_last_name(above.text).text, 0) == 0 &&
             stc_saved_is_step(above.text))
             return stc_fail(STC_INVALID, "%s %s lies within the step %s; choose another path", flag,
                             value, above.text);
@@ -119,7 +129,7 @@ bool path_is_same_place(const char *one, const char *other) {
         return true;
     if (stc_path_look(one) != STC_PATH_MISSING || stc_path_look(other) != STC_PATH_MISSING)
         return is_same_file(one, other);
-    return strcmp(part_of(one, basename).text, part_of(other, basename).text) == 0 &&
+    return strcmp(path_last_name(one).text, path_last_name(other).text) == 0 &&
            path_is_same_place(path_parent(one).text, path_parent(other).text);
 }
 

@@ -1,11 +1,12 @@
 // Checks that the command can write somewhere, and would lose nothing that it reads by doing so.
-// None of them changes anything.
+// Only path_remove_file changes anything.
 #ifndef STC_CLI_PATHS_H
 #define STC_CLI_PATHS_H
 
 #include "options.h"
 
 stc_path path_parent(const char *path);
+stc_path path_last_name(const char *path);
 
 bool path_is_link(const char *path);
 
@@ -14,6 +15,9 @@ stc_path path_nearest(const char *path);
 
 // The path if nothing has that name, and otherwise the first free one of PATH-2, PATH-3 and so on.
 STC_MUST_USE stc_status path_vacant(const char *path, stc_path *out_path);
+
+// One that is not there is no error.
+STC_MUST_USE stc_status path_remove_file(const char *path);
 
 // Whether `path` exists, and is `outer` or lies somewhere below it.
 bool path_lies_within(const char *path, const char *outer);

@@ -6,6 +6,10 @@
 #include "paths.h"
 #include "team.h"
 
+#include <jansson.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -29,12 +33,12 @@ static stc_status check_own_files(const settings *s,
     return STC_OK;
 }
 
-static stc_status locate(run_folder *folder) {
-    const char *root = folder->path.text;
+static stc_status locate(run_folder *folder, const char *root) {
     STC_TRY(stc_path_join(root, marker_file, &folder->metrics.path));
     STC_TRY(stc_path_join(root, "summary.json", &folder->summary_path));
     STC_TRY(stc_path_join(root, "report.html", &folder->report_path));
     STC_TRY(stc_path_join(root, ".saved", &folder->witness_path));
+    STC_TRY(stc_path_join(root, ".model-step", &folder->model_step_path));
     STC_TRY(stc_path_join(root, "model", &folder->model_path));
     return stc_path_join(root, CHECKPOINTS_NAME, &folder->checkpoints_path);
 }
@@ -151,7 +155,7 @@ static stc_status check_and_lock(void *context) {
 
 stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world) {
     stc_status too_long = s->out ? stc_path_join("", s->out, &folder->path) : STC_OK;
-    STC_TRY(team_settle(world, too_long || !s->out ? too_long : locate(folder)));
+    STC_TRY(team_settle(world, too_long || !s->out ? too_long : locate(folder, s->out)));
     return team_leave_to_leader(world, "checking --out", check_and_lock, &(errand){folder, s});
 }
 
@@ -190,6 +194,9 @@ static stc_status make_and_lock(void *context) {
     const settings *s = ((errand *)context)->settings;
     if (s->trace)
         STC_TRY(stc_folder_create(path_parent(s->trace).text));
+    if (folder->lock.held && !path_is_same_place(s->out, folder->lock.path.text))
+        return stc_fail(STC_INVALID,
+                        "--out %s was moved while the run was starting; start it again", s->out);
     if (folder->lock.held)
         return STC_OK;
     STC_TRY(s->out ? stc_folder_create(s->out) : create_dated_folder(&folder->path));
@@ -202,14 +209,46 @@ static stc_status make_and_lock(void *context) {
     return STC_OK;
 }
 
+// One that lies within the folder goes where that goes.
+static stc_status locate_trace(run_folder *folder, const char *trace) {
+    stc_path root, parent;
+    if (!realpath(path_parent(trace).text, parent.text) ||
+        !realpath(folder->path.text, root.text) || !path_lies_within(parent.text, root.text))
+        return stc_path_join("", trace, &folder->trace_path);
+    return stc_path_format(&folder->trace_path, "%s%s/%s", folder->lock.path.text,
+                           parent.text + strlen(root.text), path_last_name(trace).text);
+}
+
+static stc_status enter(run_folder *folder, const settings *s, bool leads) {
+    if (!leads && settings_save_steps(s))
+        STC_TRY(run_lock_join(&folder->lock, s->out));
+    if (leads && s->trace)
+        STC_TRY(locate_trace(folder, s->trace));
+    STC_TRY(stc_path_join(s->out, marker_file, &folder->metrics.name));
+    return locate(folder, folder->lock.held ? folder->lock.path.text : s->out);
+}
+
 stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world) {
     STC_TRY(team_leave_to_leader(world, "opening --out", make_and_lock, &(errand){folder, s}));
     if (world && !s->out)
         STC_TRY(stc_group_share(world, "the run's folder", &folder->path, sizeof folder->path));
     s->out = folder->path.text;
-    STC_TRY(locate(folder));
-    bool joins = !team_leads(world) && settings_save_steps(s);
-    return team_settle(world, joins ? run_lock_join(&folder->lock, s->out) : STC_OK);
+    return team_settle(world, enter(folder, s, team_leads(world)));
+}
+
+stc_path run_folder_name(const run_folder *folder) {
+    const run_lock *lock = &folder->lock;
+    stc_path moved;
+    bool has_moved = lock->held && !path_is_same_place(folder->path.text, lock->path.text) &&
+                     realpath(lock->path.text, moved.text);
+    return has_moved ? moved : folder->path;
+}
+
+stc_status run_folder_name_paths(const run_folder *folder, stc_status status) {
+    stc_path name = run_folder_name(folder);
+    for (size_t length = strlen(name.text); length > 1 && name.text[length - 1] == '/';)
+        name.text[--length] = '\0';
+    return run_lock_name_paths(status, name.text);
 }
 
 stc_status run_folder_note_a_save(const run_folder *folder) {
@@ -217,21 +256,39 @@ stc_status run_folder_note_a_save(const run_folder *folder) {
     return stc_path_look(path) == STC_PATH_MISSING ? stc_file_write(path, "", 0) : STC_OK;
 }
 
-static stc_status remove_file(const char *path) {
-    return unlink(path) && errno != ENOENT ? failure_to("remove", path) : STC_OK;
+// The summary says the same for as long as it stands, and the first release wrote nothing else.
+int64_t run_folder_model_step(const run_folder *folder) {
+    stc_path config;
+    stc_status too_long = stc_path_join(folder->model_path.text, "config.json", &config);
+    stc_status_free(too_long);
+    if (too_long || stc_path_look(config.text) == STC_PATH_MISSING)
+        return 0;
+    json_t *noted = json_load_file(folder->model_step_path.text, JSON_DECODE_ANY, NULL);
+    json_t *summary = noted ? NULL : json_load_file(folder->summary_path.text, 0, NULL);
+    int64_t step = json_integer_value(noted ? noted : json_object_get(summary, "steps"));
+    json_decref(noted);
+    json_decref(summary);
+    return step;
+}
+
+stc_status run_folder_note_a_model(const run_folder *folder, int64_t step) {
+    char text[32];
+    int length = snprintf(text, sizeof text, "%" PRId64 "\n", step);
+    return stc_file_write(folder->model_step_path.text, text, (size_t)length);
 }
 
 stc_status run_folder_remove_results(const run_folder *folder) {
-    STC_TRY(remove_file(folder->summary_path.text));
-    return remove_file(folder->report_path.text);
+    STC_TRY(path_remove_file(folder->summary_path.text));
+    return path_remove_file(folder->report_path.text);
 }
 
 // The log is cut and not removed, so that at no moment is there a model/ without its marker.
 stc_status run_folder_start_afresh(run_folder *folder) {
-    STC_TRY(remove_file(folder->witness_path.text));
-    STC_TRY(checkpoints_retire(folder->checkpoints_path.text));
+    STC_TRY(path_remove_file(folder->witness_path.text));
+    STC_TRY(checkpoints_retire(folder->checkpoints_path.text, folder->metrics.path.text));
+    STC_TRY(path_remove_file(folder->model_step_path.text));
     if (path_is_link(folder->metrics.path.text))
-        STC_TRY(remove_file(folder->metrics.path.text));
+        STC_TRY(path_remove_file(folder->metrics.path.text));
     return metrics_open(&folder->metrics, 0, false);
 }
 

@@ -10,9 +10,13 @@
 
 // Zero is a closed one.
 typedef struct run_folder {
-    stc_path path, summary_path, report_path, model_path, checkpoints_path;
-    stc_path witness_path; // a file that is there once a step has been saved
-    metrics_log metrics;   // only the leader opens it
+    stc_path path; // as the user knows it
+
+    // Once the folder is claimed these go through its lock, and are not for the user's eyes.
+    stc_path summary_path, report_path, model_path, checkpoints_path, trace_path;
+    stc_path witness_path;    // a file that is there once a step has been saved
+    stc_path model_step_path; // a file with the step that model/ holds
+    metrics_log metrics;      // only the leader opens it
     run_lock lock;
 } run_folder;
 
@@ -23,6 +27,16 @@ STC_MUST_USE stc_status run_folder_check(run_folder *folder, const settings *s, 
 
 // Makes the folder and locks it, unless that was done. Resolves --out.
 STC_MUST_USE stc_status run_folder_claim(run_folder *folder, settings *s, stc_group *world);
+
+// Where the folder is now: `path`, unless it has been moved since it was claimed.
+stc_path run_folder_name(const run_folder *folder);
+
+// Takes a status, and gives one that calls the folder by that name.
+STC_MUST_USE stc_status run_folder_name_paths(const run_folder *folder, stc_status status);
+
+// For the leader. The step of this run that model/ holds; 0 for none.
+int64_t run_folder_model_step(const run_folder *folder);
+STC_MUST_USE stc_status run_folder_note_a_model(const run_folder *folder, int64_t step);
 
 // For the leader, when --resume has found no step. Refuses a folder whose steps have been taken
 // away, as when checkpoints/ led to a scratch disk that was purged.
@@ -35,7 +49,8 @@ STC_MUST_USE stc_status run_folder_note_a_save(const run_folder *folder);
 STC_MUST_USE stc_status run_folder_remove_results(const run_folder *folder);
 
 // For the leader. Takes an earlier run's metrics and saved steps out of the way. Its weights stay,
-// in both their forms, until this run has some to put in their place.
+// in both their forms, until this run has some to put in their place: model/ until it writes
+// its own, and the steps until it has finished.
 STC_MUST_USE stc_status run_folder_start_afresh(run_folder *folder);
 
 void run_folder_close(run_folder *folder);

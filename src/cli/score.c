@@ -1,10 +1,14 @@
 #include "score.h"
 
+#include "failure.h"
 #include "progress.h"
 #include "team.h"
 
+#include <stagecoach/state.h>
+
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t first) {
     int64_t left = stc_dataset_describe(dataset).rows - first;
@@ -55,4 +59,37 @@ stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,
         return stc_fail(STC_INVALID, "no token was scored, since all are special ones");
     *out_score = (score){sum / (double)tokens, tokens};
     return STC_OK;
+}
+
+// ---- Narrowed weights ----
+
+enum { SLICE_ELEMENTS = 1 << 20 };
+
+static stc_status round_parameter(stc_trainer *trainer, stc_parameter parameter, stc_dtype dtype,
+                                  float *slice) {
+    const stc_parameter_info *info = stc_model_parameter(stc_trainer_model(trainer), parameter);
+    if (info->type.dtype != STC_F32 || info->options.transient)
+        return STC_OK;
+    stc_tensor narrow = {STC_SCALAR(dtype), &(float){0}};
+    int64_t elements = stc_type_elements(info->type);
+    for (int64_t first = 0; first < elements; first += SLICE_ELEMENTS) {
+        int64_t count = elements - first < SLICE_ELEMENTS ? elements - first : SLICE_ELEMENTS;
+        STC_TRY(stc_trainer_read(trainer, STC_WEIGHTS, parameter, first, count, slice));
+        for (int64_t index = 0; index < count; index++) {
+            stc_tensor_set(&narrow, 0, slice[index]);
+            slice[index] = (float)stc_tensor_get(&narrow, 0);
+        }
+        STC_TRY(stc_trainer_write(trainer, STC_WEIGHTS, parameter, first, count, slice));
+    }
+    return STC_OK;
+}
+
+stc_status score_round_weights(const job *j, stc_dtype dtype) {
+    const stc_model *model = stc_trainer_model(j->trainer);
+    float *slice = malloc(SLICE_ELEMENTS * sizeof *slice);
+    stc_status status = team_settle(j->world, slice ? STC_OK : failure_no_memory());
+    for (stc_parameter each = {1}; slice && !status && stc_model_parameter(model, each); each.id++)
+        status = round_parameter(j->trainer, each, dtype, slice);
+    free(slice);
+    return status;
 }

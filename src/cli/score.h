@@ -21,4 +21,7 @@ STC_MUST_USE stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset
 STC_MUST_USE stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,
                                       bool show_progress, score *out_score);
 
+// Rounds the trainer's weights as an export in `dtype` does, so that a score is that export's.
+STC_MUST_USE stc_status score_round_weights(const job *j, stc_dtype dtype);
+
 #endif

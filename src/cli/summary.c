@@ -1,5 +1,6 @@
 #include "summary.h"
 
+#include "checkpoints.h"
 #include "console.h"
 #include "device.h"
 #include "escape.h"
@@ -7,6 +8,7 @@
 #include "spelling.h"
 #include "values.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -159,12 +161,15 @@ bool summary_is_finished(const settings *s, const run_totals *totals) {
 json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data,
                         const run_totals *totals) {
     // clang-format off
-    json_t *summary = json_pack("{ss sb sI so so sI so so so so so so so so}",
+    json_t *summary = json_pack("{ss sb sI so so so so so sI so so so so so so so so}",
                                 "version", stc_version(),
                                 "finished", summary_is_finished(s, totals),
                                 "steps", (json_int_t)totals->last.step,
                                 "loss", result_number(totals->last.loss),
                                 "val_loss", result_number(totals->last.val_loss),
+                                "export_val_loss", result_number(totals->export_val_loss),
+                                "best_step", totals->best_step ? json_integer(totals->best_step) : json_null(),
+                                "best_val_loss", result_number(totals->best_step ? totals->best_val_loss : NAN),
                                 "tokens", (json_int_t)totals->tokens,
                                 "seconds", result_number(totals->seconds),
                                 "tokens_per_s", result_number((double)totals->tokens / totals->seconds),
@@ -173,13 +178,13 @@ json_t *summary_as_json(const job *j, const settings *s, const stc_dataset *data
                                 "data", data_as_json(data),
                                 "layout", summary_layout_as_json(j, s),
                                 "ranks", summary_ranks_as_json(j->trainer),
-                                "options", values_as_json(s));
+                                "options", values_as_json(s, result_string));
     // clang-format on
     json_object_update_new(summary, summary_kernels_as_json(j->trainer));
     return summary;
 }
 
-void summary_print(const settings *s, const run_totals *totals, const run_folder *folder,
+void summary_print(const settings *s, const run_totals *totals, const char *folder,
                    int64_t first_step) {
     printf("steps     %s in %s, at %s tokens/s\n", spell_count(totals->last.step).text,
            spell_duration(totals->seconds).text,
@@ -189,11 +194,17 @@ void summary_print(const settings *s, const run_totals *totals, const run_folder
     printf("loss      %.4f\n", totals->last.loss);
     if (!isnan(totals->last.val_loss))
         printf("val_loss  %.4f\n", totals->last.val_loss);
-    result_printf("model     %s\n", folder->model_path.text);
-    result_printf("report    %s\n", folder->report_path.text);
+    if (!isnan(totals->export_val_loss))
+        printf("exported  val_loss %.4f, in %s\n", totals->export_val_loss, s->export_dtype);
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    if (totals->best_step && totals->best_step != totals->last.step)
+        result_printf("best      %s%s" CHECKPOINTS_NAME "/step-%" PRId64 ", with val_loss %.4f\n",
+                      folder, slash, totals->best_step, totals->best_val_loss);
+    result_printf("model     %s%smodel\n", folder, slash);
+    result_printf("report    %s%sreport.html\n", folder, slash);
     if (!summary_is_finished(s, totals) && settings_save_steps(s))
-        printf("go on     stagecoach train --resume --out%c%s\n", s->out[0] == '-' ? '=' : ' ',
-               escape_for_shell(s->out).text);
+        result_printf("go on     stagecoach train --resume --out%c%s\n",
+                      folder[0] == '-' ? '=' : ' ', escape_for_shell(folder).text);
     if (s->trace && totals->last.step >= s->trace_steps.first && s->trace_steps.last >= first_step)
         result_printf("trace     %s (open it at ui.perfetto.dev)\n", s->trace);
 }

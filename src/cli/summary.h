@@ -3,7 +3,7 @@
 #define STC_CLI_SUMMARY_H
 
 #include "job.h"
-#include "run_folder.h"
+#include "metrics.h"
 
 #include <jansson.h>
 
@@ -30,7 +30,7 @@ json_t *summary_layout_as_json(const job *j, const settings *s);
 json_t *summary_ranks_as_json(const stc_trainer *trainer);
 
 // The same in brief, on stdout. `first_step` is the one that this start began with.
-void summary_print(const settings *s, const run_totals *totals, const run_folder *folder,
+void summary_print(const settings *s, const run_totals *totals, const char *folder,
                    int64_t first_step);
 
 #endif

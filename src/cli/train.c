@@ -1,11 +1,13 @@
 // The subcommand train: its beginning, and its ends.
+#include "checkpoints.h"
 #include "console.h"
 #include "data.h"
 #include "failure.h"
+#include "layout.h"
 #include "micro_batch.h"
-#include "paths.h"
 #include "report.h"
 #include "results.h"
+#include "score.h"
 #include "signals.h"
 #include "spelling.h"
 #include "summary.h"
@@ -13,6 +15,7 @@
 #include "training.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 // ---- Before the steps ----
 
@@ -33,6 +36,14 @@ static void warn_of_idle_options(const job *j, const settings *s) {
                      spell_amount(j->language_model.vocabulary, "token").text);
 }
 
+static void tell_of_replaced_steps(const training *t) {
+    phrase names = checkpoints_retired(t->folder.checkpoints_path.text);
+    if (names.text[0])
+        console_note("kept    the steps from before --overwrite, until this run has finished, in "
+                     "%s/" CHECKPOINTS_NAME "/%s",
+                     run_folder_name(&t->folder).text, names.text);
+}
+
 static void announce(const training *t) {
     const settings *s = t->settings;
     warn_of_idle_options(&t->job, s);
@@ -40,9 +51,16 @@ static void announce(const training *t) {
     data_warn("--data", s, t->data);
     if (t->held_out)
         data_warn("--val-data", s, t->held_out);
-    if (path_reader(s->out, s))
-        console_warn("%s lies within what %s reads, so --resume will need that listed file by file",
-                     s->out, path_reader(s->out, s));
+    if (s->warmup_steps > s->steps)
+        console_warn("--warmup-steps %" PRId64
+                     " is more than the run's %s, so the rate never reaches --lr",
+                     s->warmup_steps, spell_amount(s->steps, "step").text);
+    if (t->model_step > t->totals.last.step)
+        console_warn("the newest saved step is %" PRId64 ", but model/ holds step %" PRId64
+                     ", and stays until the run is there again",
+                     t->totals.last.step, t->model_step);
+    if (s->resume)
+        tell_of_replaced_steps(t);
     summary_announce(&t->job, s, t->data);
     if (t->resumed.saved)
         console_note("resume  after step %" PRId64 ", from %s", t->totals.last.step,
@@ -53,29 +71,57 @@ static void announce(const training *t) {
 
 // ---- Afterwards ----
 
-// The saved step comes first, since whoever sent a signal may not wait for more. If a finished run
-// cannot save it, the disk may still take the model, which is smaller.
+static stc_status score_narrowed_model(training *t) {
+    const settings *s = t->settings;
+    stc_dtype dtype = GIVEN(s, export_dtype) ? layout_dtype(s->export_dtype) : STC_F32;
+    if (dtype == STC_F32 || !t->held_out || !summary_is_finished(s, &t->totals))
+        return STC_OK;
+    score scored;
+    STC_TRY(score_round_weights(&t->job, dtype));
+    STC_TRY(stc_status_wrap(score_dataset(&t->job, t->held_out, s->batch_size, false, &scored),
+                            "--val-data in --export-dtype %s", s->export_dtype));
+    if (scored.tokens)
+        t->totals.export_val_loss = scored.loss;
+    return STC_OK;
+}
+
+// If a finished run cannot save its last step, the disk may still take the model, which is smaller.
+static stc_status save_last_step(training *t) {
+    stc_status unsaved = training_save_now(t);
+    if (!unsaved || !summary_is_finished(t->settings, &t->totals))
+        return unsaved;
+    stc_status unwritten = training_write_model(t);
+    if (!unwritten)
+        console_note("the trained model is in %s/model", run_folder_name(&t->folder).text);
+    stc_status_free(unwritten);
+    return unsaved;
+}
+
+// After a stop the saved step comes first, since whoever sent a signal may not wait for more.
 static stc_status keep_results(training *t) {
     const settings *s = t->settings;
-    bool finished = summary_is_finished(s, &t->totals);
-    if (!finished)
+    if (!summary_is_finished(s, &t->totals)) {
         console_note("stopped by %s after step %" PRId64 " of %" PRId64 "; saving",
                      signals_received() ? "a signal" : "--time-limit", t->totals.last.step,
                      s->steps);
-    stc_status unsaved = training_save_now(t);
-    if (!unsaved)
-        return training_write_model(t);
-    stc_status unwritten = finished ? job_save(&t->job, s, t->folder.model_path.text) : STC_OK;
-    if (finished && !unwritten)
-        console_note("the trained model is in %s", t->folder.model_path.text);
-    stc_status_free(unwritten);
-    return unsaved;
+        STC_TRY(training_save_now(t));
+    }
+    STC_TRY(training_check_last_update(t));
+    STC_TRY(save_last_step(t));
+    STC_TRY(training_prune(t));
+    STC_TRY(training_write_model(t));
+    t->totals.best_step = t->monitor.best_step;
+    t->totals.best_val_loss = t->monitor.best_val_loss;
+    t->totals.export_val_loss = NAN;
+    return score_narrowed_model(t);
 }
 
 // Takes the cause of a failure and gives it back. A report that cannot be written adds nothing to
 // it.
 static stc_status report_failure(const training *t, stc_status cause) {
-    if (t->writes && t->totals.last.step >= t->first_step)
+    if (t->settings->overwrite && !t->has_lost_folder)
+        tell_of_replaced_steps(t);
+    if (t->writes && t->totals.last.step >= t->first_step && !t->has_lost_folder)
         stc_status_free(
             report_write(&t->job, t->settings, &t->totals, &t->folder, stc_status_message(cause)));
     return cause;
@@ -99,7 +145,7 @@ static stc_status report(const training *t) {
     if (!status && s->json)
         return result_print(summary);
     if (!status)
-        summary_print(s, &t->totals, &t->folder, t->first_step);
+        summary_print(s, &t->totals, run_folder_name(&t->folder).text, t->first_step);
     json_decref(summary);
     return status;
 }
@@ -124,8 +170,9 @@ static stc_status run(settings *s, stc_group *world) {
     signals_ignore_failed_writes();
     stc_status status = training_prepare(&t);
     if (!status)
-        status = failure_while_running(train(&t));
+        status = failure_while_running(run_folder_name_paths(&t.folder, train(&t)));
     fingerprint_end_data(&t.data_digest);
+    short_batch_release(&t.last_batch);
     stc_dataset_close(t.held_out);
     stc_dataset_close(t.data);
     job_close(&t.job);

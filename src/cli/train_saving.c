@@ -3,6 +3,7 @@
 #include "console.h"
 #include "export.h"
 #include "failure.h"
+#include "summary.h"
 #include "team.h"
 #include "training.h"
 
@@ -13,16 +14,24 @@
 // Saves that follow each other more closely than this pass in silence.
 static const double seconds_between_notes = 5;
 
+// Weights that may have diverged would only push good ones out.
 bool training_is_due_to_save(const training *t) {
-    return interval_is_due(t->settings->save_every, t->totals.last.step, t->saving.began);
+    return !t->monitor.above_since &&
+           interval_is_due(t->settings->save_every, t->totals.last.step, t->saving.began);
 }
 
-// The new run has weights of its own, so those of one that it replaced may go.
-static stc_status establish_run(void *context) {
+// ---- Older steps ----
+
+static stc_status prune(void *context) {
     const training *t = context;
-    if (t->saving.published)
-        STC_TRY(run_folder_note_a_save(&t->folder));
-    return checkpoints_discard_retired(t->folder.checkpoints_path.text);
+    const int64_t spared[] = {t->monitor.best_step, t->monitor.good_step};
+    return stc_saved_prune(t->folder.checkpoints_path.text, (int)t->settings->keep, spared,
+                           STC_COUNT(spared));
+}
+
+stc_status training_prune(training *t) {
+    bool has_saved = t->saving.published >= t->first_step;
+    return has_saved ? team_leave_to_leader(t->job.world, "removing old steps", prune, t) : STC_OK;
 }
 
 // ---- One save ----
@@ -32,6 +41,10 @@ static stc_status attach_model_files(void *context, const char *folder) {
     stc_export_options options = {.tokenizer = t->job.tokenizer,
                                   .chat_template = t->settings->chat_template};
     return stc_language_model_attach(&t->job.language_model, folder, &options);
+}
+
+static stc_status note_a_save(void *context) {
+    return run_folder_note_a_save(&((training *)context)->folder);
 }
 
 // Takes the outcome of the pending save.
@@ -47,12 +60,16 @@ static stc_status conclude(training *t, stc_status outcome) {
         fmax(t->time_limit.longest_save, stc_clock_seconds() - state->began);
     if (state->announced)
         console_note("saved   step %" PRId64, step);
-    return is_first ? team_leave_to_leader(t->job.world, "removing old steps", establish_run, t)
+    return is_first ? team_leave_to_leader(t->job.world, "noting the save", note_a_save, t)
                     : STC_OK;
 }
 
+// Older steps go only now, when the next step's loss has shown whether this one is any good.
 static stc_status finish_pending(training *t) {
-    return t->saving.pending ? conclude(t, stc_trainer_finish_save(t->job.trainer)) : STC_OK;
+    if (!t->saving.pending)
+        return STC_OK;
+    STC_TRY(conclude(t, stc_trainer_finish_save(t->job.trainer)));
+    return training_prune(t);
 }
 
 // No power cut may leave a saved step without the lines that lead up to it.
@@ -61,7 +78,7 @@ static stc_status sync_metrics(void *context) {
     return metrics_sync(&t->folder.metrics);
 }
 
-static stc_status save(training *t, stc_save_options options, bool announce) {
+static stc_status save(training *t, bool in_background, bool announce) {
     STC_TRY(finish_pending(t));
     if (!settings_save_steps(t->settings) || t->saving.published == t->totals.last.step)
         return STC_OK;
@@ -70,16 +87,16 @@ static stc_status save(training *t, stc_save_options options, bool announce) {
     STC_TRY(team_leave_to_leader(t->job.world, "syncing the metrics", sync_metrics, t));
 
     char *notes = notes_compose(t->settings, t->fingerprints, job_chat_date(&t->job), &t->totals);
-    options.notes = notes;
-    options.attach = attach_model_files;
-    options.context = t;
+    stc_save_options options = {
+        .in_background = in_background, .notes = notes, .attach = attach_model_files, .context = t};
+    loss_monitor_add_save(&t->monitor, t->totals.last.step, t->totals.last.val_loss);
     t->saving.pending = t->totals.last.step;
     t->saving.announced = announce;
     stc_status status = team_settle(t->job.world, notes ? STC_OK : failure_no_memory());
     if (!status)
         status = stc_trainer_save(t->job.trainer, t->folder.checkpoints_path.text, &options);
     free(notes);
-    return status || !options.in_background ? conclude(t, status) : STC_OK;
+    return status || !in_background ? conclude(t, status) : STC_OK;
 }
 
 // ---- The occasions ----
@@ -88,8 +105,7 @@ stc_status training_begin_save(training *t, bool on_request) {
     if (on_request && !settings_save_steps(t->settings))
         console_warn("SIGUSR1 asks for a save, but this run has --save-every never");
     bool announce = on_request || stc_clock_seconds() - t->saving.began >= seconds_between_notes;
-    return save(t, (stc_save_options){.keep = (int)t->settings->keep, .in_background = true},
-                announce);
+    return save(t, true, announce);
 }
 
 stc_status training_tend_save(training *t) {
@@ -97,7 +113,7 @@ stc_status training_tend_save(training *t) {
 }
 
 stc_status training_save_now(training *t) {
-    return save(t, (stc_save_options){.keep = (int)t->settings->keep}, false);
+    return save(t, false, false);
 }
 
 // Ranks that have stopped refuse a save with the cause again, which needs no telling twice.
@@ -107,33 +123,52 @@ static bool repeats(stc_status one, stc_status other) {
 }
 
 // The weights may be what went wrong, so this save removes no earlier one.
-stc_status training_rescue(training *t, stc_status cause) {
-    if (!t->totals.last.step || !settings_save_steps(t->settings))
-        return cause;
-    stc_status obstacle = t->saving.has_failed ? STC_OK : save(t, (stc_save_options){0}, false);
+static void save_what_is_sound(training *t, stc_status cause) {
+    stc_status obstacle = t->monitor.above_since ? finish_pending(t) : save(t, false, false);
+    obstacle = run_folder_name_paths(&t->folder, obstacle);
     if (obstacle && !repeats(cause, obstacle))
         console_warn("%s", stc_status_message(obstacle));
     stc_status_free(obstacle);
-
-    const char *message = stc_status_message(cause);
-    stc_status status =
-        t->saving.published
-            ? stc_fail(stc_status_code(cause), "%s; step %" PRId64 " is saved in %s, for --resume",
-                       message, t->saving.published, t->folder.checkpoints_path.text)
-            : stc_fail(stc_status_code(cause), "%s; no step was saved", message);
-    stc_status_free(cause);
-    return status;
 }
+
+static stc_status add_saved_steps(const training *t, stc_status cause) {
+    stc_code code = stc_status_code(cause);
+    const char *message = stc_status_message(cause);
+    const char *folder = t->folder.checkpoints_path.text;
+    int64_t newest = t->saving.published, good = t->monitor.good_step;
+    bool doubts_weights = t->monitor.above_since || code == STC_NOT_FINITE;
+    if (!newest)
+        return stc_fail(code, "%s; no step was saved", message);
+    if (!doubts_weights || !good || good >= newest)
+        return stc_fail(code, "%s; step %" PRId64 " is saved in %s, for --resume", message, newest,
+                        folder);
+    return stc_fail(code,
+                    "%s; step %" PRId64 " is saved in %s, but the last good one is step %" PRId64
+                    ": to --resume from that, move the later ones away",
+                    message, newest, folder, good);
+}
+
+stc_status training_rescue(training *t, stc_status cause) {
+    cause = run_folder_name_paths(&t->folder, cause);
+    stc_status_free(team_vote(t->job.world, "a check of the folder", &t->has_lost_folder));
+    if (!t->totals.last.step || !settings_save_steps(t->settings) || t->has_lost_folder)
+        return cause;
+    if (!t->saving.has_failed)
+        save_what_is_sound(t, cause);
+    stc_status status = add_saved_steps(t, cause);
+    stc_status_free(cause);
+    return run_folder_name_paths(&t->folder, status);
+}
+
+// ---- The model ----
 
 // From the saved step where there is one, since the other ranks can then wait for the leader's disk
 // as long as it takes.
-stc_status training_write_model(training *t) {
+static stc_status export_last_step(const training *t) {
     const char *folder = t->folder.model_path.text;
     int64_t step = t->totals.last.step;
-    if (t->saving.published != step) {
-        STC_TRY(job_save(&t->job, t->settings, folder));
-        return team_leave_to_leader(t->job.world, "removing old steps", establish_run, t);
-    }
+    if (t->saving.published != step)
+        return job_save(&t->job, t->settings, folder);
     if (step < t->first_step)
         return export_step(t->job.world, t->resumed.saved, t->settings, folder);
     stc_path path;
@@ -143,4 +178,21 @@ stc_status training_write_model(training *t) {
     stc_status status = export_step(t->job.world, saved, t->settings, folder);
     stc_saved_close(saved);
     return status;
+}
+
+// Only a run that has finished takes the place of those that --overwrite set aside.
+static stc_status note_the_model(void *context) {
+    const training *t = context;
+    STC_TRY(run_folder_note_a_model(&t->folder, t->model_step));
+    return summary_is_finished(t->settings, &t->totals)
+               ? checkpoints_discard_retired(t->folder.checkpoints_path.text)
+               : STC_OK;
+}
+
+stc_status training_write_model(training *t) {
+    if (t->model_step > t->totals.last.step)
+        return STC_OK;
+    STC_TRY(export_last_step(t));
+    t->model_step = t->totals.last.step;
+    return team_leave_to_leader(t->job.world, "noting the model", note_the_model, t);
 }

@@ -10,6 +10,8 @@
 #include "team.h"
 #include "training.h"
 
+#include <stagecoach/consensus.h>
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -41,11 +43,14 @@ static stc_status count_steps_of_epochs(training *t) {
         return stc_fail(STC_INVALID, "--epochs %g makes %g steps, which is too many; use fewer",
                         s->epochs, steps);
     s->steps = (int64_t)fmax(steps, 1);
+    t->totals.end_row = (int64_t)fmin(rows, 9e18);
     return STC_OK;
 }
 
 static stc_status resolve_length(training *t) {
     const settings *s = t->settings;
+    if (t->resumed.saved && notes_differ(&t->resumed.notes, OPTION_OF(steps), s))
+        t->totals.end_row = 0;
     if (!s->steps)
         STC_TRY(count_steps_of_epochs(t));
     if (s->steps >= t->totals.last.step)
@@ -54,6 +59,24 @@ static stc_status resolve_length(training *t) {
                     "%s would end the run after step %" PRId64 ", but %s has taken %" PRId64
                     "; it counts the whole run, so raise it",
                     GIVEN(s, epochs) ? "--epochs" : "--steps", s->steps, s->out,
+                    t->totals.last.step);
+}
+
+// model/ is ahead of the saved steps if the run went on under --save-every never, or has lost some.
+static stc_status check_not_behind_model(training *t) {
+    const settings *s = t->settings;
+    if (!t->resumed.saved)
+        return STC_OK;
+    t->model_step = t->writes ? run_folder_model_step(&t->folder) : 0;
+    if (t->job.world)
+        STC_TRY(stc_group_maximum(t->job.world, "the step of the model", &t->model_step));
+    if (t->model_step <= s->steps)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "cannot resume %s: it would end after step %" PRId64
+                    ", but %s holds step %" PRId64 "; give --steps %" PRId64
+                    " or more to take the steps after %" PRId64 " again, or move that model away",
+                    s->out, s->steps, t->folder.model_path.text, t->model_step, t->model_step,
                     t->totals.last.step);
 }
 
@@ -211,6 +234,7 @@ stc_status training_prepare(training *t) {
 
     int64_t taken = t->totals.last.step;
     STC_TRY(resolve_length(t));
+    STC_TRY(check_not_behind_model(t));
     STC_TRY(data_check_start(&t->job, "--data", t->data, t->totals.rows, s->batch_size,
                              s->steps - taken));
     STC_TRY(resolve_trace_steps(s, t->first_step));

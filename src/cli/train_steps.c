@@ -5,6 +5,9 @@
 #include "team.h"
 #include "training.h"
 
+#include <stagecoach/consensus.h>
+
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -22,16 +25,25 @@ static bool is_recorded(const training *t, int64_t step) {
     return step == t->first_step + (s->steps > t->first_step);
 }
 
-static stc_status update_weights(training *t) {
+// The last step of --epochs takes only the rows that are left.
+static stc_status next_batch(training *t, stc_batch *out_batch, int64_t *out_rows) {
     const settings *s = t->settings;
+    int64_t left = t->totals.end_row - t->totals.rows;
+    bool is_short = t->totals.last.step + 1 == s->steps && left > 0 && left < s->batch_size;
+    *out_rows = is_short ? left : s->batch_size;
+    STC_TRY(stc_dataset_batch(t->data, t->totals.rows, s->batch_size, out_batch));
+    return is_short ? short_batch_make(&t->last_batch, left, out_batch) : STC_OK;
+}
+
+static stc_status update_weights(training *t) {
     stc_trainer *trainer = t->job.trainer;
     int64_t step = t->totals.last.step + 1;
     double rate = stc_rate_at(&t->rates, step);
+    int64_t rows = 0;
     stc_batch batch;
     stc_result result;
     stc_trainer_record(trainer, is_recorded(t, step));
-    STC_TRY(team_settle(t->job.world,
-                        stc_dataset_batch(t->data, t->totals.rows, s->batch_size, &batch)));
+    STC_TRY(team_settle(t->job.world, next_batch(t, &batch, &rows)));
     STC_TRY(stc_trainer_set_learning_rate(trainer, rate));
     STC_TRY(stc_trainer_step(trainer, batch, &result));
     double peak = stc_trainer_layout(trainer).peak_flops;
@@ -46,11 +58,12 @@ static stc_status update_weights(training *t) {
                                     .overflowed = result.overflowed,
                                     .skipped = result.skipped};
     t->progress.ideal_seconds += t->totals.last.ideal_seconds;
-    t->totals.rows += s->batch_size;
+    t->totals.rows += rows;
     t->totals.tokens += t->totals.last.tokens;
     if (result.skipped && !t->has_skipped)
         console_warn("step %" PRId64 " has no token to score, and so changes no weight", step);
     t->has_skipped |= result.skipped;
+    loss_monitor_add(&t->monitor, step, result.skipped ? NAN : result.loss);
     return STC_OK;
 }
 
@@ -85,9 +98,10 @@ static void charge_time(training *t) {
     t->step_began = now;
 }
 
-static stc_status log_step(training *t) {
-    return team_settle(t->job.world,
-                       t->writes ? metrics_append(&t->folder.metrics, &t->totals.last) : STC_OK);
+static stc_status write_line(training *t) {
+    stc_status lost = run_lock_confirm(&t->folder.lock);
+    t->has_lost_folder = lost != STC_OK;
+    return lost ? lost : metrics_append(&t->folder.metrics, &t->totals.last);
 }
 
 static stc_status take_step(training *t) {
@@ -103,7 +117,8 @@ static stc_status take_step(training *t) {
     if (due)
         STC_TRY(score_held_out(t, time_limit_last_moment(&t->time_limit, t->saving.pending)));
     charge_time(t);
-    return log_step(t);
+    STC_TRY(team_settle(t->job.world, t->writes ? write_line(t) : STC_OK));
+    return loss_monitor_check(&t->monitor, t->totals.last.step, t->totals.last.loss, false);
 }
 
 // ---- Taking up the log ----
@@ -114,18 +129,34 @@ typedef struct reopening {
     bool rescored;
 } reopening;
 
+// model/ stays until this start has caught up with it, and the lines that led to it stay for good.
+static stc_status keep_log_of_model(const training *t) {
+    stc_path copy;
+    const char *log = t->folder.metrics.path.text;
+    STC_TRY(stc_path_format(&copy, "%s.step-%" PRId64, log, t->model_step));
+    bool is_needed =
+        stc_path_look(log) == STC_PATH_FILE && stc_path_look(copy.text) == STC_PATH_MISSING;
+    return is_needed ? stc_file_copy(log, copy.text) : STC_OK;
+}
+
 static stc_status reopen_log(void *context) {
     const reopening *asked = context;
     training *t = asked->training;
     metrics_log *log = &t->folder.metrics;
     int64_t step = t->totals.last.step;
+    if (t->model_step)
+        STC_TRY(run_folder_note_a_model(&t->folder, t->model_step));
+    if (t->model_step > step)
+        STC_TRY(keep_log_of_model(t));
     if (asked->has_work || asked->rescored)
         STC_TRY(run_folder_remove_results(&t->folder));
     if (!step)
         return run_folder_start_afresh(&t->folder);
     STC_TRY(run_folder_note_a_save(&t->folder));
     STC_TRY(metrics_open(log, step, !asked->rescored));
-    return log->last_step < step ? metrics_append(log, &t->totals.last) : STC_OK;
+    if (log->last_step < step)
+        STC_TRY(metrics_append(log, &t->totals.last));
+    return loss_monitor_read(&t->monitor, log->path.text, t->folder.checkpoints_path.text);
 }
 
 // The saved step may have been left before its scoring, or its line. The time limit does not cut
@@ -138,8 +169,12 @@ static stc_status catch_up(training *t) {
         (last->step == s->steps || (s->eval_every.steps && last->step % s->eval_every.steps == 0));
     if (owes_a_score)
         STC_TRY(score_held_out(t, INFINITY));
-    return team_leave_to_leader(t->job.world, "opening the metrics", reopen_log,
-                                &(reopening){t, last->step < s->steps, owes_a_score});
+    stc_group *world = t->job.world;
+    t->monitor = loss_monitor_start(t->job.language_model.vocabulary);
+    STC_TRY(team_leave_to_leader(world, "opening the metrics", reopen_log,
+                                 &(reopening){t, last->step < s->steps, owes_a_score}));
+    return world ? stc_group_share(world, "the losses so far", &t->monitor, sizeof t->monitor)
+                 : STC_OK;
 }
 
 // ---- Between steps ----
@@ -158,7 +193,7 @@ static stc_status decide_what_is_next(training *t, team_wish *out_wish) {
 static stc_status write_trace(const training *t) {
     stc_timeline timeline = stc_trainer_timeline(t->job.trainer);
     stc_layout layout = stc_trainer_layout(t->job.trainer);
-    return t->writes ? stc_trace_write(t->settings->trace, timeline, layout) : STC_OK;
+    return t->writes ? stc_trace_write(t->folder.trace_path.text, timeline, layout) : STC_OK;
 }
 
 stc_status training_take_steps(training *t, stc_status *out_trace_status) {
@@ -181,4 +216,24 @@ stc_status training_take_steps(training *t, stc_status *out_trace_status) {
     }
     t->totals.mfu = metrics_mfu(&t->folder.metrics);
     return STC_OK;
+}
+
+// It costs a forward pass, which is spent only where the answer is in doubt or decides whether
+// earlier weights are given up. The rows are those that were just trained on, which sound weights
+// cannot fail, however ill they do on held-out ones.
+stc_status training_check_last_update(training *t) {
+    const settings *s = t->settings;
+    int64_t step = t->totals.last.step;
+    bool replaces_weights = s->overwrite || (t->resumed.saved && t->model_step != step) ||
+                            (s->keep == 1 && t->monitor.good_step);
+    if (!replaces_weights && !t->monitor.above_since)
+        return STC_OK;
+    int64_t first = t->totals.rows > s->batch_size ? t->totals.rows - s->batch_size : 0;
+    stc_batch batch;
+    stc_result result;
+    STC_TRY(team_settle(t->job.world, stc_dataset_batch(t->data, first, s->batch_size, &batch)));
+    STC_TRY(stc_trainer_evaluate(t->job.trainer, batch, &result));
+    if (result.terms[0].count)
+        loss_monitor_add(&t->monitor, step + 1, isfinite(result.loss) ? result.loss : DBL_MAX);
+    return loss_monitor_check(&t->monitor, step, result.loss, true);
 }

@@ -4,9 +4,11 @@
 #define STC_CLI_TRAINING_H
 
 #include "job.h"
+#include "loss_monitor.h"
 #include "progress.h"
 #include "resumption.h"
 #include "run_folder.h"
+#include "short_batch.h"
 #include "time_limit.h"
 
 typedef struct saving {
@@ -28,13 +30,17 @@ typedef struct training {
     stc_dataset *held_out;     // NULL without --val-data
     fingerprints fingerprints; // the leader's count
     data_digest data_digest;
+    short_batch last_batch;
     stc_rate_schedule rates;
 
     int64_t first_step; // of this start
+    int64_t model_step; // that model/ holds; 0 for none
     run_totals totals;
+    loss_monitor monitor;
     progress progress;
     saving saving;
     time_limit time_limit;
+    bool has_lost_folder; // so nothing more may be written
     bool has_skipped;
     bool scoring_was_cut_short;
     double step_began;
@@ -57,6 +63,9 @@ STC_MUST_USE stc_status training_await_fingerprints(training *t);
 // only kept.
 STC_MUST_USE stc_status training_take_steps(training *t, stc_status *out_trace_status);
 
+// Fails if the last update has made the run diverge, which no step's loss shows.
+STC_MUST_USE stc_status training_check_last_update(training *t);
+
 // ---- train_saving.c ----
 
 // By --save-every and this rank's own clock.
@@ -71,10 +80,13 @@ STC_MUST_USE stc_status training_tend_save(training *t);
 // Returns once the last step is saved, unless the run saves none.
 STC_MUST_USE stc_status training_save_now(training *t);
 
+// Removes the saved steps beyond --keep, but for the best and the last good one.
+STC_MUST_USE stc_status training_prune(training *t);
+
 // Takes the cause of a run's failure, saves what can be saved, and adds where the run can go on.
 STC_MUST_USE stc_status training_rescue(training *t, stc_status cause);
 
-// Writes model/.
+// Writes model/, unless that holds a later step.
 STC_MUST_USE stc_status training_write_model(training *t);
 
 #endif

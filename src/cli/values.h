@@ -10,14 +10,15 @@
 // Stores the value in the option's field, or adds it to a list of paths. `text` must outlive `s`.
 STC_MUST_USE stc_status value_parse(const option *of, const char *text, settings *s);
 
-// A name or a path, whatever its bytes. Null for NULL.
+// A name or a path, such that escape_restore_bytes gives it back. Null for NULL.
 json_t *value_of_word(const char *word);
 
 // Null for an option that was not given and has not been resolved.
 json_t *value_as_json(const option *of, const settings *s);
 
 // Those of all train's options, each under its key, which has underscores for dashes.
-json_t *values_as_json(const settings *s);
+typedef json_t *word_writer(const char *word);
+json_t *values_as_json(const settings *s, word_writer *write_word);
 phrase value_key(const option *of);
 
 // What a user would type for a value from value_as_json: an array with one string for each call of

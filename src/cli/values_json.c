@@ -14,10 +14,10 @@ json_t *value_of_word(const char *word) {
     return word ? json_string(escape_stray_bytes(word).text) : json_null();
 }
 
-static json_t *paths_as_json(const path_list *list) {
+static json_t *paths_as_json(const path_list *list, word_writer *write_word) {
     json_t *array = json_array();
     for (int index = 0; index < list->count; index++)
-        json_array_append_new(array, value_of_word(list->items[index]));
+        json_array_append_new(array, write_word(list->items[index]));
     return array;
 }
 
@@ -32,7 +32,7 @@ static json_t *steps_as_json(const step_range *range) {
                         : json_null();
 }
 
-json_t *value_as_json(const option *of, const settings *s) {
+static json_t *as_json(const option *of, const settings *s, word_writer *write_word) {
     const void *field = (const char *)s + of->offset;
     const double *numbers = field;
     const int64_t *integer = field;
@@ -46,10 +46,10 @@ json_t *value_as_json(const option *of, const settings *s) {
     case OPTION_NAME:
     case OPTION_CHOICE:
     case OPTION_CHOICES:
-        return value_of_word(*(const char *const *)field);
+        return write_word(*(const char *const *)field);
     case OPTION_PATHS:
     case OPTION_GLOBS:
-        return paths_as_json(field);
+        return paths_as_json(field, write_word);
     case OPTION_INTEGER:
     case OPTION_BYTES:
         return has_value || *integer ? json_integer(*integer) : json_null();
@@ -74,6 +74,10 @@ json_t *value_as_json(const option *of, const settings *s) {
     return NULL;
 }
 
+json_t *value_as_json(const option *of, const settings *s) {
+    return as_json(of, s, value_of_word);
+}
+
 phrase value_key(const option *of) {
     phrase key;
     snprintf(key.text, sizeof key.text, "%s", of->name);
@@ -82,12 +86,12 @@ phrase value_key(const option *of) {
     return key;
 }
 
-json_t *values_as_json(const settings *s) {
+json_t *values_as_json(const settings *s, word_writer *write_word) {
     json_t *values = json_object();
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
         if (each->commands & FOR_TRAIN && each != OPTION_OF(help))
-            json_object_set_new(values, value_key(each).text, value_as_json(each, s));
+            json_object_set_new(values, value_key(each).text, as_json(each, s, write_word));
     }
     return values;
 }

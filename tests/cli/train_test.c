@@ -36,8 +36,15 @@ Test(train, in_order_the_short_row_comes_last_and_the_next_epoch_runs_on) {
     stagecoach_json(TRAIN "--batch-size 12 --epochs 1.5 --no-shuffle --out run");
     json_t *metrics = json_lines_in_file("run/metrics.jsonl");
     cr_assert_eq(json_array_size(metrics), 4);
+    static const int targets[] = {12 * 16, 12 * 16, 11 * 16 + 7, 6 * 16};
     for (int step = 0; step < 4; step++)
-        cr_expect_eq(NUMBER_AT(metrics, "%d.tokens", step), step == 2 ? 11 * 16 + 7 : 12 * 16);
+        cr_expect_eq(NUMBER_AT(metrics, "%d.tokens", step), targets[step]);
+}
+
+Test(train, a_warm_up_that_outlasts_the_run_gets_a_warning) {
+    outcome ended = stagecoach(TRAIN "--warmup-steps 100 --steps 5");
+    cr_expect(ended.status == 0 && strstr(ended.err, "never reaches --lr"), "%s", ended.err);
+    cr_expect_null(strstr(stagecoach(TRAIN "--warmup-steps 5 --steps 5").err, "warning"));
 }
 
 Test(train, the_summary_holds_the_options_as_they_were_resolved) {

@@ -105,26 +105,50 @@ static bool is_replaced(const stc_shelf *shelf, int index) {
     return index && shelf->steps.items[index - 1].step == shelf->steps.items[index].step;
 }
 
-static stc_status keep_newest(const char *folder, int keep, stc_shelf *shelf) {
+typedef struct retention {
+    int newest;
+    const int64_t *spared;
+    int spared_count;
+} retention;
+
+static bool is_spared(retention kept, int64_t step) {
+    for (int index = 0; index < kept.spared_count; index++)
+        if (kept.spared[index] == step)
+            return true;
+    return false;
+}
+
+static stc_status remove_others(const char *folder, retention kept, stc_shelf *shelf) {
     STC_TRY(stc_shelf_survey(folder, shelf));
     int remaining = 0;
     for (int index = 0; index < shelf->steps.count; index++)
         remaining += !is_replaced(shelf, index);
-    for (int index = shelf->steps.count - 1; index >= 0; index--)
-        if (is_replaced(shelf, index) || remaining-- > keep)
-            STC_TRY(remove_step(folder, shelf->steps.items[index]));
+    for (int index = shelf->steps.count - 1; index >= 0; index--) {
+        stc_shelved each = shelf->steps.items[index];
+        if (is_replaced(shelf, index) || (remaining-- > kept.newest && !is_spared(kept, each.step)))
+            STC_TRY(remove_step(folder, each));
+    }
     return STC_OK;
 }
 
-static stc_status prune(const char *folder, int keep) {
+static stc_status prune(const char *folder, retention kept) {
     stc_shelf shelf;
-    stc_status status = keep_newest(folder, keep, &shelf);
+    stc_status status = remove_others(folder, kept, &shelf);
     stc_heap_clear(&shelf.heap);
     return status;
 }
 
+stc_status stc_saved_prune(const char *folder, int keep, const int64_t *spared, int spared_count) {
+    STC_REQUIRE(keep > 0, "keep is %d; give at least 1, or call stc_saved_remove", keep);
+    int lock = -1;
+    STC_TRY(stc_folder_lock(folder, &lock));
+    stc_status status = prune(folder, (retention){keep, spared, spared_count});
+    stc_folder_unlock(lock);
+    return status;
+}
+
 static stc_status empty(const char *folder, stc_shelf *shelf) {
-    STC_TRY(prune(folder, 0));
+    STC_TRY(prune(folder, (retention){0}));
     STC_TRY(stc_shelf_survey(folder, shelf));
     return clear_left_overs(folder, shelf);
 }
@@ -193,7 +217,7 @@ stc_status stc_step_draft_publish(const stc_step_draft *draft, int keep) {
         STC_TRY(make_way(draft, path.text));
     STC_TRY(stc_path_rename(draft->path.text, path.text));
     STC_TRY(stc_folder_sync(folder));
-    return stc_status_wrap(prune(folder, keep ? keep : INT32_MAX),
+    return stc_status_wrap(prune(folder, (retention){.newest = keep ? keep : INT32_MAX}),
                            "it is whole, but older ones remain");
 }
 
