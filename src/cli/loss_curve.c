@@ -1,11 +1,11 @@
 #include "loss_curve.h"
 
-#include "failure.h"
 #include "markup.h"
 #include "metrics.h"
 #include "spelling.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { WIDTH = 1100, LEFT = 76, RIGHT = WIDTH - 24, TOP = 16, BOTTOM = 276 };
 
@@ -23,25 +23,20 @@ static void add(curve_point *point, double step, double loss) {
     point->loss += (loss - point->loss) / (double)point->count;
 }
 
+static void add_line(void *context, int64_t step, double loss, double val_loss) {
+    loss_curve *curve = context;
+    if (step > curve->steps)
+        return;
+    int64_t index = (step - 1) / curve->steps_per_point;
+    add(&curve->training[index], (double)step, loss);
+    add(&curve->held_out[index], (double)step, val_loss);
+}
+
 stc_status loss_curve_read(const char *path, int64_t steps, loss_curve *out_curve) {
     memset(out_curve, 0, sizeof *out_curve);
     out_curve->steps = steps;
     out_curve->steps_per_point = (steps + CURVE_POINTS - 1) / CURVE_POINTS;
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return failure_to("read", path);
-    for (char line[1024]; fgets(line, sizeof line, file);) {
-        double step = metrics_number(line, "\"step\":");
-        if (!(step >= 1 && step <= (double)steps))
-            continue;
-        int64_t index = ((int64_t)step - 1) / out_curve->steps_per_point;
-        if (!strstr(line, "\"skipped\":"))
-            add(&out_curve->training[index], step, metrics_number(line, "\"loss\":"));
-        add(&out_curve->held_out[index], step, metrics_number(line, "\"val_loss\":"));
-    }
-    stc_status status = ferror(file) ? failure_to("read", path) : STC_OK;
-    fclose(file);
-    return status;
+    return metrics_read_losses(path, add_line, out_curve);
 }
 
 // ---- Drawing ----

@@ -1,7 +1,6 @@
 #include "loss_monitor.h"
 
 #include "checkpoints.h"
-#include "failure.h"
 #include "metrics.h"
 
 #include <inttypes.h>
@@ -47,26 +46,24 @@ void loss_monitor_add_save(loss_monitor *m, int64_t step, double val_loss) {
     }
 }
 
+typedef struct replay {
+    loss_monitor *monitor;
+    const char *checkpoints;
+    int64_t next_saved; // 0 past the last
+} replay;
+
+static void add_line(void *context, int64_t step, double loss, double val_loss) {
+    replay *r = context;
+    loss_monitor_add(r->monitor, step, loss);
+    if (r->next_saved && r->next_saved < step)
+        r->next_saved = checkpoints_next(r->checkpoints, step - 1);
+    if (r->next_saved == step)
+        loss_monitor_add_save(r->monitor, step, val_loss);
+}
+
 stc_status loss_monitor_read(loss_monitor *m, const char *log, const char *checkpoints) {
-    FILE *file = fopen(log, "re");
-    if (!file)
-        return failure_to("read", log);
-    int64_t next_saved = checkpoints_next(checkpoints, 0);
-    for (char line[1024]; fgets(line, sizeof line, file);) {
-        double number = metrics_number(line, "\"step\":");
-        if (!(number >= 1 && number < 1e18))
-            continue;
-        int64_t step = (int64_t)number;
-        if (!strstr(line, "\"skipped\":"))
-            loss_monitor_add(m, step, metrics_number(line, "\"loss\":"));
-        if (next_saved && next_saved < step)
-            next_saved = checkpoints_next(checkpoints, step - 1);
-        if (next_saved == step)
-            loss_monitor_add_save(m, step, metrics_number(line, "\"val_loss\":"));
-    }
-    stc_status status = ferror(file) ? failure_to("read", log) : STC_OK;
-    fclose(file);
-    return status;
+    replay r = {m, checkpoints, checkpoints_next(checkpoints, 0)};
+    return metrics_read_losses(log, add_line, &r);
 }
 
 stc_status loss_monitor_check(const loss_monitor *m, int64_t step, double loss, bool is_last) {

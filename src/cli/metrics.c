@@ -13,13 +13,29 @@
 
 // ---- Reading ----
 
-double metrics_number(const char *line, const char *key) {
+// The number that follows a key such as "\"loss\":" in a line. NaN if there is none.
+static double number_after(const char *line, const char *key) {
     const char *found = strstr(line, key);
     if (!found)
         return NAN;
     char *end = NULL;
     double number = strtod(found + strlen(key), &end);
     return end == found + strlen(key) ? NAN : number;
+}
+
+stc_status metrics_read_losses(const char *path, metrics_visitor *visit, void *context) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return failure_to("read", path);
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        double step = number_after(line, "\"step\":");
+        double loss = strstr(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
+        if (step >= 1 && step < 1e18)
+            visit(context, (int64_t)step, loss, number_after(line, "\"val_loss\":"));
+    }
+    stc_status status = ferror(file) ? failure_to("read", path) : STC_OK;
+    fclose(file);
+    return status;
 }
 
 static void add_to_mfu(metrics_log *log, double seconds, double ideal_seconds) {
@@ -43,12 +59,12 @@ static off_t read_up_to(metrics_log *log, int64_t last_kept) {
         ssize_t length = getline(&line, &room, log->file);
         if (length <= 0 || line[length - 1] != '\n')
             break;
-        double step = strchr(line, '}') ? metrics_number(line, "\"step\":") : NAN;
+        double step = strchr(line, '}') ? number_after(line, "\"step\":") : NAN;
         if (step > (double)last_kept)
             break;
         if (step >= 1) {
-            double seconds = metrics_number(line, "\"seconds\":");
-            add_to_mfu(log, seconds, seconds * metrics_number(line, "\"mfu\":"));
+            double seconds = number_after(line, "\"seconds\":");
+            add_to_mfu(log, seconds, seconds * number_after(line, "\"mfu\":"));
             log->last_step = (int64_t)step;
             kept_bytes = ftello(log->file);
         }

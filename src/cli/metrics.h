@@ -55,7 +55,9 @@ STC_MUST_USE stc_status metrics_sync(const metrics_log *log);
 
 void metrics_close(metrics_log *log);
 
-// The number that follows a key such as "\"loss\":" in a line. NaN if there is none.
-double metrics_number(const char *line, const char *key);
+// Calls `visit` with each line of a log. Each loss is NaN where the line has none to speak of.
+typedef void metrics_visitor(void *context, int64_t step, double loss, double val_loss);
+STC_MUST_USE stc_status metrics_read_losses(const char *path, metrics_visitor *visit,
+                                            void *context);
 
 #endif
