@@ -40,6 +40,10 @@ int32_t stc_chat_end_of_turn(const stc_chat *chat);
 // The text that ends a turn, as "<|im_end|>". Where it is no one token, generation stops at this.
 const char *stc_chat_end_of_turn_text(const stc_chat *chat);
 
+// The texts that set turns apart, as "<|im_start|>", and then NULL. A model that is to learn the
+// layout needs each as one token, which stc_tokenizer_extend gives.
+const char *const *stc_chat_markers(const stc_chat *chat);
+
 // After stc_tokenizer_save, makes this the template of the tokenizer in `folder`, for us and for
 // transformers. If it is the tokenizer's own, nothing changes.
 STC_MUST_USE stc_status stc_chat_save(const stc_chat *chat, const char *folder);

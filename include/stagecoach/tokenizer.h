@@ -31,6 +31,18 @@ const char *const *stc_tokenizer_files(void);
 // mark. "bytes" becomes a byte-level BPE with no merges.
 STC_MUST_USE stc_status stc_tokenizer_save(const stc_tokenizer *tokenizer, const char *folder);
 
+// Writes a tokenizer_config.json into `folder`, beside the tokenizer's other files, with which
+// transformers 4 and 5 give our ids: it has them run tokenizer.json as it is, and spells out the
+// roles and the chat template. `masked` says that the model is an encoder, which takes token types.
+STC_MUST_USE stc_status stc_tokenizer_export_config(const stc_tokenizer *tokenizer, bool masked,
+                                                    const char *folder);
+
+// A tokenizer of its own that also has these special tokens, of which the last is NULL. Those that
+// are new take the next ids, in order, and no other token's id changes.
+STC_MUST_USE stc_status stc_tokenizer_extend(const stc_tokenizer *tokenizer,
+                                             const char *const *special_tokens,
+                                             stc_tokenizer **out_extended);
+
 // One more than the largest id. A model's vocabulary may be larger.
 int64_t stc_tokenizer_size(const stc_tokenizer *tokenizer);
 

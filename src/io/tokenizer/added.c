@@ -14,6 +14,10 @@ stc_added_token *stc_added_token_find(const stc_tokenizer *tokenizer, const char
     return place ? &tokenizer->added.items[json_integer_value(place)] : NULL;
 }
 
+int32_t stc_added_token_next_id(const stc_tokenizer *tokenizer) {
+    return (int32_t)stc_max(tokenizer->next_added_id, tokenizer->vocabulary.count);
+}
+
 static stc_status read_token(const json_t *value, stc_added_token *token) {
     const json_t *content = json_is_string(value) ? value : json_object_get(value, "content");
     STC_REQUIRE(json_is_string(content), "a token must be a string, or have one as \"content\"");
@@ -32,7 +36,7 @@ static stc_status append_token(stc_tokenizer *tokenizer, stc_added_token *token)
     token->id = stc_vocabulary_find(&tokenizer->vocabulary, token->content,
                                     (int64_t)strlen(token->content));
     if (token->id == STC_NO_TOKEN)
-        token->id = (int32_t)stc_max(tokenizer->next_added_id, tokenizer->vocabulary.count);
+        token->id = stc_added_token_next_id(tokenizer);
     STC_REQUIRE(token->id < STC_MOST_TOKENS, "there are more than %d tokens", STC_MOST_TOKENS);
     tokenizer->next_added_id = (int32_t)stc_max(tokenizer->next_added_id, token->id + 1);
 

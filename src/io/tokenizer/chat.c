@@ -86,6 +86,10 @@ const char *stc_chat_end_of_turn_text(const stc_chat *chat) {
     return chat->layout->family->end_of_turn;
 }
 
+const char *const *stc_chat_markers(const stc_chat *chat) {
+    return chat->layout->family->markers;
+}
+
 stc_status stc_chat_save(const stc_chat *chat, const char *folder) {
     const char *own = chat->tokenizer->chat_template, *jinja = chat->layout->family->jinja;
     if (own && stc_chat_layout_of(own) == chat->layout)

@@ -10,6 +10,7 @@ static const stc_chat_family chatml = {
     .role_end = "\n",
     .end_of_turn = "<|im_end|>",
     .after_turn = "\n",
+    .markers = {"<|im_start|>", "<|im_end|>"},
     .jinja = "{% for message in messages %}"
              "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>' + "
              "'\\n' }}"
@@ -23,6 +24,7 @@ static const stc_chat_family llama3 = {
     .role_end = "<|end_header_id|>\n\n",
     .end_of_turn = "<|eot_id|>",
     .after_turn = "",
+    .markers = {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"},
     .begins_with_token = true,
     .trims = true,
     .jinja = "{{ bos_token }}{% for turn in messages %}"

@@ -8,6 +8,7 @@
 typedef struct stc_chat_family {
     const char *name;
     const char *role_start, *role_end, *end_of_turn, *after_turn;
+    const char *markers[4]; // the special tokens within those, and then NULL
     bool begins_with_token; // the tokenizer's STC_TOKEN_BEGIN
     bool trims;             // white space around a content
     const char *jinja;      // the template of the family's plain layout

@@ -7,17 +7,16 @@
 
 #include <string.h>
 
-enum { JSON_FILES = STC_SPECIAL_TOKENS_MAP + 1 };
-
 static const char *const file_names[STC_TOKENIZER_FILES + 1] = {
     [STC_TOKENIZER_JSON] = "tokenizer.json",
     [STC_TOKENIZER_CONFIG] = "tokenizer_config.json",
     [STC_SPECIAL_TOKENS_MAP] = "special_tokens_map.json",
     [STC_CHAT_TEMPLATE] = "chat_template.jinja",
-    "added_tokens.json",
+    [STC_ADDED_TOKENS_JSON] = "added_tokens.json",
     "vocab.json",
     "merges.txt",
     "vocab.txt",
+    "tokenizer.model",
 };
 
 const char *const *stc_tokenizer_files(void) {
@@ -43,8 +42,8 @@ static stc_status read_whole(const stc_reader *reader, int file, stc_buffer *con
     STC_REQUIRE(reader->size <= STC_MOST_JSON_BYTES,
                 "%s is larger than %d MiB, which no tokenizer's file is", reader->path,
                 STC_MOST_JSON_BYTES >> 20);
-    if (file < JSON_FILES || (file == STC_CHAT_TEMPLATE && reader->size > 0))
-        return read_clean_text(reader->path, file < JSON_FILES, contents);
+    if (file < STC_JSON_FILES || (file == STC_CHAT_TEMPLATE && reader->size > 0))
+        return read_clean_text(reader->path, file < STC_JSON_FILES, contents);
     STC_TRY(stc_buffer_reserve(contents, reader->size));
     contents->size = reader->size;
     return stc_reader_read(reader, 0, reader->size, contents->bytes);
@@ -57,7 +56,7 @@ static stc_status read_file(stc_tokenizer *tokenizer, int file, const char *path
     STC_TRY(stc_reader_open(path, &reader));
     stc_status status = read_whole(&reader, file, contents);
     stc_reader_close(&reader);
-    if (status || file >= JSON_FILES)
+    if (status || file >= STC_JSON_FILES)
         return status;
     names[file] = stc_heap_string(&tokenizer->heap, path);
     STC_TRY(stc_heap_status(&tokenizer->heap));
@@ -93,34 +92,63 @@ static stc_status read_source(stc_tokenizer *tokenizer, const char *source, json
     return read_folder(tokenizer, folder.text, objects, names);
 }
 
-static stc_status make_byte_files(stc_tokenizer *tokenizer, json_t *objects[]) {
+stc_status stc_tokenizer_parse_file(const stc_tokenizer *tokenizer, int file, json_t **out_object) {
+    const stc_buffer *contents = &tokenizer->files[file];
+    *out_object = NULL;
+    return contents->bytes ? stc_json_parse(file_names[file], contents->bytes,
+                                            (size_t)contents->size, out_object)
+                           : STC_OK;
+}
+
+stc_status stc_tokenizer_set_file(stc_tokenizer *tokenizer, int file, const json_t *object) {
     const size_t style = JSON_INDENT(2) | JSON_SORT_KEYS;
+    stc_buffer *contents = &tokenizer->files[file];
+    size_t size = object ? json_dumpb(object, NULL, 0, style) : 0;
+    stc_buffer_clear(contents);
+    STC_TRY(stc_buffer_reserve(contents, (int64_t)size));
+    if (!size || json_dumpb(object, contents->bytes, size, style) != size)
+        return stc_out_of_memory();
+    contents->size = (int64_t)size;
+    return stc_buffer_append(contents, "\n", 1);
+}
+
+static stc_status make_byte_files(stc_tokenizer *tokenizer, json_t *objects[]) {
     objects[STC_TOKENIZER_JSON] = stc_byte_tokenizer_json();
     objects[STC_TOKENIZER_CONFIG] = stc_byte_tokenizer_config();
-    for (int file = 0; file <= STC_TOKENIZER_CONFIG; file++) {
-        stc_buffer *contents = &tokenizer->files[file];
-        size_t size = objects[file] ? json_dumpb(objects[file], NULL, 0, style) : 0;
-        STC_TRY(stc_buffer_reserve(contents, (int64_t)size));
-        if (!size || json_dumpb(objects[file], contents->bytes, size, style) != size)
-            return stc_out_of_memory();
-        contents->size = (int64_t)size;
-        STC_TRY(stc_buffer_append(contents, "\n", 1));
-    }
+    for (int file = 0; file <= STC_TOKENIZER_CONFIG; file++)
+        STC_TRY(stc_tokenizer_set_file(tokenizer, file, objects[file]));
     return STC_OK;
 }
 
-static stc_status load(stc_tokenizer *tokenizer, const char *source, json_t *objects[]) {
-    const char *names[JSON_FILES] = {source, source, source};
-    STC_TRY(strcmp(source, "bytes") == 0 ? make_byte_files(tokenizer, objects)
-                                         : read_source(tokenizer, source, objects, names));
+// Of the other files only what we take from them counts, so an export's config changes nothing.
+static uint64_t digest_of(const stc_tokenizer *tokenizer) {
+    const stc_buffer *file = &tokenizer->files[STC_TOKENIZER_JSON];
+    uint64_t digest = stc_digest_bytes(0, file->bytes, file->size);
+    for (int index = 0; index < tokenizer->added.count; index++) {
+        const stc_added_token *token = &tokenizer->added.items[index];
+        const bool flags[] = {token->special, token->normalized, token->single_word,
+                              token->takes_space_before, token->takes_space_after};
+        digest = stc_digest_bytes(digest, token->content, (int64_t)strlen(token->content));
+        digest = stc_digest_bytes(digest, (const char *)flags, sizeof flags);
+    }
+    return stc_digest_bytes(digest, (const char *)tokenizer->roles, sizeof tokenizer->roles);
+}
+
+stc_status stc_tokenizer_finish(stc_tokenizer *tokenizer, const char *source,
+                                json_t *const objects[], const char *const names[]) {
     STC_TRY(stc_tokenizer_build(tokenizer, objects, names));
-    for (int file = 0; file < JSON_FILES; file++)
-        tokenizer->digest = stc_digest_bytes(tokenizer->digest, tokenizer->files[file].bytes,
-                                             tokenizer->files[file].size);
+    tokenizer->digest = digest_of(tokenizer);
     if (tokenizer->files[STC_CHAT_TEMPLATE].bytes) // it ends in a zero, as all new memory does
         tokenizer->chat_template = tokenizer->files[STC_CHAT_TEMPLATE].bytes;
     tokenizer->source = stc_heap_string(&tokenizer->heap, source);
     return stc_heap_status(&tokenizer->heap);
+}
+
+static stc_status load(stc_tokenizer *tokenizer, const char *source, json_t *objects[]) {
+    const char *names[STC_JSON_FILES] = {source, source, source};
+    STC_TRY(strcmp(source, "bytes") == 0 ? make_byte_files(tokenizer, objects)
+                                         : read_source(tokenizer, source, objects, names));
+    return stc_tokenizer_finish(tokenizer, source, objects, names);
 }
 
 stc_status stc_tokenizer_open(const char *source, stc_tokenizer **out_tokenizer) {
@@ -128,9 +156,9 @@ stc_status stc_tokenizer_open(const char *source, stc_tokenizer **out_tokenizer)
     stc_tokenizer *tokenizer = stc_allocate(1, sizeof *tokenizer);
     if (!tokenizer)
         return stc_out_of_memory();
-    json_t *objects[JSON_FILES] = {0};
+    json_t *objects[STC_JSON_FILES] = {0};
     stc_status status = load(tokenizer, source, objects);
-    for (int file = 0; file < JSON_FILES; file++)
+    for (int file = 0; file < STC_JSON_FILES; file++)
         json_decref(objects[file]);
     if (status)
         stc_tokenizer_destroy(tokenizer);

@@ -7,9 +7,16 @@
 #include "io/tokenizer/filter.h"
 #include "io/tokenizer/vocabulary.h"
 
-// The first are those that we read. The rest are only carried along, for other programs.
-enum { STC_TOKENIZER_JSON, STC_TOKENIZER_CONFIG, STC_SPECIAL_TOKENS_MAP, STC_CHAT_TEMPLATE };
-enum { STC_TOKENIZER_FILES = 8, STC_TOKEN_ROLES = STC_TOKEN_MASK + 1 };
+// We read those up to the chat template. The rest are only carried along, for other programs.
+enum {
+    STC_TOKENIZER_JSON,
+    STC_TOKENIZER_CONFIG,
+    STC_SPECIAL_TOKENS_MAP,
+    STC_CHAT_TEMPLATE,
+    STC_ADDED_TOKENS_JSON,
+    STC_TOKENIZER_FILES = 9
+};
+enum { STC_JSON_FILES = STC_SPECIAL_TOKENS_MAP + 1, STC_TOKEN_ROLES = STC_TOKEN_MASK + 1 };
 
 // A token that is found in a text before the model sees it.
 typedef struct stc_added_token {
@@ -77,6 +84,9 @@ STC_MUST_USE stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_
 STC_MUST_USE stc_status stc_added_token_load(stc_tokenizer *tokenizer, const json_t *token,
                                              bool overrides, int32_t *out_id);
 
+// The id that a token would get if it were added now.
+int32_t stc_added_token_next_id(const stc_tokenizer *tokenizer);
+
 // NULL if there is none.
 stc_added_token *stc_added_token_find(const stc_tokenizer *tokenizer, const char *content);
 
@@ -90,6 +100,18 @@ STC_MUST_USE stc_status stc_added_tokens_chain(stc_tokenizer *tokenizer, bool no
 // Takes further added tokens, the roles and a chat template. Either object may be NULL.
 STC_MUST_USE stc_status stc_tokenizer_configure(stc_tokenizer *tokenizer, json_t *config,
                                                 const json_t *special_tokens_map);
+
+// One of the first STC_JSON_FILES as an object, which the caller releases. NULL if it is absent.
+STC_MUST_USE stc_status stc_tokenizer_parse_file(const stc_tokenizer *tokenizer, int file,
+                                                 json_t **out_object);
+
+// Makes an object the contents of a file. A NULL one stands for want of memory.
+STC_MUST_USE stc_status stc_tokenizer_set_file(stc_tokenizer *tokenizer, int file,
+                                               const json_t *object);
+
+// Makes a tokenizer that has its files ready for use. The arguments are stc_tokenizer_build's.
+STC_MUST_USE stc_status stc_tokenizer_finish(stc_tokenizer *tokenizer, const char *source,
+                                             json_t *const objects[], const char *const names[]);
 
 // Builds all but the files and the digest. `objects` are the three JSON files, the first not NULL,
 // and `names` stand for them in errors.

@@ -116,6 +116,31 @@ Test(files, that_change_the_ids_change_the_digest) {
     cr_expect_neq(stc_tokenizer_digest(sample_bpe("a b", "")), digest);
 }
 
+Test(files, all_list_the_tokens_that_extend_a_tokenizer_and_no_id_moves) {
+    put_json("tokenizer_config.json",
+             "{'added_tokens_decoder': {'257': {'content': '<old>', 'special': true}}}");
+    put_json("added_tokens.json", "{'<old>': 257}");
+    const stc_tokenizer *base = sample_bpe("a b", "");
+    stc_tokenizer *same = NULL, *extended = NULL;
+    must_succeed(stc_tokenizer_extend(base, (const char *[]){"<old>", NULL}, &same));
+    cr_expect_eq(stc_tokenizer_digest(same), stc_tokenizer_digest(base));
+    must_refuse(stc_tokenizer_extend(base, (const char *[]){"", NULL}, &extended), "empty");
+    must_succeed(
+        stc_tokenizer_extend(base, (const char *[]){"<new>", "ab", "<new>", NULL}, &extended));
+    must_succeed(stc_tokenizer_save(extended, "."));
+
+    const stc_tokenizer *saved = opened(".");
+    cr_expect_eq(stc_tokenizer_digest(saved), stc_tokenizer_digest(extended));
+    expect_tokens(saved, "<old>ab<new>", "<old>|ab|<new>");
+    cr_expect_eq(stc_tokenizer_find(saved, "ab"), 256);
+    cr_expect_eq(stc_tokenizer_find(saved, "<old>"), 257);
+    cr_expect(stc_tokenizer_size(saved) == 259 && stc_tokenizer_is_special(saved, 258));
+    cr_expect(strstr(contents_of("tokenizer_config.json", NULL), "\"258\": {"));
+    cr_expect(strstr(contents_of("added_tokens.json", NULL), "\"<new>\": 258"));
+    stc_tokenizer_destroy(extended);
+    stc_tokenizer_destroy(same);
+}
+
 Test(files, set_no_length_for_a_text) {
     put_json("tokenizer_config.json", "{'model_max_length': 1000000000000000019884624838656}");
     expect_tokens(
