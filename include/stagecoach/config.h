@@ -42,12 +42,19 @@ const char *stc_config_string(stc_config *config, const char *key, const char *f
 // The length of an array: 0 for a key that is missing or null, and for a bad value.
 int stc_config_count(stc_config *config, const char *key);
 
+// One of the token ids of a key that holds an id or an array of them, as "eos_token_id" does. It is
+// -1 past the last and for anything else, which is no error.
+int32_t stc_config_token(const stc_config *config, const char *key, int index);
+
 // Sets the config's error, unless it has one, to: FILE: "KEY" is VALUE, but <the formatted text>.
 void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) STC_PRINTF(3);
 
 // Set a key of the top level to a finite number, or to any value spelled as JSON.
 void stc_config_set_number(stc_config *config, const char *key, double number);
 void stc_config_set(stc_config *config, const char *key, const char *json);
+
+// Sets a key of the top level to an object with the keys of `members`, and takes on its error.
+void stc_config_set_object(stc_config *config, const char *key, const stc_config *members);
 
 // A config of its own with the same keys, for the caller to destroy.
 STC_MUST_USE stc_status stc_config_copy(const stc_config *config, stc_config **out_copy);

@@ -29,13 +29,21 @@ typedef struct stc_tensor_naming {
 
 // Checks that there is an F32, F16 or BF16 tensor of the right shape for each of the model's f32
 // parameters, and gives a source for them, valid while the file is open. Where a parameter is
-// stored under two names, as a tied head may be, samples of the two must be equal.
+// stored under two names, as a tied head may be, the two must be equal throughout.
 STC_MUST_USE stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
                                              stc_tensor_naming naming,
                                              stc_weight_source *out_source);
 
 // The names of the tensors that the last binding had no use for, in order. NULL past the last.
 const char *stc_safetensors_unused(const stc_safetensors *file, int index);
+
+// Whether there is an F32, F16 or BF16 tensor of this name, and if so its type as it is stored.
+// `out_type` may be NULL.
+bool stc_safetensors_find(const stc_safetensors *file, const char *name, stc_type *out_type);
+
+// Reads all of such a tensor, as f32.
+STC_MUST_USE stc_status stc_safetensors_read(const stc_safetensors *file, const char *name,
+                                             float *out_values);
 
 typedef struct stc_stored_form {
     const char *name;
@@ -47,13 +55,23 @@ typedef struct stc_stored_form {
 stc_stored_form stc_safetensors_form(const stc_safetensors *file,
                                      const stc_parameter_info *parameter);
 
+// A tensor to store that is no parameter of the model.
+typedef struct stc_extra_tensor {
+    const char *name;
+    stc_type type; // as it is to be stored
+    const float *values;
+} stc_extra_tensor;
+
 typedef struct stc_safetensors_options {
     const stc_stored_form *forms; // one for each parameter; NULL for its own name and f32
     bool replace_dtype;           // all are stored as `dtype`
     stc_dtype dtype;              // STC_F32, STC_F16 or STC_BF16
     int64_t most_shard_bytes;     // of tensors in one file, unless one alone is larger; 0: no limit
 
-    uint64_t reserved[8];
+    const stc_extra_tensor *extras;
+    int64_t extra_count;
+
+    uint64_t reserved[6];
 } stc_safetensors_options;
 
 // Writes the model's f32 parameters, as `source` gives them. Equal weights give equal bytes. A

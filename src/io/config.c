@@ -176,6 +176,14 @@ int stc_config_count(stc_config *config, const char *key) {
     return (int)json_array_size(value);
 }
 
+int32_t stc_config_token(const stc_config *config, const char *key, int index) {
+    const json_t *value = find(config, key);
+    if (index || json_is_array(value))
+        value = json_array_get(value, (size_t)index);
+    double id = json_is_number(value) ? json_number_value(value) : -1;
+    return id >= 0 && id <= INT32_MAX ? (int32_t)id : -1;
+}
+
 // Takes `value`, which is NULL if there was no memory for it.
 static stc_status set(stc_config *config, const char *key, json_t *value) {
     return json_object_set_new(config->object, key, value) ? stc_out_of_memory() : STC_OK;
@@ -197,6 +205,11 @@ void stc_config_set(stc_config *config, const char *key, const char *json) {
     if (!status)
         status = value ? set(config, key, value) : refuse_value(config, key);
     stc_keep_first(&config->status, status);
+}
+
+void stc_config_set_object(stc_config *config, const char *key, const stc_config *members) {
+    stc_keep_first(&config->status, stc_config_status(members));
+    stc_keep_first(&config->status, set(config, key, json_deep_copy(members->object)));
 }
 
 stc_status stc_config_write(const stc_config *config, const char *path) {

@@ -6,9 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Every rank binds, and none should read more than its own slices. So of two copies, only stretches
-// that are spread over them are compared.
-enum { STRETCHES = 16, STRETCH_ELEMENTS = 1024 };
+enum { COMPARED_AT_ONCE = 1 << 12 };
 
 // The search for one parameter.
 typedef struct search {
@@ -31,11 +29,10 @@ static stc_status check_fit(const stc_stored_tensor *tensor, const stc_parameter
 
 static stc_status check_copy(const stc_stored_tensor *original, const stc_stored_tensor *copy) {
     int64_t elements = stc_type_elements(original->type);
-    int64_t count = stc_min(STRETCH_ELEMENTS, elements);
-    for (int stretch = 0; stretch < STRETCHES; stretch++) {
-        float one[STRETCH_ELEMENTS];
-        float other[STRETCH_ELEMENTS];
-        int64_t first = (elements - count) * stretch / (STRETCHES - 1);
+    for (int64_t first = 0; first < elements; first += COMPARED_AT_ONCE) {
+        float one[COMPARED_AT_ONCE];
+        float other[COMPARED_AT_ONCE];
+        int64_t count = stc_min(COMPARED_AT_ONCE, elements - first);
         STC_TRY(stc_stored_tensor_read(original, first, count, one));
         STC_TRY(stc_stored_tensor_read(copy, first, count, other));
         STC_REQUIRE(memcmp(one, other, (size_t)count * sizeof *one) == 0,

@@ -186,3 +186,21 @@ stc_status stc_stored_tensor_read(const stc_stored_tensor *tensor, int64_t first
     }
     return STC_OK;
 }
+
+bool stc_safetensors_find(const stc_safetensors *file, const char *name, stc_type *out_type) {
+    const stc_stored_tensor *tensor = stc_stored_tensor_find(file, name);
+    if (!tensor || !tensor->dtype)
+        return false;
+    if (out_type) {
+        *out_type = tensor->type;
+        out_type->dtype = tensor->dtype->dtype;
+    }
+    return true;
+}
+
+stc_status stc_safetensors_read(const stc_safetensors *file, const char *name, float *out_values) {
+    const stc_stored_tensor *tensor = stc_stored_tensor_find(file, name);
+    STC_REQUIRE(tensor && tensor->dtype, "%s has no tensor %s of F32, F16 or BF16", file->path,
+                name);
+    return stc_stored_tensor_read(tensor, 0, stc_type_elements(tensor->type), out_values);
+}

@@ -15,8 +15,10 @@
 enum { CHUNK_ELEMENTS = 1 << 18 };
 
 typedef struct entry {
-    const stc_parameter_info *parameter;
+    const stc_parameter_info *parameter; // NULL for an extra tensor
+    const float *values;                 // of an extra tensor
     const char *name;
+    stc_type type; // as it is stored
     const stc_stored_dtype *dtype;
     int64_t bytes;
     int shard;
@@ -29,6 +31,7 @@ typedef struct writing {
     stc_heap heap;
     STC_LIST(entry) entries; // as they will lie in the files
     int shards;
+    int64_t filled; // bytes of the last shard
     float *chunk;
     uint16_t *halves;
 } writing;
@@ -45,9 +48,27 @@ static int compare_places(const void *one, const void *other) {
     return wider ? (int)wider : a->order - b->order;
 }
 
+// `e` comes with its data, name and type.
+static stc_status place_tensor(writing *w, const stc_safetensors_options *options, entry e) {
+    if (options->replace_dtype)
+        e.type.dtype = options->dtype;
+    e.dtype = stc_stored_dtype_of(e.type.dtype);
+    STC_REQUIRE(e.dtype, "weights can be saved only as f32, f16 or bf16");
+    e.bytes = stc_type_bytes(e.type);
+    int64_t most = options->most_shard_bytes;
+    if (w->filled && most > 0 && w->filled + e.bytes > most) {
+        w->shards++;
+        w->filled = 0;
+    }
+    w->filled += e.bytes;
+    e.shard = w->shards - 1;
+    e.order = w->entries.count;
+    (void)STC_PUSH(&w->heap, &w->entries, e);
+    return STC_OK;
+}
+
 static stc_status place_tensors(writing *w, const stc_model *model,
                                 const stc_safetensors_options *options) {
-    int64_t filled = 0;
     for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
         const stc_parameter_info *info = stc_model_parameter(model, each);
         if (info->options.transient)
@@ -56,17 +77,14 @@ static stc_status place_tensors(writing *w, const stc_model *model,
                     info->name, stc_type_describe(info->type).text);
         stc_stored_form form =
             options->forms ? options->forms[each.id - 1] : (stc_stored_form){info->name, STC_F32};
-        const stc_stored_dtype *dtype =
-            stc_stored_dtype_of(options->replace_dtype ? options->dtype : form.dtype);
-        STC_REQUIRE(dtype, "weights can be saved only as f32, f16 or bf16");
-        int64_t bytes = stc_type_elements(info->type) * stc_dtype_bytes(dtype->dtype);
-        if (filled && options->most_shard_bytes > 0 && filled + bytes > options->most_shard_bytes) {
-            w->shards++;
-            filled = 0;
-        }
-        filled += bytes;
-        (void)STC_PUSH(&w->heap, &w->entries,
-                       (entry){info, form.name, dtype, bytes, w->shards - 1, each.id});
+        entry e = {.parameter = info, .name = form.name, .type = info->type};
+        e.type.dtype = form.dtype;
+        STC_TRY(place_tensor(w, options, e));
+    }
+    for (int64_t index = 0; index < options->extra_count; index++) {
+        stc_extra_tensor extra = options->extras[index];
+        STC_TRY(place_tensor(
+            w, options, (entry){.values = extra.values, .name = extra.name, .type = extra.type}));
     }
     if (w->entries.count)
         qsort(w->entries.items, (size_t)w->entries.count, sizeof(entry), compare_places);
@@ -86,12 +104,9 @@ static stc_status name_shard(const writing *w, int shard, stc_path *out_path) {
 
 static stc_status write_header(writing *w, int shard, stc_writer *writer) {
     stc_tensor_headings headings = {0};
-    for (const entry *e = w->entries.items; e < w->entries.items + w->entries.count; e++) {
-        stc_tensor_heading heading = {e->name, e->parameter->type};
-        heading.type.dtype = e->dtype->dtype;
+    for (const entry *e = w->entries.items; e < w->entries.items + w->entries.count; e++)
         if (e->shard == shard)
-            (void)STC_PUSH(&w->heap, &headings, heading);
-    }
+            (void)STC_PUSH(&w->heap, &headings, (stc_tensor_heading){e->name, e->type});
     stc_safetensors_header header;
     STC_TRY(stc_make_safetensors_header(headings, &w->heap, &header));
     stc_writer_write(writer, header.data, (size_t)header.bytes);
@@ -109,10 +124,13 @@ static stc_status check_range(const entry *e, const float *values, int64_t count
 
 // With no writer it only reads and checks. What it returns is the same on every rank.
 static stc_status copy_tensor(const writing *w, const entry *e, stc_writer *writer) {
-    int64_t elements = stc_type_elements(e->parameter->type);
+    int64_t elements = stc_type_elements(e->type);
     for (int64_t first = 0; first < elements; first += CHUNK_ELEMENTS) {
         int64_t count = stc_min(CHUNK_ELEMENTS, elements - first);
-        STC_TRY(w->source.read(w->source.context, e->parameter, first, count, w->chunk));
+        if (e->parameter)
+            STC_TRY(w->source.read(w->source.context, e->parameter, first, count, w->chunk));
+        else
+            memcpy(w->chunk, e->values + first, (size_t)count * sizeof *w->chunk);
         STC_TRY(check_range(e, w->chunk, count));
         if (!writer)
             continue;
@@ -171,7 +189,7 @@ static stc_status write_index(const writing *w) {
     json_int_t elements = 0;
     json_int_t bytes = 0;
     for (int index = 0; index < w->entries.count; index++) {
-        elements += stc_type_elements(w->entries.items[index].parameter->type);
+        elements += stc_type_elements(w->entries.items[index].type);
         bytes += w->entries.items[index].bytes;
     }
     stc_path path;
