@@ -60,8 +60,10 @@ typedef struct stc_language_model {
     stc_saved *saved;             // NULL unless it opened a step itself
     const stc_stored_form *forms; // of each parameter, in the first source; NULL for fresh weights
     struct stc_origin *origin;
+    struct stc_new_rows *new_rows; // NULL unless tokens were added
+    int64_t extra_elements; // of tensors that only pass through to an export, as BERT's pooler
 
-    uint64_t reserved[16];
+    uint64_t reserved[14];
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.
@@ -76,8 +78,19 @@ STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 stc_language_model *out_language_model);
 void stc_language_model_close(stc_language_model *language_model);
 
+typedef struct stc_new_token {
+    int32_t id;
+    int32_t like; // the token whose weights it starts with, or STC_NO_TOKEN for the mean of all
+} stc_new_token;
+
+// Gives tokens that the weights were not trained on their rows of the embedding and the head, and
+// grows the vocabulary to hold them. Fresh weights stay random. It replaces `model` and `weights`,
+// so call it before anything uses those, and only once. After a failure, only close the model.
+STC_MUST_USE stc_status stc_language_model_add_tokens(stc_language_model *language_model,
+                                                      const stc_new_token *tokens, int count);
+
 typedef struct stc_export_options {
-    bool replace_dtype;       // the weights are stored as `dtype`, and not as the source's were
+    bool replace_dtype;       // the weights are rounded to `dtype`; otherwise no bit is lost
     stc_dtype dtype;          // STC_F32, STC_F16 or STC_BF16
     int64_t most_shard_bytes; // of tensors in one file, unless one alone is larger; 0 for 5 GB
 
@@ -88,7 +101,8 @@ typedef struct stc_export_options {
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the
-// source's names, the config, the tokenizer, the chat template and the generation settings. They
+// source's names, as f32, with the source's other heads and its licence, the config, the tokenizer,
+// the chat template, and generation settings that stop at the end of a text or a turn. They
 // replace those of any model that was there, and the folder has a config.json only while it is
 // whole. A weight that is not finite, or is too large for the dtype, fails with STC_NOT_FINITE, and
 // a failure to write leaves the folder's files as they were. `options` may be NULL.

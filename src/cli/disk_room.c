@@ -66,7 +66,8 @@ stc_status disk_room_check(const job *j, const settings *s, int64_t steps_taken)
         return refuse(folder, model_bytes, for_model, "its model");
 
     int64_t held = steps_taken ? checkpoints_count(checkpoints.text, false) : 0;
-    load l = {.step_bytes = (double)stc_trainer_saved_bytes(j->trainer),
+    load l = {.step_bytes = (double)stc_trainer_saved_bytes(j->trainer) +
+                            (double)j->language_model.extra_elements * sizeof(float),
               .model_bytes = for_steps.device == for_model.device ? model_bytes : 0,
               .vacancies = fmax(0, (double)(s->keep - held))};
     double saves = certain_saves(s, steps_taken);

@@ -33,7 +33,7 @@ static stc_status evaluate(const job *j, const settings *s, stc_dataset *data) {
 }
 
 static stc_status run(settings *s, stc_group *world) {
-    job j = {.world = world};
+    job j = {.world = world, .keeps_tokens = true};
     stc_dataset *data = NULL;
     stc_status status = prepare(&j, s, &data);
     if (!status)

@@ -9,7 +9,10 @@
 #include "signals.h"
 #include "team.h"
 
+#include <dirent.h>
 #include <inttypes.h>
+#include <string.h>
+#include <strings.h>
 
 // ---- Writing ----
 
@@ -38,16 +41,51 @@ stc_status export_step(stc_group *world, const stc_saved *saved, const settings 
 
 // ---- The subcommand ----
 
+stc_status export_check_name(const char *out) {
+    static const char *const extensions[] = {
+        "gguf", "ggml", "llamafile", "safetensors", "bin",     "pt",        "pth",
+        "pte",  "ckpt", "pkl",       "onnx",        "h5",      "keras",     "tflite",
+        "npz",  "pb",   "json",      "msgpack",     "mlmodel", "mlpackage", "engine",
+        "zip",  "tar",  "tgz",       "gz",          "xz",      "zst"};
+    const char *dot = strrchr(out, '.');
+    for (int index = 0; dot && index < STC_COUNT(extensions); index++)
+        if (strcasecmp(dot + 1, extensions[index]) == 0 && stc_path_look(out) != STC_PATH_FOLDER)
+            return stc_fail(STC_INVALID,
+                            "--out %s names a %s file, but a model is written as a Hugging Face "
+                            "folder; give a folder's name%s",
+                            out, dot,
+                            index ? "" : ", and then run llama.cpp's convert_hf_to_gguf.py on it");
+    return STC_OK;
+}
+
+static stc_status check_absent(const settings *s, const char *name) {
+    stc_path path;
+    STC_TRY(stc_path_join(s->out, name, &path));
+    if (s->overwrite || stc_path_look(path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--out %s would replace %s; add --overwrite, or choose another folder", s->out,
+                    path.text);
+}
+
+// The step's other files come along too, such as a LICENSE.
+static stc_status check_attachments(const settings *s, const stc_saved *saved) {
+    DIR *folder = opendir(stc_saved_attachments(saved));
+    if (!folder)
+        return STC_OK; // opening the model tells what the step lacks
+    stc_status status = STC_OK;
+    for (const struct dirent *entry = readdir(folder); entry && !status; entry = readdir(folder))
+        if (entry->d_name[0] != '.')
+            status = check_absent(s, entry->d_name);
+    closedir(folder);
+    return status;
+}
+
 static stc_status check_out(const settings *s) {
     STC_TRY(path_check_folder("--out", s->out, s->out));
-    for (int index = 0; path_model_file(index) && !s->overwrite; index++) {
-        stc_path path;
-        STC_TRY(stc_path_join(s->out, path_model_file(index), &path));
-        if (stc_path_look(path.text) != STC_PATH_MISSING)
-            return stc_fail(STC_INVALID,
-                            "--out %s would replace %s; add --overwrite, or choose another folder",
-                            s->out, path.text);
-    }
+    STC_TRY(export_check_name(s->out));
+    for (int index = 0; path_model_file(index); index++)
+        STC_TRY(check_absent(s, path_model_file(index)));
     return STC_OK;
 }
 
@@ -84,6 +122,7 @@ static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved
     if (path_lies_within(path_nearest(s->out).text, stc_saved_path(saved)))
         return stc_fail(STC_INVALID, "--out %s lies within the step itself; choose another folder",
                         s->out);
+    STC_TRY(team_settle(world, team_leads(world) ? check_attachments(s, saved) : STC_OK));
     STC_TRY(inherit_if_ours(s, saved));
     signals_ignore_failed_writes();
     STC_TRY(export_step(world, saved, s, s->out));

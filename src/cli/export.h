@@ -4,7 +4,10 @@
 
 #include "options.h"
 
-// By --export-dtype, if that was given, and --max-shard-size. Every rank of the world, which may be
+// Refuses a new --out whose name promises one file, or another format, as x.gguf.
+STC_MUST_USE stc_status export_check_name(const char *out);
+
+// By --export-dtype and --max-shard-size. Every rank of the world, which may be
 // NULL, calls it. The leader does the work, and reads a slice at a time.
 STC_MUST_USE stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                                     const char *folder);

@@ -10,6 +10,7 @@
 typedef struct fingerprints {
     uint64_t model, data;
     int64_t data_tokens;
+    uint64_t data_times; // as time_digest in stc_dataset_facts
 } fingerprints;
 
 // A composer. It prints the whole config, and a digest of the start of each tensor that is to be

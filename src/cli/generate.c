@@ -163,7 +163,7 @@ static stc_status generate(continuation *c) {
 }
 
 static stc_status run(settings *s, stc_group *world) {
-    continuation c = {.settings = s, .job.world = world};
+    continuation c = {.settings = s, .job = {.world = world, .keeps_tokens = true}};
     stc_status status = prepare(&c);
     if (!status)
         status = failure_while_running(generate(&c));

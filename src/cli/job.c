@@ -7,6 +7,7 @@
 #include "source.h"
 #include "spelling.h"
 #include "team.h"
+#include "vocabulary.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -21,13 +22,46 @@ typedef struct opening {
     stc_language_model_options options;
 } opening;
 
+// Where the tokenizer that goes with the weights lies, if they have one.
+static const char *own_folder(const job *j) {
+    return j->resumed.step ? stc_saved_attachments(j->resumed.step) : j->language_model.folder.text;
+}
+
+static stc_status take_own_tokenizer(job *j, settings *s) {
+    j->why_no_tokenizer = source_open_own_tokenizer(s->model, own_folder(j),
+                                                    j->language_model.vocabulary, &j->tokenizer);
+    if (!s->tokenizer && j->tokenizer)
+        s->tokenizer = stc_tokenizer_is_bytes(j->tokenizer) ? "bytes" : s->model;
+    return vocabulary_add_markers(j, s, NULL);
+}
+
+// --tokenizer is the way out where the model's cannot be read. A resumed run compares the two by
+// its own rules.
+static stc_status take_named_tokenizer(job *j, const settings *s) {
+    stc_tokenizer *own = NULL;
+    stc_status status = *own_folder(j) ? stc_tokenizer_open(own_folder(j), &own) : STC_OK;
+    if (stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        status = STC_OK;
+    }
+    if (!status)
+        status = vocabulary_add_markers(j, s, own);
+    if (!status && own && !j->resumed.step)
+        status = vocabulary_check(j, s, own);
+    stc_tokenizer_destroy(own);
+    return status;
+}
+
 static stc_status open_sources(void *context) {
     const opening *asked = context;
     job *j = asked->job;
     settings *s = asked->settings;
     const stc_saved *step = j->resumed.step;
+    // The markers of a template may add to the parameters, so even a plan needs the tokenizer then.
+    bool wants_tokenizer =
+        !j->tokenizer && !j->why_no_tokenizer && (!j->has_no_text || s->chat_template);
     bool is_named = step ? j->resumed.named_tokenizer : GIVEN(s, tokenizer);
-    if (is_named && !j->tokenizer && !j->has_no_text)
+    if (wants_tokenizer && is_named)
         STC_TRY(source_open_tokenizer(j->world, s->tokenizer, &j->tokenizer));
 
     stc_language_model *model = &j->language_model;
@@ -35,17 +69,11 @@ static stc_status open_sources(void *context) {
     options.saved = j->resumed.other_model ? NULL : step;
     stc_language_model_close(model);
     STC_TRY(source_open_model(j->world, s->model, options, model));
-
-    bool wants_its_own = !j->tokenizer && !j->why_no_tokenizer && !j->has_no_text;
-    if (wants_its_own && options.without_weights && stc_hub_is_name(s->model))
+    if (!wants_tokenizer)
+        return STC_OK;
+    if (options.without_weights && stc_hub_is_name(s->model))
         STC_TRY(source_fetch(j->world, s->model, STC_HUB_TOKENIZER, &model->folder));
-    if (wants_its_own)
-        j->why_no_tokenizer = source_open_own_tokenizer(
-            s->model, step ? stc_saved_attachments(step) : model->folder.text, model->vocabulary,
-            &j->tokenizer);
-    if (!s->tokenizer && j->tokenizer)
-        s->tokenizer = stc_tokenizer_is_bytes(j->tokenizer) ? "bytes" : s->model;
-    return STC_OK;
+    return is_named ? take_named_tokenizer(j, s) : take_own_tokenizer(j, s);
 }
 
 static stc_status check_row_length(const stc_language_model *model, const settings *s) {
@@ -72,9 +100,19 @@ stc_status job_open(job *j, settings *s, stc_language_model_options options) {
     STC_TRY(layout_check(s, stc_model_layer_count(model->model),
                          j->world ? stc_group_size(j->world) : 0));
     if (model->unused_tensor)
-        console_warn("%s holds tensors that its config.json has no place for, such as %s", s->model,
-                     model->unused_tensor);
+        console_warn("%s holds tensors that its config.json has no place for in a language model, "
+                     "such as %s; they are neither run nor trained",
+                     s->model, model->unused_tensor);
+    if (j->added_tokens && !j->resumed.step)
+        console_note("tokens  added %s for %s, so the model has %s",
+                     spell_amount(j->added_tokens, "marker").text, s->chat_template,
+                     spell_amount(model->vocabulary, "token").text);
     return STC_OK;
+}
+
+stc_status job_open_tokenizer(job *j, const settings *s) {
+    STC_TRY(source_open_tokenizer(j->world, s->tokenizer ? s->tokenizer : "bytes", &j->tokenizer));
+    return vocabulary_add_markers(j, s, NULL);
 }
 
 stc_status job_need_tokenizer(const job *j, const char *what) {
@@ -95,6 +133,10 @@ stc_status job_fix_chat_date(job *j, const settings *s, const char *earlier) {
     }
     if (chat && stc_chat_date(chat))
         snprintf(j->chat_date.text, sizeof j->chat_date.text, "%s", stc_chat_date(chat));
+    if (chat && stc_chat_end_of_turn(chat) == STC_NO_TOKEN && !j->language_model.masked)
+        console_warn("the tokenizer spells %s with several tokens, at which transformers cannot "
+                     "stop; a new run with --chat-template %s makes it one",
+                     stc_chat_end_of_turn_text(chat), stc_chat_name(chat));
     stc_chat_destroy(chat);
     return team_settle(j->world, status);
 }

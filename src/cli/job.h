@@ -24,8 +24,10 @@ typedef struct job {
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;
     stc_status why_no_tokenizer;
-    bool has_no_text; // so none is even looked for
-    phrase chat_date; // empty for the template's own
+    bool has_no_text;  // so none is even looked for
+    bool keeps_tokens; // it will not train, so a chat's markers do not become new tokens
+    int added_tokens;  // so many did, and the model is no longer as its source has it
+    phrase chat_date;  // empty for the template's own
 
     bool ragged;  // its rows differ in length
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
@@ -34,8 +36,12 @@ typedef struct job {
 } job;
 
 // Opens the model and the tokenizer, downloading what it must, and checks the options that depend
-// on them. It reads no weights. Resolves --tokenizer. Calling it again opens only the model again.
+// on them. Resolves --tokenizer, and adds the markers of --chat-template to both. Calling it again
+// opens only the model again.
 STC_MUST_USE stc_status job_open(job *j, settings *s, stc_language_model_options options);
+
+// For a job with no model: opens --tokenizer, or else bytes, as job_open would.
+STC_MUST_USE stc_status job_open_tokenizer(job *j, const settings *s);
 
 // Refuses to go on without a tokenizer. `what` needs one, as "--prompt".
 STC_MUST_USE stc_status job_need_tokenizer(const job *j, const char *what);
@@ -53,7 +59,6 @@ STC_MUST_USE stc_status job_start(job *j, settings *s, stc_mode purpose, stc_bat
 STC_MUST_USE stc_status job_plan(job *j, settings *s, stc_batch example,
                                  const stc_cluster *cluster);
 
-// Without --export-dtype, each tensor keeps the dtype that it had in the source.
 stc_export_options job_export_options(const settings *s);
 
 // Writes the weights as they are now, as a Hugging Face folder.

@@ -1,6 +1,5 @@
 #include "prompt.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static stc_status add_stop(prompt *p, int32_t token) {
@@ -44,13 +43,7 @@ stc_status prompt_encode(prompt *p, const job *j, const settings *s, const char 
     return stc_status_wrap(status, "%s", flag);
 }
 
-static stc_status add_stop_at(prompt *p, stc_config *config, const char *key) {
-    double token = stc_config_number(config, key, STC_NO_TOKEN);
-    return token >= 0 && token <= INT32_MAX ? add_stop(p, (int32_t)token) : STC_OK;
-}
-
-// As in transformers, config.json speaks only where there are no generation settings. The key holds
-// a number or an array of them, and a config gives nothing for the one that it is not.
+// As in transformers, config.json speaks only where there are no generation settings.
 static stc_status add_configured_stops(prompt *p, const char *folder) {
     static const char key[] = "eos_token_id";
     stc_path path;
@@ -59,12 +52,9 @@ static stc_status add_configured_stops(prompt *p, const char *folder) {
         STC_TRY(stc_path_join(folder, "config.json", &path));
     stc_config *config = NULL;
     STC_TRY(stc_config_read(path.text, &config));
-    stc_status status = add_stop_at(p, config, key);
-    for (int index = 0; !status && index < stc_config_count(config, key); index++) {
-        char element[32];
-        snprintf(element, sizeof element, "%s.%d", key, index);
-        status = add_stop_at(p, config, element);
-    }
+    stc_status status = STC_OK;
+    for (int index = 0; !status && stc_config_token(config, key, index) >= 0; index++)
+        status = add_stop(p, stc_config_token(config, key, index));
     stc_config_destroy(config);
     return status;
 }

@@ -1,4 +1,34 @@
 #include "architecture.h"
 
+#include <string.h>
+
 const stc_architecture *const stc_architectures[] = {&stc_bert,  &stc_gpt2,  &stc_llama,
                                                      &stc_qwen2, &stc_qwen3, NULL};
+
+const stc_architecture *stc_architecture_named(const char *model_type) {
+    const stc_architecture *const *each = stc_architectures;
+    while (*each && strcmp((*each)->model_type, model_type) != 0)
+        each++;
+    return *each;
+}
+
+bool stc_ends_with_any(const char *name, const char *const *suffixes) {
+    size_t length = strlen(name);
+    for (; suffixes && *suffixes; suffixes++)
+        if (length >= strlen(*suffixes) && !strcmp(name + length - strlen(*suffixes), *suffixes))
+            return true;
+    return false;
+}
+
+stc_status stc_count_parameters(stc_language_model *language_model) {
+    language_model->parameter_elements = language_model->frozen_elements = 0;
+    for (stc_parameter each = {1}; stc_model_parameter(language_model->model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(language_model->model, each);
+        int64_t elements = info->options.transient ? 0 : stc_type_elements(info->type);
+        language_model->parameter_elements += elements;
+        language_model->frozen_elements += info->options.frozen ? elements : 0;
+    }
+    if (language_model->frozen_elements < language_model->parameter_elements)
+        return STC_OK;
+    return stc_fail(STC_INVALID, "every parameter would be frozen; leave some to train");
+}

@@ -192,10 +192,14 @@ const stc_architecture stc_bert = {
     .optional_prefix = "bert.",
     .dropout_keys =
         (const char *const[]){"hidden_dropout_prob", "attention_probs_dropout_prob", NULL},
-    .skipped_suffixes =
-        (const char *const[]){".position_ids", ".token_type_ids", "pooler.dense.weight",
-                              "pooler.dense.bias", "seq_relationship.weight",
+    .skipped_suffixes = (const char *const[]){".position_ids", ".token_type_ids", NULL},
+    .spare_suffixes =
+        (const char *const[]){"pooler.dense.weight", "pooler.dense.bias", "seq_relationship.weight",
                               "seq_relationship.bias", NULL},
+    .token_suffixes = (const char *const[]){"word_embeddings.weight", "predictions.bias",
+                                            "decoder.weight", "decoder.bias", NULL},
+    .blocks = "bert.encoder.layer.",
+    .head = "cls.predictions.transform.dense.weight",
     // clang-format off
     .aliases = (const char *const[]){
         "LayerNorm.weight", "LayerNorm.gamma",

@@ -1,5 +1,7 @@
 // A trained model as a Hugging Face folder.
+#include "architecture.h"
 #include "origin.h"
+#include "special_ids.h"
 
 #include <stagecoach/chat.h>
 #include <stagecoach/state.h>
@@ -37,7 +39,10 @@ static stc_status read_finite(void *context, const stc_parameter_info *info, int
 // With no path it only reads, in step with the rank that writes.
 static stc_status write_weights(exporter *e, const char *path) {
     int64_t most = e->options.most_shard_bytes;
+    stc_extras extras = stc_origin_extras(e->source);
     stc_safetensors_options options = {.forms = e->source->forms,
+                                       .extras = extras.tensors,
+                                       .extra_count = extras.count,
                                        .replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype,
                                        .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
@@ -87,21 +92,50 @@ static stc_status write_tokenizer(const exporter *e, const char *folder) {
     return STC_OK;
 }
 
-static stc_status write_config(const exporter *e, const char *folder) {
+static stc_status write_config(const exporter *e, stc_config *config, const char *folder) {
     stc_dtype dtype = e->options.replace_dtype ? e->options.dtype : e->source->stored_dtype;
     const char *spelled = dtype == STC_F32   ? "\"float32\""
                           : dtype == STC_F16 ? "\"float16\""
                                              : "\"bfloat16\"";
     stc_path path;
-    stc_config *config = NULL;
     STC_TRY(stc_path_join(folder, "config.json", &path));
-    STC_TRY(stc_config_copy(e->source->config, &config));
     stc_config_set(config, "dtype", spelled);
-    if (stc_config_has(config, "torch_dtype")) // the same key, before transformers 4.56
-        stc_config_set(config, "torch_dtype", spelled);
-    stc_status status = stc_config_write(config, path.text);
-    stc_config_destroy(config);
+    stc_config_set(config, "torch_dtype", spelled); // the same key, before transformers 4.56
+    return stc_config_write(config, path.text);
+}
+
+// It goes by the files that are written, so a step gives what its run does. A tokenizer that we
+// cannot read stays as it came.
+static stc_status suit_tokenizer(const exporter *e, stc_config *config, const char *folder) {
+    stc_tokenizer *tokenizer = NULL;
+    stc_status status = stc_tokenizer_open(folder, &tokenizer);
+    if (stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        return STC_OK;
+    }
+    if (!status)
+        status = stc_tokenizer_export_config(tokenizer, e->source->masked, folder);
+    if (!status)
+        status = stc_export_special_ids(e->source, tokenizer, config, folder);
+    stc_tokenizer_destroy(tokenizer);
     return status;
+}
+
+static stc_status amend_for_export(const exporter *e, stc_config *config, const char *folder) {
+    const stc_architecture *architecture = stc_architecture_named(e->source->family);
+    if (architecture->export_config)
+        STC_TRY(architecture->export_config(config));
+    return suit_tokenizer(e, config, folder);
+}
+
+// A step keeps the config and the tokenizer as the run has them, so that it resumes to the bit. A
+// fresh config's stop is that of some other tokenizer, and no layer reads it.
+static stc_status amend_for_step(const exporter *e, stc_config *config, const char *folder) {
+    stc_extras extras = stc_origin_extras(e->source);
+    if (e->options.tokenizer && stc_origin_is_fresh(e->source))
+        stc_config_set(config, "eos_token_id", "null");
+    STC_TRY(stc_origin_write_forms(e->source, folder));
+    return stc_extras_attach(&extras, folder);
 }
 
 static stc_status publish(const stc_draft *draft) {
@@ -113,10 +147,19 @@ static stc_status publish(const stc_draft *draft) {
     return stc_draft_publish(draft, "config.json", stale);
 }
 
-static stc_status write_all_but_weights(const exporter *e, const char *folder) {
+typedef stc_status amendment(const exporter *e, stc_config *config, const char *folder);
+
+static stc_status write_all_but_weights(const exporter *e, amendment *amend, const char *folder) {
     STC_TRY(write_tokenizer(e, folder));
     STC_TRY(write_generation_settings(e, folder));
-    return write_config(e, folder);
+    STC_TRY(stc_origin_copy_licences(e->source, folder));
+    stc_config *config = NULL;
+    STC_TRY(stc_config_copy(e->source->config, &config));
+    stc_status status = amend(e, config, folder);
+    if (!status)
+        status = write_config(e, config, folder);
+    stc_config_destroy(config);
+    return status;
 }
 
 stc_status stc_language_model_attach(const stc_language_model *language_model, const char *folder,
@@ -124,8 +167,7 @@ stc_status stc_language_model_attach(const stc_language_model *language_model, c
     STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
     exporter e = {language_model, .options = options ? *options : (stc_export_options){0}};
     e.options.replace_dtype = false;
-    STC_TRY(stc_origin_write_forms(language_model, folder));
-    return write_all_but_weights(&e, folder);
+    return write_all_but_weights(&e, amend_for_step, folder);
 }
 
 // Whatever fails here, the ranks settle as often as those that only read.
@@ -140,7 +182,7 @@ static stc_status export_to(exporter *e, const char *folder) {
     if (!status)
         status = write_weights(e, path.text);
     if (!status)
-        status = write_all_but_weights(e, draft.path.text);
+        status = write_all_but_weights(e, amend_for_export, draft.path.text);
     if (!status)
         status = publish(&draft);
     if (begun)
@@ -160,5 +202,11 @@ stc_status stc_language_model_export(const stc_language_model *language_model, s
                   trainer ? stc_trainer_weights(trainer) : language_model->weights};
     if (!e.weights.read)
         return stc_fail(STC_INVALID, "the model was opened without weights; export a trainer's");
+    // Only weights that come straight from a file fit the dtypes that they had there.
+    bool is_copy = !trainer && language_model->file && !language_model->new_rows;
+    if (!e.options.replace_dtype && !is_copy) {
+        e.options.replace_dtype = true;
+        e.options.dtype = STC_F32;
+    }
     return settle(&e.weights, folder ? export_to(&e, folder) : read_along(&e));
 }

@@ -149,13 +149,28 @@ static void build(stc_language_model *language_model) {
     stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
 }
 
+// llama.cpp's converter reads these, under these names and with no defaults.
+static stc_status export_config(stc_config *config) {
+    gpt2 c = read_config(config);
+    stc_write_size(config, "n_ctx", c.positions);
+    stc_write_size(config, "n_embd", c.width);
+    stc_write_size(config, "n_head", c.heads);
+    stc_write_size(config, "n_layer", c.blocks);
+    stc_write_size(config, "vocab_size", c.vocabulary);
+    stc_config_set_number(config, "layer_norm_epsilon", c.epsilon);
+    return stc_config_status(config);
+}
+
 const stc_architecture stc_gpt2 = {
     .model_type = "gpt2",
     .classes = "[\"GPT2LMHeadModel\"]",
     .optional_prefix = "transformer.",
     .dropout_keys = (const char *const[]){"embd_pdrop", "attn_pdrop", "resid_pdrop", NULL},
-    .skipped_suffixes =
-        (const char *const[]){".attn.bias", ".attn.masked_bias", "lm_head.weight", NULL},
+    .skipped_suffixes = (const char *const[]){".attn.bias", ".attn.masked_bias", NULL},
+    .token_suffixes = (const char *const[]){"wte.weight", "lm_head.weight", NULL},
+    .blocks = "transformer.h.",
+    .head = "lm_head.weight",
     .aliases = (const char *const[]){"wte.weight", "lm_head.weight", NULL},
     .build = build,
+    .export_config = export_config,
 };

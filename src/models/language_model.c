@@ -1,5 +1,7 @@
 #include "architecture.h"
 #include "freeze.h"
+#include "heads.h"
+#include "new_tokens.h"
 #include "origin.h"
 
 #include <stdio.h>
@@ -50,14 +52,6 @@ static stc_status read_folder_config(const char *folder, stc_language_model *ope
                     folder);
 }
 
-static bool ends_with_any(const char *name, const char *const *suffixes) {
-    size_t length = strlen(name);
-    for (; suffixes && *suffixes; suffixes++)
-        if (length >= strlen(*suffixes) && !strcmp(name + length - strlen(*suffixes), *suffixes))
-            return true;
-    return false;
-}
-
 static stc_status read_config(const char *source, stc_language_model *opened) {
     for (int index = 0; index < STC_COUNT(presets); index++) {
         if (strcmp(presets[index].name, source) == 0) {
@@ -68,7 +62,7 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
     if (stc_path_look(source) == STC_PATH_FOLDER)
         return read_folder_config(source, opened);
     if (stc_path_look(source) == STC_PATH_FILE &&
-        ends_with_any(source, (const char *const[]){".safetensors", ".index.json", NULL}))
+        stc_ends_with_any(source, (const char *const[]){".safetensors", ".index.json", NULL}))
         return stc_fail(STC_INVALID, "%s holds only weights; give the folder that it is in",
                         source);
     return stc_config_read(source, &opened->config);
@@ -77,10 +71,11 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
 // NULL, with the reason in the config, if there is none.
 static const stc_architecture *find_architecture(stc_config *config) {
     const char *model_type = stc_config_string(config, "model_type", "");
+    const stc_architecture *found = stc_architecture_named(model_type);
+    if (found)
+        return found;
     char known[256] = "";
     for (const stc_architecture *const *each = stc_architectures; *each; each++) {
-        if (strcmp((*each)->model_type, model_type) == 0)
-            return *each;
         size_t length = strlen(known);
         snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "",
                  (*each)->model_type);
@@ -114,18 +109,6 @@ static void amend_config(stc_config *config, const stc_architecture *architectur
 
 // ---- The parameters ----
 
-static stc_status count_parameters(stc_language_model *opened) {
-    for (stc_parameter each = {1}; stc_model_parameter(opened->model, each); each.id++) {
-        const stc_parameter_info *info = stc_model_parameter(opened->model, each);
-        int64_t elements = info->options.transient ? 0 : stc_type_elements(info->type);
-        opened->parameter_elements += elements;
-        opened->frozen_elements += info->options.frozen ? elements : 0;
-    }
-    if (opened->frozen_elements < opened->parameter_elements)
-        return STC_OK;
-    return stc_fail(STC_INVALID, "every parameter would be frozen; leave some to train");
-}
-
 static stc_status build(const char *source, const stc_architecture *architecture,
                         const stc_language_model_options *options, stc_language_model *opened) {
     opened->family = architecture->model_type;
@@ -141,7 +124,7 @@ static stc_status build(const char *source, const stc_architecture *architecture
     for (int index = 0; index < options->freeze_count; index++)
         STC_TRY(stc_freeze_matching(opened->model, options->freeze[index],
                                     architecture->optional_prefix));
-    return count_parameters(opened);
+    return stc_count_parameters(opened);
 }
 
 // ---- The weights ----
@@ -173,14 +156,9 @@ static stc_status open_weights(const stc_architecture *architecture, stc_languag
     stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
     STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
+    STC_TRY(stc_check_head(opened, path.text));
     STC_TRY(stc_safetensors_bind(opened->file, opened->model, naming, &opened->weights));
-    STC_TRY(stc_origin_from_weights(opened));
-    int index = 0;
-    do
-        opened->unused_tensor = stc_safetensors_unused(opened->file, index++);
-    while (opened->unused_tensor &&
-           ends_with_any(opened->unused_tensor, architecture->skipped_suffixes));
-    return STC_OK;
+    return stc_origin_from_weights(opened);
 }
 
 // ---- The whole ----
@@ -265,6 +243,7 @@ stc_status stc_language_model_open(const char *source, const stc_language_model_
 
 void stc_language_model_close(stc_language_model *language_model) {
     stc_model_destroy(language_model->model);
+    stc_new_rows_destroy(language_model->new_rows);
     stc_config_destroy(language_model->config);
     stc_safetensors_close(language_model->file);
     stc_saved_close(language_model->saved);

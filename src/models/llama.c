@@ -183,13 +183,17 @@ static void read_heads(stc_config *config, llama *c) {
     c->rope.head_size = (int)size;
 }
 
+static int64_t read_positions(stc_config *config, bool qwen) {
+    return stc_config_size(config, "max_position_embeddings", qwen ? 32768 : 2048,
+                           STC_MOST_ENTRIES);
+}
+
 // The defaults are those of transformers' configs. pretraining_tp changes nothing there.
 static llama read_config(stc_config *config, llama_dialect dialect) {
     bool qwen = dialect != LLAMA;
     llama c = {.dialect = dialect};
     c.vocabulary = stc_config_size(config, "vocab_size", qwen ? 151936 : 32000, STC_MOST_ENTRIES);
-    c.positions =
-        stc_config_size(config, "max_position_embeddings", qwen ? 32768 : 2048, STC_MOST_ENTRIES);
+    c.positions = read_positions(config, qwen);
     c.width = stc_config_size(config, "hidden_size", 4096, STC_MOST_CHANNELS);
     c.inner = stc_config_size(config, "intermediate_size", qwen ? 22016 : 11008, STC_MOST_ENTRIES);
     c.blocks = stc_config_size(config, "num_hidden_layers", 32, STC_MOST_BLOCKS);
@@ -207,6 +211,34 @@ static llama read_config(stc_config *config, llama_dialect dialect) {
     refuse_sliding_windows(config, &c);
     stc_require_self_attention(config, true);
     return c;
+}
+
+static stc_status write_rope_scaling(stc_config *config, stc_rope_options rope) {
+    stc_config *scaling = NULL;
+    STC_TRY(stc_config_parse("rope_scaling", "{}", &scaling));
+    stc_config_set(scaling, "rope_type", rope.original_length ? "\"llama3\"" : "\"linear\"");
+    stc_config_set_number(scaling, "factor", rope.factor);
+    if (rope.original_length) {
+        stc_config_set_number(scaling, "low_freq_factor", rope.low_turns);
+        stc_config_set_number(scaling, "high_freq_factor", rope.high_turns);
+        stc_write_size(scaling, "original_max_position_embeddings", rope.original_length);
+    }
+    stc_config_set_object(config, "rope_scaling", scaling);
+    stc_config_destroy(scaling);
+    return stc_config_status(config);
+}
+
+// transformers 4 ignores rope_parameters, and would run with a theta of 10000 and no scaling. It
+// also looks for Llama 3's original length only within rope_scaling.
+static stc_status export_config(stc_config *config) {
+    bool qwen = strcmp(stc_config_string(config, "model_type", ""), "llama") != 0;
+    llama c = {.positions = read_positions(config, qwen)};
+    read_rope(config, &c);
+    if (stc_config_number(config, "rope_theta", 0) != c.rope.theta)
+        stc_config_set_number(config, "rope_theta", c.rope.theta);
+    if (c.rope.original_length || (c.rope.factor > 0 && !stc_config_has(config, "rope_scaling")))
+        return write_rope_scaling(config, c.rope);
+    return stc_config_status(config);
 }
 
 // ---- The parameters ----
@@ -281,13 +313,15 @@ static void build_qwen3(stc_language_model *language_model) {
 
 static const char *const dropout_keys[] = {"attention_dropout", NULL};
 static const char *const skipped_suffixes[] = {".rotary_emb.inv_freq", NULL};
+static const char *const token_suffixes[] = {"embed_tokens.weight", "lm_head.weight", NULL};
 static const char *const aliases[] = {"embed_tokens.weight", "lm_head.weight", NULL};
 
 #define ARCHITECTURE(type, class_name, builder)                                                    \
     {                                                                                              \
         .model_type = (type), .classes = "[\"" class_name "\"]", .optional_prefix = "model.",      \
         .dropout_keys = dropout_keys, .skipped_suffixes = skipped_suffixes, .aliases = aliases,    \
-        .build = (builder),                                                                        \
+        .token_suffixes = token_suffixes, .blocks = "model.layers.", .head = "lm_head.weight",     \
+        .build = (builder), .export_config = export_config,                                        \
     }
 
 const stc_architecture stc_llama = ARCHITECTURE("llama", "LlamaForCausalLM", build_llama);

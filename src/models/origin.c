@@ -1,6 +1,11 @@
 #include "origin.h"
 
+#include "failure.h"
+
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,20 +22,17 @@ enum { MOST_HELD_BYTES = 128 << 20 };
 
 typedef struct held_file {
     struct held_file *next;
-    const char *name;
+    char name[NAME_MAX + 1];
     size_t size;
     char bytes[];
 } held_file;
 
 struct stc_origin {
     held_file *files;
+    stc_extras extras;
     stc_config *forms_config; // owns the names of forms that were read from it
     stc_stored_form forms[];
 };
-
-static stc_status no_memory(void) {
-    return stc_fail(STC_OUT_OF_MEMORY, "out of memory");
-}
 
 // ---- Forms ----
 
@@ -38,7 +40,7 @@ static stc_status begin(stc_language_model *opened) {
     int count = stc_model_parameter_count(opened->model);
     opened->origin = calloc(1, sizeof *opened->origin + (size_t)count * sizeof(stc_stored_form));
     if (!opened->origin)
-        return no_memory();
+        return stc_no_memory();
     for (stc_parameter each = {1}; each.id <= count; each.id++)
         opened->origin->forms[each.id - 1] =
             stc_safetensors_form(opened->file, stc_model_parameter(opened->model, each));
@@ -90,11 +92,11 @@ stc_status stc_origin_write_forms(const stc_language_model *opened, const char *
     size_t size = 0;
     FILE *text = open_memstream(&bytes, &size);
     if (!text)
-        return no_memory();
+        return stc_no_memory();
     print_forms(opened, text);
     bool failed = ferror(text);
     failed |= fclose(text) != 0;
-    stc_status status = failed ? no_memory() : stc_file_write(path.text, bytes, size);
+    stc_status status = failed ? stc_no_memory() : stc_file_write(path.text, bytes, size);
     free(bytes);
     return status;
 }
@@ -122,8 +124,10 @@ static void read_form(stc_language_model *opened, int index) {
 static stc_status read_forms(stc_language_model *opened) {
     stc_path path;
     STC_TRY(stc_path_join(opened->folder.text, forms_file, &path));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
+    if (stc_path_look(path.text) == STC_PATH_MISSING) {
+        opened->forms = NULL; // the run began with fresh weights
         return STC_OK;
+    }
     STC_TRY(stc_config_read(path.text, &opened->origin->forms_config));
     int count = stc_config_count(opened->origin->forms_config, "tensors");
     for (int index = 0; index < count; index++)
@@ -142,8 +146,9 @@ static stc_status hold(stc_language_model *opened, const char *name) {
         return STC_OK;
     held_file *held = malloc(sizeof *held + (size_t)facts.st_size);
     if (!held)
-        return no_memory();
-    *held = (held_file){opened->origin->files, name, (size_t)facts.st_size};
+        return stc_no_memory();
+    *held = (held_file){opened->origin->files, .size = (size_t)facts.st_size};
+    snprintf(held->name, sizeof held->name, "%s", name);
     opened->origin->files = held;
     FILE *file = fopen(path.text, "rbe");
     bool whole = file && fread(held->bytes, 1, held->size, file) == held->size;
@@ -154,7 +159,28 @@ static stc_status hold(stc_language_model *opened, const char *name) {
     return status;
 }
 
+static bool is_licence(const char *name) {
+    static const char *const globs[] = {"LICEN[CS]E*", "COPYING*", "NOTICE*", "USE_POLICY*"};
+    for (int index = 0; index < STC_COUNT(globs); index++)
+        if (fnmatch(globs[index], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+static stc_status hold_licences(stc_language_model *opened) {
+    DIR *folder = opendir(opened->folder.text);
+    if (!folder)
+        return stc_fail(STC_IO_FAILED, "cannot list %s: %s", opened->folder.text, strerror(errno));
+    stc_status status = STC_OK;
+    for (const struct dirent *entry = readdir(folder); entry && !status; entry = readdir(folder))
+        if (is_licence(entry->d_name))
+            status = hold(opened, entry->d_name);
+    closedir(folder);
+    return status;
+}
+
 static stc_status hold_files(stc_language_model *opened) {
+    STC_TRY(hold_licences(opened));
     for (const char *const *name = stc_tokenizer_files(); *name; name++)
         STC_TRY(hold(opened, *name));
     return hold(opened, STC_GENERATION_SETTINGS);
@@ -163,12 +189,14 @@ static stc_status hold_files(stc_language_model *opened) {
 stc_status stc_origin_from_weights(stc_language_model *opened) {
     STC_TRY(begin(opened));
     find_main_dtype(opened);
+    STC_TRY(stc_extras_from_weights(&opened->origin->extras, opened));
     return hold_files(opened);
 }
 
 stc_status stc_origin_from_step(stc_language_model *opened) {
     STC_TRY(begin(opened));
     STC_TRY(read_forms(opened));
+    STC_TRY(stc_extras_from_step(&opened->origin->extras, opened));
     return hold_files(opened);
 }
 
@@ -185,6 +213,22 @@ stc_status stc_origin_copy(const stc_language_model *opened, const char *name, c
     return there ? stc_file_copy(from.text, to.text) : STC_OK;
 }
 
+stc_status stc_origin_copy_licences(const stc_language_model *opened, const char *folder) {
+    for (const held_file *held = opened->origin ? opened->origin->files : NULL; held;
+         held = held->next)
+        if (is_licence(held->name))
+            STC_TRY(stc_origin_copy(opened, held->name, folder));
+    return STC_OK;
+}
+
+stc_extras stc_origin_extras(const stc_language_model *opened) {
+    return opened->origin ? opened->origin->extras : (stc_extras){0};
+}
+
+bool stc_origin_is_fresh(const stc_language_model *opened) {
+    return opened->origin ? !opened->forms : !opened->folder.text[0];
+}
+
 void stc_origin_release(stc_language_model *opened) {
     struct stc_origin *origin = opened->origin;
     if (!origin)
@@ -193,6 +237,7 @@ void stc_origin_release(stc_language_model *opened) {
         next = origin->files->next;
         free(origin->files);
     }
+    stc_extras_clear(&origin->extras);
     stc_config_destroy(origin->forms_config);
     free(origin);
 }

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 stc_activation_function *stc_read_activation(stc_config *config, const char *key,
@@ -78,4 +79,10 @@ void stc_require_self_attention(stc_config *config, bool causal) {
     if (stc_config_flag(config, "is_causal", causal) != causal)
         stc_config_refuse(config, "is_causal", "this family has only %s attention",
                           causal ? "causal" : "bidirectional");
+}
+
+void stc_write_size(stc_config *config, const char *key, int64_t size) {
+    char spelled[32];
+    snprintf(spelled, sizeof spelled, "%" PRId64, size);
+    stc_config_set(config, key, spelled);
 }

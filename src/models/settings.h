@@ -24,6 +24,9 @@ int64_t stc_read_heads(stc_config *config, const char *key, int64_t fallback, co
 // The row of the token embedding that pad_token_id names, or -1 for none.
 int64_t stc_read_padding(stc_config *config, int64_t vocabulary, int64_t fallback);
 
+// Sets a key to a number with no fraction, which is how Python tells a size from a real.
+void stc_write_size(stc_config *config, const char *key, int64_t size);
+
 // Refuses the keys with which transformers changes what the tokens of any family attend to.
 void stc_require_self_attention(stc_config *config, bool causal);
 

@@ -42,31 +42,30 @@ Test(export, frozen_parameters_keep_their_bytes_and_have_no_optimizer_state) {
     cr_expect_eq(NUMBER_AT(part, "ranks.0.gradient_bytes"), 0);
 }
 
-Test(export, the_dtype_is_the_sources_unless_another_is_asked_for) {
-    const char *name = "transformer.wpe.weight";
+Test(export, a_source_of_16_bits_gives_a_model_that_scores_what_the_run_did) {
     stagecoach_json(TRAIN "--steps 1 --export-dtype bf16 --out base");
-    stagecoach_json(TRAIN "--steps 1 --model base/model --out same");
-    stagecoach_json(TRAIN "--steps 1 --model base/model --export-dtype fp32 --out wide");
-    cr_expect_str_eq(tensor_in("same/model/model.safetensors", name).dtype, "BF16");
-    cr_expect_str_eq(tensor_in("wide/model/model.safetensors", name).dtype, "F32");
+    static const char *const savings[] = {"1", "never"};
+    for (int index = 0; index < STC_COUNT(savings); index++) {
+        stagecoach_json(TRAIN "--steps 2 --model base/model --val-data text.txt --save-every %s "
+                              "--out run --overwrite",
+                        savings[index]);
+        double scored = NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "1.val_loss");
+        json_t *again = stagecoach_json("eval --model run/model --data text.txt --batch-size 4");
+        cr_expect_float_eq(NUMBER_AT(again, "loss"), scored, 2e-6);
+        cr_expect_str_eq(tensor_in("run/model/model.safetensors", "transformer.wpe.weight").dtype,
+                         "F32");
+        json_t *config = json_in_file("run/model/config.json");
+        cr_expect_str_eq(STRING_AT(config, "dtype"), "float32");
+        cr_expect_str_eq(STRING_AT(config, "torch_dtype"), "float32");
+    }
 }
 
-Test(export, a_source_of_mixed_dtypes_keeps_each_tensors_own) {
-    const char *path = "base/model/model.safetensors";
-    stagecoach_json(TRAIN "--steps 1 --export-dtype bf16 --out base");
-    size_t size = 0;
-    char *file = (char *)contents_of(path, &size);
-    char *entry = memmem(file, size, "wpe.weight", strlen("wpe.weight"));
-    char *dtype = entry ? strstr(entry, "\"BF16\"") : NULL;
-    cr_assert(dtype);
-    dtype[0] = ' ';
-    dtype[1] = '"';
-    put_bytes(path, file, size);
-
-    stagecoach_json(TRAIN "--steps 1 --model base/model --out run");
-    path = "run/model/model.safetensors";
-    cr_expect_str_eq(tensor_in(path, "transformer.wpe.weight").dtype, "F16");
-    cr_expect_str_eq(tensor_in(path, "transformer.wte.weight").dtype, "BF16");
+Test(export, frozen_parameters_lose_no_bit_to_the_precision_of_the_arithmetic) {
+    stagecoach_json(TRAIN "--steps 1 --out base");
+    stagecoach_json(TRAIN "--model base/model --steps 2 --precision bf16 --freeze *.h.0.* wpe.* "
+                          "--out run");
+    cr_expect_not(has_changed("transformer.wpe.weight"));
+    cr_expect_not(has_changed("transformer.h.0.mlp.c_fc.weight"));
 }
 
 Test(export, the_chat_template_of_the_run_is_saved_unless_it_is_the_models_own) {
@@ -79,8 +78,9 @@ Test(export, the_chat_template_of_the_run_is_saved_unless_it_is_the_models_own) 
         stagecoach_json(TRAIN "--steps 1 --model base/model --chat-template %s --out run "
                               "--overwrite",
                         names[index]);
-        cr_expect(json_equal(stagecoach_json("%s --model run/model", ask),
-                             stagecoach_json("%s --chat-template %s", ask, names[index])));
+        cr_expect(
+            json_equal(stagecoach_json("%s --model run/model", ask),
+                       stagecoach_json("%s --model tiny --chat-template %s", ask, names[index])));
     }
 
     put_text(path, "%s\n", contents_of(path, NULL));

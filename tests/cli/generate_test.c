@@ -109,7 +109,15 @@ Test(generate, ends_its_turn_where_the_tokenizer_spells_that_with_several_tokens
                             "\"intermediate_size\": 32, \"max_position_embeddings\": 80}");
     put_text("chat.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"ping\"}, "
                            "{\"role\": \"assistant\", \"content\": \"a<\"}]}");
-    stagecoach_json("train --model config.json --chat-template chatml --data chat.jsonl "
+    stc_tokenizer *bytes = NULL;
+    stc_chat *chat = NULL;
+    must_succeed(stc_tokenizer_open("bytes", &bytes));
+    must_succeed(stc_chat_create(bytes, &(stc_chat_options){.template_name = "chatml"}, &chat));
+    must_succeed(stc_tokenizer_save(bytes, "."));
+    must_succeed(stc_chat_save(chat, "."));
+    stc_chat_destroy(chat);
+    stc_tokenizer_destroy(bytes);
+    stagecoach_json("train --model config.json --tokenizer . --data chat.jsonl "
                     "--batch-size 1 --steps 120 --lr 2e-2 --pp 1 --out run");
     const char *ask = "generate --model run/model --chat --prompt ping --temperature 0";
     cr_expect_str_eq(stagecoach("%s --pp 2", ask).out, "a<\n");

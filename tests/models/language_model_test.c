@@ -15,11 +15,12 @@ static stc_status export_model(const char *source, uint64_t seed, const char *fo
                                stc_export_options how) {
     stc_language_model opened;
     must_succeed(stc_language_model_open(source, NULL, &opened));
-    stc_batch_tensor ids = {STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 4), NULL, 0};
+    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 4), NULL, 0},
+                                 {STC_LENGTHS, STC_TYPE(STC_I32, 1), NULL, 0}};
     stc_trainer_options options = {
         .purpose = STC_PREDICT, .seed = seed, .weights = opened.weights, .ranks = 2};
     stc_trainer *trainer = NULL;
-    must_succeed(stc_trainer_create(opened.model, (stc_batch){&ids, 1}, &options, &trainer));
+    must_succeed(stc_trainer_create(opened.model, (stc_batch){shapes, 2}, &options, &trainer));
     stc_status status = stc_language_model_export(&opened, trainer, folder, &how);
     stc_trainer_destroy(trainer);
     stc_language_model_close(&opened);
@@ -94,7 +95,7 @@ Test(language_model, a_folder_without_usable_weights_says_what_it_has) {
                 "is \"t5\", but it must be a family that this version has: \"bert\", \"gpt2\"");
 }
 
-Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of_its_source) {
+Test(language_model, a_copy_keeps_the_dtype_the_tokenizer_and_the_settings_of_its_source) {
     put_config("config.json", 2, 4);
     stc_export_options split = {.replace_dtype = true, .dtype = STC_BF16, .most_shard_bytes = 400};
     must_succeed(export_model("config.json", 1, "split", split));
@@ -102,7 +103,13 @@ Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of
     put_text("split/tokenizer.json", "tokens");
     put_text("split/chat_template.jinja", "chats");
     put_text("split/generation_config.json", "{ }");
-    copy_model("split", 2, "joined");
+    copy_model("split", 2, "trained");
+    cr_expect(strstr(contents_of("trained/config.json", NULL), "\"dtype\": \"float32\""));
+    cr_expect_null(strstr(contents_of("trained/" STC_WEIGHTS_FILE, NULL) + 8, "BF16"));
+    stc_language_model opened;
+    must_succeed(stc_language_model_open("split", NULL, &opened));
+    must_succeed(stc_language_model_export(&opened, NULL, "joined", NULL));
+    stc_language_model_close(&opened);
 
     split.most_shard_bytes = 0;
     must_succeed(export_model("config.json", 1, "whole", split));
@@ -113,6 +120,49 @@ Test(language_model, an_export_keeps_the_dtype_the_tokenizer_and_the_settings_of
     cr_expect_str_eq(contents_of("joined/tokenizer.json", NULL), "tokens");
     cr_expect_str_eq(contents_of("joined/chat_template.jinja", NULL), "chats");
     cr_expect_str_eq(contents_of("joined/generation_config.json", NULL), "{ }");
+}
+
+static float weight_at(const stc_language_model *opened, const char *name, int64_t element) {
+    float weight = 0;
+    const stc_parameter_info *info =
+        stc_model_parameter(opened->model, stc_model_find_parameter(opened->model, name));
+    must_succeed(opened->weights.read(opened->weights.context, info, element, 1, &weight));
+    return weight;
+}
+
+Test(language_model, new_tokens_start_as_another_or_as_the_mean_and_leave_the_rest_alone) {
+    put_text("config.json", "{\"model_type\": \"bert\", \"vocab_size\": 4, \"hidden_size\": 4, "
+                            "\"num_attention_heads\": 1, \"num_hidden_layers\": 1, "
+                            "\"intermediate_size\": 4, \"tie_word_embeddings\": false}");
+    copy_model("config.json", 1, "m");
+    stc_language_model plain, grown;
+    stc_language_model_options options = {.freeze = (const char *[]){"*.query.bias"},
+                                          .freeze_count = 1};
+    must_succeed(stc_language_model_open("m", NULL, &plain));
+    must_succeed(stc_language_model_open("m", &options, &grown));
+    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, 4}, 1), "the model's 4");
+    stc_new_token tokens[] = {{3, 1}, {5, 2}, {6, STC_NO_TOKEN}};
+    must_succeed(stc_language_model_add_tokens(&grown, tokens, STC_COUNT(tokens)));
+    must_refuse(stc_language_model_add_tokens(&grown, tokens, 1), "add all at once");
+    cr_expect_eq(grown.vocabulary, 7);
+    cr_expect_eq(grown.parameter_elements, plain.parameter_elements + 3L * (4 + 4 + 1 + 1));
+    cr_expect_eq(grown.frozen_elements, 4);
+
+    static const char *const names[] = {"bert.embeddings.word_embeddings.weight",
+                                        "cls.predictions.decoder.weight"};
+    for (int index = 0; index < STC_COUNT(names) * 4; index++) {
+        const char *name = names[index / 4];
+        int64_t column = index % 4;
+        float old[4];
+        for (int64_t row = 0; row < 4; row++)
+            old[row] = weight_at(&plain, name, row * 4 + column);
+        float mean = (float)(((double)old[0] + old[1] + old[2] + old[3]) / 4);
+        const float expected[] = {old[0], old[1], old[2], old[1], mean, old[2], mean};
+        for (int64_t row = 0; row < STC_COUNT(expected); row++)
+            cr_expect_eq(weight_at(&grown, name, row * 4 + column), expected[row]);
+    }
+    stc_language_model_close(&grown);
+    stc_language_model_close(&plain);
 }
 
 static size_t count_files(const char *pattern) {

@@ -72,8 +72,8 @@ Test(saved_model, a_step_alone_exports_what_its_trainer_does_though_its_source_i
     cr_assert(same_contents("exported/config.json", "direct/config.json"));
     cr_assert(same_contents("exported/tokenizer.json", "gone/tokenizer.json"));
     cr_assert(same_contents("exported/generation_config.json", "gone/generation_config.json"));
-    cr_assert_str_eq(strtok(contents_of("exported/" STC_WEIGHTS_FILE, NULL) + 8, " "),
-                     strtok(contents_of("gone/" STC_WEIGHTS_FILE, NULL) + 8, " "));
+    const char *header = contents_of("exported/" STC_WEIGHTS_FILE, NULL) + 8;
+    cr_assert(strstr(header, "\"h.0.ln_1.weight\"") && !strstr(header, "F16"), "%s", header);
 }
 
 Test(saved_model, a_step_with_no_model_attached_is_refused) {

@@ -1,0 +1,16 @@
+// What a job's tokenizer and its weights must agree on: the meaning of each id.
+#ifndef STC_CLI_VOCABULARY_H
+#define STC_CLI_VOCABULARY_H
+
+#include "job.h"
+
+// Refuses a --tokenizer that gives any id to another token than the model's `own` does.
+STC_MUST_USE stc_status vocabulary_check(const job *j, const settings *s, const stc_tokenizer *own);
+
+// Makes each marker of --chat-template one special token, in the job's tokenizer and in its model,
+// if it has one. `own` is the tokenizer that the weights were trained with, where --tokenizer has
+// replaced it, and may be NULL. A job that resumes, or keeps its tokens, takes only the markers
+// that the weights know.
+STC_MUST_USE stc_status vocabulary_add_markers(job *j, const settings *s, const stc_tokenizer *own);
+
+#endif

@@ -1,0 +1,190 @@
+#include "new_tokens.h"
+
+#include "architecture.h"
+#include "failure.h"
+#include "settings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SUMMED_AT_ONCE = 256 }; // rows
+
+// A parameter that has a row for each token.
+typedef struct token_table {
+    struct token_table *next;
+    stc_parameter parameter;
+    int64_t width;
+    float rows[]; // one for each new token, and then the mean of the source's
+} token_table;
+
+typedef struct stc_new_rows {
+    stc_model *source_model; // which has the source's vocabulary
+    stc_weight_source source;
+    int64_t source_vocabulary;
+    token_table *tables;
+    int count;
+    stc_new_token tokens[];
+} stc_new_rows;
+
+void stc_new_rows_destroy(stc_new_rows *rows) {
+    if (!rows)
+        return;
+    for (token_table *next = NULL; rows->tables; rows->tables = next) {
+        next = rows->tables->next;
+        free(rows->tables);
+    }
+    stc_model_destroy(rows->source_model);
+    free(rows);
+}
+
+// ---- Reading ----
+
+static stc_status read_source(const stc_new_rows *rows, stc_parameter parameter, int64_t first,
+                              int64_t count, void *out_data) {
+    return rows->source.read(rows->source.context,
+                             stc_model_parameter(rows->source_model, parameter), first, count,
+                             out_data);
+}
+
+// Copies what a token's row has in common with the range of `count` elements from `first` on.
+static void overlay_row(const float *row, int64_t width, int64_t token, int64_t first,
+                        int64_t count, float *out_values) {
+    for (int64_t column = 0; column < width; column++) {
+        int64_t at = token * width + column - first;
+        if (at >= 0 && at < count)
+            out_values[at] = row[column];
+    }
+}
+
+static stc_status read_weights(void *context, const stc_parameter_info *info, int64_t first,
+                               int64_t count, void *out_data) {
+    const stc_new_rows *rows = context;
+    stc_parameter parameter = stc_model_find_parameter(rows->source_model, info->name);
+    const token_table *table = rows->tables;
+    while (table && table->parameter.id != parameter.id)
+        table = table->next;
+    if (!table)
+        return rows->source.read(rows->source.context, info, first, count, out_data);
+
+    float *values = out_data;
+    int64_t width = table->width, stored = rows->source_vocabulary * width - first;
+    if (stored > 0)
+        STC_TRY(read_source(rows, parameter, first, stored < count ? stored : count, values));
+    for (int64_t token = rows->source_vocabulary; token * width < first + count; token++)
+        overlay_row(table->rows + rows->count * width, width, token, first, count, values);
+    for (int index = 0; index < rows->count; index++)
+        overlay_row(table->rows + index * width, width, rows->tokens[index].id, first, count,
+                    values);
+    return STC_OK;
+}
+
+// ---- The rows ----
+
+static stc_status sum_rows(const stc_new_rows *rows, const token_table *table, float *scratch,
+                           double *sums) {
+    int64_t width = table->width;
+    for (int64_t row = 0; row < rows->source_vocabulary; row += SUMMED_AT_ONCE) {
+        int64_t left = rows->source_vocabulary - row;
+        int64_t some = left < SUMMED_AT_ONCE ? left : SUMMED_AT_ONCE;
+        STC_TRY(read_source(rows, table->parameter, row * width, some * width, scratch));
+        for (int64_t at = 0; at < some; at++)
+            for (int64_t column = 0; column < width; column++)
+                sums[column] += scratch[at * width + column];
+    }
+    return STC_OK;
+}
+
+// Its logit is the mean of the others', so a new token takes next to no probability from them.
+// Every rank sums all rows in one order, and so gets the same bits in any layout.
+static stc_status find_mean(const stc_new_rows *rows, const token_table *table, float *out_mean) {
+    float *scratch = calloc((size_t)table->width * SUMMED_AT_ONCE, sizeof *scratch);
+    double *sums = calloc((size_t)table->width, sizeof *sums);
+    stc_status status = scratch && sums ? sum_rows(rows, table, scratch, sums) : stc_no_memory();
+    for (int64_t column = 0; sums && column < table->width; column++)
+        out_mean[column] = (float)(sums[column] / (double)rows->source_vocabulary);
+    free(sums);
+    free(scratch);
+    return status;
+}
+
+static stc_status add_table(stc_new_rows *rows, stc_parameter parameter) {
+    stc_type type = stc_model_parameter(rows->source_model, parameter)->type;
+    int64_t width = stc_type_elements(type) / rows->source_vocabulary;
+    size_t row_bytes = (size_t)width * sizeof(float);
+    token_table *table = malloc(sizeof *table + ((size_t)rows->count + 1) * row_bytes);
+    if (!table)
+        return stc_no_memory();
+    *table = (token_table){rows->tables, parameter, width};
+    rows->tables = table;
+    float *mean = table->rows + rows->count * width;
+    STC_TRY(find_mean(rows, table, mean));
+    for (int index = 0; index < rows->count; index++) {
+        int32_t like = rows->tokens[index].like;
+        float *row = table->rows + index * width;
+        if (like == STC_NO_TOKEN)
+            memcpy(row, mean, row_bytes);
+        else
+            STC_TRY(read_source(rows, parameter, like * width, width, row));
+    }
+    return STC_OK;
+}
+
+// ---- The model ----
+
+static stc_status check_tokens(const stc_language_model *language_model,
+                               const stc_new_token *tokens, int count) {
+    if (language_model->new_rows)
+        return stc_fail(STC_INVALID, "tokens were added to this model already; add all at once");
+    for (int index = 0; index < count; index++) {
+        stc_new_token token = tokens[index];
+        if (token.id < 0 || token.id >= STC_MOST_ENTRIES || token.like < STC_NO_TOKEN ||
+            token.like >= language_model->vocabulary)
+            return stc_fail(STC_INVALID,
+                            "cannot add the token %d like the token %d; an id must be below %d, "
+                            "and that of the other below the model's %" PRId64,
+                            token.id, token.like, STC_MOST_ENTRIES, language_model->vocabulary);
+    }
+    return STC_OK;
+}
+
+static stc_status build_again(stc_language_model *language_model, const stc_new_rows *rows) {
+    int64_t vocabulary = language_model->vocabulary;
+    for (int index = 0; index < rows->count; index++)
+        if (rows->tokens[index].id >= vocabulary)
+            vocabulary = (int64_t)rows->tokens[index].id + 1;
+    stc_write_size(language_model->config, "vocab_size", vocabulary);
+    STC_TRY(stc_model_create(&language_model->model));
+    stc_architecture_named(language_model->family)->build(language_model);
+    STC_TRY(stc_config_status(language_model->config));
+    STC_TRY(stc_model_status(language_model->model));
+    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++)
+        if (stc_model_parameter(rows->source_model, each)->options.frozen)
+            stc_model_freeze(language_model->model, each);
+    return stc_count_parameters(language_model);
+}
+
+stc_status stc_language_model_add_tokens(stc_language_model *language_model,
+                                         const stc_new_token *tokens, int count) {
+    if (count <= 0)
+        return STC_OK;
+    STC_TRY(check_tokens(language_model, tokens, count));
+    stc_new_rows *rows = malloc(sizeof *rows + (size_t)count * sizeof *tokens);
+    if (!rows)
+        return stc_no_memory();
+    *rows = (stc_new_rows){language_model->model, language_model->weights,
+                           language_model->vocabulary, .count = count};
+    memcpy(rows->tokens, tokens, (size_t)count * sizeof *tokens);
+    language_model->new_rows = rows;
+    language_model->model = NULL;
+    STC_TRY(build_again(language_model, rows));
+    if (!rows->source.read)
+        return STC_OK;
+
+    const char *const *suffixes = stc_architecture_named(language_model->family)->token_suffixes;
+    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++)
+        if (stc_ends_with_any(stc_model_parameter(rows->source_model, each)->name, suffixes))
+            STC_TRY(add_table(rows, each));
+    language_model->weights = (stc_weight_source){read_weights, .context = rows};
+    return STC_OK;
+}
