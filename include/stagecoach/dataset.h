@@ -147,6 +147,12 @@ STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int6
 // from version to version. Another thread may use the data set meanwhile.
 STC_MUST_USE stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest);
 
+// The same, but it reads every token, however many. `keep_going` may be NULL. It is asked about
+// once for each megabyte, and giving false stops the work with STC_FAILED.
+STC_MUST_USE stc_status stc_dataset_fingerprint_all(const stc_dataset *dataset,
+                                                    bool (*keep_going)(void *context),
+                                                    void *context, uint64_t *out_digest);
+
 // Writes all the tokens as an llm.c token file, of uint16 if they fit and else of uint32.
 STC_MUST_USE stc_status stc_dataset_write_tokens(const stc_dataset *dataset, const char *path);
 

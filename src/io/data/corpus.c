@@ -7,48 +7,60 @@
 #include "io/data/listing.h"
 #include "io/data/masking.h"
 #include "io/data/prose.h"
+#include "io/data/record_file.h"
 #include "io/data/survey.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/resource.h>
 
-enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16 };
+enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16, TELLING_TARGETS = 32 };
 
 // ---- Files ----
 
-typedef enum file_kind { NO_FILE, TEXT, TOKENS, RECORDS } file_kind;
-
-static file_kind kind_by_name(const char *path) {
-    static const struct {
-        const char *extension;
-        file_kind kind;
-    } kinds[] = {{".jsonl", RECORDS}, {".ndjson", RECORDS}, {".json", RECORDS}, {".bin", TOKENS}};
-    const char *extension = strrchr(path, '.');
-    for (int index = 0; extension && index < STC_COUNT(kinds); index++)
-        if (strcasecmp(extension, kinds[index].extension) == 0)
-            return kinds[index].kind;
-    return TEXT;
+// Token files are shards of one text, so nothing comes between two of them.
+static stc_status start_part(stc_corpus *corpus, const stc_intake *intake, stc_file_kind kind) {
+    stc_file_kind before = corpus->last_streamed;
+    corpus->last_streamed = kind;
+    bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
+    return is_separated ? stc_prose_separate(&corpus->stream, intake) : STC_OK;
 }
 
-// `streamed` is the kind of the stream's last file. Token files are shards of one text, so nothing
-// comes between two of them.
-static stc_status append_file(stc_corpus *corpus, const stc_intake *intake, file_kind *streamed) {
-    const stc_reader *file = &intake->file->reader;
-    bool has_header = false;
-    STC_TRY(stc_token_file_detect(file, &has_header));
-    file_kind kind = has_header ? TOKENS : kind_by_name(file->path);
-    if (kind == RECORDS)
-        return stc_records_append(&corpus->records, intake, file->path);
-    if (*streamed && (kind == TEXT || *streamed == TEXT))
-        STC_TRY(stc_prose_separate(&corpus->stream, intake));
-    *streamed = kind;
-    if (kind == TEXT)
-        return stc_prose_append(&corpus->stream, intake, file->path);
+static stc_status append_tokens(stc_corpus *corpus, const stc_intake *intake) {
     stc_packing packing;
-    STC_TRY(stc_token_file_examine(file, &packing));
+    STC_TRY(start_part(corpus, intake, STC_TOKEN_FILE));
+    STC_TRY(stc_token_file_examine(&intake->file->reader, &packing));
     return stc_id_stream_refer(&corpus->stream, intake->heap, intake->file, packing);
+}
+
+static stc_status append_text(stc_corpus *corpus, const stc_intake *intake, stc_text *text,
+                              stc_file_kind named) {
+    stc_file_kind kind = named;
+    if (!named)
+        STC_TRY(stc_file_kind_by_start(text, &kind));
+    if (kind == STC_TEXT_FILE) {
+        STC_TRY(start_part(corpus, intake, kind));
+        return stc_prose_append(&corpus->stream, intake, text);
+    }
+    stc_status status =
+        stc_record_file_read(text, kind == STC_TABLE_FILE, intake, &corpus->records);
+    if (named || stc_status_code(status) != STC_INVALID)
+        return status;
+    return stc_status_append(status, " (the file starts as records do; to mean plain text, give it "
+                                     "the extension .text)");
+}
+
+static stc_status append_file(stc_corpus *corpus, const stc_intake *intake) {
+    bool has_header = false;
+    STC_TRY(stc_token_file_detect(&intake->file->reader, &has_header));
+    stc_file_kind named = stc_file_kind_by_name(intake->file->path);
+    if (has_header || named == STC_TOKEN_FILE)
+        return append_tokens(corpus, intake);
+    stc_text text;
+    STC_TRY(stc_text_begin(intake->file->path, &text));
+    stc_status status = append_text(corpus, intake, &text, named);
+    stc_text_close(&text);
+    return status;
 }
 
 // The rest of the program needs descriptors too, and may have other data sets.
@@ -66,12 +78,11 @@ static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names
     }
     corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
     STC_TRY(stc_heap_status(&corpus->heap));
-    file_kind streamed = NO_FILE;
     for (int index = 0; index < paths.count; index++) {
         stc_source_file *file = &corpus->files[corpus->file_count++];
         STC_TRY(stc_source_file_open(paths.items[index], file));
         intake->file = file;
-        STC_TRY(append_file(corpus, intake, &streamed));
+        STC_TRY(append_file(corpus, intake));
         STC_TRY(stc_source_file_check(file, &file->reader));
         intake->bytes_before += file->reader.size;
         if (!keeps_open(corpus, file))
@@ -109,7 +120,7 @@ static int64_t choose_row_length(const stc_corpus *corpus) {
 
 static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {
     const stc_records *records = &corpus->records;
-    if (records->count && records->overlong.count && corpus->options.overlong == STC_OVERLONG_CUT)
+    if (records->count && records->overlong.count && corpus->options.overlong != STC_OVERLONG_DROP)
         return stc_fail(STC_INVALID,
                         "%s: no record has a token to score within its first %" PRId64
                         "; allow longer rows",
@@ -139,8 +150,14 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->tokens = tokens + records->tokens;
     facts->records = records->count;
     facts->overlong = records->overlong;
+    facts->continued = records->continued;
     facts->unscored = records->unscored;
     facts->labelled = records->labelled;
+    STC_REQUIRE(records->hidden_targets || records->given_targets < TELLING_TARGETS,
+                "%s: no token that has a label is the mask token, so \"labels\" seem to be tags, "
+                "but this model learns to fill in masked tokens; remove the key if that is what "
+                "you want",
+                records->labelled.first ? records->labelled.first : first_path);
     return facts->rows > facts->unscored.count ? STC_OK
                                                : refuse_nothing_to_learn(corpus, first_path);
 }
@@ -149,6 +166,13 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
 
 static int64_t at_most(int64_t given, int64_t most) {
     return given > 0 && given < most ? given : most;
+}
+
+static stc_status publish_list(stc_heap *heap, stc_names names, const char *const **out_list) {
+    stc_sort_names(names.items, names.count);
+    (void)STC_PUSH(heap, &names, NULL);
+    *out_list = names.items;
+    return stc_heap_status(heap);
 }
 
 stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int path_count,
@@ -160,16 +184,19 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
     corpus->options.positions = at_most(options->positions, LONGEST_ROW);
     corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
     corpus->stream.options = &corpus->options;
-    stc_names files;
-    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &files));
+    stc_listing listing;
+    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, options, &listing));
 
     stc_intake intake = {.options = &corpus->options, .heap = &corpus->heap};
     stc_pool_options threads = {.threads = (int)stc_min(options->threads, MOST_THREADS)};
     STC_TRY(stc_pool_create(&threads, &intake.pool));
-    stc_status status = append_files(corpus, &intake, files);
+    stc_status status = append_files(corpus, &intake, listing.files);
     stc_pool_destroy(intake.pool);
     STC_TRY(status);
-    return count_rows(corpus, files.items[0]);
+    corpus->facts.is_also_held_out = listing.is_also_held_out;
+    STC_TRY(publish_list(&corpus->heap, listing.left_out, &corpus->facts.left_out));
+    STC_TRY(publish_list(&corpus->heap, corpus->records.ignored_keys, &corpus->facts.ignored_keys));
+    return count_rows(corpus, listing.files.items[0]);
 }
 
 void stc_corpus_close(stc_corpus *corpus) {

@@ -2,6 +2,7 @@
 #ifndef STC_IO_DATA_CORPUS_H
 #define STC_IO_DATA_CORPUS_H
 
+#include "io/data/file_kind.h"
 #include "io/data/records.h"
 #include "io/data/stream.h"
 
@@ -13,6 +14,7 @@ typedef struct stc_corpus {
     stc_source_file *files;
     int file_count; // of those that have been opened
     stc_id_stream stream;
+    stc_file_kind last_streamed;
     stc_records records;
     int64_t stream_rows;
     stc_token_frame frame; // around each of the stream's rows

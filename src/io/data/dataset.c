@@ -135,7 +135,15 @@ stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, in
 }
 
 stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest) {
-    return stc_corpus_digest(&dataset->corpus, FINGERPRINTED_BLOCKS, out_digest);
+    return stc_corpus_digest(&dataset->corpus,
+                             (stc_digest_options){.most_blocks = FINGERPRINTED_BLOCKS}, out_digest);
+}
+
+stc_status stc_dataset_fingerprint_all(const stc_dataset *dataset,
+                                       bool (*keep_going)(void *context), void *context,
+                                       uint64_t *out_digest) {
+    return stc_corpus_digest(&dataset->corpus, (stc_digest_options){INT64_MAX, keep_going, context},
+                             out_digest);
 }
 
 static stc_status find_width(const stc_dataset *dataset, int32_t *ids, int *out_width) {

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 typedef struct digester {
-    int64_t most_blocks;
+    stc_digest_options options;
     stc_id_stream stream;
     stc_cursor cursor;
     uint64_t digest; // each block's is the seed of the next
@@ -18,9 +18,12 @@ typedef struct digester {
 static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total) {
     d->digest = XXH3_64bits_withSeed(&total, sizeof total, d->digest);
     int64_t blocks = stc_divide_up(total, STC_DIGEST_BLOCK_TOKENS);
-    int64_t turns = stc_min(blocks, d->most_blocks);
+    int64_t turns = stc_min(blocks, d->options.most_blocks);
     for (int64_t turn = 0; turn < turns; turn++) {
-        int64_t first = (turn ? turn * (blocks - 1) / (turns - 1) : 0) * STC_DIGEST_BLOCK_TOKENS;
+        if (d->options.keep_going && !d->options.keep_going(d->options.context))
+            return stc_fail(STC_FAILED, "fingerprinting the data was stopped");
+        int64_t first =
+            (turns == blocks ? turn : turn * (blocks - 1) / (turns - 1)) * STC_DIGEST_BLOCK_TOKENS;
         int64_t count = stc_min(STC_DIGEST_BLOCK_TOKENS, total - first);
         STC_TRY(spill ? stc_records_read(spill, first, count, d->block)
                       : stc_id_stream_read(&d->stream, &d->cursor, first, count, d->block));
@@ -37,7 +40,8 @@ static stc_status add_parts(digester *d, const stc_records *records) {
     return STC_OK;
 }
 
-stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks, uint64_t *out_digest) {
+stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
+                             uint64_t *out_digest) {
     digester *d = stc_allocate(1, sizeof *d);
     if (!d)
         return stc_out_of_memory();
@@ -45,7 +49,7 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks, uint
     // A token outside the vocabulary is the business of the batch that meets it, if one ever does.
     stc_dataset_options lenient = corpus->options;
     lenient.vocabulary = INT64_MAX;
-    d->most_blocks = most_blocks;
+    d->options = options;
     d->stream = corpus->stream;
     d->stream.options = &lenient;
 

@@ -6,9 +6,14 @@
 
 enum { STC_DIGEST_BLOCK_TOKENS = 1 << 18 };
 
-// Reads at most `most_blocks`, which is 2 or more, of each of the corpus's parts: the first, the
-// last, and others evenly between.
-STC_MUST_USE stc_status stc_corpus_digest(const stc_corpus *corpus, int64_t most_blocks,
+typedef struct stc_digest_options {
+    // Of each of the corpus's parts: the first, the last, and others evenly between. 2 or more.
+    int64_t most_blocks;
+    bool (*keep_going)(void *context); // may be NULL
+    void *context;
+} stc_digest_options;
+
+STC_MUST_USE stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
                                           uint64_t *out_digest);
 
 // 0 if that digest reads all of the corpus, and otherwise one of when its files were last written.

@@ -1,7 +1,5 @@
 #include "io/data/prose.h"
 
-#include "io/text.h"
-
 #include <inttypes.h>
 #include <string.h>
 
@@ -51,17 +49,23 @@ static stc_status encode_windows(stc_id_stream *stream, const stc_intake *intake
     }
 }
 
-// A frame that only opens, as Llama's does, starts each file. One that closes too belongs to rows.
-static stc_framing framing_of_files(const stc_dataset_options *options) {
-    bool closes = stc_tokenizer_frame(options->tokenizer).after_count > 0;
-    return options->masked || closes ? STC_BARE : STC_FRAMED;
+// A frame that only opens, as Llama's does, starts each file that does not spell it out itself. One
+// that closes too belongs to rows.
+static stc_framing framing_of(const stc_dataset_options *options, const stc_text *text) {
+    stc_token_frame frame = stc_tokenizer_frame(options->tokenizer);
+    if (options->masked || frame.after_count || !frame.before_count)
+        return STC_BARE;
+    const char *opening = stc_tokenizer_spelling(options->tokenizer, frame.before[0]);
+    bool is_spelled = opening && strlen(opening) <= (size_t)text->size &&
+                      memcmp(text->bytes, opening, strlen(opening)) == 0;
+    return is_spelled ? STC_BARE : STC_FRAMED;
 }
 
 static stc_status encode(stc_id_stream *stream, const stc_intake *intake, stc_text *text) {
     const stc_dataset_options *options = intake->options;
     STC_TRY(stc_status_wrap(stc_need_tokenizer(options, "text"), "%s", text->file.path));
     stc_encoder *encoder = NULL;
-    STC_TRY(stc_encoder_create(options->tokenizer, framing_of_files(options), &encoder));
+    STC_TRY(stc_encoder_create(options->tokenizer, framing_of(options, text), &encoder));
     stc_tokens tokens = {0};
     stc_status status = encode_windows(stream, intake, text, encoder, &tokens);
     stc_tokens_clear(&tokens);
@@ -71,7 +75,7 @@ static stc_status encode(stc_id_stream *stream, const stc_intake *intake, stc_te
 
 // Under the byte tokenizer, a clean file is its own token file. Small ones are not worth opening
 // again for each row.
-static stc_status encode_or_refer(stc_id_stream *stream, const stc_intake *intake, stc_text *text) {
+stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake, stc_text *text) {
     const stc_dataset_options *options = intake->options;
     if (text->ended || !options->tokenizer || !stc_tokenizer_is_bytes(options->tokenizer) ||
         options->vocabulary < STC_BYTE_TOKENS)
@@ -87,14 +91,6 @@ static stc_status encode_or_refer(stc_id_stream *stream, const stc_intake *intak
     stc_text_close(text);
     STC_TRY(stc_text_begin(path, text));
     return encode(stream, intake, text);
-}
-
-stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake, const char *path) {
-    stc_text text;
-    STC_TRY(stc_text_begin(path, &text));
-    stc_status status = encode_or_refer(stream, intake, &text);
-    stc_text_close(&text);
-    return status;
 }
 
 stc_status stc_prose_separate(stc_id_stream *stream, const stc_intake *intake) {

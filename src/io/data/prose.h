@@ -3,10 +3,11 @@
 #define STC_IO_DATA_PROSE_H
 
 #include "io/data/stream.h"
+#include "io/text.h"
 
-// Appends a file's tokens. The path must outlive the stream.
+// Appends the tokens of the intake's file, whose text is at its first window.
 STC_MUST_USE stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake,
-                                         const char *path);
+                                         stc_text *text);
 
 // Appends the end-of-text token, if there is one.
 STC_MUST_USE stc_status stc_prose_separate(stc_id_stream *stream, const stc_intake *intake);

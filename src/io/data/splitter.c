@@ -114,7 +114,7 @@ static stc_status take_record(stc_splitter *splitter, stc_raw_record *out_raw) {
     splitter->records++;
     splitter->gauged = false;
     *out_raw = (stc_raw_record){(const char *)first, size, current_line(splitter),
-                                in_array ? splitter->records : 0};
+                                .number = in_array ? splitter->records : 0};
     splitter->line_ends += stc_count_line_ends(first, size);
     splitter->used += size;
     return STC_OK;

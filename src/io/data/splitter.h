@@ -5,6 +5,8 @@
 
 #include "io/json_gauge.h"
 
+#include <jansson.h>
+
 extern const stc_json_limits stc_record_limits;
 
 // A record as it lies in the file.
@@ -13,6 +15,7 @@ typedef struct stc_raw_record {
     int64_t size;
     int64_t line;
     int64_t number; // within an array, counting from 1; otherwise 0
+    json_t *object; // in place of the bytes, for the row of a table
 } stc_raw_record;
 
 typedef enum stc_split_state {

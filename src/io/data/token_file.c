@@ -9,7 +9,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tokens are read as they lie");
 
-enum { PROBED_BYTES = 4096, TELLING_BYTES = 256 };
+enum { PROBED_BYTES = 4096, TELLING_BYTES = 256, HEADER_WORDS = 16, TELLING_COUNT = 16 };
 
 typedef struct header {
     int32_t magic, version, count;
@@ -64,6 +64,49 @@ static stc_status check_header(const stc_reader *file, const header *found, cons
     return STC_OK;
 }
 
+// Whether an int32 near the start counts just what would follow a header, in tokens or in bytes.
+static bool counts_the_rest(const int32_t *words, int64_t file_size) {
+    static const int sizes[] = {4, 8, 12, 16, 20, 24, 32, 64, 128, 256, 512, 1024, 2048, 4096};
+    for (int index = 0; index < STC_COUNT(sizes); index++)
+        for (int at = 0; at < stc_min(HEADER_WORDS, sizes[index] / 4); at++)
+            for (int64_t width = 1; width <= 4; width *= 2)
+                if (words[at] >= TELLING_COUNT && words[at] * width == file_size - sizes[index])
+                    return true;
+    return false;
+}
+
+// As llm.c's is: a magic number, a small version, a few more words, and then zeros for a kilobyte.
+static bool is_laid_out_as_a_header(const int32_t *words, int64_t file_size) {
+    enum { WORDS = sizeof(header) / sizeof *words };
+    bool is_dated = words[0] >= 20000101 && words[0] <= 20991231;
+    bool is_padded = file_size > (int64_t)sizeof(header) && words[0] && words[WORDS];
+    for (int at = HEADER_WORDS; at < WORDS; at++)
+        is_padded &= !words[at];
+    return (uint32_t)words[1] < 256 && (is_padded || (is_dated && words[1]));
+}
+
+// Four capitals, and soon a number that has zero bytes in it.
+static bool is_named(const uint8_t *bytes) {
+    for (int at = 0; at < 4; at++)
+        if (bytes[at] < 'A' || bytes[at] > 'Z')
+            return false;
+    return memmem(bytes + 4, 16, "\0", 2);
+}
+
+static stc_status refuse_unknown_header(const stc_reader *file) {
+    int32_t words[sizeof(header) / sizeof(int32_t) + 1] = {0};
+    if (file->size < 3 * (int64_t)sizeof *words)
+        return STC_OK;
+    STC_TRY(stc_reader_read(file, 0, stc_min(file->size, sizeof words), words));
+    STC_REQUIRE(
+        !counts_the_rest(words, file->size) && !is_laid_out_as_a_header(words, file->size) &&
+            !is_named((const uint8_t *)words),
+        "%s seems to have a header that we do not know, which starts with the int32s %d, %d "
+        "and %d; write the tokens alone as uint16, or with llm.c's header",
+        file->path, words[0], words[1], words[2]);
+    return STC_OK;
+}
+
 // Any bytes are uint16s, and text or wider numbers would even pass for tokens of a vocabulary.
 static stc_status refuse_lookalikes(const stc_reader *file) {
     uint8_t bytes[PROBED_BYTES];
@@ -97,6 +140,7 @@ stc_status stc_token_file_examine(const stc_reader *file, stc_packing *out_packi
     }
     STC_TRY(stc_refuse_foreign_numbers(file));
     STC_TRY(refuse_lookalikes(file));
+    STC_TRY(refuse_unknown_header(file));
     STC_REQUIRE(file->size % 2 == 0,
                 "%s is cut off: it ends at byte %" PRId64 ", within a uint16 token; copy it again",
                 file->path, file->size);

@@ -41,7 +41,8 @@ static uint64_t digest_with_a_change_at(int token, int most_blocks) {
     stc_corpus corpus = {0};
     uint64_t digest = 0;
     must_succeed(stc_corpus_open(&corpus, (const char *[]){"a.bin"}, 1, &(stc_dataset_options){0}));
-    must_succeed(stc_corpus_digest(&corpus, most_blocks, &digest));
+    must_succeed(
+        stc_corpus_digest(&corpus, (stc_digest_options){.most_blocks = most_blocks}, &digest));
     stc_corpus_close(&corpus);
     return digest;
 }
@@ -54,4 +55,20 @@ Test(digest, reads_every_block_up_to_its_limit_and_past_that_evenly_spaced_ones)
     for (int block = 0; block < BLOCKS; block++)
         cr_expect_eq(digest_with_a_change_at(block * STC_DIGEST_BLOCK_TOKENS, 3) == unnoticed,
                      block % 2 == 1);
+}
+
+static bool count_down(void *context) {
+    return --*(int *)context > 0;
+}
+
+Test(digest, of_all_tokens_is_the_usual_one_for_small_data_and_can_be_stopped) {
+    put_text("a.txt", "%*s", TOKENS, "a");
+    stc_dataset *dataset = must_open("a.txt", (stc_dataset_options){.tokenizer = byte_tokenizer()});
+    uint64_t digest = 0;
+    must_succeed(stc_dataset_fingerprint_all(dataset, NULL, NULL, &digest));
+    cr_expect_eq(digest, fingerprint_of("a.txt"));
+    int blocks = 3;
+    stc_status status = stc_dataset_fingerprint_all(dataset, count_down, &blocks, &digest);
+    cr_expect(stc_status_code(status) == STC_FAILED && blocks == 0);
+    stc_status_free(status);
 }

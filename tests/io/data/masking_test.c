@@ -41,6 +41,16 @@ Test(masking, a_record_that_is_cut_keeps_its_frame) {
                      "2 5 3 | 2 5 6 3 | 9 8 7 6");
 }
 
+Test(masking, each_part_of_a_record_that_is_split_has_the_frame_once) {
+    put_text("a.jsonl", "{\"text\": \"[CLS] a b c [SEP]\"} {\"input_ids\": [9, 8, 7, 6, 5]}");
+    stc_dataset_options options = masked(4);
+    options.overlong = STC_OVERLONG_SPLIT;
+    cr_expect_str_eq(unmasked_rows_of(must_open("a.jsonl", options)),
+                     "2 5 6 3 | 2 7 3 | 9 8 7 6 | 5");
+    options.row_length = 2;
+    must_refuse(try_to_open("a.jsonl", options), "line 1: a row of 2 tokens has no room");
+}
+
 Test(masking, labels_that_are_given_are_neither_drawn_nor_shifted) {
     put_text("a.jsonl", "{\"input_ids\": [2, 4, 6, 3], \"labels\": [-100, 5, -100, -100]}");
     cr_expect_str_eq(rows_of(must_open("a.jsonl", (stc_dataset_options){.masked = true})),

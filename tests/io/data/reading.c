@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-static stc_dataset *datasets[64];
+static stc_dataset *datasets[128];
 static int dataset_count;
 static stc_tokenizer *bytes, *bpe, *wordpiece;
 
@@ -52,6 +52,18 @@ stc_dataset *must_open(const char *paths, stc_dataset_options options) {
     return datasets[dataset_count - 1];
 }
 
+void put_json(const char *path, const char *json) {
+    char *quoted = scratch_keep(strdup(json));
+    for (char *at; (at = strchr(quoted, '\''));)
+        *at = '"';
+    put_text(path, "%s", quoted);
+}
+
+stc_dataset_options chatting(void) {
+    return (stc_dataset_options){
+        .vocabulary = TOY_BPE_TOKENS, .tokenizer = bpe_tokenizer(), .chat.template_name = "chatml"};
+}
+
 stc_batch batch_of(stc_dataset *dataset, int64_t first, int64_t rows) {
     stc_batch batch;
     must_succeed(stc_dataset_batch(dataset, first, rows, &batch));
@@ -84,6 +96,51 @@ const char *rows_of(stc_dataset *dataset) {
         for (int64_t at = length; at < facts.row_length; at++)
             fputs(targets[at] == STC_IGNORE ? "" : " (scored padding)", stream);
     }
+    fclose(stream);
+    return scratch_keep(text);
+}
+
+const char *rows_in(const char *json) {
+    put_json("a.jsonl", json);
+    return rows_of(must_open("a.jsonl", chatting()));
+}
+
+static void spell_token(FILE *stream, const stc_tokenizer *tokenizer, int32_t id) {
+    if (id < 256)
+        fputc(id, stream);
+    else
+        fputs(stc_tokenizer_spelling(tokenizer, id), stream);
+}
+
+const char *text_of_rows(stc_dataset *dataset, const stc_tokenizer *tokenizer) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    for (int64_t row = 0; row < stc_dataset_describe(dataset).rows; row++) {
+        stc_batch batch = batch_of(dataset, row, 1);
+        const int32_t *inputs = batch.tensors[0].data, *targets = batch.tensors[1].data;
+        int32_t length = *(const int32_t *)batch.tensors[2].data;
+        fputs(row ? " | " : "", stream);
+        bool within = false;
+        for (int32_t at = 0; at <= length; at++) {
+            bool scored = at && targets[at - 1] != STC_IGNORE;
+            fputs(scored == within ? "" : scored ? "[" : "]", stream);
+            within = scored;
+            if (scored || at < length)
+                spell_token(stream, tokenizer, scored ? targets[at - 1] : inputs[at]);
+        }
+        fputs(within ? "]" : "", stream);
+    }
+    fclose(stream);
+    return scratch_keep(text);
+}
+
+const char *joined(const char *const *list) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    for (const char *const *item = list; *item; item++)
+        fprintf(stream, "%s%s", item == list ? "" : " ", *item);
     fclose(stream);
     return scratch_keep(text);
 }

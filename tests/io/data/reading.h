@@ -16,10 +16,25 @@ const stc_tokenizer *wordpiece_tokenizer(void);
 stc_dataset *must_open(const char *paths, stc_dataset_options options);
 stc_status try_to_open(const char *paths, stc_dataset_options options);
 
+// The tests' JSON has ' for ".
+void put_json(const char *path, const char *json);
+
+// The toy BPE, with ChatML.
+stc_dataset_options chatting(void);
+
 stc_batch batch_of(stc_dataset *dataset, int64_t first, int64_t rows);
 
 // Each row's real inputs and their targets, with _ where there is none: "1 2 > 2 _ | 7 > 8".
 const char *rows_of(stc_dataset *dataset);
+
+// The same, of records under chatting().
+const char *rows_in(const char *json);
+
+// Each row as text, with its scored tokens in brackets: "2+2=[4<|endoftext|>] | ...".
+const char *text_of_rows(stc_dataset *dataset, const stc_tokenizer *tokenizer);
+
+// One of the facts' lists, with spaces between.
+const char *joined(const char *const *list);
 
 // All the tokens, as an array or as "1 2 3".
 const int32_t *ids_of(const stc_dataset *dataset);

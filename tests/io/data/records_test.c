@@ -4,24 +4,6 @@
 
 DATA_SUITE(records);
 
-// The tests' JSON has ' for ".
-static void put_json(const char *path, const char *json) {
-    char *quoted = scratch_keep(strdup(json));
-    for (char *at; (at = strchr(quoted, '\''));)
-        *at = '"';
-    put_text(path, "%s", quoted);
-}
-
-static stc_dataset_options chatting(void) {
-    return (stc_dataset_options){
-        .vocabulary = TOY_BPE_TOKENS, .tokenizer = bpe_tokenizer(), .chat.template_name = "chatml"};
-}
-
-static const char *rows_in(const char *json) {
-    put_json("a.jsonl", json);
-    return rows_of(must_open("a.jsonl", chatting()));
-}
-
 Test(records, a_text_is_scored_up_to_one_end_of_text_token) {
     cr_expect_str_eq(rows_in("{'text': 'the'}"), "256 101 > 101 257");
     cr_expect_str_eq(rows_in("{'text': 'the<|endoftext|>'}"), "256 101 > 101 257");
@@ -182,6 +164,20 @@ Test(records, an_overlong_one_is_cut_or_dropped_or_refused) {
     must_refuse(try_to_open("a.jsonl", options), "none is left");
     options = (stc_dataset_options){.positions = 2, .overlong = STC_OVERLONG_ERROR};
     must_refuse(try_to_open("a.jsonl", options), "line 2: the record needs a row of 3 tokens");
+}
+
+Test(records, an_overlong_text_may_go_on_in_further_rows_but_a_reply_is_cut) {
+    put_json("a.jsonl", "{'text': 'abcde'}\n{'prompt': 'ab', 'completion': 'cd'}\n"
+                        "{'input_ids': [1, 2, 3, 4], 'labels': [-100, 2, 3, 4]}");
+    stc_dataset_options options = chatting();
+    options.positions = 2;
+    options.overlong = STC_OVERLONG_SPLIT;
+    stc_dataset *dataset = must_open("a.jsonl", options);
+    cr_expect_str_eq(rows_of(dataset), "97 98 > 98 99 | 99 100 > 100 101 | 101 > 257 | "
+                                       "97 98 > _ 99 | 1 2 > 2 3 | 3 > 4");
+    cr_expect_str_eq(tokens_of(dataset), "97 98 99 100 101 257 97 98 99 1 2 3 4");
+    cr_expect_eq(stc_dataset_describe(dataset).continued.count, 2);
+    cr_expect_str_eq(stc_dataset_describe(dataset).overlong.first, "a.jsonl, line 2");
 }
 
 Test(records, one_with_nothing_to_score_keeps_its_row_and_is_counted) {

@@ -97,6 +97,29 @@ Test(token_file, what_is_no_token_file_is_refused_by_name) {
     must_refuse(try_to_open("a.bin", options), "32 or 64 bits");
 }
 
+Test(token_file, a_header_that_we_do_not_know_is_refused) {
+    static const struct {
+        int32_t words[3];
+        int size;
+    } headers[] = {
+        {{20250101, 1, 0}, 64}, {{0x12345678, 2, 3}, 1024}, {{77, 1, 200}, 12},
+        {{200, 0}, 8},          {{0x534b4f54, 1}, 8},
+    };
+    uint16_t file[512 + 200];
+    for (int index = 0; index < STC_COUNT(headers); index++) {
+        int first = headers[index].size / 2;
+        memset(file, 0, sizeof file);
+        memcpy(file, headers[index].words, sizeof headers[index].words);
+        for (int at = 0; at < 200; at++)
+            file[first + at] = (uint16_t)(1000 + 7 * at);
+        put_bytes("a.bin", file, (size_t)(first + 200) * 2);
+        must_refuse(try_to_open("a.bin", (stc_dataset_options){0}), "a header that we do not know");
+        put_bytes("a.bin", file + first, 400);
+        cr_expect_eq(stc_dataset_describe(must_open("a.bin", (stc_dataset_options){0})).tokens,
+                     200);
+    }
+}
+
 static void put_token_at(const char *path, int64_t index, uint16_t token) {
     int descriptor = open(path, O_WRONLY | O_CREAT, 0600);
     cr_assert_eq(pwrite(descriptor, &token, sizeof token, 2 * index), 2);

@@ -1,0 +1,101 @@
+// Which of a folder's files are taken.
+#include "io/data/reading.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+DATA_SUITE(folder);
+
+// Makes a folder of its own with these files, which have spaces between them, and enters it.
+static void enter_set(const char *names) {
+    static int count;
+    char folder[32];
+    snprintf(folder, sizeof folder, "%sset%d", count ? "../" : "", count);
+    count++;
+    must_succeed(stc_folder_create(folder));
+    cr_assert_eq(chdir(folder), 0);
+    char *rest = scratch_keep(strdup(names));
+    for (const char *name; (name = strtok_r(rest, " ", &rest));)
+        put_text(name, strstr(name, ".json") ? "{\"text\": \"ab\"}" : "abab");
+}
+
+static const char *left_out_of(const char *paths, stc_dataset_options options) {
+    options.tokenizer = byte_tokenizer();
+    const char *const *list = stc_dataset_describe(must_open(paths, options)).left_out;
+    char *text = (char *)joined(list);
+    for (char *dots; (dots = strstr(text, "./"));)
+        memmove(dots, dots + 2, strlen(dots + 2) + 1);
+    return text;
+}
+
+typedef struct example {
+    const char *files, *left_out;
+} example;
+
+static void expect_examples(const example *examples, int count, bool held_out) {
+    for (const example *each = examples; each < examples + count; each++) {
+        enter_set(each->files);
+        cr_expect_str_eq(left_out_of(".", (stc_dataset_options){.held_out = held_out}),
+                         each->left_out, "of %s", each->files);
+    }
+}
+
+Test(folder, notes_and_scripts_are_left_out_unless_they_are_the_data) {
+    static const example examples[] = {
+        {"a.jsonl LICENSE README.md card.md dataset_info.json load.py __MACOSX/a.jsonl",
+         "LICENSE README.md __MACOSX card.md dataset_info.json load.py"},
+        {"train.bin meta.pkl prepare.py readme.md", "meta.pkl prepare.py readme.md"},
+        {"a.txt a.txt~ b.md get.sh slurm-12.out", "a.txt~ get.sh slurm-12.out"},
+        {"a.py b.py c.py d.txt README.md", "README.md"},
+        {"a.jsonl a.md b.md c.md d.md", ""},
+        {"one/README.md two/README.md", ""},
+    };
+    expect_examples(examples, STC_COUNT(examples), false);
+}
+
+Test(folder, training_takes_no_held_out_split) {
+    static const example examples[] = {
+        {"train.jsonl validation.jsonl test.jsonl", "test.jsonl validation.jsonl"},
+        {"data/train-00000-of-00002.jsonl data/dev1.jsonl", "data/dev1.jsonl"},
+        {"train/a.txt eval/a.txt train/Test.txt", "eval/a.txt train/Test.txt"},
+        {"train_test_split/my_training.txt train_test_split/my.val.txt",
+         "train_test_split/my.val.txt"},
+        {"all.jsonl train.jsonl test.jsonl", "all.jsonl test.jsonl"},
+        {"chats.jsonl test.jsonl", "test.jsonl"},
+        {"train.jsonl more.jsonl", ""},
+        {"contest.txt latest.txt", ""},
+        {"a.txt b.txt c.txt d.txt the_test.txt training_day.txt test.txt", "test.txt"},
+        {"test-1.jsonl test-2.jsonl", ""},
+    };
+    expect_examples(examples, STC_COUNT(examples), false);
+    enter_set("dev.jsonl test.jsonl");
+    must_refuse(try_to_open(".", (stc_dataset_options){0}), "but none for training");
+}
+
+Test(folder, scoring_takes_the_validation_split_or_else_the_test_split) {
+    static const example examples[] = {
+        {"train.jsonl valid.jsonl test.jsonl", "test.jsonl train.jsonl"},
+        {"chats.jsonl test.jsonl README", "README chats.jsonl"},
+        {"a.jsonl b.jsonl", ""},
+    };
+    expect_examples(examples, STC_COUNT(examples), true);
+}
+
+Test(folder, what_is_named_is_taken_whatever_its_name) {
+    enter_set("set/train.jsonl set/test/a.jsonl set/README.md");
+    cr_expect_str_eq(left_out_of("set set/README.md", (stc_dataset_options){0}),
+                     "set/test/a.jsonl");
+    cr_expect_str_eq(left_out_of("set set/test", (stc_dataset_options){0}), "set/README.md");
+}
+
+Test(folder, files_that_are_held_out_are_left_out_however_they_are_spelled) {
+    enter_set("set/a.jsonl set/b.jsonl");
+    cr_assert_eq(symlink("set/b.jsonl", "link.jsonl"), 0);
+    stc_dataset_options options = {.tokenizer = byte_tokenizer(),
+                                   .held_out_paths = (const char *[]){"link.jsonl"},
+                                   .held_out_path_count = 1};
+    cr_expect_str_eq(left_out_of("set", options), "set/b.jsonl");
+    cr_expect_str_eq(left_out_of("set/a.jsonl set/b.jsonl", options), "set/b.jsonl");
+    cr_expect_not(stc_dataset_describe(must_open("set", options)).is_also_held_out);
+    cr_expect(stc_dataset_describe(must_open("set/b.jsonl", options)).is_also_held_out);
+}
