@@ -1,8 +1,9 @@
 #include "data.h"
 
 #include "agreement.h"
+#include "composition.h"
 #include "console.h"
-#include "outputs.h"
+#include "own_files.h"
 #include "paths.h"
 #include "progress.h"
 #include "spelling.h"
@@ -10,8 +11,11 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { MOST_NAMED = 32 };
 
 static const double seconds_for_first_batches = 0.25;
 
@@ -128,8 +132,37 @@ stc_status data_check_start(const job *j, const char *flag, stc_dataset *dataset
     return team_settle(j->world, stc_status_wrap(status, "%s", flag));
 }
 
+// As "a, b and 3 more".
+static stc_status print_list(FILE *out, const void *subject) {
+    const char *const *names = subject;
+    int64_t count = 0;
+    for (; names[count]; count++)
+        if (count < MOST_NAMED)
+            fprintf(out, "%s%s", count ? ", " : "", names[count]);
+    if (count > MOST_NAMED)
+        fprintf(out, " and %s more", spell_count(count - MOST_NAMED).text);
+    return STC_OK;
+}
+
+static void note_list(const char *flag, const char *verb, const char *const *names) {
+    composition list = {0};
+    stc_status status = *names ? composition_make(print_list, names, &list) : STC_OK;
+    if (*names)
+        console_note("%s: %s %s", flag, verb, status ? *names : list.text);
+    stc_status_free(status);
+    free(list.text);
+}
+
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
+    note_list(flag, "left out", facts.left_out);
+    note_list(flag, "ignored", facts.ignored_keys);
+    if (facts.is_also_held_out)
+        console_warn("%s: every file is in --val-data too, so its loss is not a held-out one",
+                     flag);
+    if (facts.continued.count)
+        console_note("%s: split %s that did not fit in a row, first at %s", flag,
+                     spell_amount(facts.continued.count, "record").text, facts.continued.first);
     bool dropped = strcmp(s->overlong, "drop") == 0;
     if (facts.overlong.count)
         console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len and "
@@ -140,9 +173,9 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) 
         console_warn("%s: found no token to score in %s, first at %s", flag,
                      spell_amount(facts.unscored.count, "record").text, facts.unscored.first);
     if (facts.records && facts.records < facts.rows)
-        console_warn("%s: beside %s, there are %s from text or token files, such as a README", flag,
-                     spell_amount(facts.records, "record").text,
-                     spell_amount(facts.rows - facts.records, "row").text);
+        console_note("%s: %s from records, and %s from text or token files", flag,
+                     spell_amount(facts.records, "row").text,
+                     spell_count(facts.rows - facts.records).text);
     if (facts.unchecked_tokens)
         console_note("%s: %s will be held against the vocabulary only as they are read", flag,
                      spell_amount(facts.unchecked_tokens, "token").text);

@@ -38,7 +38,7 @@ static const option options[] = {
      "for fresh weights, shuffling, masking, dropout and sampling", .initial = "0", NOT_NEGATIVE},
 
     {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
-     "text, .jsonl or .json records, or .bin tokens: a file, several, or a folder",
+     "text, records in JSON, CSV or TSV, or .bin tokens: a file, several, or a folder",
      .heading = "Data"},
     {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
      "what to encode, in place of --data"},
@@ -50,7 +50,8 @@ static const option options[] = {
      "the most input tokens in a row", BETWEEN(1, 1 << 24),
      .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit"},
     {"overlong", SETS(overlong, CHOICE), FOR_ROWS, "WHAT",
-     "for records longer than that", .initial = "cut", .choices = "cut drop error"},
+     "for longer records, of which only a text can be split, and others are then cut",
+     .initial = "split", .choices = "split cut drop error"},
     {"batch-size", SETS(batch_size, INTEGER), FOR_DATA, "N",
      "rows in a step", .initial = "16", BETWEEN(1, 1 << 20)},
     {"no-shuffle", SETS(no_shuffle, FLAG), FOR_TRAIN, NULL,

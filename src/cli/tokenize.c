@@ -1,11 +1,10 @@
-#include "console.h"
 #include "data.h"
+#include "output.h"
 #include "paths.h"
 #include "prompt.h"
 #include "results.h"
 #include "rows.h"
 #include "signals.h"
-#include "source.h"
 #include "spelling.h"
 
 enum { PRINTED_TOKENS = 4096 };
@@ -19,14 +18,14 @@ static stc_status check_combinations(const settings *s) {
     if ((s->chat || s->system) && s->data.count)
         return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
                         s->chat ? "chat" : "system");
-    return s->out ? path_check_file("--out", s->out, "tokens.bin", s) : STC_OK;
+    return s->out ? output_check("--out", s->out, OUTPUT_TOKENS, s) : STC_OK;
 }
 
 // With no --model there is none, and so no limit on the tokens or the rows.
 static stc_status open_tokenizer(job *j, settings *s) {
     if (GIVEN(s, model))
         return job_open(j, s, (stc_language_model_options){.without_weights = true});
-    return source_open_tokenizer(j->world, s->tokenizer ? s->tokenizer : "bytes", &j->tokenizer);
+    return job_open_tokenizer(j, s);
 }
 
 static stc_status tokenize_text(const job *j, const settings *s) {
@@ -77,9 +76,10 @@ static stc_status report_as_json(const settings *s, stc_dataset *dataset, int64_
 static stc_status write_tokens(const settings *s, const stc_dataset *dataset) {
     stc_record_tally labelled = stc_dataset_describe(dataset).labelled;
     if (labelled.count)
-        console_warn("a token file scores every token, unlike %s, first at %s; to keep that, train "
-                     "on the records themselves",
-                     spell_amount(labelled.count, "record").text, labelled.first);
+        return stc_fail(STC_INVALID,
+                        "--out: a token file scores every token, unlike %s, first at %s; train "
+                        "on the records themselves",
+                        spell_amount(labelled.count, "record").text, labelled.first);
     signals_defer(); // so that no part of a file is left behind
     signals_ignore_failed_writes();
     STC_TRY(stc_folder_create(path_parent(s->out).text));
@@ -89,15 +89,15 @@ static stc_status write_tokens(const settings *s, const stc_dataset *dataset) {
 static stc_status report(const job *j, const settings *s, stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     int64_t shown = s->show < facts.rows ? s->show : facts.rows;
-    data_warn("--data", s, dataset);
     if (s->out)
         STC_TRY(write_tokens(s, dataset));
+    data_warn("--data", s, dataset);
     if (s->json)
         return report_as_json(s, dataset, shown);
     STC_TRY(rows_print(j, dataset, shown));
     printf("tokens  %s\n", spell_count(facts.tokens).text);
     if (s->out)
-        printf("file    %s\n", s->out);
+        result_printf("file    %s\n", s->out);
     else
         printf("rows    %s of up to %s\n", spell_count(facts.rows).text,
                spell_amount(facts.row_length, "token").text);

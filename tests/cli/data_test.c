@@ -99,7 +99,7 @@ Test(data, token_files_train_as_their_text_does) {
 Test(data, overlong_records_are_counted_aloud_or_refused) {
     put_ragged_records();
     const char *run = "train --model config.json --data notes.jsonl --steps 1";
-    outcome ended = stagecoach("%s --out cut", run);
+    outcome ended = stagecoach("%s --overlong cut --out cut", run);
     cr_expect(strstr(ended.err, "cut 9 records that did not fit in a row, first at notes.jsonl, "
                                 "line 3"),
               "%s", ended.err);

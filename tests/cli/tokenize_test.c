@@ -52,8 +52,9 @@ Test(tokenize, shown_rows_have_their_scored_tokens_marked) {
     cr_expect_str_eq(scratch_keep(json_dumps(value_at(shown, "shown"), 0)),
                      "[{\"input_ids\": [50, 43, 50, 61, 52], "
                      "\"targets\": [-100, -100, -100, 52, 257]}]");
-    cr_expect(strstr(stagecoach("tokenize --tokenizer bpe --data a.jsonl --out a.bin").err,
-                     "a token file scores every token"));
+    must_fail(stagecoach("tokenize --tokenizer bpe --data a.jsonl --out a.bin"), 2,
+              "a token file scores every token");
+    cr_expect_not(exists("a.bin"));
 }
 
 Test(tokenize, a_model_brings_its_tokenizer_and_its_limits) {

@@ -21,7 +21,7 @@ Test(usage, help_lists_the_options_that_apply_within_eighty_columns) {
     static const char *const commands[][3] = {
         {"train", "(default: cosine)", "--prompt"}, {"eval", "--batch-size N", "--lr"},
         {"generate", "--top-p P", "--data"},        {"tokenize", "--show N", "--pp"},
-        {"download", "OWNER/NAME", "--model"},      {"devices", "--json", "--model"},
+        {"download", "[OWNER/]NAME", "--model"},    {"devices", "--json", "--model"},
         {"schedule", "--costs F,I,W", "--model"}};
     for (int index = 0; index < STC_COUNT(commands); index++) {
         const char *help = stagecoach("%s --help", commands[index][0]).out;

@@ -1,9 +1,10 @@
-#include "outputs.h"
+#include "own_files.h"
 
 #include "checkpoints.h"
+#include "output.h"
 #include "paths.h"
 
-#include <stdio.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,30 +28,19 @@ static bool holds_a_model(const char *folder) {
 }
 
 static bool is_part_of_a_run(const char *path) {
-    static const char *const names[] = {"metrics.jsonl", "summary.json", "report.html", "model",
+    static const char *const names[] = {"metrics.jsonl*", "summary.json", "report.html", "model",
                                         CHECKPOINTS_NAME};
     const char *slash = strrchr(path, '/');
     for (int index = 0; index < STC_COUNT(names); index++)
-        if (strcmp(slash ? slash + 1 : path, names[index]) == 0)
+        if (fnmatch(names[index], slash ? slash + 1 : path, 0) == 0)
             return holds_a_run(path_parent(path).text);
     return false;
 }
 
-// By its first bytes, since it may be of another run, or of an earlier start of this one.
-static bool is_trace(const char *path) {
-    static const char start[] = "{\"displayTimeUnit\":\"ms\",\"otherData\":";
-    char found[sizeof start] = "";
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return false;
-    bool is_whole = fread(found, sizeof found - 1, 1, file);
-    fclose(file);
-    return is_whole && strcmp(found, start) == 0;
-}
-
+// A trace is known by its contents, since it may be of another run or of an earlier start.
 bool path_is_output(const char *path, const settings *s) {
     stc_path_kind kind = stc_path_look(path);
-    if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && is_trace(path)))
+    if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && output_is_ours(path, OUTPUT_TRACE)))
         return true;
     return kind == STC_PATH_FOLDER && ((s->out && path_is_same_place(path, s->out)) ||
                                        holds_a_run(path) || holds_a_model(path));

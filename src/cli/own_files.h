@@ -1,6 +1,6 @@
 // Knows what the command itself wrote, which a folder of data may come to hold.
-#ifndef STC_CLI_OUTPUTS_H
-#define STC_CLI_OUTPUTS_H
+#ifndef STC_CLI_OWN_FILES_H
+#define STC_CLI_OWN_FILES_H
 
 #include "options.h"
 
