@@ -76,9 +76,13 @@ stc_status disk_room_check(const job *j, const settings *s, int64_t steps_taken)
              spell_size(l.step_bytes).text, s->keep);
     if (peak_bytes(l, saves) > for_steps.free_bytes)
         return refuse(checkpoints.text, peak_bytes(l, saves), for_steps, steps.text);
-    if (saves > 0 && s->save_every.seconds > 0 && peak_bytes(l, INFINITY) > for_steps.free_bytes)
+
+    // The best step outlives --keep, and saves by the clock cannot be counted beforehand.
+    l.vacancies += GIVEN(s, eval_every);
+    double most = peak_bytes(l, saves > 0 && s->save_every.seconds > 0 ? INFINITY : saves);
+    if (most > for_steps.free_bytes)
         console_warn("the disk of %s has %s free, but a long run will need %s for %s",
-                     checkpoints.text, spell_size(for_steps.free_bytes).text,
-                     spell_size(peak_bytes(l, INFINITY)).text, steps.text);
+                     checkpoints.text, spell_size(for_steps.free_bytes).text, spell_size(most).text,
+                     steps.text);
     return STC_OK;
 }

@@ -10,7 +10,9 @@
 static stc_status prepare(job *j, settings *s, stc_dataset **out_data) {
     STC_TRY(data_check_paths(j, s));
     STC_TRY(job_open(j, s, (stc_language_model_options){0}));
-    STC_TRY(data_open(j, s, "--data", s->data, false, out_data));
+    stc_dataset_options options = data_options(j, s);
+    options.held_out = true;
+    STC_TRY(data_open_with(j, "--data", s->data, options, out_data));
     data_adopt(j, s, *out_data);
     STC_TRY(data_check_start(j, "--data", *out_data, 0, s->batch_size, INT64_MAX));
     int64_t rows = score_batch_rows(*out_data, s->batch_size, 0);

@@ -119,9 +119,6 @@ static stc_status inherit_if_ours(settings *s, const stc_saved *saved) {
 }
 
 static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved *saved) {
-    if (path_lies_within(path_nearest(s->out).text, stc_saved_path(saved)))
-        return stc_fail(STC_INVALID, "--out %s lies within the step itself; choose another folder",
-                        s->out);
     STC_TRY(team_settle(world, team_leads(world) ? check_attachments(s, saved) : STC_OK));
     STC_TRY(inherit_if_ours(s, saved));
     signals_ignore_failed_writes();
@@ -129,7 +126,7 @@ static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved
     if (s->json)
         return result_print(json_pack("{sI so}", "step", (json_int_t)stc_saved_step(saved),
                                       "folder", result_string(s->out)));
-    printf("step   %" PRId64 "\nmodel  %s\n", stc_saved_step(saved), s->out);
+    result_printf("step   %" PRId64 "\nmodel  %s\n", stc_saved_step(saved), s->out);
     return STC_OK;
 }
 

@@ -21,6 +21,10 @@ typedef struct stc_architecture {
     // store the same tensor. The other does not count where it is a parameter itself.
     const char *const *aliases;
 
+    // Two parameters that are one in transformers 4, or NULL. Where a model has both, it runs only
+    // the second, so an export gives the first those values too.
+    const char *twins[2];
+
     // Reads `config`, adds the parameters and layers to `model`, sets `vocabulary`, `positions` and
     // `masked`, and settles the cache's sizes. Errors stay in the config and the model.
     void (*build)(stc_language_model *language_model);

@@ -208,5 +208,6 @@ const stc_architecture stc_bert = {
         "cls.predictions.bias", "cls.predictions.decoder.bias",
         NULL},
     // clang-format on
+    .twins = {"cls.predictions.bias", "cls.predictions.decoder.bias"},
     .build = build,
 };

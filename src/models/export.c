@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #define DEFAULT_SHARD_BYTES INT64_C(5000000000)
 
@@ -18,14 +19,24 @@ typedef struct exporter {
 } exporter;
 
 static stc_status settle(void *context, stc_status status) {
-    const stc_weight_source *source = context;
+    const stc_weight_source *source = &((const exporter *)context)->weights;
     return source->settle ? source->settle(source->context, status) : status;
+}
+
+static const stc_parameter_info *values_for(const stc_language_model *source,
+                                            const stc_parameter_info *info) {
+    const char *const *twins = stc_architecture_named(source->family)->twins;
+    if (!twins[0] || strcmp(info->name, twins[0]) != 0)
+        return info;
+    stc_parameter twin = stc_model_find_parameter(source->model, twins[1]);
+    return twin.id ? stc_model_parameter(source->model, twin) : info;
 }
 
 static stc_status read_finite(void *context, const stc_parameter_info *info, int64_t first,
                               int64_t count, void *out_data) {
-    const stc_weight_source *source = context;
-    STC_TRY(source->read(source->context, info, first, count, out_data));
+    const exporter *e = context;
+    info = values_for(e->source, info);
+    STC_TRY(e->weights.read(e->weights.context, info, first, count, out_data));
     const float *weights = out_data;
     bool finite = true;
     for (int64_t at = 0; at < count; at++)
@@ -46,7 +57,7 @@ static stc_status write_weights(exporter *e, const char *path) {
                                        .replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype,
                                        .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
-    stc_weight_source finite = {.read = read_finite, .context = &e->weights, .settle = settle};
+    stc_weight_source finite = {.read = read_finite, .context = e, .settle = settle};
     return stc_safetensors_write(path, e->source->model, finite, &options);
 }
 
@@ -178,7 +189,7 @@ static stc_status export_to(exporter *e, const char *folder) {
     bool begun = !status;
     if (begun)
         status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
-    status = settle(&e->weights, status);
+    status = settle(e, status);
     if (!status)
         status = write_weights(e, path.text);
     if (!status)
@@ -191,7 +202,7 @@ static stc_status export_to(exporter *e, const char *folder) {
 }
 
 static stc_status read_along(exporter *e) {
-    STC_TRY(settle(&e->weights, STC_OK));
+    STC_TRY(settle(e, STC_OK));
     return write_weights(e, NULL);
 }
 
@@ -208,5 +219,5 @@ stc_status stc_language_model_export(const stc_language_model *language_model, s
         e.options.replace_dtype = true;
         e.options.dtype = STC_F32;
     }
-    return settle(&e.weights, folder ? export_to(&e, folder) : read_along(&e));
+    return settle(&e, folder ? export_to(&e, folder) : read_along(&e));
 }

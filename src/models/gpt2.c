@@ -149,9 +149,13 @@ static void build(stc_language_model *language_model) {
     stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
 }
 
-// llama.cpp's converter reads these, under these names and with no defaults.
 static stc_status export_config(stc_config *config) {
     gpt2 c = read_config(config);
+    // The default attention of transformers 4 ignores both settings of the scale.
+    if (c.scale_by_depth || !c.scale_by_head_width)
+        stc_config_set(config, "_attn_implementation", "\"eager\"");
+
+    // llama.cpp's converter reads these, under these names and with no defaults.
     stc_write_size(config, "n_ctx", c.positions);
     stc_write_size(config, "n_embd", c.width);
     stc_write_size(config, "n_head", c.heads);
