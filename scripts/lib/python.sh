@@ -23,3 +23,17 @@ use_python_packages() {
     fi
     PATH=$venv/bin:$PATH
 }
+
+# Installs transformers 4 into a folder of its own, which $TRANSFORMERS_4 then names. On the
+# PYTHONPATH it hides version 5, and shares the environment's PyTorch. Call use_python_packages first.
+use_transformers_4() {
+    local pins=scripts/requirements-transformers-4.txt
+    export TRANSFORMERS_4=${XDG_CACHE_HOME:-$HOME/.cache}/stagecoach/transformers-4
+    if ! cmp --silent "$pins" "$TRANSFORMERS_4/requirements.txt"; then
+        say "Installing $pins into $TRANSFORMERS_4"
+        rm -rf "$TRANSFORMERS_4"
+        python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+            --target "$TRANSFORMERS_4" --requirement "$pins" >&2
+        cp "$pins" "$TRANSFORMERS_4/requirements.txt"
+    fi
+}

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import consumer
 import reference
 import stagecoach_command
+import versions
 from recipes import Recipe
 from reference import Row
+from specimens import copy_decoder_bias
 from stagecoach_command import Options, TrainingRun
 from tolerances import LOSS_TOLERANCE, NORM_TOLERANCE, scalar_distance, weight_distances, worst
 
@@ -34,12 +37,14 @@ def compare_training(
     model = reference.load(start, surplus_allowed=True)
     before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
     steps = reference.train(model, rows, recipe)
+    copy_decoder_bias(model)
     for metric, tolerance in (("loss", LOSS_TOLERANCE), ("grad_norm", NORM_TOLERANCE)):
         found = [step[metric] for step in ours.steps]
         expected = [getattr(step, metric) for step in steps]
         yield within_limit(f"{name}: {metric}", scalar_distance(found, expected, tolerance))
 
-    distances = weight_distances(reference.load(ours.model), model, before, recipe.steps)
+    exported = reference.load(ours.model, surplus_allowed=True)
+    distances = weight_distances(exported, model, before, recipe.steps)
     farthest = max(distances, key=distances.__getitem__)
     yield within_limit(f"{name}: weights", worst([*distances.values()]), f"in {farthest}")
 
@@ -50,6 +55,19 @@ def compare_evaluation(options: Options, start: Path, rows: Sequence[Row]) -> It
     loss = reference.mean_loss(model, rows).item()
     yield within_limit("eval: loss", scalar_distance([ours["loss"]], [loss], LOSS_TOLERANCE))
     yield equal("eval: tokens", ours["tokens"], reference.count_targets(model, rows))
+
+
+def compare_export(name: str, export: Path) -> Iterator[Check]:
+    """From a text to its loss, with nothing but the export's own files."""
+    text = "The night mail,\n\n12 miles"
+    ids = stagecoach_command.run("tokenize", {"model": export, "text": text}).report["ids"]
+    data = reference.write_records(export.parent / "text.jsonl", [Row(ids, ids)])
+    options = {"model": export, "data": data, "device": "cpu", "pp": 1}
+    loss = stagecoach_command.run("eval", options).report["loss"]
+    for version, theirs in versions.ask(consumer.score_text, export, text):
+        yield equal(f"{name}: ids in {version}", ids, theirs["ids"])
+        distance = scalar_distance([loss], [theirs["loss"]], LOSS_TOLERANCE)
+        yield within_limit(f"{name}: loss in {version}", distance)
 
 
 def continue_greedily(options: Options, prompt: str, count: int) -> list[int]:

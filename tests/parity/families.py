@@ -7,12 +7,22 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+import consumer
 import reference
 import stagecoach_command
-from checks import Check, compare_evaluation, compare_training, continue_greedily, equal
+import versions
+from checks import (
+    Check,
+    compare_evaluation,
+    compare_export,
+    compare_training,
+    continue_greedily,
+    equal,
+)
 from recipes import BATCHES, RECIPES, Recipe
 from reference import NOT_SCORED, Row
 from specimens import PADDING, POSITIONS, VOCABULARY, Specimen, byte_pairs
@@ -21,6 +31,7 @@ from stagecoach_command import Options, TrainingRun
 SGD = replace(RECIPES["plain SGD"], steps=3)
 ADAMW = replace(RECIPES["AdamW, clipped"], steps=3, warmup_steps=1)
 FROZEN = replace(ADAMW, freeze="*.0.*")  # the first block, which gradients must still cross
+AMENDED = ("config.json", "tokenizer_config.json")  # the files that an export may change
 
 
 def ragged_rows() -> list[Row]:
@@ -64,15 +75,15 @@ class Comparison:
         )
 
     def compare(self, name: str, recipe: Recipe, changes: Options) -> Iterator[Check]:
-        ours = self.train(name, {**recipe.options(), "export-dtype": "fp32", **changes})
+        ours = self.train(name, {**recipe.options(), **changes})
         return compare_training(name, ours, self.start, self.rows, recipe)
 
     def compare_round_trip(self) -> Iterator[Check]:
         """With a rate of 0, what goes in must come out."""
         export = self.train("round trip", {"steps": 1, "lr": 0}).model
-        reference.load(export)
+        reference.load(export, surplus_allowed=self.specimen.kind.endswith("PreTraining"))
         kept = {
-            name: tensor
+            name: tensor.float()
             for name, tensor in stored_tensors(self.start).items()
             if not any(fnmatchcase(name, glob) for glob in self.specimen.dropped)
         }
@@ -80,11 +91,13 @@ class Comparison:
 
         config = json.loads((export / "config.json").read_text())
         changed = {key for key in self.config if config.get(key, ...) != self.config[key]}
-        yield equal("export: config", changed - {"architectures"}, set())
+        yield equal("export: config", changed - {"architectures", "dtype", "torch_dtype"}, set())
+        for version, missing in versions.ask(consumer.missing_weights, export, self.specimen.kind):
+            yield equal(f"export: missing in {version}", missing, [])
 
         def other_files(folder: Path) -> dict[str, bytes]:
             others = [path for path in folder.iterdir() if not path.name.startswith("model")]
-            return {path.name: path.read_bytes() for path in others if path.name != "config.json"}
+            return {path.name: path.read_bytes() for path in others if path.name not in AMENDED}
 
         yield equal("export: other files", other_files(export), other_files(self.start))
 
@@ -92,7 +105,8 @@ class Comparison:
         """An export in the source's dtype is what PyTorch makes of the one in fp32."""
         exact = stored_tensors(self.folder / "SGD/model")
         rounded = {name: tensor.to(self.specimen.dtype) for name, tensor in exact.items()}
-        ours = stored_tensors(self.train("rounded", SGD.options()).model)
+        narrowed = {"export-dtype": "bf16" if self.specimen.dtype == torch.bfloat16 else "fp16"}
+        ours = stored_tensors(self.train("rounded", {**SGD.options(), **narrowed}).model)
         return equal("export: rounding", differing(ours, rounded), [])
 
     def compare_generation(self) -> Check:
@@ -108,6 +122,7 @@ class Comparison:
     def checks(self) -> Iterator[Check]:
         yield from compare_evaluation({**self.options, **self.data}, self.start, self.rows)
         yield from self.compare("SGD", SGD, {})
+        yield from compare_export("export", self.folder / "SGD/model")
         yield from self.compare("AdamW", ADAMW, {"shard": "full", "max-shard-size": "40KB"})
         yield from self.compare("frozen", FROZEN, {})
         yield from self.compare_round_trip()

@@ -7,7 +7,14 @@ from pathlib import Path
 
 import reference
 import stagecoach_command
-from checks import Check, compare_evaluation, compare_training, continue_greedily, equal
+from checks import (
+    Check,
+    compare_evaluation,
+    compare_export,
+    compare_training,
+    continue_greedily,
+    equal,
+)
 from recipes import BATCHES, RECIPES, Recipe
 from stagecoach_command import Options
 
@@ -68,6 +75,7 @@ class Comparison:
         yield self.check_that_a_mistake_shows()
         yield from compare_evaluation({**self.options, **self.data}, self.start, self.rows)
         yield self.compare_generation()
+        yield from compare_export("export", self.start)
 
 
 def checks(folder: Path, *, tied: bool) -> Iterator[Check]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 import transformers
 
+import exports
 import families
 import fresh
 import real
@@ -27,7 +28,7 @@ Group = Callable[[Path], Iterator[Check]]
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/parity", description=__doc__)
     parser.add_argument(
-        "--real", action="store_true", help="compare on published weights, about 1.3 GB, instead"
+        "--real", action="store_true", help="compare on published weights, about 1.7 GB, instead"
     )
     parser.add_argument(
         "--corpus", type=Path, help="a UTF-8 text to tokenize and to fine-tune on; the docs"
@@ -48,11 +49,23 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
     if options.real:
         files = [options.corpus] if options.corpus else sorted(DOCS.glob("*.md"))
         text = "".join(file.read_text() for file in files)
-        return {name: partial(real.checks, name=name, text=text) for name in real.MODELS}
+        return {
+            **{name: partial(real.checks, name=name, text=text) for name in real.MODELS},
+            "exports: SmolLM2 on 48 chats": real.held_out_checks,
+            "exports: distilgpt2 learns chatml": real.reply_checks,
+        }
     return {
         "fresh weights, tied": partial(fresh.checks, tied=True),
         "fresh weights, untied": partial(fresh.checks, tied=False),
         **{name: partial(families.checks, specimen=each) for name, each in SPECIMENS.items()},
+        "exports: held-out loss of a BF16 model": exports.held_out_checks,
+        "exports: GPT-2 learns chatml": partial(
+            exports.reply_checks, specimen=SPECIMENS["GPT-2"], template="chatml"
+        ),
+        "exports: an untied Llama learns llama3": partial(
+            exports.reply_checks, specimen=SPECIMENS["Llama 3, rope_parameters"], template="llama3"
+        ),
+        "exports: tokenizers": exports.tokenizer_checks,
         "tokens": partial(compare_tokens, corpus=options.corpus),
     }
 

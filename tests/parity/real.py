@@ -9,6 +9,7 @@ import huggingface_hub
 import torch
 from transformers import PreTrainedTokenizerFast
 
+import exports
 import reference
 import stagecoach_command
 from checks import Check, continue_greedily, equal
@@ -102,3 +103,12 @@ class Comparison:
 
 def checks(folder: Path, name: str, text: str) -> Iterator[Check]:
     return Comparison(folder, name, text).checks()
+
+
+def held_out_checks(folder: Path) -> Iterator[Check]:
+    return exports.compare_held_out(folder, "HuggingFaceTB/SmolLM2-135M-Instruct", {})
+
+
+def reply_checks(folder: Path) -> Iterator[Check]:
+    options = {"steps": 40, "lr": 1e-4}
+    return exports.compare_replies(folder, "distilbert/distilgpt2", "chatml", options)

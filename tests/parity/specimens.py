@@ -38,10 +38,11 @@ class Specimen:
         torch.manual_seed(0)
         kind = getattr(transformers, self.kind)
         tokens = {"vocab_size": VOCABULARY, "bos_token_id": None, "eos_token_id": None}
-        model = kind(kind.config_class(**tokens, **json.loads(json.dumps(self.settings))))
+        model = kind(kind.config_class(**tokens | json.loads(json.dumps(self.settings))))
         # Fresh biases are 0, fresh gains are 1, and fresh attention is even.
         for parameter in model.parameters():
             parameter.data += 0.1 * torch.randn_like(parameter)
+        copy_decoder_bias(model)
         model.to(self.dtype).save_pretrained(folder, max_shard_size="60KB" if self.split else "1GB")
         save_tokenizer(folder)
 
@@ -51,6 +52,13 @@ class Specimen:
         if self.respell_tensors:
             tensors = self.respell_tensors(load_file(weights))
             save_file({name: tensors[name].clone() for name in tensors}, weights, {"format": "pt"})
+
+
+def copy_decoder_bias(model: torch.nn.Module) -> None:
+    """Version 5 leaves an untied BERT's other bias unused, and version 4 has one for both."""
+    weights = dict(model.named_parameters())
+    if "cls.predictions.decoder.bias" in weights and "cls.predictions.bias" in weights:
+        weights["cls.predictions.bias"].data.copy_(weights["cls.predictions.decoder.bias"])
 
 
 def byte_pairs() -> Tokenizer:
@@ -122,6 +130,10 @@ def as_first_bert(tensors: Tensors) -> Tensors:
 
 def with_stored_head(tensors: Tensors) -> Tensors:
     return tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}
+
+
+def with_only_the_head(tensors: Tensors) -> Tensors:
+    return {name.replace("model.embed_tokens", "lm_head"): each for name, each in tensors.items()}
 
 
 # ---- The specimens ----
@@ -200,11 +212,12 @@ SPECIMENS = {
         respell_config=before_version_5,
     ),
     "Qwen2, rope_parameters, split": Specimen("Qwen2ForCausalLM", LLAMA, split=True),
-    "Qwen2.5, rope_theta, tied, BF16": Specimen(
+    "Qwen2.5, rope_theta, tied and stored as the head, BF16": Specimen(
         "Qwen2ForCausalLM",
         {**LLAMA, **TIED},
         torch.bfloat16,
         respell_config=lambda config: before_version_5(config) | {"sliding_window": 4},
+        respell_tensors=with_only_the_head,
     ),
     "Qwen3, rope_parameters": Specimen("Qwen3ForCausalLM", {**LLAMA, "head_dim": 10}),
     "Qwen3, rope_theta, tied head stored, BF16": Specimen(
@@ -221,7 +234,7 @@ SPECIMENS = {
         BERT,
         respell_config=only_sizes,
         respell_tensors=as_first_bert,
-        dropped=("bert.pooler.*", "cls.seq_relationship.*", "*.position_ids"),
+        dropped=("*.position_ids",),
     ),
     "BERT, untied, split F16": Specimen("BertForMaskedLM", UNUSUAL_BERT, torch.float16, split=True),
 }
