@@ -2,6 +2,9 @@
 #include "results.h"
 #include "source.h"
 
+#include <string.h>
+#include <unistd.h>
+
 static stc_status run(settings *s, stc_group *world) {
     (void)world;
     if (!s->operand)
@@ -12,7 +15,11 @@ static stc_status run(settings *s, stc_group *world) {
     STC_TRY(source_fetch(NULL, s->operand, STC_HUB_EVERYTHING, &folder));
     if (s->json)
         return result_print(json_pack("{so}", "folder", result_string(folder.text)));
-    puts(folder.text);
+    if (isatty(STDOUT_FILENO))
+        result_print_text(folder.text, strlen(folder.text));
+    else
+        fputs(folder.text, stdout); // a script needs the path's own bytes, UTF-8 or not
+    putchar('\n');
     return STC_OK;
 }
 

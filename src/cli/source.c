@@ -3,11 +3,57 @@
 #include "console.h"
 #include "progress.h"
 #include "spelling.h"
+#include "team.h"
+
+#include <stagecoach/consensus.h>
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
-// ---- The hub ----
+// ---- Commits ----
+
+// A branch may move at any time, so the commit that a name first stood for is kept. A command has
+// two names at most: the model's and the tokenizer's.
+static struct {
+    char name[512];
+    char commit[48];
+} resolved[2];
+
+static const char *commit_of(const char *name) {
+    for (size_t index = 0; index < sizeof resolved / sizeof *resolved; index++)
+        if (*name && strcmp(resolved[index].name, name) == 0)
+            return resolved[index].commit;
+    return NULL;
+}
+
+static void note_commit(const char *name, const char *snapshot_folder) {
+    int index = resolved[0].name[0] ? 1 : 0;
+    if (commit_of(name))
+        return;
+    snprintf(resolved[index].name, sizeof resolved[index].name, "%s", name);
+    snprintf(resolved[index].commit, sizeof resolved[index].commit, "%s",
+             strrchr(snapshot_folder, '/') + 1);
+}
+
+stc_status source_open_in_turns(stc_group *world, const settings *s,
+                                stc_status (*open)(void *context), void *context) {
+    static const char what[] = "opening the model";
+    bool names_the_hub =
+        stc_hub_is_name(s->model) || (s->tokenizer && stc_hub_is_name(s->tokenizer));
+    STC_TRY(team_vote(world, what, &names_the_hub));
+    if (!world || !names_the_hub)
+        return stc_group_run_patiently(world, what, open, context);
+
+    STC_TRY(team_leave_to_leader(world, what, open, context));
+    STC_TRY(stc_group_share(world, "the commits on the hub", resolved, sizeof resolved));
+    bool leads_machine = stc_group_local_rank(world) == 0;
+    STC_TRY(stc_group_run_patiently(world, what, leads_machine && !team_leads(world) ? open : NULL,
+                                    context));
+    return stc_group_run_patiently(world, what, leads_machine ? NULL : open, context);
+}
+
+// ---- Downloads ----
 
 typedef struct download {
     const stc_group *world;
@@ -35,15 +81,22 @@ static bool show_download(void *context, const stc_hub_progress *news) {
     return !stc_group_has_failed(shown->world);
 }
 
+static stc_hub_options hub_options(download *shown) {
+    return (stc_hub_options){
+        .progress = show_download, .context = shown, .commit = commit_of(shown->name)};
+}
+
 stc_status source_fetch(const stc_group *world, const char *name, int parts, stc_path *out_folder) {
     download shown = {.world = world, .name = name};
-    stc_hub_options options = {.progress = show_download, .context = &shown};
+    stc_hub_options options = hub_options(&shown);
     stc_hub_snapshot *snapshot = NULL;
     stc_status status = stc_hub_open(name, &options, &snapshot);
     if (!status)
         status = stc_hub_fetch(snapshot, parts);
     if (!status)
         status = stc_path_join("", stc_hub_folder(snapshot), out_folder);
+    if (!status)
+        note_commit(name, out_folder->text);
     stc_hub_close(snapshot);
     return status;
 }
@@ -78,10 +131,13 @@ static stc_status check_model_exists(const char *name) {
 stc_status source_open_model(const stc_group *world, const char *name,
                              stc_language_model_options options, stc_language_model *out_model) {
     download shown = {.world = world, .name = name};
-    options.hub = (stc_hub_options){.progress = show_download, .context = &shown};
+    options.hub = hub_options(&shown);
     if (!options.saved)
         STC_TRY(check_model_exists(name));
-    return stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model");
+    STC_TRY(stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model"));
+    if (!options.saved && stc_hub_is_name(name))
+        note_commit(name, out_model->folder.text);
+    return STC_OK;
 }
 
 // ---- Tokenizers ----

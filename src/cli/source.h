@@ -3,11 +3,19 @@
 #ifndef STC_CLI_SOURCE_H
 #define STC_CLI_SOURCE_H
 
+#include "options.h"
+
 #include <stagecoach/language_model.h>
 #include <stagecoach/tokenizer.h>
 
 // Whether a name of a model or a tokenizer is built in, or is a path that exists.
 bool source_is_at_hand(const char *name);
+
+// Every rank calls this, which runs `open` once on each and settles the outcome. Where --model or
+// --tokenizer is on the hub, rank 0 goes first and fixes the commits, then one rank of each other
+// machine fills its cache, and the rest find everything there.
+STC_MUST_USE stc_status source_open_in_turns(stc_group *world, const settings *s,
+                                             stc_status (*open)(void *context), void *context);
 
 STC_MUST_USE stc_status source_open_model(const stc_group *world, const char *name,
                                           stc_language_model_options options,

@@ -23,8 +23,6 @@ struct stc_hub_snapshot {
 };
 
 static const char config_file[] = "config.json";
-static const char *const licence_files[] = {"LICENSE",    "LICENSE.txt", "LICENSE.md",    "NOTICE",
-                                            "NOTICE.txt", "NOTICE.md",   "USE_POLICY.md", NULL};
 
 static bool has(const stc_hub_snapshot *s, const char *file) {
     return stc_cache_has(&s->cache, s->commit.text, file);
@@ -175,11 +173,17 @@ static stc_status fetch_file(stc_hub_snapshot *s, const char *name) {
     return stc_fail(STC_INVALID, "it has no %s, so it is not a whole transformers model", name);
 }
 
-// Files that we do not read, but pass on to an export. A cache that only others may write serves
-// without them.
-static stc_status fetch_extras(stc_hub_snapshot *s, const char *const *names) {
-    for (; *names && !stc_cache_is_read_only(&s->cache); names++)
-        STC_TRY(fetch_if_there(s, *names));
+// A file that we do not read, but pass on to an export. A cache that only others may write serves
+// without it.
+static stc_status fetch_extra(stc_hub_snapshot *s, const char *name) {
+    return stc_cache_is_read_only(&s->cache) ? STC_OK : fetch_if_there(s, name);
+}
+
+static stc_status fetch_licence(stc_hub_snapshot *s) {
+    static const char *const names[] = {"LICENSE",    "LICENSE.txt", "LICENSE.md",   "NOTICE",
+                                        "NOTICE.txt", "NOTICE.md",   "USE_POLICY.md"};
+    for (int index = 0; index < STC_COUNT(names); index++)
+        STC_TRY(fetch_extra(s, names[index]));
     return STC_OK;
 }
 
@@ -187,9 +191,9 @@ static stc_status fetch_extras(stc_hub_snapshot *s, const char *const *names) {
 static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
     const char *const *files = stc_tokenizer_files();
     STC_TRY(fetch_if_there(s, "generation_config.json"));
-    STC_TRY(fetch_extras(s, (const char *const[]){"tokenizer.model", NULL}));
     for (const char *const *file = files + 1; *file; file++)
-        STC_TRY(fetch_if_there(s, *file));
+        STC_TRY(strcmp(*file, "tokenizer.model") == 0 ? fetch_extra(s, *file)
+                                                      : fetch_if_there(s, *file));
     STC_TRY(fetch_if_there(s, files[0]));
 
     // Another client may have fetched tokenizer.json alone, which would lose the special tokens.
@@ -249,7 +253,7 @@ static stc_status fetch(stc_hub_snapshot *s, int parts) {
         STC_TRY(fetch_tokenizer(s));
     if (parts & STC_HUB_WEIGHTS) {
         STC_TRY(fetch_weights(s));
-        STC_TRY(fetch_extras(s, licence_files));
+        STC_TRY(fetch_licence(s));
     }
     return record_commit(s, parts);
 }
