@@ -6,10 +6,17 @@
 #include "team.h"
 #include "values.h"
 
+#include <stagecoach/consensus.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-enum { SAMPLED_ROWS = 1024 };
+enum { SAMPLED_ROWS = 1024, PIECE_WEIGHTS = 1 << 14 };
 
 // `describe` writes the lines that must be the same on every rank.
 static stc_status agree(stc_group *world, const char *what, composer *describe,
@@ -69,8 +76,72 @@ static uint64_t add_to_digest(uint64_t digest, const uint32_t *words, int64_t co
     return digest;
 }
 
+static stc_status describe_digest(FILE *lines, const void *digest) {
+    fprintf(lines, "digest %016" PRIx64 "\n", *(const uint64_t *)digest);
+    return STC_OK;
+}
+
+// Ranks that get the same number see the very same files, and not copies.
+static uint64_t identify_files(const char *folder) {
+    uint64_t sum = 0;
+    DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        struct stat facts;
+        if (fstatat(dirfd(listing), entry->d_name, &facts, 0) || !S_ISREG(facts.st_mode))
+            continue;
+        int64_t marks[] = {(int64_t)facts.st_ino, facts.st_size, facts.st_ctim.tv_sec,
+                           facts.st_ctim.tv_nsec};
+        sum += XXH3_64bits(marks, sizeof marks);
+    }
+    if (listing)
+        closedir(listing);
+    return sum;
+}
+
+typedef struct digest_task {
+    const void *subject;
+    uint64_t digest;
+} digest_task;
+
+static stc_status digest_weights(void *context) {
+    digest_task *task = context;
+    const stc_language_model *model = task->subject;
+    float weights[PIECE_WEIGHTS];
+    for (stc_parameter each = {1}; stc_model_parameter(model->model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model->model, each);
+        int64_t elements = info->options.transient ? 0 : stc_type_elements(info->type);
+        for (int64_t first = 0; first < elements; first += PIECE_WEIGHTS) {
+            int64_t count = elements - first < PIECE_WEIGHTS ? elements - first : PIECE_WEIGHTS;
+            STC_TRY(model->weights.read(model->weights.context, info, first, count, weights));
+            task->digest =
+                XXH3_64bits_withSeed(weights, (size_t)count * sizeof *weights, task->digest);
+        }
+    }
+    return STC_OK;
+}
+
+// Reading every weight takes minutes for a large model, so only copies are read, beside rank 0's.
+static stc_status agree_on_weights(stc_group *world, const stc_language_model *model) {
+    uint64_t own_files = identify_files(model->folder.text);
+    uint64_t leaders_files = own_files;
+    STC_TRY(stc_group_share(world, "the model's files", &leaders_files, sizeof leaders_files));
+    bool has_a_copy = own_files != leaders_files;
+    bool any_has = has_a_copy;
+    STC_TRY(team_vote(world, "the model's files", &any_has));
+    if (!any_has)
+        return STC_OK;
+
+    digest_task own = {.subject = model};
+    STC_TRY(stc_group_run_patiently(world, "comparing the weights",
+                                    has_a_copy || team_leads(world) ? digest_weights : NULL, &own));
+    uint64_t leaders = own.digest;
+    STC_TRY(stc_group_share(world, "the weights' digest", &leaders, sizeof leaders));
+    return agree(world, "the weights", describe_digest, has_a_copy ? &own.digest : &leaders);
+}
+
 stc_status agree_on_model(stc_group *world, const stc_language_model *model) {
-    return agree(world, "the model", fingerprint_describe_model, model);
+    STC_TRY(agree(world, "the model", fingerprint_describe_model, model));
+    return world && model->weights.read ? agree_on_weights(world, model) : STC_OK;
 }
 
 static stc_status describe_tokens(FILE *lines, const void *subject) {
@@ -100,6 +171,16 @@ static stc_status describe_data(FILE *lines, const void *subject) {
     return STC_OK;
 }
 
+static stc_status digest_data(void *context) {
+    digest_task *task = context;
+    return stc_dataset_fingerprint(task->subject, &task->digest);
+}
+
 stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset) {
-    return agree(world, flag, describe_data, &dataset);
+    if (!world || stc_group_size(world) == 1)
+        return STC_OK;
+    STC_TRY(agree(world, flag, describe_data, &dataset));
+    digest_task own = {.subject = dataset};
+    STC_TRY(stc_group_run_patiently(world, "comparing the data", digest_data, &own));
+    return agree(world, flag, describe_digest, &own.digest);
 }

@@ -9,13 +9,13 @@
 STC_MUST_USE stc_status agree_on_options(stc_group *world, const command *chosen,
                                          const settings *s);
 
-// The whole config, and a sample of each tensor that is to be loaded.
+// The whole config, and every weight that is to be loaded.
 STC_MUST_USE stc_status agree_on_model(stc_group *world, const stc_language_model *model);
 
 STC_MUST_USE stc_status agree_on_tokens(stc_group *world, const char *what,
                                         const stc_tokens *tokens);
 
-// The length, and a sample of the rows, because the data may be far too large to read in full.
+// The tokens, as far as stc_dataset_fingerprint reads them, and how a sample of them lies in rows.
 STC_MUST_USE stc_status agree_on_data(stc_group *world, const char *flag, stc_dataset *dataset);
 
 #endif
