@@ -5,16 +5,16 @@
 #include "collectives/local/board.h"
 #include "collectives/local/transport.h"
 #include "collectives/mpi/end.h"
+#include "collectives/tasks.h"
+#include "collectives/variables.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 // Starting on a busy machine takes seconds, however short the ranks' own waits should be.
 static const double least_session_timeout = 30;
-
-static const char way_to_find_each_other[] =
-    "use srun --mpi=pmix, or the mpirun of the MPI that Stagecoach was built with";
 
 // A process is in one job at most, and must find it when it exits.
 static struct {
@@ -32,40 +32,6 @@ static double session_timeout(double timeout) {
 
 // ---- Over MPI ----
 
-// What the environment says of how this process was started.
-typedef struct launch {
-    bool present;
-    bool by_srun;
-    long tasks; // 0 if it does not say
-} launch;
-
-static long read_count(const char *variable) {
-    const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : 0;
-}
-
-// An mpirun inside a Slurm job starts its daemons with srun, so its own variables count first.
-// SLURM_NTASKS would not do: a batch script has it too, and runs once. A step of one task is the
-// usual way to run any program on a node, and is no launcher.
-static launch read_environment(void) {
-    long by_mpirun = read_count("OMPI_COMM_WORLD_SIZE");
-    long by_pmi = read_count("PMI_SIZE");
-    long by_srun = read_count("SLURM_STEP_NUM_TASKS");
-    if (by_mpirun > 0)
-        return (launch){.present = true, .tasks = by_mpirun};
-    if (by_pmi > 0 && by_pmi != by_srun)
-        return (launch){.present = true, .tasks = by_pmi};
-    if (by_srun > 0)
-        return (launch){.present = by_srun > 1, .by_srun = true, .tasks = by_srun};
-    return (launch){.present = getenv("PMIX_RANK") != NULL};
-}
-
-static stc_status refuse_strangers(launch how) {
-    return stc_fail(STC_INVALID,
-                    "the launcher started %ld tasks, but they cannot find each other; %s",
-                    how.tasks, way_to_find_each_other);
-}
-
 static stc_status make_world(const stc_mpi_module *module, stc_mpi_place place,
                              stc_mpi_session *session, double timeout, stc_group **out_world) {
     stc_mpi_end *end = NULL;
@@ -82,17 +48,17 @@ static stc_status make_world(const stc_mpi_module *module, stc_mpi_place place,
     return STC_OK;
 }
 
-static stc_status join_session(const stc_mpi_module *module, launch how, double timeout,
+static stc_status join_session(const stc_mpi_module *module, stc_tasks tasks, double timeout,
                                stc_group **out_world) {
     // Without PMIx, Open MPI either aborts or makes each task a world of its own.
-    if (how.by_srun && module->needs_pmix && !getenv("PMIX_RANK"))
-        return refuse_strangers(how);
+    if (tasks.launcher == STC_BY_SRUN && module->needs_pmix && !getenv("PMIX_RANK"))
+        return stc_tasks_refuse(tasks, module->needs_pmix);
     stc_mpi_place place;
     stc_mpi_session *session = NULL;
     STC_TRY(stc_mpi_session_start(module, session_timeout(timeout), &place, &session));
-    if (place.size < how.tasks) {
+    if (place.size < tasks.count) {
         stc_status_free(stc_mpi_session_finish(session));
-        return refuse_strangers(how);
+        return stc_tasks_refuse(tasks, module->needs_pmix);
     }
     stc_status status = make_world(module, place, session, timeout, out_world);
     if (status)
@@ -113,18 +79,32 @@ static stc_status part_from_mpi(stc_transport *transport, stc_status met) {
 }
 
 static stc_status join_over_mpi(double timeout, stc_group **out_world) {
-    launch how = read_environment();
-    if (!how.present)
-        return STC_OK;
+    stc_tasks tasks = stc_tasks_read();
+    if (tasks.launcher == STC_BY_TORCHRUN)
+        return stc_tasks_refuse(tasks, false);
     membership.part = part_from_mpi;
     const stc_mpi_module *module = NULL;
     stc_status status = stc_mpi_load(&module);
     if (!status)
-        return join_session(module, how, timeout, out_world);
-    if (how.tasks != 1)
+        return join_session(module, tasks, timeout, out_world);
+    if (tasks.count != 1)
         return stc_status_wrap(status, "this is one of several tasks of a launcher");
     stc_status_free(status); // a task on its own needs no MPI
     return STC_OK;
+}
+
+// MPI's network libraries may install handlers as they start. The program's own come first, since
+// they are what saves a run.
+static stc_status join_keeping_signals(double timeout, stc_group **out_world) {
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+    struct sigaction own[STC_COUNT(numbers)];
+    for (int index = 0; index < STC_COUNT(numbers); index++)
+        sigaction(numbers[index], NULL, &own[index]);
+    stc_status status = join_over_mpi(timeout, out_world);
+    for (int index = 0; index < STC_COUNT(numbers); index++)
+        if (own[index].sa_handler != SIG_DFL)
+            sigaction(numbers[index], &own[index], NULL);
+    return status;
 }
 
 // ---- Through shared memory ----
@@ -147,7 +127,7 @@ static stc_status part_from_board(stc_transport *transport, stc_status met) {
 // The ranks have inherited one set of processors.
 static stc_status join_board(const char *path, double timeout, stc_group **out_world) {
     stc_transport *transport = NULL;
-    STC_TRY(stc_local_open(path, (int)read_count(STC_RANK_VARIABLE), &transport));
+    STC_TRY(stc_local_open(path, (int)stc_read_count(STC_RANK_VARIABLE), &transport));
     membership.part = part_from_board;
     stc_status status = meet(transport, session_timeout(timeout), "the start of the job");
     if (!status || stc_local_is_complete(transport)) {
@@ -178,14 +158,19 @@ static void leave_on_exit(int exit_status, void *unused) {
 }
 
 bool stc_launcher_is_present(void) {
-    return getenv(STC_BOARD_VARIABLE) || read_environment().present;
+    return getenv(STC_BOARD_VARIABLE) || stc_tasks_read().launcher != STC_NO_LAUNCHER;
 }
 
 stc_status stc_launcher_join(double timeout, stc_group **out_world) {
     *out_world = NULL;
     STC_REQUIRE(!membership.process, "this process has joined its job before; keep that world");
+    if (!stc_launcher_is_present())
+        return STC_OK;
+    // UCX, which MPI or a plug-in of NCCL's may load, would take SIGHUP to mean "log more".
+    STC_TRY(stc_set_default_variable("UCX_DEBUG_SIGNO", "0"));
     const char *board = getenv(STC_BOARD_VARIABLE);
-    STC_TRY(board ? join_board(board, timeout, out_world) : join_over_mpi(timeout, out_world));
+    STC_TRY(board ? join_board(board, timeout, out_world)
+                  : join_keeping_signals(timeout, out_world));
     if (!*out_world)
         return STC_OK;
     membership.process = getpid();

@@ -118,7 +118,7 @@ Test(launcher, several_tasks_with_no_mpi_are_refused) {
 }
 
 Test(launcher, tasks_that_each_find_themselves_alone_are_refused) {
-    must_fail(mpirun("-n 1 env OMPI_COMM_WORLD_SIZE=2 stagecoach " RUN), 2, "--mpi=pmix");
+    must_fail(mpirun("-n 1 env OMPI_COMM_WORLD_SIZE=2 stagecoach " RUN), 2, "use the mpirun of");
 }
 
 Test(launcher, a_run_that_fails_keeps_its_weights) {

@@ -38,7 +38,7 @@ typedef struct stc_mpi_message {
 } stc_mpi_message;
 
 typedef struct stc_mpi_module {
-    bool needs_pmix; // under srun
+    bool needs_pmix; // under srun, as Open MPI does; MPICH and its kin take PMI-2
 
     // One and the same thread calls these two, and each waits for all ranks without a limit.
     const char *(*open)(stc_mpi_place *out_place);

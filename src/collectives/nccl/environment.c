@@ -6,34 +6,8 @@
 // time, and all replicas have their collectives at the same places among those.
 #include "collectives/nccl/environment.h"
 
-#include "base/status.h"
-
-#include <pthread.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-// The driver, MPI and the other ranks have threads by now, and setenv may free the list that one of
-// them is reading. So a longer copy takes the list's place, and neither is ever freed.
-static stc_status add_variable(char *entry) {
-    __attribute__((used)) static char **copy; // for leak checkers, once setenv has replaced it
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    copy = (char **)calloc(count + 2, sizeof *copy);
-    if (!copy)
-        return stc_out_of_memory();
-    for (size_t i = 0; i < count; i++)
-        copy[i] = environ[i];
-    copy[count] = entry;
-    __atomic_store_n(&environ, copy, __ATOMIC_RELEASE);
-    return STC_OK;
-}
+#include "collectives/variables.h"
 
 stc_status stc_nccl_order_launches(void) {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static char entry[] = "NCCL_LAUNCH_ORDER_IMPLICIT=1";
-    pthread_mutex_lock(&lock);
-    stc_status status = getenv("NCCL_LAUNCH_ORDER_IMPLICIT") ? STC_OK : add_variable(entry);
-    pthread_mutex_unlock(&lock);
-    return status;
+    return stc_set_default_variable("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
 }

@@ -1,4 +1,5 @@
 // What the environment says, with no launcher running. Each test is a process of its own.
+#include "collectives/tasks.h"
 #include "support/expect.h"
 
 #include <stdlib.h>
@@ -25,4 +26,9 @@ Test(launcher, tasks_of_an_srun_without_pmix_are_told_to_use_it) {
     stc_group *world = NULL;
     EXPECT_ERROR(stc_launcher_join(0, &world), STC_INVALID,
                  "4 tasks, but they cannot find each other; use srun --mpi=pmix");
+}
+
+Test(launcher, tasks_of_an_srun_with_another_mpi_are_told_to_use_pmi2) {
+    setenv("SLURM_STEP_NUM_TASKS", "4", true);
+    EXPECT_ERROR(stc_tasks_refuse(stc_tasks_read(), false), STC_INVALID, "use srun --mpi=pmi2");
 }
