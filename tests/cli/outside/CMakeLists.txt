@@ -1,0 +1,3 @@
+stc_add_command_tests(cli_outside copies_test.c launchers_test.c slurm_test.c)
+target_compile_definitions(test_cli_outside PRIVATE
+    STC_MANUALS_JOB="${PROJECT_SOURCE_DIR}/tests/slurm/manuals-job")
