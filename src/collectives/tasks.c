@@ -3,6 +3,7 @@
 #include "base/status.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,18 +27,27 @@ static bool was_typed_into_a_tasks_shell(void) {
     return terminal >= 0;
 }
 
-// sbatch passes on the variables of a step from which it is called. The daemon that leads this
-// session tells better, by its title: "slurmstepd: [JOB.batch]".
-static bool is_in_a_batch_script(void) {
-    char path[32];
-    char title[64] = "";
-    snprintf(path, sizeof path, "/proc/%d/cmdline", getsid(0));
+// The start of a file under /proc, or "".
+static void read_about(long process, const char *name, char *out_text, int size) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%ld/%s", process, name);
     FILE *file = fopen(path, "re");
-    bool titled = file && fgets(title, sizeof title, file);
+    if (!file || !fgets(out_text, size, file))
+        out_text[0] = '\0';
     if (file)
         fclose(file);
-    return titled && strncmp(title, "slurmstepd", strlen("slurmstepd")) == 0 &&
-           strstr(title, ".batch]");
+}
+
+// sbatch passes on the variables of a step from which it is called, but for a few such as the
+// task's pid. The task's parent tells better, by its title: "slurmstepd: [JOB.batch]".
+static bool is_in_a_batch_script(void) {
+    char text[128];
+    read_about(stc_read_count("SLURM_TASK_PID"), "stat", text, sizeof text);
+    const char *name_end = strrchr(text, ')'); // as "56 (bash) S 52", where 52 is the parent
+    if (!name_end || strlen(name_end) < strlen(") S "))
+        return false;
+    read_about(strtol(name_end + strlen(") S "), NULL, 10), "cmdline", text, sizeof text);
+    return fnmatch("slurmstepd: \\[*.batch\\]*", text, 0) == 0;
 }
 
 // A step of one task is the usual way to run any program on a node, and is no launcher.

@@ -50,7 +50,7 @@ Test(slurm, a_command_typed_under_srun_pty_runs_alone_and_a_task_does_not) {
 
 Test(slurm, a_batch_script_that_was_submitted_from_a_step_runs_alone) {
     put_text("script", STEP RUN "; exit $?\n");
-    put_text("daemon", "exec setsid -w bash -c 'exec -a \"slurmstepd: [7.batch]\" bash script'\n");
+    put_text("daemon", "exec -a 'slurmstepd: [7.batch]' bash -c 'bash script; exit $?'\n");
     outcome ended = run_script("daemon");
     cr_expect_eq(ended.status, 0, "%s", ended.err);
 }
