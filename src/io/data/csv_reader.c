@@ -14,10 +14,6 @@ static int is_never_space(unsigned char byte) {
     return false;
 }
 
-static int is_line_end(unsigned char byte) {
-    return byte == '\n';
-}
-
 static void add_cell(void *bytes, size_t size, void *context) {
     stc_csv_reader *reader = context;
     if (json_array_size(reader->cells) <= MOST_CELLS &&
@@ -40,7 +36,6 @@ stc_status stc_csv_reader_open(stc_csv_reader *reader, const stc_text *text, int
     csv_init(&reader->parser, STRICT);
     csv_set_delim(&reader->parser, dialect.separator);
     csv_set_space_func(&reader->parser, dialect.is_padded ? NULL : is_never_space);
-    csv_set_term_func(&reader->parser, is_line_end);
     csv_set_blk_size(&reader->parser, GROWTH_BYTES);
     return reader->cells ? STC_OK : stc_out_of_memory();
 }
@@ -86,16 +81,19 @@ static stc_status parse(stc_csv_reader *reader, const uint8_t *bytes, size_t siz
     }
 }
 
-// A line at a time, so that it never runs past the end of a row.
+// A line at a time, so that it never runs past the end of a row. Excel for the Mac ends rows with
+// CR, and lines within a cell with LF.
 static stc_status read_line(stc_csv_reader *reader) {
     const stc_text *text = reader->text;
     const uint8_t *start = text->bytes + reader->used;
-    const uint8_t *end = memchr(start, '\n', (size_t)(text->size - reader->used));
-    int64_t size = end ? end + 1 - start : text->size - reader->used;
+    int64_t size = 0;
+    bool has_ended = false;
+    for (; !has_ended && reader->used + size < text->size; size++)
+        has_ended = start[size] == '\n' || start[size] == '\r';
     STC_TRY(parse(reader, start, (size_t)size));
     reader->used += size;
     reader->row_bytes += size;
-    reader->line += end != NULL;
+    reader->line += has_ended;
     return STC_OK;
 }
 

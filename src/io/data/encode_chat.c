@@ -8,6 +8,7 @@
 #include "io/tokenizer/buffer.h"
 
 #include <string.h>
+#include <strings.h>
 
 // NOLINTNEXTLINE(misc-redundant-expression): two headers define it
 _Static_assert(STC_NOT_SCORED == STC_IGNORE, "a chat's labels serve as targets");
@@ -70,10 +71,12 @@ static stc_message message_of(const char *role, const json_t *content) {
 }
 
 static const char *usual_role(const char *role) {
-    static const char *const synonyms[][2] = {
-        {"human", "user"}, {"gpt", "assistant"}, {"model", "assistant"}, {"developer", "system"}};
+    static const char *const synonyms[][2] = {{"user", "user"},           {"human", "user"},
+                                              {"assistant", "assistant"}, {"gpt", "assistant"},
+                                              {"model", "assistant"},     {"system", "system"},
+                                              {"developer", "system"}};
     for (int index = 0; index < STC_COUNT(synonyms); index++)
-        if (strcmp(role, synonyms[index][0]) == 0)
+        if (strcasecmp(role, synonyms[index][0]) == 0)
             return synonyms[index][1];
     return role;
 }

@@ -95,7 +95,8 @@ stc_status stc_table_header_find(const stc_text *text, int most_rows,
                                  stc_table_header *out_header) {
     *out_header = (stc_table_header){0};
     const char *bytes = (const char *)text->bytes;
-    if (text->size > 6 && strncasecmp(bytes, "sep=", 4) == 0 && bytes[5] == '\n')
+    if (text->size > 6 && strncasecmp(bytes, "sep=", 4) == 0 &&
+        (bytes[5] == '\n' || bytes[5] == '\r'))
         return try_separator(text, 6, text->bytes[4], most_rows, out_header);
     for (const char *separator = ",;\t|"; *separator; separator++)
         STC_TRY(try_separator(text, 0, (uint8_t)*separator, most_rows, out_header));

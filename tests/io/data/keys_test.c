@@ -40,7 +40,7 @@ Test(keys, a_turn_that_is_marked_so_is_seen_and_not_scored) {
                  marks[index]);
         cr_expect_str_eq(text_in(json), ASKED("Q") "A<|im_end|>\n" ASKED("Q") "[A<|im_end|>]");
     }
-    cr_expect_str_eq(text_in("{'conversations': [{'from': 'human', 'value': 'Q', 'weight': 0.0}, "
+    cr_expect_str_eq(text_in("{'conversations': [{'from': 'Human', 'value': 'Q', 'weight': 0.0}, "
                              "{'from': 'gpt', 'value': '', 'weight': null}, " USER
                              ", " REPLY(", 'weight': 0") "]}"),
                      ASKED("Q") "[<|im_end|>]\n" ASKED("Q") "A<|im_end|>");

@@ -18,6 +18,7 @@ Test(table, every_ordinary_spelling_gives_the_clean_rows) {
         {"a.CSV", "\ufeffPrompt,COMPLETION\r\n\"a,\r\nb\",\"5\"\" é\"\r\nc,d"},
         {"a.csv", "prompt,completion\r\"a,\rb\",5\" é\rc,d\r"},
         {"a.csv", "\"prompt\",\"completion\"\n\"a,\nb\",\"5\"\" é\"\n\"c\",\"d\""},
+        {"a.csv", "prompt,completion\r\"a,\nb\",5\" é\rc,d"},
         {"a.csv", "prompt;completion\n\"a,\nb\";5\" é\nc;d\n"},
         {"a.csv", "sep=:\nprompt:completion\n\"a,\nb\":5\" é\nc:d\n"},
         {"a.csv", "prompt|completion\n\"a,\nb\"|5\" é\nc|d\n"},
