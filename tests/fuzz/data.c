@@ -10,7 +10,7 @@ enum { TOKENIZER, ROW_LENGTH, OVERLONG, MOVED, FIRST_NAME };
 enum { BYTES, QWEN, LLAMA, BERT, NO_TOKENIZER, TOKENIZERS };
 enum { MOST_FILES = 3, BATCH_ROWS = 2, MOST_BATCHES = 8, VOCABULARY = 300, WINDOW_BYTES = 1 << 20 };
 
-static const char *const extensions[] = {"txt", "jsonl", "json", "bin"};
+static const char *const extensions[] = {"txt", "jsonl", "json", "bin", "csv"};
 
 static stc_tokenizer *tokenizers[TOKENIZERS];
 
@@ -40,6 +40,27 @@ static bytes as_token_file(bytes text) {
     return contents("seed.bin");
 }
 
+static void add_seeds_of_other_trainers(void) {
+    bytes packed =
+        formatted_json("{'input_ids': [1, 2, 3, 4], 'position_ids': [0, 1, 0, 1], "
+                       "'assistant_masks': [0, 1, 1, 1]}\n"
+                       "{'input_ids': [1, 2, 3, 4, 5, 6], 'seq_lengths': [4, 2], 'weight': 1}");
+    bytes tasks = formatted_json(
+        "{'instruction': 'a', 'input': 'e', 'output': 'the', 'history': [['a', 'a']]}\n"
+        "{'segments': [{'label': false, 'text': 'a'}, {'label': true, 'text': 'the'}]}\n"
+        "{'messages': [{'role': 'assistant', 'content': 'a', 'weight': 0}], 'system': 'e'}\n"
+        "{'text': 'the a the a', 'x': ['\\ud83d', 1e999], 'x': 1}");
+    bytes table = text_of("Title\r\nprompt;completion;id\r\n\"a;\n\"\"\";the\";1\r\n;;\r\na;a\r\n");
+    bytes lists = text_of("sep=,\ntext, input_ids\nthe a the a,\n, \"[1, 2, 3]\"\n");
+    ADD_SEED(text_of("01301"), packed);
+    ADD_SEED(text_of("11301"), tasks);
+    ADD_SEED(text_of("10000"), tasks);
+    ADD_SEED(text_of("10004"), in_utf16(table.data, false));
+    ADD_SEED(text_of("32304"), lists);
+    ADD_SEED(text_of("000z4"), text_of("prompt,completion\n\"a\n\"\"b\",c\"\nd,\"e,\"\n"));
+    ADD_SEED(text_of("00000"), text_of("text\tid\nthe a\t1\n"));
+}
+
 static void prepare(void) {
     const bytes files[] = {[QWEN] = qwen_like(), [LLAMA] = llama_like(), [BERT] = bert_like()};
     REQUIRE_OK(stc_tokenizer_open("bytes", &tokenizers[BYTES]));
@@ -67,6 +88,7 @@ static void prepare(void) {
     ADD_SEED(text_of("10001"), chats);
     ADD_SEED(text_of("20201"), chats);
     ADD_SEED(text_of("000z2"), ids);
+    add_seeds_of_other_trainers();
 }
 
 // ---- Reading ----
@@ -78,7 +100,7 @@ static bool open_files(const input *in, const char *const *paths, stc_dataset **
         .batch_rows = BATCH_ROWS,
         .row_length = row_lengths[choice(in, ROW_LENGTH, STC_COUNT(row_lengths))],
         .vocabulary = VOCABULARY,
-        .overlong = (stc_overlong)choice(in, OVERLONG, STC_OVERLONG_ERROR + 1),
+        .overlong = (stc_overlong)choice(in, OVERLONG, STC_OVERLONG_SPLIT + 1),
         .tokenizer = tokenizers[tokenizer],
         .chat.template_name = tokenizer == LLAMA ? "llama3" : "chatml",
         .masked = tokenizer == BERT,
@@ -114,18 +136,32 @@ static bytes all_tokens(const stc_dataset *dataset) {
     return (bytes){(const char *)ids, (size_t)count * sizeof *ids};
 }
 
+// Where spaces may stand in a file of records: before JSON, or as a line after a table's header.
+static const char *find_gap(const char *path, bytes records) {
+    static const char header[] = "prompt,completion\n";
+    if (!records.size || memchr(records.data, '\r', records.size))
+        return NULL;
+    if (strstr(path, ".json"))
+        return records.data[0] == '{' || records.data[0] == '[' ? records.data : NULL;
+    bool is_table = strstr(path, ".csv") && records.size > strlen(header) &&
+                    memcmp(records.data, header, strlen(header)) == 0;
+    return is_table ? records.data + strlen(header) : NULL;
+}
+
 // Spaces before the first file's records bring the end of the reader's first window into them, and
 // must change nothing. That takes long, so few inputs ask for it.
 static void read_moved(const input *in, const char *const *paths, bytes expected) {
     static char moved[WINDOW_BYTES + MOST_INPUT_BYTES];
     bytes records = in->parts[1];
-    if (choice(in, MOVED, 256) != 'z' - '0' || !strstr(paths[0], ".json") ||
-        (records.data[0] != '{' && records.data[0] != '[') ||
-        memchr(records.data, '\r', records.size))
+    const char *gap = find_gap(paths[0], records);
+    if (choice(in, MOVED, 256) != 'z' - '0' || !gap)
         return;
+    size_t before = (size_t)(gap - records.data);
     size_t spaces = WINDOW_BYTES - stc_random_derive(0, records.size) % records.size;
-    memset(moved, ' ', spaces);
-    memcpy(moved + spaces, records.data, records.size);
+    memcpy(moved, records.data, before);
+    memset(moved + before, ' ', spaces);
+    moved[before + spaces - 1] = '\n';
+    memcpy(moved + before + spaces, gap, records.size - before);
     put_file(paths[0], (bytes){moved, spaces + records.size});
     stc_dataset *dataset = NULL;
     REQUIRE(open_files(in, paths, &dataset));
@@ -159,6 +195,8 @@ const target data_target = {
     "data",
     "text prompt completion messages conversations input_ids labels attention_mask token_type_ids "
     "role content from value system user assistant human gpt tools tool_calls reasoning_content "
+    "instruction input output history segments label weight train assistant_masks position_ids "
+    "seq_lengths chosen sep= , ; \t \" \\ud83d 1e999 "
     "<|im_end|> <|endoftext|> [SEP] [MASK] -Infinity \r \n \xef\xbb\xbf \xff\xfe \xd8\x3d \xc3 "
     "PAR1 "
     "\xa1\xd9\x34\x01",

@@ -60,7 +60,7 @@ static bool run(const input *in) {
 const target schedule_target = {
     "schedule",
     "F I W B SEND_F RECV_F SEND_B RECV_B UNSHARD RESHARD REDUCE_GRAD ( ; )OVERLAP_F_B \r \n \t "
-    "4095F4095, \xff\xfe",
+    "WAIT_ 4095F4095, \xff\xfe",
     prepare,
     run,
 };
