@@ -20,7 +20,7 @@ enum {
 static const option options[] = {
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
      "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
-     "owner/name; or a saved step",
+     "gpt2 or owner/name; or a saved step",
      .heading = "Model", .initial = "tiny"},
     {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
      "another way to name the run, whose newest whole step is taken, or the step"},
