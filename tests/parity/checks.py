@@ -57,7 +57,7 @@ def compare_evaluation(options: Options, start: Path, rows: Sequence[Row]) -> It
     yield equal("eval: tokens", ours["tokens"], reference.count_targets(model, rows))
 
 
-def compare_export(name: str, export: Path) -> Iterator[Check]:
+def compare_export(name: str, export: Path, tolerance: float = LOSS_TOLERANCE) -> Iterator[Check]:
     """From a text to its loss, with nothing but the export's own files."""
     text = "The night mail,\n\n12 miles"
     ids = stagecoach_command.run("tokenize", {"model": export, "text": text}).report["ids"]
@@ -66,7 +66,7 @@ def compare_export(name: str, export: Path) -> Iterator[Check]:
     loss = stagecoach_command.run("eval", options).report["loss"]
     for version, theirs in versions.ask(consumer.score_text, export, text):
         yield equal(f"{name}: ids in {version}", ids, theirs["ids"])
-        distance = scalar_distance([loss], [theirs["loss"]], LOSS_TOLERANCE)
+        distance = scalar_distance([loss], [theirs["loss"]], tolerance)
         yield within_limit(f"{name}: loss in {version}", distance)
 
 

@@ -34,7 +34,9 @@ def sums(numbers: range) -> list[Chat]:
     return [chat(f"{number}+1?", f"It is {number + 1}.") for number in numbers]
 
 
-def compare_held_out(folder: Path, model: Path | str, options: Options) -> Iterator[Check]:
+def compare_held_out(
+    folder: Path, model: Path | str, options: Options, tolerance: float
+) -> Iterator[Check]:
     """The held-out loss of a run on 48 chats is that of its export, wherever it is scored."""
     held_out = sums(range(48, 56))
     data = write_chats(folder / "train.jsonl", sums(range(48)))
@@ -45,12 +47,12 @@ def compare_held_out(folder: Path, model: Path | str, options: Options) -> Itera
     again = stagecoach_command.run("eval", {"model": run.model, "data": val_data, "device": "cpu"})
     answers = versions.ask(consumer.score_chats, run.model, held_out, END_OF_TURN["chatml"])
     for name, loss in [("eval", again.report["loss"]), *answers]:
-        distance = scalar_distance([scored], [loss], LOSS_TOLERANCE)
+        distance = scalar_distance([scored], [loss], tolerance)
         yield within_limit(f"held-out loss in {name}", distance, f"({scored:.7f}, {loss:.7f})")
 
 
 def compare_replies(
-    folder: Path, model: Path | str, template: str, options: Options
+    folder: Path, model: Path | str, template: str, options: Options, tolerance: float
 ) -> Iterator[Check]:
     """A base model learns a few answers by heart, and must give one and then stop."""
     data = write_chats(folder / "chats.jsonl", [chat(*pair) for pair in ANSWERS.items()])
@@ -60,14 +62,14 @@ def compare_replies(
         for version, reply in versions.ask(consumer.reply, run.model, question):
             expected = ANSWERS[question] + END_OF_TURN[template]
             yield equal(f"reply in {version}", reply, expected, repr(reply))
-    yield from compare_export("export", run.model)
+    yield from compare_export("export", run.model, tolerance)
 
 
 def held_out_checks(folder: Path) -> Iterator[Check]:
     specimen = SPECIMENS["SmolLM2, rope_theta, tied, BF16"]
     assert specimen.dtype == torch.bfloat16
     specimen.save(folder / "start")
-    return compare_held_out(folder, folder / "start", {"chat-template": "chatml"})
+    return compare_held_out(folder, folder / "start", {"chat-template": "chatml"}, LOSS_TOLERANCE)
 
 
 def reply_checks(folder: Path, specimen: Specimen, template: str) -> Iterator[Check]:
@@ -81,7 +83,7 @@ def reply_checks(folder: Path, specimen: Specimen, template: str) -> Iterator[Ch
         (folder / "start" / name).unlink()
     tokenizer.save(str(folder / "start/tokenizer.json"))
     options = {"steps": 120, "lr": 1e-2, "dropout": 0, "pp": 1}
-    return compare_replies(folder, folder / "start", template, options)
+    return compare_replies(folder, folder / "start", template, options, LOSS_TOLERANCE)
 
 
 def tokenizer_checks(folder: Path) -> Iterator[Check]:

@@ -21,6 +21,7 @@ MODELS = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 )
 LOSS_TOLERANCE = 1e-4  # in nats, which at these losses is stricter than as a share
+LOSS_SHARE = 1e-5  # for losses that fine-tuning has made small
 HELD_OUT_CHARACTERS = 4000
 ROW_TOKENS = 64
 NEW_TOKENS = 50
@@ -106,9 +107,9 @@ def checks(folder: Path, name: str, text: str) -> Iterator[Check]:
 
 
 def held_out_checks(folder: Path) -> Iterator[Check]:
-    return exports.compare_held_out(folder, "HuggingFaceTB/SmolLM2-135M-Instruct", {})
+    return exports.compare_held_out(folder, "HuggingFaceTB/SmolLM2-135M-Instruct", {}, LOSS_SHARE)
 
 
 def reply_checks(folder: Path) -> Iterator[Check]:
     options = {"steps": 40, "lr": 1e-4}
-    return exports.compare_replies(folder, "distilbert/distilgpt2", "chatml", options)
+    return exports.compare_replies(folder, "distilbert/distilgpt2", "chatml", options, LOSS_SHARE)
