@@ -148,7 +148,7 @@ stc_status stc_take_system_prompt(stc_members *members, json_t **out_string) {
 // A system's turn wins over the key, as in LLaMA-Factory.
 static stc_status add_system_prompt(conversation *c, stc_members *members) {
     json_t *prompt = NULL;
-    if (strcmp(c->messages.items[0].role, "system") != 0)
+    if (c->messages.count && strcmp(c->messages.items[0].role, "system") != 0)
         STC_TRY(stc_take_system_prompt(members, &prompt));
     if (prompt && STC_PUSH(&c->heap, &c->messages, (stc_message){0})) {
         stc_message *messages = c->messages.items;

@@ -1,6 +1,9 @@
 // The keys of other trainers' formats: each is honoured, refused, or listed as ignored.
 #include "io/data/reading.h"
 
+#include "io/data/record.h"
+#include "io/tokenizer/layout.h"
+
 #include <stdio.h>
 
 DATA_SUITE(keys);
@@ -46,6 +49,24 @@ Test(keys, a_turn_that_is_marked_so_is_seen_and_not_scored) {
                      ASKED("Q") "[<|im_end|>]\n" ASKED("Q") "A<|im_end|>");
 }
 
+Test(keys, reasoning_is_taught_under_a_template_that_has_a_place_for_it) {
+    stc_dataset_options options = chatting();
+    stc_record_rules rules = {.options = &options, .shows_reasoning = true};
+    must_succeed(
+        stc_chat_create_as(options.tokenizer, stc_chat_layout_named("Qwen3"), NULL, &rules.chat));
+    put_json("a.jsonl", "{'messages': [" USER ", " REPLY(", 'thinking': 'Z'") "]}");
+    const char *json = contents_of("a.jsonl", NULL);
+    stc_record record = {0};
+    must_succeed(stc_record_encode(
+        &rules, (stc_raw_record){.bytes = json, .size = (int64_t)strlen(json)}, &record));
+    int taught = 0;
+    for (int64_t at = 0; at < record.labels.count; at++)
+        taught += record.labels.ids[at] == 'Z';
+    cr_expect(taught == 1 && json_object_size(record.ignored) == 0);
+    stc_record_clear(&record);
+    stc_record_rules_clear(&rules);
+}
+
 Test(keys, a_record_of_weight_0_is_not_scored) {
     cr_expect_str_eq(text_in("{'text': 'ab', 'weight': 0} {'text': 'cd', 'weight': 1}"),
                      "ab | c[d<|endoftext|>]");
@@ -68,8 +89,8 @@ Test(keys, a_packed_row_gives_a_row_for_each_of_its_sequences) {
         "{'input_ids': [1, 2, 3, 4, 5], 'seq_lengths': [3, 0, 2]}",
         "{'input_ids': [1, 2, 3, 4, 5, 0], 'attention_mask': [1, 1, 1, 2, 2, 0]}",
         "{'input_ids': [1, 2, 3, 4, 5, 0, 0], 'position_ids': [0, 1, 2, 0, 1, 0, 0]}",
-        "{'input_ids': [0, 1, 2, 3, 4, 5], 'position_ids': [1, 0, 1, 2, 0, 1], "
-        "'attention_mask': [0, 1, 1, 1, 1, 1]}",
+        ("{'input_ids': [0, 1, 2, 3, 4, 5], 'position_ids': [1, 0, 1, 2, 0, 1], "
+         "'attention_mask': [0, 1, 1, 1, 1, 1]}"),
     };
     for (int index = 0; index < STC_COUNT(packings); index++)
         cr_expect_str_eq(rows_in(packings[index]), "1 2 > 2 3 | 4 > 5", "packing %d", index);
