@@ -91,8 +91,7 @@ stc_status job_open(job *j, settings *s, stc_language_model_options options) {
     options.dropout = s->dropout;
     options.freeze = s->freeze.items;
     options.freeze_count = s->freeze.count;
-    STC_TRY(stc_group_run_patiently(j->world, "opening the model", open_sources,
-                                    &(opening){j, s, options}));
+    STC_TRY(source_open_in_turns(j->world, s, open_sources, &(opening){j, s, options}));
     STC_TRY(agree_on_model(j->world, model));
     STC_TRY(check_row_length(model, s));
     if (options.without_weights)

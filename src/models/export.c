@@ -120,7 +120,7 @@ static stc_status write_config(const exporter *e, stc_config *config, const char
 static stc_status suit_tokenizer(const exporter *e, stc_config *config, const char *folder) {
     stc_tokenizer *tokenizer = NULL;
     stc_status status = stc_tokenizer_open(folder, &tokenizer);
-    if (stc_status_code(status) == STC_INVALID) {
+    if (stc_status_code(status) == STC_INVALID && !e->options.tokenizer) {
         stc_status_free(status);
         return STC_OK;
     }
