@@ -42,15 +42,24 @@ stc_status fingerprint_model(const stc_language_model *model, uint64_t *out_dige
 
 // ---- The data ----
 
+static bool keep_going(void *context) {
+    return !((data_digest *)context)->must_stop;
+}
+
 static void *work_out(void *context) {
     data_digest *digest = context;
-    digest->status = stc_dataset_fingerprint(digest->dataset, &digest->value);
+    uint64_t value = 0;
+    digest->status = digest->reads_all
+                         ? stc_dataset_fingerprint_all(digest->dataset, keep_going, digest, &value)
+                         : stc_dataset_fingerprint(digest->dataset, &value);
+    digest->value = digest->status ? 0 : value;
     return NULL;
 }
 
 // Without a thread, the work is done here and now.
-void fingerprint_begin_data(data_digest *digest, const stc_dataset *dataset) {
+void fingerprint_begin_data(data_digest *digest, const stc_dataset *dataset, bool reads_all) {
     digest->dataset = dataset;
+    digest->reads_all = reads_all;
     if (pthread_create(&digest->thread, NULL, work_out, digest) == 0)
         return;
     work_out(digest);
@@ -65,6 +74,7 @@ stc_status fingerprint_await_data(data_digest *digest) {
 }
 
 void fingerprint_end_data(data_digest *digest) {
+    digest->must_stop = true;
     stc_status_free(fingerprint_await_data(digest));
     stc_status_free(digest->status);
     digest->status = STC_OK;

@@ -6,11 +6,18 @@
 #include <stagecoach/stagecoach.h>
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 typedef struct fingerprints {
     uint64_t model, data;
     int64_t data_tokens;
+
+    // For data so large that `data` reads only a sample. Each is 0 otherwise.
     uint64_t data_times; // as time_digest in stc_dataset_facts
+    uint64_t all_data;   // of every token, once that is known
+
+    uint64_t val_data;
+    int64_t val_since; // the first step that was scored on it, if earlier ones had other data
 } fingerprints;
 
 // A composer. It prints the whole config, and a digest of the start of each tensor that is to be
@@ -24,12 +31,14 @@ STC_MUST_USE stc_status fingerprint_model(const stc_language_model *model, uint6
 // works it out meanwhile. Zero is one that has nothing under way.
 typedef struct data_digest {
     const stc_dataset *dataset; // while the thread runs
+    bool reads_all;             // which may take hours
     pthread_t thread;
-    uint64_t value;
+    atomic_bool must_stop;
+    _Atomic uint64_t value; // 0 until it is known
     stc_status status;
 } data_digest;
 
-void fingerprint_begin_data(data_digest *digest, const stc_dataset *dataset);
+void fingerprint_begin_data(data_digest *digest, const stc_dataset *dataset, bool reads_all);
 
 // Waits for the thread, and may be called again.
 STC_MUST_USE stc_status fingerprint_await_data(data_digest *digest);

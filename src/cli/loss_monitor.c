@@ -13,8 +13,9 @@ static const double smoothing = 0.1;
 // In nats. It is narrow, since a step that is wrongly doubted only keeps an older one on the disk.
 static const double sound_margin = 1;
 
-loss_monitor loss_monitor_start(int64_t vocabulary) {
-    return (loss_monitor){.limit = 2 * log(fmax(2, (double)vocabulary)), .lowest = INFINITY};
+loss_monitor loss_monitor_start(int64_t vocabulary, int64_t val_since) {
+    return (loss_monitor){
+        .limit = 2 * log(fmax(2, (double)vocabulary)), .lowest = INFINITY, .val_since = val_since};
 }
 
 void loss_monitor_add(loss_monitor *m, int64_t step, double loss) {
@@ -40,6 +41,10 @@ void loss_monitor_add_save(loss_monitor *m, int64_t step, double val_loss) {
     m->saved_step = step;
     if (m->sound_step == step)
         m->good_step = step;
+    if (m->best_step && m->best_step < m->val_since && step >= m->val_since) {
+        m->former_best_step = m->best_step;
+        m->best_step = 0;
+    }
     if (isfinite(val_loss) && (!m->best_step || val_loss < m->best_val_loss)) {
         m->best_step = step;
         m->best_val_loss = val_loss;

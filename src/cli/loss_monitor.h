@@ -20,9 +20,11 @@ typedef struct loss_monitor {
     int64_t good_step;  // the newest that is both
     int64_t best_step;  // the saved one with the least held-out loss
     double best_val_loss;
+    int64_t val_since;        // scores before this step were of other data
+    int64_t former_best_step; // the best by those
 } loss_monitor;
 
-loss_monitor loss_monitor_start(int64_t vocabulary);
+loss_monitor loss_monitor_start(int64_t vocabulary, int64_t val_since);
 
 // A loss that is not finite, as of a step that was skipped, says nothing.
 void loss_monitor_add(loss_monitor *m, int64_t step, double loss);

@@ -1,6 +1,7 @@
 #include "paths.h"
 
 #include "failure.h"
+#include "own_files.h"
 
 #include <errno.h>
 #include <fnmatch.h>
@@ -68,9 +69,10 @@ bool path_lies_within(const char *path, const char *outer) {
     return is_same_file(above.text, outer);
 }
 
-static bool lies_within_any(const char *path, path_list outers) {
+static bool lies_within_any(const char *path, path_list outers, const settings *s) {
     for (int index = 0; index < outers.count; index++)
-        if (path_lies_within(path, outers.items[index]))
+        if (path_lies_within(path, outers.items[index]) &&
+            !path_is_output_within(path, outers.items[index], s))
             return true;
     return false;
 }
@@ -82,9 +84,9 @@ static bool belongs_to(const char *path, const char *source) {
 }
 
 const char *path_reader(const char *path, const settings *s) {
-    if (lies_within_any(path, s->data))
+    if (lies_within_any(path, s->data, s))
         return "--data";
-    if (lies_within_any(path, s->val_data))
+    if (lies_within_any(path, s->val_data, s))
         return "--val-data";
     if (!INHERITED(s, model) && belongs_to(path, s->model))
         return "--model";

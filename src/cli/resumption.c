@@ -135,11 +135,17 @@ stc_status resumption_check_tokenizer(const resumption *r, const settings *s, co
 
 // ---- The data ----
 
-static phrase spell_contents(fingerprints prints) {
+static phrase spell_contents(fingerprints prints, const char *addition) {
     phrase remark;
-    snprintf(remark.text, sizeof remark.text, " (%.40s, fingerprint %016" PRIx64 ")",
-             spell_amount(prints.data_tokens, "token").text, prints.data);
+    snprintf(remark.text, sizeof remark.text, " (%.40s, fingerprint %016" PRIx64 "%s)",
+             spell_amount(prints.data_tokens, "token").text,
+             prints.all_data ? prints.all_data : prints.data, addition);
     return remark;
+}
+
+// Of large data that was saved before all of it had been read, only the times tell.
+static bool cannot_be_compared(fingerprints before, fingerprints now) {
+    return !before.all_data && before.data_times && before.data_times != now.data_times;
 }
 
 // The fingerprint is of tokens, which these options also have a say in.
@@ -156,9 +162,11 @@ stc_status resumption_check_data(const resumption *r, const settings *s, const j
         return STC_OK;
     fingerprints before = r->notes.fingerprints;
     stc_status status = STC_OK;
-    if (team_leads(j->world) && now.data != before.data && !may_read_data_otherwise(r, s, j))
-        status = judge_change(r, s, OPTION_OF(data), spell_contents(before).text,
-                              spell_contents(now).text);
+    bool differs = now.data != before.data || (before.all_data && now.all_data != before.all_data);
+    bool may_differ = !differs && cannot_be_compared(before, now);
+    if (team_leads(j->world) && (differs || may_differ) && !may_read_data_otherwise(r, s, j))
+        status = judge_change(r, s, OPTION_OF(data), spell_contents(before, "").text,
+                              spell_contents(now, may_differ ? ", but written since" : "").text);
     return team_settle(j->world, status);
 }
 

@@ -31,7 +31,7 @@ static void warn_of_idle_options(const job *j, const settings *s) {
         console_warn("under --save-every never, a run that --time-limit stops cannot be resumed");
     micro_batch_warn_if_too_few(s, &j->language_model, stc_trainer_layout(j->trainer), j->gpus);
     if (!GIVEN(s, tokenizer) && !j->language_model.weights.read &&
-        j->language_model.vocabulary > STC_BYTE_TOKENS)
+        j->language_model.vocabulary - j->added_tokens > STC_BYTE_TOKENS)
         console_warn("the model has %s, but reads text as bytes and is saved so; add --tokenizer",
                      spell_amount(j->language_model.vocabulary, "token").text);
 }
@@ -73,7 +73,7 @@ static void announce(const training *t) {
 
 static stc_status score_narrowed_model(training *t) {
     const settings *s = t->settings;
-    stc_dtype dtype = GIVEN(s, export_dtype) ? layout_dtype(s->export_dtype) : STC_F32;
+    stc_dtype dtype = layout_dtype(s->export_dtype);
     if (dtype == STC_F32 || !t->held_out || !summary_is_finished(s, &t->totals))
         return STC_OK;
     score scored;
@@ -171,6 +171,7 @@ static stc_status run(settings *s, stc_group *world) {
     stc_status status = training_prepare(&t);
     if (!status)
         status = failure_while_running(run_folder_name_paths(&t.folder, train(&t)));
+    fingerprint_end_data(&t.digest_of_all);
     fingerprint_end_data(&t.data_digest);
     short_batch_release(&t.last_batch);
     stc_dataset_close(t.held_out);

@@ -1,6 +1,7 @@
 // When a run saves its steps, and what it says of them.
 #include "checkpoints.h"
 #include "console.h"
+#include "data.h"
 #include "export.h"
 #include "failure.h"
 #include "summary.h"
@@ -24,7 +25,8 @@ bool training_is_due_to_save(const training *t) {
 
 static stc_status prune(void *context) {
     const training *t = context;
-    const int64_t spared[] = {t->monitor.best_step, t->monitor.good_step};
+    const int64_t spared[] = {t->monitor.good_step, t->monitor.best_step,
+                              t->monitor.former_best_step};
     return stc_saved_prune(t->folder.checkpoints_path.text, (int)t->settings->keep, spared,
                            STC_COUNT(spared));
 }
@@ -82,6 +84,8 @@ static stc_status save(training *t, bool in_background, bool announce) {
     STC_TRY(finish_pending(t));
     if (!settings_save_steps(t->settings) || t->saving.published == t->totals.last.step)
         return STC_OK;
+    if (t->writes && !t->saving.has_seen_other_data)
+        t->saving.has_seen_other_data = data_warn_of_change(t->data);
     STC_TRY(training_await_fingerprints(t));
     t->saving.began = stc_clock_seconds();
     STC_TRY(team_leave_to_leader(t->job.world, "syncing the metrics", sync_metrics, t));

@@ -1,8 +1,9 @@
 // All that comes before a run's first step.
+#include "console.h"
 #include "data.h"
 #include "disk_room.h"
+#include "export.h"
 #include "inheritance.h"
-#include "layout.h"
 #include "permissions.h"
 #include "score.h"
 #include "source.h"
@@ -28,6 +29,8 @@ static stc_status check_combinations(const settings *s) {
     if (s->resume && s->overwrite)
         return stc_fail(STC_INVALID,
                         "--resume goes on with a run and --overwrite replaces it; give one");
+    if (s->out)
+        STC_TRY(export_check_name(s->out));
     return permissions_check(s);
 }
 
@@ -151,11 +154,11 @@ static stc_status find_starting_point(training *t) {
 
 // ---- The model and the data ----
 
-// Of the source as it lies, which --dropout makes another than the job's.
+// Of the source as it lies, which --dropout or added tokens make another than the job's.
 static stc_status fingerprint_source(void *context) {
     training *t = context;
     const stc_language_model *opened = &t->job.language_model;
-    if (!GIVEN(t->settings, dropout))
+    if (!GIVEN(t->settings, dropout) && !t->job.added_tokens)
         return fingerprint_model(opened, &t->fingerprints.model);
     const char *name = opened->file ? opened->folder.text : t->settings->model;
     stc_language_model plain = {0};
@@ -179,9 +182,39 @@ static stc_status open_model(training *t) {
 
 static stc_status await_data_digest(void *context) {
     training *t = context;
+    fingerprints *prints = &t->fingerprints;
     STC_TRY(stc_status_wrap(fingerprint_await_data(&t->data_digest), "--data"));
-    t->fingerprints.data = t->data_digest.value;
-    t->fingerprints.data_tokens = stc_dataset_describe(t->data).tokens;
+    prints->data = t->data_digest.value;
+    prints->data_tokens = stc_dataset_describe(t->data).tokens;
+    prints->data_times = stc_dataset_describe(t->data).time_digest;
+    if (!prints->all_data)
+        prints->all_data = t->digest_of_all.value;
+    if (!t->held_out || prints->val_data)
+        return STC_OK;
+    return stc_status_wrap(stc_dataset_fingerprint(t->held_out, &prints->val_data), "--val-data");
+}
+
+// Large data is read whole only while the run goes on, or where its sample is the same but its
+// files were written since: they may be a copy, or have been edited.
+static stc_status take_up_fingerprints(void *context) {
+    training *t = context;
+    fingerprints before = t->resumed.notes.fingerprints, *now = &t->fingerprints;
+    STC_TRY(await_data_digest(t));
+    bool has_other_val_data = before.val_data && before.val_data != now->val_data;
+    now->val_since = has_other_val_data ? t->first_step : before.val_since;
+    if (!now->data_times)
+        return STC_OK;
+    bool seems_the_same = before.all_data && before.data == now->data;
+    if (seems_the_same && before.data_times == now->data_times) {
+        now->all_data = before.all_data;
+        return STC_OK;
+    }
+    fingerprint_begin_data(&t->digest_of_all, t->data, true);
+    if (!seems_the_same)
+        return STC_OK;
+    console_note("--data has been written since the step was saved, so all of it is compared");
+    STC_TRY(stc_status_wrap(fingerprint_await_data(&t->digest_of_all), "--data"));
+    now->all_data = t->digest_of_all.value;
     return STC_OK;
 }
 
@@ -193,6 +226,7 @@ stc_status training_await_fingerprints(training *t) {
 static stc_status open_held_out(training *t) {
     const settings *s = t->settings;
     stc_dataset_options options = data_options(&t->job, s);
+    options.held_out = true;
     if (!GIVEN(s, seq_len))
         options.row_length = 0;
     return data_open_with(&t->job, "--val-data", s->val_data, options, &t->held_out);
@@ -201,13 +235,17 @@ static stc_status open_held_out(training *t) {
 static stc_status open_data(training *t) {
     settings *s = t->settings;
     STC_TRY(data_open(&t->job, s, "--data", s->data, !s->no_shuffle, &t->data));
-    if (t->writes && (t->resumed.saved || settings_save_steps(s)))
-        fingerprint_begin_data(&t->data_digest, t->data);
+    bool is_needed = t->writes && (t->resumed.saved || settings_save_steps(s));
+    if (is_needed)
+        fingerprint_begin_data(&t->data_digest, t->data, false);
+    if (is_needed && !t->resumed.saved && stc_dataset_describe(t->data).time_digest)
+        fingerprint_begin_data(&t->digest_of_all, t->data, true);
     if (s->val_data.count)
         STC_TRY(open_held_out(t));
     data_adopt(&t->job, s, t->data);
     if (t->resumed.saved)
-        STC_TRY(training_await_fingerprints(t));
+        STC_TRY(
+            team_leave_to_leader(t->job.world, "fingerprinting the data", take_up_fingerprints, t));
     return resumption_check_data(&t->resumed, s, &t->job, t->fingerprints);
 }
 
@@ -239,8 +277,6 @@ stc_status training_prepare(training *t) {
                              s->steps - taken));
     STC_TRY(resolve_trace_steps(s, t->first_step));
     STC_TRY(resolve_rates(t));
-    if (!s->export_dtype)
-        s->export_dtype = layout_dtype_name(t->job.language_model.stored_dtype);
     STC_TRY(start_trainer(t));
     STC_TRY(team_settle(world, t->writes ? disk_room_check(&t->job, s, taken) : STC_OK));
     return run_folder_claim(&t->folder, s, world);

@@ -170,7 +170,7 @@ static stc_status catch_up(training *t) {
     if (owes_a_score)
         STC_TRY(score_held_out(t, INFINITY));
     stc_group *world = t->job.world;
-    t->monitor = loss_monitor_start(t->job.language_model.vocabulary);
+    t->monitor = loss_monitor_start(t->job.language_model.vocabulary, t->fingerprints.val_since);
     STC_TRY(team_leave_to_leader(world, "opening the metrics", reopen_log,
                                  &(reopening){t, last->step < s->steps, owes_a_score}));
     return world ? stc_group_share(world, "the losses so far", &t->monitor, sizeof t->monitor)

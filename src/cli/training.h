@@ -17,6 +17,7 @@ typedef struct saving {
     double began;      // the last save, or else the steps
     bool announced;    // whether the pending one is to be told of
     bool has_failed;
+    bool has_seen_other_data;
 } saving;
 
 typedef struct training {
@@ -29,7 +30,7 @@ typedef struct training {
     stc_dataset *data;
     stc_dataset *held_out;     // NULL without --val-data
     fingerprints fingerprints; // the leader's count
-    data_digest data_digest;
+    data_digest data_digest, digest_of_all;
     short_batch last_batch;
     stc_rate_schedule rates;
 

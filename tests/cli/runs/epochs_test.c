@@ -44,7 +44,8 @@ Test(epochs, the_short_step_gives_the_weights_of_a_batch_of_that_size) {
 }
 
 Test(epochs, it_is_as_short_after_resuming_and_under_any_layout) {
-    stagecoach_json(RECORDS_RUN "--save-every 1 --exact --pp 1 --out whole");
+    json_t *whole = stagecoach_json(RECORDS_RUN "--save-every 1 --exact --pp 1 --out whole");
+    cr_assert_eq(NUMBER_AT(whole, "tokens"), TARGETS);
     stagecoach_json("schedule 1f1b --pp 2 --micro-batches 4 --csv four.csv");
     static const char *const options[] = {"", "--steps 3", "--schedule four.csv", "--dp 3"};
     for (int index = 0; index < STC_COUNT(options); index++) {

@@ -9,7 +9,8 @@ static int step_of_least_val_loss(const char *log) {
     int best = 0;
     json_t *lines = json_lines_in_file(log);
     for (int step = 2; step <= (int)json_array_size(lines); step += 2)
-        if (!best || NUMBER_AT(lines, "%d.val_loss", step - 1) < NUMBER_AT(lines, "%d.val_loss", best - 1))
+        if (!best ||
+            NUMBER_AT(lines, "%d.val_loss", step - 1) < NUMBER_AT(lines, "%d.val_loss", best - 1))
             best = step;
     return best;
 }
@@ -30,6 +31,16 @@ Test(retention, the_best_saved_step_outlives_keep_and_is_named) {
     cr_expect_eq(NUMBER_AT(summary, "best_step"), best);
     json_t *scored = stagecoach_json("eval --model run/checkpoints/step-%d --data held.txt", best);
     cr_expect_float_eq(NUMBER_AT(summary, "best_val_loss"), NUMBER_AT(scored, "loss"), 1e-6);
+}
+
+Test(retention, other_held_out_data_gets_a_best_step_of_its_own) {
+    put_text("held.txt", "A Quite Other Line, With 7 Words");
+    stagecoach_json(TRAIN "--val-data text.txt --eval-every 2 --save-every 2 --keep 1 --lr 0.01 "
+                          "--lr-schedule constant --steps 10 --out run");
+    stagecoach_json("train --resume --val-data held.txt --steps 14 --out run");
+    json_t *summary = stagecoach_json("train --resume --steps 20 --out run");
+    cr_expect_eq(NUMBER_AT(summary, "best_step"), 12);
+    cr_expect_str_eq(steps_of("run"), "step-10 step-12 step-20");
 }
 
 static void go_on_without_saving(void) {
