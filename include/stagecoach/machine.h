@@ -8,7 +8,7 @@
 
 STC_BEGIN_DECLARATIONS
 
-// Counts cover what this process may use, after its affinity and its control group.
+// Counts cover what this process may use, after its affinity, its control group and its ulimits.
 typedef struct stc_machine {
     char processor[128];
     int cores;

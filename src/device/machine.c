@@ -1,5 +1,7 @@
 #include <stagecoach/machine.h>
 
+#include "base/integer.h"
+#include "base/quota.h"
 #include "base/topology.h"
 #include "device/cpu/kernels/kernels.h"
 
@@ -7,6 +9,7 @@ stc_status stc_machine_describe(stc_machine *out_machine) {
     stc_topology *topology = NULL;
     STC_TRY(stc_topology_load(&topology));
     *out_machine = stc_topology_machine(topology);
+    out_machine->memory_bytes = stc_min(out_machine->memory_bytes, stc_ulimit_bytes());
     out_machine->kernels = stc_isa_name(stc_isa_at(0));
     stc_topology_destroy(topology);
     return STC_OK;

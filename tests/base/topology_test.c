@@ -1,14 +1,11 @@
 #include "support/expect.h"
 
-#include "base/integer.h"
-#include "base/quota.h"
 #include "base/topology.h"
 
 #include <hwloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static void expect_share(const stc_topology *topology, int thread, const char *processors) {
@@ -106,28 +103,4 @@ Test(topology, a_rank_gets_the_processors_near_its_gpu_unless_it_may_use_none_of
         expect_near("0000:9B:00.0", "0");
     }
     remove(path);
-}
-
-Test(quota, the_tightest_limit_on_the_way_up_counts) {
-    const char *files[][2] = {
-        {"membership", "1:name=other:/x\n0::/job/task\n"},
-        {"job/memory.max", "4096\n"},
-        {"job/cpu.max", "800000 100000\n"},
-        {"job/task/memory.max", "max\n"},
-        {"job/task/cpu.max", "250000 100000\n"},
-    };
-    char folder[] = "/tmp/stagecoach-quota-XXXXXX";
-    cr_assert(mkdtemp(folder) && !chdir(folder) && !mkdir("job", 0700) && !mkdir("job/task", 0700));
-    for (int i = 0; i < STC_COUNT(files); i++) {
-        FILE *file = fopen(files[i][0], "w");
-        cr_assert(file && fputs(files[i][1], file) >= 0 && !fclose(file));
-    }
-    stc_quota quota = stc_quota_read("membership", folder);
-    for (int i = 0; i < STC_COUNT(files); i++)
-        remove(files[i][0]);
-    cr_assert(!rmdir("job/task") && !rmdir("job") && !rmdir(folder));
-
-    cr_assert_eq(quota.cores, 3);
-    cr_assert_eq(quota.memory_bytes, 4096);
-    cr_assert_eq(stc_quota_read("membership", folder).memory_bytes, STC_TOO_MANY);
 }

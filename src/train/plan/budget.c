@@ -37,11 +37,15 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
     consider(&worst, (stc_shortfall){STC_OVER_HOST, -1, on_host,
                                      on_gpu ? 0 : total.activations * on_host / total.host,
                                      (double)budget->host});
+    double in_process = hardware->seats ? largest_on_host : total.host;
+    consider(&worst, (stc_shortfall){STC_OVER_ULIMIT, -1, in_process,
+                                     on_gpu ? 0 : total.activations * in_process / total.host,
+                                     (double)budget->process});
     return worst;
 }
 
 void stc_spare_memory(stc_budget *budget, double share) {
-    int64_t *const amounts[] = {&budget->limit, &budget->gpu, &budget->host};
+    int64_t *const amounts[] = {&budget->limit, &budget->gpu, &budget->host, &budget->process};
     for (int i = 0; i < STC_COUNT(amounts); i++)
         *amounts[i] -= (int64_t)(share * (double)*amounts[i]);
 }
@@ -66,7 +70,8 @@ static amount spell(double bytes) {
 stc_status stc_report_shortfall(stc_shortfall shortfall) {
     static const char *const bounds[] = {[STC_OVER_LIMIT] = "its memory limit is",
                                          [STC_OVER_GPU] = "the GPU has room for",
-                                         [STC_OVER_HOST] = "this machine has memory for"};
+                                         [STC_OVER_HOST] = "this machine has memory for",
+                                         [STC_OVER_ULIMIT] = "ulimit -v or -d leaves room for"};
     if (shortfall.kind == STC_FITS)
         return STC_OK;
     char who[32] = "the run";

@@ -3,6 +3,7 @@
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
+#include "base/quota.h"
 #include "base/status.h"
 #include "collectives/group.h"
 #include "device/paper.h"
@@ -12,6 +13,11 @@
 #include <string.h>
 
 enum { MOST_GPUS = 1 << 16 };
+
+// What a process needs beside its ranks: threads that save and read data, and memory for the plans,
+// for pieces on their way to and from files, and for aligning huge pages.
+enum { HELPER_THREADS = 2 };
+static const int64_t unplanned_bytes = 32 << 20;
 
 // NVIDIA's figures: dense TFLOP/s, and GB/s in one direction. The network is that of a usual
 // server.
@@ -165,12 +171,26 @@ static void seat_world(const stc_trainer_options *options, stc_hardware *hardwar
     hardware->own_threads = hardware->rates.threads;
 }
 
+// It comes before the layout, so it counts the most threads that the options allow.
+static int64_t find_process_room(const stc_trainer_options *options, const stc_hardware *hardware) {
+    int64_t ranks = stc_max(options->ranks ? options->ranks : options->stage_count, 1) *
+                    stc_max(options->replicas, 1);
+    int64_t threads = ranks * stc_max(options->threads, 1);
+    if (options->world)
+        threads = hardware->own_threads;
+    else if (!hardware->backend->accelerator &&
+             !(options->threads && (options->ranks || options->replicas)))
+        threads = stc_max(threads, hardware->machine.cores);
+    int64_t room = stc_ulimit_room(threads + HELPER_THREADS);
+    return room < STC_TOO_MANY ? stc_max(room - unplanned_bytes, 1) : room;
+}
+
 stc_status stc_survey_hardware(const stc_trainer_options *options, const stc_cluster *cluster,
                                stc_hardware *out_hardware) {
     STC_REQUIRE(!cluster || !options->world, "a plan is for a world or for a cluster, not both");
     stc_hardware *h = out_hardware;
     *h = (stc_hardware){.budget = {options->memory_limit ? options->memory_limit : STC_TOO_MANY,
-                                   STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
+                                   STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
                         .rates = core_rates};
     stc_gpu gpu = {0};
     if (cluster && cluster->gpu)
@@ -187,13 +207,15 @@ stc_status stc_survey_hardware(const stc_trainer_options *options, const stc_clu
         h->budget.host = h->machine.memory_bytes;
     if (options->world)
         seat_world(options, h);
+    if (!cluster)
+        h->budget.process = find_process_room(options, h);
     return cluster ? seat_cluster(cluster, h) : STC_OK;
 }
 
 stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware) {
     static const char what[] = "the ranks' hardware";
     stc_budget *budget = &hardware->budget;
-    int64_t *const bounds[] = {&budget->limit, &budget->gpu, &budget->host};
+    int64_t *const bounds[] = {&budget->limit, &budget->gpu, &budget->host, &budget->process};
     for (int i = 0; i < STC_COUNT(bounds); i++) {
         int64_t negated = -*bounds[i];
         STC_TRY(stc_group_maximum(world, what, &negated));

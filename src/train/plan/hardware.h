@@ -12,6 +12,7 @@ typedef struct stc_budget {
     int64_t limit; // the user's, for each rank's device
     int64_t gpu;   // what a GPU has free
     int64_t host;
+    int64_t process;    // what `ulimit` leaves for the ranks of one
     int64_t neighbours; // the ranks that share a host; STC_TOO_MANY for all
 } stc_budget;
 
@@ -63,7 +64,7 @@ typedef struct stc_demand {
 
 // The bound that is passed by the most, if any is.
 typedef struct stc_shortfall {
-    enum { STC_FITS, STC_OVER_LIMIT, STC_OVER_GPU, STC_OVER_HOST } kind;
+    enum { STC_FITS, STC_OVER_LIMIT, STC_OVER_GPU, STC_OVER_HOST, STC_OVER_ULIMIT } kind;
     int rank; // -1 for all together
     double needed;
     double activations;
