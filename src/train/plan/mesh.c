@@ -4,12 +4,13 @@
 #include "base/integer.h"
 #include "pipe/model.h"
 
-// Each replica would have its own, so only the user may ask for that.
-static bool has_local_parameters(const stc_model *model) {
+// Replicas add gradients in another order, unless the sharding is exact. And each would have its
+// own buffers and ignored parameters. Only the user may ask for either.
+static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_options *asked) {
     for (int i = 0; i < model->parameters.count; i++)
         if (model->parameters.items[i].options.ignored || model->parameters.items[i].options.buffer)
-            return true;
-    return false;
+            return false;
+    return asked->purpose == STC_TRAIN && asked->sharding.exact;
 }
 
 static stc_status divide_seats(stc_planner *planner, stc_shape asked, stc_shapes *meshes) {
@@ -55,6 +56,9 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
             (int)stc_max(1, asked->stage_count /
                                 (asked->scheduler ? stc_scheduler_stages(asked->scheduler, 1) : 1));
     *out_meshes = (stc_shapes){0};
+    if (!hardware->seats && !mesh.ranks && !mesh.replicas && !on_gpu &&
+        asked->sharding.strategy == STC_SHARD_HYBRID)
+        mesh.replicas = (int)stc_max(asked->sharding.shard_size, 0); // the fewest that it can have
     if (hardware->seats) {
         STC_TRY(divide_seats(planner, mesh, out_meshes));
     } else if (mesh.ranks || mesh.replicas || on_gpu) {
@@ -64,8 +68,7 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
             mesh.threads = (int)stc_max(1, hardware->machine.cores / (mesh.ranks * mesh.replicas));
         STC_PUSH(&planner->heap, out_meshes, mesh);
     } else {
-        divide_cores(planner, mesh,
-                     asked->purpose == STC_TRAIN && !has_local_parameters(planner->trainer->model),
+        divide_cores(planner, mesh, replicas_keep_the_bits(planner->trainer->model, asked),
                      out_meshes);
     }
     return stc_heap_status(&planner->heap);

@@ -20,7 +20,7 @@ static const stc_scheduler *const schedules[] = {&stc_one_forward_one_backward, 
 // Where ranks lend their cores, so little is left of any bubble that less has to tip the balance.
 static const double handicap_of_each_schedule = 0.01, handicap_when_lending = 0.0025;
 
-// Replicas change the last bits, so threads become replicas only for a clear gain.
+// Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
 // A real plan gives a refusal and its advice exact figures. That is not worth over 150 MB, in

@@ -1,0 +1,2 @@
+stc_add_command_tests(cli_layout default_test.c ulimit_test.c)
+target_link_libraries(test_cli_layout PRIVATE test_support)
