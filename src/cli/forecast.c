@@ -1,6 +1,7 @@
 #include "forecast.h"
 
 #include "device.h"
+#include "escape.h"
 #include "layout.h"
 #include "results.h"
 #include "spelling.h"
@@ -11,8 +12,8 @@
 
 int64_t forecast_model_bytes(const job *j, const settings *s) {
     const stc_language_model *model = &j->language_model;
-    stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : model->stored_dtype;
-    return model->parameter_elements * stc_dtype_bytes(dtype);
+    stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : STC_F32;
+    return (model->parameter_elements + model->extra_elements) * stc_dtype_bytes(dtype);
 }
 
 // An old step goes only once the new one is whole. This is the most over all of a run's starts: one
@@ -88,9 +89,9 @@ static void print_cut(const settings *s, stc_layout layout) {
 void forecast_print(const job *j, const settings *s) {
     const stc_language_model *model = &j->language_model;
     stc_layout layout = stc_trainer_layout(j->trainer);
-    printf("model   %s: %s, %s in %s\n", s->model, model->family,
-           spell_amount(model->parameter_elements, "parameter").text,
-           spell_amount(stc_model_layer_count(model->model), "layer").text);
+    result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
+                  spell_amount(model->parameter_elements, "parameter").text,
+                  spell_amount(stc_model_layer_count(model->model), "layer").text);
     printf("batch   %s of %s, %s in a micro-batch, in %s\n",
            spell_amount(s->batch_size, "row").text, spell_amount(s->seq_len, "token").text,
            spell_amount(s->micro_batch_size, "row").text, s->precision);
@@ -103,8 +104,8 @@ void forecast_print(const job *j, const settings *s) {
                spell_amount(layout.threads, "thread").text);
     if (s->device.kind == STC_CUDA)
         printf("kernels %s\n", summary_spell_kernels(j->trainer).text);
-    printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks, layout.replicas,
-           s->schedule, s->recompute);
+    result_printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks,
+                  layout.replicas, escape_for_shell(s->schedule).text, s->recompute);
     if (s->chunks)
         printf(" --chunks %d", (int)s->chunks);
     if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
