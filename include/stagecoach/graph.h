@@ -12,7 +12,8 @@ STC_BEGIN_DECLARATIONS
 
 typedef struct stc_graph stc_graph;
 
-// A value of one graph. The zero value is absent, which is how optional operands are left out.
+// A value of one graph, which no other takes. Each layer has a graph of its own. The zero value is
+// absent, which is how optional operands are left out.
 typedef struct stc_value {
     int32_t id;
 } stc_value;

@@ -10,10 +10,18 @@ STC_BEGIN_DECLARATIONS
 
 typedef struct stc_model stc_model;
 
-// Ids count from 1 in the order of declaration. The zero parameter is absent.
+// A parameter of one model. The zero parameter is absent.
+//
+// Parameters are numbered from 1 in the order of declaration, and the id is that number. But a
+// model that is created while another exists may add a tag to the ids that it gives out, so that
+// those of two models are told apart. Its layers then take only such ids. Other calls also take a
+// bare number, unless that is the other model's id for a parameter of another name.
 typedef struct stc_parameter {
     int32_t id;
 } stc_parameter;
+
+// The id without any tag, as for an index into an array.
+int stc_parameter_number(stc_parameter parameter);
 
 // Fresh weights are mean + deviation * N(0, 1), drawn from the seed, the name and the element.
 typedef struct stc_parameter_options {
@@ -111,8 +119,12 @@ stc_value stc_use_padded(stc_graph *graph, stc_parameter parameter);
 // A named scalar as it is when the pass begins, in a real dtype. It takes no gradient.
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype);
 
-// This micro-batch's part of a tensor of the batch.
+// This micro-batch's part of a tensor of the batch. Under mixed precision an f32 tensor comes in
+// the precision of parameters, but a loss that has it as its targets still reads it unrounded.
 stc_value stc_batch_input(stc_graph *graph, const char *name);
+
+// The same in the tensor's own dtype, whatever the precision.
+stc_value stc_raw_batch_input(stc_graph *graph, const char *name);
 
 // Whether the batch has such a tensor. A batch with other tensors is recorded anew.
 bool stc_batch_has(stc_graph *graph, const char *name);

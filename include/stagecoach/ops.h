@@ -12,7 +12,7 @@
 STC_BEGIN_DECLARATIONS
 
 // x in a real dtype, rounded to the nearest, or x itself if it has that dtype. Its gradient is cast
-// back.
+// back. A value from stc_batch_input is cast from the batch's own numbers.
 stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype);
 
 // Arithmetic. As in stc_add, b may repeat over the leading axes of a. A scale's factor is
@@ -46,7 +46,8 @@ stc_value stc_linear_add(stc_graph *graph, stc_value x, stc_value weight, stc_va
 stc_value stc_matmul_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual);
 
-// Rows of table (V, C) at indices (...), as (..., C). An index outside the table fails the run.
+// Rows of table (V, C) at indices (...), as (..., C). An index outside the table fails the run, but
+// a trainer refuses a batch that holds one before anything runs. So it is for all indices below.
 stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices);
 
 // The same, but looking up row `padding` gives it no gradient, as PyTorch's padding_idx does.
@@ -106,7 +107,7 @@ stc_value stc_max_pool(stc_graph *graph, stc_value x, stc_window window);
 stc_value stc_average_pool(stc_graph *graph, stc_value x, stc_window window);
 
 // Zeroes each element with chance `rate` and scales the rest up. Outside training it returns x.
-// The first axis of x must run over the batch's rows.
+// The first axis of x must run over the batch's rows, so that it grows in step with them.
 stc_value stc_dropout(stc_graph *graph, stc_value x, double rate);
 
 typedef struct stc_attention_options {
@@ -175,7 +176,7 @@ stc_value stc_slice(stc_graph *graph, stc_value x, int axis, int64_t first, int6
 
 // Losses. Each gives a scalar sum, never a mean: stc_add_loss divides by the whole step's count.
 // Cross-entropy takes logits (..., V) and integer targets (...). The others take two values of one
-// type, and give their targets no gradient.
+// type, or f32 targets for a 16-bit x, and give their targets no gradient.
 stc_value stc_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets);
 stc_value stc_binary_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets);
 stc_value stc_squared_error(stc_graph *graph, stc_value x, stc_value targets);

@@ -4,6 +4,7 @@
 
 #include <stagecoach/api.h>
 
+#include <stdbool.h>
 #include <stdint.h>
 
 STC_BEGIN_DECLARATIONS
@@ -19,8 +20,9 @@ typedef struct stc_optimizer {
     double momentum;     // SGD
     double betas[2];     // AdamW
     double epsilon;      // AdamW
+    bool chosen;         // tells stc_sgd(0) from an optimizer that was left out
 
-    uint64_t reserved[16];
+    uint64_t reserved[15];
 } stc_optimizer;
 
 // For parameters that are to be treated otherwise than the rest.

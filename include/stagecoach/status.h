@@ -1,4 +1,4 @@
-// How calls fail. The library never prints, exits or aborts: it returns a status.
+// How calls fail. The library never prints an error, exits or aborts: it returns a status.
 #ifndef STAGECOACH_STATUS_H
 #define STAGECOACH_STATUS_H
 

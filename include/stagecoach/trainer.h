@@ -71,7 +71,7 @@ typedef struct stc_trainer_options {
     uint64_t seed;
     int64_t first_step;       // 1
     int64_t micro_batch_rows; // 1; the last micro-batch of a batch may be smaller
-    stc_optimizer optimizer;
+    stc_optimizer optimizer;  // without one, an update is refused
     const stc_optimizer_group *groups;
     int group_count;
     stc_weight_source weights; // the parameters' initializers
@@ -97,11 +97,11 @@ typedef struct stc_trainer_options {
     int gpu_count;
 
     // These change its rounding, unless the sharding is exact.
-    int replicas; // of each pipeline rank; given `ranks`, it is 1 or what a world leaves
+    int replicas; // of each pipeline rank; 1, or what a world leaves
     stc_sharding sharding;
 
     // These never change a bit of it.
-    int ranks;                      // of the pipeline; given `replicas`, likewise
+    int ranks;                      // of the pipeline; given `replicas`, 1 or what a world leaves
     int threads;                    // for each rank; the cores, shared out
     const stc_scheduler *scheduler; // it must outlive the trainer
     const int *layers_per_stage;
@@ -114,7 +114,12 @@ typedef struct stc_trainer_options {
     stc_group *world;     // it must outlive the trainer; NULL makes all ranks threads
     stc_hook hook;
 
-    uint64_t reserved[32];
+    // Hears, during stc_trainer_create and on rank 0, of what is allowed but is mostly a mistake,
+    // such as a parameter that nothing trains. Without it each warning is a line on stderr.
+    void (*warn)(void *context, const char *warning);
+    void *warn_context;
+
+    uint64_t reserved[30];
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {

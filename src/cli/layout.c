@@ -1,5 +1,6 @@
 #include "layout.h"
 
+#include "console.h"
 #include "micro_batch.h"
 #include "schedule_choice.h"
 #include "spelling.h"
@@ -161,6 +162,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->precision.parameters = layout_dtype(s->precision);
     options->memory_limit = s->memory_limit;
     options->timeout = s->timeout;
+    options->warn = console_pass_on;
 }
 
 void layout_adopt(settings *s, stc_layout layout) {

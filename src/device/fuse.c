@@ -17,7 +17,7 @@ typedef struct fuser {
     const stc_graph *graph;
     const stc_backend *backend;
     const stc_order *order;
-    usage *usages; // by value id
+    usage *usages; // by value index
     bool *taken;   // by position
 } fuser;
 
@@ -27,11 +27,11 @@ static const stc_node *node_at(const fuser *f, int position) {
 
 static void mark_ready(const fuser *f, const stc_node *node, int position) {
     for (int i = 0; i < node->output_count; i++)
-        f->usages[node->outputs[i].id].ready = position + 1;
+        f->usages[stc_index(f->graph, node->outputs[i])].ready = position + 1;
 }
 
 static int storage_of(const fuser *f, stc_value value) {
-    return stc_info(f->graph, value)->storage.id;
+    return stc_storage_index(f->graph, value);
 }
 
 // Reading a view is reading its storage. The view itself reads nothing.
@@ -52,7 +52,7 @@ static void count_readers(const fuser *f, const stc_compile_options *options) {
 // The step that `node` and `reader` would make together. Its fusion is nothing if they make none.
 static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reader) {
     stc_value link = node->outputs[0];
-    bool link_is_first = storage_of(f, reader->inputs[0]) == link.id;
+    bool link_is_first = storage_of(f, reader->inputs[0]) == stc_index(f->graph, link);
     stc_step step = {.node = node,
                      .fused = reader,
                      .result = reader->outputs[0],
@@ -61,7 +61,7 @@ static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reade
         step.fusion = STC_FUSE_ACTIVATION;
         step.result = link;
         step.extra = reader->outputs[0];
-    } else if (f->usages[link.id].readers > 1 ||
+    } else if (f->usages[stc_index(f->graph, link)].readers > 1 ||
                stc_type_elements(stc_info(f->graph, step.extra)->type) !=
                    stc_type_elements(stc_info(f->graph, link)->type)) {
         step.fusion = STC_FUSE_NOTHING;
@@ -85,14 +85,16 @@ static bool choose(const fuser *f, stc_step *step) {
 
 static bool try_fusing(const fuser *f, int position, int phase_end, stc_step *out_step) {
     const stc_node *node = node_at(f, position);
-    int reader = node->output_count ? f->usages[node->outputs[0].id].first - 1 : -1;
+    int reader =
+        node->output_count ? f->usages[stc_index(f->graph, node->outputs[0])].first - 1 : -1;
     if (reader < 0 || reader >= phase_end || f->taken[reader])
         return false;
     *out_step = pair(f, node, node_at(f, reader));
     int other_writers = f->usages[storage_of(f, out_step->extra)].writers -
                         (out_step->fusion == STC_FUSE_ACCUMULATE);
-    bool ready = out_step->fusion == STC_FUSE_ACTIVATION ||
-                 (f->usages[out_step->extra.id].ready <= position && other_writers == 0);
+    bool ready =
+        out_step->fusion == STC_FUSE_ACTIVATION ||
+        (f->usages[stc_index(f->graph, out_step->extra)].ready <= position && other_writers == 0);
     if (out_step->fusion == STC_FUSE_NOTHING || !ready || !choose(f, out_step))
         return false;
     f->taken[reader] = true;

@@ -19,7 +19,7 @@ typedef struct placer {
     stc_program *program;
     const stc_graph *graph;
     const stc_compile_options *options;
-    life *lives; // by value id
+    life *lives; // by value index
 } placer;
 
 // The storage that a step reads and writes.
@@ -31,7 +31,7 @@ typedef struct operands {
 } operands;
 
 static int storage_of(const placer *p, stc_value value) {
-    return stc_info(p->graph, value)->storage.id;
+    return stc_storage_index(p->graph, value);
 }
 
 static int64_t bytes_of(const placer *p, int id) {
@@ -50,7 +50,7 @@ static operands operands_of(const placer *p, const stc_step *step) {
     for (int i = 0; i < node->output_count; i++)
         o.writes[o.write_count++] = storage_of(p, i ? node->outputs[i] : step->result);
     if (step->fusion == STC_FUSE_ACTIVATION)
-        o.writes[o.write_count++] = step->extra.id;
+        o.writes[o.write_count++] = stc_index(p->graph, step->extra);
     else if (step->fusion != STC_FUSE_NOTHING)
         o.reads[o.read_count++] = storage_of(p, step->extra);
     return o;
@@ -87,7 +87,7 @@ static void assign_ports(const placer *p, stc_heap *heap) {
         int argument = STC_FIRST_PORT + i;
         int id = storage_of(p, port->value);
         const life *l = &p->lives[id];
-        program->arguments[argument].bytes = bytes_of(p, port->value.id);
+        program->arguments[argument].bytes = bytes_of(p, stc_index(p->graph, port->value));
         bool computed = p->graph->values.items[id].node >= 0 && l->made;
         if (!port->result ||
             (computed && l->first_phase == port->phase && program->places[id].argument < 0)) {
@@ -134,7 +134,7 @@ static void overwrite_dead_operands(const placer *p, const stc_step *step) {
         if (node->inputs[i].id && node->op->overwrites >> i & 1U)
             done = take_over(p, &o, result, storage_of(p, node->inputs[i]));
     if (step->fusion == STC_FUSE_ACTIVATION)
-        take_over(p, &o, step->extra.id, result);
+        take_over(p, &o, stc_index(p->graph, step->extra), result);
 }
 
 static int block_of(const life *l) {

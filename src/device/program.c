@@ -32,7 +32,8 @@ static void tally(stc_program *program) {
             stc_value weight = step->node->inputs[step->choice.packed_input];
             if (stc_info(graph, weight)->node < 0 &&
                 stc_info(graph, weight)->kind == STC_INPUT_PARAMETER)
-                program->arguments[program->places[weight.id].argument].wants_pack = true;
+                program->arguments[program->places[stc_index(graph, weight)].argument].wants_pack =
+                    true;
             else
                 step->choice.packed_input = -1;
         }
@@ -53,7 +54,7 @@ static void find_stores(stc_program *program) {
             for (int i = 0; i < node->input_count; i++)
                 uses += node->inputs[i].id == sum.id;
         if (uses == 1 && sum.id == step->result.id && stc_info(graph, sum)->node < 0)
-            program->arguments[program->places[sum.id].argument].can_store = true;
+            program->arguments[program->places[stc_index(graph, sum)].argument].can_store = true;
     }
 }
 

@@ -79,7 +79,7 @@ typedef struct stc_program {
     int start[STC_PHASE_COUNT + 1];
     STC_LIST(stc_delivery) deliveries; // each at the end of its phase
 
-    stc_place *places; // by value id, for values that are their own storage
+    stc_place *places; // by value index, for values that are their own storage
     stc_argument *arguments;
     int argument_count;
 

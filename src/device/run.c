@@ -2,7 +2,7 @@
 #include "device/program.h"
 
 static void *address(const stc_program *program, const stc_frame *frame, stc_value value) {
-    stc_place place = program->places[stc_info(program->graph, value)->storage.id];
+    stc_place place = program->places[stc_storage_index(program->graph, value)];
     char *argument = place.argument < 0 ? NULL : frame->arguments[place.argument];
     return argument ? argument + place.offset : NULL;
 }
@@ -32,8 +32,7 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
     launch.call.device = device->backend->accelerator ? device : NULL;
     launch.extra = address(program, frame, step->extra);
     if (step->fusion == STC_FUSE_ACCUMULATE &&
-        is_fresh(frame,
-                 program->places[stc_info(program->graph, step->result)->storage.id].argument))
+        is_fresh(frame, program->places[stc_storage_index(program->graph, step->result)].argument))
         launch.fusion = STC_FUSE_NOTHING;
     launch.shared = frame->workspace;
     launch.workspace =
@@ -41,7 +40,9 @@ static stc_status run_step(const stc_program *program, const stc_step *step, stc
     launch.workspace_bytes = program->workspace.thread_bytes;
     if (step->choice.packed_input >= 0 && frame->packs)
         launch.pack =
-            frame->packs[program->places[node->inputs[step->choice.packed_input].id].argument];
+            frame->packs
+                [program->places[stc_index(program->graph, node->inputs[step->choice.packed_input])]
+                     .argument];
 
     return blame(&launch, device->backend->launch(device, &step->choice, &launch));
 }

@@ -10,7 +10,7 @@ struct stc_runner {
     bool is_eager;
     bool check_finite;
     stc_seed seed;
-    void **memory; // by value id: the inputs', and that of the results that can be read
+    void **memory; // by value index: the inputs', and that of the results that can be read
     int phases_run;
 
     stc_eager eager;
@@ -25,6 +25,10 @@ struct stc_runner {
     stc_replays replays;
 };
 
+static void **memory_of(const stc_runner *runner, stc_value value) {
+    return &runner->memory[stc_index(runner->graph, value)];
+}
+
 static void add_result(stc_runner *runner, stc_value value) {
     const stc_graph *graph = runner->graph;
     int node = stc_info(graph, value)->node;
@@ -36,7 +40,8 @@ static void add_result(stc_runner *runner, stc_value value) {
 
 static stc_status list_ports(stc_runner *runner, const stc_runner_options *options) {
     const stc_graph *graph = runner->graph;
-    for (stc_value value = {1}; value.id < graph->values.count; value.id++) {
+    for (int index = 1; index < graph->values.count; index++) {
+        stc_value value = stc_value_at(graph, index);
         if (stc_info(graph, value)->node < 0) {
             STC_PUSH(&runner->heap, &runner->ports, (stc_port){.value = value});
             add_result(runner, stc_gradient(graph, value));
@@ -66,7 +71,7 @@ static stc_status house_argument(stc_runner *runner, int a) {
         return STC_OK;
     if (is_accelerated(runner))
         STC_TRY(stc_reserve_on_host(runner->device, &runner->mirrors[a], bytes));
-    runner->memory[port->value.id] =
+    *memory_of(runner, port->value) =
         is_accelerated(runner) ? runner->mirrors[a].data : runner->blocks[a].data;
     return STC_OK;
 }
@@ -120,7 +125,7 @@ static stc_status prepare(stc_runner *runner, const stc_runner_options *options)
         STC_TRY(compile(runner, options));
     }
     if (graph->seed.id)
-        runner->memory[graph->seed.id] = &runner->seed;
+        *memory_of(runner, graph->seed) = &runner->seed;
     return STC_OK;
 }
 
@@ -165,8 +170,8 @@ void stc_runner_destroy(stc_runner *runner) {
 
 stc_status stc_runner_bind(stc_runner *runner, stc_value input, void *data) {
     STC_REQUIRE(stc_graph_has(runner->graph, input) && stc_info(runner->graph, input)->node < 0,
-                "only a value from stc_input can be bound");
-    runner->memory[input.id] = data;
+                "only a value from stc_input can be bound, and only one of the runner's graph");
+    *memory_of(runner, input) = data;
     return STC_OK;
 }
 
@@ -180,7 +185,7 @@ static void cross_bus(stc_runner *runner, stc_phase phase, bool back) {
         int a = STC_FIRST_PORT + i;
         const stc_port *port = &runner->ports.items[i];
         const stc_argument *use = &runner->program.arguments[a];
-        void *host = port->result ? runner->mirrors[a].data : runner->memory[port->value.id];
+        void *host = port->result ? runner->mirrors[a].data : *memory_of(runner, port->value);
         if (back && use->written >> phase & 1U)
             runner->device->backend->copy(runner->device, host, runner->arguments[a], use->bytes);
         if (!back && !port->result && use->touched >> phase & 1U)
@@ -197,7 +202,7 @@ static stc_status run_compiled(stc_runner *runner, stc_phase phase) {
         for (int i = 0; i < runner->ports.count; i++)
             if (!runner->ports.items[i].result)
                 runner->arguments[STC_FIRST_PORT + i] =
-                    runner->memory[runner->ports.items[i].value.id];
+                    *memory_of(runner, runner->ports.items[i].value);
         return stc_program_run(&runner->program, phase, device, &frame);
     }
     // While a collective waits, loading a kernel can deadlock, and a copy to the caller's memory
@@ -221,7 +226,7 @@ static stc_status run_phase(stc_runner *runner, stc_phase phase) {
         STC_REQUIRE(runner->memory[id] || !stc_type_elements(value->type),
                     "input %d, of %s, has no memory; give it some with stc_runner_bind", input,
                     stc_type_describe(value->type).text);
-        input += id != graph->seed.id;
+        input += id != stc_index(graph, graph->seed);
     }
     return runner->is_eager ? stc_eager_run(&runner->eager, phase, runner->check_finite)
                             : run_compiled(runner, phase);
@@ -256,9 +261,10 @@ stc_status stc_runner_backward(stc_runner *runner) {
 
 stc_status stc_runner_read(const stc_runner *runner, stc_value value, stc_tensor *out_tensor) {
     const stc_graph *graph = runner->graph;
-    STC_REQUIRE(stc_graph_has(graph, value), "an absent value cannot be read");
+    STC_REQUIRE(value.id, "an absent value cannot be read");
+    STC_REQUIRE(stc_graph_has(graph, value), "the value belongs to another graph");
     const stc_value_info *info = stc_info(graph, value);
-    void *data = runner->memory[runner->is_eager ? info->storage.id : value.id];
+    void *data = *memory_of(runner, runner->is_eager ? info->storage : value);
     STC_REQUIRE(data, "the value is not in memory; bind it, or list it in the runner's outputs");
     STC_REQUIRE(info->node < 0 || runner->phases_run > graph->nodes.items[info->node].backward,
                 "the value has not been computed yet");

@@ -87,7 +87,9 @@ static void make_up_owed_gradients(stc_graph *graph, int index) {
 }
 
 static void start_from(stc_graph *graph, stc_root root) {
-    if (!stc_graph_has(graph, root.value)) {
+    if (!stc_graph_check_value(graph, root.value, "the root of a backward pass"))
+        return;
+    if (!root.value.id) {
         stc_graph_fail(graph, "a backward pass cannot start from an absent value");
         return;
     }

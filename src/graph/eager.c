@@ -16,7 +16,7 @@ stc_status stc_eager_prepare(const stc_graph *graph, uint64_t shuffle, stc_heap 
     }
     for (int id = 1; id < graph->values.count; id++) {
         const stc_value_info *value = &graph->values.items[id];
-        if (value->node >= 0 && value->storage.id == id) {
+        if (value->node >= 0 && stc_index(graph, value->storage) == id) {
             out_eager->data[id] = stc_heap_allocate(heap, stc_type_bytes(value->type), 1);
             out_eager->bytes += stc_type_bytes(value->type);
         }
@@ -47,9 +47,9 @@ stc_status stc_eager_run(const stc_eager *eager, stc_phase phase, bool check_fin
         stc_call call;
         stc_node_call(graph, node, &call);
         for (int i = 0; i < node->input_count; i++)
-            call.inputs[i].data = eager->data[stc_info(graph, node->inputs[i])->storage.id];
+            call.inputs[i].data = eager->data[stc_storage_index(graph, node->inputs[i])];
         for (int i = 0; i < node->output_count; i++)
-            call.outputs[i].data = eager->data[node->outputs[i].id];
+            call.outputs[i].data = eager->data[stc_index(graph, node->outputs[i])];
 
         stc_status status = node->op->kernel(&call);
         if (!status && check_finite)

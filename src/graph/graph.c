@@ -1,15 +1,24 @@
 #include "graph/graph.h"
 
 #include <stagecoach/ops.h>
+#include <stagecoach/random.h>
 
 #include "base/memory.h"
 #include "graph/view.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 // A core does about this many operations of a matrix product in the time that it moves one byte.
 static const double operations_per_byte = 4;
+
+// Each graph has a range of ids to itself, so that no value passes for one of another graph. Steps
+// of the golden ratio keep the bases apart: any 10,000 graphs in a row by 40,000 ids or more.
+static int32_t next_id_base(void) {
+    static _Atomic uint32_t turn;
+    return (int32_t)(atomic_fetch_add(&turn, 0x9e3779b9U) >> 2);
+}
 
 stc_status stc_graph_create(const stc_graph_options *options, stc_graph **out_graph) {
     STC_TRY(STC_CHECK_RESERVED(stc_graph_options, options));
@@ -18,6 +27,7 @@ stc_status stc_graph_create(const stc_graph_options *options, stc_graph **out_gr
     stc_graph *graph = stc_allocate(1, sizeof *graph);
     if (!graph)
         return stc_out_of_memory();
+    graph->id_base = next_id_base();
     graph->options = given;
     graph->options.rows = given.rows ? given.rows : 1;
     graph->options.name = stc_heap_string(&graph->heap, given.name ? given.name : "");
@@ -68,6 +78,21 @@ stc_value stc_graph_fail(stc_graph *graph, const char *format, ...) {
     return keep_error(graph, error);
 }
 
+bool stc_graph_check_value(stc_graph *graph, stc_value value, const char *use, ...) {
+    if (!value.id || stc_graph_has(graph, value))
+        return true;
+    char what[128];
+    va_list arguments;
+    va_start(arguments, use);
+    vsnprintf(what, sizeof what, use, arguments);
+    va_end(arguments);
+    stc_graph_fail(graph, "%s belongs to another graph%s", what,
+                   graph->scope ? ", as a value that was kept from another layer does; pass it on "
+                                  "in the tuple, or with stc_stash and stc_fetch"
+                                : "");
+    return false;
+}
+
 stc_mode stc_graph_mode(const stc_graph *graph) {
     return graph->options.mode;
 }
@@ -81,7 +106,7 @@ stc_type stc_value_type(const stc_graph *graph, stc_value value) {
 }
 
 static stc_value add_value(stc_graph *graph, stc_value_info info) {
-    stc_value value = {graph->values.count};
+    stc_value value = stc_value_at(graph, graph->values.count);
     if (!info.storage.id)
         info.storage = value;
     return STC_PUSH(&graph->heap, &graph->values, info) ? value : STC_ABSENT;
@@ -134,6 +159,28 @@ double stc_node_cost(const stc_graph *graph, const stc_node *node) {
     for (int i = 0; i < call.output_count; i++)
         bytes += (double)stc_type_bytes(call.outputs[i].type);
     return bytes * operations_per_byte;
+}
+
+static uint64_t digest_node(uint64_t digest, const stc_graph *graph, const stc_node *node) {
+    digest = stc_random_derive_name(digest, node->op->name);
+    for (int i = 0; i < node->input_count; i++)
+        digest = stc_random_derive(digest, (uint64_t)stc_index(graph, node->inputs[i]));
+    for (int i = 0; i < node->output_count; i++) {
+        const stc_type *type = &stc_info(graph, node->outputs[i])->type;
+        digest = stc_random_derive(digest, (uint64_t)type->dtype);
+        for (int axis = 0; axis < type->axes; axis++)
+            digest = stc_random_derive(digest, (uint64_t)type->shape[axis]);
+    }
+    for (size_t i = 0; i < node->op->compared_size; i++)
+        digest = stc_random_derive(digest, ((const uint8_t *)node->attributes)[i]);
+    return digest;
+}
+
+uint64_t stc_graph_digest(const stc_graph *graph) {
+    uint64_t digest = 0;
+    for (int n = 0; n < graph->nodes.count; n++)
+        digest = digest_node(digest, graph, &graph->nodes.items[n]);
+    return digest;
 }
 
 stc_call_text stc_call_describe(const stc_op *op, const stc_call *call) {
@@ -232,6 +279,8 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     if (input_count < 0 || input_count > STC_MAX_OPERANDS)
         return stc_graph_fail(graph, "%s has %d inputs, and may have 0 to %d", op->name,
                               input_count, STC_MAX_OPERANDS);
+    if (op->compared_size > op->attributes_size)
+        return stc_graph_fail(graph, "%s has a compared_size above its attributes_size", op->name);
     if (op->attributes_size && !attributes)
         return stc_graph_fail(graph, "%s needs its attributes", op->name);
 
@@ -246,8 +295,8 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
         .checkpointing = graph->region != 0,
     };
     for (int i = 0; i < input_count; i++) {
-        if (inputs[i].id && !stc_graph_has(graph, inputs[i]))
-            return stc_graph_fail(graph, "input %d of %s belongs to another graph", i, op->name);
+        if (!stc_graph_check_value(graph, inputs[i], "input %d of %s", i, op->name))
+            return STC_ABSENT;
         node.inputs[i] = resolve(graph, inputs[i], op->updates >> i & 1U);
     }
     if (!stc_graph_ok(graph))

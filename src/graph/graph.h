@@ -17,6 +17,7 @@ typedef struct stc_value_info {
     bool persistent;     // an input that the ops of a layer may update
     bool owed;           // other ranks count on its node's backward, gradient or none
     stc_value master;    // if present, this is that input in another dtype, and stands for it
+    stc_value unrounded; // if present, this is that input of the batch in a narrower dtype
     stc_value gradient;  // the sum of all that has arrived so far
     stc_value stand_in;  // if present, gradient rules read this in its place
 } stc_value_info;
@@ -70,7 +71,8 @@ struct stc_graph {
     stc_status error;
     stc_graph_options options;
 
-    STC_LIST(stc_value_info) values; // by id; item 0 is the absent value
+    int32_t id_base;                 // a value's id is this plus its index
+    STC_LIST(stc_value_info) values; // by index; item 0 is the absent value
     STC_LIST(stc_node) nodes;
     STC_LIST(stc_region) regions;
     STC_LIST(stc_listener) listeners;
@@ -83,8 +85,14 @@ struct stc_graph {
 
     stc_value seed; // an stc_seed, as an input made by the first stc_random_keys
     int key_count;
+    STC_LIST(stc_type) dropped; // the input of each dropout, in order
+    bool shapes_only;           // it will never run, so dropout is listed and not recorded
 
     void *scope; // of the layer that is being recorded, or NULL
+
+    // Set in a layer under mixed precision. It makes a value again in f32, from the batch's own
+    // numbers, or gives an absent one if the value does not come from those.
+    stc_value (*unround)(stc_graph *graph, stc_value value);
 };
 
 // What random numbers depend on, beside the op.
@@ -103,12 +111,30 @@ static inline bool stc_graph_ok(const stc_graph *graph) {
 }
 
 static inline bool stc_graph_has(const stc_graph *graph, stc_value value) {
-    return value.id > 0 && value.id < graph->values.count;
+    return value.id > graph->id_base && value.id - graph->id_base < graph->values.count;
+}
+
+// Fails the graph, and returns false, if a value is neither absent nor its own. `use` says what was
+// done with it, as "input 0 of add".
+bool stc_graph_check_value(stc_graph *graph, stc_value value, const char *use, ...) STC_PRINTF(3);
+
+// The place of one of the graph's values in its list, or 0 for the absent value.
+static inline int stc_index(const stc_graph *graph, stc_value value) {
+    return value.id ? value.id - graph->id_base : 0;
+}
+
+static inline stc_value stc_value_at(const stc_graph *graph, int index) {
+    return (stc_value){graph->id_base + index};
 }
 
 // The pointer holds until the next value is recorded.
 static inline stc_value_info *stc_info(const stc_graph *graph, stc_value value) {
-    return &graph->values.items[value.id];
+    return &graph->values.items[stc_index(graph, value)];
+}
+
+// The index of the value whose memory it has.
+static inline int stc_storage_index(const stc_graph *graph, stc_value value) {
+    return stc_index(graph, stc_info(graph, value)->storage);
 }
 
 // Fills in everything of a node's call but the tensors' data.
@@ -116,6 +142,9 @@ void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_c
 
 // The op's own figure, or one from the bytes that it touches. Views are free.
 double stc_node_cost(const stc_graph *graph, const stc_node *node);
+
+// Of the ops, their operands and outputs' types, and the attributes that are to be compared.
+uint64_t stc_graph_digest(const stc_graph *graph);
 
 // The call in words, as "linear(f32[4, 8], f32[2, 8])".
 typedef struct stc_call_text {

@@ -35,3 +35,8 @@ stc_value stc_random_keys(stc_graph *graph) {
     return STC_APPLY(graph, &stc_op_random_keys,
                      (&(stc_key_attributes){graph->options.rows, stream}), graph->seed);
 }
+
+stc_value stc_dropout_keys(stc_graph *graph, stc_value x) {
+    STC_PUSH(&graph->heap, &graph->dropped, stc_value_type(graph, x));
+    return graph->shapes_only ? STC_ABSENT : stc_random_keys(graph);
+}

@@ -11,4 +11,7 @@ typedef struct stc_key_attributes {
 
 extern const stc_op stc_op_random_keys; // (an stc_seed) → keys
 
+// The keys for a dropout of x, or absent if none is to be recorded.
+stc_value stc_dropout_keys(stc_graph *graph, stc_value x);
+
 #endif

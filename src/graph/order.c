@@ -84,13 +84,13 @@ static void add_update_edges(sorter *s) {
         const stc_node *node = &graph->nodes.items[n];
         for (int i = 0; i < node->input_count; i++)
             if (node->inputs[i].id && node->op->updates >> i & 1U)
-                inputs[stc_info(graph, node->inputs[i])->storage.id].updated = true;
+                inputs[stc_storage_index(graph, node->inputs[i])].updated = true;
     }
     for (int n = 0; n < graph->nodes.count; n++) {
         const stc_node *node = &graph->nodes.items[n];
         int phase = s->vertices[n].phase;
         for (int i = 0; phase != UNUSED && i < node->input_count; i++) {
-            int storage = stc_info(graph, node->inputs[i])->storage.id;
+            int storage = stc_storage_index(graph, node->inputs[i]);
             if (inputs[storage].updated) {
                 add_edge(s, inputs[storage].last[phase] - 1, n);
                 inputs[storage].last[phase] = n + 1;

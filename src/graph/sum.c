@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "graph/graph.h"
 
 #include <string.h>
 
@@ -27,12 +28,13 @@ static stc_status fill(const stc_call *call) {
 const stc_op stc_op_fill = {
     .name = "fill",
     .attributes_size = sizeof(stc_fill_attributes),
+    .compared_size = sizeof(double),
     .infer = infer_fill,
     .kernel = fill,
 };
 
 stc_value stc_fill(stc_graph *graph, stc_type type, double number) {
-    return stc_apply(graph, &stc_op_fill, &(stc_fill_attributes){type, number}, NULL, 0, NULL);
+    return stc_apply(graph, &stc_op_fill, &(stc_fill_attributes){number, type}, NULL, 0, NULL);
 }
 
 static stc_status infer_cast(stc_call *call) {
@@ -61,8 +63,10 @@ const stc_op stc_op_cast = {
 };
 
 stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype) {
-    if (x.id && stc_value_type(graph, x).dtype == dtype)
+    if (stc_graph_has(graph, x) && stc_info(graph, x)->type.dtype == dtype)
         return x;
+    if (stc_graph_has(graph, x) && stc_info(graph, x)->unrounded.id)
+        return stc_cast(graph, stc_info(graph, x)->unrounded, dtype);
     return STC_APPLY(graph, &stc_op_cast, &dtype, x);
 }
 

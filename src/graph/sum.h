@@ -12,8 +12,8 @@ extern const stc_op stc_op_sum_rows; // (x) → the sum over its leading axes; a
 extern const stc_op stc_op_accumulate; // (total, x): total += x
 
 typedef struct stc_fill_attributes {
-    stc_type type;
     double number;
+    stc_type type;
 } stc_fill_attributes;
 
 // The shape rule of ops whose second input repeats over the leading axes of the first.

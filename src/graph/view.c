@@ -104,7 +104,7 @@ stc_value stc_fork(stc_graph *graph, stc_value x, stc_value *out_phony) {
 
 stc_value stc_join(stc_graph *graph, stc_value y, stc_value phony) {
     stc_type type = stc_value_type(graph, phony);
-    if (phony.id && !stc_type_equal(type, STC_TYPE(STC_F32, 0)))
+    if (stc_graph_has(graph, phony) && !stc_type_equal(type, STC_TYPE(STC_F32, 0)))
         return stc_graph_fail(graph, "join takes a phony from a fork, not %s",
                               stc_type_describe(type).text);
     return STC_APPLY(graph, &join_op, NULL, y, phony);

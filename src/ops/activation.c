@@ -69,6 +69,7 @@ static stc_status activate_gradient(const stc_call *call) {
 const stc_op stc_op_activation = {
     .name = "activation",
     .attributes_size = sizeof(stc_activation),
+    .compared_size = sizeof(stc_activation),
     .infer = infer,
     .gradient = differentiate,
     .kernel = activate,

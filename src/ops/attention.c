@@ -3,11 +3,13 @@
 #include "base/integer.h"
 #include "base/random.h"
 #include "graph/graph.h"
+#include "graph/keys.h"
 #include "ops/rules.h"
 #include "ops/totals.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum {
     QUERY = STC_ATTENTION_QUERY,
@@ -280,6 +282,7 @@ static stc_status attend_gradient(const stc_call *call) {
 const stc_op stc_op_attention = {
     .name = "attention",
     .attributes_size = sizeof(stc_attention_options),
+    .compared_size = sizeof(stc_attention_options),
     .infer = infer,
     .gradient = differentiate,
     .cost = cost,
@@ -308,7 +311,10 @@ static stc_value apply(stc_graph *graph, stc_value first, stc_value key, stc_val
         options.scale = sqrt(heads / (double)stc_type_columns(stc_value_type(graph, first)));
     if (stc_graph_mode(graph) != STC_TRAIN)
         options.dropout = 0;
-    stc_value keys = options.dropout != 0 ? stc_random_keys(graph) : STC_ABSENT;
+    // Ranks compare these bytes, and the caller's padding may hold anything.
+    size_t padding = offsetof(stc_attention_options, causal) + sizeof options.causal;
+    memset((char *)&options + padding, 0, offsetof(stc_attention_options, scale) - padding);
+    stc_value keys = options.dropout != 0 ? stc_dropout_keys(graph, first) : STC_ABSENT;
     return STC_APPLY(graph, &stc_op_attention, &options, first, key, value, keys, rows.lengths,
                      rows.past, rows.slots);
 }

@@ -145,6 +145,7 @@ const stc_op stc_op_channel_moments = {
 const stc_op stc_op_channel_norm = {
     .name = "channel_norm",
     .attributes_size = sizeof(stc_channel_norm_attributes),
+    .compared_size = sizeof(double),
     .infer = infer,
     .gradient = differentiate,
     .kernel = normalize,

@@ -63,6 +63,8 @@ static stc_status sweep_of(convolution *c, const stc_type *bias, stc_sweep *out_
 // Returns whether the graph is still without an error.
 static bool check(stc_graph *graph, const stc_value inputs[3], stc_window window, bool transposed,
                   stc_sweep *out_sweep) {
+    for (int i = 0; i < 3; i++)
+        stc_graph_check_value(graph, inputs[i], "input %d of a convolution", i);
     convolution c = {transposed, stc_value_type(graph, inputs[0]), stc_value_type(graph, inputs[1]),
                      window};
     stc_type bias = stc_value_type(graph, inputs[2]);

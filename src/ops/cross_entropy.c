@@ -89,6 +89,7 @@ static stc_status gradient(const stc_call *call) {
 const stc_op stc_op_cross_entropy = {
     .name = "cross_entropy",
     .attributes_size = sizeof(int64_t),
+    .compared_size = sizeof(int64_t),
     .infer = infer,
     .gradient = differentiate,
     .kernel = cross_entropy,

@@ -2,6 +2,7 @@
 #include "ops/ops.h"
 
 #include "base/random.h"
+#include "graph/keys.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
@@ -37,6 +38,7 @@ static stc_status drop(const stc_call *call) {
 const stc_op stc_op_dropout = {
     .name = "dropout",
     .attributes_size = sizeof(double),
+    .compared_size = sizeof(double),
     .infer = infer,
     .gradient = differentiate,
     .kernel = drop,
@@ -46,5 +48,6 @@ const stc_op stc_op_dropout = {
 stc_value stc_dropout(stc_graph *graph, stc_value x, double rate) {
     if (rate == 0 || stc_graph_mode(graph) != STC_TRAIN)
         return x;
-    return STC_APPLY(graph, &stc_op_dropout, &rate, x, stc_random_keys(graph));
+    stc_value keys = stc_dropout_keys(graph, x);
+    return keys.id ? STC_APPLY(graph, &stc_op_dropout, &rate, x, keys) : x;
 }

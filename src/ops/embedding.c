@@ -81,6 +81,7 @@ static stc_status scatter(const stc_call *call) {
 const stc_op stc_op_embedding = {
     .name = "embedding",
     .attributes_size = sizeof(stc_embedding_attributes),
+    .compared_size = sizeof(int64_t),
     .infer = infer,
     .gradient = differentiate,
     .cost = cost,
@@ -97,7 +98,7 @@ const stc_op stc_op_embedding_gradient = {
 
 stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indices,
                                int64_t padding) {
-    stc_embedding_attributes attributes = {stc_value_type(graph, table), padding};
+    stc_embedding_attributes attributes = {padding, stc_value_type(graph, table)};
     return STC_APPLY(graph, &stc_op_embedding, &attributes, table, indices);
 }
 

@@ -96,6 +96,7 @@ static stc_status multiply_gradient(const stc_call *call) {
 const stc_op stc_op_linear = {
     .name = "linear",
     .attributes_size = sizeof(stc_weight_layout),
+    .compared_size = sizeof(stc_weight_layout),
     .infer = infer,
     .gradient = differentiate,
     .cost = cost,
@@ -107,6 +108,7 @@ const stc_op stc_op_linear = {
 const stc_op stc_op_linear_add = {
     .name = "linear_add",
     .attributes_size = sizeof(stc_weight_layout),
+    .compared_size = sizeof(stc_weight_layout),
     .infer = infer,
     .gradient = differentiate,
     .cost = cost,

@@ -135,6 +135,7 @@ static stc_status gradient(const stc_call *call) {
 const stc_op stc_op_norm = {
     .name = "norm",
     .attributes_size = sizeof(stc_norm_attributes),
+    .compared_size = offsetof(stc_norm_attributes, centered) + sizeof(bool),
     .infer = infer,
     .gradient = differentiate,
     .kernel = normalize,

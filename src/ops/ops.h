@@ -38,8 +38,8 @@ extern const stc_op stc_op_linear_gradient; // (a (..., m), b (..., n)) → aᵀ
 
 // The attributes of the next two.
 typedef struct stc_embedding_attributes {
-    stc_type table;
     int64_t padding; // the row whose lookups add nothing to the gradient, or -1
+    stc_type table;
 } stc_embedding_attributes;
 
 extern const stc_op stc_op_embedding;          // (table, indices) → y
@@ -55,9 +55,9 @@ STC_MUST_USE stc_status stc_read_index(const stc_tensor *indices, int64_t positi
                                        int64_t *out_index);
 
 typedef struct stc_norm_attributes {
-    bool centered; // layer norm, not RMS norm
     double epsilon;
-    int sums; // how many outputs the gradient has beside dx, from 0 to 2
+    bool centered; // layer norm, not RMS norm
+    int sums;      // how many outputs the gradient has beside dx, from 0 to 2
 } stc_norm_attributes;
 
 // statistics is (rows, 2): the mean, and 1 / sqrt(variance + epsilon).

@@ -1,5 +1,6 @@
 #include "ops/pointwise_loss.h"
 
+#include "graph/graph.h"
 #include "ops/ops.h"
 #include "ops/rules.h"
 
@@ -70,15 +71,32 @@ const stc_op stc_op_squared_error = LOSS_OP("squared_error");
 const stc_op stc_op_absolute_error = LOSS_OP("absolute_error");
 const stc_op stc_op_binary_cross_entropy = LOSS_OP("binary_cross_entropy");
 
+static bool widens_to_f32(stc_dtype dtype) {
+    return stc_dtype_is_real(dtype) && stc_dtype_widened(dtype) == STC_F32;
+}
+
+// Rounded targets would teach other numbers than the user's, so x is widened to meet them.
+static stc_value apply(stc_graph *graph, const stc_op *op, stc_measure kind, stc_value x,
+                       stc_value targets) {
+    if (stc_graph_has(graph, x) && stc_graph_has(graph, targets) &&
+        widens_to_f32(stc_value_type(graph, x).dtype) &&
+        widens_to_f32(stc_value_type(graph, targets).dtype)) {
+        stc_value unrounded = graph->unround ? graph->unround(graph, targets) : STC_ABSENT;
+        targets = unrounded.id ? unrounded : targets;
+        if (stc_value_type(graph, targets).dtype == STC_F32)
+            x = stc_cast(graph, x, STC_F32);
+    }
+    return STC_APPLY(graph, op, &kind, x, targets);
+}
+
 stc_value stc_squared_error(stc_graph *graph, stc_value x, stc_value targets) {
-    return STC_APPLY(graph, &stc_op_squared_error, &(stc_measure){STC_SQUARED}, x, targets);
+    return apply(graph, &stc_op_squared_error, STC_SQUARED, x, targets);
 }
 
 stc_value stc_absolute_error(stc_graph *graph, stc_value x, stc_value targets) {
-    return STC_APPLY(graph, &stc_op_absolute_error, &(stc_measure){STC_ABSOLUTE}, x, targets);
+    return apply(graph, &stc_op_absolute_error, STC_ABSOLUTE, x, targets);
 }
 
 stc_value stc_binary_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets) {
-    return STC_APPLY(graph, &stc_op_binary_cross_entropy, &(stc_measure){STC_LOGISTIC}, logits,
-                     targets);
+    return apply(graph, &stc_op_binary_cross_entropy, STC_LOGISTIC, logits, targets);
 }

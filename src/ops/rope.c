@@ -52,6 +52,7 @@ static stc_status rotate(const stc_call *call) {
 const stc_op stc_op_rope = {
     .name = "rope",
     .attributes_size = sizeof(stc_rope_attributes),
+    .compared_size = sizeof(stc_rope_attributes),
     .infer = infer,
     .gradient = differentiate,
     .kernel = rotate,

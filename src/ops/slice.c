@@ -15,9 +15,8 @@ void stc_split_at_axis(stc_type type, int axis, int64_t *out_outer, int64_t *out
     }
 }
 
-// Copies `count` entries along `axis` between two tensors that agree on every other axis.
-static void copy_run(const stc_tensor *to, int64_t to_first, const stc_tensor *from,
-                     int64_t from_first, int axis, int64_t count) {
+void stc_copy_along_axis(const stc_tensor *to, int64_t to_first, const stc_tensor *from,
+                         int64_t from_first, int axis, int64_t count) {
     int64_t outer = 0;
     int64_t inner = 0;
     stc_split_at_axis(to->type, axis, &outer, &inner);
@@ -60,7 +59,8 @@ static void differentiate_slice(stc_graph *graph, stc_backward *backward) {
 
 static stc_status slice(const stc_call *call) {
     const stc_slice_attributes *taken = call->attributes;
-    copy_run(&call->outputs[0], 0, &call->inputs[0], taken->first, taken->axis, taken->count);
+    stc_copy_along_axis(&call->outputs[0], 0, &call->inputs[0], taken->first, taken->axis,
+                        taken->count);
     return STC_OK;
 }
 
@@ -90,14 +90,16 @@ static void differentiate_concatenate(stc_graph *graph, stc_backward *backward) 
 static stc_status concatenate(const stc_call *call) {
     int axis = *(const int *)call->attributes;
     int64_t count = call->inputs[0].type.shape[axis];
-    copy_run(&call->outputs[0], 0, &call->inputs[0], 0, axis, count);
-    copy_run(&call->outputs[0], count, &call->inputs[1], 0, axis, call->inputs[1].type.shape[axis]);
+    stc_copy_along_axis(&call->outputs[0], 0, &call->inputs[0], 0, axis, count);
+    stc_copy_along_axis(&call->outputs[0], count, &call->inputs[1], 0, axis,
+                        call->inputs[1].type.shape[axis]);
     return STC_OK;
 }
 
 const stc_op stc_op_slice = {
     .name = "slice",
     .attributes_size = sizeof(stc_slice_attributes),
+    .compared_size = offsetof(stc_slice_attributes, axis) + sizeof(int),
     .infer = infer_slice,
     .gradient = differentiate_slice,
     .kernel = slice,
@@ -112,7 +114,7 @@ const stc_op stc_op_concatenate = {
 };
 
 stc_value stc_slice(stc_graph *graph, stc_value x, int axis, int64_t first, int64_t count) {
-    stc_slice_attributes taken = {axis, first, count};
+    stc_slice_attributes taken = {first, count, axis};
     return STC_APPLY(graph, &stc_op_slice, &taken, x);
 }
 

@@ -164,6 +164,7 @@ static stc_status pool_gradient(const stc_call *call) {
 const stc_op stc_op_unfold = {
     .name = "unfold",
     .attributes_size = sizeof(stc_sweep),
+    .compared_size = offsetof(stc_sweep, largest) + sizeof(bool),
     .infer = infer_patches,
     .kernel = unfold,
 };
@@ -171,6 +172,7 @@ const stc_op stc_op_unfold = {
 const stc_op stc_op_fold = {
     .name = "fold",
     .attributes_size = sizeof(stc_sweep),
+    .compared_size = offsetof(stc_sweep, largest) + sizeof(bool),
     .infer = infer_images,
     .gradient = differentiate_fold,
     .kernel = fold,
@@ -179,6 +181,7 @@ const stc_op stc_op_fold = {
 const stc_op stc_op_pool = {
     .name = "pool",
     .attributes_size = sizeof(stc_sweep),
+    .compared_size = offsetof(stc_sweep, largest) + sizeof(bool),
     .infer = infer_pool,
     .gradient = differentiate_pool,
     .kernel = pool,
@@ -206,6 +209,7 @@ static stc_status sweep_of_pool(stc_type images, stc_window window, stc_sweep *o
 }
 
 static stc_value record_pool(stc_graph *graph, stc_value x, stc_window window, bool largest) {
+    stc_graph_check_value(graph, x, "the input of a pool");
     stc_type type = stc_value_type(graph, x);
     stc_sweep sweep = {0};
     stc_status status = sweep_of_pool(type, window, &sweep);

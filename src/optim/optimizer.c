@@ -5,7 +5,7 @@
 #include <math.h>
 
 stc_optimizer stc_sgd(double learning_rate) {
-    return (stc_optimizer){.kind = STC_SGD, .learning_rate = learning_rate};
+    return (stc_optimizer){.kind = STC_SGD, .learning_rate = learning_rate, .chosen = true};
 }
 
 stc_optimizer stc_adamw(double learning_rate) {
@@ -14,6 +14,7 @@ stc_optimizer stc_adamw(double learning_rate) {
         .learning_rate = learning_rate,
         .betas = {0.9, 0.999},
         .epsilon = 1e-8,
+        .chosen = true,
     };
 }
 
@@ -42,6 +43,10 @@ stc_status stc_optimizer_check(const stc_optimizer *optimizer) {
     STC_REQUIRE(optimizer->kind != STC_ADAMW || (float)optimizer->epsilon > 0,
                 "AdamW's epsilon is %g; it must be above 0 in f32", optimizer->epsilon);
     return STC_OK;
+}
+
+bool stc_optimizer_is_missing(const stc_optimizer *optimizer) {
+    return !optimizer->chosen && optimizer->kind == STC_SGD && optimizer->learning_rate == 0;
 }
 
 int stc_optimizer_states(const stc_optimizer *optimizer) {

@@ -10,6 +10,9 @@ enum { STC_MAX_STATES = 2 };
 
 STC_MUST_USE stc_status stc_optimizer_check(const stc_optimizer *optimizer);
 
+// Whether it was left at zero, so that an update would change nothing.
+bool stc_optimizer_is_missing(const stc_optimizer *optimizer);
+
 // How many tensors of state it keeps for each parameter, each of the parameter's type.
 int stc_optimizer_states(const stc_optimizer *optimizer);
 

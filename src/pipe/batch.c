@@ -54,27 +54,35 @@ stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows) {
     return type;
 }
 
-void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
-                         char *to) {
-    int64_t bytes = stc_type_bytes(part);
-    if (!bytes)
-        return;
-    const char *from = tensor->data;
+stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
+    int64_t elements = stc_type_elements(part), all = stc_type_elements(tensor->type);
+    if (!elements)
+        return (stc_runs){0};
     int axis = tensor->split_axis;
-    int64_t runs = 1;
+    stc_runs runs = {.count = 1};
     if (axis != STC_UNSPLIT) {
         for (int a = 0; a < axis; a++)
-            runs *= part.shape[a];
-        from += stc_type_bytes(tensor->type) / runs / tensor->type.shape[axis] * first_row;
+            runs.count *= part.shape[a];
+        runs.first = all / runs.count / tensor->type.shape[axis] * first_row;
     }
     // A run for each index of the axes before the rows, or for each row that has been cut short.
-    int64_t stride = stc_type_bytes(tensor->type) / runs;
+    runs.stride = all / runs.count;
     if (axis == 0 && part.axes > 1 && part.shape[1] < tensor->type.shape[1]) {
-        runs = part.shape[0];
-        stride /= tensor->type.shape[0];
+        runs.count = part.shape[0];
+        runs.stride /= tensor->type.shape[0];
     }
-    for (int64_t i = 0; i < runs; i++)
-        memcpy(to + i * (bytes / runs), from + i * stride, (size_t)(bytes / runs));
+    runs.length = elements / runs.count;
+    return runs;
+}
+
+void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                         char *to) {
+    stc_runs runs = stc_batch_part_runs(tensor, first_row, part);
+    int64_t size = stc_dtype_bytes(part.dtype);
+    for (int64_t i = 0; i < runs.count; i++)
+        memcpy(to + i * runs.length * size,
+               (const char *)tensor->data + (runs.first + i * runs.stride) * size,
+               (size_t)(runs.length * size));
 }
 
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {

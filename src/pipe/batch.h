@@ -14,7 +14,16 @@ const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name);
 // The type of a tensor's part in a micro-batch of `rows` rows.
 stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows);
 
-// Copies a part of that type, or of one that is shorter along axis 1, to host memory.
+// Where a part lies in its tensor, in elements.
+typedef struct stc_runs {
+    int64_t first;
+    int64_t count;
+    int64_t length;
+    int64_t stride;
+} stc_runs;
+
+// The part has that type, or one that is shorter along axis 1. The second copies it to host memory.
+stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
 void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
                          char *to);
 

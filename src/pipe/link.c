@@ -5,6 +5,7 @@
 #include "fsdp/units.h"
 #include "graph/sum.h"
 #include "pipe/flops.h"
+#include "pipe/index_range.h"
 
 #include <inttypes.h>
 
@@ -16,7 +17,7 @@ typedef struct linker {
     stc_layer_wiring *layer;
     STC_LIST(stc_port) ports; // port i is pin STC_FIRST_PORT + i
     STC_LIST(stc_root) roots;
-    bool *read; // by value id: a forward node that has to run reads it
+    bool *read; // by value index: a forward node that has to run reads it
 } linker;
 
 static bool is_training(const linker *l) {
@@ -116,7 +117,7 @@ static stc_status check_progress(const linker *l) {
 }
 
 // Finds the values that the ports so far depend on. An input that is not among them is not linked,
-// so a value never visits a layer that only passes it along.
+// so a value never visits a layer that only passes it along. Nor are its indices checked.
 static stc_status find_reads(linker *l) {
     STC_TRY(check_progress(l));
     stc_value *wanted = STC_NEW(l->scratch, stc_value, l->ports.count);
@@ -125,7 +126,7 @@ static stc_status find_reads(linker *l) {
         return stc_out_of_memory();
     for (int i = 0; i < l->ports.count; i++) {
         wanted[i] = l->ports.items[i].value;
-        l->read[wanted[i].id] = true;
+        l->read[stc_index(l->graph, wanted[i])] = true;
     }
     stc_order order;
     stc_order_options options = {.wanted = wanted, .wanted_count = l->ports.count};
@@ -133,7 +134,8 @@ static stc_status find_reads(linker *l) {
     for (int at = 0; at < order.start[STC_PHASE_COUNT]; at++) {
         const stc_node *node = &l->graph->nodes.items[order.nodes[at]];
         for (int i = 0; i < node->input_count; i++)
-            l->read[node->inputs[i].id] = true;
+            l->read[stc_index(l->graph, node->inputs[i])] = true;
+        stc_find_index_ranges(l->scope, node);
     }
     return STC_OK;
 }
@@ -150,16 +152,17 @@ static bool reaches_a_port(const linker *l, stc_value input) {
     bool *depends = STC_NEW(l->scratch, bool, l->graph->values.count);
     if (!depends)
         return false;
-    depends[input.id] = true;
+    depends[stc_index(l->graph, input)] = true;
     for (int n = 0; n < l->graph->nodes.count; n++) {
         const stc_node *node = &l->graph->nodes.items[n];
         for (int i = 0; i < node->input_count; i++)
-            for (int o = 0; depends[node->inputs[i].id] && o < node->output_count; o++)
-                depends[node->outputs[o].id] = true;
+            for (int o = 0; depends[stc_index(l->graph, node->inputs[i])] && o < node->output_count;
+                 o++)
+                depends[stc_index(l->graph, node->outputs[o])] = true;
     }
     bool reaches = false;
     for (int i = 0; i < l->ports.count; i++)
-        reaches |= depends[l->ports.items[i].value.id];
+        reaches |= depends[stc_index(l->graph, l->ports.items[i].value)];
     return reaches;
 }
 
@@ -280,11 +283,11 @@ stc_status stc_link_layer(stc_scope *scope) {
     STC_TRY(find_reads(&l));
 
     for (int i = 0; i < arrivals->count; i++)
-        if (l.read[arrivals->items[i].value.id])
+        if (l.read[stc_index(l.graph, arrivals->items[i].value)])
             pass_on(&l, &wires[arrivals->items[i].index], arrivals->items[i].value);
     stc_differentiate(l.graph, l.roots.items, l.roots.count);
     for (int i = 0; i < arrivals->count; i++)
-        if (l.read[arrivals->items[i].value.id])
+        if (l.read[stc_index(l.graph, arrivals->items[i].value)])
             link_arrival(&l, &wires[arrivals->items[i].index], arrivals->items[i].value);
     link_feeds(&l);
     link_weights(&l);

@@ -11,6 +11,7 @@ stc_status stc_model_create(stc_model **out_model) {
     stc_model *model = stc_allocate(1, sizeof *model);
     if (!model)
         return stc_out_of_memory();
+    stc_model_register(model);
     *out_model = stc_model_retain(model);
     return STC_OK;
 }
@@ -23,6 +24,7 @@ stc_model *stc_model_retain(stc_model *model) {
 void stc_model_destroy(stc_model *model) {
     if (!model || atomic_fetch_sub(&model->owners, 1) > 1)
         return;
+    stc_model_unregister(model);
     stc_status_free(model->error);
     stc_heap_clear(&model->heap);
     stc_free(model);
@@ -60,7 +62,7 @@ static stc_status make_slot(stc_model *model) {
     model->by_name = wider;
     model->slots = 4 * count + 64;
     for (int i = 0; i < count; i++)
-        slot_of(model, model->parameters.items[i].name)->id = i + 1;
+        slot_of(model, model->parameters.items[i].name)->id = model->tag + i + 1;
     return STC_OK;
 }
 
@@ -76,13 +78,15 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_REQUIRE(isfinite(info.options.mean) && isfinite(info.options.deviation),
                 "parameter '%s' needs a finite mean and deviation", info.name);
     STC_REQUIRE(info.options.group >= 0, "parameter '%s' is in a negative group", info.name);
+    STC_REQUIRE(model->parameters.count < STC_MAX_PARAMETERS, "a model may have %d parameters",
+                STC_MAX_PARAMETERS);
     info.options.buffer |= info.options.transient;
     info.options.frozen |= info.options.buffer;
     STC_TRY(make_slot(model));
     if (STC_PUSH(&model->heap, &model->hand_units,
                  model->open_unit ? model->open_unit->name : NULL) &&
-        STC_PUSH(&model->heap, &model->parameters, info))
-        slot_of(model, info.name)->id = model->parameters.count;
+        stc_model_push_parameter(model, info))
+        slot_of(model, info.name)->id = model->tag + model->parameters.count;
     return stc_heap_status(&model->heap);
 }
 
@@ -94,7 +98,7 @@ stc_parameter stc_model_add_parameter(stc_model *model, stc_type type,
     va_end(arguments);
     stc_status status =
         add_parameter(model, (stc_parameter_info){.name = name, .type = type, .options = options});
-    stc_parameter parameter = {status ? 0 : model->parameters.count};
+    stc_parameter parameter = {status ? 0 : model->tag + model->parameters.count};
     stc_keep_first(&model->error, status);
     return parameter;
 }
@@ -119,8 +123,7 @@ void stc_model_add_scalar(stc_model *model, const char *name, double initial) {
 }
 
 static stc_status freeze(stc_model *model, stc_parameter parameter) {
-    STC_REQUIRE(stc_model_parameter(model, parameter), "the model has no parameter %d to freeze",
-                (int)parameter.id);
+    STC_TRY(stc_status_wrap(stc_model_resolve(model, &parameter), "stc_model_freeze"));
     stc_parameter_info *info = &model->parameters.items[parameter.id - 1];
     STC_REQUIRE(atomic_load(&model->owners) == 1,
                 "a trainer is using the model, so freeze '%s' with stc_trainer_freeze", info->name);
@@ -177,11 +180,6 @@ const char *stc_model_layer_name(const stc_model *model, int layer) {
 
 int stc_model_parameter_count(const stc_model *model) {
     return model->parameters.count;
-}
-
-const stc_parameter_info *stc_model_parameter(const stc_model *model, stc_parameter parameter) {
-    bool known = parameter.id >= 1 && parameter.id <= model->parameters.count;
-    return known ? &model->parameters.items[parameter.id - 1] : NULL;
 }
 
 stc_parameter stc_model_find_parameter(const stc_model *model, const char *name) {

@@ -1,9 +1,13 @@
 #include "pipe/recording.h"
 
+#include <stagecoach/random.h>
+
 #include "base/memory.h"
 #include "pipe/batch.h"
 #include "pipe/link.h"
 #include "pipe/model.h"
+#include "pipe/row_axis.h"
+#include "pipe/unround.h"
 
 // The wires of the tuple that goes from one layer to the next.
 typedef struct bundle {
@@ -22,6 +26,9 @@ static stc_status record_layer(stc_recorder *recorder, int index, bundle *passed
     stc_scope *scope = &recorder->scopes[index];
     *scope = (stc_scope){.recorder = recorder, .layer = index, .graph = recording->graphs[index]};
     scope->graph->scope = scope;
+    scope->graph->shapes_only = recorder->shapes_only;
+    if (recorder->options->precision.parameters != STC_F32)
+        scope->graph->unround = stc_unround;
 
     stc_tuple *tuple = &scope->tuple;
     for (; tuple->count < passed->count; tuple->count++)
@@ -52,10 +59,17 @@ static stc_status copy_shapes(stc_recording *recording, stc_batch batch) {
     return stc_heap_status(&recording->heap);
 }
 
-static stc_status record(stc_recorder *recorder, stc_batch batch) {
-    stc_recording *recording = recorder->recording;
+// Gives the recorder a recording, unless memory runs out, and runs the forward functions.
+static stc_status record_forward(stc_recorder *recorder, const stc_recording_key *key) {
+    stc_recording *recording = recorder->recording = stc_allocate(1, sizeof *recording);
+    if (!recording)
+        return stc_out_of_memory();
+    recording->variant = key->variant;
+    recording->rows = key->rows;
+    recording->wiring.mode = key->mode;
+    recording->wiring.named_scalars = recorder->options->model->scalars.count;
     int count = recorder->options->model->layers.count;
-    STC_TRY(copy_shapes(recording, batch));
+    STC_TRY(copy_shapes(recording, key->batch));
     recording->graphs = STC_NEW(&recording->heap, stc_graph *, count);
     recording->programs = STC_NEW(&recording->heap, stc_program, count);
     recording->wiring.layers = STC_NEW(&recording->heap, stc_layer_wiring, count);
@@ -68,31 +82,50 @@ static stc_status record(stc_recorder *recorder, stc_batch batch) {
     bundle passed = {0};
     for (int layer = 0; layer < count; layer++)
         STC_TRY(record_layer(recorder, layer, &passed));
+    return STC_OK;
+}
+
+// A layer may refuse the other count of rows, and then nothing is known against it or those after
+// it. That count is never 1, which batch norm would refuse.
+static stc_status check_row_axis(const stc_recorder *recorder, stc_recording_key key) {
+    stc_recorder other = {.options = recorder->options, .shapes_only = true};
+    key.rows += key.rows > 2 ? -1 : 1;
+    stc_status status = record_forward(&other, &key);
+    if (!status || stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        status = stc_check_row_axis(recorder, &other);
+    }
+    stc_heap_clear(&other.heap);
+    stc_recording_destroy(other.recording);
+    return status;
+}
+
+static stc_status record(stc_recorder *recorder, const stc_recording_key *key) {
+    STC_TRY(record_forward(recorder, key));
+    stc_recording *recording = recorder->recording;
     STC_REQUIRE(recording->wiring.mode == STC_PREDICT || recording->wiring.terms.count > 0,
                 "the model has no loss; call stc_add_loss in one of its layers");
-    for (int layer = count - 1; layer >= 0; layer--) {
+    if (stc_row_axis_matters(recorder))
+        STC_TRY(check_row_axis(recorder, *key));
+    for (int layer = recording->wiring.layer_count - 1; layer >= 0; layer--) {
+        stc_graph *graph = recording->graphs[layer];
+        graph->unround = NULL;
         STC_TRY(stc_link_layer(&recorder->scopes[layer]));
-        recording->graphs[layer]->scope = NULL;
+        graph->scope = NULL;
+        recording->digest = stc_random_derive(recording->digest, stc_graph_digest(graph));
     }
     return STC_OK;
 }
 
 stc_status stc_record(const stc_recording_options *options, const stc_recording_key *key,
                       stc_recording **out_recording) {
-    stc_recording *recording = stc_allocate(1, sizeof *recording);
-    if (!recording)
-        return stc_out_of_memory();
-    recording->variant = key->variant;
-    recording->rows = key->rows;
-    recording->wiring.mode = key->mode;
-    recording->wiring.named_scalars = options->model->scalars.count;
-    stc_recorder recorder = {.options = options, .recording = recording};
-    stc_status status = record(&recorder, key->batch);
+    stc_recorder recorder = {.options = options};
+    stc_status status = record(&recorder, key);
     stc_heap_clear(&recorder.heap);
     if (status)
-        stc_recording_destroy(recording);
+        stc_recording_destroy(recorder.recording);
     else
-        *out_recording = recording;
+        *out_recording = recorder.recording;
     return status;
 }
 

@@ -7,6 +7,16 @@
 
 #include "pipe/wiring.h"
 
+// What an op needs of the indices in a tensor of the batch: 0 to limit - 1.
+typedef struct stc_index_range {
+    int tensor;          // among the recording's shapes
+    const uint8_t *read; // by element of the micro-batch's part: whether the op reads it
+    int64_t limit;
+    bool may_ignore; // STC_IGNORE is allowed too
+    const char *layer;
+    const char *op;
+} stc_index_range;
+
 typedef struct stc_recording {
     stc_heap heap;
     int variant;
@@ -17,6 +27,8 @@ typedef struct stc_recording {
     stc_program *programs;
     double flops;               // the model FLOPs of one micro-batch
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
+    STC_LIST(stc_index_range) index_ranges;
+    uint64_t digest; // of the layers' graphs
 } stc_recording;
 
 // What all of a run's recordings have in common.

@@ -27,17 +27,21 @@ static stc_value contact(stc_scope *scope, stc_contacts *contacts, int index, st
     return value;
 }
 
+// The index that an input was made for, or -1.
+static int index_of(const stc_contacts *contacts, stc_value value) {
+    for (int i = 0; i < contacts->count; i++)
+        if (contacts->items[i].value.id == value.id)
+            return contacts->items[i].index;
+    return -1;
+}
+
 int stc_scope_send(stc_scope *scope, stc_value value) {
     stc_recorder *recorder = scope->recorder;
-    if (!value.id)
+    if (!value.id || !stc_graph_check_value(scope->graph, value, "a value that it passes on"))
         return -1;
-    if (!stc_graph_has(scope->graph, value)) {
-        stc_graph_fail(scope->graph, "it passes on a value that belongs to another graph");
-        return -1;
-    }
-    for (int i = 0; i < scope->arrivals.count; i++)
-        if (scope->arrivals.items[i].value.id == value.id)
-            return scope->arrivals.items[i].index;
+    int arrived = index_of(&scope->arrivals, value);
+    if (arrived >= 0)
+        return arrived;
     for (int i = recorder->wires.count - 1;
          i >= 0 && recorder->wires.items[i].layer == scope->layer; i--)
         if (recorder->wires.items[i].value.id == value.id)
@@ -57,6 +61,23 @@ stc_value stc_scope_receive(stc_scope *scope, int wire) {
         stc_info(scope->recorder->scopes[source->layer].graph, source->value);
     return contact(scope, &scope->arrivals, wire,
                    info->differentiable ? STC_INPUT_VARIABLE : STC_INPUT_CONSTANT, info->type);
+}
+
+stc_value stc_scope_feed(stc_scope *scope, int tensor) {
+    return contact(scope, &scope->feeds, tensor, STC_INPUT_CONSTANT,
+                   scope->recorder->recording->shapes.tensors[tensor].type);
+}
+
+stc_source stc_scope_source(const stc_scope *scope, stc_value value) {
+    stc_value storage = stc_info(scope->graph, value)->storage;
+    int node = stc_info(scope->graph, storage)->node;
+    if (node >= 0)
+        return (stc_source){scope, &scope->graph->nodes.items[node], -1};
+    int arrived = index_of(&scope->arrivals, storage);
+    if (arrived < 0)
+        return (stc_source){scope, NULL, index_of(&scope->feeds, storage)};
+    const stc_wire *wire = &scope->recorder->wires.items[arrived];
+    return stc_scope_source(&scope->recorder->scopes[wire->layer], wire->value);
 }
 
 // A buffer is no STC_INPUT_PARAMETER, because a pack that was kept of it could fall out of date.
@@ -83,14 +104,18 @@ static stc_type pad_for_tensor_cores(const stc_scope *scope, stc_type type) {
     return type;
 }
 
+// Makes the parameter a bare number, or fails the graph.
+static bool resolve(stc_scope *scope, stc_parameter *parameter) {
+    return stc_graph_keep(scope->graph,
+                          stc_model_resolve_in_layer(scope->recorder->options->model, parameter));
+}
+
 static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
-    if (!scope || !parameter.id)
+    if (!scope || !parameter.id || !resolve(scope, &parameter))
         return STC_ABSENT;
     stc_graph *graph = scope->graph;
     const stc_parameter_info *info =
         stc_model_parameter(scope->recorder->options->model, parameter);
-    if (!info)
-        return stc_graph_fail(graph, "it uses a parameter that belongs to another model");
     stc_type type = info->type;
     type.dtype = stc_dtype_used(info, &scope->recorder->options->precision);
     if (info->options.buffer)
@@ -118,18 +143,29 @@ bool stc_batch_has(stc_graph *graph, const char *name) {
     return scope && stc_batch_find(scope->recorder->recording->shapes, name);
 }
 
-stc_value stc_batch_input(stc_graph *graph, const char *name) {
-    stc_scope *scope = scope_of(graph, __func__);
+static stc_value read_batch(stc_scope *scope, const char *name) {
     if (!scope)
         return STC_ABSENT;
     stc_batch shapes = scope->recorder->recording->shapes;
     const stc_batch_tensor *tensor = stc_batch_find(shapes, name);
     if (!tensor)
-        return stc_graph_fail(graph, "the batch has no tensor named '%s'", name);
-    stc_value part = contact(scope, &scope->feeds, (int)(tensor - shapes.tensors),
-                             STC_INPUT_CONSTANT, tensor->type);
-    stc_dtype precision = scope->recorder->options->precision.parameters;
-    return tensor->type.dtype == STC_F32 ? stc_cast(graph, part, precision) : part;
+        return stc_graph_fail(scope->graph, "the batch has no tensor named '%s'", name);
+    return stc_scope_feed(scope, (int)(tensor - shapes.tensors));
+}
+
+stc_value stc_raw_batch_input(stc_graph *graph, const char *name) {
+    return read_batch(scope_of(graph, __func__), name);
+}
+
+stc_value stc_batch_input(stc_graph *graph, const char *name) {
+    stc_scope *scope = scope_of(graph, __func__);
+    stc_value part = read_batch(scope, name);
+    if (!scope || !part.id || stc_value_type(graph, part).dtype != STC_F32)
+        return part;
+    stc_value used = stc_cast(graph, part, scope->recorder->options->precision.parameters);
+    if (used.id && used.id != part.id)
+        stc_info(graph, used)->unrounded = part;
+    return used;
 }
 
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {
@@ -180,7 +216,9 @@ static bool check_term(stc_scope *scope, const stc_term *term, stc_value sum) {
     const stc_batch_tensor *counted =
         stc_batch_find(scope->recorder->recording->shapes, term->counted);
     bool counts = term->divisor == STC_PER_TARGET || term->divisor == STC_PER_ELEMENT;
-    if (!stc_graph_has(graph, sum) || type.axes != 0 || !stc_dtype_is_real(type.dtype))
+    if (!stc_graph_check_value(graph, sum, "loss '%s'", term->name))
+        return false;
+    if (!sum.id || type.axes != 0 || !stc_dtype_is_real(type.dtype))
         stc_graph_fail(graph, "loss '%s' must be a real scalar, not %s", term->name,
                        sum.id ? stc_type_describe(type).text : "an absent value");
     else if ((unsigned)term->divisor > STC_PER_STEP)
@@ -219,6 +257,9 @@ void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor
 }
 
 static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value moment, stc_type type) {
+    if (!stc_graph_check_value(scope->graph, moment, "a tracked moment") ||
+        (buffer.id && !resolve(scope, &buffer)))
+        return;
     const stc_parameter_info *info = stc_model_parameter(scope->recorder->options->model, buffer);
     if (!info || !info->options.buffer || info->options.transient)
         stc_graph_fail(scope->graph,
@@ -251,6 +292,8 @@ void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value 
     // Using the buffers gives them a place on this layer's rank, where evaluation will look.
     if (!stc_use(graph, running.mean).id || !stc_use(graph, running.variance).id)
         return;
+    running.mean.id = stc_parameter_number(running.mean);
+    running.variance.id = stc_parameter_number(running.variance);
     stc_wiring *wiring = &scope->recorder->recording->wiring;
     stc_heap *scratch = &scope->recorder->heap;
     STC_PUSH(scratch, &scope->moments, (stc_contact){2 * wiring->moments.count, mean});

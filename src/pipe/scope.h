@@ -35,6 +35,7 @@ typedef struct stc_recorder {
     stc_heap heap;
     const stc_recording_options *options;
     stc_recording *recording;
+    bool shapes_only;
     stc_scope *scopes; // by layer
     STC_LIST(stc_wire) wires;
     STC_LIST(stc_stashed) stash;
@@ -58,5 +59,17 @@ int stc_scope_send(stc_scope *scope, stc_value value);
 
 // A wire as a value of this layer.
 stc_value stc_scope_receive(stc_scope *scope, int wire);
+
+// This micro-batch's part of a tensor of the batch, in its own dtype.
+stc_value stc_scope_feed(stc_scope *scope, int tensor);
+
+// Where a value's elements were made, behind any views and in whichever layer.
+typedef struct stc_source {
+    const stc_scope *scope;
+    const stc_node *node; // NULL for an input; valid until the next op is recorded
+    int feed;             // the tensor of the batch that it is, or -1
+} stc_source;
+
+stc_source stc_scope_source(const stc_scope *scope, stc_value value);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/random.h>
 
+#include "io/saved/checksum.h"
 #include "pipe/model.h"
 #include "pipe/schedule.h"
 
@@ -101,16 +102,22 @@ static void describe_parameters(account *a, const stc_trainer *trainer) {
     }
 }
 
-// Attributes are left out: they may hold addresses, or padding.
-static uint32_t digest_ops(const stc_graph *graph) {
-    uint64_t digest = 0;
-    for (int n = 0; n < graph->nodes.count; n++) {
-        const stc_node *node = &graph->nodes.items[n];
-        digest = stc_random_derive_name(digest, node->op->name);
-        for (int i = 0; i < node->input_count; i++)
-            digest = stc_random_derive(digest, (uint64_t)node->inputs[i].id);
+static void describe_recording(account *a, const stc_trainer *trainer,
+                               const stc_recording *recording) {
+    const stc_wiring *wiring = &recording->wiring;
+    for (int layer = 0; layer < wiring->layer_count; layer++)
+        say(a, "layer '%s' with %d ops of digest %08" PRIx32 " in variant %d",
+            stc_model_layer_name(trainer->model, layer), recording->graphs[layer]->nodes.count,
+            (uint32_t)stc_graph_digest(recording->graphs[layer]), recording->variant);
+    for (int i = 0; i < wiring->terms.count; i++)
+        say(a, "loss '%s' with divisor %d, counting '%s'", wiring->terms.items[i].name,
+            (int)wiring->terms.items[i].divisor, wiring->terms.items[i].counted);
+    for (int i = 0; i < wiring->moments.count; i++) {
+        stc_running_moments running = wiring->moments.items[i].running;
+        say(a, "moments in '%s' with momentum %.15g, deferred %d",
+            stc_model_parameter(trainer->model, running.mean)->name, running.momentum,
+            running.deferred);
     }
-    return (uint32_t)digest;
 }
 
 static void describe_layers(account *a, const stc_trainer *trainer, const stc_cut *examples) {
@@ -119,20 +126,15 @@ static void describe_layers(account *a, const stc_trainer *trainer, const stc_cu
     for (int i = 0; i < shapes.count; i++)
         say(a, "micro-batches with '%s' of %s", shapes.tensors[i].name,
             stc_type_describe(shapes.tensors[i].type).text);
-    for (int layer = 0; layer < trainer->model->layers.count; layer++)
-        for (int variant = 0; variant < trainer->options.variants; variant++) {
-            const stc_graph *graph = examples[variant].full->graphs[layer];
-            say(a, "layer '%s' with %d ops of digest %08" PRIx32 " in variant %d",
-                stc_model_layer_name(trainer->model, layer), graph->nodes.count, digest_ops(graph),
-                variant);
-        }
+    for (int variant = 0; variant < trainer->options.variants; variant++)
+        describe_recording(a, trainer, examples[variant].full);
 }
 
-static stc_status compare(const stc_trainer *trainer, account *a) {
+static stc_status compare(const stc_trainer *trainer, const char *what, account *a) {
     STC_PUSH(&a->heap, &a->text, '\0');
     stc_status status = stc_settle(trainer, stc_heap_status(&a->heap));
     if (!status)
-        status = stc_group_agree(trainer->options.world, "the run", a->text.items);
+        status = stc_group_agree(trainer->options.world, what, a->text.items);
     stc_heap_clear(&a->heap);
     return status;
 }
@@ -144,7 +146,7 @@ stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples)
     describe_options(&a, trainer);
     describe_parameters(&a, trainer);
     describe_layers(&a, trainer, examples);
-    return compare(trainer, &a);
+    return compare(trainer, "the run", &a);
 }
 
 stc_status stc_agree_on_units(const stc_trainer *trainer) {
@@ -158,7 +160,7 @@ stc_status stc_agree_on_units(const stc_trainer *trainer) {
     for (int i = 0; i < d->units.count; i++)
         say(&a, "unit '%s' as number %d in order of use, with %d parameters",
             d->units.items[i].name, i, d->units.items[i].seats.count);
-    return compare(trainer, &a);
+    return compare(trainer, "the run", &a);
 }
 
 // ---- In a step ----
@@ -167,6 +169,10 @@ stc_status stc_agree_on_units(const stc_trainer *trainer) {
 typedef struct intent {
     uint64_t digest;
     char text[512];
+
+    // Of a pass. These too count in the digest, and are described only once that has differed.
+    const stc_cut *cut;
+    stc_batch values;
 } intent;
 
 STC_PRINTF(2) static void intend(intent *i, const char *format, ...) {
@@ -180,14 +186,41 @@ STC_PRINTF(2) static void intend(intent *i, const char *format, ...) {
     memcpy(i->text + used, words, strnlen(words, sizeof i->text - 1 - used));
 }
 
-static stc_status compare_intents(stc_group *world, const intent *own) {
+static uint64_t checksum_of(const stc_batch_tensor *tensor) {
+    return stc_checksum(tensor->data, stc_type_bytes(tensor->type));
+}
+
+static void intend_contents(intent *own, const stc_cut *cut, stc_batch values) {
+    own->cut = cut;
+    own->values = values;
+    own->digest = stc_random_derive(own->digest, cut->full->digest);
+    for (int i = 0; i < values.count; i++)
+        own->digest = stc_random_derive(own->digest, checksum_of(&values.tensors[i]));
+}
+
+static stc_status compare_contents(const stc_trainer *trainer, const intent *own) {
+    account values = {0}, ops = {0};
+    for (int i = 0; i < own->values.count; i++)
+        say(&values, "'%s' with values of checksum %016" PRIx64, own->values.tensors[i].name,
+            checksum_of(&own->values.tensors[i]));
+    STC_TRY(stc_status_wrap(
+        compare(trainer, "the batch", &values),
+        "each rank must be given the same whole batch, and takes its own part of that"));
+    describe_recording(&ops, trainer, own->cut->full);
+    return compare(trainer, "the ops for this batch", &ops);
+}
+
+static stc_status compare_intents(const stc_trainer *trainer, const intent *own) {
     static const char what[] = "the next call";
+    stc_group *world = trainer->options.world;
     int64_t largest = (int64_t)(own->digest >> 1), smallest_negated = -largest;
     STC_TRY(stc_group_maximum(world, what, &largest));
     STC_TRY(stc_group_maximum(world, what, &smallest_negated));
     if (largest == -smallest_negated)
         return STC_OK;
     STC_TRY(stc_group_agree(world, what, own->text));
+    if (own->cut)
+        STC_TRY(compare_contents(trainer, own));
     return stc_fail(STC_INVALID, "the ranks disagree on %s, somewhere after \"%s\"", what,
                     own->text);
 }
@@ -201,8 +234,8 @@ static void intend_update(intent *own, const stc_trainer *trainer) {
     }
 }
 
-stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key, stc_aim aim,
-                             stc_status checking) {
+stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
+                             const stc_cut *cut, stc_aim aim, stc_status checking) {
     static const char *const modes[] = {
         [STC_TRAIN] = "training", [STC_EVALUATE] = "evaluation", [STC_PREDICT] = "prediction"};
     if (!trainer->options.world)
@@ -223,7 +256,9 @@ stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key
         intend(&own, ", then ");
         intend_update(&own, trainer);
     }
-    stc_keep_first(&checking, compare_intents(trainer->options.world, &own));
+    if (!checking)
+        intend_contents(&own, cut, aim == STC_TO_PREPARE ? (stc_batch){0} : key->batch);
+    stc_keep_first(&checking, compare_intents(trainer, &own));
     return checking;
 }
 
@@ -232,5 +267,5 @@ stc_status stc_agree_on_update(const stc_trainer *trainer) {
         return STC_OK;
     intent own = {0};
     intend_update(&own, trainer);
-    return compare_intents(trainer->options.world, &own);
+    return compare_intents(trainer, &own);
 }

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "pipe/batch.h"
+#include "pipe/index_range.h"
 #include "pipe/schedule.h"
 
 #include <inttypes.h>
@@ -58,6 +59,14 @@ static stc_status trim_batch(stc_catalog *catalog, const stc_trim *trim, int len
     return STC_OK;
 }
 
+static stc_status check_indices(const stc_cut *cut, stc_batch batch) {
+    for (int64_t j = 0; cut->full->index_ranges.count && j < cut->count; j++) {
+        stc_part part = stc_cut_part(cut, j);
+        STC_TRY(stc_check_index_ranges(part.recording, batch, part.first_row));
+    }
+    return STC_OK;
+}
+
 stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool needs_data,
                            stc_cut *out_cut) {
     stc_batch batch = key.batch;
@@ -73,7 +82,7 @@ stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool nee
         STC_TRY(find_recording(catalog, &key, &out_cut->recordings[i]));
     }
     out_cut->full = out_cut->recordings[0];
-    return STC_OK;
+    return needs_data ? check_indices(out_cut, batch) : STC_OK;
 }
 
 stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds) {

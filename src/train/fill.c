@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "io/saved/checksum.h"
 #include "io/saved/step.h"
 
 // Each read of a saved step opens a file, which on a shared disk is a trip to its server.
@@ -20,6 +21,7 @@ typedef struct filler {
     bool broadcasts;
     bool votes;
     double last_vote;
+    uint64_t *digest; // of what other replicas read too; NULL if that is not compared
 
     // What is being filled.
     const stc_parameter_info *info;
@@ -97,6 +99,8 @@ static stc_status fill_shard(filler *f, stc_parameter parameter) {
         STC_TRY(stc_executor_failure(f->executor));
         if (!broadcast || replicas->rank == 0)
             STC_TRY(make_piece(f, first, count));
+        if (f->digest && !f->info->options.ignored && !f->info->options.buffer)
+            *f->digest = stc_random_derive(*f->digest, stc_checksum(f->staging, count * size));
         if (broadcast)
             STC_TRY(stc_group_broadcast_bytes(replicas, "the first weights", 0, f->staging,
                                               count * size));
@@ -149,13 +153,41 @@ static stc_status fill_rank(stc_executor *executor, void *context) {
                 .staging = stc_allocate(piece_elements, sizeof(double)),
                 .broadcasts = broadcasts,
                 .votes = trainer->options.world && !broadcasts, // they would cross the broadcasts
-                .last_vote = stc_clock_seconds()};
+                .last_vote = stc_clock_seconds(),
+                .digest =
+                    trainer->weight_digests ? &trainer->weight_digests[executor->rank] : NULL};
     stc_status status = f.staging ? fill_units(&f) : stc_out_of_memory();
     stc_free(f.staging);
     stc_saved_close(resumed);
     return status;
 }
 
+// Replicas that start apart stay apart, as they only ever add the same updates.
+static stc_status compare_replicas(const stc_trainer *trainer) {
+    uint64_t *digests = trainer->weight_digests;
+    STC_TRY(
+        stc_crew_gather(trainer->crew, "the first weights' checksums", digests, sizeof *digests));
+    for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
+        int replica = rank % trainer->options.replicas;
+        int first = rank - replica + stc_shard_of(&trainer->deployment.arrangement, replica);
+        STC_REQUIRE(
+            digests[rank] == digests[first],
+            "the weight source gave rank %d other weights than rank %d; give every rank the "
+            "same, or set sharding.broadcast",
+            rank, first);
+    }
+    return STC_OK;
+}
+
 stc_status stc_fill_state(stc_trainer *trainer) {
-    return stc_crew_work(trainer->crew, fill_rank, trainer);
+    const stc_trainer_options *options = &trainer->options;
+    bool compares = options->world && options->weights.read && !options->resume &&
+                    !options->sharding.broadcast &&
+                    trainer->deployment.arrangement.shards < options->replicas;
+    if (compares) {
+        trainer->weight_digests = STC_NEW(&trainer->heap, uint64_t, stc_all_ranks(trainer));
+        STC_TRY(stc_settle(trainer, stc_heap_status(&trainer->heap)));
+    }
+    STC_TRY(stc_crew_work(trainer->crew, fill_rank, trainer));
+    return compares ? compare_replicas(trainer) : STC_OK;
 }

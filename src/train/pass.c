@@ -1,6 +1,8 @@
 // Taking a batch through the ranks, and collecting what they made of it.
 #include "train/trainer.h"
 
+#include <stagecoach/random.h>
+
 #include "pipe/batch.h"
 
 #include <math.h>
@@ -85,11 +87,17 @@ static int64_t count_of(const stc_term *term, stc_batch batch, const stc_cut *cu
     return cut->count;
 }
 
-void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch) {
+uint64_t stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch) {
     const stc_wiring *wiring = &cut->full->wiring;
-    for (int i = 0; i < wiring->terms.count; i++)
-        term_named(tab, wiring->terms.items[i].name)->count +=
-            count_of(&wiring->terms.items[i], batch, cut);
+    uint64_t weighted = 0;
+    for (int i = 0; i < wiring->terms.count; i++) {
+        const stc_term *term = &wiring->terms.items[i];
+        int64_t count = count_of(term, batch, cut);
+        weighted += (uint64_t)count * stc_random_derive_name(0, term->name);
+        if (tab)
+            term_named(tab, term->name)->count += count;
+    }
+    return weighted;
 }
 
 // The host must find the step's loss not finite exactly when a device does.

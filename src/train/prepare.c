@@ -195,8 +195,8 @@ stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, s
     stc_pass_key key = {0};
     stc_status refusal = cut_batch(trainer, wanted, aim != STC_TO_PREPARE, out_cut, &key);
     if (refusal)
-        return stc_agree_on_pass(trainer, &wanted, aim, refusal);
-    STC_TRY(stc_agree_on_pass(trainer, &wanted, aim, STC_OK));
+        return stc_agree_on_pass(trainer, &wanted, out_cut, aim, refusal);
+    STC_TRY(stc_agree_on_pass(trainer, &wanted, out_cut, aim, STC_OK));
     if (!stc_catalog_find(&trainer->catalog, out_cut, key))
         STC_TRY(plan_new_shapes(trainer, out_cut, key));
     *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);

@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "pipe/model.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -30,11 +31,12 @@ static stc_status send_errand(stc_trainer *trainer, int rank, stc_operand place,
     return stc_crew_work(trainer->crew, run_errand, &trainer->errand);
 }
 
-static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+// It leaves the parameter a bare number.
+static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_parameter *parameter,
                               stc_shard range) {
-    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
+    STC_TRY(stc_model_resolve(trainer->model, parameter));
+    const stc_parameter_info *info = stc_model_parameter(trainer->model, *parameter);
     STC_REQUIRE((unsigned)state <= STC_SECOND_MOMENT, "%d is no kind of state", (int)state);
-    STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);
     STC_REQUIRE(!info->options.transient, "buffer '%s' is transient, and no part of the state",
                 info->name);
     STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
@@ -121,7 +123,7 @@ static stc_status move_full(passage r, stc_status (*move)(const passage *, int u
 
 stc_status stc_trainer_read(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int64_t first, int64_t count, void *out_data) {
-    STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
+    STC_TRY(check_range(trainer, state, &parameter, (stc_shard){first, count}));
     return move_full((passage){trainer, state, parameter, {first, count}, .own.data = out_data},
                      collect_all);
 }
@@ -171,7 +173,7 @@ static stc_status put_gradients(const passage *r, int unit) {
 
 stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                              int64_t first, int64_t count, const void *data) {
-    STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}));
+    STC_TRY(check_range(trainer, state, &parameter, (stc_shard){first, count}));
     if (state == STC_GRADIENT)
         return move_full(
             (passage){trainer, state, parameter, {first, count}, .own.data = (void *)data},
@@ -212,12 +214,12 @@ stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path) {
 
 int64_t stc_trainer_updates(const stc_trainer *trainer, stc_parameter parameter) {
     return stc_model_parameter(trainer->model, parameter)
-               ? trainer->parameters[parameter.id].updates
+               ? trainer->parameters[stc_parameter_number(parameter)].updates
                : 0;
 }
 
 stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter, int64_t updates) {
-    STC_TRY(check_range(trainer, STC_WEIGHTS, parameter, (stc_shard){0}));
+    STC_TRY(check_range(trainer, STC_WEIGHTS, &parameter, (stc_shard){0}));
     STC_REQUIRE(updates >= 0 && updates < STC_TOO_MANY, "%" PRId64 " is no count of updates",
                 updates);
     trainer->parameters[parameter.id].updates = updates;
@@ -237,13 +239,14 @@ stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_par
                             int rank) {
     stc_holding h;
     return stc_model_parameter(trainer->model, parameter)
-               ? find_shard(trainer, state, parameter, rank, &h)
+               ? find_shard(trainer, state, (stc_parameter){stc_parameter_number(parameter)}, rank,
+                            &h)
                : (stc_shard){0};
 }
 
 stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                                   int rank, void *out_data) {
-    STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}));
+    STC_TRY(check_range(trainer, state, &parameter, (stc_shard){0}));
     STC_TRY(check_local(trainer, state, rank));
     stc_holding h;
     find_shard(trainer, state, parameter, rank, &h);

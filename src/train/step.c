@@ -129,7 +129,7 @@ stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
     stc_cut cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, STC_TO_RUN, &cut, &pass));
-    stc_count_terms(&step->tab, &cut, batch);
+    step->awaited_counts += stc_count_terms(&step->tab, &cut, batch);
     step->announced++;
     return STC_OK;
 }
@@ -154,6 +154,29 @@ static const stc_job *line_up_update(stc_trainer *trainer) {
     return trainer->step.holds_whole_gradients ? &trainer->flush_job : &trainer->update_job;
 }
 
+static stc_status clear_gradients(stc_executor *executor, void *context) {
+    (void)context;
+    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
+        executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
+                                        executor->spaces[space].bytes);
+    return executor->device->backend->synchronize(executor->device);
+}
+
+// Each loss is divided by what was announced, so other counts would give wrong gradients.
+static stc_status match_announcement(stc_trainer *trainer, const stc_cut *cut, stc_batch batch) {
+    stc_step_state *step = &trainer->step;
+    step->awaited_counts -= stc_count_terms(NULL, cut, batch);
+    if (step->done + 1 < step->announced || !step->awaited_counts)
+        return STC_OK;
+    end_step(trainer, false);
+    STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
+    return stc_fail(
+        STC_INVALID,
+        "the batches of step %" PRId64 " have other counts of rows or targets than those "
+        "that were announced, so the step was dropped; announce the batches that it takes",
+        step->number);
+}
+
 static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim aim) {
     stc_step_state *step = &trainer->step;
     STC_TRY(stc_crew_status(trainer->crew));
@@ -164,7 +187,9 @@ static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim ai
     stc_cut cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, aim, &cut, &pass));
-    if (!step->announced) {
+    if (step->announced) {
+        STC_TRY(match_announcement(trainer, &cut, batch));
+    } else {
         stc_count_terms(&step->tab, &cut, batch);
         step->announced = 1;
     }
@@ -176,14 +201,6 @@ static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim ai
     step->done++;
     step->rows += cut.rows;
     return STC_OK;
-}
-
-static stc_status clear_gradients(stc_executor *executor, void *context) {
-    (void)context;
-    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
-        executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
-                                        executor->spaces[space].bytes);
-    return executor->device->backend->synchronize(executor->device);
 }
 
 stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
@@ -213,6 +230,7 @@ stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *o
 stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate) {
     stc_optimizer changed = trainer->options.optimizer;
     changed.learning_rate = learning_rate;
+    changed.chosen = true;
     STC_TRY(stc_optimizer_check(&changed));
     trainer->options.optimizer = changed;
     return STC_OK;
@@ -234,8 +252,8 @@ stc_status stc_trainer_set_variant(stc_trainer *trainer, int variant) {
 }
 
 stc_status stc_trainer_freeze(stc_trainer *trainer, stc_parameter parameter, bool frozen) {
+    STC_TRY(stc_model_resolve(trainer->model, &parameter));
     const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
-    STC_REQUIRE(info, "the model has no parameter %d", (int)parameter.id);
     STC_REQUIRE(frozen || !info->options.frozen,
                 "parameter '%s' was declared frozen, so it has no gradient to train with",
                 info->name);

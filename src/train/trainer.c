@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 enum {
     MOST = 4096,
@@ -116,11 +117,41 @@ static stc_status make_records(stc_trainer *trainer) {
     return STC_OK;
 }
 
+// It is no error, as part of a model may be meant for another task.
+static void warn_of_untrained_parameters(const stc_trainer *trainer) {
+    const stc_trainer_options *options = &trainer->options;
+    const char *first = NULL;
+    int count = 0;
+    for (int id = trainer->model->parameters.count; id >= 1; id--) {
+        const stc_parameter_info *info = &trainer->model->parameters.items[id - 1];
+        if (!info->options.frozen && !stc_seat_of(&trainer->deployment, id)->trained) {
+            first = info->name;
+            count++;
+        }
+    }
+    if (!count)
+        return;
+    char others[32] = "", warning[512];
+    if (count > 1)
+        snprintf(others, sizeof others, " and %d more", count - 1);
+    snprintf(warning, sizeof warning,
+             "parameter '%.256s'%s will never be trained: no layer uses it, or no loss depends on "
+             "it. If that is meant, declare it frozen",
+             first, others);
+    if (options->warn)
+        options->warn(options->warn_context, warning);
+    else
+        fprintf(stderr, "stagecoach: warning: %s\n", warning);
+}
+
 static stc_status plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
     STC_TRY(stc_settle(trainer, survey(trainer, cluster)));
     STC_TRY(stc_plan_run(trainer, example));
     STC_TRY(stc_settle(trainer, make_records(trainer)));
-    return stc_agree_on_units(trainer);
+    STC_TRY(stc_agree_on_units(trainer));
+    if (trainer->options.purpose == STC_TRAIN && stc_leads(trainer))
+        warn_of_untrained_parameters(trainer);
+    return STC_OK;
 }
 
 stc_crew_options stc_crew_options_of(const stc_trainer *trainer) {

@@ -44,9 +44,10 @@ typedef struct stc_tracker {
 // The step that is under way, or comes next.
 typedef struct stc_step_state {
     int64_t number;
-    int announced; // batches
-    int done;      // those that have had their backward
-    int64_t rows;  // in them
+    int announced;           // batches
+    int done;                // those that have had their backward
+    int64_t rows;            // in them
+    uint64_t awaited_counts; // stc_count_terms of the announced batches, less that of those
     bool holds_whole_gradients;
     stc_tab tab;
 } stc_step_state;
@@ -87,8 +88,9 @@ struct stc_trainer {
     stc_errand errand;
     stc_update_scalars *update_scalars;
 
-    int64_t *peak_bytes; // by rank
-    stc_block inbox;     // host memory, for the scalars or times of all ranks
+    int64_t *peak_bytes;      // by rank
+    uint64_t *weight_digests; // likewise, where several ranks of a world read the same weights
+    stc_block inbox;          // host memory, for the scalars or times of all ranks
 
     int variant;
     bool unsynchronized;
@@ -143,10 +145,10 @@ STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_c
 STC_MUST_USE stc_status stc_agree_on_units(const stc_trainer *trainer);
 STC_MUST_USE stc_status stc_agree_on_update(const stc_trainer *trainer);
 
-// Like the last. It takes what came of this rank's check of the batch, and for a whole step it
-// covers the update too.
+// Like the last. It takes what came of this rank's check of the batch, and reads the cut only if
+// that was success. For a whole step it covers the update too.
 STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
-                                          stc_aim aim, stc_status checking);
+                                          const stc_cut *cut, stc_aim aim, stc_status checking);
 
 // ---- prepare.c ----
 
@@ -187,8 +189,9 @@ STC_MUST_USE stc_status stc_run_job(stc_trainer *trainer, stc_job job);
 // Makes sure that there is room for the terms and the moments of a wiring.
 STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring);
 
-// Adds a batch's counts to a tab.
-void stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch);
+// Adds a batch's counts to a tab, which may be NULL. Returns their sum, each term's with a weight
+// of its own, by which two sets of batches can be compared.
+uint64_t stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch);
 
 // Runs a pass whose terms have been counted, and adds their sums to the tab. `next` is NULL, or is
 // queued behind it.

@@ -27,7 +27,7 @@ static stc_value bias_gradient(stc_graph *g, int64_t count) {
 }
 
 static stc_value table_gradient(stc_graph *g, int64_t count) {
-    stc_embedding_attributes attributes = {STC_TYPE(STC_BF16, 4, 5), .padding = -1};
+    stc_embedding_attributes attributes = {.padding = -1, .table = STC_TYPE(STC_BF16, 4, 5)};
     return STC_APPLY(g, &stc_op_embedding_gradient, &attributes, ones(g, count, 5),
                      stc_fill(g, STC_TYPE(STC_I32, count), 3));
 }

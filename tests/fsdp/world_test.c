@@ -147,8 +147,10 @@ static net *with_local_parameters(float mark) {
 
 Test(world,
      a_broadcast_gives_all_the_first_replicas_parameters_and_buffers_but_not_what_is_ignored) {
-    other_net = with_local_parameters(0.25F);
     for (int broadcast = 0; broadcast < 2; broadcast++) {
+        other_net = with_local_parameters(0.25F);
+        if (!broadcast) // replicas may then differ only in what is their own
+            stc_tensor_set(&other_net->weights[0], 0, 0.5);
         own_values *v = lasting(sizeof *v);
         world_run run = {
             .net = with_local_parameters(0.5F),
@@ -162,7 +164,7 @@ Test(world,
         EXPECT_OK(run_world(&run, 2));
         for (int i = 0; i < 3; i++)
             cr_assert(v->before[0][i][0] == 0.5 &&
-                      v->before[1][i][0] == (broadcast && i != 1 ? 0.5 : 0.25));
+                      v->before[1][i][0] == (i == 0 || (broadcast && i == 2) ? 0.5 : 0.25));
 
         // Each replica has trained the ignored parameter on its own row, and sent nothing of it.
         cr_assert(v->ignored_after[0][1] != v->before[0][1][1] &&

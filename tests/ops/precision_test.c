@@ -114,7 +114,8 @@ static int count_reference_steps(stc_dtype dtype, int index, const char **out_na
     rig_differentiate(r, y);
     stc_port ports[RIG_INPUTS] = {{y, true, STC_PHASE_FORWARD}};
     stc_compile_options options = {.backend = &stc_cpu_backend, .ports = ports, .port_count = 1};
-    for (stc_value input = {1}; input.id < r->graph->values.count; input.id++) {
+    for (int index = 1; index < r->graph->values.count; index++) {
+        stc_value input = stc_value_at(r->graph, index);
         if (stc_info(r->graph, input)->node >= 0)
             continue;
         stc_value gradient = stc_gradient(r->graph, input);

@@ -93,8 +93,8 @@ static stc_status step_a_layer(stc_callbacks callbacks, stc_result *out_result) 
     stc_model_add_layer(model, give_x, NULL, 0, "x");
     stc_model_add_callback_layer(model, callbacks, "mine");
     stc_model_add_layer(model, add_up, NULL, 0, "sum");
-    stc_status status =
-        stc_trainer_create(model, batch, &(stc_trainer_options){.ranks = 3}, &trainer);
+    stc_status status = stc_trainer_create(
+        model, batch, &(stc_trainer_options){.ranks = 3, .optimizer = stc_sgd(0)}, &trainer);
     if (!status)
         status = stc_trainer_step(trainer, batch, out_result);
     stc_trainer_destroy(trainer);

@@ -1,6 +1,7 @@
 #include "support/net.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,9 +34,15 @@ int net_add_parameter(net *n, int64_t rows, int64_t columns) {
     return n->parameter_count++;
 }
 
+stc_parameter net_parameter(const net_context *c, int parameter) {
+    char name[16];
+    snprintf(name, sizeof name, "p%d", parameter);
+    return stc_model_find_parameter(c->model, name);
+}
+
 stc_value net_use(net_context *c, int parameter) {
     return c->plain ? c->plain->rig->inputs[parameter]
-                    : stc_use(c->graph, (stc_parameter){parameter + 1});
+                    : stc_use(c->graph, net_parameter(c, parameter));
 }
 
 static stc_tensor tensor_named(stc_batch batch, const char *name) {
@@ -95,8 +102,8 @@ outcome *net_run_plain(const net *n, const stc_tensor *weights, stc_batch batch)
                   weights[i]);
     stc_tuple tuple = {0};
     for (int i = 0; i < n->layer_count; i++)
-        n->layers[i].forward(&(net_context){n, plain.rig->graph, n->layers[i].argument, &plain},
-                             &tuple);
+        n->layers[i].forward(
+            &(net_context){n, plain.rig->graph, n->layers[i].argument, &plain, NULL}, &tuple);
     stc_differentiate(plain.rig->graph, &(stc_root){.value = plain.loss}, 1);
     outcome *result = rig_run(plain.rig, plain.loss, (stc_runner_options){.eager = true});
     rig_destroy(plain.rig);
@@ -106,13 +113,14 @@ outcome *net_run_plain(const net *n, const stc_tensor *weights, stc_batch batch)
 typedef struct layer_data {
     const net *net;
     int index;
+    const stc_model *model;
 } layer_data;
 
 static void forward(stc_graph *graph, const void *data, stc_tuple *tuple) {
     const layer_data *layer = data;
     const net *n = layer->net;
     n->layers[layer->index].forward(
-        &(net_context){n, graph, n->layers[layer->index].argument, NULL}, tuple);
+        &(net_context){n, graph, n->layers[layer->index].argument, NULL, layer->model}, tuple);
 }
 
 static stc_status read_weights(void *context, const stc_parameter_info *parameter, int64_t first,
@@ -135,8 +143,14 @@ stc_status net_model(const net *n, stc_model **out_model) {
             stc_model_end_unit(model);
     }
     for (int i = 0; i < n->layer_count; i++)
-        stc_model_add_layer(model, forward, &(layer_data){n, i}, sizeof(layer_data), "layer%d", i);
+        stc_model_add_layer(model, forward, &(layer_data){n, i, model}, sizeof(layer_data),
+                            "layer%d", i);
     return STC_OK;
+}
+
+// Random nets leave parameters unused.
+static void ignore_warning(void *context, const char *warning) {
+    (void)context, (void)warning;
 }
 
 stc_status net_try_trainer(const net *n, stc_batch example, stc_trainer_options options,
@@ -145,6 +159,8 @@ stc_status net_try_trainer(const net *n, stc_batch example, stc_trainer_options 
     STC_TRY(net_model(n, &model));
     options.weights = (stc_weight_source){read_weights, .context = (void *)n};
     options.threads = options.threads ? options.threads : 1;
+    options.optimizer.chosen = true; // many tests step, and want the weights to stay
+    options.warn = options.warn ? options.warn : ignore_warning;
     stc_status status = stc_trainer_create(model, example, &options, out_trainer);
     stc_model_destroy(model);
     return status;

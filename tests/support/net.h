@@ -14,7 +14,8 @@ typedef struct net_context {
     const net *net;
     stc_graph *graph;
     int argument;
-    struct plain *plain; // NULL under a trainer
+    struct plain *plain;    // NULL under a trainer
+    const stc_model *model; // NULL in the plain model
 } net_context;
 
 typedef void net_layer(net_context *c, stc_tuple *tuple);
@@ -44,6 +45,7 @@ void net_add_layer(net *n, net_layer *forward, int argument);
 // With `rows` 0 it is a vector.
 int net_add_parameter(net *n, int64_t rows, int64_t columns);
 
+stc_parameter net_parameter(const net_context *c, int parameter); // under a trainer
 stc_value net_use(net_context *c, int parameter);
 stc_value net_input(net_context *c, const char *name);
 void net_stash(net_context *c, int slot, stc_value value);
@@ -53,7 +55,7 @@ void net_loss(net_context *c, const char *name, stc_value sum, stc_divisor divis
 
 STC_MUST_USE stc_status net_model(const net *n, stc_model **out_model);
 
-// A trainer that starts from the net's weights.
+// A trainer that starts from the net's weights. Its optimizer is stc_sgd(0) unless one is given.
 STC_MUST_USE stc_status net_try_trainer(const net *n, stc_batch example,
                                         stc_trainer_options options, stc_trainer **out_trainer);
 stc_trainer *net_trainer(const net *n, stc_batch example, stc_trainer_options options);

@@ -9,19 +9,23 @@ enum { GAIN, BIAS, MEAN, VARIANCE, FILTER, PARAMETERS };
 
 static const double epsilon = 1e-3;
 
-static stc_value use(stc_graph *g, int parameter) {
-    return stc_use(g, (stc_parameter){parameter + 1});
-}
+typedef struct layer {
+    stc_parameter p[PARAMETERS];
+    bool deferred;
+} layer;
 
-static void normalize(stc_graph *g, const void *deferred, stc_tuple *tuple) {
-    stc_running_moments running = {{MEAN + 1}, {VARIANCE + 1}, .deferred = *(const bool *)deferred};
+static void normalize(stc_graph *g, const void *data, stc_tuple *tuple) {
+    const layer *l = data;
+    stc_running_moments running = {l->p[MEAN], l->p[VARIANCE], .deferred = l->deferred};
     stc_value x = stc_batch_input(g, "x");
-    *tuple = (stc_tuple){1, {stc_batch_norm(g, x, use(g, GAIN), use(g, BIAS), running, epsilon)}};
+    *tuple = (stc_tuple){
+        1,
+        {stc_batch_norm(g, x, stc_use(g, l->p[GAIN]), stc_use(g, l->p[BIAS]), running, epsilon)}};
 }
 
 static void score(stc_graph *g, const void *data, stc_tuple *tuple) {
-    (void)data;
-    stc_value y = stc_convolution(g, tuple->values[0], use(g, FILTER), STC_ABSENT,
+    const layer *l = data;
+    stc_value y = stc_convolution(g, tuple->values[0], stc_use(g, l->p[FILTER]), STC_ABSENT,
                                   (stc_window){.padding = {1, 1}});
     y = stc_max_pool(g, y, (stc_window){.size = {2, 2}});
     stc_add_loss(g, "size", stc_sum(g, stc_multiply(g, y, y)), STC_PER_ROW, NULL);
@@ -37,14 +41,15 @@ static stc_batch batch_of(uint64_t seed) {
 static stc_trainer *trainer_of(bool deferred, stc_trainer_options options) {
     stc_model *model = NULL;
     EXPECT_OK(stc_model_create(&model));
+    layer l = {.deferred = deferred};
     for (int i = 0; i < PARAMETERS; i++)
-        stc_model_add_parameter(
+        l.p[i] = stc_model_add_parameter(
             model, i == FILTER ? STC_TYPE(STC_F32, 2, 3, 3, CHANNELS) : STC_TYPE(STC_F32, CHANNELS),
             (stc_parameter_options){i == GAIN || i == VARIANCE, 0.2,
                                     .buffer = i == MEAN || i == VARIANCE},
             "p%d", i);
-    stc_model_add_layer(model, normalize, &deferred, sizeof deferred, "norm");
-    stc_model_add_layer(model, score, NULL, 0, "score");
+    stc_model_add_layer(model, normalize, &l, sizeof l, "norm");
+    stc_model_add_layer(model, score, &l, sizeof l, "score");
     options.micro_batch_rows = SIZE;
     options.optimizer = stc_sgd(0.1);
     options.sharding.exact = true;

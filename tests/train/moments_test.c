@@ -14,12 +14,13 @@ static stc_value column_means(stc_graph *graph, stc_value x) {
 static void dense_and_track(net_context *c, stc_tuple *tuple) {
     stc_value x = net_input(c, "x"), mean = column_means(c->graph, x);
     stc_value centred = stc_subtract(c->graph, x, mean);
-    stc_track_moments(
-        c->graph,
-        (stc_running_moments){
-            .mean = {MEAN + 1}, .variance = {VARIANCE + 1}, .momentum = 0.25, .deferred = deferred},
-        mean, column_means(c->graph, stc_multiply(c->graph, centred, centred)),
-        stc_value_type(c->graph, x).shape[0]);
+    stc_track_moments(c->graph,
+                      (stc_running_moments){.mean = net_parameter(c, MEAN),
+                                            .variance = net_parameter(c, VARIANCE),
+                                            .momentum = 0.25,
+                                            .deferred = deferred},
+                      mean, column_means(c->graph, stc_multiply(c->graph, centred, centred)),
+                      stc_value_type(c->graph, x).shape[0]);
     dense(c, tuple);
 }
 

@@ -59,7 +59,7 @@ static stc_tensor fresh_weights(uint64_t seed, int ranks, const char *name) {
     EXPECT_OK(stc_trainer_create(model, token_batch(1, 1, 1),
                                  &(stc_trainer_options){.seed = seed, .ranks = ranks}, &trainer));
     stc_model_destroy(model);
-    stc_tensor weights = trainer_weights(trainer, parameter.id - 1);
+    stc_tensor weights = trainer_weights(trainer, stc_parameter_number(parameter) - 1);
     stc_trainer_destroy(trainer);
     return weights;
 }

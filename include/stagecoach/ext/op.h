@@ -86,7 +86,11 @@ typedef struct stc_op {
     // out of recomputation. In a trainer's layer it may change only a buffer.
     uint32_t updates;
 
-    uint64_t reserved[16];
+    // The ranks of a world must agree on so many of the attributes' first bytes, which may hold no
+    // address and no padding.
+    size_t compared_size;
+
+    uint64_t reserved[15];
 } stc_op;
 
 // Records an op and returns its first output. `out_outputs` may be NULL, or has room for all of

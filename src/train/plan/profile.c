@@ -85,7 +85,7 @@ static stc_status furnish_copy(const profiler *p, bench *b, int layer, stc_block
         if (step->choice.packed_input < 0)
             continue;
         stc_value weight = step->node->inputs[step->choice.packed_input];
-        int argument = program->places[weight.id].argument;
+        int argument = program->places[stc_index(program->graph, weight)].argument;
         if (program->arguments[argument].wants_pack)
             STC_TRY(stc_device_reserve(
                 device, &blocks[count + argument],

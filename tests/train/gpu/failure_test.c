@@ -77,13 +77,23 @@ Test(gpu_failure, an_error_names_the_rank_the_stage_and_the_call_and_ends_every_
     }
 }
 
-Test(gpu_failure, a_token_outside_the_vocabulary_is_an_error_and_no_stray_access) {
+Test(gpu_failure, a_token_or_a_label_outside_the_vocabulary_is_refused_and_the_run_goes_on) {
     run r = sharded_run(STC_CUDA, false);
-    stc_batch batch = run_batch(0);
-    stc_trainer *trainer = net_trainer(r.net, batch, r.options);
-    ((int32_t *)batch.tensors[0].data)[4] = VOCABULARY;
-    EXPECT_ERROR(stc_trainer_step(trainer, batch, NULL), STC_FAILED, "is 19, outside 0 to 18");
+    stc_trainer *trainer = net_trainer(r.net, run_batch(0), r.options);
+    for (int tensor = 0; tensor < 2; tensor++) {
+        stc_batch batch = run_batch(0);
+        stc_tensor_set(
+            &(stc_tensor){batch.tensors[tensor].type, (void *)batch.tensors[tensor].data}, 4,
+            VOCABULARY);
+        EXPECT_ERROR(stc_trainer_step(trainer, batch, NULL), STC_INVALID,
+                     "[1][1] is 19, outside 0 to 18");
+        EXPECT_ERROR(stc_trainer_evaluate(trainer, batch, NULL), STC_INVALID, "is 19");
+    }
+    stc_result result;
+    EXPECT_OK(stc_trainer_step(trainer, run_batch(0), &result));
     stc_trainer_destroy(trainer);
+    EXPECT_OK(train(&r));
+    cr_assert_eq(result.loss, r.losses[0]);
     cr_assert_null(standin_violation());
 }
 

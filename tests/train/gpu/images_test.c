@@ -14,7 +14,8 @@ static void shrink(net_context *c, stc_tuple *tuple) {
     x = stc_reshape(g, x, STC_TYPE(STC_F32, stc_value_type(g, x).shape[0], 1, WIDTH, 1));
     x = stc_convolution(g, x, use_as(c, FILTER, STC_TYPE(STC_F32, CHANNELS, 2, 3, 1)), STC_ABSENT,
                         (stc_window){.padding = {1, 1}});
-    stc_running_moments running = {{MEAN + 1}, {VARIANCE + 1}, .deferred = true};
+    stc_running_moments running = {net_parameter(c, MEAN), net_parameter(c, VARIANCE),
+                                   .deferred = true};
     x = stc_batch_norm(g, x, net_use(c, GAIN), STC_ABSENT, running, 1e-3);
     *tuple = (stc_tuple){1, {stc_max_pool(g, x, (stc_window){.size = {2, 2}})}};
 }

@@ -179,7 +179,8 @@ enum { GAIN = 2, MEAN, VARIANCE };
 
 static void dense_and_norm(net_context *c, stc_tuple *tuple) {
     dense(c, tuple);
-    stc_running_moments running = {.mean = {MEAN + 1}, .variance = {VARIANCE + 1}};
+    stc_running_moments running = {.mean = net_parameter(c, MEAN),
+                                   .variance = net_parameter(c, VARIANCE)};
     tuple->values[0] =
         stc_batch_norm(c->graph, tuple->values[0], net_use(c, GAIN), STC_ABSENT, running, 1e-3);
 }

@@ -141,10 +141,10 @@ Test(resume, the_loss_scale_goes_on_shrinking_and_growing_as_it_would_have) {
 }
 
 static void scaled(stc_graph *g, const void *data, stc_tuple *tuple) {
-    (void)data;
-    stc_running_moments running = {.mean = {3}, .variance = {4}};
-    stc_value x = stc_batch_norm(g, stc_batch_input(g, "x"), stc_use(g, (stc_parameter){1}),
-                                 stc_use(g, (stc_parameter){2}), running, 1e-3);
+    const stc_parameter *p = data;
+    stc_running_moments running = {.mean = p[2], .variance = p[3]};
+    stc_value x = stc_batch_norm(g, stc_batch_input(g, "x"), stc_use(g, p[0]), stc_use(g, p[1]),
+                                 running, 1e-3);
     x = stc_graph_variant(g) ? stc_tanh(g, x) : x;
     stc_value sum = stc_multiply(g, stc_sum(g, stc_multiply(g, x, stc_batch_input(g, "y"))),
                                  stc_use_scalar(g, "weight", STC_F32));
@@ -155,12 +155,14 @@ static void scaled(stc_graph *g, const void *data, stc_tuple *tuple) {
 static stc_trainer *normed_trainer(const stc_saved *resume) {
     stc_model *model = NULL;
     EXPECT_OK(stc_model_create(&model));
+    stc_parameter p[4];
     for (int i = 0; i < 4; i++)
-        stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH),
-                                (stc_parameter_options){.mean = 1, .buffer = i >= 2}, "p%d", i);
+        p[i] =
+            stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH),
+                                    (stc_parameter_options){.mean = 1, .buffer = i >= 2}, "p%d", i);
     stc_model_add_scalar(model, "weight", 1);
     stc_model_add_scalar(model, "best loss", 0);
-    stc_model_add_layer(model, scaled, NULL, 0, "scaled");
+    stc_model_add_layer(model, scaled, p, sizeof p, "scaled");
     stc_trainer_options options = {
         .variants = 2, .micro_batch_rows = 3, .optimizer = stc_adamw(0.01), .resume = resume};
     stc_trainer *trainer = NULL;

@@ -11,12 +11,12 @@
 static void move(suite *s, stc_dtype dtype, matrix m) {
     stc_tensor x = random_bits(s, STC_TYPE(dtype, 6, m.rows, m.columns));
     double number = stc_dtype_is_real(dtype) ? -0.3 : 77;
-    TRIAL(s, &stc_op_fill, .attributes = &(stc_fill_attributes){MATRIX(dtype, m), number});
+    TRIAL(s, &stc_op_fill, .attributes = &(stc_fill_attributes){number, MATRIX(dtype, m)});
     for (int axis = 0; axis < 3; axis++) {
         int64_t size = x.type.shape[axis];
         stc_type other = x.type;
         other.shape[axis] = size / 2;
-        TRIAL(s, &stc_op_slice, &(stc_slice_attributes){axis, size / 4, size / 2}, {x});
+        TRIAL(s, &stc_op_slice, &(stc_slice_attributes){size / 4, size / 2, axis}, {x});
         TRIAL(s, &stc_op_concatenate, &axis, {x, random_bits(s, other)});
     }
     if (m.rows > 0)

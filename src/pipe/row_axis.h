@@ -1,0 +1,14 @@
+// Dropout and prediction take the first axis to run over the micro-batch's rows. One shape cannot
+// show that it does, as another axis may have as many entries. Two counts of rows can.
+#ifndef STC_PIPE_ROW_AXIS_H
+#define STC_PIPE_ROW_AXIS_H
+
+#include "pipe/scope.h"
+
+// Whether anything that has been recorded depends on it, and is in doubt.
+bool stc_row_axis_matters(const stc_recorder *recorder);
+
+// `other` has recorded the same layers for another count of rows, up to the first that failed.
+STC_MUST_USE stc_status stc_check_row_axis(const stc_recorder *recorder, const stc_recorder *other);
+
+#endif

@@ -1,0 +1,85 @@
+// Mixed precision rounds a model's inputs, and never a loss's targets.
+#include "support/samples.h"
+
+#include <math.h>
+
+// bf16 would make the first -302, and f16 the second 1,000.
+static const float given[2][2] = {{-301.3F, 1000.2F}, {0.1F, 7}};
+static const stc_batch_tensor y = {"y", {STC_F32, 2, {2, 2}}, given, 0};
+
+typedef enum route { DIRECT, RESHAPED, STASHED, PREPARED, RAW, CAST, ROUTES } route;
+
+static void stash_y(net_context *c, stc_tuple *tuple) {
+    (void)tuple;
+    stc_value read = net_input(c, "y");
+    net_stash(c, 0, read);
+    net_stash(c, 1, stc_scale(c->graph, stc_add(c->graph, read, read), 0.5));
+}
+
+static stc_value targets_by(net_context *c, route how) {
+    stc_graph *g = c->graph;
+    stc_value read = net_input(c, "y");
+    stc_type type = stc_value_type(g, read);
+    switch (how) {
+    case RESHAPED:
+        return stc_reshape(g, stc_reshape(g, read, STC_TYPE(type.dtype, 2)), type);
+    case STASHED:
+        return net_fetch(c, 0);
+    case PREPARED:
+        return stc_concatenate(g, stc_slice(g, net_fetch(c, 1), 1, 0, 1),
+                               stc_slice(g, read, 1, 1, 1), 1);
+    case RAW:
+        return stc_raw_batch_input(g, "y");
+    case CAST:
+        return stc_cast(g, read, STC_F32);
+    default:
+        return read;
+    }
+}
+
+// The weights are zeros, so each loss and its gradient are plain functions of the targets.
+static void fit(net_context *c, stc_tuple *tuple) {
+    stc_graph *g = c->graph;
+    stc_value targets = targets_by(c, (route)c->argument), x = net_use(c, 0);
+    net_loss(c, "squared", stc_squared_error(g, x, targets), STC_PER_ROW, NULL);
+    net_loss(c, "absolute", stc_absolute_error(g, x, targets), STC_PER_ROW, NULL);
+    *tuple = (stc_tuple){1, {targets}};
+}
+
+static stc_trainer *trainer_for(route how, stc_dtype precision) {
+    net *n = net_create(STC_F32);
+    n->weights[net_add_parameter(n, 1, 2)] = lasting_tensor(STC_TYPE(STC_F32, 1, 2));
+    net_add_layer(n, stash_y, 0);
+    net_add_layer(n, fit, (int)how);
+    return net_trainer(
+        n, (stc_batch){&y, 1},
+        (stc_trainer_options){.ranks = 2, .precision = {precision, .loss_scale = 1}});
+}
+
+Test(targets, a_loss_reads_them_unrounded_however_they_reach_it) {
+    double squared = 0, absolute = 0;
+    for (int i = 0; i < 4; i++) {
+        squared += pow(given[i / 2][i % 2], 2);
+        absolute += fabs(given[i / 2][i % 2]);
+    }
+    for (int i = 0; i < 2 * ROUTES; i++) {
+        stc_trainer *trainer = trainer_for((route)(i / 2), i % 2 ? STC_F16 : STC_BF16);
+        stc_result result;
+        EXPECT_OK(stc_trainer_backward(trainer, (stc_batch){&y, 1}, &result));
+        cr_expect_float_eq(result.terms[0].sum, squared, 1e-6 * squared, "case %d", i);
+        cr_expect_float_eq(result.terms[1].sum, absolute, 1e-6 * absolute, "case %d", i);
+        stc_tensor gradient = trainer_gradient(trainer, 0);
+        cr_expect_float_eq(stc_tensor_get(&gradient, 0), 301.2, 3, "case %d", i);
+        stc_trainer_destroy(trainer);
+    }
+}
+
+Test(targets, a_layer_can_take_any_tensor_as_it_was_given) {
+    for (route how = RAW; how <= CAST; how++) {
+        stc_trainer *trainer = trainer_for(how, STC_BF16);
+        float seen[2][2];
+        EXPECT_OK(stc_trainer_predict(trainer, (stc_batch){&y, 1}, &(stc_tensor){y.type, seen}, 1));
+        cr_expect_arr_eq(seen, given, sizeof seen);
+        stc_trainer_destroy(trainer);
+    }
+}
