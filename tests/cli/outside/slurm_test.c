@@ -10,14 +10,14 @@ static outcome run_script(const char *name) {
 Test(slurm, the_manuals_job_requeues_itself_unless_the_run_has_finished_or_failed) {
     static const struct {
         int status;
-        const char *finished;
-        bool requeues;
-    } ends[] = {{0, "false", true},  {0, "true", false},  {143, "false", true},
-                {143, "true", true}, {1, "false", false}, {2, "false", false}};
+        bool finished, requeues;
+    } ends[] = {{0, false, true},  {0, true, false},  {143, false, true},
+                {143, true, true}, {1, false, false}, {2, false, false}};
     const char *job = stagecoach_wait(program_start(STC_MANUALS_JOB, "", NULL)).out;
     for (int index = 0; index < STC_COUNT(ends); index++) {
         int status = ends[index].status;
-        put_text("runs/large/summary.json", "{\"finished\": %s}", ends[index].finished);
+        put_text("runs/large/summary.json", "{\"finished\": %s}",
+                 ends[index].finished ? "true" : "false");
         put_text("job", "SLURM_JOB_ID=7; srun() { return %d; }; scontrol() { echo \"$@\"; }\n%s",
                  status, job);
         outcome ended = run_script("job");
