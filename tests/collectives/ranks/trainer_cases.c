@@ -11,6 +11,7 @@ static stc_status take_a_step(stc_group *world, stc_trainer_options options) {
     options.world = world;
     options.ranks = world->size;
     options.threads = 1;
+    options.optimizer = stc_sgd(0);
     options.scheduler = stc_scheduler_find("1f1b");
     stc_model *model = NULL;
     stc_trainer *trainer = NULL;
