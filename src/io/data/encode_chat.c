@@ -166,7 +166,7 @@ static void unscore_turns(const conversation *c) {
     for (int64_t at = 0; at < labels->count; at++) {
         turn += !within && labels->ids[at] != STC_IGNORE;
         within = labels->ids[at] != STC_IGNORE;
-        if (within && !c->scored.items[turn])
+        if (within && turn < c->scored.count && !c->scored.items[turn])
             labels->ids[at] = STC_IGNORE;
     }
 }
