@@ -8,8 +8,8 @@
 
 COMMAND_SUITE(large_data);
 
-// In the middle of the first gap between the sample's 4,096 blocks of 2^18 tokens.
-static const off_t tokens = (1 << 30) + 4096 * 64, skipped_token = (1 << 18) + 32;
+// The sample takes 4,096 of these 4,097 blocks, and skips the last but one.
+static const off_t tokens = (off_t)4097 << 18, skipped_token = (off_t)4095 << 18;
 
 static void put_token(off_t place, uint16_t token, time_t when) {
     int file = open("large.bin", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
