@@ -88,6 +88,30 @@ Test(markers, eval_and_generate_take_only_the_markers_that_the_weights_know) {
     cr_expect_eq(NUMBER_AT(stagecoach_json("%s run/model", line), "tokens"), 2);
 }
 
+Test(markers, a_run_resumes_bare_or_with_its_whole_line_and_its_steps_export) {
+    put_base(256);
+    static const char *const sources[] = {"base/model", "base/model --tokenizer bytes",
+                                          "config.json --tokenizer base/model"};
+    for (int index = 0; index < STC_COUNT(sources); index++) {
+        const char *line = TUNE "--chat-template chatml --steps 4 --save-every 2 --model";
+        must_run("rm", "-rf whole bare again copy");
+        stagecoach_json("%s %s --out whole", line, sources[index]);
+        cr_expect_eq(NUMBER_AT(json_in_file("whole/model/config.json"), "vocab_size"), 258);
+        copy_as_killed("whole", "bare", 2);
+        stagecoach_json("train --resume --out bare");
+        expect_same_run("bare", "whole");
+        copy_as_killed("whole", "again", 2);
+        stagecoach_json("%s %s --resume --out again", line, sources[index]);
+        expect_same_run("again", "whole");
+
+        stagecoach_json("export whole --out copy");
+        expect_same_folder("copy", "whole/model");
+        const char *ask = "generate --chat --prompt ping --max-new-tokens 4 --model";
+        cr_expect(json_equal(stagecoach_json("%s whole/checkpoints/step-4", ask),
+                             stagecoach_json("%s whole/model", ask)));
+    }
+}
+
 // plain_markers/ holds a run that version 0.1 saved at step 2 of 4, with the lines that it went on
 // to log. Its markers are spelled in bytes. Never make it anew.
 Test(markers, a_run_that_has_them_in_several_tokens_resumes_with_those) {
