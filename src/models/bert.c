@@ -155,7 +155,7 @@ static void add_block(stc_builder *b, const bert *c, int block) {
     stc_model_add_layer(model, mlp_forward, &mlp, sizeof mlp, "layer.%d.mlp", block);
 }
 
-// An untied decoder has a bias of its own. The other is then never used, but is loaded and saved.
+// An untied decoder has a bias of its own. The other is then never used, so it is frozen.
 static head_layer add_head(stc_builder *b, const bert *c, stc_parameter tokens) {
     stc_enter(b, "cls.");
     head_layer layer = {.activation = c->activation};
@@ -165,6 +165,7 @@ static head_layer add_head(stc_builder *b, const bert *c, stc_parameter tokens) 
     layer.decoder.weight = tokens;
     layer.decoder.bias = stc_add_bias(b, "predictions", c->vocabulary);
     if (!c->tied) {
+        stc_model_freeze(b->language_model->model, layer.decoder.bias);
         layer.decoder.weight = stc_add_matrix(b, "predictions.decoder", c->vocabulary, c->width);
         layer.decoder.bias = stc_add_bias(b, "predictions.decoder", c->vocabulary);
     }

@@ -46,6 +46,7 @@ stc_status stc_freeze_matching(stc_model *model, const char *glob, const char *p
     if (!each.id)
         return explain_no_match(model, glob, prefix);
     for (; each.id; each = next_match(model, glob, prefix, each))
-        stc_model_freeze(model, each);
+        stc_model_freeze(model,
+                         stc_model_find_parameter(model, stc_model_parameter(model, each)->name));
     return stc_model_status(model);
 }

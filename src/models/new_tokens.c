@@ -62,7 +62,7 @@ static stc_status read_weights(void *context, const stc_parameter_info *info, in
     const stc_new_rows *rows = context;
     stc_parameter parameter = stc_model_find_parameter(rows->source_model, info->name);
     const token_table *table = rows->tables;
-    while (table && table->parameter.id != parameter.id)
+    while (table && table->parameter.id != stc_parameter_number(parameter))
         table = table->next;
     if (!table)
         return rows->source.read(rows->source.context, info, first, count, out_data);
@@ -158,9 +158,12 @@ static stc_status build_again(stc_language_model *language_model, const stc_new_
     stc_architecture_named(language_model->family)->build(language_model);
     STC_TRY(stc_config_status(language_model->config));
     STC_TRY(stc_model_status(language_model->model));
-    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++)
-        if (stc_model_parameter(rows->source_model, each)->options.frozen)
-            stc_model_freeze(language_model->model, each);
+    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(rows->source_model, each);
+        if (info->options.frozen)
+            stc_model_freeze(language_model->model,
+                             stc_model_find_parameter(language_model->model, info->name));
+    }
     return stc_count_parameters(language_model);
 }
 

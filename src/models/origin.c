@@ -112,7 +112,7 @@ static void read_form(stc_language_model *opened, int index) {
     stc_parameter parameter = stc_model_find_parameter(opened->model, fields[0]);
     for (int dtype = 0; parameter.id && dtype < STC_COUNT(dtype_names); dtype++) {
         if (dtype_names[dtype] && strcmp(dtype_names[dtype], fields[2]) == 0) {
-            opened->origin->forms[parameter.id - 1] =
+            opened->origin->forms[stc_parameter_number(parameter) - 1] =
                 (stc_stored_form){fields[1], (stc_dtype)dtype};
             return;
         }

@@ -22,7 +22,8 @@ static stc_value use(const writer *w, const char *module, const char *member) {
     char name[128];
     snprintf(name, sizeof name, "%s%s.%s", w->prefix, module, member);
     stc_parameter parameter = stc_model_find_parameter(w->model, name);
-    return parameter.id ? w->whole[parameter.id - 1] : stc_graph_fail(w->rig->graph, "no %s", name);
+    return parameter.id ? w->whole[stc_parameter_number(parameter) - 1]
+                        : stc_graph_fail(w->rig->graph, "no %s", name);
 }
 
 static stc_value linear(const writer *w, const char *module, stc_value x) {

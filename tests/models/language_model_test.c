@@ -146,7 +146,7 @@ Test(language_model, new_tokens_start_as_another_or_as_the_mean_and_leave_the_re
     must_refuse(stc_language_model_add_tokens(&grown, tokens, 1), "add all at once");
     cr_expect_eq(grown.vocabulary, 7);
     cr_expect_eq(grown.parameter_elements, plain.parameter_elements + 3L * (4 + 4 + 1 + 1));
-    cr_expect_eq(grown.frozen_elements, 4);
+    cr_expect_eq(grown.frozen_elements, 4 + 7); // and the bias that an untied head leaves unused
 
     static const char *const names[] = {"bert.embeddings.word_embeddings.weight",
                                         "cls.predictions.decoder.weight"};
