@@ -107,6 +107,15 @@ stc_status stc_flush_gradients(stc_trainer *trainer) {
     return held ? stc_run_job(trainer, (stc_job){.plan = &trainer->flush}) : STC_OK;
 }
 
+static stc_status require_optimizer(const stc_trainer *trainer) {
+    STC_REQUIRE(
+        trainer->options.purpose != STC_TRAIN ||
+            !stc_optimizer_is_missing(&trainer->options.optimizer),
+        "the trainer has no optimizer, so an update would change nothing; set .optimizer in "
+        "its options, as to stc_adamw(1e-3)");
+    return STC_OK;
+}
+
 stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     const stc_step_state *step = &trainer->step;
     STC_TRY(stc_crew_status(trainer->crew));
@@ -114,6 +123,7 @@ stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
                 step->number, step->done, step->announced);
     STC_TRY(stc_agree_on_update(trainer));
+    STC_TRY(require_optimizer(trainer));
     STC_TRY(stc_flush_gradients(trainer));
     STC_TRY(stc_run_job(trainer, prepare_update(trainer)));
     return conclude_step(trainer, out_result);
@@ -187,6 +197,8 @@ static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim ai
     stc_cut cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, aim, &cut, &pass));
+    if (aim == STC_TO_STEP)
+        STC_TRY(require_optimizer(trainer));
     if (step->announced) {
         STC_TRY(match_announcement(trainer, &cut, batch));
     } else {

@@ -15,6 +15,16 @@ static stc_trainer *bare_trainer(const net *n, stc_trainer_options options) {
     return trainer;
 }
 
+Test(mistakes, with_no_optimizer_an_update_is_refused_and_all_else_works) {
+    stc_batch batch = vector_batch(STC_F32, 2, 1);
+    stc_trainer *trainer = bare_trainer(dense_net(STC_F32, 1), (stc_trainer_options){0});
+    EXPECT_ERROR(stc_trainer_step(trainer, batch, NULL), STC_INVALID, "no optimizer");
+    EXPECT_OK(stc_trainer_evaluate(trainer, batch, NULL));
+    EXPECT_OK(stc_trainer_backward(trainer, batch, NULL));
+    EXPECT_ERROR(stc_trainer_update(trainer, NULL), STC_INVALID, "set .optimizer");
+    stc_trainer_destroy(trainer);
+}
+
 Test(mistakes, a_learning_rate_of_zero_that_was_asked_for_is_none) {
     stc_batch batch = vector_batch(STC_F32, 2, 1);
     stc_trainer *trainer =
