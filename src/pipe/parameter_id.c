@@ -26,6 +26,7 @@ static const stc_model *model_with_tag(int32_t tag) {
 void stc_model_register(stc_model *model) {
     pthread_mutex_lock(&lock);
     model->serial = created = created % INT32_MAX + 1;
+    model->tag = model_with_tag(0) ? (model->serial % TAGS + 1) * TAG_UNIT : 0;
     model->next = models;
     models = model;
     pthread_mutex_unlock(&lock);

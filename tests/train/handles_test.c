@@ -59,3 +59,74 @@ Test(handles, a_graph_and_its_runner_refuse_the_values_of_its_twin) {
     rig_destroy(own);
     rig_destroy(twin);
 }
+
+typedef struct declared {
+    stc_model *model;
+    stc_parameter weight;
+} declared;
+
+static void fit(stc_graph *g, const void *weight, stc_tuple *tuple) {
+    (void)tuple;
+    stc_value y =
+        stc_multiply(g, stc_batch_input(g, "x"), stc_use(g, *(const stc_parameter *)weight));
+    stc_add_loss(g, "fit", stc_squared_error(g, y, stc_batch_input(g, "y")), STC_PER_ROW, NULL);
+}
+
+static declared declare(const char *name, double mean) {
+    declared d;
+    EXPECT_OK(stc_model_create(&d.model));
+    d.weight = stc_model_add_parameter(d.model, STC_TYPE(STC_F32, WIDTH),
+                                       (stc_parameter_options){.mean = mean}, "%s", name);
+    return d;
+}
+
+static stc_status try_trainer(stc_model *model, stc_parameter weight, stc_trainer **out_trainer) {
+    stc_model_add_layer(model, fit, &weight, sizeof weight, "fit");
+    return stc_trainer_create(model, vector_batch(STC_F32, 2, 1), NULL, out_trainer);
+}
+
+Test(handles, a_layer_that_uses_another_models_parameter_is_an_error_that_names_both_models) {
+    declared first = declare("w", 1), second = declare("w", 2);
+    stc_trainer *trainer = NULL;
+    EXPECT_ERROR(
+        try_trainer(second.model, first.weight, &trainer), STC_INVALID,
+        "parameter 'w' belongs to another model: to model 1 of this process, and this is model 2");
+    EXPECT_ERROR(try_trainer(first.model, second.weight, &trainer), STC_INVALID,
+                 "to model 2 of this process, and this is model 1");
+    stc_model_destroy(first.model);
+    stc_model_destroy(second.model);
+}
+
+Test(handles, so_is_reading_writing_or_freezing_it) {
+    declared models[] = {declare("teacher", 1), declare("student", 2)};
+    for (int own = 0; own < 2; own++) {
+        stc_trainer *trainer = NULL;
+        EXPECT_OK(try_trainer(models[own].model, models[own].weight, &trainer));
+        stc_parameter foreign = models[!own].weight;
+        float weight = 0;
+        EXPECT_ERROR(stc_trainer_read_weights(trainer, foreign, 0, 1, &weight), STC_INVALID,
+                     "another model");
+        EXPECT_ERROR(stc_trainer_write(trainer, STC_WEIGHTS, foreign, 0, 1, &weight), STC_INVALID,
+                     "another model");
+        EXPECT_ERROR(stc_trainer_freeze(trainer, foreign, true), STC_INVALID, "another model");
+        EXPECT_OK(stc_trainer_read_weights(trainer, models[own].weight, 0, 1, &weight));
+        cr_assert_eq(weight, 1 + own);
+        stc_trainer_destroy(trainer);
+        stc_model_freeze(models[own].model, foreign);
+        EXPECT_ERROR(stc_model_status(models[own].model), STC_INVALID, "another model");
+    }
+    stc_model_destroy(models[0].model);
+    stc_model_destroy(models[1].model);
+}
+
+Test(handles, a_model_on_its_own_has_ids_from_1_and_any_model_can_be_walked_by_number) {
+    stc_model_destroy(declare("earlier", 0).model);
+    declared first = declare("w", 1), second = declare("v", 2);
+    cr_assert_eq(first.weight.id, 1);
+    cr_assert_eq(stc_parameter_number(second.weight), 1);
+    cr_assert_eq(stc_model_find_parameter(second.model, "v").id, second.weight.id);
+    cr_assert_str_eq(stc_model_parameter(second.model, (stc_parameter){1})->name, "v");
+    cr_assert_null(stc_model_parameter(first.model, second.weight));
+    stc_model_destroy(first.model);
+    stc_model_destroy(second.model);
+}
