@@ -59,7 +59,7 @@ static void classify(net_context *c, stc_tuple *tuple) {
 
 Test(indices, they_are_followed_through_slices_joins_reshapes_and_layers_to_just_what_is_read) {
     net *n = net_create(STC_F32);
-    net_add_layer(n, split_ids, net_add_parameter(n, TOKENS, 2 * CLASSES));
+    net_add_layer(n, split_ids, net_add_parameter(n, TOKENS, 2L * CLASSES));
     net_add_layer(n, classify, 0);
     int64_t ids[3][4] = {{9, 3, 0, 777}, {0, STC_IGNORE, 3, -5}, {5, 1, 2, 777}};
     stc_batch batch = {&(stc_batch_tensor){"ids", STC_TYPE(STC_I64, 3, 4), ids, 0}, 1};

@@ -60,7 +60,7 @@ Test(targets, a_loss_reads_them_unrounded_however_they_reach_it) {
     double squared = 0, absolute = 0;
     for (int i = 0; i < 4; i++) {
         squared += pow(given[i / 2][i % 2], 2);
-        absolute += fabs(given[i / 2][i % 2]);
+        absolute += fabsf(given[i / 2][i % 2]);
     }
     for (int i = 0; i < 2 * ROUTES; i++) {
         stc_trainer *trainer = trainer_for((route)(i / 2), i % 2 ? STC_F16 : STC_BF16);
