@@ -107,7 +107,7 @@ static const option options[] = {
      BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
     {"dp", SETS(dp, INTEGER), FOR_MODELS, "N",
      "data-parallel replicas of each pipeline rank",
-     .resolved = "the fastest that fits; with --pp, 1 or what the launcher's ranks leave",
+     .resolved = "1; with a launcher, several GPUs or --exact, the fastest that fits",
      BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
     {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
      "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",

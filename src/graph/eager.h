@@ -8,8 +8,7 @@
 typedef struct stc_eager {
     const stc_graph *graph;
     stc_order order;
-    void *
-        *data; // by value index, for those that are their own storage; the caller sets the inputs'
+    void **data; // by index, for values that are their own storage; the caller sets the inputs'
     int64_t bytes;
 } stc_eager;
 
