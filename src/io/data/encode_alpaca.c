@@ -1,8 +1,7 @@
 // Alpaca's "instruction", "input" and "output", with LLaMA-Factory's "system" and "history". Under
-// a chat template they are a chat, and otherwise they get the prompt that Alpaca was trained with.
+// a chat template they are a chat, and otherwise they get Alpaca's headings. Its opening sentence
+// is no part of the data, and would fill the rows of a small model.
 #include "io/data/encoders.h"
-
-enum { FEW_POSITIONS = 256 };
 
 typedef struct task {
     json_t *instruction, *input, *output; // strings; the input may be NULL
@@ -58,17 +57,6 @@ static stc_status encode_as_chat(const stc_record_rules *rules, stc_members *mem
 
 // ---- As a prompt ----
 
-// It would leave the smallest models no room for the task.
-static const char *opening_for(const stc_dataset_options *options, task t) {
-    if (options->positions <= FEW_POSITIONS)
-        return "";
-    return t.input ? "Below is an instruction that describes a task, paired with an input that "
-                     "provides further context. Write a response that appropriately completes the "
-                     "request.\n\n"
-                   : "Below is an instruction that describes a task. Write a response that "
-                     "appropriately completes the request.\n\n";
-}
-
 static stc_status encode_as_prompt(const stc_dataset_options *options, stc_members *members, task t,
                                    stc_record *record) {
     STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, "history")),
@@ -76,9 +64,9 @@ static stc_status encode_as_prompt(const stc_dataset_options *options, stc_membe
                 "choose a layout with --chat-template chatml or llama3");
     json_t *system = NULL;
     STC_TRY(stc_take_system_prompt(members, &system));
-    const char *opening = system ? "\n\n" : opening_for(options, t);
+    const char *gap = system ? "\n\n" : "";
     json_t *prompt =
-        json_pack("s%+++%++%+", SIZED(system), opening, "### Instruction:\n", SIZED(t.instruction),
+        json_pack("s%+++%++%+", SIZED(system), gap, "### Instruction:\n", SIZED(t.instruction),
                   t.input ? "\n\n### Input:\n" : "", SIZED(t.input), "\n\n### Response:\n");
     stc_status status =
         prompt ? stc_encode_pair(options, prompt, t.output, record) : stc_out_of_memory();

@@ -120,15 +120,13 @@ Test(keys, alpacas_form_is_a_chat_under_a_template) {
         ASKED("A") "[B<|im_end|>]\n" ASKED("C") "[D<|im_end|>]");
 }
 
-Test(keys, alpacas_form_gets_alpacas_prompt_with_no_template) {
+Test(keys, alpacas_form_gets_alpacas_headings_with_no_template) {
     stc_dataset_options plain = {.tokenizer = bpe_tokenizer()};
     cr_expect_str_eq(
         text_of_rows(open_records("{'instruction': 'Add.', 'input': '2, 2', 'output': '4'}"
                                   "{'instruction': 'Hi', 'output': 'Ho', 'system': 'S'}",
                                   plain),
                      plain.tokenizer),
-        "Below is an instruction that describes a task, paired with an input that provides further "
-        "context. Write a response that appropriately completes the request.\n\n"
         "### Instruction:\nAdd.\n\n### Input:\n2, 2\n\n### Response:\n[4<|endoftext|>] | "
         "S\n\n### Instruction:\nHi\n\n### Response:\n[Ho<|endoftext|>]");
     put_json("a.jsonl", "{'instruction': 'C', 'output': 'D', 'history': [['A', 'B']]}");
