@@ -30,7 +30,7 @@ static const char *const weight_keys[] = {"weight", "train",      "training",
 static stc_status append_part(json_t *part, json_t *ignored, stc_buffer *joined) {
     STC_REQUIRE(json_is_object(part), "it is %s, not an object with \"type\" and \"text\"",
                 stc_value_kind(part));
-    stc_members members = {.object = part};
+    stc_members members = stc_members_of(part);
     const char *type = json_string_value(stc_member_take(&members, "type"));
     STC_REQUIRE(!type || strcmp(type, "text") == 0,
                 "its type is \"%.40s\", but these models take only text; remove the part", type);
@@ -110,7 +110,7 @@ static stc_status take_weight(conversation *c, stc_members *turn, const char *ro
 static stc_status read_turn(conversation *c, json_t *object, bool may_score) {
     STC_REQUIRE(json_is_object(object), "it is %s, not an object with \"role\" and \"content\"",
                 stc_value_kind(object));
-    stc_members turn = {.object = object};
+    stc_members turn = stc_members_of(object);
     bool is_shared = !stc_member_peek(&turn, "role") && stc_member_peek(&turn, "from");
     const char *content_key = is_shared ? "value" : "content";
     json_t *role = NULL, *content = NULL;

@@ -84,7 +84,7 @@ stc_status stc_encode_completion(const stc_record_rules *rules, stc_members *mem
 
 static stc_status append_segment(const stc_dataset_options *options, json_t *segment,
                                  stc_record *record) {
-    stc_members members = {.object = segment};
+    stc_members members = stc_members_of(segment);
     STC_REQUIRE(stc_member_peek(&members, "label"),
                 "it needs \"text\", and a \"label\" that says whether that is scored");
     bool scored = false;

@@ -31,10 +31,11 @@ static stc_status look_for_json(stc_text *text, bool *out_found) {
     *out_found = splitter.gauged; // an object that outgrows the window
     if (!raw.size)
         return STC_OK;
-    stc_members members = {0};
-    STC_TRY(stc_parse_record(raw, &members.object));
+    json_t *object = NULL;
+    STC_TRY(stc_parse_record(raw, &object));
+    stc_members members = stc_members_of(object);
     *out_found = stc_form_of(&members, false);
-    json_decref(members.object);
+    json_decref(object);
     if (*out_found)
         return STC_OK;
     STC_TRY(stc_splitter_next(&splitter, &raw));

@@ -91,7 +91,7 @@ static stc_status refuse_formless(json_t *object) {
 }
 
 // Sets of preferences often repeat the better chat as "messages", for just this use.
-static bool is_settled_preference(const stc_members *members, const char *key) {
+static bool repeats_chosen(const stc_members *members, const char *key) {
     return (strcmp(key, "chosen") == 0 || strcmp(key, "rejected") == 0) &&
            json_equal(stc_member_peek(members, "chosen"), stc_member_peek(members, "messages"));
 }
@@ -101,7 +101,7 @@ static stc_status refuse_keys(const stc_members *members, int where) {
         for (const char *const *key = refusals[index].keys; refusals[index].where & where && *key;
              key++)
             STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, *key)) ||
-                            is_settled_preference(members, *key),
+                            repeats_chosen(members, *key),
                         "it has \"%s\", %s", *key, refusals[index].why);
     return STC_OK;
 }

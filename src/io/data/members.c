@@ -2,7 +2,6 @@
 
 #include "io/data/parser.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -19,8 +18,9 @@ const char *stc_value_kind(const json_t *value) {
 }
 
 bool stc_value_is_empty(const json_t *value) {
-    return !json_is_number(value) && !json_is_boolean(value) && !json_array_size(value) &&
-           !json_object_size(value) && !json_string_length(value);
+    return !value ||
+           (!json_is_number(value) && !json_is_boolean(value) && !json_array_size(value) &&
+            !json_object_size(value) && !json_string_length(value));
 }
 
 stc_truth stc_value_truth(const json_t *value) {
@@ -43,6 +43,21 @@ stc_truth stc_value_truth(const json_t *value) {
 
 // ---- Reading ----
 
+static uint64_t filter_bit(const char *key) {
+    return UINT64_C(1) << (key[0] ? (5U * (uint8_t)key[0] + (uint8_t)key[1]) % 64 : 0);
+}
+
+stc_members stc_members_of(json_t *object) {
+    stc_members members = {.object = object};
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        members.filter |= filter_bit(json_object_iter_key(at));
+    return members;
+}
+
+static json_t *find(const stc_members *members, const char *key) {
+    return members->filter & filter_bit(key) ? json_object_get(members->object, key) : NULL;
+}
+
 static bool was_read(const stc_members *members, const char *key) {
     for (int index = 0; index < members->read_count; index++)
         if (strcmp(members->read[index], key) == 0)
@@ -51,15 +66,15 @@ static bool was_read(const stc_members *members, const char *key) {
 }
 
 json_t *stc_member_peek(const stc_members *members, const char *key) {
-    json_t *value = json_object_get(members->object, key);
+    json_t *value = find(members, key);
     return json_is_null(value) ? NULL : value;
 }
 
 json_t *stc_member_take(stc_members *members, const char *key) {
-    if (json_object_get(members->object, key) && !was_read(members, key) &&
-        members->read_count < STC_COUNT(members->read))
+    json_t *value = find(members, key);
+    if (value && !was_read(members, key) && members->read_count < STC_COUNT(members->read))
         members->read[members->read_count++] = key;
-    return stc_member_peek(members, key);
+    return json_is_null(value) ? NULL : value;
 }
 
 const char *stc_member_choose(const stc_members *members, const char *const *keys) {
@@ -112,9 +127,12 @@ static bool is_flawed(const json_t *value) {
            memmem(json_string_value(value), json_string_length(value), STC_FLAW, strlen(STC_FLAW));
 }
 
-stc_status stc_ignore_key(json_t *ignored, const char *key, const char *owner) {
-    char name[128];
-    snprintf(name, sizeof name, "\"%.60s\"%s%s", key, owner ? " of " : "", owner ? owner : "");
+// It runs for each record, where snprintf would take a tenth of the time.
+static stc_status ignore_key(json_t *ignored, const char *key, const char *owner) {
+    char name[128] = "\"";
+    char *end = stpcpy(mempcpy(name + 1, key, strnlen(key, 60)), "\"");
+    if (owner)
+        memcpy(stpcpy(end, " of "), owner, strnlen(owner, 60));
     if (json_object_size(ignored) == STC_MOST_IGNORED_KEYS || json_object_get(ignored, name))
         return STC_OK;
     return json_object_set_new_nocheck(ignored, name, json_null()) ? stc_out_of_memory() : STC_OK;
@@ -133,7 +151,7 @@ stc_status stc_members_finish(const stc_members *members, const char *owner, jso
                         "\"%s\" holds half of a character, as \\ud83d with no partner; remove it",
                         key);
         else if (!stc_value_is_empty(value))
-            STC_TRY(stc_ignore_key(ignored, key, owner));
+            STC_TRY(ignore_key(ignored, key, owner));
     }
     return STC_OK;
 }

@@ -7,14 +7,19 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum { STC_MOST_IGNORED_KEYS = 32 };
 
 typedef struct stc_members {
     json_t *object;
+    uint64_t filter;      // a Bloom filter of its keys, since most that are asked for are missing
     const char *read[32]; // more keys than any form has
     int read_count;
 } stc_members;
+
+// The object may gain no keys afterwards.
+stc_members stc_members_of(json_t *object);
 
 // Each gives NULL for a key that is missing. Only the second counts it as read.
 json_t *stc_member_peek(const stc_members *members, const char *key);
@@ -37,7 +42,6 @@ STC_MUST_USE stc_status stc_member_weight(stc_members *members, const char *cons
 // something and were not read to the object `ignored`, as "KEY", or as "KEY" of `owner`.
 STC_MUST_USE stc_status stc_members_finish(const stc_members *members, const char *owner,
                                            json_t *ignored);
-STC_MUST_USE stc_status stc_ignore_key(json_t *ignored, const char *key, const char *owner);
 
 // As "a string" or "missing".
 const char *stc_value_kind(const json_t *value);

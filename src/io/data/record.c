@@ -70,7 +70,7 @@ static stc_status apply_weight(stc_members *members, stc_record *record) {
 
 static stc_status encode_object(const stc_record_rules *rules, json_t *object, stc_record *record) {
     const stc_dataset_options *options = rules->options;
-    stc_members members = {.object = object};
+    stc_members members = stc_members_of(object);
     stc_form form = stc_form_of(&members, options->masked);
     STC_TRY(stc_form_check(&members, form, options->masked));
     STC_TRY(encoder_of(form)(rules, &members, record));

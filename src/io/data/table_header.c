@@ -29,14 +29,14 @@ static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
 
 // The names stay NULL if they make no form.
 static stc_status read_names(const json_t *cells, json_t **out_names) {
-    json_t *names = json_array();
-    stc_members members = {.object = json_object()};
+    json_t *names = json_array(), *keys = json_object();
     stc_status status = STC_OK;
     for (size_t at = 0; at < json_array_size(cells) && !status; at++)
-        status = add_name(json_string_value(json_array_get(cells, at)), names, members.object);
+        status = add_name(json_string_value(json_array_get(cells, at)), names, keys);
+    stc_members members = stc_members_of(keys);
     if (!status && stc_form_of(&members, false))
         *out_names = json_incref(names);
-    json_decref(members.object);
+    json_decref(keys);
     json_decref(names);
     return status;
 }
