@@ -4,8 +4,26 @@
 #include "io/data/parser.h"
 #include "io/data/table_header.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
+
+bool stc_file_name_matches(const char *path, const char *const *globs) {
+    while (*globs && fnmatch(*globs, stc_path_name(path), FNM_CASEFOLD) != 0)
+        globs++;
+    return *globs;
+}
+
+bool stc_file_is_code(const char *path) {
+    // clang-format off
+    static const char *const globs[] = {
+        "*.py", "*.ipynb", "*.sh", "*.sbatch", "*.slurm", "*.r", "*.[ch]", "*.cc", "*.[ch]pp", "*.cu",
+        "*.cuh", "*.rs", "*.go", "*.java", "*.kt", "*.scala", "*.swift", "*.[jt]s", "*.[jt]sx", "*.css",
+        "*.php", "*.rb", "*.lua", "*.jl", "*.hs", "*.zig", "*.sql", "*.cmake", "*.yaml", "*.yml",
+        "*.toml", "*.cfg", "*.ini", "cmakelists.txt", "makefile", "dockerfile", NULL};
+    // clang-format on
+    return stc_file_name_matches(path, globs);
+}
 
 stc_file_kind stc_file_kind_by_name(const char *path) {
     static const struct {
@@ -20,7 +38,7 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
     for (int index = 0; extension && index < STC_COUNT(kinds); index++)
         if (strcasecmp(extension, kinds[index].extension) == 0)
             return kinds[index].kind;
-    return STC_UNKNOWN_FILE;
+    return stc_file_is_code(path) ? STC_TEXT_FILE : STC_UNKNOWN_FILE;
 }
 
 // One object of no form may be any JSON document, but several are records with other keys.

@@ -6,7 +6,8 @@
 
 DATA_SUITE(folder);
 
-// Makes a folder of its own with these files, which have spaces between them, and enters it.
+// Makes a folder of its own with these files, which have spaces between them, and enters it. A +
+// in a name stands for a space.
 static void enter_set(const char *names) {
     static int count;
     char folder[32];
@@ -15,8 +16,11 @@ static void enter_set(const char *names) {
     must_succeed(stc_folder_create(folder));
     cr_assert_eq(chdir(folder), 0);
     char *rest = scratch_keep(strdup(names));
-    for (const char *name; (name = strtok_r(rest, " ", &rest));)
+    for (char *name; (name = strtok_r(rest, " ", &rest));) {
+        for (char *plus; (plus = strchr(name, '+'));)
+            *plus = ' ';
         put_text(name, strstr(name, ".json") ? "{\"text\": \"ab\"}" : "abab");
+    }
 }
 
 static const char *left_out_of(const char *paths, stc_dataset_options options) {
@@ -49,6 +53,31 @@ Test(folder, notes_and_scripts_are_left_out_unless_they_are_the_data) {
         {"a.py b.py c.py d.txt README.md", "README.md"},
         {"a.jsonl a.md b.md c.md d.md", ""},
         {"one/README.md two/README.md", ""},
+        {"a.jsonl citation.jsonl possums.txt SHA256SUMS", "SHA256SUMS"},
+        {"a.jsonl a.py b.py c.py d.sh e.log", "a.py b.py c.py d.sh e.log"},
+        {"a.log b.log get.sh", "get.sh"},
+    };
+    expect_examples(examples, STC_COUNT(examples), false);
+}
+
+Test(folder, a_source_tree_is_taken_whole) {
+    static const example examples[] = {
+        {"train.py eval.py model.py utils.py", ""},
+        {"a.c a.h b.c generate.py Makefile", ""},
+        {"a.js a.test.js package.json", "package.json"},
+        {"src/train/a.c src/eval/a.c src/main.c", ""},
+        {"a.py b.py c.py d.py e.py f.py g.py h.py i.py j.py k.py tests/case.jsonl", ""},
+        {"train/a.py test/a.py setup.py", "test/a.py"},
+    };
+    expect_examples(examples, STC_COUNT(examples), false);
+}
+
+Test(folder, a_title_names_no_split) {
+    static const example examples[] = {
+        {"Emma.txt The+Great+Train+Robbery.txt The+Test.txt", ""},
+        {"diary.txt how-to-test-code.md", ""},
+        {"diary.txt test+set.txt", "test set.txt"},
+        {"my+train.txt my+test.txt", "my test.txt"},
     };
     expect_examples(examples, STC_COUNT(examples), false);
 }
@@ -64,7 +93,11 @@ Test(folder, training_takes_no_held_out_split) {
         {"chats.jsonl test.jsonl", "test.jsonl"},
         {"train.jsonl more.jsonl", ""},
         {"contest.txt latest.txt", ""},
-        {"a.txt b.txt c.txt d.txt the_test.txt training_day.txt test.txt", "test.txt"},
+        {"a.txt b.txt c.txt d.txt training_day.txt test.txt", "test.txt"},
+        {"a.txt b.txt c.txt wiki.valid.txt", "wiki.valid.txt"},
+        {"train.jsonl holdout.jsonl", "holdout.jsonl"},
+        {"train.jsonl test.jsonl raw/a.jsonl raw/b.jsonl raw/c.jsonl",
+         "raw/a.jsonl raw/b.jsonl raw/c.jsonl test.jsonl"},
         {"test-1.jsonl test-2.jsonl", ""},
     };
     expect_examples(examples, STC_COUNT(examples), false);

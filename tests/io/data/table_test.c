@@ -110,11 +110,12 @@ static int64_t records_in(const char *path, const char *json) {
     return stc_dataset_describe(must_open(path, chatting())).records;
 }
 
-Test(table, records_are_known_under_any_name_but_that_for_plain_text) {
+Test(table, records_are_known_under_any_name_but_those_of_plain_text_and_code) {
     cr_expect_eq(records_in("a.txt", "{'text': 'a'}\n{'text': 'b'}\n"), 2);
     cr_expect_eq(records_in("a", "[\n  {\n    'text': 'a'\n  }\n]"), 1);
     cr_expect_eq(records_in("a.text", "{'text': 'a'}\n{'text': 'b'}\n"), 0);
     cr_expect_eq(records_in("a.text", "prompt,completion\na,b\n"), 0);
+    cr_expect_eq(records_in("a.js", "{'a': 1}\n{'b': 2}\n"), 0);
     put_json("a.txt", "{'q': 'a'}\n{'q': 'b'}\n");
     must_refuse(try_to_open("a.txt", chatting()), "give it the extension .text");
 }
