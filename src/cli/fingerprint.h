@@ -11,6 +11,7 @@
 typedef struct fingerprints {
     uint64_t model, data;
     int64_t data_tokens;
+    int64_t data_since; // the first step that was trained on it, if earlier ones had other data
 
     // For data so large that `data` reads only a sample. Each is 0 otherwise.
     uint64_t data_times; // as time_digest in stc_dataset_facts

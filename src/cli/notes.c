@@ -40,7 +40,7 @@ char *notes_compose(const settings *s, fingerprints prints, const char *chat_dat
     stc_path directory;
     // clang-format off
     json_t *root = json_pack(
-        "{si so so so so s{so so sI so so so sI} sI sI sI sf s{sI so so sf sf so sf sb sb}}",
+        "{si so so so so s{so so sI sI so so so sI} sI sI sI sf s{sI so so sf sf so sf sb sb}}",
         "train_format", NOTES_FORMAT,
         "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
@@ -50,6 +50,7 @@ char *notes_compose(const settings *s, fingerprints prints, const char *chat_dat
             "model", digest_as_json(prints.model),
             "data", digest_as_json(prints.data),
             "data_tokens", (json_int_t)prints.data_tokens,
+            "data_since", (json_int_t)prints.data_since,
             "data_times", digest_as_json(prints.data_times),
             "all_data", digest_as_json(prints.all_data),
             "val_data", digest_as_json(prints.val_data),
@@ -121,10 +122,11 @@ stc_status notes_read(const stc_saved *saved, run_notes *out_notes) {
         .fingerprints = {.model = digest_at(prints, "model"),
                          .data = digest_at(prints, "data"),
                          .data_tokens = integer_at(prints, "data_tokens"),
+                         .data_since = json_integer_value(json_object_get(prints, "data_since")),
                          .data_times = digest_at(prints, "data_times"),
                          .all_data = digest_at(prints, "all_data"),
                          .val_data = digest_at(prints, "val_data"),
-                         .val_since = integer_at(prints, "val_since")},
+                         .val_since = json_integer_value(json_object_get(prints, "val_since"))},
         .totals = totals_in(root, stc_saved_step(saved)),
     };
     int64_t format = integer_at(root, "train_format");

@@ -1,5 +1,4 @@
 // The subcommand train: its beginning, and its ends.
-#include "checkpoints.h"
 #include "console.h"
 #include "data.h"
 #include "failure.h"
@@ -36,14 +35,6 @@ static void warn_of_idle_options(const job *j, const settings *s) {
                      spell_amount(j->language_model.vocabulary, "token").text);
 }
 
-static void tell_of_replaced_steps(const training *t) {
-    phrase names = checkpoints_retired(t->folder.checkpoints_path.text);
-    if (names.text[0])
-        console_note("kept    the steps from before --overwrite, until this run has finished, in "
-                     "%s/" CHECKPOINTS_NAME "/%s",
-                     run_folder_name(&t->folder).text, names.text);
-}
-
 static void announce(const training *t) {
     const settings *s = t->settings;
     warn_of_idle_options(&t->job, s);
@@ -60,7 +51,7 @@ static void announce(const training *t) {
                      ", and stays until the run is there again",
                      t->totals.last.step, t->model_step);
     if (s->resume)
-        tell_of_replaced_steps(t);
+        training_tell_of_replaced_steps(t);
     summary_announce(&t->job, s, t->data);
     if (t->resumed.saved)
         console_note("resume  after step %" PRId64 ", from %s", t->totals.last.step,
@@ -120,7 +111,7 @@ static stc_status keep_results(training *t) {
 // it.
 static stc_status report_failure(const training *t, stc_status cause) {
     if (t->settings->overwrite && !t->has_lost_folder)
-        tell_of_replaced_steps(t);
+        training_tell_of_replaced_steps(t);
     if (t->writes && t->totals.last.step >= t->first_step && !t->has_lost_folder)
         stc_status_free(
             report_write(&t->job, t->settings, &t->totals, &t->folder, stc_status_message(cause)));

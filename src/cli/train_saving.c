@@ -26,7 +26,7 @@ bool training_is_due_to_save(const training *t) {
 static stc_status prune(void *context) {
     const training *t = context;
     const int64_t spared[] = {t->monitor.good_step, t->monitor.best_step,
-                              t->monitor.former_best_step};
+                              t->monitor.former_best_step, t->monitor.data_since - 1};
     return stc_saved_prune(t->folder.checkpoints_path.text, (int)t->settings->keep, spared,
                            STC_COUNT(spared));
 }
@@ -34,6 +34,14 @@ static stc_status prune(void *context) {
 stc_status training_prune(training *t) {
     bool has_saved = t->saving.published >= t->first_step;
     return has_saved ? team_leave_to_leader(t->job.world, "removing old steps", prune, t) : STC_OK;
+}
+
+void training_tell_of_replaced_steps(const training *t) {
+    phrase names = checkpoints_retired(t->folder.checkpoints_path.text);
+    if (names.text[0])
+        console_note("kept    the steps from before --overwrite, until this run has finished, in "
+                     "%s/" CHECKPOINTS_NAME "/%s",
+                     run_folder_name(&t->folder).text, names.text);
 }
 
 // ---- One save ----

@@ -130,6 +130,7 @@ static stc_status check_fresh_start(const training *t) {
         STC_TRY(run_folder_check_never_saved(&t->folder));
     if (s->data.count)
         return STC_OK;
+    training_tell_of_replaced_steps(t);
     return stc_fail(STC_INVALID,
                     "--data is missing, and %s holds no saved step to take the options from; "
                     "correct --out, or give all the options to start afresh",
@@ -200,7 +201,10 @@ static stc_status take_up_fingerprints(void *context) {
     training *t = context;
     fingerprints before = t->resumed.notes.fingerprints, *now = &t->fingerprints;
     STC_TRY(await_data_digest(t));
-    bool has_other_val_data = before.val_data && before.val_data != now->val_data;
+    bool has_other_val_data =
+        before.val_data ? before.val_data != now->val_data
+                        : notes_differ(&t->resumed.notes, OPTION_OF(val_data), t->settings);
+    now->data_since = before.data != now->data ? t->first_step : before.data_since;
     now->val_since = has_other_val_data ? t->first_step : before.val_since;
     if (!now->data_times)
         return STC_OK;

@@ -7,7 +7,6 @@
 
 #include <stagecoach/consensus.h>
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -104,6 +103,19 @@ static stc_status write_line(training *t) {
     return lost ? lost : metrics_append(&t->folder.metrics, &t->totals.last);
 }
 
+// Rows that are unlike all others have a high loss under sound weights too. So the weights are
+// judged on a batch that earlier ones did well on.
+static stc_status check_divergence(training *t) {
+    int64_t step = t->totals.last.step, size = t->settings->batch_size;
+    int64_t first = t->totals.rows - (step - t->monitor.reference_step + 1) * size;
+    stc_batch batch;
+    stc_result result;
+    STC_TRY(
+        team_settle(t->job.world, stc_dataset_batch(t->data, first > 0 ? first : 0, size, &batch)));
+    STC_TRY(stc_trainer_evaluate(t->job.trainer, batch, &result));
+    return result.terms[0].count ? loss_monitor_judge(&t->monitor, step, result.loss) : STC_OK;
+}
+
 static stc_status take_step(training *t) {
     double began = stc_clock_seconds();
     STC_TRY(update_weights(t));
@@ -118,7 +130,7 @@ static stc_status take_step(training *t) {
         STC_TRY(score_held_out(t, time_limit_last_moment(&t->time_limit, t->saving.pending)));
     charge_time(t);
     STC_TRY(team_settle(t->job.world, t->writes ? write_line(t) : STC_OK));
-    return loss_monitor_check(&t->monitor, t->totals.last.step, t->totals.last.loss, false);
+    return loss_monitor_suspects(&t->monitor, t->totals.last.step) ? check_divergence(t) : STC_OK;
 }
 
 // ---- Taking up the log ----
@@ -170,7 +182,7 @@ static stc_status catch_up(training *t) {
     if (owes_a_score)
         STC_TRY(score_held_out(t, INFINITY));
     stc_group *world = t->job.world;
-    t->monitor = loss_monitor_start(t->job.language_model.vocabulary, t->fingerprints.val_since);
+    t->monitor = loss_monitor_start(t->job.language_model.vocabulary, t->fingerprints);
     STC_TRY(team_leave_to_leader(world, "opening the metrics", reopen_log,
                                  &(reopening){t, last->step < s->steps, owes_a_score}));
     return world ? stc_group_share(world, "the losses so far", &t->monitor, sizeof t->monitor)
@@ -219,21 +231,10 @@ stc_status training_take_steps(training *t, stc_status *out_trace_status) {
 }
 
 // It costs a forward pass, which is spent only where the answer is in doubt or decides whether
-// earlier weights are given up. The rows are those that were just trained on, which sound weights
-// cannot fail, however ill they do on held-out ones.
+// earlier weights are given up.
 stc_status training_check_last_update(training *t) {
     const settings *s = t->settings;
-    int64_t step = t->totals.last.step;
-    bool replaces_weights = s->overwrite || (t->resumed.saved && t->model_step != step) ||
+    bool replaces_weights = s->overwrite || (s->resume && t->model_step != t->totals.last.step) ||
                             (s->keep == 1 && t->monitor.good_step);
-    if (!replaces_weights && !t->monitor.above_since)
-        return STC_OK;
-    int64_t first = t->totals.rows > s->batch_size ? t->totals.rows - s->batch_size : 0;
-    stc_batch batch;
-    stc_result result;
-    STC_TRY(team_settle(t->job.world, stc_dataset_batch(t->data, first, s->batch_size, &batch)));
-    STC_TRY(stc_trainer_evaluate(t->job.trainer, batch, &result));
-    if (result.terms[0].count)
-        loss_monitor_add(&t->monitor, step + 1, isfinite(result.loss) ? result.loss : DBL_MAX);
-    return loss_monitor_check(&t->monitor, step, result.loss, true);
+    return replaces_weights || t->monitor.above_since ? check_divergence(t) : STC_OK;
 }

@@ -81,8 +81,12 @@ STC_MUST_USE stc_status training_tend_save(training *t);
 // Returns once the last step is saved, unless the run saves none.
 STC_MUST_USE stc_status training_save_now(training *t);
 
-// Removes the saved steps beyond --keep, but for the best and the last good one.
+// Removes the saved steps beyond --keep, but for the best, the last good one, and the last one on
+// the former --data.
 STC_MUST_USE stc_status training_prune(training *t);
+
+// Names the steps that --overwrite has set aside, if any.
+void training_tell_of_replaced_steps(const training *t);
 
 // Takes the cause of a run's failure, saves what can be saved, and adds where the run can go on.
 STC_MUST_USE stc_status training_rescue(training *t, stc_status cause);

@@ -1,6 +1,8 @@
 // A run whose loss explodes fails, and takes nothing good with it.
 #include "cli/runs.h"
 
+#include <stdio.h>
+
 static void enter(void) {
     command_enter();
     stagecoach_json(TRAIN "--steps 10 --lr 0.01 --save-every 2 --threads 1 --out run");
@@ -41,7 +43,8 @@ Test(divergence, so_does_one_whose_last_update_is_the_first_bad_one) {
 }
 
 Test(divergence, a_bad_step_that_was_saved_does_not_push_the_good_one_out) {
-    outcome ended = stagecoach("launch -n 2 stagecoach " RUINOUS "--steps 99 --save-every 1 --keep 1");
+    outcome ended =
+        stagecoach("launch -n 2 stagecoach " RUINOUS "--steps 99 --save-every 1 --keep 1");
     must_fail(ended, 1, "step 11 is saved in run/checkpoints, but the last good one is step 10");
     cr_expect_str_eq(steps_of("run"), "step-10 step-11");
     must_fail(stagecoach("train --resume --out run"), 1, "the last good one is step 10");
@@ -54,12 +57,14 @@ Test(divergence, a_run_that_only_forgets_goes_on_and_keeps_the_last_good_step) {
     put_text("text.txt", "0Z1Y2X3W4V5U6T7S8R9Q!P#O$N&M'L(K)J*I+H,G-F.E/D:C;B<A=");
     stagecoach_json("train --resume --out run --steps 158 --keep 1 --lr 0.03 --min-lr 0.03 "
                     "--allow-change data,lr,min-lr");
-    cr_expect_str_eq(steps_of("run"), "step-148 step-158");
+    cr_expect_str_eq(steps_of("run"), "step-150 step-158");
 }
 
 Test(divergence, under_overwrite_the_old_run_outlives_any_number_of_failures) {
-    outcome ended = stagecoach(TRAIN "--out run --overwrite --precision fp16 --lr 1e4 --save-every 1");
-    cr_expect(ended.status == 1 && strstr(ended.err, "in run/checkpoints/replaced"), "%s", ended.err);
+    outcome ended =
+        stagecoach(TRAIN "--out run --overwrite --precision fp16 --lr 1e4 --save-every 1");
+    cr_expect(ended.status == 1 && strstr(ended.err, "in run/checkpoints/replaced"), "%s",
+              ended.err);
     cr_expect_eq(stagecoach(TRAIN "--out run --overwrite --lr 30 --save-every 1").status, 1);
     ended = stagecoach("train --resume --out run");
     cr_expect(strstr(ended.err, "in run/checkpoints/replaced"), "%s", ended.err);
@@ -72,4 +77,38 @@ Test(divergence, under_overwrite_the_old_run_outlives_any_number_of_failures) {
     cr_expect_str_eq(steps_of("run"), "replaced replaced-2 replaced-3 step-1");
     stagecoach_json("train --resume --out run --time-limit none");
     cr_expect_str_eq(steps_of("run"), "step-1 step-7");
+}
+
+Test(divergence, resume_names_the_old_steps_also_where_the_failed_run_saved_none) {
+    must_fail(stagecoach(TRAIN "--out run --overwrite --lr 30"), 1, "no step was saved");
+    outcome ended = stagecoach("train --resume --out run");
+    cr_expect(ended.status == 2 && strstr(ended.err, "in run/checkpoints/replaced"), "%s",
+              ended.err);
+}
+
+// A model that has only ever seen one answer is sure of it, and so gives the others a vast loss.
+static void put_answers(const char *path, int usual, int others) {
+    FILE *file = fopen(path, "we");
+    cr_assert(file);
+    for (int row = 0; row < usual + others; row++)
+        fprintf(file, "{\"input_ids\": [1, %d]}\n", row < usual ? 2 : 3 + row - usual);
+    cr_assert_eq(fclose(file), 0);
+}
+
+#define SURE                                                                                       \
+    "train --model config.json --batch-size 1 --no-shuffle --pp 1 --threads 1 --optimizer adamw "  \
+    "--lr 0.03 --out sure --data a.jsonl "
+
+Test(divergence, a_last_record_that_is_unlike_the_others_is_none) {
+    put_answers("a.jsonl", 300, 1);
+    cr_expect_gt(NUMBER_AT(stagecoach_json(SURE), "loss"), 12);
+    cr_expect(exists("sure/model"));
+}
+
+Test(divergence, nor_is_other_data_that_the_model_learns_slowly) {
+    put_answers("a.jsonl", 300, 0);
+    stagecoach_json(SURE);
+    put_answers("a.jsonl", 0, 200);
+    stagecoach_json("train --resume --out sure --steps 360 --lr 1e-6 --allow-change data,lr");
+    cr_expect_gt(NUMBER_AT(stagecoach_json("train --resume --out sure --steps 370"), "loss"), 12);
 }

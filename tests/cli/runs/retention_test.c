@@ -73,3 +73,16 @@ Test(retention, nor_does_a_run_that_stops_before_it_has_caught_up) {
     stagecoach_json(TRAIN "--steps 31 --lr-schedule constant --out whole");
     expect_same_run("run", "whole");
 }
+
+Test(retention, the_best_step_is_known_without_the_log) {
+    put_text("held.txt", "A Quite Other Line, With 7 Words");
+    json_t *first =
+        stagecoach_json(TRAIN "--val-data held.txt --eval-every 2 --save-every 2 --keep 1 "
+                              "--lr 0.01 --steps 30 --out run");
+    int best = (int)NUMBER_AT(first, "best_step");
+    cr_assert_lt(best, 30);
+    cr_assert_eq(unlink("run/metrics.jsonl"), 0);
+    cr_expect_eq(NUMBER_AT(stagecoach_json("train --resume --steps 34 --out run"), "best_step"),
+                 best);
+    stagecoach_json("export run/checkpoints/step-%d --out best", best);
+}
