@@ -256,6 +256,12 @@ stc_status run_folder_note_a_save(const run_folder *folder) {
     return stc_path_look(path) == STC_PATH_MISSING ? stc_file_write(path, "", 0) : STC_OK;
 }
 
+bool run_folder_holds_weights(const run_folder *folder) {
+    const char *steps = folder->checkpoints_path.text;
+    return stc_path_look(folder->model_path.text) == STC_PATH_FOLDER ||
+           checkpoints_count(steps, false) || checkpoints_retired(steps).text[0];
+}
+
 // The summary says the same for as long as it stands, and the first release wrote nothing else.
 int64_t run_folder_model_step(const run_folder *folder) {
     stc_path config;

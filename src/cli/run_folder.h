@@ -34,6 +34,9 @@ stc_path run_folder_name(const run_folder *folder);
 // Takes a status, and gives one that calls the folder by that name.
 STC_MUST_USE stc_status run_folder_name_paths(const run_folder *folder, stc_status status);
 
+// For the leader. Whether it has a model or saved steps, of this run or one that was replaced.
+bool run_folder_holds_weights(const run_folder *folder);
+
 // For the leader. The step of this run that model/ holds; 0 for none.
 int64_t run_folder_model_step(const run_folder *folder);
 STC_MUST_USE stc_status run_folder_note_a_model(const run_folder *folder, int64_t step);

@@ -255,6 +255,19 @@ static stc_status open_data(training *t) {
 
 // ---- The whole ----
 
+// The check costs a forward pass and its plan, so a run that has nothing to lose goes without.
+static stc_status prepare_last_check(training *t) {
+    const settings *s = t->settings;
+    if (t->totals.last.step == s->steps && t->model_step == s->steps)
+        return STC_OK;
+    t->replaces_weights = (s->keep == 1 && settings_save_steps(s)) ||
+                          (t->writes && s->out && run_folder_holds_weights(&t->folder));
+    STC_TRY(team_vote(t->job.world, "a look for earlier weights", &t->replaces_weights));
+    stc_batch example = stc_dataset_example(t->data, s->batch_size);
+    return t->replaces_weights ? stc_trainer_prepare(t->job.trainer, STC_EVALUATE, example)
+                               : STC_OK;
+}
+
 static stc_status start_trainer(training *t) {
     settings *s = t->settings;
     STC_TRY(job_start(&t->job, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size)));
@@ -282,6 +295,7 @@ stc_status training_prepare(training *t) {
     STC_TRY(resolve_trace_steps(s, t->first_step));
     STC_TRY(resolve_rates(t));
     STC_TRY(start_trainer(t));
+    STC_TRY(prepare_last_check(t));
     STC_TRY(team_settle(world, t->writes ? disk_room_check(&t->job, s, taken) : STC_OK));
     return run_folder_claim(&t->folder, s, world);
 }

@@ -230,11 +230,6 @@ stc_status training_take_steps(training *t, stc_status *out_trace_status) {
     return STC_OK;
 }
 
-// It costs a forward pass, which is spent only where the answer is in doubt or decides whether
-// earlier weights are given up.
 stc_status training_check_last_update(training *t) {
-    const settings *s = t->settings;
-    bool replaces_weights = s->overwrite || (s->resume && t->model_step != t->totals.last.step) ||
-                            (s->keep == 1 && t->monitor.good_step);
-    return replaces_weights || t->monitor.above_since ? check_divergence(t) : STC_OK;
+    return t->replaces_weights || t->monitor.above_since ? check_divergence(t) : STC_OK;
 }

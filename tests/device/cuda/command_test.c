@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SMALL                                                                                      \
@@ -25,6 +26,7 @@ TestSuite(gpu_command, .init = enter, .fini = command_leave, .timeout = 300);
 
 // A run and its plan must agree. `reason` is NULL for cuDNN.
 static void expect_attention(const char *options, const char *reason) {
+    cr_assert_eq(system("rm -rf run"), 0);
     outcome ran = stagecoach(STEP "%s", options), planned = stagecoach("plan " JOB "%s", options);
     const char *words = reason ? reason : "attention on cuDNN\n";
     cr_expect(ran.status == 0 && strstr(ran.err, words), "%s", ran.err);
@@ -49,6 +51,19 @@ Test(gpu_command, a_run_and_its_plan_say_which_attention_they_use_and_why) {
     unsetenv("STAGECOACH_CUDNN");
     unsetenv("STANDIN_CUDNN");
     expect_attention("", "the cuDNN module cannot be loaded");
+}
+
+static int graphs_at_the_start(outcome ran) {
+    const char *line = strstr(ran.err, "kernels ");
+    cr_assert(ran.status == 0 && line, "%s", ran.err);
+    return (int)strtol(line + strlen("kernels "), NULL, 10);
+}
+
+Test(gpu_command, the_check_of_the_last_update_is_planned_before_the_first_step) {
+    int fresh = graphs_at_the_start(stagecoach(STEP));
+    int replacing = graphs_at_the_start(stagecoach(STEP));
+    cr_expect_gt(replacing, fresh);
+    cr_expect_eq(NUMBER_AT(json_in_file("run/summary.json"), "graphs"), replacing);
 }
 
 Test(gpu_command, a_run_says_what_only_one_of_its_ranks_found_out) {
