@@ -4,25 +4,22 @@
 #include "io/data/parser.h"
 #include "io/data/table_header.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
-bool stc_file_name_matches(const char *path, const char *const *globs) {
-    while (*globs && fnmatch(*globs, stc_path_name(path), FNM_CASEFOLD) != 0)
-        globs++;
-    return *globs;
-}
-
 bool stc_file_is_code(const char *path) {
     // clang-format off
-    static const char *const globs[] = {
-        "*.py", "*.ipynb", "*.sh", "*.sbatch", "*.slurm", "*.r", "*.[ch]", "*.cc", "*.[ch]pp", "*.cu",
-        "*.cuh", "*.rs", "*.go", "*.java", "*.kt", "*.scala", "*.swift", "*.[jt]s", "*.[jt]sx", "*.css",
-        "*.php", "*.rb", "*.lua", "*.jl", "*.hs", "*.zig", "*.sql", "*.cmake", "*.yaml", "*.yml",
-        "*.toml", "*.cfg", "*.ini", "cmakelists.txt", "makefile", "dockerfile", NULL};
+    static const char *const endings[] = {
+        ".py", ".ipynb", ".sh", ".sbatch", ".slurm", ".r", ".c", ".h", ".cc", ".cpp", ".hpp", ".cu",
+        ".cuh", ".rs", ".go", ".java", ".kt", ".scala", ".swift", ".js", ".jsx", ".ts", ".tsx", ".css",
+        ".php", ".rb", ".lua", ".jl", ".hs", ".zig", ".sql", ".cmake", ".yaml", ".yml", ".toml",
+        ".cfg", ".ini", "makefile", "dockerfile"};
     // clang-format on
-    return stc_file_name_matches(path, globs);
+    const char *name = stc_path_name(path), *extension = strrchr(name, '.');
+    for (int index = 0; index < STC_COUNT(endings); index++)
+        if (strcasecmp(extension ? extension : name, endings[index]) == 0)
+            return true;
+    return false;
 }
 
 stc_file_kind stc_file_kind_by_name(const char *path) {

@@ -17,9 +17,6 @@ stc_file_kind stc_file_kind_by_name(const char *path);
 // Whether it is named as source code, a script or a configuration is. Such a file is text.
 bool stc_file_is_code(const char *path);
 
-// Whether the last part of the path matches one of these globs, which end with NULL, in any case.
-bool stc_file_name_matches(const char *path, const char *const *globs);
-
 // Of a text at its first window, where it stays. It is text, JSON or a table.
 STC_MUST_USE stc_status stc_file_kind_by_start(stc_text *text, stc_file_kind *out_kind);
 

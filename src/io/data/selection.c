@@ -2,10 +2,18 @@
 
 #include "io/data/file_kind.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
 typedef bool path_test(const char *path);
+
+static bool matches_any(const char *path, const char *const *globs) {
+    const char *name = stc_path_name(path);
+    while (*globs && fnmatch(*globs, name, FNM_CASEFOLD) != 0)
+        globs++;
+    return *globs;
+}
 
 // Records or tokens, as opposed to text.
 static bool is_prepared(const char *path) {
@@ -27,18 +35,17 @@ static bool is_note(const char *path) {
         "package.json", "package-lock.json", "tsconfig*.json", "dummy_data.zip", "meta.pkl",
         "thumbs.db", "desktop.ini", "~$*", "*~", "nohup.out", "slurm-*.out", NULL};
     // clang-format on
-    return stc_file_name_matches(path, others) ||
-           (stc_file_name_matches(path, texts) && !is_prepared(path));
+    return matches_any(path, others) || (matches_any(path, texts) && !is_prepared(path));
 }
 
 static bool is_document(const char *path) {
     static const char *const globs[] = {"*.md",  "*.rst",  "*.html", "*.pdf",  "*.bib", "*.png",
                                         "*.jpg", "*.jpeg", "*.svg",  "*.xlsx", NULL};
-    return stc_file_name_matches(path, globs);
+    return matches_any(path, globs);
 }
 
 static bool is_log(const char *path) {
-    return stc_file_name_matches(path, (const char *const[]){"*.log", NULL});
+    return matches_any(path, (const char *const[]){"*.log", NULL});
 }
 
 bool stc_is_litter_folder(const char *name) {
@@ -68,13 +75,13 @@ static void leave_out_minority(stc_found_files files, path_test *test, int prepa
 void stc_leave_out_notes(stc_found_files files) {
     enum { SCRIPTS_PER_PREPARED_FILE = 10 };
     bool has_more = false, has_prepared = false;
+    leave_out(files, is_note);
     for (const stc_found_file *file = files.items; file < files.items + files.count; file++) {
-        bool is_more = !is_note(file->path);
-        has_more |= is_more;
-        has_prepared |= is_more && is_prepared(file->path);
+        has_more |= !file->is_left_out;
+        has_prepared |= !file->is_left_out && is_prepared(file->path);
     }
-    if (has_more)
-        leave_out(files, is_note);
+    for (int index = 0; !has_more && index < files.count; index++)
+        files.items[index].is_left_out = false;
     leave_out_minority(files, is_log, SCRIPTS_PER_PREPARED_FILE);
     if (has_prepared)
         leave_out_minority(files, is_document, 1);
