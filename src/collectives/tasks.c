@@ -94,7 +94,8 @@ static stc_tasks read_mpi_launcher(void) {
 // only if MPI would not join those tasks.
 stc_tasks stc_tasks_read(void) {
     stc_tasks by_mpi = read_mpi_launcher();
-    long by_torchrun = getenv("RANK") ? stc_read_count("WORLD_SIZE") : 0;
+    const char *rank = getenv("RANK");
+    long by_torchrun = rank && *rank ? stc_read_count("WORLD_SIZE") : 0;
     bool is_torchruns = getenv("TORCHELASTIC_RUN_ID");
     bool joins =
         by_mpi.launcher && (is_torchruns ? by_mpi.count == by_torchrun : by_mpi.count != 1);
@@ -116,4 +117,16 @@ stc_status stc_tasks_refuse(stc_tasks tasks, bool needs_pmix) {
                         tasks.count, needs_pmix ? "pmix" : "pmi2");
     return stc_fail(STC_INVALID, "the launcher started several tasks, but they cannot find each "
                                  "other; use the mpirun of the MPI that Stagecoach was built with");
+}
+
+stc_status stc_tasks_require_one(void) {
+    stc_tasks tasks = stc_tasks_read();
+    STC_REQUIRE(tasks.count <= 1,
+                "this is one of several tasks of another launcher, and each would start a copy of "
+                "the job; let mpirun or srun start the program itself, or unset %s for a job of "
+                "its own",
+                tasks.launcher == STC_BY_TORCHRUN ? "WORLD_SIZE"
+                : tasks.launcher == STC_BY_SRUN   ? "SLURM_STEP_NUM_TASKS"
+                                                  : "that launcher's variables");
+    return STC_OK;
 }

@@ -26,4 +26,7 @@ long stc_read_count(const char *variable);
 // Says why this process does not run, and how to start it. `needs_pmix` is the MPI module's.
 STC_MUST_USE stc_status stc_tasks_refuse(stc_tasks tasks, bool needs_pmix);
 
+// Fails if this process is one of several tasks, each of which would launch ranks of its own.
+STC_MUST_USE stc_status stc_tasks_require_one(void);
+
 #endif

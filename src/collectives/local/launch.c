@@ -247,9 +247,7 @@ stc_status stc_launch_ranks(int ranks, char *const *words, int *out_exit_status)
                 "%d ranks cannot be launched; one machine takes 1 to %d", ranks,
                 STC_MAX_LAUNCHED_RANKS);
     STC_REQUIRE(words && words[0], "there is no program to launch");
-    STC_REQUIRE(stc_tasks_read().count <= 1,
-                "this is one of several tasks of another launcher, and each would start a copy of "
-                "the job; let mpirun or srun start the program itself, or launch it only once");
+    STC_TRY(stc_tasks_require_one());
     job j = {.words = words};
     STC_TRY(stc_board_create(ranks, &j.board));
     run(&j);

@@ -22,14 +22,15 @@ Test(launchers, torchruns_tasks_are_refused_wherever_it_runs) {
 
 Test(launchers, pytorchs_variables_are_passed_over_where_they_mean_no_copies) {
     cr_expect_eq(with_variables("WORLD_SIZE=4 stagecoach " RUN).status, 0);
+    cr_expect_eq(with_variables("RANK= WORLD_SIZE=4 stagecoach " RUN "--overwrite").status, 0);
     cr_expect_eq(with_variables("RANK=0 WORLD_SIZE=1 stagecoach " RUN "--overwrite").status, 0);
     cr_expect_eq(mpirun("-n 2 env RANK=0 WORLD_SIZE=8 stagecoach " RUN "--overwrite").status, 0);
 }
 
 Test(launchers, launch_is_refused_as_one_of_several_tasks) {
-    must_fail(with_variables(TORCHRUN "stagecoach launch -n 2 touch run"), 2, "a copy of the job");
+    must_fail(with_variables(TORCHRUN "stagecoach launch -n 2 touch run"), 2, "unset WORLD_SIZE");
     must_fail(with_variables("SLURM_STEP_NUM_TASKS=2 stagecoach launch -n 2 touch run"), 2,
-              "a copy of the job");
+              "unset SLURM_STEP_NUM_TASKS");
     cr_expect_not(exists("run"));
     cr_expect_eq(with_variables("SLURM_STEP_NUM_TASKS=1 stagecoach launch -n 2 true").status, 0);
 }
