@@ -52,11 +52,37 @@ static stc_status list_markers(const job *j, const settings *s, const stc_tokeni
     return STC_OK;
 }
 
-// The end of a turn starts as the end of a text, which the model knows to give when it is done.
-static stc_new_token describe(const job *j, const markers *all, const char *spelling) {
-    int32_t end = stc_tokenizer_role(j->tokenizer, STC_TOKEN_END);
-    bool ends = strcmp(spelling, all->end_of_turn) == 0 && end < j->language_model.vocabulary;
-    return (stc_new_token){stc_tokenizer_find(j->tokenizer, spelling), ends ? end : STC_NO_TOKEN};
+// A head that is tied is the embedding, which comes first.
+static bool has_frozen_head(const stc_model *model) {
+    stc_parameter head = stc_model_find_parameter(model, "lm_head.weight");
+    return stc_model_parameter(model, head.id ? head : (stc_parameter){1})->options.frozen;
+}
+
+// As byte-level BPE, byte fallback and plain vocabularies spell it.
+static int32_t find_newline(const stc_tokenizer *tokenizer) {
+    static const char *const spellings[] = {"Ċ", "<0x0A>", "\n"};
+    for (size_t index = 0; index < sizeof spellings / sizeof *spellings; index++)
+        if (has_token(tokenizer, spellings[index]))
+            return stc_tokenizer_find(tokenizer, spellings[index]);
+    return STC_NO_TOKEN;
+}
+
+// A base model ends an answer with a newline, and reads on past one. The end of a text it seldom
+// gives, and takes as a cue to forget the question. But a frozen head could never tell the copy
+// from a newline, while the end of a text stops a reply just as well.
+static stc_status choose_end_of_turn(const job *j, const markers *all, int32_t *out_like) {
+    const stc_language_model *model = &j->language_model;
+    bool frozen = has_frozen_head(model->model), fresh = !model->folder.text[0];
+    int32_t like = frozen ? STC_NO_TOKEN : find_newline(j->tokenizer);
+    if (like == STC_NO_TOKEN)
+        like = stc_tokenizer_role(j->tokenizer, STC_TOKEN_END);
+    *out_like = like < model->vocabulary ? like : STC_NO_TOKEN;
+    if (*out_like != STC_NO_TOKEN || !frozen || fresh)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--chat-template adds the token %s, which a frozen head cannot learn, so no "
+                    "reply would end; leave the head, or a tied embedding, out of --freeze",
+                    all->end_of_turn);
 }
 
 // A tokenizer that is too large for the model apart from its markers is the wrong one, which the
@@ -68,9 +94,13 @@ static stc_status add_to_model(job *j, const markers *all, const stc_tokenizer *
     stc_new_token tokens[MOST_MARKERS];
     int count = 0;
     for (int index = 0; index < all->count; index++) {
-        stc_new_token token = describe(j, all, all->spellings[index]);
-        if (token.id >= model->vocabulary || !has_token(trained, all->spellings[index]))
-            tokens[count++] = token;
+        const char *spelling = all->spellings[index];
+        stc_new_token token = {stc_tokenizer_find(j->tokenizer, spelling), STC_NO_TOKEN};
+        if (token.id < model->vocabulary && has_token(trained, spelling))
+            continue;
+        if (strcmp(spelling, all->end_of_turn) == 0)
+            STC_TRY(choose_end_of_turn(j, all, &token.like));
+        tokens[count++] = token;
     }
     j->added_tokens = count;
     return stc_language_model_add_tokens(model, tokens, count);

@@ -65,6 +65,16 @@ def compare_replies(
     yield from compare_export("export", run.model, tolerance)
 
 
+def check_stops(folder: Path, model: str) -> Iterator[Check]:
+    """The few steps that all defaults give a base model teach it to end its turn."""
+    data = write_chats(folder / "train.jsonl", sums(range(48)))
+    given = {"model": model, "data": data, "chat-template": "chatml", "device": "cpu"}
+    run = stagecoach_command.train(folder / "run", given)
+    for version, reply in versions.ask(consumer.reply, run.model, "50+1?"):
+        text, end, _ = reply.partition(END_OF_TURN["chatml"])
+        yield Check(f"a reply that ends in {version}", bool(text.strip() and end), repr(reply))
+
+
 def held_out_checks(folder: Path) -> Iterator[Check]:
     specimen = SPECIMENS["SmolLM2, rope_theta, tied, BF16"]
     assert specimen.dtype == torch.bfloat16

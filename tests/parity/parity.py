@@ -53,6 +53,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             **{name: partial(real.checks, name=name, text=text) for name in real.MODELS},
             "exports: SmolLM2 on 48 chats": real.held_out_checks,
             "exports: distilgpt2 learns chatml": real.reply_checks,
+            "exports: distilgpt2 stops under all defaults": real.stop_checks,
         }
     return {
         "fresh weights, tied": partial(fresh.checks, tied=True),

@@ -113,3 +113,7 @@ def held_out_checks(folder: Path) -> Iterator[Check]:
 def reply_checks(folder: Path) -> Iterator[Check]:
     options = {"steps": 40, "lr": 1e-4}
     return exports.compare_replies(folder, "distilbert/distilgpt2", "chatml", options, LOSS_SHARE)
+
+
+def stop_checks(folder: Path) -> Iterator[Check]:
+    return exports.check_stops(folder, "distilbert/distilgpt2")

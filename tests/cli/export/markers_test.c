@@ -41,6 +41,43 @@ Test(markers, a_base_model_learns_to_answer_and_to_stop_at_one_token) {
     }
 }
 
+static bool have_equal_rows(const char *tensor, int one, int other) {
+    enum { WIDTH = 16, MOST_TOKENS = 264 };
+    static float rows[MOST_TOKENS][WIDTH];
+    stc_safetensors *file = NULL;
+    must_succeed(stc_safetensors_open("run/model/" STC_WEIGHTS_FILE, &file));
+    must_succeed(stc_safetensors_read(file, tensor, &rows[0][0]));
+    stc_safetensors_close(file);
+    bool equal = true;
+    for (int column = 0; column < WIDTH; column++)
+        equal &= rows[one][column] == rows[other][column];
+    return equal;
+}
+
+Test(markers, the_end_of_a_turn_starts_as_a_newline_or_under_a_frozen_head_as_the_end_of_a_text) {
+    put_base(TOY_BPE_TOKENS);
+    put_toy_bpe("pairs");
+    stagecoach_json(TRAIN "--tokenizer pairs --steps 1 --out base --overwrite");
+    const char *line = TUNE "--model base/model --chat-template llama3 --steps 1 --lr 0 --out run";
+    int end_of_turn = TOY_BPE_TOKENS + 2;
+    stagecoach_json("%s --freeze embed_tokens.weight", line);
+    cr_expect(have_equal_rows("lm_head.weight", end_of_turn, '\n'));
+    cr_expect(have_equal_rows("model.embed_tokens.weight", end_of_turn, '\n'));
+    stagecoach_json("%s --freeze lm_head.weight --overwrite", line);
+    cr_expect(have_equal_rows("lm_head.weight", end_of_turn, TOY_END));
+}
+
+Test(markers, a_frozen_head_that_could_never_end_a_reply_is_refused) {
+    put_base(256);
+    const char *line = TUNE "--chat-template chatml --steps 1 --out run --model";
+    must_fail(stagecoach("%s base/model --freeze lm_head.weight", line), 2, "a frozen head");
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_embd\": 16, "
+                            "\"n_head\": 2, \"n_layer\": 1, \"n_positions\": 48}");
+    stagecoach_json(TRAIN "--steps 1 --out tied");
+    must_fail(stagecoach("%s tied/model --freeze wte.weight", line), 2, "a frozen head");
+    stagecoach_json("%s config.json --freeze wte.weight", line); // random rows differ
+}
+
 Test(markers, the_model_grows_alike_at_every_layout_and_in_plan_and_tokenize) {
     put_base(256);
     const char *line = TUNE "--model base/model --chat-template chatml --steps 2 --exact";
