@@ -161,7 +161,8 @@ stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *wo
 
 stc_status run_folder_check_never_saved(const run_folder *folder) {
     bool has_saved = stc_path_look(folder->witness_path.text) != STC_PATH_MISSING;
-    bool has_ended = stc_path_look(folder->summary_path.text) != STC_PATH_MISSING;
+    bool has_ended = stc_path_look(folder->summary_path.text) != STC_PATH_MISSING ||
+                     run_folder_model_step(folder);
     if (!holds_a_run(folder) || (!has_saved && !has_ended))
         return STC_OK;
     return stc_fail(STC_INVALID,

@@ -86,3 +86,9 @@ Test(retention, the_best_step_is_known_without_the_log) {
                  best);
     stagecoach_json("export run/checkpoints/step-%d --out best", best);
 }
+
+Test(retention, nor_does_a_fresh_start_after_a_kill_just_before_the_summary) {
+    stagecoach_json(TRAIN "--save-every never --out run");
+    cr_assert_eq(unlink("run/summary.json"), 0);
+    must_fail(stagecoach(TRAIN "--steps 1 --resume --out run"), 2, "its run has ended");
+}
