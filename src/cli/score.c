@@ -27,6 +27,17 @@ stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset, int64_t bat
     return stc_trainer_prepare(trainer, STC_EVALUATE, stc_dataset_example(dataset, last_rows));
 }
 
+stc_status score_prepare_if_it_fits(stc_trainer *trainer, stc_dataset *dataset, int64_t batch_rows,
+                                    bool *out_fits) {
+    stc_status status =
+        stc_trainer_prepare(trainer, STC_EVALUATE, stc_dataset_example(dataset, batch_rows));
+    *out_fits = !status;
+    if (!status || stc_status_code(status) != STC_INVALID)
+        return status;
+    stc_status_free(status);
+    return STC_OK;
+}
+
 stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows, bool show_progress,
                          score *out_score) {
     *out_score = (score){0};

@@ -16,6 +16,10 @@ int64_t score_batch_rows(const stc_dataset *dataset, int64_t batch_rows, int64_t
 STC_MUST_USE stc_status score_prepare(stc_trainer *trainer, stc_dataset *dataset,
                                       int64_t batch_rows);
 
+// The same for full batches alone, where it is no error if they do not fit beside training.
+STC_MUST_USE stc_status score_prepare_if_it_fits(stc_trainer *trainer, stc_dataset *dataset,
+                                                 int64_t batch_rows, bool *out_fits);
+
 // A loss that is not finite is an error. After a signal, or past the job's `stop_at`, it stops
 // early, and gives no tokens.
 STC_MUST_USE stc_status score_dataset(const job *j, stc_dataset *dataset, int64_t batch_rows,

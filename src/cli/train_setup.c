@@ -260,12 +260,12 @@ static stc_status prepare_last_check(training *t) {
     const settings *s = t->settings;
     if (t->totals.last.step == s->steps && t->model_step == s->steps)
         return STC_OK;
-    t->replaces_weights = (s->keep == 1 && settings_save_steps(s)) ||
-                          (t->writes && s->out && run_folder_holds_weights(&t->folder));
-    STC_TRY(team_vote(t->job.world, "a look for earlier weights", &t->replaces_weights));
-    stc_batch example = stc_dataset_example(t->data, s->batch_size);
-    return t->replaces_weights ? stc_trainer_prepare(t->job.trainer, STC_EVALUATE, example)
-                               : STC_OK;
+    bool replaces_weights = (s->keep == 1 && settings_save_steps(s)) ||
+                            (t->writes && s->out && run_folder_holds_weights(&t->folder));
+    STC_TRY(team_vote(t->job.world, "a look for earlier weights", &replaces_weights));
+    return replaces_weights ? score_prepare_if_it_fits(t->job.trainer, t->data, s->batch_size,
+                                                       &t->checks_last_update)
+                            : STC_OK;
 }
 
 static stc_status start_trainer(training *t) {

@@ -107,6 +107,10 @@ static stc_status write_line(training *t) {
 // judged on a batch that earlier ones did well on.
 static stc_status check_divergence(training *t) {
     int64_t step = t->totals.last.step, size = t->settings->batch_size;
+    bool fits = false;
+    STC_TRY(score_prepare_if_it_fits(t->job.trainer, t->data, size, &fits));
+    if (!fits)
+        return loss_monitor_judge(&t->monitor, step, t->totals.last.loss);
     int64_t first = t->totals.rows - (step - t->monitor.reference_step + 1) * size;
     stc_batch batch;
     stc_result result;
@@ -231,5 +235,5 @@ stc_status training_take_steps(training *t, stc_status *out_trace_status) {
 }
 
 stc_status training_check_last_update(training *t) {
-    return t->replaces_weights || t->monitor.above_since ? check_divergence(t) : STC_OK;
+    return t->checks_last_update || t->monitor.above_since ? check_divergence(t) : STC_OK;
 }

@@ -41,8 +41,8 @@ typedef struct training {
     progress progress;
     saving saving;
     time_limit time_limit;
-    bool replaces_weights; // so its last update is checked first
-    bool has_lost_folder;  // so nothing more may be written
+    bool checks_last_update;
+    bool has_lost_folder; // so nothing more may be written
     bool has_skipped;
     bool scoring_was_cut_short;
     double step_began;

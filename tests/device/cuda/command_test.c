@@ -2,6 +2,7 @@
 #include "cli/command.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,26 @@ Test(gpu_command, the_check_of_the_last_update_is_planned_before_the_first_step)
     int replacing = graphs_at_the_start(stagecoach(STEP));
     cr_expect_gt(replacing, fresh);
     cr_expect_eq(NUMBER_AT(json_in_file("run/summary.json"), "graphs"), replacing);
+}
+
+static void give_the_gpu(int bytes) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", bytes);
+    setenv("STANDIN_MEMORY", text, true);
+}
+
+Test(gpu_command, a_run_that_fills_its_gpu_resumes_without_that_check) {
+    int too_few = 1 << 20, enough = 1 << 27;
+    while (enough - too_few > 1 << 17) {
+        int middle = (too_few + enough) / 2;
+        give_the_gpu(middle);
+        *(stagecoach("plan " JOB "--device cuda").status ? &too_few : &enough) = middle;
+    }
+    give_the_gpu(enough);
+    int fresh = graphs_at_the_start(stagecoach(STEP));
+    cr_expect_eq(graphs_at_the_start(stagecoach("train --resume --steps 2 --out run")), fresh);
+    must_fail(stagecoach("train --resume --steps 5 --lr 3 --allow-change lr --out run"), 1,
+              "the run has diverged");
 }
 
 Test(gpu_command, a_run_says_what_only_one_of_its_ranks_found_out) {
