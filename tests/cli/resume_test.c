@@ -53,7 +53,8 @@ Test(resume, one_command_line_serves_the_first_start_and_every_later_one) {
     cr_expect(ended.status == 0 && strstr(ended.err, "resume  after step 4"), "%s", ended.err);
     expect_same_run("run", "whole");
 
-    must_run("rm", "-r run/checkpoints run/.saved run/summary.json"); // as before its first save
+    // As before its first save.
+    must_run("rm", "-r run/checkpoints run/.saved run/summary.json run/model run/.model-step");
     ended = stagecoach("%s run", line);
     cr_expect(ended.status == 0 && strstr(ended.err, "starts afresh"), "%s", ended.err);
     expect_same_run("run", "whole");
