@@ -55,8 +55,17 @@ typedef struct training {
 // has changed nothing of an earlier run's but the names of damaged steps.
 STC_MUST_USE stc_status training_prepare(training *t);
 
-// Waits until the fingerprints are complete.
+// ---- train_fingerprints.c ----
+
+// Once the job is open.
+STC_MUST_USE stc_status training_fingerprint_model(training *t);
+
+// Once the data is open. It does not wait.
+void training_begin_fingerprints(training *t);
+
+// Each waits for those that a step needs. The second also carries on what the resumed step knew.
 STC_MUST_USE stc_status training_await_fingerprints(training *t);
+STC_MUST_USE stc_status training_resume_fingerprints(training *t);
 
 // ---- train_steps.c ----
 

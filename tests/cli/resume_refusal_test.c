@@ -95,7 +95,15 @@ Test(resume_refusal, data_may_move_but_not_change) {
     expect_allowed("", "data");
 }
 
-Test(resume_refusal, so_may_the_model_and_the_tokenizer) {
+Test(resume_refusal, a_file_that_a_folder_leaves_out_is_named_as_the_likely_change) {
+    put_text("set/a.txt", SENTENCE);
+    put_text("set/README.md", "About this set");
+    stagecoach_json("train --model config.json --data set set/README.md --steps 1 --out both");
+    outcome ended = stagecoach("train --resume --data set --out both");
+    cr_expect(ended.status == 2 && strstr(ended.err, "left out set/README.md"), "%s", ended.err);
+}
+
+Test(resume_refusal, the_model_and_the_tokenizer_may_move_but_not_change) {
     must_run("mv", "config.json moved.json");
     put_text("config.json", "{\"layer_norm_epsilon\": 0.1, %s",
              contents_of("moved.json", NULL) + 1);
