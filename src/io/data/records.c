@@ -118,8 +118,8 @@ static bool has_a_target(const stc_dataset_options *options, stc_sequence sequen
 
 // Whether it is scored otherwise than plain text is, from the token `first` on.
 static bool is_labelled(stc_sequence sequence, int64_t first) {
-    return sequence.count > first &&
-           memcmp(sequence.ids + first, sequence.labels + first, size_of(sequence.count - first)) != 0;
+    return sequence.count > first && memcmp(sequence.ids + first, sequence.labels + first,
+                                            size_of(sequence.count - first)) != 0;
 }
 
 static void count_given_targets(stc_records *records, stc_sequence sequence) {

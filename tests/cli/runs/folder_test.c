@@ -31,7 +31,8 @@ Test(own_folder, a_run_follows_it_when_it_is_moved) {
 }
 
 Test(own_folder, so_do_all_the_ranks_of_a_job) {
-    expect_to_follow_its_folder(stagecoach_start("launch -n 2 stagecoach " ENDLESS SAVING, "first.err"));
+    expect_to_follow_its_folder(
+        stagecoach_start("launch -n 2 stagecoach " ENDLESS SAVING, "first.err"));
 }
 
 Test(own_folder, a_run_stops_when_it_is_removed) {
@@ -70,7 +71,8 @@ Test(own_folder, closed_streams_send_no_progress_into_its_files) {
 Test(own_folder, a_file_of_the_users_is_replaced_only_on_request) {
     stagecoach_json(TRAIN "--trace made.json");
     static const char *const lines[] = {
-        TRAIN "--trace", "schedule gpipe --csv", "schedule gpipe --svg", "timeline draw made.json --svg",
+        TRAIN "--trace", "schedule gpipe --csv", "schedule gpipe --svg",
+        "timeline draw made.json --svg",
         "schedule gpipe --run --steps 1 --unit-seconds 1e-4 --trace"};
     for (int index = 0; index < STC_COUNT(lines); index++) {
         put_text("thesis", "mine");

@@ -11,9 +11,11 @@ static void expect_no_control(outcome ended) {
 }
 
 Test(names, the_command_that_goes_on_with_a_run_can_be_pasted) {
-    static const char *const folders[] = {"a b $(echo hi)", "it's;`x`", "--dashes", "~", "\033[31m\xff'\n"};
+    static const char *const folders[] = {"a b $(echo hi)", "it's;`x`", "--dashes", "~",
+                                          "\033[31m\xff'\n"};
     cr_assert_eq(symlink(STC_COMMAND, "stagecoach"), 0);
-    put_text("start.sh", "./stagecoach " TRAIN "--time-limit 0.001s \"--out=$(cat name; echo x)\"\n");
+    put_text("start.sh",
+             "./stagecoach " TRAIN "--time-limit 0.001s \"--out=$(cat name; echo x)\"\n");
     for (int index = 0; index < STC_COUNT(folders); index++) {
         put_text("name", "%s", folders[index]);
         outcome ended = stagecoach_wait(program_start("/bin/bash", "start.sh", NULL));
@@ -57,8 +59,10 @@ Test(names, a_run_on_paths_that_are_not_utf8_resumes) {
         must_run("mkdir", "%s", name);
         must_run("cp", "text.txt %s/%s.txt", name, name);
         must_run("cp", "text.txt %s", name);
-        must_run("-C", "%s stagecoach " TRAIN "--model ../config.json --val-data %s.txt --steps 2 "
-                 "--lr-schedule constant --out ../run%s", name, name, name);
+        must_run("-C",
+                 "%s stagecoach " TRAIN "--model ../config.json --val-data %s.txt --steps 2 "
+                 "--lr-schedule constant --out ../run%s",
+                 name, name, name);
         stagecoach_json("train --resume --steps 3 --out run%s", name);
         char run[32];
         snprintf(run, sizeof run, "run%s", name);
