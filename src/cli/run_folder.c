@@ -2,8 +2,8 @@
 
 #include "checkpoints.h"
 #include "failure.h"
-#include "output.h"
 #include "paths.h"
+#include "run_paths.h"
 #include "team.h"
 
 #include <jansson.h>
@@ -14,27 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char runs_folder[] = "runs";
-
-// A run makes this file before the others, so it marks a folder as a run's.
-static const char marker_file[] = "metrics.jsonl";
-
-// Calls `check` with the name, within the run's folder, of each file that a run may write.
-static stc_status check_own_files(const settings *s,
-                                  stc_status (*check)(const settings *s, const char *name)) {
-    STC_TRY(check(s, marker_file));
-    STC_TRY(check(s, "summary.json"));
-    STC_TRY(check(s, "report.html"));
-    for (int index = 0; path_model_file(index); index++) {
-        stc_path name;
-        STC_TRY(stc_path_join("model", path_model_file(index), &name));
-        STC_TRY(check(s, name.text));
-    }
-    return STC_OK;
-}
-
 static stc_status locate(run_folder *folder, const char *root) {
-    STC_TRY(stc_path_join(root, marker_file, &folder->metrics.path));
+    STC_TRY(stc_path_join(root, METRICS_NAME, &folder->metrics.path));
     STC_TRY(stc_path_join(root, "summary.json", &folder->summary_path));
     STC_TRY(stc_path_join(root, "report.html", &folder->report_path));
     STC_TRY(stc_path_join(root, ".saved", &folder->witness_path));
@@ -43,7 +24,7 @@ static stc_status locate(run_folder *folder, const char *root) {
     return stc_path_join(root, CHECKPOINTS_NAME, &folder->checkpoints_path);
 }
 
-static bool holds_a_run(const run_folder *folder) {
+bool run_folder_holds_a_run(const run_folder *folder) {
     return stc_path_look(folder->metrics.path.text) != STC_PATH_MISSING ||
            checkpoints_count(folder->checkpoints_path.text, true);
 }
@@ -56,101 +37,11 @@ typedef struct errand {
 
 // ---- Checks ----
 
-// Saved steps vouch for a folder only to --resume, which reads them: other trainers have a
-// checkpoints/ too.
-static bool is_marked(const settings *s) {
-    stc_path marker, steps;
-    stc_status too_long = stc_path_join(s->out, marker_file, &marker);
-    if (!too_long)
-        too_long = stc_path_join(s->out, CHECKPOINTS_NAME, &steps);
-    stc_status_free(too_long);
-    return !too_long && (stc_path_look(marker.text) == STC_PATH_FILE ||
-                         (s->resume && checkpoints_count(steps.text, true)));
-}
-
-static stc_status refuse_to_replace(const settings *s, const char *path, const char *reader) {
-    if (reader)
-        return stc_fail(STC_INVALID,
-                        "--out %s would replace %s, which %s reads; choose another folder", s->out,
-                        path, reader);
-    return stc_fail(STC_INVALID,
-                    "--out %s would replace %s, which no run wrote; move it, or choose another "
-                    "folder",
-                    s->out, path);
-}
-
-static stc_status check_replaceable(const settings *s, const char *name) {
-    stc_path path;
-    STC_TRY(stc_path_join(s->out, name, &path));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
-        return STC_OK;
-    const char *reader = path_reader(path.text, s);
-    if (reader || !is_marked(s) || stc_path_look(path.text) != STC_PATH_FILE ||
-        (strchr(name, '/') && path_is_link(path_parent(path.text).text)))
-        return refuse_to_replace(s, path.text, reader);
-    return STC_OK;
-}
-
-static stc_status check_steps_replaceable(const settings *s, const char *steps) {
-    if (TYPED(s, model) && path_lies_within(s->model, steps))
-        return refuse_to_replace(s, s->model, "--model");
-    return checkpoints_count(steps, true) && !is_marked(s) ? refuse_to_replace(s, steps, NULL)
-                                                           : STC_OK;
-}
-
-// Other trainers resume from the path of a step. Here that would start a new run inside the step.
-static stc_status check_not_a_part(const run_folder *folder, const settings *s) {
-    if (!s->resume || holds_a_run(folder))
-        return STC_OK;
-    bool is_step = stc_saved_is_step(s->out);
-    if (!is_step && !checkpoints_count(s->out, true))
-        return STC_OK;
-    return stc_fail(STC_INVALID,
-                    "--out %s is %s, and not a run's folder; give the one that holds checkpoints/",
-                    s->out, is_step ? "a saved step" : "a folder of saved steps");
-}
-
-static stc_status check_out(const run_folder *folder, const settings *s) {
-    if (!s->out)
-        return path_check_folder("--out", runs_folder, runs_folder);
-    STC_TRY(check_not_a_part(folder, s));
-    STC_TRY(path_check_folder("--out", s->out, folder->model_path.text));
-    STC_TRY(path_check_folder("--out", s->out, folder->checkpoints_path.text));
-    STC_TRY(check_own_files(s, check_replaceable));
-    STC_TRY(check_steps_replaceable(s, folder->checkpoints_path.text));
-    if (holds_a_run(folder) && !s->overwrite && !s->resume)
-        return stc_fail(STC_INVALID,
-                        "--out %s already holds a run; add --resume to go on with it, add "
-                        "--overwrite to replace it, or choose another folder",
-                        s->out);
-    return STC_OK;
-}
-
-static stc_status check_trace_is_apart(const settings *s, const char *name) {
-    stc_path path;
-    STC_TRY(stc_path_join(s->out, name, &path));
-    if (path_is_same_place(s->trace, path.text) ||
-        path_is_same_place(s->trace, path_parent(path.text).text))
-        return stc_fail(STC_INVALID, "--trace %s is one of the run's own paths; choose another",
-                        s->trace);
-    return STC_OK;
-}
-
-static stc_status check_trace(const settings *s) {
-    if (s->out) {
-        STC_TRY(check_trace_is_apart(s, CHECKPOINTS_NAME));
-        STC_TRY(check_own_files(s, check_trace_is_apart));
-    }
-    return output_check("--trace", s->trace, OUTPUT_TRACE, s);
-}
-
 static stc_status check_and_lock(void *context) {
     run_folder *folder = ((errand *)context)->folder;
     const settings *s = ((errand *)context)->settings;
-    STC_TRY(check_out(folder, s));
-    if (s->trace)
-        STC_TRY(check_trace(s));
-    return s->out && holds_a_run(folder) ? run_lock_take(&folder->lock, s->out) : STC_OK;
+    STC_TRY(run_paths_check(folder, s));
+    return s->out && run_folder_holds_a_run(folder) ? run_lock_take(&folder->lock, s->out) : STC_OK;
 }
 
 stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world) {
@@ -163,7 +54,7 @@ stc_status run_folder_check_never_saved(const run_folder *folder) {
     bool has_saved = stc_path_look(folder->witness_path.text) != STC_PATH_MISSING;
     bool has_ended = stc_path_look(folder->summary_path.text) != STC_PATH_MISSING ||
                      run_folder_model_step(folder);
-    if (!holds_a_run(folder) || (!has_saved && !has_ended))
+    if (!run_folder_holds_a_run(folder) || (!has_saved && !has_ended))
         return STC_OK;
     return stc_fail(STC_INVALID,
                     "cannot resume %s: its run has %s, but %s holds no step; bring the steps back, "
@@ -176,16 +67,16 @@ stc_status run_folder_check_never_saved(const run_folder *folder) {
 
 // mkdir fails on a folder that exists, so runs that start in the same second each get their own.
 static stc_status create_dated_folder(stc_path *out_path) {
-    STC_TRY(stc_folder_create(runs_folder));
+    STC_TRY(stc_folder_create(RUNS_FOLDER));
     char date[32];
     struct tm local;
     time_t now = time(NULL);
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-    STC_TRY(stc_path_join(runs_folder, date, out_path));
+    STC_TRY(stc_path_join(RUNS_FOLDER, date, out_path));
     for (int attempt = 2; mkdir(out_path->text, 0777); attempt++) {
         if (errno != EEXIST)
             return failure_to("make the folder", out_path->text);
-        snprintf(out_path->text, sizeof out_path->text, "%s/%s-%d", runs_folder, date, attempt);
+        snprintf(out_path->text, sizeof out_path->text, "%s/%s-%d", RUNS_FOLDER, date, attempt);
     }
     return STC_OK;
 }
@@ -202,7 +93,7 @@ static stc_status make_and_lock(void *context) {
         return STC_OK;
     STC_TRY(s->out ? stc_folder_create(s->out) : create_dated_folder(&folder->path));
     STC_TRY(run_lock_take(&folder->lock, folder->path.text));
-    if (s->out && !s->overwrite && holds_a_run(folder))
+    if (s->out && !s->overwrite && run_folder_holds_a_run(folder))
         return stc_fail(STC_INVALID,
                         "--out %s was taken by another run while this one was starting; start it "
                         "again, or choose another folder",
@@ -225,7 +116,7 @@ static stc_status enter(run_folder *folder, const settings *s, bool leads) {
         STC_TRY(run_lock_join(&folder->lock, s->out));
     if (leads && s->trace)
         STC_TRY(locate_trace(folder, s->trace));
-    STC_TRY(stc_path_join(s->out, marker_file, &folder->metrics.name));
+    STC_TRY(stc_path_join(s->out, METRICS_NAME, &folder->metrics.name));
     return locate(folder, folder->lock.held ? folder->lock.path.text : s->out);
 }
 

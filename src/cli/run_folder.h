@@ -8,6 +8,11 @@
 #include "options.h"
 #include "run_lock.h"
 
+#define RUNS_FOLDER "runs" // holds the folders of runs with no --out
+
+// A run makes this file before the others, so it marks a folder as a run's.
+#define METRICS_NAME "metrics.jsonl"
+
 // Zero is a closed one.
 typedef struct run_folder {
     stc_path path; // as the user knows it
@@ -20,9 +25,8 @@ typedef struct run_folder {
     run_lock lock;
 } run_folder;
 
-// Refuses an --out or a --trace that cannot be written, or whose writing would lose something of
-// the user's. It locks a folder that holds a run already, and changes nothing else. From here on
-// the paths are known, if --out was given.
+// Has the leader check --out and --trace. It locks a folder that holds a run already, and changes
+// nothing else. From here on the paths are known, if --out was given.
 STC_MUST_USE stc_status run_folder_check(run_folder *folder, const settings *s, stc_group *world);
 
 // Makes the folder and locks it, unless that was done. Resolves --out.
@@ -33,6 +37,9 @@ stc_path run_folder_name(const run_folder *folder);
 
 // Takes a status, and gives one that calls the folder by that name.
 STC_MUST_USE stc_status run_folder_name_paths(const run_folder *folder, stc_status status);
+
+// For the leader. Whether a run has begun in it.
+bool run_folder_holds_a_run(const run_folder *folder);
 
 // For the leader. Whether it has a model or saved steps, of this run or one that was replaced.
 bool run_folder_holds_weights(const run_folder *folder);

@@ -12,8 +12,7 @@ typedef struct short_batch {
     int32_t *numbers;
 } short_batch;
 
-// Points `batch` into `storage`, where the rows after the first `rows` have one token and no
-// target.
+// Points `batch` into `storage`, where rows past the first `rows` have one token and no target.
 STC_MUST_USE stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch);
 void short_batch_release(short_batch *storage);
 
