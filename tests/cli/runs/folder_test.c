@@ -71,7 +71,7 @@ Test(own_folder, closed_streams_send_no_progress_into_its_files) {
 Test(own_folder, a_file_of_the_users_is_replaced_only_on_request) {
     stagecoach_json(TRAIN "--trace made.json");
     static const char *const lines[] = {
-        TRAIN "--trace", "schedule gpipe --csv", "schedule gpipe --svg",
+        (TRAIN "--trace"), "schedule gpipe --csv", "schedule gpipe --svg",
         "timeline draw made.json --svg",
         "schedule gpipe --run --steps 1 --unit-seconds 1e-4 --trace"};
     for (int index = 0; index < STC_COUNT(lines); index++) {

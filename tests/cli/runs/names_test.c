@@ -35,8 +35,8 @@ Test(names, no_escape_code_reaches_the_terminal) {
     must_run("cp", "config.json c\033]0;x\a.json");
 #define HOSTILE "--model c\033]0;x\a.json --batch-size 1 --schedule s\033[2J\xc2\x9b.csv "
     static const char *const lines[] = {
-        "train " HOSTILE "--data text.txt --steps 2 --out r\033[1m --trace t\033[1m.json",
-        "plan " HOSTILE,
+        ("train " HOSTILE "--data text.txt --steps 2 --out r\033[1m --trace t\033[1m.json"),
+        ("plan " HOSTILE),
         "schedule s\033[2J\xc2\x9b.csv",
         "timeline check t\033[1m.json",
         "timeline draw t\033[1m.json",

@@ -80,7 +80,7 @@ static void draw_layout(puzzle *p, int ranks) {
     p->trainer.hardware = (stc_hardware){
         .backend = &stc_paper_backend,
         .seats = ranks * replicas,
-        .budget = {STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
+        .budget = {STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
         .rates = {1e12, 1e-6, 1e11, 1e10, 2e10, 2e9, 1e-5, .node_size = 2, .processors = 1},
     };
 }
