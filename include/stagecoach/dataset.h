@@ -119,6 +119,7 @@ typedef struct stc_dataset_facts {
     uint64_t time_digest;
 
     bool is_also_held_out; // `held_out_paths` gave every one of its files
+    bool has_chats;        // the chat template laid out some of its records
 
     uint64_t reserved[2];
 } stc_dataset_facts;

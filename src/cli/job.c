@@ -132,10 +132,6 @@ stc_status job_fix_chat_date(job *j, const settings *s, const char *earlier) {
     }
     if (chat && stc_chat_date(chat))
         snprintf(j->chat_date.text, sizeof j->chat_date.text, "%s", stc_chat_date(chat));
-    if (chat && stc_chat_end_of_turn(chat) == STC_NO_TOKEN && !j->language_model.masked)
-        console_warn("the tokenizer spells %s with several tokens, at which transformers cannot "
-                     "stop; a new run with --chat-template %s makes it one",
-                     stc_chat_end_of_turn_text(chat), stc_chat_name(chat));
     stc_chat_destroy(chat);
     return team_settle(j->world, status);
 }

@@ -8,6 +8,7 @@
 #include "spelling.h"
 #include "team.h"
 #include "training.h"
+#include "vocabulary.h"
 
 #include <stagecoach/consensus.h>
 
@@ -179,6 +180,8 @@ static stc_status open_data(training *t) {
     if (s->val_data.count)
         STC_TRY(open_held_out(t));
     data_adopt(&t->job, s, t->data);
+    if (stc_dataset_describe(t->data).has_chats && !t->job.language_model.masked)
+        STC_TRY(team_settle(t->job.world, vocabulary_check_end_of_turn(&t->job, s)));
     if (!t->resumed.saved)
         return STC_OK;
     STC_TRY(training_resume_fingerprints(t));

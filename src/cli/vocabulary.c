@@ -1,5 +1,7 @@
 #include "vocabulary.h"
 
+#include "console.h"
+
 #include <string.h>
 
 enum { MOST_MARKERS = 8 };
@@ -123,4 +125,22 @@ stc_status vocabulary_add_markers(job *j, const settings *s, const stc_tokenizer
     stc_status status = j->keeps_tokens ? STC_OK : add_to_model(j, &wanted, trained);
     stc_tokenizer_destroy(plain);
     return status;
+}
+
+stc_status vocabulary_check_end_of_turn(const job *j, const settings *s) {
+    stc_chat *chat = NULL;
+    stc_chat_options options = {.template_name = s->chat_template};
+    STC_TRY(stc_chat_create(j->tokenizer, &options, &chat));
+    stc_status status = STC_OK;
+    if (stc_chat_end_of_turn(chat) == STC_NO_TOKEN)
+        status = stc_fail(STC_INVALID,
+                          "the tokenizer spells %s with several tokens, at which transformers "
+                          "cannot stop; a new run with --chat-template %s makes it one",
+                          stc_chat_end_of_turn_text(chat), stc_chat_name(chat));
+    stc_chat_destroy(chat);
+    if (!status || !j->resumed.step)
+        return status;
+    console_warn("%s", stc_status_message(status));
+    stc_status_free(status);
+    return STC_OK;
 }

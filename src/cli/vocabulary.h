@@ -13,4 +13,8 @@ STC_MUST_USE stc_status vocabulary_check(const job *j, const settings *s, const 
 // that the weights know.
 STC_MUST_USE stc_status vocabulary_add_markers(job *j, const settings *s, const stc_tokenizer *own);
 
+// For a job that trains on chats. Refuses a template whose end of a turn is several tokens, since
+// the export would never stop. A resumed run has the tokens that it had, and gets a warning.
+STC_MUST_USE stc_status vocabulary_check_end_of_turn(const job *j, const settings *s);
+
 #endif

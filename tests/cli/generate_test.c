@@ -107,8 +107,9 @@ Test(generate, ends_its_turn_where_the_tokenizer_spells_that_with_several_tokens
     put_text("config.json", "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 16, "
                             "\"num_attention_heads\": 2, \"num_hidden_layers\": 1, "
                             "\"intermediate_size\": 32, \"max_position_embeddings\": 80}");
-    put_text("chat.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"ping\"}, "
-                           "{\"role\": \"assistant\", \"content\": \"a<\"}]}");
+    put_text("chat.jsonl",
+             "{\"prompt\": \"<|im_start|>user\\nping<|im_end|>\\n<|im_start|>assistant\\n\", "
+             "\"completion\": \"a<<|im_end|>\"}");
     stc_tokenizer *bytes = NULL;
     stc_chat *chat = NULL;
     must_succeed(stc_tokenizer_open("bytes", &bytes));

@@ -153,6 +153,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->continued = records->continued;
     facts->unscored = records->unscored;
     facts->labelled = records->labelled;
+    facts->has_chats = records->has_chats;
     STC_REQUIRE(records->hidden_targets || records->given_targets < TELLING_TARGETS,
                 "%s: no token that has a label is the mask token, so \"labels\" seem to be tags, "
                 "but this model learns to fill in masked tokens; remove the key if that is what "

@@ -177,6 +177,7 @@ static stc_status lay_out(conversation *c, stc_members *members) {
     STC_TRY(stc_status_copy(c->rules->why_no_chat));
     STC_TRY(stc_chat_encode(c->rules->chat, c->messages.items, c->messages.count, false,
                             &c->record->ids, &c->record->labels));
+    c->record->has_chats = true;
     unscore_turns(c);
     return STC_OK;
 }

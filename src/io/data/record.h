@@ -25,7 +25,10 @@ typedef struct stc_record {
     stc_tokens ids, labels;
     stc_tokens ends; // of its sequences, of which only a packed row has several
     bool drawn; // for a masked model: its masks are still to be drawn, and its labels mean nothing
-    json_t *ignored; // the set of keys that were not read, in this record and those before it
+
+    // Of this record and those before it.
+    json_t *ignored; // the set of keys that were not read
+    bool has_chats;
 } stc_record;
 
 // Replaces what `record` held. Errors do not name the file or the place.

@@ -93,6 +93,7 @@ static stc_status keep_share(const reading *r, int index) {
     if (from->status)
         return stc_record_blame(place_of(r, found[from->encoded].raw),
                                 stc_status_copy(from->status));
+    r->records->has_chats |= from->scratch.has_chats;
     return stc_records_ignore(r->records, r->intake->heap, from->scratch.ignored);
 }
 

@@ -22,6 +22,7 @@ typedef struct stc_records {
     int64_t longest_row;
     stc_record_tally overlong, continued, unscored, labelled;
     stc_names ignored_keys;
+    bool has_chats;
 
     // For a masked model: the targets that came with records, and those that the mask token hides.
     int64_t given_targets, hidden_targets;

@@ -167,6 +167,28 @@ Test(markers, a_run_that_has_them_in_several_tokens_resumes_with_those) {
     }
 }
 
+Test(markers, a_model_that_has_them_in_several_tokens_learns_chats_only_with_one_for_each) {
+    must_run("cp", "-r " STC_PLAIN_MARKERS "/. .");
+    stagecoach_json("export run --out earlier");
+    put_text("alpaca.jsonl", "{\"instruction\": \"Add.\", \"output\": \"4\"}\n");
+    static const char *const chats[] = {"chats.jsonl", "alpaca.jsonl", "text.txt chats.jsonl"};
+    for (int index = 0; index < STC_COUNT(chats); index++) {
+        outcome ended =
+            stagecoach("train --model earlier --steps 1 --out new --data %s", chats[index]);
+        cr_expect(ended.status == 2 && strstr(ended.err, "--chat-template chatml makes it one"),
+                  "%s", ended.err);
+        cr_expect_eq(stc_path_look("new"), STC_PATH_MISSING);
+    }
+
+    stagecoach_json(TUNE "--model earlier --steps 1 --out chats --chat-template chatml");
+    cr_expect_eq(NUMBER_AT(json_in_file("chats/model/generation_config.json"), "eos_token_id"),
+                 257);
+
+    outcome ended = stagecoach("train --model earlier --steps 1 --out text --data text.txt");
+    cr_expect(ended.status == 0 && !strstr(ended.err, "several tokens"), "%s", ended.err);
+    cr_expect_eq(NUMBER_AT(json_in_file("text/model/config.json"), "vocab_size"), 256);
+}
+
 Test(markers, a_tokenizer_whose_ids_mean_other_tokens_than_the_models_is_refused) {
     put_base(TOY_BPE_TOKENS);
     put_toy_bpe("pairs");
