@@ -145,10 +145,11 @@ static stc_status print_list(FILE *out, const void *subject) {
 }
 
 static void note_list(const char *flag, const char *verb, const char *const *names) {
+    if (!*names)
+        return;
     composition list = {0};
-    stc_status status = *names ? composition_make(print_list, names, &list) : STC_OK;
-    if (*names)
-        console_note("%s: %s %s", flag, verb, status ? *names : list.text);
+    stc_status status = composition_make(print_list, names, &list);
+    console_note("%s: %s %s", flag, verb, status ? *names : list.text);
     stc_status_free(status);
     free(list.text);
 }

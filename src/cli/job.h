@@ -26,7 +26,7 @@ typedef struct job {
     stc_status why_no_tokenizer;
     bool has_no_text;  // so none is even looked for
     bool keeps_tokens; // it will not train, so a chat's markers do not become new tokens
-    int added_tokens;  // so many did, and the model is no longer as its source has it
+    int added_tokens;  // the markers that got new rows, in place of or beyond the source's
     phrase chat_date;  // empty for the template's own
 
     bool ragged;  // its rows differ in length

@@ -8,23 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool holds(const char *folder, const char *name) {
-    stc_path path;
-    stc_status too_long = stc_path_join(folder, name, &path);
-    stc_status_free(too_long);
-    return !too_long && stc_path_look(path.text) != STC_PATH_MISSING;
-}
-
 // A metrics.jsonl alone may be somebody's data.
 static bool holds_a_run(const char *folder) {
-    return holds(folder, "metrics.jsonl") &&
-           (holds(folder, ".lock") || holds(folder, CHECKPOINTS_NAME) ||
-            holds(folder, "summary.json"));
+    return path_holds(folder, "metrics.jsonl") &&
+           (path_holds(folder, ".lock") || path_holds(folder, CHECKPOINTS_NAME) ||
+            path_holds(folder, "summary.json"));
 }
 
 static bool holds_a_model(const char *folder) {
-    return holds(folder, "config.json") &&
-           (holds(folder, "model.safetensors") || holds(folder, "model.safetensors.index.json"));
+    return path_holds(folder, "config.json") &&
+           (path_holds(folder, "model.safetensors") ||
+            path_holds(folder, "model.safetensors.index.json"));
 }
 
 static bool is_part_of_a_run(const char *path) {

@@ -35,6 +35,13 @@ stc_path path_last_name(const char *path) {
     return part_of(path, basename);
 }
 
+bool path_holds(const char *folder, const char *name) {
+    stc_path path;
+    stc_status too_long = stc_path_join(folder, name, &path);
+    stc_status_free(too_long);
+    return !too_long && stc_path_look(path.text) != STC_PATH_MISSING;
+}
+
 bool path_is_link(const char *path) {
     struct stat facts;
     return lstat(path, &facts) == 0 && S_ISLNK(facts.st_mode);

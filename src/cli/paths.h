@@ -8,6 +8,9 @@
 stc_path path_parent(const char *path);
 stc_path path_last_name(const char *path);
 
+// Whether a folder has an entry of that name.
+bool path_holds(const char *folder, const char *name);
+
 bool path_is_link(const char *path);
 
 // The path if it exists, if only as a broken link, and otherwise the nearest above it that does.

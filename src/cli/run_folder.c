@@ -156,10 +156,7 @@ bool run_folder_holds_weights(const run_folder *folder) {
 
 // The summary says the same for as long as it stands, and the first release wrote nothing else.
 int64_t run_folder_model_step(const run_folder *folder) {
-    stc_path config;
-    stc_status too_long = stc_path_join(folder->model_path.text, "config.json", &config);
-    stc_status_free(too_long);
-    if (too_long || stc_path_look(config.text) == STC_PATH_MISSING)
+    if (!path_holds(folder->model_path.text, "config.json"))
         return 0;
     json_t *noted = json_load_file(folder->model_step_path.text, JSON_DECODE_ANY, NULL);
     json_t *summary = noted ? NULL : json_load_file(folder->summary_path.text, 0, NULL);

@@ -1,6 +1,7 @@
 #include "source.h"
 
 #include "console.h"
+#include "paths.h"
 #include "progress.h"
 #include "spelling.h"
 #include "team.h"
@@ -21,7 +22,7 @@ static struct {
 } resolved[2];
 
 static const char *commit_of(const char *name) {
-    for (size_t index = 0; index < sizeof resolved / sizeof *resolved; index++)
+    for (int index = 0; index < STC_COUNT(resolved); index++)
         if (*name && strcmp(resolved[index].name, name) == 0)
             return resolved[index].commit;
     return NULL;
@@ -159,13 +160,9 @@ stc_status source_open_tokenizer(const stc_group *world, const char *name,
 }
 
 bool source_has_a_tokenizer(const char *folder) {
-    for (const char *const *file = stc_tokenizer_files(); *file; file++) {
-        stc_path path;
-        stc_status too_long = stc_path_join(folder, *file, &path);
-        stc_status_free(too_long);
-        if (!too_long && stc_path_look(path.text) != STC_PATH_MISSING)
+    for (const char *const *file = stc_tokenizer_files(); *file; file++)
+        if (path_holds(folder, *file))
             return true;
-    }
     return false;
 }
 

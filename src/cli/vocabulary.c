@@ -63,7 +63,7 @@ static bool has_frozen_head(const stc_model *model) {
 // As byte-level BPE, byte fallback and plain vocabularies spell it.
 static int32_t find_newline(const stc_tokenizer *tokenizer) {
     static const char *const spellings[] = {"Ċ", "<0x0A>", "\n"};
-    for (size_t index = 0; index < sizeof spellings / sizeof *spellings; index++)
+    for (int index = 0; index < STC_COUNT(spellings); index++)
         if (has_token(tokenizer, spellings[index]))
             return stc_tokenizer_find(tokenizer, spellings[index]);
     return STC_NO_TOKEN;
