@@ -26,8 +26,9 @@ static bool may_be_empty(const stc_table *table, const char *name) {
                                            "input_ids", "segments",    NULL};
     if (strcmp(name, "text") != 0)
         return strcmp(name, "prompt") == 0 || strcmp(name, "instruction") == 0;
-    for (const char *const *other = openings; *other; other++)
-        if (stc_table_has_column(table->header.names, 0, *other))
+    const json_t *columns = table->header.names;
+    for (size_t at = 0; at < json_array_size(columns); at++)
+        if (is_among(json_string_value(json_array_get(columns, at)), openings))
             return false;
     return true;
 }

@@ -7,13 +7,6 @@
 
 enum { LONGEST_NAME = 255 };
 
-bool stc_table_has_column(const json_t *names, size_t first, const char *name) {
-    for (size_t at = first; at < json_array_size(names); at++)
-        if (strcmp(json_string_value(json_array_get(names, at)), name) == 0)
-            return true;
-    return false;
-}
-
 static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
     char name[LONGEST_NAME + 1] = "";
     cell += strspn(cell, " ");

@@ -15,7 +15,4 @@ typedef struct stc_table_header {
 STC_MUST_USE stc_status stc_table_header_find(const stc_text *text, int most_rows,
                                               stc_table_header *out_header);
 
-// Among the names from `first` on.
-bool stc_table_has_column(const json_t *names, size_t first, const char *name);
-
 #endif
