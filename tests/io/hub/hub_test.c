@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <netdb.h>
-#include <pthread.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -250,21 +249,9 @@ Test(hub, a_blob_that_was_removed_is_fetched_again) {
     cr_expect(hub_cached("model.safetensors"));
 }
 
-static void *fetch_on_a_thread(void *unused) {
-    (void)unused;
-    return hub_fetch("owner/model", plain, NULL);
-}
-
 Test(hub, ranks_that_fetch_at_once_download_each_file_once) {
     hub_serve_a_model();
-    pthread_t ranks[4];
-    for (int rank = 0; rank < STC_COUNT(ranks); rank++)
-        cr_assert_eq(pthread_create(&ranks[rank], NULL, fetch_on_a_thread, NULL), 0);
-    for (int rank = 0; rank < STC_COUNT(ranks); rank++) {
-        void *status = NULL;
-        pthread_join(ranks[rank], &status);
-        must_succeed(status);
-    }
+    hub_must_fetch_at_once(4);
     cr_expect(hub_cached("model.safetensors") && hub_cached("config.json"));
     cr_expect_eq(hub_count("GET storage *"), 1);
     cr_expect_eq(hub_count("GET hub config.json *"), 1);

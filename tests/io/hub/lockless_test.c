@@ -2,7 +2,6 @@
 // machines.
 #include "server.h"
 
-#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,21 +64,9 @@ Test(hub_lockless, a_download_whose_draft_was_taken_for_abandoned_takes_it_back)
     cr_expect_eq(hub_count("GET storage * from 2000 *"), 1);
 }
 
-static void *fetch_everything(void *unused) {
-    (void)unused;
-    return hub_fetch("owner/model", plain, NULL);
-}
-
 Test(hub_lockless, many_downloads_at_once_all_end_with_the_true_bytes) {
     hub_misbehave((hub_fault){"GET storage *", .mischief = HUB_CUT, .bytes = 100000});
-    pthread_t downloads[6];
-    for (int index = 0; index < STC_COUNT(downloads); index++)
-        cr_assert_eq(pthread_create(&downloads[index], NULL, fetch_everything, NULL), 0);
-    for (int index = 0; index < STC_COUNT(downloads); index++) {
-        void *status = NULL;
-        pthread_join(downloads[index], &status);
-        must_succeed(status);
-    }
+    hub_must_fetch_at_once(6);
     cr_expect(hub_cached("model.safetensors") && hub_cached("config.json"));
     cr_expect_eq(hub_count_drafts(), 0);
 }

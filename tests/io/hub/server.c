@@ -335,6 +335,23 @@ stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_fo
     return status;
 }
 
+static void *fetch_on_a_thread(void *unused) {
+    (void)unused;
+    return hub_fetch("owner/model", (stc_hub_options){0}, NULL);
+}
+
+void hub_must_fetch_at_once(int count) {
+    pthread_t threads[8];
+    cr_assert_leq(count, STC_COUNT(threads));
+    for (int index = 0; index < count; index++)
+        cr_assert_eq(pthread_create(&threads[index], NULL, fetch_on_a_thread, NULL), 0);
+    for (int index = 0; index < count; index++) {
+        void *status = NULL;
+        pthread_join(threads[index], &status);
+        must_succeed(status);
+    }
+}
+
 int hub_count_drafts(void) {
     glob_t found = {0};
     glob(MODEL_CACHE "/blobs/*.incomplete", 0, NULL, &found);

@@ -67,6 +67,9 @@ void hub_fence_off_the_storage(void);
 // may be NULL.
 stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_folder);
 
+// Fetches owner/model on so many threads, each of which must succeed.
+void hub_must_fetch_at_once(int count);
+
 // The unfinished downloads in the model's cache.
 int hub_count_drafts(void);
 
