@@ -109,8 +109,10 @@ stc_status stc_cache_link(const stc_cache *cache, const stc_blob_claim *claim, c
     STC_TRY(locate_file(cache, "snapshots", commit, file, &path));
     STC_TRY(stc_path_format(&target, "../../blobs/%s", stc_path_name(claim->blob.text)));
     STC_TRY(create_folder_of(&path));
-    if (stc_path_look(path.text) == STC_PATH_MISSING)
-        unlink(path.text); // a link to a blob that someone has removed
+    // Only a link that was there and leads nowhere goes, since another download may make one now.
+    struct stat facts;
+    if (lstat(path.text, &facts) == 0 && stc_path_look(path.text) == STC_PATH_MISSING)
+        unlink(path.text);
     if (symlink(target.text, path.text) == 0 || errno == EEXIST)
         return STC_OK;
     bool no_links = errno == EPERM || errno == ENOSYS || errno == EOPNOTSUPP;

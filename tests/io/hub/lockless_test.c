@@ -2,6 +2,9 @@
 // machines.
 #include "server.h"
 
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,6 +14,15 @@ int disks_flock(int descriptor, int operation) __asm__("flock");
 
 int disks_flock(int descriptor, int operation) {
     return locks_do_nothing ? 0 : (int)syscall(SYS_flock, descriptor, operation);
+}
+
+static atomic_int snapshot_unlinks;
+
+int counting_unlink(const char *path) __asm__("unlink");
+
+int counting_unlink(const char *path) {
+    snapshot_unlinks += strstr(path, "/snapshots/") != NULL;
+    return unlinkat(AT_FDCWD, path, 0);
 }
 
 static void start_without_locks(void) {
@@ -62,6 +74,19 @@ Test(hub_lockless, a_download_whose_draft_was_taken_for_abandoned_takes_it_back)
     hub_misbehave((hub_fault){"GET storage *", 2, HUB_CUT, .bytes = 1000});
     must_survive((rival){.options = {.stall_seconds = 0.9, .progress = give_up}});
     cr_expect_eq(hub_count("GET storage * from 2000 *"), 1);
+}
+
+// Another download may make the link at any moment, and look for it right after.
+Test(hub_lockless, only_a_link_that_leads_nowhere_is_removed) {
+    must_succeed(hub_fetch("owner/model", plain, NULL));
+    cr_expect_eq(snapshot_unlinks, 0);
+
+    stc_path folder, link;
+    must_succeed(hub_fetch("owner/model", plain, &folder));
+    must_succeed(stc_path_join(folder.text, "model.safetensors", &link));
+    cr_assert(unlink(link.text) == 0 && symlink("../../blobs/gone", link.text) == 0);
+    must_succeed(hub_fetch("owner/model", plain, NULL));
+    cr_expect(hub_cached("model.safetensors"));
 }
 
 Test(hub_lockless, many_downloads_at_once_all_end_with_the_true_bytes) {
