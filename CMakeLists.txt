@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(stagecoach VERSION 0.1.0 DESCRIPTION "A pipeline-parallel training runtime" LANGUAGES C)
+project(stagecoach VERSION 0.2.0 DESCRIPTION "A pipeline-parallel training runtime" LANGUAGES C)
 
 option(STC_BUILD_TESTS "Build the tests, which need Criterion" OFF)
 option(STC_BUILD_BENCH "Build the benchmark of the matrix product, which needs OpenBLAS" OFF)

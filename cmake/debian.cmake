@@ -10,7 +10,7 @@ if(EXISTS ${prefix}/share/zsh)
 endif()
 
 # CPack's own search would make every user install MPI, which only the module needs.
-file(GLOB_RECURSE needed ${prefix}/libstagecoach.so.*.* ${prefix}/libstagecoach-cudnn-*.so)
+file(GLOB_RECURSE needed ${prefix}/libstagecoach.so.*.*.* ${prefix}/libstagecoach-cudnn-*.so)
 file(GLOB_RECURSE optional ${prefix}/libstagecoach-mpi-*.so)
 file(WRITE ${CPACK_TOPLEVEL_DIRECTORY}/debian/control "") # dpkg-shlibdeps wants one
 execute_process(

@@ -55,7 +55,8 @@ target_link_libraries(stagecoach_static PUBLIC
     $<BUILD_INTERFACE:stagecoach_objects> "$<BUILD_INTERFACE:${STC_CUDA_LIBRARIES}>")
 set_target_properties(stagecoach_static PROPERTIES OUTPUT_NAME stagecoach EXPORT_NAME static)
 
-# Only a new major version may break programs that were built against an older one.
+# A new minor version may change any struct, so programs are compiled again for it.
+set(STC_SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 add_library(stagecoach_shared SHARED ${STC_GPU_OBJECTS})
 add_library(stagecoach::stagecoach ALIAS stagecoach_shared)
 target_link_libraries(stagecoach_shared PRIVATE stagecoach_objects ${STC_CUDA_LIBRARIES})
@@ -64,5 +65,5 @@ set_target_properties(stagecoach_shared PROPERTIES
     OUTPUT_NAME stagecoach
     EXPORT_NAME stagecoach
     VERSION ${PROJECT_VERSION}
-    SOVERSION ${PROJECT_VERSION_MAJOR})
+    SOVERSION ${STC_SOVERSION})
 stc_limit_exports(stagecoach_shared)

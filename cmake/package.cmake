@@ -18,7 +18,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 
 # CPack could write these, but warns of the modules, which have no soname.
 file(CONFIGURE OUTPUT debian/shlibs
-    CONTENT "libstagecoach ${PROJECT_VERSION_MAJOR} stagecoach (>= ${PROJECT_VERSION})\n")
+    CONTENT "libstagecoach ${STC_SOVERSION} stagecoach (>= ${PROJECT_VERSION})\n")
 file(CONFIGURE OUTPUT debian/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/debian/shlibs ${PROJECT_BINARY_DIR}/debian/triggers)
 

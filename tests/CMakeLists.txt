@@ -56,7 +56,7 @@ if(STC_SANITIZE)
     list(FILTER folders EXCLUDE REGEX "^(docs|gpu_check|install|layers)/") # they check what users build
 endif()
 if(STC_SANITIZE STREQUAL thread)
-    list(FILTER folders EXCLUDE REGEX "^(abi|device/cuda/kernels|fuzz|graph)/") # no race to find
+    list(FILTER folders EXCLUDE REGEX "^(device/cuda/kernels|fuzz|graph)/") # no race to find
 endif()
 foreach(folder IN LISTS folders)
     cmake_path(GET folder PARENT_PATH folder)

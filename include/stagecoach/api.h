@@ -1,8 +1,7 @@
 // Macros that every public header shares, and the library's version.
 //
-// A program that was compiled against these headers works with every later library of the same
-// soname. So a struct never changes its size, and one that may gain fields ends in `reserved`, from
-// which they are taken. Leave that zero, as any initializer does, and name the fields that you set.
+// A later version may add fields to any struct, whose zero means what the library did before. So
+// start a struct from an initializer, and name the fields that you set.
 #ifndef STAGECOACH_API_H
 #define STAGECOACH_API_H
 

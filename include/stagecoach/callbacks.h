@@ -28,8 +28,6 @@ typedef struct stc_callback_call {
     stc_tensor output_gradients[STC_MAX_CALLBACK_TENSORS];
     stc_tensor input_gradients[STC_MAX_CALLBACK_TENSORS];
     stc_tensor parameter_gradients[STC_MAX_CALLBACK_TENSORS];
-
-    uint64_t reserved[8];
 } stc_callback_call;
 
 typedef struct stc_callbacks {
@@ -46,8 +44,6 @@ typedef struct stc_callbacks {
     void *context;     // it must outlive the trainer
     double operations; // of a forward, for each element of the first input; for balancing stages
     stc_parameter parameters[STC_MAX_CALLBACK_TENSORS]; // up to the first that is absent
-
-    uint64_t reserved[8];
 } stc_callbacks;
 
 // Appends a layer whose inputs are the tuple, and whose outputs become the tuple.

@@ -18,8 +18,6 @@ typedef struct stc_chat_options {
     // For the header of Llama 3.1 and 3.2, as "26 Jul 2024". NULL for the template's own, which
     // under Llama 3.2 is today.
     const char *date;
-
-    uint64_t reserved[4];
 } stc_chat_options;
 
 // `options` may be NULL. It fails if no template is named and the tokenizer has none that we know,
@@ -56,8 +54,6 @@ typedef struct stc_message {
     const char *content;
     int64_t size;          // of `content`
     const char *reasoning; // an assistant's reasoning_content, which only Qwen3 lays out, or NULL
-
-    uint64_t reserved[4];
 } stc_message;
 
 // The label of a token that is not scored.

@@ -76,8 +76,6 @@ typedef struct stc_dataset_options {
     // The data is to be scored, and not learnt. A folder with splits then gives its validation
     // split, or else its test split, and `held_out_paths` mean nothing.
     bool held_out;
-
-    uint64_t reserved[12];
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -120,8 +118,6 @@ typedef struct stc_dataset_facts {
 
     bool is_also_held_out; // `held_out_paths` gave every one of its files
     bool has_chats;        // the chat template laid out some of its records
-
-    uint64_t reserved[2];
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);

@@ -39,8 +39,6 @@ typedef struct stc_draft {
     stc_path folder;
     int lock;
     bool fresh; // the folder was made for it
-
-    uint64_t reserved[4];
 } stc_draft;
 
 // Makes the folder if need be. A folder has one draft at a time, and one that has begun must end.

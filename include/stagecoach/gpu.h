@@ -19,8 +19,6 @@ typedef struct stc_gpu {
     char bus_id[32];
     int capability; // 90 for sm_90
     int64_t memory_bytes;
-
-    uint64_t reserved[8];
 } stc_gpu;
 
 // At least 1, or STC_INVALID with the reason why there is none.

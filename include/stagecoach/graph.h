@@ -35,8 +35,6 @@ typedef struct stc_graph_options {
     stc_mode mode;
     int64_t rows; // how many rows of a batch the graph sees, each with its own random key; 1
     int variant;  // for the forward function to ask for
-
-    uint64_t reserved[8];
 } stc_graph_options;
 
 // `options` may be NULL.

@@ -27,8 +27,6 @@ typedef struct stc_hub_progress {
     int64_t bytes;
     int64_t size;      // -1 if the hub has not said
     const char *cause; // NULL unless the activity has one
-
-    uint64_t reserved[4];
 } stc_hub_progress;
 
 // What is zero comes from the environment, as it does for the Python clients.
@@ -48,8 +46,6 @@ typedef struct stc_hub_options {
     // What another process of the job has found the name's revision to stand for. The hub is then
     // asked only about files that the cache knows nothing of.
     const char *commit;
-
-    uint64_t reserved[7];
 } stc_hub_options;
 
 // Whether `name` has the form "owner/name", "owner/name@revision" or "name@revision", or is one of

@@ -35,8 +35,6 @@ typedef struct stc_language_model_options {
     // A step that is open already, and stays so for as long as the model's weights are read.
     // `source` then only names it.
     const stc_saved *saved;
-
-    uint64_t reserved[16];
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -62,8 +60,6 @@ typedef struct stc_language_model {
     struct stc_origin *origin;
     struct stc_new_rows *new_rows; // NULL unless tokens were added
     int64_t extra_elements; // of tensors that only pass through to an export, as BERT's pooler
-
-    uint64_t reserved[14];
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.
@@ -96,8 +92,6 @@ typedef struct stc_export_options {
 
     const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
     const char *chat_template;      // for `tokenizer`, as in stc_chat_options; NULL for its own
-
-    uint64_t reserved[8];
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the

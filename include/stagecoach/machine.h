@@ -16,8 +16,6 @@ typedef struct stc_machine {
     int numa_nodes;
     int64_t memory_bytes;
     const char *kernels; // the instruction set in use: "avx512", "avx2", "neon" or "portable"
-
-    uint64_t reserved[8];
 } stc_machine;
 
 STC_MUST_USE stc_status stc_machine_describe(stc_machine *out_machine);

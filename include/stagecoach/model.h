@@ -41,15 +41,12 @@ typedef struct stc_parameter_options {
     bool transient;
 
     int group; // one of the trainer's optimizer groups, counted from 1; 0 for none
-
-    uint64_t reserved[8];
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {
     const char *name;
     stc_type type;
     stc_parameter_options options;
-    uint64_t reserved[4];
 } stc_parameter_info;
 
 #define STC_MAX_TUPLE 16
@@ -156,8 +153,6 @@ typedef struct stc_running_moments {
     // They move once a step, toward the moments of all its rows. Otherwise they move once for each
     // micro-batch, in the order of the data.
     bool deferred;
-
-    uint64_t reserved[2];
 } stc_running_moments;
 
 // Gives this micro-batch's mean and biased variance, each over `count` samples. The buffers change

@@ -89,8 +89,6 @@ typedef struct stc_window {
     int dilation[2];       // 1
     int output_padding[2]; // more of a transposed convolution's output, at its end; below the
                            // stride
-
-    uint64_t reserved[4];
 } stc_window;
 
 // PyTorch's conv2d and conv_transpose2d, with one group and a bias (out) that may be absent. The
@@ -116,8 +114,6 @@ typedef struct stc_attention_options {
     bool causal;    // query t sees keys up to t + S - T
     double scale;   // of the scores; 1 / sqrt(D)
     double dropout; // of the probabilities, in training
-
-    uint64_t reserved[6];
 } stc_attention_options;
 
 // query (B, T, heads * D) over key and value (B, S, key_heads * D), as (B, T, heads * D).
@@ -139,8 +135,6 @@ typedef struct stc_attention_rows {
     // Key and value are caches (R, S, key_heads * D), and the row reads this one of their R rows.
     // There is then no gradient.
     stc_value slots;
-
-    uint64_t reserved[2];
 } stc_attention_rows;
 
 // stc_attention over rows of different lengths. Its work follows the keys that are seen, not S.
@@ -159,8 +153,6 @@ typedef struct stc_rope_options {
     // `original_length` positions. Those above `high_turns` stay, and the rest lie in between.
     int64_t original_length; // 0 divides every pair
     double low_turns, high_turns;
-
-    uint64_t reserved[6];
 } stc_rope_options;
 
 // Rotary position embedding of x (B, T, heads * D), at i32 positions (T) or (B, T). Elements i and

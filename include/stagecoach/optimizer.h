@@ -21,16 +21,12 @@ typedef struct stc_optimizer {
     double betas[2];     // AdamW
     double epsilon;      // AdamW
     bool chosen;         // tells stc_sgd(0) from an optimizer that was left out
-
-    uint64_t reserved[15];
 } stc_optimizer;
 
 // For parameters that are to be treated otherwise than the rest.
 typedef struct stc_optimizer_group {
     double rate_factor;  // times the optimizer's learning rate
     double weight_decay; // in place of the optimizer's, whatever the parameter's shape
-
-    uint64_t reserved[6];
 } stc_optimizer_group;
 
 // No momentum, decay or clipping.
@@ -50,10 +46,9 @@ typedef struct stc_rate_schedule {
     double minimum;
     int64_t warmup_steps;
     int64_t total_steps;
-    uint64_t reserved[8];
 } stc_rate_schedule;
 
-// Steps count from 1. It is NaN, which no trainer takes, if `reserved` is not zero.
+// Steps count from 1.
 double stc_rate_at(const stc_rate_schedule *schedule, int64_t step);
 
 STC_END_DECLARATIONS

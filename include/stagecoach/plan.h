@@ -14,8 +14,6 @@ typedef struct stc_cluster {
     int64_t memory_bytes;
     double link_bandwidth;    // bytes a second that a GPU can send to others in its node
     double network_bandwidth; // and to other nodes
-
-    uint64_t reserved[8];
 } stc_cluster;
 
 // The kinds of GPU that can be described, as "h100-80gb". NULL past the last.

@@ -29,8 +29,6 @@ typedef struct stc_runner_options {
     // For compiled runs. Inputs and results are host memory all the same, and are copied each run.
     stc_device_kind device;
     int gpu;
-
-    uint64_t reserved[8];
 } stc_runner_options;
 
 // Fails with the graph's error if it has one. The graph must outlive the runner, and stay as it is.

@@ -70,8 +70,6 @@ typedef struct stc_safetensors_options {
 
     const stc_extra_tensor *extras;
     int64_t extra_count;
-
-    uint64_t reserved[6];
 } stc_safetensors_options;
 
 // Writes the model's f32 parameters, as `source` gives them. Equal weights give equal bytes. A

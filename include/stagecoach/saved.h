@@ -29,8 +29,6 @@ typedef struct stc_save_options {
     // ended.
     stc_status (*attach)(void *context, const char *folder);
     void *context;
-
-    uint64_t reserved[8];
 } stc_save_options;
 
 // Saves the state after the last step as `folder`/step-N, between steps. It first ends the save
@@ -70,8 +68,6 @@ typedef struct stc_find_options {
     // Is told of each damaged step that is passed over, on every rank. It may be NULL.
     void (*warn)(void *context, const char *message);
     void *context;
-
-    uint64_t reserved[8];
 } stc_find_options;
 
 // Opens the folder's newest step whose checksums all hold. It gives NULL only if no step was ever

@@ -39,8 +39,6 @@ typedef struct stc_scheduler {
     // In place of those three, one schedule, such as a file's. It fixes the ranks, the stages and
     // the micro-batches of a trainer's example batch. A smaller batch leaves its last ones out.
     const stc_schedule *fixed;
-
-    uint64_t reserved[8];
 } stc_scheduler;
 
 // The built-in schedulers: "gpipe", "1f1b", "zb1p", "interleaved" with 2 chunks, "zbv" and "vhalf".
@@ -73,8 +71,6 @@ typedef struct stc_schedule_shape {
     int stages;
     int micro_batches;
     const int *rank_of_stage; // valid as long as the schedule
-
-    uint64_t reserved[4];
 } stc_schedule_shape;
 
 stc_schedule_shape stc_schedule_get_shape(const stc_schedule *schedule);
@@ -86,8 +82,6 @@ typedef struct stc_schedule_costs {
     double input_gradient;
     double weight_gradient;
     double transfer; // from one rank to another; it keeps neither of them busy
-
-    uint64_t reserved[4];
 } stc_schedule_costs;
 
 typedef struct stc_schedule_outcome {
@@ -101,8 +95,6 @@ typedef struct stc_schedule_outcome {
 
     // The actions as step 1, from time 0. Valid until the schedule is next simulated or destroyed.
     stc_timeline timeline;
-
-    uint64_t reserved[8];
 } stc_schedule_outcome;
 
 // Plays one step on paper: an action starts once its rank is free and its input has arrived.

@@ -53,8 +53,6 @@ typedef struct stc_sharding {
 
     // Only the first replica reads the weight source, and sends the others what it read.
     bool broadcast;
-
-    uint64_t reserved[8];
 } stc_sharding;
 
 // The dtypes that f32 parameters and batch tensors are used in. Master weights, accumulators and
@@ -68,8 +66,6 @@ typedef struct stc_precision {
     // the scale, and a run of `growth_steps` good steps doubles it.
     double loss_scale; // at the start; 65,536
     int growth_steps;  // 2,000
-
-    uint64_t reserved[8];
 } stc_precision;
 
 // What is kept in host memory, and visits the device only while it is needed.

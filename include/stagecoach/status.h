@@ -48,13 +48,6 @@ const char *stc_status_message(stc_status status);
 
 void stc_status_free(stc_status status);
 
-// STC_INVALID if a struct's `reserved` is not all zero, as when a program that was built for a
-// newer version sets a field that this one lacks. The pointer may be NULL.
-#define STC_CHECK_RESERVED(type, pointer)                                                          \
-    stc_check_reserved(#type, (pointer), offsetof(type, reserved), sizeof(type))
-STC_MUST_USE stc_status stc_check_reserved(const char *type_name, const void *object, size_t first,
-                                           size_t end);
-
 STC_END_DECLARATIONS
 
 #endif

@@ -53,8 +53,6 @@ typedef struct stc_span {
     int unit;
     int layer;      // of a gather, the first to read it; of a reduction, the last to add to it
     int last_layer; // to read a gather
-
-    uint64_t reserved[2];
 } stc_span;
 
 // One value that crosses between stages: an activation, or if it goes back, a gradient.
@@ -73,8 +71,6 @@ typedef struct stc_timeline_pass {
     const stc_stage_link *links;
     int link_count;
     const bool *has_backward; // by stage; one that is frozen may have nothing to do
-
-    uint64_t reserved[4];
 } stc_timeline_pass;
 
 // In seconds. The offset has been taken off the rank's times, which are then right to within the
@@ -94,8 +90,6 @@ typedef struct stc_timeline {
     const stc_timeline_pass *passes;
     int pass_count;
     const stc_rank_clock *clocks; // by rank
-
-    uint64_t reserved[4];
 } stc_timeline;
 
 // As in PyTorch's schedules: "F", "I", "W", "B", "SEND_F", "RECV_F", "SEND_B" and "RECV_B".

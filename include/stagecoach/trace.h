@@ -23,8 +23,6 @@ typedef struct stc_trace_facts {
     int replicas;
     int stages;
     stc_timeline timeline;
-
-    uint64_t reserved[8];
 } stc_trace_facts;
 
 stc_trace_facts stc_trace_describe(const stc_trace *trace);
@@ -48,8 +46,6 @@ typedef struct stc_audit {
     double pass_seconds;  // the mean
     double bubble;        // idle time over ranks times the length, of all passes together
     int peak_activations; // on the worst rank, in stages' activations, each held from F to W
-
-    uint64_t reserved[8];
 } stc_audit;
 
 // Holds what happened against what should have. It shares no code with what plans and runs a step.

@@ -44,7 +44,6 @@ typedef struct stc_hook_event {
     int layer;
     bool backward;
     int64_t first_row;
-    uint64_t reserved[4];
 } stc_hook_event;
 
 // `fire` runs on the rank's own thread, once for each such event, and not for recomputation.
@@ -118,8 +117,6 @@ typedef struct stc_trainer_options {
     // such as a parameter that nothing trains. Without it each warning is a line on stderr.
     void (*warn)(void *context, const char *warning);
     void *warn_context;
-
-    uint64_t reserved[30];
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
@@ -137,8 +134,6 @@ typedef struct stc_rank_memory {
     int64_t graphs; // the CUDA graphs that the rank captures, at most
     int64_t graph_bytes;
     int64_t kernel_bytes; // loaded code and the libraries' handles, once for each GPU
-
-    uint64_t reserved[5];
 } stc_rank_memory;
 
 // The options as they were resolved.
@@ -173,8 +168,6 @@ typedef struct stc_layout {
 
     // The FLOP/s of all the run's GPUs in its precision, as their maker gives them; 0 if not known.
     double peak_flops;
-
-    uint64_t reserved[13];
 } stc_layout;
 
 typedef struct stc_loss_term {
@@ -196,8 +189,6 @@ typedef struct stc_result {
     // What the model's products and attention needed, on all ranks, without recomputation. Over the
     // seconds and the layout's `peak_flops`, it is the model FLOPs utilization.
     double model_flops;
-
-    uint64_t reserved[15];
 } stc_result;
 
 // Plans, verifies, allocates, and fills the weights. `example` has the shapes of the largest

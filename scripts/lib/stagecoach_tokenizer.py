@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_int64, c_void_p
 from pathlib import Path
 
 LIBRARY = Path(__file__).resolve().parents[2] / "build/release/lib/libstagecoach.so"
@@ -29,7 +29,6 @@ class Message(ctypes.Structure):
         ("content", c_char_p),
         ("size", c_int64),
         ("reasoning", c_char_p),
-        ("reserved", c_uint64 * 4),
     )
 
 

@@ -27,7 +27,6 @@ stc_status stc_group_create_unconnected(int size, int rank, stc_group **out_grou
 }
 
 stc_status stc_group_create(stc_transport *transport, double timeout, stc_group **out_group) {
-    STC_TRY(STC_CHECK_RESERVED(stc_transport, transport));
     STC_REQUIRE(transport && transport->start && transport->wait && transport->fail &&
                     transport->failure,
                 "a transport needs all four of its functions");

@@ -131,7 +131,6 @@ static stc_status prepare(stc_runner *runner, const stc_runner_options *options)
 
 stc_status stc_runner_create(const stc_graph *graph, const stc_runner_options *options,
                              stc_runner **out_runner) {
-    STC_TRY(STC_CHECK_RESERVED(stc_runner_options, options));
     const stc_runner_options given = options ? *options : (stc_runner_options){0};
     STC_TRY(stc_graph_status(graph));
     STC_REQUIRE(!graph->region, "stc_checkpoint_begin has no stc_checkpoint_end");

@@ -21,7 +21,6 @@ static int32_t next_id_base(void) {
 }
 
 stc_status stc_graph_create(const stc_graph_options *options, stc_graph **out_graph) {
-    STC_TRY(STC_CHECK_RESERVED(stc_graph_options, options));
     stc_graph_options given = options ? *options : (stc_graph_options){0};
     STC_REQUIRE(given.rows >= 0, "a graph cannot see a negative number of rows");
     stc_graph *graph = stc_allocate(1, sizeof *graph);
@@ -274,8 +273,6 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
         return STC_ABSENT;
     if (!op || !op->name)
         return stc_graph_fail(graph, "an op needs a descriptor with a name");
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_op, op)))
-        return STC_ABSENT;
     if (input_count < 0 || input_count > STC_MAX_OPERANDS)
         return stc_graph_fail(graph, "%s has %d inputs, and may have 0 to %d", op->name,
                               input_count, STC_MAX_OPERANDS);

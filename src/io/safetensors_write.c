@@ -223,7 +223,6 @@ static stc_status settle(stc_weight_source source, stc_status status) {
 
 stc_status stc_safetensors_write(const char *path, const stc_model *model, stc_weight_source source,
                                  const stc_safetensors_options *options) {
-    STC_TRY(STC_CHECK_RESERVED(stc_safetensors_options, options));
     writing w = {.path = path, .source = source, .shards = 1};
     w.chunk = STC_NEW(&w.heap, float, CHUNK_ELEMENTS);
     w.halves = STC_NEW(&w.heap, uint16_t, CHUNK_ELEMENTS);

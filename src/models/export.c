@@ -175,7 +175,6 @@ static stc_status write_all_but_weights(const exporter *e, amendment *amend, con
 
 stc_status stc_language_model_attach(const stc_language_model *language_model, const char *folder,
                                      const stc_export_options *options) {
-    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
     exporter e = {language_model, .options = options ? *options : (stc_export_options){0}};
     e.options.replace_dtype = false;
     return write_all_but_weights(&e, amend_for_step, folder);
@@ -208,7 +207,6 @@ static stc_status read_along(exporter *e) {
 
 stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
                                      const char *folder, const stc_export_options *options) {
-    STC_TRY(STC_CHECK_RESERVED(stc_export_options, options));
     exporter e = {language_model, options ? *options : (stc_export_options){0},
                   trainer ? stc_trainer_weights(trainer) : language_model->weights};
     if (!e.weights.read)

@@ -229,8 +229,6 @@ stc_status stc_language_model_open(const char *source, const stc_language_model_
     static const stc_language_model_options defaults = {0};
     options = options ? options : &defaults;
     *out_language_model = (stc_language_model){0};
-    STC_TRY(STC_CHECK_RESERVED(stc_language_model_options, options));
-    STC_TRY(STC_CHECK_RESERVED(stc_hub_options, &options->hub));
     stc_hub_snapshot *snapshot = NULL;
     if (!options->saved && stc_hub_is_name(source))
         STC_TRY(stc_hub_open(source, &options->hub, &snapshot));

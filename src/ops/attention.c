@@ -301,9 +301,6 @@ const stc_op stc_op_attention_gradient = {
 
 static stc_value apply(stc_graph *graph, stc_value first, stc_value key, stc_value value,
                        stc_attention_rows rows, stc_attention_options options) {
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_attention_rows, &rows)) ||
-        !stc_graph_keep(graph, STC_CHECK_RESERVED(stc_attention_options, &options)))
-        return STC_ABSENT;
     if (!options.key_heads)
         options.key_heads = options.heads;
     double heads = options.heads + (key.id ? 0 : 2.0 * options.key_heads);

@@ -81,8 +81,6 @@ static float frequency_of(const stc_rope_options *options, int pair) {
 }
 
 stc_value stc_rope(stc_graph *graph, stc_value x, stc_value positions, stc_rope_options options) {
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_rope_options, &options)))
-        return STC_ABSENT;
     options.theta = options.theta != 0 ? options.theta : 10000;
     options.factor = options.factor != 0 ? options.factor : 1;
     if (options.head_size <= 0 || options.head_size % 2 || options.head_size > STC_MAX_ROPE_SIZE)

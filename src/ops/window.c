@@ -45,7 +45,6 @@ static stc_status sweep_axis(int64_t pixels, stc_window window, int i, stc_sweep
 }
 
 stc_status stc_sweep_over(stc_type images, stc_window window, stc_sweep *out_sweep) {
-    STC_TRY(STC_CHECK_RESERVED(stc_window, &window));
     STC_REQUIRE(images.axes == 4 && stc_dtype_is_real(images.dtype),
                 "images must be real, and (B, H, W, C)");
     *out_sweep = (stc_sweep){.images = images.shape[0], .channels = images.shape[3]};

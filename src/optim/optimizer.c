@@ -19,7 +19,6 @@ stc_optimizer stc_adamw(double learning_rate) {
 }
 
 stc_status stc_optimizer_check(const stc_optimizer *optimizer) {
-    STC_TRY(STC_CHECK_RESERVED(stc_optimizer, optimizer));
     STC_REQUIRE(optimizer->kind == STC_SGD || optimizer->kind == STC_ADAMW,
                 "the optimizer is of no known kind; start from stc_sgd or stc_adamw");
     const struct {

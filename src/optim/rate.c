@@ -3,9 +3,6 @@
 #include <math.h>
 
 double stc_rate_at(const stc_rate_schedule *schedule, int64_t step) {
-    for (int i = 0; i < STC_COUNT(schedule->reserved); i++)
-        if (schedule->reserved[i])
-            return NAN;
     if (step <= schedule->warmup_steps && schedule->warmup_steps > 0)
         return schedule->peak * (double)step / (double)schedule->warmup_steps;
     if (schedule->decay == STC_DECAY_CONSTANT)

@@ -5,8 +5,6 @@
 
 stc_value stc_batch_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
                          stc_running_moments running, double epsilon) {
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_running_moments, &running)))
-        return STC_ABSENT;
     if (!running.mean.id || !running.variance.id)
         return stc_graph_fail(graph, "batch norm needs a running mean and a running variance; "
                                      "stc_channel_norm does without them");

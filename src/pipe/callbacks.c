@@ -149,8 +149,6 @@ static const stc_op forward_op = {
 stc_tuple stc_apply_callbacks(stc_graph *graph, const stc_callbacks *callbacks, stc_tuple inputs,
                               stc_tuple parameters) {
     stc_tuple outputs = {0};
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_callbacks, callbacks)))
-        return outputs;
     if (!callbacks->forward || inputs.count < 1 || inputs.count > MOST || parameters.count < 0 ||
         parameters.count > MOST) {
         stc_graph_fail(graph,

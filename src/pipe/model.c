@@ -68,7 +68,6 @@ static stc_status make_slot(stc_model *model) {
 
 static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_TRY(check_addition(model, info.name));
-    STC_TRY(STC_CHECK_RESERVED(stc_parameter_options, &info.options));
     STC_REQUIRE(!stc_model_find_parameter(model, info.name).id,
                 "two parameters are named '%s'; to tie weights, use one parameter twice",
                 info.name);

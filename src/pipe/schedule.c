@@ -187,7 +187,6 @@ static stc_status generate(stc_schedule *schedule, const stc_scheduler *schedule
 
 static stc_status create(const stc_scheduler *scheduler, int ranks, int micro_batches,
                          bool training, stc_schedule **out_schedule) {
-    STC_TRY(STC_CHECK_RESERVED(stc_scheduler, scheduler));
     stc_schedule *schedule = stc_allocate(1, sizeof *schedule);
     if (!schedule)
         return stc_out_of_memory();

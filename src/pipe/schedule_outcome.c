@@ -7,7 +7,6 @@
 static const double most_cost = 1e100; // so that no sum of them overflows
 
 static stc_status check_costs(stc_schedule_costs costs) {
-    STC_TRY(STC_CHECK_RESERVED(stc_schedule_costs, &costs));
     const double all[] = {costs.forward, costs.input_gradient, costs.weight_gradient,
                           costs.transfer};
     for (int i = 0; i < STC_COUNT(all); i++)

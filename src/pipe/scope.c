@@ -275,8 +275,6 @@ static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value momen
 void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
                        stc_value variance, int64_t count) {
     stc_scope *scope = scope_of(graph, __func__);
-    if (!stc_graph_keep(graph, STC_CHECK_RESERVED(stc_running_moments, &running)))
-        return;
     if (!scope || graph->options.mode != STC_TRAIN)
         return;
     stc_type type = stc_value_type(graph, mean);

@@ -218,7 +218,6 @@ static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char 
 
 static stc_status prepare(stc_trainer *trainer, const char *folder, const stc_save_options *options,
                           int64_t ticket) {
-    STC_TRY(STC_CHECK_RESERVED(stc_save_options, options));
     STC_REQUIRE(!trainer->step.announced,
                 "step %" PRId64 " has begun; call stc_trainer_update before saving",
                 trainer->step.number);

@@ -18,19 +18,10 @@ enum {
     ALL_OFFLOADS = STC_OFFLOAD_ACTIVATIONS | STC_OFFLOAD_OPTIMIZER | STC_OFFLOAD_PARAMETERS
 };
 
-static stc_status check_reserved(const stc_trainer_options *options, const stc_cluster *cluster) {
-    STC_TRY(STC_CHECK_RESERVED(stc_trainer_options, options));
-    STC_TRY(STC_CHECK_RESERVED(stc_precision, &options->precision));
-    STC_TRY(STC_CHECK_RESERVED(stc_sharding, &options->sharding));
-    STC_TRY(STC_CHECK_RESERVED(stc_scheduler, options->scheduler));
-    return STC_CHECK_RESERVED(stc_cluster, cluster);
-}
-
 static stc_status check_groups(const stc_trainer_options *options, const stc_model *model) {
     STC_REQUIRE(options->groups || !options->group_count, "group_count is %d, but there is no list",
                 options->group_count);
     for (int i = 0; i < options->group_count; i++) {
-        STC_TRY(STC_CHECK_RESERVED(stc_optimizer_group, &options->groups[i]));
         stc_optimizer as_group = stc_sgd(options->groups[i].rate_factor);
         as_group.weight_decay = options->groups[i].weight_decay;
         STC_TRY(stc_status_wrap(stc_optimizer_check(&as_group), "group %d", i + 1));
@@ -83,7 +74,6 @@ static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
     const stc_model *model = trainer->model;
     STC_TRY(stc_model_status(model));
     STC_REQUIRE(model->layers.count > 0, "the model has no layers");
-    STC_TRY(check_reserved(options, cluster));
     STC_TRY(check_options(options));
     STC_TRY(check_groups(options, model));
     STC_TRY(stc_precision_resolve(&options->precision));

@@ -1,3 +1,11 @@
+foreach(module stagecoach_mpi stagecoach_cudnn)
+    if(TARGET ${module})
+        list(APPEND modules $<TARGET_FILE:${module}>)
+    endif()
+endforeach()
+add_test(NAME exports
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-exports $<TARGET_FILE:stagecoach_shared> ${modules})
+
 if(NOT STC_INSTALL)
     return()
 endif()

@@ -21,8 +21,6 @@ typedef struct stc_call {
     bool checkpointing; // this run's results are dropped, and will be made again
     bool recomputing;   // this run makes them again
     stc_device *device; // the GPU whose memory the tensors are in; NULL on the host
-
-    uint64_t reserved[8];
 } stc_call;
 
 static inline bool stc_call_has(const stc_call *call, int input) {
@@ -38,8 +36,6 @@ typedef struct stc_backward {
     stc_value output_gradients[STC_MAX_OPERANDS]; // absent where none arrived; one at least did
     bool wanted[STC_MAX_OPERANDS];                // which inputs need a gradient
     stc_value input_gradients[STC_MAX_OPERANDS];  // the results; absent stands for zero
-
-    uint64_t reserved[8];
 } stc_backward;
 
 typedef struct stc_op {
@@ -89,8 +85,6 @@ typedef struct stc_op {
     // The ranks of a world must agree on so many of the attributes' first bytes, which may hold no
     // address and no padding.
     size_t compared_size;
-
-    uint64_t reserved[15];
 } stc_op;
 
 // Records an op and returns its first output. `out_outputs` may be NULL, or has room for all of

@@ -51,8 +51,6 @@ typedef struct stc_exchange {
     void *gathered;
 
     void *state[2]; // the transport's
-
-    uint64_t reserved[4];
 } stc_exchange;
 
 typedef enum stc_rank_state {
@@ -114,8 +112,6 @@ struct stc_transport {
     // Once a wait has run out, stores what is known of each rank, this one too, over zeros. It
     // takes a second at most, and any thread may call it. It may be NULL.
     void (*survey)(stc_transport *transport, double timeout, stc_standing *out_standings);
-
-    uint64_t reserved[8];
 };
 
 // The error for the two sides of a transfer if they disagree, and otherwise success.

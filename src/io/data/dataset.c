@@ -43,8 +43,6 @@ static stc_status read_batch(void *context, int buffer, int64_t first, int64_t r
 
 static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count,
                        const stc_dataset_options *options) {
-    STC_TRY(STC_CHECK_RESERVED(stc_dataset_options, options));
-    STC_TRY(STC_CHECK_RESERVED(stc_chat_options, &options->chat));
     STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
     dataset->corpus.facts.time_digest =
         stc_corpus_digest_times(&dataset->corpus, FINGERPRINTED_BLOCKS);

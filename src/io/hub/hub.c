@@ -108,7 +108,6 @@ static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_opt
 stc_status stc_hub_open(const char *name, const stc_hub_options *options,
                         stc_hub_snapshot **out_snapshot) {
     *out_snapshot = NULL;
-    STC_TRY(STC_CHECK_RESERVED(stc_hub_options, options));
     stc_hub_snapshot *snapshot = stc_allocate(1, sizeof *snapshot);
     if (!snapshot)
         return stc_out_of_memory();

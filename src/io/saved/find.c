@@ -110,7 +110,6 @@ stc_status stc_saved_find(const char *folder, const stc_find_options *options,
     search s = {.folder = folder, .options = options ? *options : (stc_find_options){0}};
     s.leads = !s.options.world || stc_group_rank(s.options.world) == 0;
     *out_saved = NULL;
-    STC_TRY(STC_CHECK_RESERVED(stc_find_options, options));
     STC_REQUIRE(!s.options.unchecked || !s.options.set_aside,
                 "steps cannot be set aside for one that has not been checked");
     stc_status status = find(&s, out_saved);

@@ -47,7 +47,6 @@ stc_status stc_chat_create(const stc_tokenizer *tokenizer, const stc_chat_option
                            stc_chat **out_chat) {
     static const char way_out[] = "choose a layout with --chat-template chatml or llama3";
     *out_chat = NULL;
-    STC_TRY(STC_CHECK_RESERVED(stc_chat_options, options));
     const char *text = tokenizer->chat_template, *name = options ? options->template_name : NULL;
     const stc_chat_layout *layout = text ? stc_chat_layout_of(text) : NULL;
     if (name && !(layout && strcmp(layout->family->name, name) == 0)) {
@@ -157,8 +156,6 @@ static stc_status put_labels(const stc_tokenizer *tokenizer, const stc_transcrip
 
 stc_status stc_chat_encode(const stc_chat *chat, const stc_message *messages, int64_t count,
                            bool generation_prompt, stc_tokens *tokens, stc_tokens *labels) {
-    for (int64_t i = 0; i < count; i++)
-        STC_TRY(STC_CHECK_RESERVED(stc_message, &messages[i]));
     const stc_tokenizer *tokenizer = chat->tokenizer;
     stc_transcript transcript = {
         .layout = chat->layout,
