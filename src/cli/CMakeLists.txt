@@ -1,16 +1,29 @@
 # The command's objects, main included, so that tests can link them against another device.
 add_library(stagecoach_command OBJECT
-    agreement.c arguments.c checkpoints.c completion.c completion_bash.c completion_zsh.c
-    composition.c console.c data.c device.c devices.c disk_room.c download.c drawing_frame.c
-    drawing_svg.c drawing_terminal.c escape.c eval.c export.c fingerprint.c forecast.c generate.c
-    help.c inheritance.c job.c launch.c layout.c loss_curve.c loss_monitor.c main.c manual.c
-    markup.c metrics.c micro_batch.c notes.c options.c output.c own_files.c paths.c permissions.c
-    plan.c progress.c prompt.c reply.c report.c results.c resumption.c rows.c run_folder.c
-    run_lock.c run_paths.c sampler.c schedule.c schedule_choice.c schedule_run.c score.c
-    short_batch.c signals.c source.c spelling.c summary.c team.c time_limit.c timeline.c tokenize.c
-    train.c train_fingerprints.c train_saving.c train_setup.c train_steps.c utf8.c values.c
-    values_json.c vocabulary.c words.c)
-target_include_directories(stagecoach_command PRIVATE ${PROJECT_SOURCE_DIR}/include)
+    distributed.c main.c signals.c
+    commands/devices.c commands/download.c commands/eval.c commands/export.c commands/launch.c
+    commands/plan.c commands/schedule.c commands/schedule_timing.c commands/timeline.c
+    commands/tokenize.c
+    commands/generate/generate.c commands/generate/prompt.c commands/generate/reply.c
+    commands/generate/sampler.c
+    commands/train/checkpoint_metadata.c commands/train/resume_checks.c commands/train/short_batch.c
+    commands/train/train.c commands/train/train_fingerprints.c commands/train/train_saving.c
+    commands/train/train_setup.c commands/train/train_steps.c
+    inputs/consistency.c inputs/data.c inputs/engine.c inputs/fingerprint.c inputs/source.c
+    inputs/vocabulary.c
+    options/allowed_changes.c options/arguments.c options/choices.c options/device.c
+    options/layout.c options/micro_batch.c options/options.c options/resumed_options.c
+    options/schedule_choice.c options/values.c options/values_json.c
+    options/help/completion.c options/help/completion_bash.c options/help/completion_zsh.c
+    options/help/help.c options/help/man_page.c
+    output/console.c output/escape.c output/number_format.c output/output_file.c output/own_files.c
+    output/paths.c output/progress.c output/results.c output/string_buffer.c output/utf8.c
+    report/drawing_frame.c report/drawing_svg.c report/drawing_terminal.c report/loss_curve.c
+    report/markup.c report/plan_output.c report/report.c report/rows.c report/summary.c
+    run/checkpoints.c run/disk_space.c run/loss_monitor.c run/metrics.c run/run_folder.c
+    run/run_lock.c run/run_paths.c run/score.c run/time_limit.c)
+target_include_directories(stagecoach_command PRIVATE
+    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(stagecoach_command PRIVATE ${STC_STRICT_WARNINGS})
 target_link_libraries(stagecoach_command PUBLIC PkgConfig::JANSSON Threads::Threads m)
 

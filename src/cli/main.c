@@ -1,15 +1,15 @@
-#include "agreement.h"
-#include "arguments.h"
-#include "completion.h"
-#include "failure.h"
-#include "help.h"
-#include "inheritance.h"
-#include "launch.h"
-#include "manual.h"
-#include "results.h"
-#include "schedule_choice.h"
-#include "signals.h"
-#include "team.h"
+#include "cli/commands/launch.h"
+#include "cli/distributed.h"
+#include "cli/failure.h"
+#include "cli/inputs/consistency.h"
+#include "cli/options/arguments.h"
+#include "cli/options/help/completion.h"
+#include "cli/options/help/help.h"
+#include "cli/options/help/man_page.h"
+#include "cli/options/resumed_options.h"
+#include "cli/options/schedule_choice.h"
+#include "cli/output/results.h"
+#include "cli/signals.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -27,15 +27,15 @@ static bool is_either(const char *word, const char *one, const char *other) {
 }
 
 // Takes the outcome of parsing. Ranks join before they act on it, so that a mistake is told once.
-static stc_status run_as_team(const command *chosen, settings *s, stc_status parsed,
-                              stc_group **out_world) {
-    stc_status unjoined = team_join(s->timeout > 0 ? s->timeout : 0, out_world);
+static stc_status run_on_all_ranks(const command *chosen, settings *s, stc_status parsed,
+                                   stc_group **out_world) {
+    stc_status unjoined = ranks_join(s->timeout > 0 ? s->timeout : 0, out_world);
     if (unjoined) {
         stc_status_free(parsed);
         return unjoined;
     }
-    STC_TRY(team_settle(*out_world, parsed));
-    STC_TRY(agree_on_options(*out_world, chosen, s));
+    STC_TRY(ranks_share_status(*out_world, parsed));
+    STC_TRY(consistency_check_options(*out_world, chosen, s));
     return chosen->run(s, *out_world);
 }
 
@@ -51,7 +51,7 @@ static stc_status run_command(const char *name, char **words, role *own) {
     if (!status)
         status = arguments_parse(chosen, words, &s);
     if (!status && !s.help && s.resume)
-        status = inherit_from_run(&s);
+        status = resumed_options_take_from_run(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS)
         status = schedule_choose(&s);
     if (!status && !s.help && chosen->mask & FOR_MODELS && !s.gpu)
@@ -63,7 +63,7 @@ static stc_status run_command(const char *name, char **words, role *own) {
     else if (!status && processes > 1)
         status = launch_again(processes, own->words, &own->job_status);
     else
-        status = run_as_team(chosen, &s, status, &own->world);
+        status = run_on_all_ranks(chosen, &s, status, &own->world);
     schedule_release(&s);
     arguments_release(&s);
     return status;
@@ -78,7 +78,7 @@ static stc_status dispatch(char **words, role *own) {
     else if (is_either(words[0], "--version", "-V"))
         printf("stagecoach %s\n", stc_version());
     else if (strcmp(words[0], "--manual") == 0)
-        manual_print(stdout);
+        man_page_print(stdout);
     else if (strcmp(words[0], "--completion") == 0)
         return completion_print(stdout, words[1] ? words[1] : "");
     else if (strncmp(words[0], "--completion=", strlen("--completion=")) == 0)
@@ -108,6 +108,6 @@ int main(int count, char **words) {
     stc_status status = dispatch(words + 1, &own);
     if (!status && !signals_received() && (fflush(stdout) || ferror(stdout)))
         status = failure_to("write to", "stdout");
-    int exit_status = team_finish(own.world, status);
+    int exit_status = ranks_finish(own.world, status);
     return own.job_status && exit_status != EXIT_BAD_INPUT ? own.job_status : exit_status;
 }

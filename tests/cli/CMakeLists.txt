@@ -9,12 +9,21 @@ function(stc_add_command_tests name)
 endfunction()
 
 stc_add_command_tests(cli
-    data_test.c device_test.c eval_test.c export_test.c generate_test.c hub_test.c
-    launcher_test.c layout_test.c refusal_test.c rescue_test.c run_folder_test.c sampler_test.c
-    sharding_test.c signals_test.c tokenize_test.c trace_test.c train_test.c usage_test.c
-    launch_test.c plan_test.c report_test.c schedule_test.c timeline_test.c utf8_test.c
-    kills_test.c resume_refusal_test.c resume_test.c saving_test.c step_export_test.c
-    first_format_test.c micro_batch_test.c plan_kernels_test.c time_limit_test.c
-    ${PROJECT_SOURCE_DIR}/src/cli/time_limit.c
-    ${PROJECT_SOURCE_DIR}/src/cli/sampler.c ${PROJECT_SOURCE_DIR}/src/cli/utf8.c
+    first_format_test.c launcher_test.c signals_test.c
+    commands/eval_test.c commands/export_test.c commands/generate_test.c commands/launch_test.c
+    commands/plan_test.c commands/plan_kernels_test.c commands/sampler_test.c
+    commands/schedule_test.c commands/step_export_test.c commands/timeline_test.c
+    commands/tokenize_test.c
+    commands/train/kills_test.c commands/train/rescue_test.c commands/train/resume_test.c
+    commands/train/resume_refusal_test.c commands/train/run_folder_test.c
+    commands/train/saving_test.c commands/train/time_limit_test.c commands/train/trace_test.c
+    commands/train/train_test.c
+    options/device_test.c options/layout_test.c options/micro_batch_test.c options/refusal_test.c
+    options/sharding_test.c options/usage_test.c
+    inputs/data_test.c inputs/hub_test.c
+    output/utf8_test.c
+    report/report_test.c
+    ${PROJECT_SOURCE_DIR}/src/cli/run/time_limit.c
+    ${PROJECT_SOURCE_DIR}/src/cli/commands/generate/sampler.c
+    ${PROJECT_SOURCE_DIR}/src/cli/output/utf8.c
     ../io/hub/fence.c ../io/hub/server.c)

@@ -1,0 +1,155 @@
+#include "cli/commands/export.h"
+
+#include "cli/distributed.h"
+#include "cli/inputs/engine.h"
+#include "cli/options/resumed_options.h"
+#include "cli/output/console.h"
+#include "cli/output/paths.h"
+#include "cli/output/results.h"
+#include "cli/run/checkpoints.h"
+#include "cli/signals.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+// ---- Writing ----
+
+typedef struct order {
+    const stc_saved *saved;
+    const settings *settings;
+    const char *folder;
+} order;
+
+static stc_status write_folder(void *context) {
+    const order *asked = context;
+    stc_language_model model = {0};
+    STC_TRY(stc_language_model_open(stc_saved_path(asked->saved),
+                                    &(stc_language_model_options){.saved = asked->saved}, &model));
+    stc_export_options options = engine_export_options(asked->settings);
+    stc_status status = stc_language_model_export(&model, NULL, asked->folder, &options);
+    stc_language_model_close(&model);
+    return status;
+}
+
+stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
+                       const char *folder) {
+    return ranks_run_on_first(world, "writing the model", write_folder, &(order){saved, s, folder});
+}
+
+// ---- The subcommand ----
+
+stc_status export_check_name(const char *out) {
+    static const char *const extensions[] = {
+        "gguf", "ggml", "llamafile", "safetensors", "bin",     "pt",        "pth",
+        "pte",  "ckpt", "pkl",       "onnx",        "h5",      "keras",     "tflite",
+        "npz",  "pb",   "json",      "msgpack",     "mlmodel", "mlpackage", "engine",
+        "zip",  "tar",  "tgz",       "gz",          "xz",      "zst"};
+    const char *dot = strrchr(out, '.');
+    for (int index = 0; dot && index < STC_COUNT(extensions); index++)
+        if (strcasecmp(dot + 1, extensions[index]) == 0 && stc_path_look(out) != STC_PATH_FOLDER)
+            return stc_fail(STC_INVALID,
+                            "--out %s names a %s file, but a model is written as a Hugging Face "
+                            "folder; give a folder's name%s",
+                            out, dot,
+                            index ? "" : ", and then run llama.cpp's convert_hf_to_gguf.py on it");
+    return STC_OK;
+}
+
+static stc_status check_absent(const settings *s, const char *name) {
+    stc_path path;
+    STC_TRY(stc_path_join(s->out, name, &path));
+    if (s->overwrite || stc_path_look(path.text) == STC_PATH_MISSING)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--out %s would replace %s; add --overwrite, or choose another folder", s->out,
+                    path.text);
+}
+
+// The step's other files come along too, such as a LICENSE.
+static stc_status check_attachments(const settings *s, const stc_saved *saved) {
+    DIR *folder = opendir(stc_saved_attachments(saved));
+    if (!folder)
+        return STC_OK; // opening the model tells what the step lacks
+    stc_status status = STC_OK;
+    for (const struct dirent *entry = readdir(folder); entry && !status; entry = readdir(folder))
+        if (entry->d_name[0] != '.')
+            status = check_absent(s, entry->d_name);
+    closedir(folder);
+    return status;
+}
+
+static stc_status check_out(const settings *s) {
+    STC_TRY(path_check_folder("--out", s->out, s->out));
+    STC_TRY(export_check_name(s->out));
+    for (int index = 0; path_model_file(index); index++)
+        STC_TRY(check_absent(s, path_model_file(index)));
+    return STC_OK;
+}
+
+static stc_status open_step(const char *source, stc_group *world, stc_saved **out_saved) {
+    if (stc_path_look(source) != STC_PATH_FOLDER)
+        return stc_fail(STC_INVALID,
+                        "%s is not a folder; give a run's, or one of its steps, as "
+                        "runs/book/checkpoints/step-500",
+                        source);
+    if (stc_saved_is_step(source))
+        return stc_saved_open(source, world, out_saved);
+    stc_path inner;
+    STC_TRY(stc_path_join(source, CHECKPOINTS_NAME, &inner));
+    const char *steps = stc_path_look(inner.text) == STC_PATH_FOLDER ? inner.text : source;
+    STC_TRY(stc_saved_find(steps, &(stc_find_options){.world = world, .warn = console_pass_on},
+                           out_saved));
+    if (*out_saved)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "%s holds no saved step; give the --out of a run that has saved one", source);
+}
+
+// A step that another program saved has no options of ours, and needs none.
+static stc_status take_options_if_ours(settings *s, const stc_saved *saved) {
+    checkpoint_metadata metadata;
+    stc_status foreign = metadata_read(saved, &metadata);
+    stc_status status = foreign ? STC_OK : resumed_options_take(s, FOR_EXPORT, &metadata);
+    stc_status_free(foreign);
+    metadata_release(&metadata);
+    return status;
+}
+
+static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved *saved) {
+    STC_TRY(ranks_share_status(world, is_rank_0(world) ? check_attachments(s, saved) : STC_OK));
+    STC_TRY(take_options_if_ours(s, saved));
+    signals_ignore_failed_writes();
+    STC_TRY(export_step(world, saved, s, s->out));
+    if (s->json)
+        return result_print(json_pack("{sI so}", "step", (json_int_t)stc_saved_step(saved),
+                                      "folder", result_string(s->out)));
+    result_printf("step   %" PRId64 "\nmodel  %s\n", stc_saved_step(saved), s->out);
+    return STC_OK;
+}
+
+static stc_status run(settings *s, stc_group *world) {
+    if (!s->operand == !GIVEN(s, model) || !s->out)
+        return stc_fail(STC_INVALID, "export needs one run or step, and a folder to write, as in "
+                                     "'stagecoach export runs/book --out book-model'");
+    STC_TRY(ranks_share_status(world, is_rank_0(world) ? check_out(s) : STC_OK));
+    stc_saved *saved = NULL;
+    STC_TRY(open_step(s->operand ? s->operand : s->model, world, &saved));
+    stc_status status = export_and_tell(s, world, saved);
+    stc_saved_close(saved);
+    return status;
+}
+
+const command export_command = {
+    .name = "export",
+    .mask = FOR_EXPORT,
+    .summary = "turn a saved step into a Hugging Face folder",
+    .usage = "RUN|STEP --out FOLDER [OPTION]...\n\n"
+             "An option that is left out has the value that the run was given, if any.",
+    .examples =
+        "  stagecoach export runs/book --out book-model\n"
+        "  stagecoach export runs/book/checkpoints/step-500 --out early --export-dtype bf16\n",
+    .takes_operand = true,
+    .run = run,
+};

@@ -1,0 +1,84 @@
+#include "cli/inputs/data.h"
+#include "cli/options/layout.h"
+#include "cli/options/micro_batch.h"
+#include "cli/output/results.h"
+#include "cli/report/plan_output.h"
+
+static stc_status check_cluster(const settings *s) {
+    if (!s->gpu && (s->gpus || s->nodes || s->gpu_memory || s->link || s->network))
+        return stc_fail(STC_INVALID, "a cluster needs a kind of GPU; add one, as --gpu h100-80gb");
+    if (s->gpu && GIVEN(s, device))
+        return stc_fail(STC_INVALID, "--gpu describes a device and --device names one; give one");
+    return STC_OK;
+}
+
+// Only records can make rows shorter than the default, so the data is read only to know them.
+static stc_status open_model(engine *e, settings *s) {
+    bool reads_data = s->data.count && !s->seq_len;
+    e->has_no_text = !reads_data;
+    STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
+    if (!reads_data) {
+        int64_t most = e->language_model.positions;
+        if (!s->seq_len)
+            s->seq_len = most < STC_STREAM_ROW_LENGTH ? most : STC_STREAM_ROW_LENGTH;
+        return STC_OK;
+    }
+    stc_dataset *data = NULL;
+    STC_TRY(data_check_paths(e, s));
+    STC_TRY(data_open(e, s, "--data", s->data, false, &data));
+    data_adopt(e, s, data);
+    stc_dataset_close(data);
+    return STC_OK;
+}
+
+// `train` starts a process for each of this machine's GPUs, so those are a cluster too.
+static stc_status plan(engine *e, settings *s) {
+    int64_t gpus = s->gpu ? s->gpus : s->device.count;
+    stc_cluster cluster = {.gpu = s->gpu,
+                           .gpus = gpus ? (int)gpus : 1,
+                           .nodes = s->nodes ? (int)s->nodes : 1,
+                           .memory_bytes = s->gpu_memory,
+                           .link_bandwidth = (double)s->link,
+                           .network_bandwidth = (double)s->network};
+    int64_t ranks = (int64_t)cluster.gpus * cluster.nodes;
+    if (s->gpu)
+        s->device.kind = STC_CUDA;
+    STC_TRY(layout_check(s, stc_model_layer_count(e->language_model.model),
+                         ranks > 1 ? (int)ranks : 0));
+    stc_type tokens = STC_TYPE(STC_I32, s->batch_size, s->seq_len);
+    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, tokens, NULL, 0},
+                                 {STC_TARGETS, tokens, NULL, 0},
+                                 {STC_LENGTHS, STC_TYPE(STC_I32, s->batch_size), NULL, 0}};
+    STC_TRY(engine_plan(e, s, (stc_batch){shapes, STC_COUNT(shapes)},
+                        s->device.kind == STC_CUDA ? &cluster : NULL));
+    micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
+    return STC_OK;
+}
+
+static stc_status run(settings *s, stc_group *world) {
+    (void)world;
+    engine e = {0};
+    stc_status status = check_cluster(s);
+    if (!status)
+        status = open_model(&e, s);
+    if (!status)
+        status = plan(&e, s);
+    if (!status && s->json)
+        status = result_print(plan_output_as_json(&e, s));
+    else if (!status)
+        plan_output_print(&e, s);
+    engine_close(&e);
+    return status;
+}
+
+const command plan_command = {
+    .name = "plan",
+    .mask = FOR_TRAIN | FOR_PLAN,
+    .summary = "show the layout, memory and step time that train would have",
+    .usage = "[OPTION]...",
+    .examples = "  stagecoach plan --model small --pp 2\n"
+                "  stagecoach plan --model small --pp 2 --balance profile --json\n"
+                "  stagecoach plan --model config.json --gpu h100-80gb --gpus 8 --nodes 4\n",
+    .solitary = true,
+    .run = run,
+};

@@ -1,0 +1,194 @@
+#include "cli/commands/train/resume_checks.h"
+
+#include "cli/distributed.h"
+#include "cli/inputs/source.h"
+#include "cli/options/allowed_changes.h"
+#include "cli/options/values.h"
+#include "cli/output/console.h"
+#include "cli/output/number_format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+// ---- Changes ----
+
+// An option's value in words, with room for a remark on its contents.
+typedef struct side {
+    char text[3 * sizeof(short_text)];
+} side;
+
+static side format_side(const option *of, const json_t *value, const char *remark) {
+    side formatted;
+    snprintf(formatted.text, sizeof formatted.text, "%s%s", value_format(of, value).text, remark);
+    return formatted;
+}
+
+// The remarks tell the two apart where the names do not.
+static stc_status check_change(const resumption *r, const settings *s, const option *of,
+                               const char *remark_before, const char *remark_now) {
+    json_t *value = value_as_json(of, s);
+    side before = format_side(of, metadata_value(&r->metadata, of), remark_before);
+    side now = format_side(of, value, remark_now);
+    json_decref(value);
+    if (allowed_changes_include(s, of)) {
+        console_note("changed --%s from %s to %s", of->name, before.text, now.text);
+        return STC_OK;
+    }
+    return stc_fail(STC_INVALID,
+                    "cannot resume %s: --%s was %s and is now %s, which would change the result; "
+                    "put it back, or add --allow-change %s",
+                    s->out, of->name, before.text, now.text, of->name);
+}
+
+static short_text format_digest(uint64_t digest) {
+    short_text remark;
+    snprintf(remark.text, sizeof remark.text, " (fingerprint %016" PRIx64 ")", digest);
+    return remark;
+}
+
+static bool is_compared_by_content(const option *of) {
+    return of == OPTION_OF(model) || of == OPTION_OF(tokenizer) || of == OPTION_OF(data);
+}
+
+static stc_status check_options(const resumption *r, const settings *s) {
+    for (int index = 0; option_at(index); index++) {
+        const option *each = option_at(index);
+        if (each->commands & FOR_TRAIN && each->on_resume == RESUME_FIXED &&
+            !is_compared_by_content(each) && metadata_differ(&r->metadata, each, s))
+            STC_TRY(check_change(r, s, each, "", ""));
+    }
+    return STC_OK;
+}
+
+// ---- The model and the tokenizer ----
+
+// The step has both. A source that is named again is read only if that costs no download, and so
+// may well be gone.
+static bool must_be_read(const resumption *r, const settings *s, const option *of,
+                         const char *name) {
+    bool typed = option_was_given(s, of->offset) && !option_was_resumed(s, of->offset);
+    return typed && (source_is_at_hand(name) || metadata_differ(&r->metadata, of, s));
+}
+
+typedef struct comparison {
+    const resumption *resumption;
+    const settings *settings;
+    stc_group *world;
+    uint64_t digest;
+} comparison;
+
+static stc_status compare_model(void *context) {
+    comparison *asked = context;
+    const resumption *r = asked->resumption;
+    const settings *s = asked->settings;
+    const option *of = OPTION_OF(model);
+    if (stc_hub_is_name(s->model) && !allowed_changes_include(s, of))
+        return check_change(r, s, of, "", "");
+    stc_language_model named = {0};
+    STC_TRY(source_open_model(asked->world, s->model, (stc_language_model_options){0}, &named));
+    stc_status status = fingerprint_model(&named, &asked->digest);
+    stc_language_model_close(&named);
+    uint64_t before = r->metadata.fingerprints.model;
+    if (status || asked->digest == before)
+        return status;
+    return check_change(r, s, of, format_digest(before).text, format_digest(asked->digest).text);
+}
+
+stc_status resume_check_model(const resumption *r, const settings *s, engine *e,
+                              uint64_t *model_digest) {
+    if (!r->saved)
+        return STC_OK;
+    STC_TRY(ranks_share_status(e->world, check_options(r, s)));
+    comparison model = {r, s, e->world, r->metadata.fingerprints.model};
+    bool compares = must_be_read(r, s, OPTION_OF(model), s->model);
+    STC_TRY(ranks_run_on_first(e->world, "comparing the model", compares ? compare_model : NULL,
+                               &model));
+    *model_digest = model.digest;
+
+    e->resumed = (engine_resumed){
+        .step = r->saved,
+        .other_model = model.digest != r->metadata.fingerprints.model,
+        .named_tokenizer = must_be_read(r, s, OPTION_OF(tokenizer), s->tokenizer),
+        .other_optimizer = metadata_differ(&r->metadata, OPTION_OF(optimizer), s),
+    };
+    return ranks_any(e->world, "a comparison of the model", &e->resumed.other_model);
+}
+
+static stc_status compare_tokenizer(const resumption *r, const settings *s, const engine *e) {
+    stc_tokenizer *saved = NULL;
+    if (source_has_a_tokenizer(stc_saved_attachments(r->saved)))
+        STC_TRY(stc_tokenizer_open(stc_saved_attachments(r->saved), &saved));
+    uint64_t before = saved ? stc_tokenizer_digest(saved) : 0;
+    uint64_t now = stc_tokenizer_digest(e->tokenizer);
+    stc_tokenizer_destroy(saved);
+    if (before == now)
+        return STC_OK;
+    return check_change(r, s, OPTION_OF(tokenizer), before ? format_digest(before).text : "",
+                        format_digest(now).text);
+}
+
+stc_status resume_check_tokenizer(const resumption *r, const settings *s, const engine *e) {
+    if (!r->saved)
+        return STC_OK;
+    return ranks_share_status(e->world,
+                              e->resumed.named_tokenizer ? compare_tokenizer(r, s, e) : STC_OK);
+}
+
+// ---- The data ----
+
+static short_text format_contents(fingerprints prints, const char *addition) {
+    short_text remark;
+    snprintf(remark.text, sizeof remark.text, " (%.40s, fingerprint %016" PRIx64 "%s)",
+             format_amount(prints.data_tokens, "token").text,
+             prints.all_data ? prints.all_data : prints.data, addition);
+    return remark;
+}
+
+// Of large data that was saved before all of it had been read, only the times tell.
+static bool cannot_be_compared(fingerprints before, fingerprints now) {
+    return !before.all_data && before.data_times && before.data_times != now.data_times;
+}
+
+// The fingerprint is of tokens, which these options also have a say in.
+static bool may_read_data_otherwise(const resumption *r, const settings *s, const engine *e) {
+    return (e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer))) ||
+           (e->ragged && (metadata_differ(&r->metadata, OPTION_OF(chat_template), s) ||
+                          metadata_differ(&r->metadata, OPTION_OF(overlong), s) ||
+                          metadata_differ(&r->metadata, OPTION_OF(seq_len), s)));
+}
+
+stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,
+                             fingerprints now) {
+    if (!r->saved)
+        return STC_OK;
+    fingerprints before = r->metadata.fingerprints;
+    stc_status status = STC_OK;
+    bool differs = now.data != before.data || (before.all_data && now.all_data != before.all_data);
+    bool may_differ = !differs && cannot_be_compared(before, now);
+    if (is_rank_0(e->world) && (differs || may_differ) && !may_read_data_otherwise(r, s, e))
+        status = check_change(r, s, OPTION_OF(data), format_contents(before, "").text,
+                              format_contents(now, may_differ ? ", but written since" : "").text);
+    return ranks_share_status(e->world, status);
+}
+
+// ---- The whole ----
+
+stc_status resumption_find(resumption *r, stc_group *world, const char *checkpoints) {
+    stc_find_options options = {.world = world, .set_aside = true, .warn = console_pass_on};
+    STC_TRY(stc_saved_find(checkpoints, &options, &r->saved));
+    return ranks_share_status(world, r->saved ? metadata_read(r->saved, &r->metadata) : STC_OK);
+}
+
+void resumption_warn(const resumption *r, const settings *s) {
+    if (r->saved && !s->exact && !TYPED(s, dp) && metadata_differ(&r->metadata, OPTION_OF(dp), s))
+        console_warn("the run had --dp %s, but these ranks make it %" PRId64
+                     ", which changes the rounding from here on",
+                     value_format(OPTION_OF(dp), metadata_value(&r->metadata, OPTION_OF(dp))).text,
+                     s->dp);
+}
+
+void resumption_close(resumption *r) {
+    metadata_release(&r->metadata);
+    stc_saved_close(r->saved);
+    r->saved = NULL;
+}

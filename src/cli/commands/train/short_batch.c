@@ -1,0 +1,37 @@
+#include "cli/commands/train/short_batch.h"
+
+#include "cli/failure.h"
+
+#include <stagecoach/ops.h>
+
+#include <stdlib.h>
+
+enum { INPUTS, TARGETS, LENGTHS };
+
+static void copy_rows(stc_batch_tensor *tensor, int64_t rows, int32_t filler, int32_t *copy) {
+    const int32_t *original = tensor->data;
+    int64_t elements = stc_type_elements(tensor->type);
+    int64_t kept = elements / tensor->type.shape[0] * rows;
+    for (int64_t at = 0; at < elements; at++)
+        copy[at] = at < kept ? original[at] : filler;
+    tensor->data = copy;
+}
+
+stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch) {
+    stc_batch_tensor *tensors = memcpy(storage->tensors, batch->tensors, sizeof storage->tensors);
+    int64_t targets = stc_type_elements(tensors[TARGETS].type);
+    int64_t lengths = stc_type_elements(tensors[LENGTHS].type);
+    short_batch_release(storage);
+    storage->numbers = calloc((size_t)(targets + lengths), sizeof *storage->numbers);
+    if (!storage->numbers)
+        return failure_no_memory();
+    copy_rows(&tensors[TARGETS], rows, STC_IGNORE, storage->numbers);
+    copy_rows(&tensors[LENGTHS], rows, 1, storage->numbers + targets);
+    batch->tensors = tensors;
+    return STC_OK;
+}
+
+void short_batch_release(short_batch *storage) {
+    free(storage->numbers);
+    storage->numbers = NULL;
+}

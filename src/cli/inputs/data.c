@@ -1,0 +1,201 @@
+#include "cli/inputs/data.h"
+
+#include "cli/distributed.h"
+#include "cli/inputs/consistency.h"
+#include "cli/output/console.h"
+#include "cli/output/number_format.h"
+#include "cli/output/own_files.h"
+#include "cli/output/paths.h"
+#include "cli/output/progress.h"
+#include "cli/output/string_buffer.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_NAMED = 32 };
+
+static const double seconds_for_first_batches = 0.25;
+
+static int usable_processors(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+}
+
+// A config or a schedule may well lie beside the data.
+static bool is_no_data(const void *context, const char *path) {
+    const settings *s = context;
+    const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL};
+    for (int index = 0; index < STC_COUNT(inputs); index++)
+        if (inputs[index] && path_is_same_place(path, inputs[index]))
+            return true;
+    return path_is_output(path, s);
+}
+
+stc_dataset_options data_options(const engine *e, const settings *s) {
+    stc_overlong overlong = strcmp(s->overlong, "drop") == 0    ? STC_OVERLONG_DROP
+                            : strcmp(s->overlong, "error") == 0 ? STC_OVERLONG_ERROR
+                            : strcmp(s->overlong, "cut") == 0   ? STC_OVERLONG_CUT
+                                                                : STC_OVERLONG_SPLIT;
+    return (stc_dataset_options){
+        .batch_rows = s->batch_size,
+        .row_length = s->seq_len,
+        .positions = e->language_model.positions,
+        .vocabulary = e->language_model.vocabulary,
+        .overlong = overlong,
+        .tokenizer = e->tokenizer,
+        .why_no_tokenizer = stc_status_message(e->why_no_tokenizer),
+        .chat = {.template_name = s->chat_template, .date = engine_chat_date(e)},
+        .masked = e->language_model.masked,
+        .seed = (uint64_t)s->seed,
+        .threads = usable_processors(),
+        .excludes = is_no_data,
+        .excludes_context = s,
+        .held_out_paths = s->val_data.items,
+        .held_out_path_count = s->val_data.count,
+    };
+}
+
+static stc_status check_readable(const char *flag, path_list paths, bool resumed) {
+    for (int index = 0; index < paths.count; index++)
+        if (access(paths.items[index], R_OK))
+            return stc_fail(STC_INVALID, "%s: cannot read %s: %s%s", flag, paths.items[index],
+                            strerror(errno),
+                            resumed ? "; the saved run had it there, so say where it is now" : "");
+    return STC_OK;
+}
+
+stc_status data_check_paths(const engine *e, const settings *s) {
+    if (!s->data.count)
+        return stc_fail(STC_INVALID, "--data is missing; give it a file, several, or a folder");
+    STC_TRY(ranks_share_status(e->world, check_readable("--data", s->data, RESUMED(s, data))));
+    return ranks_share_status(e->world,
+                              check_readable("--val-data", s->val_data, RESUMED(s, val_data)));
+}
+
+typedef struct opening {
+    const stc_group *world;
+    const char *flag;
+    path_list paths;
+    stc_dataset_options options;
+    stc_dataset **out_dataset;
+    meter meter;
+} opening;
+
+static bool show_reading(void *context, int64_t done, int64_t total) {
+    opening *asked = context;
+    meter_show(&asked->meter, "reading", done, total);
+    return !stc_group_has_failed(asked->world);
+}
+
+static stc_status open_files(void *context) {
+    opening *asked = context;
+    asked->options.progress = show_reading;
+    asked->options.context = asked;
+    stc_status status = stc_dataset_open(asked->paths.items, asked->paths.count, &asked->options,
+                                         asked->out_dataset);
+    meter_finish(&asked->meter);
+    return stc_status_wrap(status, "%s", asked->flag);
+}
+
+stc_status data_open_with(const engine *e, const char *flag, path_list paths,
+                          stc_dataset_options options, stc_dataset **out_dataset) {
+    opening asked = {e->world, flag, paths, options, .out_dataset = out_dataset};
+    STC_TRY(stc_group_run_patiently(e->world, "reading the data", open_files, &asked));
+    return consistency_check_data(e->world, flag, *out_dataset);
+}
+
+stc_status data_open(const engine *e, const settings *s, const char *flag, path_list paths,
+                     bool shuffle, stc_dataset **out_dataset) {
+    stc_dataset_options options = data_options(e, s);
+    options.shuffle = shuffle;
+    return data_open_with(e, flag, paths, options, out_dataset);
+}
+
+void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    s->seq_len = facts.row_length;
+    e->ragged = facts.records > 0;
+}
+
+stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,
+                            int64_t first_row, int64_t batch_rows, int64_t batches) {
+    double deadline = stc_clock_seconds() + seconds_for_first_batches;
+    stc_status status = STC_OK;
+    if (!stc_dataset_describe(dataset).unchecked_tokens)
+        batches = 0;
+    for (int64_t index = 0; index < batches && !status && stc_clock_seconds() < deadline; index++) {
+        stc_batch batch;
+        status = stc_dataset_batch(dataset, first_row + index * batch_rows, batch_rows, &batch);
+    }
+    return ranks_share_status(e->world, stc_status_wrap(status, "%s", flag));
+}
+
+// As "a, b and 3 more".
+static stc_status print_list(FILE *out, const void *subject) {
+    const char *const *names = subject;
+    int64_t count = 0;
+    for (; names[count]; count++)
+        if (count < MOST_NAMED)
+            fprintf(out, "%s%s", count ? ", " : "", names[count]);
+    if (count > MOST_NAMED)
+        fprintf(out, " and %s more", format_count(count - MOST_NAMED).text);
+    return STC_OK;
+}
+
+static void note_list(const char *flag, const char *verb, const char *const *names) {
+    if (!*names)
+        return;
+    string_buffer list = {0};
+    stc_status status = string_buffer_print(print_list, names, &list);
+    console_note("%s: %s %s", flag, verb, status ? *names : list.text);
+    stc_status_free(status);
+    free(list.text);
+}
+
+void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    note_list(flag, "left out", facts.left_out);
+    note_list(flag, "ignored", facts.ignored_keys);
+    if (facts.is_also_held_out)
+        console_warn("%s: every file is in --val-data too, so its loss is not a held-out one",
+                     flag);
+    if (facts.continued.count)
+        console_note("%s: split %s that did not fit in a row, first at %s", flag,
+                     format_amount(facts.continued.count, "record").text, facts.continued.first);
+    bool dropped = strcmp(s->overlong, "drop") == 0;
+    if (facts.overlong.count)
+        console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len and "
+                     "--overlong",
+                     flag, dropped ? "dropped" : "cut",
+                     format_amount(facts.overlong.count, "record").text, facts.overlong.first);
+    if (facts.unscored.count)
+        console_warn("%s: found no token to score in %s, first at %s", flag,
+                     format_amount(facts.unscored.count, "record").text, facts.unscored.first);
+    if (facts.records && facts.records < facts.rows)
+        console_note("%s: %s from records, and %s from text or token files", flag,
+                     format_amount(facts.records, "row").text,
+                     format_count(facts.rows - facts.records).text);
+    if (facts.unchecked_tokens)
+        console_note("%s: %s will be held against the vocabulary only as they are read", flag,
+                     format_amount(facts.unchecked_tokens, "token").text);
+}
+
+bool data_warn_of_change(const stc_dataset *dataset) {
+    const char *changed = stc_dataset_changed_file(dataset);
+    if (changed)
+        console_warn("--data: %s has changed or moved since it was read; the run goes on with what "
+                     "it held then, and --resume will need that, or --allow-change data",
+                     changed);
+    return changed != NULL;
+}
+
+data_row data_row_of(stc_batch batch, int64_t row) {
+    int64_t start = row * stc_type_columns(batch.tensors[0].type);
+    const int32_t *inputs = batch.tensors[0].data;
+    const int32_t *targets = batch.tensors[1].data;
+    const int32_t *lengths = batch.tensors[2].data;
+    return (data_row){inputs + start, targets + start, lengths[row]};
+}

@@ -1,0 +1,41 @@
+// The files of --data and --val-data as rows for an engine.
+#ifndef STC_CLI_INPUTS_DATA_H
+#define STC_CLI_INPUTS_DATA_H
+
+#include "cli/inputs/engine.h"
+
+// What the engine's model and the options ask of a data set.
+stc_dataset_options data_options(const engine *e, const settings *s);
+
+// Refuses a --data that is missing, and a path that leads nowhere, before any download is spent.
+STC_MUST_USE stc_status data_check_paths(const engine *e, const settings *s);
+
+// Opens the files of an option such as "--data", and shows the progress if that takes a while.
+STC_MUST_USE stc_status data_open_with(const engine *e, const char *flag, path_list paths,
+                                       stc_dataset_options options, stc_dataset **out_dataset);
+STC_MUST_USE stc_status data_open(const engine *e, const settings *s, const char *flag,
+                                  path_list paths, bool shuffle, stc_dataset **out_dataset);
+
+// Makes this the data that the engine is planned for. Resolves --seq-len.
+void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
+
+// If the token files were too large to check in full, reads as many of the `batches` from
+// `first_row` on as a moment allows. So a short run knows of every bad token that it would meet.
+STC_MUST_USE stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,
+                                         int64_t first_row, int64_t batch_rows, int64_t batches);
+
+// Tells of what was left out or ignored, and of records that are overlong or have nothing to score.
+void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);
+
+// Tells of a file of --data that is not what it was when it was read, and gives whether there is
+// one.
+bool data_warn_of_change(const stc_dataset *dataset);
+
+typedef struct data_row {
+    const int32_t *inputs, *targets;
+    int32_t length;
+} data_row;
+
+data_row data_row_of(stc_batch batch, int64_t row);
+
+#endif

@@ -1,0 +1,244 @@
+#include "cli/inputs/engine.h"
+
+#include "cli/distributed.h"
+#include "cli/inputs/consistency.h"
+#include "cli/inputs/source.h"
+#include "cli/inputs/vocabulary.h"
+#include "cli/options/layout.h"
+#include "cli/options/schedule_choice.h"
+#include "cli/output/console.h"
+#include "cli/output/number_format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// ---- The model ----
+
+typedef struct opening {
+    engine *engine;
+    settings *settings;
+    stc_language_model_options options;
+} opening;
+
+// Where the tokenizer that goes with the weights lies, if they have one.
+static const char *own_folder(const engine *e) {
+    return e->resumed.step ? stc_saved_attachments(e->resumed.step) : e->language_model.folder.text;
+}
+
+static stc_status take_own_tokenizer(engine *e, settings *s) {
+    e->why_no_tokenizer = source_open_own_tokenizer(s->model, own_folder(e),
+                                                    e->language_model.vocabulary, &e->tokenizer);
+    if (!s->tokenizer && e->tokenizer)
+        s->tokenizer = stc_tokenizer_is_bytes(e->tokenizer) ? "bytes" : s->model;
+    return vocabulary_add_markers(e, s, NULL);
+}
+
+// --tokenizer is the way out where the model's cannot be read. A resumed run compares the two by
+// its own rules.
+static stc_status take_named_tokenizer(engine *e, const settings *s) {
+    stc_tokenizer *own = NULL;
+    stc_status status = *own_folder(e) ? stc_tokenizer_open(own_folder(e), &own) : STC_OK;
+    if (stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        status = STC_OK;
+    }
+    if (!status)
+        status = vocabulary_add_markers(e, s, own);
+    if (!status && own && !e->resumed.step)
+        status = vocabulary_check(e, s, own);
+    stc_tokenizer_destroy(own);
+    return status;
+}
+
+static stc_status open_sources(void *context) {
+    const opening *asked = context;
+    engine *e = asked->engine;
+    settings *s = asked->settings;
+    const stc_saved *step = e->resumed.step;
+    // The markers of a template may add to the parameters, so even a plan needs the tokenizer then.
+    bool wants_tokenizer =
+        !e->tokenizer && !e->why_no_tokenizer && (!e->has_no_text || s->chat_template);
+    bool is_named = step ? e->resumed.named_tokenizer : GIVEN(s, tokenizer);
+    if (wants_tokenizer && is_named)
+        STC_TRY(source_open_tokenizer(e->world, s->tokenizer, &e->tokenizer));
+
+    stc_language_model *model = &e->language_model;
+    stc_language_model_options options = asked->options;
+    options.saved = e->resumed.other_model ? NULL : step;
+    stc_language_model_close(model);
+    STC_TRY(source_open_model(e->world, s->model, options, model));
+    if (!wants_tokenizer)
+        return STC_OK;
+    if (options.without_weights && stc_hub_is_name(s->model))
+        STC_TRY(source_fetch(e->world, s->model, STC_HUB_TOKENIZER, &model->folder));
+    return is_named ? take_named_tokenizer(e, s) : take_own_tokenizer(e, s);
+}
+
+static stc_status check_row_length(const stc_language_model *model, const settings *s) {
+    if (s->seq_len <= model->positions)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--seq-len %" PRId64 " is more than this model's %" PRId64
+                    " positions; use --seq-len %" PRId64 " or less",
+                    s->seq_len, model->positions, model->positions);
+}
+
+stc_status engine_open(engine *e, settings *s, stc_language_model_options options) {
+    const stc_language_model *model = &e->language_model;
+    options.replace_dropout = GIVEN(s, dropout);
+    options.dropout = s->dropout;
+    options.freeze = s->freeze.items;
+    options.freeze_count = s->freeze.count;
+    STC_TRY(source_open_in_turns(e->world, s, open_sources, &(opening){e, s, options}));
+    STC_TRY(consistency_check_model(e->world, model));
+    STC_TRY(check_row_length(model, s));
+    if (options.without_weights)
+        return STC_OK;
+    STC_TRY(layout_check(s, stc_model_layer_count(model->model),
+                         e->world ? stc_group_size(e->world) : 0));
+    if (model->unused_tensor)
+        console_warn("%s holds tensors that its config.json has no place for in a language model, "
+                     "such as %s; they are neither run nor trained",
+                     s->model, model->unused_tensor);
+    if (e->added_tokens && !e->resumed.step)
+        console_note("tokens  added %s for %s, so the model has %s",
+                     format_amount(e->added_tokens, "marker").text, s->chat_template,
+                     format_amount(model->vocabulary, "token").text);
+    return STC_OK;
+}
+
+stc_status engine_open_tokenizer(engine *e, const settings *s) {
+    STC_TRY(source_open_tokenizer(e->world, s->tokenizer ? s->tokenizer : "bytes", &e->tokenizer));
+    return vocabulary_add_markers(e, s, NULL);
+}
+
+stc_status engine_need_tokenizer(const engine *e, const char *what) {
+    if (e->tokenizer)
+        return STC_OK;
+    return stc_fail(STC_INVALID, "%s needs a tokenizer, but %s", what,
+                    stc_status_message(e->why_no_tokenizer));
+}
+
+stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier) {
+    stc_chat *chat = NULL;
+    stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
+    stc_status status = e->tokenizer ? stc_chat_create(e->tokenizer, &options, &chat) : STC_OK;
+    // With no template that we know, there are no chats.
+    if (stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        status = STC_OK;
+    }
+    if (chat && stc_chat_date(chat))
+        snprintf(e->chat_date.text, sizeof e->chat_date.text, "%s", stc_chat_date(chat));
+    stc_chat_destroy(chat);
+    return ranks_share_status(e->world, status);
+}
+
+const char *engine_chat_date(const engine *e) {
+    return e->chat_date.text[0] ? e->chat_date.text : NULL;
+}
+
+// ---- The trainer ----
+
+static stc_optimizer chosen_optimizer(const settings *s) {
+    stc_optimizer optimizer = stc_sgd(s->lr);
+    if (strcmp(s->optimizer, "adamw") == 0) {
+        optimizer = stc_adamw(s->lr);
+        memcpy(optimizer.betas, s->betas, sizeof optimizer.betas);
+        optimizer.epsilon = s->eps;
+    } else {
+        optimizer.momentum = s->momentum;
+    }
+    optimizer.weight_decay = s->weight_decay;
+    optimizer.clip = s->clip;
+    return optimizer;
+}
+
+static stc_trainer_options request(const engine *e, settings *s, stc_mode purpose) {
+    stc_trainer_options options = {
+        .purpose = purpose,
+        .seed = (uint64_t)s->seed,
+        .optimizer = chosen_optimizer(s),
+        .weights = e->language_model.weights,
+        .resume = e->resumed.step,
+        .fresh_optimizer = e->resumed.other_optimizer,
+        .row_lengths = e->ragged ? STC_LENGTHS : NULL,
+        .world = e->world,
+    };
+    layout_suit_device(s, &e->language_model, e->gpus);
+    layout_request(s, &options);
+    return options;
+}
+
+// Takes what came of making the trainer.
+static stc_status adopt(const engine *e, settings *s, stc_status status) {
+    if (stc_status_code(status) == STC_INVALID && s->memory_limit)
+        status = stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
+                                 format_bytes(s->memory_limit).text);
+    STC_TRY(ranks_share_status(e->world, status));
+    layout_adopt(s, stc_trainer_layout(e->trainer));
+    if (!stc_trainer_layout(e->trainer).same_bits)
+        console_warn("the stages of %s add their weight gradients in different orders, so the "
+                     "last bits of the result differ from those of other schedules",
+                     s->schedule);
+    return STC_OK;
+}
+
+// The ranks alone would not do, since --pp decides how many the command starts. Under a launcher
+// they may be more than a machine's GPUs, and each may see another count of those.
+static stc_status count_gpus(engine *e, const settings *s) {
+    int ranks = e->world ? stc_group_size(e->world) : 1;
+    e->gpus = s->device.count > ranks ? s->device.count : ranks;
+    return e->world ? stc_group_maximum(e->world, "the count of GPUs", &e->gpus) : STC_OK;
+}
+
+stc_status engine_start(engine *e, settings *s, stc_mode purpose, stc_batch example) {
+    STC_TRY(count_gpus(e, s));
+    stc_trainer_options options = request(e, s, purpose);
+    if (purpose == STC_TRAIN)
+        STC_TRY(schedule_check_batch(s));
+    return adopt(e, s, stc_trainer_create(e->language_model.model, example, &options, &e->trainer));
+}
+
+stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_cluster *cluster) {
+    e->gpus = cluster ? (int64_t)cluster->gpus * cluster->nodes : 1;
+    stc_trainer_options options = request(e, s, STC_TRAIN);
+    STC_TRY(schedule_check_batch(s));
+    return adopt(
+        e, s, stc_trainer_plan(e->language_model.model, example, &options, cluster, &e->trainer));
+}
+
+stc_export_options engine_export_options(const settings *s) {
+    bool replaces = GIVEN(s, export_dtype);
+    return (stc_export_options){.replace_dtype = replaces,
+                                .dtype = replaces ? layout_dtype(s->export_dtype) : STC_F32,
+                                .most_shard_bytes = s->max_shard_size};
+}
+
+stc_status engine_save(const engine *e, const settings *s, const char *folder) {
+    bool writes = is_rank_0(e->world);
+    stc_export_options options = engine_export_options(s);
+    options.tokenizer = e->tokenizer;
+    options.chat_template = s->chat_template;
+    stc_status status =
+        stc_language_model_export(&e->language_model, e->trainer, writes ? folder : NULL, &options);
+    if (writes && status)
+        rmdir(folder); // only if it is empty
+    return ranks_share_status(e->world, status);
+}
+
+void engine_warn_if_fresh(const engine *e, const settings *s) {
+    if (!e->language_model.weights.read)
+        console_warn("--model %s has random weights; for trained ones, give a run's model/ folder",
+                     s->model);
+}
+
+void engine_close(engine *e) {
+    stc_trainer_destroy(e->trainer);
+    stc_language_model_close(&e->language_model);
+    stc_tokenizer_destroy(e->tokenizer);
+    stc_status_free(e->why_no_tokenizer);
+    *e = (engine){0};
+}

@@ -1,0 +1,12 @@
+// The names in --allow-change.
+#ifndef STC_CLI_OPTIONS_ALLOWED_CHANGES_H
+#define STC_CLI_OPTIONS_ALLOWED_CHANGES_H
+
+#include "cli/options/options.h"
+
+// Refuses a name that no option has, and any without --resume.
+STC_MUST_USE stc_status allowed_changes_check(const settings *s);
+
+bool allowed_changes_include(const settings *s, const option *of);
+
+#endif

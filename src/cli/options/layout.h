@@ -1,0 +1,25 @@
+// The options that lay a model out over ranks: checking them, and handing them to the trainer.
+#ifndef STC_CLI_OPTIONS_LAYOUT_H
+#define STC_CLI_OPTIONS_LAYOUT_H
+
+#include "cli/options/options.h"
+
+// Resolves --pp and --dp as far as the other options fix them. `ranks` counts those that were
+// started or described, and is 0 for threads.
+STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
+
+// Resolves --precision and --micro-batch-size, unless they were given or come from a saved run.
+// `gpus` is as micro_batch_default_rows takes it.
+void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus);
+
+// Between a dtype and its name in options, as "bf16".
+stc_dtype layout_dtype(const char *name);
+const char *layout_dtype_name(stc_dtype dtype);
+
+// Fills in the trainer's options of layout and precision. They point into `s`.
+void layout_request(const settings *s, stc_trainer_options *options);
+
+// Resolves the rest as the trainer chose.
+void layout_adopt(settings *s, stc_layout layout);
+
+#endif

@@ -1,0 +1,98 @@
+#include "cli/options/micro_batch.h"
+
+#include "cli/output/console.h"
+#include "cli/output/number_format.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_TOKENS = 8192,   // a GPU gains little from more
+    GPUS_UNDER_EXACT = 8, // in place of the real count
+    PIPELINE_PER_GPU = 2, // the micro-batches that fill a pipeline; replicas need only one each
+    AMPLE_PER_GPU = 4,    // with these, filling and draining leave any schedule a tolerated bubble
+};
+
+// A layer's parameters times a micro-batch's tokens. Below it, which on an H100 is about 0.2 ms of
+// work, smaller kernels lose more than a fuller pipeline gains.
+static const double least_layer_work = 0x1p34;
+
+// The share of the GPUs' time that may go to a last round in which only some have rows.
+static const double tolerated_imbalance = 0.1;
+
+static const double tolerated_bubble = 0.2;
+
+static int64_t divide_up(int64_t count, int64_t parts) {
+    return (count + parts - 1) / parts;
+}
+
+// The batch is split evenly, into as few micro-batches as stay within the limit.
+static int64_t rows_for_one_gpu(const settings *s) {
+    int64_t most = s->seq_len < MOST_TOKENS ? MOST_TOKENS / s->seq_len : 1;
+    return divide_up(s->batch_size, divide_up(s->batch_size, most));
+}
+
+// GPUs take micro-batches in turn, and a short one costs the step as much as a whole one.
+static bool is_balanced(int64_t batch_rows, int64_t rows, int64_t gpus) {
+    int64_t busiest = divide_up(batch_rows, rows * gpus) * rows;
+    return (double)divide_up(batch_rows, gpus) >= (1 - tolerated_imbalance) * (double)busiest;
+}
+
+// The most rows that give every GPU `each` micro-batches, and all about as many.
+static int64_t rows_for_several_gpus(const settings *s, int64_t gpus, int64_t each) {
+    int64_t rows = rows_for_one_gpu(s);
+    while (rows > 1 &&
+           (rows * gpus * each > s->batch_size || !is_balanced(s->batch_size, rows, gpus)))
+        rows--;
+    return rows;
+}
+
+static bool fills_a_gpu(const settings *s, const stc_language_model *model, int64_t rows) {
+    double layer = (double)model->parameter_elements / stc_model_layer_count(model->model);
+    return layer * (double)(rows * s->seq_len) >= least_layer_work;
+}
+
+static int64_t rows_by_shape(const settings *s, const stc_language_model *model, int64_t gpus) {
+    if (gpus == 1)
+        return rows_for_one_gpu(s);
+    int64_t rows = rows_for_several_gpus(s, gpus, PIPELINE_PER_GPU);
+    return fills_a_gpu(s, model, rows) ? rows : rows_for_several_gpus(s, gpus, 1);
+}
+
+int64_t micro_batch_default_rows(const settings *s, const stc_language_model *model, int64_t gpus) {
+    if (s->device.kind != STC_CUDA)
+        return 1;
+    return rows_by_shape(s, model, s->exact ? GPUS_UNDER_EXACT : gpus);
+}
+
+// Ranks that share one GPU leave it no time to idle, and on the CPU single rows are the default.
+static bool may_leave_ranks_idle(const settings *s, int64_t gpus) {
+    return s->device.kind == STC_CUDA ? gpus > 1
+                                      : !GIVEN(s, micro_batch_size) && s->micro_batch_size > 1;
+}
+
+void micro_batch_warn_if_too_few(const settings *s, const stc_language_model *model,
+                                 stc_layout layout, int64_t gpus) {
+    int64_t ranks = (int64_t)layout.ranks * layout.replicas;
+    int64_t count = divide_up(s->batch_size, s->micro_batch_size);
+    int64_t enough = ranks * (layout.ranks > 1 ? AMPLE_PER_GPU : 1);
+    bool is_idle = count < ranks || (count < enough && layout.bubble >= tolerated_bubble);
+    if (!is_idle || !may_leave_ranks_idle(s, gpus))
+        return;
+
+    const char *noun = s->device.kind == STC_CUDA ? "GPU" : "rank";
+    int64_t smaller = s->batch_size > enough ? s->batch_size / enough : 1;
+    bool would_gain = count < ranks || s->device.kind != STC_CUDA || fills_a_gpu(s, model, smaller);
+    short_text way_out;
+    if (smaller < s->micro_batch_size && would_gain)
+        snprintf(way_out.text, sizeof way_out.text, "only --micro-batch-size %" PRId64, smaller);
+    else
+        snprintf(way_out.text, sizeof way_out.text, "use fewer %ss", noun);
+    // A larger batch alone might only get larger micro-batches, so the advice fixes their size.
+    console_warn("the batch is too small for %s, which stand idle for part of each step: it makes "
+                 "%" PRId64 " micro-batch%s of %s; give --batch-size %" PRId64
+                 " --micro-batch-size %" PRId64 ", or %s%s",
+                 format_amount(ranks, noun).text, count, count == 1 ? "" : "es",
+                 format_amount(s->micro_batch_size, "row").text, enough * s->micro_batch_size,
+                 s->micro_batch_size, way_out.text,
+                 RESUMED(s, batch_size) ? ". On resuming, a new size needs --allow-change" : "");
+}

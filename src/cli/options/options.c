@@ -1,0 +1,290 @@
+#include "cli/options/options.h"
+
+#include <math.h>
+
+enum {
+    FOR_DATA = FOR_TRAIN | FOR_EVAL,
+    FOR_TOKENS = FOR_MODELS | FOR_TOKENIZE,
+    FOR_ROWS = FOR_DATA | FOR_TOKENIZE,
+    FOR_ALL = FOR_TOKENS | FOR_EXPORT | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE | FOR_TIMELINE,
+};
+
+// clang-format off
+#define SETS(field, of_kind) .offset = offsetof(settings, field), OPTION_##of_kind
+#define BETWEEN(low, high) .bounds = {.least = (low), .most = (high)}
+#define NOT_NEGATIVE BETWEEN(0, INFINITY)
+#define POSITIVE .bounds = {0, INFINITY, .open_below = true}
+#define ON_RESUME(rule) .on_resume = RESUME_##rule
+#define BELOW_ONE .bounds = {0, 1, .open_above = true}
+
+static const option options[] = {
+    {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
+     "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
+     "gpt2 or owner/name; or a saved step",
+     .heading = "Model", .initial = "tiny"},
+    {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
+     "another way to name the run, whose newest whole step is taken, or the step"},
+    {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",
+     "bytes, a tokenizer.json, a folder or a hub name",
+     .resolved = "the model's; bytes for fresh weights"},
+    {"chat-template", SETS(chat_template, CHOICE), FOR_TOKENS, "NAME",
+     "how chats are laid out; training adds its markers to a tokenizer that lacks them",
+     .resolved = "the model's", .choices = "chatml llama3"},
+    {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
+     "leave the parameters with these names as they are, as '*.h.[0-5].*'; it may repeat"},
+    {"dropout", SETS(dropout, NUMBER), FOR_TRAIN, "RATE",
+     "replaces every dropout rate of the model", .resolved = "the model's", BELOW_ONE},
+    {"seed", SETS(seed, INTEGER), FOR_TOKENS, "N",
+     "for fresh weights, shuffling, masking, dropout and sampling", .initial = "0", NOT_NEGATIVE},
+
+    {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
+     "text, records in JSON, CSV or TSV, or .bin tokens: a file, several, or a folder",
+     .heading = "Data"},
+    {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
+     "what to encode, in place of --data"},
+    {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
+     "lay --text out as a user's turn, as generate does"},
+    {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
+     "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN)},
+    {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
+     "the most input tokens in a row", BETWEEN(1, 1 << 24),
+     .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit"},
+    {"overlong", SETS(overlong, CHOICE), FOR_ROWS, "WHAT",
+     "for longer records, of which only a text can be split, and others are then cut",
+     .initial = "split", .choices = "split cut drop error"},
+    {"batch-size", SETS(batch_size, INTEGER), FOR_DATA, "N",
+     "rows in a step", .initial = "16", BETWEEN(1, 1 << 20)},
+    {"no-shuffle", SETS(no_shuffle, FLAG), FOR_TRAIN, NULL,
+     "take the rows in order"},
+
+    {"steps", SETS(steps, INTEGER), FOR_TRAIN, "N",
+     "the length of the run", .heading = "Training", .resolved = "one epoch", BETWEEN(1, 1e12),
+     ON_RESUME(AS_RESOLVED)},
+    {"epochs", SETS(epochs, NUMBER), FOR_TRAIN, "X",
+     "the length of the run, in passes over the data", POSITIVE, ON_RESUME(FORGETS)},
+    {"optimizer", SETS(optimizer, CHOICE), FOR_TRAIN, "NAME",
+     "the update rule", .initial = "adamw", .choices = "adamw sgd"},
+    {"lr", SETS(lr, NUMBER), FOR_TRAIN, "RATE",
+     "the peak learning rate",
+     .resolved = "1e-3 for tiny, 6e-4 for other fresh weights, 2e-5 for loaded ones", NOT_NEGATIVE},
+    {"lr-schedule", SETS(lr_schedule, CHOICE), FOR_TRAIN, "NAME",
+     "how the rate falls", .initial = "cosine", .choices = "constant linear cosine"},
+    {"warmup-steps", SETS(warmup_steps, INTEGER), FOR_TRAIN, "N",
+     "steps in which the rate climbs to its peak", .initial = "0", BETWEEN(0, 1e12)},
+    {"min-lr", SETS(min_lr, NUMBER), FOR_TRAIN, "RATE",
+     "the rate that the schedule falls toward", .initial = "0", NOT_NEGATIVE},
+    {"weight-decay", SETS(weight_decay, NUMBER), FOR_TRAIN, "X",
+     "on matrices, never on biases or norm gains", .initial = "0", NOT_NEGATIVE},
+    {"clip", SETS(clip, NUMBER), FOR_TRAIN, "NORM",
+     "the limit on the global gradient norm; 0 for none", .initial = "1", NOT_NEGATIVE},
+    {"betas", SETS(betas, PAIR), FOR_TRAIN, "B1,B2",
+     "AdamW's decay rates", .initial = "0.9,0.999", BELOW_ONE},
+    {"eps", SETS(eps, NUMBER), FOR_TRAIN, "X",
+     "AdamW's epsilon", .initial = "1e-8", POSITIVE},
+    {"momentum", SETS(momentum, NUMBER), FOR_TRAIN, "X",
+     "SGD's momentum", .initial = "0", BELOW_ONE},
+
+    {"prompt", SETS(prompt, TEXT), FOR_GENERATE, "TEXT",
+     "the text to continue", .heading = "Sampling", .resolved = "the start of a text"},
+    {"chat", SETS(chat, FLAG), FOR_GENERATE, NULL,
+     "take the prompt as a user's turn, and print the assistant's reply"},
+    {"system", SETS(system, TEXT), FOR_GENERATE | FOR_TOKENIZE, "TEXT",
+     "the system prompt of --chat", .resolved = "the template's"},
+    {"seq-len", SETS(seq_len, INTEGER), FOR_GENERATE, "N",
+     "the most tokens that the model sees", .resolved = "the model's limit", BETWEEN(1, 1 << 24)},
+    {"max-new-tokens", SETS(max_new_tokens, INTEGER), FOR_GENERATE, "N",
+     "the most tokens to add", .initial = "256", BETWEEN(0, 1 << 30)},
+    {"temperature", SETS(temperature, NUMBER), FOR_GENERATE, "X",
+     "divides the logits; 0 takes the likeliest token", .initial = "1", NOT_NEGATIVE},
+    {"top-k", SETS(top_k, INTEGER), FOR_GENERATE, "N",
+     "keep only this many of the likeliest tokens; 0 for all", .initial = "0", NOT_NEGATIVE},
+    {"top-p", SETS(top_p, NUMBER), FOR_GENERATE, "P",
+     "keep the fewest tokens whose chances add up to this", .initial = "1",
+     .bounds = {0, 1, .open_below = true}},
+
+    {"pp", SETS(pp, INTEGER), FOR_MODELS, "N",
+     "pipeline ranks", .heading = "Layout", .resolved = "the fastest that fits",
+     BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
+    {"dp", SETS(dp, INTEGER), FOR_MODELS, "N",
+     "data-parallel replicas of each pipeline rank",
+     .resolved = "1; with a launcher, several GPUs or --exact, the fastest that fits",
+     BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
+    {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
+     "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
+     .resolved = "the fastest that fits", .choices = "none grad-op full hybrid",
+     ON_RESUME(AS_RESOLVED)},
+    {"shard-size", SETS(shard_size, INTEGER), FOR_MODELS, "N",
+     "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20),
+     ON_RESUME(AS_RESOLVED)},
+    {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
+     "give the same bits for every --dp and --shard, at some cost in speed", ON_RESUME(AS_GIVEN)},
+    {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
+     "the order of each rank's work: gpipe, 1f1b, zb1p, interleaved, zbv, vhalf, or a file in "
+     "PyTorch's CSV", .resolved = "the fastest that fits", ON_RESUME(AS_GIVEN)},
+    {"chunks", SETS(chunks, INTEGER), FOR_MODELS | FOR_SCHEDULE, "N",
+     "stages on each rank, for interleaved", .resolved = "2", BETWEEN(1, 4096),
+     ON_RESUME(AS_GIVEN)},
+    {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
+     "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost",
+     ON_RESUME(AS_GIVEN)},
+    {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
+     "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
+     .resolved = "1 on the CPU; up to 8,192 tokens on GPUs, and fewer to keep all of them busy"},
+    {"recompute", SETS(recompute, CHOICE), FOR_TRAIN, "MODE",
+     "which micro-batches run forward twice, to save memory", .resolved = "the first that fits",
+     .choices = "never except-last always", ON_RESUME(AS_GIVEN)},
+    {"offload", SETS(offload, CHOICES), FOR_MODELS, "LIST",
+     "what to keep in host memory, with commas between", .resolved = "none",
+     .choices = "none activations optimizer parameters", ON_RESUME(AS_GIVEN)},
+    {"memory-limit", SETS(memory_limit, BYTES), FOR_MODELS, "SIZE",
+     "for each rank, as 6GiB", .resolved = "what the device has", .local = true,
+     ON_RESUME(AS_GIVEN)},
+    {"device", SETS(device, DEVICE), FOR_MODELS, "NAME",
+     "cpu, cuda, or some GPUs as cuda:0,1", .resolved = "the GPUs, if there are any",
+     .local = true, ON_RESUME(AS_GIVEN)},
+    {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
+     "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
+     BETWEEN(1, 1024), ON_RESUME(AS_GIVEN)},
+    {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
+     "of the weights that layers see; master weights and sums stay fp32",
+     .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
+    {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
+     "how long to wait for a silent rank", .initial = "600", POSITIVE, ON_RESUME(AS_GIVEN)},
+
+    {"pp", SETS(pp, INTEGER), FOR_SCHEDULE, "N",
+     "pipeline ranks", .resolved = "4, or a file's", BETWEEN(1, 4096)},
+    {"micro-batches", SETS(micro_batches, INTEGER), FOR_SCHEDULE, "N",
+     "in a step", .resolved = "twice the ranks, or a file's", BETWEEN(1, 4096)},
+    {"costs", SETS(costs, TRIPLE), FOR_SCHEDULE, "F,I,W",
+     "of a rank's whole share of the model for one micro-batch: its forward, its input gradient "
+     "and its weight gradient", .heading = "Time", .initial = "1,1,1", BETWEEN(0, 1e12)},
+    {"transfer-cost", SETS(transfer_cost, NUMBER), FOR_SCHEDULE, "X",
+     "from one rank to another", .initial = "0", BETWEEN(0, 1e12)},
+    {"run", SETS(run, FLAG), FOR_SCHEDULE, NULL,
+     "also train under the schedule, on stages that sleep for their costs, and time that"},
+    {"unit-seconds", SETS(unit_seconds, NUMBER), FOR_SCHEDULE, "X",
+     "how long a cost of 1 takes under --run", POSITIVE,
+     .resolved = "what gives a stage 20 ms for each of F, I and W, on average"},
+    {"steps", SETS(steps, INTEGER), FOR_SCHEDULE, "N",
+     "to run, of which the fastest is reported", .resolved = "3", BETWEEN(1, 100)},
+
+    {"gpu", SETS(gpu, NAME), FOR_PLAN, "KIND",
+     "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine"},
+    {"gpus", SETS(gpus, INTEGER), FOR_PLAN, "N",
+     "in each node", .resolved = "1", BETWEEN(1, 1 << 10)},
+    {"nodes", SETS(nodes, INTEGER), FOR_PLAN, "N",
+     "machines", .resolved = "1", BETWEEN(1, 1 << 16)},
+    {"gpu-memory", SETS(gpu_memory, BYTES), FOR_PLAN, "SIZE",
+     "of each GPU", .resolved = "the kind's"},
+    {"link", SETS(link, BYTES), FOR_PLAN, "SIZE",
+     "what a GPU can send within its node in a second, as 450GB", .resolved = "the kind's"},
+    {"network", SETS(network, BYTES), FOR_PLAN, "SIZE",
+     "and to other nodes", .resolved = "that of the kind's usual server"},
+
+    {"resume", SETS(resume, FLAG), FOR_TRAIN, NULL,
+     "go on from the newest whole step in --out, with its options where none are given; if no step "
+     "was ever saved there, start afresh", .heading = "Saving and resuming", ON_RESUME(FORGETS)},
+    {"allow-change", SETS(allow_change, GLOBS), FOR_TRAIN, "NAME",
+     "let --resume change this option though that changes the result, as lr or data; it may repeat",
+     ON_RESUME(FORGETS)},
+    {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME",
+     "save a step after this many steps, or a time, and at the end; or never", .initial = "30m",
+     ON_RESUME(AS_GIVEN)},
+    {"keep", SETS(keep, INTEGER), FOR_TRAIN, "N",
+     "how many saved steps to keep, beside the best one", .initial = "3", BETWEEN(1, 1 << 30),
+     ON_RESUME(AS_GIVEN)},
+    {"time-limit", SETS(time_limit, DURATION), FOR_TRAIN, "TIME",
+     "save and stop before this much time has passed since the command began, as 4h",
+     .initial = "none", ON_RESUME(AS_GIVEN)},
+
+    {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
+     "the run's folder", .heading = "Output", .resolved = "a new one under runs/",
+     ON_RESUME(FORGETS)},
+    {"out", SETS(out, NAME), FOR_TOKENIZE, "FILE",
+     "write the tokens of --data there, in llm.c's format"},
+    {"out", SETS(out, NAME), FOR_EXPORT, "FOLDER",
+     "where to write the model"},
+    {"show", SETS(show, INTEGER), FOR_TOKENIZE, "N",
+     "print the first rows of --data, with their scored tokens marked", BETWEEN(1, 1 << 20)},
+    {"export-dtype", SETS(export_dtype, CHOICE), FOR_TRAIN | FOR_EXPORT, "NAME",
+     "of the exported weights; 16 bits halve the files, and round what was learnt",
+     .initial = "fp32", .choices = "fp32 bf16 fp16", ON_RESUME(AS_GIVEN)},
+    {"max-shard-size", SETS(max_shard_size, BYTES), FOR_TRAIN | FOR_EXPORT, "SIZE",
+     "the most weights in one file", .initial = "5GB", ON_RESUME(AS_GIVEN)},
+    {"overwrite", SETS(overwrite, FLAG), FOR_TRAIN, NULL,
+     "replace the run that --out holds, and the file that --trace names", ON_RESUME(FORGETS)},
+    {"overwrite", SETS(overwrite, FLAG), FOR_EXPORT, NULL,
+     "replace the model that --out holds"},
+    {"overwrite", SETS(overwrite, FLAG), FOR_TOKENIZE, NULL,
+     "replace the file that --out names"},
+    {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
+     "also score --val-data after this many steps, or a time such as 30m", ON_RESUME(AS_GIVEN)},
+    {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
+     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN)},
+    {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
+     "the first and the last step of the trace", .resolved = "2:4", ON_RESUME(AS_GIVEN)},
+    {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
+     "write the schedule in PyTorch's CSV"},
+    {"svg", SETS(svg, NAME), FOR_SCHEDULE, "FILE",
+     "draw the simulated step there"},
+    {"trace", SETS(trace, NAME), FOR_SCHEDULE, "FILE",
+     "write a timeline of the steps of --run"},
+    {"step", SETS(step, INTEGER), FOR_TIMELINE, "N",
+     "the step to draw", .resolved = "the trace's first", BETWEEN(1, 1e12)},
+    {"svg", SETS(svg, NAME), FOR_TIMELINE, "FILE",
+     "also draw it as a picture"},
+    {"overwrite", SETS(overwrite, FLAG), FOR_SCHEDULE, NULL,
+     "replace the files that --csv, --svg and --trace name"},
+    {"overwrite", SETS(overwrite, FLAG), FOR_TIMELINE, NULL,
+     "replace the file that --svg names"},
+    {"json", SETS(json, FLAG), FOR_ALL, NULL,
+     "print the result as JSON", ON_RESUME(FORGETS)},
+    {"help", SETS(help, FLAG), FOR_ALL, NULL,
+     "print this text", ON_RESUME(FORGETS)},
+};
+// clang-format on
+
+_Static_assert(STC_COUNT(options) <= MOST_OPTIONS, "settings.given has a place for each option");
+
+const option *option_at(int index) {
+    return index < STC_COUNT(options) ? &options[index] : NULL;
+}
+
+const command *command_at(int index) {
+    static const command *const commands[] = {
+        &train_command,    &eval_command,     &generate_command, &plan_command,
+        &schedule_command, &timeline_command, &tokenize_command, &export_command,
+        &download_command, &launch_command,   &devices_command};
+    return index < STC_COUNT(commands) ? commands[index] : NULL;
+}
+
+bool option_was_given(const settings *s, size_t offset) {
+    for (int index = 0; index < STC_COUNT(options); index++)
+        if (options[index].offset == offset && s->given[index])
+            return true;
+    return false;
+}
+
+bool option_was_resumed(const settings *s, size_t offset) {
+    for (int index = 0; index < STC_COUNT(options); index++)
+        if (options[index].offset == offset && s->resumed[index])
+            return true;
+    return false;
+}
+
+const option *option_of_train(size_t offset) {
+    const option *each = options;
+    while (each->offset != offset || !(each->commands & FOR_TRAIN))
+        each++;
+    return each;
+}
+
+bool settings_save_steps(const settings *s) {
+    return s->save_every.steps || s->save_every.seconds > 0;
+}
+
+bool interval_is_due(interval every, int64_t step, double since) {
+    if (every.steps)
+        return step % every.steps == 0;
+    return every.seconds > 0 && stc_clock_seconds() - since >= every.seconds;
+}

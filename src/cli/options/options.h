@@ -1,0 +1,210 @@
+// Every subcommand and option, as data. Parsing, --help and summary.json all come from it.
+#ifndef STC_CLI_OPTIONS_OPTIONS_H
+#define STC_CLI_OPTIONS_OPTIONS_H
+
+#include <stagecoach/stagecoach.h>
+
+#include <jansson.h>
+
+typedef struct path_list {
+    const char **items;
+    int count;
+} path_list;
+
+// At most one is set. Neither is never.
+typedef struct interval {
+    int64_t steps;
+    double seconds;
+} interval;
+
+// Whether it has passed by the end of `step`, if it was last due at the time `since`.
+bool interval_is_due(interval every, int64_t step, double since);
+
+// Both ends are included.
+typedef struct step_range {
+    int64_t first, last;
+} step_range;
+
+// The kind counts only if there are no stages.
+typedef struct stage_sizes {
+    stc_balance_kind kind;
+    int *layers;
+    int count;
+} stage_sizes;
+
+enum { MOST_OPTIONS = 96, MOST_GPUS = 64 };
+
+// STC_CUDA with no GPUs listed stands for all of them.
+typedef struct device_choice {
+    stc_device_kind kind;
+    int gpus[MOST_GPUS];
+    int count;
+    bool listed; // by the user
+} device_choice;
+
+// The options' values. An option with no fixed default is zero until the subcommand resolves it.
+typedef struct settings {
+    const char *operand; // the word that follows no option, where a subcommand takes one
+    const char *verb;    // and the one before it, as in 'timeline check FILE'
+
+    const char *model, *tokenizer, *chat_template;
+    double dropout;
+    path_list freeze;
+
+    path_list data, val_data;
+    int64_t seq_len, batch_size;
+    const char *overlong;
+    bool no_shuffle;
+
+    int64_t steps, seed;
+    double epochs;
+    const char *optimizer, *lr_schedule;
+    double lr, min_lr, weight_decay, clip, betas[2], eps, momentum;
+    int64_t warmup_steps;
+
+    const char *prompt, *system;
+    bool chat;
+    int64_t max_new_tokens, top_k;
+    double temperature, top_p;
+
+    int64_t pp, dp, shard_size, threads, micro_batch_size, memory_limit;
+    const char *schedule, *shard, *recompute, *offload, *precision;
+    device_choice device;
+    stage_sizes balance;
+    double timeout;
+    bool exact;
+
+    int64_t chunks;
+    stc_scheduler scheduler; // what `schedule` and `chunks` come to
+    stc_schedule *schedule_file;
+
+    int64_t micro_batches;
+    double costs[3], transfer_cost, unit_seconds;
+    const char *csv, *svg;
+
+    const char *gpu;
+    int64_t gpus, nodes, gpu_memory, link, network;
+
+    const char *out, *trace, *export_dtype;
+    int64_t max_shard_size, show, step;
+    step_range trace_steps;
+    interval eval_every;
+    bool run, overwrite, json, help;
+
+    bool resume;
+    path_list allow_change;
+    interval save_every;
+    int64_t keep;
+    double time_limit; // 0 for none
+    double began;      // when the command did, on stc_clock_seconds
+
+    // By place in the table. An option that the saved run was given counts as given here too.
+    bool given[MOST_OPTIONS];
+    bool resumed[MOST_OPTIONS]; // its value is the saved run's
+    json_t *resumed_texts;      // what those values point into
+} settings;
+
+// Where the option that sets a field came from. A typed one is on this very command line.
+#define GIVEN(s, field) option_was_given((s), offsetof(settings, field))
+#define RESUMED(s, field) option_was_resumed((s), offsetof(settings, field))
+#define TYPED(s, field) (GIVEN(s, field) && !RESUMED(s, field))
+bool option_was_given(const settings *s, size_t offset);
+bool option_was_resumed(const settings *s, size_t offset);
+
+// False under --save-every never.
+bool settings_save_steps(const settings *s);
+
+// Each kind has one type of field.
+typedef enum option_kind {
+    OPTION_FLAG,     // bool
+    OPTION_TEXT,     // const char *
+    OPTION_NAME,     // const char *, not empty
+    OPTION_CHOICE,   // const char *
+    OPTION_CHOICES,  // const char *, with commas between
+    OPTION_PATHS,    // path_list
+    OPTION_GLOBS,    // path_list
+    OPTION_INTEGER,  // int64_t
+    OPTION_NUMBER,   // double
+    OPTION_PAIR,     // double[2]
+    OPTION_TRIPLE,   // double[3]
+    OPTION_BYTES,    // int64_t
+    OPTION_INTERVAL, // interval
+    OPTION_DURATION, // double, in seconds
+    OPTION_STEPS,    // step_range
+    OPTION_BALANCE,  // stage_sizes
+    OPTION_DEVICE,   // device_choice
+} option_kind;
+
+// What --resume does with an option of train.
+typedef enum resume_rule {
+    RESUME_FIXED,       // it keeps its resolved value, and another needs --allow-change
+    RESUME_AS_RESOLVED, // it keeps its resolved value, unless another is given
+    RESUME_AS_GIVEN,    // likewise, but a default is resolved anew
+    RESUME_FORGETS,     // it belongs to one start
+} resume_rule;
+
+typedef struct bounds {
+    double least, most;
+    bool open_below, open_above; // that end itself is out
+} bounds;
+
+enum {
+    FOR_TRAIN = 1,
+    FOR_EVAL = 2,
+    FOR_GENERATE = 4,
+    FOR_DEVICES = 8,
+    FOR_TOKENIZE = 16,
+    FOR_DOWNLOAD = 32,
+    FOR_EXPORT = 64,
+    FOR_PLAN = 1 << 10,
+    FOR_SCHEDULE = 1 << 11,
+    FOR_TIMELINE = 1 << 12,
+    FOR_MODELS = FOR_TRAIN | FOR_EVAL | FOR_GENERATE, // those that compute
+};
+
+// Lists of words are one string, with spaces between. Two options may have one name or one field,
+// if they are for different subcommands.
+typedef struct option {
+    const char *name; // without its dashes
+    size_t offset;    // in `settings`
+    option_kind kind;
+    int commands;
+    const char *placeholder;
+    const char *help;
+    const char *heading;  // starts a group in --help
+    const char *initial;  // the default, as a user would type it
+    const char *resolved; // the default in words, where it depends on other things
+    bounds bounds;
+    const char *choices;
+    resume_rule on_resume;
+    bool local; // the ranks of a job may differ in it, as their machines do
+} option;
+
+typedef struct command {
+    const char *name;
+    int mask;
+    const char *summary;
+    const char *usage;
+    const char *examples;
+    bool takes_verb;
+    bool takes_operand;
+    bool solitary; // under a launcher, each process does it on its own
+
+    // STC_INVALID means that no work was done. Any other error happened while running.
+    // The world is NULL with no launcher.
+    stc_status (*run)(settings *s, stc_group *world);
+} command;
+
+// Each gives NULL past the last.
+const option *option_at(int index);
+const command *command_at(int index);
+
+// The option of train that sets a field.
+#define OPTION_OF(field) option_of_train(offsetof(settings, field))
+const option *option_of_train(size_t offset);
+
+extern const command export_command, train_command, plan_command, eval_command, generate_command,
+    tokenize_command, download_command, launch_command, devices_command, schedule_command,
+    timeline_command;
+
+#endif

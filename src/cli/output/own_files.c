@@ -1,0 +1,51 @@
+#include "cli/output/own_files.h"
+
+#include "cli/output/output_file.h"
+#include "cli/output/paths.h"
+#include "cli/run/checkpoints.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A metrics.jsonl alone may be somebody's data.
+static bool holds_a_run(const char *folder) {
+    return path_holds(folder, "metrics.jsonl") &&
+           (path_holds(folder, ".lock") || path_holds(folder, CHECKPOINTS_NAME) ||
+            path_holds(folder, "summary.json"));
+}
+
+static bool holds_a_model(const char *folder) {
+    return path_holds(folder, "config.json") &&
+           (path_holds(folder, "model.safetensors") ||
+            path_holds(folder, "model.safetensors.index.json"));
+}
+
+static bool is_part_of_a_run(const char *path) {
+    static const char *const names[] = {"metrics.jsonl*", "summary.json", "report.html", "model",
+                                        CHECKPOINTS_NAME};
+    const char *slash = strrchr(path, '/');
+    for (int index = 0; index < STC_COUNT(names); index++)
+        if (fnmatch(names[index], slash ? slash + 1 : path, 0) == 0)
+            return holds_a_run(path_parent(path).text);
+    return false;
+}
+
+// A trace is known by its contents, since it may be of another run or of an earlier start.
+bool path_is_output(const char *path, const settings *s) {
+    stc_path_kind kind = stc_path_look(path);
+    if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && output_is_ours(path, OUTPUT_TRACE)))
+        return true;
+    return kind == STC_PATH_FOLDER && ((s->out && path_is_same_place(path, s->out)) ||
+                                       holds_a_run(path) || holds_a_model(path));
+}
+
+bool path_is_output_within(const char *path, const char *folder, const settings *s) {
+    stc_path above;
+    if (!path_lies_within(path, folder) || !realpath(path, above.text))
+        return false;
+    for (; !path_is_same_place(above.text, folder); above = path_parent(above.text))
+        if (path_is_output(above.text, s))
+            return true;
+    return false;
+}

@@ -1,0 +1,127 @@
+#include "cli/output/progress.h"
+
+#include "cli/output/console.h"
+#include "cli/output/escape.h"
+#include "cli/output/number_format.h"
+
+#include <stagecoach/machine.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { WIDEST_BAR = 40, NARROWEST_BAR = 8 };
+
+static const double seconds_between_bars = 0.1;
+static const double seconds_between_lines = 5;
+static const double seconds_before_a_meter = 1;
+
+progress progress_start(const char *unit, int64_t done, int64_t total) {
+    return (progress){.unit = unit,
+                      .total = total,
+                      .done = done,
+                      .done_before = done,
+                      .started = stc_clock_seconds(),
+                      .interactive = console_is_interactive()};
+}
+
+static int terminal_columns(void) {
+    struct winsize size = {0};
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+static bool terminal_has_utf8(void) {
+    static const char *const variables[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    for (int index = 0; index < STC_COUNT(variables); index++) {
+        const char *locale = getenv(variables[index]);
+        if (locale && *locale)
+            return strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
+    }
+    return false;
+}
+
+// A line that wrapped could not be drawn over, so on a narrow terminal the bar goes first, and
+// then the end of the figures.
+static void draw_bar(double fraction, const char *count, const char *figures) {
+    int room = terminal_columns() - 1 - (int)strlen(count) - 2;
+    int width = room - (int)strlen(figures) - 2;
+    width = width > WIDEST_BAR ? WIDEST_BAR : width < NARROWEST_BAR ? 0 : width;
+    int filled = (int)(width * fraction);
+    bool utf8 = terminal_has_utf8();
+    bool colour = console_has_colour() && width;
+
+    char bar[WIDEST_BAR * 3 + 32] = "";
+    char *end = stpcpy(bar, colour ? "\033[36m" : "");
+    for (int cell = 0; cell < filled; cell++)
+        end = stpcpy(end, utf8 ? "━" : "#");
+    end = stpcpy(end, colour ? "\033[0;2m" : "");
+    for (int cell = filled; cell < width; cell++)
+        end = stpcpy(end, utf8 ? "─" : "-");
+    stpcpy(stpcpy(end, colour ? "\033[0m" : ""), width ? "  " : "");
+    fprintf(stderr, "\r%s  %s%.*s\033[K", count, bar, room > 0 ? room : 0, figures);
+}
+
+void progress_advance(progress *p, double loss, int64_t tokens) {
+    p->done++;
+    p->tokens += tokens;
+    double now = stc_clock_seconds();
+    bool last = p->done == p->total;
+    double pause = p->interactive ? seconds_between_bars : seconds_between_lines;
+    if (p->done > p->done_before + 1 && !last && now - p->shown < pause)
+        return;
+    p->shown = now;
+
+    double elapsed = now - p->started;
+    double left = elapsed / (double)(p->done - p->done_before) * (double)(p->total - p->done);
+    int digits = snprintf(NULL, 0, "%" PRId64, p->total);
+    char count[64];
+    char utilization[32] = "";
+    char figures[192];
+    if (p->ideal_seconds > 0)
+        snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
+    snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
+    snprintf(figures, sizeof figures, "loss %.4f  %6.32s tokens/s  %s%5.32s %s", loss,
+             format_count((int64_t)((double)p->tokens / elapsed)).text, utilization,
+             format_duration(last ? elapsed : left).text, last ? "in all" : "left");
+    if (p->interactive && !last)
+        draw_bar((double)p->done / (double)p->total, count, figures);
+    else
+        console_note("%s  %s", count, figures);
+}
+
+void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {
+    double now = stc_clock_seconds();
+    if (m->started == 0 || bytes < m->first_bytes)
+        *m = (meter){.started = now, .shown = now, .first_bytes = bytes, .visible = m->visible};
+    bool interactive = console_is_interactive();
+    double pause = interactive ? seconds_between_bars : seconds_between_lines;
+    if (now - m->shown < (m->visible ? pause : seconds_before_a_meter))
+        return;
+    m->shown = now;
+    m->visible = true;
+
+    double rate = (double)(bytes - m->first_bytes) / (now - m->started);
+    char figures[160];
+    int length = snprintf(figures, sizeof figures, "%.20s", format_bytes(bytes).text);
+    if (total >= bytes && rate > 0)
+        snprintf(figures + length, sizeof figures - (size_t)length,
+                 " of %.20s  %.20s/s  %.20s left", format_bytes(total).text,
+                 format_bytes((int64_t)rate).text,
+                 format_duration((double)(total - bytes) / rate).text);
+    short_text name;
+    snprintf(name.text, sizeof name.text, "%s", label);
+    escape_controls(name.text);
+    if (interactive)
+        draw_bar(total > bytes ? (double)bytes / (double)total : total > 0, name.text, figures);
+    else
+        console_note("%s  %s", label, figures);
+}
+
+void meter_finish(meter *m) {
+    if (m->visible && console_is_interactive())
+        fputs("\r\033[K", stderr);
+    *m = (meter){0};
+}

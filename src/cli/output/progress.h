@@ -1,0 +1,39 @@
+// How far the work has come: a bar on a terminal, and a plain line now and then anywhere else.
+#ifndef STC_CLI_OUTPUT_PROGRESS_H
+#define STC_CLI_OUTPUT_PROGRESS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct progress {
+    const char *unit; // what is counted, as "step"
+    int64_t total;
+    int64_t done;
+    int64_t done_before; // it started
+    int64_t tokens;
+    double ideal_seconds; // the caller adds those of step_metrics, for the MFU
+    double started;
+    double shown; // when it was last shown
+    bool interactive;
+} progress;
+
+progress progress_start(const char *unit, int64_t done, int64_t total);
+
+// One more unit is done. It allocates nothing. The last one leaves a plain line behind.
+void progress_advance(progress *p, double loss, int64_t tokens);
+
+// The same for bytes that are read or fetched. Zero is a fresh one. Work that ends within a second
+// shows nothing.
+typedef struct meter {
+    double started, shown;
+    int64_t first_bytes; // those that were there at the start
+    bool visible;
+} meter;
+
+// `total` is 0 if it is not known.
+void meter_show(meter *m, const char *label, int64_t bytes, int64_t total);
+
+// Takes the bar off the terminal, and makes the meter fresh.
+void meter_finish(meter *m);
+
+#endif

@@ -1,0 +1,158 @@
+#include "cli/report/plan_output.h"
+
+#include "cli/options/device.h"
+#include "cli/options/layout.h"
+#include "cli/output/escape.h"
+#include "cli/output/number_format.h"
+#include "cli/output/results.h"
+#include "cli/report/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+int64_t plan_output_model_bytes(const engine *e, const settings *s) {
+    const stc_language_model *model = &e->language_model;
+    stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : STC_F32;
+    return (model->parameter_elements + model->extra_elements) * stc_dtype_bytes(dtype);
+}
+
+// An old step goes only once the new one is whole. This is the most over all of a run's starts: one
+// that is resumed has its model/ already, where disk_space.c counts what a start will add.
+static int64_t disk_bytes(const engine *e, const settings *s) {
+    int64_t steps = settings_save_steps(s) ? s->keep + 1 : 0;
+    return plan_output_model_bytes(e, s) + steps * stc_trainer_saved_bytes(e->trainer);
+}
+
+static const char *basis(const settings *s) {
+    return s->balance.kind == STC_BALANCE_PROFILE ? "a profile" : "shapes";
+}
+
+static void print_layers(const stc_model *model, stc_layout layout, int rank) {
+    const char *separator = "";
+    for (int stage = 0, first = 0; stage < layout.stages;
+         first += layout.layers_per_stage[stage++]) {
+        int last = first + layout.layers_per_stage[stage] - 1;
+        if (layout.rank_of_stage[stage] != rank)
+            continue;
+        printf("%s%s", separator, stc_model_layer_name(model, first));
+        if (last > first)
+            printf(" to %s", stc_model_layer_name(model, last));
+        separator = ", ";
+    }
+    putchar('\n');
+}
+
+// Replicas are laid out alike, so they share a row.
+static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
+    static const char *const kinds[] = {"weights", "gradients", "optimizer", "activations",
+                                        "other",   "total",     "offloaded"};
+    int columns = STC_COUNT(kinds) - !s->offload;
+    printf("\n%-9s", layout.replicas > 1 ? "ranks" : "rank");
+    for (int column = 0; column < columns; column++)
+        printf(" %11s", kinds[column]);
+    puts("  layers");
+    for (int rank = 0; rank < layout.ranks; rank++) {
+        int first = rank * layout.replicas;
+        stc_rank_memory m = stc_trainer_memory(e->trainer, first);
+        int64_t beside = m.graph_bytes + m.kernel_bytes;
+        const int64_t bytes[STC_COUNT(kinds)] = {m.weight_bytes,
+                                                 m.gradient_bytes,
+                                                 m.optimizer_bytes,
+                                                 m.activation_bytes,
+                                                 m.pack_bytes + m.workspace_bytes + beside,
+                                                 m.planned_bytes + beside,
+                                                 m.offloaded_bytes};
+        short_text name;
+        snprintf(name.text, sizeof name.text, layout.replicas > 1 ? "%d-%d" : "%d", first,
+                 first + layout.replicas - 1);
+        printf("%-9s", name.text);
+        for (int column = 0; column < columns; column++)
+            printf(" %11s", format_bytes(bytes[column]).text);
+        fputs("  ", stdout);
+        print_layers(e->language_model.model, layout, rank);
+    }
+}
+
+static void print_cut(const settings *s, stc_layout layout) {
+    bool lean = s->balance.kind == STC_BALANCE_MEMORY;
+    if (layout.stages == 1 || s->balance.count)
+        return;
+    if (layout.cut_gap >= 1)
+        puts("cut     the best found");
+    else if (layout.cut_gap > 0)
+        printf("cut     the best found; no other saves more than %.2f%% of the %s\n",
+               ceil(1e4 * layout.cut_gap) / 100, lean ? "memory" : "step");
+    else
+        printf("cut     proven the %s for this schedule\n", lean ? "leanest" : "fastest");
+}
+
+void plan_output_print(const engine *e, const settings *s) {
+    const stc_language_model *model = &e->language_model;
+    stc_layout layout = stc_trainer_layout(e->trainer);
+    result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
+                  format_amount(model->parameter_elements, "parameter").text,
+                  format_amount(stc_model_layer_count(model->model), "layer").text);
+    printf("batch   %s of %s, %s in a micro-batch, in %s\n",
+           format_amount(s->batch_size, "row").text, format_amount(s->seq_len, "token").text,
+           format_amount(s->micro_batch_size, "row").text, s->precision);
+    if (s->gpu)
+        printf("device  a simulation of %s of %s %s\n",
+               format_amount(s->nodes ? s->nodes : 1, "node").text,
+               format_count(s->gpus ? s->gpus : 1).text, s->gpu);
+    else
+        printf("device  %s, %s a rank\n", device_format(&s->device).text,
+               format_amount(layout.threads, "thread").text);
+    if (s->device.kind == STC_CUDA)
+        printf("kernels %s\n", summary_format_kernels(e->trainer).text);
+    result_printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks,
+                  layout.replicas, escape_for_shell(s->schedule).text, s->recompute);
+    if (s->chunks)
+        printf(" --chunks %d", (int)s->chunks);
+    if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
+        printf(" --shard %s", s->shard);
+    if (s->shard_size)
+        printf(" --shard-size %" PRId64, s->shard_size);
+    fputs(" --balance ", stdout);
+    for (int stage = 0; stage < layout.stages; stage++)
+        printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
+    printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
+           format_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds)).text,
+           100 * layout.bubble, basis(s));
+    print_cut(s, layout);
+    printf("disk    %s\n", format_bytes(disk_bytes(e, s)).text);
+    print_ranks(e, s, layout);
+}
+
+static json_t *layers_as_json(const stc_model *model, stc_layout layout, int rank) {
+    json_t *names = json_array();
+    for (int stage = 0, layer = 0; stage < layout.stages; stage++)
+        for (int i = 0; i < layout.layers_per_stage[stage]; i++, layer++)
+            if (layout.rank_of_stage[stage] == rank)
+                json_array_append_new(names, result_string(stc_model_layer_name(model, layer)));
+    return names;
+}
+
+json_t *plan_output_as_json(const engine *e, const settings *s) {
+    stc_layout layout = stc_trainer_layout(e->trainer);
+    json_t *ranks = summary_ranks_as_json(e->trainer);
+    for (int rank = 0; rank < (int)json_array_size(ranks); rank++) {
+        json_t *entry = json_array_get(ranks, (size_t)rank);
+        json_object_set(entry, "peak_bytes", json_object_get(entry, "planned_bytes"));
+        json_object_set_new(
+            entry, "layers",
+            layers_as_json(e->language_model.model, layout, rank / layout.replicas));
+    }
+    json_t *plan = summary_layout_as_json(e, s);
+    json_object_del(plan, "transport");
+    json_object_update_new(plan, summary_kernels_as_json(e->trainer));
+    // clang-format off
+    json_object_update_new(plan, json_pack("{so so so ss sI so}",
+                                               "bubble", result_number(layout.bubble),
+                                               "step_seconds", result_number(layout.step_seconds),
+                                               "cut_gap", result_number(layout.cut_gap),
+                                               "simulated_from", basis(s),
+                                               "disk_bytes", (json_int_t)disk_bytes(e, s),
+                                               "ranks", ranks));
+    // clang-format on
+    return plan;
+}

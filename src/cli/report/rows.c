@@ -1,0 +1,92 @@
+#include "cli/report/rows.h"
+
+#include "cli/inputs/data.h"
+#include "cli/output/number_format.h"
+#include "cli/output/results.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct printer {
+    const stc_tokenizer *tokenizer;
+    stc_decoder *decoder; // with none, tokens are shown as numbers
+    bool marking;
+} printer;
+
+static void mark(printer *p, bool scored) {
+    if (scored != p->marking)
+        fputs(scored ? "«" : "»", stdout);
+    p->marking = scored;
+}
+
+static stc_status print_token(printer *p, int32_t token, int32_t target, bool last) {
+    mark(p, target != STC_IGNORE);
+    const char *text = NULL;
+    int64_t size = 0;
+    if (p->decoder && stc_tokenizer_spelling(p->tokenizer, token)) {
+        STC_TRY(stc_decoder_feed(p->decoder, &token, 1, last, &text, &size));
+        result_print_text(text, (size_t)size);
+    } else {
+        printf("<%d>", token);
+    }
+    if (target == STC_IGNORE || target == token)
+        return STC_OK;
+    text = p->tokenizer ? stc_tokenizer_spelling(p->tokenizer, target) : NULL;
+    fputs("→", stdout);
+    if (text)
+        result_print_text(text, strlen(text));
+    else
+        printf("<%d>", target);
+    return STC_OK;
+}
+
+// A causal model's targets lie one place on, so its last one follows the inputs.
+static stc_status print_row(printer *p, data_row row, bool masked) {
+    int32_t beyond = masked ? STC_IGNORE : row.targets[row.length - 1];
+    for (int32_t at = 0; at < row.length; at++) {
+        int32_t target = masked ? row.targets[at] : at ? row.targets[at - 1] : STC_IGNORE;
+        bool last = at + 1 == row.length && beyond == STC_IGNORE;
+        STC_TRY(print_token(p, row.inputs[at], target, last));
+    }
+    if (beyond != STC_IGNORE)
+        STC_TRY(print_token(p, beyond, beyond, true));
+    mark(p, false);
+    fputs("\n\n", stdout);
+    return STC_OK;
+}
+
+static stc_status print_rows(printer *p, stc_dataset *dataset, int64_t count, bool masked) {
+    for (int64_t index = 0; index < count; index++) {
+        stc_batch batch;
+        STC_TRY(stc_dataset_batch(dataset, index, 1, &batch));
+        data_row row = data_row_of(batch, 0);
+        int64_t scored = 0;
+        for (int32_t at = 0; at < row.length; at++)
+            scored += row.targets[at] != STC_IGNORE;
+        printf("row %" PRId64 ": %s, %s\n", index + 1, format_amount(row.length, "input").text,
+               format_amount(scored, "target").text);
+        STC_TRY(print_row(p, row, masked));
+    }
+    return STC_OK;
+}
+
+stc_status rows_print(const engine *e, stc_dataset *dataset, int64_t count) {
+    printer p = {.tokenizer = e->tokenizer};
+    if (e->tokenizer)
+        STC_TRY(stc_decoder_create(e->tokenizer, false, &p.decoder));
+    stc_status status = print_rows(&p, dataset, count, e->language_model.masked);
+    stc_decoder_destroy(p.decoder);
+    return status;
+}
+
+stc_status rows_list(stc_dataset *dataset, int64_t count, json_t *array) {
+    for (int64_t index = 0; index < count; index++) {
+        stc_batch batch;
+        STC_TRY(stc_dataset_batch(dataset, index, 1, &batch));
+        data_row row = data_row_of(batch, 0);
+        json_t *listed = json_pack("{so so}", "input_ids", result_integers(row.inputs, row.length),
+                                   "targets", result_integers(row.targets, row.length));
+        json_array_append_new(array, listed);
+    }
+    return STC_OK;
+}

@@ -1,0 +1,30 @@
+// A run's checkpoints/ as a whole. What lies inside each step is the library's affair.
+#ifndef STC_CLI_RUN_CHECKPOINTS_H
+#define STC_CLI_RUN_CHECKPOINTS_H
+
+#include "cli/options/choices.h"
+
+#include <stagecoach/status.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define CHECKPOINTS_NAME "checkpoints"
+
+// The steps that a folder holds, whole or not. It may be missing.
+int64_t checkpoints_count(const char *folder, bool with_those_set_aside);
+
+// The first step after `step` that the folder holds; 0 for none.
+int64_t checkpoints_next(const char *folder, int64_t step);
+
+// For --overwrite. Moves the steps, with a copy of their `log`, to where no run will find them:
+// into replaced/ within the folder, or replaced-2/ and so on if an earlier run's are there.
+STC_MUST_USE stc_status checkpoints_retire(const char *folder, const char *log);
+
+// The names of those folders, with commas between. It is empty if none holds a step.
+short_text checkpoints_retired(const char *folder);
+
+// Removes the steps that were moved so.
+STC_MUST_USE stc_status checkpoints_discard_retired(const char *folder);
+
+#endif
