@@ -5,7 +5,7 @@
 #ifndef STC_TRAIN_RANK_FILE_H
 #define STC_TRAIN_RANK_FILE_H
 
-#include "io/safetensors_header.h"
+#include "io/safetensors/header.h"
 #include "io/saved/checksum.h"
 #include "pipe/executor.h"
 

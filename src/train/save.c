@@ -12,9 +12,9 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "io/saved/shelf.h"
+#include "io/saved/directory.h"
 #include "io/saved/step.h"
-#include "io/tokenizer/unicode.h"
+#include "io/tokenizer/unicode/unicode.h"
 #include "train/trainer.h"
 
 #include <inttypes.h>

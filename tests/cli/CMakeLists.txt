@@ -26,4 +26,4 @@ stc_add_command_tests(cli
     ${PROJECT_SOURCE_DIR}/src/cli/run/time_limit.c
     ${PROJECT_SOURCE_DIR}/src/cli/commands/generate/sampler.c
     ${PROJECT_SOURCE_DIR}/src/cli/output/utf8.c
-    ../io/hub/fence.c ../io/hub/server.c)
+    ../io/hub/network_guard.c ../io/hub/server.c)

@@ -2,7 +2,7 @@
 // stays right. Five are an index, and the headers and tensors of the two files that it names.
 #include "fuzz/target.h"
 
-#include "io/safetensors_read.h"
+#include "io/safetensors/read.h"
 
 enum { MOST_ELEMENTS = MOST_INPUT_BYTES / 2 };
 

@@ -1,4 +1,4 @@
-"""Writes src/io/tokenizer/unicode_tables.c from what the tokenizers package does to each character.
+"""Writes src/io/tokenizer/unicode/tables.c from what the tokenizers package does to each character.
 
 Run it under Python 3.11, whose Unicode 14 is the base of the two lists of recent characters, when
 the package's version changes. tokens.py --every-character then checks the result.
@@ -12,14 +12,14 @@ from pathlib import Path
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-TABLES = Path(__file__).resolve().parents[2] / "src/io/tokenizer/unicode_tables.c"
+TABLES = Path(__file__).resolve().parents[2] / "src/io/tokenizer/unicode/tables.c"
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp"
 HEADER = """\
 // Do not edit. tests/parity/tokens_tables.py writes this file: it puts every character through
 // Hugging Face's tokenizers {version} (Apache-2.0), and records what the package does with it.
 // The properties behind those answers are from the Unicode Character Database, copyright Unicode,
 // Inc., under the Unicode License (https://www.unicode.org/license.txt).
-#include "io/tokenizer/unicode.h"
+#include "io/tokenizer/unicode/unicode.h"
 
 #include <stagecoach/api.h>
 

@@ -35,7 +35,7 @@ BLOCKS = [
 
 def source_code() -> str:
     root = Path(__file__).resolve().parents[2]
-    files = [Path(__file__), root / "src/io/tokenizer/dialect.c", root / "scripts/lint"]
+    files = [Path(__file__), root / "src/io/tokenizer/unicode/dialect.c", root / "scripts/lint"]
     return "".join(file.read_text() for file in files)
 
 

@@ -4,11 +4,11 @@
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
-#include "io/data/listing.h"
+#include "io/data/files/listing.h"
 #include "io/data/masking.h"
-#include "io/data/prose.h"
-#include "io/data/record_file.h"
-#include "io/data/survey.h"
+#include "io/data/records/record_file.h"
+#include "io/data/stream/text_reader.h"
+#include "io/data/stream/vocabulary_check.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 #ifndef STC_IO_DATA_CORPUS_H
 #define STC_IO_DATA_CORPUS_H
 
-#include "io/data/file_kind.h"
-#include "io/data/records.h"
-#include "io/data/stream.h"
+#include "io/data/files/file_kind.h"
+#include "io/data/records/store.h"
+#include "io/data/stream/stream.h"
 
 // It starts as zero, and must not move. Close it whether or not opening succeeded.
 typedef struct stc_corpus {

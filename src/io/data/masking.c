@@ -4,7 +4,7 @@
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
-#include "io/data/intake.h"
+#include "io/data/open_context.h"
 
 enum { SCORED_PERCENT = 15, MOST_ATTEMPTS = 64 };
 

@@ -1,5 +1,5 @@
 target_sources(stagecoach_objects PRIVATE
-    blob_draft.c cache.c curl.c digest.c download.c http.c hub.c library.c name.c remote.c
+    cache.c curl.c digest.c download.c http.c hub.c library.c name.c partial_blob.c remote.c
     settings.c)
 
 # Only libcurl's headers: it is loaded when it is first needed.

@@ -3,8 +3,8 @@
 #include "io/hub/download.h"
 
 #include "base/file.h"
-#include "io/hub/blob_draft.h"
 #include "io/hub/digest.h"
+#include "io/hub/partial_blob.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

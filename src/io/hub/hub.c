@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "io/hub/download.h"
-#include "io/weight_index.h"
+#include "io/safetensors/weight_index.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 
 #include <stagecoach/consensus.h>
 
-#include "io/saved/shelf.h"
+#include "io/saved/directory.h"
 
 #include <inttypes.h>
 

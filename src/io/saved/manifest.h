@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "fsdp/units.h"
-#include "io/json.h"
+#include "io/json/json.h"
 
 #define STC_MANIFEST "manifest.json"
 #define STC_ATTACHMENTS "attached"

@@ -2,9 +2,9 @@
 
 #include "base/integer.h"
 #include "base/names.h"
-#include "io/json.h"
+#include "io/json/json.h"
+#include "io/safetensors/stored_dtype.h"
 #include "io/saved/checksum.h"
-#include "io/stored_dtype.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "io/saved/manifest.h"
 
+#include "io/safetensors/stored_dtype.h"
 #include "io/saved/checksum.h"
-#include "io/stored_dtype.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 // From the objects of a tokenizer's files to its tokens and its chain of filters.
 #include "base/integer.h"
-#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/limits.h"
 #include "io/tokenizer/tokenizer.h"
 
 #include <string.h>

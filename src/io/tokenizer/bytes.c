@@ -1,6 +1,6 @@
 // The tokenizer "bytes", as a byte-level BPE with no merges. transformers then gives our ids too.
 #include "io/tokenizer/tokenizer.h"
-#include "io/tokenizer/unicode.h"
+#include "io/tokenizer/unicode/unicode.h"
 
 static json_t *byte_vocabulary(void) {
     json_t *vocabulary = json_object();

@@ -1,9 +1,9 @@
 // A tokenizer_config.json under which transformers 4 and 5 tokenize as we do.
 #include <stagecoach/file.h>
 
-#include "io/json.h"
+#include "io/json/json.h"
 #include "io/tokenizer/tokenizer.h"
-#include "io/tokenizer/unicode.h"
+#include "io/tokenizer/unicode/unicode.h"
 
 // Takes `value`, which is NULL if there was no memory for it.
 static stc_status set(json_t *config, const char *key, json_t *value) {

@@ -1,7 +1,7 @@
 #include "io/tokenizer/fields.h"
 
 #include "base/status.h"
-#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/limits.h"
 
 #include <stdio.h>
 #include <string.h>

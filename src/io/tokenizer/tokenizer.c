@@ -3,7 +3,7 @@
 
 #include "base/folder.h"
 #include "base/memory.h"
-#include "io/json.h"
+#include "io/json/json.h"
 
 #include <string.h>
 

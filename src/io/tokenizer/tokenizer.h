@@ -3,8 +3,8 @@
 #define STC_IO_TOKENIZER_TOKENIZER_H
 
 #include "base/heap.h"
+#include "io/tokenizer/components/filter.h"
 #include "io/tokenizer/fields.h"
-#include "io/tokenizer/filter.h"
 #include "io/tokenizer/vocabulary.h"
 
 // We read those up to the chat template. The rest are only carried along, for other programs.

@@ -5,8 +5,8 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
-#include "io/tokenizer/bounds.h"
 #include "io/tokenizer/fields.h"
+#include "io/tokenizer/limits.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef STC_IO_TOKENIZER_VOCABULARY_H
 #define STC_IO_TOKENIZER_VOCABULARY_H
 
-#include "io/tokenizer/buffer.h"
+#include "io/text/buffer.h"
 
 #include <jansson.h>
 

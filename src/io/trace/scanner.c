@@ -1,7 +1,7 @@
 #include "io/trace/scanner.h"
 
 #include "base/status.h"
-#include "io/json.h"
+#include "io/json/json.h"
 
 #include <inttypes.h>
 

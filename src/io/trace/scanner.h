@@ -2,7 +2,7 @@
 #ifndef STC_IO_TRACE_SCANNER_H
 #define STC_IO_TRACE_SCANNER_H
 
-#include "io/json_gauge.h"
+#include "io/json/scan.h"
 
 #include <jansson.h>
 

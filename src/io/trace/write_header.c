@@ -1,6 +1,6 @@
 #include "io/trace/header.h"
 
-#include "io/tokenizer/unicode.h"
+#include "io/tokenizer/unicode/unicode.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,3 +1,4 @@
 stc_add_tests(data
-    changes_test.c dataset_test.c digest_test.c folder_test.c keys_test.c masking_test.c reading.c
-    records_test.c table_test.c text_test.c token_file_test.c toy_tokenizers.c ../scratch.c)
+    dataset_test.c digest_test.c masking_test.c reading.c toy_tokenizers.c csv/table_test.c
+    files/changes_test.c files/folder_test.c records/keys_test.c records/records_test.c
+    stream/text_test.c stream/token_file_test.c ../scratch.c)

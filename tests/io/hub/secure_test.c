@@ -1,5 +1,5 @@
 // HTTPS, against OpenSSL's own server on loopback, which relays between a client and its pipes.
-#include "fence.h"
+#include "network_guard.h"
 #include "server.h"
 
 #include <fcntl.h>

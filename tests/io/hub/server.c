@@ -1,6 +1,6 @@
 #include "server.h"
 
-#include "fence.h"
+#include "network_guard.h"
 
 #include <arpa/inet.h>
 #include <fnmatch.h>

@@ -13,7 +13,7 @@
 
 // Declares a suite whose tests have a scratch folder and a hub, which serves the files in served/.
 // HF_ENDPOINT names that hub, HF_HOME is home/, and no other variable of the hub or of a proxy is
-// set. Nothing else can be reached: see fence.h.
+// set. Nothing else can be reached: see network_guard.h.
 #define HUB_SUITE(name) TestSuite(name, .init = hub_start, .fini = hub_stop, .timeout = 60)
 void hub_start(void);
 void hub_stop(void);

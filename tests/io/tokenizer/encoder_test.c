@@ -1,6 +1,6 @@
-#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/limits.h"
 
-#include "io/tokenizer/filter.h"
+#include "io/tokenizer/components/filter.h"
 #include "samples.h"
 #include "support/grid.h"
 

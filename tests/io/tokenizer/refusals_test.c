@@ -1,4 +1,4 @@
-#include "io/tokenizer/bounds.h"
+#include "io/tokenizer/limits.h"
 #include "samples.h"
 
 #include <unistd.h>

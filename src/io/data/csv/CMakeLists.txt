@@ -1,0 +1,1 @@
+target_sources(stagecoach_objects PRIVATE header.c reader.c table.c)

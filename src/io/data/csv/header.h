@@ -1,0 +1,18 @@
+// Finds the row of a table that names its columns, and with it the separator. It is the one whose
+// names make a form of record.
+#ifndef STC_IO_DATA_CSV_HEADER_H
+#define STC_IO_DATA_CSV_HEADER_H
+
+#include "io/data/csv/reader.h"
+
+typedef struct stc_table_header {
+    json_t *names; // an array of strings in lower case, which the caller releases; NULL for none
+    int64_t end;   // in the window
+    stc_csv_dialect dialect;
+} stc_table_header;
+
+// Looks at the first rows of a text's first window. Excel's "sep=;" and titles may come before it.
+STC_MUST_USE stc_status stc_table_header_find(const stc_text *text, int most_rows,
+                                              stc_table_header *out_header);
+
+#endif

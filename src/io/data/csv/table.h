@@ -1,0 +1,24 @@
+// The rows of a CSV or TSV file as records, whose keys are the names in its header.
+#ifndef STC_IO_DATA_CSV_TABLE_H
+#define STC_IO_DATA_CSV_TABLE_H
+
+#include "io/data/csv/header.h"
+#include "io/data/records/splitter.h"
+
+// Zero is a closed one. Close it even if opening fails.
+typedef struct stc_table {
+    stc_text *text;
+    stc_table_header header;
+    stc_csv_reader reader;
+    int64_t records;
+} stc_table;
+
+// The text is at its first window.
+STC_MUST_USE stc_status stc_table_open(stc_table *table, stc_text *text);
+void stc_table_close(stc_table *table);
+
+// Gives the next record, whose object the caller releases, or none if the window holds no more.
+STC_MUST_USE stc_status stc_table_next(stc_table *table, stc_raw_record *out_raw);
+STC_MUST_USE stc_status stc_table_slide(stc_table *table);
+
+#endif

@@ -1,0 +1,27 @@
+#include "io/data/open_context.h"
+
+#include <inttypes.h>
+
+stc_status stc_intake_report(const stc_intake *intake, int64_t offset) {
+    const stc_dataset_options *options = intake->options;
+    if (!options->progress ||
+        options->progress(options->context, intake->bytes_before + offset, intake->total_bytes))
+        return STC_OK;
+    return stc_fail(STC_FAILED, "reading the data was stopped");
+}
+
+stc_status stc_need_tokenizer(const stc_dataset_options *options, const char *what) {
+    STC_REQUIRE(options->tokenizer, "%s needs a tokenizer, but %s", what,
+                options->why_no_tokenizer ? options->why_no_tokenizer : "none was given");
+    return STC_OK;
+}
+
+stc_status stc_check_vocabulary(const stc_dataset_options *options, const int32_t *ids,
+                                int64_t count) {
+    for (int64_t at = 0; at < count; at++)
+        STC_REQUIRE((uint32_t)ids[at] < options->vocabulary,
+                    "token %" PRIu32 " is outside the model's vocabulary of %" PRId64
+                    "; use the tokenizer that goes with the model, or a larger vocab_size",
+                    (uint32_t)ids[at], options->vocabulary);
+    return STC_OK;
+}

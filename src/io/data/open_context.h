@@ -1,0 +1,29 @@
+// What the readers of every kind of file share while a data set opens.
+#ifndef STC_IO_DATA_OPEN_CONTEXT_H
+#define STC_IO_DATA_OPEN_CONTEXT_H
+
+#include <stagecoach/dataset.h>
+
+#include "base/heap.h"
+#include "base/pool.h"
+
+typedef struct stc_intake {
+    const stc_dataset_options *options; // with `vocabulary` and `positions` resolved
+    stc_heap *heap;                     // lives as long as the data set
+    stc_pool *pool;
+    const struct stc_source_file *file; // the one being read
+    int64_t bytes_before;               // of the files that are done
+    int64_t total_bytes;
+} stc_intake;
+
+// The current file has been read up to `offset`.
+STC_MUST_USE stc_status stc_intake_report(const stc_intake *intake, int64_t offset);
+
+// Refuses to go on without a tokenizer. `what` needs one, as "text".
+STC_MUST_USE stc_status stc_need_tokenizer(const stc_dataset_options *options, const char *what);
+
+// Refuses the first of these ids that is outside the vocabulary.
+STC_MUST_USE stc_status stc_check_vocabulary(const stc_dataset_options *options, const int32_t *ids,
+                                             int64_t count);
+
+#endif

@@ -1,0 +1,141 @@
+#include "io/data/records/format.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    REPLIES = STC_CHAT_FORM | STC_COMPLETION_FORM | STC_ALPACA_FORM,
+    WORDS = REPLIES | STC_TEXT_FORM | STC_SEGMENTS_FORM,
+    TURNS = 1 << 8,
+    MASKED = 1 << 9, // whatever the form
+};
+
+const char stc_known_forms[] = "\"text\", \"prompt\" with \"completion\", \"messages\", "
+                               "\"conversations\", \"instruction\" with \"output\", \"segments\" "
+                               "or \"input_ids\"";
+
+static const struct {
+    int where;
+    const char *keys[8];
+    const char *why;
+} refusals[] = {
+    {REPLIES | TURNS,
+     {"tools", "functions", "tool_calls", "function_call"},
+     "which we cannot lay out; apply the template yourself, and give \"input_ids\" and \"labels\""},
+    {REPLIES,
+     {"chat_template_kwargs", "chat_template"},
+     "but the template takes no arguments here; remove the key, or give \"input_ids\" and "
+     "\"labels\""},
+    {REPLIES | STC_IDS_FORM | TURNS,
+     {"image", "images", "video", "videos", "audio", "audios", "pixel_values"},
+     "but these models take only text; remove the key to train on the text alone"},
+    {REPLIES | STC_IDS_FORM,
+     {"chosen", "rejected", "rejected_response", "rejected_messages", "rejected_input_ids",
+      "preferred_output", "non_preferred_output"},
+     "but we do not train on preferences; make the better answer the reply, and remove the pair"},
+    {STC_COMPLETION_FORM,
+     {"system", "system_prompt", "history"},
+     "which only a chat has a place for; give \"messages\", or put it in the \"prompt\""},
+    {WORDS,
+     {"assistant_masks", "completion_mask", "loss_mask", "seq_lengths"},
+     "which counts tokens that the record does not give; add its \"input_ids\", or remove the key"},
+    {STC_TEXT_FORM,
+     {"text_pair", "text_target"},
+     "but a row holds one text; join the two, or give \"prompt\" and \"completion\""},
+    {STC_IDS_FORM,
+     {"cu_seqlens", "cu_seq_lens_q", "document_ids", "seq_idx"},
+     "but a packed row is split only by \"seq_lengths\" or \"position_ids\"; give one of those"},
+    {STC_IDS_FORM,
+     {"shift_labels", "loss_weights", "weights", "response_mask", "action_mask",
+      "decoder_input_ids"},
+     "which we cannot honour; say what is scored with \"labels\", and remove the key"},
+    {TURNS,
+     {"train_detail", "training_detail", "reasoning_training_detail"},
+     "but a turn is scored whole or not at all; give \"segments\", or \"input_ids\" and "
+     "\"labels\""},
+    {MASKED,
+     {"label", "label_text", "ner_tags", "pos_tags", "start_positions", "answers"},
+     "but this model learns to fill in masked tokens, and not to classify; remove the key if that "
+     "is what you want"},
+};
+
+stc_form stc_form_of(const stc_members *members, bool masked) {
+    const json_t *prompt = stc_member_peek(members, "prompt");
+    bool has_text = stc_member_peek(members, "text");
+    if (stc_member_peek(members, "input_ids"))
+        return STC_IDS_FORM;
+    if (has_text && masked)
+        return STC_TEXT_FORM;
+    if (stc_member_peek(members, "messages") || stc_member_peek(members, "conversations"))
+        return STC_CHAT_FORM;
+    if (prompt && stc_member_peek(members, "completion"))
+        return json_is_array(prompt) ? STC_CHAT_FORM : STC_COMPLETION_FORM;
+    if (has_text)
+        return STC_TEXT_FORM;
+    if (stc_member_peek(members, "instruction") &&
+        (stc_member_peek(members, "output") || stc_member_peek(members, "response")))
+        return STC_ALPACA_FORM;
+    return stc_member_peek(members, "segments") ? STC_SEGMENTS_FORM : STC_NO_FORM;
+}
+
+static stc_status refuse_formless(json_t *object) {
+    char keys[160] = "";
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        size_t length = strlen(keys);
+        snprintf(keys + length, sizeof keys - length, "%s\"%s\"%s", length ? ", " : "",
+                 json_object_iter_key(at),
+                 json_is_null(json_object_iter_value(at)) ? " (null)" : "");
+    }
+    return stc_fail(STC_INVALID, "the record has %s, but needs %s", *keys ? keys : "no keys",
+                    stc_known_forms);
+}
+
+// Sets of preferences often repeat the better chat as "messages", for just this use.
+static bool repeats_chosen(const stc_members *members, const char *key) {
+    return (strcmp(key, "chosen") == 0 || strcmp(key, "rejected") == 0) &&
+           json_equal(stc_member_peek(members, "chosen"), stc_member_peek(members, "messages"));
+}
+
+static stc_status refuse_keys(const stc_members *members, int where) {
+    for (int index = 0; index < STC_COUNT(refusals); index++)
+        for (const char *const *key = refusals[index].keys; refusals[index].where & where && *key;
+             key++)
+            STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, *key)) ||
+                            repeats_chosen(members, *key),
+                        "it has \"%s\", %s", *key, refusals[index].why);
+    return STC_OK;
+}
+
+// A "label" that is neither true nor false is some class, and no verdict on the reply.
+static stc_status refuse_bad_reply(stc_members *members) {
+    static const char *const keys[] = {"label", "kto_tag"};
+    for (int index = 0; index < STC_COUNT(keys); index++) {
+        const json_t *value = stc_member_peek(members, keys[index]);
+        STC_REQUIRE(stc_value_truth(value) != STC_FALSE && json_number_value(value) >= 0,
+                    "\"%s\" marks the reply as a bad one, and training would teach it; remove the "
+                    "record, or the key if it means something else",
+                    keys[index]);
+        if (stc_value_truth(value) == STC_TRUE)
+            stc_member_take(members, keys[index]);
+    }
+    return STC_OK;
+}
+
+stc_status stc_form_check(stc_members *members, stc_form form, bool masked) {
+    if (!form)
+        return refuse_formless(members->object);
+    STC_REQUIRE(!masked || form & (STC_IDS_FORM | STC_TEXT_FORM),
+                "the record is for a model that writes replies, but this one fills in masked "
+                "tokens; give it \"text\" or \"input_ids\"");
+    STC_REQUIRE(
+        !masked || form == STC_IDS_FORM || !stc_member_peek(members, "labels"),
+        "it has \"labels\" beside \"text\", but this model learns to fill in masked tokens, "
+        "and not to classify; remove the key if that is what you want");
+    STC_TRY(refuse_keys(members, (int)form | (masked ? MASKED : 0)));
+    bool is_text = form & (STC_TEXT_FORM | STC_IDS_FORM) && stc_member_peek(members, "text");
+    return is_text ? STC_OK : refuse_bad_reply(members);
+}
+
+stc_status stc_form_check_turn(const stc_members *turn) {
+    return refuse_keys(turn, TURNS);
+}

@@ -1,0 +1,107 @@
+#include "io/data/records/record.h"
+
+#include <stagecoach/ops.h>
+
+#include "io/data/masking.h"
+#include "io/data/records/encoders.h"
+#include "io/data/records/format.h"
+#include "io/data/records/parser.h"
+#include "io/tokenizer/tokenizer.h"
+
+// ---- Rules ----
+
+static stc_status probe_reasoning(stc_record_rules *rules) {
+    stc_message messages[] = {{.role = "user"}, {.role = "assistant"}};
+    stc_tokens tokens = {0};
+    stc_status status = stc_chat_encode(rules->chat, messages, 2, false, &tokens, NULL);
+    int64_t without = tokens.count;
+    messages[1].reasoning = "a b c";
+    if (!status)
+        status = stc_chat_encode(rules->chat, messages, 2, false, &tokens, NULL);
+    rules->shows_reasoning = tokens.count != 2 * without;
+    stc_tokens_clear(&tokens);
+    return status;
+}
+
+stc_status stc_record_rules_init(stc_record_rules *rules, const stc_dataset_options *options) {
+    rules->options = options;
+    if (!options->tokenizer)
+        return STC_OK;
+    rules->has_template = options->chat.template_name || options->tokenizer->chat_template;
+    rules->why_no_chat = stc_chat_create(options->tokenizer, &options->chat, &rules->chat);
+    if (rules->chat)
+        rules->why_no_chat = probe_reasoning(rules);
+    return stc_status_code(rules->why_no_chat) == STC_OUT_OF_MEMORY ? stc_out_of_memory() : STC_OK;
+}
+
+void stc_record_rules_clear(stc_record_rules *rules) {
+    stc_chat_destroy(rules->chat);
+    stc_status_free(rules->why_no_chat);
+}
+
+// ---- Records ----
+
+static stc_form_encoder *encoder_of(stc_form form) {
+    switch (form) {
+    case STC_IDS_FORM:
+        return stc_encode_ids;
+    case STC_CHAT_FORM:
+        return stc_encode_chat;
+    case STC_COMPLETION_FORM:
+        return stc_encode_completion;
+    case STC_ALPACA_FORM:
+        return stc_encode_alpaca;
+    case STC_SEGMENTS_FORM:
+        return stc_encode_segments;
+    default:
+        return stc_encode_text;
+    }
+}
+
+static stc_status apply_weight(stc_members *members, stc_record *record) {
+    static const char *const keys[] = {"weight", "sample_weight", "loss_weight", NULL};
+    bool scored = true;
+    STC_TRY(stc_member_weight(members, keys, &scored));
+    for (int64_t at = 0; !scored && at < record->labels.count; at++)
+        record->labels.ids[at] = STC_IGNORE;
+    record->drawn &= scored;
+    return STC_OK;
+}
+
+static stc_status encode_object(const stc_record_rules *rules, json_t *object, stc_record *record) {
+    const stc_dataset_options *options = rules->options;
+    stc_members members = stc_members_of(object);
+    stc_form form = stc_form_of(&members, options->masked);
+    STC_TRY(stc_form_check(&members, form, options->masked));
+    STC_TRY(encoder_of(form)(rules, &members, record));
+    STC_TRY(apply_weight(&members, record));
+    STC_TRY(stc_members_finish(&members, NULL, record->ignored));
+    if (record->drawn)
+        STC_TRY(stc_masking_check(options));
+    STC_TRY(stc_check_vocabulary(options, record->ids.ids, record->ids.count));
+    return stc_tokens_append(&record->ends, &(int32_t){(int32_t)record->ids.count}, 1);
+}
+
+stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
+                             stc_record *record) {
+    record->ids.count = record->labels.count = record->ends.count = 0;
+    record->drawn = false;
+    if (!record->ignored)
+        record->ignored = json_object();
+    if (!record->ignored)
+        return stc_out_of_memory();
+    if (raw.object)
+        return encode_object(rules, raw.object, record);
+    json_t *object = NULL;
+    STC_TRY(stc_parse_record(raw, &object));
+    stc_status status = encode_object(rules, object, record);
+    json_decref(object);
+    return status;
+}
+
+void stc_record_clear(stc_record *record) {
+    stc_tokens_clear(&record->ids);
+    stc_tokens_clear(&record->labels);
+    stc_tokens_clear(&record->ends);
+    json_decref(record->ignored);
+}

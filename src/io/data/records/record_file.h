@@ -1,0 +1,11 @@
+// Reads the records of a JSON or CSV file, on several threads.
+#ifndef STC_IO_DATA_RECORDS_RECORD_FILE_H
+#define STC_IO_DATA_RECORDS_RECORD_FILE_H
+
+#include "io/data/records/store.h"
+
+// The text is at its first window.
+STC_MUST_USE stc_status stc_record_file_read(stc_text *text, bool is_table,
+                                             const stc_intake *intake, stc_records *records);
+
+#endif

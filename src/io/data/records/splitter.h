@@ -1,0 +1,47 @@
+// Finds where each record of a JSON file starts and ends, so that they can be parsed one by one, on
+// several threads. The file is one array of objects, or objects with only white space between them.
+#ifndef STC_IO_DATA_RECORDS_SPLITTER_H
+#define STC_IO_DATA_RECORDS_SPLITTER_H
+
+#include "io/json/scan.h"
+
+#include <jansson.h>
+
+extern const stc_json_limits stc_record_limits;
+
+// A record as it lies in the file.
+typedef struct stc_raw_record {
+    const char *bytes; // in the text's window
+    int64_t size;
+    int64_t line;
+    int64_t number; // within an array, counting from 1; otherwise 0
+    json_t *object; // in place of the bytes, for the row of a table
+} stc_raw_record;
+
+typedef enum stc_split_state {
+    STC_AT_START,
+    STC_AMONG_LINES,
+    STC_AFTER_BRACKET,
+    STC_AFTER_COMMA,
+    STC_AFTER_ELEMENT,
+    STC_AFTER_ARRAY,
+} stc_split_state;
+
+// It starts as zero but for its text.
+typedef struct stc_splitter {
+    stc_text *text;
+    int64_t used;      // of the window
+    int64_t line_ends; // before that
+    int64_t records;
+    stc_split_state state;
+    bool gauged; // the next record is known to be within the limits
+} stc_splitter;
+
+// Gives the next record, or a size of 0 if the window holds no more. A record whose brackets do not
+// close is given as far as it goes, for the parser to say what is wrong with it.
+STC_MUST_USE stc_status stc_splitter_next(stc_splitter *splitter, stc_raw_record *out_raw);
+
+// Moves the window on, and so ends the life of the records that it gave.
+STC_MUST_USE stc_status stc_splitter_slide(stc_splitter *splitter);
+
+#endif

@@ -1,0 +1,197 @@
+#include "io/data/records/store.h"
+
+#include <stagecoach/ops.h>
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+// ---- Places ----
+
+typedef struct spelled_place {
+    char text[sizeof(stc_path) + 64];
+} spelled_place;
+
+static spelled_place spell(stc_record_place place) {
+    char number[32] = "";
+    if (place.number)
+        snprintf(number, sizeof number, ", record %" PRId64, place.number);
+    spelled_place spelled;
+    snprintf(spelled.text, sizeof spelled.text, "%s, line %" PRId64 "%s", place.path, place.line,
+             number);
+    return spelled;
+}
+
+stc_status stc_record_blame(stc_record_place place, stc_status error) {
+    return stc_status_wrap(error, "%s", spell(place).text);
+}
+
+static void tally(stc_record_tally *kind, stc_heap *heap, stc_record_place place) {
+    if (!kind->count++)
+        kind->first = stc_heap_string(heap, spell(place).text);
+}
+
+// ---- Storing ----
+
+static size_t size_of(int64_t count) {
+    return (size_t)count * sizeof(int32_t);
+}
+
+static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t first,
+                               int64_t count) {
+    if (!count)
+        return STC_OK;
+    records->tokens += count;
+    STC_TRY(stc_spill_append(&records->ids, from.ids + first, (int64_t)size_of(count)));
+    return stc_spill_append(&records->labels, from.labels + first, (int64_t)size_of(count));
+}
+
+// The row is the last `count` tokens that were stored.
+static stc_status end_row(stc_records *records, int64_t count, bool drawn) {
+    stc_record_entry entry = {records->tokens - count, (int32_t)count, drawn};
+    records->count++;
+    records->longest_row = stc_max(records->longest_row, count - !records->rules.options->masked);
+    return stc_spill_append(&records->entries, &entry, sizeof entry);
+}
+
+// ---- Overlong records ----
+
+// The parts of a masked model's frame that the sequence has, as BERT's [CLS] and [SEP].
+static stc_token_frame frame_of(const stc_dataset_options *options, stc_sequence sequence) {
+    stc_token_frame frame = {0};
+    if (options->masked && options->tokenizer)
+        frame = stc_tokenizer_frame(options->tokenizer);
+    if (frame.before_count + frame.after_count >= sequence.count)
+        return (stc_token_frame){0};
+    const int32_t *ending = sequence.ids + sequence.count - frame.after_count;
+    if (frame.before_count && memcmp(sequence.ids, frame.before, size_of(frame.before_count)) != 0)
+        frame.before_count = 0;
+    if (frame.after_count && memcmp(ending, frame.after, size_of(frame.after_count)) != 0)
+        frame.after_count = 0;
+    return frame;
+}
+
+// It keeps the end of its frame.
+static void cut(const stc_dataset_options *options, stc_sequence *sequence, int64_t count) {
+    int ending = frame_of(options, *sequence).after_count;
+    int64_t from = sequence->count - ending, to = count - ending;
+    if (to > 0) {
+        memmove(sequence->ids + to, sequence->ids + from, size_of(ending));
+        memmove(sequence->labels + to, sequence->labels + from, size_of(ending));
+    }
+    sequence->count = count;
+}
+
+// Rows are made as the stream's are. A causal model's share a token, which is stored once, and a
+// masked model's each get the frame.
+static stc_status split(stc_records *records, stc_sequence whole, int64_t limit) {
+    stc_token_frame frame = frame_of(records->rules.options, whole);
+    int64_t shift = !records->rules.options->masked;
+    int64_t framing = frame.before_count + frame.after_count;
+    int64_t end = whole.count - frame.after_count;
+    STC_REQUIRE(limit > framing,
+                "a row of %" PRId64 " tokens has no room beside the %" PRId64 " that frame it; "
+                "make rows longer",
+                limit, framing);
+    STC_TRY(store_tokens(records, whole, 0, shift));
+    for (int64_t first = frame.before_count + shift; first < end; first += limit - framing) {
+        int64_t count = stc_min(limit - framing, end - first);
+        STC_TRY(store_tokens(records, whole, 0, frame.before_count));
+        STC_TRY(store_tokens(records, whole, first, count));
+        STC_TRY(store_tokens(records, whole, end, frame.after_count));
+        STC_TRY(end_row(records, count + framing + shift, whole.drawn));
+    }
+    return STC_OK;
+}
+
+// ---- Any record ----
+
+static bool has_a_target(const stc_dataset_options *options, stc_sequence sequence) {
+    for (int64_t at = !options->masked; at < sequence.count; at++)
+        if (sequence.drawn ? !stc_tokenizer_is_special(options->tokenizer, sequence.ids[at])
+                           : sequence.labels[at] != STC_IGNORE)
+            return true;
+    return false;
+}
+
+// Whether it is scored otherwise than plain text is, from the token `first` on.
+static bool is_labelled(stc_sequence sequence, int64_t first) {
+    return sequence.count > first && memcmp(sequence.ids + first, sequence.labels + first,
+                                            size_of(sequence.count - first)) != 0;
+}
+
+static void count_given_targets(stc_records *records, stc_sequence sequence) {
+    const stc_dataset_options *options = records->rules.options;
+    if (!options->masked || !options->tokenizer || sequence.drawn)
+        return;
+    int32_t mask = stc_tokenizer_role(options->tokenizer, STC_TOKEN_MASK);
+    for (int64_t at = 0; at < sequence.count && mask != STC_NO_TOKEN; at++) {
+        records->given_targets += sequence.labels[at] != STC_IGNORE;
+        records->hidden_targets += sequence.labels[at] != STC_IGNORE && sequence.ids[at] == mask;
+    }
+}
+
+stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_place place,
+                           stc_sequence sequence) {
+    const stc_dataset_options *options = records->rules.options;
+    int64_t shift = !options->masked; // a causal model's last token is only a target
+    int64_t limit = options->row_length ? options->row_length : options->positions;
+    count_given_targets(records, sequence);
+    if (sequence.count - shift > limit) {
+        STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
+                    "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
+                    "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
+                    spell(place).text, sequence.count - shift, limit);
+        if (options->overlong == STC_OVERLONG_SPLIT && !is_labelled(sequence, shift)) {
+            tally(&records->continued, heap, place);
+            stc_status status = split(records, sequence, limit);
+            return status ? stc_record_blame(place, status) : STC_OK;
+        }
+        tally(&records->overlong, heap, place);
+        if (options->overlong == STC_OVERLONG_DROP)
+            return STC_OK;
+        cut(options, &sequence, limit + shift);
+    }
+    if (!has_a_target(options, sequence))
+        tally(&records->unscored, heap, place);
+    if (is_labelled(sequence, shift))
+        tally(&records->labelled, heap, place);
+    STC_TRY(store_tokens(records, sequence, 0, sequence.count));
+    return end_row(records, sequence.count, sequence.drawn);
+}
+
+stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys) {
+    stc_names *known = &records->ignored_keys;
+    for (void *at = json_object_iter(keys); at; at = json_object_iter_next(keys, at)) {
+        const char *key = json_object_iter_key(at);
+        bool is_new = known->count < STC_MOST_IGNORED_KEYS;
+        for (int index = 0; index < known->count && is_new; index++)
+            is_new = strcmp(known->items[index], key) != 0;
+        if (is_new)
+            (void)STC_PUSH(heap, known, stc_heap_string(heap, key));
+        STC_TRY(stc_heap_status(heap));
+    }
+    return STC_OK;
+}
+
+void stc_records_clear(stc_records *records) {
+    stc_record_rules_clear(&records->rules);
+    stc_spill_clear(&records->entries);
+    stc_spill_clear(&records->ids);
+    stc_spill_clear(&records->labels);
+    *records = (stc_records){0};
+}
+
+stc_status stc_records_find(const stc_records *records, int64_t index,
+                            stc_record_entry *out_entry) {
+    int64_t size = sizeof *out_entry;
+    return stc_spill_read(&records->entries, index * size, size, out_entry);
+}
+
+stc_status stc_records_read(const stc_spill *ids_or_labels, int64_t first, int64_t count,
+                            int32_t *out_numbers) {
+    int64_t size = sizeof *out_numbers;
+    return stc_spill_read(ids_or_labels, first * size, count * size, out_numbers);
+}

@@ -1,0 +1,1 @@
+target_sources(stagecoach_objects PRIVATE chat.c format.c render.c)

@@ -1,0 +1,156 @@
+// The filters that cut a text into words.
+#include "io/tokenizer/tokenizer.h"
+#include "io/tokenizer/unicode/unicode.h"
+
+#include <string.h>
+
+// ---- By a pattern ----
+
+typedef struct splitter {
+    const stc_pattern *pattern;
+    bool keeps_matches, keeps_gaps;
+} splitter;
+
+static stc_status split_by_pattern(stc_flow *flow, stc_text_part part, int64_t *used) {
+    const splitter *self = flow->filter.settings;
+    if (!flow->matcher)
+        STC_TRY(stc_matcher_create(self->pattern, &flow->matcher));
+    for (int64_t at = 0;;) {
+        stc_match match = {false, at, at};
+        if (at < part.size)
+            STC_TRY(stc_matcher_find(flow->matcher, part.text, part.size, at, part.ends, &match));
+        // A gap may have begun in an earlier part, so its end matters even if it is empty here.
+        if (self->keeps_gaps && (at == 0 || at < match.start))
+            STC_TRY(stc_flow_pass(flow, part.text, at, match.start, match.found || part.ends));
+        if (!match.found) {
+            *used = match.start;
+            return STC_OK;
+        }
+        if (self->keeps_matches)
+            STC_TRY(stc_flow_pass(flow, part.text, match.start, match.end, true));
+        at = match.end;
+    }
+}
+
+static stc_status add_splitter(stc_tokenizer *tokenizer, const char *source, bool literal,
+                               splitter settings) {
+    stc_pattern *pattern = NULL;
+    STC_TRY(stc_pattern_compile(source, literal, &pattern));
+    settings.pattern = pattern;
+    const splitter *copy = stc_heap_copy(&tokenizer->heap, &settings, sizeof settings);
+    if (!copy || !STC_PUSH(&tokenizer->heap, &tokenizer->patterns, pattern)) {
+        stc_pattern_destroy(pattern);
+        return stc_out_of_memory();
+    }
+    return stc_tokenizer_add_filter(tokenizer, split_by_pattern, copy);
+}
+
+// ---- By kinds of character ----
+
+// A word is a run of one of the first two kinds.
+typedef enum kind { ORDINARY, NUMERAL, ALONE, DROPPED } kind;
+
+typedef struct sorter {
+    const stc_point_set *dropped, *alone, *numerals; // each may be NULL
+} sorter;
+
+static kind kind_of(const sorter *self, int32_t point) {
+    if (self->dropped && stc_point_is(point, self->dropped))
+        return DROPPED;
+    if (self->alone && stc_point_is(point, self->alone))
+        return ALONE;
+    return self->numerals && stc_point_is(point, self->numerals) ? NUMERAL : ORDINARY;
+}
+
+static stc_status split_by_kind(stc_flow *flow, stc_text_part part, int64_t *used) {
+    kind last = (kind)flow->state.last_kind;
+    int64_t start = 0;
+    for (int64_t at = 0, next = 0; at < *used; at = next) {
+        kind now = kind_of(flow->filter.settings, stc_utf8_next(part.text, &next));
+        if (now != last || now == ALONE) {
+            if (last != DROPPED)
+                STC_TRY(stc_flow_pass(flow, part.text, start, at, true));
+            start = at;
+        }
+        last = now;
+    }
+    flow->state.last_kind = (int)last;
+    return last == DROPPED ? STC_OK : stc_flow_pass(flow, part.text, start, part.size, part.ends);
+}
+
+// ---- Loading ----
+
+static stc_status start_with_space(stc_flow *flow, stc_text_part part, int64_t *used) {
+    if (!flow->state.begun && part.text[0] != ' ')
+        STC_TRY(stc_flow_pass(flow, " ", 0, 1, false));
+    return stc_flow_pass(flow, part.text, 0, *used, part.ends);
+}
+
+// The model spells the bytes, so a later pre-tokenizer would not see what it does in the package.
+static stc_status require_characters(const stc_tokenizer *tokenizer) {
+    STC_REQUIRE(!tokenizer->byte_level, "a pre-tokenizer after ByteLevel is not implemented");
+    return STC_OK;
+}
+
+static stc_status load_byte_level(stc_tokenizer *tokenizer, const json_t *object) {
+    static const char gpt2_words[] =
+        "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
+    bool adds_space = true, splits = true;
+    STC_TRY(require_characters(tokenizer));
+    STC_TRY(stc_field_flag(object, "add_prefix_space", &adds_space));
+    STC_TRY(stc_field_flag(object, "use_regex", &splits));
+    tokenizer->byte_level = true;
+    if (adds_space)
+        STC_TRY(stc_tokenizer_add_filter(tokenizer, start_with_space, NULL));
+    splitter settings = {.keeps_matches = true, .keeps_gaps = true};
+    return splits ? add_splitter(tokenizer, gpt2_words, false, settings) : STC_OK;
+}
+
+static stc_status load_split(stc_tokenizer *tokenizer, const json_t *object) {
+    const char *behavior = "", *expression = NULL, *literal = NULL;
+    bool inverts = false;
+    STC_TRY(require_characters(tokenizer));
+    STC_TRY(stc_field_string(object, "behavior", &behavior));
+    STC_TRY(stc_field_flag(object, "invert", &inverts));
+    STC_TRY(stc_field_string(stc_field(object, "pattern"), "Regex", &expression));
+    STC_TRY(stc_field_string(stc_field(object, "pattern"), "String", &literal));
+    STC_REQUIRE(expression || literal, "\"pattern\" must have a \"Regex\" or a \"String\"");
+    bool isolates = strcmp(behavior, "Isolated") == 0;
+    STC_REQUIRE(isolates || strcmp(behavior, "Removed") == 0,
+                "the behavior \"%.60s\" is not implemented; we have Isolated, Removed", behavior);
+    splitter settings = {.keeps_matches = isolates || inverts, .keeps_gaps = isolates || !inverts};
+    return add_splitter(tokenizer, expression ? expression : literal, !expression, settings);
+}
+
+static stc_status add_sorter(stc_tokenizer *tokenizer, const sorter *settings) {
+    STC_TRY(require_characters(tokenizer));
+    return stc_tokenizer_add_filter(tokenizer, split_by_kind, settings);
+}
+
+static stc_status load_digits(stc_tokenizer *tokenizer, const json_t *object) {
+    static const sorter singly = {.alone = &stc_numerals}, in_runs = {.numerals = &stc_numerals};
+    bool individual = false;
+    STC_TRY(stc_field_flag(object, "individual_digits", &individual));
+    return add_sorter(tokenizer, individual ? &singly : &in_runs);
+}
+
+static stc_status load_bert(stc_tokenizer *tokenizer, const json_t *object) {
+    static const sorter bert = {.dropped = &stc_white_space, .alone = &stc_bert_punctuation};
+    (void)object;
+    return add_sorter(tokenizer, &bert);
+}
+
+static stc_status load_whitespace_split(stc_tokenizer *tokenizer, const json_t *object) {
+    static const sorter at_spaces = {.dropped = &stc_white_space};
+    (void)object;
+    return add_sorter(tokenizer, &at_spaces);
+}
+
+const stc_component stc_pre_tokenizers[] = {
+    {"BertPreTokenizer", load_bert},
+    {"ByteLevel", load_byte_level},
+    {"Digits", load_digits},
+    {"Split", load_split},
+    {"WhitespaceSplit", load_whitespace_split},
+    {0},
+};

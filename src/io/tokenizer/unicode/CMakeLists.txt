@@ -1,0 +1,1 @@
+target_sources(stagecoach_objects PRIVATE dialect.c pattern.c tables.c unicode.c)
