@@ -12,7 +12,7 @@ typedef struct stc_chat stc_chat;
 
 typedef struct stc_chat_options {
     // NULL for the tokenizer's own. "chatml" and "llama3" give that too if we know it as one of
-    // their family, and otherwise the family's plain layout, with no default system prompt.
+    // their family, and otherwise the family's plain format, with no default system prompt.
     const char *template_name;
 
     // For the header of Llama 3.1 and 3.2, as "26 Jul 2024". NULL for the template's own, which
@@ -39,14 +39,14 @@ int32_t stc_chat_end_of_turn(const stc_chat *chat);
 const char *stc_chat_end_of_turn_text(const stc_chat *chat);
 
 // The texts that set turns apart, as "<|im_start|>", and then NULL. A model that is to learn the
-// layout needs each as one token, which stc_tokenizer_extend gives.
+// format needs each as one token, which stc_tokenizer_extend gives.
 const char *const *stc_chat_markers(const stc_chat *chat);
 
 // After stc_tokenizer_save, makes this the template of the tokenizer in `folder`, for us and for
 // transformers. If it is the tokenizer's own, nothing changes.
 STC_MUST_USE stc_status stc_chat_save(const stc_chat *chat, const char *folder);
 
-// As the tokenizer's digest, and it covers the layout too.
+// As the tokenizer's digest, and it covers the format too.
 uint64_t stc_chat_digest(const stc_chat *chat);
 
 typedef struct stc_message {

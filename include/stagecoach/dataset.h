@@ -88,25 +88,25 @@ STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_coun
                                          stc_dataset **out_dataset);
 void stc_dataset_close(stc_dataset *dataset);
 
-typedef struct stc_record_tally {
+typedef struct stc_record_count {
     int64_t count;
     const char *first; // its place, as "chats.jsonl, line 3"; it lives as long as the data set
-} stc_record_tally;
+} stc_record_count;
 
 typedef struct stc_dataset_facts {
     int64_t rows; // of one epoch; at least 1
     int64_t row_length;
     int64_t tokens;
     int64_t records;           // the rows that are not the stream's
-    stc_record_tally overlong; // cut or dropped
-    stc_record_tally unscored; // rows with no target
-    stc_record_tally labelled; // scored otherwise than plain text is
+    stc_record_count overlong; // cut or dropped
+    stc_record_count unscored; // rows with no target
+    stc_record_count labelled; // scored otherwise than plain text is
 
     // Opening spends about a second on holding token files against the vocabulary, and did not
     // reach these. Every token is checked again when a batch reads it.
     int64_t unchecked_tokens;
 
-    stc_record_tally continued; // overlong records that go on in further rows
+    stc_record_count continued; // overlong records that go on in further rows
 
     // Each list is sorted, ends with NULL, and lives as long as the data set.
     const char *const *left_out;     // the files and folders that were found and not read

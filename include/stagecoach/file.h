@@ -45,9 +45,9 @@ typedef struct stc_draft {
 STC_MUST_USE stc_status stc_draft_begin(const char *folder, stc_draft *out_draft);
 
 // Removes the folder's files that match a `stale` glob, of which the last is NULL, and moves the
-// draft's files in. The one named `keystone` is the first to leave and the last to arrive, so the
+// draft's files in. The one named `marker` is the first to leave and the last to arrive, so the
 // folder has it only beside a whole set.
-STC_MUST_USE stc_status stc_draft_publish(const stc_draft *draft, const char *keystone,
+STC_MUST_USE stc_status stc_draft_publish(const stc_draft *draft, const char *marker,
                                           const char *const *stale);
 
 // Removes whatever was not published.

@@ -4,15 +4,15 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef struct sweep {
+typedef struct file_selection {
     const char *const *globs;
     const char *spared; // may be NULL
     const char *to;     // the folder into which files move; NULL to remove them
-} sweep;
+} file_selection;
 
 static const char *const every_name[] = {"*", NULL};
 
-static bool is_swept(const sweep *s, const char *name) {
+static bool is_selected(const file_selection *s, const char *name) {
     if (s->spared && strcmp(name, s->spared) == 0)
         return false;
     for (const char *const *glob = s->globs; *glob; glob++)
@@ -21,7 +21,7 @@ static bool is_swept(const sweep *s, const char *name) {
     return false;
 }
 
-static stc_status sweep_file(const char *folder, const char *name, const char *to) {
+static stc_status move_or_remove(const char *folder, const char *name, const char *to) {
     stc_path path;
     stc_path destination;
     STC_TRY(stc_path_join(folder, name, &path));
@@ -31,10 +31,10 @@ static stc_status sweep_file(const char *folder, const char *name, const char *t
     return stc_path_rename(path.text, destination.text);
 }
 
-static stc_status sweep_names(const char *folder, stc_names names, sweep s) {
+static stc_status move_or_remove_selected(const char *folder, stc_names names, file_selection s) {
     for (int index = 0; index < names.count; index++)
-        if (is_swept(&s, names.items[index]))
-            STC_TRY(sweep_file(folder, names.items[index], s.to));
+        if (is_selected(&s, names.items[index]))
+            STC_TRY(move_or_remove(folder, names.items[index], s.to));
     return STC_OK;
 }
 
@@ -57,26 +57,26 @@ stc_status stc_draft_begin(const char *folder, stc_draft *out_draft) {
 }
 
 // Each sync keeps a power cut from reordering the steps around it.
-static stc_status publish(const stc_draft *draft, const char *keystone, const char *const *stale,
+static stc_status publish(const stc_draft *draft, const char *marker, const char *const *stale,
                           stc_heap *heap) {
     const char *folder = draft->folder.text;
     stc_names present;
     stc_names drafted;
     STC_TRY(stc_folder_list(folder, heap, &present));
     STC_TRY(stc_folder_list(draft->path.text, heap, &drafted));
-    STC_TRY(sweep_file(folder, keystone, NULL));
+    STC_TRY(move_or_remove(folder, marker, NULL));
     STC_TRY(stc_folder_sync(folder));
-    STC_TRY(sweep_names(folder, present, (sweep){.globs = stale}));
-    STC_TRY(sweep_names(draft->path.text, drafted, (sweep){every_name, keystone, folder}));
+    STC_TRY(move_or_remove_selected(folder, present, (file_selection){.globs = stale}));
+    STC_TRY(move_or_remove_selected(draft->path.text, drafted,
+                                    (file_selection){every_name, marker, folder}));
     STC_TRY(stc_folder_sync(folder));
-    STC_TRY(sweep_file(draft->path.text, keystone, folder));
+    STC_TRY(move_or_remove(draft->path.text, marker, folder));
     return stc_folder_sync(folder);
 }
 
-stc_status stc_draft_publish(const stc_draft *draft, const char *keystone,
-                             const char *const *stale) {
+stc_status stc_draft_publish(const stc_draft *draft, const char *marker, const char *const *stale) {
     stc_heap heap = {0};
-    stc_status status = publish(draft, keystone, stale, &heap);
+    stc_status status = publish(draft, marker, stale, &heap);
     stc_heap_clear(&heap);
     return status;
 }

@@ -87,11 +87,11 @@ static stc_status add_action(parser *p, stc_action action) {
         p->rows[s->ranks++].number = p->row;
     }
     int rank = s->ranks - 1;
-    int *home = &s->rank_of_stage[action.stage];
-    STC_REQUIRE(*home < 0 || *home == rank,
+    int *owner = &s->rank_of_stage[action.stage];
+    STC_REQUIRE(*owner < 0 || *owner == rank,
                 "%s is for stage %d, which row %d runs; keep a stage in one row",
-                stc_action_describe(action).text, action.stage, p->rows[*home].number);
-    *home = rank;
+                stc_action_describe(action).text, action.stage, p->rows[*owner].number);
+    *owner = rank;
     s->stages = (int)stc_max(s->stages, action.stage + 1);
     s->micro_batches = (int)stc_max(s->micro_batches, action.micro_batch + 1);
     return STC_PUSH(&s->heap, &s->actions[rank], action) &&

@@ -23,7 +23,7 @@ typedef struct stc_architecture {
 
     // Two parameters that are one in transformers 4, or NULL. Where a model has both, it runs only
     // the second, so an export gives the first those values too.
-    const char *twins[2];
+    const char *tied_parameters[2];
 
     // Reads `config`, adds the parameters and layers to `model`, sets `vocabulary`, `positions` and
     // `masked`, and settles the cache's sizes. Errors stay in the config and the model.

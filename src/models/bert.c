@@ -209,6 +209,6 @@ const stc_architecture stc_bert = {
         "cls.predictions.bias", "cls.predictions.decoder.bias",
         NULL},
     // clang-format on
-    .twins = {"cls.predictions.bias", "cls.predictions.decoder.bias"},
+    .tied_parameters = {"cls.predictions.bias", "cls.predictions.decoder.bias"},
     .build = build,
 };

@@ -25,11 +25,11 @@ static stc_status settle(void *context, stc_status status) {
 
 static const stc_parameter_info *values_for(const stc_language_model *source,
                                             const stc_parameter_info *info) {
-    const char *const *twins = stc_architecture_named(source->family)->twins;
-    if (!twins[0] || strcmp(info->name, twins[0]) != 0)
+    const char *const *tied_parameters = stc_architecture_named(source->family)->tied_parameters;
+    if (!tied_parameters[0] || strcmp(info->name, tied_parameters[0]) != 0)
         return info;
-    stc_parameter twin = stc_model_find_parameter(source->model, twins[1]);
-    return twin.id ? stc_model_parameter(source->model, twin) : info;
+    stc_parameter partner = stc_model_find_parameter(source->model, tied_parameters[1]);
+    return partner.id ? stc_model_parameter(source->model, partner) : info;
 }
 
 static stc_status read_finite(void *context, const stc_parameter_info *info, int64_t first,
@@ -105,19 +105,20 @@ static stc_status write_tokenizer(const exporter *e, const char *folder) {
 
 static stc_status write_config(const exporter *e, stc_config *config, const char *folder) {
     stc_dtype dtype = e->options.replace_dtype ? e->options.dtype : e->source->stored_dtype;
-    const char *spelled = dtype == STC_F32   ? "\"float32\""
-                          : dtype == STC_F16 ? "\"float16\""
-                                             : "\"bfloat16\"";
+    const char *json = dtype == STC_F32   ? "\"float32\""
+                       : dtype == STC_F16 ? "\"float16\""
+                                          : "\"bfloat16\"";
     stc_path path;
     STC_TRY(stc_path_join(folder, "config.json", &path));
-    stc_config_set(config, "dtype", spelled);
-    stc_config_set(config, "torch_dtype", spelled); // the same key, before transformers 4.56
+    stc_config_set(config, "dtype", json);
+    stc_config_set(config, "torch_dtype", json); // the same key, before transformers 4.56
     return stc_config_write(config, path.text);
 }
 
 // It goes by the files that are written, so a step gives what its run does. A tokenizer that we
 // cannot read stays as it came.
-static stc_status suit_tokenizer(const exporter *e, stc_config *config, const char *folder) {
+static stc_status export_tokenizer_settings(const exporter *e, stc_config *config,
+                                            const char *folder) {
     stc_tokenizer *tokenizer = NULL;
     stc_status status = stc_tokenizer_open(folder, &tokenizer);
     if (stc_status_code(status) == STC_INVALID && !e->options.tokenizer) {
@@ -136,7 +137,7 @@ static stc_status amend_for_export(const exporter *e, stc_config *config, const 
     const stc_architecture *architecture = stc_architecture_named(e->source->family);
     if (architecture->export_config)
         STC_TRY(architecture->export_config(config));
-    return suit_tokenizer(e, config, folder);
+    return export_tokenizer_settings(e, config, folder);
 }
 
 // A step keeps the config and the tokenizer as the run has them, so that it resumes to the bit. A

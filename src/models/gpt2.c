@@ -61,15 +61,15 @@ typedef struct gpt2 {
 } gpt2;
 
 // transformers takes the names that other families use too, and lets them win.
-static const char *spelling(const stc_config *config, const char *key, const char *alias) {
+static const char *key_in_use(const stc_config *config, const char *key, const char *alias) {
     return stc_config_has(config, alias) ? alias : key;
 }
 
 static void read_sizes(stc_config *config, gpt2 *c) {
-    const char *width = spelling(config, "n_embd", "hidden_size");
-    const char *heads = spelling(config, "n_head", "num_attention_heads");
-    const char *blocks = spelling(config, "n_layer", "num_hidden_layers");
-    const char *positions = spelling(config, "n_positions", "max_position_embeddings");
+    const char *width = key_in_use(config, "n_embd", "hidden_size");
+    const char *heads = key_in_use(config, "n_head", "num_attention_heads");
+    const char *blocks = key_in_use(config, "n_layer", "num_hidden_layers");
+    const char *positions = key_in_use(config, "n_positions", "max_position_embeddings");
     c->vocabulary = stc_config_size(config, "vocab_size", 50257, STC_MOST_ENTRIES);
     c->positions = stc_config_size(config, positions, 1024, STC_MOST_ENTRIES);
     c->width = stc_config_size(config, width, 768, STC_MOST_CHANNELS);

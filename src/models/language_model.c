@@ -37,16 +37,16 @@ static stc_status read_folder_config(const char *folder, stc_language_model *ope
     if (stc_path_look(path.text) != STC_PATH_MISSING)
         return stc_config_read(path.text, &opened->config);
 
-    static const char *const clues[][2] = {
+    static const char *const hints[][2] = {
         {"model/config.json", "give the folder model/ inside it"},
         {"snapshots", "give the model's hub name, or one of the folders in snapshots/"},
         {"adapter_config.json", "it holds an adapter, so merge that into its base model first"},
     };
-    for (int index = 0; index < STC_COUNT(clues); index++) {
-        STC_TRY(stc_path_join(folder, clues[index][0], &path));
+    for (int index = 0; index < STC_COUNT(hints); index++) {
+        STC_TRY(stc_path_join(folder, hints[index][0], &path));
         if (stc_path_look(path.text) != STC_PATH_MISSING)
             return stc_fail(STC_INVALID, "the folder %s has no config.json; %s", folder,
-                            clues[index][1]);
+                            hints[index][1]);
     }
     return stc_fail(STC_INVALID, "the folder %s has no config.json; give a Hugging Face folder",
                     folder);

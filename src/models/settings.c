@@ -82,7 +82,7 @@ void stc_require_self_attention(stc_config *config, bool causal) {
 }
 
 void stc_write_size(stc_config *config, const char *key, int64_t size) {
-    char spelled[32];
-    snprintf(spelled, sizeof spelled, "%" PRId64, size);
-    stc_config_set(config, key, spelled);
+    char json[32];
+    snprintf(json, sizeof json, "%" PRId64, size);
+    stc_config_set(config, key, json);
 }

@@ -75,10 +75,10 @@ static void add_slice(const inventory *v, stc_saved_parameter *entry, int id, st
     int own = rank - v->files[0].rank;
     if (own < 0 || own >= v->file_count)
         return;
-    stc_tensor_heading heading = {name(v->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]",
-                                       stc_saved_state_name(state), entry->name, range.first,
-                                       range.first + range.count),
-                                  STC_TYPE(stc_state_dtype(unit, state), range.count)};
+    stc_safetensors_entry heading = {name(v->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]",
+                                          stc_saved_state_name(state), entry->name, range.first,
+                                          range.first + range.count),
+                                     STC_TYPE(stc_state_dtype(unit, state), range.count)};
     (void)STC_PUSH(heap, &v->files[own].headings, heading);
     (void)STC_PUSH(heap, &v->files[own].origins,
                    (stc_tensor_origin){held.place,

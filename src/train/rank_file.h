@@ -17,7 +17,7 @@ typedef struct stc_tensor_origin {
 // The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_rank_file {
     int rank;
-    stc_tensor_headings headings;
+    stc_safetensors_entries headings;
     STC_LIST(stc_tensor_origin) origins; // one for each heading
 
     stc_safetensors_header header;

@@ -34,7 +34,7 @@ typedef struct stc_saving {
     stc_group *world; // or NULL
     bool leads;
     stc_save_options options;
-    stc_step_draft draft;
+    stc_partial_step draft;
     stc_manifest manifest;
     receipt *receipts; // by rank
     enum { WRITING, PUBLISHING, ENDED } stage;
@@ -56,7 +56,7 @@ static const char activity[] = "the saving of a step";
 // ---- The helper's tasks ----
 
 static stc_status begin_draft(void *context) {
-    return stc_step_draft_begin(&((stc_saving *)context)->draft);
+    return stc_partial_step_begin(&((stc_saving *)context)->draft);
 }
 
 static stc_status write_windows(void *context) {
@@ -83,10 +83,10 @@ static stc_status publish(void *context) {
         file->bytes += file->header_bytes;
         file->checksum = s->receipts[rank].checksum;
     }
-    stc_status status = stc_seal_step(s->draft.path.text, &s->manifest, &s->options);
+    stc_status status = stc_finalize_step(s->draft.path.text, &s->manifest, &s->options);
     if (!status)
-        status = stc_step_draft_publish(&s->draft, s->options.keep);
-    stc_step_draft_end(&s->draft);
+        status = stc_partial_step_publish(&s->draft, s->options.keep);
+    stc_partial_step_end(&s->draft);
     return status;
 }
 
@@ -97,7 +97,7 @@ static stc_status write_rest(void *context) {
         return status;
     if (!status)
         return publish(s);
-    stc_step_draft_end(&s->draft); // the disk may be full, and the caller may not ask for hours
+    stc_partial_step_end(&s->draft); // the disk may be full, and the caller may not ask for hours
     return status;
 }
 
@@ -138,7 +138,7 @@ static void end(stc_saving *s, stc_status status) {
     stc_keep_first(&status, join_task(s));
     if (!s->stranded)
         close_files(s);
-    stc_step_draft_end(&s->draft);
+    stc_partial_step_end(&s->draft);
     s->stage = ENDED;
     s->outcome = stc_status_wrap(status, "saving step %" PRId64, s->draft.step);
 }
@@ -205,7 +205,7 @@ void stc_free_save(stc_trainer *trainer) {
 static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char *folder,
                           int64_t ticket) {
     stc_heap *heap = &s->manifest.heap;
-    STC_TRY(stc_step_draft_name(folder, trainer->step.number - 1, ticket, &s->draft));
+    STC_TRY(stc_partial_step_name(folder, trainer->step.number - 1, ticket, &s->draft));
     s->manifest.notes = stc_heap_string(heap, s->options.notes ? s->options.notes : "");
     s->receipts = STC_NEW(heap, receipt, stc_all_ranks(trainer));
     for (int index = 0; index < s->file_count; index++)

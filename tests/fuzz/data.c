@@ -68,8 +68,8 @@ static void prepare(void) {
         put_file("seed", files[index]);
         REQUIRE_OK(stc_tokenizer_open("seed", &tokenizers[index]));
     }
-    bytes prose = text_of("\xef\xbb\xbfthe a é\r\n\r\naaa the 猫.\n"),
-          tokens = as_token_file(prose);
+    bytes plain = text_of("\xef\xbb\xbfthe a é\r\n\r\naaa the 猫.\n"),
+          tokens = as_token_file(plain);
     bytes texts = formatted_json("{'text': 'the a the', 'x': NaN}\r\n\n{'text': 'a \\u00e9 a'}");
     bytes ids = formatted_json("[{'input_ids': [1, 2, 3, 0], 'labels': [-100, 2, 4, 0], "
                                "'attention_mask': [1, 1, 1, 0]},\n {'input_ids': [5, 6]}]");
@@ -79,10 +79,10 @@ static void prepare(void) {
         "{'system': 'e', 'conversations': [{'from': 'gpt', 'value': 'a'}]}\n"
         "{'prompt': [{'role': 'user', 'content': 'a'}], "
         "'completion': [{'role': 'assistant', 'content': 'a'}]}\n");
-    ADD_SEED(text_of("01000"), prose);
-    ADD_SEED(text_of("1100030"), prose, tokens, in_utf16("the a\ra", true));
+    ADD_SEED(text_of("01000"), plain);
+    ADD_SEED(text_of("1100030"), plain, tokens, in_utf16("the a\ra", true));
     ADD_SEED(text_of("22001"), in_utf16(texts.data, false));
-    ADD_SEED(text_of("320010"), texts, prose);
+    ADD_SEED(text_of("320010"), texts, plain);
     ADD_SEED(text_of("30002"), ids);
     ADD_SEED(text_of("411023"), ids, (bytes){tokens.data + 1024, tokens.size - 1024});
     ADD_SEED(text_of("10001"), chats);

@@ -42,15 +42,17 @@ static void prepare(void) {
         REQUIRE_OK(stc_trainer_save(trainer, folders[index], &options));
         stc_trainer_destroy(trainer);
         bytes manifest = contents(path_in(index, STC_MANIFEST).text);
-        ADD_SEED(formatted_json("%d", index), text_of(manifest.data + STC_SEAL_BYTES));
+        ADD_SEED(formatted_json("%d", index), text_of(manifest.data + STC_CHECKSUM_LINE_BYTES));
     }
 }
 
-static void put_sealed(const char *path, bytes body, const bytes *seal) {
-    char text[STC_SEAL_BYTES + MOST_INPUT_BYTES];
-    REQUIRE(body.size + (seal ? seal->size : 0) <= MOST_INPUT_BYTES);
-    char *end = text + sprintf(text, STC_SEAL_FORMAT, stc_checksum(body.data, (int64_t)body.size));
-    end = mempcpy(seal ? mempcpy(text, seal->data, seal->size) : end, body.data, body.size);
+static void put_with_checksum(const char *path, bytes body, const bytes *first_line) {
+    char text[STC_CHECKSUM_LINE_BYTES + MOST_INPUT_BYTES];
+    REQUIRE(body.size + (first_line ? first_line->size : 0) <= MOST_INPUT_BYTES);
+    char *end =
+        text + sprintf(text, STC_CHECKSUM_LINE_FORMAT, stc_checksum(body.data, (int64_t)body.size));
+    end = mempcpy(first_line ? mempcpy(text, first_line->data, first_line->size) : end, body.data,
+                  body.size);
     put_file(path, (bytes){text, (size_t)(end - text)});
 }
 
@@ -86,8 +88,8 @@ static bool resume(const stc_saved *saved, int index) {
 
 static bool run(const input *in) {
     int index = in->parts[0].size ? (uint8_t)in->parts[0].data[0] % STC_COUNT(folders) : 0;
-    put_sealed(path_in(index, STC_MANIFEST).text, in->parts[1],
-               in->count > 2 ? &in->parts[2] : NULL);
+    put_with_checksum(path_in(index, STC_MANIFEST).text, in->parts[1],
+                      in->count > 2 ? &in->parts[2] : NULL);
     stc_saved *saved = NULL;
     if (!accepted(stc_saved_open(path_in(index, "").text, NULL, &saved)))
         return false;

@@ -50,6 +50,6 @@ Test(fuzz, a_tokenizer_is_refused_or_encodes_alike_in_pieces) {
     replay(&tokenizer_target);
 }
 
-Test(fuzz, a_trace_is_refused_or_gets_a_verdict) {
+Test(fuzz, a_trace_is_refused_or_is_audited) {
     replay(&trace_target);
 }

@@ -36,7 +36,7 @@ Test(file, appears_only_when_it_is_whole) {
     cr_expect_eq(files_here(), 1);
 }
 
-Test(file, that_the_system_refuses_leaves_the_old_one_and_no_litter) {
+Test(file, that_the_system_refuses_leaves_the_old_one_and_no_temporary_file) {
     put_text("a", "old");
     struct rlimit before;
     cr_assert(getrlimit(RLIMIT_FSIZE, &before) == 0 && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
@@ -99,7 +99,7 @@ Test(file, a_draft_replaces_a_set_and_spares_other_files_and_what_links_lead_to)
     cr_expect_not(exists("f/part-2") || exists("f/part-3") || exists("f/.partial"));
 }
 
-Test(file, a_draft_that_fails_leaves_no_keystone_and_no_folder_of_its_making) {
+Test(file, a_draft_that_fails_leaves_no_marker_and_no_folder_of_its_making) {
     stc_draft draft;
     draft_a_set(&draft);
     stc_draft_end(&draft);

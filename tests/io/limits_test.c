@@ -80,7 +80,7 @@ static void put_as_header(const char *path) {
 
 // Gives "step" a manifest with these members.
 static void put_manifest(const char *members) {
-    put_text("step/manifest.json", STC_SEAL_FORMAT "%s",
+    put_text("step/manifest.json", STC_CHECKSUM_LINE_FORMAT "%s",
              stc_checksum(members, (int64_t)strlen(members)), members);
 }
 

@@ -95,10 +95,10 @@ Test(families, refuse_tokens_that_are_not_rows_within_their_positions) {
     "\"rope_type\": \"llama3\", \"factor\": 8, \"low_freq_factor\": 1, \"high_freq_factor\": "     \
     "4" length
 
-// Within a group all spellings give one loss, and no two groups of a family give the same.
+// Within a group all variants give one loss, and no two groups of a family give the same.
 static const struct {
     const char *family;
-    const char *spellings[6];
+    const char *variants[6];
 } groups[] = {
     {"llama",
      {"", "\"rope_theta\": 10000, \"rope_scaling\": null, \"pretraining_tp\": 2",
@@ -143,17 +143,17 @@ static const struct {
     {"bert", {"\"attention_probs_dropout_prob\": 0.3"}},
 };
 
-Test(families, honour_every_key_that_changes_the_arithmetic_in_each_of_its_spellings) {
+Test(families, honour_every_key_that_changes_the_arithmetic_under_each_of_its_names) {
     double losses[STC_COUNT(groups)];
     for (int index = 0; index < STC_COUNT(groups); index++) {
-        const char *family = groups[index].family, *const *spellings = groups[index].spellings;
-        losses[index] = loss_with(family, spellings[0]);
-        for (int i = 1; spellings[i]; i++)
-            cr_expect_eq(loss_with(family, spellings[i]), losses[index], "{%s}", spellings[i]);
+        const char *family = groups[index].family, *const *variants = groups[index].variants;
+        losses[index] = loss_with(family, variants[0]);
+        for (int i = 1; variants[i]; i++)
+            cr_expect_eq(loss_with(family, variants[i]), losses[index], "{%s}", variants[i]);
         for (int other = 0; other < index; other++)
             if (losses[index] == losses[other])
-                cr_expect_fail("%s {%s} acts as {%s}", family, spellings[0],
-                               groups[other].spellings[0]);
+                cr_expect_fail("%s {%s} acts as {%s}", family, variants[0],
+                               groups[other].variants[0]);
     }
 }
 

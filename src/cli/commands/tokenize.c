@@ -74,7 +74,7 @@ static stc_status report_as_json(const settings *s, stc_dataset *dataset, int64_
 }
 
 static stc_status write_tokens(const settings *s, const stc_dataset *dataset) {
-    stc_record_tally labelled = stc_dataset_describe(dataset).labelled;
+    stc_record_count labelled = stc_dataset_describe(dataset).labelled;
     if (labelled.count)
         return stc_fail(STC_INVALID,
                         "--out: a token file scores every token, unlike %s, first at %s; train "

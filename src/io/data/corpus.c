@@ -14,81 +14,83 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16, TELLING_TARGETS = 32 };
+enum { LONGEST_ROW = 1 << 24, MOST_THREADS = 16, LEAST_CHECKED_TARGETS = 32 };
 
 // ---- Files ----
 
 // Token files are shards of one text, so nothing comes between two of them.
-static stc_status start_part(stc_corpus *corpus, const stc_intake *intake, stc_file_kind kind) {
+static stc_status start_part(stc_corpus *corpus, const stc_open_context *context,
+                             stc_file_kind kind) {
     stc_file_kind before = corpus->last_streamed;
     corpus->last_streamed = kind;
     bool is_separated = before && (kind == STC_TEXT_FILE || before == STC_TEXT_FILE);
-    return is_separated ? stc_prose_separate(&corpus->stream, intake) : STC_OK;
+    return is_separated ? stc_append_end_of_text(&corpus->stream, context) : STC_OK;
 }
 
-static stc_status append_tokens(stc_corpus *corpus, const stc_intake *intake) {
-    stc_packing packing;
-    STC_TRY(start_part(corpus, intake, STC_TOKEN_FILE));
-    STC_TRY(stc_token_file_examine(&intake->file->reader, &packing));
-    return stc_id_stream_refer(&corpus->stream, intake->heap, intake->file, packing);
+static stc_status append_tokens(stc_corpus *corpus, const stc_open_context *context) {
+    stc_token_array array;
+    STC_TRY(start_part(corpus, context, STC_TOKEN_FILE));
+    STC_TRY(stc_token_file_examine(&context->file->reader, &array));
+    return stc_id_stream_refer(&corpus->stream, context->heap, context->file, array);
 }
 
-static stc_status append_text(stc_corpus *corpus, const stc_intake *intake, stc_text *text,
+static stc_status append_text(stc_corpus *corpus, const stc_open_context *context, stc_text *text,
                               stc_file_kind named) {
     stc_file_kind kind = named;
     if (!named)
         STC_TRY(stc_file_kind_by_start(text, &kind));
     if (kind == STC_TEXT_FILE) {
-        STC_TRY(start_part(corpus, intake, kind));
-        return stc_prose_append(&corpus->stream, intake, text);
+        STC_TRY(start_part(corpus, context, kind));
+        return stc_append_text_file(&corpus->stream, context, text);
     }
     stc_status status =
-        stc_record_file_read(text, kind == STC_TABLE_FILE, intake, &corpus->records);
+        stc_record_file_read(text, kind == STC_TABLE_FILE, context, &corpus->records);
     if (named || stc_status_code(status) != STC_INVALID)
         return status;
     return stc_status_append(status, " (the file starts as records do; to mean plain text, give it "
                                      "the extension .text)");
 }
 
-static stc_status append_file(stc_corpus *corpus, const stc_intake *intake) {
+static stc_status append_file(stc_corpus *corpus, const stc_open_context *context) {
     bool has_header = false;
-    STC_TRY(stc_token_file_detect(&intake->file->reader, &has_header));
-    stc_file_kind named = stc_file_kind_by_name(intake->file->path);
+    STC_TRY(stc_token_file_detect(&context->file->reader, &has_header));
+    stc_file_kind named = stc_file_kind_by_name(context->file->path);
     if (has_header || named == STC_TOKEN_FILE)
-        return append_tokens(corpus, intake);
+        return append_tokens(corpus, context);
     stc_text text;
-    STC_TRY(stc_text_begin(intake->file->path, &text));
-    stc_status status = append_text(corpus, intake, &text, named);
+    STC_TRY(stc_text_begin(context->file->path, &text));
+    stc_status status = append_text(corpus, context, &text, named);
     stc_text_close(&text);
     return status;
 }
 
 // The rest of the program needs descriptors too, and may have other data sets.
 static bool keeps_open(const stc_corpus *corpus, const stc_source_file *file) {
-    int count = corpus->stream.stretches.count;
+    int count = corpus->stream.extents.count;
     struct rlimit limit;
-    return count && corpus->stream.stretches.items[count - 1].file == file &&
+    return count && corpus->stream.extents.items[count - 1].file == file &&
            getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)count <= limit.rlim_cur / 4;
 }
 
-static stc_status append_files(stc_corpus *corpus, stc_intake *intake, stc_names paths) {
+static stc_status append_files(stc_corpus *corpus, stc_open_context *context, stc_names paths) {
     for (int index = 0; index < paths.count; index++) {
         struct stat facts;
-        intake->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
+        context->total_bytes += stat(paths.items[index], &facts) ? 0 : facts.st_size;
     }
     corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
     STC_TRY(stc_heap_status(&corpus->heap));
     for (int index = 0; index < paths.count; index++) {
         stc_source_file *file = &corpus->files[corpus->file_count++];
         STC_TRY(stc_source_file_open(paths.items[index], file));
-        intake->file = file;
-        STC_TRY(append_file(corpus, intake));
+        context->file = file;
+        STC_TRY(append_file(corpus, context));
         STC_TRY(stc_source_file_check(file, &file->reader));
-        intake->bytes_before += file->reader.size;
+        context->bytes_before += file->reader.size;
         if (!keeps_open(corpus, file))
             stc_reader_close(&file->reader);
     }
-    return stc_survey(&corpus->stream, intake->pool, &corpus->facts.unchecked_tokens);
+    return stc_check_stream_vocabulary(&corpus->stream, context->pool,
+                                       &corpus->facts.unchecked_tokens);
 }
 
 // ---- Counting rows ----
@@ -154,7 +156,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->unscored = records->unscored;
     facts->labelled = records->labelled;
     facts->has_chats = records->has_chats;
-    STC_REQUIRE(records->hidden_targets || records->given_targets < TELLING_TARGETS,
+    STC_REQUIRE(records->hidden_targets || records->given_targets < LEAST_CHECKED_TARGETS,
                 "%s: no token that has a label is the mask token, so \"labels\" seem to be tags, "
                 "but this model learns to fill in masked tokens; remove the key if that is what "
                 "you want",
@@ -188,11 +190,11 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
     stc_listing listing;
     STC_TRY(stc_list_files(&corpus->heap, paths, path_count, options, &listing));
 
-    stc_intake intake = {.options = &corpus->options, .heap = &corpus->heap};
+    stc_open_context context = {.options = &corpus->options, .heap = &corpus->heap};
     stc_pool_options threads = {.threads = (int)stc_min(options->threads, MOST_THREADS)};
-    STC_TRY(stc_pool_create(&threads, &intake.pool));
-    stc_status status = append_files(corpus, &intake, listing.files);
-    stc_pool_destroy(intake.pool);
+    STC_TRY(stc_pool_create(&threads, &context.pool));
+    stc_status status = append_files(corpus, &context, listing.files);
+    stc_pool_destroy(context.pool);
     STC_TRY(status);
     corpus->facts.is_also_held_out = listing.is_also_held_out;
     STC_TRY(publish_list(&corpus->heap, listing.left_out, &corpus->facts.left_out));
@@ -234,12 +236,12 @@ static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int6
 }
 
 static stc_status read_record(const stc_corpus *corpus, int64_t index, stc_row row,
-                              bool *out_drawn) {
+                              bool *out_dynamic_masks) {
     const stc_records *records = &corpus->records;
     stc_record_entry entry;
     STC_TRY(stc_records_find(records, index, &entry));
     int32_t shift = !corpus->options.masked;
-    *out_drawn = entry.drawn;
+    *out_dynamic_masks = entry.dynamic_masks;
     *row.length = entry.count ? entry.count - shift : 0;
     STC_TRY(stc_records_read(&records->ids, entry.first, *row.length, row.inputs));
     return stc_records_read(&records->labels, entry.first + shift, *row.length, row.targets);
@@ -247,14 +249,14 @@ static stc_status read_record(const stc_corpus *corpus, int64_t index, stc_row r
 
 stc_status stc_corpus_read_row(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
                                int64_t index, stc_row out_row) {
-    bool drawn = corpus->options.masked;
+    bool dynamic_masks = corpus->options.masked;
     if (index >= corpus->stream_rows)
-        STC_TRY(read_record(corpus, index - corpus->stream_rows, out_row, &drawn));
+        STC_TRY(read_record(corpus, index - corpus->stream_rows, out_row, &dynamic_masks));
     else if (corpus->options.masked)
         STC_TRY(read_framed(corpus, cursor, index, out_row));
     else
         STC_TRY(read_shifted(corpus, cursor, index, out_row));
-    if (drawn) {
+    if (dynamic_masks) {
         uint64_t key = stc_random_derive_name(corpus->options.seed, "masks");
         key = stc_random_derive(stc_random_derive(key, (uint64_t)epoch), (uint64_t)index);
         stc_masking_draw(&corpus->options, key, *out_row.length, out_row.inputs, out_row.targets);

@@ -167,7 +167,7 @@ static stc_status copy_tokens(const stc_dataset *dataset, const char *path, int3
         int64_t count = stc_min(COPIED_TOKENS, tokens - first);
         if (!stc_writer_check(writer, stc_dataset_read_tokens(dataset, first, count, ids)))
             break;
-        stc_pack_tokens(ids, count, width);
+        stc_narrow_tokens(ids, count, width);
         stc_writer_write(writer, ids, (size_t)(count * width));
     }
     return stc_writer_finish(writer);

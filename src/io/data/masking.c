@@ -17,7 +17,7 @@ stc_status stc_masking_check(const stc_dataset_options *options) {
     return stc_status_wrap(stc_check_vocabulary(options, &mask, 1), "the mask token");
 }
 
-static int32_t disguise(const stc_dataset_options *options, uint64_t key, int32_t id) {
+static int32_t corrupt(const stc_dataset_options *options, uint64_t key, int32_t id) {
     double chance = stc_random_uniform(key, 0);
     if (chance < 0.8)
         return stc_tokenizer_role(options->tokenizer, STC_TOKEN_MASK);
@@ -47,6 +47,6 @@ void stc_masking_draw(const stc_dataset_options *options, uint64_t key, int64_t 
             continue;
         wanted--;
         out_targets[at] = ids[at];
-        ids[at] = disguise(options, stc_random_derive(key, (uint64_t)at), ids[at]);
+        ids[at] = corrupt(options, stc_random_derive(key, (uint64_t)at), ids[at]);
     }
 }

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-stc_status stc_intake_report(const stc_intake *intake, int64_t offset) {
-    const stc_dataset_options *options = intake->options;
+stc_status stc_report_reading(const stc_open_context *context, int64_t offset) {
+    const stc_dataset_options *options = context->options;
     if (!options->progress ||
-        options->progress(options->context, intake->bytes_before + offset, intake->total_bytes))
+        options->progress(options->context, context->bytes_before + offset, context->total_bytes))
         return STC_OK;
     return stc_fail(STC_FAILED, "reading the data was stopped");
 }

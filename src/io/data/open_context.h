@@ -7,17 +7,17 @@
 #include "base/heap.h"
 #include "base/pool.h"
 
-typedef struct stc_intake {
+typedef struct stc_open_context {
     const stc_dataset_options *options; // with `vocabulary` and `positions` resolved
     stc_heap *heap;                     // lives as long as the data set
     stc_pool *pool;
     const struct stc_source_file *file; // the one being read
     int64_t bytes_before;               // of the files that are done
     int64_t total_bytes;
-} stc_intake;
+} stc_open_context;
 
 // The current file has been read up to `offset`.
-STC_MUST_USE stc_status stc_intake_report(const stc_intake *intake, int64_t offset);
+STC_MUST_USE stc_status stc_report_reading(const stc_open_context *context, int64_t offset);
 
 // Refuses to go on without a tokenizer. `what` needs one, as "text".
 STC_MUST_USE stc_status stc_need_tokenizer(const stc_dataset_options *options, const char *what);

@@ -8,42 +8,42 @@
 #include <pthread.h>
 #include <string.h>
 
-typedef enum turn { CALLERS, THREADS, CLOSING } turn;
+typedef enum owner { CALLER, THREAD, CLOSING } owner;
 
 struct stc_readahead {
     stc_batch_reader *read;
     void *context;
     pthread_t thread;
-    _Atomic turn turn;
-    stc_bell turned;
+    _Atomic owner owner;
+    stc_bell owner_changed;
 
-    // These belong to whoever has the turn. No rows means that the buffer holds nothing of use.
+    // These belong to the owner. No rows means that the buffer holds nothing of use.
     int buffer;
     int64_t first, rows;
 };
 
-static void pass_turn(stc_readahead *ahead, turn next) {
-    atomic_store(&ahead->turn, next);
-    stc_bell_ring(&ahead->turned);
+static void hand_over(stc_readahead *ahead, owner next) {
+    atomic_store(&ahead->owner, next);
+    stc_bell_ring(&ahead->owner_changed);
 }
 
-static turn outlast(stc_readahead *ahead, turn other) {
+static owner wait_while(stc_readahead *ahead, owner other) {
     for (;;) {
-        uint32_t seen = stc_bell_peek(&ahead->turned);
-        turn now = atomic_load(&ahead->turn);
+        uint32_t seen = stc_bell_peek(&ahead->owner_changed);
+        owner now = atomic_load(&ahead->owner);
         if (now != other)
             return now;
-        stc_bell_wait(&ahead->turned, seen, 0, INFINITY);
+        stc_bell_wait(&ahead->owner_changed, seen, 0, INFINITY);
     }
 }
 
 static void *read_ahead(void *argument) {
     stc_readahead *ahead = argument;
-    while (outlast(ahead, CALLERS) == THREADS) {
+    while (wait_while(ahead, CALLER) == THREAD) {
         stc_status status = ahead->read(ahead->context, ahead->buffer, ahead->first, ahead->rows);
         ahead->rows = status ? 0 : ahead->rows;
         stc_status_free(status);
-        pass_turn(ahead, CALLERS);
+        hand_over(ahead, CALLER);
     }
     return NULL;
 }
@@ -67,15 +67,15 @@ stc_status stc_readahead_create(stc_batch_reader *read, void *context,
 void stc_readahead_destroy(stc_readahead *readahead) {
     if (!readahead)
         return;
-    outlast(readahead, THREADS);
-    pass_turn(readahead, CLOSING);
+    wait_while(readahead, THREAD);
+    hand_over(readahead, CLOSING);
     pthread_join(readahead->thread, NULL);
     stc_free(readahead);
 }
 
 stc_status stc_readahead_take(stc_readahead *readahead, int64_t first, int64_t rows,
                               int *out_buffer) {
-    outlast(readahead, THREADS);
+    wait_while(readahead, THREAD);
     if (readahead->first != first || readahead->rows < rows) {
         readahead->rows = 0;
         STC_TRY(readahead->read(readahead->context, readahead->buffer, first, rows));
@@ -84,6 +84,6 @@ stc_status stc_readahead_take(stc_readahead *readahead, int64_t first, int64_t r
     readahead->buffer ^= 1;
     readahead->first = first + rows;
     readahead->rows = rows;
-    pass_turn(readahead, THREADS);
+    hand_over(readahead, THREAD);
     return STC_OK;
 }

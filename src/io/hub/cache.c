@@ -123,8 +123,8 @@ stc_status stc_cache_link(const stc_cache *cache, const stc_blob_claim *claim, c
 
 // ---- Claims ----
 
-// How much of a blob has arrived. Drafts have a random part after the etag.
-static int64_t bytes_drafted(const char *blobs, const char *etag) {
+// How much of a blob has arrived. Partial blobs have a random part after the etag.
+static int64_t bytes_arrived(const char *blobs, const char *etag) {
     int64_t bytes = 0;
     DIR *listing = opendir(blobs);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
@@ -156,7 +156,7 @@ static stc_status try_lock(const char *path, stc_blob_claim *claim) {
 static stc_status await_lock(const char *path, const char *blobs, const char *etag,
                              const stc_hub_settings *settings, stc_hub_progress progress,
                              stc_blob_claim *claim) {
-    double patience = STALLS_TO_WAIT * settings->stall_seconds;
+    double most_idle_seconds = STALLS_TO_WAIT * settings->stall_seconds;
     double last_moved = stc_clock_seconds();
     int64_t last_bytes = 0;
     progress.activity = STC_HUB_WAITING;
@@ -164,15 +164,15 @@ static stc_status await_lock(const char *path, const char *blobs, const char *et
         STC_TRY(try_lock(path, claim));
         if (claim->lock >= 0)
             return STC_OK;
-        int64_t bytes = bytes_drafted(blobs, etag);
+        int64_t bytes = bytes_arrived(blobs, etag);
         if (bytes != last_bytes)
             last_moved = stc_clock_seconds();
         last_bytes = bytes;
-        if (stc_clock_seconds() - last_moved > patience)
+        if (stc_clock_seconds() - last_moved > most_idle_seconds)
             return stc_fail(STC_TIMED_OUT,
                             "another process holds %s, and its download of %s has not moved for %g "
                             "seconds; stop it and try again",
-                            path, progress.file, patience);
+                            path, progress.file, most_idle_seconds);
         progress.bytes = stc_min(bytes, progress.size);
         STC_TRY(stc_hub_pause(settings, 0.1, progress));
     }

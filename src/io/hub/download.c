@@ -1,5 +1,5 @@
-// Bytes gather in a draft, which outlives a failure so that the next attempt or the next run adds
-// to it. Only a draft of the right size and hash is renamed to its blob.
+// Bytes gather in a partial blob, which outlives a failure so that the next attempt or the next run
+// adds to it. Only a partial blob of the right size and hash is renamed to its blob.
 #include "io/hub/download.h"
 
 #include "base/file.h"
@@ -10,18 +10,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_DRAFTS = 4 };
+enum { MOST_ATTEMPTS = 4 };
 
 typedef struct download {
     const stc_remote *remote;
     const stc_remote_file *file;
-    stc_blob_draft draft;
-    stc_hub_progress progress; // its bytes are the draft's, and its size is -1 until we know it
+    stc_partial_blob partial;
+    stc_hub_progress progress; // counts its bytes; the size is -1 until we know it
     bool receiving;            // this attempt's body has begun
-    int spoiled;               // drafts that were whole but had the wrong hash
+    int wrong_hashes;          // partial blobs that were whole but had the wrong hash
 } download;
 
-static stc_status blame_the_disk(stc_status status) {
+static stc_status advise_on_disk_space(stc_status status) {
     if (!status)
         return STC_OK;
     stc_status advised = stc_fail(STC_IO_FAILED, "%s; make room, or set HF_HOME to another disk",
@@ -32,11 +32,11 @@ static stc_status blame_the_disk(stc_status status) {
 
 static stc_status start_again(download *d) {
     d->progress.bytes = 0;
-    return ftruncate(d->draft.descriptor, 0) ? stc_file_refusal("write", d->draft.path.text)
-                                             : STC_OK;
+    return ftruncate(d->partial.descriptor, 0) ? stc_file_refusal("write", d->partial.path.text)
+                                               : STC_OK;
 }
 
-// Discards the draft, so that another attempt may do better.
+// Discards the partial blob, so that another attempt may do better.
 static stc_status reject(download *d, const stc_http_reply *reply, const char *what) {
     STC_TRY(start_again(d));
     return stc_fail(STC_TIMED_OUT, "%s sent %s", reply->host.text, what);
@@ -70,7 +70,8 @@ static stc_status receive(void *context, const stc_http_reply *reply, const char
     if (d->progress.size >= 0 && (int64_t)size > d->progress.size - d->progress.bytes)
         return reject(d, reply, "more bytes than the file has");
     d->progress.bytes += (int64_t)size;
-    return blame_the_disk(stc_file_append(d->draft.descriptor, d->draft.path.text, data, size));
+    return advise_on_disk_space(
+        stc_file_append(d->partial.descriptor, d->partial.path.text, data, size));
 }
 
 static stc_status transfer(download *d, stc_http_reply *out_reply) {
@@ -87,7 +88,7 @@ static stc_status transfer(download *d, stc_http_reply *out_reply) {
     STC_TRY(stc_http_send(d->remote->http, &request, out_reply));
     if (out_reply->status == 416)
         return reject(d, out_reply, "nothing for the rest of the file");
-    STC_TRY(stc_remote_judge(d->remote, out_reply));
+    STC_TRY(stc_remote_check_reply(d->remote, out_reply));
     if (!d->receiving)
         STC_TRY(begin_body(d, out_reply));
     if (d->progress.bytes < d->progress.size)
@@ -96,25 +97,26 @@ static stc_status transfer(download *d, stc_http_reply *out_reply) {
     return STC_OK;
 }
 
-// The first wrong hash may be the fault of an old draft. A second is not worth a third download.
+// The first wrong hash may be the fault of an old partial blob. A second is not worth a third
+// download.
 static stc_status check_hash(download *d) {
     bool matches = true;
     if (d->file->hashed)
-        STC_TRY(stc_digest_check(d->draft.path.text, d->file->etag.text, d->remote->settings,
+        STC_TRY(stc_digest_check(d->partial.path.text, d->file->etag.text, d->remote->settings,
                                  d->progress, &matches));
     if (matches)
         return STC_OK;
     STC_TRY(start_again(d));
-    return stc_fail(++d->spoiled < 2 ? STC_TIMED_OUT : STC_IO_FAILED,
+    return stc_fail(++d->wrong_hashes < 2 ? STC_TIMED_OUT : STC_IO_FAILED,
                     "%s arrived damaged: it does not have the hash %s; check any proxy or mirror",
                     d->file->name, d->file->etag.text);
 }
 
 // An attempt that gets further than any before it starts the count of failures anew.
-static stc_status complete_draft(download *d) {
+static stc_status complete_partial(download *d) {
     struct stat facts;
-    if (fstat(d->draft.descriptor, &facts))
-        return stc_file_refusal("read", d->draft.path.text);
+    if (fstat(d->partial.descriptor, &facts))
+        return stc_file_refusal("read", d->partial.path.text);
     d->progress.bytes = facts.st_size;
     if (facts.st_size > d->progress.size)
         STC_TRY(start_again(d));
@@ -135,14 +137,14 @@ static stc_status complete_draft(download *d) {
 }
 
 // Only a hash can vouch for bytes that another process may still have been writing.
-static stc_status make_blob(download *d, const char *blob, bool *out_draft_is_gone) {
-    *out_draft_is_gone = false;
-    STC_TRY(blame_the_disk(stc_blob_draft_begin(blob, d->file->hashed ? d->file->size : 0,
-                                                d->remote->settings, &d->draft)));
-    stc_status status = complete_draft(d);
+static stc_status make_blob(download *d, const char *blob, bool *out_partial_is_gone) {
+    *out_partial_is_gone = false;
+    STC_TRY(advise_on_disk_space(stc_partial_blob_begin(blob, d->file->hashed ? d->file->size : 0,
+                                                        d->remote->settings, &d->partial)));
+    stc_status status = complete_partial(d);
     if (!status)
-        status = blame_the_disk(stc_blob_draft_publish(&d->draft));
-    *out_draft_is_gone = stc_blob_draft_end(&d->draft);
+        status = advise_on_disk_space(stc_partial_blob_publish(&d->partial));
+    *out_partial_is_gone = stc_partial_blob_end(&d->partial);
     return status;
 }
 
@@ -151,8 +153,9 @@ static bool is_whole(const char *blob, const stc_remote_file *file) {
     return stat(blob, &facts) == 0 && (file->size < 0 || facts.st_size == file->size);
 }
 
-// Where the lock keeps nobody out, another download may remove this one's draft: once it has made
-// the blob, or has copied a draft that stood still. Either way little or nothing is left to do.
+// Where the lock keeps nobody out, another download may remove this one's partial blob: once it has
+// made the blob, or has copied a partial blob that stood still. Either way little or nothing is
+// left to do.
 static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim *claim) {
     const stc_remote_file *file = d->file;
     for (int attempt = 1;; attempt++) {
@@ -160,11 +163,11 @@ static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim
             return STC_OK; // it came while we waited
         if (is_whole(claim->blob.text, file))
             return stc_cache_link(cache, claim, file->commit.text, file->name);
-        bool draft_is_gone = false;
-        stc_status status = make_blob(d, claim->blob.text, &draft_is_gone);
+        bool partial_is_gone = false;
+        stc_status status = make_blob(d, claim->blob.text, &partial_is_gone);
         if (!status)
             break;
-        if (!draft_is_gone || attempt == MOST_DRAFTS || stc_status_code(status) == STC_FAILED)
+        if (!partial_is_gone || attempt == MOST_ATTEMPTS || stc_status_code(status) == STC_FAILED)
             return status;
         stc_status_free(status);
     }

@@ -16,7 +16,7 @@ struct stc_hub_snapshot {
     stc_cache cache;
     stc_remote remote;
     stc_status unreachable; // why we have only the cache, or NULL
-    bool contacted;         // the hub has been asked for the commit
+    bool asked;             // the hub has been asked for the commit
     bool pinned;            // the hub is asked for `commit`, and not for the name's revision
     stc_http_word commit;
     stc_path folder;
@@ -53,12 +53,12 @@ static stc_status fall_back(stc_hub_snapshot *s, stc_status cause) {
                                                            .cause = stc_status_message(cause)});
 }
 
-static stc_status ask_for_commit(stc_hub_snapshot *s, bool patient) {
+static stc_status ask_for_commit(stc_hub_snapshot *s, bool retries) {
     stc_remote_file config;
     const char *revision = s->pinned ? s->commit.text : s->name.revision;
     if (!s->remote.http)
         STC_TRY(stc_http_create(&s->settings, &s->remote.http));
-    STC_TRY(stc_remote_ask(&s->remote, revision, config_file, patient, &config));
+    STC_TRY(stc_remote_ask(&s->remote, revision, config_file, retries, &config));
     STC_REQUIRE(config.commit.text[0], "the hub has no such model; check the name");
     STC_REQUIRE(!s->pinned || strcmp(config.commit.text, revision) == 0,
                 "the hub offers the commit %s in its place; check HF_ENDPOINT", config.commit.text);
@@ -71,13 +71,13 @@ static bool is_cached(const stc_hub_snapshot *s) {
 }
 
 // The first request also tells whether the hub is there at all.
-static stc_status contact_hub(stc_hub_snapshot *s) {
-    if (s->settings.offline || s->contacted)
+static stc_status ask_hub(stc_hub_snapshot *s) {
+    if (s->settings.offline || s->asked)
         return STC_OK;
     bool cached = is_cached(s);
     stc_status status = ask_for_commit(s, !cached);
     STC_TRY(status && cached ? fall_back(s, status) : status);
-    s->contacted = true;
+    s->asked = true;
     return STC_OK;
 }
 
@@ -90,7 +90,7 @@ static stc_status find_commit(stc_hub_snapshot *s, const char *given) {
     s->commit = stc_cache_commit(&s->cache, revision);
     if (s->settings.offline && !s->commit.text[0])
         return explain_not_cached(s, "it");
-    return s->pinned && is_cached(s) ? STC_OK : contact_hub(s);
+    return s->pinned && is_cached(s) ? STC_OK : ask_hub(s);
 }
 
 static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_options *options) {
@@ -142,7 +142,7 @@ static stc_status look_up(stc_hub_snapshot *s, const char *name, stc_remote_file
     *out_file = (stc_remote_file){.name = name};
     if (stc_cache_lacks(&s->cache, s->commit.text, name))
         return STC_OK;
-    STC_TRY(contact_hub(s));
+    STC_TRY(ask_hub(s));
     if (!is_online(s))
         return STC_OK;
     STC_TRY(stc_remote_ask(&s->remote, s->commit.text, name, true, out_file));

@@ -54,14 +54,14 @@ static stc_status explain_refusal(const stc_remote *remote, const stc_http_reply
     if (says(reply, "GatedRepo"))
         return stc_fail(STC_INVALID, "this model is gated; accept its terms on %s, and %s", host,
                         way_in);
-    // The hub does not tell a stranger whether a private model exists.
+    // The hub does not tell an outsider whether a private model exists.
     return stc_fail(STC_INVALID,
                     "%s has no such model, or does not let you have it (HTTP %d); check the name, "
                     "and if the model is private, %s",
                     host, reply->status, way_in);
 }
 
-stc_status stc_remote_judge(const stc_remote *remote, const stc_http_reply *reply) {
+stc_status stc_remote_check_reply(const stc_remote *remote, const stc_http_reply *reply) {
     int status = reply->status;
     if (status / 100 == 2)
         return STC_OK;
@@ -120,7 +120,7 @@ static stc_status describe(const stc_remote *remote, const stc_http_reply *reply
         return STC_OK;
     bool linked = reply->linked_etag.text[0];
     if (reply->status / 100 != 3 || !linked)
-        STC_TRY(stc_remote_judge(remote, reply));
+        STC_TRY(stc_remote_check_reply(remote, reply));
 
     file->exists = true;
     file->etag = unquote(linked ? &reply->linked_etag : &reply->etag);
@@ -138,14 +138,14 @@ static stc_status describe(const stc_remote *remote, const stc_http_reply *reply
 }
 
 stc_status stc_remote_ask(const stc_remote *remote, const char *revision, const char *file,
-                          bool patient, stc_remote_file *out_file) {
+                          bool retries, stc_remote_file *out_file) {
     const stc_hub_settings *settings = remote->settings;
     stc_path path;
     STC_TRY(stc_remote_path(remote, revision, file, &path));
     stc_hub_progress progress = {.activity = STC_HUB_ASKING, .file = file};
     stc_http_request request = {
         .path = path.text,
-        .stall_seconds = patient ? settings->stall_seconds : settings->answer_seconds,
+        .stall_seconds = retries ? settings->stall_seconds : settings->answer_seconds,
         .progress = &progress,
     };
     for (int failures = 1;; failures++) {
@@ -154,7 +154,7 @@ stc_status stc_remote_ask(const stc_remote *remote, const char *revision, const 
         stc_status status = stc_http_send(remote->http, &request, &reply);
         if (!status)
             status = describe(remote, &reply, out_file);
-        if (!status || !patient)
+        if (!status || !retries)
             return status;
         STC_TRY(stc_remote_retry(remote, status, failures, &reply, progress));
     }

@@ -26,15 +26,16 @@ STC_MUST_USE stc_status stc_remote_path(const stc_remote *remote, const char *re
                                         const char *file, stc_path *out_path);
 
 // The error that a reply's status stands for, if any: STC_TIMED_OUT if it may pass.
-STC_MUST_USE stc_status stc_remote_judge(const stc_remote *remote, const stc_http_reply *reply);
+STC_MUST_USE stc_status stc_remote_check_reply(const stc_remote *remote,
+                                               const stc_http_reply *reply);
 
 // Takes the STC_TIMED_OUT of an attempt, which was the latest of so many `failures` in a row. Then
 // it pauses for the next and succeeds, or gives up. Any other status it returns as it is.
 STC_MUST_USE stc_status stc_remote_retry(const stc_remote *remote, stc_status status, int failures,
                                          const stc_http_reply *reply, stc_hub_progress progress);
 
-// Unless it is `patient` it tries once, and briefly.
+// Without `retries` it tries once, and briefly.
 STC_MUST_USE stc_status stc_remote_ask(const stc_remote *remote, const char *revision,
-                                       const char *file, bool patient, stc_remote_file *out_file);
+                                       const char *file, bool retries, stc_remote_file *out_file);
 
 #endif

@@ -115,12 +115,12 @@ bool stc_config_has(const stc_config *config, const char *key) {
 }
 
 void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) {
-    char spelled[80] = "";
+    char json_text[80] = "";
     const char *value = "not given";
     if (find(config, key)) {
-        size_t size = json_dumpb(find(config, key), spelled, sizeof spelled - 1,
+        size_t size = json_dumpb(find(config, key), json_text, sizeof json_text - 1,
                                  JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-        value = size > 0 && size < sizeof spelled ? spelled : "set";
+        value = size > 0 && size < sizeof json_text ? json_text : "set";
     }
     char reason[512];
     va_list arguments;

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GAUGED_BYTES = 64 << 10 };
+enum { SCANNED_BYTES = 64 << 10 };
 
 static const stc_json_limits limits = {STC_MOST_JSON_BYTES, 1 << 23, 64,
                                        "check that it is the right file"};
@@ -66,7 +66,7 @@ static stc_status load(const char *name, const char *text, size_t size, json_t *
 }
 
 stc_status stc_json_check_limits(const char *name, const char *text, size_t size) {
-    return stc_json_gauge_feed(&(stc_json_gauge){name, .limits = &limits}, text, (int64_t)size);
+    return stc_json_scan_bytes(&(stc_json_scan){name, .limits = &limits}, text, (int64_t)size);
 }
 
 stc_status stc_json_parse(const char *name, const char *text, size_t size, json_t **out_object) {
@@ -86,7 +86,7 @@ stc_status stc_json_read_text(const char *path, stc_text *out_text) {
     STC_REQUIRE(out_text->file.size <= limits.bytes, "%s is larger than the limit of %d MiB; %s",
                 path, STC_MOST_JSON_BYTES >> 20, limits.way_out);
     if (!out_text->ended)
-        STC_TRY(stc_json_gauge_text(&(stc_json_gauge){path, .limits = &limits}, out_text, 0));
+        STC_TRY(stc_json_scan_text(&(stc_json_scan){path, .limits = &limits}, out_text, 0));
     return stc_text_read_rest(out_text);
 }
 
@@ -103,12 +103,12 @@ stc_status stc_json_read(const char *path, json_t **out_object) {
 stc_status stc_json_read_within(const stc_reader *file, int64_t offset, int64_t size,
                                 const char *name, json_t **out_object) {
     *out_object = NULL;
-    stc_json_gauge gauge = {name, .limits = &limits};
-    for (int64_t done = 0; size > GAUGED_BYTES && done < size; done += GAUGED_BYTES) {
-        char piece[GAUGED_BYTES];
-        int64_t count = stc_min(size - done, GAUGED_BYTES);
+    stc_json_scan scan = {name, .limits = &limits};
+    for (int64_t done = 0; size > SCANNED_BYTES && done < size; done += SCANNED_BYTES) {
+        char piece[SCANNED_BYTES];
+        int64_t count = stc_min(size - done, SCANNED_BYTES);
         STC_TRY(stc_reader_read(file, offset + done, count, piece));
-        STC_TRY(stc_json_gauge_feed(&gauge, piece, count));
+        STC_TRY(stc_json_scan_bytes(&scan, piece, count));
     }
     char *text = stc_allocate(size, 1);
     if (!text)

@@ -9,17 +9,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct mender {
+typedef struct rewriter {
     const char *at, *end;
     stc_buffer *out;
     json_t *scopes; // for each object that is open, the set of its keys so far
-} mender;
+} rewriter;
 
-static stc_status put(mender *m, const char *text) {
+static stc_status put(rewriter *m, const char *text) {
     return stc_buffer_append(m->out, text, (int64_t)strlen(text));
 }
 
-static stc_status copy(mender *m, int64_t count) {
+static stc_status copy(rewriter *m, int64_t count) {
     m->at += count;
     return stc_buffer_append(m->out, m->at - count, count);
 }
@@ -36,13 +36,13 @@ static long escaped_unit(const char *at, const char *end) {
 }
 
 // Jansson allows no U+0000 in a key.
-static stc_status mend_string(mender *m, const char *end, bool is_key) {
+static stc_status rewrite_string(rewriter *m, const char *end, bool is_key) {
     while (m->at < end) {
         long unit = escaped_unit(m->at, end);
         if ((unit & ~0x3ff) == 0xd800 && (escaped_unit(m->at + 6, end) & ~0x3ff) == 0xdc00) {
             STC_TRY(copy(m, 12));
         } else if ((unit & ~0x7ff) == 0xd800 || (is_key && !unit)) {
-            STC_TRY(put(m, is_key ? "\\ufffd" : STC_FLAW));
+            STC_TRY(put(m, is_key ? "\\ufffd" : STC_DEFECT_MARK));
             m->at += 6;
         } else {
             STC_TRY(copy(m, stc_min(end - m->at, 1 + (*m->at == '\\'))));
@@ -52,22 +52,22 @@ static stc_status mend_string(mender *m, const char *end, bool is_key) {
 }
 
 // The key that has just been written lies from `start` to `end`, with its quotes.
-static stc_status note_key(mender *m, const char *start, const char *end) {
+static stc_status note_key(rewriter *m, const char *start, const char *end) {
     json_t *keys = json_array_get(m->scopes, json_array_size(m->scopes) - 1);
     STC_TRY(stc_buffer_reserve(m->out, end - start));
     char *key = memcpy(m->out->bytes + m->out->size, start, (size_t)(end - start));
     key[end - start] = '\0';
     if (!json_object_get(keys, key))
         return json_object_set_new_nocheck(keys, key, json_null()) ? stc_out_of_memory() : STC_OK;
-    STC_TRY(put(m, ":null,\"" STC_FLAW));
+    STC_TRY(put(m, ":null,\"" STC_DEFECT_MARK));
     m->at = start + 1;
-    STC_TRY(mend_string(m, end, true));
+    STC_TRY(rewrite_string(m, end, true));
     STC_TRY(put(m, ":null,"));
     m->at = start;
-    return mend_string(m, end, true);
+    return rewrite_string(m, end, true);
 }
 
-static stc_status take_string(mender *m) {
+static stc_status take_string(rewriter *m) {
     const char *start = m->at;
     const char *end = start + 1;
     while (end < m->end && *end != '"')
@@ -77,7 +77,7 @@ static stc_status take_string(mender *m) {
     while (next < m->end && isspace((unsigned char)*next))
         next++;
     bool is_key = next < m->end && *next == ':' && json_array_size(m->scopes);
-    STC_TRY(mend_string(m, end, is_key));
+    STC_TRY(rewrite_string(m, end, is_key));
     return is_key ? note_key(m, start, end) : STC_OK;
 }
 
@@ -88,7 +88,7 @@ static bool is_of_a_word(char byte) {
 }
 
 // A number, or a word such as true.
-static stc_status take_word(mender *m) {
+static stc_status take_word(rewriter *m) {
     int64_t length = 0;
     while (m->at + length < m->end && is_of_a_word(m->at[length]))
         length++;
@@ -105,7 +105,7 @@ static stc_status take_word(mender *m) {
     return put(m, is_null ? "null" : "1e308");
 }
 
-static stc_status take_punctuation(mender *m) {
+static stc_status take_punctuation(rewriter *m) {
     if (*m->at == '{' && json_array_append_new(m->scopes, json_object()))
         return stc_out_of_memory();
     if (*m->at == '}')
@@ -113,8 +113,8 @@ static stc_status take_punctuation(mender *m) {
     return copy(m, 1);
 }
 
-stc_status stc_mend_json(const char *bytes, int64_t size, stc_buffer *out) {
-    mender m = {bytes, bytes + size, out, json_array()};
+stc_status stc_rewrite_python_json(const char *bytes, int64_t size, stc_buffer *out) {
+    rewriter m = {bytes, bytes + size, out, json_array()};
     stc_status status = m.scopes ? STC_OK : stc_out_of_memory();
     while (!status && m.at < m.end)
         status = *m.at == '"'          ? take_string(&m)

@@ -5,6 +5,6 @@
 #include "io/text/buffer.h"
 
 // Appends to `out`. Lines stay where they are, and so does any other mistake.
-STC_MUST_USE stc_status stc_mend_json(const char *bytes, int64_t size, stc_buffer *out);
+STC_MUST_USE stc_status stc_rewrite_python_json(const char *bytes, int64_t size, stc_buffer *out);
 
 #endif

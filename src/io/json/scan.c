@@ -5,58 +5,58 @@
 
 #include <inttypes.h>
 
-static stc_status check_limits(const stc_json_gauge *gauge) {
-    const stc_json_limits *most = gauge->limits;
+static stc_status check_limits(const stc_json_scan *scan) {
+    const stc_json_limits *most = scan->limits;
     bool large = most->bytes % (1 << 20) == 0;
-    STC_REQUIRE(gauge->depth <= most->depth, "%s nests deeper than the limit of %d; %s",
-                gauge->what, most->depth, most->way_out);
-    STC_REQUIRE(gauge->values <= most->values,
-                "%s has more than the limit of %" PRId64 " values; %s", gauge->what, most->values,
+    STC_REQUIRE(scan->depth <= most->depth, "%s nests deeper than the limit of %d; %s", scan->what,
+                most->depth, most->way_out);
+    STC_REQUIRE(scan->values <= most->values,
+                "%s has more than the limit of %" PRId64 " values; %s", scan->what, most->values,
                 most->way_out);
-    STC_REQUIRE(gauge->bytes <= most->bytes, "%s is longer than the limit of %" PRId64 " %s; %s",
-                gauge->what, large ? most->bytes >> 20 : most->bytes, large ? "MiB" : "bytes",
+    STC_REQUIRE(scan->bytes <= most->bytes, "%s is longer than the limit of %" PRId64 " %s; %s",
+                scan->what, large ? most->bytes >> 20 : most->bytes, large ? "MiB" : "bytes",
                 most->way_out);
     return STC_OK;
 }
 
 // Gives whether to go on.
-static bool take(stc_json_gauge *gauge, char byte) {
-    if (gauge->quoted) {
-        gauge->quoted = gauge->escaped || byte != '"';
-        gauge->escaped = !gauge->escaped && byte == '\\';
-        gauge->bytes++;
+static bool take(stc_json_scan *scan, char byte) {
+    if (scan->quoted) {
+        scan->quoted = scan->escaped || byte != '"';
+        scan->escaped = !scan->escaped && byte == '\\';
+        scan->bytes++;
         return true;
     }
     bool opens = byte == '{' || byte == '[', closes = byte == '}' || byte == ']';
-    gauge->ended = !gauge->depth && (closes || byte == ',' || byte == ':');
-    if (gauge->ended)
+    scan->ended = !scan->depth && (closes || byte == ',' || byte == ':');
+    if (scan->ended)
         return false;
-    gauge->bytes++;
-    gauge->quoted = byte == '"';
-    gauge->depth += opens - closes;
-    gauge->values += opens || byte == ',';
-    gauge->ended = closes && !gauge->depth;
-    return !gauge->ended && gauge->depth <= gauge->limits->depth &&
-           gauge->values <= gauge->limits->values;
+    scan->bytes++;
+    scan->quoted = byte == '"';
+    scan->depth += opens - closes;
+    scan->values += opens || byte == ',';
+    scan->ended = closes && !scan->depth;
+    return !scan->ended && scan->depth <= scan->limits->depth &&
+           scan->values <= scan->limits->values;
 }
 
-stc_status stc_json_gauge_feed(stc_json_gauge *gauge, const void *bytes, int64_t size) {
-    stc_json_gauge own = *gauge; // which the compiler can keep in registers
+stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t size) {
+    stc_json_scan own = *scan; // which the compiler can keep in registers
     int64_t count = own.ended ? 0 : stc_min(size, own.limits->bytes + 1 - own.bytes);
     for (int64_t at = 0; at < count && take(&own, ((const char *)bytes)[at]); at++) {
     }
-    *gauge = own;
-    return check_limits(gauge);
+    *scan = own;
+    return check_limits(scan);
 }
 
-stc_status stc_json_gauge_text(stc_json_gauge *gauge, const stc_text *text, int64_t start) {
-    stc_status status = stc_json_gauge_feed(gauge, text->bytes + start, text->size - start);
-    stc_text scout = stc_text_scout(text);
-    while (!status && !gauge->ended && !scout.ended) {
-        status = stc_text_slide(&scout, scout.size);
+stc_status stc_json_scan_text(stc_json_scan *scan, const stc_text *text, int64_t start) {
+    stc_status status = stc_json_scan_bytes(scan, text->bytes + start, text->size - start);
+    stc_text ahead = stc_text_lookahead(text);
+    while (!status && !scan->ended && !ahead.ended) {
+        status = stc_text_slide(&ahead, ahead.size);
         if (!status)
-            status = stc_json_gauge_feed(gauge, scout.bytes, scout.size);
+            status = stc_json_scan_bytes(scan, ahead.bytes, ahead.size);
     }
-    stc_text_close(&scout);
+    stc_text_close(&ahead);
     return status;
 }

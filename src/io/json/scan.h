@@ -14,7 +14,7 @@ typedef struct stc_json_limits {
 } stc_json_limits;
 
 // It starts as zero but for the first two.
-typedef struct stc_json_gauge {
+typedef struct stc_json_scan {
     const char *what; // names the value in errors
     const stc_json_limits *limits;
 
@@ -24,13 +24,13 @@ typedef struct stc_json_gauge {
     int64_t values;
     int depth;
     bool quoted, escaped;
-} stc_json_gauge;
+} stc_json_scan;
 
 // Takes the next bytes, up to the value's end. It leaves bad syntax for a parser to find.
-STC_MUST_USE stc_status stc_json_gauge_feed(stc_json_gauge *gauge, const void *bytes, int64_t size);
+STC_MUST_USE stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t size);
 
 // Takes a text from `start` in its window on, and reads beyond the window without holding it.
-STC_MUST_USE stc_status stc_json_gauge_text(stc_json_gauge *gauge, const stc_text *text,
-                                            int64_t start);
+STC_MUST_USE stc_status stc_json_scan_text(stc_json_scan *scan, const stc_text *text,
+                                           int64_t start);
 
 #endif

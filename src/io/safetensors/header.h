@@ -6,12 +6,12 @@
 
 #include "base/heap.h"
 
-typedef struct stc_tensor_heading {
+typedef struct stc_safetensors_entry {
     const char *name;
     stc_type type;
-} stc_tensor_heading;
+} stc_safetensors_entry;
 
-typedef STC_LIST(stc_tensor_heading) stc_tensor_headings;
+typedef STC_LIST(stc_safetensors_entry) stc_safetensors_entries;
 
 typedef struct stc_safetensors_header {
     char *data;
@@ -19,7 +19,7 @@ typedef struct stc_safetensors_header {
 } stc_safetensors_header;
 
 // For tensors that follow it in this order, with no gaps. It lives in `heap`.
-STC_MUST_USE stc_status stc_make_safetensors_header(stc_tensor_headings headings, stc_heap *heap,
+STC_MUST_USE stc_status stc_make_safetensors_header(stc_safetensors_entries entries, stc_heap *heap,
                                                     stc_safetensors_header *out_header);
 
 #endif

@@ -103,12 +103,12 @@ static stc_status name_shard(const writing *w, int shard, stc_path *out_path) {
 // ---- A file ----
 
 static stc_status write_header(writing *w, int shard, stc_writer *writer) {
-    stc_tensor_headings headings = {0};
+    stc_safetensors_entries entries = {0};
     for (const entry *e = w->entries.items; e < w->entries.items + w->entries.count; e++)
         if (e->shard == shard)
-            (void)STC_PUSH(&w->heap, &headings, (stc_tensor_heading){e->name, e->type});
+            (void)STC_PUSH(&w->heap, &entries, (stc_safetensors_entry){e->name, e->type});
     stc_safetensors_header header;
-    STC_TRY(stc_make_safetensors_header(headings, &w->heap, &header));
+    STC_TRY(stc_make_safetensors_header(entries, &w->heap, &header));
     stc_writer_write(writer, header.data, (size_t)header.bytes);
     return STC_OK;
 }

@@ -11,11 +11,11 @@ enum { PIECE_BYTES = 1 << 18 };
 
 // The state needs more alignment than the allocator gives.
 struct stc_checksummer {
-    char room[sizeof(XXH3_state_t) + _Alignof(XXH3_state_t)];
+    char storage[sizeof(XXH3_state_t) + _Alignof(XXH3_state_t)];
 };
 
 static XXH3_state_t *state_of(stc_checksummer *summer) {
-    return (XXH3_state_t *)(summer->room + -(uintptr_t)summer->room % _Alignof(XXH3_state_t));
+    return (XXH3_state_t *)(summer->storage + -(uintptr_t)summer->storage % _Alignof(XXH3_state_t));
 }
 
 stc_checksummer *stc_checksummer_create(void) {

@@ -1,5 +1,4 @@
-// The last files of a step in the making: the caller's, and then the manifest, which vouches for
-// all.
+// The last files of a partial step: the caller's, and then the manifest, with the checksums of all.
 #include "io/saved/step.h"
 
 #include "base/folder.h"
@@ -36,15 +35,15 @@ static stc_status attach(const char *path, stc_manifest *manifest,
     return stc_folder_sync(folder.text);
 }
 
-stc_status stc_seal_step(const char *path, stc_manifest *manifest,
-                         const stc_save_options *options) {
+stc_status stc_finalize_step(const char *path, stc_manifest *manifest,
+                             const stc_save_options *options) {
     if (options->attach)
         STC_TRY(attach(path, manifest, options));
     stc_path file;
     STC_TRY(stc_path_join(path, STC_MANIFEST, &file));
     STC_TRY(stc_manifest_write(manifest, file.text));
 
-    // Older steps are about to be removed on its word.
+    // Older steps are about to be removed, so this one must be known to open.
     stc_saved *saved = NULL;
     stc_status status = stc_saved_load(path, NULL, STC_CHECK_SIZES, &saved);
     stc_saved_close(saved);

@@ -8,78 +8,79 @@
 
 #include <inttypes.h>
 
-typedef struct casualty {
-    stc_shelved shelved;
+typedef struct damaged_step {
+    stc_step_entry entry;
     const char *damage;
-} casualty;
+} damaged_step;
 
 typedef struct search {
     const char *folder;
     stc_find_options options;
     bool leads;
-    stc_shelf shelf; // of rank 0; the others use only its heap
-    STC_LIST(casualty) casualties;
+    stc_checkpoint_directory directory; // of rank 0; the others use only its heap
+    STC_LIST(damaged_step) damaged;
 } search;
 
 static stc_status settle(const search *s, stc_status status) {
     return s->options.world ? stc_group_settle(s->options.world, status) : status;
 }
 
-static stc_status survey(void *context) {
+static stc_status list_steps(void *context) {
     search *s = context;
-    STC_TRY(stc_shelf_survey(s->folder, &s->shelf));
-    if (s->shelf.steps.count || !s->shelf.set_aside)
+    STC_TRY(stc_list_checkpoint_directory(s->folder, &s->directory));
+    if (s->directory.steps.count || !s->directory.set_aside)
         return STC_OK;
     return stc_fail(STC_DAMAGED,
                     "%s holds only damaged steps, such as %s; restore one from a backup, or move "
                     "the folder away to start afresh",
-                    s->folder, s->shelf.set_aside);
+                    s->folder, s->directory.set_aside);
 }
 
 // Past the last, its step is -1.
-static stc_status name_candidate(const search *s, int index, stc_shelved *out_shelved) {
-    const stc_shelved *own = index < s->shelf.steps.count ? &s->shelf.steps.items[index] : NULL;
+static stc_status name_candidate(const search *s, int index, stc_step_entry *out_entry) {
+    const stc_step_entry *own =
+        index < s->directory.steps.count ? &s->directory.steps.items[index] : NULL;
     int64_t code = own ? 2 * (own->step + 1) + own->old : 0;
     if (s->options.world)
         STC_TRY(stc_group_maximum(s->options.world, "the choice of a saved step", &code));
-    *out_shelved = (stc_shelved){code / 2 - 1, code % 2};
+    *out_entry = (stc_step_entry){code / 2 - 1, code % 2};
     return STC_OK;
 }
 
-static stc_status note_casualty(search *s, stc_shelved shelved, stc_status damage) {
-    casualty found = {shelved, stc_heap_string(&s->shelf.heap, stc_status_message(damage))};
-    (void)STC_PUSH(&s->shelf.heap, &s->casualties, found);
+static stc_status note_damaged(search *s, stc_step_entry entry, stc_status damage) {
+    damaged_step found = {entry, stc_heap_string(&s->directory.heap, stc_status_message(damage))};
+    (void)STC_PUSH(&s->directory.heap, &s->damaged, found);
     stc_status_free(damage);
-    return stc_heap_status(&s->shelf.heap);
+    return stc_heap_status(&s->directory.heap);
 }
 
 // Gives no step, and no error, for one that is damaged.
-static stc_status try_candidate(search *s, stc_shelved shelved, stc_saved **out_saved) {
+static stc_status try_candidate(search *s, stc_step_entry entry, stc_saved **out_saved) {
     stc_path path;
-    STC_TRY(settle(s, stc_shelved_path(s->folder, shelved, &path)));
-    stc_scrutiny scrutiny = s->options.unchecked ? STC_CHECK_MANIFEST : STC_CHECK_CONTENTS;
-    stc_status status = stc_saved_load(path.text, s->options.world, scrutiny, out_saved);
-    if (status) // a rank that had no memory for the news of damage has another code than the rest
-        return settle(s, stc_status_code(status) == STC_DAMAGED ? note_casualty(s, shelved, status)
+    STC_TRY(settle(s, stc_step_entry_path(s->folder, entry, &path)));
+    stc_check_level level = s->options.unchecked ? STC_CHECK_MANIFEST : STC_CHECK_CONTENTS;
+    stc_status status = stc_saved_load(path.text, s->options.world, level, out_saved);
+    if (status) // a rank that had no memory to note the damage has another code than the rest
+        return settle(s, stc_status_code(status) == STC_DAMAGED ? note_damaged(s, entry, status)
                                                                 : status);
-    STC_REQUIRE(stc_saved_step(*out_saved) == shelved.step,
+    STC_REQUIRE(stc_saved_step(*out_saved) == entry.step,
                 "%s holds step %" PRId64 "; give it that name again", path.text,
                 stc_saved_step(*out_saved));
     return STC_OK;
 }
 
-static stc_status pass_over(const search *s, const casualty *c, int64_t used) {
+static stc_status skip_damaged(const search *s, const damaged_step *c, int64_t used) {
     stc_path moved = {""};
     bool moves = s->options.set_aside;
-    STC_TRY(
-        settle(s, moves && s->leads ? stc_shelf_set_aside(s->folder, c->shelved, &moved) : STC_OK));
-    stc_status news = stc_fail(
+    STC_TRY(settle(s, moves && s->leads ? stc_step_entry_set_aside(s->folder, c->entry, &moved)
+                                        : STC_OK));
+    stc_status warning = stc_fail(
         STC_DAMAGED, "step %" PRId64 " is damaged: %s; %s%s%sstep %" PRId64 " is used instead",
-        c->shelved.step, c->damage, moved.text[0] ? "it is now " : "", moved.text,
+        c->entry.step, c->damage, moved.text[0] ? "it is now " : "", moved.text,
         moved.text[0] ? ", and " : "", used);
     if (s->options.warn)
-        s->options.warn(s->options.context, stc_status_message(news));
-    stc_status_free(news);
+        s->options.warn(s->options.context, stc_status_message(warning));
+    stc_status_free(warning);
     return STC_OK;
 }
 
@@ -87,21 +88,21 @@ static stc_status pass_over(const search *s, const casualty *c, int64_t used) {
 // make them all look damaged.
 static stc_status find(search *s, stc_saved **out_saved) {
     STC_TRY(stc_group_run_patiently(s->options.world, "the search for saved steps",
-                                    s->leads ? survey : NULL, s));
+                                    s->leads ? list_steps : NULL, s));
     for (int index = 0; !*out_saved; index++) {
-        stc_shelved shelved;
-        STC_TRY(name_candidate(s, index, &shelved));
-        if (shelved.step < 0)
+        stc_step_entry entry;
+        STC_TRY(name_candidate(s, index, &entry));
+        if (entry.step < 0)
             break;
-        STC_TRY(try_candidate(s, shelved, out_saved));
+        STC_TRY(try_candidate(s, entry, out_saved));
     }
-    if (!*out_saved && s->casualties.count)
+    if (!*out_saved && s->damaged.count)
         return stc_fail(STC_DAMAGED,
                         "no step in %s is whole; of the newest, %s; restore one from a backup, or "
                         "move the folder away to start afresh",
-                        s->folder, s->casualties.items[0].damage);
-    for (int index = 0; index < s->casualties.count; index++)
-        STC_TRY(pass_over(s, &s->casualties.items[index], stc_saved_step(*out_saved)));
+                        s->folder, s->damaged.items[0].damage);
+    for (int index = 0; index < s->damaged.count; index++)
+        STC_TRY(skip_damaged(s, &s->damaged.items[index], stc_saved_step(*out_saved)));
     return STC_OK;
 }
 
@@ -113,7 +114,7 @@ stc_status stc_saved_find(const char *folder, const stc_find_options *options,
     STC_REQUIRE(!s.options.unchecked || !s.options.set_aside,
                 "steps cannot be set aside for one that has not been checked");
     stc_status status = find(&s, out_saved);
-    stc_heap_clear(&s.shelf.heap);
+    stc_heap_clear(&s.directory.heap);
     if (status) {
         stc_saved_close(*out_saved);
         *out_saved = NULL;

@@ -14,10 +14,10 @@
 #define STC_ATTACHMENTS "attached"
 
 // A manifest's first line holds the checksum of all the others.
-#define STC_SEAL_FORMAT "{\"xxh3\":\"%016" PRIx64 "\",\n"
+#define STC_CHECKSUM_LINE_FORMAT "{\"xxh3\":\"%016" PRIx64 "\",\n"
 
 enum {
-    STC_SEAL_BYTES = 28,
+    STC_CHECKSUM_LINE_BYTES = 28,
     STC_SAVED_VERSION = 1,
     STC_MOST_MANIFEST_BYTES = STC_MOST_JSON_BYTES,
     STC_STATES = STC_SECOND_MOMENT + 1,

@@ -89,8 +89,9 @@ static bool parse_slices(stc_manifest *m, const json_t *array, stc_type type,
             !parse_integer(json_array_get(entry, 1), stc_type_elements(type), &slice.count) ||
             !parse_integer(json_array_get(entry, 2), m->files.count - 1, &file))
             return false;
-        const stc_saved_file *home = &m->files.items[file];
-        int64_t last = home->bytes - home->header_bytes - slice.count * stc_dtype_bytes(type.dtype);
+        const stc_saved_file *source = &m->files.items[file];
+        int64_t last =
+            source->bytes - source->header_bytes - slice.count * stc_dtype_bytes(type.dtype);
         slice.file = (int)file;
         if (slice.first != covered || !slice.count ||
             slice.count > stc_type_elements(type) - covered ||
@@ -194,25 +195,25 @@ static stc_status interpret(stc_manifest *m, const json_t *all, const char *path
     return wrong ? stc_fail(STC_DAMAGED, "the %s in %s are not valid", wrong, path) : STC_OK;
 }
 
-static stc_status check_seal(const stc_reader *file) {
-    if (file->size <= STC_SEAL_BYTES || file->size > STC_MOST_MANIFEST_BYTES)
+static stc_status check_checksum_line(const stc_reader *file) {
+    if (file->size <= STC_CHECKSUM_LINE_BYTES || file->size > STC_MOST_MANIFEST_BYTES)
         return stc_fail(STC_DAMAGED, "%s has %" PRId64 " bytes, which no manifest has", file->path,
                         file->size);
-    char seal[STC_SEAL_BYTES], expected[STC_SEAL_BYTES + 1];
+    char line[STC_CHECKSUM_LINE_BYTES], expected[STC_CHECKSUM_LINE_BYTES + 1];
     uint64_t checksum = 0;
-    STC_TRY(stc_reader_read(file, 0, STC_SEAL_BYTES, seal));
-    STC_TRY(stc_checksum_file(file, STC_SEAL_BYTES, &checksum));
-    snprintf(expected, sizeof expected, STC_SEAL_FORMAT, checksum);
-    return memcmp(seal, expected, STC_SEAL_BYTES) == 0
+    STC_TRY(stc_reader_read(file, 0, STC_CHECKSUM_LINE_BYTES, line));
+    STC_TRY(stc_checksum_file(file, STC_CHECKSUM_LINE_BYTES, &checksum));
+    snprintf(expected, sizeof expected, STC_CHECKSUM_LINE_FORMAT, checksum);
+    return memcmp(line, expected, STC_CHECKSUM_LINE_BYTES) == 0
                ? STC_OK
                : stc_fail(STC_DAMAGED, "%s does not match its checksum", file->path);
 }
 
-// Once the seal holds, a failure to parse is no damage: memory may only have run out.
+// Once the checksum holds, a failure to parse is no damage: memory may only have run out.
 stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest) {
     json_t *all = NULL;
     *out_manifest = (stc_manifest){0};
-    STC_TRY(check_seal(file));
+    STC_TRY(check_checksum_line(file));
     STC_TRY(stc_json_read_within(file, 0, file->size, file->path, &all));
     stc_status status = interpret(out_manifest, all, file->path);
     json_decref(all);

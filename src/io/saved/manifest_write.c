@@ -91,18 +91,19 @@ static json_t *describe(const stc_manifest *m) {
     return put(all, "parameters", describe_parameters(m));
 }
 
-// The seal takes the place of the opening brace, and a line end follows the closing one.
-static stc_status write_sealed(const json_t *all, const char *path, stc_heap *heap) {
+// The checksum line takes the place of the opening brace, and a line end follows the closing one.
+static stc_status write_with_checksum(const json_t *all, const char *path, stc_heap *heap) {
     size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
-    char *text = STC_NEW(heap, char, STC_SEAL_BYTES + (int64_t)size);
-    if (!size || !text || json_dumpb(all, text + STC_SEAL_BYTES - 1, size, JSON_COMPACT) != size)
+    char *text = STC_NEW(heap, char, STC_CHECKSUM_LINE_BYTES + (int64_t)size);
+    if (!size || !text ||
+        json_dumpb(all, text + STC_CHECKSUM_LINE_BYTES - 1, size, JSON_COMPACT) != size)
         return stc_out_of_memory();
-    char *body = text + STC_SEAL_BYTES;
+    char *body = text + STC_CHECKSUM_LINE_BYTES;
     body[size - 1] = '\n';
-    char seal[STC_SEAL_BYTES + 1];
-    snprintf(seal, sizeof seal, STC_SEAL_FORMAT, stc_checksum(body, (int64_t)size));
-    memcpy(text, seal, STC_SEAL_BYTES);
-    size += STC_SEAL_BYTES;
+    char line[STC_CHECKSUM_LINE_BYTES + 1];
+    snprintf(line, sizeof line, STC_CHECKSUM_LINE_FORMAT, stc_checksum(body, (int64_t)size));
+    memcpy(text, line, STC_CHECKSUM_LINE_BYTES);
+    size += STC_CHECKSUM_LINE_BYTES;
     STC_TRY(stc_status_wrap(stc_json_check_limits(STC_MANIFEST, text, size),
                             "the step could not be read back"));
     return stc_file_write(path, text, size);
@@ -111,7 +112,7 @@ static stc_status write_sealed(const json_t *all, const char *path, stc_heap *he
 stc_status stc_manifest_write(const stc_manifest *manifest, const char *path) {
     stc_heap heap = {0};
     json_t *all = describe(manifest);
-    stc_status status = all ? write_sealed(all, path, &heap) : stc_out_of_memory();
+    stc_status status = all ? write_with_checksum(all, path, &heap) : stc_out_of_memory();
     json_decref(all);
     stc_heap_clear(&heap);
     return status;

@@ -28,12 +28,12 @@ static stc_status open_file(const stc_saved *saved, const char *name, stc_path *
 }
 
 static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
-                          stc_scrutiny scrutiny) {
+                          stc_check_level level) {
     if (reader->size != file->bytes)
         return stc_fail(STC_DAMAGED, "%s %s: it has %" PRId64 " bytes, and had %" PRId64,
                         reader->path, reader->size < file->bytes ? "is cut short" : "has grown",
                         reader->size, file->bytes);
-    if (scrutiny == STC_CHECK_SIZES)
+    if (level == STC_CHECK_SIZES)
         return STC_OK;
     uint64_t checksum = 0;
     STC_TRY(stc_checksum_file(reader, 0, &checksum));
@@ -45,7 +45,7 @@ static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
 typedef struct opening {
     const char *path;
     const stc_group *world;
-    stc_scrutiny scrutiny;
+    stc_check_level level;
     stc_saved *saved;
 } opening;
 
@@ -70,7 +70,7 @@ static stc_status load(void *context) {
     STC_REQUIRE(!rank || stc_path_look(o->path) != STC_PATH_MISSING,
                 "there is no step at %s; use a folder that all ranks share", o->path);
     STC_TRY(read_manifest(saved));
-    if (o->scrutiny == STC_CHECK_MANIFEST)
+    if (o->level == STC_CHECK_MANIFEST)
         return STC_OK;
     int ranks = o->world ? stc_group_size(o->world) : 1;
     for (int index = rank; index < saved->manifest.files.count; index += ranks) {
@@ -80,16 +80,16 @@ static stc_status load(void *context) {
         stc_path path;
         stc_reader reader;
         STC_TRY(open_file(saved, file->name, &path, &reader));
-        stc_status status = compare(&reader, file, o->scrutiny);
+        stc_status status = compare(&reader, file, o->level);
         stc_reader_close(&reader);
         STC_TRY(status);
     }
     return STC_OK;
 }
 
-stc_status stc_saved_load(const char *path, stc_group *world, stc_scrutiny scrutiny,
+stc_status stc_saved_load(const char *path, stc_group *world, stc_check_level level,
                           stc_saved **out_saved) {
-    opening o = {path, world, scrutiny, NULL};
+    opening o = {path, world, level, NULL};
     stc_status status = stc_group_run_patiently(world, "the check of a saved step", load, &o);
     if (status)
         stc_saved_close(o.saved);

@@ -18,15 +18,20 @@ struct stc_saved {
     stc_manifest manifest;
 };
 
-// Adds the options' attachments to a draft and to its manifest, and writes that. The manifest must
-// list the ranks' files as they are. It fails unless the draft then opens, with all of its files.
-STC_MUST_USE stc_status stc_seal_step(const char *path, stc_manifest *manifest,
-                                      const stc_save_options *options);
+// Adds the options' attachments to a partial step and to its manifest, and writes that. The
+// manifest must list the ranks' files as they are. It fails unless the step then opens, with all of
+// its files.
+STC_MUST_USE stc_status stc_finalize_step(const char *path, stc_manifest *manifest,
+                                          const stc_save_options *options);
 
 // How far opening a step checks it. Each includes those before it.
-typedef enum stc_scrutiny { STC_CHECK_MANIFEST, STC_CHECK_SIZES, STC_CHECK_CONTENTS } stc_scrutiny;
+typedef enum stc_check_level {
+    STC_CHECK_MANIFEST,
+    STC_CHECK_SIZES,
+    STC_CHECK_CONTENTS
+} stc_check_level;
 
-STC_MUST_USE stc_status stc_saved_load(const char *path, stc_group *world, stc_scrutiny scrutiny,
+STC_MUST_USE stc_status stc_saved_load(const char *path, stc_group *world, stc_check_level level,
                                        stc_saved **out_saved);
 
 // Keeps a step open until stc_saved_close has been called once more. It accepts NULL.

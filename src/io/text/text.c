@@ -12,7 +12,7 @@
 enum { STRIDE_BYTES = 1 << 20, PROBED_BYTES = 4096 };
 
 void stc_text_close(stc_text *text) {
-    if (!text->scouts)
+    if (!text->borrows_file)
         stc_reader_close(&text->file);
     stc_free(text->bytes);
     *text = (stc_text){0};
@@ -168,10 +168,10 @@ stc_status stc_text_read_rest(stc_text *text) {
     return STC_OK;
 }
 
-stc_text stc_text_scout(const stc_text *text) {
-    stc_text scout = *text;
-    scout.scouts = true;
-    scout.bytes = NULL;
-    scout.size = scout.capacity = 0;
-    return scout;
+stc_text stc_text_lookahead(const stc_text *text) {
+    stc_text ahead = *text;
+    ahead.borrows_file = true;
+    ahead.bytes = NULL;
+    ahead.size = ahead.capacity = 0;
+    return ahead;
 }

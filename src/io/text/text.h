@@ -1,5 +1,5 @@
-// A text file as its clean twin would read: no byte-order mark, UTF-8 in place of UTF-16, and
-// lines that end in LF.
+// A text file, decoded for reading: no byte-order mark, UTF-8 in place of UTF-16, and lines that
+// end in LF.
 #ifndef STC_IO_TEXT_TEXT_H
 #define STC_IO_TEXT_TEXT_H
 
@@ -20,7 +20,7 @@ typedef struct stc_text {
     int64_t capacity;
     stc_encoding encoding;
     bool lone_returns; // a CR ends a line
-    bool scouts;       // the file is another window's
+    bool borrows_file; // the file is another window's
 } stc_text;
 
 // Starts with about a megabyte in the window, which is never empty.
@@ -33,7 +33,7 @@ STC_MUST_USE stc_status stc_text_slide(stc_text *text, int64_t used);
 STC_MUST_USE stc_status stc_text_read_rest(stc_text *text);
 
 // An empty window just beyond this one, to slide and close while this one stays open where it is.
-stc_text stc_text_scout(const stc_text *text);
+stc_text stc_text_lookahead(const stc_text *text);
 
 void stc_text_close(stc_text *text);
 

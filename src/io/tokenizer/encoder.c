@@ -8,19 +8,19 @@
 // Text enters the chain in slices, so that the filters' copies of it stay small and in cache.
 enum { SLICE_BYTES = 32 << 10 };
 
-// The first flow checks the text's encoding, and the tokenizer's filters follow.
+// The first instance checks the text's encoding, and the tokenizer's filters follow.
 struct stc_encoder {
     const stc_tokenizer *tokenizer;
     stc_token_frame frame;
     int64_t fed_bytes; // of this text
     bool opened;       // the frame's first half is out
     int flow_count;
-    stc_flow flows[];
+    stc_filter_instance instances[];
 };
 
 // The only filter whose parts may stop within a character.
-static stc_status check_encoding(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const stc_encoder *encoder = flow->filter.settings;
+static stc_status check_encoding(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const stc_encoder *encoder = instance->filter.settings;
     if (!encoder->tokenizer->ids_are_bytes)
         *used = stc_utf8_valid_size(part.text, part.size);
     int64_t rest = part.size - *used;
@@ -28,13 +28,14 @@ static stc_status check_encoding(stc_flow *flow, stc_text_part part, int64_t *us
                 "the text is not UTF-8: byte 0x%02x at offset %" PRId64
                 " starts no character; convert it, as with iconv",
                 (uint8_t)part.text[*used], encoder->fed_bytes - rest);
-    return stc_flow_pass(flow, part.text, 0, *used, part.ends);
+    return stc_filter_emit(instance, part.text, 0, *used, part.ends);
 }
 
 stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framing,
                               stc_encoder **out_encoder) {
     int count = 1 + tokenizer->filters.count;
-    stc_encoder *encoder = stc_allocate(1, sizeof *encoder + (size_t)count * sizeof(stc_flow));
+    stc_encoder *encoder =
+        stc_allocate(1, sizeof *encoder + (size_t)count * sizeof(stc_filter_instance));
     *out_encoder = encoder;
     if (!encoder)
         return stc_out_of_memory();
@@ -42,15 +43,15 @@ stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framin
     if (framing == STC_FRAMED)
         encoder->frame = stc_tokenizer_frame(tokenizer);
     encoder->flow_count = count;
-    encoder->flows[0].filter = (stc_filter){check_encoding, encoder};
+    encoder->instances[0].filter = (stc_filter){check_encoding, encoder};
     for (int index = 1; index < count; index++)
-        encoder->flows[index].filter = tokenizer->filters.items[index - 1];
+        encoder->instances[index].filter = tokenizer->filters.items[index - 1];
     return STC_OK;
 }
 
 void stc_encoder_destroy(stc_encoder *encoder) {
     for (int index = 0; encoder && index < encoder->flow_count; index++)
-        stc_flow_clear(&encoder->flows[index]);
+        stc_filter_instance_clear(&encoder->instances[index]);
     stc_free(encoder);
 }
 
@@ -58,8 +59,8 @@ static void restart(stc_encoder *encoder) {
     encoder->fed_bytes = 0;
     encoder->opened = false;
     for (int index = 0; index < encoder->flow_count; index++) {
-        encoder->flows[index].held.size = 0;
-        encoder->flows[index].state = (stc_flow_state){0};
+        encoder->instances[index].held.size = 0;
+        encoder->instances[index].state = (stc_filter_state){0};
     }
 }
 
@@ -67,7 +68,7 @@ static stc_status feed(stc_encoder *encoder, const char *piece, int64_t size, bo
                        stc_tokens *tokens) {
     STC_REQUIRE(size >= 0, "a text cannot have %" PRId64 " bytes", size);
     for (int index = 0; index < encoder->flow_count; index++)
-        encoder->flows[index].tokens = tokens;
+        encoder->instances[index].tokens = tokens;
     if (!encoder->opened)
         STC_TRY(stc_tokens_append(tokens, encoder->frame.before, encoder->frame.before_count));
     encoder->opened = true;
@@ -75,7 +76,8 @@ static stc_status feed(stc_encoder *encoder, const char *piece, int64_t size, bo
         int64_t slice = stc_min(size, SLICE_BYTES);
         encoder->fed_bytes += slice;
         size -= slice;
-        STC_TRY(stc_flow_take(encoder->flows, (stc_text_part){piece, slice, last && size == 0}));
+        STC_TRY(
+            stc_filter_feed(encoder->instances, (stc_text_part){piece, slice, last && size == 0}));
         piece += slice;
     } while (size > 0);
     return stc_tokens_append(tokens, encoder->frame.after, last ? encoder->frame.after_count : 0);
@@ -92,15 +94,16 @@ stc_status stc_encoder_feed(stc_encoder *encoder, const char *piece, int64_t siz
     return status;
 }
 
-stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *twin, stc_tokens *tokens) {
-    twin->fed_bytes = encoder->fed_bytes;
-    twin->opened = encoder->opened;
+stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch, stc_tokens *tokens) {
+    scratch->fed_bytes = encoder->fed_bytes;
+    scratch->opened = encoder->opened;
     for (int index = 0; index < encoder->flow_count; index++) {
-        const stc_flow *flow = &encoder->flows[index];
-        twin->flows[index].state = flow->state;
-        STC_TRY(stc_buffer_append(&twin->flows[index].held, flow->held.bytes, flow->held.size));
+        const stc_filter_instance *instance = &encoder->instances[index];
+        scratch->instances[index].state = instance->state;
+        STC_TRY(stc_buffer_append(&scratch->instances[index].held, instance->held.bytes,
+                                  instance->held.size));
     }
-    return stc_encoder_feed(twin, "", 0, true, tokens);
+    return stc_encoder_feed(scratch, "", 0, true, tokens);
 }
 
 stc_status stc_tokenizer_encode(const stc_tokenizer *tokenizer, const char *text, int64_t size,

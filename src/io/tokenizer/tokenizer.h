@@ -124,9 +124,9 @@ json_t *stc_byte_tokenizer_config(void);
 
 // ---- Encoding ----
 
-// Appends the ids that an encoder would still give if its text ended here. `twin` is another
+// Appends the ids that an encoder would still give if its text ended here. `scratch` is another
 // encoder of the same tokenizer and framing, between texts, which does the work.
-STC_MUST_USE stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *twin,
+STC_MUST_USE stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch,
                                          stc_tokens *tokens);
 
 #endif

@@ -27,10 +27,10 @@ uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size) {
 }
 
 // The slot that holds a spelling with this digest, or the empty one that would.
-static stc_spelling *slot_of(const stc_vocabulary *vocabulary, uint64_t digest, const char *text,
-                             int64_t size) {
+static stc_vocabulary_slot *slot_of(const stc_vocabulary *vocabulary, uint64_t digest,
+                                    const char *text, int64_t size) {
     for (uint64_t at = digest;; at++) {
-        stc_spelling *slot = &vocabulary->slots[at & vocabulary->slot_mask];
+        stc_vocabulary_slot *slot = &vocabulary->slots[at & vocabulary->slot_mask];
         if (!slot->text || (slot->size == size && memcmp(slot->text, text, (size_t)size) == 0))
             return slot;
     }
@@ -39,7 +39,8 @@ static stc_spelling *slot_of(const stc_vocabulary *vocabulary, uint64_t digest, 
 int32_t stc_vocabulary_find(const stc_vocabulary *vocabulary, const char *text, int64_t size) {
     if (size > vocabulary->longest)
         return STC_NO_TOKEN;
-    const stc_spelling *slot = slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size);
+    const stc_vocabulary_slot *slot =
+        slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size);
     return slot->text ? slot->id : STC_NO_TOKEN;
 }
 
@@ -53,7 +54,7 @@ int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *
         folded[words + 1] = fold_word(folded[words], text + 8 * words);
     for (; size > least; size--) {
         uint64_t digest = stc_digest_bytes(folded[size / 8], text + size - size % 8, size % 8);
-        const stc_spelling *slot = slot_of(vocabulary, digest, text, size);
+        const stc_vocabulary_slot *slot = slot_of(vocabulary, digest, text, size);
         *out_size = size;
         if (slot->text)
             return slot->id;
@@ -61,7 +62,7 @@ int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *
     return STC_NO_TOKEN;
 }
 
-stc_status stc_check_spelling(const char *text) {
+stc_status stc_check_token_size(const char *text) {
     STC_REQUIRE(strlen(text) <= STC_MOST_TOKEN_BYTES,
                 "the token \"%.30s...\" is longer than %d bytes", text, STC_MOST_TOKEN_BYTES);
     return STC_OK;
@@ -72,7 +73,7 @@ stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
                 "\"vocab\" must be an object of tokens and their ids, as {\"the\": 5}");
     int64_t bytes = 0, slots = 2;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        STC_TRY(stc_check_spelling(json_object_iter_key(at)));
+        STC_TRY(stc_check_token_size(json_object_iter_key(at)));
         bytes += (int64_t)strlen(json_object_iter_key(at)) + 1;
     }
     while (slots < 2 * (int64_t)json_object_size(object))
@@ -91,7 +92,7 @@ stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
                     text, STC_MOST_TOKENS - 1);
         int32_t id = (int32_t)json_integer_value(value);
         *slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size) =
-            (stc_spelling){text, size, id};
+            (stc_vocabulary_slot){text, size, id};
         vocabulary->count++;
         vocabulary->id_limit = (int32_t)stc_max(vocabulary->id_limit, id + 1);
         vocabulary->longest = stc_max(vocabulary->longest, size);

@@ -6,16 +6,16 @@
 
 #include <jansson.h>
 
-typedef struct stc_spelling {
+typedef struct stc_vocabulary_slot {
     const char *text; // with a zero after it; NULL in an empty slot
     int32_t size;
     int32_t id;
-} stc_spelling;
+} stc_vocabulary_slot;
 
 // The model's own tokens, without the added ones. Zero is an empty vocabulary.
 typedef struct stc_vocabulary {
     char *texts;
-    stc_spelling *slots; // a hash table, at most half full
+    stc_vocabulary_slot *slots; // a hash table, at most half full
     uint64_t slot_mask;
     int32_t count;
     int32_t id_limit; // one more than the largest id
@@ -34,7 +34,7 @@ int32_t stc_vocabulary_find_start(const stc_vocabulary *vocabulary, const char *
                                   int64_t least, int64_t *out_size);
 
 // Refuses a token that is too long.
-STC_MUST_USE stc_status stc_check_spelling(const char *text);
+STC_MUST_USE stc_status stc_check_token_size(const char *text);
 
 // Folds bytes into a digest, with the same result on every machine that we run on.
 uint64_t stc_digest_bytes(uint64_t digest, const char *bytes, int64_t size);

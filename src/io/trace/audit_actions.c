@@ -155,7 +155,7 @@ static int change_in_activations(stc_span_kind kind) {
            (kind == STC_SPAN_BACKWARD || kind == STC_SPAN_WEIGHT_GRADIENT);
 }
 
-// What the schedule's family promises, whatever rows the trace gives for it.
+// What the built-in schedule promises, whatever rows the trace gives for it.
 static int promised_activations(const stc_auditor *a) {
     int ranks = a->trace->ranks;
     if (is_schedule(a, "1f1b"))

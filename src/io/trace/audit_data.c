@@ -4,10 +4,10 @@
 #include "base/memory.h"
 
 // By stage and by direction: how many values go to other ranks, and how many come from them.
-typedef struct traffic {
+typedef struct transfer_counts {
     int sent[2];
     int received[2];
-} traffic;
+} transfer_counts;
 
 static int rank_of(const stc_auditor *a, int stage, int replica) {
     return a->trace->rank_of_stage[stage] * a->trace->replicas + replica;
@@ -48,7 +48,7 @@ static void check_transfers(stc_auditor *a, stc_span like, const stc_span *actio
     }
 }
 
-static void check_stage(stc_auditor *a, int stage, int micro_batch, const traffic *t) {
+static void check_stage(stc_auditor *a, int stage, int micro_batch, const transfer_counts *t) {
     for (int back = 0; back < 2; back++) {
         const stc_span *action = stc_audit_action(
             a, a->rank, stage, back ? STC_SPAN_BACKWARD : STC_SPAN_FORWARD, micro_batch);
@@ -63,7 +63,7 @@ static void check_stage(stc_auditor *a, int stage, int micro_batch, const traffi
 stc_status stc_audit_links(stc_auditor *a) {
     const stc_trace *trace = a->trace;
     const stc_timeline_pass *pass = &trace->passes[a->pass];
-    traffic *stages = stc_allocate(trace->stages, sizeof *stages);
+    transfer_counts *stages = stc_allocate(trace->stages, sizeof *stages);
     if (!stages)
         return stc_out_of_memory();
     for (int i = 0; i < pass->link_count; i++) {

@@ -9,19 +9,19 @@
 #include "io/trace/audit.h"
 
 // One action's spans, each by start.
-typedef struct tour {
+typedef struct action_spans {
     stc_span_name name;
     int64_t direction;
     stc_prefetch prefetch; // a forward's is before, or off
     int limit;
     stc_span_range gathers, layers, reductions;
-} tour;
+} action_spans;
 
-static bool is_beyond(const tour *t, int layer, int other) {
+static bool is_beyond(const action_spans *t, int layer, int other) {
     return t->direction * layer > t->direction * other;
 }
 
-static bool check_gathers_in_order(stc_auditor *a, const tour *t) {
+static bool check_gathers_in_order(stc_auditor *a, const action_spans *t) {
     for (int i = 1; i < t->gathers.count; i++) {
         const stc_span *first = t->gathers.items[i - 1], *second = t->gathers.items[i];
         if (is_beyond(t, first->layer, second->layer)) {
@@ -35,7 +35,7 @@ static bool check_gathers_in_order(stc_auditor *a, const tour *t) {
 }
 
 // The gathers from `ahead` on are for later layers. Those before it have all ended by `ready`.
-static void check_layer(stc_auditor *a, const tour *t, const stc_span *layer, int ahead,
+static void check_layer(stc_auditor *a, const action_spans *t, const stc_span *layer, int ahead,
                         double ready) {
     const stc_span **later = t->gathers.items + ahead;
     int count = t->gathers.count - ahead;
@@ -63,7 +63,7 @@ static void check_layer(stc_auditor *a, const tour *t, const stc_span *layer, in
                          t->name.text, later[low]->unit, layer->layer);
 }
 
-static void check_layers(stc_auditor *a, const tour *t) {
+static void check_layers(stc_auditor *a, const action_spans *t) {
     const stc_span *last_to_end = NULL;
     for (int i = 0, ahead = 0; i < t->layers.count; i++) {
         const stc_span *layer = t->layers.items[i];
@@ -88,7 +88,7 @@ static void check_layers(stc_auditor *a, const tour *t) {
 
 // A reduction waits for its layer. Under `after`, it also waits for the gather that takes the place
 // of weights which that layer was the last to read. Under `off`, no gather overtakes it.
-static void check_reductions(stc_auditor *a, const tour *t) {
+static void check_reductions(stc_auditor *a, const action_spans *t) {
     stc_strategy strategy = a->trace->sharding.strategy;
     bool yields = t->prefetch == STC_PREFETCH_AFTER &&
                   (strategy == STC_SHARD_FULL || strategy == STC_SHARD_HYBRID);
@@ -125,21 +125,21 @@ static stc_span_range parts_of(const stc_auditor *a, stc_span action, stc_span_k
 // A collective takes all replicas, so each has the same ones as the next, in the same order.
 static void check_against_next_replica(stc_auditor *a, stc_span action, const char *name) {
     int replicas = a->trace->replicas;
-    stc_span twin = action;
-    twin.rank = a->rank - a->rank % replicas + (a->rank + 1) % replicas;
+    stc_span other_action = action;
+    other_action.rank = a->rank - a->rank % replicas + (a->rank + 1) % replicas;
     for (stc_span_kind kind = STC_SPAN_GATHER; kind <= STC_SPAN_REDUCE; kind++) {
         const char *what = kind == STC_SPAN_GATHER ? "gathers" : "reductions";
-        stc_span_range own = parts_of(a, action, kind), other = parts_of(a, twin, kind);
+        stc_span_range own = parts_of(a, action, kind), other = parts_of(a, other_action, kind);
         int same = 0;
         while (same < own.count && same < other.count &&
                own.items[same]->unit == other.items[same]->unit)
             same++;
         if (own.count != other.count)
             stc_audit_report(a, "once", "%s has %d %s, but %d on rank %d", name, own.count, what,
-                             other.count, twin.rank);
+                             other.count, other_action.rank);
         else if (same < own.count)
             stc_audit_report(a, "order", "%s has its %s in another order on rank %d", name, what,
-                             twin.rank);
+                             other_action.rank);
     }
 }
 
@@ -152,7 +152,7 @@ void stc_audit_prefetch(stc_auditor *a) {
         if (stc_audit_find(a, *action).items[0] != action)
             continue; // a repeat, which has been told
         bool forward = action->kind == STC_SPAN_FORWARD || action->kind == STC_SPAN_RECOMPUTE;
-        tour t = {
+        action_spans t = {
             .name = stc_name_span(action),
             .direction = forward ? 1 : -1,
             .prefetch = !forward                       ? sharding.backward_prefetch

@@ -6,12 +6,12 @@
 
 static const double most_microseconds = 1e13; // about four months
 
-static void require(stc_members *m, bool condition, const char *key, const char *what) {
+static void require(stc_trace_fields *m, bool condition, const char *key, const char *what) {
     if (!condition && !m->status)
         m->status = stc_fail(STC_INVALID, "\"%s\" must be %s", key, what);
 }
 
-int64_t stc_member_integer(stc_members *m, const char *key, int64_t least, int64_t most) {
+int64_t stc_trace_field_integer(stc_trace_fields *m, const char *key, int64_t least, int64_t most) {
     const json_t *value = json_object_get(m->object, key);
     int64_t integer = json_integer_value(value);
     if (json_is_integer(value) && integer >= least && integer <= most)
@@ -22,11 +22,11 @@ int64_t stc_member_integer(stc_members *m, const char *key, int64_t least, int64
     return least;
 }
 
-int stc_member_index(stc_members *m, const char *key, int count) {
-    return (int)stc_member_integer(m, key, 0, count - 1);
+int stc_trace_field_index(stc_trace_fields *m, const char *key, int count) {
+    return (int)stc_trace_field_integer(m, key, 0, count - 1);
 }
 
-int64_t stc_member_time(stc_members *m, const char *key) {
+int64_t stc_trace_field_time(stc_trace_fields *m, const char *key) {
     const json_t *value = json_object_get(m->object, key);
     double time = json_number_value(value);
     bool fits = json_is_number(value) && time >= 0 && time <= most_microseconds;
@@ -34,20 +34,20 @@ int64_t stc_member_time(stc_members *m, const char *key) {
     return fits ? llround(time * 1000) : 0;
 }
 
-bool stc_member_truth(stc_members *m, const char *key) {
+bool stc_trace_field_truth(stc_trace_fields *m, const char *key) {
     const json_t *value = json_object_get(m->object, key);
     require(m, json_is_boolean(value), key, "true or false");
     return json_is_true(value);
 }
 
-const char *stc_member_text(stc_members *m, const char *key) {
+const char *stc_trace_field_text(stc_trace_fields *m, const char *key) {
     const char *text = json_string_value(json_object_get(m->object, key));
     require(m, text != NULL, key, "a string");
     return text ? text : "";
 }
 
-int stc_member_choice(stc_members *m, const char *key, const char *(*name)(int number)) {
-    const char *text = stc_member_text(m, key);
+int stc_trace_field_choice(stc_trace_fields *m, const char *key, const char *(*name)(int number)) {
+    const char *text = stc_trace_field_text(m, key);
     for (int number = 0; name(number); number++)
         if (strcmp(name(number), text) == 0)
             return number;

@@ -9,23 +9,23 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct stc_members {
+typedef struct stc_trace_fields {
     const json_t *object;
     stc_status status;
-} stc_members;
+} stc_trace_fields;
 
-int64_t stc_member_integer(stc_members *m, const char *key, int64_t least, int64_t most);
+int64_t stc_trace_field_integer(stc_trace_fields *m, const char *key, int64_t least, int64_t most);
 
 // From 0 to `count` - 1.
-int stc_member_index(stc_members *m, const char *key, int count);
+int stc_trace_field_index(stc_trace_fields *m, const char *key, int count);
 
 // Gives microseconds as whole nanoseconds.
-int64_t stc_member_time(stc_members *m, const char *key);
+int64_t stc_trace_field_time(stc_trace_fields *m, const char *key);
 
-bool stc_member_truth(stc_members *m, const char *key);
-const char *stc_member_text(stc_members *m, const char *key);
+bool stc_trace_field_truth(stc_trace_fields *m, const char *key);
+const char *stc_trace_field_text(stc_trace_fields *m, const char *key);
 
 // The number for which `name` gives the member's text. It gives NULL past the last.
-int stc_member_choice(stc_members *m, const char *key, const char *(*name)(int number));
+int stc_trace_field_choice(stc_trace_fields *m, const char *key, const char *(*name)(int number));
 
 #endif

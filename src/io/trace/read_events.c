@@ -21,44 +21,44 @@ static const char *action_name(int number) {
 }
 
 static stc_status read_arguments(const stc_trace *trace, const json_t *arguments, stc_span *span) {
-    stc_members m = {.object = arguments};
-    span->kind = (stc_span_kind)stc_member_choice(&m, "action", kind_name);
-    span->pass = stc_member_index(&m, "pass", trace->pass_count);
+    stc_trace_fields m = {.object = arguments};
+    span->kind = (stc_span_kind)stc_trace_field_choice(&m, "action", kind_name);
+    span->pass = stc_trace_field_index(&m, "pass", trace->pass_count);
     const stc_timeline_pass *pass = &trace->passes[span->pass];
-    span->step = stc_member_integer(&m, "step", pass->step, pass->step);
+    span->step = stc_trace_field_integer(&m, "step", pass->step, pass->step);
     span->stage = span->micro_batch = span->peer = -1;
     span->unit = span->layer = span->last_layer = -1;
 
     bool collective = span->kind == STC_SPAN_GATHER || span->kind == STC_SPAN_REDUCE;
     if (collective)
-        span->unit = stc_member_index(&m, "unit", INT32_MAX);
+        span->unit = stc_trace_field_index(&m, "unit", INT32_MAX);
     if (span->kind == STC_SPAN_UPDATE || (collective && !json_object_get(arguments, "stage")))
         return m.status;
-    span->stage = stc_member_index(&m, "stage", trace->stages);
-    span->micro_batch = stc_member_index(&m, "micro_batch", pass->micro_batches);
+    span->stage = stc_trace_field_index(&m, "stage", trace->stages);
+    span->micro_batch = stc_trace_field_index(&m, "micro_batch", pass->micro_batches);
     if (stc_span_is_transfer(span->kind))
-        span->peer = stc_member_index(&m, "peer", trace->ranks * trace->replicas);
+        span->peer = stc_trace_field_index(&m, "peer", trace->ranks * trace->replicas);
     if (collective || span->kind == STC_SPAN_LAYER) {
-        span->during = (stc_span_kind)stc_member_choice(&m, "during", action_name);
-        span->layer = stc_member_index(&m, "layer", INT32_MAX);
+        span->during = (stc_span_kind)stc_trace_field_choice(&m, "during", action_name);
+        span->layer = stc_trace_field_index(&m, "layer", INT32_MAX);
     }
     if (span->kind == STC_SPAN_GATHER)
-        span->last_layer = stc_member_index(&m, "last_layer", INT32_MAX);
+        span->last_layer = stc_trace_field_index(&m, "last_layer", INT32_MAX);
     return m.status;
 }
 
 stc_status stc_trace_take_event(stc_trace *trace, stc_event_reader *reader, const json_t *event) {
-    stc_members m = {.object = event};
-    const char *phase = stc_member_text(&m, "ph");
+    stc_trace_fields m = {.object = event};
+    const char *phase = stc_trace_field_text(&m, "ph");
     STC_TRY(m.status);
     if (strcmp(phase, "M") == 0)
         return STC_OK;
     STC_REQUIRE(strlen(phase) == 1 && strchr("Xbe", *phase), "\"ph\" must be M, X, b or e");
 
-    int64_t start = stc_member_time(&m, "ts");
-    int64_t end = start + (*phase == 'X' ? stc_member_time(&m, "dur") : 0);
-    int64_t id = *phase == 'X' ? 0 : stc_member_integer(&m, "id", 0, INT64_MAX);
-    stc_span span = {.rank = stc_member_index(&m, "pid", trace->ranks * trace->replicas),
+    int64_t start = stc_trace_field_time(&m, "ts");
+    int64_t end = start + (*phase == 'X' ? stc_trace_field_time(&m, "dur") : 0);
+    int64_t id = *phase == 'X' ? 0 : stc_trace_field_integer(&m, "id", 0, INT64_MAX);
+    stc_span span = {.rank = stc_trace_field_index(&m, "pid", trace->ranks * trace->replicas),
                      .start = 1e-9 * (double)start,
                      .end = 1e-9 * (double)end};
     STC_TRY(m.status);

@@ -33,20 +33,20 @@ static const char *recompute_name(int number) {
 static stc_status read_layout(stc_trace *trace, const json_t *header) {
     STC_REQUIRE(json_integer_value(json_object_get(header, "version")) == STC_TRACE_VERSION,
                 "\"version\" must be %d; give a file that --trace wrote", STC_TRACE_VERSION);
-    stc_members m = {.object = header};
-    const char *name = stc_member_text(&m, "schedule");
+    stc_trace_fields m = {.object = header};
+    const char *name = stc_trace_field_text(&m, "schedule");
     trace->schedule = stc_heap_string(&trace->heap, name);
-    trace->built_in = stc_member_truth(&m, "built_in");
-    trace->ranks = (int)stc_member_integer(&m, "ranks", 1, MOST_RANKS);
-    trace->replicas = (int)stc_member_integer(&m, "replicas", 1, MOST_RANKS / trace->ranks);
-    trace->stages = (int)stc_member_integer(&m, "stages", trace->ranks, MOST_RANKS);
-    trace->recompute = (stc_recompute)stc_member_choice(&m, "recompute", recompute_name);
+    trace->built_in = stc_trace_field_truth(&m, "built_in");
+    trace->ranks = (int)stc_trace_field_integer(&m, "ranks", 1, MOST_RANKS);
+    trace->replicas = (int)stc_trace_field_integer(&m, "replicas", 1, MOST_RANKS / trace->ranks);
+    trace->stages = (int)stc_trace_field_integer(&m, "stages", trace->ranks, MOST_RANKS);
+    trace->recompute = (stc_recompute)stc_trace_field_choice(&m, "recompute", recompute_name);
     stc_sharding *sharding = &trace->sharding;
-    sharding->strategy = (stc_strategy)stc_member_choice(&m, "shard", strategy_name);
-    sharding->no_forward_prefetch = !stc_member_truth(&m, "forward_prefetch");
+    sharding->strategy = (stc_strategy)stc_trace_field_choice(&m, "shard", strategy_name);
+    sharding->no_forward_prefetch = !stc_trace_field_truth(&m, "forward_prefetch");
     sharding->backward_prefetch =
-        (stc_prefetch)stc_member_choice(&m, "backward_prefetch", stc_prefetch_name);
-    sharding->prefetch_limit = stc_member_index(&m, "prefetch_limit", INT32_MAX);
+        (stc_prefetch)stc_trace_field_choice(&m, "backward_prefetch", stc_prefetch_name);
+    sharding->prefetch_limit = stc_trace_field_index(&m, "prefetch_limit", INT32_MAX);
     STC_TRY(m.status);
     STC_REQUIRE(strlen(name) <= MOST_NAME_BYTES,
                 "the schedule's name is longer than the limit of %d bytes", MOST_NAME_BYTES);
@@ -69,11 +69,13 @@ static stc_status read_clocks(stc_trace *trace, const json_t *clocks) {
     trace->clocks = STC_NEW(&trace->heap, stc_rank_clock, count);
     STC_TRY(stc_heap_status(&trace->heap));
     for (int rank = 0; rank < count; rank++) {
-        stc_members m = {.object = json_array_get(clocks, (size_t)rank)};
+        stc_trace_fields m = {.object = json_array_get(clocks, (size_t)rank)};
         stc_rank_clock *clock = &trace->clocks[rank];
-        clock->offset = 1e-9 * (double)stc_member_integer(&m, "offset_ns", INT64_MIN, INT64_MAX);
-        clock->uncertainty = 1e-9 * (double)stc_member_integer(&m, "uncertainty_ns", 0, INT64_MAX);
-        clock->lag = 1e-9 * (double)stc_member_integer(&m, "lag_ns", 0, INT64_MAX);
+        clock->offset =
+            1e-9 * (double)stc_trace_field_integer(&m, "offset_ns", INT64_MIN, INT64_MAX);
+        clock->uncertainty =
+            1e-9 * (double)stc_trace_field_integer(&m, "uncertainty_ns", 0, INT64_MAX);
+        clock->lag = 1e-9 * (double)stc_trace_field_integer(&m, "lag_ns", 0, INT64_MAX);
         STC_TRY(stc_status_wrap(m.status, "the clock of rank %d", rank));
     }
     return STC_OK;
@@ -172,13 +174,14 @@ static stc_status read_stages(header_reader *r, const char *links_text, const ch
 static stc_status read_pass(header_reader *r, const json_t *object, int index) {
     stc_trace *trace = r->trace;
     stc_timeline_pass *pass = &trace->passes[index];
-    stc_members m = {.object = object};
-    pass->step = stc_member_integer(&m, "step", 0, INT64_MAX);
-    pass->micro_batches = (int)stc_member_integer(&m, "micro_batches", 1, MOST_ACTIONS);
-    pass->last_micro_batch = stc_member_index(&m, "last_micro_batch", pass->micro_batches);
-    pass->last_replicas = (int)stc_member_integer(&m, "last_replicas", 1, trace->replicas);
-    pass->updated = stc_member_truth(&m, "updated");
-    const char *links = stc_member_text(&m, "links"), *flags = stc_member_text(&m, "has_backward");
+    stc_trace_fields m = {.object = object};
+    pass->step = stc_trace_field_integer(&m, "step", 0, INT64_MAX);
+    pass->micro_batches = (int)stc_trace_field_integer(&m, "micro_batches", 1, MOST_ACTIONS);
+    pass->last_micro_batch = stc_trace_field_index(&m, "last_micro_batch", pass->micro_batches);
+    pass->last_replicas = (int)stc_trace_field_integer(&m, "last_replicas", 1, trace->replicas);
+    pass->updated = stc_trace_field_truth(&m, "updated");
+    const char *links = stc_trace_field_text(&m, "links"),
+               *flags = stc_trace_field_text(&m, "has_backward");
     STC_TRY(m.status);
     int64_t forwards = (int64_t)pass->micro_batches * trace->stages;
     r->actions_left -= 2 * forwards * trace->replicas;

@@ -34,11 +34,11 @@ stc_status stc_scanner_expect(stc_scanner *scanner, char character) {
     return STC_OK;
 }
 
-static stc_status parse(const char *bytes, const stc_json_gauge *gauge, json_t **out_value) {
+static stc_status parse(const char *bytes, const stc_json_scan *scan, json_t **out_value) {
     json_error_t error;
-    STC_TRY(stc_json_load(bytes, (size_t)gauge->bytes, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES,
+    STC_TRY(stc_json_load(bytes, (size_t)scan->bytes, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES,
                           out_value, &error));
-    STC_REQUIRE(*out_value, "%s is not valid JSON, %d bytes in", gauge->what, error.position);
+    STC_REQUIRE(*out_value, "%s is not valid JSON, %d bytes in", scan->what, error.position);
     return STC_OK;
 }
 
@@ -47,13 +47,13 @@ stc_status stc_scanner_take(stc_scanner *scanner, const char *what, const stc_js
     if (stc_scanner_is_done(scanner))
         return refuse_end();
     const char *bytes = scanner->bytes + scanner->at;
-    stc_json_gauge gauge = {what, .limits = limits};
-    STC_TRY(stc_json_gauge_feed(&gauge, bytes, scanner->size - scanner->at));
-    if (!gauge.ended)
+    stc_json_scan scan = {what, .limits = limits};
+    STC_TRY(stc_json_scan_bytes(&scan, bytes, scanner->size - scanner->at));
+    if (!scan.ended)
         return refuse_end();
     if (out_value)
-        STC_TRY(parse(bytes, &gauge, out_value));
-    scanner->at += gauge.bytes;
+        STC_TRY(parse(bytes, &scan, out_value));
+    scanner->at += scan.bytes;
     return STC_OK;
 }
 

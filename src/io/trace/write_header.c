@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *spell(bool truth) {
+static const char *json_truth(bool truth) {
     return truth ? "true" : "false";
 }
 
@@ -37,9 +37,10 @@ static void write_layout(stc_writer *writer, stc_layout layout) {
                      "\",\"built_in\":%s,\"ranks\":%d,\"replicas\":%d,\"stages\":%d,\n"
                      "\"shard\":\"%s\",\"exact\":%s,\"recompute\":\"%s\",\"forward_prefetch\":%s,"
                      "\"backward_prefetch\":\"%s\",\"prefetch_limit\":%d",
-                     spell(is_built_in(layout.scheduler)), layout.ranks, layout.replicas,
-                     layout.stages, stc_strategy_name(sharding.strategy), spell(sharding.exact),
-                     stc_recompute_name(layout.recompute), spell(!sharding.no_forward_prefetch),
+                     json_truth(is_built_in(layout.scheduler)), layout.ranks, layout.replicas,
+                     layout.stages, stc_strategy_name(sharding.strategy),
+                     json_truth(sharding.exact), stc_recompute_name(layout.recompute),
+                     json_truth(!sharding.no_forward_prefetch),
                      stc_prefetch_name((int)sharding.backward_prefetch), sharding.prefetch_limit);
 }
 
@@ -94,7 +95,7 @@ static void write_pass(stc_writer *writer, const stc_timeline_pass *pass, int st
                      "\n{\"step\":%" PRId64 ",\"micro_batches\":%d,\"last_micro_batch\":%d,"
                      "\"last_replicas\":%d,\"updated\":%s,\"links\":\"",
                      pass->step, pass->micro_batches, pass->last_micro_batch, pass->last_replicas,
-                     spell(pass->updated));
+                     json_truth(pass->updated));
     for (int i = 0; i < pass->link_count; i++)
         stc_writer_print(writer, "%s%d>%d", i ? "," : "", pass->links[i].from, pass->links[i].to);
     stc_writer_print(writer, "\",\"has_backward\":\"");

@@ -36,7 +36,7 @@ static void must_fail(stc_status status, stc_code code, const char *cause) {
 static void must_recover(void) {
     must_succeed(hub_fetch("owner/model", plain, NULL));
     cr_expect(hub_cached("model.safetensors"));
-    cr_expect_eq(hub_count_drafts(), 0);
+    cr_expect_eq(hub_count_partial_blobs(), 0);
     cr_assert(unlink(WEIGHTS_LINK) == 0 && unlink(blob_of_the_weights("").text) == 0);
     hub_behave();
 }
@@ -99,7 +99,7 @@ Test(hub_failure, a_server_that_ignores_the_range_starts_the_file_again) {
     cr_expect_eq(hub_count("GET storage * from 1000 *"), 1);
 }
 
-Test(hub_failure, an_old_draft_of_the_wrong_bytes_or_size_is_thrown_away) {
+Test(hub_failure, an_old_partial_blob_of_the_wrong_bytes_or_size_is_thrown_away) {
     static const size_t sizes[] = {10, WEIGHT_BYTES, WEIGHT_BYTES + 1};
     const char *zeros = scratch_keep(calloc(WEIGHT_BYTES + 1, 1));
     for (int index = 0; index < STC_COUNT(sizes); index++) {
@@ -236,7 +236,7 @@ Test(hub_failure, a_caller_may_stop_a_download_and_go_on_later) {
     cr_expect_eq(hub_count("GET storage * from 1000 *"), 1);
 }
 
-Test(hub_failure, a_process_that_is_killed_leaves_a_draft_and_no_lock) {
+Test(hub_failure, a_process_that_is_killed_leaves_a_partial_blob_and_no_lock) {
     hub_misbehave((hub_fault){WEIGHTS, 1, HUB_STALL, .bytes = 1000});
     pid_t child = fork();
     if (child == 0) {

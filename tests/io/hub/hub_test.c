@@ -11,7 +11,7 @@ static const stc_hub_options plain = {0};
 
 Test(hub, these_tests_reach_only_the_servers_that_they_let_through) {
     hub_serve_a_model();
-    hub_fence_off_the_storage();
+    hub_block_the_storage();
     stc_status status = hub_fetch("owner/model", plain, NULL);
     cr_expect(strstr(stc_status_message(status), "cannot get model.safetensors"));
     stc_status_free(status);
@@ -23,7 +23,7 @@ Test(hub, these_tests_reach_only_the_servers_that_they_let_through) {
 
 Test(hub, goes_through_a_proxy_unless_told_not_to) {
     put_text("served/config.json", "{}");
-    hub_fence_off_the_storage();
+    hub_block_the_storage();
     setenv("HF_ENDPOINT", hub_storage_address(), 1);
     setenv("http_proxy", hub_address(), 1);
     stc_hub_snapshot *snapshot = NULL;

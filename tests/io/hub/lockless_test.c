@@ -46,7 +46,7 @@ static bool let_the_rival_in(void *context, const stc_hub_progress *progress) {
     if (progress->activity == STC_HUB_RETRYING && !other->done) {
         other->done = true;
         if (other->options.stall_seconds > 0)
-            sleep(2); // so that the draft has stood still
+            sleep(2); // so that the partial blob has stood still
         stc_status_free(hub_fetch("owner/model", other->options, NULL));
     }
     return true;
@@ -56,7 +56,7 @@ static void must_survive(rival other) {
     stc_hub_options first = {.progress = let_the_rival_in, .context = &other};
     must_succeed(hub_fetch("owner/model", first, NULL));
     cr_expect(other.done && hub_cached("model.safetensors"));
-    cr_expect_eq(hub_count_drafts(), 0);
+    cr_expect_eq(hub_count_partial_blobs(), 0);
 }
 
 Test(hub_lockless, a_download_that_is_overtaken_adds_nothing_to_the_published_blob) {
@@ -70,7 +70,7 @@ static bool give_up(void *unused, const stc_hub_progress *progress) {
     return progress->activity != STC_HUB_RETRYING;
 }
 
-Test(hub_lockless, a_download_whose_draft_was_taken_for_abandoned_takes_it_back) {
+Test(hub_lockless, a_download_whose_partial_blob_was_taken_for_abandoned_takes_it_back) {
     hub_misbehave((hub_fault){"GET storage *", 2, HUB_CUT, .bytes = 1000});
     must_survive((rival){.options = {.stall_seconds = 0.9, .progress = give_up}});
     cr_expect_eq(hub_count("GET storage * from 2000 *"), 1);
@@ -93,15 +93,15 @@ Test(hub_lockless, many_downloads_at_once_all_end_with_the_true_bytes) {
     hub_misbehave((hub_fault){"GET storage *", .mischief = HUB_CUT, .bytes = 100000});
     hub_must_fetch_at_once(6);
     cr_expect(hub_cached("model.safetensors") && hub_cached("config.json"));
-    cr_expect_eq(hub_count_drafts(), 0);
+    cr_expect_eq(hub_count_partial_blobs(), 0);
 }
 
-Test(hub_lockless, a_python_clients_own_draft_is_left_alone) {
-    stc_path draft;
-    must_succeed(stc_path_format(&draft, MODEL_CACHE "/blobs/%s.0123abcd.incomplete",
+Test(hub_lockless, a_python_clients_own_partial_blob_is_left_alone) {
+    stc_path partial;
+    must_succeed(stc_path_format(&partial, MODEL_CACHE "/blobs/%s.0123abcd.incomplete",
                                  hub_etag("model.safetensors")));
-    put_text(draft.text, "in any order");
+    put_text(partial.text, "in any order");
     must_succeed(hub_fetch("owner/model", plain, NULL));
-    cr_expect(exists(draft.text));
+    cr_expect(exists(partial.text));
     cr_expect_eq(hub_count("GET storage *"), 1);
 }

@@ -10,7 +10,7 @@
 
 static atomic_bool open_ports[UINT16_MAX + 1];
 
-void fence_let_through(int port, bool open) {
+void guard_allow_port(int port, bool open) {
     open_ports[port] = open;
 }
 
@@ -23,16 +23,16 @@ static bool may_pass(const struct sockaddr *address) {
 }
 
 // The C library declares these with types and names of its own, so ours meet them in the linker.
-int fenced_connect(int socket, const struct sockaddr *address, socklen_t size) __asm__("connect");
-int fenced_look_up(void) __asm__("getaddrinfo");
+int guarded_connect(int socket, const struct sockaddr *address, socklen_t size) __asm__("connect");
+int guarded_look_up(void) __asm__("getaddrinfo");
 
-int fenced_connect(int socket, const struct sockaddr *address, socklen_t size) {
+int guarded_connect(int socket, const struct sockaddr *address, socklen_t size) {
     if (may_pass(address))
         return (int)syscall(SYS_connect, socket, address, size);
     errno = EPERM;
     return -1;
 }
 
-int fenced_look_up(void) {
+int guarded_look_up(void) {
     return EAI_FAIL;
 }

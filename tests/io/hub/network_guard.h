@@ -6,6 +6,6 @@
 
 #include <stdbool.h>
 
-void fence_let_through(int port, bool open);
+void guard_allow_port(int port, bool open);
 
 #endif

@@ -41,7 +41,7 @@ static relay start_relay(void) {
         if (strstr(line, "ACCEPT 127.0.0.1:"))
             r.port = (int)strtol(strchr(line, ':') + 1, NULL, 10);
     cr_assert(r.port, "openssl did not start: %s", contents_of("log", NULL));
-    fence_let_through(r.port, true);
+    guard_allow_port(r.port, true);
     return r;
 }
 

@@ -235,12 +235,12 @@ static void start_listening(listener *l) {
               getsockname(l->socket, (struct sockaddr *)&place, &size) == 0);
     l->port = ntohs(place.sin_port);
     snprintf(l->address, sizeof l->address, "http://127.0.0.1:%d", l->port);
-    fence_let_through(l->port, true);
+    guard_allow_port(l->port, true);
     cr_assert_eq(pthread_create(&l->thread, NULL, take_calls, l), 0);
 }
 
 static void stop_listening(const listener *l) {
-    fence_let_through(l->port, false);
+    guard_allow_port(l->port, false);
     shutdown(l->socket, SHUT_RDWR);
     pthread_join(l->thread, NULL);
     close(l->socket);
@@ -320,8 +320,8 @@ const char *hub_storage_address(void) {
     return storage.address;
 }
 
-void hub_fence_off_the_storage(void) {
-    fence_let_through(storage.port, false);
+void hub_block_the_storage(void) {
+    guard_allow_port(storage.port, false);
 }
 
 stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_folder) {
@@ -352,7 +352,7 @@ void hub_must_fetch_at_once(int count) {
     }
 }
 
-int hub_count_drafts(void) {
+int hub_count_partial_blobs(void) {
     glob_t found = {0};
     glob(MODEL_CACHE "/blobs/*.incomplete", 0, NULL, &found);
     int count = (int)found.gl_pathc;

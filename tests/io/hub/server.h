@@ -61,7 +61,7 @@ void hub_clear_log(void);
 const char *hub_address(void);
 const char *hub_storage_address(void);
 
-void hub_fence_off_the_storage(void);
+void hub_block_the_storage(void);
 
 // Opens a name and fetches everything, with short pauses unless `options` give some. `out_folder`
 // may be NULL.
@@ -71,7 +71,7 @@ stc_status hub_fetch(const char *name, stc_hub_options options, stc_path *out_fo
 void hub_must_fetch_at_once(int count);
 
 // The unfinished downloads in the model's cache.
-int hub_count_drafts(void);
+int hub_count_partial_blobs(void);
 
 // Whether the first commit's snapshot has a file, with the bytes that are served.
 bool hub_cached(const char *file);

@@ -75,19 +75,20 @@ Test(encoder, takes_an_unbroken_megabyte_in_small_pieces, .timeout = 60) {
     }
 }
 
-static stc_status wait_for_the_end(stc_flow *flow, stc_text_part part, int64_t *used) {
-    (void)flow, (void)part;
+static stc_status wait_for_the_end(stc_filter_instance *instance, stc_text_part part,
+                                   int64_t *used) {
+    (void)instance, (void)part;
     *used = 0;
     return STC_OK;
 }
 
 // The filter reads nothing, so the memory is never touched.
 Test(encoder, refuses_to_hold_a_word_beyond_the_limit) {
-    stc_flow flow = {.filter.run = wait_for_the_end};
+    stc_filter_instance instance = {.filter.run = wait_for_the_end};
     stc_text_part word = {scratch_keep(calloc(STC_MOST_WORD_BYTES + 1, 1)), STC_MOST_WORD_BYTES + 1,
                           false};
-    must_refuse(stc_flow_take(&flow, word), "more than 16 MiB without a break");
-    stc_flow_clear(&flow);
+    must_refuse(stc_filter_feed(&instance, word), "more than 16 MiB without a break");
+    stc_filter_instance_clear(&instance);
 }
 
 typedef struct worker {

@@ -125,8 +125,8 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
     }
 }
 
-// The sanitizers are the judges of memory here.
-Test(trace_reading, any_changed_digit_gives_a_verdict_or_a_refusal) {
+// The sanitizers check the use of memory here.
+Test(trace_reading, any_changed_digit_gives_an_audit_or_a_refusal) {
     record_small(NULL);
     size_t size = 0;
     char *text = contents_of(TRACE_FILE, &size);

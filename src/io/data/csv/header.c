@@ -20,14 +20,14 @@ static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
     return failed ? stc_out_of_memory() : STC_OK;
 }
 
-// The names stay NULL if they make no form.
+// The names stay NULL if they make no format.
 static stc_status read_names(const json_t *cells, json_t **out_names) {
     json_t *names = json_array(), *keys = json_object();
     stc_status status = STC_OK;
     for (size_t at = 0; at < json_array_size(cells) && !status; at++)
         status = add_name(json_string_value(json_array_get(cells, at)), names, keys);
     stc_members members = stc_members_of(keys);
-    if (!status && stc_form_of(&members, false))
+    if (!status && stc_record_format_of(&members, false))
         *out_names = json_incref(names);
     json_decref(keys);
     json_decref(names);

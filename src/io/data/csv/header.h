@@ -1,5 +1,5 @@
 // Finds the row of a table that names its columns, and with it the separator. It is the one whose
-// names make a form of record.
+// names make a format of record.
 #ifndef STC_IO_DATA_CSV_HEADER_H
 #define STC_IO_DATA_CSV_HEADER_H
 

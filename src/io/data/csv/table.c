@@ -80,7 +80,7 @@ static stc_status add_member(const stc_table *table, size_t column, json_t *cell
         snprintf(spare, sizeof spare, "column %zu", column + 1);
         name = spare;
     } else if (json_object_get(object, name)) {
-        snprintf(spare, sizeof spare, STC_FLAW "%s", name);
+        snprintf(spare, sizeof spare, STC_DEFECT_MARK "%s", name);
         if (json_object_set_new_nocheck(object, spare, json_null()))
             return stc_out_of_memory();
         if (!json_string_length(cell))
@@ -154,7 +154,7 @@ static stc_status refuse_headless(const stc_text *text) {
                     "%s starts with '%.*s', but a table needs a header with %s; rename its "
                     "columns, or give it the extension .text to mean plain text",
                     text->file.path, (int)stc_utf8_valid_size(start, end ? end - start : size),
-                    start, stc_known_forms);
+                    start, stc_known_formats);
 }
 
 stc_status stc_table_open(stc_table *table, stc_text *text) {

@@ -38,18 +38,18 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
     return stc_file_is_code(path) ? STC_TEXT_FILE : STC_UNKNOWN_FILE;
 }
 
-// One object of no form may be any JSON document, but several are records with other keys.
+// One object of no format may be any JSON document, but several are records with other keys.
 static stc_status look_for_json(stc_text *text, bool *out_found) {
     stc_splitter splitter = {.text = text};
     stc_raw_record raw;
     STC_TRY(stc_splitter_next(&splitter, &raw));
-    *out_found = splitter.gauged; // an object that outgrows the window
+    *out_found = splitter.is_scanned; // an object that outgrows the window
     if (!raw.size)
         return STC_OK;
     json_t *object = NULL;
     STC_TRY(stc_parse_record(raw, &object));
     stc_members members = stc_members_of(object);
-    *out_found = stc_form_of(&members, false);
+    *out_found = stc_record_format_of(&members, false);
     json_decref(object);
     if (*out_found)
         return STC_OK;
@@ -58,7 +58,7 @@ static stc_status look_for_json(stc_text *text, bool *out_found) {
     return STC_OK;
 }
 
-// Spreadsheets save "Unicode text" as a .txt with tabs. A line such as "text, and more" is prose.
+// Spreadsheets save "Unicode text" as a .txt with tabs. "text, and more" is a line of text.
 static stc_status look_for_table(const stc_text *text, bool *out_found) {
     stc_table_header header;
     stc_status status = stc_table_header_find(text, 1, &header);

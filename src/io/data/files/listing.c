@@ -32,7 +32,7 @@ static stc_status list_input(const char *path, stc_heap *heap, stc_names *out_na
 
 static bool is_excluded(const lister *l, const char *path) {
     const stc_dataset_options *options = l->options;
-    return stc_is_litter_folder(stc_path_name(path)) ||
+    return stc_is_junk_folder(stc_path_name(path)) ||
            (options->excludes && options->excludes(options->excludes_context, path));
 }
 

@@ -48,7 +48,7 @@ static bool is_log(const char *path) {
     return matches_any(path, (const char *const[]){"*.log", NULL});
 }
 
-bool stc_is_litter_folder(const char *name) {
+bool stc_is_junk_folder(const char *name) {
     return strcmp(name, "__MACOSX") == 0 || strcmp(name, "__pycache__") == 0;
 }
 

@@ -14,7 +14,7 @@ typedef struct stc_found_file {
 typedef STC_LIST(stc_found_file) stc_found_files;
 
 // Whether a folder of this name holds what some tool left behind.
-bool stc_is_litter_folder(const char *name);
+bool stc_is_junk_folder(const char *name);
 
 // Each leaves at least one file in. A folder that has nothing else keeps its notes.
 void stc_leave_out_notes(stc_found_files files);

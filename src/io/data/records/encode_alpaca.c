@@ -61,7 +61,7 @@ static stc_status encode_as_prompt(const stc_dataset_options *options, stc_membe
                                    stc_record *record) {
     STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, "history")),
                 "it has \"history\", which needs a chat template, and the tokenizer has none; "
-                "choose a layout with --chat-template chatml or llama3");
+                "choose one with --chat-template chatml or llama3");
     json_t *system = NULL;
     STC_TRY(stc_take_system_prompt(members, &system));
     const char *gap = system ? "\n\n" : "";

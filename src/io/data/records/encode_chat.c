@@ -114,7 +114,7 @@ static stc_status read_turn(conversation *c, json_t *object, bool may_score) {
     bool is_shared = !stc_member_peek(&turn, "role") && stc_member_peek(&turn, "from");
     const char *content_key = is_shared ? "value" : "content";
     json_t *role = NULL, *content = NULL;
-    STC_TRY(stc_form_check_turn(&turn));
+    STC_TRY(stc_check_turn_keys(&turn));
     STC_TRY(stc_member_string(&turn, is_shared ? "from" : "role", &role));
     STC_TRY(join_parts(&turn, content_key, c->record->ignored));
     STC_TRY(stc_member_string(&turn, content_key, &content));
@@ -171,7 +171,7 @@ static void unscore_turns(const conversation *c) {
     }
 }
 
-static stc_status lay_out(conversation *c, stc_members *members) {
+static stc_status apply_template(conversation *c, stc_members *members) {
     STC_TRY(add_system_prompt(c, members));
     STC_TRY(stc_need_tokenizer(c->rules->options, "a chat"));
     STC_TRY(stc_status_copy(c->rules->why_no_chat));
@@ -191,7 +191,7 @@ static stc_status encode(conversation *c, stc_members *members, const char *key,
     if (is_prompt)
         STC_TRY(stc_member_array(members, "completion", &completion));
     STC_TRY(read_turns(c, "completion", completion, true));
-    return lay_out(c, members);
+    return apply_template(c, members);
 }
 
 stc_status stc_encode_turns(const stc_record_rules *rules, stc_members *members, const char *key,

@@ -150,6 +150,6 @@ stc_status stc_encode_ids(const stc_record_rules *rules, stc_members *members, s
     STC_TRY(take_arrays(&r, members));
     for (size_t at = 0; at < json_array_size(r.arrays[IDS]); at++)
         STC_TRY(take_token(&r, at, record));
-    record->drawn = r.options->masked && !r.arrays[LABELS];
+    record->dynamic_masks = r.options->masked && !r.arrays[LABELS];
     return STC_OK;
 }

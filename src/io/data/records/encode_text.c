@@ -57,7 +57,7 @@ stc_status stc_encode_text(const stc_record_rules *rules, stc_members *members,
     json_t *text = NULL;
     STC_TRY(stc_member_string(members, "text", &text));
     STC_TRY(start_with_text(options, text, &record->ids));
-    record->drawn = options->masked;
+    record->dynamic_masks = options->masked;
     if (!options->masked)
         STC_TRY(close_text(options, 0, &record->ids));
     return label_the_rest(record, true);
@@ -96,7 +96,7 @@ static stc_status append_segment(const stc_dataset_options *options, json_t *seg
     return stc_members_finish(&members, "a segment", record->ignored);
 }
 
-// The form is for those who place every token themselves, so nothing is added.
+// The format is for those who place every token themselves, so nothing is added.
 stc_status stc_encode_segments(const stc_record_rules *rules, stc_members *members,
                                stc_record *record) {
     json_t *segments = NULL;

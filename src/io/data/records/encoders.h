@@ -1,13 +1,13 @@
-// The readers of each form of record. Each appends to an empty record.
+// The readers of each format of record. Each appends to an empty record.
 #ifndef STC_IO_DATA_RECORDS_ENCODERS_H
 #define STC_IO_DATA_RECORDS_ENCODERS_H
 
 #include "io/data/records/record.h"
 
-typedef stc_status stc_form_encoder(const stc_record_rules *rules, stc_members *members,
-                                    stc_record *record);
+typedef stc_status stc_record_encoder(const stc_record_rules *rules, stc_members *members,
+                                      stc_record *record);
 
-STC_MUST_USE stc_form_encoder stc_encode_ids, stc_encode_text, stc_encode_completion,
+STC_MUST_USE stc_record_encoder stc_encode_ids, stc_encode_text, stc_encode_completion,
     stc_encode_segments, stc_encode_chat, stc_encode_alpaca;
 
 // Only the completion is scored, and an end-of-text token after it. Both are strings.

@@ -4,15 +4,15 @@
 #include <string.h>
 
 enum {
-    REPLIES = STC_CHAT_FORM | STC_COMPLETION_FORM | STC_ALPACA_FORM,
-    WORDS = REPLIES | STC_TEXT_FORM | STC_SEGMENTS_FORM,
+    REPLIES = STC_CHAT_FORMAT | STC_COMPLETION_FORMAT | STC_ALPACA_FORMAT,
+    WORDS = REPLIES | STC_TEXT_FORMAT | STC_SEGMENTS_FORMAT,
     TURNS = 1 << 8,
-    MASKED = 1 << 9, // whatever the form
+    MASKED = 1 << 9, // whatever the format
 };
 
-const char stc_known_forms[] = "\"text\", \"prompt\" with \"completion\", \"messages\", "
-                               "\"conversations\", \"instruction\" with \"output\", \"segments\" "
-                               "or \"input_ids\"";
+const char stc_known_formats[] = "\"text\", \"prompt\" with \"completion\", \"messages\", "
+                                 "\"conversations\", \"instruction\" with \"output\", \"segments\" "
+                                 "or \"input_ids\"";
 
 static const struct {
     int where;
@@ -26,26 +26,26 @@ static const struct {
      {"chat_template_kwargs", "chat_template"},
      "but the template takes no arguments here; remove the key, or give \"input_ids\" and "
      "\"labels\""},
-    {REPLIES | STC_IDS_FORM | TURNS,
+    {REPLIES | STC_IDS_FORMAT | TURNS,
      {"image", "images", "video", "videos", "audio", "audios", "pixel_values"},
      "but these models take only text; remove the key to train on the text alone"},
-    {REPLIES | STC_IDS_FORM,
+    {REPLIES | STC_IDS_FORMAT,
      {"chosen", "rejected", "rejected_response", "rejected_messages", "rejected_input_ids",
       "preferred_output", "non_preferred_output"},
      "but we do not train on preferences; make the better answer the reply, and remove the pair"},
-    {STC_COMPLETION_FORM,
+    {STC_COMPLETION_FORMAT,
      {"system", "system_prompt", "history"},
      "which only a chat has a place for; give \"messages\", or put it in the \"prompt\""},
     {WORDS,
      {"assistant_masks", "completion_mask", "loss_mask", "seq_lengths"},
      "which counts tokens that the record does not give; add its \"input_ids\", or remove the key"},
-    {STC_TEXT_FORM,
+    {STC_TEXT_FORMAT,
      {"text_pair", "text_target"},
      "but a row holds one text; join the two, or give \"prompt\" and \"completion\""},
-    {STC_IDS_FORM,
+    {STC_IDS_FORMAT,
      {"cu_seqlens", "cu_seq_lens_q", "document_ids", "seq_idx"},
      "but a packed row is split only by \"seq_lengths\" or \"position_ids\"; give one of those"},
-    {STC_IDS_FORM,
+    {STC_IDS_FORMAT,
      {"shift_labels", "loss_weights", "weights", "response_mask", "action_mask",
       "decoder_input_ids"},
      "which we cannot honour; say what is scored with \"labels\", and remove the key"},
@@ -59,26 +59,26 @@ static const struct {
      "is what you want"},
 };
 
-stc_form stc_form_of(const stc_members *members, bool masked) {
+stc_record_format stc_record_format_of(const stc_members *members, bool masked) {
     const json_t *prompt = stc_member_peek(members, "prompt");
     bool has_text = stc_member_peek(members, "text");
     if (stc_member_peek(members, "input_ids"))
-        return STC_IDS_FORM;
+        return STC_IDS_FORMAT;
     if (has_text && masked)
-        return STC_TEXT_FORM;
+        return STC_TEXT_FORMAT;
     if (stc_member_peek(members, "messages") || stc_member_peek(members, "conversations"))
-        return STC_CHAT_FORM;
+        return STC_CHAT_FORMAT;
     if (prompt && stc_member_peek(members, "completion"))
-        return json_is_array(prompt) ? STC_CHAT_FORM : STC_COMPLETION_FORM;
+        return json_is_array(prompt) ? STC_CHAT_FORMAT : STC_COMPLETION_FORMAT;
     if (has_text)
-        return STC_TEXT_FORM;
+        return STC_TEXT_FORMAT;
     if (stc_member_peek(members, "instruction") &&
         (stc_member_peek(members, "output") || stc_member_peek(members, "response")))
-        return STC_ALPACA_FORM;
-    return stc_member_peek(members, "segments") ? STC_SEGMENTS_FORM : STC_NO_FORM;
+        return STC_ALPACA_FORMAT;
+    return stc_member_peek(members, "segments") ? STC_SEGMENTS_FORMAT : STC_NO_FORMAT;
 }
 
-static stc_status refuse_formless(json_t *object) {
+static stc_status refuse_unknown_format(json_t *object) {
     char keys[160] = "";
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         size_t length = strlen(keys);
@@ -87,7 +87,7 @@ static stc_status refuse_formless(json_t *object) {
                  json_is_null(json_object_iter_value(at)) ? " (null)" : "");
     }
     return stc_fail(STC_INVALID, "the record has %s, but needs %s", *keys ? keys : "no keys",
-                    stc_known_forms);
+                    stc_known_formats);
 }
 
 // Sets of preferences often repeat the better chat as "messages", for just this use.
@@ -106,7 +106,7 @@ static stc_status refuse_keys(const stc_members *members, int where) {
     return STC_OK;
 }
 
-// A "label" that is neither true nor false is some class, and no verdict on the reply.
+// A "label" that is neither true nor false is some class, and no rating of the reply.
 static stc_status refuse_bad_reply(stc_members *members) {
     static const char *const keys[] = {"label", "kto_tag"};
     for (int index = 0; index < STC_COUNT(keys); index++) {
@@ -121,21 +121,21 @@ static stc_status refuse_bad_reply(stc_members *members) {
     return STC_OK;
 }
 
-stc_status stc_form_check(stc_members *members, stc_form form, bool masked) {
-    if (!form)
-        return refuse_formless(members->object);
-    STC_REQUIRE(!masked || form & (STC_IDS_FORM | STC_TEXT_FORM),
+stc_status stc_check_record_keys(stc_members *members, stc_record_format format, bool masked) {
+    if (!format)
+        return refuse_unknown_format(members->object);
+    STC_REQUIRE(!masked || format & (STC_IDS_FORMAT | STC_TEXT_FORMAT),
                 "the record is for a model that writes replies, but this one fills in masked "
                 "tokens; give it \"text\" or \"input_ids\"");
     STC_REQUIRE(
-        !masked || form == STC_IDS_FORM || !stc_member_peek(members, "labels"),
+        !masked || format == STC_IDS_FORMAT || !stc_member_peek(members, "labels"),
         "it has \"labels\" beside \"text\", but this model learns to fill in masked tokens, "
         "and not to classify; remove the key if that is what you want");
-    STC_TRY(refuse_keys(members, (int)form | (masked ? MASKED : 0)));
-    bool is_text = form & (STC_TEXT_FORM | STC_IDS_FORM) && stc_member_peek(members, "text");
+    STC_TRY(refuse_keys(members, (int)format | (masked ? MASKED : 0)));
+    bool is_text = format & (STC_TEXT_FORMAT | STC_IDS_FORMAT) && stc_member_peek(members, "text");
     return is_text ? STC_OK : refuse_bad_reply(members);
 }
 
-stc_status stc_form_check_turn(const stc_members *turn) {
+stc_status stc_check_turn_keys(const stc_members *turn) {
     return refuse_keys(turn, TURNS);
 }

@@ -119,12 +119,12 @@ stc_status stc_member_weight(stc_members *members, const char *const *keys, bool
 // ---- Afterwards ----
 
 // The objects within it answer for themselves.
-static bool is_flawed(const json_t *value) {
+static bool has_lone_surrogate(const json_t *value) {
     for (size_t at = 0; at < json_array_size(value); at++)
-        if (is_flawed(json_array_get(value, at)))
+        if (has_lone_surrogate(json_array_get(value, at)))
             return true;
-    return json_is_string(value) &&
-           memmem(json_string_value(value), json_string_length(value), STC_FLAW, strlen(STC_FLAW));
+    return json_is_string(value) && memmem(json_string_value(value), json_string_length(value),
+                                           STC_DEFECT_MARK, strlen(STC_DEFECT_MARK));
 }
 
 // It runs for each record, where snprintf would take a tenth of the time.
@@ -140,14 +140,15 @@ static stc_status ignore_key(json_t *ignored, const char *key, const char *owner
 
 stc_status stc_members_finish(const stc_members *members, const char *owner, json_t *ignored) {
     json_t *object = members->object;
-    size_t skipped = strlen(STC_FLAW);
+    size_t skipped = strlen(STC_DEFECT_MARK);
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
-        STC_REQUIRE(strncmp(key, STC_FLAW, skipped) != 0 || !was_read(members, key + skipped),
+        STC_REQUIRE(strncmp(key, STC_DEFECT_MARK, skipped) != 0 ||
+                        !was_read(members, key + skipped),
                     "\"%s\" has a duplicate; keep the one that is meant", key + skipped);
         if (was_read(members, key))
-            STC_REQUIRE(!is_flawed(value),
+            STC_REQUIRE(!has_lone_surrogate(value),
                         "\"%s\" holds half of a character, as \\ud83d with no partner; remove it",
                         key);
         else if (!stc_value_is_empty(value))

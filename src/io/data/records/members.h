@@ -14,7 +14,7 @@ enum { STC_MOST_IGNORED_KEYS = 32 };
 typedef struct stc_members {
     json_t *object;
     uint64_t filter;      // a Bloom filter of its keys, since most that are asked for are missing
-    const char *read[32]; // more keys than any form has
+    const char *read[32]; // more keys than any format has
     int read_count;
 } stc_members;
 

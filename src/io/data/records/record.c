@@ -41,17 +41,17 @@ void stc_record_rules_clear(stc_record_rules *rules) {
 
 // ---- Records ----
 
-static stc_form_encoder *encoder_of(stc_form form) {
-    switch (form) {
-    case STC_IDS_FORM:
+static stc_record_encoder *encoder_of(stc_record_format format) {
+    switch (format) {
+    case STC_IDS_FORMAT:
         return stc_encode_ids;
-    case STC_CHAT_FORM:
+    case STC_CHAT_FORMAT:
         return stc_encode_chat;
-    case STC_COMPLETION_FORM:
+    case STC_COMPLETION_FORMAT:
         return stc_encode_completion;
-    case STC_ALPACA_FORM:
+    case STC_ALPACA_FORMAT:
         return stc_encode_alpaca;
-    case STC_SEGMENTS_FORM:
+    case STC_SEGMENTS_FORMAT:
         return stc_encode_segments;
     default:
         return stc_encode_text;
@@ -64,19 +64,19 @@ static stc_status apply_weight(stc_members *members, stc_record *record) {
     STC_TRY(stc_member_weight(members, keys, &scored));
     for (int64_t at = 0; !scored && at < record->labels.count; at++)
         record->labels.ids[at] = STC_IGNORE;
-    record->drawn &= scored;
+    record->dynamic_masks &= scored;
     return STC_OK;
 }
 
 static stc_status encode_object(const stc_record_rules *rules, json_t *object, stc_record *record) {
     const stc_dataset_options *options = rules->options;
     stc_members members = stc_members_of(object);
-    stc_form form = stc_form_of(&members, options->masked);
-    STC_TRY(stc_form_check(&members, form, options->masked));
-    STC_TRY(encoder_of(form)(rules, &members, record));
+    stc_record_format format = stc_record_format_of(&members, options->masked);
+    STC_TRY(stc_check_record_keys(&members, format, options->masked));
+    STC_TRY(encoder_of(format)(rules, &members, record));
     STC_TRY(apply_weight(&members, record));
     STC_TRY(stc_members_finish(&members, NULL, record->ignored));
-    if (record->drawn)
+    if (record->dynamic_masks)
         STC_TRY(stc_masking_check(options));
     STC_TRY(stc_check_vocabulary(options, record->ids.ids, record->ids.count));
     return stc_tokens_append(&record->ends, &(int32_t){(int32_t)record->ids.count}, 1);
@@ -85,7 +85,7 @@ static stc_status encode_object(const stc_record_rules *rules, json_t *object, s
 stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
                              stc_record *record) {
     record->ids.count = record->labels.count = record->ends.count = 0;
-    record->drawn = false;
+    record->dynamic_masks = false;
     if (!record->ignored)
         record->ignored = json_object();
     if (!record->ignored)

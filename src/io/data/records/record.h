@@ -1,4 +1,4 @@
-// One record as tokens, whatever its form.
+// One record as tokens, whatever its format.
 #ifndef STC_IO_DATA_RECORDS_RECORD_H
 #define STC_IO_DATA_RECORDS_RECORD_H
 
@@ -24,7 +24,9 @@ void stc_record_rules_clear(stc_record_rules *rules);
 typedef struct stc_record {
     stc_tokens ids, labels;
     stc_tokens ends; // of its sequences, of which only a packed row has several
-    bool drawn; // for a masked model: its masks are still to be drawn, and its labels mean nothing
+
+    // For a masked model: its masks are drawn anew in each epoch, and its labels mean nothing.
+    bool dynamic_masks;
 
     // Of this record and those before it.
     json_t *ignored; // the set of keys that were not read

@@ -1,46 +1,46 @@
-// Some thousands at a time: one thread finds the records, all threads encode a share of them each,
-// and one thread keeps them in order. So neither the result nor the first error depends on the
+// Some thousands at a time: one thread finds the records, all threads encode a chunk of them each,
+// and one thread stores them in order. So neither the result nor the first error depends on the
 // count of threads.
 #include "io/data/records/record_file.h"
 
 #include "io/data/csv/table.h"
 
-enum { SHARES = 32, RECORDS_AT_ONCE = 1 << 13 };
+enum { CHUNKS = 32, RECORDS_AT_ONCE = 1 << 13 };
 
 typedef struct found_record {
     stc_raw_record raw;
     int64_t sequences;
-    bool drawn;
+    bool dynamic_masks;
 } found_record;
 
-typedef struct share {
+typedef struct chunk {
     stc_record scratch;
     stc_tokens ids, labels, ends; // of its records, one after another
     int encoded;                  // how many of them
     stc_status status;            // of the next one
-} share;
+} chunk;
 
 typedef struct reading {
     stc_records *records;
-    const stc_intake *intake;
+    const stc_open_context *context;
     stc_splitter splitter;
     stc_table table; // if that is open, the splitter only holds the text
     stc_heap heap;
     STC_LIST(found_record) found;
-    share shares[SHARES];
+    chunk chunks[CHUNKS];
 } reading;
 
 // ---- Encoding ----
 
-static int start_of_share(const reading *r, int64_t index) {
-    return (int)(r->found.count * index / SHARES);
+static int start_of_chunk(const reading *r, int64_t index) {
+    return (int)(r->found.count * index / CHUNKS);
 }
 
-static stc_status encode_one(const reading *r, found_record *found, share *into) {
+static stc_status encode_one(const reading *r, found_record *found, chunk *into) {
     stc_record *record = &into->scratch;
     STC_TRY(stc_record_encode(&r->records->rules, found->raw, record));
     found->sequences = record->ends.count;
-    found->drawn = record->drawn;
+    found->dynamic_masks = record->dynamic_masks;
     STC_TRY(stc_tokens_append(&into->ids, record->ids.ids, record->ids.count));
     STC_TRY(stc_tokens_append(&into->labels, record->labels.ids, record->ids.count));
     STC_TRY(stc_tokens_append(&into->ends, record->ends.ids, record->ends.count));
@@ -48,53 +48,54 @@ static stc_status encode_one(const reading *r, found_record *found, share *into)
     return STC_OK;
 }
 
-static void encode_share(void *context, int64_t index, int worker) {
+static void encode_chunk(void *context, int64_t index, int worker) {
     (void)worker;
     reading *r = context;
-    share *self = &r->shares[index];
+    chunk *self = &r->chunks[index];
     self->ids.count = self->labels.count = self->ends.count = self->encoded = 0;
-    for (int at = start_of_share(r, index); at < start_of_share(r, index + 1) && !self->status;
+    for (int at = start_of_chunk(r, index); at < start_of_chunk(r, index + 1) && !self->status;
          at++)
         self->status = encode_one(r, &r->found.items[at], self);
 }
 
-// ---- Keeping ----
+// ---- Storing ----
 
 static stc_record_place place_of(const reading *r, stc_raw_record raw) {
     return (stc_record_place){r->splitter.text->file.path, raw.line, raw.number};
 }
 
 // Packers pad with sequences of one token, which have no target and deserve no row.
-static stc_status keep_record(const reading *r, const share *from, int64_t first,
-                              const found_record *found, const int32_t *ends) {
-    int64_t shortest = found->sequences > 1 ? 1 + !r->intake->options->masked : 0;
+static stc_status store_record(const reading *r, const chunk *from, int64_t first,
+                               const found_record *found, const int32_t *ends) {
+    int64_t shortest = found->sequences > 1 ? 1 + !r->context->options->masked : 0;
     for (int64_t index = 0, start = 0; index < found->sequences; start = ends[index++]) {
-        stc_sequence sequence = {.count = ends[index] - start, .drawn = found->drawn};
+        stc_sequence sequence = {.count = ends[index] - start,
+                                 .dynamic_masks = found->dynamic_masks};
         if (sequence.count) {
             sequence.ids = from->ids.ids + first + start;
             sequence.labels = from->labels.ids + first + start;
         }
         if (sequence.count >= shortest)
             STC_TRY(
-                stc_records_add(r->records, r->intake->heap, place_of(r, found->raw), sequence));
+                stc_records_add(r->records, r->context->heap, place_of(r, found->raw), sequence));
     }
     return STC_OK;
 }
 
-static stc_status keep_share(const reading *r, int index) {
-    const share *from = &r->shares[index];
-    const found_record *found = r->found.items + start_of_share(r, index);
+static stc_status store_chunk(const reading *r, int index) {
+    const chunk *from = &r->chunks[index];
+    const found_record *found = r->found.items + start_of_chunk(r, index);
     const int32_t *ends = from->ends.ids;
     for (int64_t at = 0, first = 0; at < from->encoded; at++) {
-        STC_TRY(keep_record(r, from, first, &found[at], ends));
+        STC_TRY(store_record(r, from, first, &found[at], ends));
         ends += found[at].sequences;
         first += ends[-1];
     }
     if (from->status)
-        return stc_record_blame(place_of(r, found[from->encoded].raw),
-                                stc_status_copy(from->status));
+        return stc_locate_record_error(place_of(r, found[from->encoded].raw),
+                                       stc_status_copy(from->status));
     r->records->has_chats |= from->scratch.has_chats;
-    return stc_records_ignore(r->records, r->intake->heap, from->scratch.ignored);
+    return stc_records_ignore(r->records, r->context->heap, from->scratch.ignored);
 }
 
 // ---- A file ----
@@ -117,9 +118,9 @@ static stc_status read_some(reading *r) {
     r->found.count = 0;
     stc_status beyond = find_records(r);
     stc_status status = STC_OK;
-    stc_pool_run(r->intake->pool, SHARES, encode_share, r);
-    for (int index = 0; index < SHARES && r->found.count && !status; index++)
-        status = keep_share(r, index);
+    stc_pool_run(r->context->pool, CHUNKS, encode_chunk, r);
+    for (int index = 0; index < CHUNKS && r->found.count && !status; index++)
+        status = store_chunk(r, index);
     for (int index = 0; index < r->found.count; index++)
         json_decref(r->found.items[index].raw.object);
     stc_keep_first(&status, beyond);
@@ -131,22 +132,22 @@ static stc_status read_windows(reading *r, const stc_text *text) {
         do
             STC_TRY(read_some(r));
         while (r->found.count == RECORDS_AT_ONCE);
-        STC_TRY(stc_intake_report(r->intake, text->offset));
+        STC_TRY(stc_report_reading(r->context, text->offset));
         if (text->ended)
-            return stc_heap_status(r->intake->heap);
+            return stc_heap_status(r->context->heap);
         STC_TRY(r->table.text ? stc_table_slide(&r->table) : stc_splitter_slide(&r->splitter));
     }
 }
 
-stc_status stc_record_file_read(stc_text *text, bool is_table, const stc_intake *intake,
+stc_status stc_record_file_read(stc_text *text, bool is_table, const stc_open_context *context,
                                 stc_records *records) {
     if (!records->rules.options)
-        STC_TRY(stc_record_rules_init(&records->rules, intake->options));
-    reading r = {.records = records, .intake = intake, .splitter.text = text};
+        STC_TRY(stc_record_rules_init(&records->rules, context->options));
+    reading r = {.records = records, .context = context, .splitter.text = text};
     stc_status status = is_table ? stc_table_open(&r.table, text) : STC_OK;
     if (!status)
         status = read_windows(&r, text);
-    for (share *each = r.shares; each < r.shares + SHARES; each++) {
+    for (chunk *each = r.chunks; each < r.chunks + CHUNKS; each++) {
         stc_record_clear(&each->scratch);
         stc_tokens_clear(&each->ids);
         stc_tokens_clear(&each->labels);

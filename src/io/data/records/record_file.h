@@ -6,6 +6,6 @@
 
 // The text is at its first window.
 STC_MUST_USE stc_status stc_record_file_read(stc_text *text, bool is_table,
-                                             const stc_intake *intake, stc_records *records);
+                                             const stc_open_context *context, stc_records *records);
 
 #endif

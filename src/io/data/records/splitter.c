@@ -94,11 +94,11 @@ static stc_status check_ending(const stc_splitter *splitter) {
 
 // The window grows until it holds the record, so one that fills it is first measured to its end.
 static stc_status await_end(stc_splitter *splitter) {
-    if (splitter->used || splitter->gauged)
+    if (splitter->used || splitter->is_scanned)
         return STC_OK;
-    splitter->gauged = true;
-    stc_json_gauge gauge = {"the record", .limits = &stc_record_limits};
-    return stc_status_wrap(stc_json_gauge_text(&gauge, splitter->text, 0), "%s, line %" PRId64,
+    splitter->is_scanned = true;
+    stc_json_scan scan = {"the record", .limits = &stc_record_limits};
+    return stc_status_wrap(stc_json_scan_text(&scan, splitter->text, 0), "%s, line %" PRId64,
                            splitter->text->file.path, current_line(splitter));
 }
 
@@ -112,7 +112,7 @@ static stc_status take_record(stc_splitter *splitter, stc_raw_record *out_raw) {
     const uint8_t *first = text->bytes + splitter->used;
     splitter->state = in_array ? STC_AFTER_ELEMENT : STC_AMONG_LINES;
     splitter->records++;
-    splitter->gauged = false;
+    splitter->is_scanned = false;
     *out_raw = (stc_raw_record){(const char *)first, size, current_line(splitter),
                                 .number = in_array ? splitter->records : 0};
     splitter->line_ends += stc_count_line_ends(first, size);

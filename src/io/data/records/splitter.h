@@ -34,7 +34,7 @@ typedef struct stc_splitter {
     int64_t line_ends; // before that
     int64_t records;
     stc_split_state state;
-    bool gauged; // the next record is known to be within the limits
+    bool is_scanned; // the next record is known to be within the limits
 } stc_splitter;
 
 // Gives the next record, or a size of 0 if the window holds no more. A record whose brackets do not

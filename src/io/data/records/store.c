@@ -10,27 +10,27 @@
 
 // ---- Places ----
 
-typedef struct spelled_place {
+typedef struct place_text {
     char text[sizeof(stc_path) + 64];
-} spelled_place;
+} place_text;
 
-static spelled_place spell(stc_record_place place) {
+static place_text describe_place(stc_record_place place) {
     char number[32] = "";
     if (place.number)
         snprintf(number, sizeof number, ", record %" PRId64, place.number);
-    spelled_place spelled;
-    snprintf(spelled.text, sizeof spelled.text, "%s, line %" PRId64 "%s", place.path, place.line,
-             number);
-    return spelled;
+    place_text described;
+    snprintf(described.text, sizeof described.text, "%s, line %" PRId64 "%s", place.path,
+             place.line, number);
+    return described;
 }
 
-stc_status stc_record_blame(stc_record_place place, stc_status error) {
-    return stc_status_wrap(error, "%s", spell(place).text);
+stc_status stc_locate_record_error(stc_record_place place, stc_status error) {
+    return stc_status_wrap(error, "%s", describe_place(place).text);
 }
 
-static void tally(stc_record_tally *kind, stc_heap *heap, stc_record_place place) {
+static void count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
     if (!kind->count++)
-        kind->first = stc_heap_string(heap, spell(place).text);
+        kind->first = stc_heap_string(heap, describe_place(place).text);
 }
 
 // ---- Storing ----
@@ -49,8 +49,8 @@ static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t 
 }
 
 // The row is the last `count` tokens that were stored.
-static stc_status end_row(stc_records *records, int64_t count, bool drawn) {
-    stc_record_entry entry = {records->tokens - count, (int32_t)count, drawn};
+static stc_status end_row(stc_records *records, int64_t count, bool dynamic_masks) {
+    stc_record_entry entry = {records->tokens - count, (int32_t)count, dynamic_masks};
     records->count++;
     records->longest_row = stc_max(records->longest_row, count - !records->rules.options->masked);
     return stc_spill_append(&records->entries, &entry, sizeof entry);
@@ -101,7 +101,7 @@ static stc_status split(stc_records *records, stc_sequence whole, int64_t limit)
         STC_TRY(store_tokens(records, whole, 0, frame.before_count));
         STC_TRY(store_tokens(records, whole, first, count));
         STC_TRY(store_tokens(records, whole, end, frame.after_count));
-        STC_TRY(end_row(records, count + framing + shift, whole.drawn));
+        STC_TRY(end_row(records, count + framing + shift, whole.dynamic_masks));
     }
     return STC_OK;
 }
@@ -110,8 +110,8 @@ static stc_status split(stc_records *records, stc_sequence whole, int64_t limit)
 
 static bool has_a_target(const stc_dataset_options *options, stc_sequence sequence) {
     for (int64_t at = !options->masked; at < sequence.count; at++)
-        if (sequence.drawn ? !stc_tokenizer_is_special(options->tokenizer, sequence.ids[at])
-                           : sequence.labels[at] != STC_IGNORE)
+        if (sequence.dynamic_masks ? !stc_tokenizer_is_special(options->tokenizer, sequence.ids[at])
+                                   : sequence.labels[at] != STC_IGNORE)
             return true;
     return false;
 }
@@ -124,7 +124,7 @@ static bool is_labelled(stc_sequence sequence, int64_t first) {
 
 static void count_given_targets(stc_records *records, stc_sequence sequence) {
     const stc_dataset_options *options = records->rules.options;
-    if (!options->masked || !options->tokenizer || sequence.drawn)
+    if (!options->masked || !options->tokenizer || sequence.dynamic_masks)
         return;
     int32_t mask = stc_tokenizer_role(options->tokenizer, STC_TOKEN_MASK);
     for (int64_t at = 0; at < sequence.count && mask != STC_NO_TOKEN; at++) {
@@ -143,23 +143,23 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
         STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
                     "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
                     "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
-                    spell(place).text, sequence.count - shift, limit);
+                    describe_place(place).text, sequence.count - shift, limit);
         if (options->overlong == STC_OVERLONG_SPLIT && !is_labelled(sequence, shift)) {
-            tally(&records->continued, heap, place);
+            count_record(&records->continued, heap, place);
             stc_status status = split(records, sequence, limit);
-            return status ? stc_record_blame(place, status) : STC_OK;
+            return status ? stc_locate_record_error(place, status) : STC_OK;
         }
-        tally(&records->overlong, heap, place);
+        count_record(&records->overlong, heap, place);
         if (options->overlong == STC_OVERLONG_DROP)
             return STC_OK;
         cut(options, &sequence, limit + shift);
     }
     if (!has_a_target(options, sequence))
-        tally(&records->unscored, heap, place);
+        count_record(&records->unscored, heap, place);
     if (is_labelled(sequence, shift))
-        tally(&records->labelled, heap, place);
+        count_record(&records->labelled, heap, place);
     STC_TRY(store_tokens(records, sequence, 0, sequence.count));
-    return end_row(records, sequence.count, sequence.drawn);
+    return end_row(records, sequence.count, sequence.dynamic_masks);
 }
 
 stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys) {

@@ -10,7 +10,7 @@
 typedef struct stc_record_entry {
     int64_t first;
     int32_t count;
-    int32_t drawn; // as in stc_record
+    int32_t dynamic_masks; // as in stc_record
 } stc_record_entry;
 
 // Zero is an empty set.
@@ -20,7 +20,7 @@ typedef struct stc_records {
     int64_t count;
     int64_t tokens;
     int64_t longest_row;
-    stc_record_tally overlong, continued, unscored, labelled;
+    stc_record_count overlong, continued, unscored, labelled;
     stc_names ignored_keys;
     bool has_chats;
 
@@ -34,13 +34,13 @@ typedef struct stc_record_place {
 } stc_record_place;
 
 // Takes an error, and puts the place before it.
-STC_MUST_USE stc_status stc_record_blame(stc_record_place place, stc_status error);
+STC_MUST_USE stc_status stc_locate_record_error(stc_record_place place, stc_status error);
 
 // A record's tokens, or those of one sequence of a packed row.
 typedef struct stc_sequence {
     int32_t *ids, *labels;
     int64_t count;
-    bool drawn; // as in stc_record
+    bool dynamic_masks; // as in stc_record
 } stc_sequence;
 
 // Makes a row of it, or several or none if it is overlong, and may overwrite it. The rules must

@@ -10,23 +10,23 @@
 #include "io/data/spill.h"
 #include "io/data/stream/token_file.h"
 
-typedef struct stc_stretch {
+typedef struct stc_stream_extent {
     int64_t first_token;
     const stc_source_file *file; // NULL for the spill
-    stc_packing packing;
-} stc_stretch;
+    stc_token_array array;
+} stc_stream_extent;
 
 // Zero but for its options is an empty stream.
 typedef struct stc_id_stream {
     const stc_dataset_options *options;
-    STC_LIST(stc_stretch) stretches;
+    STC_LIST(stc_stream_extent) extents;
     stc_spill spill;
     int64_t tokens;
 } stc_id_stream;
 
 // Appends tokens that stay in their file, which must outlive the stream.
 STC_MUST_USE stc_status stc_id_stream_refer(stc_id_stream *stream, stc_heap *heap,
-                                            const stc_source_file *file, stc_packing packing);
+                                            const stc_source_file *file, stc_token_array array);
 
 // Appends ids of the options' tokenizer, and overwrites them.
 STC_MUST_USE stc_status stc_id_stream_append(stc_id_stream *stream, stc_heap *heap, int32_t *ids,

@@ -5,11 +5,12 @@
 #include "io/data/stream/stream.h"
 #include "io/text/text.h"
 
-// Appends the tokens of the intake's file, whose text is at its first window.
-STC_MUST_USE stc_status stc_prose_append(stc_id_stream *stream, const stc_intake *intake,
-                                         stc_text *text);
+// Appends the tokens of the context's file, whose text is at its first window.
+STC_MUST_USE stc_status stc_append_text_file(stc_id_stream *stream, const stc_open_context *context,
+                                             stc_text *text);
 
 // Appends the end-of-text token, if there is one.
-STC_MUST_USE stc_status stc_prose_separate(stc_id_stream *stream, const stc_intake *intake);
+STC_MUST_USE stc_status stc_append_end_of_text(stc_id_stream *stream,
+                                               const stc_open_context *context);
 
 #endif

@@ -9,43 +9,44 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tokens are read as they lie");
 
-enum { PROBED_BYTES = 4096, TELLING_BYTES = 256, HEADER_WORDS = 16, TELLING_COUNT = 16 };
+enum { PROBED_BYTES = 4096, LEAST_PROBED_BYTES = 256, HEADER_WORDS = 16, LEAST_COUNT = 16 };
 
 typedef struct header {
     int32_t magic, version, count;
     int32_t unused[253];
 } header;
 
-typedef struct edition {
+typedef struct header_version {
     int32_t magic, version;
     int width;
-} edition;
+} header_version;
 
-static const edition editions[] = {{20240520, 1, 2}, {20240801, 7, 4}};
+static const header_version versions[] = {{20240520, 1, 2}, {20240801, 7, 4}};
 
 // ---- Reading ----
 
-// The edition is NULL for a file with no header.
+// The version is NULL for a file with no header.
 static stc_status read_header(const stc_reader *file, header *out_header,
-                              const edition **out_edition) {
+                              const header_version **out_version) {
     *out_header = (header){0};
-    *out_edition = NULL;
+    *out_version = NULL;
     STC_TRY(stc_reader_read(file, 0, stc_min(file->size, sizeof *out_header), out_header));
-    for (int index = 0; index < STC_COUNT(editions); index++)
-        if (editions[index].magic == out_header->magic)
-            *out_edition = &editions[index];
+    for (int index = 0; index < STC_COUNT(versions); index++)
+        if (versions[index].magic == out_header->magic)
+            *out_version = &versions[index];
     return STC_OK;
 }
 
 stc_status stc_token_file_detect(const stc_reader *file, bool *out_has_header) {
     header found;
-    const edition *kind = NULL;
+    const header_version *kind = NULL;
     STC_TRY(read_header(file, &found, &kind));
     *out_has_header = kind != NULL;
     return STC_OK;
 }
 
-static stc_status check_header(const stc_reader *file, const header *found, const edition *kind) {
+static stc_status check_header(const stc_reader *file, const header *found,
+                               const header_version *kind) {
     STC_REQUIRE(file->size >= (int64_t)sizeof *found,
                 "%s is cut off at byte %" PRId64 ", within its llm.c header; copy it again",
                 file->path, file->size);
@@ -70,7 +71,7 @@ static bool counts_the_rest(const int32_t *words, int64_t file_size) {
     for (int index = 0; index < STC_COUNT(sizes); index++)
         for (int at = 0; at < stc_min(HEADER_WORDS, sizes[index] / 4); at++)
             for (int64_t width = 1; width <= 4; width *= 2)
-                if (words[at] >= TELLING_COUNT && words[at] * width == file_size - sizes[index])
+                if (words[at] >= LEAST_COUNT && words[at] * width == file_size - sizes[index])
                     return true;
     return false;
 }
@@ -108,11 +109,11 @@ static stc_status refuse_unknown_header(const stc_reader *file) {
 }
 
 // Any bytes are uint16s, and text or wider numbers would even pass for tokens of a vocabulary.
-static stc_status refuse_lookalikes(const stc_reader *file) {
+static stc_status refuse_other_contents(const stc_reader *file) {
     uint8_t bytes[PROBED_BYTES];
     int64_t size = stc_min(file->size, sizeof bytes);
     STC_TRY(stc_reader_read(file, 0, size, bytes));
-    bool text = size >= TELLING_BYTES;
+    bool text = size >= LEAST_PROBED_BYTES;
     bool wide = text && file->size % 4 == 0;
     bool trivial = true;
     for (int64_t at = 0; at < size; at++) {
@@ -130,21 +131,21 @@ static stc_status refuse_lookalikes(const stc_reader *file) {
     return STC_OK;
 }
 
-stc_status stc_token_file_examine(const stc_reader *file, stc_packing *out_packing) {
+stc_status stc_token_file_examine(const stc_reader *file, stc_token_array *out_array) {
     header found;
-    const edition *kind = NULL;
+    const header_version *kind = NULL;
     STC_TRY(read_header(file, &found, &kind));
     if (kind) {
-        *out_packing = (stc_packing){sizeof found, found.count, kind->width};
+        *out_array = (stc_token_array){sizeof found, found.count, kind->width};
         return check_header(file, &found, kind);
     }
     STC_TRY(stc_refuse_foreign_numbers(file));
-    STC_TRY(refuse_lookalikes(file));
+    STC_TRY(refuse_other_contents(file));
     STC_TRY(refuse_unknown_header(file));
     STC_REQUIRE(file->size % 2 == 0,
                 "%s is cut off: it ends at byte %" PRId64 ", within a uint16 token; copy it again",
                 file->path, file->size);
-    *out_packing = (stc_packing){0, file->size / 2, 2};
+    *out_array = (stc_token_array){0, file->size / 2, 2};
     return STC_OK;
 }
 
@@ -156,7 +157,7 @@ stc_status stc_token_file_create(const char *path, int64_t count, int width,
                 "%s would hold %" PRId64 " tokens, but its header can count only %d; make several "
                 "files from parts of the data",
                 path, count, INT32_MAX);
-    const edition *kind = &editions[width == editions[1].width];
+    const header_version *kind = &versions[width == versions[1].width];
     header written = {.magic = kind->magic, .version = kind->version, .count = (int32_t)count};
     STC_TRY(stc_writer_create(path, out_writer));
     stc_writer_write(*out_writer, &written, sizeof written);
@@ -169,35 +170,35 @@ int stc_token_width(int64_t vocabulary) {
     return vocabulary <= 1 << 8 ? 1 : vocabulary <= 1 << 16 ? 2 : 4;
 }
 
-void stc_pack_tokens(int32_t *ids, int64_t count, int width) {
-    uint8_t *packed = (uint8_t *)ids;
+void stc_narrow_tokens(int32_t *ids, int64_t count, int width) {
+    uint8_t *narrow = (uint8_t *)ids;
     for (int64_t at = 0; at < count; at++) {
         uint32_t id = (uint32_t)ids[at];
         for (int byte = 0; byte < width; byte++)
-            *packed++ = (uint8_t)(id >> 8 * byte);
+            *narrow++ = (uint8_t)(id >> 8 * byte);
     }
 }
 
 // A loop for each width, which the compiler turns into vectors.
-#define UNPACK(type)                                                                               \
+#define WIDEN(type)                                                                                \
     do {                                                                                           \
         type most = 0;                                                                             \
         for (int64_t at = 0; at < count; at++) {                                                   \
             type id;                                                                               \
-            memcpy(&id, (const char *)packed + at * (int64_t)sizeof id, sizeof id);                \
+            memcpy(&id, (const char *)narrow + at * (int64_t)sizeof id, sizeof id);                \
             most = id > most ? id : most;                                                          \
             out_ids[at] = (int32_t)id;                                                             \
         }                                                                                          \
         largest = most;                                                                            \
     } while (0)
 
-uint32_t stc_unpack_tokens(const void *packed, int64_t count, int width, int32_t *out_ids) {
+uint32_t stc_widen_tokens(const void *narrow, int64_t count, int width, int32_t *out_ids) {
     uint32_t largest = 0;
     if (width == 1)
-        UNPACK(uint8_t);
+        WIDEN(uint8_t);
     else if (width == 2)
-        UNPACK(uint16_t);
+        WIDEN(uint16_t);
     else
-        UNPACK(uint32_t);
+        WIDEN(uint32_t);
     return largest;
 }

@@ -5,17 +5,17 @@
 #include "base/file.h"
 
 // Tokens as they lie in a file.
-typedef struct stc_packing {
+typedef struct stc_token_array {
     int64_t offset; // in bytes
     int64_t count;
     int width; // 1, 2 or 4 bytes
-} stc_packing;
+} stc_token_array;
 
 // Whether a file starts with one of llm.c's magic numbers.
 STC_MUST_USE stc_status stc_token_file_detect(const stc_reader *file, bool *out_has_header);
 
 // Refuses a file that is cut off, or that is something else.
-STC_MUST_USE stc_status stc_token_file_examine(const stc_reader *file, stc_packing *out_packing);
+STC_MUST_USE stc_status stc_token_file_examine(const stc_reader *file, stc_token_array *out_array);
 
 // Starts an llm.c file of `count` tokens, with a `width` of 2 or 4.
 STC_MUST_USE stc_status stc_token_file_create(const char *path, int64_t count, int width,
@@ -25,9 +25,9 @@ STC_MUST_USE stc_status stc_token_file_create(const char *path, int64_t count, i
 int stc_token_width(int64_t vocabulary);
 
 // Narrows ids in place.
-void stc_pack_tokens(int32_t *ids, int64_t count, int width);
+void stc_narrow_tokens(int32_t *ids, int64_t count, int width);
 
 // Gives the largest of them, which may be too large for an id.
-uint32_t stc_unpack_tokens(const void *packed, int64_t count, int width, int32_t *out_ids);
+uint32_t stc_widen_tokens(const void *narrow, int64_t count, int width, int32_t *out_ids);
 
 #endif

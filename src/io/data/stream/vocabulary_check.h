@@ -7,7 +7,7 @@
 // It checks 2^26 tokens however long that takes, and more for up to a second. The two ends come
 // first and the rest in random order, so a bad file among many is soon found. Files whose width
 // cannot hold a bad token need no check.
-STC_MUST_USE stc_status stc_survey(const stc_id_stream *stream, stc_pool *pool,
-                                   int64_t *out_unchecked_tokens);
+STC_MUST_USE stc_status stc_check_stream_vocabulary(const stc_id_stream *stream, stc_pool *pool,
+                                                    int64_t *out_unchecked_tokens);
 
 #endif

@@ -36,7 +36,7 @@ static const stc_chat_family llama3 = {
 
 // The refusal of a template gives its fingerprint. Before adding one here, hold it against
 // transformers in tests/parity/tokens_chats.py.
-static const stc_chat_layout layouts[] = {
+static const stc_chat_format formats[] = {
     {"chatml", &chatml,
      .fingerprints = {0x1f99c7b1abbcfc7a, 0x3eb7da0024d998a2, 0xf951e71f3188b3db}},
     {"SmolLM2", &chatml, "You are a helpful AI assistant named SmolLM, trained by Hugging Face",
@@ -57,19 +57,19 @@ static const stc_chat_layout layouts[] = {
     {"Llama 3.2", &llama3, "", "", .fingerprints = {0x4b608c76eea51285}},
 };
 
-const stc_chat_layout *stc_chat_layout_named(const char *name) {
-    for (int index = 0; index < STC_COUNT(layouts); index++)
-        if (strcmp(layouts[index].name, name) == 0)
-            return &layouts[index];
+const stc_chat_format *stc_chat_format_named(const char *name) {
+    for (int index = 0; index < STC_COUNT(formats); index++)
+        if (strcmp(formats[index].name, name) == 0)
+            return &formats[index];
     return NULL;
 }
 
-const stc_chat_layout *stc_chat_layout_of(const char *template_text) {
+const stc_chat_format *stc_chat_format_of(const char *template_text) {
     uint64_t fingerprint = stc_template_fingerprint(template_text);
-    for (int index = 0; index < STC_COUNT(layouts); index++)
-        for (int place = 0; place < STC_COUNT(layouts->fingerprints); place++)
-            if (fingerprint && layouts[index].fingerprints[place] == fingerprint)
-                return &layouts[index];
+    for (int index = 0; index < STC_COUNT(formats); index++)
+        for (int place = 0; place < STC_COUNT(formats->fingerprints); place++)
+            if (fingerprint && formats[index].fingerprints[place] == fingerprint)
+                return &formats[index];
     return NULL;
 }
 

@@ -11,10 +11,10 @@ typedef struct stc_chat_family {
     const char *markers[4]; // the special tokens within those, and then NULL
     bool begins_with_token; // the tokenizer's STC_TOKEN_BEGIN
     bool trims;             // white space around a content
-    const char *jinja;      // the template of the family's plain layout
+    const char *jinja;      // the template of the family's plain format
 } stc_chat_family;
 
-typedef struct stc_chat_layout {
+typedef struct stc_chat_format {
     const char *name;
     const stc_chat_family *family;
     const char *default_system; // the content of a first turn, if that is not the system's
@@ -23,18 +23,18 @@ typedef struct stc_chat_layout {
     bool thinks;                // the turns after the last question hold a <think> block
     bool always_prompts;        // it opens an assistant's turn at the end, asked or not
     uint64_t fingerprints[4];   // of the templates that lay a chat out so
-} stc_chat_layout;
+} stc_chat_format;
 
-// Each gives NULL if there is none. A family's plain layout has the family's name.
-const stc_chat_layout *stc_chat_layout_named(const char *name);
-const stc_chat_layout *stc_chat_layout_of(const char *template_text);
+// Each gives NULL if there is none. A family's plain format has the family's name.
+const stc_chat_format *stc_chat_format_named(const char *name);
+const stc_chat_format *stc_chat_format_of(const char *template_text);
 
 // Equal for two templates only if they differ in no more than Jinja ignores: the spacing within
 // tags, the kind of quotes, the spelling of line ends, and a last line end.
 uint64_t stc_template_fingerprint(const char *template_text);
 
 STC_MUST_USE stc_status stc_chat_create_as(const stc_tokenizer *tokenizer,
-                                           const stc_chat_layout *layout, const char *date,
+                                           const stc_chat_format *format, const char *date,
                                            stc_chat **out_chat);
 
 #endif

@@ -56,20 +56,20 @@ static span after_last(span s, const char *mark) {
 
 // ---- Writing ----
 
-static void put_span(stc_transcript *t, span s) {
+static void put_span(stc_rendered_chat *t, span s) {
     stc_status status = stc_buffer_append(&t->text, s.text, s.size);
     t->heap.failed = t->heap.failed || status;
     stc_status_free(status);
 }
 
-static void put(stc_transcript *t, const char *text) {
+static void put(stc_rendered_chat *t, const char *text) {
     put_span(t, span_of(text));
 }
 
-static void open_turn(stc_transcript *t, const char *role) {
-    put(t, t->layout->family->role_start);
+static void open_turn(stc_rendered_chat *t, const char *role) {
+    put(t, t->format->family->role_start);
     put(t, role);
-    put(t, t->layout->family->role_end);
+    put(t, t->format->family->role_end);
 }
 
 static bool is_from(const stc_message *message, const char *role) {
@@ -78,7 +78,8 @@ static bool is_from(const stc_message *message, const char *role) {
 
 // Qwen3 keeps the reasoning only of the turns that answer the last question, and gives the very
 // last of those a block even if it has none.
-static void put_thoughtful(stc_transcript *t, const stc_message *message, bool answers, bool last) {
+static void put_thoughtful(stc_rendered_chat *t, const stc_message *message, bool answers,
+                           bool last) {
     span content = content_of(message), thought = before_first(content, "</think>");
     if (message->reasoning) {
         thought = span_of(message->reasoning);
@@ -105,27 +106,27 @@ static bool is_question(const stc_message *message) {
              after_last(content, "</tool_response>").size == 0);
 }
 
-static void put_turn(stc_transcript *t, const stc_message *message, bool first, bool answers,
+static void put_turn(stc_rendered_chat *t, const stc_message *message, bool first, bool answers,
                      bool last) {
-    const stc_chat_layout *layout = t->layout;
+    const stc_chat_format *format = t->format;
     bool scored = is_from(message, "assistant");
     open_turn(t, message->role);
-    if (first && layout->date) {
+    if (first && format->date) {
         put(t, "Cutting Knowledge Date: December 2023\nToday Date: ");
         put(t, t->date);
         put(t, "\n\n");
     }
     if (scored)
         STC_PUSH(&t->heap, &t->marks, t->text.size);
-    if (scored && layout->thinks)
+    if (scored && format->thinks)
         put_thoughtful(t, message, answers, last);
     else
-        put_span(t, layout->family->trims ? strip(content_of(message), is_space)
+        put_span(t, format->family->trims ? strip(content_of(message), is_space)
                                           : content_of(message));
-    put(t, layout->family->end_of_turn);
+    put(t, format->family->end_of_turn);
     if (scored)
         STC_PUSH(&t->heap, &t->marks, t->text.size);
-    put(t, layout->family->after_turn);
+    put(t, format->family->after_turn);
 }
 
 static stc_status check_encoding(span s, const char *what) {
@@ -145,9 +146,9 @@ static stc_status check_message(const stc_message *message) {
     return message->reasoning ? check_encoding(span_of(message->reasoning), "reasoning") : STC_OK;
 }
 
-stc_status stc_transcript_write(stc_transcript *transcript, const stc_message *messages,
-                                int64_t count, bool generation_prompt) {
-    const stc_chat_layout *layout = transcript->layout;
+stc_status stc_render_chat(stc_rendered_chat *rendered, const stc_message *messages, int64_t count,
+                           bool generation_prompt) {
+    const stc_chat_format *format = rendered->format;
     STC_REQUIRE(count > 0, "a chat needs at least one message");
     int64_t last_question = count;
     for (int64_t index = 0; index < count; index++) {
@@ -156,25 +157,25 @@ stc_status stc_transcript_write(stc_transcript *transcript, const stc_message *m
             last_question = index;
     }
 
-    if (layout->family->begins_with_token && transcript->begin_token)
-        put(transcript, transcript->begin_token);
-    bool adds_system = layout->default_system && !is_from(messages, "system");
+    if (format->family->begins_with_token && rendered->begin_token)
+        put(rendered, rendered->begin_token);
+    bool adds_system = format->default_system && !is_from(messages, "system");
     if (adds_system) {
-        span content = span_of(layout->default_system);
+        span content = span_of(format->default_system);
         stc_message system = {.role = "system", .content = content.text, .size = content.size};
-        put_turn(transcript, &system, true, false, false);
+        put_turn(rendered, &system, true, false, false);
     }
     for (int64_t index = 0; index < count; index++)
-        put_turn(transcript, &messages[index], index == 0 && !adds_system, index > last_question,
+        put_turn(rendered, &messages[index], index == 0 && !adds_system, index > last_question,
                  index == count - 1);
-    if (generation_prompt || layout->always_prompts) {
-        open_turn(transcript, "assistant");
-        put(transcript, layout->prompt_end ? layout->prompt_end : "");
+    if (generation_prompt || format->always_prompts) {
+        open_turn(rendered, "assistant");
+        put(rendered, format->prompt_end ? format->prompt_end : "");
     }
-    return stc_heap_status(&transcript->heap);
+    return stc_heap_status(&rendered->heap);
 }
 
-void stc_transcript_clear(stc_transcript *transcript) {
-    stc_buffer_clear(&transcript->text);
-    stc_heap_clear(&transcript->heap);
+void stc_rendered_chat_clear(stc_rendered_chat *rendered) {
+    stc_buffer_clear(&rendered->text);
+    stc_heap_clear(&rendered->heap);
 }

@@ -7,20 +7,19 @@
 #include "io/tokenizer/chat/format.h"
 
 // Set the first three, and leave the rest zero.
-typedef struct stc_transcript {
-    const stc_chat_layout *layout;
+typedef struct stc_rendered_chat {
+    const stc_chat_format *format;
     const char *begin_token; // or NULL
     const char *date;
 
     stc_buffer text;
     STC_LIST(int64_t) marks; // where each assistant's turn starts and stops being scored
     stc_heap heap;           // fails if the text does
-} stc_transcript;
+} stc_rendered_chat;
 
 // Clear it even if this fails.
-STC_MUST_USE stc_status stc_transcript_write(stc_transcript *transcript,
-                                             const stc_message *messages, int64_t count,
-                                             bool generation_prompt);
-void stc_transcript_clear(stc_transcript *transcript);
+STC_MUST_USE stc_status stc_render_chat(stc_rendered_chat *rendered, const stc_message *messages,
+                                        int64_t count, bool generation_prompt);
+void stc_rendered_chat_clear(stc_rendered_chat *rendered);
 
 #endif

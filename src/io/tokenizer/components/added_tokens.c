@@ -21,7 +21,7 @@ int32_t stc_added_token_next_id(const stc_tokenizer *tokenizer) {
 static stc_status read_token(const json_t *value, stc_added_token *token) {
     const json_t *content = json_is_string(value) ? value : json_object_get(value, "content");
     STC_REQUIRE(json_is_string(content), "a token must be a string, or have one as \"content\"");
-    STC_TRY(stc_check_spelling(json_string_value(content)));
+    STC_TRY(stc_check_token_size(json_string_value(content)));
     *token = (stc_added_token){.content = json_string_value(content), .special = true};
     STC_TRY(stc_field_flag(value, "special", &token->special));
     token->normalized = !token->special;
@@ -129,9 +129,9 @@ static int64_t end_of_space(stc_text_part part, int64_t at) {
     return at;
 }
 
-static bool word_ends_at(const stc_flow *flow, stc_text_part part, int64_t at) {
+static bool word_ends_at(const stc_filter_instance *instance, stc_text_part part, int64_t at) {
     return at ? stc_point_is(stc_utf8_previous(part.text, &at), &stc_word_characters)
-              : flow->state.last_kind;
+              : instance->state.last_kind;
 }
 
 static bool word_starts_at(stc_text_part part, int64_t at) {
@@ -139,19 +139,19 @@ static bool word_starts_at(stc_text_part part, int64_t at) {
 }
 
 // The search has reached `at`, and the text from `start` is not yet passed on.
-static stc_status pause_search(stc_flow *flow, stc_text_part part, int64_t start, int64_t at,
-                               int64_t *used) {
-    const finder *self = flow->filter.settings;
+static stc_status pause_search(stc_filter_instance *instance, stc_text_part part, int64_t start,
+                               int64_t at, int64_t *used) {
+    const finder *self = instance->filter.settings;
     *used = self->any_takes_space_before ? start_of_space(part.text, at, start) : at;
-    flow->state.last_kind = word_ends_at(flow, part, *used);
-    flow->state.search_start = at - *used;
-    flow->state.text_start = stc_max(start - *used, 0);
-    return stc_flow_pass(flow, part.text, start, stc_max(start, *used), false);
+    instance->state.last_kind = word_ends_at(instance, part, *used);
+    instance->state.search_start = at - *used;
+    instance->state.text_start = stc_max(start - *used, 0);
+    return stc_filter_emit(instance, part.text, start, stc_max(start, *used), false);
 }
 
-static stc_status find_tokens(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const finder *self = flow->filter.settings;
-    int64_t start = flow->state.text_start, at = flow->state.search_start;
+static stc_status find_tokens(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const finder *self = instance->filter.settings;
+    int64_t start = instance->state.text_start, at = instance->state.search_start;
     while (at < part.size) {
         bool undecided = false;
         const sought *found = self->starts_one[(uint8_t)part.text[at]]
@@ -169,39 +169,42 @@ static stc_status find_tokens(stc_flow *flow, stc_text_part part, int64_t *used)
         int64_t taken = token->takes_space_after ? end_of_space(part, stc_max(end, start)) : end;
         if (taken == part.size && !part.ends && (token->takes_space_after || token->single_word))
             break;
-        if (!token->single_word || !(word_ends_at(flow, part, at) || word_starts_at(part, end))) {
+        if (!token->single_word ||
+            !(word_ends_at(instance, part, at) || word_starts_at(part, end))) {
             int64_t first = token->takes_space_before ? start_of_space(part.text, at, start) : at;
-            STC_TRY(stc_flow_pass(flow, part.text, start, stc_max(start, first), true));
-            STC_TRY(stc_tokens_append(flow->tokens, &token->id, 1));
+            STC_TRY(stc_filter_emit(instance, part.text, start, stc_max(start, first), true));
+            STC_TRY(stc_tokens_append(instance->tokens, &token->id, 1));
             start = taken;
         }
         at = end; // even within the space that it took, as in the package
     }
-    return part.ends ? stc_flow_pass(flow, part.text, start, part.size, true)
-                     : pause_search(flow, part, start, at, used);
+    return part.ends ? stc_filter_emit(instance, part.text, start, part.size, true)
+                     : pause_search(instance, part, start, at, used);
 }
 
 // ---- Making a finder ----
 
-static stc_status hold_everything(stc_flow *flow, stc_text_part part, int64_t *used) {
+static stc_status hold_everything(stc_filter_instance *instance, stc_text_part part,
+                                  int64_t *used) {
     *used = part.size;
-    return stc_buffer_append(&flow->scratch, part.text, part.size);
+    return stc_buffer_append(&instance->scratch, part.text, part.size);
 }
 
 // Replaces a token's text with what the filters from `first` on make of it. As in the package, the
 // token then decodes to that too.
 static stc_status normalize(stc_tokenizer *tokenizer, int first, sought *token) {
-    stc_flow flows[STC_MOST_FILTERS + 1];
+    stc_filter_instance instances[STC_MOST_FILTERS + 1];
     int count = tokenizer->filters.count - first;
     for (int index = 0; index < count; index++)
-        flows[index] = (stc_flow){.filter = tokenizer->filters.items[first + index]};
-    flows[count] = (stc_flow){.filter = {.run = hold_everything}};
-    stc_status status = stc_flow_take(flows, (stc_text_part){token->text, token->size, true});
-    token->size = flows[count].scratch.size;
-    token->text = stc_heap_string(&tokenizer->heap, token->size ? flows[count].scratch.bytes : "");
+        instances[index] = (stc_filter_instance){.filter = tokenizer->filters.items[first + index]};
+    instances[count] = (stc_filter_instance){.filter = {.run = hold_everything}};
+    stc_status status = stc_filter_feed(instances, (stc_text_part){token->text, token->size, true});
+    token->size = instances[count].scratch.size;
+    token->text =
+        stc_heap_string(&tokenizer->heap, token->size ? instances[count].scratch.bytes : "");
     tokenizer->entries[token->token->id].spelling = token->text;
     for (int index = 0; index <= count; index++)
-        stc_flow_clear(&flows[index]);
+        stc_filter_instance_clear(&instances[index]);
     STC_TRY(status);
     STC_REQUIRE(token->size > 0, "nothing is left of the token \"%s\" once it is normalized",
                 token->token->content);

@@ -86,8 +86,8 @@ static void consider(const bpe *self, word *w, int32_t place) {
 // Each join takes one entry from the heap and adds at most two.
 enum { ROOM_PER_SYMBOL = 2 * sizeof(uint64_t) + sizeof(symbol) };
 
-static word word_of(const int32_t *ids, int32_t count, void *room) {
-    word w = {.heap = room, .count = count};
+static word word_of(const int32_t *ids, int32_t count, void *scratch) {
+    word w = {.heap = scratch, .count = count};
     w.symbols = (symbol *)(w.heap + 2L * count);
     for (int32_t place = 0; place < count; place++)
         w.symbols[place] = (symbol){ids[place], place - 1, place + 1, 0, 0};
@@ -115,7 +115,7 @@ static void join_all(const bpe *self, word *w) {
     }
 }
 
-// Appends a token for each byte, into room that is there.
+// Appends a token for each byte, into capacity that has been reserved.
 static void put_bytes(const bpe *self, stc_text_part part, stc_tokens *tokens) {
     bool after_unknown = false;
     for (int64_t at = 0; at < part.size; at++) {
@@ -163,24 +163,24 @@ static stc_status merge_tokens(const bpe *self, stc_buffer *scratch, stc_tokens 
     return STC_OK;
 }
 
-// `room` has two bytes for each of the word's.
-static int32_t find_whole(const bpe *self, const char *bytes, int64_t size, char *room) {
-    char *end = room;
+// `scratch` has two bytes for each of the word's.
+static int32_t find_whole(const bpe *self, const char *bytes, int64_t size, char *scratch) {
+    char *end = scratch;
     for (int64_t at = 0; at < size; at++)
         end = stc_utf8_put(end, stc_point_of_byte((uint8_t)bytes[at]));
-    return stc_vocabulary_find(self->vocabulary, room, end - room);
+    return stc_vocabulary_find(self->vocabulary, scratch, end - scratch);
 }
 
-static stc_status encode_word(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const bpe *self = flow->filter.settings;
-    stc_tokens *tokens = flow->tokens;
+static stc_status encode_word(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const bpe *self = instance->filter.settings;
+    stc_tokens *tokens = instance->tokens;
     if (!part.ends && !self->bytewise) {
         *used = 0;
         return STC_OK;
     }
     if (self->whole_words_first && part.size <= self->vocabulary->longest) {
-        STC_TRY(stc_buffer_reserve(&flow->scratch, 2 * part.size));
-        int32_t id = find_whole(self, part.text, part.size, flow->scratch.bytes);
+        STC_TRY(stc_buffer_reserve(&instance->scratch, 2 * part.size));
+        int32_t id = find_whole(self, part.text, part.size, instance->scratch.bytes);
         if (id != STC_NO_TOKEN)
             return stc_tokens_append(tokens, &id, 1);
     }
@@ -189,7 +189,7 @@ static stc_status encode_word(stc_flow *flow, stc_text_part part, int64_t *used)
     put_bytes(self, part, tokens);
     if (self->bytewise || tokens->count - first < 2)
         return STC_OK;
-    return merge_tokens(self, &flow->scratch, tokens, first);
+    return merge_tokens(self, &instance->scratch, tokens, first);
 }
 
 // ---- Loading ----
@@ -280,8 +280,8 @@ stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *model) {
 
     bool complete = true, identity = true;
     for (int byte = 0; byte < 256; byte++) {
-        char alone = (char)byte, room[2];
-        self->byte_ids[byte] = find_whole(self, &alone, 1, room);
+        char alone = (char)byte, scratch[2];
+        self->byte_ids[byte] = find_whole(self, &alone, 1, scratch);
         complete = complete && self->byte_ids[byte] != STC_NO_TOKEN;
         identity = identity && self->byte_ids[byte] == byte;
     }

@@ -85,7 +85,7 @@ void stc_decoder_destroy(stc_decoder *decoder) {
 }
 
 // Moves the bytes to the text, but for a character that may yet be finished.
-static stc_status settle(stc_decoder *decoder, bool last) {
+static stc_status flush_bytes(stc_decoder *decoder, bool last) {
     stc_buffer *bytes = &decoder->bytes, *text = &decoder->text;
     text->size = 0;
     STC_TRY(stc_buffer_reserve(text, 3 * bytes->size));
@@ -117,7 +117,7 @@ stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t co
         STC_TRY(put_token(decoder, spelling));
         decoder->begun = true;
     }
-    STC_TRY(settle(decoder, last));
+    STC_TRY(flush_bytes(decoder, last));
     decoder->begun = decoder->begun && !last;
     *out_text = decoder->text.bytes;
     *out_size = decoder->text.size;

@@ -3,41 +3,41 @@
 #include "base/status.h"
 #include "io/tokenizer/limits.h"
 
-stc_status stc_flow_take(stc_flow *flow, stc_text_part part) {
-    stc_buffer *held = &flow->held;
+stc_status stc_filter_feed(stc_filter_instance *instance, stc_text_part part) {
+    stc_buffer *held = &instance->held;
     bool holding = held->size > 0;
-    if (!part.size && !(part.ends && (holding || flow->state.begun)))
+    if (!part.size && !(part.ends && (holding || instance->state.begun)))
         return STC_OK;
     if (holding) {
         STC_TRY(stc_buffer_append(held, part.text, part.size));
         // Waiting for as much again keeps a long word that comes in small parts linear.
-        if (!part.ends && held->size < 2 * flow->state.shown_size &&
+        if (!part.ends && held->size < 2 * instance->state.shown_size &&
             held->size <= STC_MOST_WORD_BYTES)
             return STC_OK;
         part = (stc_text_part){held->bytes, held->size, part.ends};
     }
 
     int64_t used = part.size;
-    STC_TRY(flow->filter.run(flow, part, &used));
+    STC_TRY(instance->filter.run(instance, part, &used));
     if (part.ends) {
         held->size = 0;
-        flow->state = (stc_flow_state){0};
+        instance->state = (stc_filter_state){0};
         return STC_OK;
     }
     STC_REQUIRE(part.size - used <= STC_MOST_WORD_BYTES,
                 "the text runs for more than %d MiB without a break between words; split it",
                 STC_MOST_WORD_BYTES >> 20);
-    flow->state.begun = flow->state.begun || used > 0;
-    flow->state.shown_size = part.size - used;
+    instance->state.begun = instance->state.begun || used > 0;
+    instance->state.shown_size = part.size - used;
     if (!holding)
         return stc_buffer_append(held, part.text + used, part.size - used);
     stc_buffer_drop_front(held, used);
     return STC_OK;
 }
 
-void stc_flow_clear(stc_flow *flow) {
-    stc_buffer_clear(&flow->held);
-    stc_buffer_clear(&flow->scratch);
-    stc_matcher_destroy(flow->matcher);
-    *flow = (stc_flow){0};
+void stc_filter_instance_clear(stc_filter_instance *instance) {
+    stc_buffer_clear(&instance->held);
+    stc_buffer_clear(&instance->scratch);
+    stc_matcher_destroy(instance->matcher);
+    *instance = (stc_filter_instance){0};
 }

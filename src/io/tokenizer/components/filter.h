@@ -20,10 +20,10 @@ typedef struct stc_text_part {
     bool ends; // the piece
 } stc_text_part;
 
-typedef struct stc_flow stc_flow;
+typedef struct stc_filter_instance stc_filter_instance;
 
 // Deals with the first `*used` bytes of a part. That starts as its size, and stays so if it ends.
-typedef stc_status stc_filter_run(stc_flow *flow, stc_text_part part, int64_t *used);
+typedef stc_status stc_filter_run(stc_filter_instance *instance, stc_text_part part, int64_t *used);
 
 typedef struct stc_filter {
     stc_filter_run *run;
@@ -31,32 +31,33 @@ typedef struct stc_filter {
 } stc_filter;
 
 // What a filter remembers within a piece. Zero is a piece's start.
-typedef struct stc_flow_state {
+typedef struct stc_filter_state {
     bool begun;           // the filter has used some of the piece
     int64_t shown_size;   // of what it holds, when it was last shown that
     int64_t search_start; // these two are offsets in what it holds
     int64_t text_start;
     int last_kind; // of character, in the filter's own terms
-} stc_flow_state;
+} stc_filter_state;
 
-// One filter at work on one text. The flows of a chain lie in an array.
-struct stc_flow {
+// One filter at work on one text. The instances of a chain lie in an array.
+struct stc_filter_instance {
     stc_filter filter;
     stc_tokens *tokens; // the chain's output
-    stc_flow_state state;
+    stc_filter_state state;
     stc_buffer held;
     stc_buffer scratch;
     stc_matcher *matcher;
 };
 
-STC_MUST_USE stc_status stc_flow_take(stc_flow *flow, stc_text_part part);
+STC_MUST_USE stc_status stc_filter_feed(stc_filter_instance *instance, stc_text_part part);
 
 // Hands the next filter the bytes of `text` from `start` to `end`.
-STC_MUST_USE static inline stc_status stc_flow_pass(stc_flow *flow, const char *text, int64_t start,
-                                                    int64_t end, bool ends) {
-    return stc_flow_take(flow + 1, (stc_text_part){text + start, end - start, ends});
+STC_MUST_USE static inline stc_status stc_filter_emit(stc_filter_instance *instance,
+                                                      const char *text, int64_t start, int64_t end,
+                                                      bool ends) {
+    return stc_filter_feed(instance + 1, (stc_text_part){text + start, end - start, ends});
 }
 
-void stc_flow_clear(stc_flow *flow);
+void stc_filter_instance_clear(stc_filter_instance *instance);
 
 #endif

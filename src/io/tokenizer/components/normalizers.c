@@ -14,13 +14,14 @@ typedef struct rewriter {
     char *(*put)(char *out, int32_t point);
 } rewriter;
 
-static stc_status rewrite(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const rewriter *self = flow->filter.settings;
-    STC_TRY(stc_buffer_reserve(&flow->scratch, MOST_GROWTH * *used));
-    char *out = flow->scratch.bytes;
+static stc_status rewrite(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const rewriter *self = instance->filter.settings;
+    STC_TRY(stc_buffer_reserve(&instance->scratch, MOST_GROWTH * *used));
+    char *out = instance->scratch.bytes;
     for (int64_t at = 0; at < part.size;)
         out = self->put(out, stc_utf8_next(part.text, &at));
-    return stc_flow_pass(flow, flow->scratch.bytes, 0, out - flow->scratch.bytes, part.ends);
+    return stc_filter_emit(instance, instance->scratch.bytes, 0, out - instance->scratch.bytes,
+                           part.ends);
 }
 
 static char *put_cleaned(char *out, int32_t point) {
@@ -143,17 +144,17 @@ static bool is_ascii(const char *text, int64_t size) {
     return !(bits & 0x80);
 }
 
-static stc_status to_normal_form(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const bool *composes = flow->filter.settings;
+static stc_status to_normal_form(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    const bool *composes = instance->filter.settings;
     while (!part.ends && *used > 0 && leans_back(stc_utf8_previous(part.text, used))) {
     }
     if (is_ascii(part.text, *used))
-        return stc_flow_pass(flow, part.text, 0, *used, part.ends);
+        return stc_filter_emit(instance, part.text, 0, *used, part.ends);
 
     // A character of two bytes decomposes into at most three, and one of three into four.
     int64_t most = 2 * *used;
-    STC_TRY(stc_buffer_reserve(&flow->scratch, 2 * most * (int64_t)sizeof(character)));
-    character *characters = (character *)flow->scratch.bytes, *spare = characters + most;
+    STC_TRY(stc_buffer_reserve(&instance->scratch, 2 * most * (int64_t)sizeof(character)));
+    character *characters = (character *)instance->scratch.bytes, *spare = characters + most;
     int64_t count = decompose(part.text, *used, characters);
     order_marks(characters, count, spare);
     if (*composes)
@@ -161,7 +162,7 @@ static stc_status to_normal_form(stc_flow *flow, stc_text_part part, int64_t *us
     char *text = (char *)spare, *out = text;
     for (int64_t index = 0; index < count; index++)
         out = stc_utf8_put(out, characters[index].point);
-    return stc_flow_pass(flow, text, 0, out - text, part.ends);
+    return stc_filter_emit(instance, text, 0, out - text, part.ends);
 }
 
 static const bool composed = true, decomposed = false;

@@ -11,23 +11,26 @@ typedef struct splitter {
     bool keeps_matches, keeps_gaps;
 } splitter;
 
-static stc_status split_by_pattern(stc_flow *flow, stc_text_part part, int64_t *used) {
-    const splitter *self = flow->filter.settings;
-    if (!flow->matcher)
-        STC_TRY(stc_matcher_create(self->pattern, &flow->matcher));
+static stc_status split_by_pattern(stc_filter_instance *instance, stc_text_part part,
+                                   int64_t *used) {
+    const splitter *self = instance->filter.settings;
+    if (!instance->matcher)
+        STC_TRY(stc_matcher_create(self->pattern, &instance->matcher));
     for (int64_t at = 0;;) {
         stc_match match = {false, at, at};
         if (at < part.size)
-            STC_TRY(stc_matcher_find(flow->matcher, part.text, part.size, at, part.ends, &match));
+            STC_TRY(
+                stc_matcher_find(instance->matcher, part.text, part.size, at, part.ends, &match));
         // A gap may have begun in an earlier part, so its end matters even if it is empty here.
         if (self->keeps_gaps && (at == 0 || at < match.start))
-            STC_TRY(stc_flow_pass(flow, part.text, at, match.start, match.found || part.ends));
+            STC_TRY(
+                stc_filter_emit(instance, part.text, at, match.start, match.found || part.ends));
         if (!match.found) {
             *used = match.start;
             return STC_OK;
         }
         if (self->keeps_matches)
-            STC_TRY(stc_flow_pass(flow, part.text, match.start, match.end, true));
+            STC_TRY(stc_filter_emit(instance, part.text, match.start, match.end, true));
         at = match.end;
     }
 }
@@ -62,28 +65,30 @@ static kind kind_of(const sorter *self, int32_t point) {
     return self->numerals && stc_point_is(point, self->numerals) ? NUMERAL : ORDINARY;
 }
 
-static stc_status split_by_kind(stc_flow *flow, stc_text_part part, int64_t *used) {
-    kind last = (kind)flow->state.last_kind;
+static stc_status split_by_kind(stc_filter_instance *instance, stc_text_part part, int64_t *used) {
+    kind last = (kind)instance->state.last_kind;
     int64_t start = 0;
     for (int64_t at = 0, next = 0; at < *used; at = next) {
-        kind now = kind_of(flow->filter.settings, stc_utf8_next(part.text, &next));
+        kind now = kind_of(instance->filter.settings, stc_utf8_next(part.text, &next));
         if (now != last || now == ALONE) {
             if (last != DROPPED)
-                STC_TRY(stc_flow_pass(flow, part.text, start, at, true));
+                STC_TRY(stc_filter_emit(instance, part.text, start, at, true));
             start = at;
         }
         last = now;
     }
-    flow->state.last_kind = (int)last;
-    return last == DROPPED ? STC_OK : stc_flow_pass(flow, part.text, start, part.size, part.ends);
+    instance->state.last_kind = (int)last;
+    return last == DROPPED ? STC_OK
+                           : stc_filter_emit(instance, part.text, start, part.size, part.ends);
 }
 
 // ---- Loading ----
 
-static stc_status start_with_space(stc_flow *flow, stc_text_part part, int64_t *used) {
-    if (!flow->state.begun && part.text[0] != ' ')
-        STC_TRY(stc_flow_pass(flow, " ", 0, 1, false));
-    return stc_flow_pass(flow, part.text, 0, *used, part.ends);
+static stc_status start_with_space(stc_filter_instance *instance, stc_text_part part,
+                                   int64_t *used) {
+    if (!instance->state.begun && part.text[0] != ' ')
+        STC_TRY(stc_filter_emit(instance, " ", 0, 1, false));
+    return stc_filter_emit(instance, part.text, 0, *used, part.ends);
 }
 
 // The model spells the bytes, so a later pre-tokenizer would not see what it does in the package.

@@ -21,34 +21,36 @@ static bool is_too_long(const wordpiece *self, stc_text_part word) {
     return count > self->most_characters;
 }
 
-// The longest token at `*at`, which moves past it. `room` fits the longest spelling and the prefix.
-static int32_t take_longest(const wordpiece *self, stc_text_part word, int64_t *at, char *room) {
+// The longest token at `*at`, which moves past it. `scratch` fits the longest spelling and the
+// prefix.
+static int32_t take_longest(const wordpiece *self, stc_text_part word, int64_t *at, char *scratch) {
     int64_t skipped = *at ? self->prefix_size : 0;
     int64_t size = stc_min(word.size - *at, self->vocabulary->longest);
-    memcpy(room, self->prefix, (size_t)skipped);
-    memcpy(room + skipped, word.text + *at, (size_t)size);
-    int32_t id = stc_vocabulary_find_start(self->vocabulary, room, skipped + size, skipped, &size);
+    memcpy(scratch, self->prefix, (size_t)skipped);
+    memcpy(scratch + skipped, word.text + *at, (size_t)size);
+    int32_t id =
+        stc_vocabulary_find_start(self->vocabulary, scratch, skipped + size, skipped, &size);
     *at += size - skipped;
     return id;
 }
 
-static stc_status encode_word(stc_flow *flow, stc_text_part word, int64_t *used) {
-    const wordpiece *self = flow->filter.settings;
+static stc_status encode_word(stc_filter_instance *instance, stc_text_part word, int64_t *used) {
+    const wordpiece *self = instance->filter.settings;
     if (!word.ends) {
         *used = 0;
         return STC_OK;
     }
     if (is_too_long(self, word))
-        return stc_tokens_append(flow->tokens, &self->unknown, 1);
-    STC_TRY(stc_buffer_reserve(&flow->scratch, self->prefix_size + self->vocabulary->longest));
-    int64_t first = flow->tokens->count;
+        return stc_tokens_append(instance->tokens, &self->unknown, 1);
+    STC_TRY(stc_buffer_reserve(&instance->scratch, self->prefix_size + self->vocabulary->longest));
+    int64_t first = instance->tokens->count;
     for (int64_t at = 0; at < word.size;) {
-        int32_t id = take_longest(self, word, &at, flow->scratch.bytes);
+        int32_t id = take_longest(self, word, &at, instance->scratch.bytes);
         if (id == STC_NO_TOKEN) {
-            flow->tokens->count = first;
-            return stc_tokens_append(flow->tokens, &self->unknown, 1);
+            instance->tokens->count = first;
+            return stc_tokens_append(instance->tokens, &self->unknown, 1);
         }
-        STC_TRY(stc_tokens_append(flow->tokens, &id, 1));
+        STC_TRY(stc_tokens_append(instance->tokens, &id, 1));
     }
     return STC_OK;
 }
@@ -62,7 +64,7 @@ stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_t *model) {
                 "\"max_input_chars_per_word\" must be a whole number");
     STC_TRY(stc_field_string(model, "unk_token", &unknown));
     STC_TRY(stc_field_string(model, "continuing_subword_prefix", &prefix));
-    STC_TRY(stc_status_wrap(stc_check_spelling(prefix), "continuing_subword_prefix"));
+    STC_TRY(stc_status_wrap(stc_check_token_size(prefix), "continuing_subword_prefix"));
     wordpiece settings = {
         .vocabulary = &tokenizer->vocabulary,
         .prefix = stc_heap_string(&tokenizer->heap, prefix),

@@ -12,8 +12,8 @@ static const char *text_in(const char *path, const char *contents) {
 
 #define END "<|endoftext|>]"
 
-Test(table, every_ordinary_spelling_gives_the_clean_rows) {
-    static const char *const spellings[][2] = {
+Test(table, every_ordinary_variant_gives_the_clean_rows) {
+    static const char *const variants[][2] = {
         {"a.csv", "prompt,completion\n\"a,\nb\",\"5\"\" é\"\nc,d\n"},
         {"a.CSV", "\ufeffPrompt,COMPLETION\r\n\"a,\r\nb\",\"5\"\" é\"\r\nc,d"},
         {"a.csv", "prompt,completion\r\"a,\rb\",5\" é\rc,d\r"},
@@ -31,8 +31,8 @@ Test(table, every_ordinary_spelling_gives_the_clean_rows) {
         {"a.csv", "prompt,completion\n\"a,\nb\",5\" é\n\ufeffprompt,completion\nc,d\n"},
     };
     static const char clean[] = "a,\nb[5\" é" END " | c[d" END;
-    for (int index = 0; index < STC_COUNT(spellings); index++)
-        cr_expect_str_eq(text_in(spellings[index][0], spellings[index][1]), clean, "spelling %d",
+    for (int index = 0; index < STC_COUNT(variants); index++)
+        cr_expect_str_eq(text_in(variants[index][0], variants[index][1]), clean, "variant %d",
                          index);
     static const uint16_t wide[] = u"\ufeffprompt\tcompletion\r\n\"a,\nb\"\t5\" é\r\nc\td\r\n";
     put_bytes("a.txt", wide, sizeof wide - 2);
@@ -120,7 +120,7 @@ Test(table, records_are_known_under_any_name_but_those_of_plain_text_and_code) {
     must_refuse(try_to_open("a.txt", chatting()), "give it the extension .text");
 }
 
-Test(table, prose_that_starts_as_records_might_stays_text) {
+Test(table, plain_text_that_starts_as_records_might_stays_text) {
     static const char *const texts[] = {"[1] A note",   "{braces} and more", "{'one': 'object'}",
                                         "text\nand so", "text, and more\n",  "\"text\", said I"};
     for (int index = 0; index < STC_COUNT(texts); index++)

@@ -53,7 +53,7 @@ Test(keys, reasoning_is_taught_under_a_template_that_has_a_place_for_it) {
     stc_dataset_options options = chatting();
     stc_record_rules rules = {.options = &options, .shows_reasoning = true};
     must_succeed(
-        stc_chat_create_as(options.tokenizer, stc_chat_layout_named("Qwen3"), NULL, &rules.chat));
+        stc_chat_create_as(options.tokenizer, stc_chat_format_named("Qwen3"), NULL, &rules.chat));
     put_json("a.jsonl", "{'messages': [" USER ", " REPLY(", 'thinking': 'Z'") "]}");
     const char *json = contents_of("a.jsonl", NULL);
     stc_record record = {0};

@@ -56,8 +56,8 @@ Test(records, a_chat_is_scored_on_each_reply_and_its_end_of_turn) {
                      rows_in("{'messages': [{'role': 'system', 'content': 'S'}, " ROUND "]}"));
 }
 
-Test(records, every_ordinary_spelling_gives_the_clean_rows) {
-    static const char *const spellings[][2] = {
+Test(records, every_ordinary_variant_gives_the_clean_rows) {
+    static const char *const variants[][2] = {
         {"a.jsonl", "{'text':'a}'}\n{'text':'\\\\'}"},
         {"a.JSONL", "\xef\xbb\xbf{'text': 'a}'}\r\n\r\n \t\r\n{'text': '\\\\'}\r\n\r\n"},
         {"a.ndjson", "{'text': 'a}'}\n\xef\xbb\xbf{'text': '\\u005c'}\n"},
@@ -70,9 +70,9 @@ Test(records, every_ordinary_spelling_gives_the_clean_rows) {
         {"a.jsonl", "{\n  'text': 'a}'\n}\n{\n  'text': '\\\\'\n}\n"},
     };
     static const char clean[] = "97 125 > 125 257 | 92 > 257";
-    for (int index = 0; index < STC_COUNT(spellings); index++) {
-        put_json(spellings[index][0], spellings[index][1]);
-        cr_expect_str_eq(rows_of(must_open(spellings[index][0], chatting())), clean, "spelling %d",
+    for (int index = 0; index < STC_COUNT(variants); index++) {
+        put_json(variants[index][0], variants[index][1]);
+        cr_expect_str_eq(rows_of(must_open(variants[index][0], chatting())), clean, "variant %d",
                          index);
     }
     static const uint16_t wide[] = u"\ufeff{\"text\": \"a}\"}\r\n{\"text\": \"\\\\\"}";

@@ -36,11 +36,11 @@ Test(text, the_end_of_text_token_stands_between_files) {
                      "256 101 257 104 257 1 2");
 }
 
-Test(text, every_ordinary_spelling_gives_the_clean_text) {
+Test(text, every_ordinary_variant_gives_the_clean_text) {
     static const struct {
         const char *bytes;
         size_t size;
-    } spellings[] = {
+    } variants[] = {
         {BYTES("z\né€😀\n")},
         {BYTES("\xef\xbb\xbfz\né€😀\n")},
         {BYTES("z\r\né€😀\r\n")},
@@ -49,9 +49,9 @@ Test(text, every_ordinary_spelling_gives_the_clean_text) {
         {BYTES("\xff\xfez\0\r\0\n\0\xe9\0\xac\x20\x3d\xd8\0\xde\r\0\n\0")},
         {BYTES("\xfe\xff\0z\0\n\0\xe9\x20\xac\xd8\x3d\xde\0\0\n")},
     };
-    for (int index = 0; index < STC_COUNT(spellings); index++) {
-        put_bytes("a.txt", spellings[index].bytes, spellings[index].size);
-        cr_expect_str_eq(text_of("a.txt"), "z\né€😀\n", "spelling %d", index);
+    for (int index = 0; index < STC_COUNT(variants); index++) {
+        put_bytes("a.txt", variants[index].bytes, variants[index].size);
+        cr_expect_str_eq(text_of("a.txt"), "z\né€😀\n", "variant %d", index);
     }
 }
 

@@ -27,7 +27,7 @@ static void expect_chat(const char *layout, const stc_message *messages, int cou
     stc_tokens *tokens = new_tokens(), *labels = new_tokens(), *kept = new_tokens();
     stc_chat *chat = NULL;
     must_succeed(
-        stc_chat_create_as(tokenizer, stc_chat_layout_named(layout), "01 May 2025", &chat));
+        stc_chat_create_as(tokenizer, stc_chat_format_named(layout), "01 May 2025", &chat));
     must_succeed(stc_chat_encode(chat, messages, count, prompt, tokens, labels));
     stc_chat_destroy(chat);
     cr_expect(same_ids(tokens, encoded(tokenizer, text, STC_BARE)), "%s gave %s", layout,
@@ -95,7 +95,7 @@ static void write_today(char *out, size_t size) {
 
 Test(chat, has_a_digest_that_follows_its_layout_and_its_date) {
     const stc_tokenizer *tokenizer = sample_qwen();
-    const stc_chat_layout *dated = stc_chat_layout_named("Llama 3.2");
+    const stc_chat_format *dated = stc_chat_format_named("Llama 3.2");
     stc_chat *today = NULL, *resumed = NULL, *earlier = NULL, *plain = NULL;
     char before[32], after[32]; // which differ at midnight
     write_today(before, sizeof before);
@@ -103,7 +103,7 @@ Test(chat, has_a_digest_that_follows_its_layout_and_its_date) {
     write_today(after, sizeof after);
     must_succeed(stc_chat_create_as(tokenizer, dated, stc_chat_date(today), &resumed));
     must_succeed(stc_chat_create_as(tokenizer, dated, "26 Jul 2024", &earlier));
-    must_succeed(stc_chat_create_as(tokenizer, stc_chat_layout_named("llama3"), NULL, &plain));
+    must_succeed(stc_chat_create_as(tokenizer, stc_chat_format_named("llama3"), NULL, &plain));
     cr_expect(!strcmp(stc_chat_date(today), before) || !strcmp(stc_chat_date(today), after));
     cr_expect_null(stc_chat_date(plain));
     cr_expect_eq(stc_chat_digest(resumed), stc_chat_digest(today));
@@ -143,7 +143,7 @@ Test(chat, finds_its_template_in_a_file_or_else_in_the_config) {
 
 Test(chat, with_no_known_template_is_refused_unless_a_layout_is_chosen) {
     cr_expect_str_eq(outcome_of(opened("bytes"), NULL),
-                     "the tokenizer bytes has no chat template; choose a layout with "
+                     "the tokenizer bytes has no chat template; choose one with "
                      "--chat-template chatml or llama3");
     cr_expect_str_eq(outcome_of(opened("bytes"), "chatml"), "chatml -1");
     put_text("chat_template.jinja", "%s ", plain_chatml);
