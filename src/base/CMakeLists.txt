@@ -1,5 +1,5 @@
 target_sources(stagecoach_objects PRIVATE
-    bell.c clock.c file.c folder.c heap.c library.c memory.c names.c pool.c quota.c random.c
+    event_count.c clock.c file.c folder.c heap.c library.c memory.c names.c pool.c quota.c random.c
     status.c version.c writer.c)
 if(STC_HWLOC)
     target_sources(stagecoach_objects PRIVATE topology.c)

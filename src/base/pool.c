@@ -26,8 +26,8 @@ struct stc_pool {
     _Atomic int64_t unfinished;
     atomic_bool closing;
     atomic_bool has_guest; // one that was invited to an earlier job may come late
-    stc_bell posted;
-    stc_bell finished;
+    stc_event_count posted;
+    stc_event_count finished;
 
     int helper_count;
     helper helpers[];
@@ -41,7 +41,7 @@ static bool take_task(stc_pool *pool, int worker) {
         return false;
     pool->task(pool->context, pool->count - left, worker);
     if (atomic_fetch_sub(&pool->unfinished, 1) == 1)
-        stc_bell_ring(&pool->finished);
+        stc_event_count_notify(&pool->finished);
     return true;
 }
 
@@ -56,11 +56,11 @@ static void *help(void *argument) {
     if (pool->options.start)
         pool->options.start(pool->options.context, self->worker);
     for (;;) {
-        uint32_t seen = stc_bell_peek(&pool->posted);
+        uint32_t seen = stc_event_count_read(&pool->posted);
         if (atomic_load(&pool->closing))
             return NULL;
         drain(pool, self->worker);
-        stc_bell_wait(&pool->posted, seen, pool->options.spin, INFINITY);
+        stc_event_count_wait(&pool->posted, seen, pool->options.spin, INFINITY);
     }
 }
 
@@ -88,28 +88,28 @@ void stc_pool_destroy(stc_pool *pool) {
     if (!pool)
         return;
     atomic_store(&pool->closing, true);
-    stc_bell_ring(&pool->posted);
+    stc_event_count_notify(&pool->posted);
     for (int i = 0; i < pool->helper_count; i++)
         pthread_join(pool->helpers[i].thread, NULL);
     stc_free(pool);
 }
 
-static stc_guest *find_guest(const stc_pool *pool) {
-    for (int i = 0; i < pool->options.guest_count; i++) {
-        stc_guest *guest = &pool->options.guests[i];
+static stc_thief *find_guest(const stc_pool *pool) {
+    for (int i = 0; i < pool->options.thief_count; i++) {
+        stc_thief *guest = &pool->options.thieves[i];
         if (atomic_load(&guest->waiting) && !atomic_load(&guest->host))
             return guest;
     }
     return NULL;
 }
 
-static stc_guest *invite_guest(stc_pool *pool) {
-    stc_guest *guest = find_guest(pool);
+static stc_thief *invite_guest(stc_pool *pool) {
+    stc_thief *guest = find_guest(pool);
     stc_pool *nobody = NULL;
     return guest && atomic_compare_exchange_strong(&guest->host, &nobody, pool) ? guest : NULL;
 }
 
-bool stc_guest_help(stc_guest *guest) {
+bool stc_thief_steal(stc_thief *guest) {
     stc_pool *pool = atomic_load(&guest->host);
     if (!pool || atomic_exchange(&pool->has_guest, true))
         return false;
@@ -123,7 +123,7 @@ int stc_pool_workers(const stc_pool *pool) {
 }
 
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) {
-    stc_guest *guest = count > 1 ? invite_guest(pool) : NULL;
+    stc_thief *guest = count > 1 ? invite_guest(pool) : NULL;
     if (count <= 1 || (pool->helper_count == 0 && !guest)) {
         for (int64_t i = 0; i < count; i++)
             task(context, i, 0);
@@ -134,15 +134,15 @@ void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) 
     pool->count = count;
     atomic_store(&pool->unfinished, count);
     atomic_store(&pool->unclaimed, count);
-    stc_bell_ring(&pool->posted);
+    stc_event_count_notify(&pool->posted);
     if (guest)
-        stc_bell_ring(guest->bell);
+        stc_event_count_notify(guest->bell);
     drain(pool, 0);
 
     // Tasks are our own kernels, which always end, so this wait needs no deadline of its own.
-    uint32_t seen = stc_bell_peek(&pool->finished);
-    for (; atomic_load(&pool->unfinished) > 0; seen = stc_bell_peek(&pool->finished))
-        stc_bell_wait(&pool->finished, seen, pool->options.spin, INFINITY);
+    uint32_t seen = stc_event_count_read(&pool->finished);
+    for (; atomic_load(&pool->unfinished) > 0; seen = stc_event_count_read(&pool->finished))
+        stc_event_count_wait(&pool->finished, seen, pool->options.spin, INFINITY);
     if (guest)
         atomic_store(&guest->host, NULL);
 }

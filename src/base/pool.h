@@ -4,18 +4,18 @@
 
 #include <stagecoach/status.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 
 typedef struct stc_pool stc_pool;
 
 // A thread with work of its own, which takes tasks from other threads' pools while it has to wait.
-// It calls stc_guest_help whenever its bell has rung. Zero is a guest that is not waiting.
-typedef struct stc_guest {
+// It calls stc_thief_steal whenever its bell has rung. Zero is a guest that is not waiting.
+typedef struct stc_thief {
     atomic_bool waiting;      // the guest's to write
     _Atomic(stc_pool *) host; // the pool that has invited it, for one job
-    stc_bell *bell;
+    stc_event_count *bell;
     char gap[64]; // so that no two share a cache line
-} stc_guest;
+} stc_thief;
 
 typedef struct stc_pool_options {
     int threads; // 1
@@ -27,8 +27,8 @@ typedef struct stc_pool_options {
 
     // Those whom it may invite, one at a time, as worker `threads`. They must all have stopped
     // before the pool is destroyed.
-    stc_guest *guests;
-    int guest_count;
+    stc_thief *thieves;
+    int thief_count;
 } stc_pool_options;
 
 // `worker` picks scratch memory. It must not affect results.
@@ -45,6 +45,6 @@ int stc_pool_workers(const stc_pool *pool);
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
 
 // Runs one task of the guest's host, and gives whether there was one.
-bool stc_guest_help(stc_guest *guest);
+bool stc_thief_steal(stc_thief *guest);
 
 #endif

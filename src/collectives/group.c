@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
-#include "collectives/census.h"
+#include "collectives/health/timeout_report.h"
 #include "collectives/nccl/nccl.h"
 
 #include <math.h>
@@ -63,7 +63,7 @@ static stc_status make_child(stc_group *parent, int rank, int size, int stride,
 
 // Takes the status, and gives it back.
 static stc_status fail_if_error(stc_group *group, stc_status status) {
-    status = stc_census_explain(group->transport, group->timeout, status);
+    status = stc_timeout_explain(group->transport, group->timeout, status);
     stc_group_fail(group, stc_status_copy(status));
     return status;
 }
@@ -220,15 +220,15 @@ stc_status stc_group_start(const stc_group *group, stc_exchange *exchange) {
                 "a group from stc_group_on_gpu",
                 exchange->label.text);
     stc_transport *transport = group->transport;
-    return stc_census_explain(transport, group->timeout, transport->start(transport, exchange));
+    return stc_timeout_explain(transport, group->timeout, transport->start(transport, exchange));
 }
 
 stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {
     if (!exchange->count)
         return STC_OK;
     stc_transport *transport = group->transport;
-    return stc_census_explain(transport, group->timeout,
-                              transport->wait(transport, exchange, group->timeout));
+    return stc_timeout_explain(transport, group->timeout,
+                               transport->wait(transport, exchange, group->timeout));
 }
 
 stc_status stc_group_poll(const stc_group *group) {
@@ -237,6 +237,6 @@ stc_status stc_group_poll(const stc_group *group) {
         return STC_OK;
     STC_TRY(stc_status_copy(transport->failure(transport)));
     return transport->poll
-               ? stc_census_explain(transport, group->timeout, transport->poll(transport))
+               ? stc_timeout_explain(transport, group->timeout, transport->poll(transport))
                : STC_OK;
 }

@@ -3,7 +3,7 @@
 
 #include <stagecoach/machine.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "base/memory.h"
 #include "base/status.h"
 
@@ -24,7 +24,7 @@ struct team {
     stc_rank_main *rank_main;
     void *context;
     stc_thread_hub *hub;
-    stc_bell changed;
+    stc_event_count changed;
     atomic_int users; // the threads and the caller; the last to leave frees the team
     int size;
     player players[];
@@ -44,7 +44,7 @@ static void *play(void *argument) {
     team *t = self->team;
     stc_group_fail(self->world, t->rank_main(self->world, t->context));
     atomic_store(&self->returned, true);
-    stc_bell_ring(&t->changed);
+    stc_event_count_notify(&t->changed);
     leave(t);
     return NULL;
 }
@@ -77,13 +77,13 @@ static stc_status run(team *t, double timeout) {
     stc_transport *transport = stc_thread_hub_end(t->hub, 0);
     double deadline = INFINITY;
     for (int waiting = started; waiting > 0;) {
-        uint32_t seen = stc_bell_peek(&t->changed);
+        uint32_t seen = stc_event_count_read(&t->changed);
         waiting = 0;
         for (int rank = 0; rank < started; rank++)
             waiting += !atomic_load(&t->players[rank].returned);
         if (transport->failure(transport) && isinf(deadline))
             deadline = stc_clock_seconds() + t->players[0].world->timeout;
-        if (waiting && !stc_bell_wait(&t->changed, seen, 0, deadline))
+        if (waiting && !stc_event_count_wait(&t->changed, seen, 0, deadline))
             break;
     }
     for (int rank = 0; rank < started; rank++) {

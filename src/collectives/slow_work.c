@@ -3,7 +3,7 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/machine.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "collectives/group.h"
 
 #include <math.h>
@@ -16,20 +16,20 @@ typedef struct chore {
     stc_status (*work)(void *context);
     void *context;
     stc_status status;
-    stc_bell ended; // rung once
+    stc_event_count ended; // rung once
 } chore;
 
 static void *do_chore(void *argument) {
     chore *self = argument;
     self->status = self->work(self->context);
-    stc_bell_ring(&self->ended);
+    stc_event_count_notify(&self->ended);
     return NULL;
 }
 
 static stc_status keep_in_touch(stc_group *group, const char *what, chore *own) {
     double interval = fmin(group->timeout / 8, longest_interval);
     for (int64_t working = 1; working;) {
-        working = own && !stc_bell_wait(&own->ended, 0, 0, stc_clock_seconds() + interval);
+        working = own && !stc_event_count_wait(&own->ended, 0, 0, stc_clock_seconds() + interval);
         STC_TRY(stc_group_maximum(group, what, &working));
     }
     return STC_OK;

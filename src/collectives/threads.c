@@ -34,7 +34,7 @@ typedef struct end {
 
     gap before_shared;
     void *unpaired; // a list of transfers, oldest first
-    stc_bell bell;
+    stc_event_count bell;
     gap after_shared;
 
     atomic_bool copying;
@@ -47,10 +47,10 @@ typedef struct end {
 
 struct stc_thread_hub {
     _Atomic(stc_status) failure; // once it is set, no transfer is paired or claimed again
-    stc_bell copied;             // rings for each copy that ends after that
+    stc_event_count copied;      // rings for each copy that ends after that
     double spin;
     stc_beacon *beacons; // by rank
-    stc_guest *guests;   // likewise
+    stc_thief *thieves;  // likewise
 
     gap before_lock;
     pthread_mutex_t lock; // guards pairing and claiming, and is never held during a copy
@@ -87,7 +87,7 @@ static void pair(end *self, stc_transfer *own) {
         *link = other->state[NEXT];
         own->state[OTHER] = other;
         show(other, OTHER, own);
-        stc_bell_ring(&peer->bell);
+        stc_event_count_notify(&peer->bell);
         return;
     }
     for (link = &self->unpaired; *link;)
@@ -221,21 +221,21 @@ static stc_status copy(end *self, stc_transfer *own) {
         else if (send->bytes)
             memcpy(receive->data, send->data, (size_t)send->bytes);
         set_progress(own, &complete);
-        stc_bell_ring(&hub->ends[own->peer].bell);
+        stc_event_count_notify(&hub->ends[own->peer].bell);
     }
     atomic_store(&self->copying, false);
     if (failure(&self->transport))
-        stc_bell_ring(&hub->copied);
+        stc_event_count_notify(&hub->copied);
     return status;
 }
 
 static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, double timeout) {
     end *self = (end *)transport;
     stc_beacon *beacons = self->hub->beacons;
-    stc_guest *guest = &self->hub->guests[transport->rank];
+    stc_thief *guest = &self->hub->thieves[transport->rank];
     stc_beacon_note_work(&beacons[transport->rank]);
     for (stc_patience patience = stc_patience_begin();;) {
-        uint32_t seen = stc_bell_peek(&self->bell);
+        uint32_t seen = stc_event_count_read(&self->bell);
         stc_transfer *pending = NULL;
         stc_transfer *ready = find_ready(exchange, &pending);
         if (failure(transport) || !pending)
@@ -249,15 +249,16 @@ static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, dou
         double due = 0;
         STC_TRY(stc_beacons_look(beacons, transport, exchange, pending, timeout, &patience, &due));
         atomic_store_explicit(&guest->waiting, true, memory_order_relaxed);
-        if (!stc_guest_help(guest))
-            stc_bell_wait(&self->bell, seen, self->hub->spin, due);
+        if (!stc_thief_steal(guest))
+            stc_event_count_wait(&self->bell, seen, self->hub->spin, due);
     }
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
     end *self = (end *)transport;
     stc_status status = copy_all(transport, exchange, timeout);
-    atomic_store_explicit(&self->hub->guests[transport->rank].waiting, false, memory_order_relaxed);
+    atomic_store_explicit(&self->hub->thieves[transport->rank].waiting, false,
+                          memory_order_relaxed);
     STC_TRY(status);
     stc_beacon_end_wait(&self->hub->beacons[transport->rank]);
     if (exchange->device)
@@ -274,13 +275,13 @@ static void fail(stc_transport *transport, stc_status cause) {
         stc_status_free(cause);
     pthread_mutex_unlock(&hub->lock);
     for (int rank = 0; rank < transport->size; rank++)
-        stc_bell_ring(&hub->ends[rank].bell);
+        stc_event_count_notify(&hub->ends[rank].bell);
 
     // No copy begins from now on, and one that has begun always ends.
     for (end *each = hub->ends; each < hub->ends + transport->size; each++)
-        for (uint32_t seen = stc_bell_peek(&hub->copied); atomic_load(&each->copying);
-             seen = stc_bell_peek(&hub->copied))
-            stc_bell_wait(&hub->copied, seen, 0, INFINITY);
+        for (uint32_t seen = stc_event_count_read(&hub->copied); atomic_load(&each->copying);
+             seen = stc_event_count_read(&hub->copied))
+            stc_event_count_wait(&hub->copied, seen, 0, INFINITY);
 
     // One may still be queued on another rank's stream. A device frees memory only once its own
     // streams are idle, so those must follow it.
@@ -301,15 +302,15 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
     STC_REQUIRE(ranks >= 1, "a transport needs at least one rank, not %d", ranks);
     stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(end));
     stc_beacon *beacons = stc_allocate(ranks, sizeof *beacons);
-    stc_guest *guests = stc_allocate(ranks, sizeof *guests);
-    if (!hub || !beacons || !guests) {
-        stc_free(guests);
+    stc_thief *thieves = stc_allocate(ranks, sizeof *thieves);
+    if (!hub || !beacons || !thieves) {
+        stc_free(thieves);
         stc_free(beacons);
         stc_free(hub);
         return stc_out_of_memory();
     }
     hub->beacons = beacons;
-    hub->guests = guests;
+    hub->thieves = thieves;
     // It is held for less time than it takes to fall asleep.
     hub->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     hub->spin = spin;
@@ -324,7 +325,7 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
                                                     .report = report,
                                                     .survey = survey};
         stc_beacon_light(&beacons[rank]);
-        guests[rank].bell = &hub->ends[rank].bell;
+        thieves[rank].bell = &hub->ends[rank].bell;
         hub->ends[rank].hub = hub;
     }
     *out_hub = hub;
@@ -336,7 +337,7 @@ void stc_thread_hub_destroy(stc_thread_hub *hub) {
         return;
     stc_status_free(atomic_load(&hub->failure));
     pthread_mutex_destroy(&hub->lock);
-    stc_free(hub->guests);
+    stc_free(hub->thieves);
     stc_free(hub->beacons);
     stc_free(hub);
 }
@@ -345,6 +346,6 @@ stc_transport *stc_thread_hub_end(stc_thread_hub *hub, int rank) {
     return &hub->ends[rank].transport;
 }
 
-stc_guest *stc_thread_hub_guests(stc_thread_hub *hub) {
-    return hub->guests;
+stc_thief *stc_thread_hub_thieves(stc_thread_hub *hub) {
+    return hub->thieves;
 }

@@ -7,6 +7,6 @@
 #include "base/pool.h"
 
 // One for each rank. A rank that waits for a transfer helps whichever pool invites it.
-stc_guest *stc_thread_hub_guests(stc_thread_hub *hub);
+stc_thief *stc_thread_hub_thieves(stc_thread_hub *hub);
 
 #endif

@@ -1,13 +1,13 @@
 // Turns nodes into steps. A node takes in the next reader of its first output where the back end
 // has one kernel for both. The reader then runs early, so its other operand must be ready by then.
-#include "device/program.h"
+#include "device/executable.h"
 
 #include "graph/sum.h"
 #include "graph/view.h"
 #include "ops/ops.h"
 
 typedef struct usage {
-    int readers; // nodes that read it, and ports that want it
+    int readers; // nodes that read it, and arguments that want it
     int writers; // nodes that update it
     int first;   // the position of the first such node, counted from 1
     int ready;   // the position, counted from 1, of the step that makes it; 0 for an input
@@ -36,8 +36,8 @@ static int storage_of(const fuser *f, stc_value value) {
 
 // Reading a view is reading its storage. The view itself reads nothing.
 static void count_readers(const fuser *f, const stc_compile_options *options) {
-    for (int i = 0; i < options->port_count; i++)
-        f->usages[storage_of(f, options->ports[i].value)].readers++;
+    for (int i = 0; i < options->argument_count; i++)
+        f->usages[storage_of(f, options->arguments[i].value)].readers++;
     for (int position = f->order->start[STC_PHASE_COUNT] - 1; position >= 0; position--) {
         const stc_node *node = node_at(f, position);
         mark_ready(f, node, position);
@@ -102,9 +102,9 @@ static bool try_fusing(const fuser *f, int position, int phase_end, stc_step *ou
     return true;
 }
 
-stc_status stc_choose_steps(stc_program *program, const stc_order *order,
+stc_status stc_choose_steps(stc_executable *executable, const stc_order *order,
                             const stc_compile_options *options, stc_heap *heap) {
-    const stc_graph *graph = program->graph;
+    const stc_graph *graph = executable->graph;
     fuser f = {
         .graph = graph,
         .backend = options->backend,
@@ -112,8 +112,8 @@ stc_status stc_choose_steps(stc_program *program, const stc_order *order,
         .usages = STC_NEW(heap, usage, graph->values.count),
         .taken = STC_NEW(heap, bool, graph->nodes.count),
     };
-    program->steps = STC_NEW(heap, stc_step, order->start[STC_PHASE_COUNT]);
-    if (!f.usages || !f.taken || !program->steps)
+    executable->steps = STC_NEW(heap, stc_step, order->start[STC_PHASE_COUNT]);
+    if (!f.usages || !f.taken || !executable->steps)
         return stc_out_of_memory();
     count_readers(&f, options);
 
@@ -123,7 +123,7 @@ stc_status stc_choose_steps(stc_program *program, const stc_order *order,
             const stc_node *node = node_at(&f, position);
             if (f.taken[position] || stc_op_is_view(node->op))
                 continue;
-            stc_step *step = &program->steps[count++];
+            stc_step *step = &executable->steps[count++];
             if (try_fusing(&f, position, order->start[phase + 1], step))
                 continue;
             *step = (stc_step){.node = node, .result = node->outputs[0]};
@@ -134,7 +134,7 @@ stc_status stc_choose_steps(stc_program *program, const stc_order *order,
                                 stc_call_describe(node->op, &call).text);
             }
         }
-        program->start[phase + 1] = count;
+        executable->start[phase + 1] = count;
     }
     return STC_OK;
 }

@@ -1,6 +1,6 @@
-// Gives every value of a program its memory: a port, the memory of an operand that dies at the
-// same step, or a place in one of the blocks.
-#include "device/program.h"
+// Gives every value of an executable its memory: an argument, the memory of an operand that dies at
+// the same step, or a place in one of the blocks.
+#include "device/executable.h"
 
 #include "graph/arena.h"
 
@@ -16,7 +16,7 @@ typedef struct life {
 } life;
 
 typedef struct placer {
-    stc_program *program;
+    stc_executable *executable;
     const stc_graph *graph;
     const stc_compile_options *options;
     life *lives; // by value index
@@ -67,10 +67,10 @@ static void touch(const placer *p, int id, int time, stc_phase phase, bool writi
 }
 
 static void trace_lives(const placer *p) {
-    const stc_program *program = p->program;
+    const stc_executable *executable = p->executable;
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
-        for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
-            operands o = operands_of(p, &program->steps[s]);
+        for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
+            operands o = operands_of(p, &executable->steps[s]);
             for (int i = 0; i < o.read_count; i++)
                 touch(p, o.reads[i], s + (int)phase, phase, false);
             for (int i = 0; i < o.write_count; i++)
@@ -79,23 +79,25 @@ static void trace_lives(const placer *p) {
     }
 }
 
-// A result is written straight into its port if it is made in the port's phase and has no other.
-static void assign_ports(const placer *p, stc_heap *heap) {
-    stc_program *program = p->program;
-    for (int i = 0; i < p->options->port_count; i++) {
-        const stc_port *port = &p->options->ports[i];
-        int argument = STC_FIRST_PORT + i;
-        int id = storage_of(p, port->value);
+// A result is written straight into its argument if it is made in the argument's phase and has no
+// other.
+static void assign_arguments(const placer *p, stc_heap *heap) {
+    stc_executable *executable = p->executable;
+    for (int i = 0; i < p->options->argument_count; i++) {
+        const stc_argument *argument = &p->options->arguments[i];
+        int index = STC_FIRST_VALUE_ARGUMENT + i;
+        int id = storage_of(p, argument->value);
         const life *l = &p->lives[id];
-        program->arguments[argument].bytes = bytes_of(p, stc_index(p->graph, port->value));
+        executable->arguments[index].bytes = bytes_of(p, stc_index(p->graph, argument->value));
         bool computed = p->graph->values.items[id].node >= 0 && l->made;
-        if (!port->result ||
-            (computed && l->first_phase == port->phase && program->places[id].argument < 0)) {
-            program->places[id].argument = argument;
+        if (!argument->result || (computed && l->first_phase == argument->phase &&
+                                  executable->places[id].argument < 0)) {
+            executable->places[id].argument = index;
         } else {
-            STC_PUSH(heap, &program->deliveries,
-                     (stc_delivery){port->value, argument, port->phase});
-            touch(p, id, program->start[port->phase + 1] + (int)port->phase, port->phase, false);
+            STC_PUSH(heap, &executable->deliveries,
+                     (stc_delivery){argument->value, index, argument->phase});
+            touch(p, id, executable->start[argument->phase + 1] + (int)argument->phase,
+                  argument->phase, false);
         }
     }
 }
@@ -106,7 +108,7 @@ static int host_of(const placer *p, int id) {
 
 // Lets `id`, made at this step, take the memory of `donor` if nothing needs that any more.
 static bool take_over(const placer *p, const operands *o, int id, int donor) {
-    const stc_place *places = p->program->places;
+    const stc_place *places = p->executable->places;
     life *heir = &p->lives[id];
     life *host = &p->lives[host_of(p, donor)];
     int reads = 0;
@@ -147,83 +149,83 @@ static int block_of(const life *l) {
 }
 
 static stc_status pack_block(const placer *p, int block, stc_lifetime *lifetimes, int *ids) {
-    stc_program *program = p->program;
+    stc_executable *executable = p->executable;
     int count = 0;
     for (int id = 1; id < p->graph->values.count; id++) {
         const life *l = &p->lives[id];
-        if (l->made && !l->host && program->places[id].argument < 0 && block_of(l) == block) {
+        if (l->made && !l->host && executable->places[id].argument < 0 && block_of(l) == block) {
             ids[count] = id;
             lifetimes[count++] =
                 (stc_lifetime){.bytes = bytes_of(p, id), .first = l->first, .last = l->last};
         }
     }
-    STC_TRY(stc_arena_pack(lifetimes, count, &program->arguments[block].bytes));
+    STC_TRY(stc_arena_pack(lifetimes, count, &executable->arguments[block].bytes));
     for (int i = 0; i < count; i++)
-        program->places[ids[i]] = (stc_place){block, lifetimes[i].offset};
+        executable->places[ids[i]] = (stc_place){block, lifetimes[i].offset};
     return STC_OK;
 }
 
 static stc_status note_use(const placer *p, int id, stc_phase phase, bool writing) {
-    int argument = p->program->places[id].argument;
+    int argument = p->executable->places[id].argument;
     if (argument < 0) {
         STC_REQUIRE(p->graph->values.items[id].node >= 0, "an input of %s has no memory",
                     stc_type_describe(p->graph->values.items[id].type).text);
         return STC_OK; // a phony
     }
-    p->program->arguments[argument].touched |= 1U << phase;
-    p->program->arguments[argument].written |= (unsigned)writing << phase;
+    p->executable->arguments[argument].touched |= 1U << phase;
+    p->executable->arguments[argument].written |= (unsigned)writing << phase;
     return STC_OK;
 }
 
 static stc_status note_uses(const placer *p) {
-    const stc_program *program = p->program;
+    const stc_executable *executable = p->executable;
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
-        for (int s = program->start[phase]; s < program->start[phase + 1]; s++) {
-            operands o = operands_of(p, &program->steps[s]);
+        for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
+            operands o = operands_of(p, &executable->steps[s]);
             for (int i = 0; i < o.read_count; i++)
                 STC_TRY(note_use(p, o.reads[i], phase, false));
             for (int i = 0; i < o.write_count; i++)
                 STC_TRY(note_use(p, o.writes[i], phase, true));
         }
     }
-    for (int i = 0; i < program->deliveries.count; i++) {
-        const stc_delivery *delivery = &program->deliveries.items[i];
+    for (int i = 0; i < executable->deliveries.count; i++) {
+        const stc_delivery *delivery = &executable->deliveries.items[i];
         STC_TRY(note_use(p, storage_of(p, delivery->value), delivery->phase, false));
-        program->arguments[delivery->argument].touched |= 1U << delivery->phase;
-        program->arguments[delivery->argument].written |= 1U << delivery->phase;
+        executable->arguments[delivery->argument].touched |= 1U << delivery->phase;
+        executable->arguments[delivery->argument].written |= 1U << delivery->phase;
     }
     return STC_OK;
 }
 
 static stc_status place(placer *p, stc_heap *heap, stc_heap *scratch) {
-    stc_program *program = p->program;
+    stc_executable *executable = p->executable;
     int value_count = p->graph->values.count;
-    program->argument_count = STC_FIRST_PORT + p->options->port_count;
-    program->arguments = STC_NEW(heap, stc_argument, program->argument_count);
-    program->places = STC_NEW(heap, stc_place, value_count);
+    executable->argument_count = STC_FIRST_VALUE_ARGUMENT + p->options->argument_count;
+    executable->arguments = STC_NEW(heap, stc_argument_use, executable->argument_count);
+    executable->places = STC_NEW(heap, stc_place, value_count);
     p->lives = STC_NEW(scratch, life, value_count);
     stc_lifetime *lifetimes = STC_NEW(scratch, stc_lifetime, value_count);
     int *ids = STC_NEW(scratch, int, value_count);
-    if (!program->arguments || !program->places || !p->lives || !lifetimes || !ids)
+    if (!executable->arguments || !executable->places || !p->lives || !lifetimes || !ids)
         return stc_out_of_memory();
     for (int id = 0; id < value_count; id++)
-        program->places[id].argument = -1;
+        executable->places[id].argument = -1;
 
     trace_lives(p);
-    assign_ports(p, heap);
+    assign_arguments(p, heap);
     STC_TRY(stc_heap_status(heap));
-    for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++)
-        overwrite_dead_operands(p, &program->steps[s]);
-    for (int block = 0; block < STC_FIRST_PORT; block++)
+    for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++)
+        overwrite_dead_operands(p, &executable->steps[s]);
+    for (int block = 0; block < STC_FIRST_VALUE_ARGUMENT; block++)
         STC_TRY(pack_block(p, block, lifetimes, ids));
     for (int id = 1; id < value_count; id++)
-        program->places[id] = program->places[host_of(p, id)];
+        executable->places[id] = executable->places[host_of(p, id)];
     return note_uses(p);
 }
 
-stc_status stc_place_values(stc_program *program, const stc_compile_options *options,
+stc_status stc_place_values(stc_executable *executable, const stc_compile_options *options,
                             stc_heap *heap) {
-    placer p = {.program = program, .graph = program->graph, .options = options};
+    placer p = {.executable = executable, .graph = executable->graph, .options = options};
     stc_heap scratch = {0};
     stc_status status = place(&p, heap, &scratch);
     stc_heap_clear(&scratch);

@@ -1,8 +1,8 @@
-// Running a program.
-#include "device/program.h"
+// Running an executable.
+#include "device/executable.h"
 
-static void *address(const stc_program *program, const stc_frame *frame, stc_value value) {
-    stc_place place = program->places[stc_storage_index(program->graph, value)];
+static void *address(const stc_executable *executable, const stc_frame *frame, stc_value value) {
+    stc_place place = executable->places[stc_storage_index(executable->graph, value)];
     char *argument = place.argument < 0 ? NULL : frame->arguments[place.argument];
     return argument ? argument + place.offset : NULL;
 }
@@ -16,40 +16,42 @@ static stc_status blame(const stc_launch *launch, stc_status status) {
                   : STC_OK;
 }
 
-static stc_status run_step(const stc_program *program, const stc_step *step, stc_device *device,
-                           const stc_frame *frame) {
+static stc_status run_step(const stc_executable *executable, const stc_step *step,
+                           stc_device *device, const stc_frame *frame) {
     const stc_node *node = step->node;
     if (frame->recomputing && node->op->updates)
         return STC_OK; // the forward itself has written the buffer
     stc_launch launch;
-    stc_step_launch(program->graph, step, &launch);
+    stc_step_launch(executable->graph, step, &launch);
     for (int i = 0; i < node->input_count; i++)
-        launch.call.inputs[i].data = address(program, frame, node->inputs[i]);
+        launch.call.inputs[i].data = address(executable, frame, node->inputs[i]);
     for (int i = 0; i < node->output_count; i++)
-        launch.call.outputs[i].data = address(program, frame, i ? node->outputs[i] : step->result);
+        launch.call.outputs[i].data =
+            address(executable, frame, i ? node->outputs[i] : step->result);
     launch.call.checkpointing |= frame->checkpointing;
     launch.call.recomputing |= frame->recomputing;
     launch.call.device = device->backend->accelerator ? device : NULL;
-    launch.extra = address(program, frame, step->extra);
+    launch.extra = address(executable, frame, step->extra);
     if (step->fusion == STC_FUSE_ACCUMULATE &&
-        is_fresh(frame, program->places[stc_storage_index(program->graph, step->result)].argument))
+        is_fresh(frame,
+                 executable->places[stc_storage_index(executable->graph, step->result)].argument))
         launch.fusion = STC_FUSE_NOTHING;
     launch.shared = frame->workspace;
     launch.workspace =
-        frame->workspace ? (char *)frame->workspace + program->workspace.shared_bytes : NULL;
-    launch.workspace_bytes = program->workspace.thread_bytes;
+        frame->workspace ? (char *)frame->workspace + executable->workspace.shared_bytes : NULL;
+    launch.workspace_bytes = executable->workspace.thread_bytes;
     if (step->choice.packed_input >= 0 && frame->packs)
-        launch.pack =
-            frame->packs
-                [program->places[stc_index(program->graph, node->inputs[step->choice.packed_input])]
-                     .argument];
+        launch.pack = frame->packs[executable
+                                       ->places[stc_index(executable->graph,
+                                                          node->inputs[step->choice.packed_input])]
+                                       .argument];
 
     return blame(&launch, device->backend->launch(device, &step->choice, &launch));
 }
 
 // Steps `first` to `end` - 1 of a phase, and then perhaps its deliveries.
 typedef struct stretch {
-    const stc_program *program;
+    const stc_executable *executable;
     stc_phase phase;
     int first;
     int end;
@@ -57,24 +59,24 @@ typedef struct stretch {
 } stretch;
 
 static stc_status queue(stretch s, stc_device *device, const stc_frame *frame) {
-    const stc_program *program = s.program;
+    const stc_executable *executable = s.executable;
     for (int step = s.first; step < s.end; step++)
-        STC_TRY(run_step(program, &program->steps[step], device, frame));
-    for (int i = 0; s.delivers && i < program->deliveries.count; i++) {
-        const stc_delivery *delivery = &program->deliveries.items[i];
+        STC_TRY(run_step(executable, &executable->steps[step], device, frame));
+    for (int i = 0; s.delivers && i < executable->deliveries.count; i++) {
+        const stc_delivery *delivery = &executable->deliveries.items[i];
         if (delivery->phase == s.phase)
             device->backend->copy(device, frame->arguments[delivery->argument],
-                                  address(program, frame, delivery->value),
-                                  program->arguments[delivery->argument].bytes);
+                                  address(executable, frame, delivery->value),
+                                  executable->arguments[delivery->argument].bytes);
     }
     return STC_OK;
 }
 
 static stc_status prepare(stretch s, stc_device *device) {
-    for (const stc_step *step = s.program->steps + s.first; step < s.program->steps + s.end;
+    for (const stc_step *step = s.executable->steps + s.first; step < s.executable->steps + s.end;
          step++) {
         stc_launch launch;
-        stc_step_launch(s.program->graph, step, &launch);
+        stc_step_launch(s.executable->graph, step, &launch);
         STC_TRY(
             blame(&launch, device->backend->accelerator->prepare(device, &step->choice, &launch)));
     }
@@ -83,15 +85,19 @@ static stc_status prepare(stretch s, stc_device *device) {
 
 static stc_status find_replay(stretch s, const stc_frame *frame, stc_replay ***out_place) {
     stc_replays *replays = frame->replays;
-    const uintptr_t start[] = {(uintptr_t)s.program, s.phase,
-                               (uintptr_t)s.first,   (uintptr_t)s.end,
-                               s.delivers,           frame->checkpointing,
-                               frame->recomputing,   (uintptr_t)frame->workspace};
+    const uintptr_t start[] = {(uintptr_t)s.executable,
+                               s.phase,
+                               (uintptr_t)s.first,
+                               (uintptr_t)s.end,
+                               s.delivers,
+                               frame->checkpointing,
+                               frame->recomputing,
+                               (uintptr_t)frame->workspace};
     replays->key.count = 0;
     for (int i = 0; i < STC_COUNT(start); i++)
         STC_PUSH(&replays->heap, &replays->key, start[i]);
-    for (int i = 0; i < s.program->argument_count; i++) {
-        if (s.program->arguments[i].touched >> s.phase & 1U) {
+    for (int i = 0; i < s.executable->argument_count; i++) {
+        if (s.executable->arguments[i].touched >> s.phase & 1U) {
             STC_PUSH(&replays->heap, &replays->key, (uintptr_t)frame->arguments[i]);
             STC_PUSH(&replays->heap, &replays->key, (uintptr_t)is_fresh(frame, i));
         }
@@ -118,7 +124,7 @@ static stc_status replay(stretch s, stc_device *device, const stc_frame *frame) 
     STC_TRY(find_replay(s, frame, &place));
     if (!*place)
         STC_TRY(capture(s, device, frame, place));
-    return frame->rehearsing ? STC_OK : device->backend->accelerator->replay(device, *place);
+    return frame->capture_only ? STC_OK : device->backend->accelerator->replay(device, *place);
 }
 
 static stc_status load_kernels(stretch s, stc_device *device, const stc_frame *frame) {
@@ -137,7 +143,7 @@ static stc_status run_kernels(stretch s, stc_device *device, const stc_frame *fr
         return STC_OK;
     if (frame->launching == STC_REPLAY)
         return replay(s, device, frame);
-    if (!frame->rehearsing)
+    if (!frame->capture_only)
         return queue(s, device, frame);
     return frame->launching == STC_LAUNCH_FIRST ? load_kernels(s, device, frame) : STC_OK;
 }
@@ -145,8 +151,8 @@ static stc_status run_kernels(stretch s, stc_device *device, const stc_frame *fr
 // What the host must do at every run stands between captures. This is the part before the first.
 static stretch before_host_step(stretch s) {
     for (int step = s.first; step < s.end; step++)
-        if (s.program->steps[step].node->op->on_host)
-            return (stretch){s.program, s.phase, s.first, step, false};
+        if (s.executable->steps[step].node->op->on_host)
+            return (stretch){s.executable, s.phase, s.first, step, false};
     return s;
 }
 
@@ -154,36 +160,36 @@ static stc_status run_on_accelerator(stretch s, stc_device *device, const stc_fr
     while (s.first <= s.end) {
         stretch part = before_host_step(s);
         STC_TRY(run_kernels(part, device, frame));
-        if (part.end < s.end && !frame->rehearsing)
-            STC_TRY(run_step(s.program, &s.program->steps[part.end], device, frame));
+        if (part.end < s.end && !frame->capture_only)
+            STC_TRY(run_step(s.executable, &s.executable->steps[part.end], device, frame));
         s.first = part.end + 1;
     }
     return STC_OK;
 }
 
-static stretch stretch_of(const stc_program *program, stc_phase phase, stc_half half) {
-    stretch s = {program, phase, program->start[phase], program->start[phase + 1], false};
+static stretch stretch_of(const stc_executable *executable, stc_phase phase, stc_half half) {
+    stretch s = {executable, phase, executable->start[phase], executable->start[phase + 1], false};
     if (half != STC_WHOLE) {
         int middle = s.first;
-        while (middle < s.end && program->steps[middle].node->lane != STC_LANE_FINISHES)
+        while (middle < s.end && executable->steps[middle].node->lane != STC_LANE_FINISHES)
             middle++;
         *(half == STC_FIRST_HALF ? &s.end : &s.first) = middle;
     }
-    for (int i = 0; half != STC_FIRST_HALF && i < program->deliveries.count; i++)
-        s.delivers |= program->deliveries.items[i].phase == phase;
+    for (int i = 0; half != STC_FIRST_HALF && i < executable->deliveries.count; i++)
+        s.delivers |= executable->deliveries.items[i].phase == phase;
     return s;
 }
 
-stc_status stc_program_run(const stc_program *program, stc_phase phase, stc_device *device,
-                           const stc_frame *frame) {
-    stretch s = stretch_of(program, phase, frame->half);
+stc_status stc_executable_run(const stc_executable *executable, stc_phase phase, stc_device *device,
+                              const stc_frame *frame) {
+    stretch s = stretch_of(executable, phase, frame->half);
     return device->backend->accelerator ? run_on_accelerator(s, device, frame)
                                         : queue(s, device, frame);
 }
 
-void stc_count_captures(const stc_program *program, stc_phase phase, stc_half half,
+void stc_count_captures(const stc_executable *executable, stc_phase phase, stc_half half,
                         stc_captures *captures) {
-    for (stretch s = stretch_of(program, phase, half); s.first <= s.end;) {
+    for (stretch s = stretch_of(executable, phase, half); s.first <= s.end;) {
         stretch part = before_host_step(s);
         captures->graphs += !is_empty(part);
         captures->steps += part.end - part.first;

@@ -1,7 +1,7 @@
 #include <stagecoach/runner.h>
 
 #include "base/memory.h"
-#include "device/program.h"
+#include "device/executable.h"
 #include "graph/eager.h"
 
 struct stc_runner {
@@ -15,12 +15,12 @@ struct stc_runner {
 
     stc_eager eager;
 
-    stc_program program;
-    STC_LIST(stc_port) ports;
+    stc_executable executable;
+    STC_LIST(stc_argument) arguments;
     stc_device *device;
     stc_block *blocks;  // by argument; on the CPU those of inputs stay empty
     stc_block *mirrors; // by argument: an accelerator's results, in host memory
-    void **arguments;
+    void **addresses;   // by argument
     stc_block workspace;
     stc_replays replays;
 };
@@ -34,16 +34,16 @@ static void add_result(stc_runner *runner, stc_value value) {
     int node = stc_info(graph, value)->node;
     if (node >= 0) {
         stc_phase phase = graph->nodes.items[node].backward ? STC_PHASE_INPUT : STC_PHASE_FORWARD;
-        STC_PUSH(&runner->heap, &runner->ports, (stc_port){value, true, phase});
+        STC_PUSH(&runner->heap, &runner->arguments, (stc_argument){value, true, phase});
     }
 }
 
-static stc_status list_ports(stc_runner *runner, const stc_runner_options *options) {
+static stc_status list_arguments(stc_runner *runner, const stc_runner_options *options) {
     const stc_graph *graph = runner->graph;
     for (int index = 1; index < graph->values.count; index++) {
         stc_value value = stc_value_at(graph, index);
         if (stc_info(graph, value)->node < 0) {
-            STC_PUSH(&runner->heap, &runner->ports, (stc_port){.value = value});
+            STC_PUSH(&runner->heap, &runner->arguments, (stc_argument){.value = value});
             add_result(runner, stc_gradient(graph, value));
         }
     }
@@ -60,18 +60,20 @@ static bool is_accelerated(const stc_runner *runner) {
 }
 
 static stc_status house_argument(stc_runner *runner, int a) {
-    const stc_port *port = a < STC_FIRST_PORT ? NULL : &runner->ports.items[a - STC_FIRST_PORT];
-    if (port && !port->result && !is_accelerated(runner))
+    const stc_argument *argument = a < STC_FIRST_VALUE_ARGUMENT
+                                       ? NULL
+                                       : &runner->arguments.items[a - STC_FIRST_VALUE_ARGUMENT];
+    if (argument && !argument->result && !is_accelerated(runner))
         return STC_OK;
     // At least a byte, so that an empty result has an address too.
-    int64_t bytes = runner->program.arguments[a].bytes + (port != NULL);
+    int64_t bytes = runner->executable.arguments[a].bytes + (argument != NULL);
     STC_TRY(stc_device_reserve(runner->device, &runner->blocks[a], bytes));
-    runner->arguments[a] = runner->blocks[a].data;
-    if (!port || !port->result)
+    runner->addresses[a] = runner->blocks[a].data;
+    if (!argument || !argument->result)
         return STC_OK;
     if (is_accelerated(runner))
         STC_TRY(stc_reserve_on_host(runner->device, &runner->mirrors[a], bytes));
-    *memory_of(runner, port->value) =
+    *memory_of(runner, argument->value) =
         is_accelerated(runner) ? runner->mirrors[a].data : runner->blocks[a].data;
     return STC_OK;
 }
@@ -86,20 +88,20 @@ static stc_status ask_listeners(void *context, double waited_seconds) {
 }
 
 static stc_status compile(stc_runner *runner, const stc_runner_options *options) {
-    STC_TRY(list_ports(runner, options));
+    STC_TRY(list_arguments(runner, options));
     stc_compile_options compiling = {
-        .ports = runner->ports.items,
-        .port_count = runner->ports.count,
+        .arguments = runner->arguments.items,
+        .argument_count = runner->arguments.count,
         .retain = true,
         .shuffle = options->shuffle,
     };
     STC_TRY(stc_find_backend(options->device, &compiling.backend));
-    const stc_program *program = &runner->program;
-    STC_TRY(stc_compile(runner->graph, &compiling, &runner->heap, &runner->program));
-    runner->blocks = STC_NEW(&runner->heap, stc_block, program->argument_count);
-    runner->mirrors = STC_NEW(&runner->heap, stc_block, program->argument_count);
-    runner->arguments = STC_NEW(&runner->heap, void *, program->argument_count);
-    if (!runner->blocks || !runner->mirrors || !runner->arguments)
+    const stc_executable *executable = &runner->executable;
+    STC_TRY(stc_compile(runner->graph, &compiling, &runner->heap, &runner->executable));
+    runner->blocks = STC_NEW(&runner->heap, stc_block, executable->argument_count);
+    runner->mirrors = STC_NEW(&runner->heap, stc_block, executable->argument_count);
+    runner->addresses = STC_NEW(&runner->heap, void *, executable->argument_count);
+    if (!runner->blocks || !runner->mirrors || !runner->addresses)
         return stc_out_of_memory();
 
     int threads = options->threads ? options->threads : 1;
@@ -107,10 +109,10 @@ static stc_status compile(stc_runner *runner, const stc_runner_options *options)
         &(stc_device_options){.threads.threads = threads, .gpu = options->gpu}, &runner->device));
     runner->device->watch = ask_listeners;
     runner->device->watch_context = runner;
-    for (int a = 0; a < program->argument_count; a++)
+    for (int a = 0; a < executable->argument_count; a++)
         STC_TRY(house_argument(runner, a));
     return stc_device_reserve(runner->device, &runner->workspace,
-                              stc_workspace_bytes(program->workspace, threads));
+                              stc_workspace_bytes(executable->workspace, threads));
 }
 
 static stc_status prepare(stc_runner *runner, const stc_runner_options *options) {
@@ -156,7 +158,7 @@ void stc_runner_destroy(stc_runner *runner) {
         return;
     if (runner->device) {
         stc_replays_clear(&runner->replays, runner->device);
-        for (int a = 0; a < runner->program.argument_count; a++) {
+        for (int a = 0; a < runner->executable.argument_count; a++) {
             stc_device_release(runner->device, &runner->blocks[a]);
             stc_release_on_host(runner->device, &runner->mirrors[a]);
         }
@@ -180,37 +182,38 @@ void stc_runner_seed(stc_runner *runner, uint64_t seed, int64_t step, int64_t fi
 
 // Copies the inputs that a phase reads to an accelerator, or what it writes back to the host.
 static void cross_bus(stc_runner *runner, stc_phase phase, bool back) {
-    for (int i = 0; i < runner->ports.count; i++) {
-        int a = STC_FIRST_PORT + i;
-        const stc_port *port = &runner->ports.items[i];
-        const stc_argument *use = &runner->program.arguments[a];
-        void *host = port->result ? runner->mirrors[a].data : *memory_of(runner, port->value);
+    for (int i = 0; i < runner->arguments.count; i++) {
+        int a = STC_FIRST_VALUE_ARGUMENT + i;
+        const stc_argument *argument = &runner->arguments.items[i];
+        const stc_argument_use *use = &runner->executable.arguments[a];
+        void *host =
+            argument->result ? runner->mirrors[a].data : *memory_of(runner, argument->value);
         if (back && use->written >> phase & 1U)
-            runner->device->backend->copy(runner->device, host, runner->arguments[a], use->bytes);
-        if (!back && !port->result && use->touched >> phase & 1U)
-            runner->device->backend->copy(runner->device, runner->arguments[a], host, use->bytes);
+            runner->device->backend->copy(runner->device, host, runner->addresses[a], use->bytes);
+        if (!back && !argument->result && use->touched >> phase & 1U)
+            runner->device->backend->copy(runner->device, runner->addresses[a], host, use->bytes);
     }
 }
 
 static stc_status run_compiled(stc_runner *runner, stc_phase phase) {
     stc_device *device = runner->device;
-    stc_frame frame = {.arguments = runner->arguments,
+    stc_frame frame = {.arguments = runner->addresses,
                        .workspace = runner->workspace.data,
                        .replays = &runner->replays};
     if (!is_accelerated(runner)) {
-        for (int i = 0; i < runner->ports.count; i++)
-            if (!runner->ports.items[i].result)
-                runner->arguments[STC_FIRST_PORT + i] =
-                    *memory_of(runner, runner->ports.items[i].value);
-        return stc_program_run(&runner->program, phase, device, &frame);
+        for (int i = 0; i < runner->arguments.count; i++)
+            if (!runner->arguments.items[i].result)
+                runner->addresses[STC_FIRST_VALUE_ARGUMENT + i] =
+                    *memory_of(runner, runner->arguments.items[i].value);
+        return stc_executable_run(&runner->executable, phase, device, &frame);
     }
     // While a collective waits, loading a kernel can deadlock, and a copy to the caller's memory
     // would wait with no deadline.
-    frame.rehearsing = true;
-    STC_TRY(stc_program_run(&runner->program, phase, device, &frame));
-    frame.rehearsing = false;
+    frame.capture_only = true;
+    STC_TRY(stc_executable_run(&runner->executable, phase, device, &frame));
+    frame.capture_only = false;
     cross_bus(runner, phase, false);
-    STC_TRY(stc_program_run(&runner->program, phase, device, &frame));
+    STC_TRY(stc_executable_run(&runner->executable, phase, device, &frame));
     STC_TRY(device->backend->synchronize(device));
     cross_bus(runner, phase, true);
     return device->backend->synchronize(device);

@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE strategy.c traffic.c units.c)
+target_sources(stagecoach_objects PRIVATE
+    collectives.c flat_parameter.c runtime.c storage_rules.c strategy.c)

@@ -49,13 +49,13 @@ stc_status stc_precision_resolve(stc_precision *precision) {
     return STC_OK;
 }
 
-stc_arrangement stc_arrange(const stc_sharding *sharding, int replicas) {
+stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas) {
     bool hybrid = sharding->strategy == STC_SHARD_HYBRID;
     bool lean = hybrid || sharding->strategy == STC_SHARD_FULL;
     int shards = hybrid                                 ? sharding->shard_size
                  : sharding->strategy == STC_SHARD_NONE ? 1
                                                         : replicas;
-    return (stc_arrangement){
+    return (stc_shard_layout){
         .replicas = replicas,
         .shards = shards,
         .reducers = hybrid && shards > 1 && !sharding->exact ? shards : replicas,
@@ -66,7 +66,7 @@ stc_arrangement stc_arrange(const stc_sharding *sharding, int replicas) {
 }
 
 // All ranks connect their groups in this order, so none waits for one that is waiting elsewhere.
-static stc_status connect_groups(stc_mesh *mesh, const stc_arrangement *a) {
+static stc_status connect_groups(stc_mesh *mesh, const stc_shard_layout *a) {
     STC_TRY(stc_group_connect(mesh->pipeline, STC_USE_TRANSFERS | STC_USE_EARLY_RECEIVES));
     STC_TRY(stc_group_connect(mesh->shards, 0));
     STC_TRY(stc_group_connect(mesh->replicas, STC_USE_TRANSFERS));
@@ -80,18 +80,18 @@ static stc_status connect_groups(stc_mesh *mesh, const stc_arrangement *a) {
     return STC_OK;
 }
 
-stc_status stc_mesh_create(stc_group *world, const stc_arrangement *arrangement,
+stc_status stc_mesh_create(stc_group *world, const stc_shard_layout *shard_layout,
                            stc_mesh *out_mesh) {
     *out_mesh = (stc_mesh){0};
     STC_TRY(
-        stc_group_split(world, arrangement->replicas, &out_mesh->replicas, &out_mesh->pipeline));
-    STC_TRY(stc_group_split(out_mesh->replicas, arrangement->shards, &out_mesh->shards,
+        stc_group_split(world, shard_layout->replicas, &out_mesh->replicas, &out_mesh->pipeline));
+    STC_TRY(stc_group_split(out_mesh->replicas, shard_layout->shards, &out_mesh->shards,
                             &out_mesh->across));
     stc_group *column = NULL;
     STC_TRY(
-        stc_group_split(out_mesh->replicas, arrangement->reducers, &out_mesh->reducers, &column));
+        stc_group_split(out_mesh->replicas, shard_layout->reducers, &out_mesh->reducers, &column));
     stc_group_destroy(column);
-    return connect_groups(out_mesh, arrangement);
+    return connect_groups(out_mesh, shard_layout);
 }
 
 void stc_mesh_clear(stc_mesh *mesh) {

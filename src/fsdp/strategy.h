@@ -12,36 +12,36 @@
 #include <stagecoach/group.h>
 #include <stagecoach/sharding.h>
 
-typedef struct stc_arrangement {
+typedef struct stc_shard_layout {
     int replicas;
     int shards;
     int reducers; // the ranks of the first reduce: all the replicas, or a shard group
     bool gathers_at_each_use;
     bool reduces_at_each_use;
     bool reduces; // false where there is nothing to do: one replica, and not exact
-} stc_arrangement;
+} stc_shard_layout;
 
 // Checks the options, and fills in every default but the strategy.
 STC_MUST_USE stc_status stc_sharding_resolve(stc_sharding *sharding, int replicas);
 STC_MUST_USE stc_status stc_precision_resolve(stc_precision *precision);
 
-stc_arrangement stc_arrange(const stc_sharding *sharding, int replicas);
+stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas);
 
 // `converted` says that the weights are used in another dtype than they are stored in.
-static inline bool stc_gathers(const stc_arrangement *a, bool converted) {
+static inline bool stc_gathers(const stc_shard_layout *a, bool converted) {
     return a->shards > 1 || converted;
 }
 
-static inline bool stc_reduces_twice(const stc_arrangement *a) {
+static inline bool stc_reduces_twice(const stc_shard_layout *a) {
     return a->reducers < a->replicas;
 }
 
 // The 1/S of a unit whose weights a replica has, and the 1/D within it whose gradient it sums.
-static inline int stc_shard_of(const stc_arrangement *a, int replica) {
+static inline int stc_shard_of(const stc_shard_layout *a, int replica) {
     return replica % a->shards;
 }
 
-static inline int stc_piece_of(const stc_arrangement *a, int replica) {
+static inline int stc_piece_of(const stc_shard_layout *a, int replica) {
     return replica % a->shards * (a->replicas / a->shards) + replica % a->replicas / a->shards;
 }
 
@@ -55,8 +55,8 @@ typedef struct stc_mesh {
 } stc_mesh;
 
 // Every rank of the world calls it. Over NCCL it makes the communicators that the
-// arrangement uses, and warms up their transfers. Clear the mesh even after a failure.
-STC_MUST_USE stc_status stc_mesh_create(stc_group *world, const stc_arrangement *arrangement,
+// shard layout uses, and warms up their transfers. Clear the mesh even after a failure.
+STC_MUST_USE stc_status stc_mesh_create(stc_group *world, const stc_shard_layout *shard_layout,
                                         stc_mesh *out_mesh);
 void stc_mesh_clear(stc_mesh *mesh);
 

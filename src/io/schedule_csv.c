@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "pipe/schedule.h"
+#include "pipe/schedule/schedule.h"
 
 #include <string.h>
 #include <strings.h>

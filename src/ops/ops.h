@@ -109,7 +109,7 @@ static inline bool stc_op_is_attention(const stc_op *op) {
     return op == &stc_op_attention || op == &stc_op_attention_gradient;
 }
 
-static inline bool stc_op_is_product(const stc_op *op) {
+static inline bool stc_op_is_matmul(const stc_op *op) {
     return op == &stc_op_linear || op == &stc_op_linear_add || op == &stc_op_linear_gradient;
 }
 

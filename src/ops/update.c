@@ -10,7 +10,7 @@ const stc_update_settings *stc_settings_of(const stc_call *call) {
 }
 
 bool stc_update_is_idle(const stc_call *call) {
-    const stc_update_verdict *verdict = call->inputs[STC_UPDATE_VERDICT].data;
+    const stc_grad_norm *verdict = call->inputs[STC_UPDATE_GRAD_NORM].data;
     return stc_settings_of(call)->idle != 0 || !isfinite(verdict->norm);
 }
 
@@ -35,7 +35,7 @@ const stc_op stc_op_add_squares = {
 };
 
 static stc_status infer_verdict(stc_call *call) {
-    call->outputs[0].type = STC_TYPE(STC_F64, sizeof(stc_update_verdict) / sizeof(double));
+    call->outputs[0].type = STC_TYPE(STC_F64, sizeof(stc_grad_norm) / sizeof(double));
     return STC_OK;
 }
 
@@ -46,13 +46,13 @@ static stc_status judge(const stc_call *call) {
     for (int64_t rank = 0; rank < call->inputs[1].type.shape[0]; rank++)
         stc_exact_sum_merge(&total, &sums[rank]);
 
-    *(stc_update_verdict *)call->outputs[0].data = stc_verdict_of(settings, &total);
+    *(stc_grad_norm *)call->outputs[0].data = stc_grad_norm_of(settings, &total);
     return STC_OK;
 }
 
-const stc_op stc_op_verdict = {.name = "verdict", .infer = infer_verdict, .kernel = judge};
+const stc_op stc_op_grad_norm = {.name = "verdict", .infer = infer_verdict, .kernel = judge};
 
-uint64_t stc_alarm_of(stc_dtype dtype) {
+uint64_t stc_inf_mask_of(stc_dtype dtype) {
     uint64_t cell = 0;
     // No narrower dtype has so large a number, and makes it infinite.
     stc_tensor_set(&(stc_tensor){STC_SCALAR(dtype), &cell}, 0, 0x1p961);
@@ -63,11 +63,11 @@ static stc_status screen_losses(const stc_call *call) {
     const uint64_t *alarm = call->inputs[0].data, *losses = call->inputs[1].data;
     stc_exact_sum *sum = call->inputs[2].data;
     for (int64_t i = 0, count = stc_type_elements(call->inputs[1].type); i < count; i++)
-        sum->not_finite += stc_sets_off(*alarm, losses[i]);
+        sum->not_finite += stc_found_inf(*alarm, losses[i]);
     return STC_OK;
 }
 
-const stc_op stc_op_screen_losses = {
+const stc_op stc_op_found_inf = {
     .name = "screen_losses",
     .kernel = screen_losses,
     .updates = 1U << 2,
@@ -78,7 +78,7 @@ typedef double update_rule(const stc_call *call, int64_t i, double weight, doubl
 
 static stc_status update_each(const stc_call *call, update_rule *rule) {
     const stc_segment *segment = call->attributes;
-    const stc_update_verdict *verdict = call->inputs[STC_UPDATE_VERDICT].data;
+    const stc_grad_norm *verdict = call->inputs[STC_UPDATE_GRAD_NORM].data;
     const stc_tensor *weight = &call->inputs[STC_UPDATE_WEIGHT];
     const stc_tensor *gradient = &call->inputs[STC_UPDATE_GRADIENT];
     bool idle = stc_update_is_idle(call);

@@ -22,25 +22,25 @@ typedef struct stc_update_settings {
 } stc_update_settings;
 
 // The device decides these from the gradients of all ranks.
-typedef struct stc_update_verdict {
+typedef struct stc_grad_norm {
     double norm;  // if it is not finite, every parameter is idle
     double scale; // what gradients are multiplied by, to clip them and to undo the loss scale
-} stc_update_verdict;
+} stc_grad_norm;
 
-STC_ANYWHERE stc_update_verdict stc_verdict_of(const stc_update_settings *settings,
-                                               const stc_exact_sum *squares) {
+STC_ANYWHERE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settings,
+                                            const stc_exact_sum *squares) {
     double norm = sqrt(stc_exact_sum_value(squares)) / settings->loss_scale;
     // PyTorch's clip_grad_norm_ adds the same small number.
     double clipping = settings->clip > 0 ? fmin(1.0, settings->clip / (norm + 1e-6)) : 1;
-    stc_update_verdict verdict = {norm, clipping / settings->loss_scale};
+    stc_grad_norm verdict = {norm, clipping / settings->loss_scale};
     return verdict;
 }
 
 // A loss of any dtype lies in the low bytes of a 64-bit cell. An alarm is the bits that are all set
 // only if it is not finite, or so large that a sum of such losses might not be. Zero is no alarm.
-uint64_t stc_alarm_of(stc_dtype dtype);
+uint64_t stc_inf_mask_of(stc_dtype dtype);
 
-STC_ANYWHERE bool stc_sets_off(uint64_t alarm, uint64_t loss) {
+STC_ANYWHERE bool stc_found_inf(uint64_t alarm, uint64_t loss) {
     return alarm && (loss & alarm) == alarm;
 }
 
@@ -56,11 +56,11 @@ typedef struct stc_segment {
 } stc_segment;
 
 extern const stc_op stc_op_add_squares; // (settings, sum, gradient): sum, an stc_exact_sum, grows
-extern const stc_op stc_op_verdict;     // (settings, sums of all ranks) → verdict
+extern const stc_op stc_op_grad_norm;   // (settings, sums of all ranks) → verdict
 
 // (alarm, losses, sum), all i64: each loss that sets off the alarm counts in the sum as a term that
 // is not finite. So it stops the update on every rank, with no word from the host.
-extern const stc_op stc_op_screen_losses;
+extern const stc_op stc_op_found_inf;
 
 // Both leave the gradient zero.
 extern const stc_op stc_op_sgd;   // (settings, verdict, weight, gradient, [velocity])
@@ -68,7 +68,7 @@ extern const stc_op stc_op_adamw; // (settings, verdict, weight, gradient, mean,
 
 enum {
     STC_UPDATE_SETTINGS,
-    STC_UPDATE_VERDICT,
+    STC_UPDATE_GRAD_NORM,
     STC_UPDATE_WEIGHT,
     STC_UPDATE_GRADIENT,
     STC_UPDATE_STATE

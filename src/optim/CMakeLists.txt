@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE optimizer.c rate.c)
+target_sources(stagecoach_objects PRIVATE
+    lower_update.c lr_schedule.c optimizer.c)

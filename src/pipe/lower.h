@@ -1,16 +1,16 @@
-// Lowering: from a schedule, or an optimizer, to a verified plan. After a failure the plan is
+// Lowering: from a schedule, or an optimizer, to a verified program. After a failure the program is
 // empty.
 #ifndef STC_PIPE_LOWER_H
 #define STC_PIPE_LOWER_H
 
-#include "pipe/routines.h"
-#include "pipe/scalars.h"
+#include "program/auxiliary.h"
+#include "program/scalars.h"
 
-// A deployment, with the routines of all its ranks.
-typedef struct stc_site {
-    const stc_deployment *deployment;
-    const stc_routines *routines;
-} stc_site;
+// A placement, with the auxiliaries of all its ranks.
+typedef struct stc_lowering_context {
+    const stc_placement *placement;
+    const stc_auxiliaries *auxiliaries;
+} stc_lowering_context;
 
 // What a pass does with its weight gradients.
 typedef enum stc_accumulation {
@@ -23,14 +23,16 @@ typedef enum stc_accumulation {
 // otherwise. Lowering adds to the schedule its recomputation, transfers, gathers, reductions and
 // memory. `micro_batches` counts those of one replica. A training pass ends by screening its
 // losses, so that an update can be queued behind it.
-STC_MUST_USE stc_status stc_lower_pass(const stc_site *site, const stc_wiring *wiring,
-                                       int micro_batches, stc_accumulation accumulation,
-                                       stc_plan *out_plan);
+STC_MUST_USE stc_status stc_lower_pass(const stc_lowering_context *context,
+                                       const stc_model_signature *signature, int micro_batches,
+                                       stc_accumulation accumulation, stc_program *out_program);
 
 // A flush reduces the gradients that were kept whole, where no pass comes to do it.
-STC_MUST_USE stc_status stc_lower_flush(const stc_site *site, stc_plan *out_plan);
+STC_MUST_USE stc_status stc_lower_flush(const stc_lowering_context *context,
+                                        stc_program *out_program);
 
 // An update adds up tied gradients, takes the global norm, clips, and steps the optimizer.
-STC_MUST_USE stc_status stc_lower_update(const stc_site *site, stc_plan *out_plan);
+STC_MUST_USE stc_status stc_lower_update(const stc_lowering_context *context,
+                                         stc_program *out_program);
 
 #endif

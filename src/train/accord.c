@@ -7,8 +7,8 @@
 #include <stagecoach/random.h>
 
 #include "io/saved/checksum.h"
-#include "pipe/model.h"
-#include "pipe/schedule.h"
+#include "model/model.h"
+#include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -102,32 +102,33 @@ static void describe_parameters(account *a, const stc_trainer *trainer) {
     }
 }
 
-static void describe_recording(account *a, const stc_trainer *trainer,
-                               const stc_recording *recording) {
-    const stc_wiring *wiring = &recording->wiring;
-    for (int layer = 0; layer < wiring->layer_count; layer++)
+static void describe_compiled(account *a, const stc_trainer *trainer,
+                              const stc_compiled_model *compiled) {
+    const stc_model_signature *signature = &compiled->signature;
+    for (int layer = 0; layer < signature->layer_count; layer++)
         say(a, "layer '%s' with %d ops of digest %08" PRIx32 " in variant %d",
-            stc_model_layer_name(trainer->model, layer), recording->graphs[layer]->nodes.count,
-            (uint32_t)stc_graph_digest(recording->graphs[layer]), recording->variant);
-    for (int i = 0; i < wiring->terms.count; i++)
-        say(a, "loss '%s' with divisor %d, counting '%s'", wiring->terms.items[i].name,
-            (int)wiring->terms.items[i].divisor, wiring->terms.items[i].counted);
-    for (int i = 0; i < wiring->moments.count; i++) {
-        stc_running_moments running = wiring->moments.items[i].running;
+            stc_model_layer_name(trainer->model, layer), compiled->graphs[layer]->nodes.count,
+            (uint32_t)stc_graph_digest(compiled->graphs[layer]), compiled->variant);
+    for (int i = 0; i < signature->terms.count; i++)
+        say(a, "loss '%s' with divisor %d, counting '%s'", signature->terms.items[i].name,
+            (int)signature->terms.items[i].divisor, signature->terms.items[i].counted);
+    for (int i = 0; i < signature->moments.count; i++) {
+        stc_running_moments running = signature->moments.items[i].running;
         say(a, "moments in '%s' with momentum %.15g, deferred %d",
             stc_model_parameter(trainer->model, running.mean)->name, running.momentum,
             running.deferred);
     }
 }
 
-static void describe_layers(account *a, const stc_trainer *trainer, const stc_cut *examples) {
+static void describe_layers(account *a, const stc_trainer *trainer,
+                            const stc_batch_split *examples) {
     stc_batch shapes = examples->full->shapes;
     say(a, "an example of %" PRId64 " rows", examples->rows);
     for (int i = 0; i < shapes.count; i++)
         say(a, "micro-batches with '%s' of %s", shapes.tensors[i].name,
             stc_type_describe(shapes.tensors[i].type).text);
     for (int variant = 0; variant < trainer->options.variants; variant++)
-        describe_recording(a, trainer, examples[variant].full);
+        describe_compiled(a, trainer, examples[variant].full);
 }
 
 static stc_status compare(const stc_trainer *trainer, const char *what, account *a) {
@@ -139,7 +140,7 @@ static stc_status compare(const stc_trainer *trainer, const char *what, account 
     return status;
 }
 
-stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples) {
+stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_batch_split *examples) {
     if (!trainer->options.world)
         return STC_OK;
     account a = {0};
@@ -152,14 +153,14 @@ stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples)
 stc_status stc_agree_on_units(const stc_trainer *trainer) {
     if (!trainer->options.world)
         return STC_OK;
-    const stc_deployment *d = &trainer->deployment;
+    const stc_placement *d = &trainer->placement;
     account a = {0};
     for (int layer = 0; layer < trainer->model->layers.count; layer++)
         say(&a, "layer '%s' in stage %d", stc_model_layer_name(trainer->model, layer),
             d->stage_of_layer[layer]);
     for (int i = 0; i < d->units.count; i++)
         say(&a, "unit '%s' as number %d in order of use, with %d parameters",
-            d->units.items[i].name, i, d->units.items[i].seats.count);
+            d->units.items[i].name, i, d->units.items[i].slots.count);
     return compare(trainer, "the run", &a);
 }
 
@@ -171,7 +172,7 @@ typedef struct intent {
     char text[512];
 
     // Of a pass. These too count in the digest, and are described only once that has differed.
-    const stc_cut *cut;
+    const stc_batch_split *cut;
     stc_batch values;
 } intent;
 
@@ -190,7 +191,7 @@ static uint64_t checksum_of(const stc_batch_tensor *tensor) {
     return stc_checksum(tensor->data, stc_type_bytes(tensor->type));
 }
 
-static void intend_contents(intent *own, const stc_cut *cut, stc_batch values) {
+static void intend_contents(intent *own, const stc_batch_split *cut, stc_batch values) {
     own->cut = cut;
     own->values = values;
     own->digest = stc_random_derive(own->digest, cut->full->digest);
@@ -206,7 +207,7 @@ static stc_status compare_contents(const stc_trainer *trainer, const intent *own
     STC_TRY(stc_status_wrap(
         compare(trainer, "the batch", &values),
         "each rank must be given the same whole batch, and takes its own part of that"));
-    describe_recording(&ops, trainer, own->cut->full);
+    describe_compiled(&ops, trainer, own->cut->full);
     return compare(trainer, "the ops for this batch", &ops);
 }
 
@@ -234,8 +235,8 @@ static void intend_update(intent *own, const stc_trainer *trainer) {
     }
 }
 
-stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
-                             const stc_cut *cut, stc_aim aim, stc_status checking) {
+stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_compiled_model_key *key,
+                             const stc_batch_split *cut, stc_aim aim, stc_status checking) {
     static const char *const modes[] = {
         [STC_TRAIN] = "training", [STC_EVALUATE] = "evaluation", [STC_PREDICT] = "prediction"};
     if (!trainer->options.world)

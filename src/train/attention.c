@@ -3,13 +3,13 @@
 
 #include "ops/ops.h"
 
-static stc_status check_program(const stc_hardware *hardware, stc_device *device,
-                                const stc_program *program, bool *attends) {
-    for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++) {
-        if (!stc_op_is_attention(program->steps[s].node->op))
+static stc_status check_executable(const stc_hardware *hardware, stc_device *device,
+                                   const stc_executable *executable, bool *attends) {
+    for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
+        if (!stc_op_is_attention(executable->steps[s].node->op))
             continue;
         stc_launch launch;
-        stc_step_launch(program->graph, &program->steps[s], &launch);
+        stc_step_launch(executable->graph, &executable->steps[s], &launch);
         STC_TRY(hardware->backend->accelerator->check_cudnn(device, hardware->capability, &launch));
         *attends = true;
     }
@@ -22,9 +22,9 @@ static stc_status check_plans(const stc_trainer *trainer, stc_device *device) {
     for (int f = 0; f < trainer->catalog.families.count; f++) {
         const stc_family *family = trainer->catalog.families.items[f];
         for (int i = 0; i < family->members.count; i++)
-            for (int layer = 0; layer < family->wiring.layer_count; layer++)
-                STC_TRY(check_program(&trainer->hardware, device,
-                                      &family->members.items[i]->programs[layer], &attends));
+            for (int layer = 0; layer < family->signature.layer_count; layer++)
+                STC_TRY(check_executable(&trainer->hardware, device,
+                                         &family->members.items[i]->executables[layer], &attends));
     }
     STC_REQUIRE(attends, "the model has no attention");
     return STC_OK;

@@ -2,9 +2,9 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "pipe/batch.h"
-#include "pipe/index_range.h"
-#include "pipe/schedule.h"
+#include "model/batch.h"
+#include "model/index_range.h"
+#include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>
 
@@ -12,7 +12,7 @@ void stc_family_destroy(stc_family *family) {
     if (!family)
         return;
     for (int i = 0; i < family->pass_count; i++)
-        stc_plan_clear(&family->passes[i].plan);
+        stc_program_clear(&family->passes[i].program);
     stc_heap_clear(&family->heap);
     stc_free(family);
 }
@@ -25,26 +25,26 @@ void stc_catalog_forget_plans(stc_catalog *catalog) {
 
 void stc_catalog_clear(stc_catalog *catalog) {
     stc_catalog_forget_plans(catalog);
-    for (int i = 0; i < catalog->recordings.count; i++)
-        stc_recording_destroy(catalog->recordings.items[i]);
+    for (int i = 0; i < catalog->compiled_models.count; i++)
+        stc_compiled_model_destroy(catalog->compiled_models.items[i]);
     stc_heap_clear(&catalog->heap);
     *catalog = (stc_catalog){0};
 }
 
-static stc_status find_recording(stc_catalog *catalog, const stc_recording_key *key,
-                                 const stc_recording **out_recording) {
-    for (int i = 0; i < catalog->recordings.count; i++) {
-        *out_recording = catalog->recordings.items[i];
-        if (stc_recording_matches(*out_recording, key))
+static stc_status find_compiled(stc_catalog *catalog, const stc_compiled_model_key *key,
+                                const stc_compiled_model **out_compiled) {
+    for (int i = 0; i < catalog->compiled_models.count; i++) {
+        *out_compiled = catalog->compiled_models.items[i];
+        if (stc_compiled_model_matches(*out_compiled, key))
             return STC_OK;
     }
-    stc_recording *recording = NULL;
-    STC_TRY(stc_record(&catalog->options, key, &recording));
-    if (!STC_PUSH(&catalog->heap, &catalog->recordings, recording)) {
-        stc_recording_destroy(recording);
+    stc_compiled_model *compiled = NULL;
+    STC_TRY(stc_model_compile(&catalog->options, key, &compiled));
+    if (!STC_PUSH(&catalog->heap, &catalog->compiled_models, compiled)) {
+        stc_compiled_model_destroy(compiled);
         return stc_out_of_memory();
     }
-    *out_recording = recording;
+    *out_compiled = compiled;
     return STC_OK;
 }
 
@@ -59,16 +59,16 @@ static stc_status trim_batch(stc_catalog *catalog, const stc_trim *trim, int len
     return STC_OK;
 }
 
-static stc_status check_indices(const stc_cut *cut, stc_batch batch) {
+static stc_status check_indices(const stc_batch_split *cut, stc_batch batch) {
     for (int64_t j = 0; cut->full->index_ranges.count && j < cut->count; j++) {
-        stc_part part = stc_cut_part(cut, j);
-        STC_TRY(stc_check_index_ranges(part.recording, batch, part.first_row));
+        stc_micro_batch part = stc_micro_batch_at(cut, j);
+        STC_TRY(stc_check_index_ranges(part.compiled, batch, part.first_row));
     }
     return STC_OK;
 }
 
-stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool needs_data,
-                           stc_cut *out_cut) {
+stc_status stc_catalog_cut(stc_catalog *catalog, stc_compiled_model_key key, bool needs_data,
+                           stc_batch_split *out_cut) {
     stc_batch batch = key.batch;
     STC_REQUIRE((unsigned)key.mode <= STC_PREDICT, "%d is not a mode", (int)key.mode);
     STC_TRY(stc_batch_check(batch, needs_data, &out_cut->rows));
@@ -79,13 +79,13 @@ stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key, bool nee
     for (int i = 0; i < 2 * out_cut->trim.count; i++) {
         STC_TRY(trim_batch(catalog, &out_cut->trim, i / 2, batch, &key.batch));
         key.rows = i % 2 ? out_cut->rows - (out_cut->count - 1) * rows : rows;
-        STC_TRY(find_recording(catalog, &key, &out_cut->recordings[i]));
+        STC_TRY(find_compiled(catalog, &key, &out_cut->compiled_models[i]));
     }
-    out_cut->full = out_cut->recordings[0];
+    out_cut->full = out_cut->compiled_models[0];
     return needs_data ? check_indices(out_cut, batch) : STC_OK;
 }
 
-stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds) {
+stc_status stc_count_rounds(const stc_batch_split *cut, int replicas, int *out_rounds) {
     int64_t rounds = stc_divide_up(cut->count, replicas);
     STC_REQUIRE(rounds <= STC_MAX_MICRO_BATCHES,
                 "%" PRId64 " rows make %" PRId64
@@ -96,25 +96,25 @@ stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds) {
     return STC_OK;
 }
 
-stc_part stc_cut_part(const stc_cut *cut, int64_t j) {
+stc_micro_batch stc_micro_batch_at(const stc_batch_split *cut, int64_t j) {
     int64_t first_row = j * cut->full->rows;
     if (j >= cut->count)
-        return (stc_part){first_row, NULL};
+        return (stc_micro_batch){first_row, NULL};
     bool last = j + 1 == cut->count;
-    int length = stc_trim_choose(&cut->trim, first_row, cut->recordings[last]->rows);
-    return (stc_part){first_row, cut->recordings[2 * length + last]};
+    int length = stc_trim_choose(&cut->trim, first_row, cut->compiled_models[last]->rows);
+    return (stc_micro_batch){first_row, cut->compiled_models[2 * length + last]};
 }
 
-static bool has_member(const stc_family *family, const stc_recording *recording) {
+static bool has_member(const stc_family *family, const stc_compiled_model *compiled) {
     for (int i = 0; i < family->members.count; i++)
-        if (family->members.items[i] == recording)
+        if (family->members.items[i] == compiled)
             return true;
     return false;
 }
 
-static bool runs_cut(const stc_family *family, const stc_cut *cut) {
+static bool runs_cut(const stc_family *family, const stc_batch_split *cut) {
     for (int i = 0; i < 2 * cut->trim.count; i++)
-        if (!has_member(family, cut->recordings[i]))
+        if (!has_member(family, cut->compiled_models[i]))
             return false;
     return true;
 }
@@ -127,7 +127,8 @@ static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
     return NULL;
 }
 
-stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_pass_key key) {
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_batch_split *cut,
+                           stc_pass_key key) {
     for (int i = 0; i < catalog->families.count; i++) {
         const stc_family *family = catalog->families.items[i];
         if (runs_cut(family, cut))
@@ -136,59 +137,63 @@ stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_p
     return NULL;
 }
 
-static stc_family **find_alike(const stc_catalog *catalog, const stc_wiring *wiring) {
+static stc_family **find_alike(const stc_catalog *catalog, const stc_model_signature *signature) {
     for (int i = 0; i < catalog->families.count; i++)
-        if (stc_wiring_alike(&catalog->families.items[i]->wiring, wiring))
+        if (stc_signature_alike(&catalog->families.items[i]->signature, signature))
             return &catalog->families.items[i];
     return NULL;
 }
 
-static void add_member(stc_family *family, const stc_recording *recording) {
-    if (!has_member(family, recording) && STC_PUSH(&family->heap, &family->members, recording))
-        stc_wiring_widen(&family->wiring, &recording->wiring);
+static void add_member(stc_family *family, const stc_compiled_model *compiled) {
+    if (!has_member(family, compiled) && STC_PUSH(&family->heap, &family->members, compiled))
+        stc_signature_widen(&family->signature, &compiled->signature);
 }
 
-static stc_status add_pass(stc_family *family, const stc_site *site, stc_pass_key key) {
+static stc_status add_pass(stc_family *family, const stc_lowering_context *context,
+                           stc_pass_key key) {
     if (pass_of(family, key))
         return STC_OK;
-    int replicas = site->deployment->options.replicas;
+    int replicas = context->placement->options.replicas;
     stc_pass *pass = &family->passes[family->pass_count++];
     pass->key = key;
-    pass->wiring = &family->wiring;
-    pass->scalar_bytes = stc_scalar_bytes(pass->wiring, key.rounds);
-    pass->parts = STC_NEW(&family->heap, stc_part, (int64_t)key.rounds * replicas);
+    pass->signature = &family->signature;
+    pass->scalar_bytes = stc_scalar_bytes(pass->signature, key.rounds);
+    pass->parts = STC_NEW(&family->heap, stc_micro_batch, (int64_t)key.rounds * replicas);
     pass->scalars = STC_NEW(&family->heap, char, pass->scalar_bytes *replicas);
     STC_TRY(stc_heap_status(&family->heap));
-    return stc_lower_pass(site, pass->wiring, key.rounds, key.accumulation, &pass->plan);
+    return stc_lower_pass(context, pass->signature, key.rounds, key.accumulation, &pass->program);
 }
 
-static stc_status plan_family(stc_family *family, const stc_family *old, const stc_site *site,
-                              const stc_cut *cut, stc_pass_key key) {
-    STC_TRY(stc_wiring_copy(&cut->full->wiring, &family->heap, &family->wiring));
+static stc_status plan_family(stc_family *family, const stc_family *old,
+                              const stc_lowering_context *context, const stc_batch_split *cut,
+                              stc_pass_key key) {
+    STC_TRY(stc_signature_copy(&cut->full->signature, &family->heap, &family->signature));
     for (int i = 0; i < old->members.count; i++)
         add_member(family, old->members.items[i]);
     for (int i = 0; i < 2 * cut->trim.count; i++)
-        add_member(family, cut->recordings[i]);
+        add_member(family, cut->compiled_models[i]);
     family->passes = STC_NEW(&family->heap, stc_pass, old->pass_count + 1);
     if (!family->passes)
         return stc_out_of_memory();
     for (int i = 0; i < old->pass_count; i++)
-        STC_TRY(add_pass(family, site, old->passes[i].key));
-    return add_pass(family, site, key);
+        STC_TRY(add_pass(family, context, old->passes[i].key));
+    return add_pass(family, context, key);
 }
 
-stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site, const stc_cut *cut,
-                               stc_pass_key key, stc_family **out_family) {
+stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_lowering_context *context,
+                               const stc_batch_split *cut, stc_pass_key key,
+                               stc_family **out_family) {
     for (int i = 1; i < 2 * cut->trim.count; i++)
-        STC_REQUIRE(stc_wiring_alike(&cut->full->wiring, &cut->recordings[i]->wiring),
+        STC_REQUIRE(stc_signature_alike(&cut->full->signature, &cut->compiled_models[i]->signature),
                     "the layers use or pass on different things for micro-batches of %" PRId64
                     " and of %" PRId64 " rows%s, so one step cannot have both",
-                    cut->full->rows, cut->recordings[i]->rows, i > 1 ? " that are cut short" : "");
+                    cut->full->rows, cut->compiled_models[i]->rows,
+                    i > 1 ? " that are cut short" : "");
     stc_family *family = stc_allocate(1, sizeof *family);
     if (!family)
         return stc_out_of_memory();
-    stc_family **old = find_alike(catalog, &cut->full->wiring);
-    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, site, cut, key);
+    stc_family **old = find_alike(catalog, &cut->full->signature);
+    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, context, cut, key);
     if (status)
         stc_family_destroy(family);
     else
@@ -197,7 +202,7 @@ stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site,
 }
 
 stc_status stc_catalog_adopt(stc_catalog *catalog, stc_family *family) {
-    stc_family **old = find_alike(catalog, &family->wiring);
+    stc_family **old = find_alike(catalog, &family->signature);
     if (old) {
         stc_family_destroy(*old);
         *old = family;

@@ -3,26 +3,26 @@
 #ifndef STC_TRAIN_CATALOG_H
 #define STC_TRAIN_CATALOG_H
 
-#include "pipe/executor.h"
+#include "pipe/executor/executor.h"
 #include "pipe/lower.h"
 #include "train/trim.h"
 
 // How a batch is cut into micro-batches.
-typedef struct stc_cut {
+typedef struct stc_batch_split {
     int64_t rows;
     int64_t count;
     stc_trim trim;
 
     // Two for each of the trim's lengths: that of all micro-batches but the last, and the last's.
-    const stc_recording *recordings[2 * STC_MAX_LENGTHS];
-    const stc_recording *full; // the first, which is the largest
-} stc_cut;
+    const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTHS];
+    const stc_compiled_model *full; // the first, which is the largest
+} stc_batch_split;
 
 // How many micro-batches each replica takes.
-STC_MUST_USE stc_status stc_count_rounds(const stc_cut *cut, int replicas, int *out_rounds);
+STC_MUST_USE stc_status stc_count_rounds(const stc_batch_split *cut, int replicas, int *out_rounds);
 
 // Micro-batch j of a batch that has data. Those from the cut's count on are empty.
-stc_part stc_cut_part(const stc_cut *cut, int64_t j);
+stc_micro_batch stc_micro_batch_at(const stc_batch_split *cut, int64_t j);
 
 // What tells a family's plans apart.
 typedef struct stc_pass_key {
@@ -33,31 +33,31 @@ typedef struct stc_pass_key {
 // A plan, with room for what changes from run to run.
 typedef struct stc_pass {
     stc_pass_key key;
-    const stc_wiring *wiring;
-    stc_plan plan;
-    stc_part *parts;
+    const stc_model_signature *signature;
+    stc_program program;
+    stc_micro_batch *parts;
     char *scalars; // for each replica
     int64_t scalar_bytes;
 } stc_pass;
 
-// Recordings that are wired alike share their plans, which are sized for the largest of them.
+// Compiled models that are wired alike share their plans, which are sized for the largest of them.
 typedef struct stc_family {
     stc_heap heap;
-    stc_wiring wiring;
-    STC_LIST(const stc_recording *) members;
+    stc_model_signature signature;
+    STC_LIST(const stc_compiled_model *) members;
     stc_pass *passes;
     int pass_count;
 } stc_family;
 
 // The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_catalog {
-    stc_recording_options options;
+    stc_compiled_model_options options;
     int64_t micro_batch_rows;
     const char *row_lengths; // as in the trainer's options
 
     stc_heap heap;
     STC_LIST(stc_batch_tensor) trimmed;
-    STC_LIST(stc_recording *) recordings;
+    STC_LIST(stc_compiled_model *) compiled_models;
     STC_LIST(stc_family *) families;
 } stc_catalog;
 
@@ -65,16 +65,18 @@ void stc_catalog_forget_plans(stc_catalog *catalog);
 void stc_catalog_clear(stc_catalog *catalog);
 
 // Checks and cuts the key's batch, and records the model for any shape that is new.
-STC_MUST_USE stc_status stc_catalog_cut(stc_catalog *catalog, stc_recording_key key,
-                                        bool needs_data, stc_cut *out_cut);
+STC_MUST_USE stc_status stc_catalog_cut(stc_catalog *catalog, stc_compiled_model_key key,
+                                        bool needs_data, stc_batch_split *out_cut);
 
 // The pass that runs a cut, or NULL.
-stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_cut *cut, stc_pass_key key);
+stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_batch_split *cut,
+                           stc_pass_key key);
 
 // Plans a family that runs the cut, and all that the family which it would replace runs. The
 // catalog stays as it is, so the caller can still turn down a family that needs too much memory.
-STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_site *site,
-                                            const stc_cut *cut, stc_pass_key key,
+STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog,
+                                            const stc_lowering_context *context,
+                                            const stc_batch_split *cut, stc_pass_key key,
                                             stc_family **out_family);
 
 // Takes the family, even if it fails.

@@ -43,9 +43,9 @@ static stc_status open_device(stc_executor *executor, void *context) {
                                 .spin = crew->spin,
                                 .start = bind_worker,
                                 .context = self};
-    if (crew->options.lends_cores) {
-        threads.guests = stc_thread_hub_guests(crew->hub);
-        threads.guest_count = crew->options.ranks;
+    if (crew->options.steals_work) {
+        threads.thieves = stc_thread_hub_thieves(crew->hub);
+        threads.thief_count = crew->options.ranks;
     }
     stc_status status = crew->options.backend->open(
         &(stc_device_options){threads, crew->options.gpu}, &executor->device);
@@ -62,11 +62,12 @@ static void *serve(void *argument) {
     stc_crew *crew = self->crew;
     stc_executor *executor = &self->executor;
     for (uint64_t done = 0;;) {
-        uint32_t seen = stc_bell_peek(&crew->ordered);
+        uint32_t seen = stc_event_count_read(&crew->ordered);
         if (atomic_load(&crew->dismissed))
             break;
         if (atomic_load(&crew->orders) == done) {
-            stc_bell_wait(&crew->ordered, seen, 0, INFINITY); // idle, so nobody is kept waiting
+            stc_event_count_wait(&crew->ordered, seen, 0,
+                                 INFINITY); // idle, so nobody is kept waiting
             continue;
         }
         stc_status status = crew->work(executor, crew->context);
@@ -75,7 +76,7 @@ static void *serve(void *argument) {
         else
             stc_group_fail(executor->world, status);
         atomic_store(&self->orders_done, ++done);
-        stc_bell_ring(&crew->finished);
+        stc_event_count_notify(&crew->finished);
     }
     leave(crew);
     return NULL;
@@ -86,18 +87,18 @@ stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context) {
     crew->work = work;
     crew->context = context;
     atomic_fetch_add(&crew->orders, 1);
-    stc_bell_ring(&crew->ordered);
+    stc_event_count_notify(&crew->ordered);
     crew->failure = stc_watch_crew(crew);
     return stc_crew_status(crew);
 }
 
-static stc_status run_job(stc_executor *executor, void *job) {
-    return stc_executor_run(executor, job);
+static stc_status run_invocation(stc_executor *executor, void *invocation) {
+    return stc_executor_run(executor, invocation);
 }
 
-stc_status stc_crew_run(stc_crew *crew, const stc_job *job) {
-    crew->job = job;
-    return stc_crew_work(crew, run_job, (void *)job);
+stc_status stc_crew_run(stc_crew *crew, const stc_invocation *invocation) {
+    crew->invocation = invocation;
+    return stc_crew_work(crew, run_invocation, (void *)invocation);
 }
 
 stc_status stc_crew_status(const stc_crew *crew) {
@@ -186,7 +187,7 @@ void stc_crew_dismiss(stc_crew *crew, void (*clean_up)(void *context), void *con
     crew->clean_up = clean_up;
     crew->clean_up_context = context;
     atomic_store(&crew->dismissed, true);
-    stc_bell_ring(&crew->ordered);
+    stc_event_count_notify(&crew->ordered);
     for (int rank = 0; rank < crew->started; rank++) {
         if (atomic_load(&crew->members[rank].executor.abandoned))
             pthread_detach(crew->members[rank].thread);

@@ -5,7 +5,7 @@
 #define STC_TRAIN_CREW_H
 
 #include "base/topology.h"
-#include "pipe/executor.h"
+#include "pipe/executor/executor.h"
 
 typedef struct stc_crew stc_crew;
 
@@ -16,7 +16,7 @@ typedef struct stc_crew_options {
     stc_group *world; // or NULL
     int ranks;        // of the whole run
     int threads;      // for each rank
-    bool lends_cores; // a rank that waits takes a share of another's kernels; never in a world
+    bool steals_work; // a rank that waits takes a share of another's kernels; never in a world
     double timeout;
 } stc_crew_options;
 
@@ -31,8 +31,8 @@ STC_MUST_USE stc_status stc_crew_start(const stc_crew_options *options, stc_crew
 // is abandoned, so `context` must last until the crew's clean-up.
 STC_MUST_USE stc_status stc_crew_work(stc_crew *crew, stc_work *work, void *context);
 
-// stc_crew_work for a job, which lets it say where an abandoned rank is.
-STC_MUST_USE stc_status stc_crew_run(stc_crew *crew, const stc_job *job);
+// stc_crew_work for an invocation, which lets it say where an abandoned rank is.
+STC_MUST_USE stc_status stc_crew_run(stc_crew *crew, const stc_invocation *invocation);
 
 // A copy of the failure that has stopped the crew, or success. Having no crew is a failure.
 STC_MUST_USE stc_status stc_crew_status(const stc_crew *crew);

@@ -2,7 +2,7 @@
 #ifndef STC_TRAIN_CREW_MEMBER_H
 #define STC_TRAIN_CREW_MEMBER_H
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "train/crew.h"
 
 #include <pthread.h>
@@ -26,11 +26,11 @@ struct stc_crew {
 
     stc_work *work;
     void *context;
-    const stc_job *job;
+    const stc_invocation *invocation;
     _Atomic uint64_t orders;
     atomic_bool dismissed;
-    stc_bell ordered;
-    stc_bell finished;
+    stc_event_count ordered;
+    stc_event_count finished;
 
     atomic_int users; // the threads and the caller; the last to leave frees the crew
     void (*clean_up)(void *context);

@@ -80,7 +80,7 @@ static stc_status vote(filler *f, bool done) {
 }
 
 static stc_status fill_shard(filler *f, stc_parameter parameter) {
-    int unit = f->trainer->deployment.addresses[parameter.id].unit;
+    int unit = f->trainer->placement.slot_of[parameter.id].unit;
     stc_holding held = stc_holding_of(f->trainer, f->state, unit, f->executor->rank);
     if (!held.place.bytes)
         return STC_OK;
@@ -118,16 +118,16 @@ static stc_status fill_shard(filler *f, stc_parameter parameter) {
 }
 
 // What is left out stays zero, as a device's memory starts.
-static stc_status fill_seat(filler *f, const stc_unit *unit, const stc_seat *seat) {
+static stc_status fill_slot(filler *f, const stc_unit *unit, const stc_slot *slot) {
     const stc_trainer *trainer = f->trainer;
-    stc_parameter parameter = {seat->parameter};
+    stc_parameter parameter = {slot->parameter};
     f->info = stc_model_parameter(trainer->model, parameter);
     if (f->info->options.transient)
         return STC_OK;
-    int replica = unit->arrangement.replicas == 1 ? f->executor->mesh.replicas->rank : 0;
+    int replica = unit->shard_layout.replicas == 1 ? f->executor->mesh.replicas->rank : 0;
     if (trainer->options.resume)
         f->saved = stc_saved_lookup(trainer->options.resume, f->info->name, replica);
-    bool moments = f->saved && seat->trained && stc_resumes_optimizer(trainer);
+    bool moments = f->saved && slot->trained && stc_resumes_optimizer(trainer);
     for (f->state = STC_WEIGHTS; f->state <= STC_SECOND_MOMENT; f->state++)
         if (f->state == STC_WEIGHTS || (moments && f->saved->slices[f->state].count))
             STC_TRY(fill_shard(f, parameter));
@@ -135,10 +135,10 @@ static stc_status fill_seat(filler *f, const stc_unit *unit, const stc_seat *sea
 }
 
 static stc_status fill_units(filler *f) {
-    const stc_units *units = &f->trainer->deployment.units;
+    const stc_units *units = &f->trainer->placement.units;
     for (const stc_unit *unit = units->items; unit < units->items + units->count; unit++)
-        for (int seat = 0; seat < unit->seats.count; seat++)
-            STC_TRY(fill_seat(f, unit, &unit->seats.items[seat]));
+        for (int slot = 0; slot < unit->slots.count; slot++)
+            STC_TRY(fill_slot(f, unit, &unit->slots.items[slot]));
     return vote(f, true);
 }
 
@@ -169,7 +169,7 @@ static stc_status compare_replicas(const stc_trainer *trainer) {
         stc_crew_gather(trainer->crew, "the first weights' checksums", digests, sizeof *digests));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         int replica = rank % trainer->options.replicas;
-        int first = rank - replica + stc_shard_of(&trainer->deployment.arrangement, replica);
+        int first = rank - replica + stc_shard_of(&trainer->placement.shard_layout, replica);
         STC_REQUIRE(
             digests[rank] == digests[first],
             "the weight source gave rank %d other weights than rank %d; give every rank the "
@@ -183,7 +183,7 @@ stc_status stc_fill_state(stc_trainer *trainer) {
     const stc_trainer_options *options = &trainer->options;
     bool compares = options->world && options->weights.read && !options->resume &&
                     !options->sharding.broadcast &&
-                    trainer->deployment.arrangement.shards < options->replicas;
+                    trainer->placement.shard_layout.shards < options->replicas;
     if (compares) {
         trainer->weight_digests = STC_NEW(&trainer->heap, uint64_t, stc_all_ranks(trainer));
         STC_TRY(stc_settle(trainer, stc_heap_status(&trainer->heap)));

@@ -6,13 +6,13 @@
 
 // What a rank holds of a unit: part `index` of `parts`. It has no bytes if it holds nothing.
 typedef struct stc_holding {
-    stc_operand place;
+    stc_buffer_slice place;
     int index;
     int parts;
 } stc_holding;
 
 static inline const stc_unit *stc_unit_at(const stc_trainer *trainer, int unit) {
-    return &trainer->deployment.units.items[unit];
+    return &trainer->placement.units.items[unit];
 }
 
 static inline stc_dtype stc_state_dtype(const stc_unit *unit, stc_state state) {

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "io/saved/step.h"
-#include "pipe/model.h"
+#include "model/model.h"
 #include "train/holding.h"
 
 #include <inttypes.h>
@@ -25,24 +25,24 @@ STC_PRINTF(2) static const char *name(stc_manifest *manifest, const char *format
 static bool is_saved(const stc_trainer *trainer, stc_state state, int id) {
     if (state == STC_WEIGHTS)
         return !trainer->model->parameters.items[id - 1].options.transient;
-    return state != STC_GRADIENT && stc_seat_of(&trainer->deployment, id)->trained &&
+    return state != STC_GRADIENT && stc_slot_of(&trainer->placement, id)->trained &&
            (int)(state - STC_FIRST_MOMENT) < stc_optimizer_states(&trainer->options.optimizer);
 }
 
 static const stc_unit *unit_of(const stc_trainer *trainer, int id) {
-    return stc_unit_at(trainer, trainer->deployment.addresses[id].unit);
+    return stc_unit_at(trainer, trainer->placement.slot_of[id].unit);
 }
 
 // The replicas that have a parameter of their own.
 static int copies_of(const stc_trainer *trainer, int id) {
-    return trainer->options.replicas / unit_of(trainer, id)->arrangement.replicas;
+    return trainer->options.replicas / unit_of(trainer, id)->shard_layout.replicas;
 }
 
 int64_t stc_trainer_saved_bytes(const stc_trainer *trainer) {
     int64_t bytes = 0;
     for (int id = 1; id <= trainer->model->parameters.count; id++) {
         int64_t count =
-            stc_size_multiply(stc_seat_of(&trainer->deployment, id)->count, copies_of(trainer, id));
+            stc_size_multiply(stc_slot_of(&trainer->placement, id)->count, copies_of(trainer, id));
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
             int64_t size = stc_dtype_bytes(stc_state_dtype(unit_of(trainer, id), state));
             if (is_saved(trainer, state, id))
@@ -57,11 +57,11 @@ static void add_slice(const inventory *v, stc_saved_parameter *entry, int id, st
     const stc_trainer *trainer = v->trainer;
     stc_heap *heap = &v->manifest->heap;
     const stc_unit *unit = unit_of(trainer, id);
-    const stc_seat *seat = stc_seat_of(&trainer->deployment, id);
-    int index = trainer->deployment.addresses[id].unit;
+    const stc_slot *slot = stc_slot_of(&trainer->placement, id);
+    int index = trainer->placement.slot_of[id].unit;
     int rank = stc_first_owner(trainer, index) + replica;
-    stc_overlap piece = stc_seat_overlap(unit, seat, stc_piece_of(&unit->arrangement, replica),
-                                         unit->arrangement.replicas);
+    stc_overlap piece = stc_slot_overlap(unit, slot, stc_piece_of(&unit->shard_layout, replica),
+                                         unit->shard_layout.replicas);
     stc_holding held = stc_holding_of(trainer, state, index, rank);
     stc_shard range = stc_narrow_holding(trainer, state, (stc_parameter){id},
                                          (stc_shard){piece.in_parameter, piece.count}, &held);
@@ -82,11 +82,11 @@ static void add_slice(const inventory *v, stc_saved_parameter *entry, int id, st
     (void)STC_PUSH(heap, &v->files[own].headings, heading);
     (void)STC_PUSH(heap, &v->files[own].origins,
                    (stc_tensor_origin){held.place,
-                                       state == STC_WEIGHTS && seat->trained ? entry->name : NULL});
+                                       state == STC_WEIGHTS && slot->trained ? entry->name : NULL});
 }
 
 // Replicas that hold the same shard have neighbouring pieces, so the pieces' order is not theirs.
-static int replica_of_piece(const stc_arrangement *a, int piece) {
+static int replica_of_piece(const stc_shard_layout *a, int piece) {
     int sharing = a->replicas / a->shards;
     return piece % sharing * a->shards + piece / sharing;
 }
@@ -96,7 +96,7 @@ static void add_slices(const inventory *v, int64_t element_bytes) {
         stc_saved_parameter *entry = &v->manifest->parameters.items[index];
         while (v->trainer->model->parameters.items[id - 1].name != entry->name)
             id++; // entries come in the model's order
-        const stc_arrangement *a = &unit_of(v->trainer, id)->arrangement;
+        const stc_shard_layout *a = &unit_of(v->trainer, id)->shard_layout;
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
             if (!is_saved(v->trainer, state, id) ||
                 stc_dtype_bytes(stc_saved_dtype(entry, state)) != element_bytes)

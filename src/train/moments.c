@@ -10,9 +10,9 @@ static stc_tracker *find(const stc_trainer *trainer, stc_parameter mean) {
     return NULL;
 }
 
-stc_status stc_make_room_for_moments(stc_trainer *trainer, const stc_wiring *wiring) {
-    for (int i = 0; i < wiring->moments.count; i++) {
-        const stc_moment_slot *slot = &wiring->moments.items[i];
+stc_status stc_make_room_for_moments(stc_trainer *trainer, const stc_model_signature *signature) {
+    for (int i = 0; i < signature->moments.count; i++) {
+        const stc_moment_slot *slot = &signature->moments.items[i];
         const stc_tracker *known = find(trainer, slot->running.mean);
         STC_REQUIRE(!known || (known->running.variance.id == slot->running.variance.id &&
                                known->running.momentum == slot->running.momentum &&
@@ -51,11 +51,11 @@ static void fold(stc_tracker *t, const stc_tensor *mean, const stc_tensor *varia
 void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_batches) {
     int replicas = trainer->options.replicas;
     for (int j = 0; j < micro_batches; j++) {
-        const stc_wiring *own = &pass->parts[j].recording->wiring;
+        const stc_model_signature *own = &pass->parts[j].compiled->signature;
         for (int i = 0; i < own->moments.count; i++) {
             const stc_moment_slot *slot = &own->moments.items[i];
             int rank =
-                stc_rank_of_layer(&trainer->deployment, slot->layer) * replicas + j % replicas;
+                stc_rank_of_layer(&trainer->placement, slot->layer) * replicas + j % replicas;
             char *scalars = trainer->inbox.data + rank * pass->scalar_bytes;
             stc_tensor moments[2];
             for (int second = 0; second < 2; second++)
@@ -70,16 +70,18 @@ void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_
 // The update has left the buffer's values in its echo, and the next one will not touch that before
 // the copy from it has ended. So nothing here has to wait.
 static void blend(stc_executor *executor, const stc_tracker *t, bool second) {
-    const stc_deployment *d = executor->deployment;
-    int id = (second ? t->running.variance : t->running.mean).id, unit = d->addresses[id].unit;
-    const stc_copy *copy = stc_find_copy(d, unit, executor->mesh.pipeline->rank);
+    const stc_placement *d = executor->placement;
+    int id = (second ? t->running.variance : t->running.mean).id, unit = d->slot_of[id].unit;
+    const stc_weight_replica *copy =
+        stc_find_weight_replica(d, unit, executor->mesh.pipeline->rank);
     if (!copy)
         return;
     stc_dtype dtype = d->units.items[unit].stored;
-    int64_t first = stc_seat_of(d, id)->first;
-    stc_operand place = stc_operand_slice(copy->shard, dtype, first, t->channels);
-    stc_operand echo = stc_operand_slice(copy->echo, dtype, first, t->channels);
-    stc_tensor buffer = {STC_TYPE(dtype, t->channels), stc_executor_address(executor, &echo)};
+    int64_t first = stc_slot_of(d, id)->first;
+    stc_buffer_slice place = stc_slice_elements(copy->shard, dtype, first, t->channels);
+    stc_buffer_slice host_mirror = stc_slice_elements(copy->host_mirror, dtype, first, t->channels);
+    stc_tensor buffer = {STC_TYPE(dtype, t->channels),
+                         stc_executor_address(executor, &host_mirror)};
 
     double share = t->running.deferred ? t->running.momentum : t->weight;
     double factor = !t->running.deferred ? 1 : second ? share / (t->weight - 1) : share;

@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "pipe/captures.h"
+#include "program/captures.h"
 
 #include <string.h>
 
@@ -35,12 +35,12 @@ static stc_status rehearse_family(stc_executor *executor, const stc_trainer *tra
                                   const stc_family *family) {
     for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
          pass++) {
-        stc_job job = {.model = trainer->model, .plan = &pass->plan};
+        stc_invocation invocation = {.model = trainer->model, .program = &pass->program};
         for (int i = 0; i < family->members.count; i++)
-            STC_TRY(stc_executor_rehearse(executor, &job, family->members.items[i]));
-        job.plan = &trainer->flush;
+            STC_TRY(stc_executor_capture_graphs(executor, &invocation, family->members.items[i]));
+        invocation.program = &trainer->flush;
         if (pass->key.accumulation == STC_UNSYNCHRONIZED)
-            STC_TRY(stc_executor_rehearse(executor, &job, NULL));
+            STC_TRY(stc_executor_capture_graphs(executor, &invocation, NULL));
     }
     return STC_OK;
 }
@@ -50,9 +50,10 @@ static stc_status rehearse_all(stc_executor *executor, void *context) {
     stc_replays_mark_stale(&executor->replays);
     for (int i = 0; i < trainer->catalog.families.count; i++)
         STC_TRY(rehearse_family(executor, trainer, trainer->catalog.families.items[i]));
-    stc_job update = {.model = trainer->model, .plan = &trainer->update, .changes_weights = true};
-    if (update.plan->ranks)
-        STC_TRY(stc_executor_rehearse(executor, &update, NULL));
+    stc_invocation update = {
+        .model = trainer->model, .program = &trainer->update, .changes_weights = true};
+    if (update.program->ranks)
+        STC_TRY(stc_executor_capture_graphs(executor, &update, NULL));
     stc_replays_discard_stale(&executor->replays, executor->device);
     return STC_OK;
 }
@@ -67,7 +68,7 @@ void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_
     for (int rank = 0; rank < trainer->options.ranks; rank++) {
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
              pass++) {
-            stc_needs_cover(&needs[rank], &pass->plan.ranks[rank].needs);
+            stc_needs_cover(&needs[rank], &pass->program.ranks[rank].needs);
             if (pass->key.accumulation == STC_UNSYNCHRONIZED)
                 stc_needs_cover(&needs[rank], &trainer->flush.ranks[rank].needs);
         }
@@ -89,17 +90,17 @@ stc_captures stc_rank_captures(const stc_trainer *trainer, int rank, const stc_f
             i < catalog->families.count ? catalog->families.items[i] : proposed;
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
              pass++) {
-            stc_count_plan_captures(&pass->plan.ranks[rank], &trainer->routines,
-                                    family->members.items, family->members.count, &captures);
+            stc_count_program_captures(&pass->program.ranks[rank], &trainer->auxiliaries,
+                                       family->members.items, family->members.count, &captures);
             flushes |= pass->key.accumulation == STC_UNSYNCHRONIZED;
         }
     }
     if (flushes)
-        stc_count_plan_captures(&trainer->flush.ranks[rank], &trainer->routines, NULL, 0,
-                                &captures);
+        stc_count_program_captures(&trainer->flush.ranks[rank], &trainer->auxiliaries, NULL, 0,
+                                   &captures);
     if (trainer->update.ranks)
-        stc_count_plan_captures(&trainer->update.ranks[rank], &trainer->routines, NULL, 0,
-                                &captures);
+        stc_count_program_captures(&trainer->update.ranks[rank], &trainer->auxiliaries, NULL, 0,
+                                   &captures);
     return captures;
 }
 
@@ -135,32 +136,34 @@ stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
                            "limit the room that is left");
 }
 
-stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut, stc_pass_key *out_key) {
-    const stc_arrangement *arrangement = &trainer->deployment.arrangement;
+stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_batch_split *cut,
+                           stc_pass_key *out_key) {
+    const stc_shard_layout *shard_layout = &trainer->placement.shard_layout;
     *out_key = (stc_pass_key){0, STC_SYNCHRONIZED};
-    STC_TRY(stc_count_rounds(cut, arrangement->replicas, &out_key->rounds));
-    if (cut->full->wiring.mode != STC_TRAIN || !arrangement->reduces ||
+    STC_TRY(stc_count_rounds(cut, shard_layout->replicas, &out_key->rounds));
+    if (cut->full->signature.mode != STC_TRAIN || !shard_layout->reduces ||
         trainer->options.sharding.exact)
         return STC_OK;
     if (trainer->unsynchronized)
         out_key->accumulation = STC_UNSYNCHRONIZED;
-    else if (trainer->step.holds_whole_gradients && arrangement->reduces_at_each_use)
+    else if (trainer->step.holds_whole_gradients && shard_layout->reduces_at_each_use)
         out_key->accumulation = STC_RESYNCHRONIZED;
     return STC_OK;
 }
 
 // `needs` is room for all pipeline ranks.
-static stc_status propose(stc_trainer *trainer, const stc_cut *cut, stc_pass_key key,
+static stc_status propose(stc_trainer *trainer, const stc_batch_split *cut, stc_pass_key key,
                           stc_needs *needs, stc_family **out_family) {
     memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
-    STC_TRY(stc_make_room_for_terms(trainer, &cut->full->wiring));
-    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->site, cut, key, out_family));
+    STC_TRY(stc_make_room_for_terms(trainer, &cut->full->signature));
+    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->context, cut, key, out_family));
     stc_cover_family(trainer, *out_family, needs);
     return stc_status_wrap(stc_check_fit(trainer, needs, *out_family),
                            "this batch is too large; give the largest as the trainer's example");
 }
 
-static stc_status plan_new_shapes(stc_trainer *trainer, const stc_cut *cut, stc_pass_key key) {
+static stc_status plan_new_shapes(stc_trainer *trainer, const stc_batch_split *cut,
+                                  stc_pass_key key) {
     stc_family *family = NULL;
     stc_needs *needs = stc_allocate(trainer->options.ranks, sizeof *needs);
     stc_status status = stc_settle(trainer, needs ? propose(trainer, cut, key, needs, &family)
@@ -180,8 +183,8 @@ static stc_status plan_new_shapes(stc_trainer *trainer, const stc_cut *cut, stc_
     return status ? status : stc_rehearse(trainer);
 }
 
-static stc_status cut_batch(stc_trainer *trainer, stc_recording_key key, bool needs_data,
-                            stc_cut *out_cut, stc_pass_key *out_key) {
+static stc_status cut_batch(stc_trainer *trainer, stc_compiled_model_key key, bool needs_data,
+                            stc_batch_split *out_cut, stc_pass_key *out_key) {
     STC_TRY(stc_catalog_cut(&trainer->catalog, key, needs_data, out_cut));
     STC_REQUIRE(key.mode != STC_TRAIN || trainer->options.purpose == STC_TRAIN,
                 "this trainer cannot train; create it with the purpose STC_TRAIN");
@@ -189,9 +192,9 @@ static stc_status cut_batch(stc_trainer *trainer, stc_recording_key key, bool ne
 }
 
 stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, stc_aim aim,
-                         stc_cut *out_cut, stc_pass **out_pass) {
+                         stc_batch_split *out_cut, stc_pass **out_pass) {
     STC_TRY(stc_crew_status(trainer->crew));
-    stc_recording_key wanted = {mode, trainer->variant, batch, 0};
+    stc_compiled_model_key wanted = {mode, trainer->variant, batch, 0};
     stc_pass_key key = {0};
     stc_status refusal = cut_batch(trainer, wanted, aim != STC_TO_PREPARE, out_cut, &key);
     if (refusal)
@@ -200,12 +203,12 @@ stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, s
     if (!stc_catalog_find(&trainer->catalog, out_cut, key))
         STC_TRY(plan_new_shapes(trainer, out_cut, key));
     *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);
-    trainer->same_bits &= (*out_pass)->plan.same_bits;
+    trainer->same_bits &= (*out_pass)->program.same_bits;
     return STC_OK;
 }
 
 stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example) {
-    stc_cut cut;
+    stc_batch_split cut;
     stc_pass *pass = NULL;
     return stc_find_pass(trainer, mode, example, STC_TO_PREPARE, &cut, &pass);
 }

@@ -49,7 +49,7 @@ stc_status stc_rank_file_fetch(stc_rank_file *file, stc_executor *executor) {
         memcpy(seen.data, file->header.data + seen.skipped, (size_t)seen.bytes);
     int64_t at = file->header.bytes;
     for (int index = 0; index < file->origins.count; index++) {
-        const stc_operand *place = &file->origins.items[index].place;
+        const stc_buffer_slice *place = &file->origins.items[index].place;
         seen = look(file, at, place->bytes);
         at += place->bytes;
         if (seen.bytes)

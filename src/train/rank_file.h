@@ -7,10 +7,10 @@
 
 #include "io/safetensors/header.h"
 #include "io/saved/checksum.h"
-#include "pipe/executor.h"
+#include "pipe/executor/executor.h"
 
 typedef struct stc_tensor_origin {
-    stc_operand place;
+    stc_buffer_slice place;
     const char *trained; // the parameter's name, if these are trained weights; or else NULL
 } stc_tensor_origin;
 

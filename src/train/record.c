@@ -1,5 +1,6 @@
-// Adding a timed job to the timeline. The job happens whatever becomes of that, so a lack of memory
-// only leaves the timeline short, and never keeps a rank from a call that the others make.
+// Adding a timed invocation to the timeline. The invocation happens whatever becomes of that, so a
+// lack of memory only leaves the timeline short, and never keeps a rank from a call that the others
+// make.
 #include "train/trainer.h"
 
 #include "train/skew.h"
@@ -9,7 +10,7 @@
 enum { BARRIERS = 6 };
 
 void stc_trainer_record(stc_trainer *trainer, bool on) {
-    trainer->recording = on;
+    trainer->tracing = on;
 }
 
 stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
@@ -50,14 +51,15 @@ static stc_status compare_clocks(stc_trainer *trainer, bool first) {
 }
 
 // A GPU's times are counted back from a moment that the host sees a little late. They are late by
-// no more than the first of them is after the job's start.
+// no more than the first of them is after the invocation's start.
 static stc_status allow_for_gpus(stc_trainer *trainer, double began) {
     if (trainer->options.device != STC_CUDA)
         return STC_OK;
     double *lags = (double *)trainer->inbox.data;
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
-        int count = trainer->job.plan->ranks[rank / trainer->options.replicas].spans.count;
+        int count =
+            trainer->invocation.program->ranks[rank / trainer->options.replicas].spans.count;
         double earliest = INFINITY;
         for (int i = 0; executor && i < count; i++)
             if (executor->times[i].end != 0)
@@ -72,19 +74,20 @@ static stc_status allow_for_gpus(stc_trainer *trainer, double began) {
 
 // ---- Passes ----
 
-static void note_stages(stc_trainer *trainer, const stc_wiring *wiring, stc_timeline_pass *pass) {
-    const int *stage_of = trainer->deployment.stage_of_layer;
+static void note_stages(stc_trainer *trainer, const stc_model_signature *signature,
+                        stc_timeline_pass *pass) {
+    const int *stage_of = trainer->placement.stage_of_layer;
     STC_LIST(stc_stage_link) links = {0};
-    for (int i = 0; i < wiring->signals.count; i++) {
-        const stc_signal *signal = &wiring->signals.items[i];
-        if (stage_of[signal->from] != stage_of[signal->to])
+    for (int i = 0; i < signature->buffers.count; i++) {
+        const stc_logical_buffer *buffer = &signature->buffers.items[i];
+        if (stage_of[buffer->from] != stage_of[buffer->to])
             STC_PUSH(&trainer->heap, &links,
-                     (stc_stage_link){stage_of[signal->from], stage_of[signal->to]});
+                     (stc_stage_link){stage_of[buffer->from], stage_of[buffer->to]});
     }
-    bool *has_backward = STC_NEW(&trainer->heap, bool, trainer->deployment.stages);
-    for (int layer = 0; has_backward && layer < wiring->layer_count; layer++)
-        has_backward[stage_of[layer]] |= wiring->layers[layer].works[STC_PHASE_INPUT] ||
-                                         wiring->layers[layer].works[STC_PHASE_WEIGHT];
+    bool *has_backward = STC_NEW(&trainer->heap, bool, trainer->placement.stages);
+    for (int layer = 0; has_backward && layer < signature->layer_count; layer++)
+        has_backward[stage_of[layer]] |= signature->layers[layer].works[STC_PHASE_INPUT] ||
+                                         signature->layers[layer].works[STC_PHASE_WEIGHT];
     pass->links = links.items;
     pass->link_count = links.count;
     pass->has_backward = has_backward;
@@ -92,14 +95,14 @@ static void note_stages(stc_trainer *trainer, const stc_wiring *wiring, stc_time
 
 static bool note_pass(stc_trainer *trainer, const stc_pass *running) {
     stc_timeline_pass pass = {.step = trainer->step.number, .micro_batches = running->key.rounds};
-    while (running->plan.part_of_micro_batch[pass.last_micro_batch] != pass.micro_batches - 1)
+    while (running->program.data_order[pass.last_micro_batch] != pass.micro_batches - 1)
         pass.last_micro_batch++;
     int replicas = trainer->options.replicas;
     for (int replica = 0; replica < replicas; replica++)
-        pass.last_replicas +=
-            stc_job_part(&trainer->job, pass.last_micro_batch, replica, replicas)->recording !=
-            NULL;
-    note_stages(trainer, running->wiring, &pass);
+        pass.last_replicas += stc_invocation_micro_batch(&trainer->invocation,
+                                                         pass.last_micro_batch, replica, replicas)
+                                  ->compiled != NULL;
+    note_stages(trainer, running->signature, &pass);
     return trainer->clocks && pass.has_backward &&
            STC_PUSH(&trainer->heap, &trainer->recorded_passes, pass);
 }
@@ -120,7 +123,7 @@ static bool note_update(stc_trainer *trainer) {
 // the last call left.
 static stc_status collect_spans(stc_trainer *trainer, int rank, bool wanted) {
     int replicas = trainer->options.replicas;
-    const stc_rank_plan *own = &trainer->job.plan->ranks[rank / replicas];
+    const stc_rank_program *own = &trainer->invocation.program->ranks[rank / replicas];
     const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
     stc_interval *times = executor ? executor->times : (stc_interval *)trainer->inbox.data;
     STC_TRY(stc_crew_broadcast(trainer->crew, "a timeline", rank, times,
@@ -154,13 +157,13 @@ stc_status stc_record_pass(stc_trainer *trainer, const stc_pass *pass) {
         trainer->clocks = STC_NEW(&trainer->heap, stc_rank_clock, stc_all_ranks(trainer));
     STC_TRY(compare_clocks(trainer, first));
     double began = stc_clock_seconds();
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->job));
+    STC_TRY(stc_crew_run(trainer->crew, &trainer->invocation));
     STC_TRY(compare_clocks(trainer, false));
     STC_TRY(allow_for_gpus(trainer, began));
     return collect_all(trainer, note_pass(trainer, pass));
 }
 
 stc_status stc_record_update(stc_trainer *trainer) {
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->job));
+    STC_TRY(stc_crew_run(trainer->crew, &trainer->invocation));
     return collect_all(trainer, note_update(trainer));
 }

@@ -203,9 +203,9 @@ void stc_free_save(stc_trainer *trainer) {
 // ---- The start ----
 
 static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char *folder,
-                          int64_t ticket) {
+                          int64_t attempt) {
     stc_heap *heap = &s->manifest.heap;
-    STC_TRY(stc_partial_step_name(folder, trainer->step.number - 1, ticket, &s->draft));
+    STC_TRY(stc_partial_step_name(folder, trainer->step.number - 1, attempt, &s->draft));
     s->manifest.notes = stc_heap_string(heap, s->options.notes ? s->options.notes : "");
     s->receipts = STC_NEW(heap, receipt, stc_all_ranks(trainer));
     for (int index = 0; index < s->file_count; index++)
@@ -217,7 +217,7 @@ static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char 
 }
 
 static stc_status prepare(stc_trainer *trainer, const char *folder, const stc_save_options *options,
-                          int64_t ticket) {
+                          int64_t attempt) {
     STC_REQUIRE(!trainer->step.announced,
                 "step %" PRId64 " has begun; call stc_trainer_update before saving",
                 trainer->step.number);
@@ -235,7 +235,7 @@ static stc_status prepare(stc_trainer *trainer, const char *folder, const stc_sa
     s->leads = stc_leads(trainer);
     s->options = *options;
     s->file_count = count;
-    return lay_out(trainer, s, folder, ticket);
+    return lay_out(trainer, s, folder, attempt);
 }
 
 // The copy counts twice, to leave room for all that the plan knows nothing of.
@@ -303,11 +303,11 @@ static stc_status copy_state(stc_trainer *trainer, stc_saving *s, bool *out_wait
     return stream(trainer, s);
 }
 
-static stc_status draw_ticket(stc_group *world, int64_t *out_ticket) {
+static stc_status draw_handle(stc_group *world, int64_t *out_handle) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    *out_ticket = now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-    return world ? stc_group_maximum(world, activity, out_ticket) : STC_OK;
+    *out_handle = now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
+    return world ? stc_group_maximum(world, activity, out_handle) : STC_OK;
 }
 
 stc_status stc_trainer_save(stc_trainer *trainer, const char *folder,
@@ -315,10 +315,10 @@ stc_status stc_trainer_save(stc_trainer *trainer, const char *folder,
     STC_TRY(stc_trainer_finish_save(trainer));
     STC_TRY(stc_crew_status(trainer->crew));
     stc_free_save(trainer);
-    int64_t ticket = 0;
-    STC_TRY(draw_ticket(trainer->options.world, &ticket));
+    int64_t attempt = 0;
+    STC_TRY(draw_handle(trainer->options.world, &attempt));
     stc_status status = stc_settle(
-        trainer, prepare(trainer, folder, options ? options : &(stc_save_options){0}, ticket));
+        trainer, prepare(trainer, folder, options ? options : &(stc_save_options){0}, attempt));
     stc_saving *s = trainer->saving;
     if (!s)
         return status;

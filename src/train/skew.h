@@ -10,7 +10,7 @@
 
 #include <stagecoach/timeline.h>
 
-#include "pipe/executor.h"
+#include "pipe/executor/executor.h"
 
 // What a rank's clock less rank 0's must lie within.
 stc_interval stc_skew_bounds(stc_interval own_visit, stc_interval first_visit);

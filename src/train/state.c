@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "pipe/model.h"
+#include "model/model.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,8 +24,8 @@ static stc_status run_errand(stc_executor *executor, void *context) {
     return device->backend->synchronize(device);
 }
 
-static stc_status send_errand(stc_trainer *trainer, int rank, stc_operand place, const void *host,
-                              bool writing) {
+static stc_status send_errand(stc_trainer *trainer, int rank, stc_buffer_slice place,
+                              const void *host, bool writing) {
     STC_TRY(stc_crew_status(trainer->crew));
     trainer->errand = (stc_errand){rank, place, (void *)host, writing};
     return stc_crew_work(trainer->crew, run_errand, &trainer->errand);
@@ -72,7 +72,7 @@ static stc_status collect(const passage *r, int rank, stc_holding h) {
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
                             r->staging};
-        stc_operand place = stc_operand_slice(h.place, dtype, done, piece.type.shape[0]);
+        stc_buffer_slice place = stc_slice_elements(h.place, dtype, done, piece.type.shape[0]);
         if (stc_crew_executor(r->trainer->crew, rank))
             STC_TRY(send_errand(r->trainer, rank, place, r->staging, false));
         STC_TRY(stc_crew_broadcast(r->trainer->crew, "a reading of state", rank, r->staging,
@@ -90,8 +90,8 @@ static stc_status collect(const passage *r, int rank, stc_holding h) {
 }
 
 static stc_status collect_all(const passage *r, int unit) {
-    const stc_home *home = &r->trainer->deployment.homes[unit];
-    const stc_arrangement *a = &stc_unit_at(r->trainer, unit)->arrangement;
+    const stc_unit_state *state = &r->trainer->placement.states[unit];
+    const stc_shard_layout *a = &stc_unit_at(r->trainer, unit)->shard_layout;
     int replicas = r->trainer->options.replicas;
     if (r->own.data)
         memset(r->own.data, 0, (size_t)stc_type_bytes(r->own.type));
@@ -102,16 +102,16 @@ static stc_status collect_all(const passage *r, int unit) {
         return STC_OK;
     }
     STC_TRY(stc_flush_gradients(r->trainer));
-    for (int i = 0; i < home->tallies.count; i++)
+    for (int i = 0; i < state->accumulators.count; i++)
         for (int replica = 0; replica < a->replicas; replica++)
-            STC_TRY(collect(r, home->tallies.items[i].rank * replicas + replica,
-                            (stc_holding){home->tallies.items[i].total, stc_piece_of(a, replica),
-                                          a->replicas}));
+            STC_TRY(collect(r, state->accumulators.items[i].rank * replicas + replica,
+                            (stc_holding){state->accumulators.items[i].total,
+                                          stc_piece_of(a, replica), a->replicas}));
     return STC_OK;
 }
 
 static stc_status move_full(passage r, stc_status (*move)(const passage *, int unit)) {
-    int unit = r.trainer->deployment.addresses[r.parameter.id].unit;
+    int unit = r.trainer->placement.slot_of[r.parameter.id].unit;
     r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
     stc_status status = stc_settle(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
@@ -144,7 +144,7 @@ static stc_status put_gradient(const passage *r, int rank, stc_holding h, bool f
             stc_tensor_set(&piece, i,
                            first ? stc_tensor_get(&r->own, at + i) * r->trainer->loss_scale : 0);
         STC_TRY(send_errand(r->trainer, rank,
-                            stc_operand_slice(h.place, dtype, done, piece.type.shape[0]),
+                            stc_slice_elements(h.place, dtype, done, piece.type.shape[0]),
                             r->staging, true));
     }
     return STC_OK;
@@ -152,20 +152,21 @@ static stc_status put_gradient(const passage *r, int rank, stc_holding h, bool f
 
 static stc_status put_gradients(const passage *r, int unit) {
     stc_trainer *trainer = r->trainer;
-    const stc_home *home = &trainer->deployment.homes[unit];
-    const stc_arrangement *a = &stc_unit_at(trainer, unit)->arrangement;
+    const stc_unit_state *state = &trainer->placement.states[unit];
+    const stc_shard_layout *a = &stc_unit_at(trainer, unit)->shard_layout;
     int replicas = trainer->options.replicas;
-    STC_REQUIRE(stc_seat_of(&trainer->deployment, r->parameter.id)->trained,
+    STC_REQUIRE(stc_slot_of(&trainer->placement, r->parameter.id)->trained,
                 "no layer trains parameter '%s', so it has no gradient",
                 stc_model_parameter(trainer->model, r->parameter)->name);
     STC_TRY(stc_flush_gradients(trainer));
     trainer->parameters[r->parameter.id].reached = true;
-    for (int i = 0; i < home->tallies.count * replicas; i++) {
-        const stc_tally *tally = &home->tallies.items[i / replicas];
-        int rank = tally->rank * replicas + i % replicas;
+    for (int i = 0; i < state->accumulators.count * replicas; i++) {
+        const stc_accumulator *accumulator = &state->accumulators.items[i / replicas];
+        int rank = accumulator->rank * replicas + i % replicas;
         if (stc_crew_executor(trainer->crew, rank))
             STC_TRY(put_gradient(
-                r, rank, (stc_holding){tally->total, stc_piece_of(a, i % replicas), a->replicas},
+                r, rank,
+                (stc_holding){accumulator->total, stc_piece_of(a, i % replicas), a->replicas},
                 i < replicas));
     }
     return STC_OK;
@@ -178,7 +179,7 @@ stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_paramete
         return move_full(
             (passage){trainer, state, parameter, {first, count}, .own.data = (void *)data},
             put_gradients);
-    int unit = trainer->deployment.addresses[parameter.id].unit;
+    int unit = trainer->placement.slot_of[parameter.id].unit;
     int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(trainer, unit), state));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         stc_holding h = stc_holding_of(trainer, state, unit, rank);
@@ -231,7 +232,7 @@ stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter
 static stc_shard find_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank, stc_holding *out_holding) {
     *out_holding =
-        stc_holding_of(trainer, state, trainer->deployment.addresses[parameter.id].unit, rank);
+        stc_holding_of(trainer, state, trainer->placement.slot_of[parameter.id].unit, rank);
     return stc_narrow_holding(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
 }
 
@@ -256,7 +257,7 @@ stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_par
 // ---- Local ----
 
 int stc_trainer_unit_count(const stc_trainer *trainer) {
-    return trainer->deployment.units.count;
+    return trainer->placement.units.count;
 }
 
 const char *stc_trainer_unit_name(const stc_trainer *trainer, int unit) {

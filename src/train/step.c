@@ -5,7 +5,7 @@
 //     device                pass ─ screen the losses ─ flush ─ update ┘                      └ copy
 #include "train/trainer.h"
 
-#include "pipe/model.h"
+#include "model/model.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -43,7 +43,7 @@ static bool is_idle(const stc_parameter_progress *progress) {
 }
 
 // It needs nothing that the passes compute. With nothing to count, it only clears the gradients.
-static stc_job prepare_update(stc_trainer *trainer) {
+static stc_invocation prepare_update(stc_trainer *trainer) {
     bool skipped = stc_result_of(trainer, &trainer->step.tab).skipped;
     for (int id = 0; id <= stc_model_parameter_count(trainer->model); id++) {
         const stc_parameter_progress *progress = &trainer->parameters[id];
@@ -54,11 +54,11 @@ static stc_job prepare_update(stc_trainer *trainer) {
         settings->idle = skipped || is_idle(progress);
         settings->loss_scale = trainer->loss_scale;
     }
-    return (stc_job){.model = trainer->model,
-                     .plan = &trainer->update,
-                     .scalars = (const char *)trainer->update_scalars,
-                     .timed = trainer->recording && !skipped,
-                     .changes_weights = true};
+    return (stc_invocation){.model = trainer->model,
+                            .program = &trainer->update,
+                            .scalars = (const char *)trainer->update_scalars,
+                            .timed = trainer->tracing && !skipped,
+                            .changes_weights = true};
 }
 
 // Returns whether the scale is to blame for a norm that is not finite. Every rank has the same
@@ -75,10 +75,10 @@ static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
     return !isfinite(norm);
 }
 
-static void take_verdict(stc_trainer *trainer, stc_result *result) {
+static void take_grad_norm(stc_trainer *trainer, stc_result *result) {
     int own = trainer->options.world ? trainer->options.world->rank : 0;
     const void *scalars = stc_crew_executor(trainer->crew, own)->update_scalars.data;
-    double norm = result->gradient_norm = ((const stc_update_scalars *)scalars)->verdict.norm;
+    double norm = result->gradient_norm = ((const stc_update_scalars *)scalars)->grad_norm.norm;
     for (int id = 1; isfinite(norm) && id <= stc_model_parameter_count(trainer->model); id++)
         trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
     result->overflowed = adjust_loss_scale(trainer, norm);
@@ -88,7 +88,7 @@ static void take_verdict(stc_trainer *trainer, stc_result *result) {
 static stc_status conclude_step(stc_trainer *trainer, stc_result *out_result) {
     stc_result result = stc_result_of(trainer, &trainer->step.tab);
     if (!result.skipped && isfinite(result.loss))
-        take_verdict(trainer, &result);
+        take_grad_norm(trainer, &result);
     if (out_result)
         *out_result = result;
     if (!isfinite(result.loss))
@@ -104,7 +104,8 @@ static stc_status conclude_step(stc_trainer *trainer, stc_result *out_result) {
 stc_status stc_flush_gradients(stc_trainer *trainer) {
     bool held = trainer->step.holds_whole_gradients;
     trainer->step.holds_whole_gradients = false;
-    return held ? stc_run_job(trainer, (stc_job){.plan = &trainer->flush}) : STC_OK;
+    return held ? stc_run_invocation(trainer, (stc_invocation){.program = &trainer->flush})
+                : STC_OK;
 }
 
 static stc_status require_optimizer(const stc_trainer *trainer) {
@@ -125,7 +126,7 @@ stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     STC_TRY(stc_agree_on_update(trainer));
     STC_TRY(require_optimizer(trainer));
     STC_TRY(stc_flush_gradients(trainer));
-    STC_TRY(stc_run_job(trainer, prepare_update(trainer)));
+    STC_TRY(stc_run_invocation(trainer, prepare_update(trainer)));
     return conclude_step(trainer, out_result);
 }
 
@@ -136,7 +137,7 @@ stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
     STC_REQUIRE(!step->done,
                 "step %" PRId64 " has begun; announce all of its batches before its first backward",
                 step->number);
-    stc_cut cut;
+    stc_batch_split cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, STC_TO_RUN, &cut, &pass));
     step->awaited_counts += stc_count_terms(&step->tab, &cut, batch);
@@ -148,20 +149,21 @@ void stc_trainer_synchronize(stc_trainer *trainer, bool on) {
     trainer->unsynchronized = !on;
 }
 
-static void note_reached_parameters(stc_trainer *trainer, const stc_wiring *wiring) {
-    for (const stc_layer_wiring *layer = wiring->layers;
-         layer < wiring->layers + wiring->layer_count; layer++)
-        for (int i = 0; i < layer->pins.count; i++)
-            if (layer->pins.items[i].role == STC_ROLE_ACCUMULATOR)
-                trainer->parameters[layer->pins.items[i].index].reached = true;
+static void note_reached_parameters(stc_trainer *trainer, const stc_model_signature *signature) {
+    for (const stc_layer_signature *layer = signature->layers;
+         layer < signature->layers + signature->layer_count; layer++)
+        for (int i = 0; i < layer->arguments.count; i++)
+            if (layer->arguments.items[i].role == STC_ROLE_ACCUMULATOR)
+                trainer->parameters[layer->arguments.items[i].index].reached = true;
 }
 
-// The jobs that end the step, to be queued behind its last pass.
-static const stc_job *line_up_update(stc_trainer *trainer) {
-    trainer->update_job = prepare_update(trainer);
-    trainer->flush_job =
-        (stc_job){.model = trainer->model, .plan = &trainer->flush, .next = &trainer->update_job};
-    return trainer->step.holds_whole_gradients ? &trainer->flush_job : &trainer->update_job;
+// The invocations that end the step, to be queued behind its last pass.
+static const stc_invocation *line_up_update(stc_trainer *trainer) {
+    trainer->update_invocation = prepare_update(trainer);
+    trainer->flush_invocation = (stc_invocation){
+        .model = trainer->model, .program = &trainer->flush, .next = &trainer->update_invocation};
+    return trainer->step.holds_whole_gradients ? &trainer->flush_invocation
+                                               : &trainer->update_invocation;
 }
 
 static stc_status clear_gradients(stc_executor *executor, void *context) {
@@ -173,7 +175,8 @@ static stc_status clear_gradients(stc_executor *executor, void *context) {
 }
 
 // Each loss is divided by what was announced, so other counts would give wrong gradients.
-static stc_status match_announcement(stc_trainer *trainer, const stc_cut *cut, stc_batch batch) {
+static stc_status match_announcement(stc_trainer *trainer, const stc_batch_split *cut,
+                                     stc_batch batch) {
     stc_step_state *step = &trainer->step;
     step->awaited_counts -= stc_count_terms(NULL, cut, batch);
     if (step->done + 1 < step->announced || !step->awaited_counts)
@@ -194,7 +197,7 @@ static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim ai
                 "step %" PRId64 " has had its backward; call stc_trainer_update "
                 "first, or announce all of a step's batches",
                 step->number);
-    stc_cut cut;
+    stc_batch_split cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, aim, &cut, &pass));
     if (aim == STC_TO_STEP)
@@ -205,9 +208,9 @@ static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim ai
         stc_count_terms(&step->tab, &cut, batch);
         step->announced = 1;
     }
-    note_reached_parameters(trainer, pass->wiring);
+    note_reached_parameters(trainer, pass->signature);
     step->holds_whole_gradients = pass->key.accumulation == STC_UNSYNCHRONIZED;
-    const stc_job *next = aim == STC_TO_STEP ? line_up_update(trainer) : NULL;
+    const stc_invocation *next = aim == STC_TO_STEP ? line_up_update(trainer) : NULL;
     STC_TRY(stc_score(trainer, pass, &cut, batch, next, &step->tab));
     stc_fold_moments(trainer, pass, cut.count);
     step->done++;
@@ -227,9 +230,9 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
 }
 
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    // A timeline takes each job's times before the next runs, and an update that would come before
-    // the last batch is refused.
-    if (trainer->recording || trainer->step.done + 1 < trainer->step.announced) {
+    // A timeline takes each invocation's times before the next runs, and an update that would come
+    // before the last batch is refused.
+    if (trainer->tracing || trainer->step.done + 1 < trainer->step.announced) {
         STC_TRY(stc_trainer_backward(trainer, batch, out_result));
         return stc_trainer_update(trainer, out_result);
     }

@@ -6,8 +6,8 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "collectives/group.h"
-#include "pipe/model.h"
-#include "pipe/schedule.h"
+#include "model/model.h"
+#include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -83,7 +83,7 @@ static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
     options->groups = stc_heap_copy(&trainer->heap, options->groups,
                                     (size_t)options->group_count * sizeof *options->groups);
     trainer->catalog.options =
-        (stc_recording_options){model, trainer->hardware.backend, options->precision};
+        (stc_compiled_model_options){model, trainer->hardware.backend, options->precision};
     if (options->row_lengths)
         trainer->catalog.row_lengths = stc_heap_string(&trainer->heap, options->row_lengths);
     return stc_heap_status(&trainer->heap);
@@ -114,7 +114,7 @@ static void warn_of_untrained_parameters(const stc_trainer *trainer) {
     int count = 0;
     for (int id = trainer->model->parameters.count; id >= 1; id--) {
         const stc_parameter_info *info = &trainer->model->parameters.items[id - 1];
-        if (!info->options.frozen && !stc_seat_of(&trainer->deployment, id)->trained) {
+        if (!info->options.frozen && !stc_slot_of(&trainer->placement, id)->trained) {
             first = info->name;
             count++;
         }
@@ -152,13 +152,13 @@ stc_crew_options stc_crew_options_of(const stc_trainer *trainer) {
         .world = trainer->options.world,
         .ranks = stc_all_ranks(trainer),
         .threads = trainer->options.threads,
-        .lends_cores = trainer->lends_cores,
+        .steals_work = trainer->steals_work,
         .timeout = trainer->options.timeout,
     };
 }
 
 static stc_status deploy(stc_executor *executor, void *context) {
-    return stc_executor_deploy(executor, &((const stc_trainer *)context)->deployment);
+    return stc_executor_connect(executor, &((const stc_trainer *)context)->placement);
 }
 
 static stc_status start(stc_trainer *trainer) {
@@ -247,21 +247,21 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .ranks = options->ranks,
         .replicas = options->replicas,
         .threads = options->threads,
-        .stages = trainer->deployment.stages,
+        .stages = trainer->placement.stages,
         .layers_per_stage = options->layers_per_stage,
         .scheduler = options->scheduler,
         .recompute = options->recompute,
         .micro_batch_rows = options->micro_batch_rows,
         .sharding = options->sharding,
         .same_bits = trainer->same_bits,
-        .rank_of_stage = trainer->deployment.rank_of_stage,
+        .rank_of_stage = trainer->placement.rank_of_stage,
         .step_seconds = trainer->step_seconds,
         .bubble = trainer->bubble,
         .cut_gap = trainer->cut_gap,
         .attention = trainer->attention_reason ? "own" : "cudnn",
         .attention_reason = trainer->attention_reason,
         .peak_flops =
-            trainer->hardware.rates.peak * (trainer->hardware.seats ? stc_all_ranks(trainer) : 1),
+            trainer->hardware.rates.peak * (trainer->hardware.slots ? stc_all_ranks(trainer) : 1),
     };
 }
 
@@ -275,7 +275,7 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
         .weight_bytes = bytes[STC_SPACE_WEIGHTS],
         .gradient_bytes = bytes[STC_SPACE_GRADIENTS] + bytes[STC_SPACE_HELD],
         .optimizer_bytes = bytes[STC_SPACE_STATES],
-        .pack_bytes = bytes[STC_SPACE_PACKS],
+        .pack_bytes = bytes[STC_SPACE_PREPACKED],
         .activation_bytes = bytes[STC_SPACE_ACTIVATIONS],
         .workspace_bytes =
             bytes[STC_SPACE_WORKSPACE] + bytes[STC_SPACE_SCALARS] + bytes[STC_SPACE_UPDATE_SCALARS],

@@ -12,7 +12,7 @@
 // gathered.
 typedef struct stc_errand {
     int rank;
-    stc_operand place;
+    stc_buffer_slice place;
     void *host;
     bool writing;
 } stc_errand;
@@ -67,24 +67,24 @@ struct stc_trainer {
     double step_seconds; // as the planner expects them
     double bubble;
     double cut_gap;
-    bool lends_cores;
+    bool steals_work;
     const char *attention_reason; // NULL if cuDNN runs all of it
 
     stc_catalog catalog;
-    stc_deployment deployment;
-    stc_mesh paper_mesh; // what the routines for lowering were recorded on
-    stc_routines routines;
-    stc_site site;
-    stc_plan update;
-    stc_plan flush;
+    stc_placement placement;
+    stc_mesh meta_mesh; // what the auxiliaries for lowering were recorded on
+    stc_auxiliaries auxiliaries;
+    stc_lowering_context context;
+    stc_program update;
+    stc_program flush;
     stc_needs *needs;    // by pipeline rank: what all the plans so far need
     stc_demand *demands; // likewise: room for a check of what fits
     bool same_bits;
 
     // What the crew is given lives here, where it outlasts a rank that has been abandoned.
     stc_crew *crew; // NULL if the trainer was only planned
-    stc_job job;
-    stc_job flush_job, update_job; // when they are queued behind a pass
+    stc_invocation invocation;
+    stc_invocation flush_invocation, update_invocation; // when they are queued behind a pass
     stc_errand errand;
     stc_update_scalars *update_scalars;
 
@@ -104,7 +104,7 @@ struct stc_trainer {
 
     struct stc_saving *saving; // the last save; NULL before the first
 
-    bool recording;
+    bool tracing;
     STC_LIST(stc_span) spans;
     STC_LIST(stc_timeline_pass) recorded_passes;
     stc_rank_clock *clocks; // by rank; NULL until a pass has been recorded
@@ -141,19 +141,22 @@ STC_MUST_USE stc_status stc_survey_attention(stc_trainer *trainer);
 STC_MUST_USE stc_status stc_settle(const stc_trainer *trainer, stc_status status);
 
 // These fail if the ranks differ, and quote both sides. The last allocates only then.
-STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_cut *examples);
+STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer,
+                                         const stc_batch_split *examples);
 STC_MUST_USE stc_status stc_agree_on_units(const stc_trainer *trainer);
 STC_MUST_USE stc_status stc_agree_on_update(const stc_trainer *trainer);
 
 // Like the last. It takes what came of this rank's check of the batch, and reads the cut only if
 // that was success. For a whole step it covers the update too.
-STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer, const stc_recording_key *key,
-                                          const stc_cut *cut, stc_aim aim, stc_status checking);
+STC_MUST_USE stc_status stc_agree_on_pass(const stc_trainer *trainer,
+                                          const stc_compiled_model_key *key,
+                                          const stc_batch_split *cut, stc_aim aim,
+                                          stc_status checking);
 
 // ---- prepare.c ----
 
 // The plan that a cut needs, as things stand.
-STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_cut *cut,
+STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_batch_split *cut,
                                         stc_pass_key *out_key);
 
 // Needs are by pipeline rank. The first raises them to what a family needs.
@@ -179,36 +182,38 @@ STC_MUST_USE stc_status stc_rehearse(stc_trainer *trainer);
 
 // The pass for a batch, planned and allocated now if this is the first of its shapes.
 STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch,
-                                      stc_aim aim, stc_cut *out_cut, stc_pass **out_pass);
+                                      stc_aim aim, stc_batch_split *out_cut, stc_pass **out_pass);
 
 // ---- pass.c ----
 
-// Runs a plan on all ranks, and adds to the timeline if the job is timed.
-STC_MUST_USE stc_status stc_run_job(stc_trainer *trainer, stc_job job);
+// Runs a plan on all ranks, and adds to the timeline if the invocation is timed.
+STC_MUST_USE stc_status stc_run_invocation(stc_trainer *trainer, stc_invocation invocation);
 
-// Makes sure that there is room for the terms and the moments of a wiring.
-STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_wiring *wiring);
+// Makes sure that there is room for the terms and the moments of a signature.
+STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer,
+                                                const stc_model_signature *signature);
 
 // Adds a batch's counts to a tab, which may be NULL. Returns their sum, each term's with a weight
 // of its own, by which two sets of batches can be compared.
-uint64_t stc_count_terms(stc_tab *tab, const stc_cut *cut, stc_batch batch);
+uint64_t stc_count_terms(stc_tab *tab, const stc_batch_split *cut, stc_batch batch);
 
 // Runs a pass whose terms have been counted, and adds their sums to the tab. `next` is NULL, or is
 // queued behind it.
-STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_cut *cut,
-                                  stc_batch batch, const stc_job *next, stc_tab *tab);
+STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_batch_split *cut,
+                                  stc_batch batch, const stc_invocation *next, stc_tab *tab);
 
 stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
 
 // ---- record.c ----
 
-// Each runs the trainer's job, which is timed, and adds it to the timeline.
+// Each runs the trainer's invocation, which is timed, and adds it to the timeline.
 STC_MUST_USE stc_status stc_record_pass(stc_trainer *trainer, const stc_pass *pass);
 STC_MUST_USE stc_status stc_record_update(stc_trainer *trainer);
 
 // ---- moments.c ----
 
-STC_MUST_USE stc_status stc_make_room_for_moments(stc_trainer *trainer, const stc_wiring *wiring);
+STC_MUST_USE stc_status stc_make_room_for_moments(stc_trainer *trainer,
+                                                  const stc_model_signature *signature);
 
 // Takes in a pass whose scalars are in the inbox.
 void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_batches);

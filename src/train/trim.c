@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/status.h"
-#include "pipe/batch.h"
+#include "model/batch.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "train/crew_member.h"
 
 #include "base/status.h"
-#include "collectives/census.h"
+#include "collectives/health/timeout_report.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,8 +31,8 @@ static stc_whereabouts locate(const stc_crew_member *m) {
         return (stc_whereabouts){"in the source of its weights"};
     if (stc_clock_seconds() - atomic_load(&m->last_wait_for_gpu) < glance_seconds)
         return (stc_whereabouts){"in a wait for its GPU"};
-    return at && m->crew->job ? stc_instruction_whereabouts(at, m->crew->job)
-                              : (stc_whereabouts){""};
+    return at && m->crew->invocation ? stc_instruction_whereabouts(at, m->crew->invocation)
+                                     : (stc_whereabouts){""};
 }
 
 // A transport times its own exchanges and names the peer, so it gets the first word.
@@ -89,12 +89,12 @@ static bool watch(stc_crew *crew, double patience) {
     uint64_t last_progress = progress_of(crew);
     int first_busy = 0;
     for (int64_t silent = 0; (double)silent * slice < patience;) {
-        uint32_t seen = stc_bell_peek(&crew->finished);
+        uint32_t seen = stc_event_count_read(&crew->finished);
         while (first_busy < crew->started && !is_busy(&crew->members[first_busy]))
             first_busy++;
         if (first_busy == crew->started)
             return true;
-        if (stc_bell_wait(&crew->finished, seen, 0, stc_clock_seconds() + slice)) {
+        if (stc_event_count_wait(&crew->finished, seen, 0, stc_clock_seconds() + slice)) {
             silent = 0;
             continue;
         }
@@ -114,13 +114,13 @@ static stc_status blame_own_rank(const stc_crew *crew) {
         "rank %d has made no progress for %g s%s%s%s; if the work is only slow, raise the timeout",
         crew->first_rank, crew->options.timeout, where.text[0] ? " (" : "", where.text,
         where.text[0] ? ")" : "");
-    return stc_census_explain(transport_of(crew), crew->options.timeout, error);
+    return stc_timeout_explain(transport_of(crew), crew->options.timeout, error);
 }
 
 // The transport knows who is waiting for whom, and the crew knows the rest.
 static stc_status blame_threads(const stc_crew *crew) {
     double timeout = crew->options.timeout;
-    stc_census census = stc_census_take(transport_of(crew), timeout);
+    stc_timeout_report census = stc_timeout_report_collect(transport_of(crew), timeout);
     for (int rank = 0; census.standings && rank < census.size; rank++) {
         const stc_crew_member *m = &crew->members[rank];
         stc_standing *standing = &census.standings[rank];
@@ -129,7 +129,7 @@ static stc_status blame_threads(const stc_crew *crew) {
         if (standing->state != STC_RANK_WAITING)
             standing->state = is_busy(m) ? STC_RANK_SILENT : STC_RANK_DONE;
     }
-    return stc_census_tell(
+    return stc_timeout_report_append(
         census, -1,
         stc_fail(STC_TIMED_OUT,
                  "no rank has made progress for %g s; if the work is only slow, raise the timeout",

@@ -1,6 +1,6 @@
 #include "support/expect.h"
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "base/pool.h"
 
 #include <math.h>
@@ -27,7 +27,7 @@ Test(pool, every_task_of_every_job_runs_once) {
 }
 
 typedef struct meeting {
-    stc_bell bell;
+    stc_event_count bell;
     atomic_int present; // a bit for each worker
 } meeting;
 
@@ -36,10 +36,10 @@ static void meet(void *context, int64_t task, int worker) {
     (void)task;
     meeting *m = context;
     atomic_fetch_or(&m->present, 1 << worker);
-    stc_bell_ring(&m->bell);
-    for (uint32_t seen = stc_bell_peek(&m->bell); atomic_load(&m->present) != 7;
-         seen = stc_bell_peek(&m->bell))
-        stc_bell_wait(&m->bell, seen, 0, INFINITY);
+    stc_event_count_notify(&m->bell);
+    for (uint32_t seen = stc_event_count_read(&m->bell); atomic_load(&m->present) != 7;
+         seen = stc_event_count_read(&m->bell))
+        stc_event_count_wait(&m->bell, seen, 0, INFINITY);
 }
 
 Test(pool, its_threads_work_at_the_same_time, .timeout = 60) {
@@ -81,27 +81,27 @@ static atomic_bool over;
 
 // It comes and goes, so that some invitations find it gone.
 static void *visit(void *context) {
-    stc_guest *guest = context;
+    stc_thief *guest = context;
     for (int turn = 0; !atomic_load(&over); turn++) {
         atomic_store(&guest->waiting, turn % 5 != 0);
-        stc_guest_help(guest);
+        stc_thief_steal(guest);
         sched_yield();
     }
     return NULL;
 }
 
 Test(pool, guests_that_come_and_go_never_share_a_workers_scratch, .timeout = 60) {
-    stc_bell bell = {0};
-    stc_guest guests[GUESTS] = {{.bell = &bell}, {.bell = &bell}};
+    stc_event_count bell = {0};
+    stc_thief thieves[GUESTS] = {{.bell = &bell}, {.bell = &bell}};
     party parties[HOSTS] = {{0}};
     pthread_t hosts[HOSTS], visitors[GUESTS];
     for (int i = 0; i < HOSTS; i++) {
-        EXPECT_OK(stc_pool_create(&(stc_pool_options){.guests = guests, .guest_count = GUESTS},
+        EXPECT_OK(stc_pool_create(&(stc_pool_options){.thieves = thieves, .thief_count = GUESTS},
                                   &parties[i].pool));
         cr_assert_eq(stc_pool_workers(parties[i].pool), 1, "no guest is waiting yet");
     }
     for (int i = 0; i < GUESTS; i++)
-        cr_assert_eq(pthread_create(&visitors[i], NULL, visit, &guests[i]), 0);
+        cr_assert_eq(pthread_create(&visitors[i], NULL, visit, &thieves[i]), 0);
     for (int i = 0; i < HOSTS; i++)
         cr_assert_eq(pthread_create(&hosts[i], NULL, entertain, &parties[i]), 0);
     for (int i = 0; i < HOSTS; i++)
@@ -116,10 +116,10 @@ Test(pool, guests_that_come_and_go_never_share_a_workers_scratch, .timeout = 60)
 }
 
 Test(bell, a_wait_stops_polling_and_ends_at_its_deadline) {
-    stc_bell bell = {0};
+    stc_event_count bell = {0};
     double deadline = stc_clock_seconds() + 0.3;
     clock_t before = clock();
-    cr_assert_not(stc_bell_wait(&bell, stc_bell_peek(&bell), 0.001, deadline));
+    cr_assert_not(stc_event_count_wait(&bell, stc_event_count_read(&bell), 0.001, deadline));
     cr_assert_geq(stc_clock_seconds(), deadline);
     cr_assert_lt((double)(clock() - before) / CLOCKS_PER_SEC, 0.1, "it polled all the while");
 }

@@ -2,7 +2,7 @@
 #include "fsdp/world.h"
 #include "support/probe.h"
 
-#include "base/bell.h"
+#include "base/event_count.h"
 
 #include <math.h>
 #include <string.h>
@@ -164,11 +164,11 @@ Test(accord, all_ranks_take_the_plan_that_fits_the_smallest_and_refuse_what_it_r
     EXPECT_OK(run_world(&run, 2));
 }
 
-static stc_bell release;
+static stc_event_count release;
 
 static stc_status hang_in_op(const probe *self, const stc_call *call) {
     (void)self, (void)call;
-    stc_bell_wait(&release, 0, 0, INFINITY);
+    stc_event_count_wait(&release, 0, 0, INFINITY);
     return STC_OK;
 }
 
@@ -185,9 +185,9 @@ static stc_status hang_in_source(void *context, const stc_parameter_info *parame
 
 // The sanitizers see it if the rank, on coming back, touches the world that has been destroyed.
 static void let_go(void) {
-    stc_bell_ring(&release);
-    stc_bell never = {0};
-    stc_bell_wait(&never, 0, 0, stc_clock_seconds() + 0.3);
+    stc_event_count_notify(&release);
+    stc_event_count never = {0};
+    stc_event_count_wait(&never, 0, 0, stc_clock_seconds() + 0.3);
 }
 
 Test(accord, a_rank_that_was_abandoned_in_an_op_never_touches_its_world_again) {

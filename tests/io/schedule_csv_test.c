@@ -1,6 +1,6 @@
 #include "io/scratch.h"
 
-#include "pipe/schedule.h"
+#include "pipe/schedule/schedule.h"
 
 SCRATCH_SUITE(schedule_csv);
 

@@ -2,7 +2,7 @@
 #include "models/small.h"
 
 #include "device/cpu/cpu.h"
-#include "pipe/recording.h"
+#include "model/compiled_model.h"
 
 SCRATCH_SUITE(work);
 
@@ -12,33 +12,34 @@ static stc_batch training_batch(void) {
     return ragged_batch(ROWS, (int32_t[]){TOKENS, 3}, TOKENS);
 }
 
-static stc_recording *record(const stc_language_model *model, stc_mode mode, stc_batch batch,
-                             stc_dtype precision) {
-    stc_recording_options options = {
+static stc_compiled_model *record(const stc_language_model *model, stc_mode mode, stc_batch batch,
+                                  stc_dtype precision) {
+    stc_compiled_model_options options = {
         .model = model->model, .backend = &stc_cpu_backend, .precision.parameters = precision};
-    stc_recording *recording = NULL;
-    EXPECT_OK(stc_record(&options, &(stc_recording_key){mode, 0, batch, ROWS}, &recording));
-    return recording;
+    stc_compiled_model *compiled = NULL;
+    EXPECT_OK(
+        stc_model_compile(&options, &(stc_compiled_model_key){mode, 0, batch, ROWS}, &compiled));
+    return compiled;
 }
 
 // A reference kernel may copy rows, or make a few indices and keys.
-static void expect_fast_kernels(stc_recording *recording) {
-    for (int layer = 0; layer < recording->wiring.layer_count; layer++) {
-        const stc_program *program = &recording->programs[layer];
-        cr_assert_gt(program->start[STC_PHASE_COUNT], 0);
-        for (int at = 0; at < program->start[STC_PHASE_COUNT]; at++) {
-            const stc_step *step = &program->steps[at];
+static void expect_fast_kernels(stc_compiled_model *compiled) {
+    for (int layer = 0; layer < compiled->signature.layer_count; layer++) {
+        const stc_executable *executable = &compiled->executables[layer];
+        cr_assert_gt(executable->start[STC_PHASE_COUNT], 0);
+        for (int at = 0; at < executable->start[STC_PHASE_COUNT]; at++) {
+            const stc_step *step = &executable->steps[at];
             const char *op = step->node->op->name;
             if (stc_cpu_is_vectorized(&step->choice) || strcmp(op, "store_rows") == 0 ||
                 strcmp(op, "slice") == 0)
                 continue;
-            stc_type result = stc_value_type(program->graph, step->result);
+            stc_type result = stc_value_type(executable->graph, step->result);
             cr_expect(!stc_dtype_is_real(result.dtype) && result.axes <= 1,
                       "layer %d makes %s with the reference kernel of %s", layer,
                       stc_type_describe(result).text, op);
         }
     }
-    stc_recording_destroy(recording);
+    stc_compiled_model_destroy(compiled);
 }
 
 Test(work, all_arithmetic_of_training_and_of_generation_runs_on_vector_kernels) {
@@ -59,20 +60,20 @@ Test(work, all_arithmetic_of_training_and_of_generation_runs_on_vector_kernels) 
     }
 }
 
-static int kernels_in(const stc_program *program, stc_phase phase) {
-    return program->start[phase + 1] - program->start[phase];
+static int kernels_in(const stc_executable *executable, stc_phase phase) {
+    return executable->start[phase + 1] - executable->start[phase];
 }
 
-static int64_t saved_bytes(const stc_program *program) {
-    return program->arguments[STC_BLOCK_SAVED_FOR_INPUT].bytes +
-           program->arguments[STC_BLOCK_SAVED_FOR_WEIGHT].bytes +
-           program->arguments[STC_BLOCK_LEFT_FOR_WEIGHT].bytes;
+static int64_t saved_bytes(const stc_executable *executable) {
+    return executable->arguments[STC_BLOCK_SAVED_FOR_INPUT].bytes +
+           executable->arguments[STC_BLOCK_SAVED_FOR_WEIGHT].bytes +
+           executable->arguments[STC_BLOCK_LEFT_FOR_WEIGHT].bytes;
 }
 
-static void freeze_layer(stc_model *model, const stc_layer_wiring *layer) {
-    for (int i = 0; i < layer->pins.count; i++)
-        if (layer->pins.items[i].role == STC_ROLE_WEIGHT)
-            stc_model_freeze(model, (stc_parameter){layer->pins.items[i].index});
+static void freeze_layer(stc_model *model, const stc_layer_signature *layer) {
+    for (int i = 0; i < layer->arguments.count; i++)
+        if (layer->arguments.items[i].role == STC_ROLE_WEIGHT)
+            stc_model_freeze(model, (stc_parameter){layer->arguments.items[i].index});
 }
 
 // Only the second block's attention trains.
@@ -81,14 +82,15 @@ Test(work, frozen_layers_before_a_trained_one_have_no_backward_and_later_ones_no
     for (int family = 0; family < FAMILY_COUNT; family++) {
         stc_language_model model;
         EXPECT_OK(open_small(families[family], "", NULL, &model));
-        stc_recording *whole = record(&model, STC_TRAIN, training_batch(), STC_F32);
-        for (int layer = 0; layer < whole->wiring.layer_count; layer++)
+        stc_compiled_model *whole = record(&model, STC_TRAIN, training_batch(), STC_F32);
+        for (int layer = 0; layer < whole->signature.layer_count; layer++)
             if (layer != TRAINED)
-                freeze_layer(model.model, &whole->wiring.layers[layer]);
-        stc_recording *frozen = record(&model, STC_TRAIN, training_batch(), STC_F32);
+                freeze_layer(model.model, &whole->signature.layers[layer]);
+        stc_compiled_model *frozen = record(&model, STC_TRAIN, training_batch(), STC_F32);
 
-        for (int layer = 0; layer < whole->wiring.layer_count; layer++) {
-            const stc_program *before = &whole->programs[layer], *after = &frozen->programs[layer];
+        for (int layer = 0; layer < whole->signature.layer_count; layer++) {
+            const stc_executable *before = &whole->executables[layer],
+                                 *after = &frozen->executables[layer];
             cr_assert_gt(kernels_in(before, STC_PHASE_WEIGHT), 0);
             cr_assert_eq(kernels_in(after, STC_PHASE_INPUT),
                          layer > TRAINED ? kernels_in(before, STC_PHASE_INPUT) : 0, "%s, layer %d",
@@ -99,8 +101,8 @@ Test(work, frozen_layers_before_a_trained_one_have_no_backward_and_later_ones_no
             if (layer > TRAINED)
                 cr_assert_lt(saved_bytes(after), saved_bytes(before));
         }
-        stc_recording_destroy(whole);
-        stc_recording_destroy(frozen);
+        stc_compiled_model_destroy(whole);
+        stc_compiled_model_destroy(frozen);
         stc_language_model_close(&model);
     }
 }

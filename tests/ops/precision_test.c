@@ -1,7 +1,7 @@
 // What the ops promise in bf16 and f16.
 #include "device/cpu/cpu.h"
 #include "device/cpu/kernels/halves.h"
-#include "device/program.h"
+#include "device/executable.h"
 #include "ops/cases.h"
 
 static const stc_dtype narrow_dtypes[] = {STC_BF16, STC_F16};
@@ -112,23 +112,24 @@ static int count_reference_steps(stc_dtype dtype, int index, const char **out_na
     rig *r = rig_create(dtype, 2);
     stc_value y = record_op_case(r, index, (sizes){2, 7, 5, 3}, out_name);
     rig_differentiate(r, y);
-    stc_port ports[RIG_INPUTS] = {{y, true, STC_PHASE_FORWARD}};
-    stc_compile_options options = {.backend = &stc_cpu_backend, .ports = ports, .port_count = 1};
+    stc_argument arguments[RIG_INPUTS] = {{y, true, STC_PHASE_FORWARD}};
+    stc_compile_options options = {
+        .backend = &stc_cpu_backend, .arguments = arguments, .argument_count = 1};
     for (int index = 1; index < r->graph->values.count; index++) {
         stc_value input = stc_value_at(r->graph, index);
         if (stc_info(r->graph, input)->node >= 0)
             continue;
         stc_value gradient = stc_gradient(r->graph, input);
-        ports[options.port_count++] = (stc_port){.value = input};
+        arguments[options.argument_count++] = (stc_argument){.value = input};
         if (gradient.id)
-            ports[options.port_count++] = (stc_port){gradient, true, STC_PHASE_INPUT};
+            arguments[options.argument_count++] = (stc_argument){gradient, true, STC_PHASE_INPUT};
     }
     stc_heap heap = {0};
-    stc_program program;
-    EXPECT_OK(stc_compile(r->graph, &options, &heap, &program));
+    stc_executable executable;
+    EXPECT_OK(stc_compile(r->graph, &options, &heap, &executable));
     int count = 0;
-    for (int step = 0; step < program.start[STC_PHASE_COUNT]; step++)
-        count += !stc_cpu_is_vectorized(&program.steps[step].choice);
+    for (int step = 0; step < executable.start[STC_PHASE_COUNT]; step++)
+        count += !stc_cpu_is_vectorized(&executable.steps[step].choice);
     stc_heap_clear(&heap);
     rig_destroy(r);
     return count;

@@ -157,18 +157,18 @@ static net *mostly_frozen_net(void) {
 
 Test(frozen, a_prefix_has_no_backward_and_saves_nothing_and_a_suffix_has_no_weight_gradient) {
     planned *p = plan_net(mostly_frozen_net(), vector_batch(STC_F32, 4, 1),
-                          (stc_deployment_options){.ranks = 1, .scheduler = scheduler_number(0)});
-    const stc_wiring *wiring = &p->recording->wiring;
-    for (int layer = 0; layer < wiring->layer_count; layer++) {
-        const bool *works = wiring->layers[layer].works;
+                          (stc_placement_options){.ranks = 1, .scheduler = scheduler_number(0)});
+    const stc_model_signature *signature = &p->compiled->signature;
+    for (int layer = 0; layer < signature->layer_count; layer++) {
+        const bool *works = signature->layers[layer].works;
         cr_assert_eq(works[STC_PHASE_INPUT], layer > 3, "layer %d", layer);
         cr_assert_eq(works[STC_PHASE_WEIGHT], layer == 3, "layer %d", layer);
     }
-    for (int i = 0; i < wiring->signals.count; i++) {
-        const stc_signal *signal = &wiring->signals.items[i];
-        if (signal->to < 3 && signal->kind != STC_SIGNAL_ACTIVATION &&
-            signal->kind != STC_SIGNAL_FEED)
-            cr_assert(signal->kind == STC_SIGNAL_SAVED && signal->bytes == 0);
+    for (int i = 0; i < signature->buffers.count; i++) {
+        const stc_logical_buffer *buffer = &signature->buffers.items[i];
+        if (buffer->to < 3 && buffer->kind != STC_BUFFER_ACTIVATION &&
+            buffer->kind != STC_BUFFER_BATCH)
+            cr_assert(buffer->kind == STC_BUFFER_SAVED && buffer->bytes == 0);
     }
     planned_clear(p);
 }

@@ -2,7 +2,7 @@
 #include "support/grid.h"
 #include "support/samples.h"
 
-#include "pipe/simulate.h"
+#include "pipe/schedule/simulate.h"
 
 typedef struct figures {
     double idle; // the makespan less a rank's work, where its whole share costs 1, 1, 1

@@ -16,20 +16,20 @@ Test(lower, plans_verify_for_any_count_of_ranks_and_micro_batches) {
         bool tangled = ranks <= 4;
         planned *p = plan_net(
             nets[tangled], tangled ? vector_batch(STC_F32, count, 1) : token_batch(count, 2, 1),
-            (stc_deployment_options){.scheduler = scheduler_number(variant / 8 / STC_COUNT(counts)),
-                                     .ranks = ranks,
-                                     .recompute = STC_RECOMPUTE_NEVER + variant % 3});
-        cr_assert(p->plan.same_bits);
+            (stc_placement_options){.scheduler = scheduler_number(variant / 8 / STC_COUNT(counts)),
+                                    .ranks = ranks,
+                                    .recompute = STC_RECOMPUTE_NEVER + variant % 3});
+        cr_assert(p->program.same_bits);
         planned_clear(p);
     }
 }
 
 Test(lower, recomputation_comes_before_the_wait_for_the_gradient) {
     planned *p = plan_net(transformer(STC_F32, 1), token_batch(2, 4, 1),
-                          (stc_deployment_options){.scheduler = stc_scheduler_find("gpipe"),
-                                                   .ranks = 2,
-                                                   .recompute = STC_RECOMPUTE_ALWAYS});
-    const stc_rank_plan *own = &p->plan.ranks[0];
+                          (stc_placement_options){.scheduler = stc_scheduler_find("gpipe"),
+                                                  .ranks = 2,
+                                                  .recompute = STC_RECOMPUTE_ALWAYS});
+    const stc_rank_program *own = &p->program.ranks[0];
     char text[128] = "";
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
@@ -62,31 +62,31 @@ Test(lower, a_skip_never_visits_a_stage_that_does_not_read_it) {
     net_add_layer(n, fetch_it, 0);
     stc_batch batch = vector_batch(STC_F64, 1, 1);
     planned *p = plan_net(n, batch,
-                          (stc_deployment_options){.scheduler = stc_scheduler_find("1f1b"),
-                                                   .ranks = 3,
-                                                   .recompute = STC_RECOMPUTE_NEVER});
+                          (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                                  .ranks = 3,
+                                                  .recompute = STC_RECOMPUTE_NEVER});
     // Each rank has one activation and one gradient to exchange with each of the others.
     for (int rank = 0; rank < 3; rank++)
-        cr_assert_eq(p->plan.ranks[rank].needs.transfers, 4);
+        cr_assert_eq(p->program.ranks[rank].needs.transfers, 4);
     planned_clear(p);
     expect_equals_plain(n, &batch, 1, (stc_trainer_options){.ranks = 3});
 }
 
 Test(lower, a_transformers_layers_are_fused_and_run_on_vector_kernels) {
     planned *p = plan_net(transformer(STC_F32, 1), token_batch(1, 4, 1),
-                          (stc_deployment_options){.scheduler = stc_scheduler_find("1f1b"),
-                                                   .ranks = 1,
-                                                   .recompute = STC_RECOMPUTE_NEVER});
+                          (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                                  .ranks = 1,
+                                                  .recompute = STC_RECOMPUTE_NEVER});
     for (int layer = 0; layer < 4; layer++) {
-        const stc_program *program = &p->recording->programs[layer];
-        for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++) {
-            const char *op = program->steps[s].node->op->name;
-            cr_assert(stc_cpu_is_vectorized(&program->steps[s].choice), "%s", op);
+        const stc_executable *executable = &p->compiled->executables[layer];
+        for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
+            const char *op = executable->steps[s].node->op->name;
+            cr_assert(stc_cpu_is_vectorized(&executable->steps[s].choice), "%s", op);
             cr_assert(!strstr("add accumulate activation_gradient", op), "%s was not fused", op);
         }
     }
     // The head's gradient takes the place of its logits.
-    const stc_argument *head = p->recording->programs[3].arguments;
+    const stc_argument_use *head = p->compiled->executables[3].arguments;
     cr_assert_lt(head[STC_BLOCK_LEFT_FOR_WEIGHT].bytes, (int64_t)sizeof(float) * 4 * VOCABULARY);
     planned_clear(p);
 }

@@ -4,23 +4,23 @@
 
 #include "support/samples.h"
 
+#include "model/compiled_model.h"
 #include "pipe/lower.h"
-#include "pipe/recording.h"
 
 typedef struct planned {
     stc_model *model;
-    stc_recording *recording;
-    stc_deployment deployment;
+    stc_compiled_model *compiled;
+    stc_placement placement;
     stc_mesh mesh;
-    stc_routines routines;
-    stc_plan plan;
+    stc_auxiliaries auxiliaries;
+    stc_program program;
 } planned;
 
 // Every stage gets one layer, and the last gets the rest. Each row is a micro-batch of one replica.
-planned *plan_net(const net *n, stc_batch batch, stc_deployment_options options);
+planned *plan_net(const net *n, stc_batch batch, stc_placement_options options);
 void planned_clear(planned *p);
 
 // The rank's first instruction with an opcode, from `from` on.
-int find_instruction(const stc_rank_plan *own, stc_opcode opcode, int from);
+int find_instruction(const stc_rank_program *own, stc_opcode opcode, int from);
 
 #endif

@@ -1,6 +1,6 @@
 #include "support/samples.h"
 
-#include "pipe/schedule.h"
+#include "pipe/schedule/schedule.h"
 
 #include <math.h>
 #include <stdio.h>

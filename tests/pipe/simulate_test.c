@@ -1,7 +1,7 @@
 // The simulator, against figures that were worked out on paper.
 #include "support/expect.h"
 
-#include "pipe/simulate.h"
+#include "pipe/schedule/simulate.h"
 
 static stc_simulation simulate(const char *name, int micro_batches, stc_stage_cost cost,
                                stc_recompute recompute) {
@@ -11,7 +11,7 @@ static stc_simulation simulate(const char *name, int micro_batches, stc_stage_co
     EXPECT_OK(stc_schedule_create(stc_scheduler_find(name), RANKS, micro_batches, &schedule));
     EXPECT_OK(stc_simulation_prepare(schedule, &schedule->heap, &simulation));
     stc_simulate(&simulation, (stc_stage_cost[RANKS]){cost, cost, cost}, recompute);
-    stc_rank_load *loads = lasting(RANKS * sizeof *loads);
+    stc_rank_usage *loads = lasting(RANKS * sizeof *loads);
     for (int rank = 0; rank < RANKS; rank++)
         loads[rank] = simulation.ranks[rank];
     simulation.ranks = loads;

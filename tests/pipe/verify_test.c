@@ -1,20 +1,20 @@
-// The verifier catches each kind of damage that is done on purpose to a sound plan.
+// The verifier catches each kind of damage that is done on purpose to a sound program.
 #include "pipe/planned.h"
 
-#include "pipe/verify.h"
+#include "program/verify.h"
 
 static planned *sound;
-static stc_rank_plan *first;  // rank 0
-static stc_rank_plan *second; // rank 1
+static stc_rank_program *first;  // rank 0
+static stc_rank_program *second; // rank 1
 
 static void make_plan(void) {
     sound = plan_net(transformer(STC_F32, 1), token_batch(4, 4, 1),
-                     (stc_deployment_options){.scheduler = stc_scheduler_find("1f1b"),
-                                              .ranks = 2,
-                                              .recompute = STC_RECOMPUTE_NEVER});
-    first = &sound->plan.ranks[0];
-    second = &sound->plan.ranks[1];
-    EXPECT_OK(stc_plan_verify(&sound->plan));
+                     (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                             .ranks = 2,
+                                             .recompute = STC_RECOMPUTE_NEVER});
+    first = &sound->program.ranks[0];
+    second = &sound->program.ranks[1];
+    EXPECT_OK(stc_program_verify(&sound->program));
 }
 
 static void clear_plan(void) {
@@ -23,15 +23,15 @@ static void clear_plan(void) {
 
 TestSuite(verify, .init = make_plan, .fini = clear_plan);
 
-static stc_instruction *find(const stc_rank_plan *own, stc_opcode opcode, int skipped) {
+static stc_instruction *find(const stc_rank_program *own, stc_opcode opcode, int skipped) {
     int at = find_instruction(own, opcode, 0);
     while (skipped--)
         at = find_instruction(own, opcode, at + 1);
     return &own->instructions.items[at];
 }
 
-static stc_operand *operand_of(const stc_rank_plan *own, const stc_instruction *instruction) {
-    return &own->operands.items[instruction->first_operand];
+static stc_buffer_slice *slice_of(const stc_rank_program *own, const stc_instruction *instruction) {
+    return &own->arguments.items[instruction->first_argument];
 }
 
 static void erase(stc_instruction *instruction) {
@@ -39,7 +39,7 @@ static void erase(stc_instruction *instruction) {
 }
 
 static void expect_fault(const char *words) {
-    EXPECT_ERROR(stc_plan_verify(&sound->plan), STC_FAILED, words);
+    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, words);
 }
 
 // A transport with a queue for each direction would let this through.
@@ -63,17 +63,17 @@ Test(verify, a_read_that_does_not_wait_for_its_receive) {
 }
 
 Test(verify, a_buffer_that_is_reused_while_it_is_being_sent) {
-    int64_t sent = operand_of(first, find(first, STC_DO_SEND, 0))->offset;
-    operand_of(first, find(first, STC_DO_FEED, 1))->offset = sent;
+    int64_t sent = slice_of(first, find(first, STC_DO_SEND, 0))->offset;
+    slice_of(first, find(first, STC_DO_H2D, 1))->offset = sent;
     expect_fault("touches memory that a transfer is still using");
 }
 
 Test(verify, a_buffer_that_is_reused_before_its_last_read) {
-    int64_t saved = operand_of(first, find(first, STC_DO_FEED, 0))->offset;
-    int buffer = operand_of(first, find(first, STC_DO_FEED, 1))->buffer;
-    for (int i = 0; i < first->operands.count; i++)
-        if (first->operands.items[i].buffer == buffer)
-            first->operands.items[i].offset = saved;
+    int64_t saved = slice_of(first, find(first, STC_DO_H2D, 0))->offset;
+    int buffer = slice_of(first, find(first, STC_DO_H2D, 1))->allocation;
+    for (int i = 0; i < first->arguments.count; i++)
+        if (first->arguments.items[i].allocation == buffer)
+            first->arguments.items[i].offset = saved;
     expect_fault("unwritten or overwritten");
 }
 
@@ -87,7 +87,7 @@ Test(verify, a_send_that_is_never_waited_for) {
     expect_fault("is never waited for");
 }
 
-Test(verify, an_operand_beyond_the_ranks_memory) {
+Test(verify, an_slice_beyond_the_ranks_memory) {
     second->needs.bytes[STC_SPACE_ACTIVATIONS] /= 2;
     expect_fault("reaches outside");
 }

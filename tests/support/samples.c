@@ -1,6 +1,6 @@
 #include "support/samples.h"
 
-#include "pipe/schedule.h"
+#include "pipe/schedule/schedule.h"
 #include "support/tangle.h"
 
 // Each layer's argument is the first of its parameters.

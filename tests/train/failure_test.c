@@ -2,7 +2,7 @@
 #include "support/probe.h"
 #include "support/samples.h"
 
-#include "base/bell.h"
+#include "base/event_count.h"
 
 #include <math.h>
 
@@ -54,11 +54,11 @@ Test(failure, an_op_that_fails_on_one_stage_ends_every_stage_with_that_cause) {
     stc_trainer_destroy(trainer);
 }
 
-static stc_bell release;
+static stc_event_count release;
 
 static stc_status hang(const probe *self, const stc_call *call) {
     (void)self, (void)call;
-    stc_bell_wait(&release, 0, 0, INFINITY);
+    stc_event_count_wait(&release, 0, 0, INFINITY);
     return STC_OK;
 }
 
@@ -71,9 +71,9 @@ static void expect_abandonment(int ranks, const char *words) {
     stc_trainer_destroy(trainer);
 
     // The rank comes back to a trainer that has been destroyed, and must find its memory intact.
-    stc_bell_ring(&release);
-    stc_bell never = {0};
-    stc_bell_wait(&never, 0, 0, stc_clock_seconds() + 0.5);
+    stc_event_count_notify(&release);
+    stc_event_count never = {0};
+    stc_event_count_wait(&never, 0, 0, stc_clock_seconds() + 0.5);
 }
 
 Test(failure, a_rank_that_is_stuck_is_named_and_abandoned_at_the_deadline) {
@@ -90,7 +90,7 @@ Test(failure, so_is_the_only_rank_which_nobody_else_waits_for) {
 
 static stc_status dawdle(const probe *self, const stc_call *call) {
     (void)self, (void)call;
-    stc_bell_wait(&release, 0, 0, stc_clock_seconds() + 0.05);
+    stc_event_count_wait(&release, 0, 0, stc_clock_seconds() + 0.05);
     return STC_OK;
 }
 

@@ -38,7 +38,7 @@ Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout
     stc_backend backend = stc_cpu_backend;
     backend.open = open_and_note_pool;
     stc_crew_options options = {
-        .backend = &backend, .ranks = 2, .threads = 1, .lends_cores = true, .timeout = 30};
+        .backend = &backend, .ranks = 2, .threads = 1, .steals_work = true, .timeout = 30};
     EXPECT_OK(stc_topology_load_near(NULL, &options.topology));
     stc_crew *crew = NULL;
     stc_pool *pool = NULL;
@@ -59,8 +59,8 @@ Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_ea
         stc_trainer *trainer = net_trainer(
             transformer(STC_F32, 2), token_batch(4, 4, 1),
             (stc_trainer_options){.ranks = cases[i].ranks, .threads = cases[i].threads});
-        cr_assert_eq(stc_crew_options_of(trainer).lends_cores, i == 0);
-        cr_assert_eq(trainer->deployment.options.workers, cases[i].workers);
+        cr_assert_eq(stc_crew_options_of(trainer).steals_work, i == 0);
+        cr_assert_eq(trainer->placement.options.workers, cases[i].workers);
         stc_trainer_destroy(trainer);
     }
 }
@@ -77,7 +77,7 @@ Test(lending, a_run_that_has_no_room_for_a_guest_does_without) {
                                    stc_trainer_memory(roomy, 1).planned_bytes) -
                            1;
     stc_trainer *tight = net_trainer(n, token_batch(4, 4, 1), options);
-    cr_assert(roomy->lends_cores && !tight->lends_cores);
+    cr_assert(roomy->steals_work && !tight->steals_work);
     cr_assert_eq(stc_trainer_memory(tight, 0).pack_bytes, stc_trainer_memory(roomy, 0).pack_bytes);
     stc_trainer_destroy(tight);
     stc_trainer_destroy(roomy);

@@ -126,7 +126,7 @@ void stc_board_close(stc_board *board) {
 
 void stc_board_wake_all(const stc_board *board) {
     for (int seat = 0; seat < board->size; seat++)
-        stc_bell_ring(&board->seats[seat].bell);
+        stc_event_count_notify(&board->seats[seat].bell);
 }
 
 const stc_board_seat *stc_board_failure(const stc_board *board) {

@@ -8,7 +8,7 @@
 
 #include <stagecoach/status.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "collectives/beacon.h"
 
 #include <sys/types.h>
@@ -20,7 +20,7 @@
 enum { STC_RING_BYTES = 1 << 17 };
 
 typedef struct stc_board_seat {
-    _Alignas(64) stc_bell bell; // rung for whatever its rank may be waiting for
+    _Alignas(64) stc_event_count bell; // rung for whatever its rank may be waiting for
     atomic_bool taken;
     atomic_bool left;   // it has met the others at the end of the job
     atomic_bool exited; // the launcher has seen its process end

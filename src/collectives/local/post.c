@@ -104,7 +104,7 @@ static bool write_record(const stc_post *post, int peer, header head, const void
     if (head.bytes)
         copy_in(ring, at + sizeof head, body, (size_t)head.bytes);
     atomic_store(&ring.counts->written, end);
-    stc_bell_ring(&post->board->seats[peer].bell);
+    stc_event_count_notify(&post->board->seats[peer].bell);
     return true;
 }
 
@@ -204,7 +204,7 @@ static stc_status read_from(stc_post *post, int peer, bool *moved) {
             read_piece(&post->ranks[peer], ring, at, head);
         at += (size_t)head.bytes;
         atomic_store(&ring.counts->read, at);
-        stc_bell_ring(&post->board->seats[peer].bell);
+        stc_event_count_notify(&post->board->seats[peer].bell);
     }
     return STC_OK;
 }

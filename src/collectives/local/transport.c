@@ -48,7 +48,7 @@ static void note_work(end *self) {
 // Tells whether anything has moved.
 static bool advance(end *self) {
     bool moved = false;
-    atomic_store(&self->heard, stc_bell_peek(&self->seat->bell));
+    atomic_store(&self->heard, stc_event_count_read(&self->seat->bell));
     if (!known_failure(self))
         announce(self, stc_post_advance(self->post, &moved));
     if (moved)
@@ -59,7 +59,7 @@ static bool advance(end *self) {
 // A rank that a script has started is no child of the launcher, and would not die with it.
 static stc_status sleep_until(end *self, uint32_t seen, double deadline) {
     pthread_mutex_unlock(&self->lock);
-    bool rung = stc_bell_wait(&self->seat->bell, seen, self->spin, deadline);
+    bool rung = stc_event_count_wait(&self->seat->bell, seen, self->spin, deadline);
     pthread_mutex_lock(&self->lock);
     return rung || stc_board_occupant(&self->board, self->board.size)
                ? STC_OK
@@ -123,7 +123,7 @@ static void fail(stc_transport *transport, stc_status cause) {
 // Transfers move only inside these calls, and this is the one that a computing rank makes.
 static stc_status failure(stc_transport *transport) {
     end *self = (end *)transport;
-    if (stc_bell_peek(&self->seat->bell) != atomic_load(&self->heard) &&
+    if (stc_event_count_read(&self->seat->bell) != atomic_load(&self->heard) &&
         pthread_mutex_trylock(&self->lock) == 0) {
         advance(self);
         pthread_mutex_unlock(&self->lock);

@@ -3,7 +3,7 @@
 #include <stagecoach/launcher.h>
 #include <stagecoach/machine.h>
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/status.h"
@@ -48,7 +48,7 @@ struct stc_mpi_session {
     stc_mpi_place place;
     const char *problem;
     _Atomic phase phase;
-    stc_bell changed;
+    stc_event_count changed;
     atomic_int users; // the keeper and the caller; the last to leave frees the session
 };
 
@@ -59,18 +59,18 @@ static void release(stc_mpi_session *session) {
 
 static void move_on(stc_mpi_session *session, phase from, phase to) {
     atomic_compare_exchange_strong(&session->phase, &from, to);
-    stc_bell_ring(&session->changed);
+    stc_event_count_notify(&session->changed);
 }
 
 // Time passes in slices, so that a stretch for which this process was stopped counts as one.
 static bool outlast(stc_mpi_session *session, phase current, double timeout) {
     const double slice = 1;
     for (double waited = 0; waited < timeout;) {
-        uint32_t seen = stc_bell_peek(&session->changed);
+        uint32_t seen = stc_event_count_read(&session->changed);
         if (atomic_load(&session->phase) != current)
             return true;
-        if (!stc_bell_wait(&session->changed, seen, 0,
-                           stc_clock_seconds() + (isinf(timeout) ? timeout : slice)))
+        if (!stc_event_count_wait(&session->changed, seen, 0,
+                                  stc_clock_seconds() + (isinf(timeout) ? timeout : slice)))
             waited += slice;
     }
     return false;
@@ -133,6 +133,6 @@ stc_status stc_mpi_session_finish(stc_mpi_session *session) {
 
 void stc_mpi_session_abandon(stc_mpi_session *session) {
     atomic_store(&session->phase, ABANDONED);
-    stc_bell_ring(&session->changed);
+    stc_event_count_notify(&session->changed);
     release(session);
 }

@@ -39,7 +39,7 @@ static stc_status add_squares(const stc_cpu *cpu, const stc_launch *launch) {
 
 static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_update_settings *settings = stc_settings_of(&launch->call);
-    const stc_update_verdict *verdict = launch->call.inputs[STC_UPDATE_VERDICT].data;
+    const stc_grad_norm *verdict = launch->call.inputs[STC_UPDATE_GRAD_NORM].data;
     int64_t count = segment_of(launch)->count;
     float *weight = from_segment(launch, STC_UPDATE_WEIGHT);
     float *gradient = from_segment(launch, STC_UPDATE_GRADIENT);

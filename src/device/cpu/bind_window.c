@@ -107,10 +107,10 @@ static void unpool_pixels(const void *job, stc_range pixels, float *workspace) {
 
 static stc_status run(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_sweep *sweep = launch->call.attributes;
-    stc_routine *routine = launch->op == &stc_op_unfold ? unfold_places
-                           : launch->op == &stc_op_fold ? fold_pixels
-                           : launch->op == &stc_op_pool ? pool_places
-                                                        : unpool_pixels;
+    stc_auxiliary *routine = launch->op == &stc_op_unfold ? unfold_places
+                             : launch->op == &stc_op_fold ? fold_pixels
+                             : launch->op == &stc_op_pool ? pool_places
+                                                          : unpool_pixels;
     int64_t rows = stc_type_rows(launch->call.outputs[0].type);
     if (rows && sweep->channels)
         stc_cpu_share(cpu, routine, &launch->call, rows,

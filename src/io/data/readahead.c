@@ -1,6 +1,6 @@
 #include "io/data/readahead.h"
 
-#include "base/bell.h"
+#include "base/event_count.h"
 #include "base/memory.h"
 #include "base/status.h"
 
@@ -15,7 +15,7 @@ struct stc_readahead {
     void *context;
     pthread_t thread;
     _Atomic owner owner;
-    stc_bell owner_changed;
+    stc_event_count owner_changed;
 
     // These belong to the owner. No rows means that the buffer holds nothing of use.
     int buffer;
@@ -24,16 +24,16 @@ struct stc_readahead {
 
 static void hand_over(stc_readahead *ahead, owner next) {
     atomic_store(&ahead->owner, next);
-    stc_bell_ring(&ahead->owner_changed);
+    stc_event_count_notify(&ahead->owner_changed);
 }
 
 static owner wait_while(stc_readahead *ahead, owner other) {
     for (;;) {
-        uint32_t seen = stc_bell_peek(&ahead->owner_changed);
+        uint32_t seen = stc_event_count_read(&ahead->owner_changed);
         owner now = atomic_load(&ahead->owner);
         if (now != other)
             return now;
-        stc_bell_wait(&ahead->owner_changed, seen, 0, INFINITY);
+        stc_event_count_wait(&ahead->owner_changed, seen, 0, INFINITY);
     }
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/heap.h"
-#include "fsdp/units.h"
+#include "fsdp/flat_parameter.h"
 #include "io/json/json.h"
 
 #define STC_MANIFEST "manifest.json"

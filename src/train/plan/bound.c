@@ -26,7 +26,7 @@ void stc_explain_bound(const stc_estimator *e, stc_cut_measure measure, int rank
                        int64_t *effort) {
     reset(e, measure, bound);
     bound->ranks[rank] = 1;
-    *effort -= e->simulation->course.count / 2;
+    *effort -= e->simulation->order.count / 2;
     if (measure == STC_SECONDS)
         stc_explain_makespan(e->simulation, bound->counts);
     else if (!(e->c->offload & STC_OFFLOAD_ACTIVATIONS))

@@ -20,7 +20,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
         stc_demand own = demands[rank];
         consider(&worst, (stc_shortfall){STC_OVER_LIMIT, rank * replicas, own.device,
                                          own.activations, (double)budget->limit});
-        if (hardware->seats)
+        if (hardware->slots)
             consider(&worst, (stc_shortfall){STC_OVER_GPU, rank * replicas, own.device + own.graphs,
                                              own.activations, (double)budget->gpu});
         own.host += on_gpu ? 0 : own.device;
@@ -29,7 +29,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
         total.activations += own.activations * replicas;
         total.host += own.host * replicas;
     }
-    if (!hardware->seats)
+    if (!hardware->slots)
         consider(&worst, (stc_shortfall){STC_OVER_GPU, -1, total.device, total.activations,
                                          (double)budget->gpu});
     // In a world, as if the largest were every rank that is known to be on one machine.
@@ -37,7 +37,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
     consider(&worst, (stc_shortfall){STC_OVER_HOST, -1, on_host,
                                      on_gpu ? 0 : total.activations * on_host / total.host,
                                      (double)budget->host});
-    double in_process = hardware->seats ? largest_on_host : total.host;
+    double in_process = hardware->slots ? largest_on_host : total.host;
     consider(&worst, (stc_shortfall){STC_OVER_ULIMIT, -1, in_process,
                                      on_gpu ? 0 : total.activations * in_process / total.host,
                                      (double)budget->process});
@@ -52,7 +52,7 @@ void stc_spare_memory(stc_budget *budget, double share) {
 
 double stc_device_room(const stc_hardware *hardware, int replicas) {
     const stc_budget *budget = &hardware->budget;
-    return fmin((double)budget->limit, (double)budget->gpu / (hardware->seats ? 1 : replicas));
+    return fmin((double)budget->limit, (double)budget->gpu / (hardware->slots ? 1 : replicas));
 }
 
 typedef struct amount {

@@ -29,7 +29,7 @@ stc_status stc_estimator_start(const stc_planner *planner, const stc_candidate *
 }
 
 int64_t stc_estimate_effort(const stc_estimator *e) {
-    return e->simulation->course.count + 2 * (int64_t)e->planner->layers +
+    return e->simulation->order.count + 2 * (int64_t)e->planner->layers +
            60 * (int64_t)e->simulation->schedule->stages;
 }
 
@@ -45,7 +45,7 @@ static stc_demand demand_of(const stc_estimator *e, stc_rank_price price, double
 static double saved_by_guests(const stc_estimator *e, double seconds, double work) {
     int ranks = e->c->mesh.ranks;
     double helped = ranks > 1 ? fmin(seconds, (ranks * seconds - work) / (ranks - 1)) : 0;
-    return helped * (1 - 1 / e->speed_with_guest);
+    return helped * (1 - 1 / e->speed_with_thief);
 }
 
 static stc_estimates add_up(stc_estimator *e) {
@@ -72,7 +72,7 @@ static stc_estimates add_up(stc_estimator *e) {
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = sum.unshared_seconds + skipped * busiest;
     sum.seconds -= saved_by_guests(e, sum.seconds, work);
-    if (!hardware->seats) // threads beyond the processors take turns
+    if (!hardware->slots) // threads beyond the processors take turns
         sum.seconds = fmax(sum.seconds, work * mesh.replicas *
                                             fmin(1, (double)mesh.threads / e->rates->processors));
     stc_shortfall s = stc_find_shortfall(hardware, e->demands, mesh.ranks, mesh.replicas);

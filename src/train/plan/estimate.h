@@ -6,7 +6,7 @@
 #ifndef STC_TRAIN_PLAN_ESTIMATE_H
 #define STC_TRAIN_PLAN_ESTIMATE_H
 
-#include "pipe/housing.h"
+#include "fsdp/storage_rules.h"
 #include "train/plan/planner.h"
 
 // What some layers bring to their rank.
@@ -48,11 +48,12 @@ typedef struct stc_estimator {
     const stc_rates *rates;
     const stc_candidate *c; // all but its cut
     stc_simulation *simulation;
-    stc_arrangement arrangement;
-    stc_housing housings[2]; // for weights that are used as stored, and for converted ones
+    stc_shard_layout shard_layout;
+    stc_storage_rules
+        storage_rules[2];    // for weights that are used as stored, and for converted ones
     bool overlaps;           // traffic runs beside the compute
     double speed_of_threads; // against one
-    double speed_with_guest; // likewise, of a rank to which another lends its core
+    double speed_with_thief; // likewise, of a rank to which another lends its core
     stc_load *layers;
 
     // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.

@@ -6,7 +6,7 @@
 #include "base/quota.h"
 #include "base/status.h"
 #include "collectives/group.h"
-#include "device/paper.h"
+#include "device/meta.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -97,7 +97,7 @@ static stc_status describe_gpu(const stc_trainer_options *options, stc_cluster c
             continue;
         int64_t bytes =
             cluster.memory_bytes ? cluster.memory_bytes : (int64_t)kind->gibibytes << 30;
-        hardware->backend = &stc_paper_backend;
+        hardware->backend = &stc_meta_backend;
         hardware->capability = kind->capability;
         hardware->kernel_bytes = stc_kernel_bytes(bytes);
         hardware->budget.gpu = (int64_t)(memory_share * (double)bytes) - hardware->kernel_bytes;
@@ -145,23 +145,23 @@ static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster clu
     return STC_OK;
 }
 
-static stc_status seat_cluster(const stc_cluster *cluster, stc_hardware *hardware) {
-    int64_t seats = stc_max(cluster->gpus, 1) * stc_max(cluster->nodes, 1);
-    STC_REQUIRE(cluster->gpus >= 0 && cluster->nodes >= 0 && seats <= MOST_GPUS,
+static stc_status slot_cluster(const stc_cluster *cluster, stc_hardware *hardware) {
+    int64_t slots = stc_max(cluster->gpus, 1) * stc_max(cluster->nodes, 1);
+    STC_REQUIRE(cluster->gpus >= 0 && cluster->nodes >= 0 && slots <= MOST_GPUS,
                 "a cluster has 1 to %d GPUs, not %d nodes of %d", MOST_GPUS, cluster->nodes,
                 cluster->gpus);
     STC_REQUIRE(cluster->memory_bytes >= 0 && cluster->link_bandwidth >= 0 &&
                     cluster->network_bandwidth >= 0,
                 "a cluster's memory and bandwidths must not be negative");
-    hardware->seats = seats > 1 ? (int)seats : 0; // one GPU is shared by threads
+    hardware->slots = slots > 1 ? (int)slots : 0; // one GPU is shared by threads
     hardware->rates.node_size = (int)stc_max(cluster->gpus, 1);
     hardware->budget.host = STC_TOO_MANY;
     return STC_OK;
 }
 
-static void seat_world(const stc_trainer_options *options, stc_hardware *hardware) {
+static void slot_world(const stc_trainer_options *options, stc_hardware *hardware) {
     int sharing = options->world->neighbours;
-    hardware->seats = options->world->size;
+    hardware->slots = options->world->size;
     // Only a launcher knows who shares a machine, and there the last such rank gives the count.
     hardware->budget.neighbours = sharing ? options->world->local_rank + 1 : 1;
     if (!hardware->backend->accelerator)
@@ -206,10 +206,10 @@ stc_status stc_survey_hardware(const stc_trainer_options *options, const stc_clu
     if (h->backend->accelerator || !options->memory_limit) // a limit may count on swap
         h->budget.host = h->machine.memory_bytes;
     if (options->world)
-        seat_world(options, h);
+        slot_world(options, h);
     if (!cluster)
         h->budget.process = find_process_room(options, h);
-    return cluster ? seat_cluster(cluster, h) : STC_OK;
+    return cluster ? slot_cluster(cluster, h) : STC_OK;
 }
 
 stc_status stc_share_hardware(stc_group *world, stc_hardware *hardware) {

@@ -39,7 +39,7 @@ typedef struct stc_hardware {
     int64_t kernel_bytes; // of each GPU; its budget is without them
     stc_topology *topology;
     stc_machine machine;
-    int seats;       // the ranks that were started or described; 0 if they are to be threads
+    int slots;       // the ranks that were started or described; 0 if they are to be threads
     int own_threads; // of this rank of a world
     stc_budget budget;
     stc_rates rates;

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-// Threads that share a kernel wait for each other at its end, and share its operands less well than
-// they would have their own: t of them are as fast as t to this power.
+// Threads that share a kernel wait for each other at its end, and share its arguments less well
+// than they would have their own: t of them are as fast as t to this power.
 static const double thread_exponent = 0.87;
 static const double seconds_to_meet = 3e-6; // for each doubling of the threads
 
@@ -26,7 +26,7 @@ double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase,
                              : reckon_seconds(planner, layer, phase, threads);
 }
 
-static double speed_with_guest(const stc_planner *planner) {
+static double speed_with_thief(const stc_planner *planner) {
     double alone = 0, shared = 0;
     for (int layer = 0; layer < planner->layers; layer++) {
         for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
@@ -39,19 +39,19 @@ static double speed_with_guest(const stc_planner *planner) {
 
 // ---- Layers ----
 
-static const stc_housing *housing_of(const stc_estimator *e, stc_weight_bytes bytes) {
-    return &e->housings[bytes.used != bytes.stored];
+static const stc_storage_rules *storage_rules_of(const stc_estimator *e, stc_weight_bytes bytes) {
+    return &e->storage_rules[bytes.used != bytes.stored];
 }
 
 // Held gradients have room only once synchronization is turned off.
-static void occupy(stc_demand *demand, stc_room room, double bytes) {
+static void occupy(stc_demand *demand, stc_storage_rule room, double bytes) {
     if (room.parts && room.space != STC_SPACE_HELD)
         *(stc_space_is_host(room.space) ? &demand->host : &demand->device) += bytes / room.parts;
 }
 
 static void house_copy(const stc_estimator *e, stc_weight_bytes bytes, stc_demand *demand) {
-    occupy(demand, housing_of(e, bytes)->shard, bytes.stored);
-    occupy(demand, housing_of(e, bytes)->whole, bytes.used);
+    occupy(demand, storage_rules_of(e, bytes)->shard, bytes.stored);
+    occupy(demand, storage_rules_of(e, bytes)->whole, bytes.used);
 }
 
 static double state_bytes(const stc_estimator *e, double optimized) {
@@ -60,7 +60,7 @@ static double state_bytes(const stc_estimator *e, double optimized) {
 
 // The norm reads the gradients, and the optimizer reads and writes them, the weights and its state.
 static double update_seconds(const stc_estimator *e, double optimized) {
-    double own = optimized / e->arrangement.shards, states = 2 * state_bytes(e, own);
+    double own = optimized / e->shard_layout.shards, states = 2 * state_bytes(e, own);
     return (5 * own + states) / e->rates->memory / e->speed_of_threads +
            (e->c->offload & STC_OFFLOAD_OPTIMIZER ? states / e->rates->host_link : 0);
 }
@@ -83,18 +83,18 @@ static stc_load load_layer(const stc_estimator *e, int layer) {
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
         l.work.phases[phase] = stc_layer_seconds(e->planner, layer, phase, e->c->mesh.threads);
     add_weights(&l.weights, price->borrowed);
-    const stc_housing *housing = housing_of(e, l.weights);
-    l.largest_fleeting = housing->fleeting ? l.weights.used : 0;
+    const stc_storage_rules *storage_rules = storage_rules_of(e, l.weights);
+    l.largest_fleeting = storage_rules->reshards ? l.weights.used : 0;
     l.largest_summed = l.weights.summed;
-    if (e->c->keep_packs && !housing->fleeting) {
+    if (e->c->prepack && !storage_rules->reshards) {
         l.resident.device = l.weights.packs;
         l.updating += 2 * l.weights.packs / e->rates->memory;
     }
     house_copy(e, price->own, &l.resident);
-    occupy(&l.resident, housing->unreduced, l.weights.summed);
-    occupy(&l.resident, housing->partial, l.weights.summed);
-    occupy(&l.resident, housing->total, l.weights.summed);
-    occupy(&l.resident, housing->state, state_bytes(e, price->own.summed));
+    occupy(&l.resident, storage_rules->unreduced, l.weights.summed);
+    occupy(&l.resident, storage_rules->partial, l.weights.summed);
+    occupy(&l.resident, storage_rules->total, l.weights.summed);
+    occupy(&l.resident, storage_rules->state, state_bytes(e, price->own.summed));
     return l;
 }
 
@@ -108,16 +108,18 @@ stc_status stc_load_layers(const stc_planner *planner, const stc_candidate *cand
                          .rates = &hardware->rates,
                          .c = candidate,
                          .simulation = simulation,
-                         .arrangement = stc_arrange(&candidate->sharding, candidate->mesh.replicas),
+                         .shard_layout =
+                             stc_shard_layout_of(&candidate->sharding, candidate->mesh.replicas),
                          .overlaps = hardware->backend->accelerator != NULL,
                          .speed_of_threads = pow(candidate->mesh.threads, thread_exponent),
-                         .speed_with_guest = candidate->lends_cores ? speed_with_guest(planner) : 1,
+                         .speed_with_thief = candidate->steals_work ? speed_with_thief(planner) : 1,
                          .layers = STC_NEW(heap, stc_load, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();
     stc_spare_memory(&e->hardware.budget, candidate->spare);
     for (int converted = 0; converted < 2; converted++)
-        e->housings[converted] = stc_house(&e->arrangement, candidate->offload, converted);
+        e->storage_rules[converted] =
+            stc_storage_rules_of(&e->shard_layout, candidate->offload, converted);
     for (int layer = 0; layer < planner->layers; layer++)
         e->layers[layer] = load_layer(e, layer);
     return STC_OK;
@@ -165,18 +167,18 @@ static double exchange_seconds(const stc_estimator *e, double bytes, int units, 
 }
 
 static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
-    const stc_housing *housing = housing_of(e, bytes);
-    if (!housing->gathered)
+    const stc_storage_rules *storage_rules = storage_rules_of(e, bytes);
+    if (!storage_rules->gathered)
         return 0;
-    int shards = housing->shard.parts;
+    int shards = storage_rules->shard.parts;
     double own =
-        stc_space_is_host(housing->shard.space) ? e->rates->host_link : e->rates->memory / 2;
+        stc_space_is_host(storage_rules->shard.space) ? e->rates->host_link : e->rates->memory / 2;
     return bytes.stored / shards / own + exchange_seconds(e, bytes.used, units, shards, 1, true);
 }
 
 static double reduce_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
     return 2 * bytes.summed / e->rates->memory + // to add the pieces, and to clear the whole
-           exchange_seconds(e, bytes.summed, units, e->arrangement.reducers, 1, false);
+           exchange_seconds(e, bytes.summed, units, e->shard_layout.reducers, 1, false);
 }
 
 static double beside(const stc_estimator *e, double compute, double traffic) {
@@ -201,13 +203,13 @@ void stc_grow_stage(const stc_estimator *e, stc_stage *stage) {
 }
 
 static void add_traffic(const stc_estimator *e, const stc_load *l, stc_stage_cost *cost) {
-    bool fleeting = housing_of(e, l->weights)->fleeting;
-    double gathering = fleeting ? gather_seconds(e, l->weights, l->layers) : 0;
-    double packing = fleeting || !e->c->keep_packs ? l->weights.packs / e->rates->memory : 0;
+    bool reshards = storage_rules_of(e, l->weights)->reshards;
+    double gathering = reshards ? gather_seconds(e, l->weights, l->layers) : 0;
+    double packing = reshards || !e->c->prepack ? l->weights.packs / e->rates->memory : 0;
     for (int phase = STC_PHASE_FORWARD; phase <= STC_PHASE_INPUT; phase++)
         if (cost->phases[phase] > 0)
             cost->phases[phase] = beside(e, cost->phases[phase] + packing, gathering);
-    if (e->arrangement.reduces_at_each_use)
+    if (e->shard_layout.reduces_at_each_use)
         cost->phases[STC_PHASE_WEIGHT] =
             beside(e, cost->phases[STC_PHASE_WEIGHT], reduce_seconds(e, l->weights, l->layers));
     double saved = cost->saved_for_input + cost->saved_for_weight;
@@ -232,10 +234,10 @@ void stc_price_stage(const stc_estimator *e, stc_stage *stage) {
 
 // Gathers may hide in a rank's first forward, and reductions in its last backward.
 static double seconds_once(const stc_estimator *e, const stc_load *l, double forward) {
-    const stc_arrangement *a = &e->arrangement;
+    const stc_shard_layout *a = &e->shard_layout;
     stc_weight_bytes w = l->weights;
     double seconds = l->updating;
-    if (!housing_of(e, w)->fleeting)
+    if (!storage_rules_of(e, w)->reshards)
         seconds += beside(e, forward, gather_seconds(e, w, l->layers)) - forward;
     if (a->reduces && !a->reduces_at_each_use)
         seconds += beside(e, 2 * forward, reduce_seconds(e, w, l->layers)) - 2 * forward;
@@ -272,7 +274,7 @@ static void settle_loans(const stc_estimator *e, const stc_stage *const *stages,
 }
 
 stc_rank_price stc_price_rank(const stc_estimator *e, const stc_stage *const *stages, int count) {
-    const stc_arrangement *a = &e->arrangement;
+    const stc_shard_layout *a = &e->shard_layout;
     stc_load l = {0};
     double forward = 0, largest_stage = 0;
     for (int i = 0; i < count; i++) {

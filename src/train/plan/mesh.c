@@ -2,7 +2,7 @@
 #include "train/plan/planner.h"
 
 #include "base/integer.h"
-#include "pipe/model.h"
+#include "model/model.h"
 
 // Replicas add gradients in another order, unless the sharding is exact. And each would have its
 // own buffers and ignored parameters. Only the user may ask for either.
@@ -13,22 +13,22 @@ static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_opt
     return asked->purpose == STC_TRAIN && asked->sharding.exact;
 }
 
-static stc_status divide_seats(stc_planner *planner, stc_shape asked, stc_shapes *meshes) {
+static stc_status divide_slots(stc_planner *planner, stc_shape asked, stc_shapes *meshes) {
     const stc_hardware *hardware = &planner->trainer->hardware;
-    int seats = hardware->seats;
-    for (int replicas = seats; replicas >= 1; replicas--)
-        if (seats % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
-            (!asked.ranks || asked.ranks == seats / replicas))
+    int slots = hardware->slots;
+    for (int replicas = slots; replicas >= 1; replicas--)
+        if (slots % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
+            (!asked.ranks || asked.ranks == slots / replicas))
             STC_PUSH(&planner->heap, meshes,
-                     (stc_shape){seats / replicas, replicas, hardware->rates.threads});
+                     (stc_shape){slots / replicas, replicas, hardware->rates.threads});
     if (meshes->count || planner->heap.failed)
         return STC_OK;
-    int64_t ranks = asked.ranks ? asked.ranks : stc_max(1, seats / stc_max(asked.replicas, 1));
-    int64_t replicas = asked.replicas ? asked.replicas : stc_max(1, seats / ranks);
+    int64_t ranks = asked.ranks ? asked.ranks : stc_max(1, slots / stc_max(asked.replicas, 1));
+    int64_t replicas = asked.replicas ? asked.replicas : stc_max(1, slots / ranks);
     return stc_fail(STC_INVALID,
                     "%d pipeline ranks with %d replicas each make %d ranks, but %d were started; "
                     "start as many as the layout has",
-                    (int)ranks, (int)replicas, (int)(ranks * replicas), seats);
+                    (int)ranks, (int)replicas, (int)(ranks * replicas), slots);
 }
 
 // Threads that were asked for may leave cores over. Otherwise every core gets one.
@@ -56,11 +56,11 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
             (int)stc_max(1, asked->stage_count /
                                 (asked->scheduler ? stc_scheduler_stages(asked->scheduler, 1) : 1));
     *out_meshes = (stc_shapes){0};
-    if (!hardware->seats && !mesh.ranks && !mesh.replicas && !on_gpu &&
+    if (!hardware->slots && !mesh.ranks && !mesh.replicas && !on_gpu &&
         asked->sharding.strategy == STC_SHARD_HYBRID)
         mesh.replicas = (int)stc_max(asked->sharding.shard_size, 0); // the fewest that it can have
-    if (hardware->seats) {
-        STC_TRY(divide_seats(planner, mesh, out_meshes));
+    if (hardware->slots) {
+        STC_TRY(divide_slots(planner, mesh, out_meshes));
     } else if (mesh.ranks || mesh.replicas || on_gpu) {
         mesh.ranks = mesh.ranks ? mesh.ranks : 1;
         mesh.replicas = mesh.replicas ? mesh.replicas : 1;

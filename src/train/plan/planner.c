@@ -34,7 +34,7 @@ static stc_status plan(stc_planner *planner) {
     if (asked.balance == STC_BALANCE_PROFILE)
         STC_TRY(search_with_a_profile(planner, asked, &refusal));
     for (int variant = 0; !refusal && variant < asked.variants; variant++)
-        refusal = stc_make_room_for_terms(trainer, &planner->examples[variant].full->wiring);
+        refusal = stc_make_room_for_terms(trainer, &planner->examples[variant].full->signature);
     return stc_settle(trainer, refusal);
 }
 

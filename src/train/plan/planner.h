@@ -8,7 +8,7 @@
 #ifndef STC_TRAIN_PLAN_PLANNER_H
 #define STC_TRAIN_PLAN_PLANNER_H
 
-#include "pipe/simulate.h"
+#include "pipe/schedule/simulate.h"
 #include "train/trainer.h"
 
 // The bytes of some parameters.
@@ -41,7 +41,7 @@ typedef struct stc_planner {
     stc_trainer *trainer;
     stc_heap heap;
     stc_batch example;
-    stc_cut *examples; // by variant
+    stc_batch_split *examples; // by variant
     int layers;
     stc_layer_price *prices; // of the first variant
     bool profiled;
@@ -75,8 +75,8 @@ typedef struct stc_candidate {
     stc_sharding sharding;
     stc_recompute recompute;
     unsigned offload;
-    bool keep_packs;
-    bool lends_cores;   // a rank that waits takes a share of another's kernels
+    bool prepack;
+    bool steals_work;   // a rank that waits takes a share of another's kernels
     int skipped_rounds; // of a long step, which its simulation leaves out
     double spare;       // the share of all memory that its estimate must leave unused
 

@@ -4,7 +4,7 @@
 #include "train/plan/planner.h"
 
 #include "base/integer.h"
-#include "pipe/batch.h"
+#include "model/batch.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,13 +19,13 @@ enum {
 
 // It outlasts a rank that has been abandoned.
 typedef struct profiler {
-    const stc_recording *recording;
+    const stc_compiled_model *compiled;
     stc_batch example;
     const char *row_lengths;
     int threads;
-    int64_t stage_bytes; // of weights and gradients on a rank
-    int *copies;         // by layer
-    int *model_of;       // by layer: the first that is like it
+    int64_t stage_bytes;  // of weights and gradients on a rank
+    int *weight_replicas; // by layer
+    int *model_of;        // by layer: the first that is like it
 
     // By rank, and then by layer and phase. The last is the seconds that it takes to copy half of
     // `stage_bytes`.
@@ -39,13 +39,13 @@ typedef struct bench {
     stc_executor *executor;
     stc_block workspace, staging;
     stc_block *blocks; // for each copy, its arguments and then their packs
-    void **addresses;
+    void **slot_of;
     int count;
 } bench;
 
 static bool are_alike(const stc_planner *planner, int first, int second) {
-    const stc_program *a = &planner->examples->full->programs[first];
-    const stc_program *b = &planner->examples->full->programs[second];
+    const stc_executable *a = &planner->examples->full->executables[first];
+    const stc_executable *b = &planner->examples->full->executables[second];
     bool alike =
         a->argument_count == b->argument_count && memcmp(a->start, b->start, sizeof a->start) == 0;
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
@@ -56,47 +56,48 @@ static bool are_alike(const stc_planner *planner, int first, int second) {
 }
 
 // Rows are given their full length, as a kernel may skip what lies beyond it.
-static stc_status feed(const profiler *p, bench *b, const stc_signal *signal, void *to) {
-    const stc_batch_tensor *tensor = stc_batch_find(p->example, signal->tensor);
+static stc_status feed(const profiler *p, bench *b, const stc_logical_buffer *buffer, void *to) {
+    const stc_batch_tensor *tensor = stc_batch_find(p->example, buffer->tensor);
     stc_device *device = b->executor->device;
-    STC_TRY(stc_reserve_on_host(device, &b->staging, signal->bytes + 1));
-    stc_tensor part = {stc_batch_find(p->recording->shapes, signal->tensor)->type, b->staging.data};
-    memset(part.data, 0, (size_t)signal->bytes);
-    if (p->row_lengths && strcmp(p->row_lengths, signal->tensor) == 0) {
+    STC_TRY(stc_reserve_on_host(device, &b->staging, buffer->bytes + 1));
+    stc_tensor part = {stc_batch_find(p->compiled->shapes, buffer->tensor)->type, b->staging.data};
+    memset(part.data, 0, (size_t)buffer->bytes);
+    if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
         stc_trim trim;
         STC_TRY(stc_trim_read(p->example, p->row_lengths, false, &trim));
-        for (int64_t row = 0; row < p->recording->rows; row++)
+        for (int64_t row = 0; row < p->compiled->rows; row++)
             stc_tensor_set(&part, row, (double)trim.lengths[0]);
     } else if (tensor->data) {
         stc_batch_copy_part(tensor, 0, part.type, part.data);
     }
-    device->backend->copy(device, to, part.data, signal->bytes);
+    device->backend->copy(device, to, part.data, buffer->bytes);
     return device->backend->synchronize(device);
 }
 
 static stc_status furnish_copy(const profiler *p, bench *b, int layer, stc_block *blocks) {
-    const stc_program *program = &p->recording->programs[layer];
-    const stc_wiring *wiring = &p->recording->wiring;
-    const stc_pin *pins = wiring->layers[layer].pins.items;
+    const stc_executable *executable = &p->compiled->executables[layer];
+    const stc_model_signature *signature = &p->compiled->signature;
+    const stc_layer_argument *arguments = signature->layers[layer].arguments.items;
     stc_device *device = b->executor->device;
-    int count = program->argument_count;
-    for (int s = 0; s < program->start[STC_PHASE_COUNT]; s++) {
-        const stc_step *step = &program->steps[s];
+    int count = executable->argument_count;
+    for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
+        const stc_step *step = &executable->steps[s];
         if (step->choice.packed_input < 0)
             continue;
         stc_value weight = step->node->inputs[step->choice.packed_input];
-        int argument = program->places[stc_index(program->graph, weight)].argument;
-        if (program->arguments[argument].wants_pack)
+        int argument = executable->places[stc_index(executable->graph, weight)].argument;
+        if (executable->arguments[argument].wants_prepacked)
             STC_TRY(stc_device_reserve(
                 device, &blocks[count + argument],
-                device->backend->pack_bytes(stc_value_type(program->graph, weight))));
+                device->backend->pack_bytes(stc_value_type(executable->graph, weight))));
     }
     for (int i = 0; i < count; i++) {
-        STC_TRY(stc_device_reserve(device, &blocks[i], program->arguments[i].bytes));
-        const stc_signal *signal =
-            pins[i].role == STC_ROLE_SIGNAL ? &wiring->signals.items[pins[i].index] : NULL;
-        if (signal && signal->kind == STC_SIGNAL_FEED && blocks[i].data)
-            STC_TRY(feed(p, b, signal, blocks[i].data));
+        STC_TRY(stc_device_reserve(device, &blocks[i], executable->arguments[i].bytes));
+        const stc_logical_buffer *buffer = arguments[i].role == STC_ROLE_BUFFER
+                                               ? &signature->buffers.items[arguments[i].index]
+                                               : NULL;
+        if (buffer && buffer->kind == STC_BUFFER_BATCH && blocks[i].data)
+            STC_TRY(feed(p, b, buffer, blocks[i].data));
         else // a page that was never written is read from the cache, wherever it lies
             device->backend->copy(device, blocks[i].data, NULL, blocks[i].bytes);
         device->backend->copy(device, blocks[count + i].data, NULL, blocks[count + i].bytes);
@@ -105,19 +106,19 @@ static stc_status furnish_copy(const profiler *p, bench *b, int layer, stc_block
 }
 
 static stc_status furnish(const profiler *p, bench *b, int layer) {
-    const stc_program *program = &p->recording->programs[layer];
-    int each = 2 * program->argument_count, count = each * p->copies[layer];
+    const stc_executable *executable = &p->compiled->executables[layer];
+    int each = 2 * executable->argument_count, count = each * p->weight_replicas[layer];
     b->blocks = STC_NEW(&b->heap, stc_block, count);
-    b->addresses = STC_NEW(&b->heap, void *, count);
-    if (!b->blocks || !b->addresses)
+    b->slot_of = STC_NEW(&b->heap, void *, count);
+    if (!b->blocks || !b->slot_of)
         return stc_out_of_memory();
     b->count = count;
     for (int first = 0; first < count; first += each)
         STC_TRY(furnish_copy(p, b, layer, &b->blocks[first]));
     for (int i = 0; i < count; i++) // all share one scratch block, as a rank's layers do
-        b->addresses[i] = b->blocks[i % each == STC_BLOCK_SCRATCH ? STC_BLOCK_SCRATCH : i].data;
+        b->slot_of[i] = b->blocks[i % each == STC_BLOCK_SCRATCH ? STC_BLOCK_SCRATCH : i].data;
     return stc_device_reserve(b->executor->device, &b->workspace,
-                              stc_workspace_bytes(program->workspace, p->threads));
+                              stc_workspace_bytes(executable->workspace, p->threads));
 }
 
 static int ascending(const void *left, const void *right) {
@@ -132,34 +133,34 @@ static double median(double *times) {
 
 static stc_status time_phase(const profiler *p, bench *b, int layer, int copy, stc_phase phase,
                              stc_interval *out_time) {
-    const stc_program *program = &p->recording->programs[layer];
+    const stc_executable *executable = &p->compiled->executables[layer];
     stc_device *device = b->executor->device;
-    void **arguments = b->addresses + (int64_t)2 * copy * program->argument_count;
+    void **arguments = b->slot_of + (int64_t)2 * copy * executable->argument_count;
     stc_frame frame = {.arguments = arguments,
-                       .packs = arguments + program->argument_count,
+                       .packs = arguments + executable->argument_count,
                        .workspace = b->workspace.data,
                        .replays = &b->executor->replays};
     device->backend->stamp(device, &out_time->start);
-    STC_TRY(stc_program_run(program, phase, device, &frame));
+    STC_TRY(stc_executable_run(executable, phase, device, &frame));
     device->backend->stamp(device, &out_time->end);
     return stc_executor_failure(b->executor);
 }
 
 // Each round is a stage's F and then its B.
 static stc_status time_layer(const profiler *p, bench *b, int layer, double *figures) {
-    int copies = p->copies[layer];
+    int weight_replicas = p->weight_replicas[layer];
     double times[STC_PHASE_COUNT][ROUNDS + 1] = {{0}};
     for (int round = 0; round <= ROUNDS; round++) {
         stc_interval at[MOST_COPIES][STC_PHASE_COUNT] = {0};
-        for (int copy = 0; copy < copies; copy++)
+        for (int copy = 0; copy < weight_replicas; copy++)
             STC_TRY(time_phase(p, b, layer, copy, STC_PHASE_FORWARD, &at[copy][STC_PHASE_FORWARD]));
-        for (int copy = copies - 1; copy >= 0; copy--)
+        for (int copy = weight_replicas - 1; copy >= 0; copy--)
             for (stc_phase phase = STC_PHASE_INPUT; phase < STC_PHASE_COUNT; phase++)
                 STC_TRY(time_phase(p, b, layer, copy, phase, &at[copy][phase]));
         STC_TRY(b->executor->device->backend->synchronize(b->executor->device));
-        for (int i = 0; i < copies * STC_PHASE_COUNT; i++) {
+        for (int i = 0; i < weight_replicas * STC_PHASE_COUNT; i++) {
             stc_interval time = at[i / STC_PHASE_COUNT][i % STC_PHASE_COUNT];
-            times[i % STC_PHASE_COUNT][round] += (time.end - time.start) / copies;
+            times[i % STC_PHASE_COUNT][round] += (time.end - time.start) / weight_replicas;
         }
         atomic_fetch_add(&b->executor->progress, 1);
     }
@@ -192,14 +193,14 @@ static stc_status profile_rank(stc_executor *executor, void *context) {
     bench b = {.executor = executor};
     double *figures = p->figures + (int64_t)executor->rank * p->figure_count;
     stc_status status = time_memory(p, device, &figures[p->figure_count - 1]);
-    for (int layer = 0; !status && layer < p->recording->wiring.layer_count; layer++) {
+    for (int layer = 0; !status && layer < p->compiled->signature.layer_count; layer++) {
         if (p->model_of[layer] != layer)
             continue;
         status = furnish(p, &b, layer);
         if (!status)
             status = time_layer(p, &b, layer, figures);
         status = stc_status_wrap(status, "profiling layer '%s'",
-                                 p->recording->graphs[layer]->options.name);
+                                 p->compiled->graphs[layer]->options.name);
         stc_replays_clear(&executor->replays, device);
         for (; b.count > 0; b.count--)
             stc_device_release(device, &b.blocks[b.count - 1]);
@@ -211,10 +212,11 @@ static stc_status profile_rank(stc_executor *executor, void *context) {
 }
 
 // There are never more copies than the model has such layers.
-static bool may_add_copy(const profiler *p, const stc_layer_price *price, int copies) {
+static bool may_add_copy(const profiler *p, const stc_layer_price *price, int weight_replicas) {
     double bytes =
         price->own.used + price->own.summed + price->saved_for_input + price->saved_for_weight;
-    return !copies || (copies < MOST_COPIES && (copies + 1) * bytes <= (double)p->stage_bytes);
+    return !weight_replicas || (weight_replicas < MOST_COPIES &&
+                                (weight_replicas + 1) * bytes <= (double)p->stage_bytes);
 }
 
 static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profiler **out) {
@@ -222,15 +224,15 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
     profiler *p = *out = STC_NEW(&trainer->heap, profiler, 1);
     if (!p)
         return stc_out_of_memory();
-    *p = (profiler){.recording = planner->examples->full,
+    *p = (profiler){.compiled = planner->examples->full,
                     .example = planner->example,
                     .row_lengths = trainer->catalog.row_lengths,
                     .threads = mesh.threads,
-                    .copies = STC_NEW(&trainer->heap, int, planner->layers),
+                    .weight_replicas = STC_NEW(&trainer->heap, int, planner->layers),
                     .model_of = STC_NEW(&trainer->heap, int, planner->layers),
                     .figure_count = planner->layers * STC_PHASE_COUNT + 1};
     p->figures = STC_NEW(&trainer->heap, double, (int64_t)ranks * p->figure_count);
-    if (!p->copies || !p->model_of || !p->figures)
+    if (!p->weight_replicas || !p->model_of || !p->figures)
         return stc_out_of_memory();
     double bytes = 0;
     for (int layer = 0; layer < planner->layers; layer++) {
@@ -240,8 +242,8 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
     }
     p->stage_bytes = (int64_t)fmin(fmax(bytes / mesh.ranks, LEAST_STAGE_BYTES), MOST_STAGE_BYTES);
     for (int layer = 0; layer < planner->layers; layer++) {
-        int *copies = &p->copies[p->model_of[layer]];
-        *copies += may_add_copy(p, &planner->prices[layer], *copies);
+        int *weight_replicas = &p->weight_replicas[p->model_of[layer]];
+        *weight_replicas += may_add_copy(p, &planner->prices[layer], *weight_replicas);
     }
 
     // While it lasts this is the trainer's crew, so a rank that is abandoned keeps the trainer
@@ -249,7 +251,7 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
     stc_crew_options crew = stc_crew_options_of(trainer);
     crew.world = NULL;
     crew.ranks = ranks;
-    crew.lends_cores = false;
+    crew.steals_work = false;
     STC_TRY(stc_crew_start(&crew, &trainer->crew));
     STC_TRY(stc_crew_work(trainer->crew, profile_rank, p));
     stc_crew_dismiss(trainer->crew, NULL, NULL);
@@ -272,14 +274,14 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
     stc_trainer *trainer = planner->trainer;
     stc_hardware *hardware = &trainer->hardware;
     STC_REQUIRE(hardware->backend->open, "a profile needs the real device, not a described one");
-    int ranks = hardware->seats
+    int ranks = hardware->slots
                     ? 1
                     : (int)stc_min((int64_t)mesh.ranks * mesh.replicas,
                                    stc_max(1, hardware->rates.processors / mesh.threads));
     profiler *p = NULL;
     STC_TRY(stc_settle(trainer, measure(planner, mesh, ranks, &p)));
     for (int i = 0; i < p->figure_count; i++)
-        p->figures[i] = joint_seconds(p, i, ranks, trainer->lends_cores);
+        p->figures[i] = joint_seconds(p, i, ranks, trainer->steals_work);
     if (trainer->options.world)
         STC_TRY(stc_group_broadcast_bytes(trainer->options.world, "a profile", 0, p->figures,
                                           p->figure_count * (int64_t)sizeof(double)));

@@ -61,7 +61,7 @@ static bool is_dear_to_plan(const search *s, const stc_candidate *c) {
 
 static stc_status make_schedule(const search *s, const stc_candidate *c,
                                 stc_schedule **out_schedule) {
-    const stc_cut *example = s->planner->examples;
+    const stc_batch_split *example = s->planner->examples;
     int rounds = 0;
     STC_TRY(stc_count_rounds(example, c->mesh.replicas, &rounds));
     if (s->asked->purpose != STC_TRAIN)
@@ -98,7 +98,7 @@ static void add_variations(search *s, stc_candidate c) {
         for (int lean = 0; lean <= tries_full; lean++) {
             for (int packs = tries_packs; packs >= 0; packs--) {
                 c.sharding.strategy = lean ? STC_SHARD_FULL : first;
-                c.keep_packs = packs;
+                c.prepack = packs;
                 c.number = s->candidates.count;
                 STC_PUSH(&s->planner->heap, &s->candidates, c);
             }
@@ -188,7 +188,7 @@ static stc_status add_candidates(search *s, stc_candidate base) {
 // Each rank has to be a single thread of this process, on a core of its own.
 static bool may_lend_cores(const stc_hardware *hardware, stc_shape mesh) {
     int ranks = mesh.ranks * mesh.replicas;
-    return !hardware->seats && !hardware->backend->accelerator && mesh.threads == 1 && ranks > 1 &&
+    return !hardware->slots && !hardware->backend->accelerator && mesh.threads == 1 && ranks > 1 &&
            ranks <= hardware->machine.cores;
 }
 
@@ -199,14 +199,14 @@ static stc_status list_candidates(search *s) {
     STC_TRY(stc_list_meshes(s->planner, asked, &meshes));
     for (const stc_shape *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
-        bool replicates = !hardware->seats && mesh->replicas > 1;
+        bool replicates = !hardware->slots && mesh->replicas > 1;
         bool lends = may_lend_cores(hardware, *mesh);
         double handicap = lends ? handicap_when_lending : handicap_of_each_schedule;
         for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {
             stc_candidate base = {
                 .mesh = *mesh,
                 .scheduler = asked->scheduler ? asked->scheduler : schedules[i],
-                .lends_cores = lends,
+                .steals_work = lends,
                 .handicap = i * handicap + replicates * handicap_of_replicas,
             };
             stc_status status = add_candidates(s, base);
@@ -242,10 +242,10 @@ static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal
 
 // A guest needs scratch memory, which no estimate sees and a run can do without.
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
-    for (;; c->lends_cores = false) {
+    for (;; c->steals_work = false) {
         STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
         STC_TRY(confirm(s, c, refusal));
-        if (!*refusal || !c->lends_cores)
+        if (!*refusal || !c->steals_work)
             return STC_OK;
     }
 }

@@ -77,20 +77,20 @@ Test(nccl_trainer, a_thread_that_is_reading_the_environment_keeps_its_list_as_it
     cr_expect(getenv("STC_LAST") && getenv("NCCL_LAUNCH_ORDER_IMPLICIT"));
 }
 
-static atomic_int arrivals;
+static atomic_int received;
 static int64_t connections_before_the_steps;
 
 // No rank of the four begins its first step until all are set up, and rank 0 has counted.
 static void count_connections(int rank, int step) {
     if (step > 0)
         return;
-    for (arrivals++; arrivals < 4;)
+    for (received++; received < 4;)
         sched_yield();
     if (rank == 0) {
         connections_before_the_steps = standin_nccl_count().connections;
-        arrivals++;
+        received++;
     }
-    while (arrivals < 5)
+    while (received < 5)
         sched_yield();
 }
 
@@ -102,7 +102,7 @@ Test(nccl_trainer, no_step_connects_anything_under_any_strategy_or_precision) {
         run r = strategy == STC_SHARD_HYBRID ? run_on(1, 4, strategy) : run_on(2, 2, strategy);
         r.options.precision.parameters = index % 2 ? STC_BF16 : STC_F32;
         r.interlude = count_connections;
-        arrivals = 0;
+        received = 0;
         int64_t gathers = standin_nccl_count().gathers;
         standin_nccl_counts counts = count_after(r, (uint64_t)index);
         cr_expect(counts.gathers > gathers && counts.connections == connections_before_the_steps,

@@ -7,14 +7,14 @@ TestSuite(gpu_saved, .init = scratch_enter, .fini = scratch_leave, .timeout = 50
 enum { LAST_STEP = 6 };
 
 // A part of a run. It goes on from the folder's newest step, if there is one, and saves its last.
-typedef struct leg {
+typedef struct action {
     run run; // only its net, its options and `apart`
     const char *folder;
     int last_step;
     stc_batch batches[LAST_STEP];
-} leg;
+} action;
 
-static stc_status train_and_save(const leg *l, stc_trainer *trainer, int64_t steps_taken) {
+static stc_status train_and_save(const action *l, stc_trainer *trainer, int64_t steps_taken) {
     for (int64_t step = steps_taken; step < l->last_step; step++)
         STC_TRY(stc_trainer_step(trainer, l->batches[step], NULL));
     STC_TRY(stc_trainer_save(trainer, l->folder, &(stc_save_options){.in_background = true}));
@@ -25,7 +25,7 @@ static stc_status train_and_save(const leg *l, stc_trainer *trainer, int64_t ste
 }
 
 static stc_status run_as_rank(stc_group *world, void *context) {
-    const leg *l = context;
+    const action *l = context;
     stc_saved *saved = NULL;
     STC_TRY(stc_saved_find(l->folder, &(stc_find_options){.world = world}, &saved));
     stc_trainer_options options = l->run.options;
@@ -41,7 +41,7 @@ static stc_status run_as_rank(stc_group *world, void *context) {
 }
 
 static void run_until(run r, const char *folder, int last_step) {
-    leg l = {.run = r, .folder = folder, .last_step = last_step};
+    action l = {.run = r, .folder = folder, .last_step = last_step};
     for (int step = 0; step < LAST_STEP; step++)
         l.batches[step] = run_batch(step);
     standin_reset((standin_options){.seed = (uint64_t)last_step});

@@ -1,6 +1,6 @@
 #include "train/plan/planned.h"
 
-#include "base/bell.h"
+#include "base/event_count.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,10 +17,10 @@ static double claim(const stc_call *call) {
 }
 
 static stc_status sleep_and_copy(const stc_call *call) {
-    stc_bell never = {0};
+    stc_event_count never = {0};
     double seconds = ((const priced_layer *)call->attributes)->real_seconds;
     if (seconds > 0)
-        stc_bell_wait(&never, 0, 0, stc_clock_seconds() + seconds);
+        stc_event_count_wait(&never, 0, 0, stc_clock_seconds() + seconds);
     memcpy(call->outputs[0].data, call->inputs[0].data,
            (size_t)stc_type_bytes(call->inputs[0].type));
     return STC_OK;

@@ -6,7 +6,7 @@
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
-#include "device/paper.h"
+#include "device/meta.h"
 #include "train/plan/estimate.h"
 
 #include <math.h>
@@ -75,11 +75,11 @@ static void draw_layout(puzzle *p, int ranks) {
                                    .sharding = {.strategy = strategies[draw(p, 3)]},
                                    .recompute = STC_RECOMPUTE_NEVER + draw(p, 3),
                                    .offload = draw(p, 4) ? 0 : (unsigned)draw(p, 8),
-                                   .keep_packs = draw(p, 2)};
+                                   .prepack = draw(p, 2)};
     p->trainer.options.optimizer = stc_adamw(0.01);
     p->trainer.hardware = (stc_hardware){
-        .backend = &stc_paper_backend,
-        .seats = ranks * replicas,
+        .backend = &stc_meta_backend,
+        .slots = ranks * replicas,
         .budget = {STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
         .rates = {1e12, 1e-6, 1e11, 1e10, 2e10, 2e9, 1e-5, .node_size = 2, .processors = 1},
     };

@@ -15,7 +15,7 @@ enum {
 
 typedef struct sharing {
     const stc_cpu *cpu;
-    stc_routine *routine;
+    stc_auxiliary *routine;
     const void *job;
     int64_t units, units_per_task;
 } sharing;
@@ -38,7 +38,7 @@ static int64_t count_tasks(const stc_cpu *cpu, int64_t work, int64_t most_per_wo
     return workers * stc_min(tasks / workers, most_per_worker);
 }
 
-static void run_tasks(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+static void run_tasks(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
                       int64_t units_per_task) {
     if (units == 0)
         return;
@@ -46,7 +46,7 @@ static void run_tasks(const stc_cpu *cpu, stc_routine *routine, const void *job,
     stc_pool_run(cpu->pool, stc_divide_up(units, units_per_task), run_task, &shared);
 }
 
-void stc_cpu_share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+void stc_cpu_share(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
                    int64_t unit_work, int64_t multiple) {
     int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
     run_tasks(cpu, routine, job, units, stc_round_up(stc_divide_up(units, tasks), multiple));
@@ -188,8 +188,8 @@ int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention 
 }
 
 // Under a causal mask the units differ in cost, so each is a task of its own.
-static void share_attention(const stc_cpu *cpu, stc_routine *routine, const stc_attention_job *job,
-                            int64_t units) {
+static void share_attention(const stc_cpu *cpu, stc_auxiliary *routine,
+                            const stc_attention_job *job, int64_t units) {
     const stc_cpu_attention *sizes = job->attention;
     int64_t sources = sizes->lengths ? 0 : sizes->rows * sizes->sources;
     for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)

@@ -15,11 +15,11 @@ typedef struct stc_range {
 } stc_range;
 
 // Does the units in `range`, which is not empty. Where the range is cut never changes a result.
-typedef void stc_routine(const void *job, stc_range range, float *workspace);
+typedef void stc_auxiliary(const void *job, stc_range range, float *workspace);
 
 // Shares `units` among the workers, in ranges that begin at multiples of `multiple`. Each costs as
 // much as a pass over `unit_work` elements.
-void stc_cpu_share(const stc_cpu *cpu, stc_routine *routine, const void *job, int64_t units,
+void stc_cpu_share(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
                    int64_t unit_work, int64_t multiple);
 
 // The jobs. Their members are the arguments in kernels.h, and the comment names the unit.
@@ -120,18 +120,18 @@ struct stc_isa {
     int64_t (*product_workspace)(int64_t m, int64_t n, int64_t k);
     int64_t (*attention_workspace)(int64_t head_size);
 
-    stc_routine *convert, *activate, *swiglu, *combine, *dropout, *sum_rows;
-    stc_routine *multiply, *pack;
-    stc_routine *multiply_thin; // a column of an stc_cpu_product
-    stc_routine *normalize, *norm_gradient;
-    stc_routine *rope;               // a token of an stc_cpu_rope
-    stc_routine *attend;             // a block of queries of one head
-    stc_routine *attend_single;      // a key head, with the heads that read it
-    stc_routine *attention_gradient; // likewise
-    stc_routine *query_gradient;     // a block of queries of one head
-    stc_routine *source_gradient;    // a block of sources of one key head
-    stc_routine *log_sum_exp, *cross_entropy_gradient;
-    stc_routine *row_squares, *adamw, *sgd;
+    stc_auxiliary *convert, *activate, *swiglu, *combine, *dropout, *sum_rows;
+    stc_auxiliary *multiply, *pack;
+    stc_auxiliary *multiply_thin; // a column of an stc_cpu_product
+    stc_auxiliary *normalize, *norm_gradient;
+    stc_auxiliary *rope;               // a token of an stc_cpu_rope
+    stc_auxiliary *attend;             // a block of queries of one head
+    stc_auxiliary *attend_single;      // a key head, with the heads that read it
+    stc_auxiliary *attention_gradient; // likewise
+    stc_auxiliary *query_gradient;     // a block of queries of one head
+    stc_auxiliary *source_gradient;    // a block of sources of one key head
+    stc_auxiliary *log_sum_exp, *cross_entropy_gradient;
+    stc_auxiliary *row_squares, *adamw, *sgd;
 };
 
 // A build holds those of its architecture. Only stc_isa_at knows which of them can run.

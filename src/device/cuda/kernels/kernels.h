@@ -284,7 +284,7 @@ void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda
 // One parameter's part of each operand.
 typedef struct stc_cuda_update {
     const stc_update_settings *settings; // the parameter's own
-    const stc_update_verdict *verdict;
+    const stc_grad_norm *verdict;
     int64_t count;
     float *gradient;
     stc_cuda_array weight;
@@ -294,10 +294,10 @@ typedef struct stc_cuda_update {
 // It reads only the settings and the gradient.
 void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *update,
                           stc_exact_sum *sum);
-void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
-                    const stc_exact_sum *sums, stc_update_verdict *verdict);
-void stc_cuda_screen_losses(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
-                            const uint64_t *losses, stc_exact_sum *sum);
+void stc_cuda_grad_norm(const stc_cuda_queue *queue, const stc_update_settings *settings,
+                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *verdict);
+void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+                        const uint64_t *losses, stc_exact_sum *sum);
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
 void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);
 

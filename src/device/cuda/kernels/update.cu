@@ -71,7 +71,7 @@ struct ScreenLosses {
     Word *sum;
 
     __device__ void operator()(Span span) const {
-        if (stc_sets_off(*alarm, losses[span.at]))
+        if (stc_found_inf(*alarm, losses[span.at]))
             atomicAdd(&sum[STC_EXACT_LIMBS], Word(1));
     }
 };
@@ -81,7 +81,7 @@ struct Judge {
     const stc_update_settings *settings;
     int64_t ranks;
     const uint64_t *sums;
-    stc_update_verdict *verdict;
+    stc_grad_norm *verdict;
 
     __device__ void operator()() const {
         for (int i = threadIdx.x; i < SUM_WORDS; i += THREADS) {
@@ -92,7 +92,7 @@ struct Judge {
         }
         __syncthreads();
         if (threadIdx.x == 0)
-            *verdict = stc_verdict_of(settings, shared<stc_exact_sum>());
+            *verdict = stc_grad_norm_of(settings, shared<stc_exact_sum>());
     }
 };
 
@@ -186,13 +186,13 @@ void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *up
            threads_for<AddSquares>(threads));
 }
 
-void stc_cuda_judge(const stc_cuda_queue *queue, const stc_update_settings *settings, int64_t ranks,
-                    const stc_exact_sum *sums, stc_update_verdict *verdict) {
+void stc_cuda_grad_norm(const stc_cuda_queue *queue, const stc_update_settings *settings,
+                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *verdict) {
     launch(queue, Judge{settings, ranks, (const uint64_t *)sums, verdict}, 1);
 }
 
-void stc_cuda_screen_losses(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
-                            const uint64_t *losses, stc_exact_sum *sum) {
+void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+                        const uint64_t *losses, stc_exact_sum *sum) {
     for_each_span(queue, 1, count, ScreenLosses{alarm, losses, (Word *)sum});
 }
 

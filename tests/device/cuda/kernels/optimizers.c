@@ -50,7 +50,7 @@ static void try_norm(suite *s) {
     const double terms[] = {0, 1e-30, 3.7, 1e30, INFINITY};
     for (int i = 0; i < STC_COUNT(terms); i++)
         for (int clip = 0; clip < 2; clip++)
-            TRIAL(s, &stc_op_verdict,
+            TRIAL(s, &stc_op_grad_norm,
                   .inputs = {settings_table(s, clip), exact_sums(s, 1 + 2 * i, terms[i])});
 }
 
@@ -60,9 +60,9 @@ static void screen_losses(suite *s, stc_dtype dtype) {
     for (int i = 0; i < losses.type.shape[0]; i++)
         stc_tensor_set(&(stc_tensor){STC_SCALAR(dtype), (uint64_t *)losses.data + i}, 0,
                        values[i % STC_COUNT(values)]);
-    uint64_t alarms[] = {0, stc_alarm_of(dtype)};
+    uint64_t alarms[] = {0, stc_inf_mask_of(dtype)};
     for (int i = 0; i < STC_COUNT(alarms); i++)
-        TRIAL(s, &stc_op_screen_losses,
+        TRIAL(s, &stc_op_found_inf,
               .inputs = {copy_of(s, (stc_tensor){STC_SCALAR(STC_I64), &alarms[i]}), losses,
                          exact_sums(s, 1, i ? NAN : 0.1)});
 }

@@ -1,0 +1,38 @@
+#include "device/meta.h"
+
+#include "base/status.h"
+#include "device/cuda/blas.h"
+#include "device/cuda/cudnn/slab.h"
+#include "ops/ops.h"
+
+// Only NVIDIA's libraries need much workspace.
+static int64_t workspace_bytes(const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    if (stc_op_is_attention(launch->op))
+        return stc_cudnn_slab_of(launch).workspace_bytes;
+    if (!stc_op_is_matmul(launch->op))
+        return 0;
+    return stc_blas_workspace_bytes(&(stc_blas_shape){.m = stc_type_rows(call->inputs[0].type),
+                                                      .n = stc_type_columns(call->outputs[0].type),
+                                                      .k = stc_type_columns(call->inputs[0].type)});
+}
+
+// Of the fusions, only accumulation changes memory much: it spares a buffer of a weight's size.
+static bool choose(const stc_launch *launch, stc_choice *out_choice) {
+    *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch), .packed_input = -1};
+    return launch->fusion == STC_FUSE_NOTHING || launch->fusion == STC_FUSE_ACCUMULATE;
+}
+
+static stc_status check_cudnn(stc_device *device, int capability, const stc_launch *launch) {
+    (void)device;
+    stc_cudnn_slab slab = stc_cudnn_slab_of(launch);
+    const char *obstacle =
+        slab.obstacle ? slab.obstacle : stc_cudnn_known_obstacle(&slab.shape, capability);
+    STC_REQUIRE(!obstacle, "%s", obstacle);
+    return STC_OK;
+}
+
+static const stc_accelerator accelerator = {.check_cudnn = check_cudnn};
+
+const stc_backend stc_meta_backend = {
+    .name = "described GPU", .accelerator = &accelerator, .choose = choose};

@@ -1,0 +1,70 @@
+// Parameters in flat units. Every tensor and every replica's piece starts on a block of the norm,
+// so the blocks are the same however a unit is made up or cut.
+//
+//     │ weight ░│ bias ░░░│ gain ░░░│░░░░░░░░░│      ░ is padding, and stays zero
+//     │     replica 0     │     replica 1     │
+#ifndef STC_FSDP_FLAT_PARAMETER_H
+#define STC_FSDP_FLAT_PARAMETER_H
+
+#include <stagecoach/model.h>
+
+#include "base/heap.h"
+#include "fsdp/strategy.h"
+
+// A parameter, with what decides its unit.
+typedef struct stc_parameter_usage {
+    int id;
+    const stc_parameter_info *info;
+    const char *hand_unit; // NULL in the root
+    int stage;             // of the first layer that uses it
+    int layer;
+    const char *layer_name;
+    bool tied;            // several stages use it, or several layers train it
+    bool trained;         // a layer gives it a gradient
+    int64_t padded_count; // the most elements that a layer takes, which stc_use_padded may raise
+} stc_parameter_usage;
+
+typedef struct stc_slot {
+    int parameter;
+    int64_t first; // in the unit
+    int64_t count;
+    bool trained;
+    int64_t padded_count; // with the padding that follows it
+} stc_slot;
+
+typedef struct stc_unit {
+    const char *name;
+    stc_shard_layout shard_layout; // of one replica, for ignored parameters
+    stc_dtype stored;              // the master weights
+    stc_dtype used;                // the gathered weights
+    stc_dtype summed;              // gradients and optimizer state
+    stc_dtype reduced;             // gradients between replicas
+    bool tied;
+    bool trained;
+    bool buffers; // layers may update them, so they read them as stored and never from a copy
+    int64_t elements;
+    STC_LIST(stc_slot) slots;
+} stc_unit;
+
+typedef STC_LIST(stc_unit) stc_units;
+
+// The dtype that a layer's executable takes a parameter in, and the one that its gradient is summed
+// in.
+stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision);
+stc_dtype stc_dtype_summed(stc_dtype stored);
+
+// Tenants come in order of use, and so do the units. They live in `heap`.
+STC_MUST_USE stc_status stc_form_units(const stc_parameter_usage *usages, int count,
+                                       const stc_sharding *sharding, const stc_precision *precision,
+                                       int replicas, stc_heap *heap, stc_units *out_units);
+
+// The part of a slot that lies in part `index` of `parts` equal parts of its unit.
+typedef struct stc_overlap {
+    int64_t in_part;      // where it starts, counted from the start of the part
+    int64_t in_parameter; // and from the start of the parameter
+    int64_t count;
+} stc_overlap;
+
+stc_overlap stc_slot_overlap(const stc_unit *unit, const stc_slot *slot, int index, int parts);
+
+#endif

@@ -1,0 +1,94 @@
+#include "model/batch.h"
+
+#include <stagecoach/ops.h>
+
+#include "base/status.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static stc_status check_tensor(const stc_batch_tensor *tensor, bool needs_data) {
+    STC_REQUIRE(stc_type_is_valid(tensor->type), "it cannot have the type %s",
+                stc_type_describe(tensor->type).text);
+    STC_REQUIRE(tensor->split_axis >= STC_UNSPLIT && tensor->split_axis < tensor->type.axes,
+                "%s has no axis %d to split; give it another, or STC_UNSPLIT",
+                stc_type_describe(tensor->type).text, tensor->split_axis);
+    STC_REQUIRE(!needs_data || tensor->data || !stc_type_elements(tensor->type), "it has no data");
+    return STC_OK;
+}
+
+stc_status stc_batch_check(stc_batch batch, bool needs_data, int64_t *out_rows) {
+    const stc_batch_tensor *first = NULL;
+    for (int i = 0; batch.tensors && i < batch.count; i++) {
+        const stc_batch_tensor *tensor = &batch.tensors[i];
+        STC_REQUIRE(tensor->name, "tensor %d of the batch has no name", i);
+        STC_REQUIRE(!stc_batch_find((stc_batch){batch.tensors, i}, tensor->name),
+                    "two tensors of the batch are named '%s'", tensor->name);
+        STC_TRY(
+            stc_status_wrap(check_tensor(tensor, needs_data), "batch tensor '%s'", tensor->name));
+        if (tensor->split_axis == STC_UNSPLIT)
+            continue;
+        int64_t rows = tensor->type.shape[tensor->split_axis];
+        STC_REQUIRE(!first || rows == *out_rows,
+                    "batch tensor '%s' has %" PRId64 " rows, but '%s' has %" PRId64, tensor->name,
+                    rows, first->name, *out_rows);
+        first = first ? first : tensor;
+        *out_rows = rows;
+    }
+    STC_REQUIRE(first, "the batch needs a tensor that is split into rows");
+    STC_REQUIRE(*out_rows > 0, "the batch has no rows");
+    return STC_OK;
+}
+
+const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name) {
+    for (int i = 0; i < batch.count; i++)
+        if (strcmp(batch.tensors[i].name, name) == 0)
+            return &batch.tensors[i];
+    return NULL;
+}
+
+stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows) {
+    stc_type type = tensor->type;
+    if (tensor->split_axis != STC_UNSPLIT)
+        type.shape[tensor->split_axis] = rows;
+    return type;
+}
+
+stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
+    int64_t elements = stc_type_elements(part), all = stc_type_elements(tensor->type);
+    if (!elements)
+        return (stc_runs){0};
+    int axis = tensor->split_axis;
+    stc_runs runs = {.count = 1};
+    if (axis != STC_UNSPLIT) {
+        for (int a = 0; a < axis; a++)
+            runs.count *= part.shape[a];
+        runs.first = all / runs.count / tensor->type.shape[axis] * first_row;
+    }
+    // A run for each index of the axes before the rows, or for each row that has been cut short.
+    runs.stride = all / runs.count;
+    if (axis == 0 && part.axes > 1 && part.shape[1] < tensor->type.shape[1]) {
+        runs.count = part.shape[0];
+        runs.stride /= tensor->type.shape[0];
+    }
+    runs.length = elements / runs.count;
+    return runs;
+}
+
+void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                         char *to) {
+    stc_runs runs = stc_batch_part_runs(tensor, first_row, part);
+    int64_t size = stc_dtype_bytes(part.dtype);
+    for (int64_t i = 0; i < runs.count; i++)
+        memcpy(to + i * runs.length * size,
+               (const char *)tensor->data + (runs.first + i * runs.stride) * size,
+               (size_t)(runs.length * size));
+}
+
+int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {
+    const stc_tensor view = {tensor->type, (void *)tensor->data};
+    int64_t targets = 0;
+    for (int64_t i = 0, count = stc_type_elements(tensor->type); i < count; i++)
+        targets += stc_tensor_get(&view, i) != STC_IGNORE;
+    return targets;
+}

@@ -1,0 +1,152 @@
+#include "model/compiled_model.h"
+
+#include <stagecoach/random.h>
+
+#include "base/memory.h"
+#include "model/batch.h"
+#include "model/link.h"
+#include "model/model.h"
+#include "model/row_axis.h"
+#include "model/unround.h"
+
+// The wires of the tuple that goes from one layer to the next.
+typedef struct bundle {
+    int count;
+    int passed_values[STC_MAX_TUPLE];
+} bundle;
+
+static stc_status record_layer(stc_model_compiler *compiler, int index, bundle *passed) {
+    stc_compiled_model *compiled = compiler->compiled;
+    const stc_layer *layer = &compiler->options->model->layers.items[index];
+    stc_graph_options options = {.name = layer->name,
+                                 .mode = compiled->signature.mode,
+                                 .rows = compiled->rows,
+                                 .variant = compiled->variant};
+    STC_TRY(stc_graph_create(&options, &compiled->graphs[index]));
+    stc_scope *scope = &compiler->scopes[index];
+    *scope = (stc_scope){.compiler = compiler, .layer = index, .graph = compiled->graphs[index]};
+    scope->graph->scope = scope;
+    scope->graph->shapes_only = compiler->shapes_only;
+    if (compiler->options->precision.parameters != STC_F32)
+        scope->graph->unround = stc_unround;
+
+    stc_tuple *tuple = &scope->tuple;
+    for (; tuple->count < passed->count; tuple->count++)
+        tuple->values[tuple->count] = stc_scope_receive(scope, passed->passed_values[tuple->count]);
+    layer->forward(scope->graph, layer->data, tuple);
+    if (tuple->count < 0 || tuple->count > STC_MAX_TUPLE)
+        stc_graph_fail(scope->graph, "it passes on %d values, and may pass 0 to %d", tuple->count,
+                       STC_MAX_TUPLE);
+    for (passed->count = 0; stc_graph_ok(scope->graph) && passed->count < tuple->count;
+         passed->count++)
+        passed->passed_values[passed->count] = stc_scope_send(scope, tuple->values[passed->count]);
+
+    // A failed allocation leaves absent values behind, so it comes before the errors that follow.
+    STC_TRY(stc_heap_status(&compiler->heap));
+    STC_TRY(stc_heap_status(&compiled->heap));
+    return stc_graph_status(scope->graph);
+}
+
+static stc_status copy_shapes(stc_compiled_model *compiled, stc_batch batch) {
+    stc_batch_tensor *tensors = STC_NEW(&compiled->heap, stc_batch_tensor, batch.count);
+    for (int i = 0; tensors && i < batch.count; i++)
+        tensors[i] = (stc_batch_tensor){
+            .name = stc_heap_string(&compiled->heap, batch.tensors[i].name),
+            .type = stc_batch_part_type(&batch.tensors[i], compiled->rows),
+            .split_axis = batch.tensors[i].split_axis,
+        };
+    compiled->shapes = (stc_batch){tensors, batch.count};
+    return stc_heap_status(&compiled->heap);
+}
+
+// Gives the recorder a compiled model, unless memory runs out, and runs the forward functions.
+static stc_status record_forward(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
+    stc_compiled_model *compiled = compiler->compiled = stc_allocate(1, sizeof *compiled);
+    if (!compiled)
+        return stc_out_of_memory();
+    compiled->variant = key->variant;
+    compiled->rows = key->rows;
+    compiled->signature.mode = key->mode;
+    compiled->signature.named_scalars = compiler->options->model->scalars.count;
+    int count = compiler->options->model->layers.count;
+    STC_TRY(copy_shapes(compiled, key->batch));
+    compiled->graphs = STC_NEW(&compiled->heap, stc_graph *, count);
+    compiled->executables = STC_NEW(&compiled->heap, stc_executable, count);
+    compiled->signature.layers = STC_NEW(&compiled->heap, stc_layer_signature, count);
+    compiler->scopes = STC_NEW(&compiler->heap, stc_scope, count);
+    if (!compiled->graphs || !compiled->executables || !compiled->signature.layers ||
+        !compiler->scopes)
+        return stc_out_of_memory();
+    compiled->signature.layer_count = count;
+
+    bundle passed = {0};
+    for (int layer = 0; layer < count; layer++)
+        STC_TRY(record_layer(compiler, layer, &passed));
+    return STC_OK;
+}
+
+// A layer may refuse the other count of rows, and then nothing is known against it or those after
+// it. That count is never 1, which batch norm would refuse.
+static stc_status check_row_axis(const stc_model_compiler *compiler, stc_compiled_model_key key) {
+    stc_model_compiler other = {.options = compiler->options, .shapes_only = true};
+    key.rows += key.rows > 2 ? -1 : 1;
+    stc_status status = record_forward(&other, &key);
+    if (!status || stc_status_code(status) == STC_INVALID) {
+        stc_status_free(status);
+        status = stc_check_row_axis(compiler, &other);
+    }
+    stc_heap_clear(&other.heap);
+    stc_compiled_model_destroy(other.compiled);
+    return status;
+}
+
+static stc_status record(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
+    STC_TRY(record_forward(compiler, key));
+    stc_compiled_model *compiled = compiler->compiled;
+    STC_REQUIRE(compiled->signature.mode == STC_PREDICT || compiled->signature.terms.count > 0,
+                "the model has no loss; call stc_add_loss in one of its layers");
+    if (stc_row_axis_matters(compiler))
+        STC_TRY(check_row_axis(compiler, *key));
+    for (int layer = compiled->signature.layer_count - 1; layer >= 0; layer--) {
+        stc_graph *graph = compiled->graphs[layer];
+        graph->unround = NULL;
+        STC_TRY(stc_link_layer(&compiler->scopes[layer]));
+        graph->scope = NULL;
+        compiled->digest = stc_random_derive(compiled->digest, stc_graph_digest(graph));
+    }
+    return STC_OK;
+}
+
+stc_status stc_model_compile(const stc_compiled_model_options *options,
+                             const stc_compiled_model_key *key, stc_compiled_model **out_compiled) {
+    stc_model_compiler compiler = {.options = options};
+    stc_status status = record(&compiler, key);
+    stc_heap_clear(&compiler.heap);
+    if (status)
+        stc_compiled_model_destroy(compiler.compiled);
+    else
+        *out_compiled = compiler.compiled;
+    return status;
+}
+
+void stc_compiled_model_destroy(stc_compiled_model *compiled) {
+    if (!compiled)
+        return;
+    for (int layer = 0; layer < compiled->signature.layer_count; layer++)
+        stc_graph_destroy(compiled->graphs[layer]);
+    stc_heap_clear(&compiled->heap);
+    stc_free(compiled);
+}
+
+bool stc_compiled_model_matches(const stc_compiled_model *compiled,
+                                const stc_compiled_model_key *key) {
+    bool matches = compiled->signature.mode == key->mode && compiled->variant == key->variant &&
+                   compiled->rows == key->rows && compiled->shapes.count == key->batch.count;
+    for (int i = 0; matches && i < key->batch.count; i++) {
+        const stc_batch_tensor *given = &key->batch.tensors[i];
+        const stc_batch_tensor *known = stc_batch_find(compiled->shapes, given->name);
+        matches = known && known->split_axis == given->split_axis &&
+                  stc_type_equal(known->type, stc_batch_part_type(given, key->rows));
+    }
+    return matches;
+}

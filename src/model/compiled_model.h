@@ -1,0 +1,59 @@
+// A compiled model is the whole model, compiled for one mode, variant and shape of micro-batch.
+#ifndef STC_MODEL_COMPILED_MODEL_H
+#define STC_MODEL_COMPILED_MODEL_H
+
+#include <stagecoach/batch.h>
+#include <stagecoach/sharding.h>
+
+#include "model/signature.h"
+
+// What an op needs of the indices in a tensor of the batch: 0 to limit - 1.
+typedef struct stc_index_range {
+    int tensor;          // among the compiled model's shapes
+    const uint8_t *read; // by element of the micro-batch's part: whether the op reads it
+    int64_t limit;
+    bool may_ignore; // STC_IGNORE is allowed too
+    const char *layer;
+    const char *op;
+} stc_index_range;
+
+typedef struct stc_compiled_model {
+    stc_heap heap;
+    int variant;
+    int64_t rows;
+    stc_batch shapes; // the micro-batch's tensors, without data
+    stc_model_signature signature;
+    stc_graph **graphs; // by layer
+    stc_executable *executables;
+    double flops;               // the model FLOPs of one micro-batch
+    STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
+    STC_LIST(stc_index_range) index_ranges;
+    uint64_t digest; // of the layers' graphs
+} stc_compiled_model;
+
+// What all of a run's compiled models have in common.
+typedef struct stc_compiled_model_options {
+    const stc_model *model;
+    const stc_backend *backend;
+    stc_precision precision;
+} stc_compiled_model_options;
+
+// What tells one from another: `rows` rows of a batch that has been checked.
+typedef struct stc_compiled_model_key {
+    stc_mode mode;
+    int variant;
+    stc_batch batch;
+    int64_t rows;
+} stc_compiled_model_key;
+
+// Runs every layer's forward function.
+STC_MUST_USE stc_status stc_model_compile(const stc_compiled_model_options *options,
+                                          const stc_compiled_model_key *key,
+                                          stc_compiled_model **out_compiled);
+void stc_compiled_model_destroy(stc_compiled_model *compiled);
+
+// Whether it is what stc_model_compile would give for this key.
+bool stc_compiled_model_matches(const stc_compiled_model *compiled,
+                                const stc_compiled_model_key *key);
+
+#endif

@@ -1,0 +1,12 @@
+// Model FLOPs, as the PaLM paper and torchtitan count them: what the model's products and attention
+// need forward and backward, whatever is run to get there. So recomputation and a weight's padding
+// add nothing, and a causal mask saves nothing.
+#ifndef STC_MODEL_FLOPS_H
+#define STC_MODEL_FLOPS_H
+
+#include "model/scope.h"
+
+// For one micro-batch of a layer that has been compiled.
+double stc_layer_flops(const stc_scope *scope, const stc_executable *executable);
+
+#endif

@@ -1,0 +1,140 @@
+#include "model/index_range.h"
+
+#include "model/batch.h"
+#include "ops/ops.h"
+#include "ops/slice.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+// ---- While compiled model ----
+
+// A byte for each element of a value, all 0. It has no data if memory has run out.
+static stc_tensor new_mask(const stc_scope *scope, stc_value value) {
+    stc_type type = stc_value_type(scope->graph, value);
+    type.dtype = STC_U8;
+    return (stc_tensor){
+        type, stc_heap_allocate(&scope->compiler->compiled->heap, stc_type_elements(type), 1)};
+}
+
+static void check_counting(stc_scope *layer, const stc_index_range *range, int64_t count) {
+    for (int64_t index = count - 1; index >= range->limit && stc_graph_ok(layer->graph); index--)
+        if (range->read[index])
+            stc_graph_fail(layer->graph,
+                           "%s is given indices up to %" PRId64
+                           " by stc_range, but takes only 0 to %" PRId64,
+                           range->op, index, range->limit - 1);
+}
+
+// `range.read` is a mask of `reader`'s value.
+static void follow(stc_scope *layer, const stc_scope *reader, stc_value value,
+                   stc_index_range range) {
+    stc_compiled_model *compiled = layer->compiler->compiled;
+    stc_source source = stc_scope_source(reader, value);
+    const stc_node *node = source.node;
+    range.tensor = source.feed;
+    if (source.feed >= 0)
+        STC_PUSH(&compiled->heap, &compiled->index_ranges, range);
+    if (node && node->op == &stc_op_range)
+        check_counting(layer, &range, stc_type_elements(stc_value_type(reader->graph, value)));
+    if (!node || (node->op != &stc_op_slice && node->op != &stc_op_concatenate))
+        return;
+
+    stc_tensor output = {stc_value_type(source.scope->graph, node->outputs[0]), (void *)range.read};
+    output.type.dtype = STC_U8;
+    for (int i = 0; i < node->input_count; i++) {
+        stc_tensor input = new_mask(source.scope, node->inputs[i]);
+        if (!input.data)
+            return;
+        if (node->op == &stc_op_slice) {
+            const stc_slice_attributes *taken = node->attributes;
+            stc_copy_along_axis(&input, taken->first, &output, 0, taken->axis, taken->count);
+        } else {
+            int axis = *(const int *)node->attributes;
+            int64_t count = input.type.shape[axis];
+            stc_copy_along_axis(&input, 0, &output, i ? output.type.shape[axis] - count : 0, axis,
+                                count);
+        }
+        range.read = input.data;
+        follow(layer, source.scope, node->inputs[i], range);
+    }
+}
+
+static void require(stc_scope *scope, const stc_node *node, int input, int64_t limit,
+                    bool may_ignore) {
+    if (!node->inputs[input].id)
+        return;
+    stc_tensor all = new_mask(scope, node->inputs[input]);
+    if (!all.data)
+        return;
+    memset(all.data, 1, (size_t)stc_type_elements(all.type));
+    follow(scope, scope, node->inputs[input],
+           (stc_index_range){.read = all.data,
+                             .limit = limit,
+                             .may_ignore = may_ignore,
+                             .layer = scope->graph->options.name,
+                             .op = node->op->name});
+}
+
+void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
+    stc_type first = stc_value_type(scope->graph, node->inputs[0]);
+    if (node->op == &stc_op_embedding) {
+        require(scope, node, 1, first.shape[0], false);
+    } else if (node->op == &stc_op_cross_entropy) {
+        require(scope, node, 1, *(const int64_t *)node->attributes, true);
+    } else if (node->op == &stc_op_store_rows) {
+        require(scope, node, 1, stc_type_rows(first), true);
+    } else if (node->op == &stc_op_attention) {
+        stc_type key = stc_value_type(scope->graph, node->inputs[STC_ATTENTION_KEY]);
+        require(scope, node, STC_ATTENTION_LENGTHS, key.shape[1] + 1, false);
+        require(scope, node, STC_ATTENTION_PAST, key.shape[1] + 1, false);
+        require(scope, node, STC_ATTENTION_SLOTS, key.shape[0], false);
+    }
+}
+
+// ---- Before a pass ----
+
+static stc_status refuse(const stc_index_range *range, const stc_batch_tensor *tensor,
+                         int64_t element, int64_t index) {
+    char place[STC_MAX_AXES * 24] = "";
+    int64_t inner = stc_type_elements(tensor->type);
+    for (int axis = 0; axis < tensor->type.axes; axis++) {
+        inner /= tensor->type.shape[axis];
+        size_t used = strlen(place);
+        snprintf(place + used, sizeof place - used, "[%" PRId64 "]",
+                 element / inner % tensor->type.shape[axis]);
+    }
+    return stc_fail(STC_INVALID,
+                    "the batch's '%s'%s is %" PRId64 ", outside 0 to %" PRId64
+                    ", which is what %s takes in layer '%s'%s",
+                    tensor->name, place, index, range->limit - 1, range->op, range->layer,
+                    range->may_ignore ? "; to leave it out, make it STC_IGNORE" : "");
+}
+
+static stc_status check(const stc_index_range *range, const stc_batch_tensor *tensor,
+                        stc_runs runs) {
+    bool wide = tensor->type.dtype == STC_I64;
+    for (int64_t run = 0; run < runs.count; run++) {
+        for (int64_t i = 0, at = runs.first + run * runs.stride; i < runs.length; i++, at++) {
+            int64_t index =
+                wide ? ((const int64_t *)tensor->data)[at] : ((const int32_t *)tensor->data)[at];
+            bool allowed =
+                (index >= 0 && index < range->limit) || (range->may_ignore && index == STC_IGNORE);
+            if (!allowed && range->read[run * runs.length + i])
+                return refuse(range, tensor, at, index);
+        }
+    }
+    return STC_OK;
+}
+
+stc_status stc_check_index_ranges(const stc_compiled_model *compiled, stc_batch batch,
+                                  int64_t first_row) {
+    for (int i = 0; i < compiled->index_ranges.count; i++) {
+        const stc_index_range *range = &compiled->index_ranges.items[i];
+        const stc_batch_tensor *part = &compiled->shapes.tensors[range->tensor];
+        const stc_batch_tensor *tensor = stc_batch_find(batch, part->name);
+        STC_TRY(check(range, tensor, stc_batch_part_runs(tensor, first_row, part->type)));
+    }
+    return STC_OK;
+}

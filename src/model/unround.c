@@ -1,0 +1,69 @@
+#include "model/unround.h"
+
+#include "graph/sum.h"
+#include "model/scope.h"
+#include "ops/ops.h"
+#include "ops/slice.h"
+#include "ops/window.h"
+
+// These prepare targets. They take real arguments alone, and their attributes hold no dtype.
+static bool is_repeatable(const stc_op *op) {
+    return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_add ||
+           op == &stc_op_subtract || op == &stc_op_multiply || op == &stc_op_scale ||
+           op == &stc_op_activation || op == &stc_op_pool;
+}
+
+static stc_type in_f32(stc_type type) {
+    type.dtype = STC_F32;
+    return type;
+}
+
+// An argument that does not come from the batch. Absent if only an earlier layer has it.
+static stc_value widen_slice(stc_scope *layer, const stc_scope *reader, stc_value value) {
+    stc_source source = stc_scope_source(reader, value);
+    if (source.node && source.node->op == &stc_op_fill) {
+        const stc_fill_attributes *fill = source.node->attributes;
+        return stc_fill(layer->graph, in_f32(fill->type), fill->number);
+    }
+    return reader == layer ? stc_cast(layer->graph, value, STC_F32) : STC_ABSENT;
+}
+
+static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value);
+
+// `node` is a copy, as compiled model moves the list.
+static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
+    stc_value inputs[STC_MAX_OPERANDS];
+    bool from_batch = false;
+    for (int i = 0; i < node.input_count; i++) {
+        inputs[i] = unround(layer, maker, node.inputs[i]);
+        from_batch |= inputs[i].id != 0;
+    }
+    for (int i = 0; from_batch && i < node.input_count; i++) {
+        inputs[i] = inputs[i].id ? inputs[i] : widen_slice(layer, maker, node.inputs[i]);
+        from_batch = inputs[i].id != 0;
+    }
+    return from_batch
+               ? stc_apply(layer->graph, node.op, node.attributes, inputs, node.input_count, NULL)
+               : STC_ABSENT;
+}
+
+// Records into `layer`. The value is `reader`'s, which is that layer or an earlier one.
+static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value) {
+    stc_type type = stc_value_type(reader->graph, value);
+    stc_source source = stc_scope_source(reader, value);
+    if (source.feed >= 0) {
+        stc_value wide = stc_cast(layer->graph, stc_scope_batch_input(layer, source.feed), STC_F32);
+        return stc_reshape(layer->graph, wide, in_f32(type));
+    }
+    if (!source.node || !(source.node->op == &stc_op_cast || is_repeatable(source.node->op)))
+        return STC_ABSENT;
+    stc_value wide = source.node->op == &stc_op_cast
+                         ? unround(layer, source.scope, source.node->inputs[0])
+                         : repeat(layer, source.scope, *source.node);
+    return wide.id ? stc_reshape(layer->graph, wide, in_f32(type)) : STC_ABSENT;
+}
+
+stc_value stc_unround(stc_graph *graph, stc_value value) {
+    return stc_info(graph, value)->differentiable ? STC_ABSENT
+                                                  : unround(graph->scope, graph->scope, value);
+}

@@ -1,0 +1,126 @@
+// The executor runs one rank's part of any program. It decides nothing, and allocates nothing.
+#ifndef STC_PIPE_EXECUTOR_EXECUTOR_H
+#define STC_PIPE_EXECUTOR_EXECUTOR_H
+
+#include <stagecoach/trainer.h>
+
+#include "collectives/group.h"
+#include "program/auxiliary.h"
+
+#include <stdatomic.h>
+
+// A run of the batch's rows, and the executables for its shape. An empty part has no executables.
+typedef struct stc_micro_batch {
+    int64_t first_row;
+    const stc_compiled_model *compiled;
+} stc_micro_batch;
+
+// One run of a program. All ranks get the same invocation, and none changes it.
+typedef struct stc_invocation {
+    const stc_model *model;
+    const stc_program *program;
+    const char *scalars;
+    int64_t scalars_stride; // from one replica's to the next
+    bool timed;             // the executor notes the times of the program's spans
+    bool changes_weights;   // it is the update
+
+    // Queued behind this one with no wait. A chain has one pass and one update at most, in that
+    // order, and an invocation that is timed stands alone.
+    const struct stc_invocation *next;
+
+    // In a pass only.
+    const stc_micro_batch *parts; // in the order of the data: part j is replica j % replicas's
+    stc_batch batch;
+    const stc_tensor *results;
+    stc_hook hook;
+} stc_invocation;
+
+// A transfer between stages, as an exchange of its own.
+typedef struct stc_p2p_op {
+    stc_exchange exchange;
+    stc_transfer transfer;
+} stc_p2p_op;
+
+typedef struct stc_interval {
+    double start;
+    double end;
+} stc_interval;
+
+// The caller fills in the first three fields, and leaves the rest zero.
+typedef struct stc_executor {
+    stc_group *world;
+    int rank; // in it
+    stc_device *device;
+
+    const stc_placement *placement;
+    stc_mesh mesh;
+    stc_auxiliaries auxiliaries;
+    stc_block spaces[STC_SPACE_COUNT];
+    stc_replays replays;
+    bool fresh;   // nothing but an update has changed the weights since the last pass
+    bool updated; // an update has, so what stays gathered or packed of trained ones is stale
+
+    // For other threads to watch. Every instruction writes them, so they lie in the middle, where
+    // no other rank's executor can share their cache line.
+    _Atomic uint64_t progress;
+    _Atomic(const stc_instruction *) current;
+    atomic_bool in_callback; // of the user's, outside any instruction
+
+    // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
+    // so the rank checks for a failure whenever it comes back from the user's code.
+    atomic_bool abandoned;
+
+    // Host memory. After a run, the scalars and `times` hold its results.
+    stc_heap heap;
+    stc_block scalars;
+    stc_block update_scalars;
+    stc_interval *times; // by span
+    stc_p2p_op *p2p_ops; // by transfer
+    stc_event **async_copies;
+    void **arguments;
+    void **packs;
+    bool *fresh_arguments;
+} stc_executor;
+
+// Makes the rank's groups and auxiliaries.
+STC_MUST_USE stc_status stc_executor_connect(stc_executor *executor,
+                                             const stc_placement *placement);
+
+// Allocates what is lacking. What outlives a program must never have to grow.
+STC_MUST_USE stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs);
+void stc_executor_release(stc_executor *executor);
+
+// Captures all that an accelerator will replay of a program, for micro-batches of one compiled
+// model, which is NULL outside a pass. Nothing runs. It loads the kernels, which in a step could
+// deadlock with a transfer.
+STC_MUST_USE stc_status stc_executor_capture_graphs(stc_executor *executor,
+                                                    const stc_invocation *invocation,
+                                                    const stc_compiled_model *compiled);
+
+// Runs a chain of invocations, and waits for the device once, at its end. An error names the stage,
+// the micro-batch and the layer.
+STC_MUST_USE stc_status stc_executor_run(stc_executor *executor, const stc_invocation *invocation)
+    __attribute__((nonnull));
+
+// A copy of the first failure of any rank, or success.
+STC_MUST_USE stc_status stc_executor_failure(const stc_executor *executor);
+
+static inline char *stc_executor_address(const stc_executor *executor,
+                                         const stc_buffer_slice *slice) {
+    char *space = executor->spaces[slice->space].data;
+    return space ? space + slice->offset : NULL;
+}
+
+// The part that a replica's micro-batch carries in a pass.
+const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
+                                                  int replica, int replicas);
+
+// Where in an invocation an instruction is, as "stage 1, micro-batch 3, layer 'head'".
+typedef struct stc_whereabouts {
+    char text[256];
+} stc_whereabouts;
+
+stc_whereabouts stc_instruction_whereabouts(const stc_instruction *instruction,
+                                            const stc_invocation *invocation);
+
+#endif

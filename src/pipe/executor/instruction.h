@@ -1,0 +1,27 @@
+// What each instruction of a program does.
+#ifndef STC_PIPE_EXECUTOR_INSTRUCTION_H
+#define STC_PIPE_EXECUTOR_INSTRUCTION_H
+
+#include "pipe/executor/executor.h"
+
+// An instruction whose turn has come, with what it refers to.
+typedef struct stc_instruction_context {
+    stc_executor *executor;
+    const stc_invocation *invocation;
+    const stc_rank_program *own;
+    const stc_instruction *instruction;
+    stc_micro_batch part; // empty outside a pass
+} stc_instruction_context;
+
+STC_MUST_USE stc_status stc_instruction_execute(const stc_instruction_context *turn);
+
+// For an instruction whose condition does not hold.
+void stc_instruction_skip(const stc_instruction_context *turn);
+
+// Has an accelerator capture or load the instruction's kernels, if it has any, and runs nothing.
+STC_MUST_USE stc_status stc_instruction_capture(const stc_instruction_context *turn);
+
+// Completes a D2H, once the device has finished.
+void stc_instruction_copy_result(const stc_instruction_context *turn);
+
+#endif

@@ -1,0 +1,85 @@
+// GPipe: all the forwards, then all the backwards, last first.
+//
+//     rank 0   F0 F1 F2 F3             B3 B2 B1 B0
+//     rank 1      F0 F1 F2 F3       B3 B2 B1 B0
+//     rank 2         F0 F1 F2 F3 B3 B2 B1 B0
+//
+// The order is derived, not listed. Clock cycles record the forwards into a graph, with a fork and
+// a join between neighbouring micro-batches of each stage. Differentiation turns those edges
+// around, which leaves each stage just one order for its backwards.
+#include "pipe/schedule/schedule.h"
+
+#include "graph/order.h"
+
+// The stages between the first and the last are alike, so in the graph one stands for them all.
+enum { MOST_DERIVED = 3 };
+
+static void differentiate(stc_graph *graph, stc_backward *backward);
+
+// It stands for a whole stage, and never runs.
+static const stc_op action_op = {
+    .name = "action",
+    .attributes_size = sizeof(stc_action),
+    .gradient = differentiate,
+};
+
+static void differentiate(stc_graph *graph, stc_backward *backward) {
+    stc_action action = *(const stc_action *)backward->attributes;
+    action.kind = STC_BACKWARD;
+    backward->input_gradients[0] =
+        STC_APPLY(graph, &action_op, &action, backward->output_gradients[0]);
+}
+
+// At clock k, stage s takes micro-batch k - s. `batches` holds each one's newest value.
+static void record_clock(stc_graph *graph, stc_root *batches, int first, int last, int clock) {
+    for (int m = first > 0 ? first : 1; m <= last; m++) {
+        stc_value phony;
+        batches[m - 1].value = stc_fork(graph, batches[m - 1].value, &phony);
+        batches[m].value = stc_join(graph, batches[m].value, phony);
+    }
+    for (int m = first; m <= last; m++) {
+        stc_action action = {clock - m, STC_FORWARD, m};
+        batches[m].value = STC_APPLY(graph, &action_op, &action, batches[m].value);
+    }
+}
+
+static void append_to_alike(stc_schedule *schedule, stc_action action, int left_out) {
+    int last = action.stage + (action.stage ? left_out : 0);
+    for (action.stage = action.stage == 1 ? 1 : last; action.stage <= last; action.stage++)
+        stc_schedule_append(schedule, action);
+}
+
+static stc_status derive(stc_schedule *schedule, stc_graph *graph, int ranks, int micro_batches) {
+    int stages = ranks < MOST_DERIVED ? ranks : MOST_DERIVED;
+    stc_root *batches = STC_NEW(&graph->heap, stc_root, micro_batches);
+    if (!batches)
+        return stc_out_of_memory();
+    for (int m = 0; m < micro_batches; m++)
+        batches[m].value = stc_input(graph, STC_INPUT_VARIABLE, STC_SCALAR(STC_F32));
+    for (int clock = 0; clock < stages + micro_batches - 1; clock++)
+        record_clock(graph, batches, clock < stages ? 0 : clock - stages + 1,
+                     clock < micro_batches ? clock : micro_batches - 1, clock);
+    stc_differentiate(graph, batches, micro_batches);
+    STC_TRY(stc_graph_status(graph));
+
+    // Shuffled, so that nothing but the edges decides the order.
+    stc_order order;
+    stc_order_options options = {.everything = true, .shuffle = 1};
+    STC_TRY(stc_graph_order(graph, &options, &graph->heap, &order));
+    for (int at = 0; at < order.start[STC_PHASE_COUNT]; at++) {
+        const stc_node *node = &graph->nodes.items[order.nodes[at]];
+        if (node->op == &action_op)
+            append_to_alike(schedule, *(const stc_action *)node->attributes, ranks - stages);
+    }
+    return STC_OK;
+}
+
+static stc_status generate(stc_schedule *schedule, int ranks, int micro_batches) {
+    stc_graph *graph = NULL;
+    STC_TRY(stc_graph_create(NULL, &graph));
+    stc_status status = derive(schedule, graph, ranks, micro_batches);
+    stc_graph_destroy(graph);
+    return status;
+}
+
+const stc_scheduler stc_gpipe = {.name = "gpipe", .stages_per_rank = 1, .generate = generate};

@@ -1,0 +1,83 @@
+// Writes a program, instruction by instruction. Like a graph it remembers a failure, which
+// stc_emitter_end reports.
+#ifndef STC_PROGRAM_EMITTER_H
+#define STC_PROGRAM_EMITTER_H
+
+#include "graph/arena.h"
+#include "pipe/placement.h"
+
+typedef STC_LIST(stc_lifetime) stc_lifetimes;
+
+typedef struct stc_emitter {
+    stc_heap heap; // for whatever only lowering needs
+    stc_program *program;
+    stc_lifetimes (
+        *allocations)[2]; // by rank, on the device and on the host; time counts instructions
+    int workers;
+    bool accelerated;
+} stc_emitter;
+
+// A transfer or a collective that is in flight.
+typedef struct stc_work_handle {
+    int rank;
+    int instruction; // counted from 1, so that zero is no handle
+} stc_work_handle;
+
+// Call stc_emitter_end even if this fails.
+STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter,
+                                          const stc_placement_options *options,
+                                          stc_program *out_program);
+
+// Takes the status of the lowering. If all is well it gives the allocations their addresses and
+// verifies the program, and otherwise it leaves the program empty.
+STC_MUST_USE stc_status stc_emitter_end(stc_emitter *emitter, stc_status status);
+
+// A new allocation among the activations, for the rank's next instruction to write. It lives until
+// the last instruction that names it.
+stc_buffer_slice stc_emit_allocation(stc_emitter *emitter, int rank, int64_t bytes);
+
+// The same for what belongs to a unit. Units differ in size and few are in use at once, so such a
+// allocation may take the place of a larger one.
+stc_buffer_slice stc_emit_unit_allocation(stc_emitter *emitter, int rank, int64_t bytes);
+
+// Copies an argument to another place, or to a new allocation on the other side of the bus.
+void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice from,
+                   stc_buffer_slice to);
+stc_buffer_slice stc_emit_move(stc_emitter *emitter, int rank, stc_instruction about,
+                               stc_buffer_slice from);
+
+// A unit's argument if it is on the device, and otherwise a copy that is.
+stc_buffer_slice stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction about,
+                                stc_buffer_slice slice);
+
+// A H2D or a D2H of the buffer in `about`.
+void stc_emit_host_copy(stc_emitter *emitter, int rank, stc_instruction about,
+                        stc_buffer_slice slice);
+
+void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice slice);
+
+// A CALL or a START of the auxiliary in `about`, with an argument for each of its executable's
+// arguments.
+stc_work_handle stc_emit_auxiliary(stc_emitter *emitter, int rank, stc_instruction about,
+                                   const stc_executable *executable,
+                                   const stc_buffer_slice *arguments);
+
+// Adds an argument to the rank's next instruction, and then the instruction.
+void stc_emit_argument(stc_emitter *emitter, int rank, stc_buffer_slice slice, bool writes);
+void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction);
+
+// Notes what a RUN's executable needs beyond its arguments.
+void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace);
+
+// Adds a span for the stage and micro-batch of `about`, and returns its number.
+int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, const stc_instruction *about);
+
+// Posts a SEND or a RECEIVE. Post both sides of every transfer together, so that all ranks have
+// their transfers in one global order.
+stc_work_handle stc_emit_transfer(stc_emitter *emitter, int rank, stc_instruction instruction,
+                                  stc_buffer_slice slice);
+
+// Emits the handle's WAIT or FINISH, if it is a handle, and leaves it none.
+void stc_emit_wait(stc_emitter *emitter, stc_work_handle *handle);
+
+#endif

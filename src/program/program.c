@@ -1,0 +1,34 @@
+#include "program/program.h"
+
+#include "base/integer.h"
+
+static void cover(int *count, int other) {
+    *count = other > *count ? other : *count;
+}
+
+void stc_needs_cover(stc_needs *needs, const stc_needs *other) {
+    cover(&needs->transfers, other->transfers);
+    cover(&needs->async_copies, other->async_copies);
+    cover(&needs->spans, other->spans);
+    cover(&needs->arguments, other->arguments);
+    for (int space = 0; space < STC_SPACE_COUNT; space++)
+        needs->bytes[space] = stc_max(needs->bytes[space], other->bytes[space]);
+}
+
+int64_t stc_needs_bytes(const stc_needs *needs, bool host) {
+    int64_t total = 0;
+    for (stc_space space = 0; space < STC_SPACE_COUNT; space++)
+        if (stc_space_is_host(space) == host)
+            total = stc_size_add(total, needs->bytes[space]);
+    return total;
+}
+
+void stc_program_clear(stc_program *program) {
+    stc_heap_clear(&program->heap);
+    *program = (stc_program){0};
+}
+
+bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b) {
+    return (a->writes || b->writes) && a->space == b->space && a->offset < b->offset + b->bytes &&
+           b->offset < a->offset + a->bytes;
+}

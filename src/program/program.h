@@ -1,0 +1,153 @@
+// A program is a list of instructions for each rank, with every argument at a fixed address. It is
+// a pure function of shapes and options, so it can be made and checked without a device.
+//
+// A rank has a compute stream, and a queue of transfers beside it. SEND and RECEIVE join the queue
+// after all the compute before them, and WAIT holds back the compute after it. Nothing else orders
+// the two. A collective is in flight in the same way, from its START to its FINISH, and so is an
+// accelerator's copy, from its ASYNC_COPY to its WAIT_COPY.
+//
+// A program's ranks are those of the pipeline. Every replica runs the same instructions.
+#ifndef STC_PROGRAM_PROGRAM_H
+#define STC_PROGRAM_PROGRAM_H
+
+#include <stagecoach/timeline.h>
+
+#include "device/executable.h"
+
+// A rank's memory is one allocation for each of these.
+typedef enum stc_space {
+    STC_SPACE_WEIGHTS,
+    STC_SPACE_GRADIENTS,
+    STC_SPACE_HELD, // whole gradients that only a backward without synchronization needs
+    STC_SPACE_STATES,
+    STC_SPACE_PREPACKED,
+    STC_SPACE_ACTIVATIONS,    // nothing here outlives a program, so all programs share it
+    STC_SPACE_SCALARS,        // a pass's: copied from the host before it runs, and back after
+    STC_SPACE_UPDATE_SCALARS, // likewise
+    STC_SPACE_WORKSPACE,
+    // Host memory, which only copies touch.
+    STC_SPACE_OFFLOADED,
+    STC_SPACE_OFFLOADED_ACTIVATIONS,
+    STC_SPACE_STAGING, // each of an accelerator's feeds and results has a place of its own here
+    STC_SPACE_COUNT,
+} stc_space;
+
+static inline bool stc_space_is_host(stc_space space) {
+    return space >= STC_SPACE_OFFLOADED;
+}
+
+// What a rank must have before it can run a program.
+typedef struct stc_needs {
+    int64_t bytes[STC_SPACE_COUNT];
+    int transfers;
+    int async_copies;
+    int spans;
+    int arguments;
+} stc_needs;
+
+// Raises `needs` to cover `other`.
+void stc_needs_cover(stc_needs *needs, const stc_needs *other);
+
+// The bytes in host memory, or else those on the device.
+int64_t stc_needs_bytes(const stc_needs *needs, bool host);
+
+typedef struct stc_buffer_slice {
+    int64_t offset;
+    int64_t bytes;
+    stc_space space;
+    int allocation; // among activations: the buffer that it is all or part of, from 1; 0 for
+                    // scratch
+    int argument;   // of an executable
+    bool writes;
+    bool fresh;   // it is an accumulator that holds nothing yet, and is stored to
+    bool packed;  // it is a weight with a kept pack,
+    int64_t pack; // at this offset among the packs
+} stc_buffer_slice;
+
+// Whether two arguments overlap, and one is written.
+bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b);
+
+typedef enum stc_opcode {
+    STC_DO_RUN,        // a phase of a layer
+    STC_DO_CALL,       // an auxiliary
+    STC_DO_START,      // its first half
+    STC_DO_FINISH,     // and its second
+    STC_DO_H2D,        // copy a part of the batch in, by way of the second argument if there is one
+    STC_DO_D2H,        // copy a result out, likewise
+    STC_DO_PREPACK,    // renew a weight's pack
+    STC_DO_CLEAR,      // store zeros
+    STC_DO_COPY,       // the first argument to the second
+    STC_DO_ASYNC_COPY, // begin such a copy beside the compute
+    STC_DO_WAIT_COPY,  // wait for it
+    STC_DO_SEND,       // post a transfer
+    STC_DO_RECEIVE,    // likewise
+    STC_DO_WAIT,       // for a transfer
+    STC_DO_BEGIN,      // a span of the timeline
+    STC_DO_END,
+} stc_opcode;
+
+typedef enum stc_condition {
+    STC_ALWAYS,
+    STC_IF_ROWS,    // the micro-batch is not one of the empty ones that fill the last round
+    STC_IF_EMPTY,   // it is one of those
+    STC_IF_STALE,   // the weights have changed since the last pass
+    STC_IF_WRITTEN, // likewise, but not by an update, which leaves frozen ones alone
+} stc_condition;
+
+typedef struct stc_instruction {
+    stc_opcode opcode;
+    stc_condition condition;
+    int stage;       // -1 outside a pass
+    int micro_batch; // as the schedule numbers it; -1 outside a pass
+
+    // RUN: the layer. CALL, START and FINISH: the auxiliary. H2D, D2H and transfers: the buffer,
+    // or -1 outside a pass. PREPACK: the parameter's id.
+    int subject;
+    stc_phase phase;
+    bool checkpointing;
+    bool recomputing;
+    bool hooked; // it ends the layer's forward or backward
+    bool in_update;
+    stc_launching launching; // of its executable, on an accelerator
+
+    int peer;
+    int transfer; // the rank's transfers count from 0, in the order of posting, as do its shipments
+    int span;     // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
+    int opener;   // of a WAIT, a FINISH or a WAIT_COPY: the instruction that it closes
+
+    int first_argument;
+    int argument_count;
+} stc_instruction;
+
+// Whether it runs an executable, and how much of a phase of that.
+static inline bool stc_runs_executable(stc_opcode opcode) {
+    return opcode == STC_DO_RUN || opcode == STC_DO_CALL || opcode == STC_DO_START ||
+           opcode == STC_DO_FINISH;
+}
+
+static inline stc_half stc_half_of(stc_opcode opcode) {
+    return opcode == STC_DO_START    ? STC_FIRST_HALF
+           : opcode == STC_DO_FINISH ? STC_SECOND_HALF
+                                     : STC_WHOLE;
+}
+
+typedef struct stc_rank_program {
+    STC_LIST(stc_instruction) instructions;
+    STC_LIST(stc_buffer_slice) arguments;
+    STC_LIST(stc_span) spans; // without steps or times
+    STC_LIST(int) captured; // for each of an accelerator's captures, an instruction that replays it
+    stc_needs needs;
+} stc_rank_program;
+
+// Zero is an empty program.
+typedef struct stc_program {
+    stc_heap heap;
+    int rank_count;
+    stc_rank_program *ranks;
+    int *data_order; // which of a replica's parts each carries; NULL outside a pass
+    bool same_bits;
+} stc_program;
+
+void stc_program_clear(stc_program *program);
+
+#endif
