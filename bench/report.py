@@ -1,4 +1,4 @@
-"""Prints results as Markdown, ready for docs/performance.md."""
+"""Prints results as Markdown, ready for docs/reference/performance.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

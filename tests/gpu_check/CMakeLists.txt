@@ -1,7 +1,8 @@
 # The programs of scripts/gpu-check, each for a real GPU and on the stand-ins.
 if(NOT TARGET stagecoach_cudnn OR NOT STC_NCCL_FOUND)
     add_custom_target(gpu_check VERBATIM
-        COMMAND ${CMAKE_COMMAND} -E echo "The check needs CUDA, NCCL and cuDNN; see docs/gpu.md"
+        COMMAND ${CMAKE_COMMAND} -E echo
+            "The check needs CUDA, NCCL and cuDNN; see docs/reference/install.md"
         COMMAND ${CMAKE_COMMAND} -E false)
     return()
 endif()

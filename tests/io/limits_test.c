@@ -1,4 +1,4 @@
-// Input just past each limit that docs/formats.md states is refused by name, and for little memory.
+// Input just past each limit of docs/reference/limits.md is refused by name, for little memory.
 // The limits within a tokenizer's and a trace's parts are tested beside those parts.
 #include "io/scratch.h"
 

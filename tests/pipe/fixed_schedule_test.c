@@ -87,7 +87,7 @@ Test(fixed_schedule, pytorchs_own_files_run_and_equal_plain) {
         stc_path path;
         EXPECT_OK(stc_path_join(STC_PYTORCH_SCHEDULES, files[i].name, &path));
         if (!exists(path.text))
-            cr_skip_test("%s is not there; see docs/schedules.md", path.text);
+            cr_skip_test("%s is not there; see docs/development/testing.md", path.text);
         stc_schedule *schedule = NULL;
         EXPECT_OK(stc_schedule_read(path.text, &schedule));
         stc_schedule_shape shape = stc_schedule_get_shape(schedule), expected = files[i].shape;

@@ -1,4 +1,4 @@
-// The CUDA back end. docs/gpu.md says how it works.
+// The CUDA back end. docs/reference/gpus.md says how it works.
 #ifndef STC_DEVICE_CUDA_CUDA_H
 #define STC_DEVICE_CUDA_CUDA_H
 

@@ -5,7 +5,7 @@
 
 #include "io/text/text.h"
 
-// docs/formats.md states them all.
+// docs/reference/limits.md states them all.
 typedef struct stc_json_limits {
     int64_t bytes;
     int64_t values; // within arrays and objects, where an empty one counts as holding one

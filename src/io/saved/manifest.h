@@ -1,5 +1,5 @@
 // A saved step's manifest: its few numbers, its files, and where in them each range of each
-// parameter lies. docs/saving.md gives the format.
+// parameter lies. docs/reference/checkpoint-format.md gives the format.
 #ifndef STC_IO_SAVED_MANIFEST_H
 #define STC_IO_SAVED_MANIFEST_H
 

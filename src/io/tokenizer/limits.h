@@ -1,4 +1,4 @@
-// How large a tokenizer and its input may be. docs/formats.md states these.
+// How large a tokenizer and its input may be. docs/reference/limits.md states these.
 #ifndef STC_IO_TOKENIZER_LIMITS_H
 #define STC_IO_TOKENIZER_LIMITS_H
 

@@ -1,4 +1,4 @@
-// The files, read as docs/saving.md describes them and with none of the library's code.
+// The files, read as docs/reference/checkpoint-format.md says, with none of the library's code.
 #include "train/saved/saving.h"
 
 #include <inttypes.h>
