@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE policy.c region.c)
+target_sources(stagecoach_objects PRIVATE
+    offload.c policy.c recompute.c region.c)

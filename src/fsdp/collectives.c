@@ -8,22 +8,15 @@
 
 #include <stdio.h>
 
-bool stc_unit_has_collective(const stc_unit *unit, stc_fsdp_collective traffic) {
-    const stc_shard_layout *a = &unit->shard_layout;
-    switch (traffic) {
-    case STC_AUX_ALL_GATHER:
-        return stc_gathers(a, unit->used != unit->stored);
-    case STC_AUX_REDUCE_SCATTER:
-        return unit->trained && a->reduces;
-    case STC_AUX_REDUCE_ACROSS:
-        return unit->trained && stc_reduces_twice(a);
-    default:
-        return unit->trained && a->shards < a->replicas;
-    }
+bool stc_unit_has_collective(const stc_unit *unit, stc_auxiliary_kind kind) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    return unit->trained && (kind == STC_AUX_REDUCE_SCATTER  ? layout->reduces
+                             : kind == STC_AUX_REDUCE_ACROSS ? stc_reduces_twice(layout)
+                                                             : layout->shards < layout->replicas);
 }
 
-static stc_value input(stc_graph *graph, const stc_unit *unit, stc_dtype dtype, int parts) {
-    return stc_input(graph, STC_INPUT_CONSTANT, STC_TYPE(dtype, unit->elements / parts));
+static stc_value input(stc_auxiliary_builder *b, const stc_unit *unit, stc_dtype dtype, int parts) {
+    return stc_auxiliary_input(b, STC_TYPE(dtype, unit->elements / parts));
 }
 
 static stc_value all_gather(stc_graph *graph, stc_group *group, stc_value x, const char *what,
@@ -50,40 +43,70 @@ static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value tot
     stc_accumulate(graph, total, stc_gradient(graph, part));
 }
 
-stc_traffic_ends stc_record_traffic(stc_graph *graph, const stc_unit *unit,
-                                    stc_fsdp_collective traffic, const stc_mesh *mesh) {
-    const stc_shard_layout *a = &unit->shard_layout;
-    stc_traffic_ends flow = {.target_is_result = traffic == STC_AUX_ALL_GATHER ||
-                                                 traffic == STC_AUX_GATHER_GRADIENT};
-    if (traffic == STC_AUX_ALL_GATHER) {
-        flow.source = input(graph, unit, unit->stored, a->shards);
-        flow.target = stc_cast(graph, flow.source, unit->used);
-        if (a->shards > 1)
-            flow.target = all_gather(graph, mesh->shards, flow.target, "weights", unit);
-    } else if (traffic == STC_AUX_GATHER_GRADIENT) {
-        flow.source = input(graph, unit, unit->summed, a->replicas);
-        flow.target = all_gather(graph, mesh->across, flow.source, "gradients", unit);
-    } else if (traffic == STC_AUX_REDUCE_ACROSS) {
-        flow.source = input(graph, unit, unit->summed, a->shards);
-        flow.target = input(graph, unit, unit->summed, a->replicas);
-        accumulate_reduced(graph, mesh->across, flow.target, flow.source, unit);
-    } else {
-        flow.source = input(graph, unit, unit->summed, 1);
-        flow.target = input(graph, unit, unit->summed, a->reducers);
+static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
+                              stc_auxiliary_kind kind, const stc_mesh *mesh) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    if (kind == STC_AUX_ALL_GATHER) {
+        stc_value weights =
+            stc_cast(b->graph, input(b, unit, unit->stored, layout->shards), unit->used);
+        if (layout->shards > 1)
+            weights = all_gather(b->graph, mesh->shards, weights, "weights", unit);
+        stc_auxiliary_result(b, weights);
+    } else if (kind == STC_AUX_REDUCE_SCATTER) {
+        stc_value whole = input(b, unit, unit->summed, 1);
+        stc_value part = input(b, unit, unit->summed, layout->reducers);
         // Reducing over all replicas at once, the pieces go in rank order: see stc_piece_of.
-        stc_value by_rank = stc_swap_blocks(graph, flow.source, a->shards, a->reducers / a->shards);
-        accumulate_reduced(graph, mesh->reducers, flow.target, by_rank, unit);
+        stc_value by_rank =
+            stc_swap_blocks(b->graph, whole, layout->shards, layout->reducers / layout->shards);
+        accumulate_reduced(b->graph, mesh->reducers, part, by_rank, unit);
+    } else if (kind == STC_AUX_REDUCE_ACROSS) {
+        stc_value part = input(b, unit, unit->summed, layout->shards);
+        stc_value piece = input(b, unit, unit->summed, layout->replicas);
+        accumulate_reduced(b->graph, mesh->across, piece, part, unit);
+    } else {
+        stc_value piece = input(b, unit, unit->summed, layout->replicas);
+        stc_auxiliary_result(b, all_gather(b->graph, mesh->across, piece, "gradients", unit));
     }
-    return flow;
 }
 
-stc_status stc_warm_up_gathers(const stc_unit *unit, const stc_mesh *mesh) {
-    const stc_shard_layout *a = &unit->shard_layout;
-    if (a->shards > 1)
-        STC_TRY(stc_group_warm_up_gather(mesh->shards,
-                                         unit->elements / a->shards * stc_dtype_bytes(unit->used)));
+// Weights may be gathered with no other rank, to cast them or to bring them from the host.
+static bool is_needed(const stc_parameter_storage *storage, int unit, stc_auxiliary_kind kind,
+                      int rank) {
+    if (rank >= 0 && !stc_find_weight_replica(storage, unit, rank))
+        return false;
+    return kind == STC_AUX_ALL_GATHER ? storage->states[unit].weight_replicas.items[0].gathered
+                                      : stc_unit_has_collective(&storage->units.items[unit], kind);
+}
+
+stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *builder,
+                                        const stc_parameter_storage *storage, const stc_mesh *mesh,
+                                        int rank) {
+    for (stc_auxiliary_kind kind = STC_AUX_ALL_GATHER; kind <= STC_AUX_GATHER_GRADIENT; kind++) {
+        for (int unit = 0; unit < storage->units.count; unit++) {
+            if (!is_needed(storage, unit, kind, rank))
+                continue;
+            STC_TRY(stc_auxiliary_begin(builder, kind, unit));
+            record_collective(builder, &storage->units.items[unit], kind, mesh);
+            STC_TRY(stc_auxiliary_compile(builder));
+        }
+    }
+    return STC_OK;
+}
+
+static stc_status warm_up_unit(const stc_unit *unit, const stc_mesh *mesh) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    if (layout->shards > 1)
+        STC_TRY(stc_group_warm_up_gather(mesh->shards, unit->elements / layout->shards *
+                                                           stc_dtype_bytes(unit->used)));
     if (!stc_unit_has_collective(unit, STC_AUX_GATHER_GRADIENT))
         return STC_OK;
-    return stc_group_warm_up_gather(mesh->across,
-                                    unit->elements / a->replicas * stc_dtype_bytes(unit->summed));
+    return stc_group_warm_up_gather(mesh->across, unit->elements / layout->replicas *
+                                                      stc_dtype_bytes(unit->summed));
+}
+
+stc_status stc_warm_up_gathers(const stc_parameter_storage *storage, const stc_mesh *mesh) {
+    for (int unit = 0; unit < storage->units.count; unit++)
+        if (stc_find_weight_replica(storage, unit, mesh->pipeline->rank))
+            STC_TRY(warm_up_unit(&storage->units.items[unit], mesh));
+    return STC_OK;
 }

@@ -1,28 +1,16 @@
-// Parameters in flat units. Every tensor and every replica's piece starts on a block of the norm,
-// so the blocks are the same however a unit is made up or cut.
+// A unit is one flat parameter, with a slot for each of the model's parameters in it. Every slot
+// and every replica's piece starts on a block of the gradient norm, so the blocks are the same
+// however a unit is made up or sharded.
 //
 //     │ weight ░│ bias ░░░│ gain ░░░│░░░░░░░░░│      ░ is padding, and stays zero
 //     │     replica 0     │     replica 1     │
 #ifndef STC_FSDP_FLAT_PARAMETER_H
 #define STC_FSDP_FLAT_PARAMETER_H
 
-#include <stagecoach/model.h>
+#include <stagecoach/tensor.h>
 
 #include "base/heap.h"
 #include "fsdp/strategy.h"
-
-// A parameter, with what decides its unit.
-typedef struct stc_parameter_usage {
-    int id;
-    const stc_parameter_info *info;
-    const char *hand_unit; // NULL in the root
-    int stage;             // of the first layer that uses it
-    int layer;
-    const char *layer_name;
-    bool tied;            // several stages use it, or several layers train it
-    bool trained;         // a layer gives it a gradient
-    int64_t padded_count; // the most elements that a layer takes, which stc_use_padded may raise
-} stc_parameter_usage;
 
 typedef struct stc_slot {
     int parameter;
@@ -47,16 +35,6 @@ typedef struct stc_unit {
 } stc_unit;
 
 typedef STC_LIST(stc_unit) stc_units;
-
-// The dtype that a layer's executable takes a parameter in, and the one that its gradient is summed
-// in.
-stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision);
-stc_dtype stc_dtype_summed(stc_dtype stored);
-
-// Tenants come in order of use, and so do the units. They live in `heap`.
-STC_MUST_USE stc_status stc_form_units(const stc_parameter_usage *usages, int count,
-                                       const stc_sharding *sharding, const stc_precision *precision,
-                                       int replicas, stc_heap *heap, stc_units *out_units);
 
 // The part of a slot that lies in part `index` of `parts` equal parts of its unit.
 typedef struct stc_overlap {

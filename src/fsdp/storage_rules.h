@@ -1,25 +1,25 @@
-// What a rank keeps of a unit of parameters, and where. A placement claims memory by these rules,
-// and the planner estimates by them.
+// What a rank keeps of a unit, and where. Storage is allocated by these rules, and the planner
+// estimates by them.
 #ifndef STC_FSDP_STORAGE_RULES_H
 #define STC_FSDP_STORAGE_RULES_H
 
 #include "fsdp/strategy.h"
 #include "program/program.h"
 
-// Room for one of `parts` equal parts of the unit. With 0 parts there is none.
+// Memory for one of `parts` equal parts of the unit. With 0 parts there is none.
 typedef struct stc_storage_rule {
     stc_space space;
     int parts;
 } stc_storage_rule;
 
 typedef struct stc_storage_rules {
-    // For each copy of the weights.
-    stc_storage_rule shard; // as they are stored
+    // For each weight replica.
+    stc_storage_rule shard; // as the weights are stored
     stc_storage_rule whole; // as they are used, if that is another place and is kept
     bool gathered;          // layers cannot read the shard itself
-    bool reshards;          // what they read is gathered anew at each use, so it has no packs
+    bool reshards;          // what they read is freed after each use, so it is never prepacked
 
-    // For each sum of the gradients.
+    // For each gradient accumulator.
     stc_storage_rule unreduced; // if there is a reduction
     stc_storage_rule partial;   // between two reductions
     stc_storage_rule total;
@@ -28,7 +28,7 @@ typedef struct stc_storage_rules {
 } stc_storage_rules;
 
 // `converted` says that the weights are used in another dtype than they are stored in.
-stc_storage_rules stc_storage_rules_of(const stc_shard_layout *shard_layout, unsigned offload,
+stc_storage_rules stc_storage_rules_of(const stc_shard_layout *layout, unsigned offload,
                                        bool converted);
 
 #endif

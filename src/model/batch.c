@@ -47,14 +47,14 @@ const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name) {
     return NULL;
 }
 
-stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows) {
+stc_type stc_micro_batch_type(const stc_batch_tensor *tensor, int64_t rows) {
     stc_type type = tensor->type;
     if (tensor->split_axis != STC_UNSPLIT)
         type.shape[tensor->split_axis] = rows;
     return type;
 }
 
-stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
+stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
     int64_t elements = stc_type_elements(part), all = stc_type_elements(tensor->type);
     if (!elements)
         return (stc_runs){0};
@@ -75,9 +75,9 @@ stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, 
     return runs;
 }
 
-void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
-                         char *to) {
-    stc_runs runs = stc_batch_part_runs(tensor, first_row, part);
+void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                          char *to) {
+    stc_runs runs = stc_micro_batch_runs(tensor, first_row, part);
     int64_t size = stc_dtype_bytes(part.dtype);
     for (int64_t i = 0; i < runs.count; i++)
         memcpy(to + i * runs.length * size,

@@ -12,7 +12,7 @@ STC_MUST_USE stc_status stc_batch_check(stc_batch batch, bool needs_data, int64_
 const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name);
 
 // The type of a tensor's part in a micro-batch of `rows` rows.
-stc_type stc_batch_part_type(const stc_batch_tensor *tensor, int64_t rows);
+stc_type stc_micro_batch_type(const stc_batch_tensor *tensor, int64_t rows);
 
 // Where a part lies in its tensor, in elements.
 typedef struct stc_runs {
@@ -23,9 +23,9 @@ typedef struct stc_runs {
 } stc_runs;
 
 // The part has that type, or one that is shorter along axis 1. The second copies it to host memory.
-stc_runs stc_batch_part_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
-void stc_batch_copy_part(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
-                         char *to);
+stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
+void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
+                          char *to);
 
 // How many entries of an integer tensor are not STC_IGNORE.
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor);

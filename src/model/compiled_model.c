@@ -52,7 +52,7 @@ static stc_status copy_shapes(stc_compiled_model *compiled, stc_batch batch) {
     for (int i = 0; tensors && i < batch.count; i++)
         tensors[i] = (stc_batch_tensor){
             .name = stc_heap_string(&compiled->heap, batch.tensors[i].name),
-            .type = stc_batch_part_type(&batch.tensors[i], compiled->rows),
+            .type = stc_micro_batch_type(&batch.tensors[i], compiled->rows),
             .split_axis = batch.tensors[i].split_axis,
         };
     compiled->shapes = (stc_batch){tensors, batch.count};
@@ -146,7 +146,7 @@ bool stc_compiled_model_matches(const stc_compiled_model *compiled,
         const stc_batch_tensor *given = &key->batch.tensors[i];
         const stc_batch_tensor *known = stc_batch_find(compiled->shapes, given->name);
         matches = known && known->split_axis == given->split_axis &&
-                  stc_type_equal(known->type, stc_batch_part_type(given, key->rows));
+                  stc_type_equal(known->type, stc_micro_batch_type(given, key->rows));
     }
     return matches;
 }

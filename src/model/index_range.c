@@ -134,7 +134,7 @@ stc_status stc_check_index_ranges(const stc_compiled_model *compiled, stc_batch 
         const stc_index_range *range = &compiled->index_ranges.items[i];
         const stc_batch_tensor *part = &compiled->shapes.tensors[range->tensor];
         const stc_batch_tensor *tensor = stc_batch_find(batch, part->name);
-        STC_TRY(check(range, tensor, stc_batch_part_runs(tensor, first_row, part->type)));
+        STC_TRY(check(range, tensor, stc_micro_batch_runs(tensor, first_row, part->type)));
     }
     return STC_OK;
 }

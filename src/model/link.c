@@ -2,10 +2,10 @@
 
 #include <stagecoach/ops.h>
 
-#include "fsdp/flat_parameter.h"
 #include "graph/sum.h"
 #include "model/flops.h"
 #include "model/index_range.h"
+#include "model/mixed_precision.h"
 
 #include <inttypes.h>
 

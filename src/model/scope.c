@@ -3,8 +3,8 @@
 #include <stagecoach/ops.h>
 
 #include "base/integer.h"
-#include "fsdp/flat_parameter.h"
 #include "model/batch.h"
+#include "model/mixed_precision.h"
 #include "model/model.h"
 
 #include <inttypes.h>

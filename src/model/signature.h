@@ -88,6 +88,12 @@ typedef struct stc_model_signature {
     int named_scalars;
 } stc_model_signature;
 
+// NULL if the argument has another role.
+static inline const stc_logical_buffer *stc_buffer_of(const stc_model_signature *signature,
+                                                      const stc_layer_argument *argument) {
+    return argument->role == STC_ROLE_BUFFER ? &signature->buffers.items[argument->index] : NULL;
+}
+
 bool stc_term_equal(const stc_term *a, const stc_term *b);
 
 // Whether two signatures differ only in sizes and uses, as those of two shapes usually do.

@@ -1,2 +1,3 @@
 target_sources(stagecoach_objects PRIVATE
-    lower_update.c lr_schedule.c optimizer.c)
+    clip_grad_norm.c found_inf.c lr_schedule.c optimizer.c optimizer_step.c update.c
+    update_lowering.c update_scalars.c)

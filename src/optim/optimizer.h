@@ -6,8 +6,6 @@
 
 #include "ops/update.h"
 
-enum { STC_MAX_STATES = 2 };
-
 STC_MUST_USE stc_status stc_optimizer_check(const stc_optimizer *optimizer);
 
 // Whether it was left at zero, so that an update would change nothing.

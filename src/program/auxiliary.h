@@ -1,36 +1,34 @@
-// Auxiliaries are the executables of a program that are no layer's: each unit's traffic, and the
-// update. Programs name them by number. Their graphs depend on the rank's groups and shard, so each
-// rank has a set of its own. Their arguments and scratch do not, so any set will do for lowering.
+// Auxiliaries are the executables of a program that are no layer's: FSDP's collectives, and the
+// parts of the update. Their graphs depend on the rank's groups and shard, so each rank has a set
+// of its own. Their arguments and scratch do not, so any set will do for lowering.
 #ifndef STC_PROGRAM_AUXILIARY_H
 #define STC_PROGRAM_AUXILIARY_H
 
-#include "fsdp/collectives.h"
-#include "pipe/placement.h"
+#include "device/executable.h"
 
-// A unit's auxiliaries are its stc_fsdp_collective, with the arguments (source, target), and these
-// two.
-enum {
-    // (settings, sum, each accumulator's total): adds up the totals, then their squares
-    STC_UNIT_MEASURE = STC_TRAFFIC_COUNT,
-    // (settings, verdict, shard, its gradient, states...)
-    STC_UNIT_OPTIMIZE,
-    STC_UNIT_AUXILIARIES,
-};
+// Each with its arguments.
+typedef enum stc_auxiliary_kind {
+    // One for each unit that needs it. All four take (source, target).
+    STC_AUX_ALL_GATHER,      // the shard, into the whole in the dtype that it is used in
+    STC_AUX_REDUCE_SCATTER,  // a whole gradient, added to this rank's part of it among the reducers
+    STC_AUX_REDUCE_ACROSS,   // under hybrid, that part, added to its piece across the shard groups
+    STC_AUX_GATHER_GRADIENT, // the piece, into the gradient of the shard
 
-// The rank's own come first.
-enum {
-    STC_SHARE_SUM, // (sum, the same again): adds up the replicas' sums
-    STC_JUDGE,     // (settings, the sums of all pipeline ranks, verdict)
-    STC_SCREEN,    // (alarm, STC_CHECKED_LOSSES losses, sum)
-    STC_RANK_AUXILIARIES,
-};
+    // One for the rank, under unit 0.
+    STC_AUX_FOUND_INF,      // (inf mask, STC_CHECKED_LOSSES losses, sum)
+    STC_AUX_ALL_REDUCE_SUM, // (sum, the same again): adds up the replicas' sums of squares
+    STC_AUX_GRAD_NORM,      // (settings, the sums of all pipeline ranks, grad norm)
 
-static inline int stc_auxiliary_number(int unit, int kind) {
-    return STC_RANK_AUXILIARIES + unit * STC_UNIT_AUXILIARIES + kind;
-}
+    // One for each trained unit.
+    STC_AUX_SUM_SQUARES,    // (settings, sum, each accumulator's total)
+    STC_AUX_OPTIMIZER_STEP, // (settings, grad norm, shard, its gradient, optimizer states...)
+} stc_auxiliary_kind;
+
+// What an instruction calls an auxiliary.
+int stc_auxiliary_id(stc_auxiliary_kind kind, int unit);
 
 typedef struct stc_auxiliary {
-    int number;
+    int id;
     stc_graph *graph;
     stc_executable executable;
 } stc_auxiliary;
@@ -38,16 +36,29 @@ typedef struct stc_auxiliary {
 // Zero is an empty set.
 typedef struct stc_auxiliaries {
     stc_heap heap;
-    STC_LIST(stc_auxiliary) list; // in order of number, and only those that the rank needs
+    STC_LIST(stc_auxiliary) list; // in order of id, and only those that the rank needs
 } stc_auxiliaries;
 
-// The auxiliaries of one pipeline rank, or of all with -1. Clear them even after a failure.
-STC_MUST_USE stc_status stc_compile_auxiliaries(const stc_placement *placement,
-                                                const stc_mesh *mesh, int rank,
-                                                stc_auxiliaries *out_auxiliaries);
+// The set must have one with that id.
+const stc_executable *stc_auxiliary_find(const stc_auxiliaries *auxiliaries, int id);
 void stc_auxiliaries_clear(stc_auxiliaries *auxiliaries);
 
-// The set must have an auxiliary of that number.
-const stc_executable *stc_auxiliary_find(const stc_auxiliaries *auxiliaries, int number);
+// Adds to a set. The caller fills in the first two fields, and leaves the rest zero.
+typedef struct stc_auxiliary_builder {
+    stc_auxiliaries *auxiliaries;
+    const stc_backend *backend;
+
+    stc_graph *graph;
+    stc_executable *executable;
+    STC_LIST(stc_argument) arguments;
+} stc_auxiliary_builder;
+
+// Between these two, record ops in the builder's graph, and declare its arguments in order.
+STC_MUST_USE stc_status stc_auxiliary_begin(stc_auxiliary_builder *builder, stc_auxiliary_kind kind,
+                                            int unit);
+STC_MUST_USE stc_status stc_auxiliary_compile(stc_auxiliary_builder *builder);
+
+stc_value stc_auxiliary_input(stc_auxiliary_builder *builder, stc_type type);
+void stc_auxiliary_result(stc_auxiliary_builder *builder, stc_value value);
 
 #endif

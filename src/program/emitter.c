@@ -6,13 +6,11 @@
 #include "program/overlap.h"
 #include "program/verify.h"
 
-stc_status stc_emitter_start(stc_emitter *emitter, const stc_placement_options *options,
+stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *options,
                              stc_program *out_program) {
     int ranks = options->ranks;
     *out_program = (stc_program){.same_bits = true};
-    *emitter = (stc_emitter){.program = out_program,
-                             .workers = options->workers,
-                             .accelerated = options->compiled.backend->accelerator != NULL};
+    *emitter = (stc_emitter){.options = *options, .program = out_program};
     out_program->ranks = STC_NEW(&out_program->heap, stc_rank_program, ranks);
     emitter->allocations = stc_heap_allocate(&emitter->heap, ranks, sizeof *emitter->allocations);
     if (!out_program->ranks || !emitter->allocations)
@@ -68,7 +66,7 @@ void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction) {
 
 void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace) {
     stc_needs needs = {.arguments = arguments};
-    needs.bytes[STC_SPACE_WORKSPACE] = stc_workspace_bytes(workspace, emitter->workers);
+    needs.bytes[STC_SPACE_WORKSPACE] = stc_workspace_bytes(workspace, emitter->options.workers);
     stc_needs_cover(&emitter->program->ranks[rank].needs, &needs);
 }
 
@@ -92,7 +90,7 @@ int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind,
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice from,
                    stc_buffer_slice to) {
     about.opcode = STC_DO_COPY;
-    if (emitter->accelerated)
+    if (emitter->options.accelerated)
         keep(emitter, rank, stc_space_is_host(to.space) ? from : to, 2 * STC_OVERLAP_SLACK);
     stc_emit_argument(emitter, rank, from, false);
     stc_emit_argument(emitter, rank, to, true);
@@ -119,7 +117,7 @@ stc_buffer_slice stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction 
 void stc_emit_host_copy(stc_emitter *emitter, int rank, stc_instruction about,
                         stc_buffer_slice slice) {
     stc_emit_argument(emitter, rank, slice, about.opcode == STC_DO_H2D);
-    if (emitter->accelerated) {
+    if (emitter->options.accelerated) {
         int64_t *staged = &emitter->program->ranks[rank].needs.bytes[STC_SPACE_STAGING];
         stc_buffer_slice slot = {
             .space = STC_SPACE_STAGING, .offset = *staged, .bytes = slice.bytes};
@@ -141,9 +139,10 @@ static stc_work_handle emit_opener(stc_emitter *emitter, int rank, stc_instructi
         rank, emitter->program->heap.failed ? 0 : emitter->program->ranks[rank].instructions.count};
 }
 
-stc_work_handle stc_emit_auxiliary(stc_emitter *emitter, int rank, stc_instruction about,
-                                   const stc_executable *executable,
-                                   const stc_buffer_slice *arguments) {
+static stc_work_handle emit_auxiliary(stc_emitter *emitter, int rank, stc_instruction about,
+                                      const stc_buffer_slice *arguments) {
+    const stc_executable *executable =
+        stc_auxiliary_find(emitter->options.auxiliaries, about.subject);
     // Its scratch holds what is in flight, so it cannot be the block that the layers share.
     if (executable->arguments[STC_BLOCK_SCRATCH].bytes)
         stc_emit_argument(
@@ -158,6 +157,20 @@ stc_work_handle stc_emit_auxiliary(stc_emitter *emitter, int rank, stc_instructi
     }
     stc_emit_needs(emitter, rank, executable->argument_count, executable->workspace);
     return emit_opener(emitter, rank, about);
+}
+
+void stc_emit_call(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
+                   const stc_buffer_slice *arguments) {
+    about.opcode = STC_DO_CALL;
+    about.subject = auxiliary;
+    emit_auxiliary(emitter, rank, about, arguments);
+}
+
+stc_work_handle stc_emit_start(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
+                               const stc_buffer_slice *arguments) {
+    about.opcode = STC_DO_START;
+    about.subject = auxiliary;
+    return emit_auxiliary(emitter, rank, about, arguments);
 }
 
 stc_work_handle stc_emit_transfer(stc_emitter *emitter, int rank, stc_instruction instruction,
@@ -216,9 +229,10 @@ static stc_status finish(stc_emitter *emitter) {
     STC_TRY(stc_heap_status(&emitter->program->heap));
     for (int rank = 0; rank < emitter->program->rank_count; rank++) {
         stc_rank_program *own = &emitter->program->ranks[rank];
-        STC_TRY(place_allocations(own, emitter->allocations[rank],
-                                  emitter->accelerated ? STC_REUSE_LOWEST : STC_REUSE_LATEST));
-        if (emitter->accelerated) {
+        STC_TRY(
+            place_allocations(own, emitter->allocations[rank],
+                              emitter->options.accelerated ? STC_REUSE_LOWEST : STC_REUSE_LATEST));
+        if (emitter->options.accelerated) {
             STC_TRY(stc_overlap_copies(own, &emitter->program->heap, &emitter->heap));
             STC_TRY(stc_choose_captures(own, &emitter->program->heap, &emitter->heap));
         }

@@ -4,17 +4,25 @@
 #define STC_PROGRAM_EMITTER_H
 
 #include "graph/arena.h"
-#include "pipe/placement.h"
+#include "program/auxiliary.h"
+#include "program/program.h"
 
 typedef STC_LIST(stc_lifetime) stc_lifetimes;
 
+typedef struct stc_emitter_options {
+    int ranks;
+    int workers; // the threads that may share one of a rank's kernels
+    bool accelerated;
+    const stc_auxiliaries *auxiliaries; // of all ranks
+} stc_emitter_options;
+
 typedef struct stc_emitter {
     stc_heap heap; // for whatever only lowering needs
+    stc_emitter_options options;
     stc_program *program;
-    stc_lifetimes (
-        *allocations)[2]; // by rank, on the device and on the host; time counts instructions
-    int workers;
-    bool accelerated;
+
+    // By rank, on the device and on the host. Their time counts instructions.
+    stc_lifetimes (*allocations)[2];
 } stc_emitter;
 
 // A transfer or a collective that is in flight.
@@ -24,8 +32,7 @@ typedef struct stc_work_handle {
 } stc_work_handle;
 
 // Call stc_emitter_end even if this fails.
-STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter,
-                                          const stc_placement_options *options,
+STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *options,
                                           stc_program *out_program);
 
 // Takes the status of the lowering. If all is well it gives the allocations their addresses and
@@ -36,31 +43,31 @@ STC_MUST_USE stc_status stc_emitter_end(stc_emitter *emitter, stc_status status)
 // the last instruction that names it.
 stc_buffer_slice stc_emit_allocation(stc_emitter *emitter, int rank, int64_t bytes);
 
-// The same for what belongs to a unit. Units differ in size and few are in use at once, so such a
+// The same for what belongs to a unit. Units differ in size and few are in use at once, so such an
 // allocation may take the place of a larger one.
 stc_buffer_slice stc_emit_unit_allocation(stc_emitter *emitter, int rank, int64_t bytes);
 
-// Copies an argument to another place, or to a new allocation on the other side of the bus.
+// Copies a slice to another place, or to a new allocation on the other side of the bus.
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice from,
                    stc_buffer_slice to);
 stc_buffer_slice stc_emit_move(stc_emitter *emitter, int rank, stc_instruction about,
                                stc_buffer_slice from);
 
-// A unit's argument if it is on the device, and otherwise a copy that is.
+// A unit's slice if it is on the device, and otherwise a copy that is.
 stc_buffer_slice stc_emit_fetch(stc_emitter *emitter, int rank, stc_instruction about,
                                 stc_buffer_slice slice);
 
-// A H2D or a D2H of the buffer in `about`.
+// An H2D or a D2H of the logical buffer in `about`.
 void stc_emit_host_copy(stc_emitter *emitter, int rank, stc_instruction about,
                         stc_buffer_slice slice);
 
 void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice slice);
 
-// A CALL or a START of the auxiliary in `about`, with an argument for each of its executable's
-// arguments.
-stc_work_handle stc_emit_auxiliary(stc_emitter *emitter, int rank, stc_instruction about,
-                                   const stc_executable *executable,
-                                   const stc_buffer_slice *arguments);
+// A CALL or a START of an auxiliary, with a slice for each argument that it has declared.
+void stc_emit_call(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
+                   const stc_buffer_slice *arguments);
+stc_work_handle stc_emit_start(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
+                               const stc_buffer_slice *arguments);
 
 // Adds an argument to the rank's next instruction, and then the instruction.
 void stc_emit_argument(stc_emitter *emitter, int rank, stc_buffer_slice slice, bool writes);

@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+const stc_instruction stc_outside_actions = {.stage = -1, .micro_batch = -1, .span = -1};
+
 static void cover(int *count, int other) {
     *count = other > *count ? other : *count;
 }
@@ -26,6 +28,13 @@ int64_t stc_needs_bytes(const stc_needs *needs, bool host) {
 void stc_program_clear(stc_program *program) {
     stc_heap_clear(&program->heap);
     *program = (stc_program){0};
+}
+
+stc_buffer_slice stc_slice_elements(stc_buffer_slice slice, stc_dtype dtype, int64_t first,
+                                    int64_t count) {
+    slice.offset += first * stc_dtype_bytes(dtype);
+    slice.bytes = count * stc_dtype_bytes(dtype);
+    return slice;
 }
 
 bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b) {

@@ -18,8 +18,8 @@
 typedef enum stc_space {
     STC_SPACE_WEIGHTS,
     STC_SPACE_GRADIENTS,
-    STC_SPACE_HELD, // whole gradients that only a backward without synchronization needs
-    STC_SPACE_STATES,
+    STC_SPACE_UNREDUCED, // whole gradients that only a backward without synchronization needs
+    STC_SPACE_OPTIMIZER_STATES,
     STC_SPACE_PREPACKED,
     STC_SPACE_ACTIVATIONS,    // nothing here outlives a program, so all programs share it
     STC_SPACE_SCALARS,        // a pass's: copied from the host before it runs, and back after
@@ -28,7 +28,7 @@ typedef enum stc_space {
     // Host memory, which only copies touch.
     STC_SPACE_OFFLOADED,
     STC_SPACE_OFFLOADED_ACTIVATIONS,
-    STC_SPACE_STAGING, // each of an accelerator's feeds and results has a place of its own here
+    STC_SPACE_STAGING, // each of an accelerator's H2D and D2H copies has a place of its own here
     STC_SPACE_COUNT,
 } stc_space;
 
@@ -51,20 +51,24 @@ void stc_needs_cover(stc_needs *needs, const stc_needs *other);
 // The bytes in host memory, or else those on the device.
 int64_t stc_needs_bytes(const stc_needs *needs, bool host);
 
+// A range of a rank's memory, and how an instruction that has it as an argument uses it.
 typedef struct stc_buffer_slice {
     int64_t offset;
     int64_t bytes;
     stc_space space;
-    int allocation; // among activations: the buffer that it is all or part of, from 1; 0 for
-                    // scratch
-    int argument;   // of an executable
+    int allocation; // among activations: the one that it is all or part of, from 1; 0 for scratch
+    int argument;   // its index among an executable's
     bool writes;
-    bool fresh;   // it is an accumulator that holds nothing yet, and is stored to
-    bool packed;  // it is a weight with a kept pack,
-    int64_t pack; // at this offset among the packs
+    bool fresh;     // it is an accumulator that holds nothing yet, and is stored to
+    bool prepacked; // it is a weight that also has a prepacked form, at this offset
+    int64_t prepacked_offset;
 } stc_buffer_slice;
 
-// Whether two arguments overlap, and one is written.
+// `count` elements of a slice, from `first` on.
+stc_buffer_slice stc_slice_elements(stc_buffer_slice slice, stc_dtype dtype, int64_t first,
+                                    int64_t count);
+
+// Whether two slices overlap, and one is written.
 bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b);
 
 typedef enum stc_opcode {
@@ -72,9 +76,9 @@ typedef enum stc_opcode {
     STC_DO_CALL,       // an auxiliary
     STC_DO_START,      // its first half
     STC_DO_FINISH,     // and its second
-    STC_DO_H2D,        // copy a part of the batch in, by way of the second argument if there is one
+    STC_DO_H2D,        // copy a micro-batch's tensor in, by way of any second argument
     STC_DO_D2H,        // copy a result out, likewise
-    STC_DO_PREPACK,    // renew a weight's pack
+    STC_DO_PREPACK,    // prepack a weight
     STC_DO_CLEAR,      // store zeros
     STC_DO_COPY,       // the first argument to the second
     STC_DO_ASYNC_COPY, // begin such a copy beside the compute
@@ -111,13 +115,16 @@ typedef struct stc_instruction {
     stc_launching launching; // of its executable, on an accelerator
 
     int peer;
-    int transfer; // the rank's transfers count from 0, in the order of posting, as do its shipments
+    int transfer; // the rank's transfers count from 0 as they are posted, as do its async copies
     int span;     // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
     int opener;   // of a WAIT, a FINISH or a WAIT_COPY: the instruction that it closes
 
     int first_argument;
     int argument_count;
 } stc_instruction;
+
+// What an instruction starts from that belongs to no action of the schedule.
+extern const stc_instruction stc_outside_actions;
 
 // Whether it runs an executable, and how much of a phase of that.
 static inline bool stc_runs_executable(stc_opcode opcode) {
@@ -144,7 +151,7 @@ typedef struct stc_program {
     stc_heap heap;
     int rank_count;
     stc_rank_program *ranks;
-    int *data_order; // which of a replica's parts each carries; NULL outside a pass
+    int *data_order; // by micro-batch: its place in a replica's data; NULL outside a pass
     bool same_bits;
 } stc_program;
 

@@ -153,11 +153,11 @@ stc_status stc_agree_on_run(const stc_trainer *trainer, const stc_batch_split *e
 stc_status stc_agree_on_units(const stc_trainer *trainer) {
     if (!trainer->options.world)
         return STC_OK;
-    const stc_placement *d = &trainer->placement;
+    const stc_parameter_storage *d = &trainer->placement.storage;
     account a = {0};
     for (int layer = 0; layer < trainer->model->layers.count; layer++)
         say(&a, "layer '%s' in stage %d", stc_model_layer_name(trainer->model, layer),
-            d->stage_of_layer[layer]);
+            d->options.stage_of_layer[layer]);
     for (int i = 0; i < d->units.count; i++)
         say(&a, "unit '%s' as number %d in order of use, with %d parameters",
             d->units.items[i].name, i, d->units.items[i].slots.count);

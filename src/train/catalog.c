@@ -5,6 +5,7 @@
 #include "model/batch.h"
 #include "model/index_range.h"
 #include "pipe/schedule/schedule.h"
+#include "program/scalars.h"
 
 #include <inttypes.h>
 
@@ -149,11 +150,10 @@ static void add_member(stc_family *family, const stc_compiled_model *compiled) {
         stc_signature_widen(&family->signature, &compiled->signature);
 }
 
-static stc_status add_pass(stc_family *family, const stc_lowering_context *context,
-                           stc_pass_key key) {
+static stc_status add_pass(stc_family *family, const stc_placement *placement, stc_pass_key key) {
     if (pass_of(family, key))
         return STC_OK;
-    int replicas = context->placement->options.replicas;
+    int replicas = placement->options.replicas;
     stc_pass *pass = &family->passes[family->pass_count++];
     pass->key = key;
     pass->signature = &family->signature;
@@ -161,11 +161,11 @@ static stc_status add_pass(stc_family *family, const stc_lowering_context *conte
     pass->parts = STC_NEW(&family->heap, stc_micro_batch, (int64_t)key.rounds * replicas);
     pass->scalars = STC_NEW(&family->heap, char, pass->scalar_bytes *replicas);
     STC_TRY(stc_heap_status(&family->heap));
-    return stc_lower_pass(context, pass->signature, key.rounds, key.accumulation, &pass->program);
+    return stc_lower_pass(placement, pass->signature, key.rounds, key.accumulation, &pass->program);
 }
 
 static stc_status plan_family(stc_family *family, const stc_family *old,
-                              const stc_lowering_context *context, const stc_batch_split *cut,
+                              const stc_placement *placement, const stc_batch_split *cut,
                               stc_pass_key key) {
     STC_TRY(stc_signature_copy(&cut->full->signature, &family->heap, &family->signature));
     for (int i = 0; i < old->members.count; i++)
@@ -176,11 +176,11 @@ static stc_status plan_family(stc_family *family, const stc_family *old,
     if (!family->passes)
         return stc_out_of_memory();
     for (int i = 0; i < old->pass_count; i++)
-        STC_TRY(add_pass(family, context, old->passes[i].key));
-    return add_pass(family, context, key);
+        STC_TRY(add_pass(family, placement, old->passes[i].key));
+    return add_pass(family, placement, key);
 }
 
-stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_lowering_context *context,
+stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_placement *placement,
                                const stc_batch_split *cut, stc_pass_key key,
                                stc_family **out_family) {
     for (int i = 1; i < 2 * cut->trim.count; i++)
@@ -193,7 +193,7 @@ stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_lowering_co
     if (!family)
         return stc_out_of_memory();
     stc_family **old = find_alike(catalog, &cut->full->signature);
-    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, context, cut, key);
+    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, placement, cut, key);
     if (status)
         stc_family_destroy(family);
     else

@@ -75,7 +75,7 @@ stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_batch_split *cu
 // Plans a family that runs the cut, and all that the family which it would replace runs. The
 // catalog stays as it is, so the caller can still turn down a family that needs too much memory.
 STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog,
-                                            const stc_lowering_context *context,
+                                            const stc_placement *placement,
                                             const stc_batch_split *cut, stc_pass_key key,
                                             stc_family **out_family);
 

@@ -80,7 +80,7 @@ static stc_status vote(filler *f, bool done) {
 }
 
 static stc_status fill_shard(filler *f, stc_parameter parameter) {
-    int unit = f->trainer->placement.slot_of[parameter.id].unit;
+    int unit = f->trainer->placement.storage.slot_of[parameter.id].unit;
     stc_holding held = stc_holding_of(f->trainer, f->state, unit, f->executor->rank);
     if (!held.place.bytes)
         return STC_OK;
@@ -135,7 +135,7 @@ static stc_status fill_slot(filler *f, const stc_unit *unit, const stc_slot *slo
 }
 
 static stc_status fill_units(filler *f) {
-    const stc_units *units = &f->trainer->placement.units;
+    const stc_units *units = &f->trainer->placement.storage.units;
     for (const stc_unit *unit = units->items; unit < units->items + units->count; unit++)
         for (int slot = 0; slot < unit->slots.count; slot++)
             STC_TRY(fill_slot(f, unit, &unit->slots.items[slot]));
@@ -169,7 +169,8 @@ static stc_status compare_replicas(const stc_trainer *trainer) {
         stc_crew_gather(trainer->crew, "the first weights' checksums", digests, sizeof *digests));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         int replica = rank % trainer->options.replicas;
-        int first = rank - replica + stc_shard_of(&trainer->placement.shard_layout, replica);
+        int first =
+            rank - replica + stc_shard_of(&trainer->placement.storage.shard_layout, replica);
         STC_REQUIRE(
             digests[rank] == digests[first],
             "the weight source gave rank %d other weights than rank %d; give every rank the "
@@ -183,7 +184,7 @@ stc_status stc_fill_state(stc_trainer *trainer) {
     const stc_trainer_options *options = &trainer->options;
     bool compares = options->world && options->weights.read && !options->resume &&
                     !options->sharding.broadcast &&
-                    trainer->placement.shard_layout.shards < options->replicas;
+                    trainer->placement.storage.shard_layout.shards < options->replicas;
     if (compares) {
         trainer->weight_digests = STC_NEW(&trainer->heap, uint64_t, stc_all_ranks(trainer));
         STC_TRY(stc_settle(trainer, stc_heap_status(&trainer->heap)));

@@ -3,14 +3,14 @@
 #include "base/integer.h"
 
 int stc_first_owner(const stc_trainer *trainer, int unit) {
-    const stc_unit_state *stored = &trainer->placement.states[unit];
+    const stc_unit_state *stored = &trainer->placement.storage.states[unit];
     return trainer->options.replicas * (stored->accumulators.count
                                             ? stored->accumulators.items[0].rank
                                             : stored->weight_replicas.items[0].rank);
 }
 
 stc_holding stc_holding_of(const stc_trainer *trainer, stc_state state, int unit, int rank) {
-    const stc_placement *d = &trainer->placement;
+    const stc_parameter_storage *d = &trainer->placement.storage;
     if (unit < 0 || unit >= d->units.count || rank < 0 || rank >= stc_all_ranks(trainer))
         return (stc_holding){.parts = 1};
     const stc_shard_layout *a = &stc_unit_at(trainer, unit)->shard_layout;
@@ -21,13 +21,13 @@ stc_holding stc_holding_of(const stc_trainer *trainer, stc_state state, int unit
         h.place = copy->shard;
     else if (copy && (state == STC_FIRST_MOMENT || state == STC_SECOND_MOMENT) &&
              stored->accumulators.count && stored->accumulators.items[0].rank == copy->rank)
-        h.place = stored->states[state - STC_FIRST_MOMENT];
+        h.place = stored->optimizer_states[state - STC_FIRST_MOMENT];
     return h;
 }
 
 stc_shard stc_narrow_holding(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                              stc_shard range, stc_holding *holding) {
-    const stc_placement *d = &trainer->placement;
+    const stc_parameter_storage *d = &trainer->placement.storage;
     const stc_unit *unit = stc_unit_at(trainer, d->slot_of[parameter.id].unit);
     stc_overlap held =
         stc_slot_overlap(unit, stc_slot_of(d, parameter.id), holding->index, holding->parts);

@@ -12,7 +12,7 @@ typedef struct stc_holding {
 } stc_holding;
 
 static inline const stc_unit *stc_unit_at(const stc_trainer *trainer, int unit) {
-    return &trainer->placement.units.items[unit];
+    return &trainer->placement.storage.units.items[unit];
 }
 
 static inline stc_dtype stc_state_dtype(const stc_unit *unit, stc_state state) {

@@ -25,12 +25,12 @@ STC_PRINTF(2) static const char *name(stc_manifest *manifest, const char *format
 static bool is_saved(const stc_trainer *trainer, stc_state state, int id) {
     if (state == STC_WEIGHTS)
         return !trainer->model->parameters.items[id - 1].options.transient;
-    return state != STC_GRADIENT && stc_slot_of(&trainer->placement, id)->trained &&
+    return state != STC_GRADIENT && stc_slot_of(&trainer->placement.storage, id)->trained &&
            (int)(state - STC_FIRST_MOMENT) < stc_optimizer_states(&trainer->options.optimizer);
 }
 
 static const stc_unit *unit_of(const stc_trainer *trainer, int id) {
-    return stc_unit_at(trainer, trainer->placement.slot_of[id].unit);
+    return stc_unit_at(trainer, trainer->placement.storage.slot_of[id].unit);
 }
 
 // The replicas that have a parameter of their own.
@@ -41,8 +41,8 @@ static int copies_of(const stc_trainer *trainer, int id) {
 int64_t stc_trainer_saved_bytes(const stc_trainer *trainer) {
     int64_t bytes = 0;
     for (int id = 1; id <= trainer->model->parameters.count; id++) {
-        int64_t count =
-            stc_size_multiply(stc_slot_of(&trainer->placement, id)->count, copies_of(trainer, id));
+        int64_t count = stc_size_multiply(stc_slot_of(&trainer->placement.storage, id)->count,
+                                          copies_of(trainer, id));
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
             int64_t size = stc_dtype_bytes(stc_state_dtype(unit_of(trainer, id), state));
             if (is_saved(trainer, state, id))
@@ -57,8 +57,8 @@ static void add_slice(const inventory *v, stc_saved_parameter *entry, int id, st
     const stc_trainer *trainer = v->trainer;
     stc_heap *heap = &v->manifest->heap;
     const stc_unit *unit = unit_of(trainer, id);
-    const stc_slot *slot = stc_slot_of(&trainer->placement, id);
-    int index = trainer->placement.slot_of[id].unit;
+    const stc_slot *slot = stc_slot_of(&trainer->placement.storage, id);
+    int index = trainer->placement.storage.slot_of[id].unit;
     int rank = stc_first_owner(trainer, index) + replica;
     stc_overlap piece = stc_slot_overlap(unit, slot, stc_piece_of(&unit->shard_layout, replica),
                                          unit->shard_layout.replicas);

@@ -54,8 +54,8 @@ void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_
         const stc_model_signature *own = &pass->parts[j].compiled->signature;
         for (int i = 0; i < own->moments.count; i++) {
             const stc_moment_slot *slot = &own->moments.items[i];
-            int rank =
-                stc_rank_of_layer(&trainer->placement, slot->layer) * replicas + j % replicas;
+            int rank = stc_rank_of_layer(&trainer->placement.storage, slot->layer) * replicas +
+                       j % replicas;
             char *scalars = trainer->inbox.data + rank * pass->scalar_bytes;
             stc_tensor moments[2];
             for (int second = 0; second < 2; second++)
@@ -70,7 +70,7 @@ void stc_fold_moments(stc_trainer *trainer, const stc_pass *pass, int64_t micro_
 // The update has left the buffer's values in its echo, and the next one will not touch that before
 // the copy from it has ended. So nothing here has to wait.
 static void blend(stc_executor *executor, const stc_tracker *t, bool second) {
-    const stc_placement *d = executor->placement;
+    const stc_parameter_storage *d = &executor->placement->storage;
     int id = (second ? t->running.variance : t->running.mean).id, unit = d->slot_of[id].unit;
     const stc_weight_replica *copy =
         stc_find_weight_replica(d, unit, executor->mesh.pipeline->rank);

@@ -123,7 +123,8 @@ static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass,
         for (int i = 0; i < signature->slots.count; i++) {
             stc_loss_slot slot = signature->slots.items[i];
             const stc_term *term = &signature->terms.items[slot.term];
-            int rank = stc_rank_of_layer(&trainer->placement, slot.layer) * replicas + j % replicas;
+            int rank = stc_rank_of_layer(&trainer->placement.storage, slot.layer) * replicas +
+                       j % replicas;
             term_named(tab, term->name)->sum += read_loss(
                 term->dtype, trainer->inbox.data + rank * pass->scalar_bytes +
                                  stc_loss_offset(signature, pass->key.rounds, j / replicas, i));
@@ -210,7 +211,7 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     STC_TRY(run_pass(trainer, pass, &cut, batch, outputs, NULL));
 
     int replicas = trainer->options.replicas;
-    int last = stc_rank_of_layer(&trainer->placement, pass->signature->layer_count - 1);
+    int last = stc_rank_of_layer(&trainer->placement.storage, pass->signature->layer_count - 1);
     for (int i = 0; i < output_count; i++) {
         int64_t row_bytes = stc_type_bytes(outputs[i].type) / cut.rows;
         for (int j = 0; row_bytes && j < cut.count; j++)

@@ -90,17 +90,17 @@ stc_captures stc_rank_captures(const stc_trainer *trainer, int rank, const stc_f
             i < catalog->families.count ? catalog->families.items[i] : proposed;
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
              pass++) {
-            stc_count_program_captures(&pass->program.ranks[rank], &trainer->auxiliaries,
+            stc_count_program_captures(&pass->program.ranks[rank], &trainer->placement.auxiliaries,
                                        family->members.items, family->members.count, &captures);
             flushes |= pass->key.accumulation == STC_UNSYNCHRONIZED;
         }
     }
     if (flushes)
-        stc_count_program_captures(&trainer->flush.ranks[rank], &trainer->auxiliaries, NULL, 0,
-                                   &captures);
+        stc_count_program_captures(&trainer->flush.ranks[rank], &trainer->placement.auxiliaries,
+                                   NULL, 0, &captures);
     if (trainer->update.ranks)
-        stc_count_program_captures(&trainer->update.ranks[rank], &trainer->auxiliaries, NULL, 0,
-                                   &captures);
+        stc_count_program_captures(&trainer->update.ranks[rank], &trainer->placement.auxiliaries,
+                                   NULL, 0, &captures);
     return captures;
 }
 
@@ -138,7 +138,7 @@ stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
 
 stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_batch_split *cut,
                            stc_pass_key *out_key) {
-    const stc_shard_layout *shard_layout = &trainer->placement.shard_layout;
+    const stc_shard_layout *shard_layout = &trainer->placement.storage.shard_layout;
     *out_key = (stc_pass_key){0, STC_SYNCHRONIZED};
     STC_TRY(stc_count_rounds(cut, shard_layout->replicas, &out_key->rounds));
     if (cut->full->signature.mode != STC_TRAIN || !shard_layout->reduces ||
@@ -156,7 +156,7 @@ static stc_status propose(stc_trainer *trainer, const stc_batch_split *cut, stc_
                           stc_needs *needs, stc_family **out_family) {
     memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
     STC_TRY(stc_make_room_for_terms(trainer, &cut->full->signature));
-    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->context, cut, key, out_family));
+    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->placement, cut, key, out_family));
     stc_cover_family(trainer, *out_family, needs);
     return stc_status_wrap(stc_check_fit(trainer, needs, *out_family),
                            "this batch is too large; give the largest as the trainer's example");

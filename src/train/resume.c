@@ -69,7 +69,7 @@ void stc_resume_records(stc_trainer *trainer) {
             stc_saved_lookup(saved, trainer->model->parameters.items[id - 1].name, 0);
         trainer->parameters[id].frozen = found && found->frozen;
         if (found && stc_resumes_optimizer(trainer) &&
-            stc_slot_of(&trainer->placement, id)->trained)
+            stc_slot_of(&trainer->placement.storage, id)->trained)
             trainer->parameters[id].updates = found->updates;
     }
 }

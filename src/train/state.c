@@ -90,7 +90,7 @@ static stc_status collect(const passage *r, int rank, stc_holding h) {
 }
 
 static stc_status collect_all(const passage *r, int unit) {
-    const stc_unit_state *state = &r->trainer->placement.states[unit];
+    const stc_unit_state *state = &r->trainer->placement.storage.states[unit];
     const stc_shard_layout *a = &stc_unit_at(r->trainer, unit)->shard_layout;
     int replicas = r->trainer->options.replicas;
     if (r->own.data)
@@ -111,7 +111,7 @@ static stc_status collect_all(const passage *r, int unit) {
 }
 
 static stc_status move_full(passage r, stc_status (*move)(const passage *, int unit)) {
-    int unit = r.trainer->placement.slot_of[r.parameter.id].unit;
+    int unit = r.trainer->placement.storage.slot_of[r.parameter.id].unit;
     r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
     stc_status status = stc_settle(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
@@ -152,10 +152,10 @@ static stc_status put_gradient(const passage *r, int rank, stc_holding h, bool f
 
 static stc_status put_gradients(const passage *r, int unit) {
     stc_trainer *trainer = r->trainer;
-    const stc_unit_state *state = &trainer->placement.states[unit];
+    const stc_unit_state *state = &trainer->placement.storage.states[unit];
     const stc_shard_layout *a = &stc_unit_at(trainer, unit)->shard_layout;
     int replicas = trainer->options.replicas;
-    STC_REQUIRE(stc_slot_of(&trainer->placement, r->parameter.id)->trained,
+    STC_REQUIRE(stc_slot_of(&trainer->placement.storage, r->parameter.id)->trained,
                 "no layer trains parameter '%s', so it has no gradient",
                 stc_model_parameter(trainer->model, r->parameter)->name);
     STC_TRY(stc_flush_gradients(trainer));
@@ -179,7 +179,7 @@ stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_paramete
         return move_full(
             (passage){trainer, state, parameter, {first, count}, .own.data = (void *)data},
             put_gradients);
-    int unit = trainer->placement.slot_of[parameter.id].unit;
+    int unit = trainer->placement.storage.slot_of[parameter.id].unit;
     int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(trainer, unit), state));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         stc_holding h = stc_holding_of(trainer, state, unit, rank);
@@ -232,7 +232,7 @@ stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter
 static stc_shard find_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank, stc_holding *out_holding) {
     *out_holding =
-        stc_holding_of(trainer, state, trainer->placement.slot_of[parameter.id].unit, rank);
+        stc_holding_of(trainer, state, trainer->placement.storage.slot_of[parameter.id].unit, rank);
     return stc_narrow_holding(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
 }
 
@@ -257,7 +257,7 @@ stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_par
 // ---- Local ----
 
 int stc_trainer_unit_count(const stc_trainer *trainer) {
-    return trainer->placement.units.count;
+    return trainer->placement.storage.units.count;
 }
 
 const char *stc_trainer_unit_name(const stc_trainer *trainer, int unit) {

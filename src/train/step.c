@@ -168,7 +168,7 @@ static const stc_invocation *line_up_update(stc_trainer *trainer) {
 
 static stc_status clear_gradients(stc_executor *executor, void *context) {
     (void)context;
-    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_HELD; space++)
+    for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_UNREDUCED; space++)
         executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
                                         executor->spaces[space].bytes);
     return executor->device->backend->synchronize(executor->device);

@@ -114,7 +114,7 @@ static void warn_of_untrained_parameters(const stc_trainer *trainer) {
     int count = 0;
     for (int id = trainer->model->parameters.count; id >= 1; id--) {
         const stc_parameter_info *info = &trainer->model->parameters.items[id - 1];
-        if (!info->options.frozen && !stc_slot_of(&trainer->placement, id)->trained) {
+        if (!info->options.frozen && !stc_slot_of(&trainer->placement.storage, id)->trained) {
             first = info->name;
             count++;
         }
@@ -273,8 +273,8 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
     stc_captures captures = stc_rank_captures(trainer, rank / trainer->options.replicas, NULL);
     return (stc_rank_memory){
         .weight_bytes = bytes[STC_SPACE_WEIGHTS],
-        .gradient_bytes = bytes[STC_SPACE_GRADIENTS] + bytes[STC_SPACE_HELD],
-        .optimizer_bytes = bytes[STC_SPACE_STATES],
+        .gradient_bytes = bytes[STC_SPACE_GRADIENTS] + bytes[STC_SPACE_UNREDUCED],
+        .optimizer_bytes = bytes[STC_SPACE_OPTIMIZER_STATES],
         .pack_bytes = bytes[STC_SPACE_PREPACKED],
         .activation_bytes = bytes[STC_SPACE_ACTIVATIONS],
         .workspace_bytes =

@@ -4,6 +4,10 @@
 
 #include <stagecoach/state.h>
 
+#include "model/mixed_precision.h"
+#include "optim/optimizer.h"
+#include "optim/update_scalars.h"
+#include "program/scalars.h"
 #include "train/catalog.h"
 #include "train/crew.h"
 #include "train/plan/hardware.h"
@@ -72,9 +76,6 @@ struct stc_trainer {
 
     stc_catalog catalog;
     stc_placement placement;
-    stc_mesh meta_mesh; // what the auxiliaries for lowering were recorded on
-    stc_auxiliaries auxiliaries;
-    stc_lowering_context context;
     stc_program update;
     stc_program flush;
     stc_needs *needs;    // by pipeline rank: what all the plans so far need

@@ -24,21 +24,13 @@ planned *plan_net(const net *n, stc_batch batch, stc_placement_options options) 
     EXPECT_OK(stc_sharding_resolve(&options.sharding, options.replicas));
     const stc_model_signature *signature = &p->compiled->signature;
     EXPECT_OK(stc_place_model(&options, &signature, 1, &p->placement));
-
-    stc_group *world = NULL;
-    EXPECT_OK(stc_group_create_unconnected(options.ranks * options.replicas, 0, &world));
-    EXPECT_OK(stc_mesh_create(world, &p->placement.shard_layout, &p->mesh));
-    stc_group_destroy(world);
-    EXPECT_OK(stc_compile_auxiliaries(&p->placement, &p->mesh, -1, &p->auxiliaries));
-    EXPECT_OK(stc_lower_pass(&(stc_lowering_context){&p->placement, &p->auxiliaries}, signature,
-                             (int)batch.tensors[0].type.shape[0], STC_SYNCHRONIZED, &p->program));
+    EXPECT_OK(stc_lower_pass(&p->placement, signature, (int)batch.tensors[0].type.shape[0],
+                             STC_SYNCHRONIZED, &p->program));
     return p;
 }
 
 void planned_clear(planned *p) {
     stc_program_clear(&p->program);
-    stc_auxiliaries_clear(&p->auxiliaries);
-    stc_mesh_clear(&p->mesh);
     stc_placement_clear(&p->placement);
     stc_compiled_model_destroy(p->compiled);
     stc_model_destroy(p->model);

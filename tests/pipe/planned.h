@@ -11,8 +11,6 @@ typedef struct planned {
     stc_model *model;
     stc_compiled_model *compiled;
     stc_placement placement;
-    stc_mesh mesh;
-    stc_auxiliaries auxiliaries;
     stc_program program;
 } planned;
 

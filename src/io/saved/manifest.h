@@ -9,6 +9,7 @@
 #include "base/heap.h"
 #include "fsdp/flat_parameter.h"
 #include "io/json/json.h"
+#include "model/mixed_precision.h"
 
 #define STC_MANIFEST "manifest.json"
 #define STC_ATTACHMENTS "attached"

@@ -7,18 +7,11 @@
 #include <stdio.h>
 #include <string.h>
 
-// It comes before the rank's memory is measured and allocated, since NCCL may take more for it.
-static stc_status warm_up_gathers(const stc_placement *placement, const stc_mesh *mesh) {
-    for (int unit = 0; unit < placement->units.count; unit++)
-        if (stc_find_weight_replica(placement, unit, mesh->pipeline->rank))
-            STC_TRY(stc_warm_up_gathers(&placement->units.items[unit], mesh));
-    return STC_OK;
-}
-
 stc_status stc_executor_connect(stc_executor *executor, const stc_placement *placement) {
     executor->placement = placement;
-    STC_TRY(stc_mesh_create(executor->world, &placement->shard_layout, &executor->mesh));
-    STC_TRY(warm_up_gathers(placement, &executor->mesh));
+    STC_TRY(stc_mesh_create(executor->world, stc_mesh_shape_of(&placement->storage.shard_layout),
+                            &executor->mesh));
+    STC_TRY(stc_warm_up_gathers(&placement->storage, &executor->mesh));
     return stc_compile_auxiliaries(placement, &executor->mesh, executor->mesh.pipeline->rank,
                                    &executor->auxiliaries);
 }
@@ -57,7 +50,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
                     ? stc_reserve_on_host(executor->device, block, needs->bytes[space])
                     : stc_device_reserve(executor->device, block, needs->bytes[space]));
         if (!executor->device->backend->accelerator &&
-            (space == STC_SPACE_GRADIENTS || space == STC_SPACE_STATES))
+            (space == STC_SPACE_GRADIENTS || space == STC_SPACE_OPTIMIZER_STATES))
             touch(executor, block);
     }
     return STC_OK;

@@ -5,7 +5,7 @@
 #include <stagecoach/trainer.h>
 
 #include "collectives/group.h"
-#include "program/auxiliary.h"
+#include "pipe/placement.h"
 
 #include <stdatomic.h>
 

@@ -15,7 +15,7 @@ static char *address_of(const stc_instruction_context *t, int i) {
 
 static char *pack_of(const stc_instruction_context *t, int i) {
     char *packs = t->executor->spaces[STC_SPACE_PREPACKED].data;
-    return slice_of(t, i)->packed && packs ? packs + slice_of(t, i)->pack : NULL;
+    return slice_of(t, i)->prepacked && packs ? packs + slice_of(t, i)->prepacked_offset : NULL;
 }
 
 static void copy(const stc_instruction_context *t, void *to, const void *from, int64_t bytes) {
@@ -80,9 +80,9 @@ static bool is_staged(const stc_instruction_context *t) {
 
 static void feed(const stc_instruction_context *t) {
     const char *name = buffer_of(t)->tensor;
-    stc_batch_copy_part(stc_batch_find(t->invocation->batch, name), t->part.first_row,
-                        stc_batch_find(t->part.compiled->shapes, name)->type,
-                        address_of(t, is_staged(t)));
+    stc_copy_micro_batch(stc_batch_find(t->invocation->batch, name), t->part.first_row,
+                         stc_batch_find(t->part.compiled->shapes, name)->type,
+                         address_of(t, is_staged(t)));
     if (is_staged(t))
         copy(t, address_of(t, 0), address_of(t, 1), buffer_of(t)->bytes);
 }

@@ -5,21 +5,7 @@ void stc_clear_plans(stc_trainer *trainer) {
     stc_catalog_forget_plans(&trainer->catalog);
     stc_program_clear(&trainer->update);
     stc_program_clear(&trainer->flush);
-    stc_auxiliaries_clear(&trainer->auxiliaries);
-    stc_mesh_clear(&trainer->meta_mesh);
     stc_placement_clear(&trainer->placement);
-}
-
-// Auxiliaries for lowering, on groups that have no transport.
-static stc_status build_auxiliaries(stc_trainer *trainer) {
-    stc_group *world = NULL;
-    STC_TRY(stc_group_create_unconnected(stc_all_ranks(trainer), 0, &world));
-    stc_status status =
-        stc_mesh_create(world, &trainer->placement.shard_layout, &trainer->meta_mesh);
-    stc_group_destroy(world);
-    return status ? status
-                  : stc_compile_auxiliaries(&trainer->placement, &trainer->meta_mesh, -1,
-                                            &trainer->auxiliaries);
 }
 
 // The ranks of a world may differ in their threads, so each keeps its own.
@@ -67,20 +53,17 @@ static stc_status deploy(stc_planner *planner, const stc_candidate *candidate) {
     for (int variant = 0; variant < options->variants; variant++)
         signatures[variant] = &planner->examples[variant].full->signature;
     stc_clear_plans(trainer);
-    STC_TRY(stc_place_model(&deploying, signatures, options->variants, &trainer->placement));
-    STC_TRY(build_auxiliaries(trainer));
-    trainer->context = (stc_lowering_context){&trainer->placement, &trainer->auxiliaries};
-    return STC_OK;
+    return stc_place_model(&deploying, signatures, options->variants, &trainer->placement);
 }
 
 static stc_status plan_update(stc_trainer *trainer) {
     if (trainer->options.purpose == STC_TRAIN) {
-        STC_TRY(stc_lower_update(&trainer->context, &trainer->update));
-        STC_TRY(stc_lower_flush(&trainer->context, &trainer->flush));
+        STC_TRY(stc_lower_update(&trainer->placement, &trainer->update));
+        STC_TRY(stc_lower_flush(&trainer->placement, &trainer->flush));
     }
     for (int rank = 0; rank < trainer->options.ranks; rank++) {
-        trainer->needs[rank] = trainer->placement.needs[rank];
-        trainer->needs[rank].bytes[STC_SPACE_HELD] = 0; // until synchronization is turned off
+        trainer->needs[rank] = trainer->placement.storage.needs[rank];
+        trainer->needs[rank].bytes[STC_SPACE_UNREDUCED] = 0; // until synchronization is turned off
         if (trainer->update.ranks)
             stc_needs_cover(&trainer->needs[rank], &trainer->update.ranks[rank].needs);
     }
@@ -99,7 +82,7 @@ stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate, int
         stc_family *family = NULL;
         STC_TRY(stc_pass_key_of(trainer, cut, &key));
         key.rounds = key.rounds < most_rounds ? key.rounds : most_rounds;
-        STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->context, cut, key, &family));
+        STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->placement, cut, key, &family));
         stc_cover_family(trainer, family, trainer->needs);
         trainer->same_bits = family->passes[0].program.same_bits;
         STC_TRY(stc_catalog_adopt(&trainer->catalog, family));

@@ -45,7 +45,7 @@ static const stc_storage_rules *storage_rules_of(const stc_estimator *e, stc_wei
 
 // Held gradients have room only once synchronization is turned off.
 static void occupy(stc_demand *demand, stc_storage_rule room, double bytes) {
-    if (room.parts && room.space != STC_SPACE_HELD)
+    if (room.parts && room.space != STC_SPACE_UNREDUCED)
         *(stc_space_is_host(room.space) ? &demand->host : &demand->device) += bytes / room.parts;
 }
 

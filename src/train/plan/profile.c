@@ -68,7 +68,7 @@ static stc_status feed(const profiler *p, bench *b, const stc_logical_buffer *bu
         for (int64_t row = 0; row < p->compiled->rows; row++)
             stc_tensor_set(&part, row, (double)trim.lengths[0]);
     } else if (tensor->data) {
-        stc_batch_copy_part(tensor, 0, part.type, part.data);
+        stc_copy_micro_batch(tensor, 0, part.type, part.data);
     }
     device->backend->copy(device, to, part.data, buffer->bytes);
     return device->backend->synchronize(device);

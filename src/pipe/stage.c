@@ -1,0 +1,148 @@
+#include "pipe/stage.h"
+
+#include "checkpoint/offload.h"
+#include "fsdp/reduce.h"
+#include "fsdp/runtime.h"
+#include "fsdp/unshard.h"
+#include "program/scalars.h"
+
+static stc_buffer_slice buffer_argument(stc_lowering_context *c, int layer, stc_phase phase,
+                                        int index) {
+    const stc_logical_buffer *buffer = &c->signature->buffers.items[index];
+    stc_buffer_location *location = stc_action_buffer(c, index);
+    if (buffer->from != layer)
+        return location->read;
+    if (buffer->phase == phase && buffer->kind != STC_BUFFER_BATCH) {
+        location->written = stc_emit_allocation(&c->emitter, c->rank, buffer->bytes);
+        if (!stc_recomputation_drops(&c->about, c->placement->stage_of_layer[buffer->to]))
+            location->read = location->written;
+    }
+    return location->written;
+}
+
+// A layer may take some of the padding that follows a parameter.
+static stc_buffer_slice with_padding(stc_buffer_slice parameter,
+                                     const stc_layer_argument *argument) {
+    parameter.bytes = argument->use.bytes;
+    return parameter;
+}
+
+static stc_buffer_slice bind_argument(stc_lowering_context *c, int layer, stc_phase phase,
+                                      const stc_layer_argument *argument) {
+    int in_data = c->emitter.program->data_order[c->about.micro_batch];
+    stc_buffer_slice scalar = {.space = STC_SPACE_SCALARS, .bytes = argument->use.bytes};
+    switch (argument->role) {
+    case STC_ROLE_SCRATCH:
+        return (stc_buffer_slice){.space = STC_SPACE_ACTIVATIONS, .bytes = argument->use.bytes};
+    case STC_ROLE_BUFFER:
+        return buffer_argument(c, layer, phase, argument->index);
+    case STC_ROLE_WEIGHT:
+        return with_padding(stc_unsharded_weight(&c->fsdp, argument->index), argument);
+    case STC_ROLE_ACCUMULATOR:
+        return with_padding(stc_gradient_accumulator(&c->fsdp, argument->index), argument);
+    case STC_ROLE_SEED:
+        scalar.offset = stc_seed_offset(c->signature, in_data);
+        break;
+    case STC_ROLE_LOSS:
+        scalar.offset = stc_loss_offset(c->signature, c->micro_batches, in_data, argument->index);
+        break;
+    case STC_ROLE_LOSS_SCALE:
+        scalar.offset = stc_scale_offset(argument->index);
+        break;
+    case STC_ROLE_NAMED_SCALAR:
+        scalar.offset = stc_named_scalar_offset(c->signature, argument->index);
+        break;
+    case STC_ROLE_MOMENT:
+        scalar.offset = stc_moment_offset(c->signature, in_data, argument->index);
+        break;
+    }
+    return scalar;
+}
+
+// Copies a layer's tensors of the batch in, or its results out.
+static void copy_with_host(stc_lowering_context *c, const stc_layer_signature *layer,
+                           stc_opcode opcode) {
+    stc_buffer_kind kind = opcode == STC_DO_H2D ? STC_BUFFER_BATCH : STC_BUFFER_RESULT;
+    for (int i = 0; i < layer->arguments.count; i++) {
+        const stc_layer_argument *argument = &layer->arguments.items[i];
+        const stc_logical_buffer *buffer = stc_buffer_of(c->signature, argument);
+        if (!buffer || buffer->kind != kind || !argument->use.touched)
+            continue;
+        stc_buffer_location *location = stc_action_buffer(c, argument->index);
+        if (opcode == STC_DO_H2D)
+            location->written = stc_emit_allocation(&c->emitter, c->rank, argument->use.bytes);
+        stc_emit_host_copy(&c->emitter, c->rank, stc_action_instruction(c, opcode, argument->index),
+                           location->written);
+    }
+}
+
+static void emit_run(stc_lowering_context *c, int index, stc_phase phase) {
+    const stc_layer_signature *layer = &c->signature->layers[index];
+    if (layer->reads_prepacked[phase])
+        stc_prepack_weights(&c->fsdp, c->rank, c->about);
+    for (int i = 0; i < layer->arguments.count; i++) {
+        const stc_layer_argument *argument = &layer->arguments.items[i];
+        if (argument->use.touched >> phase & 1U) {
+            stc_buffer_slice slice = bind_argument(c, index, phase, argument);
+            slice.argument = i;
+            stc_emit_argument(&c->emitter, c->rank, slice, argument->use.written >> phase & 1U);
+        }
+    }
+    stc_instruction run = stc_action_instruction(c, STC_DO_RUN, index);
+    run.phase = phase;
+    run.hooked = !run.recomputing && (phase != STC_PHASE_INPUT || !layer->works[STC_PHASE_WEIGHT]);
+    stc_emit(&c->emitter, c->rank, run);
+    stc_emit_needs(&c->emitter, c->rank, layer->arguments.count, layer->workspace);
+}
+
+static void lower_layer(stc_lowering_context *c, int layer, stc_phase phase) {
+    if (phase != STC_PHASE_FORWARD) {
+        stc_reload_activations(&c->emitter, &c->buffers, c->rank, c->about, layer, phase);
+        emit_run(c, layer, phase);
+        return;
+    }
+    copy_with_host(c, &c->signature->layers[layer], STC_DO_H2D);
+    emit_run(c, layer, phase);
+    copy_with_host(c, &c->signature->layers[layer], STC_DO_D2H);
+    if (stc_checkpoint_policy_of(&c->checkpointing, &c->about) == STC_POLICY_OFFLOAD)
+        stc_offload_activations(&c->emitter, &c->buffers, c->rank, c->about, layer);
+}
+
+// B takes each layer through both of its phases in turn, while its gradients are still in cache.
+void stc_lower_stage(stc_lowering_context *context, stc_span_kind kind) {
+    static const unsigned phases_of[] = {
+        [STC_SPAN_FORWARD] = 1U << STC_PHASE_FORWARD,
+        [STC_SPAN_RECOMPUTE] = 1U << STC_PHASE_FORWARD,
+        [STC_SPAN_INPUT_GRADIENT] = 1U << STC_PHASE_INPUT,
+        [STC_SPAN_WEIGHT_GRADIENT] = 1U << STC_PHASE_WEIGHT,
+        [STC_SPAN_BACKWARD] = 1U << STC_PHASE_INPUT | 1U << STC_PHASE_WEIGHT,
+    };
+    unsigned phases = phases_of[kind];
+    bool forward = phases >> STC_PHASE_FORWARD & 1U, weight = phases >> STC_PHASE_WEIGHT & 1U;
+    int stage = context->about.stage;
+    int first = context->placement->first_layer[stage],
+        end = context->placement->first_layer[stage + 1];
+    stc_fsdp_action action = {
+        .rank = context->rank,
+        .about = context->about,
+        .kind = kind,
+        .first_layer = forward ? first : end - 1,
+        .layer_count = end - first,
+        .direction = forward ? 1 : -1,
+        .phases = phases,
+        .last_backward = weight && --context->backwards_left[stage] == 0,
+    };
+    stc_instruction mark = stc_action_instruction(context, STC_DO_BEGIN, -1);
+    mark.span = stc_emit_span(&context->emitter, context->rank, kind, &mark);
+    stc_emit(&context->emitter, context->rank, mark);
+    stc_fsdp_begin_action(&context->fsdp, &action);
+    for (int i = 0; i < action.layer_count; i++) {
+        int layer = stc_fsdp_before_layer(&context->fsdp);
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+            if (phases >> phase & 1U && context->signature->layers[layer].works[phase])
+                lower_layer(context, layer, phase);
+        stc_fsdp_after_layer(&context->fsdp);
+    }
+    mark.opcode = STC_DO_END;
+    stc_emit(&context->emitter, context->rank, mark);
+}
