@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/memory.h"
+#include "io/text/text.h"
 #include "pipe/schedule/schedule.h"
 
 #include <string.h>
@@ -146,9 +147,6 @@ static stc_status at_cell(stc_status status, int row_number, int column) {
 }
 
 static stc_status parse(parser *p, text t) {
-    STC_REQUIRE(!take_word(&t, "\xFF\xFE") && !take_word(&t, "\xFE\xFF"),
-                "it is in UTF-16; save it as UTF-8");
-    take_word(&t, "\xEF\xBB\xBF");
     for (p->row = p->column = 1; t.at < t.end;) {
         STC_TRY(at_cell(parse_cell(p, take_cell(&t)), p->row, p->column));
         if (take_word(&t, "\r\n") || take_word(&t, "\n") || take_word(&t, "\r")) {
@@ -177,8 +175,8 @@ static stc_status check(const parser *p) {
     return at_cell(status, r->number, r->columns.items[fault.index]);
 }
 
-static stc_status read_file(parser *p, const stc_reader *reader) {
-    STC_REQUIRE(reader->size <= MOST_BYTES,
+static stc_status read_file(parser *p, stc_text *file) {
+    STC_REQUIRE(file->file.size <= MOST_BYTES,
                 "it is larger than the limit of %d MiB; use fewer stages or micro-batches",
                 MOST_BYTES >> 20);
     stc_schedule *s = p->schedule = stc_allocate(1, sizeof *s);
@@ -187,22 +185,22 @@ static stc_status read_file(parser *p, const stc_reader *reader) {
     s->rank_of_stage = STC_NEW(&s->heap, int, STC_MAX_STAGES);
     s->actions = STC_NEW(&s->heap, stc_actions, STC_MAX_STAGES);
     p->rows = STC_NEW(&p->heap, row, STC_MAX_STAGES);
-    char *bytes = STC_NEW(&p->heap, char, reader->size);
-    if (!s->rank_of_stage || !s->actions || !p->rows || !bytes)
+    if (!s->rank_of_stage || !s->actions || !p->rows)
         return stc_out_of_memory();
     for (int stage = 0; stage < STC_MAX_STAGES; stage++)
         s->rank_of_stage[stage] = -1;
-    STC_TRY(stc_reader_read(reader, 0, reader->size, bytes));
-    STC_TRY(parse(p, (text){bytes, bytes + reader->size}));
+    STC_TRY(stc_text_read_rest(file));
+    const char *bytes = (const char *)file->bytes;
+    STC_TRY(parse(p, (text){bytes, bytes + file->size}));
     return check(p);
 }
 
 stc_status stc_schedule_read(const char *path, stc_schedule **out_schedule) {
-    stc_reader reader;
-    STC_TRY(stc_reader_open(path, &reader));
+    stc_text file;
+    STC_TRY(stc_text_begin(path, &file));
     parser p = {0};
-    stc_status status = stc_status_wrap(read_file(&p, &reader), "%s", path);
-    stc_reader_close(&reader);
+    stc_status status = stc_status_wrap(read_file(&p, &file), "%s", path);
+    stc_text_close(&file);
     stc_heap_clear(&p.heap);
     if (status)
         stc_schedule_destroy(p.schedule);

@@ -14,7 +14,7 @@
 #include "base/memory.h"
 #include "io/saved/directory.h"
 #include "io/saved/step.h"
-#include "io/tokenizer/unicode/unicode.h"
+#include "io/text/utf8.h"
 #include "train/trainer.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // The parts are a text, and then the tokenizer's files in the order of stc_tokenizer_files.
 #include "fuzz/small_tokenizers.h"
 
-#include "io/tokenizer/unicode/unicode.h"
+#include "io/text/utf8.h"
 
 enum { READ_FILES = 4, MOST_TEXT_BYTES = 600 };
 

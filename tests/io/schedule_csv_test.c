@@ -90,11 +90,11 @@ Test(schedule_csv, a_bad_cell_is_named_by_its_row_and_column) {
 
 Test(schedule_csv, a_fault_of_the_whole_is_named_too) {
     const char *faults[][2] = {
-        {"", "in.csv: it has no actions"},
+        {"", "in.csv is empty"},
         {",,\n0UNSHARD\n", "it has no actions"},
         {"\xFF\xFE"
          "0",
-         "it is in UTF-16"},
+         "in.csv is UTF-16 but ends within a character"},
         {"0F0,0B0\n2F0,2B0", "it has stage 2 but no stage 1"},
         {"0F0,0F1,0B0,0B1\n1F0,1B0", "in.csv: 1F1 is missing"},
         {"0F0,0B0,0F1,0B1\n1F0,1F1,1B0,1B1",

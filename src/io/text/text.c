@@ -5,9 +5,10 @@
 #include "base/status.h"
 #include "io/text/magic.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <inttypes.h>
 #include <string.h>
-#include <utf8proc.h>
 
 enum { STRIDE_BYTES = 1 << 20, PROBED_BYTES = 4096 };
 
@@ -25,33 +26,24 @@ int64_t stc_count_line_ends(const uint8_t *bytes, int64_t size) {
     return count;
 }
 
-// ---- Cleaning ----
+// ---- Decoding ----
 
-static int32_t unit_at(const stc_text *text, const uint8_t *bytes) {
-    if (text->encoding == STC_EIGHT_BIT)
-        return bytes[0];
-    bool big = text->encoding == STC_UTF16_BIG;
-    return bytes[!big] << 8 | bytes[big];
-}
-
-static bool is_leading_surrogate(int32_t unit) {
-    return (unit & 0xfc00) == 0xd800;
-}
-
-// Appends to the window. The units lie far enough beyond it that it never catches up with them.
-static stc_status decode_utf16(stc_text *text, const uint8_t *units, int64_t size) {
-    for (int64_t at = 0; at < size; at += 2) {
-        int32_t point = unit_at(text, units + at);
-        int32_t next = at + 2 < size ? unit_at(text, units + at + 2) : 0;
-        if (is_leading_surrogate(point) && (next & 0xfc00) == 0xdc00) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        STC_REQUIRE(utf8proc_codepoint_valid(point),
-                    "%s has half a UTF-16 character at byte %" PRId64 "; save it as UTF-8",
-                    text->file.path, text->offset + at);
-        text->size += utf8proc_encode_char(point, text->bytes + text->size);
-    }
+// Appends `*size` bytes of UTF-16 to the window, which has capacity for them. It lessens `*size` by
+// the part of a character at their end, if the file goes on.
+static stc_status decode_utf16(stc_text *text, char *units, int64_t *size) {
+    iconv_t converter = iconv_open("UTF-8", text->utf16);
+    if ((intptr_t)converter == -1)
+        return stc_fail(STC_FAILED, "cannot convert %s from UTF-16: %s; save it as UTF-8",
+                        text->file.path, strerror(errno));
+    char *out = (char *)text->bytes + text->size;
+    size_t left = (size_t)*size, capacity = (size_t)(units - out);
+    bool is_valid = iconv(converter, &units, &left, &out, &capacity) != (size_t)-1 ||
+                    (errno == EINVAL && !text->ended);
+    iconv_close(converter);
+    text->size = out - (char *)text->bytes;
+    *size -= (int64_t)left;
+    STC_REQUIRE(is_valid, "%s has half a UTF-16 character at byte %" PRId64 "; save it as UTF-8",
+                text->file.path, text->offset + *size);
     return STC_OK;
 }
 
@@ -88,20 +80,21 @@ static stc_status read_more(stc_text *text) {
     int64_t left = text->file.size - text->offset;
     int64_t amount = stc_min(left, stc_max(STRIDE_BYTES, stc_round_up(text->size, 2)));
     int64_t start = text->size;
-    bool wide = text->encoding != STC_EIGHT_BIT;
-    STC_TRY(reserve(text, start + (wide ? 2 * amount : amount)));
-    uint8_t *raw = text->bytes + start + (wide ? amount : 0);
+    int64_t gap = text->utf16 ? amount / 2 * 3 : 0; // for the UTF-8 that it becomes
+    STC_TRY(reserve(text, start + gap + amount));
+    char *raw = (char *)text->bytes + start + gap;
     STC_TRY(stc_reader_read(&text->file, text->offset, amount, raw));
-
-    // What a CR or a leading surrogate means depends on what follows it.
     text->ended = amount == left;
-    int32_t last = unit_at(text, raw + amount - (1 + wide));
-    if (!text->ended && (last == '\r' || is_leading_surrogate(last)))
-        amount -= 1 + wide;
-    if (wide)
-        STC_TRY(decode_utf16(text, raw, amount));
+    if (text->utf16)
+        STC_TRY(decode_utf16(text, raw, &amount));
     else
         text->size += amount;
+
+    // What a CR means depends on what follows it, so it waits for the next read.
+    if (!text->ended && text->bytes[text->size - 1] == '\r') {
+        text->size--;
+        amount -= text->utf16 ? 2 : 1;
+    }
     text->offset += amount;
 
     // A CR alone ends a line only in a file that starts with no LF, as the classic Mac OS wrote.
@@ -123,7 +116,7 @@ static stc_status read_mark(stc_text *text) {
         STC_REQUIRE(file->size % 2 == 0,
                     "%s is UTF-16 but ends within a character, at byte %" PRId64 "; copy it again",
                     file->path, file->size);
-        text->encoding = big ? STC_UTF16_BIG : STC_UTF16_LITTLE;
+        text->utf16 = big ? "UTF-16BE" : "UTF-16LE";
         text->offset = 2;
         return STC_OK;
     }

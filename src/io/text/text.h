@@ -5,8 +5,6 @@
 
 #include "base/file.h"
 
-typedef enum stc_encoding { STC_EIGHT_BIT, STC_UTF16_LITTLE, STC_UTF16_BIG } stc_encoding;
-
 // A window that slides over the text. Zero is a closed one. It borrows its path.
 typedef struct stc_text {
     uint8_t *bytes;
@@ -18,7 +16,7 @@ typedef struct stc_text {
     stc_reader file;
     int64_t offset; // in the file, of what follows the window
     int64_t capacity;
-    stc_encoding encoding;
+    const char *utf16; // iconv's name for the file's encoding; NULL for an 8-bit one
     bool lone_returns; // a CR ends a line
     bool borrows_file; // the file is another window's
 } stc_text;

@@ -1,4 +1,5 @@
 // The tokenizer "bytes", as a byte-level BPE with no merges. transformers then gives our ids too.
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode/unicode.h"
 

@@ -1,7 +1,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
-#include "io/tokenizer/unicode/unicode.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 #include <stagecoach/file.h>
 
 #include "io/json/json.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
-#include "io/tokenizer/unicode/unicode.h"
 
 // Takes `value`, which is NULL if there was no memory for it.
 static stc_status set(json_t *config, const char *key, json_t *value) {

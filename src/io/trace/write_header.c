@@ -1,6 +1,6 @@
 #include "io/trace/header.h"
 
-#include "io/tokenizer/unicode/unicode.h"
+#include "io/text/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "io/data/records/format.h"
 #include "io/data/records/parser.h"
-#include "io/tokenizer/unicode/unicode.h"
+#include "io/text/utf8.h"
 
 #include <inttypes.h>
 #include <stdio.h>

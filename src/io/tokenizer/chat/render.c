@@ -1,5 +1,6 @@
 #include "io/tokenizer/chat/render.h"
 
+#include "io/text/utf8.h"
 #include "io/tokenizer/unicode/unicode.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 // Added tokens: reading them, and finding them in a text, leftmost first and then longest first.
 #include "base/integer.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/limits.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode/unicode.h"

@@ -1,6 +1,7 @@
 // Byte-level byte-pair encoding: a word starts as its bytes, and the adjacent pair with the
 // earliest merge is joined, the leftmost first, until no pair has one.
 #include "base/integer.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode/unicode.h"
 

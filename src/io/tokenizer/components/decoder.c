@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
 #include "io/tokenizer/unicode/unicode.h"
 

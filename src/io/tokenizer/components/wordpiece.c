@@ -1,8 +1,8 @@
 // WordPiece: a word is covered from the left, each time by the longest token that fits. One that
 // cannot be covered, or is too long, is the unknown token.
 #include "base/integer.h"
+#include "io/text/utf8.h"
 #include "io/tokenizer/tokenizer.h"
-#include "io/tokenizer/unicode/unicode.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-// UTF-8, and what the tokenizers package believes of each character.
+// What the tokenizers package believes of each character.
 //
 // That package draws on four versions of Unicode, from 8 to 17, and a model has learnt whatever
 // they said. So sets of characters come from unicode_tables.c, which records the package's answers,
@@ -8,38 +8,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-
-// ---- UTF-8 ----
-
-// The size of the first character, or 0 if the text stops within it. For bytes that are none, it is
-// minus the length of the run that one U+FFFD stands for.
-int stc_utf8_measure(const char *text, int64_t size);
-
-// The size of the longest start of a text that is whole characters.
-int64_t stc_utf8_valid_size(const char *text, int64_t size);
-
-// Reads the character at `*at` of a valid text, and steps over it.
-static inline int32_t stc_utf8_next(const char *text, int64_t *at) {
-    int32_t point = (uint8_t)text[(*at)++];
-    if (point < 0x80)
-        return point;
-    int trailing = 1 + (point >= 0xe0) + (point >= 0xf0);
-    for (point &= 0x3f >> trailing; trailing > 0; trailing--)
-        point = point << 6 | (text[(*at)++] & 0x3f);
-    return point;
-}
-
-// Reads the character before `*at` of a valid text, and steps back over it.
-static inline int32_t stc_utf8_previous(const char *text, int64_t *at) {
-    do
-        --*at;
-    while ((text[*at] & 0xc0) == 0x80);
-    int64_t start = *at;
-    return stc_utf8_next(text, &start);
-}
-
-// Writes up to four bytes, and gives their end.
-char *stc_utf8_put(char *out, int32_t point);
 
 // ---- Sets of characters ----
 
