@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -92,16 +91,4 @@ stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t siz
         done += stc_max(count, 0);
     }
     return STC_OK;
-}
-
-stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes) {
-    void *bytes = mmap(NULL, (size_t)reader->size, PROT_READ, MAP_PRIVATE, reader->descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return stc_file_refusal("map", reader->path);
-    *out_bytes = bytes;
-    return STC_OK;
-}
-
-void stc_unmap(const uint8_t *bytes, int64_t size) {
-    munmap((void *)bytes, (size_t)size);
 }

@@ -31,10 +31,6 @@ void stc_reader_close(stc_reader *reader);
 STC_MUST_USE stc_status stc_reader_read(const stc_reader *reader, int64_t offset, int64_t size,
                                         void *out_data);
 
-// Maps the whole of a file that is not empty. The mapping outlives the reader.
-STC_MUST_USE stc_status stc_reader_map(const stc_reader *reader, const uint8_t **out_bytes);
-void stc_unmap(const uint8_t *bytes, int64_t size);
-
 // Writes exactly `size` bytes to an open file, which `path` names in errors.
 STC_MUST_USE stc_status stc_file_append(int descriptor, const char *path, const void *data,
                                         size_t size);

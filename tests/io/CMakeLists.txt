@@ -1,5 +1,6 @@
 stc_add_tests(io
-    file_test.c schedule_csv_test.c scratch.c json/config_test.c safetensors/safetensors_test.c)
+    file_test.c schedule_csv_test.c scratch.c json/config_test.c json/scan_test.c
+    safetensors/safetensors_test.c text/utf8_test.c)
 
 stc_add_tests(limits limits_test.c scratch.c)
 # It counts what the library allocates and reads.

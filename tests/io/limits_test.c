@@ -196,6 +196,10 @@ Test(limits, json_may_nest_64_deep) {
     expect_refused(read_tokenizer, "a.json", "a.json nests deeper than the limit of 64");
     expect_refused(read_weights, "weights", "its header nests deeper than the limit of 64");
     expect_refused(read_data, "a.json", "line 1: the record nests deeper than the limit of 64");
+    put_text("b.json", "[\n%s]", contents_of("a.json", NULL));
+    expect_refused(read_data, "b.json", "b.json, line 2, record 1: the record nests deeper");
+    put_text("a.csv", "input_ids\n%s\n", repeated("[", MOST_DEPTH + 1));
+    expect_refused(read_data, "a.csv", "line 2: \"input_ids\": the record nests deeper");
     put_manifest(contents_of("a.json", NULL) + 1);
     expect_refused(read_step, "step", "manifest.json nests deeper than the limit of 64");
 }

@@ -58,6 +58,16 @@ Test(schedule_csv, idle_cells_pairs_communication_and_a_spreadsheets_habits_chan
         cr_assert_str_eq(read_back(forms[i]), plain, "form %d", i);
 }
 
+Test(schedule_csv, a_spreadsheets_unicode_text_is_read) {
+    static const uint16_t wide[] = u"\ufeff0F0\t0B0\r\n1F0\t1B0\r\n";
+    put_bytes("in.csv", wide, sizeof wide - 2);
+    stc_schedule *schedule = NULL;
+    must_succeed(stc_schedule_read("in.csv", &schedule));
+    must_succeed(stc_schedule_write(schedule, "out.csv"));
+    stc_schedule_destroy(schedule);
+    cr_assert_str_eq(contents_of("out.csv", NULL), "0F0,0B0\n1F0,1B0\n");
+}
+
 Test(schedule_csv, the_waits_that_pytorch_dumps_are_passed_over) {
     cr_assert_str_eq(read_back("0F0,0SEND_F0,0RECV_B0,0WAIT_SEND_F0,0B0,0REDUCE_GRAD,"
                                "0WAIT_REDUCE_GRAD\r\n1RECV_F0,1F0,1B0,1SEND_B0,1WAIT_SEND_B0\r\n"),

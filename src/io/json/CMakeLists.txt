@@ -1,1 +1,1 @@
-target_sources(stagecoach_objects PRIVATE config.c json.c python.c scan.c)
+target_sources(stagecoach_objects PRIVATE config.c cursor.c json.c python.c scan.c)

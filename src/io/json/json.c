@@ -4,9 +4,9 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "io/json/python.h"
 #include "io/json/scan.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,27 +18,6 @@ static const stc_json_limits limits = {STC_MOST_JSON_BYTES, 1 << 23, 64,
                                        "check that it is the right file"};
 
 // ---- Reading ----
-
-// Python's integers have no limit, and transformers writes one of 31 digits for "any length". So
-// one beyond 64 bits becomes a real: its last two digits, which no double would keep, turn into
-// "e2". The text has a zero after it.
-static void make_huge_integers_real(char *text) {
-    bool quoted = false;
-    for (char *at = text; *at; at++) {
-        quoted ^= *at == '"';
-        at += quoted && at[0] == '\\' && at[1];
-        if (quoted || !isdigit((unsigned char)at[*at == '-']))
-            continue;
-        char *end = NULL;
-        errno = 0;
-        (void)strtoll(at, &end, 10);
-        at += strspn(at, "+-.0123456789Ee") - 1;
-        if (errno == ERANGE && end == at + 1) {
-            at[-1] = 'e';
-            at[0] = '2';
-        }
-    }
-}
 
 // When Jansson has no memory, it gives no message or blames the text. Only errno tells.
 stc_status stc_json_load(const char *text, size_t size, size_t flags, json_t **out_value,
@@ -55,7 +34,7 @@ static stc_status load(const char *name, const char *text, size_t size, json_t *
         char *copy = stc_allocate((int64_t)size + 1, 1);
         if (!copy)
             return stc_out_of_memory();
-        make_huge_integers_real(memcpy(copy, text, size));
+        stc_make_huge_integers_real(memcpy(copy, text, size), size);
         stc_status status = stc_json_load(copy, size, JSON_DECODE_ANY, out_value, &error);
         stc_free(copy);
         STC_TRY(status);
@@ -85,8 +64,11 @@ stc_status stc_json_read_text(const char *path, stc_text *out_text) {
     STC_TRY(stc_text_begin(path, out_text));
     STC_REQUIRE(out_text->file.size <= limits.bytes, "%s is larger than the limit of %d MiB; %s",
                 path, STC_MOST_JSON_BYTES >> 20, limits.way_out);
-    if (!out_text->ended)
-        STC_TRY(stc_json_scan_text(&(stc_json_scan){path, .limits = &limits}, out_text, 0));
+    if (out_text->ended)
+        return STC_OK;
+    stc_json_scan scan = {path, .limits = &limits};
+    STC_TRY(stc_json_scan_bytes(&scan, out_text->bytes, out_text->size));
+    STC_TRY(stc_json_scan_ahead(&scan, out_text));
     return stc_text_read_rest(out_text);
 }
 

@@ -1,10 +1,21 @@
-// Rewrites JSON that Python reads and Jansson does not, as parser.h describes.
+// Rewrites what Python's json module reads and Jansson refuses, for a second try at parsing it.
+// Lines stay where they are, and so does any other mistake.
 #ifndef STC_IO_JSON_PYTHON_H
 #define STC_IO_JSON_PYTHON_H
 
 #include "io/text/buffer.h"
 
-// Appends to `out`. Lines stay where they are, and so does any other mistake.
+// What is harmless under a key that nobody reads is marked with these noncharacters. They stand for
+// half of a UTF-16 pair in a string. Before a key, they tell that the object has that key twice,
+// and holds its last value.
+#define STC_DEFECT_MARK "\xef\xbf\xbf\xef\xb7\x90\xef\xbf\xbe"
+
+// Appends the text to `out` with those marks, null for NaN and Infinity, and 1e308 for a number
+// that no double holds.
 STC_MUST_USE stc_status stc_rewrite_python_json(const char *bytes, int64_t size, stc_buffer *out);
+
+// Turns each integer beyond 64 bits into a real, in place. transformers writes one of 31 digits for
+// "any length". The text has a zero after it.
+void stc_make_huge_integers_real(char *text, size_t size);
 
 #endif

@@ -19,38 +19,63 @@ static stc_status check_limits(const stc_json_scan *scan) {
     return STC_OK;
 }
 
-// Gives whether to go on.
-static bool take(stc_json_scan *scan, char byte) {
-    if (scan->quoted) {
-        scan->quoted = scan->escaped || byte != '"';
-        scan->escaped = !scan->escaped && byte == '\\';
-        scan->bytes++;
-        return true;
+// Each gives the offset of the first byte that it has not taken.
+
+static int64_t take_string(stc_json_scan *scan, const uint8_t *bytes, int64_t at, int64_t size) {
+    for (at += scan->escaped; at < size; at++) {
+        if (bytes[at] == '\\') {
+            at++;
+        } else if (bytes[at] == '"' || bytes[at] == '\n') {
+            scan->quoted = scan->escaped = false;
+            scan->ended = bytes[at] == '\n';
+            return at + 1;
+        }
     }
-    bool opens = byte == '{' || byte == '[', closes = byte == '}' || byte == ']';
-    scan->ended = !scan->depth && (closes || byte == ',' || byte == ':');
-    if (scan->ended)
-        return false;
-    scan->bytes++;
-    scan->quoted = byte == '"';
-    scan->depth += opens - closes;
-    scan->values += opens || byte == ',';
-    scan->ended = closes && !scan->depth;
-    return !scan->ended && scan->depth <= scan->limits->depth &&
-           scan->values <= scan->limits->values;
+    scan->escaped = at > size;
+    return size;
+}
+
+static int64_t take_byte(stc_json_scan *scan, uint8_t byte, int64_t at) {
+    switch (byte) {
+    case '{':
+    case '[':
+        scan->ended = byte == '{' && scan->forbids_object;
+        scan->forbids_object = byte == '{';
+        scan->depth++;
+        scan->values++;
+        return at + 1;
+    case '}':
+    case ']':
+        scan->ended = scan->depth <= 1;
+        scan->forbids_object = true;
+        return at + (scan->depth-- > 0);
+    case ',':
+    case ':':
+        scan->ended = !scan->depth;
+        scan->forbids_object = false;
+        scan->values += byte == ',';
+        return at + !scan->ended;
+    default:
+        scan->quoted = byte == '"';
+        scan->forbids_object |= byte > ' ';
+        return at + 1;
+    }
 }
 
 stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t size) {
     stc_json_scan own = *scan; // which the compiler can keep in registers
-    int64_t count = own.ended ? 0 : stc_min(size, own.limits->bytes + 1 - own.bytes);
-    for (int64_t at = 0; at < count && take(&own, ((const char *)bytes)[at]); at++) {
-    }
+    stc_json_limits most = *scan->limits;
+    int64_t count = stc_min(size, most.bytes + 1 - own.bytes), at = 0;
+    while (at < count && !own.ended && own.depth <= most.depth && own.values <= most.values)
+        at = own.quoted ? take_string(&own, bytes, at, count)
+                        : take_byte(&own, ((const uint8_t *)bytes)[at], at);
+    own.bytes += at;
     *scan = own;
     return check_limits(scan);
 }
 
-stc_status stc_json_scan_text(stc_json_scan *scan, const stc_text *text, int64_t start) {
-    stc_status status = stc_json_scan_bytes(scan, text->bytes + start, text->size - start);
+stc_status stc_json_scan_ahead(stc_json_scan *scan, const stc_text *text) {
+    stc_status status = STC_OK;
     stc_text ahead = stc_text_lookahead(text);
     while (!status && !scan->ended && !ahead.ended) {
         status = stc_text_slide(&ahead, ahead.size);

@@ -1,5 +1,6 @@
-// Measures a JSON value without building it. Jansson spends up to 250 bytes on a value of three, so
-// one that is too long, too deep or too full is refused here, before it costs any memory.
+// Finds where a JSON value ends, and holds it against limits, without building it. Jansson can do
+// neither: it parses a value whole, and spends up to 250 bytes on a value of three. So this runs
+// first, and leaves all else to Jansson, the syntax included.
 #ifndef STC_IO_JSON_SCAN_H
 #define STC_IO_JSON_SCAN_H
 
@@ -19,18 +20,22 @@ typedef struct stc_json_scan {
     const stc_json_limits *limits;
 
     int64_t bytes; // of the value so far
-    bool ended;    // with its closing bracket or, if it has none, before the next punctuation
+
+    // With its closing bracket or, if it has none, before the next punctuation. Two mistakes end it
+    // too, so that it does not swallow the values after it: a line break in a string, and an object
+    // where none can start.
+    bool ended;
 
     int64_t values;
     int depth;
     bool quoted, escaped;
+    bool forbids_object; // what came last is no comma, colon or opening bracket
 } stc_json_scan;
 
-// Takes the next bytes, up to the value's end. It leaves bad syntax for a parser to find.
+// Takes the next bytes, up to the value's end.
 STC_MUST_USE stc_status stc_json_scan_bytes(stc_json_scan *scan, const void *bytes, int64_t size);
 
-// Takes a text from `start` in its window on, and reads beyond the window without holding it.
-STC_MUST_USE stc_status stc_json_scan_text(stc_json_scan *scan, const stc_text *text,
-                                           int64_t start);
+// Takes what follows a text's window, up to the value's end, without holding it.
+STC_MUST_USE stc_status stc_json_scan_ahead(stc_json_scan *scan, const stc_text *text);
 
 #endif

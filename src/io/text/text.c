@@ -21,8 +21,12 @@ void stc_text_close(stc_text *text) {
 
 int64_t stc_count_line_ends(const uint8_t *bytes, int64_t size) {
     int64_t count = 0;
-    for (int64_t at = 0; at < size; at++)
-        count += bytes[at] == '\n';
+    for (int64_t at = 0; at < size; count++) {
+        const uint8_t *found = memchr(bytes + at, '\n', (size_t)(size - at));
+        if (!found)
+            break;
+        at = found + 1 - bytes;
+    }
     return count;
 }
 

@@ -68,6 +68,27 @@ Test(trace_reading, a_schedules_name_may_hold_any_bytes) {
     stc_trace_destroy(trace);
 }
 
+static int64_t count_spans(void) {
+    stc_trace *trace = NULL;
+    EXPECT_OK(stc_trace_read(TRACE_FILE, &trace));
+    int64_t count = stc_trace_describe(trace).timeline.count;
+    stc_trace_destroy(trace);
+    return count;
+}
+
+Test(trace_reading, a_byte_order_mark_and_the_edges_of_windows_change_nothing) {
+    enum { WINDOW_BYTES = 1 << 20 };
+    record_small(NULL);
+    int64_t spans = count_spans();
+    const char *good = contents_of(TRACE_FILE, NULL);
+    for (int within = 0; within < (int)strlen(good); within += 1 + within / 2) {
+        put_text(TRACE_FILE, "\xef\xbb\xbf%*s%s", WINDOW_BYTES - within, "", good);
+        cr_expect_eq(count_spans(), spans, "%d bytes in the first window", within);
+    }
+    put_changed(good, "\"clocks\"", repeated("\"clocks\"", " ", 3UL * WINDOW_BYTES));
+    cr_expect_eq(count_spans(), spans);
+}
+
 Test(trace_reading, a_file_that_is_cut_anywhere_is_partial) {
     record_small(NULL);
     size_t size = 0;

@@ -58,6 +58,14 @@ static bool holds_a_list(const char *name, const char *cell) {
     return *cell == '[' && is_among(name, lists);
 }
 
+static stc_status parse_list(const stc_table *table, const char *text, int64_t size,
+                             json_t **out_value) {
+    stc_json_scan scan = {"the record", .limits = &stc_record_limits};
+    STC_TRY(stc_json_scan_bytes(&scan, text, size));
+    return stc_parse_record((stc_raw_record){text, size, .line = table->reader.row_line},
+                            out_value);
+}
+
 static stc_status value_of(const stc_table *table, const char *name, json_t *cell,
                            json_t **out_value) {
     const char *text = json_string_value(cell);
@@ -65,10 +73,7 @@ static stc_status value_of(const stc_table *table, const char *name, json_t *cel
     STC_REQUIRE(stc_utf8_valid_size(text, size) == size,
                 "\"%s\" is not UTF-8; save the file as \"CSV UTF-8\"", name);
     if (holds_a_list(name, text))
-        return stc_status_wrap(
-            stc_parse_record((stc_raw_record){text, size, .line = table->reader.row_line},
-                             out_value),
-            "\"%s\"", name);
+        return stc_status_wrap(parse_list(table, text, size, out_value), "\"%s\"", name);
     *out_value = size || may_be_empty(table, name) ? json_incref(cell) : json_null();
     return STC_OK;
 }

@@ -40,10 +40,10 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
 
 // One object of no format may be any JSON document, but several are records with other keys.
 static stc_status look_for_json(stc_text *text, bool *out_found) {
-    stc_splitter splitter = {.text = text};
+    stc_splitter splitter = {.cursor.text = text};
     stc_raw_record raw;
     STC_TRY(stc_splitter_next(&splitter, &raw));
-    *out_found = splitter.is_scanned; // an object that outgrows the window
+    *out_found = splitter.cursor.scanned_ahead; // an object that outgrows the window
     if (!raw.size)
         return STC_OK;
     json_t *object = NULL;

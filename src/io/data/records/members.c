@@ -1,6 +1,6 @@
 #include "io/data/records/members.h"
 
-#include "io/data/records/parser.h"
+#include "io/json/python.h"
 
 #include <string.h>
 #include <strings.h>

@@ -2,7 +2,6 @@
 
 #include "base/status.h"
 #include "io/json/json.h"
-#include "io/json/python.h"
 
 #include <inttypes.h>
 
@@ -33,8 +32,6 @@ static stc_status load_rewritten(stc_raw_record raw, json_t **out_value, json_er
 
 stc_status stc_parse_record(stc_raw_record raw, json_t **out_value) {
     *out_value = NULL;
-    stc_json_scan scan = {"the record", .limits = &stc_record_limits};
-    STC_TRY(stc_json_scan_bytes(&scan, raw.bytes, raw.size));
     json_error_t error;
     STC_TRY(stc_json_load(raw.bytes, (size_t)raw.size, FLAGS | JSON_REJECT_DUPLICATES, out_value,
                           &error));

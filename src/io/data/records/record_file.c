@@ -61,7 +61,7 @@ static void encode_chunk(void *context, int64_t index, int worker) {
 // ---- Storing ----
 
 static stc_record_place place_of(const reading *r, stc_raw_record raw) {
-    return (stc_record_place){r->splitter.text->file.path, raw.line, raw.number};
+    return (stc_record_place){r->splitter.cursor.text->file.path, raw.line, raw.number};
 }
 
 // Packers pad with sequences of one token, which have no target and deserve no row.
@@ -135,7 +135,8 @@ static stc_status read_windows(reading *r, const stc_text *text) {
         STC_TRY(stc_report_reading(r->context, text->offset));
         if (text->ended)
             return stc_heap_status(r->context->heap);
-        STC_TRY(r->table.text ? stc_table_slide(&r->table) : stc_splitter_slide(&r->splitter));
+        STC_TRY(r->table.text ? stc_table_slide(&r->table)
+                              : stc_json_cursor_slide(&r->splitter.cursor));
     }
 }
 
@@ -143,7 +144,7 @@ stc_status stc_record_file_read(stc_text *text, bool is_table, const stc_open_co
                                 stc_records *records) {
     if (!records->rules.options)
         STC_TRY(stc_record_rules_init(&records->rules, context->options));
-    reading r = {.records = records, .context = context, .splitter.text = text};
+    reading r = {.records = records, .context = context, .splitter.cursor.text = text};
     stc_status status = is_table ? stc_table_open(&r.table, text) : STC_OK;
     if (!status)
         status = read_windows(&r, text);

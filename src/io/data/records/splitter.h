@@ -3,7 +3,7 @@
 #ifndef STC_IO_DATA_RECORDS_SPLITTER_H
 #define STC_IO_DATA_RECORDS_SPLITTER_H
 
-#include "io/json/scan.h"
+#include "io/json/cursor.h"
 
 #include <jansson.h>
 
@@ -27,21 +27,16 @@ typedef enum stc_split_state {
     STC_AFTER_ARRAY,
 } stc_split_state;
 
-// It starts as zero but for its text.
+// It starts as zero but for its cursor's text.
 typedef struct stc_splitter {
-    stc_text *text;
-    int64_t used;      // of the window
-    int64_t line_ends; // before that
+    stc_json_cursor cursor;
     int64_t records;
     stc_split_state state;
-    bool is_scanned; // the next record is known to be within the limits
 } stc_splitter;
 
-// Gives the next record, or a size of 0 if the window holds no more. A record whose brackets do not
-// close is given as far as it goes, for the parser to say what is wrong with it.
+// Gives the next record, or a size of 0 if the window holds no more; it lasts until the cursor
+// slides. One that is past the limits is refused. One whose brackets do not close is given as far
+// as it goes, for the parser to say what is wrong with it.
 STC_MUST_USE stc_status stc_splitter_next(stc_splitter *splitter, stc_raw_record *out_raw);
-
-// Moves the window on, and so ends the life of the records that it gave.
-STC_MUST_USE stc_status stc_splitter_slide(stc_splitter *splitter);
 
 #endif

@@ -5,32 +5,11 @@
 #include "base/integer.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-
-// ---- Places ----
-
-typedef struct place_text {
-    char text[sizeof(stc_path) + 64];
-} place_text;
-
-static place_text describe_place(stc_record_place place) {
-    char number[32] = "";
-    if (place.number)
-        snprintf(number, sizeof number, ", record %" PRId64, place.number);
-    place_text described;
-    snprintf(described.text, sizeof described.text, "%s, line %" PRId64 "%s", place.path,
-             place.line, number);
-    return described;
-}
-
-stc_status stc_locate_record_error(stc_record_place place, stc_status error) {
-    return stc_status_wrap(error, "%s", describe_place(place).text);
-}
 
 static void count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
     if (!kind->count++)
-        kind->first = stc_heap_string(heap, describe_place(place).text);
+        kind->first = stc_heap_string(heap, stc_record_place_describe(place).text);
 }
 
 // ---- Storing ----
@@ -143,7 +122,7 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
         STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
                     "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
                     "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
-                    describe_place(place).text, sequence.count - shift, limit);
+                    stc_record_place_describe(place).text, sequence.count - shift, limit);
         if (options->overlong == STC_OVERLONG_SPLIT && !is_labelled(sequence, shift)) {
             count_record(&records->continued, heap, place);
             stc_status status = split(records, sequence, limit);

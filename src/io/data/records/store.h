@@ -3,6 +3,7 @@
 #define STC_IO_DATA_RECORDS_STORE_H
 
 #include "base/names.h"
+#include "io/data/records/place.h"
 #include "io/data/records/record.h"
 #include "io/data/spill.h"
 
@@ -27,14 +28,6 @@ typedef struct stc_records {
     // For a masked model: the targets that came with records, and those that the mask token hides.
     int64_t given_targets, hidden_targets;
 } stc_records;
-
-typedef struct stc_record_place {
-    const char *path;
-    int64_t line, number; // as in stc_raw_record
-} stc_record_place;
-
-// Takes an error, and puts the place before it.
-STC_MUST_USE stc_status stc_locate_record_error(stc_record_place place, stc_status error);
 
 // A record's tokens, or those of one sequence of a packed row.
 typedef struct stc_sequence {
