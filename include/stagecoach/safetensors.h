@@ -45,6 +45,9 @@ bool stc_safetensors_find(const stc_safetensors *file, const char *name, stc_typ
 STC_MUST_USE stc_status stc_safetensors_read(const stc_safetensors *file, const char *name,
                                              float *out_values);
 
+// As a header gives it: "F32", "BF16" and so on.
+const char *stc_safetensors_dtype_name(stc_dtype dtype);
+
 typedef struct stc_stored_form {
     const char *name;
     stc_dtype dtype;

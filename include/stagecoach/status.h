@@ -37,6 +37,9 @@ typedef enum stc_code {
 STC_MUST_USE stc_status stc_fail(stc_code code, const char *format, ...) STC_PRINTF(2)
     __attribute__((returns_nonnull));
 
+// An STC_OUT_OF_MEMORY that needs no memory of its own.
+STC_MUST_USE stc_status stc_out_of_memory(void) __attribute__((returns_nonnull));
+
 // Takes `status` and returns it with "context: " before its message. Success stays success.
 STC_MUST_USE stc_status stc_status_wrap(stc_status status, const char *format, ...) STC_PRINTF(2);
 

@@ -6,9 +6,6 @@
 
 #include <stdarg.h>
 
-// An error that needs no memory of its own.
-STC_MUST_USE stc_status stc_out_of_memory(void) __attribute__((returns_nonnull));
-
 STC_MUST_USE stc_status stc_fail_with(stc_code code, const char *format, va_list arguments)
     __attribute__((returns_nonnull));
 

@@ -1,7 +1,6 @@
 #include "extras.h"
 
 #include "architecture.h"
-#include "failure.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,13 +16,13 @@ static stc_status hold(stc_extras *extras, stc_language_model *opened, const stc
     stc_extra_tensor *tensors =
         realloc(extras->tensors, ((size_t)extras->count + 1) * sizeof *tensors);
     if (!tensors)
-        return stc_no_memory();
+        return stc_out_of_memory();
     extras->tensors = tensors;
     float *values = calloc((size_t)stc_type_elements(type) + 1, sizeof *values);
     char *own_name = strdup(name);
     tensors[extras->count++] = (stc_extra_tensor){own_name, type, values};
     opened->extra_elements += stc_type_elements(type);
-    return values && own_name ? stc_safetensors_read(file, name, values) : stc_no_memory();
+    return values && own_name ? stc_safetensors_read(file, name, values) : stc_out_of_memory();
 }
 
 static bool starts_with(const char *name, const char *start) {

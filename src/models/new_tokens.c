@@ -1,7 +1,6 @@
 #include "new_tokens.h"
 
 #include "architecture.h"
-#include "failure.h"
 #include "settings.h"
 
 #include <inttypes.h>
@@ -100,7 +99,8 @@ static stc_status sum_rows(const stc_new_rows *rows, const token_table *table, f
 static stc_status find_mean(const stc_new_rows *rows, const token_table *table, float *out_mean) {
     float *scratch = calloc((size_t)table->width * SUMMED_AT_ONCE, sizeof *scratch);
     double *sums = calloc((size_t)table->width, sizeof *sums);
-    stc_status status = scratch && sums ? sum_rows(rows, table, scratch, sums) : stc_no_memory();
+    stc_status status =
+        scratch && sums ? sum_rows(rows, table, scratch, sums) : stc_out_of_memory();
     for (int64_t column = 0; sums && column < table->width; column++)
         out_mean[column] = (float)(sums[column] / (double)rows->source_vocabulary);
     free(sums);
@@ -114,7 +114,7 @@ static stc_status add_table(stc_new_rows *rows, stc_parameter parameter) {
     size_t row_bytes = (size_t)width * sizeof(float);
     token_table *table = malloc(sizeof *table + ((size_t)rows->count + 1) * row_bytes);
     if (!table)
-        return stc_no_memory();
+        return stc_out_of_memory();
     *table = (token_table){rows->tables, parameter, width};
     rows->tables = table;
     float *mean = table->rows + rows->count * width;
@@ -174,7 +174,7 @@ stc_status stc_language_model_add_tokens(stc_language_model *language_model,
     STC_TRY(check_tokens(language_model, tokens, count));
     stc_new_rows *rows = malloc(sizeof *rows + (size_t)count * sizeof *tokens);
     if (!rows)
-        return stc_no_memory();
+        return stc_out_of_memory();
     *rows = (stc_new_rows){language_model->model, language_model->weights,
                            language_model->vocabulary, .count = count};
     memcpy(rows->tokens, tokens, (size_t)count * sizeof *tokens);

@@ -1,7 +1,5 @@
 #include "origin.h"
 
-#include "failure.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -13,9 +11,6 @@
 
 // It has [parameter, stored name, dtype] for each that is not stored as f32 under its own name.
 static const char forms_file[] = "stored_forms.json";
-
-static const char *const dtype_names[] = {
-    [STC_F32] = "F32", [STC_BF16] = "BF16", [STC_F16] = "F16"};
 
 // No tokenizer that we can read has a larger file.
 enum { MOST_HELD_BYTES = 128 << 20 };
@@ -40,7 +35,7 @@ static stc_status begin(stc_language_model *opened) {
     int count = stc_model_parameter_count(opened->model);
     opened->origin = calloc(1, sizeof *opened->origin + (size_t)count * sizeof(stc_stored_form));
     if (!opened->origin)
-        return stc_no_memory();
+        return stc_out_of_memory();
     for (stc_parameter each = {1}; each.id <= count; each.id++)
         opened->origin->forms[each.id - 1] =
             stc_safetensors_form(opened->file, stc_model_parameter(opened->model, each));
@@ -77,7 +72,7 @@ static void print_forms(const stc_language_model *opened, FILE *text) {
         if (form.dtype == STC_F32 && strcmp(form.name, name) == 0)
             continue;
         fprintf(text, "%s\n[\"%s\", \"%s\", \"%s\"]", comma, name, form.name,
-                dtype_names[form.dtype]);
+                stc_safetensors_dtype_name(form.dtype));
         comma = ",";
     }
     fputs("]}\n", text);
@@ -92,16 +87,17 @@ stc_status stc_origin_write_forms(const stc_language_model *opened, const char *
     size_t size = 0;
     FILE *text = open_memstream(&bytes, &size);
     if (!text)
-        return stc_no_memory();
+        return stc_out_of_memory();
     print_forms(opened, text);
     bool failed = ferror(text);
     failed |= fclose(text) != 0;
-    stc_status status = failed ? stc_no_memory() : stc_file_write(path.text, bytes, size);
+    stc_status status = failed ? stc_out_of_memory() : stc_file_write(path.text, bytes, size);
     free(bytes);
     return status;
 }
 
 static void read_form(stc_language_model *opened, int index) {
+    static const stc_dtype dtypes[] = {STC_F32, STC_BF16, STC_F16};
     stc_config *config = opened->origin->forms_config;
     const char *fields[3];
     char key[32];
@@ -110,10 +106,10 @@ static void read_form(stc_language_model *opened, int index) {
         fields[field] = stc_config_string(config, key, "");
     }
     stc_parameter parameter = stc_model_find_parameter(opened->model, fields[0]);
-    for (int dtype = 0; parameter.id && dtype < STC_COUNT(dtype_names); dtype++) {
-        if (dtype_names[dtype] && strcmp(dtype_names[dtype], fields[2]) == 0) {
+    for (int at = 0; parameter.id && at < STC_COUNT(dtypes); at++) {
+        if (strcmp(stc_safetensors_dtype_name(dtypes[at]), fields[2]) == 0) {
             opened->origin->forms[stc_parameter_number(parameter) - 1] =
-                (stc_stored_form){fields[1], (stc_dtype)dtype};
+                (stc_stored_form){fields[1], dtypes[at]};
             return;
         }
     }
@@ -146,7 +142,7 @@ static stc_status hold(stc_language_model *opened, const char *name) {
         return STC_OK;
     held_file *held = malloc(sizeof *held + (size_t)facts.st_size);
     if (!held)
-        return stc_no_memory();
+        return stc_out_of_memory();
     *held = (held_file){opened->origin->files, .size = (size_t)facts.st_size};
     snprintf(held->name, sizeof held->name, "%s", name);
     opened->origin->files = held;

@@ -1,6 +1,5 @@
 #include "special_ids.h"
 
-#include "failure.h"
 #include "origin.h"
 #include "settings.h"
 
@@ -45,7 +44,7 @@ static stc_status write_stops(stc_config *config, const stc_tokens *stops) {
     size_t size = (size_t)stops->count * sizeof "[2147483647]", length = 0;
     char *list = malloc(size);
     if (!list)
-        return stc_no_memory();
+        return stc_out_of_memory();
     for (int64_t at = 0; at < stops->count; at++)
         length += (size_t)snprintf(list + length, size - length, "%c%d%s", at ? ',' : '[',
                                    stops->ids[at], at == stops->count - 1 ? "]" : "");

@@ -15,7 +15,7 @@ stc_status stc_make_safetensors_header(stc_safetensors_entries entries, stc_heap
     for (int index = 0; made && index < entries.count; index++) {
         stc_type type = entries.items[index].type;
         json_int_t end = offset + stc_type_bytes(type);
-        json_t *entry = json_pack("{ss so s[II]}", "dtype", stc_stored_dtype_name(type.dtype),
+        json_t *entry = json_pack("{ss so s[II]}", "dtype", stc_safetensors_dtype_name(type.dtype),
                                   "shape", stc_shape_as_json(type), "data_offsets", offset, end);
         made = json_object_set_new(header, entries.items[index].name, entry) == 0;
         offset = end;

@@ -10,7 +10,7 @@ static const char *const names[] = {
     [STC_U8] = "U8",   [STC_BF16] = "BF16", [STC_F16] = "F16",
 };
 
-const char *stc_stored_dtype_name(stc_dtype dtype) {
+const char *stc_safetensors_dtype_name(stc_dtype dtype) {
     return names[dtype];
 }
 

@@ -2,15 +2,13 @@
 #ifndef STC_IO_SAFETENSORS_STORED_DTYPE_H
 #define STC_IO_SAFETENSORS_STORED_DTYPE_H
 
-#include <stagecoach/status.h>
-#include <stagecoach/tensor.h>
+#include <stagecoach/safetensors.h>
 
 #include "device/cpu/kernels/kernels.h"
 
 #include <jansson.h>
 
-// As a safetensors header spells it.
-const char *stc_stored_dtype_name(stc_dtype dtype);
+// By its stc_safetensors_dtype_name.
 bool stc_find_stored_dtype(const char *name, stc_dtype *out_dtype);
 
 // An array of sizes, or NULL if there is no memory.

@@ -117,7 +117,7 @@ static stc_status check_range(const entry *e, const float *values, int64_t count
     for (int64_t at = 0; e->dtype->dtype != STC_F32 && at < count; at++)
         if (fabsf(values[at]) >= e->dtype->overflow && isfinite(values[at]))
             return stc_fail(STC_NOT_FINITE, "%s holds %g, which is too large for %s; save it as %s",
-                            e->name, values[at], stc_stored_dtype_name(e->dtype->dtype),
+                            e->name, values[at], stc_safetensors_dtype_name(e->dtype->dtype),
                             e->dtype->dtype == STC_F16 ? "bf16 or fp32" : "fp32");
     return STC_OK;
 }

@@ -69,10 +69,10 @@ static json_t *describe_parameters(const stc_manifest *manifest) {
     json_t *parameters = json_array();
     for (int index = 0; index < manifest->parameters.count; index++) {
         const stc_saved_parameter *p = &manifest->parameters.items[index];
-        json_t *entry =
-            json_pack("{ss si ss so sI sb}", "name", p->name, "replica", p->replica, "dtype",
-                      stc_stored_dtype_name(p->type.dtype), "shape", stc_shape_as_json(p->type),
-                      "updates", (json_int_t)p->updates, "frozen", p->frozen);
+        json_t *entry = json_pack("{ss si ss so sI sb}", "name", p->name, "replica", p->replica,
+                                  "dtype", stc_safetensors_dtype_name(p->type.dtype), "shape",
+                                  stc_shape_as_json(p->type), "updates", (json_int_t)p->updates,
+                                  "frozen", p->frozen);
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
             if (p->slices[state].count)
                 entry = put(entry, stc_saved_state_name(state), describe_slices(p->slices[state]));

@@ -1,6 +1,7 @@
 #include "io/data/csv/table.h"
 
 #include "base/integer.h"
+#include "io/data/records/encoders.h"
 #include "io/data/records/format.h"
 #include "io/data/records/parser.h"
 #include "io/text/utf8.h"
@@ -35,27 +36,11 @@ static bool may_be_empty(const stc_table *table, const char *name) {
 
 // Lists are written as JSON. In a column of words, brackets are words too, unless they hold turns.
 static bool holds_a_list(const char *name, const char *cell) {
-    static const char *const lists[] = {"messages",
-                                        "conversations",
-                                        "history",
-                                        "segments",
-                                        "tools",
-                                        "functions",
-                                        "images",
-                                        "input_ids",
-                                        "labels",
-                                        "attention_mask",
-                                        "token_type_ids",
-                                        "position_ids",
-                                        "assistant_masks",
-                                        "completion_mask",
-                                        "loss_mask",
-                                        "seq_lengths",
-                                        "assistant_tokens_mask",
-                                        NULL};
+    static const char *const lists[] = {"messages", "conversations", "history", "segments",
+                                        "tools",    "functions",     "images",  NULL};
     if (strcmp(name, "prompt") == 0 || strcmp(name, "completion") == 0)
         return strncmp(cell, "[{", 2) == 0 && (strstr(cell, "\"role\"") || strstr(cell, "'role'"));
-    return *cell == '[' && is_among(name, lists);
+    return *cell == '[' && (is_among(name, lists) || stc_is_token_array_key(name));
 }
 
 static stc_status parse_list(const stc_table *table, const char *text, int64_t size,

@@ -4,6 +4,7 @@
 #include <stagecoach/ops.h>
 
 #include <math.h>
+#include <string.h>
 
 typedef enum column {
     IDS,
@@ -19,6 +20,13 @@ static const char *const keys[COLUMNS] = {
     "input_ids",       "labels",          "attention_mask", "token_type_ids",        "position_ids",
     "assistant_masks", "completion_mask", "loss_mask",      "assistant_tokens_mask",
 };
+
+bool stc_is_token_array_key(const char *key) {
+    for (column each = IDS; each < COLUMNS; each++)
+        if (strcmp(key, keys[each]) == 0)
+            return true;
+    return strcmp(key, "seq_lengths") == 0;
+}
 
 typedef struct token {
     int32_t values[COLUMNS];

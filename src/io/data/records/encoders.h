@@ -10,6 +10,9 @@ typedef stc_status stc_record_encoder(const stc_record_rules *rules, stc_members
 STC_MUST_USE stc_record_encoder stc_encode_ids, stc_encode_text, stc_encode_completion,
     stc_encode_segments, stc_encode_chat, stc_encode_alpaca;
 
+// Whether stc_encode_ids reads an array of numbers under this key.
+bool stc_is_token_array_key(const char *key);
+
 // Only the completion is scored, and an end-of-text token after it. Both are strings.
 STC_MUST_USE stc_status stc_encode_pair(const stc_dataset_options *options, const json_t *prompt,
                                         const json_t *completion, stc_record *record);
