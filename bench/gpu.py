@@ -80,7 +80,7 @@ def race(contenders: list[Contender], rounds: int) -> list[Contender]:
 
 def compare(name: str, rounds: int, rehearse: bool) -> list[Target] | None:
     """Print a workload's table, and return its targets, or None if a contender failed."""
-    workload = BENCHMARKS[name].for_rehearsal() if rehearse else BENCHMARKS[name]
+    workload = BENCHMARKS[name].for_dry_run() if rehearse else BENCHMARKS[name]
     peer = partial(measure_peer, name, *(["--rehearse"] if rehearse else []))
     torch = f"PyTorch {importlib.metadata.version('torch')}"
     whole, compiled, staged, _ = contenders = [

@@ -35,7 +35,7 @@ class GpuWorkload:
     def tokens_per_step(self) -> int:
         return self.rows_per_step * self.seq_len
 
-    def for_rehearsal(self) -> "GpuWorkload":
+    def for_dry_run(self) -> "GpuWorkload":
         """The same family, at a size that the stand-ins for a GPU can train."""
         sizes = {
             key: min(size, self.config[key]) for key, size in SMALL.items() if key in self.config

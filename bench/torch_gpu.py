@@ -47,7 +47,7 @@ def main() -> None:
     options = parser.parse_args()
     workload, device = BENCHMARKS[options.workload], "cuda"
     if options.rehearse:
-        workload, device = workload.for_rehearsal(), "cpu"
+        workload, device = workload.for_dry_run(), "cpu"
 
     is_gpt2 = workload.config["model_type"] == "gpt2"
     model = Gpt2(workload) if is_gpt2 else Qwen(workload.config, workload.seq_len)
@@ -55,7 +55,7 @@ def main() -> None:
     optimizer = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, fused=True)
     if options.compile:
         for part in model.compiled_parts():
-            # A rehearsal traces the model, and spares itself the minutes of generating code.
+            # A dry run traces the model, and spares itself the minutes of generating code.
             part.compile(backend="aot_eager" if options.rehearse else "inductor", fullgraph=True)
 
     tokens = torch.tensor(workload.draw_tokens(workload.tokens_per_step + 1))

@@ -106,7 +106,7 @@ stc_parameter stc_model_find_parameter(const stc_model *model, const char *name)
 // A parameter's value. An absent parameter gives an absent value.
 stc_value stc_use(stc_graph *graph, stc_parameter parameter);
 
-// The same, with zeros added along the first axis where that makes a product faster: on a GPU in 16
+// The same, with zeros added along the first axis where that makes a matmul faster: on a GPU in 16
 // bits, up to a multiple of 64, if it is no multiple of 8. The zeros lie in the parameter's own
 // memory, so nothing is copied, and they are never trained or saved. It is for the weight and the
 // bias of a head, whose extra logits stc_padded_cross_entropy leaves out. One layer may not use a

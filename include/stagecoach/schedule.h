@@ -97,7 +97,7 @@ typedef struct stc_schedule_outcome {
     stc_timeline timeline;
 } stc_schedule_outcome;
 
-// Plays one step on paper: an action starts once its rank is free and its input has arrived.
+// Simulates one step: an action starts once its rank is free and its input has arrived.
 STC_MUST_USE stc_status stc_schedule_simulate(stc_schedule *schedule, stc_schedule_costs costs,
                                               stc_schedule_outcome *out_outcome);
 

@@ -68,7 +68,7 @@ typedef struct stc_precision {
     int growth_steps;  // 2,000
 } stc_precision;
 
-// What is kept in host memory, and visits the device only while it is needed.
+// What is kept in host memory, and is on the device only while it is needed.
 typedef enum stc_offload {
     STC_OFFLOAD_ACTIVATIONS = 1,
     STC_OFFLOAD_OPTIMIZER = 2,

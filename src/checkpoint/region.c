@@ -42,9 +42,8 @@ static void record_again(stc_graph *graph, int index, int region) {
     for (int i = 0; i < node.input_count; i++)
         if (stc_info(graph, node.inputs[i])->stand_in.id)
             node.inputs[i] = stc_info(graph, node.inputs[i])->stand_in;
-    stc_value weight_replicas[STC_MAX_OPERANDS];
-    if (!stc_apply(graph, node.op, node.attributes, node.inputs, node.input_count, weight_replicas)
-             .id)
+    stc_value copies[STC_MAX_OPERANDS];
+    if (!stc_apply(graph, node.op, node.attributes, node.inputs, node.input_count, copies).id)
         return;
 
     stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
@@ -52,7 +51,7 @@ static void record_again(stc_graph *graph, int index, int region) {
     copy->recomputing = true;
     copy->checkpointing = node.region != region; // an inner region will make it a third time
     for (int i = 0; i < node.output_count; i++)
-        stc_info(graph, node.outputs[i])->stand_in = weight_replicas[i];
+        stc_info(graph, node.outputs[i])->stand_in = copies[i];
 }
 
 static void recompute(stc_graph *graph, int index) {

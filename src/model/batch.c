@@ -65,7 +65,7 @@ stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row,
             runs.count *= part.shape[a];
         runs.first = all / runs.count / tensor->type.shape[axis] * first_row;
     }
-    // A run for each index of the axes before the rows, or for each row that has been cut short.
+    // A run for each index of the axes before the rows, or for each row that has been shortened.
     runs.stride = all / runs.count;
     if (axis == 0 && part.axes > 1 && part.shape[1] < tensor->type.shape[1]) {
         runs.count = part.shape[0];

@@ -1,4 +1,4 @@
-// Checking a batch, and cutting it into micro-batches.
+// Checking a batch, and finding a micro-batch's part of each of its tensors.
 #ifndef STC_MODEL_BATCH_H
 #define STC_MODEL_BATCH_H
 

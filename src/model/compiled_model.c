@@ -9,13 +9,13 @@
 #include "model/row_axis.h"
 #include "model/unround.h"
 
-// The wires of the tuple that goes from one layer to the next.
-typedef struct bundle {
+// The tuple that goes from one layer to the next, as indices among the passed values.
+typedef struct passed_tuple {
     int count;
-    int passed_values[STC_MAX_TUPLE];
-} bundle;
+    int indices[STC_MAX_TUPLE];
+} passed_tuple;
 
-static stc_status record_layer(stc_model_compiler *compiler, int index, bundle *passed) {
+static stc_status record_layer(stc_model_compiler *compiler, int index, passed_tuple *passed) {
     stc_compiled_model *compiled = compiler->compiled;
     const stc_layer *layer = &compiler->options->model->layers.items[index];
     stc_graph_options options = {.name = layer->name,
@@ -32,14 +32,14 @@ static stc_status record_layer(stc_model_compiler *compiler, int index, bundle *
 
     stc_tuple *tuple = &scope->tuple;
     for (; tuple->count < passed->count; tuple->count++)
-        tuple->values[tuple->count] = stc_scope_receive(scope, passed->passed_values[tuple->count]);
+        tuple->values[tuple->count] = stc_scope_receive(scope, passed->indices[tuple->count]);
     layer->forward(scope->graph, layer->data, tuple);
     if (tuple->count < 0 || tuple->count > STC_MAX_TUPLE)
         stc_graph_fail(scope->graph, "it passes on %d values, and may pass 0 to %d", tuple->count,
                        STC_MAX_TUPLE);
     for (passed->count = 0; stc_graph_ok(scope->graph) && passed->count < tuple->count;
          passed->count++)
-        passed->passed_values[passed->count] = stc_scope_send(scope, tuple->values[passed->count]);
+        passed->indices[passed->count] = stc_scope_send(scope, tuple->values[passed->count]);
 
     // A failed allocation leaves absent values behind, so it comes before the errors that follow.
     STC_TRY(stc_heap_status(&compiler->heap));
@@ -59,7 +59,7 @@ static stc_status copy_shapes(stc_compiled_model *compiled, stc_batch batch) {
     return stc_heap_status(&compiled->heap);
 }
 
-// Gives the recorder a compiled model, unless memory runs out, and runs the forward functions.
+// Gives the compiler a compiled model, unless memory runs out, and runs the forward functions.
 static stc_status record_forward(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
     stc_compiled_model *compiled = compiler->compiled = stc_allocate(1, sizeof *compiled);
     if (!compiled)
@@ -79,7 +79,7 @@ static stc_status record_forward(stc_model_compiler *compiler, const stc_compile
         return stc_out_of_memory();
     compiled->signature.layer_count = count;
 
-    bundle passed = {0};
+    passed_tuple passed = {0};
     for (int layer = 0; layer < count; layer++)
         STC_TRY(record_layer(compiler, layer, &passed));
     return STC_OK;
@@ -100,7 +100,7 @@ static stc_status check_row_axis(const stc_model_compiler *compiler, stc_compile
     return status;
 }
 
-static stc_status record(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
+static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
     STC_TRY(record_forward(compiler, key));
     stc_compiled_model *compiled = compiler->compiled;
     STC_REQUIRE(compiled->signature.mode == STC_PREDICT || compiled->signature.terms.count > 0,
@@ -120,7 +120,7 @@ static stc_status record(stc_model_compiler *compiler, const stc_compiled_model_
 stc_status stc_model_compile(const stc_compiled_model_options *options,
                              const stc_compiled_model_key *key, stc_compiled_model **out_compiled) {
     stc_model_compiler compiler = {.options = options};
-    stc_status status = record(&compiler, key);
+    stc_status status = compile(&compiler, key);
     stc_heap_clear(&compiler.heap);
     if (status)
         stc_compiled_model_destroy(compiler.compiled);

@@ -12,22 +12,22 @@ static int64_t unpadded_elements(const stc_scope *scope, stc_value weight) {
     return stc_type_elements(stc_value_type(scope->graph, weight));
 }
 
-// Each argument that has a gradient takes one more product of the same size.
-static double product_flops(const stc_scope *scope, const stc_node *node) {
+// Each input that has a gradient takes one more matmul of the same size.
+static double matmul_flops(const stc_scope *scope, const stc_node *node) {
     const stc_graph *graph = scope->graph;
     stc_value x = node->inputs[0], weight = node->inputs[1];
-    int products = 1;
+    int matmuls = 1;
     if (stc_gradient(graph, node->outputs[0]).id)
-        products += stc_info(graph, x)->differentiable + stc_info(graph, weight)->differentiable;
-    return 2.0 * products * (double)stc_type_rows(stc_value_type(graph, x)) *
+        matmuls += stc_info(graph, x)->differentiable + stc_info(graph, weight)->differentiable;
+    return 2.0 * matmuls * (double)stc_type_rows(stc_value_type(graph, x)) *
            (double)unpadded_elements(scope, weight);
 }
 
 static double attention_flops(const stc_graph *graph, const stc_node *node) {
     stc_call call;
     stc_node_call(graph, node, &call);
-    int products = stc_gradient(graph, node->outputs[0]).id ? 6 : 2;
-    return 2.0 * products * (double)stc_type_elements(call.outputs[0].type) *
+    int matmuls = stc_gradient(graph, node->outputs[0]).id ? 6 : 2;
+    return 2.0 * matmuls * (double)stc_type_elements(call.outputs[0].type) *
            (double)stc_attention_shape_of(&call).sources;
 }
 
@@ -37,7 +37,7 @@ double stc_layer_flops(const stc_scope *scope, const stc_executable *executable)
          s++) {
         const stc_node *node = executable->steps[s].node;
         if (stc_op_is_matmul(node->op))
-            flops += product_flops(scope, node);
+            flops += matmul_flops(scope, node);
         else if (stc_op_is_attention(node->op))
             flops += attention_flops(scope->graph, node);
     }

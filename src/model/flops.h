@@ -1,4 +1,4 @@
-// Model FLOPs, as the PaLM paper and torchtitan count them: what the model's products and attention
+// Model FLOPs, as the PaLM paper and torchtitan count them: what the model's matmuls and attention
 // need forward and backward, whatever is run to get there. So recomputation and a weight's padding
 // add nothing, and a causal mask saves nothing.
 #ifndef STC_MODEL_FLOPS_H

@@ -33,8 +33,8 @@ static void follow(stc_scope *layer, const stc_scope *reader, stc_value value,
     stc_compiled_model *compiled = layer->compiler->compiled;
     stc_source source = stc_scope_source(reader, value);
     const stc_node *node = source.node;
-    range.tensor = source.feed;
-    if (source.feed >= 0)
+    range.tensor = source.batch_tensor;
+    if (source.batch_tensor >= 0)
         STC_PUSH(&compiled->heap, &compiled->index_ranges, range);
     if (node && node->op == &stc_op_range)
         check_counting(layer, &range, stc_type_elements(stc_value_type(reader->graph, value)));

@@ -15,7 +15,7 @@ typedef struct linker {
     stc_heap *scratch;
     stc_compiled_model *compiled;
     stc_layer_signature *layer;
-    STC_LIST(stc_argument) arguments; // argument i is argument STC_FIRST_VALUE_ARGUMENT + i
+    STC_LIST(stc_argument) arguments; // from STC_FIRST_VALUE_ARGUMENT on
     STC_LIST(stc_root) roots;
     bool *read; // by value index: a forward node that has to run reads it
 } linker;
@@ -55,19 +55,19 @@ static void add_blocks(linker *l) {
     }
 }
 
-// Hands `value` to the next reader of a wire, if there is one, and takes its gradient back.
-static void pass_on(linker *l, const stc_passed_value *wire, stc_value value) {
+// Hands `value` to the next reader of a passed value, if there is one, and takes its gradient back.
+static void pass_on(linker *l, const stc_passed_value *passed, stc_value value) {
     stc_logical_buffer *buffers = l->compiled->signature.buffers.items;
-    if (wire->activation < 0)
+    if (passed->activation < 0)
         return;
-    buffers[wire->activation].from = l->scope->layer;
-    add_argument(l, STC_ROLE_BUFFER, wire->activation,
+    buffers[passed->activation].from = l->scope->layer;
+    add_argument(l, STC_ROLE_BUFFER, passed->activation,
                  (stc_argument){value, true, STC_PHASE_FORWARD});
-    if (wire->gradient < 0)
+    if (passed->gradient < 0)
         return;
-    buffers[wire->gradient].to = l->scope->layer;
+    buffers[passed->gradient].to = l->scope->layer;
     stc_value gradient =
-        add_input(l, STC_ROLE_BUFFER, wire->gradient, stc_value_type(l->graph, value));
+        add_input(l, STC_ROLE_BUFFER, passed->gradient, stc_value_type(l->graph, value));
     STC_PUSH(l->scratch, &l->roots, (stc_root){value, gradient});
 }
 
@@ -122,7 +122,7 @@ static stc_status check_progress(const linker *l) {
 }
 
 // Finds the values that the arguments so far depend on. An input that is not among them is not
-// linked, so a value never visits a layer that only passes it along. Nor are its indices checked.
+// linked, so a value never goes to a layer that only passes it along. Nor are its indices checked.
 static stc_status find_reads(linker *l) {
     STC_TRY(check_progress(l));
     stc_value *wanted = STC_NEW(l->scratch, stc_value, l->arguments.count);
@@ -153,7 +153,7 @@ static bool uses(const stc_scope *scope, int parameter) {
 }
 
 // Whether an argument so far depends on an input. If memory runs out, the scratch heap says so.
-static bool reaches_a_argument(const linker *l, stc_value input) {
+static bool reaches_an_argument(const linker *l, stc_value input) {
     bool *depends = STC_NEW(l->scratch, bool, l->graph->values.count);
     if (!depends)
         return false;
@@ -185,7 +185,7 @@ static void check_updates(const linker *l) {
             if (layer != l->scope->layer && uses(&compiler->scopes[layer], buffer.index))
                 stc_graph_fail(l->graph, "it updates buffer '%s', so layer '%s' may not use it",
                                name, stc_model_layer_name(model, layer));
-        if (is_training(l) && reaches_a_argument(l, buffer.value))
+        if (is_training(l) && reaches_an_argument(l, buffer.value))
             stc_graph_fail(l->graph,
                            "it updates buffer '%s', so in training its results may not depend on "
                            "that: they would change with the schedule",
@@ -193,26 +193,26 @@ static void check_updates(const linker *l) {
     }
 }
 
-static void link_arrival(linker *l, stc_passed_value *wire, stc_value value) {
+static void link_received(linker *l, stc_passed_value *passed, stc_value value) {
     stc_value gradient = stc_gradient(l->graph, value);
-    wire->activation = add_buffer(l, (stc_logical_buffer){.kind = STC_BUFFER_ACTIVATION});
-    add_argument(l, STC_ROLE_BUFFER, wire->activation, (stc_argument){.value = value});
-    wire->gradient = -1;
+    passed->activation = add_buffer(l, (stc_logical_buffer){.kind = STC_BUFFER_ACTIVATION});
+    add_argument(l, STC_ROLE_BUFFER, passed->activation, (stc_argument){.value = value});
+    passed->gradient = -1;
     if (gradient.id) {
-        wire->gradient = add_buffer(
+        passed->gradient = add_buffer(
             l, (stc_logical_buffer){.kind = STC_BUFFER_GRADIENT, .phase = STC_PHASE_INPUT});
-        add_argument(l, STC_ROLE_BUFFER, wire->gradient,
+        add_argument(l, STC_ROLE_BUFFER, passed->gradient,
                      (stc_argument){gradient, true, STC_PHASE_INPUT});
     }
 }
 
-static void link_feeds(linker *l) {
+static void link_batch_inputs(linker *l) {
     for (int i = 0; i < l->scope->batch_inputs.count; i++) {
-        stc_graph_argument feed = l->scope->batch_inputs.items[i];
-        const char *tensor = l->compiled->shapes.tensors[feed.index].name;
+        stc_graph_argument input = l->scope->batch_inputs.items[i];
+        const char *tensor = l->compiled->shapes.tensors[input.index].name;
         int buffer =
             add_buffer(l, (stc_logical_buffer){.kind = STC_BUFFER_BATCH, .tensor = tensor});
-        add_argument(l, STC_ROLE_BUFFER, buffer, (stc_argument){.value = feed.value});
+        add_argument(l, STC_ROLE_BUFFER, buffer, (stc_argument){.value = input.value});
     }
     for (int i = 0; i < l->scope->scalars.count; i++) {
         stc_graph_argument scalar = l->scope->scalars.items[i];
@@ -295,8 +295,8 @@ stc_status stc_link_layer(stc_scope *scope) {
     stc_differentiate(l.graph, l.roots.items, l.roots.count);
     for (int i = 0; i < received->count; i++)
         if (l.read[stc_index(l.graph, received->items[i].value)])
-            link_arrival(&l, &passed_values[received->items[i].index], received->items[i].value);
-    link_feeds(&l);
+            link_received(&l, &passed_values[received->items[i].index], received->items[i].value);
+    link_batch_inputs(&l);
     link_weights(&l);
     return compile(&l);
 }

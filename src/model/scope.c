@@ -17,21 +17,21 @@ static stc_scope *scope_of(stc_graph *graph, const char *function) {
 }
 
 // The input for `index`, made on first use.
-static stc_value contact(stc_scope *scope, stc_graph_arguments *contacts, int index,
-                         stc_input_kind kind, stc_type type) {
-    for (int i = 0; i < contacts->count; i++)
-        if (contacts->items[i].index == index)
-            return contacts->items[i].value;
+static stc_value input_for(stc_scope *scope, stc_graph_arguments *arguments, int index,
+                           stc_input_kind kind, stc_type type) {
+    for (int i = 0; i < arguments->count; i++)
+        if (arguments->items[i].index == index)
+            return arguments->items[i].value;
     stc_value value = stc_input(scope->graph, kind, type);
-    STC_PUSH(&scope->compiler->heap, contacts, (stc_graph_argument){index, value});
+    STC_PUSH(&scope->compiler->heap, arguments, (stc_graph_argument){index, value});
     return value;
 }
 
 // The index that an input was made for, or -1.
-static int index_of(const stc_graph_arguments *contacts, stc_value value) {
-    for (int i = 0; i < contacts->count; i++)
-        if (contacts->items[i].value.id == value.id)
-            return contacts->items[i].index;
+static int index_of(const stc_graph_arguments *arguments, stc_value value) {
+    for (int i = 0; i < arguments->count; i++)
+        if (arguments->items[i].value.id == value.id)
+            return arguments->items[i].index;
     return -1;
 }
 
@@ -39,9 +39,9 @@ int stc_scope_send(stc_scope *scope, stc_value value) {
     stc_model_compiler *compiler = scope->compiler;
     if (!value.id || !stc_graph_check_value(scope->graph, value, "a value that it passes on"))
         return -1;
-    int arrived = index_of(&scope->received, value);
-    if (arrived >= 0)
-        return arrived;
+    int passed = index_of(&scope->received, value);
+    if (passed >= 0)
+        return passed;
     for (int i = compiler->passed_values.count - 1;
          i >= 0 && compiler->passed_values.items[i].layer == scope->layer; i--)
         if (compiler->passed_values.items[i].value.id == value.id)
@@ -51,21 +51,21 @@ int stc_scope_send(stc_scope *scope, stc_value value) {
     return added ? compiler->passed_values.count - 1 : -1;
 }
 
-stc_value stc_scope_receive(stc_scope *scope, int wire) {
-    if (wire < 0)
+stc_value stc_scope_receive(stc_scope *scope, int passed) {
+    if (passed < 0)
         return STC_ABSENT;
-    const stc_passed_value *source = &scope->compiler->passed_values.items[wire];
+    const stc_passed_value *source = &scope->compiler->passed_values.items[passed];
     if (source->layer == scope->layer)
         return source->value;
     const stc_value_info *info =
         stc_info(scope->compiler->scopes[source->layer].graph, source->value);
-    return contact(scope, &scope->received, wire,
-                   info->differentiable ? STC_INPUT_VARIABLE : STC_INPUT_CONSTANT, info->type);
+    return input_for(scope, &scope->received, passed,
+                     info->differentiable ? STC_INPUT_VARIABLE : STC_INPUT_CONSTANT, info->type);
 }
 
 stc_value stc_scope_batch_input(stc_scope *scope, int tensor) {
-    return contact(scope, &scope->batch_inputs, tensor, STC_INPUT_CONSTANT,
-                   scope->compiler->compiled->shapes.tensors[tensor].type);
+    return input_for(scope, &scope->batch_inputs, tensor, STC_INPUT_CONSTANT,
+                     scope->compiler->compiled->shapes.tensors[tensor].type);
 }
 
 stc_source stc_scope_source(const stc_scope *scope, stc_value value) {
@@ -73,17 +73,17 @@ stc_source stc_scope_source(const stc_scope *scope, stc_value value) {
     int node = stc_info(scope->graph, storage)->node;
     if (node >= 0)
         return (stc_source){scope, &scope->graph->nodes.items[node], -1};
-    int arrived = index_of(&scope->received, storage);
-    if (arrived < 0)
+    int passed = index_of(&scope->received, storage);
+    if (passed < 0)
         return (stc_source){scope, NULL, index_of(&scope->batch_inputs, storage)};
-    const stc_passed_value *wire = &scope->compiler->passed_values.items[arrived];
-    return stc_scope_source(&scope->compiler->scopes[wire->layer], wire->value);
+    const stc_passed_value *source = &scope->compiler->passed_values.items[passed];
+    return stc_scope_source(&scope->compiler->scopes[source->layer], source->value);
 }
 
-// A buffer is no STC_INPUT_PARAMETER, because a pack that was kept of it could fall out of date.
+// A buffer is no STC_INPUT_PARAMETER, because its prepacked form could fall out of date.
 static stc_value use_buffer(stc_scope *scope, stc_parameter buffer, stc_type type, bool transient) {
     stc_graph *graph = scope->graph;
-    stc_value stored = contact(scope, &scope->weights, buffer.id, STC_INPUT_CONSTANT, type);
+    stc_value stored = input_for(scope, &scope->weights, buffer.id, STC_INPUT_CONSTANT, type);
     if (!stored.id)
         return STC_ABSENT;
     stc_info(graph, stored)->persistent = true;
@@ -121,7 +121,7 @@ static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
     if (info->options.buffer)
         return use_buffer(scope, parameter, type, info->options.transient);
     type = padded ? pad_for_tensor_cores(scope, type) : type;
-    stc_value value = contact(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, type);
+    stc_value value = input_for(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, type);
     if (value.id && !stc_type_equal(stc_value_type(graph, value), type))
         return stc_graph_fail(graph, "it takes parameter '%s' from both stc_use and stc_use_padded",
                               info->name);
@@ -176,9 +176,9 @@ stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {
     if (index < 0)
         return stc_graph_fail(graph, "the model has no scalar '%s'; call stc_model_add_scalar",
                               name);
-    return stc_cast(graph,
-                    contact(scope, &scope->scalars, index, STC_INPUT_CONSTANT, STC_SCALAR(STC_F64)),
-                    dtype);
+    return stc_cast(
+        graph, input_for(scope, &scope->scalars, index, STC_INPUT_CONSTANT, STC_SCALAR(STC_F64)),
+        dtype);
 }
 
 static const stc_stashed *find_stashed(const stc_model_compiler *compiler, const char *name) {
@@ -207,7 +207,7 @@ stc_value stc_fetch(stc_graph *graph, const char *name) {
     const stc_stashed *stashed = find_stashed(scope->compiler, name);
     if (!stashed)
         return stc_graph_fail(graph, "no earlier layer has stashed a value as '%s'", name);
-    return stc_scope_receive(scope, stashed->wire);
+    return stc_scope_receive(scope, stashed->passed);
 }
 
 static bool check_term(stc_scope *scope, const stc_term *term, stc_value sum) {

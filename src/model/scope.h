@@ -10,14 +10,14 @@ typedef struct stc_passed_value {
     stc_value value; // in that layer's graph
 
     // Linking goes from the last layer to the first. These are the buffers of the nearest later
-    // layer that reads the wire, or -1.
+    // layer that reads it, or -1.
     int activation;
     int gradient;
 } stc_passed_value;
 
 // An input of a layer's graph, or a loss in it.
 typedef struct stc_graph_argument {
-    int index; // the wire, parameter id, batch tensor, named scalar, loss slot or moment
+    int index; // the passed value, parameter id, batch tensor, named scalar, loss slot or moment
     stc_value value;
 } stc_graph_argument;
 
@@ -25,7 +25,7 @@ typedef STC_LIST(stc_graph_argument) stc_graph_arguments;
 
 typedef struct stc_stashed {
     const char *name;
-    int wire;
+    int passed; // its index among the passed values
 } stc_stashed;
 
 typedef struct stc_scope stc_scope;
@@ -54,11 +54,12 @@ struct stc_scope {
     stc_tuple tuple; // as the layer left it
 };
 
-// The wire that carries a value of this layer onward, or -1 for an absent value.
+// Passes a value of this layer on. Gives its index among the passed values, or -1 for an absent
+// value.
 int stc_scope_send(stc_scope *scope, stc_value value);
 
-// A wire as a value of this layer.
-stc_value stc_scope_receive(stc_scope *scope, int wire);
+// A passed value as a value of this layer.
+stc_value stc_scope_receive(stc_scope *scope, int passed);
 
 // This micro-batch's part of a tensor of the batch, in its own dtype.
 stc_value stc_scope_batch_input(stc_scope *scope, int tensor);
@@ -67,7 +68,7 @@ stc_value stc_scope_batch_input(stc_scope *scope, int tensor);
 typedef struct stc_source {
     const stc_scope *scope;
     const stc_node *node; // NULL for an input; valid until the next op is recorded
-    int feed;             // the tensor of the batch that it is, or -1
+    int batch_tensor;     // the tensor of the batch that it is, or -1
 } stc_source;
 
 stc_source stc_scope_source(const stc_scope *scope, stc_value value);

@@ -1,5 +1,5 @@
-// A signature says what each argument of each layer's executable is, and what flows between layers.
-// It is all that lowering needs to know of a model, and it does not depend on the cut.
+// A signature says what each argument of each layer's executable is, and what passes between
+// layers. It is all that lowering needs to know of a model, and it does not depend on the cut.
 #ifndef STC_MODEL_SIGNATURE_H
 #define STC_MODEL_SIGNATURE_H
 
@@ -15,16 +15,16 @@ typedef enum stc_buffer_kind {
     STC_BUFFER_RESULT,     // from the last layer to the caller
 } stc_buffer_kind;
 
-// A buffer that each micro-batch has one of. It has one maker and one reader: a value that several
-// layers read hops from each to the next, so that its gradient is added up in one order, whatever
-// the cut.
+// A buffer that each micro-batch has one of. It has one producer and one consumer: a value that
+// several layers read hops from each to the next, so that its gradient is added up in one order,
+// whatever the cut.
 typedef struct stc_logical_buffer {
     stc_buffer_kind kind;
     int from; // layers; the same one, unless it is an activation or a gradient
     int to;
     stc_phase phase; // in which it is made
     int64_t bytes;
-    const char *tensor; // a feed's name in the batch
+    const char *tensor; // its name in the batch, if it comes from there
     int result;         // a result's place in the last layer's tuple
 } stc_logical_buffer;
 

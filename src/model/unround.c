@@ -51,8 +51,9 @@ static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node)
 static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value) {
     stc_type type = stc_value_type(reader->graph, value);
     stc_source source = stc_scope_source(reader, value);
-    if (source.feed >= 0) {
-        stc_value wide = stc_cast(layer->graph, stc_scope_batch_input(layer, source.feed), STC_F32);
+    if (source.batch_tensor >= 0) {
+        stc_value wide =
+            stc_cast(layer->graph, stc_scope_batch_input(layer, source.batch_tensor), STC_F32);
         return stc_reshape(layer->graph, wide, in_f32(type));
     }
     if (!source.node || !(source.node->op == &stc_op_cast || is_repeatable(source.node->op)))

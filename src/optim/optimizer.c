@@ -67,7 +67,7 @@ stc_update_settings stc_optimizer_settings(const stc_optimizer *optimizer,
 }
 
 void stc_optimizer_record(stc_graph *graph, const stc_optimizer *optimizer, stc_segment segment,
-                          const stc_value *arguments) {
-    stc_apply(graph, optimizer->kind == STC_ADAMW ? &stc_op_adamw : &stc_op_sgd, &segment,
-              arguments, STC_UPDATE_STATE + stc_optimizer_states(optimizer), NULL);
+                          const stc_value *inputs) {
+    stc_apply(graph, optimizer->kind == STC_ADAMW ? &stc_op_adamw : &stc_op_sgd, &segment, inputs,
+              STC_UPDATE_STATE + stc_optimizer_states(optimizer), NULL);
 }

@@ -18,8 +18,8 @@ int stc_optimizer_states(const stc_optimizer *optimizer);
 stc_update_settings stc_optimizer_settings(const stc_optimizer *optimizer,
                                            stc_optimizer_group group, int64_t update);
 
-// Records the update of one segment. `arguments` are in the order of the ops' inputs.
+// Records the update of one segment. `inputs` are in the order of the ops'.
 void stc_optimizer_record(stc_graph *graph, const stc_optimizer *optimizer, stc_segment segment,
-                          const stc_value *arguments);
+                          const stc_value *inputs);
 
 #endif

@@ -5,16 +5,16 @@
 #include <stdlib.h>
 
 // Each of the first three takes in the one before, so sorting by them in turn nests their groups.
-typedef enum likeness {
+typedef enum similarity {
     SAME_EXECUTABLE, // and phase, or half
     SAME_KERNELS,    // they run the same of its steps, in the same way
-    SAME_OPERANDS,   // one capture serves them
+    SAME_ARGUMENTS,  // one capture serves them
     SAME_INSTRUCTION,
-    LIKENESSES,
-} likeness;
+    SIMILARITIES,
+} similarity;
 
 typedef struct use {
-    uint64_t keys[LIKENESSES];
+    uint64_t keys[SIMILARITIES];
 } use;
 
 static use use_at(const stc_rank_program *own, int at) {
@@ -33,17 +33,17 @@ static use use_at(const stc_rank_program *own, int at) {
 
 static int compare_uses(const void *left, const void *right) {
     const uint64_t *a = ((const use *)left)->keys, *b = ((const use *)right)->keys;
-    for (int i = 0; i < LIKENESSES; i++)
+    for (int i = 0; i < SIMILARITIES; i++)
         if (a[i] != b[i])
             return a[i] < b[i] ? -1 : 1;
     return 0;
 }
 
 // The end of the group that starts at `first`.
-static const use *end_of_group(const use *first, const use *end, likeness level) {
+static const use *end_of_group(const use *first, const use *end, similarity level) {
     const use *next = first;
     for (; next < end; next++)
-        for (likeness i = 0; i <= level; i++)
+        for (similarity i = 0; i <= level; i++)
             if (next->keys[i] != first->keys[i])
                 return next;
     return next;
@@ -59,7 +59,7 @@ static void set_launching(stc_rank_program *own, const use *first, const use *en
 static int choose_for_executable(stc_rank_program *own, const use *first, const use *end) {
     const use *best = first, *best_end = first;
     for (const use *u = first, *next; u < end; u = next) {
-        next = end_of_group(u, end, SAME_OPERANDS);
+        next = end_of_group(u, end, SAME_ARGUMENTS);
         if (next - u > best_end - best) {
             best = u;
             best_end = next;

@@ -213,7 +213,7 @@ static stc_status place_allocations(stc_rank_program *own, const stc_lifetimes *
     bytes[STC_SPACE_ACTIVATIONS] = stc_size_add(bytes[STC_SPACE_ACTIVATIONS], scratch);
     STC_REQUIRE(stc_needs_bytes(&own->needs, false) + stc_needs_bytes(&own->needs, true) <
                     STC_TOO_MANY,
-                "the plan needs more memory than any machine has");
+                "the run needs more memory than any machine has");
     for (int i = 0; i < own->arguments.count; i++) {
         stc_buffer_slice *slice = &own->arguments.items[i];
         bool host = stc_space_is_host(slice->space);

@@ -28,46 +28,45 @@ typedef struct rewriter {
     stc_rank_program *own;
     stc_instruction *written;
     int count;
-    int *in_flight; // the ASYNC_COPYs that have no WAIT_COPY yet, oldest first
+    int *in_flight; // the async copies that have no WAIT_COPY yet, oldest first
     int in_flight_count;
 } rewriter;
 
-// Lands what must be complete before `next`, or with NULL, all. A copy that has been under way for
-// long is landed too, which keeps the list short.
-static void land_before(rewriter *r, const stc_instruction *next) {
+// Waits for what must be complete before `next`, or with NULL, all. A copy that has been under way
+// for long is waited for too, which keeps the list short.
+static void wait_before(rewriter *r, const stc_instruction *next) {
     int kept = 0;
     for (int i = 0; i < r->in_flight_count; i++) {
-        stc_instruction landing = r->written[r->in_flight[i]];
-        landing.opcode = STC_DO_WAIT_COPY;
-        landing.opener = r->in_flight[i];
-        if (!next || conflict(r->own, &landing, next) ||
-            r->count - landing.opener > 8 * STC_OVERLAP_SLACK)
-            r->written[r->count++] = landing;
+        stc_instruction wait = r->written[r->in_flight[i]];
+        wait.opcode = STC_DO_WAIT_COPY;
+        wait.opener = r->in_flight[i];
+        if (!next || conflict(r->own, &wait, next) ||
+            r->count - wait.opener > 8 * STC_OVERLAP_SLACK)
+            r->written[r->count++] = wait;
         else
-            r->in_flight[kept++] = landing.opener;
+            r->in_flight[kept++] = wait.opener;
     }
     r->in_flight_count = kept;
 }
 
 stc_status stc_overlap_copies(stc_rank_program *own, stc_heap *program_heap, stc_heap *scratch) {
-    int count = own->instructions.count, weight_replicas = 0;
+    int count = own->instructions.count, copies = 0;
     for (int at = 0; at < count; at++)
-        weight_replicas += own->instructions.items[at].opcode == STC_DO_COPY;
-    if (!weight_replicas)
+        copies += own->instructions.items[at].opcode == STC_DO_COPY;
+    if (!copies)
         return STC_OK;
     int *order = STC_NEW(scratch, int, count);
     int *renumbered = STC_NEW(scratch, int, count);
     rewriter r = {.own = own,
-                  .written =
-                      STC_NEW(program_heap, stc_instruction, (int64_t)count + weight_replicas),
-                  .in_flight = STC_NEW(scratch, int, weight_replicas)};
+                  .written = STC_NEW(program_heap, stc_instruction, (int64_t)count + copies),
+                  .in_flight = STC_NEW(scratch, int, copies)};
     if (!order || !renumbered || !r.written || !r.in_flight)
         return stc_out_of_memory();
 
     hoist(own, order);
     for (int at = 0; at < count; at++) {
         stc_instruction next = own->instructions.items[order[at]];
-        land_before(&r, &next);
+        wait_before(&r, &next);
         if (next.opcode == STC_DO_WAIT || next.opcode == STC_DO_FINISH)
             next.opener = renumbered[next.opener];
         if (next.opcode == STC_DO_COPY) {
@@ -78,7 +77,7 @@ stc_status stc_overlap_copies(stc_rank_program *own, stc_heap *program_heap, stc
         renumbered[order[at]] = r.count;
         r.written[r.count++] = next;
     }
-    land_before(&r, NULL);
+    wait_before(&r, NULL);
     own->instructions.items = r.written;
     own->instructions.count = own->instructions.capacity = r.count;
     return STC_OK;

@@ -8,9 +8,10 @@ static bool is_post(const stc_instruction *instruction) {
 
 static stc_status refuse(int rank, const stc_rank_program *own, int at, const char *fault) {
     const stc_instruction *instruction = &own->instructions.items[at];
-    return stc_fail(STC_FAILED,
-                    "the plan is unsound: instruction %d of rank %d (stage %d, micro-batch %d) %s",
-                    at, rank, instruction->stage, instruction->micro_batch, fault);
+    return stc_fail(
+        STC_FAILED,
+        "the program is unsound: instruction %d of rank %d (stage %d, micro-batch %d) %s", at, rank,
+        instruction->stage, instruction->micro_batch, fault);
 }
 
 // ---- Progress ----
@@ -89,7 +90,7 @@ static stc_status verify_progress(const stc_program *program, stc_heap *heap) {
 // ---- Memory ----
 
 // It follows one of the two spaces that hold buffers.
-typedef struct auditor {
+typedef struct memory_checker {
     const stc_rank_program *program;
     stc_space space;
     int *in_flight; // the instructions that opened transfers and collectives not yet closed
@@ -98,14 +99,14 @@ typedef struct auditor {
         *intact; // the buffers that hold what was last written to them, by offset
     int intact_count;
     bool *written; // by buffer
-} auditor;
+} memory_checker;
 
 static bool is_copy(stc_opcode opcode) {
     return opcode == STC_DO_COPY || opcode == STC_DO_ASYNC_COPY || opcode == STC_DO_H2D ||
            opcode == STC_DO_D2H;
 }
 
-static bool disturbs_transfer(const auditor *a, const stc_buffer_slice *slice) {
+static bool disturbs_transfer(const memory_checker *a, const stc_buffer_slice *slice) {
     for (int i = 0; i < a->in_flight_count; i++) {
         const stc_instruction *opener = &a->program->instructions.items[a->in_flight[i]];
         for (int j = 0; j < opener->argument_count; j++) {
@@ -119,7 +120,7 @@ static bool disturbs_transfer(const auditor *a, const stc_buffer_slice *slice) {
 }
 
 // The first intact argument that ends after `offset`.
-static int intact_from(const auditor *a, int64_t offset) {
+static int intact_from(const memory_checker *a, int64_t offset) {
     int low = 0;
     for (int high = a->intact_count; low < high;) {
         int middle = low + (high - low) / 2;
@@ -131,14 +132,14 @@ static int intact_from(const auditor *a, int64_t offset) {
     return low;
 }
 
-static bool is_intact(const auditor *a, const stc_buffer_slice *slice) {
+static bool is_intact(const memory_checker *a, const stc_buffer_slice *slice) {
     int at = intact_from(a, slice->offset);
     return at < a->intact_count && a->intact[at]->allocation == slice->allocation &&
            a->intact[at]->offset <= slice->offset &&
            slice->offset + slice->bytes <= a->intact[at]->offset + a->intact[at]->bytes;
 }
 
-static void overwrite(auditor *a, const stc_buffer_slice *slice) {
+static void overwrite(memory_checker *a, const stc_buffer_slice *slice) {
     int first = intact_from(a, slice->offset);
     int end = first;
     while (end < a->intact_count && stc_slices_conflict(a->intact[end], slice))
@@ -150,7 +151,7 @@ static void overwrite(auditor *a, const stc_buffer_slice *slice) {
 }
 
 // What is wrong with an instruction's arguments, or NULL.
-static const char *audit_operands(auditor *a, const stc_instruction *instruction) {
+static const char *check_arguments(memory_checker *a, const stc_instruction *instruction) {
     const stc_buffer_slice *arguments = &a->program->arguments.items[instruction->first_argument];
     for (int i = 0; i < instruction->argument_count; i++) {
         const stc_buffer_slice *slice = &arguments[i];
@@ -174,11 +175,11 @@ static const char *audit_operands(auditor *a, const stc_instruction *instruction
     for (int i = 0; i < instruction->argument_count; i++)
         if (arguments[i].space == a->space && arguments[i].allocation && arguments[i].bytes &&
             !is_intact(a, &arguments[i]))
-            return "has two operands in one place";
+            return "has two arguments in one place";
     return NULL;
 }
 
-static bool land(auditor *a, int opener) {
+static bool end_in_flight(memory_checker *a, int opener) {
     for (int i = 0; i < a->in_flight_count; i++) {
         if (a->in_flight[i] == opener) {
             a->in_flight[i] = a->in_flight[--a->in_flight_count];
@@ -191,7 +192,7 @@ static bool land(auditor *a, int opener) {
 static stc_status verify_memory(const stc_rank_program *own, int rank, stc_space space,
                                 stc_heap *heap) {
     stc_heap_clear(heap);
-    auditor a = {
+    memory_checker a = {
         .program = own,
         .space = space,
         .in_flight = STC_NEW(heap, int, own->instructions.count),
@@ -205,9 +206,9 @@ static stc_status verify_memory(const stc_rank_program *own, int rank, stc_space
         const char *fault = NULL;
         if (instruction->opcode == STC_DO_WAIT || instruction->opcode == STC_DO_FINISH ||
             instruction->opcode == STC_DO_WAIT_COPY)
-            fault = land(&a, instruction->opener) ? NULL : "waits for no open transfer";
+            fault = end_in_flight(&a, instruction->opener) ? NULL : "waits for no open transfer";
         else if (instruction->argument_count)
-            fault = audit_operands(&a, instruction);
+            fault = check_arguments(&a, instruction);
         if (fault)
             return refuse(rank, own, at, fault);
         if (is_post(instruction) || instruction->opcode == STC_DO_START ||

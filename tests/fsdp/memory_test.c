@@ -1,5 +1,5 @@
 // What sharding and offloading save.
-#include "fsdp/world.h"
+#include "support/world.h"
 
 #include <stdatomic.h>
 #include <string.h>

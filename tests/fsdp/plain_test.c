@@ -1,7 +1,7 @@
 // Sharding changes only rounding, and when it is exact, nothing.
-#include "fsdp/world.h"
 #include "support/grid.h"
 #include "support/tangle.h"
+#include "support/world.h"
 
 // The second block is a unit with its MLP as another inside it. The rest is the root.
 static net *wrapped_transformer(stc_dtype dtype) {

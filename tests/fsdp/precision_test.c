@@ -1,5 +1,5 @@
-#include "fsdp/world.h"
 #include "support/probe.h"
+#include "support/world.h"
 
 #include <string.h>
 

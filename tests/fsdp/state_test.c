@@ -1,6 +1,6 @@
 // State in and out.
-#include "fsdp/world.h"
 #include "support/grid.h"
+#include "support/world.h"
 
 #include <math.h>
 #include <string.h>

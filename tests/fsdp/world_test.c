@@ -1,5 +1,5 @@
 // Ranks that each have a trainer of their own, as under a launcher.
-#include "fsdp/world.h"
+#include "support/world.h"
 
 enum { RANKS = 4, ELEMENTS = VOCABULARY * WIDTH };
 

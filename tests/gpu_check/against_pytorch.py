@@ -177,7 +177,7 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.set_float32_matmul_precision("highest")
-    workloads = [w.for_rehearsal() if rehearse else w for w in (GPT2, LLAMA_BLOCK, BERT)]
+    workloads = [w.for_dry_run() if rehearse else w for w in (GPT2, LLAMA_BLOCK, BERT)]
     compare = partial(matches_pytorch, device="cpu" if rehearse else "cuda")
     gradients = partial(compare, steps=1, rate=GRADIENT_RATE, with_control=True)
     training = partial(compare, steps=STEPS, rate=RATE)

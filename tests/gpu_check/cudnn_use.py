@@ -48,5 +48,5 @@ def drops_out_on_cudnn(workload: GpuWorkload) -> str:
 
 if __name__ == "__main__":
     rehearse = make_parser(__doc__).parse_args().rehearse
-    workloads = [full.for_rehearsal() if rehearse else full for full in (GPT2, BERT)]
+    workloads = [full.for_dry_run() if rehearse else full for full in (GPT2, BERT)]
     sys.exit(run_cases(partial(drops_out_on_cudnn, workload) for workload in workloads))

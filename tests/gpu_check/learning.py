@@ -18,9 +18,9 @@ MOST_STEPS = 300
 MOST_EPOCHS = 8
 SCORINGS = 10
 
-# The stand-ins are slow, so a rehearsal repeats the text's opening, which takes few steps to learn.
-REHEARSED_TOKENS = 24
-REHEARSED_REPEATS = 20
+# The stand-ins are slow, so a dry run repeats the text's opening, which takes few steps to learn.
+DRY_RUN_TOKENS = 24
+DRY_RUN_REPEATS = 20
 
 
 def tokenize(text: Path, tokenizer: Path) -> list[int]:
@@ -75,8 +75,8 @@ def main() -> int:
     tokens = tokenize(options.text, options.tokenizer)
     workload, rate = replace(GPT2, micro_batch_size=8, micro_batches=1), 6e-4
     if options.rehearse:
-        workload, rate = replace(workload.for_rehearsal(), micro_batches=1), 1e-2
-        tokens = [token % workload.vocab for token in tokens[:REHEARSED_TOKENS]] * REHEARSED_REPEATS
+        workload, rate = replace(workload.for_dry_run(), micro_batches=1), 1e-2
+        tokens = [token % workload.vocab for token in tokens[:DRY_RUN_TOKENS]] * DRY_RUN_REPEATS
     return run_cases([partial(learns, workload, tokens=tokens, rate=rate)])
 
 

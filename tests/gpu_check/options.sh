@@ -36,11 +36,11 @@ is_chosen() {
 # Sets `checks`, in the order in which they run, and a variable for each option.
 parse_run_options() {
     local part check parts=0
-    names=() checks=() rehearsal="" report="" seconds="" system_libraries=""
+    names=() checks=() dry_run="" report="" seconds="" system_libraries=""
     while (($#)); do
         case $1 in
         --help) usage && exit ;;
-        --rehearse) rehearsal=yes ;;
+        --rehearse) dry_run=yes ;;
         --system-libraries) system_libraries=yes ;;
         --report)
             [[ ${2:-} && $2 != --* ]] || refuse "--report needs a path"

@@ -1,7 +1,6 @@
 stc_add_tests(pipe
-    balance_test.c buffer_test.c callbacks_test.c fixed_schedule_test.c generators_test.c
-    lower_test.c plain_test.c planned.c schedule_test.c simulate_test.c verify_test.c
-    ../io/scratch.c)
+    balance_test.c lower_test.c plain_test.c schedule/fixed_schedule_test.c
+    schedule/generators_test.c schedule/schedule_test.c schedule/simulate_test.c ../io/scratch.c)
 target_link_libraries(test_pipe PRIVATE test_support)
 
 set(STC_PYTORCH_SCHEDULES ${PROJECT_SOURCE_DIR}/../shared/schedules CACHE PATH

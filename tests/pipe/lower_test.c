@@ -1,12 +1,12 @@
-#include "pipe/planned.h"
 #include "support/grid.h"
+#include "support/lowered.h"
 
 #include "device/cpu/cpu.h"
 
 #include <stdio.h>
 #include <string.h>
 
-Test(lower, plans_verify_for_any_count_of_ranks_and_micro_batches) {
+Test(lower, programs_verify_for_any_count_of_ranks_and_micro_batches) {
     const net *nets[] = {transformer(STC_F32, 7), tangled_net(STC_F32, 1)};
     const int counts[] = {1, 2, 3, 7, 16, 33};
     for (int variant = 0; variant < SCHEDULERS * 8 * STC_COUNT(counts);
@@ -14,21 +14,21 @@ Test(lower, plans_verify_for_any_count_of_ranks_and_micro_batches) {
         int ranks = 1 + variant % 8;
         int count = counts[variant / 8 % STC_COUNT(counts)];
         bool tangled = ranks <= 4;
-        planned *p = plan_net(
+        lowered *p = lower_net(
             nets[tangled], tangled ? vector_batch(STC_F32, count, 1) : token_batch(count, 2, 1),
             (stc_placement_options){.scheduler = scheduler_number(variant / 8 / STC_COUNT(counts)),
                                     .ranks = ranks,
                                     .recompute = STC_RECOMPUTE_NEVER + variant % 3});
         cr_assert(p->program.same_bits);
-        planned_clear(p);
+        lowered_clear(p);
     }
 }
 
 Test(lower, recomputation_comes_before_the_wait_for_the_gradient) {
-    planned *p = plan_net(transformer(STC_F32, 1), token_batch(2, 4, 1),
-                          (stc_placement_options){.scheduler = stc_scheduler_find("gpipe"),
-                                                  .ranks = 2,
-                                                  .recompute = STC_RECOMPUTE_ALWAYS});
+    lowered *p = lower_net(transformer(STC_F32, 1), token_batch(2, 4, 1),
+                           (stc_placement_options){.scheduler = stc_scheduler_find("gpipe"),
+                                                   .ranks = 2,
+                                                   .recompute = STC_RECOMPUTE_ALWAYS});
     const stc_rank_program *own = &p->program.ranks[0];
     char text[128] = "";
     for (int at = 0; at < own->instructions.count; at++) {
@@ -41,7 +41,7 @@ Test(lower, recomputation_comes_before_the_wait_for_the_gradient) {
                      instruction->micro_batch % 10);
     }
     cr_assert_str_eq(text, "F0 F1 R1 RECV_B1 B1 R0 RECV_B0 B0 ");
-    planned_clear(p);
+    lowered_clear(p);
 }
 
 static void stash_it(net_context *c, stc_tuple *tuple) {
@@ -55,28 +55,28 @@ static void fetch_it(net_context *c, stc_tuple *tuple) {
     fit_y(c, tuple);
 }
 
-Test(lower, a_skip_never_visits_a_stage_that_does_not_read_it) {
+Test(lower, a_skip_is_never_sent_to_a_stage_that_does_not_read_it) {
     net *n = net_create(STC_F64);
     net_add_layer(n, stash_it, net_add_parameter(n, WIDTH, WIDTH));
     net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
     net_add_layer(n, fetch_it, 0);
     stc_batch batch = vector_batch(STC_F64, 1, 1);
-    planned *p = plan_net(n, batch,
-                          (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
-                                                  .ranks = 3,
-                                                  .recompute = STC_RECOMPUTE_NEVER});
+    lowered *p = lower_net(n, batch,
+                           (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                                   .ranks = 3,
+                                                   .recompute = STC_RECOMPUTE_NEVER});
     // Each rank has one activation and one gradient to exchange with each of the others.
     for (int rank = 0; rank < 3; rank++)
         cr_assert_eq(p->program.ranks[rank].needs.transfers, 4);
-    planned_clear(p);
+    lowered_clear(p);
     expect_equals_plain(n, &batch, 1, (stc_trainer_options){.ranks = 3});
 }
 
 Test(lower, a_transformers_layers_are_fused_and_run_on_vector_kernels) {
-    planned *p = plan_net(transformer(STC_F32, 1), token_batch(1, 4, 1),
-                          (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
-                                                  .ranks = 1,
-                                                  .recompute = STC_RECOMPUTE_NEVER});
+    lowered *p = lower_net(transformer(STC_F32, 1), token_batch(1, 4, 1),
+                           (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                                   .ranks = 1,
+                                                   .recompute = STC_RECOMPUTE_NEVER});
     for (int layer = 0; layer < 4; layer++) {
         const stc_executable *executable = &p->compiled->executables[layer];
         for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
@@ -88,5 +88,5 @@ Test(lower, a_transformers_layers_are_fused_and_run_on_vector_kernels) {
     // The head's gradient takes the place of its logits.
     const stc_argument_use *head = p->compiled->executables[3].arguments;
     cr_assert_lt(head[STC_BLOCK_LEFT_FOR_WEIGHT].bytes, (int64_t)sizeof(float) * 4 * VOCABULARY);
-    planned_clear(p);
+    lowered_clear(p);
 }

@@ -223,7 +223,7 @@ bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_data_order) {
     for (int m = 0; m < schedule->micro_batches; m++)
         out_data_order[m] = m; // it stays so where there is no backward
     bool agree = true;
-    int parts[STC_MAX_STAGES] = {0}; // by stage: the weight gradients that it has added
+    int added[STC_MAX_STAGES] = {0}; // by stage: the weight gradients that it has added
     for (int turn = -1; turn < schedule->ranks; turn++) {
         // The first turn is for stage 0 alone, which the others are then held against.
         const stc_actions *actions =
@@ -233,8 +233,8 @@ bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_data_order) {
             if (action.kind < STC_WEIGHT_GRADIENT || (action.stage == 0) != (turn < 0))
                 continue;
             if (action.stage == 0)
-                out_data_order[action.micro_batch] = parts[0];
-            agree &= out_data_order[action.micro_batch] == parts[action.stage]++;
+                out_data_order[action.micro_batch] = added[0];
+            agree &= out_data_order[action.micro_batch] == added[action.stage]++;
         }
     }
     return agree;

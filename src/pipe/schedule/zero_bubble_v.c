@@ -1,6 +1,6 @@
 // ZB-V, of Qi et al., "Zero Bubble Pipeline Parallelism". The stages go down the ranks and up
 // again. A rank fills its memory with forwards, and from then on starts a forward whenever a W has
-// made room for it.
+// freed memory for it.
 //
 //     rank 0   0F0 0F1 0F2 3F0 3I0 3W0 3F1 3I1 3W1 0B0 3F2 3I2 3W2 0B1 0B2
 //     rank 1   1F0 2F0 1F1 2F1 2I0 2W0 1F2 1I0 1W0 2F2 2I1 2W1 1I1 2I2 1I2 1W1 2W2 1W2
@@ -18,19 +18,19 @@ typedef struct chunk {
     int next[3]; // by kind
 } chunk;
 
-static void take(chunk *l, stc_action_kind kind) {
-    stc_schedule_offer(l->schedule, (stc_action){l->stage, kind, l->next[kind]++});
+static void take(chunk *c, stc_action_kind kind) {
+    stc_schedule_offer(c->schedule, (stc_action){c->stage, kind, c->next[kind]++});
 }
 
 // I, and then the oldest W. Nobody waits for stage 0, where B keeps a layer's gradients in cache.
-static void take_backward(chunk *l) {
-    if (l->stage == 0) {
-        stc_schedule_offer(l->schedule,
-                           (stc_action){0, STC_BACKWARD, l->next[STC_INPUT_GRADIENT]++});
-        l->next[STC_WEIGHT_GRADIENT]++;
+static void take_backward(chunk *c) {
+    if (c->stage == 0) {
+        stc_schedule_offer(c->schedule,
+                           (stc_action){0, STC_BACKWARD, c->next[STC_INPUT_GRADIENT]++});
+        c->next[STC_WEIGHT_GRADIENT]++;
     } else {
-        take(l, STC_INPUT_GRADIENT);
-        take(l, STC_WEIGHT_GRADIENT);
+        take(c, STC_INPUT_GRADIENT);
+        take(c, STC_WEIGHT_GRADIENT);
     }
 }
 

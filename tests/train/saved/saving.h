@@ -2,8 +2,8 @@
 #ifndef TESTS_TRAIN_SAVED_SAVING_H
 #define TESTS_TRAIN_SAVED_SAVING_H
 
-#include "fsdp/world.h"
 #include "io/scratch.h"
+#include "support/world.h"
 
 stc_batch vectors_of(int64_t step);
 

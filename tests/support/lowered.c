@@ -1,12 +1,12 @@
-#include "pipe/planned.h"
+#include "support/lowered.h"
 
 #include "device/cpu/cpu.h"
 #include "pipe/schedule/schedule.h"
 
 #include <stdlib.h>
 
-planned *plan_net(const net *n, stc_batch batch, stc_placement_options options) {
-    planned *p = lasting(sizeof *p);
+lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options) {
+    lowered *p = lasting(sizeof *p);
     EXPECT_OK(net_model(n, &p->model));
     options.compiled = (stc_compiled_model_options){.model = p->model, .backend = &stc_cpu_backend};
     EXPECT_OK(stc_model_compile(&options.compiled,
@@ -29,7 +29,7 @@ planned *plan_net(const net *n, stc_batch batch, stc_placement_options options) 
     return p;
 }
 
-void planned_clear(planned *p) {
+void lowered_clear(lowered *p) {
     stc_program_clear(&p->program);
     stc_placement_clear(&p->placement);
     stc_compiled_model_destroy(p->compiled);

@@ -1,13 +1,13 @@
-// Ranks of a world that part ways.
-#include "fsdp/world.h"
+// Ranks of a world whose models, options or calls differ.
 #include "support/probe.h"
+#include "support/world.h"
 
 #include "base/event_count.h"
 
 #include <math.h>
 #include <string.h>
 
-TestSuite(accord, .timeout = 120);
+TestSuite(calls, .timeout = 120);
 
 static void linear_only(net_context *c, stc_tuple *tuple) {
     tuple->values[0] = stc_linear(c->graph, tuple->values[0], net_use(c, c->argument), STC_ABSENT);
@@ -23,7 +23,7 @@ static void drop_an_op(int rank, const net **n, stc_trainer_options *options) {
     }
 }
 
-Test(accord, layers_that_compute_different_things_are_named) {
+Test(calls, layers_that_compute_different_things_are_named) {
     world_run run = {
         .net = dense_net(STC_F32, 2), .batch = vector_batch(STC_F32, 2, 1), .adjust = drop_an_op};
     EXPECT_ERROR(run_world(&run, 2), STC_INVALID, "but rank 1 has \"layer 'layer2' with");
@@ -36,7 +36,7 @@ static void take_own_scheduler(int rank, const net **n, stc_trainer_options *opt
     options->scheduler = &schedulers[rank];
 }
 
-Test(accord, schedules_that_differ_under_one_name_are_refused) {
+Test(calls, schedules_that_differ_under_one_name_are_refused) {
     world_run run = {.net = dense_net(STC_F32, 4),
                      .batch = vector_batch(STC_F32, 2, 1),
                      .options.ranks = 2,
@@ -88,7 +88,7 @@ static stc_status deviate(stc_trainer *trainer, stc_batch batch, const parting *
     return stc_trainer_step(trainer, odd && p->how == ROWS ? p->longer : batch, NULL);
 }
 
-// Every rank must get the error, and once they are of one mind again the step must go through.
+// Every rank must get the error, and once they agree again the step must go through.
 static stc_status part_and_meet(world_run *run, stc_trainer *trainer, int rank, spy *s) {
     (void)s;
     const parting *p = run->context;
@@ -103,7 +103,7 @@ static stc_status part_and_meet(world_run *run, stc_trainer *trainer, int rank, 
     return stc_trainer_update(trainer, NULL);
 }
 
-Test(accord, a_call_that_differs_is_refused_on_every_rank_with_both_sides_and_the_run_can_go_on) {
+Test(calls, a_call_that_differs_is_refused_on_every_rank_with_both_sides_and_the_run_can_go_on) {
     parting partings[] = {
         {.how = RATE, "'y' f32[4, 12], then an update at the learning rate 0.25"},
         {.how = LATE_RATE, "rate 0.5\", but rank 2 has \"an update at the learning rate 0.25"},
@@ -151,7 +151,7 @@ static stc_status outgrow_rank_1(world_run *run, stc_trainer *trainer, int rank,
     return stc_trainer_step(trainer, run->batch, NULL);
 }
 
-Test(accord, all_ranks_take_the_plan_that_fits_the_smallest_and_refuse_what_it_refuses) {
+Test(calls, all_ranks_take_the_plan_that_fits_the_smallest_and_refuse_what_it_refuses) {
     stc_batch huge = token_batch(2, 2048, 1);
     world_run run = {.net = transformer(STC_F32, 4),
                      .batch = token_batch(16, 64, 1),
@@ -190,7 +190,7 @@ static void let_go(void) {
     stc_event_count_wait(&never, 0, 0, stc_clock_seconds() + 0.3);
 }
 
-Test(accord, a_rank_that_was_abandoned_in_an_op_never_touches_its_world_again) {
+Test(calls, a_rank_that_was_abandoned_in_an_op_never_touches_its_world_again) {
     net *n = dense_net(STC_F32, 1);
     n->layers[1].forward = hanging;
     world_run run = {.net = n,
@@ -207,7 +207,7 @@ static stc_status create_from_a_stuck_source(stc_group *world, void *context) {
     return stc_trainer_create(context, vector_batch(STC_F32, 2, 1), &options, &trainer);
 }
 
-Test(accord, nor_does_one_that_was_stuck_in_its_weight_source) {
+Test(calls, nor_does_one_that_was_stuck_in_its_weight_source) {
     stc_model *model = NULL;
     EXPECT_OK(net_model(dense_net(STC_F32, 1), &model));
     EXPECT_ERROR(stc_run_ranks(1, 60, create_from_a_stuck_source, model), STC_TIMED_OUT,

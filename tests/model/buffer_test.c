@@ -1,5 +1,5 @@
 // Buffers that layers update, and what frozen layers leave out.
-#include "pipe/planned.h"
+#include "support/lowered.h"
 #include "support/probe.h"
 
 #include <stdatomic.h>
@@ -156,8 +156,8 @@ static net *mostly_frozen_net(void) {
 }
 
 Test(frozen, a_prefix_has_no_backward_and_saves_nothing_and_a_suffix_has_no_weight_gradient) {
-    planned *p = plan_net(mostly_frozen_net(), vector_batch(STC_F32, 4, 1),
-                          (stc_placement_options){.ranks = 1, .scheduler = scheduler_number(0)});
+    lowered *p = lower_net(mostly_frozen_net(), vector_batch(STC_F32, 4, 1),
+                           (stc_placement_options){.ranks = 1, .scheduler = scheduler_number(0)});
     const stc_model_signature *signature = &p->compiled->signature;
     for (int layer = 0; layer < signature->layer_count; layer++) {
         const bool *works = signature->layers[layer].works;
@@ -170,7 +170,7 @@ Test(frozen, a_prefix_has_no_backward_and_saves_nothing_and_a_suffix_has_no_weig
             buffer->kind != STC_BUFFER_BATCH)
             cr_assert(buffer->kind == STC_BUFFER_SAVED && buffer->bytes == 0);
     }
-    planned_clear(p);
+    lowered_clear(p);
 }
 
 static int count_spans(const stc_trainer *trainer, int stage, stc_span_kind kind) {

@@ -1,4 +1,4 @@
-#include "fsdp/world.h"
+#include "support/world.h"
 
 #include <stdio.h>
 

@@ -1,27 +1,27 @@
 // The verifier catches each kind of damage that is done on purpose to a sound program.
-#include "pipe/planned.h"
+#include "support/lowered.h"
 
 #include "program/verify.h"
 
-static planned *sound;
+static lowered *sound;
 static stc_rank_program *first;  // rank 0
 static stc_rank_program *second; // rank 1
 
-static void make_plan(void) {
-    sound = plan_net(transformer(STC_F32, 1), token_batch(4, 4, 1),
-                     (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
-                                             .ranks = 2,
-                                             .recompute = STC_RECOMPUTE_NEVER});
+static void make_program(void) {
+    sound = lower_net(transformer(STC_F32, 1), token_batch(4, 4, 1),
+                      (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
+                                              .ranks = 2,
+                                              .recompute = STC_RECOMPUTE_NEVER});
     first = &sound->program.ranks[0];
     second = &sound->program.ranks[1];
     EXPECT_OK(stc_program_verify(&sound->program));
 }
 
-static void clear_plan(void) {
-    planned_clear(sound);
+static void clear_program(void) {
+    lowered_clear(sound);
 }
 
-TestSuite(verify, .init = make_plan, .fini = clear_plan);
+TestSuite(verify, .init = make_program, .fini = clear_program);
 
 static stc_instruction *find(const stc_rank_program *own, stc_opcode opcode, int skipped) {
     int at = find_instruction(own, opcode, 0);
@@ -87,7 +87,7 @@ Test(verify, a_send_that_is_never_waited_for) {
     expect_fault("is never waited for");
 }
 
-Test(verify, an_slice_beyond_the_ranks_memory) {
+Test(verify, an_argument_beyond_the_ranks_memory) {
     second->needs.bytes[STC_SPACE_ACTIVATIONS] /= 2;
     expect_fault("reaches outside");
 }

@@ -1,9 +1,9 @@
 // Ranks of a world whose calls and shapes agree, but not their numbers.
-#include "fsdp/world.h"
+#include "support/world.h"
 
 #include <string.h>
 
-TestSuite(disagreement, .timeout = 120);
+TestSuite(values, .timeout = 120);
 
 // It gives success if the call was refused in those words.
 static stc_status require_refusal(stc_status status, const char *words) {
@@ -24,8 +24,7 @@ static stc_status pass_own_batch(world_run *run, stc_trainer *trainer, int rank,
     return stc_trainer_step(trainer, run->batch, NULL);
 }
 
-Test(disagreement,
-     a_batch_that_differs_in_one_number_is_refused_on_every_rank_and_the_run_goes_on) {
+Test(values, a_batch_that_differs_in_one_number_is_refused_on_every_rank_and_the_run_goes_on) {
     stc_batch other = vector_batch(STC_F32, 4, 1);
     ((float *)other.tensors[1].data)[4 * WIDTH - 1] += 1;
     world_run run = {.net = dense_net(STC_F32, 2),
@@ -70,7 +69,7 @@ static stc_status evaluate(world_run *run, stc_trainer *trainer, int rank, spy *
     return stc_trainer_evaluate(trainer, run->batch, NULL);
 }
 
-Test(disagreement, ops_that_differ_only_in_their_attributes_are_refused) {
+Test(values, ops_that_differ_only_in_their_attributes_are_refused) {
     net *n = net_create(STC_F32);
     net_add_layer(n, read_x, 0);
     net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
@@ -94,7 +93,7 @@ static void nudge_rank_3(int rank, const net **n, stc_trainer_options *options) 
         *n = nudged;
 }
 
-Test(disagreement, so_are_replicas_whose_weight_sources_differ) {
+Test(values, so_are_replicas_whose_weight_sources_differ) {
     net *other = dense_net(STC_F32, 2);
     ((float *)other->weights[1].data)[WIDTH * WIDTH - 1] += 1;
     nudged = other;

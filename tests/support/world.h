@@ -1,8 +1,8 @@
 // Trainers that are each one rank of a world, on a transport that the test can watch. The functions
 // that run on a rank's thread return what goes wrong, and leave assertions to the test's own
 // thread.
-#ifndef TESTS_FSDP_WORLD_H
-#define TESTS_FSDP_WORLD_H
+#ifndef TESTS_SUPPORT_WORLD_H
+#define TESTS_SUPPORT_WORLD_H
 
 #include "support/samples.h"
 #include "support/spy.h"

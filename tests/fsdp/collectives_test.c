@@ -1,5 +1,5 @@
 // What the transport really sees.
-#include "fsdp/world.h"
+#include "support/world.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,18 +19,18 @@ static world_run by_hand(const net *n, stc_strategy strategy) {
         .options = {.replicas = 2, .sharding = {.strategy = strategy, .wrap = STC_WRAP_HAND}}};
 }
 
-static void expect_traffic(const spy *s, const char *unit, int gathers, int reductions) {
+static void expect_collectives(const spy *s, const char *unit, int gathers, int reductions) {
     cr_assert_eq(spy_count(s, STC_ALL_GATHER, unit), gathers, "gathers of %s", unit);
     cr_assert_eq(spy_count(s, STC_REDUCE_SCATTER, unit), reductions, "reductions of %s", unit);
 }
 
-Test(traffic, full_gathers_a_unit_twice_and_the_root_once_and_grad_op_gathers_once) {
+Test(collectives, full_gathers_a_unit_twice_and_the_root_once_and_grad_op_gathers_once) {
     for (stc_strategy strategy = STC_SHARD_GRAD_OP; strategy <= STC_SHARD_FULL; strategy++) {
         world_run run = by_hand(units_in_a_root(2), strategy);
         EXPECT_OK(run_world(&run, 2));
-        expect_traffic(run.seen, "'root'", 1, 1);
-        expect_traffic(run.seen, "'u1.0'", strategy == STC_SHARD_FULL ? 2 : 1, 1);
-        expect_traffic(run.seen, "'u2.0'", strategy == STC_SHARD_FULL ? 2 : 1, 1);
+        expect_collectives(run.seen, "'root'", 1, 1);
+        expect_collectives(run.seen, "'u1.0'", strategy == STC_SHARD_FULL ? 2 : 1, 1);
+        expect_collectives(run.seen, "'u2.0'", strategy == STC_SHARD_FULL ? 2 : 1, 1);
     }
 }
 
@@ -43,15 +43,15 @@ static int64_t bytes_sent(const spy *s, stc_collective collective, const char *w
     return bytes;
 }
 
-Test(traffic, hybrid_talks_within_its_group_at_each_use_and_across_the_groups_once) {
+Test(collectives, hybrid_talks_within_its_group_at_each_use_and_across_the_groups_once) {
     enum { PIECE = 1024 * sizeof(float) }; // of the unit's four
     world_run run = by_hand(units_in_a_root(1), STC_SHARD_HYBRID);
     run.options.replicas = 4;
     run.options.sharding.shard_size = 2;
     run.batch = vector_batch(STC_F32, 12, 1); // three rounds
     EXPECT_OK(run_world(&run, 4));
-    expect_traffic(run.seen, "weights of unit 'u1.0'", 2 * 3, 0);
-    expect_traffic(run.seen, "gradients of unit 'u1.0'", 1, 3 + 1);
+    expect_collectives(run.seen, "weights of unit 'u1.0'", 2 * 3, 0);
+    expect_collectives(run.seen, "gradients of unit 'u1.0'", 1, 3 + 1);
     cr_assert_eq(bytes_sent(run.seen, STC_ALL_GATHER, "'u1.0'"), (2L * 3 * 2 + 1) * PIECE);
     cr_assert_eq(bytes_sent(run.seen, STC_REDUCE_SCATTER, "'u1.0'"), (3L * 2 + 1) * PIECE);
 
@@ -74,16 +74,16 @@ static stc_status three_passes(world_run *run, stc_trainer *trainer, int rank, s
     return STC_OK;
 }
 
-Test(traffic, without_synchronization_nothing_is_reduced_and_what_can_stays_gathered) {
+Test(collectives, without_synchronization_nothing_is_reduced_and_what_can_stays_gathered) {
     for (stc_strategy strategy = STC_SHARD_GRAD_OP; strategy <= STC_SHARD_FULL; strategy++) {
         for (int pass = 0; pass < 3; pass++) {
             world_run run = by_hand(units_in_a_root(2), strategy);
             run.drive = three_passes;
             run.context = &pass;
             EXPECT_OK(run_world(&run, 2));
-            expect_traffic(run.seen, "'root'", pass == 0, pass == 2);
-            expect_traffic(run.seen, "'u1.0'", strategy == STC_SHARD_FULL ? 2 : pass == 0,
-                           pass == 2);
+            expect_collectives(run.seen, "'root'", pass == 0, pass == 2);
+            expect_collectives(run.seen, "'u1.0'", strategy == STC_SHARD_FULL ? 2 : pass == 0,
+                               pass == 2);
         }
     }
 }
@@ -100,7 +100,7 @@ static stc_status second_step(world_run *run, stc_trainer *trainer, int rank, sp
     return stc_trainer_step(trainer, run->batch, NULL);
 }
 
-Test(traffic, a_frozen_unit_stays_gathered_over_an_update_until_weights_are_written) {
+Test(collectives, a_frozen_unit_stays_gathered_over_an_update_until_weights_are_written) {
     for (int written = 0; written < 2; written++) {
         net *n = units_in_a_root(2);
         n->options[1].frozen = true;
@@ -108,8 +108,8 @@ Test(traffic, a_frozen_unit_stays_gathered_over_an_update_until_weights_are_writ
         run.drive = second_step;
         run.context = &(bool){written};
         EXPECT_OK(run_world(&run, 2));
-        expect_traffic(run.seen, "'u1.0'", written, 0);
-        expect_traffic(run.seen, "'u2.0'", 1, 1);
+        expect_collectives(run.seen, "'u1.0'", written, 0);
+        expect_collectives(run.seen, "'u2.0'", 1, 1);
     }
 }
 
@@ -304,7 +304,7 @@ Test(buckets, the_first_closes_at_a_mebibyte_and_the_others_at_the_cap) {
 
 // ---- Types ----
 
-Test(traffic, the_transport_sees_the_parameter_and_reduction_types) {
+Test(collectives, the_transport_sees_the_parameter_and_reduction_types) {
     const stc_precision precisions[] = {
         {.parameters = STC_BF16},
         {.reduction = STC_BF16},
