@@ -68,6 +68,7 @@ static stc_status take_value(stc_json_cursor *cursor, const char *what,
             break;
         STC_TRY(cursor->text->ended ? refuse_end() : stc_json_cursor_slide(cursor));
     }
+    STC_REQUIRE(scan.depth <= 0, "%s is not valid JSON: a quote or a bracket does not close", what);
     if (out_value) {
         json_error_t error;
         STC_TRY(stc_json_load(stc_json_cursor_bytes(cursor), (size_t)scan.bytes,

@@ -130,6 +130,7 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
         {"\"dur\":", "\"dur\":1e300,\"was\":", "\"dur\" must be from 0"},
         {"\"ph\":\"X\"", "\"ph\":\"B\"", "\"ph\" must be"},
         {"\"ph\":\"X\"", "\"ph\":\"X\",\"ph\":\"X\"", "not valid JSON"},
+        {"\"ph\":\"X\"", "\"ph\":\"X", "an event is not valid JSON: a quote or a bracket"},
         {"\n]}", "],\"traceEvents\":[]}", "comes twice"},
         {"\"otherData\"", "\"other\"", "there is no \"otherData\""},
         {"\n]}", "]}{}", "something follows"},
