@@ -102,7 +102,7 @@ typedef struct stc_dataset_facts {
     stc_record_count unscored; // rows with no target
     stc_record_count labelled; // scored otherwise than plain text is
 
-    // Opening spends about a second on holding token files against the vocabulary, and did not
+    // Opening spends about a second on checking token files against the vocabulary, and did not
     // reach these. Every token is checked again when a batch reads it.
     int64_t unchecked_tokens;
 

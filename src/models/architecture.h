@@ -26,7 +26,7 @@ typedef struct stc_architecture {
     const char *tied_parameters[2];
 
     // Reads `config`, adds the parameters and layers to `model`, sets `vocabulary`, `positions` and
-    // `masked`, and settles the cache's sizes. Errors stay in the config and the model.
+    // `masked`, and sets the cache's sizes. Errors stay in the config and the model.
     void (*build)(stc_language_model *language_model);
 
     // Spells out in an export's config what older readers need, and changes no meaning. May be

@@ -156,7 +156,7 @@ static bool is_whole(const char *blob, const stc_remote_file *file) {
 // Where the lock keeps nobody out, another download may remove this one's partial blob: once it has
 // made the blob, or has copied a partial blob that stood still. Either way little or nothing is
 // left to do.
-static stc_status fill(download *d, const stc_cache *cache, const stc_blob_claim *claim) {
+static stc_status make_and_link(download *d, const stc_cache *cache, const stc_blob_claim *claim) {
     const stc_remote_file *file = d->file;
     for (int attempt = 1;; attempt++) {
         if (stc_cache_has(cache, file->commit.text, file->name))
@@ -185,7 +185,7 @@ stc_status stc_download(const stc_remote *remote, const stc_cache *cache,
         .file = file,
         .progress = {.activity = STC_HUB_DOWNLOADING, .file = file->name, .size = file->size}};
     STC_TRY(stc_cache_claim(cache, file->etag.text, remote->settings, d.progress, &claim));
-    stc_status status = fill(&d, cache, &claim);
+    stc_status status = make_and_link(&d, cache, &claim);
     stc_cache_release(&claim);
     return status;
 }

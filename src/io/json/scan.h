@@ -1,4 +1,4 @@
-// Finds where a JSON value ends, and holds it against limits, without building it. Jansson can do
+// Finds where a JSON value ends, and checks its limits, without building it. Jansson can do
 // neither: it parses a value whole, and spends up to 250 bytes on a value of three. So this runs
 // first, and leaves all else to Jansson, the syntax included.
 #ifndef STC_IO_JSON_SCAN_H
