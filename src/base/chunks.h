@@ -3,7 +3,7 @@
 #ifndef STC_BASE_CHUNKS_H
 #define STC_BASE_CHUNKS_H
 
-#include "base/anywhere.h"
+#include "base/host_device.h"
 #include "base/integer.h"
 
 typedef struct stc_chunks {
@@ -20,7 +20,7 @@ static inline stc_chunks stc_cut_into_chunks(int64_t sequences, int64_t sequence
 }
 
 // A chunk's first row. It ends where the next starts, and the last is no exception.
-STC_ANYWHERE int64_t stc_chunk_start(stc_chunks chunks, int64_t index) {
+STC_HOST_DEVICE int64_t stc_chunk_start(stc_chunks chunks, int64_t index) {
     return index / chunks.per_sequence * chunks.sequence_rows +
            index % chunks.per_sequence * chunks.rows;
 }

@@ -9,18 +9,18 @@
 #include <time.h>
 #include <unistd.h>
 
-static int scope_of(const stc_event_count *bell) {
-    return bell->between_processes ? 0 : FUTEX_PRIVATE_FLAG;
+static int scope_of(const stc_event_count *events) {
+    return events->between_processes ? 0 : FUTEX_PRIVATE_FLAG;
 }
 
-uint32_t stc_event_count_read(stc_event_count *bell) {
-    return atomic_load(&bell->rings);
+uint32_t stc_event_count_read(stc_event_count *events) {
+    return atomic_load(&events->epoch);
 }
 
-void stc_event_count_notify(stc_event_count *bell) {
-    atomic_fetch_add(&bell->rings, 1);
-    if (atomic_load(&bell->sleepers))
-        syscall(SYS_futex, &bell->rings, FUTEX_WAKE | scope_of(bell), INT_MAX, NULL, NULL, 0);
+void stc_event_count_notify(stc_event_count *events) {
+    atomic_fetch_add(&events->epoch, 1);
+    if (atomic_load(&events->sleepers))
+        syscall(SYS_futex, &events->epoch, FUTEX_WAKE | scope_of(events), INT_MAX, NULL, NULL, 0);
 }
 
 static void relax(void) {
@@ -31,23 +31,23 @@ static void relax(void) {
 #endif
 }
 
-static void sleep_on(stc_event_count *bell, uint32_t seen, double seconds) {
+static void sleep_on(stc_event_count *events, uint32_t seen, double seconds) {
     seconds = fmin(seconds, 3600);
     struct timespec limit = {(time_t)seconds, (long)(1e9 * (seconds - floor(seconds)))};
-    atomic_fetch_add(&bell->sleepers, 1);
-    syscall(SYS_futex, &bell->rings, FUTEX_WAIT | scope_of(bell), seen, &limit, NULL, 0);
-    atomic_fetch_sub(&bell->sleepers, 1);
+    atomic_fetch_add(&events->sleepers, 1);
+    syscall(SYS_futex, &events->epoch, FUTEX_WAIT | scope_of(events), seen, &limit, NULL, 0);
+    atomic_fetch_sub(&events->sleepers, 1);
 }
 
-bool stc_event_count_wait(stc_event_count *bell, uint32_t seen, double spin, double deadline) {
+bool stc_event_count_wait(stc_event_count *events, uint32_t seen, double spin, double deadline) {
     double start = stc_clock_seconds();
-    for (double now = start; stc_event_count_read(bell) == seen; now = stc_clock_seconds()) {
+    for (double now = start; stc_event_count_read(events) == seen; now = stc_clock_seconds()) {
         if (now >= deadline)
             return false;
         if (now - start < spin)
             relax();
         else
-            sleep_on(bell, seen, deadline - now);
+            sleep_on(events, seen, deadline - now);
     }
     return true;
 }

@@ -50,12 +50,12 @@ bool stc_library_find_module(const char *file, stc_path *out_path) {
     struct link_map *object = NULL;
     bool in_library =
         dladdr1(folders, &symbol, (void **)&object, RTLD_DL_LINKMAP) && object->l_name[0];
-    stc_path home;
-    if (!realpath(in_library ? object->l_name : "/proc/self/exe", home.text))
+    stc_path own_folder;
+    if (!realpath(in_library ? object->l_name : "/proc/self/exe", own_folder.text))
         return false;
-    *strrchr(home.text, '/') = '\0';
+    *strrchr(own_folder.text, '/') = '\0';
     for (int index = 0; index < STC_COUNT(folders); index++) {
-        int length = snprintf(out_path->text, sizeof out_path->text, "%s/%s/%s", home.text,
+        int length = snprintf(out_path->text, sizeof out_path->text, "%s/%s/%s", own_folder.text,
                               folders[index], file);
         if (length < (int)sizeof out_path->text && stc_path_look(out_path->text) == STC_PATH_FILE)
             return true;

@@ -16,17 +16,17 @@ typedef struct helper {
 struct stc_pool {
     stc_pool_options options;
 
-    // The job, which is written only while no task is left or running.
+    // The current call's, which are written only while no task is left or running.
     stc_task *task;
     void *context;
     int64_t count;
 
-    // A job is over when its tasks are, so it never waits for a helper that has yet to wake.
+    // A call is over when its tasks are, so it never waits for a helper that has yet to wake.
     _Atomic int64_t unclaimed;
     _Atomic int64_t unfinished;
     atomic_bool closing;
-    atomic_bool has_guest; // one that was invited to an earlier job may come late
-    stc_event_count posted;
+    atomic_bool has_thief; // one from an earlier call may come late
+    stc_event_count started;
     stc_event_count finished;
 
     int helper_count;
@@ -45,22 +45,22 @@ static bool take_task(stc_pool *pool, int worker) {
     return true;
 }
 
-static void drain(stc_pool *pool, int worker) {
+static void take_all_tasks(stc_pool *pool, int worker) {
     while (take_task(pool, worker)) {
     }
 }
 
-static void *help(void *argument) {
+static void *run_helper(void *argument) {
     const helper *self = argument;
     stc_pool *pool = self->pool;
     if (pool->options.start)
         pool->options.start(pool->options.context, self->worker);
     for (;;) {
-        uint32_t seen = stc_event_count_read(&pool->posted);
+        uint32_t seen = stc_event_count_read(&pool->started);
         if (atomic_load(&pool->closing))
             return NULL;
-        drain(pool, self->worker);
-        stc_event_count_wait(&pool->posted, seen, pool->options.spin, INFINITY);
+        take_all_tasks(pool, self->worker);
+        stc_event_count_wait(&pool->started, seen, pool->options.spin, INFINITY);
     }
 }
 
@@ -73,7 +73,7 @@ stc_status stc_pool_create(const stc_pool_options *options, stc_pool **out_pool)
     for (; pool->helper_count < helpers; pool->helper_count++) {
         helper *next = &pool->helpers[pool->helper_count];
         *next = (helper){.pool = pool, .worker = pool->helper_count + 1};
-        int error = pthread_create(&next->thread, NULL, help, next);
+        int error = pthread_create(&next->thread, NULL, run_helper, next);
         if (error) {
             stc_pool_destroy(pool);
             return stc_fail(STC_FAILED, "cannot start %d threads (%s); use fewer", helpers + 1,
@@ -88,43 +88,43 @@ void stc_pool_destroy(stc_pool *pool) {
     if (!pool)
         return;
     atomic_store(&pool->closing, true);
-    stc_event_count_notify(&pool->posted);
+    stc_event_count_notify(&pool->started);
     for (int i = 0; i < pool->helper_count; i++)
         pthread_join(pool->helpers[i].thread, NULL);
     stc_free(pool);
 }
 
-static stc_thief *find_guest(const stc_pool *pool) {
+static stc_thief *find_thief(const stc_pool *pool) {
     for (int i = 0; i < pool->options.thief_count; i++) {
-        stc_thief *guest = &pool->options.thieves[i];
-        if (atomic_load(&guest->waiting) && !atomic_load(&guest->host))
-            return guest;
+        stc_thief *thief = &pool->options.thieves[i];
+        if (atomic_load(&thief->waiting) && !atomic_load(&thief->victim))
+            return thief;
     }
     return NULL;
 }
 
-static stc_thief *invite_guest(stc_pool *pool) {
-    stc_thief *guest = find_guest(pool);
+static stc_thief *assign_thief(stc_pool *pool) {
+    stc_thief *thief = find_thief(pool);
     stc_pool *nobody = NULL;
-    return guest && atomic_compare_exchange_strong(&guest->host, &nobody, pool) ? guest : NULL;
+    return thief && atomic_compare_exchange_strong(&thief->victim, &nobody, pool) ? thief : NULL;
 }
 
-bool stc_thief_steal(stc_thief *guest) {
-    stc_pool *pool = atomic_load(&guest->host);
-    if (!pool || atomic_exchange(&pool->has_guest, true))
+bool stc_thief_steal(stc_thief *thief) {
+    stc_pool *pool = atomic_load(&thief->victim);
+    if (!pool || atomic_exchange(&pool->has_thief, true))
         return false;
-    bool helped = take_task(pool, pool->helper_count + 1);
-    atomic_store(&pool->has_guest, false);
-    return helped;
+    bool stole = take_task(pool, pool->helper_count + 1);
+    atomic_store(&pool->has_thief, false);
+    return stole;
 }
 
 int stc_pool_workers(const stc_pool *pool) {
-    return pool->helper_count + 1 + (find_guest(pool) != NULL);
+    return pool->helper_count + 1 + (find_thief(pool) != NULL);
 }
 
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) {
-    stc_thief *guest = count > 1 ? invite_guest(pool) : NULL;
-    if (count <= 1 || (pool->helper_count == 0 && !guest)) {
+    stc_thief *thief = count > 1 ? assign_thief(pool) : NULL;
+    if (count <= 1 || (pool->helper_count == 0 && !thief)) {
         for (int64_t i = 0; i < count; i++)
             task(context, i, 0);
         return;
@@ -134,15 +134,15 @@ void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) 
     pool->count = count;
     atomic_store(&pool->unfinished, count);
     atomic_store(&pool->unclaimed, count);
-    stc_event_count_notify(&pool->posted);
-    if (guest)
-        stc_event_count_notify(guest->bell);
-    drain(pool, 0);
+    stc_event_count_notify(&pool->started);
+    if (thief)
+        stc_event_count_notify(thief->wakeup);
+    take_all_tasks(pool, 0);
 
     // Tasks are our own kernels, which always end, so this wait needs no deadline of its own.
     uint32_t seen = stc_event_count_read(&pool->finished);
     for (; atomic_load(&pool->unfinished) > 0; seen = stc_event_count_read(&pool->finished))
         stc_event_count_wait(&pool->finished, seen, pool->options.spin, INFINITY);
-    if (guest)
-        atomic_store(&guest->host, NULL);
+    if (thief)
+        atomic_store(&thief->victim, NULL);
 }

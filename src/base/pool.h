@@ -8,12 +8,12 @@
 
 typedef struct stc_pool stc_pool;
 
-// A thread with work of its own, which takes tasks from other threads' pools while it has to wait.
-// It calls stc_thief_steal whenever its bell has rung. Zero is a guest that is not waiting.
+// A thread with work of its own, which steals tasks from other threads' pools while it has to wait.
+// It calls stc_thief_steal whenever `wakeup` is notified. Zero is a thief that is not waiting.
 typedef struct stc_thief {
-    atomic_bool waiting;      // the guest's to write
-    _Atomic(stc_pool *) host; // the pool that has invited it, for one job
-    stc_event_count *bell;
+    atomic_bool waiting;        // the thief's to write
+    _Atomic(stc_pool *) victim; // the pool that it may steal from, during one stc_pool_run
+    stc_event_count *wakeup;
     char gap[64]; // so that no two share a cache line
 } stc_thief;
 
@@ -25,7 +25,7 @@ typedef struct stc_pool_options {
     void (*start)(void *context, int worker);
     void *context;
 
-    // Those whom it may invite, one at a time, as worker `threads`. They must all have stopped
+    // Those who may steal its tasks, one at a time, as worker `threads`. They must all have stopped
     // before the pool is destroyed.
     stc_thief *thieves;
     int thief_count;
@@ -37,14 +37,14 @@ typedef void stc_task(void *context, int64_t task, int worker);
 STC_MUST_USE stc_status stc_pool_create(const stc_pool_options *options, stc_pool **out_pool);
 void stc_pool_destroy(stc_pool *pool);
 
-// How many would share a job now: its threads, and a guest if one is waiting.
+// How many would share tasks now: its threads, and a thief if one is waiting.
 int stc_pool_workers(const stc_pool *pool);
 
 // Runs tasks 0 to count - 1, in any order, and returns when all are done. It allocates nothing.
 // One thread at a time may call it, and never from inside a task.
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
 
-// Runs one task of the guest's host, and gives whether there was one.
-bool stc_thief_steal(stc_thief *guest);
+// Runs one task of the thief's victim, and gives whether there was one.
+bool stc_thief_steal(stc_thief *thief);
 
 #endif

@@ -70,7 +70,7 @@ bool stc_writer_check(stc_writer *writer, stc_status status) {
     return !writer->status;
 }
 
-static void note_refusal(stc_writer *writer) {
+static void record_refusal(stc_writer *writer) {
     stc_keep_first(&writer->status, stc_file_refusal("write", writer->path.text));
 }
 
@@ -83,12 +83,12 @@ static void flush(stc_writer *writer) {
 
 void stc_writer_write(stc_writer *writer, const void *data, size_t size) {
     for (size_t done = 0; done < size && !writer->status;) {
-        size_t room = sizeof writer->buffer - writer->buffered;
-        size_t count = size - done < room ? size - done : room;
+        size_t space = sizeof writer->buffer - writer->buffered;
+        size_t count = size - done < space ? size - done : space;
         memcpy(writer->buffer + writer->buffered, (const char *)data + done, count);
         writer->buffered += count;
         done += count;
-        if (count == room)
+        if (count == space)
             flush(writer);
     }
 }
@@ -104,11 +104,11 @@ static size_t write_directly(stc_writer *writer, const char *data, size_t size) 
         if (count < 0 && errno == EINVAL)
             break;
         if (count < 0 && errno != EINTR)
-            note_refusal(writer);
+            record_refusal(writer);
         done += (size_t)stc_max(count, 0);
     }
     if (fcntl(writer->descriptor, F_SETFL, 0))
-        note_refusal(writer);
+        record_refusal(writer);
     return done;
 }
 
@@ -134,11 +134,11 @@ void stc_writer_print(stc_writer *writer, const char *format, ...) {
 stc_status stc_writer_finish(stc_writer *writer) {
     flush(writer);
     if (!writer->status && fsync(writer->descriptor))
-        note_refusal(writer);
+        record_refusal(writer);
     if (close(writer->descriptor))
-        note_refusal(writer);
+        record_refusal(writer);
     if (!writer->status && rename(writer->draft, writer->path.text))
-        note_refusal(writer);
+        record_refusal(writer);
     stc_status status = writer->status;
     if (status)
         unlink(writer->draft);

@@ -1,6 +1,8 @@
 target_sources(stagecoach_objects PRIVATE
-    agree.c beacon.c bytes.c health/timeout_report.c consensus.c group.c launcher.c mesh.c move.c reduce.c request.c
-    run_ranks.c slow_work.c tasks.c threads.c trade.c transport.c variables.c)
+    consensus.c consistency_check.c group.c host_collectives.c mesh.c threads.c transport.c
+    health/heartbeat.c health/keepalive.c health/timeout_report.c
+    launch/launcher.c launch/run_ranks.c launch/tasks.c launch/variables.c
+    ops/async_collective.c ops/move.c ops/reduce.c request.c)
 add_subdirectory(local)
 add_subdirectory(mpi)
 add_subdirectory(nccl)

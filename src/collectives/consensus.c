@@ -28,7 +28,7 @@ stc_status stc_group_share(stc_group *group, const char *what, void *data, int64
     return stc_group_broadcast_bytes(group, what, 0, data, bytes);
 }
 
-static stc_status hear_from(stc_group *group, int rank, stc_status own) {
+static stc_status broadcast_error(stc_group *group, int rank, stc_status own) {
     struct {
         stc_code code;
         char message[2048];
@@ -46,7 +46,7 @@ stc_status stc_group_settle(stc_group *group, stc_status status) {
         stc_keep_first(&status, broken);
         return status;
     }
-    stc_status settled = hear_from(group, group->size - (int)from_the_end, status);
+    stc_status first = broadcast_error(group, group->size - (int)from_the_end, status);
     stc_status_free(status);
-    return settled;
+    return first;
 }

@@ -87,8 +87,8 @@ stc_value stc_request_record_one(stc_graph *graph, stc_request request, stc_valu
     return y;
 }
 
-stc_trade *stc_request_trade(stc_graph *graph, const stc_request *request, const stc_value *x,
-                             const char *detail) {
+stc_async_collective *stc_request_create_async(stc_graph *graph, const stc_request *request,
+                                               const stc_value *x, const char *detail) {
     stc_type first = x ? stc_value_type(graph, x[0]) : request->type;
     char subject[sizeof(stc_type_text)];
     snprintf(subject, sizeof subject, "%s",
@@ -105,5 +105,5 @@ stc_trade *stc_request_trade(stc_graph *graph, const stc_request *request, const
                  (unsigned)digest);
     stc_label label = stc_label_make(request->rule->collective, first.dtype, "%s of %s%s%s",
                                      request->rule->name, subject, detail, more);
-    return stc_trade_create(graph, request->group, label, request->count);
+    return stc_async_collective_create(graph, request->group, label, request->count);
 }

@@ -2,7 +2,7 @@
 #ifndef STC_COLLECTIVES_REQUEST_H
 #define STC_COLLECTIVES_REQUEST_H
 
-#include "collectives/trade.h"
+#include "collectives/ops/async_collective.h"
 
 typedef struct stc_request stc_request;
 
@@ -43,9 +43,10 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
 // stc_request_record for one tensor.
 stc_value stc_request_record_one(stc_graph *graph, stc_request request, stc_value x, int axis);
 
-// A trade for a request, labelled with its name, the types of x unless that is NULL, and `detail`.
-stc_trade *stc_request_trade(stc_graph *graph, const stc_request *request, const stc_value *x,
-                             const char *detail);
+// An async collective for a request, labelled with its name, the types of x unless that is NULL,
+// and `detail`.
+stc_async_collective *stc_request_create_async(stc_graph *graph, const stc_request *request,
+                                               const stc_value *x, const char *detail);
 
 extern const stc_collective_rule stc_all_gather_rule;
 extern const stc_collective_rule stc_reduce_rule;

@@ -10,7 +10,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
-#include "collectives/beacon.h"
+#include "collectives/health/heartbeat.h"
 #include "device/device.h"
 
 #include <math.h>
@@ -28,13 +28,13 @@ static const char copying = 'c', complete = 'd';
 // never share a cache line.
 typedef char gap[STC_ALIGNMENT];
 
-typedef struct end {
+typedef struct endpoint {
     stc_transport transport;
     stc_thread_hub *hub;
 
     gap before_shared;
     void *unpaired; // a list of transfers, oldest first
-    stc_event_count bell;
+    stc_event_count wakeup;
     gap after_shared;
 
     atomic_bool copying;
@@ -43,30 +43,30 @@ typedef struct end {
     void *open;
     _Atomic pthread_t owner;
     gap before_the_next;
-} end;
+} endpoint;
 
 struct stc_thread_hub {
     _Atomic(stc_status) failure; // once it is set, no transfer is paired or claimed again
     stc_event_count copied;      // rings for each copy that ends after that
     double spin;
-    stc_beacon *beacons; // by rank
-    stc_thief *thieves;  // likewise
+    stc_heartbeat *heartbeats; // by rank
+    stc_thief *thieves;        // likewise
 
     gap before_lock;
     pthread_mutex_t lock; // guards pairing and claiming, and is never held during a copy
     gap after_lock;
-    end ends[];
+    endpoint endpoints[];
 };
 
 static stc_status failure(stc_transport *transport) {
-    return atomic_load(&((end *)transport)->hub->failure);
+    return atomic_load(&((endpoint *)transport)->hub->failure);
 }
 
-static void *look_at(const stc_transfer *transfer, int slot) {
+static void *load_state(const stc_transfer *transfer, int slot) {
     return __atomic_load_n(&transfer->state[slot], __ATOMIC_ACQUIRE);
 }
 
-static void show(stc_transfer *transfer, int slot, const void *value) {
+static void store_state(stc_transfer *transfer, int slot, const void *value) {
     __atomic_store_n(&transfer->state[slot], (void *)value, __ATOMIC_RELEASE);
 }
 
@@ -77,8 +77,8 @@ static bool fits(const stc_transfer *other, int rank, const stc_transfer *own) {
            theirs->channel == ours->channel;
 }
 
-static void pair(end *self, stc_transfer *own) {
-    end *peer = &self->hub->ends[own->peer];
+static void pair(endpoint *self, stc_transfer *own) {
+    endpoint *peer = &self->hub->endpoints[own->peer];
     void **link = &peer->unpaired;
     while (*link && !fits(*link, self->transport.rank, own))
         link = &((stc_transfer *)*link)->state[NEXT];
@@ -86,8 +86,8 @@ static void pair(end *self, stc_transfer *own) {
     if (other) {
         *link = other->state[NEXT];
         own->state[OTHER] = other;
-        show(other, OTHER, own);
-        stc_event_count_notify(&peer->bell);
+        store_state(other, OTHER, own);
+        stc_event_count_notify(&peer->wakeup);
         return;
     }
     for (link = &self->unpaired; *link;)
@@ -106,7 +106,7 @@ static void prepare(stc_exchange *exchange, stc_transfer *transfer) {
 }
 
 static stc_status start(stc_transport *transport, stc_exchange *exchange) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     for (int i = 0; i < exchange->count; i++)
         prepare(exchange, &exchange->transfers[i]);
     if (exchange->device) {
@@ -114,7 +114,7 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
         self->open = exchange;
         atomic_store(&self->owner, pthread_self());
     }
-    stc_beacon_note_work(&self->hub->beacons[transport->rank]);
+    stc_heartbeat_record_progress(&self->hub->heartbeats[transport->rank]);
     pthread_mutex_lock(&self->hub->lock);
     stc_status cause = failure(transport);
     for (int i = 0; !cause && i < exchange->count; i++)
@@ -125,8 +125,8 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
 
 // The other side may be gone as soon as it is complete.
 static void set_progress(stc_transfer *own, const char *progress) {
-    show(own, PROGRESS, progress);
-    show(own->state[OTHER], PROGRESS, progress);
+    store_state(own, PROGRESS, progress);
+    store_state(own->state[OTHER], PROGRESS, progress);
 }
 
 // Finds a transfer that can be copied now, a receive if there is one. `out_pending` is any transfer
@@ -135,7 +135,7 @@ static stc_transfer *find_ready(stc_exchange *exchange, stc_transfer **out_pendi
     stc_transfer *ready = NULL;
     for (int i = 0; i < exchange->count; i++) {
         stc_transfer *transfer = &exchange->transfers[i];
-        const void *other = look_at(transfer, OTHER), *progress = look_at(transfer, PROGRESS);
+        const void *other = load_state(transfer, OTHER), *progress = load_state(transfer, PROGRESS);
         if (progress != &complete && (!*out_pending || !other))
             *out_pending = transfer;
         if (other && !progress && (!ready || ready->sending))
@@ -145,9 +145,9 @@ static stc_transfer *find_ready(stc_exchange *exchange, stc_transfer **out_pendi
 }
 
 // Gives whether the copy is this rank's to make.
-static bool claim(end *self, stc_transfer *own) {
+static bool claim(endpoint *self, stc_transfer *own) {
     pthread_mutex_lock(&self->hub->lock);
-    bool claimed = !failure(&self->transport) && !look_at(own, PROGRESS);
+    bool claimed = !failure(&self->transport) && !load_state(own, PROGRESS);
     if (claimed) {
         set_progress(own, &copying);
         atomic_store_explicit(&self->copying, true, memory_order_relaxed);
@@ -196,7 +196,7 @@ static void queue_copy(const stc_exchange *own, const stc_transfer *send,
     accelerator->record(device, stream, receive->state[EVENT]);
 }
 
-static void await_copies(end *self, stc_exchange *exchange) {
+static void await_copies(endpoint *self, stc_exchange *exchange) {
     void **link = &self->open;
     while (*link != exchange)
         link = &((stc_exchange *)*link)->state[0];
@@ -209,7 +209,7 @@ static void await_copies(end *self, stc_exchange *exchange) {
     }
 }
 
-static stc_status copy(end *self, stc_transfer *own) {
+static stc_status copy(endpoint *self, stc_transfer *own) {
     stc_thread_hub *hub = self->hub;
     const stc_transfer *send = own->sending ? own : own->state[OTHER];
     const stc_transfer *receive = own->sending ? own->state[OTHER] : own;
@@ -221,7 +221,7 @@ static stc_status copy(end *self, stc_transfer *own) {
         else if (send->bytes)
             memcpy(receive->data, send->data, (size_t)send->bytes);
         set_progress(own, &complete);
-        stc_event_count_notify(&hub->ends[own->peer].bell);
+        stc_event_count_notify(&hub->endpoints[own->peer].wakeup);
     }
     atomic_store(&self->copying, false);
     if (failure(&self->transport))
@@ -230,12 +230,12 @@ static stc_status copy(end *self, stc_transfer *own) {
 }
 
 static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, double timeout) {
-    end *self = (end *)transport;
-    stc_beacon *beacons = self->hub->beacons;
-    stc_thief *guest = &self->hub->thieves[transport->rank];
-    stc_beacon_note_work(&beacons[transport->rank]);
-    for (stc_patience patience = stc_patience_begin();;) {
-        uint32_t seen = stc_event_count_read(&self->bell);
+    endpoint *self = (endpoint *)transport;
+    stc_heartbeat *heartbeats = self->hub->heartbeats;
+    stc_thief *thief = &self->hub->thieves[transport->rank];
+    stc_heartbeat_record_progress(&heartbeats[transport->rank]);
+    for (stc_deadline deadline = stc_deadline_start();;) {
+        uint32_t seen = stc_event_count_read(&self->wakeup);
         stc_transfer *pending = NULL;
         stc_transfer *ready = find_ready(exchange, &pending);
         if (failure(transport) || !pending)
@@ -243,31 +243,32 @@ static stc_status copy_all(stc_transport *transport, stc_exchange *exchange, dou
         if (ready) {
             if (claim(self, ready))
                 STC_TRY(copy(self, ready));
-            stc_beacon_note_work(&beacons[transport->rank]);
+            stc_heartbeat_record_progress(&heartbeats[transport->rank]);
             continue;
         }
         double due = 0;
-        STC_TRY(stc_beacons_look(beacons, transport, exchange, pending, timeout, &patience, &due));
-        atomic_store_explicit(&guest->waiting, true, memory_order_relaxed);
-        if (!stc_thief_steal(guest))
-            stc_event_count_wait(&self->bell, seen, self->hub->spin, due);
+        STC_TRY(stc_heartbeat_check_deadline(heartbeats, transport, exchange, pending, timeout,
+                                             &deadline, &due));
+        atomic_store_explicit(&thief->waiting, true, memory_order_relaxed);
+        if (!stc_thief_steal(thief))
+            stc_event_count_wait(&self->wakeup, seen, self->hub->spin, due);
     }
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     stc_status status = copy_all(transport, exchange, timeout);
     atomic_store_explicit(&self->hub->thieves[transport->rank].waiting, false,
                           memory_order_relaxed);
     STC_TRY(status);
-    stc_beacon_end_wait(&self->hub->beacons[transport->rank]);
+    stc_heartbeat_end_wait(&self->hub->heartbeats[transport->rank]);
     if (exchange->device)
         await_copies(self, exchange);
     return STC_OK;
 }
 
 static void fail(stc_transport *transport, stc_status cause) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     stc_thread_hub *hub = self->hub;
     stc_status none = STC_OK;
     pthread_mutex_lock(&hub->lock);
@@ -275,10 +276,10 @@ static void fail(stc_transport *transport, stc_status cause) {
         stc_status_free(cause);
     pthread_mutex_unlock(&hub->lock);
     for (int rank = 0; rank < transport->size; rank++)
-        stc_event_count_notify(&hub->ends[rank].bell);
+        stc_event_count_notify(&hub->endpoints[rank].wakeup);
 
     // No copy begins from now on, and one that has begun always ends.
-    for (end *each = hub->ends; each < hub->ends + transport->size; each++)
+    for (endpoint *each = hub->endpoints; each < hub->endpoints + transport->size; each++)
         for (uint32_t seen = stc_event_count_read(&hub->copied); atomic_load(&each->copying);
              seen = stc_event_count_read(&hub->copied))
             stc_event_count_wait(&hub->copied, seen, 0, INFINITY);
@@ -290,43 +291,45 @@ static void fail(stc_transport *transport, stc_status cause) {
 }
 
 static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
-    stc_beacon_report(&((end *)transport)->hub->beacons[transport->rank], whereabouts, progressed);
+    stc_heartbeat_report(&((endpoint *)transport)->hub->heartbeats[transport->rank], whereabouts,
+                         progressed);
 }
 
 static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
     for (int rank = 0; rank < transport->size; rank++)
-        out_standings[rank] = stc_beacon_read(&((end *)transport)->hub->beacons[rank], timeout);
+        out_standings[rank] =
+            stc_heartbeat_read(&((endpoint *)transport)->hub->heartbeats[rank], timeout);
 }
 
 stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hub) {
     STC_REQUIRE(ranks >= 1, "a transport needs at least one rank, not %d", ranks);
-    stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(end));
-    stc_beacon *beacons = stc_allocate(ranks, sizeof *beacons);
+    stc_thread_hub *hub = stc_allocate(1, sizeof *hub + (size_t)ranks * sizeof(endpoint));
+    stc_heartbeat *heartbeats = stc_allocate(ranks, sizeof *heartbeats);
     stc_thief *thieves = stc_allocate(ranks, sizeof *thieves);
-    if (!hub || !beacons || !thieves) {
+    if (!hub || !heartbeats || !thieves) {
         stc_free(thieves);
-        stc_free(beacons);
+        stc_free(heartbeats);
         stc_free(hub);
         return stc_out_of_memory();
     }
-    hub->beacons = beacons;
+    hub->heartbeats = heartbeats;
     hub->thieves = thieves;
     // It is held for less time than it takes to fall asleep.
     hub->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     hub->spin = spin;
     for (int rank = 0; rank < ranks; rank++) {
-        hub->ends[rank].transport = (stc_transport){rank,
-                                                    ranks,
-                                                    start,
-                                                    wait_for,
-                                                    fail,
-                                                    failure,
-                                                    .carries_device_memory = true,
-                                                    .report = report,
-                                                    .survey = survey};
-        stc_beacon_light(&beacons[rank]);
-        thieves[rank].bell = &hub->ends[rank].bell;
-        hub->ends[rank].hub = hub;
+        hub->endpoints[rank].transport = (stc_transport){rank,
+                                                         ranks,
+                                                         start,
+                                                         wait_for,
+                                                         fail,
+                                                         failure,
+                                                         .carries_device_memory = true,
+                                                         .report = report,
+                                                         .survey = survey};
+        stc_heartbeat_init(&heartbeats[rank]);
+        thieves[rank].wakeup = &hub->endpoints[rank].wakeup;
+        hub->endpoints[rank].hub = hub;
     }
     *out_hub = hub;
     return STC_OK;
@@ -338,12 +341,12 @@ void stc_thread_hub_destroy(stc_thread_hub *hub) {
     stc_status_free(atomic_load(&hub->failure));
     pthread_mutex_destroy(&hub->lock);
     stc_free(hub->thieves);
-    stc_free(hub->beacons);
+    stc_free(hub->heartbeats);
     stc_free(hub);
 }
 
 stc_transport *stc_thread_hub_end(stc_thread_hub *hub, int rank) {
-    return &hub->ends[rank].transport;
+    return &hub->endpoints[rank].transport;
 }
 
 stc_thief *stc_thread_hub_thieves(stc_thread_hub *hub) {

@@ -6,7 +6,8 @@
 
 #include "base/pool.h"
 
-// One for each rank. A rank that waits for a transfer helps whichever pool invites it.
+// One for each rank. A rank that waits for a transfer steals tasks from whichever pool it is
+// assigned to.
 stc_thief *stc_thread_hub_thieves(stc_thread_hub *hub);
 
 #endif

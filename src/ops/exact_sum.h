@@ -3,7 +3,7 @@
 #ifndef STC_OPS_EXACT_SUM_H
 #define STC_OPS_EXACT_SUM_H
 
-#include "base/anywhere.h"
+#include "base/host_device.h"
 
 #include <math.h>
 #include <stdint.h>
@@ -28,7 +28,7 @@ typedef struct stc_exact_term {
     uint64_t limbs[STC_TERM_LIMBS];
 } stc_exact_term;
 
-STC_ANYWHERE stc_exact_term stc_exact_term_of(double term) {
+STC_HOST_DEVICE stc_exact_term stc_exact_term_of(double term) {
     const int fraction_bits = 52;
     uint64_t bits = 0;
     memcpy(&bits, &term, sizeof bits);
@@ -48,7 +48,7 @@ STC_ANYWHERE stc_exact_term stc_exact_term_of(double term) {
 }
 
 // The sum to within a unit in the last place, or NaN if a term was not finite.
-STC_ANYWHERE double stc_exact_sum_value(const stc_exact_sum *sum) {
+STC_HOST_DEVICE double stc_exact_sum_value(const stc_exact_sum *sum) {
     const int smallest_exponent = -1074;
     if (sum->not_finite)
         return NAN;

@@ -15,10 +15,10 @@ const stc_tensor *stc_piece_of_rank(const stc_call *call, int64_t rank, int64_t 
 
 static stc_status infer_reduce(stc_call *call) {
     const stc_reduce_attributes *attributes = call->attributes;
-    stc_type inbox = call->inputs[0].type;
-    STC_REQUIRE(attributes->reduction != STC_MEAN || stc_dtype_is_real(inbox.dtype),
+    stc_type recv_buffer = call->inputs[0].type;
+    STC_REQUIRE(attributes->reduction != STC_MEAN || stc_dtype_is_real(recv_buffer.dtype),
                 "a mean needs a real dtype");
-    call->outputs[0].type = STC_TYPE(inbox.dtype, inbox.shape[1]);
+    call->outputs[0].type = STC_TYPE(recv_buffer.dtype, recv_buffer.shape[1]);
     return STC_OK;
 }
 
@@ -56,11 +56,11 @@ static void reduce_integers(const stc_call *call, stc_reduction reduction, int64
 }
 
 static stc_status reduce(const stc_call *call) {
-    const stc_type *inbox = &call->inputs[0].type;
-    for (int64_t i = 0; i < inbox->shape[1]; i++)
-        (stc_dtype_is_real(inbox->dtype) ? reduce_reals : reduce_integers)(
-            call, ((const stc_reduce_attributes *)call->attributes)->reduction, inbox->shape[0] + 1,
-            i);
+    const stc_type *recv_buffer = &call->inputs[0].type;
+    for (int64_t i = 0; i < recv_buffer->shape[1]; i++)
+        (stc_dtype_is_real(recv_buffer->dtype) ? reduce_reals : reduce_integers)(
+            call, ((const stc_reduce_attributes *)call->attributes)->reduction,
+            recv_buffer->shape[0] + 1, i);
     return STC_OK;
 }
 

@@ -11,8 +11,8 @@ typedef struct stc_reduce_attributes {
     int64_t first; // where its own piece starts in x
 } stc_reduce_attributes;
 
-// The other ranks' pieces are the rows of the inbox, in rank order.
-extern const stc_op stc_op_reduce_pieces; // (inbox (ranks - 1, n), x) → y (n)
+// The other ranks' pieces are the rows of the receive buffer, in rank order.
+extern const stc_op stc_op_reduce_pieces; // (recv_buffer (ranks - 1, n), x) → y (n)
 
 // Where the piece of a rank is: in the result's tensor, from the element `*out_first` on.
 const stc_tensor *stc_piece_of_rank(const stc_call *call, int64_t rank, int64_t *out_first);

@@ -27,8 +27,8 @@ typedef struct stc_grad_norm {
     double scale; // what gradients are multiplied by, to clip them and to undo the loss scale
 } stc_grad_norm;
 
-STC_ANYWHERE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settings,
-                                            const stc_exact_sum *squares) {
+STC_HOST_DEVICE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settings,
+                                               const stc_exact_sum *squares) {
     double norm = sqrt(stc_exact_sum_value(squares)) / settings->loss_scale;
     // PyTorch's clip_grad_norm_ adds the same small number.
     double clipping = settings->clip > 0 ? fmin(1.0, settings->clip / (norm + 1e-6)) : 1;
@@ -40,7 +40,7 @@ STC_ANYWHERE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settings,
 // only if it is not finite, or so large that a sum of such losses might not be. Zero is no alarm.
 uint64_t stc_inf_mask_of(stc_dtype dtype);
 
-STC_ANYWHERE bool stc_found_inf(uint64_t alarm, uint64_t loss) {
+STC_HOST_DEVICE bool stc_found_inf(uint64_t alarm, uint64_t loss) {
     return alarm && (loss & alarm) == alarm;
 }
 

@@ -7,7 +7,7 @@
 
 #include <stagecoach/ext/op.h>
 
-#include "base/anywhere.h"
+#include "base/host_device.h"
 
 STC_BEGIN_C
 
@@ -39,15 +39,15 @@ extern const stc_op stc_op_pool_gradient; // (dy, [choices]) → dimages
 STC_MUST_USE stc_status stc_sweep_over(stc_type images, struct stc_window window,
                                        stc_sweep *out_sweep);
 
-STC_ANYWHERE int stc_sweep_taps(const stc_sweep *sweep) {
+STC_HOST_DEVICE int stc_sweep_taps(const stc_sweep *sweep) {
     return sweep->down.taps * sweep->across.taps;
 }
 
-STC_ANYWHERE int64_t stc_sweep_pixels(const stc_sweep *sweep) {
+STC_HOST_DEVICE int64_t stc_sweep_pixels(const stc_sweep *sweep) {
     return sweep->images * sweep->down.pixels * sweep->across.pixels;
 }
 
-STC_ANYWHERE int64_t stc_sweep_places(const stc_sweep *sweep) {
+STC_HOST_DEVICE int64_t stc_sweep_places(const stc_sweep *sweep) {
     return sweep->images * sweep->down.places * sweep->across.places;
 }
 
@@ -58,7 +58,7 @@ typedef struct stc_meetings {
     int at, step;
 } stc_meetings;
 
-STC_ANYWHERE stc_meetings stc_meet_pixels(const stc_sweep_axis *axis, int place) {
+STC_HOST_DEVICE stc_meetings stc_meet_pixels(const stc_sweep_axis *axis, int place) {
     int corner = place * axis->stride - axis->padding;
     int first = corner < 0 ? (-corner - 1) / axis->dilation + 1 : 0;
     int end = corner < axis->pixels ? (axis->pixels - 1 - corner) / axis->dilation + 1 : 0;
@@ -67,7 +67,7 @@ STC_ANYWHERE stc_meetings stc_meet_pixels(const stc_sweep_axis *axis, int place)
     return meetings;
 }
 
-STC_ANYWHERE stc_meetings stc_meet_places(const stc_sweep_axis *axis, int pixel) {
+STC_HOST_DEVICE stc_meetings stc_meet_places(const stc_sweep_axis *axis, int pixel) {
     int reach = pixel + axis->padding;
     int beyond = reach - (axis->places - 1) * axis->stride;
     int first = beyond > 0 ? (beyond - 1) / axis->dilation + 1 : 0;
@@ -94,7 +94,7 @@ typedef struct stc_walk {
     int i, j;
 } stc_walk;
 
-STC_ANYWHERE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
+STC_HOST_DEVICE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
     int64_t line = place / sweep->across.places, image = line / sweep->down.places;
     stc_meetings down = stc_meet_pixels(&sweep->down, (int)(line - image * sweep->down.places));
     stc_meetings across =
@@ -105,7 +105,7 @@ STC_ANYWHERE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
     return walk;
 }
 
-STC_ANYWHERE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
+STC_HOST_DEVICE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
     int64_t line = pixel / sweep->across.pixels, image = line / sweep->down.pixels;
     stc_meetings down = stc_meet_places(&sweep->down, (int)(line - image * sweep->down.pixels));
     stc_meetings across =
@@ -116,7 +116,7 @@ STC_ANYWHERE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
     return walk;
 }
 
-STC_ANYWHERE bool stc_walk_on(stc_walk *w) {
+STC_HOST_DEVICE bool stc_walk_on(stc_walk *w) {
     if (++w->j >= w->across.count) {
         w->j = 0;
         w->i++;
@@ -131,7 +131,7 @@ STC_ANYWHERE bool stc_walk_on(stc_walk *w) {
 }
 
 // Whether a walk that has not begun will skip a tap.
-STC_ANYWHERE bool stc_walk_meets_padding(const stc_sweep *sweep, const stc_walk *walk) {
+STC_HOST_DEVICE bool stc_walk_meets_padding(const stc_sweep *sweep, const stc_walk *walk) {
     return walk->down.count < sweep->down.taps || walk->across.count < sweep->across.taps;
 }
 

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct parcel {
+typedef struct message {
     stc_exchange exchange;
     stc_transfer transfer;
     int number;
-} parcel;
+} message;
 
-static stc_status start_parcel(stc_group *group, parcel *p, uint64_t channel, int peer,
-                               bool sending) {
+static stc_status start_message(stc_group *group, message *p, uint64_t channel, int peer,
+                                bool sending) {
     p->transfer =
         (stc_transfer){stc_group_member(group, peer), sending, &p->number, sizeof p->number, {0}};
     p->exchange =
@@ -26,19 +26,19 @@ static stc_status check_matching(stc_group *group) {
     static const int order[2][3] = {{0, 1, 2}, {2, 0, 1}};
     if (group->size < 2 || group->rank >= 2)
         return STC_OK;
-    parcel parcels[3];
+    message messages[3];
     stc_status status = STC_OK;
     for (int i = 0; !status && i < 3; i++) {
         int n = order[group->rank][i];
-        parcels[n].number = group->rank == 0 ? 10 + n : 0;
-        status = start_parcel(group, &parcels[n], n == 2, 1 - group->rank, group->rank == 0);
+        messages[n].number = group->rank == 0 ? 10 + n : 0;
+        status = start_message(group, &messages[n], n == 2, 1 - group->rank, group->rank == 0);
     }
     for (int n = 2; !status && n >= 0; n--)
-        status = stc_group_wait(group, &parcels[n].exchange);
+        status = stc_group_wait(group, &messages[n].exchange);
     stc_group_fail(group, stc_status_copy(status));
     STC_TRY(status);
     for (int n = 0; n < 3; n++)
-        CHECK(parcels[n].number == 10 + n, "parcel %d holds %d", n, parcels[n].number);
+        CHECK(messages[n].number == 10 + n, "parcel %d holds %d", n, messages[n].number);
     return STC_OK;
 }
 

@@ -23,11 +23,11 @@ static stc_status fail_on_ranks_2_and_3(stc_group *world, void *context) {
     (void)context;
     int rank = stc_group_rank(world);
     stc_status own = rank >= 2 ? stc_fail(STC_IO_FAILED, "disk %d is full", rank) : STC_OK;
-    stc_status settled = stc_group_settle(world, own);
-    bool right = stc_status_code(settled) == STC_IO_FAILED &&
-                 strcmp(stc_status_message(settled), "rank 2: disk 2 is full") == 0;
-    stc_status_free(settled);
-    CHECK(right, "another error was settled on");
+    stc_status shared = stc_group_settle(world, own);
+    bool right = stc_status_code(shared) == STC_IO_FAILED &&
+                 strcmp(stc_status_message(shared), "rank 2: disk 2 is full") == 0;
+    stc_status_free(shared);
+    CHECK(right, "the ranks got another error");
     return stc_group_settle(world, STC_OK);
 }
 
@@ -43,11 +43,11 @@ static stc_status fill_a_disk_slowly(void *context) {
 
 static stc_status keep_rank_1_busy(stc_group *world, void *context) {
     bool busy = stc_group_rank(world) == 1;
-    stc_status settled =
+    stc_status shared =
         stc_group_run_patiently(world, "a save", busy ? fill_a_disk_slowly : NULL, context);
-    if (strcmp(stc_status_message(settled), "rank 1: the disk is full") != 0)
-        return settled ? settled : stc_fail(STC_INVALID, "the error was lost");
-    stc_status_free(settled);
+    if (strcmp(stc_status_message(shared), "rank 1: the disk is full") != 0)
+        return shared ? shared : stc_fail(STC_INVALID, "the error was lost");
+    stc_status_free(shared);
     return stc_group_barrier(world);
 }
 

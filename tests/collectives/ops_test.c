@@ -84,13 +84,13 @@ Test(group, a_mesh_has_neighbours_in_its_rows_and_bad_lists_are_refused) {
 }
 
 // A graph of one input, which holds this rank's number plus one.
-typedef struct program {
+typedef struct example {
     stc_value (*record)(stc_graph *g, stc_group *world, spy *s, stc_value x);
     double y[6], dx[6]; // by rank
     char seen[256];     // by rank 0's transport
-} program;
+} example;
 
-static stc_status note_compute(const probe *self, const stc_call *call) {
+static stc_status record_compute(const probe *self, const stc_call *call) {
     (void)call;
     spy *s = self->context;
     s->events[s->count++] = (spy_event){.label.text = "compute"};
@@ -105,8 +105,8 @@ static void tell(const spy *s, char *text, size_t size) {
                  event == s->events ? "" : " ", names[event->label.collective]);
 }
 
-static stc_status run_program(stc_group *world, spy *s, void *context) {
-    program *p = context;
+static stc_status run_example(stc_group *world, spy *s, void *context) {
+    example *p = context;
     int rank = stc_group_rank(world);
     double number = rank + 1;
     stc_graph *g = NULL;
@@ -135,13 +135,13 @@ static stc_value overlapped(stc_graph *g, stc_group *world, spy *s, stc_value x)
     stc_value gathered = stc_all_gather(g, world, x, 0);
     stc_all_reduce(g, world, stc_detach(g, x), STC_SUM);
     stc_value other =
-        apply_probe(g, (probe){.notify = note_compute, .context = s}, stc_detach(g, x));
+        apply_probe(g, (probe){.notify = record_compute, .context = s}, stc_detach(g, x));
     return stc_add(g, gathered, stc_sum(g, other));
 }
 
 Test(collectives, one_is_waited_for_at_its_first_use_and_runs_even_with_none) {
-    program p = {.record = overlapped};
-    EXPECT_OK(run_spied_ranks(2, run_program, &p));
+    example p = {.record = overlapped};
+    EXPECT_OK(run_spied_ranks(2, run_example, &p));
     cr_assert_str_eq(p.seen,
                      "gather reduce compute (gather) (reduce) reduce (reduce) scatter (scatter)");
 }
@@ -158,8 +158,8 @@ static stc_value twenty_at_once(stc_graph *g, stc_group *world, spy *s, stc_valu
 }
 
 Test(collectives, coalesced_tensors_share_exchanges_in_both_directions) {
-    program p = {.record = twenty_at_once};
-    EXPECT_OK(run_spied_ranks(2, run_program, &p));
+    example p = {.record = twenty_at_once};
+    EXPECT_OK(run_spied_ranks(2, run_example, &p));
     cr_assert_str_eq(p.seen, "gather gather (gather) (gather) scatter scatter (scatter) (scatter)");
     cr_assert(p.y[0] == 3 * 19 && p.y[1] == 3 * 21 && p.dx[0] == 40 && p.dx[1] == 40);
 }
@@ -174,8 +174,8 @@ static stc_value checkpointed(stc_graph *g, stc_group *world, spy *s, stc_value 
 }
 
 Test(collectives, a_checkpoint_gathers_again_for_its_backward) {
-    program p = {.record = checkpointed};
-    EXPECT_OK(run_spied_ranks(3, run_program, &p));
+    example p = {.record = checkpointed};
+    EXPECT_OK(run_spied_ranks(3, run_example, &p));
     cr_assert_str_eq(p.seen, "gather (gather) gather (gather) scatter (scatter)");
     cr_assert(p.y[0] == 1 + 4 + 9 && p.dx[0] == 3 * 2 && p.dx[2] == 3 * 6);
 }
@@ -223,7 +223,7 @@ static stc_value unread_maximum(stc_graph *g, stc_group *world, spy *s, stc_valu
 
 Test(collectives, a_rank_whose_loss_does_not_read_a_result_still_takes_part_in_its_backward) {
     static const struct {
-        program program;
+        example example;
         double dx[2];
     } cases[] = {
         {{.record = unread_sum}, {1 + 2 * 3, 1 + 2 * 3}},
@@ -233,8 +233,8 @@ Test(collectives, a_rank_whose_loss_does_not_read_a_result_still_takes_part_in_i
         {{.record = unread_maximum}, {1, 1}},
     };
     for (int i = 0; i < STC_COUNT(cases); i++) {
-        program p = cases[i].program;
-        EXPECT_OK(run_spied_ranks(2, run_program, &p));
+        example p = cases[i].example;
+        EXPECT_OK(run_spied_ranks(2, run_example, &p));
         cr_expect(p.dx[0] == cases[i].dx[0] && p.dx[1] == cases[i].dx[1], "case %d gives %g and %g",
                   i, p.dx[0], p.dx[1]);
     }

@@ -1,6 +1,6 @@
-// A transport carries buffers between ranks. Each rank has one end of it, and one thread at a time
-// uses an end. Every collective is built from its one primitive, the exchange, so a transport of
-// your own is four functions.
+// A transport carries buffers between ranks. Each rank has one endpoint of it, and one thread at a
+// time uses an endpoint. Every collective is built from its one primitive, the exchange, so a
+// transport of your own is four functions.
 #ifndef STAGECOACH_EXT_TRANSPORT_H
 #define STAGECOACH_EXT_TRANSPORT_H
 

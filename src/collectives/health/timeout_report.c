@@ -7,7 +7,7 @@
 #include <string.h>
 
 // With the longest sentences, these leave room in a status for the error itself.
-enum { MOST_IN_FULL = 4, FULL_BYTES = 700, MOST_RUNS = 4, ACCOUNT_BYTES = 1600 };
+enum { MOST_IN_FULL = 4, FULL_BYTES = 700, MOST_RUNS = 4, TEXT_BYTES = 1600 };
 
 // A rank that has been told of loses its state, so that it is not told of again.
 static const stc_rank_state told = STC_RANK_UNKNOWN;
@@ -24,13 +24,13 @@ static const struct {
     {STC_RANK_DONE, "has done its part", "have done their part"},
 };
 
-typedef struct account {
-    stc_timeout_report census;
+typedef struct report_text {
+    stc_timeout_report report;
     int in_full;
-    char text[ACCOUNT_BYTES];
-} account;
+    char text[TEXT_BYTES];
+} report_text;
 
-STC_PRINTF(2) static void say(account *a, const char *format, ...) {
+STC_PRINTF(2) static void say(report_text *a, const char *format, ...) {
     size_t used = strlen(a->text);
     va_list arguments;
     va_start(arguments, format);
@@ -38,17 +38,17 @@ STC_PRINTF(2) static void say(account *a, const char *format, ...) {
     va_end(arguments);
 }
 
-static bool is_in(const account *a, int rank, stc_rank_state state) {
-    return rank >= 0 && rank < a->census.size && a->census.standings[rank].state == state;
+static bool is_in(const report_text *a, int rank, stc_rank_state state) {
+    return rank >= 0 && rank < a->report.size && a->report.standings[rank].state == state;
 }
 
-static void say_wait(account *a, const stc_standing *standing) {
+static void say_wait(report_text *a, const stc_standing *standing) {
     say(a, "waiting for rank %d to %s in %s", standing->awaited,
         standing->sending ? "receive" : "send", standing->exchange);
 }
 
-static void tell_in_full(account *a, int rank) {
-    stc_standing *standing = &a->census.standings[rank];
+static void tell_in_full(report_text *a, int rank) {
+    stc_standing *standing = &a->report.standings[rank];
     say(a, ". Rank %d ", rank);
     if (standing->state == STC_RANK_GONE) {
         say(a, "has exited");
@@ -75,16 +75,16 @@ static void tell_in_full(account *a, int rank) {
 
 // Of a long chain of waits, the first link and the last rank matter. A circle ends at a rank that
 // has been told of.
-static void tell_chain(account *a, int rank) {
-    const stc_standing *standings = a->census.standings;
+static void tell_chain(report_text *a, int rank) {
+    const stc_standing *standings = a->report.standings;
     if (is_in(a, rank, STC_RANK_WAITING)) {
         tell_in_full(a, rank);
         rank = standings[rank].awaited;
     }
     int links = 0;
-    for (; is_in(a, rank, STC_RANK_WAITING) && links < a->census.size; links++)
+    for (; is_in(a, rank, STC_RANK_WAITING) && links < a->report.size; links++)
         rank = standings[rank].awaited;
-    if (rank < 0 || rank >= a->census.size || standings[rank].state == told)
+    if (rank < 0 || rank >= a->report.size || standings[rank].state == told)
         return;
     if (links && standings[rank].state != STC_RANK_WAITING)
         say(a, ", and the waits lead on to rank %d", rank);
@@ -92,7 +92,7 @@ static void tell_chain(account *a, int rank) {
 }
 
 // As "3-7, 9 and 40 more".
-static void say_ranks(account *a, stc_rank_state state, int count) {
+static void say_ranks(report_text *a, stc_rank_state state, int count) {
     for (int rank = 0, runs = 0; count && runs < MOST_RUNS; rank++) {
         if (!is_in(a, rank, state))
             continue;
@@ -108,12 +108,12 @@ static void say_ranks(account *a, stc_rank_state state, int count) {
         say(a, " and %d more", count);
 }
 
-static void tell_the_rest(account *a, int index) {
+static void tell_the_rest(report_text *a, int index) {
     stc_rank_state state = predicates[index].state;
     int count = 0;
-    for (int rank = 0; rank < a->census.size; rank++) {
-        bool has_room = a->in_full < MOST_IN_FULL && strlen(a->text) < FULL_BYTES;
-        if (is_in(a, rank, state) && has_room && state != STC_RANK_DONE)
+    for (int rank = 0; rank < a->report.size; rank++) {
+        bool fits = a->in_full < MOST_IN_FULL && strlen(a->text) < FULL_BYTES;
+        if (is_in(a, rank, state) && fits && state != STC_RANK_DONE)
             tell_in_full(a, rank);
         count += is_in(a, rank, state);
     }
@@ -125,25 +125,25 @@ static void tell_the_rest(account *a, int index) {
 }
 
 stc_timeout_report stc_timeout_report_collect(stc_transport *transport, double timeout) {
-    stc_timeout_report census = {transport->size, NULL};
+    stc_timeout_report report = {transport->size, NULL};
     if (transport->survey)
-        census.standings = stc_allocate(census.size, sizeof *census.standings);
-    if (census.standings)
-        transport->survey(transport, timeout, census.standings);
-    return census;
+        report.standings = stc_allocate(report.size, sizeof *report.standings);
+    if (report.standings)
+        transport->survey(transport, timeout, report.standings);
+    return report;
 }
 
-stc_status stc_timeout_report_append(stc_timeout_report census, int own, stc_status error) {
-    if (!census.standings)
+stc_status stc_timeout_report_append(stc_timeout_report report, int own, stc_status error) {
+    if (!report.standings)
         return error;
-    account a = {.census = census};
+    report_text a = {.report = report};
     if (own >= 0) {
-        census.standings[own].state = told;
-        tell_chain(&a, census.standings[own].awaited);
+        report.standings[own].state = told;
+        tell_chain(&a, report.standings[own].awaited);
     }
     for (int index = 0; index < STC_COUNT(predicates); index++)
         tell_the_rest(&a, index);
-    stc_free(census.standings);
+    stc_free(report.standings);
     return stc_status_append(error, "%s", a.text);
 }
 

@@ -16,9 +16,9 @@ typedef struct stc_timeout_report {
 // It is empty if the transport has no `survey`, or there is no memory.
 stc_timeout_report stc_timeout_report_collect(stc_transport *transport, double timeout);
 
-// Takes an error and a census, and gives the error with the sentences after its message. They leave
+// Takes an error and a report, and gives the error with the sentences after its message. They leave
 // out the rank `own`, and begin with the one that it is waiting for. It may be -1.
-STC_MUST_USE stc_status stc_timeout_report_append(stc_timeout_report census, int own,
+STC_MUST_USE stc_status stc_timeout_report_append(stc_timeout_report report, int own,
                                                   stc_status error);
 
 // Both, if `status` is a deadline that has passed on this rank. Deadlines tend to pass together,

@@ -1,1 +1,1 @@
-target_sources(stagecoach_objects PRIVATE board.c launch.c post.c transport.c)
+target_sources(stagecoach_objects PRIVATE launch.c ring_buffer.c shared_segment.c transport.c)

@@ -3,8 +3,8 @@
 #include <stagecoach/machine.h>
 
 #include "base/heap.h"
-#include "collectives/local/board.h"
-#include "collectives/tasks.h"
+#include "collectives/launch/tasks.h"
+#include "collectives/local/shared_segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,12 +32,12 @@ typedef struct child {
 
 typedef struct job {
     char *const *words;
-    stc_board board;
+    stc_shared_segment segment;
     stc_heap heap;
     char **environment;
     char rank_entry[48];
 
-    sigset_t watched;
+    sigset_t handled;
     sigset_t meant; // the signals that the ranks have been sent, by this process or the terminal
     child children[STC_MAX_LAUNCHED_RANKS];
     int running;
@@ -45,7 +45,7 @@ typedef struct job {
 
     double failed_at;
     int exit_status;
-    stc_status verdict;
+    stc_status error;
 } job;
 
 // ---- Starting ----
@@ -54,7 +54,8 @@ static bool sets(const char *entry, const char *variable) {
     return strncmp(entry, variable, strlen(variable)) == 0 && entry[strlen(variable)] == '=';
 }
 
-// The ranks reach the board through /proc, as a script between them and us may close what it gets.
+// The ranks reach the shared segment through /proc, as a script between them and us may close what
+// it gets.
 static stc_status make_environment(job *j) {
     int count = 0;
     while (environ && environ[count])
@@ -63,13 +64,13 @@ static stc_status make_environment(job *j) {
     if (!entry)
         return stc_out_of_memory();
     for (int i = 0; i < count; i++)
-        if (!sets(environ[i], STC_BOARD_VARIABLE) && !sets(environ[i], STC_RANK_VARIABLE) &&
+        if (!sets(environ[i], STC_SEGMENT_VARIABLE) && !sets(environ[i], STC_RANK_VARIABLE) &&
             !sets(environ[i], STC_RANKS_VARIABLE))
             *entry++ = environ[i];
     char text[96];
-    snprintf(text, sizeof text, STC_BOARD_VARIABLE "=/proc/%d/fd/%d", getpid(), j->board.file);
+    snprintf(text, sizeof text, STC_SEGMENT_VARIABLE "=/proc/%d/fd/%d", getpid(), j->segment.file);
     *entry++ = stc_heap_string(&j->heap, text);
-    snprintf(text, sizeof text, STC_RANKS_VARIABLE "=%d", j->board.size);
+    snprintf(text, sizeof text, STC_RANKS_VARIABLE "=%d", j->segment.size);
     *entry++ = stc_heap_string(&j->heap, text);
     *entry = j->rank_entry;
     return stc_heap_status(&j->heap);
@@ -83,10 +84,10 @@ static _Noreturn void become_rank(const job *j, int rank, pid_t parent) {
             dup2(nothing, STDIN_FILENO);
             close(nothing);
         }
-        sigprocmask(SIG_UNBLOCK, &j->watched, NULL);
+        sigprocmask(SIG_UNBLOCK, &j->handled, NULL);
         execvpe(j->words[0], j->words, j->environment);
     }
-    j->board.seats[rank].start_error = errno;
+    j->segment.slots[rank].start_error = errno;
     _exit(127);
 }
 
@@ -104,39 +105,39 @@ static stc_status start_rank(job *j, int rank) {
     return STC_OK;
 }
 
-// ---- Watching ----
+// ---- Supervising ----
 
-// Takes the verdict, which counts only for the first failure.
-static void note_failure(job *j, int exit_status, stc_status verdict) {
+// Takes the error, which counts only for the first failure.
+static void record_failure(job *j, int exit_status, stc_status error) {
     if (j->exit_status) {
-        stc_status_free(verdict);
+        stc_status_free(error);
         return;
     }
     j->failed_at = stc_clock_seconds();
     j->exit_status = exit_status;
-    j->verdict = verdict;
+    j->error = error;
 }
 
-static void judge(job *j, int rank, int ending) {
-    const stc_board_seat *seat = &j->board.seats[rank];
+static void handle_exit(job *j, int rank, int ending) {
+    const stc_rank_slot *slot = &j->segment.slots[rank];
     int number = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
     int exit_status = number ? 128 + number : WEXITSTATUS(ending);
     if (!exit_status)
         return;
     stc_status cause =
-        seat->start_error
-            ? stc_fail(STC_INVALID, "cannot start %s: %s", j->words[0], strerror(seat->start_error))
+        slot->start_error
+            ? stc_fail(STC_INVALID, "cannot start %s: %s", j->words[0], strerror(slot->start_error))
         : number ? stc_fail(STC_FAILED, "rank %d was killed by signal %d (%s)", rank, number,
                             strsignal(number))
                  : stc_fail(STC_FAILED, "rank %d has exited with status %d", rank, exit_status);
-    if (!atomic_load(&seat->left))
-        stc_board_fail(&j->board, j->board.size, cause);
-    bool unexplained = seat->start_error || (number && !sigismember(&j->meant, number));
-    note_failure(j, exit_status, unexplained ? stc_status_copy(cause) : STC_OK);
+    if (!atomic_load(&slot->left))
+        stc_shared_segment_fail(&j->segment, j->segment.size, cause);
+    bool unexplained = slot->start_error || (number && !sigismember(&j->meant, number));
+    record_failure(j, exit_status, unexplained ? stc_status_copy(cause) : STC_OK);
     stc_status_free(cause);
 }
 
-static void look_at(job *j, int rank) {
+static void poll_child(job *j, int rank) {
     child *c = &j->children[rank];
     int change = 0;
     pid_t found = c->process ? waitpid(c->process, &change, WNOHANG | WUNTRACED | WCONTINUED) : 0;
@@ -149,17 +150,17 @@ static void look_at(job *j, int rank) {
     c->process = 0;
     j->running--;
     if (found > 0)
-        judge(j, rank, change);
+        handle_exit(j, rank, change);
     else
-        note_failure(j, 1,
-                     stc_fail(STC_FAILED, "cannot wait for rank %d: %s", rank, strerror(errno)));
-    atomic_store(&j->board.seats[rank].exited, true);
-    stc_board_wake_all(&j->board);
+        record_failure(j, 1,
+                       stc_fail(STC_FAILED, "cannot wait for rank %d: %s", rank, strerror(errno)));
+    atomic_store(&j->segment.slots[rank].exited, true);
+    stc_shared_segment_wake_all(&j->segment);
 }
 
 static void signal_all(job *j, int number) {
     sigaddset(&j->meant, number);
-    for (child *c = j->children; c < j->children + j->board.size; c++) {
+    for (child *c = j->children; c < j->children + j->segment.size; c++) {
         if (number == SIGUSR1)
             c->owed_sigusr1 = true;
         else if (c->process)
@@ -170,7 +171,7 @@ static void signal_all(job *j, int number) {
 static void pass_on_sigusr1(job *j, int rank) {
     child *c = &j->children[rank];
     if (!c->process || !c->owed_sigusr1 ||
-        (!atomic_load(&j->board.seats[rank].taken) &&
+        (!atomic_load(&j->segment.slots[rank].taken) &&
          stc_clock_seconds() - j->started_at < seconds_to_start))
         return;
     c->owed_sigusr1 = false;
@@ -185,22 +186,22 @@ static void end_survivors(job *j, bool *asked) {
     if (!*asked)
         signal_all(j, SIGTERM);
     *asked = true;
-    for (const child *c = j->children; c < j->children + j->board.size; c++)
+    for (const child *c = j->children; c < j->children + j->segment.size; c++)
         if (c->process && (c->stopped || waited >= seconds_to_kill))
             kill(c->process, SIGKILL);
 }
 
 // The terminal signals the whole process group, so the ranks already have what comes from it.
-static void watch(job *j) {
+static void supervise(job *j) {
     for (bool asked = false; j->running;) {
         siginfo_t origin;
-        int number = sigtimedwait(&j->watched, &origin, &(struct timespec){.tv_nsec = 50000000});
+        int number = sigtimedwait(&j->handled, &origin, &(struct timespec){.tv_nsec = 50000000});
         if (number > 0 && origin.si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT))
             sigaddset(&j->meant, number);
         else if (number > 0 && number != SIGCHLD)
             signal_all(j, number);
-        for (int rank = 0; rank < j->board.size; rank++) {
-            look_at(j, rank);
+        for (int rank = 0; rank < j->segment.size; rank++) {
+            poll_child(j, rank);
             pass_on_sigusr1(j, rank);
         }
         if (j->exit_status)
@@ -208,8 +209,8 @@ static void watch(job *j) {
     }
 
     // These were started by scripts that have ended without them.
-    for (int rank = 0; rank < j->board.size; rank++) {
-        pid_t orphan = stc_board_occupant(&j->board, rank);
+    for (int rank = 0; rank < j->segment.size; rank++) {
+        pid_t orphan = stc_shared_segment_slot_owner(&j->segment, rank);
         if (orphan > 0)
             kill(orphan, SIGKILL);
     }
@@ -217,12 +218,12 @@ static void watch(job *j) {
 
 static void run(job *j) {
     sigemptyset(&j->meant);
-    sigemptyset(&j->watched);
-    sigaddset(&j->watched, SIGCHLD);
+    sigemptyset(&j->handled);
+    sigaddset(&j->handled, SIGCHLD);
     for (int i = 0; i < STC_COUNT(passed_signals); i++)
-        sigaddset(&j->watched, passed_signals[i]);
+        sigaddset(&j->handled, passed_signals[i]);
     sigset_t mask;
-    pthread_sigmask(SIG_BLOCK, &j->watched, &mask);
+    pthread_sigmask(SIG_BLOCK, &j->handled, &mask);
 
     // A program that ignores SIGCHLD gets no exit status.
     struct sigaction on_child;
@@ -230,13 +231,13 @@ static void run(job *j) {
 
     j->started_at = stc_clock_seconds();
     stc_status status = make_environment(j);
-    for (int rank = 0; !status && rank < j->board.size; rank++)
+    for (int rank = 0; !status && rank < j->segment.size; rank++)
         status = start_rank(j, rank);
     if (status) {
-        stc_board_fail(&j->board, j->board.size, status);
-        note_failure(j, 1, status);
+        stc_shared_segment_fail(&j->segment, j->segment.size, status);
+        record_failure(j, 1, status);
     }
-    watch(j);
+    supervise(j);
     sigaction(SIGCHLD, &on_child, NULL);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
@@ -249,10 +250,10 @@ stc_status stc_launch_ranks(int ranks, char *const *words, int *out_exit_status)
     STC_REQUIRE(words && words[0], "there is no program to launch");
     STC_TRY(stc_tasks_require_one());
     job j = {.words = words};
-    STC_TRY(stc_board_create(ranks, &j.board));
+    STC_TRY(stc_shared_segment_create(ranks, &j.segment));
     run(&j);
-    stc_board_close(&j.board);
+    stc_shared_segment_close(&j.segment);
     stc_heap_clear(&j.heap);
     *out_exit_status = j.exit_status;
-    return j.verdict;
+    return j.error;
 }

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/status.h"
-#include "collectives/local/post.h"
+#include "collectives/local/ring_buffer.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -10,21 +10,21 @@
 // A rank with a processor to itself polls for this long before it sleeps.
 static const double spin_seconds = 200e-6;
 
-typedef struct end {
+typedef struct endpoint {
     stc_transport transport;
-    stc_board board;
-    stc_board_seat *seat;
-    stc_beacon *beacon;
+    stc_shared_segment segment;
+    stc_rank_slot *slot;
+    stc_heartbeat *heartbeat;
     double spin;
-    _Atomic(stc_status) failure; // this process's copy of the board's
+    _Atomic(stc_status) failure; // this process's copy of the shared segment's
 
-    pthread_mutex_t lock; // guards the post, and all the buffers that it knows
-    stc_post *post;
-    _Atomic uint32_t heard; // the seat's bell, as of the last advance
-} end;
+    pthread_mutex_t lock; // guards the rings, and all the buffers that they know
+    stc_ring_buffers *rings;
+    _Atomic uint32_t seen_epoch; // the slot's event count, as of the last advance
+} endpoint;
 
-static stc_status known_failure(end *self) {
-    const stc_board_seat *first = stc_board_failure(&self->board);
+static stc_status known_failure(endpoint *self) {
+    const stc_rank_slot *first = stc_shared_segment_failure(&self->segment);
     if (first && !atomic_load(&self->failure)) {
         stc_status none = STC_OK;
         stc_status copy = stc_fail(first->code, "%s", first->message);
@@ -36,94 +36,94 @@ static stc_status known_failure(end *self) {
 
 // ---- The caller holds the lock. ----
 
-static void announce(end *self, stc_status cause) {
-    stc_board_fail(&self->board, self->transport.rank, cause);
+static void publish_failure(endpoint *self, stc_status cause) {
+    stc_shared_segment_fail(&self->segment, self->transport.rank, cause);
     stc_status_free(cause);
 }
 
-static void note_work(end *self) {
-    stc_beacon_note_work(self->beacon);
+static void record_progress(endpoint *self) {
+    stc_heartbeat_record_progress(self->heartbeat);
 }
 
 // Tells whether anything has moved.
-static bool advance(end *self) {
+static bool advance(endpoint *self) {
     bool moved = false;
-    atomic_store(&self->heard, stc_event_count_read(&self->seat->bell));
+    atomic_store(&self->seen_epoch, stc_event_count_read(&self->slot->wakeup));
     if (!known_failure(self))
-        announce(self, stc_post_advance(self->post, &moved));
+        publish_failure(self, stc_ring_buffers_advance(self->rings, &moved));
     if (moved)
-        note_work(self);
+        record_progress(self);
     return moved;
 }
 
 // A rank that a script has started is no child of the launcher, and would not die with it.
-static stc_status sleep_until(end *self, uint32_t seen, double deadline) {
+static stc_status sleep_until(endpoint *self, uint32_t seen, double deadline) {
     pthread_mutex_unlock(&self->lock);
-    bool rung = stc_event_count_wait(&self->seat->bell, seen, self->spin, deadline);
+    bool notified = stc_event_count_wait(&self->slot->wakeup, seen, self->spin, deadline);
     pthread_mutex_lock(&self->lock);
-    return rung || stc_board_occupant(&self->board, self->board.size)
+    return notified || stc_shared_segment_slot_owner(&self->segment, self->segment.size)
                ? STC_OK
                : stc_fail(STC_FAILED, "the launcher has died");
 }
 
-static stc_status await(end *self, const stc_exchange *exchange, double timeout) {
-    note_work(self);
-    for (stc_patience patience = stc_patience_begin();;) {
+static stc_status await(endpoint *self, const stc_exchange *exchange, double timeout) {
+    record_progress(self);
+    for (stc_deadline deadline = stc_deadline_start();;) {
         if (advance(self))
-            patience = stc_patience_begin();
+            deadline = stc_deadline_start();
         STC_TRY(stc_status_copy(known_failure(self)));
-        const stc_transfer *pending = stc_post_pending(exchange);
+        const stc_transfer *pending = stc_ring_buffers_pending(exchange);
         if (!pending)
             return STC_OK;
 
-        // What it wrote before it exited may have come since the last look.
-        if (atomic_load(&self->board.seats[pending->peer].exited)) {
+        // What it wrote before it exited may have come since the last check.
+        if (atomic_load(&self->segment.slots[pending->peer].exited)) {
             if (advance(self) || known_failure(self))
                 continue;
             return stc_fail(STC_FAILED, "rank %d has exited, and never came to %s", pending->peer,
                             exchange->label.text);
         }
         double due = 0;
-        STC_TRY(stc_beacons_look(self->board.beacons, &self->transport, exchange, pending, timeout,
-                                 &patience, &due));
-        STC_TRY(sleep_until(self, atomic_load(&self->heard), due));
+        STC_TRY(stc_heartbeat_check_deadline(self->segment.heartbeats, &self->transport, exchange,
+                                             pending, timeout, &deadline, &due));
+        STC_TRY(sleep_until(self, atomic_load(&self->seen_epoch), due));
     }
 }
 
 // ---- The transport's calls ----
 
 static stc_status start(stc_transport *transport, stc_exchange *exchange) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     pthread_mutex_lock(&self->lock);
     if (!known_failure(self))
-        announce(self, stc_post_start(self->post, exchange));
-    note_work(self);
+        publish_failure(self, stc_ring_buffers_start(self->rings, exchange));
+    record_progress(self);
     advance(self);
     pthread_mutex_unlock(&self->lock);
     return stc_status_copy(known_failure(self));
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     pthread_mutex_lock(&self->lock);
     stc_status status = await(self, exchange, timeout);
     if (!status)
-        stc_beacon_end_wait(self->beacon);
+        stc_heartbeat_end_wait(self->heartbeat);
     pthread_mutex_unlock(&self->lock);
     return status;
 }
 
 static void fail(stc_transport *transport, stc_status cause) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     pthread_mutex_lock(&self->lock);
-    announce(self, cause);
+    publish_failure(self, cause);
     pthread_mutex_unlock(&self->lock);
 }
 
 // Transfers move only inside these calls, and this is the one that a computing rank makes.
 static stc_status failure(stc_transport *transport) {
-    end *self = (end *)transport;
-    if (stc_event_count_read(&self->seat->bell) != atomic_load(&self->heard) &&
+    endpoint *self = (endpoint *)transport;
+    if (stc_event_count_read(&self->slot->wakeup) != atomic_load(&self->seen_epoch) &&
         pthread_mutex_trylock(&self->lock) == 0) {
         advance(self);
         pthread_mutex_unlock(&self->lock);
@@ -132,14 +132,14 @@ static stc_status failure(stc_transport *transport) {
 }
 
 static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
-    stc_beacon_report(((end *)transport)->beacon, whereabouts, progressed);
+    stc_heartbeat_report(((endpoint *)transport)->heartbeat, whereabouts, progressed);
 }
 
 static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
-    const stc_board *board = &((end *)transport)->board;
-    for (int rank = 0; rank < board->size; rank++) {
-        out_standings[rank] = stc_beacon_read(&board->beacons[rank], timeout);
-        if (atomic_load(&board->seats[rank].exited))
+    const stc_shared_segment *segment = &((endpoint *)transport)->segment;
+    for (int rank = 0; rank < segment->size; rank++) {
+        out_standings[rank] = stc_heartbeat_read(&segment->heartbeats[rank], timeout);
+        if (atomic_load(&segment->slots[rank].exited))
             out_standings[rank].state = STC_RANK_GONE;
     }
 }
@@ -149,25 +149,25 @@ static bool has_processors(int count) {
     return sched_getaffinity(0, sizeof sets, sets) == 0 && CPU_COUNT_S(sizeof sets, sets) >= count;
 }
 
-static stc_status prepare(end *self, const char *path, int rank) {
-    STC_TRY(stc_board_join(path, rank, &self->board));
+static stc_status prepare(endpoint *self, const char *path, int rank) {
+    STC_TRY(stc_shared_segment_join(path, rank, &self->segment));
     self->transport = (stc_transport){rank,
-                                      self->board.size,
+                                      self->segment.size,
                                       start,
                                       wait_for,
                                       fail,
                                       .failure = failure,
                                       .report = report,
                                       .survey = survey};
-    self->seat = &self->board.seats[rank];
-    self->beacon = &self->board.beacons[rank];
-    self->spin = has_processors(self->board.size) ? spin_seconds : 0;
-    self->post = stc_post_create(&self->board, rank);
-    return self->post ? STC_OK : stc_out_of_memory();
+    self->slot = &self->segment.slots[rank];
+    self->heartbeat = &self->segment.heartbeats[rank];
+    self->spin = has_processors(self->segment.size) ? spin_seconds : 0;
+    self->rings = stc_ring_buffers_create(&self->segment, rank);
+    return self->rings ? STC_OK : stc_out_of_memory();
 }
 
 stc_status stc_local_open(const char *path, int rank, stc_transport **out_transport) {
-    end *self = stc_allocate(1, sizeof *self);
+    endpoint *self = stc_allocate(1, sizeof *self);
     if (!self)
         return stc_out_of_memory();
     self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -180,19 +180,19 @@ stc_status stc_local_open(const char *path, int rank, stc_transport **out_transp
 }
 
 bool stc_local_is_complete(const stc_transport *transport) {
-    const stc_board_seat *seats = ((const end *)transport)->board.seats;
+    const stc_rank_slot *slots = ((const endpoint *)transport)->segment.slots;
     for (int rank = 0; rank < transport->size; rank++)
-        if (!atomic_load(&seats[rank].taken))
+        if (!atomic_load(&slots[rank].taken))
             return false;
     return true;
 }
 
 void stc_local_close(stc_transport *transport, bool orderly) {
-    end *self = (end *)transport;
+    endpoint *self = (endpoint *)transport;
     if (orderly)
-        atomic_store(&self->seat->left, true);
-    stc_post_destroy(self->post);
-    stc_board_close(&self->board);
+        atomic_store(&self->slot->left, true);
+    stc_ring_buffers_destroy(self->rings);
+    stc_shared_segment_close(&self->segment);
     stc_status_free(atomic_load(&self->failure));
     pthread_mutex_destroy(&self->lock);
     stc_free(self);

@@ -5,10 +5,10 @@
 
 #include <stagecoach/ext/transport.h>
 
-// `path` is that of the launcher's board. It does not wait for the other ranks.
+// `path` is that of the launcher's shared segment. It does not wait for the other ranks.
 STC_MUST_USE stc_status stc_local_open(const char *path, int rank, stc_transport **out_transport);
 
-// Whether every rank has opened its end.
+// Whether every rank has opened its endpoint.
 bool stc_local_is_complete(const stc_transport *transport);
 
 // With `orderly`, this rank has met the others at the end of the job, so its exit is no failure of

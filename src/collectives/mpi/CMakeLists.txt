@@ -1,4 +1,4 @@
-target_sources(stagecoach_objects PRIVATE notes.c session.c transport.c)
+target_sources(stagecoach_objects PRIVATE control.c session.c transport.c)
 
 set(module_name stagecoach-mpi-${PROJECT_VERSION})
 set_property(SOURCE session.c TARGET_DIRECTORY stagecoach_objects PROPERTY COMPILE_DEFINITIONS

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-static MPI_Comm lanes[STC_MPI_LANES];
+static MPI_Comm communicators[STC_MPI_COMMUNICATORS];
 static MPI_Request *requests;
 static int *ended;
 static int request_count;
@@ -83,8 +83,8 @@ static const char *open_mpi(stc_mpi_place *out_place) {
     if (threading < MPI_THREAD_SERIALIZED)
         return "it was built without MPI_THREAD_SERIALIZED";
     TRY_MPI(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
-    for (int lane = 0; lane < STC_MPI_LANES; lane++)
-        TRY_MPI(MPI_Comm_dup(MPI_COMM_WORLD, &lanes[lane]));
+    for (int communicator = 0; communicator < STC_MPI_COMMUNICATORS; communicator++)
+        TRY_MPI(MPI_Comm_dup(MPI_COMM_WORLD, &communicators[communicator]));
     return find_place(out_place);
 }
 
@@ -97,8 +97,8 @@ static const char *close_mpi(void) {
     }
     free(requests);
     free(ended);
-    for (int lane = 0; lane < STC_MPI_LANES; lane++)
-        TRY_MPI(MPI_Comm_free(&lanes[lane]));
+    for (int communicator = 0; communicator < STC_MPI_COMMUNICATORS; communicator++)
+        TRY_MPI(MPI_Comm_free(&communicators[communicator]));
     return describe(MPI_Finalize());
 }
 
@@ -117,12 +117,12 @@ static const char *reserve(int count) {
 // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it takes only MPI_Wait to end a request
 static const char *post(int request, stc_mpi_message message) {
     MPI_Request started = MPI_REQUEST_NULL;
-    MPI_Comm lane = lanes[message.lane];
+    MPI_Comm communicator = communicators[message.communicator];
     int peer = message.peer == STC_MPI_ANY_PEER ? MPI_ANY_SOURCE : message.peer;
-    TRY_MPI(
-        message.sending
-            ? MPI_Isend(message.data, message.bytes, MPI_BYTE, peer, message.tag, lane, &started)
-            : MPI_Irecv(message.data, message.bytes, MPI_BYTE, peer, message.tag, lane, &started));
+    TRY_MPI(message.sending ? MPI_Isend(message.data, message.bytes, MPI_BYTE, peer, message.tag,
+                                        communicator, &started)
+                            : MPI_Irecv(message.data, message.bytes, MPI_BYTE, peer, message.tag,
+                                        communicator, &started));
     if (request == STC_MPI_UNTRACKED)
         return describe(MPI_Request_free(&started));
     requests[request] = started;

@@ -18,18 +18,18 @@ typedef struct stc_mpi_place {
     int neighbour_index; // this one's place among those
 } stc_mpi_place;
 
-// Messages on different lanes never match.
-typedef enum stc_mpi_lane {
+// Messages on different communicators never match.
+typedef enum stc_mpi_communicator {
     STC_MPI_LABELS,
     STC_MPI_DATA,
-    STC_MPI_NOTES,
-    STC_MPI_LANES
-} stc_mpi_lane;
+    STC_MPI_CONTROL,
+    STC_MPI_COMMUNICATORS
+} stc_mpi_communicator;
 
 enum { STC_MPI_ANY_PEER = -1, STC_MPI_UNTRACKED = -1 };
 
 typedef struct stc_mpi_message {
-    stc_mpi_lane lane;
+    stc_mpi_communicator communicator;
     bool sending;
     int peer;
     int tag;

@@ -38,8 +38,8 @@ stc_status stc_mpi_load(const stc_mpi_module **out_module) {
 
 // ---- The session ----
 
-// MPI_Init and MPI_Finalize wait for every rank and cannot be interrupted. So a thread of its own,
-// the keeper, makes both calls, and is left behind if one takes too long.
+// MPI_Init and MPI_Finalize wait for every rank and cannot be interrupted. So a thread of its own
+// makes both calls, and is left behind if one takes too long.
 typedef enum phase { STARTING, RUNNING, FINISHING, FINISHED, ABANDONED } phase;
 
 struct stc_mpi_session {
@@ -49,7 +49,7 @@ struct stc_mpi_session {
     const char *problem;
     _Atomic phase phase;
     stc_event_count changed;
-    atomic_int users; // the keeper and the caller; the last to leave frees the session
+    atomic_int users; // MPI's thread and the caller; the last to leave frees the session
 };
 
 static void release(stc_mpi_session *session) {
@@ -63,7 +63,7 @@ static void move_on(stc_mpi_session *session, phase from, phase to) {
 }
 
 // Time passes in slices, so that a stretch for which this process was stopped counts as one.
-static bool outlast(stc_mpi_session *session, phase current, double timeout) {
+static bool await_change(stc_mpi_session *session, phase current, double timeout) {
     const double slice = 1;
     for (double waited = 0; waited < timeout;) {
         uint32_t seen = stc_event_count_read(&session->changed);
@@ -76,11 +76,11 @@ static bool outlast(stc_mpi_session *session, phase current, double timeout) {
     return false;
 }
 
-static void *keep(void *argument) {
+static void *run_mpi_thread(void *argument) {
     stc_mpi_session *session = argument;
     session->problem = session->module->open(&session->place);
     move_on(session, STARTING, RUNNING);
-    outlast(session, RUNNING, INFINITY);
+    await_change(session, RUNNING, INFINITY);
     if (atomic_load(&session->phase) == FINISHING) {
         session->problem = session->module->close();
         move_on(session, FINISHING, FINISHED);
@@ -89,8 +89,8 @@ static void *keep(void *argument) {
     return NULL;
 }
 
-static stc_status await_keeper(stc_mpi_session *session, phase current, const char *verb) {
-    if (!outlast(session, current, session->timeout))
+static stc_status await_mpi_thread(stc_mpi_session *session, phase current, const char *verb) {
+    if (!await_change(session, current, session->timeout))
         return stc_fail(STC_TIMED_OUT,
                         "waited %g s for the other ranks to %s MPI; if they are only slow, raise "
                         "the timeout",
@@ -107,14 +107,14 @@ stc_status stc_mpi_session_start(const stc_mpi_module *module, double timeout,
     session->module = module;
     session->timeout = timeout;
     atomic_store(&session->users, 2);
-    pthread_t keeper;
-    int error = pthread_create(&keeper, NULL, keep, session);
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, run_mpi_thread, session);
     if (error) {
         stc_free(session);
         return stc_fail(STC_FAILED, "cannot start a thread for MPI: %s", strerror(error));
     }
-    pthread_detach(keeper);
-    stc_status status = await_keeper(session, STARTING, "start");
+    pthread_detach(thread);
+    stc_status status = await_mpi_thread(session, STARTING, "start");
     if (status) {
         stc_mpi_session_abandon(session);
         return status;
@@ -126,7 +126,7 @@ stc_status stc_mpi_session_start(const stc_mpi_module *module, double timeout,
 
 stc_status stc_mpi_session_finish(stc_mpi_session *session) {
     move_on(session, RUNNING, FINISHING);
-    stc_status status = await_keeper(session, FINISHING, "finish");
+    stc_status status = await_mpi_thread(session, FINISHING, "finish");
     release(session);
     return status;
 }

@@ -1,5 +1,5 @@
-// Ending every operation of an end, from any thread, within a bounded time.
-#include "collectives/nccl/end.h"
+// Ending every operation of an endpoint, from any thread, within a bounded time.
+#include "collectives/nccl/endpoint.h"
 
 #include "base/memory.h"
 
@@ -8,17 +8,17 @@
 // How long an abort waits for the rank to come out of a call, for NCCL, and for the streams.
 enum { CALL_SECONDS = 1, ABORT_SECONDS = 5, STREAM_SECONDS = 5 };
 
-// It is a copy of its own, because its thread may outlive the end.
-typedef struct farewell {
+// It is a copy of its own, because its thread may outlive the endpoint.
+typedef struct abort_args {
     stc_nccl_library nccl;
     int gpu;
     int count;
     ncclComm_t communicators[];
-} farewell;
+} abort_args;
 
 // Freeing one communicator waits for the kernels of all, so all are told to stop in one group.
 static void *abort_together(void *argument) {
-    farewell *all = argument;
+    abort_args *all = argument;
     cudaSetDevice(all->gpu);
     all->nccl.ncclGroupStart();
     for (int i = 0; i < all->count; i++)
@@ -36,22 +36,22 @@ static struct timespec after(int seconds) {
 }
 
 // NCCL stops its kernels at once, but may then wait for a rank of this machine that is stopped.
-static void abort_links(stc_nccl_end *end, const stc_nccl_link *links) {
+static void abort_comms(stc_nccl_endpoint *endpoint, const stc_nccl_comm *comms) {
     size_t count = 0;
-    for (const stc_nccl_link *link = links; link; link = link->next)
+    for (const stc_nccl_comm *comm = comms; comm; comm = comm->next)
         count++;
-    farewell *all = stc_allocate(1, sizeof *all + count * sizeof(ncclComm_t));
+    abort_args *all = stc_allocate(1, sizeof *all + count * sizeof(ncclComm_t));
     if (!all) {
-        end->nccl.ncclGroupStart();
-        for (const stc_nccl_link *link = links; link; link = link->next)
-            end->nccl.ncclCommAbort(link->communicator);
-        end->nccl.ncclGroupEnd();
+        endpoint->nccl.ncclGroupStart();
+        for (const stc_nccl_comm *comm = comms; comm; comm = comm->next)
+            endpoint->nccl.ncclCommAbort(comm->communicator);
+        endpoint->nccl.ncclGroupEnd();
         return;
     }
-    all->nccl = end->nccl;
-    all->gpu = end->gpu;
-    for (const stc_nccl_link *link = links; link; link = link->next)
-        all->communicators[all->count++] = link->communicator;
+    all->nccl = endpoint->nccl;
+    all->gpu = endpoint->gpu;
+    for (const stc_nccl_comm *comm = comms; comm; comm = comm->next)
+        all->communicators[all->count++] = comm->communicator;
     pthread_t thread;
     struct timespec deadline = after(ABORT_SECONDS);
     if (pthread_create(&thread, NULL, abort_together, all))
@@ -62,27 +62,27 @@ static void abort_links(stc_nccl_end *end, const stc_nccl_link *links) {
 
 // An exchange that nobody has waited for holds up none of its device's streams, so only this keeps
 // its buffers from being freed under it.
-static void await_streams(const stc_nccl_link *link) {
-    for (stc_patience patience = stc_patience_begin(); link;) {
-        double waited = stc_patience_look(&patience);
-        if (cudaStreamQuery(link->stream) != cudaErrorNotReady || waited > STREAM_SECONDS)
-            link = link->next;
+static void await_streams(const stc_nccl_comm *comm) {
+    for (stc_deadline deadline = stc_deadline_start(); comm;) {
+        double waited = stc_deadline_elapsed(&deadline);
+        if (cudaStreamQuery(comm->stream) != cudaErrorNotReady || waited > STREAM_SECONDS)
+            comm = comm->next;
         else
             stc_nccl_pause(waited);
     }
 }
 
 // A rank that does not come out of its call is stuck behind a kernel, and only this can free it.
-void stc_nccl_abort(stc_nccl_end *end) {
-    pthread_mutex_lock(&end->aborting);
-    if (!atomic_exchange(&end->aborted, true)) {
+void stc_nccl_abort(stc_nccl_endpoint *endpoint) {
+    pthread_mutex_lock(&endpoint->aborting);
+    if (!atomic_exchange(&endpoint->aborted, true)) {
         struct timespec deadline = after(CALL_SECONDS);
-        if (pthread_mutex_timedlock(&end->calling, &deadline) == 0)
-            pthread_mutex_unlock(&end->calling);
-        const stc_nccl_link *links = atomic_load(&end->links);
-        if (links)
-            abort_links(end, links);
-        await_streams(links);
+        if (pthread_mutex_timedlock(&endpoint->calling, &deadline) == 0)
+            pthread_mutex_unlock(&endpoint->calling);
+        const stc_nccl_comm *comms = atomic_load(&endpoint->comms);
+        if (comms)
+            abort_comms(endpoint, comms);
+        await_streams(comms);
     }
-    pthread_mutex_unlock(&end->aborting);
+    pthread_mutex_unlock(&endpoint->aborting);
 }

@@ -6,7 +6,7 @@
 #include <stagecoach/random.h>
 
 #include "base/memory.h"
-#include "collectives/nccl/end.h"
+#include "collectives/nccl/endpoint.h"
 #include "collectives/nccl/environment.h"
 
 #include <fcntl.h>
@@ -20,10 +20,10 @@
 enum { OLDEST_VERSION = NCCL_VERSION(2, 26, 2) };
 _Static_assert(NCCL_VERSION_CODE >= OLDEST_VERSION, "nccl.h is older than cmake/cuda.cmake allows");
 
-typedef struct seat {
+typedef struct gpu_identity {
     uint64_t machine;
     char bus_id[sizeof((stc_gpu){0}).bus_id];
-} seat;
+} gpu_identity;
 
 typedef struct version_name {
     char text[40];
@@ -78,7 +78,8 @@ static uint64_t identify_machine(void) {
     return stc_random_derive_name(stc_random_derive_name(1, name), boot);
 }
 
-static stc_status prepare(stc_group *group, int gpu, seat *own, stc_nccl_end **out_end) {
+static stc_status prepare(stc_group *group, int gpu, gpu_identity *own,
+                          stc_nccl_endpoint **out_endpoint) {
     stc_gpu description;
     STC_TRY(stc_gpu_describe(gpu, &description));
     own->machine = identify_machine();
@@ -86,47 +87,47 @@ static stc_status prepare(stc_group *group, int gpu, seat *own, stc_nccl_end **o
     stc_nccl_library nccl;
     STC_TRY(stc_nccl_order_launches());
     STC_TRY(load(&nccl));
-    return stc_nccl_end_create(group->transport, gpu, &nccl, out_end);
+    return stc_nccl_endpoint_create(group->transport, gpu, &nccl, out_endpoint);
 }
 
-static stc_status refuse_shared_gpus(stc_group *group, seat *seats) {
-    STC_TRY(stc_group_gather_bytes(group, "the ranks' GPUs", seats, sizeof *seats));
+static stc_status refuse_shared_gpus(stc_group *group, gpu_identity *gpus) {
+    STC_TRY(stc_group_gather_bytes(group, "the ranks' GPUs", gpus, sizeof *gpus));
     for (int rank = 1; rank < group->size; rank++)
         for (int other = 0; other < rank; other++)
-            STC_REQUIRE(seats[rank].machine != seats[other].machine ||
-                            strcmp(seats[rank].bus_id, seats[other].bus_id) != 0,
+            STC_REQUIRE(gpus[rank].machine != gpus[other].machine ||
+                            strcmp(gpus[rank].bus_id, gpus[other].bus_id) != 0,
                         "ranks %d and %d are both on the GPU at %s, and NCCL needs one for each; "
                         "start no more processes on a machine than it has GPUs, or start one "
                         "process, whose ranks then share a GPU as threads",
-                        other, rank, seats[rank].bus_id);
+                        other, rank, gpus[rank].bus_id);
     return STC_OK;
 }
 
 // NCCL's own ways to finish wait for the other ranks with no deadline. An abort does not, but would
 // drop data that a peer has yet to take, so the ranks first meet with nothing under way.
 static void detach(stc_group *group) {
-    stc_nccl_end *end = (stc_nccl_end *)group->transport;
+    stc_nccl_endpoint *endpoint = (stc_nccl_endpoint *)group->transport;
     char nothing = 0;
-    stc_status status = stc_nccl_drain(end);
+    stc_status status = stc_nccl_wait_all(endpoint);
     if (!status)
         status = stc_group_gather_bytes(group, "the end of the work on GPUs", &nothing, 0);
     stc_group_fail(group, status);
-    stc_nccl_end_destroy(end);
+    stc_nccl_endpoint_destroy(endpoint);
 }
 
 stc_status stc_nccl_attach(stc_group *group, int gpu) {
-    seat *seats = stc_allocate(group->size, sizeof *seats);
-    stc_nccl_end *end = NULL;
+    gpu_identity *gpus = stc_allocate(group->size, sizeof *gpus);
+    stc_nccl_endpoint *endpoint = NULL;
     stc_status status = stc_group_settle(
-        group, seats ? prepare(group, gpu, &seats[group->rank], &end) : stc_out_of_memory());
-    if (!status && end)
-        status = refuse_shared_gpus(group, seats);
-    stc_free(seats);
-    if (status || !end) {
-        stc_nccl_end_destroy(end);
+        group, gpus ? prepare(group, gpu, &gpus[group->rank], &endpoint) : stc_out_of_memory());
+    if (!status && endpoint)
+        status = refuse_shared_gpus(group, gpus);
+    stc_free(gpus);
+    if (status || !endpoint) {
+        stc_nccl_endpoint_destroy(endpoint);
         return status;
     }
-    group->transport = &end->transport;
+    group->transport = &endpoint->transport;
     group->connect = stc_nccl_connect;
     group->warm_up_gather = stc_nccl_warm_up_gather;
     group->close = detach;

@@ -6,7 +6,7 @@
 // time, and all replicas have their collectives at the same places among those.
 #include "collectives/nccl/environment.h"
 
-#include "collectives/variables.h"
+#include "collectives/launch/variables.h"
 
 stc_status stc_nccl_order_launches(void) {
     return stc_set_default_variable("NCCL_LAUNCH_ORDER_IMPLICIT", "1");

@@ -36,10 +36,10 @@ static void add_strip(const stc_cpu *cpu, const stc_launch *launch, int64_t at, 
 // For the dtypes that the kernels lack.
 static void accumulate_plainly(const stc_call *call) {
     const stc_tensor *total = &call->outputs[0];
-    const int64_t *inbox = call->inputs[0].type.shape;
-    for (int64_t rank = 0, first = 0; rank <= inbox[0]; rank++) {
+    const int64_t *recv_buffer = call->inputs[0].type.shape;
+    for (int64_t rank = 0, first = 0; rank <= recv_buffer[0]; rank++) {
         const stc_tensor *piece = stc_piece_of_rank(call, rank, &first);
-        for (int64_t i = 0; i < inbox[1]; i++)
+        for (int64_t i = 0; i < recv_buffer[1]; i++)
             stc_tensor_set(total, i, stc_tensor_get(total, i) + stc_tensor_get(piece, first + i));
     }
 }

@@ -65,7 +65,7 @@ Test(local, one_that_was_stopped_is_named_at_the_deadline, .timeout = 60) {
     expect_to_pass("frozen", 3);
 }
 
-Test(local, a_seat_is_taken_once_and_only_at_a_real_launcher) {
+Test(local, a_slot_is_taken_once_and_only_at_a_real_launcher) {
     job_outcome twice = LAUNCH(1, "sh", "-c", "\"$0\" conform && \"$0\" conform", STC_RANK);
     cr_expect(twice.passed == 1 && strstr(twice.printed, "already joined this job as rank 0"));
     job_outcome beyond = LAUNCH(1, "env", "STAGECOACH_RANK=1", STC_RANK, "conform");

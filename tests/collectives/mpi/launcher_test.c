@@ -1,5 +1,5 @@
 // What the environment says, with no launcher running. Each test is a process of its own.
-#include "collectives/tasks.h"
+#include "collectives/launch/tasks.h"
 #include "support/expect.h"
 
 #include <stdlib.h>

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-standin_nccl_counts standin_nccl_tally;
+standin_nccl_counts standin_nccl_counters;
 
 static int claimed_version = NCCL_VERSION_CODE;
 static ncclComm_t communicators;
@@ -22,7 +22,7 @@ typedef struct address {
 
 standin_nccl_counts standin_nccl_count(void) {
     LOCKED;
-    return standin_nccl_tally;
+    return standin_nccl_counters;
 }
 
 void standin_nccl_set_version(int version) {
@@ -102,7 +102,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     if (!shared)
         return ncclRemoteError;
     const char *host = getenv("NCCL_HOSTID");
-    snprintf(shared->seats[rank].gpu, sizeof shared->seats[rank].gpu, "%s of host '%.64s'", bus_id,
+    snprintf(shared->slots[rank].gpu, sizeof shared->slots[rank].gpu, "%s of host '%.64s'", bus_id,
              host ? host : "");
 
     if (!communicators) {
@@ -119,18 +119,18 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     made->gpu = gpu;
     made->ctas = ctas < STANDIN_NCCL_CTAS ? ctas : STANDIN_NCCL_CTAS;
     communicators = made;
-    standin_nccl_tally.communicators++;
-    standin_nccl_tally.narrow_communicators += ctas < STANDIN_NCCL_CTAS;
-    NCCL_RULE(!atomic_exchange(&shared->seats[rank].taken, true), "two ranks are number %d", rank);
+    standin_nccl_counters.communicators++;
+    standin_nccl_counters.narrow_communicators += ctas < STANDIN_NCCL_CTAS;
+    NCCL_RULE(!atomic_exchange(&shared->slots[rank].taken, true), "two ranks are number %d", rank);
     return made->state = ncclInProgress;
 }
 
 static ncclResult_t join(ncclComm_t comm) {
-    const char *own = comm->clique->seats[comm->rank].gpu;
+    const char *own = comm->clique->slots[comm->rank].gpu;
     for (int rank = 0; rank < comm->size; rank++) {
-        if (!atomic_load(&comm->clique->seats[rank].taken))
+        if (!atomic_load(&comm->clique->slots[rank].taken))
             return ncclInProgress;
-        NCCL_RULE(rank == comm->rank || strcmp(comm->clique->seats[rank].gpu, own) != 0,
+        NCCL_RULE(rank == comm->rank || strcmp(comm->clique->slots[rank].gpu, own) != 0,
                   "two ranks of a communicator are on GPU %s", own);
     }
     comm->joined = true;
@@ -181,7 +181,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
     munmap(comm->clique, sizeof(clique));
     if (comm->file >= 0)
         close(comm->file);
-    standin_nccl_tally.communicators--;
+    standin_nccl_counters.communicators--;
     aborting_gpus |= (uint64_t)1 << comm->gpu;
     return standin_nccl_is_grouping() ? ncclSuccess : standin_nccl_finish_aborts();
 }

@@ -21,7 +21,7 @@ bool standin_nccl_is_grouping(void) {
 ncclResult_t ncclGroupStart(void) {
     LOCKED;
     group.dropped = groups_to_drop > 0 && --groups_to_drop == 0;
-    standin_tally.injected += group.dropped;
+    standin_counters.injected += group.dropped;
     group.depth += !group.dropped;
     return ncclSuccess;
 }
@@ -107,7 +107,7 @@ static ncclResult_t add(ncclComm_t comm, bool gathers, int peer, piece one) {
 static ncclResult_t transfer(const char *call, ncclComm_t comm, cudaStream_t stream, int peer,
                              piece one) {
     NCCL_PASS_ON(begin_call(call, comm, stream));
-    standin_nccl_tally.transfers++;
+    standin_nccl_counters.transfers++;
     return add(comm, false, peer, one);
 }
 
@@ -131,7 +131,7 @@ static ncclResult_t gather(const char *own, char *all, size_t count, ncclDataTyp
     bool in_place = own == all + comm->rank * bytes;
     NCCL_RULE(in_place || own + bytes <= all || own >= all + comm->size * bytes,
               "ncclAllGather in place needs its input at this rank's piece of the output");
-    standin_nccl_tally.gathers++;
+    standin_nccl_counters.gathers++;
     comm->gathered_bytes = bytes;
     for (int peer = 0; peer < comm->size; peer++) {
         bool other = peer != comm->rank;

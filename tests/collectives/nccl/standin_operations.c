@@ -95,7 +95,7 @@ static ncclResult_t connect_edges(ncclComm_t comm) {
             continue;
         bool sending = p->from != NULL;
         if (!atomic_exchange(&p->edge->wanted[sending], true)) {
-            standin_nccl_tally.connections++;
+            standin_nccl_counters.connections++;
             if (standin_check_quiet(comm->gpu, "the first transfer on an edge"))
                 return ncclInvalidUsage;
         }
@@ -106,7 +106,7 @@ static ncclResult_t connect_edges(ncclComm_t comm) {
 }
 
 static ncclResult_t connect_algorithm(ncclComm_t comm) {
-    atomic_int *count = &comm->clique->seats[comm->rank].gather_sizes;
+    atomic_int *count = &comm->clique->slots[comm->rank].gather_sizes;
     int index = 0;
     while (index < *count && comm->gather_sizes[index] != comm->gathered_bytes)
         index++;
@@ -114,19 +114,19 @@ static ncclResult_t connect_algorithm(ncclComm_t comm) {
         NCCL_RULE(index < MOST_GATHER_SIZES, "the stand-in has room for %d sizes of gather",
                   MOST_GATHER_SIZES);
         comm->gather_sizes[(*count)++] = comm->gathered_bytes;
-        standin_nccl_tally.connections++;
+        standin_nccl_counters.connections++;
         if (standin_check_quiet(comm->gpu, "the first gather of a size"))
             return ncclInvalidUsage;
     }
     for (int rank = 0; rank < comm->size; rank++)
-        if (comm->clique->seats[rank].gather_sizes <= index)
+        if (comm->clique->slots[rank].gather_sizes <= index)
             return ncclInProgress;
     return ncclSuccess;
 }
 
 static void count_ctas(ncclComm_t comm) {
-    int *most = &standin_nccl_tally.most_ctas_of_a_receive;
-    int *fewest = &standin_nccl_tally.fewest_ctas_of_a_gather;
+    int *most = &standin_nccl_counters.most_ctas_of_a_receive;
+    int *fewest = &standin_nccl_counters.fewest_ctas_of_a_gather;
     if (comm->piece_count == 1 && !comm->pieces[0].from && comm->ctas > *most)
         *most = comm->ctas;
     if (comm->gathered_bytes && (!*fewest || comm->ctas < *fewest))

@@ -26,7 +26,7 @@ typedef struct clique {
         atomic_bool taken;
         atomic_int gather_sizes; // how many it has begun to connect
         char gpu[128];           // with its host
-    } seats[MOST_RANKS];
+    } slots[MOST_RANKS];
     edge edges[2][MOST_RANKS][MOST_RANKS];
 } clique;
 
@@ -63,7 +63,7 @@ struct ncclComm {
     piece pieces[MOST_PIECES];
 };
 
-extern standin_nccl_counts standin_nccl_tally;
+extern standin_nccl_counts standin_nccl_counters;
 
 // A rule, in a function that gives an ncclResult_t.
 #define NCCL_RULE(condition, ...)                                                                  \

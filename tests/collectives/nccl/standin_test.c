@@ -14,7 +14,7 @@ static struct {
     char *memory;
 } ranks[2];
 
-static ncclResult_t settle(int rank) {
+static ncclResult_t await_state(int rank) {
     ncclResult_t state = ncclInProgress;
     for (int poll = 0; poll < 10 && state == ncclInProgress; poll++)
         ncclCommGetAsyncError(ranks[rank].comm, &state);
@@ -33,7 +33,7 @@ static void join(int second_gpu, int blocking) {
         ncclCommInitRankConfig(&ranks[rank].comm, 2, id, rank, &config);
     }
     for (int rank = 0; rank < 2 && ranks[rank].comm; rank++)
-        settle(rank);
+        await_state(rank);
 }
 
 static void send_from(int rank, size_t bytes) {
@@ -48,19 +48,19 @@ static void receive_on(int rank) {
 static bool both_finish(void) {
     bool finished = false;
     for (int poll = 0; poll < 200 && !finished; poll++)
-        finished = settle(0) == ncclSuccess && settle(1) == ncclSuccess &&
+        finished = await_state(0) == ncclSuccess && await_state(1) == ncclSuccess &&
                    cudaStreamQuery(ranks[0].stream) == cudaSuccess &&
                    cudaStreamQuery(ranks[1].stream) == cudaSuccess;
     return finished;
 }
 
-static bool trade_in_groups(void) {
+static bool exchange_in_groups(void) {
     for (int rank = 0; rank < 2; rank++) {
         ncclGroupStart();
         send_from(rank, BYTES);
         receive_on(rank);
         ncclGroupEnd();
-        settle(rank);
+        await_state(rank);
     }
     return both_finish();
 }
@@ -71,7 +71,7 @@ static void begin_quietly(void) {
 
 static void connect_two_ranks(void) {
     join(1, 0);
-    cr_assert(trade_in_groups() && !standin_violation());
+    cr_assert(exchange_in_groups() && !standin_violation());
 }
 
 static void expect_violation(const char *words) {
@@ -81,11 +81,11 @@ static void expect_violation(const char *words) {
 
 TestSuite(nccl_standin, .init = begin_quietly);
 
-Test(nccl_standin, a_trade_that_finishes_in_groups_deadlocks_without_them) {
+Test(nccl_standin, an_exchange_that_finishes_in_groups_deadlocks_without_them) {
     connect_two_ranks();
     for (int rank = 0; rank < 2; rank++) {
         send_from(rank, BYTES);
-        cr_assert(settle(rank) == ncclSuccess);
+        cr_assert(await_state(rank) == ncclSuccess);
         receive_on(rank);
     }
     cr_expect(!both_finish() && !standin_violation());
@@ -102,20 +102,20 @@ Test(nccl_standin, work_that_is_in_progress_is_not_on_its_stream_yet) {
     connect_two_ranks();
     send_from(0, BYTES);
     cr_expect(cudaStreamQuery(ranks[0].stream) == cudaSuccess);
-    cr_assert(settle(0) == ncclSuccess);
+    cr_assert(await_state(0) == ncclSuccess);
     cr_expect(cudaStreamQuery(ranks[0].stream) == cudaErrorNotReady);
 }
 
 Test(nccl_standin, an_edge_is_connected_by_both_hosts_and_not_while_an_operation_waits) {
     join(1, 0);
     send_from(0, BYTES);
-    cr_assert(settle(0) == ncclInProgress);
+    cr_assert(await_state(0) == ncclInProgress);
     receive_on(1);
-    cr_assert(settle(1) == ncclSuccess && settle(0) == ncclSuccess && both_finish());
+    cr_assert(await_state(1) == ncclSuccess && await_state(0) == ncclSuccess && both_finish());
     send_from(0, BYTES);
-    settle(0);
+    await_state(0);
     receive_on(0);
-    settle(0);
+    await_state(0);
     expect_violation("the first transfer on an edge while an NCCL operation waits");
 }
 
@@ -131,7 +131,7 @@ Test(nccl_standin, one_communicator_is_not_aborted_while_another_waits) {
     ncclComm_t first = ranks[0].comm;
     connect_two_ranks();
     send_from(0, BYTES);
-    settle(0);
+    await_state(0);
     ncclCommAbort(first);
     expect_violation("ncclCommAbort frees memory");
 }

@@ -99,7 +99,7 @@ Test(nccl, groups_that_are_made_from_one_on_gpus_are_on_them_too) {
 }
 
 // The all-to-all is still under way when the gather starts.
-static stc_value trade_and_gather(stc_graph *g, stc_group *world, stc_value x) {
+static stc_value exchange_and_gather(stc_graph *g, stc_group *world, stc_value x) {
     stc_value pair = stc_fill(g, STC_TYPE(STC_F32, 2L * ELEMENTS), 100);
     stc_value traded = stc_all_to_all(g, world, pair, NULL, NULL);
     return stc_add(g, traded, stc_all_gather(g, world, x, 0));
@@ -110,7 +110,7 @@ static stc_status gather_twice(stc_group *world) {
     for (int turn = 0; turn < 2; turn++) {
         float y[2 * ELEMENTS] = {0};
         connections = standin_nccl_count().connections;
-        STC_TRY(run_graph(world, trade_and_gather, y));
+        STC_TRY(run_graph(world, exchange_and_gather, y));
         STC_TRY(stc_group_barrier(world));
         for (int i = 0; i < STC_COUNT(y); i++)
             CHECK(y[i] == (float)(100 + i), "element %d is %g", i, y[i]);

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef struct mission {
+typedef struct rank_args {
     gpu_world world;
     endings endings;
-} mission;
+} rank_args;
 
 static stc_status run_over_nccl(stc_group *host, const gpu_world *world) {
     stc_group *group = NULL;
@@ -22,7 +22,7 @@ static stc_status run_over_nccl(stc_group *host, const gpu_world *world) {
 }
 
 static stc_status run_rank(stc_group *host, void *context) {
-    mission *m = context;
+    rank_args *m = context;
     conformance_gpu = m->world.on_one_gpu ? 0 : host->rank;
     if (m->world.on_one_gpu)
         host->timeout = m->world.timeout;
@@ -32,7 +32,7 @@ static stc_status run_rank(stc_group *host, void *context) {
 }
 
 endings run_on_gpus(gpu_world world) {
-    mission m = {.world = world};
+    rank_args m = {.world = world};
     m.world.timeout = world.timeout > 0 ? world.timeout : 60;
     for (int rank = 0; rank < world.ranks; rank++)
         snprintf(m.endings.of[rank], sizeof m.endings.of[0], "it has not returned");
@@ -77,13 +77,13 @@ stc_status run_graph(stc_group *world, graph_recorder *record, float *out_y) {
     return status;
 }
 
-static stc_value gather_and_trade(stc_graph *g, stc_group *world, stc_value x) {
+static stc_value gather_and_exchange(stc_graph *g, stc_group *world, stc_value x) {
     return stc_all_to_all(g, world, stc_all_gather(g, world, x, 0), NULL, NULL);
 }
 
 stc_status gather_and_pass_on(stc_group *world) {
     float y[MOST_WORLD_RANKS * ELEMENTS] = {0};
-    STC_TRY(run_graph(world, gather_and_trade, y));
+    STC_TRY(run_graph(world, gather_and_exchange, y));
     for (int i = 0; i < ELEMENTS * world->size; i++)
         CHECK(y[i] == (float)(ELEMENTS * world->rank + i % ELEMENTS), "element %d is %g", i, y[i]);
     return STC_OK;

@@ -97,7 +97,8 @@ static stc_status pass_more_than_an_int_counts(stc_group *world) {
     return STC_OK;
 }
 
-// Rank 0 waits for rank 1, which waits for rank 2, which trades with rank 3 for twice the timeout.
+// Rank 0 waits for rank 1, which waits for rank 2, which exchanges with rank 3 for twice the
+// timeout.
 static stc_status outwait_a_rank_that_works(stc_group *world) {
     for (int round = 0; world->rank >= 2 && round < 40; round++, usleep(50000))
         STC_TRY(pass(world, 3, 2, NULL, 0));

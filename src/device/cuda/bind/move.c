@@ -95,7 +95,7 @@ static stc_status reduce_pieces(const stc_cuda_queue *queue, const stc_launch *l
         .count = call->inputs[0].type.shape[1],
         .ranks = (int)call->inputs[0].type.shape[0] + 1,
         .rank = attributes->rank,
-        .inbox = stc_cuda_array_of(&call->inputs[0]),
+        .recv_buffer = stc_cuda_array_of(&call->inputs[0]),
         .own = stc_cuda_from(&call->inputs[1], attributes->first),
         .accumulates = launch->fusion == STC_FUSE_ACCUMULATE,
     };

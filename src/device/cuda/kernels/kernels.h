@@ -6,7 +6,7 @@
 #ifndef STC_DEVICE_CUDA_KERNELS_KERNELS_H
 #define STC_DEVICE_CUDA_KERNELS_KERNELS_H
 
-#include "base/anywhere.h"
+#include "base/host_device.h"
 #include "device/cuda/queue.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
@@ -113,8 +113,8 @@ typedef struct stc_cuda_pieces {
     stc_reduction reduction;
     int64_t count; // the elements of a piece
     int ranks;
-    int rank; // whose piece is `own`; the others are the rows of `inbox`
-    stc_cuda_array inbox;
+    int rank; // whose piece is `own`; the others are the rows of `recv_buffer`
+    stc_cuda_array recv_buffer;
     const void *own;
     bool accumulates; // a sum starts from what y holds, and y may then be f32 for 16-bit pieces
 } stc_cuda_pieces;

@@ -2,7 +2,7 @@
 #ifndef STC_DEVICE_CUDA_KERNELS_PAD_H
 #define STC_DEVICE_CUDA_KERNELS_PAD_H
 
-#include "base/anywhere.h"
+#include "base/host_device.h"
 #include "device/cuda/queue.h"
 
 #include <stdbool.h>

@@ -8,7 +8,8 @@ namespace {
 template <class T> __device__ const T *piece_of(const stc_cuda_pieces &pieces, int rank) {
     if (rank == pieces.rank)
         return static_cast<const T *>(pieces.own);
-    return static_cast<const T *>(pieces.inbox.data) + (rank - (rank > pieces.rank)) * pieces.count;
+    return static_cast<const T *>(pieces.recv_buffer.data) +
+           (rank - (rank > pieces.rank)) * pieces.count;
 }
 
 // Sums of integers wrap around, and a NaN wins any comparison.
@@ -86,7 +87,7 @@ void stc_cuda_reduce_pieces(const stc_cuda_queue *queue, const stc_cuda_pieces *
     case STC_U8:
         return reduce_elements<uint8_t>(queue, pieces, y.data);
     default:
-        with_types(pieces->inbox.dtype, y.dtype, [&](auto *type, auto *total) {
+        with_types(pieces->recv_buffer.dtype, y.dtype, [&](auto *type, auto *total) {
             using Total = Pointee<decltype(total)>;
             for_each_span(queue, 1, pieces->count,
                           ReducePacks<Pointee<decltype(type)>, Total>{*pieces, (Total *)y.data});

@@ -39,7 +39,7 @@ static void reduce(suite *s, stc_dtype dtype, matrix m) {
     for (int i = 0; i < STC_COUNT(reductions) - !real; i++) {
         bool adds = i >= 2;
         stc_tensor (*make)(suite *, stc_type) = real || adds ? numbers : random_bits;
-        stc_tensor inbox = make(s, STC_TYPE(dtype, m.rows - 1, m.columns));
+        stc_tensor recv_buffer = make(s, STC_TYPE(dtype, m.rows - 1, m.columns));
         stc_tensor own = make(s, STC_TYPE(dtype, m.columns + 16));
         if (real) {
             stc_tensor_set(&own, 8, NAN);
@@ -47,7 +47,8 @@ static void reduce(suite *s, stc_dtype dtype, matrix m) {
         }
         stc_reduce_attributes attributes = {reductions[i], i % (int)m.rows, 7 + i % 2};
         double noise = dtype == STC_F64 ? 0x1p-48 : F32_NOISE;
-        TRIAL(s, &stc_op_reduce_pieces, &attributes, {inbox, own}, adds ? noise : 0, .unit = 2);
+        TRIAL(s, &stc_op_reduce_pieces, &attributes, {recv_buffer, own}, adds ? noise : 0,
+              .unit = 2);
     }
 }
 

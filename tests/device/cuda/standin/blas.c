@@ -307,9 +307,9 @@ static cublasStatus_t queue_product(const product *p, cudaStream_t stream) {
     }
     BLAS_RULE(!overlap(accesses[A], accesses[D]) && !overlap(accesses[B], accesses[D]),
               "a product overwrites one of its factors");
-    standin_tally.products++;
-    standin_tally.unaligned_products += unaligned && stc_dtype_bytes(p->layouts[A].dtype) == 2;
-    standin_tally.launches += !stream->capture;
+    standin_counters.products++;
+    standin_counters.unaligned_products += unaligned && stc_dtype_bytes(p->layouts[A].dtype) == 2;
+    standin_counters.launches += !stream->capture;
     task *t = standin_task(&(standin_work){"cublasLtMatmul", run_product, p, sizeof *p, accesses,
                                            STC_COUNT(accesses), false});
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 standin_options standin_settings;
-standin_counts standin_tally;
+standin_counts standin_counters;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool configured;
@@ -66,8 +66,8 @@ void standin_reset(standin_options options) {
     options.capability = options.capability ? options.capability : 90;
     options.driver = options.driver ? options.driver : CUDART_VERSION;
     standin_settings = options;
-    standin_tally = (standin_counts){.objects = standin_tally.objects,
-                                     .device_bytes = standin_tally.device_bytes};
+    standin_counters = (standin_counts){.objects = standin_counters.objects,
+                                        .device_bytes = standin_counters.device_bytes};
     random_state = options.seed;
     violation[0] = failing_name[0] = '\0';
     calls_to_failure = waits_to_drop = 0;
@@ -77,7 +77,7 @@ void standin_reset(standin_options options) {
 
 standin_counts standin_count(void) {
     LOCKED;
-    return standin_tally;
+    return standin_counters;
 }
 
 // SplitMix64.
@@ -98,7 +98,7 @@ void *standin_allocate(size_t bytes) {
 void *standin_create(const void *value, size_t bytes) {
     LOCKED;
     void *object = memcpy(standin_allocate(bytes), value, bytes);
-    standin_tally.objects++;
+    standin_counters.objects++;
 #ifdef __SANITIZE_ADDRESS__
     __lsan_ignore_object(object);
 #endif
@@ -107,7 +107,7 @@ void *standin_create(const void *value, size_t bytes) {
 
 void standin_destroy(void *object) {
     LOCKED;
-    standin_tally.objects--;
+    standin_counters.objects--;
     free(object);
 }
 
@@ -146,7 +146,7 @@ void standin_drop_wait(int64_t nth) {
 
 static bool count_down(int64_t *left) {
     bool due = *left > 0 && --*left == 0;
-    standin_tally.injected += due;
+    standin_counters.injected += due;
     return due;
 }
 
@@ -156,7 +156,7 @@ bool standin_must_fail_by_name(const char *name) {
 
 bool standin_must_fail(const char *name) {
     LOCKED;
-    standin_tally.calls++;
+    standin_counters.calls++;
     return standin_must_fail_by_name(name) || (!failing_name[0] && count_down(&calls_to_failure));
 }
 

@@ -33,7 +33,7 @@ cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t 
     RUNTIME_CALL;
     PASS_ON(standin_check_stream(stream, __func__));
     standin_access access = {devPtr, (int64_t)count, true};
-    standin_tally.cleared_bytes += stream->capture ? 0 : (int64_t)count;
+    standin_counters.cleared_bytes += stream->capture ? 0 : (int64_t)count;
     return standin_submit(stream,
                           task_of(__func__, (copy){devPtr, NULL, count, value}, &access, 1));
 }
@@ -60,7 +60,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
     bool to_pageable = standin_is_pageable(dst);
     bool from_pageable = standin_is_pageable(src);
     RULE(!(to_pageable || from_pageable) || !stream->capture, "a capture copies pageable memory");
-    standin_tally.pageable_copies += to_pageable || from_pageable;
+    standin_counters.pageable_copies += to_pageable || from_pageable;
     standin_access accesses[] = {{dst, to_pageable ? 0 : (int64_t)count, true},
                                  {src, from_pageable ? 0 : (int64_t)count, false}};
     const void *source = from_pageable ? memcpy(standin_allocate(count), src, count) : src;

@@ -198,7 +198,7 @@ static bool run(void *handle, void *plan, void *const operands[], void *workspac
                          .access_count = 1};
     if (standin_must_fail(work.name) || standin_enqueue(stream, &work))
         return refuse(out_problem, work.name, "a test has failed this call");
-    standin_tally.fused_attentions++;
+    standin_counters.fused_attentions++;
     return true;
 }
 

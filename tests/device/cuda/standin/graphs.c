@@ -26,7 +26,7 @@ cudaError_t standin_load_kernel(int gpu, const task *t) {
     loaded = realloc(loaded, (loaded_count + 1) * sizeof *loaded);
     loaded[loaded_count].kernel = t->kernel;
     loaded[loaded_count++].gpu = gpu;
-    standin_tally.kernel_loads++;
+    standin_counters.kernel_loads++;
     return standin_check_quiet(gpu, "the first launch of a kernel");
 }
 
@@ -55,7 +55,7 @@ int stand_in_launch(void *stream, shim_launch *launch) {
         standin_task_release(t);
         return standin_refusal();
     }
-    standin_tally.launches += !((cudaStream_t)stream)->capture;
+    standin_counters.launches += !((cudaStream_t)stream)->capture;
     return standin_submit(stream, t);
 }
 
@@ -91,8 +91,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
     stream->capture = standin_allocate(sizeof *stream->capture);
     stream->capture_mode = mode;
     stream->capturing_thread = &thread_mode;
-    standin_tally.captures++;
-    standin_tally.objects++;
+    standin_counters.captures++;
+    standin_counters.objects++;
     return cudaSuccess;
 }
 
@@ -110,7 +110,7 @@ static cudaError_t destroy_list(task_list *list) {
         standin_task_release(list->tasks[i]);
     free(list->tasks);
     free(list);
-    standin_tally.objects--;
+    standin_counters.objects--;
     return cudaSuccess;
 }
 
@@ -149,8 +149,8 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph
         standin_load_kernel(list->gpu, list->tasks[i]);
     }
     *pGraphExec = (cudaGraphExec_t)list;
-    standin_tally.objects++;
-    standin_tally.graphs++;
+    standin_counters.objects++;
+    standin_counters.graphs++;
     return cudaSuccess;
 }
 
@@ -170,7 +170,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
     RUNTIME_CALL;
     const task_list *list = (const task_list *)graphExec;
     PASS_ON(check_graph(list, stream, __func__));
-    standin_tally.replays++;
+    standin_counters.replays++;
     for (int i = 0; i < list->count; i++) {
         list->tasks[i]->users++;
         PASS_ON(standin_submit(stream, list->tasks[i]));
@@ -185,6 +185,6 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec) {
     LOCKED;
-    standin_tally.graphs--;
+    standin_counters.graphs--;
     return destroy_list((task_list *)graphExec);
 }

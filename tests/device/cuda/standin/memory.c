@@ -132,9 +132,9 @@ static cudaError_t allocate(void **out_memory, size_t bytes, int gpu, const char
     if (!a)
         return standin_error(cudaErrorMemoryAllocation);
     *out_memory = a->data;
-    standin_tally.allocations++;
-    standin_tally.objects++;
-    standin_tally.device_bytes += gpu == PINNED ? 0 : a->bytes;
+    standin_counters.allocations++;
+    standin_counters.objects++;
+    standin_counters.device_bytes += gpu == PINNED ? 0 : a->bytes;
     return cudaSuccess;
 }
 
@@ -171,9 +171,9 @@ static cudaError_t release(void *data, bool pinned, const char *call) {
     *link = a->next;
     ASAN_UNPOISON_MEMORY_REGION(a->mapping, a->mapped_bytes);
     munmap(a->mapping, a->mapped_bytes);
-    standin_tally.blocking_calls++;
-    standin_tally.objects--;
-    standin_tally.device_bytes -= pinned ? 0 : a->bytes;
+    standin_counters.blocking_calls++;
+    standin_counters.objects--;
+    standin_counters.device_bytes -= pinned ? 0 : a->bytes;
     free(a->uses);
     free(a);
     return standin_violation() ? standin_refusal() : cudaSuccess;

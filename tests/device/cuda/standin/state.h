@@ -10,7 +10,7 @@ enum { MOST_GPUS = 64, MOST_STREAMS = 192 };
 // ---- control.c ----
 
 extern standin_options standin_settings; // with the defaults filled in
-extern standin_counts standin_tally;
+extern standin_counts standin_counters;
 
 // Holds the lock until the end of the scope.
 #define LOCKED __attribute__((cleanup(standin_unlock), unused)) int locked = standin_lock()

@@ -50,7 +50,7 @@ static cudaError_t create_stream(cudaStream_t *out_stream, unsigned flags) {
     stream->slot = slot;
     stream->gpu = standin_current_gpu();
     stream->priority = standin_random();
-    standin_tally.objects++;
+    standin_counters.objects++;
     return cudaSuccess;
 }
 
@@ -71,7 +71,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
          __func__);
     standin_advance(standin_end_of(stream));
     stream->alive = false;
-    standin_tally.objects--;
+    standin_counters.objects--;
     return cudaSuccess;
 }
 
@@ -80,8 +80,8 @@ static cudaError_t ask(mark goal, const vector_clock *clock, bool blocking, cons
     PASS_ON(standin_check_not_capturing(call));
     vector_clock seen = *clock;
     bool pending = standin_streams[goal.slot].done < goal.tick;
-    standin_tally.blocking_calls += blocking;
-    standin_tally.host_waits += standin_runs_ahead;
+    standin_counters.blocking_calls += blocking;
+    standin_counters.host_waits += standin_runs_ahead;
     standin_runs_ahead = false;
     if (blocking)
         standin_block(goal);
@@ -116,7 +116,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
                                   .timed = !(flags & cudaEventDisableTiming),
                                   .gpu = standin_current_gpu()};
     events = *event;
-    standin_tally.objects++;
+    standin_counters.objects++;
     return cudaSuccess;
 }
 
@@ -129,7 +129,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
     LOCKED;
     PASS_ON(check_event(event, __func__));
     event->alive = false;
-    standin_tally.objects--;
+    standin_counters.objects--;
     return cudaSuccess;
 }
 
@@ -164,7 +164,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     RUNTIME_CALL;
     PASS_ON(check_ordering(event, stream, __func__));
     RULE(!flags && event->recorded, "a wait for an event that was never recorded does nothing");
-    standin_tally.event_waits++;
+    standin_counters.event_waits++;
     if (standin_must_drop_wait())
         return cudaSuccess;
     standin_queue_wait(stream, event->place);

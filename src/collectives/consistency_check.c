@@ -1,4 +1,5 @@
-// Finding out whether the ranks have the same text, and if not, where they differ.
+// The consistency check across ranks: whether the ranks have the same text, and if not, where they
+// differ.
 #include "collectives/group.h"
 
 #include <stagecoach/random.h>

@@ -14,47 +14,49 @@ static int64_t elements_of(const stc_graph *graph, stc_value x) {
 }
 
 // The elements of a tensor that a rank owns: all on the root of a reduce, and else an even share.
-static stc_run piece_of(const stc_request *request, int64_t elements, int rank) {
+static stc_element_range piece_of(const stc_request *request, int64_t elements, int rank) {
     if (request->rule == &stc_reduce_rule)
-        return (stc_run){rank == request->rank, 0, rank == request->rank ? elements : 0};
+        return (stc_element_range){rank == request->rank, 0, rank == request->rank ? elements : 0};
     int64_t size = request->group->size;
     int64_t share = elements / size, extra = elements % size;
-    return (stc_run){true, rank * share + (rank < extra ? rank : extra), share + (rank < extra)};
+    return (stc_element_range){true, rank * share + (rank < extra ? rank : extra),
+                               share + (rank < extra)};
 }
 
 // Gives this rank's piece of each reduction, flat.
-static void reduce_pieces(stc_graph *graph, const stc_request *request, stc_trade *trade,
+static void reduce_pieces(stc_graph *graph, const stc_request *request, stc_async_collective *async,
                           const stc_value *x, stc_value *out_pieces) {
     const stc_group *group = request->group;
     for (int i = 0; i < request->count; i++) {
-        stc_run own = piece_of(request, elements_of(graph, x[i]), group->rank);
-        trade->inboxes[i] = STC_TYPE(stc_value_type(graph, x[i]).dtype, group->size - 1, own.count);
+        stc_element_range own = piece_of(request, elements_of(graph, x[i]), group->rank);
+        async->recv_buffers[i] =
+            STC_TYPE(stc_value_type(graph, x[i]).dtype, group->size - 1, own.count);
         for (int rank = 0, row = 0; rank < group->size; rank++)
             if (rank != group->rank)
-                *stc_trade_route(trade, i, rank) =
+                *stc_async_collective_route(async, i, rank) =
                     (stc_route){piece_of(request, elements_of(graph, x[i]), rank),
                                 {own.exists, row++ * own.count, own.count}};
     }
-    stc_value inboxes[STC_MAX_COALESCED];
-    stc_trade_record(graph, trade, x, inboxes);
+    stc_value recv_buffers[STC_MAX_COALESCED];
+    stc_async_collective_record(graph, async, x, recv_buffers);
     for (int i = 0; i < request->count; i++) {
         stc_reduce_attributes attributes = {
             request->reduction, group->rank,
             piece_of(request, elements_of(graph, x[i]), group->rank).first};
-        out_pieces[i] = STC_APPLY(graph, &stc_op_reduce_pieces, &attributes, inboxes[i],
+        out_pieces[i] = STC_APPLY(graph, &stc_op_reduce_pieces, &attributes, recv_buffers[i],
                                   stc_detach(graph, x[i]));
     }
 }
 
-// Joins every rank's piece into a tensor of the type of its inbox.
-static void gather_pieces(stc_graph *graph, const stc_request *request, stc_trade *trade,
+// Joins every rank's piece into a tensor of the type of its receive buffer.
+static void gather_pieces(stc_graph *graph, const stc_request *request, stc_async_collective *async,
                           const stc_value *pieces, stc_value *out_wholes) {
     for (int i = 0; i < request->count; i++)
         for (int rank = 0; rank < request->group->size; rank++)
-            *stc_trade_route(trade, i, rank) =
+            *stc_async_collective_route(async, i, rank) =
                 (stc_route){{true, 0, elements_of(graph, pieces[i])},
-                            piece_of(request, stc_type_elements(trade->inboxes[i]), rank)};
-    stc_trade_record(graph, trade, pieces, out_wholes);
+                            piece_of(request, stc_type_elements(async->recv_buffers[i]), rank)};
+    stc_async_collective_record(graph, async, pieces, out_wholes);
 }
 
 typedef struct detail {
@@ -94,21 +96,22 @@ static int64_t elements_before(stc_type type, int axis) {
 
 static void record_all_gather(stc_graph *graph, const stc_request *request, const stc_value *x,
                               stc_value *out_y) {
-    stc_trade *trade = stc_request_trade(graph, request, x, describe(request, false, true).text);
-    if (!check_axes(graph, request, x, 1) || !trade)
+    stc_async_collective *async =
+        stc_request_create_async(graph, request, x, describe(request, false, true).text);
+    if (!check_axes(graph, request, x, 1) || !async)
         return;
     for (int i = 0; i < request->count; i++) {
-        trade->inboxes[i] = stc_value_type(graph, x[i]);
-        trade->inboxes[i].shape[request->axes[i]] *= request->group->size;
-        if (!stc_type_is_valid(trade->inboxes[i])) {
-            stc_graph_fail(graph, "the result of %s is too large", trade->exchange.label.text);
+        async->recv_buffers[i] = stc_value_type(graph, x[i]);
+        async->recv_buffers[i].shape[request->axes[i]] *= request->group->size;
+        if (!stc_type_is_valid(async->recv_buffers[i])) {
+            stc_graph_fail(graph, "the result of %s is too large", async->exchange.label.text);
             return;
         }
     }
-    gather_pieces(graph, request, trade, x, out_y);
+    gather_pieces(graph, request, async, x, out_y);
     for (int i = 0; i < request->count; i++) {
         out_y[i] = stc_swap_blocks(graph, out_y[i], request->group->size,
-                                   elements_before(trade->inboxes[i], request->axes[i]));
+                                   elements_before(async->recv_buffers[i], request->axes[i]));
         if (request->reduction == STC_MEAN) // it is the gradient of a mean
             out_y[i] = stc_scale(graph, out_y[i], 1.0 / request->group->size);
     }
@@ -117,15 +120,16 @@ static void record_all_gather(stc_graph *graph, const stc_request *request, cons
 static void record_reduce_scatter(stc_graph *graph, const stc_request *request, const stc_value *x,
                                   stc_value *out_y) {
     int size = request->group->size;
-    stc_trade *trade = stc_request_trade(graph, request, x, describe(request, true, true).text);
-    if (!check_axes(graph, request, x, size) || !trade)
+    stc_async_collective *async =
+        stc_request_create_async(graph, request, x, describe(request, true, true).text);
+    if (!check_axes(graph, request, x, size) || !async)
         return;
     stc_value by_rank[STC_MAX_COALESCED];
     for (int i = 0; i < request->count; i++)
         by_rank[i] =
             stc_swap_blocks(graph, stc_detach(graph, x[i]),
                             elements_before(stc_value_type(graph, x[i]), request->axes[i]), size);
-    reduce_pieces(graph, request, trade, by_rank, out_y);
+    reduce_pieces(graph, request, async, by_rank, out_y);
     for (int i = 0; i < request->count; i++) {
         stc_type type = stc_value_type(graph, x[i]);
         type.shape[request->axes[i]] /= size;
@@ -136,24 +140,26 @@ static void record_reduce_scatter(stc_graph *graph, const stc_request *request, 
 
 static void record_all_reduce(stc_graph *graph, const stc_request *request, const stc_value *x,
                               stc_value *out_y) {
-    stc_trade *there = stc_request_trade(graph, request, x, describe(request, true, false).text);
-    stc_trade *back = stc_request_trade(graph, request, x, describe(request, true, false).text);
+    stc_async_collective *there =
+        stc_request_create_async(graph, request, x, describe(request, true, false).text);
+    stc_async_collective *back =
+        stc_request_create_async(graph, request, x, describe(request, true, false).text);
     if (!there || !back)
         return;
     stc_value pieces[STC_MAX_COALESCED];
     reduce_pieces(graph, request, there, x, pieces);
     for (int i = 0; i < request->count; i++)
-        back->inboxes[i] = stc_value_type(graph, x[i]);
+        back->recv_buffers[i] = stc_value_type(graph, x[i]);
     gather_pieces(graph, request, back, pieces, out_y);
 }
 
 // The gradient of a broadcast: the sum on the root, and zeros elsewhere.
 static void record_reduce(stc_graph *graph, const stc_request *request, const stc_value *x,
                           stc_value *out_y) {
-    stc_trade *trade = stc_request_trade(graph, request, x, "");
-    if (!trade)
+    stc_async_collective *async = stc_request_create_async(graph, request, x, "");
+    if (!async)
         return;
-    reduce_pieces(graph, request, trade, x, out_y);
+    reduce_pieces(graph, request, async, x, out_y);
     stc_type type = stc_value_type(graph, x[0]);
     out_y[0] = request->group->rank == request->rank ? stc_reshape(graph, out_y[0], type)
                                                      : stc_fill(graph, type, 0);

@@ -21,13 +21,13 @@ static void record_all_to_all(stc_graph *graph, const stc_request *request, cons
         *request; // ranks agree on the type of an entry, not on how many they have
     entries.type = type;
     entries.type.shape[0] = 1;
-    stc_trade *trade = stc_request_trade(graph, &entries, NULL, " entries");
-    if (!trade)
+    stc_async_collective *async = stc_request_create_async(graph, &entries, NULL, " entries");
+    if (!async)
         return;
-    trade->inboxes[0] = type;
-    trade->inboxes[0].shape[0] = total_of(request->received, group->size);
+    async->recv_buffers[0] = type;
+    async->recv_buffers[0].shape[0] = total_of(request->received, group->size);
     if (total_of(request->sent, group->size) != type.shape[0] ||
-        !stc_type_is_valid(trade->inboxes[0]) ||
+        !stc_type_is_valid(async->recv_buffers[0]) ||
         request->sent[group->rank] != request->received[group->rank]) {
         stc_graph_fail(
             graph,
@@ -39,13 +39,13 @@ static void record_all_to_all(stc_graph *graph, const stc_request *request, cons
     int64_t entry = stc_type_elements(entries.type);
     stc_route route = {{.exists = true}, {.exists = true}};
     for (int rank = 0; rank < group->size; rank++) {
-        route.sent =
-            (stc_run){true, route.sent.first + route.sent.count, request->sent[rank] * entry};
-        route.received = (stc_run){true, route.received.first + route.received.count,
-                                   request->received[rank] * entry};
-        *stc_trade_route(trade, 0, rank) = route;
+        route.sent = (stc_element_range){true, route.sent.first + route.sent.count,
+                                         request->sent[rank] * entry};
+        route.received = (stc_element_range){true, route.received.first + route.received.count,
+                                             request->received[rank] * entry};
+        *stc_async_collective_route(async, 0, rank) = route;
     }
-    stc_trade_record(graph, trade, x, out_y);
+    stc_async_collective_record(graph, async, x, out_y);
 }
 
 static void swap_runs(stc_request *request) {
@@ -83,15 +83,15 @@ static void record_broadcast(stc_graph *graph, const stc_request *request, const
     char detail[32];
     snprintf(detail, sizeof detail, " from rank %d",
              stc_group_member(request->group, request->rank));
-    stc_trade *trade = stc_request_trade(graph, request, x, detail);
-    if (!trade)
+    stc_async_collective *async = stc_request_create_async(graph, request, x, detail);
+    if (!async)
         return;
-    trade->inboxes[0] = stc_value_type(graph, x[0]);
-    stc_run whole = {true, 0, stc_type_elements(trade->inboxes[0])};
-    stc_trade_route(trade, 0, request->rank)->received = whole;
+    async->recv_buffers[0] = stc_value_type(graph, x[0]);
+    stc_element_range whole = {true, 0, stc_type_elements(async->recv_buffers[0])};
+    stc_async_collective_route(async, 0, request->rank)->received = whole;
     for (int rank = 0; request->group->rank == request->rank && rank < request->group->size; rank++)
-        stc_trade_route(trade, 0, rank)->sent = whole;
-    stc_trade_record(graph, trade, x, out_y);
+        stc_async_collective_route(async, 0, rank)->sent = whole;
+    stc_async_collective_record(graph, async, x, out_y);
 }
 
 static void sum_on_root(stc_request *request) {
@@ -117,15 +117,15 @@ static void record_transfer(stc_graph *graph, const stc_request *request, const 
                        stc_type_describe(request->type).text, request->rank);
         return;
     }
-    stc_trade *trade = stc_request_trade(graph, request, NULL, "");
-    if (!trade)
+    stc_async_collective *async = stc_request_create_async(graph, request, NULL, "");
+    if (!async)
         return;
     bool sending = request->rule == &send_rule;
-    stc_route *route = stc_trade_route(trade, 0, request->rank);
+    stc_route *route = stc_async_collective_route(async, 0, request->rank);
     *(sending ? &route->sent : &route->received) =
-        (stc_run){true, 0, stc_type_elements(request->type)};
-    trade->inboxes[0] = sending ? STC_TYPE(STC_F32, 0) : request->type;
-    stc_trade_record(graph, trade, x, out_y);
+        (stc_element_range){true, 0, stc_type_elements(request->type)};
+    async->recv_buffers[0] = sending ? STC_TYPE(STC_F32, 0) : request->type;
+    stc_async_collective_record(graph, async, x, out_y);
 }
 
 static void turn_around(stc_request *request) {

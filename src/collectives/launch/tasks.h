@@ -1,6 +1,6 @@
 // What the environment says of the launcher that started this process, if that is not our own.
-#ifndef STC_COLLECTIVES_TASKS_H
-#define STC_COLLECTIVES_TASKS_H
+#ifndef STC_COLLECTIVES_LAUNCH_TASKS_H
+#define STC_COLLECTIVES_LAUNCH_TASKS_H
 
 #include <stagecoach/status.h>
 

@@ -1,4 +1,4 @@
-#include "collectives/variables.h"
+#include "collectives/launch/variables.h"
 
 #include "base/status.h"
 

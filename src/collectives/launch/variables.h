@@ -1,6 +1,6 @@
 // Defaults for other libraries, which only the environment can give them.
-#ifndef STC_COLLECTIVES_VARIABLES_H
-#define STC_COLLECTIVES_VARIABLES_H
+#ifndef STC_COLLECTIVES_LAUNCH_VARIABLES_H
+#define STC_COLLECTIVES_LAUNCH_VARIABLES_H
 
 #include <stagecoach/status.h>
 

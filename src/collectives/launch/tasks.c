@@ -1,4 +1,4 @@
-#include "collectives/tasks.h"
+#include "collectives/launch/tasks.h"
 
 #include "base/status.h"
 

@@ -1,11 +1,11 @@
 // For the few functions that the host and GPU kernels must agree on to the bit, and so share.
-#ifndef STC_BASE_ANYWHERE_H
-#define STC_BASE_ANYWHERE_H
+#ifndef STC_BASE_HOST_DEVICE_H
+#define STC_BASE_HOST_DEVICE_H
 
 #ifdef __CUDACC__
-#define STC_ANYWHERE static inline __host__ __device__
+#define STC_HOST_DEVICE static inline __host__ __device__
 #else
-#define STC_ANYWHERE static inline
+#define STC_HOST_DEVICE static inline
 #endif
 
 // C linkage for what both sides declare. Unlike STC_BEGIN_DECLARATIONS, these export nothing.

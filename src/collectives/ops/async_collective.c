@@ -1,22 +1,23 @@
-#include "collectives/trade.h"
+#include "collectives/ops/async_collective.h"
 
 #include "device/device.h"
 
 #include <string.h>
 
-static stc_trade *trade_of(const stc_call *call) {
-    return *(stc_trade *const *)call->attributes;
+static stc_async_collective *async_of(const stc_call *call) {
+    return *(stc_async_collective *const *)call->attributes;
 }
 
 static stc_status infer_start(stc_call *call) {
-    const stc_trade *trade = trade_of(call);
-    call->output_count = trade->count;
-    for (int i = 0; i < trade->count; i++)
-        call->outputs[i].type = trade->inboxes[i];
+    const stc_async_collective *async = async_of(call);
+    call->output_count = async->count;
+    for (int i = 0; i < async->count; i++)
+        call->outputs[i].type = async->recv_buffers[i];
     return STC_OK;
 }
 
-static stc_transfer transfer_of(const stc_tensor *tensor, stc_run run, int peer, bool sending) {
+static stc_transfer transfer_of(const stc_tensor *tensor, stc_element_range run, int peer,
+                                bool sending) {
     int64_t size = stc_dtype_bytes(tensor->type.dtype);
     return (stc_transfer){peer,
                           sending,
@@ -33,16 +34,16 @@ static void copy(stc_device *device, void *to, const void *from, int64_t bytes) 
 }
 
 static stc_status start(const stc_call *call) {
-    stc_trade *trade = trade_of(call);
-    const stc_group *group = trade->group;
-    stc_exchange *exchange = &trade->exchange;
+    stc_async_collective *async = async_of(call);
+    const stc_group *group = async->group;
+    stc_exchange *exchange = &async->exchange;
     exchange->count = 0;
     exchange->device = call->device;
-    bool gathers = exchange->label.collective == STC_ALL_GATHER && trade->count == 1;
+    bool gathers = exchange->label.collective == STC_ALL_GATHER && async->count == 1;
     exchange->gathered = gathers ? call->outputs[0].data : NULL;
-    for (int i = 0; i < trade->count; i++) {
+    for (int i = 0; i < async->count; i++) {
         for (int rank = 0; rank < group->size; rank++) {
-            const stc_route *route = stc_trade_route(trade, i, rank);
+            const stc_route *route = stc_async_collective_route(async, i, rank);
             stc_transfer send =
                 transfer_of(&call->inputs[i], route->sent, stc_group_member(group, rank), true);
             stc_transfer receive = transfer_of(&call->outputs[i], route->received,
@@ -64,22 +65,23 @@ static stc_status infer_wait(stc_call *call) {
 }
 
 static stc_status wait_for(const stc_call *call) {
-    return stc_group_wait(trade_of(call)->group, &trade_of(call)->exchange);
+    return stc_group_wait(async_of(call)->group, &async_of(call)->exchange);
 }
 
 static const stc_op start_op = {
     .name = "collective",
-    .attributes_size = sizeof(stc_trade *),
+    .attributes_size = sizeof(stc_async_collective *),
     .infer = infer_start,
     .kernel = start,
     .cuda_kernel = start,
     .on_host = true,
 };
 
-// It reads every x and every inbox, which keeps their memory from being reused while in flight.
+// It reads every x and every receive buffer, which keeps their memory from being reused while in
+// flight.
 static const stc_op wait_op = {
     .name = "wait",
-    .attributes_size = sizeof(stc_trade *),
+    .attributes_size = sizeof(stc_async_collective *),
     .infer = infer_wait,
     .kernel = wait_for,
     .cuda_kernel = wait_for,
@@ -94,37 +96,38 @@ static stc_status poll_group(void *group) {
     return stc_group_poll(group);
 }
 
-stc_trade *stc_trade_create(stc_graph *graph, stc_group *group, stc_label label, int count) {
-    stc_trade *trade = STC_NEW(&graph->heap, stc_trade, 1);
+stc_async_collective *stc_async_collective_create(stc_graph *graph, stc_group *group,
+                                                  stc_label label, int count) {
+    stc_async_collective *async = STC_NEW(&graph->heap, stc_async_collective, 1);
     stc_route *routes = STC_NEW(&graph->heap, stc_route, (int64_t)count * group->size);
     stc_transfer *transfers = STC_NEW(&graph->heap, stc_transfer, 2 * (int64_t)count * group->size);
     STC_PUSH(&graph->heap, &graph->listeners,
              (stc_listener){.notify = fail_group, .context = group, .poll = poll_group});
-    if (!trade || !stc_graph_ok(graph))
+    if (!async || !stc_graph_ok(graph))
         return NULL;
-    *trade = (stc_trade){.group = group,
-                         .count = count,
-                         .routes = routes,
-                         .exchange = {.label = label, .transfers = transfers}};
-    return trade;
+    *async = (stc_async_collective){.group = group,
+                                    .count = count,
+                                    .routes = routes,
+                                    .exchange = {.label = label, .transfers = transfers}};
+    return async;
 }
 
-void stc_trade_record(stc_graph *graph, stc_trade *trade, const stc_value *x,
-                      stc_value *out_inboxes) {
+void stc_async_collective_record(stc_graph *graph, stc_async_collective *async, const stc_value *x,
+                                 stc_value *out_recv_buffers) {
     stc_value operands[2 * STC_MAX_COALESCED] = {0};
-    for (int i = 0; i < trade->count; i++)
+    for (int i = 0; i < async->count; i++)
         operands[i] = stc_detach(graph, x[i]);
 
     // Ranks that are not in step reach their finishes at different points among their starts, so
     // each lane needs a channel of its own for its exchanges to match in order. NCCL needs one
     // order over all channels, so there every exchange begins among the starts.
-    const stc_group *group = trade->group;
+    const stc_group *group = async->group;
     bool follows = graph->lane == STC_LANE_FINISHES && (group->in_step || !group->connect);
-    trade->exchange.channel = group->channel + (follows && !group->in_step);
+    async->exchange.channel = group->channel + (follows && !group->in_step);
     graph->lane = follows ? STC_LANE_FINISHES : STC_LANE_STARTS;
-    stc_apply(graph, &start_op, &trade, operands, trade->count, operands + trade->count);
+    stc_apply(graph, &start_op, &async, operands, async->count, operands + async->count);
     graph->lane = STC_LANE_FINISHES;
-    stc_value done = stc_apply(graph, &wait_op, &trade, operands, 2 * trade->count, NULL);
-    for (int i = 0; i < trade->count; i++)
-        out_inboxes[i] = stc_join(graph, operands[trade->count + i], done);
+    stc_value done = stc_apply(graph, &wait_op, &async, operands, 2 * async->count, NULL);
+    for (int i = 0; i < async->count; i++)
+        out_recv_buffers[i] = stc_join(graph, operands[async->count + i], done);
 }

@@ -2,11 +2,11 @@
 
 #include "base/status.h"
 #include "collectives/group.h"
-#include "collectives/local/board.h"
+#include "collectives/launch/tasks.h"
+#include "collectives/launch/variables.h"
+#include "collectives/local/shared_segment.h"
 #include "collectives/local/transport.h"
-#include "collectives/mpi/end.h"
-#include "collectives/tasks.h"
-#include "collectives/variables.h"
+#include "collectives/mpi/endpoint.h"
 
 #include <math.h>
 #include <signal.h>
@@ -22,8 +22,8 @@ static struct {
     stc_transport *transport;
     double timeout;
 
-    // Takes the outcome of the ranks' last meeting, and destroys the transport.
-    stc_status (*part)(stc_transport *transport, stc_status met);
+    // Takes the outcome of the ranks' last barrier, and destroys the transport.
+    stc_status (*disconnect)(stc_transport *transport, stc_status outcome);
 } membership;
 
 static double session_timeout(double timeout) {
@@ -34,12 +34,12 @@ static double session_timeout(double timeout) {
 
 static stc_status make_world(const stc_mpi_module *module, stc_mpi_place place,
                              stc_mpi_session *session, double timeout, stc_group **out_world) {
-    stc_mpi_end *end = NULL;
-    STC_TRY(stc_mpi_end_create(module, place, &end));
-    end->session = session;
-    stc_status status = stc_group_create(&end->transport, timeout, out_world);
+    stc_mpi_endpoint *endpoint = NULL;
+    STC_TRY(stc_mpi_endpoint_create(module, place, &endpoint));
+    endpoint->session = session;
+    stc_status status = stc_group_create(&endpoint->transport, timeout, out_world);
     if (status) {
-        stc_mpi_end_destroy(end);
+        stc_mpi_endpoint_destroy(endpoint);
         return status;
     }
     (*out_world)->local_rank = place.local_rank;
@@ -66,15 +66,15 @@ static stc_status join_session(const stc_mpi_module *module, stc_tasks tasks, do
     return status;
 }
 
-static stc_status part_from_mpi(stc_transport *transport, stc_status met) {
-    stc_mpi_end *end = (stc_mpi_end *)transport;
-    if (met)
-        stc_mpi_session_abandon(end->session);
-    stc_status status = met ? met : stc_mpi_session_finish(end->session);
+static stc_status disconnect_mpi(stc_transport *transport, stc_status outcome) {
+    stc_mpi_endpoint *endpoint = (stc_mpi_endpoint *)transport;
+    if (outcome)
+        stc_mpi_session_abandon(endpoint->session);
+    stc_status status = outcome ? outcome : stc_mpi_session_finish(endpoint->session);
 
-    // An MPI_Finalize that is still running may yet write a note into the end.
-    if (met || stc_status_code(status) != STC_TIMED_OUT)
-        stc_mpi_end_destroy(end);
+    // An MPI_Finalize that is still running may yet write a control message into the endpoint.
+    if (outcome || stc_status_code(status) != STC_TIMED_OUT)
+        stc_mpi_endpoint_destroy(endpoint);
     return status;
 }
 
@@ -82,7 +82,7 @@ static stc_status join_over_mpi(double timeout, stc_group **out_world) {
     stc_tasks tasks = stc_tasks_read();
     if (tasks.launcher == STC_BY_TORCHRUN)
         return stc_tasks_refuse(tasks, false);
-    membership.part = part_from_mpi;
+    membership.disconnect = disconnect_mpi;
     const stc_mpi_module *module = NULL;
     stc_status status = stc_mpi_load(&module);
     if (!status)
@@ -109,7 +109,7 @@ static stc_status join_keeping_signals(double timeout, stc_group **out_world) {
 
 // ---- Through shared memory ----
 
-static stc_status meet(stc_transport *transport, double timeout, const char *what) {
+static stc_status barrier(stc_transport *transport, double timeout, const char *what) {
     stc_group *everyone = NULL;
     char nothing = 0;
     STC_TRY(stc_status_copy(transport->failure(transport)));
@@ -119,23 +119,23 @@ static stc_status meet(stc_transport *transport, double timeout, const char *wha
     return status;
 }
 
-static stc_status part_from_board(stc_transport *transport, stc_status met) {
-    stc_local_close(transport, !met);
-    return met;
+static stc_status disconnect_segment(stc_transport *transport, stc_status outcome) {
+    stc_local_close(transport, !outcome);
+    return outcome;
 }
 
 // The ranks have inherited one set of processors.
-static stc_status join_board(const char *path, double timeout, stc_group **out_world) {
+static stc_status join_segment(const char *path, double timeout, stc_group **out_world) {
     stc_transport *transport = NULL;
     STC_TRY(stc_local_open(path, (int)stc_read_count(STC_RANK_VARIABLE), &transport));
-    membership.part = part_from_board;
-    stc_status status = meet(transport, session_timeout(timeout), "the start of the job");
+    membership.disconnect = disconnect_segment;
+    stc_status status = barrier(transport, session_timeout(timeout), "the start of the job");
     if (!status || stc_local_is_complete(transport)) {
         stc_status_free(status); // a quicker rank's failure, which the next wait gives
         status = stc_group_create(transport, timeout, out_world);
     }
     if (status)
-        return part_from_board(transport, status);
+        return disconnect_segment(transport, status);
     (*out_world)->neighbours = transport->size;
     (*out_world)->neighbour_index = transport->rank;
     return STC_OK;
@@ -146,7 +146,8 @@ static stc_status join_board(const char *path, double timeout, stc_group **out_w
 static stc_status leave(void) {
     stc_transport *transport = membership.transport;
     membership.transport = NULL;
-    return membership.part(transport, meet(transport, membership.timeout, "the end of the job"));
+    return membership.disconnect(transport,
+                                 barrier(transport, membership.timeout, "the end of the job"));
 }
 
 // mpirun takes a rank that has not finished MPI for one that has failed. A rank that did fail must
@@ -158,7 +159,7 @@ static void leave_on_exit(int exit_status, void *unused) {
 }
 
 bool stc_launcher_is_present(void) {
-    return getenv(STC_BOARD_VARIABLE) || stc_tasks_read().launcher != STC_NO_LAUNCHER;
+    return getenv(STC_SEGMENT_VARIABLE) || stc_tasks_read().launcher != STC_NO_LAUNCHER;
 }
 
 stc_status stc_launcher_join(double timeout, stc_group **out_world) {
@@ -168,9 +169,9 @@ stc_status stc_launcher_join(double timeout, stc_group **out_world) {
         return STC_OK;
     // UCX, which MPI or a plug-in of NCCL's may load, would take SIGHUP to mean "log more".
     STC_TRY(stc_set_default_variable("UCX_DEBUG_SIGNO", "0"));
-    const char *board = getenv(STC_BOARD_VARIABLE);
-    STC_TRY(board ? join_board(board, timeout, out_world)
-                  : join_keeping_signals(timeout, out_world));
+    const char *segment = getenv(STC_SEGMENT_VARIABLE);
+    STC_TRY(segment ? join_segment(segment, timeout, out_world)
+                    : join_keeping_signals(timeout, out_world));
     if (!*out_world)
         return STC_OK;
     membership.process = getpid();
@@ -183,7 +184,7 @@ stc_status stc_launcher_join(double timeout, stc_group **out_world) {
 const char *stc_launcher_transport(void) {
     if (!membership.process)
         return NULL;
-    return membership.part == part_from_mpi ? "mpi" : "shared-memory";
+    return membership.disconnect == disconnect_mpi ? "mpi" : "shared-memory";
 }
 
 stc_status stc_launcher_leave(stc_group *world) {
