@@ -35,7 +35,7 @@ endif()
 
 add_subdirectory(bench/executor)
 if(STC_BUILD_BENCH)
-    add_subdirectory(bench/product)
+    add_subdirectory(bench/matmul)
 endif()
 
 if(STC_BUILD_TESTS)

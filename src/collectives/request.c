@@ -66,8 +66,9 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
             request.axes[i] = axes ? axes[done + i] : 0;
         if (check(graph, &request, x + done))
             request.rule->record(graph, &request, x + done, y);
-        stc_graft graft = {differentiate, stc_heap_copy(&graph->heap, &request, sizeof request)};
-        stc_graft_gradient(graph, graft, x + done, y, request.count);
+        stc_custom_gradient rule = {differentiate,
+                                    stc_heap_copy(&graph->heap, &request, sizeof request)};
+        stc_attach_gradient(graph, rule, x + done, y, request.count);
         graph->lane = STC_LANE_NONE;
         for (int i = 0; i < request.count; i++) {
             out_y[done + i] = y[i];
@@ -75,8 +76,8 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
                 continue;
             stc_value_info *result = stc_info(graph, y[i]);
             result->differentiable |= request.differentiable;
-            result->owed = result->differentiable && !request.optional_backward &&
-                           request.reduction <= STC_MEAN;
+            result->needs_backward = result->differentiable && !request.optional_backward &&
+                                     request.reduction <= STC_MEAN;
         }
     }
 }

@@ -32,7 +32,7 @@ typedef struct stc_launch {
     const void *fused_attributes; // of the op that was taken in
     void *extra;                  // it has the type of the first output
 
-    const void *pack;        // the kept pack of the choice's `packed_input`, or NULL
+    const void *pack;        // the choice's `packed_input`, prepacked, or NULL
     void *workspace;         // `workspace_bytes` for each worker of the device's pool
     int64_t workspace_bytes; // a multiple of STC_ALIGNMENT
     void *shared;            // the choice's `shared_bytes`, once for all threads
@@ -43,7 +43,7 @@ typedef struct stc_choice {
     const void *kernel; // the back end's own handle
     int64_t workspace_bytes;
     int64_t shared_bytes;
-    int packed_input; // a weight whose kept pack would save work and change no bit, or -1
+    int packed_input; // a weight whose prepacking would save work and change no bit, or -1
 } stc_choice;
 
 typedef struct stc_backend stc_backend;

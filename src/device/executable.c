@@ -14,7 +14,7 @@ int64_t stc_workspace_bytes(stc_workspace workspace, int threads) {
 }
 
 // Totals what the steps ask for.
-static void tally(stc_executable *executable) {
+static void total_requirements(stc_executable *executable) {
     const stc_graph *graph = executable->graph;
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
@@ -26,7 +26,7 @@ static void tally(stc_executable *executable) {
                                  stc_round_up(step->choice.workspace_bytes, STC_ALIGNMENT)};
             executable->workspace = stc_workspace_cover(executable->workspace, own);
 
-            // Only a parameter stays the same long enough for a pack to be kept.
+            // Only a parameter stays the same long enough to be worth prepacking.
             if (step->choice.packed_input < 0)
                 continue;
             stc_value weight = step->node->inputs[step->choice.packed_input];
@@ -40,7 +40,7 @@ static void tally(stc_executable *executable) {
     }
 }
 
-// A back end that adds a weight's gradient in the product can run the same launch without adding.
+// A back end that adds a weight's gradient in the matmul can run the same launch without adding.
 static void find_stores(stc_executable *executable) {
     const stc_graph *graph = executable->graph;
     for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
@@ -79,7 +79,7 @@ stc_status stc_compile(const stc_graph *graph, const stc_compile_options *option
     STC_TRY(stc_graph_order(graph, &ordering, heap, &order));
     STC_TRY(stc_choose_steps(out_executable, &order, options, heap));
     STC_TRY(stc_place_values(out_executable, options, heap));
-    tally(out_executable);
+    total_requirements(out_executable);
     find_stores(out_executable);
     return STC_OK;
 }

@@ -40,7 +40,7 @@ typedef struct stc_argument_use {
     unsigned touched;
     unsigned written;
     bool wants_prepacked;
-    bool can_store; // its one use is a product that is added to all of it, and could be stored
+    bool can_store; // its one use is a matmul that is added to all of it, and could be stored
 } stc_argument_use;
 
 typedef struct stc_place {
@@ -59,11 +59,11 @@ typedef struct stc_step {
 } stc_step;
 
 // A result that a kernel could not write in place, because it is an input or another result too.
-typedef struct stc_delivery {
+typedef struct stc_output_copy {
     stc_value value;
     int argument;
     stc_phase phase;
-} stc_delivery;
+} stc_output_copy;
 
 // What kernels need beside their operands: a part that all threads share, then a part for each.
 typedef struct stc_workspace {
@@ -78,7 +78,7 @@ typedef struct stc_executable {
     const stc_graph *graph;
     stc_step *steps; // phase p is steps[start[p]] to steps[start[p + 1] - 1]
     int start[STC_PHASE_COUNT + 1];
-    STC_LIST(stc_delivery) deliveries; // each at the end of its phase
+    STC_LIST(stc_output_copy) output_copies; // each at the end of its phase
 
     stc_place *places; // by value index, for values that are their own storage
     stc_argument_use *arguments;
@@ -103,8 +103,8 @@ typedef enum stc_half {
 // How an accelerator gets a phase's kernels. A capture holds addresses, so it serves one frame.
 typedef enum stc_launching {
     STC_REPLAY,       // from a capture, which is made when the frame is first met
-    STC_LAUNCH_FIRST, // one by one; a rehearsal loads them, by a capture that it drops
-    STC_LAUNCH_AGAIN, // one by one, and another frame's rehearsal loads them
+    STC_LAUNCH_FIRST, // one by one; `capture_only` loads them, by a capture that it drops
+    STC_LAUNCH_AGAIN, // one by one, and another frame has loaded them
 } stc_launching;
 
 // The memory for one run of a phase. Only the arguments that the phase touches are read.
@@ -144,7 +144,7 @@ void stc_count_captures(const stc_executable *executable, stc_phase phase, stc_h
 STC_MUST_USE stc_status stc_choose_steps(stc_executable *executable, const stc_order *order,
                                          const stc_compile_options *options, stc_heap *heap);
 
-// Fills in `places`, `arguments` and `deliveries`.
+// Fills in `places`, `arguments` and `output_copies`.
 STC_MUST_USE stc_status stc_place_values(stc_executable *executable,
                                          const stc_compile_options *options, stc_heap *heap);
 

@@ -2,14 +2,14 @@
 
 #include "base/status.h"
 #include "device/cuda/blas.h"
-#include "device/cuda/cudnn/slab.h"
+#include "device/cuda/cudnn/chunk.h"
 #include "ops/ops.h"
 
 // Only NVIDIA's libraries need much workspace.
 static int64_t workspace_bytes(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     if (stc_op_is_attention(launch->op))
-        return stc_cudnn_slab_of(launch).workspace_bytes;
+        return stc_cudnn_chunk_of(launch).workspace_bytes;
     if (!stc_op_is_matmul(launch->op))
         return 0;
     return stc_blas_workspace_bytes(&(stc_blas_shape){.m = stc_type_rows(call->inputs[0].type),
@@ -25,9 +25,9 @@ static bool choose(const stc_launch *launch, stc_choice *out_choice) {
 
 static stc_status check_cudnn(stc_device *device, int capability, const stc_launch *launch) {
     (void)device;
-    stc_cudnn_slab slab = stc_cudnn_slab_of(launch);
+    stc_cudnn_chunk chunk = stc_cudnn_chunk_of(launch);
     const char *obstacle =
-        slab.obstacle ? slab.obstacle : stc_cudnn_known_obstacle(&slab.shape, capability);
+        chunk.obstacle ? chunk.obstacle : stc_cudnn_known_obstacle(&chunk.shape, capability);
     STC_REQUIRE(!obstacle, "%s", obstacle);
     return STC_OK;
 }

@@ -1,5 +1,5 @@
-// A GPU on paper, for planning where there is none. It has cuDNN and a kernel for every op, and
-// cannot be opened.
+// The meta device: a GPU that is only described, for planning where there is none. It has cuDNN and
+// a kernel for every op, and cannot be opened.
 #ifndef STC_DEVICE_META_H
 #define STC_DEVICE_META_H
 

@@ -5,21 +5,21 @@
 #include "graph/arena.h"
 
 // What is known of a value that is its own storage. Time counts steps, and each phase ends with
-// one more tick, for its deliveries.
-typedef struct life {
+// one more tick, for its output copies.
+typedef struct live_range {
     bool made; // a step writes it
     int first;
     int last;
     stc_phase first_phase;
     stc_phase last_phase;
-    int host; // the value whose memory it has taken, or 0
-} life;
+    int owner; // the value whose memory it has taken, or 0
+} live_range;
 
 typedef struct placer {
     stc_executable *executable;
     const stc_graph *graph;
     const stc_compile_options *options;
-    life *lives; // by value index
+    live_range *ranges; // by value index
 } placer;
 
 // The storage that a step reads and writes.
@@ -57,16 +57,16 @@ static operands operands_of(const placer *p, const stc_step *step) {
 }
 
 static void touch(const placer *p, int id, int time, stc_phase phase, bool writing) {
-    life *l = &p->lives[id];
+    live_range *l = &p->ranges[id];
     if (writing && !l->made)
-        *l = (life){.made = true, .first = time, .first_phase = phase};
+        *l = (live_range){.made = true, .first = time, .first_phase = phase};
     if (time >= l->last) {
         l->last = time;
         l->last_phase = phase;
     }
 }
 
-static void trace_lives(const placer *p) {
+static void find_live_ranges(const placer *p) {
     const stc_executable *executable = p->executable;
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
@@ -87,41 +87,41 @@ static void assign_arguments(const placer *p, stc_heap *heap) {
         const stc_argument *argument = &p->options->arguments[i];
         int index = STC_FIRST_VALUE_ARGUMENT + i;
         int id = storage_of(p, argument->value);
-        const life *l = &p->lives[id];
+        const live_range *l = &p->ranges[id];
         executable->arguments[index].bytes = bytes_of(p, stc_index(p->graph, argument->value));
         bool computed = p->graph->values.items[id].node >= 0 && l->made;
         if (!argument->result || (computed && l->first_phase == argument->phase &&
                                   executable->places[id].argument < 0)) {
             executable->places[id].argument = index;
         } else {
-            STC_PUSH(heap, &executable->deliveries,
-                     (stc_delivery){argument->value, index, argument->phase});
+            STC_PUSH(heap, &executable->output_copies,
+                     (stc_output_copy){argument->value, index, argument->phase});
             touch(p, id, executable->start[argument->phase + 1] + (int)argument->phase,
                   argument->phase, false);
         }
     }
 }
 
-static int host_of(const placer *p, int id) {
-    return p->lives[id].host ? p->lives[id].host : id;
+static int owner_of(const placer *p, int id) {
+    return p->ranges[id].owner ? p->ranges[id].owner : id;
 }
 
 // Lets `id`, made at this step, take the memory of `donor` if nothing needs that any more.
 static bool take_over(const placer *p, const operands *o, int id, int donor) {
     const stc_place *places = p->executable->places;
-    life *heir = &p->lives[id];
-    life *host = &p->lives[host_of(p, donor)];
+    live_range *taker = &p->ranges[id];
+    live_range *owner = &p->ranges[owner_of(p, donor)];
     int reads = 0;
     for (int i = 0; i < o->read_count; i++)
         reads += o->reads[i] == donor;
-    if (reads > 1 || places[id].argument >= 0 || places[donor].argument >= 0 || !host->made ||
-        p->lives[donor].last != heir->first || bytes_of(p, id) != bytes_of(p, donor))
+    if (reads > 1 || places[id].argument >= 0 || places[donor].argument >= 0 || !owner->made ||
+        p->ranges[donor].last != taker->first || bytes_of(p, id) != bytes_of(p, donor))
         return false;
-    if (p->options->retain && host->first_phase != heir->first_phase)
+    if (p->options->retain && owner->first_phase != taker->first_phase)
         return false;
-    heir->host = host_of(p, donor);
-    host->last = heir->last;
-    host->last_phase = heir->last_phase;
+    taker->owner = owner_of(p, donor);
+    owner->last = taker->last;
+    owner->last_phase = taker->last_phase;
     return true;
 }
 
@@ -139,7 +139,7 @@ static void overwrite_dead_operands(const placer *p, const stc_step *step) {
         take_over(p, &o, stc_index(p->graph, step->extra), result);
 }
 
-static int block_of(const life *l) {
+static int block_of(const live_range *l) {
     if (l->first_phase == l->last_phase)
         return STC_BLOCK_SCRATCH;
     if (l->first_phase == STC_PHASE_INPUT)
@@ -152,8 +152,8 @@ static stc_status pack_block(const placer *p, int block, stc_lifetime *lifetimes
     stc_executable *executable = p->executable;
     int count = 0;
     for (int id = 1; id < p->graph->values.count; id++) {
-        const life *l = &p->lives[id];
-        if (l->made && !l->host && executable->places[id].argument < 0 && block_of(l) == block) {
+        const live_range *l = &p->ranges[id];
+        if (l->made && !l->owner && executable->places[id].argument < 0 && block_of(l) == block) {
             ids[count] = id;
             lifetimes[count++] =
                 (stc_lifetime){.bytes = bytes_of(p, id), .first = l->first, .last = l->last};
@@ -165,7 +165,7 @@ static stc_status pack_block(const placer *p, int block, stc_lifetime *lifetimes
     return STC_OK;
 }
 
-static stc_status note_use(const placer *p, int id, stc_phase phase, bool writing) {
+static stc_status record_use(const placer *p, int id, stc_phase phase, bool writing) {
     int argument = p->executable->places[id].argument;
     if (argument < 0) {
         STC_REQUIRE(p->graph->values.items[id].node >= 0, "an input of %s has no memory",
@@ -177,22 +177,22 @@ static stc_status note_use(const placer *p, int id, stc_phase phase, bool writin
     return STC_OK;
 }
 
-static stc_status note_uses(const placer *p) {
+static stc_status record_uses(const placer *p) {
     const stc_executable *executable = p->executable;
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
             operands o = operands_of(p, &executable->steps[s]);
             for (int i = 0; i < o.read_count; i++)
-                STC_TRY(note_use(p, o.reads[i], phase, false));
+                STC_TRY(record_use(p, o.reads[i], phase, false));
             for (int i = 0; i < o.write_count; i++)
-                STC_TRY(note_use(p, o.writes[i], phase, true));
+                STC_TRY(record_use(p, o.writes[i], phase, true));
         }
     }
-    for (int i = 0; i < executable->deliveries.count; i++) {
-        const stc_delivery *delivery = &executable->deliveries.items[i];
-        STC_TRY(note_use(p, storage_of(p, delivery->value), delivery->phase, false));
-        executable->arguments[delivery->argument].touched |= 1U << delivery->phase;
-        executable->arguments[delivery->argument].written |= 1U << delivery->phase;
+    for (int i = 0; i < executable->output_copies.count; i++) {
+        const stc_output_copy *output_copy = &executable->output_copies.items[i];
+        STC_TRY(record_use(p, storage_of(p, output_copy->value), output_copy->phase, false));
+        executable->arguments[output_copy->argument].touched |= 1U << output_copy->phase;
+        executable->arguments[output_copy->argument].written |= 1U << output_copy->phase;
     }
     return STC_OK;
 }
@@ -203,15 +203,15 @@ static stc_status place(placer *p, stc_heap *heap, stc_heap *scratch) {
     executable->argument_count = STC_FIRST_VALUE_ARGUMENT + p->options->argument_count;
     executable->arguments = STC_NEW(heap, stc_argument_use, executable->argument_count);
     executable->places = STC_NEW(heap, stc_place, value_count);
-    p->lives = STC_NEW(scratch, life, value_count);
+    p->ranges = STC_NEW(scratch, live_range, value_count);
     stc_lifetime *lifetimes = STC_NEW(scratch, stc_lifetime, value_count);
     int *ids = STC_NEW(scratch, int, value_count);
-    if (!executable->arguments || !executable->places || !p->lives || !lifetimes || !ids)
+    if (!executable->arguments || !executable->places || !p->ranges || !lifetimes || !ids)
         return stc_out_of_memory();
     for (int id = 0; id < value_count; id++)
         executable->places[id].argument = -1;
 
-    trace_lives(p);
+    find_live_ranges(p);
     assign_arguments(p, heap);
     STC_TRY(stc_heap_status(heap));
     for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++)
@@ -219,8 +219,8 @@ static stc_status place(placer *p, stc_heap *heap, stc_heap *scratch) {
     for (int block = 0; block < STC_FIRST_VALUE_ARGUMENT; block++)
         STC_TRY(pack_block(p, block, lifetimes, ids));
     for (int id = 1; id < value_count; id++)
-        executable->places[id] = executable->places[host_of(p, id)];
-    return note_uses(p);
+        executable->places[id] = executable->places[owner_of(p, id)];
+    return record_uses(p);
 }
 
 stc_status stc_place_values(stc_executable *executable, const stc_compile_options *options,

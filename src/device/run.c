@@ -11,7 +11,7 @@ static bool is_fresh(const stc_frame *frame, int argument) {
     return frame->fresh && frame->fresh[argument];
 }
 
-static stc_status blame(const stc_launch *launch, stc_status status) {
+static stc_status name_op_in(const stc_launch *launch, stc_status status) {
     return status ? stc_status_wrap(status, "%s", stc_call_describe(launch->op, &launch->call).text)
                   : STC_OK;
 }
@@ -46,50 +46,50 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
                                                           node->inputs[step->choice.packed_input])]
                                        .argument];
 
-    return blame(&launch, device->backend->launch(device, &step->choice, &launch));
+    return name_op_in(&launch, device->backend->launch(device, &step->choice, &launch));
 }
 
-// Steps `first` to `end` - 1 of a phase, and then perhaps its deliveries.
-typedef struct stretch {
+// Steps `first` to `end` - 1 of a phase, and then perhaps its output copies.
+typedef struct step_range {
     const stc_executable *executable;
     stc_phase phase;
     int first;
     int end;
-    bool delivers;
-} stretch;
+    bool copies_out;
+} step_range;
 
-static stc_status queue(stretch s, stc_device *device, const stc_frame *frame) {
+static stc_status queue(step_range s, stc_device *device, const stc_frame *frame) {
     const stc_executable *executable = s.executable;
     for (int step = s.first; step < s.end; step++)
         STC_TRY(run_step(executable, &executable->steps[step], device, frame));
-    for (int i = 0; s.delivers && i < executable->deliveries.count; i++) {
-        const stc_delivery *delivery = &executable->deliveries.items[i];
-        if (delivery->phase == s.phase)
-            device->backend->copy(device, frame->arguments[delivery->argument],
-                                  address(executable, frame, delivery->value),
-                                  executable->arguments[delivery->argument].bytes);
+    for (int i = 0; s.copies_out && i < executable->output_copies.count; i++) {
+        const stc_output_copy *output_copy = &executable->output_copies.items[i];
+        if (output_copy->phase == s.phase)
+            device->backend->copy(device, frame->arguments[output_copy->argument],
+                                  address(executable, frame, output_copy->value),
+                                  executable->arguments[output_copy->argument].bytes);
     }
     return STC_OK;
 }
 
-static stc_status prepare(stretch s, stc_device *device) {
+static stc_status prepare(step_range s, stc_device *device) {
     for (const stc_step *step = s.executable->steps + s.first; step < s.executable->steps + s.end;
          step++) {
         stc_launch launch;
         stc_step_launch(s.executable->graph, step, &launch);
-        STC_TRY(
-            blame(&launch, device->backend->accelerator->prepare(device, &step->choice, &launch)));
+        STC_TRY(name_op_in(&launch,
+                           device->backend->accelerator->prepare(device, &step->choice, &launch)));
     }
     return STC_OK;
 }
 
-static stc_status find_replay(stretch s, const stc_frame *frame, stc_replay ***out_place) {
+static stc_status find_replay(step_range s, const stc_frame *frame, stc_replay ***out_place) {
     stc_replays *replays = frame->replays;
     const uintptr_t start[] = {(uintptr_t)s.executable,
                                s.phase,
                                (uintptr_t)s.first,
                                (uintptr_t)s.end,
-                               s.delivers,
+                               s.copies_out,
                                frame->checkpointing,
                                frame->recomputing,
                                (uintptr_t)frame->workspace};
@@ -105,7 +105,7 @@ static stc_status find_replay(stretch s, const stc_frame *frame, stc_replay ***o
     return stc_replays_find(replays, out_place);
 }
 
-static stc_status capture(stretch s, stc_device *device, const stc_frame *frame,
+static stc_status capture(step_range s, stc_device *device, const stc_frame *frame,
                           stc_replay **out_replay) {
     const stc_accelerator *accelerator = device->backend->accelerator;
     STC_TRY(prepare(s, device));
@@ -119,7 +119,7 @@ static stc_status capture(stretch s, stc_device *device, const stc_frame *frame,
     return status;
 }
 
-static stc_status replay(stretch s, stc_device *device, const stc_frame *frame) {
+static stc_status replay(step_range s, stc_device *device, const stc_frame *frame) {
     stc_replay **place = NULL;
     STC_TRY(find_replay(s, frame, &place));
     if (!*place)
@@ -127,18 +127,18 @@ static stc_status replay(stretch s, stc_device *device, const stc_frame *frame) 
     return frame->capture_only ? STC_OK : device->backend->accelerator->replay(device, *place);
 }
 
-static stc_status load_kernels(stretch s, stc_device *device, const stc_frame *frame) {
+static stc_status load_kernels(step_range s, stc_device *device, const stc_frame *frame) {
     stc_replay *dropped = NULL;
     STC_TRY(capture(s, device, frame, &dropped));
     device->backend->accelerator->discard(device, dropped);
     return STC_OK;
 }
 
-static bool is_empty(stretch s) {
-    return s.first == s.end && !s.delivers;
+static bool is_empty(step_range s) {
+    return s.first == s.end && !s.copies_out;
 }
 
-static stc_status run_kernels(stretch s, stc_device *device, const stc_frame *frame) {
+static stc_status run_kernels(step_range s, stc_device *device, const stc_frame *frame) {
     if (is_empty(s))
         return STC_OK;
     if (frame->launching == STC_REPLAY)
@@ -149,16 +149,16 @@ static stc_status run_kernels(stretch s, stc_device *device, const stc_frame *fr
 }
 
 // What the host must do at every run stands between captures. This is the part before the first.
-static stretch before_host_step(stretch s) {
+static step_range before_host_step(step_range s) {
     for (int step = s.first; step < s.end; step++)
         if (s.executable->steps[step].node->op->on_host)
-            return (stretch){s.executable, s.phase, s.first, step, false};
+            return (step_range){s.executable, s.phase, s.first, step, false};
     return s;
 }
 
-static stc_status run_on_accelerator(stretch s, stc_device *device, const stc_frame *frame) {
+static stc_status run_on_accelerator(step_range s, stc_device *device, const stc_frame *frame) {
     while (s.first <= s.end) {
-        stretch part = before_host_step(s);
+        step_range part = before_host_step(s);
         STC_TRY(run_kernels(part, device, frame));
         if (part.end < s.end && !frame->capture_only)
             STC_TRY(run_step(s.executable, &s.executable->steps[part.end], device, frame));
@@ -167,30 +167,31 @@ static stc_status run_on_accelerator(stretch s, stc_device *device, const stc_fr
     return STC_OK;
 }
 
-static stretch stretch_of(const stc_executable *executable, stc_phase phase, stc_half half) {
-    stretch s = {executable, phase, executable->start[phase], executable->start[phase + 1], false};
+static step_range range_of(const stc_executable *executable, stc_phase phase, stc_half half) {
+    step_range s = {executable, phase, executable->start[phase], executable->start[phase + 1],
+                    false};
     if (half != STC_WHOLE) {
         int middle = s.first;
         while (middle < s.end && executable->steps[middle].node->lane != STC_LANE_FINISHES)
             middle++;
         *(half == STC_FIRST_HALF ? &s.end : &s.first) = middle;
     }
-    for (int i = 0; half != STC_FIRST_HALF && i < executable->deliveries.count; i++)
-        s.delivers |= executable->deliveries.items[i].phase == phase;
+    for (int i = 0; half != STC_FIRST_HALF && i < executable->output_copies.count; i++)
+        s.copies_out |= executable->output_copies.items[i].phase == phase;
     return s;
 }
 
 stc_status stc_executable_run(const stc_executable *executable, stc_phase phase, stc_device *device,
                               const stc_frame *frame) {
-    stretch s = stretch_of(executable, phase, frame->half);
+    step_range s = range_of(executable, phase, frame->half);
     return device->backend->accelerator ? run_on_accelerator(s, device, frame)
                                         : queue(s, device, frame);
 }
 
 void stc_count_captures(const stc_executable *executable, stc_phase phase, stc_half half,
                         stc_captures *captures) {
-    for (stretch s = stretch_of(executable, phase, half); s.first <= s.end;) {
-        stretch part = before_host_step(s);
+    for (step_range s = range_of(executable, phase, half); s.first <= s.end;) {
+        step_range part = before_host_step(s);
         captures->graphs += !is_empty(part);
         captures->steps += part.end - part.first;
         s.first = part.end + 1;

@@ -59,7 +59,7 @@ static bool is_accelerated(const stc_runner *runner) {
     return runner->device->backend->accelerator != NULL;
 }
 
-static stc_status house_argument(stc_runner *runner, int a) {
+static stc_status allocate_argument(stc_runner *runner, int a) {
     const stc_argument *argument = a < STC_FIRST_VALUE_ARGUMENT
                                        ? NULL
                                        : &runner->arguments.items[a - STC_FIRST_VALUE_ARGUMENT];
@@ -110,7 +110,7 @@ static stc_status compile(stc_runner *runner, const stc_runner_options *options)
     runner->device->watch = ask_listeners;
     runner->device->watch_context = runner;
     for (int a = 0; a < executable->argument_count; a++)
-        STC_TRY(house_argument(runner, a));
+        STC_TRY(allocate_argument(runner, a));
     return stc_device_reserve(runner->device, &runner->workspace,
                               stc_workspace_bytes(executable->workspace, threads));
 }
@@ -181,7 +181,7 @@ void stc_runner_seed(stc_runner *runner, uint64_t seed, int64_t step, int64_t fi
 }
 
 // Copies the inputs that a phase reads to an accelerator, or what it writes back to the host.
-static void cross_bus(stc_runner *runner, stc_phase phase, bool back) {
+static void copy_arguments(stc_runner *runner, stc_phase phase, bool back) {
     for (int i = 0; i < runner->arguments.count; i++) {
         int a = STC_FIRST_VALUE_ARGUMENT + i;
         const stc_argument *argument = &runner->arguments.items[i];
@@ -212,10 +212,10 @@ static stc_status run_compiled(stc_runner *runner, stc_phase phase) {
     frame.capture_only = true;
     STC_TRY(stc_executable_run(&runner->executable, phase, device, &frame));
     frame.capture_only = false;
-    cross_bus(runner, phase, false);
+    copy_arguments(runner, phase, false);
     STC_TRY(stc_executable_run(&runner->executable, phase, device, &frame));
     STC_TRY(device->backend->synchronize(device));
-    cross_bus(runner, phase, true);
+    copy_arguments(runner, phase, true);
     return device->backend->synchronize(device);
 }
 

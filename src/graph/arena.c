@@ -139,45 +139,45 @@ static void recycle_by_size(stc_heap *heap, stc_lifetime *buffers, int count, st
     }
 }
 
-typedef struct stay {
+typedef struct slot_use {
     const stc_lifetime *buffer;
-    struct stay *next;
-} stay;
+    struct slot_use *next;
+} slot_use;
 
-typedef struct room {
+typedef struct slot {
     int64_t offset;
-    stay *stays;   // in order of time
-    stay **cursor; // those before it end before the buffer at hand begins
+    slot_use *uses;    // in order of time
+    slot_use **cursor; // those before it end before the buffer at hand begins
     int64_t bytes_sought;
-} room;
+} slot;
 
-// Buffers of one size come in order of time, so each size goes through a room's stays once.
-static bool is_vacant(room *r, const stc_lifetime *buffer) {
+// Buffers of one size come in order of time, so each size goes through a slot's uses once.
+static bool is_vacant(slot *r, const stc_lifetime *buffer) {
     if (r->bytes_sought != buffer->bytes)
-        r->cursor = &r->stays;
+        r->cursor = &r->uses;
     r->bytes_sought = buffer->bytes;
     while (*r->cursor && (*r->cursor)->buffer->last < buffer->first)
         r->cursor = &(*r->cursor)->next;
     return !*r->cursor || (*r->cursor)->buffer->first > buffer->last;
 }
 
-static void lodge(stc_heap *heap, stc_lifetime *buffers, int count, int64_t *bytes) {
-    STC_LIST(room *) rooms = {0}; // from the largest down
+static void place_best_fit(stc_heap *heap, stc_lifetime *buffers, int count, int64_t *bytes) {
+    STC_LIST(slot *) slots = {0}; // from the largest down
     stc_lifetime **order = sorted(heap, buffers, count, by_size);
     for (int i = 0; order && i < count; i++) {
         stc_lifetime *buffer = order[i];
         if (!buffer->lodges)
             continue;
-        int at = rooms.count - 1;
-        while (at >= 0 && !is_vacant(rooms.items[at], buffer))
+        int at = slots.count - 1;
+        while (at >= 0 && !is_vacant(slots.items[at], buffer))
             at--;
-        room *r = at >= 0 ? rooms.items[at] : STC_NEW(heap, room, 1);
-        stay *added = STC_NEW(heap, stay, 1);
-        if (!r || !added || (at < 0 && !STC_PUSH(heap, &rooms, r)))
+        slot *r = at >= 0 ? slots.items[at] : STC_NEW(heap, slot, 1);
+        slot_use *added = STC_NEW(heap, slot_use, 1);
+        if (!r || !added || (at < 0 && !STC_PUSH(heap, &slots, r)))
             return;
         if (at < 0)
-            *r = (room){.offset = extend(bytes, buffer), .cursor = &r->stays};
-        *added = (stay){buffer, *r->cursor};
+            *r = (slot){.offset = extend(bytes, buffer), .cursor = &r->uses};
+        *added = (slot_use){buffer, *r->cursor};
         *r->cursor = added;
         buffer->offset = r->offset;
     }
@@ -188,7 +188,7 @@ stc_status stc_arena_recycle(stc_lifetime *buffers, int count, stc_reuse reuse,
     stc_heap heap = {0};
     *out_bytes = 0;
     recycle_by_size(&heap, buffers, count, reuse, out_bytes);
-    lodge(&heap, buffers, count, out_bytes);
+    place_best_fit(&heap, buffers, count, out_bytes);
     stc_status status = stc_heap_status(&heap);
     stc_heap_clear(&heap);
     return status;

@@ -68,9 +68,10 @@ static void enter_regions(stc_graph *graph, int region, int index) {
     graph->regions.items[region].enter(graph, region);
 }
 
-// Gives zeros to the owed values that no gradient has reached, as differentiation comes to node
-// `index`. A region acts on the gradients that it finds on entry, so its values get theirs first.
-static void make_up_owed_gradients(stc_graph *graph, int index) {
+// Gives zeros to the values that need a backward and that no gradient has reached, as
+// differentiation comes to node `index`. A region acts on the gradients that it finds on entry, so
+// its values get theirs first.
+static void zero_missing_gradients(stc_graph *graph, int index) {
     int first = index;
     for (int region = graph->nodes.items[index].region;
          region && graph->regions.items[region].end == index + 1;
@@ -80,7 +81,7 @@ static void make_up_owed_gradients(stc_graph *graph, int index) {
         for (int i = 0; i < graph->nodes.items[n].output_count; i++) {
             stc_value value = graph->nodes.items[n].outputs[i];
             const stc_value_info *info = stc_info(graph, value);
-            if (info->owed && !info->gradient.id)
+            if (info->needs_backward && !info->gradient.id)
                 send_gradient(graph, value, stc_fill(graph, info->type, 0));
         }
     }
@@ -112,7 +113,7 @@ void stc_differentiate(stc_graph *graph, const stc_root *roots, int root_count) 
     for (int i = 0; i < root_count && stc_graph_ok(graph); i++)
         start_from(graph, roots[i]);
     for (int index = forward_count - 1; index >= 0 && stc_graph_ok(graph); index--) {
-        make_up_owed_gradients(graph, index);
+        zero_missing_gradients(graph, index);
         enter_regions(graph, graph->nodes.items[index].region, index);
         differentiate_node(graph, index);
     }

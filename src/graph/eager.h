@@ -1,5 +1,5 @@
 // Runs a graph node by node on reference kernels. Every value has memory of its own and keeps it.
-// Nothing here is shared with compiled programs, so that tests can hold one against the other.
+// Nothing here is shared with executables, so that tests can hold one against the other.
 #ifndef STC_GRAPH_EAGER_H
 #define STC_GRAPH_EAGER_H
 

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-// A core does about this many operations of a matrix product in the time that it moves one byte.
+// A core does about this many operations of a matmul in the time that it moves one byte.
 static const double operations_per_byte = 4;
 
 // Each graph has a range of ids to itself, so that no value passes for one of another graph. Steps

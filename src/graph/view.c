@@ -42,26 +42,26 @@ static void differentiate_reshape(stc_graph *graph, stc_backward *backward) {
                                                stc_value_type(graph, backward->inputs[0]));
 }
 
-// A graft's inputs are all the x, and then all the y.
-static stc_status infer_graft(stc_call *call) {
+// A custom gradient's inputs are all the x, and then all the y.
+static stc_status infer_custom_gradient(stc_call *call) {
     call->output_count = call->input_count / 2;
     for (int i = 0; i < call->output_count; i++)
         call->outputs[i].type = call->inputs[call->output_count + i].type;
     return STC_OK;
 }
 
-static void differentiate_graft(stc_graph *graph, stc_backward *backward) {
-    const stc_graft *graft = backward->attributes;
-    backward->attributes = graft->attributes;
+static void differentiate_custom_gradient(stc_graph *graph, stc_backward *backward) {
+    const stc_custom_gradient *rule = backward->attributes;
+    backward->attributes = rule->attributes;
     backward->input_count /= 2;
-    graft->gradient(graph, backward);
+    rule->gradient(graph, backward);
 }
 
-static const stc_op graft_op = {
+static const stc_op custom_gradient_op = {
     .name = "graft",
-    .attributes_size = sizeof(stc_graft),
-    .infer = infer_graft,
-    .gradient = differentiate_graft,
+    .attributes_size = sizeof(stc_custom_gradient),
+    .infer = infer_custom_gradient,
+    .gradient = differentiate_custom_gradient,
 };
 static const stc_op fork_op = {.name = "fork", .infer = infer_fork, .gradient = differentiate_fork};
 static const stc_op join_op = {.name = "join", .gradient = differentiate_join};
@@ -75,24 +75,24 @@ const stc_op stc_op_detach = {.name = "detach"};
 
 bool stc_op_is_view(const stc_op *op) {
     return op == &fork_op || op == &join_op || op == &reshape_op || op == &stc_op_detach ||
-           op == &graft_op;
+           op == &custom_gradient_op;
 }
 
 stc_value stc_view_source(const stc_node *node, int output) {
-    if (node->op == &graft_op)
+    if (node->op == &custom_gradient_op)
         return node->inputs[node->input_count / 2 + output];
     return output == 0 && stc_op_is_view(node->op) ? node->inputs[0] : STC_ABSENT;
 }
 
-void stc_graft_gradient(stc_graph *graph, stc_graft graft, const stc_value *x, stc_value *y,
-                        int count) {
+void stc_attach_gradient(stc_graph *graph, stc_custom_gradient rule, const stc_value *x,
+                         stc_value *y, int count) {
     stc_value inputs[STC_MAX_OPERANDS];
     for (int i = 0; i < count; i++) {
         inputs[i] = x[i];
         inputs[count + i] = y[i];
         y[i] = STC_ABSENT;
     }
-    stc_apply(graph, &graft_op, &graft, inputs, 2 * count, y);
+    stc_apply(graph, &custom_gradient_op, &rule, inputs, 2 * count, y);
 }
 
 stc_value stc_fork(stc_graph *graph, stc_value x, stc_value *out_phony) {

@@ -1,5 +1,5 @@
-// Views: fork, join, detach, reshape and graft. They have no kernel and never run. An output is the
-// memory of one of the inputs, and any other operand is only an edge.
+// Views: fork, join, detach, reshape and custom gradient. They have no kernel and never run. An
+// output is the memory of one of the inputs, and any other operand is only an edge.
 #ifndef STC_GRAPH_VIEW_H
 #define STC_GRAPH_VIEW_H
 
@@ -13,15 +13,15 @@ bool stc_op_is_view(const stc_op *op);
 stc_value stc_view_source(const stc_node *node, int output);
 
 // A gradient rule for several nodes together. It gets `attributes`, which must outlive the graph.
-typedef struct stc_graft {
+typedef struct stc_custom_gradient {
     void (*gradient)(stc_graph *graph, stc_backward *backward);
     const void *attributes;
-} stc_graft;
+} stc_custom_gradient;
 
 // Replaces each y, which was computed from the x with no gradient, by a view whose gradient the
 // rule takes back to the x.
-void stc_graft_gradient(stc_graph *graph, stc_graft graft, const stc_value *x, stc_value *y,
-                        int count);
+void stc_attach_gradient(stc_graph *graph, stc_custom_gradient rule, const stc_value *x,
+                         stc_value *y, int count);
 
 // A phony that comes after `value`, and after `phony` unless that is absent.
 stc_value stc_phony_after(stc_graph *graph, stc_value phony, stc_value value);

@@ -130,7 +130,7 @@ static void differentiate(stc_graph *graph, stc_backward *backward) {
               backward->input_gradients);
 }
 
-// Each pair of a query and a source that it sees takes two products forward and five backward, and
+// Each pair of a query and a source that it sees takes two matmuls forward and five backward, and
 // a share of the softmax. A cache is taken to be half full.
 static double cost(const stc_call *call) {
     const stc_attention_options *options = call->attributes;
@@ -139,8 +139,8 @@ static double cost(const stc_call *call) {
     if (stc_call_has(call, PAST))
         seen = (double)shape.sources / 2;
     double pairs = (double)shape.rows * options->heads * (double)shape.queries * seen;
-    double products = call->input_count > DOUTPUT ? 5 : 2;
-    return pairs * (products * 2.5 * (double)shape.head_size + 50);
+    double matmuls = call->input_count > DOUTPUT ? 5 : 2;
+    return pairs * (matmuls * 2.5 * (double)shape.head_size + 50);
 }
 
 // One query of one head, with the sources that it sees.

@@ -10,8 +10,8 @@ const stc_update_settings *stc_settings_of(const stc_call *call) {
 }
 
 bool stc_update_is_idle(const stc_call *call) {
-    const stc_grad_norm *verdict = call->inputs[STC_UPDATE_GRAD_NORM].data;
-    return stc_settings_of(call)->idle != 0 || !isfinite(verdict->norm);
+    const stc_grad_norm *grad_norm = call->inputs[STC_UPDATE_GRAD_NORM].data;
+    return stc_settings_of(call)->idle != 0 || !isfinite(grad_norm->norm);
 }
 
 static stc_status add_squares(const stc_call *call) {
@@ -60,10 +60,10 @@ uint64_t stc_inf_mask_of(stc_dtype dtype) {
 }
 
 static stc_status screen_losses(const stc_call *call) {
-    const uint64_t *alarm = call->inputs[0].data, *losses = call->inputs[1].data;
+    const uint64_t *inf_mask = call->inputs[0].data, *losses = call->inputs[1].data;
     stc_exact_sum *sum = call->inputs[2].data;
     for (int64_t i = 0, count = stc_type_elements(call->inputs[1].type); i < count; i++)
-        sum->not_finite += stc_found_inf(*alarm, losses[i]);
+        sum->not_finite += stc_found_inf(*inf_mask, losses[i]);
     return STC_OK;
 }
 
@@ -78,12 +78,12 @@ typedef double update_rule(const stc_call *call, int64_t i, double weight, doubl
 
 static stc_status update_each(const stc_call *call, update_rule *rule) {
     const stc_segment *segment = call->attributes;
-    const stc_grad_norm *verdict = call->inputs[STC_UPDATE_GRAD_NORM].data;
+    const stc_grad_norm *grad_norm = call->inputs[STC_UPDATE_GRAD_NORM].data;
     const stc_tensor *weight = &call->inputs[STC_UPDATE_WEIGHT];
     const stc_tensor *gradient = &call->inputs[STC_UPDATE_GRADIENT];
     bool idle = stc_update_is_idle(call);
     for (int64_t i = segment->first; i < segment->first + segment->count; i++) {
-        double g = stc_tensor_get(gradient, i) * verdict->scale;
+        double g = stc_tensor_get(gradient, i) * grad_norm->scale;
         if (!idle)
             stc_tensor_set(weight, i, rule(call, i, stc_tensor_get(weight, i), g));
         stc_tensor_set(gradient, i, 0);

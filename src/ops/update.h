@@ -32,16 +32,16 @@ STC_HOST_DEVICE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settin
     double norm = sqrt(stc_exact_sum_value(squares)) / settings->loss_scale;
     // PyTorch's clip_grad_norm_ adds the same small number.
     double clipping = settings->clip > 0 ? fmin(1.0, settings->clip / (norm + 1e-6)) : 1;
-    stc_grad_norm verdict = {norm, clipping / settings->loss_scale};
-    return verdict;
+    stc_grad_norm grad_norm = {norm, clipping / settings->loss_scale};
+    return grad_norm;
 }
 
 // A loss of any dtype lies in the low bytes of a 64-bit cell. An alarm is the bits that are all set
 // only if it is not finite, or so large that a sum of such losses might not be. Zero is no alarm.
 uint64_t stc_inf_mask_of(stc_dtype dtype);
 
-STC_HOST_DEVICE bool stc_found_inf(uint64_t alarm, uint64_t loss) {
-    return alarm && (loss & alarm) == alarm;
+STC_HOST_DEVICE bool stc_found_inf(uint64_t inf_mask, uint64_t loss) {
+    return inf_mask && (loss & inf_mask) == inf_mask;
 }
 
 // The norm is built from blocks of this many elements, counted from the start of each tensor.

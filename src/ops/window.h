@@ -52,32 +52,32 @@ STC_HOST_DEVICE int64_t stc_sweep_places(const stc_sweep *sweep) {
 }
 
 // Along one axis, `count` taps and what each of them meets.
-typedef struct stc_meetings {
+typedef struct stc_tap_range {
     int count;
     int tap, tap_step;
     int at, step;
-} stc_meetings;
+} stc_tap_range;
 
-STC_HOST_DEVICE stc_meetings stc_meet_pixels(const stc_sweep_axis *axis, int place) {
+STC_HOST_DEVICE stc_tap_range stc_taps_of_place(const stc_sweep_axis *axis, int place) {
     int corner = place * axis->stride - axis->padding;
     int first = corner < 0 ? (-corner - 1) / axis->dilation + 1 : 0;
     int end = corner < axis->pixels ? (axis->pixels - 1 - corner) / axis->dilation + 1 : 0;
-    stc_meetings meetings = {(end < axis->taps ? end : axis->taps) - first, first, 1,
-                             corner + first * axis->dilation, axis->dilation};
-    return meetings;
+    stc_tap_range range = {(end < axis->taps ? end : axis->taps) - first, first, 1,
+                           corner + first * axis->dilation, axis->dilation};
+    return range;
 }
 
-STC_HOST_DEVICE stc_meetings stc_meet_places(const stc_sweep_axis *axis, int pixel) {
+STC_HOST_DEVICE stc_tap_range stc_taps_on_pixel(const stc_sweep_axis *axis, int pixel) {
     int reach = pixel + axis->padding;
     int beyond = reach - (axis->places - 1) * axis->stride;
     int first = beyond > 0 ? (beyond - 1) / axis->dilation + 1 : 0;
     int last = reach / axis->dilation < axis->taps ? reach / axis->dilation : axis->taps - 1;
     while (first <= last && (reach - first * axis->dilation) % axis->stride)
         first++;
-    stc_meetings meetings = {first <= last ? (last - first) / axis->period + 1 : 0, first,
-                             axis->period, (reach - first * axis->dilation) / axis->stride,
-                             -(axis->dilation / (axis->stride / axis->period))};
-    return meetings;
+    stc_tap_range range = {first <= last ? (last - first) / axis->period + 1 : 0, first,
+                           axis->period, (reach - first * axis->dilation) / axis->stride,
+                           -(axis->dilation / (axis->stride / axis->period))};
+    return range;
 }
 
 // A walk goes in the order of the taps, and leaves out the padding:
@@ -88,7 +88,7 @@ typedef struct stc_walk {
     int tap;
     int64_t at; // the pixel that the tap lies on, or the place from which it does
 
-    stc_meetings down, across;
+    stc_tap_range down, across;
     int window_width, width;
     int64_t first_line; // of the image
     int i, j;
@@ -96,9 +96,9 @@ typedef struct stc_walk {
 
 STC_HOST_DEVICE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
     int64_t line = place / sweep->across.places, image = line / sweep->down.places;
-    stc_meetings down = stc_meet_pixels(&sweep->down, (int)(line - image * sweep->down.places));
-    stc_meetings across =
-        stc_meet_pixels(&sweep->across, (int)(place - line * sweep->across.places));
+    stc_tap_range down = stc_taps_of_place(&sweep->down, (int)(line - image * sweep->down.places));
+    stc_tap_range across =
+        stc_taps_of_place(&sweep->across, (int)(place - line * sweep->across.places));
     stc_walk walk = {
         0, 0, down, across, sweep->across.taps, sweep->across.pixels, image * sweep->down.pixels,
         0, -1};
@@ -107,9 +107,9 @@ STC_HOST_DEVICE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place)
 
 STC_HOST_DEVICE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
     int64_t line = pixel / sweep->across.pixels, image = line / sweep->down.pixels;
-    stc_meetings down = stc_meet_places(&sweep->down, (int)(line - image * sweep->down.pixels));
-    stc_meetings across =
-        stc_meet_places(&sweep->across, (int)(pixel - line * sweep->across.pixels));
+    stc_tap_range down = stc_taps_on_pixel(&sweep->down, (int)(line - image * sweep->down.pixels));
+    stc_tap_range across =
+        stc_taps_on_pixel(&sweep->across, (int)(pixel - line * sweep->across.pixels));
     stc_walk walk = {
         0, 0, down, across, sweep->across.taps, sweep->across.places, image * sweep->down.places,
         0, -1};

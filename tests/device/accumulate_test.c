@@ -107,7 +107,7 @@ static stc_choice choose(const stc_launch *launch) {
     return choice;
 }
 
-Test(widening, a_16_bit_weight_gets_no_pack_and_a_table_is_not_copied) {
+Test(widening, a_16_bit_weight_is_not_prepacked_and_a_table_is_not_copied) {
     stc_tensor x = {STC_TYPE(STC_F16, 8, 64), NULL}, matrix = {STC_TYPE(STC_F16, 64, 64), NULL};
     stc_launch launch = {
         .op = &stc_op_linear,

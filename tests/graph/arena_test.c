@@ -51,7 +51,7 @@ Test(arena, packing_fits_small_buffers_where_a_large_one_was) {
     cr_assert_eq(total, 1024);
 }
 
-Test(arena, lodgers_of_many_sizes_need_no_more_rooms_than_are_alive_at_once) {
+Test(arena, best_fit_buffers_of_many_sizes_need_no_more_slots_than_are_alive_at_once) {
     stc_lifetime buffers[BUFFERS];
     for (int i = 0; i < BUFFERS; i++)
         buffers[i] = (stc_lifetime){(int64_t)64 * (1 + i % 50), i, i + 1, 0, true};

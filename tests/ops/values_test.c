@@ -42,7 +42,7 @@ Test(values, activations) {
     rig_destroy(r);
 }
 
-Test(values, products_norms_and_slices) {
+Test(values, matmuls_norms_and_slices) {
     rig *r = rig_create(STC_F64, 1);
     stc_graph *g = r->graph;
     stc_value x = VECTOR(r, 1, 7);

@@ -55,7 +55,8 @@ typedef struct stc_op {
     // NULL makes it an error for a gradient to reach the op.
     void (*gradient)(stc_graph *graph, stc_backward *backward);
 
-    // Floating-point operations, for balancing stages. NULL prices the op by the bytes it touches.
+    // Floating-point operations, for balancing stages. NULL takes the cost from the bytes it
+    // touches.
     double (*cost)(const stc_call *call);
 
     // The reference kernel, on host memory. Several ranks' threads may run it at once. It must

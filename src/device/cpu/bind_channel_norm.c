@@ -4,7 +4,7 @@
 
 #include "base/integer.h"
 #include "device/cpu/kernels/isa.h"
-#include "ops/channel_norm.h"
+#include "ops/image/channel_norm.h"
 
 #include <math.h>
 
@@ -100,9 +100,9 @@ static void read_strip(const stc_launch *launch, int64_t first, int width, strip
     }
 }
 
-static void run_channels(const void *job, stc_range channels, float *workspace) {
+static void run_channels(const void *args, stc_range channels, float *workspace) {
     (void)workspace;
-    const stc_launch *launch = job;
+    const stc_launch *launch = args;
     for (int64_t first = channels.begin; first < channels.end; first += STRIP) {
         strip s;
         read_strip(launch, first, (int)stc_min(STRIP, channels.end - first), &s);

@@ -3,67 +3,67 @@
 
 #include "ops/ops.h"
 
-// ---- Products ----
+// ---- Matmuls ----
 
 static bool has_out_in_weight(const stc_launch *launch) {
     return launch->op != &stc_op_linear_gradient &&
            *(const stc_weight_layout *)launch->call.attributes == STC_OUT_IN;
 }
 
-static stc_cpu_product product_of(const stc_launch *launch) {
+static stc_cpu_matmul matmul_of(const stc_launch *launch) {
     const stc_tensor *a = &launch->call.inputs[0];
     const stc_tensor *b = &launch->call.inputs[1];
     int64_t rows = stc_type_rows(a->type);
     int64_t columns = stc_type_columns(a->type);
     int64_t n = stc_type_columns(launch->call.outputs[0].type);
-    stc_cpu_product product = {
+    stc_cpu_matmul matmul = {
         .m = rows,
         .n = n,
         .k = columns,
         .a = {a->data, columns, 1},
         .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
         .b_format = stc_array_at(b, 0).format,
-        .packed_b = launch->pack,
+        .prepacked_b = launch->pack,
         .bias = stc_f32_input(launch, 2),
         .addend = launch->fusion == STC_FUSE_ACCUMULATE ? launch->extra : NULL,
         .c = stc_f32_output(launch, 0),
     };
     if (launch->op == &stc_op_linear_gradient) {
-        product.m = columns;
-        product.k = rows;
-        product.a = (stc_matrix){a->data, 1, columns};
+        matmul.m = columns;
+        matmul.k = rows;
+        matmul.a = (stc_matrix){a->data, 1, columns};
     }
-    return product;
+    return matmul;
 }
 
-static void plan_product(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
-    stc_cpu_product product = product_of(launch);
-    choice->workspace_bytes = stc_cpu_product_workspace(isa, product.m, product.n, product.k);
+static void plan_matmul(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
+    stc_cpu_matmul matmul = matmul_of(launch);
+    choice->workspace_bytes = stc_cpu_matmul_workspace(isa, matmul.m, matmul.n, matmul.k);
     // Packing the other layout is a plain copy, which costs little on the way.
-    if (has_out_in_weight(launch) && !stc_cpu_is_thin(&product))
+    if (has_out_in_weight(launch) && !stc_cpu_is_thin(&matmul))
         choice->packed_input = 1;
 }
 
-// Widening the weight would cost more than a thin product does.
+// Widening the weight would cost more than a thin matmul does.
 static uint32_t thin_weight(const stc_launch *launch) {
-    stc_cpu_product product = product_of(launch);
-    return stc_cpu_is_thin(&product) ? 1U << 1 : 0;
+    stc_cpu_matmul matmul = matmul_of(launch);
+    return stc_cpu_is_thin(&matmul) ? 1U << 1 : 0;
 }
 
 static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
-    stc_cpu_product product = product_of(launch);
-    product.operand = product.activated = launch->extra;
+    stc_cpu_matmul matmul = matmul_of(launch);
+    matmul.operand = matmul.activated = launch->extra;
     if (launch->op == &stc_op_linear_add) {
-        product.epilogue = STC_CPU_ADD_RESIDUAL;
-        product.operand = stc_f32_input(launch, 3);
+        matmul.epilogue = STC_CPU_ADD_RESIDUAL;
+        matmul.operand = stc_f32_input(launch, 3);
     } else if (launch->fusion == STC_FUSE_ADD) {
-        product.epilogue = STC_CPU_ADD_RESIDUAL;
+        matmul.epilogue = STC_CPU_ADD_RESIDUAL;
     } else if (STC_ACTIVATES >> launch->fusion & 1U) {
-        product.epilogue =
+        matmul.epilogue =
             launch->fusion == STC_FUSE_ACTIVATION ? STC_CPU_ACTIVATE : STC_CPU_ACTIVATE_GRADIENT;
-        product.activation = stc_activation_kernel(launch->fused_attributes);
+        matmul.activation = stc_activation_kernel(launch->fused_attributes);
     }
-    stc_cpu_multiply(cpu, &product);
+    stc_cpu_multiply(cpu, &matmul);
     return STC_OK;
 }
 
@@ -223,13 +223,13 @@ static stc_status cross_entropy_gradient(const stc_cpu *cpu, const stc_launch *l
 const stc_binding stc_layer_bindings[] = {
     {.op = &stc_op_linear,
      .run = multiply,
-     .plan = plan_product,
+     .plan = plan_matmul,
      .fusions = STC_ADDS | STC_ACTIVATES,
      .narrow_inputs = thin_weight},
-    {.op = &stc_op_linear_add, .run = multiply, .plan = plan_product, .narrow_inputs = thin_weight},
+    {.op = &stc_op_linear_add, .run = multiply, .plan = plan_matmul, .narrow_inputs = thin_weight},
     {.op = &stc_op_linear_gradient,
      .run = multiply,
-     .plan = plan_product,
+     .plan = plan_matmul,
      .fusions = STC_ACCUMULATES},
     {.op = &stc_op_norm, .run = normalize},
     {.op = &stc_op_norm_gradient, .run = norm_gradient, .fusions = STC_ADDS},

@@ -39,7 +39,7 @@ static stc_status add_squares(const stc_cpu *cpu, const stc_launch *launch) {
 
 static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_update_settings *settings = stc_settings_of(&launch->call);
-    const stc_grad_norm *verdict = launch->call.inputs[STC_UPDATE_GRAD_NORM].data;
+    const stc_grad_norm *grad_norm = launch->call.inputs[STC_UPDATE_GRAD_NORM].data;
     int64_t count = segment_of(launch)->count;
     float *weight = from_segment(launch, STC_UPDATE_WEIGHT);
     float *gradient = from_segment(launch, STC_UPDATE_GRADIENT);
@@ -52,7 +52,7 @@ static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
     }
     if (launch->op == &stc_op_sgd) {
         stc_cpu_sgd_step step = {
-            .gradient_scale = (float)verdict->scale,
+            .gradient_scale = (float)grad_norm->scale,
             .weight_decay = (float)decay,
             .momentum = (float)settings->momentum,
             .rate = (float)settings->learning_rate,
@@ -60,7 +60,7 @@ static stc_status update(const stc_cpu *cpu, const stc_launch *launch) {
         stc_cpu_sgd(cpu, &step, count, weight, gradient, state);
     } else {
         stc_cpu_adamw_step step = {
-            .gradient_scale = (float)verdict->scale,
+            .gradient_scale = (float)grad_norm->scale,
             .beta1 = (float)settings->betas[0],
             .rest1 = (float)(1 - settings->betas[0]),
             .beta2 = (float)settings->betas[1],

@@ -8,9 +8,9 @@
 #include <math.h>
 #include <string.h>
 
-static void unfold_places(const void *job, stc_range places, float *workspace) {
+static void unfold_places(const void *args, stc_range places, float *workspace) {
     (void)workspace;
-    const stc_call *call = job;
+    const stc_call *call = args;
     const stc_sweep *sweep = call->attributes;
     int64_t bytes = sweep->channels * stc_dtype_bytes(call->inputs[0].type.dtype);
     int64_t patch_bytes = stc_sweep_taps(sweep) * bytes;
@@ -65,18 +65,18 @@ static void add_chosen(stc_walk w, const float *restrict dy, const int32_t *rest
     }
 }
 
-static void fold_pixels(const void *job, stc_range pixels, float *workspace) {
+static void fold_pixels(const void *args, stc_range pixels, float *workspace) {
     (void)workspace;
-    const stc_call *call = job;
+    const stc_call *call = args;
     const stc_sweep *sweep = call->attributes;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++)
         add_up(stc_places_over(sweep, pixel), call->inputs[0].data, stc_sweep_taps(sweep),
                sweep->channels, 1, (float *)call->outputs[0].data + pixel * sweep->channels);
 }
 
-static void pool_places(const void *job, stc_range places, float *workspace) {
+static void pool_places(const void *args, stc_range places, float *workspace) {
     (void)workspace;
-    const stc_call *call = job;
+    const stc_call *call = args;
     const stc_sweep *sweep = call->attributes;
     int64_t channels = sweep->channels;
     for (int64_t place = places.begin; place < places.end; place++) {
@@ -90,9 +90,9 @@ static void pool_places(const void *job, stc_range places, float *workspace) {
     }
 }
 
-static void unpool_pixels(const void *job, stc_range pixels, float *workspace) {
+static void unpool_pixels(const void *args, stc_range pixels, float *workspace) {
     (void)workspace;
-    const stc_call *call = job;
+    const stc_call *call = args;
     const stc_sweep *sweep = call->attributes;
     int64_t channels = sweep->channels;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
@@ -107,13 +107,13 @@ static void unpool_pixels(const void *job, stc_range pixels, float *workspace) {
 
 static stc_status run(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_sweep *sweep = launch->call.attributes;
-    stc_auxiliary *routine = launch->op == &stc_op_unfold ? unfold_places
+    stc_cpu_kernel *kernel = launch->op == &stc_op_unfold ? unfold_places
                              : launch->op == &stc_op_fold ? fold_pixels
                              : launch->op == &stc_op_pool ? pool_places
                                                           : unpool_pixels;
     int64_t rows = stc_type_rows(launch->call.outputs[0].type);
     if (rows && sweep->channels)
-        stc_cpu_share(cpu, routine, &launch->call, rows,
+        stc_cpu_share(cpu, kernel, &launch->call, rows,
                       stc_sweep_places(sweep) * stc_sweep_taps(sweep) / rows * sweep->channels + 1,
                       1);
     return STC_OK;

@@ -75,8 +75,7 @@ static inline const float *stc_addend(const stc_launch *launch) {
 // The kernels' name for the function in the attributes of an activation or of its gradient.
 stc_cpu_activation stc_activation_kernel(const void *attributes);
 
-// A weight (out, in) as the second operand of a product, which is the layout that packs are kept
-// for.
+// A weight (out, in) as the second operand of a matmul, which is the layout that is prepacked.
 static inline stc_matrix stc_transposed(const stc_tensor *weight) {
     return (stc_matrix){weight->data, 1, weight->type.shape[1]};
 }

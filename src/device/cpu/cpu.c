@@ -62,7 +62,7 @@ bool stc_cpu_is_vectorized(const stc_choice *choice) {
 }
 
 static int64_t pack_bytes(stc_type weight) {
-    return stc_cpu_pack_bytes(stc_isa_at(0), weight.shape[1], weight.shape[0]);
+    return stc_cpu_prepack_bytes(stc_isa_at(0), weight.shape[1], weight.shape[0]);
 }
 
 static void close_device(stc_device *device) {
@@ -107,7 +107,8 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
 static void pack_weight(stc_device *device, const stc_tensor *weight, void *pack) {
     const cpu_device *self = (const cpu_device *)device;
     stc_cpu cpu = {.isa = self->isa, .pool = self->pool};
-    stc_cpu_pack(&cpu, weight->type.shape[1], weight->type.shape[0], stc_transposed(weight), pack);
+    stc_cpu_prepack(&cpu, weight->type.shape[1], weight->type.shape[0], stc_transposed(weight),
+                    pack);
 }
 
 static void copy(stc_device *device, void *to, const void *from, int64_t bytes) {

@@ -39,7 +39,7 @@ const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_cho
 }
 
 static bool choose(const stc_launch *launch, stc_choice *out_choice) {
-    if (choose_among(stc_cuda_product_bindings, launch, out_choice) ||
+    if (choose_among(stc_cuda_matmul_bindings, launch, out_choice) ||
         choose_among(stc_cuda_cudnn_bindings, launch, out_choice) ||
         stc_cuda_choose_kernel(launch, out_choice))
         return true;
@@ -71,7 +71,7 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
     return context->capturing || launch->op->on_host ? STC_OK : stc_cuda_throttle(context);
 }
 
-// No choice asks for a pack.
+// No choice asks for a prepacked weight.
 static int64_t pack_bytes(stc_type weight) {
     (void)weight;
     return 0;
@@ -85,7 +85,7 @@ static void pack(stc_device *device, const stc_tensor *weight, void *memory) {
 
 static void close_device(stc_device *device) {
     stc_cuda_context *context = stc_context_of(device);
-    bool idle = stc_cuda_settle(context);
+    bool idle = stc_cuda_wait_until_idle(context);
     stc_blas_close(context->blas, idle);
     stc_cudnn_close(context->cudnn, idle);
     if (idle) {

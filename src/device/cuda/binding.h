@@ -29,7 +29,7 @@ extern const stc_cuda_binding *const stc_cuda_kernel_bindings[];
 const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_choice *out_choice);
 
 // The bindings to NVIDIA's libraries, which come before them.
-extern const stc_cuda_binding stc_cuda_product_bindings[];
+extern const stc_cuda_binding stc_cuda_matmul_bindings[];
 extern const stc_cuda_binding stc_cuda_cudnn_bindings[];
 
 #endif

@@ -31,7 +31,7 @@ static const stc_library cublas = {"cuBLASLt", FILE_OF(CUBLAS_VER_MAJOR), STC_CU
 
 typedef struct plan {
     stc_blas_shape shape;
-    cublasLtMatmulDesc_t product;
+    cublasLtMatmulDesc_t matmul;
     cublasLtMatrixLayout_t a, b, c;
     bool offered;
     cublasLtMatmulAlgo_t algorithm;
@@ -55,8 +55,8 @@ static stc_status check(const stc_blas *blas, cublasStatus_t code, const char *c
 
 #define CALL(function, ...) check(blas, blas->library.function(__VA_ARGS__), #function)
 
-#define DESCRIBE(product, attribute, type, value)                                                  \
-    CALL(cublasLtMatmulDescSetAttribute, product, attribute, &(type){value}, sizeof(type))
+#define DESCRIBE(matmul, attribute, type, value)                                                   \
+    CALL(cublasLtMatmulDescSetAttribute, matmul, attribute, &(type){value}, sizeof(type))
 
 #define PREFER(preference, attribute, type, value)                                                 \
     CALL(cublasLtMatmulPreferenceSetAttribute, preference, attribute, &(type){value}, sizeof(type))
@@ -80,8 +80,8 @@ static void destroy_plan(const stc_blas *blas, const plan *p) {
     for (int i = 0; i < STC_COUNT(layouts); i++)
         if (layouts[i])
             blas->library.cublasLtMatrixLayoutDestroy(layouts[i]);
-    if (p->product)
-        blas->library.cublasLtMatmulDescDestroy(p->product);
+    if (p->matmul)
+        blas->library.cublasLtMatmulDescDestroy(p->matmul);
 }
 
 void stc_blas_close(stc_blas *blas, bool idle) {
@@ -104,7 +104,7 @@ static cudaDataType data_type(stc_dtype dtype) {
                               : CUDA_R_32F;
 }
 
-// For a matrix that is (rows, columns) in the product.
+// For a matrix that is (rows, columns) in the matmul.
 static stc_status lay_out(const stc_blas *blas, stc_dtype dtype, int64_t rows, int64_t columns,
                           bool transposed, cublasLtMatrixLayout_t *out_layout) {
     int64_t stride = transposed ? rows : columns;
@@ -116,18 +116,18 @@ static stc_status lay_out(const stc_blas *blas, stc_dtype dtype, int64_t rows, i
 static stc_status describe(const stc_blas *blas, plan *p) {
     const stc_blas_shape *s = &p->shape;
     bool wide = s->dtype == STC_F64;
-    STC_TRY(CALL(cublasLtMatmulDescCreate, &p->product,
+    STC_TRY(CALL(cublasLtMatmulDescCreate, &p->matmul,
                  wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, wide ? CUDA_R_64F : CUDA_R_32F));
-    STC_TRY(DESCRIBE(p->product, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
+    STC_TRY(DESCRIBE(p->matmul, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
                      s->b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
-    STC_TRY(DESCRIBE(p->product, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
+    STC_TRY(DESCRIBE(p->matmul, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
                      s->a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
     if (s->biased) {
         // The heuristic reads the bias's alignment off its address, so it gets the least aligned.
         STC_TRY(
-            DESCRIBE(p->product, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS));
+            DESCRIBE(p->matmul, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, CUBLASLT_EPILOGUE_BIAS));
         STC_TRY(
-            DESCRIBE(p->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, STC_BLAS_ALIGNMENT));
+            DESCRIBE(p->matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, STC_BLAS_ALIGNMENT));
     }
     STC_TRY(lay_out(blas, s->dtype, s->m, s->k, s->a_transposed, &p->a));
     STC_TRY(lay_out(blas, s->dtype, s->k, s->n, s->b_transposed, &p->b));
@@ -140,26 +140,27 @@ static uint32_t row_alignment(stc_dtype dtype, int64_t stride) {
     return (uint32_t)(bytes & -bytes);
 }
 
-static stc_status ask_heuristic(const stc_blas *blas, cublasLtMatmulPreference_t wish, plan *p) {
+static stc_status ask_heuristic(const stc_blas *blas, cublasLtMatmulPreference_t preference,
+                                plan *p) {
     const stc_blas_shape *s = &p->shape;
     uint32_t c_alignment = row_alignment(s->c_dtype, s->n);
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t,
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, uint32_t,
                    row_alignment(s->dtype, s->b_transposed ? s->k : s->n)));
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t,
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t,
                    row_alignment(s->dtype, s->a_transposed ? s->m : s->k)));
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, uint32_t, c_alignment));
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, uint32_t, c_alignment));
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, uint32_t, c_alignment));
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, uint32_t, c_alignment));
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
                    (uint64_t)stc_blas_workspace_bytes(s)));
 
     // The other ways to split k add the parts in the output's dtype.
-    STC_TRY(PREFER(wish, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
+    STC_TRY(PREFER(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
                    CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
 
     cublasLtMatmulHeuristicResult_t best = {0};
     int count = 0;
     cublasStatus_t code = blas->library.cublasLtMatmulAlgoGetHeuristic(
-        blas->handle, p->product, p->b, p->a, p->c, p->c, wish, 1, &best, &count);
+        blas->handle, p->matmul, p->b, p->a, p->c, p->c, preference, 1, &best, &count);
     if (code == CUBLAS_STATUS_NOT_SUPPORTED)
         return STC_OK;
     p->offered = count > 0 && best.state == CUBLAS_STATUS_SUCCESS;
@@ -168,11 +169,11 @@ static stc_status ask_heuristic(const stc_blas *blas, cublasLtMatmulPreference_t
 }
 
 static stc_status make_plan(const stc_blas *blas, plan *p) {
-    cublasLtMatmulPreference_t wish = NULL;
+    cublasLtMatmulPreference_t preference = NULL;
     STC_TRY(describe(blas, p));
-    STC_TRY(CALL(cublasLtMatmulPreferenceCreate, &wish));
-    stc_status status = ask_heuristic(blas, wish, p);
-    blas->library.cublasLtMatmulPreferenceDestroy(wish);
+    STC_TRY(CALL(cublasLtMatmulPreferenceCreate, &preference));
+    stc_status status = ask_heuristic(blas, preference, p);
+    blas->library.cublasLtMatmulPreferenceDestroy(preference);
     return status;
 }
 
@@ -198,7 +199,7 @@ static stc_status find_plan(stc_blas *blas, const stc_blas_shape *shape, plan *o
     return status;
 }
 
-// ---- Products ----
+// ---- Matmuls ----
 
 stc_status stc_blas_offers(stc_blas *blas, const stc_blas_shape *shape, bool *out_offered) {
     plan p;
@@ -218,17 +219,17 @@ stc_status stc_blas_multiply(stc_blas *blas, const stc_blas_shape *shape,
     if (((uintptr_t)operands->a | (uintptr_t)operands->b | (uintptr_t)operands->c |
          (uintptr_t)addend | bias) %
         STC_BLAS_ALIGNMENT)
-        return stc_fail(STC_INVALID, "a product's operands must lie on multiples of %d bytes",
+        return stc_fail(STC_INVALID, "a matmul's operands must lie on multiples of %d bytes",
                         STC_BLAS_ALIGNMENT);
     if (shape->biased)
-        STC_TRY(DESCRIBE(p.product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, bias));
+        STC_TRY(DESCRIBE(p.matmul, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t, bias));
 
     const float factors[] = {1, operands->addend ? 1.0F : 0.0F};
     const double wide_factors[] = {1, operands->addend != NULL};
     bool wide = shape->dtype == STC_F64;
     const void *alpha = wide ? (const void *)&wide_factors[0] : &factors[0];
     const void *beta = wide ? (const void *)&wide_factors[1] : &factors[1];
-    return CALL(cublasLtMatmul, blas->handle, p.product, alpha, operands->b, p.b, operands->a, p.a,
+    return CALL(cublasLtMatmul, blas->handle, p.matmul, alpha, operands->b, p.b, operands->a, p.a,
                 beta, addend, p.c, operands->c, p.c, &p.algorithm, operands->workspace,
                 (size_t)stc_blas_workspace_bytes(shape), stream);
 }

@@ -1,7 +1,7 @@
-// Matrix products through cuBLASLt.
+// Matmuls through cuBLASLt.
 //
 // Each shape gets one algorithm, the heuristic's first, and the heuristic is told nothing but the
-// shape. So the bits of a product depend on the toolkit and the chip, and never on addresses.
+// shape. So the bits of a matmul depend on the toolkit and the chip, and never on addresses.
 #ifndef STC_DEVICE_CUDA_BLAS_H
 #define STC_DEVICE_CUDA_BLAS_H
 
@@ -25,7 +25,7 @@ typedef struct stc_blas_shape {
 
 typedef struct stc_blas_operands {
     const void *a, *b, *bias;
-    const void *addend; // NULL, or what the product is added to: c itself, or an array of its type
+    const void *addend; // NULL, or what the matmul is added to: c itself, or an array of its type
     void *c;
     void *workspace;
 } stc_blas_operands;
@@ -36,7 +36,7 @@ STC_MUST_USE stc_status stc_blas_open(stc_blas **out_blas);
 // Accepts NULL. Unless the GPU is idle, the handle is left, since destroying it would wait.
 void stc_blas_close(stc_blas *blas, bool idle);
 
-// NVIDIA recommends 32 MiB from Hopper on. A product of microseconds has no use for that.
+// NVIDIA recommends 32 MiB from Hopper on. A matmul of microseconds has no use for that.
 static inline int64_t stc_blas_workspace_bytes(const stc_blas_shape *shape) {
     bool small = (double)shape->m * (double)shape->n * (double)shape->k < 1 << 22;
     return small ? 64 << 10 : 32 << 20;

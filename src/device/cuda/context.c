@@ -7,7 +7,7 @@
 #include <time.h>
 
 // How long queued work may take to end before its memory is given up.
-static const double settling_seconds = 5;
+static const double idle_seconds = 5;
 
 stc_status stc_cuda_status(cudaError_t error, const char *call) {
     if (error == cudaSuccess)
@@ -78,20 +78,20 @@ stc_status stc_cuda_throttle(stc_cuda_context *context) {
     return STC_CUDA_CALL(cudaEventRecord, end, context->queue.stream);
 }
 
-static stc_status lose_patience(void *context, double waited) {
-    if (waited < settling_seconds)
+static stc_status check_deadline(void *context, double waited) {
+    if (waited < idle_seconds)
         return STC_OK;
     ((stc_cuda_context *)context)->stuck = true;
     return stc_fail(STC_TIMED_OUT, "the GPU's work does not end");
 }
 
 // A stream that gives an error has ended: the runtime drops a failed GPU's work.
-bool stc_cuda_settle(stc_cuda_context *context) {
+bool stc_cuda_wait_until_idle(stc_cuda_context *context) {
     stc_cuda_keep(context, STC_CUDA_CALL(cudaSetDevice, context->device.gpu));
     if (context->capturing)
         stc_cuda_keep(context, stc_cuda_end_capture(&context->device, NULL));
     for (int stream = 0; stream < STC_CUDA_STREAMS && !context->stuck; stream++)
         stc_cuda_keep(context, poll(context->streams[stream], NULL, stc_clock_seconds(),
-                                    lose_patience, context));
+                                    check_deadline, context));
     return !context->stuck;
 }

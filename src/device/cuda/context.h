@@ -8,8 +8,8 @@
 
 #include <cuda_runtime_api.h>
 
-// Beside the caller's streams there is one for the back end's chores, which waits for no other.
-enum { STC_STREAM_CHORES = STC_STREAM_COUNT, STC_CUDA_STREAMS };
+// Beside the caller's streams there is one for the back end's own work, which waits for no other.
+enum { STC_STREAM_INTERNAL = STC_STREAM_COUNT, STC_CUDA_STREAMS };
 
 // The host launches at most so many groups of so many ops ahead of the GPU. That is a few hundred
 // kernels, which is well within the driver's queue.
@@ -80,7 +80,7 @@ STC_MUST_USE stc_status stc_cuda_throttle(stc_cuda_context *context);
 
 // Begins a call that frees something, which the runtime would block until the GPU is idle. Gives
 // false if the streams do not end within some seconds: a leak is better than a hang.
-bool stc_cuda_settle(stc_cuda_context *context);
+bool stc_cuda_wait_until_idle(stc_cuda_context *context);
 
 // Between these two, no thread captures, and this one must not be. They are for a call that may
 // wait for the whole GPU, which spoils every capture on it, whatever its thread and its mode.

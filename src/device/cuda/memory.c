@@ -15,8 +15,9 @@ static bool allocated(stc_cuda_context *context, stc_status status) {
 
 // It waits, so that any stream may use the memory at once.
 static stc_status clear(stc_cuda_context *context, void *memory, size_t bytes) {
-    STC_TRY(STC_CUDA_CALL(cudaMemsetAsync, memory, 0, bytes, context->streams[STC_STREAM_CHORES]));
-    return stc_cuda_wait(context, STC_STREAM_CHORES, STC_STREAM_CHORES + 1);
+    STC_TRY(
+        STC_CUDA_CALL(cudaMemsetAsync, memory, 0, bytes, context->streams[STC_STREAM_INTERNAL]));
+    return stc_cuda_wait(context, STC_STREAM_INTERNAL, STC_STREAM_INTERNAL + 1);
 }
 
 void *stc_cuda_allocate(stc_device *device, int64_t bytes) {
@@ -34,7 +35,7 @@ void *stc_cuda_allocate(stc_device *device, int64_t bytes) {
 void stc_cuda_release(stc_device *device, void *memory, int64_t bytes) {
     (void)bytes;
     stc_cuda_context *context = stc_context_of(device);
-    if (memory && stc_cuda_settle(context))
+    if (memory && stc_cuda_wait_until_idle(context))
         stc_cuda_keep(context, STC_CUDA_CALL(cudaFree, memory));
 }
 
@@ -50,7 +51,7 @@ void *stc_cuda_pin(stc_device *device, int64_t bytes) {
 
 void stc_cuda_unpin(stc_device *device, void *memory) {
     stc_cuda_context *context = stc_context_of(device);
-    if (memory && stc_cuda_settle(context))
+    if (memory && stc_cuda_wait_until_idle(context))
         stc_cuda_keep(context, STC_CUDA_CALL(cudaFreeHost, memory));
 }
 

@@ -109,8 +109,8 @@ void stc_cuda_stamp(stc_device *device, double *out_seconds) {
 // The GPU's clock only gives intervals. So one more event goes to an idle stream, where it happens
 // as the host watches, and each stamp is counted back from it.
 static stc_status read_stamps(stc_cuda_context *context, int count) {
-    STC_TRY(STC_CUDA_CALL(cudaEventRecord, context->anchor, context->streams[STC_STREAM_CHORES]));
-    STC_TRY(stc_cuda_wait(context, STC_STREAM_CHORES, STC_STREAM_CHORES + 1));
+    STC_TRY(STC_CUDA_CALL(cudaEventRecord, context->anchor, context->streams[STC_STREAM_INTERNAL]));
+    STC_TRY(stc_cuda_wait(context, STC_STREAM_INTERNAL, STC_STREAM_INTERNAL + 1));
     double now = stc_clock_seconds();
     for (int i = 0; i < count; i++) {
         const stc_stamp *stamp = &context->stamps.items[i];

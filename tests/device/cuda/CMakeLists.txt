@@ -1,18 +1,18 @@
-# The bindings once more, under other names, with limits at which small tensors are cut into slabs.
-add_library(small_slabs OBJECT
-    ${PROJECT_SOURCE_DIR}/src/device/cuda/product.c
+# The bindings once more, under other names, with limits at which small tensors are cut into chunks.
+add_library(small_chunks OBJECT
+    ${PROJECT_SOURCE_DIR}/src/device/cuda/matmul.c
     ${PROJECT_SOURCE_DIR}/src/device/cuda/cudnn/attention.c
-    ${PROJECT_SOURCE_DIR}/src/device/cuda/cudnn/slab.c)
-target_link_libraries(small_slabs PRIVATE standins)
-target_compile_definitions(small_slabs PRIVATE
-    MOST_SLAB_BYTES=40000 stc_cuda_product_bindings=products_in_slabs
-    USUAL_WORKSPACE_BYTES=2200000 stc_cuda_cudnn_bindings=attention_in_slabs
-    stc_cudnn_slab_of=small_slab_of stc_cudnn_workspace_bytes=small_workspace_bytes
+    ${PROJECT_SOURCE_DIR}/src/device/cuda/cudnn/chunk.c)
+target_link_libraries(small_chunks PRIVATE standins)
+target_compile_definitions(small_chunks PRIVATE
+    MOST_CHUNK_BYTES=40000 stc_cuda_matmul_bindings=matmuls_in_chunks
+    USUAL_WORKSPACE_BYTES=2200000 stc_cuda_cudnn_bindings=attention_in_chunks
+    stc_cudnn_chunk_of=small_chunk_of stc_cudnn_workspace_bytes=small_workspace_bytes
     stc_cudnn_known_obstacle=small_known_obstacle)
 
 stc_add_gpu_tests(cuda
-    backend_test.c cudnn_test.c failure_test.c launcher.c product_test.c standin_test.c)
-target_link_libraries(test_cuda PRIVATE small_slabs test_support)
+    backend_test.c cudnn_test.c failure_test.c launcher.c matmul_test.c standin_test.c)
+target_link_libraries(test_cuda PRIVATE small_chunks test_support)
 
 if(STC_NCCL_FOUND)
     stc_add_gpu_tests(cuda_command command_test.c

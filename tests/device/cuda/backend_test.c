@@ -10,7 +10,7 @@
 
 static const stc_weight_layout out_in = STC_OUT_IN;
 
-static stc_launch small_product(uint64_t seed) {
+static stc_launch small_matmul(uint64_t seed) {
     stc_tensor inputs[] = {random_tensor(STC_TYPE(STC_F32, 5, 8), seed),
                            random_tensor(STC_TYPE(STC_F32, 4, 8), seed + 1)};
     return launch_of(&stc_op_linear, &out_in, inputs, 2);
@@ -86,7 +86,7 @@ Test(cuda, one_event_hands_a_value_through_every_stream) {
 Test(cuda, a_capture_runs_nothing_and_each_replay_runs_it_all) {
     stc_device *device = open_gpu(0);
     const stc_accelerator *accelerator = device->backend->accelerator;
-    stc_launch launch = small_product(1);
+    stc_launch launch = small_matmul(1);
     stc_tensor expected = run_reference(launch).call.outputs[0];
     launch.fusion = STC_FUSE_ACCUMULATE;
     stc_choice choice = prepare_launch(device, &launch);
@@ -203,7 +203,7 @@ static void *allocate_and_capture(void *argument) {
 Test(cuda, ranks_on_one_gpu_allocate_and_wait_while_others_capture) {
     rank ranks[RANKS];
     for (rank *r = ranks; r < ranks + RANKS; r++)
-        *r = (rank){.device = open_gpu(0), .launch = small_product(1)};
+        *r = (rank){.device = open_gpu(0), .launch = small_matmul(1)};
     for (rank *r = ranks; r < ranks + RANKS; r++)
         cr_assert(pthread_create(&r->thread, NULL, allocate_and_capture, r) == 0);
     for (rank *r = ranks; r < ranks + RANKS; r++)

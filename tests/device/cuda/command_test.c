@@ -97,7 +97,7 @@ Test(gpu_command, a_run_says_what_only_one_of_its_ranks_found_out) {
         strstr(STRING_AT(summary, "attention_reason"), "rank 1: cuDNN has no plan: build_plans"));
 }
 
-// 6 for each weight of a product and 12 * width * length for attention, as in the PaLM paper.
+// 6 for each weight of a matmul and 12 * width * length for attention, as in the PaLM paper.
 static double flops_of_a_step(void) {
     const double width = 16, length = 8, weights = 12 * width * width + 259 * width;
     return 4 * length * (6 * weights + 12 * width * length);
@@ -144,12 +144,12 @@ Test(gpu_command, a_resumed_runs_mfu_covers_all_of_its_steps_even_if_it_takes_no
 // Their vocabulary is padded on the GPU, and GPT-2's has dropout.
 Test(gpu_command, gpt2_and_llama_learn_on_cudnn_as_on_the_cpu) {
     static const char *const models[] = {"gpt2.json", "llama.json"};
-    static const char job[] = STEP "--steps 4 --lr 0.01 --precision bf16 --micro-batch-size 2 "
-                                   "--val-data short.txt --eval-every 2";
+    static const char options[] = STEP "--steps 4 --lr 0.01 --precision bf16 --micro-batch-size 2 "
+                                       "--val-data short.txt --eval-every 2";
     put_text("short.txt", "the quick brown fox");
     for (int i = 0; i < STC_COUNT(models); i++) {
-        json_t *on_cpu = stagecoach_json("%s --model %s --device cpu", job, models[i]);
-        json_t *on_gpu = stagecoach_json("%s --model %s", job, models[i]);
+        json_t *on_cpu = stagecoach_json("%s --model %s --device cpu", options, models[i]);
+        json_t *on_gpu = stagecoach_json("%s --model %s", options, models[i]);
         double halfway = NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "1.val_loss");
         cr_expect_str_eq(STRING_AT(on_gpu, "attention"), "cudnn");
         cr_expect_lt(NUMBER_AT(on_gpu, "val_loss"), halfway);
@@ -158,9 +158,9 @@ Test(gpu_command, gpt2_and_llama_learn_on_cudnn_as_on_the_cpu) {
 }
 
 Test(gpu_command, the_padding_is_in_no_saved_step_and_changes_no_bit_across_layouts) {
-    static const char job[] = STEP "--exact --micro-batch-size 1 --lr-schedule constant";
-    stagecoach_json("%s --steps 3 --out whole", job);
-    stagecoach_json("%s --steps 2 --pp 2 --dp 2 --shard full --offload parameters", job);
+    static const char options[] = STEP "--exact --micro-batch-size 1 --lr-schedule constant";
+    stagecoach_json("%s --steps 3 --out whole", options);
+    stagecoach_json("%s --steps 2 --pp 2 --dp 2 --shard full --offload parameters", options);
     stagecoach_json("train --resume --out run --steps 3 --pp 1 --dp 1");
     cr_expect(same_weights("run", "whole"));
     stagecoach_json("train --resume --out run --steps 4 --device cpu");

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-extern const stc_cuda_binding attention_in_slabs[];
+extern const stc_cuda_binding attention_in_chunks[];
 
 typedef struct example {
     stc_dtype dtype;
@@ -89,37 +89,37 @@ Test(cudnn, it_takes_packed_and_separate_operands_in_both_16_bit_dtypes) {
     cr_assert_eq(expect_reference((example){STC_BF16, 3, 4, 7, 8, .causal = false}, NULL), 2);
 }
 
-Test(cudnn, a_gradient_too_large_for_the_workspace_runs_in_equal_slabs) {
+Test(cudnn, a_gradient_too_large_for_the_workspace_runs_in_equal_chunks) {
     start(true, "1");
     example e = usual;
     e.rows = 6;
-    cr_assert_eq(expect_reference(e, attention_in_slabs), 1 + 3);
+    cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 3);
 }
 
 Test(cudnn, a_row_too_large_for_the_workspace_runs_a_key_head_at_a_time) {
     start(true, "1");
     cr_assert_eq(
-        expect_reference((example){STC_BF16, 2, 130, 0, 8, .causal = true}, attention_in_slabs),
+        expect_reference((example){STC_BF16, 2, 130, 0, 8, .causal = true}, attention_in_chunks),
         1 + 4);
     example with_all = {STC_F16, 3, 130, 130, 8, .ragged = true, .dropout = 0.25};
-    cr_assert_eq(expect_reference(with_all, attention_in_slabs), 1 + 6);
+    cr_assert_eq(expect_reference(with_all, attention_in_chunks), 1 + 6);
 }
 
 // The second needs so large a mask that its forward is cut too.
 Test(cudnn, so_does_a_row_of_odd_length_whose_log_sum_exps_are_not_aligned) {
     start(true, "1");
     example e = {STC_BF16, 1, 131, 0, 8, .causal = true};
-    cr_assert_eq(expect_reference(e, attention_in_slabs), 1 + 2);
+    cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 2);
     e.queries = 401;
     e.dropout = 0.1;
-    cr_assert_eq(expect_reference(e, attention_in_slabs), 2 + 2);
+    cr_assert_eq(expect_reference(e, attention_in_chunks), 2 + 2);
 }
 
 Test(cudnn, it_takes_rows_with_lengths_and_never_sees_what_lies_beyond) {
     start(true, "1");
     cr_assert_eq(expect_reference((example){STC_BF16, 5, 6, 9, 8, .ragged = true}, NULL), 2);
     example causal = {STC_F16, 6, 7, 7, 16, .causal = true, .ragged = true};
-    cr_assert_eq(expect_reference(causal, attention_in_slabs), 1 + 3);
+    cr_assert_eq(expect_reference(causal, attention_in_chunks), 1 + 3);
 }
 
 Test(cudnn, a_length_out_of_range_is_reported_and_kept_from_it) {
@@ -138,7 +138,7 @@ Test(cudnn, it_drops_what_the_reference_drops) {
     start(true, "1");
     example e = {STC_BF16, 6, 11, 0, 8, .causal = true, .dropout = 0.3};
     cr_assert_eq(expect_reference(e, NULL), 2);
-    cr_assert_eq(expect_reference(e, attention_in_slabs), 1 + 3);
+    cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 3);
     cr_assert_eq(expect_reference((example){STC_F16, 2, 5, 19, 8, .dropout = 0.5}, NULL), 2);
 }
 
@@ -214,7 +214,7 @@ static stc_status open_and_attend(void) {
     return status;
 }
 
-Test(cudnn, a_program_has_its_plans_made_before_it_is_captured) {
+Test(cudnn, an_executable_has_its_plans_made_before_it_is_captured) {
     start(true, "1");
     rig *r = rig_create(STC_BF16, 1);
     stc_value y =

@@ -79,7 +79,7 @@ static stc_choice prepare_with(stc_device *device, stc_launch *launch,
     launch->extra = launch->fusion == STC_FUSE_ACCUMULATE ? call->outputs[0].data : NULL;
     call->device = device;
 
-    // A program's workspace is aligned no better than this.
+    // An executable's workspace is aligned no better than this.
     launch->shared = (char *)reserve(device, choice.shared_bytes + 64) + 64;
     return choice;
 }

@@ -1,4 +1,4 @@
-// Drives the CUDA back end through its table, with no program around it.
+// Drives the CUDA back end through its table, with no executable around it.
 #ifndef STC_TESTS_CUDA_LAUNCHER_H
 #define STC_TESTS_CUDA_LAUNCHER_H
 

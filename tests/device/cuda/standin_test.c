@@ -248,29 +248,29 @@ Test(standin, host_code_that_reads_device_memory_dies) {
     cr_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
-// A product of two bf16 matrices, under cuBLASLt's default preference but for `reductions`.
+// A matmul of two bf16 matrices, under cuBLASLt's default preference but for `reductions`.
 static cublasStatus_t multiply(uint32_t reductions, int offset) {
     cublasLtHandle_t handle;
-    cublasLtMatmulDesc_t product;
+    cublasLtMatmulDesc_t matmul;
     cublasLtMatrixLayout_t layout;
     cublasLtMatmulPreference_t wish;
     OK(cublasLtCreate(&handle));
-    OK(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    OK(cublasLtMatmulDescCreate(&matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     OK(cublasLtMatrixLayoutCreate(&layout, CUDA_R_16BF, 8, 8, 8));
     OK(cublasLtMatmulPreferenceCreate(&wish));
     OK(cublasLtMatmulPreferenceSetAttribute(wish, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                                             &reductions, sizeof reductions));
     cublasLtMatmulHeuristicResult_t best;
     int count = 0;
-    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, product, layout, layout, layout,
+    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle, matmul, layout, layout, layout,
                                                            layout, wish, 1, &best, &count);
     if (!status)
-        status = cublasLtMatmul(handle, product, &(float){1}, (char *)the.x + offset, layout, the.x,
+        status = cublasLtMatmul(handle, matmul, &(float){1}, (char *)the.x + offset, layout, the.x,
                                 layout, &(float){0}, the.y, layout, the.y, layout, &best.algo,
                                 (char *)the.y + 512, 512, the.first);
     cublasLtMatmulPreferenceDestroy(wish);
     cublasLtMatrixLayoutDestroy(layout);
-    cublasLtMatmulDescDestroy(product);
+    cublasLtMatmulDescDestroy(matmul);
     cublasLtDestroy(handle);
     return status;
 }

@@ -9,7 +9,7 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
     # Skylake and its heirs do not cache the decoded instructions around a jump that touches a
-    # 32-byte boundary. Where one happened to fall there, the product lost a tenth of its speed.
+    # 32-byte boundary. Where one happened to fall there, the matmul lost a tenth of its speed.
     set(padding -mbranches-within-32B-boundaries)
     if(CMAKE_C_COMPILER_ID STREQUAL GNU)
         set(padding -Wa,${padding})

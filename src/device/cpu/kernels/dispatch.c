@@ -1,5 +1,6 @@
-// Turns each call of kernels.h into a job for the instruction set, and shares it among the workers.
-// This is the only file that knows how many there are, which may change from one call to the next.
+// Turns each call of kernels.h into arguments for a kernel of the instruction set, and shares its
+// work among the workers. This is the only file that knows how many there are, which may change
+// from one call to the next.
 #include "base/integer.h"
 #include "device/cpu/kernels/isa.h"
 
@@ -15,8 +16,8 @@ enum {
 
 typedef struct sharing {
     const stc_cpu *cpu;
-    stc_auxiliary *routine;
-    const void *job;
+    stc_cpu_kernel *kernel;
+    const void *args;
     int64_t units, units_per_task;
 } sharing;
 
@@ -26,7 +27,7 @@ static void run_task(void *context, int64_t task, int worker) {
     int64_t begin = task * shared->units_per_task;
     stc_range range = {begin, stc_min(begin + shared->units_per_task, shared->units)};
     char *workspace = cpu->workspace ? cpu->workspace + worker * cpu->workspace_bytes : NULL;
-    shared->routine(shared->job, range, (float *)workspace);
+    shared->kernel(shared->args, range, (float *)workspace);
 }
 
 // How many tasks `work` deserves: one for each worker or more, if there is enough to go round.
@@ -38,28 +39,28 @@ static int64_t count_tasks(const stc_cpu *cpu, int64_t work, int64_t most_per_wo
     return workers * stc_min(tasks / workers, most_per_worker);
 }
 
-static void run_tasks(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
+static void run_tasks(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                       int64_t units_per_task) {
     if (units == 0)
         return;
-    sharing shared = {cpu, routine, job, units, units_per_task};
+    sharing shared = {cpu, kernel, args, units, units_per_task};
     stc_pool_run(cpu->pool, stc_divide_up(units, units_per_task), run_task, &shared);
 }
 
-void stc_cpu_share(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
+void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple) {
     int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
-    run_tasks(cpu, routine, job, units, stc_round_up(stc_divide_up(units, tasks), multiple));
+    run_tasks(cpu, kernel, args, units, stc_round_up(stc_divide_up(units, tasks), multiple));
 }
 
 // ---- Conversions ----
 
 void stc_cpu_convert(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array y) {
-    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_job){x, y, false}, count, 1, NARROW_LINE);
+    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_args){x, y, false}, count, 1, NARROW_LINE);
 }
 
 void stc_cpu_accumulate(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array total) {
-    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_job){x, total, true}, count, 1,
+    stc_cpu_share(cpu, cpu->isa->convert, &(stc_convert_args){x, total, true}, count, 1,
                   NARROW_LINE);
 }
 
@@ -67,59 +68,59 @@ void stc_cpu_accumulate(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_
 
 void stc_cpu_activate(const stc_cpu *cpu, stc_cpu_activation f, int64_t count, const float *x,
                       float *y) {
-    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, NULL, y}, count, 2, LINE);
+    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_args){f, x, NULL, y}, count, 2, LINE);
 }
 
 void stc_cpu_activate_gradient(const stc_cpu *cpu, stc_cpu_activation f, int64_t count,
                                const float *dy, const float *x, float *dx) {
-    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_job){f, x, dy, dx}, count, 2, LINE);
+    stc_cpu_share(cpu, cpu->isa->activate, &(stc_activation_args){f, x, dy, dx}, count, 2, LINE);
 }
 
 void stc_cpu_swiglu(const stc_cpu *cpu, int64_t count, const float *gate, const float *up,
                     float *y) {
-    stc_swiglu_job job = {gate, up, NULL, y, NULL};
-    stc_cpu_share(cpu, cpu->isa->swiglu, &job, count, 2, LINE);
+    stc_swiglu_args args = {gate, up, NULL, y, NULL};
+    stc_cpu_share(cpu, cpu->isa->swiglu, &args, count, 2, LINE);
 }
 
 void stc_cpu_swiglu_gradient(const stc_cpu *cpu, int64_t count, const float *dy, const float *gate,
                              const float *up, float *dgate, float *dup) {
-    stc_swiglu_job job = {gate, up, dy, dgate, dup};
-    stc_cpu_share(cpu, cpu->isa->swiglu, &job, count, 3, LINE);
+    stc_swiglu_args args = {gate, up, dy, dgate, dup};
+    stc_cpu_share(cpu, cpu->isa->swiglu, &args, count, 3, LINE);
 }
 
 void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int64_t columns,
                      const float *a, const float *b, float *y) {
-    stc_combine_job job = {op, columns, a, b, y};
-    stc_cpu_share(cpu, cpu->isa->combine, &job, rows * columns, 1, LINE);
+    stc_combine_args args = {op, columns, a, b, y};
+    stc_cpu_share(cpu, cpu->isa->combine, &args, rows * columns, 1, LINE);
 }
 
 void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,
                       const float *addend, float *y) {
-    stc_sum_rows_job job = {rows, columns, x, addend, y};
-    stc_cpu_share(cpu, cpu->isa->sum_rows, &job, columns, rows, LINE);
+    stc_sum_rows_args args = {rows, columns, x, addend, y};
+    stc_cpu_share(cpu, cpu->isa->sum_rows, &args, columns, rows, LINE);
 }
 
 void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
                      double rate, const float *x, const float *addend, float *y) {
-    stc_dropout_job job = {columns, keys, rate, x, addend, y};
-    stc_cpu_share(cpu, cpu->isa->dropout, &job, rows, columns, 1);
+    stc_dropout_args args = {columns, keys, rate, x, addend, y};
+    stc_cpu_share(cpu, cpu->isa->dropout, &args, rows, columns, 1);
 }
 
-// ---- The packed product ----
+// ---- The packed matmul ----
 
-int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k) {
-    return isa->product_workspace(m, n, k);
+int64_t stc_cpu_matmul_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k) {
+    return isa->matmul_workspace(m, n, k);
 }
 
 // Cuts c into at most `cells` cells, so that the slowest is as quick as can be. A cell reads its
 // own rows of a and columns of b, so thin cells spend their time on that; b costs more, as a weight
 // is cold and may need packing.
-static stc_product_job choose_grid(const stc_isa *isa, const stc_cpu_product *product,
+static stc_matmul_args choose_grid(const stc_isa *isa, const stc_cpu_matmul *matmul,
                                    int64_t cells) {
     enum { ROW_COST = 8, COLUMN_COST = 16 }; // in multiply-adds for each step of k
-    int64_t strips = stc_divide_up(product->m, isa->tile_rows);
-    int64_t panels = stc_divide_up(product->n, isa->panel_columns);
-    stc_product_job best = {product, 1, 1};
+    int64_t strips = stc_divide_up(matmul->m, isa->tile_rows);
+    int64_t panels = stc_divide_up(matmul->n, isa->panel_columns);
+    stc_matmul_args best = {matmul, 1, 1};
     int64_t least = INT64_MAX;
     for (int64_t down = 1; down <= stc_min(cells, strips); down++) {
         int64_t across = stc_min(cells / down, panels);
@@ -128,50 +129,50 @@ static stc_product_job choose_grid(const stc_isa *isa, const stc_cpu_product *pr
         int64_t cost = rows * columns + rows * ROW_COST + columns * COLUMN_COST;
         if (cost < least) {
             least = cost;
-            best = (stc_product_job){product, down, across};
+            best = (stc_matmul_args){matmul, down, across};
         }
     }
     return best;
 }
 
-void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product) {
+void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_matmul *matmul) {
     enum { AMPLE_CELL = 1 << 17 }; // outputs; a smaller cell is not cut further for balance
-    int64_t outputs = product->m * product->n;
+    int64_t outputs = matmul->m * matmul->n;
     if (outputs == 0)
         return;
-    if (stc_cpu_is_thin(product) && !product->packed_b) {
-        stc_cpu_share(cpu, cpu->isa->multiply_thin, product, product->n, product->k,
+    if (stc_cpu_is_thin(matmul) && !matmul->prepacked_b) {
+        stc_cpu_share(cpu, cpu->isa->multiply_thin, matmul, matmul->n, matmul->k,
                       stc_max(cpu->isa->panel_columns, LINE));
         return;
     }
-    int64_t work = outputs * product->k / MULTIPLY_ADDS_PER_ELEMENT + product->n * product->k;
+    int64_t work = outputs * matmul->k / MULTIPLY_ADDS_PER_ELEMENT + matmul->n * matmul->k;
     int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_workers(cpu->pool);
     int64_t cells = count_tasks(cpu, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
-    stc_product_job job = choose_grid(cpu->isa, product, cells);
-    run_tasks(cpu, cpu->isa->multiply, &job, job.grid_rows * job.grid_columns, 1);
+    stc_matmul_args args = choose_grid(cpu->isa, matmul, cells);
+    run_tasks(cpu, cpu->isa->multiply, &args, args.grid_rows * args.grid_columns, 1);
 }
 
-int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
+int64_t stc_cpu_prepack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
     int64_t floats = stc_size_multiply(k, stc_round_up(n, isa->panel_columns));
     return stc_size_multiply(floats, sizeof(float));
 }
 
-void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed) {
-    stc_cpu_share(cpu, cpu->isa->pack, &(stc_pack_job){k, n, b, packed}, n, k,
+void stc_cpu_prepack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed) {
+    stc_cpu_share(cpu, cpu->isa->prepack, &(stc_prepack_args){k, n, b, packed}, n, k,
                   cpu->isa->panel_columns);
 }
 
 // ---- Norms ----
 
 void stc_cpu_normalize(const stc_cpu *cpu, const stc_cpu_norm *norm, float *y) {
-    stc_norm_job job = {.norm = norm, .output = y};
-    stc_cpu_share(cpu, cpu->isa->normalize, &job, norm->rows, norm->columns, 1);
+    stc_norm_args args = {.norm = norm, .output = y};
+    stc_cpu_share(cpu, cpu->isa->normalize, &args, norm->rows, norm->columns, 1);
 }
 
 void stc_cpu_norm_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const float *dy,
                            const float *addend, float *dx, stc_cpu_norm_sums sums) {
-    stc_norm_job job = {norm, dy, addend, dx, sums};
-    stc_cpu_share(cpu, cpu->isa->norm_gradient, &job, sums.chunks.count,
+    stc_norm_args args = {norm, dy, addend, dx, sums};
+    stc_cpu_share(cpu, cpu->isa->norm_gradient, &args, sums.chunks.count,
                   2 * sums.chunks.rows * norm->columns, 1);
 }
 
@@ -188,15 +189,15 @@ int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention 
 }
 
 // Under a causal mask the units differ in cost, so each is a task of its own.
-static void share_attention(const stc_cpu *cpu, stc_auxiliary *routine,
-                            const stc_attention_job *job, int64_t units) {
-    const stc_cpu_attention *sizes = job->attention;
+static void share_attention(const stc_cpu *cpu, stc_cpu_kernel *kernel,
+                            const stc_attention_args *args, int64_t units) {
+    const stc_cpu_attention *sizes = args->attention;
     int64_t sources = sizes->lengths ? 0 : sizes->rows * sizes->sources;
     for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)
         sources += sizes->lengths[row];
     int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->panel_columns) * sources;
     bool alone = count_tasks(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT, 1) == 1;
-    run_tasks(cpu, routine, job, units, alone ? units : 1);
+    run_tasks(cpu, kernel, args, units, alone ? units : 1);
 }
 
 static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
@@ -204,58 +205,59 @@ static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
 }
 
 void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention) {
-    stc_attention_job job = {.attention = attention};
+    stc_attention_args args = {.attention = attention};
     if (attention->queries == 1 && attention->dropout == 0)
-        share_attention(cpu, cpu->isa->attend_single, &job, attention->rows * attention->key_heads);
+        share_attention(cpu, cpu->isa->attend_single, &args,
+                        attention->rows * attention->key_heads);
     else
-        share_attention(cpu, cpu->isa->attend, &job, count_query_blocks(attention));
+        share_attention(cpu, cpu->isa->attend, &args, count_query_blocks(attention));
 }
 
 void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
                                 const float *doutput, float *dquery, float *dkey, float *dvalue) {
-    stc_attention_job job = {attention, doutput, dquery, dkey, dvalue};
+    stc_attention_args args = {attention, doutput, dquery, dkey, dvalue};
     int64_t key_heads = attention->rows * attention->key_heads;
     if (2 * key_heads > stc_pool_workers(cpu->pool)) {
-        share_attention(cpu, cpu->isa->attention_gradient, &job, key_heads);
+        share_attention(cpu, cpu->isa->attention_gradient, &args, key_heads);
         return;
     }
     // Whole key heads would leave half the workers idle. Two passes in blocks compute the scores
     // twice, but add the same terms in the same order.
     int64_t source_blocks = key_heads * stc_divide_up(attention->sources, STC_ATTENTION_BLOCK);
-    share_attention(cpu, cpu->isa->query_gradient, &job, count_query_blocks(attention));
-    share_attention(cpu, cpu->isa->source_gradient, &job, source_blocks);
+    share_attention(cpu, cpu->isa->query_gradient, &args, count_query_blocks(attention));
+    share_attention(cpu, cpu->isa->source_gradient, &args, source_blocks);
 }
 
 // ---- Cross-entropy ----
 
 void stc_cpu_log_sum_exp(const stc_cpu *cpu, stc_cpu_logits logits, float *log_sum_exp) {
-    stc_cross_entropy_job job = {.logits = logits, .output = log_sum_exp};
-    stc_cpu_share(cpu, cpu->isa->log_sum_exp, &job, logits.rows, logits.classes, 1);
+    stc_cross_entropy_args args = {.logits = logits, .output = log_sum_exp};
+    stc_cpu_share(cpu, cpu->isa->log_sum_exp, &args, logits.rows, logits.classes, 1);
 }
 
 void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, stc_cpu_logits logits,
                                     const float *log_sum_exp, const int32_t *targets, float scale,
                                     float *dlogits) {
-    stc_cross_entropy_job job = {logits, log_sum_exp, targets, scale, dlogits};
-    stc_cpu_share(cpu, cpu->isa->cross_entropy_gradient, &job, logits.rows, logits.classes, 1);
+    stc_cross_entropy_args args = {logits, log_sum_exp, targets, scale, dlogits};
+    stc_cpu_share(cpu, cpu->isa->cross_entropy_gradient, &args, logits.rows, logits.classes, 1);
 }
 
 // ---- Optimizers ----
 
 void stc_cpu_block_squares(const stc_cpu *cpu, int64_t count, const float *x, float *squares) {
-    stc_row_summary_job job = {count, STC_SQUARES_BLOCK, x, squares};
+    stc_row_summary_args args = {count, STC_SQUARES_BLOCK, x, squares};
     int64_t blocks = stc_divide_up(count, STC_SQUARES_BLOCK);
-    stc_cpu_share(cpu, cpu->isa->row_squares, &job, blocks, STC_SQUARES_BLOCK, 1);
+    stc_cpu_share(cpu, cpu->isa->row_squares, &args, blocks, STC_SQUARES_BLOCK, 1);
 }
 
 void stc_cpu_adamw(const stc_cpu *cpu, const stc_cpu_adamw_step *step, int64_t count, float *weight,
                    float *gradient, float *mean, float *square) {
-    stc_adamw_job job = {*step, weight, gradient, mean, square};
-    stc_cpu_share(cpu, cpu->isa->adamw, &job, count, 4, LINE);
+    stc_adamw_args args = {*step, weight, gradient, mean, square};
+    stc_cpu_share(cpu, cpu->isa->adamw, &args, count, 4, LINE);
 }
 
 void stc_cpu_sgd(const stc_cpu *cpu, const stc_cpu_sgd_step *step, int64_t count, float *weight,
                  float *gradient, float *velocity) {
-    stc_cpu_share(cpu, cpu->isa->sgd, &(stc_sgd_job){*step, weight, gradient, velocity}, count, 2,
+    stc_cpu_share(cpu, cpu->isa->sgd, &(stc_sgd_args){*step, weight, gradient, velocity}, count, 2,
                   LINE);
 }

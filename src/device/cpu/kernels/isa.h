@@ -1,5 +1,6 @@
-// What an instruction set provides: routines that each do a range of one job, on one thread.
-// dispatch.c turns the calls of kernels.h into jobs, and shares their ranges among the workers.
+// What an instruction set provides: kernels that each do a range of one call, on one thread.
+// dispatch.c gathers the arguments of each call of kernels.h, and shares its ranges among the
+// workers.
 #ifndef STC_DEVICE_CPU_KERNELS_ISA_H
 #define STC_DEVICE_CPU_KERNELS_ISA_H
 
@@ -15,123 +16,123 @@ typedef struct stc_range {
 } stc_range;
 
 // Does the units in `range`, which is not empty. Where the range is cut never changes a result.
-typedef void stc_auxiliary(const void *job, stc_range range, float *workspace);
+typedef void stc_cpu_kernel(const void *args, stc_range range, float *workspace);
 
 // Shares `units` among the workers, in ranges that begin at multiples of `multiple`. Each costs as
 // much as a pass over `unit_work` elements.
-void stc_cpu_share(const stc_cpu *cpu, stc_auxiliary *routine, const void *job, int64_t units,
+void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple);
 
-// The jobs. Their members are the arguments in kernels.h, and the comment names the unit.
+// The arguments of the calls in kernels.h. The comment beside each struct names its unit.
 
-typedef struct stc_convert_job { // an element
+typedef struct stc_convert_args { // an element
     stc_cpu_array x, y;
     bool accumulating;
-} stc_convert_job;
+} stc_convert_args;
 
-typedef struct stc_activation_job { // an element
+typedef struct stc_activation_args { // an element
     stc_cpu_activation f;
     const float *x;
     const float *dy; // NULL in the forward pass
     float *output;
-} stc_activation_job;
+} stc_activation_args;
 
-typedef struct stc_swiglu_job { // an element
+typedef struct stc_swiglu_args { // an element
     const float *gate, *up;
     const float *dy; // NULL in the forward pass
     float *output;   // y or dgate
     float *dup;
-} stc_swiglu_job;
+} stc_swiglu_args;
 
-typedef struct stc_combine_job { // an element
+typedef struct stc_combine_args { // an element
     stc_cpu_operator op;
     int64_t columns;
     const float *a, *b;
     float *y;
-} stc_combine_job;
+} stc_combine_args;
 
-typedef struct stc_dropout_job { // a row
+typedef struct stc_dropout_args { // a row
     int64_t columns;
     const uint64_t *keys;
     double rate;
     const float *x, *addend;
     float *y;
-} stc_dropout_job;
+} stc_dropout_args;
 
-typedef struct stc_sum_rows_job { // a column
+typedef struct stc_sum_rows_args { // a column
     int64_t rows, columns;
     const float *terms, *addend;
     float *sums;
-} stc_sum_rows_job;
+} stc_sum_rows_args;
 
-typedef struct stc_product_job { // a cell of a grid over c, in row-major order
-    const stc_cpu_product *product;
+typedef struct stc_matmul_args { // a cell of a grid over c, in row-major order
+    const stc_cpu_matmul *matmul;
     int64_t grid_rows, grid_columns;
-} stc_product_job;
+} stc_matmul_args;
 
-typedef struct stc_pack_job { // a column; ranges begin at multiples of the tile's width
+typedef struct stc_prepack_args { // a column; ranges begin at multiples of the tile's width
     int64_t k, n;
     stc_matrix b;
     float *packed;
-} stc_pack_job;
+} stc_prepack_args;
 
-typedef struct stc_norm_job { // a row, or in the gradient a chunk
+typedef struct stc_norm_args { // a row, or in the gradient a chunk
     const stc_cpu_norm *norm;
     const float *dy, *addend;
     float *output;
     stc_cpu_norm_sums sums;
-} stc_norm_job;
+} stc_norm_args;
 
-typedef struct stc_attention_job { // each routine names its own
+typedef struct stc_attention_args { // each kernel names its own
     const stc_cpu_attention *attention;
     const float *doutput;
     float *dquery, *dkey, *dvalue;
-} stc_attention_job;
+} stc_attention_args;
 
-typedef struct stc_row_summary_job { // a row; the last one may be cut short by `count`
+typedef struct stc_row_summary_args { // a row; the last one may be cut short by `count`
     int64_t count, columns;
     const float *x;
     float *summaries;
-} stc_row_summary_job;
+} stc_row_summary_args;
 
-typedef struct stc_cross_entropy_job { // a row
+typedef struct stc_cross_entropy_args { // a row
     stc_cpu_logits logits;
     const float *log_sum_exp; // these three only for the gradient
     const int32_t *targets;
     float scale;
     float *output; // log_sum_exp or dlogits
-} stc_cross_entropy_job;
+} stc_cross_entropy_args;
 
-typedef struct stc_adamw_job { // an element
+typedef struct stc_adamw_args { // an element
     stc_cpu_adamw_step step;
     float *weight, *gradient, *mean, *square;
-} stc_adamw_job;
+} stc_adamw_args;
 
-typedef struct stc_sgd_job { // an element
+typedef struct stc_sgd_args { // an element
     stc_cpu_sgd_step step;
     float *weight, *gradient, *velocity;
-} stc_sgd_job;
+} stc_sgd_args;
 
 struct stc_isa {
     const char *name;
     bool fused; // whether a multiply-add rounds once
     int tile_rows, panel_columns;
 
-    int64_t (*product_workspace)(int64_t m, int64_t n, int64_t k);
+    int64_t (*matmul_workspace)(int64_t m, int64_t n, int64_t k);
     int64_t (*attention_workspace)(int64_t head_size);
 
-    stc_auxiliary *convert, *activate, *swiglu, *combine, *dropout, *sum_rows;
-    stc_auxiliary *multiply, *pack;
-    stc_auxiliary *multiply_thin; // a column of an stc_cpu_product
-    stc_auxiliary *normalize, *norm_gradient;
-    stc_auxiliary *rope;               // a token of an stc_cpu_rope
-    stc_auxiliary *attend;             // a block of queries of one head
-    stc_auxiliary *attend_single;      // a key head, with the heads that read it
-    stc_auxiliary *attention_gradient; // likewise
-    stc_auxiliary *query_gradient;     // a block of queries of one head
-    stc_auxiliary *source_gradient;    // a block of sources of one key head
-    stc_auxiliary *log_sum_exp, *cross_entropy_gradient;
-    stc_auxiliary *row_squares, *adamw, *sgd;
+    stc_cpu_kernel *convert, *activate, *swiglu, *combine, *dropout, *sum_rows;
+    stc_cpu_kernel *multiply, *prepack;
+    stc_cpu_kernel *multiply_thin; // a column of an stc_cpu_matmul
+    stc_cpu_kernel *normalize, *norm_gradient;
+    stc_cpu_kernel *rope;               // a token of an stc_cpu_rope
+    stc_cpu_kernel *attend;             // a block of queries of one head
+    stc_cpu_kernel *attend_single;      // a key head, with the heads that read it
+    stc_cpu_kernel *attention_gradient; // likewise
+    stc_cpu_kernel *query_gradient;     // a block of queries of one head
+    stc_cpu_kernel *source_gradient;    // a block of sources of one key head
+    stc_cpu_kernel *log_sum_exp, *cross_entropy_gradient;
+    stc_cpu_kernel *row_squares, *adamw, *sgd;
 };
 
 // A build holds those of its architecture. Only stc_isa_at knows which of them can run.

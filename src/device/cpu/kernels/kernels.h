@@ -1,8 +1,8 @@
 // The CPU's fast kernels: plain functions on f32 arrays, which know nothing of graphs.
 //
 // None allocates or fails. The bits of every result depend on the shapes, the data and the
-// instruction set alone: never on the thread count, on alignment, or on whether a pack was kept.
-// Arrays are dense and row-major unless they come with strides, which count elements.
+// instruction set alone: never on the thread count, on alignment, or on whether a weight was
+// prepacked. Arrays are dense and row-major unless they come with strides, which count elements.
 //
 // An `addend` may be NULL, the output itself, or another array of its size. The kernel then stores
 // addend + result, which is how residuals and gradient accumulation are fused.
@@ -82,7 +82,7 @@ void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const f
 void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
                      double rate, const float *x, const float *addend, float *y);
 
-// ---- The packed product ----
+// ---- The packed matmul ----
 
 // Element (i, j) is data[i * row_stride + j * column_stride]. One of the strides is 1.
 typedef struct stc_matrix {
@@ -101,12 +101,12 @@ typedef enum stc_cpu_epilogue {
 // c (m, n) = addend + bias + a (m, k) b (k, n). Each output starts from addend + bias and is one
 // chain of fused multiply-adds in order of k, so tiling cannot change it. Only the portable set on
 // a target without that instruction, such as baseline x86-64, rounds each product as well.
-typedef struct stc_cpu_product {
+typedef struct stc_cpu_matmul {
     int64_t m, n, k;
     stc_matrix a, b;
-    stc_cpu_format b_format; // of what b.data really points to; f32 unless the product is thin
-    const float *packed_b;   // from stc_cpu_pack, or NULL to pack b on the way
-    const float *bias;       // (n), or NULL
+    stc_cpu_format b_format;  // of what b.data really points to; f32 unless the matmul is thin
+    const float *prepacked_b; // from stc_cpu_prepack, or NULL to pack b on the way
+    const float *bias;        // (n), or NULL
     const float *addend;
     float *c;
 
@@ -114,19 +114,20 @@ typedef struct stc_cpu_product {
     stc_cpu_activation activation;
     float *activated;     // (m, n); may be c itself
     const float *operand; // (m, n); never c itself
-} stc_cpu_product;
+} stc_cpu_matmul;
 
-// A thin product has so few rows that reading b is all of its cost. It gains nothing from a pack.
-static inline bool stc_cpu_is_thin(const stc_cpu_product *product) {
-    return product->m <= 8 && product->a.column_stride == 1;
+// A thin matmul has so few rows that reading b is all of its cost. It gains nothing from
+// prepacking.
+static inline bool stc_cpu_is_thin(const stc_cpu_matmul *matmul) {
+    return matmul->m <= 8 && matmul->a.column_stride == 1;
 }
 
-int64_t stc_cpu_product_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);
-void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_product *product);
+int64_t stc_cpu_matmul_workspace(const stc_isa *isa, int64_t m, int64_t n, int64_t k);
+void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_matmul *matmul);
 
-// Lays b (k, n) out for any number of products, with any m. `packed` is aligned to 64 bytes.
-int64_t stc_cpu_pack_bytes(const stc_isa *isa, int64_t k, int64_t n);
-void stc_cpu_pack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed);
+// Lays b (k, n) out for any number of matmuls, with any m. `packed` is aligned to 64 bytes.
+int64_t stc_cpu_prepack_bytes(const stc_isa *isa, int64_t k, int64_t n);
+void stc_cpu_prepack(const stc_cpu *cpu, int64_t k, int64_t n, stc_matrix b, float *packed);
 
 // ---- Layer norm and RMS norm ----
 

@@ -1,7 +1,7 @@
 // Bindings of the ops that slide a window, and of batch norm's.
 #include "device/cuda/bind/bind.h"
 
-#include "ops/channel_norm.h"
+#include "ops/image/channel_norm.h"
 
 static stc_status slide(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;

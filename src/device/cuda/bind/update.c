@@ -36,14 +36,14 @@ static stc_status add_squares(const stc_cuda_queue *queue, const stc_launch *lau
     return STC_OK;
 }
 
-static stc_status judge(const stc_cuda_queue *queue, const stc_launch *launch) {
+static stc_status compute_grad_norm(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     stc_cuda_grad_norm(queue, call->inputs[STC_UPDATE_SETTINGS].data, call->inputs[1].type.shape[0],
                        call->inputs[1].data, call->outputs[0].data);
     return STC_OK;
 }
 
-static stc_status screen_losses(const stc_cuda_queue *queue, const stc_launch *launch) {
+static stc_status found_inf(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_tensor *inputs = launch->call.inputs;
     stc_cuda_found_inf(queue, inputs[0].data, stc_type_elements(inputs[1].type), inputs[1].data,
                        inputs[2].data);
@@ -53,7 +53,7 @@ static stc_status screen_losses(const stc_cuda_queue *queue, const stc_launch *l
 static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     stc_cuda_update update = update_of(call, STC_UPDATE_GRADIENT);
-    update.verdict = call->inputs[STC_UPDATE_GRAD_NORM].data;
+    update.grad_norm = call->inputs[STC_UPDATE_GRAD_NORM].data;
     update.weight.dtype = call->inputs[STC_UPDATE_WEIGHT].type.dtype;
     update.weight.data = from_segment(call, STC_UPDATE_WEIGHT);
     for (int i = 0; i < 2; i++)
@@ -64,8 +64,8 @@ static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch
 
 const stc_cuda_binding stc_cuda_update_bindings[] = {
     {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares},
-    {.op = &stc_op_grad_norm, .run = judge},
-    {.op = &stc_op_found_inf, .run = screen_losses},
+    {.op = &stc_op_grad_norm, .run = compute_grad_norm},
+    {.op = &stc_op_found_inf, .run = found_inf},
     {.op = &stc_op_sgd, .run = optimize, .plan = plan_update},
     {.op = &stc_op_adamw, .run = optimize, .plan = plan_update},
     {0},

@@ -15,22 +15,22 @@ static bool plan(const stc_launch *launch, stc_choice *choice) {
     stc_choice own;
     if (!stc_cuda_choose_kernel(launch, &own))
         return false;
-    stc_cudnn_slab slab = stc_cudnn_slab_of(launch);
-    choice->shared_bytes = stc_max(own.shared_bytes, slab.workspace_bytes);
-    return !slab.obstacle || slab.too_long;
+    stc_cudnn_chunk chunk = stc_cudnn_chunk_of(launch);
+    choice->shared_bytes = stc_max(own.shared_bytes, chunk.workspace_bytes);
+    return !chunk.obstacle || chunk.too_long;
 }
 
 static stc_status prepare(const stc_cuda_queue *queue, const stc_launch *launch) {
     stc_cuda_context *context = stc_context_of_queue(queue);
-    stc_cudnn_slab slab = stc_cudnn_slab_of(launch);
-    return stc_cudnn_prepare(context->cudnn, &slab, context->streams[STC_STREAM_CHORES]);
+    stc_cudnn_chunk chunk = stc_cudnn_chunk_of(launch);
+    return stc_cudnn_prepare(context->cudnn, &chunk, context->streams[STC_STREAM_INTERNAL]);
 }
 
 // One launch on cuDNN.
 typedef struct work {
     stc_cuda_attention whole;
     stc_cuda_attention_gradients gradients;
-    stc_cudnn_slab slab;
+    stc_cudnn_chunk chunk;
     void *plan;
     char *workspace;
 } work;
@@ -56,27 +56,27 @@ static void find_operands(const work *w, int64_t row, int64_t head, void **opera
     operands[STC_CUDNN_DVALUE] = advanced(w->gradients.value, key);
 }
 
-static stc_status attend_slab(const stc_cuda_queue *queue, const work *w, int64_t row, int head) {
-    const stc_cudnn_shape *shape = &w->slab.shape;
-    stc_cuda_attention_slab part = {row, shape->rows, head, (int)shape->heads};
+static stc_status attend_chunk(const stc_cuda_queue *queue, const work *w, int64_t row, int head) {
+    const stc_cudnn_shape *shape = &w->chunk.shape;
+    stc_cuda_attention_chunk part = {row, shape->rows, head, (int)shape->heads};
     void *operands[STC_CUDNN_OPERANDS] = {0};
     find_operands(w, row, head, operands);
     if (shape->drops) {
-        operands[STC_CUDNN_DROPOUT_MASK] = w->workspace + w->slab.mask;
+        operands[STC_CUDNN_DROPOUT_MASK] = w->workspace + w->chunk.mask;
         stc_cuda_dropout_mask(queue, &w->whole, part, stc_cudnn_mask_stride(shape),
                               operands[STC_CUDNN_DROPOUT_MASK]);
     }
     if (shape->has_lengths) {
-        operands[STC_CUDNN_QUERY_LENGTHS] = w->workspace + w->slab.query_lengths;
-        operands[STC_CUDNN_SOURCE_LENGTHS] = w->workspace + w->slab.source_lengths;
+        operands[STC_CUDNN_QUERY_LENGTHS] = w->workspace + w->chunk.query_lengths;
+        operands[STC_CUDNN_SOURCE_LENGTHS] = w->workspace + w->chunk.source_lengths;
         stc_cuda_sequence_lengths(queue, &w->whole, part, operands[STC_CUDNN_QUERY_LENGTHS],
                                   operands[STC_CUDNN_SOURCE_LENGTHS]);
     }
     stc_cuda_rows own = {operands[STC_CUDNN_LOG_SUM_EXP], 1, stc_cudnn_log_sum_exp_bytes(shape),
                          false};
     stc_cuda_rows aligned = own;
-    if (w->slab.log_sum_exp)
-        operands[STC_CUDNN_LOG_SUM_EXP] = aligned.data = w->workspace + w->slab.log_sum_exp;
+    if (w->chunk.log_sum_exp)
+        operands[STC_CUDNN_LOG_SUM_EXP] = aligned.data = w->workspace + w->chunk.log_sum_exp;
     if (aligned.data != own.data && shape->gradient)
         stc_cuda_pad(queue, aligned, own);
     STC_TRY(stc_cuda_status(cudaGetLastError(), "cudaLaunchKernel"));
@@ -88,25 +88,25 @@ static stc_status attend_slab(const stc_cuda_queue *queue, const work *w, int64_
 }
 
 static stc_status attend(const stc_cuda_queue *queue, const stc_launch *launch) {
-    work w = {.whole = stc_cuda_attention_of(launch), .slab = stc_cudnn_slab_of(launch)};
-    w.plan = stc_cudnn_find_plan(stc_context_of_queue(queue)->cudnn, &w.slab);
+    work w = {.whole = stc_cuda_attention_of(launch), .chunk = stc_cudnn_chunk_of(launch)};
+    w.plan = stc_cudnn_find_plan(stc_context_of_queue(queue)->cudnn, &w.chunk);
     if (!w.plan)
         return stc_cuda_choose_kernel(launch, &(stc_choice){0})->run(queue, launch);
 
-    const stc_cudnn_shape *shape = &w.slab.shape;
+    const stc_cudnn_shape *shape = &w.chunk.shape;
     w.workspace = launch->shared;
     w.workspace += -(uintptr_t)w.workspace % STC_CUDNN_WORKSPACE_ALIGNMENT;
     if (shape->gradient)
         w.gradients = stc_cuda_attention_gradients_of(launch);
     if (shape->has_lengths) {
-        stc_cuda_mask_sources(queue, &w.whole, w.whole.key, w.workspace + w.slab.key);
-        stc_cuda_mask_sources(queue, &w.whole, w.whole.value, w.workspace + w.slab.value);
-        w.whole.key = w.workspace + w.slab.key;
-        w.whole.value = w.workspace + w.slab.value;
+        stc_cuda_mask_sources(queue, &w.whole, w.whole.key, w.workspace + w.chunk.key);
+        stc_cuda_mask_sources(queue, &w.whole, w.whole.value, w.workspace + w.chunk.value);
+        w.whole.key = w.workspace + w.chunk.key;
+        w.whole.value = w.workspace + w.chunk.value;
     }
     for (int64_t row = 0; row < w.whole.rows; row += shape->rows)
         for (int head = 0; head < w.whole.heads; head += (int)shape->heads)
-            STC_TRY(attend_slab(queue, &w, row, head));
+            STC_TRY(attend_chunk(queue, &w, row, head));
     if (shape->has_lengths && shape->gradient) {
         stc_cuda_mask_sources(queue, &w.whole, w.gradients.key, w.gradients.key);
         stc_cuda_mask_sources(queue, &w.whole, w.gradients.value, w.gradients.value);

@@ -39,11 +39,11 @@ stc_status stc_cudnn_load(const stc_cudnn_module **out_module) {
 
 // Reads STAGECOACH_CUDNN and loads the module, or else leaves the reason in `absence`.
 static stc_status find_module(stc_cudnn *cudnn) {
-    const char *wish = getenv("STAGECOACH_CUDNN");
-    bool unwanted = wish && strcmp(wish, "0") == 0;
-    cudnn->required = wish && strcmp(wish, "1") == 0;
-    STC_REQUIRE(!wish || !wish[0] || unwanted || cudnn->required,
-                "STAGECOACH_CUDNN is \"%s\"; make it 0 or 1, or unset it", wish);
+    const char *setting = getenv("STAGECOACH_CUDNN");
+    bool unwanted = setting && strcmp(setting, "0") == 0;
+    cudnn->required = setting && strcmp(setting, "1") == 0;
+    STC_REQUIRE(!setting || !setting[0] || unwanted || cudnn->required,
+                "STAGECOACH_CUDNN is \"%s\"; make it 0 or 1, or unset it", setting);
     cudnn->absence =
         unwanted ? stc_fail(STC_INVALID, "STAGECOACH_CUDNN is 0") : stc_cudnn_load(&cudnn->module);
     return STC_OK;
@@ -91,18 +91,18 @@ static const known_shape *look_up(const stc_cudnn *cudnn, const stc_cudnn_shape 
     return NULL;
 }
 
-void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_slab *slab) {
-    const known_shape *known = slab->obstacle ? NULL : look_up(cudnn, &slab->shape);
+void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_chunk *chunk) {
+    const known_shape *known = chunk->obstacle ? NULL : look_up(cudnn, &chunk->shape);
     return known ? known->plan : NULL;
 }
 
 // Making a plan compiles, loads and starts other libraries, none of which is safe beside a capture.
-stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_slab *slab, void *idle_stream) {
-    STC_REQUIRE(!slab->obstacle || !cudnn->required, "STAGECOACH_CUDNN is 1, but %s",
-                slab->obstacle);
-    if (!cudnn->handle || slab->obstacle || look_up(cudnn, &slab->shape))
+stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_chunk *chunk, void *idle_stream) {
+    STC_REQUIRE(!chunk->obstacle || !cudnn->required, "STAGECOACH_CUDNN is 1, but %s",
+                chunk->obstacle);
+    if (!cudnn->handle || chunk->obstacle || look_up(cudnn, &chunk->shape))
         return STC_OK;
-    known_shape known = {.shape = slab->shape};
+    known_shape known = {.shape = chunk->shape};
     stc_cudnn_problem problem;
     stc_cuda_exclude_captures();
     known.plan =
@@ -122,7 +122,7 @@ stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_slab *slab, void 
 }
 
 // With no device there is only the frontend to ask.
-static stc_status foretell(const stc_cudnn_shape *shape, int capability) {
+static stc_status check_without_gpu(const stc_cudnn_shape *shape, int capability) {
     stc_cudnn unopened = {0};
     STC_TRY(find_module(&unopened));
     if (!unopened.module)
@@ -134,12 +134,12 @@ static stc_status foretell(const stc_cudnn_shape *shape, int capability) {
 }
 
 stc_status stc_cudnn_check(stc_device *device, int capability, const stc_launch *launch) {
-    stc_cudnn_slab slab = stc_cudnn_slab_of(launch);
-    STC_REQUIRE(!slab.obstacle, "%s", slab.obstacle);
+    stc_cudnn_chunk chunk = stc_cudnn_chunk_of(launch);
+    STC_REQUIRE(!chunk.obstacle, "%s", chunk.obstacle);
     if (!device)
-        return foretell(&slab.shape, capability);
+        return check_without_gpu(&chunk.shape, capability);
     const stc_cudnn *cudnn = stc_context_of(device)->cudnn;
-    const known_shape *known = look_up(cudnn, &slab.shape);
+    const known_shape *known = look_up(cudnn, &chunk.shape);
     STC_REQUIRE(!known || known->plan, "cuDNN has no plan: %s", known->problem);
     return stc_status_copy(cudnn->absence);
 }

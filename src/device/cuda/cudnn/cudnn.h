@@ -6,7 +6,7 @@
 
 #include <stagecoach/status.h>
 
-#include "device/cuda/cudnn/slab.h"
+#include "device/cuda/cudnn/chunk.h"
 
 typedef struct stc_cudnn stc_cudnn;
 
@@ -20,11 +20,11 @@ STC_MUST_USE stc_status stc_cudnn_open(stc_cudnn **out_cudnn);
 void stc_cudnn_close(stc_cudnn *cudnn, bool idle);
 
 // Asks cuDNN for a plan, once for each shape. This thread must not be capturing.
-STC_MUST_USE stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_slab *slab,
+STC_MUST_USE stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_chunk *chunk,
                                           void *idle_stream);
 
-// For a slab that was prepared. Gives NULL if cuDNN has no plan for it.
-void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_slab *slab);
+// For a chunk that was prepared. Gives NULL if cuDNN has no plan for it.
+void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_chunk *chunk);
 
 // As in stc_accelerator.
 STC_MUST_USE stc_status stc_cudnn_check(stc_device *device, int capability,

@@ -1,5 +1,5 @@
-#include "device/cuda/kernels/curves.cuh"
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/activation.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -11,7 +11,7 @@ template <class T, bool GRADIENT> struct Activate {
     T *y;
 
     template <stc_activation F> __device__ __forceinline__ void apply(Span span) const {
-        Pack<T> inputs = load<N>(x + span.at, span.count), factors = {};
+        Vec<T> inputs = load<N>(x + span.at, span.count), factors = {};
         if constexpr (GRADIENT)
             factors = load<N>(dy + span.at, span.count);
         store_each<N>(y + span.at, span.count, [&](int i) {
@@ -44,8 +44,7 @@ template <class T> struct Swiglu {
     T *y;
 
     __device__ void operator()(Span span) const {
-        Pack<T> gates = load<N>(gate + span.at, span.count),
-                ups = load<N>(up + span.at, span.count);
+        Vec<T> gates = load<N>(gate + span.at, span.count), ups = load<N>(up + span.at, span.count);
         store_each<N>(y + span.at, span.count,
                       [&](int i) { return curve<STC_SILU>(gates[i]).value * ups[i]; });
     }
@@ -57,9 +56,8 @@ template <class T> struct SwigluGradient {
     T *dgate, *dup;
 
     __device__ void operator()(Span span) const {
-        Pack<T> gates = load<N>(gate + span.at, span.count),
-                ups = load<N>(up + span.at, span.count);
-        Pack<T> factors = load<N>(dy + span.at, span.count);
+        Vec<T> gates = load<N>(gate + span.at, span.count), ups = load<N>(up + span.at, span.count);
+        Vec<T> factors = load<N>(dy + span.at, span.count);
         Curve points[N];
 #pragma unroll
         for (int i = 0; i < N; i++)

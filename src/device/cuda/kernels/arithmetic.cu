@@ -1,5 +1,5 @@
 // Arithmetic with a repeated row, and casts.
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -38,8 +38,8 @@ template <class From, class To> struct Cast {
     To *y;
 
     __device__ void operator()(Span span) const {
-        auto pack = load<N>(x + span.at, span.count);
-        store_each<N>(y + span.at, span.count, [&](int i) { return pack[i]; });
+        auto vec = load<N>(x + span.at, span.count);
+        store_each<N>(y + span.at, span.count, [&](int i) { return vec[i]; });
     }
 };
 
@@ -52,9 +52,10 @@ struct CastInDoubles {
     }
 };
 
-// Calls `use` as with_type does, if both are packable and are the same or have an f32 among them.
+// Calls `use` as with_type does, if both are vectorizable and are the same or have an f32 among
+// them.
 template <class Use> bool with_both(stc_dtype a, stc_dtype b, Use use) {
-    if (!is_packable(a) || !is_packable(b))
+    if (!is_vectorizable(a) || !is_vectorizable(b))
         return false;
     if (a == b || b == STC_F32)
         with_types(a, b, use);

@@ -26,10 +26,10 @@ template <class T> struct MomentTerms {
     float share;
 
     __device__ void operator()(Span span, float (&sums)[N]) const {
-        auto pack = load<N>(x + span.at, span.count);
+        auto vec = load<N>(x + span.at, span.count);
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            float centered = pack[i] - entry(mean, span, i);
+            float centered = vec[i] - entry(mean, span, i);
             sums[i] = fmaf(mean ? centered * centered : centered, share, sums[i]);
         }
     }

@@ -1,6 +1,6 @@
 // Random keys and dropout, with the numbers that the CPU draws.
 #include "base/random.h"
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -26,11 +26,11 @@ template <class T> struct Dropout {
     T *y;
 
     __device__ void operator()(Span span) const {
-        auto pack = load<N>(x + span.at, span.count);
+        auto vec = load<N>(x + span.at, span.count);
         uint64_t key = keys[span.row];
         store_plus<N>(y, addend, span.at, span.count, [&](int i) {
             bool kept = stc_bits_inline(key, uint32_t(span.column + i)) >= threshold;
-            return kept ? pack[i] * gain : 0.0F;
+            return kept ? vec[i] * gain : 0.0F;
         });
     }
 };

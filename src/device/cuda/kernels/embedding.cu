@@ -1,7 +1,7 @@
-// The embedding's gradient. It sorts the positions by the row that they name, and
-// one thread then adds all the terms of a pack in that order. Its work does not grow with the
-// table, and it needs no atomics.
-#include "device/cuda/kernels/pack.cuh"
+// The embedding's gradient. It sorts the positions by the row that they name, and one thread then
+// adds all the terms of a vector in that order. Its work does not grow with the table, and it needs
+// no atomics.
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -60,10 +60,10 @@ struct Merge {
 
 // Padding may name one row thousands of times. So each CHUNK entries that name the same row are
 // summed ahead, in parallel.
-constexpr int CHUNK = 64, GRADIENT_PACK = 4;
+constexpr int CHUNK = 64, GRADIENT_VEC = 4;
 
 template <class T> struct Terms {
-    static constexpr int N = GRADIENT_PACK;
+    static constexpr int N = GRADIENT_VEC;
     const Entry *entries;
     int64_t count, width;
     const T *dy;
@@ -71,10 +71,10 @@ template <class T> struct Terms {
 
     template <class From>
     __device__ static void add(const From *from, Span span, float (&sums)[N]) {
-        auto pack = load<N>(from + span.column, span.count);
+        auto vec = load<N>(from + span.column, span.count);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            sums[i] += pack[i];
+            sums[i] += vec[i];
     }
 
     __device__ void add_entries(int64_t first, int64_t end, Span span, float (&sums)[N]) const {
@@ -84,7 +84,7 @@ template <class T> struct Terms {
 };
 
 template <class T> struct SumChunks {
-    static constexpr int N = GRADIENT_PACK;
+    static constexpr int N = GRADIENT_VEC;
     Terms<T> terms;
 
     __device__ void operator()(Span span) const {
@@ -100,7 +100,7 @@ template <class T> struct SumChunks {
 
 // A span's row is an entry. The first entry of each row of the table does the work.
 template <class T, class Total> struct Scatter {
-    static constexpr int N = GRADIENT_PACK;
+    static constexpr int N = GRADIENT_VEC;
     Terms<T> terms;
     Total *dtable;
 

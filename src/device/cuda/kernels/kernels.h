@@ -8,9 +8,9 @@
 
 #include "base/host_device.h"
 #include "device/cuda/queue.h"
+#include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
-#include "ops/pointwise_loss.h"
 #include "ops/update.h"
 #include "ops/window.h"
 
@@ -199,7 +199,7 @@ void stc_cuda_rotate(const stc_cuda_queue *queue, const stc_rope_attributes *rop
                      int64_t columns, const int32_t *positions, int64_t period, stc_cuda_array x,
                      void *y);
 
-// ---- attention.cu and attention_gradient.cu ----
+// ---- attention/ ----
 
 // The limits on the head size, and on both the sources and the queries of all heads of a row.
 enum { STC_CUDA_WIDEST_HEAD = 256, STC_CUDA_MOST_POSITIONS = 1 << 29 };
@@ -235,21 +235,21 @@ int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attentio
 void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
                                  const stc_cuda_attention_gradients *gradients, void *workspace);
 
-// ---- attention_masks.cu: for cuDNN, and so in bf16 and f16 ----
+// ---- attention/attention_masks.cu: for cuDNN, and so in bf16 and f16 ----
 
 // Some of an attention's rows, and some of its queries' heads.
-typedef struct stc_cuda_attention_slab {
+typedef struct stc_cuda_attention_chunk {
     int64_t first_row, rows;
     int first_head, heads;
-} stc_cuda_attention_slab;
+} stc_cuda_attention_chunk;
 
 // mask (rows, heads, queries, stride) = 1 where dropout keeps a probability, and otherwise 0.
 void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           stc_cuda_attention_slab slab, int64_t stride, void *mask);
+                           stc_cuda_attention_chunk chunk, int64_t stride, void *mask);
 
 // Each row's count of queries, and its length. A row that sees nothing gets a length of 1.
 void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                               stc_cuda_attention_slab slab, int32_t *queries, int32_t *sources);
+                               stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources);
 
 // Copies what is laid out like the keys, with zeros from each row's length on. `to` may be `from`.
 void stc_cuda_mask_sources(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
@@ -284,7 +284,7 @@ void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda
 // One parameter's part of each operand.
 typedef struct stc_cuda_update {
     const stc_update_settings *settings; // the parameter's own
-    const stc_grad_norm *verdict;
+    const stc_grad_norm *grad_norm;
     int64_t count;
     float *gradient;
     stc_cuda_array weight;
@@ -295,8 +295,8 @@ typedef struct stc_cuda_update {
 void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *update,
                           stc_exact_sum *sum);
 void stc_cuda_grad_norm(const stc_cuda_queue *queue, const stc_update_settings *settings,
-                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *verdict);
-void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *grad_norm);
+void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *inf_mask, int64_t count,
                         const uint64_t *losses, stc_exact_sum *sum);
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update);
 void stc_cuda_adamw(const stc_cuda_queue *queue, const stc_cuda_update *update);

@@ -1,6 +1,6 @@
 // The pointwise losses and cross-entropy.
-#include "device/cuda/kernels/curves.cuh"
-#include "device/cuda/kernels/instructions.cuh"
+#include "device/cuda/kernels/activation.cuh"
+#include "device/cuda/kernels/common/instructions.cuh"
 #include "device/cuda/kernels/sum.cuh"
 
 #include <float.h>
@@ -49,7 +49,7 @@ template <class T> struct LossGradient {
 };
 
 // Shares the first `end` logits of a row among a block. Rows of an odd width start anywhere, so
-// packs are counted from the start of the tensor, and only a row's first and last are partial.
+// vectors are counted from the start of the tensor, and only a row's first and last are partial.
 template <int N, class Visit>
 __device__ __forceinline__ void each_span(int64_t row, int64_t columns, int64_t end, Visit visit) {
     int64_t start = row * columns;
@@ -76,11 +76,11 @@ template <class T> struct CrossEntropy {
         for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
             float largest = -FLT_MAX, total = 0; // finite, so that a logit of -inf adds 0
             each_span<N>(row, c.columns, c.classes, [&](Span span) {
-                auto pack = load<N>(logits + span.at, span.count);
+                auto vec = load<N>(logits + span.at, span.count);
                 float values[N], before = largest;
 #pragma unroll
                 for (int i = 0; i < N; i++) {
-                    values[i] = i < span.count ? pack[i] : -INFINITY;
+                    values[i] = i < span.count ? vec[i] : -INFINITY;
                     largest = fmaxf(largest, values[i]);
                 }
                 total *= exponential(before, largest);
@@ -115,12 +115,12 @@ template <class T> struct CrossEntropyGradient {
             float log_sum_exp = c.log_sum_exp[row];
             each_span<N>(row, c.columns, c.columns, [&](Span span) {
                 if (target == STC_IGNORE)
-                    return store(dlogits + span.at, span.count, Pack<T>{});
-                auto pack = load<N>((const T *)c.logits.data + span.at, span.count);
+                    return store(dlogits + span.at, span.count, Vec<T>{});
+                auto vec = load<N>((const T *)c.logits.data + span.at, span.count);
                 int hit = int(smaller<uint64_t>(N, uint64_t(target) - uint64_t(span.column)));
                 int scored = int(smaller<int64_t>(N, c.classes - span.column));
                 store_each<N>(dlogits + span.at, span.count, [&](int i) {
-                    float error = exponential(pack[i], log_sum_exp) - float(i == hit);
+                    float error = exponential(vec[i], log_sum_exp) - float(i == hit);
                     return i < scored ? factor * error : 0.0F;
                 });
             });
@@ -128,8 +128,9 @@ template <class T> struct CrossEntropyGradient {
     }
 };
 
-template <class Job> void launch_on_rows(const stc_cuda_queue *queue, const Job &job) {
-    launch(queue, job, job.c.rows, threads_for<Job>(stc_divide_up(job.c.classes, 4 * Job::N)));
+template <class Functor> void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor) {
+    launch(queue, functor, functor.c.rows,
+           threads_for<Functor>(stc_divide_up(functor.c.classes, 4 * Functor::N)));
 }
 
 stc_cuda_result scalar(float *sum) {

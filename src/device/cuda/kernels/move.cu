@@ -1,5 +1,5 @@
 // Filling and copying, in the widest unit that the addresses and the sizes allow.
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {

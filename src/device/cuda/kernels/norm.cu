@@ -1,11 +1,11 @@
 // Layer norm and RMS norm. A block takes a row, and keeps it in registers between its passes.
-#include "device/cuda/kernels/pack.cuh"
-#include "device/cuda/kernels/reduce.cuh"
+#include "device/cuda/kernels/common/reduce.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
 
-// One thread's part of a row: HELD packs in registers, and the rest read again at each pass.
+// One thread's part of a row: HELD vectors in registers, and the rest read again at each pass.
 template <int N, int HELD, class Read> struct Row {
     Read read;
     int64_t columns;
@@ -19,7 +19,7 @@ template <int N, int HELD, class Read> struct Row {
         return int(smaller<int64_t>(N, columns - column));
     }
 
-    // `visit` gets the number of a held pack after its other arguments.
+    // `visit` gets the number of a held vector after its other arguments.
     template <class Visit> __device__ __forceinline__ void each_held(Visit visit) const {
 #pragma unroll
         for (int k = 0; k < HELD; k++)
@@ -35,7 +35,7 @@ template <int N, int HELD, class Read> struct Row {
 
     template <class Visit> __device__ __forceinline__ void each(Visit visit) const {
         each_held(
-            [&](const auto &pack, int64_t column, int count, int) { visit(pack, column, count); });
+            [&](const auto &vec, int64_t column, int count, int) { visit(vec, column, count); });
         each_other(visit);
     }
 };
@@ -70,17 +70,17 @@ template <class T> struct Normalize {
     template <class Held> __device__ __forceinline__ Statistics measure(const Held &x) const {
         float mean = 0, squares = 0;
         if (norm.centered) {
-            x.each([&](const Pack<T> &pack, int64_t, int) {
+            x.each([&](const Vec<T> &vec, int64_t, int) {
 #pragma unroll
                 for (int i = 0; i < N; i++)
-                    mean += pack[i];
+                    mean += vec[i];
             });
             mean = across_block(mean, Plus()) / float(norm.columns);
         }
-        x.each([&](const Pack<T> &pack, int64_t, int count) {
+        x.each([&](const Vec<T> &vec, int64_t, int count) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                float deviation = i < count ? pack[i] - mean : 0;
+                float deviation = i < count ? vec[i] - mean : 0;
                 squares = fmaf(deviation, deviation, squares);
             }
         });
@@ -99,12 +99,12 @@ template <class T> struct Normalize {
                 norm.statistics[2 * row] = statistics.mean;
                 norm.statistics[2 * row + 1] = statistics.scale;
             }
-            x.each([&](const Pack<T> &pack, int64_t column, int count) {
-                Pack<T> gain = load<N>((const T *)norm.gain + column, count), bias = {};
+            x.each([&](const Vec<T> &vec, int64_t column, int count) {
+                Vec<T> gain = load<N>((const T *)norm.gain + column, count), bias = {};
                 if (norm.bias)
                     bias = load<N>((const T *)norm.bias + column, count);
                 store_each<N>(y + start + column, count, [&](int i) {
-                    return fmaf(statistics.normalized(pack[i]), gain[i], bias[i]);
+                    return fmaf(statistics.normalized(vec[i]), gain[i], bias[i]);
                 });
             });
         }
@@ -113,24 +113,24 @@ template <class T> struct Normalize {
 
 // A block takes a chunk of rows, one after the other, so each thread meets the same columns in each
 // and adds up their terms of dgain and dbias on the way. Those sums take registers too, so a thread
-// holds fewer packs than in the forward.
+// holds fewer vectors than in the forward.
 template <class T> struct Gradient {
     static constexpr int N = WIDEST<T>, HELD = 2, THREADS = 512, SHARED_BYTES = ACROSS_BLOCK_BYTES;
     stc_cuda_norm norm;
     stc_cuda_norm_gradients g;
 
-    struct Packs {
-        Pack<T> dy, x, gain;
+    struct Vecs {
+        Vec<T> dy, x, gain;
     };
 
     struct Sums {
         float gain[N], bias[N];
 
-        __device__ __forceinline__ void add(const Packs &packs, Statistics statistics) {
+        __device__ __forceinline__ void add(const Vecs &vecs, Statistics statistics) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                gain[i] = fmaf(packs.dy[i], statistics.normalized(packs.x[i]), gain[i]);
-                bias[i] += packs.dy[i];
+                gain[i] = fmaf(vecs.dy[i], statistics.normalized(vecs.x[i]), gain[i]);
+                bias[i] += vecs.dy[i];
             }
         }
     };
@@ -156,14 +156,14 @@ template <class T> struct Gradient {
     __device__ __forceinline__ void add_terms(const Operands &operands, int64_t start, bool first,
                                               bool last, Statistics statistics,
                                               Sums (&held)[HELD]) const {
-        operands.each_held([&](const Packs &packs, int64_t column, int count, int k) {
-            held[k].add(packs, statistics);
+        operands.each_held([&](const Vecs &vecs, int64_t column, int count, int k) {
+            held[k].add(vecs, statistics);
             if (last)
                 put(held[k], start + column, count, false);
         });
-        operands.each_other([&](const Packs &packs, int64_t column, int count) {
+        operands.each_other([&](const Vecs &vecs, int64_t column, int count) {
             Sums terms = {};
-            terms.add(packs, statistics);
+            terms.add(vecs, statistics);
             put(terms, start + column, count, !first);
         });
     }
@@ -173,20 +173,20 @@ template <class T> struct Gradient {
     __device__ __forceinline__ void differentiate(const Operands &operands, int64_t start,
                                                   Statistics statistics) const {
         float mean = 0, along = 0;
-        operands.each([&](const Packs &packs, int64_t, int) {
+        operands.each([&](const Vecs &vecs, int64_t, int) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                float scaled = packs.dy[i] * packs.gain[i];
+                float scaled = vecs.dy[i] * vecs.gain[i];
                 mean += scaled;
-                along = fmaf(scaled, statistics.normalized(packs.x[i]), along);
+                along = fmaf(scaled, statistics.normalized(vecs.x[i]), along);
             }
         });
         mean = norm.centered ? across_block(mean, Plus()) / float(norm.columns) : 0;
         along = across_block(along, Plus()) / float(norm.columns);
-        operands.each([&](const Packs &packs, int64_t column, int count) {
+        operands.each([&](const Vecs &vecs, int64_t column, int count) {
             store_plus<N>((T *)g.dx, (const T *)g.addend, start + column, count, [&](int i) {
-                float scaled = packs.dy[i] * packs.gain[i] - mean;
-                return fmaf(statistics.normalized(packs.x[i]), -along, scaled) * statistics.scale;
+                float scaled = vecs.dy[i] * vecs.gain[i] - mean;
+                return fmaf(statistics.normalized(vecs.x[i]), -along, scaled) * statistics.scale;
             });
         });
     }
@@ -200,9 +200,9 @@ template <class T> struct Gradient {
                 int64_t start = row * norm.columns;
                 Statistics statistics = statistics_of(norm, row);
                 auto operands = hold<N, HELD>(norm.columns, [&](int64_t column, int count) {
-                    return Packs{load<N>((const T *)g.dy + start + column, count),
-                                 load<N>((const T *)norm.x.data + start + column, count),
-                                 load<N>((const T *)norm.gain + column, count)};
+                    return Vecs{load<N>((const T *)g.dy + start + column, count),
+                                load<N>((const T *)norm.x.data + start + column, count),
+                                load<N>((const T *)norm.gain + column, count)};
                 });
                 if (g.gain_sums)
                     add_terms(operands, chunk * norm.columns, row == first, row + 1 == end,
@@ -213,10 +213,10 @@ template <class T> struct Gradient {
     }
 };
 
-template <class Job>
-void launch_on_rows(const stc_cuda_queue *queue, const Job &job, int64_t blocks) {
-    launch(queue, job, blocks,
-           threads_for<Job>(stc_divide_up(job.norm.columns, Job::HELD * Job::N)));
+template <class Functor>
+void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor, int64_t blocks) {
+    launch(queue, functor, blocks,
+           threads_for<Functor>(stc_divide_up(functor.norm.columns, Functor::HELD * Functor::N)));
 }
 
 } // namespace

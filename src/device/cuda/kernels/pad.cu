@@ -1,6 +1,6 @@
 #include "device/cuda/kernels/pad.h"
 
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {

@@ -1,6 +1,6 @@
 // Reducing the pieces of all ranks, one at a time and in rank order. A sum that starts from an
 // accumulator thereby has one order for any number of ranks.
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -22,13 +22,13 @@ template <class V> __device__ __forceinline__ V join(stc_reduction reduction, V 
         return result + x;
 }
 
-template <class T, class Total> struct ReducePacks {
+template <class T, class Total> struct ReduceVecs {
     static constexpr int N = WIDEST<Total>;
     stc_cuda_pieces pieces;
     Total *y;
 
     __device__ void operator()(Span span) const {
-        Pack<Total> start = {};
+        Vec<Total> start = {};
         if (pieces.accumulates)
             start = load<N>(y + span.at, span.count);
         auto first = load<N>(piece_of<T>(pieces, 0) + span.at, span.count);
@@ -37,10 +37,10 @@ template <class T, class Total> struct ReducePacks {
         for (int i = 0; i < N; i++)
             results[i] = pieces.accumulates ? start[i] + first[i] : first[i];
         for (int rank = 1; rank < pieces.ranks; rank++) {
-            auto pack = load<N>(piece_of<T>(pieces, rank) + span.at, span.count);
+            auto vec = load<N>(piece_of<T>(pieces, rank) + span.at, span.count);
 #pragma unroll
             for (int i = 0; i < N; i++)
-                results[i] = join(pieces.reduction, results[i], pack[i]);
+                results[i] = join(pieces.reduction, results[i], vec[i]);
         }
         store_each<N>(y + span.at, span.count, [&](int i) {
             return pieces.reduction == STC_MEAN ? results[i] / float(pieces.ranks) : results[i];
@@ -90,7 +90,7 @@ void stc_cuda_reduce_pieces(const stc_cuda_queue *queue, const stc_cuda_pieces *
         with_types(pieces->recv_buffer.dtype, y.dtype, [&](auto *type, auto *total) {
             using Total = Pointee<decltype(total)>;
             for_each_span(queue, 1, pieces->count,
-                          ReducePacks<Pointee<decltype(type)>, Total>{*pieces, (Total *)y.data});
+                          ReduceVecs<Pointee<decltype(type)>, Total>{*pieces, (Total *)y.data});
         });
     }
 }

@@ -1,5 +1,5 @@
 // Rotary position embedding. A thread turns the same pairs of a few heads, which share angles.
-#include "device/cuda/kernels/pack.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {

@@ -26,10 +26,10 @@ template <class T> struct Elements {
     const T *x;
 
     __device__ void operator()(Span span, float (&sums)[N]) const {
-        auto pack = load<N>(x + span.at, span.count);
+        auto vec = load<N>(x + span.at, span.count);
 #pragma unroll
         for (int i = 0; i < N; i++)
-            sums[i] += pack[i];
+            sums[i] += vec[i];
     }
 };
 
@@ -50,7 +50,7 @@ struct SumInDoubles {
 
 } // namespace
 
-// Enough for about a thousand blocks, as long as each thread has a few packs to add.
+// Enough for about a thousand blocks, as long as each thread has a few vectors to add.
 int64_t chunk_count(int64_t rows, int64_t columns) {
     int64_t most = 1024 / larger<int64_t>(1, columns / 64);
     return larger<int64_t>(1, smaller(most, rows / (columns == 1 ? 4096 : 128)));
@@ -72,7 +72,7 @@ int64_t stc_cuda_sum_workspace(int64_t rows, int64_t columns) {
 
 void stc_cuda_sum_rows(const stc_cuda_queue *queue, int64_t rows, int64_t columns, stc_cuda_array x,
                        stc_cuda_result sums, void *workspace) {
-    if (!is_packable(x.dtype)) {
+    if (!is_vectorizable(x.dtype)) {
         Partials partials = {chunk_count(rows, columns), columns, (double *)workspace, sums};
         for_each_span(queue, partials.chunks, columns, SumInDoubles{x, rows, partials});
         return add_chunks(queue, partials);

@@ -5,8 +5,8 @@
 #ifndef STC_DEVICE_CUDA_KERNELS_SUM_CUH
 #define STC_DEVICE_CUDA_KERNELS_SUM_CUH
 
-#include "device/cuda/kernels/pack.cuh"
-#include "device/cuda/kernels/reduce.cuh"
+#include "device/cuda/kernels/common/reduce.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 
@@ -43,7 +43,7 @@ struct Partials {
 
 void add_chunks(const stc_cuda_queue *queue, const Partials &partials);
 
-// A block is ACROSS packs wide, which is one cache line, and DOWN rows high.
+// A block is ACROSS vectors wide, which is one cache line, and DOWN rows high.
 template <class Terms> struct SumColumns {
     static constexpr int N = Terms::N, ACROSS = 8, DOWN = 32, WIDTH = ACROSS * N;
     static constexpr int THREADS = ACROSS * DOWN, SHARED_BYTES = DOWN * WIDTH * sizeof(float);
@@ -82,14 +82,14 @@ template <class Terms> struct SumColumns {
 template <class Terms>
 void sum_columns(const stc_cuda_queue *queue, int64_t rows, int64_t columns, const Terms &terms,
                  stc_cuda_result result, void *workspace) {
-    using Job = SumColumns<Terms>;
+    using Functor = SumColumns<Terms>;
     Partials partials = {chunk_count(rows, columns), columns, (double *)workspace, result};
-    int64_t strips = stc_divide_up(columns, Job::WIDTH);
-    launch(queue, Job{terms, rows, strips, partials}, strips * partials.chunks);
+    int64_t strips = stc_divide_up(columns, Functor::WIDTH);
+    launch(queue, Functor{terms, rows, strips, partials}, strips * partials.chunks);
     add_chunks(queue, partials);
 }
 
-// The chain of a whole tensor is too long for f32, so packs are added in f64.
+// The chain of a whole tensor is too long for f32, so vectors are added in f64.
 template <class Terms> struct SumAll {
     static constexpr int N = Terms::N, THREADS = 256, SHARED_BYTES = ACROSS_BLOCK_BYTES;
     Terms terms;
@@ -119,10 +119,10 @@ template <class Terms> struct SumAll {
 template <class Terms>
 void sum_all(const stc_cuda_queue *queue, int64_t count, const Terms &terms, stc_cuda_result result,
              void *workspace) {
-    using Job = SumAll<Terms>;
+    using Functor = SumAll<Terms>;
     Partials partials = {chunk_count(count, 1), 1, (double *)workspace, result};
-    launch(queue, Job{terms, count, partials}, partials.chunks,
-           threads_for<Job>(stc_divide_up(count, Job::N)));
+    launch(queue, Functor{terms, count, partials}, partials.chunks,
+           threads_for<Functor>(stc_divide_up(count, Functor::N)));
     add_chunks(queue, partials);
 }
 

@@ -1,6 +1,6 @@
 // The gradient's norm, the verdict, and the optimizers. Each reads its settings on the device.
-#include "device/cuda/kernels/pack.cuh"
-#include "device/cuda/kernels/reduce.cuh"
+#include "device/cuda/kernels/common/reduce.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -19,17 +19,17 @@ struct AddSquares {
     Word *sum;
 
     __device__ float squares_from(int64_t first) const {
-        constexpr int PACKS = STC_NORM_BLOCK / (WARP * N);
-        Pack<float> packs[PACKS] = {};
+        constexpr int VECS = STC_NORM_BLOCK / (WARP * N);
+        Vec<float> vecs[VECS] = {};
 #pragma unroll
-        for (int k = 0; k < PACKS; k++)
+        for (int k = 0; k < VECS; k++)
             if (int64_t at = first + (k * WARP + threadIdx.x % WARP) * N; at < update.count)
-                packs[k] =
+                vecs[k] =
                     load<N>(update.gradient + at, int(smaller<int64_t>(N, update.count - at)));
         float squares = 0;
 #pragma unroll
-        for (int i = 0; i < PACKS * N; i++)
-            squares = fmaf(packs[i / N][i % N], packs[i / N][i % N], squares);
+        for (int i = 0; i < VECS * N; i++)
+            squares = fmaf(vecs[i / N][i % N], vecs[i / N][i % N], squares);
         return across_lanes(squares, Plus());
     }
 
@@ -65,23 +65,23 @@ struct AddSquares {
     }
 };
 
-struct ScreenLosses {
+struct FoundInf {
     static constexpr int N = 1;
-    const uint64_t *alarm, *losses;
+    const uint64_t *inf_mask, *losses;
     Word *sum;
 
     __device__ void operator()(Span span) const {
-        if (stc_found_inf(*alarm, losses[span.at]))
+        if (stc_found_inf(*inf_mask, losses[span.at]))
             atomicAdd(&sum[STC_EXACT_LIMBS], Word(1));
     }
 };
 
-struct Judge {
+struct GradNorm {
     static constexpr int THREADS = WARP, SHARED_BYTES = sizeof(stc_exact_sum);
     const stc_update_settings *settings;
     int64_t ranks;
     const uint64_t *sums;
-    stc_grad_norm *verdict;
+    stc_grad_norm *grad_norm;
 
     __device__ void operator()() const {
         for (int i = threadIdx.x; i < SUM_WORDS; i += THREADS) {
@@ -92,11 +92,11 @@ struct Judge {
         }
         __syncthreads();
         if (threadIdx.x == 0)
-            *verdict = stc_grad_norm_of(settings, shared<stc_exact_sum>());
+            *grad_norm = stc_grad_norm_of(settings, shared<stc_exact_sum>());
     }
 };
 
-template <class T> __device__ __forceinline__ Pack<T, N> read(const T *operand, Span span) {
+template <class T> __device__ __forceinline__ Vec<T, N> read(const T *operand, Span span) {
     return load<N>(operand + span.at, span.count);
 }
 
@@ -108,11 +108,11 @@ __device__ __forceinline__ void write(T *operand, Span span, const float (&value
 struct Sgd {
     template <class T>
     __device__ __forceinline__ static void step(const stc_cuda_update &u, Span span) {
-        float scale = float(u.verdict->scale), decay = float(u.settings->weight_decay);
+        float scale = float(u.grad_norm->scale), decay = float(u.settings->weight_decay);
         float momentum = float(u.settings->momentum), rate = float(u.settings->learning_rate);
         auto gradient = read(u.gradient, span);
         auto weight = read((T *)u.weight.data, span);
-        auto velocity = u.states[0] ? read(u.states[0], span) : Pack<float>{};
+        auto velocity = u.states[0] ? read(u.states[0], span) : Vec<float>{};
         float directions[N], weights[N];
 #pragma unroll
         for (int i = 0; i < N; i++) {
@@ -134,7 +134,7 @@ struct AdamW {
         auto mean = read(u.states[0], span), square = read(u.states[1], span);
         // Only what would cancel is done in f64, which most GPUs are slow at.
         const stc_update_settings &s = *u.settings;
-        float scale = float(u.verdict->scale), epsilon = float(s.epsilon);
+        float scale = float(u.grad_norm->scale), epsilon = float(s.epsilon);
         float beta1 = float(s.betas[0]), rest1 = float(1 - s.betas[0]);
         float beta2 = float(s.betas[1]), rest2 = float(1 - s.betas[1]);
         float shrink = float(1 - s.learning_rate * s.weight_decay);
@@ -160,9 +160,9 @@ template <class Rule, class T> struct Update {
     stc_cuda_update update;
 
     __device__ void operator()(Span span) const {
-        if (update.settings->idle == 0 && isfinite(update.verdict->norm))
+        if (update.settings->idle == 0 && isfinite(update.grad_norm->norm))
             Rule::template step<T>(update, span);
-        store(update.gradient + span.at, span.count, Pack<float>{});
+        store(update.gradient + span.at, span.count, Vec<float>{});
     }
 };
 
@@ -187,13 +187,13 @@ void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *up
 }
 
 void stc_cuda_grad_norm(const stc_cuda_queue *queue, const stc_update_settings *settings,
-                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *verdict) {
-    launch(queue, Judge{settings, ranks, (const uint64_t *)sums, verdict}, 1);
+                        int64_t ranks, const stc_exact_sum *sums, stc_grad_norm *grad_norm) {
+    launch(queue, GradNorm{settings, ranks, (const uint64_t *)sums, grad_norm}, 1);
 }
 
-void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *alarm, int64_t count,
+void stc_cuda_found_inf(const stc_cuda_queue *queue, const uint64_t *inf_mask, int64_t count,
                         const uint64_t *losses, stc_exact_sum *sum) {
-    for_each_span(queue, 1, count, ScreenLosses{alarm, losses, (Word *)sum});
+    for_each_span(queue, 1, count, FoundInf{inf_mask, losses, (Word *)sum});
 }
 
 void stc_cuda_sgd(const stc_cuda_queue *queue, const stc_cuda_update *update) {

@@ -1,6 +1,6 @@
-// Kernels that slide a window. A thread makes a pack of channels of one place or pixel, and gathers
-// all of its terms itself, so nothing is added atomically.
-#include "device/cuda/kernels/pack.cuh"
+// Kernels that slide a window. A thread makes a vector of channels of one place or pixel, and
+// gathers all of its terms itself, so nothing is added atomically.
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
@@ -17,7 +17,7 @@ template <class T> struct Unfold {
         stc_walk w = stc_pixels_under(&sweep, span.row);
         if (stc_walk_meets_padding(&sweep, &w))
             for (int tap = 0; tap < taps; tap++)
-                store(patch + tap * sweep.channels, span.count, Pack<T>{});
+                store(patch + tap * sweep.channels, span.count, Vec<T>{});
         while (stc_walk_on(&w))
             store(patch + w.tap * sweep.channels, span.count,
                   load<N>(x + w.at * sweep.channels + span.column, span.count));
@@ -41,11 +41,11 @@ template <class T> struct AddUp {
             by_place ? stc_pixels_under(&sweep, span.row) : stc_places_over(&sweep, span.row);
         while (stc_walk_on(&w)) {
             int64_t at = (patches ? w.at * taps + w.tap : w.at) * sweep.channels + span.column;
-            auto pack = load<N>(x + at, span.count);
+            auto vec = load<N>(x + at, span.count);
 #pragma unroll
             for (int i = 0; i < N; i++)
                 if (!choices || (i < span.count && choices[at + i] == w.tap))
-                    sums[i] += pack[i];
+                    sums[i] += vec[i];
         }
         float divisor = patches || choices ? 1 : float(taps);
         store_each<N>(y + span.at, span.count, [&](int i) { return sums[i] / divisor; });
@@ -68,11 +68,11 @@ template <class T> struct TakeLargest {
             taps[i] = -1;
         }
         for (stc_walk w = stc_pixels_under(&sweep, span.row); stc_walk_on(&w);) {
-            auto pack = load<N>(x + w.at * sweep.channels + span.column, span.count);
+            auto vec = load<N>(x + w.at * sweep.channels + span.column, span.count);
 #pragma unroll
             for (int i = 0; i < N; i++) {
-                if (taps[i] < 0 || pack[i] > largest[i] || pack[i] != pack[i]) {
-                    largest[i] = pack[i];
+                if (taps[i] < 0 || vec[i] > largest[i] || vec[i] != vec[i]) {
+                    largest[i] = vec[i];
                     taps[i] = w.tap;
                 }
             }

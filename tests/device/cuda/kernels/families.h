@@ -1,4 +1,4 @@
-// The trials, by family. Sizes lie on both sides of each edge in the kernels: a pack, a warp, a
+// The trials, by family. Sizes lie on both sides of each edge in the kernels: a vector, a warp, a
 // block, a tile, and the point where a sum is cut into chunks.
 #ifndef TESTS_CUDA_KERNELS_FAMILIES_H
 #define TESTS_CUDA_KERNELS_FAMILIES_H
@@ -20,7 +20,7 @@
     FAMILY(channel_norms)                                                                          \
     FAMILY(windows)                                                                                \
     FAMILY(rope)                                                                                   \
-    FAMILY(products)                                                                               \
+    FAMILY(matmuls)                                                                                \
     FAMILY(attention)                                                                              \
     FAMILY(ragged_attention)                                                                       \
     FAMILY(pointwise_losses)                                                                       \

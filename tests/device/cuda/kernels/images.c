@@ -3,7 +3,7 @@
 
 #include <stagecoach/ops.h>
 
-#include "ops/channel_norm.h"
+#include "ops/image/channel_norm.h"
 #include "ops/window.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-// Trials of tables, norms, RoPE and products.
+// Trials of tables, norms, RoPE and matmuls.
 #include "device/cuda/kernels/families.h"
 
 #include "ops/ops.h"
@@ -106,7 +106,7 @@ void try_rope(suite *s, stc_dtype dtype) {
     EACH_SIZE(s, dtype, rotate, {0, 4}, {1, 2}, {3, 22}, {4, 64}, {9, 80}, {2, STC_MAX_ROPE_SIZE});
 }
 
-// ---- Products ----
+// ---- Matmuls ----
 
 static void multiply(suite *s, stc_dtype dtype, int64_t rows, int64_t in, int64_t out) {
     stc_tensor x = numbers(s, STC_TYPE(dtype, rows, in)),
@@ -126,7 +126,7 @@ static void multiply(suite *s, stc_dtype dtype, int64_t rows, int64_t in, int64_
     TRIAL(s, &stc_op_linear_gradient, NULL, {x, dy}, noise, 1 + sqrt((double)rows));
 }
 
-void try_products(suite *s, stc_dtype dtype) {
+void try_matmuls(suite *s, stc_dtype dtype) {
     const int64_t sizes[][3] = {{0, 3, 4}, {3, 0, 4},   {1, 1, 1},
                                 {5, 7, 3}, {16, 32, 8}, {33, 35, 37}};
     for (int i = 0; i < STC_COUNT(sizes); i++)

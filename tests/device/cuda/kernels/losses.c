@@ -1,8 +1,8 @@
 // Trials of the losses and their gradients.
 #include "device/cuda/kernels/families.h"
 
+#include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
-#include "ops/pointwise_loss.h"
 
 #include <math.h>
 

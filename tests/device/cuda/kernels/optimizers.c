@@ -1,4 +1,4 @@
-// Trials of the gradient's norm, the screen for losses, the verdict and the optimizers.
+// Trials of the gradient's norm, found-inf, the clip factor and the optimizers.
 #include "device/cuda/kernels/families.h"
 
 #include "ops/update.h"
@@ -54,16 +54,16 @@ static void try_norm(suite *s) {
                   .inputs = {settings_table(s, clip), exact_sums(s, 1 + 2 * i, terms[i])});
 }
 
-static void screen_losses(suite *s, stc_dtype dtype) {
+static void found_inf(suite *s, stc_dtype dtype) {
     const double values[] = {0, -3.5, NAN, 6e4, INFINITY, 1e-40, -INFINITY, 3e38, -1e300};
     stc_tensor losses = zeros(s, STC_TYPE(STC_I64, 300));
     for (int i = 0; i < losses.type.shape[0]; i++)
         stc_tensor_set(&(stc_tensor){STC_SCALAR(dtype), (uint64_t *)losses.data + i}, 0,
                        values[i % STC_COUNT(values)]);
-    uint64_t alarms[] = {0, stc_inf_mask_of(dtype)};
-    for (int i = 0; i < STC_COUNT(alarms); i++)
+    uint64_t masks[] = {0, stc_inf_mask_of(dtype)};
+    for (int i = 0; i < STC_COUNT(masks); i++)
         TRIAL(s, &stc_op_found_inf,
-              .inputs = {copy_of(s, (stc_tensor){STC_SCALAR(STC_I64), &alarms[i]}), losses,
+              .inputs = {copy_of(s, (stc_tensor){STC_SCALAR(STC_I64), &masks[i]}), losses,
                          exact_sums(s, 1, i ? NAN : 0.1)});
 }
 
@@ -95,7 +95,7 @@ static void update(suite *s, stc_dtype dtype, stc_segment segment, double norm) 
 void try_optimizers(suite *s, stc_dtype dtype) {
     if (dtype == STC_F32)
         try_norm(s);
-    screen_losses(s, dtype);
+    found_inf(s, dtype);
     const int64_t counts[] = {0, 1, 7, 256, s->large ? 500000 : 7301};
     for (int i = 0; i < STC_COUNT(counts); i++)
         update(s, dtype, (stc_segment){ACTIVE, i % 2 ? 0 : 16, counts[i]}, 2.5);

@@ -104,9 +104,9 @@ static stc_status require_close(suite *s, const trial *t, const stc_tensor *actu
         return require_same(actual, expected);
     double rounding = stc_dtype_bytes(dtype) == 2 ? t->inner_rounding : 0;
     for (int64_t i = 0, count = stc_type_elements(actual->type); i < count; i++) {
-        double a = stc_tensor_get(actual, i), e = stc_tensor_get(expected, i), room = 0;
+        double a = stc_tensor_get(actual, i), e = stc_tensor_get(expected, i), cell = 0;
         if (!isfinite(a)) { // which is right if the reference's would round to it
-            stc_tensor rounded = {STC_SCALAR(dtype), &room};
+            stc_tensor rounded = {STC_SCALAR(dtype), &cell};
             stc_tensor_set(&rounded, 0, e);
             e = stc_tensor_get(&rounded, 0);
         }
@@ -137,18 +137,18 @@ static stc_status compare(suite *s, const trial *t, stc_launch *actual, stc_call
 
 // ---- The ways to run a call ----
 
-typedef struct contest {
+typedef struct comparison {
     suite *suite;
     const trial *trial;
     bool (*choose)(const stc_launch *launch, stc_choice *out_choice);
     stc_choice choice;
-    bool ours;         // libraries may count on the alignment of a program's tensors
+    bool ours;         // libraries may count on the alignment of an executable's tensors
     stc_launch launch; // with no results
     stc_call expected;
     stc_launch plain; // as it came out with nothing fused or moved
-} contest;
+} comparison;
 
-static stc_status repeat(contest *c, placement place) {
+static stc_status repeat(comparison *c, placement place) {
     stc_launch launch = c->launch;
     STC_TRY(run_guarded(c->suite, &c->choice, place, &launch));
     return compare(c->suite, NULL, &launch, &c->plain.call);
@@ -161,7 +161,7 @@ static stc_tensor sum_of(suite *s, const stc_tensor *a, const stc_tensor *b) {
     return sum;
 }
 
-static stc_status add(contest *c, placement place) {
+static stc_status add(comparison *c, placement place) {
     stc_launch launch = c->launch;
     stc_choice choice;
     launch.fusion = STC_FUSE_ADD;
@@ -174,7 +174,7 @@ static stc_status add(contest *c, placement place) {
     return require_same(&launch.call.outputs[0], &sum);
 }
 
-static stc_status accumulate(contest *c, stc_dtype dtype) {
+static stc_status accumulate(comparison *c, stc_dtype dtype) {
     stc_launch launch = c->launch;
     stc_choice choice;
     launch.fusion = STC_FUSE_ACCUMULATE;
@@ -188,7 +188,7 @@ static stc_status accumulate(contest *c, stc_dtype dtype) {
     return require_close(c->suite, c->trial, &launch.call.outputs[0], &sum);
 }
 
-static stc_status try_every_way(contest *c) {
+static stc_status try_every_way(comparison *c) {
     const stc_call *call = &c->launch.call;
     stc_type first = call->outputs[0].type;
     c->plain = c->launch;
@@ -209,7 +209,7 @@ static stc_status try_every_way(contest *c) {
 }
 
 // The reference may say more, such as which operand it was.
-static stc_status require_fault(contest *c, stc_status expected) {
+static stc_status require_fault(comparison *c, stc_status expected) {
     stc_status actual = run_guarded(c->suite, &c->choice, (placement){0}, &c->launch);
     bool alike = actual && strstr(stc_status_message(expected), stc_status_message(actual));
     stc_status status = alike ? STC_OK
@@ -223,7 +223,7 @@ static bool choose_ours(const stc_launch *launch, stc_choice *out_choice) {
     return stc_cuda_choose_kernel(launch, out_choice) != NULL;
 }
 
-static stc_status try_kernels(contest *c, stc_status fault) {
+static stc_status try_kernels(comparison *c, stc_status fault) {
     stc_choice ours = {0};
     bool have_one = choose_ours(&c->launch, &ours);
     c->choose = c->suite->device->backend->choose;
@@ -239,7 +239,7 @@ static stc_status try_kernels(contest *c, stc_status fault) {
     return fault ? require_fault(c, fault) : try_every_way(c);
 }
 
-static stc_status hold(contest *c) {
+static stc_status hold(comparison *c) {
     const trial *t = c->trial;
     STC_TRY(call_of(t, &c->launch.call));
     c->expected = c->launch.call;
@@ -252,7 +252,7 @@ static stc_status hold(contest *c) {
 }
 
 void run_trial(suite *s, const trial *t) {
-    contest c = {.suite = s, .trial = t, .launch.op = t->op};
+    comparison c = {.suite = s, .trial = t, .launch.op = t->op};
     stc_status status = !STC_PUSH(&s->heap, &s->ops, t->op) ? stc_out_of_memory()
                         : s->device                         ? hold(&c)
                                                             : STC_OK;

@@ -18,7 +18,7 @@ add_library(cuda_shim STATIC fiber.cpp grid.cpp instructions.cpp launch.cpp)
 set_source_files_properties(fiber.cpp grid.cpp instructions.cpp
     PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=thread,undefined;-fcf-protection=none")
 set_target_properties(cuda_shim PROPERTIES CXX_STANDARD 17)
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels/*.cu)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/device/cuda/kernels/*.cu)
 stc_shim_sources(cuda_shim ${kernels})
 
 stc_add_tests_of(cuda_shim cuda_shim shim_test.c)

@@ -36,9 +36,10 @@
 
 namespace shim {
 
-// A kernel's launch bounds are the THREADS of its job, if it has one.
-template <class Job> constexpr auto bound_of(const Job &job) -> decltype(+job.THREADS) {
-    return Job::THREADS;
+// A kernel's launch bounds are the THREADS of its functor, if it has one.
+template <class Functor>
+constexpr auto bound_of(const Functor &functor) -> decltype(+functor.THREADS) {
+    return Functor::THREADS;
 }
 
 template <class... Arguments> constexpr int bound_of(const Arguments &...) {

@@ -289,7 +289,7 @@ void defer_copy(void *to, const void *from) {
     machine->current->copies.push_back({to, from});
 }
 
-void land_copies() {
+void complete_copies() {
     for (Copy copy : machine->current->copies)
         memcpy(copy.to, copy.from, 16);
     machine->current->copies.clear();

@@ -40,9 +40,9 @@ void meet_warp(Instruction *perform, void *operand, int line);
 
 uint64_t shuffle_bits(unsigned mask, uint64_t bits, int source, int line);
 
-// Copies 16 bytes when this thread next calls land_copies.
+// Copies 16 bytes when this thread next calls complete_copies.
 void defer_copy(void *to, const void *from);
-void land_copies();
+void complete_copies();
 
 // Complains unless these are 16 aligned bytes of the block's shared memory.
 void require_shared(const void *address);

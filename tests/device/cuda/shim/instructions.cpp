@@ -2,7 +2,7 @@
 // gives them, by the element and not by the word, and share nothing with the kernels'.
 #include "device/cuda/shim/grid.h"
 
-#include "device/cuda/kernels/instructions.cuh"
+#include "device/cuda/kernels/common/instructions.cuh"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -52,7 +52,7 @@ template <bool TRANSPOSED> void meet_to_load(uint32_t *words, const void *row) {
     shim::meet_warp(load<TRANSPOSED>, &operand, 0);
 }
 
-template <class T> struct Product {
+template <class T> struct Matmul {
     T a[8], b[4];
     float *c;
 };
@@ -61,7 +61,7 @@ template <class T> struct Product {
 template <class T> void multiply(void *const operands[LANES]) {
     float a[16][16], b[16][8], d[16][8] = {};
     for (int lane = 0; lane < LANES; lane++) {
-        const auto &own = *static_cast<Product<T> *>(operands[lane]);
+        const auto &own = *static_cast<Matmul<T> *>(operands[lane]);
         int group = lane >> 2, member = lane % 4;
         for (int i = 0; i < 8; i++) {
             int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
@@ -76,12 +76,12 @@ template <class T> void multiply(void *const operands[LANES]) {
                 d[row][column] += a[row][k] * b[k][column];
     for (int lane = 0; lane < LANES; lane++)
         for (int i = 0; i < 4; i++)
-            static_cast<Product<T> *>(operands[lane])->c[i] +=
+            static_cast<Matmul<T> *>(operands[lane])->c[i] +=
                 d[(lane >> 2) + (i >= 2 ? 8 : 0)][lane % 4 * 2 + (i & 1)];
 }
 
 template <class T> void meet_to_multiply(float *c, const uint32_t *a, uint32_t b0, uint32_t b1) {
-    Product<T> operand;
+    Matmul<T> operand;
     const uint32_t b[2] = {b0, b1};
     memcpy(static_cast<void *>(operand.a), a, sizeof operand.a);
     memcpy(static_cast<void *>(operand.b), b, sizeof operand.b);
@@ -113,7 +113,7 @@ void start_copy(void *to, const void *from) {
 }
 
 void finish_copies() {
-    shim::land_copies();
+    shim::complete_copies();
 }
 
 void load_matrices(uint32_t (&words)[4], const void *row) {

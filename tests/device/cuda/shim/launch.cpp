@@ -21,7 +21,7 @@ Kernel &record_of(void *kernel) {
     return (*kernels)[kernel];
 }
 
-// A kernel goes by its parameters, and so a job's kernel by the job.
+// A kernel goes by its parameters, and so a functor's kernel by the functor.
 std::string name_in(const std::string &signature) {
     size_t first = signature.find("Parameters = ");
     return first == std::string::npos

@@ -1,7 +1,7 @@
 #include "device/cuda/shim/mistakes.h"
 
-#include "device/cuda/kernels/instructions.cuh"
-#include "device/cuda/kernels/reduce.cuh"
+#include "device/cuda/kernels/common/instructions.cuh"
+#include "device/cuda/kernels/common/reduce.cuh"
 
 using namespace stc;
 

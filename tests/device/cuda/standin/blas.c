@@ -1,4 +1,4 @@
-// cuBLASLt's stand-in: a plain column-major product, with the promises that the real one relies on.
+// cuBLASLt's stand-in: a plain column-major matmul, with the promises that the real one relies on.
 #include "device/cuda/standin/state.h"
 
 #include <stagecoach/tensor.h>
@@ -104,7 +104,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
     BLAS_CALL;
     BLAS_RULE((computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F) ||
                   (computeType == CUBLAS_COMPUTE_64F && scaleType == CUDA_R_64F),
-              "a product must be computed and scaled in full f32 or f64");
+              "a matmul must be computed and scaled in full f32 or f64");
     description fresh = {.compute = computeType, .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
     *matmulDesc = standin_create(&fresh, sizeof fresh);
     return CUBLAS_STATUS_SUCCESS;
@@ -155,33 +155,33 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
     return SET(p->alignments[operand]);
 }
 
-// ---- Products ----
+// ---- Matmuls ----
 
-typedef struct product {
+typedef struct matmul {
     description description;
     layout layouts[OPERANDS];
     const void *data[OPERANDS];
     double alpha, beta;
     void *workspace;
     size_t workspace_bytes;
-} product;
+} matmul;
 
-static product product_of(cublasLtMatmulDesc_t desc, cublasLtMatrixLayout_t a,
-                          cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
-                          cublasLtMatrixLayout_t d) {
-    return (product){.description = *(description *)desc,
-                     .layouts = {*(layout *)a, *(layout *)b, *(layout *)c, *(layout *)d}};
+static matmul matmul_of(cublasLtMatmulDesc_t desc, cublasLtMatrixLayout_t a,
+                        cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c,
+                        cublasLtMatrixLayout_t d) {
+    return (matmul){.description = *(description *)desc,
+                    .layouts = {*(layout *)a, *(layout *)b, *(layout *)c, *(layout *)d}};
 }
 
-static bool is_biased(const product *p) {
+static bool is_biased(const matmul *p) {
     return p->description.epilogue == CUBLASLT_EPILOGUE_BIAS;
 }
 
-static int64_t depth_of(const product *p) {
+static int64_t depth_of(const matmul *p) {
     return p->description.a_operation ? p->layouts[A].rows : p->layouts[A].columns;
 }
 
-static cublasStatus_t check_shapes(cublasLtHandle_t handle, const product *p) {
+static cublasStatus_t check_shapes(cublasLtHandle_t handle, const matmul *p) {
     const layout *l = p->layouts;
     const description *d = &p->description;
     BLAS_RULE(handle->gpu == standin_current_gpu(), "a cuBLASLt handle is used on another GPU");
@@ -189,11 +189,11 @@ static cublasStatus_t check_shapes(cublasLtHandle_t handle, const product *p) {
                   (d->b_operation ? l[B].rows : l[B].columns) == l[D].columns &&
                   (d->b_operation ? l[B].columns : l[B].rows) == depth_of(p) &&
                   l[C].rows == l[D].rows && l[C].columns == l[D].columns,
-              "the sizes of a product do not agree");
+              "the sizes of a matmul do not agree");
     BLAS_RULE(l[A].dtype == l[B].dtype && l[C].dtype == l[D].dtype &&
                   (l[D].dtype == l[A].dtype || l[D].dtype == stc_dtype_widened(l[A].dtype)) &&
                   (l[A].dtype == STC_F64) == (d->compute == CUBLAS_COMPUTE_64F),
-              "cuBLASLt has no product of these dtypes");
+              "cuBLASLt has no matmul of these dtypes");
     BLAS_RULE(is_biased(p) || d->epilogue == CUBLASLT_EPILOGUE_DEFAULT,
               "the stand-in has no epilogue %u", d->epilogue);
     return CUBLAS_STATUS_SUCCESS;
@@ -205,7 +205,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatmulPreference_t preference, int requestedAlgoCount,
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int *returnAlgoCount) {
     BLAS_CALL;
-    product p = product_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
+    matmul p = matmul_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
     struct preference chosen = *(struct preference *)preference;
     if (check_shapes(lightHandle, &p))
         return CUBLAS_STATUS_INVALID_VALUE;
@@ -224,12 +224,12 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     return CUBLAS_STATUS_SUCCESS;
 }
 
-static stc_tensor tensor_of(const product *p, int operand) {
+static stc_tensor tensor_of(const matmul *p, int operand) {
     return (stc_tensor){{.dtype = p->layouts[operand].dtype}, (void *)p->data[operand]};
 }
 
 // An operand as doubles, in `count` runs of k each.
-static double *gather(const product *p, int operand, int64_t count, bool runs_are_columns) {
+static double *gather(const matmul *p, int operand, int64_t count, bool runs_are_columns) {
     stc_tensor tensor = tensor_of(p, operand);
     int64_t depth = depth_of(p);
     int64_t stride = p->layouts[operand].stride;
@@ -250,8 +250,8 @@ dot(const double *a, const double *b, int64_t depth) {
     return sum;
 }
 
-static bool run_product(void *closure) {
-    const product *p = closure;
+static bool run_matmul(void *closure) {
+    const matmul *p = closure;
     const layout *l = p->layouts;
     int64_t depth = depth_of(p);
     memset(p->workspace, 0xff, p->workspace_bytes < 1024 ? p->workspace_bytes : 1024);
@@ -274,15 +274,15 @@ static bool run_product(void *closure) {
     return true;
 }
 
-static cublasStatus_t check_promises(const product *p, const preference *promised) {
+static cublasStatus_t check_promises(const matmul *p, const preference *promised) {
     for (int i = 0; i < OPERANDS; i++)
         BLAS_RULE((uintptr_t)p->data[i] % promised->alignments[i] == 0,
-                  "operand %c of a product is not on the %u bytes that were promised", 'A' + i,
+                  "operand %c of a matmul is not on the %u bytes that were promised", 'A' + i,
                   promised->alignments[i]);
     BLAS_RULE(!is_biased(p) || (uintptr_t)p->description.bias % promised->bias_alignment == 0,
               "a bias is less aligned than the heuristic was shown");
     BLAS_RULE((uintptr_t)p->workspace % 256 == 0 && p->workspace_bytes >= promised->workspace_bytes,
-              "a product's workspace is not on 256 bytes, or is smaller than was promised");
+              "a matmul's workspace is not on 256 bytes, or is smaller than was promised");
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -291,7 +291,7 @@ static bool overlap(standin_access x, standin_access y) {
            (uintptr_t)y.data - (uintptr_t)x.data < (uint64_t)x.bytes;
 }
 
-static cublasStatus_t queue_product(const product *p, cudaStream_t stream) {
+static cublasStatus_t queue_matmul(const matmul *p, cudaStream_t stream) {
     standin_access accesses[OPERANDS + 2] = {
         [OPERANDS] = {p->workspace, (int64_t)p->workspace_bytes, true},
         {p->description.bias,
@@ -306,11 +306,11 @@ static cublasStatus_t queue_product(const product *p, cudaStream_t stream) {
         BLAS_RULE(!overlap(accesses[i], accesses[OPERANDS]), "an operand lies in the workspace");
     }
     BLAS_RULE(!overlap(accesses[A], accesses[D]) && !overlap(accesses[B], accesses[D]),
-              "a product overwrites one of its factors");
-    standin_counters.products++;
-    standin_counters.unaligned_products += unaligned && stc_dtype_bytes(p->layouts[A].dtype) == 2;
+              "a matmul overwrites one of its factors");
+    standin_counters.matmuls++;
+    standin_counters.unaligned_matmuls += unaligned && stc_dtype_bytes(p->layouts[A].dtype) == 2;
     standin_counters.launches += !stream->capture;
-    task *t = standin_task(&(standin_work){"cublasLtMatmul", run_product, p, sizeof *p, accesses,
+    task *t = standin_task(&(standin_work){"cublasLtMatmul", run_matmul, p, sizeof *p, accesses,
                                            STC_COUNT(accesses), false});
 
     // Each shape may have a kernel of its own.
@@ -334,7 +334,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                               cublasLtMatrixLayout_t Ddesc, const cublasLtMatmulAlgo_t *algo,
                               void *workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
     BLAS_CALL;
-    product p = product_of(computeDesc, Adesc, Bdesc, Cdesc, Ddesc);
+    matmul p = matmul_of(computeDesc, Adesc, Bdesc, Cdesc, Ddesc);
     bool wide = p.description.compute == CUBLAS_COMPUTE_64F;
     memcpy(p.data, (const void *[]){A, B, C, D}, sizeof p.data);
     p.alpha = wide ? *(const double *)alpha : *(const float *)alpha;
@@ -347,5 +347,5 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     if (check_shapes(lightHandle, &p) || check_promises(&p, &promised) ||
         standin_check_stream(stream, __func__))
         return CUBLAS_STATUS_INVALID_VALUE;
-    return queue_product(&p, stream);
+    return queue_matmul(&p, stream);
 }

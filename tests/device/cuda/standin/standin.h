@@ -55,11 +55,11 @@ typedef struct standin_counts {
     int64_t host_waits; // a thread's first question about a stream or an event since it queued work
     int64_t event_waits;
     int64_t kernel_loads;
-    int64_t launches; // of kernels and products, outside a capture
+    int64_t launches; // of kernels and matmuls, outside a capture
     int64_t captures;
     int64_t replays;
-    int64_t products;
-    int64_t unaligned_products; // 16-bit, with a leading dimension that keeps them off fast kernels
+    int64_t matmuls;
+    int64_t unaligned_matmuls; // 16-bit, with a leading dimension that keeps them off fast kernels
     int64_t fused_attentions;
     int64_t cleared_bytes; // by cudaMemsetAsync, outside a capture
 

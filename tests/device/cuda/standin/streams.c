@@ -133,7 +133,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
     return cudaSuccess;
 }
 
-static bool note_time(void *closure) {
+static bool record_time(void *closure) {
     (*(cudaEvent_t *)closure)->seconds = stc_clock_seconds();
     return true;
 }
@@ -152,7 +152,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     RULE(event->gpu == stream->gpu, "an event of GPU %d is recorded on a stream of GPU %d",
          event->gpu, stream->gpu);
     standin_work work = {
-        .name = __func__, .poll = note_time, .closure = &event, .closure_bytes = sizeof event};
+        .name = __func__, .poll = record_time, .closure = &event, .closure_bytes = sizeof event};
     PASS_ON(standin_submit(stream, standin_task(&work)));
     event->recorded = true;
     event->place = standin_end_of(stream);

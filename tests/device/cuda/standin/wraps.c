@@ -25,11 +25,11 @@ void *__wrap_dlopen(const char *file, int mode) {
 // The runtime does not know what a kernel reads and writes, but the back end's caller does. So the
 // back end is handed out with a `launch` that first declares the operands.
 static const stc_backend *real;
-static stc_backend watched;
+static stc_backend wrapped;
 
 static stc_status open_device(const stc_device_options *options, stc_device **out_device) {
     STC_TRY(real->open(options, out_device));
-    (*out_device)->backend = &watched;
+    (*out_device)->backend = &wrapped;
     return STC_OK;
 }
 
@@ -68,11 +68,11 @@ stc_status __wrap_stc_cuda_backend(const stc_backend **out_backend) {
     LOCKED;
     if (!real) {
         real = *out_backend;
-        watched = *real;
-        watched.open = open_device;
-        watched.launch = launch_kernel;
+        wrapped = *real;
+        wrapped.open = open_device;
+        wrapped.launch = launch_kernel;
     }
-    *out_backend = &watched;
+    *out_backend = &wrapped;
     return STC_OK;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,4 +1,4 @@
-// Activation functions. The product's epilogue and the separate kernel run this same code.
+// Activation functions. The matmul's epilogue and the separate kernel run this same code.
 //
 // All but ReLU are built on one exponential, `decay`, whose exponent is never positive. So nothing
 // overflows, and the value and the slope share it.
@@ -131,44 +131,44 @@ static void activate(stc_cpu_activation f, int64_t count, const float *x, const 
 #undef CASE
 }
 
-static void activation_routine(const void *context, stc_range range, float *workspace) {
+static void activation_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_activation_job *job = context;
-    activate(job->f, range.end - range.begin, job->x + range.begin,
-             advance_optional(job->dy, range.begin), job->output + range.begin);
+    const stc_activation_args *args = context;
+    activate(args->f, range.end - range.begin, args->x + range.begin,
+             advance_optional(args->dy, range.begin), args->output + range.begin);
 }
 
 // Like activate_vectors.
-INLINE void swiglu_vectors(const stc_swiglu_job *job, int vectors, int64_t first, int64_t end) {
+INLINE void swiglu_vectors(const stc_swiglu_args *args, int vectors, int64_t first, int64_t end) {
     vector gates[CHAINS], decays[CHAINS];
     UNROLLED
     for (int64_t j = 0; j < vectors; j++) {
-        gates[j] = load_before(job->gate + first, j * LANES, end - first);
+        gates[j] = load_before(args->gate + first, j * LANES, end - first);
         decays[j] = decay_exponent(STC_CPU_SILU, gates[j]);
     }
     exponentials(vectors, decays);
     UNROLLED
     for (int64_t j = 0; j < vectors; j++) {
         curve gate = activation_curve(STC_CPU_SILU, gates[j], decays[j]);
-        vector up = load_before(job->up + first, j * LANES, end - first);
+        vector up = load_before(args->up + first, j * LANES, end - first);
         vector output = gate.value * up;
-        if (job->dy) {
-            vector dy = load_before(job->dy + first, j * LANES, end - first);
-            store_before(job->dup + first, j * LANES, end - first, dy * gate.value);
+        if (args->dy) {
+            vector dy = load_before(args->dy + first, j * LANES, end - first);
+            store_before(args->dup + first, j * LANES, end - first, dy * gate.value);
             output = dy * up * gate.slope;
         }
-        store_before(job->output + first, j * LANES, end - first, output);
+        store_before(args->output + first, j * LANES, end - first, output);
     }
 }
 
-static void swiglu_routine(const void *context, stc_range range, float *workspace) {
+static void swiglu_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_swiglu_job job = *(const stc_swiglu_job *)context;
+    const stc_swiglu_args args = *(const stc_swiglu_args *)context;
     int64_t i = range.begin;
     for (; i + CHAINED_LANES <= range.end; i += CHAINED_LANES)
-        swiglu_vectors(&job, CHAINS, i, i + CHAINED_LANES);
+        swiglu_vectors(&args, CHAINS, i, i + CHAINED_LANES);
     for (; i < range.end; i += LANES)
-        swiglu_vectors(&job, 1, i, range.end);
+        swiglu_vectors(&args, 1, i, range.end);
 }
 
 #endif

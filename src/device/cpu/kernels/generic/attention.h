@@ -103,9 +103,9 @@ static void attend_block(query_block queries, const query_block *next, float *wo
     for (int64_t first = 0; first < last_horizon(&queries); first += BLOCK) {
         lookahead ahead;
         lookahead_clear(&ahead);
-        expect_next_step(&queries, first, next, &ahead);
+        prefetch_next_step(&queries, first, next, &ahead);
         if (first == 0)
-            expect_queries(&queries, attention->output, output_stride(attention), &ahead);
+            prefetch_queries(&queries, attention->output, output_stride(attention), &ahead);
         stc_matrix keys = attention->source_format == STC_CPU_F32
                               ? sources_of(&queries, attention->key, first)
                               : copy_sources(&queries, attention->key, first, state.keys);
@@ -117,8 +117,8 @@ static void attend_block(query_block queries, const query_block *next, float *wo
     finish_queries(&queries, &state);
 }
 
-static void attention_routine(const void *context, stc_range range, float *workspace) {
-    const stc_cpu_attention *attention = ((const stc_attention_job *)context)->attention;
+static void attention_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_cpu_attention *attention = ((const stc_attention_args *)context)->attention;
     for (int64_t number = range.begin; number < range.end; number++) {
         query_block next = query_block_at(attention, number + 1);
         attend_block(query_block_at(attention, number), &next, workspace);

@@ -202,16 +202,16 @@ static stc_matrix copy_sources(const query_block *queries, const void *array, in
     return (stc_matrix){copy, stride, 1};
 }
 
-// products (sources, lanes) = sources (sources, D) lanes (D, lanes), within the patch.
+// dots (sources, lanes) = sources (sources, D) lanes (D, lanes), within the patch.
 static void multiply_sources(const query_block *queries, patch part, stc_matrix sources,
-                             const float *lanes, float *products, lookahead *ahead) {
-    multiply_block(&(block_product){.rows = part.count,
-                                    .columns = part.lanes,
-                                    .depth = queries->attention->head_size,
-                                    .a = sources,
-                                    .b = {lanes + part.lane, BLOCK, PANEL_COLUMNS},
-                                    .c = products + part.lane,
-                                    .c_stride = BLOCK},
+                             const float *lanes, float *dots, lookahead *ahead) {
+    multiply_block(&(block_matmul){.rows = part.count,
+                                   .columns = part.lanes,
+                                   .depth = queries->attention->head_size,
+                                   .a = sources,
+                                   .b = {lanes + part.lane, BLOCK, PANEL_COLUMNS},
+                                   .c = dots + part.lane,
+                                   .c_stride = BLOCK},
                    ahead);
 }
 
@@ -219,14 +219,14 @@ static void multiply_sources(const query_block *queries, patch part, stc_matrix 
 // block of sources, which every query sees, starts the sums.
 static void accumulate_sources(const query_block *queries, patch part, stc_matrix sources,
                                const float *weights, float *sums, lookahead *ahead) {
-    multiply_block(&(block_product){.rows = queries->attention->head_size,
-                                    .columns = part.lanes,
-                                    .depth = part.count,
-                                    .a = {sources.data, 1, sources.row_stride},
-                                    .b = {weights + part.lane, BLOCK, PANEL_COLUMNS},
-                                    .addend = part.first > 0 ? sums + part.lane : NULL,
-                                    .c = sums + part.lane,
-                                    .c_stride = BLOCK},
+    multiply_block(&(block_matmul){.rows = queries->attention->head_size,
+                                   .columns = part.lanes,
+                                   .depth = part.count,
+                                   .a = {sources.data, 1, sources.row_stride},
+                                   .b = {weights + part.lane, BLOCK, PANEL_COLUMNS},
+                                   .addend = part.first > 0 ? sums + part.lane : NULL,
+                                   .c = sums + part.lane,
+                                   .c_stride = BLOCK},
                    ahead);
 }
 
@@ -246,16 +246,16 @@ static void score(const query_block *queries, patch part, stc_matrix keys, float
 // ---- What to prefetch ----
 
 // Queues the block's part of `array` (B, T, stride).
-INLINE void expect_queries(const query_block *queries, const float *array, int64_t stride,
-                           lookahead *ahead) {
+INLINE void prefetch_queries(const query_block *queries, const float *array, int64_t stride,
+                             lookahead *ahead) {
     if (queries->count > 0)
         lookahead_add(ahead, array + query_offset(queries, stride), queries->count,
                       queries->attention->head_size, stride);
 }
 
 // Queues the block of sources at `first`, in the key, the value or one of their gradients.
-INLINE void expect_sources(const query_block *queries, const float *array, int64_t first,
-                           lookahead *ahead) {
+INLINE void prefetch_sources(const query_block *queries, const float *array, int64_t first,
+                             lookahead *ahead) {
     const stc_cpu_attention *attention = queries->attention;
     int64_t count = stc_min(BLOCK, last_horizon(queries) - first);
     if (queries->count > 0 && count > 0 && attention->source_format == STC_CPU_F32)
@@ -264,14 +264,15 @@ INLINE void expect_sources(const query_block *queries, const float *array, int64
 }
 
 // Queues the inputs of the step after the sources at `first`: more sources, or the `next` queries.
-static void expect_next_step(const query_block *queries, int64_t first, const query_block *next,
-                             lookahead *ahead) {
+static void prefetch_next_step(const query_block *queries, int64_t first, const query_block *next,
+                               lookahead *ahead) {
     const stc_cpu_attention *attention = queries->attention;
     bool is_last = first + BLOCK >= last_horizon(queries);
-    expect_sources(is_last ? next : queries, attention->value, is_last ? 0 : first + BLOCK, ahead);
-    expect_sources(is_last ? next : queries, attention->key, is_last ? 0 : first + BLOCK, ahead);
+    prefetch_sources(is_last ? next : queries, attention->value, is_last ? 0 : first + BLOCK,
+                     ahead);
+    prefetch_sources(is_last ? next : queries, attention->key, is_last ? 0 : first + BLOCK, ahead);
     if (is_last)
-        expect_queries(next, attention->query, attention->query_stride, ahead);
+        prefetch_queries(next, attention->query, attention->query_stride, ahead);
 }
 
 #endif

@@ -18,7 +18,7 @@ typedef struct wanted {
 } wanted;
 
 typedef struct backward {
-    const stc_attention_job *job;
+    const stc_attention_args *args;
     query_block queries, next;
     float log_sum_exp[BLOCK];
     float baseline[BLOCK];               // doutput . output
@@ -39,11 +39,11 @@ static panels pack_queries(const query_block *queries, const float *array, int64
     return packed_panels(packed, queries->count);
 }
 
-// Completes a pass whose job and queries are set.
+// Completes a pass whose args and queries are set.
 static void prepare_backward(backward *pass, wanted want, float *workspace) {
     const query_block *queries = &pass->queries;
     const stc_cpu_attention *attention = queries->attention;
-    const float *doutput = pass->job->doutput;
+    const float *doutput = pass->args->doutput;
     int64_t stride = output_stride(attention);
     pass->doutput_lanes = take_rows(&workspace, attention->head_size);
     pass->dquery_lanes = take_rows(&workspace, attention->head_size);
@@ -106,45 +106,45 @@ static void accumulate_queries(const query_block *queries, int64_t first, const 
         if (seen == done)
             continue;
         float *sums = gradient + queries->key_offset + (first + done) * stride;
-        multiply_block(&(block_product){.rows = seen - done,
-                                        .columns = queries->attention->head_size,
-                                        .depth = queries->count - lane,
-                                        .a = {weights + done * BLOCK + lane, BLOCK, 1},
-                                        .b = {rows.data + lane * rows.row_stride, rows.row_stride,
-                                              rows.panel_stride},
-                                        .addend = sums,
-                                        .c = sums,
-                                        .c_stride = stride},
+        multiply_block(&(block_matmul){.rows = seen - done,
+                                       .columns = queries->attention->head_size,
+                                       .depth = queries->count - lane,
+                                       .a = {weights + done * BLOCK + lane, BLOCK, 1},
+                                       .b = {rows.data + lane * rows.row_stride, rows.row_stride,
+                                             rows.panel_stride},
+                                       .addend = sums,
+                                       .c = sums,
+                                       .c_stride = stride},
                        ahead);
         done = seen;
     }
 }
 
 // Queues this step's outputs and, if the pass runs through all sources, the next step's inputs.
-static void expect_step(const backward *pass, wanted want, int64_t first, lookahead *ahead) {
-    const stc_attention_job *job = pass->job;
-    const stc_cpu_attention *attention = job->attention;
+static void prefetch_step(const backward *pass, wanted want, int64_t first, lookahead *ahead) {
+    const stc_attention_args *args = pass->args;
+    const stc_cpu_attention *attention = args->attention;
     lookahead_clear(ahead);
     if (want.query) {
-        expect_next_step(&pass->queries, first, &pass->next, ahead);
+        prefetch_next_step(&pass->queries, first, &pass->next, ahead);
         if (first + BLOCK >= last_horizon(&pass->queries)) {
-            expect_queries(&pass->next, job->doutput, output_stride(attention), ahead);
-            expect_queries(&pass->next, attention->output, output_stride(attention), ahead);
-            expect_queries(&pass->queries, job->dquery, attention->query_stride, ahead);
+            prefetch_queries(&pass->next, args->doutput, output_stride(attention), ahead);
+            prefetch_queries(&pass->next, attention->output, output_stride(attention), ahead);
+            prefetch_queries(&pass->queries, args->dquery, attention->query_stride, ahead);
         }
     }
     if (want.sources) {
-        expect_sources(&pass->queries, job->dkey, first, ahead);
-        expect_sources(&pass->queries, job->dvalue, first, ahead);
+        prefetch_sources(&pass->queries, args->dkey, first, ahead);
+        prefetch_sources(&pass->queries, args->dvalue, first, ahead);
     }
 }
 
 static void differentiate_sources(const backward *pass, wanted want, int64_t first) {
     const query_block *queries = &pass->queries;
-    const stc_attention_job *job = pass->job;
+    const stc_attention_args *args = pass->args;
     lookahead ahead;
-    expect_step(pass, want, first, &ahead);
-    stc_matrix keys = copy_sources(queries, job->attention->key, first, pass->keys);
+    prefetch_step(pass, want, first, &ahead);
+    stc_matrix keys = copy_sources(queries, args->attention->key, first, pass->keys);
     for (patch part = patch_at(queries, 0, first); part.lanes > 0;
          part = patch_after(queries, part)) {
         differentiate_patch(pass, part, &ahead);
@@ -152,17 +152,17 @@ static void differentiate_sources(const backward *pass, wanted want, int64_t fir
             accumulate_sources(queries, part, keys, pass->dscores, pass->dquery_lanes, &ahead);
     }
     if (want.sources) {
-        accumulate_queries(queries, first, pass->probabilities, pass->doutput_rows, job->dvalue,
+        accumulate_queries(queries, first, pass->probabilities, pass->doutput_rows, args->dvalue,
                            &ahead);
-        accumulate_queries(queries, first, pass->dscores, pass->query_rows, job->dkey, &ahead);
+        accumulate_queries(queries, first, pass->dscores, pass->query_rows, args->dkey, &ahead);
     }
 }
 
 // Does block `number` of queries, as query_block_at counts them.
-static void differentiate_queries(const stc_attention_job *job, int64_t number, wanted want,
+static void differentiate_queries(const stc_attention_args *args, int64_t number, wanted want,
                                   float *workspace) {
-    const stc_cpu_attention *attention = job->attention;
-    backward pass = {.job = job,
+    const stc_cpu_attention *attention = args->attention;
+    backward pass = {.args = args,
                      .queries = query_block_at(attention, number),
                      .next = query_block_at(attention, number + 1)};
     int64_t end = stc_min(want.range.end, last_horizon(&pass.queries));
@@ -174,49 +174,49 @@ static void differentiate_queries(const stc_attention_job *job, int64_t number, 
         differentiate_sources(&pass, want, first);
     if (want.query) {
         scale_floats(pass.dquery_lanes, attention->head_size * BLOCK, attention->scale);
-        scatter_lanes(&pass.queries, pass.dquery_lanes, job->dquery, attention->query_stride);
+        scatter_lanes(&pass.queries, pass.dquery_lanes, args->dquery, attention->query_stride);
     }
 }
 
 // Everything that reads these sources of one key head, which counts through all rows.
-static void differentiate_key_head(const stc_attention_job *job, int64_t key_head, wanted want,
+static void differentiate_key_head(const stc_attention_args *args, int64_t key_head, wanted want,
                                    float *workspace) {
-    const stc_cpu_attention *attention = job->attention;
+    const stc_cpu_attention *attention = args->attention;
     const int64_t head_size = attention->head_size, row = key_head / attention->key_heads;
     for (int64_t source = want.range.begin; source < want.range.end; source++) {
         int64_t at = (row * attention->sources + source) * attention->key_stride +
                      key_head % attention->key_heads * head_size;
         for (int64_t i = 0; i < head_size; i += LANES) {
-            store_before(job->dkey + at, i, head_size, splat(0));
-            store_before(job->dvalue + at, i, head_size, splat(0));
+            store_before(args->dkey + at, i, head_size, splat(0));
+            store_before(args->dvalue + at, i, head_size, splat(0));
         }
     }
     int64_t blocks = attention->heads / attention->key_heads * blocks_per_head(attention);
     for (int64_t number = key_head * blocks; number < (key_head + 1) * blocks; number++)
-        differentiate_queries(job, number, want, workspace);
+        differentiate_queries(args, number, want, workspace);
 }
 
-static void attention_gradient_routine(const void *context, stc_range range, float *workspace) {
-    const stc_attention_job *job = context;
-    wanted want = {.query = true, .sources = true, .range = {0, job->attention->sources}};
+static void attention_gradient_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_attention_args *args = context;
+    wanted want = {.query = true, .sources = true, .range = {0, args->attention->sources}};
     for (int64_t key_head = range.begin; key_head < range.end; key_head++)
-        differentiate_key_head(job, key_head, want, workspace);
+        differentiate_key_head(args, key_head, want, workspace);
 }
 
-static void query_gradient_routine(const void *context, stc_range range, float *workspace) {
-    const stc_attention_job *job = context;
-    wanted want = {.query = true, .range = {0, job->attention->sources}};
+static void query_gradient_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_attention_args *args = context;
+    wanted want = {.query = true, .range = {0, args->attention->sources}};
     for (int64_t number = range.begin; number < range.end; number++)
-        differentiate_queries(job, number, want, workspace);
+        differentiate_queries(args, number, want, workspace);
 }
 
-static void source_gradient_routine(const void *context, stc_range range, float *workspace) {
-    const stc_attention_job *job = context;
-    int64_t sources = job->attention->sources, blocks = stc_divide_up(sources, BLOCK);
+static void source_gradient_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_attention_args *args = context;
+    int64_t sources = args->attention->sources, blocks = stc_divide_up(sources, BLOCK);
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         int64_t first = unit % blocks * BLOCK;
         wanted want = {.sources = true, .range = {first, stc_min(first + BLOCK, sources)}};
-        differentiate_key_head(job, unit / blocks, want, workspace);
+        differentiate_key_head(args, unit / blocks, want, workspace);
     }
 }
 

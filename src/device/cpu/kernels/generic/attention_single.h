@@ -1,5 +1,5 @@
 // The forward pass for one query in each row, as in generation. In blocks that query would have one
-// lane of a whole panel. Here the heads that share a key head are the rows of two thin products:
+// lane of a whole panel. Here the heads that share a key head are the rows of two thin matmuls:
 //
 //     scores (heads, S) = query (heads, D) key' (D, S)
 //     output (heads, D) = weights (heads, S) value (S, D)
@@ -9,7 +9,7 @@
 #define STC_DEVICE_CPU_KERNELS_GENERIC_ATTENTION_SINGLE_H
 
 #include "device/cpu/kernels/generic/attention_block.h"
-#include "device/cpu/kernels/generic/thin_product.h"
+#include "device/cpu/kernels/generic/thin_matmul.h"
 
 #include <float.h>
 
@@ -63,28 +63,28 @@ static void attend_single(const query_block *query, int64_t heads, float *worksp
     for (int64_t h = 0; h < heads; h++)
         states[h] = (running_softmax){-FLT_MAX, 0};
 
-    stc_cpu_product scoring = {.m = heads,
-                               .k = size,
-                               .a = {scaled, size, 1},
-                               .b = {NULL, 1, stride},
-                               .b_format = attention->source_format,
-                               .c = scores};
-    stc_cpu_product summing = {.m = heads,
-                               .n = size,
-                               .a = {scores, 0, 1},
-                               .b = {NULL, stride, 1},
-                               .b_format = attention->source_format,
-                               .c = output};
+    stc_cpu_matmul scoring = {.m = heads,
+                              .k = size,
+                              .a = {scaled, size, 1},
+                              .b = {NULL, 1, stride},
+                              .b_format = attention->source_format,
+                              .c = scores};
+    stc_cpu_matmul summing = {.m = heads,
+                              .n = size,
+                              .a = {scores, 0, 1},
+                              .b = {NULL, stride, 1},
+                              .b_format = attention->source_format,
+                              .c = output};
     for (int64_t first = 0; first < last_horizon(query); first += BLOCK) {
         int64_t count = stc_min(BLOCK, last_horizon(query) - first);
         scoring.n = summing.k = summing.a.row_stride = count;
         scoring.b.data = source_at(query, attention->key, first);
         summing.b.data = source_at(query, attention->value, first);
         memset(scores, 0, (size_t)(heads * count) * sizeof(float));
-        add_thin_product(&scoring, (stc_range){0, count});
+        add_thin_matmul(&scoring, (stc_range){0, count});
         for (int64_t h = 0; h < heads; h++)
             weigh_single(scores + h * count, count, &states[h], output + h * size, size);
-        add_thin_product(&summing, (stc_range){0, size});
+        add_thin_matmul(&summing, (stc_range){0, size});
     }
     for (int64_t h = 0; h < heads; h++) {
         running_softmax state = query->sources ? states[h] : (running_softmax){0, 1};
@@ -93,8 +93,8 @@ static void attend_single(const query_block *query, int64_t heads, float *worksp
     }
 }
 
-static void single_attention_routine(const void *context, stc_range range, float *workspace) {
-    const stc_cpu_attention *attention = ((const stc_attention_job *)context)->attention;
+static void single_attention_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_cpu_attention *attention = ((const stc_attention_args *)context)->attention;
     const int64_t group = attention->heads / attention->key_heads;
     for (int64_t key_head = range.begin; key_head < range.end; key_head++) {
         for (int64_t done = 0; done < group; done += HEADS_AT_ONCE) {

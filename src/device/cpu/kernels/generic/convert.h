@@ -40,43 +40,43 @@ INLINE void store_as(stc_cpu_format format, void *array, int64_t index, int64_t 
     memcpy((uint16_t *)array + index, &narrow, (size_t)count * sizeof(uint16_t));
 }
 
-INLINE void convert_vector(stc_convert_job job, int64_t index, int64_t count) {
-    vector x = load_as(job.x.format, job.x.data, index, count);
-    if (job.accumulating)
-        x = load_as(job.y.format, job.y.data, index, count) + x;
-    store_as(job.y.format, job.y.data, index, count, x);
+INLINE void convert_vector(stc_convert_args args, int64_t index, int64_t count) {
+    vector x = load_as(args.x.format, args.x.data, index, count);
+    if (args.accumulating)
+        x = load_as(args.y.format, args.y.data, index, count) + x;
+    store_as(args.y.format, args.y.data, index, count, x);
 }
 
 // The formats come again as constants, so that each pair of them gets a loop with no branches.
-INLINE void convert_range(stc_convert_job job, stc_range range, stc_cpu_format from,
+INLINE void convert_range(stc_convert_args args, stc_range range, stc_cpu_format from,
                           stc_cpu_format to) {
-    job.x.format = from;
-    job.y.format = to;
+    args.x.format = from;
+    args.y.format = to;
     int64_t index = range.begin;
     for (; index + LANES <= range.end; index += LANES)
-        convert_vector(job, index, LANES);
+        convert_vector(args, index, LANES);
     if (index < range.end)
-        convert_vector(job, index, range.end - index);
+        convert_vector(args, index, range.end - index);
 }
 
-INLINE void convert_from(const stc_convert_job *job, stc_range range, stc_cpu_format from) {
-    if (job->y.format == STC_CPU_F32)
-        convert_range(*job, range, from, STC_CPU_F32);
-    else if (job->y.format == STC_CPU_BF16)
-        convert_range(*job, range, from, STC_CPU_BF16);
+INLINE void convert_from(const stc_convert_args *args, stc_range range, stc_cpu_format from) {
+    if (args->y.format == STC_CPU_F32)
+        convert_range(*args, range, from, STC_CPU_F32);
+    else if (args->y.format == STC_CPU_BF16)
+        convert_range(*args, range, from, STC_CPU_BF16);
     else
-        convert_range(*job, range, from, STC_CPU_F16);
+        convert_range(*args, range, from, STC_CPU_F16);
 }
 
-static void convert_routine(const void *context, stc_range range, float *workspace) {
+static void convert_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_convert_job *job = context;
-    if (job->x.format == STC_CPU_F32)
-        convert_from(job, range, STC_CPU_F32);
-    else if (job->x.format == STC_CPU_BF16)
-        convert_from(job, range, STC_CPU_BF16);
+    const stc_convert_args *args = context;
+    if (args->x.format == STC_CPU_F32)
+        convert_from(args, range, STC_CPU_F32);
+    else if (args->x.format == STC_CPU_BF16)
+        convert_from(args, range, STC_CPU_BF16);
     else
-        convert_from(job, range, STC_CPU_F16);
+        convert_from(args, range, STC_CPU_F16);
 }
 
 #endif

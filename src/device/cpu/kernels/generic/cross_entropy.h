@@ -24,12 +24,12 @@ INLINE float maximum_of(const float *x, int64_t count) {
     return maximum;
 }
 
-static void log_sum_exp_routine(const void *context, stc_range range, float *workspace) {
+static void log_sum_exp_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_cross_entropy_job *job = context;
-    const int64_t classes = job->logits.classes, columns = job->logits.columns;
+    const stc_cross_entropy_args *args = context;
+    const int64_t classes = args->logits.classes, columns = args->logits.columns;
     for (int64_t row = range.begin; row < range.end; row++) {
-        const float *logits = job->logits.data + row * columns;
+        const float *logits = args->logits.data + row * columns;
         float maximum = maximum_of(logits, classes);
         vector sums[CHAINS] = {0};
         for (int64_t i = 0; i < classes; i += CHAINED_LANES) {
@@ -42,24 +42,24 @@ static void log_sum_exp_routine(const void *context, stc_range range, float *wor
                 sums[j] += exponential(logit - maximum);
             }
         }
-        job->output[row] = maximum + logf(sum_chains(sums));
+        args->output[row] = maximum + logf(sum_chains(sums));
     }
 }
 
-static void cross_entropy_gradient_routine(const void *context, stc_range range, float *workspace) {
+static void cross_entropy_gradient_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_cross_entropy_job *job = context;
-    const int64_t classes = job->logits.classes, columns = job->logits.columns;
-    const float scale = job->scale;
+    const stc_cross_entropy_args *args = context;
+    const int64_t classes = args->logits.classes, columns = args->logits.columns;
+    const float scale = args->scale;
     for (int64_t row = range.begin; row < range.end && classes > 0; row++) {
-        const float *logits = job->logits.data + row * columns;
-        float *dlogits = job->output + row * columns;
-        int32_t target = job->targets[row];
+        const float *logits = args->logits.data + row * columns;
+        float *dlogits = args->output + row * columns;
+        int32_t target = args->targets[row];
         int64_t scored = target < 0 ? 0 : classes;
         memset(dlogits + scored, 0, (size_t)(columns - scored) * sizeof(float));
         if (target < 0)
             continue;
-        vector log_sum_exp = splat(job->log_sum_exp[row]);
+        vector log_sum_exp = splat(args->log_sum_exp[row]);
         for (int64_t i = 0; i < classes; i += LANES) {
             vector probability = exponential(load_before(logits, i, classes) - log_sum_exp);
             store_before(dlogits, i, classes, scale * probability);

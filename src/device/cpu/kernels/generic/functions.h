@@ -15,7 +15,7 @@ INLINE vector evaluate(const float *coefficients, int count, vector x) {
 }
 
 // e^x for x up to 88, within 3e-7 of its value, and NaN for NaN. Below -64 it is 0: the true value,
-// under 2e-28, would turn subnormal in the products that follow, and subnormals slow some cores a
+// under 2e-28, would turn subnormal in the matmuls that follow, and subnormals slow some cores a
 // hundredfold.
 //
 // It takes up to CHAINS vectors in place, a stage at a time. One vector's stages each wait for the

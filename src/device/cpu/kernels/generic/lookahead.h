@@ -11,7 +11,7 @@
 
 enum { MOST_REGIONS = 8 };
 
-// Fewer would not bring in the weight of a product of 64 rows. More come in bursts, which stall.
+// Fewer would not bring in the weight of a matmul of 64 rows. More come in bursts, which stall.
 enum { LINES_TOGETHER = 2 };
 
 // Addresses are integers, because a prefetch may step outside an array and a pointer may not.

@@ -44,10 +44,10 @@ INLINE float variance_of(const float *x, int64_t count, vector mean) {
     return sum_chains(sums) / (float)count;
 }
 
-static void normalize_routine(const void *context, stc_range range, float *workspace) {
+static void normalize_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_norm_job *job = context;
-    const stc_cpu_norm norm = *job->norm;
+    const stc_norm_args *args = context;
+    const stc_cpu_norm norm = *args->norm;
     const int64_t columns = norm.columns;
     for (int64_t row = range.begin; row < range.end; row++) {
         const float *x = norm.x + row * columns;
@@ -57,7 +57,7 @@ static void normalize_routine(const void *context, stc_range range, float *works
         norm.statistics[2 * row + 1] = 1 / sqrtf(variance + norm.epsilon);
 
         norm_row source = norm_row_at(&norm, row);
-        float *y = job->output + row * columns;
+        float *y = args->output + row * columns;
         for (int64_t i = 0; i < columns; i += LANES) {
             vector bias = norm.bias ? load_before(norm.bias, i, columns) : splat(0);
             vector gain = load_before(norm.gain, i, columns);
@@ -108,20 +108,20 @@ INLINE void add_to_sums(stc_cpu_norm_sums sums, int64_t chunk, bool starts, int6
     }
 }
 
-static void norm_gradient_routine(const void *context, stc_range range, float *workspace) {
+static void norm_gradient_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_norm_job *job = context;
-    const stc_cpu_norm norm = *job->norm;
+    const stc_norm_args *args = context;
+    const stc_cpu_norm norm = *args->norm;
     for (int64_t chunk = range.begin; chunk < range.end; chunk++) {
-        int64_t first = stc_chunk_start(job->sums.chunks, chunk);
-        for (int64_t row = first, end = stc_chunk_start(job->sums.chunks, chunk + 1); row < end;
+        int64_t first = stc_chunk_start(args->sums.chunks, chunk);
+        for (int64_t row = first, end = stc_chunk_start(args->sums.chunks, chunk + 1); row < end;
              row++) {
             int64_t at = row * norm.columns;
             norm_row source = norm_row_at(&norm, row);
-            if (job->sums.gain)
-                add_to_sums(job->sums, chunk, row == first, norm.columns, &source, job->dy + at);
-            differentiate_row(&norm, &source, job->dy + at, advance_optional(job->addend, at),
-                              job->output + at);
+            if (args->sums.gain)
+                add_to_sums(args->sums, chunk, row == first, norm.columns, &source, args->dy + at);
+            differentiate_row(&norm, &source, args->dy + at, advance_optional(args->addend, at),
+                              args->output + at);
         }
     }
 }

@@ -4,50 +4,50 @@
 
 #include "device/cpu/kernels/generic/vector.h"
 
-static void row_squares_routine(const void *context, stc_range range, float *workspace) {
+static void row_squares_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_row_summary_job *job = context;
+    const stc_row_summary_args *args = context;
     for (int64_t row = range.begin; row < range.end; row++) {
-        const float *x = job->x + row * job->columns;
-        job->summaries[row] = dot(x, x, stc_min(job->columns, job->count - row * job->columns));
+        const float *x = args->x + row * args->columns;
+        args->summaries[row] = dot(x, x, stc_min(args->columns, args->count - row * args->columns));
     }
 }
 
-static void adamw_routine(const void *context, stc_range range, float *workspace) {
+static void adamw_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_adamw_job job = *(const stc_adamw_job *)context;
-    const stc_cpu_adamw_step step = job.step;
+    const stc_adamw_args args = *(const stc_adamw_args *)context;
+    const stc_cpu_adamw_step step = args.step;
     for (int64_t i = range.begin, end = range.end; i < end; i += LANES) {
-        vector g = load_before(job.gradient, i, end) * step.gradient_scale;
-        vector mean = load_before(job.mean, i, end);
-        vector square = load_before(job.square, i, end);
-        vector weight = load_before(job.weight, i, end);
+        vector g = load_before(args.gradient, i, end) * step.gradient_scale;
+        vector mean = load_before(args.mean, i, end);
+        vector square = load_before(args.square, i, end);
+        vector weight = load_before(args.weight, i, end);
         mean = multiply_add(splat(step.beta1), mean, step.rest1 * g);
         square = multiply_add(splat(step.beta2), square, step.rest2 * g * g);
         vector size =
             multiply_add(square_root(square), splat(step.correction), splat(step.epsilon));
         weight = multiply_add(weight, splat(step.shrink), -step.step_size * mean / size);
-        store_before(job.gradient, i, end, splat(0));
-        store_before(job.mean, i, end, mean);
-        store_before(job.square, i, end, square);
-        store_before(job.weight, i, end, weight);
+        store_before(args.gradient, i, end, splat(0));
+        store_before(args.mean, i, end, mean);
+        store_before(args.square, i, end, square);
+        store_before(args.weight, i, end, weight);
     }
 }
 
-static void sgd_routine(const void *context, stc_range range, float *workspace) {
+static void sgd_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_sgd_job job = *(const stc_sgd_job *)context;
-    const stc_cpu_sgd_step step = job.step;
+    const stc_sgd_args args = *(const stc_sgd_args *)context;
+    const stc_cpu_sgd_step step = args.step;
     for (int64_t i = range.begin, end = range.end; i < end; i += LANES) {
-        vector weight = load_before(job.weight, i, end);
-        vector g = load_before(job.gradient, i, end) * step.gradient_scale;
+        vector weight = load_before(args.weight, i, end);
+        vector g = load_before(args.gradient, i, end) * step.gradient_scale;
         g = multiply_add(splat(step.weight_decay), weight, g);
-        if (job.velocity) {
-            g = multiply_add(splat(step.momentum), load_before(job.velocity, i, end), g);
-            store_before(job.velocity, i, end, g);
+        if (args.velocity) {
+            g = multiply_add(splat(step.momentum), load_before(args.velocity, i, end), g);
+            store_before(args.velocity, i, end, g);
         }
-        store_before(job.gradient, i, end, splat(0));
-        store_before(job.weight, i, end, multiply_add(splat(-step.rate), g, weight));
+        store_before(args.gradient, i, end, splat(0));
+        store_before(args.weight, i, end, multiply_add(splat(-step.rate), g, weight));
     }
 }
 

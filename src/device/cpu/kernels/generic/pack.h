@@ -1,8 +1,8 @@
 // Copies operands into the order in which the register tile reads them.
 //
-// A kept pack of b (k, n) is cut along k into slabs of equal depth. A slab is a run of panels, and
-// a panel is a run of rows of PANEL_COLUMNS floats, padded with zeros past column n. So every block
-// that the product takes from it is one stretch of memory.
+// A prepacked b (k, n) is cut along k into k-blocks of equal depth. A k-block is a run of panels,
+// and a panel is a run of rows of PANEL_COLUMNS floats, padded with zeros past column n. So every
+// block that the matmul takes from it is one stretch of memory.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 
@@ -17,12 +17,13 @@ INLINE int64_t even_part(int64_t total, int64_t most, int64_t multiple) {
     return stc_round_up(stc_divide_up(total, parts), multiple);
 }
 
-INLINE int64_t slab_depth(int64_t k) {
+INLINE int64_t k_block_depth(int64_t k) {
     return even_part(k, MOST_DEPTH, SQUARE);
 }
 
-// Where the block that starts at (`first`, `column`) lies in a kept pack, in a slab `depth` deep.
-INLINE int64_t kept_offset(int64_t n, int64_t first, int64_t depth, int64_t column) {
+// Where the block that starts at (`first`, `column`) lies in a prepacked b, in a k-block `depth`
+// deep.
+INLINE int64_t prepacked_offset(int64_t n, int64_t first, int64_t depth, int64_t column) {
     return first * stc_round_up(n, PANEL_COLUMNS) + column * depth;
 }
 
@@ -105,18 +106,18 @@ static void pack_strips(int64_t count, int64_t rows, int64_t depth, stc_matrix a
     }
 }
 
-static void pack_routine(const void *context, stc_range range, float *workspace) {
+static void prepack_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_pack_job *job = context;
-    int64_t most_depth = slab_depth(job->k);
+    const stc_prepack_args *args = context;
+    int64_t most_depth = k_block_depth(args->k);
     // A transposed b is read one panel at a time, from end to end of its rows.
-    int64_t most_columns = job->b.column_stride == 1 ? range.end - range.begin : PANEL_COLUMNS;
+    int64_t most_columns = args->b.column_stride == 1 ? range.end - range.begin : PANEL_COLUMNS;
     for (int64_t column = range.begin; column < range.end; column += most_columns) {
-        for (int64_t first = 0; first < job->k; first += most_depth) {
-            int64_t depth = stc_min(most_depth, job->k - first);
+        for (int64_t first = 0; first < args->k; first += most_depth) {
+            int64_t depth = stc_min(most_depth, args->k - first);
             pack_panels(depth, stc_min(most_columns, range.end - column),
-                        submatrix(job->b, first, column),
-                        job->packed + kept_offset(job->n, first, depth, column));
+                        submatrix(args->b, first, column),
+                        args->packed + prepacked_offset(args->n, first, depth, column));
         }
     }
 }

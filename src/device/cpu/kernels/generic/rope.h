@@ -31,7 +31,7 @@ INLINE rotation rotation_by(vector angle) {
                       (vector)((words)choose(is_odd, cosine, sine) ^ (n & 2) << 30)};
 }
 
-static void rope_routine(const void *context, stc_range range, float *workspace) {
+static void rope_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
     const stc_cpu_rope *rope = context;
     const int64_t half = rope->head_size / 2, columns = rope->heads * rope->head_size;

@@ -1,4 +1,4 @@
-// The register tile, on which the product and attention are built.
+// The register tile, on which the matmul and attention are built.
 //
 //                        b: panels of PANEL_COLUMNS
 //                       ┌────┬────┬────┬──┐
@@ -33,7 +33,7 @@ typedef struct panels {
 } panels;
 
 // c (rows, columns) = addend + bias + a (rows, depth) b (depth, columns).
-typedef struct block_product {
+typedef struct block_matmul {
     int64_t rows, columns, depth;
     stc_matrix a;
     panels b;
@@ -42,7 +42,7 @@ typedef struct block_product {
     float *c;
     int64_t c_stride;
     float *b_copy; // or NULL; one full strip over whole panels can pack b there on the way
-} block_product;
+} block_matmul;
 
 // What is a constant wherever a tile is compiled. Its size has to be, so that sums are registers.
 typedef struct tile_form {
@@ -72,7 +72,7 @@ INLINE void load_tile(tile_form form, const float *from, int64_t stride, tile su
     }
 }
 
-INLINE void start_tile(tile_form form, const block_product *block, int64_t corner, int64_t column,
+INLINE void start_tile(tile_form form, const block_matmul *block, int64_t corner, int64_t column,
                        tile sums) {
     static const float zeros[TILE_COLUMNS];
     if (!block->addend) {
@@ -169,7 +169,7 @@ INLINE void store_tile(tile_form form, float *c, int64_t c_stride, tile sums) {
     }
 }
 
-INLINE tile_cursor cursor_at(tile_form form, const block_product *block, int64_t row,
+INLINE tile_cursor cursor_at(tile_form form, const block_matmul *block, int64_t row,
                              int64_t column) {
     tile_cursor at = {.a_row_stride = form.a_step > 1 ? 1 : block->a.row_stride,
                       .a_step = block->a.column_stride,
@@ -188,7 +188,7 @@ INLINE tile_cursor cursor_at(tile_form form, const block_product *block, int64_t
 }
 
 // The tile of c at (`row`, `column`).
-INLINE void multiply_tile(tile_form form, const block_product *block, int64_t row, int64_t column,
+INLINE void multiply_tile(tile_form form, const block_matmul *block, int64_t row, int64_t column,
                           lookahead *ahead) {
     const int64_t corner = row * block->c_stride + column;
     tile_cursor at = cursor_at(form, block, row, column);
@@ -206,7 +206,7 @@ INLINE void multiply_tile(tile_form form, const block_product *block, int64_t ro
 }
 
 // Each form is a function of its own, so that no outer loop competes with it for registers.
-typedef void tile_function(const block_product *block, int64_t row, int64_t column,
+typedef void tile_function(const block_matmul *block, int64_t row, int64_t column,
                            lookahead *ahead);
 
 // A form over TILE_PANELS, and over the single panel that may be left at the end of a strip.
@@ -215,7 +215,7 @@ typedef struct tile_functions {
 } tile_functions;
 
 #define DEFINE_TILE(name, ...)                                                                     \
-    __attribute__((noinline)) static void name(const block_product *block, int64_t row,            \
+    __attribute__((noinline)) static void name(const block_matmul *block, int64_t row,             \
                                                int64_t column, lookahead *ahead) {                 \
         multiply_tile((tile_form){__VA_ARGS__}, block, row, column, ahead);                        \
     }
@@ -225,7 +225,7 @@ typedef struct tile_functions {
     static const tile_functions name = {name##_whole,                                              \
                                         TILE_PANELS > 1 ? name##_single : name##_whole};
 
-// Full strips have forms for the operands that the product gives them. The tile leaves the store
+// Full strips have forms for the operands that the matmul gives them. The tile leaves the store
 // unit idle, so packing b costs next to nothing.
 DEFINE_TILES(row_major_tiles, .rows = TILE_ROWS, .a_step = 1, .b_step = PANEL_COLUMNS)
 DEFINE_TILES(packed_tiles, .rows = TILE_ROWS, .a_step = TILE_ROWS, .b_step = PANEL_COLUMNS)
@@ -237,7 +237,7 @@ DEFINE_TILES(tiles_of_3, .rows = 3)
 DEFINE_TILES(tiles_of_2, .rows = 2)
 DEFINE_TILES(tiles_of_1, .rows = 1)
 
-INLINE const tile_functions *tiles_for(const block_product *block, int64_t height) {
+INLINE const tile_functions *tiles_for(const block_matmul *block, int64_t height) {
     _Static_assert(TILE_ROWS >= 4 && TILE_ROWS <= 6 && TILE_PANELS <= 2, "each needs its form");
     if (height < TILE_ROWS) {
         static const tile_functions *const low[] = {&tiles_of_1, &tiles_of_2, &tiles_of_3,
@@ -254,13 +254,13 @@ INLINE const tile_functions *tiles_for(const block_product *block, int64_t heigh
 }
 
 // The last, narrow tile of a strip is computed at full width, on a copy.
-static void multiply_narrow_tile(const block_product *block, int64_t row, int64_t height,
+static void multiply_narrow_tile(const block_matmul *block, int64_t row, int64_t height,
                                  lookahead *ahead) {
     int64_t panel = block->columns / PANEL_COLUMNS, column = panel * PANEL_COLUMNS;
     int64_t corner = row * block->c_stride + column;
     size_t bytes = (size_t)(block->columns - column) * sizeof(float);
     float c[TILE_ROWS][PANEL_COLUMNS] = {{0}}, bias[PANEL_COLUMNS] = {0};
-    block_product wide = *block;
+    block_matmul wide = *block;
     wide.columns = wide.c_stride = PANEL_COLUMNS;
     wide.a.data += row * block->a.row_stride;
     wide.b.data += panel * block->b.panel_stride;
@@ -289,7 +289,7 @@ INLINE int64_t full_strips(int64_t rows) {
     return rows % TILE_ROWS ? stc_max(rows / TILE_ROWS - 1, 0) : rows / TILE_ROWS;
 }
 
-static void multiply_block(const block_product *block, lookahead *ahead) {
+static void multiply_block(const block_matmul *block, lookahead *ahead) {
     for (int64_t row = 0, height = 0; row < block->rows; row += height) {
         height = strip_height(block->rows - row);
         const tile_functions *tiles = tiles_for(block, height);

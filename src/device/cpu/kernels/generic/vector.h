@@ -5,7 +5,7 @@
 //     ISA, ISA_NAME               the name of its stc_isa, in C and in words
 //     vector, LANES               a register of LANES floats
 //     halves                      LANES 16-bit numbers
-//     PANEL_VECTORS               the width of the panels that the product cuts b into
+//     PANEL_VECTORS               the width of the panels that the matmul cuts b into
 //     TILE_ROWS, TILE_PANELS      the shape of its register tile, which spans one panel or two
 //     STEPS_PER_PREFETCH          the tile's steps between two turns of lookahead.h
 //     splat(x)                    x in every lane

@@ -13,7 +13,7 @@
 #define TILE_ROWS 6
 #define TILE_PANELS 1
 #define PANEL_VECTORS 2
-#define STEPS_PER_PREFETCH 8 // with 4, the product is 2 to 6% slower on Zen 3
+#define STEPS_PER_PREFETCH 8 // with 4, the matmul is 2 to 6% slower on Zen 3
 
 typedef float vector __attribute__((vector_size(32)));
 typedef uint16_t halves __attribute__((vector_size(16)));

@@ -1,6 +1,6 @@
 // Attention, with no matrix of scores in memory. A block owns some queries of one head, and makes
 // one pass over their keys. It rescales what it has summed whenever the largest score grows.
-#include "device/cuda/kernels/attention.cuh"
+#include "device/cuda/kernels/attention/attention.cuh"
 
 #include <float.h>
 
@@ -46,13 +46,14 @@ template <class Tiles> struct Attend {
     Tasks<Tiles> tasks;
     stc_cuda_fault *fault;
 
-    __device__ __forceinline__ void finish(Task task, Sight sight, Softmax<Tiles> &softmax) const {
+    __device__ __forceinline__ void finish(Task task, KeyRange key_range,
+                                           Softmax<Tiles> &softmax) const {
         float factors[2];
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             int t = task.first + warp_row() + lane_row(half);
             float total = across_lanes<4>(softmax.total[half], Plus());
-            bool sees = sight.of(t) > 0;
+            bool sees = key_range.of(t) > 0;
             factors[half] = sees ? a.gain / total : 0;
             if (t < a.queries && lane() % 4 == 0 && task.column == 0)
                 a.log_sum_exp[statistic_at(a, task.row, task.head, t)] =
@@ -65,7 +66,7 @@ template <class Tiles> struct Attend {
 
     __device__ __forceinline__ void run(Task task) const {
         Shared &tiles = *shared<Shared>();
-        Sight sight = sight_of(a, task.row, fault);
+        KeyRange key_range = key_range_of(a, task.row, fault);
         Tiles::fetch(tiles.queries,
                      (const T *)a.query + query_at(a, task.row, task.head, task.first),
                      a.query_stride, {a.queries - task.first, a.head_size});
@@ -74,9 +75,9 @@ template <class Tiles> struct Attend {
                                    random_key_of(a, task.row, task.head, own + lane_row(1))};
         Softmax<Tiles> softmax;
         tiles.sources.stream(
-            a, task, sight, [&](int first, const Row *keys, const Row *values, Extent extent) {
+            a, task, key_range, [&](int first, const Row *keys, const Row *values, Extent extent) {
                 auto scores = Tiles::dots(tiles.queries + warp_row(), keys, extent);
-                scale_and_mask(scores, a.scale, sight, own, first);
+                scale_and_mask(scores, a.scale, key_range, own, first);
                 softmax.weigh(scores);
                 if (a.random_keys)
                     scores.each([&](float &weight, int half, int column) {
@@ -85,7 +86,7 @@ template <class Tiles> struct Attend {
                 Tiles::mix(softmax.sums, scores, values, task.column, extent);
             });
         if (own < a.queries)
-            finish(task, sight, softmax);
+            finish(task, key_range, softmax);
     }
 
     __device__ void operator()() const {

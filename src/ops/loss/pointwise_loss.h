@@ -1,6 +1,6 @@
 // Losses that compare a value with its target element by element.
-#ifndef STC_OPS_POINTWISE_LOSS_H
-#define STC_OPS_POINTWISE_LOSS_H
+#ifndef STC_OPS_LOSS_POINTWISE_LOSS_H
+#define STC_OPS_LOSS_POINTWISE_LOSS_H
 
 #include <stagecoach/ext/op.h>
 

@@ -1,9 +1,9 @@
-#include "device/cuda/cudnn/slab.h"
+#include "device/cuda/cudnn/chunk.h"
 
 #include "base/integer.h"
 #include "ops/ops.h"
 
-// A slab is the largest that needs no more than this. If none is so small, it is the smallest,
+// A chunk is the largest that needs no more than this. If none is so small, it is the smallest,
 // which may need four times as much. A test makes this small.
 #ifndef USUAL_WORKSPACE_BYTES
 #define USUAL_WORKSPACE_BYTES (1 << 30)
@@ -29,7 +29,7 @@ static int64_t mask_bytes(const stc_cudnn_shape *shape) {
                         : 0;
 }
 
-static int64_t slab_bytes(const stc_cudnn_shape *shape) {
+static int64_t chunk_bytes(const stc_cudnn_shape *shape) {
     return stc_size_add(stc_cudnn_workspace_bytes(shape), mask_bytes(shape));
 }
 
@@ -72,49 +72,49 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
     return NULL;
 }
 
-// Goes through the slabs from the largest down.
+// Goes through the chunks from the largest down.
 static stc_cudnn_shape choose_shape(const stc_cudnn_shape *whole) {
-    stc_cudnn_shape chosen = *whole, slab = *whole;
-    while (slab_bytes(&chosen) > USUAL_WORKSPACE_BYTES && slab.rows * slab.key_heads > 1) {
-        --*(slab.rows > 1 ? &slab.rows : &slab.key_heads);
-        slab.heads = slab.key_heads * (whole->heads / whole->key_heads);
-        if (whole->rows % slab.rows == 0 && whole->key_heads % slab.key_heads == 0)
-            chosen = slab;
+    stc_cudnn_shape chosen = *whole, chunk = *whole;
+    while (chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES && chunk.rows * chunk.key_heads > 1) {
+        --*(chunk.rows > 1 ? &chunk.rows : &chunk.key_heads);
+        chunk.heads = chunk.key_heads * (whole->heads / whole->key_heads);
+        if (whole->rows % chunk.rows == 0 && whole->key_heads % chunk.key_heads == 0)
+            chosen = chunk;
     }
     return chosen;
 }
 
-static int64_t set_aside(stc_cudnn_slab *slab, int64_t bytes) {
-    int64_t offset = slab->workspace_bytes;
-    slab->workspace_bytes += stc_round_up(bytes, STC_CUDNN_WORKSPACE_ALIGNMENT);
+static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {
+    int64_t offset = chunk->workspace_bytes;
+    chunk->workspace_bytes += stc_round_up(bytes, STC_CUDNN_WORKSPACE_ALIGNMENT);
     return offset;
 }
 
-stc_cudnn_slab stc_cudnn_slab_of(const stc_launch *launch) {
+stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch) {
     stc_cudnn_shape whole = whole_shape(launch);
-    stc_cudnn_slab slab = {.obstacle = obstacle_of(&launch->call, &whole)};
-    if (slab.obstacle)
-        return slab;
-    slab.shape = choose_shape(&whole);
-    if (slab_bytes(&slab.shape) > most_workspace_bytes)
-        return (stc_cudnn_slab){.obstacle =
-                                    "for rows this long, cuDNN would need over 4 GiB of workspace",
-                                .too_long = true};
+    stc_cudnn_chunk chunk = {.obstacle = obstacle_of(&launch->call, &whole)};
+    if (chunk.obstacle)
+        return chunk;
+    chunk.shape = choose_shape(&whole);
+    if (chunk_bytes(&chunk.shape) > most_workspace_bytes)
+        return (stc_cudnn_chunk){.obstacle =
+                                     "for rows this long, cuDNN would need over 4 GiB of workspace",
+                                 .too_long = true};
 
-    set_aside(&slab, stc_cudnn_workspace_bytes(&slab.shape));
-    bool is_whole = slab.shape.rows == whole.rows && slab.shape.heads == whole.heads;
-    if (!is_whole && stc_cudnn_log_sum_exp_bytes(&slab.shape) % STC_CUDNN_ALIGNMENT)
-        slab.log_sum_exp = set_aside(&slab, stc_cudnn_log_sum_exp_bytes(&slab.shape));
-    slab.mask = set_aside(&slab, mask_bytes(&slab.shape));
+    set_aside(&chunk, stc_cudnn_workspace_bytes(&chunk.shape));
+    bool is_whole = chunk.shape.rows == whole.rows && chunk.shape.heads == whole.heads;
+    if (!is_whole && stc_cudnn_log_sum_exp_bytes(&chunk.shape) % STC_CUDNN_ALIGNMENT)
+        chunk.log_sum_exp = set_aside(&chunk, stc_cudnn_log_sum_exp_bytes(&chunk.shape));
+    chunk.mask = set_aside(&chunk, mask_bytes(&chunk.shape));
     if (whole.has_lengths) {
         int64_t key_bytes = stc_type_bytes(launch->call.inputs[STC_ATTENTION_KEY].type);
-        slab.query_lengths = set_aside(&slab, 4 * slab.shape.rows);
-        slab.source_lengths = set_aside(&slab, 4 * slab.shape.rows);
-        slab.key = set_aside(&slab, key_bytes);
-        slab.value = set_aside(&slab, key_bytes);
+        chunk.query_lengths = set_aside(&chunk, 4 * chunk.shape.rows);
+        chunk.source_lengths = set_aside(&chunk, 4 * chunk.shape.rows);
+        chunk.key = set_aside(&chunk, key_bytes);
+        chunk.value = set_aside(&chunk, key_bytes);
     }
-    slab.workspace_bytes += STC_CUDNN_WORKSPACE_ALIGNMENT; // to align its start
-    return slab;
+    chunk.workspace_bytes += STC_CUDNN_WORKSPACE_ALIGNMENT; // to align its start
+    return chunk;
 }
 
 const char *stc_cudnn_known_obstacle(const stc_cudnn_shape *shape, int capability) {

@@ -1,11 +1,11 @@
-// The product for a few rows, as in generation. Each weight is used too briefly to pay for packing,
+// The matmul for a few rows, as in generation. Each weight is used too briefly to pay for packing,
 // so b is read once, where it lies and in the order of its addresses, while the stretch that comes
-// next is prefetched. Every output is the same chain of multiply-adds as in the packed product.
-#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_THIN_PRODUCT_H
-#define STC_DEVICE_CPU_KERNELS_GENERIC_THIN_PRODUCT_H
+// next is prefetched. Every output is the same chain of multiply-adds as in the packed matmul.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_THIN_MATMUL_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_THIN_MATMUL_H
 
 #include "device/cpu/kernels/generic/convert.h"
-#include "device/cpu/kernels/generic/product.h"
+#include "device/cpu/kernels/generic/matmul.h"
 
 enum {
     ROWS_AT_ONCE = 8,   // of a row-major b
@@ -19,15 +19,15 @@ INLINE void prefetch_element(stc_cpu_format format, const void *array, int64_t i
 }
 
 // c += a b, over `depth` rows of b from `first` on and one vector of its columns.
-INLINE void add_rows_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
+INLINE void add_rows_of_b(stc_cpu_format format, const stc_cpu_matmul *matmul, int64_t first,
                           int64_t depth, int64_t column, int64_t width) {
-    const int64_t stride = product->b.row_stride;
+    const int64_t stride = matmul->b.row_stride;
     vector b[ROWS_AT_ONCE] = {0};
     for (int64_t p = 0; p < depth; p++)
-        b[p] = load_as(format, product->b.data, (first + p) * stride + column, width);
-    for (int64_t row = 0; row < product->m; row++) {
-        const float *a = product->a.data + row * product->a.row_stride + first;
-        float *c = product->c + row * product->n + column;
+        b[p] = load_as(format, matmul->b.data, (first + p) * stride + column, width);
+    for (int64_t row = 0; row < matmul->m; row++) {
+        const float *a = matmul->a.data + row * matmul->a.row_stride + first;
+        float *c = matmul->c + row * matmul->n + column;
         vector sum = load_before(c, 0, width);
         for (int64_t p = 0; p < depth; p++)
             sum = multiply_add(splat(a[p]), b[p], sum);
@@ -35,21 +35,21 @@ INLINE void add_rows_of_b(stc_cpu_format format, const stc_cpu_product *product,
     }
 }
 
-INLINE void multiply_row_major(stc_cpu_format format, const stc_cpu_product *product,
+INLINE void multiply_row_major(stc_cpu_format format, const stc_cpu_matmul *matmul,
                                stc_range columns) {
-    for (int64_t first = 0; first < product->k; first += ROWS_AT_ONCE) {
-        int64_t depth = stc_min(ROWS_AT_ONCE, product->k - first), column = columns.begin;
+    for (int64_t first = 0; first < matmul->k; first += ROWS_AT_ONCE) {
+        int64_t depth = stc_min(ROWS_AT_ONCE, matmul->k - first), column = columns.begin;
         for (; depth == ROWS_AT_ONCE && column + LINE_FLOATS <= columns.end;
              column += LINE_FLOATS) {
             UNROLLED
             for (int64_t p = 0; p < ROWS_AT_ONCE; p++)
-                prefetch_element(format, product->b.data,
-                                 (first + ROWS_AT_ONCE + p) * product->b.row_stride + column);
+                prefetch_element(format, matmul->b.data,
+                                 (first + ROWS_AT_ONCE + p) * matmul->b.row_stride + column);
             for (int64_t j = 0; j < LINE_FLOATS; j += LANES)
-                add_rows_of_b(format, product, first, ROWS_AT_ONCE, column + j, LANES);
+                add_rows_of_b(format, matmul, first, ROWS_AT_ONCE, column + j, LANES);
         }
         for (; column < columns.end; column += LANES)
-            add_rows_of_b(format, product, first, depth, column,
+            add_rows_of_b(format, matmul, first, depth, column,
                           stc_min(LANES, columns.end - column));
     }
 }
@@ -62,33 +62,33 @@ typedef struct panel_cursor {
 } panel_cursor;
 
 // Prefetches as much as step `p` uses. Between the multiply-adds that is free; a burst would stall.
-INLINE void prefetch_for_step(stc_cpu_format format, const stc_cpu_product *product, int64_t p,
+INLINE void prefetch_for_step(stc_cpu_format format, const stc_cpu_matmul *matmul, int64_t p,
                               panel_cursor *at) {
-    const int64_t stride = product->b.column_stride;
+    const int64_t stride = matmul->b.column_stride;
     for (int64_t piece = p * PANEL_COLUMNS / LINE_FLOATS;
          piece < (p + 1) * PANEL_COLUMNS / LINE_FLOATS; piece++) {
         int64_t run = piece % STREAMS * (PANEL_COLUMNS / STREAMS) * stride;
-        prefetch_element(format, product->b.data, at->line + run + at->step);
-        if (piece % STREAMS == STREAMS - 1 && (at->step += LINE_FLOATS) >= product->k)
+        prefetch_element(format, matmul->b.data, at->line + run + at->step);
+        if (piece % STREAMS == STREAMS - 1 && (at->step += LINE_FLOATS) >= matmul->k)
             *at = (panel_cursor){.line = at->line + stride};
     }
 }
 
 // c += a b, over `depth` steps from `first` on and one panel of a transposed b.
-INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *product, int64_t first,
+INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_matmul *matmul, int64_t first,
                              int64_t depth, int64_t column, int64_t width, panel_cursor *next) {
     float staged[PANEL_COLUMNS][STEPS_AT_ONCE], panel[STEPS_AT_ONCE][PANEL_COLUMNS];
     const float *from = (const float *)staged;
-    int64_t stride = product->b.column_stride, corner = column * stride + first;
+    int64_t stride = matmul->b.column_stride, corner = column * stride + first;
     bool is_whole = depth == STEPS_AT_ONCE && width == PANEL_COLUMNS;
     if (format == STC_CPU_F32 && is_whole) {
-        from = product->b.data + corner;
+        from = matmul->b.data + corner;
     } else {
         if (!is_whole)
             memset(staged, 0, sizeof staged);
         for (int64_t j = 0; j < width; j++)
             for (int64_t p = 0; p < depth; p += LANES)
-                store(&staged[j][p], load_as(format, product->b.data, corner + j * stride + p,
+                store(&staged[j][p], load_as(format, matmul->b.data, corner + j * stride + p,
                                              stc_min(LANES, depth - p)));
         stride = STEPS_AT_ONCE;
     }
@@ -96,9 +96,9 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
         for (int64_t p = 0; p < STEPS_AT_ONCE; p += SQUARE)
             transpose_square(from + j * stride + p, stride, &panel[p][j], PANEL_COLUMNS);
 
-    for (int64_t row = 0; row < product->m; row++) {
-        const float *a = product->a.data + row * product->a.row_stride + first;
-        float *c = product->c + row * product->n + column;
+    for (int64_t row = 0; row < matmul->m; row++) {
+        const float *a = matmul->a.data + row * matmul->a.row_stride + first;
+        float *c = matmul->c + row * matmul->n + column;
         vector sums[PANEL_VECTORS];
         UNROLLED
         for (int64_t j = 0; j < PANEL_VECTORS; j++)
@@ -108,7 +108,7 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
             if (p >= depth)
                 break;
             if (row == 0)
-                prefetch_for_step(format, product, p, next);
+                prefetch_for_step(format, matmul, p, next);
             UNROLLED
             for (int64_t j = 0; j < PANEL_VECTORS; j++)
                 sums[j] = multiply_add(splat(a[p]), load(&panel[p][j * LANES]), sums[j]);
@@ -119,32 +119,30 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_product *produ
     }
 }
 
-INLINE void multiply_transposed(stc_cpu_format format, const stc_cpu_product *product,
+INLINE void multiply_transposed(stc_cpu_format format, const stc_cpu_matmul *matmul,
                                 stc_range columns) {
     for (int64_t column = columns.begin; column < columns.end; column += PANEL_COLUMNS) {
         int64_t width = stc_min(PANEL_COLUMNS, columns.end - column), first = 0;
-        panel_cursor next = {.line = (column + PANEL_COLUMNS) * product->b.column_stride};
-        for (; width == PANEL_COLUMNS && first + STEPS_AT_ONCE <= product->k;
-             first += STEPS_AT_ONCE)
-            add_columns_of_b(format, product, first, STEPS_AT_ONCE, column, PANEL_COLUMNS, &next);
-        for (; first < product->k; first += STEPS_AT_ONCE)
-            add_columns_of_b(format, product, first, stc_min(STEPS_AT_ONCE, product->k - first),
+        panel_cursor next = {.line = (column + PANEL_COLUMNS) * matmul->b.column_stride};
+        for (; width == PANEL_COLUMNS && first + STEPS_AT_ONCE <= matmul->k; first += STEPS_AT_ONCE)
+            add_columns_of_b(format, matmul, first, STEPS_AT_ONCE, column, PANEL_COLUMNS, &next);
+        for (; first < matmul->k; first += STEPS_AT_ONCE)
+            add_columns_of_b(format, matmul, first, stc_min(STEPS_AT_ONCE, matmul->k - first),
                              column, width, &next);
     }
 }
 
-INLINE void multiply_thin(stc_cpu_format format, const stc_cpu_product *product,
-                          stc_range columns) {
-    if (product->b.column_stride == 1)
-        multiply_row_major(format, product, columns);
+INLINE void multiply_thin(stc_cpu_format format, const stc_cpu_matmul *matmul, stc_range columns) {
+    if (matmul->b.column_stride == 1)
+        multiply_row_major(format, matmul, columns);
     else
-        multiply_transposed(format, product, columns);
+        multiply_transposed(format, matmul, columns);
 }
 
 // c += a b in these columns, with no bias or epilogue.
-static void add_thin_product(const stc_cpu_product *product, stc_range columns) {
+static void add_thin_matmul(const stc_cpu_matmul *matmul, stc_range columns) {
     // A copy, which no store to c can alias, so that its members stay in registers.
-    const stc_cpu_product own = *product;
+    const stc_cpu_matmul own = *matmul;
     if (own.b_format == STC_CPU_F32)
         multiply_thin(STC_CPU_F32, &own, columns);
     else if (own.b_format == STC_CPU_BF16)
@@ -153,14 +151,14 @@ static void add_thin_product(const stc_cpu_product *product, stc_range columns) 
         multiply_thin(STC_CPU_F16, &own, columns);
 }
 
-static void thin_product_routine(const void *context, stc_range range, float *workspace) {
+static void thin_matmul_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_cpu_product *product = context;
-    for (int64_t row = 0; row < product->m; row++)
-        start_row(product, row, range);
-    add_thin_product(product, range);
-    for (int64_t row = 0; row < product->m; row++)
-        finish_row(product, row * product->n + range.begin, range.end - range.begin);
+    const stc_cpu_matmul *matmul = context;
+    for (int64_t row = 0; row < matmul->m; row++)
+        start_row(matmul, row, range);
+    add_thin_matmul(matmul, range);
+    for (int64_t row = 0; row < matmul->m; row++)
+        finish_row(matmul, row * matmul->n + range.begin, range.end - range.begin);
 }
 
 #endif

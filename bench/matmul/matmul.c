@@ -1,4 +1,4 @@
-// Times the packed product against OpenBLAS on one thread, at the shapes of a transformer's layers.
+// Times the packed matmul against OpenBLAS on one thread, at the shapes of a transformer's layers.
 //
 //     bench_product [WORKLOAD]
 //
@@ -34,7 +34,13 @@ typedef struct linear_layer {
     bool tied;
 } linear_layer;
 
-typedef enum product_form { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT, UNKEPT, FORMS } product_form;
+typedef enum matmul_form {
+    FORWARD,
+    INPUT_GRADIENT,
+    WEIGHT_GRADIENT,
+    NOT_PREPACKED,
+    FORMS
+} matmul_form;
 
 typedef struct bench {
     stc_cpu cpu;
@@ -43,53 +49,53 @@ typedef struct bench {
     float *left, *right, *ours, *theirs;
 } bench;
 
-// The product of one form. Its cold operand is c if it has an addend, and b otherwise.
-static stc_cpu_product describe(const bench *b, linear_layer layer, product_form form) {
-    stc_cpu_product product = {.c = b->ours};
+// The matmul of one form. Its cold operand is c if it has an addend, and b otherwise.
+static stc_cpu_matmul describe(const bench *b, linear_layer layer, matmul_form form) {
+    stc_cpu_matmul matmul = {.c = b->ours};
     if (form == WEIGHT_GRADIENT) {
-        product.m = layer.tied ? layer.out : layer.in;
-        product.n = layer.tied ? layer.in : layer.out;
-        product.k = layer.tokens;
-        product.a = (stc_matrix){b->left, 1, product.m};
-        product.b = (stc_matrix){b->right, product.n, 1};
-        product.addend = product.c;
-        return product;
+        matmul.m = layer.tied ? layer.out : layer.in;
+        matmul.n = layer.tied ? layer.in : layer.out;
+        matmul.k = layer.tokens;
+        matmul.a = (stc_matrix){b->left, 1, matmul.m};
+        matmul.b = (stc_matrix){b->right, matmul.n, 1};
+        matmul.addend = matmul.c;
+        return matmul;
     }
-    bool forward = form == FORWARD || (form == UNKEPT && layer.tied);
+    bool forward = form == FORWARD || (form == NOT_PREPACKED && layer.tied);
     bool transposed = forward == layer.tied;
-    product.m = layer.tokens;
-    product.n = forward ? layer.out : layer.in;
-    product.k = forward ? layer.in : layer.out;
-    product.a = (stc_matrix){b->left, product.k, 1};
-    product.b =
-        transposed ? (stc_matrix){b->right, 1, product.k} : (stc_matrix){b->right, product.n, 1};
-    product.packed_b = transposed && form != UNKEPT ? b->store : NULL;
-    return product;
+    matmul.m = layer.tokens;
+    matmul.n = forward ? layer.out : layer.in;
+    matmul.k = forward ? layer.in : layer.out;
+    matmul.a = (stc_matrix){b->left, matmul.k, 1};
+    matmul.b =
+        transposed ? (stc_matrix){b->right, 1, matmul.k} : (stc_matrix){b->right, matmul.n, 1};
+    matmul.prepacked_b = transposed && form != NOT_PREPACKED ? b->store : NULL;
+    return matmul;
 }
 
-static void multiply_with_openblas(const stc_cpu *cpu, const stc_cpu_product *product) {
+static void multiply_with_openblas(const stc_cpu *cpu, const stc_cpu_matmul *matmul) {
     (void)cpu;
-    stc_matrix a = product->a, b = product->b;
+    stc_matrix a = matmul->a, b = matmul->b;
     cblas_sgemm(CblasRowMajor, a.column_stride == 1 ? CblasNoTrans : CblasTrans,
-                b.column_stride == 1 ? CblasNoTrans : CblasTrans, (int)product->m, (int)product->n,
-                (int)product->k, 1, a.data, (int)(a.row_stride * a.column_stride), b.data,
-                (int)(b.row_stride * b.column_stride), product->addend ? 1 : 0, product->c,
-                (int)product->n);
+                b.column_stride == 1 ? CblasNoTrans : CblasTrans, (int)matmul->m, (int)matmul->n,
+                (int)matmul->k, 1, a.data, (int)(a.row_stride * a.column_stride), b.data,
+                (int)(b.row_stride * b.column_stride), matmul->addend ? 1 : 0, matmul->c,
+                (int)matmul->n);
 }
 
-static bool results_agree(const bench *b, stc_cpu_product product) {
-    int64_t count = product.m * product.n;
+static bool results_agree(const bench *b, stc_cpu_matmul matmul) {
+    int64_t count = matmul.m * matmul.n;
     memcpy(b->ours, b->right, (size_t)count * sizeof(float));
     memcpy(b->theirs, b->right, (size_t)count * sizeof(float));
-    if (product.packed_b)
-        stc_cpu_pack(&b->cpu, product.k, product.n, product.b, b->store);
-    stc_cpu_multiply(&b->cpu, &product);
-    product.c = b->theirs;
-    multiply_with_openblas(&b->cpu, &product);
+    if (matmul.prepacked_b)
+        stc_cpu_prepack(&b->cpu, matmul.k, matmul.n, matmul.b, b->store);
+    stc_cpu_multiply(&b->cpu, &matmul);
+    matmul.c = b->theirs;
+    multiply_with_openblas(&b->cpu, &matmul);
 
     // The operands are within 1, so rounding leaves an error of about k * 2^-24.
     for (int64_t i = 0; i < count; i++)
-        if (!(fabsf(b->ours[i] - b->theirs[i]) <= 5e-7F * (float)product.k))
+        if (!(fabsf(b->ours[i] - b->theirs[i]) <= 5e-7F * (float)matmul.k))
             return false;
     return true;
 }
@@ -109,21 +115,21 @@ static float *take_cold(bench *b, int64_t floats) {
     return b->store + b->stored - floats;
 }
 
-// GFLOP/s over one turn. Any floats will do for a kept pack, when only the time matters.
-static double time_turn(bench *b, stc_cpu_product product,
-                        void (*multiply)(const stc_cpu *, const stc_cpu_product *)) {
-    int64_t flop = 2 * product.m * product.n * product.k;
+// GFLOP/s over one turn. Any floats will do for a prepacked b, when only the time matters.
+static double time_turn(bench *b, stc_cpu_matmul matmul,
+                        void (*multiply)(const stc_cpu *, const stc_cpu_matmul *)) {
+    int64_t flop = 2 * matmul.m * matmul.n * matmul.k;
     int64_t calls = stc_divide_up(FLOP_PER_TURN, flop);
-    int64_t b_floats = stc_cpu_pack_bytes(b->cpu.isa, product.k, product.n) / 4;
+    int64_t b_floats = stc_cpu_prepack_bytes(b->cpu.isa, matmul.k, matmul.n) / 4;
     double start = thread_seconds();
     for (int64_t call = 0; call < calls; call++) {
-        if (product.addend)
-            product.addend = product.c = take_cold(b, product.m * product.n);
+        if (matmul.addend)
+            matmul.addend = matmul.c = take_cold(b, matmul.m * matmul.n);
         else
-            product.b.data = take_cold(b, b_floats);
-        if (product.packed_b)
-            product.packed_b = product.b.data;
-        multiply(&b->cpu, &product);
+            matmul.b.data = take_cold(b, b_floats);
+        if (matmul.prepacked_b)
+            matmul.prepacked_b = matmul.b.data;
+        multiply(&b->cpu, &matmul);
     }
     return (double)(calls * flop) / (thread_seconds() - start) * 1e-9;
 }
@@ -133,17 +139,17 @@ static bool compare_layer(bench *b, const char *workload, linear_layer layer, do
     bool right = true;
     printf("| `%s` %s | %d, %d, %d |", workload, layer.name, (int)layer.tokens, (int)layer.in,
            (int)layer.out);
-    for (product_form form = FORWARD; form < FORMS; form++) {
-        stc_cpu_product product = describe(b, layer, form);
-        if (!results_agree(b, product)) {
+    for (matmul_form form = FORWARD; form < FORMS; form++) {
+        stc_cpu_matmul matmul = describe(b, layer, form);
+        if (!results_agree(b, matmul)) {
             printf(" wrong result |");
             right = false;
             continue;
         }
         double ours = 0, theirs = 0, end = thread_seconds() + seconds_per_shape;
         for (int turn = 0; turn < LEAST_TURNS || thread_seconds() < end; turn++) {
-            ours = fmax(ours, time_turn(b, product, stc_cpu_multiply));
-            theirs = fmax(theirs, time_turn(b, product, multiply_with_openblas));
+            ours = fmax(ours, time_turn(b, matmul, stc_cpu_multiply));
+            theirs = fmax(theirs, time_turn(b, matmul, multiply_with_openblas));
         }
         printf(" %.0f / %.0f = %.2f |", ours, theirs, ours / theirs);
         *least_ratio = fmin(*least_ratio, ours / theirs);
@@ -172,7 +178,7 @@ static int compare(bench *b, const struct workload *first, const struct workload
     printf("GFLOP/s on one thread: Stagecoach (%s) / %s (core type %s)\n\n",
            stc_isa_name(b->cpu.isa), openblas_get_config(), openblas_get_corename());
     printf("| layer | tokens, in, out | forward | input gradient | weight gradient "
-           "| transposed, no kept pack |\n| --- | --- | --- | --- | --- | --- |\n");
+           "| transposed, not prepacked |\n| --- | --- | --- | --- | --- | --- |\n");
     bool right = true;
     double least_ratio = INFINITY;
     for (const struct workload *workload = first; workload < end; workload++)

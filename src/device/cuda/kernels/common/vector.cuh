@@ -1,11 +1,11 @@
-// Reading and writing tensors. A thread works on a pack of neighbouring elements, which moves in
+// Reading and writing tensors. A thread works on a vector of neighbouring elements, which moves in
 // one access if it is whole and aligned, and element by element otherwise. So which elements a
 // thread gets, and with that the bits of a sum, never depends on an address.
-#ifndef STC_DEVICE_CUDA_KERNELS_PACK_CUH
-#define STC_DEVICE_CUDA_KERNELS_PACK_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_COMMON_VECTOR_CUH
+#define STC_DEVICE_CUDA_KERNELS_COMMON_VECTOR_CUH
 
+#include "device/cuda/kernels/common/launch.cuh"
 #include "device/cuda/kernels/kernels.h"
-#include "device/cuda/kernels/launch.cuh"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -16,11 +16,11 @@ namespace stc {
 using bf16 = __nv_bfloat16;
 using f16 = __half;
 
-inline bool is_packable(stc_dtype dtype) {
+inline bool is_vectorizable(stc_dtype dtype) {
     return dtype == STC_F32 || dtype == STC_BF16 || dtype == STC_F16;
 }
 
-// Calls `use` with a null pointer to the type of a packable dtype.
+// Calls `use` with a null pointer to the type of a vectorizable dtype.
 template <class Use> void with_type(stc_dtype dtype, Use use) {
     if (dtype == STC_BF16)
         use(static_cast<bf16 *>(nullptr));
@@ -63,7 +63,7 @@ template <class T> __device__ __forceinline__ float rounded(float x) {
 template <class T> constexpr int WIDEST = 16 / sizeof(T);
 
 // It holds raw words, so that nothing waits for a load before the first use of an element.
-template <class T, int N = WIDEST<T>> struct alignas(N * sizeof(T)) Pack {
+template <class T, int N = WIDEST<T>> struct alignas(N * sizeof(T)) Vec {
     uint32_t words[N * sizeof(T) / 4];
 
     __device__ __forceinline__ float operator[](int i) const {
@@ -85,65 +85,65 @@ template <int N, class T> __device__ __forceinline__ bool is_whole(const T *data
     return count == N && reinterpret_cast<uintptr_t>(data) % (N * sizeof(T)) == 0;
 }
 
-template <int N, class T> __device__ __noinline__ Pack<T, N> load_apart(const T *from, int count) {
+template <int N, class T> __device__ __noinline__ Vec<T, N> load_apart(const T *from, int count) {
     constexpr int PER_WORD = 4 / sizeof(T);
-    Pack<T, N> pack = {};
+    Vec<T, N> vec = {};
 #pragma unroll
     for (int i = 0; i < N; i++)
         if (i < count)
-            pack.words[i / PER_WORD] |= uint32_t(reinterpret_cast<const Bits<T> *>(from)[i])
-                                        << i % PER_WORD * 16;
-    return pack;
+            vec.words[i / PER_WORD] |= uint32_t(reinterpret_cast<const Bits<T> *>(from)[i])
+                                       << i % PER_WORD * 16;
+    return vec;
 }
 
 template <int N, class T>
-__device__ __noinline__ void store_apart(T *to, int count, Pack<T, N> pack) {
+__device__ __noinline__ void store_apart(T *to, int count, Vec<T, N> vec) {
     constexpr int PER_WORD = 4 / sizeof(T);
 #pragma unroll
     for (int i = 0; i < N; i++)
         if (i < count)
             reinterpret_cast<Bits<T> *>(to)[i] =
-                Bits<T>(pack.words[i / PER_WORD] >> i % PER_WORD * 16);
+                Bits<T>(vec.words[i / PER_WORD] >> i % PER_WORD * 16);
 }
 
 // The elements from `count` on are zero.
-template <int N, class T> __device__ __forceinline__ Pack<T, N> load(const T *from, int count) {
+template <int N, class T> __device__ __forceinline__ Vec<T, N> load(const T *from, int count) {
     if (is_whole<N>(from, count))
-        return *reinterpret_cast<const Pack<T, N> *>(from);
+        return *reinterpret_cast<const Vec<T, N> *>(from);
     return load_apart<N>(from, count);
 }
 
 // To global memory. __stwb is the ordinary store, but one that nvcc cannot split into four.
 template <int N, class T>
-__device__ __forceinline__ void store(T *to, int count, const Pack<T, N> &pack) {
+__device__ __forceinline__ void store(T *to, int count, const Vec<T, N> &vec) {
     if (!is_whole<N>(to, count))
-        store_apart(to, count, pack);
-    else if constexpr (sizeof pack == sizeof(uint4))
+        store_apart(to, count, vec);
+    else if constexpr (sizeof vec == sizeof(uint4))
         __stwb(reinterpret_cast<uint4 *>(to),
-               uint4{pack.words[0], pack.words[1], pack.words[2], pack.words[3]});
+               uint4{vec.words[0], vec.words[1], vec.words[2], vec.words[3]});
     else
-        *reinterpret_cast<Pack<T, N> *>(to) = pack;
+        *reinterpret_cast<Vec<T, N> *>(to) = vec;
 }
 
 // Stores element(0) to element(count - 1). It may ask for elements up to N - 1.
 template <int N, class T, class Element>
 __device__ __forceinline__ void store_each(T *to, int count, Element element) {
-    Pack<T, N> pack;
+    Vec<T, N> vec;
 #pragma unroll
     for (int i = 0; i < N * int(sizeof(T)) / 4; i++) {
         if constexpr (std::is_same_v<T, float>)
-            pack.words[i] = __float_as_uint(element(i));
+            vec.words[i] = __float_as_uint(element(i));
         else
-            pack.words[i] = pair<T>(element(2 * i), element(2 * i + 1));
+            vec.words[i] = pair<T>(element(2 * i), element(2 * i + 1));
     }
-    store(to, count, pack);
+    store(to, count, vec);
 }
 
 // The same, with `addend` from element `at` on added to the rounded elements, unless it is null.
 template <int N, class T, class Element>
 __device__ __forceinline__ void store_plus(T *to, const T *addend, int64_t at, int count,
                                            Element element) {
-    Pack<T, N> more = {};
+    Vec<T, N> more = {};
     if (addend)
         more = load<N>(addend + at, count);
     store_each<N>(to + at, count, [&](int i) {

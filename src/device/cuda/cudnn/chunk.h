@@ -1,28 +1,28 @@
 // What cuDNN is given of an attention at a time, and the workspace for it. All of that follows from
 // the types alone, so a plan for GPUs that are only described has it too.
-#ifndef STC_DEVICE_CUDA_CUDNN_SLAB_H
-#define STC_DEVICE_CUDA_CUDNN_SLAB_H
+#ifndef STC_DEVICE_CUDA_CUDNN_CHUNK_H
+#define STC_DEVICE_CUDA_CUDNN_CHUNK_H
 
 #include "device/cuda/cudnn/module.h"
 #include "device/device.h"
 
-// The slabs of a launch are equal, and so share a plan. Each has whole rows, or some of one row's
+// The chunks of a launch are equal, and so share a plan. Each has whole rows, or some of one row's
 // key heads with their queries' heads.
-typedef struct stc_cudnn_slab {
+typedef struct stc_cudnn_chunk {
     const char *obstacle; // why cuDNN cannot be given the launch; with one, no bytes are needed
     bool too_long;        // the obstacle is only the workspace
     stc_cudnn_shape shape;
 
     // cuDNN's own workspace comes first. These offsets follow, each of them aligned like it.
-    int64_t log_sum_exp; // a copy of the slab's, or 0 if every slab's own is aligned
+    int64_t log_sum_exp; // a copy of the chunk's, or 0 if every chunk's own is aligned
     int64_t mask;
     int64_t query_lengths, source_lengths;
     int64_t key, value; // copies of the whole operands, with zeros beyond each row's length
     int64_t workspace_bytes;
-} stc_cudnn_slab;
+} stc_cudnn_chunk;
 
 // For a launch of attention or of its gradient.
-stc_cudnn_slab stc_cudnn_slab_of(const stc_launch *launch);
+stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch);
 
 static inline int64_t stc_cudnn_log_sum_exp_bytes(const stc_cudnn_shape *shape) {
     return 4 * shape->rows * shape->heads * shape->queries;

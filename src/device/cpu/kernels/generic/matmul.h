@@ -1,10 +1,10 @@
-// The packed product, as a sequence of blocks that fit the caches.
+// The packed matmul, as a sequence of blocks that fit the caches.
 //
-// A block of b is packed, or found in the kept pack, and stays in the second cache while the strips
+// A block of b is packed, or found prepacked, and stays in the second cache while the strips
 // of a pass over it. Each strip stays in the first cache, and meanwhile prefetches the next strip
-// and its share of the next block. Between slabs of k the sums rest in c, which loses no bit.
-#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PRODUCT_H
-#define STC_DEVICE_CPU_KERNELS_GENERIC_PRODUCT_H
+// and its share of the next block. Between k-blocks the sums rest in c, which loses no bit.
+#ifndef STC_DEVICE_CPU_KERNELS_GENERIC_MATMUL_H
+#define STC_DEVICE_CPU_KERNELS_GENERIC_MATMUL_H
 
 #include "device/cpu/kernels/generic/activation.h"
 #include "device/cpu/kernels/generic/elementwise.h"
@@ -19,7 +19,7 @@ enum {
     FEW_ROWS = 96,
 };
 
-// A part of the product: these rows and columns of c, over these steps of k.
+// A part of the matmul: these rows and columns of c, over these steps of k.
 typedef struct block {
     int64_t row, column, first;
     int64_t rows, columns, depth;
@@ -27,11 +27,11 @@ typedef struct block {
 
 // One worker's rectangle of c, and how it is cut into blocks.
 typedef struct cell {
-    const stc_cpu_product *product;
+    const stc_cpu_matmul *matmul;
     stc_range rows, columns;
     int64_t block_rows, block_columns, block_depth;
     bool packs_a;
-    bool depth_first; // finish a block of c before the next, rather than a slab of a
+    bool depth_first; // finish a block of c before the next, rather than a k-block of a
     float *packed_a, *packed_b;
 } cell;
 
@@ -40,29 +40,29 @@ static int64_t packed_b_floats(int64_t n, int64_t k) {
     return stc_round_up(stc_min(whole, BLOCK_FLOATS), LINE_FLOATS);
 }
 
-static int64_t product_workspace(int64_t m, int64_t n, int64_t k) {
+static int64_t matmul_workspace(int64_t m, int64_t n, int64_t k) {
     int64_t packed_a_floats = stc_min(m, MOST_PACKED_ROWS) * stc_min(k, MOST_DEPTH);
     return (packed_b_floats(n, k) + stc_round_up(packed_a_floats, LINE_FLOATS)) *
            (int64_t)sizeof(float);
 }
 
-static cell plan_cell(const stc_cpu_product *product, stc_range rows, stc_range columns,
+static cell plan_cell(const stc_cpu_matmul *matmul, stc_range rows, stc_range columns,
                       float *workspace) {
     int64_t height = rows.end - rows.begin, width = columns.end - columns.begin;
-    int64_t depth = slab_depth(product->k);
+    int64_t depth = k_block_depth(matmul->k);
     int64_t most_floats = height < FEW_ROWS ? BLOCK_FLOATS / 2 : BLOCK_FLOATS;
     int64_t most_columns = most_floats / depth / TILE_COLUMNS * TILE_COLUMNS;
-    bool packs_a = product->a.column_stride != 1;
+    bool packs_a = matmul->a.column_stride != 1;
     return (cell){
-        .product = product,
+        .matmul = matmul,
         .rows = rows,
         .columns = columns,
         .block_rows = even_part(height, MOST_PACKED_ROWS, TILE_ROWS),
         .block_columns = even_part(width, most_columns, TILE_COLUMNS),
         .block_depth = depth,
         .packs_a = packs_a,
-        .depth_first = !packs_a && product->k <= width, // the larger of a and c is crossed once
-        .packed_a = workspace + packed_b_floats(product->n, product->k),
+        .depth_first = !packs_a && matmul->k <= width, // the larger of a and c is crossed once
+        .packed_a = workspace + packed_b_floats(matmul->n, matmul->k),
         .packed_b = workspace,
     };
 }
@@ -75,13 +75,13 @@ static block block_at(const cell *own, int64_t row, int64_t column, int64_t firs
         .first = first,
         .rows = stc_max(0, stc_min(own->block_rows, own->rows.end - row)),
         .columns = stc_min(own->block_columns, own->columns.end - column),
-        .depth = stc_min(own->block_depth, own->product->k - first),
+        .depth = stc_min(own->block_depth, own->matmul->k - first),
     };
 }
 
 static block block_after(const cell *own, block last) {
     int64_t column = last.column + last.columns, first = last.first + last.depth;
-    bool more_columns = column < own->columns.end, more_depth = first < own->product->k;
+    bool more_columns = column < own->columns.end, more_depth = first < own->matmul->k;
     if (more_depth && (own->depth_first || !more_columns))
         return block_at(own, last.row, own->depth_first ? last.column : own->columns.begin, first);
     if (more_columns)
@@ -89,21 +89,22 @@ static block block_after(const cell *own, block last) {
     return block_at(own, last.row + last.rows, own->columns.begin, 0);
 }
 
-static const float *kept_block(const stc_cpu_product *product, const block *part) {
-    return product->packed_b + kept_offset(product->n, part->first, part->depth, part->column);
+static const float *prepacked_block(const stc_cpu_matmul *matmul, const block *part) {
+    return matmul->prepacked_b +
+           prepacked_offset(matmul->n, part->first, part->depth, part->column);
 }
 
 // What the sums of this block start from, apart from the bias.
-static const float *addend_of(const stc_cpu_product *product, const block *part, int64_t row) {
-    const float *addend = part->first == 0 ? product->addend : product->c;
-    return advance_optional(addend, row * product->n + part->column);
+static const float *addend_of(const stc_cpu_matmul *matmul, const block *part, int64_t row) {
+    const float *addend = part->first == 0 ? matmul->addend : matmul->c;
+    return advance_optional(addend, row * matmul->n + part->column);
 }
 
 static float *packed_strip(const cell *own, const block *part, int64_t row) {
     return own->packed_a + (row - part->row) * part->depth;
 }
 
-// A transposed `a` is packed during the first block of each slab, and serves the others too.
+// A transposed `a` is packed during the first block of each k-block, and serves the others too.
 static bool is_packing_a(const cell *own, const block *part) {
     return own->packs_a && part->column == own->columns.begin;
 }
@@ -111,34 +112,34 @@ static bool is_packing_a(const cell *own, const block *part) {
 // ---- What to prefetch ----
 
 // A block's b as it lies in memory, and the rows of it that each strip before it is to prefetch.
-typedef struct supply {
+typedef struct b_source {
     const float *data;
     int64_t rows, columns, stride;
     int64_t share;
-} supply;
+} b_source;
 
-static supply supply_of(const cell *own, const block *part, int64_t strips) {
+static b_source b_source_of(const cell *own, const block *part, int64_t strips) {
     if (part->rows == 0)
-        return (supply){0};
-    const stc_cpu_product *product = own->product;
+        return (b_source){0};
+    const stc_cpu_matmul *matmul = own->matmul;
     int64_t rows = part->depth, columns = part->columns, stride = part->columns;
     const float *data = NULL;
-    if (product->packed_b) {
-        data = kept_block(product, part);
+    if (matmul->prepacked_b) {
+        data = prepacked_block(matmul, part);
     } else {
-        data = submatrix(product->b, part->first, part->column).data;
-        stride = product->b.row_stride;
-        if (product->b.column_stride != 1) {
+        data = submatrix(matmul->b, part->first, part->column).data;
+        stride = matmul->b.row_stride;
+        if (matmul->b.column_stride != 1) {
             rows = part->columns;
             columns = part->depth;
-            stride = product->b.column_stride;
+            stride = matmul->b.column_stride;
         }
     }
-    return (supply){data, rows, columns, stride, stc_divide_up(rows, strips)};
+    return (b_source){data, rows, columns, stride, stc_divide_up(rows, strips)};
 }
 
 // Queues the share of strip `index`.
-static void expect_b(const supply *b, int64_t index, lookahead *ahead) {
+static void prefetch_b(const b_source *b, int64_t index, lookahead *ahead) {
     int64_t begin = index * b->share;
     if (begin < b->rows)
         lookahead_add(ahead, b->data + begin * b->stride, stc_min(b->share, b->rows - begin),
@@ -146,80 +147,81 @@ static void expect_b(const supply *b, int64_t index, lookahead *ahead) {
 }
 
 // Queues the piece that falls to strip `index`, of the strips that are packed after its own.
-static void expect_unpacked_a(const cell *own, const block *part, int64_t index, lookahead *ahead) {
+static void prefetch_unpacked_a(const cell *own, const block *part, int64_t index,
+                                lookahead *ahead) {
     const int64_t together = STRIPS_PACKED_TOGETHER, piece = index % together;
     int64_t skipped = (index - piece + together) * TILE_ROWS;
     if (skipped >= part->rows)
         return;
     int64_t begin = part->depth * piece / together, end = part->depth * (piece + 1) / together;
-    stc_matrix a = submatrix(own->product->a, part->row + skipped, part->first + begin);
+    stc_matrix a = submatrix(own->matmul->a, part->row + skipped, part->first + begin);
     lookahead_add(ahead, a.data, end - begin, stc_min(together * TILE_ROWS, part->rows - skipped),
                   a.column_stride);
 }
 
 // Queues a row-major `a` for the block's strip at `row`.
-static void expect_a(const cell *own, const block *part, int64_t row, lookahead *ahead) {
-    stc_matrix a = submatrix(own->product->a, row, part->first);
+static void prefetch_a(const cell *own, const block *part, int64_t row, lookahead *ahead) {
+    stc_matrix a = submatrix(own->matmul->a, row, part->first);
     lookahead_add(ahead, a.data, strip_height(part->row + part->rows - row), part->depth,
                   a.row_stride);
 }
 
 // Queues the rows of c, and of the arrays that are shaped like it, of the block's strip at `row`.
-static void expect_c(const cell *own, const block *part, int64_t row, lookahead *ahead) {
-    const stc_cpu_product *product = own->product;
-    int64_t rows = strip_height(part->row + part->rows - row), n = product->n;
+static void prefetch_c(const cell *own, const block *part, int64_t row, lookahead *ahead) {
+    const stc_cpu_matmul *matmul = own->matmul;
+    int64_t rows = strip_height(part->row + part->rows - row), n = matmul->n;
     int64_t at = row * n + part->column;
-    const float *addend = addend_of(product, part, row);
-    if (part->first + part->depth == product->k && product->epilogue != STC_CPU_STORE) {
-        bool forward = product->epilogue == STC_CPU_ACTIVATE;
-        const float *other = forward ? product->activated : product->operand;
+    const float *addend = addend_of(matmul, part, row);
+    if (part->first + part->depth == matmul->k && matmul->epilogue != STC_CPU_STORE) {
+        bool forward = matmul->epilogue == STC_CPU_ACTIVATE;
+        const float *other = forward ? matmul->activated : matmul->operand;
         lookahead_add(ahead, other + at, rows, part->columns, n);
     }
-    if (addend != product->c + at)
-        lookahead_add(ahead, product->c + at, rows, part->columns, n);
+    if (addend != matmul->c + at)
+        lookahead_add(ahead, matmul->c + at, rows, part->columns, n);
     lookahead_add(ahead, addend, rows, part->columns, n);
 }
 
 // Queues what is to arrive during the strip of number `index`, which stops before row `end`. A
 // narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last,
 // and only for the first block that reads it.
-static void expect_during(const cell *own, const block *part, const block *next,
-                          const supply *next_b, int64_t index, int64_t end, lookahead *ahead) {
+static void prefetch_during(const cell *own, const block *part, const block *next,
+                            const b_source *next_b, int64_t index, int64_t end, lookahead *ahead) {
     bool is_last = end == part->row + part->rows;
     const block *coming = is_last ? next : part;
     int64_t row = is_last ? next->row : end;
     lookahead_clear(ahead);
     if (coming->rows > 0 && !own->packs_a && coming->column == own->columns.begin)
-        expect_a(own, coming, row, ahead);
-    expect_b(next_b, index, ahead);
+        prefetch_a(own, coming, row, ahead);
+    prefetch_b(next_b, index, ahead);
     if (is_packing_a(own, part))
-        expect_unpacked_a(own, part, index, ahead);
+        prefetch_unpacked_a(own, part, index, ahead);
     if (coming->rows > 0)
-        expect_c(own, coming, row, ahead);
+        prefetch_c(own, coming, row, ahead);
 }
 
 // ---- The work ----
 
 // Whether the block's first strip can read b where it lies, and pack it for the others.
-static bool packs_in_passing(const stc_cpu_product *product, const block *part) {
-    return !product->packed_b && product->b.column_stride == 1 &&
+static bool packs_in_passing(const stc_cpu_matmul *matmul, const block *part) {
+    return !matmul->prepacked_b && matmul->b.column_stride == 1 &&
            part->columns % PANEL_COLUMNS == 0 && strip_height(part->rows) == TILE_ROWS;
 }
 
 // The b of the block's first strip.
 static panels prepare_b(const cell *own, const block *part) {
-    const stc_cpu_product *product = own->product;
-    if (product->packed_b)
-        return packed_panels(kept_block(product, part), part->depth);
-    stc_matrix b = submatrix(product->b, part->first, part->column);
-    if (packs_in_passing(product, part))
+    const stc_cpu_matmul *matmul = own->matmul;
+    if (matmul->prepacked_b)
+        return packed_panels(prepacked_block(matmul, part), part->depth);
+    stc_matrix b = submatrix(matmul->b, part->first, part->column);
+    if (packs_in_passing(matmul, part))
         return (panels){b.data, b.row_stride, PANEL_COLUMNS};
     return pack_panels(part->depth, part->columns, b, own->packed_b);
 }
 
 // The `a` of strip `index`, which starts at `row`. A row-major one is read where it lies.
 static stc_matrix prepare_a(const cell *own, const block *part, int64_t index, int64_t row) {
-    stc_matrix a = submatrix(own->product->a, row, part->first);
+    stc_matrix a = submatrix(own->matmul->a, row, part->first);
     if (!own->packs_a)
         return a;
     int64_t rows_left = part->row + part->rows - row;
@@ -230,63 +232,63 @@ static stc_matrix prepare_a(const cell *own, const block *part, int64_t index, i
 }
 
 // Applies the epilogue to finished sums, which are still in the first cache.
-static void finish_row(const stc_cpu_product *product, int64_t at, int64_t count) {
-    float *c = product->c + at;
-    if (product->epilogue == STC_CPU_ACTIVATE)
-        activate(product->activation, count, c, NULL, product->activated + at);
-    else if (product->epilogue == STC_CPU_ACTIVATE_GRADIENT)
-        activate(product->activation, count, product->operand + at, c, c);
-    else if (product->epilogue == STC_CPU_ADD_RESIDUAL)
-        combine(STC_CPU_ADD, count, c, product->operand + at, c);
+static void finish_row(const stc_cpu_matmul *matmul, int64_t at, int64_t count) {
+    float *c = matmul->c + at;
+    if (matmul->epilogue == STC_CPU_ACTIVATE)
+        activate(matmul->activation, count, c, NULL, matmul->activated + at);
+    else if (matmul->epilogue == STC_CPU_ACTIVATE_GRADIENT)
+        activate(matmul->activation, count, matmul->operand + at, c, c);
+    else if (matmul->epilogue == STC_CPU_ADD_RESIDUAL)
+        combine(STC_CPU_ADD, count, c, matmul->operand + at, c);
 }
 
 static void run_block(const cell *own, const block *part, const block *next) {
-    const stc_cpu_product *product = own->product;
+    const stc_cpu_matmul *matmul = own->matmul;
     int64_t end = part->row + part->rows;
-    supply next_b = supply_of(own, next, stc_divide_up(part->rows, TILE_ROWS));
-    block_product strip = {
+    b_source next_b = b_source_of(own, next, stc_divide_up(part->rows, TILE_ROWS));
+    block_matmul strip = {
         .columns = part->columns,
         .depth = part->depth,
         .b = prepare_b(own, part),
-        .bias = part->first == 0 ? advance_optional(product->bias, part->column) : NULL,
-        .c_stride = product->n,
-        .b_copy = packs_in_passing(product, part) ? own->packed_b : NULL,
+        .bias = part->first == 0 ? advance_optional(matmul->bias, part->column) : NULL,
+        .c_stride = matmul->n,
+        .b_copy = packs_in_passing(matmul, part) ? own->packed_b : NULL,
     };
     for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
         strip.rows = strip_height(end - row);
         strip.a = prepare_a(own, part, index, row);
-        strip.addend = addend_of(product, part, row);
-        strip.c = product->c + row * product->n + part->column;
+        strip.addend = addend_of(matmul, part, row);
+        strip.c = matmul->c + row * matmul->n + part->column;
 
         lookahead ahead;
-        expect_during(own, part, next, &next_b, index, row + strip.rows, &ahead);
+        prefetch_during(own, part, next, &next_b, index, row + strip.rows, &ahead);
         multiply_block(&strip, &ahead);
         if (strip.b_copy)
             strip.b = packed_panels(strip.b_copy, part->depth);
         strip.b_copy = NULL;
 
-        if (part->first + part->depth == product->k)
+        if (part->first + part->depth == matmul->k)
             for (int64_t i = row; i < row + strip.rows; i++)
-                finish_row(product, i * product->n + part->column, part->columns);
+                finish_row(matmul, i * matmul->n + part->column, part->columns);
     }
 }
 
 // Sets these columns of a row of c to addend + bias.
-static void start_row(const stc_cpu_product *product, int64_t row, stc_range columns) {
-    const float *addend = advance_optional(product->addend, row * product->n);
+static void start_row(const stc_cpu_matmul *matmul, int64_t row, stc_range columns) {
+    const float *addend = advance_optional(matmul->addend, row * matmul->n);
     for (int64_t j = columns.begin; j < columns.end; j += LANES) {
-        vector bias = product->bias ? load_before(product->bias, j, columns.end) : splat(0);
-        if (addend && !product->bias)
+        vector bias = matmul->bias ? load_before(matmul->bias, j, columns.end) : splat(0);
+        if (addend && !matmul->bias)
             bias = splat(-0.0F); // which changes nothing, not even the sign of a zero
-        store_sum_before(product->c + row * product->n, addend, j, columns.end, bias);
+        store_sum_before(matmul->c + row * matmul->n, addend, j, columns.end, bias);
     }
 }
 
 // With k = 0 there is nothing to multiply, and a and b may be NULL.
-static void run_empty_sum(const stc_cpu_product *product, stc_range rows, stc_range columns) {
+static void run_empty_sum(const stc_cpu_matmul *matmul, stc_range rows, stc_range columns) {
     for (int64_t i = rows.begin; i < rows.end; i++) {
-        start_row(product, i, columns);
-        finish_row(product, i * product->n + columns.begin, columns.end - columns.begin);
+        start_row(matmul, i, columns);
+        finish_row(matmul, i * matmul->n + columns.begin, columns.end - columns.begin);
     }
 }
 
@@ -297,18 +299,18 @@ static stc_range grid_range(int64_t total, int64_t multiple, int64_t index, int6
                        stc_min(units * (index + 1) / count * multiple, total)};
 }
 
-static void product_routine(const void *context, stc_range range, float *workspace) {
-    const stc_product_job *job = context;
-    const stc_cpu_product *product = job->product;
+static void matmul_kernel(const void *context, stc_range range, float *workspace) {
+    const stc_matmul_args *args = context;
+    const stc_cpu_matmul *matmul = args->matmul;
     for (int64_t index = range.begin; index < range.end; index++) {
-        int64_t down = index / job->grid_columns, across = index % job->grid_columns;
-        stc_range rows = grid_range(product->m, TILE_ROWS, down, job->grid_rows);
-        stc_range columns = grid_range(product->n, PANEL_COLUMNS, across, job->grid_columns);
-        if (product->k == 0) {
-            run_empty_sum(product, rows, columns);
+        int64_t down = index / args->grid_columns, across = index % args->grid_columns;
+        stc_range rows = grid_range(matmul->m, TILE_ROWS, down, args->grid_rows);
+        stc_range columns = grid_range(matmul->n, PANEL_COLUMNS, across, args->grid_columns);
+        if (matmul->k == 0) {
+            run_empty_sum(matmul, rows, columns);
             continue;
         }
-        cell own = plan_cell(product, rows, columns, workspace);
+        cell own = plan_cell(matmul, rows, columns, workspace);
         for (block part = block_at(&own, rows.begin, columns.begin, 0); part.rows > 0;) {
             block next = block_after(&own, part);
             run_block(&own, &part, &next);

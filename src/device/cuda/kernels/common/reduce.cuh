@@ -1,8 +1,8 @@
 // Combining one number from each thread of a warp or of a block. Every thread gets the same bits.
-#ifndef STC_DEVICE_CUDA_KERNELS_REDUCE_CUH
-#define STC_DEVICE_CUDA_KERNELS_REDUCE_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_COMMON_REDUCE_CUH
+#define STC_DEVICE_CUDA_KERNELS_COMMON_REDUCE_CUH
 
-#include "device/cuda/kernels/launch.cuh"
+#include "device/cuda/kernels/common/launch.cuh"
 
 namespace stc {
 
@@ -29,7 +29,7 @@ __device__ __forceinline__ V across_lanes(V value, Combine combine) {
     return value;
 }
 
-// The shared memory of a job that calls across_block.
+// The shared memory of a functor that calls across_block.
 constexpr int ACROSS_BLOCK_BYTES = WARP * sizeof(double);
 
 template <class V, class Combine>

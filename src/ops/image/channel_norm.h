@@ -1,6 +1,6 @@
 // The ops of batch norm, over x (..., C). Moments and sums are (C), and f32 over 16-bit values.
-#ifndef STC_OPS_CHANNEL_NORM_H
-#define STC_OPS_CHANNEL_NORM_H
+#ifndef STC_OPS_IMAGE_CHANNEL_NORM_H
+#define STC_OPS_IMAGE_CHANNEL_NORM_H
 
 #include <stagecoach/ext/op.h>
 

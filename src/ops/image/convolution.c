@@ -1,4 +1,4 @@
-// Convolutions have no kernels of their own. They are products with patches:
+// Convolutions have no kernels of their own. They are matmuls of patches:
 //
 //     y = unfold(x) · weightᵀ + bias          transposed:  y = fold(x · weight) + bias
 #include "ops/ops.h"
@@ -90,7 +90,7 @@ static stc_value as_matrix(stc_graph *graph, stc_value weight) {
         STC_TYPE(type.dtype, type.shape[0], type.shape[1] * type.shape[2] * type.shape[3]));
 }
 
-// The product's own rule would keep the patches, which are many times x. This unfolds x again.
+// The matmul's own rule would keep the patches, which are many times x. This unfolds x again.
 static void differentiate(stc_graph *graph, stc_backward *backward) {
     const stc_sweep *sweep = backward->attributes;
     const stc_value *inputs = backward->inputs;
@@ -101,8 +101,8 @@ static void differentiate(stc_graph *graph, stc_backward *backward) {
                                  stc_matmul(graph, dy, as_matrix(graph, inputs[1]), STC_ABSENT));
     if (backward->wanted[1]) {
         stc_value patches = rearrange(graph, &stc_op_unfold, sweep, inputs[0]);
-        stc_value product = STC_APPLY(graph, &stc_op_linear_gradient, NULL, dy, patches);
-        gradients[1] = stc_reshape(graph, product, stc_value_type(graph, inputs[1]));
+        stc_value matmul = STC_APPLY(graph, &stc_op_linear_gradient, NULL, dy, patches);
+        gradients[1] = stc_reshape(graph, matmul, stc_value_type(graph, inputs[1]));
     }
     if (backward->input_count > 2 && backward->wanted[2])
         gradients[2] = stc_sum_rows(graph, dy, stc_value_type(graph, inputs[2]));
@@ -116,9 +116,9 @@ stc_value stc_convolution(stc_graph *graph, stc_value x, stc_value weight, stc_v
         return STC_ABSENT;
     stc_value patches = rearrange(graph, &stc_op_unfold, &sweep, x);
     stc_value y = stc_linear(graph, patches, as_matrix(graph, weight), bias);
-    stc_value outputs[] = {y, y, y}; // a graft has one for each input
-    stc_graft graft = {differentiate, stc_heap_copy(&graph->heap, &sweep, sizeof sweep)};
-    stc_graft_gradient(graph, graft, inputs, outputs, bias.id ? 3 : 2);
+    stc_value outputs[] = {y, y, y}; // a custom gradient has one for each input
+    stc_custom_gradient rule = {differentiate, stc_heap_copy(&graph->heap, &sweep, sizeof sweep)};
+    stc_attach_gradient(graph, rule, inputs, outputs, bias.id ? 3 : 2);
     return outputs[0];
 }
 

@@ -1,5 +1,5 @@
 // Dropout and rows' lengths, in the forms that cuDNN takes.
-#include "device/cuda/kernels/attention.cuh"
+#include "device/cuda/kernels/attention/attention.cuh"
 
 namespace stc {
 namespace {
@@ -7,7 +7,7 @@ namespace {
 template <class T> struct DropoutMask {
     static constexpr int N = WIDEST<T>;
     stc_cuda_attention a;
-    stc_cuda_attention_slab slab;
+    stc_cuda_attention_chunk chunk;
     T *mask;
 
     // No number is drawn for what the causal mask hides.
@@ -16,8 +16,8 @@ template <class T> struct DropoutMask {
         int64_t head = span.row / a.queries;
         bool hidden = a.causal && first > t + a.sources - a.queries;
         uint64_t key = hidden ? 0
-                              : random_key_of(a, slab.first_row + head / slab.heads,
-                                              slab.first_head + int(head % slab.heads), t);
+                              : random_key_of(a, chunk.first_row + head / chunk.heads,
+                                              chunk.first_head + int(head % chunk.heads), t);
         store_each<N>(mask + span.at, span.count,
                       [&](int i) { return !hidden && is_kept(a, key, first + i) ? 1.0F : 0.0F; });
     }
@@ -33,7 +33,7 @@ struct SequenceLengths {
     // One key and one value of zeros give what no key does: zeros, and a log-sum-exp of 0.
     __device__ void operator()(Span span) const {
         queries[span.at] = a.queries;
-        sources[span.at] = larger(sight_of(a, first_row + span.at, fault).length, 1);
+        sources[span.at] = larger(key_range_of(a, first_row + span.at, fault).length, 1);
     }
 };
 
@@ -46,8 +46,8 @@ struct MaskSources {
     bf16 *to;
 
     __device__ void operator()(Span span) const {
-        if (span.row % a.sources >= sight_of(a, span.row / a.sources, fault).length)
-            store(to + span.at, span.count, Pack<bf16>{});
+        if (span.row % a.sources >= key_range_of(a, span.row / a.sources, fault).length)
+            store(to + span.at, span.count, Vec<bf16>{});
         else if (to != from)
             store(to + span.at, span.count, load<N>(from + span.at, span.count));
     }
@@ -59,18 +59,18 @@ struct MaskSources {
 using namespace stc;
 
 void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           stc_cuda_attention_slab slab, int64_t stride, void *mask) {
-    int64_t rows = slab.rows * slab.heads * attention->queries;
+                           stc_cuda_attention_chunk chunk, int64_t stride, void *mask) {
+    int64_t rows = chunk.rows * chunk.heads * attention->queries;
     if (attention->dtype == STC_BF16)
-        for_each_span(queue, rows, stride, DropoutMask<bf16>{*attention, slab, (bf16 *)mask});
+        for_each_span(queue, rows, stride, DropoutMask<bf16>{*attention, chunk, (bf16 *)mask});
     else
-        for_each_span(queue, rows, stride, DropoutMask<f16>{*attention, slab, (f16 *)mask});
+        for_each_span(queue, rows, stride, DropoutMask<f16>{*attention, chunk, (f16 *)mask});
 }
 
 void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                               stc_cuda_attention_slab slab, int32_t *queries, int32_t *sources) {
-    for_each_span(queue, 1, slab.rows,
-                  SequenceLengths{*attention, queue->fault, slab.first_row, queries, sources});
+                               stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources) {
+    for_each_span(queue, 1, chunk.rows,
+                  SequenceLengths{*attention, queue->fault, chunk.first_row, queries, sources});
 }
 
 void stc_cuda_mask_sources(const stc_cuda_queue *queue, const stc_cuda_attention *attention,

@@ -1,13 +1,13 @@
-// A kernel is a job: a struct that holds the arguments, says what a block needs, and has the
+// A kernel is a functor: a struct that holds the arguments, says what a block needs, and has the
 // kernel's body as its call operator.
 //
-//     struct Job {
+//     struct Functor {
 //         static constexpr int THREADS = 256;    // the most in a block
 //         static constexpr int SHARED_BYTES = 0; // found at shared<T>()
 //         __device__ void operator()() const;
 //     };
-#ifndef STC_DEVICE_CUDA_KERNELS_LAUNCH_CUH
-#define STC_DEVICE_CUDA_KERNELS_LAUNCH_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_COMMON_LAUNCH_CUH
+#define STC_DEVICE_CUDA_KERNELS_COMMON_LAUNCH_CUH
 
 #include "base/integer.h"
 #include "device/cuda/queue.h"
@@ -37,34 +37,35 @@ template <class T> __host__ __device__ constexpr T larger(T a, T b) {
     return a > b ? a : b;
 }
 
-template <class Job>
-__global__ void __launch_bounds__(Job::THREADS) kernel(const __grid_constant__ Job job) {
-    job();
+template <class Functor>
+__global__ void __launch_bounds__(Functor::THREADS)
+    kernel(const __grid_constant__ Functor functor) {
+    functor();
 }
 
-// Whole warps for so many items, up to the job's limit.
-template <class Job> int threads_for(int64_t items) {
-    return int(smaller<int64_t>(Job::THREADS, stc_round_up(larger<int64_t>(items, 1), WARP)));
+// Whole warps for so many items, up to the functor's limit.
+template <class Functor> int threads_for(int64_t items) {
+    return int(smaller<int64_t>(Functor::THREADS, stc_round_up(larger<int64_t>(items, 1), WARP)));
 }
 
 // A failure is left for cudaGetLastError.
-template <class Job>
-void launch(const stc_cuda_queue *queue, const Job &job, int64_t blocks,
-            int threads = Job::THREADS) {
-    static_assert(Job::SHARED_BYTES <= 99 * 1024, "sm_86 and sm_89 give a block no more");
+template <class Functor>
+void launch(const stc_cuda_queue *queue, const Functor &functor, int64_t blocks,
+            int threads = Functor::THREADS) {
+    static_assert(Functor::SHARED_BYTES <= 99 * 1024, "sm_86 and sm_89 give a block no more");
     if (blocks == 0)
         return;
     // The limit belongs to the current GPU, so it cannot be raised once for all.
-    if (Job::SHARED_BYTES > 48 * 1024 &&
-        cudaFuncSetAttribute(kernel<Job>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             Job::SHARED_BYTES) != cudaSuccess)
+    if (Functor::SHARED_BYTES > 48 * 1024 &&
+        cudaFuncSetAttribute(kernel<Functor>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             Functor::SHARED_BYTES) != cudaSuccess)
         return;
     cudaLaunchConfig_t config = {};
     config.gridDim = dim3(unsigned(smaller<int64_t>(blocks, STC_CUDA_MOST_BLOCKS)));
     config.blockDim = dim3(unsigned(threads));
-    config.dynamicSmemBytes = Job::SHARED_BYTES;
+    config.dynamicSmemBytes = Functor::SHARED_BYTES;
     config.stream = static_cast<cudaStream_t>(queue->stream);
-    cudaLaunchKernelEx(&config, kernel<Job>, job);
+    cudaLaunchKernelEx(&config, kernel<Functor>, functor);
 }
 
 // Neighbouring elements of one row of a matrix.
@@ -95,10 +96,10 @@ template <class Body> struct EachSpan {
 // Calls `body` on a thread of its own for each span of up to Body::N elements.
 template <class Body>
 void for_each_span(const stc_cuda_queue *queue, int64_t rows, int64_t columns, const Body &body) {
-    using Job = EachSpan<Body>;
+    using Functor = EachSpan<Body>;
     int64_t spans = stc_divide_up(columns, Body::N);
-    launch(queue, Job{body, rows, columns, spans}, stc_divide_up(rows * spans, Job::THREADS),
-           threads_for<Job>(rows * spans));
+    launch(queue, Functor{body, rows, columns, spans},
+           stc_divide_up(rows * spans, Functor::THREADS), threads_for<Functor>(rows * spans));
 }
 
 } // namespace stc

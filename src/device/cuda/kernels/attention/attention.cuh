@@ -1,9 +1,9 @@
 // What attention and its gradient share: which keys a query sees, and who works on what.
-#ifndef STC_DEVICE_CUDA_KERNELS_ATTENTION_CUH
-#define STC_DEVICE_CUDA_KERNELS_ATTENTION_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
+#define STC_DEVICE_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
 
 #include "base/random.h"
-#include "device/cuda/kernels/tile.cuh"
+#include "device/cuda/kernels/attention/tile.cuh"
 
 namespace stc {
 
@@ -21,7 +21,7 @@ template <class Use> void with_tiling(const stc_cuda_attention &a, Use use) {
 }
 
 // The keys of one row of the batch.
-struct Sight {
+struct KeyRange {
     int64_t slot;
     int length;
     int past; // with no causal mask, so large that it hides nothing
@@ -33,16 +33,17 @@ struct Sight {
 };
 
 // A row with a number out of range sees nothing.
-__device__ inline Sight sight_of(const stc_cuda_attention &a, int64_t row, stc_cuda_fault *fault) {
-    Sight sight = {
+__device__ inline KeyRange key_range_of(const stc_cuda_attention &a, int64_t row,
+                                        stc_cuda_fault *fault) {
+    KeyRange key_range = {
         a.slots ? a.slots[row] : row,
         a.lengths ? a.lengths[row] : a.sources,
         a.past ? a.past[row] : a.sources - (a.causal ? a.queries : 0),
     };
-    bool sound = check_index(fault, row, sight.length, a.sources + 1) &&
-                 check_index(fault, row, sight.past, a.sources + 1) &&
-                 check_index(fault, row, sight.slot, a.key_rows);
-    return sound ? sight : Sight{0, 0, 0};
+    bool sound = check_index(fault, row, key_range.length, a.sources + 1) &&
+                 check_index(fault, row, key_range.past, a.sources + 1) &&
+                 check_index(fault, row, key_range.slot, a.key_rows);
+    return sound ? key_range : KeyRange{0, 0, 0};
 }
 
 // What a block does at a time.
@@ -118,14 +119,14 @@ template <class Tiles> struct Sources {
     // Calls work(first source, keys, values, their extent) in each warp that sees any of a step.
     // Keys that none of the block's queries sees are never read.
     template <class Work>
-    __device__ __forceinline__ void stream(const stc_cuda_attention &a, Task task, Sight sight,
-                                           Work work) {
+    __device__ __forceinline__ void stream(const stc_cuda_attention &a, Task task,
+                                           KeyRange key_range, Work work) {
         using T = typename Tiles::T;
         constexpr int STEP = Tiles::STEP;
-        int end = sight.of(smaller(task.first + Tiles::OWN, a.queries) - 1);
+        int end = key_range.of(smaller(task.first + Tiles::OWN, a.queries) - 1);
         int own = task.first + warp_row();
-        int own_end = own < a.queries ? sight.of(own + WARP_ROWS - 1) : 0;
-        int64_t start = key_at(a, sight.slot, task.head / (a.heads / a.key_heads), 0);
+        int own_end = own < a.queries ? key_range.of(own + WARP_ROWS - 1) : 0;
+        int64_t start = key_at(a, key_range.slot, task.head / (a.heads / a.key_heads), 0);
         auto extent = [&](int step) { return Extent{end - step * STEP, a.head_size}; };
         Tiles::stream(
             (end + STEP - 1) / STEP,
@@ -144,13 +145,14 @@ template <class Tiles> struct Sources {
 // Gives the scores of the keys from `first` on in powers of two, and -inf where they are hidden
 // from the warp's queries, which start at `own`.
 template <int STEP>
-__device__ __forceinline__ void scale_and_mask(Patches<STEP> &scores, float scale, Sight sight,
-                                               int own, int first) {
+__device__ __forceinline__ void scale_and_mask(Patches<STEP> &scores, float scale,
+                                               KeyRange key_range, int own, int first) {
     float factor = scale * LOG2_E;
     scores.each([&](float &score, int, int) { score *= factor; });
-    if (first + STEP <= sight.of(own))
+    if (first + STEP <= key_range.of(own))
         return;
-    int seen[2] = {sight.of(own + lane_row(0)) - first, sight.of(own + lane_row(1)) - first};
+    int seen[2] = {key_range.of(own + lane_row(0)) - first,
+                   key_range.of(own + lane_row(1)) - first};
     scores.each([&](float &score, int half, int column) {
         score = column < seen[half] ? score : -INFINITY;
     });

@@ -1,7 +1,7 @@
 // The instructions that CUDA C++ has no function for. Everything that is written in PTX is here,
 // and a compiler other than nvcc finds only declarations.
-#ifndef STC_DEVICE_CUDA_KERNELS_INSTRUCTIONS_CUH
-#define STC_DEVICE_CUDA_KERNELS_INSTRUCTIONS_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_COMMON_INSTRUCTIONS_CUH
+#define STC_DEVICE_CUDA_KERNELS_COMMON_INSTRUCTIONS_CUH
 
 #include <stdint.h>
 

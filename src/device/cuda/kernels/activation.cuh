@@ -1,6 +1,6 @@
 // The activation functions, each with its derivative. Whichever goes unused is optimized away.
-#ifndef STC_DEVICE_CUDA_KERNELS_CURVES_CUH
-#define STC_DEVICE_CUDA_KERNELS_CURVES_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_ACTIVATION_CUH
+#define STC_DEVICE_CUDA_KERNELS_ACTIVATION_CUH
 
 #include "device/cuda/kernels/kernels.h"
 

@@ -1,10 +1,10 @@
-// Products through cuBLASLt against the reference: the layouts, the padding and the slabs.
+// Matmuls through cuBLASLt against the reference: the layouts, the padding and the chunks.
 #include "device/cuda/launcher.h"
 
 #include "device/cuda/standin/standin.h"
 #include "ops/ops.h"
 
-extern const stc_cuda_binding products_in_slabs[];
+extern const stc_cuda_binding matmuls_in_chunks[];
 
 typedef struct sizes {
     int64_t rows, in, out;
@@ -21,7 +21,7 @@ typedef enum form {
     FORMS
 } form;
 
-static stc_launch product_of(sizes s, stc_dtype dtype, form f) {
+static stc_launch matmul_of(sizes s, stc_dtype dtype, form f) {
     static const stc_weight_layout layouts[] = {STC_OUT_IN, STC_IN_OUT};
     stc_type weight = f == IN_OUT ? STC_TYPE(dtype, s.in, s.out) : STC_TYPE(dtype, s.out, s.in);
     stc_tensor inputs[] = {
@@ -36,10 +36,10 @@ static stc_launch product_of(sizes s, stc_dtype dtype, form f) {
     return launch_of(&stc_op_linear, &layouts[f == IN_OUT], inputs, 3);
 }
 
-// Gives the number of cuBLASLt's products that it took.
+// Gives the number of cuBLASLt's matmuls that it took.
 static int64_t expect_reference(sizes s, stc_dtype dtype, form f,
                                 const stc_cuda_binding *bindings) {
-    stc_launch launch = product_of(s, dtype, f);
+    stc_launch launch = matmul_of(s, dtype, f);
     stc_tensor *output = &launch.call.outputs[0];
     if (f == GRADIENT_IN_F32)
         output->type.dtype = stc_dtype_widened(dtype);
@@ -50,15 +50,15 @@ static int64_t expect_reference(sizes s, stc_dtype dtype, form f,
         for (int64_t i = 0; i < stc_type_elements(output->type); i++)
             stc_tensor_set(&expected, i, stc_tensor_get(&expected, i) + stc_tensor_get(output, i));
     }
-    int64_t before = standin_count().products;
+    int64_t before = standin_count().matmuls;
     stc_device *device = open_gpu(0);
     stc_tensor actual = run_on_gpu(device, launch, bindings).call.outputs[0];
     close_gpu(device);
-    expect_close(&actual, &expected, rounding_of(actual.type.dtype), "the product");
-    return standin_count().products - before;
+    expect_close(&actual, &expected, rounding_of(actual.type.dtype), "the matmul");
+    return standin_count().matmuls - before;
 }
 
-Test(cuda_product, every_form_matches_the_reference_in_every_dtype) {
+Test(cuda_matmul, every_form_matches_the_reference_in_every_dtype) {
     const stc_dtype dtypes[] = {STC_F32, STC_F64, STC_BF16, STC_F16};
     const sizes all[] = {{8, 16, 24}, {5, 7, 3}, {1, 1, 1}};
     for (int d = 0; d < STC_COUNT(dtypes); d++)
@@ -67,28 +67,28 @@ Test(cuda_product, every_form_matches_the_reference_in_every_dtype) {
                 cr_assert_eq(expect_reference(all[i], dtypes[d], f, NULL), 1);
 }
 
-Test(cuda_product, a_batch_with_no_rows_has_a_gradient_of_zeros) {
+Test(cuda_matmul, a_batch_with_no_rows_has_a_gradient_of_zeros) {
     for (form f = 0; f < FORMS; f++)
         cr_assert_eq(expect_reference((sizes){0, 4, 6}, STC_BF16, f, NULL), 0);
 }
 
-Test(cuda_product, odd_widths_are_padded_so_that_every_row_is_aligned) {
+Test(cuda_matmul, odd_widths_are_padded_so_that_every_row_is_aligned) {
     const sizes all[] = {{33, 40, 35}, {33, 35, 40}, {32, 33, 35}};
     for (int i = 0; i < STC_COUNT(all); i++)
         for (form f = 0; f < FORMS; f++)
             expect_reference(all[i], STC_BF16, f, NULL);
-    cr_assert_eq(standin_count().unaligned_products, 0);
+    cr_assert_eq(standin_count().unaligned_matmuls, 0);
     expect_reference((sizes){5, 7, 3}, STC_BF16, OUT_IN, NULL);
-    cr_assert_eq(standin_count().unaligned_products, 1);
+    cr_assert_eq(standin_count().unaligned_matmuls, 1);
 }
 
-Test(cuda_product, a_long_padded_batch_runs_in_slabs_unless_it_would_add_in_16_bits) {
+Test(cuda_matmul, a_long_padded_batch_runs_in_chunks_unless_it_would_add_in_16_bits) {
     for (form f = 0; f < FORMS; f++)
-        cr_assert_eq(expect_reference((sizes){530, 32, 33}, STC_BF16, f, products_in_slabs),
+        cr_assert_eq(expect_reference((sizes){530, 32, 33}, STC_BF16, f, matmuls_in_chunks),
                      f == GRADIENT ? 1 : 2);
 }
 
-Test(cuda_product, a_bias_is_added_where_the_heuristic_offers_no_epilogue) {
+Test(cuda_matmul, a_bias_is_added_where_the_heuristic_offers_no_epilogue) {
     standin_reset((standin_options){.no_epilogues = true});
     for (form f = BIASED; f <= RESIDUAL; f++) {
         expect_reference((sizes){5, 7, 3}, STC_F32, f, NULL);

@@ -1,4 +1,4 @@
-#include "ops/pointwise_loss.h"
+#include "ops/loss/pointwise_loss.h"
 
 #include "graph/graph.h"
 #include "ops/ops.h"

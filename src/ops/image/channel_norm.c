@@ -1,4 +1,4 @@
-#include "ops/channel_norm.h"
+#include "ops/image/channel_norm.h"
 
 #include <stagecoach/ops.h>
 

@@ -7,7 +7,7 @@ typedef struct shape {
     int64_t m, n, k;
 } shape;
 
-// Empty ones; then sizes just past a tile, a slab of k, a block of b, and a block of packed rows;
+// Empty ones; then sizes just past a tile, a k-block, a block of b, and a block of packed rows;
 // a square, which threads cut both ways; and thin ones that threads share.
 static const shape shapes[] = {{0, 5, 3},       {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
                                {1, 333, 70},    {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
@@ -28,52 +28,52 @@ static stc_matrix random_matrix(test_rig *rig, int64_t rows, int64_t columns, bo
     return transposed ? (stc_matrix){data, 1, stride} : (stc_matrix){data, stride, 1};
 }
 
-static stc_cpu_product make_product(test_rig *rig, shape size, int orientation) {
-    stc_cpu_product product = {.m = size.m, .n = size.n, .k = size.k};
-    product.a = random_matrix(rig, size.m, size.k, orientation & 1);
-    product.b = random_matrix(rig, size.k, size.n, orientation & 2);
-    product.c = blank_floats(rig, size.m * size.n);
-    provide_workspace(rig, stc_cpu_product_workspace(rig->cpu.isa, size.m, size.n, size.k));
-    return product;
+static stc_cpu_matmul make_matmul(test_rig *rig, shape size, int orientation) {
+    stc_cpu_matmul matmul = {.m = size.m, .n = size.n, .k = size.k};
+    matmul.a = random_matrix(rig, size.m, size.k, orientation & 1);
+    matmul.b = random_matrix(rig, size.k, size.n, orientation & 2);
+    matmul.c = blank_floats(rig, size.m * size.n);
+    provide_workspace(rig, stc_cpu_matmul_workspace(rig->cpu.isa, size.m, size.n, size.k));
+    return matmul;
 }
 
 // Holds c against the chain that kernels.h promises, to the bit, and against double precision.
-static void expect_chain(const test_rig *rig, const stc_cpu_product *product, const float *start) {
-    stc_matrix a = product->a, b = product->b;
-    for (int64_t at = 0; at < product->m * product->n && rig->threads == 1; at++) {
-        int64_t i = at / product->n, j = at % product->n;
-        float chain = (start ? start[at] : 0) + (product->bias ? product->bias[j] : 0);
+static void expect_chain(const test_rig *rig, const stc_cpu_matmul *matmul, const float *start) {
+    stc_matrix a = matmul->a, b = matmul->b;
+    for (int64_t at = 0; at < matmul->m * matmul->n && rig->threads == 1; at++) {
+        int64_t i = at / matmul->n, j = at % matmul->n;
+        float chain = (start ? start[at] : 0) + (matmul->bias ? matmul->bias[j] : 0);
         double exact = chain;
-        for (int64_t p = 0; p < product->k; p++) {
+        for (int64_t p = 0; p < matmul->k; p++) {
             float left = a.data[i * a.row_stride + p * a.column_stride];
             float right = b.data[p * b.row_stride + j * b.column_stride];
             chain = rig->cpu.isa->fused ? fmaf(left, right, chain) : left * right + chain;
             exact += (double)left * right;
         }
-        expect_near(rig, "c against the chain", at, product->c[at], chain, 0);
-        expect_near(rig, "c", at, product->c[at], exact, 2 * FLT_EPSILON * (double)product->k);
+        expect_near(rig, "c against the chain", at, matmul->c[at], chain, 0);
+        expect_near(rig, "c", at, matmul->c[at], exact, 2 * FLT_EPSILON * (double)matmul->k);
     }
 }
 
 static void check_chain(test_rig *rig) {
     shape size = shapes[rig->index / ORIENTATIONS];
-    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
-    stc_cpu_multiply(&rig->cpu, &product);
-    expect_chain(rig, &product, NULL);
+    stc_cpu_matmul matmul = make_matmul(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &matmul);
+    expect_chain(rig, &matmul, NULL);
 }
 
-Test(product, each_output_is_one_chain_of_multiply_adds_in_every_orientation) {
+Test(matmul, each_output_is_one_chain_of_multiply_adds_in_every_orientation) {
     on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_chain);
 }
 
 static void check_edges(test_rig *rig) {
     shape size = {1 + rig->index % 17, 1 + rig->index % 131, 1 + rig->index % 11};
-    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
-    stc_cpu_multiply(&rig->cpu, &product);
-    expect_chain(rig, &product, NULL);
+    stc_cpu_matmul matmul = make_matmul(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &matmul);
+    expect_chain(rig, &matmul, NULL);
 }
 
-Test(product, tiles_of_every_height_and_width_are_right) {
+Test(matmul, tiles_of_every_height_and_width_are_right) {
     on_every_cpu(2 * 17 * ORIENTATIONS, check_edges);
 }
 
@@ -81,42 +81,41 @@ enum { STARTS = 2 * ADDEND_KINDS };
 
 static void check_start(test_rig *rig) {
     shape size = shapes[rig->index / STARTS];
-    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_matmul matmul = make_matmul(rig, size, rig->index % ORIENTATIONS);
     const float *start = NULL;
-    product.addend =
-        make_addend(rig, rig->index % ADDEND_KINDS, size.m * size.n, product.c, &start);
-    product.bias = rig->index % 2 ? random_floats(rig, size.n, -1, 1) : NULL;
-    stc_cpu_multiply(&rig->cpu, &product);
-    expect_chain(rig, &product, start);
+    matmul.addend = make_addend(rig, rig->index % ADDEND_KINDS, size.m * size.n, matmul.c, &start);
+    matmul.bias = rig->index % 2 ? random_floats(rig, size.n, -1, 1) : NULL;
+    stc_cpu_multiply(&rig->cpu, &matmul);
+    expect_chain(rig, &matmul, start);
 }
 
-Test(product, the_chain_starts_from_the_addend_plus_the_bias) {
+Test(matmul, the_chain_starts_from_the_addend_plus_the_bias) {
     on_every_cpu(STARTS * COUNT_OF(shapes), check_start);
 }
 
 static void check_kept_pack(test_rig *rig) {
     shape size = shapes[rig->index / ORIENTATIONS];
-    stc_cpu_product product = make_product(rig, size, rig->index % ORIENTATIONS);
-    stc_cpu_multiply(&rig->cpu, &product);
+    stc_cpu_matmul matmul = make_matmul(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_multiply(&rig->cpu, &matmul);
 
-    int64_t bytes = stc_cpu_pack_bytes(rig->cpu.isa, size.k, size.n);
+    int64_t bytes = stc_cpu_prepack_bytes(rig->cpu.isa, size.k, size.n);
     float *packed = blank_floats(rig, (bytes + 63) / 64 * 16);
-    stc_cpu_pack(&rig->cpu, size.k, size.n, product.b, packed);
-    stc_cpu_product kept = product;
-    kept.b.data = NULL;
-    kept.packed_b = packed;
-    kept.c = blank_floats(rig, size.m * size.n);
-    stc_cpu_multiply(&rig->cpu, &kept);
-    expect_same_bits(rig, "c", size.m * size.n, kept.c, product.c);
+    stc_cpu_prepack(&rig->cpu, size.k, size.n, matmul.b, packed);
+    stc_cpu_matmul prepacked = matmul;
+    prepacked.b.data = NULL;
+    prepacked.prepacked_b = packed;
+    prepacked.c = blank_floats(rig, size.m * size.n);
+    stc_cpu_multiply(&rig->cpu, &prepacked);
+    expect_same_bits(rig, "c", size.m * size.n, prepacked.c, matmul.c);
 }
 
-Test(product, a_kept_pack_replaces_b_and_changes_no_bit) {
+Test(matmul, a_prepacked_b_replaces_b_and_changes_no_bit) {
     on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_kept_pack);
 }
 
 static void check_narrow_b(test_rig *rig) {
     shape size = (shape[]){{1, 1, 1}, {3, 37, 19}, {1, 531, 131}}[rig->index / 4];
-    stc_cpu_product wide = make_product(rig, size, rig->index & 2), narrow = wide;
+    stc_cpu_matmul wide = make_matmul(rig, size, rig->index & 2), narrow = wide;
     int64_t count = (size.k - 1) * wide.b.row_stride + (size.n - 1) * wide.b.column_stride + 1;
     stc_cpu_array b = {STC_CPU_F32, (float *)wide.b.data};
     stc_cpu_array halves = {rig->index & 1 ? STC_CPU_F16 : STC_CPU_BF16,
@@ -131,7 +130,7 @@ static void check_narrow_b(test_rig *rig) {
     expect_same_bits(rig, "c", size.m * size.n, narrow.c, wide.c);
 }
 
-Test(product, a_thin_one_reads_a_16_bit_b_as_if_it_had_been_widened) {
+Test(matmul, a_thin_one_reads_a_16_bit_b_as_if_it_had_been_widened) {
     on_every_cpu(12, check_narrow_b);
 }
 
@@ -139,7 +138,7 @@ static void check_epilogues(test_rig *rig) {
     shape size = shapes[rig->index % COUNT_OF(shapes)];
     int64_t count = size.m * size.n;
     stc_cpu_activation f = (rig->index + rig->index / COUNT_OF(shapes)) % (STC_CPU_TANH + 1);
-    stc_cpu_product plain = make_product(rig, size, rig->index % ORIENTATIONS);
+    stc_cpu_matmul plain = make_matmul(rig, size, rig->index % ORIENTATIONS);
     plain.bias = random_floats(rig, size.n, -1, 1);
     plain.activation = f;
     plain.operand = random_floats(rig, count, -3, 3);
@@ -148,7 +147,7 @@ static void check_epilogues(test_rig *rig) {
     stc_cpu_activate(&rig->cpu, f, count, plain.c, activated);
     stc_cpu_activate_gradient(&rig->cpu, f, count, plain.c, plain.operand, gradient);
 
-    stc_cpu_product fused = plain;
+    stc_cpu_matmul fused = plain;
     fused.c = blank_floats(rig, count);
     fused.activated = blank_floats(rig, count);
     fused.epilogue = STC_CPU_ACTIVATE;
@@ -170,24 +169,24 @@ static void check_epilogues(test_rig *rig) {
     expect_same_bits(rig, "residual", count, fused.c, plain.c);
 }
 
-Test(product, an_epilogue_gives_the_bits_of_the_separate_kernel) {
+Test(matmul, an_epilogue_gives_the_bits_of_the_separate_kernel) {
     on_every_cpu(2 * COUNT_OF(shapes), check_epilogues);
 }
 
 static void check_nan(test_rig *rig) {
     const shape size = {9, 37, 12};
-    stc_cpu_product product = make_product(rig, size, rig->index);
-    ((float *)product.a.data)[(size.m - 1) * product.a.row_stride] = NAN;
-    ((float *)product.b.data)[(size.n - 1) * product.b.column_stride] = NAN;
-    stc_cpu_multiply(&rig->cpu, &product);
+    stc_cpu_matmul matmul = make_matmul(rig, size, rig->index);
+    ((float *)matmul.a.data)[(size.m - 1) * matmul.a.row_stride] = NAN;
+    ((float *)matmul.b.data)[(size.n - 1) * matmul.b.column_stride] = NAN;
+    stc_cpu_multiply(&rig->cpu, &matmul);
     for (int64_t at = 0; at < size.m * size.n; at++) {
         if (at / size.n == size.m - 1 || at % size.n == size.n - 1)
-            expect_nan(rig, "c", at, product.c[at]);
+            expect_nan(rig, "c", at, matmul.c[at]);
         else
-            expect_near(rig, "c", at, product.c[at], 0, (double)size.k);
+            expect_near(rig, "c", at, matmul.c[at], 0, (double)size.k);
     }
 }
 
-Test(product, a_nan_fills_its_row_or_column_and_no_other) {
+Test(matmul, a_nan_fills_its_row_or_column_and_no_other) {
     on_every_cpu(ORIENTATIONS, check_nan);
 }

@@ -1,15 +1,15 @@
-// The tiles of attention, and the two products that all its kernels are made of.
+// The tiles of attention, and the two matmuls that all its kernels are made of.
 //
 // A block keeps OWN rows in shared memory, 16 for each warp, and streams the rows of the other side
 // past them, STEP at a time. A warp holds its 16 rows of a result as tensor cores do: element e of
 // patch j is in row g + 8 (e / 2) and column 8j + 2t + e % 2, for lane 4g + t. f32 takes no tensor
 // cores, which would round it, but keeps their layout.
-#ifndef STC_DEVICE_CUDA_KERNELS_TILE_CUH
-#define STC_DEVICE_CUDA_KERNELS_TILE_CUH
+#ifndef STC_DEVICE_CUDA_KERNELS_ATTENTION_TILE_CUH
+#define STC_DEVICE_CUDA_KERNELS_ATTENTION_TILE_CUH
 
-#include "device/cuda/kernels/instructions.cuh"
-#include "device/cuda/kernels/pack.cuh"
-#include "device/cuda/kernels/reduce.cuh"
+#include "device/cuda/kernels/common/instructions.cuh"
+#include "device/cuda/kernels/common/reduce.cuh"
+#include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 
@@ -73,17 +73,17 @@ template <class Element, int WIDTH> struct Tiling {
     template <int ROWS>
     __device__ __forceinline__ static void fetch(Row (&tile)[ROWS], const T *from, int64_t stride,
                                                  Extent extent) {
-        constexpr int PACKS = WIDTH / N;
+        constexpr int VECS = WIDTH / N;
         if (extent.rows < ROWS || extent.columns < WIDTH || stride % N || !is_whole<N>(from, N))
             return fetch_edge(tile, from, stride, extent);
-        static_assert(THREADS % PACKS == 0 || PACKS % THREADS == 0);
-        static_assert(ROWS * PACKS % THREADS == 0);
-        int row = threadIdx.x / PACKS, column = threadIdx.x % PACKS * N;
+        static_assert(THREADS % VECS == 0 || VECS % THREADS == 0);
+        static_assert(ROWS * VECS % THREADS == 0);
+        int row = threadIdx.x / VECS, column = threadIdx.x % VECS * N;
         from += row * stride + column;
 #pragma unroll
-        for (int i = 0; i < ROWS * PACKS; i += THREADS)
-            start_copy(tile[row + i / PACKS].at + column + i % PACKS * N,
-                       from + i / PACKS * stride + i % PACKS * N);
+        for (int i = 0; i < ROWS * VECS; i += THREADS)
+            start_copy(tile[row + i / VECS].at + column + i % VECS * N,
+                       from + i / VECS * stride + i % VECS * N);
     }
 
     // own (16, WIDTH) times the transpose of other (STEP, WIDTH), which has the extent.
@@ -171,10 +171,10 @@ template <class Element, int WIDTH> struct Tiling {
     template <int ROWS>
     __device__ __forceinline__ static void fetch_edge(Row (&tile)[ROWS], const T *from,
                                                       int64_t stride, Extent extent) {
-        constexpr int PACKS = WIDTH / N;
+        constexpr int VECS = WIDTH / N;
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; i < ROWS * PACKS; i += THREADS) {
-            int row = i / PACKS, column = i % PACKS * N;
+        for (unsigned i = threadIdx.x; i < ROWS * VECS; i += THREADS) {
+            int row = i / VECS, column = i % VECS * N;
             int count = row < extent.rows ? smaller(N, extent.columns - column) : 0;
             T *to = tile[row].at + column;
             const T *source = from + (count > 0 ? row * stride + column : 0);
@@ -182,7 +182,7 @@ template <class Element, int WIDTH> struct Tiling {
                 start_copy(to, source);
                 continue;
             }
-            *reinterpret_cast<Pack<T> *>(to) = {};
+            *reinterpret_cast<Vec<T> *>(to) = {};
 #pragma unroll 1
             for (int e = 0; e < count; e++)
                 memcpy(static_cast<void *>(to + e), source + e, sizeof(T));
@@ -202,20 +202,20 @@ template <class Element, int WIDTH> struct Tiling {
     }
 
     template <int COUNT>
-    __device__ __forceinline__ static Pack<T, COUNT> read(const Row &row, int column) {
-        return *reinterpret_cast<const Pack<T, COUNT> *>(row.at + column);
+    __device__ __forceinline__ static Vec<T, COUNT> read(const Row &row, int column) {
+        return *reinterpret_cast<const Vec<T, COUNT> *>(row.at + column);
     }
 
     // The terms of the columns d to d + N.
     __device__ __forceinline__ static void add_plain_dots(Scores &scores, const Row *own,
                                                           const Row *other, int d, int rows) {
-        Pack<T> a[2] = {read<N>(own[lane_row(0)], d), read<N>(own[lane_row(1)], d)};
+        Vec<T> a[2] = {read<N>(own[lane_row(0)], d), read<N>(own[lane_row(1)], d)};
 #pragma unroll
         for (int j = 0; j < STEP / 8; j++) {
             if (8 * j >= rows)
                 continue;
             const Row *two = other + 8 * j + lane() % 4 * 2;
-            Pack<T> b[2] = {read<N>(two[0], d), read<N>(two[1], d)};
+            Vec<T> b[2] = {read<N>(two[0], d), read<N>(two[1], d)};
 #pragma unroll
             for (int i = 0; i < N; i++)
 #pragma unroll
