@@ -66,9 +66,9 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
             request.axes[i] = axes ? axes[done + i] : 0;
         if (check(graph, &request, x + done))
             request.rule->record(graph, &request, x + done, y);
-        stc_custom_gradient rule = {differentiate,
-                                    stc_heap_copy(&graph->heap, &request, sizeof request)};
-        stc_attach_gradient(graph, rule, x + done, y, request.count);
+        stc_custom_gradient gradient = {differentiate,
+                                        stc_heap_copy(&graph->heap, &request, sizeof request)};
+        stc_attach_gradient(graph, gradient, x + done, y, request.count);
         graph->lane = STC_LANE_NONE;
         for (int i = 0; i < request.count; i++) {
             out_y[done + i] = y[i];

@@ -58,7 +58,7 @@ static void differentiate_custom_gradient(stc_graph *graph, stc_backward *backwa
 }
 
 static const stc_op custom_gradient_op = {
-    .name = "graft",
+    .name = "custom_gradient",
     .attributes_size = sizeof(stc_custom_gradient),
     .infer = infer_custom_gradient,
     .gradient = differentiate_custom_gradient,
