@@ -103,8 +103,7 @@ static stc_thief *find_thief(const stc_pool *pool) {
     return NULL;
 }
 
-static stc_thief *assign_thief(stc_pool *pool) {
-    stc_thief *thief = find_thief(pool);
+static stc_thief *assign_thief(stc_pool *pool, stc_thief *thief) {
     stc_pool *nobody = NULL;
     return thief && atomic_compare_exchange_strong(&thief->victim, &nobody, pool) ? thief : NULL;
 }
@@ -118,12 +117,22 @@ bool stc_thief_steal(stc_thief *thief) {
     return stole;
 }
 
+stc_workers stc_pool_find_workers(const stc_pool *pool) {
+    stc_thief *thief = find_thief(pool);
+    return (stc_workers){pool->helper_count + 1 + (thief != NULL), thief};
+}
+
 int stc_pool_workers(const stc_pool *pool) {
-    return pool->helper_count + 1 + (find_thief(pool) != NULL);
+    return stc_pool_find_workers(pool).count;
 }
 
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) {
-    stc_thief *thief = count > 1 ? assign_thief(pool) : NULL;
+    stc_pool_run_on(pool, stc_pool_find_workers(pool), count, task, context);
+}
+
+void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_task *task,
+                     void *context) {
+    stc_thief *thief = count > 1 ? assign_thief(pool, workers.thief) : NULL;
     if (count <= 1 || (pool->helper_count == 0 && !thief)) {
         for (int64_t i = 0; i < count; i++)
             task(context, i, 0);

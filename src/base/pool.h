@@ -44,6 +44,17 @@ int stc_pool_workers(const stc_pool *pool);
 // One thread at a time may call it, and never from inside a task.
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
 
+// Who would share tasks now. Looking for a thief reads other ranks' cache lines, so a caller that
+// cuts its work by their count looks once, and runs it on what it found.
+typedef struct stc_workers {
+    int count;
+    stc_thief *thief; // or NULL; it is left out if another pool has taken it since
+} stc_workers;
+
+stc_workers stc_pool_find_workers(const stc_pool *pool);
+void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_task *task,
+                     void *context);
+
 // Runs one task of the thief's victim, and gives whether there was one.
 bool stc_thief_steal(stc_thief *thief);
 

@@ -30,27 +30,33 @@ static void run_task(void *context, int64_t task, int worker) {
     shared->kernel(shared->args, range, (float *)workspace);
 }
 
+// Work that is only worth one task needs no look for others.
+static stc_workers workers_for(const stc_cpu *cpu, int64_t work) {
+    return work / LEAST_WORK > 1 ? stc_pool_find_workers(cpu->pool) : (stc_workers){.count = 1};
+}
+
 // How many tasks `work` deserves: one for each worker or more, if there is enough to go round.
-static int64_t count_tasks(const stc_cpu *cpu, int64_t work, int64_t most_per_worker) {
+static int64_t count_tasks(int64_t workers, int64_t work, int64_t most_per_worker) {
     int64_t tasks = stc_max(work / LEAST_WORK, 1);
-    int64_t workers = tasks > 1 ? stc_pool_workers(cpu->pool) : 1;
     if (workers == 1 || tasks < workers)
         return stc_min(tasks, workers);
     return workers * stc_min(tasks / workers, most_per_worker);
 }
 
-static void run_tasks(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
-                      int64_t units_per_task) {
+static void run_tasks(const stc_cpu *cpu, stc_workers workers, stc_cpu_kernel *kernel,
+                      const void *args, int64_t units, int64_t units_per_task) {
     if (units == 0)
         return;
     sharing shared = {cpu, kernel, args, units, units_per_task};
-    stc_pool_run(cpu->pool, stc_divide_up(units, units_per_task), run_task, &shared);
+    stc_pool_run_on(cpu->pool, workers, stc_divide_up(units, units_per_task), run_task, &shared);
 }
 
 void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple) {
-    int64_t tasks = count_tasks(cpu, units * unit_work, TASKS_PER_WORKER);
-    run_tasks(cpu, kernel, args, units, stc_round_up(stc_divide_up(units, tasks), multiple));
+    stc_workers workers = workers_for(cpu, units * unit_work);
+    int64_t tasks = count_tasks(workers.count, units * unit_work, TASKS_PER_WORKER);
+    run_tasks(cpu, workers, kernel, args, units,
+              stc_round_up(stc_divide_up(units, tasks), multiple));
 }
 
 // ---- Conversions ----
@@ -146,10 +152,12 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_matmul *matmul) {
         return;
     }
     int64_t work = outputs * matmul->k / MULTIPLY_ADDS_PER_ELEMENT + matmul->n * matmul->k;
-    int64_t ample_cells = outputs / AMPLE_CELL / stc_pool_workers(cpu->pool);
-    int64_t cells = count_tasks(cpu, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
+    stc_workers workers = workers_for(cpu, work);
+    int64_t ample_cells = outputs / AMPLE_CELL / workers.count;
+    int64_t cells =
+        count_tasks(workers.count, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
     stc_matmul_args args = choose_grid(cpu->isa, matmul, cells);
-    run_tasks(cpu, cpu->isa->multiply, &args, args.grid_rows * args.grid_columns, 1);
+    run_tasks(cpu, workers, cpu->isa->multiply, &args, args.grid_rows * args.grid_columns, 1);
 }
 
 int64_t stc_cpu_prepack_bytes(const stc_isa *isa, int64_t k, int64_t n) {
@@ -196,8 +204,8 @@ static void share_attention(const stc_cpu *cpu, stc_cpu_kernel *kernel,
     for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)
         sources += sizes->lengths[row];
     int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->panel_columns) * sources;
-    bool alone = count_tasks(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT, 1) == 1;
-    run_tasks(cpu, kernel, args, units, alone ? units : 1);
+    stc_workers workers = workers_for(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT);
+    run_tasks(cpu, workers, kernel, args, units, workers.count == 1 ? units : 1);
 }
 
 static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
