@@ -4,7 +4,7 @@
 
 #include <stagecoach/optimizer.h>
 
-#include "ops/update.h"
+#include "ops/update/optimizer.h"
 
 STC_MUST_USE stc_status stc_optimizer_check(const stc_optimizer *optimizer);
 

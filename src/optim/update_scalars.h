@@ -4,7 +4,7 @@
 #define STC_OPTIM_UPDATE_SCALARS_H
 
 #include "fsdp/storage.h"
-#include "ops/update.h"
+#include "ops/update/optimizer.h"
 #include "program/auxiliary.h"
 
 // The rank's own sum of squares follows, an stc_exact_sum that is zero at the start, and on

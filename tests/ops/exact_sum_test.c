@@ -1,6 +1,6 @@
 #include "support/expect.h"
 
-#include "ops/exact_sum.h"
+#include "ops/update/exact_sum.h"
 
 #include <float.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #include "device/cpu/binding.h"
 
 #include "base/integer.h"
-#include "ops/update.h"
+#include "ops/update/optimizer.h"
 
 #include <math.h>
 

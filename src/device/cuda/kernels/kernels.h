@@ -11,7 +11,7 @@
 #include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
-#include "ops/update.h"
+#include "ops/update/optimizer.h"
 #include "ops/window.h"
 
 STC_BEGIN_C
@@ -279,7 +279,7 @@ void stc_cuda_cross_entropy(const stc_cuda_queue *queue, const stc_cuda_classes 
 void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
                                      const float *dsum, void *dlogits);
 
-// ---- update.cu ----
+// ---- grad_norm.cu and optimizer.cu ----
 
 // One parameter's part of each operand.
 typedef struct stc_cuda_update {

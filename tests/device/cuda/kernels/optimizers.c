@@ -1,7 +1,7 @@
 // Trials of the gradient's norm, found-inf, the clip factor and the optimizers.
 #include "device/cuda/kernels/families.h"
 
-#include "ops/update.h"
+#include "ops/update/optimizer.h"
 
 #include <math.h>
 

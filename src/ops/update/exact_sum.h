@@ -1,7 +1,7 @@
 // A sum of doubles that are not negative, with no rounding, so neither the order nor the grouping
 // of its terms can change it. It is one long fixed-point number that spans the range of a double.
-#ifndef STC_OPS_EXACT_SUM_H
-#define STC_OPS_EXACT_SUM_H
+#ifndef STC_OPS_UPDATE_EXACT_SUM_H
+#define STC_OPS_UPDATE_EXACT_SUM_H
 
 #include "base/host_device.h"
 

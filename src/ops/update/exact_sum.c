@@ -1,4 +1,4 @@
-#include "ops/exact_sum.h"
+#include "ops/update/exact_sum.h"
 
 void stc_exact_sum_add(stc_exact_sum *sum, double term) {
     if (!isfinite(term)) {
