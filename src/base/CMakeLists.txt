@@ -1,10 +1,10 @@
 target_sources(stagecoach_objects PRIVATE
-    event_count.c clock.c file.c folder.c heap.c library.c memory.c names.c pool.c quota.c random.c
-    status.c version.c writer.c)
+    file.c folder.c heap.c library.c memory.c names.c random.c status.c version.c writer.c
+    machine/clock.c machine/quota.c threads/event_count.c threads/pool.c)
 if(STC_HWLOC)
-    target_sources(stagecoach_objects PRIVATE topology.c)
+    target_sources(stagecoach_objects PRIVATE machine/topology.c)
 else()
-    target_sources(stagecoach_objects PRIVATE topology_plain.c)
+    target_sources(stagecoach_objects PRIVATE machine/topology_plain.c)
 endif()
 
 include(GNUInstallDirs)

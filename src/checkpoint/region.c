@@ -47,7 +47,7 @@ static void record_again(stc_graph *graph, int index, int region) {
         return;
 
     stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
-    copy->lane = node.lane;
+    copy->queue = node.queue;
     copy->recomputing = true;
     copy->checkpointing = node.region != region; // an inner region will make it a third time
     for (int i = 0; i < node.output_count; i++)

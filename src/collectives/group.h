@@ -25,7 +25,7 @@ struct stc_group {
     int neighbour_index;
     int local_rank; // among the ranks of the transport that are on this machine
 
-    // Its ranks start all their exchanges in one order, so one channel serves both lanes.
+    // Its ranks start all their exchanges in one order, so one channel serves both queues.
     bool in_step;
 
     // For a transport that must prepare a channel for device memory. Children inherit them.

@@ -47,7 +47,7 @@ typedef struct endpoint {
 
 struct stc_thread_hub {
     _Atomic(stc_status) failure; // once it is set, no transfer is paired or claimed again
-    stc_event_count copied;      // rings for each copy that ends after that
+    stc_event_count copied;      // notified of each copy that ends after that
     double spin;
     stc_heartbeat *heartbeats; // by rank
     stc_thief *thieves;        // likewise
@@ -290,14 +290,14 @@ static void fail(stc_transport *transport, stc_status cause) {
         await_copies(self, self->open);
 }
 
-static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
-    stc_heartbeat_report(&((endpoint *)transport)->hub->heartbeats[transport->rank], whereabouts,
+static void report(stc_transport *transport, const char *location, bool progressed) {
+    stc_heartbeat_report(&((endpoint *)transport)->hub->heartbeats[transport->rank], location,
                          progressed);
 }
 
-static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+static void query_health(stc_transport *transport, double timeout, stc_rank_health *out_health) {
     for (int rank = 0; rank < transport->size; rank++)
-        out_standings[rank] =
+        out_health[rank] =
             stc_heartbeat_read(&((endpoint *)transport)->hub->heartbeats[rank], timeout);
 }
 
@@ -326,7 +326,7 @@ stc_status stc_thread_hub_create(int ranks, double spin, stc_thread_hub **out_hu
                                                          failure,
                                                          .carries_device_memory = true,
                                                          .report = report,
-                                                         .survey = survey};
+                                                         .query_health = query_health};
         stc_heartbeat_init(&heartbeats[rank]);
         thieves[rank].wakeup = &hub->endpoints[rank].wakeup;
         hub->endpoints[rank].hub = hub;

@@ -4,7 +4,7 @@
 
 #include <stagecoach/ext/transport.h>
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 // One for each rank. A rank that waits for a transfer steals tasks from whichever pool it is
 // assigned to.

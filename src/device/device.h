@@ -10,7 +10,7 @@
 #include <stagecoach/ext/op.h>
 
 #include "base/integer.h"
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 // What a kernel does beyond its op, in place of the op that reads its first output. Whether a pair
 // is fused depends on the order of nodes and on checkpoints, so the last three must give the very
@@ -32,7 +32,7 @@ typedef struct stc_launch {
     const void *fused_attributes; // of the op that was taken in
     void *extra;                  // it has the type of the first output
 
-    const void *pack;        // the choice's `packed_input`, prepacked, or NULL
+    const void *prepacked;   // the choice's `prepacked_input`, prepacked, or NULL
     void *workspace;         // `workspace_bytes` for each worker of the device's pool
     int64_t workspace_bytes; // a multiple of STC_ALIGNMENT
     void *shared;            // the choice's `shared_bytes`, once for all threads
@@ -43,7 +43,7 @@ typedef struct stc_choice {
     const void *kernel; // the back end's own handle
     int64_t workspace_bytes;
     int64_t shared_bytes;
-    int packed_input; // a weight whose prepacking would save work and change no bit, or -1
+    int prepacked_input; // a weight whose prepacking would save work and change no bit, or -1
 } stc_choice;
 
 typedef struct stc_backend stc_backend;
@@ -56,8 +56,8 @@ struct stc_device {
     int64_t peak_bytes;
 
     // `synchronize` asks this again and again while it waits, and gives up with its error.
-    stc_status (*watch)(void *context, double waited_seconds);
-    void *watch_context;
+    stc_status (*watchdog)(void *context, double waited_seconds);
+    void *watchdog_context;
 };
 
 typedef struct stc_device_options {
@@ -86,7 +86,7 @@ static inline int64_t stc_kernel_bytes(int64_t memory_bytes) {
 // What a device has if it runs beside the host, on memory of its own.
 typedef struct stc_accelerator {
     // What a rank can still allocate on a GPU, after stc_kernel_bytes.
-    stc_status (*room)(int gpu, int64_t *out_bytes);
+    stc_status (*free_bytes)(int gpu, int64_t *out_bytes);
 
     // Zeroed host memory, or NULL. A copy with any other host memory may make the host wait.
     void *(*pin)(stc_device *device, int64_t bytes);
@@ -129,7 +129,7 @@ struct stc_backend {
 
     // Planning, which needs no device. `choose` gives false if there is no such kernel.
     bool (*choose)(const stc_launch *launch, stc_choice *out_choice);
-    int64_t (*pack_bytes)(stc_type weight);
+    int64_t (*prepack_bytes)(stc_type weight);
 
     stc_status (*open)(const stc_device_options *options, stc_device **out_device);
     void (*close)(stc_device *device);
@@ -140,7 +140,7 @@ struct stc_backend {
 
     // Work for the stream. Either side of a copy may be host memory, and a NULL source is zeros.
     stc_status (*launch)(stc_device *device, const stc_choice *choice, const stc_launch *launch);
-    void (*pack)(stc_device *device, const stc_tensor *weight, void *pack);
+    void (*prepack)(stc_device *device, const stc_tensor *weight, void *prepacked);
     void (*copy)(stc_device *device, void *to, const void *from, int64_t bytes);
 
     // The time when the stream gets here, on the host's clock. It is there after `synchronize`.

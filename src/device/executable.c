@@ -27,15 +27,15 @@ static void total_requirements(stc_executable *executable) {
             executable->workspace = stc_workspace_cover(executable->workspace, own);
 
             // Only a parameter stays the same long enough to be worth prepacking.
-            if (step->choice.packed_input < 0)
+            if (step->choice.prepacked_input < 0)
                 continue;
-            stc_value weight = step->node->inputs[step->choice.packed_input];
+            stc_value weight = step->node->inputs[step->choice.prepacked_input];
             if (stc_info(graph, weight)->node < 0 &&
                 stc_info(graph, weight)->kind == STC_INPUT_PARAMETER)
                 executable->arguments[executable->places[stc_index(graph, weight)].argument]
                     .wants_prepacked = true;
             else
-                step->choice.packed_input = -1;
+                step->choice.prepacked_input = -1;
         }
     }
 }
@@ -92,7 +92,7 @@ void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *o
         out_launch->call.outputs[0].type.dtype = stc_info(graph, step->result)->type.dtype;
     out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;
     out_launch->extra = NULL;
-    out_launch->pack = NULL;
+    out_launch->prepacked = NULL;
     out_launch->workspace = out_launch->shared = NULL;
     out_launch->workspace_bytes = 0;
 }

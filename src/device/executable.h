@@ -104,14 +104,14 @@ typedef enum stc_half {
 typedef enum stc_launching {
     STC_REPLAY,       // from a capture, which is made when the frame is first met
     STC_LAUNCH_FIRST, // one by one; `capture_only` loads them, by a capture that it drops
-    STC_LAUNCH_AGAIN, // one by one, and another frame has loaded them
+    STC_LAUNCH_AGAIN, // one by one, and `capture_only` on another frame loads them
 } stc_launching;
 
 // The memory for one run of a phase. Only the arguments that the phase touches are read.
 typedef struct stc_frame {
     void *const *arguments;
-    void *const *packs; // by argument; the array or any entry may be NULL
-    const bool *fresh;  // by argument, or NULL: it holds nothing yet, so its `can_store` is used
+    void *const *prepacked; // weights, by argument; the array or any entry may be NULL
+    const bool *fresh; // by argument, or NULL: it holds nothing yet, so its `can_store` is used
     void *workspace;
     bool checkpointing;
     bool recomputing;

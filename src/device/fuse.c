@@ -79,7 +79,7 @@ static stc_step pair(const fuser *f, const stc_node *node, const stc_node *reade
 static bool choose(const fuser *f, stc_step *step) {
     stc_launch launch;
     stc_step_launch(f->graph, step, &launch);
-    step->choice = (stc_choice){.packed_input = -1};
+    step->choice = (stc_choice){.prepacked_input = -1};
     return f->backend->choose(&launch, &step->choice);
 }
 

@@ -1,8 +1,8 @@
 #include <stagecoach/machine.h>
 
 #include "base/integer.h"
-#include "base/quota.h"
-#include "base/topology.h"
+#include "base/machine/quota.h"
+#include "base/machine/topology.h"
 #include "device/cpu/kernels/kernels.h"
 
 stc_status stc_machine_describe(stc_machine *out_machine) {

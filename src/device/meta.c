@@ -19,7 +19,7 @@ static int64_t workspace_bytes(const stc_launch *launch) {
 
 // Of the fusions, only accumulation changes memory much: it spares a buffer of a weight's size.
 static bool choose(const stc_launch *launch, stc_choice *out_choice) {
-    *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch), .packed_input = -1};
+    *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch), .prepacked_input = -1};
     return launch->fusion == STC_FUSE_NOTHING || launch->fusion == STC_FUSE_ACCUMULATE;
 }
 

@@ -40,11 +40,12 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
     launch.workspace =
         frame->workspace ? (char *)frame->workspace + executable->workspace.shared_bytes : NULL;
     launch.workspace_bytes = executable->workspace.thread_bytes;
-    if (step->choice.packed_input >= 0 && frame->packs)
-        launch.pack = frame->packs[executable
-                                       ->places[stc_index(executable->graph,
-                                                          node->inputs[step->choice.packed_input])]
-                                       .argument];
+    if (step->choice.prepacked_input >= 0 && frame->prepacked)
+        launch.prepacked =
+            frame->prepacked[executable
+                                 ->places[stc_index(executable->graph,
+                                                    node->inputs[step->choice.prepacked_input])]
+                                 .argument];
 
     return name_op_in(&launch, device->backend->launch(device, &step->choice, &launch));
 }
@@ -172,7 +173,7 @@ static step_range range_of(const stc_executable *executable, stc_phase phase, st
                     false};
     if (half != STC_WHOLE) {
         int middle = s.first;
-        while (middle < s.end && executable->steps[middle].node->lane != STC_LANE_FINISHES)
+        while (middle < s.end && executable->steps[middle].node->queue != STC_QUEUE_FINISHES)
             middle++;
         *(half == STC_FIRST_HALF ? &s.end : &s.first) = middle;
     }

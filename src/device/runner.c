@@ -107,8 +107,8 @@ static stc_status compile(stc_runner *runner, const stc_runner_options *options)
     int threads = options->threads ? options->threads : 1;
     STC_TRY(compiling.backend->open(
         &(stc_device_options){.threads.threads = threads, .gpu = options->gpu}, &runner->device));
-    runner->device->watch = ask_listeners;
-    runner->device->watch_context = runner;
+    runner->device->watchdog = ask_listeners;
+    runner->device->watchdog_context = runner;
     for (int a = 0; a < executable->argument_count; a++)
         STC_TRY(allocate_argument(runner, a));
     return stc_device_reserve(runner->device, &runner->workspace,

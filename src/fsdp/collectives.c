@@ -2,7 +2,7 @@
 
 #include <stagecoach/ops.h>
 
-#include "collectives/request.h"
+#include "collectives/ops/request.h"
 #include "graph/sum.h"
 #include "ops/pieces.h"
 
@@ -38,7 +38,7 @@ static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value tot
     stc_value whole = all_gather(graph, group, part, "gradients", unit);
     // Only the backward is wanted. Out of their lanes, the forward's nodes are dead.
     for (int n = 0; n < graph->nodes.count; n++)
-        graph->nodes.items[n].lane = STC_LANE_NONE;
+        graph->nodes.items[n].queue = STC_QUEUE_NONE;
     stc_differentiate(graph, &(stc_root){whole, stc_cast(graph, gradient, unit->reduced)}, 1);
     stc_accumulate(graph, total, stc_gradient(graph, part));
 }

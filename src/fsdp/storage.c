@@ -72,7 +72,7 @@ static void add_prepacked(stc_parameter_storage *s, const stc_parameter_usage *p
         return;
     stc_type type = parameter->info->type;
     type.dtype = s->units.items[index.unit].used;
-    int64_t bytes = s->options.compiled.backend->pack_bytes(type);
+    int64_t bytes = s->options.compiled.backend->prepack_bytes(type);
     weights->prepacked[index.slot] = reserve(s, rank, STC_SPACE_PREPACKED, bytes).offset;
 }
 

@@ -123,11 +123,11 @@ static void recycle_by_size(stc_heap *heap, stc_lifetime *buffers, int count, st
     size_classes classes = {0};
     stc_lifetime **ending = sorted(heap, buffers, count, by_end);
     for (int i = 0, ended = 0; ending && i < count; i++) {
-        if (buffers[i].lodges)
+        if (buffers[i].best_fit)
             continue;
         for (; ending[ended]->last < buffers[i].first; ended++) {
             size_class *freed =
-                ending[ended]->lodges ? NULL : class_of(heap, &classes, ending[ended]);
+                ending[ended]->best_fit ? NULL : class_of(heap, &classes, ending[ended]);
             int64_t offset = ending[ended]->offset;
             if (freed)
                 add_vacancy(heap, freed,
@@ -166,7 +166,7 @@ static void place_best_fit(stc_heap *heap, stc_lifetime *buffers, int count, int
     stc_lifetime **order = sorted(heap, buffers, count, by_size);
     for (int i = 0; order && i < count; i++) {
         stc_lifetime *buffer = order[i];
-        if (!buffer->lodges)
+        if (!buffer->best_fit)
             continue;
         int at = slots.count - 1;
         while (at >= 0 && !is_vacant(slots.items[at], buffer))

@@ -12,7 +12,7 @@ typedef struct stc_lifetime {
     int first; // it is alive from time `first` to time `last`, both included
     int last;
     int64_t offset; // the result, a multiple of STC_ALIGNMENT
-    bool lodges;    // for stc_arena_recycle
+    bool best_fit;  // for stc_arena_recycle
 } stc_lifetime;
 
 // Packs tightly: the largest buffer first, each at the lowest offset that is free for its lifetime.
@@ -29,8 +29,8 @@ typedef enum stc_reuse {
 // that repeats needs no more memory however long it goes on. It suits the buffers of a pipeline.
 // They must come in order of `first`.
 //
-// Those that lodge are for few at a time, of many sizes. They are placed apart, the largest first,
-// each in the smallest room of a larger one that is vacant for its lifetime.
+// `best_fit` is for buffers of many sizes, few of which are alive at a time. They are placed apart,
+// the largest first, each in the smallest slot of a larger one that is vacant for its lifetime.
 STC_MUST_USE stc_status stc_arena_recycle(stc_lifetime *buffers, int count, stc_reuse reuse,
                                           int64_t *out_bytes);
 

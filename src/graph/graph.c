@@ -287,7 +287,7 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
         .input_count = input_count,
         .after = graph->after,
         .region = graph->region,
-        .lane = graph->lane,
+        .queue = graph->queue,
         .backward = graph->backward,
         .checkpointing = graph->region != 0,
     };

@@ -22,14 +22,14 @@ typedef struct stc_value_info {
     stc_value stand_in;  // if present, gradient rules read this in its place
 } stc_value_info;
 
-// Nodes in a lane always run, and in the order of recording, as other ranks may be counting on
+// Nodes in a queue always run, and in the order of recording, as other ranks may be counting on
 // them.
-typedef enum stc_lane {
-    STC_LANE_NONE,
-    STC_LANE_STARTS,   // of collectives
-    STC_LANE_FINISHES, // their waits and what follows them; these run as late as they can
-    STC_LANE_COUNT,
-} stc_lane;
+typedef enum stc_issue_queue {
+    STC_QUEUE_NONE,
+    STC_QUEUE_STARTS,   // of collectives
+    STC_QUEUE_FINISHES, // their waits and what follows them; these run as late as they can
+    STC_QUEUE_COUNT,
+} stc_issue_queue;
 
 typedef struct stc_node {
     const stc_op *op;
@@ -40,7 +40,7 @@ typedef struct stc_node {
     stc_value outputs[STC_MAX_OPERANDS];
     stc_value after; // a value that it waits for and does not read, or absent
     int region;      // the innermost one that holds it, or 0
-    stc_lane lane;
+    stc_issue_queue queue;
     bool backward; // it was recorded by differentiation or later
     bool checkpointing;
     bool recomputing;
@@ -80,7 +80,7 @@ struct stc_graph {
     // What new nodes are stamped with.
     int region;
     stc_value after;
-    stc_lane lane;
+    stc_issue_queue queue;
     bool backward;
 
     stc_value seed; // an stc_seed, as an input made by the first stc_random_keys

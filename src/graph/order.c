@@ -44,17 +44,17 @@ static void assign_phases(sorter *s, const stc_order_options *options) {
     const stc_graph *graph = s->graph;
     for (int n = 0; n < graph->nodes.count; n++) {
         s->vertices[n].phase = UNUSED;
-        if (options->everything || graph->nodes.items[n].op->updates || graph->nodes.items[n].lane)
+        if (options->everything || graph->nodes.items[n].op->updates || graph->nodes.items[n].queue)
             need(s, n, options->split ? STC_PHASE_WEIGHT : STC_PHASE_INPUT);
     }
     for (int i = 0; i < options->wanted_count; i++)
         need(s, stc_info(graph, options->wanted[i])->node, STC_PHASE_INPUT);
-    int lane_phases[STC_LANE_COUNT] = {UNUSED, UNUSED, UNUSED};
+    int queue_phases[STC_QUEUE_COUNT] = {UNUSED, UNUSED, UNUSED};
     for (int n = graph->nodes.count - 1; n >= 0; n--) {
         const stc_node *node = &graph->nodes.items[n];
-        if (node->lane) {
-            need(s, n, lane_phases[node->lane]);
-            lane_phases[node->lane] = s->vertices[n].phase;
+        if (node->queue) {
+            need(s, n, queue_phases[node->queue]);
+            queue_phases[node->queue] = s->vertices[n].phase;
         }
         for (int i = 0; s->vertices[n].phase != UNUSED && i <= node->input_count; i++)
             need(s, stc_info(graph, operand(node, i))->node, s->vertices[n].phase);
@@ -99,13 +99,13 @@ static void add_update_edges(sorter *s) {
     }
 }
 
-static void add_lane_edges(sorter *s) {
-    int last[STC_LANE_COUNT] = {-1, -1, -1};
+static void add_queue_edges(sorter *s) {
+    int last[STC_QUEUE_COUNT] = {-1, -1, -1};
     for (int n = 0; n < s->graph->nodes.count; n++) {
-        stc_lane lane = s->graph->nodes.items[n].lane;
-        if (lane)
-            add_edge(s, last[lane], n);
-        last[lane] = n;
+        stc_issue_queue queue = s->graph->nodes.items[n].queue;
+        if (queue)
+            add_edge(s, last[queue], n);
+        last[queue] = n;
     }
 }
 
@@ -114,7 +114,7 @@ static void add_lane_edges(sorter *s) {
 static void put_off_finishes(sorter *s) {
     for (int n = s->graph->nodes.count - 1; n >= 0; n--) {
         vertex *own = &s->vertices[n];
-        if (s->graph->nodes.items[n].lane != STC_LANE_FINISHES)
+        if (s->graph->nodes.items[n].queue != STC_QUEUE_FINISHES)
             continue;
         own->priority = UINT64_MAX;
         for (int e = own->edges; e; e = s->edges.items[e - 1].next) {
@@ -180,7 +180,7 @@ static stc_status sort(sorter *s, const stc_order_options *options, stc_order *o
             add_edge(s, stc_info(graph, operand(node, i))->node, n);
     }
     add_update_edges(s);
-    add_lane_edges(s);
+    add_queue_edges(s);
     STC_TRY(stc_heap_status(&s->heap));
     put_off_finishes(s);
 

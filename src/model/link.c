@@ -260,7 +260,7 @@ static stc_status compile(linker *l) {
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         l->layer->cost[phase] = executable->cost[phase];
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++)
-            l->layer->reads_prepacked[phase] |= executable->steps[s].choice.packed_input >= 0;
+            l->layer->reads_prepacked[phase] |= executable->steps[s].choice.prepacked_input >= 0;
     }
     return STC_OK;
 }

@@ -2,9 +2,9 @@
 
 #include "graph/sum.h"
 #include "model/scope.h"
+#include "ops/image/window.h"
 #include "ops/ops.h"
 #include "ops/slice.h"
-#include "ops/window.h"
 
 // These prepare targets. They take real arguments alone, and their attributes hold no dtype.
 static bool is_repeatable(const stc_op *op) {

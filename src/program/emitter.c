@@ -19,12 +19,12 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *op
     return STC_OK;
 }
 
-static stc_buffer_slice allocate(stc_emitter *emitter, int rank, bool host, bool lodges,
+static stc_buffer_slice allocate(stc_emitter *emitter, int rank, bool host, bool best_fit,
                                  int64_t bytes) {
     stc_lifetimes *allocations = &emitter->allocations[rank][host];
     int now = emitter->program->ranks[rank].instructions.count;
     STC_PUSH(&emitter->heap, allocations,
-             (stc_lifetime){.bytes = bytes, .first = now, .last = now, .lodges = lodges});
+             (stc_lifetime){.bytes = bytes, .first = now, .last = now, .best_fit = best_fit});
     return (stc_buffer_slice){.space =
                                   host ? STC_SPACE_OFFLOADED_ACTIVATIONS : STC_SPACE_ACTIVATIONS,
                               .bytes = bytes,

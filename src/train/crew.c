@@ -51,8 +51,8 @@ static stc_status open_device(stc_executor *executor, void *context) {
         &(stc_device_options){threads, crew->options.gpu}, &executor->device);
     bind_worker(self, 0);
     if (!status) {
-        executor->device->watch = stc_watch_device;
-        executor->device->watch_context = self;
+        executor->device->watchdog = stc_watch_device;
+        executor->device->watchdog_context = self;
     }
     return status;
 }

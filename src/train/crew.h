@@ -4,7 +4,7 @@
 #ifndef STC_TRAIN_CREW_H
 #define STC_TRAIN_CREW_H
 
-#include "base/topology.h"
+#include "base/machine/topology.h"
 #include "pipe/executor/executor.h"
 
 typedef struct stc_crew stc_crew;

@@ -2,7 +2,7 @@
 #ifndef STC_TRAIN_CREW_MEMBER_H
 #define STC_TRAIN_CREW_MEMBER_H
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 #include "train/crew.h"
 
 #include <pthread.h>

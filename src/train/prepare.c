@@ -127,7 +127,7 @@ stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
     if (!hardware->backend->accelerator || !world || world->size == 1)
         return STC_OK;
     int64_t room = 0;
-    STC_TRY(stc_settle(trainer, hardware->backend->accelerator->room(hardware->gpu, &room)));
+    STC_TRY(stc_settle(trainer, hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
     int64_t negated = -room;
     STC_TRY(stc_group_maximum(world, "the room on the GPUs", &negated));
     hardware->budget.gpu = -negated;

@@ -121,10 +121,10 @@ static stc_status blame_own_rank(const stc_crew *crew) {
 static stc_status blame_threads(const stc_crew *crew) {
     double timeout = crew->options.timeout;
     stc_timeout_report census = stc_timeout_report_collect(transport_of(crew), timeout);
-    for (int rank = 0; census.standings && rank < census.size; rank++) {
+    for (int rank = 0; census.ranks && rank < census.size; rank++) {
         const stc_crew_member *m = &crew->members[rank];
-        stc_standing *standing = &census.standings[rank];
-        snprintf(standing->whereabouts, sizeof standing->whereabouts, "%s", locate(m).text);
+        stc_rank_health *standing = &census.ranks[rank];
+        snprintf(standing->location, sizeof standing->location, "%s", locate(m).text);
         standing->quiet_seconds = timeout;
         if (standing->state != STC_RANK_WAITING)
             standing->state = is_busy(m) ? STC_RANK_SILENT : STC_RANK_DONE;

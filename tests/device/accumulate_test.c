@@ -101,7 +101,7 @@ Test(accumulate, pieces_with_no_accumulator_are_summed_in_f32) {
 }
 
 static stc_choice choose(const stc_launch *launch) {
-    stc_choice choice = {.packed_input = -1};
+    stc_choice choice = {.prepacked_input = -1};
     cr_assert(stc_cpu_backend.choose(launch, &choice));
     cr_assert(stc_cpu_is_vectorized(&choice));
     return choice;
@@ -113,7 +113,7 @@ Test(widening, a_16_bit_weight_is_not_prepacked_and_a_table_is_not_copied) {
         .op = &stc_op_linear,
         .call = {&(stc_weight_layout){STC_OUT_IN}, 2, 1, .inputs = {x, matrix}, .outputs = {x}},
     };
-    cr_assert_eq(choose(&launch).packed_input, -1);
+    cr_assert_eq(choose(&launch).prepacked_input, -1);
     launch.op = &stc_op_embedding;
     launch.call.inputs[0] = matrix;
     launch.call.inputs[1].type = STC_TYPE(STC_I32, 8);

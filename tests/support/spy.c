@@ -35,14 +35,14 @@ static stc_status failure(stc_transport *transport) {
     return inner->failure(inner);
 }
 
-static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+static void report(stc_transport *transport, const char *location, bool progressed) {
     stc_transport *inner = ((spy *)transport)->inner;
-    inner->report(inner, whereabouts, progressed);
+    inner->report(inner, location, progressed);
 }
 
-static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+static void query_health(stc_transport *transport, double timeout, stc_rank_health *out_health) {
     stc_transport *inner = ((spy *)transport)->inner;
-    inner->survey(inner, timeout, out_standings);
+    inner->query_health(inner, timeout, out_health);
 }
 
 int spy_count(const spy *s, stc_collective collective, const char *words) {
@@ -63,9 +63,14 @@ static stc_status run_rank(stc_group *world, void *context) {
     spy *s = calloc(1, sizeof *s);
     if (!s)
         abort();
-    s->transport =
-        (stc_transport){world->rank,        world->size,      start,           wait_for, fail,
-                        .failure = failure, .report = report, .survey = survey};
+    s->transport = (stc_transport){world->rank,
+                                   world->size,
+                                   start,
+                                   wait_for,
+                                   fail,
+                                   .failure = failure,
+                                   .report = report,
+                                   .query_health = query_health};
     s->inner = world->transport;
     stc_group *spied = NULL;
     stc_status status = stc_group_create(&s->transport, world->timeout, &spied);

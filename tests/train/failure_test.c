@@ -2,7 +2,7 @@
 #include "support/probe.h"
 #include "support/samples.h"
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 
 #include <math.h>
 

@@ -63,14 +63,14 @@ typedef enum stc_rank_state {
 } stc_rank_state;
 
 // What is known of a rank, for the error of a wait that has run out.
-typedef struct stc_standing {
+typedef struct stc_rank_health {
     stc_rank_state state;
-    double quiet_seconds;  // since its last work; 0 if that is not known
-    int awaited;           // the rank that it is or was last seen waiting for, or -1
-    bool sending;          // to that rank
-    char exchange[184];    // the text of that exchange's label
-    char whereabouts[256]; // as it last reported them
-} stc_standing;
+    double quiet_seconds; // since its last work; 0 if that is not known
+    int awaited;          // the rank that it is or was last seen waiting for, or -1
+    bool sending;         // to that rank
+    char exchange[184];   // the text of that exchange's label
+    char location[256];   // as it last reported them
+} stc_rank_health;
 
 typedef struct stc_transport stc_transport;
 
@@ -93,8 +93,8 @@ struct stc_transport {
     // an error from `start` or `wait` calls it next. Any thread may call it.
     void (*fail)(stc_transport *transport, stc_status cause);
 
-    // Lends the first cause, or gives success if none is known. It is cheap, and any thread may
-    // call it.
+    // Gives the first cause, which stays the transport's, or success if none is known. It is cheap,
+    // and any thread may call it.
     stc_status (*failure)(stc_transport *transport);
 
     // On a GPU, `wait` holds back the stream and not the host, which calls this again and again
@@ -107,11 +107,11 @@ struct stc_transport {
 
     // A trainer calls this from another thread while its rank works, with where the rank is, which
     // may be empty. A rank that has `progressed` is not silent. It may be NULL.
-    void (*report)(stc_transport *transport, const char *whereabouts, bool progressed);
+    void (*report)(stc_transport *transport, const char *location, bool progressed);
 
     // Once a wait has run out, stores what is known of each rank, this one too, over zeros. It
     // takes a second at most, and any thread may call it. It may be NULL.
-    void (*survey)(stc_transport *transport, double timeout, stc_standing *out_standings);
+    void (*query_health)(stc_transport *transport, double timeout, stc_rank_health *out_health);
 };
 
 // The error for the two sides of a transfer if they disagree, and otherwise success.

@@ -25,8 +25,8 @@ void stc_heartbeat_record_progress(stc_heartbeat *heartbeat) {
     atomic_store_explicit(&heartbeat->last_progress, stc_clock_seconds(), memory_order_release);
 }
 
-void stc_heartbeat_report(stc_heartbeat *heartbeat, const char *whereabouts, bool progressed) {
-    write_text(heartbeat->whereabouts, sizeof heartbeat->whereabouts, whereabouts);
+void stc_heartbeat_report(stc_heartbeat *heartbeat, const char *location, bool progressed) {
+    write_text(heartbeat->location, sizeof heartbeat->location, location);
     if (progressed)
         stc_heartbeat_record_progress(heartbeat);
 }
@@ -43,19 +43,19 @@ void stc_heartbeat_end_wait(stc_heartbeat *heartbeat) {
     atomic_store_explicit(&heartbeat->awaited, -1, memory_order_release);
 }
 
-stc_standing stc_heartbeat_read(const stc_heartbeat *heartbeat, double timeout) {
+stc_rank_health stc_heartbeat_read(const stc_heartbeat *heartbeat, double timeout) {
     double now = stc_clock_seconds();
-    stc_standing standing = {.awaited = atomic_load(&heartbeat->awaited)};
-    standing.sending = atomic_load(&heartbeat->sending);
-    standing.quiet_seconds = fmax(0, now - atomic_load(&heartbeat->last_progress));
-    bool waits = standing.awaited >= 0;
-    double overdue = waits ? now - atomic_load(&heartbeat->due) : standing.quiet_seconds;
-    standing.state = overdue > timeout / 2 ? STC_RANK_SILENT
-                     : waits               ? STC_RANK_WAITING
-                                           : STC_RANK_BUSY;
-    read_text(standing.exchange, sizeof standing.exchange, heartbeat->exchange);
-    read_text(standing.whereabouts, sizeof standing.whereabouts, heartbeat->whereabouts);
-    return standing;
+    stc_rank_health health = {.awaited = atomic_load(&heartbeat->awaited)};
+    health.sending = atomic_load(&heartbeat->sending);
+    health.quiet_seconds = fmax(0, now - atomic_load(&heartbeat->last_progress));
+    bool waits = health.awaited >= 0;
+    double overdue = waits ? now - atomic_load(&heartbeat->due) : health.quiet_seconds;
+    health.state = overdue > timeout / 2 ? STC_RANK_SILENT
+                   : waits               ? STC_RANK_WAITING
+                                         : STC_RANK_BUSY;
+    read_text(health.exchange, sizeof health.exchange, heartbeat->exchange);
+    read_text(health.location, sizeof health.location, heartbeat->location);
+    return health;
 }
 
 static double last_progress_behind(const stc_heartbeat *heartbeats, const stc_transport *transport,

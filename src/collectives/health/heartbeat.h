@@ -16,22 +16,22 @@ typedef struct stc_heartbeat {
     atomic_int awaited; // the rank that it is waiting for, or -1
     atomic_bool sending;
     _Atomic double due; // when it will next wake from that wait, unless it has been stopped
-    atomic_char exchange[sizeof((stc_standing){0}).exchange];
-    atomic_char whereabouts[sizeof((stc_standing){0}).whereabouts];
+    atomic_char exchange[sizeof((stc_rank_health){0}).exchange];
+    atomic_char location[sizeof((stc_rank_health){0}).location];
 } stc_heartbeat;
 
 void stc_heartbeat_init(stc_heartbeat *heartbeat);
 void stc_heartbeat_record_progress(stc_heartbeat *heartbeat);
 
 // A transport's `report`.
-void stc_heartbeat_report(stc_heartbeat *heartbeat, const char *whereabouts, bool progressed);
+void stc_heartbeat_report(stc_heartbeat *heartbeat, const char *location, bool progressed);
 
 // A wait that fails is never ended, so that it still shows in other ranks' errors.
 void stc_heartbeat_publish_wait(stc_heartbeat *heartbeat, const stc_exchange *exchange,
                                 const stc_transfer *pending, double due);
 void stc_heartbeat_end_wait(stc_heartbeat *heartbeat);
 
-stc_standing stc_heartbeat_read(const stc_heartbeat *heartbeat, double timeout);
+stc_rank_health stc_heartbeat_read(const stc_heartbeat *heartbeat, double timeout);
 
 // One check by a rank that is waiting, where it can read all ranks' heartbeats. It publishes the
 // wait, and fails once the peer, the rank that the peer is waiting for, and so on, have all been

@@ -3,7 +3,7 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/machine.h>
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 #include "collectives/group.h"
 
 #include <math.h>

@@ -39,54 +39,54 @@ STC_PRINTF(2) static void say(report_text *a, const char *format, ...) {
 }
 
 static bool is_in(const report_text *a, int rank, stc_rank_state state) {
-    return rank >= 0 && rank < a->report.size && a->report.standings[rank].state == state;
+    return rank >= 0 && rank < a->report.size && a->report.ranks[rank].state == state;
 }
 
-static void say_wait(report_text *a, const stc_standing *standing) {
-    say(a, "waiting for rank %d to %s in %s", standing->awaited,
-        standing->sending ? "receive" : "send", standing->exchange);
+static void say_wait(report_text *a, const stc_rank_health *health) {
+    say(a, "waiting for rank %d to %s in %s", health->awaited, health->sending ? "receive" : "send",
+        health->exchange);
 }
 
 static void tell_in_full(report_text *a, int rank) {
-    stc_standing *standing = &a->report.standings[rank];
+    stc_rank_health *health = &a->report.ranks[rank];
     say(a, ". Rank %d ", rank);
-    if (standing->state == STC_RANK_GONE) {
+    if (health->state == STC_RANK_GONE) {
         say(a, "has exited");
-    } else if (standing->state == STC_RANK_WAITING) {
+    } else if (health->state == STC_RANK_WAITING) {
         say(a, "is ");
-        say_wait(a, standing);
-    } else if (standing->state == STC_RANK_SILENT) {
-        if (standing->quiet_seconds > 0)
-            say(a, "has been silent for %.1f s", standing->quiet_seconds);
+        say_wait(a, health);
+    } else if (health->state == STC_RANK_SILENT) {
+        if (health->quiet_seconds > 0)
+            say(a, "has been silent for %.1f s", health->quiet_seconds);
         else
             say(a, "has been silent, and does not answer");
-        if (standing->awaited >= 0) {
+        if (health->awaited >= 0) {
             say(a, ", and was ");
-            say_wait(a, standing);
+            say_wait(a, health);
         }
     } else {
-        say(a, standing->state == STC_RANK_DONE ? "has done its part" : "is busy");
+        say(a, health->state == STC_RANK_DONE ? "has done its part" : "is busy");
     }
-    if (standing->whereabouts[0])
-        say(a, " (%s)", standing->whereabouts);
-    standing->state = told;
+    if (health->location[0])
+        say(a, " (%s)", health->location);
+    health->state = told;
     a->in_full++;
 }
 
 // Of a long chain of waits, the first link and the last rank matter. A circle ends at a rank that
 // has been told of.
 static void tell_chain(report_text *a, int rank) {
-    const stc_standing *standings = a->report.standings;
+    const stc_rank_health *ranks = a->report.ranks;
     if (is_in(a, rank, STC_RANK_WAITING)) {
         tell_in_full(a, rank);
-        rank = standings[rank].awaited;
+        rank = ranks[rank].awaited;
     }
     int links = 0;
     for (; is_in(a, rank, STC_RANK_WAITING) && links < a->report.size; links++)
-        rank = standings[rank].awaited;
-    if (rank < 0 || rank >= a->report.size || standings[rank].state == told)
+        rank = ranks[rank].awaited;
+    if (rank < 0 || rank >= a->report.size || ranks[rank].state == told)
         return;
-    if (links && standings[rank].state != STC_RANK_WAITING)
+    if (links && ranks[rank].state != STC_RANK_WAITING)
         say(a, ", and the waits lead on to rank %d", rank);
     tell_in_full(a, rank);
 }
@@ -126,24 +126,24 @@ static void tell_the_rest(report_text *a, int index) {
 
 stc_timeout_report stc_timeout_report_collect(stc_transport *transport, double timeout) {
     stc_timeout_report report = {transport->size, NULL};
-    if (transport->survey)
-        report.standings = stc_allocate(report.size, sizeof *report.standings);
-    if (report.standings)
-        transport->survey(transport, timeout, report.standings);
+    if (transport->query_health)
+        report.ranks = stc_allocate(report.size, sizeof *report.ranks);
+    if (report.ranks)
+        transport->query_health(transport, timeout, report.ranks);
     return report;
 }
 
 stc_status stc_timeout_report_append(stc_timeout_report report, int own, stc_status error) {
-    if (!report.standings)
+    if (!report.ranks)
         return error;
     report_text a = {.report = report};
     if (own >= 0) {
-        report.standings[own].state = told;
-        tell_chain(&a, report.standings[own].awaited);
+        report.ranks[own].state = told;
+        tell_chain(&a, report.ranks[own].awaited);
     }
     for (int index = 0; index < STC_COUNT(predicates); index++)
         tell_the_rest(&a, index);
-    stc_free(report.standings);
+    stc_free(report.ranks);
     return stc_status_append(error, "%s", a.text);
 }
 

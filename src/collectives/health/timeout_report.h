@@ -10,10 +10,10 @@
 
 typedef struct stc_timeout_report {
     int size;
-    stc_standing *standings; // by rank; NULL if there is nothing to tell
+    stc_rank_health *ranks; // by rank; NULL if there is nothing to tell
 } stc_timeout_report;
 
-// It is empty if the transport has no `survey`, or there is no memory.
+// It is empty if the transport has no `query_health`, or there is no memory.
 stc_timeout_report stc_timeout_report_collect(stc_transport *transport, double timeout);
 
 // Takes an error and a report, and gives the error with the sentences after its message. They leave
@@ -22,7 +22,7 @@ STC_MUST_USE stc_status stc_timeout_report_append(stc_timeout_report report, int
                                                   stc_status error);
 
 // Both, if `status` is a deadline that has passed on this rank. Deadlines tend to pass together,
-// and a failure cuts a survey short, so if a rank has failed by then it gives that rank's cause.
+// and a failure cuts a query short, so if a rank has failed by then it gives that rank's cause.
 STC_MUST_USE stc_status stc_timeout_explain(stc_transport *transport, double timeout,
                                             stc_status status);
 

@@ -3,9 +3,9 @@
 
 #include <stagecoach/machine.h>
 
-#include "base/event_count.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "base/threads/event_count.h"
 
 #include <math.h>
 #include <pthread.h>

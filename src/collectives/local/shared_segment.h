@@ -8,7 +8,7 @@
 
 #include <stagecoach/status.h>
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 #include "collectives/health/heartbeat.h"
 
 #include <sys/types.h>

@@ -131,16 +131,16 @@ static stc_status failure(stc_transport *transport) {
     return known_failure(self);
 }
 
-static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
-    stc_heartbeat_report(((endpoint *)transport)->heartbeat, whereabouts, progressed);
+static void report(stc_transport *transport, const char *location, bool progressed) {
+    stc_heartbeat_report(((endpoint *)transport)->heartbeat, location, progressed);
 }
 
-static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+static void query_health(stc_transport *transport, double timeout, stc_rank_health *out_health) {
     const stc_shared_segment *segment = &((endpoint *)transport)->segment;
     for (int rank = 0; rank < segment->size; rank++) {
-        out_standings[rank] = stc_heartbeat_read(&segment->heartbeats[rank], timeout);
+        out_health[rank] = stc_heartbeat_read(&segment->heartbeats[rank], timeout);
         if (atomic_load(&segment->slots[rank].exited))
-            out_standings[rank].state = STC_RANK_GONE;
+            out_health[rank].state = STC_RANK_GONE;
     }
 }
 
@@ -158,7 +158,7 @@ static stc_status prepare(endpoint *self, const char *path, int rank) {
                                       fail,
                                       .failure = failure,
                                       .report = report,
-                                      .survey = survey};
+                                      .query_health = query_health};
     self->slot = &self->segment.slots[rank];
     self->heartbeat = &self->segment.heartbeats[rank];
     self->spin = has_processors(self->segment.size) ? spin_seconds : 0;

@@ -22,7 +22,7 @@ typedef struct control_header {
     double timeout;      // in a question: the sender's
     double idle_seconds; // in an answer: since the last progress that the sender knows of
     int progressed_rank; // and whose that was
-    stc_standing standing;
+    stc_rank_health health;
 } control_header;
 
 // Small enough for MPI to send without waiting for the receiver.
@@ -36,7 +36,7 @@ typedef struct control_message {
 typedef struct peer_state {
     control_header question, answer;
     bool owes_an_answer;
-    stc_standing standing; // as it last answered
+    stc_rank_health health; // as it last answered
 } peer_state;
 
 struct stc_mpi_control {
@@ -73,19 +73,19 @@ stc_status stc_mpi_control_ask(stc_mpi_endpoint *endpoint, int rank, double time
     return post(endpoint, STC_MPI_UNTRACKED, rank, &other->question, sizeof(control_header));
 }
 
-const stc_standing *stc_mpi_control_answer(const stc_mpi_endpoint *endpoint, int rank) {
+const stc_rank_health *stc_mpi_control_answer(const stc_mpi_endpoint *endpoint, int rank) {
     const peer_state *other = &endpoint->control->ranks[rank];
-    return other->owes_an_answer ? NULL : &other->standing;
+    return other->owes_an_answer ? NULL : &other->health;
 }
 
 static control_header answer_to(const stc_mpi_endpoint *endpoint, const control_header *question,
                                 double now) {
-    control_header answer = {
-        ANSWER, endpoint->place.rank, .idle_seconds = now - endpoint->deadline.last_progress,
-        .progressed_rank = endpoint->progressed_rank,
-        .standing = stc_heartbeat_read(&endpoint->heartbeat, question->timeout)};
-    if (answer.standing.quiet_seconds < answer.idle_seconds) {
-        answer.idle_seconds = answer.standing.quiet_seconds;
+    control_header answer = {ANSWER, endpoint->place.rank,
+                             .idle_seconds = now - endpoint->deadline.last_progress,
+                             .progressed_rank = endpoint->progressed_rank,
+                             .health = stc_heartbeat_read(&endpoint->heartbeat, question->timeout)};
+    if (answer.health.quiet_seconds < answer.idle_seconds) {
+        answer.idle_seconds = answer.health.quiet_seconds;
         answer.progressed_rank = endpoint->place.rank;
     }
     return answer;
@@ -115,7 +115,7 @@ stc_status stc_mpi_control_read(stc_mpi_endpoint *endpoint) {
         break;
     case ANSWER:
         other->owes_an_answer = false;
-        other->standing = incoming->header.standing;
+        other->health = incoming->header.health;
         if (sender == atomic_load(&endpoint->heartbeat.awaited))
             learn_of_progress(endpoint, &incoming->header, now);
         break;

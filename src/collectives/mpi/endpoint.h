@@ -63,7 +63,7 @@ STC_MUST_USE stc_status stc_mpi_control_read(stc_mpi_endpoint *endpoint);
 STC_MUST_USE stc_status stc_mpi_control_ask(stc_mpi_endpoint *endpoint, int rank, double timeout);
 
 // What a rank has answered to the last question, or NULL if nothing yet.
-const stc_standing *stc_mpi_control_answer(const stc_mpi_endpoint *endpoint, int rank);
+const stc_rank_health *stc_mpi_control_answer(const stc_mpi_endpoint *endpoint, int rank);
 
 // Takes `cause`, which may be success. If it is the first, it tells every other rank and fails the
 // endpoint.

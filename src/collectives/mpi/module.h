@@ -50,8 +50,8 @@ typedef struct stc_mpi_module {
     // Starts a message under a number that is not in use, or as STC_MPI_UNTRACKED.
     const char *(*post)(int request, stc_mpi_message message);
 
-    // Lets MPI work, which it does only inside a call, and lends the numbers of the requests that
-    // have ended since the last poll. `post` leaves that list alone.
+    // Lets MPI work, which it does only inside a call, and gives, in its own memory, the numbers of
+    // the requests that have ended since the last poll. `post` leaves that list alone.
     const char *(*poll)(const int **out_requests, int *out_count);
 } stc_mpi_module;
 

@@ -3,10 +3,10 @@
 #include <stagecoach/launcher.h>
 #include <stagecoach/machine.h>
 
-#include "base/event_count.h"
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "base/threads/event_count.h"
 
 #include <dlfcn.h>
 #include <math.h>

@@ -24,8 +24,8 @@ enum { OWN_LABEL, OTHER_LABEL, DATA, PARTS };
 // Between the polls that `failure` makes, so that a short instruction does not pay for one.
 static const double poll_interval = 50e-6;
 
-// How long ranks get to answer a survey. A trainer that is computing answers within half of it.
-static const double survey_seconds = 0.6;
+// How long ranks get to answer a query. A trainer that is computing answers within half of it.
+static const double query_seconds = 0.6;
 
 typedef struct envelope {
     stc_label label;
@@ -273,8 +273,8 @@ static stc_status failure(stc_transport *transport) {
 }
 
 // It also answers the questions that have come.
-static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
-    stc_heartbeat_report(&((stc_mpi_endpoint *)transport)->heartbeat, whereabouts, progressed);
+static void report(stc_transport *transport, const char *location, bool progressed) {
+    stc_heartbeat_report(&((stc_mpi_endpoint *)transport)->heartbeat, location, progressed);
     failure(transport);
 }
 
@@ -286,23 +286,23 @@ static void ask_everyone(stc_mpi_endpoint *endpoint, double timeout) {
     stc_deadline deadline = stc_deadline_start();
     for (int rank = 0; rank < place->size; rank++)
         while (!stc_mpi_control_answer(endpoint, rank) && !atomic_load(&endpoint->failure) &&
-               stc_deadline_elapsed(&deadline) < survey_seconds) {
+               stc_deadline_elapsed(&deadline) < query_seconds) {
             pause_polling(endpoint, deadline.last_check - deadline.last_progress);
             advance(endpoint);
         }
 }
 
 // MPI cannot tell a process that is gone from one that is stopped, or is outside the library.
-static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
-    static const stc_standing no_answer = {STC_RANK_SILENT, .awaited = -1};
+static void query_health(stc_transport *transport, double timeout, stc_rank_health *out_health) {
+    static const stc_rank_health no_answer = {STC_RANK_SILENT, .awaited = -1};
     stc_mpi_endpoint *endpoint = (stc_mpi_endpoint *)transport;
     pthread_mutex_lock(&endpoint->lock);
     ask_everyone(endpoint, timeout);
     for (int rank = 0; rank < transport->size && !atomic_load(&endpoint->failure); rank++) {
-        const stc_standing *answer = stc_mpi_control_answer(endpoint, rank);
-        out_standings[rank] = answer ? *answer : no_answer;
+        const stc_rank_health *answer = stc_mpi_control_answer(endpoint, rank);
+        out_health[rank] = answer ? *answer : no_answer;
     }
-    out_standings[transport->rank] = stc_heartbeat_read(&endpoint->heartbeat, timeout);
+    out_health[transport->rank] = stc_heartbeat_read(&endpoint->heartbeat, timeout);
     pthread_mutex_unlock(&endpoint->lock);
 }
 
@@ -313,7 +313,7 @@ stc_status stc_mpi_endpoint_create(const stc_mpi_module *module, stc_mpi_place p
         return stc_out_of_memory();
     *endpoint = (stc_mpi_endpoint){
         .transport = {place.rank, place.size, start, wait_for, fail, .failure = failure,
-                      .report = report, .survey = survey},
+                      .report = report, .query_health = query_health},
         .module = module,
         .place = place,
         .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -228,16 +228,16 @@ static stc_status failure(stc_transport *transport) {
     return host->failure(host);
 }
 
-static void report(stc_transport *transport, const char *whereabouts, bool progressed) {
+static void report(stc_transport *transport, const char *location, bool progressed) {
     stc_transport *host = ((stc_nccl_endpoint *)transport)->host;
     if (host->report)
-        host->report(host, whereabouts, progressed);
+        host->report(host, location, progressed);
 }
 
-static void survey(stc_transport *transport, double timeout, stc_standing *out_standings) {
+static void query_health(stc_transport *transport, double timeout, stc_rank_health *out_health) {
     stc_transport *host = ((stc_nccl_endpoint *)transport)->host;
-    if (host->survey)
-        host->survey(host, timeout, out_standings);
+    if (host->query_health)
+        host->query_health(host, timeout, out_health);
 }
 
 static stc_status preallocate_operations(stc_nccl_endpoint *endpoint) {
@@ -255,7 +255,7 @@ stc_status stc_nccl_endpoint_create(stc_transport *host, int gpu, const stc_nccl
     *endpoint = (stc_nccl_endpoint){
         .transport = {host->rank, host->size, start, wait_for, fail, .failure = failure,
                       .poll = poll_operations, .carries_device_memory = true, .report = report,
-                      .survey = survey},
+                      .query_health = query_health},
         .host = host,
         .nccl = *nccl,
         .gpu = gpu,

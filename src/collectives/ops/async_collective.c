@@ -119,14 +119,14 @@ void stc_async_collective_record(stc_graph *graph, stc_async_collective *async, 
         operands[i] = stc_detach(graph, x[i]);
 
     // Ranks that are not in step reach their finishes at different points among their starts, so
-    // each lane needs a channel of its own for its exchanges to match in order. NCCL needs one
+    // each queue needs a channel of its own for its exchanges to match in order. NCCL needs one
     // order over all channels, so there every exchange begins among the starts.
     const stc_group *group = async->group;
-    bool follows = graph->lane == STC_LANE_FINISHES && (group->in_step || !group->connect);
+    bool follows = graph->queue == STC_QUEUE_FINISHES && (group->in_step || !group->connect);
     async->exchange.channel = group->channel + (follows && !group->in_step);
-    graph->lane = follows ? STC_LANE_FINISHES : STC_LANE_STARTS;
+    graph->queue = follows ? STC_QUEUE_FINISHES : STC_QUEUE_STARTS;
     stc_apply(graph, &start_op, &async, operands, async->count, operands + async->count);
-    graph->lane = STC_LANE_FINISHES;
+    graph->queue = STC_QUEUE_FINISHES;
     stc_value done = stc_apply(graph, &wait_op, &async, operands, 2 * async->count, NULL);
     for (int i = 0; i < async->count; i++)
         out_recv_buffers[i] = stc_join(graph, operands[async->count + i], done);

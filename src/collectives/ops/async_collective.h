@@ -45,9 +45,9 @@ static inline stc_route *stc_async_collective_route(const stc_async_collective *
 
 // Records its nodes, and gives the receive buffers. No gradient flows through it.
 //
-// It leaves the graph in the lane of finishes, so that the ops which complete the collective run no
-// sooner than they are needed. An async collective that is recorded in that lane is one of those
-// ops.
+// It leaves the graph in the queue of finishes, so that the ops which complete the collective run
+// no sooner than they are needed. An async collective that is recorded in that queue is one of
+// those ops.
 void stc_async_collective_record(stc_graph *graph, stc_async_collective *async, const stc_value *x,
                                  stc_value *out_recv_buffers);
 

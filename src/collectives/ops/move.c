@@ -1,5 +1,5 @@
 // The collectives that only move data: all-to-all, broadcast, send and receive.
-#include "collectives/request.h"
+#include "collectives/ops/request.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 // The collectives that gather and reduce. A reduction sends each piece to its owner, who combines
 // the pieces in rank order. That moves as many bytes as a ring does, and fixes the rounding.
-#include "collectives/request.h"
+#include "collectives/ops/request.h"
 
 #include <stagecoach/ops.h>
 

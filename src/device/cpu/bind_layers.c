@@ -23,7 +23,7 @@ static stc_cpu_matmul matmul_of(const stc_launch *launch) {
         .a = {a->data, columns, 1},
         .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
         .b_format = stc_array_at(b, 0).format,
-        .prepacked_b = launch->pack,
+        .prepacked_b = launch->prepacked,
         .bias = stc_f32_input(launch, 2),
         .addend = launch->fusion == STC_FUSE_ACCUMULATE ? launch->extra : NULL,
         .c = stc_f32_output(launch, 0),
@@ -41,7 +41,7 @@ static void plan_matmul(const stc_isa *isa, const stc_launch *launch, stc_choice
     choice->workspace_bytes = stc_cpu_matmul_workspace(isa, matmul.m, matmul.n, matmul.k);
     // Packing the other layout is a plain copy, which costs little on the way.
     if (has_out_in_weight(launch) && !stc_cpu_is_thin(&matmul))
-        choice->packed_input = 1;
+        choice->prepacked_input = 1;
 }
 
 // Widening the weight would cost more than a thin matmul does.

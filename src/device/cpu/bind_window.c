@@ -3,7 +3,7 @@
 #include "device/cpu/binding.h"
 
 #include "device/cpu/kernels/isa.h"
-#include "ops/window.h"
+#include "ops/image/window.h"
 
 #include <math.h>
 #include <string.h>

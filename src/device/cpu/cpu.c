@@ -61,7 +61,7 @@ bool stc_cpu_is_vectorized(const stc_choice *choice) {
     return choice->kernel != NULL;
 }
 
-static int64_t pack_bytes(stc_type weight) {
+static int64_t prepack_bytes(stc_type weight) {
     return stc_cpu_prepack_bytes(stc_isa_at(0), weight.shape[1], weight.shape[0]);
 }
 
@@ -104,11 +104,11 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
                                            : binding->run(&cpu, launch);
 }
 
-static void pack_weight(stc_device *device, const stc_tensor *weight, void *pack) {
+static void prepack_weight(stc_device *device, const stc_tensor *weight, void *prepacked) {
     const cpu_device *self = (const cpu_device *)device;
     stc_cpu cpu = {.isa = self->isa, .pool = self->pool};
     stc_cpu_prepack(&cpu, weight->type.shape[1], weight->type.shape[0], stc_transposed(weight),
-                    pack);
+                    prepacked);
 }
 
 static void copy(stc_device *device, void *to, const void *from, int64_t bytes) {
@@ -132,13 +132,13 @@ static stc_status synchronize(stc_device *device) {
 const stc_backend stc_cpu_backend = {
     .name = "CPU",
     .choose = choose,
-    .pack_bytes = pack_bytes,
+    .prepack_bytes = prepack_bytes,
     .open = open_device,
     .close = close_device,
     .allocate = allocate,
     .release = release,
     .launch = launch_kernel,
-    .pack = pack_weight,
+    .prepack = prepack_weight,
     .copy = copy,
     .stamp = stamp,
     .synchronize = synchronize,

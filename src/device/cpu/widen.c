@@ -48,7 +48,7 @@ bool stc_widened_plan(const stc_binding *binding, const stc_isa *isa, const stc_
     if (binding->plan)
         binding->plan(isa, &wide, choice);
     choice->shared_bytes = copies;
-    choice->packed_input = -1; // a prepacked weight is f32, and so twice the size
+    choice->prepacked_input = -1; // a prepacked weight is f32, and so twice the size
     return launch->fusion == STC_FUSE_NOTHING || launch->fusion == STC_FUSE_ACCUMULATE;
 }
 

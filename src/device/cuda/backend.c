@@ -24,7 +24,7 @@ static const stc_cuda_binding *choose_among(const stc_cuda_binding *list, const 
         bool fuses = launch->fusion == STC_FUSE_NOTHING || binding->fusions >> launch->fusion & 1U;
         if (binding->op != launch->op || !fuses)
             continue;
-        *out_choice = (stc_choice){.kernel = binding, .packed_input = -1};
+        *out_choice = (stc_choice){.kernel = binding, .prepacked_input = -1};
         if (!binding->plan || binding->plan(launch, out_choice))
             return binding;
     }
@@ -43,7 +43,7 @@ static bool choose(const stc_launch *launch, stc_choice *out_choice) {
         choose_among(stc_cuda_cudnn_bindings, launch, out_choice) ||
         stc_cuda_choose_kernel(launch, out_choice))
         return true;
-    *out_choice = (stc_choice){.packed_input = -1};
+    *out_choice = (stc_choice){.prepacked_input = -1};
     return launch->fusion == STC_FUSE_NOTHING && launch->op->cuda_kernel;
 }
 
@@ -72,12 +72,12 @@ static stc_status launch_kernel(stc_device *device, const stc_choice *choice,
 }
 
 // No choice asks for a prepacked weight.
-static int64_t pack_bytes(stc_type weight) {
+static int64_t prepack_bytes(stc_type weight) {
     (void)weight;
     return 0;
 }
 
-static void pack(stc_device *device, const stc_tensor *weight, void *memory) {
+static void prepack(stc_device *device, const stc_tensor *weight, void *memory) {
     (void)device, (void)weight, (void)memory;
 }
 
@@ -156,7 +156,7 @@ static void annotate(stc_device *device, const char *name) {
 }
 
 static const stc_accelerator accelerator = {
-    .room = stc_cuda_room,
+    .free_bytes = stc_cuda_free_bytes,
     .pin = stc_cuda_pin,
     .unpin = stc_cuda_unpin,
     .native = native,
@@ -178,13 +178,13 @@ static const stc_backend backend = {
     .name = "GPU",
     .accelerator = &accelerator,
     .choose = choose,
-    .pack_bytes = pack_bytes,
+    .prepack_bytes = prepack_bytes,
     .open = open_device,
     .close = close_device,
     .allocate = stc_cuda_allocate,
     .release = stc_cuda_release,
     .launch = launch_kernel,
-    .pack = pack,
+    .prepack = prepack,
     .copy = copy_in_order,
     .stamp = stc_cuda_stamp,
     .synchronize = stc_cuda_synchronize,

@@ -45,7 +45,8 @@ static void back_off(double waited) {
 
 // Polls the event if there is one, and otherwise the stream. `start` is when the wait began.
 static stc_status poll(cudaStream_t stream, cudaEvent_t event, double start,
-                       stc_status (*watch)(void *context, double waited), void *watch_context) {
+                       stc_status (*watchdog)(void *context, double waited),
+                       void *watchdog_context) {
     for (;;) {
         cudaError_t state = event    ? cudaEventQuery(event)
                             : stream ? cudaStreamQuery(stream)
@@ -53,8 +54,8 @@ static stc_status poll(cudaStream_t stream, cudaEvent_t event, double start,
         if (state != cudaErrorNotReady)
             return stc_cuda_status(state, event ? "cudaEventQuery" : "cudaStreamQuery");
         double waited = stc_clock_seconds() - start;
-        if (watch)
-            STC_TRY(watch(watch_context, waited));
+        if (watchdog)
+            STC_TRY(watchdog(watchdog_context, waited));
         back_off(waited);
     }
 }
@@ -63,7 +64,8 @@ stc_status stc_cuda_wait(stc_cuda_context *context, int first, int end) {
     const stc_device *device = &context->device;
     double start = stc_clock_seconds();
     for (int stream = first; stream < end; stream++)
-        STC_TRY(poll(context->streams[stream], NULL, start, device->watch, device->watch_context));
+        STC_TRY(poll(context->streams[stream], NULL, start, device->watchdog,
+                     device->watchdog_context));
     return STC_OK;
 }
 
@@ -73,8 +75,8 @@ stc_status stc_cuda_throttle(stc_cuda_context *context) {
     int64_t group = context->launched / STC_CUDA_GROUP_OPS;
     cudaEvent_t end = context->group_ends[group % STC_CUDA_GROUPS_AHEAD];
     if (group > STC_CUDA_GROUPS_AHEAD)
-        STC_TRY(poll(NULL, end, stc_clock_seconds(), context->device.watch,
-                     context->device.watch_context));
+        STC_TRY(poll(NULL, end, stc_clock_seconds(), context->device.watchdog,
+                     context->device.watchdog_context));
     return STC_CUDA_CALL(cudaEventRecord, end, context->queue.stream);
 }
 

@@ -71,11 +71,11 @@ bool stc_cuda_enter(stc_cuda_context *context);
 // Begins a call that has one, and hands over the kept error.
 STC_MUST_USE stc_status stc_cuda_resume(stc_cuda_context *context);
 
-// Polls streams `first` to `end - 1` until they are idle, or the device's watch gives up.
+// Polls streams `first` to `end - 1` until they are idle, or the device's watchdog gives up.
 STC_MUST_USE stc_status stc_cuda_wait(stc_cuda_context *context, int first, int end);
 
 // Follows an op that was launched outside a capture. Where the GPU is far behind, the host waits
-// here, under the device's watch, and not inside CUDA for room in its queue.
+// here, under the device's watchdog, and not inside CUDA for room in its queue.
 STC_MUST_USE stc_status stc_cuda_throttle(stc_cuda_context *context);
 
 // Begins a call that frees something, which the runtime would block until the GPU is idle. Gives
@@ -97,7 +97,7 @@ STC_MUST_USE stc_status stc_cuda_run_relaxed(stc_status (*run)(const stc_cuda_qu
 
 // gpus.c
 stc_status stc_cuda_check_gpu(int gpu);
-stc_status stc_cuda_room(int gpu, int64_t *out_bytes);
+stc_status stc_cuda_free_bytes(int gpu, int64_t *out_bytes);
 
 // memory.c
 void *stc_cuda_allocate(stc_device *device, int64_t bytes);

@@ -75,7 +75,7 @@ stc_status stc_gpu_count(int *out_count) {
     return first;
 }
 
-stc_status stc_cuda_room(int gpu, int64_t *out_bytes) {
+stc_status stc_cuda_free_bytes(int gpu, int64_t *out_bytes) {
     size_t unused = 0;
     size_t total = 0;
     STC_TRY(stc_cuda_check_gpu(gpu));

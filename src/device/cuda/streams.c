@@ -142,8 +142,8 @@ stc_status stc_cuda_synchronize(stc_device *device) {
                   sizeof *context->fault_copy);
     STC_TRY(stc_cuda_resume(context));
     STC_TRY(stc_cuda_wait(context, 0, STC_STREAM_COUNT));
-    if (device->watch) // a transfer that was aborted ends like any other
-        STC_TRY(device->watch(device->watch_context, 0));
+    if (device->watchdog) // a transfer that was aborted ends like any other
+        STC_TRY(device->watchdog(device->watchdog_context, 0));
     STC_TRY(report_fault(context));
     return stamps ? read_stamps(context, stamps) : STC_OK;
 }

@@ -5,7 +5,7 @@
 #include <stagecoach/dataset.h>
 
 #include "base/heap.h"
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 typedef struct stc_open_context {
     const stc_dataset_options *options; // with `vocabulary` and `positions` resolved

@@ -1,8 +1,8 @@
 #include "io/data/readahead.h"
 
-#include "base/event_count.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "base/threads/event_count.h"
 
 #include <math.h>
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "graph/sum.h"
 #include "graph/view.h"
-#include "ops/window.h"
+#include "ops/image/window.h"
 
 #include <inttypes.h>
 

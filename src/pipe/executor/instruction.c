@@ -34,7 +34,7 @@ static stc_status run_executable(const stc_instruction_context *t, bool capture_
     }
     stc_frame frame = {
         .arguments = executor->arguments,
-        .packs = executor->packs,
+        .prepacked = executor->packs,
         .fresh = executor->fresh_arguments,
         .workspace = executor->spaces[STC_SPACE_WORKSPACE].data,
         .checkpointing = instruction->checkpointing,
@@ -65,7 +65,7 @@ static void renew_pack(const stc_instruction_context *t) {
     stc_parameter parameter = {t->instruction->subject};
     stc_tensor weight = {stc_model_parameter(t->invocation->model, parameter)->type,
                          address_of(t, 0)};
-    device->backend->pack(device, &weight, pack_of(t, 0));
+    device->backend->prepack(device, &weight, pack_of(t, 0));
 }
 
 // ---- Between the host and the device ----

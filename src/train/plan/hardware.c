@@ -3,7 +3,7 @@
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
-#include "base/quota.h"
+#include "base/machine/quota.h"
 #include "base/status.h"
 #include "collectives/group.h"
 #include "device/meta.h"
@@ -139,7 +139,7 @@ static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster clu
     hardware->capability = out_gpu->capability;
     hardware->kernel_bytes = stc_kernel_bytes(out_gpu->memory_bytes);
     int64_t *room = &hardware->budget.gpu;
-    STC_TRY(hardware->backend->accelerator->room(hardware->gpu, room));
+    STC_TRY(hardware->backend->accelerator->free_bytes(hardware->gpu, room));
     int64_t peers = options->world ? stc_min(options->world->size - 1, MOST_NVLINK_PEERS) : 0;
     *room -= stc_min(peers * peer_bytes, *room / 16);
     return STC_OK;
@@ -181,7 +181,7 @@ static int64_t find_process_room(const stc_trainer_options *options, const stc_h
     else if (!hardware->backend->accelerator &&
              !(options->threads && (options->ranks || options->replicas)))
         threads = stc_max(threads, hardware->machine.cores);
-    int64_t room = stc_ulimit_room(threads + HELPER_THREADS);
+    int64_t room = stc_ulimit_free_bytes(threads + HELPER_THREADS);
     return room < STC_TOO_MANY ? stc_max(room - unplanned_bytes, 1) : room;
 }
 

@@ -4,7 +4,7 @@
 
 #include <stagecoach/plan.h>
 
-#include "base/topology.h"
+#include "base/machine/topology.h"
 #include "device/device.h"
 
 // In bytes. STC_TOO_MANY stands for no bound.

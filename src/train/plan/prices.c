@@ -26,7 +26,7 @@ static void price_parameter(const stc_planner *planner, int layer,
     type.dtype = stc_dtype_used(info, &options->precision);
     bytes->used += (double)stc_type_bytes(type);
     if (argument->use.wants_prepacked)
-        bytes->packs += (double)options->backend->pack_bytes(type);
+        bytes->packs += (double)options->backend->prepack_bytes(type);
 }
 
 // A buffer counts where it is read.

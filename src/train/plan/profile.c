@@ -82,14 +82,14 @@ static stc_status furnish_copy(const profiler *p, bench *b, int layer, stc_block
     int count = executable->argument_count;
     for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
         const stc_step *step = &executable->steps[s];
-        if (step->choice.packed_input < 0)
+        if (step->choice.prepacked_input < 0)
             continue;
-        stc_value weight = step->node->inputs[step->choice.packed_input];
+        stc_value weight = step->node->inputs[step->choice.prepacked_input];
         int argument = executable->places[stc_index(executable->graph, weight)].argument;
         if (executable->arguments[argument].wants_prepacked)
             STC_TRY(stc_device_reserve(
                 device, &blocks[count + argument],
-                device->backend->pack_bytes(stc_value_type(executable->graph, weight))));
+                device->backend->prepack_bytes(stc_value_type(executable->graph, weight))));
     }
     for (int i = 0; i < count; i++) {
         STC_TRY(stc_device_reserve(device, &blocks[i], executable->arguments[i].bytes));
@@ -137,7 +137,7 @@ static stc_status time_phase(const profiler *p, bench *b, int layer, int copy, s
     stc_device *device = b->executor->device;
     void **arguments = b->slot_of + (int64_t)2 * copy * executable->argument_count;
     stc_frame frame = {.arguments = arguments,
-                       .packs = arguments + executable->argument_count,
+                       .prepacked = arguments + executable->argument_count,
                        .workspace = b->workspace.data,
                        .replays = &b->executor->replays};
     device->backend->stamp(device, &out_time->start);

@@ -16,16 +16,16 @@ static stc_launch small_matmul(uint64_t seed) {
     return launch_of(&stc_op_linear, &out_in, inputs, 2);
 }
 
-Test(cuda, a_gpu_is_described_and_has_room) {
+Test(cuda, a_gpu_is_described_and_has_free_memory) {
     int count = 0;
     stc_gpu gpu;
     EXPECT_OK(stc_gpu_count(&count));
     EXPECT_OK(stc_gpu_describe(count - 1, &gpu));
     cr_assert(gpu.name[0] && strchr(gpu.bus_id, ':') && gpu.capability >= 80);
-    int64_t room = 0;
+    int64_t free_bytes = 0;
     stc_device *device = open_gpu(count - 1);
-    EXPECT_OK(device->backend->accelerator->room(count - 1, &room));
-    cr_assert(room > 0 && room < gpu.memory_bytes);
+    EXPECT_OK(device->backend->accelerator->free_bytes(count - 1, &free_bytes));
+    cr_assert(free_bytes > 0 && free_bytes < gpu.memory_bytes);
     close_gpu(device);
     EXPECT_ERROR(stc_gpu_describe(count, &gpu), STC_INVALID, "there is no GPU");
 }
@@ -151,9 +151,9 @@ static stc_status report_abort(void *context, double waited) {
     return stc_fail(STC_FAILED, "a peer has failed");
 }
 
-Test(cuda, a_wait_asks_the_watch_even_if_every_stream_has_ended) {
+Test(cuda, a_wait_asks_the_watchdog_even_if_every_stream_has_ended) {
     stc_device *device = open_gpu(0);
-    device->watch = report_abort;
+    device->watchdog = report_abort;
     for (int i = 0; i < 20; i++)
         EXPECT_ERROR(device->backend->synchronize(device), STC_FAILED, "a peer has failed");
     close_gpu(device);

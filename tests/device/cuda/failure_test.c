@@ -128,8 +128,8 @@ Test(cuda_failure, a_stream_that_never_ends_holds_up_neither_a_wait_nor_closing,
     stc_device *device = open_gpu(0);
     upload(device, (stc_tensor){STC_TYPE(STC_F32, 4), NULL});
     int questions = 0;
-    device->watch = give_up_soon;
-    device->watch_context = &questions;
+    device->watchdog = give_up_soon;
+    device->watchdog_context = &questions;
     standin_work receive = {.name = "ncclRecv", .poll = meet_peer, .waits_for_peers = true};
     void *stream = device->backend->accelerator->native(device, STC_STREAM_PIPELINE);
     cr_assert_eq(standin_enqueue(stream, &receive), cudaSuccess);

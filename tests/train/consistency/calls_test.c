@@ -2,7 +2,7 @@
 #include "support/probe.h"
 #include "support/world.h"
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 
 #include <math.h>
 #include <string.h>

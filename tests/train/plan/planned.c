@@ -1,6 +1,6 @@
 #include "train/plan/planned.h"
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 
 #include <stdio.h>
 #include <stdlib.h>

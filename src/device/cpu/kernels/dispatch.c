@@ -30,7 +30,7 @@ static void run_task(void *context, int64_t task, int worker) {
     shared->kernel(shared->args, range, (float *)workspace);
 }
 
-// Work that is only worth one task needs no look for others.
+// Work that is worth only one task stays with the caller, and looks for no thief.
 static stc_workers workers_for(const stc_cpu *cpu, int64_t work) {
     return work / LEAST_WORK > 1 ? stc_pool_find_workers(cpu->pool) : (stc_workers){.count = 1};
 }

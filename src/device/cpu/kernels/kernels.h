@@ -10,7 +10,7 @@
 #define STC_DEVICE_CPU_KERNELS_H
 
 #include "base/chunks.h"
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -8,11 +8,11 @@
 
 #include "base/host_device.h"
 #include "device/cuda/queue.h"
+#include "ops/image/window.h"
 #include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
 #include "ops/update/optimizer.h"
-#include "ops/window.h"
 
 STC_BEGIN_C
 

@@ -4,7 +4,7 @@
 #include <stagecoach/ops.h>
 
 #include "ops/image/channel_norm.h"
-#include "ops/window.h"
+#include "ops/image/window.h"
 
 #include <math.h>
 #include <stdlib.h>

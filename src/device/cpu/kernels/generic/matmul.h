@@ -104,7 +104,8 @@ static float *packed_strip(const cell *own, const block *part, int64_t row) {
     return own->packed_a + (row - part->row) * part->depth;
 }
 
-// A transposed `a` is packed during the first block of each k-block, and serves the others too.
+// A transposed `a` is packed during the first block of b in each k-block, and serves the others
+// too.
 static bool is_packing_a(const cell *own, const block *part) {
     return own->packs_a && part->column == own->columns.begin;
 }

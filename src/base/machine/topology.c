@@ -1,8 +1,8 @@
-#include "base/topology.h"
+#include "base/machine/topology.h"
 
 #include "base/integer.h"
+#include "base/machine/quota.h"
 #include "base/memory.h"
-#include "base/quota.h"
 #include "base/status.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "collectives/request.h"
+#include "collectives/ops/request.h"
 
 #include <stagecoach/random.h>
 
@@ -44,7 +44,8 @@ static bool check(stc_graph *graph, const stc_request *request, const stc_value 
         return false;
     }
     if (graph->scope)
-        stc_graph_fail(graph, "%s cannot be part of a layer: a trainer's ranks share one recording",
+        stc_graph_fail(graph,
+                       "%s cannot be part of a layer: a trainer's ranks share one compiled model",
                        name);
     if (request->rank < 0 || request->rank >= request->group->size)
         stc_graph_fail(graph, "%s names rank %d, in a group of %d", name, request->rank,
@@ -69,7 +70,7 @@ void stc_request_record(stc_graph *graph, stc_request request, const stc_value *
         stc_custom_gradient gradient = {differentiate,
                                         stc_heap_copy(&graph->heap, &request, sizeof request)};
         stc_attach_gradient(graph, gradient, x + done, y, request.count);
-        graph->lane = STC_LANE_NONE;
+        graph->queue = STC_QUEUE_NONE;
         for (int i = 0; i < request.count; i++) {
             out_y[done + i] = y[i];
             if (!y[i].id)

@@ -1,6 +1,6 @@
 // The processors and memory that this process may use, and the placing of threads on them.
-#ifndef STC_BASE_TOPOLOGY_H
-#define STC_BASE_TOPOLOGY_H
+#ifndef STC_BASE_MACHINE_TOPOLOGY_H
+#define STC_BASE_MACHINE_TOPOLOGY_H
 
 #include <stagecoach/machine.h>
 

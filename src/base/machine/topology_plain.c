@@ -1,9 +1,9 @@
 // The topology of a build without hwloc: it counts processors, and binds no thread.
-#include "base/topology.h"
+#include "base/machine/topology.h"
 
 #include "base/integer.h"
+#include "base/machine/quota.h"
 #include "base/memory.h"
-#include "base/quota.h"
 #include "base/status.h"
 
 #include <sched.h>

@@ -2,8 +2,8 @@
 //
 // A pixel is a position in the images, a place is a position of the window, and a tap is a position
 // within the window. Each is counted in row-major order, the first two through all of the images.
-#ifndef STC_OPS_WINDOW_H
-#define STC_OPS_WINDOW_H
+#ifndef STC_OPS_IMAGE_WINDOW_H
+#define STC_OPS_IMAGE_WINDOW_H
 
 #include <stagecoach/ext/op.h>
 

@@ -1,4 +1,4 @@
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 
 #include <stagecoach/machine.h>
 

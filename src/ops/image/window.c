@@ -1,5 +1,5 @@
 // Unfolding, folding and pooling.
-#include "ops/window.h"
+#include "ops/image/window.h"
 
 #include <stagecoach/ops.h>
 

@@ -1,6 +1,6 @@
 // What a caller asked of a collective. It is all that the collective's gradient rule needs.
-#ifndef STC_COLLECTIVES_REQUEST_H
-#define STC_COLLECTIVES_REQUEST_H
+#ifndef STC_COLLECTIVES_OPS_REQUEST_H
+#define STC_COLLECTIVES_OPS_REQUEST_H
 
 #include "collectives/ops/async_collective.h"
 

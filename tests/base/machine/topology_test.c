@@ -1,6 +1,6 @@
 #include "support/expect.h"
 
-#include "base/topology.h"
+#include "base/machine/topology.h"
 
 #include <hwloc.h>
 #include <sched.h>

@@ -10,8 +10,8 @@
 //
 // Whoever changes the condition notifies afterwards, which costs no system call while nobody
 // sleeps.
-#ifndef STC_BASE_EVENT_COUNT_H
-#define STC_BASE_EVENT_COUNT_H
+#ifndef STC_BASE_THREADS_EVENT_COUNT_H
+#define STC_BASE_THREADS_EVENT_COUNT_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

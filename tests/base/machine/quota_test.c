@@ -2,7 +2,7 @@
 #include "io/scratch.h"
 
 #include "base/integer.h"
-#include "base/quota.h"
+#include "base/machine/quota.h"
 
 SCRATCH_SUITE(quota);
 

@@ -1,7 +1,7 @@
 #include "support/expect.h"
 
-#include "base/event_count.h"
-#include "base/pool.h"
+#include "base/threads/event_count.h"
+#include "base/threads/pool.h"
 
 #include <math.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 // The limits that a container, a batch system or a shell sets on a process. hwloc knows which
 // processors a control group may use, but not how much of their time, or how much memory.
-#ifndef STC_BASE_QUOTA_H
-#define STC_BASE_QUOTA_H
+#ifndef STC_BASE_MACHINE_QUOTA_H
+#define STC_BASE_MACHINE_QUOTA_H
 
 #include <stdint.h>
 
@@ -21,6 +21,6 @@ int64_t stc_ulimit_bytes(void);
 // What those leave for the process to map, after all that it has mapped and the stacks of so many
 // more threads. Under `ulimit -v` it also has later threads share malloc's arenas, since each new
 // one would take 64 MiB of that.
-int64_t stc_ulimit_room(int64_t threads);
+int64_t stc_ulimit_free_bytes(int64_t threads);
 
 #endif

@@ -1,4 +1,4 @@
-#include "base/quota.h"
+#include "base/machine/quota.h"
 
 #include <stagecoach/api.h>
 
@@ -134,7 +134,7 @@ static int64_t room_under(unsigned resource, const char *use, int64_t threads) {
         limit - (kibibytes < STC_TOO_MANY ? kibibytes * 1024 : 0) - threads * stack_bytes(), 0);
 }
 
-int64_t stc_ulimit_room(int64_t threads) {
+int64_t stc_ulimit_free_bytes(int64_t threads) {
 #ifdef M_ARENA_MAX
     if (soft_limit(RLIMIT_AS) < STC_TOO_MANY)
         mallopt(M_ARENA_MAX, 1);

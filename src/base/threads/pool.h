@@ -1,10 +1,10 @@
 // A pool of threads that share the tasks of one kernel. The thread that calls it is worker 0.
-#ifndef STC_BASE_POOL_H
-#define STC_BASE_POOL_H
+#ifndef STC_BASE_THREADS_POOL_H
+#define STC_BASE_THREADS_POOL_H
 
 #include <stagecoach/status.h>
 
-#include "base/event_count.h"
+#include "base/threads/event_count.h"
 
 typedef struct stc_pool stc_pool;
 
