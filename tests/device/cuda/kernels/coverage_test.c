@@ -40,9 +40,9 @@ static bool needs_no_kernels(const char *file) {
     static const char *const files[] = {
         "graph/view.c",                       // views run nothing
         "collectives/ops/async_collective.c", // a transport runs its ops
-        "pipe/gpipe.c",                       // its graph only gives an order
+        "pipe/schedule/gpipe.c",              // its graph only gives an order
         "cli/commands/schedule_timing.c",     // its op only sleeps, on the host
-        "pipe/callbacks.c",                   // they call the user's own code, on the host
+        "model/callbacks.c",                  // they call the user's own code, on the host
     };
     bool found = false;
     for (int i = 0; i < STC_COUNT(files); i++)
