@@ -11,13 +11,13 @@
 static void unfold_places(const void *args, stc_range places, float *workspace) {
     (void)workspace;
     const stc_call *call = args;
-    const stc_sweep *sweep = call->attributes;
-    int64_t bytes = sweep->channels * stc_dtype_bytes(call->inputs[0].type.dtype);
-    int64_t patch_bytes = stc_sweep_taps(sweep) * bytes;
+    const stc_window_geometry *geometry = call->attributes;
+    int64_t bytes = geometry->channels * stc_dtype_bytes(call->inputs[0].type.dtype);
+    int64_t patch_bytes = stc_window_taps(geometry) * bytes;
     for (int64_t place = places.begin; place < places.end; place++) {
         char *patch = (char *)call->outputs[0].data + place * patch_bytes;
-        stc_walk w = stc_pixels_under(sweep, place);
-        if (stc_walk_meets_padding(sweep, &w))
+        stc_walk w = stc_pixels_under(geometry, place);
+        if (stc_walk_meets_padding(geometry, &w))
             memset(patch, 0, (size_t)patch_bytes);
         while (stc_walk_on(&w))
             memcpy(patch + w.tap * bytes, (const char *)call->inputs[0].data + w.at * bytes,
@@ -68,54 +68,55 @@ static void add_chosen(stc_walk w, const float *restrict dy, const int32_t *rest
 static void fold_pixels(const void *args, stc_range pixels, float *workspace) {
     (void)workspace;
     const stc_call *call = args;
-    const stc_sweep *sweep = call->attributes;
+    const stc_window_geometry *geometry = call->attributes;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++)
-        add_up(stc_places_over(sweep, pixel), call->inputs[0].data, stc_sweep_taps(sweep),
-               sweep->channels, 1, (float *)call->outputs[0].data + pixel * sweep->channels);
+        add_up(stc_places_over(geometry, pixel), call->inputs[0].data, stc_window_taps(geometry),
+               geometry->channels, 1, (float *)call->outputs[0].data + pixel * geometry->channels);
 }
 
 static void pool_places(const void *args, stc_range places, float *workspace) {
     (void)workspace;
     const stc_call *call = args;
-    const stc_sweep *sweep = call->attributes;
-    int64_t channels = sweep->channels;
+    const stc_window_geometry *geometry = call->attributes;
+    int64_t channels = geometry->channels;
     for (int64_t place = places.begin; place < places.end; place++) {
-        stc_walk w = stc_pixels_under(sweep, place);
+        stc_walk w = stc_pixels_under(geometry, place);
         float *y = (float *)call->outputs[0].data + place * channels;
-        if (sweep->largest)
+        if (geometry->largest)
             take_largest(w, call->inputs[0].data, channels, y,
                          (int32_t *)call->outputs[1].data + place * channels);
         else
-            add_up(w, call->inputs[0].data, 1, channels, (float)stc_sweep_taps(sweep), y);
+            add_up(w, call->inputs[0].data, 1, channels, (float)stc_window_taps(geometry), y);
     }
 }
 
 static void unpool_pixels(const void *args, stc_range pixels, float *workspace) {
     (void)workspace;
     const stc_call *call = args;
-    const stc_sweep *sweep = call->attributes;
-    int64_t channels = sweep->channels;
+    const stc_window_geometry *geometry = call->attributes;
+    int64_t channels = geometry->channels;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
-        stc_walk w = stc_places_over(sweep, pixel);
+        stc_walk w = stc_places_over(geometry, pixel);
         float *dx = (float *)call->outputs[0].data + pixel * channels;
-        if (sweep->largest)
+        if (geometry->largest)
             add_chosen(w, call->inputs[0].data, call->inputs[1].data, channels, dx);
         else
-            add_up(w, call->inputs[0].data, 1, channels, (float)stc_sweep_taps(sweep), dx);
+            add_up(w, call->inputs[0].data, 1, channels, (float)stc_window_taps(geometry), dx);
     }
 }
 
 static stc_status run(const stc_cpu *cpu, const stc_launch *launch) {
-    const stc_sweep *sweep = launch->call.attributes;
+    const stc_window_geometry *geometry = launch->call.attributes;
     stc_cpu_kernel *kernel = launch->op == &stc_op_unfold ? unfold_places
                              : launch->op == &stc_op_fold ? fold_pixels
                              : launch->op == &stc_op_pool ? pool_places
                                                           : unpool_pixels;
     int64_t rows = stc_type_rows(launch->call.outputs[0].type);
-    if (rows && sweep->channels)
-        stc_cpu_share(cpu, kernel, &launch->call, rows,
-                      stc_sweep_places(sweep) * stc_sweep_taps(sweep) / rows * sweep->channels + 1,
-                      1);
+    if (rows && geometry->channels)
+        stc_cpu_share(
+            cpu, kernel, &launch->call, rows,
+            stc_window_places(geometry) * stc_window_taps(geometry) / rows * geometry->channels + 1,
+            1);
     return STC_OK;
 }
 

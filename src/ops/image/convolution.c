@@ -34,7 +34,8 @@ static stc_status transposed_output(const convolution *c, stc_type *out_images) 
     return STC_OK;
 }
 
-static stc_status sweep_of(convolution *c, const stc_type *bias, stc_sweep *out_sweep) {
+static stc_status geometry_of(convolution *c, const stc_type *bias,
+                              stc_window_geometry *out_geometry) {
     const char *layout = c->transposed ? "(in, KH, KW, out)" : "(out, KH, KW, in)";
     STC_REQUIRE(c->x.axes == 4 && c->weight.axes == 4 && c->x.dtype == c->weight.dtype,
                 "x must be (B, H, W, in) and the weight %s, in one dtype", layout);
@@ -57,18 +58,18 @@ static stc_status sweep_of(convolution *c, const stc_type *bias, stc_sweep *out_
     stc_type images = c->x;
     if (c->transposed)
         STC_TRY(transposed_output(c, &images));
-    return stc_sweep_over(images, c->window, out_sweep);
+    return stc_window_geometry_of(images, c->window, out_geometry);
 }
 
 // Returns whether the graph is still without an error.
 static bool check(stc_graph *graph, const stc_value inputs[3], stc_window window, bool transposed,
-                  stc_sweep *out_sweep) {
+                  stc_window_geometry *out_geometry) {
     for (int i = 0; i < 3; i++)
         stc_graph_check_value(graph, inputs[i], "input %d of a convolution", i);
     convolution c = {transposed, stc_value_type(graph, inputs[0]), stc_value_type(graph, inputs[1]),
                      window};
     stc_type bias = stc_value_type(graph, inputs[2]);
-    stc_status status = sweep_of(&c, inputs[2].id ? &bias : NULL, out_sweep);
+    stc_status status = geometry_of(&c, inputs[2].id ? &bias : NULL, out_geometry);
     stc_graph_keep(graph,
                    stc_status_wrap(status, "%sconvolution(%s, %s)", transposed ? "transposed_" : "",
                                    stc_type_describe(c.x).text, stc_type_describe(c.weight).text));
@@ -76,11 +77,12 @@ static bool check(stc_graph *graph, const stc_value inputs[3], stc_window window
 }
 
 // Unfolds or folds, unless each patch is the pixel in its own place.
-static stc_value rearrange(stc_graph *graph, const stc_op *op, const stc_sweep *sweep,
+static stc_value rearrange(stc_graph *graph, const stc_op *op, const stc_window_geometry *geometry,
                            stc_value x) {
-    bool same = stc_sweep_taps(sweep) == 1 && sweep->down.stride == 1 &&
-                sweep->across.stride == 1 && !sweep->down.padding && !sweep->across.padding;
-    return same ? x : STC_APPLY(graph, op, sweep, x);
+    bool same = stc_window_taps(geometry) == 1 && geometry->down.stride == 1 &&
+                geometry->across.stride == 1 && !geometry->down.padding &&
+                !geometry->across.padding;
+    return same ? x : STC_APPLY(graph, op, geometry, x);
 }
 
 static stc_value as_matrix(stc_graph *graph, stc_value weight) {
@@ -92,15 +94,15 @@ static stc_value as_matrix(stc_graph *graph, stc_value weight) {
 
 // The matmul's own rule would keep the patches, which are many times x. This unfolds x again.
 static void differentiate(stc_graph *graph, stc_backward *backward) {
-    const stc_sweep *sweep = backward->attributes;
+    const stc_window_geometry *geometry = backward->attributes;
     const stc_value *inputs = backward->inputs;
     stc_value dy = backward->output_gradients[0];
     stc_value *gradients = backward->input_gradients;
     if (backward->wanted[0])
-        gradients[0] = rearrange(graph, &stc_op_fold, sweep,
+        gradients[0] = rearrange(graph, &stc_op_fold, geometry,
                                  stc_matmul(graph, dy, as_matrix(graph, inputs[1]), STC_ABSENT));
     if (backward->wanted[1]) {
-        stc_value patches = rearrange(graph, &stc_op_unfold, sweep, inputs[0]);
+        stc_value patches = rearrange(graph, &stc_op_unfold, geometry, inputs[0]);
         stc_value matmul = STC_APPLY(graph, &stc_op_linear_gradient, NULL, dy, patches);
         gradients[1] = stc_reshape(graph, matmul, stc_value_type(graph, inputs[1]));
     }
@@ -111,23 +113,24 @@ static void differentiate(stc_graph *graph, stc_backward *backward) {
 stc_value stc_convolution(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                           stc_window window) {
     const stc_value inputs[] = {x, weight, bias};
-    stc_sweep sweep = {0};
-    if (!check(graph, inputs, window, false, &sweep))
+    stc_window_geometry geometry = {0};
+    if (!check(graph, inputs, window, false, &geometry))
         return STC_ABSENT;
-    stc_value patches = rearrange(graph, &stc_op_unfold, &sweep, x);
+    stc_value patches = rearrange(graph, &stc_op_unfold, &geometry, x);
     stc_value y = stc_linear(graph, patches, as_matrix(graph, weight), bias);
     stc_value outputs[] = {y, y, y}; // a custom gradient has one for each input
-    stc_custom_gradient rule = {differentiate, stc_heap_copy(&graph->heap, &sweep, sizeof sweep)};
+    stc_custom_gradient rule = {differentiate,
+                                stc_heap_copy(&graph->heap, &geometry, sizeof geometry)};
     stc_attach_gradient(graph, rule, inputs, outputs, bias.id ? 3 : 2);
     return outputs[0];
 }
 
 stc_value stc_transposed_convolution(stc_graph *graph, stc_value x, stc_value weight,
                                      stc_value bias, stc_window window) {
-    stc_sweep sweep = {0};
-    if (!check(graph, (stc_value[]){x, weight, bias}, window, true, &sweep))
+    stc_window_geometry geometry = {0};
+    if (!check(graph, (stc_value[]){x, weight, bias}, window, true, &geometry))
         return STC_ABSENT;
     stc_value patches = stc_matmul(graph, x, as_matrix(graph, weight), STC_ABSENT);
-    stc_value y = rearrange(graph, &stc_op_fold, &sweep, patches);
+    stc_value y = rearrange(graph, &stc_op_fold, &geometry, patches);
     return bias.id ? stc_add(graph, y, bias) : y;
 }

@@ -13,18 +13,18 @@ STC_BEGIN_C
 
 struct stc_window;
 
-typedef struct stc_sweep_axis {
+typedef struct stc_window_axis {
     int pixels, places, taps;
     int stride, padding, dilation;
     int period; // the taps that can lie on one pixel are this far apart
-} stc_sweep_axis;
+} stc_window_axis;
 
 // The attributes of all four ops. No defaults are left in it.
-typedef struct stc_sweep {
+typedef struct stc_window_geometry {
     int64_t images, channels;
-    stc_sweep_axis down, across;
+    stc_window_axis down, across;
     bool largest; // a pool takes the maximum, not the mean
-} stc_sweep;
+} stc_window_geometry;
 
 // Patches are (B, places down, places across, taps * C), with zeros for the padding. Folding adds
 // them back onto the pixels, so each op is the other's transpose.
@@ -36,19 +36,19 @@ extern const stc_op stc_op_pool;          // (images) → y, [choices]
 extern const stc_op stc_op_pool_gradient; // (dy, [choices]) → dimages
 
 // Checks a window, whose sizes must be set, against (B, H, W, C) images.
-STC_MUST_USE stc_status stc_sweep_over(stc_type images, struct stc_window window,
-                                       stc_sweep *out_sweep);
+STC_MUST_USE stc_status stc_window_geometry_of(stc_type images, struct stc_window window,
+                                               stc_window_geometry *out_geometry);
 
-STC_HOST_DEVICE int stc_sweep_taps(const stc_sweep *sweep) {
-    return sweep->down.taps * sweep->across.taps;
+STC_HOST_DEVICE int stc_window_taps(const stc_window_geometry *geometry) {
+    return geometry->down.taps * geometry->across.taps;
 }
 
-STC_HOST_DEVICE int64_t stc_sweep_pixels(const stc_sweep *sweep) {
-    return sweep->images * sweep->down.pixels * sweep->across.pixels;
+STC_HOST_DEVICE int64_t stc_window_pixels(const stc_window_geometry *geometry) {
+    return geometry->images * geometry->down.pixels * geometry->across.pixels;
 }
 
-STC_HOST_DEVICE int64_t stc_sweep_places(const stc_sweep *sweep) {
-    return sweep->images * sweep->down.places * sweep->across.places;
+STC_HOST_DEVICE int64_t stc_window_places(const stc_window_geometry *geometry) {
+    return geometry->images * geometry->down.places * geometry->across.places;
 }
 
 // Along one axis, `count` taps and what each of them meets.
@@ -58,7 +58,7 @@ typedef struct stc_tap_range {
     int at, step;
 } stc_tap_range;
 
-STC_HOST_DEVICE stc_tap_range stc_taps_of_place(const stc_sweep_axis *axis, int place) {
+STC_HOST_DEVICE stc_tap_range stc_taps_of_place(const stc_window_axis *axis, int place) {
     int corner = place * axis->stride - axis->padding;
     int first = corner < 0 ? (-corner - 1) / axis->dilation + 1 : 0;
     int end = corner < axis->pixels ? (axis->pixels - 1 - corner) / axis->dilation + 1 : 0;
@@ -67,7 +67,7 @@ STC_HOST_DEVICE stc_tap_range stc_taps_of_place(const stc_sweep_axis *axis, int 
     return range;
 }
 
-STC_HOST_DEVICE stc_tap_range stc_taps_on_pixel(const stc_sweep_axis *axis, int pixel) {
+STC_HOST_DEVICE stc_tap_range stc_taps_on_pixel(const stc_window_axis *axis, int pixel) {
     int reach = pixel + axis->padding;
     int beyond = reach - (axis->places - 1) * axis->stride;
     int first = beyond > 0 ? (beyond - 1) / axis->dilation + 1 : 0;
@@ -82,7 +82,7 @@ STC_HOST_DEVICE stc_tap_range stc_taps_on_pixel(const stc_sweep_axis *axis, int 
 
 // A walk goes in the order of the taps, and leaves out the padding:
 //
-//     for (stc_walk w = stc_pixels_under(sweep, place); stc_walk_on(&w);)
+//     for (stc_walk w = stc_pixels_under(geometry, place); stc_walk_on(&w);)
 //         use(w.tap, w.at);
 typedef struct stc_walk {
     int tap;
@@ -94,25 +94,39 @@ typedef struct stc_walk {
     int i, j;
 } stc_walk;
 
-STC_HOST_DEVICE stc_walk stc_pixels_under(const stc_sweep *sweep, int64_t place) {
-    int64_t line = place / sweep->across.places, image = line / sweep->down.places;
-    stc_tap_range down = stc_taps_of_place(&sweep->down, (int)(line - image * sweep->down.places));
+STC_HOST_DEVICE stc_walk stc_pixels_under(const stc_window_geometry *geometry, int64_t place) {
+    int64_t line = place / geometry->across.places, image = line / geometry->down.places;
+    stc_tap_range down =
+        stc_taps_of_place(&geometry->down, (int)(line - image * geometry->down.places));
     stc_tap_range across =
-        stc_taps_of_place(&sweep->across, (int)(place - line * sweep->across.places));
-    stc_walk walk = {
-        0, 0, down, across, sweep->across.taps, sweep->across.pixels, image * sweep->down.pixels,
-        0, -1};
+        stc_taps_of_place(&geometry->across, (int)(place - line * geometry->across.places));
+    stc_walk walk = {0,
+                     0,
+                     down,
+                     across,
+                     geometry->across.taps,
+                     geometry->across.pixels,
+                     image * geometry->down.pixels,
+                     0,
+                     -1};
     return walk;
 }
 
-STC_HOST_DEVICE stc_walk stc_places_over(const stc_sweep *sweep, int64_t pixel) {
-    int64_t line = pixel / sweep->across.pixels, image = line / sweep->down.pixels;
-    stc_tap_range down = stc_taps_on_pixel(&sweep->down, (int)(line - image * sweep->down.pixels));
+STC_HOST_DEVICE stc_walk stc_places_over(const stc_window_geometry *geometry, int64_t pixel) {
+    int64_t line = pixel / geometry->across.pixels, image = line / geometry->down.pixels;
+    stc_tap_range down =
+        stc_taps_on_pixel(&geometry->down, (int)(line - image * geometry->down.pixels));
     stc_tap_range across =
-        stc_taps_on_pixel(&sweep->across, (int)(pixel - line * sweep->across.pixels));
-    stc_walk walk = {
-        0, 0, down, across, sweep->across.taps, sweep->across.places, image * sweep->down.places,
-        0, -1};
+        stc_taps_on_pixel(&geometry->across, (int)(pixel - line * geometry->across.pixels));
+    stc_walk walk = {0,
+                     0,
+                     down,
+                     across,
+                     geometry->across.taps,
+                     geometry->across.places,
+                     image * geometry->down.places,
+                     0,
+                     -1};
     return walk;
 }
 
@@ -131,8 +145,9 @@ STC_HOST_DEVICE bool stc_walk_on(stc_walk *w) {
 }
 
 // Whether a walk that has not begun will skip a tap.
-STC_HOST_DEVICE bool stc_walk_meets_padding(const stc_sweep *sweep, const stc_walk *walk) {
-    return walk->down.count < sweep->down.taps || walk->across.count < sweep->across.taps;
+STC_HOST_DEVICE bool stc_walk_meets_padding(const stc_window_geometry *geometry,
+                                            const stc_walk *walk) {
+    return walk->down.count < geometry->down.taps || walk->across.count < geometry->across.taps;
 }
 
 STC_END_C

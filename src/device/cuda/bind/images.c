@@ -5,17 +5,17 @@
 
 static stc_status slide(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
-    const stc_sweep *sweep = call->attributes;
+    const stc_window_geometry *geometry = call->attributes;
     stc_cuda_array x = stc_cuda_array_of(&call->inputs[0]);
     void *y = call->outputs[0].data;
     if (launch->op == &stc_op_unfold)
-        stc_cuda_unfold(queue, sweep, x, y);
+        stc_cuda_unfold(queue, geometry, x, y);
     else if (launch->op == &stc_op_fold)
-        stc_cuda_fold(queue, sweep, x, y);
+        stc_cuda_fold(queue, geometry, x, y);
     else if (launch->op == &stc_op_pool)
-        stc_cuda_pool(queue, sweep, x, y, sweep->largest ? call->outputs[1].data : NULL);
+        stc_cuda_pool(queue, geometry, x, y, geometry->largest ? call->outputs[1].data : NULL);
     else
-        stc_cuda_pool_gradient(queue, sweep, x, stc_cuda_input(launch, 1), y);
+        stc_cuda_pool_gradient(queue, geometry, x, stc_cuda_input(launch, 1), y);
     return STC_OK;
 }
 

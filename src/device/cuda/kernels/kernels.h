@@ -173,16 +173,16 @@ void stc_cuda_channel_input_gradient(const stc_cuda_queue *queue, const stc_cuda
 
 // ---- window.cu ----
 
-void stc_cuda_unfold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x,
-                     void *patches);
-void stc_cuda_fold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array patches,
-                   void *y);
+void stc_cuda_unfold(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                     stc_cuda_array x, void *patches);
+void stc_cuda_fold(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                   stc_cuda_array patches, void *y);
 
 // `choices` is NULL for a mean.
-void stc_cuda_pool(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x, void *y,
-                   int32_t *choices);
-void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array dy,
-                            const int32_t *choices, void *dx);
+void stc_cuda_pool(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                   stc_cuda_array x, void *y, int32_t *choices);
+void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                            stc_cuda_array dy, const int32_t *choices, void *dx);
 
 // ---- embedding.cu ----
 

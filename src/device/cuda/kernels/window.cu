@@ -7,27 +7,27 @@ namespace {
 
 template <class T> struct Unfold {
     static constexpr int N = WIDEST<T>;
-    stc_sweep sweep;
+    stc_window_geometry geometry;
     const T *x;
     T *patches;
 
     __device__ void operator()(Span span) const {
-        int taps = stc_sweep_taps(&sweep);
-        T *patch = patches + span.row * taps * sweep.channels + span.column;
-        stc_walk w = stc_pixels_under(&sweep, span.row);
-        if (stc_walk_meets_padding(&sweep, &w))
+        int taps = stc_window_taps(&geometry);
+        T *patch = patches + span.row * taps * geometry.channels + span.column;
+        stc_walk w = stc_pixels_under(&geometry, span.row);
+        if (stc_walk_meets_padding(&geometry, &w))
             for (int tap = 0; tap < taps; tap++)
-                store(patch + tap * sweep.channels, span.count, Vec<T>{});
+                store(patch + tap * geometry.channels, span.count, Vec<T>{});
         while (stc_walk_on(&w))
-            store(patch + w.tap * sweep.channels, span.count,
-                  load<N>(x + w.at * sweep.channels + span.column, span.count));
+            store(patch + w.tap * geometry.channels, span.count,
+                  load<N>(x + w.at * geometry.channels + span.column, span.count));
     }
 };
 
 // A fold, a mean, or the gradient of a pool.
 template <class T> struct AddUp {
     static constexpr int N = WIDEST<T>;
-    stc_sweep sweep;
+    stc_window_geometry geometry;
     bool by_place;          // the output is
     bool patches;           // x has a row for each tap
     const int32_t *choices; // null, or the one tap that each element of x counts for
@@ -35,12 +35,12 @@ template <class T> struct AddUp {
     T *y;
 
     __device__ void operator()(Span span) const {
-        int taps = stc_sweep_taps(&sweep);
+        int taps = stc_window_taps(&geometry);
         float sums[N] = {};
         stc_walk w =
-            by_place ? stc_pixels_under(&sweep, span.row) : stc_places_over(&sweep, span.row);
+            by_place ? stc_pixels_under(&geometry, span.row) : stc_places_over(&geometry, span.row);
         while (stc_walk_on(&w)) {
-            int64_t at = (patches ? w.at * taps + w.tap : w.at) * sweep.channels + span.column;
+            int64_t at = (patches ? w.at * taps + w.tap : w.at) * geometry.channels + span.column;
             auto vec = load<N>(x + at, span.count);
 #pragma unroll
             for (int i = 0; i < N; i++)
@@ -54,7 +54,7 @@ template <class T> struct AddUp {
 
 template <class T> struct TakeLargest {
     static constexpr int N = WIDEST<T>;
-    stc_sweep sweep;
+    stc_window_geometry geometry;
     const T *x;
     T *y;
     int32_t *choices;
@@ -67,8 +67,8 @@ template <class T> struct TakeLargest {
             largest[i] = -INFINITY;
             taps[i] = -1;
         }
-        for (stc_walk w = stc_pixels_under(&sweep, span.row); stc_walk_on(&w);) {
-            auto vec = load<N>(x + w.at * sweep.channels + span.column, span.count);
+        for (stc_walk w = stc_pixels_under(&geometry, span.row); stc_walk_on(&w);) {
+            auto vec = load<N>(x + w.at * geometry.channels + span.column, span.count);
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 if (taps[i] < 0 || vec[i] > largest[i] || vec[i] != vec[i]) {
@@ -85,13 +85,13 @@ template <class T> struct TakeLargest {
     }
 };
 
-void add_up(const stc_cuda_queue *queue, const stc_sweep *sweep, bool by_place, bool patches,
-            const int32_t *choices, stc_cuda_array x, void *y) {
+void add_up(const stc_cuda_queue *queue, const stc_window_geometry *geometry, bool by_place,
+            bool patches, const int32_t *choices, stc_cuda_array x, void *y) {
     with_type(x.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        for_each_span(queue, by_place ? stc_sweep_places(sweep) : stc_sweep_pixels(sweep),
-                      sweep->channels,
-                      AddUp<T>{*sweep, by_place, patches, choices, (const T *)x.data, (T *)y});
+        for_each_span(queue, by_place ? stc_window_places(geometry) : stc_window_pixels(geometry),
+                      geometry->channels,
+                      AddUp<T>{*geometry, by_place, patches, choices, (const T *)x.data, (T *)y});
     });
 }
 
@@ -100,32 +100,32 @@ void add_up(const stc_cuda_queue *queue, const stc_sweep *sweep, bool by_place, 
 
 using namespace stc;
 
-void stc_cuda_unfold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x,
-                     void *patches) {
+void stc_cuda_unfold(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                     stc_cuda_array x, void *patches) {
     with_type(x.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        for_each_span(queue, stc_sweep_places(sweep), sweep->channels,
-                      Unfold<T>{*sweep, (const T *)x.data, (T *)patches});
+        for_each_span(queue, stc_window_places(geometry), geometry->channels,
+                      Unfold<T>{*geometry, (const T *)x.data, (T *)patches});
     });
 }
 
-void stc_cuda_fold(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array patches,
-                   void *y) {
-    add_up(queue, sweep, false, true, nullptr, patches, y);
+void stc_cuda_fold(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                   stc_cuda_array patches, void *y) {
+    add_up(queue, geometry, false, true, nullptr, patches, y);
 }
 
-void stc_cuda_pool(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array x, void *y,
-                   int32_t *choices) {
-    if (!sweep->largest)
-        return add_up(queue, sweep, true, false, nullptr, x, y);
+void stc_cuda_pool(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                   stc_cuda_array x, void *y, int32_t *choices) {
+    if (!geometry->largest)
+        return add_up(queue, geometry, true, false, nullptr, x, y);
     with_type(x.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        for_each_span(queue, stc_sweep_places(sweep), sweep->channels,
-                      TakeLargest<T>{*sweep, (const T *)x.data, (T *)y, choices});
+        for_each_span(queue, stc_window_places(geometry), geometry->channels,
+                      TakeLargest<T>{*geometry, (const T *)x.data, (T *)y, choices});
     });
 }
 
-void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_sweep *sweep, stc_cuda_array dy,
-                            const int32_t *choices, void *dx) {
-    add_up(queue, sweep, false, false, choices, dy, dx);
+void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_window_geometry *geometry,
+                            stc_cuda_array dy, const int32_t *choices, void *dx) {
+    add_up(queue, geometry, false, false, choices, dy, dx);
 }

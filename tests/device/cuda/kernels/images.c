@@ -10,24 +10,24 @@
 #include <stdlib.h>
 
 static void slide(suite *s, stc_tensor x, stc_window window) {
-    stc_sweep sweep;
-    stc_status status = stc_sweep_over(x.type, window, &sweep);
+    stc_window_geometry geometry;
+    stc_status status = stc_window_geometry_of(x.type, window, &geometry);
     if (status) {
         fprintf(stderr, "a trial's window is wrong: %s\n", stc_status_message(status));
         exit(EXIT_FAILURE);
     }
-    double unit = stc_sweep_taps(&sweep);
-    trial unfold = {&stc_op_unfold, &sweep, .inputs = {x}};
+    double unit = stc_window_taps(&geometry);
+    trial unfold = {&stc_op_unfold, &geometry, .inputs = {x}};
     run_trial(s, &unfold);
-    TRIAL(s, &stc_op_fold, &sweep, {numbers(s, reference_call(s, &unfold).outputs[0].type)},
+    TRIAL(s, &stc_op_fold, &geometry, {numbers(s, reference_call(s, &unfold).outputs[0].type)},
           F32_NOISE, sqrt(unit));
     for (int largest = 0; largest < 2; largest++) {
-        sweep.largest = largest;
-        trial pool = {&stc_op_pool, &sweep, {x}, largest ? 0 : F32_NOISE, .unit = 1};
+        geometry.largest = largest;
+        trial pool = {&stc_op_pool, &geometry, {x}, largest ? 0 : F32_NOISE, .unit = 1};
         run_trial(s, &pool);
         stc_call call = reference_call(s, &pool);
         stc_tensor choices = largest ? call.outputs[1] : (stc_tensor){0};
-        TRIAL(s, &stc_op_pool_gradient, &sweep, {numbers(s, call.outputs[0].type), choices},
+        TRIAL(s, &stc_op_pool_gradient, &geometry, {numbers(s, call.outputs[0].type), choices},
               F32_NOISE, sqrt(unit));
     }
 }
