@@ -8,3 +8,6 @@ foreach(example mlp unet encoder_decoder custom_op own_schedule)
     add_executable(${example} ${example}.c)
     target_link_libraries(${example} PRIVATE stagecoach::stagecoach m)
 endforeach()
+
+add_executable(resumable_run resumable_run.c)
+target_link_libraries(resumable_run PRIVATE stagecoach::stagecoach m)

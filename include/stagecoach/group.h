@@ -43,7 +43,7 @@ STC_MUST_USE stc_status stc_group_on_gpu(stc_group *world, int gpu, stc_group **
 // Groups may be destroyed in any order.
 void stc_group_destroy(stc_group *group);
 
-int stc_group_rank(const stc_group *group);
+int stc_group_rank(const stc_group *group); // 0 for NULL
 int stc_group_size(const stc_group *group);
 
 // This rank's number among those of its world that are on this machine: the usual choice of a GPU.

@@ -10,7 +10,10 @@
 #include <stagecoach/config.h>
 #include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
+#include <stagecoach/drawing.h>
+#include <stagecoach/evaluation.h>
 #include <stagecoach/file.h>
+#include <stagecoach/format.h>
 #include <stagecoach/generation.h>
 #include <stagecoach/gpu.h>
 #include <stagecoach/graph.h>
@@ -22,8 +25,11 @@
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/optimizer.h>
+#include <stagecoach/path.h>
 #include <stagecoach/plan.h>
 #include <stagecoach/random.h>
+#include <stagecoach/requests.h>
+#include <stagecoach/run.h>
 #include <stagecoach/runner.h>
 #include <stagecoach/safetensors.h>
 #include <stagecoach/saved.h>

@@ -44,6 +44,9 @@ STC_MUST_USE stc_status stc_out_of_memory(void) __attribute__((returns_nonnull))
 STC_MUST_USE stc_status stc_status_wrap(stc_status status, const char *format, ...) STC_PRINTF(2);
 
 STC_MUST_USE stc_status stc_status_copy(stc_status status);
+// Takes `status`, and gives success in its place if it has this code.
+STC_MUST_USE stc_status stc_status_ignore(stc_status status, stc_code code);
+
 stc_code stc_status_code(stc_status status);
 
 // Valid until the status is freed. Empty for success.

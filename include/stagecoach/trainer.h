@@ -168,6 +168,8 @@ typedef struct stc_layout {
 
     // The FLOP/s of all the run's GPUs in its precision, as their maker gives them; 0 if not known.
     double peak_flops;
+
+    stc_device_kind device;
 } stc_layout;
 
 typedef struct stc_loss_term {

@@ -1,6 +1,6 @@
 target_sources(stagecoach_objects PRIVATE
-    file.c folder.c heap.c library.c memory.c names.c random.c status.c version.c writer.c
-    machine/clock.c machine/quota.c threads/event_count.c threads/pool.c)
+    file.c folder.c format.c heap.c library.c memory.c names.c path.c random.c status.c version.c
+    writer.c machine/clock.c machine/quota.c threads/event_count.c threads/pool.c)
 if(STC_HWLOC)
     target_sources(stagecoach_objects PRIVATE machine/topology.c)
 else()

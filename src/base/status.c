@@ -66,6 +66,13 @@ stc_status stc_status_copy(stc_status status) {
     return status ? stc_fail(status->code, "%s", status->message) : STC_OK;
 }
 
+stc_status stc_status_ignore(stc_status status, stc_code code) {
+    if (stc_status_code(status) != code)
+        return status;
+    stc_status_free(status);
+    return STC_OK;
+}
+
 stc_code stc_status_code(stc_status status) {
     return status ? status->code : STC_SUCCESS;
 }

@@ -34,7 +34,7 @@ static stc_status run_on_all_ranks(const command *chosen, settings *s, stc_statu
         stc_status_free(parsed);
         return unjoined;
     }
-    STC_TRY(ranks_share_status(*out_world, parsed));
+    STC_TRY(stc_group_settle(*out_world, parsed));
     STC_TRY(consistency_check_options(*out_world, chosen, s));
     return chosen->run(s, *out_world);
 }

@@ -1,16 +1,17 @@
 #include "cli/signals.h"
 
+#include <stagecoach/consensus.h>
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
 // Tools such as timeout(1) signal both the process and its group, which is one request, not two.
-enum { ECHO_MILLISECONDS = 250 };
+enum { REPEAT_MILLISECONDS = 250 };
 
 static atomic_bool deferring;
-static atomic_bool asked_to_save;
-static atomic_int received;
+static stc_requests requests;
 static atomic_llong first_arrival;
 
 static void on_signal(int number) {
@@ -21,14 +22,14 @@ static void on_signal(int number) {
     if (!deferring)
         _exit(128 + number);
     if (atomic_compare_exchange_strong(&first_arrival, &first, now))
-        received = number;
-    else if (number == SIGINT && now - first > ECHO_MILLISECONDS)
+        stc_request_stop(&requests, number);
+    else if (number == SIGINT && now - first > REPEAT_MILLISECONDS)
         _exit(128 + number);
 }
 
 static void on_request_to_save(int number) {
     (void)number;
-    asked_to_save = true;
+    stc_request_save(&requests);
 }
 
 void signals_install(void) {
@@ -57,14 +58,17 @@ void signals_ignore_failed_writes(void) {
 }
 
 int signals_received(void) {
-    return received;
+    return stc_stop_reason(&requests);
 }
 
-bool signals_take_request_to_save(void) {
-    return atomic_exchange(&asked_to_save, false);
+stc_requests *signals_requests(void) {
+    return &requests;
 }
 
-void signals_adopt(int number) {
-    int none = 0;
-    atomic_compare_exchange_strong(&received, &none, number);
+stc_status signals_share(stc_group *world) {
+    int64_t number = signals_received();
+    STC_TRY(stc_group_maximum(world, "a check for signals", &number));
+    if (number)
+        stc_request_stop(&requests, (int)number);
+    return STC_OK;
 }

@@ -5,7 +5,8 @@
 #ifndef STC_CLI_SIGNALS_H
 #define STC_CLI_SIGNALS_H
 
-#include <stdbool.h>
+#include <stagecoach/group.h>
+#include <stagecoach/requests.h>
 
 void signals_install(void);
 
@@ -23,10 +24,10 @@ void signals_ignore_failed_writes(void);
 // The signal that was noted, or 0.
 int signals_received(void);
 
-// Whether SIGUSR1 has come since this was last asked.
-bool signals_take_request_to_save(void);
+// Where signals are noted, for the library's loop. A stop's reason is the signal's number.
+stc_requests *signals_requests(void);
 
-// Notes a signal that another rank has received, unless this one has its own. 0 is none.
-void signals_adopt(int number);
+// Notes on every rank a signal that any has noted.
+STC_MUST_USE stc_status signals_share(stc_group *world);
 
 #endif

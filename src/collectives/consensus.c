@@ -8,7 +8,7 @@
 
 // Each round doubles the ranks that a value has heard from. Hearing from one twice does no harm.
 stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value) {
-    for (int distance = 1; distance < group->size; distance *= 2) {
+    for (int distance = 1; group && distance < group->size; distance *= 2) {
         int64_t heard = 0;
         int ahead = stc_group_member(group, (group->rank + distance) % group->size);
         int behind = stc_group_member(group, (group->rank + group->size - distance) % group->size);
@@ -24,8 +24,20 @@ stc_status stc_group_maximum(stc_group *group, const char *what, int64_t *value)
     return STC_OK;
 }
 
+stc_status stc_group_any(stc_group *group, const char *what, bool *value) {
+    int64_t any = *value;
+    STC_TRY(stc_group_maximum(group, what, &any));
+    *value = any;
+    return STC_OK;
+}
+
+stc_status stc_group_run_on_rank_0(stc_group *group, const char *what,
+                                   stc_status (*work)(void *context), void *context) {
+    return stc_group_run_patiently(group, what, stc_group_rank(group) == 0 ? work : NULL, context);
+}
+
 stc_status stc_group_share(stc_group *group, const char *what, void *data, int64_t bytes) {
-    return stc_group_broadcast_bytes(group, what, 0, data, bytes);
+    return group ? stc_group_broadcast_bytes(group, what, 0, data, bytes) : STC_OK;
 }
 
 static stc_status broadcast_error(stc_group *group, int rank, stc_status own) {
@@ -40,6 +52,8 @@ static stc_status broadcast_error(stc_group *group, int rank, stc_status own) {
 }
 
 stc_status stc_group_settle(stc_group *group, stc_status status) {
+    if (!group)
+        return status;
     int64_t from_the_end = status ? group->size - group->rank : 0;
     stc_status broken = stc_group_maximum(group, "a check for errors", &from_the_end);
     if (broken || !from_the_end) {

@@ -178,7 +178,7 @@ void stc_group_destroy(stc_group *group) {
 }
 
 int stc_group_rank(const stc_group *group) {
-    return group->rank;
+    return group ? group->rank : 0;
 }
 
 int stc_group_size(const stc_group *group) {

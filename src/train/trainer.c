@@ -258,6 +258,7 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .step_seconds = trainer->step_seconds,
         .bubble = trainer->bubble,
         .cut_gap = trainer->cut_gap,
+        .device = options->device,
         .attention = trainer->attention_reason ? "own" : "cudnn",
         .attention_reason = trainer->attention_reason,
         .peak_flops =

@@ -16,14 +16,11 @@ stc_add_command_tests(cli
     commands/tokenize_test.c
     commands/train/kills_test.c commands/train/rescue_test.c commands/train/resume_test.c
     commands/train/resume_refusal_test.c commands/train/run_folder_test.c
-    commands/train/saving_test.c commands/train/time_limit_test.c commands/train/trace_test.c
+    commands/train/saving_test.c commands/train/trace_test.c
     commands/train/train_test.c
     options/device_test.c options/layout_test.c options/micro_batch_test.c options/refusal_test.c
     options/sharding_test.c options/usage_test.c
     inputs/data_test.c inputs/hub_test.c
-    output/utf8_test.c
     report/report_test.c
-    ${PROJECT_SOURCE_DIR}/src/cli/run/time_limit.c
     ${PROJECT_SOURCE_DIR}/src/cli/commands/generate/sampler.c
-    ${PROJECT_SOURCE_DIR}/src/cli/output/utf8.c
     ../io/hub/network_guard.c ../io/hub/server.c)

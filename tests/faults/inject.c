@@ -95,10 +95,6 @@ static bool fills_the_disk(size_t *size) {
     }
 
 WRAP(FAULT_OPEN, EIO, NULL, DIR *, opendir, (const char *path), (path))
-WRAP(FAULT_OPEN, EIO, -1, int, scandir,
-     (const char *path, struct dirent ***out, int (*filter)(const struct dirent *),
-      int (*compare)(const struct dirent **, const struct dirent **)),
-     (path, out, filter, compare))
 WRAP(FAULT_RENAME, EIO, -1, int, rename, (const char *from, const char *to), (from, to))
 WRAP(FAULT_TRANSFER, EIO, stc_fail(STC_FAILED, "the wire was cut"), stc_status, stc_group_start,
      (const stc_group *group, stc_exchange *exchange), (group, exchange))

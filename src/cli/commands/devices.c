@@ -1,5 +1,4 @@
 #include "cli/options/options.h"
-#include "cli/output/number_format.h"
 #include "cli/output/results.h"
 
 typedef struct machine_info {
@@ -52,16 +51,16 @@ static void print_machine_info(const machine_info *found) {
     const stc_machine *machine = &found->machine;
     printf("processor   %s\n", machine->processor);
     printf("cores       %d, with %s\n", machine->cores,
-           format_amount(machine->hardware_threads, "hardware thread").text);
+           stc_format_amount(machine->hardware_threads, "hardware thread").text);
     printf("NUMA nodes  %d\n", machine->numa_nodes);
-    printf("memory      %s\n", format_bytes(machine->memory_bytes).text);
+    printf("memory      %s\n", stc_format_bytes(machine->memory_bytes).text);
     printf("kernels     %s\n", machine->kernels);
     if (found->why_no_gpu)
         printf("GPUs        none: %s\n", stc_status_message(found->why_no_gpu));
     for (int index = 0; index < found->gpu_count; index++) {
         const stc_gpu *gpu = &found->gpus[index];
         printf("cuda:%-6d %s, sm_%d, %s, at %s\n", index, gpu->name, gpu->capability,
-               format_bytes(gpu->memory_bytes).text, gpu->bus_id);
+               stc_format_bytes(gpu->memory_bytes).text, gpu->bus_id);
     }
     printf("transports  threads, shared-memory%s%s\n", stc_launcher_has_mpi() ? ", mpi" : "",
            stc_launcher_has_nccl() ? ", nccl" : "");

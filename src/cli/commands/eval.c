@@ -1,46 +1,57 @@
 #include "cli/failure.h"
+#include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
-#include "cli/inputs/engine.h"
-#include "cli/output/number_format.h"
+#include "cli/output/progress.h"
 #include "cli/output/results.h"
-#include "cli/run/score.h"
 
 #include <math.h>
 
-static stc_status prepare(engine *e, settings *s, stc_dataset **out_data) {
+static stc_status prepare(engine *e, settings *s, batches *out_data) {
     STC_TRY(data_check_paths(e, s));
     STC_TRY(engine_open(e, s, (stc_language_model_options){0}));
     stc_dataset_options options = data_options(e, s);
     options.held_out = true;
-    STC_TRY(data_open_with(e, "--data", s->data, options, out_data));
-    data_adopt(e, s, *out_data);
-    STC_TRY(data_check_start(e, "--data", *out_data, 0, s->batch_size, INT64_MAX));
-    int64_t rows = score_batch_rows(*out_data, s->batch_size, 0);
-    STC_TRY(engine_start(e, s, STC_EVALUATE, stc_dataset_example(*out_data, rows)));
-    return score_prepare(e->trainer, *out_data, s->batch_size);
+    STC_TRY(data_open_with(e, "--data", s->data, options, &out_data->dataset));
+    data_adopt(e, s, out_data->dataset);
+    STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
+    out_data->rows = s->batch_size;
+    stc_evaluation evaluation = batches_as_evaluation(out_data, e->world);
+    STC_TRY(engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1)));
+    return stc_evaluation_prepare(e->trainer, &evaluation);
 }
 
-static stc_status evaluate(const engine *e, const settings *s, stc_dataset *data) {
+static void show_batch(void *context, const stc_evaluation_result *so_far) {
+    progress *shown = context;
+    progress_advance(shown, so_far->tokens ? so_far->loss : 0, so_far->tokens - shown->tokens);
+}
+
+static stc_status evaluate(const engine *e, const settings *s, batches *data) {
     engine_warn_if_fresh(e, s);
-    data_warn("--data", s, data);
-    score scored;
-    STC_TRY(score_dataset(e, data, s->batch_size, true, &scored));
+    data_warn("--data", s, data->dataset);
+    stc_evaluation evaluation = batches_as_evaluation(data, e->world);
+    progress shown = progress_start("batch", 0, evaluation.batches);
+    evaluation.progress = show_batch;
+    evaluation.context = &shown;
+    stc_evaluation_result scored;
+    STC_TRY(stc_evaluation_run(e->trainer, &evaluation, &scored));
+    if (!scored.tokens)
+        return stc_fail(STC_INVALID, NO_TARGETS_MESSAGE);
     if (s->json)
         return result_print(json_pack("{sf so sI}", "loss", scored.loss, "perplexity",
                                       result_number(exp(scored.loss)), "tokens",
                                       (json_int_t)scored.tokens));
     printf("loss        %.4f\nperplexity  %.5g\ntokens      %s\n", scored.loss, exp(scored.loss),
-           format_count(scored.tokens).text);
+           stc_format_count(scored.tokens).text);
     return STC_OK;
 }
 
 static stc_status run(settings *s, stc_group *world) {
     engine e = {.world = world, .keeps_tokens = true};
-    stc_dataset *data = NULL;
+    batches data = {0};
     stc_status status = prepare(&e, s, &data);
     if (!status)
-        status = failure_while_running(evaluate(&e, s, data));
-    stc_dataset_close(data);
+        status = failure_while_running(evaluate(&e, s, &data));
+    stc_dataset_close(data.dataset);
     engine_close(&e);
     return status;
 }

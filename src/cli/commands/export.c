@@ -1,12 +1,10 @@
 #include "cli/commands/export.h"
 
-#include "cli/distributed.h"
 #include "cli/inputs/engine.h"
 #include "cli/options/resumed_options.h"
 #include "cli/output/console.h"
 #include "cli/output/paths.h"
 #include "cli/output/results.h"
-#include "cli/run/checkpoints.h"
 #include "cli/signals.h"
 
 #include <dirent.h>
@@ -35,7 +33,8 @@ static stc_status write_folder(void *context) {
 
 stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                        const char *folder) {
-    return ranks_run_on_first(world, "writing the model", write_folder, &(order){saved, s, folder});
+    return stc_group_run_on_rank_0(world, "writing the model", write_folder,
+                                   &(order){saved, s, folder});
 }
 
 // ---- The subcommand ----
@@ -81,10 +80,11 @@ static stc_status check_attachments(const settings *s, const stc_saved *saved) {
 }
 
 static stc_status check_out(const settings *s) {
-    STC_TRY(path_check_folder("--out", s->out, s->out));
+    STC_TRY(stc_path_check_writable("--out", s->out, s->out, STC_PATH_FOLDER));
     STC_TRY(export_check_name(s->out));
-    for (int index = 0; path_model_file(index); index++)
-        STC_TRY(check_absent(s, path_model_file(index)));
+    model_files files = path_model_files();
+    for (const char *const *name = files.names; *name; name++)
+        STC_TRY(check_absent(s, *name));
     return STC_OK;
 }
 
@@ -118,7 +118,8 @@ static stc_status take_options_if_ours(settings *s, const stc_saved *saved) {
 }
 
 static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved *saved) {
-    STC_TRY(ranks_share_status(world, is_rank_0(world) ? check_attachments(s, saved) : STC_OK));
+    STC_TRY(
+        stc_group_settle(world, stc_group_rank(world) == 0 ? check_attachments(s, saved) : STC_OK));
     STC_TRY(take_options_if_ours(s, saved));
     signals_ignore_failed_writes();
     STC_TRY(export_step(world, saved, s, s->out));
@@ -133,7 +134,7 @@ static stc_status run(settings *s, stc_group *world) {
     if (!s->operand == !GIVEN(s, model) || !s->out)
         return stc_fail(STC_INVALID, "export needs one run or step, and a folder to write, as in "
                                      "'stagecoach export runs/book --out book-model'");
-    STC_TRY(ranks_share_status(world, is_rank_0(world) ? check_out(s) : STC_OK));
+    STC_TRY(stc_group_settle(world, stc_group_rank(world) == 0 ? check_out(s) : STC_OK));
     stc_saved *saved = NULL;
     STC_TRY(open_step(s->operand ? s->operand : s->model, world, &saved));
     stc_status status = export_and_tell(s, world, saved);

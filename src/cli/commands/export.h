@@ -8,7 +8,7 @@
 STC_MUST_USE stc_status export_check_name(const char *out);
 
 // By --export-dtype and --max-shard-size. Every rank of the world, which may be
-// NULL, calls it. The leader does the work, and reads a slice at a time.
+// NULL, calls it. Rank 0 does the work, and reads a slice at a time.
 STC_MUST_USE stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                                     const char *folder);
 

@@ -3,11 +3,10 @@
 #include "cli/failure.h"
 #include "cli/options/schedule_choice.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
 #include "cli/output/results.h"
-#include "cli/report/drawing.h"
+#include "cli/report/terminal_drawing.h"
 
 #include <inttypes.h>
 
@@ -39,13 +38,13 @@ static stc_status check_outputs(const settings *s) {
             continue;
         STC_TRY(output_check(outputs[i].flag, outputs[i].path, outputs[i].kind, s));
         for (int other = 0; other < i; other++)
-            if (outputs[other].path && path_is_same_place(outputs[other].path, outputs[i].path))
+            if (outputs[other].path && stc_path_is_same_place(outputs[other].path, outputs[i].path))
                 return stc_fail(STC_INVALID, "%s and %s both name %s; give each a file of its own",
                                 outputs[other].flag, outputs[i].flag, outputs[i].path);
     }
     for (int i = 0; i < STC_COUNT(outputs); i++)
         if (outputs[i].path)
-            STC_TRY(stc_folder_create(path_parent(outputs[i].path).text));
+            STC_TRY(stc_folder_create(stc_path_parent(outputs[i].path).text));
     return STC_OK;
 }
 
@@ -78,8 +77,8 @@ static stc_status resolve_size(settings *s) {
         return stc_fail(STC_INVALID,
                         "%s times %" PRId64 " micro-batches is more than the %s that can be %s; "
                         "use fewer of either",
-                        format_amount(stages, "stage").text, s->micro_batches,
-                        format_count(most).text, s->run ? "run" : "simulated");
+                        stc_format_amount(stages, "stage").text, s->micro_batches,
+                        stc_format_count(most).text, s->run ? "run" : "simulated");
     return STC_OK;
 }
 
@@ -116,7 +115,7 @@ static stc_status simulate(settings *s, findings *f) {
 static stc_status measure(const settings *s, findings *f) {
     timed_run timed = {&s->scheduler, f->shape, costs_times(s, s->unit_seconds),
                        s->steps ? s->steps : DEFAULT_STEPS, s->trace};
-    console_note("running %s of %.3g s", format_amount(timed.steps, "step").text,
+    console_note("running %s of %.3g s", stc_format_amount(timed.steps, "step").text,
                  f->outcome.makespan * s->unit_seconds);
     return schedule_time(&timed, &f->measured);
 }
@@ -156,16 +155,16 @@ static void print_figures(const settings *s, const findings *f) {
 }
 
 static stc_status report(const settings *s, findings *f) {
-    drawing picture = {.timeline = f->outcome.timeline, .title = s->schedule, .unitless = true};
+    stc_drawing picture = {.timeline = f->outcome.timeline, .title = s->schedule, .unitless = true};
     if (s->svg)
-        STC_TRY(drawing_save_svg(&picture, s->svg));
+        STC_TRY(stc_drawing_save_svg(&picture, s->svg));
     if (s->csv)
         STC_TRY(stc_schedule_write(f->schedule, s->csv));
     if (s->run)
         STC_TRY(measure(s, f));
     if (s->json)
         return result_print(as_json(s, f));
-    drawing_print(&picture);
+    terminal_drawing_print(&picture);
     putchar('\n');
     print_figures(s, f);
     return STC_OK;

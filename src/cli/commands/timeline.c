@@ -1,9 +1,8 @@
 // Audits a recorded trace, or draws a step of it.
-#include "cli/output/number_format.h"
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
 #include "cli/output/results.h"
-#include "cli/report/drawing.h"
+#include "cli/report/terminal_drawing.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,7 +19,7 @@ static stc_status check_usage(const settings *s) {
     if (checks(s) && (s->svg || s->step))
         return stc_fail(STC_INVALID, "%s is for 'timeline draw'; leave it out",
                         s->svg ? "--svg" : "--step");
-    if (s->svg && path_is_same_place(s->svg, s->operand))
+    if (s->svg && stc_path_is_same_place(s->svg, s->operand))
         return stc_fail(STC_INVALID, "--svg %s would replace the trace; choose another file",
                         s->svg);
     return s->svg ? output_check("--svg", s->svg, OUTPUT_DRAWING, s) : STC_OK;
@@ -63,24 +62,24 @@ static json_t *audit_as_json(stc_trace_facts facts, const stc_audit *audit) {
 static void print_audit(stc_trace_facts facts, const stc_audit *audit) {
     const stc_timeline_pass *passes = facts.timeline.passes;
     result_printf("schedule          %s, %s on %s, %s\n", facts.schedule,
-                  format_amount(facts.stages, "stage").text,
-                  format_amount(facts.ranks, "rank").text,
-                  format_amount(facts.replicas, "replica").text);
+                  stc_format_amount(facts.stages, "stage").text,
+                  stc_format_amount(facts.ranks, "rank").text,
+                  stc_format_amount(facts.replicas, "replica").text);
     printf("steps             %" PRId64 " to %" PRId64 ", in %s\n", passes[0].step,
            passes[facts.timeline.pass_count - 1].step,
-           format_amount(facts.timeline.count, "span").text);
+           stc_format_amount(facts.timeline.count, "span").text);
     printf("pass              %.4g s\n", audit->pass_seconds);
     printf("bubble            %.1f%%\n", 100 * audit->bubble);
     printf("peak activations  %d\n", audit->peak_activations);
     if (clock_slack(facts) > 0)
         printf("clocks            agree to within %.3g ms\n", 1e3 * clock_slack(facts));
     printf("violations        %s\n",
-           audit->violation_count ? format_count(audit->violation_count).text : "none");
+           audit->violation_count ? stc_format_count(audit->violation_count).text : "none");
     for (const stc_violation *v = audit->violations; v < audit->violations + audit->listed; v++)
         result_printf("  %-11s  step %" PRId64 ", rank %d: %s\n", v->rule, v->step, v->rank,
                       v->message);
     if (audit->listed < audit->violation_count)
-        printf("  and %s more\n", format_count(audit->violation_count - audit->listed).text);
+        printf("  and %s more\n", stc_format_count(audit->violation_count - audit->listed).text);
 }
 
 static stc_status check(const settings *s, const stc_trace *trace) {
@@ -94,7 +93,7 @@ static stc_status check(const settings *s, const stc_trace *trace) {
         return STC_OK;
     fflush(stdout); // so that the list comes before the error
     return stc_fail(STC_FAILED, "%s has %s", s->operand,
-                    format_amount(audit.violation_count, "violation").text);
+                    stc_format_amount(audit.violation_count, "violation").text);
 }
 
 static stc_status choose_step(const settings *s, stc_timeline timeline, int64_t *out_step) {
@@ -112,18 +111,19 @@ static stc_status choose_step(const settings *s, stc_timeline timeline, int64_t 
 // A trace with violations is drawn like any other, since the picture helps to find their cause.
 static stc_status draw(const settings *s, const stc_trace *trace) {
     stc_trace_facts facts = stc_trace_describe(trace);
-    drawing d = {.timeline = facts.timeline, .title = facts.schedule, .replicas = facts.replicas};
+    stc_drawing d = {
+        .timeline = facts.timeline, .title = facts.schedule, .replicas = facts.replicas};
     STC_TRY(choose_step(s, facts.timeline, &d.step));
     stc_audit audit;
     if (s->json)
         STC_TRY(stc_status_wrap(stc_trace_audit(trace, &audit), "%s", s->operand));
     if (s->svg) {
-        STC_TRY(stc_folder_create(path_parent(s->svg).text));
-        STC_TRY(drawing_save_svg(&d, s->svg));
+        STC_TRY(stc_folder_create(stc_path_parent(s->svg).text));
+        STC_TRY(stc_drawing_save_svg(&d, s->svg));
     }
     if (s->json)
         return result_print(audit_as_json(facts, &audit));
-    drawing_print(&d);
+    terminal_drawing_print(&d);
     return STC_OK;
 }
 

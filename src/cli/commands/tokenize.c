@@ -1,6 +1,5 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/inputs/data.h"
-#include "cli/output/number_format.h"
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
 #include "cli/output/results.h"
@@ -79,10 +78,10 @@ static stc_status write_tokens(const settings *s, const stc_dataset *dataset) {
         return stc_fail(STC_INVALID,
                         "--out: a token file scores every token, unlike %s, first at %s; train "
                         "on the records themselves",
-                        format_amount(labelled.count, "record").text, labelled.first);
+                        stc_format_amount(labelled.count, "record").text, labelled.first);
     signals_defer(); // so that no part of a file is left behind
     signals_ignore_failed_writes();
-    STC_TRY(stc_folder_create(path_parent(s->out).text));
+    STC_TRY(stc_folder_create(stc_path_parent(s->out).text));
     return stc_dataset_write_tokens(dataset, s->out);
 }
 
@@ -95,12 +94,12 @@ static stc_status report(const engine *e, const settings *s, stc_dataset *datase
     if (s->json)
         return report_as_json(s, dataset, shown);
     STC_TRY(rows_print(e, dataset, shown));
-    printf("tokens  %s\n", format_count(facts.tokens).text);
+    printf("tokens  %s\n", stc_format_count(facts.tokens).text);
     if (s->out)
         result_printf("file    %s\n", s->out);
     else
-        printf("rows    %s of up to %s\n", format_count(facts.rows).text,
-               format_amount(facts.row_length, "token").text);
+        printf("rows    %s of up to %s\n", stc_format_count(facts.rows).text,
+               stc_format_amount(facts.row_length, "token").text);
     return STC_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "cli/inputs/consistency.h"
 
-#include "cli/distributed.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/fingerprint.h"
 #include "cli/options/values.h"
@@ -24,7 +23,7 @@ static stc_status compare_ranks(stc_group *world, const char *what, text_printer
     if (!world)
         return STC_OK;
     string_buffer lines;
-    stc_status status = ranks_share_status(world, string_buffer_print(describe, subject, &lines));
+    stc_status status = stc_group_settle(world, string_buffer_print(describe, subject, &lines));
     if (!status)
         status = stc_group_agree(world, what, lines.text);
     free(lines.text);
@@ -123,21 +122,21 @@ static stc_status digest_weights(void *context) {
 // Reading every weight takes minutes for a large model, so only copies are read, beside rank 0's.
 static stc_status consistency_check_weights(stc_group *world, const stc_language_model *model) {
     uint64_t own_files = identify_files(model->folder.text);
-    uint64_t leaders_files = own_files;
-    STC_TRY(stc_group_share(world, "the model's files", &leaders_files, sizeof leaders_files));
-    bool has_a_copy = own_files != leaders_files;
+    uint64_t first_files = own_files;
+    STC_TRY(stc_group_share(world, "the model's files", &first_files, sizeof first_files));
+    bool has_a_copy = own_files != first_files;
     bool any_has = has_a_copy;
-    STC_TRY(ranks_any(world, "the model's files", &any_has));
+    STC_TRY(stc_group_any(world, "the model's files", &any_has));
     if (!any_has)
         return STC_OK;
 
     digest_task own = {.subject = model};
-    STC_TRY(stc_group_run_patiently(world, "comparing the weights",
-                                    has_a_copy || is_rank_0(world) ? digest_weights : NULL, &own));
-    uint64_t leaders = own.digest;
-    STC_TRY(stc_group_share(world, "the weights' digest", &leaders, sizeof leaders));
-    return compare_ranks(world, "the weights", describe_digest,
-                         has_a_copy ? &own.digest : &leaders);
+    STC_TRY(stc_group_run_patiently(
+        world, "comparing the weights",
+        has_a_copy || stc_group_rank(world) == 0 ? digest_weights : NULL, &own));
+    uint64_t first = own.digest;
+    STC_TRY(stc_group_share(world, "the weights' digest", &first, sizeof first));
+    return compare_ranks(world, "the weights", describe_digest, has_a_copy ? &own.digest : &first);
 }
 
 stc_status consistency_check_model(stc_group *world, const stc_language_model *model) {

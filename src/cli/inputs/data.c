@@ -1,9 +1,7 @@
 #include "cli/inputs/data.h"
 
-#include "cli/distributed.h"
 #include "cli/inputs/consistency.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 #include "cli/output/own_files.h"
 #include "cli/output/paths.h"
 #include "cli/output/progress.h"
@@ -29,7 +27,7 @@ static bool is_no_data(const void *context, const char *path) {
     const settings *s = context;
     const char *inputs[] = {s->model, s->tokenizer, s->schedule_file ? s->schedule : NULL};
     for (int index = 0; index < STC_COUNT(inputs); index++)
-        if (inputs[index] && path_is_same_place(path, inputs[index]))
+        if (inputs[index] && stc_path_is_same_place(path, inputs[index]))
             return true;
     return path_is_output(path, s);
 }
@@ -70,9 +68,9 @@ static stc_status check_readable(const char *flag, path_list paths, bool resumed
 stc_status data_check_paths(const engine *e, const settings *s) {
     if (!s->data.count)
         return stc_fail(STC_INVALID, "--data is missing; give it a file, several, or a folder");
-    STC_TRY(ranks_share_status(e->world, check_readable("--data", s->data, RESUMED(s, data))));
-    return ranks_share_status(e->world,
-                              check_readable("--val-data", s->val_data, RESUMED(s, val_data)));
+    STC_TRY(stc_group_settle(e->world, check_readable("--data", s->data, RESUMED(s, data))));
+    return stc_group_settle(e->world,
+                            check_readable("--val-data", s->val_data, RESUMED(s, val_data)));
 }
 
 typedef struct opening {
@@ -130,7 +128,7 @@ stc_status data_check_start(const engine *e, const char *flag, stc_dataset *data
         stc_batch batch;
         status = stc_dataset_batch(dataset, first_row + index * batch_rows, batch_rows, &batch);
     }
-    return ranks_share_status(e->world, stc_status_wrap(status, "%s", flag));
+    return stc_group_settle(e->world, stc_status_wrap(status, "%s", flag));
 }
 
 // As "a, b and 3 more".
@@ -141,7 +139,7 @@ static stc_status print_list(FILE *out, const void *subject) {
         if (count < MOST_NAMED)
             fprintf(out, "%s%s", count ? ", " : "", names[count]);
     if (count > MOST_NAMED)
-        fprintf(out, " and %s more", format_count(count - MOST_NAMED).text);
+        fprintf(out, " and %s more", stc_format_count(count - MOST_NAMED).text);
     return STC_OK;
 }
 
@@ -164,23 +162,24 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) 
                      flag);
     if (facts.continued.count)
         console_note("%s: split %s that did not fit in a row, first at %s", flag,
-                     format_amount(facts.continued.count, "record").text, facts.continued.first);
+                     stc_format_amount(facts.continued.count, "record").text,
+                     facts.continued.first);
     bool dropped = strcmp(s->overlong, "drop") == 0;
     if (facts.overlong.count)
         console_warn("%s: %s %s that did not fit in a row, first at %s; see --seq-len and "
                      "--overlong",
                      flag, dropped ? "dropped" : "cut",
-                     format_amount(facts.overlong.count, "record").text, facts.overlong.first);
+                     stc_format_amount(facts.overlong.count, "record").text, facts.overlong.first);
     if (facts.unscored.count)
         console_warn("%s: found no token to score in %s, first at %s", flag,
-                     format_amount(facts.unscored.count, "record").text, facts.unscored.first);
+                     stc_format_amount(facts.unscored.count, "record").text, facts.unscored.first);
     if (facts.records && facts.records < facts.rows)
         console_note("%s: %s from records, and %s from text or token files", flag,
-                     format_amount(facts.records, "row").text,
-                     format_count(facts.rows - facts.records).text);
+                     stc_format_amount(facts.records, "row").text,
+                     stc_format_count(facts.rows - facts.records).text);
     if (facts.unchecked_tokens)
         console_note("%s: %s will be held against the vocabulary only as they are read", flag,
-                     format_amount(facts.unchecked_tokens, "token").text);
+                     stc_format_amount(facts.unchecked_tokens, "token").text);
 }
 
 bool data_warn_of_change(const stc_dataset *dataset) {

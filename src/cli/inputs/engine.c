@@ -1,13 +1,11 @@
 #include "cli/inputs/engine.h"
 
-#include "cli/distributed.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/layout.h"
 #include "cli/options/schedule_choice.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,10 +38,7 @@ static stc_status take_own_tokenizer(engine *e, settings *s) {
 static stc_status take_named_tokenizer(engine *e, const settings *s) {
     stc_tokenizer *own = NULL;
     stc_status status = *own_folder(e) ? stc_tokenizer_open(own_folder(e), &own) : STC_OK;
-    if (stc_status_code(status) == STC_INVALID) {
-        stc_status_free(status);
-        status = STC_OK;
-    }
+    status = stc_status_ignore(status, STC_INVALID);
     if (!status)
         status = vocabulary_add_markers(e, s, own);
     if (!status && own && !e->resumed.step)
@@ -104,8 +99,8 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
                      s->model, model->unused_tensor);
     if (e->added_tokens && !e->resumed.step)
         console_note("tokens  added %s for %s, so the model has %s",
-                     format_amount(e->added_tokens, "marker").text, s->chat_template,
-                     format_amount(model->vocabulary, "token").text);
+                     stc_format_amount(e->added_tokens, "marker").text, s->chat_template,
+                     stc_format_amount(model->vocabulary, "token").text);
     return STC_OK;
 }
 
@@ -126,14 +121,11 @@ stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlie
     stc_chat_options options = {.template_name = s->chat_template, .date = earlier};
     stc_status status = e->tokenizer ? stc_chat_create(e->tokenizer, &options, &chat) : STC_OK;
     // With no template that we know, there are no chats.
-    if (stc_status_code(status) == STC_INVALID) {
-        stc_status_free(status);
-        status = STC_OK;
-    }
+    status = stc_status_ignore(status, STC_INVALID);
     if (chat && stc_chat_date(chat))
         snprintf(e->chat_date.text, sizeof e->chat_date.text, "%s", stc_chat_date(chat));
     stc_chat_destroy(chat);
-    return ranks_share_status(e->world, status);
+    return stc_group_settle(e->world, status);
 }
 
 const char *engine_chat_date(const engine *e) {
@@ -176,8 +168,8 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
 static stc_status adopt(const engine *e, settings *s, stc_status status) {
     if (stc_status_code(status) == STC_INVALID && s->memory_limit)
         status = stc_status_wrap(status, "cannot plan this run with --memory-limit %s",
-                                 format_bytes(s->memory_limit).text);
-    STC_TRY(ranks_share_status(e->world, status));
+                                 stc_format_bytes(s->memory_limit).text);
+    STC_TRY(stc_group_settle(e->world, status));
     layout_adopt(s, stc_trainer_layout(e->trainer));
     if (!stc_trainer_layout(e->trainer).same_bits)
         console_warn("the stages of %s add their weight gradients in different orders, so the "
@@ -191,7 +183,7 @@ static stc_status adopt(const engine *e, settings *s, stc_status status) {
 static stc_status count_gpus(engine *e, const settings *s) {
     int ranks = e->world ? stc_group_size(e->world) : 1;
     e->gpus = s->device.count > ranks ? s->device.count : ranks;
-    return e->world ? stc_group_maximum(e->world, "the count of GPUs", &e->gpus) : STC_OK;
+    return stc_group_maximum(e->world, "the count of GPUs", &e->gpus);
 }
 
 stc_status engine_start(engine *e, settings *s, stc_mode purpose, stc_batch example) {
@@ -218,7 +210,7 @@ stc_export_options engine_export_options(const settings *s) {
 }
 
 stc_status engine_save(const engine *e, const settings *s, const char *folder) {
-    bool writes = is_rank_0(e->world);
+    bool writes = stc_group_rank(e->world) == 0;
     stc_export_options options = engine_export_options(s);
     options.tokenizer = e->tokenizer;
     options.chat_template = s->chat_template;
@@ -226,7 +218,7 @@ stc_status engine_save(const engine *e, const settings *s, const char *folder) {
         stc_language_model_export(&e->language_model, e->trainer, writes ? folder : NULL, &options);
     if (writes && status)
         rmdir(folder); // only if it is empty
-    return ranks_share_status(e->world, status);
+    return stc_group_settle(e->world, status);
 }
 
 void engine_warn_if_fresh(const engine *e, const settings *s) {

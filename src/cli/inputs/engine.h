@@ -24,15 +24,14 @@ typedef struct engine {
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;
     stc_status why_no_tokenizer;
-    bool has_no_text;     // so none is even looked for
-    bool keeps_tokens;    // it will not train, so a chat's markers do not become new tokens
-    int added_tokens;     // the markers that got new rows, in place of or beyond the source's
-    short_text chat_date; // empty for the template's own
+    bool has_no_text;         // so none is even looked for
+    bool keeps_tokens;        // it will not train, so a chat's markers do not become new tokens
+    int added_tokens;         // the markers that got new rows, in place of or beyond the source's
+    stc_short_text chat_date; // empty for the template's own
 
     bool ragged;  // its rows differ in length
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
-    double stop_at; // when scoring gives up, on stc_clock_seconds; 0 for never
 } engine;
 
 // Opens the model and the tokenizer, downloading what it must, and checks the options that depend

@@ -1,8 +1,7 @@
 #include "cli/inputs/source.h"
 
-#include "cli/distributed.h"
+#include "cli/options/choices.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 #include "cli/output/paths.h"
 #include "cli/output/progress.h"
 
@@ -42,16 +41,16 @@ stc_status source_open_in_turns(stc_group *world, const settings *s,
     static const char what[] = "opening the model";
     bool names_the_hub =
         stc_hub_is_name(s->model) || (s->tokenizer && stc_hub_is_name(s->tokenizer));
-    STC_TRY(ranks_any(world, what, &names_the_hub));
+    STC_TRY(stc_group_any(world, what, &names_the_hub));
     if (!world || !names_the_hub)
         return stc_group_run_patiently(world, what, open, context);
 
-    STC_TRY(ranks_run_on_first(world, what, open, context));
+    STC_TRY(stc_group_run_on_rank_0(world, what, open, context));
     STC_TRY(stc_group_share(world, "the commits on the hub", resolved, sizeof resolved));
-    bool leads_machine = stc_group_local_rank(world) == 0;
-    STC_TRY(stc_group_run_patiently(world, what, leads_machine && !is_rank_0(world) ? open : NULL,
-                                    context));
-    return stc_group_run_patiently(world, what, leads_machine ? NULL : open, context);
+    bool is_first_on_machine = stc_group_local_rank(world) == 0;
+    STC_TRY(stc_group_run_patiently(
+        world, what, is_first_on_machine && stc_group_rank(world) != 0 ? open : NULL, context));
+    return stc_group_run_patiently(world, what, is_first_on_machine ? NULL : open, context);
 }
 
 // ---- Downloads ----
@@ -72,7 +71,8 @@ static bool show_download(void *context, const stc_hub_progress *news) {
     else
         meter_finish(&shown->meter);
     if (news->activity == STC_HUB_DOWNLOADED)
-        console_note("fetched %s/%s, %s", shown->name, news->file, format_bytes(news->size).text);
+        console_note("fetched %s/%s, %s", shown->name, news->file,
+                     stc_format_bytes(news->size).text);
     if (fresh && news->activity == STC_HUB_WAITING)
         console_note("waiting for another process, which is fetching %s", news->file);
     if (fresh && news->activity == STC_HUB_RETRYING)
@@ -161,7 +161,7 @@ stc_status source_open_tokenizer(const stc_group *world, const char *name,
 
 bool source_has_a_tokenizer(const char *folder) {
     for (const char *const *file = stc_tokenizer_files(); *file; file++)
-        if (path_holds(folder, *file))
+        if (stc_path_holds(folder, *file))
             return true;
     return false;
 }

@@ -12,7 +12,7 @@ static bool any_allowed_change(const settings *s, bool (*visit)(const char *name
     for (int index = 0; index < s->allow_change.count; index++) {
         for (const char *rest = s->allow_change.items[index]; *rest; rest += *rest == ',') {
             rest += strspn(rest, "-");
-            short_text name;
+            stc_short_text name;
             int length = (int)strcspn(rest, ",");
             snprintf(name.text, sizeof name.text, "%.*s", length, rest);
             if (visit(name.text, context))
@@ -29,6 +29,14 @@ static bool is_named(const char *name, void *wanted) {
 
 bool allowed_changes_include(const settings *s, const option *of) {
     return any_allowed_change(s, is_named, (void *)of->name);
+}
+
+void allowed_changes_list(const settings *s, const char *out_names[MOST_OPTIONS + 1]) {
+    int count = 0;
+    for (int index = 0; option_at(index); index++)
+        if (allowed_changes_include(s, option_at(index)))
+            out_names[count++] = option_at(index)->name;
+    out_names[count] = NULL;
 }
 
 static bool is_unknown(const char *name, void *out_refusal) {

@@ -43,7 +43,7 @@ static stc_status find_option(const command *chosen, const char *word, int *out_
                         word);
     if (word[1] != '-')
         return stc_fail(STC_INVALID, "there is no option %s; options start with two dashes", word);
-    short_text name;
+    stc_short_text name;
     snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(word + 2, "="), word + 2);
     bool known = false;
     for (*out_index = 0; option_at(*out_index); ++*out_index) {

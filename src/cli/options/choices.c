@@ -7,7 +7,7 @@
 enum { LONGEST_WORD = 32 };
 
 // Copies the list's first word and moves past it. False at the end.
-static bool take_word(const char **list, short_text *out_word) {
+static bool take_word(const char **list, stc_short_text *out_word) {
     if (!*list || !**list)
         return false;
     size_t length = strcspn(*list, " ");
@@ -17,15 +17,15 @@ static bool take_word(const char **list, short_text *out_word) {
 }
 
 bool choices_include(const char *list, const char *word) {
-    for (short_text each; take_word(&list, &each);)
+    for (stc_short_text each; take_word(&list, &each);)
         if (strcmp(each.text, word) == 0)
             return true;
     return false;
 }
 
-short_text choices_format(const char *list) {
-    short_text joined = {""};
-    for (short_text each; take_word(&list, &each);) {
+stc_short_text choices_format(const char *list) {
+    stc_short_text joined = {""};
+    for (stc_short_text each; take_word(&list, &each);) {
         size_t length = strlen(joined.text);
         const char *separator = !length ? "" : *list ? ", " : " or ";
         snprintf(joined.text + length, sizeof joined.text - length, "%s%.*s", separator,
@@ -61,7 +61,7 @@ static int edit_distance(const char *typed, const char *word) {
 
 void suggestion_consider(suggestion *best, const char *list) {
     size_t typed_length = strlen(best->typed);
-    for (short_text each; take_word(&list, &each);) {
+    for (stc_short_text each; take_word(&list, &each);) {
         size_t length = strlen(each.text);
         size_t shorter = typed_length < length ? typed_length : length;
         bool one_starts_the_other = shorter >= 3 && strncmp(best->typed, each.text, shorter) == 0;

@@ -2,23 +2,18 @@
 #ifndef STC_CLI_OPTIONS_CHOICES_H
 #define STC_CLI_OPTIONS_CHOICES_H
 
-#include <stdbool.h>
-
-// Returned by value, to be used in place.
-typedef struct short_text {
-    char text[128];
-} short_text;
+#include <stagecoach/format.h>
 
 // The list may be NULL.
 bool choices_include(const char *list, const char *word);
 
 // "a, b or c".
-short_text choices_format(const char *list);
+stc_short_text choices_format(const char *list);
 
 // Starts as {typed}, and then holds the best of the words that it has considered.
 typedef struct suggestion {
     const char *typed;
-    short_text word; // empty while none is near enough
+    stc_short_text word; // empty while none is near enough
     int distance;
 } suggestion;
 

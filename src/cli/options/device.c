@@ -1,7 +1,6 @@
 #include "cli/options/device.h"
 
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -100,7 +99,7 @@ stc_status device_resolve(settings *s) {
             return stc_fail(STC_INVALID,
                             "--device %s: this process sees %s, numbered from 0; see 'stagecoach "
                             "devices'",
-                            device_format(choice).text, format_amount(present, "GPU").text);
+                            device_format(choice).text, stc_format_amount(present, "GPU").text);
     choice->kind = STC_CUDA;
     if (!choice->count)
         for (; choice->count < present && choice->count < MOST_GPUS; choice->count++)

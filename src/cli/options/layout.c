@@ -3,7 +3,6 @@
 #include "cli/options/micro_batch.h"
 #include "cli/options/schedule_choice.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -14,16 +13,17 @@ static stc_status check_balance(int layers, settings *s) {
     int64_t ranks = schedule_ranks(s);
     bool one_each = !s->schedule_file && schedule_stages(s, 1) == 1;
     if (!one_each && schedule_stages(s, ranks ? ranks : 1) != s->balance.count)
-        return stc_fail(
-            STC_INVALID,
-            "--balance lists %s, but %s has %" PRId64 " on %s; give one number for each stage",
-            format_amount(s->balance.count, "stage").text, s->schedule,
-            schedule_stages(s, ranks ? ranks : 1), format_amount(ranks ? ranks : 1, "rank").text);
+        return stc_fail(STC_INVALID,
+                        "--balance lists %s, but %s has %" PRId64
+                        " on %s; give one number for each stage",
+                        stc_format_amount(s->balance.count, "stage").text, s->schedule,
+                        schedule_stages(s, ranks ? ranks : 1),
+                        stc_format_amount(ranks ? ranks : 1, "rank").text);
     if (one_each && ranks != s->balance.count)
         return stc_fail(STC_INVALID,
                         "--balance lists %s, but --pp is %" PRId64
                         "; give one number for each rank, or use --pp %d",
-                        format_amount(s->balance.count, "stage").text, s->pp, s->balance.count);
+                        stc_format_amount(s->balance.count, "stage").text, s->pp, s->balance.count);
     s->pp = ranks;
     int64_t listed = 0;
     for (int stage = 0; stage < s->balance.count; stage++)
@@ -33,7 +33,7 @@ static stc_status check_balance(int layers, settings *s) {
     return stc_fail(STC_INVALID,
                     "--balance adds up to %s, but this model has %d (the embedding, two for each "
                     "block, and the head); make it add up to %d, or use --balance cost",
-                    format_amount(listed, "layer").text, layers, layers);
+                    stc_format_amount(listed, "layer").text, layers, layers);
 }
 
 static stc_status fit_to_launcher(settings *s, int ranks) {
@@ -42,7 +42,7 @@ static stc_status fit_to_launcher(settings *s, int ranks) {
         return stc_fail(STC_INVALID,
                         "--pp %" PRId64 " --dp %" PRId64 " needs %s, but %s started %d; "
                         "start as many, or leave one of the two options out",
-                        s->pp, s->dp, format_amount(s->pp * s->dp, "rank").text, owner, ranks);
+                        s->pp, s->dp, stc_format_amount(s->pp * s->dp, "rank").text, owner, ranks);
     int64_t given = s->pp ? s->pp : s->dp;
     if (!given)
         return STC_OK;
@@ -50,11 +50,11 @@ static stc_status fit_to_launcher(settings *s, int ranks) {
         return stc_fail(STC_INVALID,
                         "%s has rows for %s, which do not divide %s's %d; start a "
                         "multiple of %" PRId64,
-                        s->schedule, format_amount(given, "rank").text, owner, ranks, given);
+                        s->schedule, stc_format_amount(given, "rank").text, owner, ranks, given);
     if (ranks % given)
         return stc_fail(
             STC_INVALID, "--%s %" PRId64 " does not divide %s's %s; start a multiple of %" PRId64,
-            s->pp ? "pp" : "dp", given, owner, format_amount(ranks, "rank").text, given);
+            s->pp ? "pp" : "dp", given, owner, stc_format_amount(ranks, "rank").text, given);
     *(s->pp ? &s->dp : &s->pp) = ranks / given;
     return STC_OK;
 }
@@ -85,12 +85,12 @@ static stc_status check_depth(const settings *s, int layers) {
                         " layers, but this model has %d; use --pp %d or less",
                         ranks, ranks, layers, layers);
     int64_t most = layers / schedule_stages(s, 1); // 0 for a file
-    short_text way_out = {"another schedule"};
+    stc_short_text way_out = {"another schedule"};
     if (most)
         snprintf(way_out.text, sizeof way_out.text, "--pp %" PRId64 " or less", most);
     return stc_fail(STC_INVALID, "%s has %s on %s, but this model has only %s; use %s", s->schedule,
-                    format_amount(stages, "stage").text, format_amount(ranks, "rank").text,
-                    format_amount(layers, "layer").text, way_out.text);
+                    stc_format_amount(stages, "stage").text, stc_format_amount(ranks, "rank").text,
+                    stc_format_amount(layers, "layer").text, way_out.text);
 }
 
 stc_status layout_check(settings *s, int layers, int ranks) {

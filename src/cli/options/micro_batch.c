@@ -1,7 +1,6 @@
 #include "cli/options/micro_batch.h"
 
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 
 #include <inttypes.h>
 
@@ -82,7 +81,7 @@ void micro_batch_warn_if_too_few(const settings *s, const stc_language_model *mo
     const char *noun = s->device.kind == STC_CUDA ? "GPU" : "rank";
     int64_t smaller = s->batch_size > enough ? s->batch_size / enough : 1;
     bool would_gain = count < ranks || s->device.kind != STC_CUDA || fills_a_gpu(s, model, smaller);
-    short_text way_out;
+    stc_short_text way_out;
     if (smaller < s->micro_batch_size && would_gain)
         snprintf(way_out.text, sizeof way_out.text, "only --micro-batch-size %" PRId64, smaller);
     else
@@ -91,8 +90,8 @@ void micro_batch_warn_if_too_few(const settings *s, const stc_language_model *mo
     console_warn("the batch is too small for %s, which stand idle for part of each step: it makes "
                  "%" PRId64 " micro-batch%s of %s; give --batch-size %" PRId64
                  " --micro-batch-size %" PRId64 ", or %s%s",
-                 format_amount(ranks, noun).text, count, count == 1 ? "" : "es",
-                 format_amount(s->micro_batch_size, "row").text, enough * s->micro_batch_size,
+                 stc_format_amount(ranks, noun).text, count, count == 1 ? "" : "es",
+                 stc_format_amount(s->micro_batch_size, "row").text, enough * s->micro_batch_size,
                  s->micro_batch_size, way_out.text,
                  RESUMED(s, batch_size) ? ". On resuming, a new size needs --allow-change" : "");
 }

@@ -282,9 +282,3 @@ const option *option_of_train(size_t offset) {
 bool settings_save_steps(const settings *s) {
     return s->save_every.steps || s->save_every.seconds > 0;
 }
-
-bool interval_is_due(interval every, int64_t step, double since) {
-    if (every.steps)
-        return step % every.steps == 0;
-    return every.seconds > 0 && stc_clock_seconds() - since >= every.seconds;
-}

@@ -11,15 +11,6 @@ typedef struct path_list {
     int count;
 } path_list;
 
-// At most one is set. Neither is never.
-typedef struct interval {
-    int64_t steps;
-    double seconds;
-} interval;
-
-// Whether it has passed by the end of `step`, if it was last due at the time `since`.
-bool interval_is_due(interval every, int64_t step, double since);
-
 // Both ends are included.
 typedef struct step_range {
     int64_t first, last;
@@ -88,12 +79,12 @@ typedef struct settings {
     const char *out, *trace, *export_dtype;
     int64_t max_shard_size, show, step;
     step_range trace_steps;
-    interval eval_every;
+    stc_interval eval_every; // zero is never, here and in `save_every`
     bool run, overwrite, json, help;
 
     bool resume;
     path_list allow_change;
-    interval save_every;
+    stc_interval save_every;
     int64_t keep;
     double time_limit; // 0 for none
     double began;      // when the command did, on stc_clock_seconds
@@ -128,7 +119,7 @@ typedef enum option_kind {
     OPTION_PAIR,     // double[2]
     OPTION_TRIPLE,   // double[3]
     OPTION_BYTES,    // int64_t
-    OPTION_INTERVAL, // interval
+    OPTION_INTERVAL, // stc_interval
     OPTION_DURATION, // double, in seconds
     OPTION_STEPS,    // step_range
     OPTION_BALANCE,  // stage_sizes

@@ -4,7 +4,6 @@
 #include "cli/options/values.h"
 #include "cli/output/escape.h"
 #include "cli/output/paths.h"
-#include "cli/run/checkpoints.h"
 
 #include <string.h>
 
@@ -44,8 +43,8 @@ static stc_status anchor(const settings *s, const checkpoint_metadata *metadata,
     stc_path old_directory = escape_restore_bytes(metadata->directory);
     const char *inner = part_within(old_out.text, typed);
     bool is_elsewhere = typed[0] != '/' && stc_path_look(old_directory.text) == STC_PATH_FOLDER &&
-                        !path_is_same_place(old_directory.text, ".");
-    bool came_along = old_out.text[0] != '/' && path_is_same_place(old_out.text, s->out);
+                        !stc_path_is_same_place(old_directory.text, ".");
+    bool came_along = old_out.text[0] != '/' && stc_path_is_same_place(old_out.text, s->out);
     const char *there = is_elsewhere ? old_directory.text : "";
 
     const struct {

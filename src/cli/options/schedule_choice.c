@@ -1,12 +1,12 @@
 #include "cli/options/schedule_choice.h"
 
-#include "cli/output/number_format.h"
+#include "cli/options/choices.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 static stc_status refuse_name(const char *typed) {
-    short_text names = {""};
+    stc_short_text names = {""};
     for (int index = 0; stc_scheduler_at(index); index++) {
         size_t length = strlen(names.text);
         snprintf(names.text + length, sizeof names.text - length, "%s%s", index ? " " : "",
@@ -29,7 +29,7 @@ static stc_status read_file(settings *s) {
     int ranks = stc_schedule_get_shape(s->schedule_file).ranks;
     if (s->pp && s->pp != ranks)
         return stc_fail(STC_INVALID, "%s has rows for %s, but --pp is %" PRId64 "; leave --pp out",
-                        s->schedule, format_amount(ranks, "rank").text, s->pp);
+                        s->schedule, stc_format_amount(ranks, "rank").text, s->pp);
     s->pp = ranks;
     return STC_OK;
 }
@@ -78,7 +78,7 @@ stc_status schedule_check_batch(const settings *s) {
     int64_t rounds = (s->batch_size + round_rows - 1) / round_rows;
     if (rounds == fixed)
         return STC_OK;
-    short_text other_way = {""};
+    stc_short_text other_way = {""};
     if (s->batch_size % (fixed * s->dp) == 0)
         snprintf(other_way.text, sizeof other_way.text, ", or --micro-batch-size %" PRId64,
                  s->batch_size / (fixed * s->dp));

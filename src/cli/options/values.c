@@ -115,8 +115,8 @@ static bool means_never(const char *text) {
     return strcmp(text, "never") == 0 || strcmp(text, "none") == 0;
 }
 
-static stc_status parse_interval(const option *of, const char *text, interval *out_interval) {
-    *out_interval = (interval){.seconds = seconds_in(text)};
+static stc_status parse_interval(const option *of, const char *text, stc_interval *out_interval) {
+    *out_interval = (stc_interval){.seconds = seconds_in(text)};
     int64_t steps = 0;
     if (is_end(scan_integer(text, &steps)) && steps > 0)
         out_interval->steps = steps;
@@ -175,7 +175,7 @@ static stc_status parse_balance(const option *of, const char *text, stage_sizes 
 static stc_status check_choice(const option *of, const char *text) {
     if (choices_include(of->choices, text))
         return STC_OK;
-    short_text choices = choices_format(of->choices);
+    stc_short_text choices = choices_format(of->choices);
     suggestion best = {.typed = text};
     suggestion_consider(&best, of->choices);
     if (!best.word.text[0])
@@ -186,7 +186,7 @@ static stc_status check_choice(const option *of, const char *text) {
 
 static stc_status check_choices(const option *of, const char *text) {
     for (const char *rest = text;; rest++) {
-        short_text word;
+        stc_short_text word;
         int length = (int)strcspn(rest, ",");
         snprintf(word.text, sizeof word.text, "%.*s", length, rest);
         STC_TRY(check_choice(of, word.text));

@@ -19,14 +19,14 @@ json_t *value_as_json(const option *of, const settings *s);
 // Those of all train's options, each under its key, which has underscores for dashes.
 typedef json_t *word_writer(const char *word);
 json_t *values_as_json(const settings *s, word_writer *write_word);
-short_text value_key(const option *of);
+stc_short_text value_key(const option *of);
 
 // What a user would type for a value from value_as_json: an array with one string for each call of
 // value_parse.
 json_t *value_as_words(const option *of, const json_t *value);
 
 // The same for a message.
-short_text value_format(const option *of, const json_t *value);
+stc_short_text value_format(const option *of, const json_t *value);
 
 extern const char *const value_balance_kinds[3]; // by stc_balance_kind
 

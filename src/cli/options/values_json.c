@@ -2,7 +2,6 @@
 #include "cli/options/device.h"
 #include "cli/options/values.h"
 #include "cli/output/escape.h"
-#include "cli/output/number_format.h"
 #include "cli/output/results.h"
 
 #include <stdio.h>
@@ -21,7 +20,7 @@ static json_t *paths_as_json(const path_list *list, word_writer *write_word) {
     return array;
 }
 
-static json_t *interval_as_json(const interval *every) {
+static json_t *interval_as_json(const stc_interval *every) {
     if (every->seconds > 0)
         return json_sprintf("%.15gs", every->seconds);
     return every->steps ? json_integer(every->steps) : json_null();
@@ -62,7 +61,7 @@ static json_t *as_json(const option *of, const settings *s, word_writer *write_w
     case OPTION_INTERVAL:
         return interval_as_json(field);
     case OPTION_DURATION:
-        return interval_as_json(&(interval){.seconds = *numbers});
+        return interval_as_json(&(stc_interval){.seconds = *numbers});
     case OPTION_STEPS:
         return steps_as_json(field);
     case OPTION_BALANCE:
@@ -78,8 +77,8 @@ json_t *value_as_json(const option *of, const settings *s) {
     return as_json(of, s, value_of_word);
 }
 
-short_text value_key(const option *of) {
-    short_text key;
+stc_short_text value_key(const option *of) {
+    stc_short_text key;
     snprintf(key.text, sizeof key.text, "%s", of->name);
     for (char *dash; (dash = strchr(key.text, '-'));)
         *dash = '_';
@@ -100,12 +99,12 @@ json_t *values_as_json(const settings *s, word_writer *write_word) {
 
 // Takes `word`.
 static json_t *extend(json_t *word, const char *separator, const json_t *scalar) {
-    short_text number = {""};
+    stc_short_text number = {""};
     if (json_is_integer(scalar))
         snprintf(number.text, sizeof number.text, "%" JSON_INTEGER_FORMAT,
                  json_integer_value(scalar));
     else if (json_is_real(scalar))
-        number = format_exact(json_real_value(scalar));
+        number = stc_format_exact(json_real_value(scalar));
     json_t *longer = json_sprintf("%s%s%s", json_string_value(word), separator,
                                   json_is_string(scalar) ? json_string_value(scalar) : number.text);
     json_decref(word);
@@ -133,9 +132,9 @@ json_t *value_as_words(const option *of, const json_t *value) {
     return words;
 }
 
-short_text value_format(const option *of, const json_t *value) {
+stc_short_text value_format(const option *of, const json_t *value) {
     json_t *words = value_as_words(of, value);
-    short_text formatted = {"not given"};
+    stc_short_text formatted = {"not given"};
     size_t length = 0;
     for (size_t index = 0; index < json_array_size(words) && length < sizeof formatted.text;
          index++) {

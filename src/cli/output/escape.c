@@ -1,20 +1,20 @@
 #include "cli/output/escape.h"
 
-#include "cli/output/utf8.h"
+#include <stagecoach/format.h>
 
 #include <stdio.h>
 #include <string.h>
 
 enum { LONGEST_WORD = sizeof(stc_path) };
 
-static bool is_stray(utf8_character character, const char *at) {
+static bool is_stray(stc_utf8_character character, const char *at) {
     return character.text != at;
 }
 
 void escape_controls(char *text) {
     for (size_t at = 0, size = strlen(text); at < size;) {
-        utf8_character character = utf8_first(text + at, size - at);
-        if (is_stray(character, text + at) || utf8_is_control(character))
+        stc_utf8_character character = stc_utf8_first(text + at, size - at);
+        if (is_stray(character, text + at) || character.is_control)
             memset(text + at, '?', character.consumed);
         at += character.consumed;
     }
@@ -59,7 +59,7 @@ escaped escape_stray_bytes(const char *bytes) {
     escaped out;
     char *end = out.text;
     for (size_t at = 0, size = strnlen(bytes, LONGEST_WORD); at < size;) {
-        utf8_character character = utf8_first(bytes + at, size - at);
+        stc_utf8_character character = stc_utf8_first(bytes + at, size - at);
         bool escapes = is_stray(character, bytes + at) || stands_for_a_byte(bytes + at);
         for (size_t last = at + character.consumed; at < last; at++) {
             unsigned char byte = (unsigned char)bytes[at];

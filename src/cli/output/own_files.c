@@ -2,7 +2,6 @@
 
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
-#include "cli/run/checkpoints.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -10,15 +9,15 @@
 
 // A metrics.jsonl alone may be somebody's data.
 static bool holds_a_run(const char *folder) {
-    return path_holds(folder, "metrics.jsonl") &&
-           (path_holds(folder, ".lock") || path_holds(folder, CHECKPOINTS_NAME) ||
-            path_holds(folder, "summary.json"));
+    return stc_path_holds(folder, "metrics.jsonl") &&
+           (stc_path_holds(folder, ".lock") || stc_path_holds(folder, CHECKPOINTS_NAME) ||
+            stc_path_holds(folder, "summary.json"));
 }
 
 static bool holds_a_model(const char *folder) {
-    return path_holds(folder, "config.json") &&
-           (path_holds(folder, "model.safetensors") ||
-            path_holds(folder, "model.safetensors.index.json"));
+    return stc_path_holds(folder, "config.json") &&
+           (stc_path_holds(folder, "model.safetensors") ||
+            stc_path_holds(folder, "model.safetensors.index.json"));
 }
 
 static bool is_part_of_a_run(const char *path) {
@@ -27,7 +26,7 @@ static bool is_part_of_a_run(const char *path) {
     const char *slash = strrchr(path, '/');
     for (int index = 0; index < STC_COUNT(names); index++)
         if (fnmatch(names[index], slash ? slash + 1 : path, 0) == 0)
-            return holds_a_run(path_parent(path).text);
+            return holds_a_run(stc_path_parent(path).text);
     return false;
 }
 
@@ -36,15 +35,15 @@ bool path_is_output(const char *path, const settings *s) {
     stc_path_kind kind = stc_path_look(path);
     if (is_part_of_a_run(path) || (kind == STC_PATH_FILE && output_is_ours(path, OUTPUT_TRACE)))
         return true;
-    return kind == STC_PATH_FOLDER && ((s->out && path_is_same_place(path, s->out)) ||
+    return kind == STC_PATH_FOLDER && ((s->out && stc_path_is_same_place(path, s->out)) ||
                                        holds_a_run(path) || holds_a_model(path));
 }
 
 bool path_is_output_within(const char *path, const char *folder, const settings *s) {
     stc_path above;
-    if (!path_lies_within(path, folder) || !realpath(path, above.text))
+    if (!stc_path_lies_within(path, folder) || !realpath(path, above.text))
         return false;
-    for (; !path_is_same_place(above.text, folder); above = path_parent(above.text))
+    for (; !stc_path_is_same_place(above.text, folder); above = stc_path_parent(above.text))
         if (path_is_output(above.text, s))
             return true;
     return false;

@@ -2,8 +2,8 @@
 
 #include "cli/output/console.h"
 #include "cli/output/escape.h"
-#include "cli/output/number_format.h"
 
+#include <stagecoach/format.h>
 #include <stagecoach/machine.h>
 
 #include <inttypes.h>
@@ -84,8 +84,8 @@ void progress_advance(progress *p, double loss, int64_t tokens) {
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
     snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
     snprintf(figures, sizeof figures, "loss %.4f  %6.32s tokens/s  %s%5.32s %s", loss,
-             format_count((int64_t)((double)p->tokens / elapsed)).text, utilization,
-             format_duration(last ? elapsed : left).text, last ? "in all" : "left");
+             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, utilization,
+             stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
     if (p->interactive && !last)
         draw_bar((double)p->done / (double)p->total, count, figures);
     else
@@ -105,13 +105,13 @@ void meter_show(meter *m, const char *label, int64_t bytes, int64_t total) {
 
     double rate = (double)(bytes - m->first_bytes) / (now - m->started);
     char figures[160];
-    int length = snprintf(figures, sizeof figures, "%.20s", format_bytes(bytes).text);
+    int length = snprintf(figures, sizeof figures, "%.20s", stc_format_bytes(bytes).text);
     if (total >= bytes && rate > 0)
         snprintf(figures + length, sizeof figures - (size_t)length,
-                 " of %.20s  %.20s/s  %.20s left", format_bytes(total).text,
-                 format_bytes((int64_t)rate).text,
-                 format_duration((double)(total - bytes) / rate).text);
-    short_text name;
+                 " of %.20s  %.20s/s  %.20s left", stc_format_bytes(total).text,
+                 stc_format_bytes((int64_t)rate).text,
+                 stc_format_duration((double)(total - bytes) / rate).text);
+    stc_short_text name;
     snprintf(name.text, sizeof name.text, "%s", label);
     escape_controls(name.text);
     if (interactive)

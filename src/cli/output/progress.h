@@ -11,7 +11,7 @@ typedef struct progress {
     int64_t done;
     int64_t done_before; // it started
     int64_t tokens;
-    double ideal_seconds; // the caller adds those of step_metrics, for the MFU
+    double ideal_seconds; // the caller adds those of stc_step_metrics, for the MFU
     double started;
     double shown; // when it was last shown
     bool interactive;

@@ -2,9 +2,8 @@
 
 #include "cli/failure.h"
 #include "cli/output/console.h"
-#include "cli/output/utf8.h"
 
-#include <stagecoach/file.h>
+#include <stagecoach/format.h>
 
 #include <math.h>
 #include <stdlib.h>
@@ -13,12 +12,16 @@
 
 // To Jansson a value that could not be made is one that is absent, so an option would seem to have
 // changed, or a result would lack a key. It is safer to end as if killed.
-static void *allocate_or_exit(size_t size) {
-    void *memory = malloc(size);
-    if (memory)
-        return memory;
+void results_exit_for_no_memory(void) {
     console_error("out of memory");
     _exit(EXIT_FAILED);
+}
+
+static void *allocate_or_exit(size_t size) {
+    void *memory = malloc(size);
+    if (!memory)
+        results_exit_for_no_memory();
+    return memory;
 }
 
 void results_exit_on_no_memory(void) {
@@ -27,14 +30,7 @@ void results_exit_on_no_memory(void) {
 
 json_t *result_text(const char *bytes, size_t size) {
     char *valid = allocate_or_exit(3 * size + 1); // a stray byte becomes three
-    size_t length = 0;
-    for (size_t at = 0; at < size;) {
-        utf8_character character = utf8_first(bytes + at, size - at);
-        memcpy(valid + length, character.text, character.size);
-        length += character.size;
-        at += character.consumed;
-    }
-    json_t *text = json_stringn(valid, length);
+    json_t *text = json_stringn(valid, stc_utf8_repair(bytes, size, valid));
     free(valid);
     return text;
 }
@@ -74,22 +70,11 @@ void result_printf(const char *format, ...) {
 void result_print_text(const char *bytes, size_t size) {
     bool terminal = isatty(STDOUT_FILENO);
     for (size_t at = 0; at < size;) {
-        utf8_character character = utf8_first(bytes + at, size - at);
-        if (terminal && utf8_is_control(character))
-            fputs(UTF8_REPLACEMENT, stdout);
+        stc_utf8_character character = stc_utf8_first(bytes + at, size - at);
+        if (terminal && character.is_control)
+            fputs(STC_UTF8_REPLACEMENT, stdout);
         else
             fwrite(character.text, 1, character.size, stdout);
         at += character.consumed;
     }
-}
-
-stc_status result_write(const json_t *result, const char *path) {
-    char *text = json_dumps(result, JSON_INDENT(2));
-    if (!text)
-        return failure_no_memory();
-    size_t length = strlen(text);
-    text[length] = '\n';
-    stc_status status = stc_file_write(path, text, length + 1);
-    free(text);
-    return status;
 }

@@ -10,6 +10,8 @@
 // that.
 void results_exit_on_no_memory(void);
 
+_Noreturn void results_exit_for_no_memory(void);
+
 json_t *result_text(const char *bytes, size_t size); // U+FFFD for what is not UTF-8
 json_t *result_string(const char *string);           // the same; null for NULL
 json_t *result_number(double number);                // null for an infinity or a NaN
@@ -24,7 +26,5 @@ void result_printf(const char *format, ...) STC_PRINTF(1);
 // Prints text that a model or a file gave, on stdout. Bytes that are not UTF-8 become U+FFFD, and
 // on a terminal so do control characters.
 void result_print_text(const char *bytes, size_t size);
-
-STC_MUST_USE stc_status result_write(const json_t *result, const char *path);
 
 #endif

@@ -2,9 +2,7 @@
 
 #include "cli/failure.h"
 
-#include <stagecoach/file.h>
-
-#include <stdlib.h>
+#include <stdbool.h>
 
 stc_status string_buffer_print(text_printer *print, const void *subject, string_buffer *out_made) {
     *out_made = (string_buffer){0};
@@ -15,13 +13,4 @@ stc_status string_buffer_print(text_printer *print, const void *subject, string_
     bool failed = ferror(out);
     failed |= fclose(out) != 0;
     return failed && !status ? failure_no_memory() : status;
-}
-
-stc_status string_buffer_save(text_printer *print, const void *subject, const char *path) {
-    string_buffer made;
-    stc_status status = string_buffer_print(print, subject, &made);
-    if (!status)
-        status = stc_file_write(path, made.text, made.size);
-    free(made.text);
-    return status;
 }

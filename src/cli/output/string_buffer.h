@@ -18,8 +18,4 @@ typedef struct string_buffer {
 STC_MUST_USE stc_status string_buffer_print(text_printer *print, const void *subject,
                                             string_buffer *out_made);
 
-// The text appears at `path` whole or not at all.
-STC_MUST_USE stc_status string_buffer_save(text_printer *print, const void *subject,
-                                           const char *path);
-
 #endif

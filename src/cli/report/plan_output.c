@@ -3,7 +3,6 @@
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
 #include "cli/output/escape.h"
-#include "cli/output/number_format.h"
 #include "cli/output/results.h"
 #include "cli/report/summary.h"
 
@@ -17,7 +16,7 @@ int64_t plan_output_model_bytes(const engine *e, const settings *s) {
 }
 
 // An old step goes only once the new one is whole. This is the most over all of a run's starts: one
-// that is resumed has its model/ already, where disk_space.c counts what a start will add.
+// that is resumed has its model/ already, where the run counts what a start will add.
 static int64_t disk_bytes(const engine *e, const settings *s) {
     int64_t steps = settings_save_steps(s) ? s->keep + 1 : 0;
     return plan_output_model_bytes(e, s) + steps * stc_trainer_saved_bytes(e->trainer);
@@ -62,12 +61,12 @@ static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
                                                  m.pack_bytes + m.workspace_bytes + beside,
                                                  m.planned_bytes + beside,
                                                  m.offloaded_bytes};
-        short_text name;
+        stc_short_text name;
         snprintf(name.text, sizeof name.text, layout.replicas > 1 ? "%d-%d" : "%d", first,
                  first + layout.replicas - 1);
         printf("%-9s", name.text);
         for (int column = 0; column < columns; column++)
-            printf(" %11s", format_bytes(bytes[column]).text);
+            printf(" %11s", stc_format_bytes(bytes[column]).text);
         fputs("  ", stdout);
         print_layers(e->language_model.model, layout, rank);
     }
@@ -90,20 +89,21 @@ void plan_output_print(const engine *e, const settings *s) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
     result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
-                  format_amount(model->parameter_elements, "parameter").text,
-                  format_amount(stc_model_layer_count(model->model), "layer").text);
+                  stc_format_amount(model->parameter_elements, "parameter").text,
+                  stc_format_amount(stc_model_layer_count(model->model), "layer").text);
     printf("batch   %s of %s, %s in a micro-batch, in %s\n",
-           format_amount(s->batch_size, "row").text, format_amount(s->seq_len, "token").text,
-           format_amount(s->micro_batch_size, "row").text, s->precision);
+           stc_format_amount(s->batch_size, "row").text,
+           stc_format_amount(s->seq_len, "token").text,
+           stc_format_amount(s->micro_batch_size, "row").text, s->precision);
     if (s->gpu)
         printf("device  a simulation of %s of %s %s\n",
-               format_amount(s->nodes ? s->nodes : 1, "node").text,
-               format_count(s->gpus ? s->gpus : 1).text, s->gpu);
+               stc_format_amount(s->nodes ? s->nodes : 1, "node").text,
+               stc_format_count(s->gpus ? s->gpus : 1).text, s->gpu);
     else
         printf("device  %s, %s a rank\n", device_format(&s->device).text,
-               format_amount(layout.threads, "thread").text);
+               stc_format_amount(layout.threads, "thread").text);
     if (s->device.kind == STC_CUDA)
-        printf("kernels %s\n", summary_format_kernels(e->trainer).text);
+        printf("kernels %s\n", summary_format_kernels(e).text);
     result_printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks,
                   layout.replicas, escape_for_shell(s->schedule).text, s->recompute);
     if (s->chunks)
@@ -116,10 +116,11 @@ void plan_output_print(const engine *e, const settings *s) {
     for (int stage = 0; stage < layout.stages; stage++)
         printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
     printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
-           format_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds)).text,
+           stc_format_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds))
+               .text,
            100 * layout.bubble, basis(s));
     print_cut(s, layout);
-    printf("disk    %s\n", format_bytes(disk_bytes(e, s)).text);
+    printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
     print_ranks(e, s, layout);
 }
 
@@ -134,7 +135,8 @@ static json_t *layers_as_json(const stc_model *model, stc_layout layout, int ran
 
 json_t *plan_output_as_json(const engine *e, const settings *s) {
     stc_layout layout = stc_trainer_layout(e->trainer);
-    json_t *ranks = summary_ranks_as_json(e->trainer);
+    json_t *summary = summary_of_trainer(e);
+    json_t *ranks = json_incref(json_object_get(summary, "ranks"));
     for (int rank = 0; rank < (int)json_array_size(ranks); rank++) {
         json_t *entry = json_array_get(ranks, (size_t)rank);
         json_object_set(entry, "peak_bytes", json_object_get(entry, "planned_bytes"));
@@ -142,9 +144,11 @@ json_t *plan_output_as_json(const engine *e, const settings *s) {
             entry, "layers",
             layers_as_json(e->language_model.model, layout, rank / layout.replicas));
     }
-    json_t *plan = summary_layout_as_json(e, s);
+    json_t *plan = json_incref(json_object_get(summary, "layout"));
     json_object_del(plan, "transport");
-    json_object_update_new(plan, summary_kernels_as_json(e->trainer));
+    json_object_del(summary, "layout");
+    json_object_del(summary, "ranks");
+    json_object_update_new(plan, summary);
     // clang-format off
     json_object_update_new(plan, json_pack("{so so so ss sI so}",
                                                "bubble", result_number(layout.bubble),

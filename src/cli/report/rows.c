@@ -1,7 +1,6 @@
 #include "cli/report/rows.h"
 
 #include "cli/inputs/data.h"
-#include "cli/output/number_format.h"
 #include "cli/output/results.h"
 
 #include <inttypes.h>
@@ -63,8 +62,8 @@ static stc_status print_rows(printer *p, stc_dataset *dataset, int64_t count, bo
         int64_t scored = 0;
         for (int32_t at = 0; at < row.length; at++)
             scored += row.targets[at] != STC_IGNORE;
-        printf("row %" PRId64 ": %s, %s\n", index + 1, format_amount(row.length, "input").text,
-               format_amount(scored, "target").text);
+        printf("row %" PRId64 ": %s, %s\n", index + 1, stc_format_amount(row.length, "input").text,
+               stc_format_amount(scored, "target").text);
         STC_TRY(print_row(p, row, masked));
     }
     return STC_OK;

@@ -3,7 +3,6 @@
 #define STC_CLI_REPORT_SUMMARY_H
 
 #include "cli/inputs/engine.h"
-#include "cli/run/metrics.h"
 
 #include <jansson.h>
 
@@ -16,21 +15,16 @@ typedef struct sentence {
 } sentence;
 
 // For GPUs: how many graphs they capture, and which attention they use.
-sentence summary_format_kernels(const stc_trainer *trainer);
+sentence summary_format_kernels(const engine *e);
 
-// Whether the last step has been taken, and scored if there is anything to score.
-bool summary_is_finished(const settings *s, const run_totals *totals);
+// What stc_trainer_print_summary prints.
+json_t *summary_of_trainer(const engine *e);
 
+// The command's own members of summary.json.
 json_t *summary_as_json(const engine *e, const settings *s, const stc_dataset *data,
-                        const run_totals *totals);
+                        double export_val_loss);
 
-// Three of its parts.
-json_t *summary_kernels_as_json(const stc_trainer *trainer);
-json_t *summary_layout_as_json(const engine *e, const settings *s);
-json_t *summary_ranks_as_json(const stc_trainer *trainer);
-
-// The same in brief, on stdout. `first_step` is the one that this start began with.
-void summary_print(const settings *s, const run_totals *totals, const char *folder,
-                   int64_t first_step);
+// The summary in brief, on stdout.
+void summary_print(const settings *s, const stc_run *run, double export_val_loss);
 
 #endif

@@ -1,12 +1,10 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/commands/generate/reply.h"
 #include "cli/commands/generate/sampler.h"
-#include "cli/distributed.h"
 #include "cli/failure.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/engine.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 #include "cli/output/results.h"
 #include "cli/signals.h"
 
@@ -71,7 +69,7 @@ static stc_status prepare(continuation *c) {
     settings *s = c->settings;
     engine *e = &c->engine;
     STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
-    STC_TRY(ranks_share_status(e->world, take_prompt(c)));
+    STC_TRY(stc_group_settle(e->world, take_prompt(c)));
     STC_TRY(consistency_check_tokens(e->world, "--prompt", &c->prompt.ids));
     STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
     if (!s->seq_len)
@@ -81,7 +79,7 @@ static stc_status prepare(continuation *c) {
     STC_TRY(engine_open(
         e, s, (stc_language_model_options){.cache_rows = 1, .cache_positions = positions}));
     STC_TRY(
-        ranks_share_status(e->world, stc_generation_create(&e->language_model, 1, &c->generation)));
+        stc_group_settle(e->world, stc_generation_create(&e->language_model, 1, &c->generation)));
     STC_TRY(engine_start(e, s, STC_PREDICT, stc_generation_example(c->generation)));
     return stc_generation_start(c->generation, e->trainer);
 }
@@ -143,21 +141,20 @@ static stc_status generate(continuation *c) {
     engine_warn_if_fresh(&c->engine, s);
     if (c->prompt_length > s->seq_len)
         console_warn("--prompt has %s, and the model sees only the last %" PRId64,
-                     format_amount(c->prompt_length, "token").text, s->seq_len);
+                     stc_format_amount(c->prompt_length, "token").text, s->seq_len);
     if (s->prompt && !s->chat && !s->json)
         result_print_text(s->prompt, strlen(s->prompt));
     fflush(stdout);
     signals_defer();
     bool ended = false;
     for (int64_t added = 0; added < s->max_new_tokens && !ended; added++) {
-        team_wish wish = WISH_TO_GO_ON;
-        STC_TRY(team_decide(c->engine.world, &wish));
-        if (wish == WISH_TO_STOP)
+        STC_TRY(signals_share(c->engine.world));
+        if (signals_received())
             break;
         int32_t token = 0;
         STC_TRY(add_token(c, &token));
         ended = prompt_stops_at(&c->prompt, token);
-        STC_TRY(ranks_share_status(c->engine.world, stream_text(c, &token, !ended, false)));
+        STC_TRY(stc_group_settle(c->engine.world, stream_text(c, &token, !ended, false)));
         ended |= c->reply.stopped;
     }
     STC_TRY(stream_text(c, NULL, 0, true));

@@ -4,13 +4,9 @@
 #include "cli/output/results.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-// It rises only with a change that an earlier version would misread.
-enum { NOTES_FORMAT = 1 };
 
 // ---- Writing ----
 
@@ -34,18 +30,15 @@ static json_t *digest_as_json(uint64_t digest) {
     return json_sprintf("%016" PRIx64, digest);
 }
 
-char *metadata_compose(const settings *s, fingerprints prints, const char *chat_date,
-                       const run_totals *totals) {
-    const step_metrics *last = &totals->last;
+json_t *metadata_as_json(const settings *s, const checkpoint_metadata *metadata) {
+    fingerprints prints = metadata->fingerprints;
     stc_path directory;
     // clang-format off
-    json_t *root = json_pack(
-        "{si so so so so s{so so sI sI so so so sI} sI sI sI sf s{sI so so sf sf so sf sb sb}}",
-        "train_format", NOTES_FORMAT,
+    return json_pack("{so so so so s{so so sI sI so so so sI} sI sI}",
         "directory", value_of_word(getcwd(directory.text, sizeof directory.text)),
         "options", options_as_json(s),
         "given", given_as_json(s),
-        "chat_date", result_string(chat_date),
+        "chat_date", result_string(metadata->chat_date),
         "fingerprints",
             "model", digest_as_json(prints.model),
             "data", digest_as_json(prints.data),
@@ -55,32 +48,12 @@ char *metadata_compose(const settings *s, fingerprints prints, const char *chat_
             "all_data", digest_as_json(prints.all_data),
             "val_data", digest_as_json(prints.val_data),
             "val_since", (json_int_t)prints.val_since,
-        "rows", (json_int_t)totals->rows,
-        "end_row", (json_int_t)totals->end_row,
-        "tokens", (json_int_t)totals->tokens,
-        "seconds", totals->seconds,
-        "last_step",
-            "tokens", (json_int_t)last->tokens,
-            "loss", result_number(last->loss),
-            "grad_norm", result_number(last->grad_norm),
-            "lr", last->lr,
-            "seconds", last->seconds,
-            "val_loss", result_number(last->val_loss),
-            "loss_scale", last->loss_scale,
-            "overflowed", last->overflowed,
-            "skipped", last->skipped);
+        "rows", (json_int_t)metadata->rows,
+        "end_row", (json_int_t)metadata->end_row);
     // clang-format on
-    char *text = json_dumps(root, JSON_COMPACT);
-    json_decref(root);
-    return text;
 }
 
 // ---- Reading ----
-
-static double number_at(const json_t *object, const char *key) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
 
 static int64_t integer_at(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
@@ -90,26 +63,6 @@ static int64_t integer_at(const json_t *object, const char *key) {
 static uint64_t digest_at(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? strtoull(text, NULL, 16) : 0;
-}
-
-static run_totals totals_in(const json_t *root, int64_t step) {
-    const json_t *last = json_object_get(root, "last_step");
-    return (run_totals){
-        .last = {.step = step,
-                 .tokens = integer_at(last, "tokens"),
-                 .loss = number_at(last, "loss"),
-                 .grad_norm = number_at(last, "grad_norm"),
-                 .lr = number_at(last, "lr"),
-                 .seconds = number_at(last, "seconds"),
-                 .val_loss = number_at(last, "val_loss"),
-                 .loss_scale = number_at(last, "loss_scale"),
-                 .overflowed = json_is_true(json_object_get(last, "overflowed")),
-                 .skipped = json_is_true(json_object_get(last, "skipped"))},
-        .rows = integer_at(root, "rows"),
-        .end_row = json_integer_value(json_object_get(root, "end_row")),
-        .tokens = integer_at(root, "tokens"),
-        .seconds = number_at(root, "seconds"),
-    };
 }
 
 stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metadata) {
@@ -127,17 +80,17 @@ stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metada
                          .all_data = digest_at(prints, "all_data"),
                          .val_data = digest_at(prints, "val_data"),
                          .val_since = json_integer_value(json_object_get(prints, "val_since"))},
-        .totals = totals_in(root, stc_saved_step(saved)),
+        .rows = integer_at(root, "rows"),
+        .end_row = json_integer_value(json_object_get(root, "end_row")),
     };
-    int64_t format = integer_at(root, "train_format");
-    const run_totals *totals = &out_metadata->totals;
-    if (format == NOTES_FORMAT && json_is_object(json_object_get(root, "options")) &&
-        totals->rows > 0 && totals->tokens >= 0 && totals->seconds > 0)
+    // A run's step may be of a format that this version cannot read.
+    stc_status unreadable = json_object_get(root, "train_format")
+                                ? stc_run_read_totals(saved, &(stc_run_totals){0})
+                                : STC_OK;
+    if (!unreadable && json_is_object(json_object_get(root, "options")) && out_metadata->rows > 0)
         return STC_OK;
     metadata_release(out_metadata);
-    if (format > NOTES_FORMAT)
-        return stc_fail(STC_INVALID, "%s was saved by a later version than this %s; use that",
-                        stc_saved_path(saved), stc_version());
+    STC_TRY(unreadable);
     return stc_fail(STC_INVALID,
                     "%s was not saved by 'stagecoach train'; resume it with the program that did",
                     stc_saved_path(saved));

@@ -1,11 +1,10 @@
-// What the command keeps in each saved step beside the trainer's state, as JSON: its options, what
-// it read, and how far it has come. Later versions must read what this one writes.
+// What the command keeps in each saved step beside the run's own metadata, as JSON: its options,
+// what it read, and its place in the data. Later versions must read what this one writes.
 #ifndef STC_CLI_COMMANDS_TRAIN_CHECKPOINT_METADATA_H
 #define STC_CLI_COMMANDS_TRAIN_CHECKPOINT_METADATA_H
 
 #include "cli/inputs/fingerprint.h"
 #include "cli/options/options.h"
-#include "cli/run/metrics.h"
 
 // Zero is none.
 typedef struct checkpoint_metadata {
@@ -13,12 +12,12 @@ typedef struct checkpoint_metadata {
     const char *directory; // where the command ran
     const char *chat_date; // NULL if its chats have none
     fingerprints fingerprints;
-    run_totals totals;
+    int64_t rows;    // that have been taken, and so the place in the data of the next
+    int64_t end_row; // where --epochs ends the run; 0 if --steps does
 } checkpoint_metadata;
 
-// The text, for the caller to free. NULL if JSON cannot hold one of the totals.
-char *metadata_compose(const settings *s, fingerprints prints, const char *chat_date,
-                       const run_totals *totals);
+// With the options as they are now, and the working directory.
+json_t *metadata_as_json(const settings *s, const checkpoint_metadata *metadata);
 
 // Refuses a step that some other program saved through the library.
 STC_MUST_USE stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metadata);

@@ -1,11 +1,9 @@
 #include "cli/commands/train/resume_checks.h"
 
-#include "cli/distributed.h"
 #include "cli/inputs/source.h"
 #include "cli/options/allowed_changes.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
-#include "cli/output/number_format.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,7 +12,7 @@
 
 // An option's value in words, with room for a remark on its contents.
 typedef struct side {
-    char text[3 * sizeof(short_text)];
+    char text[3 * sizeof(stc_short_text)];
 } side;
 
 static side format_side(const option *of, const json_t *value, const char *remark) {
@@ -30,18 +28,13 @@ static stc_status check_change(const resumption *r, const settings *s, const opt
     side before = format_side(of, metadata_value(&r->metadata, of), remark_before);
     side now = format_side(of, value, remark_now);
     json_decref(value);
-    if (allowed_changes_include(s, of)) {
-        console_note("changed --%s from %s to %s", of->name, before.text, now.text);
-        return STC_OK;
-    }
-    return stc_fail(STC_INVALID,
-                    "cannot resume %s: --%s was %s and is now %s, which would change the result; "
-                    "put it back, or add --allow-change %s",
-                    s->out, of->name, before.text, now.text, of->name);
+    STC_TRY(stc_run_check_change(r->run, of->name, before.text, now.text));
+    console_note("changed --%s from %s to %s", of->name, before.text, now.text);
+    return STC_OK;
 }
 
-static short_text format_digest(uint64_t digest) {
-    short_text remark;
+static stc_short_text format_digest(uint64_t digest) {
+    stc_short_text remark;
     snprintf(remark.text, sizeof remark.text, " (fingerprint %016" PRIx64 ")", digest);
     return remark;
 }
@@ -98,11 +91,11 @@ stc_status resume_check_model(const resumption *r, const settings *s, engine *e,
                               uint64_t *model_digest) {
     if (!r->saved)
         return STC_OK;
-    STC_TRY(ranks_share_status(e->world, check_options(r, s)));
+    STC_TRY(stc_group_settle(e->world, check_options(r, s)));
     comparison model = {r, s, e->world, r->metadata.fingerprints.model};
     bool compares = must_be_read(r, s, OPTION_OF(model), s->model);
-    STC_TRY(ranks_run_on_first(e->world, "comparing the model", compares ? compare_model : NULL,
-                               &model));
+    STC_TRY(stc_group_run_on_rank_0(e->world, "comparing the model",
+                                    compares ? compare_model : NULL, &model));
     *model_digest = model.digest;
 
     e->resumed = (engine_resumed){
@@ -111,7 +104,7 @@ stc_status resume_check_model(const resumption *r, const settings *s, engine *e,
         .named_tokenizer = must_be_read(r, s, OPTION_OF(tokenizer), s->tokenizer),
         .other_optimizer = metadata_differ(&r->metadata, OPTION_OF(optimizer), s),
     };
-    return ranks_any(e->world, "a comparison of the model", &e->resumed.other_model);
+    return stc_group_any(e->world, "a comparison of the model", &e->resumed.other_model);
 }
 
 static stc_status compare_tokenizer(const resumption *r, const settings *s, const engine *e) {
@@ -130,16 +123,16 @@ static stc_status compare_tokenizer(const resumption *r, const settings *s, cons
 stc_status resume_check_tokenizer(const resumption *r, const settings *s, const engine *e) {
     if (!r->saved)
         return STC_OK;
-    return ranks_share_status(e->world,
-                              e->resumed.named_tokenizer ? compare_tokenizer(r, s, e) : STC_OK);
+    return stc_group_settle(e->world,
+                            e->resumed.named_tokenizer ? compare_tokenizer(r, s, e) : STC_OK);
 }
 
 // ---- The data ----
 
-static short_text format_contents(fingerprints prints, const char *addition) {
-    short_text remark;
+static stc_short_text format_contents(fingerprints prints, const char *addition) {
+    stc_short_text remark;
     snprintf(remark.text, sizeof remark.text, " (%.40s, fingerprint %016" PRIx64 "%s)",
-             format_amount(prints.data_tokens, "token").text,
+             stc_format_amount(prints.data_tokens, "token").text,
              prints.all_data ? prints.all_data : prints.data, addition);
     return remark;
 }
@@ -165,18 +158,18 @@ stc_status resume_check_data(const resumption *r, const settings *s, const engin
     stc_status status = STC_OK;
     bool differs = now.data != before.data || (before.all_data && now.all_data != before.all_data);
     bool may_differ = !differs && cannot_be_compared(before, now);
-    if (is_rank_0(e->world) && (differs || may_differ) && !may_read_data_otherwise(r, s, e))
+    if (stc_group_rank(e->world) == 0 && (differs || may_differ) &&
+        !may_read_data_otherwise(r, s, e))
         status = check_change(r, s, OPTION_OF(data), format_contents(before, "").text,
                               format_contents(now, may_differ ? ", but written since" : "").text);
-    return ranks_share_status(e->world, status);
+    return stc_group_settle(e->world, status);
 }
 
 // ---- The whole ----
 
-stc_status resumption_find(resumption *r, stc_group *world, const char *checkpoints) {
-    stc_find_options options = {.world = world, .set_aside = true, .warn = console_pass_on};
-    STC_TRY(stc_saved_find(checkpoints, &options, &r->saved));
-    return ranks_share_status(world, r->saved ? metadata_read(r->saved, &r->metadata) : STC_OK);
+stc_status resumption_open(resumption *r, const stc_run *run, stc_group *world) {
+    *r = (resumption){.run = run, .saved = stc_run_get_state(run)->resumed};
+    return stc_group_settle(world, r->saved ? metadata_read(r->saved, &r->metadata) : STC_OK);
 }
 
 void resumption_warn(const resumption *r, const settings *s) {
@@ -189,6 +182,4 @@ void resumption_warn(const resumption *r, const settings *s) {
 
 void resumption_close(resumption *r) {
     metadata_release(&r->metadata);
-    stc_saved_close(r->saved);
-    r->saved = NULL;
 }

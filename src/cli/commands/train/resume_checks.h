@@ -1,5 +1,6 @@
-// The step that --resume goes on from, and the checks that the run would still be the same one.
-// Each refusal names the option, both its values, and the --allow-change that lifts it.
+// The checks that --resume would go on with the same run: its options, and what its model, its
+// tokenizer and its data hold. Each refusal names the option, both its values, and the
+// --allow-change that lifts it.
 //
 // Every rank makes each call, and gets the same outcome. With no step, each check passes.
 #ifndef STC_CLI_COMMANDS_TRAIN_RESUME_CHECKS_H
@@ -8,14 +9,14 @@
 #include "cli/commands/train/checkpoint_metadata.h"
 #include "cli/inputs/engine.h"
 
-// Zero is a run that starts afresh.
 typedef struct resumption {
-    stc_saved *saved;
+    const stc_run *run;
+    const stc_saved *saved; // NULL for a run that starts afresh
     checkpoint_metadata metadata;
 } resumption;
 
-// Opens the newest whole step, and sets damaged ones aside. The run's folder must be locked.
-STC_MUST_USE stc_status resumption_find(resumption *r, stc_group *world, const char *checkpoints);
+// Reads the command's metadata from the step that the run goes on from.
+STC_MUST_USE stc_status resumption_open(resumption *r, const stc_run *run, stc_group *world);
 
 // Checks the options and the model, and tells the engine what to take from the step.
 // `*model_digest` becomes that of the model which the run goes on with.
@@ -26,7 +27,7 @@ STC_MUST_USE stc_status resume_check_model(const resumption *r, const settings *
 STC_MUST_USE stc_status resume_check_tokenizer(const resumption *r, const settings *s,
                                                const engine *e);
 
-// `now` counts on the leader alone.
+// `now` counts on rank 0 alone.
 STC_MUST_USE stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,
                                           fingerprints now);
 

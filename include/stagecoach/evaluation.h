@@ -1,0 +1,53 @@
+// The loss over many batches, with every target counted once.
+#ifndef STAGECOACH_EVALUATION_H
+#define STAGECOACH_EVALUATION_H
+
+#include <stagecoach/requests.h>
+#include <stagecoach/trainer.h>
+
+STC_BEGIN_DECLARATIONS
+
+// Batches by their number, which counts from 1. It is asked on the calling thread of every rank, in
+// any order and more than once, and must give the same whole batch each time. What it gives must
+// stay valid until it is next asked.
+typedef struct stc_batch_source {
+    stc_status (*get)(void *context, int64_t number, stc_batch *out_batch);
+    void *context;
+
+    // The shapes of that batch, for a source that can give them without reading it. It may be NULL.
+    stc_batch (*example)(void *context, int64_t number);
+} stc_batch_source;
+
+typedef struct stc_evaluation_result {
+    double loss;    // over all terms, sum / count; NaN if nothing was counted
+    int64_t tokens; // the count of the first term
+    bool interrupted;
+} stc_evaluation_result;
+
+typedef struct stc_evaluation {
+    stc_batch_source data;
+    int64_t batches;
+    stc_group *world; // the trainer's
+
+    // Either interrupts it between two batches, on all ranks at once.
+    stc_requests *requests;
+    double deadline; // on stc_clock_seconds; 0 for none
+
+    // Hears of the result so far, after each batch.
+    void (*progress)(void *context, const stc_evaluation_result *so_far);
+    void *context;
+} stc_evaluation;
+
+// Compiles for the shapes of the first and the last batch, so that evaluating neither allocates nor
+// finds too little memory.
+STC_MUST_USE stc_status stc_evaluation_prepare(stc_trainer *trainer,
+                                               const stc_evaluation *evaluation);
+
+// Blocks until the last batch. A loss that is not finite fails with STC_NOT_FINITE. In a world
+// every rank makes both calls, and gets the same outcome.
+STC_MUST_USE stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evaluation,
+                                           stc_evaluation_result *out_result);
+
+STC_END_DECLARATIONS
+
+#endif

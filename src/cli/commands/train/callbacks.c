@@ -1,0 +1,116 @@
+// What the library's loop asks of the command: batches, metadata, and the model as an export.
+#include "cli/commands/export.h"
+#include "cli/commands/train/training.h"
+#include "cli/failure.h"
+#include "cli/inputs/data.h"
+#include "cli/report/plan_output.h"
+#include "cli/report/summary.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+// ---- Batches ----
+
+// Earlier starts may have had another --batch-size, so rows are counted from this one.
+static int64_t first_row_of(const training *t, int64_t step) {
+    int64_t row = t->first_row + (step - t->state->first_step) * t->settings->batch_size;
+    return row > 0 ? row : 0;
+}
+
+// The last step of --epochs takes only the rows that are left.
+static int64_t rows_of(const training *t, int64_t step) {
+    const settings *s = t->settings;
+    int64_t left = t->end_row - first_row_of(t, step);
+    return step == s->steps && left > 0 && left < s->batch_size ? left : s->batch_size;
+}
+
+static stc_status get_batch(void *context, int64_t step, stc_batch *out_batch) {
+    training *t = context;
+    int64_t rows = rows_of(t, step), size = t->settings->batch_size;
+    STC_TRY(stc_dataset_batch(t->data, first_row_of(t, step), size, out_batch));
+    return rows < size ? short_batch_make(&t->last_batch, rows, out_batch) : STC_OK;
+}
+
+static stc_batch get_example(void *context, int64_t step) {
+    const training *t = context;
+    (void)step;
+    return stc_dataset_example(t->data, t->settings->batch_size);
+}
+
+// ---- Saved steps and results ----
+
+// Takes `value`.
+static stc_status give_json(training *t, json_t *value, const char **out_json) {
+    free(t->json);
+    *out_json = t->json = json_dumps(value, JSON_COMPACT);
+    json_decref(value);
+    return t->json ? STC_OK : failure_no_memory();
+}
+
+static stc_status describe_step(void *context, const char **out_json) {
+    training *t = context;
+    int64_t step = t->state->totals.last.step;
+    if (stc_group_rank(t->engine.world) == 0 && !t->has_seen_other_data)
+        t->has_seen_other_data = data_warn_of_change(t->data);
+    STC_TRY(training_await_fingerprints(t));
+    checkpoint_metadata metadata = {.chat_date = engine_chat_date(&t->engine),
+                                    .fingerprints = t->fingerprints,
+                                    .rows = first_row_of(t, step) + rows_of(t, step),
+                                    .end_row = t->end_row};
+    return give_json(t, metadata_as_json(t->settings, &metadata), out_json);
+}
+
+static stc_status attach_model_files(void *context, const char *folder) {
+    const training *t = context;
+    stc_export_options options = {.tokenizer = t->engine.tokenizer,
+                                  .chat_template = t->settings->chat_template};
+    return stc_language_model_attach(&t->engine.language_model, folder, &options);
+}
+
+static stc_status write_model(void *context, const char *folder, const stc_saved *saved) {
+    training *t = context;
+    STC_TRY(saved ? export_step(t->engine.world, saved, t->settings, folder)
+                  : engine_save(&t->engine, t->settings, folder));
+    t->has_written_model = true;
+    return STC_OK;
+}
+
+static stc_status summarize(void *context, const char **out_json) {
+    training *t = context;
+    STC_TRY(training_evaluate_export(t));
+    return give_json(t, summary_as_json(&t->engine, t->settings, t->data, t->export_val_loss),
+                     out_json);
+}
+
+stc_loop_options training_loop_options(training *t) {
+    const settings *s = t->settings;
+    const stc_language_model *model = &t->engine.language_model;
+    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, t->engine.world);
+    return (stc_loop_options){
+        .steps = s->steps,
+        .data = {.get = get_batch, .context = t, .example = get_example},
+        .rates = &t->rates,
+        .eval_data = evaluation.data,
+        .eval_batches = evaluation.batches,
+        .eval_every = s->eval_every,
+        .save_every = s->save_every,
+        .keep = (int)s->keep,
+        .no_checkpoints = !settings_save_steps(s),
+        .requests = evaluation.requests,
+        .time_limit = s->time_limit,
+        .started_at = s->began,
+        .loss_limit = 2 * log(fmax(2, (double)model->vocabulary)), // twice that of guessing
+        .data_since = t->fingerprints.data_since,
+        .eval_data_since = t->fingerprints.val_since,
+        .trace_first = s->trace_steps.first,
+        .trace_last = s->trace_steps.last,
+        .model_bytes = plan_output_model_bytes(&t->engine, s),
+        .attachment_bytes = model->extra_elements * (int64_t)sizeof(float),
+        .context = t,
+        .on_event = training_show_event,
+        .checkpoint_metadata = describe_step,
+        .summarize = summarize,
+        .attach = attach_model_files,
+        .write_model = write_model,
+    };
+}

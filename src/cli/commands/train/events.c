@@ -1,0 +1,115 @@
+// What a run shows on the terminal as it goes.
+#include "cli/commands/train/training.h"
+#include "cli/inputs/data.h"
+#include "cli/options/micro_batch.h"
+#include "cli/output/console.h"
+#include "cli/report/summary.h"
+#include "cli/signals.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Saves that follow each other more closely than this pass in silence.
+static const double seconds_between_saves = 5;
+
+// ---- Before the steps ----
+
+static void warn_of_idle_options(const engine *e, const settings *s) {
+    bool sgd = strcmp(s->optimizer, "sgd") == 0;
+    if (sgd && (TYPED(s, betas) || TYPED(s, eps)))
+        console_warn("--betas and --eps do nothing under --optimizer sgd");
+    if (TYPED(s, shard) && s->dp == 1)
+        console_warn("--shard has only one replica to split the model among; add --dp");
+    if (!sgd && s->momentum > 0)
+        console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
+    if (s->time_limit > 0 && !settings_save_steps(s))
+        console_warn("under --save-every never, a run that --time-limit stops cannot be resumed");
+    micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
+    if (!GIVEN(s, tokenizer) && !e->language_model.weights.read &&
+        e->language_model.vocabulary - e->added_tokens > STC_BYTE_TOKENS)
+        console_warn("the model has %s, but reads text as bytes and is saved so; add --tokenizer",
+                     stc_format_amount(e->language_model.vocabulary, "token").text);
+}
+
+void training_show_replaced_steps(const training *t) {
+    stc_short_text names = stc_run_replaced_steps(t->run);
+    if (names.text[0])
+        console_note("kept    the steps from before --overwrite, until this run has finished, in "
+                     "%s/" CHECKPOINTS_NAME "/%s",
+                     stc_run_folder(t->run).text, names.text);
+}
+
+static void announce(const training *t) {
+    const settings *s = t->settings;
+    warn_of_idle_options(&t->engine, s);
+    resumption_warn(&t->resumed, s);
+    data_warn("--data", s, t->data);
+    if (t->held_out.dataset)
+        data_warn("--val-data", s, t->held_out.dataset);
+    if (s->warmup_steps > s->steps)
+        console_warn("--warmup-steps %" PRId64
+                     " is more than the run's %s, so the rate never reaches --lr",
+                     s->warmup_steps, stc_format_amount(s->steps, "step").text);
+    if (t->state->model_step > t->state->totals.last.step)
+        console_warn("the newest saved step is %" PRId64 ", but model/ holds step %" PRId64
+                     ", and stays until the run is there again",
+                     t->state->totals.last.step, t->state->model_step);
+    if (s->resume)
+        training_show_replaced_steps(t);
+    summary_announce(&t->engine, s, t->data);
+    if (t->resumed.saved)
+        console_note("resume  after step %" PRId64 ", from %s", t->state->totals.last.step,
+                     stc_saved_path(t->resumed.saved));
+    else if (s->resume)
+        console_note("resume  no step has been saved, so the run starts afresh");
+}
+
+// From here on a signal is a request to the run.
+static void start(training *t) {
+    t->has_started = true;
+    signals_defer();
+    if (!t->settings->out) {
+        t->folder = stc_run_folder(t->run);
+        t->settings->out = t->folder.text;
+    }
+    announce(t);
+}
+
+// ---- Events ----
+
+void training_show_event(void *context, stc_run_event event, const stc_run_state *state) {
+    training *t = context;
+    const stc_step_metrics *last = &state->totals.last;
+    double now = stc_clock_seconds();
+    switch (event) {
+    case STC_RUN_STARTED:
+        start(t);
+        break;
+    case STC_RUN_STEPS_BEGIN:
+        t->progress = progress_start("step", last->step, t->settings->steps);
+        t->save_began = now;
+        break;
+    case STC_RUN_STEPPED:
+        t->progress.ideal_seconds += last->ideal_seconds;
+        progress_advance(&t->progress, last->loss, last->tokens);
+        break;
+    case STC_RUN_EVALUATED:
+        console_note("step %" PRId64 "  val_loss %.4f", last->step, last->val_loss);
+        break;
+    case STC_RUN_SAVE_DUE:
+    case STC_RUN_SAVE_REQUESTED:
+        if (event == STC_RUN_SAVE_REQUESTED || now - t->save_began >= seconds_between_saves)
+            t->announced_step = state->saving_step;
+        t->save_began = now;
+        break;
+    case STC_RUN_SAVED:
+        if (state->saved_step == t->announced_step)
+            console_note("saved   step %" PRId64, state->saved_step);
+        break;
+    case STC_RUN_STOPPED:
+        console_note("stopped by %s after step %" PRId64 " of %" PRId64 "; saving",
+                     signals_received() ? "a signal" : "--time-limit", last->step,
+                     t->settings->steps);
+        break;
+    }
+}

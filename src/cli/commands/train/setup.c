@@ -1,0 +1,227 @@
+// All that comes before a run's first step.
+#include "cli/commands/export.h"
+#include "cli/commands/train/training.h"
+#include "cli/inputs/data.h"
+#include "cli/inputs/vocabulary.h"
+#include "cli/options/allowed_changes.h"
+#include "cli/options/resumed_options.h"
+#include "cli/output/console.h"
+#include "cli/output/output_file.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// ---- Options ----
+
+static stc_status check_combinations(const settings *s) {
+    if (GIVEN(s, steps) && GIVEN(s, epochs))
+        return stc_fail(STC_INVALID, "--steps and --epochs both set the run's length; give one");
+    if (GIVEN(s, eval_every) && !s->val_data.count)
+        return stc_fail(STC_INVALID, "--eval-every has nothing to score; add --val-data");
+    if (GIVEN(s, trace_steps) && !s->trace)
+        return stc_fail(STC_INVALID, "--trace-steps has nowhere to write; add --trace FILE");
+    if (s->out)
+        STC_TRY(export_check_name(s->out));
+    return allowed_changes_check(s);
+}
+
+static stc_status count_steps_of_epochs(training *t) {
+    settings *s = t->settings;
+    if (!GIVEN(s, epochs))
+        s->epochs = 1;
+    // Rounding to whole rows first keeps 1.1 epochs of 10 rows from being a little more than 11.
+    double rows = fmax(1, round(s->epochs * (double)stc_dataset_describe(t->data).rows));
+    double steps = (double)t->state->totals.last.step +
+                   ceil((rows - (double)t->first_row) / (double)s->batch_size);
+    if (steps > 1e12)
+        return stc_fail(STC_INVALID, "--epochs %g makes %g steps, which is too many; use fewer",
+                        s->epochs, steps);
+    s->steps = (int64_t)fmax(steps, 1);
+    t->end_row = (int64_t)fmin(rows, 9e18);
+    return STC_OK;
+}
+
+static stc_status resolve_length(training *t) {
+    const settings *s = t->settings;
+    if (t->resumed.saved && metadata_differ(&t->resumed.metadata, OPTION_OF(steps), s))
+        t->end_row = 0;
+    if (!s->steps)
+        STC_TRY(count_steps_of_epochs(t));
+    return stc_run_check_steps(t->run, s->steps);
+}
+
+// By default the trace leaves out the first step, which pays for page faults.
+static stc_status resolve_trace_steps(settings *s, int64_t first_step) {
+    step_range *traced = &s->trace_steps;
+    if (s->trace && !GIVEN(s, trace_steps))
+        *traced = (step_range){first_step + (s->steps > first_step), first_step + 3};
+    if (TYPED(s, trace_steps) && traced->first > s->steps)
+        return stc_fail(STC_INVALID,
+                        "--trace-steps starts at step %" PRId64 ", but the run has only %s; trace "
+                        "earlier steps",
+                        traced->first, stc_format_amount(s->steps, "step").text);
+    if (traced->last > s->steps && traced->first <= s->steps)
+        traced->last = s->steps;
+    return STC_OK;
+}
+
+static double default_rate(const stc_language_model *model) {
+    if (model->weights.read)
+        return 2e-5;
+    return model->preset && strcmp(model->preset, "tiny") == 0 ? 1e-3 : 6e-4;
+}
+
+static stc_status resolve_rates(training *t) {
+    settings *s = t->settings;
+    if (!GIVEN(s, lr) && !RESUMED(s, lr))
+        s->lr = default_rate(&t->engine.language_model);
+    if (s->min_lr > s->lr)
+        return stc_fail(STC_INVALID, "--min-lr %g is above --lr %g; lower it, or raise --lr",
+                        s->min_lr, s->lr);
+    stc_decay decay = strcmp(s->lr_schedule, "cosine") == 0   ? STC_DECAY_COSINE
+                      : strcmp(s->lr_schedule, "linear") == 0 ? STC_DECAY_LINEAR
+                                                              : STC_DECAY_CONSTANT;
+    t->rates = (stc_rate_schedule){.decay = decay,
+                                   .peak = s->lr,
+                                   .minimum = s->min_lr,
+                                   .warmup_steps = s->warmup_steps,
+                                   .total_steps = s->steps};
+    return STC_OK;
+}
+
+// ---- The run ----
+
+static const char *find_reader(void *context, const char *path) {
+    return path_reader(path, context);
+}
+
+// The run would remove that step sooner or later.
+static stc_status check_model_is_no_step(const settings *s) {
+    stc_path steps;
+    if (!s->out || !TYPED(s, model))
+        return STC_OK;
+    STC_TRY(stc_path_join(s->out, CHECKPOINTS_NAME, &steps));
+    if (!stc_path_lies_within(s->model, steps.text))
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "--out %s would replace %s, which --model reads; choose another folder", s->out,
+                    s->model);
+}
+
+static stc_status open_run(training *t) {
+    settings *s = t->settings;
+    stc_group *world = t->engine.world;
+    bool is_rank_0 = stc_group_rank(world) == 0;
+    allowed_changes_list(s, t->allowed_changes);
+    t->model_files = path_model_files();
+    stc_run_options options = {
+        .folder = s->out,
+        .world = world,
+        .resume = s->resume,
+        .overwrite = s->overwrite,
+        .allow_change = t->allowed_changes,
+        .trace = s->trace,
+        .model_files = t->model_files.names,
+        .reader_of = find_reader,
+        .warn = console_pass_on,
+        .context = s,
+        .wording = {.folder = "--out",
+                    .resume = "--resume",
+                    .overwrite = "--overwrite",
+                    .allow_change = "--allow-change",
+                    .trace = "--trace",
+                    .steps = "--steps",
+                    .learning_rate = "--lr",
+                    .eval_data = "--val-data",
+                    .no_checkpoints = "--save-every never",
+                    .keep = "--keep",
+                    .length = GIVEN(s, epochs) ? "--epochs" : "--steps",
+                    .setting_prefix = "--",
+                    .save_request = "SIGUSR1",
+                    .unit = "token",
+                    .no_targets = NO_TARGETS_MESSAGE},
+    };
+    STC_TRY(stc_group_settle(world, is_rank_0 ? check_model_is_no_step(s) : STC_OK));
+    STC_TRY(stc_run_open(&options, &t->run));
+    t->state = stc_run_get_state(t->run);
+    return stc_group_settle(
+        world, is_rank_0 && s->trace ? output_check("--trace", s->trace, OUTPUT_TRACE, s) : STC_OK);
+}
+
+static stc_status find_starting_point(training *t) {
+    settings *s = t->settings;
+    stc_group *world = t->engine.world;
+    STC_TRY(resumption_open(&t->resumed, t->run, world));
+    t->first_row = t->resumed.metadata.rows;
+    t->end_row = t->resumed.metadata.end_row;
+    if (t->resumed.saved && world)
+        resumed_options_fit_to_ranks(s, stc_group_size(world));
+    if (t->resumed.saved || !s->resume || s->data.count)
+        return STC_OK;
+    training_show_replaced_steps(t);
+    return stc_fail(STC_INVALID,
+                    "--data is missing, and %s holds no saved step to take the options from; "
+                    "correct --out, or give all the options to start afresh",
+                    s->out);
+}
+
+// ---- The model and the data ----
+
+static stc_status open_model(training *t) {
+    settings *s = t->settings;
+    STC_TRY(resume_check_model(&t->resumed, s, &t->engine, &t->fingerprints.model));
+    STC_TRY(engine_open(&t->engine, s, (stc_language_model_options){0}));
+    STC_TRY(resume_check_tokenizer(&t->resumed, s, &t->engine));
+    STC_TRY(engine_fix_chat_date(&t->engine, s, t->resumed.metadata.chat_date));
+    return training_fingerprint_model(t);
+}
+
+// Without --seq-len it has a row length of its own, also once the run's has been resolved.
+static stc_status open_held_out(training *t) {
+    const settings *s = t->settings;
+    stc_dataset_options options = data_options(&t->engine, s);
+    options.held_out = true;
+    if (!GIVEN(s, seq_len))
+        options.row_length = 0;
+    t->held_out.rows = s->batch_size;
+    return data_open_with(&t->engine, "--val-data", s->val_data, options, &t->held_out.dataset);
+}
+
+static stc_status open_data(training *t) {
+    settings *s = t->settings;
+    STC_TRY(data_open(&t->engine, s, "--data", s->data, !s->no_shuffle, &t->data));
+    training_begin_fingerprints(t);
+    if (s->val_data.count)
+        STC_TRY(open_held_out(t));
+    data_adopt(&t->engine, s, t->data);
+    if (stc_dataset_describe(t->data).has_chats && !t->engine.language_model.masked)
+        STC_TRY(stc_group_settle(t->engine.world, vocabulary_check_end_of_turn(&t->engine, s)));
+    if (!t->resumed.saved)
+        return STC_OK;
+    STC_TRY(training_resume_fingerprints(t));
+    stc_status refusal = resume_check_data(&t->resumed, s, &t->engine, t->fingerprints);
+    if (refusal) // what was left out of a folder may be the change
+        data_warn("--data", s, t->data);
+    return refusal;
+}
+
+// ---- The whole ----
+
+stc_status training_prepare(training *t) {
+    settings *s = t->settings;
+    STC_TRY(check_combinations(s));
+    STC_TRY(open_run(t));
+    STC_TRY(find_starting_point(t));
+    STC_TRY(data_check_paths(&t->engine, s));
+    STC_TRY(open_model(t));
+    STC_TRY(open_data(t));
+
+    int64_t taken = t->state->totals.last.step;
+    STC_TRY(resolve_length(t));
+    STC_TRY(data_check_start(&t->engine, "--data", t->data, t->first_row, s->batch_size,
+                             s->steps - taken));
+    STC_TRY(resolve_trace_steps(s, t->state->first_step));
+    STC_TRY(resolve_rates(t));
+    return engine_start(&t->engine, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size));
+}

@@ -1,0 +1,17 @@
+// A data set as batches to evaluate, of which the last may be smaller.
+#ifndef STC_CLI_INPUTS_BATCHES_H
+#define STC_CLI_INPUTS_BATCHES_H
+
+#include <stagecoach/stagecoach.h>
+
+#define NO_TARGETS_MESSAGE "no token was scored, since all are special ones"
+
+typedef struct batches {
+    stc_dataset *dataset;
+    int64_t rows; // in each
+} batches;
+
+// It points to `of`, and a signal interrupts it. With no data set it has no batches.
+stc_evaluation batches_as_evaluation(batches *of, stc_group *world);
+
+#endif

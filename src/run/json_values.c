@@ -1,0 +1,53 @@
+#include "run/json_values.h"
+
+#include "base/memory.h"
+#include "base/status.h"
+#include "io/json/json.h"
+
+#include <stagecoach/format.h>
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+json_t *stc_json_from_bytes(const char *text) {
+    if (!text)
+        return json_null();
+    size_t size = strlen(text);
+    char *valid = stc_allocate((int64_t)size, strlen(STC_UTF8_REPLACEMENT));
+    json_t *value = valid ? json_stringn(valid, stc_utf8_repair(text, size, valid)) : NULL;
+    stc_free(valid);
+    return value;
+}
+
+json_t *stc_json_from_number(double number) {
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+stc_status stc_json_read_if_valid(const char *path, json_t **out_value) {
+    errno = 0;
+    *out_value = json_load_file(path, JSON_DECODE_ANY, NULL);
+    return !*out_value && errno == ENOMEM ? stc_out_of_memory() : STC_OK;
+}
+
+stc_status stc_json_add_members(json_t *object, const char *text, const char *what) {
+    json_t *members = NULL;
+    if (!text)
+        return STC_OK;
+    STC_TRY(stc_json_parse(what, text, strlen(text), &members));
+    int failed = json_object_update(object, members);
+    json_decref(members);
+    return failed ? stc_out_of_memory() : STC_OK;
+}
+
+// Unlike json_dumps, json_dumpb never loses a part of the text to an allocation that failed.
+stc_status stc_json_to_text(const json_t *value, size_t flags, char **out_text) {
+    size_t size = json_dumpb(value, NULL, 0, flags);
+    char *text = size ? stc_allocate((int64_t)size + 1, 1) : NULL;
+    if (!text || json_dumpb(value, text, size, flags) != size) {
+        stc_free(text);
+        return stc_out_of_memory();
+    }
+    *out_text = text;
+    return STC_OK;
+}

@@ -1,0 +1,295 @@
+// The training loop: a run's steps, and what happens between them.
+#include "run/run.h"
+
+#include "run/requests.h"
+
+#include <stagecoach/trace.h>
+
+#include <inttypes.h>
+#include <math.h>
+
+static stc_status get_batch(const stc_run *run, int64_t step, stc_batch *out_batch) {
+    const stc_batch_source *data = &run->loop.data;
+    return stc_group_settle(run->options.world, data->get(data->context, step, out_batch));
+}
+
+// ---- Evaluation ----
+
+static stc_evaluation evaluation_of(const stc_run *run) {
+    return (stc_evaluation){.data = run->loop.eval_data,
+                            .batches = run->loop.eval_batches,
+                            .world = run->options.world,
+                            .requests = run->loop.requests,
+                            .deadline = run->state.deadline};
+}
+
+static bool is_due_to_evaluate(const stc_run *run) {
+    int64_t step = stc_last_step(run);
+    return run->loop.eval_batches &&
+           (step == run->loop.steps ||
+            stc_interval_is_due(run->loop.eval_every, step, run->last_evaluated));
+}
+
+// A request to stop or the deadline interrupts it, and the resumed run then makes up for it.
+static stc_status evaluate(stc_run *run, double deadline) {
+    const stc_run_wording *wording = &run->options.wording;
+    run->state.deadline = isfinite(deadline) ? deadline : 0;
+    stc_evaluation evaluation = evaluation_of(run);
+    stc_evaluation_result result;
+    stc_status status = stc_evaluation_run(run->trainer, &evaluation, &result);
+    if (!status && !result.interrupted && isnan(result.loss))
+        status = stc_fail(STC_INVALID, "%s", wording->no_targets);
+    STC_TRY(
+        stc_status_wrap(status, "%s after step %" PRId64, wording->eval_data, stc_last_step(run)));
+    run->last_evaluated = stc_clock_seconds();
+    run->evaluation_was_interrupted = result.interrupted;
+    if (!result.interrupted) {
+        run->state.totals.last.val_loss = result.loss;
+        stc_run_notify(run, STC_RUN_EVALUATED);
+    }
+    return STC_OK;
+}
+
+// ---- Divergence ----
+
+// It is no error if evaluating a training batch does not fit beside training.
+static stc_status prepare_to_evaluate_step(stc_run *run, int64_t step, bool *out_fits) {
+    stc_batch example;
+    STC_TRY(stc_example_batch(&run->loop.data, run->options.world, step, &example));
+    stc_status status = stc_trainer_prepare(run->trainer, STC_EVALUATE, example);
+    *out_fits = !status;
+    return stc_status_ignore(status, STC_INVALID);
+}
+
+static bool has_counted(const stc_result *result) {
+    for (int term = 0; term < result->term_count; term++)
+        if (result->terms[term].count)
+            return true;
+    return false;
+}
+
+// Rows that are unlike all others have a high loss under sound weights too. So the weights are
+// tried on a batch that earlier ones did well on.
+static stc_status check_divergence(stc_run *run) {
+    const char *rate = run->options.wording.learning_rate;
+    int64_t step = stc_last_step(run);
+    int64_t reference = run->monitor.reference_step ? run->monitor.reference_step : 1;
+    bool fits = false;
+    STC_TRY(prepare_to_evaluate_step(run, reference, &fits));
+    if (!fits)
+        return stc_loss_monitor_check(&run->monitor, step, run->state.totals.last.loss, rate);
+
+    stc_batch batch;
+    stc_result result;
+    STC_TRY(get_batch(run, reference, &batch));
+    STC_TRY(stc_trainer_evaluate(run->trainer, batch, &result));
+    return has_counted(&result) ? stc_loss_monitor_check(&run->monitor, step, result.loss, rate)
+                                : STC_OK;
+}
+
+stc_status stc_check_last_update(stc_run *run) {
+    return run->checks_last_update || run->monitor.above_since ? check_divergence(run) : STC_OK;
+}
+
+// The check costs a forward pass and its plan, so a run that has nothing to lose goes without.
+static stc_status prepare_last_check(stc_run *run, int64_t step) {
+    const stc_loop_options *loop = &run->loop;
+    if (stc_last_step(run) == loop->steps && run->state.model_step == loop->steps)
+        return STC_OK;
+    bool replaces_weights =
+        (loop->keep == 1 && !loop->no_checkpoints) ||
+        (run->is_rank_0 && run->options.folder && stc_run_files_hold_weights(&run->folder));
+    STC_TRY(stc_group_any(run->options.world, "a look for earlier weights", &replaces_weights));
+    return replaces_weights ? prepare_to_evaluate_step(run, step, &run->checks_last_update)
+                            : STC_OK;
+}
+
+static int64_t count_rows(stc_batch batch) {
+    for (int index = 0; batch.tensors && index < batch.count; index++) {
+        const stc_batch_tensor *tensor = &batch.tensors[index];
+        if (tensor->split_axis >= 0 && tensor->split_axis < tensor->type.axes)
+            return tensor->type.shape[tensor->split_axis];
+    }
+    return 0;
+}
+
+stc_status stc_prepare_loop(stc_run *run) {
+    int64_t step = run->state.first_step - (run->state.first_step > run->loop.steps);
+    stc_batch example;
+    STC_TRY(stc_example_batch(&run->loop.data, run->options.world, step, &example));
+    run->batch_rows = count_rows(example);
+    stc_evaluation evaluation = evaluation_of(run);
+    if (evaluation.batches)
+        STC_TRY(stc_evaluation_prepare(run->trainer, &evaluation));
+    return prepare_last_check(run, step);
+}
+
+// ---- One step ----
+
+static bool is_traced(const stc_run *run, int64_t step) {
+    return step >= run->loop.trace_first && step <= run->loop.trace_last;
+}
+
+// Without a trace, the report still needs one step's timeline. The first pays for page faults.
+static bool needs_timeline(const stc_run *run, int64_t step) {
+    int64_t first = run->state.first_step;
+    if (run->loop.trace_last >= first)
+        return is_traced(run, step);
+    return step == first + (run->loop.steps > first);
+}
+
+static stc_status update_weights(stc_run *run) {
+    int64_t step = stc_last_step(run) + 1;
+    double rate = run->sets_rate ? stc_rate_at(&run->rates, step) : NAN;
+    stc_batch batch;
+    stc_result result;
+    stc_trainer_record(run->trainer, needs_timeline(run, step));
+    STC_TRY(get_batch(run, step, &batch));
+    if (run->sets_rate)
+        STC_TRY(stc_trainer_set_learning_rate(run->trainer, rate));
+    STC_TRY(stc_trainer_step(run->trainer, batch, &result));
+    STC_REQUIRE(result.step == step,
+                "the trainer took step %" PRId64 " where the run is at step %" PRId64
+                "; make it with stc_run_create_trainer, and take no steps of your own",
+                result.step, step);
+
+    double peak = stc_trainer_layout(run->trainer).peak_flops;
+    stc_run_totals *totals = &run->state.totals;
+    totals->last = (stc_step_metrics){.step = step,
+                                      .tokens = result.term_count ? result.terms[0].count : 0,
+                                      .loss = result.loss,
+                                      .grad_norm = result.gradient_norm,
+                                      .lr = rate,
+                                      .val_loss = NAN,
+                                      .loss_scale = result.loss_scale,
+                                      .ideal_seconds = peak > 0 ? result.model_flops / peak : 0,
+                                      .overflowed = result.overflowed,
+                                      .skipped = result.skipped};
+    totals->tokens += totals->last.tokens;
+    if (result.skipped && !run->has_skipped)
+        stc_run_warn(&run->options, "step %" PRId64 " has no %s to score, and so changes no weight",
+                     step, run->options.wording.unit);
+    run->has_skipped |= result.skipped;
+    stc_loss_monitor_add(&run->monitor, step, result.skipped ? NAN : result.loss);
+    return STC_OK;
+}
+
+// Each step's time runs from the end of the one before, so the steps add up to the whole run.
+static void add_elapsed_time(stc_run *run) {
+    double now = stc_clock_seconds();
+    run->state.totals.last.seconds += now - run->step_began;
+    run->state.totals.seconds += now - run->step_began;
+    run->step_began = now;
+}
+
+static stc_status log_step(stc_run *run) {
+    stc_status lost = stc_run_lock_confirm(&run->folder.lock);
+    run->has_lost_folder = lost != STC_OK;
+    return lost ? lost : stc_metrics_append(&run->folder.metrics, &run->state.totals.last);
+}
+
+static stc_status take_step(stc_run *run) {
+    stc_group *world = run->options.world;
+    double began = stc_clock_seconds();
+    STC_TRY(update_weights(run));
+    add_elapsed_time(run);
+    run->time_limit.longest_step = fmax(run->time_limit.longest_step, run->step_began - began);
+    stc_run_notify(run, STC_RUN_STEPPED);
+
+    bool due = is_due_to_evaluate(run);
+    if (run->loop.eval_every.seconds > 0)
+        STC_TRY(stc_group_any(world, "a check of the time", &due));
+    if (due)
+        STC_TRY(
+            evaluate(run, stc_time_limit_last_moment(&run->time_limit, run->state.saving_step)));
+    add_elapsed_time(run);
+    STC_TRY(stc_group_settle(world, run->is_rank_0 ? log_step(run) : STC_OK));
+    return stc_loss_monitor_suspects(&run->monitor, stc_last_step(run)) ? check_divergence(run)
+                                                                        : STC_OK;
+}
+
+// ---- Before the first step ----
+
+typedef struct reopening {
+    stc_run *run;
+    bool has_evaluated; // the resumed step, whose line is then out of date
+} reopening;
+
+static stc_status reopen_metrics(void *context) {
+    const reopening *asked = context;
+    stc_run *run = asked->run;
+    stc_metrics_log *log = &run->folder.metrics;
+    int64_t step = stc_last_step(run), model_step = run->state.model_step;
+    if (model_step)
+        STC_TRY(stc_run_files_mark_model(&run->folder, model_step));
+    if (model_step > step)
+        STC_TRY(stc_run_files_keep_metrics_of_model(&run->folder, model_step));
+    if (step < run->loop.steps || asked->has_evaluated)
+        STC_TRY(stc_run_files_remove_results(&run->folder));
+    if (!step)
+        return stc_run_files_start_afresh(&run->folder);
+    STC_TRY(stc_run_files_mark_saved(&run->folder));
+    STC_TRY(stc_metrics_open(log, step, !asked->has_evaluated));
+    if (log->last_step < step)
+        STC_TRY(stc_metrics_append(log, &run->state.totals.last));
+    return stc_loss_monitor_read(&run->monitor, log->path.text, run->folder.checkpoints_path.text);
+}
+
+// The resumed step may have been saved before its evaluation, or its line. The time limit does not
+// interrupt this evaluation, or one that is longer than the limit would hold the run at its step
+// for ever.
+static stc_status complete_resumed_step(stc_run *run) {
+    const stc_loop_options *loop = &run->loop;
+    int64_t step = stc_last_step(run), every = loop->eval_every.steps;
+    bool lacks_evaluation = step && isnan(run->state.totals.last.val_loss) && loop->eval_batches &&
+                            (step == loop->steps || (every && step % every == 0));
+    if (lacks_evaluation)
+        STC_TRY(evaluate(run, INFINITY));
+
+    stc_group *world = run->options.world;
+    run->monitor = stc_loss_monitor_start(loop);
+    STC_TRY(stc_group_run_on_rank_0(world, "opening the metrics", reopen_metrics,
+                                    &(reopening){run, lacks_evaluation}));
+    return stc_group_share(world, "the losses so far", &run->monitor, sizeof run->monitor);
+}
+
+// ---- Between steps ----
+
+static stc_status decide_what_is_next(stc_run *run, stc_next_action *out_next) {
+    *out_next = stc_is_due_to_save(run) ? STC_NEXT_SAVE : STC_NEXT_CONTINUE;
+    if (stc_take_save_request(run->loop.requests))
+        *out_next = STC_NEXT_SAVE_ON_REQUEST;
+    bool will_be_saving = run->state.saving_step || *out_next != STC_NEXT_CONTINUE;
+    if (stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted ||
+        !stc_time_limit_allows_a_step(&run->time_limit, will_be_saving, stc_clock_seconds()))
+        *out_next = STC_NEXT_STOP;
+    return stc_share_next_action(run->options.world, run->loop.requests, out_next);
+}
+
+static stc_status write_trace(const stc_run *run) {
+    stc_timeline timeline = stc_trainer_timeline(run->trainer);
+    stc_layout layout = stc_trainer_layout(run->trainer);
+    return stc_group_settle(
+        run->options.world,
+        run->is_rank_0 ? stc_trace_write(run->folder.trace_path.text, timeline, layout) : STC_OK);
+}
+
+stc_status stc_take_steps(stc_run *run, stc_status *out_trace_status) {
+    STC_TRY(complete_resumed_step(run));
+    bool has_none = stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted;
+    stc_next_action next = has_none ? STC_NEXT_STOP : STC_NEXT_CONTINUE;
+    stc_run_notify(run, STC_RUN_STEPS_BEGIN);
+    run->step_began = run->last_evaluated = run->save_began = stc_clock_seconds();
+    while (next != STC_NEXT_STOP) {
+        STC_TRY(take_step(run));
+        STC_TRY(stc_poll_save(run));
+        STC_TRY(decide_what_is_next(run, &next));
+        int64_t step = stc_last_step(run);
+        if (is_traced(run, step) && (next == STC_NEXT_STOP || step == run->loop.trace_last))
+            *out_trace_status = write_trace(run);
+        if (next == STC_NEXT_SAVE || next == STC_NEXT_SAVE_ON_REQUEST)
+            STC_TRY(stc_begin_save(run, next == STC_NEXT_SAVE_ON_REQUEST));
+    }
+    run->state.mfu = stc_metrics_mfu(&run->folder.metrics);
+    return STC_OK;
+}

@@ -1,0 +1,120 @@
+#include "run/loss_monitor.h"
+
+#include "run/folder/checkpoints.h"
+#include "run/metrics.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { LONGEST_SPIKE = 50 }; // steps
+
+static const double smoothing = 0.1;
+
+// In nats. It is narrow, since a step that is wrongly doubted only keeps an older one on the disk.
+static const double sound_margin = 1;
+
+stc_loss_monitor stc_loss_monitor_start(const stc_loop_options *loop) {
+    return (stc_loss_monitor){.limit = loop->loss_limit,
+                              .has_default_limit = loop->loss_limit == 0,
+                              .lowest = INFINITY,
+                              .data_since = loop->data_since,
+                              .val_since = loop->eval_data_since};
+}
+
+// `loss` is one that the weights after `step` gave.
+static void assess_weights(stc_loss_monitor *m, int64_t step, double loss) {
+    if (loss <= m->limit)
+        m->above_since = 0;
+    else if (!m->above_since)
+        m->above_since = step + 1;
+    if (loss <= m->lowest + sound_margin)
+        m->sound_step = step;
+    if (m->sound_step == m->saved_step)
+        m->good_step = m->saved_step;
+}
+
+void stc_loss_monitor_add(stc_loss_monitor *m, int64_t step, double loss) {
+    if (step == m->data_since && !m->above_since)
+        m->lowest = INFINITY;
+    if (!isfinite(loss))
+        return;
+    if (isinf(m->lowest)) {
+        m->limit = fmax(m->limit, 2 * loss);
+        if (m->has_default_limit) // twice a small loss is within the noise between batches
+            m->limit = fmax(m->limit, loss + 2 * sound_margin);
+        m->smoothed = loss;
+    }
+    m->smoothed += smoothing * (loss - m->smoothed);
+    m->lowest = fmin(m->lowest, m->smoothed);
+    if (loss <= m->lowest + sound_margin)
+        m->reference_step = step;
+    assess_weights(m, step - 1, loss);
+}
+
+void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss) {
+    m->saved_step = step;
+    if (m->sound_step == step)
+        m->good_step = step;
+    if (m->best_step && m->best_step < m->val_since && step >= m->val_since) {
+        m->former_best_step = m->best_step;
+        m->best_step = 0;
+    }
+    if (isfinite(val_loss) && (!m->best_step || val_loss < m->best_val_loss)) {
+        m->best_step = step;
+        m->best_val_loss = val_loss;
+    }
+}
+
+typedef struct replay {
+    stc_loss_monitor *monitor;
+    const char *checkpoints;
+    int64_t next_saved; // 0 past the last
+} replay;
+
+// The log may have lost lines, and a step keeps its own. One that is damaged says nothing.
+static void add_unlogged_save(const replay *r) {
+    stc_path path;
+    stc_saved *saved = NULL;
+    stc_run_totals totals = {0};
+    stc_status status = stc_path_format(&path, "%s/step-%" PRId64, r->checkpoints, r->next_saved);
+    if (!status)
+        status = stc_saved_open(path.text, NULL, &saved);
+    if (!status)
+        status = stc_run_read_totals(saved, &totals);
+    if (!status)
+        stc_loss_monitor_add_save(r->monitor, r->next_saved, totals.last.val_loss);
+    stc_status_free(status);
+    stc_saved_close(saved);
+}
+
+static void add_line(void *context, int64_t step, double loss, double val_loss) {
+    replay *r = context;
+    while (r->next_saved && r->next_saved < step) {
+        if (r->next_saved != r->monitor->saved_step)
+            add_unlogged_save(r);
+        r->next_saved = stc_checkpoints_next(r->checkpoints, r->next_saved);
+    }
+    stc_loss_monitor_add(r->monitor, step, loss);
+    if (r->next_saved == step)
+        stc_loss_monitor_add_save(r->monitor, step, val_loss);
+}
+
+stc_status stc_loss_monitor_read(stc_loss_monitor *m, const char *log, const char *checkpoints) {
+    replay r = {m, checkpoints, stc_checkpoints_next(checkpoints, 0)};
+    return stc_metrics_read_losses(log, add_line, &r);
+}
+
+bool stc_loss_monitor_suspects(const stc_loss_monitor *m, int64_t step) {
+    return m->above_since && step - m->above_since >= LONGEST_SPIKE;
+}
+
+stc_status stc_loss_monitor_check(stc_loss_monitor *m, int64_t step, double loss,
+                                  const char *rate) {
+    assess_weights(m, step, loss);
+    if (!m->above_since)
+        return STC_OK;
+    return stc_fail(STC_FAILED,
+                    "the run has diverged: its loss is %.6g, and has been above %.3g since the "
+                    "update of step %" PRId64 "; lower %s",
+                    loss, m->limit, m->above_since - 1, rate);
+}

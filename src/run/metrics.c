@@ -1,0 +1,158 @@
+#include "run/metrics.h"
+
+#include "base/file.h"
+#include "base/path.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LONGEST_LINE = 4096 };
+
+// ---- Reading ----
+
+// The number that follows a key such as "\"loss\":" in a line. NaN if there is none.
+static double number_after(const char *line, const char *key) {
+    const char *found = strstr(line, key);
+    if (!found)
+        return NAN;
+    char *end = NULL;
+    double number = strtod(found + strlen(key), &end);
+    return end == found + strlen(key) ? NAN : number;
+}
+
+stc_status stc_metrics_read_losses(const char *path, stc_metrics_visitor *visit, void *context) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return stc_file_refusal("read", path);
+    for (char line[LONGEST_LINE]; fgets(line, sizeof line, file);) {
+        double step = number_after(line, "\"step\":");
+        double loss = strstr(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
+        if (step >= 1 && step < 1e18)
+            visit(context, (int64_t)step, loss, number_after(line, "\"val_loss\":"));
+    }
+    stc_status status = ferror(file) ? stc_file_refusal("read", path) : STC_OK;
+    fclose(file);
+    return status;
+}
+
+static void add_to_mfu(stc_metrics_log *log, double seconds, double ideal_seconds) {
+    if (ideal_seconds > 0) {
+        log->seconds += seconds;
+        log->ideal_seconds += ideal_seconds;
+    }
+}
+
+double stc_metrics_mfu(const stc_metrics_log *log) {
+    return log->seconds > 0 ? log->ideal_seconds / log->seconds : 0;
+}
+
+// False at the end of the file, and for a last line that is torn. Of one that is too long it keeps
+// the start and the last character.
+static bool read_line(FILE *file, char out_line[LONGEST_LINE]) {
+    int length = 0, character = 0;
+    while ((character = getc(file)) != EOF && character != '\n') {
+        length += length < LONGEST_LINE - 1;
+        out_line[length - 1] = (char)character;
+    }
+    out_line[length] = '\0';
+    return character == '\n';
+}
+
+// Gives the size of what is kept. After a power cut anything may follow the last line that was
+// synced, so nothing past that one is looked at.
+static off_t read_up_to(stc_metrics_log *log, int64_t last_kept) {
+    char line[LONGEST_LINE];
+    off_t kept_bytes = 0;
+    while (log->last_step < last_kept && read_line(log->file, line)) {
+        double step = strchr(line, '}') ? number_after(line, "\"step\":") : NAN;
+        if (step > (double)last_kept)
+            break;
+        if (step >= 1) {
+            double seconds = number_after(line, "\"seconds\":");
+            add_to_mfu(log, seconds, seconds * number_after(line, "\"mfu\":"));
+            log->last_step = (int64_t)step;
+            kept_bytes = ftello(log->file);
+        }
+    }
+    return kept_bytes;
+}
+
+// No kill leaves a saved step without the lines before it. So another program has rewritten the
+// file, and what is about to be dropped may be those lines in a form that is not read here.
+static stc_status warn_of_missing_lines(const stc_metrics_log *log, int64_t last_missing,
+                                        off_t kept_bytes) {
+    const char *path = log->path.text;
+    stc_path wanted, copy = {""};
+    struct stat facts;
+    if (fstat(fileno(log->file), &facts) || facts.st_size > kept_bytes) {
+        STC_TRY(stc_path_format(&wanted, "%s.damaged", path));
+        STC_TRY(stc_path_vacant(wanted.text, &copy));
+        STC_TRY(stc_file_copy(path, copy.text));
+    }
+    bool is_kept = copy.text[0];
+    stc_run_warn(log->options, "%s lacks the lines of steps %" PRId64 " to %" PRId64 "%s%s%s",
+                 log->name.text, log->last_step + 1, last_missing,
+                 is_kept ? ", or has them in another form; it is kept as it was in " : "",
+                 is_kept ? log->name.text : "", is_kept ? copy.text + strlen(path) : "");
+    return STC_OK;
+}
+
+stc_status stc_metrics_open(stc_metrics_log *log, int64_t step, bool keeps_its_line) {
+    log->file = fopen(log->path.text, "a+e");
+    if (!log->file)
+        return stc_file_refusal("write", log->path.text);
+    off_t kept_bytes = read_up_to(log, keeps_its_line ? step : step - 1);
+    if (ferror(log->file))
+        return stc_file_refusal("read", log->path.text);
+    if (log->last_step < step - 1)
+        STC_TRY(warn_of_missing_lines(log, step - 1, kept_bytes));
+    if (ftruncate(fileno(log->file), kept_bytes) || fseeko(log->file, kept_bytes, SEEK_SET))
+        return stc_file_refusal("write", log->path.text);
+    return STC_OK;
+}
+
+// ---- Writing ----
+
+static void print_number(FILE *file, const char *key, double number) {
+    fprintf(file, ", \"%s\": %s", key, isfinite(number) ? stc_format_exact(number).text : "null");
+}
+
+// By hand, because jansson would allocate at every step.
+stc_status stc_metrics_append(stc_metrics_log *log, const stc_step_metrics *metrics) {
+    FILE *file = log->file;
+    fprintf(file, "{\"step\": %" PRId64, metrics->step);
+    print_number(file, "loss", metrics->loss);
+    print_number(file, "grad_norm", metrics->grad_norm);
+    print_number(file, "lr", metrics->lr);
+    fprintf(file, ", \"tokens\": %" PRId64, metrics->tokens);
+    print_number(file, "seconds", metrics->seconds);
+    print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
+    if (metrics->ideal_seconds > 0)
+        print_number(file, "mfu", metrics->ideal_seconds / metrics->seconds);
+    if (!isnan(metrics->val_loss))
+        print_number(file, "val_loss", metrics->val_loss);
+    if (metrics->loss_scale != 1)
+        print_number(file, "loss_scale", metrics->loss_scale);
+    if (metrics->overflowed)
+        fputs(", \"overflowed\": true", file);
+    if (metrics->skipped)
+        fputs(", \"skipped\": true", file);
+    fputs("}\n", file);
+    log->last_step = metrics->step;
+    add_to_mfu(log, metrics->seconds, metrics->ideal_seconds);
+    return fflush(file) ? stc_file_refusal("write", log->path.text) : STC_OK;
+}
+
+stc_status stc_metrics_sync(const stc_metrics_log *log) {
+    return fdatasync(fileno(log->file)) ? stc_file_refusal("write", log->path.text) : STC_OK;
+}
+
+void stc_metrics_close(stc_metrics_log *log) {
+    if (log->file)
+        fclose(log->file);
+    log->file = NULL;
+}

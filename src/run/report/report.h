@@ -1,0 +1,17 @@
+// What a run tells of itself at its end. It has taken at least one step, and rank 0 writes.
+#ifndef STC_RUN_REPORT_REPORT_H
+#define STC_RUN_REPORT_REPORT_H
+
+#include "run/run.h"
+
+// report.html: one page that needs nothing from outside, and runs no script. `failure` is why the
+// run ended early, or NULL.
+STC_MUST_USE stc_status stc_write_report(const stc_run *run, const char *failure);
+
+// The summary as JSON, for stc_free. `own` is the program's JSON object, or NULL.
+STC_MUST_USE stc_status stc_print_summary(const stc_run *run, const char *own, char **out_text);
+
+// That text as summary.json.
+STC_MUST_USE stc_status stc_write_summary(const stc_run *run);
+
+#endif

@@ -1,0 +1,193 @@
+// The step that a run goes on from, and the checks that the run would still be the same one. Each
+// refusal names the setting, both its values, and how to allow the change.
+#include "run/run.h"
+
+#include "base/heap.h"
+#include "run/checkpoint_metadata.h"
+#include "run/json_values.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// ---- The step ----
+
+static void warn_of_damage(void *options, const char *message) {
+    stc_run_warn(options, "%s", message);
+}
+
+static stc_status read_resumed_step(stc_run *run) {
+    if (!run->resumed)
+        return run->is_rank_0 ? stc_run_files_check_never_saved(&run->folder) : STC_OK;
+    STC_TRY(stc_metadata_read(run->resumed, &run->state.totals, &run->resumed_settings));
+    return run->is_rank_0 ? stc_run_files_model_step(&run->folder, &run->state.model_step) : STC_OK;
+}
+
+stc_status stc_find_resumed_step(stc_run *run) {
+    stc_group *world = run->options.world;
+    stc_find_options find = {
+        .world = world, .set_aside = true, .warn = warn_of_damage, .context = &run->options};
+    STC_TRY(stc_saved_find(run->folder.checkpoints_path.text, &find, &run->resumed));
+    STC_TRY(stc_group_settle(world, read_resumed_step(run)));
+    run->state.resumed = run->resumed;
+    run->state.saved_step = stc_last_step(run);
+    run->state.first_step = stc_last_step(run) + 1;
+    return stc_group_maximum(world, "the step of the model", &run->state.model_step);
+}
+
+// model/ is ahead of the saved steps if the run went on without saving any, or has lost some.
+stc_status stc_run_check_steps(const stc_run *run, int64_t steps) {
+    const stc_run_wording *wording = &run->options.wording;
+    int64_t taken = stc_last_step(run), model_step = run->state.model_step;
+    STC_REQUIRE(steps >= 1, "%s is %" PRId64 ", and a run takes at least 1", wording->steps, steps);
+    STC_REQUIRE(steps >= taken,
+                "%s would end the run after step %" PRId64 ", but %s has taken %" PRId64
+                "; it counts the whole run, so raise it",
+                wording->length, steps, run->folder.path.text, taken);
+    STC_REQUIRE(steps >= model_step,
+                "cannot resume %s: it would end after step %" PRId64 ", but %s holds step %" PRId64
+                "; give %s %" PRId64 " or more to take the steps after %" PRId64
+                " again, or move that model away",
+                run->folder.path.text, steps, run->folder.model_path.text, model_step,
+                wording->steps, model_step, taken);
+    return STC_OK;
+}
+
+// ---- Settings ----
+
+stc_status stc_run_check_change(const stc_run *run, const char *name, const char *before,
+                                const char *now) {
+    const stc_run_wording *wording = &run->options.wording;
+    for (const char *const *allowed = run->options.allow_change; allowed && *allowed; allowed++)
+        if (strcmp(*allowed, name) == 0)
+            return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "cannot resume %s: %s%s was %s and is now %s, which would change the result; "
+                    "put it back, or add %s %s",
+                    run->folder.path.text, wording->setting_prefix, name, before, now,
+                    wording->allow_change, name);
+}
+
+static const char *resumed_setting(const stc_run *run, const char *name) {
+    const char *value = json_string_value(json_object_get(run->resumed_settings, name));
+    return value ? value : "not set";
+}
+
+static stc_status add_setting(stc_run *run, const char *name, const char *text) {
+    for (size_t at = 0, size = strlen(name); at < size;) {
+        stc_utf8_character character = stc_utf8_first(name + at, size - at);
+        STC_REQUIRE(character.text == name + at, "the name of a setting must be UTF-8");
+        at += character.consumed;
+    }
+    json_t *value = text ? stc_json_from_bytes(text) : NULL;
+    if (json_object_set_new(run->settings, name, value))
+        return stc_out_of_memory();
+    if (!run->resumed || json_equal(value, json_object_get(run->resumed_settings, name)))
+        return STC_OK;
+    return stc_run_check_change(run, name, resumed_setting(run, name), json_string_value(value));
+}
+
+stc_status stc_run_check_setting(stc_run *run, const char *name, const char *format, ...) {
+    stc_heap heap = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    stc_status status = add_setting(run, name, stc_heap_format(&heap, format, arguments));
+    va_end(arguments);
+    stc_heap_clear(&heap);
+    return stc_group_settle(run->options.world, status);
+}
+
+static stc_status check_number(stc_run *run, const char *name, double number) {
+    return stc_run_check_setting(run, name, "%s", stc_format_exact(number).text);
+}
+
+// ---- The trainer's settings ----
+
+static const char *optimizer_name(const stc_optimizer *optimizer) {
+    return optimizer->kind == STC_ADAMW ? "adamw" : "sgd";
+}
+
+// What belongs to one kind of optimizer is part of its setting, so that one name allows a new kind.
+static stc_status check_optimizer(stc_run *run, const stc_optimizer *optimizer) {
+    const char *name = optimizer_name(optimizer);
+    if (optimizer->kind == STC_ADAMW)
+        STC_TRY(stc_run_check_setting(run, "optimizer", "%s with betas %s,%s and epsilon %s", name,
+                                      stc_format_exact(optimizer->betas[0]).text,
+                                      stc_format_exact(optimizer->betas[1]).text,
+                                      stc_format_exact(optimizer->epsilon).text));
+    else
+        STC_TRY(stc_run_check_setting(run, "optimizer", "%s with momentum %s", name,
+                                      stc_format_exact(optimizer->momentum).text));
+    STC_TRY(check_number(run, "weight_decay", optimizer->weight_decay));
+    return check_number(run, "clip", optimizer->clip);
+}
+
+static stc_status check_groups(stc_run *run, const stc_trainer_options *options) {
+    STC_TRY(stc_run_check_setting(run, "group_count", "%d", options->group_count));
+    for (int index = 0; options->groups && index < options->group_count; index++) {
+        stc_short_text name;
+        snprintf(name.text, sizeof name.text, "groups[%d]", index);
+        STC_TRY(stc_run_check_setting(run, name.text, "rate_factor %s with weight_decay %s",
+                                      stc_format_exact(options->groups[index].rate_factor).text,
+                                      stc_format_exact(options->groups[index].weight_decay).text));
+    }
+    return STC_OK;
+}
+
+static stc_status check_example(stc_run *run, stc_batch example) {
+    for (int index = 0; example.tensors && index < example.count; index++) {
+        const stc_batch_tensor *tensor = &example.tensors[index];
+        stc_short_text name;
+        snprintf(name.text, sizeof name.text, "batch.%s", tensor->name ? tensor->name : "");
+        STC_TRY(stc_run_check_setting(run, name.text, "%s", stc_type_describe(tensor->type).text));
+    }
+    return STC_OK;
+}
+
+static stc_status check_trainer_options(stc_run *run, const stc_trainer_options *options) {
+    const stc_precision *precision = &options->precision;
+    STC_TRY(stc_run_check_setting(run, "seed", "%" PRIu64, options->seed));
+    STC_TRY(stc_run_check_setting(run, "micro_batch_rows", "%" PRId64,
+                                  options->micro_batch_rows ? options->micro_batch_rows : 1));
+    STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
+                                  stc_type_describe(STC_SCALAR(precision->parameters)).text,
+                                  stc_type_describe(STC_SCALAR(precision->reduction)).text,
+                                  stc_type_describe(STC_SCALAR(precision->buffers)).text));
+    STC_TRY(check_optimizer(run, &options->optimizer));
+    return check_groups(run, options);
+}
+
+stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch example,
+                                  const stc_trainer_options *options, stc_trainer **out_trainer) {
+    *out_trainer = NULL;
+    STC_REQUIRE(options && options->optimizer.chosen,
+                "a run's trainer needs an optimizer; set .optimizer, as to stc_adamw(1e-3)");
+    STC_REQUIRE(!options->resume && options->first_step <= 1,
+                "the run decides where its trainer starts; leave the trainer's .resume and "
+                ".first_step out");
+    STC_REQUIRE(!options->world || options->world == run->options.world,
+                "the trainer's .world is not the run's; give it to stc_run_open");
+    STC_TRY(check_trainer_options(run, options));
+    STC_TRY(check_example(run, example));
+
+    const char *kind = optimizer_name(&options->optimizer);
+    stc_trainer_options resuming = *options;
+    resuming.world = run->options.world;
+    resuming.resume = run->resumed;
+    if (run->resumed && strncmp(resumed_setting(run, "optimizer"), kind, strlen(kind)) != 0)
+        resuming.fresh_optimizer = true;
+    STC_TRY(stc_trainer_create(model, example, &resuming, out_trainer));
+    run->has_made_trainer = true;
+    run->optimizer_rate = options->optimizer.learning_rate;
+    return STC_OK;
+}
+
+// Its length is left out, since a run may be given more steps.
+stc_status stc_check_rate_schedule(stc_run *run) {
+    const stc_rate_schedule *rates = &run->rates;
+    const char *decay = rates->decay == STC_DECAY_COSINE   ? "cosine"
+                        : rates->decay == STC_DECAY_LINEAR ? "linear"
+                                                           : "constant";
+    STC_TRY(check_number(run, "learning_rate", rates->peak));
+    return stc_run_check_setting(run, "rates", "%s with minimum %s and warmup_steps %" PRId64,
+                                 decay, stc_format_exact(rates->minimum).text, rates->warmup_steps);
+}

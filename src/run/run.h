@@ -1,0 +1,113 @@
+// The parts of a run. Every rank makes each call that gives a status, and gets the same outcome.
+#ifndef STC_RUN_RUN_H
+#define STC_RUN_RUN_H
+
+#include "run/folder/folder.h"
+#include "run/loss_monitor.h"
+#include "run/options.h"
+#include "run/time_limit.h"
+
+#include <stagecoach/machine.h>
+
+#include <jansson.h>
+
+struct stc_run {
+    stc_run_options options;
+    stc_run_state state;
+    stc_run_files folder;
+    double opened_at;
+    bool is_rank_0;       // which has the metrics and writes the results
+    bool has_lost_folder; // so nothing more may be written
+
+    stc_saved *resumed;
+    json_t *settings, *resumed_settings; // each name with its value, as a string
+    bool has_made_trainer;
+    double optimizer_rate; // of that trainer
+
+    // From stc_run_train on.
+    stc_trainer *trainer;
+    stc_loop_options loop;
+    stc_rate_schedule rates;
+    bool sets_rate;
+    int64_t batch_rows;
+    bool checks_last_update;
+
+    stc_loss_monitor monitor;
+    stc_time_limit time_limit;
+    double step_began, last_evaluated;
+    double save_began; // the last one, or else the steps
+    bool has_skipped, evaluation_was_interrupted, has_failed_to_save;
+    char *summary;
+};
+
+static inline int64_t stc_last_step(const stc_run *run) {
+    return run->state.totals.last.step;
+}
+
+// ---- run.c ----
+
+// Brings the state up to date, and tells the program.
+void stc_run_notify(stc_run *run, stc_run_event event);
+
+// ---- resume_checks.c ----
+
+// Opens the newest whole step, and sets damaged ones aside. A folder that has any is locked.
+STC_MUST_USE stc_status stc_find_resumed_step(stc_run *run);
+
+STC_MUST_USE stc_status stc_check_rate_schedule(stc_run *run);
+
+// ---- evaluation.c ----
+
+STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,
+                                          int64_t number, stc_batch *out_batch);
+
+// ---- loop.c ----
+
+// Compiles for the evaluations that the run will make.
+STC_MUST_USE stc_status stc_prepare_loop(stc_run *run);
+
+// Makes the metrics agree with the step that the run starts from, and takes steps until the last, a
+// request to stop or the time limit. A trace that cannot be written is no reason to stop, so its
+// error is only kept.
+STC_MUST_USE stc_status stc_take_steps(stc_run *run, stc_status *out_trace_status);
+
+// Fails if the last update has made the run diverge, which no step's loss shows.
+STC_MUST_USE stc_status stc_check_last_update(stc_run *run);
+
+// ---- saving.c ----
+
+// By `save_every` and this rank's own clock.
+bool stc_is_due_to_save(const stc_run *run);
+
+// Begins to save the last step in the background.
+STC_MUST_USE stc_status stc_begin_save(stc_run *run, bool on_request);
+
+// Gives the outcome of a save that has ended. It does not wait.
+STC_MUST_USE stc_status stc_poll_save(stc_run *run);
+
+// Waits for the save in the background, if there is one.
+STC_MUST_USE stc_status stc_await_save(stc_run *run);
+
+// Returns once the last step is saved, unless the run saves none.
+STC_MUST_USE stc_status stc_save_now(stc_run *run);
+
+// Removes the saved steps beyond `keep`, but for the best, the last good one, and the last one on
+// the former data.
+STC_MUST_USE stc_status stc_prune_saved_steps(stc_run *run);
+
+// Writes model/, unless that holds a later step.
+STC_MUST_USE stc_status stc_write_model(stc_run *run);
+
+// ---- finish.c ----
+
+// Takes the outcome of the steps. It saves what can be saved, writes the results, and gives the
+// run's outcome.
+STC_MUST_USE stc_status stc_finish_run(stc_run *run, stc_status status);
+
+// ---- folder/disk_space.c ----
+
+// For rank 0. It refuses a run that is sure to fill the disk, and warns of one that will if it
+// lasts long enough to save all the steps that it keeps.
+STC_MUST_USE stc_status stc_check_disk_space(const stc_run *run);
+
+#endif

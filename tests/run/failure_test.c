@@ -1,0 +1,77 @@
+// A run that fails keeps what is sound, and says where it can go on.
+#include "run/toy_run.h"
+
+#include <math.h>
+
+SCRATCH_SUITE(failure);
+
+Test(failure, a_batch_that_cannot_be_read_costs_no_step) {
+    toy_run_whole();
+    toy_run toy = toy_run_in("run");
+    toy.bad_batch = 6;
+    must_fail_with(toy_run_start(&toy), STC_FAILED,
+                   "the batch is torn; step 5 is saved in run/checkpoints, for .resume");
+    cr_expect(strstr(contents_of("run/report.html", NULL), "The run failed after step 5 of 8"));
+    cr_expect(!exists("run/summary.json"));
+    toy = toy_run_resuming("run");
+    must_succeed(toy_run_start(&toy));
+    expect_same_as_whole("run");
+}
+
+// Decay this strong blows the weights up, and so saturates every output.
+static toy_run diverging_run(const char *folder) {
+    toy_run toy = toy_run_in(folder);
+    toy.trainer.optimizer = stc_sgd(1);
+    toy.trainer.optimizer.weight_decay = 2.2;
+    toy.trainer.optimizer.clip = 1e-3;
+    toy.loop.rates = NULL;
+    toy.loop.steps = 100;
+    toy.loop.save_every.steps = 1;
+    toy.loop.keep = 1;
+    return toy;
+}
+
+Test(failure, a_run_that_diverges_fails_and_keeps_its_last_good_step) {
+    toy_run toy = diverging_run("run");
+    stc_status status = toy_run_start(&toy);
+    cr_expect(strstr(stc_status_message(status), "lower the learning rate; step "));
+    must_fail_with(status, STC_FAILED, "the run has diverged");
+    cr_expect_lt(toy.state.totals.last.step, 100);
+    cr_expect(!exists("run/model"));
+    stc_saved *saved = NULL;
+    must_succeed(stc_saved_find("run/checkpoints", NULL, &saved));
+    cr_expect(saved && stc_saved_step(saved) < 40);
+    stc_saved_close(saved);
+
+    toy = diverging_run("tolerated");
+    toy.loop.loss_limit = INFINITY;
+    must_succeed(toy_run_start(&toy));
+}
+
+Test(failure, batches_that_are_unlike_the_others_are_no_divergence) {
+    toy_run toy = toy_run_in("run");
+    toy.loop.steps = 70;
+    toy.far_off_from = 5;
+    must_succeed(toy_run_start(&toy));
+    cr_expect_gt(toy.state.totals.last.loss, 100);
+}
+
+Test(failure, a_trainer_that_has_not_resumed_the_run_writes_no_step_over_it) {
+    toy_run toy = toy_run_in("run");
+    toy.stop_after = 4;
+    must_succeed(toy_run_start(&toy));
+
+    stc_run *run = NULL;
+    stc_model *model = NULL;
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
+    must_succeed(toy_model(4, &model));
+    must_succeed(stc_trainer_create(model, toy_batch(TOY_ROWS), &toy.trainer, &trainer));
+    must_fail_with(stc_run_train(run, trainer, &toy.loop), STC_FAILED,
+                   "the trainer took step 1 where the run is at step 5");
+    must_refuse(stc_run_train(run, trainer, &toy.loop), "a run trains once");
+    cr_expect(exists("run/checkpoints/step-4") && !exists("run/checkpoints/step-1"));
+    stc_trainer_destroy(trainer);
+    stc_model_destroy(model);
+    stc_run_close(run);
+}

@@ -1,0 +1,63 @@
+// A run in a world, whose ranks are threads here. tests/cli has them as processes.
+#include "run/toy_run.h"
+
+#include <signal.h>
+
+SCRATCH_SUITE(ranks);
+
+enum { RANKS = 2 };
+
+typedef struct rank {
+    toy_run toy;
+    stc_status status;
+} rank;
+
+static stc_status start_rank(stc_group *world, void *context) {
+    rank *own = (rank *)context + stc_group_rank(world);
+    own->toy.options.world = world;
+    own->status = toy_run_start(&own->toy);
+    return STC_OK;
+}
+
+static void reset(rank *ranks) {
+    for (int index = 0; index < RANKS; index++)
+        ranks[index] = (rank){toy_run_resuming("run"), STC_OK};
+}
+
+Test(ranks, a_request_to_one_rank_reaches_all_and_the_run_resumes_to_the_byte) {
+    toy_run_whole();
+    rank ranks[RANKS];
+    reset(ranks);
+    ranks[1].toy.save_after = 1;
+    ranks[1].toy.stop_after = 5;
+    ranks[0].toy.loop.keep = ranks[1].toy.loop.keep = 10;
+    must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+    for (int index = 0; index < RANKS; index++) {
+        must_succeed(ranks[index].status);
+        cr_expect_eq(ranks[index].toy.state.saved_step, 5);
+        cr_expect_eq(stc_stop_reason(&ranks[index].toy.requests), SIGTERM);
+    }
+    cr_expect(exists("run/checkpoints/step-1"));
+
+    reset(ranks);
+    must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+    for (int index = 0; index < RANKS; index++)
+        must_succeed(ranks[index].status);
+    expect_same_as_whole("run");
+}
+
+Test(ranks, what_goes_wrong_on_one_rank_ends_all_alike) {
+    rank ranks[RANKS];
+    reset(ranks);
+    ranks[1].toy.bad_batch = 4;
+    must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+    for (int index = 0; index < RANKS; index++)
+        must_fail_with(ranks[index].status, STC_FAILED,
+                       "rank 1: the batch is torn; step 3 is saved");
+
+    reset(ranks);
+    ranks[1].toy.data_version = "two";
+    must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+    for (int index = 0; index < RANKS; index++)
+        must_refuse(ranks[index].status, "rank 1: cannot resume run: data_version was one");
+}

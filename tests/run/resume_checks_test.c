@@ -1,0 +1,141 @@
+// What a run refuses before it takes a step.
+#include "run/toy_run.h"
+
+SCRATCH_SUITE(resume_checks);
+
+static void refuses(toy_run toy, const char *cause) {
+    must_refuse(toy_run_start(&toy), cause);
+    cr_expect_str_empty(toy.events, "%s", cause);
+}
+
+static void begin_a_run(void) {
+    toy_run toy = toy_run_in("run");
+    toy.stop_after = 4;
+    must_succeed(toy_run_start(&toy));
+}
+
+Test(resume_checks, a_changed_setting_is_refused_by_name_and_the_run_stays_as_it_was) {
+    toy_run_whole();
+    begin_a_run();
+    toy_run changed[9];
+    for (int index = 0; index < STC_COUNT(changed); index++)
+        changed[index] = toy_run_resuming("run");
+    changed[0].data_version = "two";
+    refuses(changed[0],
+            "cannot resume run: data_version was one and is now two, which would change "
+            "the result; put it back, or add .allow_change data_version");
+    changed[1].trainer.seed = 6;
+    refuses(changed[1], "seed was 5 and is now 6");
+    changed[2].trainer.optimizer = stc_sgd(0.01);
+    refuses(changed[2], "and is now sgd with momentum 0");
+    changed[3].trainer.micro_batch_rows = 2;
+    refuses(changed[3], "micro_batch_rows was 1 and is now 2");
+    changed[4].rows = 2;
+    refuses(changed[4], "batch.x was f32[4, 4] and is now f32[2, 4]");
+    changed[5].loop.rates = &(stc_rate_schedule){.peak = 0.02};
+    refuses(changed[5], "learning_rate was 0.01 and is now 0.02");
+    changed[6].loop.rates = NULL;
+    refuses(changed[6], "rates was cosine with minimum 0 and warmup_steps 2 and is now constant");
+    changed[7].loop.steps = 3;
+    refuses(changed[7], ".steps would end the run after step 3, but run has taken 4");
+    must_succeed(toy_run_start(&changed[8]));
+    expect_same_as_whole("run");
+}
+
+Test(resume_checks, a_change_that_is_allowed_takes_effect_and_holds_from_then_on) {
+    begin_a_run();
+    toy_run toy = toy_run_resuming("run");
+    toy.options.allow_change = (const char *[]){"optimizer", "learning_rate", "rates", NULL};
+    toy.trainer.optimizer = stc_sgd(0.125);
+    toy.loop.rates = NULL;
+    must_succeed(toy_run_start(&toy));
+    cr_expect(toy.state.finished && toy.state.totals.last.lr == 0.125);
+    refuses(toy_run_resuming("run"), "optimizer was sgd");
+}
+
+Test(resume_checks, a_run_is_replaced_only_on_request_and_its_steps_stay_until_the_new_one_ends) {
+    begin_a_run();
+    refuses(toy_run_in("run"), ".folder run already holds a run; add .resume to go on with it");
+    toy_run toy = toy_run_in("run");
+    toy.options.overwrite = true;
+    toy.stop_after = 1;
+    must_succeed(toy_run_start(&toy));
+    cr_expect(exists("run/checkpoints/replaced/step-4"));
+    toy = toy_run_resuming("run");
+    must_succeed(toy_run_start(&toy));
+    cr_expect(toy.state.first_step == 2 && !exists("run/checkpoints/replaced"));
+}
+
+Test(resume_checks, a_file_that_no_run_wrote_is_never_replaced) {
+    put_text("mine/model/model.safetensors", "precious");
+    toy_run toy = toy_run_in("mine");
+    toy.options.overwrite = true;
+    refuses(toy, "would replace mine/model/model.safetensors, which no run wrote");
+    toy = toy_run_in("run");
+    toy.options.trace = "run/summary.json";
+    refuses(toy, ".trace run/summary.json is one of the run's own paths");
+}
+
+Test(resume_checks, a_run_whose_steps_are_gone_does_not_start_again) {
+    begin_a_run();
+    must_succeed(stc_saved_remove("run/checkpoints"));
+    refuses(toy_run_resuming("run"), "its run has saved before, but run/checkpoints holds no step");
+}
+
+Test(resume_checks, a_damaged_step_is_set_aside_with_a_warning) {
+    toy_run_whole();
+    begin_a_run();
+    put_text("run/checkpoints/step-4/manifest.json", "{");
+    toy_run toy = toy_run_resuming("run");
+    must_succeed(toy_run_start(&toy));
+    cr_expect(toy.state.first_step == 3 && strstr(toy.warnings, "step-4"), "%s", toy.warnings);
+    expect_same_as_whole("run");
+}
+
+Test(resume_checks, a_folder_that_another_run_is_using_is_refused) {
+    begin_a_run();
+    stc_run *holder = NULL;
+    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &holder));
+    refuses(toy_run_resuming("run"), ".folder run is in use by another run");
+    stc_run_close(holder);
+}
+
+static void save_with_notes(const char *folder, const char *notes) {
+    stc_model *model = NULL;
+    stc_trainer *trainer = NULL;
+    stc_trainer_options options = toy_run_in(NULL).trainer;
+    must_succeed(toy_model(4, &model));
+    must_succeed(stc_trainer_create(model, toy_batch(TOY_ROWS), &options, &trainer));
+    must_succeed(stc_trainer_step(trainer, toy_batch(TOY_ROWS), NULL));
+    must_succeed(stc_trainer_save(trainer, folder, &(stc_save_options){.notes = notes}));
+    stc_trainer_destroy(trainer);
+    stc_model_destroy(model);
+}
+
+Test(resume_checks, a_step_of_another_program_or_of_a_later_version_is_refused) {
+    save_with_notes("foreign/checkpoints", "row 4");
+    refuses(toy_run_resuming("foreign"), "step-1 was not saved by a run");
+    save_with_notes("later/checkpoints", "{\"train_format\": 2}");
+    refuses(toy_run_resuming("later"), "step-1 was saved by a later version");
+}
+
+Test(resume_checks, options_that_make_no_sense_are_refused_before_the_folder_is_made) {
+    toy_run bad[7];
+    for (int index = 0; index < STC_COUNT(bad); index++)
+        bad[index] = toy_run_resuming("run");
+    bad[0].options.overwrite = true;
+    refuses(bad[0], ".resume goes on with a run and .overwrite replaces it");
+    bad[1].options.folder = NULL;
+    refuses(bad[1], ".resume needs to know which run");
+    bad[2].loop.steps = 0;
+    refuses(bad[2], ".steps is 0");
+    bad[3].loop.data.get = NULL;
+    refuses(bad[3], "set .data");
+    bad[4].loop.eval_batches = 0;
+    refuses(bad[4], ".eval_data and a positive .eval_batches go together");
+    bad[5].trainer.optimizer = (stc_optimizer){0};
+    refuses(bad[5], "needs an optimizer");
+    bad[6].loop.model_bytes = INT64_MAX;
+    refuses(bad[6], "for its model; make room, or choose another .folder");
+    cr_expect(!exists("run"));
+}
