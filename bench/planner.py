@@ -1,4 +1,4 @@
-"""Holds the planner's forecasts against real runs, and measures its cuts and its own speed."""
+"""Holds the planner's forecasts against real runs, and measures its own speed."""
 
 import argparse
 import json
@@ -34,26 +34,6 @@ LLAMA_70B = {
     "vocab_size": 128256,
     "max_position_embeddings": 8192,
 }
-LLAMA_7B = {
-    **LLAMA_70B,
-    "num_hidden_layers": 32,
-    "hidden_size": 4096,
-    "intermediate_size": 11008,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 32,
-    "vocab_size": 32000,
-}
-GPT2 = {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "vocab_size": 50257}
-
-SCHEDULES = ["gpipe", "1f1b", "zb1p", "interleaved", "zbv", "vhalf"]
-PIPELINES = [  # the model's name and config, tokens in a row, ranks, replicas
-    ("GPT-2", GPT2, 1024, 4, 1),
-    ("GPT-2", GPT2, 1024, 8, 1),
-    ("Llama 7B", LLAMA_7B, 4096, 4, 2),
-    ("Llama 7B", LLAMA_7B, 4096, 8, 2),
-    ("Llama 70B", LLAMA_70B, 4096, 8, 8),
-    ("Llama 70B", LLAMA_70B, 4096, 16, 8),
-]
 
 CLUSTER = {"gpu": "h100-80gb", "gpus": 8, "nodes": 64, "batch-size": 2048, "seq-len": 8192}
 MOST_SECONDS = 5
@@ -106,39 +86,18 @@ def plan(config: Options, options: Options) -> Outcome:
         return stagecoach_command.run("plan", {"model": path, **options})
 
 
-def print_gaps() -> None:
-    rows = []
-    for name, config, seq_len, ranks, replicas in PIPELINES:
-        gpus = ranks * replicas
-        options = {
-            "gpu": "h200-141gb",
-            "gpus": min(gpus, 8),
-            "nodes": max(gpus // 8, 1),
-            "pp": ranks,
-            "batch-size": 4 * gpus,
-            "micro-batch-size": 1,
-            "seq-len": seq_len,
-        }
-        gaps = [plan(config, {**options, "schedule": each}).report["cut_gap"] for each in SCHEDULES]
-        rows.append(
-            [name, f"{ranks} x {replicas}", *(f"{gap:.1%}" if gap else "0" for gap in gaps)]
-        )
-    print_table(["model", "pp x dp", *SCHEDULES], rows)
-
-
 def check_a_large_plan() -> Target:
     start = time.perf_counter()
     outcome = plan(LLAMA_70B, CLUSTER)
     seconds, peak = time.perf_counter() - start, outcome.peak_resident_bytes
     return Target(
-        f"a 70B Llama on 512 simulated GPUs is planned in {seconds:.2f} s and {peak / MIB:.0f} MiB,"
-        f" with a gap of {outcome.report['cut_gap']:.1%}",
+        f"a 70B Llama on 512 simulated GPUs is planned in {seconds:.2f} s and {peak / MIB:.0f} MiB",
         seconds < MOST_SECONDS and peak < MOST_BYTES,
     )
 
 
 def main() -> int:
-    parts = ["forecasts", "gaps", "large"]
+    parts = ["forecasts", "large"]
     parser = argparse.ArgumentParser(prog="scripts/bench planner", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["tiny", "small"])
@@ -147,8 +106,6 @@ def main() -> int:
     targets = []
     if "forecasts" in options.parts:
         targets += check_forecasts(options.workloads, options.rounds)
-    if "gaps" in options.parts:
-        print_gaps()
     if "large" in options.parts:
         targets.append(check_a_large_plan())
     return print_targets(targets)

@@ -158,8 +158,9 @@ typedef struct stc_layout {
     double step_seconds;
     double bubble;
 
-    // No other cut is better by more than this share, in what the options balance. It is 0 for one
-    // that is proven best, and for one that was given.
+    // By the planner's estimate, no other cut saves more than this share of `step_seconds`, or of
+    // the worst rank's memory under STC_BALANCE_MEMORY. It comes from a loose bound, so a cut with
+    // a gap may well be the best. It is 0 for a cut that was given, and 1 if no bound is known.
     double cut_gap;
 
     // "cudnn" if cuDNN runs all of the example's attention, and otherwise "own", with the reason.

@@ -50,11 +50,6 @@ void stc_spare_memory(stc_budget *budget, double share) {
         *amounts[i] -= (int64_t)(share * (double)*amounts[i]);
 }
 
-double stc_device_room(const stc_hardware *hardware, int replicas) {
-    const stc_budget *budget = &hardware->budget;
-    return fmin((double)budget->limit, (double)budget->gpu / (hardware->slots ? 1 : replicas));
-}
-
 typedef struct amount {
     char text[32];
 } amount;

@@ -1,6 +1,10 @@
 #include "train/plan/estimate.h"
 
+#include "checkpoint/policy.h"
+
 #include <math.h>
+
+static const double smoothing_power = 16;
 
 static void list_by_rank(stc_estimator *e, const stc_schedule *schedule) {
     for (int stage = 0; stage < schedule->stages; stage++)
@@ -48,33 +52,44 @@ static double saved_by_guests(const stc_estimator *e, double seconds, double wor
     return helped * (1 - 1 / e->speed_with_thief);
 }
 
+// The step, from its length on processors that are not shared and the sum of its ranks' work. It
+// grows with both.
+static double step_seconds(const stc_estimator *e, double unshared, double work) {
+    stc_shape mesh = e->c->mesh;
+    double seconds = unshared - saved_by_guests(e, unshared, work);
+    if (e->hardware.slots)
+        return seconds;
+    // Threads beyond the processors take turns.
+    return fmax(seconds,
+                work * mesh.replicas * fmin(1, (double)mesh.threads / e->rates->processors));
+}
+
+static double smoothed_bytes(const stc_estimator *e, double worst) {
+    double sum = 0;
+    for (int rank = 0; worst > 0 && rank < e->c->mesh.ranks; rank++)
+        sum += pow(e->demands[rank].device / worst, smoothing_power);
+    return worst * pow(sum / e->c->mesh.ranks, 1 / smoothing_power);
+}
+
 static stc_estimates add_up(stc_estimator *e) {
     const stc_hardware *hardware = &e->hardware;
     const stc_simulation *simulation = e->simulation;
     stc_shape mesh = e->c->mesh;
     stc_estimates sum = {.bubble = simulation->bubble};
     double skipped = (double)e->c->skipped_rounds / simulation->schedule->micro_batches;
-    double work = 0, busiest = 0, slowest_once = -1, squares = 0;
+    double work = 0, busiest = 0, slowest_once = 0;
     for (int rank = 0; rank < mesh.ranks; rank++) {
         const int *first = &e->first_of_rank[rank];
         stc_rank_price price = stc_price_rank(e, &e->by_rank[*first], first[1] - first[0]);
-        if (price.seconds_once > slowest_once) {
-            slowest_once = price.seconds_once;
-            e->slowest_once = rank;
-        }
+        slowest_once = fmax(slowest_once, price.seconds_once);
         work += simulation->ranks[rank].busy * (1 + skipped) + price.seconds_once;
         busiest = fmax(busiest, simulation->ranks[rank].busy);
         e->demands[rank] = demand_of(e, price, simulation->ranks[rank].peak_memory);
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
-        squares += e->demands[rank].device * e->demands[rank].device;
     }
-    sum.typical_bytes = sqrt(squares / mesh.ranks);
+    sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);
     sum.unshared_seconds = simulation->makespan + slowest_once;
-    sum.seconds = sum.unshared_seconds + skipped * busiest;
-    sum.seconds -= saved_by_guests(e, sum.seconds, work);
-    if (!hardware->slots) // threads beyond the processors take turns
-        sum.seconds = fmax(sum.seconds, work * mesh.replicas *
-                                            fmin(1, (double)mesh.threads / e->rates->processors));
+    sum.seconds = step_seconds(e, sum.unshared_seconds + skipped * busiest, work);
     stc_shortfall s = stc_find_shortfall(hardware, e->demands, mesh.ranks, mesh.replicas);
     sum.shortfall = s;
     sum.excess = s.kind == STC_FITS ? 0 : s.needed / fmax(s.available, 1) - 1;
@@ -83,12 +98,46 @@ static stc_estimates add_up(stc_estimator *e) {
 
 stc_estimates stc_estimate(stc_estimator *e, const int *cut) {
     for (int index = 0, first = 0; index < e->simulation->schedule->stages; first += cut[index++]) {
-        stc_stage *stage = &e->stages[index];
-        for (*stage = stc_empty_stage(e, index, first); stage->load.layers < cut[index];)
-            stc_grow_stage(e, stage);
-        stc_price_stage(e, stage);
-        e->costs[index] = stage->cost;
+        e->stages[index] = stc_price_stage(e, index, first, cut[index]);
+        e->costs[index] = e->stages[index].cost;
     }
     stc_simulate(e->simulation, e->costs, e->c->recompute);
     return add_up(e);
+}
+
+// ---- Lower bounds ----
+
+static bool trains(const stc_estimator *e) {
+    return e->planner->trainer->options.purpose == STC_TRAIN;
+}
+
+// Some rank has at least the mean of the layers' work, and some rank has the heaviest layer.
+double stc_least_seconds(const stc_estimator *e) {
+    double micro_batches = e->simulation->schedule->micro_batches + e->c->skipped_rounds;
+    bool always_recomputes = stc_recompute_applies(e->c->recompute, true);
+    double sum = 0, heaviest = 0;
+    for (const stc_load *l = e->layers; l < e->layers + e->planner->layers; l++) {
+        const double *phases = l->work.phases;
+        double backward = always_recomputes * phases[STC_PHASE_FORWARD] + phases[STC_PHASE_INPUT] +
+                          phases[STC_PHASE_WEIGHT];
+        double seconds =
+            micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) + l->updating;
+        sum += seconds;
+        heaviest = fmax(heaviest, seconds);
+    }
+    return step_seconds(e, fmax(sum / e->c->mesh.ranks, heaviest), sum);
+}
+
+// Likewise for memory. At some moment a rank holds all that its largest stage saves for one
+// micro-batch, whether it recomputes or offloads.
+double stc_least_bytes(const stc_estimator *e) {
+    double most_stages = 1, sum = 0, largest = 0;
+    for (int rank = 0; rank < e->c->mesh.ranks; rank++)
+        most_stages = fmax(most_stages, e->first_of_rank[rank + 1] - e->first_of_rank[rank]);
+    for (const stc_load *l = e->layers; l < e->layers + e->planner->layers; l++) {
+        double saved = trains(e) * (l->work.saved_for_input + l->work.saved_for_weight);
+        sum += l->resident.device + saved / most_stages;
+        largest = fmax(largest, l->resident.device + saved + l->scratch);
+    }
+    return fmax(sum / e->c->mesh.ranks, largest);
 }

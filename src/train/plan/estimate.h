@@ -24,8 +24,6 @@ typedef struct stc_load {
 
 // It has the layers from `first` on that its load counts.
 typedef struct stc_stage {
-    int index;
-    int rank;
     int first;
     stc_load load;
     stc_stage_cost cost;
@@ -62,7 +60,6 @@ typedef struct stc_estimator {
     int *first_of_rank;
     stc_stage_cost *costs;
     stc_demand *demands;
-    int slowest_once; // a rank
 } stc_estimator;
 
 // ---- load.c ----
@@ -72,10 +69,7 @@ STC_MUST_USE stc_status stc_load_layers(const stc_planner *planner, const stc_ca
                                         stc_simulation *simulation, stc_heap *heap,
                                         stc_estimator *out_estimator);
 
-// Begin with an empty stage, and price it once it has its layers.
-stc_stage stc_empty_stage(const stc_estimator *e, int index, int first);
-void stc_grow_stage(const stc_estimator *e, stc_stage *stage);
-void stc_price_stage(const stc_estimator *e, stc_stage *stage);
+stc_stage stc_price_stage(const stc_estimator *e, int index, int first, int layers);
 
 stc_rank_price stc_price_rank(const stc_estimator *e, const stc_stage *const *stages, int count);
 
@@ -92,11 +86,8 @@ stc_estimates stc_estimate(stc_estimator *e, const int *cut);
 // The work of one estimate, as the planner counts effort.
 int64_t stc_estimate_effort(const stc_estimator *e);
 
-// ---- proof.c ----
-
-// Searches all cuts for the best, for at most about `effort`. The candidate is the estimator's, and
-// has been estimated. It gets the best cut that was seen, and the gap that was proven.
-STC_MUST_USE stc_status stc_prove_cut(stc_estimator *e, stc_balance_kind balance, int64_t effort,
-                                      stc_candidate *candidate);
+// Lower bounds on `seconds` and `worst_bytes`, which hold for every cut.
+double stc_least_seconds(const stc_estimator *e);
+double stc_least_bytes(const stc_estimator *e);
 
 #endif

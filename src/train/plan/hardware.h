@@ -77,9 +77,6 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
 // Takes a share off each of its amounts.
 void stc_spare_memory(stc_budget *budget, double share);
 
-// No rank with more bytes than this on its device fits, whatever the others have.
-double stc_device_room(const stc_hardware *hardware, int replicas);
-
 // Success if it fits, and otherwise STC_INVALID with the figures.
 STC_MUST_USE stc_status stc_report_shortfall(stc_shortfall shortfall);
 

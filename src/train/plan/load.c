@@ -189,19 +189,6 @@ static double beside(const stc_estimator *e, double compute, double traffic) {
 
 // ---- Stages ----
 
-stc_stage stc_empty_stage(const stc_estimator *e, int index, int first) {
-    return (stc_stage){
-        .index = index,
-        .rank = e->simulation->schedule->rank_of_stage[index],
-        .first = first,
-        .load.work.checkpoint = first ? e->planner->prices[first - 1].passed_on : 0,
-    };
-}
-
-void stc_grow_stage(const stc_estimator *e, stc_stage *stage) {
-    add_load(&stage->load, &e->layers[stc_stage_end(stage)]);
-}
-
 static void add_traffic(const stc_estimator *e, const stc_load *l, stc_stage_cost *cost) {
     bool reshards = storage_rules_of(e, l->weights)->reshards;
     double gathering = reshards ? gather_seconds(e, l->weights, l->layers) : 0;
@@ -218,16 +205,21 @@ static void add_traffic(const stc_estimator *e, const stc_load *l, stc_stage_cos
         cost->phases[phase] = beside(e, cost->phases[phase], saved / e->rates->host_link);
 }
 
-void stc_price_stage(const stc_estimator *e, stc_stage *stage) {
+stc_stage stc_price_stage(const stc_estimator *e, int index, int first, int layers) {
     const stc_schedule *schedule = e->simulation->schedule;
-    stage->cost = stage->load.work;
-    add_traffic(e, &stage->load, &stage->cost);
+    const stc_layer_price *prices = e->planner->prices;
+    stc_stage stage = {.first = first,
+                       .load.work.checkpoint = first ? prices[first - 1].passed_on : 0};
+    for (int layer = first; layer < first + layers; layer++)
+        add_load(&stage.load, &e->layers[layer]);
+    stage.cost = stage.load.work;
+    add_traffic(e, &stage.load, &stage.cost);
     int replicas = e->c->mesh.replicas;
-    int next = schedule->rank_of_stage[stage->index + (stage->index + 1 < schedule->stages)];
-    bool far = leaves_node(e, stage->rank * replicas, next * replicas);
-    stage->cost.transfer =
-        e->rates->latency + e->planner->prices[stc_stage_end(stage) - 1].passed_on /
-                                (far ? e->rates->network : e->rates->link);
+    int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
+    bool far = leaves_node(e, schedule->rank_of_stage[index] * replicas, next * replicas);
+    stage.cost.transfer = e->rates->latency + prices[first + layers - 1].passed_on /
+                                                  (far ? e->rates->network : e->rates->link);
+    return stage;
 }
 
 // ---- Ranks ----

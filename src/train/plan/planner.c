@@ -15,7 +15,7 @@ static stc_status search_with_a_profile(stc_planner *planner, stc_trainer_option
         return STC_OK;
     stc_status_free(*out_refusal);
     STC_TRY(stc_search(planner, &unprofiled, out_refusal));
-    planner->trainer->cut_gap = !asked.layers_per_stage; // nothing is proven for these prices
+    planner->trainer->cut_gap = !asked.layers_per_stage; // no bound is known for the measured costs
     return STC_OK;
 }
 

@@ -28,7 +28,6 @@ typedef struct stc_layer_price {
     stc_weight_bytes own;      // of the parameters that it is the first to use
     stc_weight_bytes borrowed; // of the rest,
     int lender;                // which this layer uses first, or at least one of them
-    bool shares_weights;       // it lends or borrows
 
     double saved_for_input;
     double saved_for_weight;
@@ -61,7 +60,7 @@ typedef struct stc_estimates {
     double unshared_seconds; // if each rank had processors of its own, and lent none
     double bubble;
     double worst_bytes;
-    double typical_bytes; // the root of the ranks' mean square
+    double smoothed_bytes; // a high power mean of the ranks', which the worst dominate
     stc_shortfall shortfall;
     double excess; // the shortfall, as a share of what there is
 } stc_estimates;
@@ -71,12 +70,13 @@ typedef struct stc_candidate {
     stc_shape mesh;
     const stc_scheduler *scheduler;
     int *cut;   // layers by stage
-    double gap; // no cut is better by more than this share; 0 if no other is allowed
+    double gap; // no allowed cut has an estimate that is better by more than this share
     stc_sharding sharding;
     stc_recompute recompute;
     unsigned offload;
     bool prepack;
     bool steals_work;   // a rank that waits takes a share of another's kernels
+    bool cut_is_fixed;  // it was given, or there is no other
     int skipped_rounds; // of a long step, which its simulation leaves out
     double spare;       // the share of all memory that its estimate must leave unused
 
@@ -111,8 +111,8 @@ double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase,
 STC_MUST_USE stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
                                        stc_candidate *candidate);
 
-// Estimates the candidate, and looks for a better cut, in place. Effort is counted in steps that
-// each take about as long as to simulate an action, so the result depends on no clock.
+// Estimates the candidate, improves its cut in place by a local search, and sets its gap. A unit of
+// effort takes about as long as to simulate an action, so the result depends on no clock.
 STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulation *simulation,
                                         stc_balance_kind balance, int64_t effort,
                                         stc_candidate *candidate);

@@ -11,10 +11,8 @@ static void price_parameter(const stc_planner *planner, int layer,
     int *first = &first_users[argument->index]; // counted from 1
     *first = *first ? *first : layer + 1;
     stc_weight_bytes *bytes = *first == layer + 1 ? &price->own : &price->borrowed;
-    if (bytes == &price->borrowed) {
+    if (bytes == &price->borrowed)
         price->lender = *first - 1;
-        price->shares_weights = planner->prices[price->lender].shares_weights = true;
-    }
 
     stc_type type = info->type;
     if (argument->role == STC_ROLE_ACCUMULATOR) {

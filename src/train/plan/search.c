@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-// Some 100 million steps of effort take a second. The chosen candidate's cut may take about as long
+// Some 100 million units of effort take a second. The chosen candidate's cut may take about as long
 // as four of its steps, within limits. The upper one halves for each candidate that has not fitted.
 static const int64_t effort_for_each = 1000000;
 static const double effort_for_a_second_of_step = 4e8, least_effort = 1e7, most_effort = 1.25e8;
@@ -135,10 +135,10 @@ static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_ca
     STC_TRY(estimate_all(s, simulation, first, &best));
     if (s->planner->advising && best->estimates.excess <= 0) // any cut that fits will do
         return STC_OK;
-    double seconds = best->estimates.unshared_seconds, bytes = best->estimates.typical_bytes;
+    double seconds = best->estimates.unshared_seconds, bytes = best->estimates.smoothed_bytes;
     STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, best));
     bool moved =
-        seconds != best->estimates.unshared_seconds || bytes != best->estimates.typical_bytes;
+        seconds != best->estimates.unshared_seconds || bytes != best->estimates.smoothed_bytes;
     return moved ? estimate_all(s, simulation, first, &best) : STC_OK;
 }
 
@@ -256,13 +256,10 @@ static stc_status back_off(search *s, stc_candidate c, stc_status *refusal) {
     static const double spares[] = {0.05, 0.15, 1};
     if (s->asked->layers_per_stage || s->asked->balance == STC_BALANCE_MEMORY)
         return STC_OK;
-    double lowest = c.estimates.unshared_seconds * (1 - c.gap);
     for (int i = 0; i < STC_COUNT(spares) && *refusal && c.estimates.excess <= 0; i++) {
         double refused_bytes = c.estimates.worst_bytes;
         c.spare = spares[i];
-        c.gap = 1;
         STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, &c, polish)));
-        c.gap = fmax(0, 1 - lowest / c.estimates.unshared_seconds);
         if (c.estimates.worst_bytes < refused_bytes)
             STC_TRY(confirm(s, &c, refusal));
     }
@@ -287,7 +284,6 @@ static stc_status try_nearest(search *s, stc_candidate c, stc_status *refusal) {
     if (*refusal || !c.skipped_rounds)
         return STC_OK;
     c.skipped_rounds = 0;
-    c.gap = !s->asked->layers_per_stage;
     return try_hard(s, &c, refusal);
 }
 

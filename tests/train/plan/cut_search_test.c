@@ -1,4 +1,4 @@
-// The search for the best cut, against trying every cut, on layers with random prices.
+// The search for a cut and its gap, against trying every cut, on layers with random costs.
 #include "support/expect.h"
 
 #include "support/grid.h"
@@ -10,12 +10,11 @@
 #include "train/plan/estimate.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_LAYERS = 120, MOST_STAGES = 12 };
 
-// Each schedule, in each of three ways.
-enum { PUZZLES_IN_A_ROUND = 18 };
+// Each schedule, in each of three ways, with work stealing and without.
+enum { PUZZLES_IN_A_ROUND = 36, PUZZLES = 3 * PUZZLES_IN_A_ROUND };
 
 static const int64_t ample_effort = 2000000000;
 
@@ -59,10 +58,8 @@ static void draw_layers(puzzle *p, int layers) {
             period && i > period && i + 1 < layers ? p->prices[i - period] : draw_price(p);
     if (odd < layers)
         p->prices[odd] = draw_price(p);
-    if (draw(p, 2)) {
+    if (draw(p, 2))
         p->prices[layers - 1].borrowed = p->prices[0].own;
-        p->prices[layers - 1].shares_weights = p->prices[0].shares_weights = true;
-    }
     p->planner = (stc_planner){.trainer = &p->trainer, .layers = layers, .prices = p->prices};
 }
 
@@ -81,13 +78,20 @@ static void draw_layout(puzzle *p, int ranks) {
         .backend = &stc_meta_backend,
         .slots = ranks * replicas,
         .budget = {STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
-        .rates = {1e12, 1e-6, 1e11, 1e10, 2e10, 2e9, 1e-5, .node_size = 2, .processors = 1},
+        .rates = {.operations = 1e12,
+                  .kernel_seconds = 1e-6,
+                  .memory = 1e11,
+                  .host_link = 1e10,
+                  .link = 2e10,
+                  .network = 2e9,
+                  .latency = 1e-5,
+                  .node_size = 2,
+                  .processors = 1},
     };
 }
 
 static void start_afresh(puzzle *p) {
     p->candidate.cut = p->cut;
-    p->candidate.gap = 1;
     for (int stage = 0, stages = p->schedule->stages; stage < stages; stage++)
         p->cut[stage] = (p->planner.layers + stage) / stages;
 }
@@ -103,17 +107,26 @@ static void start_estimator(puzzle *p) {
                                   &p->estimator));
 }
 
-// Each has 5,000 to 12,000 cuts, and in every tenth round about 250,000. A third are balanced by
-// memory, and a third have a limit that even stages only just keep to, or do not.
+// The ranks are threads, with a core for each or with too few.
+static void steal_work(puzzle *p) {
+    stc_shape mesh = p->candidate.mesh;
+    p->candidate.steals_work = true;
+    p->trainer.hardware.slots = 0;
+    p->trainer.hardware.rates.processors = draw(p, 4) ? mesh.ranks * mesh.replicas : 2;
+}
+
+// Each has 1,000 to 7,000 cuts. A third are balanced by memory, and a third have a limit that even
+// stages only just keep to, or do not.
 static void pose(puzzle *p, int seed) {
-    static const int layers_for[][2] = {
-        [4] = {36, 117}, [5] = {23, 52}, [6] = {18, 34}, [8] = {16, 24}, [9] = {16, 22}};
+    static const int layers_for[] = {[4] = 24, [5] = 18, [6] = 16, [8] = 15, [9] = 16};
     *p = (puzzle){.seed = (uint64_t)seed, .scheduler = *stc_scheduler_at(seed % 6)};
     int ranks = p->scheduler.stages_per_rank == 1 ? 4 + draw(p, 3) : 2 + draw(p, 3);
     if (p->scheduler.generate == stc_interleaved.generate && ranks < 4)
         p->scheduler.stages_per_rank += draw(p, 2);
     prepare(p, ranks, 1 + draw(p, 2 * ranks));
-    draw_layers(p, layers_for[p->schedule->stages][seed / PUZZLES_IN_A_ROUND % 10 == 9]);
+    draw_layers(p, layers_for[p->schedule->stages]);
+    if (seed / 18 % 2)
+        steal_work(p);
     start_estimator(p);
     start_afresh(p);
     p->balance = seed / 6 % 3 == 1 ? STC_BALANCE_MEMORY : STC_BALANCE_COST;
@@ -124,52 +137,66 @@ static void pose(puzzle *p, int seed) {
     }
 }
 
-static double score(puzzle *p, const int *cut) {
-    stc_estimates estimates = stc_estimate(&p->estimator, cut);
+typedef struct figures {
+    double objective; // that the search makes least; infinite for a cut that must fit and does not
+    double reported;  // that the gap is a share of
+} figures;
+
+static figures figures_of(puzzle *p) {
+    stc_estimates e = stc_estimate(&p->estimator, p->cut);
     if (p->balance == STC_BALANCE_MEMORY)
-        return estimates.worst_bytes;
-    return estimates.excess > 0 ? INFINITY : estimates.unshared_seconds;
+        return (figures){e.worst_bytes, e.worst_bytes};
+    return (figures){e.excess > 0 ? INFINITY : e.unshared_seconds, e.seconds};
 }
 
-static double best_of_all(puzzle *p, int stage, int layers) {
+static figures least_of_all(puzzle *p, int stage, int layers) {
     int later = p->schedule->stages - 1 - stage;
-    double best = INFINITY;
-    for (p->cut[stage] = later ? 1 : layers; p->cut[stage] <= layers - later; p->cut[stage]++)
-        best = fmin(best,
-                    later ? best_of_all(p, stage + 1, layers - p->cut[stage]) : score(p, p->cut));
-    return best;
+    figures least = {INFINITY, INFINITY};
+    for (p->cut[stage] = later ? 1 : layers; p->cut[stage] <= layers - later; p->cut[stage]++) {
+        figures f = later ? least_of_all(p, stage + 1, layers - p->cut[stage]) : figures_of(p);
+        least = (figures){fmin(least.objective, f.objective), fmin(least.reported, f.reported)};
+    }
+    return least;
 }
 
-static double search(puzzle *p, int64_t effort) {
+static figures search(puzzle *p, int64_t effort) {
     start_afresh(p);
     EXPECT_OK(stc_improve_cut(&p->planner, &p->simulation, p->balance, effort, &p->candidate));
-    return score(p, p->cut);
+    return figures_of(p);
 }
 
-// STC_CUT_PUZZLES asks for more of them.
-Test(proof, it_finds_the_best_of_all_cuts_and_with_too_little_effort_reports_a_true_gap,
+Test(cut_search, no_cut_saves_more_than_the_gap_whatever_the_effort,
      .disabled = RACE_STRIDE > 1) { // it has one thread
-    const char *asked = getenv("STC_CUT_PUZZLES");
-    int puzzles = asked ? (int)strtol(asked, NULL, 10) : 2 * PUZZLES_IN_A_ROUND;
-    int open_gaps = 0, missed = 0;
-    for (int seed = 0; seed < puzzles; seed++) {
+    double gaps = 0;
+    for (int seed = 0; seed < PUZZLES; seed++) {
         puzzle p;
         pose(&p, seed);
-        double best = best_of_all(&p, 0, p.planner.layers), found = search(&p, ample_effort);
-        cr_assert(found <= best * (1 + 1e-8), "puzzle %d: %g, not %g", seed, found, best);
-        cr_assert(isinf(best) || p.candidate.gap == 0, "puzzle %d", seed);
-        for (int64_t effort = 5000; !isinf(best) && effort < 1000000; effort *= 3) {
-            found = search(&p, effort);
-            double gap = p.candidate.gap;
-            cr_assert(gap >= 1 || found * (1 - gap) <= best * (1 + 1e-8),
-                      "puzzle %d with effort %d: %g and a gap of %g, but there is %g", seed,
-                      (int)effort, found, gap, best);
-            open_gaps += gap > 0;
-            missed += found > best * (1 + 1e-8);
+        double least = least_of_all(&p, 0, p.planner.layers).reported;
+        const int64_t efforts[] = {0, 5000, ample_effort};
+        for (int i = 0; i < STC_COUNT(efforts); i++) {
+            double found = search(&p, efforts[i]).reported, gap = p.candidate.gap;
+            cr_assert(gap >= 0 && found * (1 - gap) <= least * (1 + 1e-12),
+                      "puzzle %d: %g and a gap of %g, but there is %g", seed, found, gap, least);
         }
+        gaps += p.candidate.gap;
         stc_schedule_destroy(p.schedule);
     }
-    cr_assert(open_gaps > puzzles / 2 && missed > puzzles / 10, "%d and %d", open_gaps, missed);
+    cr_assert_lt(gaps / PUZZLES, 0.4, "a gap of 1 is always true, and tells nothing");
+}
+
+Test(cut_search, it_fits_if_any_cut_does_and_is_mostly_within_a_hundredth_of_the_best,
+     .disabled = RACE_STRIDE > 1) { // it has one thread
+    int misses = 0;
+    for (int seed = 0; seed < PUZZLES; seed++) {
+        puzzle p;
+        pose(&p, seed);
+        double best = least_of_all(&p, 0, p.planner.layers).objective;
+        double found = search(&p, ample_effort).objective;
+        cr_expect(found <= 1.1 * best, "puzzle %d: %g, not %g", seed, found, best);
+        misses += found > 1.01 * best;
+        stc_schedule_destroy(p.schedule);
+    }
+    cr_assert_leq(misses, PUZZLES / 20);
 }
 
 // The least that the heaviest stage can have, by dynamic programming.
@@ -192,7 +219,7 @@ static double least_heaviest(const puzzle *p, int stages) {
 
 // If a layer's phases are equal and nothing else costs, GPipe takes one micro-batch through all the
 // layers and each other through the heaviest stage. That gives the best of 10^15 cuts.
-Test(proof, among_too_many_cuts_to_try_it_finds_what_a_formula_says_is_best) {
+Test(cut_search, among_too_many_cuts_to_try_it_finds_what_a_formula_says_is_best) {
     enum { MICRO_BATCHES = 7 };
     for (uint64_t seed = 0; seed < 4; seed++) {
         puzzle p = {.seed = seed, .scheduler = stc_gpipe, .balance = STC_BALANCE_COST};
@@ -207,11 +234,14 @@ Test(proof, among_too_many_cuts_to_try_it_finds_what_a_formula_says_is_best) {
             all += size;
         }
         p.planner = (stc_planner){.trainer = &p.trainer, .layers = MOST_LAYERS, .prices = p.prices};
-        start_estimator(&p);
         double best = 3 * (all + (MICRO_BATCHES - 1) * least_heaviest(&p, MOST_STAGES)) /
                       p.trainer.hardware.rates.operations;
-        cr_assert_float_eq(search(&p, ample_effort), best, 1e-8 * best);
-        cr_assert_eq(p.candidate.gap, 0);
+        stc_trainer_options asked = {0};
+        EXPECT_OK(stc_cut_evenly(&p.planner, &asked, &p.candidate));
+        EXPECT_OK(
+            stc_improve_cut(&p.planner, &p.simulation, p.balance, ample_effort, &p.candidate));
+        cr_assert_float_eq(p.candidate.estimates.seconds, best, 1e-8 * best);
+        stc_heap_clear(&p.planner.heap);
         stc_schedule_destroy(p.schedule);
     }
 }
