@@ -17,19 +17,21 @@ static stc_status check_costs(stc_schedule_costs costs) {
     return STC_OK;
 }
 
-// The prices are multiplied by `*out_scale`, the most stages that a rank has. Whole costs then stay
-// whole, and their sums exact.
-static stc_status price_stages(const stc_schedule *schedule, stc_schedule_costs costs,
-                               stc_heap *heap, stc_stage_cost **out_prices, double *out_scale) {
+// The stages' costs are multiplied by `*out_scale`, the most stages that a rank has. Whole costs
+// then stay whole, and their sums exact.
+static stc_status divide_costs(const stc_schedule *schedule, stc_schedule_costs costs,
+                               stc_heap *heap, stc_stage_cost **out_stage_costs,
+                               double *out_scale) {
     int *chunks = STC_NEW(heap, int, schedule->ranks);
-    stc_stage_cost *prices = *out_prices = STC_NEW(heap, stc_stage_cost, schedule->stages);
-    if (!chunks || !prices)
+    stc_stage_cost *stage_costs = *out_stage_costs =
+        STC_NEW(heap, stc_stage_cost, schedule->stages);
+    if (!chunks || !stage_costs)
         return stc_out_of_memory();
     for (int stage = 0; stage < schedule->stages; stage++)
         *out_scale = fmax(*out_scale, ++chunks[schedule->rank_of_stage[stage]]);
     for (int stage = 0; stage < schedule->stages; stage++) {
         double share = *out_scale / chunks[schedule->rank_of_stage[stage]];
-        prices[stage] = (stc_stage_cost){
+        stage_costs[stage] = (stc_stage_cost){
             .phases = {share * costs.forward, share * costs.input_gradient,
                        share * costs.weight_gradient},
             .transfer = *out_scale * costs.transfer,
@@ -59,12 +61,12 @@ static stc_span span_of(const stc_schedule *schedule, stc_timed_action timed, do
 
 static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc_heap *heap,
                            stc_schedule_outcome *out_outcome) {
-    stc_stage_cost *prices = NULL;
+    stc_stage_cost *stage_costs = NULL;
     double scale = 1;
     stc_simulation simulation;
-    STC_TRY(price_stages(schedule, costs, heap, &prices, &scale));
+    STC_TRY(divide_costs(schedule, costs, heap, &stage_costs, &scale));
     STC_TRY(stc_simulation_prepare(schedule, heap, &simulation));
-    stc_simulate(&simulation, prices, STC_RECOMPUTE_NEVER);
+    stc_simulate(&simulation, stage_costs, STC_RECOMPUTE_NEVER);
     int count = simulation.order.count;
     const stc_timed_action *actions = stc_list_actions(&simulation, heap);
     if (!schedule->spans)

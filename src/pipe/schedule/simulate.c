@@ -22,7 +22,7 @@ stc_status stc_simulation_prepare(const stc_schedule *schedule, stc_heap *heap,
     *s = (stc_simulation){.schedule = schedule};
     STC_TRY(stc_topological_sort(schedule, heap, &s->order));
     s->action_costs =
-        STC_NEW(heap, stc_action_cost, (int64_t)schedule->stages * STC_SORTS_PER_STAGE);
+        STC_NEW(heap, stc_action_cost, (int64_t)schedule->stages * STC_COST_CLASSES_PER_STAGE);
     s->ends = STC_NEW(heap, double, s->order.count + 1);
     s->ranks = STC_NEW(heap, stc_rank_usage, schedule->ranks);
     return s->action_costs && s->ends && s->ranks ? STC_OK : stc_out_of_memory();
@@ -55,12 +55,14 @@ static stc_action_cost cost_of_work(const stc_stage_cost *c, stc_action_kind kin
 static void set_action_costs(stc_simulation *s, const stc_stage_cost *costs,
                              stc_recompute recompute) {
     const int *ranks = s->schedule->rank_of_stage;
-    for (int sort = 0; sort < s->schedule->stages * STC_SORTS_PER_STAGE; sort++) {
-        int stage = stc_sort_stage(sort);
-        stc_action_kind kind = stc_sort_kind(sort);
-        stc_action_cost *cost = &s->action_costs[sort];
-        *cost = cost_of_work(cost_of_stage(costs, stage), kind,
-                             stc_recompute_applies(recompute, stc_sort_backward_is_next(sort)));
+    for (int cost_class = 0; cost_class < s->schedule->stages * STC_COST_CLASSES_PER_STAGE;
+         cost_class++) {
+        int stage = stc_cost_class_stage(cost_class);
+        stc_action_kind kind = stc_cost_class_kind(cost_class);
+        stc_action_cost *cost = &s->action_costs[cost_class];
+        *cost = cost_of_work(
+            cost_of_stage(costs, stage), kind,
+            stc_recompute_applies(recompute, stc_cost_class_backward_is_next(cost_class)));
         int source = stc_source_stage(s->schedule, stage, kind);
         if (source >= 0 && ranks[source] != ranks[stage])
             cost->transfer_time = cost_of_stage(costs, source < stage ? source : stage)->transfer;
@@ -73,7 +75,7 @@ static double later(double a, double b) {
 }
 
 static double start_of(const stc_simulation *s, stc_ordered_action action, double rank_is_free) {
-    const stc_action_cost *cost = &s->action_costs[action.sort];
+    const stc_action_cost *cost = &s->action_costs[action.cost_class];
     return later(rank_is_free + cost->recompute_time, s->ends[action.source] + cost->transfer_time);
 }
 
@@ -85,13 +87,13 @@ void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs,
     memset(s->ranks, 0, (size_t)ranks * sizeof *s->ranks);
     for (int at = 0; at < s->order.count; at++) {
         stc_ordered_action action = s->order.actions[at];
-        const stc_action_cost *cost = &s->action_costs[action.sort];
-        stc_rank_usage *load = &s->ranks[action.rank];
-        s->ends[at + 1] = load->end = start_of(s, action, load->end) + cost->time;
-        load->busy += cost->recompute_time + cost->time;
-        double recomputed = load->memory + cost->recompute_memory;
-        load->memory = recomputed + cost->memory;
-        load->peak_memory = later(load->peak_memory, later(recomputed, load->memory));
+        const stc_action_cost *cost = &s->action_costs[action.cost_class];
+        stc_rank_usage *usage = &s->ranks[action.rank];
+        s->ends[at + 1] = usage->end = start_of(s, action, usage->end) + cost->time;
+        usage->busy += cost->recompute_time + cost->time;
+        double recomputed = usage->memory + cost->recompute_memory;
+        usage->memory = recomputed + cost->memory;
+        usage->peak_memory = later(usage->peak_memory, later(recomputed, usage->memory));
     }
     double busy = s->makespan = 0;
     for (int rank = 0; rank < ranks; rank++) {
@@ -100,8 +102,6 @@ void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs,
     }
     s->bubble = busy > 0 ? fmax(0, 1 - busy / (ranks * s->makespan)) : 0;
 }
-
-// ---- The list of actions ----
 
 static int by_end(const void *left, const void *right) {
     const stc_timed_action *a = left;

@@ -1,5 +1,5 @@
-// Plays a schedule through on paper. Each action starts once its rank is free and its input has
-// arrived.
+// Simulates a schedule, given its stages' costs. Each action starts once its rank is free and its
+// input has arrived.
 #ifndef STC_PIPE_SCHEDULE_SIMULATE_H
 #define STC_PIPE_SCHEDULE_SIMULATE_H
 
@@ -30,9 +30,9 @@ typedef struct stc_simulation {
     const stc_schedule *schedule;
     stc_action_order order;
 
-    // As it was last played.
-    struct stc_action_cost *action_costs; // by sort of action
-    double *ends;                         // by leg, counted from 1
+    // Of the last simulation.
+    struct stc_action_cost *action_costs; // by cost class
+    double *ends;                         // by place in the order, counted from 1
     stc_rank_usage *ranks;
     double makespan;
     double bubble; // idle time over ranks times the makespan
@@ -53,8 +53,8 @@ typedef struct stc_timed_action {
     double end;
 } stc_timed_action;
 
-// The actions of the last play, by the time they end: one global order, which no dependency defies.
-// NULL if `heap` has failed.
+// The actions of the last simulation, by the time they end: one global order that respects every
+// dependency. NULL if `heap` has failed.
 stc_timed_action *stc_list_actions(const stc_simulation *simulation, stc_heap *heap);
 
 #endif

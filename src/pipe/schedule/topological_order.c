@@ -3,25 +3,26 @@
 #include <stdio.h>
 #include <string.h>
 
-_Static_assert(STC_MAX_STAGES <= (UINT16_MAX + 1) / STC_SORTS_PER_STAGE, "a leg holds any sort");
+_Static_assert(STC_MAX_STAGES <= (UINT16_MAX + 1) / STC_COST_CLASSES_PER_STAGE,
+               "a cost class fits in 16 bits");
 
-typedef struct walker {
+typedef struct cursor {
     int next;
     bool visited;
-} walker;
+} cursor;
 
 // One micro-batch on one stage.
-typedef struct visit {
-    int makers[2]; // the legs that made its activation and its gradient, counted from 1
+typedef struct progress {
+    int producers[2]; // the actions that made its activation and its gradient, counted from 1
     bool backward_is_next;
-} visit;
+} progress;
 
-typedef struct charter {
+typedef struct sorter {
     const stc_schedule *schedule;
     stc_action_order *order;
-    walker *walkers; // by rank
-    visit *visits;
-} charter;
+    cursor *cursors;    // by rank
+    progress *progress; // by micro-batch, then by stage
+} sorter;
 
 int stc_source_stage(const stc_schedule *schedule, int stage, stc_action_kind kind) {
     if (kind == STC_FORWARD)
@@ -36,71 +37,72 @@ bool stc_backward_is_next(const stc_schedule *schedule, int rank, int position) 
            forward[1].micro_batch == forward->micro_batch;
 }
 
-static visit *visit_of(const charter *c, int stage, int micro_batch) {
-    return &c->visits[(int64_t)micro_batch * c->schedule->stages + stage];
+static progress *progress_of(const sorter *s, int stage, int micro_batch) {
+    return &s->progress[(int64_t)micro_batch * s->schedule->stages + stage];
 }
 
 // Takes a rank's actions until it has to wait.
-static void advance(const charter *c, int rank) {
-    const stc_actions *actions = &c->schedule->actions[rank];
-    for (walker *w = &c->walkers[rank]; w->next < actions->count; w->next++) {
-        stc_action action = actions->items[w->next];
+static void advance(const sorter *s, int rank) {
+    const stc_actions *actions = &s->schedule->actions[rank];
+    for (cursor *at = &s->cursors[rank]; at->next < actions->count; at->next++) {
+        stc_action action = actions->items[at->next];
         bool backward = action.kind != STC_FORWARD;
-        int from = stc_source_stage(c->schedule, action.stage, action.kind);
-        int source = from < 0 ? 0 : visit_of(c, from, action.micro_batch)->makers[backward];
+        int from = stc_source_stage(s->schedule, action.stage, action.kind);
+        int source = from < 0 ? 0 : progress_of(s, from, action.micro_batch)->producers[backward];
         if (from >= 0 && !source)
             return;
-        visit *v = visit_of(c, action.stage, action.micro_batch);
+        progress *p = progress_of(s, action.stage, action.micro_batch);
         if (!backward)
-            v->backward_is_next = stc_backward_is_next(c->schedule, rank, w->next);
-        int sort = action.stage * STC_SORTS_PER_STAGE + 2 * (int)action.kind + v->backward_is_next;
-        c->order->actions[c->order->count++] =
-            (stc_ordered_action){source, (uint16_t)rank, (uint16_t)sort};
+            p->backward_is_next = stc_backward_is_next(s->schedule, rank, at->next);
+        int cost_class =
+            action.stage * STC_COST_CLASSES_PER_STAGE + 2 * (int)action.kind + p->backward_is_next;
+        s->order->actions[s->order->count++] =
+            (stc_ordered_action){source, (uint16_t)rank, (uint16_t)cost_class};
         if (action.kind != STC_WEIGHT_GRADIENT)
-            v->makers[backward] = c->order->count;
+            p->producers[backward] = s->order->count;
     }
 }
 
-static stc_action blocked_at(const charter *c, int rank) {
-    return c->schedule->actions[rank].items[c->walkers[rank].next];
+static stc_action blocked_at(const sorter *s, int rank) {
+    return s->schedule->actions[rank].items[s->cursors[rank].next];
 }
 
-static int awaited_stage(const charter *c, int rank) {
-    return stc_source_stage(c->schedule, blocked_at(c, rank).stage, blocked_at(c, rank).kind);
+static int awaited_stage(const sorter *s, int rank) {
+    return stc_source_stage(s->schedule, blocked_at(s, rank).stage, blocked_at(s, rank).kind);
 }
 
-static int awaited_rank(const charter *c, int rank) {
-    return c->schedule->rank_of_stage[awaited_stage(c, rank)];
+static int awaited_rank(const sorter *s, int rank) {
+    return s->schedule->rank_of_stage[awaited_stage(s, rank)];
 }
 
 // Every blocked rank waits for another blocked rank, so following the waits ends in a cycle.
-static stc_status report_deadlock(const charter *c) {
+static stc_status report_deadlock(const sorter *s) {
     int rank = 0;
-    while (c->walkers[rank].next == c->schedule->actions[rank].count)
+    while (s->cursors[rank].next == s->schedule->actions[rank].count)
         rank++;
-    for (; !c->walkers[rank].visited; rank = awaited_rank(c, rank))
-        c->walkers[rank].visited = true;
+    for (; !s->cursors[rank].visited; rank = awaited_rank(s, rank))
+        s->cursors[rank].visited = true;
 
     char cycle[1024] = "";
-    for (; c->walkers[rank].visited; rank = awaited_rank(c, rank)) {
-        c->walkers[rank].visited = false;
+    for (; s->cursors[rank].visited; rank = awaited_rank(s, rank)) {
+        s->cursors[rank].visited = false;
         size_t used = strlen(cycle);
         snprintf(cycle + used, sizeof cycle - used, "%srank %d waits at %s for stage %d on rank %d",
-                 used ? "; " : "", rank, stc_action_describe(blocked_at(c, rank)).text,
-                 awaited_stage(c, rank), awaited_rank(c, rank));
+                 used ? "; " : "", rank, stc_action_describe(blocked_at(s, rank)).text,
+                 awaited_stage(s, rank), awaited_rank(s, rank));
     }
     return stc_fail(STC_INVALID, "deadlock: %s", cycle);
 }
 
-static stc_status chart(const charter *c, int total) {
-    if (!c->order->actions || !c->walkers || !c->visits)
+static stc_status sort_actions(const sorter *s, int total) {
+    if (!s->order->actions || !s->cursors || !s->progress)
         return stc_out_of_memory();
-    while (c->order->count < total) {
-        int before = c->order->count;
-        for (int rank = 0; rank < c->schedule->ranks; rank++)
-            advance(c, rank);
-        if (c->order->count == before)
-            return report_deadlock(c);
+    while (s->order->count < total) {
+        int before = s->order->count;
+        for (int rank = 0; rank < s->schedule->ranks; rank++)
+            advance(s, rank);
+        if (s->order->count == before)
+            return report_deadlock(s);
     }
     return STC_OK;
 }
@@ -112,9 +114,9 @@ stc_status stc_topological_sort(const stc_schedule *schedule, stc_heap *heap,
         total += schedule->actions[rank].count;
     *out_order = (stc_action_order){.actions = STC_NEW(heap, stc_ordered_action, total)};
     stc_heap scratch = {0};
-    charter c = {schedule, out_order, STC_NEW(&scratch, walker, schedule->ranks),
-                 STC_NEW(&scratch, visit, (int64_t)schedule->stages * schedule->micro_batches)};
-    stc_status status = chart(&c, total);
+    sorter s = {schedule, out_order, STC_NEW(&scratch, cursor, schedule->ranks),
+                STC_NEW(&scratch, progress, (int64_t)schedule->stages * schedule->micro_batches)};
+    stc_status status = sort_actions(&s, total);
     stc_heap_clear(&scratch);
     return status;
 }

@@ -1,18 +1,18 @@
-// A course is all of a schedule's actions in one order, each after those that it needs. The order
-// does not depend on what the actions cost, so a course is charted once and played many times.
+// All of a schedule's actions in one order, each after those that it needs. The order does not
+// depend on what the actions cost, so it is computed once and serves many simulations.
 #ifndef STC_PIPE_SCHEDULE_TOPOLOGICAL_ORDER_H
 #define STC_PIPE_SCHEDULE_TOPOLOGICAL_ORDER_H
 
 #include "pipe/schedule/schedule.h"
 
-// The sorts of action that one stage has: each kind, for a micro-batch whose backward comes right
-// after its forward and for any other. Actions of one sort cost the same.
-enum { STC_SORTS_PER_STAGE = 2 * (STC_BACKWARD + 1) };
+// Actions of one cost class cost the same. A stage has two classes for each kind of action: for a
+// micro-batch whose backward comes right after its forward, and for any other.
+enum { STC_COST_CLASSES_PER_STAGE = 2 * (STC_BACKWARD + 1) };
 
 typedef struct stc_ordered_action {
-    int source; // the leg whose output it reads, counted from 1; 0 for none
+    int source; // the action whose output it reads, counted from 1; 0 for none
     uint16_t rank;
-    uint16_t sort;
+    uint16_t cost_class;
 } stc_ordered_action;
 
 typedef struct stc_action_order {
@@ -20,16 +20,16 @@ typedef struct stc_action_order {
     int count;
 } stc_action_order;
 
-static inline int stc_sort_stage(int sort) {
-    return sort / STC_SORTS_PER_STAGE;
+static inline int stc_cost_class_stage(int cost_class) {
+    return cost_class / STC_COST_CLASSES_PER_STAGE;
 }
 
-static inline stc_action_kind stc_sort_kind(int sort) {
-    return (stc_action_kind)(sort % STC_SORTS_PER_STAGE / 2);
+static inline stc_action_kind stc_cost_class_kind(int cost_class) {
+    return (stc_action_kind)(cost_class % STC_COST_CLASSES_PER_STAGE / 2);
 }
 
-static inline bool stc_sort_backward_is_next(int sort) {
-    return sort % 2;
+static inline bool stc_cost_class_backward_is_next(int cost_class) {
+    return cost_class % 2;
 }
 
 // Each rank's own order must be sound. A deadlock is an error that gives the cycle of waits. The

@@ -39,9 +39,9 @@ static stc_status check_cut(const stc_trainer_options *asked, const stc_candidat
     return STC_OK;
 }
 
-static double bytes_of(const stc_layer_price *price) {
-    return price->own.stored + price->borrowed.stored + 3 * price->own.summed +
-           price->borrowed.summed + price->saved_for_input + price->saved_for_weight;
+static double bytes_of(const stc_layer_cost *cost) {
+    return cost->own.stored + cost->tied.stored + 3 * cost->own.summed + cost->tied.summed +
+           cost->saved_for_input + cost->saved_for_weight;
 }
 
 stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
@@ -65,7 +65,7 @@ stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked
         for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
             costs[layer] += stc_layer_seconds(planner, layer, phase, candidate->mesh.threads);
         if (asked->balance == STC_BALANCE_MEMORY)
-            costs[layer] = bytes_of(&planner->prices[layer]);
+            costs[layer] = bytes_of(&planner->layer_costs[layer]);
     }
     return stc_balance(costs, planner->layers, stages, candidate->cut);
 }
@@ -239,7 +239,7 @@ static stc_status improve_cut(stc_estimator *e, stc_balance_kind balance, int64_
         if (!s.minimum || !s.trial)
             return stc_out_of_memory();
         search(&s, balance == STC_BALANCE_MEMORY, effort);
-        // If nothing fits in shared memory, settle for the cut whose worst rank holds the least.
+        // If nothing fits in shared memory, take the cut whose worst rank holds the least.
         if (!s.by_memory && c->estimates.excess > 0 && c->estimates.shortfall.rank < 0)
             search(&s, true, effort / 2);
     }

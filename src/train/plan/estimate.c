@@ -20,7 +20,7 @@ stc_status stc_estimator_start(const stc_planner *planner, const stc_candidate *
                                stc_estimator *out_estimator) {
     const stc_schedule *schedule = simulation->schedule;
     stc_estimator *e = out_estimator;
-    STC_TRY(stc_load_layers(planner, candidate, simulation, heap, e));
+    STC_TRY(stc_cost_model_init(planner, candidate, simulation, heap, e));
     e->stages = STC_NEW(heap, stc_stage, schedule->stages);
     e->by_rank = STC_NEW(heap, const stc_stage *, schedule->stages);
     e->first_of_rank = STC_NEW(heap, int, schedule->ranks + 1);
@@ -37,26 +37,28 @@ int64_t stc_estimate_effort(const stc_estimator *e) {
            60 * (int64_t)e->simulation->schedule->stages;
 }
 
-static stc_demand demand_of(const stc_estimator *e, stc_rank_price price, double held) {
-    double nearby = e->c->offload & STC_OFFLOAD_ACTIVATIONS ? price.kept_nearby : held;
-    return (stc_demand){.device = price.demand.device + nearby,
-                        .activations = price.demand.activations + nearby,
-                        .host = price.demand.host + held - nearby};
+static stc_demand demand_of(const stc_estimator *e, stc_rank_cost cost, double held) {
+    double on_device = e->c->offload & STC_OFFLOAD_ACTIVATIONS ? cost.kept_on_device : held;
+    return (stc_demand){.device = cost.demand.device + on_device,
+                        .activations = cost.demand.activations + on_device,
+                        .host = cost.demand.host + held - on_device};
 }
 
-// What waiting ranks save by lending their cores. That takes one for each rank at work, and as p
+// What waiting ranks save by stealing work. That takes one for each rank at work, and as p
 // ranks fill and drain, half or more wait for p / (p - 1) times their mean idle time.
-static double saved_by_guests(const stc_estimator *e, double seconds, double work) {
+static double saved_by_work_stealing(const stc_estimator *e, double seconds, double work) {
     int ranks = e->c->mesh.ranks;
-    double helped = ranks > 1 ? fmin(seconds, (ranks * seconds - work) / (ranks - 1)) : 0;
-    return helped * (1 - 1 / e->speed_with_thief);
+    if (!e->c->steals_work || ranks == 1)
+        return 0;
+    double helped = fmin(seconds, (ranks * seconds - work) / (ranks - 1));
+    return helped * (1 - 1 / e->planner->speed_with_stealing);
 }
 
 // The step, from its length on processors that are not shared and the sum of its ranks' work. It
 // grows with both.
 static double step_seconds(const stc_estimator *e, double unshared, double work) {
     stc_shape mesh = e->c->mesh;
-    double seconds = unshared - saved_by_guests(e, unshared, work);
+    double seconds = unshared - saved_by_work_stealing(e, unshared, work);
     if (e->hardware.slots)
         return seconds;
     // Threads beyond the processors take turns.
@@ -80,11 +82,11 @@ static stc_estimates add_up(stc_estimator *e) {
     double work = 0, busiest = 0, slowest_once = 0;
     for (int rank = 0; rank < mesh.ranks; rank++) {
         const int *first = &e->first_of_rank[rank];
-        stc_rank_price price = stc_price_rank(e, &e->by_rank[*first], first[1] - first[0]);
-        slowest_once = fmax(slowest_once, price.seconds_once);
-        work += simulation->ranks[rank].busy * (1 + skipped) + price.seconds_once;
+        stc_rank_cost cost = stc_cost_of_rank(e, &e->by_rank[*first], first[1] - first[0]);
+        slowest_once = fmax(slowest_once, cost.seconds_once);
+        work += simulation->ranks[rank].busy * (1 + skipped) + cost.seconds_once;
         busiest = fmax(busiest, simulation->ranks[rank].busy);
-        e->demands[rank] = demand_of(e, price, simulation->ranks[rank].peak_memory);
+        e->demands[rank] = demand_of(e, cost, simulation->ranks[rank].peak_memory);
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
     }
     sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);
@@ -98,7 +100,7 @@ static stc_estimates add_up(stc_estimator *e) {
 
 stc_estimates stc_estimate(stc_estimator *e, const int *cut) {
     for (int index = 0, first = 0; index < e->simulation->schedule->stages; first += cut[index++]) {
-        e->stages[index] = stc_price_stage(e, index, first, cut[index]);
+        e->stages[index] = stc_cost_of_stage(e, index, first, cut[index]);
         e->costs[index] = e->stages[index].cost;
     }
     stc_simulate(e->simulation, e->costs, e->c->recompute);
@@ -116,12 +118,12 @@ double stc_least_seconds(const stc_estimator *e) {
     double micro_batches = e->simulation->schedule->micro_batches + e->c->skipped_rounds;
     bool always_recomputes = stc_recompute_applies(e->c->recompute, true);
     double sum = 0, heaviest = 0;
-    for (const stc_load *l = e->layers; l < e->layers + e->planner->layers; l++) {
-        const double *phases = l->work.phases;
+    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
+        const double *phases = t->work.phases;
         double backward = always_recomputes * phases[STC_PHASE_FORWARD] + phases[STC_PHASE_INPUT] +
                           phases[STC_PHASE_WEIGHT];
         double seconds =
-            micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) + l->updating;
+            micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) + t->updating;
         sum += seconds;
         heaviest = fmax(heaviest, seconds);
     }
@@ -134,10 +136,10 @@ double stc_least_bytes(const stc_estimator *e) {
     double most_stages = 1, sum = 0, largest = 0;
     for (int rank = 0; rank < e->c->mesh.ranks; rank++)
         most_stages = fmax(most_stages, e->first_of_rank[rank + 1] - e->first_of_rank[rank]);
-    for (const stc_load *l = e->layers; l < e->layers + e->planner->layers; l++) {
-        double saved = trains(e) * (l->work.saved_for_input + l->work.saved_for_weight);
-        sum += l->resident.device + saved / most_stages;
-        largest = fmax(largest, l->resident.device + saved + l->scratch);
+    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
+        double saved = trains(e) * (t->work.saved_for_input + t->work.saved_for_weight);
+        sum += t->resident.device + saved / most_stages;
+        largest = fmax(largest, t->resident.device + saved + t->scratch);
     }
     return fmax(sum / e->c->mesh.ranks, largest);
 }

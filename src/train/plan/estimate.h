@@ -9,36 +9,36 @@
 #include "fsdp/storage_rules.h"
 #include "train/plan/planner.h"
 
-// What some layers bring to their rank.
-typedef struct stc_load {
-    stc_stage_cost work;      // without traffic
+// The costs of some layers under a candidate, added up.
+typedef struct stc_cost_totals {
+    stc_stage_cost work;      // without communication
     stc_weight_bytes weights; // that they read
     double updating;          // seconds, once in a step
-    stc_demand resident;      // for the whole run, but for copies of borrowed weights
-    double largest_fleeting;  // weights of one layer
+    stc_demand resident;      // for the whole run, but for copies of tied weights
+    double largest_unsharded; // weights of one layer, that are resharded after use
     double largest_summed;
     double scratch;
     int layers;
-    int borrowers;
-} stc_load;
+    int tied_layers; // that use weights of an earlier layer
+} stc_cost_totals;
 
-// It has the layers from `first` on that its load counts.
+// It has the layers from `first` on that its totals count.
 typedef struct stc_stage {
     int first;
-    stc_load load;
+    stc_cost_totals totals;
     stc_stage_cost cost;
 } stc_stage;
 
 static inline int stc_stage_end(const stc_stage *stage) {
-    return stage->first + stage->load.layers;
+    return stage->first + stage->totals.layers;
 }
 
-// What a rank needs apart from what the simulation plays.
-typedef struct stc_rank_price {
+// What a rank needs apart from what the simulation covers.
+typedef struct stc_rank_cost {
     double seconds_once; // in a step
     stc_demand demand;
-    double kept_nearby; // the most activations that stay on the device if they are offloaded
-} stc_rank_price;
+    double kept_on_device; // the most activations that stay on the device if they are offloaded
+} stc_rank_cost;
 
 typedef struct stc_estimator {
     const stc_planner *planner;
@@ -47,12 +47,10 @@ typedef struct stc_estimator {
     const stc_candidate *c; // all but its cut
     stc_simulation *simulation;
     stc_shard_layout shard_layout;
-    stc_storage_rules
-        storage_rules[2];    // for weights that are used as stored, and for converted ones
-    bool overlaps;           // traffic runs beside the compute
-    double speed_of_threads; // against one
-    double speed_with_thief; // likewise, of a rank to which another lends its core
-    stc_load *layers;
+    stc_storage_rules storage_rules[2]; // for weights used as stored, and for converted ones
+    bool overlaps;                      // communication with compute
+    double speed_of_threads;            // against one
+    stc_cost_totals *layers;
 
     // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.
     stc_stage *stages;
@@ -62,16 +60,17 @@ typedef struct stc_estimator {
     stc_demand *demands;
 } stc_estimator;
 
-// ---- load.c ----
+// ---- cost_model.c ----
 
-// Fills in all that comes before the last estimate.
-STC_MUST_USE stc_status stc_load_layers(const stc_planner *planner, const stc_candidate *candidate,
-                                        stc_simulation *simulation, stc_heap *heap,
-                                        stc_estimator *out_estimator);
+// Fills in the part of an estimator that does not depend on the cut.
+STC_MUST_USE stc_status stc_cost_model_init(const stc_planner *planner,
+                                            const stc_candidate *candidate,
+                                            stc_simulation *simulation, stc_heap *heap,
+                                            stc_estimator *out_estimator);
 
-stc_stage stc_price_stage(const stc_estimator *e, int index, int first, int layers);
+stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int layers);
 
-stc_rank_price stc_price_rank(const stc_estimator *e, const stc_stage *const *stages, int count);
+stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *stages, int count);
 
 // ---- estimate.c ----
 

@@ -22,7 +22,7 @@ static stc_status search_with_a_profile(stc_planner *planner, stc_trainer_option
 static stc_status plan(stc_planner *planner) {
     stc_trainer *trainer = planner->trainer;
     const stc_trainer_options asked = trainer->options;
-    STC_TRY(stc_settle(trainer, stc_price_layers(planner, asked.micro_batch_rows)));
+    STC_TRY(stc_settle(trainer, stc_compute_layer_costs(planner, asked.micro_batch_rows)));
     STC_TRY(stc_agree_on_run(trainer, planner->examples));
     if (asked.world)
         STC_TRY(stc_share_hardware(asked.world, &trainer->hardware));

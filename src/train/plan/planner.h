@@ -1,6 +1,6 @@
 // The planner settles what a trainer's options leave open, as the fastest run that fits.
 //
-//     meshes x schedules ──cut──▶ x recomputation x strategy x packs ──estimate──▶ candidates
+//     meshes x schedules ──cut──▶ x recomputation x strategy x prepack ──estimate──▶ candidates
 //     candidates, fastest first ──lower──▶ the first whose real plan fits
 //
 // An estimate costs one simulation, and a real plan a few kilobytes for each layer and micro-batch.
@@ -16,25 +16,25 @@ typedef struct stc_weight_bytes {
     double stored;
     double used;
     double summed; // the gradients of those that are trained
-    double packs;
+    double prepacked;
 } stc_weight_bytes;
 
 // What a layer costs, for one micro-batch. It does not depend on the layout.
-typedef struct stc_layer_price {
+typedef struct stc_layer_cost {
     double operations[STC_PHASE_COUNT];
     int kernels[STC_PHASE_COUNT];
     double measured[STC_PHASE_COUNT]; // seconds, after a profile
 
-    stc_weight_bytes own;      // of the parameters that it is the first to use
-    stc_weight_bytes borrowed; // of the rest,
-    int lender;                // which this layer uses first, or at least one of them
+    stc_weight_bytes own;  // of the parameters that it is the first to use
+    stc_weight_bytes tied; // of the rest
+    int tied_to;           // the layer that is the first to use those, or one of them
 
     double saved_for_input;
     double saved_for_weight;
     double left_for_weight;
     double scratch;
     double passed_on; // all that crosses a cut after this layer
-} stc_layer_price;
+} stc_layer_cost;
 
 typedef struct stc_planner {
     stc_trainer *trainer;
@@ -42,7 +42,8 @@ typedef struct stc_planner {
     stc_batch example;
     stc_batch_split *examples; // by variant
     int layers;
-    stc_layer_price *prices; // of the first variant
+    stc_layer_cost *layer_costs; // of the first variant
+    double speed_with_stealing;  // of a single-threaded rank, while another steals its work
     bool profiled;
     bool advising; // a run whose estimate does not fit is not worth planning
 } stc_planner;
@@ -57,7 +58,7 @@ typedef STC_LIST(stc_shape) stc_shapes;
 
 typedef struct stc_estimates {
     double seconds;
-    double unshared_seconds; // if each rank had processors of its own, and lent none
+    double unshared_seconds; // if each rank had processors of its own, and stole no work
     double bubble;
     double worst_bytes;
     double smoothed_bytes; // a high power mean of the ranks', which the worst dominate
@@ -85,10 +86,16 @@ typedef struct stc_candidate {
     int number;      // the simpler have the lower
 } stc_candidate;
 
-// ---- prices.c ----
+// ---- layer_cost.c ----
 
-// Records the examples in micro-batches of so many rows, and prices the layers.
-STC_MUST_USE stc_status stc_price_layers(stc_planner *planner, int64_t micro_batch_rows);
+// Compiles the examples in micro-batches of so many rows, and works out the layers' costs.
+STC_MUST_USE stc_status stc_compute_layer_costs(stc_planner *planner, int64_t micro_batch_rows);
+
+// Measured, after a profile, and otherwise modelled from the hardware's rates.
+double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
+
+// Against one thread.
+double stc_speed_of_threads(int threads);
 
 // ---- profile.c ----
 
@@ -100,10 +107,6 @@ STC_MUST_USE stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh)
 // The meshes that the options allow. There is at least one.
 STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
                                         stc_shapes *out_meshes);
-
-// ---- load.c ----
-
-double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
 
 // ---- cut.c ----
 

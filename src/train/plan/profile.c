@@ -212,9 +212,9 @@ static stc_status profile_rank(stc_executor *executor, void *context) {
 }
 
 // There are never more copies than the model has such layers.
-static bool may_add_copy(const profiler *p, const stc_layer_price *price, int weight_replicas) {
+static bool may_add_copy(const profiler *p, const stc_layer_cost *cost, int weight_replicas) {
     double bytes =
-        price->own.used + price->own.summed + price->saved_for_input + price->saved_for_weight;
+        cost->own.used + cost->own.summed + cost->saved_for_input + cost->saved_for_weight;
     return !weight_replicas || (weight_replicas < MOST_COPIES &&
                                 (weight_replicas + 1) * bytes <= (double)p->stage_bytes);
 }
@@ -236,14 +236,14 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
         return stc_out_of_memory();
     double bytes = 0;
     for (int layer = 0; layer < planner->layers; layer++) {
-        bytes += planner->prices[layer].own.used + planner->prices[layer].own.summed;
+        bytes += planner->layer_costs[layer].own.used + planner->layer_costs[layer].own.summed;
         while (!are_alike(planner, p->model_of[layer], layer) && p->model_of[layer] < layer)
             p->model_of[layer]++;
     }
     p->stage_bytes = (int64_t)fmin(fmax(bytes / mesh.ranks, LEAST_STAGE_BYTES), MOST_STAGE_BYTES);
     for (int layer = 0; layer < planner->layers; layer++) {
         int *weight_replicas = &p->weight_replicas[p->model_of[layer]];
-        *weight_replicas += may_add_copy(p, &planner->prices[layer], *weight_replicas);
+        *weight_replicas += may_add_copy(p, &planner->layer_costs[layer], *weight_replicas);
     }
 
     // While it lasts this is the trainer's crew, so a rank that is abandoned keeps the trainer
@@ -286,9 +286,9 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
         STC_TRY(stc_group_broadcast_bytes(trainer->options.world, "a profile", 0, p->figures,
                                           p->figure_count * (int64_t)sizeof(double)));
     for (int layer = 0; layer < planner->layers; layer++)
-        memcpy(planner->prices[layer].measured,
+        memcpy(planner->layer_costs[layer].measured,
                &p->figures[(int64_t)p->model_of[layer] * STC_PHASE_COUNT],
-               sizeof planner->prices[layer].measured);
+               sizeof planner->layer_costs[layer].measured);
     hardware->rates.memory = (double)p->stage_bytes / fmax(p->figures[p->figure_count - 1], 1e-9);
     planner->profiled = true;
     return STC_OK;

@@ -17,8 +17,8 @@ static const stc_scheduler *const schedules[] = {&stc_one_forward_one_backward, 
                                                  &stc_interleaved, &stc_zero_bubble_v, &stc_v_half};
 
 // Split backwards and short stages find less in the cache, which the estimate does not see.
-// Where ranks lend their cores, so little is left of any bubble that less has to tip the balance.
-static const double handicap_of_each_schedule = 0.01, handicap_when_lending = 0.0025;
+// Where ranks steal work, so little is left of any bubble that less has to tip the balance.
+static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0.0025;
 
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
@@ -36,7 +36,7 @@ typedef struct search {
     const stc_trainer_options *asked;
     STC_LIST(stc_candidate) candidates;
     stc_status obstacle; // why the first that was left out is impossible
-    int polished;
+    int refined;
 } search;
 
 static int64_t all_rounds(const search *s, const stc_candidate *c) {
@@ -82,13 +82,14 @@ static stc_strategy first_strategy(const stc_trainer_options *asked, int replica
                                                                   : STC_SHARD_NONE;
 }
 
-// Adds the ways to trade time for memory. Prediction mostly has too few rows to gain from packs.
+// Adds the ways to trade time for memory. Prediction mostly has too few rows to gain from
+// prepacking.
 static void add_variations(search *s, stc_candidate c) {
     const stc_trainer_options *asked = s->asked;
     stc_strategy first = first_strategy(asked, c.mesh.replicas);
     bool tries_full = !asked->sharding.strategy && first != STC_SHARD_FULL &&
                       (c.mesh.replicas > 1 || asked->precision.parameters != STC_F32);
-    bool tries_packs =
+    bool tries_prepack =
         asked->purpose != STC_PREDICT && !s->planner->trainer->hardware.backend->accelerator;
     stc_recompute last = asked->recompute              ? asked->recompute
                          : asked->purpose == STC_TRAIN ? STC_RECOMPUTE_ALWAYS
@@ -96,9 +97,9 @@ static void add_variations(search *s, stc_candidate c) {
     for (c.recompute = asked->recompute ? last : STC_RECOMPUTE_NEVER; c.recompute <= last;
          c.recompute++) {
         for (int lean = 0; lean <= tries_full; lean++) {
-            for (int packs = tries_packs; packs >= 0; packs--) {
+            for (int prepack = tries_prepack; prepack >= 0; prepack--) {
                 c.sharding.strategy = lean ? STC_SHARD_FULL : first;
-                c.prepack = packs;
+                c.prepack = prepack;
                 c.number = s->candidates.count;
                 STC_PUSH(&s->planner->heap, &s->candidates, c);
             }
@@ -143,13 +144,13 @@ static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_ca
 }
 
 // It gives the candidate a cut of its own.
-static stc_status polish(search *s, stc_simulation *simulation, stc_candidate *c) {
+static stc_status refine_cut(search *s, stc_simulation *simulation, stc_candidate *c) {
     c->cut = stc_heap_copy(&s->planner->heap, c->cut,
                            (size_t)simulation->schedule->stages * sizeof(int));
     if (!c->cut)
         return stc_out_of_memory();
     double worth = c->estimates.seconds * effort_for_a_second_of_step;
-    double effort = fmax(fmin(worth, ldexp(most_effort, -s->polished++)), least_effort);
+    double effort = fmax(fmin(worth, ldexp(most_effort, -s->refined++)), least_effort);
     return stc_improve_cut(s->planner, simulation, s->asked->balance,
                            s->planner->advising ? effort_for_each : llround(effort), c);
 }
@@ -186,7 +187,7 @@ static stc_status add_candidates(search *s, stc_candidate base) {
 }
 
 // Each rank has to be a single thread of this process, on a core of its own.
-static bool may_lend_cores(const stc_hardware *hardware, stc_shape mesh) {
+static bool may_steal_work(const stc_hardware *hardware, stc_shape mesh) {
     int ranks = mesh.ranks * mesh.replicas;
     return !hardware->slots && !hardware->backend->accelerator && mesh.threads == 1 && ranks > 1 &&
            ranks <= hardware->machine.cores;
@@ -200,13 +201,13 @@ static stc_status list_candidates(search *s) {
     for (const stc_shape *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
         bool replicates = !hardware->slots && mesh->replicas > 1;
-        bool lends = may_lend_cores(hardware, *mesh);
-        double handicap = lends ? handicap_when_lending : handicap_of_each_schedule;
+        bool steals = may_steal_work(hardware, *mesh);
+        double handicap = steals ? handicap_with_stealing : handicap_of_each_schedule;
         for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {
             stc_candidate base = {
                 .mesh = *mesh,
                 .scheduler = asked->scheduler ? asked->scheduler : schedules[i],
-                .steals_work = lends,
+                .steals_work = steals,
                 .handicap = i * handicap + replicates * handicap_of_replicas,
             };
             stc_status status = add_candidates(s, base);
@@ -240,10 +241,10 @@ static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal
     return plan_rounds(s, c, INT_MAX, refusal);
 }
 
-// A guest needs scratch memory, which no estimate sees and a run can do without.
+// Work stealing needs scratch memory, which no estimate sees and a run can do without.
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
     for (;; c->steals_work = false) {
-        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, polish)));
+        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, refine_cut)));
         STC_TRY(confirm(s, c, refusal));
         if (!*refusal || !c->steals_work)
             return STC_OK;
@@ -259,7 +260,7 @@ static stc_status back_off(search *s, stc_candidate c, stc_status *refusal) {
     for (int i = 0; i < STC_COUNT(spares) && *refusal && c.estimates.excess <= 0; i++) {
         double refused_bytes = c.estimates.worst_bytes;
         c.spare = spares[i];
-        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, &c, polish)));
+        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, &c, refine_cut)));
         if (c.estimates.worst_bytes < refused_bytes)
             STC_TRY(confirm(s, &c, refusal));
     }

@@ -1,4 +1,4 @@
-// The simulator, against figures that were worked out on paper.
+// The simulator, against figures that were worked out from the schedules.
 #include "support/expect.h"
 
 #include "pipe/schedule/simulate.h"
@@ -11,10 +11,10 @@ static stc_simulation simulate(const char *name, int micro_batches, stc_stage_co
     EXPECT_OK(stc_schedule_create(stc_scheduler_find(name), RANKS, micro_batches, &schedule));
     EXPECT_OK(stc_simulation_prepare(schedule, &schedule->heap, &simulation));
     stc_simulate(&simulation, (stc_stage_cost[RANKS]){cost, cost, cost}, recompute);
-    stc_rank_usage *loads = lasting(RANKS * sizeof *loads);
+    stc_rank_usage *usage = lasting(RANKS * sizeof *usage);
     for (int rank = 0; rank < RANKS; rank++)
-        loads[rank] = simulation.ranks[rank];
-    simulation.ranks = loads;
+        usage[rank] = simulation.ranks[rank];
+    simulation.ranks = usage;
     stc_schedule_destroy(schedule);
     return simulation;
 }

@@ -29,10 +29,10 @@ Test(cut, it_is_the_best_for_the_schedule_in_use) {
     const char *const schedules[] = {"interleaved", "zbv", "vhalf"};
     stc_batch batch = vector_batch(STC_F32, 6, 1);
     for (int seed = 0; seed < 3; seed++) {
-        priced_layer layers[LAYERS] = {0};
+        synthetic_layer layers[LAYERS] = {0};
         for (uint32_t i = 0; i < LAYERS; i++)
             layers[i].claimed_operations = 1e12 * (1 + stc_random_bits((uint64_t)seed, i) % 9);
-        stc_model *model = priced_model(layers, LAYERS);
+        stc_model *model = synthetic_model(layers, LAYERS);
         stc_trainer_options options = {.ranks = 2,
                                        .scheduler = stc_scheduler_find(schedules[seed])};
         double chosen = stc_trainer_layout(planned(model, batch, options, &two_gpus)).step_seconds;
@@ -43,12 +43,12 @@ Test(cut, it_is_the_best_for_the_schedule_in_use) {
 
 // In a V, the rank with the heavy last layer also has the first stage, so that must be short.
 Test(cut, a_heavy_layer_is_made_up_for_by_its_ranks_other_stage) {
-    priced_layer layers[40] = {0};
+    synthetic_layer layers[40] = {0};
     for (int i = 0; i < STC_COUNT(layers); i++)
         layers[i].claimed_operations = i + 1 < STC_COUNT(layers) ? 1e12 : 13e12;
     stc_cluster cluster = {"h100-80gb", .gpus = 3};
     stc_layout layout = stc_trainer_layout(planned(
-        priced_model(layers, STC_COUNT(layers)), vector_batch(STC_F32, 48, 1),
+        synthetic_model(layers, STC_COUNT(layers)), vector_batch(STC_F32, 48, 1),
         (stc_trainer_options){.ranks = 3, .scheduler = stc_scheduler_find("zbv")}, &cluster));
     cr_assert_lt(layout.layers_per_stage[0], layout.layers_per_stage[1]);
 }
@@ -90,13 +90,13 @@ Test(cut, one_is_found_under_every_limit_that_the_leanest_keeps_to) {
 }
 
 Test(cut, ranks_that_share_a_gpu_get_even_stages_though_the_last_recomputes_nothing) {
-    priced_layer layers[12] = {0};
+    synthetic_layer layers[12] = {0};
     for (int i = 0; i < STC_COUNT(layers); i++)
         layers[i].claimed_operations = 1e12;
     stc_trainer_options options = {.ranks = 2,
                                    .scheduler = stc_scheduler_find("1f1b"),
                                    .recompute = STC_RECOMPUTE_EXCEPT_LAST};
-    stc_layout layout = stc_trainer_layout(planned(priced_model(layers, STC_COUNT(layers)),
+    stc_layout layout = stc_trainer_layout(planned(synthetic_model(layers, STC_COUNT(layers)),
                                                    vector_batch(STC_F32, 16, 1), options,
                                                    &(stc_cluster){.gpu = "h100-80gb"}));
     cr_assert_geq(layout.layers_per_stage[0], 4);

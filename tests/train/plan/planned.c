@@ -13,12 +13,12 @@ static void *kept(void *object) {
 }
 
 static double claim(const stc_call *call) {
-    return ((const priced_layer *)call->attributes)->claimed_operations;
+    return ((const synthetic_layer *)call->attributes)->claimed_operations;
 }
 
 static stc_status sleep_and_copy(const stc_call *call) {
     stc_event_count never = {0};
-    double seconds = ((const priced_layer *)call->attributes)->real_seconds;
+    double seconds = ((const synthetic_layer *)call->attributes)->real_seconds;
     if (seconds > 0)
         stc_event_count_wait(&never, 0, 0, stc_clock_seconds() + seconds);
     memcpy(call->outputs[0].data, call->inputs[0].data,
@@ -26,21 +26,21 @@ static stc_status sleep_and_copy(const stc_call *call) {
     return STC_OK;
 }
 
-static void priced_gradient(stc_graph *graph, stc_backward *backward);
+static void synthetic_gradient(stc_graph *graph, stc_backward *backward);
 
-static const stc_op priced_op = {.name = "priced",
-                                 .attributes_size = sizeof(priced_layer),
-                                 .gradient = priced_gradient,
-                                 .cost = claim,
-                                 .kernel = sleep_and_copy};
+static const stc_op synthetic_op = {.name = "synthetic",
+                                    .attributes_size = sizeof(synthetic_layer),
+                                    .gradient = synthetic_gradient,
+                                    .cost = claim,
+                                    .kernel = sleep_and_copy};
 
-static void priced_gradient(stc_graph *graph, stc_backward *backward) {
+static void synthetic_gradient(stc_graph *graph, stc_backward *backward) {
     backward->input_gradients[0] =
-        STC_APPLY(graph, &priced_op, backward->attributes, backward->output_gradients[0]);
+        STC_APPLY(graph, &synthetic_op, backward->attributes, backward->output_gradients[0]);
 }
 
 typedef struct layer_data {
-    priced_layer price;
+    synthetic_layer cost;
     stc_parameter bias;
     bool last;
 } layer_data;
@@ -48,14 +48,15 @@ typedef struct layer_data {
 static void forward(stc_graph *graph, const void *data, stc_tuple *tuple) {
     const layer_data *layer = data;
     stc_value x = tuple->count ? tuple->values[0] : stc_batch_input(graph, "x");
-    x = STC_APPLY(graph, &priced_op, &layer->price, stc_add(graph, x, stc_use(graph, layer->bias)));
+    x = STC_APPLY(graph, &synthetic_op, &layer->cost,
+                  stc_add(graph, x, stc_use(graph, layer->bias)));
     *tuple = (stc_tuple){1, {x}};
     if (layer->last)
         stc_add_loss(graph, "fit", stc_squared_error(graph, x, stc_batch_input(graph, "y")),
                      STC_PER_ROW, NULL);
 }
 
-stc_model *priced_model(const priced_layer *layers, int count) {
+stc_model *synthetic_model(const synthetic_layer *layers, int count) {
     stc_model *model = NULL;
     EXPECT_OK(stc_model_create(&model));
     for (int i = 0; i < count; i++) {

@@ -4,13 +4,13 @@
 
 #include "support/samples.h"
 
-typedef struct priced_layer {
+typedef struct synthetic_layer {
     double claimed_operations; // of its F, and as many again for its I
     double real_seconds;       // that each of the two sleeps
-} priced_layer;
+} synthetic_layer;
 
 // Layers over a vector_batch. The first also reads it, and the last also has the loss.
-stc_model *priced_model(const priced_layer *layers, int count);
+stc_model *synthetic_model(const synthetic_layer *layers, int count);
 
 // A model of the built-in families, from the text of its config.json, and a batch for it.
 stc_model *configured_model(const char *config);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 // The last layer takes as long as the five others, and claims to be the cheapest.
-static const priced_layer liars[] = {{2e6, 0.004}, {2e6, 0.004}, {2e6, 0.004},
-                                     {2e6, 0.004}, {2e6, 0.004}, {1e6, 0.02}};
+static const synthetic_layer liars[] = {{2e6, 0.004}, {2e6, 0.004}, {2e6, 0.004},
+                                        {2e6, 0.004}, {2e6, 0.004}, {1e6, 0.02}};
 
 static stc_tensor train(stc_balance_kind balance, int *out_last_stage) {
     stc_batch batch = vector_batch(STC_F32, 4, 1);
@@ -14,7 +14,8 @@ static stc_tensor train(stc_balance_kind balance, int *out_last_stage) {
                                    .scheduler = stc_scheduler_find("1f1b"),
                                    .optimizer = stc_adamw(0.01)};
     stc_trainer *trainer = NULL;
-    EXPECT_OK(stc_trainer_create(priced_model(liars, STC_COUNT(liars)), batch, &options, &trainer));
+    EXPECT_OK(
+        stc_trainer_create(synthetic_model(liars, STC_COUNT(liars)), batch, &options, &trainer));
     EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
     *out_last_stage = stc_trainer_layout(trainer).layers_per_stage[1];
     stc_tensor weights = trainer_state(trainer, STC_FIRST_MOMENT, 0);
