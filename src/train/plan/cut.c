@@ -96,11 +96,15 @@ static bool beats(score a, score b) {
     return a.too_large != b.too_large ? b.too_large : a.value < (1 - least_gain) * b.value;
 }
 
-// Time is taken as if no processor were shared, or one rank could get nearly all the layers.
+// Time is taken as if no processor were shared, or one rank could get nearly all the layers. Among
+// cuts with the same worst rank, the other ranks' memory decides, since it may be underestimated.
 static score score_of(const local_search *s, const stc_estimates *e) {
+    double tie_break = 1 + 1e-4 * e->smoothed_bytes / fmax(e->worst_bytes, 1);
     if (s->by_memory)
-        return (score){false, e->worst_bytes};
-    return e->excess > 0 ? (score){true, e->excess} : (score){false, e->unshared_seconds};
+        return (score){false, e->worst_bytes * tie_break};
+    if (e->excess > 0)
+        return (score){true, (1 + e->excess) * tie_break};
+    return (score){false, e->unshared_seconds};
 }
 
 static bool has_effort_left(const local_search *s) {
