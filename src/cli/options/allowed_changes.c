@@ -45,7 +45,7 @@ static bool is_unknown(const char *name, void *out_refusal) {
         const option *each = option_at(index);
         if (each->commands & FOR_TRAIN && strcmp(each->name, name) == 0)
             return false;
-        if (each->commands & FOR_TRAIN && each->on_resume == RESUME_FIXED)
+        if (option_is_fixed_on_resume(each))
             suggestion_consider(&best, each->name);
     }
     *(stc_status *)out_refusal =

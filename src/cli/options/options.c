@@ -9,6 +9,17 @@ enum {
     FOR_ALL = FOR_TOKENS | FOR_EXPORT | FOR_DOWNLOAD | FOR_DEVICES | FOR_SCHEDULE | FOR_TIMELINE,
 };
 
+static const char *scheduler_name(int index) {
+    return stc_scheduler_at(index) ? stc_scheduler_at(index)->name : NULL;
+}
+
+static const char *fixed_option_name(int index) {
+    for (int place = 0; option_at(place); place++)
+        if (option_is_fixed_on_resume(option_at(place)) && index-- == 0)
+            return option_at(place)->name;
+    return NULL;
+}
+
 // clang-format off
 #define SETS(field, of_kind) .offset = offsetof(settings, field), OPTION_##of_kind
 #define BETWEEN(low, high) .bounds = {.least = (low), .most = (high)}
@@ -21,15 +32,18 @@ static const option options[] = {
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
      "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
      "gpt2 or owner/name; or a saved step",
-     .heading = "Model", .initial = "tiny"},
+     .heading = "Model", .initial = "tiny",
+     .known_word_at = stc_language_model_preset, .by_content = true},
     {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
      "another way to name the run, whose newest whole step is taken, or the step"},
     {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",
      "bytes, a tokenizer.json, a folder or a hub name",
-     .resolved = "the model's; bytes for fresh weights"},
+     .resolved = "the model's; bytes for fresh weights",
+     .known_words = "bytes", .by_content = true},
     {"chat-template", SETS(chat_template, CHOICE), FOR_TOKENS, "NAME",
      "how chats are laid out; training adds its markers to a tokenizer that lacks them",
-     .resolved = "the model's", .choices = "chatml llama3"},
+     .resolved = "the model's", .choices = "chatml llama3",
+     .shapes_rows = true},
     {"freeze", SETS(freeze, GLOBS), FOR_TRAIN, "GLOB",
      "leave the parameters with these names as they are, as '*.h.[0-5].*'; it may repeat"},
     {"dropout", SETS(dropout, NUMBER), FOR_TRAIN, "RATE",
@@ -39,19 +53,23 @@ static const option options[] = {
 
     {"data", SETS(data, PATHS), FOR_ROWS, "PATH...",
      "text, records in JSON, CSV or TSV, or .bin tokens: a file, several, or a folder",
-     .heading = "Data"},
+     .heading = "Data",
+     .path = PATH_READ, .by_content = true},
     {"text", SETS(prompt, TEXT), FOR_TOKENIZE, "TEXT",
      "what to encode, in place of --data"},
     {"chat", SETS(chat, FLAG), FOR_TOKENIZE, NULL,
      "lay --text out as a user's turn, as generate does"},
     {"val-data", SETS(val_data, PATHS), FOR_TRAIN, "PATH...",
-     "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN)},
+     "held-out data, scored at the end of the run", ON_RESUME(AS_GIVEN),
+     .path = PATH_READ},
     {"seq-len", SETS(seq_len, INTEGER), FOR_ROWS, "N",
      "the most input tokens in a row", BETWEEN(1, 1 << 24),
-     .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit"},
+     .resolved = "the longest record, or 1024 for text and tokens; at most the model's limit",
+     .shapes_rows = true},
     {"overlong", SETS(overlong, CHOICE), FOR_ROWS, "WHAT",
      "for longer records, of which only a text can be split, and others are then cut",
-     .initial = "split", .choices = "split cut drop error"},
+     .initial = "split", .choices = "split cut drop error",
+     .shapes_rows = true},
     {"batch-size", SETS(batch_size, INTEGER), FOR_DATA, "N",
      "rows in a step", .initial = "16", BETWEEN(1, 1 << 20)},
     {"no-shuffle", SETS(no_shuffle, FLAG), FOR_TRAIN, NULL,
@@ -120,13 +138,15 @@ static const option options[] = {
      "give the same bits for every --dp and --shard, at some cost in speed", ON_RESUME(AS_GIVEN)},
     {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
      "the order of each rank's work: gpipe, 1f1b, zb1p, interleaved, zbv, vhalf, or a file in "
-     "PyTorch's CSV", .resolved = "the fastest that fits", ON_RESUME(AS_GIVEN)},
+     "PyTorch's CSV", .resolved = "the fastest that fits", ON_RESUME(AS_GIVEN),
+     .known_word_at = scheduler_name, .path = PATH_READ},
     {"chunks", SETS(chunks, INTEGER), FOR_MODELS | FOR_SCHEDULE, "N",
      "stages on each rank, for interleaved", .resolved = "2", BETWEEN(1, 4096),
      ON_RESUME(AS_GIVEN)},
     {"balance", SETS(balance, BALANCE), FOR_MODELS, "LIST",
      "layers in each stage, as 5,4,4,5; or cost, profile or memory", .initial = "cost",
-     ON_RESUME(AS_GIVEN)},
+     ON_RESUME(AS_GIVEN),
+     .known_words = "cost profile memory"},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
      "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
      .resolved = "1 on the CPU; up to 8,192 tokens on GPUs, and fewer to keep all of them busy"},
@@ -141,7 +161,8 @@ static const option options[] = {
      ON_RESUME(AS_GIVEN)},
     {"device", SETS(device, DEVICE), FOR_MODELS, "NAME",
      "cpu, cuda, or some GPUs as cuda:0,1", .resolved = "the GPUs, if there are any",
-     .local = true, ON_RESUME(AS_GIVEN)},
+     .local = true, ON_RESUME(AS_GIVEN),
+     .known_words = "cpu cuda"},
     {"threads", SETS(threads, INTEGER), FOR_MODELS, "N",
      "compute threads for each rank", .resolved = "the cores, shared out", .local = true,
      BETWEEN(1, 1024), ON_RESUME(AS_GIVEN)},
@@ -169,7 +190,8 @@ static const option options[] = {
      "to run, of which the fastest is reported", .resolved = "3", BETWEEN(1, 100)},
 
     {"gpu", SETS(gpu, NAME), FOR_PLAN, "KIND",
-     "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine"},
+     "plan for GPUs of this kind, as h100-80gb", .heading = "Cluster", .resolved = "this machine",
+     .known_word_at = stc_gpu_kind},
     {"gpus", SETS(gpus, INTEGER), FOR_PLAN, "N",
      "in each node", .resolved = "1", BETWEEN(1, 1 << 10)},
     {"nodes", SETS(nodes, INTEGER), FOR_PLAN, "N",
@@ -186,16 +208,19 @@ static const option options[] = {
      "was ever saved there, start afresh", .heading = "Saving and resuming", ON_RESUME(FORGETS)},
     {"allow-change", SETS(allow_change, GLOBS), FOR_TRAIN, "NAME",
      "let --resume change this option though that changes the result, as lr or data; it may repeat",
-     ON_RESUME(FORGETS)},
+     ON_RESUME(FORGETS),
+     .known_word_at = fixed_option_name},
     {"save-every", SETS(save_every, INTERVAL), FOR_TRAIN, "N|TIME",
      "save a step after this many steps, or a time, and at the end; or never", .initial = "30m",
-     ON_RESUME(AS_GIVEN)},
+     ON_RESUME(AS_GIVEN),
+     .known_words = "never"},
     {"keep", SETS(keep, INTEGER), FOR_TRAIN, "N",
      "how many saved steps to keep, beside the best one", .initial = "3", BETWEEN(1, 1 << 30),
      ON_RESUME(AS_GIVEN)},
     {"time-limit", SETS(time_limit, DURATION), FOR_TRAIN, "TIME",
      "save and stop before this much time has passed since the command began, as 4h",
-     .initial = "none", ON_RESUME(AS_GIVEN)},
+     .initial = "none", ON_RESUME(AS_GIVEN),
+     .known_words = "none"},
 
     {"out", SETS(out, NAME), FOR_TRAIN, "FOLDER",
      "the run's folder", .heading = "Output", .resolved = "a new one under runs/",
@@ -220,7 +245,8 @@ static const option options[] = {
     {"eval-every", SETS(eval_every, INTERVAL), FOR_TRAIN, "N|TIME",
      "also score --val-data after this many steps, or a time such as 30m", ON_RESUME(AS_GIVEN)},
     {"trace", SETS(trace, NAME), FOR_TRAIN, "FILE",
-     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN)},
+     "write a timeline of some steps, for Perfetto and 'stagecoach timeline'", ON_RESUME(AS_GIVEN),
+     .path = PATH_WRITTEN},
     {"trace-steps", SETS(trace_steps, STEPS), FOR_TRAIN, "A:B",
      "the first and the last step of the trace", .resolved = "2:4", ON_RESUME(AS_GIVEN)},
     {"csv", SETS(csv, NAME), FOR_SCHEDULE, "FILE",
@@ -240,7 +266,8 @@ static const option options[] = {
     {"json", SETS(json, FLAG), FOR_ALL, NULL,
      "print the result as JSON", ON_RESUME(FORGETS)},
     {"help", SETS(help, FLAG), FOR_ALL, NULL,
-     "print this text", ON_RESUME(FORGETS)},
+     "print this text", ON_RESUME(FORGETS),
+     .is_transient = true},
 };
 // clang-format on
 
@@ -270,6 +297,10 @@ bool option_was_resumed(const settings *s, size_t offset) {
         if (options[index].offset == offset && s->resumed[index])
             return true;
     return false;
+}
+
+bool option_is_fixed_on_resume(const option *of) {
+    return of->commands & FOR_TRAIN && of->on_resume == RESUME_FIXED;
 }
 
 const option *option_of_train(size_t offset) {

@@ -134,6 +134,10 @@ typedef enum resume_rule {
     RESUME_FORGETS,     // it belongs to one start
 } resume_rule;
 
+// Whether an option's value may be a path, which a resumed run must then find again. The model and
+// the tokenizer are in the saved step, so what they were called is only a label.
+typedef enum path_use { PATH_NONE, PATH_READ, PATH_WRITTEN } path_use;
+
 typedef struct bounds {
     double least, most;
     bool open_below, open_above; // that end itself is out
@@ -167,8 +171,17 @@ typedef struct option {
     const char *resolved; // the default in words, where it depends on other things
     bounds bounds;
     const char *choices;
+
+    // Words that it takes beside other things: a list, or a function that gives NULL past the last.
+    const char *known_words;
+    const char *(*known_word_at)(int index);
+
     resume_rule on_resume;
-    bool local; // the ranks of a job may differ in it, as their machines do
+    path_use path;
+    bool by_content;   // --resume compares what it names, and not the name
+    bool shapes_rows;  // it has a say in the tokens that records become
+    bool is_transient; // neither summary.json nor a saved step has it
+    bool local;        // the ranks of a job may differ in it, as their machines do
 } option;
 
 typedef struct command {
@@ -189,6 +202,9 @@ typedef struct command {
 // Each gives NULL past the last.
 const option *option_at(int index);
 const command *command_at(int index);
+
+// Whether --resume refuses another value for it, unless --allow-change names it.
+bool option_is_fixed_on_resume(const option *of);
 
 // The option of train that sets a field.
 #define OPTION_OF(field) option_of_train(offsetof(settings, field))

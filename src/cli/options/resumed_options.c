@@ -9,11 +9,11 @@
 
 // ---- Paths ----
 
-// The model and the tokenizer are in the step, so what they were called is only a label.
 static bool names_a_file(const option *of, const char *text) {
-    if (of == OPTION_OF(schedule))
-        return !stc_scheduler_find(text);
-    return of->kind == OPTION_PATHS || of == OPTION_OF(trace);
+    for (int index = 0; of->known_word_at && of->known_word_at(index); index++)
+        if (strcmp(of->known_word_at(index), text) == 0)
+            return false;
+    return of->path != PATH_NONE;
 }
 
 static const char *without_dots(const char *path) {
@@ -66,7 +66,7 @@ static stc_status take_word(settings *s, const option *of, const char *word,
                             const checkpoint_metadata *metadata) {
     stc_path anchored;
     if (names_a_file(of, word)) {
-        STC_TRY(anchor(s, metadata, word, of != OPTION_OF(trace), &anchored));
+        STC_TRY(anchor(s, metadata, word, of->path == PATH_READ, &anchored));
         word = anchored.text;
     }
     json_t *kept = json_string_nocheck(word);

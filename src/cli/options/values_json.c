@@ -89,7 +89,7 @@ json_t *values_as_json(const settings *s, word_writer *write_word) {
     json_t *values = json_object();
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
-        if (each->commands & FOR_TRAIN && each != OPTION_OF(help))
+        if (each->commands & FOR_TRAIN && !each->is_transient)
             json_object_set_new(values, value_key(each).text, as_json(each, s, write_word));
     }
     return values;

@@ -39,15 +39,11 @@ static stc_short_text format_digest(uint64_t digest) {
     return remark;
 }
 
-static bool is_compared_by_content(const option *of) {
-    return of == OPTION_OF(model) || of == OPTION_OF(tokenizer) || of == OPTION_OF(data);
-}
-
 static stc_status check_options(const resumption *r, const settings *s) {
     for (int index = 0; option_at(index); index++) {
         const option *each = option_at(index);
-        if (each->commands & FOR_TRAIN && each->on_resume == RESUME_FIXED &&
-            !is_compared_by_content(each) && metadata_differ(&r->metadata, each, s))
+        if (option_is_fixed_on_resume(each) && !each->by_content &&
+            metadata_differ(&r->metadata, each, s))
             STC_TRY(check_change(r, s, each, "", ""));
     }
     return STC_OK;
@@ -142,12 +138,12 @@ static bool cannot_be_compared(fingerprints before, fingerprints now) {
     return !before.all_data && before.data_times && before.data_times != now.data_times;
 }
 
-// The fingerprint is of tokens, which these options also have a say in.
+// The fingerprint is of tokens, which other options also have a say in.
 static bool may_read_data_otherwise(const resumption *r, const settings *s, const engine *e) {
-    return (e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer))) ||
-           (e->ragged && (metadata_differ(&r->metadata, OPTION_OF(chat_template), s) ||
-                          metadata_differ(&r->metadata, OPTION_OF(overlong), s) ||
-                          metadata_differ(&r->metadata, OPTION_OF(seq_len), s)));
+    for (int index = 0; e->ragged && option_at(index); index++)
+        if (option_at(index)->shapes_rows && metadata_differ(&r->metadata, option_at(index), s))
+            return true;
+    return e->resumed.named_tokenizer && allowed_changes_include(s, OPTION_OF(tokenizer));
 }
 
 stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,

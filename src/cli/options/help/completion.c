@@ -7,43 +7,11 @@ static void add_words(offer *to, const char *words) {
     snprintf(to->words + used, sizeof to->words - used, "%s%s", used ? " " : "", words);
 }
 
-static void add_all(offer *to, const char *name_at(int index)) {
-    for (int index = 0; name_at(index); index++)
-        add_words(to, name_at(index));
-}
-
-static const char *scheduler_name(int index) {
-    return stc_scheduler_at(index) ? stc_scheduler_at(index)->name : NULL;
-}
-
-static void add_guarded_options(offer *to) {
-    for (int index = 0; option_at(index); index++)
-        if (option_at(index)->commands & FOR_TRAIN && option_at(index)->on_resume == RESUME_FIXED)
-            add_words(to, option_at(index)->name);
-}
-
-// Some options take a few known words beside other things, which the table does not list.
 static void add_known_words(offer *to, const option *each) {
-    if (each->choices)
-        add_words(to, each->choices);
-    else if (each->kind == OPTION_BALANCE)
-        add_words(to, "cost profile memory");
-    else if (each->kind == OPTION_DEVICE)
-        add_words(to, "cpu cuda");
-    else if (each->offset == offsetof(settings, tokenizer))
-        add_words(to, "bytes");
-    else if (each->offset == offsetof(settings, allow_change))
-        add_guarded_options(to);
-    else if (each->offset == offsetof(settings, save_every))
-        add_words(to, "never");
-    else if (each->kind == OPTION_DURATION)
-        add_words(to, "none");
-    else if (each->offset == offsetof(settings, model) && each->commands != FOR_EXPORT)
-        add_all(to, stc_language_model_preset);
-    else if (each->offset == offsetof(settings, schedule))
-        add_all(to, scheduler_name);
-    else if (each->offset == offsetof(settings, gpu))
-        add_all(to, stc_gpu_kind);
+    if (each->choices || each->known_words)
+        add_words(to, each->choices ? each->choices : each->known_words);
+    for (int index = 0; each->known_word_at && each->known_word_at(index); index++)
+        add_words(to, each->known_word_at(index));
 }
 
 offer offer_for_option(const option *each) {
@@ -72,7 +40,7 @@ offer offer_for_operand(const command *chosen, int place) {
     }
     out.files = chosen != &download_command;
     if (chosen == &schedule_command)
-        add_all(&out, scheduler_name);
+        add_known_words(&out, OPTION_OF(schedule));
     return out;
 }
 
