@@ -11,7 +11,7 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
     STC_TRY(engine_open(e, s, (stc_language_model_options){0}));
     stc_dataset_options options = data_options(e, s);
     options.held_out = true;
-    STC_TRY(data_open_with(e, "--data", s->data, options, &out_data->dataset));
+    STC_TRY(data_open(e, "--data", s->data, options, &out_data->dataset, &(uint64_t){0}));
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
     out_data->rows = s->batch_size;

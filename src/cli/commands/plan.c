@@ -25,7 +25,7 @@ static stc_status open_model(engine *e, settings *s) {
     }
     stc_dataset *data = NULL;
     STC_TRY(data_check_paths(e, s));
-    STC_TRY(data_open(e, s, "--data", s->data, false, &data));
+    STC_TRY(data_open(e, "--data", s->data, data_options(e, s), &data, &(uint64_t){0}));
     data_adopt(e, s, data);
     stc_dataset_close(data);
     return STC_OK;

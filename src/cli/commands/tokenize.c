@@ -109,7 +109,7 @@ static stc_status tokenize_data(const engine *e, const settings *s) {
     if (s->out)
         options.positions = 0; // a token file has no rows, so only --seq-len cuts its records
     stc_dataset *dataset = NULL;
-    stc_status status = data_open_with(e, "--data", s->data, options, &dataset);
+    stc_status status = data_open(e, "--data", s->data, options, &dataset, &(uint64_t){0});
     if (!status)
         status = report(e, s, dataset);
     stc_dataset_close(dataset);

@@ -176,11 +176,14 @@ static stc_status digest_data(void *context) {
     return stc_dataset_fingerprint(task->subject, &task->digest);
 }
 
-stc_status consistency_check_data(stc_group *world, const char *flag, stc_dataset *dataset) {
+stc_status consistency_check_data(stc_group *world, const char *flag, stc_dataset *dataset,
+                                  uint64_t *out_fingerprint) {
+    *out_fingerprint = 0;
     if (!world || stc_group_size(world) == 1)
         return STC_OK;
     STC_TRY(compare_ranks(world, flag, describe_data, &dataset));
     digest_task own = {.subject = dataset};
     STC_TRY(stc_group_run_patiently(world, "comparing the data", digest_data, &own));
+    *out_fingerprint = own.digest;
     return compare_ranks(world, flag, describe_digest, &own.digest);
 }

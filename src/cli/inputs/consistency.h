@@ -16,7 +16,8 @@ STC_MUST_USE stc_status consistency_check_tokens(stc_group *world, const char *w
                                                  const stc_tokens *tokens);
 
 // The tokens, as far as stc_dataset_fingerprint reads them, and how a sample of them lies in rows.
+// It gives that fingerprint, or 0 if there is no other rank and so it needed none.
 STC_MUST_USE stc_status consistency_check_data(stc_group *world, const char *flag,
-                                               stc_dataset *dataset);
+                                               stc_dataset *dataset, uint64_t *out_fingerprint);
 
 #endif

@@ -98,18 +98,12 @@ static stc_status open_files(void *context) {
     return stc_status_wrap(status, "%s", asked->flag);
 }
 
-stc_status data_open_with(const engine *e, const char *flag, path_list paths,
-                          stc_dataset_options options, stc_dataset **out_dataset) {
+stc_status data_open(const engine *e, const char *flag, path_list paths,
+                     stc_dataset_options options, stc_dataset **out_dataset,
+                     uint64_t *out_fingerprint) {
     opening asked = {e->world, flag, paths, options, .out_dataset = out_dataset};
     STC_TRY(stc_group_run_patiently(e->world, "reading the data", open_files, &asked));
-    return consistency_check_data(e->world, flag, *out_dataset);
-}
-
-stc_status data_open(const engine *e, const settings *s, const char *flag, path_list paths,
-                     bool shuffle, stc_dataset **out_dataset) {
-    stc_dataset_options options = data_options(e, s);
-    options.shuffle = shuffle;
-    return data_open_with(e, flag, paths, options, out_dataset);
+    return consistency_check_data(e->world, flag, *out_dataset, out_fingerprint);
 }
 
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {

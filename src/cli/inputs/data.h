@@ -11,10 +11,10 @@ stc_dataset_options data_options(const engine *e, const settings *s);
 STC_MUST_USE stc_status data_check_paths(const engine *e, const settings *s);
 
 // Opens the files of an option such as "--data", and shows the progress if that takes a while.
-STC_MUST_USE stc_status data_open_with(const engine *e, const char *flag, path_list paths,
-                                       stc_dataset_options options, stc_dataset **out_dataset);
-STC_MUST_USE stc_status data_open(const engine *e, const settings *s, const char *flag,
-                                  path_list paths, bool shuffle, stc_dataset **out_dataset);
+// Ranks compare the data by its fingerprint, which it then gives; otherwise that is 0.
+STC_MUST_USE stc_status data_open(const engine *e, const char *flag, path_list paths,
+                                  stc_dataset_options options, stc_dataset **out_dataset,
+                                  uint64_t *out_fingerprint);
 
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);

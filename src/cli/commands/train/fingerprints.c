@@ -32,7 +32,8 @@ void training_begin_fingerprints(training *t) {
     if (stc_group_rank(t->engine.world) != 0 ||
         (!t->resumed.saved && !settings_save_steps(t->settings)))
         return;
-    fingerprint_begin_data(&t->data_digest, t->data, false);
+    if (!t->fingerprints.data) // ranks have worked it out to compare their data
+        fingerprint_begin_data(&t->data_digest, t->data, false);
     if (!t->resumed.saved && stc_dataset_describe(t->data).time_digest)
         fingerprint_begin_data(&t->digest_of_all, t->data, true);
 }
@@ -41,7 +42,8 @@ static stc_status await_data_digest(void *context) {
     training *t = context;
     fingerprints *prints = &t->fingerprints;
     STC_TRY(stc_status_wrap(fingerprint_await_data(&t->data_digest), "--data"));
-    prints->data = t->data_digest.value;
+    if (!prints->data)
+        prints->data = t->data_digest.value;
     prints->data_tokens = stc_dataset_describe(t->data).tokens;
     prints->data_times = stc_dataset_describe(t->data).time_digest;
     if (!prints->all_data)

@@ -185,12 +185,15 @@ static stc_status open_held_out(training *t) {
     if (!GIVEN(s, seq_len))
         options.row_length = 0;
     t->held_out.rows = s->batch_size;
-    return data_open_with(&t->engine, "--val-data", s->val_data, options, &t->held_out.dataset);
+    return data_open(&t->engine, "--val-data", s->val_data, options, &t->held_out.dataset,
+                     &t->fingerprints.val_data);
 }
 
 static stc_status open_data(training *t) {
     settings *s = t->settings;
-    STC_TRY(data_open(&t->engine, s, "--data", s->data, !s->no_shuffle, &t->data));
+    stc_dataset_options options = data_options(&t->engine, s);
+    options.shuffle = !s->no_shuffle;
+    STC_TRY(data_open(&t->engine, "--data", s->data, options, &t->data, &t->fingerprints.data));
     training_begin_fingerprints(t);
     if (s->val_data.count)
         STC_TRY(open_held_out(t));
