@@ -23,10 +23,6 @@ STC_MUST_USE static inline stc_status failure_while_running(stc_status status) {
     return failed;
 }
 
-STC_MUST_USE static inline stc_status failure_no_memory(void) {
-    return stc_fail(STC_OUT_OF_MEMORY, "out of memory");
-}
-
 // For a system call that has just set errno.
 STC_MUST_USE static inline stc_status failure_to(const char *verb, const char *path) {
     return stc_fail(STC_IO_FAILED, "cannot %s %s: %s", verb, path, strerror(errno));

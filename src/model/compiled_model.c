@@ -90,11 +90,9 @@ static stc_status record_forward(stc_model_compiler *compiler, const stc_compile
 static stc_status check_row_axis(const stc_model_compiler *compiler, stc_compiled_model_key key) {
     stc_model_compiler other = {.options = compiler->options, .shapes_only = true};
     key.rows += key.rows > 2 ? -1 : 1;
-    stc_status status = record_forward(&other, &key);
-    if (!status || stc_status_code(status) == STC_INVALID) {
-        stc_status_free(status);
+    stc_status status = stc_status_ignore(record_forward(&other, &key), STC_INVALID);
+    if (!status)
         status = stc_check_row_axis(compiler, &other);
-    }
     stc_heap_clear(&other.heap);
     stc_compiled_model_destroy(other.compiled);
     return status;

@@ -121,10 +121,8 @@ static stc_status export_tokenizer_settings(const exporter *e, stc_config *confi
                                             const char *folder) {
     stc_tokenizer *tokenizer = NULL;
     stc_status status = stc_tokenizer_open(folder, &tokenizer);
-    if (stc_status_code(status) == STC_INVALID && !e->options.tokenizer) {
-        stc_status_free(status);
-        return STC_OK;
-    }
+    if (status && !e->options.tokenizer)
+        return stc_status_ignore(status, STC_INVALID);
     if (!status)
         status = stc_tokenizer_export_config(tokenizer, e->source->masked, folder);
     if (!status)

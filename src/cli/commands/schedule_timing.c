@@ -172,7 +172,7 @@ stc_status schedule_time(const timed_run *run, measurement *out_measurement) {
     int *counts = calloc((size_t)run->shape.stages, sizeof *counts);
     float *rows = calloc((size_t)run->shape.micro_batches, sizeof *rows);
     stc_status status =
-        counts && rows ? train(run, model, counts, rows, out_measurement) : failure_no_memory();
+        counts && rows ? train(run, model, counts, rows, out_measurement) : stc_out_of_memory();
     free(counts);
     free(rows);
     stc_model_destroy(model);

@@ -37,10 +37,9 @@ static stc_status take_own_tokenizer(engine *e, settings *s) {
 // its own rules.
 static stc_status take_named_tokenizer(engine *e, const settings *s) {
     stc_tokenizer *own = NULL;
-    stc_status status = *own_folder(e) ? stc_tokenizer_open(own_folder(e), &own) : STC_OK;
-    status = stc_status_ignore(status, STC_INVALID);
-    if (!status)
-        status = vocabulary_add_markers(e, s, own);
+    if (*own_folder(e))
+        STC_TRY(stc_status_ignore(stc_tokenizer_open(own_folder(e), &own), STC_INVALID));
+    stc_status status = vocabulary_add_markers(e, s, own);
     if (!status && own && !e->resumed.step)
         status = vocabulary_check(e, s, own);
     stc_tokenizer_destroy(own);

@@ -183,12 +183,8 @@ stc_status resumed_options_take_from_run(settings *s) {
         return STC_OK;
     stc_status status =
         stc_saved_find(folder.text, &(stc_find_options){.unchecked = true}, &newest);
-    if (stc_status_code(status) == STC_DAMAGED) { // the run's own search tells of that in full
-        stc_status_free(status);
-        return STC_OK;
-    }
-    if (!newest)
-        return status;
+    if (!newest) // the run's own search tells of damage in full
+        return stc_status_ignore(status, STC_DAMAGED);
     checkpoint_metadata metadata;
     status = metadata_read(newest, &metadata);
     if (!status)

@@ -1,6 +1,5 @@
 #include "cli/options/values.h"
 
-#include "cli/failure.h"
 #include "cli/options/choices.h"
 #include "cli/options/device.h"
 
@@ -159,7 +158,7 @@ static stc_status parse_balance(const option *of, const char *text, stage_sizes 
     }
     out_sizes->layers = calloc(strlen(text) + 1, sizeof(int));
     if (!out_sizes->layers)
-        return failure_no_memory();
+        return stc_out_of_memory();
     for (const char *rest = text;; rest++) {
         int64_t layers = 0;
         rest = scan_integer(rest, &layers);
@@ -199,7 +198,7 @@ static stc_status check_choices(const option *of, const char *text) {
 static stc_status add_path(const char *text, path_list *list) {
     const char **items = realloc(list->items, ((size_t)list->count + 1) * sizeof *items);
     if (!items)
-        return failure_no_memory();
+        return stc_out_of_memory();
     items[list->count++] = text;
     list->items = items;
     return STC_OK;

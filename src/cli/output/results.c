@@ -54,7 +54,7 @@ stc_status result_print(json_t *result) {
     char *text = json_dumps(result, 0);
     json_decref(result);
     if (!text)
-        return failure_no_memory();
+        return stc_out_of_memory();
     puts(text);
     free(text);
     return STC_OK;

@@ -1,7 +1,5 @@
 #include "cli/commands/generate/reply.h"
 
-#include "cli/failure.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +8,7 @@ stc_status reply_add(reply *r, const char *piece, size_t size, bool last) {
         return STC_OK;
     char *longer = realloc(r->text, r->size + size + 1);
     if (!longer)
-        return failure_no_memory();
+        return stc_out_of_memory();
     r->text = longer;
     memcpy(r->text + r->size, piece, size);
     r->size += size;

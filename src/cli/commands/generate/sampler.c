@@ -1,7 +1,5 @@
 #include "cli/commands/generate/sampler.h"
 
-#include "cli/failure.h"
-
 #include <math.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -93,7 +91,7 @@ stc_status sample_token(sampling how, const float *logits, int count, double cha
                  logits[*out_token],
                  0};
     if (!r.items)
-        return failure_no_memory();
+        return stc_out_of_memory();
     for (int token = 0; token < count; token++)
         r.items[token] = (candidate){.token = token, .logit = logits[token]};
     *out_token = draw(how, &r, chance);

@@ -1,7 +1,6 @@
 // What the library's loop asks of the command: batches, metadata, and the model as an export.
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
-#include "cli/failure.h"
 #include "cli/inputs/data.h"
 #include "cli/report/plan_output.h"
 #include "cli/report/summary.h"
@@ -44,7 +43,7 @@ static stc_status give_json(training *t, json_t *value, const char **out_json) {
     free(t->json);
     *out_json = t->json = json_dumps(value, JSON_COMPACT);
     json_decref(value);
-    return t->json ? STC_OK : failure_no_memory();
+    return t->json ? STC_OK : stc_out_of_memory();
 }
 
 static stc_status describe_step(void *context, const char **out_json) {

@@ -1,6 +1,5 @@
 // The held-out loss of model/, where --export-dtype has rounded its weights.
 #include "cli/commands/train/training.h"
-#include "cli/failure.h"
 #include "cli/options/layout.h"
 
 #include <math.h>
@@ -30,7 +29,7 @@ static stc_status round_parameter(stc_trainer *trainer, stc_parameter parameter,
 static stc_status round_weights(const engine *e, stc_dtype dtype) {
     const stc_model *model = stc_trainer_model(e->trainer);
     float *slice = malloc(SLICE_ELEMENTS * sizeof *slice);
-    stc_status status = stc_group_settle(e->world, slice ? STC_OK : failure_no_memory());
+    stc_status status = stc_group_settle(e->world, slice ? STC_OK : stc_out_of_memory());
     for (stc_parameter each = {1}; slice && !status && stc_model_parameter(model, each); each.id++)
         status = round_parameter(e->trainer, each, dtype, slice);
     free(slice);

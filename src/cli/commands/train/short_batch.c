@@ -1,10 +1,9 @@
 #include "cli/commands/train/short_batch.h"
 
-#include "cli/failure.h"
-
 #include <stagecoach/ops.h>
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { INPUTS, TARGETS, LENGTHS };
 
@@ -24,7 +23,7 @@ stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch
     short_batch_release(storage);
     storage->numbers = calloc((size_t)(targets + lengths), sizeof *storage->numbers);
     if (!storage->numbers)
-        return failure_no_memory();
+        return stc_out_of_memory();
     copy_rows(&tensors[TARGETS], rows, STC_IGNORE, storage->numbers);
     copy_rows(&tensors[LENGTHS], rows, 1, storage->numbers + targets);
     batch->tensors = tensors;

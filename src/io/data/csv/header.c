@@ -78,10 +78,7 @@ static stc_status try_separator(const stc_text *text, int64_t start, uint8_t sep
     bool is_better = json_array_size(found.names) > json_array_size(best->names);
     json_decref(is_better ? best->names : found.names);
     *best = is_better ? found : *best;
-    if (stc_status_code(status) != STC_INVALID)
-        return status;
-    stc_status_free(status);
-    return STC_OK;
+    return stc_status_ignore(status, STC_INVALID);
 }
 
 stc_status stc_table_header_find(const stc_text *text, int most_rows,

@@ -71,10 +71,7 @@ static stc_status look_for_table(const stc_text *text, bool *out_found) {
 
 stc_status stc_file_kind_by_start(stc_text *text, stc_file_kind *out_kind) {
     bool is_json = false, is_table = false;
-    stc_status not_json = look_for_json(text, &is_json);
-    if (not_json && stc_status_code(not_json) != STC_INVALID)
-        return not_json;
-    stc_status_free(not_json);
+    STC_TRY(stc_status_ignore(look_for_json(text, &is_json), STC_INVALID));
     if (!is_json)
         STC_TRY(look_for_table(text, &is_table));
     *out_kind = is_json ? STC_JSON_FILE : is_table ? STC_TABLE_FILE : STC_TEXT_FILE;

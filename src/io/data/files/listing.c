@@ -143,9 +143,7 @@ static stc_status hold_out(lister *l) {
     lister held = {l->heap, options, .held_out = true};
     file_set set;
     stc_status status = add_paths(&held, options->held_out_paths, options->held_out_path_count);
-    if (status && stc_status_code(status) != STC_INVALID)
-        return status;
-    stc_status_free(status); // it is for whoever opens those paths to tell
+    STC_TRY(stc_status_ignore(status, STC_INVALID)); // it is for whoever opens those paths to tell
     STC_TRY(make_set(l->heap, held.listing.files, &set));
     int kept = partition(listing->files, set);
     listing->is_also_held_out = !kept;
