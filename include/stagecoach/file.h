@@ -26,6 +26,10 @@ typedef enum stc_path_kind {
 // What is at a path, after following links.
 stc_path_kind stc_path_look(const char *path);
 
+// For a system call that has just failed: STC_IO_FAILED, as "cannot VERB PATH: " and what errno
+// says.
+STC_MUST_USE stc_status stc_file_refusal(const char *verb, const char *path);
+
 // Makes a folder and those above it, where they are missing.
 STC_MUST_USE stc_status stc_folder_create(const char *path);
 

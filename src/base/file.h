@@ -13,9 +13,6 @@ const char *stc_path_name(const char *path);
 // Whether a name, which may come from a stranger, can only lead to an entry of its own folder.
 bool stc_path_is_plain_name(const char *name);
 
-// STC_IO_FAILED, as "cannot VERB PATH: " and what errno says.
-STC_MUST_USE stc_status stc_file_refusal(const char *verb, const char *path);
-
 // A regular file, open for reading. Zero is a closed one. It borrows its path.
 typedef struct stc_reader {
     const char *path;

@@ -5,6 +5,7 @@
 #include "cli/signals.h"
 
 #include <stagecoach/consensus.h>
+#include <stagecoach/file.h>
 #include <stagecoach/launcher.h>
 
 #include <stdio.h>
@@ -19,7 +20,7 @@ stc_status ranks_join(double timeout, stc_group **out_world) {
     if (stc_group_rank(*out_world) == 0)
         return STC_OK;
     console_mute();
-    return freopen("/dev/null", "w", stdout) ? STC_OK : failure_to("open", "/dev/null");
+    return freopen("/dev/null", "w", stdout) ? STC_OK : stc_file_refusal("open", "/dev/null");
 }
 
 // In a job that has broken, rank 0 may be the rank that is gone. Yet an exit makes the launcher

@@ -4,9 +4,6 @@
 
 #include <stagecoach/status.h>
 
-#include <errno.h>
-#include <string.h>
-
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
 static inline int failure_exit_status(stc_status status) {
@@ -21,11 +18,6 @@ STC_MUST_USE static inline stc_status failure_while_running(stc_status status) {
     stc_status failed = stc_fail(STC_FAILED, "%s", stc_status_message(status));
     stc_status_free(status);
     return failed;
-}
-
-// For a system call that has just set errno.
-STC_MUST_USE static inline stc_status failure_to(const char *verb, const char *path) {
-    return stc_fail(STC_IO_FAILED, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
 #endif

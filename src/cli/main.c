@@ -13,6 +13,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 // What this process has become part of.
@@ -107,7 +108,7 @@ int main(int count, char **words) {
     role own = {.words = words};
     stc_status status = dispatch(words + 1, &own);
     if (!status && !signals_received() && (fflush(stdout) || ferror(stdout)))
-        status = failure_to("write to", "stdout");
+        status = stc_file_refusal("write to", "stdout");
     int exit_status = ranks_finish(own.world, status);
     return own.job_status && exit_status != EXIT_BAD_INPUT ? own.job_status : exit_status;
 }

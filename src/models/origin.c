@@ -1,7 +1,6 @@
 #include "origin.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -148,8 +147,7 @@ static stc_status hold(stc_language_model *opened, const char *name) {
     opened->origin->files = held;
     FILE *file = fopen(path.text, "rbe");
     bool whole = file && fread(held->bytes, 1, held->size, file) == held->size;
-    stc_status status =
-        whole ? STC_OK : stc_fail(STC_IO_FAILED, "cannot read %s: %s", path.text, strerror(errno));
+    stc_status status = whole ? STC_OK : stc_file_refusal("read", path.text);
     if (file)
         fclose(file);
     return status;
@@ -166,7 +164,7 @@ static bool is_licence(const char *name) {
 static stc_status hold_licences(stc_language_model *opened) {
     DIR *folder = opendir(opened->folder.text);
     if (!folder)
-        return stc_fail(STC_IO_FAILED, "cannot list %s: %s", opened->folder.text, strerror(errno));
+        return stc_file_refusal("list", opened->folder.text);
     stc_status status = STC_OK;
     for (const struct dirent *entry = readdir(folder); entry && !status; entry = readdir(folder))
         if (is_licence(entry->d_name))

@@ -1,6 +1,5 @@
 #include "cli/commands/launch.h"
 
-#include "cli/failure.h"
 #include "cli/options/device.h"
 #include "cli/options/help/help.h"
 #include "cli/options/schedule_choice.h"
@@ -8,6 +7,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 // The driver starts threads when it is first asked. Those must never take a signal that this
 // process should pass on, so they inherit a mask that blocks all.
@@ -100,7 +100,7 @@ stc_status launch_count_processes(const command *chosen, settings *s, int *out_c
 stc_status launch_again(int count, char **words, int *out_exit_status) {
     static stc_path own;
     if (!realpath("/proc/self/exe", own.text))
-        return failure_to("find", "/proc/self/exe");
+        return stc_file_refusal("find", "/proc/self/exe");
     words[0] = own.text;
     return stc_launch_ranks(count, words, out_exit_status);
 }

@@ -4,6 +4,7 @@
 
 #include <stagecoach/ext/op.h>
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/prctl.h>

@@ -11,6 +11,7 @@
 #include <stagecoach/generation.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct continuation {
     settings *settings;
@@ -126,7 +127,7 @@ static stc_status stream_text(continuation *c, const int32_t *ids, int64_t count
     result_print_text(c->reply.text + printed, c->reply.certain - printed);
     if (last)
         putchar('\n');
-    return fflush(stdout) ? failure_to("write to", "stdout") : STC_OK;
+    return fflush(stdout) ? stc_file_refusal("write to", "stdout") : STC_OK;
 }
 
 static stc_status print_json(continuation *c, bool ended) {
