@@ -11,12 +11,12 @@
 // `pass` is NULL for an invocation that is none.
 static stc_status run_invocation(stc_trainer *trainer, stc_invocation invocation,
                                  const stc_pass *pass) {
-    STC_TRY(stc_crew_status(
-        trainer->crew)); // an abandoned rank may still be reading the last invocation
+    STC_TRY(stc_workers_status(
+        trainer->workers)); // an abandoned rank may still be reading the last invocation
     invocation.model = trainer->model;
     trainer->invocation = invocation;
     if (!invocation.timed)
-        return stc_crew_run(trainer->crew, &trainer->invocation);
+        return stc_workers_invoke(trainer->workers, &trainer->invocation);
     return pass ? stc_record_pass(trainer, pass) : stc_record_update(trainer);
 }
 
@@ -59,14 +59,15 @@ static stc_status run_pass(stc_trainer *trainer, stc_pass *pass, const stc_batch
 // A step's batches may bring terms of different names, so there is room for all that were ever
 // seen.
 stc_status stc_make_room_for_terms(stc_trainer *trainer, const stc_model_signature *signature) {
-    stc_tab *tab = signature->mode == STC_TRAIN ? &trainer->step.tab : &trainer->evaluation;
+    stc_loss_accumulator *tab =
+        signature->mode == STC_TRAIN ? &trainer->step.tab : &trainer->evaluation;
     for (int i = 0; i < signature->terms.count; i++)
         if (!STC_PUSH(&trainer->heap, &tab->terms, (stc_loss_term){0}))
             return stc_out_of_memory();
     return stc_make_room_for_moments(trainer, signature);
 }
 
-static stc_loss_term *term_named(stc_tab *tab, const char *name) {
+static stc_loss_term *term_named(stc_loss_accumulator *tab, const char *name) {
     int i = 0;
     while (i < tab->used && strcmp(tab->terms.items[i].name, name) != 0)
         i++;
@@ -89,7 +90,7 @@ static int64_t count_of(const stc_term *term, stc_batch batch, const stc_batch_s
     return cut->count;
 }
 
-uint64_t stc_count_terms(stc_tab *tab, const stc_batch_split *cut, stc_batch batch) {
+uint64_t stc_count_terms(stc_loss_accumulator *tab, const stc_batch_split *cut, stc_batch batch) {
     const stc_model_signature *signature = &cut->full->signature;
     uint64_t weighted = 0;
     for (int i = 0; i < signature->terms.count; i++) {
@@ -110,15 +111,16 @@ static double read_loss(stc_dtype dtype, void *cell) {
 
 // In the order of the data and then of the layers, so that the layout cannot change the sums.
 static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass,
-                                const stc_batch_split *cut, stc_tab *tab) {
+                                const stc_batch_split *cut, stc_loss_accumulator *tab) {
     const stc_model_signature *signature = pass->signature;
     int replicas = trainer->options.replicas;
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++)
-        if (stc_crew_executor(trainer->crew, rank))
+        if (stc_workers_executor(trainer->workers, rank))
             memcpy(trainer->inbox.data + rank * pass->scalar_bytes,
-                   stc_crew_executor(trainer->crew, rank)->scalars.data,
+                   stc_workers_executor(trainer->workers, rank)->scalars.data,
                    (size_t)pass->scalar_bytes);
-    STC_TRY(stc_crew_gather(trainer->crew, "the losses", trainer->inbox.data, pass->scalar_bytes));
+    STC_TRY(stc_workers_gather(trainer->workers, "the losses", trainer->inbox.data,
+                               pass->scalar_bytes));
     for (int j = 0; j < cut->count; j++) {
         for (int i = 0; i < signature->slots.count; i++) {
             stc_loss_slot slot = signature->slots.items[i];
@@ -134,7 +136,7 @@ static stc_status add_up_losses(stc_trainer *trainer, const stc_pass *pass,
 }
 
 stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_batch_split *cut,
-                     stc_batch batch, const stc_invocation *next, stc_tab *tab) {
+                     stc_batch batch, const stc_invocation *next, stc_loss_accumulator *tab) {
     for (int i = 0; i < pass->signature->terms.count; i++) {
         const stc_term *term = &pass->signature->terms.items[i];
         int64_t count = term_named(tab, term->name)->count;
@@ -152,7 +154,7 @@ stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_batch_split
     return add_up_losses(trainer, pass, cut, tab);
 }
 
-stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab) {
+stc_result stc_result_of(const stc_trainer *trainer, const stc_loss_accumulator *tab) {
     stc_result result = {.step = trainer->step.number,
                          .skipped = true,
                          .loss_scale = trainer->loss_scale,
@@ -172,7 +174,7 @@ stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_resul
     stc_batch_split cut;
     stc_pass *pass = NULL;
     STC_TRY(stc_find_pass(trainer, STC_EVALUATE, batch, STC_TO_RUN, &cut, &pass));
-    trainer->evaluation = (stc_tab){.terms = trainer->evaluation.terms};
+    trainer->evaluation = (stc_loss_accumulator){.terms = trainer->evaluation.terms};
     stc_count_terms(&trainer->evaluation, &cut, batch);
     STC_TRY(stc_score(trainer, pass, &cut, batch, NULL, &trainer->evaluation));
     if (out_result)
@@ -207,7 +209,7 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     stc_status status = STC_OK;
     for (int last = 0; !status && last < 2; last++)
         status = check_outputs(cut.compiled_models[last], cut.rows, outputs, output_count);
-    STC_TRY(stc_settle(trainer, status));
+    STC_TRY(stc_share_status(trainer, status));
     STC_TRY(run_pass(trainer, pass, &cut, batch, outputs, NULL));
 
     int replicas = trainer->options.replicas;
@@ -215,10 +217,10 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     for (int i = 0; i < output_count; i++) {
         int64_t row_bytes = stc_type_bytes(outputs[i].type) / cut.rows;
         for (int j = 0; row_bytes && j < cut.count; j++)
-            STC_TRY(
-                stc_crew_broadcast(trainer->crew, "a prediction", last * replicas + j % replicas,
-                                   (char *)outputs[i].data + pass->parts[j].first_row * row_bytes,
-                                   pass->parts[j].compiled->rows * row_bytes));
+            STC_TRY(stc_workers_broadcast(
+                trainer->workers, "a prediction", last * replicas + j % replicas,
+                (char *)outputs[i].data + pass->parts[j].first_row * row_bytes,
+                pass->parts[j].compiled->rows * row_bytes));
     }
     return STC_OK;
 }

@@ -77,7 +77,7 @@ static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
 
 static void take_grad_norm(stc_trainer *trainer, stc_result *result) {
     int own = trainer->options.world ? trainer->options.world->rank : 0;
-    const void *scalars = stc_crew_executor(trainer->crew, own)->update_scalars.data;
+    const void *scalars = stc_workers_executor(trainer->workers, own)->update_scalars.data;
     double norm = result->gradient_norm = ((const stc_update_scalars *)scalars)->grad_norm.norm;
     for (int id = 1; isfinite(norm) && id <= stc_model_parameter_count(trainer->model); id++)
         trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
@@ -119,7 +119,7 @@ static stc_status require_optimizer(const stc_trainer *trainer) {
 
 stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     const stc_step_state *step = &trainer->step;
-    STC_TRY(stc_crew_status(trainer->crew));
+    STC_TRY(stc_workers_status(trainer->workers));
     STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
     STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
                 step->number, step->done, step->announced);
@@ -182,7 +182,7 @@ static stc_status match_announcement(stc_trainer *trainer, const stc_batch_split
     if (step->done + 1 < step->announced || !step->awaited_counts)
         return STC_OK;
     end_step(trainer, false);
-    STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
+    STC_TRY(stc_workers_run(trainer->workers, clear_gradients, NULL));
     return stc_fail(
         STC_INVALID,
         "the batches of step %" PRId64 " have other counts of rows or targets than those "
@@ -192,7 +192,7 @@ static stc_status match_announcement(stc_trainer *trainer, const stc_batch_split
 
 static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim aim) {
     stc_step_state *step = &trainer->step;
-    STC_TRY(stc_crew_status(trainer->crew));
+    STC_TRY(stc_workers_status(trainer->workers));
     STC_REQUIRE(!step->announced || step->done < step->announced,
                 "step %" PRId64 " has had its backward; call stc_trainer_update "
                 "first, or announce all of a step's batches",
@@ -225,7 +225,7 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
         *out_result = result;
     if (isfinite(result.loss))
         return STC_OK;
-    STC_TRY(stc_crew_work(trainer->crew, clear_gradients, NULL));
+    STC_TRY(stc_workers_run(trainer->workers, clear_gradients, NULL));
     return refuse_step(trainer, "loss", result.loss);
 }
 

@@ -78,7 +78,7 @@ static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
     STC_TRY(check_groups(options, model));
     STC_TRY(stc_precision_resolve(&options->precision));
     STC_TRY(stc_resume_options(trainer));
-    STC_TRY(stc_survey_hardware(options, cluster, &trainer->hardware));
+    STC_TRY(stc_detect_hardware(options, cluster, &trainer->hardware));
     options->gpus = NULL; // the caller's
     options->groups = stc_heap_copy(&trainer->heap, options->groups,
                                     (size_t)options->group_count * sizeof *options->groups);
@@ -135,17 +135,17 @@ static void warn_of_untrained_parameters(const stc_trainer *trainer) {
 }
 
 static stc_status plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
-    STC_TRY(stc_settle(trainer, survey(trainer, cluster)));
+    STC_TRY(stc_share_status(trainer, survey(trainer, cluster)));
     STC_TRY(stc_plan_run(trainer, example));
-    STC_TRY(stc_settle(trainer, make_records(trainer)));
+    STC_TRY(stc_share_status(trainer, make_records(trainer)));
     STC_TRY(stc_agree_on_units(trainer));
     if (trainer->options.purpose == STC_TRAIN && stc_leads(trainer))
         warn_of_untrained_parameters(trainer);
     return STC_OK;
 }
 
-stc_crew_options stc_crew_options_of(const stc_trainer *trainer) {
-    return (stc_crew_options){
+stc_workers_options stc_workers_options_of(const stc_trainer *trainer) {
+    return (stc_workers_options){
         .backend = trainer->hardware.backend,
         .gpu = trainer->hardware.gpu,
         .topology = trainer->hardware.topology,
@@ -163,17 +163,17 @@ static stc_status deploy(stc_executor *executor, void *context) {
 
 static stc_status start(stc_trainer *trainer) {
     const stc_trainer_options *options = &trainer->options;
-    stc_crew_options crew = stc_crew_options_of(trainer);
-    stc_status status = stc_crew_start(&crew, &trainer->crew);
+    stc_workers_options workers = stc_workers_options_of(trainer);
+    stc_status status = stc_workers_start(&workers, &trainer->workers);
     if (status && options->world)
         stc_group_fail(options->world, stc_status_copy(status));
     STC_TRY(status);
-    STC_TRY(stc_crew_work(trainer->crew, deploy, trainer));
+    STC_TRY(stc_workers_run(trainer->workers, deploy, trainer));
     STC_TRY(stc_check_fit_beside_nccl(trainer));
     STC_TRY(stc_reserve(trainer));
-    STC_TRY(stc_rehearse(trainer));
-    STC_TRY(stc_survey_attention(trainer));
-    return stc_fill_state(trainer);
+    STC_TRY(stc_capture_graphs(trainer));
+    STC_TRY(stc_check_attention(trainer));
+    return stc_initialize_weights(trainer);
 }
 
 // `finish` follows the planning.
@@ -207,7 +207,7 @@ static stc_status make_trainer(stc_model *model, stc_batch example,
 
 stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
                             const stc_cluster *cluster, stc_trainer **out_trainer) {
-    return make_trainer(model, example, options, cluster, stc_survey_attention, out_trainer);
+    return make_trainer(model, example, options, cluster, stc_check_attention, out_trainer);
 }
 
 stc_status stc_trainer_create(stc_model *model, stc_batch example,
@@ -231,8 +231,8 @@ void stc_trainer_destroy(stc_trainer *trainer) {
     if (!trainer)
         return;
     stc_drop_save(trainer);
-    if (trainer->crew)
-        stc_crew_dismiss(trainer->crew, free_trainer, trainer);
+    if (trainer->workers)
+        stc_workers_destroy(trainer->workers, free_trainer, trainer);
     else
         free_trainer(trainer);
 }

@@ -8,18 +8,18 @@
 #include "optim/optimizer.h"
 #include "optim/update_scalars.h"
 #include "program/scalars.h"
-#include "train/catalog.h"
-#include "train/crew.h"
 #include "train/plan/hardware.h"
+#include "train/shape_bucket.h"
+#include "train/workers/worker_threads.h"
 
 // A copy between the host and one rank's memory. Writing weights outdates what all ranks have
 // gathered.
-typedef struct stc_errand {
+typedef struct stc_host_copy {
     int rank;
     stc_buffer_slice place;
     void *host;
     bool writing;
-} stc_errand;
+} stc_host_copy;
 
 typedef struct stc_parameter_progress {
     int64_t updates;
@@ -28,11 +28,11 @@ typedef struct stc_parameter_progress {
 } stc_parameter_progress;
 
 // The terms of a result. Its first `used` items are in use, and the rest are room.
-typedef struct stc_tab {
+typedef struct stc_loss_accumulator {
     STC_LIST(stc_loss_term) terms;
     int used;
     double flops;
-} stc_tab;
+} stc_loss_accumulator;
 
 // What a step has seen so far for two running moments. If they are deferred, `weight` counts the
 // samples and `spreads` sums their squared deviations. Otherwise the vectors are what the buffers
@@ -53,7 +53,7 @@ typedef struct stc_step_state {
     int64_t rows;            // in them
     uint64_t awaited_counts; // stc_count_terms of the announced batches, less that of those
     bool holds_whole_gradients;
-    stc_tab tab;
+    stc_loss_accumulator tab;
 } stc_step_state;
 
 // What a pass is wanted for.
@@ -83,10 +83,10 @@ struct stc_trainer {
     bool same_bits;
 
     // What the crew is given lives here, where it outlasts a rank that has been abandoned.
-    stc_crew *crew; // NULL if the trainer was only planned
+    stc_workers *workers; // NULL if the trainer was only planned
     stc_invocation invocation;
     stc_invocation flush_invocation, update_invocation; // when they are queued behind a pass
-    stc_errand errand;
+    stc_host_copy errand;
     stc_update_scalars *update_scalars;
 
     int64_t *peak_bytes;      // by rank
@@ -99,11 +99,11 @@ struct stc_trainer {
     stc_parameter_progress *parameters; // by id
     double loss_scale;                  // 1 unless it is dynamic
     int good_steps;                     // since it last changed
-    stc_tab evaluation;
+    stc_loss_accumulator evaluation;
     double *named_scalars;
     STC_LIST(stc_tracker) trackers;
 
-    struct stc_saving *saving; // the last save; NULL before the first
+    struct stc_saver *saving; // the last save; NULL before the first
 
     bool tracing;
     STC_LIST(stc_span) spans;
@@ -120,7 +120,7 @@ static inline bool stc_leads(const stc_trainer *trainer) {
     return !trainer->options.world || trainer->options.world->rank == 0;
 }
 
-stc_crew_options stc_crew_options_of(const stc_trainer *trainer);
+stc_workers_options stc_workers_options_of(const stc_trainer *trainer);
 
 // ---- plan/ ----
 
@@ -132,14 +132,14 @@ void stc_clear_plans(stc_trainer *trainer);
 
 // Finds out whether cuDNN runs the attention of the plans so far. A trainer that has started knows,
 // on all ranks together, and one that was only planned foretells.
-STC_MUST_USE stc_status stc_survey_attention(stc_trainer *trainer);
+STC_MUST_USE stc_status stc_check_attention(stc_trainer *trainer);
 
 // ---- accord.c ----
 
 // Each of these fails on every rank of a world or on none, and leaves the ranks in step.
 
 // Takes this rank's status, and gives the first failure of any.
-STC_MUST_USE stc_status stc_settle(const stc_trainer *trainer, stc_status status);
+STC_MUST_USE stc_status stc_share_status(const stc_trainer *trainer, stc_status status);
 
 // These fail if the ranks differ, and quote both sides. The last allocates only then.
 STC_MUST_USE stc_status stc_agree_on_run(const stc_trainer *trainer,
@@ -161,16 +161,17 @@ STC_MUST_USE stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_ba
                                         stc_pass_key *out_key);
 
 // Needs are by pipeline rank. The first raises them to what a family needs.
-void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs);
+void stc_cover_family(const stc_trainer *trainer, const stc_shape_bucket *family, stc_needs *needs);
 stc_demand stc_demand_of(const stc_needs *needs);
 
 // What a pipeline rank of an accelerator keeps in order to replay all the plans so far, and an
 // estimate of its bytes. `proposed` is a family that is not yet in the catalog, or NULL.
-stc_captures stc_rank_captures(const stc_trainer *trainer, int rank, const stc_family *proposed);
+stc_captures stc_rank_captures(const stc_trainer *trainer, int rank,
+                               const stc_shape_bucket *proposed);
 int64_t stc_capture_bytes(stc_captures captures);
 
 STC_MUST_USE stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs,
-                                      const stc_family *proposed);
+                                      const stc_shape_bucket *proposed);
 
 // Checks again, on all ranks together, once the communicators exist and nothing is reserved yet.
 STC_MUST_USE stc_status stc_check_fit_beside_nccl(stc_trainer *trainer);
@@ -179,7 +180,7 @@ STC_MUST_USE stc_status stc_check_fit_beside_nccl(stc_trainer *trainer);
 STC_MUST_USE stc_status stc_reserve(stc_trainer *trainer);
 
 // Has an accelerator capture what it lacks of all the plans so far, and drop what they do not use.
-STC_MUST_USE stc_status stc_rehearse(stc_trainer *trainer);
+STC_MUST_USE stc_status stc_capture_graphs(stc_trainer *trainer);
 
 // The pass for a batch, planned and allocated now if this is the first of its shapes.
 STC_MUST_USE stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch,
@@ -196,14 +197,15 @@ STC_MUST_USE stc_status stc_make_room_for_terms(stc_trainer *trainer,
 
 // Adds a batch's counts to a tab, which may be NULL. Returns their sum, each term's with a weight
 // of its own, by which two sets of batches can be compared.
-uint64_t stc_count_terms(stc_tab *tab, const stc_batch_split *cut, stc_batch batch);
+uint64_t stc_count_terms(stc_loss_accumulator *tab, const stc_batch_split *cut, stc_batch batch);
 
 // Runs a pass whose terms have been counted, and adds their sums to the tab. `next` is NULL, or is
 // queued behind it.
 STC_MUST_USE stc_status stc_score(stc_trainer *trainer, stc_pass *pass, const stc_batch_split *cut,
-                                  stc_batch batch, const stc_invocation *next, stc_tab *tab);
+                                  stc_batch batch, const stc_invocation *next,
+                                  stc_loss_accumulator *tab);
 
-stc_result stc_result_of(const stc_trainer *trainer, const stc_tab *tab);
+stc_result stc_result_of(const stc_trainer *trainer, const stc_loss_accumulator *tab);
 
 // ---- record.c ----
 
@@ -231,7 +233,7 @@ STC_MUST_USE stc_status stc_flush_gradients(stc_trainer *trainer);
 // ---- fill.c ----
 
 // From the initializers, the weight source, or the step to resume, which has moments too.
-STC_MUST_USE stc_status stc_fill_state(stc_trainer *trainer);
+STC_MUST_USE stc_status stc_initialize_weights(stc_trainer *trainer);
 
 // ---- resume.c ----
 

@@ -83,11 +83,11 @@ const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocati
     return &invocation->parts[invocation->program->data_order[micro_batch] * replicas + replica];
 }
 
-stc_whereabouts stc_instruction_whereabouts(const stc_instruction *instruction,
-                                            const stc_invocation *invocation) {
-    stc_whereabouts out = {"the update"};
+stc_position stc_instruction_position(const stc_instruction *instruction,
+                                      const stc_invocation *invocation) {
+    stc_position out = {"the update"};
     if (instruction->stage < 0)
-        return instruction->in_update ? out : (stc_whereabouts){"the end of a pass"};
+        return instruction->in_update ? out : (stc_position){"the end of a pass"};
     int used = snprintf(out.text, sizeof out.text, "stage %d, micro-batch %d", instruction->stage,
                         instruction->micro_batch);
     if (instruction->opcode == STC_DO_RUN)
@@ -131,7 +131,7 @@ static stc_status perform(const stc_instruction_context *t,
     if (!status && atomic_load(&t->executor->abandoned))
         return stc_executor_failure(t->executor);
     return status ? stc_status_wrap(status, "%s",
-                                    stc_instruction_whereabouts(t->instruction, t->invocation).text)
+                                    stc_instruction_position(t->instruction, t->invocation).text)
                   : STC_OK;
 }
 

@@ -116,11 +116,11 @@ const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocati
                                                   int replica, int replicas);
 
 // Where in an invocation an instruction is, as "stage 1, micro-batch 3, layer 'head'".
-typedef struct stc_whereabouts {
+typedef struct stc_position {
     char text[256];
-} stc_whereabouts;
+} stc_position;
 
-stc_whereabouts stc_instruction_whereabouts(const stc_instruction *instruction,
-                                            const stc_invocation *invocation);
+stc_position stc_instruction_position(const stc_instruction *instruction,
+                                      const stc_invocation *invocation);
 
 #endif

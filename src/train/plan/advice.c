@@ -68,14 +68,15 @@ static void open_the_layout(adviser *a) {
 static void shrink_micro_batches(adviser *a) {
     int64_t rows = a->planner->examples->full->rows;
     for (int64_t fewer = rows / 2; fewer >= 1 && !a->error; fewer /= 2) {
-        a->error = stc_settle(a->planner->trainer, stc_compute_layer_costs(a->planner, fewer));
+        a->error =
+            stc_share_status(a->planner->trainer, stc_compute_layer_costs(a->planner, fewer));
         if (fits(a, a->asked)) {
             offer(a, "a micro-batch size of %" PRId64, fewer);
             break;
         }
     }
     if (!a->error)
-        a->error = stc_settle(a->planner->trainer, stc_compute_layer_costs(a->planner, rows));
+        a->error = stc_share_status(a->planner->trainer, stc_compute_layer_costs(a->planner, rows));
 }
 
 static void offload(adviser *a) {

@@ -79,7 +79,7 @@ stc_status stc_confirm(stc_planner *planner, const stc_candidate *candidate, int
     for (int variant = 0; !*out_refusal && variant < trainer->options.variants; variant++) {
         const stc_batch_split *cut = &planner->examples[variant];
         stc_pass_key key;
-        stc_family *family = NULL;
+        stc_shape_bucket *family = NULL;
         STC_TRY(stc_pass_key_of(trainer, cut, &key));
         key.rounds = key.rounds < most_rounds ? key.rounds : most_rounds;
         STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->placement, cut, key, &family));

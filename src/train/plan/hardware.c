@@ -185,7 +185,7 @@ static int64_t find_process_room(const stc_trainer_options *options, const stc_h
     return room < STC_TOO_MANY ? stc_max(room - unplanned_bytes, 1) : room;
 }
 
-stc_status stc_survey_hardware(const stc_trainer_options *options, const stc_cluster *cluster,
+stc_status stc_detect_hardware(const stc_trainer_options *options, const stc_cluster *cluster,
                                stc_hardware *out_hardware) {
     STC_REQUIRE(!cluster || !options->world, "a plan is for a world or for a cluster, not both");
     stc_hardware *h = out_hardware;

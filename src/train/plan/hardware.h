@@ -46,7 +46,7 @@ typedef struct stc_hardware {
 } stc_hardware;
 
 // `cluster` may be NULL. The caller destroys the topology, even after a failure.
-STC_MUST_USE stc_status stc_survey_hardware(const stc_trainer_options *options,
+STC_MUST_USE stc_status stc_detect_hardware(const stc_trainer_options *options,
                                             const stc_cluster *cluster, stc_hardware *out_hardware);
 
 // Gives every rank of a world the smallest budget and the same rates, so that all choose alike.

@@ -22,7 +22,7 @@ static stc_status search_with_a_profile(stc_planner *planner, stc_trainer_option
 static stc_status plan(stc_planner *planner) {
     stc_trainer *trainer = planner->trainer;
     const stc_trainer_options asked = trainer->options;
-    STC_TRY(stc_settle(trainer, stc_compute_layer_costs(planner, asked.micro_batch_rows)));
+    STC_TRY(stc_share_status(trainer, stc_compute_layer_costs(planner, asked.micro_batch_rows)));
     STC_TRY(stc_agree_on_run(trainer, planner->examples));
     if (asked.world)
         STC_TRY(stc_share_hardware(asked.world, &trainer->hardware));
@@ -35,7 +35,7 @@ static stc_status plan(stc_planner *planner) {
         STC_TRY(search_with_a_profile(planner, asked, &refusal));
     for (int variant = 0; !refusal && variant < asked.variants; variant++)
         refusal = stc_make_room_for_terms(trainer, &planner->examples[variant].full->signature);
-    return stc_settle(trainer, refusal);
+    return stc_share_status(trainer, refusal);
 }
 
 stc_status stc_plan_run(stc_trainer *trainer, stc_batch example) {

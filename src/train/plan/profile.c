@@ -63,10 +63,10 @@ static stc_status feed(const profiler *p, bench *b, const stc_logical_buffer *bu
     stc_tensor part = {stc_batch_find(p->compiled->shapes, buffer->tensor)->type, b->staging.data};
     memset(part.data, 0, (size_t)buffer->bytes);
     if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
-        stc_trim trim;
-        STC_TRY(stc_trim_read(p->example, p->row_lengths, false, &trim));
+        stc_length_buckets buckets;
+        STC_TRY(stc_length_buckets_of(p->example, p->row_lengths, false, &buckets));
         for (int64_t row = 0; row < p->compiled->rows; row++)
-            stc_tensor_set(&part, row, (double)trim.lengths[0]);
+            stc_tensor_set(&part, row, (double)buckets.lengths[0]);
     } else if (tensor->data) {
         stc_copy_micro_batch(tensor, 0, part.type, part.data);
     }
@@ -248,14 +248,14 @@ static stc_status measure(stc_planner *planner, stc_shape mesh, int ranks, profi
 
     // While it lasts this is the trainer's crew, so a rank that is abandoned keeps the trainer
     // alive.
-    stc_crew_options crew = stc_crew_options_of(trainer);
-    crew.world = NULL;
-    crew.ranks = ranks;
-    crew.steals_work = false;
-    STC_TRY(stc_crew_start(&crew, &trainer->crew));
-    STC_TRY(stc_crew_work(trainer->crew, profile_rank, p));
-    stc_crew_dismiss(trainer->crew, NULL, NULL);
-    trainer->crew = NULL;
+    stc_workers_options workers = stc_workers_options_of(trainer);
+    workers.world = NULL;
+    workers.ranks = ranks;
+    workers.steals_work = false;
+    STC_TRY(stc_workers_start(&workers, &trainer->workers));
+    STC_TRY(stc_workers_run(trainer->workers, profile_rank, p));
+    stc_workers_destroy(trainer->workers, NULL, NULL);
+    trainer->workers = NULL;
     return STC_OK;
 }
 
@@ -279,7 +279,7 @@ stc_status stc_profile_layers(stc_planner *planner, stc_shape mesh) {
                     : (int)stc_min((int64_t)mesh.ranks * mesh.replicas,
                                    stc_max(1, hardware->rates.processors / mesh.threads));
     profiler *p = NULL;
-    STC_TRY(stc_settle(trainer, measure(planner, mesh, ranks, &p)));
+    STC_TRY(stc_share_status(trainer, measure(planner, mesh, ranks, &p)));
     for (int i = 0; i < p->figure_count; i++)
         p->figures[i] = joint_seconds(p, i, ranks, trainer->steals_work);
     if (trainer->options.world)

@@ -223,8 +223,8 @@ static stc_status plan_rounds(search *s, const stc_candidate *c, int most, stc_s
     const stc_trainer *trainer = s->planner->trainer;
     stc_status_free(*refusal);
     *refusal = STC_OK;
-    STC_TRY(stc_settle(trainer, stc_confirm(s->planner, c, most, refusal)));
-    *refusal = stc_settle(trainer, *refusal);
+    STC_TRY(stc_share_status(trainer, stc_confirm(s->planner, c, most, refusal)));
+    *refusal = stc_share_status(trainer, *refusal);
     return STC_OK;
 }
 
@@ -244,7 +244,7 @@ static stc_status confirm(search *s, const stc_candidate *c, stc_status *refusal
 // Work stealing needs scratch memory, which no estimate sees and a run can do without.
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
     for (;; c->steals_work = false) {
-        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, c, refine_cut)));
+        STC_TRY(stc_share_status(s->planner->trainer, with_simulation(s, c, refine_cut)));
         STC_TRY(confirm(s, c, refusal));
         if (!*refusal || !c->steals_work)
             return STC_OK;
@@ -260,7 +260,7 @@ static stc_status back_off(search *s, stc_candidate c, stc_status *refusal) {
     for (int i = 0; i < STC_COUNT(spares) && *refusal && c.estimates.excess <= 0; i++) {
         double refused_bytes = c.estimates.worst_bytes;
         c.spare = spares[i];
-        STC_TRY(stc_settle(s->planner->trainer, with_simulation(s, &c, refine_cut)));
+        STC_TRY(stc_share_status(s->planner->trainer, with_simulation(s, &c, refine_cut)));
         if (c.estimates.worst_bytes < refused_bytes)
             STC_TRY(confirm(s, &c, refusal));
     }
@@ -316,7 +316,7 @@ stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
                       stc_status *out_refusal) {
     search s = {.planner = planner, .asked = asked};
     *out_refusal = STC_OK;
-    stc_status status = stc_settle(planner->trainer, list_candidates(&s));
+    stc_status status = stc_share_status(planner->trainer, list_candidates(&s));
     stc_status_free(s.obstacle);
     if (status || !s.candidates.items)
         return status;

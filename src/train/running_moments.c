@@ -102,7 +102,7 @@ static stc_status blend_all(stc_executor *executor, void *context) {
 }
 
 stc_status stc_apply_moments(stc_trainer *trainer) {
-    return trainer->trackers.count ? stc_crew_work(trainer->crew, blend_all, trainer) : STC_OK;
+    return trainer->trackers.count ? stc_workers_run(trainer->workers, blend_all, trainer) : STC_OK;
 }
 
 void stc_forget_moments(stc_trainer *trainer) {

@@ -3,7 +3,7 @@
 // make.
 #include "train/trainer.h"
 
-#include "train/skew.h"
+#include "train/tracing/clock_offset.h"
 
 #include <math.h>
 
@@ -34,18 +34,18 @@ static stc_status compare_clocks(stc_trainer *trainer, bool first) {
     for (int round = 0; round <= BARRIERS; round++) {
         all[own] = visit;
         visit.start = stc_clock_seconds();
-        STC_TRY(stc_crew_gather(trainer->crew, "the clocks", all, sizeof *all));
+        STC_TRY(stc_workers_gather(trainer->workers, "the clocks", all, sizeof *all));
         visit.end = stc_clock_seconds();
         if (round)
-            bounds = stc_skew_narrow(bounds, stc_skew_bounds(all[own], all[0]));
+            bounds = stc_clock_offset_intersect(bounds, stc_clock_offset_bounds(all[own], all[0]));
     }
     all[own] = bounds;
-    STC_TRY(stc_crew_gather(trainer->crew, "the clocks", all, sizeof *all));
+    STC_TRY(stc_workers_gather(trainer->workers, "the clocks", all, sizeof *all));
     for (int rank = 1; trainer->clocks && rank < stc_all_ranks(trainer); rank++) {
         if (first)
-            trainer->clocks[rank] = stc_skew_estimate(all[rank]);
+            trainer->clocks[rank] = stc_clock_offset_estimate(all[rank]);
         else
-            stc_skew_cover(&trainer->clocks[rank], all[rank]);
+            stc_clock_offset_widen(&trainer->clocks[rank], all[rank]);
     }
     return STC_OK;
 }
@@ -57,7 +57,7 @@ static stc_status allow_for_gpus(stc_trainer *trainer, double began) {
         return STC_OK;
     double *lags = (double *)trainer->inbox.data;
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
-        const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
+        const stc_executor *executor = stc_workers_executor(trainer->workers, rank);
         int count =
             trainer->invocation.program->ranks[rank / trainer->options.replicas].spans.count;
         double earliest = INFINITY;
@@ -66,7 +66,7 @@ static stc_status allow_for_gpus(stc_trainer *trainer, double began) {
                 earliest = fmin(earliest, executor->times[i].start);
         lags[rank] = isfinite(earliest) ? fabs(earliest - began) : 0;
     }
-    STC_TRY(stc_crew_gather(trainer->crew, "the clocks", lags, sizeof *lags));
+    STC_TRY(stc_workers_gather(trainer->workers, "the clocks", lags, sizeof *lags));
     for (int rank = 0; trainer->clocks && rank < stc_all_ranks(trainer); rank++)
         trainer->clocks[rank].lag = fmax(trainer->clocks[rank].lag, lags[rank]);
     return STC_OK;
@@ -124,10 +124,10 @@ static bool note_update(stc_trainer *trainer) {
 static stc_status collect_spans(stc_trainer *trainer, int rank, bool wanted) {
     int replicas = trainer->options.replicas;
     const stc_rank_program *own = &trainer->invocation.program->ranks[rank / replicas];
-    const stc_executor *executor = stc_crew_executor(trainer->crew, rank);
+    const stc_executor *executor = stc_workers_executor(trainer->workers, rank);
     stc_interval *times = executor ? executor->times : (stc_interval *)trainer->inbox.data;
-    STC_TRY(stc_crew_broadcast(trainer->crew, "a timeline", rank, times,
-                               own->spans.count * (int64_t)sizeof *times));
+    STC_TRY(stc_workers_broadcast(trainer->workers, "a timeline", rank, times,
+                                  own->spans.count * (int64_t)sizeof *times));
     for (int i = 0; i < own->spans.count; i++) {
         stc_interval time = times[i];
         times[i] = (stc_interval){0};
@@ -157,13 +157,13 @@ stc_status stc_record_pass(stc_trainer *trainer, const stc_pass *pass) {
         trainer->clocks = STC_NEW(&trainer->heap, stc_rank_clock, stc_all_ranks(trainer));
     STC_TRY(compare_clocks(trainer, first));
     double began = stc_clock_seconds();
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->invocation));
+    STC_TRY(stc_workers_invoke(trainer->workers, &trainer->invocation));
     STC_TRY(compare_clocks(trainer, false));
     STC_TRY(allow_for_gpus(trainer, began));
     return collect_all(trainer, note_pass(trainer, pass));
 }
 
 stc_status stc_record_update(stc_trainer *trainer) {
-    STC_TRY(stc_crew_run(trainer->crew, &trainer->invocation));
+    STC_TRY(stc_workers_invoke(trainer->workers, &trainer->invocation));
     return collect_all(trainer, note_update(trainer));
 }

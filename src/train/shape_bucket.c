@@ -1,4 +1,4 @@
-#include "train/catalog.h"
+#include "train/shape_bucket.h"
 
 #include "base/integer.h"
 #include "base/memory.h"
@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-void stc_family_destroy(stc_family *family) {
+void stc_shape_bucket_destroy(stc_shape_bucket *family) {
     if (!family)
         return;
     for (int i = 0; i < family->pass_count; i++)
@@ -20,7 +20,7 @@ void stc_family_destroy(stc_family *family) {
 
 void stc_catalog_forget_plans(stc_catalog *catalog) {
     for (int i = 0; i < catalog->families.count; i++)
-        stc_family_destroy(catalog->families.items[i]);
+        stc_shape_bucket_destroy(catalog->families.items[i]);
     catalog->families.count = 0;
 }
 
@@ -49,12 +49,12 @@ static stc_status find_compiled(stc_catalog *catalog, const stc_compiled_model_k
     return STC_OK;
 }
 
-static stc_status trim_batch(stc_catalog *catalog, const stc_trim *trim, int length,
+static stc_status trim_batch(stc_catalog *catalog, const stc_length_buckets *buckets, int length,
                              stc_batch batch, stc_batch *out_batch) {
     catalog->trimmed.count = 0;
     for (int i = 0; i < batch.count; i++)
         if (!STC_PUSH(&catalog->heap, &catalog->trimmed,
-                      stc_trim_tensor(trim, length, batch.tensors[i])))
+                      stc_length_bucket_tensor(buckets, length, batch.tensors[i])))
             return stc_out_of_memory();
     *out_batch = (stc_batch){catalog->trimmed.items, batch.count};
     return STC_OK;
@@ -73,12 +73,12 @@ stc_status stc_catalog_cut(stc_catalog *catalog, stc_compiled_model_key key, boo
     stc_batch batch = key.batch;
     STC_REQUIRE((unsigned)key.mode <= STC_PREDICT, "%d is not a mode", (int)key.mode);
     STC_TRY(stc_batch_check(batch, needs_data, &out_cut->rows));
-    STC_TRY(stc_trim_read(batch, key.mode == STC_PREDICT ? NULL : catalog->row_lengths, needs_data,
-                          &out_cut->trim));
+    STC_TRY(stc_length_buckets_of(batch, key.mode == STC_PREDICT ? NULL : catalog->row_lengths,
+                                  needs_data, &out_cut->buckets));
     int64_t rows = stc_min(catalog->micro_batch_rows, out_cut->rows);
     out_cut->count = stc_divide_up(out_cut->rows, rows);
-    for (int i = 0; i < 2 * out_cut->trim.count; i++) {
-        STC_TRY(trim_batch(catalog, &out_cut->trim, i / 2, batch, &key.batch));
+    for (int i = 0; i < 2 * out_cut->buckets.count; i++) {
+        STC_TRY(trim_batch(catalog, &out_cut->buckets, i / 2, batch, &key.batch));
         key.rows = i % 2 ? out_cut->rows - (out_cut->count - 1) * rows : rows;
         STC_TRY(find_compiled(catalog, &key, &out_cut->compiled_models[i]));
     }
@@ -102,25 +102,26 @@ stc_micro_batch stc_micro_batch_at(const stc_batch_split *cut, int64_t j) {
     if (j >= cut->count)
         return (stc_micro_batch){first_row, NULL};
     bool last = j + 1 == cut->count;
-    int length = stc_trim_choose(&cut->trim, first_row, cut->compiled_models[last]->rows);
+    int length =
+        stc_length_bucket_choose(&cut->buckets, first_row, cut->compiled_models[last]->rows);
     return (stc_micro_batch){first_row, cut->compiled_models[2 * length + last]};
 }
 
-static bool has_member(const stc_family *family, const stc_compiled_model *compiled) {
+static bool has_member(const stc_shape_bucket *family, const stc_compiled_model *compiled) {
     for (int i = 0; i < family->members.count; i++)
         if (family->members.items[i] == compiled)
             return true;
     return false;
 }
 
-static bool runs_cut(const stc_family *family, const stc_batch_split *cut) {
-    for (int i = 0; i < 2 * cut->trim.count; i++)
+static bool runs_cut(const stc_shape_bucket *family, const stc_batch_split *cut) {
+    for (int i = 0; i < 2 * cut->buckets.count; i++)
         if (!has_member(family, cut->compiled_models[i]))
             return false;
     return true;
 }
 
-static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
+static stc_pass *pass_of(const stc_shape_bucket *family, stc_pass_key key) {
     for (int i = 0; i < family->pass_count; i++)
         if (family->passes[i].key.rounds == key.rounds &&
             family->passes[i].key.accumulation == key.accumulation)
@@ -131,26 +132,28 @@ static stc_pass *pass_of(const stc_family *family, stc_pass_key key) {
 stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_batch_split *cut,
                            stc_pass_key key) {
     for (int i = 0; i < catalog->families.count; i++) {
-        const stc_family *family = catalog->families.items[i];
+        const stc_shape_bucket *family = catalog->families.items[i];
         if (runs_cut(family, cut))
             return pass_of(family, key);
     }
     return NULL;
 }
 
-static stc_family **find_alike(const stc_catalog *catalog, const stc_model_signature *signature) {
+static stc_shape_bucket **find_alike(const stc_catalog *catalog,
+                                     const stc_model_signature *signature) {
     for (int i = 0; i < catalog->families.count; i++)
         if (stc_signature_alike(&catalog->families.items[i]->signature, signature))
             return &catalog->families.items[i];
     return NULL;
 }
 
-static void add_member(stc_family *family, const stc_compiled_model *compiled) {
+static void add_member(stc_shape_bucket *family, const stc_compiled_model *compiled) {
     if (!has_member(family, compiled) && STC_PUSH(&family->heap, &family->members, compiled))
         stc_signature_widen(&family->signature, &compiled->signature);
 }
 
-static stc_status add_pass(stc_family *family, const stc_placement *placement, stc_pass_key key) {
+static stc_status add_pass(stc_shape_bucket *family, const stc_placement *placement,
+                           stc_pass_key key) {
     if (pass_of(family, key))
         return STC_OK;
     int replicas = placement->options.replicas;
@@ -164,13 +167,13 @@ static stc_status add_pass(stc_family *family, const stc_placement *placement, s
     return stc_lower_pass(placement, pass->signature, key.rounds, key.accumulation, &pass->program);
 }
 
-static stc_status plan_family(stc_family *family, const stc_family *old,
+static stc_status plan_family(stc_shape_bucket *family, const stc_shape_bucket *old,
                               const stc_placement *placement, const stc_batch_split *cut,
                               stc_pass_key key) {
     STC_TRY(stc_signature_copy(&cut->full->signature, &family->heap, &family->signature));
     for (int i = 0; i < old->members.count; i++)
         add_member(family, old->members.items[i]);
-    for (int i = 0; i < 2 * cut->trim.count; i++)
+    for (int i = 0; i < 2 * cut->buckets.count; i++)
         add_member(family, cut->compiled_models[i]);
     family->passes = STC_NEW(&family->heap, stc_pass, old->pass_count + 1);
     if (!family->passes)
@@ -182,32 +185,33 @@ static stc_status plan_family(stc_family *family, const stc_family *old,
 
 stc_status stc_catalog_propose(const stc_catalog *catalog, const stc_placement *placement,
                                const stc_batch_split *cut, stc_pass_key key,
-                               stc_family **out_family) {
-    for (int i = 1; i < 2 * cut->trim.count; i++)
+                               stc_shape_bucket **out_family) {
+    for (int i = 1; i < 2 * cut->buckets.count; i++)
         STC_REQUIRE(stc_signature_alike(&cut->full->signature, &cut->compiled_models[i]->signature),
                     "the layers use or pass on different things for micro-batches of %" PRId64
                     " and of %" PRId64 " rows%s, so one step cannot have both",
                     cut->full->rows, cut->compiled_models[i]->rows,
                     i > 1 ? " that are cut short" : "");
-    stc_family *family = stc_allocate(1, sizeof *family);
+    stc_shape_bucket *family = stc_allocate(1, sizeof *family);
     if (!family)
         return stc_out_of_memory();
-    stc_family **old = find_alike(catalog, &cut->full->signature);
-    stc_status status = plan_family(family, old ? *old : &(stc_family){0}, placement, cut, key);
+    stc_shape_bucket **old = find_alike(catalog, &cut->full->signature);
+    stc_status status =
+        plan_family(family, old ? *old : &(stc_shape_bucket){0}, placement, cut, key);
     if (status)
-        stc_family_destroy(family);
+        stc_shape_bucket_destroy(family);
     else
         *out_family = family;
     return status;
 }
 
-stc_status stc_catalog_adopt(stc_catalog *catalog, stc_family *family) {
-    stc_family **old = find_alike(catalog, &family->signature);
+stc_status stc_catalog_adopt(stc_catalog *catalog, stc_shape_bucket *family) {
+    stc_shape_bucket **old = find_alike(catalog, &family->signature);
     if (old) {
-        stc_family_destroy(*old);
+        stc_shape_bucket_destroy(*old);
         *old = family;
     } else if (!STC_PUSH(&catalog->heap, &catalog->families, family)) {
-        stc_family_destroy(family);
+        stc_shape_bucket_destroy(family);
         return stc_out_of_memory();
     }
     return STC_OK;

@@ -12,7 +12,7 @@
 // So that no rank goes on alone, the first also allocates what the caller's thread needs.
 static stc_status reserve_all(stc_executor *executor, void *context) {
     stc_trainer *trainer = context;
-    if (!stc_crew_executor(trainer->crew, executor->rank - 1)) {
+    if (!stc_workers_executor(trainer->workers, executor->rank - 1)) {
         int64_t bytes = 0;
         for (const stc_needs *needs = trainer->needs;
              needs < trainer->needs + trainer->options.ranks; needs++)
@@ -26,13 +26,13 @@ static stc_status reserve_all(stc_executor *executor, void *context) {
 }
 
 stc_status stc_reserve(stc_trainer *trainer) {
-    STC_TRY(stc_crew_work(trainer->crew, reserve_all, trainer));
-    return stc_crew_gather(trainer->crew, "the memory figures", trainer->peak_bytes,
-                           sizeof(int64_t));
+    STC_TRY(stc_workers_run(trainer->workers, reserve_all, trainer));
+    return stc_workers_gather(trainer->workers, "the memory figures", trainer->peak_bytes,
+                              sizeof(int64_t));
 }
 
 static stc_status rehearse_family(stc_executor *executor, const stc_trainer *trainer,
-                                  const stc_family *family) {
+                                  const stc_shape_bucket *family) {
     for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
          pass++) {
         stc_invocation invocation = {.model = trainer->model, .program = &pass->program};
@@ -58,13 +58,14 @@ static stc_status rehearse_all(stc_executor *executor, void *context) {
     return STC_OK;
 }
 
-stc_status stc_rehearse(stc_trainer *trainer) {
+stc_status stc_capture_graphs(stc_trainer *trainer) {
     return trainer->hardware.backend->accelerator
-               ? stc_crew_work(trainer->crew, rehearse_all, trainer)
+               ? stc_workers_run(trainer->workers, rehearse_all, trainer)
                : STC_OK;
 }
 
-void stc_cover_family(const stc_trainer *trainer, const stc_family *family, stc_needs *needs) {
+void stc_cover_family(const stc_trainer *trainer, const stc_shape_bucket *family,
+                      stc_needs *needs) {
     for (int rank = 0; rank < trainer->options.ranks; rank++) {
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
              pass++) {
@@ -81,12 +82,13 @@ stc_demand stc_demand_of(const stc_needs *needs) {
                         .host = (double)stc_needs_bytes(needs, true)};
 }
 
-stc_captures stc_rank_captures(const stc_trainer *trainer, int rank, const stc_family *proposed) {
+stc_captures stc_rank_captures(const stc_trainer *trainer, int rank,
+                               const stc_shape_bucket *proposed) {
     const stc_catalog *catalog = &trainer->catalog;
     stc_captures captures = {0};
     bool flushes = false;
     for (int i = 0; i < catalog->families.count + (proposed != NULL); i++) {
-        const stc_family *family =
+        const stc_shape_bucket *family =
             i < catalog->families.count ? catalog->families.items[i] : proposed;
         for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
              pass++) {
@@ -110,7 +112,7 @@ int64_t stc_capture_bytes(stc_captures captures) {
 }
 
 stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs,
-                         const stc_family *proposed) {
+                         const stc_shape_bucket *proposed) {
     const stc_trainer_options *options = &trainer->options;
     for (int rank = 0; rank < options->ranks; rank++) {
         trainer->demands[rank] = stc_demand_of(&needs[rank]);
@@ -127,7 +129,8 @@ stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
     if (!hardware->backend->accelerator || !world || world->size == 1)
         return STC_OK;
     int64_t room = 0;
-    STC_TRY(stc_settle(trainer, hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
+    STC_TRY(stc_share_status(trainer,
+                             hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
     int64_t negated = -room;
     STC_TRY(stc_group_maximum(world, "the room on the GPUs", &negated));
     hardware->budget.gpu = -negated;
@@ -153,7 +156,7 @@ stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_batch_split *cu
 
 // `needs` is room for all pipeline ranks.
 static stc_status propose(stc_trainer *trainer, const stc_batch_split *cut, stc_pass_key key,
-                          stc_needs *needs, stc_family **out_family) {
+                          stc_needs *needs, stc_shape_bucket **out_family) {
     memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
     STC_TRY(stc_make_room_for_terms(trainer, &cut->full->signature));
     STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->placement, cut, key, out_family));
@@ -164,23 +167,23 @@ static stc_status propose(stc_trainer *trainer, const stc_batch_split *cut, stc_
 
 static stc_status plan_new_shapes(stc_trainer *trainer, const stc_batch_split *cut,
                                   stc_pass_key key) {
-    stc_family *family = NULL;
+    stc_shape_bucket *family = NULL;
     stc_needs *needs = stc_allocate(trainer->options.ranks, sizeof *needs);
-    stc_status status = stc_settle(trainer, needs ? propose(trainer, cut, key, needs, &family)
-                                                  : stc_out_of_memory());
+    stc_status status = stc_share_status(trainer, needs ? propose(trainer, cut, key, needs, &family)
+                                                        : stc_out_of_memory());
     for (int rank = 0; !status && needs && rank < trainer->options.ranks; rank++)
         trainer->needs[rank] = needs[rank];
     stc_free(needs);
     if (!status)
         status = stc_reserve(trainer);
     if (status) {
-        stc_family_destroy(family);
+        stc_shape_bucket_destroy(family);
         return status;
     }
     status = stc_catalog_adopt(&trainer->catalog, family);
     if (status && trainer->options.world) // the others have gone on
         stc_group_fail(trainer->options.world, stc_status_copy(status));
-    return status ? status : stc_rehearse(trainer);
+    return status ? status : stc_capture_graphs(trainer);
 }
 
 static stc_status cut_batch(stc_trainer *trainer, stc_compiled_model_key key, bool needs_data,
@@ -193,7 +196,7 @@ static stc_status cut_batch(stc_trainer *trainer, stc_compiled_model_key key, bo
 
 stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, stc_aim aim,
                          stc_batch_split *out_cut, stc_pass **out_pass) {
-    STC_TRY(stc_crew_status(trainer->crew));
+    STC_TRY(stc_workers_status(trainer->workers));
     stc_compiled_model_key wanted = {mode, trainer->variant, batch, 0};
     stc_pass_key key = {0};
     stc_status refusal = cut_batch(trainer, wanted, aim != STC_TO_PREPARE, out_cut, &key);

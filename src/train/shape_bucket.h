@@ -1,20 +1,20 @@
 // The catalog keeps what has been compiled and planned, so that a batch whose shapes have been seen
 // costs only a search.
-#ifndef STC_TRAIN_CATALOG_H
-#define STC_TRAIN_CATALOG_H
+#ifndef STC_TRAIN_SHAPE_BUCKET_H
+#define STC_TRAIN_SHAPE_BUCKET_H
 
 #include "pipe/executor/executor.h"
+#include "pipe/length_buckets.h"
 #include "pipe/lower.h"
-#include "train/trim.h"
 
 // How a batch is cut into micro-batches.
 typedef struct stc_batch_split {
     int64_t rows;
     int64_t count;
-    stc_trim trim;
+    stc_length_buckets buckets;
 
     // Two for each of the trim's lengths: that of all micro-batches but the last, and the last's.
-    const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTHS];
+    const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTH_BUCKETS];
     const stc_compiled_model *full; // the first, which is the largest
 } stc_batch_split;
 
@@ -41,13 +41,13 @@ typedef struct stc_pass {
 } stc_pass;
 
 // Compiled models that are wired alike share their plans, which are sized for the largest of them.
-typedef struct stc_family {
+typedef struct stc_shape_bucket {
     stc_heap heap;
     stc_model_signature signature;
     STC_LIST(const stc_compiled_model *) members;
     stc_pass *passes;
     int pass_count;
-} stc_family;
+} stc_shape_bucket;
 
 // The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_catalog {
@@ -58,7 +58,7 @@ typedef struct stc_catalog {
     stc_heap heap;
     STC_LIST(stc_batch_tensor) trimmed;
     STC_LIST(stc_compiled_model *) compiled_models;
-    STC_LIST(stc_family *) families;
+    STC_LIST(stc_shape_bucket *) families;
 } stc_catalog;
 
 void stc_catalog_forget_plans(stc_catalog *catalog);
@@ -77,10 +77,10 @@ stc_pass *stc_catalog_find(const stc_catalog *catalog, const stc_batch_split *cu
 STC_MUST_USE stc_status stc_catalog_propose(const stc_catalog *catalog,
                                             const stc_placement *placement,
                                             const stc_batch_split *cut, stc_pass_key key,
-                                            stc_family **out_family);
+                                            stc_shape_bucket **out_family);
 
 // Takes the family, even if it fails.
-STC_MUST_USE stc_status stc_catalog_adopt(stc_catalog *catalog, stc_family *family);
-void stc_family_destroy(stc_family *family);
+STC_MUST_USE stc_status stc_catalog_adopt(stc_catalog *catalog, stc_shape_bucket *family);
+void stc_shape_bucket_destroy(stc_shape_bucket *family);
 
 #endif

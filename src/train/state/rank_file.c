@@ -1,4 +1,4 @@
-#include "train/rank_file.h"
+#include "train/state/rank_file.h"
 
 #include "base/integer.h"
 #include "base/memory.h"

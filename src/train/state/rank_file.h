@@ -2,8 +2,8 @@
 // memory. A window as large as the file is a snapshot, which can be written while training goes on.
 //
 //     device ──fetch──▶ window ──write──▶ disk
-#ifndef STC_TRAIN_RANK_FILE_H
-#define STC_TRAIN_RANK_FILE_H
+#ifndef STC_TRAIN_STATE_RANK_FILE_H
+#define STC_TRAIN_STATE_RANK_FILE_H
 
 #include "io/safetensors/header.h"
 #include "io/saved/checksum.h"

@@ -20,7 +20,7 @@ static stc_status check_executable(const stc_hardware *hardware, stc_device *dev
 static stc_status check_plans(const stc_trainer *trainer, stc_device *device) {
     bool attends = false;
     for (int f = 0; f < trainer->catalog.families.count; f++) {
-        const stc_family *family = trainer->catalog.families.items[f];
+        const stc_shape_bucket *family = trainer->catalog.families.items[f];
         for (int i = 0; i < family->members.count; i++)
             for (int layer = 0; layer < family->signature.layer_count; layer++)
                 STC_TRY(check_executable(&trainer->hardware, device,
@@ -32,22 +32,22 @@ static stc_status check_plans(const stc_trainer *trainer, stc_device *device) {
 
 static stc_status check_devices(const stc_trainer *trainer) {
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++)
-        if (stc_crew_executor(trainer->crew, rank))
-            STC_TRY(check_plans(trainer, stc_crew_executor(trainer->crew, rank)->device));
+        if (stc_workers_executor(trainer->workers, rank))
+            STC_TRY(check_plans(trainer, stc_workers_executor(trainer->workers, rank)->device));
     return STC_OK;
 }
 
-stc_status stc_survey_attention(stc_trainer *trainer) {
+stc_status stc_check_attention(stc_trainer *trainer) {
     if (!trainer->hardware.backend->accelerator) {
         trainer->attention_reason = "cuDNN needs a GPU";
         return STC_OK;
     }
-    stc_status obstacle =
-        stc_settle(trainer, trainer->crew ? check_devices(trainer) : check_plans(trainer, NULL));
+    stc_status obstacle = stc_share_status(trainer, trainer->workers ? check_devices(trainer)
+                                                                     : check_plans(trainer, NULL));
     if (obstacle && stc_status_code(obstacle) != STC_INVALID)
         return obstacle;
     trainer->attention_reason =
         obstacle ? stc_heap_string(&trainer->heap, stc_status_message(obstacle)) : NULL;
     stc_status_free(obstacle);
-    return stc_settle(trainer, stc_heap_status(&trainer->heap));
+    return stc_share_status(trainer, stc_heap_status(&trainer->heap));
 }

@@ -1,22 +1,22 @@
 // The inside of a crew, which crew.c runs and watch.c watches.
-#ifndef STC_TRAIN_CREW_MEMBER_H
-#define STC_TRAIN_CREW_MEMBER_H
+#ifndef STC_TRAIN_WORKERS_WORKER_H
+#define STC_TRAIN_WORKERS_WORKER_H
 
 #include "base/threads/event_count.h"
-#include "train/crew.h"
+#include "train/workers/worker_threads.h"
 
 #include <pthread.h>
 
-typedef struct stc_crew_member {
-    stc_crew *crew;
+typedef struct stc_worker {
+    stc_workers *workers;
     pthread_t thread;
     stc_executor executor;
     _Atomic uint64_t orders_done;
     _Atomic double last_wait_for_gpu;
-} stc_crew_member;
+} stc_worker;
 
-struct stc_crew {
-    stc_crew_options options;
+struct stc_workers {
+    stc_workers_options options;
     double spin;
     stc_thread_hub *hub;  // without a world
     stc_group *gpu_world; // the world over NCCL, if it computes on GPUs
@@ -24,7 +24,7 @@ struct stc_crew {
     int first_thread;   // among those that share this process's processors
     stc_status failure; // the first cause, and what the watch has added to it
 
-    stc_work *work;
+    stc_worker_task *work;
     void *context;
     const stc_invocation *invocation;
     _Atomic uint64_t orders;
@@ -37,15 +37,15 @@ struct stc_crew {
     void *clean_up_context;
 
     int started;
-    stc_crew_member members[];
+    stc_worker members[];
 };
 
 // Waits until the ranks have carried out the last order, and gives the first failure of any. Once
 // none has made progress for the timeout, it stops those that can still hear, and abandons the
 // rest.
-STC_MUST_USE stc_status stc_watch_crew(stc_crew *crew);
+STC_MUST_USE stc_status stc_watchdog_wait(stc_workers *workers);
 
 // A device's `watch`, with its member as the context.
-STC_MUST_USE stc_status stc_watch_device(void *member, double waited_seconds);
+STC_MUST_USE stc_status stc_watchdog_check_device(void *member, double waited_seconds);
 
 #endif

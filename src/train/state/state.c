@@ -1,5 +1,5 @@
 // Weights, gradients and optimizer state, between the caller and the ranks that hold them.
-#include "train/holding.h"
+#include "train/state/shard_location.h"
 
 #include <stagecoach/safetensors.h>
 
@@ -13,7 +13,7 @@
 enum { PIECE_ELEMENTS = 1 << 18 };
 
 static stc_status run_errand(stc_executor *executor, void *context) {
-    const stc_errand *errand = context;
+    const stc_host_copy *errand = context;
     stc_device *device = executor->device;
     executor->fresh &= !errand->writing;
     if (executor->rank != errand->rank || !errand->place.bytes)
@@ -26,9 +26,9 @@ static stc_status run_errand(stc_executor *executor, void *context) {
 
 static stc_status send_errand(stc_trainer *trainer, int rank, stc_buffer_slice place,
                               const void *host, bool writing) {
-    STC_TRY(stc_crew_status(trainer->crew));
-    trainer->errand = (stc_errand){rank, place, (void *)host, writing};
-    return stc_crew_work(trainer->crew, run_errand, &trainer->errand);
+    STC_TRY(stc_workers_status(trainer->workers));
+    trainer->errand = (stc_host_copy){rank, place, (void *)host, writing};
+    return stc_workers_run(trainer->workers, run_errand, &trainer->errand);
 }
 
 // It leaves the parameter a bare number.
@@ -43,14 +43,14 @@ static stc_status check_range(const stc_trainer *trainer, stc_state state, stc_p
                     range.count <= stc_type_elements(info->type) - range.first,
                 "parameter '%s' is %s, and has no %" PRId64 " elements from %" PRId64 " on",
                 info->name, stc_type_describe(info->type).text, range.count, range.first);
-    return stc_crew_status(trainer->crew);
+    return stc_workers_status(trainer->workers);
 }
 
 static stc_status check_local(const stc_trainer *trainer, stc_state state, int rank) {
     STC_REQUIRE(state != STC_GRADIENT && (unsigned)state <= STC_SECOND_MOMENT,
                 "only weights and moments come in shards");
-    STC_REQUIRE(stc_crew_executor(trainer->crew, rank), "rank %d is not one of this process's",
-                rank);
+    STC_REQUIRE(stc_workers_executor(trainer->workers, rank),
+                "rank %d is not one of this process's", rank);
     return STC_OK;
 }
 
@@ -66,17 +66,17 @@ typedef struct passage {
 } passage;
 
 // Gradients are added to what is there, as the update will add those of a tied parameter.
-static stc_status collect(const passage *r, int rank, stc_holding h) {
-    stc_shard shard = stc_narrow_holding(r->trainer, r->state, r->parameter, r->range, &h);
+static stc_status collect(const passage *r, int rank, stc_shard_location h) {
+    stc_shard shard = stc_narrow_location(r->trainer, r->state, r->parameter, r->range, &h);
     stc_dtype dtype = r->own.type.dtype;
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
                             r->staging};
         stc_buffer_slice place = stc_slice_elements(h.place, dtype, done, piece.type.shape[0]);
-        if (stc_crew_executor(r->trainer->crew, rank))
+        if (stc_workers_executor(r->trainer->workers, rank))
             STC_TRY(send_errand(r->trainer, rank, place, r->staging, false));
-        STC_TRY(stc_crew_broadcast(r->trainer->crew, "a reading of state", rank, r->staging,
-                                   place.bytes));
+        STC_TRY(stc_workers_broadcast(r->trainer->workers, "a reading of state", rank, r->staging,
+                                      place.bytes));
         int64_t at = shard.first - r->range.first + done;
         if (r->own.data && r->state != STC_GRADIENT)
             memcpy((char *)r->own.data + at * stc_dtype_bytes(dtype), r->staging,
@@ -98,15 +98,15 @@ static stc_status collect_all(const passage *r, int unit) {
     if (r->state != STC_GRADIENT) {
         int first = stc_first_owner(r->trainer, unit);
         for (int rank = first; rank < first + a->shards; rank++)
-            STC_TRY(collect(r, rank, stc_holding_of(r->trainer, r->state, unit, rank)));
+            STC_TRY(collect(r, rank, stc_locate_shard(r->trainer, r->state, unit, rank)));
         return STC_OK;
     }
     STC_TRY(stc_flush_gradients(r->trainer));
     for (int i = 0; i < state->accumulators.count; i++)
         for (int replica = 0; replica < a->replicas; replica++)
             STC_TRY(collect(r, state->accumulators.items[i].rank * replicas + replica,
-                            (stc_holding){state->accumulators.items[i].total,
-                                          stc_piece_of(a, replica), a->replicas}));
+                            (stc_shard_location){state->accumulators.items[i].total,
+                                                 stc_piece_of(a, replica), a->replicas}));
     return STC_OK;
 }
 
@@ -114,7 +114,7 @@ static stc_status move_full(passage r, stc_status (*move)(const passage *, int u
     int unit = r.trainer->placement.storage.slot_of[r.parameter.id].unit;
     r.own.type = STC_TYPE(stc_state_dtype(stc_unit_at(r.trainer, unit), r.state), r.range.count);
     r.staging = stc_allocate(stc_min(r.range.count, PIECE_ELEMENTS), sizeof(double));
-    stc_status status = stc_settle(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
+    stc_status status = stc_share_status(r.trainer, r.staging ? STC_OK : stc_out_of_memory());
     if (r.staging && !status)
         status = move(&r, unit);
     stc_free(r.staging);
@@ -134,8 +134,8 @@ stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter paramete
 }
 
 // A total holds the gradient times the loss scale. Of a tied parameter, the first takes it all.
-static stc_status put_gradient(const passage *r, int rank, stc_holding h, bool first) {
-    stc_shard shard = stc_narrow_holding(r->trainer, STC_GRADIENT, r->parameter, r->range, &h);
+static stc_status put_gradient(const passage *r, int rank, stc_shard_location h, bool first) {
+    stc_shard shard = stc_narrow_location(r->trainer, STC_GRADIENT, r->parameter, r->range, &h);
     stc_dtype dtype = r->own.type.dtype;
     for (int64_t done = 0; done < shard.count; done += PIECE_ELEMENTS) {
         stc_tensor piece = {STC_TYPE(dtype, stc_min(PIECE_ELEMENTS, shard.count - done)),
@@ -163,11 +163,11 @@ static stc_status put_gradients(const passage *r, int unit) {
     for (int i = 0; i < state->accumulators.count * replicas; i++) {
         const stc_accumulator *accumulator = &state->accumulators.items[i / replicas];
         int rank = accumulator->rank * replicas + i % replicas;
-        if (stc_crew_executor(trainer->crew, rank))
-            STC_TRY(put_gradient(
-                r, rank,
-                (stc_holding){accumulator->total, stc_piece_of(a, i % replicas), a->replicas},
-                i < replicas));
+        if (stc_workers_executor(trainer->workers, rank))
+            STC_TRY(put_gradient(r, rank,
+                                 (stc_shard_location){accumulator->total,
+                                                      stc_piece_of(a, i % replicas), a->replicas},
+                                 i < replicas));
     }
     return STC_OK;
 }
@@ -182,10 +182,10 @@ stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_paramete
     int unit = trainer->placement.storage.slot_of[parameter.id].unit;
     int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(trainer, unit), state));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
-        stc_holding h = stc_holding_of(trainer, state, unit, rank);
+        stc_shard_location h = stc_locate_shard(trainer, state, unit, rank);
         stc_shard shard =
-            stc_narrow_holding(trainer, state, parameter, (stc_shard){first, count}, &h);
-        if (stc_crew_executor(trainer->crew, rank))
+            stc_narrow_location(trainer, state, parameter, (stc_shard){first, count}, &h);
+        if (stc_workers_executor(trainer->workers, rank))
             STC_TRY(send_errand(
                 trainer, rank, h.place,
                 shard.count ? (const char *)data + (shard.first - first) * size : NULL, true));
@@ -200,7 +200,7 @@ static stc_status read_by_name(void *trainer, const stc_parameter_info *info, in
 }
 
 static stc_status settle_reading(void *trainer, stc_status status) {
-    return stc_settle(trainer, status);
+    return stc_share_status(trainer, status);
 }
 
 stc_weight_source stc_trainer_weights(stc_trainer *trainer) {
@@ -208,7 +208,7 @@ stc_weight_source stc_trainer_weights(stc_trainer *trainer) {
 }
 
 stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path) {
-    STC_TRY(stc_crew_status(trainer->crew));
+    STC_TRY(stc_workers_status(trainer->workers));
     return stc_safetensors_write(stc_leads(trainer) ? path : NULL, trainer->model,
                                  stc_trainer_weights(trainer), NULL);
 }
@@ -230,15 +230,16 @@ stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter
 // ---- Sharded ----
 
 static stc_shard find_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
-                            int rank, stc_holding *out_holding) {
-    *out_holding =
-        stc_holding_of(trainer, state, trainer->placement.storage.slot_of[parameter.id].unit, rank);
-    return stc_narrow_holding(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY}, out_holding);
+                            int rank, stc_shard_location *out_location) {
+    *out_location = stc_locate_shard(trainer, state,
+                                     trainer->placement.storage.slot_of[parameter.id].unit, rank);
+    return stc_narrow_location(trainer, state, parameter, (stc_shard){0, STC_TOO_MANY},
+                               out_location);
 }
 
 stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank) {
-    stc_holding h;
+    stc_shard_location h;
     return stc_model_parameter(trainer->model, parameter)
                ? find_shard(trainer, state, (stc_parameter){stc_parameter_number(parameter)}, rank,
                             &h)
@@ -249,7 +250,7 @@ stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_par
                                   int rank, void *out_data) {
     STC_TRY(check_range(trainer, state, &parameter, (stc_shard){0}));
     STC_TRY(check_local(trainer, state, rank));
-    stc_holding h;
+    stc_shard_location h;
     find_shard(trainer, state, parameter, rank, &h);
     return send_errand(trainer, rank, h.place, out_data, false);
 }
@@ -266,14 +267,14 @@ const char *stc_trainer_unit_name(const stc_trainer *trainer, int unit) {
 }
 
 int64_t stc_trainer_local_bytes(const stc_trainer *trainer, stc_state state, int unit, int rank) {
-    return stc_holding_of(trainer, state, unit, rank).place.bytes;
+    return stc_locate_shard(trainer, state, unit, rank).place.bytes;
 }
 
 static stc_status move_local(stc_trainer *trainer, stc_state state, int unit, int rank,
                              const void *host, bool writing) {
     STC_REQUIRE(stc_trainer_unit_name(trainer, unit), "the trainer has no unit %d", unit);
     STC_TRY(check_local(trainer, state, rank));
-    return send_errand(trainer, rank, stc_holding_of(trainer, state, unit, rank).place, host,
+    return send_errand(trainer, rank, stc_locate_shard(trainer, state, unit, rank).place, host,
                        writing);
 }
 

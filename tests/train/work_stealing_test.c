@@ -37,15 +37,15 @@ static stc_status compute_on_rank_0(stc_executor *executor, void *pool) {
 Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 120) {
     stc_backend backend = stc_cpu_backend;
     backend.open = open_and_note_pool;
-    stc_crew_options options = {
+    stc_workers_options options = {
         .backend = &backend, .ranks = 2, .threads = 1, .steals_work = true, .timeout = 30};
     EXPECT_OK(stc_topology_load_near(NULL, &options.topology));
-    stc_crew *crew = NULL;
+    stc_workers *workers = NULL;
     stc_pool *pool = NULL;
-    EXPECT_OK(stc_crew_start(&options, &crew));
-    EXPECT_OK(stc_crew_work(crew, compute_on_rank_0, &pool));
+    EXPECT_OK(stc_workers_start(&options, &workers));
+    EXPECT_OK(stc_workers_run(workers, compute_on_rank_0, &pool));
     cr_assert_eq(stc_pool_workers(pool), 1, "rank 1 still counts as waiting");
-    stc_crew_dismiss(crew, NULL, NULL);
+    stc_workers_destroy(workers, NULL, NULL);
     stc_pool_destroy(pool);
     stc_topology_destroy(options.topology);
 }
@@ -59,7 +59,7 @@ Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_ea
         stc_trainer *trainer = net_trainer(
             transformer(STC_F32, 2), token_batch(4, 4, 1),
             (stc_trainer_options){.ranks = cases[i].ranks, .threads = cases[i].threads});
-        cr_assert_eq(stc_crew_options_of(trainer).steals_work, i == 0);
+        cr_assert_eq(stc_workers_options_of(trainer).steals_work, i == 0);
         cr_assert_eq(trainer->placement.options.workers, cases[i].workers);
         stc_trainer_destroy(trainer);
     }

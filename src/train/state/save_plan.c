@@ -1,9 +1,9 @@
-#include "train/inventory.h"
+#include "train/state/save_plan.h"
 
 #include "base/integer.h"
 #include "io/saved/step.h"
 #include "model/model.h"
-#include "train/holding.h"
+#include "train/state/shard_location.h"
 
 #include <inttypes.h>
 
@@ -62,9 +62,9 @@ static void add_slice(const inventory *v, stc_saved_parameter *entry, int id, st
     int rank = stc_first_owner(trainer, index) + replica;
     stc_overlap piece = stc_slot_overlap(unit, slot, stc_piece_of(&unit->shard_layout, replica),
                                          unit->shard_layout.replicas);
-    stc_holding held = stc_holding_of(trainer, state, index, rank);
-    stc_shard range = stc_narrow_holding(trainer, state, (stc_parameter){id},
-                                         (stc_shard){piece.in_parameter, piece.count}, &held);
+    stc_shard_location held = stc_locate_shard(trainer, state, index, rank);
+    stc_shard range = stc_narrow_location(trainer, state, (stc_parameter){id},
+                                          (stc_shard){piece.in_parameter, piece.count}, &held);
     if (!range.count)
         return;
     stc_saved_file *file = &v->manifest->files.items[rank];
@@ -127,8 +127,8 @@ static void add_entries(const stc_trainer *trainer, stc_manifest *m) {
     }
 }
 
-stc_status stc_take_inventory(const stc_trainer *trainer, stc_manifest *manifest,
-                              stc_rank_file *files, int file_count) {
+stc_status stc_plan_save(const stc_trainer *trainer, stc_manifest *manifest, stc_rank_file *files,
+                         int file_count) {
     manifest->step = trainer->step.number - 1;
     manifest->optimizer = stc_saved_optimizer_name(trainer);
     manifest->learning_rate = trainer->options.optimizer.learning_rate;

@@ -20,7 +20,7 @@ static stc_batch ragged_batch(const int32_t *lengths) {
     return (stc_batch){tensors, 3};
 }
 
-Test(trim, the_result_is_that_of_the_plain_model_on_the_padded_rows) {
+Test(buckets, the_result_is_that_of_the_plain_model_on_the_padded_rows) {
     stc_batch batch = ragged_batch(some_lengths);
     for (int ranks = 1; ranks <= 3; ranks++)
         expect_equals_plain(transformer(STC_F32, 1), &batch, 1,
@@ -46,7 +46,7 @@ static void embed_and_log(net_context *c, stc_tuple *tuple) {
         c->graph, (probe){.notify = log_length, .context = &lengths_seen}, tuple->values[0]);
 }
 
-Test(trim, each_micro_batch_takes_the_next_length_that_holds_its_longest_row) {
+Test(buckets, each_micro_batch_takes_the_next_length_that_holds_its_longest_row) {
     net *n = transformer(STC_F32, 1);
     embed = n->layers[0].forward;
     n->layers[0].forward = embed_and_log;

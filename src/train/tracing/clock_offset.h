@@ -5,24 +5,24 @@
 //
 //     rank 0      enters ├────────┤ leaves
 //     rank r           enters ├──────┤ leaves
-#ifndef STC_TRAIN_SKEW_H
-#define STC_TRAIN_SKEW_H
+#ifndef STC_TRAIN_TRACING_CLOCK_OFFSET_H
+#define STC_TRAIN_TRACING_CLOCK_OFFSET_H
 
 #include <stagecoach/timeline.h>
 
 #include "pipe/executor/executor.h"
 
 // What a rank's clock less rank 0's must lie within.
-stc_interval stc_skew_bounds(stc_interval own_visit, stc_interval first_visit);
+stc_interval stc_clock_offset_bounds(stc_interval own_barrier, stc_interval first_barrier);
 
 // What both allow.
-stc_interval stc_skew_narrow(stc_interval bounds, stc_interval other);
+stc_interval stc_clock_offset_intersect(stc_interval bounds, stc_interval other);
 
 // Clocks that may well be one, as those of one machine are, get an offset of exactly 0.
-stc_rank_clock stc_skew_estimate(stc_interval bounds);
+stc_rank_clock stc_clock_offset_estimate(stc_interval bounds);
 
 // Clocks drift. The offset stays, so that a rank's times keep their order, and the uncertainty
 // grows to cover later bounds.
-void stc_skew_cover(stc_rank_clock *clock, stc_interval bounds);
+void stc_clock_offset_widen(stc_rank_clock *clock, stc_interval bounds);
 
 #endif

@@ -1,4 +1,4 @@
-#include "train/trim.h"
+#include "pipe/length_buckets.h"
 
 #include "base/integer.h"
 #include "base/status.h"
@@ -29,18 +29,19 @@ static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
 
 // Above the shortest, padding is at most half of a micro-batch, and mostly under a third. Multiples
 // of 8 suit vector units and tensor cores.
-static void list_lengths(int64_t positions, stc_trim *trim) {
-    static const int sixteenths[STC_MAX_LENGTHS - 1] = {12, 8, 6, 4, 3, 2, 1};
-    trim->lengths[0] = positions;
+static void list_lengths(int64_t positions, stc_length_buckets *buckets) {
+    static const int sixteenths[STC_MAX_LENGTH_BUCKETS - 1] = {12, 8, 6, 4, 3, 2, 1};
+    buckets->lengths[0] = positions;
     for (int i = 0; i < STC_COUNT(sixteenths); i++) {
         int64_t length = stc_round_up(stc_divide_up(positions * sixteenths[i], 16), 8);
-        if (length < trim->lengths[trim->count - 1])
-            trim->lengths[trim->count++] = length;
+        if (length < buckets->lengths[buckets->count - 1])
+            buckets->lengths[buckets->count++] = length;
     }
 }
 
-stc_status stc_trim_read(stc_batch batch, const char *name, bool needs_data, stc_trim *out_trim) {
-    *out_trim = (stc_trim){.count = 1};
+stc_status stc_length_buckets_of(stc_batch batch, const char *name, bool needs_data,
+                                 stc_length_buckets *out_buckets) {
+    *out_buckets = (stc_length_buckets){.count = 1};
     if (!name)
         return STC_OK;
     const stc_batch_tensor *tensor = stc_batch_find(batch, name);
@@ -49,8 +50,8 @@ stc_status stc_trim_read(stc_batch batch, const char *name, bool needs_data, stc
                 "row_lengths names '%s', but the batch splits no i32[rows] of that name", name);
     int64_t positions = 0;
     STC_TRY(count_positions(batch, &positions));
-    list_lengths(positions, out_trim);
-    const int32_t *lengths = out_trim->row_lengths = tensor->data;
+    list_lengths(positions, out_buckets);
+    const int32_t *lengths = out_buckets->row_lengths = tensor->data;
     for (int64_t row = 0; needs_data && row < tensor->type.shape[0]; row++)
         STC_REQUIRE(lengths[row] >= 0 && lengths[row] <= positions,
                     "'%s' gives row %" PRId64 " the length %d, but rows have %" PRId64 " positions",
@@ -58,16 +59,17 @@ stc_status stc_trim_read(stc_batch batch, const char *name, bool needs_data, stc
     return STC_OK;
 }
 
-stc_batch_tensor stc_trim_tensor(const stc_trim *trim, int length, stc_batch_tensor tensor) {
+stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int length,
+                                          stc_batch_tensor tensor) {
     if (length > 0 && has_positions(&tensor))
-        tensor.type.shape[1] = trim->lengths[length];
+        tensor.type.shape[1] = buckets->lengths[length];
     return tensor;
 }
 
-int stc_trim_choose(const stc_trim *trim, int64_t first_row, int64_t rows) {
-    int length = trim->count - 1;
+int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows) {
+    int length = buckets->count - 1;
     for (int64_t row = first_row; row < first_row + rows; row++)
-        while (length > 0 && trim->lengths[length] < trim->row_lengths[row])
+        while (length > 0 && buckets->lengths[length] < buckets->row_lengths[row])
             length--;
     return length;
 }

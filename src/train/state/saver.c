@@ -5,7 +5,7 @@
 //     helper                  └───── write ─────┘                        └ publish ┘
 //
 // Without a world the helper goes straight on from writing to publishing.
-#include "train/inventory.h"
+#include "train/state/save_plan.h"
 
 #include <stagecoach/consensus.h>
 #include <stagecoach/saved.h>
@@ -30,7 +30,7 @@ typedef struct receipt {
 
 typedef stc_status task(void *saving);
 
-typedef struct stc_saving {
+typedef struct stc_saver {
     stc_group *world; // or NULL
     bool leads;
     stc_save_options options;
@@ -49,18 +49,18 @@ typedef struct stc_saving {
 
     int file_count;
     stc_rank_file files[]; // of this process's ranks
-} stc_saving;
+} stc_saver;
 
 static const char activity[] = "the saving of a step";
 
 // ---- The helper's tasks ----
 
 static stc_status begin_draft(void *context) {
-    return stc_partial_step_begin(&((stc_saving *)context)->draft);
+    return stc_partial_step_begin(&((stc_saver *)context)->draft);
 }
 
 static stc_status write_windows(void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     STC_REQUIRE(s->leads || stc_path_look(s->draft.path.text) == STC_PATH_FOLDER,
                 "this rank cannot see %s, which rank 0 has made; use a folder that all ranks share",
                 s->draft.path.text);
@@ -76,7 +76,7 @@ static stc_status write_windows(void *context) {
 }
 
 static stc_status publish(void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     for (int rank = 0; rank < s->manifest.files.count; rank++) {
         stc_saved_file *file = &s->manifest.files.items[rank];
         file->header_bytes = s->receipts[rank].header_bytes;
@@ -91,7 +91,7 @@ static stc_status publish(void *context) {
 }
 
 static stc_status write_rest(void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     stc_status status = write_windows(s);
     if (s->world)
         return status;
@@ -102,14 +102,14 @@ static stc_status write_rest(void *context) {
 }
 
 static void *run_task(void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     s->task_status = s->task(s);
     atomic_store(&s->task_done, true);
     return NULL;
 }
 
 // With no thread to be had, the task is done at once.
-static void start_task(stc_saving *s, task *work) {
+static void start_task(stc_saver *s, task *work) {
     s->task = work;
     atomic_store(&s->task_done, !work);
     s->has_helper = work && pthread_create(&s->helper, NULL, run_task, s) == 0;
@@ -118,7 +118,7 @@ static void start_task(stc_saving *s, task *work) {
 }
 
 static stc_status join_task(void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     if (s->has_helper)
         pthread_join(s->helper, NULL);
     stc_status status = s->task_status;
@@ -129,12 +129,12 @@ static stc_status join_task(void *context) {
 
 // ---- From stage to stage ----
 
-static void close_files(stc_saving *s) {
+static void close_files(stc_saver *s) {
     for (int index = 0; index < s->file_count; index++)
         stc_rank_file_close(&s->files[index]);
 }
 
-static void end(stc_saving *s, stc_status status) {
+static void end(stc_saver *s, stc_status status) {
     stc_keep_first(&status, join_task(s));
     if (!s->stranded)
         close_files(s);
@@ -143,7 +143,7 @@ static void end(stc_saving *s, stc_status status) {
     s->outcome = stc_status_wrap(status, "saving step %" PRId64, s->draft.step);
 }
 
-static void finish_stage(stc_saving *s) {
+static void finish_stage(stc_saver *s) {
     stc_status status = stc_group_run_patiently(s->world, activity, join_task, s);
     bool goes_on = !status && s->world && s->stage == WRITING;
     if (goes_on)
@@ -157,7 +157,7 @@ static void finish_stage(stc_saving *s) {
 }
 
 void stc_advance_save(stc_trainer *trainer) {
-    stc_saving *s = trainer->saving;
+    stc_saver *s = trainer->saving;
     if (!s || !s->world || s->stage == ENDED)
         return;
     int64_t busy = !atomic_load(&s->task_done);
@@ -169,12 +169,12 @@ void stc_advance_save(stc_trainer *trainer) {
 }
 
 bool stc_trainer_is_saving(const stc_trainer *trainer) {
-    const stc_saving *s = trainer->saving;
+    const stc_saver *s = trainer->saving;
     return s && s->stage != ENDED && (s->world || !atomic_load(&s->task_done));
 }
 
 stc_status stc_trainer_finish_save(stc_trainer *trainer) {
-    stc_saving *s = trainer->saving;
+    stc_saver *s = trainer->saving;
     if (!s)
         return STC_OK;
     while (s->stage != ENDED)
@@ -191,7 +191,7 @@ void stc_drop_save(stc_trainer *trainer) {
 }
 
 void stc_free_save(stc_trainer *trainer) {
-    stc_saving *s = trainer->saving;
+    stc_saver *s = trainer->saving;
     if (!s)
         return;
     close_files(s);
@@ -202,7 +202,7 @@ void stc_free_save(stc_trainer *trainer) {
 
 // ---- The start ----
 
-static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char *folder,
+static stc_status lay_out(const stc_trainer *trainer, stc_saver *s, const char *folder,
                           int64_t attempt) {
     stc_heap *heap = &s->manifest.heap;
     STC_TRY(stc_partial_step_name(folder, trainer->step.number - 1, attempt, &s->draft));
@@ -210,7 +210,7 @@ static stc_status lay_out(const stc_trainer *trainer, stc_saving *s, const char 
     s->receipts = STC_NEW(heap, receipt, stc_all_ranks(trainer));
     for (int index = 0; index < s->file_count; index++)
         s->files[index].rank = s->world ? s->world->rank : index;
-    STC_TRY(stc_take_inventory(trainer, &s->manifest, s->files, s->file_count));
+    STC_TRY(stc_plan_save(trainer, &s->manifest, s->files, s->file_count));
     for (int index = 0; index < s->file_count; index++)
         STC_TRY(stc_rank_file_lay_out(&s->files[index], heap));
     return STC_OK;
@@ -227,7 +227,7 @@ static stc_status prepare(stc_trainer *trainer, const char *folder, const stc_sa
     STC_REQUIRE(stc_utf8_valid_size(options->notes, length) == length,
                 "a step's notes must be UTF-8");
     int count = trainer->options.world ? 1 : stc_all_ranks(trainer);
-    stc_saving *s = stc_allocate(1, sizeof *s + (size_t)count * sizeof *s->files);
+    stc_saver *s = stc_allocate(1, sizeof *s + (size_t)count * sizeof *s->files);
     if (!s)
         return stc_out_of_memory();
     trainer->saving = s;
@@ -257,7 +257,7 @@ static bool has_room_for_snapshot(const stc_trainer *trainer, const stc_manifest
 }
 
 // Gives whether any rank says so.
-static stc_status vote(const stc_saving *s, bool *yes) {
+static stc_status vote(const stc_saver *s, bool *yes) {
     int64_t any = *yes;
     if (s->world)
         STC_TRY(stc_group_maximum(s->world, activity, &any));
@@ -266,21 +266,21 @@ static stc_status vote(const stc_saving *s, bool *yes) {
 }
 
 static stc_status fetch_own(stc_executor *executor, void *context) {
-    stc_saving *s = context;
+    stc_saver *s = context;
     return stc_rank_file_fetch(&s->files[executor->rank - s->files[0].rank], executor);
 }
 
-static stc_status fetch(stc_trainer *trainer, stc_saving *s) {
-    stc_status status = stc_crew_work(trainer->crew, fetch_own, s);
+static stc_status fetch(stc_trainer *trainer, stc_saver *s) {
+    stc_status status = stc_workers_run(trainer->workers, fetch_own, s);
     s->stranded = status != STC_OK;
     return status;
 }
 
 // One file after another, since a process may have more ranks than it can hold files open.
-static stc_status stream(stc_trainer *trainer, stc_saving *s) {
+static stc_status stream(stc_trainer *trainer, stc_saver *s) {
     for (stc_rank_file *file = s->files; file < s->files + s->file_count; file++) {
-        STC_TRY(stc_settle(trainer,
-                           stc_rank_file_open_window(file, false) ? STC_OK : stc_out_of_memory()));
+        STC_TRY(stc_share_status(
+            trainer, stc_rank_file_open_window(file, false) ? STC_OK : stc_out_of_memory()));
         for (bool unfinished = true; unfinished;) {
             STC_TRY(fetch(trainer, s));
             STC_TRY(stc_group_run_patiently(s->world, activity, write_windows, s));
@@ -291,7 +291,7 @@ static stc_status stream(stc_trainer *trainer, stc_saving *s) {
     return STC_OK;
 }
 
-static stc_status copy_state(stc_trainer *trainer, stc_saving *s, bool *out_waits) {
+static stc_status copy_state(stc_trainer *trainer, stc_saver *s, bool *out_waits) {
     STC_TRY(stc_group_run_patiently(s->world, activity, s->leads ? begin_draft : NULL, s));
     *out_waits = !s->options.in_background || !has_room_for_snapshot(trainer, &s->manifest);
     for (int index = 0; !*out_waits && index < s->file_count; index++)
@@ -313,13 +313,13 @@ static stc_status draw_handle(stc_group *world, int64_t *out_handle) {
 stc_status stc_trainer_save(stc_trainer *trainer, const char *folder,
                             const stc_save_options *options) {
     STC_TRY(stc_trainer_finish_save(trainer));
-    STC_TRY(stc_crew_status(trainer->crew));
+    STC_TRY(stc_workers_status(trainer->workers));
     stc_free_save(trainer);
     int64_t attempt = 0;
     STC_TRY(draw_handle(trainer->options.world, &attempt));
-    stc_status status = stc_settle(
+    stc_status status = stc_share_status(
         trainer, prepare(trainer, folder, options ? options : &(stc_save_options){0}, attempt));
-    stc_saving *s = trainer->saving;
+    stc_saver *s = trainer->saving;
     if (!s)
         return status;
     bool waits = true;

@@ -1,6 +1,6 @@
 // Filling a new trainer's weights, and a resumed one's moments. Each rank makes or reads its own
 // shards alone, a piece at a time.
-#include "train/holding.h"
+#include "train/state/shard_location.h"
 
 #include <stagecoach/consensus.h>
 
@@ -81,11 +81,11 @@ static stc_status vote(filler *f, bool done) {
 
 static stc_status fill_shard(filler *f, stc_parameter parameter) {
     int unit = f->trainer->placement.storage.slot_of[parameter.id].unit;
-    stc_holding held = stc_holding_of(f->trainer, f->state, unit, f->executor->rank);
+    stc_shard_location held = stc_locate_shard(f->trainer, f->state, unit, f->executor->rank);
     if (!held.place.bytes)
         return STC_OK;
     stc_shard all = {0, stc_type_elements(f->info->type)};
-    stc_shard own = stc_narrow_holding(f->trainer, f->state, parameter, all, &held);
+    stc_shard own = stc_narrow_location(f->trainer, f->state, parameter, all, &held);
     stc_device *device = f->executor->device;
     stc_group *replicas = f->executor->mesh.replicas;
     int64_t size = stc_dtype_bytes(stc_state_dtype(stc_unit_at(f->trainer, unit), f->state));
@@ -165,8 +165,8 @@ static stc_status fill_rank(stc_executor *executor, void *context) {
 // Replicas that start apart stay apart, as they only ever add the same updates.
 static stc_status compare_replicas(const stc_trainer *trainer) {
     uint64_t *digests = trainer->weight_digests;
-    STC_TRY(
-        stc_crew_gather(trainer->crew, "the first weights' checksums", digests, sizeof *digests));
+    STC_TRY(stc_workers_gather(trainer->workers, "the first weights' checksums", digests,
+                               sizeof *digests));
     for (int rank = 0; rank < stc_all_ranks(trainer); rank++) {
         int replica = rank % trainer->options.replicas;
         int first =
@@ -180,15 +180,15 @@ static stc_status compare_replicas(const stc_trainer *trainer) {
     return STC_OK;
 }
 
-stc_status stc_fill_state(stc_trainer *trainer) {
+stc_status stc_initialize_weights(stc_trainer *trainer) {
     const stc_trainer_options *options = &trainer->options;
     bool compares = options->world && options->weights.read && !options->resume &&
                     !options->sharding.broadcast &&
                     trainer->placement.storage.shard_layout.shards < options->replicas;
     if (compares) {
         trainer->weight_digests = STC_NEW(&trainer->heap, uint64_t, stc_all_ranks(trainer));
-        STC_TRY(stc_settle(trainer, stc_heap_status(&trainer->heap)));
+        STC_TRY(stc_share_status(trainer, stc_heap_status(&trainer->heap)));
     }
-    STC_TRY(stc_crew_work(trainer->crew, fill_rank, trainer));
+    STC_TRY(stc_workers_run(trainer->workers, fill_rank, trainer));
     return compares ? compare_replicas(trainer) : STC_OK;
 }

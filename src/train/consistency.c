@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 
-stc_status stc_settle(const stc_trainer *trainer, stc_status status) {
+stc_status stc_share_status(const stc_trainer *trainer, stc_status status) {
     return trainer->options.world ? stc_group_settle(trainer->options.world, status) : status;
 }
 
@@ -133,7 +133,7 @@ static void describe_layers(account *a, const stc_trainer *trainer,
 
 static stc_status compare(const stc_trainer *trainer, const char *what, account *a) {
     STC_PUSH(&a->heap, &a->text, '\0');
-    stc_status status = stc_settle(trainer, stc_heap_status(&a->heap));
+    stc_status status = stc_share_status(trainer, stc_heap_status(&a->heap));
     if (!status)
         status = stc_group_agree(trainer->options.world, what, a->text.items);
     stc_heap_clear(&a->heap);

@@ -1,0 +1,203 @@
+#include "train/workers/worker.h"
+
+#include "base/memory.h"
+#include "collectives/threads.h"
+
+#include <math.h>
+#include <string.h>
+
+// Waking a thread costs tens of microseconds, so a thread with a core to itself polls for a little
+// longer than that first. Threads that share cores never poll.
+static const double spin_seconds = 200e-6;
+
+static void leave(stc_workers *workers) {
+    if (atomic_fetch_sub(&workers->users, 1) > 1)
+        return;
+    for (int rank = 0; rank < workers->started; rank++) {
+        stc_executor *executor = &workers->members[rank].executor;
+        if (executor->device) {
+            stc_executor_release(executor);
+            executor->device->backend->close(executor->device);
+        }
+        if (workers->hub)
+            stc_group_destroy(executor->world);
+    }
+    stc_thread_hub_destroy(workers->hub);
+    stc_status_free(workers->failure);
+    if (workers->clean_up)
+        workers->clean_up(workers->clean_up_context);
+    stc_free(workers);
+}
+
+static void bind_worker(void *context, int worker) {
+    const stc_worker *self = context;
+    const stc_workers *workers = self->workers;
+    int thread =
+        workers->first_thread + (int)(self - workers->members) * workers->options.threads + worker;
+    stc_topology_bind(workers->options.topology,
+                      workers->options.backend->accelerator ? 0 : thread);
+}
+
+static stc_status open_device(stc_executor *executor, void *context) {
+    stc_workers *workers = context;
+    stc_worker *self = &workers->members[executor->rank - workers->first_rank];
+    stc_pool_options threads = {.threads = workers->options.threads,
+                                .spin = workers->spin,
+                                .start = bind_worker,
+                                .context = self};
+    if (workers->options.steals_work) {
+        threads.thieves = stc_thread_hub_thieves(workers->hub);
+        threads.thief_count = workers->options.ranks;
+    }
+    stc_status status = workers->options.backend->open(
+        &(stc_device_options){threads, workers->options.gpu}, &executor->device);
+    bind_worker(self, 0);
+    if (!status) {
+        executor->device->watchdog = stc_watchdog_check_device;
+        executor->device->watchdog_context = self;
+    }
+    return status;
+}
+
+static void *serve(void *argument) {
+    stc_worker *self = argument;
+    stc_workers *workers = self->workers;
+    stc_executor *executor = &self->executor;
+    for (uint64_t done = 0;;) {
+        uint32_t seen = stc_event_count_read(&workers->ordered);
+        if (atomic_load(&workers->dismissed))
+            break;
+        if (atomic_load(&workers->orders) == done) {
+            stc_event_count_wait(&workers->ordered, seen, 0,
+                                 INFINITY); // idle, so nobody is kept waiting
+            continue;
+        }
+        stc_status status = workers->work(executor, workers->context);
+        if (atomic_load(&executor->abandoned))
+            stc_status_free(status);
+        else
+            stc_group_fail(executor->world, status);
+        atomic_store(&self->orders_done, ++done);
+        stc_event_count_notify(&workers->finished);
+    }
+    leave(workers);
+    return NULL;
+}
+
+stc_status stc_workers_run(stc_workers *workers, stc_worker_task *work, void *context) {
+    STC_TRY(stc_workers_status(workers));
+    workers->work = work;
+    workers->context = context;
+    atomic_fetch_add(&workers->orders, 1);
+    stc_event_count_notify(&workers->ordered);
+    workers->failure = stc_watchdog_wait(workers);
+    return stc_workers_status(workers);
+}
+
+static stc_status run_invocation(stc_executor *executor, void *invocation) {
+    return stc_executor_run(executor, invocation);
+}
+
+stc_status stc_workers_invoke(stc_workers *workers, const stc_invocation *invocation) {
+    workers->invocation = invocation;
+    return stc_workers_run(workers, run_invocation, (void *)invocation);
+}
+
+stc_status stc_workers_status(const stc_workers *workers) {
+    STC_REQUIRE(workers,
+                "this trainer was only planned; make one that runs with stc_trainer_create");
+    return stc_status_copy(workers->failure);
+}
+
+const stc_executor *stc_workers_executor(const stc_workers *workers, int rank) {
+    int index = workers ? rank - workers->first_rank : -1;
+    return index >= 0 && index < workers->started ? &workers->members[index].executor : NULL;
+}
+
+// The rank's thread is idle between orders, so the caller's can use its groups.
+stc_status stc_workers_gather(stc_workers *workers, const char *what, void *all, int64_t bytes) {
+    if (workers->hub || workers->failure)
+        return stc_workers_status(workers);
+    const stc_mesh *mesh = &workers->members[0].executor.mesh;
+    int64_t row_bytes = mesh->replicas->size * bytes;
+    workers->failure = stc_group_gather_bytes(
+        mesh->replicas, what, (char *)all + mesh->pipeline->rank * row_bytes, bytes);
+    if (!workers->failure)
+        workers->failure = stc_group_gather_bytes(mesh->pipeline, what, all, row_bytes);
+    return stc_workers_status(workers);
+}
+
+stc_status stc_workers_broadcast(stc_workers *workers, const char *what, int root, void *data,
+                                 int64_t bytes) {
+    if (!workers->hub && !workers->failure)
+        workers->failure =
+            stc_group_broadcast_bytes(workers->options.world, what, root, data, bytes);
+    return stc_workers_status(workers);
+}
+
+static stc_status share_processors(stc_workers *workers) {
+    const stc_workers_options *options = &workers->options;
+    const stc_group *world = options->world;
+    if (options->backend->accelerator) // its ranks only queue work, so any near core will do
+        return stc_topology_share(options->topology, 1);
+    if (world && !world->neighbours)
+        return STC_OK; // who else is here is not known, so nobody is bound and nobody polls
+    int threads = (world ? world->neighbours : options->ranks) * options->threads;
+    workers->first_thread = world ? world->neighbour_index * options->threads : 0;
+    workers->spin = threads <= stc_topology_machine(options->topology).cores ? spin_seconds : 0;
+    return stc_topology_share(options->topology, threads);
+}
+
+static stc_status start_member(stc_workers *workers, stc_worker *m) {
+    m->workers = workers;
+    m->executor.world = workers->gpu_world ? workers->gpu_world : workers->options.world;
+    m->executor.rank = workers->first_rank + workers->started;
+    if (workers->hub) {
+        STC_TRY(stc_group_create(stc_thread_hub_end(workers->hub, workers->started), 0,
+                                 &m->executor.world));
+        m->executor.world->timeout = INFINITY; // the watch can tell a silent peer from a busy one
+    }
+    int error = pthread_create(&m->thread, NULL, serve, m);
+    if (!error) {
+        atomic_fetch_add(&workers->users, 1);
+        return STC_OK;
+    }
+    if (workers->hub)
+        stc_group_destroy(m->executor.world);
+    return stc_fail(STC_FAILED, "cannot start a thread for rank %d (%s); use fewer ranks",
+                    workers->first_rank + workers->started, strerror(error));
+}
+
+stc_status stc_workers_start(const stc_workers_options *options, stc_workers **out_crew) {
+    int count = options->world ? 1 : options->ranks;
+    stc_workers *workers = stc_allocate(1, sizeof *workers + (size_t)count * sizeof(stc_worker));
+    if (!workers)
+        return stc_out_of_memory();
+    *out_crew = workers;
+    workers->options = *options;
+    workers->first_rank = options->world ? options->world->rank : 0;
+    atomic_store(&workers->users, 1);
+    STC_TRY(share_processors(workers));
+    if (!options->world)
+        STC_TRY(stc_thread_hub_create(count, workers->spin, &workers->hub));
+    else if (options->backend->accelerator)
+        STC_TRY(stc_group_attach_gpu(options->world, options->gpu, &workers->gpu_world));
+    for (; workers->started < count; workers->started++)
+        STC_TRY(start_member(workers, &workers->members[workers->started]));
+    return stc_workers_run(workers, open_device, workers);
+}
+
+void stc_workers_destroy(stc_workers *workers, void (*clean_up)(void *context), void *context) {
+    workers->clean_up = clean_up;
+    workers->clean_up_context = context;
+    atomic_store(&workers->dismissed, true);
+    stc_event_count_notify(&workers->ordered);
+    for (int rank = 0; rank < workers->started; rank++) {
+        if (atomic_load(&workers->members[rank].executor.abandoned))
+            pthread_detach(workers->members[rank].thread);
+        else
+            pthread_join(workers->members[rank].thread, NULL);
+    }
+    stc_group_destroy(workers->gpu_world); // now, while the caller's world is sure to be there
+    leave(workers);
+}
