@@ -37,7 +37,7 @@ typedef struct layer {
     bool last;
 } layer;
 
-static void record_layer(stc_graph *graph, const void *data, stc_tuple *tuple) {
+static void forward_layer(stc_graph *graph, const void *data, stc_tuple *tuple) {
     const layer *l = data;
     stc_value x = tuple->count ? tuple->values[0] : stc_batch_input(graph, "x");
     x = STC_APPLY(graph, &empty_op, NULL, x, stc_use(graph, l->weight));
@@ -87,7 +87,7 @@ static stc_status train(trial *t, stc_model *model) {
         layer l = {stc_model_add_parameter(model, STC_TYPE(STC_F32, 1), (stc_parameter_options){0},
                                            "weight %d", i),
                    i == t->stages};
-        stc_model_add_layer(model, record_layer, &l, sizeof l, "layer %d", i);
+        stc_model_add_layer(model, forward_layer, &l, sizeof l, "layer %d", i);
     }
     stc_batch_tensor x = {.name = "x", .type = STC_TYPE(STC_F32, MICRO_BATCHES), .data = rows};
     stc_batch batch = {&x, 1};

@@ -28,9 +28,9 @@ void stc_generation_destroy(stc_generation *generation);
 // The shapes of its largest batch. They live as long as the generation.
 stc_batch stc_generation_example(stc_generation *generation);
 
-// Empties every row, and plans every shape, so that feeding never plans or allocates. It borrows
-// the trainer, which is of the same model, and whose cache serves one generation at a time. Start
-// again once the weights have changed.
+// Empties every row, and prepares every shape, so that feeding never compiles or allocates. It
+// borrows the trainer, which is of the same model, and whose cache serves one generation at a time.
+// Start again once the weights have changed.
 STC_MUST_USE stc_status stc_generation_start(stc_generation *generation, stc_trainer *trainer);
 
 // What one row gains. It may be nothing, as for a row that has ended.
@@ -45,7 +45,7 @@ STC_MUST_USE stc_status stc_generation_feed(stc_generation *generation, const st
 
 // The logits of the token after a row's last, one for each of the vocabulary. The caller may change
 // them, and they stay until that row is fed again. NULL unless the row has been fed since it was
-// last started or cut short.
+// last started or truncated.
 float *stc_generation_logits(stc_generation *generation, int64_t row);
 
 // How many tokens a row has, and how many any row can have.

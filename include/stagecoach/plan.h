@@ -19,7 +19,7 @@ typedef struct stc_cluster {
 // The kinds of GPU that can be described, as "h100-80gb". NULL past the last.
 const char *stc_gpu_kind(int index);
 
-// Makes the choices, the plans and the checks of stc_trainer_create, and stops before it would
+// Chooses the layout and checks it as stc_trainer_create does, and stops before it would
 // allocate. The trainer serves stc_trainer_layout and stc_trainer_memory, and refuses to run. No
 // weights are read, and only STC_BALANCE_PROFILE computes anything. `cluster` may be NULL; with
 // one, the options' `device` is ignored, and they can have no world.

@@ -59,10 +59,11 @@ typedef enum stc_balance_kind {
     STC_BALANCE_MEMORY,  // the least memory on the worst rank
 } stc_balance_kind;
 
-// Whatever is left open of the layout is chosen as the fastest that fits in memory.
+// Whatever is left open of the layout is chosen by the planner: of those that fit in memory, the
+// fastest by its estimate.
 typedef struct stc_trainer_options {
     // With STC_TRAIN the trainer serves every mode. Otherwise it holds no gradients or optimizer
-    // state, and cannot train. The example batch is recorded in this mode, in every variant.
+    // state, and cannot train. The example batch is compiled for this mode, in every variant.
     stc_mode purpose;
     int variants; // how many stc_graph_variant can give; 1
 
@@ -85,7 +86,7 @@ typedef struct stc_trainer_options {
 
     // Names an i32[rows] tensor of each row's real positions, in batches that are padded at the
     // end. Every tensor that is split along axis 0 and has an axis 1 must then be (rows, T, ...),
-    // and in training and evaluation each micro-batch is cut down to the next of at most eight
+    // and in training and evaluation each micro-batch is shortened to the next of at most eight
     // lengths, which depend on T alone. Padding must add nothing to a loss.
     const char *row_lengths;
 
@@ -123,7 +124,7 @@ typedef struct stc_rank_memory {
     int64_t weight_bytes; // its shards, and the units that stay gathered
     int64_t gradient_bytes;
     int64_t optimizer_bytes;
-    int64_t pack_bytes;       // weights laid out again for the matrix product
+    int64_t pack_bytes;       // weights prepacked for matmuls
     int64_t activation_bytes; // all that lives within one step
     int64_t workspace_bytes;  // for kernels, and the step's few scalars
     int64_t planned_bytes;    // the sum of those, known before anything was allocated
@@ -136,7 +137,7 @@ typedef struct stc_rank_memory {
     int64_t kernel_bytes; // loaded code and the libraries' handles, once for each GPU
 } stc_rank_memory;
 
-// The options as they were resolved.
+// What the trainer runs with: the options that were given, and what the planner chose for the rest.
 typedef struct stc_layout {
     int ranks; // of the pipeline
     int replicas;
@@ -189,12 +190,12 @@ typedef struct stc_result {
     const stc_loss_term *terms; // valid until the trainer's next call
     int term_count;
 
-    // What the model's products and attention needed, on all ranks, without recomputation. Over the
+    // What the model's matmuls and attention needed, on all ranks, without recomputation. Over the
     // seconds and the layout's `peak_flops`, it is the model FLOPs utilization.
     double model_flops;
 } stc_result;
 
-// Plans, verifies, allocates, and fills the weights. `example` has the shapes of the largest
+// Plans, verifies, allocates, and initializes the weights. `example` has the shapes of the largest
 // batch, and needs no data. A plan that does not fit in memory is refused before it is allocated,
 // with the nearest options that do.
 STC_MUST_USE stc_status stc_trainer_create(stc_model *model, stc_batch example,
@@ -202,8 +203,8 @@ STC_MUST_USE stc_status stc_trainer_create(stc_model *model, stc_batch example,
                                            stc_trainer **out_trainer);
 void stc_trainer_destroy(stc_trainer *trainer);
 
-// Compiles and plans for a batch's shapes, which the first batch of those shapes otherwise does.
-// After that, running such a batch allocates nothing. `example` needs no data.
+// Compiles and allocates for a batch's shapes, which the first batch of those shapes otherwise
+// does. After that, running such a batch allocates nothing. `example` needs no data.
 STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example);
 
 // One step: stc_trainer_backward, then stc_trainer_update, with no wait in between. If the loss or
@@ -261,7 +262,7 @@ const stc_model *stc_trainer_model(const stc_trainer *trainer);
 stc_layout stc_trainer_layout(const stc_trainer *trainer);
 stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank);
 
-// While recording is on, training steps add their spans to the timeline, which allocates.
+// While it is on, training steps add their spans to the timeline, which allocates.
 void stc_trainer_record(stc_trainer *trainer, bool on);
 
 // Valid until the trainer's next step.

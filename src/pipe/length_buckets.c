@@ -16,13 +16,15 @@ static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
         if (!has_positions(t))
             continue;
         first = first ? first : t;
-        STC_REQUIRE(t->type.shape[1] == first->type.shape[1],
-                    "rows are cut to their lengths along axis 1, but batch tensor '%s' is %s and "
-                    "'%s' is %s",
-                    first->name, stc_type_describe(first->type).text, t->name,
-                    stc_type_describe(t->type).text);
+        STC_REQUIRE(
+            t->type.shape[1] == first->type.shape[1],
+            "rows are shortened to their lengths along axis 1, but batch tensor '%s' is %s and "
+            "'%s' is %s",
+            first->name, stc_type_describe(first->type).text, t->name,
+            stc_type_describe(t->type).text);
     }
-    STC_REQUIRE(first, "rows are cut to their lengths, but no tensor of the batch has an axis 1");
+    STC_REQUIRE(first,
+                "rows are shortened to their lengths, but no tensor of the batch has an axis 1");
     *out_positions = first->type.shape[1];
     return STC_OK;
 }
@@ -59,17 +61,17 @@ stc_status stc_length_buckets_of(stc_batch batch, const char *name, bool needs_d
     return STC_OK;
 }
 
-stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int length,
+stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int bucket,
                                           stc_batch_tensor tensor) {
-    if (length > 0 && has_positions(&tensor))
-        tensor.type.shape[1] = buckets->lengths[length];
+    if (bucket > 0 && has_positions(&tensor))
+        tensor.type.shape[1] = buckets->lengths[bucket];
     return tensor;
 }
 
 int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows) {
-    int length = buckets->count - 1;
+    int bucket = buckets->count - 1;
     for (int64_t row = first_row; row < first_row + rows; row++)
-        while (length > 0 && buckets->lengths[length] < buckets->row_lengths[row])
-            length--;
-    return length;
+        while (bucket > 0 && buckets->lengths[bucket] < buckets->row_lengths[row])
+            bucket--;
+    return bucket;
 }

@@ -1,5 +1,5 @@
-// Generation, on the trainer's public calls. Runs are cut into chunks of a few lengths, so that a
-// few plans serve any text, and the rows of a chunk are padded to the longest.
+// Generation, on the trainer's public calls. Runs are split into chunks of a few lengths, so that a
+// few programs serve any text, and the rows of a chunk are padded to the longest.
 #include <stagecoach/generation.h>
 
 #include <stagecoach/dataset.h>
@@ -249,7 +249,7 @@ stc_status stc_generation_truncate(stc_generation *generation, int64_t row, int6
                 generation->rows, row);
     row_state *state = &generation->states[row];
     STC_REQUIRE(length >= 0 && length <= state->length,
-                "row %" PRId64 " has %" PRId64 " tokens, and cannot be cut to %" PRId64, row,
+                "row %" PRId64 " has %" PRId64 " tokens, and cannot be truncated to %" PRId64, row,
                 state->length, length);
     state->has_logits &= length == state->length;
     state->length = length;

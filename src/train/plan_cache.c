@@ -1,217 +1,137 @@
-// Making ready for a batch's shapes, between steps: planning, allocating and rehearsing.
-#include "train/trainer.h"
+#include "train/plan_cache.h"
 
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
-#include "base/memory.h"
-#include "program/captures.h"
+#include "train/consistency.h"
 
-#include <string.h>
+// ---- Allocating ----
 
-// So that no rank goes on alone, the first also allocates what the caller's thread needs.
-static stc_status reserve_all(stc_executor *executor, void *context) {
-    stc_trainer *trainer = context;
-    if (!stc_workers_executor(trainer->workers, executor->rank - 1)) {
-        int64_t bytes = 0;
-        for (const stc_needs *needs = trainer->needs;
-             needs < trainer->needs + trainer->options.ranks; needs++)
-            bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * stc_all_ranks(trainer),
-                                           needs->spans * (int64_t)sizeof(stc_interval)));
-        STC_TRY(stc_reserve_on_host(NULL, &trainer->inbox, bytes));
-    }
-    STC_TRY(stc_executor_reserve(executor, &trainer->needs[executor->mesh.pipeline->rank]));
-    trainer->peak_bytes[executor->rank] = executor->device->peak_bytes;
+static int64_t gather_buffer_bytes(const stc_plan *plan) {
+    int64_t bytes = 0, ranks = stc_world_size(plan->layout.degrees);
+    for (const stc_needs *needs = plan->needs; needs < plan->needs + plan->layout.degrees.ranks;
+         needs++)
+        bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * ranks,
+                                       needs->spans * (int64_t)sizeof(stc_interval)));
+    return bytes;
+}
+
+// So that no rank goes on alone, a process's first also allocates what the caller's thread needs.
+static stc_status allocate_on_rank(stc_executor *executor, void *context) {
+    stc_plan_cache *cache = context;
+    if (executor->rank == stc_worker_threads_first_rank(cache->workers))
+        STC_TRY(
+            stc_reserve_on_host(NULL, &cache->gather_buffer, gather_buffer_bytes(&cache->plan)));
+    STC_TRY(stc_executor_reserve(executor, &cache->plan.needs[executor->mesh.pipeline->rank]));
+    cache->peak_bytes[executor->rank] = executor->device->peak_bytes;
     return STC_OK;
 }
 
-stc_status stc_reserve(stc_trainer *trainer) {
-    STC_TRY(stc_workers_run(trainer->workers, reserve_all, trainer));
-    return stc_workers_gather(trainer->workers, "the memory figures", trainer->peak_bytes,
-                              sizeof(int64_t));
+// Has every rank allocate what it lacks of the plan's needs.
+static stc_status allocate(stc_plan_cache *cache) {
+    STC_TRY(stc_worker_threads_run(cache->workers, allocate_on_rank, cache));
+    return stc_worker_threads_gather(cache->workers, "the memory figures", cache->peak_bytes,
+                                     sizeof(int64_t));
 }
 
-static stc_status rehearse_family(stc_executor *executor, const stc_trainer *trainer,
-                                  const stc_shape_bucket *family) {
-    for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
-         pass++) {
-        stc_invocation invocation = {.model = trainer->model, .program = &pass->program};
-        for (int i = 0; i < family->members.count; i++)
-            STC_TRY(stc_executor_capture_graphs(executor, &invocation, family->members.items[i]));
-        invocation.program = &trainer->flush;
-        if (pass->key.accumulation == STC_UNSYNCHRONIZED)
-            STC_TRY(stc_executor_capture_graphs(executor, &invocation, NULL));
-    }
-    return STC_OK;
+// ---- Graph capture ----
+
+static stc_status capture_bucket(stc_executor *executor, const stc_plan *plan,
+                                 const stc_shape_bucket *bucket) {
+    for (int pass = 0; pass < bucket->pass_count; pass++)
+        for (int i = 0; i < bucket->members.count; i++)
+            STC_TRY(stc_executor_capture_graphs(
+                executor, &(stc_invocation){.program = &bucket->passes[pass].program},
+                bucket->members.items[i]));
+    return stc_shape_bucket_needs_flush(bucket)
+               ? stc_executor_capture_graphs(executor, &(stc_invocation){.program = &plan->flush},
+                                             NULL)
+               : STC_OK;
 }
 
-static stc_status rehearse_all(stc_executor *executor, void *context) {
-    const stc_trainer *trainer = context;
+static stc_status capture_on_rank(stc_executor *executor, void *context) {
+    const stc_plan *plan = context;
     stc_replays_mark_stale(&executor->replays);
-    for (int i = 0; i < trainer->catalog.families.count; i++)
-        STC_TRY(rehearse_family(executor, trainer, trainer->catalog.families.items[i]));
-    stc_invocation update = {
-        .model = trainer->model, .program = &trainer->update, .changes_weights = true};
-    if (update.program->ranks)
-        STC_TRY(stc_executor_capture_graphs(executor, &update, NULL));
+    for (int i = 0; i < plan->buckets.count; i++)
+        STC_TRY(capture_bucket(executor, plan, plan->buckets.items[i]));
+    if (plan->update.ranks)
+        STC_TRY(stc_executor_capture_graphs(
+            executor, &(stc_invocation){.program = &plan->update, .is_update = true}, NULL));
     stc_replays_discard_stale(&executor->replays, executor->device);
     return STC_OK;
 }
 
-stc_status stc_capture_graphs(stc_trainer *trainer) {
-    return trainer->hardware.backend->accelerator
-               ? stc_workers_run(trainer->workers, rehearse_all, trainer)
+// Has an accelerator capture what it lacks of the plan's programs, and drop what they do not use.
+static stc_status capture_graphs(stc_plan_cache *cache) {
+    return cache->hardware->backend->accelerator
+               ? stc_worker_threads_run(cache->workers, capture_on_rank, &cache->plan)
                : STC_OK;
 }
 
-void stc_cover_family(const stc_trainer *trainer, const stc_shape_bucket *family,
-                      stc_needs *needs) {
-    for (int rank = 0; rank < trainer->options.ranks; rank++) {
-        for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
-             pass++) {
-            stc_needs_cover(&needs[rank], &pass->program.ranks[rank].needs);
-            if (pass->key.accumulation == STC_UNSYNCHRONIZED)
-                stc_needs_cover(&needs[rank], &trainer->flush.ranks[rank].needs);
-        }
-    }
+// ---- Starting and growing ----
+
+static stc_status connect_rank(stc_executor *executor, void *placement) {
+    return stc_executor_connect(executor, placement);
 }
 
-stc_demand stc_demand_of(const stc_needs *needs) {
-    return (stc_demand){.device = (double)stc_needs_bytes(needs, false),
-                        .activations = (double)needs->bytes[STC_SPACE_ACTIVATIONS],
-                        .host = (double)stc_needs_bytes(needs, true)};
-}
-
-stc_captures stc_rank_captures(const stc_trainer *trainer, int rank,
-                               const stc_shape_bucket *proposed) {
-    const stc_catalog *catalog = &trainer->catalog;
-    stc_captures captures = {0};
-    bool flushes = false;
-    for (int i = 0; i < catalog->families.count + (proposed != NULL); i++) {
-        const stc_shape_bucket *family =
-            i < catalog->families.count ? catalog->families.items[i] : proposed;
-        for (const stc_pass *pass = family->passes; pass < family->passes + family->pass_count;
-             pass++) {
-            stc_count_program_captures(&pass->program.ranks[rank], &trainer->placement.auxiliaries,
-                                       family->members.items, family->members.count, &captures);
-            flushes |= pass->key.accumulation == STC_UNSYNCHRONIZED;
-        }
-    }
-    if (flushes)
-        stc_count_program_captures(&trainer->flush.ranks[rank], &trainer->placement.auxiliaries,
-                                   NULL, 0, &captures);
-    if (trainer->update.ranks)
-        stc_count_program_captures(&trainer->update.ranks[rank], &trainer->placement.auxiliaries,
-                                   NULL, 0, &captures);
-    return captures;
-}
-
-// An estimate of 64 KiB for each step, which has not been measured on a GPU.
-int64_t stc_capture_bytes(stc_captures captures) {
-    return captures.steps << 16;
-}
-
-stc_status stc_check_fit(const stc_trainer *trainer, const stc_needs *needs,
-                         const stc_shape_bucket *proposed) {
-    const stc_trainer_options *options = &trainer->options;
-    for (int rank = 0; rank < options->ranks; rank++) {
-        trainer->demands[rank] = stc_demand_of(&needs[rank]);
-        trainer->demands[rank].graphs =
-            (double)stc_capture_bytes(stc_rank_captures(trainer, rank, proposed));
-    }
-    return stc_report_shortfall(stc_find_shortfall(&trainer->hardware, trainer->demands,
-                                                   options->ranks, options->replicas));
-}
-
-stc_status stc_check_fit_beside_nccl(stc_trainer *trainer) {
-    stc_group *world = trainer->options.world;
-    stc_hardware *hardware = &trainer->hardware;
+static stc_status check_fit_beside_nccl(stc_plan *plan, stc_group *world, stc_hardware *hardware) {
     if (!hardware->backend->accelerator || !world || world->size == 1)
         return STC_OK;
     int64_t room = 0;
-    STC_TRY(stc_share_status(trainer,
-                             hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
+    STC_TRY(
+        stc_share_status(world, hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
     int64_t negated = -room;
     STC_TRY(stc_group_maximum(world, "the room on the GPUs", &negated));
     hardware->budget.gpu = -negated;
-    return stc_status_wrap(stc_check_fit(trainer, trainer->needs, NULL),
+    return stc_status_wrap(stc_plan_check_fit(plan, hardware, NULL),
                            "NCCL took more memory than was set aside for it; make the memory "
                            "limit the room that is left");
 }
 
-stc_status stc_pass_key_of(const stc_trainer *trainer, const stc_batch_split *cut,
-                           stc_pass_key *out_key) {
-    const stc_shard_layout *shard_layout = &trainer->placement.storage.shard_layout;
-    *out_key = (stc_pass_key){0, STC_SYNCHRONIZED};
-    STC_TRY(stc_count_rounds(cut, shard_layout->replicas, &out_key->rounds));
-    if (cut->full->signature.mode != STC_TRAIN || !shard_layout->reduces ||
-        trainer->options.sharding.exact)
-        return STC_OK;
-    if (trainer->unsynchronized)
-        out_key->accumulation = STC_UNSYNCHRONIZED;
-    else if (trainer->step.holds_whole_gradients && shard_layout->reduces_at_each_use)
-        out_key->accumulation = STC_RESYNCHRONIZED;
-    return STC_OK;
+stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *workers,
+                                stc_hardware *hardware) {
+    stc_plan *plan = &cache->plan;
+    stc_group *world = stc_worker_threads_world(workers);
+    cache->workers = workers;
+    cache->hardware = hardware;
+    cache->peak_bytes = STC_NEW(&plan->heap, int64_t, stc_world_size(plan->layout.degrees));
+    STC_TRY(stc_share_status(world, stc_heap_status(&plan->heap)));
+    STC_TRY(stc_worker_threads_run(workers, connect_rank, &plan->placement));
+    STC_TRY(check_fit_beside_nccl(plan, world, hardware));
+    STC_TRY(allocate(cache));
+    return capture_graphs(cache);
 }
 
-// `needs` is room for all pipeline ranks.
-static stc_status propose(stc_trainer *trainer, const stc_batch_split *cut, stc_pass_key key,
-                          stc_needs *needs, stc_shape_bucket **out_family) {
-    memcpy(needs, trainer->needs, (size_t)trainer->options.ranks * sizeof *needs);
-    STC_TRY(stc_make_room_for_terms(trainer, &cut->full->signature));
-    STC_TRY(stc_catalog_propose(&trainer->catalog, &trainer->placement, cut, key, out_family));
-    stc_cover_family(trainer, *out_family, needs);
-    return stc_status_wrap(stc_check_fit(trainer, needs, *out_family),
+static stc_status lower_and_check(stc_plan_cache *cache, const stc_batch_split *split,
+                                  stc_pass_key key, stc_shape_bucket **out_bucket) {
+    STC_TRY(stc_plan_lower_bucket(&cache->plan, split, key, out_bucket));
+    return stc_status_wrap(stc_plan_check_fit(&cache->plan, cache->hardware, *out_bucket),
                            "this batch is too large; give the largest as the trainer's example");
 }
 
-static stc_status plan_new_shapes(stc_trainer *trainer, const stc_batch_split *cut,
-                                  stc_pass_key key) {
-    stc_shape_bucket *family = NULL;
-    stc_needs *needs = stc_allocate(trainer->options.ranks, sizeof *needs);
-    stc_status status = stc_share_status(trainer, needs ? propose(trainer, cut, key, needs, &family)
-                                                        : stc_out_of_memory());
-    for (int rank = 0; !status && needs && rank < trainer->options.ranks; rank++)
-        trainer->needs[rank] = needs[rank];
-    stc_free(needs);
-    if (!status)
-        status = stc_reserve(trainer);
+stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split *split,
+                                   stc_pass_key key, stc_pass **out_pass) {
+    stc_group *world = stc_worker_threads_world(cache->workers);
+    stc_shape_bucket *bucket = NULL;
+    stc_status status = stc_share_status(world, lower_and_check(cache, split, key, &bucket));
+    if (!status) {
+        stc_plan_cover_bucket(&cache->plan, bucket);
+        status = allocate(cache);
+    }
     if (status) {
-        stc_shape_bucket_destroy(family);
+        stc_shape_bucket_destroy(bucket);
         return status;
     }
-    status = stc_catalog_adopt(&trainer->catalog, family);
-    if (status && trainer->options.world) // the others have gone on
-        stc_group_fail(trainer->options.world, stc_status_copy(status));
-    return status ? status : stc_capture_graphs(trainer);
+    *out_pass = stc_shape_bucket_find_pass(bucket, split, key);
+    status = stc_plan_add_bucket(&cache->plan, bucket);
+    if (status && world) // the other ranks have gone on
+        stc_group_fail(world, stc_status_copy(status));
+    return status ? status : capture_graphs(cache);
 }
 
-static stc_status cut_batch(stc_trainer *trainer, stc_compiled_model_key key, bool needs_data,
-                            stc_batch_split *out_cut, stc_pass_key *out_key) {
-    STC_TRY(stc_catalog_cut(&trainer->catalog, key, needs_data, out_cut));
-    STC_REQUIRE(key.mode != STC_TRAIN || trainer->options.purpose == STC_TRAIN,
-                "this trainer cannot train; create it with the purpose STC_TRAIN");
-    return stc_pass_key_of(trainer, out_cut, out_key);
-}
-
-stc_status stc_find_pass(stc_trainer *trainer, stc_mode mode, stc_batch batch, stc_aim aim,
-                         stc_batch_split *out_cut, stc_pass **out_pass) {
-    STC_TRY(stc_workers_status(trainer->workers));
-    stc_compiled_model_key wanted = {mode, trainer->variant, batch, 0};
-    stc_pass_key key = {0};
-    stc_status refusal = cut_batch(trainer, wanted, aim != STC_TO_PREPARE, out_cut, &key);
-    if (refusal)
-        return stc_agree_on_pass(trainer, &wanted, out_cut, aim, refusal);
-    STC_TRY(stc_agree_on_pass(trainer, &wanted, out_cut, aim, STC_OK));
-    if (!stc_catalog_find(&trainer->catalog, out_cut, key))
-        STC_TRY(plan_new_shapes(trainer, out_cut, key));
-    *out_pass = stc_catalog_find(&trainer->catalog, out_cut, key);
-    trainer->same_bits &= (*out_pass)->program.same_bits;
-    return STC_OK;
-}
-
-stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example) {
-    stc_batch_split cut;
-    stc_pass *pass = NULL;
-    return stc_find_pass(trainer, mode, example, STC_TO_PREPARE, &cut, &pass);
+void stc_plan_cache_clear(stc_plan_cache *cache) {
+    stc_plan_clear(&cache->plan);
+    stc_batch_splitter_clear(&cache->splitter);
+    stc_release_on_host(NULL, &cache->gather_buffer);
+    *cache = (stc_plan_cache){0};
 }

@@ -1,8 +1,8 @@
-// A training step: one or more backwards, and an update. stc_trainer_step queues the update behind
-// its pass, so the host waits for the device only once:
+// A training step: the forward and backward of one or more batches, and an update. stc_trainer_step
+// queues the update behind its pass, so the host waits for the device only once:
 //
-//     host     settings ─ queue ┄┄┄┄┄┄┄┄┄┄┄ wait ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄ loss, norm ─ running moments
-//     device                pass ─ screen the losses ─ flush ─ update ┘                      └ copy
+//     host     settings ─ queue ┄┄┄┄┄┄┄┄┄┄┄ wait ┄┄┄┄┄┄┄┄┄┄┄┄┄┄┄ loss, norm ─ running moments
+//     device                pass ─ found-inf ─ flush ─ update ┘                      └ copy
 #include "train/trainer.h"
 
 #include "model/model.h"
@@ -10,163 +10,112 @@
 #include <inttypes.h>
 #include <math.h>
 
-// The last result's terms stay readable until the next step counts its own.
-static void end_step(stc_trainer *trainer, bool counts) {
-    trainer->step = (stc_step_state){.number = trainer->step.number + counts,
-                                     .tab.terms = trainer->step.tab.terms};
-    for (int id = 1; id <= stc_model_parameter_count(trainer->model); id++)
-        trainer->parameters[id].reached = false;
-    stc_forget_moments(trainer);
+static void reset_step(stc_trainer *trainer) {
+    trainer->step = (stc_step_progress){0};
+    stc_loss_reset(&trainer->training_loss);
+    stc_unmark_gradients(&trainer->state.parameters);
+    stc_moments_reset(&trainer->moments);
 }
 
 static stc_status refuse_step(stc_trainer *trainer, const char *what, double value) {
-    end_step(trainer, false);
+    reset_step(trainer);
     return stc_fail(STC_NOT_FINITE,
                     "step %" PRId64 ": the %s is %s, so the weights were left as they were; a "
                     "lower learning rate may help",
-                    trainer->step.number, what, isnan(value) ? "NaN" : "infinite");
+                    trainer->state.step, what, isnan(value) ? "NaN" : "infinite");
 }
 
 // ---- The update ----
 
-stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_parameter parameter) {
-    const stc_parameter_info *info = stc_model_parameter(trainer->model, parameter);
-    if (info && info->options.group)
-        return trainer->options.groups[info->options.group - 1];
-    return (stc_optimizer_group){
-        .rate_factor = 1,
-        .weight_decay = info && info->type.axes >= 2 ? trainer->options.optimizer.weight_decay : 0};
-}
-
-static bool is_idle(const stc_parameter_progress *progress) {
-    return progress->frozen || !progress->reached;
-}
-
 // It needs nothing that the passes compute. With nothing to count, it only clears the gradients.
 static stc_invocation prepare_update(stc_trainer *trainer) {
-    bool skipped = stc_result_of(trainer, &trainer->step.tab).skipped;
-    for (int id = 0; id <= stc_model_parameter_count(trainer->model); id++) {
-        const stc_parameter_progress *progress = &trainer->parameters[id];
-        stc_update_settings *settings = &trainer->update_scalars->settings[id];
-        *settings = stc_optimizer_settings(&trainer->options.optimizer,
-                                           stc_trainer_group_of(trainer, (stc_parameter){id}),
-                                           progress->updates + 1);
-        settings->idle = skipped || is_idle(progress);
-        settings->loss_scale = trainer->loss_scale;
-    }
-    return (stc_invocation){.model = trainer->model,
-                            .program = &trainer->update,
+    bool skipped = stc_loss_result(&trainer->training_loss).skipped;
+    stc_write_update_settings(&trainer->state.parameters, trainer->state.loss_scaler.scale, skipped,
+                              trainer->update_scalars->settings);
+    return (stc_invocation){.program = &trainer->cache.plan.update,
                             .scalars = (const char *)trainer->update_scalars,
-                            .timed = trainer->tracing && !skipped,
-                            .changes_weights = true};
+                            .timed = trainer->tracer.enabled && !skipped,
+                            .is_update = true};
 }
 
-// Returns whether the scale is to blame for a norm that is not finite. Every rank has the same
-// norm, so all keep the same scale.
-static bool adjust_loss_scale(stc_trainer *trainer, double norm) {
-    const stc_precision *precision = &trainer->options.precision;
-    if (precision->parameters != STC_F16 || (!isfinite(norm) && trainer->loss_scale <= 1))
-        return false;
-    if (!isfinite(norm) || ++trainer->good_steps == precision->growth_steps) {
-        trainer->loss_scale =
-            isfinite(norm) ? fmin(2 * trainer->loss_scale, 0x1p100) : trainer->loss_scale / 2;
-        trainer->good_steps = 0;
+static double read_grad_norm(const stc_worker_threads *workers) {
+    const stc_executor *executor =
+        stc_worker_threads_executor(workers, stc_worker_threads_first_rank(workers));
+    return ((const stc_update_scalars *)executor->update_scalars.data)->grad_norm.norm;
+}
+
+// Ends a step whose update has run. After a loss that is not finite, that has changed nothing.
+static stc_status finish_step(stc_trainer *trainer, const stc_invocation *update,
+                              stc_result *out_result) {
+    stc_train_state *state = &trainer->state;
+    stc_result result = stc_result_of(trainer, &trainer->training_loss);
+    if (update->timed)
+        STC_TRY(stc_tracer_end_update(&trainer->tracer, state->step, update->program,
+                                      isfinite(result.loss)));
+    if (!result.skipped && isfinite(result.loss)) {
+        result.gradient_norm = read_grad_norm(trainer->workers);
+        result.overflowed = stc_loss_scaler_update(&state->loss_scaler, result.gradient_norm);
+        if (isfinite(result.gradient_norm))
+            stc_count_update(&state->parameters);
     }
-    return !isfinite(norm);
-}
-
-static void take_grad_norm(stc_trainer *trainer, stc_result *result) {
-    int own = trainer->options.world ? trainer->options.world->rank : 0;
-    const void *scalars = stc_workers_executor(trainer->workers, own)->update_scalars.data;
-    double norm = result->gradient_norm = ((const stc_update_scalars *)scalars)->grad_norm.norm;
-    for (int id = 1; isfinite(norm) && id <= stc_model_parameter_count(trainer->model); id++)
-        trainer->parameters[id].updates += !is_idle(&trainer->parameters[id]);
-    result->overflowed = adjust_loss_scale(trainer, norm);
-}
-
-// Ends a step whose update has run.
-static stc_status conclude_step(stc_trainer *trainer, stc_result *out_result) {
-    stc_result result = stc_result_of(trainer, &trainer->step.tab);
-    if (!result.skipped && isfinite(result.loss))
-        take_grad_norm(trainer, &result);
     if (out_result)
         *out_result = result;
     if (!isfinite(result.loss))
         return refuse_step(trainer, "loss", result.loss);
     if (!isfinite(result.gradient_norm) && !result.overflowed)
         return refuse_step(trainer, "gradient norm", result.gradient_norm);
-    STC_TRY(stc_apply_moments(trainer));
-    end_step(trainer, true);
-    stc_advance_save(trainer);
+    STC_TRY(stc_moments_apply(&trainer->moments, trainer->workers));
+    reset_step(trainer);
+    state->step++;
+    stc_saver_poll(trainer->saver);
     return STC_OK;
 }
 
 stc_status stc_flush_gradients(stc_trainer *trainer) {
     bool held = trainer->step.holds_whole_gradients;
     trainer->step.holds_whole_gradients = false;
-    return held ? stc_run_invocation(trainer, (stc_invocation){.program = &trainer->flush})
+    return held ? stc_worker_threads_invoke(
+                      trainer->workers, &(stc_invocation){.program = &trainer->cache.plan.flush})
                 : STC_OK;
 }
 
-static stc_status require_optimizer(const stc_trainer *trainer) {
+static stc_status require_optimizer(const stc_parameter_groups *parameters) {
     STC_REQUIRE(
-        trainer->options.purpose != STC_TRAIN ||
-            !stc_optimizer_is_missing(&trainer->options.optimizer),
+        !stc_optimizer_is_missing(&parameters->optimizer),
         "the trainer has no optimizer, so an update would change nothing; set .optimizer in "
         "its options, as to stc_adamw(1e-3)");
     return STC_OK;
 }
 
 stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
-    const stc_step_state *step = &trainer->step;
-    STC_TRY(stc_workers_status(trainer->workers));
+    const stc_step_progress *step = &trainer->step;
+    STC_TRY(stc_worker_threads_status(trainer->workers));
     STC_REQUIRE(step->done, "an update needs gradients; call stc_trainer_backward first");
     STC_REQUIRE(step->done == step->announced, "step %" PRId64 " has had %d of its %d batches",
-                step->number, step->done, step->announced);
-    STC_TRY(stc_agree_on_update(trainer));
-    STC_TRY(require_optimizer(trainer));
+                trainer->state.step, step->done, step->announced);
+    STC_TRY(stc_check_same_update(trainer->options.world, &trainer->state.parameters));
+    STC_TRY(require_optimizer(&trainer->state.parameters));
     STC_TRY(stc_flush_gradients(trainer));
-    STC_TRY(stc_run_invocation(trainer, prepare_update(trainer)));
-    return conclude_step(trainer, out_result);
+    stc_invocation update = prepare_update(trainer);
+    STC_TRY(stc_worker_threads_invoke(trainer->workers, &update));
+    return finish_step(trainer, &update, out_result);
 }
 
-// ---- Passes ----
+// ---- Forward and backward ----
 
 stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
-    stc_step_state *step = &trainer->step;
+    stc_step_progress *step = &trainer->step;
     STC_REQUIRE(!step->done,
                 "step %" PRId64 " has begun; announce all of its batches before its first backward",
-                step->number);
-    stc_batch_split cut;
-    stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, STC_TO_RUN, &cut, &pass));
-    step->awaited_counts += stc_count_terms(&step->tab, &cut, batch);
+                trainer->state.step);
+    stc_prepared_batch prepared;
+    STC_TRY(stc_prepare_batch(trainer, STC_TRAIN, batch, STC_PASS_ALONE, &prepared));
+    step->awaited_counts += stc_loss_count(&trainer->training_loss, &prepared.split, batch);
     step->announced++;
     return STC_OK;
 }
 
-void stc_trainer_synchronize(stc_trainer *trainer, bool on) {
-    trainer->unsynchronized = !on;
-}
-
-static void note_reached_parameters(stc_trainer *trainer, const stc_model_signature *signature) {
-    for (const stc_layer_signature *layer = signature->layers;
-         layer < signature->layers + signature->layer_count; layer++)
-        for (int i = 0; i < layer->arguments.count; i++)
-            if (layer->arguments.items[i].role == STC_ROLE_ACCUMULATOR)
-                trainer->parameters[layer->arguments.items[i].index].reached = true;
-}
-
-// The invocations that end the step, to be queued behind its last pass.
-static const stc_invocation *line_up_update(stc_trainer *trainer) {
-    trainer->update_invocation = prepare_update(trainer);
-    trainer->flush_invocation = (stc_invocation){
-        .model = trainer->model, .program = &trainer->flush, .next = &trainer->update_invocation};
-    return trainer->step.holds_whole_gradients ? &trainer->flush_invocation
-                                               : &trainer->update_invocation;
-}
-
-static stc_status clear_gradients(stc_executor *executor, void *context) {
+static stc_status zero_gradients(stc_executor *executor, void *context) {
     (void)context;
     for (stc_space space = STC_SPACE_GRADIENTS; space <= STC_SPACE_UNREDUCED; space++)
         executor->device->backend->copy(executor->device, executor->spaces[space].data, NULL,
@@ -175,94 +124,101 @@ static stc_status clear_gradients(stc_executor *executor, void *context) {
 }
 
 // Each loss is divided by what was announced, so other counts would give wrong gradients.
-static stc_status match_announcement(stc_trainer *trainer, const stc_batch_split *cut,
-                                     stc_batch batch) {
-    stc_step_state *step = &trainer->step;
-    step->awaited_counts -= stc_count_terms(NULL, cut, batch);
+static stc_status match_announcement(stc_trainer *trainer, const stc_prepared_batch *prepared) {
+    stc_step_progress *step = &trainer->step;
+    step->awaited_counts -= stc_loss_count(NULL, &prepared->split, prepared->batch);
     if (step->done + 1 < step->announced || !step->awaited_counts)
         return STC_OK;
-    end_step(trainer, false);
-    STC_TRY(stc_workers_run(trainer->workers, clear_gradients, NULL));
+    reset_step(trainer);
+    STC_TRY(stc_worker_threads_run(trainer->workers, zero_gradients, NULL));
     return stc_fail(
         STC_INVALID,
         "the batches of step %" PRId64 " have other counts of rows or targets than those "
         "that were announced, so the step was dropped; announce the batches that it takes",
-        step->number);
+        trainer->state.step);
 }
 
-static stc_status run_backward(stc_trainer *trainer, stc_batch batch, stc_aim aim) {
-    stc_step_state *step = &trainer->step;
-    STC_TRY(stc_workers_status(trainer->workers));
+// Prepares a batch, and counts it as the step's next.
+static stc_status add_batch_to_step(stc_trainer *trainer, stc_batch batch, stc_pass_call call,
+                                    stc_prepared_batch *out_prepared) {
+    stc_step_progress *step = &trainer->step;
+    STC_TRY(stc_worker_threads_status(trainer->workers));
     STC_REQUIRE(!step->announced || step->done < step->announced,
                 "step %" PRId64 " has had its backward; call stc_trainer_update "
                 "first, or announce all of a step's batches",
-                step->number);
-    stc_batch_split cut;
-    stc_pass *pass = NULL;
-    STC_TRY(stc_find_pass(trainer, STC_TRAIN, batch, aim, &cut, &pass));
-    if (aim == STC_TO_STEP)
-        STC_TRY(require_optimizer(trainer));
+                trainer->state.step);
+    STC_TRY(stc_prepare_batch(trainer, STC_TRAIN, batch, call, out_prepared));
+    if (call == STC_PASS_AND_UPDATE)
+        STC_TRY(require_optimizer(&trainer->state.parameters));
     if (step->announced) {
-        STC_TRY(match_announcement(trainer, &cut, batch));
+        STC_TRY(match_announcement(trainer, out_prepared));
     } else {
-        stc_count_terms(&step->tab, &cut, batch);
+        stc_loss_count(&trainer->training_loss, &out_prepared->split, batch);
         step->announced = 1;
     }
-    note_reached_parameters(trainer, pass->signature);
-    step->holds_whole_gradients = pass->key.accumulation == STC_UNSYNCHRONIZED;
-    const stc_invocation *next = aim == STC_TO_STEP ? line_up_update(trainer) : NULL;
-    STC_TRY(stc_score(trainer, pass, &cut, batch, next, &step->tab));
-    stc_fold_moments(trainer, pass, cut.count);
-    step->done++;
-    step->rows += cut.rows;
+    stc_mark_gradients(&trainer->state.parameters, out_prepared->pass->signature);
+    step->holds_whole_gradients = out_prepared->pass->key.accumulation == STC_UNSYNCHRONIZED;
+    return STC_OK;
+}
+
+static stc_status forward_backward(stc_trainer *trainer, const stc_prepared_batch *prepared,
+                                   const stc_invocation *next) {
+    STC_TRY(stc_run_and_accumulate(trainer, prepared, next, &trainer->training_loss));
+    trainer->step.done++;
+    trainer->step.rows += prepared->split.rows;
     return STC_OK;
 }
 
 stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    STC_TRY(run_backward(trainer, batch, STC_TO_RUN));
-    stc_result result = stc_result_of(trainer, &trainer->step.tab);
+    stc_prepared_batch prepared;
+    STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_ALONE, &prepared));
+    STC_TRY(forward_backward(trainer, &prepared, NULL));
+    stc_result result = stc_result_of(trainer, &trainer->training_loss);
     if (out_result)
         *out_result = result;
     if (isfinite(result.loss))
         return STC_OK;
-    STC_TRY(stc_workers_run(trainer->workers, clear_gradients, NULL));
+    STC_TRY(stc_worker_threads_run(trainer->workers, zero_gradients, NULL));
     return refuse_step(trainer, "loss", result.loss);
 }
 
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    // A timeline takes each invocation's times before the next runs, and an update that would come
-    // before the last batch is refused.
-    if (trainer->tracing || trainer->step.done + 1 < trainer->step.announced) {
+    // An update that would come before the last of the announced batches is refused.
+    if (trainer->tracer.enabled || trainer->step.done + 1 < trainer->step.announced) {
         STC_TRY(stc_trainer_backward(trainer, batch, out_result));
         return stc_trainer_update(trainer, out_result);
     }
-    STC_TRY(run_backward(trainer, batch, STC_TO_STEP));
-    return conclude_step(trainer, out_result);
+    stc_prepared_batch prepared;
+    STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_AND_UPDATE, &prepared));
+    stc_invocation update = prepare_update(trainer);
+    stc_invocation flush = {.program = &trainer->cache.plan.flush, .next = &update};
+    STC_TRY(forward_backward(trainer, &prepared,
+                             trainer->step.holds_whole_gradients ? &flush : &update));
+    return finish_step(trainer, &update, out_result);
 }
 
 // ---- Settings ----
 
+void stc_trainer_synchronize(stc_trainer *trainer, bool on) {
+    trainer->unsynchronized = !on;
+}
+
 stc_status stc_trainer_set_learning_rate(stc_trainer *trainer, double learning_rate) {
-    stc_optimizer changed = trainer->options.optimizer;
-    changed.learning_rate = learning_rate;
-    changed.chosen = true;
-    STC_TRY(stc_optimizer_check(&changed));
-    trainer->options.optimizer = changed;
-    return STC_OK;
+    return stc_set_learning_rate(&trainer->state.parameters, learning_rate);
 }
 
 stc_status stc_trainer_set_scalar(stc_trainer *trainer, const char *name, double value) {
     int index = stc_model_find_scalar(trainer->model, name);
     STC_REQUIRE(index >= 0, "the model has no scalar '%s'; declare it with stc_model_add_scalar",
                 name);
-    trainer->named_scalars[index] = value;
+    trainer->state.named_scalars[index] = value;
     return STC_OK;
 }
 
 stc_status stc_trainer_set_variant(stc_trainer *trainer, int variant) {
     STC_REQUIRE(variant >= 0 && variant < trainer->options.variants,
                 "the trainer has variants 0 to %d, not %d", trainer->options.variants - 1, variant);
-    trainer->variant = variant;
+    trainer->state.variant = variant;
     return STC_OK;
 }
 
@@ -272,6 +228,6 @@ stc_status stc_trainer_freeze(stc_trainer *trainer, stc_parameter parameter, boo
     STC_REQUIRE(frozen || !info->options.frozen,
                 "parameter '%s' was declared frozen, so it has no gradient to train with",
                 info->name);
-    trainer->parameters[parameter.id].frozen = frozen;
+    trainer->state.parameters.progress[parameter.id].frozen = frozen;
     return STC_OK;
 }

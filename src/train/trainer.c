@@ -1,120 +1,94 @@
-// A trainer's creation and its end, and what it tells of its layout and memory.
+// A trainer's creation and its end, and what it tells of its layout, memory and timeline.
 #include "train/trainer.h"
 
-#include <stagecoach/consensus.h>
-
-#include "base/integer.h"
 #include "base/memory.h"
-#include "collectives/group.h"
 #include "model/model.h"
-#include "pipe/schedule/schedule.h"
+#include "planner/planner.h"
+#include "train/setup/attention.h"
+#include "train/setup/options.h"
+#include "train/setup/profiler.h"
+#include "train/state/resume_checks.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
-enum {
-    MOST = 4096,
-    ALL_OFFLOADS = STC_OFFLOAD_ACTIVATIONS | STC_OFFLOAD_OPTIMIZER | STC_OFFLOAD_PARAMETERS
-};
+// ---- Planning ----
 
-static stc_status check_groups(const stc_trainer_options *options, const stc_model *model) {
-    STC_REQUIRE(options->groups || !options->group_count, "group_count is %d, but there is no list",
-                options->group_count);
-    for (int i = 0; i < options->group_count; i++) {
-        stc_optimizer as_group = stc_sgd(options->groups[i].rate_factor);
-        as_group.weight_decay = options->groups[i].weight_decay;
-        STC_TRY(stc_status_wrap(stc_optimizer_check(&as_group), "group %d", i + 1));
-    }
-    for (int i = 0; i < model->parameters.count; i++)
-        STC_REQUIRE(model->parameters.items[i].options.group <= options->group_count,
-                    "parameter '%s' is in group %d, but the trainer has %d",
-                    model->parameters.items[i].name, model->parameters.items[i].options.group,
-                    options->group_count);
-    return STC_OK;
-}
-
-static stc_status check_options(const stc_trainer_options *options) {
-    const struct {
-        const char *name;
-        int64_t value;
-        int64_t most;
-    } counts[] = {
-        {"micro_batch_rows", options->micro_batch_rows, STC_TOO_MANY},
-        {"first_step", options->first_step, STC_TOO_MANY},
-        {"memory_limit", options->memory_limit, INT64_MAX},
-        {"ranks", options->ranks, STC_MAX_STAGES},
-        {"replicas", options->replicas, MOST},
-        {"threads", options->threads, MOST},
-        {"gpu_count", options->gpu_count, MOST},
-        {"variants", options->variants, MOST},
-        {"group_count", options->group_count, MOST},
-        {"offload", options->offload, ALL_OFFLOADS},
-        {"the scheduler's stages_per_rank",
-         options->scheduler ? options->scheduler->stages_per_rank : 0, STC_MAX_STAGES},
-    };
-    for (int i = 0; i < STC_COUNT(counts); i++)
-        STC_REQUIRE(counts[i].value >= 0 && counts[i].value <= counts[i].most,
-                    "%s is %" PRId64 "; it must be from 1 to %" PRId64 ", or 0 for the default",
-                    counts[i].name, counts[i].value, counts[i].most);
-    STC_REQUIRE(options->gpus || !options->gpu_count, "gpu_count is %d, but there is no list",
-                options->gpu_count);
-    STC_REQUIRE(!options->scheduler || options->scheduler->name, "the scheduler needs a name");
-    STC_REQUIRE((unsigned)options->balance <= STC_BALANCE_MEMORY, "%d is no kind of balance",
-                (int)options->balance);
-    STC_REQUIRE(stc_recompute_name(options->recompute), "%d is not a recompute mode",
-                (int)options->recompute);
-    STC_REQUIRE(options->timeout > 0 && isfinite(options->timeout),
-                "timeout is %g; it must be a positive number of seconds", options->timeout);
-    return stc_optimizer_check(&options->optimizer);
-}
-
-static stc_status survey(stc_trainer *trainer, const stc_cluster *cluster) {
-    stc_trainer_options *options = &trainer->options;
+// All that each rank does alone, before a world's first consistency check.
+static stc_status set_up(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster,
+                         const stc_batch_split **out_splits) {
+    const stc_trainer_options *options = &trainer->options;
     const stc_model *model = trainer->model;
     STC_TRY(stc_model_status(model));
     STC_REQUIRE(model->layers.count > 0, "the model has no layers");
-    STC_TRY(check_options(options));
-    STC_TRY(check_groups(options, model));
-    STC_TRY(stc_precision_resolve(&options->precision));
-    STC_TRY(stc_resume_options(trainer));
-    STC_TRY(stc_detect_hardware(options, cluster, &trainer->hardware));
-    options->gpus = NULL; // the caller's
-    options->groups = stc_heap_copy(&trainer->heap, options->groups,
-                                    (size_t)options->group_count * sizeof *options->groups);
-    trainer->catalog.options =
-        (stc_compiled_model_options){model, trainer->hardware.backend, options->precision};
-    if (options->row_lengths)
-        trainer->catalog.row_lengths = stc_heap_string(&trainer->heap, options->row_lengths);
+    STC_TRY(stc_resolve_options(&trainer->options));
+    STC_TRY(stc_train_state_init(model, options, &trainer->heap, &trainer->state));
+    trainer->weight_init = stc_weight_init_of(options);
+    if (options->resume) {
+        STC_TRY(stc_check_resume(model, options, &trainer->weight_init.source));
+        stc_train_state_restore(&trainer->state, options->resume, stc_resumes_optimizer(options));
+    }
+    STC_TRY(stc_detect_hardware(options, cluster, &trainer->local));
+
+    stc_batch_splitter *splitter = &trainer->cache.splitter;
+    splitter->options = (stc_split_options){
+        .compiled = {model, trainer->local.hardware.backend, options->precision},
+        .micro_batch_rows = options->micro_batch_rows,
+        .row_lengths =
+            options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL};
+    STC_TRY(stc_heap_status(&trainer->heap));
+    return stc_split_example(splitter, options->purpose, options->variants, example, out_splits);
+}
+
+static int own_threads(const stc_trainer *trainer) {
+    return trainer->options.world ? trainer->local.own_threads
+                                  : trainer->cache.plan.layout.degrees.threads;
+}
+
+static stc_worker_threads_options workers_options_of(const stc_trainer *trainer) {
+    const stc_chosen_layout *layout = &trainer->cache.plan.layout;
+    return (stc_worker_threads_options){
+        .backend = trainer->local.hardware.backend,
+        .gpu = trainer->local.hardware.gpu,
+        .topology = trainer->local.topology,
+        .world = trainer->options.world,
+        .ranks = stc_world_size(layout->degrees),
+        .threads = own_threads(trainer),
+        .steals_work = stc_steals_work(layout),
+        .timeout = trainer->options.timeout,
+    };
+}
+
+// A profile is measured under the layout that is chosen without one.
+static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
+    stc_group *world = trainer->options.world;
+    stc_plan *plan = &trainer->cache.plan;
+    STC_TRY(stc_share_status(world, stc_make_plan(&input, plan)));
+    if (trainer->options.balance != STC_BALANCE_PROFILE)
+        return STC_OK;
+    stc_profile profile;
+    STC_TRY(stc_measure_profile(&input, &plan->layout, workers_options_of(trainer), &trainer->heap,
+                                &trainer->workers, &profile));
+    input.profile = &profile;
+    stc_plan_clear(plan);
+    return stc_share_status(world, stc_make_plan(&input, plan));
+}
+
+static stc_status reserve_for_steps(stc_trainer *trainer, const stc_batch_split *splits) {
+    for (int variant = 0; variant < trainer->options.variants; variant++)
+        STC_TRY(stc_reserve_accumulators(trainer, &splits[variant].full->signature));
+    trainer->update_scalars = stc_heap_allocate(
+        &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
     return stc_heap_status(&trainer->heap);
 }
 
-static stc_status make_records(stc_trainer *trainer) {
-    const stc_precision *precision = &trainer->options.precision;
-    stc_heap *heap = &trainer->heap;
-    trainer->update_scalars =
-        stc_heap_allocate(heap, trainer->needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
-    trainer->parameters =
-        STC_NEW(heap, stc_parameter_progress, trainer->model->parameters.count + 1);
-    trainer->peak_bytes = STC_NEW(heap, int64_t, stc_all_ranks(trainer));
-    trainer->named_scalars = STC_NEW(heap, double, trainer->model->scalars.count);
-    for (int i = 0; trainer->named_scalars && i < trainer->model->scalars.count; i++)
-        trainer->named_scalars[i] = trainer->model->scalars.items[i].initial;
-    trainer->loss_scale = precision->parameters == STC_F16 ? precision->loss_scale : 1;
-    trainer->step.number = trainer->options.first_step;
-    STC_TRY(stc_heap_status(heap));
-    stc_resume_records(trainer);
-    return STC_OK;
-}
-
 // It is no error, as part of a model may be meant for another task.
-static void warn_of_untrained_parameters(const stc_trainer *trainer) {
-    const stc_trainer_options *options = &trainer->options;
+static void warn_of_untrained_parameters(const stc_trainer_options *options, const stc_model *model,
+                                         const stc_parameter_storage *storage) {
     const char *first = NULL;
     int count = 0;
-    for (int id = trainer->model->parameters.count; id >= 1; id--) {
-        const stc_parameter_info *info = &trainer->model->parameters.items[id - 1];
-        if (!info->options.frozen && !stc_slot_of(&trainer->placement.storage, id)->trained) {
+    for (int id = model->parameters.count; id >= 1; id--) {
+        const stc_parameter_info *info = &model->parameters.items[id - 1];
+        if (!info->options.frozen && !stc_slot_of(storage, id)->trained) {
             first = info->name;
             count++;
         }
@@ -134,46 +108,50 @@ static void warn_of_untrained_parameters(const stc_trainer *trainer) {
         fprintf(stderr, "stagecoach: warning: %s\n", warning);
 }
 
-static stc_status plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
-    STC_TRY(stc_share_status(trainer, survey(trainer, cluster)));
-    STC_TRY(stc_plan_run(trainer, example));
-    STC_TRY(stc_share_status(trainer, make_records(trainer)));
-    STC_TRY(stc_agree_on_units(trainer));
-    if (trainer->options.purpose == STC_TRAIN && stc_leads(trainer))
-        warn_of_untrained_parameters(trainer);
+static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
+    const stc_trainer_options *options = &trainer->options;
+    stc_group *world = options->world;
+    const stc_batch_split *splits = NULL;
+    STC_TRY(stc_share_status(world, set_up(trainer, example, cluster, &splits)));
+    STC_TRY(stc_check_same_run(world, options, &trainer->state, splits));
+    STC_TRY(stc_share_hardware(world, &trainer->local));
+    STC_TRY(choose_layout(trainer, (stc_planner_input){.options = options,
+                                                       .hardware = &trainer->local.hardware,
+                                                       .split = trainer->cache.splitter.options,
+                                                       .example = example,
+                                                       .splits = splits}));
+    STC_TRY(stc_share_status(world, reserve_for_steps(trainer, splits)));
+    STC_TRY(stc_check_same_plan(world, &trainer->cache.plan));
+
+    const stc_parameter_storage *storage = &trainer->cache.plan.placement.storage;
+    stc_train_state_forget_untrained(&trainer->state, storage);
+    if (options->purpose == STC_TRAIN && stc_has_rank_0(world))
+        warn_of_untrained_parameters(options, trainer->model, storage);
     return STC_OK;
 }
 
-stc_workers_options stc_workers_options_of(const stc_trainer *trainer) {
-    return (stc_workers_options){
-        .backend = trainer->hardware.backend,
-        .gpu = trainer->hardware.gpu,
-        .topology = trainer->hardware.topology,
-        .world = trainer->options.world,
-        .ranks = stc_all_ranks(trainer),
-        .threads = trainer->options.threads,
-        .steals_work = trainer->steals_work,
-        .timeout = trainer->options.timeout,
-    };
-}
+// ---- Starting and ending ----
 
-static stc_status deploy(stc_executor *executor, void *context) {
-    return stc_executor_connect(executor, &((const stc_trainer *)context)->placement);
+static stc_status check_attention(stc_trainer *trainer) {
+    return stc_check_attention(trainer->options.world, &trainer->local.hardware,
+                               &trainer->cache.plan, trainer->workers, &trainer->heap,
+                               &trainer->attention_reason);
 }
 
 static stc_status start(stc_trainer *trainer) {
-    const stc_trainer_options *options = &trainer->options;
-    stc_workers_options workers = stc_workers_options_of(trainer);
-    stc_status status = stc_workers_start(&workers, &trainer->workers);
-    if (status && options->world)
-        stc_group_fail(options->world, stc_status_copy(status));
+    stc_plan_cache *cache = &trainer->cache;
+    stc_worker_threads_options options = workers_options_of(trainer);
+    stc_status status = stc_worker_threads_start(&options, &trainer->workers);
+    if (status && options.world)
+        stc_group_fail(options.world, stc_status_copy(status));
     STC_TRY(status);
-    STC_TRY(stc_workers_run(trainer->workers, deploy, trainer));
-    STC_TRY(stc_check_fit_beside_nccl(trainer));
-    STC_TRY(stc_reserve(trainer));
-    STC_TRY(stc_capture_graphs(trainer));
-    STC_TRY(stc_check_attention(trainer));
-    return stc_initialize_weights(trainer);
+    STC_TRY(stc_plan_cache_start(cache, trainer->workers, &trainer->local.hardware));
+    trainer->tracer = (stc_tracer){.workers = trainer->workers,
+                                   .placement = &cache->plan.placement,
+                                   .scratch = &cache->gather_buffer};
+    STC_TRY(check_attention(trainer));
+    return stc_initialize_weights(&trainer->weight_init, trainer->workers,
+                                  &cache->plan.placement.storage, &trainer->heap);
 }
 
 // `finish` follows the planning.
@@ -181,21 +159,12 @@ static stc_status make_trainer(stc_model *model, stc_batch example,
                                const stc_trainer_options *options, const stc_cluster *cluster,
                                stc_status (*finish)(stc_trainer *), stc_trainer **out_trainer) {
     stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
-    if (!trainer) // the other ranks settle after their survey
-        return options && options->world ? stc_group_settle(options->world, stc_out_of_memory())
-                                         : stc_out_of_memory();
+    if (!trainer) // the other ranks hear of it after their set-up
+        return stc_share_status(options ? options->world : NULL, stc_out_of_memory());
     trainer->model = stc_model_retain(model);
-    stc_trainer_options *own = &trainer->options;
     if (options)
-        *own = *options;
-    own->variants = own->variants ? own->variants : 1;
-    own->first_step = own->first_step ? own->first_step : 1;
-    own->micro_batch_rows = own->micro_batch_rows ? own->micro_batch_rows : 1;
-    own->timeout = own->timeout != 0 ? own->timeout : STC_DEFAULT_TIMEOUT;
-    if (!own->ranks && own->scheduler && own->scheduler->fixed)
-        own->ranks = own->scheduler->fixed->ranks;
-
-    stc_status status = plan(trainer, example, cluster);
+        trainer->options = *options;
+    stc_status status = plan_run(trainer, example, cluster);
     if (!status)
         status = finish(trainer);
     if (status)
@@ -207,7 +176,7 @@ static stc_status make_trainer(stc_model *model, stc_batch example,
 
 stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
                             const stc_cluster *cluster, stc_trainer **out_trainer) {
-    return make_trainer(model, example, options, cluster, stc_check_attention, out_trainer);
+    return make_trainer(model, example, options, cluster, check_attention, out_trainer);
 }
 
 stc_status stc_trainer_create(stc_model *model, stc_batch example,
@@ -217,11 +186,13 @@ stc_status stc_trainer_create(stc_model *model, stc_batch example,
 
 static void free_trainer(void *context) {
     stc_trainer *trainer = context;
-    stc_free_save(trainer);
-    stc_clear_plans(trainer);
-    stc_catalog_clear(&trainer->catalog);
-    stc_release_on_host(NULL, &trainer->inbox);
-    stc_topology_destroy(trainer->hardware.topology);
+    stc_saver_destroy(trainer->saver);
+    stc_tracer_clear(&trainer->tracer);
+    stc_loss_clear(&trainer->training_loss);
+    stc_loss_clear(&trainer->evaluation_loss);
+    stc_moments_clear(&trainer->moments);
+    stc_plan_cache_clear(&trainer->cache);
+    stc_topology_destroy(trainer->local.topology);
     stc_model_destroy(trainer->model);
     stc_heap_clear(&trainer->heap);
     stc_free(trainer);
@@ -230,48 +201,54 @@ static void free_trainer(void *context) {
 void stc_trainer_destroy(stc_trainer *trainer) {
     if (!trainer)
         return;
-    stc_drop_save(trainer);
+    stc_saver_stop(trainer->saver);
     if (trainer->workers)
-        stc_workers_destroy(trainer->workers, free_trainer, trainer);
+        stc_worker_threads_destroy(trainer->workers, free_trainer, trainer);
     else
         free_trainer(trainer);
 }
+
+// ---- Queries ----
 
 const stc_model *stc_trainer_model(const stc_trainer *trainer) {
     return trainer->model;
 }
 
 stc_layout stc_trainer_layout(const stc_trainer *trainer) {
-    const stc_trainer_options *options = &trainer->options;
+    const stc_plan *plan = &trainer->cache.plan;
+    const stc_chosen_layout *layout = &plan->layout;
+    const stc_hardware *hardware = &trainer->local.hardware;
     return (stc_layout){
-        .ranks = options->ranks,
-        .replicas = options->replicas,
-        .threads = options->threads,
-        .stages = trainer->placement.stages,
-        .layers_per_stage = options->layers_per_stage,
-        .scheduler = options->scheduler,
-        .recompute = options->recompute,
-        .micro_batch_rows = options->micro_batch_rows,
-        .sharding = options->sharding,
-        .same_bits = trainer->same_bits,
-        .rank_of_stage = trainer->placement.rank_of_stage,
-        .step_seconds = trainer->step_seconds,
-        .bubble = trainer->bubble,
-        .cut_gap = trainer->cut_gap,
-        .device = options->device,
+        .ranks = layout->degrees.ranks,
+        .replicas = layout->degrees.replicas,
+        .threads = own_threads(trainer),
+        .stages = layout->stages,
+        .layers_per_stage = layout->layers_per_stage,
+        .scheduler = layout->scheduler,
+        .recompute = layout->recompute,
+        .micro_batch_rows = trainer->options.micro_batch_rows,
+        .sharding = layout->sharding,
+        .same_bits = plan->same_bits,
+        .rank_of_stage = plan->placement.rank_of_stage,
+        .step_seconds = plan->step_seconds,
+        .bubble = plan->bubble,
+        .cut_gap = plan->cut_gap,
         .attention = trainer->attention_reason ? "own" : "cudnn",
         .attention_reason = trainer->attention_reason,
+        .device = trainer->options.device,
         .peak_flops =
-            trainer->hardware.rates.peak * (trainer->hardware.slots ? stc_all_ranks(trainer) : 1),
+            hardware->rates.peak * (hardware->slots ? stc_world_size(layout->degrees) : 1),
     };
 }
 
 stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
-    if (rank < 0 || rank >= stc_all_ranks(trainer))
+    const stc_plan *plan = &trainer->cache.plan;
+    if (rank < 0 || rank >= stc_world_size(plan->layout.degrees))
         return (stc_rank_memory){0};
-    const stc_needs *needs = &trainer->needs[rank / trainer->options.replicas];
+    int pipeline_rank = rank / plan->layout.degrees.replicas;
+    const stc_needs *needs = &plan->needs[pipeline_rank];
     const int64_t *bytes = needs->bytes;
-    stc_captures captures = stc_rank_captures(trainer, rank / trainer->options.replicas, NULL);
+    stc_captures captures = stc_plan_captures(plan, pipeline_rank, NULL);
     return (stc_rank_memory){
         .weight_bytes = bytes[STC_SPACE_WEIGHTS],
         .gradient_bytes = bytes[STC_SPACE_GRADIENTS] + bytes[STC_SPACE_UNREDUCED],
@@ -281,10 +258,18 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
         .workspace_bytes =
             bytes[STC_SPACE_WORKSPACE] + bytes[STC_SPACE_SCALARS] + bytes[STC_SPACE_UPDATE_SCALARS],
         .planned_bytes = stc_needs_bytes(needs, false),
-        .peak_bytes = trainer->peak_bytes[rank],
+        .peak_bytes = trainer->cache.peak_bytes ? trainer->cache.peak_bytes[rank] : 0,
         .offloaded_bytes = stc_needs_bytes(needs, true),
         .graphs = captures.graphs,
         .graph_bytes = stc_capture_bytes(captures),
-        .kernel_bytes = trainer->hardware.kernel_bytes,
+        .kernel_bytes = trainer->local.hardware.kernel_bytes,
     };
+}
+
+void stc_trainer_record(stc_trainer *trainer, bool on) {
+    trainer->tracer.enabled = on;
+}
+
+stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {
+    return stc_tracer_timeline(&trainer->tracer);
 }

@@ -195,7 +195,7 @@ Test(generation, refuses_what_cannot_be_and_then_goes_on) {
     stc_token_run strange[] = {{(int32_t[]){1}, 1}, {(int32_t[]){1, SMALL_VOCABULARY}, 2}};
     must_refuse(stc_generation_feed(w->generation, strange), "row 1: token 1 is 14, outside");
     must_refuse(stc_generation_truncate(w->generation, 0, 1),
-                "has 0 tokens, and cannot be cut to 1");
+                "has 0 tokens, and cannot be truncated to 1");
     must_refuse(stc_generation_truncate(w->generation, 2, 0), "has no row 2");
     EXPECT_OK(feed(w, (int64_t[MOST_ROWS]){3, 1}));
     expect_logits(w, uncached_logits(w->trainer, w));

@@ -12,7 +12,7 @@ static stc_interval meet(double first_enters, double own_enters, double delay_to
     return stc_clock_offset_bounds(own, first);
 }
 
-Test(skew, the_true_offset_is_within_the_uncertainty_however_lopsided_the_delays) {
+Test(clock_offset, the_true_offset_is_within_the_uncertainty_however_lopsided_the_delays) {
     const double offsets[] = {-4096, -0.25, 0, 0.25, 86400};
     for (int variant = 0; variant < 5 * 16; variant++) {
         double offset = offsets[variant % 5];
@@ -23,14 +23,14 @@ Test(skew, the_true_offset_is_within_the_uncertainty_however_lopsided_the_delays
     }
 }
 
-Test(skew, the_quickest_message_each_way_sets_the_uncertainty) {
+Test(clock_offset, the_quickest_message_each_way_sets_the_uncertainty) {
     stc_interval bounds =
         stc_clock_offset_intersect(meet(0, 0, 1, 64, 1000), meet(100, 100, 32, 3, 1000));
     stc_rank_clock clock = stc_clock_offset_estimate(bounds);
     cr_expect(clock.offset == 1001 && clock.uncertainty == 2);
 }
 
-Test(skew, drift_widens_the_uncertainty_and_leaves_the_offset) {
+Test(clock_offset, drift_widens_the_uncertainty_and_leaves_the_offset) {
     stc_rank_clock clock = stc_clock_offset_estimate(meet(0, 0, 1, 1, 1000));
     stc_clock_offset_widen(&clock, meet(500, 500, 1, 1, 995));
     cr_expect(clock.offset == 1000 && clock.uncertainty == 6);

@@ -35,7 +35,7 @@ Test(memory, nor_do_those_of_an_evaluation_whose_first_stage_is_cheap) {
     cr_assert_eq(bytes[1], bytes[0]);
 }
 
-Test(memory, under_gpipe_they_do_and_recomputation_cuts_them_fourfold) {
+Test(memory, under_gpipe_they_do_and_recomputation_shrinks_them_fourfold) {
     for (int rank = 0; rank < 2; rank++) {
         int64_t kept = activation_bytes("gpipe", STC_RECOMPUTE_NEVER, 8, rank);
         cr_assert_gt(activation_bytes("gpipe", STC_RECOMPUTE_NEVER, 64, rank), 7 * kept);

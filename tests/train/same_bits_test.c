@@ -65,7 +65,7 @@ Test(same_bits, for_random_models_with_skips_and_many_ties) {
     }
 }
 
-Test(same_bits, when_a_memory_limit_takes_the_kept_packs_away) {
+Test(same_bits, when_a_memory_limit_takes_the_prepacked_weights_away) {
     net *n = transformer(STC_F32, 1);
     stc_batch batches[] = {token_batch(4, 7, 1), token_batch(4, 7, 2), token_batch(4, 7, 3)};
     stc_trainer_options options = {.ranks = 1, .micro_batch_rows = 2, .optimizer = stc_adamw(1)};

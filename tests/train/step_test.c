@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-// With two replicas, the last row is past the losses that are screened first.
+// With two replicas, the last row is past the losses that are checked first for infinities.
 enum { ROWS = 70, WEIGHTS = 2 };
 
 static stc_status step_in_halves(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {

@@ -1,4 +1,4 @@
-// A rank that waits lends its core to one that computes.
+// A rank that waits steals work from one that computes.
 #include "support/cores.h"
 #include "support/samples.h"
 
@@ -34,23 +34,24 @@ static stc_status compute_on_rank_0(stc_executor *executor, void *pool) {
     return stc_group_barrier(executor->world);
 }
 
-Test(lending, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 120) {
+Test(work_stealing, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .timeout = 120) {
     stc_backend backend = stc_cpu_backend;
     backend.open = open_and_note_pool;
-    stc_workers_options options = {
+    stc_worker_threads_options options = {
         .backend = &backend, .ranks = 2, .threads = 1, .steals_work = true, .timeout = 30};
     EXPECT_OK(stc_topology_load_near(NULL, &options.topology));
-    stc_workers *workers = NULL;
+    stc_worker_threads *workers = NULL;
     stc_pool *pool = NULL;
-    EXPECT_OK(stc_workers_start(&options, &workers));
-    EXPECT_OK(stc_workers_run(workers, compute_on_rank_0, &pool));
+    EXPECT_OK(stc_worker_threads_start(&options, &workers));
+    EXPECT_OK(stc_worker_threads_run(workers, compute_on_rank_0, &pool));
     cr_assert_eq(stc_pool_workers(pool), 1, "rank 1 still counts as waiting");
-    stc_workers_destroy(workers, NULL, NULL);
+    stc_worker_threads_destroy(workers, NULL, NULL);
     stc_pool_destroy(pool);
     stc_topology_destroy(options.topology);
 }
 
-Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_each_single_thread) {
+Test(work_stealing,
+     it_is_on_and_a_thiefs_scratch_is_planned_only_with_a_core_for_each_single_thread) {
     pretend_cores(2);
     const struct {
         int ranks, threads, workers;
@@ -59,13 +60,13 @@ Test(lending, a_trainer_lends_and_plans_a_guests_scratch_only_with_a_core_for_ea
         stc_trainer *trainer = net_trainer(
             transformer(STC_F32, 2), token_batch(4, 4, 1),
             (stc_trainer_options){.ranks = cases[i].ranks, .threads = cases[i].threads});
-        cr_assert_eq(stc_workers_options_of(trainer).steals_work, i == 0);
-        cr_assert_eq(trainer->placement.options.workers, cases[i].workers);
+        cr_assert_eq(stc_steals_work(&trainer->cache.plan.layout), i == 0);
+        cr_assert_eq(trainer->cache.plan.placement.options.workers, cases[i].workers);
         stc_trainer_destroy(trainer);
     }
 }
 
-Test(lending, a_run_that_has_no_room_for_a_guest_does_without) {
+Test(work_stealing, a_run_that_has_no_room_for_a_thief_does_without) {
     pretend_cores(2);
     const net *n = transformer(STC_F32, 2);
     stc_trainer_options options = {.ranks = 2, .threads = 1};
@@ -77,7 +78,8 @@ Test(lending, a_run_that_has_no_room_for_a_guest_does_without) {
                                    stc_trainer_memory(roomy, 1).planned_bytes) -
                            1;
     stc_trainer *tight = net_trainer(n, token_batch(4, 4, 1), options);
-    cr_assert(roomy->steals_work && !tight->steals_work);
+    cr_assert(stc_steals_work(&roomy->cache.plan.layout) &&
+              !stc_steals_work(&tight->cache.plan.layout));
     cr_assert_eq(stc_trainer_memory(tight, 0).pack_bytes, stc_trainer_memory(roomy, 0).pack_bytes);
     stc_trainer_destroy(tight);
     stc_trainer_destroy(roomy);

@@ -34,7 +34,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     executor->p2p_ops = STC_NEW(heap, stc_p2p_op, needs->transfers);
     executor->async_copies = STC_NEW(heap, stc_event *, needs->async_copies);
     executor->arguments = STC_NEW(heap, void *, needs->arguments);
-    executor->packs = STC_NEW(heap, void *, needs->arguments);
+    executor->prepacked = STC_NEW(heap, void *, needs->arguments);
     executor->fresh_arguments = STC_NEW(heap, bool, needs->arguments);
     STC_TRY(stc_heap_status(heap));
     STC_TRY(
@@ -80,14 +80,15 @@ stc_status stc_executor_failure(const stc_executor *executor) {
 
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
                                                   int replica, int replicas) {
-    return &invocation->parts[invocation->program->data_order[micro_batch] * replicas + replica];
+    return &invocation
+                ->micro_batches[invocation->program->data_order[micro_batch] * replicas + replica];
 }
 
-stc_position stc_instruction_position(const stc_instruction *instruction,
-                                      const stc_invocation *invocation) {
-    stc_position out = {"the update"};
+stc_location_text stc_instruction_location(const stc_instruction *instruction,
+                                           const stc_model *model) {
+    stc_location_text out = {"the update"};
     if (instruction->stage < 0)
-        return instruction->in_update ? out : (stc_position){"the end of a pass"};
+        return instruction->in_update ? out : (stc_location_text){"the end of a pass"};
     int used = snprintf(out.text, sizeof out.text, "stage %d, micro-batch %d", instruction->stage,
                         instruction->micro_batch);
     if (instruction->opcode == STC_DO_RUN)
@@ -95,73 +96,74 @@ stc_position stc_instruction_position(const stc_instruction *instruction,
                  instruction->phase != STC_PHASE_FORWARD ? "backward"
                  : instruction->recomputing              ? "recomputation"
                                                          : "forward",
-                 stc_model_layer_name(invocation->model, instruction->subject));
+                 stc_model_layer_name(model, instruction->subject));
     return out;
 }
 
-static stc_instruction_context first_turn(stc_executor *executor,
+static stc_instruction_context context_of(stc_executor *executor,
                                           const stc_invocation *invocation) {
     return (stc_instruction_context){
         .executor = executor,
+        .model = executor->placement->options.compiled.model,
         .invocation = invocation,
         .own = &invocation->program->ranks[executor->mesh.pipeline->rank]};
 }
 
-// Moves a turn on to an instruction, and gives whether that is to run.
-static bool take_up(stc_instruction_context *t, int index) {
-    const stc_group *replicas = t->executor->mesh.replicas;
-    const stc_instruction *instruction = t->instruction = &t->own->instructions.items[index];
-    t->part = instruction->stage < 0
-                  ? (stc_micro_batch){0}
-                  : *stc_invocation_micro_batch(t->invocation, instruction->micro_batch,
-                                                replicas->rank, replicas->size);
+// Moves on to an instruction, and gives whether that is to run.
+static bool select_instruction(stc_instruction_context *c, int index) {
+    const stc_group *replicas = c->executor->mesh.replicas;
+    const stc_instruction *instruction = c->instruction = &c->own->instructions.items[index];
+    c->micro_batch = instruction->stage < 0
+                         ? (stc_micro_batch){0}
+                         : *stc_invocation_micro_batch(c->invocation, instruction->micro_batch,
+                                                       replicas->rank, replicas->size);
     if (instruction->condition == STC_IF_ROWS || instruction->condition == STC_IF_EMPTY)
-        return (t->part.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
-    return instruction->condition == STC_ALWAYS || !t->executor->fresh ||
-           (instruction->condition == STC_IF_STALE && t->executor->updated);
+        return (c->micro_batch.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
+    return instruction->condition == STC_ALWAYS || !c->executor->fresh ||
+           (instruction->condition == STC_IF_STALE && c->executor->updated);
 }
 
-static stc_status perform(const stc_instruction_context *t,
-                          stc_status (*act)(const stc_instruction_context *)) {
-    STC_TRY(stc_executor_failure(t->executor));
+static stc_status apply_to_instruction(const stc_instruction_context *c,
+                                       stc_status (*act)(const stc_instruction_context *)) {
+    STC_TRY(stc_executor_failure(c->executor));
     // Only this thread writes it, and a locked addition would wait for every store before it.
-    _Atomic uint64_t *progress = &t->executor->progress;
+    _Atomic uint64_t *progress = &c->executor->progress;
     atomic_store_explicit(progress, atomic_load(progress) + 1, memory_order_release);
-    stc_status status = act(t);
-    if (!status && atomic_load(&t->executor->abandoned))
-        return stc_executor_failure(t->executor);
+    stc_status status = act(c);
+    if (!status && atomic_load(&c->executor->abandoned))
+        return stc_executor_failure(c->executor);
     return status ? stc_status_wrap(status, "%s",
-                                    stc_instruction_position(t->instruction, t->invocation).text)
+                                    stc_instruction_location(c->instruction, c->model).text)
                   : STC_OK;
 }
 
 stc_status stc_executor_capture_graphs(stc_executor *executor, const stc_invocation *invocation,
                                        const stc_compiled_model *compiled) {
-    stc_instruction_context t = first_turn(executor, invocation);
-    t.part.compiled = compiled;
-    for (int i = 0; i < t.own->instructions.count; i++) {
-        t.instruction = &t.own->instructions.items[i];
-        STC_TRY(perform(&t, stc_instruction_capture));
+    stc_instruction_context c = context_of(executor, invocation);
+    c.micro_batch.compiled = compiled;
+    for (int i = 0; i < c.own->instructions.count; i++) {
+        c.instruction = &c.own->instructions.items[i];
+        STC_TRY(apply_to_instruction(&c, stc_instruction_capture));
     }
     return STC_OK;
 }
 
 // An accelerator reports a kernel's failure only now, and not which kernel it was.
-static stc_status finish_work(stc_executor *executor, const stc_invocation *invocation) {
+static stc_status wait_for_device(stc_executor *executor, const stc_invocation *invocation) {
     stc_status status = executor->device->backend->synchronize(executor->device);
     if (!status)
         return STC_OK;
-    const stc_placement *d = executor->placement;
+    const stc_placement *placement = executor->placement;
     char stages[64] = "";
-    for (int stage = 0; stage < d->stages; stage++) {
+    for (int stage = 0; stage < placement->stages; stage++) {
         size_t used = strlen(stages);
-        if (d->rank_of_stage[stage] == executor->mesh.pipeline->rank)
+        if (placement->rank_of_stage[stage] == executor->mesh.pipeline->rank)
             snprintf(stages + used, sizeof stages - used, "%s%d", used ? " or " : "", stage);
     }
     return stc_status_wrap(status, "stage %s, in %s", stages,
-                           invocation->next              ? "a step"
-                           : invocation->changes_weights ? "the update"
-                                                         : "a pass");
+                           invocation->next        ? "a step"
+                           : invocation->is_update ? "the update"
+                                                   : "a pass");
 }
 
 // An invocation's scalars, and the host memory that they travel through.
@@ -172,10 +174,9 @@ typedef struct scalars {
 } scalars;
 
 static scalars scalars_of(const stc_executor *executor, const stc_invocation *invocation) {
-    stc_space space = invocation->changes_weights ? STC_SPACE_UPDATE_SCALARS : STC_SPACE_SCALARS;
+    stc_space space = invocation->is_update ? STC_SPACE_UPDATE_SCALARS : STC_SPACE_SCALARS;
     return (scalars){executor->spaces[space].data,
-                     invocation->changes_weights ? executor->update_scalars.data
-                                                 : executor->scalars.data,
+                     invocation->is_update ? executor->update_scalars.data : executor->scalars.data,
                      invocation->program->ranks[executor->mesh.pipeline->rank].needs.bytes[space]};
 }
 
@@ -189,28 +190,28 @@ static void send_scalars(stc_executor *executor, const stc_invocation *invocatio
 }
 
 static stc_status queue_invocation(stc_executor *executor, const stc_invocation *invocation) {
-    stc_instruction_context t = first_turn(executor, invocation);
-    for (int i = 0; i < t.own->instructions.count; i++) {
-        if (!take_up(&t, i)) {
-            stc_instruction_skip(&t);
+    stc_instruction_context c = context_of(executor, invocation);
+    for (int i = 0; i < c.own->instructions.count; i++) {
+        if (!select_instruction(&c, i)) {
+            stc_instruction_skip(&c);
             continue;
         }
-        atomic_store_explicit(&executor->current, t.instruction, memory_order_release);
-        STC_TRY(perform(&t, stc_instruction_execute));
+        atomic_store_explicit(&executor->current, c.instruction, memory_order_release);
+        STC_TRY(apply_to_instruction(&c, stc_instruction_execute));
     }
     atomic_store(&executor->current, NULL);
-    executor->fresh |= invocation->parts != NULL;
-    executor->updated = !invocation->parts && (executor->updated || invocation->changes_weights);
+    executor->fresh |= invocation->micro_batches != NULL;
+    executor->updated = !invocation->micro_batches && (executor->updated || invocation->is_update);
     scalars s = scalars_of(executor, invocation);
     executor->device->backend->copy(executor->device, s.on_host, s.on_device, s.bytes);
     return STC_OK;
 }
 
 static void deliver_results(stc_executor *executor, const stc_invocation *invocation) {
-    stc_instruction_context t = first_turn(executor, invocation);
-    for (int i = 0; i < t.own->instructions.count; i++)
-        if (take_up(&t, i) && t.instruction->opcode == STC_DO_D2H)
-            stc_instruction_copy_result(&t);
+    stc_instruction_context c = context_of(executor, invocation);
+    for (int i = 0; i < c.own->instructions.count; i++)
+        if (select_instruction(&c, i) && c.instruction->opcode == STC_DO_D2H)
+            stc_instruction_copy_result(&c);
 }
 
 stc_status stc_executor_run(stc_executor *executor, const stc_invocation *invocation) {
@@ -219,7 +220,7 @@ stc_status stc_executor_run(stc_executor *executor, const stc_invocation *invoca
         send_scalars(executor, each);
     for (const stc_invocation *each = invocation; each; each = each->next)
         STC_TRY(queue_invocation(executor, each));
-    STC_TRY(finish_work(executor, invocation));
+    STC_TRY(wait_for_device(executor, invocation));
     if (invocation->results && executor->device->backend->accelerator)
         deliver_results(executor, invocation);
     return STC_OK;

@@ -1,39 +1,36 @@
-// The executor runs one rank's part of any program. It decides nothing, and allocates nothing.
+// The executor runs one rank's instructions of any program. It decides nothing, and allocates
+// nothing.
 #ifndef STC_PIPE_EXECUTOR_EXECUTOR_H
 #define STC_PIPE_EXECUTOR_EXECUTOR_H
 
 #include <stagecoach/trainer.h>
 
 #include "collectives/group.h"
+#include "pipe/microbatch.h"
 #include "pipe/placement.h"
 
 #include <stdatomic.h>
 
-// A run of the batch's rows, and the executables for its shape. An empty part has no executables.
-typedef struct stc_micro_batch {
-    int64_t first_row;
-    const stc_compiled_model *compiled;
-} stc_micro_batch;
-
 // One run of a program. All ranks get the same invocation, and none changes it.
 typedef struct stc_invocation {
-    const stc_model *model;
     const stc_program *program;
     const char *scalars;
     int64_t scalars_stride; // from one replica's to the next
     bool timed;             // the executor notes the times of the program's spans
-    bool changes_weights;   // it is the update
+    bool is_update;
 
-    // Queued behind this one with no wait. A chain has one pass and one update at most, in that
-    // order, and an invocation that is timed stands alone.
+    // Queued behind this one with no wait. A chain has at most a pass, a flush and an update, in
+    // that order.
     const struct stc_invocation *next;
 
     // In a pass only.
-    const stc_micro_batch *parts; // in the order of the data: part j is replica j % replicas's
+    const stc_micro_batch *micro_batches; // in the order of the data
     stc_batch batch;
     const stc_tensor *results;
     stc_hook hook;
 } stc_invocation;
+
+enum { STC_LONGEST_CHAIN = 3 };
 
 // A transfer between stages, as an exchange of its own.
 typedef struct stc_p2p_op {
@@ -58,7 +55,7 @@ typedef struct stc_executor {
     stc_block spaces[STC_SPACE_COUNT];
     stc_replays replays;
     bool fresh;   // nothing but an update has changed the weights since the last pass
-    bool updated; // an update has, so what stays gathered or packed of trained ones is stale
+    bool updated; // an update has, so what stays gathered or prepacked of trained ones is stale
 
     // For other threads to watch. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.
@@ -70,7 +67,7 @@ typedef struct stc_executor {
     // so the rank checks for a failure whenever it comes back from the user's code.
     atomic_bool abandoned;
 
-    // Host memory. After a run, the scalars and `times` hold its results.
+    // Host memory. After a run, the scalars and the times hold its results.
     stc_heap heap;
     stc_block scalars;
     stc_block update_scalars;
@@ -78,7 +75,7 @@ typedef struct stc_executor {
     stc_p2p_op *p2p_ops; // by transfer
     stc_event **async_copies;
     void **arguments;
-    void **packs;
+    void **prepacked;
     bool *fresh_arguments;
 } stc_executor;
 
@@ -111,16 +108,23 @@ static inline char *stc_executor_address(const stc_executor *executor,
     return space ? space + slice->offset : NULL;
 }
 
-// The part that a replica's micro-batch carries in a pass.
+// When each span of a timed invocation started and ended.
+static inline stc_interval *stc_executor_times(const stc_executor *executor,
+                                               const stc_invocation *invocation) {
+    (void)invocation;
+    return executor->times;
+}
+
+// The rows that a replica has in the schedule's micro-batch of that number.
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
                                                   int replica, int replicas);
 
-// Where in an invocation an instruction is, as "stage 1, micro-batch 3, layer 'head'".
-typedef struct stc_position {
+// Where in a program an instruction is, as "stage 1, micro-batch 3, layer 'head'".
+typedef struct stc_location_text {
     char text[256];
-} stc_position;
+} stc_location_text;
 
-stc_position stc_instruction_position(const stc_instruction *instruction,
-                                      const stc_invocation *invocation);
+stc_location_text stc_instruction_location(const stc_instruction *instruction,
+                                           const stc_model *model);
 
 #endif

@@ -5,36 +5,36 @@
 #include <stdio.h>
 #include <string.h>
 
-static const stc_buffer_slice *slice_of(const stc_instruction_context *t, int i) {
-    return &t->own->arguments.items[t->instruction->first_argument + i];
+static const stc_buffer_slice *slice_of(const stc_instruction_context *c, int i) {
+    return &c->own->arguments.items[c->instruction->first_argument + i];
 }
 
-static char *address_of(const stc_instruction_context *t, int i) {
-    return stc_executor_address(t->executor, slice_of(t, i));
+static char *address_of(const stc_instruction_context *c, int i) {
+    return stc_executor_address(c->executor, slice_of(c, i));
 }
 
-static char *pack_of(const stc_instruction_context *t, int i) {
-    char *packs = t->executor->spaces[STC_SPACE_PREPACKED].data;
-    return slice_of(t, i)->prepacked && packs ? packs + slice_of(t, i)->prepacked_offset : NULL;
+static char *prepacked_of(const stc_instruction_context *c, int i) {
+    char *space = c->executor->spaces[STC_SPACE_PREPACKED].data;
+    return slice_of(c, i)->prepacked && space ? space + slice_of(c, i)->prepacked_offset : NULL;
 }
 
-static void copy(const stc_instruction_context *t, void *to, const void *from, int64_t bytes) {
-    t->executor->device->backend->copy(t->executor->device, to, from, bytes);
+static void copy(const stc_instruction_context *c, void *to, const void *from, int64_t bytes) {
+    c->executor->device->backend->copy(c->executor->device, to, from, bytes);
 }
 
 // ---- Executables ----
 
-static stc_status run_executable(const stc_instruction_context *t, bool capture_only) {
-    stc_executor *executor = t->executor;
-    const stc_instruction *instruction = t->instruction;
+static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
+    stc_executor *executor = c->executor;
+    const stc_instruction *instruction = c->instruction;
     for (int i = 0; i < instruction->argument_count; i++) {
-        executor->arguments[slice_of(t, i)->argument] = address_of(t, i);
-        executor->packs[slice_of(t, i)->argument] = pack_of(t, i);
-        executor->fresh_arguments[slice_of(t, i)->argument] = slice_of(t, i)->fresh;
+        executor->arguments[slice_of(c, i)->argument] = address_of(c, i);
+        executor->prepacked[slice_of(c, i)->argument] = prepacked_of(c, i);
+        executor->fresh_arguments[slice_of(c, i)->argument] = slice_of(c, i)->fresh;
     }
     stc_frame frame = {
         .arguments = executor->arguments,
-        .prepacked = executor->packs,
+        .prepacked = executor->prepacked,
         .fresh = executor->fresh_arguments,
         .workspace = executor->spaces[STC_SPACE_WORKSPACE].data,
         .checkpointing = instruction->checkpointing,
@@ -45,97 +45,96 @@ static stc_status run_executable(const stc_instruction_context *t, bool capture_
         .capture_only = capture_only,
     };
     if (instruction->opcode == STC_DO_RUN)
-        return stc_executable_run(&t->part.compiled->executables[instruction->subject],
+        return stc_executable_run(&c->micro_batch.compiled->executables[instruction->subject],
                                   instruction->phase, executor->device, &frame);
     return stc_executable_run(stc_auxiliary_find(&executor->auxiliaries, instruction->subject),
                               STC_PHASE_FORWARD, executor->device, &frame);
 }
 
-static void fire_hook(const stc_instruction_context *t) {
-    stc_hook_event event = {.rank = t->executor->rank,
-                            .layer = t->instruction->subject,
-                            .backward = t->instruction->phase != STC_PHASE_FORWARD,
-                            .first_row = t->part.first_row};
-    if (t->instruction->hooked && t->invocation->hook.fire && !atomic_load(&t->executor->abandoned))
-        t->invocation->hook.fire(t->invocation->hook.context, &event);
+static void fire_hook(const stc_instruction_context *c) {
+    stc_hook_event event = {.rank = c->executor->rank,
+                            .layer = c->instruction->subject,
+                            .backward = c->instruction->phase != STC_PHASE_FORWARD,
+                            .first_row = c->micro_batch.first_row};
+    if (c->instruction->hooked && c->invocation->hook.fire && !atomic_load(&c->executor->abandoned))
+        c->invocation->hook.fire(c->invocation->hook.context, &event);
 }
 
-static void renew_pack(const stc_instruction_context *t) {
-    stc_device *device = t->executor->device;
-    stc_parameter parameter = {t->instruction->subject};
-    stc_tensor weight = {stc_model_parameter(t->invocation->model, parameter)->type,
-                         address_of(t, 0)};
-    device->backend->prepack(device, &weight, pack_of(t, 0));
+static void prepack(const stc_instruction_context *c) {
+    stc_device *device = c->executor->device;
+    stc_parameter parameter = {c->instruction->subject};
+    stc_tensor weight = {stc_model_parameter(c->model, parameter)->type, address_of(c, 0)};
+    device->backend->prepack(device, &weight, prepacked_of(c, 0));
 }
 
 // ---- Between the host and the device ----
 
-static const stc_logical_buffer *buffer_of(const stc_instruction_context *t) {
-    return &t->part.compiled->signature.buffers.items[t->instruction->subject];
+static const stc_logical_buffer *buffer_of(const stc_instruction_context *c) {
+    return &c->micro_batch.compiled->signature.buffers.items[c->instruction->subject];
 }
 
-static bool is_staged(const stc_instruction_context *t) {
-    return t->instruction->argument_count > 1;
+static bool is_staged(const stc_instruction_context *c) {
+    return c->instruction->argument_count > 1;
 }
 
-static void feed(const stc_instruction_context *t) {
-    const char *name = buffer_of(t)->tensor;
-    stc_copy_micro_batch(stc_batch_find(t->invocation->batch, name), t->part.first_row,
-                         stc_batch_find(t->part.compiled->shapes, name)->type,
-                         address_of(t, is_staged(t)));
-    if (is_staged(t))
-        copy(t, address_of(t, 0), address_of(t, 1), buffer_of(t)->bytes);
+static void copy_input(const stc_instruction_context *c) {
+    const char *name = buffer_of(c)->tensor;
+    stc_copy_micro_batch(stc_batch_find(c->invocation->batch, name), c->micro_batch.first_row,
+                         stc_batch_find(c->micro_batch.compiled->shapes, name)->type,
+                         address_of(c, is_staged(c)));
+    if (is_staged(c))
+        copy(c, address_of(c, 0), address_of(c, 1), buffer_of(c)->bytes);
 }
 
-void stc_instruction_copy_result(const stc_instruction_context *turn) {
-    const stc_logical_buffer *buffer = buffer_of(turn);
+void stc_instruction_copy_result(const stc_instruction_context *c) {
+    const stc_logical_buffer *buffer = buffer_of(c);
     if (buffer->bytes)
-        memcpy((char *)turn->invocation->results[buffer->result].data +
-                   buffer->bytes / turn->part.compiled->rows * turn->part.first_row,
-               address_of(turn, is_staged(turn)), (size_t)buffer->bytes);
+        memcpy((char *)c->invocation->results[buffer->result].data +
+                   buffer->bytes / c->micro_batch.compiled->rows * c->micro_batch.first_row,
+               address_of(c, is_staged(c)), (size_t)buffer->bytes);
 }
 
-static void drain(const stc_instruction_context *t) {
-    if (is_staged(t))
-        copy(t, address_of(t, 1), address_of(t, 0), buffer_of(t)->bytes);
+static void copy_output(const stc_instruction_context *c) {
+    if (is_staged(c))
+        copy(c, address_of(c, 1), address_of(c, 0), buffer_of(c)->bytes);
     else
-        stc_instruction_copy_result(t);
+        stc_instruction_copy_result(c);
 }
 
-static void ship(const stc_instruction_context *t) {
-    stc_device *device = t->executor->device;
+static void start_async_copy(const stc_instruction_context *c) {
+    stc_device *device = c->executor->device;
     const stc_accelerator *accelerator = device->backend->accelerator;
     stc_event *event = accelerator->borrow(device);
-    t->executor->async_copies[t->instruction->transfer] = event;
+    c->executor->async_copies[c->instruction->transfer] = event;
     accelerator->record(device, STC_STREAM_COMPUTE, event);
     accelerator->await(device, STC_STREAM_HOST, event);
-    accelerator->copy(device, STC_STREAM_HOST, address_of(t, 1), address_of(t, 0),
-                      slice_of(t, 0)->bytes);
+    accelerator->copy(device, STC_STREAM_HOST, address_of(c, 1), address_of(c, 0),
+                      slice_of(c, 0)->bytes);
     accelerator->record(device, STC_STREAM_HOST, event);
 }
 
-static void land(const stc_instruction_context *t) {
-    stc_device *device = t->executor->device;
-    stc_event *event = t->executor->async_copies[t->instruction->transfer];
+static void wait_for_async_copy(const stc_instruction_context *c) {
+    stc_device *device = c->executor->device;
+    stc_event *event = c->executor->async_copies[c->instruction->transfer];
     device->backend->accelerator->await(device, STC_STREAM_COMPUTE, event);
     device->backend->accelerator->give_back(device, event);
 }
 
 // ---- The timeline ----
 
-static void stamp(const stc_instruction_context *t, bool ending) {
-    stc_device *device = t->executor->device;
-    if (t->invocation->timed && t->instruction->span >= 0) {
-        stc_interval *time = &t->executor->times[t->instruction->span];
+static void stamp(const stc_instruction_context *c, bool ending) {
+    stc_device *device = c->executor->device;
+    if (c->invocation->timed && c->instruction->span >= 0) {
+        stc_interval *time = &stc_executor_times(c->executor, c->invocation)[c->instruction->span];
         device->backend->stamp(device, ending ? &time->end : &time->start);
     }
 }
 
-static void annotate(const stc_instruction_context *t, bool ending) {
-    stc_device *device = t->executor->device;
+static void annotate(const stc_instruction_context *c, bool ending) {
+    stc_device *device = c->executor->device;
     if (!device->backend->accelerator)
         return;
-    const stc_span *span = &t->own->spans.items[t->instruction->span];
+    const stc_span *span = &c->own->spans.items[c->instruction->span];
     char name[48];
     if (span->stage < 0)
         snprintf(name, sizeof name, "%s", stc_span_kind_name(span->kind));
@@ -147,86 +146,86 @@ static void annotate(const stc_instruction_context *t, bool ending) {
 
 // ---- Between ranks ----
 
-static const stc_label *label_of(const stc_instruction_context *t) {
+static const stc_label *label_of(const stc_instruction_context *c) {
     static const stc_label forward = {STC_POINT_TO_POINT, STC_U8, "a transfer of activations"},
                            backward = {STC_POINT_TO_POINT, STC_U8, "a transfer of gradients"},
                            other = {STC_POINT_TO_POINT, STC_U8, "a transfer between stages"};
-    if (t->instruction->stage < 0)
+    if (c->instruction->stage < 0)
         return &other;
-    stc_span_kind kind = t->own->spans.items[t->instruction->span].kind;
+    stc_span_kind kind = c->own->spans.items[c->instruction->span].kind;
     return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ? &forward : &backward;
 }
 
-static stc_status post(const stc_instruction_context *t) {
-    const stc_group *pipeline = t->executor->mesh.pipeline;
-    stc_device *device = t->executor->device;
-    stc_p2p_op *p2p_op = &t->executor->p2p_ops[t->instruction->transfer];
+static stc_status post_transfer(const stc_instruction_context *c) {
+    const stc_group *pipeline = c->executor->mesh.pipeline;
+    stc_device *device = c->executor->device;
+    stc_p2p_op *p2p_op = &c->executor->p2p_ops[c->instruction->transfer];
     p2p_op->transfer = (stc_transfer){
-        .peer = stc_group_member(pipeline, t->instruction->peer),
-        .sending = t->instruction->opcode == STC_DO_SEND,
-        .data = address_of(t, 0),
-        .bytes = t->part.compiled ? buffer_of(t)->bytes : slice_of(t, 0)->bytes,
+        .peer = stc_group_member(pipeline, c->instruction->peer),
+        .sending = c->instruction->opcode == STC_DO_SEND,
+        .data = address_of(c, 0),
+        .bytes = c->micro_batch.compiled ? buffer_of(c)->bytes : slice_of(c, 0)->bytes,
     };
     p2p_op->exchange = (stc_exchange){.channel = pipeline->channel,
-                                      .label = *label_of(t),
+                                      .label = *label_of(c),
                                       .transfers = &p2p_op->transfer,
                                       .count = 1,
                                       .device = device->backend->accelerator ? device : NULL};
-    stamp(t, false);
+    stamp(c, false);
     return stc_group_start(pipeline, &p2p_op->exchange);
 }
 
-stc_status stc_instruction_execute(const stc_instruction_context *turn) {
-    const stc_instruction *instruction = turn->instruction;
+stc_status stc_instruction_execute(const stc_instruction_context *c) {
+    const stc_instruction *instruction = c->instruction;
     switch (instruction->opcode) {
     case STC_DO_RUN:
-        stamp(turn, false);
-        STC_TRY(run_executable(turn, false));
-        stamp(turn, true);
-        fire_hook(turn);
+        stamp(c, false);
+        STC_TRY(run_executable(c, false));
+        stamp(c, true);
+        fire_hook(c);
         break;
     case STC_DO_CALL:
-        return run_executable(turn, false);
+        return run_executable(c, false);
     case STC_DO_START:
-        stamp(turn, false);
-        return run_executable(turn, false);
+        stamp(c, false);
+        return run_executable(c, false);
     case STC_DO_FINISH:
-        STC_TRY(run_executable(turn, false));
-        stamp(turn, true);
+        STC_TRY(run_executable(c, false));
+        stamp(c, true);
         break;
     case STC_DO_H2D:
-        feed(turn);
+        copy_input(c);
         break;
     case STC_DO_D2H:
-        drain(turn);
+        copy_output(c);
         break;
     case STC_DO_SEND:
     case STC_DO_RECEIVE:
-        return post(turn);
+        return post_transfer(c);
     case STC_DO_WAIT:
-        STC_TRY(stc_group_wait(turn->executor->mesh.pipeline,
-                               &turn->executor->p2p_ops[instruction->transfer].exchange));
-        stamp(turn, true);
+        STC_TRY(stc_group_wait(c->executor->mesh.pipeline,
+                               &c->executor->p2p_ops[instruction->transfer].exchange));
+        stamp(c, true);
         break;
     case STC_DO_PREPACK:
-        renew_pack(turn);
+        prepack(c);
         break;
     case STC_DO_CLEAR:
-        copy(turn, address_of(turn, 0), NULL, slice_of(turn, 0)->bytes);
+        copy(c, address_of(c, 0), NULL, slice_of(c, 0)->bytes);
         break;
     case STC_DO_COPY:
-        copy(turn, address_of(turn, 1), address_of(turn, 0), slice_of(turn, 0)->bytes);
+        copy(c, address_of(c, 1), address_of(c, 0), slice_of(c, 0)->bytes);
         break;
     case STC_DO_ASYNC_COPY:
-        ship(turn);
+        start_async_copy(c);
         break;
     case STC_DO_WAIT_COPY:
-        land(turn);
+        wait_for_async_copy(c);
         break;
     case STC_DO_BEGIN:
     case STC_DO_END:
-        annotate(turn, instruction->opcode == STC_DO_END);
-        stamp(turn, instruction->opcode == STC_DO_END);
+        annotate(c, instruction->opcode == STC_DO_END);
+        stamp(c, instruction->opcode == STC_DO_END);
         break;
     }
     return STC_OK;
@@ -234,13 +233,13 @@ stc_status stc_instruction_execute(const stc_instruction_context *turn) {
 
 // Among gathers that run, a frozen unit's holds its place in the order of prefetching. So the
 // timeline shows it, as taking no time.
-void stc_instruction_skip(const stc_instruction_context *turn) {
-    stc_opcode opcode = turn->instruction->opcode;
-    if (turn->instruction->condition == STC_IF_WRITTEN && turn->executor->updated &&
+void stc_instruction_skip(const stc_instruction_context *c) {
+    stc_opcode opcode = c->instruction->opcode;
+    if (c->instruction->condition == STC_IF_WRITTEN && c->executor->updated &&
         (opcode == STC_DO_START || opcode == STC_DO_FINISH))
-        stamp(turn, opcode == STC_DO_FINISH);
+        stamp(c, opcode == STC_DO_FINISH);
 }
 
-stc_status stc_instruction_capture(const stc_instruction_context *turn) {
-    return stc_runs_executable(turn->instruction->opcode) ? run_executable(turn, true) : STC_OK;
+stc_status stc_instruction_capture(const stc_instruction_context *c) {
+    return stc_runs_executable(c->instruction->opcode) ? run_executable(c, true) : STC_OK;
 }

@@ -4,24 +4,25 @@
 
 #include "pipe/executor/executor.h"
 
-// An instruction whose turn has come, with what it refers to.
+// An instruction, with what it refers to.
 typedef struct stc_instruction_context {
     stc_executor *executor;
+    const stc_model *model;
     const stc_invocation *invocation;
     const stc_rank_program *own;
     const stc_instruction *instruction;
-    stc_micro_batch part; // empty outside a pass
+    stc_micro_batch micro_batch; // empty outside a pass
 } stc_instruction_context;
 
-STC_MUST_USE stc_status stc_instruction_execute(const stc_instruction_context *turn);
+STC_MUST_USE stc_status stc_instruction_execute(const stc_instruction_context *c);
 
 // For an instruction whose condition does not hold.
-void stc_instruction_skip(const stc_instruction_context *turn);
+void stc_instruction_skip(const stc_instruction_context *c);
 
 // Has an accelerator capture or load the instruction's kernels, if it has any, and runs nothing.
-STC_MUST_USE stc_status stc_instruction_capture(const stc_instruction_context *turn);
+STC_MUST_USE stc_status stc_instruction_capture(const stc_instruction_context *c);
 
 // Completes a D2H, once the device has finished.
-void stc_instruction_copy_result(const stc_instruction_context *turn);
+void stc_instruction_copy_result(const stc_instruction_context *c);
 
 #endif

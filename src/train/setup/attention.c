@@ -1,7 +1,7 @@
-// Which kernels run a trainer's attention.
-#include "train/trainer.h"
+#include "train/setup/attention.h"
 
 #include "ops/ops.h"
+#include "train/consistency.h"
 
 static stc_status check_executable(const stc_hardware *hardware, stc_device *device,
                                    const stc_executable *executable, bool *attends) {
@@ -17,37 +17,40 @@ static stc_status check_executable(const stc_hardware *hardware, stc_device *dev
 }
 
 // `device` may be NULL.
-static stc_status check_plans(const stc_trainer *trainer, stc_device *device) {
+static stc_status check_plan(const stc_hardware *hardware, const stc_plan *plan,
+                             stc_device *device) {
     bool attends = false;
-    for (int f = 0; f < trainer->catalog.families.count; f++) {
-        const stc_shape_bucket *family = trainer->catalog.families.items[f];
-        for (int i = 0; i < family->members.count; i++)
-            for (int layer = 0; layer < family->signature.layer_count; layer++)
-                STC_TRY(check_executable(&trainer->hardware, device,
-                                         &family->members.items[i]->executables[layer], &attends));
+    for (int b = 0; b < plan->buckets.count; b++) {
+        const stc_shape_bucket *bucket = plan->buckets.items[b];
+        for (int i = 0; i < bucket->members.count; i++)
+            for (int layer = 0; layer < bucket->signature.layer_count; layer++)
+                STC_TRY(check_executable(hardware, device,
+                                         &bucket->members.items[i]->executables[layer], &attends));
     }
     STC_REQUIRE(attends, "the model has no attention");
     return STC_OK;
 }
 
-static stc_status check_devices(const stc_trainer *trainer) {
-    for (int rank = 0; rank < stc_all_ranks(trainer); rank++)
-        if (stc_workers_executor(trainer->workers, rank))
-            STC_TRY(check_plans(trainer, stc_workers_executor(trainer->workers, rank)->device));
+static stc_status check_devices(const stc_hardware *hardware, const stc_plan *plan,
+                                const stc_worker_threads *workers) {
+    for (int rank = stc_worker_threads_first_rank(workers);
+         stc_worker_threads_executor(workers, rank); rank++)
+        STC_TRY(check_plan(hardware, plan, stc_worker_threads_executor(workers, rank)->device));
     return STC_OK;
 }
 
-stc_status stc_check_attention(stc_trainer *trainer) {
-    if (!trainer->hardware.backend->accelerator) {
-        trainer->attention_reason = "cuDNN needs a GPU";
+stc_status stc_check_attention(stc_group *world, const stc_hardware *hardware, const stc_plan *plan,
+                               const stc_worker_threads *workers, stc_heap *heap,
+                               const char **out_reason) {
+    if (!hardware->backend->accelerator) {
+        *out_reason = "cuDNN needs a GPU";
         return STC_OK;
     }
-    stc_status obstacle = stc_share_status(trainer, trainer->workers ? check_devices(trainer)
-                                                                     : check_plans(trainer, NULL));
+    stc_status obstacle = stc_share_status(world, workers ? check_devices(hardware, plan, workers)
+                                                          : check_plan(hardware, plan, NULL));
     if (obstacle && stc_status_code(obstacle) != STC_INVALID)
         return obstacle;
-    trainer->attention_reason =
-        obstacle ? stc_heap_string(&trainer->heap, stc_status_message(obstacle)) : NULL;
+    *out_reason = obstacle ? stc_heap_string(heap, stc_status_message(obstacle)) : NULL;
     stc_status_free(obstacle);
-    return stc_share_status(trainer, stc_heap_status(&trainer->heap));
+    return stc_share_status(world, stc_heap_status(heap));
 }

@@ -10,15 +10,15 @@
 #include "pipe/executor/executor.h"
 
 typedef struct stc_tensor_origin {
-    stc_buffer_slice place;
+    stc_buffer_slice slice;
     const char *trained; // the parameter's name, if these are trained weights; or else NULL
 } stc_tensor_origin;
 
 // The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_rank_file {
     int rank;
-    stc_safetensors_entries headings;
-    STC_LIST(stc_tensor_origin) origins; // one for each heading
+    stc_safetensors_entries entries;
+    STC_LIST(stc_tensor_origin) origins; // one for each entry
 
     stc_safetensors_header header;
     int64_t bytes;
@@ -29,7 +29,7 @@ typedef struct stc_rank_file {
     int64_t window_bytes;
     int64_t fetched; // the window holds the file from `written` to here
     stc_writer *writer;
-    stc_checksummer *summer;
+    stc_checksummer *checksummer;
 } stc_rank_file;
 
 STC_MUST_USE stc_status stc_rank_file_lay_out(stc_rank_file *file, stc_heap *heap);

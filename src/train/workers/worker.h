@@ -1,4 +1,4 @@
-// The inside of a crew, which crew.c runs and watch.c watches.
+// The inside of the worker threads, which the watchdog reads too.
 #ifndef STC_TRAIN_WORKERS_WORKER_H
 #define STC_TRAIN_WORKERS_WORKER_H
 
@@ -8,44 +8,46 @@
 #include <pthread.h>
 
 typedef struct stc_worker {
-    stc_workers *workers;
+    stc_worker_threads *workers;
     pthread_t thread;
     stc_executor executor;
-    _Atomic uint64_t orders_done;
+    _Atomic uint64_t tasks_done;
     _Atomic double last_wait_for_gpu;
 } stc_worker;
 
-struct stc_workers {
-    stc_workers_options options;
+typedef struct stc_host_copy {
+    int rank;
+    stc_buffer_slice slice;
+    void *host;
+    bool writing;
+} stc_host_copy;
+
+struct stc_worker_threads {
+    stc_worker_threads_options options;
     double spin;
     stc_thread_hub *hub;  // without a world
     stc_group *gpu_world; // the world over NCCL, if it computes on GPUs
     int first_rank;
     int first_thread;   // among those that share this process's processors
-    stc_status failure; // the first cause, and what the watch has added to it
+    stc_status failure; // the first cause, and what the watchdog has added to it
 
-    stc_worker_task *work;
+    stc_worker_task *task;
     void *context;
-    const stc_invocation *invocation;
-    _Atomic uint64_t orders;
-    atomic_bool dismissed;
-    stc_event_count ordered;
-    stc_event_count finished;
+    _Atomic uint64_t tasks_given;
+    atomic_bool stopping;
+    stc_event_count task_given;
+    stc_event_count task_done;
 
-    atomic_int users; // the threads and the caller; the last to leave frees the crew
+    // The contexts of the built-in tasks lie here, where they outlast a rank that is abandoned.
+    stc_invocation chain[STC_LONGEST_CHAIN];
+    stc_host_copy copy;
+
+    atomic_int references; // of the threads and the caller; the last one frees all this
     void (*clean_up)(void *context);
     void *clean_up_context;
 
     int started;
     stc_worker members[];
 };
-
-// Waits until the ranks have carried out the last order, and gives the first failure of any. Once
-// none has made progress for the timeout, it stops those that can still hear, and abandons the
-// rest.
-STC_MUST_USE stc_status stc_watchdog_wait(stc_workers *workers);
-
-// A device's `watch`, with its member as the context.
-STC_MUST_USE stc_status stc_watchdog_check_device(void *member, double waited_seconds);
 
 #endif

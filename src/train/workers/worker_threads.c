@@ -1,4 +1,4 @@
-#include "train/workers/worker.h"
+#include "train/workers/watchdog.h"
 
 #include "base/memory.h"
 #include "collectives/threads.h"
@@ -10,8 +10,8 @@
 // longer than that first. Threads that share cores never poll.
 static const double spin_seconds = 200e-6;
 
-static void leave(stc_workers *workers) {
-    if (atomic_fetch_sub(&workers->users, 1) > 1)
+static void release_reference(stc_worker_threads *workers) {
+    if (atomic_fetch_sub(&workers->references, 1) > 1)
         return;
     for (int rank = 0; rank < workers->started; rank++) {
         stc_executor *executor = &workers->members[rank].executor;
@@ -29,21 +29,21 @@ static void leave(stc_workers *workers) {
     stc_free(workers);
 }
 
-static void bind_worker(void *context, int worker) {
+static void bind_thread(void *context, int index) {
     const stc_worker *self = context;
-    const stc_workers *workers = self->workers;
+    const stc_worker_threads *workers = self->workers;
     int thread =
-        workers->first_thread + (int)(self - workers->members) * workers->options.threads + worker;
+        workers->first_thread + (int)(self - workers->members) * workers->options.threads + index;
     stc_topology_bind(workers->options.topology,
                       workers->options.backend->accelerator ? 0 : thread);
 }
 
 static stc_status open_device(stc_executor *executor, void *context) {
-    stc_workers *workers = context;
+    stc_worker_threads *workers = context;
     stc_worker *self = &workers->members[executor->rank - workers->first_rank];
     stc_pool_options threads = {.threads = workers->options.threads,
                                 .spin = workers->spin,
-                                .start = bind_worker,
+                                .start = bind_thread,
                                 .context = self};
     if (workers->options.steals_work) {
         threads.thieves = stc_thread_hub_thieves(workers->hub);
@@ -51,7 +51,7 @@ static stc_status open_device(stc_executor *executor, void *context) {
     }
     stc_status status = workers->options.backend->open(
         &(stc_device_options){threads, workers->options.gpu}, &executor->device);
-    bind_worker(self, 0);
+    bind_thread(self, 0);
     if (!status) {
         executor->device->watchdog = stc_watchdog_check_device;
         executor->device->watchdog_context = self;
@@ -59,84 +59,129 @@ static stc_status open_device(stc_executor *executor, void *context) {
     return status;
 }
 
-static void *serve(void *argument) {
+static void *worker_main(void *argument) {
     stc_worker *self = argument;
-    stc_workers *workers = self->workers;
+    stc_worker_threads *workers = self->workers;
     stc_executor *executor = &self->executor;
     for (uint64_t done = 0;;) {
-        uint32_t seen = stc_event_count_read(&workers->ordered);
-        if (atomic_load(&workers->dismissed))
+        uint32_t seen = stc_event_count_read(&workers->task_given);
+        if (atomic_load(&workers->stopping))
             break;
-        if (atomic_load(&workers->orders) == done) {
-            stc_event_count_wait(&workers->ordered, seen, 0,
+        if (atomic_load(&workers->tasks_given) == done) {
+            stc_event_count_wait(&workers->task_given, seen, 0,
                                  INFINITY); // idle, so nobody is kept waiting
             continue;
         }
-        stc_status status = workers->work(executor, workers->context);
+        stc_status status = workers->task(executor, workers->context);
         if (atomic_load(&executor->abandoned))
             stc_status_free(status);
         else
             stc_group_fail(executor->world, status);
-        atomic_store(&self->orders_done, ++done);
-        stc_event_count_notify(&workers->finished);
+        atomic_store(&self->tasks_done, ++done);
+        stc_event_count_notify(&workers->task_done);
     }
-    leave(workers);
+    release_reference(workers);
     return NULL;
 }
 
-stc_status stc_workers_run(stc_workers *workers, stc_worker_task *work, void *context) {
-    STC_TRY(stc_workers_status(workers));
-    workers->work = work;
+stc_status stc_worker_threads_run(stc_worker_threads *workers, stc_worker_task *task,
+                                  void *context) {
+    STC_TRY(stc_worker_threads_status(workers));
+    workers->task = task;
     workers->context = context;
-    atomic_fetch_add(&workers->orders, 1);
-    stc_event_count_notify(&workers->ordered);
+    atomic_fetch_add(&workers->tasks_given, 1);
+    stc_event_count_notify(&workers->task_given);
     workers->failure = stc_watchdog_wait(workers);
-    return stc_workers_status(workers);
+    return stc_worker_threads_status(workers);
 }
 
 static stc_status run_invocation(stc_executor *executor, void *invocation) {
     return stc_executor_run(executor, invocation);
 }
 
-stc_status stc_workers_invoke(stc_workers *workers, const stc_invocation *invocation) {
-    workers->invocation = invocation;
-    return stc_workers_run(workers, run_invocation, (void *)invocation);
+stc_status stc_worker_threads_invoke(stc_worker_threads *workers, const stc_invocation *chain) {
+    STC_TRY(stc_worker_threads_status(
+        workers)); // an abandoned rank may still be reading the last chain
+    for (stc_invocation *own = workers->chain; chain; chain = chain->next, own++) {
+        *own = *chain;
+        own->next = chain->next ? own + 1 : NULL;
+    }
+    return stc_worker_threads_run(workers, run_invocation, workers->chain);
 }
 
-stc_status stc_workers_status(const stc_workers *workers) {
+static stc_status copy_on_rank(stc_executor *executor, void *context) {
+    const stc_host_copy *copy = context;
+    stc_device *device = executor->device;
+    executor->fresh &= !copy->writing;
+    if (executor->rank != copy->rank || !copy->slice.bytes)
+        return STC_OK;
+    char *address = stc_executor_address(executor, &copy->slice);
+    device->backend->copy(device, copy->writing ? address : copy->host,
+                          copy->writing ? copy->host : address, copy->slice.bytes);
+    return device->backend->synchronize(device);
+}
+
+static stc_status run_copy(stc_worker_threads *workers, stc_host_copy copy) {
+    STC_TRY(stc_worker_threads_status(workers));
+    if (!stc_worker_threads_executor(workers, copy.rank))
+        return STC_OK;
+    workers->copy = copy;
+    return stc_worker_threads_run(workers, copy_on_rank, &workers->copy);
+}
+
+stc_status stc_worker_threads_read(stc_worker_threads *workers, int rank, stc_buffer_slice slice,
+                                   void *out_data) {
+    return run_copy(workers, (stc_host_copy){rank, slice, out_data, false});
+}
+
+stc_status stc_worker_threads_write(stc_worker_threads *workers, int rank, stc_buffer_slice slice,
+                                    const void *data) {
+    return run_copy(workers, (stc_host_copy){rank, slice, (void *)data, true});
+}
+
+stc_status stc_worker_threads_status(const stc_worker_threads *workers) {
     STC_REQUIRE(workers,
                 "this trainer was only planned; make one that runs with stc_trainer_create");
     return stc_status_copy(workers->failure);
 }
 
-const stc_executor *stc_workers_executor(const stc_workers *workers, int rank) {
+stc_group *stc_worker_threads_world(const stc_worker_threads *workers) {
+    return workers->options.world;
+}
+
+int stc_worker_threads_first_rank(const stc_worker_threads *workers) {
+    return workers->first_rank;
+}
+
+const stc_executor *stc_worker_threads_executor(const stc_worker_threads *workers, int rank) {
     int index = workers ? rank - workers->first_rank : -1;
     return index >= 0 && index < workers->started ? &workers->members[index].executor : NULL;
 }
 
-// The rank's thread is idle between orders, so the caller's can use its groups.
-stc_status stc_workers_gather(stc_workers *workers, const char *what, void *all, int64_t bytes) {
+// The rank's thread is idle between tasks, so the caller's can use its groups.
+stc_status stc_worker_threads_gather(stc_worker_threads *workers, const char *what, void *all,
+                                     int64_t bytes) {
     if (workers->hub || workers->failure)
-        return stc_workers_status(workers);
+        return stc_worker_threads_status(workers);
     const stc_mesh *mesh = &workers->members[0].executor.mesh;
     int64_t row_bytes = mesh->replicas->size * bytes;
     workers->failure = stc_group_gather_bytes(
         mesh->replicas, what, (char *)all + mesh->pipeline->rank * row_bytes, bytes);
     if (!workers->failure)
         workers->failure = stc_group_gather_bytes(mesh->pipeline, what, all, row_bytes);
-    return stc_workers_status(workers);
+    return stc_worker_threads_status(workers);
 }
 
-stc_status stc_workers_broadcast(stc_workers *workers, const char *what, int root, void *data,
-                                 int64_t bytes) {
+stc_status stc_worker_threads_broadcast(stc_worker_threads *workers, const char *what, int root,
+                                        void *data, int64_t bytes) {
     if (!workers->hub && !workers->failure)
         workers->failure =
             stc_group_broadcast_bytes(workers->options.world, what, root, data, bytes);
-    return stc_workers_status(workers);
+    return stc_worker_threads_status(workers);
 }
 
-static stc_status share_processors(stc_workers *workers) {
-    const stc_workers_options *options = &workers->options;
+static stc_status share_processors(stc_worker_threads *workers) {
+    const stc_worker_threads_options *options = &workers->options;
     const stc_group *world = options->world;
     if (options->backend->accelerator) // its ranks only queue work, so any near core will do
         return stc_topology_share(options->topology, 1);
@@ -148,50 +193,54 @@ static stc_status share_processors(stc_workers *workers) {
     return stc_topology_share(options->topology, threads);
 }
 
-static stc_status start_member(stc_workers *workers, stc_worker *m) {
-    m->workers = workers;
-    m->executor.world = workers->gpu_world ? workers->gpu_world : workers->options.world;
-    m->executor.rank = workers->first_rank + workers->started;
+static stc_status start_worker(stc_worker_threads *workers, stc_worker *worker) {
+    worker->workers = workers;
+    worker->executor.world = workers->gpu_world ? workers->gpu_world : workers->options.world;
+    worker->executor.rank = workers->first_rank + workers->started;
     if (workers->hub) {
         STC_TRY(stc_group_create(stc_thread_hub_end(workers->hub, workers->started), 0,
-                                 &m->executor.world));
-        m->executor.world->timeout = INFINITY; // the watch can tell a silent peer from a busy one
+                                 &worker->executor.world));
+        worker->executor.world->timeout =
+            INFINITY; // the watchdog can tell a silent peer from a busy one
     }
-    int error = pthread_create(&m->thread, NULL, serve, m);
+    int error = pthread_create(&worker->thread, NULL, worker_main, worker);
     if (!error) {
-        atomic_fetch_add(&workers->users, 1);
+        atomic_fetch_add(&workers->references, 1);
         return STC_OK;
     }
     if (workers->hub)
-        stc_group_destroy(m->executor.world);
+        stc_group_destroy(worker->executor.world);
     return stc_fail(STC_FAILED, "cannot start a thread for rank %d (%s); use fewer ranks",
                     workers->first_rank + workers->started, strerror(error));
 }
 
-stc_status stc_workers_start(const stc_workers_options *options, stc_workers **out_crew) {
+stc_status stc_worker_threads_start(const stc_worker_threads_options *options,
+                                    stc_worker_threads **out_crew) {
     int count = options->world ? 1 : options->ranks;
-    stc_workers *workers = stc_allocate(1, sizeof *workers + (size_t)count * sizeof(stc_worker));
+    stc_worker_threads *workers =
+        stc_allocate(1, sizeof *workers + (size_t)count * sizeof(stc_worker));
     if (!workers)
         return stc_out_of_memory();
     *out_crew = workers;
     workers->options = *options;
     workers->first_rank = options->world ? options->world->rank : 0;
-    atomic_store(&workers->users, 1);
+    atomic_store(&workers->references, 1);
     STC_TRY(share_processors(workers));
     if (!options->world)
         STC_TRY(stc_thread_hub_create(count, workers->spin, &workers->hub));
     else if (options->backend->accelerator)
         STC_TRY(stc_group_attach_gpu(options->world, options->gpu, &workers->gpu_world));
     for (; workers->started < count; workers->started++)
-        STC_TRY(start_member(workers, &workers->members[workers->started]));
-    return stc_workers_run(workers, open_device, workers);
+        STC_TRY(start_worker(workers, &workers->members[workers->started]));
+    return stc_worker_threads_run(workers, open_device, workers);
 }
 
-void stc_workers_destroy(stc_workers *workers, void (*clean_up)(void *context), void *context) {
+void stc_worker_threads_destroy(stc_worker_threads *workers, void (*clean_up)(void *context),
+                                void *context) {
     workers->clean_up = clean_up;
     workers->clean_up_context = context;
-    atomic_store(&workers->dismissed, true);
-    stc_event_count_notify(&workers->ordered);
+    atomic_store(&workers->stopping, true);
+    stc_event_count_notify(&workers->task_given);
     for (int rank = 0; rank < workers->started; rank++) {
         if (atomic_load(&workers->members[rank].executor.abandoned))
             pthread_detach(workers->members[rank].thread);
@@ -199,5 +248,5 @@ void stc_workers_destroy(stc_workers *workers, void (*clean_up)(void *context), 
             pthread_join(workers->members[rank].thread, NULL);
     }
     stc_group_destroy(workers->gpu_world); // now, while the caller's world is sure to be there
-    leave(workers);
+    release_reference(workers);
 }

@@ -68,7 +68,7 @@ Test(gpu_captures, kernels_that_are_launched_one_by_one_were_loaded_before_the_s
 }
 
 // The evaluation is planned anew for longer rows, in memory that training has already reserved.
-Test(gpu_captures, those_of_a_plan_that_was_replaced_are_dropped) {
+Test(gpu_captures, those_of_a_program_that_was_replaced_are_dropped) {
     stc_trainer_options options = {.device = STC_CUDA, .ranks = 1, .replicas = 1};
     stc_trainer *trainer = net_trainer(transformer(STC_F32, 1), token_batch(8, 16, 1), options);
     for (int length = 2; length <= 8; length += 3) {

@@ -68,7 +68,7 @@ static int64_t workspace_for(const char *changes) {
     return bytes;
 }
 
-// The head's product takes cuBLASLt's whole workspace, so any copy would add to the most.
+// The head's matmul takes cuBLASLt's whole workspace, so any copy would add to the most.
 Test(gpu_families, an_odd_vocabulary_needs_no_padded_copies) {
     cr_assert_eq(workspace_for(SHAPE "\"vocab_size\": 4097"),
                  workspace_for(SHAPE "\"vocab_size\": 4160"));

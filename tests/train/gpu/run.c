@@ -22,18 +22,18 @@ stc_batch run_batch(int step) {
     return token_batch(5, 3, (uint64_t)step + 1);
 }
 
-typedef struct errand {
+typedef struct run_context {
     run *run;
     stc_batch batches[RUN_STEPS];
-} errand;
+} run_context;
 
-static stc_status use_trainer(const errand *e, stc_trainer *trainer, int rank) {
-    run *r = e->run;
+static stc_status use_trainer(const run_context *c, stc_trainer *trainer, int rank) {
+    run *r = c->run;
     for (int step = 0; step < RUN_STEPS; step++) {
         stc_result result;
         if (r->interlude)
             r->interlude(rank, step);
-        STC_TRY(stc_trainer_step(trainer, e->batches[step], &result));
+        STC_TRY(stc_trainer_step(trainer, c->batches[step], &result));
         if (rank == 0)
             r->losses[step] = result.loss;
     }
@@ -49,25 +49,25 @@ static stc_status use_trainer(const errand *e, stc_trainer *trainer, int rank) {
 }
 
 static stc_status train_as_rank(stc_group *world, void *context) {
-    const errand *e = context;
+    const run_context *c = context;
     int rank = world ? stc_group_rank(world) : 0;
-    stc_trainer_options options = e->run->options;
+    stc_trainer_options options = c->run->options;
     options.world = world;
     stc_trainer *trainer = NULL;
-    stc_status status = net_try_trainer(e->run->net, e->batches[0], options, &trainer);
+    stc_status status = net_try_trainer(c->run->net, c->batches[0], options, &trainer);
     if (!status)
-        status = use_trainer(e, trainer, rank);
-    snprintf(e->run->errors[rank], sizeof e->run->errors[rank], "%s", stc_status_message(status));
+        status = use_trainer(c, trainer, rank);
+    snprintf(c->run->errors[rank], sizeof c->run->errors[rank], "%s", stc_status_message(status));
     stc_trainer_destroy(trainer);
     return status;
 }
 
 stc_status train(run *r) {
-    errand e = {.run = r};
+    run_context c = {.run = r};
     for (int step = 0; step < RUN_STEPS; step++)
-        e.batches[step] = run_batch(step);
-    return r->apart ? stc_run_ranks(r->options.ranks * r->options.replicas, 120, train_as_rank, &e)
-                    : train_as_rank(NULL, &e);
+        c.batches[step] = run_batch(step);
+    return r->apart ? stc_run_ranks(r->options.ranks * r->options.replicas, 120, train_as_rank, &c)
+                    : train_as_rank(NULL, &c);
 }
 
 void expect_same_results(const run *actual, const run *expected, double tolerance) {

@@ -133,7 +133,7 @@ static int64_t bytes_cleared_in_a_step(const net *n, int64_t rows) {
 }
 
 // With three rows, one replica's last micro-batch is empty and has nothing to store.
-Test(gpu_step, under_full_sharding_a_product_stores_its_gradient_without_clearing) {
+Test(gpu_step, under_full_sharding_a_matmul_stores_its_gradient_without_clearing) {
     enum { LAYERS = 3, WEIGHT_BYTES = LAYERS * WIDTH * WIDTH * 4 };
     net *n = dense_net(STC_F32, LAYERS);
     cr_assert_eq(bytes_cleared_in_a_step(n, 3) - bytes_cleared_in_a_step(n, 4), WEIGHT_BYTES);

@@ -26,7 +26,7 @@ typedef struct trial {
     pthread_barrier_t meeting;
 } trial;
 
-// What rank 0 has begun on the host's transport: A to agree on the next call, G for exchanges
+// What rank 0 has begun on the host's transport: A to check the next call, G for exchanges
 // between GPUs, L for the losses, and ? for anything else.
 static char exchanges[64];
 static stc_status (*real_start)(stc_transport *transport, stc_exchange *exchange);
@@ -209,12 +209,12 @@ static stc_status step_in_halves(stc_trainer *trainer, stc_batch batch, stc_resu
     return stc_trainer_update(trainer, out_result);
 }
 
-Test(gpu_waits, each_half_of_a_step_agrees_and_waits_as_often_as_a_whole_one) {
+Test(gpu_waits, each_half_of_a_step_checks_consistency_and_waits_as_often_as_a_whole_one) {
     trial t = trial_of(dense_net(STC_F32, 2), true);
     expect_one_wait(&t, NULL, true);
-    int agreeing = (int)strspn(exchanges, "A");
+    int checks = (int)strspn(exchanges, "A");
     char expected[sizeof exchanges];
-    snprintf(expected, sizeof expected, "%.*sGL%.*sG", agreeing, exchanges, agreeing, exchanges);
+    snprintf(expected, sizeof expected, "%.*sGL%.*sG", checks, exchanges, checks, exchanges);
     t.act = step_in_halves;
     carry_out(&t);
     cr_assert_eq(t.waits, 2L * RANKS);
@@ -223,5 +223,5 @@ Test(gpu_waits, each_half_of_a_step_agrees_and_waits_as_often_as_a_whole_one) {
     // An evaluation finds its pass once.
     t.act = stc_trainer_evaluate;
     carry_out(&t);
-    cr_assert(agreeing > 0 && (int)strspn(exchanges, "A") == agreeing);
+    cr_assert(checks > 0 && (int)strspn(exchanges, "A") == checks);
 }

@@ -1,0 +1,63 @@
+// Splitting a batch into micro-batches. Micro-batch j goes to replica j % replicas, so each round
+// gives every replica one, and empty micro-batches complete the last round:
+//
+//     rows         │ 0 1 │ 2 3 │ 4 5 │ 6 7 │ 8 │   │
+//     replica         0     1     0     1    0   1
+//     round           0     0     1     1    2   2
+#ifndef STC_PIPE_MICROBATCH_H
+#define STC_PIPE_MICROBATCH_H
+
+#include "model/compiled_model.h"
+#include "pipe/length_buckets.h"
+
+// Consecutive rows of a batch, and the model as compiled for their shape.
+typedef struct stc_micro_batch {
+    int64_t first_row;
+    const stc_compiled_model *compiled; // NULL if it is empty
+} stc_micro_batch;
+
+typedef struct stc_batch_split {
+    int64_t rows;
+    int64_t count; // of micro-batches
+    stc_length_buckets buckets;
+
+    // Two for each length bucket: that of all micro-batches but the last, and the last's.
+    const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTH_BUCKETS];
+    int compiled_count;
+    const stc_compiled_model *full; // the first, which is the largest
+} stc_batch_split;
+
+typedef struct stc_split_options {
+    stc_compiled_model_options compiled;
+    int64_t micro_batch_rows;
+    const char *row_lengths; // as in the trainer's options
+} stc_split_options;
+
+// It compiles the model once for each shape of micro-batch, and owns the results. The caller sets
+// the options, and leaves the rest zero.
+typedef struct stc_batch_splitter {
+    stc_split_options options;
+    stc_heap heap;
+    STC_LIST(stc_batch_tensor) shortened;
+    STC_LIST(stc_compiled_model *) compiled_models;
+} stc_batch_splitter;
+
+void stc_batch_splitter_clear(stc_batch_splitter *splitter);
+
+// Checks and splits a batch. It allocates only for a shape that is new.
+STC_MUST_USE stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int variant,
+                                        stc_batch batch, bool needs_data,
+                                        stc_batch_split *out_split);
+
+// A batch's splits in variants 0 to `variants` - 1, in the splitter's heap. It needs no data.
+STC_MUST_USE stc_status stc_split_example(stc_batch_splitter *splitter, stc_mode mode, int variants,
+                                          stc_batch example, const stc_batch_split **out_splits);
+
+// How many micro-batches each replica takes.
+STC_MUST_USE stc_status stc_count_rounds(const stc_batch_split *split, int replicas,
+                                         int *out_rounds);
+
+// Micro-batch j of a batch that has data. Those from the split's count on are empty.
+stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j);
+
+#endif

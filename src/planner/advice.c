@@ -1,0 +1,149 @@
+// After a refusal: searching again with one thing changed, to say what would fit.
+#include "planner/search.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_REMEDIES = 3, MOST_DOUBLINGS = 8, MOST_RANKS = 4096 };
+
+typedef struct adviser {
+    stc_planner *planner;
+    const stc_trainer_options *asked;
+    const stc_chosen_layout *chosen; // by the last search
+    char text[512];
+    int count;
+    stc_status error;
+} adviser;
+
+// An option that makes the run impossible is just no remedy.
+static bool fits(adviser *a, const stc_trainer_options *options) {
+    if (a->error || a->count == MOST_REMEDIES)
+        return false;
+    stc_status refusal = STC_OK;
+    stc_status status = stc_search(a->planner, options, &refusal);
+    bool fitting = !status && !refusal;
+    stc_status_free(refusal);
+    if (stc_status_code(status) == STC_INVALID)
+        stc_status_free(status);
+    else
+        a->error = status;
+    return fitting;
+}
+
+STC_PRINTF(2) static void offer(adviser *a, const char *format, ...) {
+    char remedy[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(remedy, sizeof remedy, format, arguments);
+    va_end(arguments);
+    size_t used = strlen(a->text);
+    snprintf(a->text + used, sizeof a->text - used, "%swith %s", a->count++ ? ", or " : "", remedy);
+}
+
+// Opens all that the user has fixed of the layout, and names what the planner then changes.
+static void open_the_layout(adviser *a) {
+    const stc_trainer_options *asked = a->asked;
+    const stc_chosen_layout *chosen = a->chosen;
+    stc_trainer_options o = *asked;
+    o.recompute = STC_RECOMPUTE_AUTO;
+    if (asked->recompute && fits(a, &o))
+        offer(a, "recompute %s", stc_recompute_name(chosen->recompute));
+    o = *asked;
+    o.sharding.strategy = STC_SHARD_AUTO;
+    o.sharding.shard_size = 0;
+    if (asked->sharding.strategy && fits(a, &o))
+        offer(a, "sharding %s", stc_strategy_name(chosen->sharding.strategy));
+    o = *asked;
+    o.scheduler = NULL;
+    if (asked->scheduler && !asked->layers_per_stage && fits(a, &o))
+        offer(a, "schedule %s", chosen->scheduler->name);
+    o = *asked;
+    o.layers_per_stage = NULL;
+    o.balance = STC_BALANCE_MEMORY;
+    o.ranks = asked->layers_per_stage ? chosen->degrees.ranks : asked->ranks;
+    if (asked->balance != STC_BALANCE_MEMORY && fits(a, &o))
+        offer(a, "the stages balanced by memory");
+}
+
+static stc_status split_anew(stc_planner *planner, stc_batch_splitter *splitter) {
+    const stc_planner_input *input = &planner->input;
+    const stc_batch_split *splits = NULL;
+    STC_TRY(stc_split_example(splitter, input->options->purpose, input->options->variants,
+                              input->example, &splits));
+    return stc_use_splits(planner, splits);
+}
+
+static void shrink_micro_batches(adviser *a, stc_batch_splitter *splitter) {
+    const stc_batch_split *as_asked = a->planner->input.splits;
+    for (int64_t fewer = as_asked->full->rows / 2; fewer >= 1 && !a->error; fewer /= 2) {
+        splitter->options.micro_batch_rows = fewer;
+        a->error = split_anew(a->planner, splitter);
+        if (fits(a, a->asked)) {
+            offer(a, "a micro-batch size of %" PRId64, fewer);
+            break;
+        }
+    }
+    if (!a->error)
+        a->error = stc_use_splits(a->planner, as_asked);
+}
+
+static void offload(adviser *a) {
+    static const char *const kinds[] = {"the optimizer", "the optimizer and the parameters"};
+    stc_trainer_options o = *a->asked;
+    for (int i = 0; a->planner->hardware.backend->accelerator && i < 2; i++) {
+        o.offload |= i ? STC_OFFLOAD_PARAMETERS : STC_OFFLOAD_OPTIMIZER;
+        if (o.offload != a->asked->offload && fits(a, &o)) {
+            offer(a, "%s offloaded", kinds[i]);
+            return;
+        }
+    }
+}
+
+// Ranks that are added are taken to bring memory of their own, as GPUs and machines do.
+static void add_ranks(adviser *a, int ranks) {
+    stc_hardware *hardware = &a->planner->hardware;
+    stc_trainer_options o = *a->asked;
+    o.ranks = o.replicas = 0;
+    o.layers_per_stage = NULL;
+    if (!hardware->slots) {
+        hardware->rates.threads = 1;
+        hardware->budget.neighbours =
+            hardware->budget.limit < hardware->budget.host ? MOST_RANKS : 1;
+    }
+    for (int doubling = 0; doubling < MOST_DOUBLINGS && ranks << doubling <= MOST_RANKS;
+         doubling++) {
+        hardware->slots = ranks << doubling;
+        if (!fits(a, &o))
+            continue;
+        offer(a, "%d %s, as %d in the pipeline by %d replica%s", hardware->slots,
+              hardware->backend->accelerator     ? "GPUs"
+              : hardware->budget.neighbours == 1 ? "machines"
+                                                 : "ranks",
+              a->chosen->degrees.ranks, a->chosen->degrees.replicas,
+              a->chosen->degrees.replicas > 1 ? "s" : "");
+        return;
+    }
+}
+
+stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked, stc_status refusal) {
+    adviser a = {.planner = planner, .asked = asked, .chosen = &planner->plan->layout};
+    int ranks = stc_world_size(planner->plan->layout.degrees);
+    stc_batch_splitter splitter = {.options = planner->input.split};
+    planner->advising = true;
+    open_the_layout(&a);
+    shrink_micro_batches(&a, &splitter);
+    offload(&a);
+    add_ranks(&a, ranks);
+    stc_status advised = a.error   ? a.error
+                         : a.count ? stc_fail(STC_INVALID, "%s. It would fit %s",
+                                              stc_status_message(refusal), a.text)
+                                   : stc_fail(STC_INVALID,
+                                              "%s. No one change of the layout makes it fit; use "
+                                              "shorter rows or a smaller model",
+                                              stc_status_message(refusal));
+    stc_plan_clear(planner->plan); // it may borrow from the splitter
+    stc_batch_splitter_clear(&splitter);
+    stc_status_free(refusal);
+    return advised;
+}

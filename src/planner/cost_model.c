@@ -1,0 +1,257 @@
+// The cost model: the time and memory of stages and ranks, from the costs of their layers.
+#include "planner/estimate.h"
+
+#include "optim/optimizer.h"
+
+#include <math.h>
+
+// ---- Layers ----
+
+static const stc_storage_rules *storage_rules_of(const stc_estimator *e, stc_weight_bytes bytes) {
+    return &e->storage_rules[bytes.used != bytes.stored];
+}
+
+// Held gradients are allocated only once synchronization is turned off.
+static void add_storage(stc_demand *demand, stc_storage_rule rule, double bytes) {
+    if (rule.parts && rule.space != STC_SPACE_UNREDUCED)
+        *(stc_space_is_host(rule.space) ? &demand->host : &demand->device) += bytes / rule.parts;
+}
+
+static void add_weight_storage(const stc_estimator *e, stc_weight_bytes bytes, stc_demand *demand) {
+    add_storage(demand, storage_rules_of(e, bytes)->shard, bytes.stored);
+    add_storage(demand, storage_rules_of(e, bytes)->whole, bytes.used);
+}
+
+static double state_bytes(const stc_estimator *e, double optimized) {
+    return stc_optimizer_states(&e->planner->input.options->optimizer) * optimized;
+}
+
+// The norm reads the gradients, and the optimizer reads and writes them, the weights and its state.
+static double update_seconds(const stc_estimator *e, double optimized) {
+    double own = optimized / e->shard_layout.shards, states = 2 * state_bytes(e, own);
+    return (5 * own + states) / e->rates->memory / e->speed_of_threads +
+           (e->c->layout.offload & STC_OFFLOAD_OPTIMIZER ? states / e->rates->host_link : 0);
+}
+
+static void add_weights(stc_weight_bytes *sum, stc_weight_bytes more) {
+    *sum = (stc_weight_bytes){sum->stored + more.stored, sum->used + more.used,
+                              sum->summed + more.summed, sum->prepacked + more.prepacked};
+}
+
+static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
+    const stc_layer_cost *cost = &e->planner->layer_costs[layer];
+    stc_cost_totals t = {.work = {.saved_for_input = cost->saved_for_input,
+                                  .saved_for_weight = cost->saved_for_weight,
+                                  .left_for_weight = cost->left_for_weight},
+                         .weights = cost->own,
+                         .updating = update_seconds(e, cost->own.summed),
+                         .scratch = cost->scratch,
+                         .layers = 1,
+                         .tied_layers = cost->tied.stored > 0};
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+        t.work.phases[phase] =
+            stc_layer_seconds(e->planner, layer, phase, e->c->layout.degrees.threads);
+    add_weights(&t.weights, cost->tied);
+    const stc_storage_rules *storage_rules = storage_rules_of(e, t.weights);
+    t.largest_unsharded = storage_rules->reshards ? t.weights.used : 0;
+    t.largest_summed = t.weights.summed;
+    if (e->c->layout.prepack && !storage_rules->reshards) {
+        t.resident.device = t.weights.prepacked;
+        t.updating += 2 * t.weights.prepacked / e->rates->memory;
+    }
+    add_weight_storage(e, cost->own, &t.resident);
+    add_storage(&t.resident, storage_rules->unreduced, t.weights.summed);
+    add_storage(&t.resident, storage_rules->partial, t.weights.summed);
+    add_storage(&t.resident, storage_rules->total, t.weights.summed);
+    add_storage(&t.resident, storage_rules->state, state_bytes(e, cost->own.summed));
+    return t;
+}
+
+stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *candidate,
+                               stc_simulation *simulation, stc_heap *heap,
+                               stc_estimator *out_estimator) {
+    const stc_hardware *hardware = &planner->hardware;
+    stc_estimator *e = out_estimator;
+    *e =
+        (stc_estimator){.planner = planner,
+                        .hardware = *hardware,
+                        .rates = &hardware->rates,
+                        .c = candidate,
+                        .simulation = simulation,
+                        .shard_layout = stc_shard_layout_of(&candidate->layout.sharding,
+                                                            candidate->layout.degrees.replicas),
+                        .overlaps = hardware->backend->accelerator != NULL,
+                        .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
+                        .layers = STC_NEW(heap, stc_cost_totals, planner->layers)};
+    if (!e->layers)
+        return stc_out_of_memory();
+    stc_spare_memory(&e->hardware.budget, candidate->spare);
+    for (int converted = 0; converted < 2; converted++)
+        e->storage_rules[converted] =
+            stc_storage_rules_of(&e->shard_layout, candidate->layout.offload, converted);
+    for (int layer = 0; layer < planner->layers; layer++)
+        e->layers[layer] = totals_of_layer(e, layer);
+    return STC_OK;
+}
+
+static void raise_to(double *most, double other) {
+    *most = other > *most ? other : *most;
+}
+
+static void add_totals(stc_cost_totals *sum, const stc_cost_totals *more) {
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+        sum->work.phases[phase] += more->work.phases[phase];
+    sum->work.saved_for_input += more->work.saved_for_input;
+    sum->work.saved_for_weight += more->work.saved_for_weight;
+    sum->work.left_for_weight += more->work.left_for_weight;
+    add_weights(&sum->weights, more->weights);
+    sum->updating += more->updating;
+    sum->resident.device += more->resident.device;
+    sum->resident.host += more->resident.host;
+    raise_to(&sum->largest_unsharded, more->largest_unsharded);
+    raise_to(&sum->largest_summed, more->largest_summed);
+    raise_to(&sum->scratch, more->scratch);
+    sum->layers += more->layers;
+    sum->tied_layers += more->tied_layers;
+}
+
+// ---- Communication ----
+
+static bool leaves_node(const stc_estimator *e, int first_rank, int last_rank) {
+    int size = e->rates->node_size;
+    return size && first_rank / size != last_rank / size;
+}
+
+// For each of `group` ranks, `stride` apart, to get or give its share of `bytes` in `units` pieces.
+// A gather goes round a ring, and so uses all of a node's connections.
+static double collective_seconds(const stc_estimator *e, double bytes, int units, int group,
+                                 int stride, bool gather) {
+    const stc_rates *r = e->rates;
+    if (bytes <= 0 || group == 1)
+        return 0;
+    double bandwidth = r->link;
+    if (leaves_node(e, 0, (group - 1) * stride))
+        bandwidth = fmin(r->link, r->network * (gather && stride == 1 ? r->node_size : 1));
+    return bytes * (group - 1) / group / bandwidth + units * r->latency * sqrt(group - 1);
+}
+
+static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
+    const stc_storage_rules *storage_rules = storage_rules_of(e, bytes);
+    if (!storage_rules->gathered)
+        return 0;
+    int shards = storage_rules->shard.parts;
+    double own =
+        stc_space_is_host(storage_rules->shard.space) ? e->rates->host_link : e->rates->memory / 2;
+    return bytes.stored / shards / own + collective_seconds(e, bytes.used, units, shards, 1, true);
+}
+
+static double reduce_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
+    return 2 * bytes.summed / e->rates->memory + // to add the pieces, and to clear the whole
+           collective_seconds(e, bytes.summed, units, e->shard_layout.reducers, 1, false);
+}
+
+// The time of compute and communication together. On an accelerator most of the shorter is hidden.
+static double with_overlap(const stc_estimator *e, double compute, double communication) {
+    if (!e->overlaps)
+        return compute + communication;
+    return compute > communication ? compute + 0.05 * communication
+                                   : communication + 0.05 * compute;
+}
+
+// ---- Stages ----
+
+static void add_communication(const stc_estimator *e, const stc_cost_totals *t,
+                              stc_stage_cost *cost) {
+    bool reshards = storage_rules_of(e, t->weights)->reshards;
+    double gathering = reshards ? gather_seconds(e, t->weights, t->layers) : 0;
+    double prepacking =
+        reshards || !e->c->layout.prepack ? t->weights.prepacked / e->rates->memory : 0;
+    for (int phase = STC_PHASE_FORWARD; phase <= STC_PHASE_INPUT; phase++)
+        if (cost->phases[phase] > 0)
+            cost->phases[phase] = with_overlap(e, cost->phases[phase] + prepacking, gathering);
+    if (e->shard_layout.reduces_at_each_use)
+        cost->phases[STC_PHASE_WEIGHT] = with_overlap(e, cost->phases[STC_PHASE_WEIGHT],
+                                                      reduce_seconds(e, t->weights, t->layers));
+    double saved = cost->saved_for_input + cost->saved_for_weight;
+    for (int phase = 0; e->c->layout.offload & STC_OFFLOAD_ACTIVATIONS && phase <= STC_PHASE_INPUT;
+         phase++)
+        cost->phases[phase] = with_overlap(e, cost->phases[phase], saved / e->rates->host_link);
+}
+
+stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int layers) {
+    const stc_schedule *schedule = e->simulation->schedule;
+    const stc_layer_cost *layer_costs = e->planner->layer_costs;
+    stc_stage stage = {.first = first,
+                       .totals.work.checkpoint = first ? layer_costs[first - 1].passed_on : 0};
+    for (int layer = first; layer < first + layers; layer++)
+        add_totals(&stage.totals, &e->layers[layer]);
+    stage.cost = stage.totals.work;
+    add_communication(e, &stage.totals, &stage.cost);
+    int replicas = e->c->layout.degrees.replicas;
+    int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
+    bool far = leaves_node(e, schedule->rank_of_stage[index] * replicas, next * replicas);
+    stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].passed_on /
+                                                  (far ? e->rates->network : e->rates->link);
+    return stage;
+}
+
+// ---- Ranks ----
+
+// Gathers may hide in a rank's first forward, and reductions in its last backward.
+static double seconds_once(const stc_estimator *e, const stc_cost_totals *t, double forward) {
+    const stc_shard_layout *a = &e->shard_layout;
+    stc_weight_bytes w = t->weights;
+    double seconds = t->updating;
+    if (!storage_rules_of(e, w)->reshards)
+        seconds += with_overlap(e, forward, gather_seconds(e, w, t->layers)) - forward;
+    if (a->reduces && !a->reduces_at_each_use)
+        seconds += with_overlap(e, 2 * forward, reduce_seconds(e, w, t->layers)) - 2 * forward;
+    int groups = a->replicas / a->shards;
+    for (int gathers = !stc_reduces_twice(a); gathers < 2; gathers++)
+        seconds +=
+            collective_seconds(e, w.summed / a->shards, t->layers, groups, a->shards, gathers);
+    return seconds;
+}
+
+static bool has_layer(const stc_stage *const *stages, int count, int layer) {
+    for (int i = 0; i < count; i++)
+        if (layer >= stages[i]->first && layer < stc_stage_end(stages[i]))
+            return true;
+    return false;
+}
+
+// Tied weights need a copy of their own only if the layer that owns them is on another rank.
+static void account_for_tied_weights(const stc_estimator *e, const stc_stage *const *stages,
+                                     int count, stc_cost_totals *t) {
+    for (int i = 0; i < count; i++) {
+        for (int layer = stages[i]->first;
+             stages[i]->totals.tied_layers && layer < stc_stage_end(stages[i]); layer++) {
+            const stc_layer_cost *cost = &e->planner->layer_costs[layer];
+            if (!e->layers[layer].tied_layers)
+                continue;
+            if (has_layer(stages, count, cost->tied_to))
+                add_weights(&t->weights, (stc_weight_bytes){.stored = -cost->tied.stored,
+                                                            .used = -cost->tied.used});
+            else
+                add_weight_storage(e, cost->tied, &t->resident);
+        }
+    }
+}
+
+stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *stages, int count) {
+    const stc_shard_layout *a = &e->shard_layout;
+    stc_cost_totals t = {0};
+    double forward = 0, largest_stage = 0;
+    for (int i = 0; i < count; i++) {
+        const stc_stage_cost *cost = &stages[i]->cost;
+        add_totals(&t, &stages[i]->totals);
+        forward += cost->phases[STC_PHASE_FORWARD];
+        raise_to(&largest_stage, cost->saved_for_input + cost->saved_for_weight);
+    }
+    account_for_tied_weights(e, stages, count, &t);
+    stc_demand demand = t.resident;
+    demand.activations = t.scratch + 2 * t.largest_unsharded +
+                         (a->reduces + a->reduces_at_each_use) * t.largest_summed;
+    demand.device += demand.activations;
+    return (stc_rank_cost){seconds_once(e, &t, forward), demand, largest_stage};
+}

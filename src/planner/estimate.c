@@ -1,0 +1,145 @@
+#include "planner/estimate.h"
+
+#include "checkpoint/policy.h"
+
+#include <math.h>
+
+static const double smoothing_power = 16;
+
+static void list_by_rank(stc_estimator *e, const stc_schedule *schedule) {
+    for (int stage = 0; stage < schedule->stages; stage++)
+        e->first_of_rank[schedule->rank_of_stage[stage]]++;
+    for (int rank = 1; rank <= schedule->ranks; rank++)
+        e->first_of_rank[rank] += e->first_of_rank[rank - 1];
+    for (int stage = schedule->stages - 1; stage >= 0; stage--)
+        e->by_rank[--e->first_of_rank[schedule->rank_of_stage[stage]]] = &e->stages[stage];
+}
+
+stc_status stc_estimator_start(const stc_planner *planner, const stc_candidate *candidate,
+                               stc_simulation *simulation, stc_heap *heap,
+                               stc_estimator *out_estimator) {
+    const stc_schedule *schedule = simulation->schedule;
+    stc_estimator *e = out_estimator;
+    STC_TRY(stc_cost_model_init(planner, candidate, simulation, heap, e));
+    e->stages = STC_NEW(heap, stc_stage, schedule->stages);
+    e->by_rank = STC_NEW(heap, const stc_stage *, schedule->stages);
+    e->first_of_rank = STC_NEW(heap, int, schedule->ranks + 1);
+    e->costs = STC_NEW(heap, stc_stage_cost, schedule->stages);
+    e->demands = STC_NEW(heap, stc_demand, schedule->ranks);
+    if (!e->stages || !e->by_rank || !e->first_of_rank || !e->costs || !e->demands)
+        return stc_out_of_memory();
+    list_by_rank(e, schedule);
+    return STC_OK;
+}
+
+int64_t stc_estimate_effort(const stc_estimator *e) {
+    return e->simulation->order.count + 2 * (int64_t)e->planner->layers +
+           60 * (int64_t)e->simulation->schedule->stages;
+}
+
+static stc_demand demand_of(const stc_estimator *e, stc_rank_cost cost, double held) {
+    double on_device = e->c->layout.offload & STC_OFFLOAD_ACTIVATIONS ? cost.kept_on_device : held;
+    return (stc_demand){.device = cost.demand.device + on_device,
+                        .activations = cost.demand.activations + on_device,
+                        .host = cost.demand.host + held - on_device};
+}
+
+// What waiting ranks save by stealing work. That takes one for each rank at work, and as p
+// ranks fill and drain, half or more wait for p / (p - 1) times their mean idle time.
+static double saved_by_work_stealing(const stc_estimator *e, double seconds, double work) {
+    int ranks = e->c->layout.degrees.ranks;
+    if (!stc_steals_work(&e->c->layout) || ranks == 1)
+        return 0;
+    double helped = fmin(seconds, (ranks * seconds - work) / (ranks - 1));
+    return helped * (1 - 1 / e->planner->speed_with_stealing);
+}
+
+// The step, from its length on processors that are not shared and the sum of its ranks' work. It
+// grows with both.
+static double step_seconds(const stc_estimator *e, double unshared, double work) {
+    stc_degrees mesh = e->c->layout.degrees;
+    double seconds = unshared - saved_by_work_stealing(e, unshared, work);
+    if (e->hardware.slots)
+        return seconds;
+    // Threads beyond the processors take turns.
+    return fmax(seconds,
+                work * mesh.replicas * fmin(1, (double)mesh.threads / e->rates->processors));
+}
+
+static double smoothed_bytes(const stc_estimator *e, double worst) {
+    double sum = 0;
+    for (int rank = 0; worst > 0 && rank < e->c->layout.degrees.ranks; rank++)
+        sum += pow(e->demands[rank].device / worst, smoothing_power);
+    return worst * pow(sum / e->c->layout.degrees.ranks, 1 / smoothing_power);
+}
+
+static stc_estimates add_up(stc_estimator *e) {
+    const stc_hardware *hardware = &e->hardware;
+    const stc_simulation *simulation = e->simulation;
+    stc_degrees mesh = e->c->layout.degrees;
+    stc_estimates sum = {.bubble = simulation->bubble};
+    double skipped = (double)e->c->skipped_rounds / simulation->schedule->micro_batches;
+    double work = 0, busiest = 0, slowest_once = 0;
+    for (int rank = 0; rank < mesh.ranks; rank++) {
+        const int *first = &e->first_of_rank[rank];
+        stc_rank_cost cost = stc_cost_of_rank(e, &e->by_rank[*first], first[1] - first[0]);
+        slowest_once = fmax(slowest_once, cost.seconds_once);
+        work += simulation->ranks[rank].busy * (1 + skipped) + cost.seconds_once;
+        busiest = fmax(busiest, simulation->ranks[rank].busy);
+        e->demands[rank] = demand_of(e, cost, simulation->ranks[rank].peak_memory);
+        sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
+    }
+    sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);
+    sum.unshared_seconds = simulation->makespan + slowest_once;
+    sum.seconds = step_seconds(e, sum.unshared_seconds + skipped * busiest, work);
+    stc_shortfall s = stc_find_shortfall(hardware, e->demands, mesh.ranks, mesh.replicas);
+    sum.shortfall = s;
+    sum.excess = s.kind == STC_FITS ? 0 : s.needed / fmax(s.available, 1) - 1;
+    return sum;
+}
+
+stc_estimates stc_estimate(stc_estimator *e, const int *cut) {
+    for (int index = 0, first = 0; index < e->simulation->schedule->stages; first += cut[index++]) {
+        e->stages[index] = stc_cost_of_stage(e, index, first, cut[index]);
+        e->costs[index] = e->stages[index].cost;
+    }
+    stc_simulate(e->simulation, e->costs, e->c->layout.recompute);
+    return add_up(e);
+}
+
+// ---- Lower bounds ----
+
+static bool trains(const stc_estimator *e) {
+    return e->planner->input.options->purpose == STC_TRAIN;
+}
+
+// Some rank has at least the mean of the layers' work, and some rank has the heaviest layer.
+double stc_least_seconds(const stc_estimator *e) {
+    double micro_batches = e->simulation->schedule->micro_batches + e->c->skipped_rounds;
+    bool always_recomputes = stc_recompute_applies(e->c->layout.recompute, true);
+    double sum = 0, heaviest = 0;
+    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
+        const double *phases = t->work.phases;
+        double backward = always_recomputes * phases[STC_PHASE_FORWARD] + phases[STC_PHASE_INPUT] +
+                          phases[STC_PHASE_WEIGHT];
+        double seconds =
+            micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) + t->updating;
+        sum += seconds;
+        heaviest = fmax(heaviest, seconds);
+    }
+    return step_seconds(e, fmax(sum / e->c->layout.degrees.ranks, heaviest), sum);
+}
+
+// Likewise for memory. At some moment a rank holds all that its largest stage saves for one
+// micro-batch, whether it recomputes or offloads.
+double stc_least_bytes(const stc_estimator *e) {
+    double most_stages = 1, sum = 0, largest = 0;
+    for (int rank = 0; rank < e->c->layout.degrees.ranks; rank++)
+        most_stages = fmax(most_stages, e->first_of_rank[rank + 1] - e->first_of_rank[rank]);
+    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
+        double saved = trains(e) * (t->work.saved_for_input + t->work.saved_for_weight);
+        sum += t->resident.device + saved / most_stages;
+        largest = fmax(largest, t->resident.device + saved + t->scratch);
+    }
+    return fmax(sum / e->c->layout.degrees.ranks, largest);
+}

@@ -1,0 +1,84 @@
+#include "planner/layer_cost.h"
+
+#include "model/mixed_precision.h"
+#include "model/model.h"
+
+typedef struct counter {
+    const stc_compiled_model_options *options;
+    const stc_compiled_model *compiled;
+    stc_layer_cost *costs;
+    int *first_users; // by parameter id: a layer, counted from 1
+} counter;
+
+static void count_parameter(const counter *c, int layer, const stc_layer_argument *argument) {
+    const stc_compiled_model_options *options = c->options;
+    const stc_parameter_info *info = &options->model->parameters.items[argument->index - 1];
+    stc_layer_cost *cost = &c->costs[layer];
+    int *first = &c->first_users[argument->index];
+    *first = *first ? *first : layer + 1;
+    stc_weight_bytes *bytes = *first == layer + 1 ? &cost->own : &cost->tied;
+    if (bytes == &cost->tied)
+        cost->tied_to = *first - 1;
+
+    stc_type type = info->type;
+    if (argument->role == STC_ROLE_ACCUMULATOR) {
+        type.dtype = stc_dtype_summed(type.dtype);
+        bytes->summed += (double)stc_type_bytes(type);
+        return;
+    }
+    bytes->stored += (double)stc_type_bytes(type);
+    type.dtype = stc_dtype_used(info, &options->precision);
+    bytes->used += (double)stc_type_bytes(type);
+    if (argument->use.wants_prepacked)
+        bytes->prepacked += (double)options->backend->prepack_bytes(type);
+}
+
+// A buffer counts where it is read.
+static void count_buffer(const counter *c, int layer, const stc_layer_argument *argument) {
+    const stc_logical_buffer *buffer = &c->compiled->signature.buffers.items[argument->index];
+    stc_layer_cost *cost = &c->costs[layer];
+    double bytes = (double)buffer->bytes;
+    if (buffer->to != layer)
+        return;
+    for (int crossed = buffer->from; crossed < layer; crossed++)
+        c->costs[crossed].passed_on += bytes;
+    bool forward = buffer->phase == STC_PHASE_FORWARD;
+    if (argument->use.touched >> STC_PHASE_WEIGHT & 1U)
+        *(forward ? &cost->saved_for_weight : &cost->left_for_weight) += bytes;
+    else if (forward && argument->use.touched >> STC_PHASE_INPUT & 1U)
+        cost->saved_for_input += bytes;
+}
+
+static void count_layer(const counter *c, int layer) {
+    const stc_compiled_model *compiled = c->compiled;
+    const stc_layer_signature *signature = &compiled->signature.layers[layer];
+    const int *start = compiled->executables[layer].start;
+    stc_layer_cost *cost = &c->costs[layer];
+    for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        cost->operations[phase] = signature->cost[phase];
+        cost->kernels[phase] = start[phase + 1] - start[phase];
+    }
+    for (const stc_layer_argument *argument = signature->arguments.items;
+         argument < signature->arguments.items + signature->arguments.count; argument++) {
+        if (argument->role == STC_ROLE_WEIGHT || argument->role == STC_ROLE_ACCUMULATOR)
+            count_parameter(c, layer, argument);
+        else if (argument->role == STC_ROLE_BUFFER)
+            count_buffer(c, layer, argument);
+        else if (argument->role == STC_ROLE_SCRATCH)
+            cost->scratch = (double)argument->use.bytes;
+    }
+}
+
+stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
+                                   const stc_compiled_model *compiled, stc_heap *heap,
+                                   const stc_layer_cost **out_costs) {
+    int layers = compiled->signature.layer_count;
+    counter c = {options, compiled, STC_NEW(heap, stc_layer_cost, layers),
+                 STC_NEW(heap, int, options->model->parameters.count + 1)};
+    if (!c.costs || !c.first_users)
+        return stc_out_of_memory();
+    for (int layer = 0; layer < layers; layer++)
+        count_layer(&c, layer);
+    *out_costs = c.costs;
+    return STC_OK;
+}

@@ -1,0 +1,36 @@
+// What each layer costs in operations and bytes, read from its signature.
+#ifndef STC_PLANNER_LAYER_COST_H
+#define STC_PLANNER_LAYER_COST_H
+
+#include "model/compiled_model.h"
+
+// The bytes of some parameters.
+typedef struct stc_weight_bytes {
+    double stored;
+    double used;
+    double summed; // the gradients of those that are trained
+    double prepacked;
+} stc_weight_bytes;
+
+// What a layer costs, for one micro-batch. It does not depend on the layout.
+typedef struct stc_layer_cost {
+    double operations[STC_PHASE_COUNT];
+    int kernels[STC_PHASE_COUNT];
+
+    stc_weight_bytes own;  // of the parameters that it is the first to use
+    stc_weight_bytes tied; // of the rest
+    int tied_to;           // the layer that is the first to use those, or one of them
+
+    double saved_for_input;
+    double saved_for_weight;
+    double left_for_weight;
+    double scratch;
+    double passed_on; // all that crosses a cut after this layer
+} stc_layer_cost;
+
+// One for each layer, in `heap`.
+STC_MUST_USE stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
+                                                const stc_compiled_model *compiled, stc_heap *heap,
+                                                const stc_layer_cost **out_costs);
+
+#endif

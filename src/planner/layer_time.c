@@ -1,0 +1,52 @@
+// How long each layer takes, by the cost model or by a profile.
+#include "planner/search.h"
+
+#include <math.h>
+
+// Threads that share a kernel wait for each other at its end, and share its arguments less well
+// than they would have their own: t of them are as fast as t to this power.
+static const double thread_exponent = 0.87;
+static const double barrier_seconds = 3e-6; // for each doubling of the threads
+
+// A rank that steals work comes late to some kernels, so it adds this share of a second thread.
+static const double work_stealing_efficiency = 0.7;
+
+double stc_speed_of_threads(int threads) {
+    return pow(threads, thread_exponent);
+}
+
+static double modelled_seconds(const stc_planner *planner, int layer, stc_phase phase,
+                               int threads) {
+    const stc_layer_cost *cost = &planner->layer_costs[layer];
+    const stc_rates *rates = &planner->hardware.rates;
+    double work = cost->operations[phase] / rates->operations;
+    if (threads > 1) // small kernels are not shared
+        work = fmin(work, work / stc_speed_of_threads(threads) +
+                              cost->kernels[phase] * barrier_seconds * log2(threads));
+    return work + cost->kernels[phase] * rates->kernel_seconds;
+}
+
+double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads) {
+    const stc_profile *profile = planner->input.profile;
+    return profile ? profile->layer_seconds[layer * STC_PHASE_COUNT + (int)phase]
+                   : modelled_seconds(planner, layer, phase, threads);
+}
+
+static double speed_with_stealing(const stc_planner *planner) {
+    double alone = 0, shared = 0;
+    for (int layer = 0; layer < planner->layers; layer++) {
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+            alone += modelled_seconds(planner, layer, phase, 1);
+            shared += modelled_seconds(planner, layer, phase, 2);
+        }
+    }
+    return shared > 0 ? 1 + work_stealing_efficiency * (alone / shared - 1) : 1;
+}
+
+stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits) {
+    planner->input.splits = splits;
+    STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits->full, &planner->heap,
+                                    &planner->layer_costs));
+    planner->speed_with_stealing = speed_with_stealing(planner);
+    return STC_OK;
+}

@@ -1,0 +1,37 @@
+// What the planner chooses. Unlike the options that were asked for, it leaves nothing open.
+#ifndef STC_PLANNER_LAYOUT_H
+#define STC_PLANNER_LAYOUT_H
+
+#include <stagecoach/checkpoint.h>
+#include <stagecoach/schedule.h>
+#include <stagecoach/sharding.h>
+
+// The size of each axis of the mesh, and the threads of each rank.
+typedef struct stc_degrees {
+    int ranks; // of the pipeline
+    int replicas;
+    int threads;
+} stc_degrees;
+
+static inline int stc_world_size(stc_degrees degrees) {
+    return degrees.ranks * degrees.replicas;
+}
+
+typedef struct stc_chosen_layout {
+    stc_degrees degrees;
+    int kernel_threads; // that may share one of a rank's kernels: its own, and any that steals work
+    const stc_scheduler *scheduler;
+    int stages;
+    int *layers_per_stage;
+    stc_sharding sharding; // resolved
+    stc_recompute recompute;
+    unsigned offload;
+    bool prepack;
+} stc_chosen_layout;
+
+// Whether a rank that waits takes a share of another's kernels.
+static inline bool stc_steals_work(const stc_chosen_layout *layout) {
+    return layout->kernel_threads > layout->degrees.threads;
+}
+
+#endif

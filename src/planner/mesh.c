@@ -1,0 +1,76 @@
+// The ways to arrange ranks, replicas and threads.
+#include "planner/search.h"
+
+#include "base/integer.h"
+#include "model/model.h"
+
+// Replicas add gradients in another order, unless the sharding is exact. And each would have its
+// own buffers and ignored parameters. Only the user may ask for either.
+static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_options *asked) {
+    for (int i = 0; i < model->parameters.count; i++)
+        if (model->parameters.items[i].options.ignored || model->parameters.items[i].options.buffer)
+            return false;
+    return asked->purpose == STC_TRAIN && asked->sharding.exact;
+}
+
+static stc_status divide_slots(stc_planner *planner, stc_degrees asked, stc_mesh_list *meshes) {
+    const stc_hardware *hardware = &planner->hardware;
+    int slots = hardware->slots;
+    for (int replicas = slots; replicas >= 1; replicas--)
+        if (slots % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
+            (!asked.ranks || asked.ranks == slots / replicas))
+            STC_PUSH(&planner->heap, meshes,
+                     (stc_degrees){slots / replicas, replicas, hardware->rates.threads});
+    if (meshes->count || planner->heap.failed)
+        return STC_OK;
+    int64_t ranks = asked.ranks ? asked.ranks : stc_max(1, slots / stc_max(asked.replicas, 1));
+    int64_t replicas = asked.replicas ? asked.replicas : stc_max(1, slots / ranks);
+    return stc_fail(STC_INVALID,
+                    "%d pipeline ranks with %d replicas each make %d ranks, but %d were started; "
+                    "start as many as the layout has",
+                    (int)ranks, (int)replicas, (int)(ranks * replicas), slots);
+}
+
+// Threads that were asked for may leave cores over. Otherwise every core gets one.
+static void divide_cores(stc_planner *planner, stc_degrees asked, bool may_replicate,
+                         stc_mesh_list *meshes) {
+    int room = (int)stc_max(1, planner->hardware.machine.cores / stc_max(asked.threads, 1));
+    for (int replicas = 1; replicas <= (may_replicate ? room : 1); replicas++) {
+        for (int ranks = 1; ranks * replicas <= room; ranks++) {
+            int all = ranks * replicas;
+            if (asked.threads ? replicas == 1 || all == room : room % all == 0)
+                STC_PUSH(
+                    &planner->heap, meshes,
+                    (stc_degrees){ranks, replicas, asked.threads ? asked.threads : room / all});
+        }
+    }
+}
+
+stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
+                           stc_mesh_list *out_meshes) {
+    const stc_hardware *hardware = &planner->hardware;
+    bool on_gpu = hardware->backend->accelerator != NULL;
+    stc_degrees mesh = {asked->ranks, asked->replicas, on_gpu ? 1 : asked->threads};
+    if (!mesh.ranks && asked->layers_per_stage)
+        mesh.ranks =
+            (int)stc_max(1, asked->stage_count /
+                                (asked->scheduler ? stc_scheduler_stages(asked->scheduler, 1) : 1));
+    *out_meshes = (stc_mesh_list){0};
+    if (!hardware->slots && !mesh.ranks && !mesh.replicas && !on_gpu &&
+        asked->sharding.strategy == STC_SHARD_HYBRID)
+        mesh.replicas = (int)stc_max(asked->sharding.shard_size, 0); // the fewest that it can have
+    if (hardware->slots) {
+        STC_TRY(divide_slots(planner, mesh, out_meshes));
+    } else if (mesh.ranks || mesh.replicas || on_gpu) {
+        mesh.ranks = mesh.ranks ? mesh.ranks : 1;
+        mesh.replicas = mesh.replicas ? mesh.replicas : 1;
+        if (!mesh.threads)
+            mesh.threads = (int)stc_max(1, hardware->machine.cores / (mesh.ranks * mesh.replicas));
+        STC_PUSH(&planner->heap, out_meshes, mesh);
+    } else {
+        divide_cores(planner, mesh,
+                     replicas_keep_the_bits(planner->input.split.compiled.model, asked),
+                     out_meshes);
+    }
+    return stc_heap_status(&planner->heap);
+}

@@ -1,0 +1,95 @@
+// The inside of the planner: its candidates, and the steps of its search.
+#ifndef STC_PLANNER_SEARCH_H
+#define STC_PLANNER_SEARCH_H
+
+#include "pipe/schedule/simulate.h"
+#include "planner/layer_cost.h"
+#include "planner/planner.h"
+
+typedef struct stc_planner {
+    // Copies, which advice changes as it tries other micro-batches and more ranks.
+    stc_planner_input input;
+    stc_hardware hardware;
+
+    stc_heap heap;
+    int layers;
+    const stc_layer_cost *layer_costs; // of the first variant
+    double speed_with_stealing;        // of a single-threaded rank, while another steals its work
+    bool advising;  // a candidate whose estimate does not fit is not worth lowering
+    stc_plan *plan; // of the last candidate that was tried
+} stc_planner;
+
+typedef STC_LIST(stc_degrees) stc_mesh_list;
+
+typedef struct stc_estimates {
+    double seconds;
+    double unshared_seconds; // if each rank had processors of its own, and stole no work
+    double bubble;
+    double worst_bytes;
+    double smoothed_bytes; // a high power mean of the ranks', which the worst dominate
+    stc_shortfall shortfall;
+    double excess; // the shortfall, as a share of what there is
+} stc_estimates;
+
+// A layout that the search considers.
+typedef struct stc_candidate {
+    stc_chosen_layout layout;
+    double gap;         // no allowed cut has an estimate that is better by more than this share
+    bool cut_is_fixed;  // it was given, or there is no other
+    int skipped_rounds; // of a long step, which its simulation leaves out
+    double spare;       // the share of all memory that its estimate must leave unused
+
+    stc_estimates estimates;
+    double handicap; // on its seconds, for what the estimate does not see
+    int number;      // the simpler have the lower
+} stc_candidate;
+
+// ---- layer_time.c ----
+
+// Has the planner work from these splits of the example, and from the costs of their layers.
+STC_MUST_USE stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits);
+
+// From the profile if there is one, and otherwise modelled from the hardware's rates.
+double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
+
+// Against one thread.
+double stc_speed_of_threads(int threads);
+
+// ---- mesh.c ----
+
+// The meshes that the options allow. There is at least one.
+STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
+                                        stc_mesh_list *out_meshes);
+
+// ---- cut.c ----
+
+// Gives the candidate the cut that was asked for, or else one whose stages are even.
+STC_MUST_USE stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
+                                       stc_candidate *candidate);
+
+// Estimates the candidate, improves its cut in place by a local search, and sets its gap. A unit of
+// effort takes about as long as to simulate an action, so the result depends on no clock.
+STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulation *simulation,
+                                        stc_balance_kind balance, int64_t effort,
+                                        stc_candidate *candidate);
+
+// ---- lower_candidate.c ----
+
+// Makes the planner's plan the candidate's, and replaces `*refusal`. A plan that does not fit is no
+// failure, but a refusal. One with fewer rounds than its example cannot be run.
+STC_MUST_USE stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candidate,
+                                            int most_rounds, stc_status *refusal);
+
+// ---- search.c ----
+
+// Lowers the fastest candidate that fits, or gives the refusal of the leanest.
+STC_MUST_USE stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
+                                   stc_status *out_refusal);
+
+// ---- advice.c ----
+
+// Takes a refusal, and adds the nearest options that fit. It spoils the planner and its plan.
+STC_MUST_USE stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked,
+                                   stc_status refusal);
+
+#endif

@@ -1,0 +1,47 @@
+// A shape bucket holds compiled models whose signatures are alike. They share its programs, which
+// are sized for the largest of them.
+#ifndef STC_PLANNER_SHAPE_BUCKET_H
+#define STC_PLANNER_SHAPE_BUCKET_H
+
+#include "pipe/lower.h"
+#include "pipe/microbatch.h"
+
+// What tells a bucket's passes apart.
+typedef struct stc_pass_key {
+    int rounds; // micro-batches for each replica
+    stc_accumulation accumulation;
+} stc_pass_key;
+
+// A program, with room for what changes from batch to batch.
+typedef struct stc_pass {
+    stc_pass_key key;
+    const stc_model_signature *signature;
+    stc_program program;
+    stc_micro_batch *micro_batches;
+    char *scalars; // for each replica
+    int64_t scalar_bytes;
+} stc_pass;
+
+typedef struct stc_shape_bucket {
+    stc_heap heap;
+    stc_model_signature signature;
+    STC_LIST(const stc_compiled_model *) members; // borrowed
+    stc_pass *passes;
+    int pass_count;
+} stc_shape_bucket;
+
+// Lowers a bucket that runs the split, and all that `old` runs, which may be NULL.
+STC_MUST_USE stc_status stc_shape_bucket_create(const stc_placement *placement,
+                                                const stc_shape_bucket *old,
+                                                const stc_batch_split *split, stc_pass_key key,
+                                                stc_shape_bucket **out_bucket);
+void stc_shape_bucket_destroy(stc_shape_bucket *bucket);
+
+// NULL if the bucket has no pass that runs the split.
+stc_pass *stc_shape_bucket_find_pass(const stc_shape_bucket *bucket, const stc_batch_split *split,
+                                     stc_pass_key key);
+
+// Whether one of its passes keeps whole gradients, which a flush may have to reduce.
+bool stc_shape_bucket_needs_flush(const stc_shape_bucket *bucket);
+
+#endif

@@ -1,0 +1,116 @@
+#include "train/loss_accumulator.h"
+
+#include <stagecoach/random.h>
+
+#include "model/batch.h"
+#include "ops/update/grad_norm.h"
+#include "program/scalars.h"
+
+#include <math.h>
+#include <string.h>
+
+stc_status stc_loss_reserve(stc_loss_accumulator *loss, const stc_model_signature *signature) {
+    for (int i = 0; i < signature->terms.count; i++)
+        if (!STC_PUSH(&loss->heap, &loss->terms, (stc_loss_term){0}))
+            return stc_out_of_memory();
+    return STC_OK;
+}
+
+void stc_loss_clear(stc_loss_accumulator *loss) {
+    stc_heap_clear(&loss->heap);
+    *loss = (stc_loss_accumulator){0};
+}
+
+void stc_loss_reset(stc_loss_accumulator *loss) {
+    loss->used = 0;
+    loss->flops = 0;
+}
+
+static stc_loss_term *term_named(stc_loss_accumulator *loss, const char *name) {
+    int i = 0;
+    while (i < loss->used && strcmp(loss->terms.items[i].name, name) != 0)
+        i++;
+    if (i == loss->used)
+        loss->terms.items[loss->used++] = (stc_loss_term){.name = name};
+    return &loss->terms.items[i];
+}
+
+static int64_t count_of(const stc_term *term, const stc_batch_split *split, stc_batch batch) {
+    switch (term->divisor) {
+    case STC_PER_ROW:
+        return split->rows;
+    case STC_PER_TARGET:
+        return stc_batch_count_targets(stc_batch_find(batch, term->counted));
+    case STC_PER_ELEMENT:
+        return stc_type_elements(stc_batch_find(batch, term->counted)->type);
+    case STC_PER_STEP:
+        break;
+    }
+    return split->count;
+}
+
+uint64_t stc_loss_count(stc_loss_accumulator *loss, const stc_batch_split *split, stc_batch batch) {
+    const stc_model_signature *signature = &split->full->signature;
+    uint64_t digest = 0;
+    for (int i = 0; i < signature->terms.count; i++) {
+        const stc_term *term = &signature->terms.items[i];
+        int64_t count = count_of(term, split, batch);
+        digest += (uint64_t)count * stc_random_derive_name(0, term->name);
+        if (loss)
+            term_named(loss, term->name)->count += count;
+    }
+    return digest;
+}
+
+void stc_loss_write_scales(stc_loss_accumulator *loss, double loss_scale, stc_pass *pass,
+                           int replicas) {
+    for (int i = 0; i < pass->signature->terms.count; i++) {
+        const stc_term *term = &pass->signature->terms.items[i];
+        int64_t count = term_named(loss, term->name)->count;
+        for (int replica = 0; replica < replicas; replica++) {
+            char *scalars = pass->scalars + replica * pass->scalar_bytes;
+            stc_tensor_set(&(stc_tensor){STC_SCALAR(term->dtype), scalars + stc_scale_offset(i)}, 0,
+                           count ? loss_scale / (double)count : 0);
+            *(uint64_t *)(scalars + stc_inf_mask_offset(pass->signature, i)) =
+                count ? stc_inf_mask_of(term->dtype) : 0;
+        }
+    }
+}
+
+// The host must find the step's loss not finite exactly when a device does.
+static double read_loss(stc_dtype dtype, void *cell) {
+    double loss = stc_tensor_get(&(stc_tensor){STC_SCALAR(dtype), cell}, 0);
+    return stc_found_inf(stc_inf_mask_of(dtype), *(const uint64_t *)cell) ? loss * INFINITY : loss;
+}
+
+// In the order of the data and then of the layers, so that the layout cannot change the sums.
+void stc_loss_add(stc_loss_accumulator *loss, const stc_rank_scalars *scalars,
+                  int64_t micro_batches) {
+    const stc_pass *pass = scalars->pass;
+    const stc_model_signature *signature = pass->signature;
+    int replicas = scalars->storage->options.replicas;
+    for (int j = 0; j < micro_batches; j++) {
+        loss->flops += pass->micro_batches[j].compiled->flops;
+        for (int i = 0; i < signature->slots.count; i++) {
+            stc_loss_slot slot = signature->slots.items[i];
+            const stc_term *term = &signature->terms.items[slot.term];
+            term_named(loss, term->name)->sum += read_loss(
+                term->dtype, stc_scalars_of_layer(scalars, slot.layer, j) +
+                                 stc_loss_offset(signature, pass->key.rounds, j / replicas, i));
+        }
+    }
+}
+
+stc_result stc_loss_result(const stc_loss_accumulator *loss) {
+    stc_result result = {.skipped = true,
+                         .terms = loss->terms.items,
+                         .term_count = loss->used,
+                         .model_flops = loss->flops};
+    for (int i = 0; i < loss->used; i++) {
+        if (result.terms[i].count) {
+            result.loss += result.terms[i].sum / (double)result.terms[i].count;
+            result.skipped = false;
+        }
+    }
+    return result;
+}

@@ -1,0 +1,21 @@
+// The scalars that a pass leaves on each rank, such as losses and moments, gathered on the host.
+#ifndef STC_TRAIN_RANK_SCALARS_H
+#define STC_TRAIN_RANK_SCALARS_H
+
+#include "planner/shape_bucket.h"
+#include "train/workers/worker_threads.h"
+
+typedef struct stc_rank_scalars {
+    const stc_parameter_storage *storage;
+    const stc_pass *pass;
+    char *data; // with the pass's `scalar_bytes` for each rank
+} stc_rank_scalars;
+
+// Fills `data`, after the pass has run.
+STC_MUST_USE stc_status stc_gather_rank_scalars(stc_worker_threads *workers,
+                                                const stc_rank_scalars *scalars);
+
+// The scalars of the rank that ran a layer on micro-batch j.
+char *stc_scalars_of_layer(const stc_rank_scalars *scalars, int layer, int j);
+
+#endif

@@ -1,0 +1,29 @@
+// Initializing a new trainer's weights, and a resumed one's moments. Each rank draws or reads its
+// own shards alone, a piece at a time.
+#ifndef STC_TRAIN_STATE_WEIGHT_INIT_H
+#define STC_TRAIN_STATE_WEIGHT_INIT_H
+
+#include <stagecoach/saved.h>
+
+#include "train/workers/worker_threads.h"
+
+typedef struct stc_weight_init {
+    uint64_t seed;
+    stc_weight_source source; // without `read`, the parameters' initializers
+    const stc_saved *resume;  // or NULL; `source` then has its weights
+    bool resumes_optimizer;
+    bool broadcasts; // from each pipeline rank's first replica
+    bool in_world;
+
+    uint64_t *digests; // by rank, where several ranks of a world read the same weights
+} stc_weight_init;
+
+// If they resume a step, the caller then sets the source.
+stc_weight_init stc_weight_init_of(const stc_trainer_options *options);
+
+// `init` and `heap` must last until the workers' clean-up.
+STC_MUST_USE stc_status stc_initialize_weights(stc_weight_init *init, stc_worker_threads *workers,
+                                               const stc_parameter_storage *storage,
+                                               stc_heap *heap);
+
+#endif

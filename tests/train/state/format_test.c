@@ -1,0 +1,127 @@
+// The files, read as docs/reference/checkpoint-format.md says, with none of the library's code.
+#include "train/state/saving.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+SCRATCH_SUITE(saved_format);
+
+static const char manifest_path[] = "steps/step-2/manifest.json";
+
+static const char *checksum_of(const char *bytes, size_t size) {
+    char *text = lasting(17);
+    snprintf(text, 17, "%016" PRIx64, (uint64_t)XXH3_64bits(bytes, size));
+    return text;
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static int64_t number_at(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void read_slice(const json_t *manifest, const char *tensor, const json_t *slice,
+                       float *values) {
+    json_int_t first = 0, count = 0, index = 0, offset = 0, begin = 0, end = 0;
+    cr_assert_eq(json_unpack((json_t *)slice, "[IIII!]", &first, &count, &index, &offset), 0);
+    const json_t *file = json_array_get(json_object_get(manifest, "files"), (size_t)index);
+    stc_path path, name;
+    size_t size = 0;
+    EXPECT_OK(stc_path_join("steps/step-2", text_at(file, "name"), &path));
+    const char *bytes = contents_of(path.text, &size);
+    cr_assert_eq((int64_t)size, number_at(file, "bytes"));
+    cr_assert_str_eq(checksum_of(bytes, size), text_at(file, "xxh3"));
+    memcpy(values + first, bytes + number_at(file, "header_bytes") + offset, (size_t)count * 4);
+
+    uint64_t length = 0;
+    memcpy(&length, bytes, sizeof length);
+    cr_assert_eq((int64_t)length + 8, number_at(file, "header_bytes"));
+    json_t *header = json_loadb(bytes + 8, length, 0, NULL);
+    EXPECT_OK(stc_path_format(&name, "%s[%lld:%lld]", tensor, first, first + count));
+    cr_assert_eq(json_unpack(header, "{s{s[II]}}", name.text, "data_offsets", &begin, &end), 0);
+    cr_assert(begin == offset && end == offset + 4 * count);
+    json_decref(header);
+}
+
+Test(saved_format, the_manifest_and_the_headers_lead_to_every_element) {
+    static const char *const keys[] = {[STC_WEIGHTS] = "weights",
+                                       [STC_FIRST_MOMENT] = "first_moment",
+                                       [STC_SECOND_MOMENT] = "second_moment"};
+    stc_trainer_options options = {
+        .ranks = 2, .replicas = 4, .sharding = sharding_number(3, 4), .optimizer = stc_adamw(0.01)};
+    stc_trainer *trainer = net_trainer(deep_net(2), vectors_of(1), options);
+    EXPECT_OK(train_on_vectors(trainer, 1, 2));
+    EXPECT_OK(stc_trainer_save(trainer, "steps", NULL));
+
+    const char *text = contents_of(manifest_path, NULL), *rest = strchr(text, '\n') + 1;
+    json_t *manifest = json_loads(text, 0, NULL);
+    cr_assert_str_eq(text_at(manifest, "xxh3"), checksum_of(rest, strlen(rest)));
+    cr_assert(number_at(manifest, "version") == 1 && number_at(manifest, "step") == 2);
+    const json_t *parameters = json_object_get(manifest, "parameters");
+    cr_assert_eq(json_array_size(parameters), 4);
+    for (int n = 0; n < 4 * STC_COUNT(keys); n++) {
+        const json_t *parameter = json_array_get(parameters, (size_t)n % 4);
+        const char *key = keys[n / 4];
+        if (!key)
+            continue;
+        stc_tensor expected = trainer_state(trainer, (stc_state)(n / 4), n % 4);
+        stc_tensor actual = lasting_tensor(expected.type);
+        stc_path tensor;
+        EXPECT_OK(stc_path_format(&tensor, "%s/%s", key, text_at(parameter, "name")));
+        const json_t *slices = json_object_get(parameter, key);
+        for (size_t i = 0; i < json_array_size(slices); i++)
+            read_slice(manifest, tensor.text, json_array_get(slices, i), actual.data);
+        expect_close(&actual, &expected, 0, tensor.text);
+    }
+    json_decref(manifest);
+    stc_trainer_destroy(trainer);
+}
+
+// Replaces the first `from` in a manifest, and makes its checksum hold.
+static void forge(const char *original, const char *from, const char *to) {
+    const char *rest = strchr(original, '\n') + 1, *at = strstr(rest, from);
+    cr_assert(at, "no %s in %s", from, original);
+    size_t room = strlen(rest) + strlen(to) + 1;
+    char *forged = lasting((int64_t)room);
+    snprintf(forged, room, "%.*s%s%s", (int)(at - rest), rest, to, at + strlen(from));
+    put_text(manifest_path, "{\"xxh3\":\"%s\",\n%s", checksum_of(forged, strlen(forged)), forged);
+}
+
+Test(saved_format, a_later_version_is_refused_and_is_no_damage) {
+    save_steps("steps", 2, 0);
+    forge(contents_of(manifest_path, NULL), "\"version\":1", "\"version\":2");
+    stc_saved *saved = NULL;
+    EXPECT_ERROR(stc_saved_find("steps", &(stc_find_options){.set_aside = true}, &saved),
+                 STC_INVALID, "is in version 2 of the format");
+    cr_assert_str_eq(names_in("steps"), "step-1 step-2");
+}
+
+Test(saved_format, a_manifest_that_we_would_not_write_is_refused) {
+    static const char *const forgeries[][3] = {
+        {"\"step\":2", "\"step\":-2", "settings"},
+        {"\"scalars\":{}", "\"scalars\":{\"a\":\"b\"}", "scalars"},
+        {"rank-00000", "../rank-00000", "files"},
+        {"[[0,144,1,0]]", "[[0,143,1,0]]", "parameters"},
+        {"[[0,144,1,0]]", "[[0,144,2,0]]", "parameters"},
+        {"[[0,144,1,0]]", "[[0,144,1,99999]]", "parameters"},
+        {"[[0,144,1,0]]", "[[0,100,1,0],[56,44,1,0]]", "parameters"},
+        {"\"p1\"", "\"p0\"", "parameters"},
+        {"\"replica\":0", "\"replica\":1", "parameters"},
+    };
+    save_steps("steps", 2, 0);
+    const char *original = contents_of(manifest_path, NULL);
+    stc_saved *saved = NULL;
+    for (int i = 0; i < STC_COUNT(forgeries); i++) {
+        forge(original, forgeries[i][0], forgeries[i][1]);
+        EXPECT_ERROR(stc_saved_open("steps/step-2", NULL, &saved), STC_DAMAGED, forgeries[i][2]);
+    }
+    cr_assert_eq(truncate(manifest_path, INT64_C(1) << 32), 0);
+    EXPECT_ERROR(stc_saved_open("steps/step-2", NULL, &saved), STC_DAMAGED, "4294967296 bytes");
+}
