@@ -184,7 +184,7 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
 
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
     // An update that would come before the last of the announced batches is refused.
-    if (trainer->tracer.enabled || trainer->step.done + 1 < trainer->step.announced) {
+    if (trainer->step.done + 1 < trainer->step.announced) {
         STC_TRY(stc_trainer_backward(trainer, batch, out_result));
         return stc_trainer_update(trainer, out_result);
     }

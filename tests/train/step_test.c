@@ -71,6 +71,43 @@ Test(step, a_bad_loss_on_one_rank_stops_every_ranks_update_though_all_gradients_
     }
 }
 
+static void expect_same_timeline(stc_timeline actual, stc_timeline expected) {
+    cr_assert(actual.count == expected.count && actual.pass_count == expected.pass_count);
+    for (int64_t i = 0; i < actual.count; i++) {
+        const stc_span *a = &actual.spans[i], *b = &expected.spans[i];
+        cr_assert(a->kind == b->kind && a->rank == b->rank && a->stage == b->stage &&
+                  a->micro_batch == b->micro_batch && a->step == b->step && a->pass == b->pass &&
+                  a->unit == b->unit && a->start <= a->end);
+    }
+    for (int i = 0; i < actual.pass_count; i++)
+        cr_assert_eq(actual.passes[i].updated, expected.passes[i].updated);
+}
+
+Test(step, a_traced_one_has_the_bits_of_an_untraced_one_and_the_timeline_of_its_halves) {
+    const net *n = bystander_net(STC_F32);
+    stc_batch good = vector_batch(n->dtype, 5, 1), bad = vector_batch(n->dtype, 5, 2);
+    stc_tensor_set(&(stc_tensor){bad.tensors[1].type, (void *)bad.tensors[1].data}, 0, NAN);
+    for (int synchronized = 0; synchronized < 2; synchronized++) {
+        stc_trainer *traced = four_ranks(n, good, synchronized);
+        stc_trainer *halved = four_ranks(n, good, synchronized);
+        stc_trainer *untraced = four_ranks(n, good, synchronized);
+        stc_trainer_record(traced, true);
+        stc_trainer_record(halved, true);
+        for (int round = 0; round < 2; round++) {
+            EXPECT_ERROR(stc_trainer_step(traced, bad, NULL), STC_NOT_FINITE, "the loss is NaN");
+            EXPECT_ERROR(step_in_halves(halved, bad, NULL), STC_NOT_FINITE, "the loss is NaN");
+            EXPECT_OK(stc_trainer_step(traced, good, NULL));
+            EXPECT_OK(step_in_halves(halved, good, NULL));
+            EXPECT_OK(stc_trainer_step(untraced, good, NULL));
+        }
+        expect_same_state(traced, untraced);
+        expect_same_timeline(stc_trainer_timeline(traced), stc_trainer_timeline(halved));
+        stc_trainer_destroy(traced);
+        stc_trainer_destroy(halved);
+        stc_trainer_destroy(untraced);
+    }
+}
+
 static void add_uncounted_nan(net_context *c, stc_tuple *tuple) {
     dense(c, tuple);
     net_loss(c, "void", stc_fill(c->graph, STC_SCALAR(STC_F32), NAN), STC_PER_TARGET, "targets");

@@ -71,8 +71,9 @@ typedef struct stc_executor {
     stc_heap heap;
     stc_block scalars;
     stc_block update_scalars;
-    stc_interval *times; // by span
-    stc_p2p_op *p2p_ops; // by transfer
+    stc_interval *times;        // by span of a pass
+    stc_interval *update_times; // and of the update, which may be queued behind it
+    stc_p2p_op *p2p_ops;        // by transfer
     stc_event **async_copies;
     void **arguments;
     void **prepacked;
@@ -111,8 +112,7 @@ static inline char *stc_executor_address(const stc_executor *executor,
 // When each span of a timed invocation started and ended.
 static inline stc_interval *stc_executor_times(const stc_executor *executor,
                                                const stc_invocation *invocation) {
-    (void)invocation;
-    return executor->times;
+    return invocation->is_update ? executor->update_times : executor->times;
 }
 
 // The rows that a replica has in the schedule's micro-batch of that number.

@@ -27,6 +27,18 @@ Test(gpu_step, it_only_queues_work_and_each_rank_waits_once) {
     stc_trainer_destroy(trainer);
 }
 
+// Reading the GPU's clock takes one more wait, on a stream that is idle.
+Test(gpu_step, a_traced_one_waits_for_its_work_once_too) {
+    run r = sharded_run(STC_CUDA, false);
+    stc_trainer *trainer = net_trainer(r.net, run_batch(0), r.options);
+    stc_trainer_record(trainer, true);
+    int64_t before = standin_count().host_waits;
+    EXPECT_OK(stc_trainer_step(trainer, run_batch(0), NULL));
+    cr_assert_eq(standin_count().host_waits - before, INT64_C(4) * (1 + 1));
+    cr_assert(stc_trainer_timeline(trainer).passes[0].updated);
+    stc_trainer_destroy(trainer);
+}
+
 Test(gpu_step, a_new_shape_and_a_flush_are_captured_before_anything_is_in_flight) {
     run r = sharded_run(STC_CUDA, false);
     stc_batch longer = token_batch(3, 6, 1);
