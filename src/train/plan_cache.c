@@ -12,7 +12,7 @@ static int64_t gather_buffer_bytes(const stc_plan *plan) {
     for (const stc_needs *needs = plan->needs; needs < plan->needs + plan->layout.degrees.ranks;
          needs++)
         bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * ranks,
-                                       needs->spans * (int64_t)sizeof(stc_interval)));
+                                       needs->spans * (int64_t)sizeof(stc_time_range)));
     return bytes;
 }
 

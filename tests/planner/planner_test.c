@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "device/cpu/cpu.h"
+#include "pipe/schedule/schedule.h"
 #include "planner/planner.h"
 
 #include <string.h>

@@ -4,11 +4,11 @@
 #include <math.h>
 
 // Rank 0 and another enter a barrier at true times, and hear of each other after some delays.
-static stc_interval meet(double first_enters, double own_enters, double delay_to_first,
-                         double delay_to_own, double offset) {
-    stc_interval first = {first_enters, fmax(first_enters, own_enters + delay_to_first)};
-    stc_interval own = {own_enters + offset,
-                        fmax(own_enters, first_enters + delay_to_own) + offset};
+static stc_time_range meet(double first_enters, double own_enters, double delay_to_first,
+                           double delay_to_own, double offset) {
+    stc_time_range first = {first_enters, fmax(first_enters, own_enters + delay_to_first)};
+    stc_time_range own = {own_enters + offset,
+                          fmax(own_enters, first_enters + delay_to_own) + offset};
     return stc_clock_offset_bounds(own, first);
 }
 
@@ -24,7 +24,7 @@ Test(clock_offset, the_true_offset_is_within_the_uncertainty_however_lopsided_th
 }
 
 Test(clock_offset, the_quickest_message_each_way_sets_the_uncertainty) {
-    stc_interval bounds =
+    stc_time_range bounds =
         stc_clock_offset_intersect(meet(0, 0, 1, 64, 1000), meet(100, 100, 32, 3, 1000));
     stc_rank_clock clock = stc_clock_offset_estimate(bounds);
     cr_expect(clock.offset == 1001 && clock.uncertainty == 2);

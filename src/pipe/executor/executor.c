@@ -30,8 +30,8 @@ static void touch(stc_executor *executor, const stc_block *block) {
 stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) {
     stc_heap *heap = &executor->heap;
     stc_heap_clear(heap);
-    executor->times = STC_NEW(heap, stc_interval, needs->spans);
-    executor->update_times = STC_NEW(heap, stc_interval, needs->spans);
+    executor->times = STC_NEW(heap, stc_time_range, needs->spans);
+    executor->update_times = STC_NEW(heap, stc_time_range, needs->spans);
     executor->p2p_ops = STC_NEW(heap, stc_p2p_op, needs->transfers);
     executor->async_copies = STC_NEW(heap, stc_event *, needs->async_copies);
     executor->arguments = STC_NEW(heap, void *, needs->arguments);

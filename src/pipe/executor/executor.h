@@ -38,10 +38,10 @@ typedef struct stc_p2p_op {
     stc_transfer transfer;
 } stc_p2p_op;
 
-typedef struct stc_interval {
+typedef struct stc_time_range {
     double start;
     double end;
-} stc_interval;
+} stc_time_range;
 
 // The caller fills in the first three fields, and leaves the rest zero.
 typedef struct stc_executor {
@@ -71,9 +71,9 @@ typedef struct stc_executor {
     stc_heap heap;
     stc_block scalars;
     stc_block update_scalars;
-    stc_interval *times;        // by span of a pass
-    stc_interval *update_times; // and of the update, which may be queued behind it
-    stc_p2p_op *p2p_ops;        // by transfer
+    stc_time_range *times;        // by span of a pass
+    stc_time_range *update_times; // and of the update, which may be queued behind it
+    stc_p2p_op *p2p_ops;          // by transfer
     stc_event **async_copies;
     void **arguments;
     void **prepacked;
@@ -110,8 +110,8 @@ static inline char *stc_executor_address(const stc_executor *executor,
 }
 
 // When each span of a timed invocation started and ended.
-static inline stc_interval *stc_executor_times(const stc_executor *executor,
-                                               const stc_invocation *invocation) {
+static inline stc_time_range *stc_executor_times(const stc_executor *executor,
+                                                 const stc_invocation *invocation) {
     return invocation->is_update ? executor->update_times : executor->times;
 }
 

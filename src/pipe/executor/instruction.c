@@ -125,7 +125,8 @@ static void wait_for_async_copy(const stc_instruction_context *c) {
 static void stamp(const stc_instruction_context *c, bool ending) {
     stc_device *device = c->executor->device;
     if (c->invocation->timed && c->instruction->span >= 0) {
-        stc_interval *time = &stc_executor_times(c->executor, c->invocation)[c->instruction->span];
+        stc_time_range *time =
+            &stc_executor_times(c->executor, c->invocation)[c->instruction->span];
         device->backend->stamp(device, ending ? &time->end : &time->start);
     }
 }

@@ -136,7 +136,7 @@ static double median(double *times) {
 }
 
 static stc_status time_phase(const profiler *p, layer_buffers *b, int layer, int copy,
-                             stc_phase phase, stc_interval *out_time) {
+                             stc_phase phase, stc_time_range *out_time) {
     const stc_executable *executable = &p->compiled->executables[layer];
     stc_device *device = b->executor->device;
     void **arguments = b->addresses + (int64_t)2 * copy * executable->argument_count;
@@ -155,7 +155,7 @@ static stc_status time_layer(const profiler *p, layer_buffers *b, int layer, dou
     int copies = p->copies[layer];
     double times[STC_PHASE_COUNT][ROUNDS + 1] = {{0}};
     for (int round = 0; round <= ROUNDS; round++) {
-        stc_interval at[MOST_COPIES][STC_PHASE_COUNT] = {0};
+        stc_time_range at[MOST_COPIES][STC_PHASE_COUNT] = {0};
         for (int copy = 0; copy < copies; copy++)
             STC_TRY(time_phase(p, b, layer, copy, STC_PHASE_FORWARD, &at[copy][STC_PHASE_FORWARD]));
         for (int copy = copies - 1; copy >= 0; copy--)
@@ -163,7 +163,7 @@ static stc_status time_layer(const profiler *p, layer_buffers *b, int layer, dou
                 STC_TRY(time_phase(p, b, layer, copy, phase, &at[copy][phase]));
         STC_TRY(b->executor->device->backend->synchronize(b->executor->device));
         for (int i = 0; i < copies * STC_PHASE_COUNT; i++) {
-            stc_interval time = at[i / STC_PHASE_COUNT][i % STC_PHASE_COUNT];
+            stc_time_range time = at[i / STC_PHASE_COUNT][i % STC_PHASE_COUNT];
             times[i % STC_PHASE_COUNT][round] += (time.end - time.start) / copies;
         }
         atomic_fetch_add(&b->executor->progress, 1);

@@ -2,23 +2,23 @@
 
 #include <math.h>
 
-stc_interval stc_clock_offset_bounds(stc_interval own_barrier, stc_interval first_barrier) {
-    return (stc_interval){own_barrier.start - first_barrier.end,
-                          own_barrier.end - first_barrier.start};
+stc_time_range stc_clock_offset_bounds(stc_time_range own_barrier, stc_time_range first_barrier) {
+    return (stc_time_range){own_barrier.start - first_barrier.end,
+                            own_barrier.end - first_barrier.start};
 }
 
-stc_interval stc_clock_offset_intersect(stc_interval bounds, stc_interval other) {
-    return (stc_interval){fmax(bounds.start, other.start), fmin(bounds.end, other.end)};
+stc_time_range stc_clock_offset_intersect(stc_time_range bounds, stc_time_range other) {
+    return (stc_time_range){fmax(bounds.start, other.start), fmin(bounds.end, other.end)};
 }
 
-stc_rank_clock stc_clock_offset_estimate(stc_interval bounds) {
+stc_rank_clock stc_clock_offset_estimate(stc_time_range bounds) {
     bool same = bounds.start <= 0 && bounds.end >= 0;
     stc_rank_clock clock = {.offset = same ? 0 : (bounds.start + bounds.end) / 2};
     stc_clock_offset_widen(&clock, bounds);
     return clock;
 }
 
-void stc_clock_offset_widen(stc_rank_clock *clock, stc_interval bounds) {
+void stc_clock_offset_widen(stc_rank_clock *clock, stc_time_range bounds) {
     double farthest = fmax(fabs(bounds.start - clock->offset), fabs(bounds.end - clock->offset));
     clock->uncertainty = fmax(clock->uncertainty, farthest);
 }

@@ -13,16 +13,16 @@
 #include "pipe/executor/executor.h"
 
 // What a rank's clock less rank 0's must lie within.
-stc_interval stc_clock_offset_bounds(stc_interval own_barrier, stc_interval first_barrier);
+stc_time_range stc_clock_offset_bounds(stc_time_range own_barrier, stc_time_range first_barrier);
 
 // What both allow.
-stc_interval stc_clock_offset_intersect(stc_interval bounds, stc_interval other);
+stc_time_range stc_clock_offset_intersect(stc_time_range bounds, stc_time_range other);
 
 // Clocks that may well be one, as those of one machine are, get an offset of exactly 0.
-stc_rank_clock stc_clock_offset_estimate(stc_interval bounds);
+stc_rank_clock stc_clock_offset_estimate(stc_time_range bounds);
 
 // Clocks drift. The offset stays, so that a rank's times keep their order, and the uncertainty
 // grows to cover later bounds.
-void stc_clock_offset_widen(stc_rank_clock *clock, stc_interval bounds);
+void stc_clock_offset_widen(stc_rank_clock *clock, stc_time_range bounds);
 
 #endif

@@ -30,8 +30,8 @@ static stc_status compare_clocks(stc_tracer *tracer, bool first) {
     const stc_group *world = stc_worker_threads_world(tracer->workers);
     if (!world)
         return STC_OK;
-    stc_interval *all = (stc_interval *)tracer->scratch->data;
-    stc_interval barrier = {0}, bounds = {-INFINITY, INFINITY};
+    stc_time_range *all = (stc_time_range *)tracer->scratch->data;
+    stc_time_range barrier = {0}, bounds = {-INFINITY, INFINITY};
     for (int round = 0; round <= BARRIERS; round++) {
         all[world->rank] = barrier;
         barrier.start = stc_clock_seconds();
@@ -82,13 +82,13 @@ static stc_status collect_spans_of_rank(stc_tracer *tracer, const stc_invocation
     int replicas = tracer->placement->options.replicas;
     const stc_rank_program *own = &invocation->program->ranks[rank / replicas];
     const stc_executor *executor = stc_worker_threads_executor(tracer->workers, rank);
-    stc_interval *times =
-        executor ? stc_executor_times(executor, invocation) : (stc_interval *)tracer->scratch->data;
+    stc_time_range *times = executor ? stc_executor_times(executor, invocation)
+                                     : (stc_time_range *)tracer->scratch->data;
     STC_TRY(stc_worker_threads_broadcast(tracer->workers, "a timeline", rank, times,
                                          own->spans.count * (int64_t)sizeof *times));
     for (int i = 0; i < own->spans.count; i++) {
-        stc_interval time = times[i];
-        times[i] = (stc_interval){0};
+        stc_time_range time = times[i];
+        times[i] = (stc_time_range){0};
         if (!wanted || time.end == 0)
             continue;
         stc_span span = own->spans.items[i];
