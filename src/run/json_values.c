@@ -6,7 +6,6 @@
 
 #include <stagecoach/format.h>
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -24,10 +23,24 @@ json_t *stc_json_from_number(double number) {
     return isfinite(number) ? json_real(number) : json_null();
 }
 
+static stc_status load(const stc_reader *file, json_t **out_value) {
+    char *text = stc_allocate(file->size, 1);
+    stc_status status = text ? stc_reader_read(file, 0, file->size, text) : stc_out_of_memory();
+    if (!status)
+        status =
+            stc_json_load(text, (size_t)file->size, JSON_DECODE_ANY, out_value, &(json_error_t){0});
+    stc_free(text);
+    return status;
+}
+
 stc_status stc_json_read_if_valid(const char *path, json_t **out_value) {
-    errno = 0;
-    *out_value = json_load_file(path, JSON_DECODE_ANY, NULL);
-    return !*out_value && errno == ENOMEM ? stc_out_of_memory() : STC_OK;
+    stc_reader file = {0};
+    *out_value = NULL;
+    stc_status status = stc_reader_open(path, &file);
+    if (!status && file.size <= STC_MOST_JSON_BYTES)
+        status = load(&file, out_value);
+    stc_reader_close(&file);
+    return stc_status_ignore(status, STC_INVALID);
 }
 
 stc_status stc_json_add_members(json_t *object, const char *text, const char *what) {
