@@ -27,6 +27,22 @@ STC_MUST_USE stc_status stc_trainer_plan(stc_model *model, stc_batch example,
                                          const stc_trainer_options *options,
                                          const stc_cluster *cluster, stc_trainer **out_trainer);
 
+// What the messages below call things, for a program whose users know them as flags. Set them all.
+typedef struct stc_layout_wording {
+    const char *ranks, *replicas, *layers_per_stage, *shard_size;
+    const char *open_cut;      // what leaves the cut to the planner
+    const char *hybrid;        // what asks for STC_SHARD_HYBRID
+    const char *starter;       // of the ranks, as "the launcher"
+    const char *layers_remark; // follows the count of the model's layers
+} stc_layout_wording;
+
+// The planner's checks of the ranks, the replicas, the cut and the shard size, for a program that
+// would refuse them before it reads any data. `started` counts the ranks of a world or a cluster,
+// and is 0 for threads. With no scheduler, each rank has one stage. It fills in `ranks` and
+// `replicas` as far as the other options fix them. With a NULL `wording`, messages name the fields.
+STC_MUST_USE stc_status stc_layout_check(stc_trainer_options *options, int layers, int started,
+                                         const stc_layout_wording *wording);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -12,7 +12,7 @@ const char *stc_strategy_name(stc_strategy strategy) {
     return (unsigned)strategy < (unsigned)STC_COUNT(names) ? names[strategy] : NULL;
 }
 
-stc_status stc_sharding_resolve(stc_sharding *sharding, int replicas) {
+stc_status stc_sharding_resolve(stc_sharding *sharding) {
     STC_REQUIRE(stc_strategy_name(sharding->strategy) &&
                     (unsigned)sharding->wrap <= STC_WRAP_HAND &&
                     (unsigned)sharding->backward_prefetch <= STC_PREFETCH_OFF,
@@ -20,12 +20,6 @@ stc_status stc_sharding_resolve(stc_sharding *sharding, int replicas) {
     STC_REQUIRE(sharding->unit_bytes >= 0 && sharding->bucket_bytes >= 0 &&
                     sharding->prefetch_limit >= 0,
                 "the sharding's sizes and limits must not be negative");
-    if (sharding->strategy == STC_SHARD_HYBRID)
-        STC_REQUIRE(sharding->shard_size >= 1 && replicas % sharding->shard_size == 0,
-                    "hybrid sharding needs a shard size that divides the %d replicas, not %d",
-                    replicas, sharding->shard_size);
-    else
-        STC_REQUIRE(sharding->shard_size == 0, "a shard size is for hybrid sharding alone");
     sharding->unit_bytes = sharding->unit_bytes ? sharding->unit_bytes : DEFAULT_UNIT_BYTES;
     sharding->bucket_bytes = sharding->bucket_bytes ? sharding->bucket_bytes : DEFAULT_UNIT_BYTES;
     sharding->prefetch_limit = sharding->prefetch_limit ? sharding->prefetch_limit : 1;

@@ -22,8 +22,8 @@ typedef struct stc_shard_layout {
     bool reduces; // false where there is nothing to do: one replica, and not exact
 } stc_shard_layout;
 
-// Checks the options, and fills in every default but the strategy.
-STC_MUST_USE stc_status stc_sharding_resolve(stc_sharding *sharding, int replicas);
+// Checks all options but the shard size, and fills in every default but the strategy.
+STC_MUST_USE stc_status stc_sharding_resolve(stc_sharding *sharding);
 
 stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas);
 

@@ -6,7 +6,6 @@
 
 #include "pipe/balance.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -21,24 +20,6 @@ enum { MOVES_OF_A_RESTART = 3, MOST_FAILED_RESTARTS = 12 };
 static const double near_miss = 0.03;
 enum { EFFORT_FOR_A_NEAR_MISS = 4 };
 
-static stc_status check_cut(const stc_trainer_options *asked, const stc_candidate *c, int layers) {
-    int stages = stc_scheduler_stages(c->layout.scheduler, c->layout.degrees.ranks);
-    STC_REQUIRE(asked->stage_count == stages,
-                "layers are given for %d stages, but %d ranks under schedule '%s' make %d",
-                asked->stage_count, c->layout.degrees.ranks, c->layout.scheduler->name, stages);
-    int64_t total = 0;
-    for (int stage = 0; stage < stages; stage++) {
-        STC_REQUIRE(asked->layers_per_stage[stage] >= 1,
-                    "stage %d is given %d layers, and needs at least 1", stage,
-                    asked->layers_per_stage[stage]);
-        total += asked->layers_per_stage[stage];
-    }
-    STC_REQUIRE(total == layers,
-                "the stages are given %" PRId64 " layers in all, but the model has %d", total,
-                layers);
-    return STC_OK;
-}
-
 static double bytes_of(const stc_layer_cost *cost) {
     return cost->own.stored + cost->tied.stored + 3 * cost->own.summed + cost->tied.summed +
            cost->saved_for_input + cost->saved_for_weight;
@@ -47,18 +28,12 @@ static double bytes_of(const stc_layer_cost *cost) {
 stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
                           stc_candidate *candidate) {
     int stages = stc_scheduler_stages(candidate->layout.scheduler, candidate->layout.degrees.ranks);
-    STC_REQUIRE(stages <= planner->layers,
-                "%d ranks under schedule '%s' need at least %d layers, but the model has %d; use "
-                "fewer ranks",
-                candidate->layout.degrees.ranks, candidate->layout.scheduler->name, stages,
-                planner->layers);
     double *costs = STC_NEW(&planner->heap, double, planner->layers);
     candidate->layout.layers_per_stage = STC_NEW(&planner->heap, int, stages);
     candidate->cut_is_fixed = asked->layers_per_stage || stages == 1 || stages == planner->layers;
     if (!costs || !candidate->layout.layers_per_stage)
         return stc_out_of_memory();
     if (asked->layers_per_stage) {
-        STC_TRY(check_cut(asked, candidate, planner->layers));
         memcpy(candidate->layout.layers_per_stage, asked->layers_per_stage,
                (size_t)stages * sizeof(int));
         return STC_OK;

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "model/model.h"
+#include "planner/layout_check.h"
 
 // Replicas add gradients in another order, unless the sharding is exact. And each would have its
 // own buffers and ignored parameters. Only the user may ask for either.
@@ -16,19 +17,13 @@ static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_opt
 static stc_status divide_slots(stc_planner *planner, stc_degrees asked, stc_mesh_list *meshes) {
     const stc_hardware *hardware = &planner->hardware;
     int slots = hardware->slots;
+    STC_TRY(stc_check_mesh_size(asked.ranks, asked.replicas, slots));
     for (int replicas = slots; replicas >= 1; replicas--)
         if (slots % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
             (!asked.ranks || asked.ranks == slots / replicas))
             STC_PUSH(&planner->heap, meshes,
                      (stc_degrees){slots / replicas, replicas, hardware->rates.threads});
-    if (meshes->count || planner->heap.failed)
-        return STC_OK;
-    int64_t ranks = asked.ranks ? asked.ranks : stc_max(1, slots / stc_max(asked.replicas, 1));
-    int64_t replicas = asked.replicas ? asked.replicas : stc_max(1, slots / ranks);
-    return stc_fail(STC_INVALID,
-                    "%d pipeline ranks with %d replicas each make %d ranks, but %d were started; "
-                    "start as many as the layout has",
-                    (int)ranks, (int)replicas, (int)(ranks * replicas), slots);
+    return STC_OK;
 }
 
 // Threads that were asked for may leave cores over. Otherwise every core gets one.

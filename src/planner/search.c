@@ -1,6 +1,8 @@
 // Listing the candidates, and finding the fastest that fits.
 #include "planner/search.h"
 
+#include <stagecoach/plan.h>
+
 #include "base/integer.h"
 
 #include <limits.h>
@@ -169,10 +171,16 @@ static stc_status with_simulation(search *s, stc_candidate *c,
 }
 
 static stc_status add_candidates(search *s, stc_candidate base) {
+    stc_trainer_options options = *s->asked;
+    options.ranks = base.layout.degrees.ranks;
+    options.replicas = base.layout.degrees.replicas;
+    options.scheduler = base.layout.scheduler;
+    STC_TRY(stc_layout_check(&options, s->planner->layers, 0, NULL));
+
     base.layout.stages = stc_scheduler_stages(base.layout.scheduler, base.layout.degrees.ranks);
     base.layout.sharding = s->asked->sharding;
     base.layout.offload = s->asked->offload;
-    STC_TRY(stc_sharding_resolve(&base.layout.sharding, base.layout.degrees.replicas));
+    STC_TRY(stc_sharding_resolve(&base.layout.sharding));
     STC_TRY(stc_cut_evenly(s->planner, s->asked, &base));
     int first = s->candidates.count;
     base.skipped_rounds = (int)(all_rounds(s, &base) - trial_rounds(s, &base));

@@ -114,9 +114,9 @@ Test(world, one_that_does_not_fit_the_layout_is_refused) {
     world_run run = {.net = dense_net(STC_F32, 2),
                      .batch = vector_batch(STC_F32, 2, 1),
                      .options = {.ranks = 2, .replicas = 2}};
-    EXPECT_ERROR(run_world(&run, 3), STC_INVALID, "make 4 ranks, but 3 were started");
+    EXPECT_ERROR(run_world(&run, 3), STC_INVALID, "needs 4 ranks, but the launcher started 3");
     run.options.replicas = 0;
-    EXPECT_ERROR(run_world(&run, 3), STC_INVALID, "make 2 ranks, but 3 were started");
+    EXPECT_ERROR(run_world(&run, 3), STC_INVALID, "2 does not divide the launcher's 3 ranks");
     EXPECT_OK(run_world(&run, 4));
 }
 

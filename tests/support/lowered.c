@@ -21,7 +21,7 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
     options.replicas = options.replicas ? options.replicas : 1;
     options.sharding.strategy =
         options.sharding.strategy ? options.sharding.strategy : STC_SHARD_NONE;
-    EXPECT_OK(stc_sharding_resolve(&options.sharding, options.replicas));
+    EXPECT_OK(stc_sharding_resolve(&options.sharding));
     const stc_model_signature *signature = &p->compiled->signature;
     EXPECT_OK(stc_place_model(&options, &signature, 1, &p->placement));
     EXPECT_OK(stc_lower_pass(&p->placement, signature, (int)batch.tensors[0].type.shape[0],

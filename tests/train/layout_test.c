@@ -79,8 +79,9 @@ Test(layout, bad_options_are_refused_with_the_cause) {
         stc_trainer_options options;
         const char *words;
     } refusals[] = {
-        {{.ranks = 5}, "need at least 5 layers, but the model has 4"},
-        {{.ranks = 3, .scheduler = &folded}, "need at least 6 layers"},
+        {{.ranks = 5}, ".ranks 5 needs at least 5 layers, but this model has 4"},
+        {{.ranks = 3, .scheduler = &folded},
+         "6 stages on 3 ranks, but this model has only 4 layers"},
         {{.ranks = -1}, "ranks is -1"},
         {{.threads = -1}, "threads is -1"},
         {{.micro_batch_rows = -1}, "micro_batch_rows is -1"},
@@ -88,9 +89,9 @@ Test(layout, bad_options_are_refused_with_the_cause) {
         {{.group_count = 2}, "group_count is 2, but there is no list"},
         {{.balance = 9}, "9 is no kind of balance"},
         {{.recompute = 9}, "9 is not a recompute mode"},
-        {{.layers_per_stage = (int[]){1, 2}, .stage_count = 2}, "given 3 layers in all"},
+        {{.layers_per_stage = (int[]){1, 2}, .stage_count = 2}, "adds up to 3 layers"},
         {{.layers_per_stage = (int[]){4, 0}, .stage_count = 2}, "stage 1 is given 0 layers"},
-        {{.layers_per_stage = (int[]){2, 2}, .stage_count = 2, .ranks = 3}, "given for 2 stages"},
+        {{.layers_per_stage = (int[]){2, 2}, .stage_count = 2, .ranks = 3}, "lists 2 stages"},
         {{.optimizer = stc_sgd(-1)}, "learning rate is -1"},
         {{.optimizer = {.kind = STC_ADAMW, .betas = {0.9, 1}}}, "second beta is 1"},
     };

@@ -1,0 +1,144 @@
+// The options of a layout, checked against each other, the model's layers and the ranks at hand.
+#include "planner/layout_check.h"
+
+#include "base/status.h"
+#include "pipe/schedule/schedule.h"
+
+#include <stagecoach/format.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const stc_layout_wording field_names = {
+    .ranks = ".ranks",
+    .replicas = ".replicas",
+    .layers_per_stage = ".layers_per_stage",
+    .open_cut = "no .layers_per_stage",
+    .hybrid = "STC_SHARD_HYBRID",
+    .shard_size = ".shard_size",
+    .starter = "the launcher",
+    .layers_remark = "",
+};
+
+static bool is_fixed(const stc_trainer_options *options) {
+    return options->scheduler && options->scheduler->fixed;
+}
+
+static int64_t count_stages(const stc_trainer_options *options, int64_t ranks) {
+    int64_t on_one = options->scheduler ? stc_scheduler_stages(options->scheduler, 1) : 1;
+    return is_fixed(options) ? on_one : ranks * (on_one > 1 ? on_one : 1);
+}
+
+static stc_status check_stage_count(const stc_trainer_options *options,
+                                    const stc_layout_wording *wording) {
+    int64_t stages = count_stages(options, options->ranks);
+    stc_short_text listed = stc_format_amount(options->stage_count, "stage");
+    if (stages == options->stage_count)
+        return STC_OK;
+    if (!is_fixed(options) && stages == options->ranks)
+        return stc_fail(STC_INVALID,
+                        "%s lists %s, but %s is %d; give one number for each rank, or use %s %d",
+                        wording->layers_per_stage, listed.text, wording->ranks, options->ranks,
+                        wording->ranks, options->stage_count);
+    return stc_fail(STC_INVALID,
+                    "%s lists %s, but %s has %" PRId64 " on %s; give one number for each stage",
+                    wording->layers_per_stage, listed.text, options->scheduler->name, stages,
+                    stc_format_amount(options->ranks, "rank").text);
+}
+
+static stc_status check_cut(stc_trainer_options *options, int layers,
+                            const stc_layout_wording *wording) {
+    if (!options->ranks) {
+        int64_t filled = options->stage_count / count_stages(options, 1);
+        options->ranks = filled > 1 ? (int)filled : 1;
+    }
+    STC_TRY(check_stage_count(options, wording));
+    int64_t total = 0;
+    for (int stage = 0; stage < options->stage_count; stage++) {
+        STC_REQUIRE(options->layers_per_stage[stage] >= 1,
+                    "stage %d is given %d layers, and needs at least 1", stage,
+                    options->layers_per_stage[stage]);
+        total += options->layers_per_stage[stage];
+    }
+    STC_REQUIRE(total == layers,
+                "%s adds up to %s, but this model has %d%s; make it add up to %d, or use %s",
+                wording->layers_per_stage, stc_format_amount(total, "layer").text, layers,
+                wording->layers_remark, layers, wording->open_cut);
+    return STC_OK;
+}
+
+static stc_status fit_mesh(stc_trainer_options *options, int started,
+                           const stc_layout_wording *wording) {
+    int ranks = options->ranks, replicas = options->replicas, given = ranks ? ranks : replicas;
+    int64_t needed = (int64_t)ranks * replicas;
+    STC_REQUIRE(!needed || needed == started,
+                "%s %d %s %d needs %s, but %s started %d; start as many, or leave one of the two "
+                "options out",
+                wording->ranks, ranks, wording->replicas, replicas,
+                stc_format_amount(needed, "rank").text, wording->starter, started);
+    if (!given)
+        return STC_OK;
+    STC_REQUIRE(started % given == 0 || !is_fixed(options),
+                "%s has rows for %s, which do not divide %s's %d; start a multiple of %d",
+                options->scheduler->name, stc_format_amount(given, "rank").text, wording->starter,
+                started, given);
+    STC_REQUIRE(started % given == 0, "%s %d does not divide %s's %s; start a multiple of %d",
+                ranks ? wording->ranks : wording->replicas, given, wording->starter,
+                stc_format_amount(started, "rank").text, given);
+    *(ranks ? &options->replicas : &options->ranks) = started / given;
+    return STC_OK;
+}
+
+static stc_status check_depth(const stc_trainer_options *options, int layers,
+                              const stc_layout_wording *wording) {
+    int ranks = options->ranks ? options->ranks : 1;
+    int64_t stages = count_stages(options, ranks);
+    if (stages <= layers)
+        return STC_OK;
+    STC_REQUIRE(is_fixed(options) || stages != ranks,
+                "%s %d needs at least %d layers, but this model has %d; use %s %d or less",
+                wording->ranks, ranks, ranks, layers, wording->ranks, layers);
+    int64_t most = layers / count_stages(options, 1); // 0 for a fixed schedule
+    stc_short_text way_out = {"another schedule"};
+    if (most)
+        snprintf(way_out.text, sizeof way_out.text, "%.64s %" PRId64 " or less", wording->ranks,
+                 most);
+    return stc_fail(STC_INVALID, "%s has %s on %s, but this model has only %s; use %s",
+                    options->scheduler->name, stc_format_amount(stages, "stage").text,
+                    stc_format_amount(ranks, "rank").text, stc_format_amount(layers, "layer").text,
+                    way_out.text);
+}
+
+static stc_status check_shard_size(const stc_trainer_options *options,
+                                   const stc_layout_wording *wording) {
+    int size = options->sharding.shard_size;
+    if (options->sharding.strategy != STC_SHARD_HYBRID) {
+        STC_REQUIRE(!size, "%s does nothing alone; add %s", wording->shard_size, wording->hybrid);
+        return STC_OK;
+    }
+    STC_REQUIRE(size >= 1, "%s needs to know how many replicas share a copy of the model; add %s",
+                wording->hybrid, wording->shard_size);
+    STC_REQUIRE(options->replicas % size == 0, "%s %d does not divide %s %d; change one of them",
+                wording->shard_size, size, wording->replicas, options->replicas);
+    return STC_OK;
+}
+
+stc_status stc_check_mesh_size(int ranks, int replicas, int started) {
+    return fit_mesh(&(stc_trainer_options){.ranks = ranks, .replicas = replicas}, started,
+                    &field_names);
+}
+
+stc_status stc_layout_check(stc_trainer_options *options, int layers, int started,
+                            const stc_layout_wording *wording) {
+    wording = wording ? wording : &field_names;
+    STC_REQUIRE(options->ranks >= 0 && options->replicas >= 0 && started >= 0,
+                "a count of ranks or replicas must not be negative");
+    if (options->layers_per_stage)
+        STC_TRY(check_cut(options, layers, wording));
+    if (started)
+        STC_TRY(fit_mesh(options, started, wording));
+    else if (!options->ranks != !options->replicas)
+        *(options->ranks ? &options->replicas : &options->ranks) = 1;
+    STC_TRY(check_depth(options, layers, wording));
+    return check_shard_size(options, wording);
+}
