@@ -41,7 +41,7 @@ static stc_status get_batch(void *split, int64_t number, stc_batch *out_batch) {
 static stc_requests requests;
 
 static void on_signal(int number) {
-    stc_request_stop(&requests, number);
+    stc_request_stop(&requests, number); // NOLINT(bugprone-signal-handler): it is safe
 }
 
 int main(int count, char **words) {

@@ -23,9 +23,9 @@ stc_status ranks_join(double timeout, stc_group **out_world) {
     return freopen("/dev/null", "w", stdout) ? STC_OK : stc_file_refusal("open", "/dev/null");
 }
 
-// In a job that has broken, rank 0 may be the rank that is gone. Yet an exit makes the launcher
-// end all ranks, perhaps before rank 0 has reported. So rank 1 gives rank 0 time, and the
-// others give both time, and a rank that is still alive after that reports for itself.
+// In a job that has broken, rank 0 may be the one that is gone. Yet an exit makes the launcher end
+// all ranks, perhaps before rank 0 has reported. So rank 1 gives it time, the others give both
+// time, and a rank that is still alive after that reports for itself.
 static void report_in_place_of_rank_0(int rank, stc_status cause) {
     signals_stop_deferring();
     sleep((rank == 1 ? 1 : 2) * REPORTING_SECONDS);

@@ -27,7 +27,7 @@ int signals_received(void);
 // Where signals are noted, for the library's loop. A stop's reason is the signal's number.
 stc_requests *signals_requests(void);
 
-// Notes on every rank a signal that any has noted.
+// Gives every rank a signal that any has received.
 STC_MUST_USE stc_status signals_share(stc_group *world);
 
 #endif

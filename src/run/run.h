@@ -16,27 +16,26 @@ struct stc_run {
     stc_run_state state;
     stc_run_files folder;
     double opened_at;
-    bool is_rank_0;       // which has the metrics and writes the results
-    bool has_lost_folder; // so nothing more may be written
 
     stc_saved *resumed;
     json_t *settings, *resumed_settings; // each name with its value, as a string
+    double optimizer_rate;               // of the trainer, if the run has made it
+
+    bool is_rank_0;       // which has the metrics and writes the results
+    bool has_lost_folder; // so nothing more may be written
     bool has_made_trainer;
-    double optimizer_rate; // of that trainer
 
     // From stc_run_train on.
+    bool sets_rate, checks_last_update;
+    bool has_skipped, evaluation_was_interrupted, has_failed_to_save;
     stc_trainer *trainer;
     stc_loop_options loop;
     stc_rate_schedule rates;
-    bool sets_rate;
     int64_t batch_rows;
-    bool checks_last_update;
-
     stc_loss_monitor monitor;
     stc_time_limit time_limit;
     double step_began, last_evaluated;
     double save_began; // the last one, or else the steps
-    bool has_skipped, evaluation_was_interrupted, has_failed_to_save;
     char *summary;
 };
 

@@ -41,7 +41,7 @@ static void perform_unharmed(const char *line) {
     cr_assert_eq(ended.status, 0, "%s", ended.err);
 }
 
-// Gives what the rank has left in the file "tally".
+// Gives what the rank has left in the file "fault-count".
 static fault_tally perform(trial t, outcome *out_ended) {
     must_succeed(stc_path_remove("run"));
     if (t.act->before)
@@ -52,7 +52,7 @@ static fault_tally perform(trial t, outcome *out_ended) {
     *out_ended =
         stagecoach("%s%s", t.rank == ALONE ? "" : "launch -n 2 -- stagecoach ", t.act->line);
     // It is empty if the command has ended on the spot.
-    char *victim = contents_of("tally", NULL);
+    char *victim = contents_of("fault-count", NULL);
     long count = strtol(victim, &victim, 10);
     return (fault_tally){count, !*victim ? "a call" : victim[1] ? victim + 1 : NULL};
 }

@@ -1,6 +1,6 @@
 // The command, with the fault that the environment names. If FAULT is "KIND NTH RANK", that rank of
 // a launch, or a lone process for rank 0, arms the fault and leaves "COUNT VICTIM" in the file
-// tally.
+// fault-count.
 #include "faults/inject.h"
 
 #include <stdio.h>
@@ -21,7 +21,7 @@ int __wrap_main(int count, char **words) {
     if (strtol(fault, NULL, 10) != (rank ? strtol(rank, NULL, 10) : 0))
         return __real_main(count, words);
 
-    FILE *file = fopen("tally", "we");
+    FILE *file = fopen("fault-count", "we");
     if (!file)
         abort();
     fault_arm(kind, nth);

@@ -41,7 +41,8 @@ static stc_status uneven_batch(void *context, int64_t number, stc_batch *out_bat
 
 Test(evaluation, uneven_batches_give_the_loss_of_one_large_one) {
     start_trainer();
-    stc_evaluation evaluation = {.data = {uneven_batch, &(stc_batch_tensor){0}}, .batches = 2};
+    stc_evaluation evaluation = {.data = {.get = uneven_batch, .context = &(stc_batch_tensor){0}},
+                                 .batches = 2};
     stc_evaluation_result result;
     stc_result whole;
     must_succeed(stc_evaluation_prepare(trainer, &evaluation));
@@ -60,7 +61,7 @@ static void stop_at_once(void *requests, const stc_evaluation_result *so_far) {
 Test(evaluation, a_request_or_a_deadline_interrupts_it_between_batches) {
     start_trainer();
     stc_requests requests = {0};
-    stc_evaluation evaluation = {.data = {uneven_batch, &(stc_batch_tensor){0}},
+    stc_evaluation evaluation = {.data = {.get = uneven_batch, .context = &(stc_batch_tensor){0}},
                                  .batches = 2,
                                  .requests = &requests,
                                  .progress = stop_at_once,

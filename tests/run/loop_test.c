@@ -14,7 +14,7 @@ Test(loop, a_run_leaves_its_model_its_steps_its_summary_and_its_report) {
     must_succeed(toy_run_start(&toy));
     cr_expect(toy.state.finished);
     cr_expect(toy.state.saved_step == TOY_STEPS && toy.state.model_step == TOY_STEPS);
-    cr_expect_eq(toy.state.totals.tokens, TOY_STEPS * TOY_ROWS);
+    cr_expect_eq(toy.state.totals.tokens, (int64_t)TOY_STEPS * TOY_ROWS);
     cr_expect_str_empty(toy.warnings);
     cr_expect(exists("run/model/model.safetensors"));
     cr_expect(exists("run/checkpoints/step-6") && !exists("run/checkpoints/step-4"));
@@ -103,7 +103,7 @@ Test(loop, a_run_with_no_checkpoints_warns_of_a_request_to_save_and_still_writes
 static stc_requests from_signals;
 
 static void on_signal(int number) {
-    stc_request_stop(&from_signals, number);
+    stc_request_stop(&from_signals, number); // NOLINT(bugprone-signal-handler): it is safe
 }
 
 Test(loop, a_signal_handler_can_stop_a_run_and_the_library_installs_none) {

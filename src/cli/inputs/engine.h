@@ -50,8 +50,8 @@ STC_MUST_USE stc_status engine_need_tokenizer(const engine *e, const char *what)
 STC_MUST_USE stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier);
 const char *engine_chat_date(const engine *e); // NULL for none
 
-// Plans for batches as large as `example`, starts the ranks and fills the weights. Resolves the
-// options of the layout.
+// Plans for batches as large as `example`, starts the ranks and initializes the weights. Resolves
+// the options of the layout.
 STC_MUST_USE stc_status engine_start(engine *e, settings *s, stc_mode purpose, stc_batch example);
 
 // The planning alone, for training. `cluster` may be NULL, and otherwise gives both its counts.

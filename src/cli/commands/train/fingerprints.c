@@ -5,7 +5,7 @@
 
 // ---- The model ----
 
-// Of the source as it lies, which --dropout or added tokens make another than the job's.
+// Of the source as it lies, which --dropout or added tokens make another than the engine's.
 static stc_status fingerprint_source(void *context) {
     training *t = context;
     const stc_language_model *opened = &t->engine.language_model;
