@@ -31,7 +31,7 @@ static const char *warnings_of(const char *plan, const char *options) {
 Test(micro_batch, llama_8b_on_eight_h100s_at_512_tokens_has_a_bubble_under_a_fifth) {
     static const char job[] = "plan --model llama-8b.json --gpu h100-80gb --gpus 8 --seq-len 512 ";
     cr_expect_lt(NUMBER_AT(stagecoach_json("%s", job), "bubble"), 0.2);
-    cr_expect_gt(NUMBER_AT(stagecoach_json("%s--micro-batch-size 16", job), "bubble"), 0.8);
+    cr_expect_gt(NUMBER_AT(stagecoach_json("%s--micro-batch-size 16 --pp 8", job), "bubble"), 0.8);
 }
 
 Test(micro_batch, one_gpu_gets_equal_parts_of_up_to_8192_tokens) {
