@@ -25,7 +25,7 @@ static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
-// A real plan gives a refusal and its advice exact figures. That is not worth over 150 MB, in
+// Lowering gives a refusal and its advice exact figures. That is not worth over 150 MB, in
 // layers times micro-batches, once the estimate is further over or under than it could be wrong.
 static const int64_t most_lowered_in_vain = 1 << 15;
 static const double clear_margin = 0.25;

@@ -11,6 +11,10 @@
 #include <stdio.h>
 #include <string.h>
 
+stc_status stc_share_status(stc_group *world, stc_status status) {
+    return world ? stc_group_settle(world, status) : status;
+}
+
 bool stc_has_rank_0(const stc_group *world) {
     return !world || world->rank == 0;
 }

@@ -13,12 +13,7 @@
 #include "train/state/train_state.h"
 
 // Takes this rank's status, and gives the first failure of any.
-STC_MUST_USE static inline stc_status stc_share_status(stc_group *world, stc_status status) {
-    stc_status shared = world ? stc_group_settle(world, status) : status;
-    if (status && !shared) // so that a static analyzer knows that a failure stays one
-        __builtin_unreachable();
-    return shared;
-}
+STC_MUST_USE stc_status stc_share_status(stc_group *world, stc_status status);
 
 // Whether this process has the run's rank 0.
 bool stc_has_rank_0(const stc_group *world);

@@ -51,14 +51,15 @@ stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batc
     }
     STC_TRY(
         stc_check_same_pass(world, &trainer->state, batch, split, call, trainer->unsynchronized));
-    out_prepared->batch = batch;
-    out_prepared->pass = stc_plan_find_pass(&cache->plan, split, key);
-    if (!out_prepared->pass) {
+    stc_pass *pass = stc_plan_find_pass(&cache->plan, split, key);
+    if (!pass) {
         STC_TRY(
             stc_share_status(world, stc_reserve_accumulators(trainer, &split->full->signature)));
-        STC_TRY(stc_plan_cache_add_pass(cache, split, key, &out_prepared->pass));
+        STC_TRY(stc_plan_cache_add_pass(cache, split, key, &pass));
     }
-    cache->plan.same_bits &= out_prepared->pass->program.same_bits;
+    cache->plan.same_bits &= pass->program.same_bits;
+    out_prepared->batch = batch;
+    out_prepared->pass = pass;
     return STC_OK;
 }
 

@@ -108,7 +108,7 @@ stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
     STC_REQUIRE(!step->done,
                 "step %" PRId64 " has begun; announce all of its batches before its first backward",
                 trainer->state.step);
-    stc_prepared_batch prepared;
+    stc_prepared_batch prepared = {0};
     STC_TRY(stc_prepare_batch(trainer, STC_TRAIN, batch, STC_PASS_ALONE, &prepared));
     step->awaited_counts += stc_loss_count(&trainer->training_loss, &prepared.split, batch);
     step->announced++;
@@ -170,7 +170,7 @@ static stc_status forward_backward(stc_trainer *trainer, const stc_prepared_batc
 }
 
 stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    stc_prepared_batch prepared;
+    stc_prepared_batch prepared = {0};
     STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_ALONE, &prepared));
     STC_TRY(forward_backward(trainer, &prepared, NULL));
     stc_result result = stc_result_of(trainer, &trainer->training_loss);
@@ -188,7 +188,7 @@ stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *o
         STC_TRY(stc_trainer_backward(trainer, batch, out_result));
         return stc_trainer_update(trainer, out_result);
     }
-    stc_prepared_batch prepared;
+    stc_prepared_batch prepared = {0};
     STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_AND_UPDATE, &prepared));
     stc_invocation update = prepare_update(trainer);
     stc_invocation flush = {.program = &trainer->cache.plan.flush, .next = &update};

@@ -14,8 +14,8 @@
 // ---- Planning ----
 
 // All that each rank does alone, before a world's first consistency check.
-static stc_status set_up(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster,
-                         const stc_batch_split **out_splits) {
+static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
+                         stc_planner_input *input) {
     const stc_trainer_options *options = &trainer->options;
     const stc_model *model = trainer->model;
     STC_TRY(stc_model_status(model));
@@ -36,7 +36,12 @@ static stc_status set_up(stc_trainer *trainer, stc_batch example, const stc_clus
         .row_lengths =
             options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL};
     STC_TRY(stc_heap_status(&trainer->heap));
-    return stc_split_example(splitter, options->purpose, options->variants, example, out_splits);
+    input->split = splitter->options;
+    STC_TRY(stc_split_example(splitter, options->purpose, options->variants, input->example,
+                              &input->splits));
+    for (int variant = 0; variant < options->variants; variant++)
+        STC_TRY(stc_reserve_accumulators(trainer, &input->splits[variant].full->signature));
+    return STC_OK;
 }
 
 static int own_threads(const stc_trainer *trainer) {
@@ -73,14 +78,6 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     return stc_share_status(world, stc_make_plan(&input, plan));
 }
 
-static stc_status reserve_for_steps(stc_trainer *trainer, const stc_batch_split *splits) {
-    for (int variant = 0; variant < trainer->options.variants; variant++)
-        STC_TRY(stc_reserve_accumulators(trainer, &splits[variant].full->signature));
-    trainer->update_scalars = stc_heap_allocate(
-        &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
-    return stc_heap_status(&trainer->heap);
-}
-
 // It is no error, as part of a model may be meant for another task.
 static void warn_of_untrained_parameters(const stc_trainer_options *options, const stc_model *model,
                                          const stc_parameter_storage *storage) {
@@ -111,16 +108,15 @@ static void warn_of_untrained_parameters(const stc_trainer_options *options, con
 static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
     const stc_trainer_options *options = &trainer->options;
     stc_group *world = options->world;
-    const stc_batch_split *splits = NULL;
-    STC_TRY(stc_share_status(world, set_up(trainer, example, cluster, &splits)));
-    STC_TRY(stc_check_same_run(world, options, &trainer->state, splits));
+    stc_planner_input input = {
+        .example = example, .options = options, .hardware = &trainer->local.hardware};
+    STC_TRY(stc_share_status(world, set_up(trainer, cluster, &input)));
+    STC_TRY(stc_check_same_run(world, options, &trainer->state, input.splits));
     STC_TRY(stc_share_hardware(world, &trainer->local));
-    STC_TRY(choose_layout(trainer, (stc_planner_input){.options = options,
-                                                       .hardware = &trainer->local.hardware,
-                                                       .split = trainer->cache.splitter.options,
-                                                       .example = example,
-                                                       .splits = splits}));
-    STC_TRY(stc_share_status(world, reserve_for_steps(trainer, splits)));
+    STC_TRY(choose_layout(trainer, input));
+    trainer->update_scalars = stc_heap_allocate(
+        &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
+    STC_TRY(stc_share_status(world, stc_heap_status(&trainer->heap)));
     STC_TRY(stc_check_same_plan(world, &trainer->cache.plan));
 
     const stc_parameter_storage *storage = &trainer->cache.plan.placement.storage;

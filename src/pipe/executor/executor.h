@@ -57,7 +57,7 @@ typedef struct stc_executor {
     bool fresh;   // nothing but an update has changed the weights since the last pass
     bool updated; // an update has, so what stays gathered or prepacked of trained ones is stale
 
-    // For other threads to watch. Every instruction writes them, so they lie in the middle, where
+    // For the watchdog to read. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.
     _Atomic uint64_t progress;
     _Atomic(const stc_instruction *) current;

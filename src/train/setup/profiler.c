@@ -40,7 +40,7 @@ typedef struct layer_buffers {
     stc_heap heap;
     stc_executor *executor;
     stc_block workspace, staging;
-    stc_block *blocks; // for each copy, its arguments and then their packs
+    stc_block *blocks; // for each copy, its arguments and then their prepacked weights
     void **addresses;
     int count;
 } layer_buffers;
@@ -222,15 +222,12 @@ static bool may_add_copy(const profiler *p, const stc_layer_cost *cost, int copi
     return !copies || (copies < MOST_COPIES && (copies + 1) * bytes <= (double)p->stage_bytes);
 }
 
-static stc_status create_profiler(const stc_planner_input *input, stc_degrees degrees, int ranks,
-                                  stc_heap *heap, profiler **out_profiler) {
+static stc_status prepare_profiler(profiler *p, const stc_planner_input *input, stc_degrees degrees,
+                                   int ranks, stc_heap *heap) {
     const stc_compiled_model *compiled = input->splits->full;
     const stc_layer_cost *costs = NULL;
     STC_TRY(stc_compute_layer_costs(&input->split.compiled, compiled, heap, &costs));
     int layers = compiled->signature.layer_count;
-    profiler *p = *out_profiler = STC_NEW(heap, profiler, 1);
-    if (!p)
-        return stc_out_of_memory();
     *p = (profiler){.compiled = compiled,
                     .example = input->example,
                     .row_lengths = input->split.row_lengths,
@@ -266,15 +263,15 @@ static stc_status run_profiler(profiler *p, const stc_worker_threads_options *op
     return STC_OK;
 }
 
-// A step goes at the pace of its slowest rank, or at their mean if the others lend it their cores.
-static double joint_seconds(const profiler *p, int figure, int ranks, bool lending) {
+// A step goes at the pace of its slowest rank, or at their mean if the others steal its work.
+static double joint_seconds(const profiler *p, int figure, int ranks, bool steals_work) {
     double slowest = 0, speeds = 0;
     for (int rank = 0; rank < ranks; rank++) {
         double seconds = p->figures[rank * p->figure_count + figure];
         slowest = fmax(slowest, seconds);
         speeds += 1 / fmax(seconds, 1e-12);
     }
-    return lending ? ranks / speeds : slowest;
+    return steals_work ? ranks / speeds : slowest;
 }
 
 // The first rank's figures become those of all together, and every layer gets its representative's.
@@ -304,10 +301,10 @@ stc_status stc_measure_profile(const stc_planner_input *input, const stc_chosen_
     out_profile->layout = *layout;
     out_profile->layout.layers_per_stage =
         stc_heap_copy(heap, layout->layers_per_stage, (size_t)layout->stages * sizeof(int));
-    profiler *p = NULL;
-    stc_status status = stc_heap_status(heap);
-    if (!status)
-        status = create_profiler(input, degrees, options.ranks, heap, &p);
+    profiler *p = STC_NEW(heap, profiler, 1);
+    if (!p || !out_profile->layout.layers_per_stage)
+        return stc_share_status(world, stc_out_of_memory());
+    stc_status status = prepare_profiler(p, input, degrees, options.ranks, heap);
     STC_TRY(stc_share_status(world, status ? status : run_profiler(p, &options, workers)));
     combine_figures(p, options.ranks, stc_steals_work(layout));
     if (world)

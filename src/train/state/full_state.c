@@ -116,7 +116,7 @@ static stc_status copy_through_staging(stc_worker_threads *workers, const stc_st
     };
     stc_status status = stc_share_status(stc_worker_threads_world(workers),
                                          c.staging ? STC_OK : stc_out_of_memory());
-    if (!status)
+    if (c.staging && !status)
         status = copy(&c);
     stc_free(c.staging);
     return status;

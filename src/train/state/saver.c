@@ -240,11 +240,7 @@ static bool has_room_for_snapshot(stc_plan *plan, const stc_hardware *hardware,
 
 // Gives whether any rank says so.
 static stc_status vote(const stc_saver *s, bool *yes) {
-    int64_t any = *yes;
-    if (s->world)
-        STC_TRY(stc_group_maximum(s->world, activity, &any));
-    *yes = any;
-    return STC_OK;
+    return s->world ? stc_group_any(s->world, activity, yes) : STC_OK;
 }
 
 static stc_status fetch_own(stc_executor *executor, void *context) {

@@ -42,7 +42,7 @@ static stc_status check_local(const stc_worker_threads *workers, stc_state state
 
 stc_status stc_trainer_read(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int64_t first, int64_t count, void *out_data) {
-    stc_state_range range;
+    stc_state_range range = {0};
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}, &range));
     if (state == STC_GRADIENT)
         STC_TRY(stc_flush_gradients(trainer));
@@ -56,11 +56,11 @@ stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_parameter paramete
 
 stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                              int64_t first, int64_t count, const void *data) {
-    stc_state_range range;
+    stc_state_range range = {0};
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}, &range));
     if (state != STC_GRADIENT)
         return stc_write_full_state(trainer->workers, &range, data);
-    STC_REQUIRE(stc_slot_of(range.storage, range.parameter)->trained,
+    STC_REQUIRE(stc_slot_of(storage_of(trainer), range.parameter)->trained,
                 "no layer trains parameter '%s', so it has no gradient",
                 stc_model_parameter(trainer->model, parameter)->name);
     STC_TRY(stc_flush_gradients(trainer));
@@ -96,7 +96,7 @@ int64_t stc_trainer_updates(const stc_trainer *trainer, stc_parameter parameter)
 }
 
 stc_status stc_trainer_set_updates(stc_trainer *trainer, stc_parameter parameter, int64_t updates) {
-    stc_state_range range;
+    stc_state_range range = {0};
     STC_TRY(check_range(trainer, STC_WEIGHTS, parameter, (stc_shard){0}, &range));
     STC_REQUIRE(updates >= 0 && updates < STC_TOO_MANY, "%" PRId64 " is no count of updates",
                 updates);
@@ -114,7 +114,7 @@ static const stc_shard everything = {0, STC_TOO_MANY};
 
 stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank) {
-    stc_buffer_slice slice;
+    stc_buffer_slice slice = {0};
     return stc_model_parameter(trainer->model, parameter)
                ? stc_locate_range(storage_of(trainer), state, stc_parameter_number(parameter),
                                   everything, rank, &slice)
@@ -123,8 +123,8 @@ stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_par
 
 stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                                   int rank, void *out_data) {
-    stc_state_range range;
-    stc_buffer_slice slice;
+    stc_state_range range = {0};
+    stc_buffer_slice slice = {0};
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}, &range));
     STC_TRY(check_local(trainer->workers, state, rank));
     stc_locate_range(range.storage, state, range.parameter, everything, rank, &slice);
@@ -155,14 +155,14 @@ static stc_status locate_local(const stc_trainer *trainer, stc_state state, int 
 
 stc_status stc_trainer_read_local(stc_trainer *trainer, stc_state state, int unit, int rank,
                                   void *out_data) {
-    stc_buffer_slice slice;
+    stc_buffer_slice slice = {0};
     STC_TRY(locate_local(trainer, state, unit, rank, &slice));
     return stc_worker_threads_read(trainer->workers, rank, slice, out_data);
 }
 
 stc_status stc_trainer_write_local(stc_trainer *trainer, stc_state state, int unit, int rank,
                                    const void *data) {
-    stc_buffer_slice slice;
+    stc_buffer_slice slice = {0};
     STC_TRY(locate_local(trainer, state, unit, rank, &slice));
     return stc_worker_threads_write(trainer->workers, rank, slice, data);
 }

@@ -65,7 +65,7 @@ static void send_heartbeat(const stc_worker_threads *workers, const char *locati
 }
 
 // A rank can be blocked in the driver, behind an exchange with one that has failed. Failing its own
-// end aborts that exchange.
+// endpoint aborts that exchange.
 static void pass_on_failure(const stc_worker_threads *workers) {
     stc_transport *transport = workers->gpu_world ? workers->gpu_world->transport : NULL;
     if (transport && transport->failure(transport))

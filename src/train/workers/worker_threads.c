@@ -102,9 +102,9 @@ static stc_status run_invocation(stc_executor *executor, void *invocation) {
 stc_status stc_worker_threads_invoke(stc_worker_threads *workers, const stc_invocation *chain) {
     STC_TRY(stc_worker_threads_status(
         workers)); // an abandoned rank may still be reading the last chain
-    for (stc_invocation *own = workers->chain; chain; chain = chain->next, own++) {
-        *own = *chain;
-        own->next = chain->next ? own + 1 : NULL;
+    for (int i = 0; chain; chain = chain->next, i++) {
+        workers->chain[i] = *chain;
+        workers->chain[i].next = chain->next ? &workers->chain[i + 1] : NULL;
     }
     return stc_worker_threads_run(workers, run_invocation, workers->chain);
 }
