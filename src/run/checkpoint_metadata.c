@@ -1,7 +1,6 @@
 #include "run/checkpoint_metadata.h"
 
 #include "base/status.h"
-#include "io/json/json.h"
 #include "run/json_values.h"
 
 #include <math.h>
@@ -92,7 +91,7 @@ stc_status stc_metadata_read(const stc_saved *saved, stc_run_totals *out_totals,
                              json_t **out_settings) {
     const char *text = stc_saved_notes(saved);
     json_t *root = NULL;
-    STC_TRY(stc_json_load(text, strlen(text), 0, &root, &(json_error_t){0}));
+    STC_TRY(stc_json_parse_if_valid(text, strlen(text), &root));
     *out_totals = totals_in(root, stc_saved_step(saved));
     stc_status status = check(saved, integer_at(root, "train_format"), out_totals);
     *out_settings = status ? NULL : json_incref(json_object_get(root, "settings"));

@@ -23,12 +23,31 @@ json_t *stc_json_from_number(double number) {
     return isfinite(number) ? json_real(number) : json_null();
 }
 
+// Jansson 2.14 aborts if its token's buffer cannot grow within a number, and a run's numbers have
+// 17 digits. Within a string it only fails, so the text is read behind one that is longer than
+// those.
+stc_status stc_json_parse_if_valid(const char *text, size_t size, json_t **out_value) {
+    static const char start[] = "[\"a string that is longer than any number\",";
+    size_t padded_size = strlen(start) + size + 1;
+    char *padded = stc_allocate((int64_t)padded_size, 1);
+    *out_value = NULL;
+    if (!padded)
+        return stc_out_of_memory();
+    *(char *)mempcpy(stpcpy(padded, start), text, size) = ']';
+    json_t *pair = NULL;
+    stc_status status = stc_json_load(padded, padded_size, 0, &pair, &(json_error_t){0});
+    if (json_array_size(pair) == 2)
+        *out_value = json_incref(json_array_get(pair, 1));
+    json_decref(pair);
+    stc_free(padded);
+    return status;
+}
+
 static stc_status load(const stc_reader *file, json_t **out_value) {
     char *text = stc_allocate(file->size, 1);
     stc_status status = text ? stc_reader_read(file, 0, file->size, text) : stc_out_of_memory();
     if (!status)
-        status =
-            stc_json_load(text, (size_t)file->size, JSON_DECODE_ANY, out_value, &(json_error_t){0});
+        status = stc_json_parse_if_valid(text, (size_t)file->size, out_value);
     stc_free(text);
     return status;
 }
@@ -47,10 +66,14 @@ stc_status stc_json_add_members(json_t *object, const char *text, const char *wh
     json_t *members = NULL;
     if (!text)
         return STC_OK;
-    STC_TRY(stc_json_parse(what, text, strlen(text), &members));
-    int failed = json_object_update(object, members);
+    STC_TRY(stc_json_parse_if_valid(text, strlen(text), &members));
+    stc_status status = STC_OK;
+    if (!json_is_object(members))
+        status = stc_fail(STC_INVALID, "%s must give a JSON object, not '%.60s'", what, text);
+    else if (json_object_update(object, members))
+        status = stc_out_of_memory();
     json_decref(members);
-    return failed ? stc_out_of_memory() : STC_OK;
+    return status;
 }
 
 // Unlike json_dumps, json_dumpb never loses a part of the text to an allocation that failed.

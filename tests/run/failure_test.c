@@ -75,3 +75,17 @@ Test(failure, a_trainer_that_has_not_resumed_the_run_writes_no_step_over_it) {
     stc_model_destroy(model);
     stc_run_close(run);
 }
+
+static stc_status give_an_array(void *context, const char **out_json) {
+    (void)context;
+    *out_json = "[1]";
+    return STC_OK;
+}
+
+Test(failure, a_summary_that_is_no_json_object_fails_a_run_that_has_saved_its_weights) {
+    toy_run toy = toy_run_in("run");
+    toy.loop.summarize = give_an_array;
+    must_fail_with(toy_run_start(&toy), STC_FAILED,
+                   ".summarize must give a JSON object, not '[1]'; step 8 is saved");
+    cr_expect(exists("run/model/model.safetensors"));
+}
