@@ -2,7 +2,8 @@
 
 #include "base/integer.h"
 
-const stc_instruction stc_outside_actions = {.stage = -1, .micro_batch = -1, .span = -1};
+const stc_instruction stc_outside_actions = {
+    .stage = -1, .micro_batch = -1, .subject = -1, .span = -1};
 
 static void cover(int *count, int other) {
     *count = other > *count ? other : *count;

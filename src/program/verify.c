@@ -89,16 +89,22 @@ static stc_status verify_progress(const stc_program *program, stc_heap *heap) {
 
 // ---- Memory ----
 
-// It follows one of the two spaces that hold buffers.
+// Bytes that still hold what an allocation's first write put there, or a later one of its own.
+typedef struct intact_range {
+    int64_t offset;
+    int64_t end;
+    int allocation;
+} intact_range;
+
+// It follows one of the two spaces that hold allocations.
 typedef struct memory_checker {
     const stc_rank_program *program;
     stc_space space;
+    stc_heap *heap;
     int *in_flight; // the instructions that opened transfers and collectives not yet closed
     int in_flight_count;
-    const stc_buffer_slice *
-        *intact; // the buffers that hold what was last written to them, by offset
-    int intact_count;
-    bool *written; // by buffer
+    STC_LIST(intact_range) intact; // by offset
+    bool *written;                 // by allocation
 } memory_checker;
 
 static bool is_copy(stc_opcode opcode) {
@@ -106,12 +112,13 @@ static bool is_copy(stc_opcode opcode) {
            opcode == STC_DO_D2H;
 }
 
-static bool disturbs_transfer(const memory_checker *a, const stc_buffer_slice *slice) {
-    for (int i = 0; i < a->in_flight_count; i++) {
-        const stc_instruction *opener = &a->program->instructions.items[a->in_flight[i]];
+static bool disturbs_transfer(const memory_checker *checker, const stc_buffer_slice *slice) {
+    for (int i = 0; i < checker->in_flight_count; i++) {
+        const stc_instruction *opener =
+            &checker->program->instructions.items[checker->in_flight[i]];
         for (int j = 0; j < opener->argument_count; j++) {
             const stc_buffer_slice *carried =
-                &a->program->arguments.items[opener->first_argument + j];
+                &checker->program->arguments.items[opener->first_argument + j];
             if (stc_slices_conflict(slice, carried))
                 return true;
         }
@@ -119,12 +126,12 @@ static bool disturbs_transfer(const memory_checker *a, const stc_buffer_slice *s
     return false;
 }
 
-// The first intact argument that ends after `offset`.
-static int intact_from(const memory_checker *a, int64_t offset) {
+// The first intact range that ends after `offset`.
+static int intact_from(const memory_checker *checker, int64_t offset) {
     int low = 0;
-    for (int high = a->intact_count; low < high;) {
+    for (int high = checker->intact.count; low < high;) {
         int middle = low + (high - low) / 2;
-        if (a->intact[middle]->offset + a->intact[middle]->bytes > offset)
+        if (checker->intact.items[middle].end > offset)
             high = middle;
         else
             low = middle + 1;
@@ -132,57 +139,77 @@ static int intact_from(const memory_checker *a, int64_t offset) {
     return low;
 }
 
-static bool is_intact(const memory_checker *a, const stc_buffer_slice *slice) {
-    int at = intact_from(a, slice->offset);
-    return at < a->intact_count && a->intact[at]->allocation == slice->allocation &&
-           a->intact[at]->offset <= slice->offset &&
-           slice->offset + slice->bytes <= a->intact[at]->offset + a->intact[at]->bytes;
+static bool is_intact(const memory_checker *checker, const stc_buffer_slice *slice) {
+    int at = intact_from(checker, slice->offset);
+    if (at == checker->intact.count)
+        return false;
+    const intact_range *range = &checker->intact.items[at];
+    return range->allocation == slice->allocation && range->offset <= slice->offset &&
+           slice->offset + slice->bytes <= range->end;
 }
 
-static void overwrite(memory_checker *a, const stc_buffer_slice *slice) {
-    int first = intact_from(a, slice->offset);
-    int end = first;
-    while (end < a->intact_count && stc_slices_conflict(a->intact[end], slice))
+// What lies to either side stays intact. A copy that begins early may reuse the start of a unit's
+// weights while later layers still read the rest.
+static void overwrite(memory_checker *checker, const stc_buffer_slice *slice) {
+    const intact_range written = {slice->offset, slice->offset + slice->bytes, slice->allocation};
+    int count = checker->intact.count, first = intact_from(checker, written.offset), end = first;
+    while (end < count && checker->intact.items[end].offset < written.end)
         end++;
-    memmove(&a->intact[first + 1], &a->intact[end],
-            (size_t)(a->intact_count - end) * sizeof *a->intact);
-    a->intact[first] = slice;
-    a->intact_count += 1 - (end - first);
+
+    intact_range pieces[3];
+    int piece_count = 0;
+    if (first < end && checker->intact.items[first].offset < written.offset) {
+        pieces[piece_count] = checker->intact.items[first];
+        pieces[piece_count++].end = written.offset;
+    }
+    pieces[piece_count++] = written;
+    if (first < end && checker->intact.items[end - 1].end > written.end) {
+        pieces[piece_count] = checker->intact.items[end - 1];
+        pieces[piece_count++].offset = written.end;
+    }
+    for (int added = 0; added < piece_count; added++)
+        if (!STC_PUSH(checker->heap, &checker->intact, written))
+            return;
+    intact_range *ranges = checker->intact.items;
+    memmove(&ranges[first + piece_count], &ranges[end], (size_t)(count - end) * sizeof *ranges);
+    memcpy(&ranges[first], pieces, (size_t)piece_count * sizeof *ranges);
+    checker->intact.count = count + piece_count - (end - first);
 }
 
 // What is wrong with an instruction's arguments, or NULL.
-static const char *check_arguments(memory_checker *a, const stc_instruction *instruction) {
-    const stc_buffer_slice *arguments = &a->program->arguments.items[instruction->first_argument];
+static const char *check_arguments(memory_checker *checker, const stc_instruction *instruction) {
+    const stc_buffer_slice *arguments =
+        &checker->program->arguments.items[instruction->first_argument];
     for (int i = 0; i < instruction->argument_count; i++) {
         const stc_buffer_slice *slice = &arguments[i];
         if (slice->offset < 0 ||
-            slice->offset + slice->bytes > a->program->needs.bytes[slice->space])
+            slice->offset + slice->bytes > checker->program->needs.bytes[slice->space])
             return "reaches outside its rank's memory";
         if (stc_space_is_host(slice->space) && !is_copy(instruction->opcode))
             return "works on host memory";
-        if (disturbs_transfer(a, slice))
+        if (disturbs_transfer(checker, slice))
             return "touches memory that a transfer is still using";
-        if (slice->space != a->space || !slice->bytes)
+        if (slice->space != checker->space || !slice->bytes)
             continue;
-        // Only a buffer's first write makes it anew. A later one changes it in place.
-        if (slice->writes && !(slice->allocation && a->written[slice->allocation])) {
-            overwrite(a, slice);
-            a->written[slice->allocation] = true;
-        } else if (slice->allocation && !is_intact(a, slice)) {
+        // Only an allocation's first write makes it anew. A later one changes it in place.
+        if (slice->writes && !(slice->allocation && checker->written[slice->allocation])) {
+            overwrite(checker, slice);
+            checker->written[slice->allocation] = true;
+        } else if (slice->allocation && !is_intact(checker, slice)) {
             return "reads a buffer that is unwritten or overwritten";
         }
     }
     for (int i = 0; i < instruction->argument_count; i++)
-        if (arguments[i].space == a->space && arguments[i].allocation && arguments[i].bytes &&
-            !is_intact(a, &arguments[i]))
+        if (arguments[i].space == checker->space && arguments[i].allocation && arguments[i].bytes &&
+            !is_intact(checker, &arguments[i]))
             return "has two arguments in one place";
     return NULL;
 }
 
-static bool end_in_flight(memory_checker *a, int opener) {
-    for (int i = 0; i < a->in_flight_count; i++) {
-        if (a->in_flight[i] == opener) {
-            a->in_flight[i] = a->in_flight[--a->in_flight_count];
+static bool end_in_flight(memory_checker *checker, int opener) {
+    for (int i = 0; i < checker->in_flight_count; i++) {
+        if (checker->in_flight[i] == opener) {
+            checker->in_flight[i] = checker->in_flight[--checker->in_flight_count];
             return true;
         }
     }
@@ -192,30 +219,33 @@ static bool end_in_flight(memory_checker *a, int opener) {
 static stc_status verify_memory(const stc_rank_program *own, int rank, stc_space space,
                                 stc_heap *heap) {
     stc_heap_clear(heap);
-    memory_checker a = {
+    memory_checker checker = {
         .program = own,
         .space = space,
+        .heap = heap,
         .in_flight = STC_NEW(heap, int, own->instructions.count),
-        .intact = STC_NEW(heap, const stc_buffer_slice *, own->arguments.count + 1),
         .written = STC_NEW(heap, bool, own->arguments.count + 1),
     };
-    if (!a.in_flight || !a.intact || !a.written)
+    if (!checker.in_flight || !checker.written)
         return stc_out_of_memory();
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
         const char *fault = NULL;
         if (instruction->opcode == STC_DO_WAIT || instruction->opcode == STC_DO_FINISH ||
             instruction->opcode == STC_DO_WAIT_COPY)
-            fault = end_in_flight(&a, instruction->opener) ? NULL : "waits for no open transfer";
+            fault =
+                end_in_flight(&checker, instruction->opener) ? NULL : "waits for no open transfer";
         else if (instruction->argument_count)
-            fault = check_arguments(&a, instruction);
+            fault = check_arguments(&checker, instruction);
+        STC_TRY(stc_heap_status(heap));
         if (fault)
             return refuse(rank, own, at, fault);
         if (is_post(instruction) || instruction->opcode == STC_DO_START ||
             instruction->opcode == STC_DO_ASYNC_COPY)
-            a.in_flight[a.in_flight_count++] = at;
+            checker.in_flight[checker.in_flight_count++] = at;
     }
-    return a.in_flight_count ? refuse(rank, own, a.in_flight[0], "is never waited for") : STC_OK;
+    return checker.in_flight_count ? refuse(rank, own, checker.in_flight[0], "is never waited for")
+                                   : STC_OK;
 }
 
 stc_status stc_program_verify(const stc_program *program) {

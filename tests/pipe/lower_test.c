@@ -1,7 +1,9 @@
 #include "support/grid.h"
 #include "support/lowered.h"
+#include "support/world.h"
 
 #include "device/cpu/cpu.h"
+#include "device/meta.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -21,6 +23,29 @@ Test(lower, programs_verify_for_any_count_of_ranks_and_micro_batches) {
                                     .recompute = STC_RECOMPUTE_NEVER + variant % 3});
         cr_assert(p->program.same_bits);
         lowered_clear(p);
+    }
+}
+
+// A copy that begins early may overwrite the part of a unit that its layers have finished with.
+Test(lower, an_accelerators_programs_verify_under_every_offload_strategy_and_precision) {
+    const net *n = transformer(STC_F32, 11);
+    for (int variant = 0; variant < SCHEDULERS * STRATEGIES * (ALL_OFFLOADS + 1) * 2;
+         variant = grid_next(variant)) {
+        int option = variant / SCHEDULERS, replicas = 1 + variant % 3 % 2;
+        stc_precision precision = {.parameters = option % 2 ? STC_BF16 : STC_F32};
+        stc_sharding sharding = sharding_number(option / 2 % STRATEGIES, replicas);
+        sharding.wrap = STC_WRAP_SIZE;
+        sharding.unit_bytes = sharding.bucket_bytes = 4096 << variant % 4; // several layers each
+        lowered_clear(
+            lower_net(n, token_batch(5, 2, 1),
+                      (stc_placement_options){
+                          .compiled = {.backend = &stc_meta_backend, .precision = precision},
+                          .scheduler = scheduler_number(variant % SCHEDULERS),
+                          .ranks = 2,
+                          .replicas = replicas,
+                          .sharding = sharding,
+                          .offload = (unsigned)(option / 2 / STRATEGIES),
+                          .recompute = STC_RECOMPUTE_NEVER + variant % 3}));
     }
 }
 

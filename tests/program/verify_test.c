@@ -77,6 +77,37 @@ Test(verify, a_buffer_that_is_reused_before_its_last_read) {
     expect_fault("unwritten or overwritten");
 }
 
+Test(verify, a_part_of_a_buffer_may_be_reused_once_only_the_rest_is_read) {
+    enum { HALF = 64 };
+    stc_buffer_slice slices[] = {
+        {.space = STC_SPACE_ACTIVATIONS,
+         .bytes = 2 * (int64_t)HALF,
+         .allocation = 1,
+         .writes = true},
+        {.space = STC_SPACE_ACTIVATIONS,
+         .offset = HALF / 2,
+         .bytes = HALF / 2,
+         .allocation = 2,
+         .writes = true},
+        {.space = STC_SPACE_ACTIVATIONS, .bytes = HALF / 2, .allocation = 1},
+        {.space = STC_SPACE_ACTIVATIONS, .offset = HALF, .bytes = HALF, .allocation = 1},
+    };
+    stc_instruction instructions[STC_COUNT(slices)];
+    for (int i = 0; i < STC_COUNT(slices); i++)
+        instructions[i] =
+            (stc_instruction){.opcode = STC_DO_RUN, .first_argument = i, .argument_count = 1};
+    stc_rank_program rank = {.instructions = {.items = instructions, .count = STC_COUNT(slices)},
+                             .arguments = {.items = slices, .count = STC_COUNT(slices)},
+                             .needs.bytes[STC_SPACE_ACTIVATIONS] = slices[0].bytes};
+    stc_program program = {.rank_count = 1, .ranks = &rank};
+    EXPECT_OK(stc_program_verify(&program));
+    slices[2].bytes++;
+    EXPECT_ERROR(stc_program_verify(&program), STC_FAILED, "instruction 2 of rank 0");
+    slices[2].bytes--;
+    slices[3].offset--;
+    EXPECT_ERROR(stc_program_verify(&program), STC_FAILED, "instruction 3 of rank 0");
+}
+
 Test(verify, a_forward_that_is_left_out) {
     erase(find(second, STC_DO_RUN, 0));
     expect_fault("unwritten or overwritten");

@@ -8,7 +8,9 @@
 lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options) {
     lowered *p = lasting(sizeof *p);
     EXPECT_OK(net_model(n, &p->model));
-    options.compiled = (stc_compiled_model_options){.model = p->model, .backend = &stc_cpu_backend};
+    options.compiled.model = p->model;
+    if (!options.compiled.backend)
+        options.compiled.backend = &stc_cpu_backend;
     EXPECT_OK(stc_model_compile(&options.compiled,
                                 &(stc_compiled_model_key){STC_TRAIN, 0, batch, 1}, &p->compiled));
     int stages = stc_scheduler_stages(options.scheduler, options.ranks);
@@ -17,7 +19,7 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
         counts[stage] = stage + 1 < stages ? 1 : n->layer_count - stage;
     options.layers_per_stage = counts;
     options.workers = 1;
-    options.prepack = true;
+    options.prepack = !options.compiled.backend->accelerator;
     options.replicas = options.replicas ? options.replicas : 1;
     options.sharding.strategy =
         options.sharding.strategy ? options.sharding.strategy : STC_SHARD_NONE;
