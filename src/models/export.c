@@ -18,7 +18,7 @@ typedef struct exporter {
     stc_weight_source weights;
 } exporter;
 
-static stc_status settle(void *context, stc_status status) {
+static stc_status share_status(void *context, stc_status status) {
     const stc_weight_source *source = &((const exporter *)context)->weights;
     return source->settle ? source->settle(source->context, status) : status;
 }
@@ -57,7 +57,7 @@ static stc_status write_weights(exporter *e, const char *path) {
                                        .replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype,
                                        .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
-    stc_weight_source finite = {.read = read_finite, .context = e, .settle = settle};
+    stc_weight_source finite = {.read = read_finite, .context = e, .settle = share_status};
     return stc_safetensors_write(path, e->source->model, finite, &options);
 }
 
@@ -179,7 +179,7 @@ stc_status stc_language_model_attach(const stc_language_model *language_model, c
     return write_all_but_weights(&e, amend_for_step, folder);
 }
 
-// Whatever fails here, the ranks settle as often as those that only read.
+// Whatever fails here, the ranks share a status as often as those that only read.
 static stc_status export_to(exporter *e, const char *folder) {
     stc_draft draft;
     stc_path path;
@@ -187,7 +187,7 @@ static stc_status export_to(exporter *e, const char *folder) {
     bool begun = !status;
     if (begun)
         status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
-    status = settle(e, status);
+    status = share_status(e, status);
     if (!status)
         status = write_weights(e, path.text);
     if (!status)
@@ -200,7 +200,7 @@ static stc_status export_to(exporter *e, const char *folder) {
 }
 
 static stc_status read_along(exporter *e) {
-    STC_TRY(settle(e, STC_OK));
+    STC_TRY(share_status(e, STC_OK));
     return write_weights(e, NULL);
 }
 
@@ -216,5 +216,5 @@ stc_status stc_language_model_export(const stc_language_model *language_model, s
         e.options.replace_dtype = true;
         e.options.dtype = STC_F32;
     }
-    return settle(&e, folder ? export_to(&e, folder) : read_along(&e));
+    return share_status(&e, folder ? export_to(&e, folder) : read_along(&e));
 }

@@ -29,14 +29,14 @@ static stc_status divide_slots(stc_planner *planner, stc_degrees asked, stc_mesh
 // Threads that were asked for may leave cores over. Otherwise every core gets one.
 static void divide_cores(stc_planner *planner, stc_degrees asked, bool may_replicate,
                          stc_mesh_list *meshes) {
-    int room = (int)stc_max(1, planner->hardware.machine.cores / stc_max(asked.threads, 1));
-    for (int replicas = 1; replicas <= (may_replicate ? room : 1); replicas++) {
-        for (int ranks = 1; ranks * replicas <= room; ranks++) {
+    int most_ranks = (int)stc_max(1, planner->hardware.machine.cores / stc_max(asked.threads, 1));
+    for (int replicas = 1; replicas <= (may_replicate ? most_ranks : 1); replicas++) {
+        for (int ranks = 1; ranks * replicas <= most_ranks; ranks++) {
             int all = ranks * replicas;
-            if (asked.threads ? replicas == 1 || all == room : room % all == 0)
-                STC_PUSH(
-                    &planner->heap, meshes,
-                    (stc_degrees){ranks, replicas, asked.threads ? asked.threads : room / all});
+            if (asked.threads ? replicas == 1 || all == most_ranks : most_ranks % all == 0)
+                STC_PUSH(&planner->heap, meshes,
+                         (stc_degrees){ranks, replicas,
+                                       asked.threads ? asked.threads : most_ranks / all});
         }
     }
 }

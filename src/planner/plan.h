@@ -25,7 +25,7 @@ typedef struct stc_plan {
 
     // By pipeline rank.
     stc_needs *needs;    // of all the programs
-    stc_demand *demands; // room for a check of what fits
+    stc_demand *demands; // scratch for a check of what fits
 } stc_plan;
 
 void stc_plan_clear(stc_plan *plan);

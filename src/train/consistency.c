@@ -11,10 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-stc_status stc_share_status(stc_group *world, stc_status status) {
-    return world ? stc_group_settle(world, status) : status;
-}
-
 bool stc_has_rank_0(const stc_group *world) {
     return !world || world->rank == 0;
 }
@@ -131,7 +127,7 @@ static void describe_layers(description *d, const stc_model *model, int variants
 
 static stc_status compare(stc_group *world, const char *what, description *d) {
     STC_PUSH(&d->heap, &d->text, '\0');
-    stc_status status = stc_share_status(world, stc_heap_status(&d->heap));
+    stc_status status = stc_group_settle(world, stc_heap_status(&d->heap));
     if (!status)
         status = stc_group_agree(world, what, d->text.items);
     stc_heap_clear(&d->heap);

@@ -12,9 +12,6 @@
 #include "planner/plan.h"
 #include "train/state/train_state.h"
 
-// Takes this rank's status, and gives the first failure of any.
-STC_MUST_USE stc_status stc_share_status(stc_group *world, stc_status status);
-
 // Whether this process has the run's rank 0.
 bool stc_has_rank_0(const stc_group *world);
 

@@ -54,7 +54,7 @@ stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batc
     stc_pass *pass = stc_plan_find_pass(&cache->plan, split, key);
     if (!pass) {
         STC_TRY(
-            stc_share_status(world, stc_reserve_accumulators(trainer, &split->full->signature)));
+            stc_group_settle(world, stc_reserve_accumulators(trainer, &split->full->signature)));
         STC_TRY(stc_plan_cache_add_pass(cache, split, key, &pass));
     }
     cache->plan.same_bits &= pass->program.same_bits;
@@ -191,7 +191,7 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     stc_status status = STC_OK;
     for (int i = 0; !status && i < split->compiled_count; i++)
         status = check_outputs(split->compiled_models[i], split->rows, outputs, output_count);
-    STC_TRY(stc_share_status(trainer->options.world, status));
+    STC_TRY(stc_group_settle(trainer->options.world, status));
     STC_TRY(run_pass(trainer, &prepared, outputs, NULL));
     for (int i = 0; i < output_count; i++)
         STC_TRY(broadcast_output(trainer->workers, &trainer->cache.plan.placement.storage,

@@ -77,10 +77,10 @@ static stc_status connect_rank(stc_executor *executor, void *placement) {
 static stc_status check_fit_beside_nccl(stc_plan *plan, stc_group *world, stc_hardware *hardware) {
     if (!hardware->backend->accelerator || !world || world->size == 1)
         return STC_OK;
-    int64_t room = 0;
-    STC_TRY(
-        stc_share_status(world, hardware->backend->accelerator->free_bytes(hardware->gpu, &room)));
-    int64_t negated = -room;
+    int64_t free_bytes = 0;
+    STC_TRY(stc_group_settle(
+        world, hardware->backend->accelerator->free_bytes(hardware->gpu, &free_bytes)));
+    int64_t negated = -free_bytes;
     STC_TRY(stc_group_maximum(world, "the room on the GPUs", &negated));
     hardware->budget.gpu = -negated;
     return stc_status_wrap(stc_plan_check_fit(plan, hardware, NULL),
@@ -95,7 +95,7 @@ stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *worke
     cache->workers = workers;
     cache->hardware = hardware;
     cache->peak_bytes = STC_NEW(&plan->heap, int64_t, stc_world_size(plan->layout.degrees));
-    STC_TRY(stc_share_status(world, stc_heap_status(&plan->heap)));
+    STC_TRY(stc_group_settle(world, stc_heap_status(&plan->heap)));
     STC_TRY(stc_worker_threads_run(workers, connect_rank, &plan->placement));
     STC_TRY(check_fit_beside_nccl(plan, world, hardware));
     STC_TRY(allocate(cache));
@@ -113,7 +113,7 @@ stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split 
                                    stc_pass_key key, stc_pass **out_pass) {
     stc_group *world = stc_worker_threads_world(cache->workers);
     stc_shape_bucket *bucket = NULL;
-    stc_status status = stc_share_status(world, lower_and_check(cache, split, key, &bucket));
+    stc_status status = stc_group_settle(world, lower_and_check(cache, split, key, &bucket));
     if (!status) {
         stc_plan_cover_bucket(&cache->plan, bucket);
         status = allocate(cache);

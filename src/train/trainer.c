@@ -67,7 +67,7 @@ static stc_worker_threads_options workers_options_of(const stc_trainer *trainer)
 static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     stc_group *world = trainer->options.world;
     stc_plan *plan = &trainer->cache.plan;
-    STC_TRY(stc_share_status(world, stc_make_plan(&input, plan)));
+    STC_TRY(stc_group_settle(world, stc_make_plan(&input, plan)));
     if (trainer->options.balance != STC_BALANCE_PROFILE)
         return STC_OK;
     stc_profile profile;
@@ -75,7 +75,7 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
                                 &trainer->workers, &profile));
     input.profile = &profile;
     stc_plan_clear(plan);
-    return stc_share_status(world, stc_make_plan(&input, plan));
+    return stc_group_settle(world, stc_make_plan(&input, plan));
 }
 
 // It is no error, as part of a model may be meant for another task.
@@ -110,13 +110,13 @@ static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cl
     stc_group *world = options->world;
     stc_planner_input input = {
         .example = example, .options = options, .hardware = &trainer->local.hardware};
-    STC_TRY(stc_share_status(world, set_up(trainer, cluster, &input)));
+    STC_TRY(stc_group_settle(world, set_up(trainer, cluster, &input)));
     STC_TRY(stc_check_same_run(world, options, &trainer->state, input.splits));
     STC_TRY(stc_share_hardware(world, &trainer->local));
     STC_TRY(choose_layout(trainer, input));
     trainer->update_scalars = stc_heap_allocate(
         &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
-    STC_TRY(stc_share_status(world, stc_heap_status(&trainer->heap)));
+    STC_TRY(stc_group_settle(world, stc_heap_status(&trainer->heap)));
     STC_TRY(stc_check_same_plan(world, &trainer->cache.plan));
 
     const stc_parameter_storage *storage = &trainer->cache.plan.placement.storage;
@@ -156,7 +156,7 @@ static stc_status make_trainer(stc_model *model, stc_batch example,
                                stc_status (*finish)(stc_trainer *), stc_trainer **out_trainer) {
     stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
     if (!trainer) // the other ranks hear of it after their set-up
-        return stc_share_status(options ? options->world : NULL, stc_out_of_memory());
+        return stc_group_settle(options ? options->world : NULL, stc_out_of_memory());
     trainer->model = stc_model_retain(model);
     if (options)
         trainer->options = *options;

@@ -125,7 +125,7 @@ static int64_t stack_bytes(void) {
 }
 
 // `use` is the line of /proc/self/status that the limit is held against.
-static int64_t room_under(unsigned resource, const char *use, int64_t threads) {
+static int64_t bytes_left_under(unsigned resource, const char *use, int64_t threads) {
     int64_t limit = soft_limit(resource);
     if (limit == STC_TOO_MANY)
         return limit;
@@ -139,6 +139,6 @@ int64_t stc_ulimit_free_bytes(int64_t threads) {
     if (soft_limit(RLIMIT_AS) < STC_TOO_MANY)
         mallopt(M_ARENA_MAX, 1);
 #endif
-    return stc_min(room_under(RLIMIT_AS, "VmSize:", threads),
-                   room_under(RLIMIT_DATA, "VmData:", threads));
+    return stc_min(bytes_left_under(RLIMIT_AS, "VmSize:", threads),
+                   bytes_left_under(RLIMIT_DATA, "VmData:", threads));
 }

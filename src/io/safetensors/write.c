@@ -217,7 +217,7 @@ static stc_status write_files(writing *w) {
     return status;
 }
 
-static stc_status settle(stc_weight_source source, stc_status status) {
+static stc_status share_status(stc_weight_source source, stc_status status) {
     return source.settle ? source.settle(source.context, status) : status;
 }
 
@@ -227,9 +227,9 @@ stc_status stc_safetensors_write(const char *path, const stc_model *model, stc_w
     w.chunk = STC_NEW(&w.heap, float, CHUNK_ELEMENTS);
     w.halves = STC_NEW(&w.heap, uint16_t, CHUNK_ELEMENTS);
     stc_status status = place_tensors(&w, model, options ? options : &(stc_safetensors_options){0});
-    status = settle(source, status);
+    status = share_status(source, status);
     if (!status)
-        status = settle(source, write_files(&w));
+        status = share_status(source, write_files(&w));
     stc_heap_clear(&w.heap);
     return status;
 }

@@ -21,8 +21,8 @@ typedef struct search {
     STC_LIST(damaged_step) damaged;
 } search;
 
-static stc_status settle(const search *s, stc_status status) {
-    return s->options.world ? stc_group_settle(s->options.world, status) : status;
+static stc_status share_status(const search *s, stc_status status) {
+    return stc_group_settle(s->options.world, status);
 }
 
 static stc_status list_steps(void *context) {
@@ -57,12 +57,12 @@ static stc_status note_damaged(search *s, stc_step_entry entry, stc_status damag
 // Gives no step, and no error, for one that is damaged.
 static stc_status try_candidate(search *s, stc_step_entry entry, stc_saved **out_saved) {
     stc_path path;
-    STC_TRY(settle(s, stc_step_entry_path(s->folder, entry, &path)));
+    STC_TRY(share_status(s, stc_step_entry_path(s->folder, entry, &path)));
     stc_check_level level = s->options.unchecked ? STC_CHECK_MANIFEST : STC_CHECK_CONTENTS;
     stc_status status = stc_saved_load(path.text, s->options.world, level, out_saved);
     if (status) // a rank that had no memory to note the damage has another code than the rest
-        return settle(s, stc_status_code(status) == STC_DAMAGED ? note_damaged(s, entry, status)
-                                                                : status);
+        return share_status(
+            s, stc_status_code(status) == STC_DAMAGED ? note_damaged(s, entry, status) : status);
     STC_REQUIRE(stc_saved_step(*out_saved) == entry.step,
                 "%s holds step %" PRId64 "; give it that name again", path.text,
                 stc_saved_step(*out_saved));
@@ -72,8 +72,8 @@ static stc_status try_candidate(search *s, stc_step_entry entry, stc_saved **out
 static stc_status skip_damaged(const search *s, const damaged_step *c, int64_t used) {
     stc_path moved = {""};
     bool moves = s->options.set_aside;
-    STC_TRY(settle(s, moves && s->leads ? stc_step_entry_set_aside(s->folder, c->entry, &moved)
-                                        : STC_OK));
+    STC_TRY(share_status(
+        s, moves && s->leads ? stc_step_entry_set_aside(s->folder, c->entry, &moved) : STC_OK));
     stc_status warning = stc_fail(
         STC_DAMAGED, "step %" PRId64 " is damaged: %s; %s%s%sstep %" PRId64 " is used instead",
         c->entry.step, c->damage, moved.text[0] ? "it is now " : "", moved.text,

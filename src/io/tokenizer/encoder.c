@@ -14,7 +14,7 @@ struct stc_encoder {
     stc_token_frame frame;
     int64_t fed_bytes; // of this text
     bool opened;       // the frame's first half is out
-    int flow_count;
+    int instance_count;
     stc_filter_instance instances[];
 };
 
@@ -42,7 +42,7 @@ stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framin
     encoder->tokenizer = tokenizer;
     if (framing == STC_FRAMED)
         encoder->frame = stc_tokenizer_frame(tokenizer);
-    encoder->flow_count = count;
+    encoder->instance_count = count;
     encoder->instances[0].filter = (stc_filter){check_encoding, encoder};
     for (int index = 1; index < count; index++)
         encoder->instances[index].filter = tokenizer->filters.items[index - 1];
@@ -50,7 +50,7 @@ stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framin
 }
 
 void stc_encoder_destroy(stc_encoder *encoder) {
-    for (int index = 0; encoder && index < encoder->flow_count; index++)
+    for (int index = 0; encoder && index < encoder->instance_count; index++)
         stc_filter_instance_clear(&encoder->instances[index]);
     stc_free(encoder);
 }
@@ -58,7 +58,7 @@ void stc_encoder_destroy(stc_encoder *encoder) {
 static void restart(stc_encoder *encoder) {
     encoder->fed_bytes = 0;
     encoder->opened = false;
-    for (int index = 0; index < encoder->flow_count; index++) {
+    for (int index = 0; index < encoder->instance_count; index++) {
         encoder->instances[index].held.size = 0;
         encoder->instances[index].state = (stc_filter_state){0};
     }
@@ -67,7 +67,7 @@ static void restart(stc_encoder *encoder) {
 static stc_status feed(stc_encoder *encoder, const char *piece, int64_t size, bool last,
                        stc_tokens *tokens) {
     STC_REQUIRE(size >= 0, "a text cannot have %" PRId64 " bytes", size);
-    for (int index = 0; index < encoder->flow_count; index++)
+    for (int index = 0; index < encoder->instance_count; index++)
         encoder->instances[index].tokens = tokens;
     if (!encoder->opened)
         STC_TRY(stc_tokens_append(tokens, encoder->frame.before, encoder->frame.before_count));
@@ -97,7 +97,7 @@ stc_status stc_encoder_feed(stc_encoder *encoder, const char *piece, int64_t siz
 stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch, stc_tokens *tokens) {
     scratch->fed_bytes = encoder->fed_bytes;
     scratch->opened = encoder->opened;
-    for (int index = 0; index < encoder->flow_count; index++) {
+    for (int index = 0; index < encoder->instance_count; index++) {
         const stc_filter_instance *instance = &encoder->instances[index];
         scratch->instances[index].state = instance->state;
         STC_TRY(stc_buffer_append(&scratch->instances[index].held, instance->held.bytes,

@@ -46,11 +46,11 @@ stc_status stc_check_attention(stc_group *world, const stc_hardware *hardware, c
         *out_reason = "cuDNN needs a GPU";
         return STC_OK;
     }
-    stc_status obstacle = stc_share_status(world, workers ? check_devices(hardware, plan, workers)
+    stc_status obstacle = stc_group_settle(world, workers ? check_devices(hardware, plan, workers)
                                                           : check_plan(hardware, plan, NULL));
     if (obstacle && stc_status_code(obstacle) != STC_INVALID)
         return obstacle;
     *out_reason = obstacle ? stc_heap_string(heap, stc_status_message(obstacle)) : NULL;
     stc_status_free(obstacle);
-    return stc_share_status(world, stc_heap_status(heap));
+    return stc_group_settle(world, stc_heap_status(heap));
 }

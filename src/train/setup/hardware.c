@@ -138,10 +138,10 @@ static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster clu
     hardware->rates.peak = peak_of(out_gpu->name, options->precision.parameters);
     hardware->capability = out_gpu->capability;
     hardware->kernel_bytes = stc_kernel_bytes(out_gpu->memory_bytes);
-    int64_t *room = &hardware->budget.gpu;
-    STC_TRY(hardware->backend->accelerator->free_bytes(hardware->gpu, room));
+    int64_t *free_bytes = &hardware->budget.gpu;
+    STC_TRY(hardware->backend->accelerator->free_bytes(hardware->gpu, free_bytes));
     int64_t peers = options->world ? stc_min(options->world->size - 1, MOST_NVLINK_PEERS) : 0;
-    *room -= stc_min(peers * peer_bytes, *room / 16);
+    *free_bytes -= stc_min(peers * peer_bytes, *free_bytes / 16);
     return STC_OK;
 }
 
@@ -172,7 +172,8 @@ static void count_world_ranks(const stc_trainer_options *options, stc_hardware *
 }
 
 // It comes before the layout, so it counts the most threads that the options allow.
-static int64_t find_process_room(const stc_trainer_options *options, const stc_hardware *hardware) {
+static int64_t find_process_budget(const stc_trainer_options *options,
+                                   const stc_hardware *hardware) {
     int64_t ranks = stc_max(options->ranks ? options->ranks : options->stage_count, 1) *
                     stc_max(options->replicas, 1);
     int64_t threads = ranks * stc_max(options->threads, 1);
@@ -181,8 +182,8 @@ static int64_t find_process_room(const stc_trainer_options *options, const stc_h
     else if (!hardware->backend->accelerator &&
              !(options->threads && (options->ranks || options->replicas)))
         threads = stc_max(threads, hardware->machine.cores);
-    int64_t room = stc_ulimit_free_bytes(threads + HELPER_THREADS);
-    return room < STC_TOO_MANY ? stc_max(room - unplanned_bytes, 1) : room;
+    int64_t free_bytes = stc_ulimit_free_bytes(threads + HELPER_THREADS);
+    return free_bytes < STC_TOO_MANY ? stc_max(free_bytes - unplanned_bytes, 1) : free_bytes;
 }
 
 stc_status stc_detect_hardware(const stc_trainer_options *options, const stc_cluster *cluster,
@@ -209,7 +210,7 @@ stc_status stc_detect_hardware(const stc_trainer_options *options, const stc_clu
         count_world_ranks(options, h);
     out_local->own_threads = h->most_threads;
     if (!cluster)
-        h->budget.process = find_process_room(options, h);
+        h->budget.process = find_process_budget(options, h);
     return cluster ? count_cluster_ranks(cluster, h) : STC_OK;
 }
 

@@ -303,9 +303,9 @@ stc_status stc_measure_profile(const stc_planner_input *input, const stc_chosen_
         stc_heap_copy(heap, layout->layers_per_stage, (size_t)layout->stages * sizeof(int));
     profiler *p = STC_NEW(heap, profiler, 1);
     if (!p || !out_profile->layout.layers_per_stage)
-        return stc_share_status(world, stc_out_of_memory());
+        return stc_group_settle(world, stc_out_of_memory());
     stc_status status = prepare_profiler(p, input, degrees, options.ranks, heap);
-    STC_TRY(stc_share_status(world, status ? status : run_profiler(p, &options, workers)));
+    STC_TRY(stc_group_settle(world, status ? status : run_profiler(p, &options, workers)));
     combine_figures(p, options.ranks, stc_steals_work(layout));
     if (world)
         STC_TRY(stc_group_broadcast_bytes(world, "a profile", 0, p->figures,

@@ -114,7 +114,7 @@ static stc_status copy_through_staging(stc_worker_threads *workers, const stc_st
         .full = {STC_TYPE(dtype_of(r), r->range.count), data},
         .staging = stc_allocate(stc_min(r->range.count, PIECE_ELEMENTS), sizeof(double)),
     };
-    stc_status status = stc_share_status(stc_worker_threads_world(workers),
+    stc_status status = stc_group_settle(stc_worker_threads_world(workers),
                                          c.staging ? STC_OK : stc_out_of_memory());
     if (c.staging && !status)
         status = copy(&c);

@@ -224,8 +224,8 @@ static stc_status create(const stc_save_source *source, const char *folder,
 }
 
 // The copy counts twice, to leave room for all that the plan knows nothing of.
-static bool has_room_for_snapshot(stc_plan *plan, const stc_hardware *hardware,
-                                  const stc_manifest *manifest) {
+static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
+                          const stc_manifest *manifest) {
     int ranks = plan->layout.degrees.ranks, replicas = plan->layout.degrees.replicas;
     for (int rank = 0; rank < ranks; rank++) {
         int64_t largest = 0;
@@ -257,7 +257,7 @@ static stc_status fetch(stc_worker_threads *workers, stc_saver *s) {
 // One file after another, since a process may have more ranks than it can hold files open.
 static stc_status stream(stc_worker_threads *workers, stc_saver *s) {
     for (stc_rank_file *file = s->files; file < s->files + s->file_count; file++) {
-        STC_TRY(stc_share_status(
+        STC_TRY(stc_group_settle(
             s->world, stc_rank_file_open_window(file, false) ? STC_OK : stc_out_of_memory()));
         for (bool unfinished = true; unfinished;) {
             STC_TRY(fetch(workers, s));
@@ -272,8 +272,8 @@ static stc_status stream(stc_worker_threads *workers, stc_saver *s) {
 static stc_status copy_state(const stc_save_source *source, stc_saver *s, bool *out_waits) {
     STC_TRY(
         stc_group_run_patiently(s->world, activity, s->has_rank_0 ? begin_partial_step : NULL, s));
-    *out_waits = !s->options.in_background ||
-                 !has_room_for_snapshot(source->plan, source->hardware, &s->manifest);
+    *out_waits =
+        !s->options.in_background || !snapshot_fits(source->plan, source->hardware, &s->manifest);
     for (int index = 0; !*out_waits && index < s->file_count; index++)
         *out_waits = !stc_rank_file_open_window(&s->files[index], true);
     STC_TRY(vote(s, out_waits));
@@ -297,7 +297,7 @@ stc_status stc_saver_start(const stc_save_source *source, const char *folder,
     *out_saver = NULL;
     STC_TRY(choose_attempt_id(world, &attempt));
     stc_status status =
-        stc_share_status(world, create(source, folder, options, attempt, out_saver));
+        stc_group_settle(world, create(source, folder, options, attempt, out_saver));
     stc_saver *s = *out_saver;
     if (!s)
         return status;

@@ -76,7 +76,7 @@ static stc_status read_by_name(void *trainer, const stc_parameter_info *info, in
 }
 
 static stc_status share_status(void *trainer, stc_status status) {
-    return stc_share_status(((stc_trainer *)trainer)->options.world, status);
+    return stc_group_settle(((stc_trainer *)trainer)->options.world, status);
 }
 
 stc_weight_source stc_trainer_weights(stc_trainer *trainer) {

@@ -190,7 +190,7 @@ stc_status stc_initialize_weights(stc_weight_init *init, stc_worker_threads *wor
                     storage->shard_layout.shards < storage->options.replicas;
     if (compares) {
         init->digests = STC_NEW(heap, uint64_t, stc_storage_world_size(storage));
-        STC_TRY(stc_share_status(stc_worker_threads_world(workers), stc_heap_status(heap)));
+        STC_TRY(stc_group_settle(stc_worker_threads_world(workers), stc_heap_status(heap)));
     }
     STC_TRY(stc_worker_threads_run(workers, init_rank, init));
     return compares ? compare_replicas(workers, storage, init->digests) : STC_OK;

@@ -215,13 +215,13 @@ static stc_status start_worker(stc_worker_threads *workers, stc_worker *worker) 
 }
 
 stc_status stc_worker_threads_start(const stc_worker_threads_options *options,
-                                    stc_worker_threads **out_crew) {
+                                    stc_worker_threads **out_workers) {
     int count = options->world ? 1 : options->ranks;
     stc_worker_threads *workers =
         stc_allocate(1, sizeof *workers + (size_t)count * sizeof(stc_worker));
     if (!workers)
         return stc_out_of_memory();
-    *out_crew = workers;
+    *out_workers = workers;
     workers->options = *options;
     workers->first_rank = options->world ? options->world->rank : 0;
     atomic_store(&workers->references, 1);

@@ -43,7 +43,7 @@ void stc_cursor_close(stc_cursor *cursor) {
         stc_reader_close(&cursor->files[index]);
 }
 
-static int extent_holding(const stc_id_stream *stream, int64_t token) {
+static int extent_of(const stc_id_stream *stream, int64_t token) {
     int low = 0;
     for (int high = stream->extents.count; high - low > 1;) {
         int middle = low + (high - low) / 2;
@@ -87,7 +87,7 @@ stc_status stc_id_stream_read(const stc_id_stream *stream, stc_cursor *cursor, i
                               int64_t count, int32_t *out_ids) {
     uint8_t staged[STAGED_BYTES];
     for (int64_t done = 0; done < count;) {
-        int index = extent_holding(stream, first + done);
+        int index = extent_of(stream, first + done);
         const stc_stream_extent *from = &stream->extents.items[index];
         int width = from->array.width;
         int64_t within = first + done - from->first_token;

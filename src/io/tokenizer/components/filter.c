@@ -5,10 +5,10 @@
 
 stc_status stc_filter_feed(stc_filter_instance *instance, stc_text_part part) {
     stc_buffer *held = &instance->held;
-    bool holding = held->size > 0;
-    if (!part.size && !(part.ends && (holding || instance->state.begun)))
+    bool has_held = held->size > 0;
+    if (!part.size && !(part.ends && (has_held || instance->state.begun)))
         return STC_OK;
-    if (holding) {
+    if (has_held) {
         STC_TRY(stc_buffer_append(held, part.text, part.size));
         // Waiting for as much again keeps a long word that comes in small parts linear.
         if (!part.ends && held->size < 2 * instance->state.shown_size &&
@@ -29,7 +29,7 @@ stc_status stc_filter_feed(stc_filter_instance *instance, stc_text_part part) {
                 STC_MOST_WORD_BYTES >> 20);
     instance->state.begun = instance->state.begun || used > 0;
     instance->state.shown_size = part.size - used;
-    if (!holding)
+    if (!has_held)
         return stc_buffer_append(held, part.text + used, part.size - used);
     stc_buffer_drop_front(held, used);
     return STC_OK;
