@@ -45,7 +45,9 @@ stc_status stc_json_parse_if_valid(const char *text, size_t size, json_t **out_v
 
 static stc_status load(const stc_reader *file, json_t **out_value) {
     char *text = stc_allocate(file->size, 1);
-    stc_status status = text ? stc_reader_read(file, 0, file->size, text) : stc_out_of_memory();
+    if (!text)
+        return stc_out_of_memory();
+    stc_status status = stc_reader_read(file, 0, file->size, text);
     if (!status)
         status = stc_json_parse_if_valid(text, (size_t)file->size, out_value);
     stc_free(text);
