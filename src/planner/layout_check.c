@@ -133,6 +133,11 @@ stc_status stc_layout_check(stc_trainer_options *options, int layers, int starte
     wording = wording ? wording : &field_names;
     STC_REQUIRE(options->ranks >= 0 && options->replicas >= 0 && started >= 0,
                 "a count of ranks or replicas must not be negative");
+    if (is_fixed(options)) {
+        const stc_schedule *fixed = options->scheduler->fixed;
+        options->ranks = options->ranks ? options->ranks : fixed->ranks;
+        STC_TRY(stc_scheduler_check(options->scheduler, options->ranks, fixed->micro_batches));
+    }
     if (options->layers_per_stage)
         STC_TRY(check_cut(options, layers, wording));
     if (started)
