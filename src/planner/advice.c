@@ -78,8 +78,10 @@ static void shrink_micro_batches(adviser *a, stc_batch_splitter *splitter) {
     const stc_batch_split *as_asked = a->planner->input.splits;
     for (int64_t fewer = as_asked->full->rows / 2; fewer >= 1 && !a->error; fewer /= 2) {
         splitter->options.micro_batch_rows = fewer;
-        a->error = split_anew(a->planner, splitter);
-        if (fits(a, a->asked)) {
+        stc_status status = split_anew(a->planner, splitter);
+        bool splits = !status; // a layer may refuse so few rows, as batch norm does one
+        a->error = stc_status_ignore(status, STC_INVALID);
+        if (splits && fits(a, a->asked)) {
             offer(a, "a micro-batch size of %" PRId64, fewer);
             break;
         }

@@ -231,7 +231,7 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .cut_gap = plan->cut_gap,
         .attention = trainer->attention_reason ? "own" : "cudnn",
         .attention_reason = trainer->attention_reason,
-        .device = trainer->options.device,
+        .device = hardware->backend->accelerator ? STC_CUDA : STC_CPU,
         .peak_flops =
             hardware->rates.peak * (hardware->slots ? stc_world_size(layout->degrees) : 1),
     };

@@ -95,6 +95,7 @@ Test(choice, a_slow_network_is_crossed_by_the_pipeline_and_not_by_the_replicas) 
     stc_layout layout = stc_trainer_layout(planned(
         model, language_batch(32, 2048), (stc_trainer_options){.precision = narrow}, &cluster));
     cr_assert(layout.ranks >= 2 && layout.ranks * layout.replicas == 16);
+    cr_assert_eq(layout.device, STC_CUDA);
 
     // About six operations for each parameter and token, at under the GPUs' peak.
     double least_seconds = 6 * 7.5e9 * 32 * 2048 / (16 * 989e12);
@@ -190,4 +191,30 @@ Test(choice, a_long_step_of_gpipe_that_is_far_from_fitting_is_refused_without_it
     double expected = few + (more - few) * (1040 - 8) / 8;
     cr_assert_float_eq(refused_bytes(model, 1040, options, 0.7 * expected, true), expected,
                        0.05 * expected);
+}
+
+static void normalize_rows(stc_graph *g, const void *data, stc_tuple *tuple) {
+    (void)tuple;
+    stc_value ones = stc_fill(g, STC_TYPE(STC_F32, 3), 1);
+    stc_value y = stc_batch_norm(g, stc_batch_input(g, "x"), ones, ones,
+                                 *(const stc_running_moments *)data, 1e-3);
+    stc_add_loss(g, "sum", stc_sum(g, y), STC_PER_ROW, NULL);
+}
+
+// Batch norm refuses a micro-batch of one row, which the advice comes to try.
+Test(choice, a_micro_batch_size_that_the_model_refuses_is_only_no_remedy) {
+    stc_model *model = NULL;
+    EXPECT_OK(stc_model_create(&model));
+    stc_type channels = STC_TYPE(STC_F32, 3);
+    stc_parameter_options buffer = {.buffer = true};
+    stc_running_moments running = {
+        .mean = stc_model_add_parameter(model, channels, buffer, "mean"),
+        .variance = stc_model_add_parameter(model, channels, buffer, "variance")};
+    stc_model_add_layer(model, normalize_rows, &running, sizeof running, "norm");
+    stc_batch batch = {&(stc_batch_tensor){.name = "x", .type = STC_TYPE(STC_F32, 8, 3)}, 1};
+    stc_trainer_options options = {.micro_batch_rows = 4, .memory_limit = 64};
+    stc_trainer *trainer = NULL;
+    EXPECT_ERROR(try_plan(model, batch, options, NULL, &trainer), STC_INVALID,
+                 "its memory limit is");
+    stc_model_destroy(model);
 }
