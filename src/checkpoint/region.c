@@ -7,7 +7,7 @@
 //                             │           ┊           │
 //     backward    dx ◀─ f* ◀──┴──── g* ◀┄┄┴───────────┘   and the backward waits for the copies
 //
-// Nothing in backward then reads h, so the planner frees it during the forward pass. Gradients are
+// Nothing in backward then reads h, so its memory is free again during the forward. Gradients are
 // still gathered on the original values, in the same order, so no bit changes.
 #include <stagecoach/checkpoint.h>
 

@@ -36,7 +36,7 @@ static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value tot
     type.dtype = unit->reduced;
     stc_value part = stc_input(graph, STC_INPUT_PARAMETER, type);
     stc_value whole = all_gather(graph, group, part, "gradients", unit);
-    // Only the backward is wanted. Out of their lanes, the forward's nodes are dead.
+    // Only the backward is wanted. Out of their queues, the forward's nodes are dead.
     for (int n = 0; n < graph->nodes.count; n++)
         graph->nodes.items[n].queue = STC_QUEUE_NONE;
     stc_differentiate(graph, &(stc_root){whole, stc_cast(graph, gradient, unit->reduced)}, 1);

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "model/mixed_precision.h"
-#include "ops/update/optimizer.h"
+#include "ops/update/grad_norm.h"
 
 // A small first bucket lets the reductions begin early in backward.
 enum { FIRST_BUCKET_BYTES = 1 << 20 };

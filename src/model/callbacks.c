@@ -1,4 +1,4 @@
-// Callbacks as two ops, whose arguments are these runs:
+// Callbacks as two ops, whose operands are these runs:
 //
 //     forward    inputs, parameters                                    → outputs, saved
 //     backward   inputs, parameters, outputs, saved, output gradients  → the wanted gradients
@@ -28,7 +28,7 @@ static const stc_tensor *take(stc_tensor *to, const stc_tensor *from, int count)
     return from + count;
 }
 
-// Returns the arguments that follow the parameters.
+// Returns the operands that follow the parameters.
 static const stc_tensor *begin(const stc_call *call, stc_callback_call *out) {
     const attributes *a = call->attributes;
     *out = (stc_callback_call){.context = a->callbacks.context,
@@ -118,20 +118,20 @@ static void differentiate(stc_graph *graph, stc_backward *b) {
     }
     while (b->outputs[a.outputs + 1].id)
         a.outputs++;
-    stc_value arguments[STC_MAX_OPERANDS], made[STC_MAX_OPERANDS] = {0};
+    stc_value operands[STC_MAX_OPERANDS], made[STC_MAX_OPERANDS] = {0};
     int count = 0;
     for (; count < b->input_count; count++) {
-        arguments[count] = b->inputs[count];
+        operands[count] = b->inputs[count];
         a.wanted |= (uint32_t)b->wanted[count] << count;
     }
     for (int i = 0; i <= a.outputs; i++)
-        arguments[count++] = b->outputs[i];
+        operands[count++] = b->outputs[i];
     for (int i = 0; i < a.outputs; i++) {
         stc_type type = stc_value_type(graph, b->outputs[i]);
         bool missing = !b->output_gradients[i].id && stc_dtype_is_real(type.dtype);
-        arguments[count++] = missing ? stc_fill(graph, type, 0) : b->output_gradients[i];
+        operands[count++] = missing ? stc_fill(graph, type, 0) : b->output_gradients[i];
     }
-    stc_apply(graph, &backward_op, &a, arguments, count, made);
+    stc_apply(graph, &backward_op, &a, operands, count, made);
     for (int i = 0, taken = 0; i < b->input_count; i++)
         if (b->wanted[i])
             b->input_gradients[i] = made[taken++];
@@ -159,11 +159,11 @@ stc_tuple stc_apply_callbacks(stc_graph *graph, const stc_callbacks *callbacks, 
     }
     attributes a = {*callbacks, stc_graph_mode(graph), inputs.count,
                     .parameters = parameters.count};
-    stc_value arguments[2 * MOST], made[STC_MAX_OPERANDS] = {0};
-    memcpy(arguments, inputs.values, (size_t)inputs.count * sizeof(stc_value));
-    memcpy(arguments + inputs.count, parameters.values,
+    stc_value operands[2 * MOST], made[STC_MAX_OPERANDS] = {0};
+    memcpy(operands, inputs.values, (size_t)inputs.count * sizeof(stc_value));
+    memcpy(operands + inputs.count, parameters.values,
            (size_t)parameters.count * sizeof(stc_value));
-    stc_apply(graph, &forward_op, &a, arguments, inputs.count + parameters.count, made);
+    stc_apply(graph, &forward_op, &a, operands, inputs.count + parameters.count, made);
     for (; made[outputs.count + 1].id; outputs.count++)
         outputs.values[outputs.count] = made[outputs.count];
     return outputs;

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-// ---- While compiled model ----
+// ---- While compiling ----
 
 // A byte for each element of a value, all 0. It has no data if memory has run out.
 static stc_tensor new_mask(const stc_scope *scope, stc_value value) {

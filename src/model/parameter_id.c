@@ -1,6 +1,6 @@
 // Telling one model's parameters from another's. An id is a number, plus its model's tag in the
-// bits above. Executables may count on ids from 1 on, so of the models that exist one has no tag,
-// and its ids look like bare numbers.
+// bits above. A caller may count on ids from 1 on, so of the models that exist one has no tag, and
+// its ids look like bare numbers.
 #include "model/model.h"
 
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #include "ops/ops.h"
 #include "ops/slice.h"
 
-// These prepare targets. They take real arguments alone, and their attributes hold no dtype.
+// These prepare targets. They take real operands alone, and their attributes hold no dtype.
 static bool is_repeatable(const stc_op *op) {
     return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_add ||
            op == &stc_op_subtract || op == &stc_op_multiply || op == &stc_op_scale ||
@@ -18,8 +18,8 @@ static stc_type in_f32(stc_type type) {
     return type;
 }
 
-// An argument that does not come from the batch. Absent if only an earlier layer has it.
-static stc_value widen_slice(stc_scope *layer, const stc_scope *reader, stc_value value) {
+// An operand that does not come from the batch. Absent if only an earlier layer has it.
+static stc_value widen_operand(stc_scope *layer, const stc_scope *reader, stc_value value) {
     stc_source source = stc_scope_source(reader, value);
     if (source.node && source.node->op == &stc_op_fill) {
         const stc_fill_attributes *fill = source.node->attributes;
@@ -30,7 +30,7 @@ static stc_value widen_slice(stc_scope *layer, const stc_scope *reader, stc_valu
 
 static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value value);
 
-// `node` is a copy, as compiled model moves the list.
+// `node` is a copy, as recording an op may move the list.
 static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
     stc_value inputs[STC_MAX_OPERANDS];
     bool from_batch = false;
@@ -39,7 +39,7 @@ static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node)
         from_batch |= inputs[i].id != 0;
     }
     for (int i = 0; from_batch && i < node.input_count; i++) {
-        inputs[i] = inputs[i].id ? inputs[i] : widen_slice(layer, maker, node.inputs[i]);
+        inputs[i] = inputs[i].id ? inputs[i] : widen_operand(layer, maker, node.inputs[i]);
         from_batch = inputs[i].id != 0;
     }
     return from_batch

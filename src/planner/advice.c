@@ -108,17 +108,17 @@ static void add_ranks(adviser *a, int ranks) {
     stc_trainer_options o = *a->asked;
     o.ranks = o.replicas = 0;
     o.layers_per_stage = NULL;
-    if (!hardware->slots) {
+    if (!hardware->world_size) {
         hardware->rates.threads = 1;
         hardware->budget.neighbours =
             hardware->budget.limit < hardware->budget.host ? MOST_RANKS : 1;
     }
     for (int doubling = 0; doubling < MOST_DOUBLINGS && ranks << doubling <= MOST_RANKS;
          doubling++) {
-        hardware->slots = ranks << doubling;
+        hardware->world_size = ranks << doubling;
         if (!fits(a, &o))
             continue;
-        offer(a, "%d %s, as %d in the pipeline by %d replica%s", hardware->slots,
+        offer(a, "%d %s, as %d in the pipeline by %d replica%s", hardware->world_size,
               hardware->backend->accelerator     ? "GPUs"
               : hardware->budget.neighbours == 1 ? "machines"
                                                  : "ranks",

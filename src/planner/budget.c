@@ -1,6 +1,8 @@
 // Whether memory suffices.
 #include "planner/hardware.h"
 
+#include <stagecoach/format.h>
+
 #include <math.h>
 #include <stdio.h>
 
@@ -20,7 +22,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
         stc_demand own = demands[rank];
         consider(&worst, (stc_shortfall){STC_OVER_LIMIT, rank * replicas, own.device,
                                          own.activations, (double)budget->limit});
-        if (hardware->slots)
+        if (hardware->world_size)
             consider(&worst, (stc_shortfall){STC_OVER_GPU, rank * replicas, own.device + own.graphs,
                                              own.activations, (double)budget->gpu});
         own.host += on_gpu ? 0 : own.device;
@@ -29,7 +31,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
         total.activations += own.activations * replicas;
         total.host += own.host * replicas;
     }
-    if (!hardware->slots)
+    if (!hardware->world_size)
         consider(&worst, (stc_shortfall){STC_OVER_GPU, -1, total.device, total.activations,
                                          (double)budget->gpu});
     // In a world, as if the largest were every rank that is known to be on one machine.
@@ -37,7 +39,7 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
     consider(&worst, (stc_shortfall){STC_OVER_HOST, -1, on_host,
                                      on_gpu ? 0 : total.activations * on_host / total.host,
                                      (double)budget->host});
-    double in_process = hardware->slots ? largest_on_host : total.host;
+    double in_process = hardware->world_size ? largest_on_host : total.host;
     consider(&worst, (stc_shortfall){STC_OVER_ULIMIT, -1, in_process,
                                      on_gpu ? 0 : total.activations * in_process / total.host,
                                      (double)budget->process});
@@ -50,12 +52,9 @@ void stc_spare_memory(stc_budget *budget, double share) {
         *amounts[i] -= (int64_t)(share * (double)*amounts[i]);
 }
 
-typedef struct amount {
-    char text[32];
-} amount;
-
-static amount spell(double bytes) {
-    amount out;
+// With four digits, so that a need and a bound that are close still differ.
+static stc_short_text format_finely(double bytes) {
+    stc_short_text out;
     int unit = bytes >= 0x1p30 ? 2 : bytes >= 0x1p20;
     snprintf(out.text, sizeof out.text, bytes >= 0x1p43 ? "%.0f %ciB" : "%.4g %ciB",
              ldexp(bytes, -10 * (unit + 1)), "KMG"[unit]);
@@ -72,8 +71,9 @@ stc_status stc_report_shortfall(stc_shortfall shortfall) {
     char who[32] = "the run";
     if (shortfall.rank >= 0)
         snprintf(who, sizeof who, "rank %d", shortfall.rank);
-    return stc_fail(
-        STC_INVALID, "%s needs %s, of which %s are activations, but %s %s: %s too little", who,
-        spell(shortfall.needed).text, spell(shortfall.activations).text, bounds[shortfall.kind],
-        spell(shortfall.available).text, spell(shortfall.needed - shortfall.available).text);
+    return stc_fail(STC_INVALID,
+                    "%s needs %s, of which %s are activations, but %s %s: %s too little", who,
+                    format_finely(shortfall.needed).text, format_finely(shortfall.activations).text,
+                    bounds[shortfall.kind], format_finely(shortfall.available).text,
+                    format_finely(shortfall.needed - shortfall.available).text);
 }

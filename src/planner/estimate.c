@@ -59,7 +59,7 @@ static double saved_by_work_stealing(const stc_estimator *e, double seconds, dou
 static double step_seconds(const stc_estimator *e, double unshared, double work) {
     stc_degrees mesh = e->c->layout.degrees;
     double seconds = unshared - saved_by_work_stealing(e, unshared, work);
-    if (e->hardware.slots)
+    if (e->hardware.world_size)
         return seconds;
     // Threads beyond the processors take turns.
     return fmax(seconds,

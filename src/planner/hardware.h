@@ -37,7 +37,7 @@ typedef struct stc_hardware {
     int capability;
     int64_t kernel_bytes; // of each GPU; its budget is without them
     stc_machine machine;
-    int slots;        // the ranks that were started or described; 0 if they are to be threads
+    int world_size;   // the ranks that were started or described; 0 if they are to be threads
     int most_threads; // that any rank of a world has; 0 without one
     stc_budget budget;
     stc_rates rates;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-// Threads that share a kernel wait for each other at its end, and share its arguments less well
+// Threads that share a kernel wait for each other at its end, and share its operands less well
 // than they would have their own: t of them are as fast as t to this power.
 static const double thread_exponent = 0.87;
 static const double barrier_seconds = 3e-6; // for each doubling of the threads

@@ -199,8 +199,8 @@ static stc_status add_candidates(search *s, stc_candidate base) {
 // Each rank has to be a single thread of this process, on a core of its own.
 static bool may_steal_work(const stc_hardware *hardware, stc_degrees mesh) {
     int ranks = mesh.ranks * mesh.replicas;
-    return !hardware->slots && !hardware->backend->accelerator && mesh.threads == 1 && ranks > 1 &&
-           ranks <= hardware->machine.cores;
+    return !hardware->world_size && !hardware->backend->accelerator && mesh.threads == 1 &&
+           ranks > 1 && ranks <= hardware->machine.cores;
 }
 
 static stc_status list_candidates(search *s) {
@@ -210,7 +210,7 @@ static stc_status list_candidates(search *s) {
     STC_TRY(stc_list_meshes(s->planner, asked, &meshes));
     for (const stc_degrees *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
-        bool replicates = !hardware->slots && mesh->replicas > 1;
+        bool replicates = !hardware->world_size && mesh->replicas > 1;
         bool steals = may_steal_work(hardware, *mesh);
         double handicap = steals ? handicap_with_stealing : handicap_of_each_schedule;
         for (int i = 0; i < (chooses ? STC_COUNT(schedules) : 1); i++) {

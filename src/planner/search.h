@@ -55,7 +55,7 @@ double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase,
 // Against one thread.
 double stc_speed_of_threads(int threads);
 
-// ---- mesh.c ----
+// ---- mesh_candidates.c ----
 
 // The meshes that the options allow. There is at least one.
 STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,

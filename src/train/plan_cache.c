@@ -3,7 +3,6 @@
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
-#include "train/consistency.h"
 
 // ---- Allocating ----
 

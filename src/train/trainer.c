@@ -233,7 +233,7 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .attention_reason = trainer->attention_reason,
         .device = hardware->backend->accelerator ? STC_CUDA : STC_CPU,
         .peak_flops =
-            hardware->rates.peak * (hardware->slots ? stc_world_size(layout->degrees) : 1),
+            hardware->rates.peak * (hardware->world_size ? stc_world_size(layout->degrees) : 1),
     };
 }
 

@@ -19,7 +19,7 @@ typedef struct stc_step_progress {
     int announced;
     int done;                // those that have had their backward
     int64_t rows;            // in them
-    uint64_t awaited_counts; // stc_loss_count of the announced batches, less that of those
+    uint64_t awaited_counts; // stc_loss_count of those announced, less that of those done
     bool holds_whole_gradients;
 } stc_step_progress;
 

@@ -78,7 +78,7 @@ static void draw_layout(problem *p, int ranks) {
     p->options.optimizer = stc_adamw(0.01);
     p->planner.hardware = (stc_hardware){
         .backend = &stc_meta_backend,
-        .slots = ranks * replicas,
+        .world_size = ranks * replicas,
         .budget = {STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY, STC_TOO_MANY},
         .rates = {.operations = 1e12,
                   .kernel_seconds = 1e-6,
@@ -114,7 +114,7 @@ static void steal_work(problem *p) {
     stc_degrees mesh = p->candidate.layout.degrees;
     p->candidate.layout.kernel_threads = 2;
     p->planner.speed_with_stealing = 1.1 + 0.1 * draw(p, 5);
-    p->planner.hardware.slots = 0;
+    p->planner.hardware.world_size = 0;
     p->planner.hardware.rates.processors = draw(p, 4) ? mesh.ranks * mesh.replicas : 2;
 }
 

@@ -149,7 +149,7 @@ Test(planner, a_profile_moves_the_cut_and_leaves_the_mesh) {
 
 Test(planner, the_ranks_of_a_world_get_scratch_for_the_most_threads_and_steal_no_work) {
     request *r = transformer_request((stc_trainer_options){.ranks = 2}, 8);
-    r->hardware.slots = 2;
+    r->hardware.world_size = 2;
     r->hardware.rates.threads = 1;
     r->hardware.most_threads = 3;
     const stc_plan *plan = plan_of(r);

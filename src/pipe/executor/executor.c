@@ -1,6 +1,5 @@
 #include "pipe/executor/executor.h"
 
-#include "base/memory.h"
 #include "fsdp/collectives.h"
 #include "pipe/executor/instruction.h"
 

@@ -80,7 +80,7 @@ typedef struct stc_executor {
     bool *fresh_arguments;
 } stc_executor;
 
-// Makes the rank's groups and auxiliaries.
+// Connects the groups of the rank's mesh, and compiles its auxiliaries for them.
 STC_MUST_USE stc_status stc_executor_connect(stc_executor *executor,
                                              const stc_placement *placement);
 
@@ -119,7 +119,7 @@ static inline stc_time_range *stc_executor_times(const stc_executor *executor,
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
                                                   int replica, int replicas);
 
-// Where in a program an instruction is, as "stage 1, micro-batch 3, layer 'head'".
+// Where in a program an instruction is, as "stage 1, micro-batch 3, forward of layer 'head'".
 typedef struct stc_location_text {
     char text[256];
 } stc_location_text;

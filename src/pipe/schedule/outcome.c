@@ -71,8 +71,8 @@ static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc
     const stc_timed_action *actions = stc_list_actions(&simulation, heap);
     if (!schedule->spans)
         schedule->spans = stc_allocate(count, sizeof(stc_span));
-    int *parts = STC_NEW(heap, int, schedule->micro_batches);
-    if (!actions || !schedule->spans || !parts)
+    int *data_order = STC_NEW(heap, int, schedule->micro_batches);
+    if (!actions || !schedule->spans || !data_order)
         return stc_out_of_memory();
 
     for (int i = 0; i < count; i++)
@@ -84,7 +84,7 @@ static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc
         .makespan = simulation.makespan / scale,
         .bubble = simulation.bubble,
         .peak_activations = peak / scale,
-        .same_bits = stc_schedule_bind_data(schedule, parts),
+        .same_bits = stc_schedule_bind_data(schedule, data_order),
         .timeline = {.spans = schedule->spans, .count = count},
     };
     return STC_OK;

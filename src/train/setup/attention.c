@@ -1,7 +1,8 @@
 #include "train/setup/attention.h"
 
+#include <stagecoach/consensus.h>
+
 #include "ops/ops.h"
-#include "train/consistency.h"
 
 static stc_status check_executable(const stc_hardware *hardware, stc_device *device,
                                    const stc_executable *executable, bool *attends) {

@@ -146,14 +146,14 @@ static stc_status choose_gpu(const stc_trainer_options *options, stc_cluster clu
 }
 
 static stc_status count_cluster_ranks(const stc_cluster *cluster, stc_hardware *hardware) {
-    int64_t slots = stc_max(cluster->gpus, 1) * stc_max(cluster->nodes, 1);
-    STC_REQUIRE(cluster->gpus >= 0 && cluster->nodes >= 0 && slots <= MOST_GPUS,
+    int64_t gpus = stc_max(cluster->gpus, 1) * stc_max(cluster->nodes, 1);
+    STC_REQUIRE(cluster->gpus >= 0 && cluster->nodes >= 0 && gpus <= MOST_GPUS,
                 "a cluster has 1 to %d GPUs, not %d nodes of %d", MOST_GPUS, cluster->nodes,
                 cluster->gpus);
     STC_REQUIRE(cluster->memory_bytes >= 0 && cluster->link_bandwidth >= 0 &&
                     cluster->network_bandwidth >= 0,
                 "a cluster's memory and bandwidths must not be negative");
-    hardware->slots = slots > 1 ? (int)slots : 0; // one GPU is shared by threads
+    hardware->world_size = gpus > 1 ? (int)gpus : 0; // one GPU is shared by threads
     hardware->rates.node_size = (int)stc_max(cluster->gpus, 1);
     hardware->budget.host = STC_TOO_MANY;
     return STC_OK;
@@ -161,7 +161,7 @@ static stc_status count_cluster_ranks(const stc_cluster *cluster, stc_hardware *
 
 static void count_world_ranks(const stc_trainer_options *options, stc_hardware *hardware) {
     int sharing = options->world->neighbours;
-    hardware->slots = options->world->size;
+    hardware->world_size = options->world->size;
     // Only a launcher knows who shares a machine, and there the last such rank gives the count.
     hardware->budget.neighbours = sharing ? options->world->local_rank + 1 : 1;
     if (!hardware->backend->accelerator)

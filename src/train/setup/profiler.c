@@ -2,11 +2,12 @@
 // out of the cache, so a row of copies of the layer runs in its place.
 #include "train/setup/profiler.h"
 
+#include <stagecoach/consensus.h>
+
 #include "base/integer.h"
 #include "collectives/group.h"
 #include "model/batch.h"
 #include "planner/layer_cost.h"
-#include "train/consistency.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -294,7 +295,7 @@ stc_status stc_measure_profile(const stc_planner_input *input, const stc_chosen_
     options.world = NULL;
     options.steals_work = false;
     options.ranks =
-        hardware->slots
+        hardware->world_size
             ? 1
             : (int)stc_min(options.ranks, stc_max(1, hardware->rates.processors / options.threads));
 

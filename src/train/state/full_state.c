@@ -1,8 +1,9 @@
 #include "train/state/full_state.h"
 
+#include <stagecoach/consensus.h>
+
 #include "base/integer.h"
 #include "base/memory.h"
-#include "train/consistency.h"
 
 #include <string.h>
 

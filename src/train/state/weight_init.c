@@ -1,11 +1,12 @@
 #include "train/state/weight_init.h"
 
+#include <stagecoach/consensus.h>
+
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "io/saved/checksum.h"
 #include "io/saved/step.h"
-#include "train/consistency.h"
 #include "train/state/resume_checks.h"
 #include "train/state/shard_location.h"
 

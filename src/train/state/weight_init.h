@@ -18,7 +18,7 @@ typedef struct stc_weight_init {
     uint64_t *digests; // by rank, where several ranks of a world read the same weights
 } stc_weight_init;
 
-// If they resume a step, the caller then sets the source.
+// If the options resume a step, the caller then sets the source.
 stc_weight_init stc_weight_init_of(const stc_trainer_options *options);
 
 // `init` and `heap` must last until the workers' clean-up.

@@ -278,13 +278,13 @@ Test(resume, a_trainer_that_only_evaluates_takes_the_weights) {
     stc_trainer *trained = small_trainer(NULL);
     EXPECT_OK(train_on_vectors(trained, 1, 2));
     EXPECT_OK(stc_trainer_save(trained, "steps", NULL));
-    stc_trainer *judge = resumed(dense_net(STC_F32, 2), vectors_of(1),
-                                 (stc_trainer_options){.purpose = STC_EVALUATE});
+    stc_trainer *evaluator = resumed(dense_net(STC_F32, 2), vectors_of(1),
+                                     (stc_trainer_options){.purpose = STC_EVALUATE});
     stc_result one, other;
-    EXPECT_OK(stc_trainer_evaluate(judge, vectors_of(9), &one));
+    EXPECT_OK(stc_trainer_evaluate(evaluator, vectors_of(9), &one));
     EXPECT_OK(stc_trainer_evaluate(trained, vectors_of(9), &other));
     cr_assert_eq(one.loss, other.loss);
-    stc_trainer_destroy(judge);
+    stc_trainer_destroy(evaluator);
     stc_trainer_destroy(trained);
 }
 

@@ -14,15 +14,15 @@ static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_opt
     return asked->purpose == STC_TRAIN && asked->sharding.exact;
 }
 
-static stc_status divide_slots(stc_planner *planner, stc_degrees asked, stc_mesh_list *meshes) {
+static stc_status divide_world(stc_planner *planner, stc_degrees asked, stc_mesh_list *meshes) {
     const stc_hardware *hardware = &planner->hardware;
-    int slots = hardware->slots;
-    STC_TRY(stc_check_mesh_size(asked.ranks, asked.replicas, slots));
-    for (int replicas = slots; replicas >= 1; replicas--)
-        if (slots % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
-            (!asked.ranks || asked.ranks == slots / replicas))
+    int size = hardware->world_size;
+    STC_TRY(stc_check_mesh_size(asked.ranks, asked.replicas, size));
+    for (int replicas = size; replicas >= 1; replicas--)
+        if (size % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
+            (!asked.ranks || asked.ranks == size / replicas))
             STC_PUSH(&planner->heap, meshes,
-                     (stc_degrees){slots / replicas, replicas, hardware->rates.threads});
+                     (stc_degrees){size / replicas, replicas, hardware->rates.threads});
     return STC_OK;
 }
 
@@ -51,11 +51,11 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
             (int)stc_max(1, asked->stage_count /
                                 (asked->scheduler ? stc_scheduler_stages(asked->scheduler, 1) : 1));
     *out_meshes = (stc_mesh_list){0};
-    if (!hardware->slots && !mesh.ranks && !mesh.replicas && !on_gpu &&
+    if (!hardware->world_size && !mesh.ranks && !mesh.replicas && !on_gpu &&
         asked->sharding.strategy == STC_SHARD_HYBRID)
         mesh.replicas = (int)stc_max(asked->sharding.shard_size, 0); // the fewest that it can have
-    if (hardware->slots) {
-        STC_TRY(divide_slots(planner, mesh, out_meshes));
+    if (hardware->world_size) {
+        STC_TRY(divide_world(planner, mesh, out_meshes));
     } else if (mesh.ranks || mesh.replicas || on_gpu) {
         mesh.ranks = mesh.ranks ? mesh.ranks : 1;
         mesh.replicas = mesh.replicas ? mesh.replicas : 1;
