@@ -23,7 +23,8 @@ typedef enum stc_path_kind {
     STC_PATH_SPECIAL, // a pipe, a socket or a device
 } stc_path_kind;
 
-// What is at a path, after following links.
+// What is at a path, after following links. Where the disk fails it is taken for a file, so that
+// opening it reports the failure, and no optional file is left out in silence.
 stc_path_kind stc_path_look(const char *path);
 
 // For a system call that has just failed: STC_IO_FAILED, as "cannot VERB PATH: " and what errno

@@ -40,10 +40,16 @@ bool stc_path_is_plain_name(const char *name) {
     return name[0] && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
+// Whether a call has just failed for a reason that says nothing of its path.
+static bool is_fault_of_the_system(void) {
+    return errno == EIO || errno == ESTALE || errno == ETIMEDOUT || errno == ENOMEM ||
+           errno == EMFILE || errno == ENFILE;
+}
+
 stc_path_kind stc_path_look(const char *path) {
     struct stat facts;
     if (stat(path, &facts))
-        return STC_PATH_MISSING;
+        return is_fault_of_the_system() ? STC_PATH_FILE : STC_PATH_MISSING;
     if (S_ISDIR(facts.st_mode))
         return STC_PATH_FOLDER;
     return S_ISREG(facts.st_mode) ? STC_PATH_FILE : STC_PATH_SPECIAL;
@@ -63,7 +69,7 @@ stc_status stc_reader_open(const char *path, stc_reader *out_reader) {
     *out_reader = (stc_reader){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe would block the open
     if (descriptor < 0)
-        return refused(STC_INVALID, "read", path);
+        return refused(is_fault_of_the_system() ? STC_IO_FAILED : STC_INVALID, "read", path);
     struct stat facts = {0};
     if (fstat(descriptor, &facts) || !S_ISREG(facts.st_mode)) {
         close(descriptor);

@@ -21,6 +21,7 @@ typedef struct stc_reader {
 } stc_reader;
 
 // A file that is missing, forbidden or not regular is bad input, so this fails with STC_INVALID.
+// A failing disk, or a shortage of descriptors or memory, is STC_IO_FAILED.
 STC_MUST_USE stc_status stc_reader_open(const char *path, stc_reader *out_reader);
 void stc_reader_close(stc_reader *reader);
 

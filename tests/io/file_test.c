@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -9,6 +10,18 @@
 #include <unistd.h>
 
 SCRATCH_SUITE(file);
+
+static int stat_error;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+int __real_stat(const char *path, struct stat *out_facts);
+int __wrap_stat(const char *path, struct stat *out_facts) {
+    if (!stat_error)
+        return __real_stat(path, out_facts);
+    errno = stat_error;
+    return -1;
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 static size_t files_here(void) {
     glob_t found = {0};
@@ -113,4 +126,26 @@ Test(file, a_draft_that_fails_leaves_no_marker_and_no_folder_of_its_making) {
     cr_expect_eq(stc_status_code(status), STC_IO_FAILED);
     cr_expect_not(exists("f/key"));
     stc_status_free(status);
+}
+
+// Callers do without an optional file that is missing or is bad input, and must not do so here.
+Test(file, that_the_system_fails_to_reach_is_neither_missing_nor_bad_input) {
+    put_text("a", "text");
+    stat_error = EIO;
+    stc_path_kind kind = stc_path_look("a");
+    stat_error = 0;
+    cr_expect_eq(kind, STC_PATH_FILE);
+    cr_expect_eq(stc_path_look("b"), STC_PATH_MISSING);
+
+    stc_reader reader;
+    struct rlimit usual;
+    cr_assert_eq(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), 0);
+    stc_status unreachable = stc_reader_open("a", &reader);
+    cr_assert_eq(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    stc_status missing = stc_reader_open("b", &reader);
+    cr_expect_eq(stc_status_code(unreachable), STC_IO_FAILED);
+    cr_expect_eq(stc_status_code(missing), STC_INVALID);
+    stc_status_free(unreachable);
+    stc_status_free(missing);
 }
