@@ -8,7 +8,7 @@
 STC_BEGIN_DECLARATIONS
 
 typedef enum stc_strategy {
-    STC_SHARD_AUTO,    // the fastest that fits
+    STC_SHARD_AUTO,    // the planner's choice
     STC_SHARD_NONE,    // DDP: every replica holds everything, and gradients are summed in buckets
     STC_SHARD_GRAD_OP, // ZeRO-2: a unit is gathered and reduced once a step
     STC_SHARD_FULL,    // ZeRO-3: a unit is gathered and reduced at each use

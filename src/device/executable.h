@@ -111,7 +111,8 @@ typedef enum stc_launching {
 typedef struct stc_frame {
     void *const *arguments;
     void *const *prepacked; // weights, by argument; the array or any entry may be NULL
-    const bool *fresh; // by argument, or NULL: it holds nothing yet, so its `can_store` is used
+    const bool
+        *uninitialized; // by argument, or NULL: it holds nothing yet, so its `can_store` is used
     void *workspace;
     bool checkpointing;
     bool recomputing;

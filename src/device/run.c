@@ -7,8 +7,8 @@ static void *address(const stc_executable *executable, const stc_frame *frame, s
     return argument ? argument + place.offset : NULL;
 }
 
-static bool is_fresh(const stc_frame *frame, int argument) {
-    return frame->fresh && frame->fresh[argument];
+static bool is_uninitialized(const stc_frame *frame, int argument) {
+    return frame->uninitialized && frame->uninitialized[argument];
 }
 
 static stc_status name_op_in(const stc_launch *launch, stc_status status) {
@@ -33,8 +33,8 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
     launch.call.device = device->backend->accelerator ? device : NULL;
     launch.extra = address(executable, frame, step->extra);
     if (step->fusion == STC_FUSE_ACCUMULATE &&
-        is_fresh(frame,
-                 executable->places[stc_storage_index(executable->graph, step->result)].argument))
+        is_uninitialized(
+            frame, executable->places[stc_storage_index(executable->graph, step->result)].argument))
         launch.fusion = STC_FUSE_NOTHING;
     launch.shared = frame->workspace;
     launch.workspace =
@@ -100,7 +100,7 @@ static stc_status find_replay(step_range s, const stc_frame *frame, stc_replay *
     for (int i = 0; i < s.executable->argument_count; i++) {
         if (s.executable->arguments[i].touched >> s.phase & 1U) {
             STC_PUSH(&replays->heap, &replays->key, (uintptr_t)frame->arguments[i]);
-            STC_PUSH(&replays->heap, &replays->key, (uintptr_t)is_fresh(frame, i));
+            STC_PUSH(&replays->heap, &replays->key, (uintptr_t)is_uninitialized(frame, i));
         }
     }
     return stc_replays_find(replays, out_place);

@@ -69,8 +69,8 @@ stc_buffer_slice stc_gradient_accumulator(const stc_fsdp *fsdp, int parameter) {
     stc_buffer_slice sum =
         stc_slice_elements(temporary ? state->gradient : current_accumulator(fsdp, unit)->whole,
                            fsdp->storage->units.items[unit].summed, slot->first, slot->count);
-    sum.fresh = temporary && state->first_accumulation == fsdp->position &&
-                storing_argument(fsdp, parameter);
+    sum.uninitialized = temporary && state->first_accumulation == fsdp->position &&
+                        storing_argument(fsdp, parameter);
     return sum;
 }
 

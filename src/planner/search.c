@@ -1,4 +1,4 @@
-// Listing the candidates, and finding the fastest that fits.
+// Listing the candidates, and finding the one with the shortest estimate that fits.
 #include "planner/search.h"
 
 #include <stagecoach/plan.h>

@@ -23,7 +23,7 @@ static use use_at(const stc_rank_program *own, int at) {
     uint64_t kernels = 2U * instruction->checkpointing + instruction->recomputing, arguments = 0;
     for (int i = 0; i < instruction->argument_count; i++) {
         const stc_buffer_slice *slice = &own->arguments.items[instruction->first_argument + i];
-        kernels = stc_random_derive(kernels, slice->fresh);
+        kernels = stc_random_derive(kernels, slice->uninitialized);
         arguments =
             stc_random_derive(stc_random_derive(arguments, slice->space), (uint64_t)slice->offset);
     }

@@ -59,8 +59,8 @@ typedef struct stc_buffer_slice {
     int allocation; // among activations: the one that it is all or part of, from 1; 0 for scratch
     int argument;   // its index among an executable's
     bool writes;
-    bool fresh;     // it is an accumulator that holds nothing yet, and is stored to
-    bool prepacked; // it is a weight that also has a prepacked form, at this offset
+    bool uninitialized; // it is an accumulator that holds nothing yet, and is stored to
+    bool prepacked;     // it is a weight that also has a prepacked form, at this offset
     int64_t prepacked_offset;
 } stc_buffer_slice;
 

@@ -1,5 +1,7 @@
 #include "collectives/local/shared_segment.h"
 
+#include <stagecoach/file.h>
+
 #include <stagecoach/launcher.h>
 
 #include "base/status.h"
@@ -98,12 +100,14 @@ static stc_status join(stc_shared_segment *segment, const char *path, int rank) 
         "cannot reach the launcher at %s (%s); if there is none, unset " STC_SEGMENT_VARIABLE, path,
         strerror(errno));
     identity found;
-    STC_REQUIRE(pread(segment->file, &found, sizeof found, 0) == sizeof found &&
-                    strncmp(found.version, STC_VERSION, sizeof found.version) == 0 &&
-                    found.size >= 1 && found.size <= STC_MAX_LAUNCHED_RANKS &&
-                    lseek(segment->file, 0, SEEK_END) == (off_t)bytes_of(found.size),
-                "%s is not from a launcher of Stagecoach " STC_VERSION "; use that version's",
-                path);
+    ssize_t count = pread(segment->file, &found, sizeof found, 0);
+    if (count < 0)
+        return stc_file_refusal("read", path);
+    STC_REQUIRE(
+        count == sizeof found && strncmp(found.version, STC_VERSION, sizeof found.version) == 0 &&
+            found.size >= 1 && found.size <= STC_MAX_LAUNCHED_RANKS &&
+            lseek(segment->file, 0, SEEK_END) == (off_t)bytes_of(found.size),
+        "%s is not from a launcher of Stagecoach " STC_VERSION "; use that version's", path);
     STC_REQUIRE(rank >= 0 && rank < found.size,
                 STC_RANK_VARIABLE " is %d, but the launcher started %d; leave it as it was set",
                 rank, found.size);

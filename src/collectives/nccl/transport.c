@@ -1,4 +1,6 @@
-// Device exchanges over NCCL. The host only queues them:
+// Device exchanges over NCCL. An all-gather of one tensor is ncclAllGather. All else is one group
+// of sends and receives, and our own kernel makes the sums, in rank order. The host only queues
+// them:
 //
 //     compute stream   start: record ──┐                     ┌──▶ wait: await
 //     comm's stream                    └▶ one group, record ─┘

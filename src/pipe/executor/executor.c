@@ -35,7 +35,7 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     executor->async_copies = STC_NEW(heap, stc_event *, needs->async_copies);
     executor->arguments = STC_NEW(heap, void *, needs->arguments);
     executor->prepacked = STC_NEW(heap, void *, needs->arguments);
-    executor->fresh_arguments = STC_NEW(heap, bool, needs->arguments);
+    executor->uninitialized = STC_NEW(heap, bool, needs->arguments);
     STC_TRY(stc_heap_status(heap));
     STC_TRY(
         stc_reserve_on_host(executor->device, &executor->scalars, needs->bytes[STC_SPACE_SCALARS]));
@@ -119,7 +119,7 @@ static bool select_instruction(stc_instruction_context *c, int index) {
                                                        replicas->rank, replicas->size);
     if (instruction->condition == STC_IF_ROWS || instruction->condition == STC_IF_EMPTY)
         return (c->micro_batch.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
-    return instruction->condition == STC_ALWAYS || !c->executor->fresh ||
+    return instruction->condition == STC_ALWAYS || !c->executor->weights_current ||
            (instruction->condition == STC_IF_STALE && c->executor->updated);
 }
 
@@ -200,7 +200,7 @@ static stc_status queue_invocation(stc_executor *executor, const stc_invocation 
         STC_TRY(apply_to_instruction(&c, stc_instruction_execute));
     }
     atomic_store(&executor->current, NULL);
-    executor->fresh |= invocation->micro_batches != NULL;
+    executor->weights_current |= invocation->micro_batches != NULL;
     executor->updated = !invocation->micro_batches && (executor->updated || invocation->is_update);
     scalars s = scalars_of(executor, invocation);
     executor->device->backend->copy(executor->device, s.on_host, s.on_device, s.bytes);

@@ -54,8 +54,10 @@ typedef struct stc_executor {
     stc_auxiliaries auxiliaries;
     stc_block spaces[STC_SPACE_COUNT];
     stc_replays replays;
-    bool fresh;   // nothing but an update has changed the weights since the last pass
-    bool updated; // an update has, so what stays gathered or prepacked of trained ones is stale
+    // Nothing but an update has changed the weights since the last pass.
+    bool weights_current;
+    // An update has, so what stays unsharded or prepacked of trained ones is stale.
+    bool updated;
 
     // For the watchdog to read. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.
@@ -77,7 +79,7 @@ typedef struct stc_executor {
     stc_event **async_copies;
     void **arguments;
     void **prepacked;
-    bool *fresh_arguments;
+    bool *uninitialized;
 } stc_executor;
 
 // Connects the groups of the rank's mesh, and compiles its auxiliaries for them.

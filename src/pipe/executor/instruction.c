@@ -30,12 +30,12 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
     for (int i = 0; i < instruction->argument_count; i++) {
         executor->arguments[slice_of(c, i)->argument] = address_of(c, i);
         executor->prepacked[slice_of(c, i)->argument] = prepacked_of(c, i);
-        executor->fresh_arguments[slice_of(c, i)->argument] = slice_of(c, i)->fresh;
+        executor->uninitialized[slice_of(c, i)->argument] = slice_of(c, i)->uninitialized;
     }
     stc_frame frame = {
         .arguments = executor->arguments,
         .prepacked = executor->prepacked,
-        .fresh = executor->fresh_arguments,
+        .uninitialized = executor->uninitialized,
         .workspace = executor->spaces[STC_SPACE_WORKSPACE].data,
         .checkpointing = instruction->checkpointing,
         .recomputing = instruction->recomputing,

@@ -95,7 +95,10 @@ stc_status stc_run_lock_take(stc_run_lock *lock, const char *folder,
 
 stc_status stc_run_lock_join(stc_run_lock *lock, const char *folder,
                              const stc_run_options *options) {
-    if (!open_lock(lock, folder, O_RDONLY))
+    bool opened = open_lock(lock, folder, O_RDONLY);
+    if (!opened && errno != ENOENT && errno != ENOTDIR)
+        return stc_file_refusal("open the lock of", folder);
+    if (!opened)
         return stc_fail(STC_INVALID,
                         "%s %s is not the folder that rank 0 has, but each rank saves its own "
                         "part there; choose one on a file system that all share, or add %s",

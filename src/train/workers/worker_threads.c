@@ -112,7 +112,7 @@ stc_status stc_worker_threads_invoke(stc_worker_threads *workers, const stc_invo
 static stc_status copy_on_rank(stc_executor *executor, void *context) {
     const stc_host_copy *copy = context;
     stc_device *device = executor->device;
-    executor->fresh &= !copy->writing;
+    executor->weights_current &= !copy->writing;
     if (executor->rank != copy->rank || !copy->slice.bytes)
         return STC_OK;
     char *address = stc_executor_address(executor, &copy->slice);

@@ -5,6 +5,10 @@
 // call fails with its text. One is a race, two accesses to the same bytes that no event orders,
 // which is found whatever the seed. Host code that touches device memory dies of SIGSEGV.
 //
+// Of NVIDIA's own code, the tests see only that the runtime reports a missing driver, that cuBLASLt
+// has our functions, that cuDNN's frontend accepts our graphs, and that NVRTC compiles once our
+// module has loaded it.
+//
 // A program that cannot call these functions takes the variables named below.
 #ifndef STC_TESTS_STANDIN_H
 #define STC_TESTS_STANDIN_H
