@@ -2,6 +2,8 @@
 
 #include "run/requests.h"
 
+#include <stagecoach/random.h>
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -32,27 +34,47 @@ stc_status stc_evaluation_prepare(stc_trainer *trainer, const stc_evaluation *ev
     return STC_OK;
 }
 
-// Each term is divided by its own count over all batches, as it would be in one large batch.
-static stc_status add_terms(stc_loss_term *totals, const stc_result *result,
-                            stc_evaluation_result *so_far) {
-    STC_REQUIRE(result->term_count <= MOST_TERMS,
-                "the model has %d loss terms, and an evaluation takes %d; add some of them up",
-                result->term_count, MOST_TERMS);
-    double loss = NAN;
-    for (int term = 0; term < result->term_count; term++) {
-        totals[term].sum += result->terms[term].sum;
-        totals[term].count += result->terms[term].count;
-        if (totals[term].count)
-            loss = (isnan(loss) ? 0 : loss) + totals[term].sum / (double)totals[term].count;
-    }
-    *so_far = (stc_evaluation_result){.loss = loss, .tokens = totals[0].count};
+// A term's name lasts only until the trainer's next call, so its hash stands for it.
+typedef struct term_totals {
+    int count;
+    struct {
+        uint64_t name;
+        double sum;
+        int64_t count;
+    } terms[MOST_TERMS];
+} term_totals;
+
+// Batches with other tensors may have other terms, so a term's place does not tell which it is.
+static stc_status add_term(term_totals *totals, stc_loss_term term) {
+    uint64_t name = stc_random_derive_name(0, term.name);
+    int index = 0;
+    while (index < totals->count && totals->terms[index].name != name)
+        index++;
+    STC_REQUIRE(index < MOST_TERMS,
+                "the model has more loss terms than the %d that an evaluation takes; add some of "
+                "them up",
+                MOST_TERMS);
+    totals->count += index == totals->count;
+    totals->terms[index].name = name;
+    totals->terms[index].sum += term.sum;
+    totals->terms[index].count += term.count;
     return STC_OK;
+}
+
+// Each term is divided by its own count over all batches, as it would be in one large batch.
+static stc_evaluation_result result_of(const term_totals *totals) {
+    double loss = NAN;
+    for (int index = 0; index < totals->count; index++)
+        if (totals->terms[index].count)
+            loss = (isnan(loss) ? 0 : loss) +
+                   totals->terms[index].sum / (double)totals->terms[index].count;
+    return (stc_evaluation_result){.loss = loss, .tokens = totals->terms[0].count};
 }
 
 stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evaluation,
                               stc_evaluation_result *out_result) {
     const stc_batch_source *data = &evaluation->data;
-    stc_loss_term totals[MOST_TERMS] = {{0}};
+    term_totals totals = {0};
     *out_result = (stc_evaluation_result){.loss = NAN};
     STC_TRY(check(evaluation));
     for (int64_t number = 1; number <= evaluation->batches; number++) {
@@ -71,7 +93,9 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
             return stc_fail(
                 STC_NOT_FINITE,
                 "the loss of batch %" PRId64 " is not finite; the weights have diverged", number);
-        STC_TRY(add_terms(totals, &result, out_result));
+        for (int term = 0; term < result.term_count; term++)
+            STC_TRY(add_term(&totals, result.terms[term]));
+        *out_result = result_of(&totals);
         if (evaluation->progress)
             evaluation->progress(evaluation->context, out_result);
     }

@@ -90,3 +90,39 @@ Test(evaluation, a_run_evaluates_when_it_is_due_and_at_its_end_and_that_changes_
     cr_expect(plain.state.finished && !plain.state.best_step);
     cr_expect(same_contents("evaluated/model/model.safetensors", "plain/model/model.safetensors"));
 }
+
+// A batch with "extra" has one more term, which is added before the other.
+static void optional_loss(stc_graph *g, const void *data, stc_tuple *tuple) {
+    (void)data;
+    stc_value x = stc_batch_input(g, "x");
+    if (stc_batch_has(g, "extra"))
+        stc_add_loss(g, "extra", stc_sum(g, stc_batch_input(g, "extra")), STC_PER_ROW, NULL);
+    stc_add_loss(g, "always", stc_sum(g, x), STC_PER_ROW, NULL);
+    *tuple = (stc_tuple){1, {x}};
+}
+
+static stc_status batch_with_extra_if_second(void *context, int64_t number, stc_batch *out_batch) {
+    static const float x[] = {1, 3}, extra = 100;
+    stc_batch_tensor *tensors = context;
+    tensors[0] = (stc_batch_tensor){"x", STC_TYPE(STC_F32, 1, 1), &x[number - 1], 0};
+    tensors[1] = (stc_batch_tensor){"extra", STC_TYPE(STC_F32, 1, 1), &extra, 0};
+    *out_batch = (stc_batch){tensors, (int)number};
+    return STC_OK;
+}
+
+Test(evaluation, a_term_that_only_some_batches_have_is_divided_by_its_own_count) {
+    stc_batch_tensor tensors[2];
+    stc_batch example;
+    must_succeed(batch_with_extra_if_second(tensors, 1, &example));
+    must_succeed(stc_model_create(&model));
+    stc_model_add_layer(model, optional_loss, NULL, 0, "only");
+    stc_trainer_options options = {.purpose = STC_EVALUATE, .threads = 1};
+    must_succeed(stc_trainer_create(model, example, &options, &trainer));
+    stc_evaluation evaluation = {.data = {.get = batch_with_extra_if_second, .context = tensors},
+                                 .batches = 2};
+    stc_evaluation_result result;
+    must_succeed(stc_evaluation_run(trainer, &evaluation, &result));
+    cr_expect_eq(result.loss, 102, "%g", result.loss);
+    cr_expect_eq(result.tokens, 2);
+    stop_trainer();
+}
