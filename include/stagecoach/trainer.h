@@ -258,6 +258,9 @@ STC_MUST_USE stc_status stc_trainer_read_weights(stc_trainer *trainer, stc_param
 // writes it. stc_safetensors_bind makes such a file a new trainer's weights.
 STC_MUST_USE stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path);
 
+// The step that is under way, or that comes next.
+int64_t stc_trainer_next_step(const stc_trainer *trainer);
+
 const stc_model *stc_trainer_model(const stc_trainer *trainer);
 stc_layout stc_trainer_layout(const stc_trainer *trainer);
 stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank);

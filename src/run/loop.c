@@ -117,6 +117,7 @@ stc_status stc_prepare_loop(stc_run *run) {
     int64_t step = run->state.first_step - (run->state.first_step > run->loop.steps);
     stc_batch example;
     STC_TRY(stc_example_batch(&run->loop.data, run->options.world, step, &example));
+    STC_TRY(stc_trainer_prepare(run->trainer, STC_TRAIN, example));
     run->batch_rows = count_rows(example);
     stc_evaluation evaluation = evaluation_of(run);
     if (evaluation.batches)
@@ -148,10 +149,6 @@ static stc_status update_weights(stc_run *run) {
     if (run->sets_rate)
         STC_TRY(stc_trainer_set_learning_rate(run->trainer, rate));
     STC_TRY(stc_trainer_step(run->trainer, batch, &result));
-    STC_REQUIRE(result.step == step,
-                "the trainer took step %" PRId64 " where the run is at step %" PRId64
-                "; make it with stc_run_create_trainer, and take no steps of your own",
-                result.step, step);
 
     double peak = stc_trainer_layout(run->trainer).peak_flops;
     stc_run_totals *totals = &run->state.totals;

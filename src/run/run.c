@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "run/folder/checkpoints.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 // ---- Opening and closing ----
@@ -82,11 +83,21 @@ static stc_status resolve_rates(stc_run *run) {
     return run->has_made_trainer ? stc_check_rate_schedule(run) : STC_OK;
 }
 
+static stc_status check_trainer(const stc_run *run) {
+    int64_t next = stc_trainer_next_step(run->trainer);
+    STC_REQUIRE(next == run->state.first_step,
+                "the trainer's next step is %" PRId64 ", but the run's is %" PRId64
+                "; make it with stc_run_create_trainer, and take no steps of your own",
+                next, run->state.first_step);
+    return STC_OK;
+}
+
 // Everything that can refuse the run happens here. It ends with the folder made and locked.
 static stc_status prepare(stc_run *run) {
     stc_loop_options *loop = &run->loop;
     stc_group *world = run->options.world;
     STC_TRY(stc_run_check_steps(run, loop->steps));
+    STC_TRY(stc_group_settle(world, check_trainer(run)));
     STC_TRY(stc_group_settle(world,
                              stc_resolve_loop_options(loop, run->state.first_step, &run->options)));
     STC_TRY(resolve_rates(run));

@@ -62,7 +62,7 @@ STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_gr
 
 // ---- loop.c ----
 
-// Compiles for the evaluations that the run will make.
+// Compiles for the first step, and for the evaluations that the run will make.
 STC_MUST_USE stc_status stc_prepare_loop(stc_run *run);
 
 // Makes the metrics agree with the step that the run starts from, and takes steps until the last, a

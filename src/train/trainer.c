@@ -206,6 +206,10 @@ void stc_trainer_destroy(stc_trainer *trainer) {
 
 // ---- Queries ----
 
+int64_t stc_trainer_next_step(const stc_trainer *trainer) {
+    return trainer->state.step;
+}
+
 const stc_model *stc_trainer_model(const stc_trainer *trainer) {
     return trainer->model;
 }

@@ -56,26 +56,6 @@ Test(failure, batches_that_are_unlike_the_others_are_no_divergence) {
     cr_expect_gt(toy.state.totals.last.loss, 100);
 }
 
-Test(failure, a_trainer_that_has_not_resumed_the_run_writes_no_step_over_it) {
-    toy_run toy = toy_run_in("run");
-    toy.stop_after = 4;
-    must_succeed(toy_run_start(&toy));
-
-    stc_run *run = NULL;
-    stc_model *model = NULL;
-    stc_trainer *trainer = NULL;
-    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
-    must_succeed(toy_model(4, &model));
-    must_succeed(stc_trainer_create(model, toy_batch(TOY_ROWS), &toy.trainer, &trainer));
-    must_fail_with(stc_run_train(run, trainer, &toy.loop), STC_FAILED,
-                   "the trainer took step 1 where the run is at step 5");
-    must_refuse(stc_run_train(run, trainer, &toy.loop), "a run trains once");
-    cr_expect(exists("run/checkpoints/step-4") && !exists("run/checkpoints/step-1"));
-    stc_trainer_destroy(trainer);
-    stc_model_destroy(model);
-    stc_run_close(run);
-}
-
 static stc_status give_an_array(void *context, const char **out_json) {
     (void)context;
     *out_json = "[1]";

@@ -139,3 +139,40 @@ Test(resume_checks, options_that_make_no_sense_are_refused_before_the_folder_is_
     refuses(bad[6], "for its model; make room, or choose another .folder");
     cr_expect(!exists("run"));
 }
+
+static void refuses_a_fresh_trainer(const char *folder, const char *cause) {
+    toy_run toy = toy_run_resuming(folder);
+    toy.loop.data.context = toy.loop.eval_data.context = toy.loop.context = &toy;
+    stc_run *run = NULL;
+    stc_model *model = NULL;
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_run_open(&toy.options, &run));
+    must_succeed(toy_model(4, &model));
+    must_succeed(stc_trainer_create(model, toy_batch(TOY_ROWS), &toy.trainer, &trainer));
+    must_refuse(stc_run_train(run, trainer, &toy.loop), cause);
+    must_refuse(stc_run_train(run, trainer, &toy.loop), "a run trains once");
+    stc_trainer_destroy(trainer);
+    stc_model_destroy(model);
+    stc_run_close(run);
+}
+
+Test(resume_checks, a_trainer_that_has_not_resumed_the_run_writes_no_step_and_no_model_over_it) {
+    toy_run_whole();
+    begin_a_run();
+    refuses_a_fresh_trainer("run", "the trainer's next step is 1, but the run's is 5");
+    cr_expect(exists("run/checkpoints/step-4") && !exists("run/checkpoints/step-1"));
+
+    toy_run toy = toy_run_resuming("run");
+    must_succeed(toy_run_start(&toy));
+    refuses_a_fresh_trainer("run", "the trainer's next step is 1, but the run's is 9");
+    expect_same_as_whole("run");
+}
+
+Test(resume_checks, a_trainer_that_cannot_train_is_refused_before_it_overwrites_a_run) {
+    begin_a_run();
+    toy_run toy = toy_run_in("run");
+    toy.options.overwrite = true;
+    toy.trainer.purpose = STC_EVALUATE;
+    refuses(toy, "this trainer cannot train");
+    cr_expect(exists("run/checkpoints/step-4") && exists("run/summary.json"));
+}
