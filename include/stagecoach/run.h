@@ -174,7 +174,8 @@ typedef struct stc_loop_options {
     int64_t steps;         // of the whole run; a resumed one may be given more
     stc_batch_source data; // step N trains on batch N
 
-    // Its `total_steps` are `steps` by default. Without it the rate stays the optimizer's.
+    // By default its `total_steps` are `steps`, and its `peak` is the rate that the optimizer gave
+    // stc_run_create_trainer. Without it the rate stays the optimizer's.
     const stc_rate_schedule *rates;
 
     stc_batch_source eval_data;

@@ -3,6 +3,7 @@
 #include <stagecoach/machine.h>
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { DEFAULT_KEEP = 3, DEFAULT_SAVE_SECONDS = 30 * 60, DEFAULT_TRACED_STEPS = 4 };
 
@@ -54,6 +55,17 @@ static bool is_valid(stc_interval every) {
     return every.steps >= 0 && every.seconds >= 0 && !(every.steps && every.seconds > 0);
 }
 
+static stc_status check_rates(const stc_rate_schedule *rates) {
+    STC_REQUIRE(rates->peak >= 0 && rates->minimum >= 0 && isfinite(rates->peak + rates->minimum),
+                ".rates has a .peak of %g and a .minimum of %g; each must be at least 0 and finite",
+                rates->peak, rates->minimum);
+    STC_REQUIRE(rates->warmup_steps >= 0 && rates->total_steps >= 0,
+                ".rates has %" PRId64 " .warmup_steps and %" PRId64
+                " .total_steps; neither may be negative",
+                rates->warmup_steps, rates->total_steps);
+    return STC_OK;
+}
+
 static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording *wording) {
     STC_REQUIRE(loop->data.get, "the run has nothing to train on; set .data");
     STC_REQUIRE(loop->eval_batches >= 0 && !loop->eval_batches == !loop->eval_data.get,
@@ -70,7 +82,7 @@ static stc_status check_loop(const stc_loop_options *loop, const stc_run_wording
                 ".trace_first %" PRId64 " and .trace_last %" PRId64
                 " are no range of steps; set both, counted from 1",
                 loop->trace_first, loop->trace_last);
-    return STC_OK;
+    return loop->rates ? check_rates(loop->rates) : STC_OK;
 }
 
 stc_status stc_resolve_loop_options(stc_loop_options *loop, int64_t first_step,

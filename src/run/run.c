@@ -76,8 +76,9 @@ void stc_run_notify(stc_run *run, stc_run_event event) {
 
 static stc_status resolve_rates(stc_run *run) {
     run->sets_rate = run->loop.rates || run->has_made_trainer;
-    run->rates =
-        run->loop.rates ? *run->loop.rates : (stc_rate_schedule){.peak = run->optimizer_rate};
+    run->rates = run->loop.rates ? *run->loop.rates : (stc_rate_schedule){0};
+    if (run->rates.peak == 0)
+        run->rates.peak = run->optimizer_rate;
     if (!run->rates.total_steps)
         run->rates.total_steps = run->loop.steps;
     return run->has_made_trainer ? stc_check_rate_schedule(run) : STC_OK;

@@ -46,6 +46,14 @@ Test(loop, options_left_at_zero_give_a_dated_folder_a_constant_rate_and_one_save
     cr_expect(toy.state.finished && exists("runs"));
 }
 
+Test(loop, a_rate_schedule_with_no_peak_climbs_to_the_rate_of_the_optimizer) {
+    toy_run_whole();
+    toy_run toy = toy_run_in("run");
+    toy.loop.rates = &(stc_rate_schedule){.decay = STC_DECAY_COSINE, .warmup_steps = 2};
+    must_succeed(toy_run_start(&toy));
+    expect_same_as_whole("run");
+}
+
 Test(loop, a_run_that_is_stopped_after_any_step_resumes_to_the_byte_at_another_layout) {
     toy_run_whole();
     for (int step = 1; step <= TOY_STEPS; step++) {

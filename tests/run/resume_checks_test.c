@@ -120,7 +120,7 @@ Test(resume_checks, a_step_of_another_program_or_of_a_later_version_is_refused) 
 }
 
 Test(resume_checks, options_that_make_no_sense_are_refused_before_the_folder_is_made) {
-    toy_run bad[7];
+    toy_run bad[9];
     for (int index = 0; index < STC_COUNT(bad); index++)
         bad[index] = toy_run_resuming("run");
     bad[0].options.overwrite = true;
@@ -137,6 +137,10 @@ Test(resume_checks, options_that_make_no_sense_are_refused_before_the_folder_is_
     refuses(bad[5], "needs an optimizer");
     bad[6].loop.model_bytes = INT64_MAX;
     refuses(bad[6], "for its model; make room, or choose another .folder");
+    bad[7].loop.rates = &(stc_rate_schedule){.minimum = -1};
+    refuses(bad[7], "a .minimum of -1; each must be at least 0 and finite");
+    bad[8].loop.rates = &(stc_rate_schedule){.total_steps = -3};
+    refuses(bad[8], "-3 .total_steps; neither may be negative");
     cr_expect(!exists("run"));
 }
 
