@@ -77,7 +77,8 @@ void stc_run_close(stc_run *run);
 // ---- Resume checks ----
 
 // Declares something of yours that decides the result, such as the data's version. Its value is
-// saved with each step and listed in the summary. Another value than the resumed step's is refused.
+// saved with each step and listed in the summary. Another value than the resumed step's is refused,
+// and so, by stc_run_train, is a setting that is no longer declared.
 STC_MUST_USE stc_status stc_run_check_setting(stc_run *run, const char *name, const char *format,
                                               ...) STC_PRINTF(3);
 
@@ -91,8 +92,9 @@ STC_MUST_USE stc_status stc_run_check_change(const stc_run *run, const char *nam
 STC_MUST_USE stc_status stc_run_check_steps(const stc_run *run, int64_t steps);
 
 // stc_trainer_create in the run's world and from the resumed step. The options that decide the
-// result, the example's shapes and later the loop's `rates` become settings. A program that calls
-// stc_trainer_create itself gives it `resumed` of the run's state, and takes on those checks.
+// result, the parameters that are frozen or in groups, the example's shapes and later the loop's
+// `rates` become settings. A program that calls stc_trainer_create itself gives it `resumed` of the
+// run's state, and takes on those checks.
 STC_MUST_USE stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch example,
                                                const stc_trainer_options *options,
                                                stc_trainer **out_trainer);

@@ -6,6 +6,8 @@
 #include "run/checkpoint_metadata.h"
 #include "run/json_values.h"
 
+#include <stagecoach/random.h>
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -54,6 +56,8 @@ stc_status stc_run_check_steps(const stc_run *run, int64_t steps) {
 
 // ---- Settings ----
 
+static const char not_set[] = "not set";
+
 stc_status stc_run_check_change(const stc_run *run, const char *name, const char *before,
                                 const char *now) {
     const stc_run_wording *wording = &run->options.wording;
@@ -69,7 +73,7 @@ stc_status stc_run_check_change(const stc_run *run, const char *name, const char
 
 static const char *resumed_setting(const stc_run *run, const char *name) {
     const char *value = json_string_value(json_object_get(run->resumed_settings, name));
-    return value ? value : "not set";
+    return value ? value : not_set;
 }
 
 static stc_status add_setting(stc_run *run, const char *name, const char *text) {
@@ -94,6 +98,16 @@ stc_status stc_run_check_setting(stc_run *run, const char *name, const char *for
     va_end(arguments);
     stc_heap_clear(&heap);
     return stc_group_settle(run->options.world, status);
+}
+
+stc_status stc_check_dropped_settings(const stc_run *run) {
+    for (void *each = json_object_iter(run->resumed_settings); each;
+         each = json_object_iter_next(run->resumed_settings, each)) {
+        const char *name = json_object_iter_key(each);
+        if (!json_object_get(run->settings, name))
+            STC_TRY(stc_run_check_change(run, name, resumed_setting(run, name), not_set));
+    }
+    return STC_OK;
 }
 
 static stc_status check_number(stc_run *run, const char *name, double number) {
@@ -121,12 +135,45 @@ static stc_status check_optimizer(stc_run *run, const stc_optimizer *optimizer) 
     return check_number(run, "clip", optimizer->clip);
 }
 
-static stc_status check_groups(stc_run *run, const stc_trainer_options *options) {
+static bool is_frozen(stc_parameter_options options, int group) {
+    (void)group;
+    return options.frozen && !options.buffer;
+}
+
+static bool is_in_group(stc_parameter_options options, int group) {
+    return options.group == group;
+}
+
+// Their count, and a fingerprint of their names that does not depend on their order.
+static stc_short_text format_parameters(const stc_model *model,
+                                        bool (*is_wanted)(stc_parameter_options, int group),
+                                        int group) {
+    int64_t count = 0;
+    uint64_t fingerprint = 0;
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        if (is_wanted(info->options, group)) {
+            count++;
+            fingerprint += stc_random_derive_name(0, info->name);
+        }
+    }
+    stc_short_text words = {"no parameter"};
+    if (count)
+        snprintf(words.text, sizeof words.text, "%.40s (fingerprint %016" PRIx64 ")",
+                 stc_format_amount(count, "parameter").text, fingerprint);
+    return words;
+}
+
+static stc_status check_parameters(stc_run *run, const stc_model *model,
+                                   const stc_trainer_options *options) {
+    STC_TRY(
+        stc_run_check_setting(run, "frozen", "%s", format_parameters(model, is_frozen, 0).text));
     STC_TRY(stc_run_check_setting(run, "group_count", "%d", options->group_count));
     for (int index = 0; options->groups && index < options->group_count; index++) {
         stc_short_text name;
         snprintf(name.text, sizeof name.text, "groups[%d]", index);
-        STC_TRY(stc_run_check_setting(run, name.text, "rate_factor %s with weight_decay %s",
+        STC_TRY(stc_run_check_setting(run, name.text, "%s with rate_factor %s and weight_decay %s",
+                                      format_parameters(model, is_in_group, index + 1).text,
                                       stc_format_exact(options->groups[index].rate_factor).text,
                                       stc_format_exact(options->groups[index].weight_decay).text));
     }
@@ -143,22 +190,28 @@ static stc_status check_example(stc_run *run, stc_batch example) {
     return STC_OK;
 }
 
+static stc_type_text format_dtype(stc_dtype dtype) {
+    stc_type_text type = stc_type_describe(STC_SCALAR(dtype));
+    type.text[strcspn(type.text, "[")] = '\0';
+    return type;
+}
+
 static stc_status check_trainer_options(stc_run *run, const stc_trainer_options *options) {
     const stc_precision *precision = &options->precision;
     STC_TRY(stc_run_check_setting(run, "seed", "%" PRIu64, options->seed));
     STC_TRY(stc_run_check_setting(run, "micro_batch_rows", "%" PRId64,
                                   options->micro_batch_rows ? options->micro_batch_rows : 1));
     STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
-                                  stc_type_describe(STC_SCALAR(precision->parameters)).text,
-                                  stc_type_describe(STC_SCALAR(precision->reduction)).text,
-                                  stc_type_describe(STC_SCALAR(precision->buffers)).text));
-    STC_TRY(check_optimizer(run, &options->optimizer));
-    return check_groups(run, options);
+                                  format_dtype(precision->parameters).text,
+                                  format_dtype(precision->reduction).text,
+                                  format_dtype(precision->buffers).text));
+    return check_optimizer(run, &options->optimizer);
 }
 
 stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch example,
                                   const stc_trainer_options *options, stc_trainer **out_trainer) {
     *out_trainer = NULL;
+    STC_REQUIRE(model, "a run's trainer needs a model");
     STC_REQUIRE(options && options->optimizer.chosen,
                 "a run's trainer needs an optimizer; set .optimizer, as to stc_adamw(1e-3)");
     STC_REQUIRE(!options->resume && options->first_step <= 1,
@@ -167,6 +220,7 @@ stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch exam
     STC_REQUIRE(!options->world || options->world == run->options.world,
                 "the trainer's .world is not the run's; give it to stc_run_open");
     STC_TRY(check_trainer_options(run, options));
+    STC_TRY(check_parameters(run, model, options));
     STC_TRY(check_example(run, example));
 
     const char *kind = optimizer_name(&options->optimizer);
@@ -181,13 +235,15 @@ stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch exam
     return STC_OK;
 }
 
-// Its length is left out, since a run may be given more steps.
+// A length that only follows `steps` is left out, since a run may be given more.
 stc_status stc_check_rate_schedule(stc_run *run) {
     const stc_rate_schedule *rates = &run->rates;
     const char *decay = rates->decay == STC_DECAY_COSINE   ? "cosine"
                         : rates->decay == STC_DECAY_LINEAR ? "linear"
                                                            : "constant";
     STC_TRY(check_number(run, "learning_rate", rates->peak));
+    if (run->loop.rates && run->loop.rates->total_steps)
+        STC_TRY(stc_run_check_setting(run, "total_steps", "%" PRId64, rates->total_steps));
     return stc_run_check_setting(run, "rates", "%s with minimum %s and warmup_steps %" PRId64,
                                  decay, stc_format_exact(rates->minimum).text, rates->warmup_steps);
 }

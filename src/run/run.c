@@ -102,6 +102,7 @@ static stc_status prepare(stc_run *run) {
     STC_TRY(stc_group_settle(world,
                              stc_resolve_loop_options(loop, run->state.first_step, &run->options)));
     STC_TRY(resolve_rates(run));
+    STC_TRY(stc_group_settle(world, stc_check_dropped_settings(run)));
     run->time_limit =
         (stc_time_limit){.began = loop->started_at != 0 ? loop->started_at : run->opened_at,
                          .seconds = loop->time_limit,

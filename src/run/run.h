@@ -55,6 +55,9 @@ STC_MUST_USE stc_status stc_find_resumed_step(stc_run *run);
 
 STC_MUST_USE stc_status stc_check_rate_schedule(stc_run *run);
 
+// Refuses a setting that the resumed step has, and that this start has not declared.
+STC_MUST_USE stc_status stc_check_dropped_settings(const stc_run *run);
+
 // ---- evaluation.c ----
 
 STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,

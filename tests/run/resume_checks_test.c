@@ -17,7 +17,7 @@ static void begin_a_run(void) {
 Test(resume_checks, a_changed_setting_is_refused_by_name_and_the_run_stays_as_it_was) {
     toy_run_whole();
     begin_a_run();
-    toy_run changed[9];
+    toy_run changed[12];
     for (int index = 0; index < STC_COUNT(changed); index++)
         changed[index] = toy_run_resuming("run");
     changed[0].data_version = "two";
@@ -38,14 +38,66 @@ Test(resume_checks, a_changed_setting_is_refused_by_name_and_the_run_stays_as_it
     refuses(changed[6], "rates was cosine with minimum 0 and warmup_steps 2 and is now constant");
     changed[7].loop.steps = 3;
     refuses(changed[7], ".steps would end the run after step 3, but run has taken 4");
-    must_succeed(toy_run_start(&changed[8]));
+    changed[8].data_version = NULL;
+    refuses(changed[8], "data_version was one and is now not set");
+    changed[9].frozen = "bias1";
+    refuses(changed[9], "frozen was no parameter and is now 1 parameter (fingerprint ");
+    stc_rate_schedule longer = *changed[10].loop.rates;
+    longer.total_steps *= 2;
+    changed[10].loop.rates = &longer;
+    refuses(changed[10], "total_steps was 8 and is now 16");
+    must_succeed(toy_run_start(&changed[11]));
     expect_same_as_whole("run");
+}
+
+static void two_linears(stc_graph *g, const void *data, stc_tuple *tuple) {
+    const stc_parameter *weights = data;
+    stc_value x = stc_batch_input(g, "x"), y = x;
+    for (int index = 0; index < 2; index++)
+        y = stc_linear(g, y, stc_use(g, weights[index]), (stc_value){0});
+    stc_add_loss(g, "fit", stc_squared_error(g, y, x), STC_PER_ROW, NULL);
+    *tuple = (stc_tuple){1, {y}};
+}
+
+// Of the two parameters, number `grouped` is in the optimizer's one group.
+static stc_status train_with_a_group(int grouped) {
+    stc_model *model = NULL;
+    stc_parameter weights[2];
+    must_succeed(stc_model_create(&model));
+    for (int index = 0; index < 2; index++)
+        weights[index] = stc_model_add_parameter(
+            model, STC_TYPE(STC_F32, TOY_WIDTH, TOY_WIDTH),
+            (stc_parameter_options){.deviation = 0.1, .group = index == grouped}, "w%d", index);
+    stc_model_add_layer(model, two_linears, weights, sizeof weights, "only");
+
+    toy_run toy = toy_run_resuming("run");
+    stc_trainer_options options = {.optimizer = stc_sgd(0.01),
+                                   .groups = &(stc_optimizer_group){.rate_factor = 0.5},
+                                   .group_count = 1};
+    stc_loop_options loop = {.steps = 2, .data = {.get = toy_run_batch, .context = &toy}};
+    stc_run *run = NULL;
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
+    stc_status status = stc_run_create_trainer(run, model, toy_batch(TOY_ROWS), &options, &trainer);
+    if (!status)
+        status = stc_run_train(run, trainer, &loop);
+    stc_trainer_destroy(trainer);
+    stc_run_close(run);
+    stc_model_destroy(model);
+    return status;
+}
+
+Test(resume_checks, a_group_that_has_other_parameters_is_refused) {
+    must_succeed(train_with_a_group(0));
+    must_refuse(train_with_a_group(1), "groups[0] was 1 parameter (fingerprint ");
+    must_succeed(train_with_a_group(0));
 }
 
 Test(resume_checks, a_change_that_is_allowed_takes_effect_and_holds_from_then_on) {
     begin_a_run();
     toy_run toy = toy_run_resuming("run");
-    toy.options.allow_change = (const char *[]){"optimizer", "learning_rate", "rates", NULL};
+    toy.options.allow_change =
+        (const char *[]){"optimizer", "learning_rate", "rates", "total_steps", NULL};
     toy.trainer.optimizer = stc_sgd(0.125);
     toy.loop.rates = NULL;
     must_succeed(toy_run_start(&toy));

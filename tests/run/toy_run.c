@@ -62,7 +62,10 @@ toy_run toy_run_resuming(const char *folder) {
 }
 
 static stc_status train(toy_run *toy, stc_run *run, stc_model *model, stc_trainer **out_trainer) {
-    STC_TRY(stc_run_check_setting(run, "data_version", "%s", toy->data_version));
+    if (toy->frozen)
+        stc_model_freeze(model, stc_model_find_parameter(model, toy->frozen));
+    if (toy->data_version)
+        STC_TRY(stc_run_check_setting(run, "data_version", "%s", toy->data_version));
     STC_TRY(stc_run_create_trainer(run, model, toy_batch(toy->rows), &toy->trainer, out_trainer));
     return stc_run_train(run, *out_trainer, &toy->loop);
 }
