@@ -9,10 +9,17 @@
 
 enum { MOST_TERMS = 256 };
 
+// A source that gives nothing leaves an empty batch, which the trainer refuses.
+stc_status stc_get_batch(const stc_batch_source *source, stc_group *world, int64_t number,
+                         stc_batch *out_batch) {
+    *out_batch = (stc_batch){0};
+    return stc_group_settle(world, source->get(source->context, number, out_batch));
+}
+
 stc_status stc_example_batch(const stc_batch_source *source, stc_group *world, int64_t number,
                              stc_batch *out_batch) {
     if (!source->example)
-        return stc_group_settle(world, source->get(source->context, number, out_batch));
+        return stc_get_batch(source, world, number, out_batch);
     *out_batch = source->example(source->context, number);
     return STC_OK;
 }
@@ -73,7 +80,6 @@ static stc_evaluation_result result_of(const term_totals *totals) {
 
 stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evaluation,
                               stc_evaluation_result *out_result) {
-    const stc_batch_source *data = &evaluation->data;
     term_totals totals = {0};
     *out_result = (stc_evaluation_result){.loss = NAN};
     STC_TRY(check(evaluation));
@@ -87,7 +93,7 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
 
         stc_batch batch;
         stc_result result;
-        STC_TRY(stc_group_settle(evaluation->world, data->get(data->context, number, &batch)));
+        STC_TRY(stc_get_batch(&evaluation->data, evaluation->world, number, &batch));
         STC_TRY(stc_trainer_evaluate(trainer, batch, &result));
         if (!isfinite(result.loss))
             return stc_fail(

@@ -9,8 +9,7 @@
 #include <math.h>
 
 static stc_status get_batch(const stc_run *run, int64_t step, stc_batch *out_batch) {
-    const stc_batch_source *data = &run->loop.data;
-    return stc_group_settle(run->options.world, data->get(data->context, step, out_batch));
+    return stc_get_batch(&run->loop.data, run->options.world, step, out_batch);
 }
 
 // ---- Evaluation ----

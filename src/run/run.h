@@ -60,6 +60,10 @@ STC_MUST_USE stc_status stc_check_dropped_settings(const stc_run *run);
 
 // ---- evaluation.c ----
 
+STC_MUST_USE stc_status stc_get_batch(const stc_batch_source *source, stc_group *world,
+                                      int64_t number, stc_batch *out_batch);
+
+// Only its shapes count.
 STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,
                                           int64_t number, stc_batch *out_batch);
 

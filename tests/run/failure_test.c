@@ -18,6 +18,16 @@ Test(failure, a_batch_that_cannot_be_read_costs_no_step) {
     expect_same_as_whole("run");
 }
 
+static stc_status run_dry_after_two(void *context, int64_t number, stc_batch *out_batch) {
+    return number > 2 ? STC_OK : toy_run_batch(context, number, out_batch);
+}
+
+Test(failure, a_source_that_gives_no_batch_does_not_train_on_the_one_before) {
+    toy_run toy = toy_run_in("run");
+    toy.loop.data.get = run_dry_after_two;
+    must_fail_with(toy_run_start(&toy), STC_FAILED, "; step 2 is saved");
+}
+
 // Decay this strong blows the weights up, and so saturates every output.
 static toy_run diverging_run(const char *folder) {
     toy_run toy = toy_run_in(folder);
