@@ -209,6 +209,9 @@ typedef struct stc_loop_options {
 
     // ---- Callbacks, which come on every rank and may each be NULL ----
 
+    // The folders that they are given lead through /proc/self, so that they follow a run that is
+    // moved. For another process, give them to realpath first.
+
     void *context;
 
     // It may make requests, and call this header's functions that take a const run.

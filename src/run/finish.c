@@ -87,8 +87,8 @@ static stc_status summarize(stc_run *run) {
     return stc_print_summary(run, own, &run->summary);
 }
 
-// The summary is written last, so it vouches for the report, which has a timeline that a start with
-// no steps could not draw again.
+// The summary is written last, so beside a finished one the report is final. That is kept, since a
+// start with no steps could not draw its timeline again.
 static stc_status write_results(void *context) {
     const stc_run *run = context;
     json_t *earlier = NULL;

@@ -59,7 +59,7 @@ stc_path stc_run_folder(const stc_run *run) {
 
 stc_short_text stc_run_replaced_steps(const stc_run *run) {
     return run->has_lost_folder ? (stc_short_text){""}
-                                : stc_checkpoints_retired(run->folder.checkpoints_path.text);
+                                : stc_checkpoints_replaced(run->folder.checkpoints_path.text);
 }
 
 void stc_run_notify(stc_run *run, stc_run_event event) {

@@ -162,7 +162,7 @@ static stc_status write_last_step(const stc_run *run) {
 static stc_status mark_model(void *context) {
     const stc_run *run = context;
     STC_TRY(stc_run_files_mark_model(&run->folder, run->state.model_step));
-    return run->state.finished ? stc_checkpoints_discard_retired(run->folder.checkpoints_path.text)
+    return run->state.finished ? stc_checkpoints_discard_replaced(run->folder.checkpoints_path.text)
                                : STC_OK;
 }
 

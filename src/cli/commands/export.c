@@ -14,14 +14,14 @@
 
 // ---- Writing ----
 
-typedef struct order {
+typedef struct export_task {
     const stc_saved *saved;
     const settings *settings;
     const char *folder;
-} order;
+} export_task;
 
 static stc_status write_folder(void *context) {
-    const order *asked = context;
+    const export_task *asked = context;
     stc_language_model model = {0};
     STC_TRY(stc_language_model_open(stc_saved_path(asked->saved),
                                     &(stc_language_model_options){.saved = asked->saved}, &model));
@@ -34,7 +34,7 @@ static stc_status write_folder(void *context) {
 stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                        const char *folder) {
     return stc_group_run_on_rank_0(world, "writing the model", write_folder,
-                                   &(order){saved, s, folder});
+                                   &(export_task){saved, s, folder});
 }
 
 // ---- The subcommand ----

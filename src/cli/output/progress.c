@@ -46,8 +46,8 @@ static bool terminal_has_utf8(void) {
 // A line that wrapped could not be drawn over, so on a narrow terminal the bar goes first, and
 // then the end of the figures.
 static void draw_bar(double fraction, const char *count, const char *figures) {
-    int room = terminal_columns() - 1 - (int)strlen(count) - 2;
-    int width = room - (int)strlen(figures) - 2;
+    int columns_left = terminal_columns() - 1 - (int)strlen(count) - 2;
+    int width = columns_left - (int)strlen(figures) - 2;
     width = width > WIDEST_BAR ? WIDEST_BAR : width < NARROWEST_BAR ? 0 : width;
     int filled = (int)(width * fraction);
     bool utf8 = terminal_has_utf8();
@@ -61,7 +61,7 @@ static void draw_bar(double fraction, const char *count, const char *figures) {
     for (int cell = filled; cell < width; cell++)
         end = stpcpy(end, utf8 ? "─" : "-");
     stpcpy(stpcpy(end, colour ? "\033[0m" : ""), width ? "  " : "");
-    fprintf(stderr, "\r%s  %s%.*s\033[K", count, bar, room > 0 ? room : 0, figures);
+    fprintf(stderr, "\r%s  %s%.*s\033[K", count, bar, columns_left > 0 ? columns_left : 0, figures);
 }
 
 void progress_advance(progress *p, double loss, int64_t tokens) {

@@ -12,8 +12,8 @@
 #include <string.h>
 
 // Not a sibling of the folder, since that may be a link to another file system.
-static const char retired_name[] = "replaced";
-static const char retired_log[] = "metrics.jsonl";
+static const char replaced_name[] = "replaced";
+static const char replaced_log[] = "metrics.jsonl";
 
 static bool is_in_use(const char *name) {
     return fnmatch("step-+([0-9])", name, FNM_EXTMATCH) == 0;
@@ -23,7 +23,7 @@ static bool is_step(const char *name) {
     return is_in_use(name) || fnmatch("step-+([0-9]).damaged*", name, FNM_EXTMATCH) == 0;
 }
 
-static bool is_retired(const char *name) {
+static bool is_replaced(const char *name) {
     return fnmatch("replaced?(-+([0-9]))", name, FNM_EXTMATCH) == 0;
 }
 
@@ -71,41 +71,41 @@ static stc_status list(const char *folder, bool (*wanted)(const char *name), stc
 
 // ---- The steps of runs that were replaced ----
 
-static stc_status make_retired_folder(const char *folder, const char *log, stc_path *out_path) {
+static stc_status make_replaced_folder(const char *folder, const char *log, stc_path *out_path) {
     stc_path wanted, copy;
-    STC_TRY(stc_path_join(folder, retired_name, &wanted));
+    STC_TRY(stc_path_join(folder, replaced_name, &wanted));
     STC_TRY(stc_path_vacant(wanted.text, out_path));
     STC_TRY(stc_folder_create(out_path->text));
-    STC_TRY(stc_path_join(out_path->text, retired_log, &copy));
+    STC_TRY(stc_path_join(out_path->text, replaced_log, &copy));
     return stc_path_look(log) == STC_PATH_FILE ? stc_file_copy(log, copy.text) : STC_OK;
 }
 
-static stc_status retire(const char *folder, const char *name, const char *retired) {
+static stc_status move_step(const char *folder, const char *name, const char *replaced) {
     stc_path from, to;
     STC_TRY(stc_path_join(folder, name, &from));
-    STC_TRY(stc_path_join(retired, name, &to));
+    STC_TRY(stc_path_join(replaced, name, &to));
     return rename(from.text, to.text) ? stc_file_refusal("move", from.text) : STC_OK;
 }
 
 // The newest goes last, so a process that is killed meanwhile leaves the old run able to go on.
-stc_status stc_checkpoints_retire(const char *folder, const char *log) {
+stc_status stc_checkpoints_move_to_replaced(const char *folder, const char *log) {
     stc_heap heap = {0};
     stc_names steps = {0};
-    stc_path retired;
+    stc_path replaced;
     stc_status status = list(folder, is_step, &heap, &steps);
     if (!status && steps.count)
-        status = make_retired_folder(folder, log, &retired);
+        status = make_replaced_folder(folder, log, &replaced);
     for (int index = 0; index < steps.count && !status; index++)
-        status = retire(folder, steps.items[index], retired.text);
+        status = move_step(folder, steps.items[index], replaced.text);
     stc_heap_clear(&heap);
     return status;
 }
 
-static stc_status for_each_retired(const char *folder, void *context,
-                                   stc_status (*visit)(const char *path, void *context)) {
+static stc_status for_each_replaced(const char *folder, void *context,
+                                    stc_status (*visit)(const char *path, void *context)) {
     stc_heap heap = {0};
     stc_names names = {0};
-    stc_status status = list(folder, is_retired, &heap, &names);
+    stc_status status = list(folder, is_replaced, &heap, &names);
     for (int index = 0; index < names.count && !status; index++) {
         stc_path path;
         status = stc_path_join(folder, names.items[index], &path);
@@ -125,20 +125,20 @@ static stc_status add_name(const char *path, void *context) {
     return STC_OK;
 }
 
-stc_short_text stc_checkpoints_retired(const char *folder) {
+stc_short_text stc_checkpoints_replaced(const char *folder) {
     stc_short_text names = {""};
-    stc_status_free(for_each_retired(folder, &names, add_name));
+    stc_status_free(for_each_replaced(folder, &names, add_name));
     return names;
 }
 
 static stc_status discard(const char *path, void *context) {
     (void)context;
     stc_path log;
-    STC_TRY(stc_path_join(path, retired_log, &log));
+    STC_TRY(stc_path_join(path, replaced_log, &log));
     STC_TRY(stc_file_remove(log.text));
     return stc_saved_remove(path);
 }
 
-stc_status stc_checkpoints_discard_retired(const char *folder) {
-    return for_each_retired(folder, NULL, discard);
+stc_status stc_checkpoints_discard_replaced(const char *folder) {
+    return for_each_replaced(folder, NULL, discard);
 }

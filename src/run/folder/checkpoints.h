@@ -15,12 +15,12 @@ int64_t stc_checkpoints_next(const char *folder, int64_t step);
 
 // For a run that overwrites. Moves the steps, with a copy of their `log`, to where no run will find
 // them: into replaced/ within the folder, or replaced-2/ and so on if an earlier run's are there.
-STC_MUST_USE stc_status stc_checkpoints_retire(const char *folder, const char *log);
+STC_MUST_USE stc_status stc_checkpoints_move_to_replaced(const char *folder, const char *log);
 
 // The names of those folders, with commas between. It is empty if none holds a step.
-stc_short_text stc_checkpoints_retired(const char *folder);
+stc_short_text stc_checkpoints_replaced(const char *folder);
 
 // Removes the steps that were moved so.
-STC_MUST_USE stc_status stc_checkpoints_discard_retired(const char *folder);
+STC_MUST_USE stc_status stc_checkpoints_discard_replaced(const char *folder);
 
 #endif

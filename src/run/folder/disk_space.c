@@ -1,4 +1,4 @@
-// Whether the disk has room for what a run is going to write.
+// Whether the disk has the space for what a run is going to write.
 #include "run/run.h"
 
 #include "base/path.h"
@@ -16,10 +16,10 @@ typedef struct disk {
 static disk disk_of(const char *path) {
     stc_path nearest = stc_path_nearest(path);
     struct stat place = {0};
-    struct statvfs room;
-    bool known = stat(nearest.text, &place) == 0 && statvfs(nearest.text, &room) == 0;
-    return (disk){place.st_dev, known && room.f_blocks
-                                    ? (double)room.f_bavail * (double)room.f_frsize
+    struct statvfs space;
+    bool known = stat(nearest.text, &place) == 0 && statvfs(nearest.text, &space) == 0;
+    return (disk){place.st_dev, known && space.f_blocks
+                                    ? (double)space.f_bavail * (double)space.f_frsize
                                     : INFINITY};
 }
 
@@ -58,12 +58,12 @@ static stc_short_text format_size(double bytes) {
     return stc_format_bytes((int64_t)fmin(bytes, 9e18));
 }
 
-static stc_status refuse(const stc_run *run, const char *folder, double needed, disk room,
+static stc_status refuse(const stc_run *run, const char *folder, double needed, disk full,
                          const char *for_what) {
     return stc_fail(STC_INVALID,
                     "the disk of %s has %s free, but the run needs %s for %s; make room, or "
                     "choose another %s",
-                    folder, format_size(room.free_bytes).text, format_size(needed).text, for_what,
+                    folder, format_size(full.free_bytes).text, format_size(needed).text, for_what,
                     run->options.wording.folder);
 }
 

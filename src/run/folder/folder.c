@@ -166,7 +166,7 @@ stc_status stc_run_files_mark_saved(const stc_run_files *folder) {
 bool stc_run_files_hold_weights(const stc_run_files *folder) {
     const char *steps = folder->checkpoints_path.text;
     return stc_path_look(folder->model_path.text) == STC_PATH_FOLDER ||
-           stc_checkpoints_count(steps, false) || stc_checkpoints_retired(steps).text[0];
+           stc_checkpoints_count(steps, false) || stc_checkpoints_replaced(steps).text[0];
 }
 
 // The summary says the same for as long as it stands, and some saved runs have nothing else.
@@ -207,7 +207,8 @@ stc_status stc_run_files_remove_results(const stc_run_files *folder) {
 // The log is emptied and not removed, so that at no moment is there a model/ without its marker.
 stc_status stc_run_files_start_afresh(stc_run_files *folder) {
     STC_TRY(stc_file_remove(folder->saved_marker_path.text));
-    STC_TRY(stc_checkpoints_retire(folder->checkpoints_path.text, folder->metrics.path.text));
+    STC_TRY(
+        stc_checkpoints_move_to_replaced(folder->checkpoints_path.text, folder->metrics.path.text));
     STC_TRY(stc_file_remove(folder->model_step_path.text));
     if (stc_path_is_link(folder->metrics.path.text))
         STC_TRY(stc_file_remove(folder->metrics.path.text));

@@ -71,7 +71,7 @@ STC_MUST_USE stc_status stc_run_files_check_never_saved(const stc_run_files *fol
 // Leaves the file that the check above looks for.
 STC_MUST_USE stc_status stc_run_files_mark_saved(const stc_run_files *folder);
 
-// Removes the summary and the report, which the coming steps would belie.
+// Removes the summary and the report, which the coming steps would make untrue.
 STC_MUST_USE stc_status stc_run_files_remove_results(const stc_run_files *folder);
 
 // Takes an earlier run's metrics and saved steps out of the way. Its weights stay, in both their

@@ -61,8 +61,8 @@ static stc_status check_own_files(const stc_run_files *folder, file_check *check
     return STC_OK;
 }
 
-// Saved steps vouch for a folder only to a run that resumes, which reads them: other trainers have
-// a checkpoints/ too.
+// Saved steps mark a folder as a run's only for a run that resumes, which reads them: other
+// trainers have a checkpoints/ too.
 static bool is_marked(const stc_run_files *folder) {
     return stc_path_look(folder->metrics.path.text) == STC_PATH_FILE ||
            (folder->options->resume && stc_checkpoints_count(folder->checkpoints_path.text, true));

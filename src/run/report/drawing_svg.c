@@ -73,12 +73,13 @@ static void draw_tooltip(const canvas *c, const stc_span *span) {
             c->frame.unit_name);
 }
 
-static void draw_label(const canvas *c, const stc_span *span, double middle, int y, double room) {
+static void draw_label(const canvas *c, const stc_span *span, double middle, int y,
+                       double box_width) {
     char label[16];
     int length =
         snprintf(label, sizeof label, "%s%d", stc_span_kind_name(span->kind), span->micro_batch);
-    int skipped = 7.5 * length + 2 > room; // the colour already says what the letter does
-    if (span->micro_batch < 0 || 7.5 * (length - skipped) + 2 > room)
+    int skipped = 7.5 * length + 2 > box_width; // the colour already says what the letter does
+    if (span->micro_batch < 0 || 7.5 * (length - skipped) + 2 > box_width)
         return;
     fprintf(c->out, "<text x=\"%.1f\" y=\"%d\" fill=\"%s\" pointer-events=\"none\">%s</text>",
             middle, y + BAR / 2 + 4, stc_frame_is_later_stage(&c->frame, span) ? "#1c2430" : "#fff",

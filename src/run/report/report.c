@@ -120,7 +120,7 @@ static const struct {
     {"weights", "#2f6fce", offsetof(stc_rank_memory, weight_bytes)},
     {"gradients", "#0f8378", offsetof(stc_rank_memory, gradient_bytes)},
     {"optimizer", "#7d55c7", offsetof(stc_rank_memory, optimizer_bytes)},
-    {"packed weights", "#a9c8f5", offsetof(stc_rank_memory, pack_bytes)},
+    {"prepacked weights", "#a9c8f5", offsetof(stc_rank_memory, pack_bytes)},
     {"activations", "#e3b012", offsetof(stc_rank_memory, activation_bytes)},
     {"workspace", "#66707d", offsetof(stc_rank_memory, workspace_bytes)},
 };

@@ -56,7 +56,7 @@ static stc_status await_data_digest(void *context) {
 
 // Large data is read whole only while the run goes on, or where its sample is the same but its
 // files were written since: they may be a copy, or have been edited.
-static stc_status take_up_fingerprints(void *context) {
+static stc_status resume_fingerprints(void *context) {
     training *t = context;
     fingerprints before = t->resumed.metadata.fingerprints, *now = &t->fingerprints;
     STC_TRY(await_data_digest(t));
@@ -87,6 +87,6 @@ stc_status training_await_fingerprints(training *t) {
 }
 
 stc_status training_resume_fingerprints(training *t) {
-    return stc_group_run_on_rank_0(t->engine.world, "fingerprinting the data", take_up_fingerprints,
+    return stc_group_run_on_rank_0(t->engine.world, "fingerprinting the data", resume_fingerprints,
                                    t);
 }
