@@ -29,7 +29,8 @@ STC_MUST_USE stc_status stc_trainer_plan(stc_model *model, stc_batch example,
 
 // What the messages below call things, for a program whose users know them as flags. Set them all.
 typedef struct stc_layout_wording {
-    const char *ranks, *replicas, *layers_per_stage, *shard_size;
+    const char *ranks, *replicas, *layers_per_stage, *shard_size, *micro_batch_rows;
+    const char *batch_rows;    // goes before a count of them
     const char *open_cut;      // what leaves the cut to the planner
     const char *hybrid;        // what asks for STC_SHARD_HYBRID
     const char *starter;       // of the ranks, as "the launcher"
@@ -42,6 +43,12 @@ typedef struct stc_layout_wording {
 // `replicas` as far as the other options fix them. With a NULL `wording`, messages name the fields.
 STC_MUST_USE stc_status stc_layout_check(stc_trainer_options *options, int layers, int started,
                                          const stc_layout_wording *wording);
+
+// Its checks of a fixed schedule, which need no model. It fills in `ranks`. Where `replicas` are
+// given and `batch_rows` is not 0, a training batch of that many must make the schedule's count of
+// micro-batches. Any other scheduler passes.
+STC_MUST_USE stc_status stc_layout_check_schedule(stc_trainer_options *options, int64_t batch_rows,
+                                                  const stc_layout_wording *wording);
 
 STC_END_DECLARATIONS
 

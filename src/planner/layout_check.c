@@ -1,6 +1,7 @@
 // The options of a layout, checked against each other, the model's layers and the ranks at hand.
 #include "planner/layout_check.h"
 
+#include "base/integer.h"
 #include "base/status.h"
 #include "pipe/schedule/schedule.h"
 
@@ -12,6 +13,8 @@
 static const stc_layout_wording field_names = {
     .ranks = ".ranks",
     .replicas = ".replicas",
+    .batch_rows = "a batch of",
+    .micro_batch_rows = ".micro_batch_rows",
     .layers_per_stage = ".layers_per_stage",
     .open_cut = "no .layers_per_stage",
     .hybrid = "STC_SHARD_HYBRID",
@@ -123,6 +126,41 @@ static stc_status check_shard_size(const stc_trainer_options *options,
     return STC_OK;
 }
 
+static stc_status check_micro_batches(const stc_trainer_options *options, int64_t batch_rows,
+                                      const stc_layout_wording *wording) {
+    int64_t fixed = options->scheduler->fixed->micro_batches, replicas = options->replicas;
+    int64_t rows = options->micro_batch_rows ? options->micro_batch_rows : 1;
+    int64_t rounds = stc_divide_up(stc_divide_up(batch_rows, rows), replicas);
+    if (rounds == fixed)
+        return STC_OK;
+    stc_short_text other_way = {""};
+    if (batch_rows % (fixed * replicas) == 0)
+        snprintf(other_way.text, sizeof other_way.text, ", or %.64s %" PRId64,
+                 wording->micro_batch_rows, batch_rows / (fixed * replicas));
+    return stc_fail(STC_INVALID,
+                    "%s fixes the micro-batches at %" PRId64 ", but %s %" PRId64 " makes %" PRId64
+                    "%s; use %s %.0f%s",
+                    options->scheduler->name, fixed, wording->batch_rows, batch_rows, rounds,
+                    replicas > 1 ? " for each replica" : "", wording->batch_rows,
+                    (double)(fixed * replicas) * (double)rows, other_way.text);
+}
+
+stc_status stc_layout_check_schedule(stc_trainer_options *options, int64_t batch_rows,
+                                     const stc_layout_wording *wording) {
+    if (!is_fixed(options))
+        return STC_OK;
+    wording = wording ? wording : &field_names;
+    int ranks = options->scheduler->fixed->ranks;
+    STC_REQUIRE(!options->ranks || options->ranks == ranks,
+                "%s has rows for %s, but %s is %d; leave %s out", options->scheduler->name,
+                stc_format_amount(ranks, "rank").text, wording->ranks, options->ranks,
+                wording->ranks);
+    options->ranks = ranks;
+    return batch_rows > 0 && options->replicas > 0
+               ? check_micro_batches(options, batch_rows, wording)
+               : STC_OK;
+}
+
 stc_status stc_check_mesh_size(int ranks, int replicas, int started) {
     return fit_mesh(&(stc_trainer_options){.ranks = ranks, .replicas = replicas}, started,
                     &field_names);
@@ -133,11 +171,7 @@ stc_status stc_layout_check(stc_trainer_options *options, int layers, int starte
     wording = wording ? wording : &field_names;
     STC_REQUIRE(options->ranks >= 0 && options->replicas >= 0 && started >= 0,
                 "a count of ranks or replicas must not be negative");
-    if (is_fixed(options)) {
-        const stc_schedule *fixed = options->scheduler->fixed;
-        options->ranks = options->ranks ? options->ranks : fixed->ranks;
-        STC_TRY(stc_scheduler_check(options->scheduler, options->ranks, fixed->micro_batches));
-    }
+    STC_TRY(stc_layout_check_schedule(options, 0, wording));
     if (options->layers_per_stage)
         STC_TRY(check_cut(options, layers, wording));
     if (started)

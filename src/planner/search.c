@@ -69,7 +69,6 @@ static stc_status make_schedule(const search *s, const stc_candidate *c,
     if (s->asked->purpose != STC_TRAIN)
         return stc_schedule_forwards(c->layout.scheduler, c->layout.degrees.ranks, rounds,
                                      out_schedule);
-    STC_TRY(stc_scheduler_check(c->layout.scheduler, c->layout.degrees.ranks, rounds));
     return stc_schedule_create(c->layout.scheduler, c->layout.degrees.ranks,
                                rounds - c->skipped_rounds, out_schedule);
 }
@@ -176,6 +175,11 @@ static stc_status add_candidates(search *s, stc_candidate base) {
     options.replicas = base.layout.degrees.replicas;
     options.scheduler = base.layout.scheduler;
     STC_TRY(stc_layout_check(&options, s->planner->layers, 0, NULL));
+    const stc_batch_split *example = s->planner->input.splits;
+    if (example->count > 1) // advice tries smaller ones than were asked for
+        options.micro_batch_rows = example->full->rows;
+    if (options.purpose == STC_TRAIN)
+        STC_TRY(stc_layout_check_schedule(&options, example->rows, NULL));
 
     base.layout.stages = stc_scheduler_stages(base.layout.scheduler, base.layout.degrees.ranks);
     base.layout.sharding = s->asked->sharding;

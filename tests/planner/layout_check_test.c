@@ -40,6 +40,6 @@ Test(layout_check, a_fixed_schedule_fixes_the_pipeline_ranks) {
     }
     stc_trainer_options other = {.scheduler = &fixed, .ranks = 3};
     EXPECT_ERROR(stc_layout_check(&other, LAYERS, 0, NULL), STC_INVALID,
-                 "fixes the pipeline ranks at 2, but there are 3");
+                 "has rows for 2 ranks, but .ranks is 3");
     stc_schedule_destroy(schedule);
 }

@@ -4,7 +4,6 @@
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/layout.h"
-#include "cli/options/schedule_choice.h"
 #include "cli/output/console.h"
 
 #include <inttypes.h>
@@ -189,14 +188,14 @@ stc_status engine_start(engine *e, settings *s, stc_mode purpose, stc_batch exam
     STC_TRY(count_gpus(e, s));
     stc_trainer_options options = request(e, s, purpose);
     if (purpose == STC_TRAIN)
-        STC_TRY(schedule_check_batch(s));
+        STC_TRY(layout_check_schedule(s, s->batch_size));
     return adopt(e, s, stc_trainer_create(e->language_model.model, example, &options, &e->trainer));
 }
 
 stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_cluster *cluster) {
     e->gpus = cluster ? (int64_t)cluster->gpus * cluster->nodes : 1;
     stc_trainer_options options = request(e, s, STC_TRAIN);
-    STC_TRY(schedule_check_batch(s));
+    STC_TRY(layout_check_schedule(s, s->batch_size));
     return adopt(
         e, s, stc_trainer_plan(e->language_model.model, example, &options, cluster, &e->trainer));
 }

@@ -65,17 +65,32 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->warn = console_pass_on;
 }
 
-stc_status layout_check(settings *s, int layers, int ranks) {
-    const stc_layout_wording wording = {
+static stc_layout_wording wording_of(const settings *s) {
+    return (stc_layout_wording){
         .ranks = "--pp",
         .replicas = "--dp",
         .layers_per_stage = "--balance",
         .shard_size = "--shard-size",
+        .micro_batch_rows = "--micro-batch-size",
+        .batch_rows = "--batch-size",
         .open_cut = "--balance cost",
         .hybrid = "--shard hybrid",
         .starter = s->gpu ? "the cluster" : "the launcher",
         .layers_remark = " (the embedding, two for each block, and the head)",
     };
+}
+
+stc_status layout_check_schedule(settings *s, int64_t batch_rows) {
+    stc_layout_wording wording = wording_of(s);
+    stc_trainer_options options = {0};
+    layout_request(s, &options);
+    STC_TRY(stc_layout_check_schedule(&options, batch_rows, &wording));
+    s->pp = options.ranks;
+    return STC_OK;
+}
+
+stc_status layout_check(settings *s, int layers, int ranks) {
+    stc_layout_wording wording = wording_of(s);
     stc_trainer_options options = {0};
     layout_request(s, &options);
     STC_TRY(stc_layout_check(&options, layers, ranks, &wording));

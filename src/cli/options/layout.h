@@ -8,6 +8,10 @@
 // started or described, and is 0 for threads.
 STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
 
+// Whether a schedule's file suits --pp, which it sets, and a step of `batch_rows`, unless that is
+// 0.
+STC_MUST_USE stc_status layout_check_schedule(settings *s, int64_t batch_rows);
+
 // Resolves --precision and --micro-batch-size, unless they were given or come from a saved run.
 // `gpus` is as micro_batch_default_rows takes it.
 void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus);

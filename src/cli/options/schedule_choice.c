@@ -1,6 +1,7 @@
 #include "cli/options/schedule_choice.h"
 
 #include "cli/options/choices.h"
+#include "cli/options/layout.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -26,12 +27,7 @@ static stc_status read_file(settings *s) {
         return refuse_name(s->schedule);
     STC_TRY(stc_schedule_read(s->schedule, &s->schedule_file));
     s->scheduler = (stc_scheduler){.name = s->schedule, .fixed = s->schedule_file};
-    int ranks = stc_schedule_get_shape(s->schedule_file).ranks;
-    if (s->pp && s->pp != ranks)
-        return stc_fail(STC_INVALID, "%s has rows for %s, but --pp is %" PRId64 "; leave --pp out",
-                        s->schedule, stc_format_amount(ranks, "rank").text, s->pp);
-    s->pp = ranks;
-    return STC_OK;
+    return layout_check_schedule(s, 0);
 }
 
 stc_status schedule_choose(settings *s) {
@@ -68,23 +64,4 @@ int64_t schedule_stages(const settings *s, int64_t ranks) {
 
 int64_t schedule_ranks(const settings *s) {
     return s->pp ? s->pp : s->balance.count / schedule_stages(s, 1);
-}
-
-stc_status schedule_check_batch(const settings *s) {
-    if (!s->schedule_file || !s->dp)
-        return STC_OK;
-    int64_t fixed = stc_schedule_get_shape(s->schedule_file).micro_batches;
-    int64_t round_rows = s->dp * s->micro_batch_size;
-    int64_t rounds = (s->batch_size + round_rows - 1) / round_rows;
-    if (rounds == fixed)
-        return STC_OK;
-    stc_short_text other_way = {""};
-    if (s->batch_size % (fixed * s->dp) == 0)
-        snprintf(other_way.text, sizeof other_way.text, ", or --micro-batch-size %" PRId64,
-                 s->batch_size / (fixed * s->dp));
-    return stc_fail(STC_INVALID,
-                    "%s fixes the micro-batches at %" PRId64 ", but --batch-size %" PRId64
-                    " makes %" PRId64 "%s; use --batch-size %" PRId64 "%s",
-                    s->schedule, fixed, s->batch_size, rounds, s->dp > 1 ? " for each replica" : "",
-                    fixed * round_rows, other_way.text);
 }

@@ -14,7 +14,4 @@ int64_t schedule_stages(const settings *s, int64_t ranks);
 // The pipeline ranks that --pp gives, or else that the stages of --balance fill. 0 if neither does.
 int64_t schedule_ranks(const settings *s);
 
-// Whether a step of --batch-size rows has the micro-batches that a file fixes.
-STC_MUST_USE stc_status schedule_check_batch(const settings *s);
-
 #endif

@@ -35,27 +35,16 @@ int stc_place_in_v(int stage, int ranks) {
     return stage < ranks ? stage : 2 * ranks - 1 - stage;
 }
 
-stc_status stc_scheduler_check(const stc_scheduler *scheduler, int ranks, int64_t micro_batches) {
-    const stc_schedule *fixed = scheduler->fixed;
-    STC_REQUIRE(
-        !fixed || ranks == fixed->ranks,
-        "schedule '%s' fixes the pipeline ranks at %d, but there are %d; change one of them",
-        scheduler->name, fixed->ranks, ranks);
-    STC_REQUIRE(
-        !fixed || micro_batches == fixed->micro_batches,
-        "schedule '%s' fixes the micro-batches at %d, but the batch gives each replica %" PRId64
-        "; change the size of the batch or of a micro-batch",
-        scheduler->name, fixed->micro_batches, micro_batches);
-    return STC_OK;
-}
-
 stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks, stc_heap *heap,
                                int **out_rank_of_stage) {
     STC_REQUIRE(scheduler && scheduler->name && (scheduler->generate || scheduler->fixed),
                 "a scheduler needs a name, and a generate function or a fixed schedule");
     const stc_schedule *fixed = scheduler->fixed;
     if (fixed) {
-        STC_TRY(stc_scheduler_check(scheduler, ranks, fixed->micro_batches));
+        STC_REQUIRE(
+            ranks == fixed->ranks,
+            "schedule '%s' fixes the pipeline ranks at %d, but there are %d; change one of them",
+            scheduler->name, fixed->ranks, ranks);
         *out_rank_of_stage =
             stc_heap_copy(heap, fixed->rank_of_stage, (size_t)fixed->stages * sizeof(int));
         return stc_heap_status(heap);
@@ -165,8 +154,12 @@ static stc_status generate(stc_schedule *schedule, const stc_scheduler *schedule
     STC_REQUIRE(schedule->micro_batches >= 1 && schedule->micro_batches <= STC_MAX_MICRO_BATCHES,
                 "a step has 1 to %d micro-batches, not %d", STC_MAX_MICRO_BATCHES,
                 schedule->micro_batches);
-    if (training && scheduler->fixed && schedule->micro_batches > scheduler->fixed->micro_batches)
-        return stc_scheduler_check(scheduler, schedule->ranks, schedule->micro_batches);
+    STC_REQUIRE(
+        !training || !scheduler->fixed ||
+            schedule->micro_batches <= scheduler->fixed->micro_batches,
+        "schedule '%s' fixes the micro-batches at %d, but the batch gives each replica %d; use a "
+        "smaller batch",
+        scheduler->name, scheduler->fixed->micro_batches, schedule->micro_batches);
     schedule->stages = stc_scheduler_stages(scheduler, schedule->ranks);
     schedule->actions = STC_NEW(&schedule->heap, stc_actions, schedule->ranks);
     if (!schedule->actions)

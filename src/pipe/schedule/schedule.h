@@ -45,10 +45,6 @@ static inline int stc_scheduler_stages(const stc_scheduler *scheduler, int ranks
 STC_MUST_USE stc_status stc_scheduler_place(const stc_scheduler *scheduler, int ranks,
                                             stc_heap *heap, int **out_rank_of_stage);
 
-// A fixed schedule must have just these counts. Any other scheduler passes.
-STC_MUST_USE stc_status stc_scheduler_check(const stc_scheduler *scheduler, int ranks,
-                                            int64_t micro_batches);
-
 // Where an action stands among those of a schedule.
 typedef struct stc_position {
     int rank;

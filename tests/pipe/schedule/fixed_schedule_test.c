@@ -34,7 +34,7 @@ Test(fixed_schedule, other_counts_of_ranks_or_micro_batches_are_refused) {
     stc_trainer_options options = {.scheduler = &scheduler, .optimizer = stc_sgd(0.1)};
     stc_trainer *trainer = NULL;
     EXPECT_ERROR(net_try_trainer(n, token_batch(2, 4, 1), options, &trainer), STC_INVALID,
-                 "'mine' fixes the micro-batches at 3, but the batch gives each replica 2");
+                 "mine fixes the micro-batches at 3, but a batch of 2 makes 2; use a batch of 3");
 
     trainer = net_trainer(n, token_batch(3, 4, 1), options);
     cr_assert(stc_trainer_layout(trainer).ranks == 2 && stc_trainer_layout(trainer).stages == 3);
@@ -47,7 +47,7 @@ Test(fixed_schedule, other_counts_of_ranks_or_micro_batches_are_refused) {
 
     options.ranks = 3;
     EXPECT_ERROR(net_try_trainer(n, token_batch(3, 4, 1), options, &trainer), STC_INVALID,
-                 "'mine' fixes the pipeline ranks at 2, but there are 3");
+                 "mine has rows for 2 ranks, but .ranks is 3; leave .ranks out");
     stc_schedule_destroy(schedule);
 }
 
