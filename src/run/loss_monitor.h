@@ -7,8 +7,7 @@
 #include <stagecoach/run.h>
 
 typedef struct stc_loss_monitor {
-    double
-        limit; // the one that was given, or twice the loss of the data's first step if that is more
+    double limit; // the one that was given, or twice the data's first loss if that is more
     bool has_default_limit;
     double smoothed, lowest; // a moving average, and the least that it has been
     int64_t above_since;     // the first of the steps in a row that are above the limit; 0 for none
@@ -21,7 +20,7 @@ typedef struct stc_loss_monitor {
     int64_t good_step;      // the newest that is both
     int64_t best_step;      // the saved one with the least held-out loss
     double best_val_loss;
-    int64_t val_since;        // scores before this step were of other data
+    int64_t val_since;        // held-out losses before this step were of other data
     int64_t former_best_step; // the best by those
 } stc_loss_monitor;
 
@@ -30,7 +29,7 @@ stc_loss_monitor stc_loss_monitor_start(const stc_loop_options *loop);
 // A loss that is not finite, as of a step that was skipped, says nothing.
 void stc_loss_monitor_add(stc_loss_monitor *m, int64_t step, double loss);
 
-// `val_loss` is NaN for a step that was not scored.
+// `val_loss` is NaN for a step that was not evaluated.
 void stc_loss_monitor_add_save(stc_loss_monitor *m, int64_t step, double val_loss);
 
 // Adds what a run did before it was resumed, from its log and its folder of saved steps.

@@ -32,10 +32,6 @@ stc_dtype layout_dtype(const char *name) {
     return strcmp(name, "fp16") == 0 ? STC_F16 : STC_F32;
 }
 
-const char *layout_dtype_name(stc_dtype dtype) {
-    return dtype == STC_BF16 ? "bf16" : dtype == STC_F16 ? "fp16" : "fp32";
-}
-
 void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus) {
     if (!s->precision)
         s->precision = s->device.kind == STC_CUDA ? "bf16" : "fp32";

@@ -18,7 +18,6 @@ void layout_suit_device(settings *s, const stc_language_model *model, int64_t gp
 
 // Between a dtype and its name in options, as "bf16".
 stc_dtype layout_dtype(const char *name);
-const char *layout_dtype_name(stc_dtype dtype);
 
 // Fills in the trainer's options of layout and precision. They point into `s`.
 void layout_request(const settings *s, stc_trainer_options *options);
