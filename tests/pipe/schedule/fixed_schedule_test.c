@@ -48,6 +48,9 @@ Test(fixed_schedule, other_counts_of_ranks_or_micro_batches_are_refused) {
     options.ranks = 3;
     EXPECT_ERROR(net_try_trainer(n, token_batch(3, 4, 1), options, &trainer), STC_INVALID,
                  "mine has rows for 2 ranks, but .ranks is 3; leave .ranks out");
+    stc_schedule *copy = NULL;
+    EXPECT_ERROR(stc_schedule_create(&scheduler, 3, 3, &copy), STC_INVALID,
+                 "'mine' fixes the pipeline ranks at 2, but there are 3");
     stc_schedule_destroy(schedule);
 }
 
