@@ -16,7 +16,7 @@ STC_MUST_USE stc_status layout_check_schedule(settings *s, int64_t batch_rows);
 // `gpus` is as micro_batch_default_rows takes it.
 void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus);
 
-// Between a dtype and its name in options, as "bf16".
+// The dtype that an option names, as "bf16".
 stc_dtype layout_dtype(const char *name);
 
 // Fills in the trainer's options of layout and precision. They point into `s`.
