@@ -82,7 +82,7 @@ static void print_cut(const settings *s, stc_layout layout) {
         printf("cut     the best found; no other saves more than %.2f%% of the %s\n",
                ceil(1e4 * layout.cut_gap) / 100, lean ? "memory" : "step");
     else
-        printf("cut     proven the %s for this schedule\n", lean ? "leanest" : "fastest");
+        printf("cut     the %s for this schedule, by the estimate\n", lean ? "leanest" : "fastest");
 }
 
 void plan_output_print(const engine *e, const settings *s) {
