@@ -1,7 +1,7 @@
 // What the tokenizers package believes of each character.
 //
 // That package draws on four versions of Unicode, from 8 to 17, and a model has learnt whatever
-// they said. So sets of characters come from unicode_tables.c, which records the package's answers,
+// they said. So sets of characters come from tables.c, which records the package's answers,
 // and utf8proc gives only what no later version may change.
 #ifndef STC_IO_TOKENIZER_UNICODE_UNICODE_H
 #define STC_IO_TOKENIZER_UNICODE_UNICODE_H
