@@ -73,6 +73,9 @@ Test(loop, a_run_that_is_stopped_after_any_step_resumes_to_the_byte_at_another_l
 }
 
 Test(loop, a_run_that_is_killed_loses_nothing_that_was_saved) {
+#ifdef __SANITIZE_THREAD__
+    cr_skip_test("ThreadSanitizer cannot start threads after a fork");
+#endif
     pid_t child = fork();
     if (!child) {
         toy_run killed = toy_run_in("run");
