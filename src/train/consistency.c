@@ -11,10 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-bool stc_has_rank_0(const stc_group *world) {
-    return !world || world->rank == 0;
-}
-
 // ---- At creation ----
 
 typedef struct description {

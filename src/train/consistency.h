@@ -12,9 +12,6 @@
 #include "planner/plan.h"
 #include "train/state/train_state.h"
 
-// Whether this process has the run's rank 0.
-bool stc_has_rank_0(const stc_group *world);
-
 // ---- At creation ----
 
 // `splits` are the example's, by variant.

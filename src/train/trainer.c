@@ -121,7 +121,7 @@ static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cl
 
     const stc_parameter_storage *storage = &trainer->cache.plan.placement.storage;
     stc_train_state_forget_untrained(&trainer->state, storage);
-    if (options->purpose == STC_TRAIN && stc_has_rank_0(world))
+    if (options->purpose == STC_TRAIN && stc_group_rank(world) == 0)
         warn_of_untrained_parameters(options, trainer->model, storage);
     return STC_OK;
 }

@@ -109,7 +109,7 @@ static stc_status find(search *s, stc_saved **out_saved) {
 stc_status stc_saved_find(const char *folder, const stc_find_options *options,
                           stc_saved **out_saved) {
     search s = {.folder = folder, .options = options ? *options : (stc_find_options){0}};
-    s.leads = !s.options.world || stc_group_rank(s.options.world) == 0;
+    s.leads = stc_group_rank(s.options.world) == 0;
     *out_saved = NULL;
     STC_REQUIRE(!s.options.unchecked || !s.options.set_aside,
                 "steps cannot be set aside for one that has not been checked");

@@ -66,7 +66,7 @@ static stc_status load(void *context) {
     atomic_init(&saved->users, 1);
     STC_TRY(stc_path_join("", o->path, &saved->path));
     STC_TRY(stc_path_join(o->path, STC_ATTACHMENTS, &saved->attachments));
-    int rank = o->world ? stc_group_rank(o->world) : 0;
+    int rank = stc_group_rank(o->world);
     STC_REQUIRE(!rank || stc_path_look(o->path) != STC_PATH_MISSING,
                 "there is no step at %s; use a folder that all ranks share", o->path);
     STC_TRY(read_manifest(saved));

@@ -217,7 +217,7 @@ static stc_status create(const stc_save_source *source, const char *folder,
     if (!s)
         return stc_out_of_memory();
     s->world = world;
-    s->has_rank_0 = stc_has_rank_0(world);
+    s->has_rank_0 = stc_group_rank(world) == 0;
     s->options = *options;
     s->file_count = count;
     return plan_files(source, s, folder, attempt);
@@ -240,7 +240,7 @@ static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
 
 // Gives whether any rank says so.
 static stc_status vote(const stc_saver *s, bool *yes) {
-    return s->world ? stc_group_any(s->world, activity, yes) : STC_OK;
+    return stc_group_any(s->world, activity, yes);
 }
 
 static stc_status fetch_own(stc_executor *executor, void *context) {
@@ -287,7 +287,7 @@ static stc_status choose_attempt_id(stc_group *world, int64_t *out_attempt) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     *out_attempt = now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-    return world ? stc_group_maximum(world, activity, out_attempt) : STC_OK;
+    return stc_group_maximum(world, activity, out_attempt);
 }
 
 stc_status stc_saver_start(const stc_save_source *source, const char *folder,

@@ -85,7 +85,7 @@ stc_weight_source stc_trainer_weights(stc_trainer *trainer) {
 
 stc_status stc_trainer_save_weights(stc_trainer *trainer, const char *path) {
     STC_TRY(stc_worker_threads_status(trainer->workers));
-    return stc_safetensors_write(stc_has_rank_0(trainer->options.world) ? path : NULL,
+    return stc_safetensors_write(stc_group_rank(trainer->options.world) == 0 ? path : NULL,
                                  trainer->model, stc_trainer_weights(trainer), NULL);
 }
 

@@ -223,7 +223,7 @@ stc_status stc_worker_threads_start(const stc_worker_threads_options *options,
         return stc_out_of_memory();
     *out_workers = workers;
     workers->options = *options;
-    workers->first_rank = options->world ? options->world->rank : 0;
+    workers->first_rank = stc_group_rank(options->world);
     atomic_store(&workers->references, 1);
     STC_TRY(share_processors(workers));
     if (!options->world)
