@@ -22,6 +22,9 @@ STC_BEGIN_DECLARATIONS
 
 typedef struct stc_run stc_run;
 
+// The folder of the saved steps, within a run's.
+#define STC_CHECKPOINTS_NAME "checkpoints"
+
 // ---- Opening ----
 
 // What messages call things, for a program whose users know them as flags, such as "--out". By

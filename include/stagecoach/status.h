@@ -47,6 +47,10 @@ STC_MUST_USE stc_status stc_status_copy(stc_status status);
 // Takes `status`, and gives success in its place if it has this code.
 STC_MUST_USE stc_status stc_status_ignore(stc_status status, stc_code code);
 
+// Takes the status of work that had begun. STC_INVALID and STC_DAMAGED promise that none had, so
+// they become STC_FAILED, with the same message.
+STC_MUST_USE stc_status stc_status_while_running(stc_status status);
+
 stc_code stc_status_code(stc_status status);
 
 // Valid until the status is freed. Empty for success.

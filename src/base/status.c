@@ -73,6 +73,15 @@ stc_status stc_status_ignore(stc_status status, stc_code code) {
     return STC_OK;
 }
 
+stc_status stc_status_while_running(stc_status status) {
+    stc_code code = stc_status_code(status);
+    if (code != STC_INVALID && code != STC_DAMAGED)
+        return status;
+    stc_status failed = stc_fail(STC_FAILED, "%s", stc_status_message(status));
+    stc_status_free(status);
+    return failed;
+}
+
 stc_code stc_status_code(stc_status status) {
     return status ? status->code : STC_SUCCESS;
 }

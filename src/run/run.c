@@ -112,16 +112,6 @@ static stc_status prepare(stc_run *run) {
     return stc_run_files_claim(&run->folder, !loop->no_checkpoints);
 }
 
-// Takes the status of work that had begun. These two codes promise that none had.
-static stc_status as_failure_while_running(stc_status status) {
-    stc_code code = stc_status_code(status);
-    if (code != STC_INVALID && code != STC_DAMAGED)
-        return status;
-    stc_status failed = stc_fail(STC_FAILED, "%s", stc_status_message(status));
-    stc_status_free(status);
-    return failed;
-}
-
 stc_status stc_run_train(stc_run *run, stc_trainer *trainer, const stc_loop_options *options) {
     STC_REQUIRE(trainer && options, "a run needs a trainer, and options with .steps and .data");
     STC_REQUIRE(!run->trainer, "a run trains once; close it, and open it again with %s",
@@ -134,5 +124,5 @@ stc_status stc_run_train(stc_run *run, stc_trainer *trainer, const stc_loop_opti
     stc_status trace_status = STC_OK;
     stc_status status = stc_finish_run(run, stc_take_steps(run, &trace_status));
     stc_keep_first(&status, trace_status);
-    return as_failure_while_running(stc_run_files_name_paths(&run->folder, status));
+    return stc_status_while_running(stc_run_files_name_paths(&run->folder, status));
 }

@@ -1,4 +1,3 @@
-#include "cli/failure.h"
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
 #include "cli/output/progress.h"
@@ -50,7 +49,7 @@ static stc_status run(settings *s, stc_group *world) {
     batches data = {0};
     stc_status status = prepare(&e, s, &data);
     if (!status)
-        status = failure_while_running(evaluate(&e, s, &data));
+        status = stc_status_while_running(evaluate(&e, s, &data));
     stc_dataset_close(data.dataset);
     engine_close(&e);
     return status;

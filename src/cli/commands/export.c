@@ -97,7 +97,7 @@ static stc_status open_step(const char *source, stc_group *world, stc_saved **ou
     if (stc_saved_is_step(source))
         return stc_saved_open(source, world, out_saved);
     stc_path inner;
-    STC_TRY(stc_path_join(source, CHECKPOINTS_NAME, &inner));
+    STC_TRY(stc_path_join(source, STC_CHECKPOINTS_NAME, &inner));
     const char *steps = stc_path_look(inner.text) == STC_PATH_FOLDER ? inner.text : source;
     STC_TRY(stc_saved_find(steps, &(stc_find_options){.world = world, .warn = console_pass_on},
                            out_saved));

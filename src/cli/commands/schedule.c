@@ -1,6 +1,5 @@
 // Verifies, simulates and draws a schedule with no model, and may time it on sleeping stages.
 #include "cli/commands/schedule_timing.h"
-#include "cli/failure.h"
 #include "cli/options/schedule_choice.h"
 #include "cli/output/console.h"
 #include "cli/output/output_file.h"
@@ -177,7 +176,7 @@ static stc_status run(settings *s, stc_group *world) {
     if (!status)
         status = check_outputs(s);
     if (!status)
-        status = failure_while_running(report(s, &f));
+        status = stc_status_while_running(report(s, &f));
     stc_schedule_destroy(f.schedule);
     return status;
 }

@@ -1,7 +1,5 @@
 #include "cli/commands/schedule_timing.h"
 
-#include "cli/failure.h"
-
 #include <stagecoach/ext/op.h>
 
 #include <errno.h>
@@ -160,7 +158,7 @@ static stc_status train(const timed_run *run, stc_model *model, int *counts, con
     };
     stc_trainer *trainer = NULL;
     STC_TRY(stc_trainer_create(model, batch, &options, &trainer));
-    stc_status status = failure_while_running(take_steps(run, trainer, batch, out_measurement));
+    stc_status status = stc_status_while_running(take_steps(run, trainer, batch, out_measurement));
     stc_trainer_destroy(trainer);
     return status;
 }

@@ -178,7 +178,7 @@ stc_status resumed_options_take_from_run(settings *s) {
         return stc_fail(STC_INVALID, "--resume needs to know which run; add --out FOLDER");
     stc_path folder;
     stc_saved *newest = NULL;
-    STC_TRY(stc_path_join(s->out, CHECKPOINTS_NAME, &folder));
+    STC_TRY(stc_path_join(s->out, STC_CHECKPOINTS_NAME, &folder));
     if (stc_path_look(folder.text) != STC_PATH_FOLDER)
         return STC_OK;
     stc_status status =

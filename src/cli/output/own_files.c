@@ -10,7 +10,7 @@
 // A metrics.jsonl alone may be somebody's data.
 static bool holds_a_run(const char *folder) {
     return stc_path_holds(folder, "metrics.jsonl") &&
-           (stc_path_holds(folder, ".lock") || stc_path_holds(folder, CHECKPOINTS_NAME) ||
+           (stc_path_holds(folder, ".lock") || stc_path_holds(folder, STC_CHECKPOINTS_NAME) ||
             stc_path_holds(folder, "summary.json"));
 }
 
@@ -22,7 +22,7 @@ static bool holds_a_model(const char *folder) {
 
 static bool is_part_of_a_run(const char *path) {
     static const char *const names[] = {"metrics.jsonl*", "summary.json", "report.html", "model",
-                                        CHECKPOINTS_NAME};
+                                        STC_CHECKPOINTS_NAME};
     const char *slash = strrchr(path, '/');
     for (int index = 0; index < STC_COUNT(names); index++)
         if (fnmatch(names[index], slash ? slash + 1 : path, 0) == 0)

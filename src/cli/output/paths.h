@@ -4,8 +4,6 @@
 
 #include "cli/options/options.h"
 
-#define CHECKPOINTS_NAME "checkpoints" // in a run's folder
-
 // The files of a model's folder, but for the parts that an index names. The last name is NULL.
 typedef struct model_files {
     const char *names[32];

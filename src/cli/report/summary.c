@@ -138,7 +138,8 @@ void summary_print(const settings *s, const stc_run *run, double export_val_loss
         printf("exported  val_loss %.4f, in %s\n", export_val_loss, s->export_dtype);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
     if (state->best_step && state->best_step != totals->last.step)
-        result_printf("best      %s%s" CHECKPOINTS_NAME "/step-%" PRId64 ", with val_loss %.4f\n",
+        result_printf("best      %s%s" STC_CHECKPOINTS_NAME "/step-%" PRId64
+                      ", with val_loss %.4f\n",
                       folder, slash, state->best_step, state->best_val_loss);
     result_printf("model     %s%smodel\n", folder, slash);
     result_printf("report    %s%sreport.html\n", folder, slash);

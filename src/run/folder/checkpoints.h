@@ -5,8 +5,6 @@
 #include <stagecoach/format.h>
 #include <stagecoach/status.h>
 
-#define STC_CHECKPOINTS_NAME "checkpoints"
-
 // The steps that a folder holds, whole or not. It may be missing.
 int64_t stc_checkpoints_count(const char *folder, bool with_those_set_aside);
 

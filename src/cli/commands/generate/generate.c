@@ -1,7 +1,6 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/commands/generate/reply.h"
 #include "cli/commands/generate/sampler.h"
-#include "cli/failure.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/engine.h"
 #include "cli/output/console.h"
@@ -166,7 +165,7 @@ static stc_status run(settings *s, stc_group *world) {
     continuation c = {.settings = s, .engine = {.world = world, .keeps_tokens = true}};
     stc_status status = prepare(&c);
     if (!status)
-        status = failure_while_running(generate(&c));
+        status = stc_status_while_running(generate(&c));
     stc_generation_destroy(c.generation);
     stc_decoder_destroy(c.decoder);
     reply_clear(&c.reply);

@@ -35,7 +35,7 @@ void training_show_replaced_steps(const training *t) {
     stc_short_text names = stc_run_replaced_steps(t->run);
     if (names.text[0])
         console_note("kept    the steps from before --overwrite, until this run has finished, in "
-                     "%s/" CHECKPOINTS_NAME "/%s",
+                     "%s/" STC_CHECKPOINTS_NAME "/%s",
                      stc_run_folder(t->run).text, names.text);
 }
 

@@ -101,7 +101,7 @@ static stc_status check_model_is_no_step(const settings *s) {
     stc_path steps;
     if (!s->out || !TYPED(s, model))
         return STC_OK;
-    STC_TRY(stc_path_join(s->out, CHECKPOINTS_NAME, &steps));
+    STC_TRY(stc_path_join(s->out, STC_CHECKPOINTS_NAME, &steps));
     if (!stc_path_lies_within(s->model, steps.text))
         return STC_OK;
     return stc_fail(STC_INVALID,

@@ -140,7 +140,7 @@ void standin_unload_kernels(void);
 
 // ---- memory.c ----
 
-// Lets this thread touch device memory, or no longer.
+// Sets whether this thread may touch device memory.
 void standin_expose_memory(bool exposed);
 
 bool standin_is_pageable(const void *data);
