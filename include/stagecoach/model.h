@@ -5,6 +5,7 @@
 #define STAGECOACH_MODEL_H
 
 #include <stagecoach/graph.h>
+#include <stagecoach/storage.h>
 
 STC_BEGIN_DECLARATIONS
 
@@ -41,6 +42,8 @@ typedef struct stc_parameter_options {
     bool transient;
 
     int group; // one of the trainer's optimizer groups, counted from 1; 0 for none
+
+    stc_storage_format storage; // of a frozen f32 parameter that is no buffer
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {
@@ -81,6 +84,9 @@ void stc_model_add_scalar(stc_model *model, const char *name, double initial);
 
 // Makes a parameter as if it had been declared frozen.
 void stc_model_freeze(stc_model *model, stc_parameter parameter);
+
+// Makes a frozen parameter as if it had been declared with this storage format.
+void stc_model_set_storage(stc_model *model, stc_parameter parameter, stc_storage_format format);
 
 // Under STC_WRAP_HAND, the parameters that are declared between these two calls are a unit, but for
 // those of units within it.

@@ -37,6 +37,7 @@
 #include <stagecoach/sharding.h>
 #include <stagecoach/state.h>
 #include <stagecoach/status.h>
+#include <stagecoach/storage.h>
 #include <stagecoach/tensor.h>
 #include <stagecoach/timeline.h>
 #include <stagecoach/tokenizer.h>

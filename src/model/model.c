@@ -66,6 +66,21 @@ static stc_status make_slot(stc_model *model) {
     return STC_OK;
 }
 
+static stc_status check_storage(const stc_parameter_info *info, stc_storage_format format) {
+    const char *name = stc_storage_format_name(format);
+    STC_REQUIRE(name, "parameter '%s' has no known storage format", info->name);
+    if (format == STC_STORAGE_DECLARED)
+        return STC_OK;
+    STC_REQUIRE(!info->options.buffer, "buffer '%s' cannot be stored as %s", info->name, name);
+    STC_REQUIRE(info->options.frozen,
+                "parameter '%s' is trained, so it cannot be stored as %s; freeze it first",
+                info->name, name);
+    STC_REQUIRE(info->type.dtype == STC_F32,
+                "parameter '%s' is %s, and only an f32 one can be stored as %s", info->name,
+                stc_type_describe(info->type).text, name);
+    return STC_OK;
+}
+
 static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     STC_TRY(check_addition(model, info.name));
     STC_REQUIRE(!stc_model_find_parameter(model, info.name).id,
@@ -81,6 +96,7 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
                 STC_MAX_PARAMETERS);
     info.options.buffer |= info.options.transient;
     info.options.frozen |= info.options.buffer;
+    STC_TRY(check_storage(&info, info.options.storage));
     STC_TRY(make_slot(model));
     if (STC_PUSH(&model->heap, &model->hand_units,
                  model->open_unit ? model->open_unit->name : NULL) &&
@@ -132,6 +148,21 @@ static stc_status freeze(stc_model *model, stc_parameter parameter) {
 
 void stc_model_freeze(stc_model *model, stc_parameter parameter) {
     stc_keep_first(&model->error, freeze(model, parameter));
+}
+
+static stc_status set_storage(stc_model *model, stc_parameter parameter,
+                              stc_storage_format format) {
+    STC_TRY(stc_status_wrap(stc_model_resolve(model, &parameter), "stc_model_set_storage"));
+    stc_parameter_info *info = &model->parameters.items[parameter.id - 1];
+    STC_REQUIRE(atomic_load(&model->owners) == 1,
+                "a trainer is using the model, so the storage of '%s' cannot change", info->name);
+    STC_TRY(check_storage(info, format));
+    info->options.storage = format;
+    return STC_OK;
+}
+
+void stc_model_set_storage(stc_model *model, stc_parameter parameter, stc_storage_format format) {
+    stc_keep_first(&model->error, set_storage(model, parameter, format));
 }
 
 void stc_model_begin_unit(stc_model *model, const char *name_format, ...) {
