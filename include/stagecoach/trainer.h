@@ -172,6 +172,11 @@ typedef struct stc_layout {
     double peak_flops;
 
     stc_device_kind device;
+
+    // What is recomputed. Where the planner chose `recompute`, that may be less than if it had been
+    // asked for, and EXCEPT_LAST may come on top of SELECTIVE.
+    const stc_stage_recomputation *recomputation; // by stage
+    bool selective;
 } stc_layout;
 
 typedef struct stc_loss_term {

@@ -21,6 +21,7 @@ const char *stc_recompute_name(stc_recompute recompute) {
         [STC_RECOMPUTE_NEVER] = "never",
         [STC_RECOMPUTE_EXCEPT_LAST] = "except-last",
         [STC_RECOMPUTE_ALWAYS] = "always",
+        [STC_RECOMPUTE_SELECTIVE] = "selective",
     };
     return (unsigned)recompute < (unsigned)STC_COUNT(names) ? names[recompute] : NULL;
 }
