@@ -1,5 +1,6 @@
 // Saved steps: all that a trainer needs to go on as if it had never stopped, at any layout and on
-// any device. A folder holds them as step-N, which is there whole or not at all.
+// any device. A folder holds them as step-N, which is there whole or not at all. Frozen weights are
+// written once, and the folder's steps share their files by hard links where there are such.
 //
 // In a world every rank makes each call that takes a trainer or a world, and gets the same result.
 // The folder must then be on a file system that all ranks share. A rank that is writing or checking
@@ -48,6 +49,9 @@ STC_MUST_USE stc_status stc_trainer_finish_save(stc_trainer *trainer);
 
 // The tensors of one saved step, over all ranks. It serves a trainer that was only planned too.
 int64_t stc_trainer_saved_bytes(const stc_trainer *trainer);
+
+// The part of those that is frozen weights, which the steps of a folder share.
+int64_t stc_trainer_shared_bytes(const stc_trainer *trainer);
 
 // ---- Finding ----
 
@@ -102,8 +106,20 @@ const char *stc_saved_attachments(const stc_saved *saved); // the folder that `a
 
 // Checks that the step has each of the model's parameters, of the same type, and gives a source
 // for the weights alone, valid while the step is open. stc_safetensors_write can export them.
+// The source fails if it is asked for a parameter that the step omits.
 STC_MUST_USE stc_status stc_saved_bind(const stc_saved *saved, const stc_model *model,
                                        stc_weight_source *out_source);
+
+// How the step stores a parameter's weights. They are read in the parameter's dtype all the same.
+stc_storage_format stc_saved_storage(const stc_saved *saved, const char *name);
+
+// Whether the step has only a checksum of a parameter, as its trainer had `omit_frozen`.
+bool stc_saved_omits(const stc_saved *saved, const char *name);
+
+// Reads from `base` each of the model's parameters that the step omits, and refuses the first that
+// is not as it was. A trainer that resumes the step does this by itself.
+STC_MUST_USE stc_status stc_saved_check_omitted(const stc_saved *saved, const stc_model *model,
+                                                stc_weight_source base);
 
 STC_END_DECLARATIONS
 

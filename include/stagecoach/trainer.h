@@ -118,6 +118,11 @@ typedef struct stc_trainer_options {
     // such as a parameter that nothing trains. Without it each warning is a line on stderr.
     void (*warn)(void *context, const char *warning);
     void *warn_context;
+
+    // Saved steps hold only a checksum of each frozen weight, as suits LoRA. Resuming takes those
+    // from `weights` or their initializers, and refuses any that have changed. A trainer that got
+    // its frozen weights from a step or from stc_trainer_write saves them all the same.
+    bool omit_frozen;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {

@@ -108,6 +108,10 @@ stc_status stc_path_rename(const char *from, const char *to) {
     return rename(from, to) ? stc_file_refusal("write", to) : STC_OK;
 }
 
+stc_status stc_file_link(const char *from, const char *to) {
+    return link(from, to) ? stc_file_refusal("write", to) : STC_OK;
+}
+
 stc_status stc_file_remove(const char *path) {
     return unlink(path) && errno != ENOENT ? stc_file_refusal("remove", path) : STC_OK;
 }

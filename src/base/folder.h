@@ -25,6 +25,9 @@ void stc_folder_unlock(int lock);
 
 STC_MUST_USE stc_status stc_path_rename(const char *from, const char *to);
 
+// Gives a file a second name, which must be new.
+STC_MUST_USE stc_status stc_file_link(const char *from, const char *to);
+
 // The first removes a file, and the second also a folder with all that is in it. Links are not
 // followed, what is missing is no error, and what cannot be removed spares nothing else.
 STC_MUST_USE stc_status stc_file_remove(const char *path);

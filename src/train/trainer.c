@@ -22,9 +22,9 @@ static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
     STC_REQUIRE(model->layers.count > 0, "the model has no layers");
     STC_TRY(stc_resolve_options(&trainer->options));
     STC_TRY(stc_train_state_init(model, options, &trainer->heap, &trainer->state));
-    trainer->weight_init = stc_weight_init_of(options);
+    trainer->weight_init = stc_weight_init_of(options, &trainer->state.frozen);
     if (options->resume) {
-        STC_TRY(stc_check_resume(model, options, &trainer->weight_init.source));
+        STC_TRY(stc_check_resume(model, options));
         stc_train_state_restore(&trainer->state, options->resume, stc_resumes_optimizer(options));
     }
     STC_TRY(stc_detect_hardware(options, cluster, &trainer->local));

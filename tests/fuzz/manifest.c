@@ -16,7 +16,7 @@ static stc_trainer_options layout_of(int index) {
     const stc_trainer_options layouts[] = {
         {.ranks = 1},
         {.ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL},
-        {.ranks = 1, .precision.parameters = STC_F16},
+        {.ranks = 1, .precision.parameters = STC_F16, .omit_frozen = true},
     };
     return layouts[index];
 }
@@ -66,7 +66,8 @@ static void read_everything(const stc_saved *saved) {
         stc_shard end = {count > MOST_ELEMENTS ? count - MOST_ELEMENTS : 0, 0};
         end.count = count - end.first;
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
-            REQUIRE_OK(stc_saved_read(saved, parameter, state, end, values));
+            REQUIRE(accepted(stc_saved_read(saved, parameter, state, end, values)) !=
+                    parameter->omitted);
     }
 }
 
@@ -102,7 +103,8 @@ static bool run(const input *in) {
 const target manifest_target = {
     "manifest",
     "F32 F64 F16 BF16 I32 adamw sgd none nan inf -inf weights first_moment second_moment frozen "
-    "replica w0 w1 gain manifest.json attached attached/ rank-00000.safetensors ../",
+    "replica w0 w1 gain manifest.json attached attached/ rank-00000.safetensors ../ "
+    "storage bf16 f16 nf4 int8 omitted base frozen-00000.safetensors",
     prepare,
     run,
 };

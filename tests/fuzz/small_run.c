@@ -22,6 +22,8 @@ static stc_model *small_model(void) {
         return model;
     REQUIRE_OK(stc_model_create(&model));
     stc_model_add_scalar(model, "gain", 0.5);
+    stc_parameter_options quantized = {.deviation = 1, .frozen = true, .storage = STC_STORAGE_NF4};
+    stc_model_add_parameter(model, STC_TYPE(STC_F32, 100), quantized, "base");
     for (int index = 0; index < 2; index++) {
         stc_parameter weight =
             stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH, WIDTH),

@@ -19,7 +19,9 @@ int64_t plan_output_model_bytes(const engine *e, const settings *s) {
 // that is resumed has its model/ already, where the run counts what a start will add.
 static int64_t disk_bytes(const engine *e, const settings *s) {
     int64_t steps = settings_save_steps(s) ? s->keep + 1 : 0;
-    return plan_output_model_bytes(e, s) + steps * stc_trainer_saved_bytes(e->trainer);
+    int64_t shared = stc_trainer_shared_bytes(e->trainer);
+    return plan_output_model_bytes(e, s) + (steps ? shared : 0) +
+           steps * (stc_trainer_saved_bytes(e->trainer) - shared);
 }
 
 static const char *basis(const settings *s) {

@@ -37,6 +37,16 @@ uint64_t stc_checksum(const void *data, int64_t bytes) {
     return XXH3_64bits(data, (size_t)bytes);
 }
 
+uint64_t stc_checksum_weights(stc_dtype dtype, int64_t first, int64_t count, const void *data) {
+    int64_t size = stc_dtype_bytes(dtype);
+    uint64_t sum = 0;
+    for (int64_t done = 0; done < count; done += STC_CHECKSUM_BLOCK)
+        sum += XXH3_64bits_withSeed((const char *)data + done * size,
+                                    (size_t)(stc_min(STC_CHECKSUM_BLOCK, count - done) * size),
+                                    (uint64_t)(first + done) / STC_CHECKSUM_BLOCK);
+    return sum;
+}
+
 static stc_status add_file(stc_checksummer *summer, const stc_reader *file, int64_t start,
                            char *piece) {
     for (int64_t done = start; done < file->size; done += PIECE_BYTES) {

@@ -2,9 +2,17 @@
 #ifndef STC_IO_SAVED_CHECKSUM_H
 #define STC_IO_SAVED_CHECKSUM_H
 
+#include <stagecoach/tensor.h>
+
 #include "base/file.h"
 
 uint64_t stc_checksum(const void *data, int64_t bytes);
+
+enum { STC_CHECKSUM_BLOCK = 1024 }; // elements
+
+// What `count` elements from `first` on add to a parameter's checksum, which is a sum over blocks,
+// so that ranks can each add their own. They begin a block, and end one or the parameter.
+uint64_t stc_checksum_weights(stc_dtype dtype, int64_t first, int64_t count, const void *data);
 
 // Of its bytes from `start` on.
 STC_MUST_USE stc_status stc_checksum_file(const stc_reader *file, int64_t start,

@@ -19,7 +19,7 @@
 
 enum {
     STC_CHECKSUM_LINE_BYTES = 28,
-    STC_SAVED_VERSION = 1,
+    STC_SAVED_VERSION = 2,
     STC_MOST_MANIFEST_BYTES = STC_MOST_JSON_BYTES,
     STC_STATES = STC_SECOND_MOMENT + 1,
 };
@@ -47,12 +47,17 @@ typedef struct stc_saved_parameter {
     stc_type type;
     int64_t updates;
     bool frozen;                         // by stc_trainer_freeze
+    stc_storage_format storage;          // of its weights
     stc_saved_slices slices[STC_STATES]; // in order, and covering it; none if that was not saved
+
+    // The step has none of its weights, but only their stc_checksum_weights.
+    bool omitted;
+    uint64_t checksum;
 } stc_saved_parameter;
 
-static inline stc_dtype stc_saved_dtype(const stc_saved_parameter *parameter, stc_state state) {
-    return state == STC_WEIGHTS ? parameter->type.dtype : stc_dtype_summed(parameter->type.dtype);
-}
+// The dtype of a state's tensors in the files, and the bytes of so many of its elements there.
+stc_dtype stc_saved_dtype(const stc_saved_parameter *parameter, stc_state state);
+int64_t stc_saved_slice_bytes(const stc_saved_parameter *parameter, stc_state state, int64_t count);
 
 typedef struct stc_saved_scalar {
     const char *name;
@@ -62,6 +67,7 @@ typedef struct stc_saved_scalar {
 // Zero is an empty one.
 typedef struct stc_manifest {
     stc_heap heap;
+    uint64_t checksum; // once it has been written or read
     int64_t step;
     const char *optimizer; // "adamw", "sgd", or "none" for a trainer that cannot train
     double learning_rate;
@@ -77,7 +83,7 @@ typedef struct stc_manifest {
 // "weights", "first_moment" or "second_moment". NULL for the gradient, which is never saved.
 const char *stc_saved_state_name(stc_state state);
 
-STC_MUST_USE stc_status stc_manifest_write(const stc_manifest *manifest, const char *path);
+STC_MUST_USE stc_status stc_manifest_write(stc_manifest *manifest, const char *path);
 
 // One that is not as it was written fails with STC_DAMAGED, and one of a later version with
 // STC_INVALID. Clear its heap even after a failure.

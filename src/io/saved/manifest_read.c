@@ -5,6 +5,7 @@
 #include "io/json/json.h"
 #include "io/safetensors/stored_dtype.h"
 #include "io/saved/checksum.h"
+#include "ops/storage/format.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -66,41 +67,56 @@ static bool is_within_step(const char *name) {
     return stc_path_is_plain_name(name + skipped) && strlen(name + skipped) <= NAME_MAX;
 }
 
+static bool parse_checksum(const json_t *object, const char *key, uint64_t *out_checksum) {
+    const char *text = json_string_value(json_object_get(object, key));
+    if (!text || strspn(text, "0123456789abcdef") != 16 || text[16])
+        return false;
+    *out_checksum = strtoull(text, NULL, 16);
+    return true;
+}
+
 static bool parse_file(stc_manifest *m, const json_t *entry) {
     stc_saved_file file = {0};
-    const char *checksum = json_string_value(json_object_get(entry, "xxh3"));
-    if (!checksum || strspn(checksum, "0123456789abcdef") != 16 || checksum[16])
-        return false;
-    file.checksum = strtoull(checksum, NULL, 16);
-    return parse_text(m, entry, "name", &file.name) && is_within_step(file.name) &&
+    return parse_checksum(entry, "xxh3", &file.checksum) &&
+           parse_text(m, entry, "name", &file.name) && is_within_step(file.name) &&
            parse_size(entry, "bytes", &file.bytes) &&
            parse_integer(json_object_get(entry, "header_bytes"), file.bytes, &file.header_bytes) &&
            STC_PUSH(&m->heap, &m->files, file);
 }
 
-static bool parse_slices(stc_manifest *m, const json_t *array, stc_type type,
-                         stc_saved_slices *out_slices) {
-    int64_t covered = 0;
+static bool parse_slices(stc_manifest *m, const json_t *array, stc_saved_parameter *p,
+                         stc_state state) {
+    int64_t elements = stc_type_elements(p->type), covered = 0;
+    int64_t block = state == STC_WEIGHTS ? stc_storage_traits_of(p->storage)->block_elements : 1;
     for (size_t index = 0; index < json_array_size(array); index++) {
         const json_t *entry = json_array_get(array, index);
         stc_saved_slice slice = {0};
         int64_t file = 0;
         if (!parse_integer(json_array_get(entry, 0), covered, &slice.first) ||
-            !parse_integer(json_array_get(entry, 1), stc_type_elements(type), &slice.count) ||
+            !parse_integer(json_array_get(entry, 1), elements, &slice.count) ||
             !parse_integer(json_array_get(entry, 2), m->files.count - 1, &file))
             return false;
         const stc_saved_file *source = &m->files.items[file];
         int64_t last =
-            source->bytes - source->header_bytes - slice.count * stc_dtype_bytes(type.dtype);
+            source->bytes - source->header_bytes - stc_saved_slice_bytes(p, state, slice.count);
         slice.file = (int)file;
-        if (slice.first != covered || !slice.count ||
-            slice.count > stc_type_elements(type) - covered ||
+        if (slice.first != covered || slice.first % block || !slice.count ||
+            slice.count > elements - covered ||
             !parse_integer(json_array_get(entry, 3), last, &slice.offset) ||
-            !STC_PUSH(&m->heap, out_slices, slice))
+            !STC_PUSH(&m->heap, &p->slices[state], slice))
             return false;
         covered += slice.count;
     }
-    return covered == stc_type_elements(type);
+    return covered == elements;
+}
+
+static bool parse_storage(const json_t *value, stc_saved_parameter *p) {
+    const char *name = json_string_value(value);
+    for (p->storage = STC_STORAGE_BF16; name && stc_storage_format_name(p->storage); p->storage++)
+        if (strcmp(stc_storage_format_name(p->storage), name) == 0)
+            return p->type.dtype == STC_F32;
+    p->storage = STC_STORAGE_DECLARED;
+    return !value;
 }
 
 static bool parse_parameter(stc_manifest *m, const json_t *entry) {
@@ -109,14 +125,17 @@ static bool parse_parameter(stc_manifest *m, const json_t *entry) {
     if (!parse_text(m, entry, "name", &p.name) || !parse_count(entry, "replica", &p.replica) ||
         !parse_size(entry, "updates", &p.updates) || !dtype ||
         !stc_find_stored_dtype(dtype, &p.type.dtype) ||
-        !stc_parse_shape(json_object_get(entry, "shape"), p.type.dtype, &p.type))
+        !stc_parse_shape(json_object_get(entry, "shape"), p.type.dtype, &p.type) ||
+        !parse_storage(json_object_get(entry, "storage"), &p))
         return false;
+    p.omitted = json_object_get(entry, "omitted");
+    if (p.omitted)
+        return parse_checksum(entry, "omitted", &p.checksum) &&
+               STC_PUSH(&m->heap, &m->parameters, p);
     for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
         const char *key = stc_saved_state_name(state);
         const json_t *slices = key ? json_object_get(entry, key) : NULL;
-        stc_type type = p.type;
-        type.dtype = stc_saved_dtype(&p, state);
-        if ((slices || state == STC_WEIGHTS) && !parse_slices(m, slices, type, &p.slices[state]))
+        if ((slices || state == STC_WEIGHTS) && !parse_slices(m, slices, &p, state))
             return false;
     }
     return STC_PUSH(&m->heap, &m->parameters, p);
@@ -151,7 +170,7 @@ static int compare_parameters(const void *one, const void *other) {
     return order ? order : a->replica - b->replica;
 }
 
-// A name's replicas must count from 0, and have one type.
+// A name's replicas must count from 0, have one type, and all be there.
 static bool sort_parameters(stc_manifest *m) {
     stc_saved_parameter *all = m->parameters.items;
     if (m->parameters.count)
@@ -159,7 +178,8 @@ static bool sort_parameters(stc_manifest *m) {
     for (int index = 0; index < m->parameters.count; index++) {
         bool again = index && strcmp(all[index - 1].name, all[index].name) == 0;
         if (all[index].replica != (again ? all[index - 1].replica + 1 : 0) ||
-            (again && !stc_type_equal(all[index - 1].type, all[index].type)))
+            (again && (!stc_type_equal(all[index - 1].type, all[index].type) ||
+                       all[index - 1].omitted || all[index].omitted)))
             return false;
     }
     return true;
@@ -195,15 +215,14 @@ static stc_status interpret(stc_manifest *m, const json_t *all, const char *path
     return wrong ? stc_fail(STC_DAMAGED, "the %s in %s are not valid", wrong, path) : STC_OK;
 }
 
-static stc_status check_checksum_line(const stc_reader *file) {
+static stc_status check_checksum_line(const stc_reader *file, uint64_t *out_checksum) {
     if (file->size <= STC_CHECKSUM_LINE_BYTES || file->size > STC_MOST_MANIFEST_BYTES)
         return stc_fail(STC_DAMAGED, "%s has %" PRId64 " bytes, which no manifest has", file->path,
                         file->size);
     char line[STC_CHECKSUM_LINE_BYTES], expected[STC_CHECKSUM_LINE_BYTES + 1];
-    uint64_t checksum = 0;
     STC_TRY(stc_reader_read(file, 0, STC_CHECKSUM_LINE_BYTES, line));
-    STC_TRY(stc_checksum_file(file, STC_CHECKSUM_LINE_BYTES, &checksum));
-    snprintf(expected, sizeof expected, STC_CHECKSUM_LINE_FORMAT, checksum);
+    STC_TRY(stc_checksum_file(file, STC_CHECKSUM_LINE_BYTES, out_checksum));
+    snprintf(expected, sizeof expected, STC_CHECKSUM_LINE_FORMAT, *out_checksum);
     return memcmp(line, expected, STC_CHECKSUM_LINE_BYTES) == 0
                ? STC_OK
                : stc_fail(STC_DAMAGED, "%s does not match its checksum", file->path);
@@ -213,7 +232,7 @@ static stc_status check_checksum_line(const stc_reader *file) {
 stc_status stc_manifest_read(const stc_reader *file, stc_manifest *out_manifest) {
     json_t *all = NULL;
     *out_manifest = (stc_manifest){0};
-    STC_TRY(check_checksum_line(file));
+    STC_TRY(check_checksum_line(file, &out_manifest->checksum));
     STC_TRY(stc_json_read_within(file, 0, file->size, file->path, &all));
     stc_status status = interpret(out_manifest, all, file->path);
     json_decref(all);

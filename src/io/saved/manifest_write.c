@@ -2,6 +2,7 @@
 
 #include "io/safetensors/stored_dtype.h"
 #include "io/saved/checksum.h"
+#include "ops/storage/format.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -13,6 +14,20 @@ const char *stc_saved_state_name(stc_state state) {
                                                   [STC_FIRST_MOMENT] = "first_moment",
                                                   [STC_SECOND_MOMENT] = "second_moment"};
     return names[state];
+}
+
+stc_dtype stc_saved_dtype(const stc_saved_parameter *parameter, stc_state state) {
+    if (state != STC_WEIGHTS)
+        return stc_dtype_summed(parameter->type.dtype);
+    return parameter->storage ? stc_storage_traits_of(parameter->storage)->dtype
+                              : parameter->type.dtype;
+}
+
+int64_t stc_saved_slice_bytes(const stc_saved_parameter *parameter, stc_state state,
+                              int64_t count) {
+    return state == STC_WEIGHTS && parameter->storage
+               ? stc_storage_bytes(parameter->storage, count)
+               : count * stc_dtype_bytes(stc_saved_dtype(parameter, state));
 }
 
 // Each of these takes both values, and gives NULL if either is NULL or there is no memory.
@@ -41,15 +56,20 @@ static json_t *describe_scalars(const stc_manifest *manifest) {
     return scalars;
 }
 
+static json_t *describe_checksum(uint64_t checksum) {
+    char text[17];
+    snprintf(text, sizeof text, "%016" PRIx64, checksum);
+    return json_string(text);
+}
+
 static json_t *describe_files(const stc_manifest *manifest) {
     json_t *files = json_array();
     for (int index = 0; index < manifest->files.count; index++) {
         const stc_saved_file *file = &manifest->files.items[index];
-        char checksum[17];
-        snprintf(checksum, sizeof checksum, "%016" PRIx64, file->checksum);
-        files = append(files, json_pack("{ss sI sI ss}", "name", file->name, "bytes",
+        files = append(files, json_pack("{ss sI sI so}", "name", file->name, "bytes",
                                         (json_int_t)file->bytes, "header_bytes",
-                                        (json_int_t)file->header_bytes, "xxh3", checksum));
+                                        (json_int_t)file->header_bytes, "xxh3",
+                                        describe_checksum(file->checksum)));
     }
     return files;
 }
@@ -73,6 +93,10 @@ static json_t *describe_parameters(const stc_manifest *manifest) {
                                   "dtype", stc_safetensors_dtype_name(p->type.dtype), "shape",
                                   stc_shape_as_json(p->type), "updates", (json_int_t)p->updates,
                                   "frozen", p->frozen);
+        if (p->storage)
+            entry = put(entry, "storage", json_string(stc_storage_format_name(p->storage)));
+        if (p->omitted)
+            entry = put(entry, "omitted", describe_checksum(p->checksum));
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
             if (p->slices[state].count)
                 entry = put(entry, stc_saved_state_name(state), describe_slices(p->slices[state]));
@@ -92,7 +116,8 @@ static json_t *describe(const stc_manifest *m) {
 }
 
 // The checksum line takes the place of the opening brace, and a line end follows the closing one.
-static stc_status write_with_checksum(const json_t *all, const char *path, stc_heap *heap) {
+static stc_status write_with_checksum(const json_t *all, const char *path, stc_heap *heap,
+                                      uint64_t *out_checksum) {
     size_t size = json_dumpb(all, NULL, 0, JSON_COMPACT);
     char *text = STC_NEW(heap, char, STC_CHECKSUM_LINE_BYTES + (int64_t)size);
     if (!size || !text ||
@@ -101,7 +126,8 @@ static stc_status write_with_checksum(const json_t *all, const char *path, stc_h
     char *body = text + STC_CHECKSUM_LINE_BYTES;
     body[size - 1] = '\n';
     char line[STC_CHECKSUM_LINE_BYTES + 1];
-    snprintf(line, sizeof line, STC_CHECKSUM_LINE_FORMAT, stc_checksum(body, (int64_t)size));
+    *out_checksum = stc_checksum(body, (int64_t)size);
+    snprintf(line, sizeof line, STC_CHECKSUM_LINE_FORMAT, *out_checksum);
     memcpy(text, line, STC_CHECKSUM_LINE_BYTES);
     size += STC_CHECKSUM_LINE_BYTES;
     STC_TRY(stc_status_wrap(stc_json_check_limits(STC_MANIFEST, text, size),
@@ -109,10 +135,11 @@ static stc_status write_with_checksum(const json_t *all, const char *path, stc_h
     return stc_file_write(path, text, size);
 }
 
-stc_status stc_manifest_write(const stc_manifest *manifest, const char *path) {
+stc_status stc_manifest_write(stc_manifest *manifest, const char *path) {
     stc_heap heap = {0};
     json_t *all = describe(manifest);
-    stc_status status = all ? write_with_checksum(all, path, &heap) : stc_out_of_memory();
+    stc_status status =
+        all ? write_with_checksum(all, path, &heap, &manifest->checksum) : stc_out_of_memory();
     json_decref(all);
     stc_heap_clear(&heap);
     return status;

@@ -2,7 +2,6 @@
 
 #include <stagecoach/consensus.h>
 
-#include "base/integer.h"
 #include "base/memory.h"
 #include "io/saved/checksum.h"
 
@@ -162,8 +161,8 @@ const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *
 }
 
 // A step may have more files than a process may hold open.
-static stc_status read_file(const stc_saved *saved, int index, int64_t offset, int64_t bytes,
-                            void *out_data) {
+stc_status stc_saved_read_file(const stc_saved *saved, int index, int64_t offset, int64_t bytes,
+                               void *out_data) {
     const stc_saved_file *file = &saved->manifest.files.items[index];
     stc_path path;
     stc_reader reader;
@@ -171,49 +170,4 @@ static stc_status read_file(const stc_saved *saved, int index, int64_t offset, i
     stc_status status = stc_reader_read(&reader, file->header_bytes + offset, bytes, out_data);
     stc_reader_close(&reader);
     return status;
-}
-
-stc_status stc_saved_read(const stc_saved *saved, const stc_saved_parameter *parameter,
-                          stc_state state, stc_shard range, void *out_data) {
-    STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
-                    range.count <= stc_type_elements(parameter->type) - range.first,
-                "%s has no %" PRId64 " elements from %" PRId64 " on", parameter->name, range.count,
-                range.first);
-    int64_t size = stc_dtype_bytes(stc_saved_dtype(parameter, state));
-    for (int index = 0; index < parameter->slices[state].count; index++) {
-        const stc_saved_slice *slice = &parameter->slices[state].items[index];
-        int64_t first = stc_max(range.first, slice->first);
-        int64_t count = stc_min(range.first + range.count, slice->first + slice->count) - first;
-        if (count > 0)
-            STC_TRY(read_file(saved, slice->file, slice->offset + (first - slice->first) * size,
-                              count * size, (char *)out_data + (first - range.first) * size));
-    }
-    return STC_OK;
-}
-
-static stc_status check_fit(const stc_saved *saved, const stc_parameter_info *info) {
-    const stc_saved_parameter *found = stc_saved_lookup(saved, info->name, 0);
-    STC_REQUIRE(found, "%s has no parameter '%s', so it is a step of another model",
-                saved->path.text, info->name);
-    STC_REQUIRE(stc_type_equal(found->type, info->type),
-                "%s has '%s' as %s, but the model needs %s, so it is a step of another model",
-                saved->path.text, info->name, stc_type_describe(found->type).text,
-                stc_type_describe(info->type).text);
-    return STC_OK;
-}
-
-static stc_status read_weights(void *saved, const stc_parameter_info *info, int64_t first,
-                               int64_t count, void *out_data) {
-    STC_TRY(check_fit(saved, info));
-    return stc_saved_read(saved, stc_saved_lookup(saved, info->name, 0), STC_WEIGHTS,
-                          (stc_shard){first, count}, out_data);
-}
-
-stc_status stc_saved_bind(const stc_saved *saved, const stc_model *model,
-                          stc_weight_source *out_source) {
-    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++)
-        if (!stc_model_parameter(model, each)->options.transient)
-            STC_TRY(check_fit(saved, stc_model_parameter(model, each)));
-    *out_source = (stc_weight_source){.read = read_weights, .context = (void *)saved};
-    return STC_OK;
 }

@@ -8,8 +8,10 @@
 
 #include <stdatomic.h>
 
-// The name of a rank's file.
+// The names of a rank's files: of all that may change, and of its frozen weights.
 #define STC_RANK_FILE_FORMAT "rank-%05d.safetensors"
+#define STC_FROZEN_FILE_PREFIX "frozen-"
+#define STC_FROZEN_FILE_FORMAT STC_FROZEN_FILE_PREFIX "%05d.safetensors"
 
 struct stc_saved {
     atomic_int users;
@@ -40,8 +42,19 @@ stc_saved *stc_saved_retain(const stc_saved *saved);
 // What a replica is to start from, or NULL. Where fewer were saved, they take turns.
 const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *name, int replica);
 
-// Reads a range of a state that was saved. Several threads may call it at once.
+// Reads bytes of the manifest's file `index`, counted from the end of its header.
+STC_MUST_USE stc_status stc_saved_read_file(const stc_saved *saved, int index, int64_t offset,
+                                            int64_t bytes, void *out_data);
+
+// Reads a range of a state that was saved, and decodes weights that have a storage format. Several
+// threads may call it at once.
 STC_MUST_USE stc_status stc_saved_read(const stc_saved *saved, const stc_saved_parameter *parameter,
                                        stc_state state, stc_shard range, void *out_data);
+
+// Fails unless `checksum` is that of an omitted parameter. `origin` says where it came from, as
+// "the weight source".
+STC_MUST_USE stc_status stc_saved_compare_omitted(const stc_saved *saved,
+                                                  const stc_saved_parameter *parameter,
+                                                  uint64_t checksum, const char *origin);
 
 #endif

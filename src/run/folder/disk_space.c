@@ -1,12 +1,16 @@
 // Whether the disk has the space for what a run is going to write.
 #include "run/run.h"
 
+#include "base/folder.h"
 #include "base/path.h"
 #include "run/folder/checkpoints.h"
 
+#include <fcntl.h>
 #include <math.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 typedef struct disk {
     dev_t device;
@@ -23,14 +27,36 @@ static disk disk_of(const char *path) {
                                     : INFINITY};
 }
 
+// No call tells, so it is tried.
+static bool has_hard_links(const char *path) {
+    stc_path file, link;
+    stc_status status = stc_path_join(stc_path_nearest(path).text, ".step-XXXXXX", &file);
+    int descriptor = status ? -1 : mkostemp(file.text, O_CLOEXEC);
+    bool has_links = false;
+    if (descriptor >= 0) {
+        close(descriptor);
+        status = stc_path_format(&link, "%s.link", file.text);
+        if (!status)
+            status = stc_file_link(file.text, link.text);
+        has_links = !status;
+        if (has_links)
+            stc_status_free(stc_file_remove(link.text));
+        stc_status_free(stc_file_remove(file.text));
+    }
+    stc_status_free(status);
+    return has_links;
+}
+
 typedef struct disk_usage {
     double step_bytes, model_bytes;
-    double free_slots; // the steps that may be added before one is removed
+    double frozen_bytes; // that the first save adds, and later ones share
+    double free_slots;   // the steps that may be added before one is removed
 } disk_usage;
 
 // An old step goes only once the new one is whole, and model/ comes after the last has gone.
 static double peak_bytes(disk_usage usage, double saves) {
-    return fmax(fmin(saves, usage.free_slots + 1) * usage.step_bytes,
+    return fmin(saves, 1) * usage.frozen_bytes +
+           fmax(fmin(saves, usage.free_slots + 1) * usage.step_bytes,
                 fmin(saves, usage.free_slots) * usage.step_bytes + usage.model_bytes);
 }
 
@@ -79,24 +105,30 @@ stc_status stc_check_disk_space(const stc_run *run) {
         return refuse(run, folder, model_bytes, for_model, "its model");
 
     int64_t held = steps_taken ? stc_checkpoints_count(checkpoints.text, false) : 0;
-    disk_usage usage = {.step_bytes = (double)stc_trainer_saved_bytes(run->trainer) +
+    int64_t shared = loop->no_checkpoints ? 0 : stc_trainer_shared_bytes(run->trainer);
+    if (shared && !has_hard_links(checkpoints.text))
+        shared = 0;
+    disk_usage usage = {.step_bytes = (double)(stc_trainer_saved_bytes(run->trainer) - shared) +
                                       (double)loop->attachment_bytes,
+                        .frozen_bytes = held ? 0 : (double)shared,
                         .model_bytes = for_steps.device == for_model.device ? model_bytes : 0,
                         .free_slots = fmax(0, (double)(loop->keep - held))};
     double saves = certain_saves(loop, steps_taken);
-    stc_short_text steps;
-    snprintf(steps.text, sizeof steps.text, "saved steps of %.20s each, with %.40s %d",
-             format_size(usage.step_bytes).text, run->options.wording.keep, loop->keep);
+    char steps[160];
+    snprintf(steps, sizeof steps, "%ssaved steps of %.20s each, with %.40s %d",
+             shared ? "its frozen weights and " : "", format_size(usage.step_bytes).text,
+             run->options.wording.keep, loop->keep);
     if (peak_bytes(usage, saves) > for_steps.free_bytes)
-        return refuse(run, checkpoints.text, peak_bytes(usage, saves), for_steps, steps.text);
+        return refuse(run, checkpoints.text, peak_bytes(usage, saves), for_steps, steps);
 
     // The best step outlives `keep`, and saves by the clock cannot be counted beforehand.
     usage.free_slots += loop->eval_every.steps || loop->eval_every.seconds > 0;
+    usage.frozen_bytes = (double)shared; // a resumed run may have to write them once more
     double most = peak_bytes(usage, saves > 0 && loop->save_every.seconds > 0 ? INFINITY : saves);
     if (most > for_steps.free_bytes)
         stc_run_warn(&run->options,
                      "the disk of %s has %s free, but a long run will need %s for %s",
                      checkpoints.text, format_size(for_steps.free_bytes).text,
-                     format_size(most).text, steps.text);
+                     format_size(most).text, steps);
     return STC_OK;
 }

@@ -1,5 +1,6 @@
-// One rank's file of a saved step, on its way from the device to the disk through a window of host
-// memory. A window as large as the file is a snapshot, which can be written while training goes on.
+// One of a rank's files of a saved step, on its way from the device to the disk through a window of
+// host memory. A window as large as the file is a snapshot, which can be written while training
+// goes on.
 //
 //     device ──fetch──▶ window ──write──▶ disk
 #ifndef STC_TRAIN_STATE_RANK_FILE_H
@@ -14,9 +15,10 @@ typedef struct stc_tensor_origin {
     const char *trained; // the parameter's name, if these are trained weights; or else NULL
 } stc_tensor_origin;
 
-// The caller fills in the first three fields, and leaves the rest zero.
+// The caller fills in the first four fields, and leaves the rest zero.
 typedef struct stc_rank_file {
     int rank;
+    int number; // among the manifest's files
     stc_safetensors_entries entries;
     STC_LIST(stc_tensor_origin) origins; // one for each entry
 

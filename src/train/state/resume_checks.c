@@ -17,11 +17,10 @@ bool stc_resumes_optimizer(const stc_trainer_options *options) {
            strcmp(options->resume->manifest.optimizer, no_optimizer) != 0;
 }
 
-stc_status stc_check_resume(const stc_model *model, const stc_trainer_options *options,
-                            stc_weight_source *out_weights) {
+stc_status stc_check_resume(const stc_model *model, const stc_trainer_options *options) {
     const stc_manifest *manifest = &options->resume->manifest;
     const char *path = stc_saved_path(options->resume);
-    STC_TRY(stc_saved_bind(options->resume, model, out_weights));
+    STC_TRY(stc_saved_bind(options->resume, model, &(stc_weight_source){0}));
     for (int index = 0; index < manifest->parameters.count; index++)
         STC_REQUIRE(stc_model_find_parameter(model, manifest->parameters.items[index].name).id,
                     "%s has a parameter '%s' that the model lacks; to take only the weights that "

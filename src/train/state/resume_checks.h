@@ -10,8 +10,8 @@ const char *stc_saved_optimizer_name(const stc_trainer_options *options);
 // Whether the options resume a step, and take the optimizer's state from it.
 bool stc_resumes_optimizer(const stc_trainer_options *options);
 
-// Checks the step that the options name against them and the model, and gives its weights.
-STC_MUST_USE stc_status stc_check_resume(const stc_model *model, const stc_trainer_options *options,
-                                         stc_weight_source *out_weights);
+// Checks the step that the options name against them and the model.
+STC_MUST_USE stc_status stc_check_resume(const stc_model *model,
+                                         const stc_trainer_options *options);
 
 #endif

@@ -9,9 +9,9 @@
 
 typedef struct save_plan {
     const stc_parameter_storage *storage;
+    const stc_train_state *state;
     stc_manifest *manifest;
-    stc_rank_file *files;
-    int file_count;
+    const stc_own_files *files;
 } save_plan;
 
 STC_PRINTF(2) static const char *format_name(stc_manifest *manifest, const char *format, ...) {
@@ -34,15 +34,25 @@ static int copies_of(const stc_parameter_storage *storage, int id) {
     return storage->options.replicas / stc_unit_of_parameter(storage, id)->shard_layout.replicas;
 }
 
-int64_t stc_saved_tensor_bytes(const stc_parameter_storage *storage) {
-    int64_t bytes = 0;
-    for (int id = 1; id <= storage->options.compiled.model->parameters.count; id++) {
-        int64_t count = stc_size_multiply(stc_slot_of(storage, id)->count, copies_of(storage, id));
+static stc_saved_parameter entry_of(const stc_frozen_weights *frozen, int id) {
+    const stc_parameter_info *info = &frozen->model->parameters.items[id - 1];
+    return (stc_saved_parameter){.name = info->name,
+                                 .type = info->type,
+                                 .storage = info->options.storage,
+                                 .omitted = frozen->omitted[id],
+                                 .checksum = frozen->checksums[id]};
+}
+
+stc_saved_bytes stc_count_saved_bytes(const stc_parameter_storage *storage,
+                                      const stc_frozen_weights *frozen) {
+    stc_saved_bytes bytes = {0};
+    for (int id = 1; id <= frozen->model->parameters.count; id++) {
+        stc_saved_parameter entry = entry_of(frozen, id);
+        int64_t *sum = stc_frozen_is_shared(frozen, id) ? &bytes.shared : &bytes.own;
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
-            int64_t size =
-                stc_dtype_bytes(stc_state_dtype(stc_unit_of_parameter(storage, id), state));
-            if (is_saved(storage, state, id))
-                bytes = stc_size_add(bytes, stc_size_multiply(count, size));
+            int64_t each = stc_saved_slice_bytes(&entry, state, stc_type_elements(entry.type));
+            if (is_saved(storage, state, id) && !entry.omitted)
+                *sum = stc_size_add(*sum, stc_size_multiply(each, copies_of(storage, id)));
         }
     }
     return bytes;
@@ -63,21 +73,25 @@ static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id,
                                        (stc_shard){piece.in_parameter, piece.count}, rank, &slice);
     if (!range.count)
         return;
-    stc_saved_file *file = &plan->manifest->files.items[rank];
+    bool shared = stc_frozen_is_shared(&plan->state->frozen, id);
+    int number = shared * stc_storage_world_size(storage) + rank;
+    stc_saved_file *file = &plan->manifest->files.items[number];
     STC_PUSH(heap, &entry->slices[state],
-             (stc_saved_slice){range.first, range.count, rank, file->bytes});
+             (stc_saved_slice){range.first, range.count, number, file->bytes});
     file->bytes += slice.bytes;
 
-    int own = rank - plan->files[0].rank;
-    if (own < 0 || own >= plan->file_count)
+    int place = rank - plan->files->first_rank;
+    if (place < 0 || place >= plan->files->ranks)
         return;
+    stc_rank_file *own = &plan->files->items[shared * plan->files->ranks + place];
+    stc_dtype dtype = stc_saved_dtype(entry, state);
     stc_safetensors_entry header_entry = {
         format_name(plan->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]", stc_saved_state_name(state),
                     entry->name, range.first, range.first + range.count),
-        STC_TYPE(stc_state_dtype(unit, state), range.count)};
-    STC_PUSH(heap, &plan->files[own].entries, header_entry);
+        STC_TYPE(dtype, slice.bytes / stc_dtype_bytes(dtype))};
+    STC_PUSH(heap, &own->entries, header_entry);
     STC_PUSH(
-        heap, &plan->files[own].origins,
+        heap, &own->origins,
         (stc_tensor_origin){slice, state == STC_WEIGHTS && slot->trained ? entry->name : NULL});
 }
 
@@ -92,6 +106,9 @@ static void add_slices(const save_plan *plan, int64_t element_bytes) {
         stc_saved_parameter *entry = &plan->manifest->parameters.items[index];
         while (plan->storage->options.compiled.model->parameters.items[id - 1].name != entry->name)
             id++; // entries come in the model's order
+        if (entry->omitted ||
+            (stc_frozen_is_shared(&plan->state->frozen, id) && !plan->files->with_frozen))
+            continue;
         const stc_shard_layout *layout = &stc_unit_of_parameter(plan->storage, id)->shard_layout;
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
             if (!is_saved(plan->storage, state, id) ||
@@ -103,31 +120,43 @@ static void add_slices(const save_plan *plan, int64_t element_bytes) {
     }
 }
 
-static void add_entries(const stc_parameter_storage *storage,
-                        const stc_parameter_groups *parameters, stc_manifest *manifest) {
-    const stc_model *model = storage->options.compiled.model;
-    for (int rank = 0; rank < stc_storage_world_size(storage); rank++)
-        STC_PUSH(&manifest->heap, &manifest->files,
-                 (stc_saved_file){.name = format_name(manifest, STC_RANK_FILE_FORMAT, rank)});
-    for (int id = 1; id <= model->parameters.count; id++) {
-        stc_saved_parameter entry = {.name = model->parameters.items[id - 1].name,
-                                     .type = model->parameters.items[id - 1].type,
-                                     .updates = parameters->progress[id].updates,
-                                     .frozen = parameters->progress[id].frozen};
-        for (; is_saved(storage, STC_WEIGHTS, id) && entry.replica < copies_of(storage, id);
-             entry.replica++)
-            STC_PUSH(&manifest->heap, &manifest->parameters, entry);
+static void add_files(const save_plan *plan) {
+    stc_manifest *manifest = plan->manifest;
+    const stc_own_files *files = plan->files;
+    int ranks = stc_storage_world_size(plan->storage);
+    for (int number = 0; number < ranks * (1 + files->with_frozen); number++) {
+        const char *name = number < ranks
+                               ? format_name(manifest, STC_RANK_FILE_FORMAT, number)
+                               : format_name(manifest, STC_FROZEN_FILE_FORMAT, number - ranks);
+        STC_PUSH(&manifest->heap, &manifest->files, (stc_saved_file){.name = name});
+    }
+    for (int index = 0; index < stc_own_file_count(files); index++) {
+        files->items[index].rank = files->first_rank + index % files->ranks;
+        files->items[index].number = index / files->ranks * ranks + files->items[index].rank;
+    }
+}
+
+static void add_entries(const save_plan *plan) {
+    for (int id = 1; id <= plan->state->model->parameters.count; id++) {
+        stc_saved_parameter entry = entry_of(&plan->state->frozen, id);
+        entry.updates = plan->state->parameters.progress[id].updates;
+        entry.frozen = plan->state->parameters.progress[id].frozen;
+        int copies = is_saved(plan->storage, STC_WEIGHTS, id) ? copies_of(plan->storage, id) : 0;
+        for (; entry.replica < copies; entry.replica++)
+            STC_PUSH(&plan->manifest->heap, &plan->manifest->parameters, entry);
     }
 }
 
 stc_status stc_plan_save(const stc_parameter_storage *storage, const stc_train_state *state,
-                         stc_manifest *manifest, stc_rank_file *files, int file_count) {
+                         stc_manifest *manifest, const stc_own_files *files) {
+    save_plan plan = {storage, state, manifest, files};
     stc_train_state_describe(state, manifest);
-    add_entries(storage, &state->parameters, manifest);
+    add_files(&plan);
+    add_entries(&plan);
     STC_TRY(stc_heap_status(&manifest->heap));
 
     // The widest come first, so that every tensor is aligned to its elements.
     for (int64_t element_bytes = sizeof(double); element_bytes; element_bytes /= 2)
-        add_slices(&(save_plan){storage, manifest, files, file_count}, element_bytes);
+        add_slices(&plan, element_bytes);
     return stc_heap_status(&manifest->heap);
 }

@@ -6,14 +6,31 @@
 #include "train/state/rank_file.h"
 #include "train/state/train_state.h"
 
-// Fills an empty manifest with a file for each rank, whose `bytes` so far count only its tensors.
-// `files` are those of this process's ranks, in order, and get their tensors. All of it lives in
-// the manifest's heap.
+// The files of this process's ranks, in order, and then their frozen files if those are written.
+typedef struct stc_own_files {
+    int first_rank;
+    int ranks;
+    bool with_frozen;
+    stc_rank_file *items;
+} stc_own_files;
+
+static inline int stc_own_file_count(const stc_own_files *files) {
+    return files->ranks * (1 + files->with_frozen);
+}
+
+// Fills an empty manifest with the same files of every rank, whose `bytes` so far count only their
+// tensors, and gives the process's own files their tensors. All of it lives in the manifest's heap.
 STC_MUST_USE stc_status stc_plan_save(const stc_parameter_storage *storage,
                                       const stc_train_state *state, stc_manifest *manifest,
-                                      stc_rank_file *files, int file_count);
+                                      const stc_own_files *files);
 
-// Of one saved step, over all ranks.
-int64_t stc_saved_tensor_bytes(const stc_parameter_storage *storage);
+// Of the tensors of one saved step, over all ranks.
+typedef struct stc_saved_bytes {
+    int64_t own;
+    int64_t shared; // in its frozen files
+} stc_saved_bytes;
+
+stc_saved_bytes stc_count_saved_bytes(const stc_parameter_storage *storage,
+                                      const stc_frozen_weights *frozen);
 
 #endif

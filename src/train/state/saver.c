@@ -13,7 +13,9 @@
 #include <string.h>
 #include <time.h>
 
-// What rank 0 must learn of each rank's file.
+enum { FILES_OF_A_RANK = 2 };
+
+// What rank 0 must learn of each file.
 typedef struct file_summary {
     int64_t header_bytes;
     uint64_t checksum;
@@ -27,7 +29,10 @@ struct stc_saver {
     stc_save_options options;
     stc_partial_step partial;
     stc_manifest manifest;
-    file_summary *summaries; // by rank
+    stc_frozen_weights *frozen;
+    stc_saved *linked; // on rank 0, the step whose frozen files this one shares; or NULL
+    int ranks;
+    file_summary *summaries; // by rank, and then by the rank's files
     enum { WRITING, PUBLISHING, ENDED } phase;
     stc_status outcome;  // once it has ended, and until it has been given
     bool may_be_copying; // a rank may have been abandoned while it was fetching
@@ -38,8 +43,9 @@ struct stc_saver {
     atomic_bool task_done;
     stc_status task_status;
 
+    stc_own_files own;
     int file_count;
-    stc_rank_file files[]; // of this process's ranks
+    stc_rank_file files[];
 };
 
 static const char activity[] = "the saving of a step";
@@ -47,7 +53,14 @@ static const char activity[] = "the saving of a step";
 // ---- The helper's tasks ----
 
 static stc_status begin_partial_step(void *context) {
-    return stc_partial_step_begin(&((stc_saver *)context)->partial);
+    stc_saver *s = context;
+    STC_TRY(stc_partial_step_begin(&s->partial));
+    s->linked = stc_frozen_link(s->frozen, &s->partial);
+    return STC_OK;
+}
+
+static file_summary *summary_of(const stc_saver *s, int file) {
+    return &s->summaries[file % s->ranks * FILES_OF_A_RANK + file / s->ranks];
 }
 
 static stc_status write_windows(void *context) {
@@ -60,24 +73,28 @@ static stc_status write_windows(void *context) {
         if (!file->window)
             continue;
         STC_TRY(
-            stc_path_join(s->partial.path.text, s->manifest.files.items[file->rank].name, &path));
+            stc_path_join(s->partial.path.text, s->manifest.files.items[file->number].name, &path));
         STC_TRY(stc_rank_file_write(file, path.text));
-        s->summaries[file->rank] = (file_summary){file->header.bytes, file->checksum};
+        *summary_of(s, file->number) = (file_summary){file->header.bytes, file->checksum};
     }
     return STC_OK;
 }
 
 static stc_status publish(void *context) {
     stc_saver *s = context;
-    for (int rank = 0; rank < s->manifest.files.count; rank++) {
-        stc_saved_file *file = &s->manifest.files.items[rank];
-        file->header_bytes = s->summaries[rank].header_bytes;
+    for (int number = 0; number < s->manifest.files.count; number++) {
+        stc_saved_file *file = &s->manifest.files.items[number];
+        file->header_bytes = summary_of(s, number)->header_bytes;
         file->bytes += file->header_bytes;
-        file->checksum = s->summaries[rank].checksum;
+        file->checksum = summary_of(s, number)->checksum;
     }
-    stc_status status = stc_finalize_step(s->partial.path.text, &s->manifest, &s->options);
+    stc_status status = s->linked ? stc_add_frozen_files(&s->manifest, s->linked) : STC_OK;
+    if (!status)
+        status = stc_finalize_step(s->partial.path.text, &s->manifest, &s->options);
     if (!status)
         status = stc_partial_step_publish(&s->partial, s->options.keep);
+    if (!status)
+        s->frozen->last = stc_step_identity_of(&s->manifest);
     stc_partial_step_end(&s->partial);
     return status;
 }
@@ -139,7 +156,8 @@ static void finish_phase(stc_saver *s) {
     stc_status status = stc_group_run_patiently(s->world, activity, join_task, s);
     bool goes_on = !status && s->world && s->phase == WRITING;
     if (goes_on)
-        status = stc_group_gather_bytes(s->world, activity, s->summaries, sizeof(file_summary));
+        status = stc_group_gather_bytes(s->world, activity, s->summaries,
+                                        FILES_OF_A_RANK * sizeof(file_summary));
     if (status || !goes_on) {
         end(s, status);
         return;
@@ -183,22 +201,21 @@ void stc_saver_destroy(stc_saver *saver) {
     if (!saver)
         return;
     close_files(saver);
+    stc_saved_close(saver->linked);
     stc_heap_clear(&saver->manifest.heap);
     stc_free(saver);
 }
 
 // ---- The start ----
 
-static stc_status plan_files(const stc_save_source *source, stc_saver *s, const char *folder,
-                             int64_t attempt) {
+static stc_status plan_files(const stc_save_source *source, stc_saver *s, bool is_linked) {
+    const stc_parameter_storage *storage = &source->plan->placement.storage;
     stc_heap *heap = &s->manifest.heap;
-    STC_TRY(stc_partial_step_name(folder, source->state->step - 1, attempt, &s->partial));
+    s->own.with_frozen = !is_linked && stc_count_saved_bytes(storage, s->frozen).shared;
+    s->file_count = stc_own_file_count(&s->own);
     s->manifest.notes = stc_heap_string(heap, s->options.notes ? s->options.notes : "");
-    s->summaries = STC_NEW(heap, file_summary, stc_world_size(source->plan->layout.degrees));
-    for (int index = 0; index < s->file_count; index++)
-        s->files[index].rank = stc_worker_threads_first_rank(source->workers) + index;
-    STC_TRY(stc_plan_save(&source->plan->placement.storage, source->state, &s->manifest, s->files,
-                          s->file_count));
+    s->summaries = STC_NEW(heap, file_summary, (int64_t)s->ranks * FILES_OF_A_RANK);
+    STC_TRY(stc_plan_save(storage, source->state, &s->manifest, &s->own));
     for (int index = 0; index < s->file_count; index++)
         STC_TRY(stc_rank_file_lay_out(&s->files[index], heap));
     return STC_OK;
@@ -212,15 +229,18 @@ static stc_status create(const stc_save_source *source, const char *folder,
     STC_REQUIRE(stc_utf8_valid_size(options->notes, length) == length,
                 "a step's notes must be UTF-8");
     stc_group *world = stc_worker_threads_world(source->workers);
-    int count = world ? 1 : stc_world_size(source->plan->layout.degrees);
-    stc_saver *s = *out_saver = stc_allocate(1, sizeof *s + (size_t)count * sizeof *s->files);
+    int ranks = stc_world_size(source->plan->layout.degrees), own = world ? 1 : ranks;
+    stc_saver *s = *out_saver =
+        stc_allocate(1, sizeof *s + (size_t)own * FILES_OF_A_RANK * sizeof *s->files);
     if (!s)
         return stc_out_of_memory();
     s->world = world;
     s->has_rank_0 = stc_group_rank(world) == 0;
     s->options = *options;
-    s->file_count = count;
-    return plan_files(source, s, folder, attempt);
+    s->frozen = &source->state->frozen;
+    s->ranks = ranks;
+    s->own = (stc_own_files){stc_worker_threads_first_rank(source->workers), own, false, s->files};
+    return stc_partial_step_name(folder, source->state->step - 1, attempt, &s->partial);
 }
 
 // The copy counts twice, to leave room for all that the plan knows nothing of.
@@ -229,8 +249,13 @@ static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
     int ranks = plan->layout.degrees.ranks, replicas = plan->layout.degrees.replicas;
     for (int rank = 0; rank < ranks; rank++) {
         int64_t largest = 0;
-        for (int replica = 0; replica < replicas; replica++)
-            largest = stc_max(largest, manifest->files.items[rank * replicas + replica].bytes);
+        for (int replica = 0; replica < replicas; replica++) {
+            int64_t bytes = 0;
+            for (int at = rank * replicas + replica; at < manifest->files.count;
+                 at += ranks * replicas)
+                bytes += manifest->files.items[at].bytes;
+            largest = stc_max(largest, bytes);
+        }
         stc_demand *demand = &plan->demands[rank];
         *demand = stc_demand_of(&plan->needs[rank]);
         *(hardware->backend->accelerator ? &demand->host : &demand->device) += 2 * (double)largest;
@@ -245,7 +270,9 @@ static stc_status vote(const stc_saver *s, bool *yes) {
 
 static stc_status fetch_own(stc_executor *executor, void *context) {
     stc_saver *s = context;
-    return stc_rank_file_fetch(&s->files[executor->rank - s->files[0].rank], executor);
+    for (int at = executor->rank - s->own.first_rank; at < s->file_count; at += s->own.ranks)
+        STC_TRY(stc_rank_file_fetch(&s->files[at], executor));
+    return STC_OK;
 }
 
 static stc_status fetch(stc_worker_threads *workers, stc_saver *s) {
@@ -269,9 +296,17 @@ static stc_status stream(stc_worker_threads *workers, stc_saver *s) {
     return STC_OK;
 }
 
-static stc_status copy_state(const stc_save_source *source, stc_saver *s, bool *out_waits) {
+static stc_status begin(const stc_save_source *source, stc_saver *s) {
+    STC_TRY(stc_frozen_share_writes(s->frozen, s->world));
     STC_TRY(
         stc_group_run_patiently(s->world, activity, s->has_rank_0 ? begin_partial_step : NULL, s));
+    bool is_linked = s->linked;
+    STC_TRY(vote(s, &is_linked));
+    return stc_group_settle(s->world, plan_files(source, s, is_linked));
+}
+
+static stc_status copy_state(const stc_save_source *source, stc_saver *s, bool *out_waits) {
+    STC_TRY(begin(source, s));
     *out_waits =
         !s->options.in_background || !snapshot_fits(source->plan, source->hardware, &s->manifest);
     for (int index = 0; !*out_waits && index < s->file_count; index++)

@@ -17,7 +17,7 @@ typedef struct stc_saver stc_saver;
 
 typedef struct stc_save_source {
     stc_worker_threads *workers;
-    const stc_train_state *state;
+    stc_train_state *state; // its frozen weights learn of a step that has been published
 
     // Where the tensors lie, and whether there is room for a snapshot of them.
     stc_plan *plan;

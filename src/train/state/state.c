@@ -38,6 +38,11 @@ static stc_status check_local(const stc_worker_threads *workers, stc_state state
     return STC_OK;
 }
 
+static void note_write(stc_trainer *trainer, stc_state state, int id) {
+    trainer->state.frozen.written |=
+        state == STC_WEIGHTS && stc_is_frozen_weight(&trainer->model->parameters.items[id - 1]);
+}
+
 // ---- Full ----
 
 stc_status stc_trainer_read(stc_trainer *trainer, stc_state state, stc_parameter parameter,
@@ -58,6 +63,7 @@ stc_status stc_trainer_write(stc_trainer *trainer, stc_state state, stc_paramete
                              int64_t first, int64_t count, const void *data) {
     stc_state_range range = {0};
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){first, count}, &range));
+    note_write(trainer, state, range.parameter);
     if (state != STC_GRADIENT)
         return stc_write_full_state(trainer->workers, &range, data);
     STC_REQUIRE(stc_slot_of(storage_of(trainer), range.parameter)->trained,
@@ -164,6 +170,9 @@ stc_status stc_trainer_write_local(stc_trainer *trainer, stc_state state, int un
                                    const void *data) {
     stc_buffer_slice slice = {0};
     STC_TRY(locate_local(trainer, state, unit, rank, &slice));
+    const stc_unit *written = &storage_of(trainer)->units.items[unit];
+    for (int slot = 0; slot < written->slots.count; slot++)
+        note_write(trainer, state, written->slots.items[slot].parameter);
     return stc_worker_threads_write(trainer->workers, rank, slice, data);
 }
 
@@ -193,5 +202,10 @@ stc_status stc_trainer_finish_save(stc_trainer *trainer) {
 }
 
 int64_t stc_trainer_saved_bytes(const stc_trainer *trainer) {
-    return stc_saved_tensor_bytes(storage_of(trainer));
+    stc_saved_bytes bytes = stc_count_saved_bytes(storage_of(trainer), &trainer->state.frozen);
+    return stc_size_add(bytes.own, bytes.shared);
+}
+
+int64_t stc_trainer_shared_bytes(const stc_trainer *trainer) {
+    return stc_count_saved_bytes(storage_of(trainer), &trainer->state.frozen).shared;
 }

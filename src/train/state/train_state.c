@@ -13,6 +13,7 @@ stc_status stc_train_state_init(const stc_model *model, const stc_trainer_option
                                    .loss_scaler = stc_loss_scaler_of(&options->precision)};
     for (int i = 0; out_state->named_scalars && i < model->scalars.count; i++)
         out_state->named_scalars[i] = model->scalars.items[i].initial;
+    STC_TRY(stc_frozen_weights_init(model, options, heap, &out_state->frozen));
     return stc_parameter_groups_init(model, &options->optimizer, options->groups,
                                      options->group_count, heap, &out_state->parameters);
 }

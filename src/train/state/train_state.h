@@ -8,6 +8,7 @@
 #include "io/saved/manifest.h"
 #include "optim/loss_scaler.h"
 #include "optim/parameter_groups.h"
+#include "train/state/frozen_weights.h"
 
 typedef struct stc_train_state {
     const stc_model *model;
@@ -17,6 +18,7 @@ typedef struct stc_train_state {
     double *named_scalars;
     stc_parameter_groups parameters;
     stc_loss_scaler loss_scaler;
+    stc_frozen_weights frozen;
 } stc_train_state;
 
 // The state of a new run. It lives in `heap`, and borrows the model.

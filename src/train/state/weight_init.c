@@ -49,7 +49,7 @@ static void draw_piece(uint64_t key, const stc_parameter_info *info, int64_t fir
 static stc_status make_piece(const rank_init *r, int64_t first, int64_t count) {
     const stc_weight_init *init = r->init;
     const stc_parameter_info *info = r->info;
-    if (init->source.read) {
+    if (r->saved || init->source.read) {
         atomic_store(&r->executor->in_callback, true);
         stc_status status =
             r->saved ? stc_saved_read(init->resume, r->saved, r->state, (stc_shard){first, count},
@@ -92,7 +92,7 @@ static stc_status init_shard(rank_init *r, stc_parameter parameter) {
         stc_dtype_bytes(stc_state_dtype(stc_unit_of_parameter(storage, parameter.id), r->state));
 
     // In a broadcast every piece passes by, and each replica keeps what is its own.
-    bool broadcast = r->init->broadcasts && !r->info->options.ignored;
+    bool broadcast = r->init->broadcasts && !r->saved && !r->info->options.ignored;
     stc_shard passing = broadcast ? all : own;
     int64_t end = passing.first + passing.count;
     for (int64_t first = passing.first; first < end; first += r->piece_elements) {
@@ -107,6 +107,9 @@ static stc_status init_shard(rank_init *r, stc_parameter parameter) {
                                               count * size));
         int64_t from = stc_max(first, own.first);
         int64_t kept = stc_min(first + count, own.first + own.count) - from;
+        if (kept > 0 && !r->saved)
+            stc_frozen_add_values(r->init->frozen, r->executor->rank, parameter.id,
+                                  (stc_shard){from, kept}, r->staging + (from - first) * size);
         if (kept > 0)
             device->backend->copy(
                 device, stc_executor_address(r->executor, &held.slice) + (from - own.first) * size,
@@ -125,8 +128,9 @@ static stc_status init_slot(rank_init *r, const stc_unit *unit, const stc_slot *
     if (r->info->options.transient)
         return STC_OK;
     int replica = unit->shard_layout.replicas == 1 ? r->executor->mesh.replicas->rank : 0;
-    if (r->init->resume)
-        r->saved = stc_saved_lookup(r->init->resume, r->info->name, replica);
+    r->saved = r->init->resume ? stc_saved_lookup(r->init->resume, r->info->name, replica) : NULL;
+    if (r->saved && r->saved->omitted)
+        r->saved = NULL;
     bool moments = r->saved && slot->trained && r->init->resumes_optimizer;
     for (r->state = STC_WEIGHTS; r->state <= STC_SECOND_MOMENT; r->state++)
         if (r->state == STC_WEIGHTS || (moments && r->saved->slices[r->state].count))
@@ -176,12 +180,21 @@ static stc_status compare_replicas(stc_worker_threads *workers,
     return STC_OK;
 }
 
-stc_weight_init stc_weight_init_of(const stc_trainer_options *options) {
+static bool reads_source(const stc_saved *resume) {
+    for (int index = 0; resume && index < resume->manifest.parameters.count; index++)
+        if (resume->manifest.parameters.items[index].omitted)
+            return true;
+    return !resume;
+}
+
+stc_weight_init stc_weight_init_of(const stc_trainer_options *options, stc_frozen_weights *frozen) {
     return (stc_weight_init){.seed = options->seed,
                              .source = options->weights,
                              .resume = options->resume,
+                             .frozen = frozen,
                              .resumes_optimizer = stc_resumes_optimizer(options),
-                             .broadcasts = options->sharding.broadcast && !options->resume,
+                             .broadcasts =
+                                 options->sharding.broadcast && reads_source(options->resume),
                              .in_world = options->world != NULL};
 }
 
@@ -193,6 +206,9 @@ stc_status stc_initialize_weights(stc_weight_init *init, stc_worker_threads *wor
         init->digests = STC_NEW(heap, uint64_t, stc_storage_world_size(storage));
         STC_TRY(stc_group_settle(stc_worker_threads_world(workers), stc_heap_status(heap)));
     }
+    STC_TRY(stc_frozen_begin_checksums(init->frozen, init->resume, workers, storage, heap));
     STC_TRY(stc_worker_threads_run(workers, init_rank, init));
+    STC_TRY(
+        stc_frozen_end_checksums(init->frozen, init->resume, init->source.read, workers, storage));
     return compares ? compare_replicas(workers, storage, init->digests) : STC_OK;
 }

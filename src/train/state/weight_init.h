@@ -5,12 +5,13 @@
 
 #include <stagecoach/saved.h>
 
-#include "train/workers/worker_threads.h"
+#include "train/state/frozen_weights.h"
 
 typedef struct stc_weight_init {
     uint64_t seed;
     stc_weight_source source; // without `read`, the parameters' initializers
-    const stc_saved *resume;  // or NULL; `source` then has its weights
+    const stc_saved *resume;  // or NULL; it has all weights but those that it omits
+    stc_frozen_weights *frozen;
     bool resumes_optimizer;
     bool broadcasts; // from each pipeline rank's first replica
     bool in_world;
@@ -18,8 +19,7 @@ typedef struct stc_weight_init {
     uint64_t *digests; // by rank, where several ranks of a world read the same weights
 } stc_weight_init;
 
-// If the options resume a step, the caller then sets the source.
-stc_weight_init stc_weight_init_of(const stc_trainer_options *options);
+stc_weight_init stc_weight_init_of(const stc_trainer_options *options, stc_frozen_weights *frozen);
 
 // `init` and `heap` must last until the workers' clean-up.
 STC_MUST_USE stc_status stc_initialize_weights(stc_weight_init *init, stc_worker_threads *workers,

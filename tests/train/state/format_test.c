@@ -63,7 +63,7 @@ Test(saved_format, the_manifest_and_the_headers_lead_to_every_element) {
     const char *text = contents_of(manifest_path, NULL), *rest = strchr(text, '\n') + 1;
     json_t *manifest = json_loads(text, 0, NULL);
     cr_assert_str_eq(text_at(manifest, "xxh3"), checksum_of(rest, strlen(rest)));
-    cr_assert(number_at(manifest, "version") == 1 && number_at(manifest, "step") == 2);
+    cr_assert(number_at(manifest, "version") == 2 && number_at(manifest, "step") == 2);
     const json_t *parameters = json_object_get(manifest, "parameters");
     cr_assert_eq(json_array_size(parameters), 4);
     for (int n = 0; n < 4 * STC_COUNT(keys); n++) {
@@ -84,6 +84,29 @@ Test(saved_format, the_manifest_and_the_headers_lead_to_every_element) {
     stc_trainer_destroy(trainer);
 }
 
+Test(saved_format, an_omitted_weight_has_the_sum_of_its_blocks_checksums) {
+    net *n = deep_net(1);
+    n->options[0].frozen = true;
+    stc_trainer_options options = {
+        .replicas = 3, .sharding.strategy = STC_SHARD_FULL, .omit_frozen = true};
+    stc_trainer *trainer = net_trainer(n, vectors_of(1), options);
+    EXPECT_OK(train_on_vectors(trainer, 1, 2));
+    EXPECT_OK(stc_trainer_save(trainer, "steps", NULL));
+    stc_trainer_destroy(trainer);
+
+    uint64_t sum = 0;
+    for (size_t block = 0, left = (size_t)HIDDEN * WIDTH; left; block++) {
+        size_t count = left < 1024 ? left : 1024;
+        sum += XXH3_64bits_withSeed((float *)n->weights[0].data + 1024 * block, 4 * count, block);
+        left -= count;
+    }
+    json_t *manifest = json_loads(contents_of(manifest_path, NULL), 0, NULL);
+    const json_t *entry = json_array_get(json_object_get(manifest, "parameters"), 0);
+    cr_assert_eq(strtoull(text_at(entry, "omitted"), NULL, 16), sum);
+    cr_assert_null(json_object_get(entry, "weights"));
+    json_decref(manifest);
+}
+
 // Replaces the first `from` in a manifest, and makes its checksum hold.
 static void forge(const char *original, const char *from, const char *to) {
     const char *rest = strchr(original, '\n') + 1, *at = strstr(rest, from);
@@ -96,10 +119,10 @@ static void forge(const char *original, const char *from, const char *to) {
 
 Test(saved_format, a_later_version_is_refused_and_is_no_damage) {
     save_steps("steps", 2, 0);
-    forge(contents_of(manifest_path, NULL), "\"version\":1", "\"version\":2");
+    forge(contents_of(manifest_path, NULL), "\"version\":2", "\"version\":3");
     stc_saved *saved = NULL;
     EXPECT_ERROR(stc_saved_find("steps", &(stc_find_options){.set_aside = true}, &saved),
-                 STC_INVALID, "is in version 2 of the format");
+                 STC_INVALID, "is in version 3 of the format");
     cr_assert_str_eq(names_in("steps"), "step-1 step-2");
 }
 
@@ -113,6 +136,9 @@ Test(saved_format, a_manifest_that_we_would_not_write_is_refused) {
         {"[[0,144,1,0]]", "[[0,144,1,99999]]", "parameters"},
         {"[[0,144,1,0]]", "[[0,100,1,0],[56,44,1,0]]", "parameters"},
         {"\"p1\"", "\"p0\"", "parameters"},
+        {"\"p1\"", "\"p1\",\"storage\":\"fp3\"", "parameters"},
+        {"\"p1\"", "\"p1\",\"omitted\":\"12\"", "parameters"},
+        {"[[0,144,1,0]]", "[[0,100,1,0],[100,44,1,0]],\"storage\":\"nf4\"", "parameters"},
         {"\"replica\":0", "\"replica\":1", "parameters"},
     };
     save_steps("steps", 2, 0);
