@@ -179,6 +179,17 @@ stc_value stc_absolute_error(stc_graph *graph, stc_value x, stc_value targets);
 stc_value stc_padded_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets,
                                    int64_t classes);
 
+// A head and its loss: the cross-entropy of stc_linear(x, weight, bias) for each token of
+// x (..., C), as (...). The weight is (V, C), and the bias (V) may be absent. Rows of theirs from
+// `classes` on are padding, and with 0 none are. A token whose target is STC_IGNORE has a loss of
+// 0.
+//
+// Logits of more than 32 MiB exist only a chunk of tokens at a time. They are computed once if
+// stc_sum of the result goes straight to stc_add_loss, and otherwise again for the gradient. In 16
+// bits, the logits and their gradient are rounded as they are between the plain ops.
+stc_value stc_linear_cross_entropy(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
+                                   stc_value targets, int64_t classes);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -3,13 +3,20 @@
 #include "base/status.h"
 #include "device/cuda/blas.h"
 #include "device/cuda/cudnn/chunk.h"
+#include "device/cuda/head_chunks.h"
 #include "ops/ops.h"
 
-// Only NVIDIA's libraries need much workspace.
+// Only NVIDIA's libraries and the head's logits need much workspace.
 static int64_t workspace_bytes(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     if (stc_op_is_attention(launch->op))
         return stc_cudnn_chunk_of(launch).workspace_bytes;
+    if (stc_op_is_head(launch->op)) {
+        stc_head_call head = stc_head_call_of(launch->op, call);
+        stc_head_chunks chunks = stc_head_chunks_of(&head);
+        return chunks.rest + stc_blas_workspace_bytes(&(stc_blas_shape){
+                                 .m = chunks.rows, .n = head.columns, .k = head.width});
+    }
     if (!stc_op_is_matmul(launch->op))
         return 0;
     return stc_blas_workspace_bytes(&(stc_blas_shape){.m = stc_type_rows(call->inputs[0].type),

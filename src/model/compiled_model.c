@@ -66,6 +66,7 @@ static stc_status record_forward(stc_model_compiler *compiler, const stc_compile
         return stc_out_of_memory();
     compiled->variant = key->variant;
     compiled->rows = key->rows;
+    compiled->unsplit_head = key->unsplit_head;
     compiled->signature.mode = key->mode;
     compiled->signature.named_scalars = compiler->options->model->scalars.count;
     int count = compiler->options->model->layers.count;
@@ -139,6 +140,7 @@ void stc_compiled_model_destroy(stc_compiled_model *compiled) {
 bool stc_compiled_model_matches(const stc_compiled_model *compiled,
                                 const stc_compiled_model_key *key) {
     bool matches = compiled->signature.mode == key->mode && compiled->variant == key->variant &&
+                   (compiled->chunks_head || compiled->unsplit_head == key->unsplit_head) &&
                    compiled->rows == key->rows && compiled->shapes.count == key->batch.count;
     for (int i = 0; matches && i < key->batch.count; i++) {
         const stc_batch_tensor *given = &key->batch.tensors[i];

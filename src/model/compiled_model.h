@@ -28,7 +28,9 @@ typedef struct stc_compiled_model {
     double flops;               // the model FLOPs of one micro-batch
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
     STC_LIST(stc_index_range) index_ranges;
-    uint64_t digest; // of the layers' graphs
+    uint64_t digest;   // of the layers' graphs
+    bool unsplit_head; // as in its key
+    bool chunks_head;  // a head's weight gradient is added chunk by chunk, in I
 } stc_compiled_model;
 
 // What all of a run's compiled models have in common.
@@ -44,6 +46,10 @@ typedef struct stc_compiled_model_key {
     int variant;
     stc_batch batch;
     int64_t rows;
+
+    // A layer that trains a head has no W. Where one shape of a pass chunks its head, the others
+    // need this, or a schedule that puts W off would add their gradients out of order.
+    bool unsplit_head;
 } stc_compiled_model_key;
 
 // Runs every layer's forward function.

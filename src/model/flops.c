@@ -1,5 +1,6 @@
 #include "model/flops.h"
 
+#include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 
 static int64_t unpadded_elements(const stc_scope *scope, stc_value weight) {
@@ -13,11 +14,11 @@ static int64_t unpadded_elements(const stc_scope *scope, stc_value weight) {
 }
 
 // Each input that has a gradient takes one more matmul of the same size.
-static double matmul_flops(const stc_scope *scope, const stc_node *node) {
+static double matmul_flops(const stc_scope *scope, const stc_node *node, bool has_backward) {
     const stc_graph *graph = scope->graph;
     stc_value x = node->inputs[0], weight = node->inputs[1];
     int matmuls = 1;
-    if (stc_gradient(graph, node->outputs[0]).id)
+    if (has_backward || stc_gradient(graph, node->outputs[0]).id)
         matmuls += stc_info(graph, x)->differentiable + stc_info(graph, weight)->differentiable;
     return 2.0 * matmuls * (double)stc_type_rows(stc_value_type(graph, x)) *
            (double)unpadded_elements(scope, weight);
@@ -36,10 +37,17 @@ double stc_layer_flops(const stc_scope *scope, const stc_executable *executable)
     for (int s = executable->start[STC_PHASE_FORWARD]; s < executable->start[STC_PHASE_FORWARD + 1];
          s++) {
         const stc_node *node = executable->steps[s].node;
-        if (stc_op_is_matmul(node->op))
-            flops += matmul_flops(scope, node);
+        if (stc_op_is_matmul(node->op) || node->op == &stc_op_head)
+            flops += matmul_flops(scope, node, false);
         else if (stc_op_is_attention(node->op))
             flops += attention_flops(scope->graph, node);
+    }
+    for (int s = executable->start[STC_PHASE_INPUT]; s < executable->start[STC_PHASE_INPUT + 1];
+         s++) {
+        const stc_node *node = executable->steps[s].node;
+        if (node->op == &stc_op_head_gradient &&
+            ((const stc_head_attributes *)node->attributes)->flags & STC_HEAD_REPLACES_FORWARD)
+            flops += matmul_flops(scope, node, true);
     }
     return flops;
 }

@@ -1,6 +1,7 @@
 #include "model/index_range.h"
 
 #include "model/batch.h"
+#include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 #include "ops/slice.h"
 
@@ -74,7 +75,7 @@ static void require(stc_scope *scope, const stc_node *node, int input, int64_t l
                              .limit = limit,
                              .may_ignore = may_ignore,
                              .layer = scope->graph->options.name,
-                             .op = node->op->name});
+                             .op = (stc_op_is_head(node->op) ? &stc_op_head : node->op)->name});
 }
 
 void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
@@ -83,6 +84,9 @@ void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
         require(scope, node, 1, first.shape[0], false);
     } else if (node->op == &stc_op_cross_entropy) {
         require(scope, node, 1, *(const int64_t *)node->attributes, true);
+    } else if (node->op == &stc_op_head || node->op == &stc_op_head_gradient) {
+        require(scope, node, STC_HEAD_TARGETS,
+                ((const stc_head_attributes *)node->attributes)->classes, true);
     } else if (node->op == &stc_op_store_rows) {
         require(scope, node, 1, stc_type_rows(first), true);
     } else if (node->op == &stc_op_attention) {

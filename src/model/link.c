@@ -4,6 +4,7 @@
 
 #include "graph/sum.h"
 #include "model/flops.h"
+#include "model/head_loss.h"
 #include "model/index_range.h"
 #include "model/mixed_precision.h"
 
@@ -74,14 +75,18 @@ static void pass_on(linker *l, const stc_passed_value *passed, stc_value value) 
 static void add_losses(linker *l) {
     for (int i = 0; i < l->scope->losses.count; i++) {
         stc_graph_argument loss = l->scope->losses.items[i];
-        add_argument(l, STC_ROLE_LOSS, loss.index,
-                     (stc_argument){loss.value, true, STC_PHASE_FORWARD});
-        if (!is_training(l))
-            continue;
-        int term = l->compiled->signature.slots.items[loss.index].term;
-        stc_value scale =
-            add_input(l, STC_ROLE_LOSS_SCALE, term, stc_value_type(l->graph, loss.value));
-        STC_PUSH(l->scratch, &l->roots, (stc_root){loss.value, scale});
+        stc_argument result = {loss.value, true, STC_PHASE_FORWARD};
+        if (is_training(l)) {
+            int term = l->compiled->signature.slots.items[loss.index].term;
+            stc_value scale =
+                add_input(l, STC_ROLE_LOSS_SCALE, term, stc_value_type(l->graph, loss.value));
+            stc_root roots[STC_HEAD_ROOTS] = {{loss.value, scale}};
+            int fused = stc_fuse_head_loss(l->graph, &result.value, scale, roots);
+            for (int root = 0; root < (fused ? fused : 1); root++)
+                STC_PUSH(l->scratch, &l->roots, roots[root]);
+            result.phase = fused ? STC_PHASE_INPUT : STC_PHASE_FORWARD;
+        }
+        add_argument(l, STC_ROLE_LOSS, loss.index, result);
     }
 }
 
@@ -239,11 +244,14 @@ static void link_weights(linker *l) {
 static stc_status compile(linker *l) {
     STC_TRY(check_progress(l));
     stc_executable *executable = &l->compiled->executables[l->scope->layer];
+    stc_head_training head = stc_head_training_of(l->graph);
+    l->compiled->chunks_head |= head == STC_HEAD_BY_CHUNK;
     stc_compile_options options = {
         .backend = l->scope->compiler->options->backend,
         .arguments = l->arguments.items,
         .argument_count = l->arguments.count,
-        .split = true,
+        .split = head == STC_HEAD_UNTRAINED ||
+                 (head == STC_HEAD_FROM_KEPT && !l->compiled->unsplit_head),
     };
     STC_TRY(stc_status_wrap(stc_compile(l->graph, &options, &l->compiled->heap, executable),
                             "layer '%s'", l->graph->options.name));
@@ -257,6 +265,8 @@ static stc_status compile(linker *l) {
         for (int phase = 0; phase < STC_PHASE_COUNT; phase++)
             l->layer->works[phase] |= argument->use.touched >> phase & 1U;
     }
+    // F brings the batch in and fires the hook, even where I does all the work.
+    l->layer->works[STC_PHASE_FORWARD] |= l->layer->works[STC_PHASE_INPUT];
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         l->layer->cost[phase] = executable->cost[phase];
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++)

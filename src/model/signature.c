@@ -67,7 +67,8 @@ static void widen_layer(stc_layer_signature *layer, const stc_layer_signature *o
     for (int i = 0; i < layer->arguments.count; i++) {
         stc_argument_use *use = &layer->arguments.items[i].use;
         const stc_argument_use *more = &other->arguments.items[i].use;
-        use->can_store &= more->can_store && use->bytes == more->bytes;
+        use->can_store &=
+            more->can_store && use->bytes == more->bytes && use->touched == more->touched;
         use->bytes = stc_max(use->bytes, more->bytes);
         use->touched |= more->touched;
         use->written |= more->written;

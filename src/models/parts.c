@@ -152,8 +152,9 @@ static stc_value scored_tokens(stc_graph *graph, stc_value x) {
 
 void stc_decode(stc_graph *graph, const stc_decoder *decoder, stc_value h, stc_tuple *tuple) {
     stc_value weight = stc_use_padded(graph, decoder->weight);
-    stc_value logits = stc_linear(graph, h, weight, stc_use_padded(graph, decoder->bias));
+    stc_value bias = stc_use_padded(graph, decoder->bias);
     if (stc_graph_mode(graph) == STC_PREDICT) {
+        stc_value logits = stc_linear(graph, h, weight, bias);
         stc_type type = stc_value_type(graph, logits);
         if (stc_type_columns(type) > decoder->vocabulary)
             logits = stc_slice(graph, logits, type.axes - 1, 0, decoder->vocabulary);
@@ -161,8 +162,9 @@ void stc_decode(stc_graph *graph, const stc_decoder *decoder, stc_value h, stc_t
         return;
     }
     stc_value targets = stc_batch_input(graph, STC_TARGETS);
-    stc_value sum = stc_padded_cross_entropy(graph, logits, targets, decoder->vocabulary);
-    stc_add_loss(graph, "cross_entropy", sum, STC_PER_TARGET, STC_TARGETS);
+    stc_value losses =
+        stc_linear_cross_entropy(graph, h, weight, bias, targets, decoder->vocabulary);
+    stc_add_loss(graph, "cross_entropy", stc_sum(graph, losses), STC_PER_TARGET, STC_TARGETS);
     tuple->count = 0;
 }
 

@@ -2,6 +2,6 @@ target_sources(stagecoach_objects PRIVATE
     activation.c arithmetic.c attention.c dropout.c embedding.c linear.c norm.c pieces.c rope.c
     rules.c slice.c store_rows.c totals.c
     image/channel_norm.c image/convolution.c image/window.c
-    loss/cross_entropy.c loss/pointwise_loss.c
+    loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c
     storage/format.c
     update/exact_sum.c update/grad_norm.c update/optimizer.c)

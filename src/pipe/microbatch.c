@@ -64,6 +64,7 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
         stc_compiled_model_key key = {.mode = mode, .variant = variant};
         STC_TRY(shorten_batch(splitter, &out_split->buckets, i / 2, batch, &key.batch));
         key.rows = i % 2 ? out_split->rows - (out_split->count - 1) * rows : rows;
+        key.unsplit_head = i > 0 && out_split->compiled_models[0]->chunks_head;
         STC_TRY(find_or_compile(splitter, &key, &out_split->compiled_models[i]));
     }
     out_split->full = out_split->compiled_models[0];

@@ -17,12 +17,12 @@ static stc_compiled_model *record(const stc_language_model *model, stc_mode mode
     stc_compiled_model_options options = {
         .model = model->model, .backend = &stc_cpu_backend, .precision.parameters = precision};
     stc_compiled_model *compiled = NULL;
-    EXPECT_OK(
-        stc_model_compile(&options, &(stc_compiled_model_key){mode, 0, batch, ROWS}, &compiled));
+    EXPECT_OK(stc_model_compile(&options, &(stc_compiled_model_key){mode, 0, batch, .rows = ROWS},
+                                &compiled));
     return compiled;
 }
 
-// A reference kernel may copy rows, or make a few indices and keys.
+// A reference kernel may copy or fill rows, or make a few indices and keys.
 static void expect_fast_kernels(stc_compiled_model *compiled) {
     for (int layer = 0; layer < compiled->signature.layer_count; layer++) {
         const stc_executable *executable = &compiled->executables[layer];
@@ -31,7 +31,7 @@ static void expect_fast_kernels(stc_compiled_model *compiled) {
             const stc_step *step = &executable->steps[at];
             const char *op = step->node->op->name;
             if (stc_cpu_is_vectorized(&step->choice) || strcmp(op, "store_rows") == 0 ||
-                strcmp(op, "slice") == 0)
+                strcmp(op, "slice") == 0 || strcmp(op, "fill") == 0)
                 continue;
             stc_type result = stc_value_type(executable->graph, step->result);
             cr_expect(!stc_dtype_is_real(result.dtype) && result.axes <= 1,

@@ -12,7 +12,8 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
     if (!options.compiled.backend)
         options.compiled.backend = &stc_cpu_backend;
     EXPECT_OK(stc_model_compile(&options.compiled,
-                                &(stc_compiled_model_key){STC_TRAIN, 0, batch, 1}, &p->compiled));
+                                &(stc_compiled_model_key){STC_TRAIN, 0, batch, .rows = 1},
+                                &p->compiled));
     int stages = stc_scheduler_stages(options.scheduler, options.ranks);
     int counts[NET_LAYERS];
     for (int stage = 0; stage < stages; stage++)

@@ -32,6 +32,7 @@ enum {
 // Each list ends with an entry that has no op.
 extern const stc_binding stc_channel_norm_bindings[];
 extern const stc_binding stc_embedding_bindings[];
+extern const stc_binding stc_head_bindings[];
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];

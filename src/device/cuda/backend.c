@@ -38,10 +38,17 @@ const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_cho
     return binding;
 }
 
+const stc_cuda_binding *stc_cuda_choose_binding(const stc_launch *launch, stc_choice *out_choice) {
+    const stc_cuda_binding *lists[] = {stc_cuda_matmul_bindings, stc_cuda_cudnn_bindings,
+                                       stc_cuda_head_bindings};
+    const stc_cuda_binding *binding = NULL;
+    for (int i = 0; !binding && i < STC_COUNT(lists); i++)
+        binding = choose_among(lists[i], launch, out_choice);
+    return binding ? binding : stc_cuda_choose_kernel(launch, out_choice);
+}
+
 static bool choose(const stc_launch *launch, stc_choice *out_choice) {
-    if (choose_among(stc_cuda_matmul_bindings, launch, out_choice) ||
-        choose_among(stc_cuda_cudnn_bindings, launch, out_choice) ||
-        stc_cuda_choose_kernel(launch, out_choice))
+    if (stc_cuda_choose_binding(launch, out_choice))
         return true;
     *out_choice = (stc_choice){.prepacked_input = -1};
     return launch->fusion == STC_FUSE_NOTHING && launch->op->cuda_kernel;

@@ -31,5 +31,9 @@ const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_cho
 // The bindings to NVIDIA's libraries, which come before them.
 extern const stc_cuda_binding stc_cuda_matmul_bindings[];
 extern const stc_cuda_binding stc_cuda_cudnn_bindings[];
+extern const stc_cuda_binding stc_cuda_head_bindings[];
+
+// The first binding of either kind that can run a launch, or NULL.
+const stc_cuda_binding *stc_cuda_choose_binding(const stc_launch *launch, stc_choice *out_choice);
 
 #endif

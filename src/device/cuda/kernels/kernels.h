@@ -279,6 +279,18 @@ void stc_cuda_cross_entropy(const stc_cuda_queue *queue, const stc_cuda_classes 
 void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
                                      const float *dsum, void *dlogits);
 
+// Each row's cross-entropy, its gradient, or both from one reading. The logits of a row that has
+// no target are never read, and all its results are 0.
+typedef struct stc_cuda_tokens {
+    stc_cuda_classes classes; // log_sum_exp is read if there are no losses, and else may be NULL
+    int64_t first_row;        // what a fault counts the targets from
+    float *losses;            // may be NULL
+    const float *dlosses;     // may be NULL
+    void *dlogits;            // may be the logits
+} stc_cuda_tokens;
+
+void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens);
+
 // ---- grad_norm.cu and optimizer.cu ----
 
 // One parameter's part of each operand.

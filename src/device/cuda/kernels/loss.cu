@@ -64,7 +64,52 @@ __device__ __forceinline__ float exponential(float x, float shift) {
     return power_of_two((x - shift) * LOG2_E);
 }
 
-// One pass: each thread rescales its total whenever its largest logit grows.
+// The softmax's denominator in one pass: a thread rescales its total when its largest logit grows.
+struct Denominator {
+    float largest = -FLT_MAX, total = 0; // finite, so that a logit of -inf adds 0
+
+    // The first `count` of them. With a constant N for that, nothing is masked.
+    template <class T, int N> __device__ __forceinline__ void add(Vec<T, N> logits, int count) {
+        float values[N], before = largest;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            values[i] = i < count ? logits[i] : -INFINITY;
+            largest = fmaxf(largest, values[i]);
+        }
+        total *= exponential(before, largest);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            total += exponential(values[i], largest);
+    }
+
+    // Gives every thread the whole block's.
+    __device__ __forceinline__ void combine() {
+        float shift = across_block(largest, Largest());
+        total = across_block(total * exponential(largest, shift), Plus());
+        largest = shift;
+    }
+};
+
+// What turns a row's logits into their gradient.
+struct Slope {
+    int64_t target, classes;
+    float log_sum_exp, factor;
+
+    template <class T, int N>
+    __device__ __forceinline__ void store(T *dlogits, Span span, Vec<T, N> logits) const {
+        int hit = int(smaller<uint64_t>(N, uint64_t(target) - uint64_t(span.column)));
+        int scored = int(smaller<int64_t>(N, classes - span.column));
+        if (hit == N && scored == N) // nearly all are such
+            return store_each<N>(dlogits + span.at, span.count, [&](int i) {
+                return factor * exponential(logits[i], log_sum_exp);
+            });
+        store_each<N>(dlogits + span.at, span.count, [&](int i) {
+            float error = exponential(logits[i], log_sum_exp) - float(i == hit);
+            return i < scored ? factor * error : 0.0F;
+        });
+    }
+};
+
 template <class T> struct CrossEntropy {
     static constexpr int N = WIDEST<T>, THREADS = 512, SHARED_BYTES = ACROSS_BLOCK_BYTES;
     stc_cuda_classes c;
@@ -74,29 +119,19 @@ template <class T> struct CrossEntropy {
     __device__ void operator()() const {
         const T *logits = (const T *)c.logits.data;
         for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
-            float largest = -FLT_MAX, total = 0; // finite, so that a logit of -inf adds 0
+            Denominator sum;
             each_span<N>(row, c.columns, c.classes, [&](Span span) {
-                auto vec = load<N>(logits + span.at, span.count);
-                float values[N], before = largest;
-#pragma unroll
-                for (int i = 0; i < N; i++) {
-                    values[i] = i < span.count ? vec[i] : -INFINITY;
-                    largest = fmaxf(largest, values[i]);
-                }
-                total *= exponential(before, largest);
-#pragma unroll
-                for (int i = 0; i < N; i++)
-                    total += exponential(values[i], largest);
+                sum.add(load<N>(logits + span.at, span.count), span.count);
             });
-            float shift = across_block(largest, Largest());
-            total = across_block(total * exponential(largest, shift), Plus());
+            sum.combine();
             if (threadIdx.x == 0) {
                 int64_t target = index_at(c.targets, row);
                 bool counts = target != STC_IGNORE && check_index(fault, row, target, c.classes);
-                float log_total = logf(total);
-                c.log_sum_exp[row] = shift + log_total;
+                float log_total = logf(sum.total);
+                c.log_sum_exp[row] = sum.largest + log_total;
                 losses[row] =
-                    counts ? (shift - float(logits[row * c.columns + target])) + log_total : 0;
+                    counts ? (sum.largest - float(logits[row * c.columns + target])) + log_total
+                           : 0;
             }
         }
     }
@@ -105,28 +140,114 @@ template <class T> struct CrossEntropy {
 template <class T> struct CrossEntropyGradient {
     static constexpr int N = WIDEST<T>, THREADS = 512, SHARED_BYTES = 0;
     stc_cuda_classes c;
-    const float *dsum;
+    const float *factors;
+    bool by_row; // or one for all
     T *dlogits;
 
     __device__ void operator()() const {
-        float factor = *dsum;
         for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
-            int64_t target = index_at(c.targets, row);
-            float log_sum_exp = c.log_sum_exp[row];
+            Slope slope = {index_at(c.targets, row), c.classes, c.log_sum_exp[row],
+                           factors[by_row ? row : 0]};
             each_span<N>(row, c.columns, c.columns, [&](Span span) {
-                if (target == STC_IGNORE)
+                if (slope.target == STC_IGNORE)
                     return store(dlogits + span.at, span.count, Vec<T>{});
-                auto vec = load<N>((const T *)c.logits.data + span.at, span.count);
-                int hit = int(smaller<uint64_t>(N, uint64_t(target) - uint64_t(span.column)));
-                int scored = int(smaller<int64_t>(N, c.classes - span.column));
-                store_each<N>(dlogits + span.at, span.count, [&](int i) {
-                    float error = exponential(vec[i], log_sum_exp) - float(i == hit);
-                    return i < scored ? factor * error : 0.0F;
-                });
+                slope.store(dlogits, span, load<N>((const T *)c.logits.data + span.at, span.count));
             });
         }
     }
 };
+
+// The loss of each row, and then perhaps its gradient. Between the two, the first CACHED vectors
+// of the row wait in shared memory, each for the thread that brought it. The gradient reads the
+// rest again, and first, while the second-level cache still has them.
+template <class T, int CACHED> struct TokenLosses {
+    static constexpr int N = WIDEST<T>, THREADS = 512;
+    static constexpr int SHARED_BYTES = ACROSS_BLOCK_BYTES + CACHED * int(sizeof(Vec<T>));
+    stc_cuda_classes c;
+    stc_cuda_tokens t;
+    stc_cuda_fault *fault;
+
+    // Visits this thread's among the cached vectors of a row, or among the others. They are cut as
+    // in each_span.
+    template <class Visit>
+    __device__ __forceinline__ void each(int64_t row, bool cached, Visit visit) const {
+        int64_t start = row * c.columns;
+        unsigned lead = unsigned(start % N), end = lead + unsigned(c.columns);
+        unsigned vectors = (end + N - 1) / N, border = smaller<unsigned>(vectors, CACHED);
+        for (unsigned v = (cached ? 0 : border) + threadIdx.x; v < (cached ? border : vectors);
+             v += blockDim.x) {
+            unsigned from = larger(v * N, lead);
+            visit(
+                Span{row, from - lead, start + (from - lead), int(smaller(v * N + N, end) - from)},
+                (Vec<T> *)(shared<char>() + ACROSS_BLOCK_BYTES) + (cached ? v : 0));
+        }
+    }
+
+    __device__ __forceinline__ Denominator read_row(int64_t row) const {
+        const T *logits = (const T *)c.logits.data;
+        Denominator sum;
+        auto add = [&](Span span, Vec<T> vec) {
+            int scored = int(smaller<int64_t>(span.count, c.classes - span.column));
+            if (scored == N)
+                sum.add(vec, N);
+            else
+                sum.add(vec, scored);
+        };
+        each(row, true, [&](Span span, Vec<T> *slot) {
+            if (is_whole<N>(logits + span.at, span.count))
+                start_copy(slot, logits + span.at);
+            else
+                *slot = load_apart<N>(logits + span.at, span.count);
+        });
+        each(row, false,
+             [&](Span span, Vec<T> *) { add(span, load<N>(logits + span.at, span.count)); });
+        if (CACHED)
+            finish_copies();
+        each(row, true, [&](Span span, Vec<T> *slot) { add(span, *slot); });
+        sum.combine();
+        return sum;
+    }
+
+    __device__ __forceinline__ void put(int64_t row, float loss, float log_sum_exp) const {
+        if (threadIdx.x == 0)
+            t.losses[row] = loss;
+        if (threadIdx.x == 0 && c.log_sum_exp)
+            c.log_sum_exp[row] = log_sum_exp;
+    }
+
+    __device__ void operator()() const {
+        const T *logits = (const T *)c.logits.data;
+        T *dlogits = (T *)t.dlogits;
+        for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
+            int64_t target = index_at(c.targets, row);
+            if (target == STC_IGNORE || !check_index(fault, t.first_row + row, target, c.classes)) {
+                put(row, 0, 0);
+                if (t.dlosses)
+                    each_span<N>(row, c.columns, c.columns, [&](Span span) {
+                        store(dlogits + span.at, span.count, Vec<T>{});
+                    });
+                continue;
+            }
+            float chosen = float(logits[row * c.columns + target]);
+            float factor = t.dlosses ? t.dlosses[row] : 0;
+            Denominator sum = read_row(row);
+            float log_total = logf(sum.total);
+            Slope slope = {target, c.classes, sum.largest + log_total, factor};
+            put(row, (sum.largest - chosen) + log_total, slope.log_sum_exp);
+            if (!t.dlosses)
+                continue;
+            __syncthreads(); // the chosen logit has been read
+            each(row, false, [&](Span span, Vec<T> *) {
+                slope.store(dlogits, span, load<N>(logits + span.at, span.count));
+            });
+            each(row, true, [&](Span span, Vec<T> *slot) { slope.store(dlogits, span, *slot); });
+        }
+    }
+};
+
+// All the shared memory that a block has on every GPU. It holds GPT-2's 16-bit row, and an H100
+// runs two such blocks side by side. A row that is much shorter stays in the first-level cache.
+constexpr int MOST_CACHED = (99 * 1024 - ACROSS_BLOCK_BYTES) / 16, LEAST_CACHED = 2048;
 
 template <class Functor> void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor) {
     launch(queue, functor, functor.c.rows,
@@ -183,6 +304,20 @@ void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda
                                      const float *dsum, void *dlogits) {
     with_type(classes->logits.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        launch_on_rows(queue, CrossEntropyGradient<T>{*classes, dsum, (T *)dlogits});
+        launch_on_rows(queue, CrossEntropyGradient<T>{*classes, dsum, false, (T *)dlogits});
+    });
+}
+
+void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens) {
+    const stc_cuda_classes &c = tokens->classes;
+    with_type(c.logits.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        if (!tokens->losses)
+            launch_on_rows(queue,
+                           CrossEntropyGradient<T>{c, tokens->dlosses, true, (T *)tokens->dlogits});
+        else if (tokens->dlosses && c.columns > LEAST_CACHED * WIDEST<T>)
+            launch_on_rows(queue, TokenLosses<T, MOST_CACHED>{c, *tokens, queue->fault});
+        else
+            launch_on_rows(queue, TokenLosses<T, 0>{c, *tokens, queue->fault});
     });
 }

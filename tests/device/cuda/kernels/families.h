@@ -25,6 +25,7 @@
     FAMILY(ragged_attention)                                                                       \
     FAMILY(pointwise_losses)                                                                       \
     FAMILY(cross_entropy)                                                                          \
+    FAMILY(heads)                                                                                  \
     FAMILY(optimizers)
 
 typedef void family(suite *s, stc_dtype dtype);

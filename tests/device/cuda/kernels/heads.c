@@ -1,0 +1,122 @@
+// Trials of the head and its loss, in both forms.
+#include "device/cuda/kernels/families.h"
+
+#include "ops/loss/linear_cross_entropy.h"
+#include "ops/ops.h"
+
+#include <math.h>
+
+typedef struct sizes {
+    int64_t rows, width, classes, padding;
+    int32_t chunk_rows;
+} sizes;
+
+// Multiples of 1/4 from -1 to 1. Their logits are exact in f32, so both sides round them alike.
+static stc_tensor quarters(suite *s, stc_type type) {
+    stc_tensor tensor = integers(s, type, 9);
+    for (int64_t i = 0, count = stc_type_elements(type); i < count; i++)
+        stc_tensor_set(&tensor, i, stc_tensor_get(&tensor, i) / 4 - 1);
+    return tensor;
+}
+
+static stc_tensor some_targets(suite *s, sizes z) {
+    stc_tensor targets = integers(s, STC_TYPE(z.rows % 2 ? STC_I32 : STC_I64, z.rows), z.classes);
+    for (int64_t row = 0; row < z.rows; row += 2)
+        stc_tensor_set(&targets, row, row % 4 ? STC_IGNORE : row % 8 ? 0 : (double)z.classes - 1);
+    return targets;
+}
+
+// A 16-bit dlogit that lies near a tie may round either way, and then moves the sums that it is in.
+static double gradient_noise(stc_dtype dtype) {
+    return dtype == STC_BF16 ? 0x1p-8 : dtype == STC_F16 ? 0x1p-11 : 16 * F32_NOISE;
+}
+
+static void try_kept(suite *s, sizes z, trial forward, stc_tensor dlosses) {
+    stc_tensor x = forward.inputs[STC_HEAD_X], targets = forward.inputs[STC_HEAD_TARGETS];
+    forward.attributes = &(stc_head_attributes){z.classes, .flags = STC_HEAD_KEEPS};
+    run_trial(s, &forward);
+    stc_call kept = reference_call(s, &forward);
+
+    // Most probabilities are tiny, so without dx each is held to its own size.
+    trial input = {&stc_op_head_gradient,
+                   &(stc_head_attributes){.classes = z.classes},
+                   {[STC_HEAD_WEIGHT] = forward.inputs[STC_HEAD_WEIGHT],
+                    [STC_HEAD_TARGETS] = targets,
+                    [STC_HEAD_DLOSSES] = dlosses,
+                    [STC_HEAD_LOGITS] = kept.outputs[1],
+                    [STC_HEAD_LOG_SUM_EXP] = kept.outputs[2]},
+                   gradient_noise(x.type.dtype) * 2,
+                   .unit = z.classes > 100 ? 1e-4 : 1};
+    run_trial(s, &input);
+    stc_tensor dlogits = reference_call(s, &input).outputs[0];
+    input.attributes = &(stc_head_attributes){z.classes, .flags = STC_HEAD_DX};
+    input.unit = 2;
+    run_trial(s, &input);
+    for (uint32_t wanted = STC_HEAD_DWEIGHT; wanted <= STC_HEAD_DBIAS; wanted *= 2)
+        TRIAL(s, &stc_op_head_weight_gradient, &(stc_head_attributes){z.classes, .flags = wanted},
+              {[STC_HEAD_X] = x, [STC_HEAD_TARGETS] = targets, [STC_HEAD_LOGITS] = dlogits},
+              F32_NOISE, .unit = 2 + sqrt((double)z.rows));
+}
+
+static void try_head(suite *s, stc_dtype dtype, sizes z, bool every_form) {
+    int64_t columns = z.classes + z.padding;
+    stc_tensor x = quarters(s, STC_TYPE(dtype, z.rows, z.width));
+    stc_tensor weight = quarters(s, STC_TYPE(dtype, columns, z.width));
+    stc_tensor bias = z.rows % 2 ? quarters(s, STC_TYPE(dtype, columns)) : (stc_tensor){0};
+    stc_tensor targets = some_targets(s, z), dlosses = numbers(s, STC_TYPE(STC_F32, z.rows));
+    stc_head_attributes attributes = {z.classes, z.chunk_rows, 0};
+    trial forward = {&stc_op_head, &attributes, {x, weight, bias, targets}, F32_NOISE, .unit = 8};
+    run_trial(s, &forward);
+
+    uint32_t all = STC_HEAD_DX | STC_HEAD_DWEIGHT | (bias.data ? STC_HEAD_DBIAS : 0);
+    const uint32_t forms[] = {all, STC_HEAD_DX, all & ~(uint32_t)STC_HEAD_DX,
+                              all & ~(uint32_t)STC_HEAD_DWEIGHT};
+    for (int i = 0; i < (every_form ? STC_COUNT(forms) : 1); i++) {
+        attributes.flags = forms[i];
+        TRIAL(s, &stc_op_head_gradient, &attributes, {x, weight, bias, targets, dlosses},
+              gradient_noise(dtype), .unit = 1 + sqrt((double)z.rows) / 4);
+    }
+    if (every_form)
+        try_kept(s, z, forward, dlosses);
+    if (dtype == STC_F32)
+        TRIAL(s, &stc_op_head_gradient,
+              &(stc_head_attributes){z.classes, z.chunk_rows, STC_HEAD_DX | STC_HEAD_WIDENS},
+              {x, quarters(s, STC_TYPE(STC_BF16, columns, z.width)), bias, targets, dlosses},
+              gradient_noise(dtype), .unit = 2);
+}
+
+// With x = 1 and one channel, the weight is the logits and dweight is their gradient. So each
+// element of that is held to its own size, in the part of a row that is cached and beyond it.
+static void try_softmax(suite *s, stc_dtype dtype, matrix m) {
+    stc_tensor weight = spread(s, STC_TYPE(dtype, m.columns, 1), 0, 2);
+    stc_type rows = STC_TYPE(STC_I32, 3);
+    TRIAL(s, &stc_op_head_gradient, &(stc_head_attributes){m.rows, .flags = STC_HEAD_DWEIGHT},
+          {CYCLE(s, STC_TYPE(dtype, 3, 1), 1),
+           weight, [STC_HEAD_TARGETS] = CYCLE(s, rows, STC_IGNORE, (double)m.rows - 1, STC_IGNORE),
+           CYCLE(s, STC_TYPE(STC_F32, 3), dtype == STC_F16 ? 1 : 0x1p-8)},
+          2 * gradient_noise(dtype), .unit = dtype == STC_F16 ? 1e-4 : 1e-10);
+}
+
+void try_heads(suite *s, stc_dtype dtype) {
+    const sizes all[] = {{0, 4, 5, 0, 0},   {3, 8, 1, 0, 0},      {9, 5, 3, 0, 8},
+                         {33, 8, 13, 3, 8}, {16, 16, 257, 63, 8}, {41, 32, 35, 0, 32}};
+    for (int i = 0; i < STC_COUNT(all); i++)
+        try_head(s, dtype, all[i], true);
+    int64_t per_vector = 16 / stc_dtype_bytes(dtype);
+    EACH_SIZE(s, dtype, try_softmax, {2049 * per_vector - 3, 2049 * per_vector},
+              {6400 * per_vector + 1, 6400 * per_vector + 3});
+    if (s->large) {
+        EACH_SIZE(s, dtype, try_softmax, {50257, 50304}, {128256, 128256}, {151936, 151936});
+        try_head(s, dtype, (sizes){41, 8, 50257, 47, 32}, false);
+        try_head(s, dtype, (sizes){8201, 32, 40, 0, 0}, false);
+        try_head(s, dtype, (sizes){64, 64, 1000, 24, 0}, true);
+    }
+
+    stc_tensor x = quarters(s, STC_TYPE(dtype, 10, 8)), weight = quarters(s, STC_TYPE(dtype, 8, 8));
+    for (int target = -2; target <= 6; target += 8) {
+        stc_tensor targets = zeros(s, STC_TYPE(STC_I32, 10));
+        stc_tensor_set(&targets, 9, target);
+        TRIAL(s, &stc_op_head, &(stc_head_attributes){6, 8, 0},
+              .inputs = {x, weight, [STC_HEAD_TARGETS] = targets}, .faults = true);
+    }
+}
