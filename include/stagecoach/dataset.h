@@ -118,6 +118,13 @@ typedef struct stc_dataset_facts {
 
     bool is_also_held_out; // `held_out_paths` gave every one of its files
     bool has_chats;        // the chat template laid out some of its records
+
+    // For a trainer's `usual_row_length`: only a few rows are longer, so that few batches have one.
+    // It is 0 unless that is at most half of `row_length`.
+    int64_t usual_row_length;
+
+    // The place of the record that set `row_length`. NULL if the options or the stream did.
+    const char *longest_record;
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);

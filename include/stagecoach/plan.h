@@ -27,6 +27,12 @@ STC_MUST_USE stc_status stc_trainer_plan(stc_model *model, stc_batch example,
                                          const stc_trainer_options *options,
                                          const stc_cluster *cluster, stc_trainer **out_trainer);
 
+// The same planning, only to learn whether any layout fits in memory. That none does is no error
+// here, and costs no search for options that would. A program can thus try out changes of its own.
+STC_MUST_USE stc_status stc_trainer_fits(stc_model *model, stc_batch example,
+                                         const stc_trainer_options *options,
+                                         const stc_cluster *cluster, bool *out_fits);
+
 // What the messages below call things, for a program whose users know them as flags. Set them all.
 typedef struct stc_layout_wording {
     const char *ranks, *replicas, *layers_per_stage, *shard_size, *micro_batch_rows;

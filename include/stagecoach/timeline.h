@@ -61,7 +61,7 @@ typedef struct stc_stage_link {
     int to;
 } stc_stage_link;
 
-// What was asked of the ranks for one batch.
+// What was asked of the ranks for one batch, or for a part of one that has rare long rows.
 typedef struct stc_timeline_pass {
     int64_t step;
     int micro_batches;    // of the schedule, which every replica runs
@@ -71,6 +71,7 @@ typedef struct stc_timeline_pass {
     const stc_stage_link *links;
     int link_count;
     const bool *has_backward; // by stage; one that is frozen may have nothing to do
+    const bool *empty;        // by micro-batch: no replica has rows for it. NULL if none is so
 } stc_timeline_pass;
 
 // In seconds. The offset has been taken off the rank's times, which are then right to within the

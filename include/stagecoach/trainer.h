@@ -123,6 +123,12 @@ typedef struct stc_trainer_options {
     // from `weights` or their initializers, and refuses any that have changed. A trainer that got
     // its frozen weights from a step or from stc_trainer_write saves them all the same.
     bool omit_frozen;
+
+    // With `row_lengths`, says that few rows are longer than this. In training, a round of
+    // micro-batches that has such a row then goes through the stages alone, so the others in flight
+    // need memory only for this length, which may be a ninth that rows are shortened to. It can
+    // change the rounding, alike under every layout.
+    int64_t usual_row_length;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {

@@ -7,7 +7,7 @@
 #include <stagecoach/batch.h>
 #include <stagecoach/status.h>
 
-enum { STC_MAX_LENGTH_BUCKETS = 8 };
+enum { STC_MAX_LENGTH_BUCKETS = 9 };
 
 typedef struct stc_length_buckets {
     int count;                               // 1 without bucketing
@@ -22,6 +22,10 @@ STC_MUST_USE stc_status stc_length_buckets_of(stc_batch batch, const char *name,
 // The tensor with the shape that it has in one of the buckets.
 stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int bucket,
                                           stc_batch_tensor tensor);
+
+// Gives the bucket of rows of the usual length, which it adds if all others are longer than need
+// be.
+int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length);
 
 // The shortest bucket that holds these rows.
 int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows);

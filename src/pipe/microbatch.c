@@ -57,6 +57,10 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
     STC_TRY(stc_batch_check(batch, needs_data, &out_split->rows));
     STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
                                   needs_data, &out_split->buckets));
+    out_split->usual_bucket =
+        mode == STC_TRAIN && options->usual_row_length > 0
+            ? stc_length_buckets_add_usual(&out_split->buckets, options->usual_row_length)
+            : 0;
     int64_t rows = stc_min(options->micro_batch_rows, out_split->rows);
     out_split->count = stc_divide_up(out_split->rows, rows);
     out_split->compiled_count = 2 * out_split->buckets.count;
@@ -101,4 +105,16 @@ stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j) {
     int bucket =
         stc_length_bucket_choose(&split->buckets, first_row, split->compiled_models[last]->rows);
     return (stc_micro_batch){first_row, split->compiled_models[2 * bucket + last]};
+}
+
+stc_micro_batch_range stc_next_pass(const stc_batch_split *split, int replicas, int64_t first) {
+    int64_t rows = split->full->rows, end = split->usual_bucket ? first : split->count;
+    for (; end < split->count; end += replicas)
+        if (stc_length_bucket_choose(&split->buckets, end * rows,
+                                     stc_min(replicas * rows, split->rows - end * rows)) <
+            split->usual_bucket)
+            break;
+    bool long_rows = end == first;
+    return (stc_micro_batch_range){
+        first, stc_min(long_rows ? first + replicas : end, split->count) - first, long_rows};
 }

@@ -4,6 +4,12 @@
 //     rows         │ 0 1 │ 2 3 │ 4 5 │ 6 7 │ 8 │   │
 //     replica         0     1     0     1    0   1
 //     round           0     0     1     1    2   2
+//
+// Where long rows are rare, a round that has one takes a pass of its own, so that only it needs
+// their memory. The order of the data stays, and so do the sums:
+//
+//     round        │ 0  1  2 │ 3, with a long row │ 4  5 │
+//     pass            usual           long          usual
 #ifndef STC_PIPE_MICROBATCH_H
 #define STC_PIPE_MICROBATCH_H
 
@@ -20,6 +26,7 @@ typedef struct stc_batch_split {
     int64_t rows;
     int64_t count; // of micro-batches
     stc_length_buckets buckets;
+    int usual_bucket; // those before it are for long rows
 
     // Two for each length bucket: that of all micro-batches but the last, and the last's.
     const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTH_BUCKETS];
@@ -30,7 +37,10 @@ typedef struct stc_batch_split {
 typedef struct stc_split_options {
     stc_compiled_model_options compiled;
     int64_t micro_batch_rows;
-    const char *row_lengths; // as in the trainer's options
+
+    // As in the trainer's options.
+    const char *row_lengths;
+    int64_t usual_row_length;
 } stc_split_options;
 
 // It compiles the model once for each shape of micro-batch, and owns the results. The caller sets
@@ -59,5 +69,15 @@ STC_MUST_USE stc_status stc_count_rounds(const stc_batch_split *split, int repli
 
 // Micro-batch j of a batch that has data. Those from the split's count on are empty.
 stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j);
+
+// The micro-batches of one pass: a round with a long row, or else all rounds up to the next such.
+typedef struct stc_micro_batch_range {
+    int64_t first;
+    int64_t count;
+    bool long_rows;
+} stc_micro_batch_range;
+
+// Of the pass that begins with micro-batch `first` of a batch that has data.
+stc_micro_batch_range stc_next_pass(const stc_batch_split *split, int replicas, int64_t first);
 
 #endif

@@ -137,13 +137,12 @@ stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked, st
     shrink_micro_batches(&a, &splitter);
     offload(&a);
     add_ranks(&a, ranks);
-    stc_status advised = a.error   ? a.error
-                         : a.count ? stc_fail(STC_INVALID, "%s. It would fit %s",
-                                              stc_status_message(refusal), a.text)
-                                   : stc_fail(STC_INVALID,
-                                              "%s. No one change of the layout makes it fit; use "
-                                              "shorter rows or a smaller model",
-                                              stc_status_message(refusal));
+    stc_status advised =
+        a.error ? a.error
+        : a.count
+            ? stc_fail(STC_INVALID, "%s. It would fit %s", stc_status_message(refusal), a.text)
+            : stc_fail(STC_INVALID, "%s. No one change of the layout makes it fit",
+                       stc_status_message(refusal));
     stc_plan_clear(planner->plan); // it may borrow from the splitter
     stc_batch_splitter_clear(&splitter);
     stc_status_free(refusal);

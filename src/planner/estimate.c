@@ -44,6 +44,17 @@ static stc_demand demand_of(const stc_estimator *e, stc_rank_cost cost, double h
                         .host = cost.demand.host + held - on_device};
 }
 
+// The costs are those of the longest rows. Where these are rare, a rank holds either one
+// micro-batch of them, or all that are in flight at the usual length.
+static double held_by(const stc_estimator *e, int rank) {
+    double all = e->simulation->ranks[rank].peak_memory, one = 0;
+    if (e->planner->usual_share == 0)
+        return all;
+    for (int i = e->first_of_rank[rank]; i < e->first_of_rank[rank + 1]; i++)
+        one += e->by_rank[i]->cost.saved_for_input + e->by_rank[i]->cost.saved_for_weight;
+    return fmax(fmin(one, all), all * e->planner->usual_share);
+}
+
 // What waiting ranks save by stealing work. That takes one for each rank at work, and as p
 // ranks fill and drain, half or more wait for p / (p - 1) times their mean idle time.
 static double saved_by_work_stealing(const stc_estimator *e, double seconds, double work) {
@@ -86,7 +97,7 @@ static stc_estimates add_up(stc_estimator *e) {
         slowest_once = fmax(slowest_once, cost.seconds_once);
         work += simulation->ranks[rank].busy * (1 + skipped) + cost.seconds_once;
         busiest = fmax(busiest, simulation->ranks[rank].busy);
-        e->demands[rank] = demand_of(e, cost, simulation->ranks[rank].peak_memory);
+        e->demands[rank] = demand_of(e, cost, held_by(e, rank));
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
     }
     sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);

@@ -44,7 +44,10 @@ static double speed_with_stealing(const stc_planner *planner) {
 }
 
 stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits) {
+    const int64_t *lengths = splits->buckets.lengths;
     planner->input.splits = splits;
+    planner->usual_share =
+        splits->usual_bucket ? (double)lengths[splits->usual_bucket] / (double)lengths[0] : 0;
     STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits->full, &planner->heap,
                                     &planner->layer_costs));
     planner->speed_with_stealing = speed_with_stealing(planner);

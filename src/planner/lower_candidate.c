@@ -57,15 +57,21 @@ static stc_status lower_update(stc_plan *plan, stc_mode purpose) {
     return STC_OK;
 }
 
-static stc_status lower_pass(stc_plan *plan, const stc_batch_split *split, int most_rounds) {
-    stc_pass_key key = {.accumulation = STC_SYNCHRONIZED};
+static stc_status lower_pass(stc_plan *plan, const stc_batch_split *split, stc_pass_key key) {
     stc_shape_bucket *bucket = NULL;
-    STC_TRY(stc_count_rounds(split, plan->layout.degrees.replicas, &key.rounds));
-    key.rounds = (int)stc_min(key.rounds, most_rounds);
     STC_TRY(stc_plan_lower_bucket(plan, split, key, &bucket));
     stc_plan_cover_bucket(plan, bucket);
     plan->same_bits = bucket->passes[0].program.same_bits;
     return stc_plan_add_bucket(plan, bucket);
+}
+
+static stc_status lower_passes(stc_plan *plan, const stc_batch_split *split, int most_rounds) {
+    stc_pass_key key = {.accumulation = STC_SYNCHRONIZED};
+    STC_TRY(stc_count_rounds(split, plan->layout.degrees.replicas, &key.rounds));
+    key.rounds = (int)stc_min(key.rounds, most_rounds);
+    if (split->usual_bucket)
+        STC_TRY(lower_pass(plan, split, stc_long_rows_key(key)));
+    return lower_pass(plan, split, key);
 }
 
 stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candidate,
@@ -78,7 +84,7 @@ stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candid
     STC_TRY(place_model(planner));
     STC_TRY(lower_update(plan, options->purpose));
     for (int variant = 0; !*refusal && variant < options->variants; variant++) {
-        STC_TRY(lower_pass(plan, &planner->input.splits[variant], most_rounds));
+        STC_TRY(lower_passes(plan, &planner->input.splits[variant], most_rounds));
         *refusal = stc_plan_check_fit(plan, &planner->hardware, NULL);
     }
     return STC_OK;

@@ -21,16 +21,18 @@ stc_pass *stc_plan_find_pass(const stc_plan *plan, const stc_batch_split *split,
     return pass;
 }
 
-static stc_shape_bucket **find_alike(const stc_plan *plan, const stc_model_signature *signature) {
+static stc_shape_bucket **find_alike(const stc_plan *plan, const stc_model_signature *signature,
+                                     bool long_rows) {
     for (int i = 0; i < plan->buckets.count; i++)
-        if (stc_signature_alike(&plan->buckets.items[i]->signature, signature))
+        if (plan->buckets.items[i]->long_rows == long_rows &&
+            stc_signature_alike(&plan->buckets.items[i]->signature, signature))
             return &plan->buckets.items[i];
     return NULL;
 }
 
 stc_status stc_plan_lower_bucket(const stc_plan *plan, const stc_batch_split *split,
                                  stc_pass_key key, stc_shape_bucket **out_bucket) {
-    stc_shape_bucket **old = find_alike(plan, &split->full->signature);
+    stc_shape_bucket **old = find_alike(plan, &split->full->signature, key.long_rows);
     return stc_shape_bucket_create(&plan->placement, old ? *old : NULL, split, key, out_bucket);
 }
 
@@ -48,7 +50,7 @@ void stc_plan_cover_bucket(stc_plan *plan, const stc_shape_bucket *bucket) {
 }
 
 stc_status stc_plan_add_bucket(stc_plan *plan, stc_shape_bucket *bucket) {
-    stc_shape_bucket **old = find_alike(plan, &bucket->signature);
+    stc_shape_bucket **old = find_alike(plan, &bucket->signature, bucket->long_rows);
     if (old) {
         stc_shape_bucket_destroy(*old);
         *old = bucket;

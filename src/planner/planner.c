@@ -31,12 +31,16 @@ static stc_status plan_from_profile(stc_planner *planner, const stc_profile *pro
     return refusal;
 }
 
+static stc_planner planner_of(const stc_planner_input *input, stc_plan *plan) {
+    return (stc_planner){.input = *input,
+                         .hardware = *input->hardware,
+                         .layers = stc_model_layer_count(input->split.compiled.model),
+                         .plan = plan};
+}
+
 stc_status stc_make_plan(const stc_planner_input *input, stc_plan *out_plan) {
     *out_plan = (stc_plan){0};
-    stc_planner planner = {.input = *input,
-                           .hardware = *input->hardware,
-                           .layers = stc_model_layer_count(input->split.compiled.model),
-                           .plan = out_plan};
+    stc_planner planner = planner_of(input, out_plan);
     stc_status status = stc_use_splits(&planner, input->splits);
     if (!status)
         status = input->profile ? plan_from_profile(&planner, input->profile)
@@ -44,5 +48,19 @@ stc_status stc_make_plan(const stc_planner_input *input, stc_plan *out_plan) {
     stc_heap_clear(&planner.heap);
     if (status)
         stc_plan_clear(out_plan);
+    return status;
+}
+
+stc_status stc_plan_fits(const stc_planner_input *input, bool *out_fits) {
+    stc_plan plan = {0};
+    stc_planner planner = planner_of(input, &plan);
+    stc_status refusal = STC_OK;
+    stc_status status = stc_use_splits(&planner, input->splits);
+    if (!status)
+        status = stc_search(&planner, input->options, &refusal);
+    *out_fits = !status && !refusal;
+    stc_status_free(refusal);
+    stc_plan_clear(&plan);
+    stc_heap_clear(&planner.heap);
     return status;
 }

@@ -42,4 +42,7 @@ typedef struct stc_planner_input {
 // with STC_INVALID and the nearest options that do. After a failure the plan is empty.
 STC_MUST_USE stc_status stc_make_plan(const stc_planner_input *input, stc_plan *out_plan);
 
+// The same search, without a profile, which keeps no plan and gives no advice.
+STC_MUST_USE stc_status stc_plan_fits(const stc_planner_input *input, bool *out_fits);
+
 #endif

@@ -14,6 +14,7 @@ typedef struct stc_planner {
     stc_heap heap;
     int layers;
     const stc_layer_cost *layer_costs; // of the first variant
+    double usual_share;                // of the longest rows' length, if those are rare; or else 0
     double speed_with_stealing;        // of a single-threaded rank, while another steals its work
     bool advising;  // a candidate whose estimate does not fit is not worth lowering
     stc_plan *plan; // of the last candidate that was tried

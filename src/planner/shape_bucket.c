@@ -12,6 +12,11 @@ static bool has_member(const stc_shape_bucket *bucket, const stc_compiled_model 
     return false;
 }
 
+// Of the split's compiled models, a pass runs those from this one on.
+static int first_member(const stc_batch_split *split, stc_pass_key key) {
+    return key.long_rows ? 0 : 2 * split->usual_bucket;
+}
+
 static stc_pass *pass_of(const stc_shape_bucket *bucket, stc_pass_key key) {
     for (stc_pass *pass = bucket->passes; pass < bucket->passes + bucket->pass_count; pass++)
         if (pass->key.rounds == key.rounds && pass->key.accumulation == key.accumulation)
@@ -21,10 +26,10 @@ static stc_pass *pass_of(const stc_shape_bucket *bucket, stc_pass_key key) {
 
 stc_pass *stc_shape_bucket_find_pass(const stc_shape_bucket *bucket, const stc_batch_split *split,
                                      stc_pass_key key) {
-    for (int i = 0; i < split->compiled_count; i++)
+    for (int i = first_member(split, key); i < split->compiled_count; i++)
         if (!has_member(bucket, split->compiled_models[i]))
             return NULL;
-    return pass_of(bucket, key);
+    return bucket->long_rows == key.long_rows ? pass_of(bucket, key) : NULL;
 }
 
 bool stc_shape_bucket_needs_flush(const stc_shape_bucket *bucket) {
@@ -57,10 +62,13 @@ static stc_status add_pass(stc_shape_bucket *bucket, const stc_placement *placem
 static stc_status lower_bucket(stc_shape_bucket *bucket, const stc_placement *placement,
                                const stc_shape_bucket *old, const stc_batch_split *split,
                                stc_pass_key key) {
-    STC_TRY(stc_signature_copy(&split->full->signature, &bucket->heap, &bucket->signature));
+    int first = first_member(split, key);
+    bucket->long_rows = key.long_rows;
+    STC_TRY(stc_signature_copy(&split->compiled_models[first]->signature, &bucket->heap,
+                               &bucket->signature));
     for (int i = 0; i < old->members.count; i++)
         add_member(bucket, old->members.items[i]);
-    for (int i = 0; i < split->compiled_count; i++)
+    for (int i = first; i < split->compiled_count; i++)
         add_member(bucket, split->compiled_models[i]);
     bucket->passes = STC_NEW(&bucket->heap, stc_pass, old->pass_count + 1);
     if (!bucket->passes)

@@ -1,5 +1,5 @@
 // A shape bucket holds compiled models whose signatures are alike. They share its programs, which
-// are sized for the largest of them.
+// are sized for the largest of them. Rare long rows have a bucket of their own.
 #ifndef STC_PLANNER_SHAPE_BUCKET_H
 #define STC_PLANNER_SHAPE_BUCKET_H
 
@@ -10,7 +10,13 @@
 typedef struct stc_pass_key {
     int rounds; // micro-batches for each replica
     stc_accumulation accumulation;
+    bool long_rows; // it runs every length of a split, and not only the usual ones
 } stc_pass_key;
+
+// The pass that a split with a `usual_bucket` needs beside the one of this key.
+static inline stc_pass_key stc_long_rows_key(stc_pass_key key) {
+    return (stc_pass_key){1, key.accumulation, true};
+}
 
 // A program, with room for what changes from batch to batch.
 typedef struct stc_pass {
@@ -28,6 +34,7 @@ typedef struct stc_shape_bucket {
     STC_LIST(const stc_compiled_model *) members; // borrowed
     stc_pass *passes;
     int pass_count;
+    bool long_rows; // as in the keys of all its passes
 } stc_shape_bucket;
 
 // Lowers a bucket that runs the split, and all that `old` runs, which may be NULL.

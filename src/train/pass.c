@@ -37,11 +37,26 @@ static stc_status split_batch(stc_trainer *trainer, stc_mode mode, stc_batch bat
                             &out_key->rounds);
 }
 
+static stc_status find_or_add_pass(stc_trainer *trainer, const stc_batch_split *split,
+                                   stc_pass_key key, stc_pass **out_pass) {
+    *out_pass = stc_plan_find_pass(&trainer->cache.plan, split, key);
+    if (*out_pass)
+        return STC_OK;
+    STC_TRY(stc_group_settle(trainer->options.world,
+                             stc_reserve_accumulators(trainer, &split->full->signature)));
+    return stc_plan_cache_add_pass(&trainer->cache, split, key, out_pass);
+}
+
+static bool has_long_rows(const stc_batch_split *split, int replicas) {
+    stc_micro_batch_range first = stc_next_pass(split, replicas, 0);
+    return first.long_rows || first.count < split->count;
+}
+
 stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batch,
                              stc_pass_call call, stc_prepared_batch *out_prepared) {
     STC_TRY(stc_worker_threads_status(trainer->workers));
     stc_group *world = trainer->options.world;
-    stc_plan_cache *cache = &trainer->cache;
+    stc_plan *plan = &trainer->cache.plan;
     stc_batch_split *split = &out_prepared->split;
     stc_pass_key key = {0};
     stc_status refusal = split_batch(trainer, mode, batch, call != STC_PREPARE_ONLY, split, &key);
@@ -51,15 +66,15 @@ stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batc
     }
     STC_TRY(
         stc_check_same_pass(world, &trainer->state, batch, split, call, trainer->unsynchronized));
-    stc_pass *pass = stc_plan_find_pass(&cache->plan, split, key);
-    if (!pass) {
-        STC_TRY(
-            stc_group_settle(world, stc_reserve_accumulators(trainer, &split->full->signature)));
-        STC_TRY(stc_plan_cache_add_pass(cache, split, key, &pass));
-    }
-    cache->plan.same_bits &= pass->program.same_bits;
+    stc_pass *long_pass = NULL; // it is in another shape bucket, so adding the next leaves it
+    if (split->usual_bucket)
+        STC_TRY(find_or_add_pass(trainer, split, stc_long_rows_key(key), &long_pass));
+    STC_TRY(find_or_add_pass(trainer, split, key, &out_prepared->pass));
+    plan->same_bits &= out_prepared->pass->program.same_bits;
     out_prepared->batch = batch;
-    out_prepared->pass = pass;
+    out_prepared->long_pass =
+        call != STC_PREPARE_ONLY && has_long_rows(split, plan->layout.degrees.replicas) ? long_pass
+                                                                                        : NULL;
     return STC_OK;
 }
 
@@ -70,11 +85,12 @@ stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch ex
 
 // ---- Running ----
 
-// `first_seed` is that of the batch's first row.
-static void write_inputs(stc_pass *pass, const stc_batch_split *split, int replicas,
-                         stc_seed first_seed, const double *named_scalars) {
+// `first_seed` is that of the batch's first row. What the range leaves of the pass is empty.
+static void write_inputs(stc_pass *pass, const stc_batch_split *split, stc_micro_batch_range range,
+                         int replicas, stc_seed first_seed, const double *named_scalars) {
     for (int j = 0; j < pass->key.rounds * replicas; j++) {
-        pass->micro_batches[j] = stc_micro_batch_at(split, j);
+        pass->micro_batches[j] =
+            stc_micro_batch_at(split, j < range.count ? range.first + j : split->count);
         char *scalars = pass->scalars + j % replicas * pass->scalar_bytes;
         stc_seed *seed = (stc_seed *)(scalars + stc_seed_offset(pass->signature, j / replicas));
         *seed = first_seed;
@@ -86,12 +102,17 @@ static void write_inputs(stc_pass *pass, const stc_batch_split *split, int repli
                named_scalars, (size_t)pass->signature->named_scalars * sizeof(double));
 }
 
+static stc_pass *pass_for(const stc_prepared_batch *prepared, stc_micro_batch_range range) {
+    return range.long_rows ? prepared->long_pass : prepared->pass;
+}
+
 static stc_status run_pass(stc_trainer *trainer, const stc_prepared_batch *prepared,
-                           const stc_tensor *results, const stc_invocation *next) {
-    stc_pass *pass = prepared->pass;
+                           stc_micro_batch_range range, const stc_tensor *results,
+                           const stc_invocation *next) {
+    stc_pass *pass = pass_for(prepared, range);
     const stc_train_state *state = &trainer->state;
     bool training = pass->signature->mode == STC_TRAIN;
-    write_inputs(pass, &prepared->split, trainer->cache.plan.layout.degrees.replicas,
+    write_inputs(pass, &prepared->split, range, trainer->cache.plan.layout.degrees.replicas,
                  (stc_seed){trainer->options.seed, state->step, training ? trainer->step.rows : 0},
                  state->named_scalars);
     stc_invocation invocation = {
@@ -116,15 +137,20 @@ static stc_status run_pass(stc_trainer *trainer, const stc_prepared_batch *prepa
 stc_status stc_run_and_accumulate(stc_trainer *trainer, const stc_prepared_batch *prepared,
                                   const stc_invocation *next, stc_loss_accumulator *loss) {
     const stc_plan_cache *cache = &trainer->cache;
-    stc_loss_write_scales(loss, trainer->state.loss_scaler.scale, prepared->pass,
-                          cache->plan.layout.degrees.replicas);
-    STC_TRY(run_pass(trainer, prepared, NULL, next));
-    stc_rank_scalars scalars = {&cache->plan.placement.storage, prepared->pass,
-                                cache->gather_buffer.data};
-    STC_TRY(stc_gather_rank_scalars(trainer->workers, &scalars));
-    stc_loss_add(loss, &scalars, prepared->split.count);
-    if (prepared->pass->signature->mode == STC_TRAIN)
-        stc_moments_add(&trainer->moments, &scalars, prepared->split.count);
+    int replicas = cache->plan.layout.degrees.replicas;
+    for (int64_t done = 0; done < prepared->split.count;) {
+        stc_micro_batch_range range = stc_next_pass(&prepared->split, replicas, done);
+        stc_pass *pass = pass_for(prepared, range);
+        stc_loss_write_scales(loss, trainer->state.loss_scaler.scale, pass, replicas);
+        STC_TRY(run_pass(trainer, prepared, range, NULL, next));
+        stc_rank_scalars scalars = {&cache->plan.placement.storage, pass,
+                                    cache->gather_buffer.data};
+        STC_TRY(stc_gather_rank_scalars(trainer->workers, &scalars));
+        stc_loss_add(loss, &scalars, range.count);
+        if (pass->signature->mode == STC_TRAIN)
+            stc_moments_add(&trainer->moments, &scalars, range.count);
+        done += range.count;
+    }
     return STC_OK;
 }
 
@@ -192,7 +218,8 @@ stc_status stc_trainer_predict(stc_trainer *trainer, stc_batch batch, const stc_
     for (int i = 0; !status && i < split->compiled_count; i++)
         status = check_outputs(split->compiled_models[i], split->rows, outputs, output_count);
     STC_TRY(stc_group_settle(trainer->options.world, status));
-    STC_TRY(run_pass(trainer, &prepared, outputs, NULL));
+    STC_TRY(run_pass(trainer, &prepared, (stc_micro_batch_range){.count = split->count}, outputs,
+                     NULL));
     for (int i = 0; i < output_count; i++)
         STC_TRY(broadcast_output(trainer->workers, &trainer->cache.plan.placement.storage,
                                  &prepared, &outputs[i]));

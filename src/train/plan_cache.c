@@ -104,8 +104,11 @@ stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *worke
 static stc_status lower_and_check(stc_plan_cache *cache, const stc_batch_split *split,
                                   stc_pass_key key, stc_shape_bucket **out_bucket) {
     STC_TRY(stc_plan_lower_bucket(&cache->plan, split, key, out_bucket));
+    bool beside_training = cache->plan.update.ranks && split->full->signature.mode != STC_TRAIN;
     return stc_status_wrap(stc_plan_check_fit(&cache->plan, cache->hardware, *out_bucket),
-                           "this batch is too large; give the largest as the trainer's example");
+                           "this batch is too large%s",
+                           beside_training ? " to run beside training"
+                                           : "; give the largest as the trainer's example");
 }
 
 stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split *split,

@@ -87,6 +87,13 @@ static stc_status require_optimizer(const stc_parameter_groups *parameters) {
     return STC_OK;
 }
 
+static stc_status update_alone(stc_trainer *trainer, stc_result *out_result) {
+    STC_TRY(stc_flush_gradients(trainer));
+    stc_invocation update = prepare_update(trainer);
+    STC_TRY(stc_worker_threads_invoke(trainer->workers, &update));
+    return finish_step(trainer, &update, out_result);
+}
+
 stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
     const stc_step_progress *step = &trainer->step;
     STC_TRY(stc_worker_threads_status(trainer->workers));
@@ -95,10 +102,7 @@ stc_status stc_trainer_update(stc_trainer *trainer, stc_result *out_result) {
                 trainer->state.step, step->done, step->announced);
     STC_TRY(stc_check_same_update(trainer->options.world, &trainer->state.parameters));
     STC_TRY(require_optimizer(&trainer->state.parameters));
-    STC_TRY(stc_flush_gradients(trainer));
-    stc_invocation update = prepare_update(trainer);
-    STC_TRY(stc_worker_threads_invoke(trainer->workers, &update));
-    return finish_step(trainer, &update, out_result);
+    return update_alone(trainer, out_result);
 }
 
 // ---- Forward and backward ----
@@ -169,10 +173,9 @@ static stc_status forward_backward(stc_trainer *trainer, const stc_prepared_batc
     return STC_OK;
 }
 
-stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
-    stc_prepared_batch prepared = {0};
-    STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_ALONE, &prepared));
-    STC_TRY(forward_backward(trainer, &prepared, NULL));
+static stc_status backward_alone(stc_trainer *trainer, const stc_prepared_batch *prepared,
+                                 stc_result *out_result) {
+    STC_TRY(forward_backward(trainer, prepared, NULL));
     stc_result result = stc_result_of(trainer, &trainer->training_loss);
     if (out_result)
         *out_result = result;
@@ -180,6 +183,12 @@ stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_resul
         return STC_OK;
     STC_TRY(stc_worker_threads_run(trainer->workers, zero_gradients, NULL));
     return refuse_step(trainer, "loss", result.loss);
+}
+
+stc_status stc_trainer_backward(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
+    stc_prepared_batch prepared = {0};
+    STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_ALONE, &prepared));
+    return backward_alone(trainer, &prepared, out_result);
 }
 
 stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *out_result) {
@@ -190,6 +199,10 @@ stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *o
     }
     stc_prepared_batch prepared = {0};
     STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_AND_UPDATE, &prepared));
+    if (prepared.long_pass) { // a queued update would hear only of the last pass's losses
+        STC_TRY(backward_alone(trainer, &prepared, out_result));
+        return update_alone(trainer, out_result);
+    }
     stc_invocation update = prepare_update(trainer);
     stc_invocation flush = {.program = &trainer->cache.plan.flush, .next = &update};
     STC_TRY(forward_backward(trainer, &prepared,

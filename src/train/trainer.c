@@ -33,6 +33,7 @@ static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
     splitter->options = (stc_split_options){
         .compiled = {model, trainer->local.hardware.backend, options->precision},
         .micro_batch_rows = options->micro_batch_rows,
+        .usual_row_length = options->usual_row_length,
         .row_lengths =
             options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL};
     STC_TRY(stc_heap_status(&trainer->heap));
@@ -150,16 +151,27 @@ static stc_status start(stc_trainer *trainer) {
                                   &cache->plan.placement.storage, &trainer->heap);
 }
 
+static stc_trainer *allocate_trainer(stc_model *model, const stc_trainer_options *options) {
+    stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
+    if (trainer)
+        trainer->model = stc_model_retain(model);
+    if (trainer && options)
+        trainer->options = *options;
+    return trainer;
+}
+
+// The other ranks hear of it after their set-up.
+static stc_status fail_to_allocate(const stc_trainer_options *options) {
+    return stc_group_settle(options ? options->world : NULL, stc_out_of_memory());
+}
+
 // `finish` follows the planning.
 static stc_status make_trainer(stc_model *model, stc_batch example,
                                const stc_trainer_options *options, const stc_cluster *cluster,
                                stc_status (*finish)(stc_trainer *), stc_trainer **out_trainer) {
-    stc_trainer *trainer = stc_allocate(1, sizeof *trainer);
-    if (!trainer) // the other ranks hear of it after their set-up
-        return stc_group_settle(options ? options->world : NULL, stc_out_of_memory());
-    trainer->model = stc_model_retain(model);
-    if (options)
-        trainer->options = *options;
+    stc_trainer *trainer = allocate_trainer(model, options);
+    if (!trainer)
+        return fail_to_allocate(options);
     stc_status status = plan_run(trainer, example, cluster);
     if (!status)
         status = finish(trainer);
@@ -173,6 +185,27 @@ static stc_status make_trainer(stc_model *model, stc_batch example,
 stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_trainer_options *options,
                             const stc_cluster *cluster, stc_trainer **out_trainer) {
     return make_trainer(model, example, options, cluster, check_attention, out_trainer);
+}
+
+static stc_status try_plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster,
+                           bool *out_fits) {
+    stc_group *world = trainer->options.world;
+    stc_planner_input input = {
+        .example = example, .options = &trainer->options, .hardware = &trainer->local.hardware};
+    STC_TRY(stc_group_settle(world, set_up(trainer, cluster, &input)));
+    STC_TRY(stc_share_hardware(world, &trainer->local));
+    return stc_group_settle(world, stc_plan_fits(&input, out_fits));
+}
+
+stc_status stc_trainer_fits(stc_model *model, stc_batch example, const stc_trainer_options *options,
+                            const stc_cluster *cluster, bool *out_fits) {
+    *out_fits = false;
+    stc_trainer *trainer = allocate_trainer(model, options);
+    if (!trainer)
+        return fail_to_allocate(options);
+    stc_status status = try_plan(trainer, example, cluster, out_fits);
+    stc_trainer_destroy(trainer);
+    return status;
 }
 
 stc_status stc_trainer_create(stc_model *model, stc_batch example,

@@ -53,6 +53,7 @@ typedef struct stc_prepared_batch {
     stc_batch batch;
     stc_batch_split split;
     stc_pass *pass;
+    stc_pass *long_pass; // NULL unless the batch has a round of long rows
 } stc_prepared_batch;
 
 // Makes room for the losses and the moments of a signature.
@@ -65,7 +66,7 @@ STC_MUST_USE stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, s
                                           stc_pass_call call, stc_prepared_batch *out_prepared);
 
 // Runs a batch that `loss` has counted, and adds to `loss`, and in training to the moments. `next`
-// is NULL, or is queued behind the pass.
+// is NULL, or is queued behind the pass, of which there must then be only one.
 STC_MUST_USE stc_status stc_run_and_accumulate(stc_trainer *trainer,
                                                const stc_prepared_batch *prepared,
                                                const stc_invocation *next,

@@ -104,7 +104,8 @@ Test(planner, what_was_asked_for_is_kept_and_its_programs_come_with_it) {
     cr_assert_neq(plan->layout.layers_per_stage, cut);
     cr_assert_arr_eq(plan->layout.layers_per_stage, cut, sizeof cut);
     cr_assert_eq(plan->update.rank_count, 2);
-    cr_assert(stc_plan_find_pass(plan, r->input.splits, (stc_pass_key){2, STC_SYNCHRONIZED}));
+    cr_assert(stc_plan_find_pass(plan, r->input.splits,
+                                 (stc_pass_key){.rounds = 2, .accumulation = STC_SYNCHRONIZED}));
 }
 
 Test(planner, the_bytes_of_the_lowered_programs_decide_what_fits) {

@@ -1,5 +1,6 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/remedies.h"
 #include "cli/output/progress.h"
 #include "cli/output/results.h"
 
@@ -15,7 +16,8 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
     out_data->rows = s->batch_size;
     stc_evaluation evaluation = batches_as_evaluation(out_data, e->world);
-    STC_TRY(engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1)));
+    stc_status status = engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1));
+    STC_TRY(remedies_add(status, e, s, (engine_task){STC_EVALUATE, out_data->dataset, NULL}));
     return stc_evaluation_prepare(e->trainer, &evaluation);
 }
 

@@ -1,4 +1,5 @@
 #include "cli/inputs/data.h"
+#include "cli/inputs/remedies.h"
 #include "cli/options/layout.h"
 #include "cli/options/micro_batch.h"
 #include "cli/output/results.h"
@@ -12,9 +13,9 @@ static stc_status check_cluster(const settings *s) {
     return STC_OK;
 }
 
-// Only records can make rows shorter than the default, so the data is read only to know them.
-static stc_status open_model(engine *e, settings *s) {
-    bool reads_data = s->data.count && !s->seq_len;
+// The data is read only to know the lengths of its records.
+static stc_status open_model(engine *e, settings *s, stc_dataset **out_data) {
+    bool reads_data = s->data.count > 0;
     e->has_no_text = !reads_data;
     STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
     if (!reads_data) {
@@ -23,16 +24,14 @@ static stc_status open_model(engine *e, settings *s) {
             s->seq_len = most < STC_STREAM_ROW_LENGTH ? most : STC_STREAM_ROW_LENGTH;
         return STC_OK;
     }
-    stc_dataset *data = NULL;
     STC_TRY(data_check_paths(e, s));
-    STC_TRY(data_open(e, "--data", s->data, data_options(e, s), &data, &(uint64_t){0}));
-    data_adopt(e, s, data);
-    stc_dataset_close(data);
+    STC_TRY(data_open(e, "--data", s->data, data_options(e, s), out_data, &(uint64_t){0}));
+    data_adopt(e, s, *out_data);
     return STC_OK;
 }
 
 // `train` starts a process for each of this machine's GPUs, so those are a cluster too.
-static stc_status plan(engine *e, settings *s) {
+static stc_status plan(engine *e, settings *s, const stc_dataset *data) {
     int64_t gpus = s->gpu ? s->gpus : s->device.count;
     stc_cluster cluster = {.gpu = s->gpu,
                            .gpus = gpus ? (int)gpus : 1,
@@ -45,12 +44,11 @@ static stc_status plan(engine *e, settings *s) {
         s->device.kind = STC_CUDA;
     STC_TRY(layout_check(s, stc_model_layer_count(e->language_model.model),
                          ranks > 1 ? (int)ranks : 0));
-    stc_type tokens = STC_TYPE(STC_I32, s->batch_size, s->seq_len);
-    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, tokens, NULL, 0},
-                                 {STC_TARGETS, tokens, NULL, 0},
-                                 {STC_LENGTHS, STC_TYPE(STC_I32, s->batch_size), NULL, 0}};
-    STC_TRY(engine_plan(e, s, (stc_batch){shapes, STC_COUNT(shapes)},
-                        s->device.kind == STC_CUDA ? &cluster : NULL));
+    data_tensors tensors;
+    engine_task task = {STC_TRAIN, data, s->device.kind == STC_CUDA ? &cluster : NULL};
+    stc_status status =
+        engine_plan(e, s, data_example(s->batch_size, s->seq_len, &tensors), task.cluster);
+    STC_TRY(remedies_add(status, e, s, task));
     micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
     return STC_OK;
 }
@@ -58,15 +56,17 @@ static stc_status plan(engine *e, settings *s) {
 static stc_status run(settings *s, stc_group *world) {
     (void)world;
     engine e = {0};
+    stc_dataset *data = NULL;
     stc_status status = check_cluster(s);
     if (!status)
-        status = open_model(&e, s);
+        status = open_model(&e, s, &data);
     if (!status)
-        status = plan(&e, s);
+        status = plan(&e, s, data);
     if (!status && s->json)
         status = result_print(plan_output_as_json(&e, s));
     else if (!status)
         plan_output_print(&e, s);
+    stc_dataset_close(data);
     engine_close(&e);
     return status;
 }

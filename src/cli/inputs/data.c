@@ -110,6 +110,15 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     s->seq_len = facts.row_length;
     e->ragged = facts.records > 0;
+    e->usual_row_length = facts.usual_row_length;
+}
+
+stc_batch data_example(int64_t rows, int64_t length, data_tensors *storage) {
+    stc_type tokens = STC_TYPE(STC_I32, rows, length);
+    *storage = (data_tensors){{{STC_INPUT_IDS, tokens, NULL, 0},
+                               {STC_TARGETS, tokens, NULL, 0},
+                               {STC_LENGTHS, STC_TYPE(STC_I32, rows), NULL, 0}}};
+    return (stc_batch){storage->items, STC_COUNT(storage->items)};
 }
 
 stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,

@@ -19,6 +19,13 @@ STC_MUST_USE stc_status data_open(const engine *e, const char *flag, path_list p
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 
+typedef struct data_tensors {
+    stc_batch_tensor items[3];
+} data_tensors;
+
+// The shapes of a batch, as a data set would give them. It points into `storage`.
+stc_batch data_example(int64_t rows, int64_t length, data_tensors *storage);
+
 // If the token files were too large to check in full, reads as many of the `batches` from
 // `first_row` on as a moment allows. So a short run knows of every bad token that it would meet.
 STC_MUST_USE stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,

@@ -155,6 +155,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .resume = e->resumed.step,
         .fresh_optimizer = e->resumed.other_optimizer,
         .row_lengths = e->ragged ? STC_LENGTHS : NULL,
+        .usual_row_length = e->usual_row_length,
         .world = e->world,
     };
     layout_suit_device(s, &e->language_model, e->gpus);
@@ -198,6 +199,14 @@ stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_clus
     STC_TRY(layout_check_schedule(s, s->batch_size));
     return adopt(
         e, s, stc_trainer_plan(e->language_model.model, example, &options, cluster, &e->trainer));
+}
+
+stc_status engine_fits(const engine *e, settings s, stc_mode purpose, stc_batch example,
+                       const stc_cluster *cluster, bool *out_fits) {
+    if (!GIVEN(&s, micro_batch_size) && !RESUMED(&s, micro_batch_size))
+        s.micro_batch_size = 0; // the default follows --seq-len
+    stc_trainer_options options = request(e, &s, purpose);
+    return stc_trainer_fits(e->language_model.model, example, &options, cluster, out_fits);
 }
 
 stc_export_options engine_export_options(const settings *s) {

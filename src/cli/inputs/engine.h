@@ -29,7 +29,8 @@ typedef struct engine {
     int added_tokens;         // the markers that got new rows, in place of or beyond the source's
     stc_short_text chat_date; // empty for the template's own
 
-    bool ragged;  // its rows differ in length
+    bool ragged;              // its rows differ in length
+    int64_t usual_row_length; // as in the trainer's options
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
 } engine;
@@ -57,6 +58,10 @@ STC_MUST_USE stc_status engine_start(engine *e, settings *s, stc_mode purpose, s
 // The planning alone, for training. `cluster` may be NULL, and otherwise gives both its counts.
 STC_MUST_USE stc_status engine_plan(engine *e, settings *s, stc_batch example,
                                     const stc_cluster *cluster);
+
+// After either has failed, whether these settings would fit in memory. `cluster` may be NULL.
+STC_MUST_USE stc_status engine_fits(const engine *e, settings s, stc_mode purpose,
+                                    stc_batch example, const stc_cluster *cluster, bool *out_fits);
 
 stc_export_options engine_export_options(const settings *s);
 

@@ -120,6 +120,19 @@ static int64_t choose_row_length(const stc_corpus *corpus) {
     return stc_max(corpus->records.longest_row, corpus->stream.tokens ? streamed : 1);
 }
 
+// A long row drains the pipeline before and after it, so only about one batch in eight may have
+// one. A few are allowed in any case, so that this serves small data too.
+static int64_t choose_usual_length(const stc_corpus *corpus) {
+    enum { BATCHES_FOR_EACH = 8, FEW = 4 };
+    const stc_dataset_facts *facts = &corpus->facts;
+    int64_t batches = facts->rows / stc_max(corpus->options.batch_rows, 1);
+    int64_t rare = stc_min(FEW + batches / BATCHES_FOR_EACH, facts->rows / FEW);
+    if (corpus->stream_rows > rare)
+        return 0;
+    int64_t usual = stc_records_length_of_all_but(&corpus->records, rare - corpus->stream_rows);
+    return 2 * usual <= facts->row_length ? usual : 0;
+}
+
 static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {
     const stc_records *records = &corpus->records;
     if (records->count && records->overlong.count && corpus->options.overlong != STC_OVERLONG_DROP)
@@ -156,6 +169,11 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->unscored = records->unscored;
     facts->labelled = records->labelled;
     facts->has_chats = records->has_chats;
+    facts->usual_row_length = choose_usual_length(corpus);
+    if (!corpus->options.row_length && records->longest_row == facts->row_length)
+        facts->longest_record =
+            stc_heap_string(&corpus->heap, stc_record_place_describe(records->longest_place).text);
+    STC_TRY(stc_heap_status(&corpus->heap));
     STC_REQUIRE(records->hidden_targets || records->given_targets < LEAST_CHECKED_TARGETS,
                 "%s: no token that has a label is the mask token, so \"labels\" seem to be tags, "
                 "but this model learns to fill in masked tokens; remove the key if that is what "

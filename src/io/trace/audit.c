@@ -37,8 +37,17 @@ stc_span_name stc_name_span(const stc_span *span) {
 
 bool stc_audit_has_rows(const stc_auditor *a, int micro_batch) {
     const stc_timeline_pass *pass = &a->trace->passes[a->pass];
+    if (pass->empty && pass->empty[micro_batch])
+        return false;
     return micro_batch != pass->last_micro_batch ||
            a->rank % a->trace->replicas < pass->last_replicas;
+}
+
+static bool has_any_rows(const stc_auditor *a) {
+    for (int micro_batch = 0; micro_batch < a->trace->passes[a->pass].micro_batches; micro_batch++)
+        if (stc_audit_has_rows(a, micro_batch))
+            return true;
+    return false;
 }
 
 // ---- Finding spans ----
@@ -150,7 +159,7 @@ static stc_status check_pass(stc_auditor *a, stc_span_range actions, const stc_s
     const stc_timeline_pass *pass = &trace->passes[a->pass];
     for (a->rank = 0; a->rank < trace->ranks * trace->replicas; a->rank++) {
         a->actions = find(actions, &(stc_span){.pass = a->pass, .rank = a->rank}, BY_RANK);
-        STC_REQUIRE(a->actions.count || (pass->micro_batches == 1 && !stc_audit_has_rows(a, 0)),
+        STC_REQUIRE(a->actions.count || !has_any_rows(a),
                     "the trace is partial: rank %d has no action in step %" PRId64, a->rank,
                     pass->step);
         check_stream(a, &latest[a->rank]);

@@ -146,14 +146,22 @@ static stc_status read_schedule(header_reader *r, int pass) {
     return STC_OK;
 }
 
-static stc_status read_stages(header_reader *r, const char *links_text, const char *flags,
-                              stc_timeline_pass *pass) {
+static stc_status read_flags(stc_trace *trace, const json_t *object, const char *key, int count,
+                             const char *noun, const bool **out_flags) {
+    stc_trace_fields m = {.object = object};
+    const char *digits = stc_trace_field_text(&m, key);
+    STC_TRY(m.status);
+    STC_REQUIRE(strspn(digits, "01") == (size_t)count && !digits[count],
+                "\"%s\" must have a 0 or a 1 for each %s", key, noun);
+    bool *flags = STC_NEW(&trace->heap, bool, count);
+    for (int i = 0; flags && i < count; i++)
+        flags[i] = digits[i] == '1';
+    *out_flags = flags;
+    return stc_heap_status(&trace->heap);
+}
+
+static stc_status read_links(header_reader *r, const char *links_text, stc_timeline_pass *pass) {
     stc_trace *trace = r->trace;
-    STC_REQUIRE(strspn(flags, "01") == (size_t)trace->stages && !flags[trace->stages],
-                "\"has_backward\" must have a 0 or a 1 for each stage");
-    bool *has_backward = STC_NEW(&trace->heap, bool, trace->stages);
-    for (int stage = 0; has_backward && stage < trace->stages; stage++)
-        has_backward[stage] = flags[stage] == '1';
     STC_LIST(stc_stage_link) links = {0};
     while (*links_text) {
         int pair[2];
@@ -167,7 +175,6 @@ static stc_status read_stages(header_reader *r, const char *links_text, const ch
     }
     pass->links = links.items;
     pass->link_count = links.count;
-    pass->has_backward = has_backward;
     return stc_heap_status(&trace->heap);
 }
 
@@ -180,14 +187,17 @@ static stc_status read_pass(header_reader *r, const json_t *object, int index) {
     pass->last_micro_batch = stc_trace_field_index(&m, "last_micro_batch", pass->micro_batches);
     pass->last_replicas = (int)stc_trace_field_integer(&m, "last_replicas", 1, trace->replicas);
     pass->updated = stc_trace_field_truth(&m, "updated");
-    const char *links = stc_trace_field_text(&m, "links"),
-               *flags = stc_trace_field_text(&m, "has_backward");
+    const char *links = stc_trace_field_text(&m, "links");
     STC_TRY(m.status);
     int64_t forwards = (int64_t)pass->micro_batches * trace->stages;
     r->actions_left -= 2 * forwards * trace->replicas;
     STC_REQUIRE(r->actions_left >= 0,
                 "there are more actions than the limit of %d; record fewer steps", MOST_ACTIONS);
-    STC_TRY(read_stages(r, links, flags, pass));
+    STC_TRY(read_flags(trace, object, "has_backward", trace->stages, "stage", &pass->has_backward));
+    if (json_object_get(object, "empty"))
+        STC_TRY(
+            read_flags(trace, object, "empty", pass->micro_batches, "micro-batch", &pass->empty));
+    STC_TRY(read_links(r, links, pass));
     return read_schedule(r, index);
 }
 

@@ -101,6 +101,8 @@ static void write_pass(stc_writer *writer, const stc_timeline_pass *pass, int st
     stc_writer_print(writer, "\",\"has_backward\":\"");
     for (int stage = 0; stage < stages; stage++)
         stc_writer_print(writer, "%d", pass->has_backward[stage]);
+    for (int batch = 0; pass->empty && batch < pass->micro_batches; batch++)
+        stc_writer_print(writer, "%s%d", batch ? "" : "\",\"empty\":\"", pass->empty[batch]);
     stc_writer_print(writer, "\"}");
 }
 

@@ -144,9 +144,16 @@ stc_status stc_tracer_end_pass(stc_tracer *tracer, int64_t step, const stc_invoc
     STC_TRY(compare_clocks(tracer, false));
     STC_TRY(measure_gpu_lag(tracer, invocation->program));
     stc_timeline_pass pass = {.step = step, .micro_batches = rounds};
-    while (invocation->program->data_order[pass.last_micro_batch] != rounds - 1)
+    int replicas = tracer->placement->options.replicas, used = rounds;
+    while (!invocation->micro_batches[(int64_t)(used - 1) * replicas].compiled)
+        used--;
+    const int *data_order = invocation->program->data_order;
+    while (data_order[pass.last_micro_batch] != used - 1)
         pass.last_micro_batch++;
-    int replicas = tracer->placement->options.replicas;
+    bool *empty = used < rounds ? STC_NEW(&tracer->heap, bool, rounds) : NULL;
+    for (int micro_batch = 0; empty && micro_batch < rounds; micro_batch++)
+        empty[micro_batch] = data_order[micro_batch] >= used;
+    pass.empty = empty;
     for (int replica = 0; replica < replicas; replica++)
         pass.last_replicas +=
             stc_invocation_micro_batch(invocation, pass.last_micro_batch, replica, replicas)

@@ -14,8 +14,8 @@ Test(gpu_failure, too_little_memory_is_refused_by_the_plan_with_what_to_change) 
         r.net = n;
         r.options.micro_batch_rows = 5;
         EXPECT_ERROR(train(&r), STC_INVALID, "but the GPU has room for");
-        cr_assert(strstr(r.errors[0], apart ? "use shorter rows" : "It would fit with 4 GPUs"),
-                  "%s", r.errors[0]);
+        cr_assert(strstr(r.errors[0], apart ? "No one change" : "It would fit with 4 GPUs"), "%s",
+                  r.errors[0]);
         cr_assert_eq(standin_count().allocations, 0);
     }
 }

@@ -2,6 +2,7 @@
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/remedies.h"
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/allowed_changes.h"
 #include "cli/options/resumed_options.h"
@@ -211,6 +212,18 @@ static stc_status open_data(training *t) {
 
 // ---- The whole ----
 
+static stc_status start_engine(training *t) {
+    settings *s = t->settings;
+    engine *e = &t->engine;
+    stc_status status = engine_start(e, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size));
+    STC_TRY(remedies_add(status, e, s, (engine_task){STC_TRAIN, t->data, NULL}));
+    if (!t->held_out.dataset)
+        return STC_OK;
+    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, e->world);
+    return remedies_add_for_held_out(stc_evaluation_prepare(e->trainer, &evaluation), e, s,
+                                     t->held_out.dataset);
+}
+
 stc_status training_prepare(training *t) {
     settings *s = t->settings;
     STC_TRY(check_combinations(s));
@@ -226,5 +239,5 @@ stc_status training_prepare(training *t) {
                              s->steps - taken));
     STC_TRY(resolve_trace_steps(s, t->state->first_step));
     STC_TRY(resolve_rates(t));
-    return engine_start(&t->engine, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size));
+    return start_engine(t);
 }

@@ -31,7 +31,10 @@ static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t 
 static stc_status end_row(stc_records *records, int64_t count, bool dynamic_masks) {
     stc_record_entry entry = {records->tokens - count, (int32_t)count, dynamic_masks};
     records->count++;
-    records->longest_row = stc_max(records->longest_row, count - !records->rules.options->masked);
+    int64_t length = stc_max(count - !records->rules.options->masked, 0);
+    stc_length_class *alike = &records->lengths[63 - __builtin_clzll((uint64_t)length | 1)];
+    *alike = (stc_length_class){alike->rows + 1, stc_max(alike->longest, length)};
+    records->longest_row = stc_max(records->longest_row, length);
     return stc_spill_append(&records->entries, &entry, sizeof entry);
 }
 
@@ -118,6 +121,9 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
     int64_t shift = !options->masked; // a causal model's last token is only a target
     int64_t limit = options->row_length ? options->row_length : options->positions;
     count_given_targets(records, sequence);
+    bool is_dropped = sequence.count - shift > limit && options->overlong == STC_OVERLONG_DROP;
+    if (!is_dropped && stc_min(sequence.count - shift, limit) > records->longest_row)
+        records->longest_place = place;
     if (sequence.count - shift > limit) {
         STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
                     "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
@@ -129,7 +135,7 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
             return status ? stc_locate_record_error(place, status) : STC_OK;
         }
         count_record(&records->overlong, heap, place);
-        if (options->overlong == STC_OVERLONG_DROP)
+        if (is_dropped)
             return STC_OK;
         cut(options, &sequence, limit + shift);
     }
@@ -153,6 +159,15 @@ stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys
         STC_TRY(stc_heap_status(heap));
     }
     return STC_OK;
+}
+
+int64_t stc_records_length_of_all_but(const stc_records *records, int64_t longer) {
+    for (int index = STC_LENGTH_CLASSES - 1; index >= 0; index--) {
+        longer -= records->lengths[index].rows;
+        if (longer < 0)
+            return records->lengths[index].longest;
+    }
+    return 0;
 }
 
 void stc_records_clear(stc_records *records) {

@@ -14,6 +14,14 @@ typedef struct stc_record_entry {
     int32_t dynamic_masks; // as in stc_record
 } stc_record_entry;
 
+// The rows whose lengths have one count of binary digits.
+typedef struct stc_length_class {
+    int64_t rows;
+    int64_t longest;
+} stc_length_class;
+
+enum { STC_LENGTH_CLASSES = 32 };
+
 // Zero is an empty set.
 typedef struct stc_records {
     stc_record_rules rules;
@@ -21,6 +29,8 @@ typedef struct stc_records {
     int64_t count;
     int64_t tokens;
     int64_t longest_row;
+    stc_record_place longest_place;
+    stc_length_class lengths[STC_LENGTH_CLASSES];
     stc_record_count overlong, continued, unscored, labelled;
     stc_names ignored_keys;
     bool has_chats;
@@ -43,6 +53,9 @@ STC_MUST_USE stc_status stc_records_add(stc_records *records, stc_heap *heap,
 
 // Adds the keys of an object, which may be NULL, to the ignored ones.
 STC_MUST_USE stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys);
+
+// The least length of a class that no more than `longer` rows exceed.
+int64_t stc_records_length_of_all_but(const stc_records *records, int64_t longer);
 
 void stc_records_clear(stc_records *records);
 

@@ -166,6 +166,35 @@ Test(records, an_overlong_one_is_cut_or_dropped_or_refused) {
     must_refuse(try_to_open("a.jsonl", options), "line 2: the record needs a row of 3 tokens");
 }
 
+// The first `long_ones` of 640 records have 100 inputs and more, and the others 3 to 9.
+static stc_dataset_facts facts_with(int long_ones, stc_dataset_options options) {
+    FILE *file = fopen("a.jsonl", "we");
+    for (int line = 0; line < 640; line++) {
+        fputs("{\"input_ids\": [1", file);
+        for (int at = 0; at < (line < long_ones ? 100 + line : 3 + line % 7); at++)
+            fputs(", 2", file);
+        fputs("]}\n", file);
+    }
+    cr_assert_eq(fclose(file), 0);
+    return stc_dataset_describe(must_open("a.jsonl", options));
+}
+
+Test(records, the_longest_is_named_and_long_ones_count_as_rare_while_few_batches_have_one) {
+    stc_dataset_options options = {.batch_rows = 8};
+    stc_dataset_facts facts = facts_with(14, options);
+    cr_expect(facts.row_length == 113 && facts.usual_row_length == 9);
+    cr_expect_str_eq(facts.longest_record, "a.jsonl, line 14");
+    cr_expect_eq(facts_with(15, options).usual_row_length, 0);
+    cr_expect_eq(facts_with(0, options).usual_row_length, 0);
+    cr_expect_eq(facts_with(14, (stc_dataset_options){.batch_rows = 16}).usual_row_length, 0);
+
+    options.row_length = 50;
+    cr_expect_null(facts_with(14, options).longest_record);
+    cr_expect_eq(facts_with(14, options).usual_row_length, 9);
+    options.overlong = STC_OVERLONG_SPLIT; // which makes two long rows of each
+    cr_expect_eq(facts_with(14, options).usual_row_length, 0);
+}
+
 Test(records, an_overlong_text_may_go_on_in_further_rows_but_a_reply_is_cut) {
     put_json("a.jsonl", "{'text': 'abcde'}\n{'prompt': 'ab', 'completion': 'cd'}\n"
                         "{'input_ids': [1, 2, 3, 4], 'labels': [-100, 2, 3, 4]}");

@@ -1,0 +1,98 @@
+// Data with one long record, and what a refusal for memory offers.
+#include "cli/runs.h"
+
+#include <stdio.h>
+
+COMMAND_SUITE(long_record);
+
+enum { RECORDS = 48, LONG_LINE = 31 };
+
+#define MODEL "--model long.json --batch-size 16 --threads 1 "
+#define OPTIONS MODEL "--data long.jsonl "
+
+// Each record has some 20 bytes, but one has `longest`.
+static void put_records(const char *path, int longest) {
+    FILE *file = fopen(path, "we");
+    for (int line = 1; line <= RECORDS; line++) {
+        fputs("{\"text\": \"", file);
+        for (int at = 0; at < (line == LONG_LINE ? longest : 17 + line % 7); at++)
+            fputc('a' + (at * line) % 26, file);
+        fputs("\"}\n", file);
+    }
+    cr_assert_eq(fclose(file), 0);
+}
+
+static void furnish(void) {
+    put_text("long.json",
+             "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 32, "
+             "\"intermediate_size\": 64, \"num_hidden_layers\": 2, \"num_attention_heads\": 2, "
+             "\"max_position_embeddings\": 1024}");
+    put_records("long.jsonl", 601);
+    put_records("short.jsonl", 20);
+}
+
+static double activations_of(const char *options) {
+    return NUMBER_AT(
+        stagecoach_json("plan " OPTIONS "--pp 2 --balance 3,3 --recompute never %s", options),
+        "ranks.0.activation_bytes");
+}
+
+Test(long_record, it_needs_the_memory_of_one_long_row_and_the_layout_changes_no_bit) {
+    furnish();
+    double one = activations_of("--batch-size 1");
+    cr_expect_eq(activations_of("--schedule gpipe"), one);
+    cr_expect_eq(activations_of("--schedule 1f1b --seq-len 600"), one);
+
+    stagecoach_json("train " OPTIONS "--epochs 2 --pp 1 --out reference");
+    json_t *run =
+        stagecoach_json("train " OPTIONS "--epochs 2 --pp 2 --balance 3,3 --schedule gpipe "
+                        "--recompute never --trace trace.json --trace-steps 1:6 --out run");
+    cr_expect_eq(NUMBER_AT(run, "ranks.0.activation_bytes"), one);
+    cr_expect(same_weights("run", "reference"));
+    cr_expect(strstr(contents_of("trace.json", NULL), "\"empty\""));
+    cr_expect_eq(stagecoach("timeline check trace.json").status, 0);
+}
+
+// The options that follow `marker`, up to the end of that offer.
+static const char *offer_in(outcome refused, const char *marker) {
+    const char *start = strstr(refused.err, marker);
+    cr_assert(refused.status == 2 && start, "%s", refused.err);
+    start += strlen(marker);
+    return scratch_keep(strndup(start, strcspn(start, ",.\n")));
+}
+
+Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
+    static const char *const commands[] = {"plan " OPTIONS "--pp 1 --memory-limit 1500K",
+                                           "train " OPTIONS "--pp 1 --memory-limit 1500K --steps 1",
+                                           "eval " OPTIONS "--pp 1 --memory-limit 700K"};
+    furnish();
+    for (int index = 0; index < STC_COUNT(commands); index++) {
+        outcome refused = stagecoach("%s", commands[index]);
+        must_fail(refused, 2, "Rows have 600 tokens because of the record at long.jsonl, line 31");
+        int length = atoi(offer_in(refused, "with --seq-len "));
+        cr_expect_eq(stagecoach("%s --seq-len %d", commands[index], length).status, 0);
+        outcome longer = stagecoach("%s --seq-len %d", commands[index], 2 * length);
+        must_fail(longer, 2, "too little");
+        cr_expect(!strstr(longer.err, "the record"), "%s", longer.err);
+    }
+}
+
+Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
+    furnish();
+    outcome hopeless = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 20K");
+    must_fail(hopeless, 2, "No one change");
+    cr_expect(!strstr(hopeless.err, "would fit"), "%s", hopeless.err);
+    outcome strict = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 1500K --overlong error");
+    must_fail(strict, 2, "line 31");
+    cr_expect(!strstr(strict.err, "--seq-len"), "%s", strict.err);
+}
+
+Test(long_record, one_in_the_held_out_data_is_named_before_the_first_step) {
+    static const char line[] = "train " MODEL "--data short.jsonl --val-data long.jsonl --steps 1 "
+                               "--pp 1 --memory-limit 900K --out run";
+    furnish();
+    outcome refused = stagecoach("%s", line);
+    must_fail(refused, 2, "--val-data: this batch is too large to run beside training");
+    cr_expect(strstr(refused.err, "long.jsonl, line 31") && !exists("run"), "%s", refused.err);
+    cr_expect_eq(stagecoach("%s %s", line, offer_in(refused, "It would fit with ")).status, 0);
+}
