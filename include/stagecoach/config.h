@@ -2,7 +2,8 @@
 // all its keys and checks once. Errors name the file, the key and its value.
 //
 // A key that is read may be a path through objects and arrays, as "rope_parameters.rope_theta" or
-// "layer_types.3". A step through anything else is the config's error.
+// "layer_types.3". A step through anything else is the config's error. The last key of a path may
+// have dots of its own.
 #ifndef STAGECOACH_CONFIG_H
 #define STAGECOACH_CONFIG_H
 
@@ -32,6 +33,20 @@ bool stc_config_has(const stc_config *config, const char *key);
 // Whether a key of the top level is there and is null, which to transformers is not the default.
 bool stc_config_is_null(const stc_config *config, const char *key);
 
+typedef enum stc_config_kind {
+    STC_CONFIG_NOTHING, // the key is missing or null
+    STC_CONFIG_FLAG,
+    STC_CONFIG_NUMBER,
+    STC_CONFIG_STRING,
+    STC_CONFIG_ARRAY,
+    STC_CONFIG_OBJECT,
+} stc_config_kind;
+
+stc_config_kind stc_config_kind_of(const stc_config *config, const char *key);
+
+// One of the keys of the object at `key`, or with "" of the top level. NULL past the last.
+const char *stc_config_key(const stc_config *config, const char *key, int index);
+
 // Each gives `fallback` for a key that is missing or null, and for a bad value, which becomes the
 // config's error. A size is a whole number from 1 to `most`. A string lives until its key is set.
 int64_t stc_config_size(stc_config *config, const char *key, int64_t fallback, int64_t most);
@@ -49,9 +64,13 @@ int32_t stc_config_token(const stc_config *config, const char *key, int index);
 // Sets the config's error, unless it has one, to: FILE: "KEY" is VALUE, but <the formatted text>.
 void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) STC_PRINTF(3);
 
-// Set a key of the top level to a finite number, or to any value spelled as JSON.
+// Set a key of the top level to a finite number, to UTF-8 text, or to any value spelled as JSON.
 void stc_config_set_number(stc_config *config, const char *key, double number);
+void stc_config_set_string(stc_config *config, const char *key, const char *text);
 void stc_config_set(stc_config *config, const char *key, const char *json);
+
+// Adds a value, spelled as JSON, to the array at a key of the top level, or starts one there.
+void stc_config_append(stc_config *config, const char *key, const char *json);
 
 // Sets a key of the top level to an object with the keys of `members`, and takes on its error.
 void stc_config_set_object(stc_config *config, const char *key, const stc_config *members);

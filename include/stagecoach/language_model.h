@@ -1,5 +1,5 @@
-// The built-in language models, from a preset, a config.json, a Hugging Face folder, the hub or a
-// saved step.
+// The built-in language models, from a preset, a config.json, a Hugging Face folder, the hub, a
+// PEFT adapter or a saved step.
 //
 // Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
 // cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
@@ -15,6 +15,11 @@
 #include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
+
+// The files of an adapter: PEFT's two, and ours, which tells its base by content.
+#define STC_ADAPTER_CONFIG "adapter_config.json"
+#define STC_ADAPTER_WEIGHTS "adapter_model.safetensors"
+#define STC_ADAPTER_BASE "adapter_base.json"
 
 typedef struct stc_language_model_options {
     bool replace_dropout; // every rate of the config becomes `dropout`
@@ -35,6 +40,29 @@ typedef struct stc_language_model_options {
     // A step that is open already, and stays so for as long as the model's weights are read.
     // `source` then only names it.
     const stc_saved *saved;
+
+    // With a rank above 0 the source is frozen, and is the base of a new adapter. A source that is
+    // an adapter already keeps its own rank and targets, and others are refused.
+    int lora_rank;
+    double lora_alpha; // an adapter's own, or twice the rank
+    double lora_dropout;
+    bool replace_lora_dropout; // `lora_dropout` holds for an adapter that has its own, too
+
+    // Globs over the names of linear layers, or over their last parts, as "q_proj". One that
+    // matches nothing is an error. With none, a new adapter takes every linear layer of the blocks.
+    const char *const *lora_targets;
+    int lora_target_count;
+
+    const char *base; // where an adapter's base is, in place of what the adapter says
+    bool
+        unchecked_base; // it is not read through for its checksums, as where another rank does that
+    uint64_t seed;      // of a new adapter's base, if that has fresh weights
+
+    // STC_STORAGE_NF4 or STC_STORAGE_INT8, for the frozen linear weights of the blocks. With
+    // neither `freeze` nor LoRA, it freezes them all. An adapter's base is otherwise stored as in
+    // its run.
+    stc_storage_format quantize;
+    bool replace_quantize; // `quantize` holds even if it is none
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -60,14 +88,25 @@ typedef struct stc_language_model {
     struct stc_origin *origin;
     struct stc_new_rows *new_rows; // NULL unless tokens were added
     int64_t extra_elements; // of tensors that only pass through to an export, as BERT's pooler
+
+    int lora_rank; // 0 unless it has an adapter; `folder` is then that or the base, by the
+                   // tokenizer
+    double lora_alpha, lora_dropout;
+    stc_path base_folder; // of an adapter's base; "" if that has fresh weights
+    stc_storage_format quantize;
+    struct stc_adapter *adapter;
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.
 const char *stc_language_model_preset(int index);
 
+// Whether a path is the folder of an adapter, or a step of a run with one.
+bool stc_language_model_is_adapter(const char *source);
+
 // `source` is a preset or a config.json, for fresh weights; a folder with config.json and
 // safetensors files; a hub name, whose weights are fetched only once its config has passed; or a
-// step that was saved with stc_language_model_attach. A config value that would change the
+// step that was saved with stc_language_model_attach. It may also be a folder with a PEFT adapter,
+// whose base is opened with it, and refused if it has changed. A config value that would change the
 // arithmetic, and that we do not implement, is refused by name. `options` may be NULL.
 STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 const stc_language_model_options *options,
@@ -80,7 +119,8 @@ typedef struct stc_new_token {
 } stc_new_token;
 
 // Gives tokens that the weights were not trained on their rows of the embedding and the head, and
-// grows the vocabulary to hold them. Fresh weights stay random. It replaces `model` and `weights`,
+// grows the vocabulary to hold them. Fresh weights stay random, and under LoRA those rows are
+// trained. It replaces `model` and `weights`,
 // so call it before anything uses those, and only once. After a failure, only close the model.
 STC_MUST_USE stc_status stc_language_model_add_tokens(stc_language_model *language_model,
                                                       const stc_new_token *tokens, int count);
@@ -92,6 +132,8 @@ typedef struct stc_export_options {
 
     const stc_tokenizer *tokenizer; // NULL for whatever the model's own folder has
     const char *chat_template;      // for `tokenizer`, as in stc_chat_options; NULL for its own
+
+    bool merge; // an adapter is folded into its base, and the whole model is written
 } stc_export_options;
 
 // Writes a Hugging Face folder, which it makes: the weights of a trainer of this model under the
@@ -102,6 +144,9 @@ typedef struct stc_export_options {
 // a failure to write leaves the folder's files as they were. `options` may be NULL.
 // Under a world every rank calls this, and all but one give NULL for the folder. All get any
 // error. With a NULL trainer it writes the weights that the model was opened with.
+//
+// A model with an adapter is written as a PEFT adapter, whose folder has its adapter_config.json
+// only while it is whole.
 STC_MUST_USE stc_status stc_language_model_export(const stc_language_model *language_model,
                                                   stc_trainer *trainer, const char *folder,
                                                   const stc_export_options *options);

@@ -44,6 +44,8 @@ typedef struct stc_parameter_options {
     int group; // one of the trainer's optimizer groups, counted from 1; 0 for none
 
     stc_storage_format storage; // of a frozen f32 parameter that is no buffer
+
+    bool optional; // a file of weights may lack it, and it then starts fresh beside the others
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {

@@ -22,6 +22,9 @@ double stc_random_uniform(uint64_t key, uint64_t index);
 // Normal, with mean 0 and deviation 1.
 float stc_random_normal(uint64_t key, uint64_t index);
 
+// The same for `count` indices from `first` on, several times as fast.
+void stc_random_normals(uint64_t key, uint64_t first, int64_t count, float *normals);
+
 STC_END_DECLARATIONS
 
 #endif

@@ -28,8 +28,8 @@ typedef struct stc_tensor_naming {
 } stc_tensor_naming;
 
 // Checks that there is an F32, F16 or BF16 tensor of the right shape for each of the model's f32
-// parameters, and gives a source for them, valid while the file is open. Where a parameter is
-// stored under two names, as a tied head may be, the two must be equal throughout.
+// parameters that is not optional, and gives a source for them, valid while the file is open. Where
+// a parameter is stored under two names, as a tied head may be, the two must be equal throughout.
 STC_MUST_USE stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
                                              stc_tensor_naming naming,
                                              stc_weight_source *out_source);

@@ -12,6 +12,9 @@
 
 STC_BEGIN_DECLARATIONS
 
+// The folder in a step that holds the files of `attach`.
+#define STC_ATTACHMENTS "attached"
+
 // ---- Saving ----
 
 typedef struct stc_save_options {

@@ -21,6 +21,7 @@
 #include <stagecoach/hub.h>
 #include <stagecoach/language_model.h>
 #include <stagecoach/launcher.h>
+#include <stagecoach/lora.h>
 #include <stagecoach/machine.h>
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>

@@ -36,6 +36,9 @@ typedef struct stc_weight_source {
     // NULL, unless the ranks of a world must read the source in step. Then whoever reads it calls
     // this after anything that one rank may fail at alone. It is their stc_group_settle.
     stc_status (*settle)(void *context, stc_status status);
+
+    // NULL, unless the source lacks some parameters. Those start from their initializers.
+    bool (*has)(void *context, const stc_parameter_info *parameter);
 } stc_weight_source;
 
 // A layer has been through its forward, or its backward, for one micro-batch.

@@ -32,9 +32,6 @@ STC_HOST_DEVICE uint32_t stc_bits_inline(uint64_t key, uint32_t index) {
     return x ^ x >> 16;
 }
 
-// stc_random_normal for `count` indices from `first` on, several times as fast.
-void stc_random_normals(uint64_t key, uint64_t first, int64_t count, float *normals);
-
 // Dropout keeps an element whose bits are at least this. `rate` is in [0, 1).
 static inline uint32_t stc_dropout_threshold(double rate) {
     return (uint32_t)(rate * 4294967296.0);

@@ -93,6 +93,11 @@ struct stc_graph {
     // Set in a layer under mixed precision. It makes a value again in f32, from the batch's own
     // numbers, or gives an absent one if the value does not come from those.
     stc_value (*unround)(stc_graph *graph, stc_value value);
+
+    // Set in a layer that uses a weight with LoRA. It gives what a product of x and a weight is to
+    // be added to: `residual`, which may be absent, plus the weight's low-rank term if it has one.
+    stc_value (*add_lora)(stc_graph *graph, stc_value x, stc_value weight, bool in_out,
+                          stc_value residual);
 };
 
 // What random numbers depend on, beside the op.

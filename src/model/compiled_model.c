@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "model/batch.h"
 #include "model/link.h"
+#include "model/lora.h"
 #include "model/model.h"
 #include "model/row_axis.h"
 #include "model/unround.h"
@@ -40,6 +41,7 @@ static stc_status record_layer(stc_model_compiler *compiler, int index, passed_t
     for (passed->count = 0; stc_graph_ok(scope->graph) && passed->count < tuple->count;
          passed->count++)
         passed->indices[passed->count] = stc_scope_send(scope, tuple->values[passed->count]);
+    stc_lora_check_uses(scope);
 
     // A failed allocation leaves absent values behind, so it comes before the errors that follow.
     STC_TRY(stc_heap_status(&compiler->heap));

@@ -2,7 +2,7 @@
 #ifndef STC_MODEL_MODEL_H
 #define STC_MODEL_MODEL_H
 
-#include <stagecoach/model.h>
+#include <stagecoach/lora.h>
 
 #include "base/heap.h"
 
@@ -35,6 +35,7 @@ struct stc_model {
     int slots;                               // of that table
     const stc_hand_unit *open_unit;
     STC_LIST(stc_named_scalar) scalars;
+    STC_LIST(stc_lora) loras;
 
     int serial;      // among the models that the process has created, from 1
     int32_t tag;     // what it adds to a parameter's number to make its id

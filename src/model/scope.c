@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "model/batch.h"
+#include "model/lora.h"
 #include "model/mixed_precision.h"
 #include "model/model.h"
 
@@ -131,11 +132,15 @@ static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
 }
 
 stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
-    return use(scope_of(graph, __func__), parameter, false);
+    stc_scope *scope = scope_of(graph, __func__);
+    return stc_lora_note_use(scope, parameter, use(scope, parameter, false));
 }
 
 stc_value stc_use_padded(stc_graph *graph, stc_parameter parameter) {
-    return use(scope_of(graph, __func__), parameter, true);
+    stc_scope *scope = scope_of(graph, __func__);
+    if (scope && stc_model_lora(scope->compiler->options->model, parameter))
+        return stc_use(graph, parameter); // its B has no padding
+    return use(scope, parameter, true);
 }
 
 bool stc_batch_has(stc_graph *graph, const char *name) {

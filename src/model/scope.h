@@ -47,6 +47,7 @@ struct stc_scope {
     stc_graph *graph;
     stc_graph_arguments received;
     stc_graph_arguments weights;
+    stc_graph_arguments adapted; // what stc_use gave for weights that have LoRA
     stc_graph_arguments batch_inputs;
     stc_graph_arguments scalars;
     stc_graph_arguments losses;

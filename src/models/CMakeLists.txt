@@ -1,3 +1,6 @@
 target_sources(stagecoach_objects PRIVATE architecture.c bert.c gpt2.c llama.c parts.c settings.c)
 target_sources(stagecoach_objects PRIVATE
-    export.c extras.c freeze.c heads.c language_model.c new_tokens.c origin.c special_ids.c)
+    export.c extras.c freeze.c heads.c language_model.c new_tokens.c origin.c quantize.c
+    special_ids.c
+    adapter/adapter.c adapter/base.c adapter/peft_config.c adapter/peft_tensors.c adapter/targets.c
+    adapter/weights.c)

@@ -1,5 +1,6 @@
 #include "architecture.h"
 
+#include <stdio.h>
 #include <string.h>
 
 const stc_architecture *const stc_architectures[] = {&stc_bert,  &stc_gpt2,  &stc_llama,
@@ -18,6 +19,26 @@ bool stc_ends_with_any(const char *name, const char *const *suffixes) {
         if (length >= strlen(*suffixes) && !strcmp(name + length - strlen(*suffixes), *suffixes))
             return true;
     return false;
+}
+
+bool stc_is_block_matrix(const stc_architecture *architecture, const stc_parameter_info *info) {
+    return info->type.axes == 2 && !info->options.optional &&
+           strncmp(info->name, architecture->blocks, strlen(architecture->blocks)) == 0;
+}
+
+bool stc_head_is_tied(const stc_language_model *language_model) {
+    char name[128];
+    snprintf(name, sizeof name, "%s.weight",
+             stc_architecture_named(language_model->family)->decoder);
+    return !stc_model_find_parameter(language_model->model, name).id;
+}
+
+stc_status stc_build_model(stc_language_model *language_model) {
+    language_model->model = NULL;
+    STC_TRY(stc_model_create(&language_model->model));
+    stc_architecture_named(language_model->family)->build(language_model);
+    STC_TRY(stc_config_status(language_model->config));
+    return stc_model_status(language_model->model);
 }
 
 stc_status stc_count_parameters(stc_language_model *language_model) {

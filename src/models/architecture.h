@@ -15,6 +15,8 @@ typedef struct stc_architecture {
     const char *const *spare_suffixes;   // of weights that it usually has, and we do not use
     const char *const *token_suffixes;   // of the parameters that have a row for each token
     const char *blocks;                  // what the names in a block have before its number
+    const char *embedding, *decoder;     // the modules from tokens and to logits
+    bool in_out;                         // its linear layers' weights are (in, out)
     const char *head;                    // a parameter that only a language model's head has
 
     // Pairs: an ending of our names, and another ending or a whole name under which a file may
@@ -43,6 +45,15 @@ const stc_architecture *stc_architecture_named(const char *model_type);
 
 // Whether a name ends with one of a list, which may be NULL.
 bool stc_ends_with_any(const char *name, const char *const *suffixes);
+
+// Whether a parameter is the weight of a linear layer in a block.
+bool stc_is_block_matrix(const stc_architecture *architecture, const stc_parameter_info *info);
+
+// Whether a built model's head has its embedding's weight.
+bool stc_head_is_tied(const stc_language_model *language_model);
+
+// Gives a language model that has its family and its config a new `model`.
+STC_MUST_USE stc_status stc_build_model(stc_language_model *language_model);
 
 // Sets the counts of a built model's elements. It fails if all are frozen.
 STC_MUST_USE stc_status stc_count_parameters(stc_language_model *language_model);

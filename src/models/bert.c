@@ -11,7 +11,8 @@
 // ---- The layers ----
 
 typedef struct embedding_layer {
-    stc_parameter tokens, positions, types;
+    stc_token_table tokens;
+    stc_parameter positions, types;
     int64_t longest, padding;
     stc_norm norm;
     double dropout;
@@ -48,7 +49,7 @@ static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) 
     stc_value ids = stc_token_ids(g, layer->longest);
     stc_value places = stc_positions_of(g, ids);
     stc_value first_type = stc_fill(g, STC_SCALAR(STC_I32), 0);
-    stc_value x = stc_padded_embedding(g, stc_use(g, layer->tokens), ids, layer->padding);
+    stc_value x = stc_embed_tokens(g, &layer->tokens, ids, layer->padding);
     x = stc_add(g, x, stc_embedding(g, stc_use(g, layer->types), first_type));
     x = stc_add(g, x, stc_embedding(g, stc_use(g, layer->positions), places));
     *tuple = (stc_tuple){1, {stc_dropout(g, stc_normalize(g, &layer->norm, x), layer->dropout)}};
@@ -124,7 +125,7 @@ static bert read_config(stc_config *config) {
 static embedding_layer add_embedding(stc_builder *b, const bert *c) {
     stc_enter(b, "bert.embeddings.");
     embedding_layer layer = {.longest = c->positions, .padding = c->padding, .dropout = c->dropout};
-    layer.tokens = stc_add_matrix(b, "word_embeddings", c->vocabulary, c->width);
+    layer.tokens = stc_add_token_table(b, "word_embeddings", c->vocabulary, c->width);
     layer.positions = stc_add_matrix(b, "position_embeddings", c->positions, c->width);
     layer.types = stc_add_matrix(b, "token_type_embeddings", c->types, c->width);
     layer.norm = stc_add_norm(b, "LayerNorm", c->width);
@@ -156,17 +157,18 @@ static void add_block(stc_builder *b, const bert *c, int block) {
 }
 
 // An untied decoder has a bias of its own. The other is then never used, so it is frozen.
-static head_layer add_head(stc_builder *b, const bert *c, stc_parameter tokens) {
+static head_layer add_head(stc_builder *b, const bert *c, stc_token_table tokens) {
     stc_enter(b, "cls.");
     head_layer layer = {.activation = c->activation};
     layer.dense = stc_add_projection(b, "predictions.transform.dense", c->width, c->width, true);
     layer.norm = stc_add_norm(b, "predictions.transform.LayerNorm", c->width);
     layer.decoder.vocabulary = c->vocabulary;
-    layer.decoder.weight = tokens;
+    layer.decoder.table = tokens;
     layer.decoder.bias = stc_add_bias(b, "predictions", c->vocabulary);
     if (!c->tied) {
         stc_model_freeze(b->language_model->model, layer.decoder.bias);
-        layer.decoder.weight = stc_add_matrix(b, "predictions.decoder", c->vocabulary, c->width);
+        layer.decoder.table =
+            stc_add_token_table(b, "predictions.decoder", c->vocabulary, c->width);
         layer.decoder.bias = stc_add_bias(b, "predictions.decoder", c->vocabulary);
     }
     return layer;
@@ -200,6 +202,8 @@ const stc_architecture stc_bert = {
     .token_suffixes = (const char *const[]){"word_embeddings.weight", "predictions.bias",
                                             "decoder.weight", "decoder.bias", NULL},
     .blocks = "bert.encoder.layer.",
+    .embedding = "bert.embeddings.word_embeddings",
+    .decoder = "cls.predictions.decoder",
     .head = "cls.predictions.transform.dense.weight",
     // clang-format off
     .aliases = (const char *const[]){

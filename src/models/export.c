@@ -1,4 +1,5 @@
-// A trained model as a Hugging Face folder.
+// A trained model as a Hugging Face folder, or as a PEFT adapter.
+#include "adapter/adapter.h"
 #include "architecture.h"
 #include "origin.h"
 #include "special_ids.h"
@@ -16,6 +17,7 @@ typedef struct exporter {
     const stc_language_model *source;
     stc_export_options options;
     stc_weight_source weights;
+    const stc_stored_form *forms;
 } exporter;
 
 static stc_status share_status(void *context, stc_status status) {
@@ -51,13 +53,15 @@ static stc_status read_finite(void *context, const stc_parameter_info *info, int
 static stc_status write_weights(exporter *e, const char *path) {
     int64_t most = e->options.most_shard_bytes;
     stc_extras extras = stc_origin_extras(e->source);
-    stc_safetensors_options options = {.forms = e->source->forms,
-                                       .extras = extras.tensors,
-                                       .extra_count = extras.count,
-                                       .replace_dtype = e->options.replace_dtype,
-                                       .dtype = e->options.dtype,
-                                       .most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES};
+    stc_safetensors_options options = {.replace_dtype = e->options.replace_dtype,
+                                       .dtype = e->options.dtype};
     stc_weight_source finite = {.read = read_finite, .context = e, .settle = share_status};
+    if (e->source->adapter) // PEFT reads only one file
+        return stc_peft_write_tensors(e->source, finite, path, &options);
+    options.forms = e->forms;
+    options.extras = extras.tensors;
+    options.extra_count = extras.count;
+    options.most_shard_bytes = most > 0 ? most : DEFAULT_SHARD_BYTES;
     return stc_safetensors_write(path, e->source->model, finite, &options);
 }
 
@@ -104,6 +108,10 @@ static stc_status write_tokenizer(const exporter *e, const char *folder) {
 }
 
 static stc_status write_config(const exporter *e, stc_config *config, const char *folder) {
+    if (e->source->adapter) {
+        STC_TRY(stc_base_write_record(e->source, folder));
+        return stc_peft_write_config(e->source, folder);
+    }
     stc_dtype dtype = e->options.replace_dtype ? e->options.dtype : e->source->stored_dtype;
     const char *json = dtype == STC_F32   ? "\"float32\""
                        : dtype == STC_F16 ? "\"float16\""
@@ -141,6 +149,11 @@ static stc_status amend_for_export(const exporter *e, stc_config *config, const 
 // A step keeps the config and the tokenizer as the run has them, so that it resumes to the bit. A
 // fresh config's stop is that of some other tokenizer, and no layer reads it.
 static stc_status amend_for_step(const exporter *e, stc_config *config, const char *folder) {
+    if (e->source->adapter) {
+        stc_path path;
+        STC_TRY(stc_path_join(folder, STC_ADAPTER_WEIGHTS, &path));
+        return stc_peft_write_tensors(e->source, (stc_weight_source){0}, path.text, NULL);
+    }
     stc_extras extras = stc_origin_extras(e->source);
     if (e->options.tokenizer && stc_origin_is_fresh(e->source))
         stc_config_set(config, "eos_token_id", "null");
@@ -148,13 +161,15 @@ static stc_status amend_for_step(const exporter *e, stc_config *config, const ch
     return stc_extras_attach(&extras, folder);
 }
 
-static stc_status publish(const stc_draft *draft) {
-    const char *stale[32] = {STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, "model-*-of-*.safetensors",
-                             STC_GENERATION_SETTINGS};
-    int count = 4;
+static stc_status publish(const exporter *e, const stc_draft *draft) {
+    const char *stale[32] = {"config.json",           STC_WEIGHTS_FILE,
+                             STC_WEIGHTS_INDEX,       "model-*-of-*.safetensors",
+                             STC_GENERATION_SETTINGS, STC_ADAPTER_CONFIG,
+                             STC_ADAPTER_WEIGHTS,     STC_ADAPTER_BASE};
+    int count = 8;
     for (const char *const *name = stc_tokenizer_files(); *name && count < 31; name++)
         stale[count++] = *name;
-    return stc_draft_publish(draft, "config.json", stale);
+    return stc_draft_publish(draft, e->source->adapter ? STC_ADAPTER_CONFIG : "config.json", stale);
 }
 
 typedef stc_status amendment(const exporter *e, stc_config *config, const char *folder);
@@ -186,14 +201,15 @@ static stc_status export_to(exporter *e, const char *folder) {
     stc_status status = stc_draft_begin(folder, &draft);
     bool begun = !status;
     if (begun)
-        status = stc_path_join(draft.path.text, STC_WEIGHTS_FILE, &path);
+        status = stc_path_join(draft.path.text,
+                               e->source->adapter ? STC_ADAPTER_WEIGHTS : STC_WEIGHTS_FILE, &path);
     status = share_status(e, status);
     if (!status)
         status = write_weights(e, path.text);
     if (!status)
         status = write_all_but_weights(e, amend_for_export, draft.path.text);
     if (!status)
-        status = publish(&draft);
+        status = publish(e, &draft);
     if (begun)
         stc_draft_end(&draft);
     return status;
@@ -204,17 +220,39 @@ static stc_status read_along(exporter *e) {
     return write_weights(e, NULL);
 }
 
+static stc_status export_or_read(exporter *e, const char *folder) {
+    return share_status(e, folder ? export_to(e, folder) : read_along(e));
+}
+
+static stc_status export_merged(exporter *e, const char *folder) {
+    const stc_language_model *adapted = e->source;
+    stc_merge merge = {adapted, {adapted->model, e->weights}};
+    stc_language_model merged = *adapted;
+    merged.adapter = NULL;
+    stc_status status = share_status(e, stc_build_model(&merged));
+    exporter whole = {&merged, e->options, stc_merged_weights(&merge),
+                      adapted->adapter->unties ? NULL : e->forms};
+    if (!status)
+        status = export_or_read(&whole, folder);
+    stc_model_destroy(merged.model);
+    return status;
+}
+
 stc_status stc_language_model_export(const stc_language_model *language_model, stc_trainer *trainer,
                                      const char *folder, const stc_export_options *options) {
     exporter e = {language_model, options ? *options : (stc_export_options){0},
-                  trainer ? stc_trainer_weights(trainer) : language_model->weights};
+                  trainer ? stc_trainer_weights(trainer) : language_model->weights,
+                  language_model->forms};
     if (!e.weights.read)
         return stc_fail(STC_INVALID, "the model was opened without weights; export a trainer's");
+    if (e.options.merge && !language_model->adapter)
+        return stc_fail(STC_INVALID, "the model has no adapter to merge");
     // Only weights that come straight from a file fit the dtypes that they had there.
-    bool is_copy = !trainer && language_model->file && !language_model->new_rows;
+    bool is_copy =
+        !trainer && language_model->file && !language_model->new_rows && !language_model->adapter;
     if (!e.options.replace_dtype && !is_copy) {
         e.options.replace_dtype = true;
         e.options.dtype = STC_F32;
     }
-    return share_status(&e, folder ? export_to(&e, folder) : read_along(&e));
+    return e.options.merge ? export_merged(&e, folder) : export_or_read(&e, folder);
 }

@@ -8,7 +8,8 @@
 // ---- The layers ----
 
 typedef struct embedding_layer {
-    stc_parameter tokens, positions;
+    stc_token_table tokens;
+    stc_parameter positions;
     int64_t longest;
     double dropout;
 } embedding_layer;
@@ -26,7 +27,7 @@ static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) 
     const embedding_layer *layer = data;
     stc_value ids = stc_token_ids(g, layer->longest);
     stc_value places = stc_positions_of(g, ids);
-    stc_value tokens = stc_embedding(g, stc_use(g, layer->tokens), ids);
+    stc_value tokens = stc_embed_tokens(g, &layer->tokens, ids, -1);
     stc_value positions = stc_embedding(g, stc_use(g, layer->positions), places);
     *tuple = (stc_tuple){1, {stc_dropout(g, stc_add(g, tokens, positions), layer->dropout)}};
 }
@@ -134,7 +135,7 @@ static void build(stc_language_model *language_model) {
                      .in_out = true};
 
     embedding_layer embedding = {.longest = c.positions, .dropout = c.embedding_dropout};
-    embedding.tokens = stc_add_matrix(&b, "transformer.wte", c.vocabulary, c.width);
+    embedding.tokens = stc_add_token_table(&b, "transformer.wte", c.vocabulary, c.width);
     embedding.positions = stc_add_matrix(&b, "transformer.wpe", c.positions, c.width);
     stc_model_add_layer(model, embedding_forward, &embedding, sizeof embedding, "embedding");
 
@@ -143,9 +144,9 @@ static void build(stc_language_model *language_model) {
         add_block(&blocks, &c, block);
 
     stc_head head = {stc_add_norm(&b, "transformer.ln_f", c.width),
-                     {c.vocabulary, .weight = embedding.tokens}};
+                     {c.vocabulary, .table = embedding.tokens}};
     if (!c.tied)
-        head.decoder.weight = stc_add_matrix(&b, "lm_head", c.vocabulary, c.width);
+        head.decoder.table = stc_add_token_table(&b, "lm_head", c.vocabulary, c.width);
     stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
 }
 
@@ -173,6 +174,9 @@ const stc_architecture stc_gpt2 = {
     .skipped_suffixes = (const char *const[]){".attn.bias", ".attn.masked_bias", NULL},
     .token_suffixes = (const char *const[]){"wte.weight", "lm_head.weight", NULL},
     .blocks = "transformer.h.",
+    .embedding = "transformer.wte",
+    .decoder = "lm_head",
+    .in_out = true,
     .head = "lm_head.weight",
     .aliases = (const char *const[]){"wte.weight", "lm_head.weight", NULL},
     .build = build,

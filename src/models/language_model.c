@@ -1,8 +1,14 @@
+#include "language_model.h"
+
+#include "adapter/adapter.h"
 #include "architecture.h"
 #include "freeze.h"
 #include "heads.h"
 #include "new_tokens.h"
 #include "origin.h"
+#include "quantize.h"
+
+#include <stagecoach/path.h>
 
 #include <stdio.h>
 #include <string.h>
@@ -13,10 +19,12 @@
     "\"embd_pdrop\": 0.0, \"attn_pdrop\": 0.0, \"resid_pdrop\": 0.0, "                             \
     "\"tie_word_embeddings\": true, \"bos_token_id\": null, \"eos_token_id\": null}"
 
-static const struct {
+typedef struct preset {
     const char *name;
     const char *config;
-} presets[] = {
+} preset;
+
+static const preset presets[] = {
     // GPT-2's usual 0.02 suits a width of 768. A model this narrow learns faster from more.
     {"tiny", GPT2_OVER_BYTES("\"n_embd\": 128, \"n_head\": 4, \"n_positions\": 64, "
                              "\"initializer_range\": 0.05")},
@@ -26,6 +34,17 @@ static const struct {
 
 const char *stc_language_model_preset(int index) {
     return index >= 0 && index < STC_COUNT(presets) ? presets[index].name : NULL;
+}
+
+static const preset *find_preset(const char *name) {
+    for (int index = 0; index < STC_COUNT(presets); index++)
+        if (strcmp(presets[index].name, name) == 0)
+            return &presets[index];
+    return NULL;
+}
+
+bool stc_is_preset(const char *source) {
+    return find_preset(source);
 }
 
 // ---- The config ----
@@ -40,7 +59,6 @@ static stc_status read_folder_config(const char *folder, stc_language_model *ope
     static const char *const hints[][2] = {
         {"model/config.json", "give the folder model/ inside it"},
         {"snapshots", "give the model's hub name, or one of the folders in snapshots/"},
-        {"adapter_config.json", "it holds an adapter, so merge that into its base model first"},
     };
     for (int index = 0; index < STC_COUNT(hints); index++) {
         STC_TRY(stc_path_join(folder, hints[index][0], &path));
@@ -53,11 +71,10 @@ static stc_status read_folder_config(const char *folder, stc_language_model *ope
 }
 
 static stc_status read_config(const char *source, stc_language_model *opened) {
-    for (int index = 0; index < STC_COUNT(presets); index++) {
-        if (strcmp(presets[index].name, source) == 0) {
-            opened->preset = presets[index].name;
-            return stc_config_parse(source, presets[index].config, &opened->config);
-        }
+    const preset *known = find_preset(source);
+    if (known) {
+        opened->preset = known->name;
+        return stc_config_parse(source, known->config, &opened->config);
     }
     if (stc_path_look(source) == STC_PATH_FOLDER)
         return read_folder_config(source, opened);
@@ -121,9 +138,15 @@ static stc_status build(const char *source, const stc_architecture *architecture
     architecture->build(opened);
     STC_TRY(stc_config_status(opened->config));
     STC_TRY(stc_status_wrap(stc_model_status(opened->model), "%s", source));
+    if (options->lora_rank)
+        return STC_OK; // the adapter builds it again
     for (int index = 0; index < options->freeze_count; index++)
         STC_TRY(stc_freeze_matching(opened->model, options->freeze[index],
                                     architecture->optional_prefix));
+    opened->quantize = options->quantize;
+    if (options->quantize != STC_STORAGE_DECLARED && !options->freeze_count)
+        stc_freeze_blocks(opened);
+    STC_TRY(stc_quantize_blocks(opened));
     return stc_count_parameters(opened);
 }
 
@@ -174,19 +197,30 @@ static stc_status check_generation_settings(const char *folder) {
     return STC_OK;
 }
 
-// A Hugging Face folder may have a manifest of its own.
-static bool is_step(const char *source) {
+bool stc_is_step(const char *source) {
     stc_path config;
     stc_status status = stc_path_join(source, "config.json", &config);
     stc_status_free(status);
     return !status && stc_path_look(config.text) == STC_PATH_MISSING && stc_saved_is_step(source);
 }
 
+// A whole model wins over an adapter that lies beside it.
+static bool holds_an_adapter(const char *folder) {
+    return stc_path_holds(folder, STC_ADAPTER_CONFIG) &&
+           !stc_path_holds(folder, STC_WEIGHTS_FILE) && !stc_path_holds(folder, STC_WEIGHTS_INDEX);
+}
+
+bool stc_language_model_is_adapter(const char *source) {
+    stc_path attached;
+    stc_status status = stc_path_join(source, STC_ATTACHMENTS, &attached);
+    stc_status_free(status);
+    return !status && !find_preset(source) &&
+           holds_an_adapter(stc_is_step(source) ? attached.text : source);
+}
+
 static stc_status find_attached_model(const stc_saved *saved, const char **out_folder) {
-    stc_path config;
     *out_folder = stc_saved_attachments(saved);
-    STC_TRY(stc_path_join(*out_folder, "config.json", &config));
-    if (stc_path_look(config.text) != STC_PATH_MISSING)
+    if (stc_path_holds(*out_folder, "config.json") || holds_an_adapter(*out_folder))
         return STC_OK;
     return stc_fail(STC_INVALID,
                     "%s is a saved step, but not a language model's; only the program that saved "
@@ -194,19 +228,11 @@ static stc_status find_attached_model(const stc_saved *saved, const char **out_f
                     stc_saved_path(saved));
 }
 
-// `snapshot` is NULL unless the source is a hub name.
-static stc_status load(const char *source, stc_hub_snapshot *snapshot,
-                       const stc_language_model_options *options, stc_language_model *opened) {
-    const char *place = source;
-    if (snapshot) {
-        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
-        place = stc_hub_folder(snapshot);
-    } else if (!options->saved && is_step(source)) {
-        STC_TRY(stc_saved_open(source, NULL, &opened->saved));
-    }
+// `place` is the source, or its folder in the hub's cache or in a step.
+static stc_status load_whole(const char *source, const char *place, stc_hub_snapshot *snapshot,
+                             const stc_language_model_options *options,
+                             stc_language_model *opened) {
     const stc_saved *saved = options->saved ? options->saved : opened->saved;
-    if (saved)
-        STC_TRY(find_attached_model(saved, &place));
     STC_TRY(read_config(place, opened));
     const stc_architecture *architecture = find_architecture(opened->config);
     if (!architecture)
@@ -222,6 +248,33 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot,
         return open_weights(architecture, opened);
     STC_TRY(stc_origin_from_step(opened));
     return stc_saved_bind(saved, opened->model, &opened->weights);
+}
+
+// `snapshot` is NULL unless the source is a hub name.
+static stc_status load(const char *source, stc_hub_snapshot *snapshot,
+                       const stc_language_model_options *options, stc_language_model *opened) {
+    const char *place = source;
+    if (snapshot) {
+        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
+        place = stc_hub_folder(snapshot);
+    } else if (!options->saved && stc_is_step(source)) {
+        STC_TRY(stc_saved_open(source, NULL, &opened->saved));
+    }
+    const stc_saved *saved = options->saved ? options->saved : opened->saved;
+    if (saved)
+        STC_TRY(find_attached_model(saved, &place));
+    if (!snapshot && !find_preset(place) && holds_an_adapter(place)) {
+        STC_TRY(check_generation_settings(place));
+        return stc_adapter_open(place, saved, options, opened);
+    }
+    if (saved && options->lora_rank)
+        return stc_fail(
+            STC_INVALID,
+            "%s is a saved step, which its run may remove, so it cannot be an adapter's "
+            "base; export it as a model, and give that",
+            stc_saved_path(saved));
+    STC_TRY(load_whole(source, place, snapshot, options, opened));
+    return options->lora_rank ? stc_adapter_create(source, options, opened) : STC_OK;
 }
 
 stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
@@ -241,6 +294,7 @@ stc_status stc_language_model_open(const char *source, const stc_language_model_
 
 void stc_language_model_close(stc_language_model *language_model) {
     stc_model_destroy(language_model->model);
+    stc_adapter_destroy(language_model->adapter);
     stc_new_rows_destroy(language_model->new_rows);
     stc_config_destroy(language_model->config);
     stc_safetensors_close(language_model->file);

@@ -11,7 +11,7 @@
 // ---- The layers ----
 
 typedef struct embedding_layer {
-    stc_parameter tokens;
+    stc_token_table tokens;
     int64_t longest, padding;
 } embedding_layer;
 
@@ -32,8 +32,7 @@ typedef struct mlp_layer {
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const embedding_layer *layer = data;
     stc_value ids = stc_token_ids(g, layer->longest);
-    *tuple =
-        (stc_tuple){1, {stc_padded_embedding(g, stc_use(g, layer->tokens), ids, layer->padding)}};
+    *tuple = (stc_tuple){1, {stc_embed_tokens(g, &layer->tokens, ids, layer->padding)}};
 }
 
 static stc_value normalize_heads(stc_graph *g, const stc_norm *norm, int64_t size, stc_value x) {
@@ -278,8 +277,9 @@ static void build(stc_language_model *language_model, llama_dialect dialect) {
     stc_builder b = {language_model, .deviation = c.deviation, .epsilon = c.epsilon,
                      .rms_norms = true};
 
-    embedding_layer embedding = {stc_add_matrix(&b, "model.embed_tokens", c.vocabulary, c.width),
-                                 c.positions, c.padding};
+    embedding_layer embedding = {
+        stc_add_token_table(&b, "model.embed_tokens", c.vocabulary, c.width), c.positions,
+        c.padding};
     stc_model_add_layer(model, embedding_forward, &embedding, sizeof embedding, "embedding");
 
     stc_builder blocks = b;
@@ -293,9 +293,9 @@ static void build(stc_language_model *language_model, llama_dialect dialect) {
     }
 
     stc_head head = {stc_add_norm(&b, "model.norm", c.width),
-                     {c.vocabulary, .weight = embedding.tokens}};
+                     {c.vocabulary, .table = embedding.tokens}};
     if (!c.tied)
-        head.decoder.weight = stc_add_matrix(&b, "lm_head", c.vocabulary, c.width);
+        head.decoder.table = stc_add_token_table(&b, "lm_head", c.vocabulary, c.width);
     stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
 }
 
@@ -321,7 +321,8 @@ static const char *const aliases[] = {"embed_tokens.weight", "lm_head.weight", N
         .model_type = (type), .classes = "[\"" class_name "\"]", .optional_prefix = "model.",      \
         .dropout_keys = dropout_keys, .skipped_suffixes = skipped_suffixes, .aliases = aliases,    \
         .token_suffixes = token_suffixes, .blocks = "model.layers.", .head = "lm_head.weight",     \
-        .build = (builder), .export_config = export_config,                                        \
+        .embedding = "model.embed_tokens", .decoder = "lm_head", .build = (builder),               \
+        .export_config = export_config,                                                            \
     }
 
 const stc_architecture stc_llama = ARCHITECTURE("llama", "LlamaForCausalLM", build_llama);

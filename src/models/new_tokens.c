@@ -1,9 +1,12 @@
 #include "new_tokens.h"
 
+#include "adapter/adapter.h"
 #include "architecture.h"
+#include "quantize.h"
 #include "settings.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,13 +15,13 @@ enum { SUMMED_AT_ONCE = 256 }; // rows
 // A parameter that has a row for each token.
 typedef struct token_table {
     struct token_table *next;
-    stc_parameter parameter;
+    stc_parameter_info in_source;
     int64_t width;
+    stc_name name;
     float rows[]; // one for each new token, and then the mean of the source's
 } token_table;
 
 typedef struct stc_new_rows {
-    stc_model *source_model; // which has the source's vocabulary
     stc_weight_source source;
     int64_t source_vocabulary;
     token_table *tables;
@@ -33,17 +36,14 @@ void stc_new_rows_destroy(stc_new_rows *rows) {
         next = rows->tables->next;
         free(rows->tables);
     }
-    stc_model_destroy(rows->source_model);
     free(rows);
 }
 
 // ---- Reading ----
 
-static stc_status read_source(const stc_new_rows *rows, stc_parameter parameter, int64_t first,
+static stc_status read_source(const stc_new_rows *rows, const token_table *table, int64_t first,
                               int64_t count, void *out_data) {
-    return rows->source.read(rows->source.context,
-                             stc_model_parameter(rows->source_model, parameter), first, count,
-                             out_data);
+    return rows->source.read(rows->source.context, &table->in_source, first, count, out_data);
 }
 
 // Copies what a token's row has in common with the range of `count` elements from `first` on.
@@ -59,9 +59,8 @@ static void overlay_row(const float *row, int64_t width, int64_t token, int64_t 
 static stc_status read_weights(void *context, const stc_parameter_info *info, int64_t first,
                                int64_t count, void *out_data) {
     const stc_new_rows *rows = context;
-    stc_parameter parameter = stc_model_find_parameter(rows->source_model, info->name);
     const token_table *table = rows->tables;
-    while (table && table->parameter.id != stc_parameter_number(parameter))
+    while (table && strcmp(table->name.text, info->name) != 0)
         table = table->next;
     if (!table)
         return rows->source.read(rows->source.context, info, first, count, out_data);
@@ -69,7 +68,7 @@ static stc_status read_weights(void *context, const stc_parameter_info *info, in
     float *values = out_data;
     int64_t width = table->width, stored = rows->source_vocabulary * width - first;
     if (stored > 0)
-        STC_TRY(read_source(rows, parameter, first, stored < count ? stored : count, values));
+        STC_TRY(read_source(rows, table, first, stored < count ? stored : count, values));
     for (int64_t token = rows->source_vocabulary; token * width < first + count; token++)
         overlay_row(table->rows + rows->count * width, width, token, first, count, values);
     for (int index = 0; index < rows->count; index++)
@@ -86,7 +85,7 @@ static stc_status sum_rows(const stc_new_rows *rows, const token_table *table, f
     for (int64_t row = 0; row < rows->source_vocabulary; row += SUMMED_AT_ONCE) {
         int64_t left = rows->source_vocabulary - row;
         int64_t some = left < SUMMED_AT_ONCE ? left : SUMMED_AT_ONCE;
-        STC_TRY(read_source(rows, table->parameter, row * width, some * width, scratch));
+        STC_TRY(read_source(rows, table, row * width, some * width, scratch));
         for (int64_t at = 0; at < some; at++)
             for (int64_t column = 0; column < width; column++)
                 sums[column] += scratch[at * width + column];
@@ -108,14 +107,15 @@ static stc_status find_mean(const stc_new_rows *rows, const token_table *table, 
     return status;
 }
 
-static stc_status add_table(stc_new_rows *rows, stc_parameter parameter) {
-    stc_type type = stc_model_parameter(rows->source_model, parameter)->type;
-    int64_t width = stc_type_elements(type) / rows->source_vocabulary;
+static stc_status add_table(stc_new_rows *rows, const stc_parameter_info *info) {
+    int64_t width = stc_type_elements(info->type) / rows->source_vocabulary;
     size_t row_bytes = (size_t)width * sizeof(float);
     token_table *table = malloc(sizeof *table + ((size_t)rows->count + 1) * row_bytes);
     if (!table)
         return stc_out_of_memory();
-    *table = (token_table){rows->tables, parameter, width};
+    *table = (token_table){rows->tables, *info, .width = width};
+    snprintf(table->name.text, sizeof table->name.text, "%s", info->name);
+    table->in_source.name = table->name.text;
     rows->tables = table;
     float *mean = table->rows + rows->count * width;
     STC_TRY(find_mean(rows, table, mean));
@@ -125,7 +125,7 @@ static stc_status add_table(stc_new_rows *rows, stc_parameter parameter) {
         if (like == STC_NO_TOKEN)
             memcpy(row, mean, row_bytes);
         else
-            STC_TRY(read_source(rows, parameter, like * width, width, row));
+            STC_TRY(read_source(rows, table, like * width, width, row));
     }
     return STC_OK;
 }
@@ -148,23 +148,34 @@ static stc_status check_tokens(const stc_language_model *language_model,
     return STC_OK;
 }
 
-static stc_status build_again(stc_language_model *language_model, const stc_new_rows *rows) {
+static stc_status build_again(stc_language_model *language_model, const stc_model *source_model,
+                              const stc_new_rows *rows) {
     int64_t vocabulary = language_model->vocabulary;
     for (int index = 0; index < rows->count; index++)
         if (rows->tokens[index].id >= vocabulary)
             vocabulary = (int64_t)rows->tokens[index].id + 1;
     stc_write_size(language_model->config, "vocab_size", vocabulary);
-    STC_TRY(stc_model_create(&language_model->model));
-    stc_architecture_named(language_model->family)->build(language_model);
-    STC_TRY(stc_config_status(language_model->config));
-    STC_TRY(stc_model_status(language_model->model));
-    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++) {
-        const stc_parameter_info *info = stc_model_parameter(rows->source_model, each);
+    STC_TRY(stc_build_model(language_model));
+    for (stc_parameter each = {1}; stc_model_parameter(source_model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(source_model, each);
         if (info->options.frozen)
             stc_model_freeze(language_model->model,
                              stc_model_find_parameter(language_model->model, info->name));
     }
+    if (!language_model->adapter)
+        STC_TRY(stc_quantize_blocks(language_model));
     return stc_count_parameters(language_model);
+}
+
+static stc_status add_tables(stc_language_model *language_model, stc_new_rows *rows) {
+    const char *const *suffixes = stc_architecture_named(language_model->family)->token_suffixes;
+    for (stc_parameter each = {1}; stc_model_parameter(language_model->model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(language_model->model, each);
+        if (stc_ends_with_any(info->name, suffixes))
+            STC_TRY(add_table(rows, info));
+    }
+    language_model->weights = (stc_weight_source){read_weights, .context = rows};
+    return STC_OK;
 }
 
 stc_status stc_language_model_add_tokens(stc_language_model *language_model,
@@ -172,22 +183,20 @@ stc_status stc_language_model_add_tokens(stc_language_model *language_model,
     if (count <= 0)
         return STC_OK;
     STC_TRY(check_tokens(language_model, tokens, count));
+    if (language_model->adapter)
+        STC_TRY(stc_adapter_remove(language_model));
     stc_new_rows *rows = malloc(sizeof *rows + (size_t)count * sizeof *tokens);
     if (!rows)
         return stc_out_of_memory();
-    *rows = (stc_new_rows){language_model->model, language_model->weights,
-                           language_model->vocabulary, .count = count};
+    *rows = (stc_new_rows){language_model->weights, language_model->vocabulary, .count = count};
     memcpy(rows->tokens, tokens, (size_t)count * sizeof *tokens);
     language_model->new_rows = rows;
-    language_model->model = NULL;
-    STC_TRY(build_again(language_model, rows));
-    if (!rows->source.read)
-        return STC_OK;
-
-    const char *const *suffixes = stc_architecture_named(language_model->family)->token_suffixes;
-    for (stc_parameter each = {1}; stc_model_parameter(rows->source_model, each); each.id++)
-        if (stc_ends_with_any(stc_model_parameter(rows->source_model, each)->name, suffixes))
-            STC_TRY(add_table(rows, each));
-    language_model->weights = (stc_weight_source){read_weights, .context = rows};
-    return STC_OK;
+    if (rows->source.read)
+        STC_TRY(add_tables(language_model, rows));
+    stc_model *source_model = language_model->model;
+    stc_status status = build_again(language_model, source_model, rows);
+    stc_model_destroy(source_model);
+    if (status || !language_model->adapter)
+        return status;
+    return stc_adapter_train_tokens(language_model, rows->source_vocabulary, tokens, count);
 }

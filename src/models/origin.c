@@ -1,5 +1,7 @@
 #include "origin.h"
 
+#include <stagecoach/path.h>
+
 #include <dirent.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -191,6 +193,42 @@ stc_status stc_origin_from_step(stc_language_model *opened) {
     STC_TRY(begin(opened));
     STC_TRY(read_forms(opened));
     STC_TRY(stc_extras_from_step(&opened->origin->extras, opened));
+    return hold_files(opened);
+}
+
+static bool is_of_the_tokenizer(const char *name) {
+    for (const char *const *each = stc_tokenizer_files(); *each; each++)
+        if (strcmp(*each, name) == 0)
+            return true;
+    return false;
+}
+
+static void drop_tokenizer(struct stc_origin *origin) {
+    for (held_file **link = &origin->files; *link;) {
+        held_file *held = *link;
+        if (is_of_the_tokenizer(held->name)) {
+            *link = held->next;
+            free(held);
+        } else {
+            link = &held->next;
+        }
+    }
+}
+
+// Of two held files with one name, the later one counts.
+stc_status stc_origin_add_adapter(stc_language_model *opened, const char *folder) {
+    const char *const *name = stc_tokenizer_files();
+    while (*name && !stc_path_holds(folder, *name))
+        name++;
+    if (!*name)
+        return STC_OK;
+    if (!opened->origin) {
+        bool is_fresh = stc_origin_is_fresh(opened);
+        STC_TRY(begin(opened));
+        opened->forms = is_fresh ? NULL : opened->forms;
+    }
+    drop_tokenizer(opened->origin);
+    STC_TRY(stc_path_join("", folder, &opened->folder));
     return hold_files(opened);
 }
 

@@ -14,6 +14,10 @@ STC_MUST_USE stc_status stc_origin_from_weights(stc_language_model *opened);
 STC_MUST_USE stc_status stc_origin_from_step(stc_language_model *opened);
 void stc_origin_release(stc_language_model *opened);
 
+// For an open base. If its adapter's folder has a tokenizer, that becomes the model's `folder`, and
+// its files take the place of the base's.
+STC_MUST_USE stc_status stc_origin_add_adapter(stc_language_model *opened, const char *folder);
+
 // Writes the forms as an attachment.
 STC_MUST_USE stc_status stc_origin_write_forms(const stc_language_model *opened,
                                                const char *folder);

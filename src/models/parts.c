@@ -1,5 +1,7 @@
 #include "parts.h"
 
+#include "adapter/adapter.h"
+
 #include <stagecoach/dataset.h>
 #include <stagecoach/generation.h>
 
@@ -41,6 +43,19 @@ stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64
     return declare(builder, module, "bias", STC_TYPE(STC_F32, size), (stc_parameter_options){0});
 }
 
+stc_token_table stc_add_token_table(const stc_builder *builder, const char *module,
+                                    int64_t vocabulary, int64_t width) {
+    stc_name name;
+    snprintf(name.text, sizeof name.text, "%s%s.weight", builder->prefix, module);
+    int trained = stc_trained_token_count(builder->language_model, name.text);
+    stc_token_table table = {.weight = stc_add_matrix(builder, module, vocabulary,
+                                                      width + stc_selector_columns(trained))};
+    if (trained)
+        table.rows = declare(builder, module, STC_TRAINED_ROWS, STC_TYPE(STC_F32, trained, width),
+                             (stc_parameter_options){.deviation = builder->deviation});
+    return table;
+}
+
 stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t size) {
     stc_norm norm = {.epsilon = builder->epsilon};
     norm.gain = declare(builder, module, "weight", STC_TYPE(STC_F32, size),
@@ -75,6 +90,34 @@ stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const 
 }
 
 // ---- Applying ----
+
+stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_value ids,
+                           int64_t padding) {
+    stc_value x = stc_padded_embedding(graph, stc_use(graph, table->weight), ids, padding);
+    if (!table->rows.id)
+        return x;
+    stc_value rows = stc_use(graph, table->rows);
+    stc_type type = stc_value_type(graph, rows);
+    int last = stc_value_type(graph, x).axes - 1;
+    stc_value frozen = stc_slice(graph, x, last, 0, type.shape[1]);
+    stc_value selected = stc_slice(graph, x, last, type.shape[1], type.shape[0]);
+    return stc_matmul_add(graph, selected, rows, STC_ABSENT, frozen);
+}
+
+// [h | h R^T], which is what a table with trained rows takes as a head.
+static stc_value add_trained_logits(stc_graph *graph, const stc_token_table *table, stc_value h) {
+    if (!table->rows.id)
+        return h;
+    stc_value logits = stc_linear(graph, h, stc_use(graph, table->rows), STC_ABSENT);
+    stc_type spare = stc_value_type(graph, logits);
+    if (!logits.id)
+        return logits;
+    int last = spare.axes - 1;
+    spare.shape[last] = stc_selector_columns(spare.shape[last]) - spare.shape[last];
+    if (spare.shape[last])
+        logits = stc_concatenate(graph, logits, stc_fill(graph, spare, 0), last);
+    return stc_concatenate(graph, h, logits, last);
+}
 
 stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x) {
     stc_value gain = stc_use(graph, norm->gain);
@@ -151,7 +194,8 @@ static stc_value scored_tokens(stc_graph *graph, stc_value x) {
 }
 
 void stc_decode(stc_graph *graph, const stc_decoder *decoder, stc_value h, stc_tuple *tuple) {
-    stc_value weight = stc_use_padded(graph, decoder->weight);
+    h = add_trained_logits(graph, &decoder->table, h);
+    stc_value weight = stc_use_padded(graph, decoder->table.weight);
     stc_value bias = stc_use_padded(graph, decoder->bias);
     if (stc_graph_mode(graph) == STC_PREDICT) {
         stc_value logits = stc_linear(graph, h, weight, bias);

@@ -28,6 +28,30 @@ stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int
                              int64_t columns);
 stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64_t size);
 
+// A matrix with a row for each token. An adapter may train a few of its rows, R (k, C), while it
+// stays frozen. It then has zeros for those rows, and a *selector* S beside it, whose row for the
+// i-th such token has a 1 in column i:
+//
+//     weight = [W | S]     an embedding is W[t] + S[t] R, and the logits are [h | h R^T] weight^T
+//
+// So the table is neither copied nor given a gradient, and its readers need no op of their own.
+typedef struct stc_token_table {
+    stc_parameter weight;
+    stc_parameter rows; // may be absent
+} stc_token_table;
+
+// Matmuls want rows of a multiple of 16 bytes.
+static inline int64_t stc_selector_columns(int64_t trained_rows) {
+    return (trained_rows + 7) / 8 * 8;
+}
+
+stc_token_table stc_add_token_table(const stc_builder *builder, const char *module,
+                                    int64_t vocabulary, int64_t width);
+
+// As stc_padded_embedding.
+stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_value ids,
+                           int64_t padding);
+
 typedef struct stc_norm {
     stc_parameter gain;
     stc_parameter bias; // absent in an RMS norm
@@ -78,8 +102,8 @@ stc_value stc_positions_of(stc_graph *graph, stc_value x);
 // The projection from hidden states to logits.
 typedef struct stc_decoder {
     int64_t vocabulary;
-    stc_parameter weight; // (vocabulary, C)
-    stc_parameter bias;   // may be absent
+    stc_token_table table;
+    stc_parameter bias; // may be absent
 } stc_decoder;
 
 // Ends the last layer: with the loss of h (..., C), or in STC_PREDICT with its logits.

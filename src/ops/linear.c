@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "graph/graph.h"
 #include "graph/sum.h"
 #include "ops/rules.h"
 
@@ -123,22 +124,29 @@ const stc_op stc_op_linear_gradient = {
     .kernel = multiply_gradient,
 };
 
+static stc_value product(stc_graph *graph, const stc_op *op, stc_weight_layout layout, stc_value x,
+                         stc_value weight, stc_value bias, stc_value residual) {
+    if (graph->add_lora)
+        residual = graph->add_lora(graph, x, weight, layout == STC_IN_OUT, residual);
+    if (op == &stc_op_linear && !residual.id)
+        return STC_APPLY(graph, op, &layout, x, weight, bias);
+    return STC_APPLY(graph, &stc_op_linear_add, &layout, x, weight, bias, residual);
+}
+
 stc_value stc_linear(stc_graph *graph, stc_value x, stc_value weight, stc_value bias) {
-    return STC_APPLY(graph, &stc_op_linear, &(stc_weight_layout){STC_OUT_IN}, x, weight, bias);
+    return product(graph, &stc_op_linear, STC_OUT_IN, x, weight, bias, STC_ABSENT);
 }
 
 stc_value stc_matmul(stc_graph *graph, stc_value x, stc_value weight, stc_value bias) {
-    return STC_APPLY(graph, &stc_op_linear, &(stc_weight_layout){STC_IN_OUT}, x, weight, bias);
+    return product(graph, &stc_op_linear, STC_IN_OUT, x, weight, bias, STC_ABSENT);
 }
 
 stc_value stc_linear_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual) {
-    stc_weight_layout layout = STC_OUT_IN;
-    return STC_APPLY(graph, &stc_op_linear_add, &layout, x, weight, bias, residual);
+    return product(graph, &stc_op_linear_add, STC_OUT_IN, x, weight, bias, residual);
 }
 
 stc_value stc_matmul_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual) {
-    stc_weight_layout layout = STC_IN_OUT;
-    return STC_APPLY(graph, &stc_op_linear_add, &layout, x, weight, bias, residual);
+    return product(graph, &stc_op_linear_add, STC_IN_OUT, x, weight, bias, residual);
 }

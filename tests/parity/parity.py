@@ -1,4 +1,4 @@
-"""Holds Stagecoach against PyTorch, transformers and tokenizers."""
+"""Holds Stagecoach against PyTorch, transformers, PEFT and tokenizers."""
 
 import argparse
 import itertools
@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 import transformers
 
+import adapters
 import exports
 import families
 import fresh
@@ -67,6 +68,16 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             exports.reply_checks, specimen=SPECIMENS["Llama 3, rope_parameters"], template="llama3"
         ),
         "exports: tokenizers": exports.tokenizer_checks,
+        **{
+            f"LoRA: {name}": partial(adapters.checks, adapter=each)
+            for name, each in adapters.ADAPTERS.items()
+        },
+        "LoRA: GPT-2 learns chatml": partial(
+            adapters.marker_checks, specimen=SPECIMENS["GPT-2"], template="chatml"
+        ),
+        "LoRA: an untied Llama learns llama3": partial(
+            adapters.marker_checks, specimen=SPECIMENS[adapters.UNTIED], template="llama3"
+        ),
         "tokens": partial(compare_tokens, corpus=options.corpus),
     }
 

@@ -97,7 +97,8 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
 def train(model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> list[Step]:
     """Take each batch whole, with no micro-batches and no stages."""
     for name, parameter in model.named_parameters():
-        parameter.requires_grad_(not (recipe.freeze and fnmatchcase(name, recipe.freeze)))
+        if recipe.freeze and fnmatchcase(name, recipe.freeze):
+            parameter.requires_grad_(False)
     optimizer = make_optimizer(model, recipe)
     steps = []
     for step in range(1, recipe.steps + 1):

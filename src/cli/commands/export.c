@@ -1,6 +1,7 @@
 #include "cli/commands/export.h"
 
-#include "cli/inputs/engine.h"
+#include "cli/inputs/adapter.h"
+#include "cli/inputs/source.h"
 #include "cli/options/resumed_options.h"
 #include "cli/output/console.h"
 #include "cli/output/paths.h"
@@ -15,26 +16,34 @@
 // ---- Writing ----
 
 typedef struct export_task {
-    const stc_saved *saved;
+    stc_group *world;
+    const char *source;
+    const stc_saved *saved; // NULL for an adapter's folder
     const settings *settings;
     const char *folder;
 } export_task;
 
 static stc_status write_folder(void *context) {
     const export_task *asked = context;
+    const settings *s = asked->settings;
     stc_language_model model = {0};
-    STC_TRY(stc_language_model_open(stc_saved_path(asked->saved),
-                                    &(stc_language_model_options){.saved = asked->saved}, &model));
-    stc_export_options options = engine_export_options(asked->settings);
-    stc_status status = stc_language_model_export(&model, NULL, asked->folder, &options);
+    stc_language_model_options opening = {.saved = asked->saved, .base = s->base_model};
+    STC_TRY(source_open(asked->world, asked->source, opening, &model));
+    stc_export_options options = engine_export_options(s);
+    stc_status status = adapter_check_output(&model, s, asked->folder);
+    if (!status)
+        status = stc_language_model_export(&model, NULL, asked->folder, &options);
     stc_language_model_close(&model);
     return status;
 }
 
+static stc_status export_source(export_task task) {
+    return stc_group_run_on_rank_0(task.world, "writing the model", write_folder, &task);
+}
+
 stc_status export_step(stc_group *world, const stc_saved *saved, const settings *s,
                        const char *folder) {
-    return stc_group_run_on_rank_0(world, "writing the model", write_folder,
-                                   &(export_task){saved, s, folder});
+    return export_source((export_task){world, stc_saved_path(saved), saved, s, folder});
 }
 
 // ---- The subcommand ----
@@ -67,8 +76,8 @@ static stc_status check_absent(const settings *s, const char *name) {
 }
 
 // The step's other files come along too, such as a LICENSE.
-static stc_status check_attachments(const settings *s, const stc_saved *saved) {
-    DIR *folder = opendir(stc_saved_attachments(saved));
+static stc_status check_attachments(const settings *s, const char *attachments) {
+    DIR *folder = opendir(attachments);
     if (!folder)
         return STC_OK; // opening the model tells what the step lacks
     stc_status status = STC_OK;
@@ -82,12 +91,13 @@ static stc_status check_attachments(const settings *s, const stc_saved *saved) {
 static stc_status check_out(const settings *s) {
     STC_TRY(stc_path_check_writable("--out", s->out, s->out, STC_PATH_FOLDER));
     STC_TRY(export_check_name(s->out));
-    model_files files = path_model_files();
+    model_files files = path_model_files(false);
     for (const char *const *name = files.names; *name; name++)
         STC_TRY(check_absent(s, *name));
     return STC_OK;
 }
 
+// It gives no step for an adapter's folder.
 static stc_status open_step(const char *source, stc_group *world, stc_saved **out_saved) {
     if (stc_path_look(source) != STC_PATH_FOLDER)
         return stc_fail(STC_INVALID,
@@ -96,6 +106,8 @@ static stc_status open_step(const char *source, stc_group *world, stc_saved **ou
                         source);
     if (stc_saved_is_step(source))
         return stc_saved_open(source, world, out_saved);
+    if (stc_language_model_is_adapter(source))
+        return STC_OK;
     stc_path inner;
     STC_TRY(stc_path_join(source, STC_CHECKPOINTS_NAME, &inner));
     const char *steps = stc_path_look(inner.text) == STC_PATH_FOLDER ? inner.text : source;
@@ -103,6 +115,10 @@ static stc_status open_step(const char *source, stc_group *world, stc_saved **ou
                            out_saved));
     if (*out_saved)
         return STC_OK;
+    STC_TRY(stc_path_join(source, "model", &inner));
+    if (stc_language_model_is_adapter(inner.text))
+        return stc_fail(STC_INVALID, "%s holds no saved step; give its adapter, %s", source,
+                        inner.text);
     return stc_fail(STC_INVALID,
                     "%s holds no saved step; give the --out of a run that has saved one", source);
 }
@@ -117,16 +133,33 @@ static stc_status take_options_if_ours(settings *s, const stc_saved *saved) {
     return status;
 }
 
-static stc_status export_and_tell(settings *s, stc_group *world, const stc_saved *saved) {
-    STC_TRY(
-        stc_group_settle(world, stc_group_rank(world) == 0 ? check_attachments(s, saved) : STC_OK));
-    STC_TRY(take_options_if_ours(s, saved));
+static stc_status check_source(const settings *s, const char *source, const stc_saved *saved) {
+    if ((s->merge || s->base_model) && !stc_language_model_is_adapter(source))
+        return stc_fail(STC_INVALID,
+                        "%s is for an adapter, and %s was trained without LoRA; leave it out",
+                        s->merge ? "--merge" : "--base-model", source);
+    if (!saved && stc_path_is_same_place(source, s->out))
+        return stc_fail(STC_INVALID, "--out %s would replace the adapter; choose another folder",
+                        s->out);
+    return check_attachments(s, saved ? stc_saved_attachments(saved) : source);
+}
+
+static stc_status export_and_tell(settings *s, stc_group *world, const char *source,
+                                  const stc_saved *saved) {
+    source = saved ? stc_saved_path(saved) : source;
+    STC_TRY(stc_group_settle(world,
+                             stc_group_rank(world) == 0 ? check_source(s, source, saved) : STC_OK));
+    if (saved)
+        STC_TRY(take_options_if_ours(s, saved));
     signals_ignore_failed_writes();
-    STC_TRY(export_step(world, saved, s, s->out));
+    STC_TRY(export_source((export_task){world, source, saved, s, s->out}));
     if (s->json)
-        return result_print(json_pack("{sI so}", "step", (json_int_t)stc_saved_step(saved),
+        return result_print(json_pack("{so so}", "step",
+                                      saved ? json_integer(stc_saved_step(saved)) : json_null(),
                                       "folder", result_string(s->out)));
-    result_printf("step   %" PRId64 "\nmodel  %s\n", stc_saved_step(saved), s->out);
+    if (saved)
+        result_printf("step   %" PRId64 "\n", stc_saved_step(saved));
+    result_printf("model  %s\n", s->out);
     return STC_OK;
 }
 
@@ -136,8 +169,9 @@ static stc_status run(settings *s, stc_group *world) {
                                      "'stagecoach export runs/book --out book-model'");
     STC_TRY(stc_group_settle(world, stc_group_rank(world) == 0 ? check_out(s) : STC_OK));
     stc_saved *saved = NULL;
-    STC_TRY(open_step(s->operand ? s->operand : s->model, world, &saved));
-    stc_status status = export_and_tell(s, world, saved);
+    const char *source = s->operand ? s->operand : s->model;
+    STC_TRY(open_step(source, world, &saved));
+    stc_status status = export_and_tell(s, world, source, saved);
     stc_saved_close(saved);
     return status;
 }
@@ -145,11 +179,12 @@ static stc_status run(settings *s, stc_group *world) {
 const command export_command = {
     .name = "export",
     .mask = FOR_EXPORT,
-    .summary = "turn a saved step into a Hugging Face folder",
-    .usage = "RUN|STEP --out FOLDER [OPTION]...\n\n"
+    .summary = "turn a saved step or an adapter into a Hugging Face folder",
+    .usage = "RUN|STEP|ADAPTER --out FOLDER [OPTION]...\n\n"
              "An option that is left out has the value that the run was given, if any.",
     .examples =
         "  stagecoach export runs/book --out book-model\n"
+        "  stagecoach export runs/lora --merge --out tuned\n"
         "  stagecoach export runs/book/checkpoints/step-500 --out early --export-dtype bf16\n",
     .takes_operand = true,
     .run = run,

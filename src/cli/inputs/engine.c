@@ -1,5 +1,6 @@
 #include "cli/inputs/engine.h"
 
+#include "cli/inputs/adapter.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
@@ -84,7 +85,9 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
     options.dropout = s->dropout;
     options.freeze = s->freeze.items;
     options.freeze_count = s->freeze.count;
+    STC_TRY(stc_group_settle(e->world, adapter_request(e, s, &options)));
     STC_TRY(source_open_in_turns(e->world, s, open_sources, &(opening){e, s, options}));
+    STC_TRY(stc_group_settle(e->world, adapter_adopt(model, s)));
     STC_TRY(consistency_check_model(e->world, model));
     STC_TRY(check_row_length(model, s));
     if (options.without_weights)
@@ -153,6 +156,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .optimizer = chosen_optimizer(s),
         .weights = e->language_model.weights,
         .resume = e->resumed.step,
+        .omit_frozen = e->language_model.lora_rank > 0,
         .fresh_optimizer = e->resumed.other_optimizer,
         .row_lengths = e->ragged ? STC_LENGTHS : NULL,
         .usual_row_length = e->usual_row_length,
@@ -213,7 +217,8 @@ stc_export_options engine_export_options(const settings *s) {
     bool replaces = GIVEN(s, export_dtype);
     return (stc_export_options){.replace_dtype = replaces,
                                 .dtype = replaces ? layout_dtype(s->export_dtype) : STC_F32,
-                                .most_shard_bytes = s->max_shard_size};
+                                .most_shard_bytes = s->max_shard_size,
+                                .merge = s->merge};
 }
 
 stc_status engine_save(const engine *e, const settings *s, const char *folder) {
@@ -228,8 +233,13 @@ stc_status engine_save(const engine *e, const settings *s, const char *folder) {
     return stc_group_settle(e->world, status);
 }
 
+bool engine_is_fresh(const engine *e) {
+    const stc_language_model *model = &e->language_model;
+    return model->lora_rank ? !model->base_folder.text[0] : !model->weights.read;
+}
+
 void engine_warn_if_fresh(const engine *e, const settings *s) {
-    if (!e->language_model.weights.read)
+    if (engine_is_fresh(e))
         console_warn("--model %s has random weights; for trained ones, give a run's model/ folder",
                      s->model);
 }

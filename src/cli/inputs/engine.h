@@ -68,7 +68,8 @@ stc_export_options engine_export_options(const settings *s);
 // Writes the weights as they are now, as a Hugging Face folder.
 STC_MUST_USE stc_status engine_save(const engine *e, const settings *s, const char *folder);
 
-// Warns that the model was never trained, if so.
+// Whether the model, or its adapter's base, was never trained. The second warns if so.
+bool engine_is_fresh(const engine *e);
 void engine_warn_if_fresh(const engine *e, const settings *s);
 
 void engine_close(engine *e);

@@ -19,7 +19,8 @@ stc_status fingerprint_describe_model(FILE *lines, const void *language_model) {
     for (stc_parameter each = {1}; model->weights.read && stc_model_parameter(model->model, each);
          each.id++) {
         const stc_parameter_info *info = stc_model_parameter(model->model, each);
-        if (info->options.transient)
+        if (info->options.transient ||
+            (model->weights.has && !model->weights.has(model->weights.context, info)))
             continue;
         int64_t count = stc_type_elements(info->type);
         count = count < SAMPLED_WEIGHTS ? count : SAMPLED_WEIGHTS;

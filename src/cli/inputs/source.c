@@ -129,13 +129,19 @@ static stc_status check_model_exists(const char *name) {
                     name);
 }
 
+// What is downloaded for an adapter is its base.
+stc_status source_open(const stc_group *world, const char *name, stc_language_model_options options,
+                       stc_language_model *out_model) {
+    download shown = {.world = world, .name = stc_hub_is_name(name) ? name : "the base"};
+    options.hub = hub_options(&shown);
+    return stc_language_model_open(name, &options, out_model);
+}
+
 stc_status source_open_model(const stc_group *world, const char *name,
                              stc_language_model_options options, stc_language_model *out_model) {
-    download shown = {.world = world, .name = name};
-    options.hub = hub_options(&shown);
     if (!options.saved)
         STC_TRY(check_model_exists(name));
-    STC_TRY(stc_status_wrap(stc_language_model_open(name, &options, out_model), "--model"));
+    STC_TRY(stc_status_wrap(source_open(world, name, options, out_model), "--model"));
     if (!options.saved && stc_hub_is_name(name))
         note_commit(name, out_model->folder.text);
     return STC_OK;

@@ -18,6 +18,10 @@ bool source_is_at_hand(const char *name);
 STC_MUST_USE stc_status source_open_in_turns(stc_group *world, const settings *s,
                                              stc_status (*open)(void *context), void *context);
 
+// The second is for what --model names, and says so in its errors.
+STC_MUST_USE stc_status source_open(const stc_group *world, const char *name,
+                                    stc_language_model_options options,
+                                    stc_language_model *out_model);
 STC_MUST_USE stc_status source_open_model(const stc_group *world, const char *name,
                                           stc_language_model_options options,
                                           stc_language_model *out_model);

@@ -74,7 +74,8 @@ static int32_t find_newline(const stc_tokenizer *tokenizer) {
 // from a newline, while the end of a text stops a reply just as well.
 static stc_status choose_end_of_turn(const engine *e, const markers *all, int32_t *out_like) {
     const stc_language_model *model = &e->language_model;
-    bool frozen = has_frozen_head(model->model), fresh = !model->folder.text[0];
+    bool frozen = !model->lora_rank && has_frozen_head(model->model),
+         fresh = !model->folder.text[0];
     int32_t like = frozen ? STC_NO_TOKEN : find_newline(e->tokenizer);
     if (like == STC_NO_TOKEN)
         like = stc_tokenizer_role(e->tokenizer, STC_TOKEN_END);

@@ -23,7 +23,7 @@ typedef struct stage_sizes {
     int count;
 } stage_sizes;
 
-enum { MOST_OPTIONS = 96, MOST_GPUS = 64 };
+enum { MOST_OPTIONS = 128, MOST_GPUS = 64 };
 
 // STC_CUDA with no GPUs listed stands for all of them.
 typedef struct device_choice {
@@ -41,6 +41,12 @@ typedef struct settings {
     const char *model, *tokenizer, *chat_template;
     double dropout;
     path_list freeze;
+
+    int64_t lora_rank;
+    double lora_alpha, lora_dropout;
+    path_list lora_targets;
+    const char *quantize, *base_model;
+    bool merge;
 
     path_list data, val_data;
     int64_t seq_len, batch_size;

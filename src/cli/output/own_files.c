@@ -15,6 +15,8 @@ static bool holds_a_run(const char *folder) {
 }
 
 static bool holds_a_model(const char *folder) {
+    if (stc_path_holds(folder, STC_ADAPTER_CONFIG) && stc_path_holds(folder, STC_ADAPTER_WEIGHTS))
+        return true;
     return stc_path_holds(folder, "config.json") &&
            (stc_path_holds(folder, "model.safetensors") ||
             stc_path_holds(folder, "model.safetensors.index.json"));

@@ -47,9 +47,11 @@ stc_status path_check_file(const char *flag, const char *path, const char *examp
     return stc_path_check_writable(flag, path, path, STC_PATH_FILE);
 }
 
-model_files path_model_files(void) {
-    model_files files = {{"config.json", "generation_config.json", "model.safetensors",
-                          "model.safetensors.index.json"}};
+model_files path_model_files(bool of_adapter) {
+    const char *configs[] = {"config.json", STC_ADAPTER_CONFIG};
+    model_files files = {{configs[of_adapter], configs[!of_adapter], "generation_config.json",
+                          STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, STC_ADAPTER_WEIGHTS,
+                          STC_ADAPTER_BASE}};
     int count = 0;
     while (files.names[count])
         count++;

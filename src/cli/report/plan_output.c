@@ -1,5 +1,6 @@
 #include "cli/report/plan_output.h"
 
+#include "cli/inputs/adapter.h"
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
 #include "cli/output/escape.h"
@@ -12,6 +13,8 @@
 int64_t plan_output_model_bytes(const engine *e, const settings *s) {
     const stc_language_model *model = &e->language_model;
     stc_dtype dtype = s->export_dtype ? layout_dtype(s->export_dtype) : STC_F32;
+    if (model->lora_rank)
+        return (model->parameter_elements - model->frozen_elements) * stc_dtype_bytes(dtype);
     return (model->parameter_elements + model->extra_elements) * stc_dtype_bytes(dtype);
 }
 
@@ -93,6 +96,8 @@ void plan_output_print(const engine *e, const settings *s) {
     result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
                   stc_format_amount(model->parameter_elements, "parameter").text,
                   stc_format_amount(stc_model_layer_count(model->model), "layer").text);
+    if (model->lora_rank)
+        printf("lora    %s%s\n", adapter_format(model).text, adapter_format_storage(model).text);
     printf("batch   %s of %s, %s in a micro-batch, in %s\n",
            stc_format_amount(s->batch_size, "row").text,
            stc_format_amount(s->seq_len, "token").text,

@@ -1,5 +1,6 @@
 #include "cli/report/summary.h"
 
+#include "cli/inputs/adapter.h"
 #include "cli/options/device.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
@@ -73,11 +74,14 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
     console_note("model   %s: %s, %s in %s, %s weights", s->model, model->family,
                  stc_format_amount(model->parameter_elements, "parameter").text,
                  stc_format_amount(stc_model_layer_count(model->model), "layer").text,
-                 e->resumed.step       ? "resumed"
-                 : model->weights.read ? "loaded"
-                                       : "fresh");
+                 e->resumed.step      ? "resumed"
+                 : engine_is_fresh(e) ? "fresh"
+                                      : "loaded");
     if (model->frozen_elements)
-        console_note("frozen  %s", stc_format_amount(model->frozen_elements, "parameter").text);
+        console_note("frozen  %s%s", stc_format_amount(model->frozen_elements, "parameter").text,
+                     adapter_format_storage(model).text);
+    if (model->lora_rank)
+        console_note("lora    %s", adapter_format(model).text);
     stc_dataset_facts facts = stc_dataset_describe(data);
     console_note("data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
                  facts.records ? "up to " : "", stc_format_amount(s->seq_len, "token").text,

@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "base/status.h"
 #include "io/json/json.h"
+#include "io/text/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -74,7 +75,7 @@ typedef struct place {
 static place follow(const stc_config *config, const char *key) {
     place at = {.value = config->object};
     for (const char *step = key; at.value && *step;) {
-        int length = (int)strcspn(step, ".");
+        int length = (int)(json_object_get(at.value, step) ? strlen(step) : strcspn(step, "."));
         char name[sizeof at.key];
         char *end = NULL;
         snprintf(name, sizeof name, "%.*s", length, step);
@@ -112,6 +113,24 @@ bool stc_config_has(const stc_config *config, const char *key) {
     if (json_is_object(value) || json_is_array(value))
         return json_object_size(value) + json_array_size(value) > 0;
     return value != NULL;
+}
+
+stc_config_kind stc_config_kind_of(const stc_config *config, const char *key) {
+    const json_t *value = find(config, key);
+    return json_is_boolean(value)  ? STC_CONFIG_FLAG
+           : json_is_number(value) ? STC_CONFIG_NUMBER
+           : json_is_string(value) ? STC_CONFIG_STRING
+           : json_is_array(value)  ? STC_CONFIG_ARRAY
+           : json_is_object(value) ? STC_CONFIG_OBJECT
+                                   : STC_CONFIG_NOTHING;
+}
+
+const char *stc_config_key(const stc_config *config, const char *key, int index) {
+    json_t *object = (json_t *)find(config, key);
+    void *at = json_object_iter(object);
+    for (; at && index > 0; index--)
+        at = json_object_iter_next(object, at);
+    return json_object_iter_key(at);
 }
 
 void stc_config_refuse(stc_config *config, const char *key, const char *format, ...) {
@@ -199,12 +218,38 @@ void stc_config_set_number(stc_config *config, const char *key, double number) {
                                                      : refuse_value(config, key));
 }
 
-void stc_config_set(stc_config *config, const char *key, const char *json) {
+void stc_config_set_string(stc_config *config, const char *key, const char *text) {
+    int64_t size = (int64_t)strlen(text);
+    stc_keep_first(&config->status,
+                   stc_utf8_valid_size(text, size) == size
+                       ? set(config, key, json_string(text))
+                       : stc_fail(STC_INVALID, "%s: cannot set \"%s\" to %s, which is not UTF-8",
+                                  config->name.text, key, text));
+}
+
+// Takes `value`.
+static stc_status append(stc_config *config, const char *key, json_t *value) {
+    json_t *array = json_object_get(config->object, key);
+    if (!json_is_array(array) && json_object_set_new(config->object, key, array = json_array()))
+        array = NULL;
+    return json_array_append_new(array, value) ? stc_out_of_memory() : STC_OK;
+}
+
+static void put(stc_config *config, const char *key, const char *json,
+                stc_status (*store)(stc_config *config, const char *key, json_t *value)) {
     json_t *value = NULL;
     stc_status status = stc_json_load(json, strlen(json), JSON_DECODE_ANY, &value, NULL);
     if (!status)
-        status = value ? set(config, key, value) : refuse_value(config, key);
+        status = value ? store(config, key, value) : refuse_value(config, key);
     stc_keep_first(&config->status, status);
+}
+
+void stc_config_set(stc_config *config, const char *key, const char *json) {
+    put(config, key, json, set);
+}
+
+void stc_config_append(stc_config *config, const char *key, const char *json) {
+    put(config, key, json, append);
 }
 
 void stc_config_set_object(stc_config *config, const char *key, const stc_config *members) {

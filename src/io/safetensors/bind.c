@@ -76,6 +76,8 @@ static stc_status bind_parameter(search s, const char *const *aliases) {
         STC_TRY(try_name(&s, other.text));
         STC_TRY(try_name(&s, aliases[1]));
     }
+    if (!s.found && s.parameter->options.optional)
+        return STC_OK;
     STC_REQUIRE(s.found, "%s has no tensor %s; check that the weights belong to this model",
                 s.file->path, name);
     stc_bound_tensor bound = {stc_heap_string(&s.file->heap, name), s.found};
@@ -111,6 +113,10 @@ static stc_status read_weights(void *context, const stc_parameter_info *paramete
     return stc_stored_tensor_read(tensor, first, count, out_data);
 }
 
+static bool has_weights(void *file, const stc_parameter_info *parameter) {
+    return !parameter->options.optional || tensor_of(file, parameter->name);
+}
+
 stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
                                 stc_tensor_naming naming, stc_weight_source *out_source) {
     file->bound.count = file->unused.count = 0;
@@ -127,7 +133,7 @@ stc_status stc_safetensors_bind(stc_safetensors *file, const stc_model *model,
     for (int index = 0; index < file->tensors.count; index++)
         if (!file->tensors.items[index].used)
             (void)STC_PUSH(&file->heap, &file->unused, file->tensors.items[index].name);
-    *out_source = (stc_weight_source){read_weights, .context = file};
+    *out_source = (stc_weight_source){read_weights, .context = file, .has = has_weights};
     return stc_heap_status(&file->heap);
 }
 

@@ -12,7 +12,6 @@
 #include "model/mixed_precision.h"
 
 #define STC_MANIFEST "manifest.json"
-#define STC_ATTACHMENTS "attached"
 
 // A manifest's first line holds the checksum of all the others.
 #define STC_CHECKSUM_LINE_FORMAT "{\"xxh3\":\"%016" PRIx64 "\",\n"

@@ -1,5 +1,7 @@
 #include "io/saved/manifest.h"
 
+#include <stagecoach/saved.h>
+
 #include "base/integer.h"
 #include "base/names.h"
 #include "io/json/json.h"

@@ -49,7 +49,8 @@ static void draw_piece(uint64_t key, const stc_parameter_info *info, int64_t fir
 static stc_status make_piece(const rank_init *r, int64_t first, int64_t count) {
     const stc_weight_init *init = r->init;
     const stc_parameter_info *info = r->info;
-    if (r->saved || init->source.read) {
+    bool is_lacking = init->source.has && !init->source.has(init->source.context, info);
+    if (r->saved || (init->source.read && !is_lacking)) {
         atomic_store(&r->executor->in_callback, true);
         stc_status status =
             r->saved ? stc_saved_read(init->resume, r->saved, r->state, (stc_shard){first, count},

@@ -44,10 +44,14 @@ stc_status prompt_encode(prompt *p, const engine *e, const settings *s, const ch
 }
 
 // As in transformers, config.json speaks only where there are no generation settings.
-static stc_status add_configured_stops(prompt *p, const char *folder) {
-    static const char key[] = "eos_token_id";
+static stc_status add_configured_stops(prompt *p, const stc_language_model *model) {
+    static const char key[] = "eos_token_id", settings_file[] = "generation_config.json";
+    bool takes_the_bases = model->lora_rank && !stc_path_holds(model->folder.text, settings_file);
+    const char *folder = takes_the_bases ? model->base_folder.text : model->folder.text;
+    if (!*folder)
+        return STC_OK;
     stc_path path;
-    STC_TRY(stc_path_join(folder, "generation_config.json", &path));
+    STC_TRY(stc_path_join(folder, settings_file, &path));
     if (stc_path_look(path.text) == STC_PATH_MISSING)
         STC_TRY(stc_path_join(folder, "config.json", &path));
     stc_config *config = NULL;
@@ -60,11 +64,10 @@ static stc_status add_configured_stops(prompt *p, const char *folder) {
 }
 
 stc_status prompt_add_stops(prompt *p, const engine *e, const settings *s) {
-    const char *folder = e->language_model.folder.text;
     STC_TRY(add_stop(p, stc_tokenizer_role(e->tokenizer, STC_TOKEN_END)));
-    if (!*folder || GIVEN(s, tokenizer) || stc_tokenizer_is_bytes(e->tokenizer))
+    if (GIVEN(s, tokenizer) || stc_tokenizer_is_bytes(e->tokenizer))
         return STC_OK; // the files' ids may be those of another tokenizer
-    return add_configured_stops(p, folder);
+    return add_configured_stops(p, &e->language_model);
 }
 
 bool prompt_stops_at(const prompt *p, int32_t token) {

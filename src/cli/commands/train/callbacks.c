@@ -66,10 +66,12 @@ static stc_status attach_model_files(void *context, const char *folder) {
     return stc_language_model_attach(&t->engine.language_model, folder, &options);
 }
 
+// Opening an adapter's step would read all of its base again, which may be gone by now.
 static stc_status write_model(void *context, const char *folder, const stc_saved *saved) {
     training *t = context;
-    STC_TRY(saved ? export_step(t->engine.world, saved, t->settings, folder)
-                  : engine_save(&t->engine, t->settings, folder));
+    STC_TRY(saved && !t->settings->lora_rank
+                ? export_step(t->engine.world, saved, t->settings, folder)
+                : engine_save(&t->engine, t->settings, folder));
     t->has_written_model = true;
     return STC_OK;
 }

@@ -31,7 +31,8 @@ static stc_status round_weights(const engine *e, stc_dtype dtype) {
     float *slice = malloc(SLICE_ELEMENTS * sizeof *slice);
     stc_status status = stc_group_settle(e->world, slice ? STC_OK : stc_out_of_memory());
     for (stc_parameter each = {1}; slice && !status && stc_model_parameter(model, each); each.id++)
-        status = round_parameter(e->trainer, each, dtype, slice);
+        if (!e->language_model.lora_rank || !stc_model_parameter(model, each)->options.frozen)
+            status = round_parameter(e->trainer, each, dtype, slice);
     free(slice);
     return status;
 }

@@ -5,16 +5,19 @@
 
 // ---- The model ----
 
-// Of the source as it lies, which --dropout or added tokens make another than the engine's.
+// Of the source as it lies, which --dropout, LoRA or added tokens make another than the engine's.
 static stc_status fingerprint_source(void *context) {
     training *t = context;
     const stc_language_model *opened = &t->engine.language_model;
-    if (!GIVEN(t->settings, dropout) && !t->engine.added_tokens)
+    const settings *s = t->settings;
+    if (!GIVEN(s, dropout) && !t->engine.added_tokens && !opened->lora_rank)
         return fingerprint_model(opened, &t->fingerprints.model);
-    const char *name = opened->file ? opened->folder.text : t->settings->model;
+    bool is_a_folder = opened->file && !stc_language_model_is_adapter(s->model);
+    stc_language_model_options options = {
+        .saved = opened->saved, .base = s->base_model, .unchecked_base = true};
     stc_language_model plain = {0};
-    STC_TRY(source_open_model(t->engine.world, name,
-                              (stc_language_model_options){.saved = opened->saved}, &plain));
+    STC_TRY(source_open_model(t->engine.world, is_a_folder ? opened->folder.text : s->model,
+                              options, &plain));
     stc_status status = fingerprint_model(&plain, &t->fingerprints.model);
     stc_language_model_close(&plain);
     return status;

@@ -74,7 +74,8 @@ static stc_status compare_model(void *context) {
     if (stc_hub_is_name(s->model) && !allowed_changes_include(s, of))
         return check_change(r, s, of, "", "");
     stc_language_model named = {0};
-    STC_TRY(source_open_model(asked->world, s->model, (stc_language_model_options){0}, &named));
+    stc_language_model_options options = {.base = s->base_model, .unchecked_base = true};
+    STC_TRY(source_open_model(asked->world, s->model, options, &named));
     stc_status status = fingerprint_model(&named, &asked->digest);
     stc_language_model_close(&named);
     uint64_t before = r->metadata.fingerprints.model;

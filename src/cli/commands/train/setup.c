@@ -1,6 +1,7 @@
 // All that comes before a run's first step.
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
+#include "cli/inputs/adapter.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/remedies.h"
 #include "cli/inputs/vocabulary.h"
@@ -68,6 +69,8 @@ static stc_status resolve_trace_steps(settings *s, int64_t first_step) {
 }
 
 static double default_rate(const stc_language_model *model) {
+    if (model->lora_rank)
+        return 2e-4;
     if (model->weights.read)
         return 2e-5;
     return model->preset && strcmp(model->preset, "tiny") == 0 ? 1e-3 : 6e-4;
@@ -115,7 +118,7 @@ static stc_status open_run(training *t) {
     stc_group *world = t->engine.world;
     bool is_rank_0 = stc_group_rank(world) == 0;
     allowed_changes_list(s, t->allowed_changes);
-    t->model_files = path_model_files();
+    t->model_files = path_model_files(adapter_is_asked_for(s));
     stc_run_options options = {
         .folder = s->out,
         .world = world,
@@ -173,6 +176,8 @@ static stc_status open_model(training *t) {
     settings *s = t->settings;
     STC_TRY(resume_check_model(&t->resumed, s, &t->engine, &t->fingerprints.model));
     STC_TRY(engine_open(&t->engine, s, (stc_language_model_options){0}));
+    if (s->lora_rank && !t->resumed.saved)
+        engine_warn_if_fresh(&t->engine, s);
     STC_TRY(resume_check_tokenizer(&t->resumed, s, &t->engine));
     STC_TRY(engine_fix_chat_date(&t->engine, s, t->resumed.metadata.chat_date));
     return training_fingerprint_model(t);
