@@ -2,6 +2,8 @@
 
 #include "faults/inject.h"
 
+#include <sys/stat.h>
+
 // Returns the error of a call, and notes whether the fault struck during it.
 #define LIVE(self, activity, call) STC_TRY(note(self, activity, call))
 
@@ -29,9 +31,10 @@ typedef struct run {
 } run;
 
 static stc_status start(life *self, run *r, const char *source, int pipeline_ranks) {
+    stc_language_model_options opening = {
+        .saved = r->saved, .freeze = (const char *const[]){"wpe.*"}, .freeze_count = 1};
     LIVE(self, "opening the model",
-         settle(self, stc_language_model_open(
-                          source, &(stc_language_model_options){.saved = r->saved}, &r->model)));
+         settle(self, stc_language_model_open(source, &opening, &r->model)));
     stc_trainer_options options = {
         .world = self->world,
         .ranks = pipeline_ranks,
@@ -71,19 +74,28 @@ static stc_status save(run *r, bool in_background) {
     return stc_trainer_save(r->trainer, "saves", &options);
 }
 
+static ino_t inode_of(const char *path) {
+    struct stat facts = {0};
+    return stat(path, &facts) ? 0 : facts.st_ino;
+}
+
 // The second save removes the first, and the third replaces the second.
 static stc_status train_and_save(life *self, run *r) {
     STC_TRY(start(self, r, "config.json", 2));
     STC_TRY(step(self, r));
     LIVE(self, "a save", save(r, false));
     self->published = 1;
+    ino_t frozen = inode_of("saves/step-1/frozen-00000.safetensors");
     STC_TRY(step(self, r));
     LIVE(self, "a save in the background", save(r, true));
     stc_result result;
     stc_status status = stc_trainer_evaluate(r->trainer, batch, &result);
     LIVE(self, "a save in the background", status ? status : stc_trainer_finish_save(r->trainer));
     self->published = 2;
-    return note(self, "a save", save(r, false));
+    self->rewrote_frozen = inode_of("saves/step-2/frozen-00000.safetensors") != frozen;
+    LIVE(self, "a save", save(r, false));
+    self->rewrote_frozen |= inode_of("saves/step-2/frozen-00000.safetensors") != frozen;
+    return STC_OK;
 }
 
 static stc_status resume_and_export(life *self, run *r) {

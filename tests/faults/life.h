@@ -14,6 +14,7 @@ typedef struct life {
     int64_t published;    // the last step that it was told has been saved
     double loss;          // of the last step
     stc_status status;
+    bool rewrote_frozen; // a save did without the frozen files of the step before
 } life;
 
 // After an error it only cleans up, and tells no other rank: that is for the library to do.

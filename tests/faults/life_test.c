@@ -63,14 +63,15 @@ static void run_trial(trial *t) {
              t->lives[0].stricken ? t->lives[0].stricken : "nothing");
 }
 
-// A save does without its copy of the state, and without its thread.
+// A save does without its copy of the state, without its thread, and without the step before.
 static bool may_be_survived(const trial *t) {
     if (!t->tally.victim || t->kind == FAULT_HICCUPS)
         return true;
     bool in_a_save = false;
     for (const life *l = t->lives; l < t->lives + t->ranks; l++)
         in_a_save |= l->stricken && strstr(l->stricken, "a save");
-    return in_a_save && (t->kind == FAULT_THREAD || strcmp(t->tally.victim, "posix_memalign") == 0);
+    return in_a_save && (t->kind == FAULT_THREAD || t->lives[0].rewrote_frozen ||
+                         strcmp(t->tally.victim, "posix_memalign") == 0);
 }
 
 static void expect_clear_ending(const trial *t, double right_loss) {

@@ -77,6 +77,18 @@ Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
     }
 }
 
+Test(long_record, processes_train_and_refuse_as_threads_do) {
+    static const char line[] = "train " OPTIONS "--epochs 1 --pp 2 --dp 2 --shard full";
+    furnish();
+    outcome ended = mpirun("-n 4 stagecoach %s --out run", line);
+    cr_assert_eq(ended.status, 0, "%s", ended.err);
+    stagecoach_json("%s --out reference", line);
+    cr_expect(same_weights("run", "reference"));
+    ended = mpirun("-n 2 stagecoach train " OPTIONS "--pp 2 --memory-limit 1M --out refused");
+    cr_expect(occurrences(ended.err, "with --seq-len ") == 1 && strstr(ended.err, "line 31"), "%s",
+              ended.err);
+}
+
 Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
     furnish();
     outcome hopeless = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 20K");

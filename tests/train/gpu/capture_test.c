@@ -1,6 +1,8 @@
 // How many CUDA graphs a trainer holds, and that its plan knows.
 #include "train/gpu/run.h"
 
+#include <string.h>
+
 TestSuite(gpu_captures, .timeout = 500);
 
 static int64_t planned_graphs(const stc_trainer *trainer) {
@@ -65,6 +67,43 @@ Test(gpu_captures, kernels_that_are_launched_one_by_one_were_loaded_before_the_s
         cr_assert_eq(standin_count().captures, before.captures);
         stc_trainer_destroy(trainer);
     }
+}
+
+// Row `long_row` of five has all 16 positions, and the others have 8.
+static stc_batch batch_with_long_row(int long_row) {
+    enum { ROWS = 5, POSITIONS = 16 };
+    stc_batch_tensor *tensors = lasting(3 * sizeof *tensors);
+    int32_t *lengths = lasting(ROWS * sizeof *lengths);
+    memcpy(tensors, token_batch(ROWS, POSITIONS, 1).tensors, 2 * sizeof *tensors);
+    tensors[2] = (stc_batch_tensor){"lengths", STC_TYPE(STC_I32, ROWS), lengths, 0};
+    for (int at = 0; at < ROWS * POSITIONS; at++) {
+        lengths[at / POSITIONS] = at / POSITIONS == long_row ? POSITIONS : 8;
+        if (at % POSITIONS >= lengths[at / POSITIONS])
+            ((int64_t *)tensors[1].data)[at] = STC_IGNORE;
+    }
+    return (stc_batch){tensors, 3};
+}
+
+Test(gpu_captures, a_long_row_finds_its_graphs_ready_and_changes_no_bit) {
+    stc_tensor weights[2];
+    for (int parted = 0; parted < 2; parted++) {
+        run r = sharded_run(STC_CUDA, false);
+        r.options.sharding.exact = true;
+        r.options.micro_batch_rows = 1;
+        r.options.offload = STC_OFFLOAD_ACTIVATIONS;
+        r.options.row_lengths = "lengths";
+        r.options.usual_row_length = parted ? 8 : 0;
+        stc_trainer *trainer = net_trainer(r.net, batch_with_long_row(0), r.options);
+        standin_counts before = standin_count();
+        for (int row = 0; row < 5; row += 2)
+            EXPECT_OK(stc_trainer_step(trainer, batch_with_long_row(row), NULL));
+        cr_assert_eq(standin_count().kernel_loads, before.kernel_loads);
+        cr_assert_eq(standin_count().captures, before.captures);
+        cr_assert_leq(standin_count().graphs, planned_graphs(trainer));
+        weights[parted] = trainer_weights(trainer, 0);
+        stc_trainer_destroy(trainer);
+    }
+    expect_close(&weights[1], &weights[0], 0, "the embedding");
 }
 
 // The evaluation is planned anew for longer rows, in memory that training has already reserved.

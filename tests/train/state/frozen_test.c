@@ -86,8 +86,8 @@ static struct stat frozen_file_of(int step) {
 
 Test(saved_frozen, they_are_written_once_and_outlast_the_step_that_wrote_them) {
     stc_trainer *trainer = net_trainer(half_frozen_net(0), vectors_of(1), layout_number(0));
-    cr_assert_eq(stc_trainer_shared_bytes(trainer), 4 * LAYERS * ELEMENTS);
-    cr_assert_eq(stc_trainer_saved_bytes(trainer), (4 + 12) * LAYERS * ELEMENTS);
+    cr_assert_eq(stc_trainer_shared_bytes(trainer), 4L * LAYERS * ELEMENTS);
+    cr_assert_eq(stc_trainer_saved_bytes(trainer), (4L + 12) * LAYERS * ELEMENTS);
     step_and_save(trainer, (stc_save_options){0});
     cr_assert_str_eq(names_in("steps/step-1"),
                      "frozen-00000.safetensors frozen-00001.safetensors manifest.json "
@@ -213,7 +213,7 @@ Test(saved_frozen, a_base_that_is_missing_or_has_changed_is_refused_by_name) {
     stc_trainer_options options = layout_number(2);
     options.omit_frozen = true;
     stc_trainer *trainer = net_trainer(n, vectors_of(1), options);
-    cr_assert_eq(stc_trainer_saved_bytes(trainer), 12 * LAYERS * ELEMENTS);
+    cr_assert_eq(stc_trainer_saved_bytes(trainer), 12L * LAYERS * ELEMENTS);
     step_and_save(trainer, (stc_save_options){0});
     stc_trainer_destroy(trainer);
 

@@ -167,6 +167,12 @@ Test(kills, change_nothing_across_pipelines_and_schedules) {
                  .percent = 40});
 }
 
+Test(kills, nor_with_frozen_weights_that_steps_share) {
+    hold((trial){.options = "--exact --freeze *.mlp.*",
+                 LAYOUTS("--pp 1 --dp 1", "--pp 3 --dp 1", "--pp 2 --dp 2 --shard full"),
+                 .percent = 35});
+}
+
 Test(kills, nor_under_exact_across_replicas_and_sharding) {
     hold((trial){.options = "--exact",
                  LAYOUTS("--pp 1 --dp 1", "--pp 1 --dp 2 --shard none",
@@ -177,7 +183,7 @@ Test(kills, nor_under_exact_across_replicas_and_sharding) {
 
 Test(kills, nor_if_the_ranks_are_processes_which_die_with_their_launcher) {
     hold((trial){
-        .options = "--exact",
+        .options = "--exact --freeze h.0.*",
         LAYOUTS("--pp 4 --dp 1", "--pp 2 --dp 2 --shard full", "--pp 1 --dp 4 --shard none"),
         .percent = 20,
         .launcher = LAUNCH});

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -150,6 +151,17 @@ Test(saving, a_disk_that_is_too_small_is_refused_before_step_1, .fini = unmount)
     outcome ended = stagecoach(TRAIN "--out run");
     cr_expect(ended.status == 0 && strstr(ended.err, "but a long run will need"), "%s", ended.err);
     stagecoach_json(RESUME "--steps 12 --save-every 1 --keep 1");
+}
+
+// Seven steps would not fit if each had the frozen weights to itself.
+Test(saving, frozen_weights_take_their_room_once, .fini = unmount) {
+    mount_small_disk("size=700k");
+    stagecoach_json(TRAIN "--freeze h.* --freeze wte.* --steps 7 --save-every 1 --keep 6 --out run");
+    must_run("rm", "config.json");
+    stagecoach_json(RESUME "--steps 8 --pp 2");
+    struct stat facts;
+    cr_assert_eq(stat("run/checkpoints/step-8/frozen-00000.safetensors", &facts), 0);
+    cr_expect_eq(facts.st_nlink, 6);
 }
 
 Test(saving, one_that_fills_later_fails_the_save, .fini = unmount) {
