@@ -8,7 +8,7 @@
 
 // Rows are halved down to an eighth of their length, or to this if it is less. Hardly anything is
 // learnt from shorter ones.
-enum { SHORT_ROW = 128, OFFERED_RANK = 16 };
+enum { SHORT_ROW = 128 };
 
 // The run with some options changed. The engine is a copy, and owns nothing.
 typedef struct trial {
@@ -111,6 +111,55 @@ static void offer_length(additions *to, const engine *e, const char *others, int
         offer(to, options);
 }
 
+typedef struct model_change {
+    const char *options;
+    int64_t lora_rank;
+    const char *quantize;
+} model_change;
+
+// The mildest first.
+static const model_change model_changes[] = {{"--lora-rank 16", 16, NULL},
+                                             {"--quantize nf4", 0, "nf4"},
+                                             {"--lora-rank 16 --quantize nf4", 16, "nf4"}};
+
+// Gives the longest rows that fit with the change, or 0.
+static int64_t length_with(trial t, const model_change *change) {
+    settings *s = &t.settings;
+    if (change->lora_rank && (s->lora_rank || t.task.purpose != STC_TRAIN))
+        return 0;
+    if (change->quantize && strcmp(s->quantize, change->quantize) == 0)
+        return 0;
+    if (change->lora_rank)
+        s->lora_rank = change->lora_rank;
+    if (change->quantize) {
+        s->quantize = change->quantize;
+        s->given[OPTION_OF(quantize) - option_at(0)] = true;
+    }
+    engine changed = {
+        .world = t.engine.world, .has_no_text = true, .keeps_tokens = t.engine.keeps_tokens};
+    int64_t length = 0;
+    if (succeeds(engine_open(&changed, s, (stc_language_model_options){.without_weights = true}))) {
+        t.engine.language_model = changed.language_model;
+        length = fits(&t) ? s->seq_len : fitting_length(&t);
+    }
+    engine_close(&changed);
+    return length;
+}
+
+// It offers the mildest change that allows the longest rows, if those are longer than `length`.
+static void offer_model_change(additions *to, const trial *asked, int64_t length) {
+    const model_change *best = NULL;
+    for (int i = 0; i < STC_COUNT(model_changes) && length < asked->settings.seq_len; i++) {
+        int64_t allowed = length_with(*asked, &model_changes[i]);
+        best = allowed > length ? &model_changes[i] : best;
+        length = allowed > length ? allowed : length;
+    }
+    if (best && length == asked->settings.seq_len)
+        offer(to, best->options);
+    else if (best)
+        offer_length(to, &asked->engine, best->options, length);
+}
+
 static void name_longest_record(additions *to, const stc_dataset *data) {
     stc_dataset_facts facts = data ? stc_dataset_describe(data) : (stc_dataset_facts){0};
     if (facts.longest_record)
@@ -131,7 +180,10 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
         fitting)
         return outcome;
     additions added = {0};
-    offer_length(&added, e, "", fitting_length(&asked));
+    int64_t length = fitting_length(&asked);
+    offer_length(&added, e, "", length);
+    if (!e->resumed.step) // its model is settled
+        offer_model_change(&added, &asked, length);
     name_longest_record(&added, task.data);
     return extend(outcome, &added);
 }

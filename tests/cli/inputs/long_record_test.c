@@ -77,6 +77,19 @@ Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
     }
 }
 
+Test(long_record, where_the_weights_are_too_large_a_refusal_offers_lora) {
+    static const char *const gpus[][2] = {{"60G", "--lora-rank 16"}};
+    put_text("8b.json", LLAMA_8B_CONFIG);
+    for (int index = 0; index < STC_COUNT(gpus); index++) {
+        static const char line[] =
+            "plan --model 8b.json --batch-size 1 --seq-len 2048 --gpu h100-80gb --gpu-memory";
+        const char *offer = offer_in(stagecoach("%s %s", line, gpus[index][0]),
+                                     "Beyond the layout, it would fit with ");
+        cr_expect(strstr(offer, gpus[index][1]) == offer, "%s", offer);
+        cr_expect_eq(stagecoach("%s %s %s", line, gpus[index][0], offer).status, 0);
+    }
+}
+
 Test(long_record, processes_train_and_refuse_as_threads_do) {
     static const char line[] = "train " OPTIONS "--epochs 1 --pp 2 --dp 2 --shard full";
     furnish();
