@@ -133,6 +133,23 @@ Test(large_head, short_and_long_micro_batches_add_up_in_one_order_under_every_sc
     }
 }
 
+Test(large_head, exact_replicas_in_f16_skip_a_step_that_overflows_and_then_agree) {
+    stc_language_model model;
+    EXPECT_OK(open_small("gpt2", WIDE ", \"vocab_size\": 44000", NULL, &model));
+    stc_batch batch = ragged_batch(6, (int32_t[]){9, 4, TOKENS, 2, 7, 20}, TOKENS);
+    stc_trainer_options options = {.precision = {STC_F16, .loss_scale = 0x1p30}};
+    cr_assert(train(&model, batch, options)->result.overflowed);
+    options.precision.loss_scale = 256;
+    options.sharding.exact = true;
+    const ending *expected = train(&model, batch, options);
+    cr_assert(!expected->result.overflowed);
+    options.replicas = options.ranks = 2;
+    options.scheduler = scheduler_number(2);
+    options.sharding.strategy = STC_SHARD_FULL;
+    expect_same_ending(&model, train(&model, batch, options), expected);
+    stc_language_model_close(&model);
+}
+
 // ---- What it compiles to ----
 
 static stc_compiled_model *compile(const stc_language_model *model, const stc_backend *backend,

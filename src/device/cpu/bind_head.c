@@ -241,10 +241,12 @@ static void run_chunk(const head *h) {
 // Lists the rows that have a target, and writes the results of the others.
 static stc_status find_scored(const head *h, int64_t *out_count) {
     const stc_head_call *c = &h->call;
+    int64_t row_bytes = c->width * stc_dtype_bytes(c->dtype);
     for (int64_t row = 0; row < c->rows; row++) {
         int64_t target = 0;
         if (stc_tensor_get(c->targets, row) != STC_IGNORE) {
             STC_TRY(stc_read_index(c->targets, row, c->classes, &target));
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only planning has no workspace
             h->targets[*out_count] = (int32_t)target;
             h->scored[(*out_count)++] = row;
             continue;
@@ -253,9 +255,8 @@ static stc_status find_scored(const head *h, int64_t *out_count) {
             stc_tensor_set(c->losses, row, 0);
         if (c->losses && c->log_sum_exp)
             stc_tensor_set(c->log_sum_exp, row, 0);
-        if (c->dx && c->width)
-            memset(stc_array_at(c->dx, row * c->width).data, 0,
-                   (size_t)(c->width * stc_dtype_bytes(c->dtype)));
+        if (c->dx && row_bytes)
+            memset((char *)c->dx->data + row * row_bytes, 0, (size_t)row_bytes);
     }
     return STC_OK;
 }

@@ -59,6 +59,32 @@ Test(gpu_families, with_dropout_and_lengths_each_is_on_cudnn_and_agrees_with_the
     }
 }
 
+// The short micro-batch keeps its logits, and the long one has more than can be kept.
+Test(gpu_families, a_head_that_works_in_chunks_agrees_with_the_cpu) {
+    stc_language_model model;
+    EXPECT_OK(open_small("llama",
+                         "\"vocab_size\": 42000, \"num_hidden_layers\": 1, \"hidden_size\": 2",
+                         NULL, &model));
+    stc_batch batch = ragged_batch(2, (int32_t[]){3, 200}, 200);
+    int32_t *targets = (int32_t *)batch.tensors[1].data;
+    for (int i = 205; i < 398; i++)
+        targets[i] = STC_IGNORE;
+    stc_trainer *trainers[2];
+    stc_result results[2];
+    for (int gpu = 0; gpu < 2; gpu++) {
+        stc_trainer_options options = {
+            .device = gpu ? STC_CUDA : STC_CPU, .micro_batch_rows = 1, .row_lengths = STC_LENGTHS};
+        trainers[gpu] = small_trainer(&model, batch, options);
+        EXPECT_OK(stc_trainer_backward(trainers[gpu], batch, &results[gpu]));
+    }
+    cr_expect_gt(stc_trainer_memory(trainers[1], 0).workspace_bytes, 200L * 42000 * 4);
+    cr_expect_lt(fabs(results[1].loss / results[0].loss - 1), 1e-6);
+    cr_expect_lt(distance_of_gradients(trainers[1], trainers[0]), 1e-4);
+    stc_trainer_destroy(trainers[0]);
+    stc_trainer_destroy(trainers[1]);
+    stc_language_model_close(&model);
+}
+
 static int64_t workspace_for(const char *changes) {
     double loss = 0;
     stc_trainer *trainer =
