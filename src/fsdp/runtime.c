@@ -60,7 +60,7 @@ void stc_fsdp_begin_action(stc_fsdp *fsdp, const stc_fsdp_action *action) {
 
 int stc_fsdp_before_layer(stc_fsdp *fsdp) {
     int rank = fsdp->action.rank, position = ++fsdp->position;
-    fsdp->first_instruction = fsdp->emitter->program->ranks[rank].instructions.count;
+    stc_emitted_in_action(fsdp->emitter, rank, &fsdp->first_instruction);
     EACH_UNIT (fsdp, position, STC_ROLE_WEIGHT)
         stc_unshard(fsdp, rank, fsdp->action.about, unit);
     EACH_UNIT (fsdp, position, STC_ROLE_WEIGHT)
@@ -73,11 +73,11 @@ int stc_fsdp_before_layer(stc_fsdp *fsdp) {
 
 // The timeline shows layers only where it has all-gathers to hold them against.
 static void add_layer_spans(stc_fsdp *fsdp) {
-    stc_rank_program *own = &fsdp->emitter->program->ranks[fsdp->action.rank];
-    for (int at = fsdp->first_instruction; fsdp->gathers && at < own->instructions.count; at++)
-        if (own->instructions.items[at].opcode == STC_DO_RUN)
-            stc_fsdp_add_span(fsdp, fsdp->action.rank, &own->instructions.items[at], STC_SPAN_LAYER,
-                              -1);
+    int count = 0;
+    stc_instruction *emitted = stc_emitted_in_action(fsdp->emitter, fsdp->action.rank, &count);
+    for (int at = fsdp->first_instruction; fsdp->gathers && at < count; at++)
+        if (emitted[at].opcode == STC_DO_RUN)
+            stc_fsdp_add_span(fsdp, fsdp->action.rank, &emitted[at], STC_SPAN_LAYER, -1);
 }
 
 void stc_fsdp_after_layer(stc_fsdp *fsdp) {

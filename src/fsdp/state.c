@@ -2,10 +2,8 @@
 
 void stc_fsdp_add_span(stc_fsdp *fsdp, int rank, stc_instruction *about, stc_span_kind kind,
                        int unit) {
-    about->span = stc_emit_span(fsdp->emitter, rank, kind, about);
-    if (fsdp->emitter->program->heap.failed)
-        return;
-    stc_span *span = &fsdp->emitter->program->ranks[rank].spans.items[about->span];
+    stc_emit_span(fsdp->emitter, rank, kind, about);
+    stc_span_label *span = &about->label;
     span->unit = unit;
     if (about->stage < 0)
         return;

@@ -27,8 +27,10 @@ static void mark_all_ranks(stc_emitter *emitter, stc_opcode opcode) {
     stc_instruction mark = stc_in_update;
     mark.opcode = opcode;
     for (int rank = 0; rank < emitter->program->rank_count; rank++) {
-        mark.span =
-            opcode == STC_DO_BEGIN ? stc_emit_span(emitter, rank, STC_SPAN_UPDATE, &mark) : 0;
+        mark.span = 0;
+        mark.label.kind = STC_SPAN_UPDATE;
+        if (opcode == STC_DO_BEGIN)
+            stc_emit_span(emitter, rank, STC_SPAN_UPDATE, &mark);
         stc_emit(emitter, rank, mark);
     }
 }

@@ -63,6 +63,10 @@ static void lower_action(stc_lowering_context *c, const stc_schedule *schedule, 
                        action.kind == STC_BACKWARD ? STC_SPAN_BACKWARD : STC_SPAN_INPUT_GRADIENT);
 }
 
+static int micro_batch_of(const stc_schedule *schedule, const stc_timed_action *action) {
+    return schedule->actions[action->rank].items[action->position].micro_batch;
+}
+
 static stc_status lower_actions(stc_lowering_context *c, const stc_schedule *schedule) {
     const stc_model_signature *signature = c->signature;
     stc_heap *heap = &c->emitter.heap;
@@ -79,8 +83,18 @@ static stc_status lower_actions(stc_lowering_context *c, const stc_schedule *sch
     // memory.
     stc_simulate(&simulation, signature->mode == STC_TRAIN ? costs : NULL, STC_RECOMPUTE_NEVER);
     const stc_timed_action *actions = stc_list_actions(&simulation, heap);
-    for (int i = 0; actions && i < simulation.order.count; i++)
-        lower_action(c, schedule, actions[i].rank, actions[i].position);
+    int *actions_left = STC_NEW(heap, int, c->micro_batches);
+    if (!actions || !actions_left)
+        return stc_out_of_memory();
+    const stc_timed_action *end = actions + simulation.order.count;
+    for (const stc_timed_action *action = actions; action < end; action++)
+        actions_left[micro_batch_of(schedule, action)]++;
+    for (const stc_timed_action *action = actions; action < end; action++) {
+        int micro_batch = micro_batch_of(schedule, action);
+        STC_TRY(stc_buffer_table_open(&c->buffers, micro_batch));
+        lower_action(c, schedule, action->rank, action->position);
+        stc_buffer_table_close(&c->buffers, micro_batch, --actions_left[micro_batch] == 0);
+    }
     return stc_heap_status(heap);
 }
 
@@ -104,12 +118,11 @@ static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *sc
     stc_program *program = c->emitter.program;
     STC_TRY(stc_fsdp_start(&c->fsdp));
     STC_TRY(stc_checkpointing_start(&c->checkpointing, c->micro_batches, heap));
-    c->buffers.locations =
-        STC_NEW(heap, stc_buffer_location, (int64_t)c->micro_batches * c->signature->buffers.count);
+    STC_TRY(stc_buffer_table_start(&c->buffers, c->micro_batches, heap));
     c->backwards_left = STC_NEW(heap, int, schedule->stages);
     c->send_queues = STC_NEW(heap, stc_send_queue, schedule->ranks);
     program->data_order = STC_NEW(&program->heap, int, c->micro_batches);
-    if (!c->buffers.locations || !c->backwards_left || !c->send_queues || !program->data_order)
+    if (!c->backwards_left || !c->send_queues || !program->data_order)
         return stc_out_of_memory();
     program->same_bits = stc_schedule_bind_data(schedule, program->data_order);
     for (int stage = 0; stage < schedule->stages; stage++)

@@ -16,8 +16,8 @@ static void send_buffer(stc_lowering_context *c, int index) {
 
     stc_instruction send = stc_action_instruction(c, STC_DO_SEND, index);
     send.peer = peer;
-    send.span = stc_emit_span(&c->emitter, c->rank,
-                              forward ? STC_SPAN_SEND_FORWARD : STC_SPAN_SEND_BACKWARD, &send);
+    stc_emit_span(&c->emitter, c->rank, forward ? STC_SPAN_SEND_FORWARD : STC_SPAN_SEND_BACKWARD,
+                  &send);
     stc_pending_send pending = {stc_emit_transfer(&c->emitter, c->rank, send, location->written),
                                 c->position};
     STC_PUSH(&c->emitter.heap, &c->send_queues[c->rank].sends, pending);
@@ -25,9 +25,8 @@ static void send_buffer(stc_lowering_context *c, int index) {
     stc_instruction receive = stc_action_instruction(c, STC_DO_RECEIVE, index);
     receive.stage = c->placement->stage_of_layer[buffer->to];
     receive.peer = c->rank;
-    receive.span =
-        stc_emit_span(&c->emitter, peer,
-                      forward ? STC_SPAN_RECEIVE_FORWARD : STC_SPAN_RECEIVE_BACKWARD, &receive);
+    stc_emit_span(&c->emitter, peer, forward ? STC_SPAN_RECEIVE_FORWARD : STC_SPAN_RECEIVE_BACKWARD,
+                  &receive);
     location->read = stc_emit_allocation(&c->emitter, peer, buffer->bytes);
     location->receive = stc_emit_transfer(&c->emitter, peer, receive, location->read);
 }

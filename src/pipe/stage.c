@@ -29,7 +29,6 @@ static stc_buffer_slice with_padding(stc_buffer_slice parameter,
 
 static stc_buffer_slice bind_argument(stc_lowering_context *c, int layer, stc_phase phase,
                                       const stc_layer_argument *argument) {
-    int in_data = c->emitter.program->data_order[c->about.micro_batch];
     stc_buffer_slice scalar = {.space = STC_SPACE_SCALARS, .bytes = argument->use.bytes};
     switch (argument->role) {
     case STC_ROLE_SCRATCH:
@@ -41,10 +40,12 @@ static stc_buffer_slice bind_argument(stc_lowering_context *c, int layer, stc_ph
     case STC_ROLE_ACCUMULATOR:
         return with_padding(stc_gradient_accumulator(&c->fsdp, argument->index), argument);
     case STC_ROLE_SEED:
-        scalar.offset = stc_seed_offset(c->signature, in_data);
+        scalar.offset = stc_seed_offset(c->signature, 0);
+        scalar.stride = stc_micro_batch_stride(c->signature);
         break;
     case STC_ROLE_LOSS:
-        scalar.offset = stc_loss_offset(c->signature, c->micro_batches, in_data, argument->index);
+        scalar.offset = stc_loss_offset(c->signature, c->micro_batches, 0, argument->index);
+        scalar.stride = STC_LOSS_STRIDE;
         break;
     case STC_ROLE_LOSS_SCALE:
         scalar.offset = stc_scale_offset(argument->index);
@@ -53,7 +54,8 @@ static stc_buffer_slice bind_argument(stc_lowering_context *c, int layer, stc_ph
         scalar.offset = stc_named_scalar_offset(c->signature, argument->index);
         break;
     case STC_ROLE_MOMENT:
-        scalar.offset = stc_moment_offset(c->signature, in_data, argument->index);
+        scalar.offset = stc_moment_offset(c->signature, 0, argument->index);
+        scalar.stride = stc_micro_batch_stride(c->signature);
         break;
     }
     return scalar;
@@ -133,7 +135,7 @@ void stc_lower_stage(stc_lowering_context *context, stc_span_kind kind) {
         .last_backward = weight && --context->backwards_left[stage] == 0,
     };
     stc_instruction mark = stc_action_instruction(context, STC_DO_BEGIN, -1);
-    mark.span = stc_emit_span(&context->emitter, context->rank, kind, &mark);
+    stc_emit_span(&context->emitter, context->rank, kind, &mark);
     stc_emit(&context->emitter, context->rank, mark);
     stc_fsdp_begin_action(&context->fsdp, &action);
     for (int i = 0; i < action.layer_count; i++) {

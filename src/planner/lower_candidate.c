@@ -13,6 +13,7 @@ static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {
     plan->bubble = candidate->estimates.bubble;
     plan->cut_gap = candidate->gap;
     plan->needs = STC_NEW(&plan->heap, stc_needs, layout->degrees.ranks);
+    plan->pass_room = STC_NEW(&plan->heap, int64_t, layout->degrees.ranks);
     plan->demands = STC_NEW(&plan->heap, stc_demand, layout->degrees.ranks);
     return stc_heap_status(&plan->heap);
 }
@@ -85,6 +86,8 @@ stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candid
     STC_TRY(lower_update(plan, options->purpose));
     for (int variant = 0; !*refusal && variant < options->variants; variant++) {
         STC_TRY(lower_passes(plan, &planner->input.splits[variant], most_rounds));
+        if (options->purpose == STC_TRAIN)
+            stc_plan_leave_room_for_passes(plan);
         *refusal = stc_plan_check_fit(plan, &planner->hardware, NULL);
     }
     return STC_OK;

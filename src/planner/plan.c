@@ -1,5 +1,7 @@
 #include "planner/plan.h"
 
+#include "base/integer.h"
+#include "pipe/executor/executor.h"
 #include "program/captures.h"
 
 void stc_plan_clear(stc_plan *plan) {
@@ -10,6 +12,14 @@ void stc_plan_clear(stc_plan *plan) {
     stc_placement_clear(&plan->placement);
     stc_heap_clear(&plan->heap);
     *plan = (stc_plan){0};
+}
+
+void stc_plan_keep_rank(stc_plan *plan, int rank) {
+    for (int i = 0; i < plan->buckets.count; i++)
+        for (int pass = 0; pass < plan->buckets.items[i]->pass_count; pass++)
+            stc_program_keep_rank(&plan->buckets.items[i]->passes[pass].program, rank);
+    stc_program_keep_rank(&plan->update, rank);
+    stc_program_keep_rank(&plan->flush, rank);
 }
 
 // ---- Shape buckets ----
@@ -86,20 +96,66 @@ int64_t stc_capture_bytes(stc_captures captures) {
     return captures.steps << 16;
 }
 
-stc_demand stc_demand_of(const stc_needs *needs) {
-    return (stc_demand){.device = (double)stc_needs_bytes(needs, false),
-                        .activations = (double)needs->bytes[STC_SPACE_ACTIVATIONS],
-                        .host = (double)stc_needs_bytes(needs, true)};
+static stc_needs needs_with(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
+    stc_needs needs = plan->needs[rank];
+    if (extra)
+        cover_rank(plan, extra, rank, &needs);
+    return needs;
+}
+
+static int64_t bucket_bytes(const stc_shape_bucket *bucket, int rank, int replicas) {
+    int64_t bytes = 0;
+    for (const stc_pass *pass = bucket->passes; pass < bucket->passes + bucket->pass_count; pass++)
+        bytes +=
+            pass->program.ranks[rank].bytes + replicas * pass->scalar_bytes +
+            pass->key.rounds * (int64_t)(sizeof(int) + (size_t)replicas * sizeof(stc_micro_batch));
+    return bytes;
+}
+
+static int64_t pass_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
+    int replicas = plan->layout.degrees.replicas;
+    stc_shape_bucket **replaced =
+        extra ? find_alike(plan, &extra->signature, extra->long_rows) : NULL;
+    int64_t bytes = extra ? bucket_bytes(extra, rank, replicas) : 0;
+    for (int i = 0; i < plan->buckets.count; i++)
+        if (&plan->buckets.items[i] != replaced)
+            bytes += bucket_bytes(plan->buckets.items[i], rank, replicas);
+    return bytes;
+}
+
+void stc_plan_leave_room_for_passes(stc_plan *plan) {
+    for (int rank = 0; rank < plan->layout.degrees.ranks; rank++)
+        plan->pass_room[rank] = 2 * pass_bytes(plan, rank, NULL);
+}
+
+// Ranks that are threads share some of this, and each is counted as if it were a process.
+int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
+    stc_needs needs = needs_with(plan, rank, extra);
+    int64_t gathered_scalars =
+        needs.bytes[STC_SPACE_SCALARS] * stc_world_size(plan->layout.degrees);
+    int64_t bytes = stc_executor_host_bytes(&needs) + gathered_scalars;
+    if (plan->update.ranks)
+        bytes += plan->update.ranks[rank].bytes + plan->flush.ranks[rank].bytes;
+    return bytes + stc_max(pass_bytes(plan, rank, extra), plan->pass_room[rank]);
+}
+
+stc_demand stc_plan_demand(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
+    stc_needs needs = needs_with(plan, rank, extra);
+    stc_demand demand = {.device = (double)stc_needs_bytes(&needs, false),
+                         .activations = (double)needs.bytes[STC_SPACE_ACTIVATIONS],
+                         .host = (double)stc_needs_bytes(&needs, true)};
+    // A run that has begun is not stopped for the instructions of a batch that has fewer rows.
+    if (!extra || demand.device > (double)stc_needs_bytes(&plan->needs[rank], false))
+        *(plan->placement.options.compiled.backend->accelerator ? &demand.host : &demand.device) +=
+            (double)stc_plan_program_bytes(plan, rank, extra);
+    return demand;
 }
 
 stc_status stc_plan_check_fit(stc_plan *plan, const stc_hardware *hardware,
                               const stc_shape_bucket *extra) {
     stc_degrees degrees = plan->layout.degrees;
     for (int rank = 0; rank < degrees.ranks; rank++) {
-        stc_needs needs = plan->needs[rank];
-        if (extra)
-            cover_rank(plan, extra, rank, &needs);
-        plan->demands[rank] = stc_demand_of(&needs);
+        plan->demands[rank] = stc_plan_demand(plan, rank, extra);
         plan->demands[rank].graphs =
             (double)stc_capture_bytes(stc_plan_captures(plan, rank, extra));
     }

@@ -25,10 +25,14 @@ typedef struct stc_plan {
 
     // By pipeline rank.
     stc_needs *needs;    // of all the programs
+    int64_t *pass_room;  // host memory that is set aside for the programs of passes
     stc_demand *demands; // scratch for a check of what fits
 } stc_plan;
 
 void stc_plan_clear(stc_plan *plan);
+
+// Frees the instructions of all pipeline ranks but one.
+void stc_plan_keep_rank(stc_plan *plan, int rank);
 
 // The pass that runs a split, or NULL.
 stc_pass *stc_plan_find_pass(const stc_plan *plan, const stc_batch_split *split, stc_pass_key key);
@@ -51,7 +55,15 @@ STC_MUST_USE stc_status stc_plan_add_bucket(stc_plan *plan, stc_shape_bucket *bu
 stc_captures stc_plan_captures(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 int64_t stc_capture_bytes(stc_captures captures);
 
-stc_demand stc_demand_of(const stc_needs *needs);
+// The host memory that a pipeline rank needs for its programs, and to run them.
+int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
+
+// Sets aside room for the passes that the plan has, and for as many again. An evaluation's take
+// less than those that train, so they add nothing to the plan.
+void stc_plan_leave_room_for_passes(stc_plan *plan);
+
+// Of a pipeline rank, without its graphs.
+stc_demand stc_plan_demand(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 
 // Success if the plan fits, and otherwise STC_INVALID with the figures.
 STC_MUST_USE stc_status stc_plan_check_fit(stc_plan *plan, const stc_hardware *hardware,

@@ -4,8 +4,8 @@
 //     meshes x schedules ──cut──▶ x recomputation x strategy x prepacking ──estimate──▶ candidates
 //     candidates, fastest first ──lower──▶ the first whose programs fit
 //
-// An estimate costs one simulation, and only ranks the candidates. Lowering costs a few kilobytes
-// for each layer and micro-batch, and decides what fits.
+// An estimate costs one simulation, and only ranks the candidates. Lowering goes through every
+// layer of every micro-batch, and decides what fits.
 //
 // It is a pure function. It changes no input, reads no clock, opens no device and talks to no other
 // rank, so ranks that give it the same input get the same plan.

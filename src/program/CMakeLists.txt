@@ -1,2 +1,3 @@
 target_sources(stagecoach_objects PRIVATE
-    auxiliary.c captures.c emitter.c overlap.c program.c scalars.c span.c verify.c)
+    addresses.c assembler.c auxiliary.c best_fit.c buffer_table.c captures.c cursor.c emitter.c
+    interner.c overlap.c program.c scalars.c size_classes.c span.c verify.c)

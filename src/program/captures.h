@@ -8,13 +8,13 @@
 #define STC_PROGRAM_CAPTURES_H
 
 #include "model/compiled_model.h"
+#include "program/assembler.h"
 #include "program/auxiliary.h"
-#include "program/program.h"
 
-// Sets each instruction's `launching`, and lists `captured` in the program's heap. The arguments
-// must have their addresses.
-STC_MUST_USE stc_status stc_choose_captures(stc_rank_program *own, stc_heap *heap,
-                                            stc_heap *scratch);
+// Sets each section's `launching`, and lists the rank's `captured`. The arguments must have their
+// addresses.
+STC_MUST_USE stc_status stc_choose_captures(stc_assembler *assembler, stc_program *program,
+                                            int rank);
 
 // Adds what a rank captures of a program, to run it with any of the compiled models.
 void stc_count_program_captures(const stc_rank_program *own, const stc_auxiliaries *auxiliaries,

@@ -2,9 +2,28 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "program/addresses.h"
 #include "program/captures.h"
 #include "program/overlap.h"
 #include "program/verify.h"
+
+// An instruction that is in flight, as its WAIT or FINISH will repeat it.
+typedef struct opener {
+    bool open;
+    stc_instruction instruction;
+    STC_LIST(stc_buffer_slice) arguments;
+} opener;
+
+typedef STC_LIST(opener) openers; // by handle
+
+enum { TRANSFERS, COLLECTIVES, KINDS_IN_FLIGHT };
+
+typedef struct stc_emitter_rank {
+    stc_assembler assembler;
+    int allocations;
+    int best_fits; // among those
+    openers in_flight[KINDS_IN_FLIGHT];
+} emitter_rank;
 
 stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *options,
                              stc_program *out_program) {
@@ -12,8 +31,8 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *op
     *out_program = (stc_program){.same_bits = true};
     *emitter = (stc_emitter){.options = *options, .program = out_program};
     out_program->ranks = STC_NEW(&out_program->heap, stc_rank_program, ranks);
-    emitter->allocations = stc_heap_allocate(&emitter->heap, ranks, sizeof *emitter->allocations);
-    if (!out_program->ranks || !emitter->allocations)
+    emitter->ranks = STC_NEW(&emitter->heap, emitter_rank, ranks);
+    if (!out_program->ranks || !emitter->ranks)
         return stc_out_of_memory();
     out_program->rank_count = ranks;
     return STC_OK;
@@ -21,14 +40,19 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *op
 
 static stc_buffer_slice allocate(stc_emitter *emitter, int rank, bool host, bool best_fit,
                                  int64_t bytes) {
-    stc_lifetimes *allocations = &emitter->allocations[rank][host];
-    int now = emitter->program->ranks[rank].instructions.count;
-    STC_PUSH(&emitter->heap, allocations,
-             (stc_lifetime){.bytes = bytes, .first = now, .last = now, .best_fit = best_fit});
+    emitter_rank *own = &emitter->ranks[rank];
+    if (own->allocations < STC_LONGEST_PROGRAM) {
+        own->allocations++;
+        own->best_fits += best_fit;
+    } else {
+        emitter->heap.failed = true;
+    }
     return (stc_buffer_slice){.space =
                                   host ? STC_SPACE_OFFLOADED_ACTIVATIONS : STC_SPACE_ACTIVATIONS,
                               .bytes = bytes,
-                              .allocation = allocations->count};
+                              .allocation = own->allocations,
+                              .allocation_bytes = bytes,
+                              .best_fit = best_fit};
 }
 
 stc_buffer_slice stc_emit_allocation(stc_emitter *emitter, int rank, int64_t bytes) {
@@ -39,29 +63,22 @@ stc_buffer_slice stc_emit_unit_allocation(stc_emitter *emitter, int rank, int64_
     return allocate(emitter, rank, false, true, bytes);
 }
 
-// Keeps an argument's allocation from being reused until `slack` instructions after the next.
-static void keep(stc_emitter *emitter, int rank, stc_buffer_slice slice, int slack) {
-    if (!slice.allocation)
-        return;
-    stc_lifetime *allocation =
-        &emitter->allocations[rank][stc_space_is_host(slice.space)].items[slice.allocation - 1];
-    allocation->last =
-        (int)stc_max(allocation->last, emitter->program->ranks[rank].instructions.count + slack);
-}
-
 void stc_emit_argument(stc_emitter *emitter, int rank, stc_buffer_slice slice, bool writes) {
+    int64_t *bytes = &emitter->program->ranks[rank].needs.bytes[slice.space];
+    if (!slice.allocation)
+        *bytes = stc_max(*bytes, slice.offset + slice.bytes);
     slice.writes = writes;
-    keep(emitter, rank, slice, 0);
-    STC_PUSH(&emitter->program->heap, &emitter->program->ranks[rank].arguments, slice);
+    stc_assembler_add_argument(&emitter->ranks[rank].assembler, &slice);
 }
 
 void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction) {
-    stc_rank_program *own = &emitter->program->ranks[rank];
-    const stc_instruction *last =
-        own->instructions.count ? &own->instructions.items[own->instructions.count - 1] : NULL;
-    instruction.first_argument = last ? last->first_argument + last->argument_count : 0;
-    instruction.argument_count = own->arguments.count - instruction.first_argument;
-    STC_PUSH(&emitter->program->heap, &own->instructions, instruction);
+    stc_assembler_add(&emitter->ranks[rank].assembler, &instruction);
+}
+
+stc_instruction *stc_emitted_in_action(const stc_emitter *emitter, int rank, int *out_count) {
+    const stc_assembler *assembler = &emitter->ranks[rank].assembler;
+    *out_count = assembler->instructions.count;
+    return assembler->instructions.items;
 }
 
 void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace) {
@@ -70,28 +87,16 @@ void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace
     stc_needs_cover(&emitter->program->ranks[rank].needs, &needs);
 }
 
-int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind,
-                  const stc_instruction *about) {
-    stc_rank_program *own = &emitter->program->ranks[rank];
-    stc_span span = {
-        .kind = kind,
-        .rank = rank,
-        .stage = about->stage,
-        .micro_batch = about->micro_batch,
-        .peer = stc_span_is_transfer(kind) ? about->peer : -1,
-        .unit = -1,
-        .layer = -1,
-        .last_layer = -1,
-    };
-    STC_PUSH(&emitter->program->heap, &own->spans, span);
-    return own->needs.spans++;
+void stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, stc_instruction *about) {
+    int *spans = &emitter->program->ranks[rank].needs.spans;
+    about->span = *spans;
+    about->label = (stc_span_label){.kind = kind, .unit = -1, .layer = -1, .last_layer = -1};
+    *spans += *spans < STC_LONGEST_PROGRAM; // the assembler has failed by then
 }
 
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice from,
                    stc_buffer_slice to) {
     about.opcode = STC_DO_COPY;
-    if (emitter->options.accelerated)
-        keep(emitter, rank, stc_space_is_host(to.space) ? from : to, 2 * STC_OVERLAP_SLACK);
     stc_emit_argument(emitter, rank, from, false);
     stc_emit_argument(emitter, rank, to, true);
     stc_emit(emitter, rank, about);
@@ -133,16 +138,29 @@ void stc_emit_clear(stc_emitter *emitter, int rank, stc_instruction about, stc_b
     stc_emit(emitter, rank, about);
 }
 
+// It takes the lowest handle that is free.
 static stc_work_handle emit_opener(stc_emitter *emitter, int rank, stc_instruction instruction) {
+    stc_assembler *assembler = &emitter->ranks[rank].assembler;
+    int kind = instruction.opcode == STC_DO_START ? COLLECTIVES : TRANSFERS, handle = 0;
+    openers *in_flight = &emitter->ranks[rank].in_flight[kind];
+    while (handle < in_flight->count && in_flight->items[handle].open)
+        handle++;
+    if (handle == in_flight->count && !STC_PUSH(&emitter->heap, in_flight, (opener){0}))
+        return (stc_work_handle){rank, 0};
+    opener *opened = &in_flight->items[handle];
+    instruction.handle = handle;
+    opened->open = true;
+    opened->instruction = instruction;
+    opened->arguments.count = 0;
+    for (int i = assembler->first_argument; i < assembler->arguments.count; i++)
+        STC_PUSH(&emitter->heap, &opened->arguments, assembler->arguments.items[i]);
     stc_emit(emitter, rank, instruction);
-    return (stc_work_handle){
-        rank, emitter->program->heap.failed ? 0 : emitter->program->ranks[rank].instructions.count};
+    return (stc_work_handle){rank, 1 + handle * KINDS_IN_FLIGHT + kind};
 }
 
-static stc_work_handle emit_auxiliary(stc_emitter *emitter, int rank, stc_instruction about,
-                                      const stc_buffer_slice *arguments) {
-    const stc_executable *executable =
-        stc_auxiliary_find(emitter->options.auxiliaries, about.subject);
+static void emit_auxiliary_arguments(stc_emitter *emitter, int rank, int auxiliary,
+                                     const stc_buffer_slice *arguments) {
+    const stc_executable *executable = stc_auxiliary_find(emitter->options.auxiliaries, auxiliary);
     // Its scratch holds what is in flight, so it cannot be the block that the layers share.
     if (executable->arguments[STC_BLOCK_SCRATCH].bytes)
         stc_emit_argument(
@@ -156,26 +174,26 @@ static stc_work_handle emit_auxiliary(stc_emitter *emitter, int rank, stc_instru
         stc_emit_argument(emitter, rank, slice, executable->arguments[argument].written);
     }
     stc_emit_needs(emitter, rank, executable->argument_count, executable->workspace);
-    return emit_opener(emitter, rank, about);
 }
 
 void stc_emit_call(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
                    const stc_buffer_slice *arguments) {
     about.opcode = STC_DO_CALL;
     about.subject = auxiliary;
-    emit_auxiliary(emitter, rank, about, arguments);
+    emit_auxiliary_arguments(emitter, rank, auxiliary, arguments);
+    stc_emit(emitter, rank, about);
 }
 
 stc_work_handle stc_emit_start(stc_emitter *emitter, int rank, stc_instruction about, int auxiliary,
                                const stc_buffer_slice *arguments) {
     about.opcode = STC_DO_START;
     about.subject = auxiliary;
-    return emit_auxiliary(emitter, rank, about, arguments);
+    emit_auxiliary_arguments(emitter, rank, auxiliary, arguments);
+    return emit_opener(emitter, rank, about);
 }
 
 stc_work_handle stc_emit_transfer(stc_emitter *emitter, int rank, stc_instruction instruction,
                                   stc_buffer_slice slice) {
-    instruction.transfer = emitter->program->ranks[rank].needs.transfers++;
     stc_emit_argument(emitter, rank, slice, instruction.opcode == STC_DO_RECEIVE);
     return emit_opener(emitter, rank, instruction);
 }
@@ -183,67 +201,48 @@ stc_work_handle stc_emit_transfer(stc_emitter *emitter, int rank, stc_instructio
 void stc_emit_wait(stc_emitter *emitter, stc_work_handle *handle) {
     if (!handle->instruction)
         return;
-    const stc_rank_program *own = &emitter->program->ranks[handle->rank];
-    stc_instruction closer = own->instructions.items[handle->instruction - 1];
-    for (int i = 0; i < closer.argument_count; i++) {
-        stc_buffer_slice slice = own->arguments.items[closer.first_argument + i];
-        stc_emit_argument(emitter, handle->rank, slice, slice.writes);
-    }
+    int number = handle->instruction - 1;
+    opener *opened = &emitter->ranks[handle->rank]
+                          .in_flight[number % KINDS_IN_FLIGHT]
+                          .items[number / KINDS_IN_FLIGHT];
+    for (int i = 0; i < opened->arguments.count; i++)
+        stc_assembler_add_argument(&emitter->ranks[handle->rank].assembler,
+                                   &opened->arguments.items[i]);
+    stc_instruction closer = opened->instruction;
     closer.opcode = closer.opcode == STC_DO_START ? STC_DO_FINISH : STC_DO_WAIT;
-    closer.opener = handle->instruction - 1;
     stc_emit(emitter, handle->rank, closer);
+    opened->open = false;
     handle->instruction = 0;
 }
 
-// The activations start with one scratch block for all of the rank's layers. The allocations
-// follow.
-static stc_status place_allocations(stc_rank_program *own, const stc_lifetimes *allocations,
-                                    stc_reuse reuse) {
-    int64_t *bytes = own->needs.bytes;
-    for (int i = 0; i < own->arguments.count; i++) {
-        const stc_buffer_slice *slice = &own->arguments.items[i];
-        if (!slice->allocation)
-            bytes[slice->space] = stc_max(bytes[slice->space], slice->offset + slice->bytes);
+static stc_status finish_rank(stc_emitter *emitter, int rank) {
+    stc_program *program = emitter->program;
+    stc_rank_program *own = &program->ranks[rank];
+    stc_assembler *assembler = &emitter->ranks[rank].assembler;
+    own->needs.transfers = emitter->ranks[rank].in_flight[TRANSFERS].count;
+    STC_TRY(stc_assembler_close(assembler));
+    STC_TRY(stc_assign_addresses(assembler, emitter->ranks[rank].best_fits,
+                                 emitter->options.accelerated, &own->needs));
+    if (emitter->options.accelerated) {
+        STC_TRY(stc_overlap_copies(assembler, &own->needs));
+        STC_TRY(stc_choose_captures(assembler, program, rank));
     }
-    int64_t scratch = stc_round_up(bytes[STC_SPACE_ACTIVATIONS], STC_ALIGNMENT);
-    STC_TRY(stc_arena_recycle(allocations[0].items, allocations[0].count, reuse,
-                              &bytes[STC_SPACE_ACTIVATIONS]));
-    STC_TRY(stc_arena_recycle(allocations[1].items, allocations[1].count, reuse,
-                              &bytes[STC_SPACE_OFFLOADED_ACTIVATIONS]));
-    bytes[STC_SPACE_ACTIVATIONS] = stc_size_add(bytes[STC_SPACE_ACTIVATIONS], scratch);
-    STC_REQUIRE(stc_needs_bytes(&own->needs, false) + stc_needs_bytes(&own->needs, true) <
-                    STC_TOO_MANY,
-                "the run needs more memory than any machine has");
-    for (int i = 0; i < own->arguments.count; i++) {
-        stc_buffer_slice *slice = &own->arguments.items[i];
-        bool host = stc_space_is_host(slice->space);
-        if (slice->allocation)
-            slice->offset +=
-                (host ? 0 : scratch) + allocations[host].items[slice->allocation - 1].offset;
-    }
-    return STC_OK;
-}
-
-static stc_status finish(stc_emitter *emitter) {
-    STC_TRY(stc_heap_status(&emitter->heap));
-    STC_TRY(stc_heap_status(&emitter->program->heap));
-    for (int rank = 0; rank < emitter->program->rank_count; rank++) {
-        stc_rank_program *own = &emitter->program->ranks[rank];
-        STC_TRY(
-            place_allocations(own, emitter->allocations[rank],
-                              emitter->options.accelerated ? STC_REUSE_LOWEST : STC_REUSE_LATEST));
-        if (emitter->options.accelerated) {
-            STC_TRY(stc_overlap_copies(own, &emitter->program->heap, &emitter->heap));
-            STC_TRY(stc_choose_captures(own, &emitter->program->heap, &emitter->heap));
-        }
-    }
-    return stc_program_verify(emitter->program);
+    return stc_assembler_finish(assembler, own);
 }
 
 stc_status stc_emitter_end(stc_emitter *emitter, stc_status status) {
     if (!status)
-        status = finish(emitter);
+        status = stc_heap_status(&emitter->heap);
+    if (!status)
+        status = stc_heap_status(&emitter->program->heap);
+    for (int rank = 0; rank < emitter->program->rank_count; rank++) {
+        if (!status)
+            status = finish_rank(emitter, rank);
+        stc_assembler_clear(&emitter->ranks[rank].assembler);
+    }
     stc_heap_clear(&emitter->heap);
+    if (!status)
+        status = stc_program_verify(emitter->program);
     if (status)
         stc_program_clear(emitter->program);
     return status;

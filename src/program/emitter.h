@@ -3,11 +3,8 @@
 #ifndef STC_PROGRAM_EMITTER_H
 #define STC_PROGRAM_EMITTER_H
 
-#include "graph/arena.h"
 #include "program/auxiliary.h"
 #include "program/program.h"
-
-typedef STC_LIST(stc_lifetime) stc_lifetimes;
 
 typedef struct stc_emitter_options {
     int ranks;
@@ -20,15 +17,13 @@ typedef struct stc_emitter {
     stc_heap heap; // for whatever only lowering needs
     stc_emitter_options options;
     stc_program *program;
-
-    // By rank, on the device and on the host. Their time counts instructions.
-    stc_lifetimes (*allocations)[2];
+    struct stc_emitter_rank *ranks;
 } stc_emitter;
 
 // A transfer or a collective that is in flight.
 typedef struct stc_work_handle {
     int rank;
-    int instruction; // counted from 1, so that zero is no handle
+    int instruction; // which of those in flight; zero is no handle
 } stc_work_handle;
 
 // Call stc_emitter_end even if this fails.
@@ -76,8 +71,11 @@ void stc_emit(stc_emitter *emitter, int rank, stc_instruction instruction);
 // Notes what a RUN's executable needs beyond its arguments.
 void stc_emit_needs(stc_emitter *emitter, int rank, int arguments, stc_workspace workspace);
 
-// Adds a span for the stage and micro-batch of `about`, and returns its number.
-int stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, const stc_instruction *about);
+// The rank's instructions from its last BEGIN on, which may be changed until their END.
+stc_instruction *stc_emitted_in_action(const stc_emitter *emitter, int rank, int *out_count);
+
+// Gives an instruction a new span. Spans must be made in the order of their instructions.
+void stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, stc_instruction *about);
 
 // Posts a SEND or a RECEIVE. Post both sides of every transfer together, so that all ranks have
 // their transfers in one global order.

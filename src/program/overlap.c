@@ -1,84 +1,124 @@
 #include "program/overlap.h"
 
-static bool conflict(const stc_rank_program *own, const stc_instruction *a,
-                     const stc_instruction *b) {
-    for (int i = 0; i < a->argument_count; i++)
-        for (int j = 0; j < b->argument_count; j++)
-            if (stc_slices_conflict(&own->arguments.items[a->first_argument + i],
-                                    &own->arguments.items[b->first_argument + j]))
-                return true;
+#include "base/integer.h"
+#include "program/cursor.h"
+
+#include <string.h>
+
+// A copy that has been under way for longer is waited for, which keeps the list of them short.
+enum { LONGEST_COPY = 8 * STC_OVERLAP_SLACK };
+
+typedef struct copy {
+    stc_instruction instruction;
+    stc_buffer_slice slices[2];
+    int began;
+} copy;
+
+typedef struct rewriter {
+    stc_assembler written;
+    stc_needs *needs;
+    stc_cursor held[STC_OVERLAP_SLACK + 1]; // the last few, which a copy may still pass
+    int held_count;
+    copy in_flight[LONGEST_COPY + 2]; // oldest first
+    int in_flight_count;
+    bool handle_is_taken[LONGEST_COPY + 2];
+} rewriter;
+
+static copy copy_at(const stc_cursor *at) {
+    return (copy){.instruction = stc_instruction_at(at),
+                  .slices = {stc_argument_at(at, 0), stc_argument_at(at, 1)}};
+}
+
+static bool conflict(const copy *c, const stc_cursor *at) {
+    for (int i = 0; i < stc_stored_instruction(at)->argument_count; i++) {
+        const stc_buffer_slice *stored = stc_stored_argument(at, i);
+        if (stored->space != c->slices[0].space && stored->space != c->slices[1].space)
+            continue;
+        stc_buffer_slice slice = stc_argument_at(at, i);
+        if (stc_slices_conflict(&c->slices[0], &slice) ||
+            stc_slices_conflict(&c->slices[1], &slice))
+            return true;
+    }
     return false;
 }
 
-// Lists the instructions by their present numbers, with each copy moved up.
-static void hoist(const stc_rank_program *own, int *out_order) {
-    const stc_instruction *instructions = own->instructions.items;
-    for (int next = 0; next < own->instructions.count; next++) {
-        int at = next;
-        for (;
-             instructions[next].opcode == STC_DO_COPY && at > 0 && at > next - STC_OVERLAP_SLACK &&
-             !conflict(own, &instructions[next], &instructions[out_order[at - 1]]);
-             at--)
-            out_order[at] = out_order[at - 1];
-        out_order[at] = next;
-    }
+static void write_copy(rewriter *r, copy *c, stc_opcode opcode) {
+    c->instruction.opcode = opcode;
+    r->handle_is_taken[c->instruction.handle] = opcode == STC_DO_ASYNC_COPY;
+    stc_assembler_add_argument(&r->written, &c->slices[0]);
+    stc_assembler_add_argument(&r->written, &c->slices[1]);
+    stc_assembler_add(&r->written, &c->instruction);
 }
 
-typedef struct rewriter {
-    stc_rank_program *own;
-    stc_instruction *written;
-    int count;
-    int *in_flight; // the async copies that have no WAIT_COPY yet, oldest first
-    int in_flight_count;
-} rewriter;
-
-// Waits for what must be complete before `next`, or with NULL, all. A copy that has been under way
-// for long is waited for too, which keeps the list short.
-static void wait_before(rewriter *r, const stc_instruction *next) {
+// Waits for what must be complete before `next`, or with NULL, all.
+static void wait_before(rewriter *r, const stc_cursor *next) {
     int kept = 0;
     for (int i = 0; i < r->in_flight_count; i++) {
-        stc_instruction wait = r->written[r->in_flight[i]];
-        wait.opcode = STC_DO_WAIT_COPY;
-        wait.opener = r->in_flight[i];
-        if (!next || conflict(r->own, &wait, next) ||
-            r->count - wait.opener > 8 * STC_OVERLAP_SLACK)
-            r->written[r->count++] = wait;
-        else
-            r->in_flight[kept++] = wait.opener;
+        copy *c = &r->in_flight[i];
+        if (!next || r->written.length - c->began > LONGEST_COPY || conflict(c, next))
+            write_copy(r, c, STC_DO_WAIT_COPY);
+        else if (kept++ < i)
+            r->in_flight[kept - 1] = *c;
     }
     r->in_flight_count = kept;
 }
 
-stc_status stc_overlap_copies(stc_rank_program *own, stc_heap *program_heap, stc_heap *scratch) {
-    int count = own->instructions.count, copies = 0;
-    for (int at = 0; at < count; at++)
-        copies += own->instructions.items[at].opcode == STC_DO_COPY;
-    if (!copies)
-        return STC_OK;
-    int *order = STC_NEW(scratch, int, count);
-    int *renumbered = STC_NEW(scratch, int, count);
-    rewriter r = {.own = own,
-                  .written = STC_NEW(program_heap, stc_instruction, (int64_t)count + copies),
-                  .in_flight = STC_NEW(scratch, int, copies)};
-    if (!order || !renumbered || !r.written || !r.in_flight)
-        return stc_out_of_memory();
+static void start_copy(rewriter *r, const stc_cursor *at) {
+    copy *c = &r->in_flight[r->in_flight_count++];
+    *c = copy_at(at);
+    c->began = r->written.length;
+    for (c->instruction.handle = 0; r->handle_is_taken[c->instruction.handle];)
+        c->instruction.handle++;
+    r->needs->async_copies = (int)stc_max(r->needs->async_copies, c->instruction.handle + 1);
+    write_copy(r, c, STC_DO_ASYNC_COPY);
+}
 
-    hoist(own, order);
-    for (int at = 0; at < count; at++) {
-        stc_instruction next = own->instructions.items[order[at]];
-        wait_before(&r, &next);
-        if (next.opcode == STC_DO_WAIT || next.opcode == STC_DO_FINISH)
-            next.opener = renumbered[next.opener];
-        if (next.opcode == STC_DO_COPY) {
-            next.opcode = STC_DO_ASYNC_COPY;
-            next.transfer = own->needs.async_copies++;
-            r.in_flight[r.in_flight_count++] = r.count;
+static void write_oldest(rewriter *r) {
+    const stc_cursor *at = &r->held[0];
+    stc_instruction instruction = stc_instruction_at(at);
+    wait_before(r, at);
+    if (instruction.opcode == STC_DO_COPY) {
+        start_copy(r, at);
+    } else {
+        for (int i = 0; i < instruction.argument_count; i++) {
+            stc_buffer_slice slice = stc_argument_at(at, i);
+            stc_assembler_add_argument(&r->written, &slice);
         }
-        renumbered[order[at]] = r.count;
-        r.written[r.count++] = next;
+        stc_assembler_add(&r->written, &instruction);
     }
+    memmove(&r->held[0], &r->held[1], (size_t)--r->held_count * sizeof *r->held);
+}
+
+// A copy moves up, past what it does not conflict with.
+static void hold(rewriter *r, const stc_cursor *next) {
+    int at = r->held_count++;
+    if (stc_stored_instruction(next)->opcode == STC_DO_COPY)
+        for (copy c = copy_at(next); at > 0 && !conflict(&c, &r->held[at - 1]); at--)
+            r->held[at] = r->held[at - 1];
+    r->held[at] = *next;
+}
+
+static bool has_copies(const stc_listing *listing) {
+    for (stc_cursor at = {.listing = listing}; stc_next_instruction(&at);)
+        if (stc_stored_instruction(&at)->opcode == STC_DO_COPY)
+            return true;
+    return false;
+}
+
+stc_status stc_overlap_copies(stc_assembler *assembler, stc_needs *needs) {
+    if (!has_copies(&assembler->listing))
+        return STC_OK;
+    rewriter r = {.needs = needs};
+    for (stc_cursor at = {.listing = &assembler->listing};
+         !r.written.heap.failed && stc_next_instruction(&at);) {
+        hold(&r, &at);
+        if (r.held_count > STC_OVERLAP_SLACK)
+            write_oldest(&r);
+    }
+    while (!r.written.heap.failed && r.held_count)
+        write_oldest(&r);
     wait_before(&r, NULL);
-    own->instructions.items = r.written;
-    own->instructions.count = own->instructions.capacity = r.count;
-    return STC_OK;
+    stc_assembler_clear(assembler);
+    *assembler = r.written;
+    return stc_assembler_close(assembler);
 }

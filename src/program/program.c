@@ -26,7 +26,17 @@ int64_t stc_needs_bytes(const stc_needs *needs, bool host) {
     return total;
 }
 
+void stc_program_keep_rank(stc_program *program, int rank) {
+    for (int other = 0; other < program->rank_count; other++) {
+        if (other != rank) {
+            stc_heap_clear(&program->ranks[other].heap);
+            program->ranks[other].listing = (stc_listing){0};
+        }
+    }
+}
+
 void stc_program_clear(stc_program *program) {
+    stc_program_keep_rank(program, -1);
     stc_heap_clear(&program->heap);
     *program = (stc_program){0};
 }
@@ -38,7 +48,16 @@ stc_buffer_slice stc_slice_elements(stc_buffer_slice slice, stc_dtype dtype, int
     return slice;
 }
 
-bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b) {
-    return (a->writes || b->writes) && a->space == b->space && a->offset < b->offset + b->bytes &&
-           b->offset < a->offset + a->bytes;
+stc_span stc_span_of(const stc_instruction *instruction) {
+    const stc_span_label *label = &instruction->label;
+    return (stc_span){
+        .kind = label->kind,
+        .stage = instruction->stage,
+        .micro_batch = instruction->micro_batch,
+        .peer = stc_span_is_transfer(label->kind) ? instruction->peer : -1,
+        .during = label->during,
+        .unit = label->unit,
+        .layer = label->layer,
+        .last_layer = label->last_layer,
+    };
 }

@@ -7,6 +7,9 @@
 // accelerator's copy, from its ASYNC_COPY to its WAIT_COPY.
 //
 // A program's ranks are those of the pipeline. Every replica runs the same instructions.
+//
+// The list never exists in full. It is stored as sections, which share all that they have in
+// common, and the sections of a steady schedule as a loop. A cursor reads it.
 #ifndef STC_PROGRAM_PROGRAM_H
 #define STC_PROGRAM_PROGRAM_H
 
@@ -39,8 +42,8 @@ static inline bool stc_space_is_host(stc_space space) {
 // What a rank must have before it can run a program.
 typedef struct stc_needs {
     int64_t bytes[STC_SPACE_COUNT];
-    int transfers;
-    int async_copies;
+    int transfers;    // in flight at once
+    int async_copies; // likewise
     int spans;
     int arguments;
 } stc_needs;
@@ -55,13 +58,16 @@ int64_t stc_needs_bytes(const stc_needs *needs, bool host);
 typedef struct stc_buffer_slice {
     int64_t offset;
     int64_t bytes;
+    int64_t stride; // it moves by this much for each micro-batch before its own in the data
+    int64_t allocation_bytes;
+    int64_t prepacked_offset;
     stc_space space;
     int allocation; // among activations: the one that it is all or part of, from 1; 0 for scratch
     int argument;   // its index among an executable's
     bool writes;
     bool uninitialized; // it is an accumulator that holds nothing yet, and is stored to
-    bool prepacked;     // it is a weight that also has a prepacked form, at this offset
-    int64_t prepacked_offset;
+    bool prepacked;     // it is a weight that also has a prepacked form
+    bool best_fit;      // its allocation may take the place of a larger one
 } stc_buffer_slice;
 
 // `count` elements of a slice, from `first` on.
@@ -69,7 +75,10 @@ stc_buffer_slice stc_slice_elements(stc_buffer_slice slice, stc_dtype dtype, int
                                     int64_t count);
 
 // Whether two slices overlap, and one is written.
-bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b);
+static inline bool stc_slices_conflict(const stc_buffer_slice *a, const stc_buffer_slice *b) {
+    return (a->writes || b->writes) && a->space == b->space && a->offset < b->offset + b->bytes &&
+           b->offset < a->offset + a->bytes;
+}
 
 typedef enum stc_opcode {
     STC_DO_RUN,        // a phase of a layer
@@ -98,6 +107,15 @@ typedef enum stc_condition {
     STC_IF_WRITTEN, // likewise, but not by an update, which leaves frozen ones alone
 } stc_condition;
 
+// What the timeline says of a span, beyond what its instruction does. See stc_span.
+typedef struct stc_span_label {
+    stc_span_kind kind;
+    stc_span_kind during;
+    int unit;
+    int layer;
+    int last_layer;
+} stc_span_label;
+
 typedef struct stc_instruction {
     stc_opcode opcode;
     stc_condition condition;
@@ -112,12 +130,14 @@ typedef struct stc_instruction {
     bool recomputing;
     bool hooked; // it ends the layer's forward or backward
     bool in_update;
-    stc_launching launching; // of its executable, on an accelerator
 
     int peer;
-    int transfer; // the rank's transfers count from 0 as they are posted, as do its async copies
-    int span;     // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
-    int opener;   // of a WAIT, a FINISH or a WAIT_COPY: the instruction that it closes
+    // Of what is in flight, and of the WAIT, FINISH or WAIT_COPY that closes it. Transfers,
+    // collectives and copies each count from 0, and a number is used again once it is closed.
+    int handle;
+
+    int span; // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
+    stc_span_label label;
 
     int first_argument;
     int argument_count;
@@ -138,11 +158,59 @@ static inline stc_half stc_half_of(stc_opcode opcode) {
                                      : STC_WHOLE;
 }
 
+// Whether its span, if it has one, starts with it.
+static inline bool stc_opens_span(stc_opcode opcode) {
+    return opcode != STC_DO_END && opcode != STC_DO_WAIT && opcode != STC_DO_FINISH;
+}
+
+// The span that an instruction opens, without a rank, a step or times.
+stc_span stc_span_of(const stc_instruction *instruction);
+
+// What a section's numbers count from.
+typedef struct stc_section_origin {
+    int64_t staging;
+    int64_t micro_batch;
+    int64_t span;
+    int64_t allocation;
+} stc_section_origin;
+
+// One action's instructions, from its BEGIN to its END, or those between two actions. They hold
+// nothing that tells one micro-batch from another: their numbers count from an origin, and an
+// argument's `allocation` counts within the section, whose tables give its number and its address.
+typedef struct stc_section {
+    const stc_instruction *instructions;
+    const stc_buffer_slice *arguments;
+    const int *allocations;
+    const int64_t *addresses;
+    const uint8_t *launching;  // by instruction, on an accelerator; otherwise NULL
+    int64_t instruction_count; // at least 1
+    int argument_count;
+    int allocation_count;
+    stc_section_origin step; // from the origin of the section before it
+} stc_section;
+
+// Sections in the order in which they run. Those from `loop_first` up to `loop_end` run `repeats`
+// more times.
+typedef struct stc_listing {
+    STC_LIST(const stc_section *) sections;
+    int loop_first;
+    int loop_end;
+    int repeats;
+    int allocations; // the highest number of one
+} stc_listing;
+
+// An executable that an accelerator captures.
+typedef struct stc_captured {
+    stc_opcode opcode;
+    int subject;
+    stc_phase phase;
+} stc_captured;
+
 typedef struct stc_rank_program {
-    STC_LIST(stc_instruction) instructions;
-    STC_LIST(stc_buffer_slice) arguments;
-    STC_LIST(stc_span) spans; // without steps or times
-    STC_LIST(int) captured; // for each of an accelerator's captures, an instruction that replays it
+    stc_heap heap;       // of the listing
+    stc_listing listing; // empty in a process that does not run the rank
+    int64_t bytes;       // of host memory, in one that does
+    STC_LIST(stc_captured) captured;
     stc_needs needs;
 } stc_rank_program;
 
@@ -156,5 +224,8 @@ typedef struct stc_program {
 } stc_program;
 
 void stc_program_clear(stc_program *program);
+
+// Frees the instructions of all ranks but one. What they need is still known.
+void stc_program_keep_rank(stc_program *program, int rank);
 
 #endif

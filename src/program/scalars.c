@@ -29,11 +29,14 @@ int64_t stc_named_scalar_offset(const stc_model_signature *signature, int scalar
     return stc_inf_mask_offset(signature, signature->terms.count + scalar);
 }
 
+int64_t stc_micro_batch_stride(const stc_model_signature *signature) {
+    return padded(signature, moment_bytes(signature, 2 * signature->moments.count) +
+                                 (int64_t)sizeof(stc_seed));
+}
+
 static int64_t micro_batch_offset(const stc_model_signature *signature, int micro_batch) {
-    int64_t bytes =
-        moment_bytes(signature, 2 * signature->moments.count) + (int64_t)sizeof(stc_seed);
     return padded(signature, stc_named_scalar_offset(signature, signature->named_scalars)) +
-           micro_batch * padded(signature, bytes);
+           micro_batch * stc_micro_batch_stride(signature);
 }
 
 int64_t stc_moment_offset(const stc_model_signature *signature, int micro_batch, int moment) {
@@ -47,7 +50,7 @@ int64_t stc_seed_offset(const stc_model_signature *signature, int micro_batch) {
 int64_t stc_loss_offset(const stc_model_signature *signature, int micro_batches, int micro_batch,
                         int slot) {
     return micro_batch_offset(signature, micro_batches) +
-           (slot * stc_round_up(micro_batches, STC_CHECKED_LOSSES) + micro_batch) * CELL;
+           (slot * stc_round_up(micro_batches, STC_CHECKED_LOSSES) + micro_batch) * STC_LOSS_STRIDE;
 }
 
 int64_t stc_scalar_bytes(const stc_model_signature *signature, int micro_batches) {

@@ -23,6 +23,10 @@ int64_t stc_loss_offset(const stc_model_signature *signature, int micro_batches,
 // Moment 2i is the mean of slot i, and the next is its variance.
 int64_t stc_moment_offset(const stc_model_signature *signature, int micro_batch, int moment);
 
+// From one micro-batch's loss to the next one's, and likewise for its moments and its seed.
+enum { STC_LOSS_STRIDE = sizeof(double) };
+int64_t stc_micro_batch_stride(const stc_model_signature *signature);
+
 int64_t stc_scalar_bytes(const stc_model_signature *signature, int micro_batches);
 
 #endif

@@ -2,7 +2,7 @@
 //
 // - it finishes under the strictest transport, where sends are unbuffered and untagged, and all of
 //   a rank's transfers run one at a time in the order of posting;
-// - the two sides of each transfer agree, and each side is waited for;
+// - the two sides of each transfer agree, and each side is waited for before its handle is reused;
 // - no instruction touches memory that a transfer or a collective is still using;
 // - whatever an instruction reads among the activations has been written, and not overwritten;
 // - every argument lies within what the rank will allocate.

@@ -3,6 +3,7 @@
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
+#include "train/tracing/tracer.h"
 
 // ---- Allocating ----
 
@@ -10,8 +11,9 @@ static int64_t gather_buffer_bytes(const stc_plan *plan) {
     int64_t bytes = 0, ranks = stc_world_size(plan->layout.degrees);
     for (const stc_needs *needs = plan->needs; needs < plan->needs + plan->layout.degrees.ranks;
          needs++)
-        bytes = stc_max(bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * ranks,
-                                       needs->spans * (int64_t)sizeof(stc_time_range)));
+        bytes = stc_max(
+            bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * ranks,
+                           stc_min(needs->spans, STC_SPANS_AT_A_TIME) * (int64_t)sizeof(stc_span)));
     return bytes;
 }
 
@@ -69,6 +71,13 @@ static stc_status capture_graphs(stc_plan_cache *cache) {
 
 // ---- Starting and growing ----
 
+// Every process lowers the programs of all ranks, to verify them together.
+static void keep_own_programs(stc_plan_cache *cache) {
+    const stc_group *world = stc_worker_threads_world(cache->workers);
+    if (world)
+        stc_plan_keep_rank(&cache->plan, world->rank / cache->plan.layout.degrees.replicas);
+}
+
 static stc_status connect_rank(stc_executor *executor, void *placement) {
     return stc_executor_connect(executor, placement);
 }
@@ -93,6 +102,7 @@ stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *worke
     stc_group *world = stc_worker_threads_world(workers);
     cache->workers = workers;
     cache->hardware = hardware;
+    keep_own_programs(cache);
     cache->peak_bytes = STC_NEW(&plan->heap, int64_t, stc_world_size(plan->layout.degrees));
     STC_TRY(stc_group_settle(world, stc_heap_status(&plan->heap)));
     STC_TRY(stc_worker_threads_run(workers, connect_rank, &plan->placement));
@@ -126,6 +136,7 @@ stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split 
     }
     *out_pass = stc_shape_bucket_find_pass(bucket, split, key);
     status = stc_plan_add_bucket(&cache->plan, bucket);
+    keep_own_programs(cache);
     if (status && world) // the other ranks have gone on
         stc_group_fail(world, stc_status_copy(status));
     return status ? status : capture_graphs(cache);

@@ -15,7 +15,7 @@ typedef struct stc_plan_cache {
     stc_worker_threads *workers;
     const stc_hardware *hardware;
     int64_t *peak_bytes;     // by rank
-    stc_block gather_buffer; // host memory for the scalars of all ranks, or the times of one
+    stc_block gather_buffer; // host memory for the scalars of all ranks, or some spans of one
 } stc_plan_cache;
 
 // Has the ranks make their groups, checks again that the plan fits beside NCCL's communicators, and

@@ -282,6 +282,8 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
     const stc_needs *needs = &plan->needs[pipeline_rank];
     const int64_t *bytes = needs->bytes;
     stc_captures captures = stc_plan_captures(plan, pipeline_rank, NULL);
+    int64_t program_bytes = stc_plan_program_bytes(plan, pipeline_rank, NULL);
+    int64_t on_device = trainer->local.hardware.backend->accelerator ? 0 : program_bytes;
     return (stc_rank_memory){
         .weight_bytes = bytes[STC_SPACE_WEIGHTS],
         .gradient_bytes = bytes[STC_SPACE_GRADIENTS] + bytes[STC_SPACE_UNREDUCED],
@@ -290,12 +292,15 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
         .activation_bytes = bytes[STC_SPACE_ACTIVATIONS],
         .workspace_bytes =
             bytes[STC_SPACE_WORKSPACE] + bytes[STC_SPACE_SCALARS] + bytes[STC_SPACE_UPDATE_SCALARS],
-        .planned_bytes = stc_needs_bytes(needs, false),
-        .peak_bytes = trainer->cache.peak_bytes ? trainer->cache.peak_bytes[rank] : 0,
+        .planned_bytes = stc_needs_bytes(needs, false) + on_device,
+        .peak_bytes = trainer->cache.peak_bytes ? trainer->cache.peak_bytes[rank] + on_device : 0,
         .offloaded_bytes = stc_needs_bytes(needs, true),
         .graphs = captures.graphs,
         .graph_bytes = stc_capture_bytes(captures),
         .kernel_bytes = trainer->local.hardware.kernel_bytes,
+        .program_bytes = program_bytes,
+        .timeline_bytes = stc_tracer_step_bytes(plan->needs, plan->layout.degrees.ranks,
+                                                plan->layout.degrees.replicas),
     };
 }
 

@@ -67,15 +67,20 @@ Test(memory, each_offload_moves_its_own_kind_off_the_device) {
               moved.offloaded_bytes > kept.activation_bytes / 2);
 }
 
+static int64_t tensor_bytes(stc_trainer_options options) {
+    stc_rank_memory memory = memory_of(options, NULL);
+    return memory.planned_bytes - memory.program_bytes;
+}
+
 Test(memory, offloading_lowers_the_whole_plan_where_the_strategy_is_left_open) {
     const int64_t model_bytes = 60L * ELEMENTS * (int64_t)sizeof(float);
     for (int replicas = 1; replicas <= 2; replicas++) {
         stc_trainer_options options = {.ranks = 1, .replicas = replicas};
-        int64_t kept = memory_of(options, NULL).planned_bytes, share = model_bytes / replicas;
+        int64_t kept = tensor_bytes(options), share = model_bytes / replicas;
         options.offload = STC_OFFLOAD_OPTIMIZER;
-        cr_assert_lt(memory_of(options, NULL).planned_bytes, kept - 2 * share * 9 / 10);
+        cr_assert_lt(tensor_bytes(options), kept - 2 * share * 9 / 10);
         options.offload = STC_OFFLOAD_PARAMETERS;
-        cr_assert_lt(memory_of(options, NULL).planned_bytes, kept - share * 9 / 10);
+        cr_assert_lt(tensor_bytes(options), kept - share * 9 / 10);
     }
     stc_trainer_options unsharded = {
         .ranks = 1, .sharding.strategy = STC_SHARD_NONE, .offload = STC_OFFLOAD_PARAMETERS};

@@ -21,15 +21,11 @@ Test(arena, buffers_alive_at_one_time_never_overlap) {
         for (uint32_t i = 0; i < BUFFERS; i++) {
             uint32_t bits = stc_random_bits(seed, i);
             buffers[i] = (stc_lifetime){(int64_t)(bits % 7) * 100, (int)i / 2,
-                                        (int)(i / 2 + (bits >> 8) % 20), 0, bits >> 20 & 1U};
+                                        (int)(i / 2 + (bits >> 8) % 20), 0};
         }
         int64_t total = 0;
         EXPECT_OK(stc_arena_pack(buffers, BUFFERS, &total));
         expect_no_clash(buffers, total);
-        for (stc_reuse reuse = STC_REUSE_LATEST; reuse <= STC_REUSE_LOWEST; reuse++) {
-            EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, reuse, &total));
-            expect_no_clash(buffers, total);
-        }
     }
 }
 
@@ -40,37 +36,11 @@ Test(arena, a_chain_needs_room_for_two) {
     int64_t total = 0;
     EXPECT_OK(stc_arena_pack(buffers, BUFFERS, &total));
     cr_assert_eq(total, 2048);
-    EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, STC_REUSE_LATEST, &total));
-    cr_assert_eq(total, 2048);
 }
 
 Test(arena, packing_fits_small_buffers_where_a_large_one_was) {
-    stc_lifetime buffers[] = {{1024, 0, 1, 0, false}, {512, 2, 3, 0, false}, {512, 2, 3, 0, false}};
+    stc_lifetime buffers[] = {{1024, 0, 1, 0}, {512, 2, 3, 0}, {512, 2, 3, 0}};
     int64_t total = 0;
     EXPECT_OK(stc_arena_pack(buffers, STC_COUNT(buffers), &total));
     cr_assert_eq(total, 1024);
-}
-
-Test(arena, best_fit_buffers_of_many_sizes_need_no_more_slots_than_are_alive_at_once) {
-    stc_lifetime buffers[BUFFERS];
-    for (int i = 0; i < BUFFERS; i++)
-        buffers[i] = (stc_lifetime){(int64_t)64 * (1 + i % 50), i, i + 1, 0, true};
-    int64_t total = 0;
-    EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, STC_REUSE_LATEST, &total));
-    expect_no_clash(buffers, total);
-    cr_assert_eq(total, 64L * (50 + 49));
-}
-
-// Ten buffers begin in turn and end in a scrambled order, again and again.
-Test(arena, a_repeated_pattern_repeats_its_addresses_if_the_lowest_are_reused) {
-    stc_lifetime buffers[BUFFERS];
-    for (int i = 0; i < BUFFERS; i++)
-        buffers[i] =
-            (stc_lifetime){64, i / 10 * 20 + i % 10, i / 10 * 20 + 10 + i * 3 % 10, 0, false};
-    int64_t total = 0;
-    EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, STC_REUSE_LOWEST, &total));
-    for (int i = 0; i < BUFFERS; i++)
-        cr_assert_eq(buffers[i].offset, 64L * (i % 10));
-    EXPECT_OK(stc_arena_recycle(buffers, BUFFERS, STC_REUSE_LATEST, &total));
-    cr_assert_eq(buffers[10].offset, buffers[3].offset); // which ended last
 }

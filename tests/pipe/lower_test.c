@@ -54,13 +54,13 @@ Test(lower, recomputation_comes_before_the_wait_for_the_gradient) {
                            (stc_placement_options){.scheduler = stc_scheduler_find("gpipe"),
                                                    .ranks = 2,
                                                    .recompute = STC_RECOMPUTE_ALWAYS});
-    const stc_rank_program *own = &p->program.ranks[0];
+    const unrolled *own = unroll(&p->program, 0);
     char text[128] = "";
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
         if (instruction->opcode != STC_DO_BEGIN && instruction->opcode != STC_DO_WAIT)
             continue;
-        stc_span_kind kind = own->spans.items[instruction->span].kind;
+        stc_span_kind kind = instruction->label.kind;
         if (kind != STC_SPAN_SEND_FORWARD)
             snprintf(text + strlen(text), 12, "%.6s%d ", stc_span_kind_name(kind),
                      instruction->micro_batch % 10);
@@ -91,8 +91,13 @@ Test(lower, a_skip_is_never_sent_to_a_stage_that_does_not_read_it) {
                                                    .ranks = 3,
                                                    .recompute = STC_RECOMPUTE_NEVER});
     // Each rank has one activation and one gradient to exchange with each of the others.
-    for (int rank = 0; rank < 3; rank++)
-        cr_assert_eq(p->program.ranks[rank].needs.transfers, 4);
+    for (int rank = 0; rank < 3; rank++) {
+        const unrolled *own = unroll(&p->program, rank);
+        int transfers = 0;
+        for (int at = 0; at < own->instructions.count; at++)
+            transfers += own->instructions.items[at].opcode == STC_DO_WAIT;
+        cr_assert_eq(transfers, 4);
+    }
     lowered_clear(p);
     expect_equals_plain(n, &batch, 1, (stc_trainer_options){.ranks = 3});
 }

@@ -4,16 +4,16 @@
 #include "program/verify.h"
 
 static lowered *sound;
-static stc_rank_program *first;  // rank 0
-static stc_rank_program *second; // rank 1
+static unrolled *first;  // rank 0
+static unrolled *second; // rank 1
 
 static void make_program(void) {
-    sound = lower_net(transformer(STC_F32, 1), token_batch(4, 4, 1),
+    sound = lower_net(transformer(STC_F32, 1), token_batch(64, 4, 1),
                       (stc_placement_options){.scheduler = stc_scheduler_find("1f1b"),
                                               .ranks = 2,
                                               .recompute = STC_RECOMPUTE_NEVER});
-    first = &sound->program.ranks[0];
-    second = &sound->program.ranks[1];
+    first = unroll(&sound->program, 0);
+    second = unroll(&sound->program, 1);
     EXPECT_OK(stc_program_verify(&sound->program));
 }
 
@@ -23,14 +23,14 @@ static void clear_program(void) {
 
 TestSuite(verify, .init = make_program, .fini = clear_program);
 
-static stc_instruction *find(const stc_rank_program *own, stc_opcode opcode, int skipped) {
+static stc_instruction *find(const unrolled *own, stc_opcode opcode, int skipped) {
     int at = find_instruction(own, opcode, 0);
     while (skipped--)
         at = find_instruction(own, opcode, at + 1);
     return &own->instructions.items[at];
 }
 
-static stc_buffer_slice *slice_of(const stc_rank_program *own, const stc_instruction *instruction) {
+static stc_buffer_slice *slice_of(const unrolled *own, const stc_instruction *instruction) {
     return &own->arguments.items[instruction->first_argument];
 }
 
@@ -39,6 +39,8 @@ static void erase(stc_instruction *instruction) {
 }
 
 static void expect_fault(const char *words) {
+    assemble(first, &sound->program, 0);
+    assemble(second, &sound->program, 1);
     EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, words);
 }
 
@@ -96,16 +98,17 @@ Test(verify, a_part_of_a_buffer_may_be_reused_once_only_the_rest_is_read) {
     for (int i = 0; i < STC_COUNT(slices); i++)
         instructions[i] =
             (stc_instruction){.opcode = STC_DO_RUN, .first_argument = i, .argument_count = 1};
-    stc_rank_program rank = {.instructions = {.items = instructions, .count = STC_COUNT(slices)},
-                             .arguments = {.items = slices, .count = STC_COUNT(slices)},
-                             .needs.bytes[STC_SPACE_ACTIVATIONS] = slices[0].bytes};
-    stc_program program = {.rank_count = 1, .ranks = &rank};
-    EXPECT_OK(stc_program_verify(&program));
+    *first = (unrolled){.instructions = {.items = instructions, .count = STC_COUNT(slices)},
+                        .arguments = {.items = slices, .count = STC_COUNT(slices)}};
+    *second = (unrolled){0};
+    assemble(first, &sound->program, 0);
+    assemble(second, &sound->program, 1);
+    EXPECT_OK(stc_program_verify(&sound->program));
     slices[2].bytes++;
-    EXPECT_ERROR(stc_program_verify(&program), STC_FAILED, "instruction 2 of rank 0");
+    expect_fault("instruction 2 of rank 0");
     slices[2].bytes--;
     slices[3].offset--;
-    EXPECT_ERROR(stc_program_verify(&program), STC_FAILED, "instruction 3 of rank 0");
+    expect_fault("instruction 3 of rank 0");
 }
 
 Test(verify, a_forward_that_is_left_out) {
@@ -119,6 +122,35 @@ Test(verify, a_send_that_is_never_waited_for) {
 }
 
 Test(verify, an_argument_beyond_the_ranks_memory) {
-    second->needs.bytes[STC_SPACE_ACTIVATIONS] /= 2;
+    sound->program.ranks[1].needs.bytes[STC_SPACE_ACTIVATIONS] /= 2;
     expect_fault("reaches outside");
+}
+
+Test(verify, a_transfer_that_takes_the_handle_of_one_in_flight) {
+    int send = find_instruction(first, STC_DO_SEND, 0);
+    stc_instruction *next = &first->instructions.items[send + 1];
+    while (next->opcode != STC_DO_SEND && next->opcode != STC_DO_RECEIVE)
+        next++;
+    next->handle = first->instructions.items[send].handle;
+    expect_fault("takes a handle that is not free");
+}
+
+Test(verify, a_transfer_with_a_handle_that_the_executor_will_not_have) {
+    sound->program.ranks[0].needs.transfers--;
+    expect_fault("takes a handle that is not free");
+}
+
+Test(verify, a_fault_in_one_micro_batch_of_many_that_are_alike) {
+    erase(find(first, STC_DO_H2D, 40));
+    expect_fault("(stage 0, micro-batch 40) reads a buffer that is unwritten");
+}
+
+// It reads the listing as it is stored, and takes the loop no more on trust than the rest.
+Test(verify, a_loop_that_runs_once_too_often_or_too_seldom) {
+    int *repeats = &sound->program.ranks[1].listing.repeats;
+    cr_assert_gt(*repeats, 0);
+    --*repeats;
+    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
+    *repeats += 2;
+    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
 }

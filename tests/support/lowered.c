@@ -2,6 +2,8 @@
 
 #include "device/cpu/cpu.h"
 #include "pipe/schedule/schedule.h"
+#include "program/assembler.h"
+#include "program/cursor.h"
 
 #include <stdlib.h>
 
@@ -39,7 +41,39 @@ void lowered_clear(lowered *p) {
     stc_model_destroy(p->model);
 }
 
-int find_instruction(const stc_rank_program *own, stc_opcode opcode, int from) {
+unrolled *unroll(const stc_program *program, int rank) {
+    const stc_cursor start = {.listing = &program->ranks[rank].listing};
+    size_t instructions = 0, arguments = 0;
+    for (stc_cursor at = start; stc_next_instruction(&at); instructions++)
+        arguments += (size_t)stc_stored_instruction(&at)->argument_count;
+    unrolled *own = lasting(sizeof *own);
+    own->instructions.items = lasting((instructions + 1) * sizeof(stc_instruction));
+    own->arguments.items = lasting((arguments + 1) * sizeof(stc_buffer_slice));
+    for (stc_cursor at = start; stc_next_instruction(&at);) {
+        stc_instruction instruction = stc_instruction_at(&at);
+        instruction.first_argument = own->arguments.count;
+        own->instructions.items[own->instructions.count++] = instruction;
+        for (int i = 0; i < instruction.argument_count; i++)
+            own->arguments.items[own->arguments.count++] = stc_argument_at(&at, i);
+    }
+    return own;
+}
+
+void assemble(const unrolled *own, stc_program *program, int rank) {
+    stc_assembler assembler = {0};
+    for (int at = 0; at < own->instructions.count; at++) {
+        const stc_instruction *instruction = &own->instructions.items[at];
+        for (int i = 0; i < instruction->argument_count; i++)
+            stc_assembler_add_argument(&assembler,
+                                       &own->arguments.items[instruction->first_argument + i]);
+        stc_assembler_add(&assembler, instruction);
+    }
+    EXPECT_OK(stc_assembler_close(&assembler));
+    EXPECT_OK(stc_assembler_finish(&assembler, &program->ranks[rank]));
+    stc_assembler_clear(&assembler);
+}
+
+int find_instruction(const unrolled *own, stc_opcode opcode, int from) {
     for (int at = from; at < own->instructions.count; at++)
         if (own->instructions.items[at].opcode == opcode)
             return at;

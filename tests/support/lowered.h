@@ -18,7 +18,18 @@ typedef struct lowered {
 lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options);
 void lowered_clear(lowered *p);
 
-// The rank's first instruction with an opcode, from `from` on.
-int find_instruction(const stc_rank_program *own, stc_opcode opcode, int from);
+// A rank's instructions in full, as they run. Strides are not applied.
+typedef struct unrolled {
+    STC_LIST(stc_instruction) instructions;
+    STC_LIST(stc_buffer_slice) arguments;
+} unrolled;
+
+unrolled *unroll(const stc_program *program, int rank);
+
+// Gives the rank these instructions in place of its own.
+void assemble(const unrolled *own, stc_program *program, int rank);
+
+// The first instruction with an opcode, from `from` on.
+int find_instruction(const unrolled *own, stc_opcode opcode, int from);
 
 #endif

@@ -66,6 +66,36 @@ Test(memory, recomputation_is_chosen_when_nothing_less_fits_and_beyond_that_the_
     EXPECT_ERROR(net_try_trainer(n, batch, options, &trainer), STC_INVALID, "rank 0 needs");
 }
 
+Test(memory, on_the_cpu_the_programs_are_part_of_the_plan_and_count_against_the_limit) {
+    const net *n = transformer(STC_F32, 1);
+    stc_batch batch = token_batch(4096, 2, 1);
+    stc_trainer_options options = {.ranks = 1, .replicas = 1, .threads = 1, .purpose = STC_PREDICT};
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    stc_rank_memory m = stc_trainer_memory(trainer, 0);
+    stc_trainer_destroy(trainer);
+    cr_assert_gt(m.program_bytes, 4096 * (int64_t)sizeof(int64_t));
+    cr_assert_eq(m.planned_bytes,
+                 m.weight_bytes + m.activation_bytes + m.workspace_bytes + m.program_bytes);
+    options.memory_limit = m.planned_bytes - 1;
+    EXPECT_ERROR(net_try_trainer(n, batch, options, &trainer), STC_INVALID, "rank 0 needs");
+}
+
+Test(memory, a_run_that_just_fits_may_still_evaluate_and_take_a_shorter_batch) {
+    const net *n = transformer(STC_F32, 2);
+    stc_batch batch = token_batch(8, 4, 1);
+    stc_trainer_options options = {.ranks = 1, .replicas = 1, .threads = 1};
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    stc_rank_memory before = stc_trainer_memory(trainer, 0);
+    stc_trainer_destroy(trainer);
+    options.memory_limit = before.planned_bytes;
+    trainer = net_trainer(n, batch, options);
+    EXPECT_OK(stc_trainer_evaluate(trainer, batch, NULL));
+    cr_assert_eq(stc_trainer_memory(trainer, 0).peak_bytes, before.planned_bytes);
+    EXPECT_OK(stc_trainer_step(trainer, token_batch(5, 4, 1), NULL));
+    cr_assert_gt(stc_trainer_memory(trainer, 0).program_bytes, before.program_bytes);
+    stc_trainer_destroy(trainer);
+}
+
 Test(memory, a_run_larger_than_the_machine_is_refused_before_it_is_allocated) {
     net *n = transformer(STC_F32, 1);
     n->weights[0].type.shape[0] = INT32_MAX; // never read

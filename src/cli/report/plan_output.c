@@ -59,11 +59,13 @@ static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
         int first = rank * layout.replicas;
         stc_rank_memory m = stc_trainer_memory(e->trainer, first);
         int64_t beside = m.graph_bytes + m.kernel_bytes;
+        int64_t programs = layout.device == STC_CPU ? m.program_bytes : 0;
         const int64_t bytes[STC_COUNT(kinds)] = {m.weight_bytes,
                                                  m.gradient_bytes,
                                                  m.optimizer_bytes,
                                                  m.activation_bytes,
-                                                 m.pack_bytes + m.workspace_bytes + beside,
+                                                 m.pack_bytes + m.workspace_bytes + programs +
+                                                     beside,
                                                  m.planned_bytes + beside,
                                                  m.offloaded_bytes};
         stc_short_text name;
@@ -75,6 +77,16 @@ static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
         fputs("  ", stdout);
         print_layers(e->language_model.model, layout, rank);
     }
+}
+
+static void print_programs(const engine *e, stc_layout layout) {
+    int64_t most = 0;
+    for (int rank = 0; rank < layout.ranks; rank++) {
+        int64_t bytes = stc_trainer_memory(e->trainer, rank * layout.replicas).program_bytes;
+        most = bytes > most ? bytes : most;
+    }
+    printf("program up to %s a rank, %s\n", stc_format_bytes(most).text,
+           layout.device == STC_CPU ? "which 'other' includes" : "in host memory");
 }
 
 static void print_cut(const settings *s, stc_layout layout) {
@@ -128,6 +140,7 @@ void plan_output_print(const engine *e, const settings *s) {
            100 * layout.bubble, basis(s));
     print_cut(s, layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
+    print_programs(e, layout);
     print_ranks(e, s, layout);
 }
 

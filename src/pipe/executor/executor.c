@@ -1,5 +1,6 @@
 #include "pipe/executor/executor.h"
 
+#include "base/memory.h"
 #include "fsdp/collectives.h"
 #include "pipe/executor/instruction.h"
 
@@ -29,8 +30,7 @@ static void touch(stc_executor *executor, const stc_block *block) {
 stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) {
     stc_heap *heap = &executor->heap;
     stc_heap_clear(heap);
-    executor->times = STC_NEW(heap, stc_time_range, needs->spans);
-    executor->update_times = STC_NEW(heap, stc_time_range, needs->spans);
+    executor->update_time = STC_NEW(heap, stc_time_range, 1);
     executor->p2p_ops = STC_NEW(heap, stc_p2p_op, needs->transfers);
     executor->async_copies = STC_NEW(heap, stc_event *, needs->async_copies);
     executor->arguments = STC_NEW(heap, void *, needs->arguments);
@@ -56,6 +56,13 @@ stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs) 
     return STC_OK;
 }
 
+int64_t stc_executor_host_bytes(const stc_needs *needs) {
+    return needs->transfers * (int64_t)sizeof(stc_p2p_op) +
+           needs->async_copies * (int64_t)sizeof(stc_event *) +
+           needs->arguments * (int64_t)(2 * sizeof(void *) + sizeof(bool)) +
+           needs->bytes[STC_SPACE_SCALARS] + needs->bytes[STC_SPACE_UPDATE_SCALARS];
+}
+
 void stc_executor_release(stc_executor *executor) {
     stc_replays_clear(&executor->replays, executor->device);
     stc_release_on_host(executor->device, &executor->scalars);
@@ -68,6 +75,8 @@ void stc_executor_release(stc_executor *executor) {
     }
     stc_auxiliaries_clear(&executor->auxiliaries);
     stc_mesh_clear(&executor->mesh);
+    stc_free(executor->times);
+    executor->times = NULL;
     stc_heap_clear(&executor->heap);
 }
 
@@ -84,13 +93,13 @@ const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocati
                 ->micro_batches[invocation->program->data_order[micro_batch] * replicas + replica];
 }
 
-stc_location_text stc_instruction_location(const stc_instruction *instruction,
+stc_location_text stc_instruction_location(const stc_instruction *instruction, int micro_batch,
                                            const stc_model *model) {
     stc_location_text out = {"the update"};
     if (instruction->stage < 0)
         return instruction->in_update ? out : (stc_location_text){"the end of a pass"};
     int used = snprintf(out.text, sizeof out.text, "stage %d, micro-batch %d", instruction->stage,
-                        instruction->micro_batch);
+                        micro_batch);
     if (instruction->opcode == STC_DO_RUN)
         snprintf(out.text + used, sizeof out.text - (size_t)used, ", %s of layer '%s'",
                  instruction->phase != STC_PHASE_FORWARD ? "backward"
@@ -106,17 +115,18 @@ static stc_instruction_context context_of(stc_executor *executor,
         .executor = executor,
         .model = executor->placement->options.compiled.model,
         .invocation = invocation,
-        .own = &invocation->program->ranks[executor->mesh.pipeline->rank]};
+        .at = stc_cursor_of(invocation->program, executor->mesh.pipeline->rank)};
 }
 
-// Moves on to an instruction, and gives whether that is to run.
-static bool select_instruction(stc_instruction_context *c, int index) {
+// Takes up the cursor's instruction, and gives whether that is to run.
+static bool select_instruction(stc_instruction_context *c) {
     const stc_group *replicas = c->executor->mesh.replicas;
-    const stc_instruction *instruction = c->instruction = &c->own->instructions.items[index];
-    c->micro_batch = instruction->stage < 0
-                         ? (stc_micro_batch){0}
-                         : *stc_invocation_micro_batch(c->invocation, instruction->micro_batch,
-                                                       replicas->rank, replicas->size);
+    const stc_instruction *instruction = c->instruction = stc_stored_instruction(&c->at);
+    c->micro_batch =
+        instruction->stage < 0
+            ? (stc_micro_batch){0}
+            : *stc_invocation_micro_batch(c->invocation, stc_micro_batch_number(&c->at),
+                                          replicas->rank, replicas->size);
     if (instruction->condition == STC_IF_ROWS || instruction->condition == STC_IF_EMPTY)
         return (c->micro_batch.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
     return instruction->condition == STC_ALWAYS || !c->executor->weights_current ||
@@ -133,7 +143,9 @@ static stc_status apply_to_instruction(const stc_instruction_context *c,
     if (!status && atomic_load(&c->executor->abandoned))
         return stc_executor_failure(c->executor);
     return status ? stc_status_wrap(status, "%s",
-                                    stc_instruction_location(c->instruction, c->model).text)
+                                    stc_instruction_location(
+                                        c->instruction, stc_micro_batch_number(&c->at), c->model)
+                                        .text)
                   : STC_OK;
 }
 
@@ -141,8 +153,8 @@ stc_status stc_executor_capture_graphs(stc_executor *executor, const stc_invocat
                                        const stc_compiled_model *compiled) {
     stc_instruction_context c = context_of(executor, invocation);
     c.micro_batch.compiled = compiled;
-    for (int i = 0; i < c.own->instructions.count; i++) {
-        c.instruction = &c.own->instructions.items[i];
+    while (stc_next_instruction(&c.at)) {
+        c.instruction = stc_stored_instruction(&c.at);
         STC_TRY(apply_to_instruction(&c, stc_instruction_capture));
     }
     return STC_OK;
@@ -191,11 +203,13 @@ static void send_scalars(stc_executor *executor, const stc_invocation *invocatio
 
 static stc_status queue_invocation(stc_executor *executor, const stc_invocation *invocation) {
     stc_instruction_context c = context_of(executor, invocation);
-    for (int i = 0; i < c.own->instructions.count; i++) {
-        if (!select_instruction(&c, i)) {
+    while (stc_next_instruction(&c.at)) {
+        if (!select_instruction(&c)) {
             stc_instruction_skip(&c);
             continue;
         }
+        atomic_store_explicit(&executor->current_micro_batch, stc_micro_batch_number(&c.at),
+                              memory_order_relaxed);
         atomic_store_explicit(&executor->current, c.instruction, memory_order_release);
         STC_TRY(apply_to_instruction(&c, stc_instruction_execute));
     }
@@ -209,12 +223,24 @@ static stc_status queue_invocation(stc_executor *executor, const stc_invocation 
 
 static void deliver_results(stc_executor *executor, const stc_invocation *invocation) {
     stc_instruction_context c = context_of(executor, invocation);
-    for (int i = 0; i < c.own->instructions.count; i++)
-        if (select_instruction(&c, i) && c.instruction->opcode == STC_DO_D2H)
+    while (stc_next_instruction(&c.at))
+        if (select_instruction(&c) && c.instruction->opcode == STC_DO_D2H)
             stc_instruction_copy_result(&c);
 }
 
+// Without the memory the pass still runs, and the timeline lacks the rank's spans.
+static void reserve_times(stc_executor *executor, const stc_program *program) {
+    int spans = program->ranks[executor->mesh.pipeline->rank].needs.spans;
+    if (executor->times && spans <= executor->time_count)
+        return;
+    stc_free(executor->times);
+    executor->times = stc_allocate(spans, sizeof *executor->times);
+    executor->time_count = spans;
+}
+
 stc_status stc_executor_run(stc_executor *executor, const stc_invocation *invocation) {
+    if (invocation->timed && !invocation->is_update)
+        reserve_times(executor, invocation->program);
     // All scalars go first, since a pass adds to the update's.
     for (const stc_invocation *each = invocation; each; each = each->next)
         send_scalars(executor, each);

@@ -1,5 +1,5 @@
 // The executor runs one rank's instructions of any program. It decides nothing, and allocates
-// nothing.
+// only the times of a timed pass.
 #ifndef STC_PIPE_EXECUTOR_EXECUTOR_H
 #define STC_PIPE_EXECUTOR_EXECUTOR_H
 
@@ -62,7 +62,8 @@ typedef struct stc_executor {
     // For the watchdog to read. Every instruction writes them, so they lie in the middle, where
     // no other rank's executor can share their cache line.
     _Atomic uint64_t progress;
-    _Atomic(const stc_instruction *) current;
+    _Atomic(const stc_instruction *) current; // as it is stored
+    atomic_int current_micro_batch;
     atomic_bool in_callback; // of the user's, outside any instruction
 
     // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
@@ -73,9 +74,10 @@ typedef struct stc_executor {
     stc_heap heap;
     stc_block scalars;
     stc_block update_scalars;
-    stc_time_range *times;        // by span of a pass
-    stc_time_range *update_times; // and of the update, which may be queued behind it
-    stc_p2p_op *p2p_ops;          // by transfer
+    stc_time_range *times; // by span of a pass; NULL if there was no memory for them
+    int time_count;
+    stc_time_range *update_time; // of its only span. It may be queued behind a pass
+    stc_p2p_op *p2p_ops;         // by handle
     stc_event **async_copies;
     void **arguments;
     void **prepacked;
@@ -89,6 +91,9 @@ STC_MUST_USE stc_status stc_executor_connect(stc_executor *executor,
 // Allocates what is lacking. What outlives a program must never have to grow.
 STC_MUST_USE stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs);
 void stc_executor_release(stc_executor *executor);
+
+// What that takes in host memory, beside the spaces.
+int64_t stc_executor_host_bytes(const stc_needs *needs);
 
 // Captures all that an accelerator will replay of a program, for micro-batches of one compiled
 // model, which is NULL outside a pass. Nothing runs. It loads the kernels, which in a step could
@@ -111,10 +116,10 @@ static inline char *stc_executor_address(const stc_executor *executor,
     return space ? space + slice->offset : NULL;
 }
 
-// When each span of a timed invocation started and ended.
+// When each span of a timed invocation started and ended, or NULL.
 static inline stc_time_range *stc_executor_times(const stc_executor *executor,
                                                  const stc_invocation *invocation) {
-    return invocation->is_update ? executor->update_times : executor->times;
+    return invocation->is_update ? executor->update_time : executor->times;
 }
 
 // The rows that a replica has in the schedule's micro-batch of that number.
@@ -126,7 +131,7 @@ typedef struct stc_location_text {
     char text[256];
 } stc_location_text;
 
-stc_location_text stc_instruction_location(const stc_instruction *instruction,
+stc_location_text stc_instruction_location(const stc_instruction *instruction, int micro_batch,
                                            const stc_model *model);
 
 #endif

@@ -6,11 +6,12 @@
 #include <string.h>
 
 static const stc_buffer_slice *slice_of(const stc_instruction_context *c, int i) {
-    return &c->own->arguments.items[c->instruction->first_argument + i];
+    return &c->at.section->arguments[c->instruction->first_argument + i];
 }
 
 static char *address_of(const stc_instruction_context *c, int i) {
-    return stc_executor_address(c->executor, slice_of(c, i));
+    char *space = c->executor->spaces[slice_of(c, i)->space].data;
+    return space ? space + stc_offset_at(&c->at, slice_of(c, i)) : NULL;
 }
 
 static char *prepacked_of(const stc_instruction_context *c, int i) {
@@ -41,7 +42,7 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
         .recomputing = instruction->recomputing,
         .half = stc_half_of(instruction->opcode),
         .replays = &executor->replays,
-        .launching = instruction->launching,
+        .launching = stc_launching_at(&c->at),
         .capture_only = capture_only,
     };
     if (instruction->opcode == STC_DO_RUN)
@@ -105,7 +106,7 @@ static void start_async_copy(const stc_instruction_context *c) {
     stc_device *device = c->executor->device;
     const stc_accelerator *accelerator = device->backend->accelerator;
     stc_event *event = accelerator->borrow(device);
-    c->executor->async_copies[c->instruction->transfer] = event;
+    c->executor->async_copies[c->instruction->handle] = event;
     accelerator->record(device, STC_STREAM_COMPUTE, event);
     accelerator->await(device, STC_STREAM_HOST, event);
     accelerator->copy(device, STC_STREAM_HOST, address_of(c, 1), address_of(c, 0),
@@ -115,7 +116,7 @@ static void start_async_copy(const stc_instruction_context *c) {
 
 static void wait_for_async_copy(const stc_instruction_context *c) {
     stc_device *device = c->executor->device;
-    stc_event *event = c->executor->async_copies[c->instruction->transfer];
+    stc_event *event = c->executor->async_copies[c->instruction->handle];
     device->backend->accelerator->await(device, STC_STREAM_COMPUTE, event);
     device->backend->accelerator->give_back(device, event);
 }
@@ -124,9 +125,9 @@ static void wait_for_async_copy(const stc_instruction_context *c) {
 
 static void stamp(const stc_instruction_context *c, bool ending) {
     stc_device *device = c->executor->device;
-    if (c->invocation->timed && c->instruction->span >= 0) {
-        stc_time_range *time =
-            &stc_executor_times(c->executor, c->invocation)[c->instruction->span];
+    stc_time_range *times = stc_executor_times(c->executor, c->invocation);
+    if (c->invocation->timed && times && c->instruction->span >= 0) {
+        stc_time_range *time = &times[stc_span_number(&c->at)];
         device->backend->stamp(device, ending ? &time->end : &time->start);
     }
 }
@@ -135,13 +136,13 @@ static void annotate(const stc_instruction_context *c, bool ending) {
     stc_device *device = c->executor->device;
     if (!device->backend->accelerator)
         return;
-    const stc_span *span = &c->own->spans.items[c->instruction->span];
+    const char *kind = stc_span_kind_name(c->instruction->label.kind);
     char name[48];
-    if (span->stage < 0)
-        snprintf(name, sizeof name, "%s", stc_span_kind_name(span->kind));
+    if (c->instruction->stage < 0)
+        snprintf(name, sizeof name, "%s", kind);
     else
-        snprintf(name, sizeof name, "%d%s%d", span->stage, stc_span_kind_name(span->kind),
-                 span->micro_batch);
+        snprintf(name, sizeof name, "%d%s%d", c->instruction->stage, kind,
+                 stc_micro_batch_number(&c->at));
     device->backend->accelerator->annotate(device, ending ? NULL : name);
 }
 
@@ -153,14 +154,14 @@ static const stc_label *label_of(const stc_instruction_context *c) {
                            other = {STC_POINT_TO_POINT, STC_U8, "a transfer between stages"};
     if (c->instruction->stage < 0)
         return &other;
-    stc_span_kind kind = c->own->spans.items[c->instruction->span].kind;
+    stc_span_kind kind = c->instruction->label.kind;
     return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ? &forward : &backward;
 }
 
 static stc_status post_transfer(const stc_instruction_context *c) {
     const stc_group *pipeline = c->executor->mesh.pipeline;
     stc_device *device = c->executor->device;
-    stc_p2p_op *p2p_op = &c->executor->p2p_ops[c->instruction->transfer];
+    stc_p2p_op *p2p_op = &c->executor->p2p_ops[c->instruction->handle];
     p2p_op->transfer = (stc_transfer){
         .peer = stc_group_member(pipeline, c->instruction->peer),
         .sending = c->instruction->opcode == STC_DO_SEND,
@@ -205,7 +206,7 @@ stc_status stc_instruction_execute(const stc_instruction_context *c) {
         return post_transfer(c);
     case STC_DO_WAIT:
         STC_TRY(stc_group_wait(c->executor->mesh.pipeline,
-                               &c->executor->p2p_ops[instruction->transfer].exchange));
+                               &c->executor->p2p_ops[instruction->handle].exchange));
         stamp(c, true);
         break;
     case STC_DO_PREPACK:

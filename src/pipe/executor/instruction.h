@@ -3,15 +3,16 @@
 #define STC_PIPE_EXECUTOR_INSTRUCTION_H
 
 #include "pipe/executor/executor.h"
+#include "program/cursor.h"
 
 // An instruction, with what it refers to.
 typedef struct stc_instruction_context {
     stc_executor *executor;
     const stc_model *model;
     const stc_invocation *invocation;
-    const stc_rank_program *own;
-    const stc_instruction *instruction;
-    stc_micro_batch micro_batch; // empty outside a pass
+    stc_cursor at;
+    const stc_instruction *instruction; // as it is stored
+    stc_micro_batch micro_batch;        // empty outside a pass
 } stc_instruction_context;
 
 STC_MUST_USE stc_status stc_instruction_execute(const stc_instruction_context *c);

@@ -9,9 +9,11 @@
 // around, which leaves each stage just one order for its backwards.
 #include "pipe/schedule/schedule.h"
 
+#include "base/integer.h"
 #include "graph/order.h"
 
-// The stages between the first and the last are alike, so in the graph one stands for them all.
+// The stages between the first and the last are alike, so in the graph one stands for them all. The
+// same goes for the micro-batches.
 enum { MOST_DERIVED = 3 };
 
 static void differentiate(stc_graph *graph, stc_backward *backward);
@@ -43,14 +45,28 @@ static void record_clock(stc_graph *graph, stc_root *batches, int first, int las
     }
 }
 
-static void append_to_alike(stc_schedule *schedule, stc_action action, int left_out) {
-    int last = action.stage + (action.stage ? left_out : 0);
-    for (action.stage = action.stage == 1 ? 1 : last; action.stage <= last; action.stage++)
-        stc_schedule_append(schedule, action);
+// Those of `count` stages or micro-batches that number `derived` of the graph stands for.
+typedef struct alike {
+    int first;
+    int last;
+} alike;
+
+static alike alike_to(int derived, int count) {
+    int last = derived + (derived && count > MOST_DERIVED ? count - MOST_DERIVED : 0);
+    return (alike){derived == 1 ? 1 : last, last};
 }
 
-static stc_status derive(stc_schedule *schedule, stc_graph *graph, int ranks, int micro_batches) {
-    int stages = ranks < MOST_DERIVED ? ranks : MOST_DERIVED;
+static void append_alike(stc_schedule *schedule, stc_action derived, bool ascending) {
+    alike stages = alike_to(derived.stage, schedule->ranks);
+    alike batches = alike_to(derived.micro_batch, schedule->micro_batches);
+    for (int stage = stages.first; stage <= stages.last; stage++)
+        for (int i = 0; i <= batches.last - batches.first; i++)
+            stc_schedule_append(schedule,
+                                (stc_action){stage, derived.kind,
+                                             ascending ? batches.first + i : batches.last - i});
+}
+
+static stc_status derive(stc_schedule *schedule, stc_graph *graph, int stages, int micro_batches) {
     stc_root *batches = STC_NEW(&graph->heap, stc_root, micro_batches);
     if (!batches)
         return stc_out_of_memory();
@@ -66,10 +82,14 @@ static stc_status derive(stc_schedule *schedule, stc_graph *graph, int ranks, in
     stc_order order;
     stc_order_options options = {.everything = true, .shuffle = 1};
     STC_TRY(stc_graph_order(graph, &options, &graph->heap, &order));
+    int previous[MOST_DERIVED] = {0}; // by stage: the micro-batch of its last action
     for (int at = 0; at < order.start[STC_PHASE_COUNT]; at++) {
         const stc_node *node = &graph->nodes.items[order.nodes[at]];
-        if (node->op == &action_op)
-            append_to_alike(schedule, *(const stc_action *)node->attributes, ranks - stages);
+        if (node->op != &action_op)
+            continue;
+        stc_action action = *(const stc_action *)node->attributes;
+        append_alike(schedule, action, previous[action.stage] < action.micro_batch);
+        previous[action.stage] = action.micro_batch;
     }
     return STC_OK;
 }
@@ -77,7 +97,8 @@ static stc_status derive(stc_schedule *schedule, stc_graph *graph, int ranks, in
 static stc_status generate(stc_schedule *schedule, int ranks, int micro_batches) {
     stc_graph *graph = NULL;
     STC_TRY(stc_graph_create(NULL, &graph));
-    stc_status status = derive(schedule, graph, ranks, micro_batches);
+    stc_status status = derive(schedule, graph, (int)stc_min(ranks, MOST_DERIVED),
+                               (int)stc_min(micro_batches, MOST_DERIVED));
     stc_graph_destroy(graph);
     return status;
 }

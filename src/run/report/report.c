@@ -106,6 +106,8 @@ static void print_timeline(FILE *out, const page *p) {
     fputs("<section>\n<h2>Timeline</h2>\n", out);
     if (d.timeline.count)
         stc_drawing_print_svg(out, &d);
+    else if (!stc_timeline_is_small(p->run))
+        fputs("<p>A step has so many spans that it is recorded only for a trace.</p>\n", out);
     else
         fputs("<p>The run ended before the step that it was to record.</p>\n", out);
     fputs("</section>\n", out);
@@ -123,7 +125,13 @@ static const struct {
     {"prepacked weights", "#a9c8f5", offsetof(stc_rank_memory, pack_bytes)},
     {"activations", "#e3b012", offsetof(stc_rank_memory, activation_bytes)},
     {"workspace", "#66707d", offsetof(stc_rank_memory, workspace_bytes)},
+    {"programs", "#c2602d", offsetof(stc_rank_memory, program_bytes)},
 };
+
+// Programs are the last kind, and take none of a GPU's memory.
+static int kind_count(const page *p) {
+    return STC_COUNT(kinds) - (p->layout.device != STC_CPU);
+}
 
 static void print_layers(FILE *out, const page *p, int pipeline_rank) {
     const stc_model *model = stc_trainer_model(p->run->trainer);
@@ -148,7 +156,7 @@ static void print_rank(FILE *out, const page *p, int rank, int64_t most_bytes, b
     fprintf(out, "<tr><td>%d</td><td class=\"layers\">", rank);
     print_layers(out, p, rank / p->layout.replicas);
     fputs("</td><td class=\"bar\"><div>", out);
-    for (int kind = 0; kind < STC_COUNT(kinds); kind++) {
+    for (int kind = 0; kind < kind_count(p); kind++) {
         int64_t bytes = 0;
         memcpy(&bytes, (const char *)&memory + kinds[kind].offset, sizeof bytes);
         fprintf(out, "<span style=\"width:%.2f%%;background:%s\" title=\"%s: %s\"></span>",
@@ -182,7 +190,7 @@ static void print_memory(FILE *out, const page *p) {
     for (int rank = 0; rank < ranks; rank += stride)
         print_rank(out, p, rank, most_bytes, offloads);
     fputs("</table>\n<p class=\"legend\">\n", out);
-    for (int kind = 0; kind < STC_COUNT(kinds); kind++)
+    for (int kind = 0; kind < kind_count(p); kind++)
         fprintf(out, "<span><span class=\"key\" style=\"background:%s\"></span>%s</span>\n",
                 kinds[kind].colour, kinds[kind].name);
     fputs("</p>\n</section>\n", out);

@@ -49,7 +49,7 @@ static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
 
 static json_t *memory_as_json(stc_rank_memory memory) {
     // clang-format off
-    return json_pack("{sI sI sI sI sI sI sI sI sI sI sI}",
+    return json_pack("{sI sI sI sI sI sI sI sI sI sI sI sI}",
         "planned_bytes", (json_int_t)memory.planned_bytes,
         "peak_bytes", (json_int_t)memory.peak_bytes,
         "weight_bytes", (json_int_t)memory.weight_bytes,
@@ -58,6 +58,7 @@ static json_t *memory_as_json(stc_rank_memory memory) {
         "pack_bytes", (json_int_t)memory.pack_bytes,
         "activation_bytes", (json_int_t)memory.activation_bytes,
         "workspace_bytes", (json_int_t)memory.workspace_bytes,
+        "program_bytes", (json_int_t)memory.program_bytes,
         "offloaded_bytes", (json_int_t)memory.offloaded_bytes,
         "graph_bytes", (json_int_t)memory.graph_bytes,
         "kernel_bytes", (json_int_t)memory.kernel_bytes);

@@ -257,7 +257,7 @@ static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
             largest = stc_max(largest, bytes);
         }
         stc_demand *demand = &plan->demands[rank];
-        *demand = stc_demand_of(&plan->needs[rank]);
+        *demand = stc_plan_demand(plan, rank, NULL);
         *(hardware->backend->accelerator ? &demand->host : &demand->device) += 2 * (double)largest;
     }
     return stc_find_shortfall(hardware, plan->demands, ranks, replicas).kind == STC_FITS;

@@ -1,12 +1,18 @@
 #include "train/tracing/tracer.h"
 
+#include "base/integer.h"
+#include "base/memory.h"
+#include "program/cursor.h"
 #include "train/tracing/clock_offset.h"
 
+#include <limits.h>
 #include <math.h>
+#include <string.h>
 
 enum { BARRIERS = 6 };
 
 void stc_tracer_clear(stc_tracer *tracer) {
+    stc_free(tracer->spans.items);
     stc_heap_clear(&tracer->heap);
     *tracer = (stc_tracer){0};
 }
@@ -62,7 +68,9 @@ static stc_status measure_gpu_lag(stc_tracer *tracer, const stc_program *program
     for (int rank = 0; rank < world_size(tracer); rank++) {
         const stc_executor *executor = stc_worker_threads_executor(tracer->workers, rank);
         double earliest = INFINITY;
-        for (int i = 0; executor && i < program->ranks[rank / options->replicas].spans.count; i++)
+        for (int i = 0; executor && executor->times &&
+                        i < program->ranks[rank / options->replicas].needs.spans;
+             i++)
             if (executor->times[i].end != 0)
                 earliest = fmin(earliest, executor->times[i].start);
         lags[rank] = isfinite(earliest) ? fabs(earliest - tracer->pass_began) : 0;
@@ -75,30 +83,78 @@ static stc_status measure_gpu_lag(stc_tracer *tracer, const stc_program *program
 
 // ---- Spans ----
 
+int64_t stc_tracer_step_bytes(const stc_needs *needs, int ranks, int replicas) {
+    int64_t spans = 0;
+    for (int rank = 0; rank < ranks; rank++)
+        spans += needs[rank].spans + 1;
+    return spans * replicas * (int64_t)(sizeof(stc_span) + sizeof(stc_time_range));
+}
+
+// For a pass and its update. The first step takes no more than it needs.
+static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
+    int64_t count = tracer->spans.count, wanted = count;
+    for (int rank = 0; rank < pass->rank_count; rank++)
+        wanted +=
+            (pass->ranks[rank].needs.spans + 1) * (int64_t)tracer->placement->options.replicas;
+    if (wanted <= tracer->spans.capacity)
+        return;
+    wanted = stc_min(stc_max(wanted, 2 * count), INT_MAX);
+    stc_span *spans = stc_allocate(wanted, sizeof *spans);
+    if (!spans)
+        return;
+    if (count)
+        memcpy(spans, tracer->spans.items, (size_t)count * sizeof *spans);
+    stc_free(tracer->spans.items);
+    tracer->spans.items = spans;
+    tracer->spans.capacity = (int)wanted;
+}
+
 // What did not run, as an empty micro-batch or a gather of fresh weights, still has the zeros that
 // the last call left.
+static void read_spans(stc_cursor *at, stc_time_range *times, int count, stc_span *out_spans) {
+    for (int read = 0; read < count && stc_next_instruction(at);) {
+        stc_instruction instruction = stc_instruction_at(at);
+        if (instruction.span < 0 || !stc_opens_span(instruction.opcode))
+            continue;
+        stc_span *span = &out_spans[read++];
+        *span = stc_span_of(&instruction);
+        if (!times)
+            continue;
+        span->start = times[instruction.span].start;
+        span->end = times[instruction.span].end;
+        times[instruction.span] = (stc_time_range){0};
+    }
+}
+
+static void add_span(stc_tracer *tracer, int rank, stc_span span) {
+    int replicas = tracer->placement->options.replicas;
+    span.rank = rank;
+    span.peer = span.peer < 0 ? -1 : span.peer * replicas + rank % replicas;
+    span.pass = tracer->passes.count - 1;
+    span.step = tracer->passes.items[span.pass].step;
+    span.start -= tracer->clocks[rank].offset;
+    span.end -= tracer->clocks[rank].offset;
+    if (tracer->spans.count < tracer->spans.capacity)
+        tracer->spans.items[tracer->spans.count++] = span;
+}
+
+// Only the rank's own process has its instructions, so that one sends the spans.
 static stc_status collect_spans_of_rank(stc_tracer *tracer, const stc_invocation *invocation,
                                         int rank, bool wanted) {
-    int replicas = tracer->placement->options.replicas;
-    const stc_rank_program *own = &invocation->program->ranks[rank / replicas];
+    int pipeline_rank = rank / tracer->placement->options.replicas;
     const stc_executor *executor = stc_worker_threads_executor(tracer->workers, rank);
-    stc_time_range *times = executor ? stc_executor_times(executor, invocation)
-                                     : (stc_time_range *)tracer->scratch->data;
-    STC_TRY(stc_worker_threads_broadcast(tracer->workers, "a timeline", rank, times,
-                                         own->spans.count * (int64_t)sizeof *times));
-    for (int i = 0; i < own->spans.count; i++) {
-        stc_time_range time = times[i];
-        times[i] = (stc_time_range){0};
-        if (!wanted || time.end == 0)
-            continue;
-        stc_span span = own->spans.items[i];
-        span.rank = rank;
-        span.peer = span.peer < 0 ? -1 : span.peer * replicas + rank % replicas;
-        span.pass = tracer->passes.count - 1;
-        span.step = tracer->passes.items[span.pass].step;
-        span.start = time.start - tracer->clocks[rank].offset;
-        span.end = time.end - tracer->clocks[rank].offset;
-        STC_PUSH(&tracer->heap, &tracer->spans, span);
+    stc_cursor at = stc_cursor_of(invocation->program, pipeline_rank);
+    stc_span *spans = (stc_span *)tracer->scratch->data;
+    for (int left = invocation->program->ranks[pipeline_rank].needs.spans; left > 0;
+         left -= STC_SPANS_AT_A_TIME) {
+        int count = (int)stc_min(left, STC_SPANS_AT_A_TIME);
+        if (executor)
+            read_spans(&at, stc_executor_times(executor, invocation), count, spans);
+        STC_TRY(stc_worker_threads_broadcast(tracer->workers, "a timeline", rank, spans,
+                                             count * (int64_t)sizeof *spans));
+        for (int i = 0; wanted && i < count; i++)
+            if (spans[i].end != 0)
+                add_span(tracer, rank, spans[i]);
     }
     return STC_OK;
 }
@@ -159,6 +215,7 @@ stc_status stc_tracer_end_pass(stc_tracer *tracer, int64_t step, const stc_invoc
             stc_invocation_micro_batch(invocation, pass.last_micro_batch, replica, replicas)
                 ->compiled != NULL;
     describe_stages(tracer, signature, &pass);
+    reserve_spans(tracer, invocation->program);
     bool added =
         tracer->clocks && pass.has_backward && STC_PUSH(&tracer->heap, &tracer->passes, pass);
     return collect_spans(tracer, invocation, added);

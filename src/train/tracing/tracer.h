@@ -6,18 +6,20 @@
 
 #include "train/workers/worker_threads.h"
 
+enum { STC_SPANS_AT_A_TIME = 256 };
+
 // Zero is a tracer that is off.
 typedef struct stc_tracer {
     bool enabled;
 
-    // It borrows these, from when the ranks have started. The scratch has room for the times of any
-    // rank's spans, and for an interval from every rank.
+    // It borrows these, from when the ranks have started. The scratch has room for that many spans,
+    // and for an interval from every rank.
     stc_worker_threads *workers;
     const stc_placement *placement;
     const stc_block *scratch;
 
     stc_heap heap;
-    STC_LIST(stc_span) spans;
+    STC_LIST(stc_span) spans; // outside the heap
     STC_LIST(stc_timeline_pass) passes;
     stc_rank_clock *clocks; // by rank; NULL until a pass has been traced
     double pass_began;
@@ -25,6 +27,9 @@ typedef struct stc_tracer {
 
 void stc_tracer_clear(stc_tracer *tracer);
 stc_timeline stc_tracer_timeline(const stc_tracer *tracer);
+
+// What a step of one pass adds to a process, at most. `needs` is by pipeline rank.
+int64_t stc_tracer_step_bytes(const stc_needs *needs, int ranks, int replicas);
 
 // These come right before and after the ranks run a timed pass, and whatever is queued behind it.
 STC_MUST_USE stc_status stc_tracer_begin_pass(stc_tracer *tracer);

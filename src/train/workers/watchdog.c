@@ -29,7 +29,8 @@ static stc_location_text locate(const stc_worker *worker) {
         return (stc_location_text){"in the source of its weights"};
     if (stc_clock_seconds() - atomic_load(&worker->last_wait_for_gpu) < poll_seconds)
         return (stc_location_text){"in a wait for its GPU"};
-    return at ? stc_instruction_location(at, worker->executor.placement->options.compiled.model)
+    return at ? stc_instruction_location(at, atomic_load(&worker->executor.current_micro_batch),
+                                         worker->executor.placement->options.compiled.model)
               : (stc_location_text){""};
 }
 
