@@ -113,6 +113,21 @@ static void end_rank(stc_lowering_context *c) {
         bytes[STC_SPACE_UNREDUCED] = storage->needs[c->rank].bytes[STC_SPACE_UNREDUCED];
 }
 
+// Weight gradients are added in W, but for those of a layer whose head works in chunks.
+static bool input_phases_add_in_order(const stc_lowering_context *c, const stc_schedule *schedule) {
+    for (int index = 0; index < c->signature->layer_count; index++) {
+        const stc_layer_signature *layer = &c->signature->layers[index];
+        bool adds = false;
+        for (int i = 0; i < layer->arguments.count; i++)
+            adds |= layer->arguments.items[i].role == STC_ROLE_ACCUMULATOR &&
+                    layer->arguments.items[i].use.touched >> STC_PHASE_INPUT & 1U;
+        if (adds && !stc_schedule_input_follows_data(schedule, c->placement->stage_of_layer[index],
+                                                     c->emitter.program->data_order))
+            return false;
+    }
+    return true;
+}
+
 static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *schedule) {
     stc_heap *heap = &c->emitter.heap;
     stc_program *program = c->emitter.program;
@@ -124,7 +139,8 @@ static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *sc
     program->data_order = STC_NEW(&program->heap, int, c->micro_batches);
     if (!c->backwards_left || !c->send_queues || !program->data_order)
         return stc_out_of_memory();
-    program->same_bits = stc_schedule_bind_data(schedule, program->data_order);
+    program->same_bits = stc_schedule_bind_data(schedule, program->data_order) &&
+                         input_phases_add_in_order(c, schedule);
     for (int stage = 0; stage < schedule->stages; stage++)
         c->backwards_left[stage] = c->micro_batches;
 

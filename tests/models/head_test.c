@@ -81,6 +81,28 @@ Test(large_head, however_its_losses_are_used_it_learns_as_the_plain_model_does) 
 
 // ---- The same bits ----
 
+static stc_status generate_inputs_last_first(stc_schedule *schedule, int ranks, int micro_batches) {
+    for (stc_action_kind kind = STC_FORWARD; kind <= STC_WEIGHT_GRADIENT; kind++)
+        for (int i = 0; i < ranks * micro_batches; i++) {
+            int m = i % micro_batches;
+            stc_schedule_append(
+                schedule, (stc_action){i / micro_batches, kind,
+                                       kind == STC_INPUT_GRADIENT ? micro_batches - 1 - m : m});
+        }
+    return STC_OK;
+}
+
+Test(large_head, a_schedule_whose_i_and_w_differ_in_order_does_not_claim_the_same_bits) {
+    const stc_scheduler scheduler = {.name = "crossed", .generate = generate_inputs_last_first};
+    for (int rows = 1; rows <= 2; rows++) { // one row's logits are kept
+        stc_trainer_options options = {
+            .micro_batch_rows = rows, .ranks = 2, .scheduler = &scheduler};
+        stc_trainer *trainer = net_trainer(head_net(SUMMED), sparse_batch(), options);
+        cr_assert_eq(stc_trainer_layout(trainer).same_bits, rows == 1);
+        stc_trainer_destroy(trainer);
+    }
+}
+
 typedef struct ending {
     stc_result result;
     stc_tensor weights[NET_PARAMETERS];

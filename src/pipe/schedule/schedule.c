@@ -233,6 +233,20 @@ bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_data_order) {
     return agree;
 }
 
+bool stc_schedule_input_follows_data(const stc_schedule *schedule, int stage,
+                                     const int *data_order) {
+    const stc_actions *actions = &schedule->actions[schedule->rank_of_stage[stage]];
+    int taken = 0;
+    for (int i = 0; i < actions->count; i++) {
+        stc_action action = actions->items[i];
+        if (action.stage == stage &&
+            (action.kind == STC_INPUT_GRADIENT || action.kind == STC_BACKWARD) &&
+            data_order[action.micro_batch] != taken++)
+            return false;
+    }
+    return true;
+}
+
 uint64_t stc_schedule_digest(const stc_schedule *schedule) {
     uint64_t digest = 0;
     for (int rank = 0; rank < schedule->ranks; rank++) {

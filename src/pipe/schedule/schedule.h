@@ -64,6 +64,10 @@ STC_MUST_USE stc_status stc_schedule_forwards(const stc_scheduler *scheduler, in
 // another order.
 bool stc_schedule_bind_data(const stc_schedule *schedule, int *out_data_order);
 
+// Whether a stage takes its I in that order too, as it must if it adds weight gradients there.
+bool stc_schedule_input_follows_data(const stc_schedule *schedule, int stage,
+                                     const int *data_order);
+
 // Equal for schedules with the same actions in the same order on each rank.
 uint64_t stc_schedule_digest(const stc_schedule *schedule);
 
