@@ -27,7 +27,7 @@ typedef struct stc_stage_recomputation {
     int in_backward; // its first so many, each run of them just before that run's backward
     int run_length;  // counted from the last of those, so the first run may be shorter
 
-    // None, the rest or all of its layers, together, while the stage waits for its gradient.
+    // Its last so many, together, while the stage waits for its gradient.
     int before_backward;
 } stc_stage_recomputation;
 

@@ -1,18 +1,17 @@
 #include "checkpoint/policy.h"
 
-#include <stagecoach/sharding.h>
+// Only a stage that waits for its gradient has time to spare for an R that frees nothing.
+stc_recompute stc_mode_before_backward(stc_recompute recompute, stc_stage_recomputation stage,
+                                       int layers, bool is_last_stage) {
+    if (!stage.before_backward)
+        return STC_RECOMPUTE_NEVER;
+    bool nested = stage.in_backward + stage.before_backward > layers;
+    return is_last_stage || nested ? STC_RECOMPUTE_EXCEPT_LAST : recompute;
+}
 
 bool stc_recompute_applies(stc_recompute recompute, bool backward_is_next) {
     return recompute == STC_RECOMPUTE_ALWAYS ||
            (recompute == STC_RECOMPUTE_EXCEPT_LAST && !backward_is_next);
-}
-
-stc_checkpoint_policy stc_choose_checkpoint_policy(stc_recompute recompute, unsigned offload,
-                                                   bool has_backward, bool backward_is_next) {
-    if (has_backward && stc_recompute_applies(recompute, backward_is_next))
-        return STC_POLICY_RECOMPUTE;
-    return offload & STC_OFFLOAD_ACTIVATIONS && !backward_is_next ? STC_POLICY_OFFLOAD
-                                                                  : STC_POLICY_SAVE;
 }
 
 const char *stc_recompute_name(stc_recompute recompute) {

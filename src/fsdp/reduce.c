@@ -17,8 +17,10 @@ static const stc_layer_argument *storing_argument(const stc_fsdp *fsdp, int para
     for (int i = 0; i < layer->arguments.count; i++) {
         const stc_layer_argument *argument = &layer->arguments.items[i];
         if (argument->role == STC_ROLE_ACCUMULATOR && argument->index == parameter)
-            return argument->use.can_store && argument->use.touched & fsdp->action.phases ? argument
-                                                                                          : NULL;
+            return argument->use.can_store &&
+                           argument->use.touched & stc_fsdp_visit_at(fsdp, fsdp->position)->phases
+                       ? argument
+                       : NULL;
     }
     return NULL;
 }

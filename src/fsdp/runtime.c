@@ -29,7 +29,8 @@ static int next_unit(const stc_fsdp *fsdp, int position, stc_role role, int *nex
     const stc_layer_signature *layer = &fsdp->signature->layers[stc_fsdp_layer_at(fsdp, position)];
     while (*next < layer->arguments.count) {
         const stc_layer_argument *argument = &layer->arguments.items[(*next)++];
-        if (argument->role == role && argument->use.touched & fsdp->action.phases)
+        if (argument->role == role &&
+            argument->use.touched & stc_fsdp_visit_at(fsdp, position)->phases)
             return fsdp->storage->slot_of[argument->index].unit;
     }
     return -1;
@@ -43,7 +44,7 @@ void stc_fsdp_begin_action(stc_fsdp *fsdp, const stc_fsdp_action *action) {
     fsdp->position = 0;
     fsdp->execution_order.count = 0;
     fsdp->gathers = false;
-    for (int position = 1; position <= action->layer_count; position++) {
+    for (int position = 1; position <= action->visit_count; position++) {
         EACH_UNIT (fsdp, position, STC_ROLE_WEIGHT) {
             stc_fsdp_unit *state = stc_fsdp_unit_at(fsdp, action->rank, unit);
             if (!state->last_read) {
@@ -58,7 +59,7 @@ void stc_fsdp_begin_action(stc_fsdp *fsdp, const stc_fsdp_action *action) {
     }
 }
 
-int stc_fsdp_before_layer(stc_fsdp *fsdp) {
+void stc_fsdp_before_layer(stc_fsdp *fsdp) {
     int rank = fsdp->action.rank, position = ++fsdp->position;
     stc_emitted_in_action(fsdp->emitter, rank, &fsdp->first_instruction);
     EACH_UNIT (fsdp, position, STC_ROLE_WEIGHT)
@@ -68,7 +69,6 @@ int stc_fsdp_before_layer(stc_fsdp *fsdp) {
     stc_prefetch_before_layer(fsdp);
     EACH_UNIT (fsdp, position, STC_ROLE_ACCUMULATOR)
         stc_prepare_gradient(fsdp, unit);
-    return stc_fsdp_layer_at(fsdp, position);
 }
 
 // The timeline shows layers only where it has all-gathers to hold them against.
@@ -82,13 +82,16 @@ static void add_layer_spans(stc_fsdp *fsdp) {
 
 void stc_fsdp_after_layer(stc_fsdp *fsdp) {
     int position = fsdp->position;
-    bool freed = false;
-    add_layer_spans(fsdp);
+    if (!stc_fsdp_recomputes_at(fsdp, position))
+        add_layer_spans(fsdp);
     EACH_UNIT (fsdp, position, STC_ROLE_WEIGHT)
         if (stc_fsdp_unit_at(fsdp, fsdp->action.rank, unit)->last_read == position)
-            freed |= stc_reshard(fsdp, unit);
-    if (freed)
+            fsdp->freed |= stc_reshard(fsdp, unit);
+    if (stc_fsdp_recomputes_at(fsdp, position))
+        return;
+    if (fsdp->freed)
         stc_prefetch_after_reshard(fsdp);
+    fsdp->freed = false;
     EACH_UNIT (fsdp, position, STC_ROLE_ACCUMULATOR)
         stc_reduce_gradient_if_complete(fsdp, unit);
 }

@@ -12,8 +12,8 @@ STC_MUST_USE stc_status stc_fsdp_start(stc_fsdp *fsdp);
 
 void stc_fsdp_begin_action(stc_fsdp *fsdp, const stc_fsdp_action *action);
 
-// Call these around each of the action's layers in turn. The first gives the layer.
-int stc_fsdp_before_layer(stc_fsdp *fsdp);
+// Call these around each of the action's visits in turn.
+void stc_fsdp_before_layer(stc_fsdp *fsdp);
 void stc_fsdp_after_layer(stc_fsdp *fsdp);
 
 #endif

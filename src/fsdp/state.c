@@ -1,5 +1,10 @@
 #include "fsdp/state.h"
 
+static int served_layer(const stc_fsdp *fsdp, int position) {
+    return stc_fsdp_recomputes_at(fsdp, position) ? stc_fsdp_visit_at(fsdp, position)->end - 1
+                                                  : stc_fsdp_layer_at(fsdp, position);
+}
+
 void stc_fsdp_add_span(stc_fsdp *fsdp, int rank, stc_instruction *about, stc_span_kind kind,
                        int unit) {
     stc_emit_span(fsdp->emitter, rank, kind, about);
@@ -11,8 +16,8 @@ void stc_fsdp_add_span(stc_fsdp *fsdp, int rank, stc_instruction *about, stc_spa
     span->layer = stc_fsdp_layer_at(fsdp, fsdp->position);
     if (kind == STC_SPAN_GATHER) {
         const stc_fsdp_unit *state = stc_fsdp_unit_at(fsdp, rank, unit);
-        span->layer = stc_fsdp_layer_at(fsdp, state->first_read);
-        span->last_layer = stc_fsdp_layer_at(fsdp, state->last_read);
+        span->layer = served_layer(fsdp, state->first_read);
+        span->last_layer = served_layer(fsdp, state->last_read);
     }
 }
 

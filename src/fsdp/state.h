@@ -2,6 +2,7 @@
 #ifndef STC_FSDP_STATE_H
 #define STC_FSDP_STATE_H
 
+#include "checkpoint/recompute.h"
 #include "fsdp/storage.h"
 #include "program/emitter.h"
 
@@ -12,16 +13,15 @@ typedef enum stc_accumulation {
     STC_RESYNCHRONIZED, // adds them to those that were kept whole, and reduces the sum
 } stc_accumulation;
 
-// The layers of one action of the schedule. A layer's position is its place in the order in which
-// they run, counted from 1, so that 0 is none.
+// One action of the schedule. A visit's position is its place among them, counted from 1, so that 0
+// is none. A backward that recomputes a layer visits it twice, and gathers its units once.
 typedef struct stc_fsdp_action {
     int rank;
     stc_instruction about;
     stc_span_kind kind;
-    int first_layer; // the first to run
-    int layer_count;
+    const stc_visit *visits;
+    int visit_count;
     int direction;      // 1 or -1
-    unsigned phases;    // a bit for each that a layer runs in
     bool last_backward; // it holds the stage's last weight gradients of the pass
 } stc_fsdp_action;
 
@@ -61,6 +61,7 @@ typedef struct stc_fsdp {
     stc_fsdp_action action;
     STC_LIST(int) execution_order; // of the units whose weights the action reads
     bool gathers;                  // some of those are sharded when it begins
+    bool freed;                    // some have been resharded, and no prefetch has followed
     int position;                  // of the current layer
     int first_instruction;         // of that layer
 } stc_fsdp;
@@ -69,8 +70,17 @@ static inline stc_fsdp_unit *stc_fsdp_unit_at(const stc_fsdp *fsdp, int rank, in
     return &fsdp->units[(int64_t)rank * fsdp->storage->units.count + unit];
 }
 
+static inline const stc_visit *stc_fsdp_visit_at(const stc_fsdp *fsdp, int position) {
+    return &fsdp->action.visits[position - 1];
+}
+
 static inline int stc_fsdp_layer_at(const stc_fsdp *fsdp, int position) {
-    return fsdp->action.first_layer + (position - 1) * fsdp->action.direction;
+    return stc_fsdp_visit_at(fsdp, position)->layer;
+}
+
+// Whether it is a forward within a backward, which the timeline counts as part of the next layer's.
+static inline bool stc_fsdp_recomputes_at(const stc_fsdp *fsdp, int position) {
+    return fsdp->action.direction < 0 && stc_fsdp_visit_at(fsdp, position)->recomputing;
 }
 
 // Gives `about` a span of the timeline. Within an action, that also says which layers it serves.

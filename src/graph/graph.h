@@ -44,6 +44,7 @@ typedef struct stc_node {
     bool backward; // it was recorded by differentiation or later
     bool checkpointing;
     bool recomputing;
+    bool before_weights; // it runs in I, even if only W needs it
 } stc_node;
 
 // A run of forward nodes that a transform treats as one. Region 0 is the whole graph.

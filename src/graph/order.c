@@ -35,6 +35,8 @@ static void need(sorter *s, int node, int phase) {
         return;
     if (!s->graph->nodes.items[node].backward)
         phase = STC_PHASE_FORWARD;
+    else if (s->graph->nodes.items[node].before_weights && phase == STC_PHASE_WEIGHT)
+        phase = STC_PHASE_INPUT;
     if (phase < s->vertices[node].phase)
         s->vertices[node].phase = phase;
 }

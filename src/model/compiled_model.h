@@ -38,6 +38,9 @@ typedef struct stc_compiled_model_options {
     const stc_model *model;
     const stc_backend *backend;
     stc_precision precision;
+
+    // NULL, or it gets each layer's graph in training, once that has its backward.
+    stc_status (*rewrite)(stc_graph *graph, const stc_value *wanted, int wanted_count);
 } stc_compiled_model_options;
 
 // What tells one from another: `rows` rows of a batch that has been checked.

@@ -126,18 +126,24 @@ static stc_status check_progress(const linker *l) {
     return stc_heap_status(&l->compiled->heap);
 }
 
+// Those of the arguments so far, or NULL if memory runs out.
+static const stc_value *list_values(const linker *l) {
+    stc_value *values = STC_NEW(l->scratch, stc_value, l->arguments.count);
+    for (int i = 0; values && i < l->arguments.count; i++)
+        values[i] = l->arguments.items[i].value;
+    return values;
+}
+
 // Finds the values that the arguments so far depend on. An input that is not among them is not
 // linked, so a value never goes to a layer that only passes it along. Nor are its indices checked.
 static stc_status find_reads(linker *l) {
     STC_TRY(check_progress(l));
-    stc_value *wanted = STC_NEW(l->scratch, stc_value, l->arguments.count);
+    const stc_value *wanted = list_values(l);
     l->read = STC_NEW(l->scratch, bool, l->graph->values.count);
     if (!wanted || !l->read)
         return stc_out_of_memory();
-    for (int i = 0; i < l->arguments.count; i++) {
-        wanted[i] = l->arguments.items[i].value;
+    for (int i = 0; i < l->arguments.count; i++)
         l->read[stc_index(l->graph, wanted[i])] = true;
-    }
     stc_order order;
     stc_order_options options = {.wanted = wanted, .wanted_count = l->arguments.count};
     STC_TRY(stc_graph_order(l->graph, &options, l->scratch, &order));
@@ -241,8 +247,17 @@ static void link_weights(linker *l) {
     }
 }
 
+static stc_status rewrite(const linker *l) {
+    const stc_compiled_model_options *options = l->scope->compiler->options;
+    if (!options->rewrite || !is_training(l))
+        return STC_OK;
+    const stc_value *wanted = list_values(l);
+    return wanted ? options->rewrite(l->graph, wanted, l->arguments.count) : stc_out_of_memory();
+}
+
 static stc_status compile(linker *l) {
     STC_TRY(check_progress(l));
+    STC_TRY(rewrite(l));
     stc_executable *executable = &l->compiled->executables[l->scope->layer];
     stc_head_training head = stc_head_training_of(l->graph);
     l->compiled->chunks_head |= head == STC_HEAD_BY_CHUNK;

@@ -5,6 +5,14 @@
 #include <math.h>
 #include <string.h>
 
+bool stc_layers_have_backward(const stc_model_signature *signature, int first, int end) {
+    for (int layer = first; layer < end; layer++)
+        if (signature->layers[layer].works[STC_PHASE_INPUT] ||
+            signature->layers[layer].works[STC_PHASE_WEIGHT])
+            return true;
+    return false;
+}
+
 bool stc_term_equal(const stc_term *a, const stc_term *b) {
     return strcmp(a->name, b->name) == 0 && a->divisor == b->divisor &&
            strcmp(a->counted, b->counted) == 0 && a->dtype == b->dtype;

@@ -94,6 +94,9 @@ static inline const stc_logical_buffer *stc_buffer_of(const stc_model_signature 
     return argument->role == STC_ROLE_BUFFER ? &signature->buffers.items[argument->index] : NULL;
 }
 
+// Of layers `first` to `end` - 1. False if they, and all before them, are frozen.
+bool stc_layers_have_backward(const stc_model_signature *signature, int first, int end);
+
 bool stc_term_equal(const stc_term *a, const stc_term *b);
 
 // Whether two signatures differ only in sizes and uses, as those of two shapes usually do.

@@ -24,9 +24,7 @@ static stc_status start_emitter(stc_emitter *emitter, const stc_placement *place
 }
 
 static void lower_forward(stc_lowering_context *c, bool backward_is_next) {
-    stc_checkpoint_forward(&c->checkpointing, &c->about,
-                           stc_stage_has_backward(c->placement, c->signature, c->about.stage),
-                           backward_is_next);
+    stc_checkpoint_forward(&c->checkpointing, &c->about, backward_is_next);
     stc_wait_for_receives(c, STC_BUFFER_ACTIVATION);
     stc_lower_stage(c, STC_SPAN_FORWARD);
     stc_send_outputs(c, STC_BUFFER_ACTIVATION);
@@ -34,11 +32,8 @@ static void lower_forward(stc_lowering_context *c, bool backward_is_next) {
 
 // Recomputation comes before the wait for the gradient, so that it fills time that would be idle.
 static void lower_backward(stc_lowering_context *c, stc_span_kind kind) {
-    if (stc_checkpoint_policy_of(&c->checkpointing, &c->about) == STC_POLICY_RECOMPUTE) {
-        c->about.recomputing = true;
+    if (stc_recomputes_before_backward(&c->checkpointing, &c->about))
         stc_lower_stage(c, STC_SPAN_RECOMPUTE);
-        c->about.recomputing = false;
-    }
     stc_wait_for_receives(c, STC_BUFFER_GRADIENT);
     stc_lower_stage(c, kind);
     stc_send_outputs(c, STC_BUFFER_GRADIENT);
@@ -81,7 +76,7 @@ static stc_status lower_actions(stc_lowering_context *c, const stc_schedule *sch
                 signature->layers[layer].cost[phase];
     // With no backward to hold it back, a cheap stage would run ahead and fill the next one's
     // memory.
-    stc_simulate(&simulation, signature->mode == STC_TRAIN ? costs : NULL, STC_RECOMPUTE_NEVER);
+    stc_simulate(&simulation, signature->mode == STC_TRAIN ? costs : NULL);
     const stc_timed_action *actions = stc_list_actions(&simulation, heap);
     int *actions_left = STC_NEW(heap, int, c->micro_batches);
     if (!actions || !actions_left)
@@ -139,10 +134,14 @@ static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *sc
     program->data_order = STC_NEW(&program->heap, int, c->micro_batches);
     if (!c->backwards_left || !c->send_queues || !program->data_order)
         return stc_out_of_memory();
-    program->same_bits = stc_schedule_bind_data(schedule, program->data_order) &&
-                         input_phases_add_in_order(c, schedule);
-    for (int stage = 0; stage < schedule->stages; stage++)
+    bool one_order = stc_schedule_bind_data(schedule, program->data_order);
+    program->same_bits = one_order && input_phases_add_in_order(c, schedule);
+    for (int stage = 0; stage < schedule->stages; stage++) {
         c->backwards_left[stage] = c->micro_batches;
+        c->checkpointing.defers_weights[stage] =
+            c->checkpointing.recomputation[stage].in_backward &&
+            !(one_order && stc_schedule_input_follows_data(schedule, stage, program->data_order));
+    }
 
     STC_TRY(lower_actions(c, schedule));
     for (c->rank = 0; c->rank < schedule->ranks; c->rank++)
@@ -172,9 +171,12 @@ stc_status stc_lower_pass(const stc_placement *placement, const stc_model_signat
                  .storage = &placement->storage,
                  .signature = signature,
                  .accumulation = accumulation},
-        .checkpointing = {.recompute = placement->options.recompute,
+        .checkpointing = {.signature = signature,
+                          .recompute = placement->options.recompute,
+                          .recomputation = placement->options.recomputation,
                           .offload = placement->options.offload,
-                          .stages = placement->stages},
+                          .stages = placement->stages,
+                          .first_layer = placement->first_layer},
         .buffers = {.signature = signature},
     };
     stc_status status = start_emitter(&c.emitter, placement, out_program);

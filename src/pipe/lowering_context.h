@@ -34,6 +34,7 @@ typedef struct stc_lowering_context {
     int rank;
     int position; // in the rank's schedule
     stc_instruction about;
+    const stc_visit *visit;
 } stc_lowering_context;
 
 static inline stc_instruction stc_action_instruction(const stc_lowering_context *context,

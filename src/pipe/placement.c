@@ -11,13 +11,17 @@ static stc_status place_stages(stc_placement *p) {
     p->stages = stc_scheduler_stages(options->scheduler, options->ranks);
     p->first_layer = STC_NEW(&p->heap, int, p->stages + 1);
     p->stage_of_layer = STC_NEW(&p->heap, int, stc_model_layer_count(options->compiled.model));
-    if (!p->first_layer || !p->stage_of_layer)
+    stc_stage_recomputation *recomputation = STC_NEW(&p->heap, stc_stage_recomputation, p->stages);
+    if (!p->first_layer || !p->stage_of_layer || !recomputation)
         return stc_out_of_memory();
     for (int stage = 0; stage < p->stages; stage++) {
+        if (options->recomputation)
+            recomputation[stage] = options->recomputation[stage];
         p->first_layer[stage + 1] = p->first_layer[stage] + options->layers_per_stage[stage];
         for (int layer = p->first_layer[stage]; layer < p->first_layer[stage + 1]; layer++)
             p->stage_of_layer[layer] = stage;
     }
+    p->options.recomputation = recomputation;
     p->options.layers_per_stage = NULL; // the caller's, and `first_layer` has it all
     return STC_OK;
 }
@@ -71,10 +75,6 @@ void stc_placement_clear(stc_placement *placement) {
 
 bool stc_stage_has_backward(const stc_placement *placement, const stc_model_signature *signature,
                             int stage) {
-    for (int layer = placement->first_layer[stage]; layer < placement->first_layer[stage + 1];
-         layer++)
-        if (signature->layers[layer].works[STC_PHASE_INPUT] ||
-            signature->layers[layer].works[STC_PHASE_WEIGHT])
-            return true;
-    return false;
+    return stc_layers_have_backward(signature, placement->first_layer[stage],
+                                    placement->first_layer[stage + 1]);
 }

@@ -18,7 +18,8 @@ typedef struct stc_placement_options {
     int workers;                 // the threads that may share one of a rank's kernels
     const int *layers_per_stage; // each at least 1, and together the model's layers
     stc_recompute recompute;
-    stc_sharding sharding; // resolved
+    const stc_stage_recomputation *recomputation; // by stage; NULL for none
+    stc_sharding sharding;                        // resolved
     unsigned offload;
     stc_optimizer optimizer;
     bool prepack;

@@ -13,8 +13,10 @@ static stc_buffer_slice buffer_argument(stc_lowering_context *c, int layer, stc_
     if (buffer->from != layer)
         return location->read;
     if (buffer->phase == phase && buffer->kind != STC_BUFFER_BATCH) {
-        location->written = stc_emit_allocation(&c->emitter, c->rank, buffer->bytes);
-        if (!stc_recomputation_drops(&c->about, c->placement->stage_of_layer[buffer->to]))
+        location->written = buffer->kind == STC_BUFFER_SAVED && c->visit->shares_its_place
+                                ? stc_emit_unit_allocation(&c->emitter, c->rank, buffer->bytes)
+                                : stc_emit_allocation(&c->emitter, c->rank, buffer->bytes);
+        if (buffer->to < c->visit->end)
             location->read = location->written;
     }
     return location->written;
@@ -97,54 +99,51 @@ static void emit_run(stc_lowering_context *c, int index, stc_phase phase) {
     stc_emit_needs(&c->emitter, c->rank, layer->arguments.count, layer->workspace);
 }
 
-static void lower_layer(stc_lowering_context *c, int layer, stc_phase phase) {
-    if (phase != STC_PHASE_FORWARD) {
+static void lower_phase(stc_lowering_context *c, int layer, stc_phase phase) {
+    if (phase != STC_PHASE_FORWARD || c->visit->recomputing)
         stc_reload_activations(&c->emitter, &c->buffers, c->rank, c->about, layer, phase);
+    if (phase != STC_PHASE_FORWARD) {
         emit_run(c, layer, phase);
         return;
     }
     copy_with_host(c, &c->signature->layers[layer], STC_DO_H2D);
     emit_run(c, layer, phase);
     copy_with_host(c, &c->signature->layers[layer], STC_DO_D2H);
-    if (stc_checkpoint_policy_of(&c->checkpointing, &c->about) == STC_POLICY_OFFLOAD)
-        stc_offload_activations(&c->emitter, &c->buffers, c->rank, c->about, layer);
+    if (c->visit->offloads)
+        stc_offload_activations(&c->emitter, &c->buffers, c->rank, c->about, c->visit);
 }
 
-// B takes each layer through both of its phases in turn, while its gradients are still in cache.
+static void lower_visit(stc_lowering_context *c, const stc_visit *visit) {
+    c->visit = visit;
+    c->about.checkpointing = visit->checkpointing;
+    c->about.recomputing = visit->recomputing;
+    stc_fsdp_before_layer(&c->fsdp);
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+        if (visit->phases >> phase & 1U && c->signature->layers[visit->layer].works[phase])
+            lower_phase(c, visit->layer, phase);
+    stc_fsdp_after_layer(&c->fsdp);
+    c->about.checkpointing = c->about.recomputing = false;
+}
+
 void stc_lower_stage(stc_lowering_context *context, stc_span_kind kind) {
-    static const unsigned phases_of[] = {
-        [STC_SPAN_FORWARD] = 1U << STC_PHASE_FORWARD,
-        [STC_SPAN_RECOMPUTE] = 1U << STC_PHASE_FORWARD,
-        [STC_SPAN_INPUT_GRADIENT] = 1U << STC_PHASE_INPUT,
-        [STC_SPAN_WEIGHT_GRADIENT] = 1U << STC_PHASE_WEIGHT,
-        [STC_SPAN_BACKWARD] = 1U << STC_PHASE_INPUT | 1U << STC_PHASE_WEIGHT,
-    };
-    unsigned phases = phases_of[kind];
-    bool forward = phases >> STC_PHASE_FORWARD & 1U, weight = phases >> STC_PHASE_WEIGHT & 1U;
-    int stage = context->about.stage;
-    int first = context->placement->first_layer[stage],
-        end = context->placement->first_layer[stage + 1];
+    bool forward = kind == STC_SPAN_FORWARD || kind == STC_SPAN_RECOMPUTE;
+    bool weight = kind == STC_SPAN_WEIGHT_GRADIENT || kind == STC_SPAN_BACKWARD;
     stc_fsdp_action action = {
         .rank = context->rank,
         .about = context->about,
         .kind = kind,
-        .first_layer = forward ? first : end - 1,
-        .layer_count = end - first,
+        .visits = context->checkpointing.visits,
+        .visit_count = stc_list_visits(&context->checkpointing, &context->about, kind),
         .direction = forward ? 1 : -1,
-        .phases = phases,
-        .last_backward = weight && --context->backwards_left[stage] == 0,
+        .last_backward = weight && --context->backwards_left[context->about.stage] == 0,
     };
+    action.about.recomputing = kind == STC_SPAN_RECOMPUTE;
     stc_instruction mark = stc_action_instruction(context, STC_DO_BEGIN, -1);
     stc_emit_span(&context->emitter, context->rank, kind, &mark);
     stc_emit(&context->emitter, context->rank, mark);
     stc_fsdp_begin_action(&context->fsdp, &action);
-    for (int i = 0; i < action.layer_count; i++) {
-        int layer = stc_fsdp_before_layer(&context->fsdp);
-        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
-            if (phases >> phase & 1U && context->signature->layers[layer].works[phase])
-                lower_layer(context, layer, phase);
-        stc_fsdp_after_layer(&context->fsdp);
-    }
+    for (int i = 0; i < action.visit_count; i++)
+        lower_visit(context, &action.visits[i]);
     mark.opcode = STC_DO_END;
     stc_emit(&context->emitter, context->rank, mark);
 }

@@ -39,7 +39,7 @@ static void add_weights(stc_weight_bytes *sum, stc_weight_bytes more) {
 }
 
 static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
-    const stc_layer_cost *cost = &e->planner->layer_costs[layer];
+    const stc_layer_cost *cost = &e->layer_costs[layer];
     stc_cost_totals t = {.work = {.saved_for_input = cost->saved_for_input,
                                   .saved_for_weight = cost->saved_for_weight,
                                   .left_for_weight = cost->left_for_weight},
@@ -51,6 +51,9 @@ static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
         t.work.phases[phase] =
             stc_layer_seconds(e->planner, layer, phase, e->c->layout.degrees.threads);
+    if (e->c->layout.selective)
+        t.work.phases[STC_PHASE_INPUT] +=
+            stc_selective_seconds(e->planner, layer, e->c->layout.degrees.threads);
     add_weights(&t.weights, cost->tied);
     const stc_storage_rules *storage_rules = storage_rules_of(e, t.weights);
     t.largest_unsharded = storage_rules->reshards ? t.weights.used : 0;
@@ -82,6 +85,8 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
                                                             candidate->layout.degrees.replicas),
                         .overlaps = hardware->backend->accelerator != NULL,
                         .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
+                        .layer_costs = candidate->layout.selective ? planner->selective_costs
+                                                                   : planner->layer_costs,
                         .layers = STC_NEW(heap, stc_cost_totals, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();
@@ -91,7 +96,7 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
             stc_storage_rules_of(&e->shard_layout, candidate->layout.offload, converted);
     for (int layer = 0; layer < planner->layers; layer++)
         e->layers[layer] = totals_of_layer(e, layer);
-    return STC_OK;
+    return stc_recomputation_init(e, heap);
 }
 
 static void raise_to(double *most, double other) {
@@ -180,13 +185,17 @@ static void add_communication(const stc_estimator *e, const stc_cost_totals *t,
 
 stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int layers) {
     const stc_schedule *schedule = e->simulation->schedule;
-    const stc_layer_cost *layer_costs = e->planner->layer_costs;
-    stc_stage stage = {.first = first,
-                       .totals.work.checkpoint = first ? layer_costs[first - 1].passed_on : 0};
+    const stc_layer_cost *layer_costs = e->layer_costs;
+    stc_stage stage = {.first = first};
     for (int layer = first; layer < first + layers; layer++)
         add_totals(&stage.totals, &e->layers[layer]);
     stage.cost = stage.totals.work;
+    stc_add_recomputation(e, index, &stage);
     add_communication(e, &stage.totals, &stage.cost);
+    double *phases = stage.cost.phases;
+    stage.cost.recomputation = stage.share_before_backward * phases[STC_PHASE_FORWARD];
+    phases[STC_PHASE_INPUT] += stage.share_of_weight_in_runs * phases[STC_PHASE_WEIGHT];
+    phases[STC_PHASE_WEIGHT] *= 1 - stage.share_of_weight_in_runs;
     int replicas = e->c->layout.degrees.replicas;
     int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
     bool far = leaves_node(e, schedule->rank_of_stage[index] * replicas, next * replicas);
@@ -226,7 +235,7 @@ static void account_for_tied_weights(const stc_estimator *e, const stc_stage *co
     for (int i = 0; i < count; i++) {
         for (int layer = stages[i]->first;
              stages[i]->totals.tied_layers && layer < stc_stage_end(stages[i]); layer++) {
-            const stc_layer_cost *cost = &e->planner->layer_costs[layer];
+            const stc_layer_cost *cost = &e->layer_costs[layer];
             if (!e->layers[layer].tied_layers)
                 continue;
             if (has_layer(stages, count, cost->tied_to))
@@ -241,16 +250,18 @@ static void account_for_tied_weights(const stc_estimator *e, const stc_stage *co
 stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *stages, int count) {
     const stc_shard_layout *a = &e->shard_layout;
     stc_cost_totals t = {0};
-    double forward = 0, largest_stage = 0;
+    double forward = 0, largest_stage = 0, working = 0;
     for (int i = 0; i < count; i++) {
         const stc_stage_cost *cost = &stages[i]->cost;
         add_totals(&t, &stages[i]->totals);
         forward += cost->phases[STC_PHASE_FORWARD];
-        raise_to(&largest_stage, cost->saved_for_input + cost->saved_for_weight);
+        raise_to(&largest_stage,
+                 cost->saved_for_input + cost->saved_for_weight - stages[i]->inputs_of_runs);
+        raise_to(&working, stages[i]->working);
     }
     account_for_tied_weights(e, stages, count, &t);
     stc_demand demand = t.resident;
-    demand.activations = t.scratch + 2 * t.largest_unsharded +
+    demand.activations = working + t.scratch + 2 * t.largest_unsharded +
                          (a->reduces + a->reduces_at_each_use) * t.largest_summed;
     demand.device += demand.activations;
     return (stc_rank_cost){seconds_once(e, &t, forward), demand, largest_stage};

@@ -206,26 +206,47 @@ static double gap_of(const stc_estimator *e, stc_balance_kind balance, const stc
     return least < value ? 1 - least / value : 0;
 }
 
+static stc_status search_cuts(stc_estimator *e, stc_balance_kind balance, int64_t effort,
+                              stc_heap *heap, stc_candidate *c) {
+    if (c->cut_is_fixed || effort <= 0)
+        return STC_OK;
+    int stages = e->simulation->schedule->stages;
+    local_search s = {.estimator = e,
+                      .best = c,
+                      .stages = stages,
+                      .minimum = STC_NEW(heap, int, stages),
+                      .trial = STC_NEW(heap, int, stages)};
+    if (!s.minimum || !s.trial)
+        return stc_out_of_memory();
+    search(&s, balance == STC_BALANCE_MEMORY, effort);
+    // If nothing fits in shared memory, take the cut whose worst rank holds the least.
+    if (!s.by_memory && c->estimates.excess > 0 && c->estimates.shortfall.rank < 0)
+        search(&s, true, effort / 2);
+    return STC_OK;
+}
+
+static void record_choices(stc_estimator *e, stc_candidate *c) {
+    stc_estimate(e, c->layout.layers_per_stage);
+    for (int stage = 0; stage < e->simulation->schedule->stages; stage++)
+        c->layout.recomputation[stage] = e->stages[stage].recomputation;
+    memcpy(c->estimated, e->demands, (size_t)c->layout.degrees.ranks * sizeof *c->estimated);
+}
+
+// Recomputing some layers of each stage leaves the stages about as even as recomputing all does, so
+// the cut is first sought for all.
 static stc_status improve_cut(stc_estimator *e, stc_balance_kind balance, int64_t effort,
                               stc_heap *heap, stc_candidate *c) {
     c->estimates = stc_estimate(e, c->layout.layers_per_stage);
-    if (c->cut_is_fixed)
-        return STC_OK;
-    if (effort > 0) {
-        int stages = e->simulation->schedule->stages;
-        local_search s = {.estimator = e,
-                          .best = c,
-                          .stages = stages,
-                          .minimum = STC_NEW(heap, int, stages),
-                          .trial = STC_NEW(heap, int, stages)};
-        if (!s.minimum || !s.trial)
-            return stc_out_of_memory();
-        search(&s, balance == STC_BALANCE_MEMORY, effort);
-        // If nothing fits in shared memory, take the cut whose worst rank holds the least.
-        if (!s.by_memory && c->estimates.excess > 0 && c->estimates.shortfall.rank < 0)
-            search(&s, true, effort / 2);
+    STC_TRY(search_cuts(e, balance, effort, heap, c));
+    if (stc_try_nesting(e, c))
+        STC_TRY(search_cuts(e, balance, effort / 2, heap, c));
+    bool keeps_more = stc_keep_what_fits(e, c, false);
+    if (c->layout.recomputation) { // the cut is to be final
+        STC_TRY(search_cuts(e, balance, keeps_more ? effort / 2 : 0, heap, c));
+        stc_keep_what_fits(e, c, true);
+        record_choices(e, c);
     }
-    c->gap = gap_of(e, balance, &c->estimates);
+    c->gap = c->cut_is_fixed ? 0 : gap_of(e, balance, &c->estimates);
     return STC_OK;
 }
 

@@ -1,7 +1,5 @@
 #include "planner/estimate.h"
 
-#include "checkpoint/policy.h"
-
 #include <math.h>
 
 static const double smoothing_power = 16;
@@ -33,7 +31,7 @@ stc_status stc_estimator_start(const stc_planner *planner, const stc_candidate *
 }
 
 int64_t stc_estimate_effort(const stc_estimator *e) {
-    return e->simulation->order.count + 2 * (int64_t)e->planner->layers +
+    return e->simulation->order.count + (e->kept ? 6 : 2) * (int64_t)e->planner->layers +
            60 * (int64_t)e->simulation->schedule->stages;
 }
 
@@ -98,6 +96,8 @@ static stc_estimates add_up(stc_estimator *e) {
         work += simulation->ranks[rank].busy * (1 + skipped) + cost.seconds_once;
         busiest = fmax(busiest, simulation->ranks[rank].busy);
         e->demands[rank] = demand_of(e, cost, held_by(e, rank));
+        if (e->c->unseen)
+            stc_add_demand(&e->demands[rank], 1, e->c->unseen[rank]);
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
     }
     sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);
@@ -114,7 +114,7 @@ stc_estimates stc_estimate(stc_estimator *e, const int *cut) {
         e->stages[index] = stc_cost_of_stage(e, index, first, cut[index]);
         e->costs[index] = e->stages[index].cost;
     }
-    stc_simulate(e->simulation, e->costs, e->c->layout.recompute);
+    stc_simulate(e->simulation, e->costs);
     return add_up(e);
 }
 
@@ -124,33 +124,54 @@ static bool trains(const stc_estimator *e) {
     return e->planner->input.options->purpose == STC_TRAIN;
 }
 
-// Some rank has at least the mean of the layers' work, and some rank has the heaviest layer.
+// The fewest micro-batches for which a stage before the last runs all its layers again.
+static double least_recomputed(const stc_estimator *e) {
+    const stc_schedule *schedule = e->simulation->schedule;
+    double least = e->kept && !e->c->may_keep ? schedule->micro_batches : 0;
+    for (int stage = 0; least > 0 && stage + 1 < schedule->stages; stage++)
+        least = fmin(least, schedule->micro_batches - e->waiting[stage].backward_is_next);
+    return least;
+}
+
+// Some rank has at least the mean of the layers' work, and some rank has the heaviest layer. The
+// mean also holds with recomputation, if the last stage's rank counts for as many ranks as it could
+// gain by having none.
 double stc_least_seconds(const stc_estimator *e) {
     double micro_batches = e->simulation->schedule->micro_batches + e->c->skipped_rounds;
-    bool always_recomputes = stc_recompute_applies(e->c->layout.recompute, true);
-    double sum = 0, heaviest = 0;
-    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
-        const double *phases = t->work.phases;
-        double backward = always_recomputes * phases[STC_PHASE_FORWARD] + phases[STC_PHASE_INPUT] +
-                          phases[STC_PHASE_WEIGHT];
-        double seconds =
-            micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) + t->updating;
+    double recomputed = least_recomputed(e), sum = 0, again = 0, heaviest = 0, gain = 1;
+    for (int layer = 0; layer < e->planner->layers; layer++) {
+        const double *phases = e->layers[layer].work.phases;
+        double backward = phases[STC_PHASE_INPUT] + phases[STC_PHASE_WEIGHT];
+        double seconds = micro_batches * (phases[STC_PHASE_FORWARD] + trains(e) * backward) +
+                         e->layers[layer].updating;
         sum += seconds;
         heaviest = fmax(heaviest, seconds);
+        if (recomputed > 0 && e->before[layer + 1].with_backward > e->before[layer].with_backward) {
+            again += recomputed * phases[STC_PHASE_FORWARD];
+            gain = fmax(gain, 1 + recomputed * phases[STC_PHASE_FORWARD] / seconds);
+        }
     }
-    return step_seconds(e, fmax(sum / e->c->layout.degrees.ranks, heaviest), sum);
+    int ranks = e->c->layout.degrees.ranks;
+    double mean = fmax(sum / ranks, (sum + again) / (ranks - 1 + gain));
+    return step_seconds(e, fmax(mean, heaviest), sum);
 }
 
 // Likewise for memory. At some moment a rank holds all that its largest stage saves for one
-// micro-batch, whether it recomputes or offloads.
+// micro-batch, even if it offloads. If it recomputes, that goes for its largest layer.
 double stc_least_bytes(const stc_estimator *e) {
-    double most_stages = 1, sum = 0, largest = 0;
+    double most_stages = 1, sum = 0, largest = 0, least_working = INFINITY;
     for (int rank = 0; rank < e->c->layout.degrees.ranks; rank++)
         most_stages = fmax(most_stages, e->first_of_rank[rank + 1] - e->first_of_rank[rank]);
-    for (const stc_cost_totals *t = e->layers; t < e->layers + e->planner->layers; t++) {
+    for (int layer = 0; layer < e->planner->layers; layer++) {
+        const stc_cost_totals *t = &e->layers[layer];
         double saved = trains(e) * (t->work.saved_for_input + t->work.saved_for_weight);
-        sum += t->resident.device + saved / most_stages;
+        if (e->kept && e->before[layer + 1].with_backward == e->before[layer].with_backward)
+            saved = 0;
+        else if (e->kept && layer)
+            saved = fmax(0, saved - e->layer_costs[layer - 1].passed_on);
+        sum += t->resident.device + (e->kept ? 0 : saved / most_stages);
         largest = fmax(largest, t->resident.device + saved + t->scratch);
+        least_working = fmin(least_working, t->scratch + (e->kept ? saved : 0));
     }
-    return fmax(sum / e->c->layout.degrees.ranks, largest);
+    return fmax(sum / e->c->layout.degrees.ranks + least_working, largest);
 }

@@ -27,6 +27,12 @@ typedef struct stc_stage {
     int first;
     stc_cost_totals totals;
     stc_stage_cost cost;
+
+    stc_stage_recomputation recomputation;
+    double working;                 // bytes that a run takes while it is recomputed
+    double inputs_of_runs;          // among what its cost saves for I
+    double share_before_backward;   // of the time of F
+    double share_of_weight_in_runs; // of the time of W
 } stc_stage;
 
 static inline int stc_stage_end(const stc_stage *stage) {
@@ -40,6 +46,20 @@ typedef struct stc_rank_cost {
     double kept_on_device; // the most activations that stay on the device if they are offloaded
 } stc_rank_cost;
 
+// Of all the layers before one.
+typedef struct stc_running_sums {
+    double saved, saved_for_weight, left_for_weight, unsharded; // bytes
+    double forward, weight;                                     // seconds
+    int with_backward;
+} stc_running_sums;
+
+// Counts of a stage's micro-batches.
+typedef struct stc_waiting {
+    int for_backward;
+    int for_weight;
+    int backward_is_next; // in all; these do not wait
+} stc_waiting;
+
 typedef struct stc_estimator {
     const stc_planner *planner;
     stc_hardware hardware; // without the memory that is to be spared
@@ -50,7 +70,13 @@ typedef struct stc_estimator {
     stc_storage_rules storage_rules[2]; // for weights used as stored, and for converted ones
     bool overlaps;                      // communication with compute
     double speed_of_threads;            // against one
+    const stc_layer_cost *layer_costs;
     stc_cost_totals *layers;
+
+    // NULL unless the candidate recomputes layers.
+    stc_running_sums *before; // by layer, and one more for the end
+    stc_waiting *waiting;     // by stage, at the most
+    int *kept;                // by stage, as recomputation.c explains
 
     // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.
     stc_stage *stages;
@@ -71,6 +97,20 @@ STC_MUST_USE stc_status stc_cost_model_init(const stc_planner *planner,
 stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int layers);
 
 stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *stages, int count);
+
+// ---- recomputation.c ----
+
+// Afterwards every layer is recomputed once, if the candidate recomputes layers at all.
+STC_MUST_USE stc_status stc_recomputation_init(stc_estimator *e, stc_heap *heap);
+
+// Chooses what a stage recomputes, and changes its cost to match.
+void stc_add_recomputation(const stc_estimator *e, int index, stc_stage *stage);
+
+// Each takes the candidate with its estimates, and says whether it has changed what is recomputed.
+// The first nests if that brings it nearer to fitting. The second recomputes less for as long as it
+// fits, in all stages alike and then perhaps in each.
+bool stc_try_nesting(stc_estimator *e, stc_candidate *c);
+bool stc_keep_what_fits(stc_estimator *e, stc_candidate *c, bool by_stage);
 
 // ---- estimate.c ----
 

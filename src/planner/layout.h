@@ -25,6 +25,8 @@ typedef struct stc_chosen_layout {
     int *layers_per_stage;
     stc_sharding sharding; // resolved
     stc_recompute recompute;
+    stc_stage_recomputation *recomputation; // by stage; NULL until the cut is final
+    bool selective;
     unsigned offload;
     bool prepack;
 } stc_chosen_layout;

@@ -9,6 +9,8 @@ static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {
     plan->layout = *layout;
     plan->layout.layers_per_stage =
         stc_heap_copy(&plan->heap, layout->layers_per_stage, (size_t)layout->stages * sizeof(int));
+    plan->layout.recomputation = stc_heap_copy(
+        &plan->heap, layout->recomputation, (size_t)layout->stages * sizeof *layout->recomputation);
     plan->step_seconds = candidate->estimates.seconds;
     plan->bubble = candidate->estimates.bubble;
     plan->cut_gap = candidate->gap;
@@ -29,6 +31,7 @@ static stc_status place_model(stc_planner *planner) {
         .workers = (int)stc_max(layout->kernel_threads, planner->hardware.most_threads),
         .layers_per_stage = layout->layers_per_stage,
         .recompute = layout->recompute,
+        .recomputation = layout->recomputation,
         .sharding = layout->sharding,
         .offload = layout->offload,
         .optimizer = input->options->optimizer,
@@ -40,7 +43,7 @@ static stc_status place_model(stc_planner *planner) {
     if (!signatures)
         return stc_out_of_memory();
     for (int variant = 0; variant < variants; variant++)
-        signatures[variant] = &input->splits[variant].full->signature;
+        signatures[variant] = &stc_splits_for(planner, layout)[variant].full->signature;
     return stc_place_model(&options, signatures, variants, &planner->plan->placement);
 }
 
@@ -85,7 +88,7 @@ stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candid
     STC_TRY(place_model(planner));
     STC_TRY(lower_update(plan, options->purpose));
     for (int variant = 0; !*refusal && variant < options->variants; variant++) {
-        STC_TRY(lower_passes(plan, &planner->input.splits[variant], most_rounds));
+        STC_TRY(lower_passes(plan, &stc_splits_for(planner, &plan->layout)[variant], most_rounds));
         if (options->purpose == STC_TRAIN)
             stc_plan_leave_room_for_passes(plan);
         *refusal = stc_plan_check_fit(plan, &planner->hardware, NULL);

@@ -10,6 +10,7 @@ void stc_plan_clear(stc_plan *plan) {
     stc_program_clear(&plan->update);
     stc_program_clear(&plan->flush);
     stc_placement_clear(&plan->placement);
+    stc_batch_splitter_clear(&plan->splitter);
     stc_heap_clear(&plan->heap);
     *plan = (stc_plan){0};
 }

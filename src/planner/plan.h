@@ -17,6 +17,7 @@ typedef struct stc_plan {
     double bubble;
     double cut_gap;
 
+    stc_batch_splitter splitter; // under selective recomputation: the owner of its compiled models
     stc_placement placement;
     stc_program update; // both are empty unless the purpose is to train
     stc_program flush;

@@ -24,7 +24,6 @@ static stc_status plan_from_profile(stc_planner *planner, const stc_profile *pro
     narrowed.scheduler = measured->scheduler;
     narrowed.layers_per_stage = measured->layers_per_stage;
     narrowed.stage_count = measured->stages;
-    narrowed.recompute = measured->recompute;
     STC_TRY(stc_search(planner, &narrowed, &refusal));
     // No bound is known for the measured costs.
     planner->plan->cut_gap = !planner->input.options->layers_per_stage;
@@ -46,6 +45,10 @@ stc_status stc_make_plan(const stc_planner_input *input, stc_plan *out_plan) {
         status = input->profile ? plan_from_profile(&planner, input->profile)
                                 : plan_from_shapes(&planner);
     stc_heap_clear(&planner.heap);
+    if (out_plan->layout.selective)
+        out_plan->splitter = planner.selective_splitter;
+    else
+        stc_batch_splitter_clear(&planner.selective_splitter);
     if (status)
         stc_plan_clear(out_plan);
     return status;
@@ -61,6 +64,7 @@ stc_status stc_plan_fits(const stc_planner_input *input, bool *out_fits) {
     *out_fits = !status && !refusal;
     stc_status_free(refusal);
     stc_plan_clear(&plan);
+    stc_batch_splitter_clear(&planner.selective_splitter);
     stc_heap_clear(&planner.heap);
     return status;
 }

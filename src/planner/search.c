@@ -4,6 +4,7 @@
 #include <stagecoach/plan.h>
 
 #include "base/integer.h"
+#include "checkpoint/policy.h"
 
 #include <limits.h>
 #include <math.h>
@@ -25,6 +26,9 @@ static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
+// Selective recomputation comes before that of layers, even where a few of those would take less.
+static const double handicap_of_layers_alone = 0.1;
+
 // Lowering gives a refusal and its advice exact figures. That is not worth over 150 MB, in
 // layers times micro-batches, once the estimate is further over or under than it could be wrong.
 static const int64_t most_lowered_in_vain = 1 << 15;
@@ -33,13 +37,29 @@ static const double clear_margin = 0.25;
 // From so many layers times micro-batches on, a step is first tried with few of the latter.
 static const int64_t long_step = 1 << 12;
 
+// A plan that is larger than its estimate is made again with more recomputation, so many times.
+enum { MOST_CORRECTIONS = 4 };
+
+// A way to recompute.
+typedef struct way {
+    stc_recompute recompute;
+    bool selective;
+    bool prefers_r;
+} way;
+
 typedef struct search {
     stc_planner *planner;
     const stc_trainer_options *asked;
+    const way *ways; // of the candidates that are being listed
+    int way_count;
     STC_LIST(stc_candidate) candidates;
     stc_status obstacle; // why the first that was left out is impossible
     int refined;
 } search;
+
+static bool is_open(const search *s) {
+    return !s->asked->recompute && s->asked->purpose == STC_TRAIN;
+}
 
 static int64_t all_rounds(const search *s, const stc_candidate *c) {
     return stc_divide_up(s->planner->input.splits->count, c->layout.degrees.replicas);
@@ -93,11 +113,14 @@ static void add_variations(search *s, stc_candidate c) {
                       (c.layout.degrees.replicas > 1 || asked->precision.parameters != STC_F32);
     bool tries_prepack =
         asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
-    stc_recompute last = asked->recompute              ? asked->recompute
-                         : asked->purpose == STC_TRAIN ? STC_RECOMPUTE_ALWAYS
-                                                       : STC_RECOMPUTE_NEVER;
-    for (c.layout.recompute = asked->recompute ? last : STC_RECOMPUTE_NEVER;
-         c.layout.recompute <= last; c.layout.recompute++) {
+    c.may_nest = true;
+    c.may_keep = !asked->recompute;
+    for (const way *w = s->ways; w < s->ways + s->way_count; w++) {
+        if (w->prefers_r && c.layout.degrees.ranks == 1) // it never waits for a gradient
+            continue;
+        c.prefers_r = w->prefers_r;
+        c.layout.recompute = w->recompute;
+        c.layout.selective = w->selective;
         for (int lean = 0; lean <= tries_full; lean++) {
             for (int prepack = tries_prepack; prepack >= 0; prepack--) {
                 c.layout.sharding.strategy = lean ? STC_SHARD_FULL : first;
@@ -109,11 +132,14 @@ static void add_variations(search *s, stc_candidate c) {
     }
 }
 
+static double handicapped_seconds(const stc_candidate *c) {
+    return c->estimates.seconds * (1 + c->handicap + c->passed_over * handicap_of_layers_alone);
+}
+
 // Those that fit come first, the fastest ahead. Then the others, the leanest ahead.
 static int by_merit(const void *left, const void *right) {
     const stc_candidate *a = left, *b = right;
-    double x = a->estimates.seconds * (1 + a->handicap),
-           y = b->estimates.seconds * (1 + b->handicap);
+    double x = handicapped_seconds(a), y = handicapped_seconds(b);
     if (a->estimates.excess != b->estimates.excess)
         return a->estimates.excess < b->estimates.excess ? -1 : 1;
     return x != y ? (x > y) - (x < y) : a->number - b->number;
@@ -122,8 +148,12 @@ static int by_merit(const void *left, const void *right) {
 static stc_status estimate_all(const search *s, stc_simulation *simulation, int first,
                                stc_candidate **out_best) {
     *out_best = &s->candidates.items[first];
+    bool selective_fits = false;
     for (stc_candidate *c = *out_best; c < s->candidates.items + s->candidates.count; c++) {
         STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, 0, c));
+        selective_fits |=
+            c->layout.recompute == STC_RECOMPUTE_SELECTIVE && c->estimates.excess <= 0;
+        c->passed_over = selective_fits && !c->layout.selective;
         *out_best = by_merit(c, *out_best) < 0 ? c : *out_best;
     }
     return STC_OK;
@@ -138,6 +168,8 @@ static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_ca
     STC_TRY(estimate_all(s, simulation, first, &best));
     if (s->planner->advising && best->estimates.excess <= 0) // any cut that fits will do
         return STC_OK;
+    if (is_open(s) && s->ways->recompute == STC_RECOMPUTE_NEVER && best->estimates.excess > 1)
+        return STC_OK; // recomputation will do better than any cut
     double seconds = best->estimates.unshared_seconds, bytes = best->estimates.smoothed_bytes;
     STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, best));
     bool moved =
@@ -145,12 +177,15 @@ static stc_status weigh_variations(search *s, stc_simulation *simulation, stc_ca
     return moved ? estimate_all(s, simulation, first, &best) : STC_OK;
 }
 
-// It gives the candidate a cut of its own.
+// It gives the candidate a cut of its own, and says what each stage recomputes.
 static stc_status refine_cut(search *s, stc_simulation *simulation, stc_candidate *c) {
-    c->layout.layers_per_stage = stc_heap_copy(&s->planner->heap, c->layout.layers_per_stage,
-                                               (size_t)simulation->schedule->stages * sizeof(int));
-    if (!c->layout.layers_per_stage)
-        return stc_out_of_memory();
+    stc_heap *heap = &s->planner->heap;
+    int stages = simulation->schedule->stages;
+    c->layout.layers_per_stage =
+        stc_heap_copy(heap, c->layout.layers_per_stage, (size_t)stages * sizeof(int));
+    c->layout.recomputation = STC_NEW(heap, stc_stage_recomputation, stages);
+    c->estimated = STC_NEW(heap, stc_demand, c->layout.degrees.ranks);
+    STC_TRY(stc_heap_status(heap));
     double worth = c->estimates.seconds * effort_for_a_second_of_step;
     double effort = fmax(fmin(worth, ldexp(most_effort, -s->refined++)), least_effort);
     return stc_improve_cut(s->planner, simulation, s->asked->balance,
@@ -207,7 +242,11 @@ static bool may_steal_work(const stc_hardware *hardware, stc_degrees mesh) {
            ranks > 1 && ranks <= hardware->machine.cores;
 }
 
-static stc_status list_candidates(search *s) {
+static stc_status list_candidates(search *s, const way *ways, int way_count) {
+    s->ways = ways;
+    s->way_count = way_count;
+    if (ways->selective)
+        STC_TRY(stc_use_selective_splits(s->planner));
     const stc_trainer_options *asked = s->asked;
     const stc_hardware *hardware = &s->planner->hardware;
     stc_mesh_list meshes;
@@ -230,7 +269,10 @@ static stc_status list_candidates(search *s) {
             stc_keep_first(&s->obstacle, status);
         }
     }
-    return s->candidates.count ? STC_OK : stc_status_copy(s->obstacle);
+    if (!s->candidates.items)
+        return stc_status_copy(s->obstacle);
+    qsort(s->candidates.items, (size_t)s->candidates.count, sizeof(stc_candidate), by_merit);
+    return STC_OK;
 }
 
 // Advice, and a candidate that skips rounds, may leave no plan that can be run.
@@ -246,11 +288,38 @@ static stc_status lower(search *s, const stc_candidate *c, stc_status *refusal) 
     return stc_lower_candidate(s->planner, c, INT_MAX, refusal);
 }
 
+// Adds to the candidate's estimates what they lacked of the plan that was made for it.
+static stc_status correct_estimates(search *s, stc_candidate *c) {
+    stc_demand *unseen = STC_NEW(&s->planner->heap, stc_demand, c->layout.degrees.ranks);
+    for (int rank = 0; unseen && rank < c->layout.degrees.ranks; rank++) {
+        unseen[rank] = c->unseen ? c->unseen[rank] : (stc_demand){0};
+        stc_add_demand(&unseen[rank], 1, s->planner->plan->demands[rank]);
+        stc_add_demand(&unseen[rank], -1, c->estimated[rank]);
+    }
+    c->unseen = unseen;
+    return stc_heap_status(&s->planner->heap);
+}
+
+// A candidate that recomputes just enough by its estimate is mostly a little too large.
+static stc_status fit_recomputation(search *s, stc_candidate *c, stc_status *refusal) {
+    stc_candidate tried = *c;
+    for (int corrections = 0;; corrections++) {
+        STC_TRY(with_simulation(s, &tried, refine_cut));
+        STC_TRY(lower(s, &tried, refusal));
+        if (!corrections)
+            *c = tried;
+        if (!*refusal || !stc_recomputes_layers(c->layout.recompute) ||
+            tried.estimates.excess > 0 || corrections == MOST_CORRECTIONS)
+            return STC_OK;
+        STC_TRY(correct_estimates(s, &tried));
+        tried.spare = corrections + 1 < MOST_CORRECTIONS ? tried.spare : 1;
+    }
+}
+
 // Work stealing needs scratch memory, which no estimate sees and a run can do without.
 static stc_status try_candidate(search *s, stc_candidate *c, stc_status *refusal) {
     for (;; c->layout.kernel_threads = c->layout.degrees.threads) {
-        STC_TRY(with_simulation(s, c, refine_cut));
-        STC_TRY(lower(s, c, refusal));
+        STC_TRY(fit_recomputation(s, c, refusal));
         if (!*refusal || !stc_steals_work(&c->layout))
             return STC_OK;
     }
@@ -298,12 +367,12 @@ static stc_status try_in_order(search *s, stc_status *refusal) {
     for (stc_candidate *c = leanest; c < s->candidates.items + s->candidates.count; c++) {
         if (c->estimates.excess > 0)
             break;
-        if (!tried || c->estimates.worst_bytes <= 0.99 * tried->estimates.worst_bytes) {
+        if (!tried || c->least_bytes <= 0.99 * tried->least_bytes) {
             STC_TRY(try_candidate(s, tried = c, refusal));
             if (!*refusal)
                 return STC_OK;
         }
-        leanest = c->estimates.worst_bytes < leanest->estimates.worst_bytes ? c : leanest;
+        leanest = c->least_bytes < leanest->least_bytes ? c : leanest;
     }
     if (tried && leanest != tried)
         STC_TRY(try_candidate(s, leanest, refusal));
@@ -315,16 +384,63 @@ static stc_status try_in_order(search *s, stc_status *refusal) {
     return STC_OK;
 }
 
+// Whether the first candidate fits, and none would be faster if it did too.
+static bool memory_costs_no_time(const search *s) {
+    const stc_candidate *first = s->candidates.items;
+    for (int i = 0; i < s->candidates.count; i++)
+        if (handicapped_seconds(&first[i]) < handicapped_seconds(first))
+            return false;
+    return first->estimates.excess <= 0;
+}
+
+// Most runs need no recomputation, and their search spends nothing on it. Advice names one mode, so
+// it cannot combine two, and needs the selective one only to offer that.
+static stc_status search_open(search *s, stc_status *refusal) {
+    static const way never = {.recompute = STC_RECOMPUTE_NEVER};
+    static const way ways[] = {
+        {STC_RECOMPUTE_SELECTIVE, .selective = true},
+        {.recompute = STC_RECOMPUTE_EXCEPT_LAST},
+        {STC_RECOMPUTE_EXCEPT_LAST, .prefers_r = true},
+        {STC_RECOMPUTE_EXCEPT_LAST, .selective = true},
+        {STC_RECOMPUTE_EXCEPT_LAST, .selective = true, .prefers_r = true},
+    };
+    STC_TRY(list_candidates(s, &never, 1));
+    if (memory_costs_no_time(s)) {
+        STC_TRY(try_candidate(s, s->candidates.items, refusal));
+        if (!*refusal)
+            return STC_OK;
+    }
+    int first = s->planner->advising && !s->planner->input.options->recompute;
+    int end = s->planner->advising ? 2 : STC_COUNT(ways);
+    STC_TRY(list_candidates(s, ways + first, end - first));
+    STC_TRY(try_in_order(s, refusal));
+
+    // A better cut may have left no layer that needs it.
+    stc_chosen_layout *chosen = &s->planner->plan->layout;
+    bool any = *refusal != NULL;
+    for (int stage = 0; !any && stage < chosen->stages; stage++)
+        any = chosen->recomputation[stage].in_backward ||
+              chosen->recomputation[stage].before_backward;
+    if (!any)
+        chosen->recompute = chosen->selective ? STC_RECOMPUTE_SELECTIVE : STC_RECOMPUTE_NEVER;
+    return STC_OK;
+}
+
+static stc_status search_as_asked(search *s, stc_status *refusal) {
+    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
+    way asked = {mode,
+                 .selective = mode == STC_RECOMPUTE_SELECTIVE && s->asked->purpose == STC_TRAIN};
+    STC_TRY(list_candidates(s, &asked, 1));
+    s->ways = NULL;
+    return try_in_order(s, refusal);
+}
+
 stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
                       stc_status *out_refusal) {
     search s = {.planner = planner, .asked = asked};
     *out_refusal = STC_OK;
-    stc_status status = list_candidates(&s);
+    stc_status status = (is_open(&s) ? search_open : search_as_asked)(&s, out_refusal);
     stc_status_free(s.obstacle);
-    if (status || !s.candidates.items)
-        return status;
-    qsort(s.candidates.items, (size_t)s.candidates.count, sizeof(stc_candidate), by_merit);
-    status = try_in_order(&s, out_refusal);
     if (status) {
         stc_status_free(*out_refusal);
         *out_refusal = STC_OK;

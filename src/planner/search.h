@@ -14,10 +14,16 @@ typedef struct stc_planner {
     stc_heap heap;
     int layers;
     const stc_layer_cost *layer_costs; // of the first variant
-    double usual_share;                // of the longest rows' length, if those are rare; or else 0
-    double speed_with_stealing;        // of a single-threaded rank, while another steals its work
-    bool advising;  // a candidate whose estimate does not fit is not worth lowering
-    stc_plan *plan; // of the last candidate that was tried
+
+    // The same under selective recomputation. They are NULL until a search needs them.
+    stc_batch_splitter selective_splitter;
+    const stc_batch_split *selective_splits;
+    const stc_layer_cost *selective_costs;
+
+    double usual_share;         // of the longest rows' length, if those are rare; or else 0
+    double speed_with_stealing; // of a single-threaded rank, while another steals its work
+    bool advising;              // a candidate whose estimate does not fit is not worth lowering
+    stc_plan *plan;             // of the last candidate that was tried
 } stc_planner;
 
 typedef STC_LIST(stc_degrees) stc_mesh_list;
@@ -32,6 +38,12 @@ typedef struct stc_estimates {
     double excess; // the shortfall, as a share of what there is
 } stc_estimates;
 
+static inline void stc_add_demand(stc_demand *sum, double times, stc_demand more) {
+    sum->device += times * more.device;
+    sum->host += times * more.host;
+    sum->graphs += times * more.graphs;
+}
+
 // A layout that the search considers.
 typedef struct stc_candidate {
     stc_chosen_layout layout;
@@ -40,15 +52,38 @@ typedef struct stc_candidate {
     int skipped_rounds; // of a long step, which its simulation leaves out
     double spare;       // the share of all memory that its estimate must leave unused
 
+    // If it recomputes layers: whether to nest where that does not fit, whether to recompute
+    // fewer where that does, and whether to do it before the backward rather than within.
+    bool may_nest;
+    bool may_keep;
+    bool prefers_r;
+
+    // By rank, once its cut is final: its estimate, and what a plan has shown that to leave out.
+    stc_demand *estimated;
+    stc_demand *unseen;
+
     stc_estimates estimates;
-    double handicap; // on its seconds, for what the estimate does not see
-    int number;      // the simpler have the lower
+    double least_bytes; // the worst rank's, with all the recomputation that it may have
+    double handicap;    // on its seconds, for what the estimate does not see
+    bool passed_over;   // it recomputes layers where selective recomputation would do
+    int number;         // the simpler have the lower
 } stc_candidate;
 
 // ---- layer_time.c ----
 
 // Has the planner work from these splits of the example, and from the costs of their layers.
 STC_MUST_USE stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits);
+
+// Compiles the splits for selective recomputation, unless that has been done.
+STC_MUST_USE stc_status stc_use_selective_splits(stc_planner *planner);
+
+static inline const stc_batch_split *stc_splits_for(const stc_planner *planner,
+                                                    const stc_chosen_layout *layout) {
+    return layout->selective ? planner->selective_splits : planner->input.splits;
+}
+
+// What selective recomputation adds to a layer's I.
+double stc_selective_seconds(const stc_planner *planner, int layer, int threads);
 
 // From the profile if there is one, and otherwise modelled from the hardware's rates.
 double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
@@ -68,8 +103,9 @@ STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_
 STC_MUST_USE stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked,
                                        stc_candidate *candidate);
 
-// Estimates the candidate, improves its cut in place by a local search, and sets its gap. A unit of
-// effort takes about as long as to simulate an action, so the result depends on no clock.
+// Estimates the candidate, improves its cut in place by a local search, chooses what to recompute,
+// and sets its gap. A unit of effort takes about as long as to simulate an action, so the result
+// depends on no clock.
 STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulation *simulation,
                                         stc_balance_kind balance, int64_t effort,
                                         stc_candidate *candidate);

@@ -154,6 +154,12 @@ stc_status stc_check_same_plan(stc_group *world, const stc_plan *plan) {
              layout->degrees.ranks, stc_recompute_name(layout->recompute),
              stc_strategy_name(layout->sharding.strategy));
     describe_scheduler(&d, layout->scheduler);
+    for (int stage = 0; stage < layout->stages; stage++)
+        add_line(&d, "stage %d recomputing %d layers in runs of %d and %d before its backward%s",
+                 stage, layout->recomputation[stage].in_backward,
+                 layout->recomputation[stage].run_length,
+                 layout->recomputation[stage].before_backward,
+                 layout->selective ? ", and selectively" : "");
     for (int layer = 0; layer < model->layers.count; layer++)
         add_line(&d, "layer '%s' in stage %d", stc_model_layer_name(model, layer),
                  plan->placement.stage_of_layer[layer]);

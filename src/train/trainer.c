@@ -79,6 +79,15 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     return stc_group_settle(world, stc_make_plan(&input, plan));
 }
 
+// Later batches are compiled as the plan's were. The plan keeps the plain models until it ends.
+static void adopt_splitter(stc_plan_cache *cache) {
+    if (!cache->plan.layout.selective)
+        return;
+    stc_batch_splitter plain = cache->splitter;
+    cache->splitter = cache->plan.splitter;
+    cache->plan.splitter = plain;
+}
+
 // It is no error, as part of a model may be meant for another task.
 static void warn_of_untrained_parameters(const stc_trainer_options *options, const stc_model *model,
                                          const stc_parameter_storage *storage) {
@@ -115,6 +124,7 @@ static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cl
     STC_TRY(stc_check_same_run(world, options, &trainer->state, input.splits));
     STC_TRY(stc_share_hardware(world, &trainer->local));
     STC_TRY(choose_layout(trainer, input));
+    adopt_splitter(&trainer->cache);
     trainer->update_scalars = stc_heap_allocate(
         &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
     STC_TRY(stc_group_settle(world, stc_heap_status(&trainer->heap)));
@@ -259,6 +269,8 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .layers_per_stage = layout->layers_per_stage,
         .scheduler = layout->scheduler,
         .recompute = layout->recompute,
+        .recomputation = layout->recomputation,
+        .selective = layout->selective,
         .micro_batch_rows = trainer->options.micro_batch_rows,
         .sharding = layout->sharding,
         .same_bits = plan->same_bits,

@@ -46,7 +46,7 @@ Test(fsdp, random_models_equal_plain_under_random_shardings) {
         options.sharding.prefetch_limit = tangle_draw(&dice, 4);
         options.offload = tangle_draw(&dice, ALL_OFFLOADS + 1);
         options.scheduler = scheduler_number(tangle_draw(&dice, SCHEDULERS));
-        options.recompute = STC_RECOMPUTE_NEVER + tangle_draw(&dice, 3);
+        options.recompute = STC_RECOMPUTE_NEVER + tangle_draw(&dice, 4);
         stc_batch batches[] = {vector_batch(STC_F64, 1 + tangle_draw(&dice, 9), 1),
                                vector_batch(STC_F64, 3, 2)};
         expect_equals_plain(tangled_net(STC_F64, seed), batches, 2, options);

@@ -198,7 +198,10 @@ Test(frozen, a_stage_of_them_holds_no_gradient_or_state_and_is_neither_recompute
         for (int i = 0; i < 4; i++)
             cr_assert_eq(atomic_exchange(&backwards[i], 0), i >= 2 ? ROWS : 0, "layer %d", i);
         cr_assert_eq(atomic_exchange(&forwards[0], 0), ROWS);
-        cr_assert_eq(atomic_exchange(&forwards[2], 0), 2 * ROWS);
+        stc_stage_recomputation second = stc_trainer_layout(trainer).recomputation[1];
+        int again = second.in_backward > 1 ? ROWS : count_spans(trainer, 1, STC_SPAN_RECOMPUTE);
+        cr_assert(second.in_backward + second.before_backward == 4);
+        cr_assert_eq(atomic_exchange(&forwards[2], 0), ROWS + again);
         cr_assert_eq(count_spans(trainer, 1, STC_SPAN_RECEIVE_FORWARD), ROWS);
         cr_assert_eq(count_spans(trainer, 1, STC_SPAN_SEND_BACKWARD), 0);
 

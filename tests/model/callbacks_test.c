@@ -70,7 +70,7 @@ Test(callbacks, they_equal_the_built_in_ops_under_every_schedule_and_recomputati
                                                   .replicas = 1 + index % 2,
                                                   .micro_batch_rows = 2,
                                                   .scheduler = scheduler_number(index),
-                                                  .recompute = STC_RECOMPUTE_NEVER + index % 3});
+                                                  .recompute = STC_RECOMPUTE_NEVER + index % 4});
 }
 
 static void give_x(stc_graph *graph, const void *data, stc_tuple *tuple) {

@@ -49,8 +49,8 @@ Test(family_bits, with_dropout_and_a_tied_head_under_every_cut_schedule_and_reco
             stc_trainer_options options = {.micro_batch_rows = 2,
                                            .ranks = 1 + variant % 3,
                                            .scheduler = scheduler_number(variant / 3),
-                                           .recompute = STC_RECOMPUTE_NEVER +
-                                                        (variant + variant / 3 + family) % 3};
+                                           .recompute =
+                                               STC_RECOMPUTE_NEVER + (variant + family) % 4};
             expect_same_ending(&model, train(&model, batch, options), expected);
         }
         stc_trainer_options layer_each = {.micro_batch_rows = 2,

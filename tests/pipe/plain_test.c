@@ -137,7 +137,7 @@ Test(plain, random_models_under_random_layouts) {
         stc_trainer_options options = {.micro_batch_rows = 1 + tangle_draw(&dice, 3)};
         options.ranks = 1 + tangle_draw(&dice, 4);
         options.scheduler = scheduler_number(tangle_draw(&dice, SCHEDULERS));
-        options.recompute = STC_RECOMPUTE_NEVER + tangle_draw(&dice, 3);
+        options.recompute = STC_RECOMPUTE_NEVER + tangle_draw(&dice, 4);
         expect_equals_plain(n, batches, 2, options);
     }
 }

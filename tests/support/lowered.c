@@ -1,5 +1,6 @@
 #include "support/lowered.h"
 
+#include "checkpoint/policy.h"
 #include "device/cpu/cpu.h"
 #include "pipe/schedule/schedule.h"
 #include "program/assembler.h"
@@ -18,8 +19,13 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
                                 &p->compiled));
     int stages = stc_scheduler_stages(options.scheduler, options.ranks);
     int counts[NET_LAYERS];
-    for (int stage = 0; stage < stages; stage++)
+    stc_stage_recomputation recomputation[NET_LAYERS];
+    for (int stage = 0; stage < stages; stage++) {
         counts[stage] = stage + 1 < stages ? 1 : n->layer_count - stage;
+        recomputation[stage] = (stc_stage_recomputation){counts[stage] - 1, 1, 1};
+    }
+    if (!options.recomputation && stc_recomputes_layers(options.recompute))
+        options.recomputation = recomputation;
     options.layers_per_stage = counts;
     options.workers = 1;
     options.prepack = !options.compiled.backend->accelerator;

@@ -105,7 +105,7 @@ Test(trainer, the_timeline_shows_each_action_once_and_after_what_it_needs) {
         EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
     }
     stc_timeline timeline = stc_trainer_timeline(trainer);
-    cr_assert_eq(timeline.count, 2L * (3 * 5 + 1));
+    cr_assert_eq(timeline.count, 2L * (3 * 5 + 1) - 1); // 1B2 follows 1F2 at once, with no R
     const struct {
         stc_span_kind kind;
         int stage;
@@ -116,6 +116,8 @@ Test(trainer, the_timeline_shows_each_action_once_and_after_what_it_needs) {
     for (int m = 0; m < 3; m++) {
         double ready = 0;
         for (int i = 0; i < STC_COUNT(chain); i++) {
+            if (m == 2 && chain[i].kind == STC_SPAN_RECOMPUTE)
+                continue;
             const stc_span *span = find_span(timeline, chain[i].kind, chain[i].stage, m);
             cr_assert(span->step == 2 && span->start <= span->end);
             cr_assert_geq(span->peer < 0 ? span->start : span->end, ready);

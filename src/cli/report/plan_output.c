@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 int64_t plan_output_model_bytes(const engine *e, const settings *s) {
     const stc_language_model *model = &e->language_model;
@@ -102,6 +103,42 @@ static void print_cut(const settings *s, stc_layout layout) {
         printf("cut     the %s for this schedule, by the estimate\n", lean ? "leanest" : "fastest");
 }
 
+static bool recompute_alike(stc_layout layout, int a, int b) {
+    return layout.layers_per_stage[a] == layout.layers_per_stage[b] &&
+           memcmp(&layout.recomputation[a], &layout.recomputation[b],
+                  sizeof *layout.recomputation) == 0;
+}
+
+static void print_stage_recomputation(stc_stage_recomputation r, int layers) {
+    if (r.in_backward)
+        printf("the first %d of %d layers, %d at a time%s", r.in_backward, layers, r.run_length,
+               r.before_backward ? ", and " : "");
+    if (r.before_backward == layers)
+        fputs("the whole stage", stdout);
+    else if (r.before_backward)
+        printf(r.in_backward ? "the last %d" : "the last %d of %d layers", r.before_backward,
+               layers);
+    puts(r.before_backward ? " while a backward waits" : "");
+}
+
+static void print_recomputation(stc_layout layout) {
+    const char *label = "again";
+    if (layout.selective) {
+        printf("%-7s each layer's cheapest ops\n", label);
+        label = "";
+    }
+    for (int first = 0, last = 0; first < layout.stages; first = ++last) {
+        stc_stage_recomputation r = layout.recomputation[first];
+        while (last + 1 < layout.stages && recompute_alike(layout, first, last + 1))
+            last++;
+        if (!r.in_backward && !r.before_backward)
+            continue;
+        printf(last > first ? "%-7s stages %d-%d: " : "%-7s stage %d: ", label, first, last);
+        print_stage_recomputation(r, layout.layers_per_stage[first]);
+        label = "";
+    }
+}
+
 void plan_output_print(const engine *e, const settings *s) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
@@ -139,6 +176,7 @@ void plan_output_print(const engine *e, const settings *s) {
                .text,
            100 * layout.bubble, basis(s));
     print_cut(s, layout);
+    print_recomputation(layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
     print_programs(e, layout);
     print_ranks(e, s, layout);

@@ -129,11 +129,11 @@ static void check_gpipe(stc_auditor *a) {
 
 static void check_recomputations(stc_auditor *a) {
     const stc_trace_row *row = row_of(a);
-    stc_recompute mode = a->trace->recompute;
     for (int i = 0; i < row->count; i++) {
         stc_action action = row->items[i];
         if (action.kind != STC_FORWARD)
             continue;
+        stc_recompute mode = a->trace->recompute[action.stage];
         bool backward_is_next = i + 1 < row->count && row->items[i + 1].stage == action.stage &&
                                 row->items[i + 1].micro_batch == action.micro_batch;
         bool due = (mode == STC_RECOMPUTE_ALWAYS ||

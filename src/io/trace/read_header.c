@@ -30,6 +30,28 @@ static const char *recompute_name(int number) {
     return stc_recompute_name((stc_recompute)number);
 }
 
+// Without a list, all stages have the run's mode.
+static stc_status read_stage_modes(stc_trace *trace, const json_t *header) {
+    stc_trace_fields m = {.object = header};
+    const char *of_all = recompute_name(stc_trace_field_choice(&m, "recompute", recompute_name));
+    STC_TRY(m.status);
+    const json_t *list = json_object_get(header, "recompute_by_stage");
+    STC_REQUIRE(!list || json_array_size(list) == (size_t)trace->stages,
+                "\"recompute_by_stage\" must have one entry for each of the %d stages",
+                trace->stages);
+    trace->recompute = STC_NEW(&trace->heap, stc_recompute, trace->stages);
+    for (int stage = 0; trace->recompute && stage < trace->stages; stage++) {
+        const char *name = list ? json_string_value(json_array_get(list, (size_t)stage)) : of_all;
+        int mode = 0;
+        while (name && recompute_name(mode) && strcmp(recompute_name(mode), name) != 0)
+            mode++;
+        STC_REQUIRE(name && recompute_name(mode),
+                    "\"recompute_by_stage\" must have the name of a mode for stage %d", stage);
+        trace->recompute[stage] = (stc_recompute)mode;
+    }
+    return stc_heap_status(&trace->heap);
+}
+
 static stc_status read_layout(stc_trace *trace, const json_t *header) {
     STC_REQUIRE(json_integer_value(json_object_get(header, "version")) == STC_TRACE_VERSION,
                 "\"version\" must be %d; give a file that --trace wrote", STC_TRACE_VERSION);
@@ -40,7 +62,6 @@ static stc_status read_layout(stc_trace *trace, const json_t *header) {
     trace->ranks = (int)stc_trace_field_integer(&m, "ranks", 1, MOST_RANKS);
     trace->replicas = (int)stc_trace_field_integer(&m, "replicas", 1, MOST_RANKS / trace->ranks);
     trace->stages = (int)stc_trace_field_integer(&m, "stages", trace->ranks, MOST_RANKS);
-    trace->recompute = (stc_recompute)stc_trace_field_choice(&m, "recompute", recompute_name);
     stc_sharding *sharding = &trace->sharding;
     sharding->strategy = (stc_strategy)stc_trace_field_choice(&m, "shard", strategy_name);
     sharding->no_forward_prefetch = !stc_trace_field_truth(&m, "forward_prefetch");
@@ -219,5 +240,5 @@ stc_status stc_trace_take_header(stc_trace *trace, const json_t *header) {
         trace->next_stage[stage] = *first;
         *first = stage;
     }
-    return STC_OK;
+    return read_stage_modes(trace, header);
 }

@@ -22,7 +22,7 @@ struct stc_trace {
     int *first_stage; // by pipeline rank
     int *next_stage;  // by stage: the next on its rank, or -1
     stc_sharding sharding;
-    stc_recompute recompute;
+    stc_recompute *recompute; // by stage: for which micro-batches it has an R
     stc_rank_clock *clocks;
 
     int pass_count;

@@ -1,3 +1,4 @@
+#include "checkpoint/policy.h"
 #include "io/trace/header.h"
 
 #include "io/text/utf8.h"
@@ -42,6 +43,16 @@ static void write_layout(stc_writer *writer, stc_layout layout) {
                      json_truth(sharding.exact), stc_recompute_name(layout.recompute),
                      json_truth(!sharding.no_forward_prefetch),
                      stc_prefetch_name((int)sharding.backward_prefetch), sharding.prefetch_limit);
+}
+
+static void write_stage_modes(stc_writer *writer, stc_layout layout) {
+    for (int stage = 0; layout.recomputation && stage < layout.stages; stage++) {
+        bool last = stage + 1 == layout.stages;
+        stc_recompute mode = stc_mode_before_backward(layout.recompute, layout.recomputation[stage],
+                                                      layout.layers_per_stage[stage], last);
+        stc_writer_print(writer, "%s\"%s\"%s", stage ? "," : ",\n\"recompute_by_stage\":[",
+                         stc_recompute_name(mode), last ? "]" : "");
+    }
 }
 
 static void write_clocks(stc_writer *writer, const stc_rank_clock *clocks, int count) {
@@ -109,6 +120,7 @@ static void write_pass(stc_writer *writer, const stc_timeline_pass *pass, int st
 void stc_trace_write_header(stc_writer *writer, stc_timeline timeline, stc_layout layout) {
     stc_writer_print(writer, "{");
     write_layout(writer, layout);
+    write_stage_modes(writer, layout);
     stc_writer_print(writer, ",\n\"clocks\":[");
     write_clocks(writer, timeline.clocks, layout.ranks * layout.replicas);
     stc_writer_print(writer, "],\n\"schedules\":{");

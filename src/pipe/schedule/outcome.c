@@ -66,7 +66,7 @@ static stc_status simulate(stc_schedule *schedule, stc_schedule_costs costs, stc
     stc_simulation simulation;
     STC_TRY(divide_costs(schedule, costs, heap, &stage_costs, &scale));
     STC_TRY(stc_simulation_prepare(schedule, heap, &simulation));
-    stc_simulate(&simulation, stage_costs, STC_RECOMPUTE_NEVER);
+    stc_simulate(&simulation, stage_costs);
     int count = simulation.order.count;
     const stc_timed_action *actions = stc_list_actions(&simulation, heap);
     if (!schedule->spans)

@@ -34,7 +34,8 @@ static const stc_stage_cost *cost_of_stage(const stc_stage_cost *costs, int stag
 }
 
 static stc_action_cost cost_of_work(const stc_stage_cost *c, stc_action_kind kind,
-                                    bool checkpointed) {
+                                    bool backward_is_next) {
+    bool checkpointed = stc_recompute_applies(c->recompute, backward_is_next);
     const double *phases = c->phases;
     double saved = c->saved_for_input + c->saved_for_weight;
     if (kind == STC_FORWARD)
@@ -45,24 +46,22 @@ static stc_action_cost cost_of_work(const stc_stage_cost *c, stc_action_kind kin
                                  .memory = -c->saved_for_weight - c->left_for_weight};
     bool split = kind == STC_INPUT_GRADIENT;
     return (stc_action_cost){
-        .recompute_time = checkpointed ? phases[STC_PHASE_FORWARD] : 0,
+        .recompute_time = checkpointed ? c->recomputation : 0,
         .time = phases[STC_PHASE_INPUT] + (split ? 0 : phases[STC_PHASE_WEIGHT]),
         .recompute_memory = checkpointed ? saved - c->checkpoint : 0,
         .memory = split ? c->left_for_weight - c->saved_for_input : -saved,
     };
 }
 
-static void set_action_costs(stc_simulation *s, const stc_stage_cost *costs,
-                             stc_recompute recompute) {
+static void set_action_costs(stc_simulation *s, const stc_stage_cost *costs) {
     const int *ranks = s->schedule->rank_of_stage;
     for (int cost_class = 0; cost_class < s->schedule->stages * STC_COST_CLASSES_PER_STAGE;
          cost_class++) {
         int stage = stc_cost_class_stage(cost_class);
         stc_action_kind kind = stc_cost_class_kind(cost_class);
         stc_action_cost *cost = &s->action_costs[cost_class];
-        *cost = cost_of_work(
-            cost_of_stage(costs, stage), kind,
-            stc_recompute_applies(recompute, stc_cost_class_backward_is_next(cost_class)));
+        *cost = cost_of_work(cost_of_stage(costs, stage), kind,
+                             stc_cost_class_backward_is_next(cost_class));
         int source = stc_source_stage(s->schedule, stage, kind);
         if (source >= 0 && ranks[source] != ranks[stage])
             cost->transfer_time = cost_of_stage(costs, source < stage ? source : stage)->transfer;
@@ -79,11 +78,10 @@ static double start_of(const stc_simulation *s, stc_ordered_action action, doubl
     return later(rank_is_free + cost->recompute_time, s->ends[action.source] + cost->transfer_time);
 }
 
-void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs,
-                  stc_recompute recompute) {
+void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs) {
     stc_simulation *s = simulation;
     int ranks = s->schedule->ranks;
-    set_action_costs(s, costs, recompute);
+    set_action_costs(s, costs);
     memset(s->ranks, 0, (size_t)ranks * sizeof *s->ranks);
     for (int at = 0; at < s->order.count; at++) {
         stc_ordered_action action = s->order.actions[at];

@@ -16,7 +16,10 @@ typedef struct stc_stage_cost {
     double saved_for_input;  // from F to I
     double saved_for_weight; // from F to W
     double left_for_weight;  // from I to W
-    double checkpoint;       // in place of what is saved, from F until it is recomputed
+
+    stc_recompute recompute; // for which micro-batches an R comes before the backward
+    double recomputation;    // the time of that
+    double checkpoint;       // in place of what is saved, from F until R
 } stc_stage_cost;
 
 typedef struct stc_rank_usage {
@@ -43,7 +46,7 @@ STC_MUST_USE stc_status stc_simulation_prepare(const stc_schedule *schedule, stc
                                                stc_simulation *out_simulation);
 
 // `costs` is by stage, or NULL for phases of 1 and nothing else.
-void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs, stc_recompute recompute);
+void stc_simulate(stc_simulation *simulation, const stc_stage_cost *costs);
 
 typedef struct stc_timed_action {
     int rank;

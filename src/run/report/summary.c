@@ -27,12 +27,22 @@ static const char *transport_of(stc_layout layout, const stc_group *world) {
     return world && stc_launcher_transport() ? stc_launcher_transport() : "threads";
 }
 
+static json_t *recomputation_as_json(stc_layout layout) {
+    json_t *stages = json_array();
+    for (int stage = 0; stage < layout.stages; stage++) {
+        stc_stage_recomputation r = layout.recomputation[stage];
+        stages = append(stages, json_pack("{si si si}", "in_backward", r.in_backward, "run_length",
+                                          r.run_length, "before_backward", r.before_backward));
+    }
+    return json_pack("{sb so}", "selective", layout.selective, "stages", stages);
+}
+
 static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
     json_t *balance = json_array();
     for (int stage = 0; stage < layout.stages; stage++)
         balance = append(balance, json_integer(layout.layers_per_stage[stage]));
     // clang-format off
-    return json_pack("{si si ss sb ss si so so ss sI sb}",
+    return json_pack("{si si ss sb ss si so so ss so sI sb}",
         "pp", layout.ranks,
         "dp", layout.replicas,
         "shard", stc_strategy_name(layout.sharding.strategy),
@@ -42,6 +52,7 @@ static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
         "schedule", stc_json_from_bytes(layout.scheduler->name),
         "balance", balance,
         "recompute", stc_recompute_name(layout.recompute),
+        "recomputed", recomputation_as_json(layout),
         "micro_batch_size", (json_int_t)layout.micro_batch_rows,
         "same_bits", layout.same_bits);
     // clang-format on

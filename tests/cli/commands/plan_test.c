@@ -44,6 +44,23 @@ Test(plan, its_layout_line_is_options_that_train_takes) {
     }
 }
 
+Test(plan, it_says_what_is_recomputed) {
+    cr_expect(!strstr(stagecoach(PLAN "--pp 1").out, "again"));
+    cr_expect(strstr(stagecoach(PLAN "--pp 1 --recompute selective").out,
+                     "\nagain   each layer's cheapest ops\n"));
+    cr_expect(json_is_true(
+        value_at(stagecoach_json(PLAN "--recompute selective"), "recomputed.selective")));
+
+    json_t *plan = stagecoach_json(PLAN "--pp 1 --recompute always");
+    int in_backward = (int)NUMBER_AT(plan, "recomputed.stages.0.in_backward");
+    cr_expect(in_backward > 0 && json_is_false(value_at(plan, "recomputed.selective")));
+    cr_expect_eq(in_backward + NUMBER_AT(plan, "recomputed.stages.0.before_backward"), 6);
+    char line[80];
+    snprintf(line, sizeof line, "again   stage 0: the first %d of 6 layers, %d at a time",
+             in_backward, (int)NUMBER_AT(plan, "recomputed.stages.0.run_length"));
+    cr_expect(strstr(stagecoach(PLAN "--pp 1 --recompute always").out, line));
+}
+
 Test(plan, a_profile_changes_no_bit) {
     stagecoach_json(TRAIN "--steps 2 --out reference");
     json_t *run = stagecoach_json(TRAIN "--steps 2 --balance profile --out run");

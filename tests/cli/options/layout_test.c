@@ -14,13 +14,13 @@ static void train_reference(void) {
 
 Test(layout, the_weights_are_the_same_bytes_for_every_pp_schedule_recompute_and_threads) {
     static const char *const schedules[] = {"gpipe", "1f1b", "zb1p"};
-    static const char *const modes[] = {"never", "except-last", "always"};
+    static const char *const modes[] = {"never", "except-last", "always", "selective"};
     train_reference();
     for (int index = 0; index < 4 * 3 * 3 * 3; index = grid_next(index)) {
         int pp = 1 + index % 4;
         int threads = 1 + index / 36;
         const char *schedule = schedules[index / 4 % 3];
-        const char *mode = modes[index / 12 % 3];
+        const char *mode = modes[(index / 12 + index / 36) % 4];
         json_t *summary = stagecoach_json(
             RUN "--pp %d --schedule %s --recompute %s --threads %d --out run --overwrite", pp,
             schedule, mode, threads);

@@ -52,7 +52,7 @@ Test(refusal, a_bad_value_is_named_with_its_option) {
         {"--epochs 1e30", "--epochs 1e+30 makes"},
         {"--betas 0.9", "--betas needs two numbers"},
         {"--betas 0.9,1", "--betas must be"},
-        {"--recompute yes", "never, except-last or always, not 'yes'"},
+        {"--recompute yes", "never, selective, except-last or always, not 'yes'"},
         {"--memory-limit 6GiBs", "--memory-limit needs a size"},
         {"--eval-every 0", "--eval-every needs a count"},
         {"--save-every 5x", "--save-every needs a count"},

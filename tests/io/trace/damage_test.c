@@ -236,16 +236,21 @@ Test(damage, one_activation_too_many) {
 
 Test(damage, recomputation_that_is_late_missing_or_needless) {
     begin("1f1b", STC_RECOMPUTE_ALWAYS, (stc_sharding){0});
-    exchange("1R2", "1B2");
-    expect_caught("recompute", "1B2 starts before 1R2 ends");
+    exchange("0R2", "0B2");
+    expect_caught("recompute", "0B2 starts before 0R2 ends");
 
     begin("gpipe", STC_RECOMPUTE_EXCEPT_LAST, (stc_sharding){0});
     json_array_remove(events, place_of("0R1"));
     cr_expect_eq(expect_caught("recompute", "0R1 ran 0 times").violation_count, 1);
 
     begin("gpipe", STC_RECOMPUTE_ALWAYS, (stc_sharding){0});
-    claim("recompute", json_string("except-last"));
-    cr_expect_eq(expect_caught("recompute", "0R3 ran 1 times").violation_count, 2);
+    claim("recompute_by_stage", json_pack("[ss]", "except-last", "except-last"));
+    cr_expect_eq(expect_caught("recompute", "0R3 ran 1 times").violation_count, 1);
+
+    // A trace that lists no stages' modes has the run's in each.
+    begin("gpipe", STC_RECOMPUTE_ALWAYS, (stc_sharding){0});
+    json_object_del(json_object_get(trace, "otherData"), "recompute_by_stage");
+    cr_expect_eq(expect_caught("recompute", "1R3 ran 0 times").violation_count, 1);
 }
 
 Test(damage, gathers_out_of_order_or_late) {

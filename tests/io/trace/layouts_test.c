@@ -25,7 +25,7 @@ Test(audited, every_schedule_sharding_prefetch_and_recomputation_passes) {
             .ranks = 1 + variant % 5 % 3,
             .replicas = 2,
             .scheduler = scheduler_number(variant % SCHEDULERS),
-            .recompute = STC_RECOMPUTE_NEVER + variant / 3 % 3,
+            .recompute = STC_RECOMPUTE_NEVER + variant / 3 % 4,
             .sharding = {.strategy = strategy,
                          .shard_size = strategy == STC_SHARD_HYBRID ? 2 : 0,
                          .exact = variant % 11 == 0,

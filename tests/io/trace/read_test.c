@@ -116,6 +116,8 @@ Test(trace_reading, what_is_out_of_range_or_hostile_is_named) {
         {"\"version\":1", "\"version\":2", "\"version\" must be 1"},
         {"\"ranks\":2", "\"ranks\":65537", "\"ranks\" must be an integer from 1 to 65536"},
         {"\"replicas\":2", "\"replicas\":3", "each of the 6 ranks"},
+        {"by_stage\":[\"never\",", "by_stage\":[", "one entry for each of the 2 stages"},
+        {"by_stage\":[\"never\"", "by_stage\":[7", "the name of a mode for stage 0"},
         {"\"stages\":2", "\"stages\":3", "a 0 or a 1 for each stage"},
         {"\"micro_batches\":1", "\"micro_batches\":2000000", "more actions than the limit"},
         {"\"uncertainty_ns\":0", "\"uncertainty_ns\":-1", "the clock of rank 0"},

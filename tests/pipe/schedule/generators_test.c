@@ -27,7 +27,7 @@ static figures figures_of(const stc_scheduler *scheduler, int ranks, int micro_b
     }
     stc_simulation simulation;
     EXPECT_OK(stc_simulation_prepare(schedule, &schedule->heap, &simulation));
-    stc_simulate(&simulation, NULL, STC_RECOMPUTE_NEVER);
+    stc_simulate(&simulation, NULL);
     stc_schedule_destroy(schedule);
     double chunks = scheduler->stages_per_rank;
     return (figures){(simulation.makespan - 3 * chunks * micro_batches) / chunks, most / chunks};

@@ -10,7 +10,9 @@ static stc_simulation simulate(const char *name, int micro_batches, stc_stage_co
     stc_simulation simulation;
     EXPECT_OK(stc_schedule_create(stc_scheduler_find(name), RANKS, micro_batches, &schedule));
     EXPECT_OK(stc_simulation_prepare(schedule, &schedule->heap, &simulation));
-    stc_simulate(&simulation, (stc_stage_cost[RANKS]){cost, cost, cost}, recompute);
+    cost.recompute = recompute;
+    cost.recomputation = cost.phases[STC_PHASE_FORWARD];
+    stc_simulate(&simulation, (stc_stage_cost[RANKS]){cost, cost, cost});
     stc_rank_usage *usage = lasting(RANKS * sizeof *usage);
     for (int rank = 0; rank < RANKS; rank++)
         usage[rank] = simulation.ranks[rank];

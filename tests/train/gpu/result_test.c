@@ -48,7 +48,7 @@ Test(gpu_results, with_exact_sharding_no_layout_or_offload_changes_a_bit) {
             r.options.sharding.strategy = STC_SHARD_NONE + variant;
             r.options.sharding.shard_size = variant == 3 ? 2 : 0;
             r.options.scheduler = scheduler_number(turn % SCHEDULERS);
-            r.options.recompute = STC_RECOMPUTE_NEVER + turn % 3;
+            r.options.recompute = STC_RECOMPUTE_NEVER + turn % 4;
             r.options.offload = turn % 4 < 2 ? 7 : 0;
             r = trained(r, (uint64_t)variant);
             expect_same_results(&r, &expected, 0);

@@ -42,10 +42,13 @@ static long long end_of(const json_t *event) {
 
 static void check_micro_batch(const json_t *events, int step, int rank, int micro_batch) {
     const json_t *forward = the_event(events, "F", step, rank, micro_batch);
-    const json_t *again = the_event(events, "R", step, rank, micro_batch);
     const json_t *backward = the_event(events, "B", step, rank, micro_batch);
-    cr_expect_leq(end_of(forward), start_of(again));
-    cr_expect_leq(end_of(again), start_of(backward));
+    cr_expect_leq(end_of(forward), start_of(backward));
+    if (rank + 1 < RANKS) { // the last stage's backward follows at once
+        const json_t *again = the_event(events, "R", step, rank, micro_batch);
+        cr_expect_leq(end_of(forward), start_of(again));
+        cr_expect_leq(end_of(again), start_of(backward));
+    }
     cr_expect_leq(end_of(backward), start_of(the_event(events, "UPDATE", step, rank, -1)));
     if (rank == 0)
         return;
