@@ -26,7 +26,8 @@ typedef struct stc_language_model_options {
     double dropout;
 
     // Globs over the parameters' names, as transformers spells them, with or without a leading
-    // "transformer.", "model." or "bert.". One that matches nothing is an error.
+    // "transformer.", "model." or "bert.". One that matches nothing is an error. What is frozen
+    // is stored as the source has it; without weights, as the config's dtype says.
     const char *const *freeze;
     int freeze_count;
 

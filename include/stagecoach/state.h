@@ -31,6 +31,7 @@ stc_weight_source stc_trainer_weights(stc_trainer *trainer);
 // Gives each of this process's ranks what it holds of a range. No element is communicated, so in
 // a world each rank must be given all of its own shard, and need be given no more. Every rank calls
 // it, if only with a count of 0. A gradient is given whole, and replaces the step's so far.
+// Weights with a storage format are taken, rounded and refused as by stc_storage_round.
 STC_MUST_USE stc_status stc_trainer_write(stc_trainer *trainer, stc_state state,
                                           stc_parameter parameter, int64_t first, int64_t count,
                                           const void *data);

@@ -8,6 +8,7 @@
 #define STC_DEVICE_DEVICE_H
 
 #include <stagecoach/ext/op.h>
+#include <stagecoach/storage.h>
 
 #include "base/integer.h"
 #include "base/threads/pool.h"
@@ -32,6 +33,8 @@ typedef struct stc_launch {
     const void *fused_attributes; // of the op that was taken in
     void *extra;                  // it has the type of the first output
 
+    stc_storage_format weight_format; // unless it is 0, input 1 is f32 but lies in this format
+
     const void *prepacked;   // the choice's `prepacked_input`, prepacked, or NULL
     void *workspace;         // `workspace_bytes` for each worker of the device's pool
     int64_t workspace_bytes; // a multiple of STC_ALIGNMENT
@@ -44,6 +47,7 @@ typedef struct stc_choice {
     int64_t workspace_bytes;
     int64_t shared_bytes;
     int prepacked_input; // a weight whose prepacking would save work and change no bit, or -1
+    bool decodes_weight; // if input 1 is f32, it can take that in any storage format
 } stc_choice;
 
 typedef struct stc_backend stc_backend;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
+#include "ops/storage/decode.h"
 
 stc_workspace stc_workspace_cover(stc_workspace a, stc_workspace b) {
     return (stc_workspace){stc_max(a.shared_bytes, b.shared_bytes),
@@ -90,6 +91,12 @@ void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *o
     out_launch->op = step->node->op;
     stc_node_call(graph, step->node, &out_launch->call);
     out_launch->fusion = step->fusion;
+    out_launch->weight_format = STC_STORAGE_DECLARED;
+    if (step->decode) {
+        const stc_decode_attributes *weight = step->decode->attributes;
+        out_launch->weight_format = weight->format;
+        out_launch->call.inputs[1].type = weight->type;
+    }
     if (step->fusion == STC_FUSE_ACCUMULATE)
         out_launch->call.outputs[0].type.dtype = stc_info(graph, step->result)->type.dtype;
     out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;

@@ -52,6 +52,7 @@ typedef struct stc_place {
 typedef struct stc_step {
     const stc_node *node;
     const stc_node *fused;
+    const stc_node *decode; // taken in as well; `node` is then a copy, whose input 1 is this one's
     stc_fusion fusion;
     stc_value result; // where the node's first output goes: its own value, unless fusion moved it
     stc_value extra;  // as in stc_launch

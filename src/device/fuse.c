@@ -1,10 +1,13 @@
 // Turns nodes into steps. A node takes in the next reader of its first output where the back end
 // has one kernel for both. The reader then runs early, so its other operand must be ready by then.
+// A kernel that can read a weight as it is stored takes in the node that decodes it.
 #include "device/executable.h"
 
 #include "graph/sum.h"
 #include "graph/view.h"
 #include "ops/ops.h"
+
+#include <string.h>
 
 typedef struct usage {
     int readers; // nodes that read it, and arguments that want it
@@ -102,6 +105,40 @@ static bool try_fusing(const fuser *f, int position, int phase_end, stc_step *ou
     return true;
 }
 
+static stc_status choose_alone(const fuser *f, const stc_node *node, stc_step *out_step) {
+    *out_step = (stc_step){.node = node, .result = node->outputs[0]};
+    if (choose(f, out_step))
+        return STC_OK;
+    stc_call call;
+    stc_node_call(f->graph, node, &call);
+    return stc_fail(STC_INVALID, "the %s has no kernel for %s", f->backend->name,
+                    stc_call_describe(node->op, &call).text);
+}
+
+// Lets the last of `count` steps take in the one that decodes its weight, which no other reads.
+// Returns how many are left.
+static int take_in_decoding(const stc_graph *graph, stc_step *steps, int count, stc_heap *heap) {
+    stc_step *step = &steps[count - 1];
+    if (!step->choice.decodes_weight)
+        return count;
+    const stc_value_info *weight = stc_info(graph, step->node->inputs[1]);
+    if (!weight->rematerialized || weight->node < 0 || weight->type.dtype != STC_F32)
+        return count;
+    const stc_node *decode = &graph->nodes.items[weight->node];
+    stc_step *maker = step;
+    while (maker > steps && maker->node != decode)
+        maker--;
+    stc_node *copy = maker->node == decode ? stc_heap_copy(heap, step->node, sizeof *copy) : NULL;
+    if (!copy)
+        return count;
+    copy->inputs[1] = decode->inputs[0];
+    step->node = copy;
+    step->decode = decode;
+    step->choice.prepacked_input = -1;
+    memmove(maker, maker + 1, (size_t)(step - maker) * sizeof *step);
+    return count - 1;
+}
+
 stc_status stc_choose_steps(stc_executable *executable, const stc_order *order,
                             const stc_compile_options *options, stc_heap *heap) {
     const stc_graph *graph = executable->graph;
@@ -124,17 +161,11 @@ stc_status stc_choose_steps(stc_executable *executable, const stc_order *order,
             if (f.taken[position] || stc_op_is_view(node->op))
                 continue;
             stc_step *step = &executable->steps[count++];
-            if (try_fusing(&f, position, order->start[phase + 1], step))
-                continue;
-            *step = (stc_step){.node = node, .result = node->outputs[0]};
-            if (!choose(&f, step)) {
-                stc_call call;
-                stc_node_call(graph, node, &call);
-                return stc_fail(STC_INVALID, "the %s has no kernel for %s", f.backend->name,
-                                stc_call_describe(node->op, &call).text);
-            }
+            if (!try_fusing(&f, position, order->start[phase + 1], step))
+                STC_TRY(choose_alone(&f, node, step));
+            count = take_in_decoding(graph, executable->steps, count, heap);
         }
         executable->start[phase + 1] = count;
     }
-    return STC_OK;
+    return stc_heap_status(heap);
 }

@@ -16,7 +16,8 @@ bool stc_unit_has_collective(const stc_unit *unit, stc_auxiliary_kind kind) {
 }
 
 static stc_value input(stc_auxiliary_builder *b, const stc_unit *unit, stc_dtype dtype, int parts) {
-    return stc_auxiliary_input(b, STC_TYPE(dtype, unit->elements / parts));
+    int64_t bytes = stc_unit_bytes(unit, dtype, unit->elements / parts);
+    return stc_auxiliary_input(b, STC_TYPE(dtype, bytes / stc_dtype_bytes(dtype)));
 }
 
 static stc_value all_gather(stc_graph *graph, stc_group *group, stc_value x, const char *what,
@@ -96,8 +97,8 @@ stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *builder,
 static stc_status warm_up_unit(const stc_unit *unit, const stc_mesh *mesh) {
     const stc_shard_layout *layout = &unit->shard_layout;
     if (layout->shards > 1)
-        STC_TRY(stc_group_warm_up_gather(mesh->shards, unit->elements / layout->shards *
-                                                           stc_dtype_bytes(unit->used)));
+        STC_TRY(stc_group_warm_up_gather(
+            mesh->shards, stc_unit_bytes(unit, unit->used, unit->elements / layout->shards)));
     if (!stc_unit_has_collective(unit, STC_AUX_GATHER_GRADIENT))
         return STC_OK;
     return stc_group_warm_up_gather(mesh->across, unit->elements / layout->replicas *

@@ -1,12 +1,13 @@
 // A unit is one flat parameter, with a slot for each of the model's parameters in it. Every slot
-// and every replica's piece starts on a block of the gradient norm, so the blocks are the same
-// however a unit is made up or sharded.
+// and every replica's piece starts on a block of the gradient norm, and so on one of any storage
+// format. The blocks are thus the same however a unit is made up or sharded.
 //
 //     │ weight ░│ bias ░░░│ gain ░░░│░░░░░░░░░│      ░ is padding, and stays zero
 //     │     replica 0     │     replica 1     │
 #ifndef STC_FSDP_FLAT_PARAMETER_H
 #define STC_FSDP_FLAT_PARAMETER_H
 
+#include <stagecoach/storage.h>
 #include <stagecoach/tensor.h>
 
 #include "base/heap.h"
@@ -23,7 +24,8 @@ typedef struct stc_slot {
 typedef struct stc_unit {
     const char *name;
     stc_shard_layout shard_layout; // of one replica, for ignored parameters
-    stc_dtype stored;              // the master weights
+    stc_storage_format format;     // of its parameters; if it is quantized, the next two are STC_U8
+    stc_dtype stored;              // the master weights, or the only ones
     stc_dtype used;                // the gathered weights
     stc_dtype summed;              // gradients and optimizer state
     stc_dtype reduced;             // gradients between replicas
@@ -35,6 +37,9 @@ typedef struct stc_unit {
 } stc_unit;
 
 typedef STC_LIST(stc_unit) stc_units;
+
+// Of so many of a unit's elements, in one of its dtypes. They must begin a block of its format.
+int64_t stc_unit_bytes(const stc_unit *unit, stc_dtype dtype, int64_t elements);
 
 // The part of a slot that lies in part `index` of `parts` equal parts of its unit.
 typedef struct stc_overlap {

@@ -34,7 +34,7 @@ static stc_buffer_slice reserve(stc_parameter_storage *s, int rank, stc_space sp
 
 static stc_buffer_slice reserve_by_rule(stc_parameter_storage *s, int rank, const stc_unit *unit,
                                         stc_dtype dtype, stc_storage_rule rule) {
-    return reserve(s, rank, rule.space, unit->elements / rule.parts * stc_dtype_bytes(dtype));
+    return reserve(s, rank, rule.space, stc_unit_bytes(unit, dtype, unit->elements / rule.parts));
 }
 
 static stc_storage_rules rules_of(const stc_parameter_storage *s, const stc_unit *unit) {

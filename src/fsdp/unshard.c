@@ -14,9 +14,10 @@ void stc_unshard(stc_fsdp *fsdp, int rank, stc_instruction about, int unit) {
     bool kept = weights->whole.bytes;
     about.condition = kept ? staleness(flat, flat->trained) : STC_ALWAYS;
     stc_buffer_slice shard = stc_emit_fetch(fsdp->emitter, rank, about, weights->shard);
-    state->weights = kept ? weights->whole
-                          : stc_emit_unit_allocation(fsdp->emitter, rank,
-                                                     flat->elements * stc_dtype_bytes(flat->used));
+    state->weights =
+        kept ? weights->whole
+             : stc_emit_unit_allocation(fsdp->emitter, rank,
+                                        stc_unit_bytes(flat, flat->used, flat->elements));
     state->all_gather = stc_fsdp_start_collective(fsdp, rank, about, STC_AUX_ALL_GATHER, unit,
                                                   shard, state->weights);
     state->unsharded = true;
@@ -40,8 +41,9 @@ bool stc_reshard(stc_fsdp *fsdp, int unit) {
 static stc_buffer_slice slot_weights(const stc_fsdp *fsdp, int rank, stc_slot_index index) {
     const stc_unit *unit = &fsdp->storage->units.items[index.unit];
     const stc_slot *slot = &unit->slots.items[index.slot];
-    stc_buffer_slice weights = stc_slice_elements(stc_fsdp_unit_at(fsdp, rank, index.unit)->weights,
-                                                  unit->used, slot->first, slot->count);
+    stc_buffer_slice weights = stc_fsdp_unit_at(fsdp, rank, index.unit)->weights;
+    weights.offset += stc_unit_bytes(unit, unit->used, slot->first);
+    weights.bytes = stc_unit_bytes(unit, unit->used, slot->count);
     weights.prepacked_offset =
         stc_find_weight_replica(fsdp->storage, index.unit, rank)->prepacked[index.slot];
     weights.prepacked = weights.prepacked_offset >= 0;

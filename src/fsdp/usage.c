@@ -3,11 +3,15 @@
 #include "base/integer.h"
 #include "model/mixed_precision.h"
 #include "model/model.h"
+#include "ops/storage/format.h"
 
 int64_t stc_elements_taken(const stc_compiled_model_options *options,
                            const stc_layer_argument *weight) {
     const stc_parameter_info *info = &options->model->parameters.items[weight->index - 1];
-    return weight->use.bytes / stc_dtype_bytes(stc_dtype_used(info, &options->precision));
+    const stc_storage_traits *traits = stc_storage_traits_of(info->options.storage);
+    return info->options.storage
+               ? weight->use.bytes / traits->block_bytes * traits->block_elements
+               : weight->use.bytes / stc_dtype_bytes(stc_dtype_used(info, &options->precision));
 }
 
 static void list_accesses(stc_model_usage *usage, const stc_layer_signature *signature, int layer,

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "model/mixed_precision.h"
+#include "ops/storage/format.h"
 #include "ops/update/grad_norm.h"
 
 // A small first bucket lets the reductions begin early in backward.
@@ -9,6 +10,12 @@ enum { FIRST_BUCKET_BYTES = 1 << 20 };
 
 static bool is_local(const stc_parameter_usage *usage) {
     return usage->info->options.ignored || usage->info->options.buffer;
+}
+
+static int64_t stored_bytes(const stc_parameter_info *info) {
+    return info->options.storage
+               ? stc_storage_bytes(info->options.storage, stc_type_elements(info->type))
+               : stc_type_bytes(info->type);
 }
 
 // Numbers runs of whole layers, each of which ends once it has reached its size. Buckets fill in
@@ -31,7 +38,7 @@ static void number_runs(const stc_parameter_usage *usages, int count, const stc_
             run++;
         }
         if (!usage->tied && !is_local(usage) && (usage->trained || !buckets))
-            bytes = stc_size_add(bytes, stc_type_bytes(usage->info->type));
+            bytes = stc_size_add(bytes, stored_bytes(usage->info));
         out_runs[at] = run;
         last = usage;
     }
@@ -53,25 +60,30 @@ static bool belong_together(const wrapper *w, int first, int second) {
     const stc_parameter_usage *a = &w->usages[first], *b = &w->usages[second];
     // A unit has gradients and optimizer state for all of its parameters or for none.
     bool may_mix = is_by_hand(w) && !is_local(a);
+    // Buckets count only what is reduced, so one could hold all of a stage's frozen weights, and
+    // offloading would bring them in at once.
+    bool by_layer =
+        w->sharding->strategy == STC_SHARD_NONE && a->info->options.frozen && !is_local(a);
     return (is_by_hand(w) ? a->hand_unit == b->hand_unit : w->runs[first] == w->runs[second]) &&
-           a->stage == b->stage && !a->tied && !b->tied && is_local(a) == is_local(b) &&
-           a->info->options.buffer == b->info->options.buffer &&
+           (!by_layer || a->layer == b->layer) && a->stage == b->stage && !a->tied && !b->tied &&
+           is_local(a) == is_local(b) && a->info->options.buffer == b->info->options.buffer &&
            a->info->options.transient == b->info->options.transient &&
            a->info->type.dtype == b->info->type.dtype &&
+           a->info->options.storage == b->info->options.storage &&
            stc_dtype_used(a->info, w->precision) == stc_dtype_used(b->info, w->precision) &&
            (may_mix || a->trained == b->trained);
 }
 
 static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage, int replicas) {
     const stc_sharding alone = {.strategy = STC_SHARD_NONE};
-    stc_dtype used = stc_dtype_used(usage->info, w->precision);
-    stc_dtype stored = usage->info->options.transient ? used : usage->info->type.dtype;
+    stc_dtype stored = stc_dtype_stored(usage->info, w->precision);
     stc_unit unit = {
         .name = usage->tied || is_local(usage) ? usage->info->name : usage->layer_name,
         .shard_layout = is_local(usage) ? stc_shard_layout_of(&alone, 1)
                                         : stc_shard_layout_of(w->sharding, replicas),
+        .format = usage->info->options.storage,
         .stored = stored,
-        .used = used,
+        .used = stc_dtype_used(usage->info, w->precision),
         .summed = stc_dtype_summed(stored),
         .reduced = stored == STC_F64 ? STC_F64 : w->precision->reduction,
         .tied = usage->tied,

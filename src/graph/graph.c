@@ -229,6 +229,14 @@ static stc_status infer(const stc_graph *graph, const stc_node *node, stc_call *
     return STC_OK;
 }
 
+// It passes from an input to what is made of that alone, and from there to its plain views.
+static bool is_rematerialized(const stc_graph *graph, const stc_node *node) {
+    if (node->input_count != 1 || node->output_count != 1)
+        return false;
+    const stc_value_info *input = stc_info(graph, node->inputs[0]);
+    return input->rematerialized && (input->node < 0 || stc_op_is_view(node->op));
+}
+
 static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) {
     bool differentiable = false;
     bool varies = false;
@@ -249,6 +257,7 @@ static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) 
             .node = graph->nodes.count,
             .differentiable = differentiable && stc_dtype_is_real(type.dtype),
             .varies = varies && differentiable && stc_dtype_is_real(type.dtype),
+            .rematerialized = is_rematerialized(graph, node),
         };
         if (stc_view_source(node, i).id)
             info.storage = stc_info(graph, stc_view_source(node, i))->storage;
@@ -259,6 +268,10 @@ static void add_outputs(stc_graph *graph, stc_node *node, const stc_call *call) 
 // A value that stands for a master is updated in the master, and is cast anew once it is outdated.
 static stc_value resolve(stc_graph *graph, stc_value value, bool updating) {
     const stc_value_info *info = stc_info(graph, value);
+    if (info->rematerialized && info->node >= 0) {
+        const stc_node *maker = &graph->nodes.items[info->node];
+        return STC_APPLY(graph, maker->op, maker->attributes, maker->inputs[0]);
+    }
     if (!info->master.id)
         return value;
     if (updating)

@@ -16,6 +16,7 @@ typedef struct stc_value_info {
     int updated_by;      // the last node that has updated it, counted from 1
     bool persistent;     // an input that the ops of a layer may update
     bool needs_backward; // other ranks count on its node's backward, gradient or none
+    bool rematerialized; // made again for each reader; of an input: what is made of it alone is
     stc_value master;    // if present, this is that input in another dtype, and stands for it
     stc_value unrounded; // if present, this is that input of the batch in a narrower dtype
     stc_value gradient;  // the sum of all that has arrived so far

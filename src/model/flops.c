@@ -2,10 +2,11 @@
 
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
+#include "ops/storage/decode.h"
 
 static int64_t unpadded_elements(const stc_scope *scope, stc_value weight) {
     for (int i = 0; i < scope->weights.count; i++)
-        if (scope->weights.items[i].value.id == weight.id)
+        if (scope->weights.items[i].value.id == stc_undecoded(scope->graph, weight).id)
             return stc_type_elements(
                 stc_model_parameter(scope->compiler->options->model,
                                     (stc_parameter){scope->weights.items[i].index})

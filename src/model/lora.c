@@ -4,6 +4,7 @@
 
 #include "model/model.h"
 #include "ops/ops.h"
+#include "ops/storage/decode.h"
 
 #include <math.h>
 #include <string.h>
@@ -79,6 +80,7 @@ void stc_model_add_lora(stc_model *model, stc_parameter weight, stc_lora_options
 // ---- In a layer ----
 
 static const stc_lora *lora_of(const stc_scope *scope, stc_value value) {
+    value = stc_undecoded(scope->graph, value); // each reader of a stored weight decodes its own
     for (int i = 0; i < scope->adapted.count; i++)
         if (scope->adapted.items[i].value.id == value.id)
             return stc_model_lora(scope->compiler->options->model,
@@ -112,7 +114,8 @@ static stc_value add_low_rank_term(stc_graph *graph, stc_value x, stc_value weig
 stc_value stc_lora_note_use(stc_scope *scope, stc_parameter parameter, stc_value value) {
     if (value.id && stc_model_lora(scope->compiler->options->model, parameter)) {
         STC_PUSH(&scope->compiler->heap, &scope->adapted,
-                 (stc_graph_argument){stc_parameter_number(parameter), value});
+                 (stc_graph_argument){stc_parameter_number(parameter),
+                                      stc_undecoded(scope->graph, value)});
         scope->graph->add_lora = add_low_rank_term;
     }
     return value;
@@ -133,7 +136,7 @@ void stc_lora_check_uses(stc_scope *scope) {
     for (int n = 0; n < scope->graph->nodes.count; n++) {
         const stc_node *node = &scope->graph->nodes.items[n];
         for (int i = 0; i < node->input_count; i++)
-            if (i != 1 || node->op != &stc_op_linear_add)
+            if (node->op != &stc_op_decode && (i != 1 || node->op != &stc_op_linear_add))
                 refuse_use(scope, node->inputs[i], node->op->name);
     }
     for (int i = 0; i < scope->compiler->passed_values.count; i++)

@@ -1,6 +1,7 @@
 #include "model/mixed_precision.h"
 
 #include "base/status.h"
+#include "ops/storage/format.h"
 
 #include <math.h>
 
@@ -20,11 +21,27 @@ stc_status stc_precision_resolve(stc_precision *precision) {
     return STC_OK;
 }
 
+stc_dtype stc_dtype_stored(const stc_parameter_info *info, const stc_precision *precision) {
+    if (info->options.transient)
+        return stc_dtype_computed(info, precision);
+    return info->options.storage ? stc_storage_traits_of(info->options.storage)->dtype
+                                 : info->type.dtype;
+}
+
 stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision) {
+    return (info->options.frozen ? stc_dtype_stored : stc_dtype_computed)(info, precision);
+}
+
+stc_dtype stc_dtype_computed(const stc_parameter_info *info, const stc_precision *precision) {
     bool stays = info->type.dtype != STC_F32 || (info->options.buffer && !info->options.transient);
     return stays ? info->type.dtype : precision->parameters;
 }
 
 stc_dtype stc_dtype_summed(stc_dtype stored) {
     return stored == STC_F64 ? STC_F64 : STC_F32;
+}
+
+int64_t stc_elements_bytes(stc_storage_format format, stc_dtype dtype, int64_t elements) {
+    return dtype == STC_U8 ? stc_storage_bytes(format, elements)
+                           : elements * stc_dtype_bytes(dtype);
 }

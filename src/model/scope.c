@@ -7,6 +7,7 @@
 #include "model/lora.h"
 #include "model/mixed_precision.h"
 #include "model/model.h"
+#include "ops/storage/decode.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -118,17 +119,19 @@ static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
     const stc_parameter_info *info =
         stc_model_parameter(scope->compiler->options->model, parameter);
     stc_type type = info->type;
-    type.dtype = stc_dtype_used(info, &scope->compiler->options->precision);
+    type.dtype = stc_dtype_computed(info, &scope->compiler->options->precision);
     if (info->options.buffer)
         return use_buffer(scope, parameter, type, info->options.transient);
     type = padded ? pad_for_tensor_cores(scope, type) : type;
-    stc_value value = input_for(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, type);
-    if (value.id && !stc_type_equal(stc_value_type(graph, value), type))
+    bool decoded = info->options.frozen && info->type.dtype == STC_F32;
+    stc_type taken = decoded ? stc_stored_type(info->options.storage, type) : type;
+    stc_value value = input_for(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, taken);
+    if (value.id && !stc_type_equal(stc_value_type(graph, value), taken))
         return stc_graph_fail(graph, "it takes parameter '%s' from both stc_use and stc_use_padded",
                               info->name);
     if (value.id && info->options.frozen)
         stc_info(graph, value)->differentiable = false;
-    return value;
+    return decoded ? stc_decode_weight(graph, value, info->options.storage, type) : value;
 }
 
 stc_value stc_use(stc_graph *graph, stc_parameter parameter) {

@@ -50,3 +50,34 @@ stc_status stc_freeze_matching(stc_model *model, const char *glob, const char *p
                          stc_model_find_parameter(model, stc_model_parameter(model, each)->name));
     return stc_model_status(model);
 }
+
+static stc_storage_format format_of_dtype(stc_dtype dtype) {
+    return dtype == STC_BF16  ? STC_STORAGE_BF16
+           : dtype == STC_F16 ? STC_STORAGE_F16
+                              : STC_STORAGE_DECLARED;
+}
+
+// The key was torch_dtype before transformers 4.56.
+static stc_storage_format format_in_config(stc_config *config) {
+    const char *key = stc_config_has(config, "dtype") ? "dtype" : "torch_dtype";
+    const char *name = stc_config_string(config, key, "");
+    return strcmp(name, "bfloat16") == 0  ? STC_STORAGE_BF16
+           : strcmp(name, "float16") == 0 ? STC_STORAGE_F16
+                                          : STC_STORAGE_DECLARED;
+}
+
+stc_status stc_store_frozen_as_source(stc_language_model *language_model, const stc_saved *step) {
+    stc_model *model = language_model->model;
+    const stc_safetensors *file = language_model->file;
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        if (!info->options.frozen || info->options.buffer || info->options.storage)
+            continue;
+        stc_storage_format format = step   ? stc_saved_storage(step, info->name)
+                                    : file ? format_of_dtype(stc_safetensors_form(file, info).dtype)
+                                           : format_in_config(language_model->config);
+        stc_model_set_storage(model, stc_model_find_parameter(model, info->name), format);
+    }
+    STC_TRY(stc_config_status(language_model->config));
+    return stc_model_status(model);
+}

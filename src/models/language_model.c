@@ -228,6 +228,17 @@ static stc_status find_attached_model(const stc_saved *saved, const char **out_f
                     stc_saved_path(saved));
 }
 
+static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *saved,
+                               const stc_architecture *architecture, stc_language_model *opened) {
+    if (snapshot)
+        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
+    STC_TRY(check_generation_settings(opened->folder.text));
+    if (!saved)
+        return open_weights(architecture, opened);
+    STC_TRY(stc_origin_from_step(opened));
+    return stc_saved_bind(saved, opened->model, &opened->weights);
+}
+
 // `place` is the source, or its folder in the hub's cache or in a step.
 static stc_status load_whole(const char *source, const char *place, stc_hub_snapshot *snapshot,
                              const stc_language_model_options *options,
@@ -238,16 +249,9 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
     if (!architecture)
         return stc_config_status(opened->config);
     STC_TRY(build(source, architecture, options, opened));
-
-    if (!opened->folder.text[0] || options->without_weights)
-        return STC_OK;
-    if (snapshot)
-        STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
-    STC_TRY(check_generation_settings(opened->folder.text));
-    if (!saved)
-        return open_weights(architecture, opened);
-    STC_TRY(stc_origin_from_step(opened));
-    return stc_saved_bind(saved, opened->model, &opened->weights);
+    if (opened->folder.text[0] && !options->without_weights)
+        STC_TRY(load_weights(snapshot, saved, architecture, opened));
+    return stc_store_frozen_as_source(opened, saved);
 }
 
 // `snapshot` is NULL unless the source is a hub name.

@@ -2,7 +2,6 @@
 
 #include "adapter/adapter.h"
 #include "architecture.h"
-#include "quantize.h"
 #include "settings.h"
 
 #include <inttypes.h>
@@ -158,12 +157,12 @@ static stc_status build_again(stc_language_model *language_model, const stc_mode
     STC_TRY(stc_build_model(language_model));
     for (stc_parameter each = {1}; stc_model_parameter(source_model, each); each.id++) {
         const stc_parameter_info *info = stc_model_parameter(source_model, each);
-        if (info->options.frozen)
-            stc_model_freeze(language_model->model,
-                             stc_model_find_parameter(language_model->model, info->name));
+        if (!info->options.frozen)
+            continue;
+        stc_parameter own = stc_model_find_parameter(language_model->model, info->name);
+        stc_model_freeze(language_model->model, own);
+        stc_model_set_storage(language_model->model, own, info->options.storage);
     }
-    if (!language_model->adapter)
-        STC_TRY(stc_quantize_blocks(language_model));
     return stc_count_parameters(language_model);
 }
 

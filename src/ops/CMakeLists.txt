@@ -3,5 +3,5 @@ target_sources(stagecoach_objects PRIVATE
     rules.c slice.c store_rows.c totals.c
     image/channel_norm.c image/convolution.c image/window.c
     loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c
-    storage/format.c
+    storage/decode.c storage/format.c
     update/exact_sum.c update/grad_norm.c update/optimizer.c)

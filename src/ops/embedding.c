@@ -1,6 +1,7 @@
 #include "ops/ops.h"
 
 #include "ops/rules.h"
+#include "ops/storage/decode.h"
 #include "ops/totals.h"
 
 #include <inttypes.h>
@@ -98,8 +99,12 @@ const stc_op stc_op_embedding_gradient = {
 
 stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indices,
                                int64_t padding) {
-    stc_embedding_attributes attributes = {padding, stc_value_type(graph, table)};
-    return STC_APPLY(graph, &stc_op_embedding, &attributes, table, indices);
+    stc_value stored = stc_undecoded(graph, table); // so that only these rows are decoded
+    if (!stc_dtype_is_real(stc_value_type(graph, stored).dtype))
+        stored = table;
+    stc_embedding_attributes attributes = {padding, stc_value_type(graph, stored)};
+    stc_value rows = STC_APPLY(graph, &stc_op_embedding, &attributes, stored, indices);
+    return stc_cast(graph, rows, stc_value_type(graph, table).dtype);
 }
 
 stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices) {

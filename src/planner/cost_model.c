@@ -19,7 +19,8 @@ static void add_storage(stc_demand *demand, stc_storage_rule rule, double bytes)
 
 static void add_weight_storage(const stc_estimator *e, stc_weight_bytes bytes, stc_demand *demand) {
     add_storage(demand, storage_rules_of(e, bytes)->shard, bytes.stored);
-    add_storage(demand, storage_rules_of(e, bytes)->whole, bytes.used);
+    add_storage(demand, e->storage_rules[false].whole, bytes.used - bytes.converted);
+    add_storage(demand, e->storage_rules[true].whole, bytes.converted);
 }
 
 static double state_bytes(const stc_estimator *e, double optimized) {
@@ -35,7 +36,8 @@ static double update_seconds(const stc_estimator *e, double optimized) {
 
 static void add_weights(stc_weight_bytes *sum, stc_weight_bytes more) {
     *sum = (stc_weight_bytes){sum->stored + more.stored, sum->used + more.used,
-                              sum->summed + more.summed, sum->prepacked + more.prepacked};
+                              sum->converted + more.converted, sum->summed + more.summed,
+                              sum->prepacked + more.prepacked};
 }
 
 static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {

@@ -26,9 +26,13 @@ static void count_parameter(const counter *c, int layer, const stc_layer_argumen
         bytes->summed += (double)stc_type_bytes(type);
         return;
     }
-    bytes->stored += (double)stc_type_bytes(type);
+    stc_dtype stored = stc_dtype_stored(info, &options->precision);
     type.dtype = stc_dtype_used(info, &options->precision);
-    bytes->used += (double)stc_type_bytes(type);
+    int64_t elements = stc_type_elements(type);
+    double used = (double)stc_elements_bytes(info->options.storage, type.dtype, elements);
+    bytes->stored += (double)stc_elements_bytes(info->options.storage, stored, elements);
+    bytes->used += used;
+    bytes->converted += type.dtype != stored ? used : 0;
     if (argument->use.wants_prepacked)
         bytes->prepacked += (double)options->backend->prepack_bytes(type);
 }

@@ -8,7 +8,8 @@
 typedef struct stc_weight_bytes {
     double stored;
     double used;
-    double summed; // the gradients of those that are trained
+    double converted; // the part of `used` that is stored in another dtype
+    double summed;    // the gradients of those that are trained
     double prepacked;
 } stc_weight_bytes;
 

@@ -84,6 +84,9 @@ static void describe_parameters(description *d, const stc_model *model,
         add_line(d, "parameter '%s' of %s%s%s, in group %d", p->name,
                  stc_type_describe(p->type).text, p->options.frozen ? ", frozen" : "",
                  p->options.ignored ? ", ignored" : "", p->options.group);
+        if (p->options.storage)
+            add_line(d, "parameter '%s' stored as %s", p->name,
+                     stc_storage_format_name(p->options.storage));
         if (o->sharding.broadcast || p->options.ignored || p->options.buffer)
             continue;
         if (o->weights.read || o->resume)

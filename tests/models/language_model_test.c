@@ -224,6 +224,59 @@ Test(language_model, globs_freeze_parameters_with_or_without_the_prefix) {
     stc_language_model_close(&opened);
 }
 
+static void expect_stored_as(const char *source, bool without_weights, stc_storage_format format) {
+    stc_language_model opened;
+    stc_language_model_options options = {
+        .freeze = (const char *[]){"wte.*"}, .freeze_count = 1, .without_weights = without_weights};
+    must_succeed(stc_language_model_open(source, &options, &opened));
+    must_succeed(stc_language_model_add_tokens(&opened, &(stc_new_token){9, 1}, 1));
+    cr_expect_eq(stc_model_parameter(opened.model, (stc_parameter){1})->options.storage, format,
+                 "%s", source);
+    cr_expect_not(stc_model_parameter(opened.model, (stc_parameter){2})->options.storage);
+    stc_language_model_close(&opened);
+}
+
+// Loads the folder, and saves it as a step and as a folder.
+static void save_with_frozen(const char *source, const char *glob, const char *folder) {
+    stc_language_model opened;
+    stc_language_model_options how = {.freeze = &glob, .freeze_count = 1};
+    must_succeed(stc_language_model_open(source, &how, &opened));
+    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 4), NULL, 0}};
+    stc_trainer_options options = {
+        .purpose = STC_PREDICT, .weights = opened.weights, .precision.parameters = STC_F16};
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_trainer_create(opened.model, (stc_batch){shapes, 1}, &options, &trainer));
+    must_succeed(stc_trainer_save(trainer, folder, NULL));
+    must_succeed(stc_trainer_finish_save(trainer));
+    stc_path attached;
+    must_succeed(stc_path_join(folder, "step-0/attached", &attached));
+    must_succeed(stc_folder_create(attached.text));
+    must_succeed(stc_language_model_attach(&opened, attached.text, NULL));
+    must_succeed(stc_language_model_export(&opened, trainer, "exported", NULL));
+    stc_trainer_destroy(trainer);
+    stc_language_model_close(&opened);
+}
+
+Test(language_model, frozen_weights_are_stored_as_their_source_has_them_and_lose_no_bit) {
+    put_config("config.json", 2, 4);
+    copy_model("config.json", 1, "wide");
+    must_succeed(export_model("config.json", 1, "narrow",
+                              (stc_export_options){.replace_dtype = true, .dtype = STC_BF16}));
+    expect_stored_as("config.json", false, STC_STORAGE_F16);
+    expect_stored_as("narrow", true, STC_STORAGE_BF16);
+    put_config("wide/config.json", 2, 4); // the weights count, whatever the config says
+    put_config("narrow/config.json", 2, 4);
+    expect_stored_as("wide", false, STC_STORAGE_DECLARED);
+    expect_stored_as("narrow", false, STC_STORAGE_BF16);
+
+    copy_model("narrow", 1, "widened");
+    save_with_frozen("narrow", "wte.*", "frozen");
+    cr_expect(same_contents("exported/model.safetensors", "widened/model.safetensors"));
+    expect_stored_as("frozen/step-0", false, STC_STORAGE_BF16);
+    save_with_frozen("narrow", "wpe.*", "trained");
+    expect_stored_as("trained/step-0", false, STC_STORAGE_DECLARED);
+}
+
 Test(language_model, a_glob_that_matches_nothing_or_everything_is_refused) {
     static const char *const globs[][2] = {
         {"transformer.h.0", "did you mean 'transformer.h.0.*'?"},

@@ -22,7 +22,8 @@ static stc_cpu_matmul matmul_of(const stc_launch *launch) {
         .k = columns,
         .a = {a->data, columns, 1},
         .b = has_out_in_weight(launch) ? stc_transposed(b) : (stc_matrix){b->data, n, 1},
-        .b_format = stc_array_at(b, 0).format,
+        .b_format = launch->weight_format ? stc_cpu_format_of(launch->weight_format)
+                                          : stc_array_at(b, 0).format,
         .prepacked_b = launch->prepacked,
         .bias = stc_f32_input(launch, 2),
         .addend = launch->fusion == STC_FUSE_ACCUMULATE ? launch->extra : NULL,
@@ -42,6 +43,7 @@ static void plan_matmul(const stc_isa *isa, const stc_launch *launch, stc_choice
     // Packing the other layout is a plain copy, which costs little on the way.
     if (has_out_in_weight(launch) && !stc_cpu_is_thin(&matmul))
         choice->prepacked_input = 1;
+    choice->decodes_weight = launch->op != &stc_op_linear_gradient;
 }
 
 // Widening the weight would cost more than a thin matmul does.

@@ -3,6 +3,7 @@
 
 #include "graph/sum.h"
 #include "ops/ops.h"
+#include "ops/storage/decode.h"
 
 stc_cpu_activation stc_activation_kernel(const void *attributes) {
     static const stc_cpu_activation kernels[] = {
@@ -67,6 +68,14 @@ static stc_status cast(const stc_cpu *cpu, const stc_launch *launch) {
     return STC_OK;
 }
 
+static stc_status decode(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_decode_attributes *attributes = launch->call.attributes;
+    stc_cpu_array stored = {stc_cpu_format_of(attributes->format), launch->call.inputs[0].data};
+    stc_cpu_convert(cpu, stc_type_elements(attributes->type), stored,
+                    stc_array_at(&launch->call.outputs[0], 0));
+    return STC_OK;
+}
+
 static stc_status accumulate(const stc_cpu *cpu, const stc_launch *launch) {
     stc_cpu_accumulate(cpu, elements(launch, 0), stc_array_at(&launch->call.inputs[1], 0),
                        stc_array_at(&launch->call.inputs[0], 0));
@@ -108,6 +117,7 @@ const stc_binding stc_pointwise_bindings[] = {
     {.op = &stc_op_multiply, .run = combine},
     {.op = &stc_op_scale, .run = combine},
     {.op = &stc_op_cast, .run = cast, .converts = true},
+    {.op = &stc_op_decode, .run = decode, .f32_input = -1},
     {.op = &stc_op_accumulate, .run = accumulate, .converts = true},
     {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = STC_ADDS},
     {.op = &stc_op_dropout, .run = drop, .fusions = STC_ADDS},

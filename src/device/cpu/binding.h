@@ -68,6 +68,15 @@ static inline stc_cpu_array stc_array_at(const stc_tensor *tensor, int64_t first
     };
 }
 
+static inline stc_cpu_format stc_cpu_format_of(stc_storage_format format) {
+    static const stc_cpu_format formats[] = {
+        [STC_STORAGE_DECLARED] = STC_CPU_F32, [STC_STORAGE_BF16] = STC_CPU_BF16,
+        [STC_STORAGE_F16] = STC_CPU_F16,      [STC_STORAGE_NF4] = STC_CPU_NF4,
+        [STC_STORAGE_INT8] = STC_CPU_INT8,
+    };
+    return formats[format];
+}
+
 static inline const float *stc_addend(const stc_launch *launch) {
     return launch->fusion == STC_FUSE_ACCUMULATE || launch->fusion == STC_FUSE_ADD ? launch->extra
                                                                                    : NULL;

@@ -1,5 +1,6 @@
 #include "models/adapter/adapter.h"
 
+#include "models/freeze.h"
 #include "models/origin.h"
 #include "models/parts.h"
 #include "models/quantize.h"
@@ -64,6 +65,19 @@ static stc_status rebuild(stc_language_model *language_model, bool applied) {
     return stc_build_model(language_model);
 }
 
+// What the adapter holds whole may have more bits than the base had.
+static stc_status store_frozen(stc_language_model *language_model) {
+    const stc_adapter *adapter = language_model->adapter;
+    stc_model *model = language_model->model;
+    STC_TRY(stc_store_frozen_as_source(language_model, NULL));
+    for (const stc_adaptation *each = adapter->adaptations;
+         each < adapter->adaptations + adapter->count; each++)
+        if (each->is_whole)
+            stc_model_set_storage(model, stc_model_find_parameter(model, each->name.text),
+                                  STC_STORAGE_DECLARED);
+    return stc_quantize_blocks(language_model);
+}
+
 static stc_status apply(stc_language_model *language_model) {
     stc_adapter *adapter = language_model->adapter;
     STC_TRY(rebuild(language_model, true));
@@ -83,8 +97,7 @@ static stc_status apply(stc_language_model *language_model) {
         else if (!each->is_trained)
             stc_model_freeze(model, parameter);
     }
-    STC_TRY(stc_model_status(model));
-    STC_TRY(stc_quantize_blocks(language_model));
+    STC_TRY(store_frozen(language_model));
     language_model->weights =
         adapter->unmerged.read ? stc_applied_weights(adapter) : (stc_weight_source){0};
     STC_TRY(stc_count_parameters(language_model));

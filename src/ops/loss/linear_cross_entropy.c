@@ -5,6 +5,7 @@
 #include "graph/sum.h"
 #include "ops/ops.h"
 #include "ops/rules.h"
+#include "ops/storage/decode.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -335,8 +336,10 @@ static stc_value narrow_source(const stc_graph *graph, stc_value weight) {
     if (!stc_graph_has(graph, weight) || graph->add_lora)
         return STC_ABSENT;
     const stc_value_info *info = stc_info(graph, weight);
-    if (info->differentiable || info->type.dtype != STC_F32 || info->node < 0 ||
-        graph->nodes.items[info->node].op != &stc_op_cast)
+    if (info->differentiable || info->type.dtype != STC_F32 || info->node < 0)
+        return STC_ABSENT;
+    const stc_op *op = graph->nodes.items[info->node].op;
+    if (op != &stc_op_cast && op != &stc_op_decode)
         return STC_ABSENT;
     stc_value source = graph->nodes.items[info->node].inputs[0];
     stc_dtype dtype = stc_info(graph, source)->type.dtype;

@@ -113,7 +113,14 @@ static float normalize(const float *values, float *out_shares) {
 
 static const float nf4_values[] = STC_NF4_VALUES;
 
-// As in bitsandbytes, a share takes the nearest value, and the lower of two that are as near.
+// A share takes the nearest value, and the lower of two that are as near. These are the midpoints
+// as bitsandbytes' CUDA kernel has them; computed in f32, some would be one unit off.
+static const float nf4_midpoints[] = {
+    -0.8480964004993439F,  -0.6106329262256622F,  -0.4599952697753906F,   -0.33967943489551544F,
+    -0.23460740596055984F, -0.13791173323988914F, -0.045525018125772476F, 0.03979014977812767F,
+    0.1202552504837513F,   0.2035212516784668F,   0.2920137718319893F,    0.3893125355243683F,
+    0.5016634166240692F,   0.6427869200706482F,   0.8614784181118011F};
+
 static bool encode_nf4(const float *values, int64_t blocks, void *out_stored) {
     stc_nf4_block *block = out_stored;
     for (; blocks > 0; blocks--, block++, values += BLOCK) {
@@ -123,8 +130,8 @@ static bool encode_nf4(const float *values, int64_t blocks, void *out_stored) {
             return false;
         int32_t codes[BLOCK] = {0};
         for (int i = 0; i < BLOCK; i++)
-            for (int code = 1; code < STC_COUNT(nf4_values); code++)
-                codes[i] += shares[i] > (nf4_values[code - 1] + nf4_values[code]) / 2;
+            for (int code = 0; code < STC_COUNT(nf4_midpoints); code++)
+                codes[i] += shares[i] > nf4_midpoints[code];
         for (int64_t i = 0; i < BLOCK / 2; i++)
             block->codes[i] = (uint8_t)(codes[2 * i] << 4 | codes[2 * i + 1]);
     }

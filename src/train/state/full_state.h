@@ -21,4 +21,8 @@ STC_MUST_USE stc_status stc_read_full_state(stc_worker_threads *workers,
 STC_MUST_USE stc_status stc_write_full_state(stc_worker_threads *workers,
                                              const stc_state_range *range, const void *data);
 
+// What one of this process's ranks holds of the range, with nothing communicated.
+STC_MUST_USE stc_status stc_read_own_state(stc_worker_threads *workers,
+                                           const stc_state_range *range, int rank, void *out_data);
+
 #endif

@@ -1,6 +1,7 @@
 #include "train/state/shard_location.h"
 
 #include "base/integer.h"
+#include "ops/storage/format.h"
 
 int stc_first_owner(const stc_parameter_storage *storage, int unit) {
     const stc_unit_state *stored = &storage->states[unit];
@@ -37,8 +38,12 @@ stc_shard stc_narrow_location(const stc_parameter_storage *storage, stc_state st
     int64_t count = stc_min(range.first + range.count, held.in_parameter + held.count) - first;
     stc_shard shard =
         location->slice.bytes && count > 0 ? (stc_shard){first, count} : (stc_shard){0};
-    location->slice = stc_slice_elements(location->slice, stc_state_dtype(unit, state),
-                                         held.in_part + first - held.in_parameter, shard.count);
+    int64_t in_part = held.in_part + first - held.in_parameter;
+    int64_t skipped =
+        in_part % stc_storage_traits_of(stc_state_format(unit, state))->block_elements;
+    stc_dtype dtype = stc_state_dtype(unit, state);
+    location->slice.offset += shard.count ? stc_unit_bytes(unit, dtype, in_part - skipped) : 0;
+    location->slice.bytes = shard.count ? stc_unit_bytes(unit, dtype, skipped + shard.count) : 0;
     return shard;
 }
 

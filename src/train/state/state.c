@@ -130,11 +130,10 @@ stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_par
 stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                                   int rank, void *out_data) {
     stc_state_range range = {0};
-    stc_buffer_slice slice = {0};
     STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}, &range));
     STC_TRY(check_local(trainer->workers, state, rank));
-    stc_locate_range(range.storage, state, range.parameter, everything, rank, &slice);
-    return stc_worker_threads_read(trainer->workers, rank, slice, out_data);
+    range.range = everything;
+    return stc_read_own_state(trainer->workers, &range, rank, out_data);
 }
 
 // ---- Local ----

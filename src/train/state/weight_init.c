@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "io/saved/checksum.h"
 #include "io/saved/step.h"
+#include "ops/storage/format.h"
 #include "train/state/resume_checks.h"
 #include "train/state/shard_location.h"
 
@@ -79,6 +80,23 @@ static stc_status vote(rank_init *r, bool done) {
     return STC_OK;
 }
 
+// Puts elements of the parameter that is being initialized in their place on the device.
+static stc_status store_piece(const rank_init *r, int id, stc_shard range, const void *values) {
+    const stc_parameter_storage *storage = &r->executor->placement->storage;
+    stc_storage_format format = stc_state_format(stc_unit_of_parameter(storage, id), r->state);
+    if (format) {
+        void *encoded = (float *)r->staging + r->piece_elements; // the half that f32 leaves
+        STC_TRY(stc_status_wrap(stc_storage_encode(format, values, range.count, encoded),
+                                "parameter '%s'", r->info->name));
+        values = encoded;
+    }
+    stc_buffer_slice slice;
+    stc_locate_range(storage, r->state, id, range, r->executor->rank, &slice);
+    stc_device *device = r->executor->device;
+    device->backend->copy(device, stc_executor_address(r->executor, &slice), values, slice.bytes);
+    return device->backend->synchronize(device);
+}
+
 static stc_status init_shard(rank_init *r, stc_parameter parameter) {
     const stc_parameter_storage *storage = &r->executor->placement->storage;
     stc_shard_location held =
@@ -87,10 +105,9 @@ static stc_status init_shard(rank_init *r, stc_parameter parameter) {
         return STC_OK;
     stc_shard all = {0, stc_type_elements(r->info->type)};
     stc_shard own = stc_narrow_location(storage, r->state, parameter.id, all, &held);
-    stc_device *device = r->executor->device;
     stc_group *replicas = r->executor->mesh.replicas;
     int64_t size =
-        stc_dtype_bytes(stc_state_dtype(stc_unit_of_parameter(storage, parameter.id), r->state));
+        stc_dtype_bytes(stc_value_dtype(stc_unit_of_parameter(storage, parameter.id), r->state));
 
     // In a broadcast every piece passes by, and each replica keeps what is its own.
     bool broadcast = r->init->broadcasts && !r->saved && !r->info->options.ignored;
@@ -112,10 +129,8 @@ static stc_status init_shard(rank_init *r, stc_parameter parameter) {
             stc_frozen_add_values(r->init->frozen, r->executor->rank, parameter.id,
                                   (stc_shard){from, kept}, r->staging + (from - first) * size);
         if (kept > 0)
-            device->backend->copy(
-                device, stc_executor_address(r->executor, &held.slice) + (from - own.first) * size,
-                r->staging + (from - first) * size, kept * size);
-        STC_TRY(device->backend->synchronize(device));
+            STC_TRY(store_piece(r, parameter.id, (stc_shard){from, kept},
+                                r->staging + (from - first) * size));
         atomic_fetch_add(&r->executor->progress, 1);
         STC_TRY(vote(r, false));
     }

@@ -31,6 +31,25 @@ Test(gpu_results, and_so_they_do_on_four_gpus_over_nccl) {
     expect_the_cpus_results_from_any_seed(true);
 }
 
+static run with_frozen(run r, stc_storage_format format) {
+    net *n = transformer(STC_F32, 1);
+    for (int i = 0; i < n->parameter_count; i++)
+        if (n->weights[i].type.axes == 2)
+            n->options[i] = (stc_parameter_options){.frozen = true, .storage = format};
+    r.net = n;
+    return r;
+}
+
+Test(gpu_results, frozen_weights_are_gathered_and_decoded_as_on_the_cpu_in_every_format) {
+    for (stc_storage_format format = STC_STORAGE_BF16; stc_storage_format_name(format); format++) {
+        run cpu = trained(with_frozen(sharded_run(STC_CPU, false), format), 0);
+        run r = with_frozen(sharded_run(STC_CUDA, format % 2), format);
+        r.options.offload = format > STC_STORAGE_F16 ? STC_OFFLOAD_PARAMETERS : 0;
+        run gpu = trained(r, format);
+        expect_same_results(&gpu, &cpu, rounding_of(STC_F32));
+    }
+}
+
 Test(gpu_results, with_exact_sharding_no_layout_or_offload_changes_a_bit) {
     for (int narrow = 0; narrow < 2; narrow++) {
         run plain = sharded_run(STC_CUDA, false);

@@ -32,7 +32,15 @@ typedef struct stc_cpu {
 
 // ---- Conversions. Other kernels take 16-bit arrays only where they name a format. ----
 
-typedef enum stc_cpu_format { STC_CPU_F32, STC_CPU_BF16, STC_CPU_F16 } stc_cpu_format;
+typedef enum stc_cpu_format {
+    STC_CPU_F32,
+    STC_CPU_BF16,
+    STC_CPU_F16,
+
+    // The blocks of ops/storage/blocks.h. Only a conversion's x and a matmul's b may be these.
+    STC_CPU_NF4,
+    STC_CPU_INT8,
+} stc_cpu_format;
 
 typedef struct stc_cpu_array {
     stc_cpu_format format;
@@ -104,7 +112,7 @@ typedef enum stc_cpu_epilogue {
 typedef struct stc_cpu_matmul {
     int64_t m, n, k;
     stc_matrix a, b;
-    stc_cpu_format b_format;  // of what b.data really points to; f32 unless the matmul is thin
+    stc_cpu_format b_format;  // of what b.data really points to; it is decoded as it is packed
     const float *prepacked_b; // from stc_cpu_prepack, or NULL to pack b on the way
     const float *bias;        // (n), or NULL
     const float *addend;

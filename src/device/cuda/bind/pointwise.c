@@ -28,6 +28,14 @@ static stc_status cast(const stc_cuda_queue *queue, const stc_launch *launch) {
     return STC_OK;
 }
 
+static stc_status decode(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_decode_attributes *attributes = launch->call.attributes;
+    stc_cuda_decode(queue, stc_type_elements(attributes->type), attributes->format,
+                    stc_cuda_array_of(&launch->call.inputs[0]),
+                    stc_cuda_array_of(&launch->call.outputs[0]));
+    return STC_OK;
+}
+
 static stc_status activate(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     bool gradient = launch->op == &stc_op_activation_gradient;
@@ -89,6 +97,7 @@ const stc_cuda_binding stc_cuda_pointwise_bindings[] = {
     {.op = &stc_op_scale, .run = combine},
     {.op = &stc_op_accumulate, .run = combine},
     {.op = &stc_op_cast, .run = cast},
+    {.op = &stc_op_decode, .run = decode},
     {.op = &stc_op_activation, .run = activate, .plan = stc_cuda_takes_floats},
     {.op = &stc_op_activation_gradient, .run = activate, .plan = stc_cuda_takes_floats},
     {.op = &stc_op_swiglu, .run = swiglu, .plan = stc_cuda_takes_floats},

@@ -12,6 +12,7 @@
 #include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
 #include "ops/pieces.h"
+#include "ops/storage/decode.h"
 #include "ops/update/optimizer.h"
 
 STC_BEGIN_C
@@ -43,6 +44,12 @@ void stc_cuda_combine(const stc_cuda_queue *queue, stc_cuda_operator op, int64_t
 
 // From any dtype to any real one.
 void stc_cuda_cast(const stc_cuda_queue *queue, int64_t count, stc_cuda_array x, stc_cuda_array y);
+
+// ---- decode.cu ----
+
+// `count` elements of a weight, from blocks that are aligned to 4 bytes, or from reals.
+void stc_cuda_decode(const stc_cuda_queue *queue, int64_t count, stc_storage_format format,
+                     stc_cuda_array stored, stc_cuda_array y);
 
 // ---- activation.cu ----
 

@@ -1,5 +1,6 @@
 #include "device/cpu/kernels/isa.h"
 #include "device/cpu/kernels/rig.h"
+#include "ops/storage/blocks.h"
 
 #include <float.h>
 
@@ -113,25 +114,54 @@ Test(matmul, a_prepacked_b_replaces_b_and_changes_no_bit) {
     on_every_cpu(ORIENTATIONS * COUNT_OF(shapes), check_kept_pack);
 }
 
-static void check_narrow_b(test_rig *rig) {
-    shape size = (shape[]){{1, 1, 1}, {3, 37, 19}, {1, 531, 131}}[rig->index / 4];
-    stc_cpu_matmul wide = make_matmul(rig, size, rig->index & 2), narrow = wide;
-    int64_t count = (size.k - 1) * wide.b.row_stride + (size.n - 1) * wide.b.column_stride + 1;
-    stc_cpu_array b = {STC_CPU_F32, (float *)wide.b.data};
-    stc_cpu_array halves = {rig->index & 1 ? STC_CPU_F16 : STC_CPU_BF16,
-                            blank_floats(rig, (count + 1) / 2)};
-    stc_cpu_convert(&rig->cpu, count, b, halves);
-    stc_cpu_convert(&rig->cpu, count, halves, b);
-    narrow.b.data = halves.data;
-    narrow.b_format = halves.format;
-    narrow.c = blank_floats(rig, size.m * size.n);
-    stc_cpu_multiply(&rig->cpu, &wide);
-    stc_cpu_multiply(&rig->cpu, &narrow);
-    expect_same_bits(rig, "c", size.m * size.n, narrow.c, wide.c);
+// Random blocks, which the values are made to agree with.
+static void *quantized_blocks(test_rig *rig, stc_cpu_format format, int64_t count, float *values) {
+    static const float nf4[] = STC_NF4_VALUES;
+    int64_t floats = (format == STC_CPU_NF4 ? sizeof(stc_nf4_block) : sizeof(stc_int8_block)) / 4;
+    void *blocks =
+        random_floats(rig, (count + STC_QUANTIZED_BLOCK - 1) / STC_QUANTIZED_BLOCK * floats, -1, 1);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = i / STC_QUANTIZED_BLOCK, at = i % STC_QUANTIZED_BLOCK;
+        if (format == STC_CPU_NF4) {
+            const stc_nf4_block *block = (const stc_nf4_block *)blocks + index;
+            values[i] = nf4[block->codes[at / 2] >> (at % 2 ? 0 : 4) & 0xf] * block->absmax;
+        } else {
+            const stc_int8_block *block = (const stc_int8_block *)blocks + index;
+            values[i] = stc_int8_value(block->codes[at], block->absmax);
+        }
+    }
+    return blocks;
 }
 
-Test(matmul, a_thin_one_reads_a_16_bit_b_as_if_it_had_been_widened) {
-    on_every_cpu(12, check_narrow_b);
+static const shape stored_shapes[] = {{1, 1, 1},   {3, 37, 19},   {1, 531, 131}, {2, 64, 128},
+                                      {13, 17, 5}, {64, 128, 32}, {9, 283, 270}};
+
+static void check_stored_b(test_rig *rig) {
+    shape size = stored_shapes[rig->index / 8];
+    stc_cpu_matmul wide = make_matmul(rig, size, rig->index & 4 ? 2 : 0), stored = wide;
+    int64_t count = (size.k - 1) * wide.b.row_stride + (size.n - 1) * wide.b.column_stride + 1;
+    stc_cpu_array b = {STC_CPU_F32, (float *)wide.b.data};
+    stc_cpu_array kept = {(stc_cpu_format)(STC_CPU_BF16 + rig->index % 4), NULL};
+    if (kept.format == STC_CPU_NF4 || kept.format == STC_CPU_INT8) {
+        kept.data = quantized_blocks(rig, kept.format, count, b.data);
+        float *decoded = blank_floats(rig, count);
+        stc_cpu_convert(&rig->cpu, count, kept, (stc_cpu_array){STC_CPU_F32, decoded});
+        expect_same_bits(rig, "b", count, decoded, b.data);
+    } else {
+        kept.data = blank_floats(rig, (count + 1) / 2);
+        stc_cpu_convert(&rig->cpu, count, b, kept);
+        stc_cpu_convert(&rig->cpu, count, kept, b);
+    }
+    stored.b.data = kept.data;
+    stored.b_format = kept.format;
+    stored.c = blank_floats(rig, size.m * size.n);
+    stc_cpu_multiply(&rig->cpu, &wide);
+    stc_cpu_multiply(&rig->cpu, &stored);
+    expect_same_bits(rig, "c", size.m * size.n, stored.c, wide.c);
+}
+
+Test(matmul, a_16_bit_or_quantized_b_is_read_as_if_it_had_been_decoded) {
+    on_every_cpu(8 * COUNT_OF(stored_shapes), check_stored_b);
 }
 
 static void check_epilogues(test_rig *rig) {

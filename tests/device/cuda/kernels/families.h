@@ -10,6 +10,7 @@
 #define FAMILIES(FAMILY)                                                                           \
     FAMILY(arithmetic)                                                                             \
     FAMILY(casts)                                                                                  \
+    FAMILY(decoding)                                                                               \
     FAMILY(activations)                                                                            \
     FAMILY(dropout)                                                                                \
     FAMILY(sums)                                                                                   \

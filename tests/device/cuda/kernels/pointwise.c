@@ -4,6 +4,8 @@
 #include "graph/keys.h"
 #include "graph/sum.h"
 #include "ops/ops.h"
+#include "ops/storage/decode.h"
+#include "ops/storage/format.h"
 
 #include <math.h>
 
@@ -53,6 +55,21 @@ void try_casts(suite *s, stc_dtype dtype) {
             TRIAL(s, &stc_op_cast, to, {hard_numbers(s, STC_TYPE(dtype, 41))});
     }
     try_other_dtypes(s, dtype, try_casts);
+}
+
+void try_decoding(suite *s, stc_dtype dtype) {
+    const int64_t counts[] = {0, 1, 63, 264, s->large ? 4096 * 4096 : 8003};
+    for (stc_storage_format format = 0; stc_storage_format_name(format); format++) {
+        for (int i = 0; i < STC_COUNT(counts); i++) {
+            stc_decode_attributes weight = {format, STC_TYPE(dtype, counts[i])};
+            stc_tensor stored = zeros(s, stc_stored_type(format, weight.type));
+            stc_status_free(stc_storage_encode(
+                format, numbers(s, STC_TYPE(STC_F32, counts[i])).data, counts[i], stored.data));
+            if (stored.type.dtype == STC_U8) // so that it is only misaligned by whole words
+                stored.type = STC_TYPE(STC_I32, stc_type_bytes(stored.type) / 4);
+            TRIAL(s, &stc_op_decode, &weight, {stored});
+        }
+    }
 }
 
 static void activate(suite *s, stc_tensor x) {

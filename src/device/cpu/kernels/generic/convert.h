@@ -1,8 +1,8 @@
-// Conversions between f32 and the 16-bit formats, alone or onto a total.
+// Conversions between f32 and the 16-bit formats, or from quantized blocks, alone or onto a total.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_CONVERT_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_CONVERT_H
 
-#include "device/cpu/kernels/generic/vector.h"
+#include "device/cpu/kernels/generic/quantized.h"
 
 INLINE vector widen_bf16(halves x) {
     return (vector)(__builtin_convertvector(x, words) << 16);
@@ -31,6 +31,19 @@ INLINE vector load_as(stc_cpu_format format, const void *array, int64_t index, i
     return format == STC_CPU_BF16 ? widen_bf16(x) : widen_f16(x);
 }
 
+// The same, where the format may also be a quantized one.
+INLINE vector load_stored(stc_cpu_format format, const void *array, int64_t index, int64_t count) {
+    return is_quantized(format) ? load_quantized(format, array, index, count)
+                                : load_as(format, array, index, count);
+}
+
+// Of so many elements. With blocks that is only near enough to prefetch by.
+INLINE int64_t stored_bytes(stc_cpu_format format, int64_t count) {
+    int64_t block = format == STC_CPU_NF4 ? sizeof(stc_nf4_block) : sizeof(stc_int8_block);
+    return is_quantized(format) ? count * block / STC_QUANTIZED_BLOCK
+                                : count * format_bytes(format);
+}
+
 INLINE void store_as(stc_cpu_format format, void *array, int64_t index, int64_t count, vector x) {
     if (format == STC_CPU_F32) {
         store_before(array, index, index + count, x);
@@ -41,7 +54,7 @@ INLINE void store_as(stc_cpu_format format, void *array, int64_t index, int64_t 
 }
 
 INLINE void convert_vector(stc_convert_args args, int64_t index, int64_t count) {
-    vector x = load_as(args.x.format, args.x.data, index, count);
+    vector x = load_stored(args.x.format, args.x.data, index, count);
     if (args.accumulating)
         x = load_as(args.y.format, args.y.data, index, count) + x;
     store_as(args.y.format, args.y.data, index, count, x);
@@ -59,7 +72,7 @@ INLINE void convert_range(stc_convert_args args, stc_range range, stc_cpu_format
         convert_vector(args, index, range.end - index);
 }
 
-INLINE void convert_from(const stc_convert_args *args, stc_range range, stc_cpu_format from) {
+INLINE void convert_from(stc_cpu_format from, const stc_convert_args *args, stc_range range) {
     if (args->y.format == STC_CPU_F32)
         convert_range(*args, range, from, STC_CPU_F32);
     else if (args->y.format == STC_CPU_BF16)
@@ -68,15 +81,18 @@ INLINE void convert_from(const stc_convert_args *args, stc_range range, stc_cpu_
         convert_range(*args, range, from, STC_CPU_F16);
 }
 
+// Calls an INLINE function with the format as a constant, and so gives each format its own loops.
+#define WITH_FORMAT(format, function, ...)                                                         \
+    ((format) == STC_CPU_F32    ? function(STC_CPU_F32, __VA_ARGS__)                               \
+     : (format) == STC_CPU_BF16 ? function(STC_CPU_BF16, __VA_ARGS__)                              \
+     : (format) == STC_CPU_F16  ? function(STC_CPU_F16, __VA_ARGS__)                               \
+     : (format) == STC_CPU_NF4  ? function(STC_CPU_NF4, __VA_ARGS__)                               \
+                                : function(STC_CPU_INT8, __VA_ARGS__))
+
 static void convert_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
     const stc_convert_args *args = context;
-    if (args->x.format == STC_CPU_F32)
-        convert_from(args, range, STC_CPU_F32);
-    else if (args->x.format == STC_CPU_BF16)
-        convert_from(args, range, STC_CPU_BF16);
-    else
-        convert_from(args, range, STC_CPU_F16);
+    WITH_FORMAT(args->x.format, convert_from, args, range);
 }
 
 #endif

@@ -94,6 +94,11 @@ static const float *prepacked_block(const stc_cpu_matmul *matmul, const block *p
            prepacked_offset(matmul->n, part->first, part->depth, part->column);
 }
 
+// The index in b of the block's first element.
+static int64_t corner_of(const stc_cpu_matmul *matmul, const block *part) {
+    return part->first * matmul->b.row_stride + part->column * matmul->b.column_stride;
+}
+
 // What the sums of this block start from, apart from the bias.
 static const float *addend_of(const stc_cpu_matmul *matmul, const block *part, int64_t row) {
     const float *addend = part->first == 0 ? matmul->addend : matmul->c;
@@ -119,6 +124,11 @@ typedef struct b_source {
     int64_t share;
 } b_source;
 
+// The whole floats that so many elements of b take.
+static int64_t floats_of(const stc_cpu_matmul *matmul, int64_t count) {
+    return stored_bytes(matmul->b_format, count) / (int64_t)sizeof(float);
+}
+
 static b_source b_source_of(const cell *own, const block *part, int64_t strips) {
     if (part->rows == 0)
         return (b_source){0};
@@ -128,13 +138,15 @@ static b_source b_source_of(const cell *own, const block *part, int64_t strips) 
     if (matmul->prepacked_b) {
         data = prepacked_block(matmul, part);
     } else {
-        data = submatrix(matmul->b, part->first, part->column).data;
+        data = matmul->b.data + floats_of(matmul, corner_of(matmul, part));
         stride = matmul->b.row_stride;
         if (matmul->b.column_stride != 1) {
             rows = part->columns;
             columns = part->depth;
             stride = matmul->b.column_stride;
         }
+        columns = stc_max(floats_of(matmul, columns), 1);
+        stride = floats_of(matmul, stride);
     }
     return (b_source){data, rows, columns, stride, stc_divide_up(rows, strips)};
 }
@@ -205,8 +217,9 @@ static void prefetch_during(const cell *own, const block *part, const block *nex
 
 // Whether the block's first strip can read b where it lies, and pack it for the others.
 static bool packs_in_passing(const stc_cpu_matmul *matmul, const block *part) {
-    return !matmul->prepacked_b && matmul->b.column_stride == 1 &&
-           part->columns % PANEL_COLUMNS == 0 && strip_height(part->rows) == TILE_ROWS;
+    return !matmul->prepacked_b && matmul->b_format == STC_CPU_F32 &&
+           matmul->b.column_stride == 1 && part->columns % PANEL_COLUMNS == 0 &&
+           strip_height(part->rows) == TILE_ROWS;
 }
 
 // The b of the block's first strip.
@@ -214,6 +227,9 @@ static panels prepare_b(const cell *own, const block *part) {
     const stc_cpu_matmul *matmul = own->matmul;
     if (matmul->prepacked_b)
         return packed_panels(prepacked_block(matmul, part), part->depth);
+    if (matmul->b_format != STC_CPU_F32)
+        return decode_panels(matmul->b_format, part->depth, part->columns, matmul->b,
+                             corner_of(matmul, part), own->packed_b);
     stc_matrix b = submatrix(matmul->b, part->first, part->column);
     if (packs_in_passing(matmul, part))
         return (panels){b.data, b.row_stride, PANEL_COLUMNS};

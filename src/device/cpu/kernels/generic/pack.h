@@ -6,6 +6,7 @@
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_PACK_H
 
+#include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/tile.h"
 
 // A strip of `a` this deep stays in the first cache while `b` streams through.
@@ -85,6 +86,58 @@ static panels pack_panels(int64_t depth, int64_t columns, stc_matrix b, float *p
         pack_columns(depth, columns, b.data, b.column_stride, packed);
     return packed_panels(packed, depth);
 }
+
+// ---- A b that is not f32. `corner` is the index of its first element. ----
+
+// As load_before, within the `count` elements from `first` on.
+INLINE vector decode_before(stc_cpu_format format, const void *array, int64_t first, int64_t index,
+                            int64_t count) {
+    if (__builtin_expect(index + LANES <= count, 1))
+        return load_stored(format, array, first + index, LANES);
+    return index < count ? load_stored(format, array, first + index, count - index) : splat(0);
+}
+
+INLINE void decode_rows(stc_cpu_format format, int64_t depth, int64_t columns, stc_matrix b,
+                        int64_t corner, float *packed) {
+    for (int64_t p = 0; p < depth; p++) {
+        for (int64_t column = 0; column < columns; column += PANEL_COLUMNS) {
+            float *to = packed + column * depth + p * PANEL_COLUMNS;
+            UNROLLED
+            for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES)
+                store(to + j, decode_before(format, b.data, corner + p * b.row_stride, column + j,
+                                            columns));
+        }
+    }
+}
+
+// A few columns at a time are decoded into the first cache, and transposed from there.
+INLINE void decode_columns(stc_cpu_format format, int64_t depth, int64_t columns, stc_matrix b,
+                           int64_t corner, float *packed) {
+    float staged[SQUARE][MOST_DEPTH];
+    for (int64_t column = 0; column < stc_round_up(columns, PANEL_COLUMNS); column += SQUARE) {
+        for (int64_t j = 0; j < SQUARE; j++) {
+            int64_t first = corner + (column + j) * b.column_stride;
+            int64_t count = column + j < columns ? depth : 0;
+            for (int64_t p = 0; p < depth; p += LANES)
+                store(&staged[j][p], decode_before(format, b.data, first, p, count));
+        }
+        int64_t in_panel = column % PANEL_COLUMNS;
+        transpose(SQUARE, depth, &staged[0][0], MOST_DEPTH,
+                  packed + (column - in_panel) * depth + in_panel, PANEL_COLUMNS);
+    }
+}
+
+// As pack_panels.
+static panels decode_panels(stc_cpu_format format, int64_t depth, int64_t columns, stc_matrix b,
+                            int64_t corner, float *packed) {
+    if (b.column_stride == 1)
+        WITH_FORMAT(format, decode_rows, depth, columns, b, corner, packed);
+    else
+        WITH_FORMAT(format, decode_columns, depth, columns, b, corner, packed);
+    return packed_panels(packed, depth);
+}
+
+// ---- Strips of a, and prepacking ----
 
 // Gathers the first `count` strips of a transposed a (rows, depth), whose steps would each touch
 // another cache line. A strip becomes (depth, height), and starts at its first row times the depth.

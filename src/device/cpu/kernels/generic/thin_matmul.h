@@ -14,7 +14,7 @@ enum {
 };
 
 INLINE void prefetch_element(stc_cpu_format format, const void *array, int64_t index) {
-    uintptr_t address = (uintptr_t)array + (uintptr_t)(index * format_bytes(format));
+    uintptr_t address = (uintptr_t)array + (uintptr_t)stored_bytes(format, index);
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -24,7 +24,7 @@ INLINE void add_rows_of_b(stc_cpu_format format, const stc_cpu_matmul *matmul, i
     const int64_t stride = matmul->b.row_stride;
     vector b[ROWS_AT_ONCE] = {0};
     for (int64_t p = 0; p < depth; p++)
-        b[p] = load_as(format, matmul->b.data, (first + p) * stride + column, width);
+        b[p] = load_stored(format, matmul->b.data, (first + p) * stride + column, width);
     for (int64_t row = 0; row < matmul->m; row++) {
         const float *a = matmul->a.data + row * matmul->a.row_stride + first;
         float *c = matmul->c + row * matmul->n + column;
@@ -88,8 +88,8 @@ INLINE void add_columns_of_b(stc_cpu_format format, const stc_cpu_matmul *matmul
             memset(staged, 0, sizeof staged);
         for (int64_t j = 0; j < width; j++)
             for (int64_t p = 0; p < depth; p += LANES)
-                store(&staged[j][p], load_as(format, matmul->b.data, corner + j * stride + p,
-                                             stc_min(LANES, depth - p)));
+                store(&staged[j][p], load_stored(format, matmul->b.data, corner + j * stride + p,
+                                                 stc_min(LANES, depth - p)));
         stride = STEPS_AT_ONCE;
     }
     for (int64_t j = 0; j < PANEL_COLUMNS; j += SQUARE)
@@ -143,12 +143,7 @@ INLINE void multiply_thin(stc_cpu_format format, const stc_cpu_matmul *matmul, s
 static void add_thin_matmul(const stc_cpu_matmul *matmul, stc_range columns) {
     // A copy, which no store to c can alias, so that its members stay in registers.
     const stc_cpu_matmul own = *matmul;
-    if (own.b_format == STC_CPU_F32)
-        multiply_thin(STC_CPU_F32, &own, columns);
-    else if (own.b_format == STC_CPU_BF16)
-        multiply_thin(STC_CPU_BF16, &own, columns);
-    else
-        multiply_thin(STC_CPU_F16, &own, columns);
+    WITH_FORMAT(own.b_format, multiply_thin, &own, columns);
 }
 
 static void thin_matmul_kernel(const void *context, stc_range range, float *workspace) {

@@ -11,6 +11,7 @@
 //     splat(x)                    x in every lane
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED
 //     ACCUMULATE(sum, a, b)       optional: multiply_add onto a sum, in the register tile
+//     LOOK_UP(table, indices)     optional: each lane's entry of a table of 16 floats
 //     square_root(x)
 //     at_least(bound, x)          the larger of the two, and NaN where x is
 //     sum_lanes(x)

@@ -30,6 +30,12 @@ static inline vector multiply_add(vector a, vector b, vector c) {
 // GCC moves sums between registers and spills one, which costs a tenth of the speed.
 #define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
 
+// The fourth bit of an index, moved up to the sign, picks the half of the table.
+#define LOOK_UP(table, indices)                                                                    \
+    _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)(indices)),         \
+                     _mm256_permutevar8x32_ps(_mm256_loadu_ps((table) + 8), (__m256i)(indices)),   \
+                     (vector)((indices) << 28))
+
 static inline vector square_root(vector x) {
     return _mm256_sqrt_ps(x);
 }

@@ -35,6 +35,8 @@ static inline vector multiply_add(vector a, vector b, vector c) {
 #define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #endif
 
+#define LOOK_UP(table, indices) _mm512_permutexvar_ps((__m512i)(indices), _mm512_loadu_ps(table))
+
 static inline vector square_root(vector x) {
     return _mm512_sqrt_ps(x);
 }
