@@ -42,28 +42,29 @@ typedef struct stc_language_model_options {
     // `source` then only names it.
     const stc_saved *saved;
 
-    // With a rank above 0 the source is frozen, and is the base of a new adapter. A source that is
-    // an adapter already keeps its own rank and targets, and others are refused.
-    int lora_rank;
-    double lora_alpha; // an adapter's own, or twice the rank
-    double lora_dropout;
-    bool replace_lora_dropout; // `lora_dropout` holds for an adapter that has its own, too
-
     // Globs over the names of linear layers, or over their last parts, as "q_proj". One that
     // matches nothing is an error. With none, a new adapter takes every linear layer of the blocks.
     const char *const *lora_targets;
     int lora_target_count;
 
+    // With a rank above 0 the source is frozen, and is the base of a new adapter. A source that is
+    // an adapter already keeps its own rank and targets, and others are refused.
+    int lora_rank;
+    double lora_alpha; // an adapter's own, or twice the rank
+    double lora_dropout;
+
+    uint64_t seed;    // of a new adapter's base, if that has fresh weights
     const char *base; // where an adapter's base is, in place of what the adapter says
     bool
         unchecked_base; // it is not read through for its checksums, as where another rank does that
-    uint64_t seed;      // of a new adapter's base, if that has fresh weights
+
+    bool replace_lora_dropout; // `lora_dropout` holds even for an adapter that has its own
+    bool replace_quantize;     // `quantize` holds even if it is none
 
     // STC_STORAGE_NF4 or STC_STORAGE_INT8, for the frozen linear weights of the blocks. With
-    // neither `freeze` nor LoRA, it freezes them all. An adapter's base is otherwise stored as in
+    // neither `freeze` nor LoRA, it freezes them all. With none, an adapter's base is stored as in
     // its run.
     stc_storage_format quantize;
-    bool replace_quantize; // `quantize` holds even if it is none
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.

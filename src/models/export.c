@@ -162,10 +162,15 @@ static stc_status amend_for_step(const exporter *e, stc_config *config, const ch
 }
 
 static stc_status publish(const exporter *e, const stc_draft *draft) {
-    const char *stale[32] = {"config.json",           STC_WEIGHTS_FILE,
-                             STC_WEIGHTS_INDEX,       "model-*-of-*.safetensors",
-                             STC_GENERATION_SETTINGS, STC_ADAPTER_CONFIG,
-                             STC_ADAPTER_WEIGHTS,     STC_ADAPTER_BASE};
+    static const char weight_index[] = STC_WEIGHTS_INDEX;
+    const char *stale[32] = {"config.json",
+                             STC_WEIGHTS_FILE,
+                             weight_index,
+                             "model-*-of-*.safetensors",
+                             STC_GENERATION_SETTINGS,
+                             STC_ADAPTER_CONFIG,
+                             STC_ADAPTER_WEIGHTS,
+                             STC_ADAPTER_BASE};
     int count = 8;
     for (const char *const *name = stc_tokenizer_files(); *name && count < 31; name++)
         stale[count++] = *name;

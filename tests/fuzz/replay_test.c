@@ -34,6 +34,10 @@ Test(fuzz, data_is_refused_or_gives_sound_rows) {
     replay(&data_target);
 }
 
+Test(fuzz, an_adapter_is_refused_or_can_be_written_again) {
+    replay(&adapter_target);
+}
+
 Test(fuzz, a_manifest_is_refused_or_can_be_resumed) {
     replay(&manifest_target);
 }

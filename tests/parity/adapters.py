@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import peft
 import torch
@@ -28,6 +28,8 @@ from tolerances import (
     weight_distances,
     worst,
 )
+
+Adapted: TypeAlias = Any  # a PeftModel, which takes most of its attributes from its base
 
 ADAMW = replace(families.ADAMW, clip=0.05)  # an adapter has a smaller gradient
 LAYOUT = {"device": "cpu", "pp": 2, "dp": 2}
@@ -81,7 +83,7 @@ ADAPTERS = {
 }
 
 
-def load(folder: Path, vocabulary: int | None = None) -> Any:
+def load(folder: Path, vocabulary: int | None = None) -> Adapted:
     """In float64, and trainable. Ends the program if a key is missing or unexpected."""
     config = peft.PeftConfig.from_pretrained(str(folder))
     with warnings.catch_warnings():
@@ -94,7 +96,8 @@ def load(folder: Path, vocabulary: int | None = None) -> Any:
         else:
             kind: Any = peft.AutoPeftModelForCausalLM if config.task_type else peft.AutoPeftModel
             model = kind.from_pretrained(str(folder), is_trainable=True, dtype=torch.float64)
-    report = peft.set_peft_model_state_dict(model, load_file(folder / "adapter_model.safetensors"))
+    tensors = load_file(folder / "adapter_model.safetensors")
+    report: Any = peft.set_peft_model_state_dict(model, tensors)
     if report.unexpected_keys and (folder / "adapter_base.json").exists():  # its own have some
         raise SystemExit(f"PEFT has no place for {report.unexpected_keys} of {folder}")
     return model.eval()
@@ -138,7 +141,7 @@ class Comparison:
         data = reference.write_records(folder / "rows.jsonl", self.rows)
         self.options = {"data": data, **BATCHES, **LAYOUT}
 
-    def loss(self, model: Any) -> float:
+    def loss(self, model: Adapted) -> float:
         return reference.mean_loss(model, self.rows).item()
 
     def compare_training(self, name: str, recipe: Recipe, changes: Options) -> Iterator[Check]:

@@ -46,7 +46,6 @@ typedef struct settings {
     double lora_alpha, lora_dropout;
     path_list lora_targets;
     const char *quantize, *base_model;
-    bool merge;
 
     path_list data, val_data;
     int64_t seq_len, batch_size;
@@ -86,7 +85,7 @@ typedef struct settings {
     int64_t max_shard_size, show, step;
     step_range trace_steps;
     stc_interval eval_every; // zero is never, here and in `save_every`
-    bool run, overwrite, json, help;
+    bool run, merge, overwrite, json, help;
 
     bool resume;
     path_list allow_change;

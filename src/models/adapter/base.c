@@ -242,7 +242,7 @@ static stc_status open_model(const char *source, const stc_language_model_option
 
 stc_status stc_base_open(const char *folder, const stc_language_model_options *options,
                          stc_language_model *opened) {
-    stc_path source;
+    stc_path source = {""};
     STC_TRY(read_record(folder, opened));
     STC_TRY(find_base(opened->adapter, options->base, &source));
     STC_TRY(open_model(source.text, options, opened));

@@ -49,7 +49,8 @@ static void refuse_variants(stc_config *config) {
                           : !stc_config_has(config, key);
         if (!is_off && !is_listed(key, known))
             stc_config_refuse(config, key,
-                              "that is not implemented; merge the adapter into its base with PEFT");
+                              "that is not implemented; merge the adapter into its base with PEFT, "
+                              "or if the key changes no result, remove it");
     }
 }
 

@@ -95,29 +95,34 @@ stc_status stc_peft_read(void *context, const stc_parameter_info *info, int64_t 
 // ---- Writing ----
 
 typedef struct writer {
-    const stc_adapter *adapter;
+    const stc_language_model *language_model;
     stc_weight_source trained;
-    bool is_tied;
 } writer;
+
+static const stc_parameter_info *parameter_stored_as(const stc_language_model *language_model,
+                                                     const char *stored) {
+    const stc_model *model = language_model->model;
+    const char *rest = stored + strlen(PREFIX), *wrappers = strstr(rest, WRAPPERS);
+    stc_name name;
+    snprintf(name.text, sizeof name.text, "%.*s%s",
+             (int)(wrappers ? wrappers - rest : (ptrdiff_t)strlen(rest)), rest,
+             wrappers ? "weight" : "");
+    if (!stc_model_find_parameter(model, name.text).id) // a tied head
+        snprintf(name.text, sizeof name.text, "%s.weight",
+                 language_model->adapter->architecture->embedding);
+    return stc_model_parameter(model, stc_model_find_parameter(model, name.text));
+}
 
 static stc_status read_for_file(void *context, const stc_parameter_info *stored, int64_t first,
                                 int64_t count, void *out_data) {
     const writer *w = context;
-    const stc_architecture *architecture = w->adapter->architecture;
-    const char *rest = stored->name + strlen(PREFIX), *wrappers = strstr(rest, WRAPPERS);
-    stc_name name;
-    if (w->is_tied && strcmp(stc_module_of(rest).text, architecture->decoder) == 0)
-        snprintf(name.text, sizeof name.text, "%s.weight", architecture->embedding);
-    else if (wrappers)
-        snprintf(name.text, sizeof name.text, "%.*sweight", (int)(wrappers - rest), rest);
-    else
-        snprintf(name.text, sizeof name.text, "%s", rest);
-    const stc_adaptation *of = stc_adaptation_of(w->adapter, name.text);
-    const stc_weight_source *source = of && !of->is_trained ? &w->adapter->unmerged : &w->trained;
+    stc_parameter_info info = *parameter_stored_as(w->language_model, stored->name);
+    info.type = stored->type; // without any selector
+    const stc_weight_source *source =
+        info.options.frozen ? &w->language_model->adapter->unmerged : &w->trained;
     if (!source->read)
-        return stc_fail(STC_INVALID, "the adapter was opened without its %s", name.text);
-    return source->read(source->context, &(stc_parameter_info){name.text, .type = stored->type},
-                        first, count, out_data);
+        return stc_fail(STC_INVALID, "the adapter was opened without its %s", info.name);
+    return source->read(source->context, &info, first, count, out_data);
 }
 
 static stc_status settle(void *context, stc_status status) {
@@ -128,7 +133,7 @@ static stc_status settle(void *context, stc_status status) {
 stc_status stc_peft_write_tensors(const stc_language_model *language_model,
                                   stc_weight_source trained, const char *path,
                                   const stc_safetensors_options *options) {
-    writer w = {language_model->adapter, trained, stc_head_is_tied(language_model)};
+    writer w = {language_model, trained};
     stc_model *tensors = NULL;
     stc_status status = settle(&w, list_tensors(language_model, trained.read, true, &tensors));
     if (!status && stc_model_parameter_count(tensors))

@@ -3,6 +3,8 @@
 #include "io/data/toy_tokenizers.h"
 #include "io/hub/server.h"
 
+#include "base/folder.h"
+
 #include <stdio.h>
 
 // The hub serves a model that the command has made.
@@ -33,6 +35,21 @@ Test(hub, a_name_trains_as_its_folder_does_and_the_result_keeps_its_tokenizer) {
     stagecoach_json(TUNE "--model served --pp 2 --dp 2 --out local");
     cr_expect(same_weights("named", "local"));
     cr_expect(same_contents("named/model/tokenizer.json", "served/tokenizer.json"));
+}
+
+Test(hub, an_adapter_keeps_to_the_commit_of_its_base_after_the_branch_has_moved) {
+    stagecoach_json(TUNE "--model owner/model --lora-rank 2 --lr 1e-2 --out run");
+    json_t *config = json_in_file("run/model/" STC_ADAPTER_CONFIG);
+    cr_expect_str_eq(STRING_AT(config, "base_model_name_or_path"), "owner/model");
+    cr_expect_str_eq(STRING_AT(config, "revision"), FIRST_COMMIT);
+    const char *line = "generate --max-new-tokens 4 --model run/model";
+    json_t *text = stagecoach_json("%s --base-model served", line);
+
+    must_succeed(stc_path_remove(MODEL_CACHE));
+    cr_expect(json_equal(stagecoach_json("%s", line), text));
+    hub_set_commit(SECOND_COMMIT);
+    put_text("served/model.safetensors", "other weights");
+    cr_expect(json_equal(stagecoach_json("%s", line), text));
 }
 
 Test(hub, download_fills_the_cache_for_work_with_no_network) {

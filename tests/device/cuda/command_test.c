@@ -67,6 +67,30 @@ Test(gpu_command, the_check_of_the_last_update_is_planned_before_the_first_step)
     cr_expect_eq(NUMBER_AT(json_in_file("run/summary.json"), "graphs"), replacing);
 }
 
+Test(gpu_command, qlora_with_new_tokens_trains_as_on_the_cpu) {
+    static const struct {
+        const char *precision;
+        double tolerance;
+    } cases[] = {{"fp32", 1e-5}, {"bf16", 1e-3}};
+    put_text("chats.jsonl", "{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}, "
+                            "{\"role\": \"assistant\", \"content\": \"b\"}]}\n");
+    put_text("llama.json",
+             "{\"model_type\": \"llama\", " SMALL ", \"max_position_embeddings\": 32, "
+             "\"initializer_range\": 0.3}");
+    const char *line =
+        "train --model llama.json --data chats.jsonl --chat-template chatml --steps 3 "
+        "--batch-size 2 --lora-rank 3 --lora-dropout 0.1 --quantize nf4 --lr 1e-2 "
+        "--out run --overwrite";
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        stagecoach_json("%s --device cpu --precision %s", line, cases[i].precision);
+        json_t *expected = json_lines_in_file("run/metrics.jsonl");
+        cr_expect_lt(NUMBER_AT(expected, "2.loss"), 0.95 * NUMBER_AT(expected, "0.loss"));
+        stagecoach_json("%s --device cuda --precision %s", line, cases[i].precision);
+        double loss = NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "2.loss");
+        cr_expect(fabs(loss / NUMBER_AT(expected, "2.loss") - 1) < cases[i].tolerance, "%g", loss);
+    }
+}
+
 static void give_the_gpu(int bytes) {
     char text[16];
     snprintf(text, sizeof text, "%d", bytes);
