@@ -62,6 +62,40 @@ static void find_stores(stc_executable *executable) {
     }
 }
 
+static bool makes_any(const stc_graph *graph, const stc_step *step, const bool *values) {
+    bool makes =
+        values[stc_storage_index(graph, step->result)] ||
+        (step->fusion == STC_FUSE_ACTIVATION && values[stc_storage_index(graph, step->extra)]);
+    for (int i = 1; i < step->node->output_count; i++)
+        makes |= values[stc_storage_index(graph, step->node->outputs[i])];
+    return makes;
+}
+
+static stc_status find_steps_for_results(stc_executable *executable) {
+    const stc_graph *graph = executable->graph;
+    bool *needed = stc_allocate(graph->values.count, sizeof *needed); // by the backward
+    if (!needed)
+        return stc_out_of_memory();
+    for (int i = 0; i < executable->output_copies.count; i++)
+        if (executable->output_copies.items[i].phase != STC_PHASE_FORWARD)
+            needed[stc_storage_index(graph, executable->output_copies.items[i].value)] = true;
+    for (int s = executable->start[STC_PHASE_COUNT] - 1; s >= 0; s--) {
+        stc_step *step = &executable->steps[s];
+        step->only_for_results = s < executable->start[STC_PHASE_INPUT] && !step->node->queue &&
+                                 !makes_any(graph, step, needed);
+        if (step->only_for_results) {
+            executable->cost_of_results += stc_node_cost(graph, step->node);
+            continue;
+        }
+        for (int i = 0; i < step->node->input_count; i++)
+            needed[stc_storage_index(graph, step->node->inputs[i])] = true;
+        needed[stc_storage_index(graph, step->extra)] = true;
+        needed[0] = false; // the absent value
+    }
+    stc_free(needed);
+    return STC_OK;
+}
+
 stc_status stc_compile(const stc_graph *graph, const stc_compile_options *options, stc_heap *heap,
                        stc_executable *out_executable) {
     STC_TRY(stc_graph_status(graph));
@@ -84,7 +118,7 @@ stc_status stc_compile(const stc_graph *graph, const stc_compile_options *option
     STC_TRY(stc_place_values(out_executable, options, heap));
     total_requirements(out_executable);
     find_stores(out_executable);
-    return STC_OK;
+    return find_steps_for_results(out_executable);
 }
 
 void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *out_launch) {

@@ -57,6 +57,7 @@ typedef struct stc_step {
     stc_value result; // where the node's first output goes: its own value, unless fusion moved it
     stc_value extra;  // as in stc_launch
     stc_choice choice;
+    bool only_for_results; // a step of F that the backward does not depend on
 } stc_step;
 
 // A result that a kernel could not write in place, because it is an input or another result too.
@@ -87,6 +88,7 @@ typedef struct stc_executable {
 
     stc_workspace workspace;
     double cost[STC_PHASE_COUNT];
+    double cost_of_results; // the part of F's that is only for its results
 } stc_executable;
 
 // The executable lives in `heap`, and refers to the graph.
@@ -108,6 +110,13 @@ typedef enum stc_launching {
     STC_LAUNCH_AGAIN, // one by one, and `capture_only` on another frame loads them
 } stc_launching;
 
+// Whether F has run before, and why it runs again.
+typedef enum stc_rerun {
+    STC_FIRST_RUN,
+    STC_RERUN,              // for its results, and for what the backward reads
+    STC_RERUN_FOR_BACKWARD, // nothing will read its results
+} stc_rerun;
+
 // The memory for one run of a phase. Only the arguments that the phase touches are read.
 typedef struct stc_frame {
     void *const *arguments;
@@ -116,7 +125,7 @@ typedef struct stc_frame {
         *uninitialized; // by argument, or NULL: it holds nothing yet, so its `can_store` is used
     void *workspace;
     bool checkpointing;
-    bool recomputing;
+    stc_rerun recomputing;
     stc_half half;
 
     // For an accelerator.

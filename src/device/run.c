@@ -21,6 +21,8 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
     const stc_node *node = step->node;
     if (frame->recomputing && node->op->updates)
         return STC_OK; // the forward itself has written the buffer
+    if (frame->recomputing == STC_RERUN_FOR_BACKWARD && step->only_for_results)
+        return STC_OK;
     stc_launch launch;
     stc_step_launch(executable->graph, step, &launch);
     for (int i = 0; i < node->input_count; i++)
@@ -29,7 +31,7 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
         launch.call.outputs[i].data =
             address(executable, frame, i ? node->outputs[i] : step->result);
     launch.call.checkpointing |= frame->checkpointing;
-    launch.call.recomputing |= frame->recomputing;
+    launch.call.recomputing |= frame->recomputing != STC_FIRST_RUN;
     launch.call.device = device->backend->accelerator ? device : NULL;
     launch.extra = address(executable, frame, step->extra);
     if (step->fusion == STC_FUSE_ACCUMULATE &&
@@ -65,7 +67,7 @@ static stc_status queue(step_range s, stc_device *device, const stc_frame *frame
         STC_TRY(run_step(executable, &executable->steps[step], device, frame));
     for (int i = 0; s.copies_out && i < executable->output_copies.count; i++) {
         const stc_output_copy *output_copy = &executable->output_copies.items[i];
-        if (output_copy->phase == s.phase)
+        if (output_copy->phase == s.phase && frame->recomputing != STC_RERUN_FOR_BACKWARD)
             device->backend->copy(device, frame->arguments[output_copy->argument],
                                   address(executable, frame, output_copy->value),
                                   executable->arguments[output_copy->argument].bytes);

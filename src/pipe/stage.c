@@ -116,13 +116,15 @@ static void lower_phase(stc_lowering_context *c, int layer, stc_phase phase) {
 static void lower_visit(stc_lowering_context *c, const stc_visit *visit) {
     c->visit = visit;
     c->about.checkpointing = visit->checkpointing;
-    c->about.recomputing = visit->recomputing;
+    if (visit->recomputing) // the layers after the last have had its results
+        c->about.recomputing = visit->layer + 1 < visit->end ? STC_RERUN : STC_RERUN_FOR_BACKWARD;
     stc_fsdp_before_layer(&c->fsdp);
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
         if (visit->phases >> phase & 1U && c->signature->layers[visit->layer].works[phase])
             lower_phase(c, visit->layer, phase);
     stc_fsdp_after_layer(&c->fsdp);
-    c->about.checkpointing = c->about.recomputing = false;
+    c->about.checkpointing = false;
+    c->about.recomputing = STC_FIRST_RUN;
 }
 
 void stc_lower_stage(stc_lowering_context *context, stc_span_kind kind) {
@@ -137,7 +139,7 @@ void stc_lower_stage(stc_lowering_context *context, stc_span_kind kind) {
         .direction = forward ? 1 : -1,
         .last_backward = weight && --context->backwards_left[context->about.stage] == 0,
     };
-    action.about.recomputing = kind == STC_SPAN_RECOMPUTE;
+    action.about.recomputing = kind == STC_SPAN_RECOMPUTE ? STC_RERUN : STC_FIRST_RUN;
     stc_instruction mark = stc_action_instruction(context, STC_DO_BEGIN, -1);
     stc_emit_span(&context->emitter, context->rank, kind, &mark);
     stc_emit(&context->emitter, context->rank, mark);

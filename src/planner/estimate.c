@@ -147,7 +147,8 @@ double stc_least_seconds(const stc_estimator *e) {
         sum += seconds;
         heaviest = fmax(heaviest, seconds);
         if (recomputed > 0 && e->before[layer + 1].with_backward > e->before[layer].with_backward) {
-            again += recomputed * phases[STC_PHASE_FORWARD];
+            again += recomputed * phases[STC_PHASE_FORWARD] *
+                     (1 - e->layer_costs[layer].share_of_results);
             gain = fmax(gain, 1 + recomputed * phases[STC_PHASE_FORWARD] / seconds);
         }
     }

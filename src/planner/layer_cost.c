@@ -62,6 +62,9 @@ static void count_layer(const counter *c, int layer) {
         cost->operations[phase] = signature->cost[phase];
         cost->kernels[phase] = start[phase + 1] - start[phase];
     }
+    if (signature->cost[STC_PHASE_FORWARD] > 0)
+        cost->share_of_results =
+            compiled->executables[layer].cost_of_results / signature->cost[STC_PHASE_FORWARD];
     for (const stc_layer_argument *argument = signature->arguments.items;
          argument < signature->arguments.items + signature->arguments.count; argument++) {
         if (argument->role == STC_ROLE_WEIGHT || argument->role == STC_ROLE_ACCUMULATOR)

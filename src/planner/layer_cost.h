@@ -17,6 +17,7 @@ typedef struct stc_weight_bytes {
 typedef struct stc_layer_cost {
     double operations[STC_PHASE_COUNT];
     int kernels[STC_PHASE_COUNT];
+    double share_of_results; // of F, which the last layer of a recomputation leaves out
 
     stc_weight_bytes own;  // of the parameters that it is the first to use
     stc_weight_bytes tied; // of the rest

@@ -70,6 +70,11 @@ static double input_of(const stc_estimator *e, int layer) {
     return layer ? e->layer_costs[layer - 1].passed_on : 0;
 }
 
+static double seconds_again(const stc_estimator *e, int first, int end) {
+    return SUM(e, forward, first, end) -
+           (first < end) * e->layer_costs[end - 1].share_of_results * SUM(e, forward, end - 1, end);
+}
+
 // ---- One stage ----
 
 // A choice, and what it takes for one micro-batch.
@@ -94,7 +99,7 @@ static choice weigh(const stc_estimator *e, int index, const stc_stage *stage,
         double working = SUM(e, saved, a, b) - input_of(e, a) + SUM(e, unsharded, a, b - 1);
         c.working = working > c.working ? working : c.working;
         c.inputs += input_of(e, a);
-        c.seconds += SUM(e, forward, a, b);
+        c.seconds += seconds_again(e, a, b);
     }
     double saved = SUM(e, saved, rest, end);
     int again = end - r.before_backward;
@@ -160,7 +165,7 @@ void stc_add_recomputation(const stc_estimator *e, int index, stc_stage *stage) 
     stage->recomputation = c.recomputation;
     stage->working = c.working;
     stage->inputs_of_runs = c.inputs;
-    stage->share_before_backward = SUM(e, forward, end - c.recomputation.before_backward, end) /
+    stage->share_before_backward = seconds_again(e, end - c.recomputation.before_backward, end) /
                                    fmax(SUM(e, forward, first, end), 1e-300);
     stage->share_of_weight_in_runs =
         SUM(e, weight, first, rest) / fmax(SUM(e, weight, first, end), 1e-300);

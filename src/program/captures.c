@@ -26,7 +26,7 @@ enum { USES_IN_A_PART = 1 << 12, MOST_PARTS = 31 };
 static use use_at(const stc_cursor *at) {
     const stc_instruction *instruction = stc_stored_instruction(at);
     uint64_t phase = instruction->opcode == STC_DO_RUN ? instruction->phase : 0;
-    uint64_t kernels = 2U * instruction->checkpointing + instruction->recomputing, arguments = 0;
+    uint64_t kernels = 4U * instruction->checkpointing + instruction->recomputing, arguments = 0;
     for (int i = 0; i < instruction->argument_count; i++) {
         const stc_buffer_slice *slice = stc_stored_argument(at, i);
         kernels = stc_random_derive(kernels, slice->uninitialized);

@@ -127,8 +127,8 @@ typedef struct stc_instruction {
     int subject;
     stc_phase phase;
     bool checkpointing;
-    bool recomputing;
-    bool hooked; // it ends the layer's forward or backward
+    uint8_t recomputing; // an stc_rerun
+    bool hooked;         // it ends the layer's forward or backward
     bool in_update;
 
     int peer;

@@ -6,6 +6,8 @@
 
 #include "checkpoint/recompute.h"
 
+#include <string.h>
+
 // ---- What runs ----
 
 // One action on a stage of layers a to e, of which the first `frozen` have no backward. A forward
@@ -61,11 +63,15 @@ Test(recompute, a_run_takes_its_weight_gradients_with_its_input_gradients_if_it_
     cr_expect_str_eq(visits(runs, 0, true, STC_SPAN_WEIGHT_GRADIENT), "E>D>C>B>A>");
 }
 
-static journal stage_logs[2];
+static journal stage_logs[2], result_log;
 
+// The backward reads what the first probe gives, and not what the second does.
 static void watched(net_context *c, stc_tuple *tuple) {
     probe p = {log_flags, &stage_logs[c->argument], "", false};
-    tuple->values[0] = apply_probe(c->graph, p, tuple->values[0]);
+    tuple->values[0] = stc_gelu(c->graph, apply_probe(c->graph, p, tuple->values[0]));
+    p.context = &result_log;
+    if (!c->argument)
+        tuple->values[0] = apply_probe(c->graph, p, tuple->values[0]);
     if (c->argument)
         fit_y(c, tuple);
 }
@@ -87,8 +93,9 @@ static void expect_stage_logs(const char *schedule, stc_recompute recompute, con
                                           .scheduler = stc_scheduler_find(schedule),
                                           .recompute = recompute});
     stc_result result;
-    stage_logs[0] = stage_logs[1] = (journal){0};
+    stage_logs[0] = stage_logs[1] = result_log = (journal){0};
     EXPECT_OK(stc_trainer_step(trainer, batch, &result));
+    cr_assert(*result_log.text && !strchr(result_log.text, 'r'), "%s", result_log.text);
     cr_assert_str_eq(stage_logs[0].text, first);
     cr_assert_str_eq(stage_logs[1].text, last);
 

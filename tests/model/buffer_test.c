@@ -141,7 +141,8 @@ static void probed_dense(net_context *c, stc_tuple *tuple) {
     static const char *const names[] = {"0", "1", "2", "3"};
     dense(c, tuple);
     probe p = {.notify = count_pass, .name = names[c->argument]};
-    tuple->values[0] = apply_probe(c->graph, p, tuple->values[0]);
+    // Its result is saved, so that a recomputation cannot leave it out.
+    tuple->values[0] = stc_gelu(c->graph, apply_probe(c->graph, p, tuple->values[0]));
 }
 
 // Of four dense layers, only the third trains. One stage is the frozen prefix, and the next has

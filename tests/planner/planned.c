@@ -69,13 +69,17 @@ stc_model *synthetic_model(const synthetic_layer *layers, int count) {
 }
 
 stc_model *configured_model(const char *config) {
+    return configured_model_with(config, NULL);
+}
+
+stc_model *configured_model_with(const char *config, const stc_language_model_options *options) {
     char folder[] = "/tmp/stagecoach-plan-XXXXXX", path[64];
     cr_assert(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/config.json", folder);
     FILE *file = fopen(path, "w");
     cr_assert(file && fputs(config, file) >= 0 && fclose(file) == 0);
     stc_language_model *opened = lasting(sizeof *opened);
-    stc_status status = stc_language_model_open(path, NULL, opened);
+    stc_status status = stc_language_model_open(path, options, opened);
     cr_assert(unlink(path) == 0 && rmdir(folder) == 0);
     EXPECT_OK(status);
     return opened->model;

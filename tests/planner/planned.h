@@ -14,6 +14,7 @@ stc_model *synthetic_model(const synthetic_layer *layers, int count);
 
 // A model of the built-in families, from the text of its config.json, and a batch for it.
 stc_model *configured_model(const char *config);
+stc_model *configured_model_with(const char *config, const stc_language_model_options *options);
 stc_batch language_batch(int64_t rows, int64_t length);
 
 // The optimizer is AdamW. A plan lasts until the test ends.

@@ -99,6 +99,11 @@ Test(recomputation, a_stage_that_has_room_recomputes_no_layer) {
     cr_assert(layers_again(layout, 0) > 0 && layers_again(layout, 3) == 0);
 }
 
+static const char llama_3_8b[] =
+    "{\"model_type\": \"llama\", \"num_hidden_layers\": 32, \"hidden_size\": 4096, "
+    "\"intermediate_size\": 14336, \"num_attention_heads\": 32, \"num_key_value_heads\": 8, "
+    "\"vocab_size\": 128256, \"max_position_embeddings\": 131072, \"torch_dtype\": \"bfloat16\"}";
+
 static void expect_fit(const char *config, int64_t rows, int64_t length, stc_cluster cluster) {
     stc_trainer_options options = {.precision.parameters = STC_BF16};
     stc_layout layout = stc_trainer_layout(
@@ -107,11 +112,7 @@ static void expect_fit(const char *config, int64_t rows, int64_t length, stc_clu
 }
 
 Test(recomputation, llama_3_8b_with_rows_of_131072_fits_eight_h100s, .disabled = RACE_STRIDE > 1) {
-    expect_fit("{\"model_type\": \"llama\", \"num_hidden_layers\": 32, \"hidden_size\": 4096, "
-               "\"intermediate_size\": 14336, \"num_attention_heads\": 32, "
-               "\"num_key_value_heads\": 8, \"vocab_size\": 128256, "
-               "\"max_position_embeddings\": 131072}",
-               8, 131072, (stc_cluster){"h100-80gb", .gpus = 8});
+    expect_fit(llama_3_8b, 8, 131072, (stc_cluster){"h100-80gb", .gpus = 8});
 }
 
 Test(recomputation, qwen_2_5_half_a_billion_with_rows_of_32768_fits_one_rtx_4090) {
@@ -119,4 +120,20 @@ Test(recomputation, qwen_2_5_half_a_billion_with_rows_of_32768_fits_one_rtx_4090
                "\"intermediate_size\": 4864, \"num_attention_heads\": 14, "
                "\"num_key_value_heads\": 2, \"vocab_size\": 151936, \"tie_word_embeddings\": true}",
                8, 32768, (stc_cluster){.gpu = "rtx4090-24gb"});
+}
+
+Test(recomputation, llama_3_8b_with_lora_and_rows_of_2048_fits_18_gib_and_with_nf4_8) {
+    for (int nf4 = 0; nf4 < 2; nf4++) {
+        stc_language_model_options lora = {
+            .lora_rank = 16, .quantize = nf4 ? STC_STORAGE_NF4 : STC_STORAGE_DECLARED};
+        stc_trainer_options options = {.precision.parameters = STC_BF16,
+                                       .recompute = STC_RECOMPUTE_ALWAYS,
+                                       .memory_limit = (int64_t)(nf4 ? 8 : 18) << 30};
+        stc_rank_memory memory =
+            stc_trainer_memory(planned(configured_model_with(llama_3_8b, &lora),
+                                       language_batch(16, 2048), options, &one_gpu),
+                               0);
+        cr_expect_leq(memory.planned_bytes, options.memory_limit);
+        cr_expect_leq(memory.activation_bytes + memory.workspace_bytes, 3L << 29);
+    }
 }

@@ -118,7 +118,7 @@ static void print_stage_recomputation(stc_stage_recomputation r, int layers) {
     else if (r.before_backward)
         printf(r.in_backward ? "the last %d" : "the last %d of %d layers", r.before_backward,
                layers);
-    puts(r.before_backward ? " while a backward waits" : "");
+    puts(r.before_backward ? " if their backward has to wait" : "");
 }
 
 static void print_recomputation(stc_layout layout) {
