@@ -1,8 +1,11 @@
 // LoRA on a user's own layers, against the same layers on the merged weights.
+#include "io/scratch.h"
 #include "support/expect.h"
 
 #include <math.h>
 #include <string.h>
+
+SCRATCH_SUITE(lora);
 
 enum { ROWS = 4, IN = 5, OUT = 27, RANK = 3 };
 
@@ -172,6 +175,25 @@ Test(lora, an_adapter_starts_fresh_beside_weights_that_are_loaded) {
     cr_expect(stc_tensor_get(&a, 0) != 0 && stc_tensor_get(&bias, 4) == 1);
     stc_trainer_destroy(loaded);
     stc_trainer_destroy(fresh);
+    stc_model_destroy(model);
+}
+
+Test(lora, a_file_may_have_the_adapter_or_only_the_base) {
+    stc_model *model = make_model(LINEAR, (stc_lora_options){.rank = RANK});
+    stc_model *plain = make_model(LINEAR, (stc_lora_options){0});
+    const stc_parameter_info *a =
+        stc_model_parameter(model, stc_model_find_parameter(model, "dense.lora_A.weight"));
+    for (int whole = 0; whole <= 1; whole++) {
+        stc_safetensors *file = NULL;
+        stc_weight_source source;
+        EXPECT_OK(stc_safetensors_write("weights", whole ? model : plain,
+                                        (stc_weight_source){.read = read_counting}, NULL));
+        EXPECT_OK(stc_safetensors_open("weights", &file));
+        EXPECT_OK(stc_safetensors_bind(file, model, (stc_tensor_naming){0}, &source));
+        cr_expect_eq(source.has(source.context, a), whole);
+        stc_safetensors_close(file);
+    }
+    stc_model_destroy(plain);
     stc_model_destroy(model);
 }
 

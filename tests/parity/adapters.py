@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import peft
 import torch
 from safetensors.torch import load_file
+from transformers import GenerationConfig
 
 import exports
 import families
@@ -237,15 +238,16 @@ def marker_checks(folder: Path, specimen: Specimen, template: str) -> Iterator[C
     rows = {len(tensor) for name, tensor in tensors.items() if ".lora_" not in name}
     model = load(run.model)
     yield equal("only the new rows are saved", rows, {model.config.vocab_size - size})
+    settings = GenerationConfig.from_pretrained(run.model, max_new_tokens=8)
     chatting = {"model": run.model, "device": "cpu", "chat": True}
     for question in ("coach", "inn"):
         asked = {"model": run.model, "chat": True, "text": question}
         prompt = stagecoach_command.run("tokenize", asked).report["ids"]
-        whole = model.generate(input_ids=torch.tensor([prompt]), do_sample=False, max_new_tokens=8)
+        whole = model.generate(input_ids=torch.tensor([prompt]), generation_config=settings)
         reply = continue_greedily(chatting, question, 8)
         expected = [*tokenizer.encode(exports.ANSWERS[question]).ids, reply[-1]]
         yield equal(f"the reply to {question}", (reply, reply[-1] >= size), (expected, True))
-        yield equal("the same in PEFT", whole[0, len(prompt) :].tolist()[: len(reply)], reply)
+        yield equal("the same in PEFT", whole[0, len(prompt) :].tolist(), reply)
     ids = [*prompt, *reply]
     text = reference.write_records(folder / "ids.jsonl", [Row(ids, ids)])
     loss = reference.mean_loss(model, [Row(ids, ids)]).item()

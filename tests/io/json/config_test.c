@@ -94,3 +94,26 @@ Test(config, may_have_any_number_of_huge_integers_and_its_other_digits_stay) {
     cr_expect(strstr(contents_of("config.json", NULL), ": 9223372036854775807,"));
     stc_config_destroy(config);
 }
+
+Test(config, keys_can_be_listed_and_may_have_dots_and_values_can_be_built_up) {
+    stc_config *config = NULL;
+    must_succeed(
+        stc_config_parse("c", "{\"a\": {\"b.c\": [7], \"d\": true}, \"e\": null}", &config));
+    cr_expect_str_eq(stc_config_key(config, "", 1), "e");
+    cr_expect_str_eq(stc_config_key(config, "a", 0), "b.c");
+    cr_expect(!stc_config_key(config, "a", 2) && !stc_config_key(config, "a.d", 0));
+    cr_expect_eq(stc_config_token(config, "a.b.c", 0), 7);
+    cr_expect_eq(stc_config_kind_of(config, "a.b.c"), STC_CONFIG_ARRAY);
+    cr_expect_eq(stc_config_kind_of(config, "a.d"), STC_CONFIG_FLAG);
+    cr_expect_eq(stc_config_kind_of(config, "e"), STC_CONFIG_NOTHING);
+
+    stc_config_append(config, "e", "1");
+    stc_config_append(config, "e", "\"two\"");
+    stc_config_set_string(config, "f", "a \"quote\"");
+    cr_expect_str_eq(stc_config_string(config, "e.1", ""), "two");
+    cr_expect_str_eq(stc_config_string(config, "f", ""), "a \"quote\"");
+    must_succeed(stc_config_status(config));
+    stc_config_set_string(config, "f", "\xff");
+    must_refuse(stc_config_status(config), "not UTF-8");
+    stc_config_destroy(config);
+}
