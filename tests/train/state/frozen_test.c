@@ -11,7 +11,7 @@
 
 SCRATCH_SUITE(saved_frozen);
 
-enum { FORMATS = 1, LAYERS = 3, ELEMENTS = HIDDEN * WIDTH };
+enum { FORMATS = STC_STORAGE_INT8 + 1, LAYERS = 3, ELEMENTS = HIDDEN * WIDTH };
 
 static int links_left = INT32_MAX;
 
