@@ -41,15 +41,24 @@ STC_PRINTF(2) static void offer(adviser *a, const char *format, ...) {
     snprintf(a->text + used, sizeof a->text - used, "%swith %s", a->count++ ? ", or " : "", remedy);
 }
 
-// Opens all that the user has fixed of the layout, and names what the planner then changes.
+// Left open, the planner has tried it already. The cheaper comes first.
+static void recompute_more(adviser *a) {
+    static const stc_recompute modes[] = {STC_RECOMPUTE_SELECTIVE, STC_RECOMPUTE_EXCEPT_LAST};
+    stc_trainer_options o = *a->asked;
+    for (int i = 0; a->asked->recompute && i < STC_COUNT(modes); i++) {
+        o.recompute = modes[i];
+        if (o.recompute != a->asked->recompute && fits(a, &o)) {
+            offer(a, "recompute %s", stc_recompute_name(o.recompute));
+            return;
+        }
+    }
+}
+
+// Opens all else that the user has fixed of the layout, and names what the planner then changes.
 static void open_the_layout(adviser *a) {
     const stc_trainer_options *asked = a->asked;
     const stc_chosen_layout *chosen = a->chosen;
     stc_trainer_options o = *asked;
-    o.recompute = STC_RECOMPUTE_AUTO;
-    if (asked->recompute && fits(a, &o))
-        offer(a, "recompute %s", stc_recompute_name(chosen->recompute));
-    o = *asked;
     o.sharding.strategy = STC_SHARD_AUTO;
     o.sharding.shard_size = 0;
     if (asked->sharding.strategy && fits(a, &o))
@@ -133,6 +142,7 @@ stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked, st
     int ranks = stc_world_size(planner->plan->layout.degrees);
     stc_batch_splitter splitter = {.options = planner->input.split};
     planner->advising = true;
+    recompute_more(&a);
     open_the_layout(&a);
     shrink_micro_batches(&a, &splitter);
     offload(&a);

@@ -207,8 +207,6 @@ stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_clus
 
 stc_status engine_fits(const engine *e, settings s, stc_mode purpose, stc_batch example,
                        const stc_cluster *cluster, bool *out_fits) {
-    if (!GIVEN(&s, micro_batch_size) && !RESUMED(&s, micro_batch_size))
-        s.micro_batch_size = 0; // the default follows --seq-len
     stc_trainer_options options = request(e, &s, purpose);
     return stc_trainer_fits(e->language_model.model, example, &options, cluster, out_fits);
 }

@@ -1,6 +1,7 @@
 #include "cli/inputs/remedies.h"
 
 #include "cli/inputs/data.h"
+#include "cli/options/micro_batch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -103,12 +104,19 @@ static void offer(additions *to, const char *options) {
     append(to, "%s with %s", to->offers++ ? ", or" : ". Beyond the layout, it would fit", options);
 }
 
-static void offer_length(additions *to, const engine *e, const char *others, int64_t length) {
-    char options[128];
-    snprintf(options, sizeof options, "%s%s--seq-len %" PRId64 "%s", others, *others ? " " : "",
-             length, e->resumed.step ? " --allow-change seq-len" : "");
-    if (length)
-        offer(to, options);
+// On a GPU, shorter rows would by default come in larger micro-batches than those that were
+// planned.
+static void offer_length(additions *to, const trial *asked, const char *others, int64_t length) {
+    const engine *e = &asked->engine;
+    settings s = asked->settings;
+    s.seq_len = length;
+    offer(to, others);
+    append(to, "%s--seq-len %" PRId64, *others ? " " : "", length);
+    if (e->resumed.step)
+        append(to, " --allow-change seq-len");
+    else if (!GIVEN(&s, micro_batch_size) &&
+             micro_batch_default_rows(&s, &e->language_model, e->gpus) != s.micro_batch_size)
+        append(to, " --micro-batch-size %" PRId64, s.micro_batch_size);
 }
 
 typedef struct model_change {
@@ -157,7 +165,7 @@ static void offer_model_change(additions *to, const trial *asked, int64_t length
     if (best && length == asked->settings.seq_len)
         offer(to, best->options);
     else if (best)
-        offer_length(to, &asked->engine, best->options, length);
+        offer_length(to, asked, best->options, length);
 }
 
 static void name_longest_record(additions *to, const stc_dataset *data) {
@@ -181,8 +189,10 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
         return outcome;
     additions added = {0};
     int64_t length = fitting_length(&asked);
-    offer_length(&added, e, "", length);
-    if (!e->resumed.step) // its model is settled
+    if (length)
+        offer_length(&added, &asked, "", length);
+    // A resumed run's model is settled, and a preset has no weights that are worth freezing.
+    if (!e->resumed.step && !e->language_model.preset)
         offer_model_change(&added, &asked, length);
     name_longest_record(&added, task.data);
     return extend(outcome, &added);

@@ -78,16 +78,38 @@ Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
 }
 
 Test(long_record, where_the_weights_are_too_large_a_refusal_offers_lora) {
-    static const char *const gpus[][2] = {{"60G", "--lora-rank 16"}};
+    static const char *const gpus[][2] = {{"60G", "--lora-rank 16"},
+                                          {"16G", "--lora-rank 16 --quantize nf4"}};
     put_text("8b.json", LLAMA_8B_CONFIG);
     for (int index = 0; index < STC_COUNT(gpus); index++) {
         static const char line[] =
             "plan --model 8b.json --batch-size 1 --seq-len 2048 --gpu h100-80gb --gpu-memory";
         const char *offer = offer_in(stagecoach("%s %s", line, gpus[index][0]),
                                      "Beyond the layout, it would fit with ");
-        cr_expect(strstr(offer, gpus[index][1]) == offer, "%s", offer);
+        cr_expect_str_eq(offer, gpus[index][1]);
         cr_expect_eq(stagecoach("%s %s %s", line, gpus[index][0], offer).status, 0);
     }
+}
+
+Test(long_record, a_refusal_offers_the_cheapest_recomputation_that_fits) {
+    static const char *const modes[] = {"selective", "except-last"};
+    furnish();
+    for (int index = 0; index < STC_COUNT(modes); index++) {
+        json_t *plan = stagecoach_json("plan " OPTIONS "--pp 1 --recompute %s", modes[index]);
+        outcome refused = stagecoach("plan " OPTIONS "--pp 1 --recompute never --memory-limit %.0f",
+                                     1.02 * NUMBER_AT(plan, "ranks.0.planned_bytes"));
+        cr_expect_str_eq(offer_in(refused, "It would fit with recompute "), modes[index]);
+    }
+}
+
+Test(long_record, on_a_gpu_shorter_rows_are_offered_with_the_micro_batches_that_were_planned) {
+    static const char line[] =
+        "plan --model 8b.json --lora-rank 16 --quantize nf4 --recompute never "
+        "--gpu rtx4090-24gb --seq-len 8192";
+    put_text("8b.json", LLAMA_8B_CONFIG);
+    const char *offer = offer_in(stagecoach("%s", line), "Beyond the layout, it would fit with ");
+    cr_expect_str_eq(offer, "--seq-len 2048 --micro-batch-size 1");
+    cr_expect_eq(stagecoach("%s %s", line, offer).status, 0);
 }
 
 Test(long_record, processes_train_and_refuse_as_threads_do) {
