@@ -156,7 +156,8 @@ Test(saving, a_disk_that_is_too_small_is_refused_before_step_1, .fini = unmount)
 // Seven steps would not fit if each had the frozen weights to itself.
 Test(saving, frozen_weights_take_their_room_once, .fini = unmount) {
     mount_small_disk("size=700k");
-    stagecoach_json(TRAIN "--freeze h.* --freeze wte.* --steps 7 --save-every 1 --keep 6 --out run");
+    stagecoach_json(TRAIN
+                    "--freeze h.* --freeze wte.* --steps 7 --save-every 1 --keep 6 --out run");
     must_run("rm", "config.json");
     stagecoach_json(RESUME "--steps 8 --pp 2");
     struct stat facts;
