@@ -79,6 +79,19 @@ Test(large_head, however_its_losses_are_used_it_learns_as_the_plain_model_does) 
     }
 }
 
+Test(large_head, lora_on_its_weight_is_refused_even_where_that_is_read_in_its_16_bits) {
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(head_net(SUMMED), &model));
+    stc_parameter weight = {WEIGHT + 1};
+    stc_model_add_lora(model, weight, (stc_lora_options){.rank = 1});
+    stc_model_set_storage(model, weight, STC_STORAGE_BF16);
+    stc_trainer *trainer = NULL;
+    stc_trainer_options options = {.optimizer = stc_sgd(0.1)};
+    EXPECT_ERROR(stc_trainer_create(model, sparse_batch(), &options, &trainer), STC_INVALID,
+                 "linear_cross_entropy, which would miss its LoRA");
+    stc_model_destroy(model);
+}
+
 // ---- The same bits ----
 
 static stc_status generate_inputs_last_first(stc_schedule *schedule, int ranks, int micro_batches) {
@@ -147,7 +160,7 @@ Test(large_head, short_and_long_micro_batches_add_up_in_one_order_under_every_sc
             stc_trainer_options options = {.ranks = 2,
                                            .threads = 1 + variant % 2,
                                            .scheduler = scheduler_number(variant),
-                                           .recompute = STC_RECOMPUTE_NEVER + (variant + bert) % 3};
+                                           .recompute = STC_RECOMPUTE_NEVER + (variant + bert) % 4};
             options.offload = variant == 2 + bert ? STC_OFFLOAD_ACTIVATIONS : 0;
             expect_same_ending(&model, train(&model, batch, options), expected);
         }

@@ -330,10 +330,9 @@ static bool is_differentiable(const stc_graph *graph, stc_value value) {
 }
 
 // The 16-bit value that a frozen weight was widened from, or absent. A kernel that reads that needs
-// no f32 copy of the whole. A layer with LoRA must show what reads its weights, to have that
-// checked.
+// no f32 copy of the whole.
 static stc_value narrow_source(const stc_graph *graph, stc_value weight) {
-    if (!stc_graph_has(graph, weight) || graph->add_lora)
+    if (!stc_graph_has(graph, weight))
         return STC_ABSENT;
     const stc_value_info *info = stc_info(graph, weight);
     if (info->differentiable || info->type.dtype != STC_F32 || info->node < 0)
