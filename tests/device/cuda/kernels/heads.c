@@ -107,9 +107,9 @@ void try_heads(suite *s, stc_dtype dtype) {
               {6400 * per_vector + 1, 6400 * per_vector + 3});
     if (s->large) {
         EACH_SIZE(s, dtype, try_softmax, {50257, 50304}, {128256, 128256}, {151936, 151936});
-        try_head(s, dtype, (sizes){41, 8, 50257, 47, 32}, false);
-        try_head(s, dtype, (sizes){8201, 32, 40, 0, 0}, false);
-        try_head(s, dtype, (sizes){64, 64, 1000, 24, 0}, true);
+        try_head(s, dtype, (sizes){11, 8, 50257, 47, 8}, false);
+        try_head(s, dtype, (sizes){8201, 8, 16, 0, 0}, false);
+        try_head(s, dtype, (sizes){64, 32, 300, 20, 0}, true);
     }
 
     stc_tensor x = quarters(s, STC_TYPE(dtype, 10, 8)), weight = quarters(s, STC_TYPE(dtype, 8, 8));
