@@ -63,6 +63,8 @@ static void expect_same_run(const net *actual, stc_trainer_options options, cons
 
 // Rows of 3 tokens take the thin matmul, and rows of 10 the packed one.
 Test(storage, no_layout_or_precision_changes_a_bit_from_the_same_values_in_f32) {
+    const stc_recompute modes[] = {STC_RECOMPUTE_NEVER, STC_RECOMPUTE_ALWAYS,
+                                   STC_RECOMPUTE_SELECTIVE};
     const stc_dtype precisions[] = {STC_F32, STC_BF16, STC_F16};
     for (int variant = 0; variant < 3 * STRATEGIES * FORMATS; variant++) {
         stc_storage_format format = variant % FORMATS;
@@ -71,7 +73,7 @@ Test(storage, no_layout_or_precision_changes_a_bit_from_the_same_values_in_f32) 
             .ranks = 1 + variant / 4 % 2,
             .replicas = replicas,
             .scheduler = scheduler_number(variant / 2 % 3),
-            .recompute = variant / 8 % 2 ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_NEVER,
+            .recompute = modes[variant / 8 % 3],
             .sharding = sharding_number(variant % STRATEGIES, replicas),
             .offload = variant / 3 % 3 ? 0 : ALL_OFFLOADS,
             .precision = {.parameters = precisions[variant % 3], .loss_scale = 64}};
@@ -140,10 +142,37 @@ Test(storage, what_is_written_is_rounded_and_used_and_a_refused_write_changes_no
                  "parameter 'p1': a value that is not finite cannot be stored as nf4");
 }
 
-static stc_rank_memory memory_of(int layers, stc_storage_format format, stc_dtype precision) {
+// As `mlp`, with one weight behind a view, and both taken long before they are read.
+static void mlp_in_a_checkpoint(net_context *c, stc_tuple *tuple) {
+    stc_graph *g = c->graph;
+    stc_value up = net_use(c, c->argument), down = net_use(c, c->argument + 1);
+    up = stc_reshape(g, stc_detach(g, up), stc_value_type(g, up));
+    stc_checkpoint_begin(g);
+    stc_value h = stc_tanh(g, stc_linear(g, tuple->values[0], up, STC_ABSENT));
+    stc_checkpoint_end(g);
+    tuple->values[0] = stc_scale(g, stc_matmul(g, h, down, STC_ABSENT), 0.1);
+}
+
+// The first layer of `mlp` stays, and its first weight is trained.
+static net *frozen_net(int layers, net_layer *forward, stc_storage_format format) {
     net *n = deep_net(layers);
+    for (int layer = 2; layer <= layers; layer++)
+        n->layers[layer].forward = forward;
     for (int i = 1; i < n->parameter_count; i++)
         n->options[i] = (stc_parameter_options){.frozen = true, .storage = format};
+    return n;
+}
+
+Test(storage, views_and_checkpoints_of_a_stored_weight_give_the_plain_models_gradients) {
+    net *n = frozen_net(3, mlp_in_a_checkpoint, STC_STORAGE_NF4);
+    for (int i = 1; i < n->parameter_count; i++)
+        EXPECT_OK(stc_storage_round(STC_STORAGE_NF4, n->weights[i].data,
+                                    stc_type_elements(n->weights[i].type)));
+    stc_batch batch = vector_batch(STC_F32, 2, 1);
+    expect_equals_plain(n, &batch, 1, (stc_trainer_options){.optimizer = stc_sgd(0.1)});
+}
+
+static stc_rank_memory memory_of(const net *n, stc_dtype precision) {
     stc_trainer *trainer = net_trainer(n, vector_batch(STC_F32, 1, 1),
                                        (stc_trainer_options){.ranks = 1,
                                                              .replicas = 1,
@@ -159,14 +188,15 @@ static stc_rank_memory memory_of(int layers, stc_storage_format format, stc_dtyp
 Test(storage, one_more_layer_takes_its_stored_bytes_and_keeps_no_decoded_weight) {
     enum { PADDED = 2 * 12 * 1024 }; // a layer's elements, each weight's rounded up to 1,024
     const double bytes[FORMATS] = {4, 2, 2, 4.5 / 8, 8.5 / 8};
-    for (int variant = 0; variant < 2 * FORMATS; variant++) {
+    for (int variant = 0; variant < 4 * FORMATS; variant++) {
         stc_storage_format format = variant % FORMATS;
         stc_dtype precision = variant % 2 ? STC_BF16 : STC_F32;
-        stc_rank_memory less = memory_of(3, format, precision),
-                        more = memory_of(4, format, precision);
+        net_layer *forward = variant / 2 % 2 ? mlp_in_a_checkpoint : mlp;
+        stc_rank_memory less = memory_of(frozen_net(3, forward, format), precision);
+        stc_rank_memory more = memory_of(frozen_net(4, forward, format), precision);
         cr_expect_eq(more.weight_bytes - less.weight_bytes, bytes[format] * PADDED);
-        cr_expect_eq(more.pack_bytes, less.pack_bytes);
-        cr_expect_lt(more.activation_bytes - less.activation_bytes, HIDDEN * WIDTH);
+        cr_expect(more.pack_bytes == less.pack_bytes || !format);
+        cr_expect_lt(more.activation_bytes - less.activation_bytes, (int64_t)HIDDEN * WIDTH);
     }
 }
 

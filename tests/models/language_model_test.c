@@ -277,6 +277,27 @@ Test(language_model, frozen_weights_are_stored_as_their_source_has_them_and_lose
     expect_stored_as("trained/step-0", false, STC_STORAGE_DECLARED);
 }
 
+Test(language_model, a_table_in_16_bits_is_never_decoded_whole_for_a_lookup_or_the_head) {
+    enum { TABLE_BYTES = 200000 * 64 * 2 };
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 200000, \"n_embd\": 64, "
+                            "\"n_head\": 1, \"n_layer\": 1, \"dtype\": \"bfloat16\"}");
+    stc_language_model opened;
+    stc_language_model_options how = {.freeze = (const char *[]){"wte.*"}, .freeze_count = 1};
+    must_succeed(stc_language_model_open("config.json", &how, &opened));
+    stc_batch_tensor shapes[] = {{STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 10), NULL, 0},
+                                 {STC_TARGETS, STC_TYPE(STC_I32, 1, 10), NULL, 0}};
+    const stc_mode modes[] = {STC_TRAIN, STC_EVALUATE, STC_PREDICT};
+    for (int index = 0; index < STC_COUNT(modes); index++) {
+        stc_trainer_options options = {.purpose = modes[index], .ranks = 1, .threads = 1};
+        stc_trainer *trainer = NULL;
+        must_succeed(
+            stc_trainer_plan(opened.model, (stc_batch){shapes, 2}, &options, NULL, &trainer));
+        cr_expect_lt(stc_trainer_memory(trainer, 0).planned_bytes, 2L * TABLE_BYTES);
+        stc_trainer_destroy(trainer);
+    }
+    stc_language_model_close(&opened);
+}
+
 Test(language_model, a_glob_that_matches_nothing_or_everything_is_refused) {
     static const char *const globs[][2] = {
         {"transformer.h.0", "did you mean 'transformer.h.0.*'?"},

@@ -85,6 +85,36 @@ Test(gpu_families, a_head_that_works_in_chunks_agrees_with_the_cpu) {
     stc_language_model_close(&model);
 }
 
+Test(gpu_families, a_frozen_head_with_padding_gives_the_bits_of_the_same_values_in_f32) {
+    stc_batch batch = ragged_batch(STC_COUNT(lengths), lengths, 16);
+    for (stc_storage_format format = 0; stc_storage_format_name(format); format++) {
+        stc_trainer *trainers[2];
+        stc_result results[2];
+        for (int plain = 0; plain < 2; plain++) {
+            stc_language_model model;
+            stc_language_model_options how = {.freeze = (const char *[]){"wte.*"},
+                                              .freeze_count = !plain};
+            EXPECT_OK(open_small("gpt2", SHAPE "\"vocab_size\": 37", &how, &model));
+            stc_parameter table = stc_model_find_parameter(model.model, "transformer.wte.weight");
+            stc_model_set_storage(model.model, table, plain ? STC_STORAGE_DECLARED : format);
+            trainers[plain] = small_trainer(
+                &model, batch,
+                (stc_trainer_options){.device = STC_CUDA, .precision.parameters = STC_BF16});
+            stc_tensor values = trainer_weights(trainers[0], 0);
+            EXPECT_OK(stc_trainer_write(trainers[plain], STC_WEIGHTS, table, 0,
+                                        stc_type_elements(values.type), values.data));
+            EXPECT_OK(stc_trainer_backward(trainers[plain], batch, &results[plain]));
+            stc_language_model_close(&model);
+        }
+        cr_expect_eq(results[0].loss, results[1].loss, "%s", stc_storage_format_name(format));
+        stc_tensor gradients[] = {trainer_gradient(trainers[0], 1),
+                                  trainer_gradient(trainers[1], 1)};
+        expect_close(&gradients[0], &gradients[1], 0, "the positions' gradient");
+        stc_trainer_destroy(trainers[0]);
+        stc_trainer_destroy(trainers[1]);
+    }
+}
+
 static int64_t workspace_for(const char *changes) {
     double loss = 0;
     stc_trainer *trainer =

@@ -117,9 +117,9 @@ Test(matmul, a_prepacked_b_replaces_b_and_changes_no_bit) {
 // Random blocks, which the values are made to agree with.
 static void *quantized_blocks(test_rig *rig, stc_cpu_format format, int64_t count, float *values) {
     static const float nf4[] = STC_NF4_VALUES;
-    int64_t floats = (format == STC_CPU_NF4 ? sizeof(stc_nf4_block) : sizeof(stc_int8_block)) / 4;
-    void *blocks =
-        random_floats(rig, (count + STC_QUANTIZED_BLOCK - 1) / STC_QUANTIZED_BLOCK * floats, -1, 1);
+    int64_t bytes = format == STC_CPU_NF4 ? sizeof(stc_nf4_block) : sizeof(stc_int8_block);
+    void *blocks = random_floats(
+        rig, (count + STC_QUANTIZED_BLOCK - 1) / STC_QUANTIZED_BLOCK * bytes / 4, -1, 1);
     for (int64_t i = 0; i < count; i++) {
         int64_t index = i / STC_QUANTIZED_BLOCK, at = i % STC_QUANTIZED_BLOCK;
         if (format == STC_CPU_NF4) {
