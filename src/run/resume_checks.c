@@ -201,6 +201,9 @@ static stc_status check_trainer_options(stc_run *run, const stc_trainer_options 
     STC_TRY(stc_run_check_setting(run, "seed", "%" PRIu64, options->seed));
     STC_TRY(stc_run_check_setting(run, "micro_batch_rows", "%" PRId64,
                                   options->micro_batch_rows ? options->micro_batch_rows : 1));
+    if (options->usual_row_length)
+        STC_TRY(
+            stc_run_check_setting(run, "usual_row_length", "%" PRId64, options->usual_row_length));
     STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
                                   format_dtype(precision->parameters).text,
                                   format_dtype(precision->reduction).text,

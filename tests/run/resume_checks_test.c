@@ -30,6 +30,9 @@ Test(resume_checks, a_changed_setting_is_refused_by_name_and_the_run_stays_as_it
     refuses(changed[2], "and is now sgd with momentum 0");
     changed[3].trainer.micro_batch_rows = 2;
     refuses(changed[3], "micro_batch_rows was 1 and is now 2");
+    changed[3].trainer.micro_batch_rows = 0;
+    changed[3].trainer.usual_row_length = 8;
+    refuses(changed[3], "usual_row_length was not set and is now 8");
     changed[4].rows = 2;
     refuses(changed[4], "batch.x was f32[4, 4] and is now f32[2, 4]");
     changed[5].loop.rates = &(stc_rate_schedule){.peak = 0.02};
