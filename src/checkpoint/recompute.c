@@ -49,7 +49,7 @@ static stage_pass pass_of(const stc_checkpointing *c, const stc_instruction *abo
     return (stage_pass){
         .checkpointing = c,
         .layers = layers,
-        .run_length = chosen.run_length,
+        .run_length = (int)stc_max(chosen.run_length, 1),
         .rest = layers.first + chosen.in_backward,
         .again = layers.end - (stc_recompute_applies(mode, next) ? chosen.before_backward : 0),
         .backward_is_next = next,

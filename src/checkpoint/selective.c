@@ -248,7 +248,7 @@ static stc_status rewrite(selector *s) {
     }
     STC_TRY(stc_graph_status(graph));
     STC_TRY(stc_heap_status(&s->heap));
-    return move_nodes(s, places.items);
+    return places.items ? move_nodes(s, places.items) : STC_OK;
 }
 
 // A layer whose forward has no result does all its work in the backward already.

@@ -237,7 +237,9 @@ static void record_choices(stc_estimator *e, stc_candidate *c) {
 static stc_status improve_cut(stc_estimator *e, stc_balance_kind balance, int64_t effort,
                               stc_heap *heap, stc_candidate *c) {
     c->estimates = stc_estimate(e, c->layout.layers_per_stage);
-    STC_TRY(search_cuts(e, balance, effort, heap, c));
+    bool will_keep_more =
+        c->layout.recomputation && e->kept && c->may_keep && c->estimates.excess <= 0;
+    STC_TRY(search_cuts(e, balance, will_keep_more ? effort / 4 : effort, heap, c));
     if (stc_try_nesting(e, c))
         STC_TRY(search_cuts(e, balance, effort / 2, heap, c));
     bool keeps_more = stc_keep_what_fits(e, c, false);

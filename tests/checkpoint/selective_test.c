@@ -63,14 +63,14 @@ static const char *run_again(block *b, stc_value y) {
 
 Test(selective, an_mlp_keeps_its_matmuls_and_runs_its_activation_again) {
     block b = begin();
-    stc_value h = stc_gelu(b.g, project(&b, b.x, 4 * WIDE));
+    stc_value h = stc_gelu(b.g, project(&b, b.x, 4L * WIDE));
     cr_assert_str_eq(run_again(&b, project(&b, h, WIDE)), "activation");
 }
 
 Test(selective, it_sees_through_views) {
     block b = begin();
-    stc_value h = stc_gelu(b.g, project(&b, b.x, 4 * WIDE));
-    h = stc_reshape(b.g, h, STC_TYPE(STC_F32, 4 * ROWS, WIDE));
+    stc_value h = stc_gelu(b.g, project(&b, b.x, 4L * WIDE));
+    h = stc_reshape(b.g, h, STC_TYPE(STC_F32, 4L * ROWS, WIDE));
     cr_assert_str_eq(run_again(&b, project(&b, h, WIDE)), "activation");
 }
 

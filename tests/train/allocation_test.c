@@ -119,3 +119,34 @@ Test(allocation, whichever_one_fails_there_is_an_error_and_no_crash_leak_or_wron
             cr_assert_eq(loss, expected);
     }
 }
+
+// Under this limit it compiles the selective model too, and weighs all ways to recompute.
+// That takes too many allocations to fail each.
+Test(allocation, nor_while_the_planner_chooses_what_to_recompute) {
+    setenv("HWLOC_SYNTHETIC", "pu:1", 1);
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(transformer(STC_F32, 2), &model));
+    stc_batch batch = token_batch(1, 256, 1);
+    stc_trainer_options options = {.ranks = 1, .recompute = STC_RECOMPUTE_ALWAYS};
+    stc_trainer *trainer = NULL;
+    EXPECT_OK(stc_trainer_plan(model, batch, &options, NULL, &trainer));
+    options.memory_limit = stc_trainer_memory(trainer, 0).planned_bytes;
+    options.recompute = STC_RECOMPUTE_AUTO;
+    stc_trainer_destroy(trainer);
+
+    atomic_store(&calls, 0);
+    EXPECT_OK(stc_trainer_plan(model, batch, &options, NULL, &trainer));
+    cr_assert_eq(stc_trainer_layout(trainer).recompute, STC_RECOMPUTE_EXCEPT_LAST);
+    stc_trainer_destroy(trainer);
+    for (long nth = 1, total = atomic_load(&calls); nth <= total; nth += 23L * GRID_STRIDE) {
+        atomic_store(&calls, 0);
+        atomic_store(&doomed, nth);
+        stc_status status = stc_trainer_plan(model, batch, &options, NULL, &trainer);
+        atomic_store(&doomed, 0);
+        if (status)
+            EXPECT_ERROR(status, STC_OUT_OF_MEMORY, "out of memory");
+        else
+            stc_trainer_destroy(trainer);
+    }
+    stc_model_destroy(model);
+}
