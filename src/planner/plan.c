@@ -125,8 +125,11 @@ static int64_t pass_bytes(const stc_plan *plan, int rank, const stc_shape_bucket
 }
 
 void stc_plan_leave_room_for_passes(stc_plan *plan) {
-    for (int rank = 0; rank < plan->layout.degrees.ranks; rank++)
-        plan->pass_room[rank] = 2 * pass_bytes(plan, rank, NULL);
+    enum { MOST_SPARE_BYTES = 2 << 20 }; // forwards alone are steady under any schedule
+    for (int rank = 0; rank < plan->layout.degrees.ranks; rank++) {
+        int64_t bytes = pass_bytes(plan, rank, NULL);
+        plan->pass_room[rank] = bytes + stc_min(bytes, MOST_SPARE_BYTES);
+    }
 }
 
 // Ranks that are threads share some of this, and each is counted as if it were a process.

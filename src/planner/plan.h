@@ -59,8 +59,7 @@ int64_t stc_capture_bytes(stc_captures captures);
 // The host memory that a pipeline rank needs for its programs, and to run them.
 int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 
-// Sets aside room for the passes that the plan has, and for as many again. An evaluation's take
-// less than those that train, so they add nothing to the plan.
+// Sets aside room for the passes that the plan has, and for an evaluation's, which takes less.
 void stc_plan_leave_room_for_passes(stc_plan *plan);
 
 // Of a pipeline rank, without its graphs.

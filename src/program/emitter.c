@@ -31,7 +31,7 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *op
     *out_program = (stc_program){.same_bits = true};
     *emitter = (stc_emitter){.options = *options, .program = out_program};
     out_program->ranks = STC_NEW(&out_program->heap, stc_rank_program, ranks);
-    emitter->ranks = STC_NEW(&emitter->heap, emitter_rank, ranks);
+    emitter->ranks = stc_allocate(ranks, sizeof(emitter_rank));
     if (!out_program->ranks || !emitter->ranks)
         return stc_out_of_memory();
     out_program->rank_count = ranks;
@@ -145,7 +145,7 @@ static stc_work_handle emit_opener(stc_emitter *emitter, int rank, stc_instructi
     openers *in_flight = &emitter->ranks[rank].in_flight[kind];
     while (handle < in_flight->count && in_flight->items[handle].open)
         handle++;
-    if (handle == in_flight->count && !STC_PUSH(&emitter->heap, in_flight, (opener){0}))
+    if (handle == in_flight->count && !STC_PUSH(&assembler->heap, in_flight, (opener){0}))
         return (stc_work_handle){rank, 0};
     opener *opened = &in_flight->items[handle];
     instruction.handle = handle;
@@ -153,7 +153,7 @@ static stc_work_handle emit_opener(stc_emitter *emitter, int rank, stc_instructi
     opened->instruction = instruction;
     opened->arguments.count = 0;
     for (int i = assembler->first_argument; i < assembler->arguments.count; i++)
-        STC_PUSH(&emitter->heap, &opened->arguments, assembler->arguments.items[i]);
+        STC_PUSH(&assembler->heap, &opened->arguments, assembler->arguments.items[i]);
     stc_emit(emitter, rank, instruction);
     return (stc_work_handle){rank, 1 + handle * KINDS_IN_FLIGHT + kind};
 }
@@ -235,12 +235,13 @@ stc_status stc_emitter_end(stc_emitter *emitter, stc_status status) {
         status = stc_heap_status(&emitter->heap);
     if (!status)
         status = stc_heap_status(&emitter->program->heap);
+    stc_heap_clear(&emitter->heap);
     for (int rank = 0; rank < emitter->program->rank_count; rank++) {
         if (!status)
             status = finish_rank(emitter, rank);
         stc_assembler_clear(&emitter->ranks[rank].assembler);
     }
-    stc_heap_clear(&emitter->heap);
+    stc_free(emitter->ranks);
     if (!status)
         status = stc_program_verify(emitter->program);
     if (status)

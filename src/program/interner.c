@@ -1,7 +1,5 @@
 #include "program/interner.h"
 
-#include <stagecoach/random.h>
-
 #include "base/memory.h"
 
 #include <string.h>
@@ -15,6 +13,11 @@ typedef struct stc_interned {
     uint64_t hash;
 } interned;
 
+static uint64_t mix(uint64_t bits) {
+    bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15U;
+    return bits ^ bits >> 32;
+}
+
 // Fletcher's sums keep up with memory, and the last step spreads them over all bits.
 static uint64_t hash_of(const char *data, size_t bytes) {
     uint64_t sum = bytes, weighted = 0, word = 0;
@@ -24,7 +27,7 @@ static uint64_t hash_of(const char *data, size_t bytes) {
         weighted += sum;
     }
     memcpy(&word, data + bytes - bytes % sizeof word, bytes % sizeof word);
-    return stc_random_derive(stc_random_derive(sum, weighted), word);
+    return mix(mix(mix(sum) + weighted) + word);
 }
 
 // Where an equal entry is, or else would go.

@@ -83,7 +83,7 @@ static int intact_from(const intact_ranges *intact, int64_t offset) {
 
 static bool is_intact(const intact_ranges *intact, const stc_buffer_slice *slice) {
     int at = intact_from(intact, slice->offset);
-    if (at == intact->count)
+    if (!intact->items || at == intact->count)
         return false;
     const intact_range *range = &intact->items[at];
     return range->allocation == slice->allocation && range->offset <= slice->offset &&
@@ -95,7 +95,7 @@ static bool is_intact(const intact_ranges *intact, const stc_buffer_slice *slice
 static void overwrite(stc_heap *heap, intact_ranges *intact, const stc_buffer_slice *slice) {
     const intact_range written = {slice->offset, slice->offset + slice->bytes, slice->allocation};
     int count = intact->count, first = intact_from(intact, written.offset), end = first;
-    while (end < count && intact->items[end].offset < written.end)
+    while (intact->items && end < count && intact->items[end].offset < written.end)
         end++;
 
     intact_range pieces[3];

@@ -13,6 +13,7 @@
 enum { BLOCKS = 8, FEW = 64, MANY = 512 };
 
 static _Atomic int64_t held, most_held;
+static int64_t until_failure; // in allocations; 0 for never
 
 // NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's names
 void *__real_stc_allocate(int64_t count, size_t item_size);
@@ -21,8 +22,11 @@ void __real_stc_free(void *memory);
 void __wrap_stc_free(void *memory);
 
 void *__wrap_stc_allocate(int64_t count, size_t item_size) {
+    if (until_failure && --until_failure == 0)
+        return NULL;
     void *memory = __real_stc_allocate(count, item_size);
-    int64_t now = held += (int64_t)malloc_usable_size(memory);
+    held += (int64_t)malloc_usable_size(memory);
+    int64_t now = held;
     if (now > most_held)
         most_held = now;
     return memory;
@@ -44,7 +48,8 @@ typedef struct usage {
 
 static usage lower_again(lowered *p, int micro_batches) {
     stc_program_clear(&p->program);
-    int64_t before = most_held = held;
+    int64_t before = held;
+    most_held = before;
     EXPECT_OK(stc_lower_pass(&p->placement, &p->compiled->signature, micro_batches,
                              STC_SYNCHRONIZED, &p->program));
     usage u = {.peak = most_held - before, .kept = held - before, .loops = true};
@@ -98,6 +103,23 @@ Test(host_memory,
         cr_expect(u.kept < u.counted + 16384 && u.counted < u.kept * 5 / 4, "variant %d", variant);
         lowered_clear(p);
     }
+}
+
+Test(host_memory, lowering_for_a_gpu_that_offloads_ends_cleanly_whichever_allocation_fails) {
+    lowered *p = lower_variant(stc_scheduler_find("zb1p"), 3);
+    stc_program_clear(&p->program);
+    int64_t before = held;
+    for (int failing = 1; !until_failure; failing = grid_next(failing)) {
+        until_failure = failing;
+        stc_status status = stc_lower_pass(&p->placement, &p->compiled->signature, 3,
+                                           STC_SYNCHRONIZED, &p->program);
+        cr_assert(until_failure ? !status : status && stc_status_code(status) == STC_OUT_OF_MEMORY,
+                  "allocation %d", failing);
+        stc_status_free(status);
+        cr_assert(until_failure || held == before, "allocation %d", failing);
+    }
+    until_failure = 0;
+    lowered_clear(p);
 }
 
 Test(host_memory, what_a_trainer_holds_for_more_micro_batches_is_in_its_plan) {

@@ -49,12 +49,12 @@ void lowered_clear(lowered *p) {
 
 unrolled *unroll(const stc_program *program, int rank) {
     const stc_cursor start = {.listing = &program->ranks[rank].listing};
-    size_t instructions = 0, arguments = 0;
+    int64_t instructions = 0, arguments = 0;
     for (stc_cursor at = start; stc_next_instruction(&at); instructions++)
-        arguments += (size_t)stc_stored_instruction(&at)->argument_count;
+        arguments += stc_stored_instruction(&at)->argument_count;
     unrolled *own = lasting(sizeof *own);
-    own->instructions.items = lasting((instructions + 1) * sizeof(stc_instruction));
-    own->arguments.items = lasting((arguments + 1) * sizeof(stc_buffer_slice));
+    own->instructions.items = lasting((instructions + 1) * (int64_t)sizeof(stc_instruction));
+    own->arguments.items = lasting((arguments + 1) * (int64_t)sizeof(stc_buffer_slice));
     for (stc_cursor at = start; stc_next_instruction(&at);) {
         stc_instruction instruction = stc_instruction_at(&at);
         instruction.first_argument = own->arguments.count;

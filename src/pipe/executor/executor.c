@@ -115,18 +115,25 @@ static stc_instruction_context context_of(stc_executor *executor,
         .executor = executor,
         .model = executor->placement->options.compiled.model,
         .invocation = invocation,
+        .number = -1,
         .at = stc_cursor_of(invocation->program, executor->mesh.pipeline->rank)};
 }
 
-// Takes up the cursor's instruction, and gives whether that is to run.
-static bool select_instruction(stc_instruction_context *c) {
+static void select_micro_batch(stc_instruction_context *c, int number) {
     const stc_group *replicas = c->executor->mesh.replicas;
+    c->number = number;
+    c->micro_batch = number < 0 ? (stc_micro_batch){0}
+                                : *stc_invocation_micro_batch(c->invocation, number, replicas->rank,
+                                                              replicas->size);
+    atomic_store_explicit(&c->executor->current_micro_batch, number, memory_order_relaxed);
+}
+
+// Takes up the cursor's instruction, and gives whether that is to run.
+static inline bool select_instruction(stc_instruction_context *c) {
     const stc_instruction *instruction = c->instruction = stc_stored_instruction(&c->at);
-    c->micro_batch =
-        instruction->stage < 0
-            ? (stc_micro_batch){0}
-            : *stc_invocation_micro_batch(c->invocation, stc_micro_batch_number(&c->at),
-                                          replicas->rank, replicas->size);
+    int number = stc_micro_batch_number(&c->at);
+    if (number != c->number)
+        select_micro_batch(c, number);
     if (instruction->condition == STC_IF_ROWS || instruction->condition == STC_IF_EMPTY)
         return (c->micro_batch.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
     return instruction->condition == STC_ALWAYS || !c->executor->weights_current ||
@@ -208,8 +215,6 @@ static stc_status queue_invocation(stc_executor *executor, const stc_invocation 
             stc_instruction_skip(&c);
             continue;
         }
-        atomic_store_explicit(&executor->current_micro_batch, stc_micro_batch_number(&c.at),
-                              memory_order_relaxed);
         atomic_store_explicit(&executor->current, c.instruction, memory_order_release);
         STC_TRY(apply_to_instruction(&c, stc_instruction_execute));
     }

@@ -9,14 +9,19 @@ static const stc_buffer_slice *slice_of(const stc_instruction_context *c, int i)
     return &c->at.section->arguments[c->instruction->first_argument + i];
 }
 
-static char *address_of(const stc_instruction_context *c, int i) {
-    char *space = c->executor->spaces[slice_of(c, i)->space].data;
-    return space ? space + stc_offset_at(&c->at, slice_of(c, i)) : NULL;
+static char *address_in(const stc_block *space, int64_t offset) {
+    return space->data ? (char *)space->data + offset : NULL;
 }
 
-static char *prepacked_of(const stc_instruction_context *c, int i) {
-    char *space = c->executor->spaces[STC_SPACE_PREPACKED].data;
-    return slice_of(c, i)->prepacked && space ? space + slice_of(c, i)->prepacked_offset : NULL;
+static char *address_of(const stc_instruction_context *c, int i) {
+    const stc_buffer_slice *slice = slice_of(c, i);
+    return address_in(&c->executor->spaces[slice->space], stc_offset_at(&c->at, slice));
+}
+
+static char *prepacked_of(const stc_executor *executor, const stc_buffer_slice *slice) {
+    return slice->prepacked
+               ? address_in(&executor->spaces[STC_SPACE_PREPACKED], slice->prepacked_offset)
+               : NULL;
 }
 
 static void copy(const stc_instruction_context *c, void *to, const void *from, int64_t bytes) {
@@ -25,14 +30,25 @@ static void copy(const stc_instruction_context *c, void *to, const void *from, i
 
 // ---- Executables ----
 
+// The executor spends most of its own time here, so all that the loop needs is read before it.
+static void bind_arguments(const stc_instruction_context *c) {
+    const stc_executor *executor = c->executor;
+    void **arguments = executor->arguments, **prepacked = executor->prepacked;
+    bool *uninitialized = executor->uninitialized;
+    int count = c->instruction->argument_count;
+    for (const stc_buffer_slice *slice = count ? slice_of(c, 0) : NULL; count--; slice++) {
+        int argument = slice->argument;
+        arguments[argument] =
+            address_in(&executor->spaces[slice->space], stc_offset_at(&c->at, slice));
+        prepacked[argument] = prepacked_of(executor, slice);
+        uninitialized[argument] = slice->uninitialized;
+    }
+}
+
 static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
     stc_executor *executor = c->executor;
     const stc_instruction *instruction = c->instruction;
-    for (int i = 0; i < instruction->argument_count; i++) {
-        executor->arguments[slice_of(c, i)->argument] = address_of(c, i);
-        executor->prepacked[slice_of(c, i)->argument] = prepacked_of(c, i);
-        executor->uninitialized[slice_of(c, i)->argument] = slice_of(c, i)->uninitialized;
-    }
+    bind_arguments(c);
     stc_frame frame = {
         .arguments = executor->arguments,
         .prepacked = executor->prepacked,
@@ -65,7 +81,7 @@ static void prepack(const stc_instruction_context *c) {
     stc_device *device = c->executor->device;
     stc_parameter parameter = {c->instruction->subject};
     stc_tensor weight = {stc_model_parameter(c->model, parameter)->type, address_of(c, 0)};
-    device->backend->prepack(device, &weight, prepacked_of(c, 0));
+    device->backend->prepack(device, &weight, prepacked_of(c->executor, slice_of(c, 0)));
 }
 
 // ---- Between the host and the device ----
@@ -125,8 +141,9 @@ static void wait_for_async_copy(const stc_instruction_context *c) {
 
 static void stamp(const stc_instruction_context *c, bool ending) {
     stc_device *device = c->executor->device;
-    stc_time_range *times = stc_executor_times(c->executor, c->invocation);
-    if (c->invocation->timed && times && c->instruction->span >= 0) {
+    stc_time_range *times =
+        c->invocation->timed ? stc_executor_times(c->executor, c->invocation) : NULL;
+    if (times && c->instruction->span >= 0) {
         stc_time_range *time = &times[stc_span_number(&c->at)];
         device->backend->stamp(device, ending ? &time->end : &time->start);
     }

@@ -12,6 +12,7 @@ typedef struct stc_instruction_context {
     const stc_invocation *invocation;
     stc_cursor at;
     const stc_instruction *instruction; // as it is stored
+    int number;                         // of its micro-batch in the schedule; -1 outside a pass
     stc_micro_batch micro_batch;        // empty outside a pass
 } stc_instruction_context;
 

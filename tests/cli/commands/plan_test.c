@@ -30,6 +30,21 @@ Test(plan, train_follows_it_and_allocates_what_it_said) {
     }
 }
 
+Test(plan, programs_are_part_of_a_cpus_plan_and_lie_beside_a_gpus) {
+    static const char *const parts[] = {"weight", "gradient",   "optimizer",
+                                        "pack",   "activation", "workspace"};
+    for (int on_gpu = 0; on_gpu < 2; on_gpu++) {
+        const char *device = on_gpu ? "--gpu h100-80gb" : "--device cpu";
+        json_t *plan = stagecoach_json(PLAN "%s", device);
+        double programs = NUMBER_AT(plan, "ranks.0.program_bytes"), sum = on_gpu ? 0 : programs;
+        for (int part = 0; part < STC_COUNT(parts); part++)
+            sum += NUMBER_AT(plan, "ranks.0.%s_bytes", parts[part]);
+        cr_expect(programs > 0 && sum == NUMBER_AT(plan, "ranks.0.planned_bytes"), "%s", device);
+        cr_expect(strstr(stagecoach(PLAN "%s", device).out,
+                         on_gpu ? "a rank, in host memory" : "a rank, which 'other' includes"));
+    }
+}
+
 Test(plan, its_layout_line_is_options_that_train_takes) {
     static const char *const layouts[] = {"--pp 2", "--dp 2 --shard hybrid --shard-size 2"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {

@@ -18,6 +18,16 @@ Test(report, every_run_has_a_report_with_its_losses_a_step_and_each_ranks_memory
         cr_expect_not(strstr(page, outside[i]), "%s", outside[i]);
 }
 
+Test(report, a_step_whose_timeline_would_outweigh_the_model_is_recorded_only_for_a_trace) {
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 4, "
+                            "\"n_head\": 1, \"n_positions\": 2, \"vocab_size\": 256}");
+    const char *const long_step = "--pp 2 --micro-batch-size 1 --batch-size 2048 --steps 1";
+    stagecoach_json(TRAIN "%s --out run", long_step);
+    cr_expect(strstr(contents_of("run/report.html", NULL), "recorded only for a trace"));
+    stagecoach_json(TRAIN "%s --out traced --trace t.json --trace-steps 1:1", long_step);
+    cr_expect(strstr(contents_of("traced/report.html", NULL), "step 1, 2 ranks"));
+}
+
 Test(report, a_long_runs_curve_is_thinned) {
     put_text("config.json", "{\"model_type\": \"gpt2\", \"n_layer\": 1, \"n_embd\": 4, "
                             "\"n_head\": 1, \"n_positions\": 2, \"vocab_size\": 256}");
