@@ -28,8 +28,8 @@ static const double handicap_of_replicas = 0.05;
 // Selective recomputation comes before that of layers, even where a few of those would take less.
 static const double handicap_of_layers_alone = 0.1;
 
-// Lowering gives a refusal and its advice exact figures. That is not worth over 150 MB, in
-// layers times micro-batches, once the estimate is further over or under than it could be wrong.
+// Lowering gives a refusal and its advice exact figures. That is not worth the time for more layers
+// times micro-batches, once the estimate is further over or under than it could be wrong.
 static const int64_t most_lowered_in_vain = 1 << 15;
 
 // From so many layers times micro-batches on, a step is first tried with few of the latter.
