@@ -1,4 +1,4 @@
-"""Measures activations by schedule and micro-batch count, and what recomputation saves and costs."""
+"""Measures activations under each schedule, and what recomputation saves and costs."""
 
 import argparse
 import sys
