@@ -33,7 +33,8 @@ static long try_fault(fault_kind kind, long nth) {
 }
 
 Test(adapter, fails_cleanly_whichever_allocation_or_file_does) {
-    static const fault_kind kinds[] = {FAULT_ALLOCATION, FAULT_OPEN, FAULT_READ, FAULT_WRITE};
+    static const fault_kind kinds[] = {FAULT_ALLOCATION, FAULT_JSON_ALLOCATION, FAULT_OPEN,
+                                       FAULT_READ, FAULT_WRITE};
     setenv("FAULT", "0 0 0", true);
     put_text("small.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_positions\": 16, "
                            "\"n_embd\": 4, \"n_head\": 1, \"n_layer\": 1}");
@@ -46,4 +47,22 @@ Test(adapter, fails_cleanly_whichever_allocation_or_file_does) {
              sweep_next(&s);)
             if (sweep_owns(s.made))
                 try_fault(kinds[index], s.nth);
+}
+
+Test(adapter, weights_are_not_called_damaged_when_there_is_no_memory_for_their_header) {
+    static const char header[] =
+        "{\"w\": {\"dtype\": \"F32\", \"shape\": [1], \"data_offsets\": [0, 4]}}";
+    char bytes[8 + sizeof header + 3] = {sizeof header - 1};
+    memcpy(bytes + 8, header, sizeof header);
+    put_bytes(STC_ADAPTER_WEIGHTS, bytes, sizeof bytes);
+    for (long nth = 1, struck = true; struck; nth++) {
+        stc_safetensors *file = NULL;
+        fault_arm(FAULT_JSON_ALLOCATION, nth);
+        stc_status status = stc_safetensors_open(STC_ADAPTER_WEIGHTS, &file);
+        struck = fault_disarm().victim != NULL;
+        cr_expect_eq(stc_status_code(status), struck ? STC_OUT_OF_MEMORY : stc_status_code(STC_OK),
+                     "allocation %ld gave '%s'", nth, stc_status_message(status));
+        stc_status_free(status);
+        stc_safetensors_close(file);
+    }
 }

@@ -17,14 +17,15 @@ enum { LENGTH_BYTES = 8, LONGEST_HEADER = 100 * 1000 * 1000, HALVES_AT_ONCE = 1 
 static stc_status add_tensor(stc_safetensors *file, const stc_reader *reader, const char *name,
                              json_t *entry, int64_t data_start) {
     stc_stored_tensor tensor = {.name = stc_heap_string(&file->heap, name), .reader = reader};
-    const char *dtype = NULL;
-    json_t *shape = NULL;
-    json_int_t begin = 0;
-    json_int_t end = 0;
-    bool whole = json_unpack(entry, "{ss so s[II!]}", "dtype", &dtype, "shape", &shape,
-                             "data_offsets", &begin, &end) == 0;
-    STC_REQUIRE(whole && stc_parse_shape(shape, STC_F32, &tensor.type) && begin >= 0 &&
-                    begin <= end,
+    // json_unpack allocates, and would fail for want of memory as it does for a wrong entry.
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    json_t *offsets = json_object_get(entry, "data_offsets");
+    json_t *first = json_array_get(offsets, 0), *last = json_array_get(offsets, 1);
+    json_int_t begin = json_integer_value(first), end = json_integer_value(last);
+    bool whole =
+        dtype && json_array_size(offsets) == 2 && json_is_integer(first) && json_is_integer(last);
+    STC_REQUIRE(whole && stc_parse_shape(json_object_get(entry, "shape"), STC_F32, &tensor.type) &&
+                    begin >= 0 && begin <= end,
                 "%s is damaged: %s has no valid dtype, shape and data_offsets", reader->path, name);
     STC_REQUIRE(end <= reader->size - data_start,
                 "%s is cut short: it ends at byte %" PRId64 ", before the end of %s; copy it again",
