@@ -53,6 +53,7 @@ class Adapter:
     base: str  # a specimen
     settings: Mapping[str, object] = field(default_factory=dict)
     vocabulary: int = VOCABULARY  # that the base is resized to first
+    dtype: torch.dtype = torch.float32  # of its file
 
 
 SOME_TOKENS = {"trainable_token_indices": [7, 200, 31]}
@@ -63,6 +64,8 @@ ADAPTERS = {
     "a regex, rank-stabilized": Adapter(
         TIED, {"target_modules": r".*\.\d\.self_attn\.(q|v)_proj", "use_rslora": True}
     ),
+    "in BF16": Adapter(TIED, SOME_TOKENS, dtype=torch.bfloat16),
+    "in F16": Adapter(UNTIED, dtype=torch.float16),
     "a list, in one block": Adapter(
         TIED, {"target_modules": ["k_proj", "mlp.up_proj"], "layers_to_transform": 1}
     ),
@@ -115,7 +118,7 @@ def save(adapter: Adapter, base: Path, folder: Path) -> None:
         adapted = peft.get_peft_model(model, peft.LoraConfig(task_type=task, **settings))
         for parameter in adapted.parameters():
             parameter.data += 0.1 * parameter.requires_grad * torch.randn_like(parameter)
-        adapted.save_pretrained(str(folder))
+        adapted.to(adapter.dtype).save_pretrained(str(folder))
 
 
 def compare_loss(name: str, options: Options, theirs: float) -> Check:
