@@ -27,6 +27,7 @@ typedef struct stc_hub_progress {
     int64_t bytes;
     int64_t size;      // -1 if the hub has not said
     const char *cause; // NULL unless the activity has one
+    const char *name;  // of the model, as it was opened; an adapter's base has its own
 } stc_hub_progress;
 
 // What is zero comes from the environment, as it does for the Python clients.
@@ -66,9 +67,9 @@ void stc_hub_close(stc_hub_snapshot *snapshot);
 const char *stc_hub_folder(const stc_hub_snapshot *snapshot);
 
 typedef enum stc_hub_part {
-    STC_HUB_CONFIG = 1,    // config.json
+    STC_HUB_CONFIG = 1, // config.json; adapter_config.json, if it has that and no model's weights
     STC_HUB_TOKENIZER = 2, // what it has of a tokenizer, a chat template and generation settings
-    STC_HUB_WEIGHTS = 4,   // model.safetensors, or its index and all that it names; any licence
+    STC_HUB_WEIGHTS = 4,   // model.safetensors, its index and parts, or an adapter; any licence
     STC_HUB_EVERYTHING = 7,
 } stc_hub_part;
 

@@ -16,11 +16,6 @@
 
 STC_BEGIN_DECLARATIONS
 
-// The files of an adapter: PEFT's two, and ours, which tells its base by content.
-#define STC_ADAPTER_CONFIG "adapter_config.json"
-#define STC_ADAPTER_WEIGHTS "adapter_model.safetensors"
-#define STC_ADAPTER_BASE "adapter_base.json"
-
 typedef struct stc_language_model_options {
     bool replace_dropout; // every rate of the config becomes `dropout`
     double dropout;
@@ -91,10 +86,11 @@ typedef struct stc_language_model {
     struct stc_new_rows *new_rows; // NULL unless tokens were added
     int64_t extra_elements; // of tensors that only pass through to an export, as BERT's pooler
 
-    int lora_rank; // 0 unless it has an adapter; `folder` is then that or the base, by the
-                   // tokenizer
+    // With an adapter, `folder` is the adapter's if that has a tokenizer, and else the base's.
+    int lora_rank; // 0 unless it has an adapter
     double lora_alpha, lora_dropout;
-    stc_path base_folder; // of an adapter's base; "" if that has fresh weights
+    stc_path adapter_folder; // that the adapter was loaded from; "" for a new one
+    stc_path base_folder;    // of an adapter's base; "" if that has fresh weights
     stc_storage_format quantize;
     struct stc_adapter *adapter;
 } stc_language_model;
@@ -107,9 +103,9 @@ bool stc_language_model_is_adapter(const char *source);
 
 // `source` is a preset or a config.json, for fresh weights; a folder with config.json and
 // safetensors files; a hub name, whose weights are fetched only once its config has passed; or a
-// step that was saved with stc_language_model_attach. It may also be a folder with a PEFT adapter,
-// whose base is opened with it, and refused if it has changed. A config value that would change the
-// arithmetic, and that we do not implement, is refused by name. `options` may be NULL.
+// step that was saved with stc_language_model_attach. The folder or the name may be a PEFT
+// adapter's, whose base is opened with it, and refused if it has changed. A config value that would
+// change the arithmetic, and that we do not implement, is refused by name. `options` may be NULL.
 STC_MUST_USE stc_status stc_language_model_open(const char *source,
                                                 const stc_language_model_options *options,
                                                 stc_language_model *out_language_model);

@@ -11,6 +11,11 @@ STC_BEGIN_DECLARATIONS
 #define STC_WEIGHTS_FILE "model.safetensors"
 #define STC_WEIGHTS_INDEX STC_WEIGHTS_FILE ".index.json"
 
+// The files of an adapter: PEFT's two, and ours, which tells its base by content.
+#define STC_ADAPTER_CONFIG "adapter_config.json"
+#define STC_ADAPTER_WEIGHTS "adapter_model.safetensors"
+#define STC_ADAPTER_BASE "adapter_base.json"
+
 typedef struct stc_safetensors stc_safetensors;
 
 // Reads and checks the headers of a file or, if `path` ends in ".json", of those that this index

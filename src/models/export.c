@@ -171,7 +171,9 @@ static stc_status publish(const exporter *e, const stc_draft *draft) {
                              STC_ADAPTER_CONFIG,
                              STC_ADAPTER_WEIGHTS,
                              STC_ADAPTER_BASE};
-    int count = 8;
+    int count = 0;
+    while (stale[count])
+        count++;
     for (const char *const *name = stc_tokenizer_files(); *name && count < 31; name++)
         stale[count++] = *name;
     return stc_draft_publish(draft, e->source->adapter ? STC_ADAPTER_CONFIG : "config.json", stale);

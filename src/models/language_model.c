@@ -58,6 +58,7 @@ static stc_status read_folder_config(const char *folder, stc_language_model *ope
 
     static const char *const hints[][2] = {
         {"model/config.json", "give the folder model/ inside it"},
+        {"model/" STC_ADAPTER_CONFIG, "give the folder model/ inside it"},
         {"snapshots", "give the model's hub name, or one of the folders in snapshots/"},
     };
     for (int index = 0; index < STC_COUNT(hints); index++) {
@@ -81,6 +82,10 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
     if (stc_path_look(source) == STC_PATH_FILE &&
         stc_ends_with_any(source, (const char *const[]){".safetensors", ".index.json", NULL}))
         return stc_fail(STC_INVALID, "%s holds only weights; give the folder that it is in",
+                        source);
+    if (stc_path_look(source) == STC_PATH_FILE &&
+        stc_ends_with_any(source, (const char *const[]){STC_ADAPTER_CONFIG, NULL}))
+        return stc_fail(STC_INVALID, "%s is part of an adapter; give the folder that it is in",
                         source);
     return stc_config_read(source, &opened->config);
 }
@@ -197,7 +202,8 @@ static stc_status check_generation_settings(const char *folder) {
     return STC_OK;
 }
 
-bool stc_is_step(const char *source) {
+// A Hugging Face folder may have a manifest of its own, and is then no step.
+static bool is_step(const char *source) {
     stc_path config;
     stc_status status = stc_path_join(source, "config.json", &config);
     stc_status_free(status);
@@ -215,7 +221,7 @@ bool stc_language_model_is_adapter(const char *source) {
     stc_status status = stc_path_join(source, STC_ATTACHMENTS, &attached);
     stc_status_free(status);
     return !status && !find_preset(source) &&
-           holds_an_adapter(stc_is_step(source) ? attached.text : source);
+           holds_an_adapter(is_step(source) ? attached.text : source);
 }
 
 static stc_status find_attached_model(const stc_saved *saved, const char **out_folder) {
@@ -255,19 +261,26 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
 }
 
 // `snapshot` is NULL unless the source is a hub name.
-static stc_status load(const char *source, stc_hub_snapshot *snapshot,
+static stc_status load(const char *source, stc_hub_snapshot *snapshot, bool is_a_base,
                        const stc_language_model_options *options, stc_language_model *opened) {
     const char *place = source;
     if (snapshot) {
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_CONFIG));
         place = stc_hub_folder(snapshot);
-    } else if (!options->saved && stc_is_step(source)) {
+        if (holds_an_adapter(place)) // even a plan needs its tensors' shapes
+            STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
+    } else if (!options->saved && is_step(source)) {
         STC_TRY(stc_saved_open(source, NULL, &opened->saved));
     }
     const stc_saved *saved = options->saved ? options->saved : opened->saved;
     if (saved)
         STC_TRY(find_attached_model(saved, &place));
-    if (!snapshot && !find_preset(place) && holds_an_adapter(place)) {
+    bool is_an_adapter = !find_preset(place) && holds_an_adapter(place);
+    if (is_a_base && (is_an_adapter || saved))
+        return stc_fail(STC_INVALID,
+                        "%s is %s, and a base must be a whole model; export it as one first",
+                        source, saved ? "a saved step" : "an adapter");
+    if (is_an_adapter) {
         STC_TRY(check_generation_settings(place));
         return stc_adapter_open(place, saved, options, opened);
     }
@@ -281,19 +294,29 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot,
     return options->lora_rank ? stc_adapter_create(source, options, opened) : STC_OK;
 }
 
-stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
-                                   stc_language_model *out_language_model) {
-    static const stc_language_model_options defaults = {0};
-    options = options ? options : &defaults;
+static stc_status open_source(const char *source, bool is_a_base,
+                              const stc_language_model_options *options,
+                              stc_language_model *out_language_model) {
     *out_language_model = (stc_language_model){0};
     stc_hub_snapshot *snapshot = NULL;
     if (!options->saved && stc_hub_is_name(source))
         STC_TRY(stc_hub_open(source, &options->hub, &snapshot));
-    stc_status status = load(source, snapshot, options, out_language_model);
+    stc_status status = load(source, snapshot, is_a_base, options, out_language_model);
     stc_hub_close(snapshot);
     if (status)
         stc_language_model_close(out_language_model);
     return status;
+}
+
+stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
+                                   stc_language_model *out_language_model) {
+    return open_source(source, false, options ? options : &(stc_language_model_options){0},
+                       out_language_model);
+}
+
+stc_status stc_open_whole_model(const char *source, const stc_language_model_options *options,
+                                stc_language_model *out_language_model) {
+    return open_source(source, true, options, out_language_model);
 }
 
 void stc_language_model_close(stc_language_model *language_model) {

@@ -1,12 +1,14 @@
-// Telling the kinds of source that stc_language_model_open takes.
+// What an adapter needs of stc_language_model_open, for its base.
 #ifndef STC_MODELS_LANGUAGE_MODEL_H
 #define STC_MODELS_LANGUAGE_MODEL_H
 
-#include <stdbool.h>
+#include <stagecoach/language_model.h>
 
 bool stc_is_preset(const char *source);
 
-// A Hugging Face folder may have a manifest of its own, and is then no step.
-bool stc_is_step(const char *source);
+// As stc_language_model_open, but it refuses an adapter and a saved step.
+STC_MUST_USE stc_status stc_open_whole_model(const char *source,
+                                             const stc_language_model_options *options,
+                                             stc_language_model *out_language_model);
 
 #endif

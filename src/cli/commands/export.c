@@ -28,6 +28,10 @@ static stc_status write_folder(void *context) {
     const settings *s = asked->settings;
     stc_language_model model = {0};
     stc_language_model_options opening = {.saved = asked->saved, .base = s->base_model};
+    if (s->merge && TYPED(s, quantize)) {
+        opening.quantize = adapter_storage_format(s->quantize);
+        opening.replace_quantize = true;
+    }
     STC_TRY(source_open(asked->world, asked->source, opening, &model));
     stc_export_options options = engine_export_options(s);
     stc_status status = adapter_check_output(&model, s, asked->folder);
@@ -91,14 +95,15 @@ static stc_status check_attachments(const settings *s, const char *attachments) 
 static stc_status check_out(const settings *s) {
     STC_TRY(stc_path_check_writable("--out", s->out, s->out, STC_PATH_FOLDER));
     STC_TRY(export_check_name(s->out));
-    model_files files = path_model_files(false);
+    model_files files = path_model_files(s->out);
     for (const char *const *name = files.names; *name; name++)
         STC_TRY(check_absent(s, *name));
     return STC_OK;
 }
 
-// It gives no step for an adapter's folder.
-static stc_status open_step(const char *source, stc_group *world, stc_saved **out_saved) {
+// Gives a step, or else leaves an adapter's folder in `place`.
+static stc_status open_step(stc_path *place, stc_group *world, stc_saved **out_saved) {
+    const char *source = place->text;
     if (stc_path_look(source) != STC_PATH_FOLDER)
         return stc_fail(STC_INVALID,
                         "%s is not a folder; give a run's, or one of its steps, as "
@@ -116,11 +121,24 @@ static stc_status open_step(const char *source, stc_group *world, stc_saved **ou
     if (*out_saved)
         return STC_OK;
     STC_TRY(stc_path_join(source, "model", &inner));
-    if (stc_language_model_is_adapter(inner.text))
-        return stc_fail(STC_INVALID, "%s holds no saved step; give its adapter, %s", source,
-                        inner.text);
-    return stc_fail(STC_INVALID,
-                    "%s holds no saved step; give the --out of a run that has saved one", source);
+    if (!stc_language_model_is_adapter(inner.text))
+        return stc_fail(STC_INVALID,
+                        "%s holds no saved step; give the --out of a run that has saved one",
+                        source);
+    *place = inner;
+    return STC_OK;
+}
+
+// Only merging makes something new of an adapter on the hub, so otherwise the name is a path.
+static stc_status locate(const settings *s, const char *name, stc_group *world,
+                         stc_path *out_place) {
+    if (!s->merge || !stc_hub_is_name(name))
+        return stc_path_join("", name, out_place);
+    bool is_adapter = false;
+    STC_TRY(source_is_adapter(world, name, &is_adapter));
+    return is_adapter
+               ? source_fetch(world, name, STC_HUB_EVERYTHING, out_place)
+               : stc_fail(STC_INVALID, "--merge is for an adapter, and %s is a whole model", name);
 }
 
 // A step that another program saved has no options of ours, and needs none.
@@ -167,11 +185,15 @@ static stc_status run(settings *s, stc_group *world) {
     if (!s->operand == !GIVEN(s, model) || !s->out)
         return stc_fail(STC_INVALID, "export needs one run or step, and a folder to write, as in "
                                      "'stagecoach export runs/book --out book-model'");
+    if (GIVEN(s, quantize) && !s->merge)
+        return stc_fail(STC_INVALID, "--quantize says how an adapter's base is rounded before "
+                                     "merging, and does nothing alone; add --merge");
     STC_TRY(stc_group_settle(world, stc_group_rank(world) == 0 ? check_out(s) : STC_OK));
     stc_saved *saved = NULL;
-    const char *source = s->operand ? s->operand : s->model;
-    STC_TRY(open_step(source, world, &saved));
-    stc_status status = export_and_tell(s, world, source, saved);
+    stc_path place;
+    STC_TRY(stc_group_settle(world, locate(s, s->operand ? s->operand : s->model, world, &place)));
+    STC_TRY(open_step(&place, world, &saved));
+    stc_status status = export_and_tell(s, world, place.text, saved);
     stc_saved_close(saved);
     return status;
 }

@@ -7,24 +7,19 @@
 
 static const char unquantized[] = "none";
 
-bool adapter_is_asked_for(const settings *s) {
-    return s->lora_rank || (!RESUMED(s, model) && stc_language_model_is_adapter(s->model));
-}
-
-static stc_storage_format chosen_format(const char *name) {
+stc_storage_format adapter_storage_format(const char *name) {
     for (stc_storage_format each = 0; name && stc_storage_format_name(each); each++)
         if (strcmp(stc_storage_format_name(each), name) == 0)
             return each;
     return STC_STORAGE_DECLARED;
 }
 
-static stc_status refuse_idle_options(const engine *e, const settings *s) {
-    bool has_base = e->resumed.step ? s->lora_rank : stc_language_model_is_adapter(s->model);
-    if (s->base_model && !has_base)
+static stc_status refuse_idle_options(const engine *e, const settings *s, bool loads_an_adapter) {
+    if (s->base_model && !loads_an_adapter)
         return stc_fail(
             STC_INVALID,
             "--base-model says where an adapter's base is, but --model %s is no adapter", s->model);
-    if (adapter_is_asked_for(s))
+    if (s->lora_rank || loads_an_adapter)
         return s->freeze.count ? stc_fail(STC_INVALID, "--freeze does nothing under LoRA, which "
                                                        "freezes the whole model; to train fewer "
                                                        "layers, name them with --lora-targets")
@@ -35,12 +30,26 @@ static stc_status refuse_idle_options(const engine *e, const settings *s) {
                                                 : NULL;
     if (idle)
         return stc_fail(STC_INVALID, "--lora-%s does nothing alone; add --lora-rank", idle);
-    if (chosen_format(s->quantize) != STC_STORAGE_DECLARED && !e->keeps_tokens && !s->freeze.count)
+    if (adapter_storage_format(s->quantize) != STC_STORAGE_DECLARED && !e->keeps_tokens &&
+        !s->freeze.count)
         return stc_fail(STC_INVALID,
                         "--quantize %s stores frozen weights, and this run trains them all; add "
                         "--lora-rank 16, or --freeze",
                         s->quantize);
     return STC_OK;
+}
+
+// The hub is asked only where an option makes no sense unless the name is an adapter's.
+static stc_status check_options(const engine *e, const settings *s) {
+    bool loads_an_adapter =
+        e->resumed.step ? s->lora_rank : stc_language_model_is_adapter(s->model);
+    stc_status refusal = refuse_idle_options(e, s, loads_an_adapter);
+    if (!refusal || e->resumed.step || !stc_hub_is_name(s->model))
+        return refusal;
+    stc_status_free(refusal);
+    STC_TRY(refuse_idle_options(e, s, true));
+    STC_TRY(stc_status_wrap(source_is_adapter(e->world, s->model, &loads_an_adapter), "--model"));
+    return refuse_idle_options(e, s, loads_an_adapter);
 }
 
 // A resumed run's --model was its base, so one that is typed again is where that lies now.
@@ -62,9 +71,9 @@ stc_status adapter_request(const engine *e, const settings *s,
     options->base = named_base(e, s);
     options->unchecked_base = stc_group_rank(e->world) != 0;
     options->seed = (uint64_t)s->seed;
-    options->quantize = chosen_format(s->quantize);
+    options->quantize = adapter_storage_format(s->quantize);
     options->replace_quantize = GIVEN(s, quantize);
-    return refuse_idle_options(e, s);
+    return check_options(e, s);
 }
 
 stc_status adapter_check_output(const stc_language_model *model, const settings *s,

@@ -4,8 +4,8 @@
 
 #include "cli/inputs/engine.h"
 
-// Whether the model will have an adapter, which is known before it is opened.
-bool adapter_is_asked_for(const settings *s);
+// That of a value of --quantize, which may be NULL.
+stc_storage_format adapter_storage_format(const char *name);
 
 // Refuses options that would do nothing, and puts the others into `options`.
 STC_MUST_USE stc_status adapter_request(const engine *e, const settings *s,

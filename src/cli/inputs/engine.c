@@ -65,7 +65,7 @@ static stc_status open_sources(void *context) {
     STC_TRY(source_open_model(e->world, s->model, options, model));
     if (!wants_tokenizer)
         return STC_OK;
-    if (options.without_weights && stc_hub_is_name(s->model))
+    if (options.without_weights && stc_hub_is_name(s->model) && !model->adapter_folder.text[0])
         STC_TRY(source_fetch(e->world, s->model, STC_HUB_TOKENIZER, &model->folder));
     return is_named ? take_named_tokenizer(e, s) : take_own_tokenizer(e, s);
 }
@@ -98,6 +98,11 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
         console_warn("%s holds tensors that its config.json has no place for in a language model, "
                      "such as %s; they are neither run nor trained",
                      s->model, model->unused_tensor);
+    if (!model->adapter_folder.text[0] && model->folder.text[0] &&
+        stc_path_holds(model->folder.text, STC_ADAPTER_CONFIG))
+        console_warn("%s holds an adapter beside a whole model, and only the model is used; to use "
+                     "the adapter, give it a folder of its own",
+                     s->model);
     if (e->added_tokens && !e->resumed.step)
         console_note("tokens  added %s for %s, so the model has %s",
                      stc_format_amount(e->added_tokens, "marker").text, s->chat_template,
@@ -237,7 +242,11 @@ bool engine_is_fresh(const engine *e) {
 }
 
 void engine_warn_if_fresh(const engine *e, const settings *s) {
-    if (engine_is_fresh(e))
+    if (engine_is_fresh(e) && e->language_model.lora_rank)
+        console_warn(
+            "the adapter's base has random weights, which LoRA leaves as they are and PEFT "
+            "cannot load; to fine-tune, start from a trained model");
+    else if (engine_is_fresh(e))
         console_warn("--model %s has random weights; for trained ones, give a run's model/ folder",
                      s->model);
 }

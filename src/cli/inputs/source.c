@@ -71,14 +71,14 @@ static bool show_download(void *context, const stc_hub_progress *news) {
     else
         meter_finish(&shown->meter);
     if (news->activity == STC_HUB_DOWNLOADED)
-        console_note("fetched %s/%s, %s", shown->name, news->file,
+        console_note("fetched %s/%s, %s", news->name, news->file,
                      stc_format_bytes(news->size).text);
     if (fresh && news->activity == STC_HUB_WAITING)
         console_note("waiting for another process, which is fetching %s", news->file);
     if (fresh && news->activity == STC_HUB_RETRYING)
         console_warn("%s; trying again", news->cause);
     if (fresh && news->activity == STC_HUB_UNREACHABLE)
-        console_warn("%s; using the copy of %s in the cache", news->cause, shown->name);
+        console_warn("%s; using the copy of %s in the cache", news->cause, news->name);
     return !stc_group_has_failed(shown->world);
 }
 
@@ -129,10 +129,9 @@ static stc_status check_model_exists(const char *name) {
                     name);
 }
 
-// What is downloaded for an adapter is its base.
 stc_status source_open(const stc_group *world, const char *name, stc_language_model_options options,
                        stc_language_model *out_model) {
-    download shown = {.world = world, .name = stc_hub_is_name(name) ? name : "the base"};
+    download shown = {.world = world, .name = name};
     options.hub = hub_options(&shown);
     return stc_language_model_open(name, &options, out_model);
 }
@@ -143,7 +142,16 @@ stc_status source_open_model(const stc_group *world, const char *name,
         STC_TRY(check_model_exists(name));
     STC_TRY(stc_status_wrap(source_open(world, name, options, out_model), "--model"));
     if (!options.saved && stc_hub_is_name(name))
-        note_commit(name, out_model->folder.text);
+        note_commit(name, out_model->adapter_folder.text[0] ? out_model->adapter_folder.text
+                                                            : out_model->folder.text);
+    return STC_OK;
+}
+
+stc_status source_is_adapter(const stc_group *world, const char *name, bool *out_is_adapter) {
+    stc_path folder;
+    STC_TRY(stc_hub_is_name(name) ? source_fetch(world, name, STC_HUB_CONFIG, &folder)
+                                  : stc_path_join("", name, &folder));
+    *out_is_adapter = stc_language_model_is_adapter(folder.text);
     return STC_OK;
 }
 

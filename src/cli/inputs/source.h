@@ -11,10 +11,9 @@
 // Whether a name of a model or a tokenizer is built in, or is a path that exists.
 bool source_is_at_hand(const char *name);
 
-// Every rank calls this, which runs `open` once on each and gives all the same outcome. Where
-// --model or
-// --tokenizer is on the hub, rank 0 goes first and fixes the commits, then one rank of each other
-// machine fills its cache, and the rest find everything there.
+// Every rank calls this, which runs `open` once on each and gives all the same outcome. Where the
+// model or the tokenizer is on the hub, rank 0 goes first and fixes the commits, then one rank of
+// each other machine fills its cache, and the rest find everything there.
 STC_MUST_USE stc_status source_open_in_turns(stc_group *world, const settings *s,
                                              stc_status (*open)(void *context), void *context);
 
@@ -25,6 +24,10 @@ STC_MUST_USE stc_status source_open(const stc_group *world, const char *name,
 STC_MUST_USE stc_status source_open_model(const stc_group *world, const char *name,
                                           stc_language_model_options options,
                                           stc_language_model *out_model);
+
+// Of a name on the hub it fetches the config to tell.
+STC_MUST_USE stc_status source_is_adapter(const stc_group *world, const char *name,
+                                          bool *out_is_adapter);
 
 // That of --tokenizer.
 STC_MUST_USE stc_status source_open_tokenizer(const stc_group *world, const char *name,

@@ -31,7 +31,7 @@ static const char *fixed_option_name(int index) {
 static const option options[] = {
     {"model", SETS(model, NAME), FOR_TOKENS, "MODEL",
      "tiny, small or a config.json for fresh weights; a Hugging Face folder; a hub name, as "
-     "gpt2 or owner/name; a PEFT adapter's folder; or a saved step",
+     "gpt2 or owner/name; a PEFT adapter, by either; or a saved step",
      .heading = "Model", .initial = "tiny",
      .known_word_at = stc_language_model_preset, .by_content = true},
     {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
@@ -61,10 +61,10 @@ static const option options[] = {
     {"lora-targets", SETS(lora_targets, GLOBS), FOR_TRAIN, "GLOB",
      "the linear layers to adapt, as q_proj or 'layers.[0-5].mlp.*'; it may repeat",
      .resolved = "every linear layer of the blocks"},
-    {"quantize", SETS(quantize, CHOICE), FOR_MODELS, "NAME",
+    {"quantize", SETS(quantize, CHOICE), FOR_MODELS | FOR_EXPORT, "NAME",
      "store the frozen linear weights of the blocks in 4 or 8 bits",
      .resolved = "as in an adapter's run; otherwise none", .choices = "none nf4 int8"},
-    {"base-model", SETS(base_model, NAME), FOR_MODELS | FOR_EXPORT, "MODEL",
+    {"base-model", SETS(base_model, NAME), FOR_TOKENS | FOR_EXPORT, "MODEL",
      "where an adapter's base is now, as a folder or a hub name",
      .resolved = "what the adapter names", ON_RESUME(FORGETS), .local = true},
 

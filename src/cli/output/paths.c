@@ -47,7 +47,8 @@ stc_status path_check_file(const char *flag, const char *path, const char *examp
     return stc_path_check_writable(flag, path, path, STC_PATH_FILE);
 }
 
-model_files path_model_files(bool of_adapter) {
+model_files path_model_files(const char *folder) {
+    bool of_adapter = stc_path_holds(folder, STC_ADAPTER_CONFIG);
     const char *configs[] = {"config.json", STC_ADAPTER_CONFIG};
     model_files files = {{configs[of_adapter], configs[!of_adapter], "generation_config.json",
                           STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, STC_ADAPTER_WEIGHTS,

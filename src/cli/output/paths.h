@@ -4,13 +4,13 @@
 
 #include "cli/options/options.h"
 
-// The files that writing a model or an adapter replaces, but for the parts that an index names. The
-// first is the config of the one that is written, and the last name is NULL.
+// The files that writing a model or an adapter into a folder replaces, but for the parts that an
+// index names. The first is the config of the kind that is there now, and the last name is NULL.
 typedef struct model_files {
     const char *names[32];
 } model_files;
 
-model_files path_model_files(bool of_adapter);
+model_files path_model_files(const char *folder);
 
 // The option through which the command reads `path`, or NULL.
 const char *path_reader(const char *path, const settings *s);

@@ -12,7 +12,6 @@
 struct stc_hub_snapshot {
     stc_hub_settings settings;
     stc_hub_name name;
-    stc_path title; // as the caller spelled it
     stc_cache cache;
     stc_remote remote;
     stc_status unreachable; // why we have only the cache, or NULL
@@ -26,6 +25,12 @@ static const char config_file[] = "config.json";
 
 static bool has(const stc_hub_snapshot *s, const char *file) {
     return stc_cache_has(&s->cache, s->commit.text, file);
+}
+
+static bool has_weights(const stc_hub_snapshot *s, const char *commit) {
+    return stc_cache_has(&s->cache, commit, STC_WEIGHTS_FILE) ||
+           stc_cache_has(&s->cache, commit, STC_WEIGHTS_INDEX) ||
+           stc_cache_has(&s->cache, commit, STC_ADAPTER_WEIGHTS);
 }
 
 static stc_status explain_not_cached(const stc_hub_snapshot *s, const char *file) {
@@ -67,7 +72,7 @@ static stc_status ask_for_commit(stc_hub_snapshot *s, bool retries) {
 }
 
 static bool is_cached(const stc_hub_snapshot *s) {
-    return has(s, config_file) || has(s, stc_tokenizer_files()[0]);
+    return has(s, config_file) || has(s, STC_ADAPTER_CONFIG) || has(s, stc_tokenizer_files()[0]);
 }
 
 // The first request also tells whether the hub is there at all.
@@ -98,8 +103,8 @@ static stc_status start(stc_hub_snapshot *s, const char *name, const stc_hub_opt
                 "that is no hub name; give one such as openai-community/gpt2, with @REVISION after "
                 "it for a branch, a tag or a commit");
     s->remote = (stc_remote){.settings = &s->settings, .name = &s->name};
-    STC_TRY(stc_path_join("", name, &s->title));
     STC_TRY(stc_hub_settings_read(options, &s->settings));
+    STC_TRY(stc_path_join("", name, &s->settings.name));
     STC_TRY(stc_cache_locate(s->settings.cache.text, &s->name, &s->cache));
     STC_TRY(find_commit(s, options->commit));
     return stc_path_format(&s->folder, "%s/snapshots/%s", s->cache.folder.text, s->commit.text);
@@ -172,6 +177,26 @@ static stc_status fetch_file(stc_hub_snapshot *s, const char *name) {
     return stc_fail(STC_INVALID, "it has no %s, so it is not a whole transformers model", name);
 }
 
+// Some adapters come with their base's config.json, and some models with the adapter that was
+// merged into them. So an adapter is what has no model's weights.
+static stc_status fetch_adapter_config(stc_hub_snapshot *s) {
+    if (has(s, STC_ADAPTER_CONFIG) || has(s, STC_WEIGHTS_FILE) || has(s, STC_WEIGHTS_INDEX))
+        return STC_OK;
+    stc_remote_file config, weights, index;
+    STC_TRY(look_up(s, STC_ADAPTER_CONFIG, &config));
+    if (!config.exists)
+        return STC_OK;
+    STC_TRY(look_up(s, STC_WEIGHTS_FILE, &weights));
+    STC_TRY(look_up(s, STC_WEIGHTS_INDEX, &index));
+    return weights.exists || index.exists ? STC_OK : fetch_file(s, STC_ADAPTER_CONFIG);
+}
+
+static stc_status fetch_config(stc_hub_snapshot *s) {
+    STC_TRY(fetch_if_there(s, config_file));
+    STC_TRY(fetch_adapter_config(s));
+    return has(s, STC_ADAPTER_CONFIG) ? STC_OK : fetch_file(s, config_file);
+}
+
 // A file that we do not read, but pass on to an export. A cache that only others may write serves
 // without it.
 static stc_status fetch_extra(stc_hub_snapshot *s, const char *name) {
@@ -213,6 +238,18 @@ static stc_status fetch_shards(stc_hub_snapshot *s) {
     return status;
 }
 
+// The weights come last, so a folder that has them does not lack the record of their base.
+static stc_status fetch_adapter(stc_hub_snapshot *s) {
+    STC_TRY(fetch_if_there(s, STC_ADAPTER_BASE));
+    STC_TRY(fetch_if_there(s, STC_ADAPTER_WEIGHTS));
+    if (has(s, STC_ADAPTER_WEIGHTS))
+        return STC_OK;
+    STC_REQUIRE(!is_online(s),
+                "it has no " STC_ADAPTER_WEIGHTS ", and we do not read pickles; load "
+                "the adapter with PEFT, and write it again with save_pretrained");
+    return explain_not_cached(s, STC_ADAPTER_WEIGHTS);
+}
+
 static stc_status fetch_weights(stc_hub_snapshot *s) {
     STC_TRY(fetch_if_there(s, STC_WEIGHTS_FILE));
     if (has(s, STC_WEIGHTS_FILE))
@@ -220,6 +257,8 @@ static stc_status fetch_weights(stc_hub_snapshot *s) {
     STC_TRY(fetch_if_there(s, STC_WEIGHTS_INDEX));
     if (has(s, STC_WEIGHTS_INDEX))
         return fetch_shards(s);
+    if (has(s, STC_ADAPTER_CONFIG))
+        return fetch_adapter(s);
 
     static const char *const pickles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
     for (int index = 0; index < STC_COUNT(pickles); index++) {
@@ -238,16 +277,14 @@ static stc_status fetch_weights(stc_hub_snapshot *s) {
 // cut off does not take a whole model from those who work offline.
 static stc_status record_commit(const stc_hub_snapshot *s, int parts) {
     stc_http_word old = stc_cache_commit(&s->cache, s->name.revision);
-    bool old_has_weights = stc_cache_has(&s->cache, old.text, STC_WEIGHTS_FILE) ||
-                           stc_cache_has(&s->cache, old.text, STC_WEIGHTS_INDEX);
-    if (!is_online(s) || (old_has_weights && !(parts & STC_HUB_WEIGHTS)))
+    if (!is_online(s) || (has_weights(s, old.text) && !(parts & STC_HUB_WEIGHTS)))
         return STC_OK;
     return stc_cache_set_commit(&s->cache, s->name.revision, s->commit.text);
 }
 
 static stc_status fetch(stc_hub_snapshot *s, int parts) {
     if (parts & STC_HUB_CONFIG)
-        STC_TRY(fetch_file(s, config_file));
+        STC_TRY(fetch_config(s));
     if (parts & STC_HUB_TOKENIZER)
         STC_TRY(fetch_tokenizer(s));
     if (parts & STC_HUB_WEIGHTS) {
@@ -273,5 +310,5 @@ stc_status stc_hub_fetch(stc_hub_snapshot *snapshot, int parts) {
         stc_status_free(status);
         status = fetch_after_all(snapshot, parts);
     }
-    return stc_status_wrap(status, "%s", snapshot->title.text);
+    return stc_status_wrap(status, "%s", snapshot->settings.name.text);
 }

@@ -143,6 +143,7 @@ stc_status stc_hub_settings_read(const stc_hub_options *options, stc_hub_setting
 }
 
 stc_status stc_hub_report(const stc_hub_settings *settings, stc_hub_progress progress) {
+    progress.name = settings->name.text;
     if (!settings->progress || settings->progress(settings->context, &progress))
         return STC_OK;
     return stc_fail(STC_FAILED, "the download of %s was stopped; another run goes on with it",

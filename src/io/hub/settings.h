@@ -15,6 +15,7 @@ typedef struct stc_hub_settings {
     double pause_seconds;
     const char *certificate_file, *certificate_folder; // NULL for libcurl's own
 
+    stc_path name; // of the model, as the caller spelled it
     bool (*progress)(void *context, const stc_hub_progress *progress);
     void *context;
 } stc_hub_settings;

@@ -237,6 +237,7 @@ stc_status stc_adapter_open(const char *folder, const stc_saved *saved,
     STC_TRY(open_file(adapter, folder));
     STC_TRY(stc_status_wrap(stc_base_open(folder, options, opened), "the base of %s", name));
     take_base(options, opened);
+    STC_TRY(stc_path_join("", folder, &opened->adapter_folder));
     STC_TRY(stc_origin_add_adapter(opened, folder));
     STC_TRY(stc_status_wrap(fit_to_base(opened), "%s does not fit its base %s", name,
                             stc_base_name(adapter)));

@@ -28,6 +28,11 @@ const char *stc_base_revision(const stc_adapter *adapter) {
     return stc_config_string(adapter->record, "revision", NULL);
 }
 
+// For advice to edit an adapter's file, which would damage a step.
+static const char *unless_in_a_step(const stc_adapter *adapter, const char *advice) {
+    return adapter->is_in_a_step ? "" : advice;
+}
+
 // ---- Checksums ----
 
 // Saving a model again changes these keys, and a run may replace the rates of dropout.
@@ -86,9 +91,11 @@ static stc_status note_checksum(const stc_language_model *base, const char *name
         return STC_OK;
     return stc_fail(STC_INVALID,
                     "%s is not the model that the adapter was trained on, since its %s differs; "
-                    "give that model as the base, or to use this one all the same, remove the "
-                    "adapter's " STC_ADAPTER_BASE,
-                    stc_base_name(base->adapter), name);
+                    "give that model as the base%s",
+                    stc_base_name(base->adapter), name,
+                    unless_in_a_step(base->adapter,
+                                     ", or to use this one all the same, remove "
+                                     "\"checksums\" from the adapter's " STC_ADAPTER_BASE));
 }
 
 static stc_status take_checksums(const stc_language_model *base, float *scratch,
@@ -173,18 +180,13 @@ static stc_status find_base(const stc_adapter *adapter, const char *given, stc_p
                                revision ? revision : "");
     if (!stc_is_preset(name) && stc_path_look(name) == STC_PATH_MISSING) {
         if (given || !*relative || stc_path_look(relative) == STC_PATH_MISSING)
-            return stc_fail(STC_INVALID,
-                            "%s is missing; if it has moved, name its new place with --base-model, "
-                            "or as \"base_model_name_or_path\" in " STC_ADAPTER_CONFIG,
-                            name);
+            return stc_fail(
+                STC_INVALID,
+                "%s is missing; if it has moved, name its new place with --base-model%s", name,
+                unless_in_a_step(adapter,
+                                 ", or as \"base_model_name_or_path\" in " STC_ADAPTER_CONFIG));
         name = relative;
     }
-    if (stc_language_model_is_adapter(name) || stc_is_step(name))
-        return stc_fail(
-            STC_INVALID,
-            "%s is an adapter or a saved step, and a base must be a whole model; export "
-            "it as one first",
-            name);
     return stc_path_format(out_source, "%s", name);
 }
 
@@ -227,7 +229,7 @@ static stc_status open_model(const char *source, const stc_language_model_option
                                         .hub = options->hub};
     plain.hub.commit = NULL;
     stc_language_model base;
-    STC_TRY(stc_language_model_open(source, &plain, &base));
+    STC_TRY(stc_open_whole_model(source, &plain, &base));
     base.saved = opened->saved;
     base.adapter = opened->adapter;
     base.lora_rank = opened->lora_rank;

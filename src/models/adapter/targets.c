@@ -44,7 +44,8 @@ static stc_status check_glob(const stc_language_model *merged, const char *glob)
     }
     return stc_fail(STC_INVALID,
                     "the LoRA target '%s' matches no linear layer that can take LoRA; those are "
-                    "named from %s to %s, and a target is one glob over a name or its last parts",
+                    "named from %s to %s. Each target is one glob over a name or its last parts, "
+                    "and with no targets every linear layer of the blocks is adapted",
                     glob, first ? stc_module_of(first).text : "none",
                     last ? stc_module_of(last).text : "none");
 }

@@ -1,5 +1,5 @@
 // Hub names in the command, against the tests' own hub on loopback.
-#include "cli/command.h"
+#include "cli/runs.h"
 #include "io/data/toy_tokenizers.h"
 #include "io/hub/server.h"
 
@@ -50,6 +50,71 @@ Test(hub, an_adapter_keeps_to_the_commit_of_its_base_after_the_branch_has_moved)
     hub_set_commit(SECOND_COMMIT);
     put_text("served/model.safetensors", "other weights");
     cr_expect(json_equal(stagecoach_json("%s", line), text));
+}
+
+// The hub then serves only an adapter, whose base is the folder whole/.
+static void serve_an_adapter(void) {
+    cr_assert_eq(rename("served", "whole"), 0);
+    stagecoach_json(TUNE "--model whole --lora-rank 2 --quantize nf4 --lr 1e-1 --out run");
+    cr_assert_eq(rename("run/model", "served"), 0);
+}
+
+static double loss_of(const char *options) {
+    return NUMBER_AT(stagecoach_json("eval --data notes.jsonl %s", options), "loss");
+}
+
+// Unlike must_fail, it allows for lines that tell of fetched files.
+static void expect_refusal(outcome ended, const char *cause) {
+    cr_expect(ended.status == 2 && strstr(ended.err, cause), "%s", ended.err);
+}
+
+Test(hub, an_adapters_name_does_all_that_its_folder_does) {
+    serve_an_adapter();
+    double loss = loss_of("--model served");
+    cr_expect_neq(loss, loss_of("--model whole --quantize nf4"));
+    cr_expect_eq(loss_of("--model owner/model --base-model whole"), loss);
+    stagecoach_json("export owner/model --merge --out merged");
+    cr_expect_float_eq(loss_of("--model merged"), loss, 1e-5);
+    stagecoach_json(TUNE "--model owner/model --lora-dropout 0.1 --out named");
+    stagecoach_json(TUNE "--model served --lora-dropout 0.1 --out local");
+    expect_same_folder("named/model", "local/model");
+    stagecoach_json(TUNE "--model owner/model --out named --resume --steps 2");
+    setenv("HF_HUB_OFFLINE", "1", true);
+    cr_expect_eq(loss_of("--model owner/model"), loss);
+}
+
+Test(hub, an_adapter_may_have_its_bases_config_and_no_tokenizer) {
+    serve_an_adapter();
+    double loss = loss_of("--model served");
+    put_text("served/config.json", "%s", contents_of("whole/config.json", NULL));
+    for (const char *const *name = stc_tokenizer_files(); *name; name++) {
+        stc_path path;
+        must_succeed(stc_path_join("served", *name, &path));
+        remove(path.text);
+    }
+    cr_expect_str_eq(stagecoach("tokenize --model owner/model --text the").out, "256 101\n");
+    outcome ended = mpirun("-n 2 stagecoach " TUNE "--model owner/model --out next");
+    cr_expect_eq(ended.status, 0, "%s", ended.err);
+    cr_expect_eq(loss_of("--model owner/model"), loss);
+}
+
+Test(hub, an_adapter_is_refused_as_a_pickle_or_as_a_base) {
+    serve_an_adapter();
+    expect_refusal(stagecoach("generate --model served --base-model owner/model"),
+                   "owner/model is an adapter");
+    hub_set_commit(SECOND_COMMIT);
+    cr_assert_eq(rename("served/" STC_ADAPTER_WEIGHTS, "served/adapter_model.bin"), 0);
+    expect_refusal(stagecoach("generate --model owner/model"), "pickles");
+}
+
+Test(hub, a_model_with_an_adapter_beside_it_is_a_model_and_is_refused_before_its_weights_come) {
+    put_text("served/" STC_ADAPTER_CONFIG, "{}");
+    expect_refusal(stagecoach(TUNE "--model owner/model --quantize nf4"), "add --lora-rank");
+    expect_refusal(stagecoach("export owner/model --merge --out merged"), "is a whole model");
+    cr_expect_eq(hub_count("GET *safetensors*"), 0);
+    cr_expect_eq(loss_of("--model owner/model"), loss_of("--model served"));
+    outcome ended = stagecoach("eval --data notes.jsonl --model served");
+    cr_expect(strstr(ended.err, "only the model is used"), "%s", ended.err);
 }
 
 Test(hub, download_fills_the_cache_for_work_with_no_network) {

@@ -49,7 +49,11 @@ Test(base, that_is_missing_is_refused_by_name_until_its_new_place_is_given) {
     expect_every_use_to_fail("/base/model is missing");
     must_fail(stagecoach("eval " DATA "--model run/model --base-model /no/where"), 2,
               "/no/where is missing");
+    outcome ended = stagecoach("export run --out adapter");
+    cr_expect(ended.status == 2 && !strstr(ended.err, STC_ADAPTER_CONFIG),
+              "a step is not to be edited: %s", ended.err);
     cr_expect_eq(loss_of("--model run/model --base-model elsewhere"), loss);
+    stagecoach_json("tokenize --text the --model run/model --base-model elsewhere");
     stagecoach_json("export run --merge --base-model elsewhere --out merged");
     stagecoach_json("train --out run --resume --steps 3 --base-model elsewhere");
     cr_assert_eq(rename("elsewhere", "further"), 0);
@@ -71,7 +75,8 @@ Test(base, that_differs_in_one_bit_or_in_its_config_is_refused_by_name) {
 
     set_key("base/model/config.json", "rope_theta", "50");
     expect_every_use_to_fail("its config.json differs");
-    cr_assert_eq(remove("run/model/" STC_ADAPTER_BASE), 0);
+    must_fail(stagecoach("eval " DATA "--model run/model"), 2, "remove \"checksums\" from");
+    set_key("run/model/" STC_ADAPTER_BASE, "checksums", "null");
     stagecoach_json("eval " DATA "--model run/model");
 }
 
@@ -101,6 +106,8 @@ Test(base, with_fresh_weights_is_drawn_again_from_the_runs_seed) {
     stagecoach_json("export run --merge --out merged");
     cr_expect(same_contents("merged/" STC_WEIGHTS_FILE, "whole/model/" STC_WEIGHTS_FILE));
     cr_expect_float_eq(loss_of("--model run/model"), loss_of("--model whole/model"), 1e-5);
+    ended = stagecoach("eval " DATA "--model run/model");
+    cr_expect(strstr(ended.err, "the adapter's base has random weights"), "%s", ended.err);
     must_fail(stagecoach("eval " DATA "--model run/model --base-model whole/model"), 2,
               "trained on fresh ones");
 }

@@ -164,6 +164,9 @@ Test(lora, a_base_is_quantized_as_in_the_run_and_merged_as_the_run_saw_it) {
         cr_expect_str_eq(STRING_AT(next, "options.quantize"), formats[index]);
         expect_same_folder("next/model", "run/model");
     }
+    stagecoach_json("export run --merge --quantize none --out merged --overwrite");
+    expect_alike(loss_of("--model merged"), loss_of("--model run/model --quantize none"));
+    must_fail(stagecoach("export run --quantize none --out adapter"), 2, "add --merge");
     stagecoach_json(LORA "--quantize nf4 --steps 1 --lr 0 --out run --overwrite");
     expect_alike(loss_of("--model base/model --quantize nf4"), loss_of("--model run/model"));
 }
@@ -211,6 +214,17 @@ Test(lora, the_markers_of_a_chat_get_trained_rows_and_the_rest_of_the_tables_non
         stagecoach_json("train --out resumed --resume --pp 1");
         expect_same_run("resumed", "run");
     }
+}
+
+Test(lora, a_run_with_no_steps_is_exported_from_its_adapter) {
+    put_base("llama", "");
+    stagecoach_json(LORA "--steps 2 --lr 1e-2 --save-every never --out run");
+    stagecoach_json("export run --merge --out merged");
+    expect_alike(loss_of("--model merged"), loss_of("--model run/model"));
+    must_fail(stagecoach("export run --merge --out run/model --overwrite"), 2,
+              "replace the adapter");
+    must_fail(stagecoach("eval " DATA "--model run"), 2, "the folder model/ inside it");
+    must_fail(stagecoach("eval " DATA "--model " CONFIG), 2, "the folder that it is in");
 }
 
 Test(lora, an_adapter_and_a_model_replace_each_other_whole) {

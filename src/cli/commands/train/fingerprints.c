@@ -12,7 +12,7 @@ static stc_status fingerprint_source(void *context) {
     const settings *s = t->settings;
     if (!GIVEN(s, dropout) && !t->engine.added_tokens && !opened->lora_rank)
         return fingerprint_model(opened, &t->fingerprints.model);
-    bool is_a_folder = opened->file && !stc_language_model_is_adapter(s->model);
+    bool is_a_folder = opened->file && !opened->adapter_folder.text[0];
     stc_language_model_options options = {
         .saved = opened->saved, .base = s->base_model, .unchecked_base = true};
     stc_language_model plain = {0};

@@ -1,7 +1,6 @@
 // All that comes before a run's first step.
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
-#include "cli/inputs/adapter.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/remedies.h"
 #include "cli/inputs/vocabulary.h"
@@ -118,7 +117,9 @@ static stc_status open_run(training *t) {
     stc_group *world = t->engine.world;
     bool is_rank_0 = stc_group_rank(world) == 0;
     allowed_changes_list(s, t->allowed_changes);
-    t->model_files = path_model_files(adapter_is_asked_for(s));
+    stc_path model_folder;
+    STC_TRY(stc_path_join(s->out ? s->out : "", "model", &model_folder));
+    t->model_files = path_model_files(model_folder.text);
     stc_run_options options = {
         .folder = s->out,
         .world = world,
