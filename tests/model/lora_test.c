@@ -129,6 +129,61 @@ Test(lora, a_layer_computes_with_the_merged_weight_and_only_the_thin_matrices_le
     }
 }
 
+static void apply_layer(stc_graph *g, const void *data, stc_tuple *tuple) {
+    const layer *l = data;
+    stc_value x = tuple->count ? tuple->values[0] : stc_batch_input(g, "x");
+    stc_value h = stc_tanh(g, stc_linear(g, x, stc_use(g, l->weight), stc_use(g, l->bias)));
+    bool is_last = stc_value_type(g, h).shape[1] == OUT;
+    *tuple = (stc_tuple){!is_last, {h}};
+    if (is_last)
+        stc_add_loss(g, "fit", stc_squared_error(g, h, stc_batch_input(g, "y")), STC_PER_ROW, NULL);
+}
+
+// Three layers, each a unit by hand, with a weight in each kind of storage. Gives the first one's
+// A.
+static stc_tensor train_sharded(int replicas, stc_sharding sharding) {
+    static const stc_storage_format formats[] = {STC_STORAGE_NF4, STC_STORAGE_DECLARED,
+                                                 STC_STORAGE_INT8};
+    stc_model *model = NULL;
+    EXPECT_OK(stc_model_create(&model));
+    for (int i = 0; i < STC_COUNT(formats); i++) {
+        int64_t out = i + 1 < STC_COUNT(formats) ? IN : OUT;
+        stc_parameter_options fresh = {.deviation = 0.3};
+        stc_model_begin_unit(model, "unit %d", i);
+        layer l = {
+            stc_model_add_parameter(model, STC_TYPE(STC_F32, out, IN), fresh, "%d.weight", i),
+            stc_model_add_parameter(model, STC_TYPE(STC_F32, out), fresh, "%d.bias", i), LINEAR};
+        stc_model_end_unit(model);
+        stc_model_add_layer(model, apply_layer, &l, sizeof l, "layer %d", i);
+        stc_model_add_lora(model, l.weight, (stc_lora_options){RANK, .dropout = 0.2});
+        stc_model_set_storage(model, l.weight, formats[i]);
+    }
+    sharding.exact = true;
+    stc_trainer *trainer = NULL;
+    stc_trainer_options options = {.optimizer = stc_adamw(0.05),
+                                   .replicas = replicas,
+                                   .sharding = sharding,
+                                   .ranks = 1,
+                                   .threads = 1};
+    EXPECT_OK(stc_trainer_create(model, make_batch(), &options, &trainer));
+    for (int step = 0; step < 3; step++)
+        EXPECT_OK(stc_trainer_step(trainer, make_batch(), &(stc_result){0}));
+    stc_tensor a = read_state(trainer, STC_WEIGHTS, "0.lora_A.weight");
+    stc_trainer_destroy(trainer);
+    stc_model_destroy(model);
+    return a;
+}
+
+Test(lora, every_wrap_and_strategy_trains_the_same_adapter) {
+    stc_tensor plain = train_sharded(1, (stc_sharding){0});
+    for (stc_wrap wrap = STC_WRAP_LAYERS; wrap <= STC_WRAP_HAND; wrap++) {
+        for (stc_strategy strategy = STC_SHARD_NONE; strategy <= STC_SHARD_FULL; strategy++) {
+            stc_tensor sharded = train_sharded(2, (stc_sharding){strategy, .wrap = wrap});
+            expect_close(&sharded, &plain, 0, "A");
+        }
+    }
+}
+
 static stc_status read_counting(void *context, const stc_parameter_info *info, int64_t first,
                                 int64_t count, void *out_data) {
     (void)context;
