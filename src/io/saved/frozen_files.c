@@ -28,6 +28,16 @@ bool stc_is_in_frozen_files(const stc_saved *saved, const stc_saved_parameter *p
     return slices->count > 0;
 }
 
+bool stc_frozen_files_are_intact(const stc_saved *saved) {
+    stc_status status = STC_OK;
+    for (int index = 0; !status && index < saved->manifest.files.count; index++)
+        if (is_frozen_file(&saved->manifest.files.items[index]))
+            status = stc_saved_check_file(saved, index, STC_CHECK_CONTENTS);
+    bool intact = !status;
+    stc_status_free(status);
+    return intact;
+}
+
 // Damage to a shared file would pass to every later step, while the trainer still has the weights.
 static stc_status link_file(const stc_saved *earlier, const char *name, const char *folder) {
     stc_path from, to, manifest;

@@ -22,6 +22,9 @@ stc_saved *stc_open_earlier_step(const char *folder, stc_step_identity identity)
 // Whether the step has all of a parameter's weights in frozen files.
 bool stc_is_in_frozen_files(const stc_saved *saved, const stc_saved_parameter *parameter);
 
+// Reads them all, and gives whether they match their checksums.
+bool stc_frozen_files_are_intact(const stc_saved *saved);
+
 // Links a step's frozen files into a partial one. It gives false, and links none, if one has been
 // written to since its step was saved, or if the file system has no hard links.
 bool stc_link_frozen_files(const stc_saved *earlier, const stc_partial_step *partial);

@@ -41,6 +41,16 @@ static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
                : stc_fail(STC_DAMAGED, "%s does not match its checksum", reader->path);
 }
 
+stc_status stc_saved_check_file(const stc_saved *saved, int index, stc_check_level level) {
+    const stc_saved_file *file = &saved->manifest.files.items[index];
+    stc_path path;
+    stc_reader reader;
+    STC_TRY(open_file(saved, file->name, &path, &reader));
+    stc_status status = compare(&reader, file, level);
+    stc_reader_close(&reader);
+    return status;
+}
+
 typedef struct opening {
     const char *path;
     const stc_group *world;
@@ -75,13 +85,7 @@ static stc_status load(void *context) {
     for (int index = rank; index < saved->manifest.files.count; index += ranks) {
         if (stc_group_has_failed(o->world))
             return stc_fail(STC_FAILED, "%s was not checked, since the world has failed", o->path);
-        const stc_saved_file *file = &saved->manifest.files.items[index];
-        stc_path path;
-        stc_reader reader;
-        STC_TRY(open_file(saved, file->name, &path, &reader));
-        stc_status status = compare(&reader, file, o->level);
-        stc_reader_close(&reader);
-        STC_TRY(status);
+        STC_TRY(stc_saved_check_file(saved, index, o->level));
     }
     return STC_OK;
 }

@@ -55,7 +55,7 @@ static const char activity[] = "the saving of a step";
 static stc_status begin_partial_step(void *context) {
     stc_saver *s = context;
     STC_TRY(stc_partial_step_begin(&s->partial));
-    s->linked = stc_frozen_link(s->frozen, &s->partial);
+    s->linked = stc_frozen_link(s->frozen, &s->partial, !s->options.in_background);
     return STC_OK;
 }
 
@@ -88,13 +88,18 @@ static stc_status publish(void *context) {
         file->bytes += file->header_bytes;
         file->checksum = summary_of(s, number)->checksum;
     }
+    // Training has not waited for the shared files to be read, so it is the next save that mends
+    // them.
+    bool rewrites_next =
+        s->linked && s->options.in_background && !stc_frozen_files_are_intact(s->linked);
     stc_status status = s->linked ? stc_add_frozen_files(&s->manifest, s->linked) : STC_OK;
     if (!status)
         status = stc_finalize_step(s->partial.path.text, &s->manifest, &s->options);
     if (!status)
         status = stc_partial_step_publish(&s->partial, s->options.keep);
     if (!status)
-        s->frozen->last = stc_step_identity_of(&s->manifest);
+        s->frozen->last =
+            rewrites_next ? (stc_step_identity){0} : stc_step_identity_of(&s->manifest);
     stc_partial_step_end(&s->partial);
     return status;
 }

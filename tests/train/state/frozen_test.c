@@ -167,6 +167,22 @@ Test(saved_frozen, harm_to_the_shared_file_does_not_pass_to_the_next_step) {
     }
 }
 
+Test(saved_frozen, harm_that_shows_only_in_the_checksum_passes_to_one_background_save_at_most) {
+    static const char shared[] = "steps/step-1/frozen-00001.safetensors";
+    for (int in_background = 0; in_background < 2; in_background++) {
+        stc_save_options options = {.in_background = in_background, .keep = 1};
+        stc_trainer *trainer = net_trainer(half_frozen_net(0), vectors_of(1), layout_number(0));
+        step_and_save(trainer, options);
+        overwrite_a_byte(shared);
+        cr_assert_eq(utimensat(AT_FDCWD, shared, (struct timespec[2]){0}, 0), 0);
+        for (int save = 0; save <= in_background; save++)
+            step_and_save(trainer, options);
+        expect_step_is_whole(trainer, 0);
+        stc_trainer_destroy(trainer);
+        EXPECT_OK(stc_saved_remove("steps"));
+    }
+}
+
 Test(saved_frozen, one_that_the_program_has_written_to_is_saved_as_it_is_now) {
     for (int omits = 0; omits < 2; omits++) {
         stc_trainer_options options = layout_number(0);
