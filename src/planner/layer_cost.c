@@ -2,6 +2,7 @@
 
 #include "model/mixed_precision.h"
 #include "model/model.h"
+#include "ops/storage/decode.h"
 
 typedef struct counter {
     const stc_compiled_model_options *options;
@@ -53,6 +54,20 @@ static void count_buffer(const counter *c, int layer, const stc_layer_argument *
         cost->saved_for_input += bytes;
 }
 
+// Decoding is bound by memory, and unlike the other such ops it does not shrink with the rows.
+static void count_decoding(const stc_executable *executable, int phase, stc_layer_cost *cost) {
+    const stc_graph *graph = executable->graph;
+    for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++) {
+        const stc_node *node = executable->steps[s].node;
+        if (node->op != &stc_op_decode)
+            continue;
+        cost->operations[phase] -= stc_node_cost(graph, node);
+        cost->decoding_bytes[phase] +=
+            (double)stc_type_bytes(stc_info(graph, node->inputs[0])->type) +
+            (double)stc_type_bytes(stc_info(graph, node->outputs[0])->type);
+    }
+}
+
 static void count_layer(const counter *c, int layer) {
     const stc_compiled_model *compiled = c->compiled;
     const stc_layer_signature *signature = &compiled->signature.layers[layer];
@@ -61,6 +76,7 @@ static void count_layer(const counter *c, int layer) {
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         cost->operations[phase] = signature->cost[phase];
         cost->kernels[phase] = start[phase + 1] - start[phase];
+        count_decoding(&compiled->executables[layer], phase, cost);
     }
     if (signature->cost[STC_PHASE_FORWARD] > 0)
         cost->share_of_results =

@@ -16,6 +16,7 @@ typedef struct stc_weight_bytes {
 // What a layer costs, for one micro-batch. It does not depend on the layout.
 typedef struct stc_layer_cost {
     double operations[STC_PHASE_COUNT];
+    double decoding_bytes[STC_PHASE_COUNT]; // read and written to decode weights, beside those
     int kernels[STC_PHASE_COUNT];
     double share_of_results; // of F, which the last layer of a recomputation leaves out
 

@@ -20,7 +20,8 @@ double stc_speed_of_threads(int threads) {
 static double modelled_seconds(const stc_planner *planner, const stc_layer_cost *cost,
                                stc_phase phase, int threads) {
     const stc_rates *rates = &planner->hardware.rates;
-    double work = cost->operations[phase] / rates->operations;
+    double work =
+        cost->operations[phase] / rates->operations + cost->decoding_bytes[phase] / rates->memory;
     if (threads > 1) // small kernels are not shared
         work = fmin(work, work / stc_speed_of_threads(threads) +
                               cost->kernels[phase] * barrier_seconds * log2(threads));
