@@ -111,8 +111,17 @@ static void offload(adviser *a) {
     }
 }
 
+// Each thread has a workspace.
+static void use_one_thread(adviser *a, stc_degrees refused) {
+    stc_trainer_options o = *a->asked;
+    o.threads = 1;
+    if (refused.threads > 1 && fits(a, &o))
+        offer(a, "one thread for each rank");
+}
+
 // Ranks that are added are taken to bring memory of their own, as GPUs and machines do.
-static void add_ranks(adviser *a, int ranks) {
+static void add_ranks(adviser *a, stc_degrees refused) {
+    int ranks = stc_world_size(refused);
     stc_hardware *hardware = &a->planner->hardware;
     stc_trainer_options o = *a->asked;
     o.ranks = o.replicas = 0;
@@ -127,10 +136,14 @@ static void add_ranks(adviser *a, int ranks) {
         hardware->world_size = ranks << doubling;
         if (!fits(a, &o))
             continue;
+        bool on_machines = !hardware->backend->accelerator && hardware->budget.neighbours == 1;
+        if (doubling == 0 && a->chosen->degrees.ranks == refused.ranks &&
+            (!on_machines || ranks == 1))
+            continue; // it is not the ranks that have changed
         offer(a, "%d %s, as %d in the pipeline by %d replica%s", hardware->world_size,
-              hardware->backend->accelerator     ? "GPUs"
-              : hardware->budget.neighbours == 1 ? "machines"
-                                                 : "ranks",
+              hardware->backend->accelerator ? "GPUs"
+              : on_machines                  ? "machines"
+                                             : "ranks",
               a->chosen->degrees.ranks, a->chosen->degrees.replicas,
               a->chosen->degrees.replicas > 1 ? "s" : "");
         return;
@@ -139,14 +152,15 @@ static void add_ranks(adviser *a, int ranks) {
 
 stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked, stc_status refusal) {
     adviser a = {.planner = planner, .asked = asked, .chosen = &planner->plan->layout};
-    int ranks = stc_world_size(planner->plan->layout.degrees);
+    stc_degrees refused = planner->plan->layout.degrees;
     stc_batch_splitter splitter = {.options = planner->input.split};
     planner->advising = true;
     recompute_more(&a);
     open_the_layout(&a);
     shrink_micro_batches(&a, &splitter);
     offload(&a);
-    add_ranks(&a, ranks);
+    use_one_thread(&a, refused);
+    add_ranks(&a, refused);
     stc_status advised =
         a.error ? a.error
         : a.count

@@ -17,7 +17,8 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
     out_data->rows = s->batch_size;
     stc_evaluation evaluation = batches_as_evaluation(out_data, e->world);
     stc_status status = engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1));
-    STC_TRY(remedies_add(status, e, s, (engine_task){STC_EVALUATE, out_data->dataset, NULL}));
+    STC_TRY(remedies_add(status, e, s,
+                         (engine_task){.purpose = STC_EVALUATE, .data = out_data->dataset}));
     return stc_evaluation_prepare(e->trainer, &evaluation);
 }
 

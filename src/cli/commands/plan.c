@@ -2,6 +2,7 @@
 #include "cli/inputs/remedies.h"
 #include "cli/options/layout.h"
 #include "cli/options/micro_batch.h"
+#include "cli/output/console.h"
 #include "cli/output/results.h"
 #include "cli/report/plan_output.h"
 
@@ -13,9 +14,9 @@ static stc_status check_cluster(const settings *s) {
     return STC_OK;
 }
 
-// The data is read only to know the lengths of its records.
+// The data is read only to know the lengths of its records, and not at all without `out_data`.
 static stc_status open_model(engine *e, settings *s, stc_dataset **out_data) {
-    bool reads_data = s->data.count > 0;
+    bool reads_data = out_data != NULL;
     e->has_no_text = !reads_data;
     STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
     if (!reads_data) {
@@ -28,6 +29,21 @@ static stc_status open_model(engine *e, settings *s, stc_dataset **out_data) {
     STC_TRY(data_open(e, "--data", s->data, data_options(e, s), out_data, &(uint64_t){0}));
     data_adopt(e, s, *out_data);
     return STC_OK;
+}
+
+// With --seq-len the data can only lower the plan, and it may well be on another machine.
+static stc_status open_inputs(engine *e, settings *s, stc_dataset **out_data) {
+    settings asked = *s;
+    stc_status refusal = open_model(e, s, s->data.count ? out_data : NULL);
+    if (stc_status_code(refusal) != STC_INVALID || !asked.data.count || !asked.seq_len)
+        return refusal;
+    engine_close(e);
+    *s = asked;
+    stc_status status = open_model(e, s, NULL);
+    if (!status)
+        console_warn("%s. So this plan is for rows that are all full", stc_status_message(refusal));
+    stc_status_free(refusal);
+    return status;
 }
 
 // `train` starts a process for each of this machine's GPUs, so those are a cluster too.
@@ -45,7 +61,7 @@ static stc_status plan(engine *e, settings *s, const stc_dataset *data) {
     STC_TRY(layout_check(s, stc_model_layer_count(e->language_model.model),
                          ranks > 1 ? (int)ranks : 0));
     data_tensors tensors;
-    engine_task task = {STC_TRAIN, data, s->device.kind == STC_CUDA ? &cluster : NULL};
+    engine_task task = {STC_TRAIN, data, s->device.kind == STC_CUDA ? &cluster : NULL, true};
     stc_status status =
         engine_plan(e, s, data_example(s->batch_size, s->seq_len, &tensors), task.cluster);
     STC_TRY(remedies_add(status, e, s, task));
@@ -59,7 +75,7 @@ static stc_status run(settings *s, stc_group *world) {
     stc_dataset *data = NULL;
     stc_status status = check_cluster(s);
     if (!status)
-        status = open_model(&e, s, &data);
+        status = open_inputs(&e, s, &data);
     if (!status)
         status = plan(&e, s, data);
     if (!status && s->json)

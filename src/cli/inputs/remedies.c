@@ -191,8 +191,9 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
     int64_t length = fitting_length(&asked);
     if (length)
         offer_length(&added, &asked, "", length);
-    // A resumed run's model is settled, and a preset has no weights that are worth freezing.
-    if (!e->resumed.step && !e->language_model.preset)
+    // A resumed run's model is settled, and random weights are not worth freezing.
+    bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
+    if (!e->resumed.step && !is_random)
         offer_model_change(&added, &asked, length);
     name_longest_record(&added, task.data);
     return extend(outcome, &added);

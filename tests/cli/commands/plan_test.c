@@ -92,6 +92,25 @@ Test(plan, a_described_cluster_needs_no_gpu_and_is_called_a_simulation) {
     cr_expect(NUMBER_AT(plan, "dp") == 2 && json_array_size(value_at(plan, "ranks")) == 4);
 }
 
+Test(plan, with_a_row_length_it_needs_no_data_that_it_can_read) {
+    outcome shown = stagecoach(PLAN "--data elsewhere.txt --seq-len 8");
+    cr_expect(shown.status == 0 && strstr(shown.err, "cannot read elsewhere.txt"), "%s", shown.err);
+    cr_expect_str_eq(shown.out, stagecoach(PLAN "--seq-len 8").out);
+    must_fail(stagecoach(PLAN "--data elsewhere.txt"), 2, "cannot read elsewhere.txt");
+    must_fail(stagecoach(PLAN "--data elsewhere.txt --seq-len 17"), 2, "16 positions");
+}
+
+// Forward and backward each read the blocks' weights, in 4.5 bits or in 32, at 80% of 3,350 GB/s.
+Test(plan, a_gpu_decodes_weights_at_the_speed_of_its_memory) {
+    static const char line[] = "plan --model 8b.json --gpu h100-80gb --lora-rank 16 --batch-size 1 "
+                               "--seq-len 256 --recompute never --quantize";
+    put_text("8b.json", LLAMA_8B_CONFIG);
+    double nf4 = NUMBER_AT(stagecoach_json("%s nf4", line), "step_seconds");
+    double f32 = NUMBER_AT(stagecoach_json("%s none", line), "step_seconds");
+    double saved = 2 * 6.98e9 * (32 - 4.5) / 8 / (0.8 * 3350e9);
+    cr_expect_float_eq(f32 - nf4, saved, 0.05 * saved);
+}
+
 Test(plan, what_it_cannot_plan_is_refused_with_the_cause) {
     must_fail(stagecoach(PLAN "--gpus 8"), 2, "add one, as --gpu h100-80gb");
     must_fail(stagecoach(PLAN "--gpu h100"), 2, "'h100' is no known kind of GPU; there are ");

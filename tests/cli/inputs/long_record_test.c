@@ -134,6 +134,29 @@ Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
     cr_expect(!strstr(strict.err, "--seq-len"), "%s", strict.err);
 }
 
+Test(long_record, a_refusal_offers_lora_only_of_weights_that_may_be_trained_ones) {
+    static const char rest[] = "--data short.jsonl --batch-size 1 --threads 1 --pp 1 --steps 1";
+    furnish();
+    put_text("wide.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_embd\": 256, "
+                          "\"n_head\": 2, \"n_layer\": 1, \"n_positions\": 32}");
+    stagecoach_json("train --model wide.json %s --out first", rest);
+    outcome fresh = stagecoach("train --model wide.json %s --memory-limit 12M", rest);
+    must_fail(fresh, 2, "too little");
+    cr_expect(!strstr(fresh.err, "--lora-rank"), "%s", fresh.err);
+    must_fail(stagecoach("train --model first/model %s --memory-limit 12M", rest), 2,
+              "--lora-rank 16");
+}
+
+Test(long_record, a_refusal_offers_one_thread_and_not_the_ranks_that_it_has) {
+    furnish();
+    double bytes = NUMBER_AT(stagecoach_json("plan " OPTIONS "--pp 1 --recompute always"),
+                             "ranks.0.planned_bytes");
+    outcome refused = stagecoach(
+        "plan " OPTIONS "--pp 1 --recompute always --threads 4 --memory-limit %.0f", bytes);
+    must_fail(refused, 2, "It would fit with one thread for each rank");
+    cr_expect(!strstr(refused.err, "1 ranks"), "%s", refused.err);
+}
+
 Test(long_record, one_in_the_held_out_data_is_named_before_the_first_step) {
     static const char line[] = "train " MODEL "--data short.jsonl --val-data long.jsonl --steps 1 "
                                "--pp 1 --memory-limit 900K --out run";

@@ -222,7 +222,7 @@ static stc_status start_engine(training *t) {
     settings *s = t->settings;
     engine *e = &t->engine;
     stc_status status = engine_start(e, s, STC_TRAIN, stc_dataset_example(t->data, s->batch_size));
-    STC_TRY(remedies_add(status, e, s, (engine_task){STC_TRAIN, t->data, NULL}));
+    STC_TRY(remedies_add(status, e, s, (engine_task){.purpose = STC_TRAIN, .data = t->data}));
     if (!t->held_out.dataset)
         return STC_OK;
     stc_evaluation evaluation = batches_as_evaluation(&t->held_out, e->world);
