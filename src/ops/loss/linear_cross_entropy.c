@@ -353,7 +353,9 @@ stc_value stc_linear_cross_entropy(stc_graph *graph, stc_value x, stc_value weig
     bool trains = stc_graph_mode(graph) == STC_TRAIN &&
                   (is_differentiable(graph, x) || is_differentiable(graph, weight) ||
                    is_differentiable(graph, bias));
-    bool keeps = trains && logits <= STC_MOST_KEPT_LOGIT_BYTES / stc_dtype_bytes(type.dtype);
+    // An evaluation's then lie among the activations too, and need no more workspace than training.
+    bool keeps = (trains || stc_graph_mode(graph) == STC_EVALUATE) &&
+                 logits <= STC_MOST_KEPT_LOGIT_BYTES / stc_dtype_bytes(type.dtype);
     stc_head_attributes attributes = {.classes = classes ? classes : columns,
                                       .flags = keeps ? STC_HEAD_KEEPS : 0};
     stc_value narrow = narrow_source(graph, weight);
