@@ -4,6 +4,7 @@
 #include "checkpoint/policy.h"
 
 #include <limits.h>
+#include <math.h>
 
 // A plan that is larger than its estimate is made again with more recomputation, so many times.
 // Before that, so many candidates may lose their place to the next by being corrected.
@@ -141,14 +142,43 @@ static stc_status correct_the_fastest(stc_search_state *s, stc_status *refusal, 
     return STC_OK;
 }
 
-// Selective recomputation on top of that of all layers may be the leaner only by its estimate.
+static stc_status search_as_asked(stc_search_state *s, stc_status *refusal) {
+    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
+    stc_recompute_way asked = {mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
+                                                  s->asked->purpose == STC_TRAIN};
+    STC_TRY(stc_list_candidates(s, &asked, 1));
+    s->ways = NULL;
+    return try_in_order(s, refusal);
+}
+
+// Of the last plan that was refused. Without one, an estimate was far over.
+static double bytes_too_many(const stc_planner *planner) {
+    const stc_plan *plan = planner->plan;
+    if (!plan->demands)
+        return INFINITY;
+    stc_shortfall s = stc_find_shortfall(&planner->hardware, plan->demands,
+                                         plan->layout.degrees.ranks, plan->layout.degrees.replicas);
+    return s.needed - s.available;
+}
+
+// Selective recomputation on top of that of layers may be the leaner only by its estimate, and then
+// the cut suits the wrong one. What fits with all layers recomputed must fit when that is left
+// open.
 static stc_status try_layers_alone(stc_search_state *s, stc_status *refusal) {
-    stc_candidate *leanest = NULL;
-    for (stc_candidate *c = s->candidates.items; c < s->candidates.items + s->candidates.count; c++)
-        if (!c->layout.selective && c->estimates.excess <= 0 &&
-            (!leanest || c->least_bytes < leanest->least_bytes))
-            leanest = c;
-    return leanest ? try_hard(s, leanest, refusal) : STC_OK;
+    bool may_fit = false;
+    for (int i = 0; i < s->candidates.count; i++)
+        may_fit |= s->candidates.items[i].estimates.excess < STC_CLEAR_MARGIN;
+    if (!may_fit)
+        return STC_OK;
+    double missed_by = bytes_too_many(s->planner);
+    stc_trainer_options asked = *s->asked;
+    asked.recompute = STC_RECOMPUTE_EXCEPT_LAST;
+    stc_status other = STC_OK;
+    STC_TRY(stc_search(s->planner, &asked, &other));
+    bool nearer = !other || bytes_too_many(s->planner) < missed_by;
+    stc_status_free(nearer ? *refusal : other);
+    *refusal = nearer ? other : *refusal;
+    return STC_OK;
 }
 
 // Whether the first candidate fits, and none would be faster if it did too.
@@ -184,7 +214,7 @@ static stc_status search_open(stc_search_state *s, stc_status *refusal) {
     STC_TRY(correct_the_fastest(s, refusal, &fits));
     if (!fits)
         STC_TRY(try_in_order(s, refusal));
-    if (*refusal && s->planner->plan->layout.selective)
+    if (*refusal && !s->planner->advising)
         STC_TRY(try_layers_alone(s, refusal));
 
     // A better cut may have left no layer that needs it.
@@ -196,15 +226,6 @@ static stc_status search_open(stc_search_state *s, stc_status *refusal) {
     if (!any)
         chosen->recompute = chosen->selective ? STC_RECOMPUTE_SELECTIVE : STC_RECOMPUTE_NEVER;
     return STC_OK;
-}
-
-static stc_status search_as_asked(stc_search_state *s, stc_status *refusal) {
-    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
-    stc_recompute_way asked = {mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
-                                                  s->asked->purpose == STC_TRAIN};
-    STC_TRY(stc_list_candidates(s, &asked, 1));
-    s->ways = NULL;
-    return try_in_order(s, refusal);
 }
 
 stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
