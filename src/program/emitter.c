@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "program/addresses.h"
+#include "program/allocation/addresses.h"
 #include "program/captures.h"
 #include "program/overlap.h"
 #include "program/verify.h"

@@ -2,8 +2,8 @@
 #include "support/expect.h"
 
 #include "graph/arena.h"
-#include "program/best_fit.h"
-#include "program/size_classes.h"
+#include "program/allocation/best_fit.h"
+#include "program/allocation/size_classes.h"
 
 // Several times as many as best fit holds at a time.
 enum { BUFFERS = 9000, LONGEST_LIFE = 20 };

@@ -1,4 +1,4 @@
-#include "program/best_fit.h"
+#include "program/allocation/best_fit.h"
 
 #include "base/integer.h"
 #include "base/memory.h"

@@ -1,7 +1,7 @@
 // Reuses memory only between buffers of one size. That is quick and cannot fragment, so a pattern
 // that repeats needs no more memory however long it goes on. It suits the buffers of a pipeline.
-#ifndef STC_PROGRAM_SIZE_CLASSES_H
-#define STC_PROGRAM_SIZE_CLASSES_H
+#ifndef STC_PROGRAM_ALLOCATION_SIZE_CLASSES_H
+#define STC_PROGRAM_ALLOCATION_SIZE_CLASSES_H
 
 #include "base/heap.h"
 

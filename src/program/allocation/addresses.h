@@ -2,8 +2,8 @@
 // last, and the activations are laid out as
 //
 //     │ one scratch block for all layers │ best fit │ size classes │
-#ifndef STC_PROGRAM_ADDRESSES_H
-#define STC_PROGRAM_ADDRESSES_H
+#ifndef STC_PROGRAM_ALLOCATION_ADDRESSES_H
+#define STC_PROGRAM_ALLOCATION_ADDRESSES_H
 
 #include "program/assembler.h"
 

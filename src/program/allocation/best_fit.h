@@ -1,8 +1,8 @@
 // Places buffers of many sizes, few of which are alive at a time: the largest first, each in the
 // smallest slot that holds it and is vacant for its lifetime. A buffer's place is settled once all
 // that it overlaps with is known, so only the recent ones are held.
-#ifndef STC_PROGRAM_BEST_FIT_H
-#define STC_PROGRAM_BEST_FIT_H
+#ifndef STC_PROGRAM_ALLOCATION_BEST_FIT_H
+#define STC_PROGRAM_ALLOCATION_BEST_FIT_H
 
 #include "base/heap.h"
 

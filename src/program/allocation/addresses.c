@@ -1,12 +1,12 @@
-#include "program/addresses.h"
+#include "program/allocation/addresses.h"
 
 #include "base/bits.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "program/best_fit.h"
+#include "program/allocation/best_fit.h"
+#include "program/allocation/size_classes.h"
 #include "program/cursor.h"
 #include "program/overlap.h"
-#include "program/size_classes.h"
 
 typedef struct allocation {
     int number;

@@ -1,4 +1,4 @@
-#include "program/size_classes.h"
+#include "program/allocation/size_classes.h"
 
 #include "base/integer.h"
 #include "base/memory.h"
