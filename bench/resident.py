@@ -24,7 +24,7 @@ FEW, MANY, MOST = 4, 256, 4096
 PIPELINE = {"pp": 2, "dp": 1, "threads": 1, "schedule": "1f1b", "recompute": "never"}
 ALLOWED_GROWTH = 0.10
 ALLOWED_OVER_PLAN = 0.05
-ALLOWED_CONSTANT = 32 * MIB  # the code, MPI and the compiled model
+ALLOWED_CONSTANT = 32 * MIB  # the code and MPI
 
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none"]
 

@@ -1,5 +1,6 @@
 #include "base/heap.h"
 
+#include "base/heap_bytes.h"
 #include "base/memory.h"
 
 #include <limits.h>
@@ -9,6 +10,7 @@
 // Every allocation is a block of its own, so that sanitizers see its ends.
 struct stc_heap_block {
     struct stc_heap_block *next;
+    int64_t bytes;
     max_align_t data[];
 };
 
@@ -23,6 +25,7 @@ void *stc_heap_allocate(stc_heap *heap, int64_t count, size_t item_size) {
         return NULL;
     }
     block->next = heap->blocks;
+    block->bytes = bytes;
     heap->blocks = block;
     return block->data;
 }
@@ -58,6 +61,13 @@ void *stc_heap_reserve(stc_heap *heap, void *items, int count, int *capacity, si
         memcpy(moved, items, (size_t)count * item_size);
     *capacity = wider;
     return moved;
+}
+
+int64_t stc_heap_bytes(const stc_heap *heap) {
+    int64_t bytes = 0;
+    for (const struct stc_heap_block *block = heap->blocks; block; block = block->next)
+        bytes += block->bytes + (int64_t)sizeof *block;
+    return bytes;
 }
 
 void stc_heap_clear(stc_heap *heap) {

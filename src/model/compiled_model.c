@@ -2,6 +2,7 @@
 
 #include <stagecoach/random.h>
 
+#include "base/heap_bytes.h"
 #include "base/memory.h"
 #include "model/batch.h"
 #include "model/link.h"
@@ -114,7 +115,9 @@ static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model
         STC_TRY(stc_link_layer(&compiler->scopes[layer]));
         graph->scope = NULL;
         compiled->digest = stc_random_derive(compiled->digest, stc_graph_digest(graph));
+        compiled->bytes += (int64_t)sizeof *graph + stc_heap_bytes(&graph->heap);
     }
+    compiled->bytes += stc_heap_bytes(&compiled->heap);
     return STC_OK;
 }
 

@@ -28,6 +28,7 @@ typedef struct stc_compiled_model {
     double flops;               // the model FLOPs of one micro-batch
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
     STC_LIST(stc_index_range) index_ranges;
+    int64_t bytes;     // of host memory that it takes itself
     uint64_t digest;   // of the layers' graphs
     bool unsplit_head; // as in its key
     bool chunks_head;  // a head's weight gradient is added chunk by chunk, in I

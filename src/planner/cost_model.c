@@ -92,6 +92,8 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
                         .layers = STC_NEW(heap, stc_cost_totals, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();
+    e->share_of_process =
+        (double)stc_share_of_process(stc_process_memory_of(planner, &candidate->layout));
     stc_spare_memory(&e->hardware.budget, candidate->spare);
     for (int converted = 0; converted < 2; converted++)
         e->storage_rules[converted] =
@@ -179,10 +181,21 @@ static void add_communication(const stc_estimator *e, const stc_cost_totals *t,
     if (e->shard_layout.reduces_at_each_use)
         cost->phases[STC_PHASE_WEIGHT] = with_overlap(e, cost->phases[STC_PHASE_WEIGHT],
                                                       reduce_seconds(e, t->weights, t->layers));
-    double saved = cost->saved_for_input + cost->saved_for_weight;
-    for (int phase = 0; e->c->layout.offload & STC_OFFLOAD_ACTIVATIONS && phase <= STC_PHASE_INPUT;
-         phase++)
-        cost->phases[phase] = with_overlap(e, cost->phases[phase], saved / e->rates->host_link);
+}
+
+// A forward whose backward comes next offloads only the inputs of its runs.
+static void add_offloading(const stc_estimator *e, int index, stc_stage *stage) {
+    stc_stage_cost *cost = &stage->cost;
+    if (!e->waiting || !(e->c->layout.offload & STC_OFFLOAD_ACTIVATIONS))
+        return;
+    double next =
+        (double)e->waiting[index].backward_is_next / e->simulation->schedule->micro_batches;
+    double waiting = stage->recomputation.before_backward
+                         ? cost->checkpoint
+                         : cost->saved_for_input + cost->saved_for_weight;
+    double bytes = next * stage->inputs_of_runs + (1 - next) * waiting;
+    for (int phase = STC_PHASE_FORWARD; phase <= STC_PHASE_INPUT; phase++)
+        cost->phases[phase] = with_overlap(e, cost->phases[phase], bytes / e->rates->host_link);
 }
 
 stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int layers) {
@@ -194,6 +207,7 @@ stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int la
     stage.cost = stage.totals.work;
     stc_add_recomputation(e, index, &stage);
     add_communication(e, &stage.totals, &stage.cost);
+    add_offloading(e, index, &stage);
     double *phases = stage.cost.phases;
     stage.cost.recomputation = stage.share_before_backward * phases[STC_PHASE_FORWARD];
     phases[STC_PHASE_INPUT] += stage.share_of_weight_in_runs * phases[STC_PHASE_WEIGHT];

@@ -101,6 +101,8 @@ static stc_estimates add_up(stc_estimator *e) {
         sum.worst_bytes = fmax(sum.worst_bytes, e->demands[rank].device);
     }
     sum.smoothed_bytes = smoothed_bytes(e, sum.worst_bytes);
+    for (stc_demand *d = e->demands; d < e->demands + mesh.ranks; d++) // no cut changes this
+        *(hardware->backend->accelerator ? &d->host : &d->device) += e->share_of_process;
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = step_seconds(e, sum.unshared_seconds + skipped * busiest, work);
     stc_shortfall s = stc_find_shortfall(hardware, e->demands, mesh.ranks, mesh.replicas);

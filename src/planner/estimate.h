@@ -62,7 +62,8 @@ typedef struct stc_waiting {
 
 typedef struct stc_estimator {
     const stc_planner *planner;
-    stc_hardware hardware; // without the memory that is to be spared
+    double share_of_process; // of a rank, in bytes of host memory
+    stc_hardware hardware;   // without the memory that is to be spared
     const stc_rates *rates;
     const stc_candidate *c; // all but its cut
     stc_simulation *simulation;
@@ -73,9 +74,10 @@ typedef struct stc_estimator {
     const stc_layer_cost *layer_costs;
     stc_cost_totals *layers;
 
+    stc_waiting *waiting; // by stage, at the most; NULL unless it recomputes layers or offloads
+
     // NULL unless the candidate recomputes layers.
     stc_running_sums *before; // by layer, and one more for the end
-    stc_waiting *waiting;     // by stage, at the most
     int *kept;                // by stage, as recomputation.c explains
 
     // Of the last estimate. The stages are listed by rank: rank r's begin at `first_of_rank[r]`.

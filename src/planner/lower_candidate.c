@@ -1,6 +1,7 @@
 // Lowering a candidate, to learn how much memory it really needs.
 #include "planner/search.h"
 
+#include "base/heap_bytes.h"
 #include "base/integer.h"
 
 static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {
@@ -47,6 +48,42 @@ static stc_status place_model(stc_planner *planner) {
     return stc_place_model(&options, signatures, variants, &planner->plan->placement);
 }
 
+// Of all variants. A split may have a compiled model more than once.
+static int64_t compiled_bytes_of(const stc_planner *planner, const stc_batch_split *splits) {
+    int64_t bytes = 0;
+    for (const stc_batch_split *s = splits; s < splits + planner->input.options->variants; s++) {
+        for (int i = 0; i < s->compiled_count; i++) {
+            int first = 0;
+            while (s->compiled_models[first] != s->compiled_models[i])
+                first++;
+            bytes += first == i ? s->compiled_models[i]->bytes : 0;
+        }
+    }
+    return bytes;
+}
+
+// An evaluation's graphs have no backward. A caller reads the next batch while one is at work.
+stc_process_memory stc_process_memory_of(const stc_planner *planner,
+                                         const stc_chosen_layout *layout) {
+    const stc_planner_input *input = &planner->input;
+    stc_process_memory memory = {
+        .compiled = compiled_bytes_of(planner, stc_splits_for(planner, layout)),
+        .ranks = planner->hardware.world_size ? 1 : stc_world_size(layout->degrees)};
+    if (input->options->purpose == STC_TRAIN)
+        memory.compiled += memory.compiled / 2;
+    for (int i = 0; i < input->example.count; i++)
+        memory.other += 2 * stc_type_bytes(input->example.tensors[i].type);
+    return memory;
+}
+
+static void count_host_memory(stc_planner *planner) {
+    stc_plan *plan = planner->plan;
+    int64_t auxiliaries = stc_auxiliaries_bytes(&plan->placement.auxiliaries);
+    plan->auxiliary_bytes = auxiliaries / plan->layout.degrees.ranks;
+    plan->process = stc_process_memory_of(planner, &plan->layout);
+    plan->process.other += auxiliaries + stc_heap_bytes(&plan->placement.heap);
+}
+
 static stc_status lower_update(stc_plan *plan, stc_mode purpose) {
     if (purpose == STC_TRAIN) {
         STC_TRY(stc_lower_update(&plan->placement, &plan->update));
@@ -86,6 +123,7 @@ stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candid
     *refusal = STC_OK;
     STC_TRY(start_plan(plan, candidate));
     STC_TRY(place_model(planner));
+    count_host_memory(planner);
     STC_TRY(lower_update(plan, options->purpose));
     for (int variant = 0; !*refusal && variant < options->variants; variant++) {
         STC_TRY(lower_passes(plan, &stc_splits_for(planner, &plan->layout)[variant], most_rounds));

@@ -132,12 +132,13 @@ void stc_plan_leave_room_for_passes(stc_plan *plan) {
     }
 }
 
-// Ranks that are threads share some of this, and each is counted as if it were a process.
+// Replicas that are threads share their instructions too, but each is counted with its own.
 int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
     stc_needs needs = needs_with(plan, rank, extra);
     int64_t gathered_scalars =
         needs.bytes[STC_SPACE_SCALARS] * stc_world_size(plan->layout.degrees);
-    int64_t bytes = stc_executor_host_bytes(&needs) + gathered_scalars;
+    int64_t bytes = stc_executor_host_bytes(&needs) + gathered_scalars + plan->auxiliary_bytes +
+                    stc_share_of_process(plan->process);
     if (plan->update.ranks)
         bytes += plan->update.ranks[rank].bytes + plan->flush.ranks[rank].bytes;
     return bytes + stc_max(pass_bytes(plan, rank, extra), plan->pass_room[rank]);

@@ -7,6 +7,17 @@
 #include "planner/layout.h"
 #include "planner/shape_bucket.h"
 
+// Host memory that a process has once, and its ranks share.
+typedef struct stc_process_memory {
+    int64_t compiled; // the models that run, with room for an evaluation's
+    int64_t other;    // the batches and the placement
+    int ranks;
+} stc_process_memory;
+
+static inline int64_t stc_share_of_process(stc_process_memory memory) {
+    return (memory.compiled + memory.other) / memory.ranks;
+}
+
 // Zero is an empty plan. It borrows the compiled models of its buckets.
 typedef struct stc_plan {
     stc_heap heap;
@@ -23,6 +34,9 @@ typedef struct stc_plan {
     stc_program flush;
     STC_LIST(stc_shape_bucket *) buckets;
     bool same_bits; // of the passes that have been asked for
+
+    stc_process_memory process;
+    int64_t auxiliary_bytes; // which each rank compiles again for itself
 
     // By pipeline rank.
     stc_needs *needs;    // of all the programs
@@ -56,7 +70,8 @@ STC_MUST_USE stc_status stc_plan_add_bucket(stc_plan *plan, stc_shape_bucket *bu
 stc_captures stc_plan_captures(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 int64_t stc_capture_bytes(stc_captures captures);
 
-// The host memory that a pipeline rank needs for its programs, and to run them.
+// The host memory that a pipeline rank needs for its programs and to run them, with its share of
+// the process's.
 int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 
 // Sets aside room for the passes that the plan has, and for an evaluation's, which takes less.

@@ -2,9 +2,9 @@
 // leanest:
 //
 //     kept = all the model's layers     nothing runs again
-//     kept = k                          that share of the stage keeps all, and the rest goes in
-//     runs kept = 0                          every layer runs again once, in runs or in R kept =
-//     NESTED                     R covers the runs too, if that is leaner
+//     kept = k                          that share of the stage keeps all; the rest goes in runs
+//     kept = 0                          every layer runs again once, in runs or in R
+//     kept = NESTED                     R covers the runs too, if that is leaner
 //
 // The length of the runs is the one that holds the least. A candidate that prefers R has none where
 // micro-batches wait: that holds more, but R fills time that would be idle.
@@ -39,15 +39,20 @@ static void count_waiting(const stc_schedule *schedule, stc_waiting *waiting, st
 
 stc_status stc_recomputation_init(stc_estimator *e, stc_heap *heap) {
     const stc_schedule *schedule = e->simulation->schedule;
-    if (!stc_recomputes_layers(e->c->layout.recompute) ||
-        e->planner->input.options->purpose != STC_TRAIN)
+    bool recomputes = stc_recomputes_layers(e->c->layout.recompute);
+    if (e->planner->input.options->purpose != STC_TRAIN ||
+        !(recomputes || e->c->layout.offload & STC_OFFLOAD_ACTIVATIONS))
+        return STC_OK;
+    e->waiting = STC_NEW(heap, stc_waiting, 2 * (int64_t)schedule->stages);
+    if (!e->waiting)
+        return stc_out_of_memory();
+    count_waiting(schedule, e->waiting, e->waiting + schedule->stages);
+    if (!recomputes)
         return STC_OK;
     e->before = STC_NEW(heap, stc_running_sums, e->planner->layers + 1);
     e->kept = STC_NEW(heap, int, schedule->stages);
-    e->waiting = STC_NEW(heap, stc_waiting, 2 * (int64_t)schedule->stages);
-    if (!e->before || !e->kept || !e->waiting)
+    if (!e->before || !e->kept)
         return stc_out_of_memory();
-    count_waiting(schedule, e->waiting, e->waiting + schedule->stages);
     for (int layer = 0; layer < e->planner->layers; layer++) {
         const stc_cost_totals *own = &e->layers[layer];
         const double *operations = e->layer_costs[layer].operations;

@@ -129,4 +129,8 @@ STC_MUST_USE stc_status stc_search(stc_planner *planner, const stc_trainer_optio
 STC_MUST_USE stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked,
                                    stc_status refusal);
 
+// What a process holds beside its ranks, as far as that is known before a layout is lowered.
+stc_process_memory stc_process_memory_of(const stc_planner *planner,
+                                         const stc_chosen_layout *layout);
+
 #endif

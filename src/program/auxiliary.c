@@ -1,5 +1,6 @@
 #include "program/auxiliary.h"
 
+#include "base/heap_bytes.h"
 #include "model/model.h"
 
 // There are no more units than parameters.
@@ -13,6 +14,14 @@ const stc_executable *stc_auxiliary_find(const stc_auxiliaries *auxiliaries, int
         if (first[count / 2].id <= id)
             first += count / 2;
     return &first->executable;
+}
+
+int64_t stc_auxiliaries_bytes(const stc_auxiliaries *auxiliaries) {
+    int64_t bytes = stc_heap_bytes(&auxiliaries->heap);
+    for (int i = 0; i < auxiliaries->list.count; i++)
+        bytes +=
+            (int64_t)sizeof(stc_graph) + stc_heap_bytes(&auxiliaries->list.items[i].graph->heap);
+    return bytes;
 }
 
 void stc_auxiliaries_clear(stc_auxiliaries *auxiliaries) {

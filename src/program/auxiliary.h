@@ -41,6 +41,7 @@ typedef struct stc_auxiliaries {
 
 // The set must have one with that id.
 const stc_executable *stc_auxiliary_find(const stc_auxiliaries *auxiliaries, int id);
+int64_t stc_auxiliaries_bytes(const stc_auxiliaries *auxiliaries); // of host memory
 void stc_auxiliaries_clear(stc_auxiliaries *auxiliaries);
 
 // Adds to a set. The caller fills in the first two fields, and leaves the rest zero.

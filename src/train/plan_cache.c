@@ -121,6 +121,14 @@ static stc_status lower_and_check(stc_plan_cache *cache, const stc_batch_split *
                                            : "; give the largest as the trainer's example");
 }
 
+// Batches of other shapes may have outgrown the room that the plan left for compiled models.
+static void cover_compiled_models(stc_plan_cache *cache) {
+    int64_t bytes = 0;
+    for (int i = 0; i < cache->splitter.compiled_models.count; i++)
+        bytes += cache->splitter.compiled_models.items[i]->bytes;
+    cache->plan.process.compiled = stc_max(cache->plan.process.compiled, bytes);
+}
+
 stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split *split,
                                    stc_pass_key key, stc_pass **out_pass) {
     stc_group *world = stc_worker_threads_world(cache->workers);
@@ -137,6 +145,7 @@ stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split 
     *out_pass = stc_shape_bucket_find_pass(bucket, split, key);
     status = stc_plan_add_bucket(&cache->plan, bucket);
     keep_own_programs(cache);
+    cover_compiled_models(cache);
     if (status && world) // the other ranks have gone on
         stc_group_fail(world, stc_status_copy(status));
     return status ? status : capture_graphs(cache);

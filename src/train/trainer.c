@@ -1,6 +1,7 @@
 // A trainer's creation and its end, and what it tells of its layout, memory and timeline.
 #include "train/trainer.h"
 
+#include "base/machine/quota.h"
 #include "base/memory.h"
 #include "model/model.h"
 #include "planner/planner.h"
@@ -79,13 +80,13 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     return stc_group_settle(world, stc_make_plan(&input, plan));
 }
 
-// Later batches are compiled as the plan's were. The plan keeps the plain models until it ends.
+// Later batches are compiled as the plan's were.
 static void adopt_splitter(stc_plan_cache *cache) {
     if (!cache->plan.layout.selective)
         return;
-    stc_batch_splitter plain = cache->splitter;
+    stc_batch_splitter_clear(&cache->splitter);
     cache->splitter = cache->plan.splitter;
-    cache->plan.splitter = plain;
+    cache->plan.splitter = (stc_batch_splitter){0};
 }
 
 // It is no error, as part of a model may be meant for another task.
@@ -125,6 +126,7 @@ static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cl
     STC_TRY(stc_share_hardware(world, &trainer->local));
     STC_TRY(choose_layout(trainer, input));
     adopt_splitter(&trainer->cache);
+    stc_release_freed_memory();
     trainer->update_scalars = stc_heap_allocate(
         &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
     STC_TRY(stc_group_settle(world, stc_heap_status(&trainer->heap)));

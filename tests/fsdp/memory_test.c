@@ -38,14 +38,14 @@ static stc_rank_memory memory_of(stc_trainer_options options, stc_strategy *out_
 Test(memory, under_full_no_rank_holds_the_model_and_it_is_chosen_where_grad_op_does_not_fit) {
     const int64_t model_bytes = 60L * ELEMENTS * (int64_t)sizeof(float);
     stc_strategy chosen = STC_SHARD_AUTO;
-    cr_assert_gt(memory_of((stc_trainer_options){.replicas = 8}, &chosen).planned_bytes,
-                 2 * model_bytes);
+    stc_rank_memory roomy = memory_of((stc_trainer_options){.replicas = 8}, &chosen);
+    cr_assert_gt(roomy.planned_bytes - roomy.program_bytes, 2 * model_bytes);
     cr_assert_eq(chosen, STC_SHARD_GRAD_OP);
     // Weights, gradients and two moments, with their activations, in less than the weights alone.
-    cr_assert_lt(
-        memory_of((stc_trainer_options){.replicas = 8, .memory_limit = model_bytes}, &chosen)
-            .planned_bytes,
-        model_bytes);
+    stc_rank_memory tight = memory_of(
+        (stc_trainer_options){.replicas = 8, .memory_limit = model_bytes + roomy.program_bytes},
+        &chosen);
+    cr_assert_lt(tight.planned_bytes - tight.program_bytes, model_bytes);
     cr_assert_eq(chosen, STC_SHARD_FULL);
 }
 

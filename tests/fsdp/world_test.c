@@ -18,7 +18,8 @@ static stc_status use_trainer(stc_trainer *trainer, stc_batch batch, findings *f
     STC_TRY(stc_trainer_predict(
         trainer, batch, &(stc_tensor){STC_TYPE(STC_F32, 5, 3, VOCABULARY), f->logits[rank]}, 1));
     f->spans[rank] = stc_trainer_timeline(trainer).count;
-    f->peaks[rank] = stc_trainer_memory(trainer, RANKS - 1).peak_bytes;
+    stc_rank_memory memory = stc_trainer_memory(trainer, RANKS - 1);
+    f->peaks[rank] = memory.peak_bytes - memory.program_bytes; // threads share some of those
     // The last rank does not want the weights.
     return stc_trainer_read(trainer, STC_WEIGHTS, (stc_parameter){1}, 0, ELEMENTS,
                             rank < RANKS - 1 ? f->weights[rank] : NULL);

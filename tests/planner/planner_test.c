@@ -70,7 +70,7 @@ static stc_plan *plan_of(request *r) {
 static int64_t most_bytes(const stc_plan *plan) {
     int64_t most = 0;
     for (int rank = 0; rank < plan->layout.degrees.ranks; rank++)
-        most = stc_max(most, stc_needs_bytes(&plan->needs[rank], false));
+        most = stc_max(most, (int64_t)stc_plan_demand(plan, rank, NULL).device);
     return most;
 }
 

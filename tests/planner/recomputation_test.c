@@ -99,6 +99,42 @@ Test(recomputation, a_stage_that_has_room_recomputes_no_layer) {
     cr_assert(layers_again(layout, 0) > 0 && layers_again(layout, 3) == 0);
 }
 
+// In so narrow a model, selective recomputation on top of that of layers holds more, and not less.
+Test(recomputation, left_open_it_fits_wherever_that_of_all_layers_does) {
+    stc_model *model = configured_model_with(
+        "{\"model_type\": \"gpt2\", \"n_layer\": 6, \"n_embd\": 32, \"n_head\": 4, "
+        "\"vocab_size\": 260}",
+        &(stc_language_model_options){.lora_rank = 4, .quantize = STC_STORAGE_NF4});
+    stc_batch batch = language_batch(13, 32);
+    for (int variant = 0; variant < 2 * SCHEDULERS; variant = grid_next(variant)) {
+        stc_trainer_options options = {.ranks = 3,
+                                       .threads = 1,
+                                       .micro_batch_rows = 2,
+                                       .scheduler = scheduler_number(variant % SCHEDULERS),
+                                       .offload = variant / SCHEDULERS * STC_OFFLOAD_ACTIVATIONS,
+                                       .recompute = STC_RECOMPUTE_EXCEPT_LAST};
+        options.memory_limit = worst_bytes(planned(model, batch, options, NULL));
+        options.recompute = STC_RECOMPUTE_AUTO;
+        cr_expect_leq(worst_bytes(planned(model, batch, options, NULL)), options.memory_limit);
+    }
+}
+
+Test(recomputation, offloading_costs_no_time_where_each_backward_follows_its_forward) {
+    stc_model *model = twelve_blocks("llama");
+    for (int gpipe = 0; gpipe < 2; gpipe++) {
+        stc_trainer_options options = {.micro_batch_rows = 2,
+                                       .scheduler = stc_scheduler_find(gpipe ? "gpipe" : "1f1b")};
+        double seconds[2];
+        for (int offloads = 0; offloads < 2; offloads++) {
+            options.offload = offloads ? STC_OFFLOAD_ACTIVATIONS : 0;
+            seconds[offloads] =
+                stc_trainer_layout(planned(model, language_batch(8, 1024), options, &one_gpu))
+                    .step_seconds;
+        }
+        cr_expect(gpipe ? seconds[1] > seconds[0] : seconds[1] == seconds[0]);
+    }
+}
+
 static const char llama_3_8b[] =
     "{\"model_type\": \"llama\", \"num_hidden_layers\": 32, \"hidden_size\": 4096, "
     "\"intermediate_size\": 14336, \"num_attention_heads\": 32, \"num_key_value_heads\": 8, "

@@ -144,6 +144,30 @@ Test(host_memory, what_a_trainer_holds_for_more_micro_batches_is_in_its_plan) {
     }
 }
 
+Test(host_memory, a_deep_models_graphs_are_in_the_plan) {
+    stc_batch batch = token_batch(5, 2, 1);
+    for (int variant = 0; variant < 4; variant = grid_next(variant)) {
+        const net *n = transformer(STC_F32, BLOCKS);
+        int64_t before = held, planned = 0;
+        int ranks = 1 + variant % 2;
+        stc_trainer *trainer =
+            net_trainer(n, batch,
+                        (stc_trainer_options){.ranks = ranks,
+                                              .replicas = 1,
+                                              .threads = 1,
+                                              .micro_batch_rows = 2,
+                                              .recompute = variant / 2 ? STC_RECOMPUTE_SELECTIVE
+                                                                       : STC_RECOMPUTE_NEVER});
+        EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+        EXPECT_OK(stc_trainer_evaluate(trainer, batch, NULL));
+        for (int rank = 0; rank < ranks; rank++)
+            planned += stc_trainer_memory(trainer, rank).program_bytes;
+        cr_expect(held - before < planned * 21 / 20 && held - before > planned * 3 / 4,
+                  "variant %d holds %ld of %ld", variant, held - before, planned);
+        stc_trainer_destroy(trainer);
+    }
+}
+
 Test(host_memory, a_recorded_step_takes_what_the_plan_says) {
     stc_batch batch = token_batch(FEW, 2, 1);
     stc_trainer *trainer = net_trainer(

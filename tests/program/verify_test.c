@@ -154,3 +154,14 @@ Test(verify, a_loop_that_runs_once_too_often_or_too_seldom) {
     *repeats += 2;
     EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
 }
+
+// The loop's first turn stays as it was, and its later ones each leave out a section.
+Test(verify, a_fault_in_the_later_turns_of_a_loop_alone) {
+    for (int rank = 0; rank < 2; rank++) {
+        stc_listing *listing = &sound->program.ranks[rank].listing;
+        cr_assert_gt(listing->repeats, 0);
+        listing->loop_first++;
+        EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
+        listing->loop_first--;
+    }
+}

@@ -142,3 +142,9 @@ int64_t stc_ulimit_free_bytes(int64_t threads) {
     return stc_min(bytes_left_under(RLIMIT_AS, "VmSize:", threads),
                    bytes_left_under(RLIMIT_DATA, "VmData:", threads));
 }
+
+void stc_release_freed_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}

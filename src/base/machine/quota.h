@@ -23,4 +23,7 @@ int64_t stc_ulimit_bytes(void);
 // one would take 64 MiB of that.
 int64_t stc_ulimit_free_bytes(int64_t threads);
 
+// Gives the system back the pages that malloc holds unused, as it does after planning.
+void stc_release_freed_memory(void);
+
 #endif

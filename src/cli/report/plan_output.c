@@ -122,9 +122,9 @@ static void print_stage_recomputation(stc_stage_recomputation r, int layers) {
 }
 
 static void print_recomputation(stc_layout layout) {
-    const char *label = "again";
+    const char *label = "recompute";
     if (layout.selective) {
-        printf("%-7s each layer's cheapest ops\n", label);
+        printf("%-9s each layer's cheapest ops\n", label);
         label = "";
     }
     for (int first = 0, last = 0; first < layout.stages; first = ++last) {
@@ -133,7 +133,7 @@ static void print_recomputation(stc_layout layout) {
             last++;
         if (!r.in_backward && !r.before_backward)
             continue;
-        printf(last > first ? "%-7s stages %d-%d: " : "%-7s stage %d: ", label, first, last);
+        printf(last > first ? "%-9s stages %d-%d: " : "%-9s stage %d: ", label, first, last);
         print_stage_recomputation(r, layout.layers_per_stage[first]);
         label = "";
     }
@@ -176,9 +176,12 @@ void plan_output_print(const engine *e, const settings *s) {
                .text,
            100 * layout.bubble, basis(s));
     print_cut(s, layout);
-    print_recomputation(layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
     print_programs(e, layout);
+    if (s->trace)
+        printf("trace   %s for each recorded step, in host memory and beside the totals\n",
+               stc_format_bytes(stc_trainer_memory(e->trainer, 0).timeline_bytes).text);
+    print_recomputation(layout);
     print_ranks(e, s, layout);
 }
 

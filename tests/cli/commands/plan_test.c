@@ -8,7 +8,7 @@ COMMAND_SUITE(plan);
 
 Test(plan, train_follows_it_and_allocates_what_it_said) {
     static const char *const layouts[] = {"", "--pp 3", "--pp 2 --dp 2 --balance memory",
-                                          "--pp 2 --memory-limit 530K"};
+                                          "--pp 2 --memory-limit 850K"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {
         json_t *plan = stagecoach_json(PLAN "%s", layouts[index]);
         json_t *run = stagecoach_json(TRAIN "--steps 1 --out run --overwrite %s", layouts[index]);
@@ -45,6 +45,24 @@ Test(plan, programs_are_part_of_a_cpus_plan_and_lie_beside_a_gpus) {
     }
 }
 
+Test(plan, it_counts_the_batch_and_the_next_and_says_what_a_trace_takes) {
+    double bytes[2];
+    for (int large = 0; large < 2; large++)
+        bytes[large] = NUMBER_AT(stagecoach_json("plan --model tiny --gpu h100-80gb --seq-len 64 "
+                                                 "--batch-size %d --micro-batch-size %d",
+                                                 64 << large, 64 << large),
+                                 "ranks.0.program_bytes");
+    cr_expect_geq(bytes[1] - bytes[0], 2 * 64 * 64 * 8);
+    cr_expect(strstr(stagecoach(PLAN "--trace trace.json").out, "for each recorded step"));
+}
+
+Test(plan, a_run_that_just_fits_can_be_evaluated_too) {
+    double bytes = NUMBER_AT(stagecoach_json(PLAN "--pp 1"), "ranks.0.planned_bytes");
+    json_t *run = stagecoach_json(
+        TRAIN "--pp 1 --steps 1 --val-data text.txt --out run --memory-limit %.0f", bytes);
+    cr_expect_eq(NUMBER_AT(run, "ranks.0.planned_bytes"), bytes);
+}
+
 Test(plan, its_layout_line_is_options_that_train_takes) {
     static const char *const layouts[] = {"--pp 2", "--dp 2 --shard hybrid --shard-size 2"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {
@@ -60,9 +78,9 @@ Test(plan, its_layout_line_is_options_that_train_takes) {
 }
 
 Test(plan, it_says_what_is_recomputed) {
-    cr_expect(!strstr(stagecoach(PLAN "--pp 1").out, "again"));
+    cr_expect(!strstr(stagecoach(PLAN "--pp 1").out, "\nrecompute"));
     cr_expect(strstr(stagecoach(PLAN "--pp 1 --recompute selective").out,
-                     "\nagain   each layer's cheapest ops\n"));
+                     "\nrecompute each layer's cheapest ops\n"));
     cr_expect(json_is_true(
         value_at(stagecoach_json(PLAN "--recompute selective"), "recomputed.selective")));
 
@@ -71,7 +89,7 @@ Test(plan, it_says_what_is_recomputed) {
     cr_expect(in_backward > 0 && json_is_false(value_at(plan, "recomputed.selective")));
     cr_expect_eq(in_backward + NUMBER_AT(plan, "recomputed.stages.0.before_backward"), 6);
     char line[80];
-    snprintf(line, sizeof line, "again   stage 0: the first %d of 6 layers, %d at a time",
+    snprintf(line, sizeof line, "recompute stage 0: the first %d of 6 layers, %d at a time",
              in_backward, (int)NUMBER_AT(plan, "recomputed.stages.0.run_length"));
     cr_expect(strstr(stagecoach(PLAN "--pp 1 --recompute always").out, line));
 }

@@ -62,9 +62,9 @@ static const char *offer_in(outcome refused, const char *marker) {
 }
 
 Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
-    static const char *const commands[] = {"plan " OPTIONS "--pp 1 --memory-limit 1500K",
-                                           "train " OPTIONS "--pp 1 --memory-limit 1500K --steps 1",
-                                           "eval " OPTIONS "--pp 1 --memory-limit 700K"};
+    static const char *const commands[] = {"plan " OPTIONS "--pp 1 --memory-limit 3700K",
+                                           "train " OPTIONS "--pp 1 --memory-limit 3700K --steps 1",
+                                           "eval " OPTIONS "--pp 1 --memory-limit 1500K"};
     furnish();
     for (int index = 0; index < STC_COUNT(commands); index++) {
         outcome refused = stagecoach("%s", commands[index]);
@@ -95,9 +95,12 @@ Test(long_record, a_refusal_offers_the_cheapest_recomputation_that_fits) {
     static const char *const modes[] = {"selective", "except-last"};
     furnish();
     for (int index = 0; index < STC_COUNT(modes); index++) {
-        json_t *plan = stagecoach_json("plan " OPTIONS "--pp 1 --recompute %s", modes[index]);
-        outcome refused = stagecoach("plan " OPTIONS "--pp 1 --recompute never --memory-limit %.0f",
-                                     1.02 * NUMBER_AT(plan, "ranks.0.planned_bytes"));
+        json_t *plan = stagecoach_json("plan " OPTIONS "--pp 1 --micro-batch-size 8 --recompute %s",
+                                       modes[index]);
+        outcome refused =
+            stagecoach("plan " OPTIONS "--pp 1 --micro-batch-size 8 --recompute never "
+                       "--memory-limit %.0f",
+                       1.02 * NUMBER_AT(plan, "ranks.0.planned_bytes"));
         cr_expect_str_eq(offer_in(refused, "It would fit with recompute "), modes[index]);
     }
 }
@@ -119,7 +122,7 @@ Test(long_record, processes_train_and_refuse_as_threads_do) {
     cr_assert_eq(ended.status, 0, "%s", ended.err);
     stagecoach_json("%s --out reference", line);
     cr_expect(same_weights("run", "reference"));
-    ended = mpirun("-n 2 stagecoach train " OPTIONS "--pp 2 --memory-limit 1M --out refused");
+    ended = mpirun("-n 2 stagecoach train " OPTIONS "--pp 2 --memory-limit 3500K --out refused");
     cr_expect(occurrences(ended.err, "with --seq-len ") == 1 && strstr(ended.err, "line 31"), "%s",
               ended.err);
 }
@@ -129,7 +132,7 @@ Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
     outcome hopeless = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 20K");
     must_fail(hopeless, 2, "No one change");
     cr_expect(!strstr(hopeless.err, "would fit"), "%s", hopeless.err);
-    outcome strict = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 1500K --overlong error");
+    outcome strict = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 3700K --overlong error");
     must_fail(strict, 2, "line 31");
     cr_expect(!strstr(strict.err, "--seq-len"), "%s", strict.err);
 }
@@ -159,7 +162,7 @@ Test(long_record, a_refusal_offers_one_thread_and_not_the_ranks_that_it_has) {
 
 Test(long_record, one_in_the_held_out_data_is_named_before_the_first_step) {
     static const char line[] = "train " MODEL "--data short.jsonl --val-data long.jsonl --steps 1 "
-                               "--pp 1 --memory-limit 900K --out run";
+                               "--pp 1 --memory-limit 1900K --out run";
     furnish();
     outcome refused = stagecoach("%s", line);
     must_fail(refused, 2, "--val-data: this batch is too large to run beside training");
