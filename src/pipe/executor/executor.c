@@ -84,7 +84,8 @@ stc_status stc_executor_failure(const stc_executor *executor) {
     if (atomic_load(&executor->abandoned))
         return stc_fail(STC_TIMED_OUT, "the rank was abandoned");
     stc_transport *transport = executor->world->transport;
-    return stc_status_copy(transport->failure(transport));
+    stc_status failure = transport->failure(transport);
+    return failure ? stc_status_copy(failure) : STC_OK;
 }
 
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
@@ -140,20 +141,22 @@ static inline bool select_instruction(stc_instruction_context *c) {
            (instruction->condition == STC_IF_STALE && c->executor->updated);
 }
 
-static stc_status apply_to_instruction(const stc_instruction_context *c,
-                                       stc_status (*act)(const stc_instruction_context *)) {
+static stc_status with_location(const stc_instruction_context *c, stc_status status) {
+    return stc_status_wrap(
+        status, "%s",
+        stc_instruction_location(c->instruction, stc_micro_batch_number(&c->at), c->model).text);
+}
+
+static inline stc_status apply_to_instruction(const stc_instruction_context *c,
+                                              stc_status (*act)(const stc_instruction_context *)) {
     STC_TRY(stc_executor_failure(c->executor));
     // Only this thread writes it, and a locked addition would wait for every store before it.
     _Atomic uint64_t *progress = &c->executor->progress;
     atomic_store_explicit(progress, atomic_load(progress) + 1, memory_order_release);
     stc_status status = act(c);
-    if (!status && atomic_load(&c->executor->abandoned))
-        return stc_executor_failure(c->executor);
-    return status ? stc_status_wrap(status, "%s",
-                                    stc_instruction_location(
-                                        c->instruction, stc_micro_batch_number(&c->at), c->model)
-                                        .text)
-                  : STC_OK;
+    if (status)
+        return with_location(c, status);
+    return atomic_load(&c->executor->abandoned) ? stc_executor_failure(c->executor) : STC_OK;
 }
 
 stc_status stc_executor_capture_graphs(stc_executor *executor, const stc_invocation *invocation,
