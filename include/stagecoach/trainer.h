@@ -150,8 +150,8 @@ typedef struct stc_rank_memory {
     int64_t graph_bytes;
     int64_t kernel_bytes; // loaded code and the libraries' handles, once for each GPU
 
-    // Host memory for its instructions, and for what they keep of each micro-batch. On the CPU it
-    // is part of `planned_bytes` and `peak_bytes`, and so counts against the memory limit.
+    // Host memory for its instructions, and its share of the compiled model and of two batches. On
+    // the CPU it is part of `planned_bytes` and `peak_bytes`, and counts against the memory limit.
     int64_t program_bytes;
     int64_t timeline_bytes; // that a recorded step adds to its process, at most; no limit covers it
 } stc_rank_memory;

@@ -32,7 +32,9 @@ static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
 
     stc_batch_splitter *splitter = &trainer->cache.splitter;
     splitter->options = (stc_split_options){
-        .compiled = {model, trainer->local.hardware.backend, options->precision},
+        .compiled = {.model = model,
+                     .backend = trainer->local.hardware.backend,
+                     .precision = options->precision},
         .micro_batch_rows = options->micro_batch_rows,
         .usual_row_length = options->usual_row_length,
         .row_lengths =
