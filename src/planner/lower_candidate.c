@@ -70,7 +70,7 @@ stc_process_memory stc_process_memory_of(const stc_planner *planner,
         .compiled = compiled_bytes_of(planner, stc_splits_for(planner, layout)),
         .ranks = planner->hardware.world_size ? 1 : stc_world_size(layout->degrees)};
     if (input->options->purpose == STC_TRAIN)
-        memory.compiled += memory.compiled / 2;
+        memory.compiled += memory.compiled * 2 / 3;
     for (int i = 0; i < input->example.count; i++)
         memory.other += 2 * stc_type_bytes(input->example.tensors[i].type);
     return memory;
