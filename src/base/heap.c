@@ -1,6 +1,5 @@
 #include "base/heap.h"
 
-#include "base/heap_bytes.h"
 #include "base/memory.h"
 
 #include <limits.h>

@@ -23,6 +23,10 @@ char *stc_heap_format(stc_heap *heap, const char *format, va_list arguments);
 // Frees everything, and leaves the heap empty.
 void stc_heap_clear(stc_heap *heap);
 
+// What it takes of the host's memory, with an allocator's usual overhead, and the same on every
+// rank. It visits each allocation.
+int64_t stc_heap_bytes(const stc_heap *heap);
+
 STC_MUST_USE static inline stc_status stc_heap_status(const stc_heap *heap) {
     return heap->failed ? stc_out_of_memory() : STC_OK;
 }

@@ -2,13 +2,12 @@
 
 #include <stagecoach/random.h>
 
-#include "base/heap_bytes.h"
 #include "base/memory.h"
+#include "model/analysis/row_axis.h"
 #include "model/batch.h"
 #include "model/link.h"
 #include "model/lora.h"
 #include "model/model.h"
-#include "model/row_axis.h"
 #include "model/unround.h"
 
 // The tuple that goes from one layer to the next, as indices among the passed values.

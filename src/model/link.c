@@ -3,9 +3,9 @@
 #include <stagecoach/ops.h>
 
 #include "graph/sum.h"
-#include "model/flops.h"
+#include "model/analysis/flops.h"
+#include "model/analysis/index_range.h"
 #include "model/head_loss.h"
-#include "model/index_range.h"
 #include "model/mixed_precision.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "pipe/microbatch.h"
 
 #include "base/integer.h"
+#include "model/analysis/index_range.h"
 #include "model/batch.h"
-#include "model/index_range.h"
 #include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 // Cutting the layers into stages. Even stages are only a start: a schedule's first and last stages
 // wait more than the others, its early ones hold more, and a rank may have several.
-#include "planner/estimate.h"
+#include "planner/cost/estimate.h"
 
 #include <stagecoach/random.h>
 

@@ -1,7 +1,6 @@
 // Lowering a candidate, to learn how much memory it really needs.
 #include "planner/search.h"
 
-#include "base/heap_bytes.h"
 #include "base/integer.h"
 
 static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {

@@ -8,7 +8,7 @@
 //
 // The length of the runs is the one that holds the least. A candidate that prefers R has none where
 // micro-batches wait: that holds more, but R fills time that would be idle.
-#include "planner/estimate.h"
+#include "planner/cost/estimate.h"
 
 #include "base/integer.h"
 #include "checkpoint/policy.h"

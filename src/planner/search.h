@@ -3,7 +3,7 @@
 #define STC_PLANNER_SEARCH_H
 
 #include "pipe/schedule/simulate.h"
-#include "planner/layer_cost.h"
+#include "planner/cost/layer_cost.h"
 #include "planner/planner.h"
 
 typedef struct stc_planner {

@@ -1,6 +1,5 @@
 #include "program/auxiliary.h"
 
-#include "base/heap_bytes.h"
 #include "model/model.h"
 
 // There are no more units than parameters.

@@ -7,7 +7,7 @@
 
 #include "base/integer.h"
 #include "device/meta.h"
-#include "planner/estimate.h"
+#include "planner/cost/estimate.h"
 
 #include <math.h>
 

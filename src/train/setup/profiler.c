@@ -7,7 +7,7 @@
 #include "base/integer.h"
 #include "collectives/group.h"
 #include "model/batch.h"
-#include "planner/layer_cost.h"
+#include "planner/cost/layer_cost.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Dropout and prediction take the first axis to run over the micro-batch's rows. One shape cannot
 // show that it does, as another axis may have as many entries. Two counts of rows can.
-#ifndef STC_MODEL_ROW_AXIS_H
-#define STC_MODEL_ROW_AXIS_H
+#ifndef STC_MODEL_ANALYSIS_ROW_AXIS_H
+#define STC_MODEL_ANALYSIS_ROW_AXIS_H
 
 #include "model/scope.h"
 

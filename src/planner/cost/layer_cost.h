@@ -1,6 +1,6 @@
 // What each layer costs in operations and bytes, read from its signature.
-#ifndef STC_PLANNER_LAYER_COST_H
-#define STC_PLANNER_LAYER_COST_H
+#ifndef STC_PLANNER_COST_LAYER_COST_H
+#define STC_PLANNER_COST_LAYER_COST_H
 
 #include "model/compiled_model.h"
 

@@ -1,8 +1,8 @@
 // Model FLOPs, as the PaLM paper and torchtitan count them: what the model's matmuls and attention
 // need forward and backward, whatever is run to get there. So recomputation and a weight's padding
 // add nothing, and a causal mask saves nothing.
-#ifndef STC_MODEL_FLOPS_H
-#define STC_MODEL_FLOPS_H
+#ifndef STC_MODEL_ANALYSIS_FLOPS_H
+#define STC_MODEL_ANALYSIS_FLOPS_H
 
 #include "model/scope.h"
 

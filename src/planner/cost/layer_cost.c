@@ -1,4 +1,4 @@
-#include "planner/layer_cost.h"
+#include "planner/cost/layer_cost.h"
 
 #include "model/mixed_precision.h"
 #include "model/model.h"

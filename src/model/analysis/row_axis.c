@@ -1,4 +1,4 @@
-#include "model/row_axis.h"
+#include "model/analysis/row_axis.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
 //
 //     layers ──add up──▶ stages ──simulate──▶ makespan ─┐
 //                           └─────add up────▶ ranks ────┴──▶ estimates
-#ifndef STC_PLANNER_ESTIMATE_H
-#define STC_PLANNER_ESTIMATE_H
+#ifndef STC_PLANNER_COST_ESTIMATE_H
+#define STC_PLANNER_COST_ESTIMATE_H
 
 #include "fsdp/storage_rules.h"
 #include "planner/search.h"

@@ -1,7 +1,7 @@
 // An index that is out of range stops a rank in mid-step, and the trainer with it. So each op's
 // indices are followed back to the batch as the model is recorded, and the host checks them there.
-#ifndef STC_MODEL_INDEX_RANGE_H
-#define STC_MODEL_INDEX_RANGE_H
+#ifndef STC_MODEL_ANALYSIS_INDEX_RANGE_H
+#define STC_MODEL_ANALYSIS_INDEX_RANGE_H
 
 #include "model/scope.h"
 

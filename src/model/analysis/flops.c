@@ -1,4 +1,4 @@
-#include "model/flops.h"
+#include "model/analysis/flops.h"
 
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"

@@ -1,5 +1,5 @@
 // The cost model: the time and memory of stages and ranks, from the costs of their layers.
-#include "planner/estimate.h"
+#include "planner/cost/estimate.h"
 
 #include "optim/optimizer.h"
 

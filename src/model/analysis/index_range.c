@@ -1,4 +1,4 @@
-#include "model/index_range.h"
+#include "model/analysis/index_range.h"
 
 #include "model/batch.h"
 #include "ops/loss/linear_cross_entropy.h"
