@@ -131,6 +131,7 @@ static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *sc
     STC_TRY(stc_buffer_table_start(&c->buffers, c->micro_batches, heap));
     c->backwards_left = STC_NEW(heap, int, schedule->stages);
     c->send_queues = STC_NEW(heap, stc_send_queue, schedule->ranks);
+    program->micro_batches = c->micro_batches;
     program->data_order = STC_NEW(&program->heap, int, c->micro_batches);
     if (!c->backwards_left || !c->send_queues || !program->data_order)
         return stc_out_of_memory();

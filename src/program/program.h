@@ -219,6 +219,7 @@ typedef struct stc_program {
     stc_heap heap;
     int rank_count;
     stc_rank_program *ranks;
+    int micro_batches;
     int *data_order; // by micro-batch: its place in a replica's data; NULL outside a pass
     bool same_bits;
 } stc_program;

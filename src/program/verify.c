@@ -199,6 +199,12 @@ static const char *check_instruction(memory_checker *checker, const stc_cursor *
     return opcode == STC_DO_START ? open_handle(checker, at, STC_DO_FINISH, INT_MAX) : NULL;
 }
 
+static bool has_its_micro_batch(const stc_program *program, const stc_cursor *at) {
+    int number = stc_micro_batch_number(at);
+    return !program->data_order || stc_stored_instruction(at)->stage < 0 ||
+           (number >= 0 && number < program->micro_batches);
+}
+
 static stc_status verify_memory(const stc_program *program, int rank, stc_heap *heap) {
     const stc_rank_program *own = &program->ranks[rank];
     stc_heap_clear(heap);
@@ -208,7 +214,9 @@ static stc_status verify_memory(const stc_program *program, int rank, stc_heap *
     if (!checker.written)
         return stc_out_of_memory();
     for (stc_cursor at = stc_cursor_of(program, rank); stc_next_instruction(&at);) {
-        const char *fault = check_instruction(&checker, &at);
+        const char *fault = has_its_micro_batch(program, &at)
+                                ? check_instruction(&checker, &at)
+                                : "is for a micro-batch that the pass does not have";
         STC_TRY(stc_heap_status(heap));
         if (fault)
             return refuse(rank, locate(&at), fault);
