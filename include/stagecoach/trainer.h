@@ -87,6 +87,11 @@ typedef struct stc_trainer_options {
     const struct stc_saved *resume;
     bool fresh_optimizer;
 
+    // Saved steps hold only a checksum of each frozen weight, as suits LoRA. Resuming takes those
+    // from `weights` or their initializers, and refuses any that have changed. A trainer that got
+    // its frozen weights from a step or from stc_trainer_write saves them all the same.
+    bool omit_frozen;
+
     // Names an i32[rows] tensor of each row's real positions, in batches that are padded at the
     // end. Every tensor that is split along axis 0 and has an axis 1 must then be (rows, T, ...),
     // and in training and evaluation each micro-batch is shortened to the next of at most eight
@@ -121,11 +126,6 @@ typedef struct stc_trainer_options {
     // such as a parameter that nothing trains. Without it each warning is a line on stderr.
     void (*warn)(void *context, const char *warning);
     void *warn_context;
-
-    // Saved steps hold only a checksum of each frozen weight, as suits LoRA. Resuming takes those
-    // from `weights` or their initializers, and refuses any that have changed. A trainer that got
-    // its frozen weights from a step or from stc_trainer_write saves them all the same.
-    bool omit_frozen;
 
     // With `row_lengths`, says that few rows are longer than this. In training, a round of
     // micro-batches that has such a row then goes through the stages alone, so the others in flight

@@ -41,7 +41,10 @@ static stc_layer_cost draw_cost(problem *p) {
     double weights = 1e6 * (1 + draw(p, 50)), size = 1e9 * (1 + draw(p, 20));
     return (stc_layer_cost){
         .operations = {size, size * draw(p, 20) / 10, size * draw(p, 15) / 10},
-        .own = {weights, weights, draw(p, 8) ? weights : 0, weights},
+        .own = {.stored = weights,
+                .used = weights,
+                .summed = draw(p, 8) ? weights : 0,
+                .prepacked = weights},
         .saved_for_input = 1e6 * draw(p, 30),
         .saved_for_weight = 1e6 * draw(p, 30),
         .left_for_weight = 1e6 * draw(p, 30),

@@ -51,7 +51,7 @@ model_files path_model_files(const char *folder) {
     bool of_adapter = stc_path_holds(folder, STC_ADAPTER_CONFIG);
     const char *configs[] = {"config.json", STC_ADAPTER_CONFIG};
     model_files files = {{configs[of_adapter], configs[!of_adapter], "generation_config.json",
-                          STC_WEIGHTS_FILE, STC_WEIGHTS_INDEX, STC_ADAPTER_WEIGHTS,
+                          STC_WEIGHTS_FILE, (STC_WEIGHTS_INDEX), STC_ADAPTER_WEIGHTS,
                           STC_ADAPTER_BASE}};
     int count = 0;
     while (files.names[count])
