@@ -134,10 +134,18 @@ static int64_t bytes_left_under(unsigned resource, const char *use, int64_t thre
         limit - (kibibytes < STC_TOO_MANY ? kibibytes * 1024 : 0) - threads * stack_bytes(), 0);
 }
 
+#ifdef __GLIBC__
+// Where another allocator serves the process, as a sanitizer's does, glibc's first starts in a call
+// that tunes it, and two threads that make one at once corrupt it.
+static pthread_mutex_t tuning_malloc = PTHREAD_MUTEX_INITIALIZER;
+#endif
+
 int64_t stc_ulimit_free_bytes(int64_t threads) {
-#ifdef M_ARENA_MAX
+#ifdef __GLIBC__
+    pthread_mutex_lock(&tuning_malloc);
     if (soft_limit(RLIMIT_AS) < STC_TOO_MANY)
         mallopt(M_ARENA_MAX, 1);
+    pthread_mutex_unlock(&tuning_malloc);
 #endif
     return stc_min(bytes_left_under(RLIMIT_AS, "VmSize:", threads),
                    bytes_left_under(RLIMIT_DATA, "VmData:", threads));
@@ -145,6 +153,8 @@ int64_t stc_ulimit_free_bytes(int64_t threads) {
 
 void stc_release_freed_memory(void) {
 #ifdef __GLIBC__
+    pthread_mutex_lock(&tuning_malloc);
     malloc_trim(0);
+    pthread_mutex_unlock(&tuning_malloc);
 #endif
 }
