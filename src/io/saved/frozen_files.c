@@ -1,5 +1,6 @@
 #include "io/saved/frozen_files.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -28,54 +29,68 @@ bool stc_is_in_frozen_files(const stc_saved *saved, const stc_saved_parameter *p
     return slices->count > 0;
 }
 
-bool stc_frozen_files_are_intact(const stc_saved *saved) {
-    stc_status status = STC_OK;
-    for (int index = 0; !status && index < saved->manifest.files.count; index++)
-        if (is_frozen_file(&saved->manifest.files.items[index]))
-            status = stc_saved_check_file(saved, index, STC_CHECK_CONTENTS);
-    bool intact = !status;
-    stc_status_free(status);
-    return intact;
-}
+// Takes the manifest's file `index` of the earlier step.
+typedef stc_status file_action(const stc_saved *earlier, int index,
+                               const stc_partial_step *partial);
 
-// Damage to a shared file would pass to every later step, while the trainer still has the weights.
-static stc_status link_file(const stc_saved *earlier, const char *name, const char *folder) {
-    stc_path from, to, manifest;
-    struct stat file, last;
-    STC_TRY(stc_path_join(earlier->path.text, name, &from));
-    STC_TRY(stc_path_join(earlier->path.text, STC_MANIFEST, &manifest));
-    STC_TRY(stc_path_join(folder, name, &to));
-    STC_REQUIRE(!lstat(from.text, &file) && !stat(manifest.text, &last) && S_ISREG(file.st_mode) &&
-                    (file.st_mtim.tv_sec != last.st_mtim.tv_sec
-                         ? file.st_mtim.tv_sec < last.st_mtim.tv_sec
-                         : file.st_mtim.tv_nsec <= last.st_mtim.tv_nsec),
-                "%s is newer than its step", from.text);
-    return stc_file_link(from.text, to.text);
-}
-
-static stc_status unlink_file(const stc_saved *earlier, const char *name, const char *folder) {
-    (void)earlier;
-    stc_path path;
-    STC_TRY(stc_path_join(folder, name, &path));
-    return stc_file_remove(path.text);
-}
-
-static bool for_each_file(const stc_saved *earlier, const char *folder,
-                          stc_status (*act)(const stc_saved *, const char *, const char *)) {
+// Gives whether it succeeded for all frozen files.
+static bool for_each_file(const stc_saved *earlier, const stc_partial_step *partial,
+                          file_action *act) {
     stc_status status = STC_OK;
     for (int index = 0; !status && index < earlier->manifest.files.count; index++)
         if (is_frozen_file(&earlier->manifest.files.items[index]))
-            status = act(earlier, earlier->manifest.files.items[index].name, folder);
+            status = act(earlier, index, partial);
     bool done = !status;
     stc_status_free(status);
     return done;
 }
 
-bool stc_link_frozen_files(const stc_saved *earlier, const stc_partial_step *partial) {
-    if (for_each_file(earlier, partial->path.text, link_file))
+// A symbolic link might lead into a step that is about to be removed.
+static stc_status link_file(const stc_saved *earlier, int index, const stc_partial_step *partial) {
+    const char *name = earlier->manifest.files.items[index].name;
+    stc_path from, to;
+    struct stat facts;
+    STC_TRY(stc_path_join(earlier->path.text, name, &from));
+    STC_TRY(stc_path_join(partial->path.text, name, &to));
+    STC_REQUIRE(!lstat(from.text, &facts) && S_ISREG(facts.st_mode), "%s is no plain file",
+                from.text);
+    return stc_file_link(from.text, to.text);
+}
+
+static stc_status unlink_file(const stc_saved *earlier, int index,
+                              const stc_partial_step *partial) {
+    stc_path path;
+    STC_TRY(stc_path_join(partial->path.text, earlier->manifest.files.items[index].name, &path));
+    return stc_file_remove(path.text);
+}
+
+// The page cache may still hold what the disk has lost.
+static stc_status check_file(const stc_saved *earlier, int index, const stc_partial_step *partial) {
+    const stc_saved_file *file = &earlier->manifest.files.items[index];
+    stc_path path;
+    stc_reader reader;
+    STC_TRY(stc_path_join(partial->path.text, file->name, &path));
+    STC_TRY(stc_reader_open(path.text, &reader));
+    posix_fadvise(reader.descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    stc_status status = stc_saved_compare_file(&reader, file, STC_CHECK_CONTENTS);
+    stc_reader_close(&reader);
+    return status;
+}
+
+static bool keep_links_if(const stc_saved *earlier, const stc_partial_step *partial,
+                          file_action *act) {
+    if (for_each_file(earlier, partial, act))
         return true;
-    for_each_file(earlier, partial->path.text, unlink_file);
+    for_each_file(earlier, partial, unlink_file);
     return false;
+}
+
+bool stc_link_frozen_files(const stc_saved *earlier, const stc_partial_step *partial) {
+    return keep_links_if(earlier, partial, link_file);
+}
+
+bool stc_verify_frozen_files(const stc_saved *earlier, const stc_partial_step *partial) {
+    return keep_links_if(earlier, partial, check_file);
 }
 
 stc_status stc_add_frozen_files(stc_manifest *manifest, const stc_saved *earlier) {

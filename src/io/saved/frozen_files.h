@@ -22,12 +22,13 @@ stc_saved *stc_open_earlier_step(const char *folder, stc_step_identity identity)
 // Whether the step has all of a parameter's weights in frozen files.
 bool stc_is_in_frozen_files(const stc_saved *saved, const stc_saved_parameter *parameter);
 
-// Reads them all, and gives whether they match their checksums.
-bool stc_frozen_files_are_intact(const stc_saved *saved);
-
-// Links a step's frozen files into a partial one. It gives false, and links none, if one has been
-// written to since its step was saved, or if the file system has no hard links.
+// Links a step's frozen files into a partial one. It gives false, and links none, if it cannot link
+// them all, as where the file system has no hard links.
 bool stc_link_frozen_files(const stc_saved *earlier, const stc_partial_step *partial);
+
+// Reads the files that were linked. Unless all match their checksums, it unlinks them and gives
+// false.
+bool stc_verify_frozen_files(const stc_saved *earlier, const stc_partial_step *partial);
 
 // Adds the files that were linked to a manifest, and gives its parameters their slices of them.
 STC_MUST_USE stc_status stc_add_frozen_files(stc_manifest *manifest, const stc_saved *earlier);

@@ -26,8 +26,8 @@ static stc_status open_file(const stc_saved *saved, const char *name, stc_path *
     return stc_fail(STC_DAMAGED, "%s is missing", path->text);
 }
 
-static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
-                          stc_check_level level) {
+stc_status stc_saved_compare_file(const stc_reader *reader, const stc_saved_file *file,
+                                  stc_check_level level) {
     if (reader->size != file->bytes)
         return stc_fail(STC_DAMAGED, "%s %s: it has %" PRId64 " bytes, and had %" PRId64,
                         reader->path, reader->size < file->bytes ? "is cut short" : "has grown",
@@ -41,12 +41,12 @@ static stc_status compare(const stc_reader *reader, const stc_saved_file *file,
                : stc_fail(STC_DAMAGED, "%s does not match its checksum", reader->path);
 }
 
-stc_status stc_saved_check_file(const stc_saved *saved, int index, stc_check_level level) {
+static stc_status check_file(const stc_saved *saved, int index, stc_check_level level) {
     const stc_saved_file *file = &saved->manifest.files.items[index];
     stc_path path;
     stc_reader reader;
     STC_TRY(open_file(saved, file->name, &path, &reader));
-    stc_status status = compare(&reader, file, level);
+    stc_status status = stc_saved_compare_file(&reader, file, level);
     stc_reader_close(&reader);
     return status;
 }
@@ -85,7 +85,7 @@ static stc_status load(void *context) {
     for (int index = rank; index < saved->manifest.files.count; index += ranks) {
         if (stc_group_has_failed(o->world))
             return stc_fail(STC_FAILED, "%s was not checked, since the world has failed", o->path);
-        STC_TRY(stc_saved_check_file(saved, index, o->level));
+        STC_TRY(check_file(saved, index, o->level));
     }
     return STC_OK;
 }

@@ -36,9 +36,9 @@ typedef enum stc_check_level {
 STC_MUST_USE stc_status stc_saved_load(const char *path, stc_group *world, stc_check_level level,
                                        stc_saved **out_saved);
 
-// Checks the manifest's file `index`, to its size or to its contents.
-STC_MUST_USE stc_status stc_saved_check_file(const stc_saved *saved, int index,
-                                             stc_check_level level);
+// Holds a file against its entry in a manifest, to its size or to its contents.
+STC_MUST_USE stc_status stc_saved_compare_file(const stc_reader *reader, const stc_saved_file *file,
+                                               stc_check_level level);
 
 // Keeps a step open until stc_saved_close has been called once more. It accepts NULL.
 stc_saved *stc_saved_retain(const stc_saved *saved);

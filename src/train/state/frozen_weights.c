@@ -127,14 +127,12 @@ static bool has_same_frozen_weights(const stc_frozen_weights *frozen, const stc_
     return true;
 }
 
-stc_saved *stc_frozen_link(const stc_frozen_weights *frozen, const stc_partial_step *partial,
-                           bool verifies) {
+stc_saved *stc_frozen_link(const stc_frozen_weights *frozen, const stc_partial_step *partial) {
     bool shares = false;
     for (int id = 1; id < id_count(frozen); id++)
         shares |= stc_frozen_is_shared(frozen, id);
     stc_saved *earlier = shares ? stc_open_earlier_step(partial->folder.text, frozen->last) : NULL;
     if (earlier && has_same_frozen_weights(frozen, earlier) &&
-        (!verifies || stc_frozen_files_are_intact(earlier)) &&
         stc_link_frozen_files(earlier, partial))
         return earlier;
     stc_saved_close(earlier);

@@ -51,10 +51,8 @@ STC_MUST_USE stc_status stc_frozen_end_checksums(stc_frozen_weights *frozen,
 STC_MUST_USE stc_status stc_frozen_share_writes(stc_frozen_weights *frozen, stc_group *world);
 
 // Links the last step's frozen files into a new one, if they hold just what it needs, and gives
-// that step. Otherwise it gives NULL, and the weights must be written. With `verifies` it
-// first reads those files, to see that they are intact.
-stc_saved *stc_frozen_link(const stc_frozen_weights *frozen, const stc_partial_step *partial,
-                           bool verifies);
+// that step. Otherwise it gives NULL, and the weights must be written.
+stc_saved *stc_frozen_link(const stc_frozen_weights *frozen, const stc_partial_step *partial);
 
 // Whether a parameter's weights go into frozen files.
 bool stc_frozen_is_shared(const stc_frozen_weights *frozen, int id);

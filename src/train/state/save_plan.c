@@ -12,6 +12,8 @@ typedef struct save_plan {
     const stc_train_state *state;
     stc_manifest *manifest;
     const stc_own_files *files;
+    bool frozen;    // whether those are frozen files
+    int first_file; // the number of rank 0's
 } save_plan;
 
 STC_PRINTF(2) static const char *format_name(stc_manifest *manifest, const char *format, ...) {
@@ -73,8 +75,7 @@ static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id,
                                        (stc_shard){piece.in_parameter, piece.count}, rank, &slice);
     if (!range.count)
         return;
-    bool shared = stc_frozen_is_shared(&plan->state->frozen, id);
-    int number = shared * stc_storage_world_size(storage) + rank;
+    int number = plan->first_file + rank;
     stc_saved_file *file = &plan->manifest->files.items[number];
     STC_PUSH(heap, &entry->slices[state],
              (stc_saved_slice){range.first, range.count, number, file->bytes});
@@ -83,7 +84,7 @@ static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id,
     int place = rank - plan->files->first_rank;
     if (place < 0 || place >= plan->files->ranks)
         return;
-    stc_rank_file *own = &plan->files->items[shared * plan->files->ranks + place];
+    stc_rank_file *own = &plan->files->items[place];
     stc_dtype dtype = stc_saved_dtype(entry, state);
     stc_safetensors_entry header_entry = {
         format_name(plan->manifest, "%s/%s[%" PRId64 ":%" PRId64 "]", stc_saved_state_name(state),
@@ -106,8 +107,7 @@ static void add_slices(const save_plan *plan, int64_t element_bytes) {
         stc_saved_parameter *entry = &plan->manifest->parameters.items[index];
         while (plan->storage->options.compiled.model->parameters.items[id - 1].name != entry->name)
             id++; // entries come in the model's order
-        if (entry->omitted ||
-            (stc_frozen_is_shared(&plan->state->frozen, id) && !plan->files->with_frozen))
+        if (entry->omitted || stc_frozen_is_shared(&plan->state->frozen, id) != plan->frozen)
             continue;
         const stc_shard_layout *layout = &stc_unit_of_parameter(plan->storage, id)->shard_layout;
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
@@ -120,20 +120,26 @@ static void add_slices(const save_plan *plan, int64_t element_bytes) {
     }
 }
 
-static void add_files(const save_plan *plan) {
+static stc_status add_files(const save_plan *plan) {
     stc_manifest *manifest = plan->manifest;
     const stc_own_files *files = plan->files;
-    int ranks = stc_storage_world_size(plan->storage);
-    for (int number = 0; number < ranks * (1 + files->with_frozen); number++) {
-        const char *name = number < ranks
-                               ? format_name(manifest, STC_RANK_FILE_FORMAT, number)
-                               : format_name(manifest, STC_FROZEN_FILE_FORMAT, number - ranks);
+    for (int rank = 0; rank < stc_storage_world_size(plan->storage); rank++) {
+        const char *name = format_name(
+            manifest, plan->frozen ? STC_FROZEN_FILE_FORMAT : STC_RANK_FILE_FORMAT, rank);
         STC_PUSH(&manifest->heap, &manifest->files, (stc_saved_file){.name = name});
     }
-    for (int index = 0; index < stc_own_file_count(files); index++) {
-        files->items[index].rank = files->first_rank + index % files->ranks;
-        files->items[index].number = index / files->ranks * ranks + files->items[index].rank;
+    STC_TRY(stc_heap_status(&manifest->heap));
+    for (int index = 0; index < files->ranks; index++) {
+        files->items[index].rank = files->first_rank + index;
+        files->items[index].number = plan->first_file + files->items[index].rank;
     }
+    // The widest come first, so that every tensor is aligned to its elements.
+    for (int64_t element_bytes = sizeof(double); element_bytes; element_bytes /= 2)
+        add_slices(plan, element_bytes);
+    STC_TRY(stc_heap_status(&manifest->heap));
+    for (int index = 0; index < files->ranks; index++)
+        STC_TRY(stc_rank_file_lay_out(&files->items[index], &manifest->heap));
+    return STC_OK;
 }
 
 static void add_entries(const save_plan *plan) {
@@ -149,14 +155,13 @@ static void add_entries(const save_plan *plan) {
 
 stc_status stc_plan_save(const stc_parameter_storage *storage, const stc_train_state *state,
                          stc_manifest *manifest, const stc_own_files *files) {
-    save_plan plan = {storage, state, manifest, files};
+    save_plan plan = {storage, state, manifest, files, false, 0};
     stc_train_state_describe(state, manifest);
-    add_files(&plan);
     add_entries(&plan);
-    STC_TRY(stc_heap_status(&manifest->heap));
+    return add_files(&plan);
+}
 
-    // The widest come first, so that every tensor is aligned to its elements.
-    for (int64_t element_bytes = sizeof(double); element_bytes; element_bytes /= 2)
-        add_slices(&plan, element_bytes);
-    return stc_heap_status(&manifest->heap);
+stc_status stc_plan_frozen_files(const stc_parameter_storage *storage, const stc_train_state *state,
+                                 stc_manifest *manifest, const stc_own_files *files) {
+    return add_files(&(save_plan){storage, state, manifest, files, true, manifest->files.count});
 }

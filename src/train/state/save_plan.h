@@ -6,23 +6,23 @@
 #include "train/state/rank_file.h"
 #include "train/state/train_state.h"
 
-// The files of this process's ranks, in order, and then their frozen files if those are written.
+// The files of this process's ranks, in order.
 typedef struct stc_own_files {
     int first_rank;
     int ranks;
-    bool with_frozen;
     stc_rank_file *items;
 } stc_own_files;
 
-static inline int stc_own_file_count(const stc_own_files *files) {
-    return files->ranks * (1 + files->with_frozen);
-}
-
-// Fills an empty manifest with the same files of every rank, whose `bytes` so far count only their
+// Fills an empty manifest with the files of all ranks, whose `bytes` so far count only their
 // tensors, and gives the process's own files their tensors. All of it lives in the manifest's heap.
 STC_MUST_USE stc_status stc_plan_save(const stc_parameter_storage *storage,
                                       const stc_train_state *state, stc_manifest *manifest,
                                       const stc_own_files *files);
+
+// Adds a frozen file for each rank in the same way, with the weights that steps share.
+STC_MUST_USE stc_status stc_plan_frozen_files(const stc_parameter_storage *storage,
+                                              const stc_train_state *state, stc_manifest *manifest,
+                                              const stc_own_files *files);
 
 // Of the tensors of one saved step, over all ranks.
 typedef struct stc_saved_bytes {

@@ -24,13 +24,14 @@ typedef struct file_summary {
 typedef stc_status helper_task(void *saver);
 
 struct stc_saver {
+    stc_save_source source;
     stc_group *world; // or NULL
     bool has_rank_0;
     stc_save_options options;
     stc_partial_step partial;
     stc_manifest manifest;
-    stc_frozen_weights *frozen;
     stc_saved *linked; // on rank 0, the step whose frozen files this one shares; or NULL
+    bool is_damaged;   // on rank 0: those were, so the frozen weights are yet to be written
     int ranks;
     file_summary *summaries; // by rank, and then by the rank's files
     enum { WRITING, PUBLISHING, ENDED } phase;
@@ -45,7 +46,7 @@ struct stc_saver {
 
     stc_own_files own;
     int file_count;
-    stc_rank_file files[];
+    stc_rank_file files[]; // those of `own`, and then their frozen files if those are written
 };
 
 static const char activity[] = "the saving of a step";
@@ -55,7 +56,7 @@ static const char activity[] = "the saving of a step";
 static stc_status begin_partial_step(void *context) {
     stc_saver *s = context;
     STC_TRY(stc_partial_step_begin(&s->partial));
-    s->linked = stc_frozen_link(s->frozen, &s->partial, !s->options.in_background);
+    s->linked = stc_frozen_link(&s->source.state->frozen, &s->partial);
     return STC_OK;
 }
 
@@ -82,24 +83,22 @@ static stc_status write_windows(void *context) {
 
 static stc_status publish(void *context) {
     stc_saver *s = context;
+    s->is_damaged = s->linked && !stc_verify_frozen_files(s->linked, &s->partial);
+    if (s->is_damaged)
+        return STC_OK;
     for (int number = 0; number < s->manifest.files.count; number++) {
         stc_saved_file *file = &s->manifest.files.items[number];
         file->header_bytes = summary_of(s, number)->header_bytes;
         file->bytes += file->header_bytes;
         file->checksum = summary_of(s, number)->checksum;
     }
-    // Training has not waited for the shared files to be read, so it is the next save that mends
-    // them.
-    bool rewrites_next =
-        s->linked && s->options.in_background && !stc_frozen_files_are_intact(s->linked);
     stc_status status = s->linked ? stc_add_frozen_files(&s->manifest, s->linked) : STC_OK;
     if (!status)
         status = stc_finalize_step(s->partial.path.text, &s->manifest, &s->options);
     if (!status)
         status = stc_partial_step_publish(&s->partial, s->options.keep);
     if (!status)
-        s->frozen->last =
-            rewrites_next ? (stc_step_identity){0} : stc_step_identity_of(&s->manifest);
+        s->source.state->frozen.last = stc_step_identity_of(&s->manifest);
     stc_partial_step_end(&s->partial);
     return status;
 }
@@ -141,6 +140,65 @@ static stc_status join_task(void *context) {
     return status;
 }
 
+// ---- Copying, on the caller's thread ----
+
+// Gives whether any rank says so.
+static stc_status vote(const stc_saver *s, bool *yes) {
+    return stc_group_any(s->world, activity, yes);
+}
+
+static stc_status fetch_own(stc_executor *executor, void *context) {
+    stc_saver *s = context;
+    for (int at = executor->rank - s->own.first_rank; at < s->file_count; at += s->own.ranks)
+        STC_TRY(stc_rank_file_fetch(&s->files[at], executor));
+    return STC_OK;
+}
+
+static stc_status fetch(stc_saver *s) {
+    stc_status status = stc_worker_threads_run(s->source.workers, fetch_own, s);
+    s->may_be_copying = status != STC_OK;
+    return status;
+}
+
+// One file after another, since a process may have more ranks than it can hold files open.
+static stc_status stream(stc_saver *s, int first_file) {
+    for (stc_rank_file *file = s->files + first_file; file < s->files + s->file_count; file++) {
+        STC_TRY(stc_group_settle(
+            s->world, stc_rank_file_open_window(file, false) ? STC_OK : stc_out_of_memory()));
+        for (bool unfinished = true; unfinished;) {
+            STC_TRY(fetch(s));
+            STC_TRY(stc_group_run_patiently(s->world, activity, write_windows, s));
+            unfinished = file->written < file->bytes;
+            STC_TRY(vote(s, &unfinished));
+        }
+    }
+    return STC_OK;
+}
+
+static const stc_parameter_storage *storage_of(const stc_saver *s) {
+    return &s->source.plan->placement.storage;
+}
+
+static stc_status plan_frozen_files(stc_saver *s) {
+    stc_own_files frozen = s->own;
+    frozen.items += s->own.ranks;
+    s->file_count += s->own.ranks;
+    return stc_plan_frozen_files(storage_of(s), s->source.state, &s->manifest, &frozen);
+}
+
+// Training has gone on since the save began, but has left the frozen weights as they were.
+static stc_status replace_damaged_files(stc_saver *s) {
+    stc_saved_close(s->linked);
+    s->linked = NULL;
+    bool written = s->source.state->frozen.written;
+    STC_TRY(vote(s, &written));
+    if (written)
+        return stc_fail(STC_DAMAGED, "the frozen files of the step before are damaged, and the "
+                                     "frozen weights have been changed since; save again");
+    STC_TRY(stc_group_settle(s->world, plan_frozen_files(s)));
+    return stream(s, s->own.ranks);
+}
+
 // ---- From phase to phase ----
 
 static void close_files(stc_saver *s) {
@@ -157,22 +215,37 @@ static void end(stc_saver *s, stc_status status) {
     s->outcome = stc_status_wrap(status, "saving step %" PRId64, s->partial.step);
 }
 
-static void finish_phase(stc_saver *s) {
-    stc_status status = stc_group_run_patiently(s->world, activity, join_task, s);
-    bool goes_on = !status && s->world && s->phase == WRITING;
-    if (goes_on)
-        status = stc_group_gather_bytes(s->world, activity, s->summaries,
-                                        FILES_OF_A_RANK * sizeof(file_summary));
-    if (status || !goes_on) {
-        end(s, status);
-        return;
+static stc_status start_next_phase(stc_saver *s, bool *out_started) {
+    STC_TRY(stc_group_run_patiently(s->world, activity, join_task, s));
+    if (s->world && s->phase == WRITING) {
+        STC_TRY(stc_group_gather_bytes(s->world, activity, s->summaries,
+                                       FILES_OF_A_RANK * sizeof(file_summary)));
+        s->phase = PUBLISHING;
+        start_task(s, s->has_rank_0 ? publish : NULL);
+        *out_started = true;
+        return STC_OK;
     }
-    s->phase = PUBLISHING;
-    start_task(s, s->has_rank_0 ? publish : NULL);
+    bool is_damaged = s->is_damaged;
+    s->is_damaged = false;
+    STC_TRY(vote(s, &is_damaged));
+    if (!is_damaged)
+        return STC_OK;
+    STC_TRY(replace_damaged_files(s));
+    s->phase = WRITING;
+    start_task(s, write_rest);
+    *out_started = true;
+    return STC_OK;
+}
+
+static void finish_phase(stc_saver *s) {
+    bool started = false;
+    stc_status status = start_next_phase(s, &started);
+    if (!started)
+        end(s, status);
 }
 
 void stc_saver_poll(stc_saver *saver) {
-    if (!saver || !saver->world || saver->phase == ENDED)
+    if (!saver || saver->phase == ENDED)
         return;
     int64_t busy = !atomic_load(&saver->task_done);
     stc_status status = stc_group_maximum(saver->world, activity, &busy);
@@ -197,7 +270,7 @@ stc_status stc_saver_finish(stc_saver *saver) {
 }
 
 void stc_saver_stop(stc_saver *saver) {
-    if (saver && saver->phase != ENDED)
+    if (saver && saver->world && saver->phase != ENDED)
         end(saver, STC_OK);
     stc_status_free(stc_saver_finish(saver));
 }
@@ -213,17 +286,14 @@ void stc_saver_destroy(stc_saver *saver) {
 
 // ---- The start ----
 
-static stc_status plan_files(const stc_save_source *source, stc_saver *s, bool is_linked) {
-    const stc_parameter_storage *storage = &source->plan->placement.storage;
+static stc_status plan_files(stc_saver *s, bool is_linked) {
     stc_heap *heap = &s->manifest.heap;
-    s->own.with_frozen = !is_linked && stc_count_saved_bytes(storage, s->frozen).shared;
-    s->file_count = stc_own_file_count(&s->own);
+    s->file_count = s->own.ranks;
     s->manifest.notes = stc_heap_string(heap, s->options.notes ? s->options.notes : "");
     s->summaries = STC_NEW(heap, file_summary, (int64_t)s->ranks * FILES_OF_A_RANK);
-    STC_TRY(stc_plan_save(storage, source->state, &s->manifest, &s->own));
-    for (int index = 0; index < s->file_count; index++)
-        STC_TRY(stc_rank_file_lay_out(&s->files[index], heap));
-    return STC_OK;
+    STC_TRY(stc_plan_save(storage_of(s), s->source.state, &s->manifest, &s->own));
+    bool has_frozen = stc_count_saved_bytes(storage_of(s), &s->source.state->frozen).shared;
+    return has_frozen && !is_linked ? plan_frozen_files(s) : STC_OK;
 }
 
 static stc_status create(const stc_save_source *source, const char *folder,
@@ -239,12 +309,12 @@ static stc_status create(const stc_save_source *source, const char *folder,
         stc_allocate(1, sizeof *s + (size_t)own * FILES_OF_A_RANK * sizeof *s->files);
     if (!s)
         return stc_out_of_memory();
+    s->source = *source;
     s->world = world;
     s->has_rank_0 = stc_group_rank(world) == 0;
     s->options = *options;
-    s->frozen = &source->state->frozen;
     s->ranks = ranks;
-    s->own = (stc_own_files){stc_worker_threads_first_rank(source->workers), own, false, s->files};
+    s->own = (stc_own_files){stc_worker_threads_first_rank(source->workers), own, s->files};
     return stc_partial_step_name(folder, source->state->step - 1, attempt, &s->partial);
 }
 
@@ -268,59 +338,26 @@ static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
     return stc_find_shortfall(hardware, plan->demands, ranks, replicas).kind == STC_FITS;
 }
 
-// Gives whether any rank says so.
-static stc_status vote(const stc_saver *s, bool *yes) {
-    return stc_group_any(s->world, activity, yes);
-}
-
-static stc_status fetch_own(stc_executor *executor, void *context) {
-    stc_saver *s = context;
-    for (int at = executor->rank - s->own.first_rank; at < s->file_count; at += s->own.ranks)
-        STC_TRY(stc_rank_file_fetch(&s->files[at], executor));
-    return STC_OK;
-}
-
-static stc_status fetch(stc_worker_threads *workers, stc_saver *s) {
-    stc_status status = stc_worker_threads_run(workers, fetch_own, s);
-    s->may_be_copying = status != STC_OK;
-    return status;
-}
-
-// One file after another, since a process may have more ranks than it can hold files open.
-static stc_status stream(stc_worker_threads *workers, stc_saver *s) {
-    for (stc_rank_file *file = s->files; file < s->files + s->file_count; file++) {
-        STC_TRY(stc_group_settle(
-            s->world, stc_rank_file_open_window(file, false) ? STC_OK : stc_out_of_memory()));
-        for (bool unfinished = true; unfinished;) {
-            STC_TRY(fetch(workers, s));
-            STC_TRY(stc_group_run_patiently(s->world, activity, write_windows, s));
-            unfinished = file->written < file->bytes;
-            STC_TRY(vote(s, &unfinished));
-        }
-    }
-    return STC_OK;
-}
-
-static stc_status begin(const stc_save_source *source, stc_saver *s) {
-    STC_TRY(stc_frozen_share_writes(s->frozen, s->world));
+static stc_status begin(stc_saver *s) {
+    STC_TRY(stc_frozen_share_writes(&s->source.state->frozen, s->world));
     STC_TRY(
         stc_group_run_patiently(s->world, activity, s->has_rank_0 ? begin_partial_step : NULL, s));
     bool is_linked = s->linked;
     STC_TRY(vote(s, &is_linked));
-    return stc_group_settle(s->world, plan_files(source, s, is_linked));
+    return stc_group_settle(s->world, plan_files(s, is_linked));
 }
 
-static stc_status copy_state(const stc_save_source *source, stc_saver *s, bool *out_waits) {
-    STC_TRY(begin(source, s));
-    *out_waits =
-        !s->options.in_background || !snapshot_fits(source->plan, source->hardware, &s->manifest);
+static stc_status copy_state(stc_saver *s, bool *out_waits) {
+    STC_TRY(begin(s));
+    *out_waits = !s->options.in_background ||
+                 !snapshot_fits(s->source.plan, s->source.hardware, &s->manifest);
     for (int index = 0; !*out_waits && index < s->file_count; index++)
         *out_waits = !stc_rank_file_open_window(&s->files[index], true);
     STC_TRY(vote(s, out_waits));
     if (!*out_waits)
-        return fetch(source->workers, s);
+        return fetch(s);
     close_files(s);
-    return stream(source->workers, s);
+    return stream(s, 0);
 }
 
 static stc_status choose_attempt_id(stc_group *world, int64_t *out_attempt) {
@@ -343,7 +380,7 @@ stc_status stc_saver_start(const stc_save_source *source, const char *folder,
         return status;
     bool waits = true;
     if (!status)
-        status = copy_state(source, s, &waits);
+        status = copy_state(s, &waits);
     if (status)
         end(s, status);
     else

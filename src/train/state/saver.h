@@ -5,6 +5,9 @@
 //     helper                  └───── write ─────┘                        └ publish ┘
 //
 // Without a world the helper goes straight on from writing to publishing.
+//
+// Publishing begins by reading the frozen files that the step shares with the one before. If they
+// are damaged, the caller writes them anew from the ranks' memory, and the step is published then.
 #ifndef STC_TRAIN_STATE_SAVER_H
 #define STC_TRAIN_STATE_SAVER_H
 
@@ -29,7 +32,7 @@ typedef struct stc_save_source {
 STC_MUST_USE stc_status stc_saver_start(const stc_save_source *source, const char *folder,
                                         const stc_save_options *options, stc_saver **out_saver);
 
-// In a world, takes a save in the background to its next phase if every rank is ready.
+// Takes a save in the background to its next phase if every rank is ready.
 void stc_saver_poll(stc_saver *saver);
 
 bool stc_saver_is_busy(const stc_saver *saver);
@@ -37,7 +40,7 @@ bool stc_saver_is_busy(const stc_saver *saver);
 // Waits until the save has ended, and gives its outcome, once.
 STC_MUST_USE stc_status stc_saver_finish(stc_saver *saver);
 
-// Waits for this rank's helper, and ends the save without communicating.
+// Ends the save without communicating. In a world it waits only for this rank's helper.
 void stc_saver_stop(stc_saver *saver);
 
 // Follows either of those, once no rank is left that could still be copying.

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 SCRATCH_SUITE(saved_frozen);
@@ -140,8 +139,7 @@ Test(saved_frozen, without_hard_links_each_step_has_them_all_the_same) {
 
 static void overwrite_a_byte(const char *path) {
     int file = open(path, O_WRONLY | O_CLOEXEC);
-    const struct timespec later[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = time(NULL) + 1}};
-    cr_assert(pwrite(file, "x", 1, 2000) == 1 && futimens(file, later) == 0 && close(file) == 0);
+    cr_assert(pwrite(file, "x", 1, 2000) == 1 && close(file) == 0);
 }
 
 Test(saved_frozen, harm_to_the_shared_file_does_not_pass_to_the_next_step) {
@@ -167,20 +165,60 @@ Test(saved_frozen, harm_to_the_shared_file_does_not_pass_to_the_next_step) {
     }
 }
 
-Test(saved_frozen, harm_that_shows_only_in_the_checksum_passes_to_one_background_save_at_most) {
-    static const char shared[] = "steps/step-1/frozen-00001.safetensors";
-    for (int in_background = 0; in_background < 2; in_background++) {
-        stc_save_options options = {.in_background = in_background, .keep = 1};
-        stc_trainer *trainer = net_trainer(half_frozen_net(0), vectors_of(1), layout_number(0));
-        step_and_save(trainer, options);
-        overwrite_a_byte(shared);
-        cr_assert_eq(utimensat(AT_FDCWD, shared, (struct timespec[2]){0}, 0), 0);
-        for (int save = 0; save <= in_background; save++)
-            step_and_save(trainer, options);
-        expect_step_is_whole(trainer, 0);
+// Its step 1 has a frozen file that only a checksum shows to be damaged.
+static stc_trainer *trainer_with_a_damaged_step(void) {
+    stc_trainer *trainer = net_trainer(half_frozen_net(0), vectors_of(1), layout_number(0));
+    step_and_save(trainer, (stc_save_options){0});
+    overwrite_a_byte("steps/step-1/frozen-00001.safetensors");
+    EXPECT_OK(train_on_vectors(trainer, 2, 2));
+    return trainer;
+}
+
+static const stc_save_options alone_in_background = {.in_background = true, .keep = 1};
+
+Test(saved_frozen, a_background_save_replaces_a_damaged_file_before_it_removes_any_step) {
+    enum { FINISHED, DESTROYED, LEFT_TO_THE_STEPS, ENDINGS };
+    stc_trainer *plain = net_trainer(half_frozen_net(0), vectors_of(1), layout_number(0));
+    EXPECT_OK(train_on_vectors(plain, 1, 2));
+    for (int ending = 0; ending < ENDINGS; ending++) {
+        stc_trainer *trainer = trainer_with_a_damaged_step();
+        EXPECT_OK(stc_trainer_save(trainer, "steps", &alone_in_background));
+        for (int step = 3; ending == LEFT_TO_THE_STEPS ? access("steps/step-2", F_OK) : step == 3;
+             step++)
+            EXPECT_OK(train_on_vectors(trainer, step, step));
+        if (ending != DESTROYED)
+            EXPECT_OK(stc_trainer_finish_save(trainer));
         stc_trainer_destroy(trainer);
+        cr_assert_str_eq(names_in("steps"), "step-2");
+        expect_step_is_whole(plain, 0);
         EXPECT_OK(stc_saved_remove("steps"));
     }
+    stc_trainer_destroy(plain);
+}
+
+Test(saved_frozen, the_new_file_is_shared_from_then_on_and_repairs_the_older_steps) {
+    stc_trainer *trainer = trainer_with_a_damaged_step();
+    for (int save = 0; save < 2; save++)
+        step_and_save(trainer, (stc_save_options){.in_background = true});
+    stc_trainer_destroy(trainer);
+    cr_assert_eq(frozen_file_of(4).st_nlink, 2);
+    stc_saved *saved = NULL;
+    EXPECT_ERROR(stc_saved_open("steps/step-1", NULL, &saved), STC_DAMAGED, "frozen-00001");
+    EXPECT_OK(stc_file_copy("steps/step-4/frozen-00001.safetensors",
+                            "steps/step-1/frozen-00001.safetensors"));
+    EXPECT_OK(stc_saved_open("steps/step-1", NULL, &saved));
+    stc_saved_close(saved);
+}
+
+Test(saved_frozen, a_save_that_cannot_replace_a_damaged_file_fails_and_removes_nothing) {
+    stc_trainer *trainer = trainer_with_a_damaged_step();
+    EXPECT_OK(stc_trainer_save(trainer, "steps", &alone_in_background));
+    EXPECT_OK(stc_trainer_write(trainer, STC_WEIGHTS, (stc_parameter){3}, 5, 1, &(float){2}));
+    EXPECT_ERROR(stc_trainer_finish_save(trainer), STC_DAMAGED, "have been changed since");
+    cr_assert_str_eq(names_in("steps"), "step-1");
+    step_and_save(trainer, alone_in_background);
+    expect_step_is_whole(trainer, 0);
+    stc_trainer_destroy(trainer);
 }
 
 Test(saved_frozen, one_that_the_program_has_written_to_is_saved_as_it_is_now) {
@@ -292,6 +330,7 @@ typedef struct trial {
     const net *nets[2]; // of the last rank, and of the others
     stc_batch batch;
     bool omits;
+    const char *damaged; // a file, before the first save; or NULL
 } trial;
 
 static stc_status save_twice(stc_group *world, void *context) {
@@ -309,6 +348,8 @@ static stc_status save_twice(stc_group *world, void *context) {
     stc_status status =
         net_try_trainer(t->nets[stc_group_rank(world) < 3], t->batch, options, &trainer);
     stc_saved_close(saved);
+    if (!status && t->damaged && stc_group_rank(world) == 0)
+        overwrite_a_byte(t->damaged);
     for (int again = 0; !status && again < 2; again++) {
         status = stc_trainer_step(trainer, t->batch, NULL);
         if (!status)
@@ -322,10 +363,17 @@ static stc_status save_twice(stc_group *world, void *context) {
 
 Test(saved_frozen, a_world_shares_them_too_and_checks_the_base_that_each_rank_reads) {
     const net *n = half_frozen_net(0);
-    trial t = {{n, n}, vectors_of(1), false};
+    trial t = {{n, n}, vectors_of(1), false, NULL};
     for (int start = 0; start < 2; start++)
         EXPECT_OK(stc_run_ranks(4, 60, save_twice, &t));
     cr_assert_eq(frozen_file_of(4).st_nlink, 4);
+    t.damaged = "steps/step-4/frozen-00001.safetensors";
+    EXPECT_OK(stc_run_ranks(4, 60, save_twice, &t));
+    t.damaged = NULL;
+    stc_saved *saved = NULL;
+    EXPECT_OK(stc_saved_open("steps/step-5", NULL, &saved));
+    stc_saved_close(saved);
+    cr_assert_eq(frozen_file_of(6).st_nlink, 2);
     EXPECT_OK(stc_saved_remove("steps"));
 
     t.omits = true;
