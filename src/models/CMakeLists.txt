@@ -1,4 +1,6 @@
-target_sources(stagecoach_objects PRIVATE architecture.c bert.c gpt2.c llama.c parts.c settings.c)
+target_sources(stagecoach_objects PRIVATE
+    families/architecture.c families/bert.c families/gpt2.c families/llama.c families/parts.c
+    families/settings.c)
 target_sources(stagecoach_objects PRIVATE
     export.c extras.c freeze.c heads.c language_model.c new_tokens.c origin.c quantize.c
     special_ids.c

@@ -1,8 +1,8 @@
 // A trained model as a Hugging Face folder, or as a PEFT adapter.
-#include "adapter/adapter.h"
-#include "architecture.h"
-#include "origin.h"
-#include "special_ids.h"
+#include "models/adapter/adapter.h"
+#include "models/families/architecture.h"
+#include "models/origin.h"
+#include "models/special_ids.h"
 
 #include <stagecoach/chat.h>
 #include <stagecoach/state.h>

@@ -1,6 +1,6 @@
-#include "extras.h"
+#include "models/extras.h"
 
-#include "architecture.h"
+#include "models/families/architecture.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "heads.h"
+#include "models/heads.h"
 
-#include "architecture.h"
+#include "models/families/architecture.h"
 
 #include <stdio.h>
 

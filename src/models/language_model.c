@@ -1,12 +1,12 @@
-#include "language_model.h"
+#include "models/language_model.h"
 
-#include "adapter/adapter.h"
-#include "architecture.h"
-#include "freeze.h"
-#include "heads.h"
-#include "new_tokens.h"
-#include "origin.h"
-#include "quantize.h"
+#include "models/adapter/adapter.h"
+#include "models/families/architecture.h"
+#include "models/freeze.h"
+#include "models/heads.h"
+#include "models/new_tokens.h"
+#include "models/origin.h"
+#include "models/quantize.h"
 
 #include <stagecoach/path.h>
 

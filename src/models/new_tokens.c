@@ -1,8 +1,8 @@
-#include "new_tokens.h"
+#include "models/new_tokens.h"
 
-#include "adapter/adapter.h"
-#include "architecture.h"
-#include "settings.h"
+#include "models/adapter/adapter.h"
+#include "models/families/architecture.h"
+#include "models/families/settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>

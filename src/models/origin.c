@@ -1,4 +1,4 @@
-#include "origin.h"
+#include "models/origin.h"
 
 #include <stagecoach/path.h>
 

@@ -3,7 +3,7 @@
 #ifndef STC_MODELS_ORIGIN_H
 #define STC_MODELS_ORIGIN_H
 
-#include "extras.h"
+#include "models/extras.h"
 
 #define STC_GENERATION_SETTINGS "generation_config.json"
 

@@ -1,6 +1,6 @@
-#include "quantize.h"
+#include "models/quantize.h"
 
-#include "architecture.h"
+#include "models/families/architecture.h"
 
 // Absent past the last.
 static stc_parameter next_matrix(const stc_language_model *language_model, stc_parameter after) {

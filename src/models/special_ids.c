@@ -1,7 +1,7 @@
-#include "special_ids.h"
+#include "models/special_ids.h"
 
-#include "origin.h"
-#include "settings.h"
+#include "models/families/settings.h"
+#include "models/origin.h"
 
 #include <stagecoach/chat.h>
 

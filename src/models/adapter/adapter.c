@@ -1,10 +1,10 @@
 #include "models/adapter/adapter.h"
 
+#include "models/families/parts.h"
+#include "models/families/settings.h"
 #include "models/freeze.h"
 #include "models/origin.h"
-#include "models/parts.h"
 #include "models/quantize.h"
-#include "models/settings.h"
 
 #include <stagecoach/path.h>
 

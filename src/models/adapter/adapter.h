@@ -3,7 +3,7 @@
 #ifndef STC_MODELS_ADAPTER_ADAPTER_H
 #define STC_MODELS_ADAPTER_ADAPTER_H
 
-#include "models/architecture.h"
+#include "models/families/architecture.h"
 
 #include <stagecoach/lora.h>
 

@@ -3,8 +3,8 @@
 // lies beside it.
 #include "models/adapter/adapter.h"
 
+#include "models/families/settings.h"
 #include "models/language_model.h"
-#include "models/settings.h"
 
 #include <stagecoach/path.h>
 

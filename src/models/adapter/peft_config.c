@@ -1,7 +1,7 @@
 // adapter_config.json, which is PEFT's LoraConfig.
 #include "models/adapter/adapter.h"
 
-#include "models/settings.h"
+#include "models/families/settings.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -2,7 +2,7 @@
 // rows lies two modules deeper.
 #include "models/adapter/adapter.h"
 
-#include "models/parts.h"
+#include "models/families/parts.h"
 
 #include <stdio.h>
 #include <string.h>

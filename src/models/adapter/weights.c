@@ -1,7 +1,7 @@
 // The weights of a base and its adapter, as sources that read a range at a time.
 #include "models/adapter/adapter.h"
 
-#include "models/parts.h"
+#include "models/families/parts.h"
 
 #include <stagecoach/random.h>
 

@@ -1,7 +1,7 @@
 // GPT-2, with the parameter names and the initialization of transformers' GPT2LMHeadModel.
-#include "architecture.h"
-#include "parts.h"
-#include "settings.h"
+#include "models/families/architecture.h"
+#include "models/families/parts.h"
+#include "models/families/settings.h"
 
 #include <math.h>
 

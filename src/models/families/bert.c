@@ -1,8 +1,8 @@
 // BERT as a masked-language model, with the parameter names of transformers' BertForMaskedLM. Every
 // token has type 0.
-#include "architecture.h"
-#include "parts.h"
-#include "settings.h"
+#include "models/families/architecture.h"
+#include "models/families/parts.h"
+#include "models/families/settings.h"
 
 #include <stagecoach/dataset.h>
 

@@ -1,6 +1,6 @@
-#include "parts.h"
+#include "models/families/parts.h"
 
-#include "adapter/adapter.h"
+#include "models/adapter/adapter.h"
 
 #include <stagecoach/dataset.h>
 #include <stagecoach/generation.h>

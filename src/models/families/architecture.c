@@ -1,4 +1,4 @@
-#include "architecture.h"
+#include "models/families/architecture.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // Llama and SmolLM2, with the parameter names of transformers' LlamaForCausalLM. Qwen2 and Qwen2.5
 // add biases to query, key and value, and Qwen3 normalizes each head of query and key.
-#include "architecture.h"
-#include "parts.h"
-#include "settings.h"
+#include "models/families/architecture.h"
+#include "models/families/parts.h"
+#include "models/families/settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>

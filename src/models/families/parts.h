@@ -1,7 +1,7 @@
 // The modules that transformers are made of: how each is declared, and how a layer applies it.
 // In the shapes, B is rows, T is tokens and C is channels.
-#ifndef STC_MODELS_PARTS_H
-#define STC_MODELS_PARTS_H
+#ifndef STC_MODELS_FAMILIES_PARTS_H
+#define STC_MODELS_FAMILIES_PARTS_H
 
 #include <stagecoach/language_model.h>
 #include <stagecoach/ops.h>

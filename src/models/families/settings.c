@@ -1,4 +1,4 @@
-#include "settings.h"
+#include "models/families/settings.h"
 
 #include <stagecoach/ops.h>
 

@@ -1,7 +1,7 @@
 // Kinds of config value that several families read. A bad one becomes the config's error, and gives
 // a value with which building can go on.
-#ifndef STC_MODELS_SETTINGS_H
-#define STC_MODELS_SETTINGS_H
+#ifndef STC_MODELS_FAMILIES_SETTINGS_H
+#define STC_MODELS_FAMILIES_SETTINGS_H
 
 #include <stagecoach/config.h>
 #include <stagecoach/graph.h>

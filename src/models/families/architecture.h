@@ -1,7 +1,7 @@
 // What a family of language models provides. Each is one file, and one entry of the table in
 // architecture.c.
-#ifndef STC_MODELS_ARCHITECTURE_H
-#define STC_MODELS_ARCHITECTURE_H
+#ifndef STC_MODELS_FAMILIES_ARCHITECTURE_H
+#define STC_MODELS_FAMILIES_ARCHITECTURE_H
 
 #include <stagecoach/language_model.h>
 
