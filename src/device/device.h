@@ -24,6 +24,9 @@ typedef enum stc_fusion {
     STC_FUSE_ACTIVATION_GRADIENT, // it stores result * f'(extra)
 } stc_fusion;
 
+// As `ignored_rows`, it queues the kernels of every count, for a capture that only loads them.
+enum { STC_ANY_IGNORED_ROWS = -1 };
+
 // One run of a kernel. During planning it has types and no memory.
 typedef struct stc_launch {
     const stc_op *op;
@@ -34,6 +37,10 @@ typedef struct stc_launch {
     void *extra;                  // it has the type of the first output
 
     stc_storage_format weight_format; // unless it is 0, input 1 is f32 but lies in this format
+
+    // How many of a head's targets are STC_IGNORE, if the host knows that, and they are at least
+    // the choice's `least_ignored_rows`. Otherwise 0.
+    int64_t ignored_rows;
 
     const void *prepacked;   // the choice's `prepacked_input`, prepacked, or NULL
     void *workspace;         // `workspace_bytes` for each worker of the device's pool
@@ -48,6 +55,7 @@ typedef struct stc_choice {
     int64_t shared_bytes;
     int prepacked_input; // a weight whose prepacking would save work and change no bit, or -1
     bool decodes_weight; // if input 1 is f32, it can take that in any storage format
+    int64_t least_ignored_rows; // that a head saves work by being told of; 0 if it never does
 } stc_choice;
 
 typedef struct stc_backend stc_backend;

@@ -135,6 +135,7 @@ void stc_step_launch(const stc_graph *graph, const stc_step *step, stc_launch *o
         out_launch->call.outputs[0].type.dtype = stc_info(graph, step->result)->type.dtype;
     out_launch->fused_attributes = step->fused ? step->fused->attributes : NULL;
     out_launch->extra = NULL;
+    out_launch->ignored_rows = 0;
     out_launch->prepacked = NULL;
     out_launch->workspace = out_launch->shared = NULL;
     out_launch->workspace_bytes = 0;

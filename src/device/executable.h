@@ -132,6 +132,12 @@ typedef struct stc_frame {
     stc_replays *replays;
     stc_launching launching;
     bool capture_only; // the kernels are captured or loaded, and nothing runs
+
+    // How many elements of an argument are STC_IGNORE, or 0 if the host does not know. A head then
+    // runs on fewer rows, which no capture can. It may be NULL, and `capture_only` does not call
+    // it.
+    int64_t (*count_ignored)(const void *context, int argument);
+    const void *context;
 } stc_frame;
 
 // Queues a phase on the device's stream. It allocates only to capture, the first time that an

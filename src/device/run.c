@@ -1,6 +1,8 @@
 // Running an executable.
 #include "device/executable.h"
 
+#include "ops/loss/linear_cross_entropy.h"
+
 static void *address(const stc_executable *executable, const stc_frame *frame, stc_value value) {
     stc_place place = executable->places[stc_storage_index(executable->graph, value)];
     char *argument = place.argument < 0 ? NULL : frame->arguments[place.argument];
@@ -9,6 +11,23 @@ static void *address(const stc_executable *executable, const stc_frame *frame, s
 
 static bool is_uninitialized(const stc_frame *frame, int argument) {
     return frame->uninitialized && frame->uninitialized[argument];
+}
+
+// As a launch takes them. The host can count only targets that are the whole of an input.
+static int64_t ignored_rows(const stc_executable *executable, const stc_step *step,
+                            const stc_frame *frame) {
+    if (!step->choice.least_ignored_rows || !frame->count_ignored)
+        return 0;
+    const stc_graph *graph = executable->graph;
+    const stc_value_info *targets = stc_info(graph, step->node->inputs[STC_HEAD_TARGETS]);
+    const stc_value_info *storage = stc_info(graph, targets->storage);
+    if (storage->node >= 0 || stc_type_bytes(storage->type) != stc_type_bytes(targets->type))
+        return 0;
+    if (frame->capture_only)
+        return frame->launching == STC_LAUNCH_FIRST ? STC_ANY_IGNORED_ROWS : 0;
+    int argument = executable->places[stc_index(graph, targets->storage)].argument;
+    int64_t rows = frame->count_ignored(frame->context, argument);
+    return rows < step->choice.least_ignored_rows ? 0 : rows;
 }
 
 static stc_status name_op_in(const stc_launch *launch, stc_status status) {
@@ -38,6 +57,7 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
         is_uninitialized(
             frame, executable->places[stc_storage_index(executable->graph, step->result)].argument))
         launch.fusion = STC_FUSE_NOTHING;
+    launch.ignored_rows = ignored_rows(executable, step, frame);
     launch.shared = frame->workspace;
     launch.workspace =
         frame->workspace ? (char *)frame->workspace + executable->workspace.shared_bytes : NULL;
@@ -141,14 +161,30 @@ static bool is_empty(step_range s) {
     return s.first == s.end && !s.copies_out;
 }
 
+static bool ignores_rows(step_range s, const stc_frame *frame) {
+    for (int step = s.first; step < s.end; step++)
+        if (ignored_rows(s.executable, &s.executable->steps[step], frame))
+            return true;
+    return false;
+}
+
+// A frame that is replayed is launched one by one after all when its head has rows to leave out.
+static stc_status capture_ahead(step_range s, stc_device *device, const stc_frame *frame) {
+    stc_frame loading = *frame;
+    loading.launching = STC_LAUNCH_FIRST;
+    bool replays = frame->launching == STC_REPLAY;
+    if (frame->launching == STC_LAUNCH_FIRST || (replays && ignores_rows(s, &loading)))
+        STC_TRY(load_kernels(s, device, &loading));
+    return replays ? replay(s, device, frame) : STC_OK;
+}
+
 static stc_status run_kernels(step_range s, stc_device *device, const stc_frame *frame) {
     if (is_empty(s))
         return STC_OK;
-    if (frame->launching == STC_REPLAY)
-        return replay(s, device, frame);
-    if (!frame->capture_only)
-        return queue(s, device, frame);
-    return frame->launching == STC_LAUNCH_FIRST ? load_kernels(s, device, frame) : STC_OK;
+    if (frame->capture_only)
+        return capture_ahead(s, device, frame);
+    return frame->launching == STC_REPLAY && !ignores_rows(s, frame) ? replay(s, device, frame)
+                                                                     : queue(s, device, frame);
 }
 
 // What the host must do at every run stands between captures. This is the part before the first.

@@ -85,10 +85,16 @@ void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc
                (size_t)(runs.length * size));
 }
 
-int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {
+int64_t stc_count_ignored(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
     const stc_tensor view = {tensor->type, (void *)tensor->data};
-    int64_t targets = 0;
-    for (int64_t i = 0, count = stc_type_elements(tensor->type); i < count; i++)
-        targets += stc_tensor_get(&view, i) != STC_IGNORE;
-    return targets;
+    stc_runs runs = stc_micro_batch_runs(tensor, first_row, part);
+    int64_t ignored = 0;
+    for (int64_t run = 0; run < runs.count; run++)
+        for (int64_t i = 0; i < runs.length; i++)
+            ignored += stc_tensor_get(&view, runs.first + run * runs.stride + i) == STC_IGNORE;
+    return ignored;
+}
+
+int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {
+    return stc_type_elements(tensor->type) - stc_count_ignored(tensor, 0, tensor->type);
 }

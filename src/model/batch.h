@@ -27,7 +27,8 @@ stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row,
 void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
                           char *to);
 
-// How many entries of an integer tensor are not STC_IGNORE.
+// How many entries of an integer tensor are STC_IGNORE in a part, and are not in the whole.
+int64_t stc_count_ignored(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor);
 
 #endif

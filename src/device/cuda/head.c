@@ -1,23 +1,21 @@
 // The binding of the head and its loss: for each chunk of rows, the matmuls of matmul.c with our
-// softmax between them. Their shapes are fixed when they are captured, so they cover the rows that
-// have no target too. The softmax skips those.
+// softmax between them. The host sets a matmul's shape, so rows with no target are left out when it
+// has counted them. The GPU then finds the others, and each chunk gathers its own.
 #include "device/cuda/bind/bind.h"
 
 #include "device/cuda/blas.h"
 #include "device/cuda/head_chunks.h"
 #include "graph/sum.h"
 
-// One walk over the chunks serves all three of a binding's functions.
-typedef enum purpose { PLAN, PREPARE, RUN } purpose;
-
+// One walk over the chunks serves both to plan and to run.
 typedef struct head {
-    purpose purpose;
-    const stc_cuda_queue *queue;
+    const stc_cuda_queue *queue; // NULL unless it runs, as is the workspace
+    char *workspace;
     const stc_launch *launch;
     stc_head_call call;
     stc_head_chunks chunks;
     stc_tensor wide_weight;
-    char *workspace; // NULL unless it runs
+    bool gathers;
     int64_t rest_bytes;
     bool refused;
 } head;
@@ -43,9 +41,7 @@ static stc_status apply(head *h, const stc_op *op, const void *attributes,
     const stc_cuda_binding *binding = stc_cuda_choose_binding(&launch, &choice);
     h->refused |= !binding;
     h->rest_bytes = stc_max(h->rest_bytes, choice.shared_bytes);
-    if (binding && h->purpose == PREPARE && binding->prepare)
-        return binding->prepare(h->queue, &launch);
-    return binding && h->purpose == RUN ? binding->run(h->queue, &launch) : STC_OK;
+    return binding && h->queue ? binding->run(h->queue, &launch) : STC_OK;
 }
 
 #define INPUTS(...) ((const stc_tensor *const[3]){__VA_ARGS__})
@@ -67,7 +63,7 @@ static stc_tensor total_of(const head *h, const stc_tensor *gradient) {
 // Between the 16-bit gradients and their totals.
 static void transfer(const head *h, bool starting) {
     const stc_tensor *gradients[] = {h->call.dweight, h->call.dbias};
-    for (int i = 0; h->purpose == RUN && i < STC_COUNT(gradients); i++) {
+    for (int i = 0; h->queue && i < STC_COUNT(gradients); i++) {
         const stc_tensor *own = gradients[i];
         if (!own || own->type.dtype == STC_F32 || (starting && !accumulates(h, own)))
             continue;
@@ -78,50 +74,78 @@ static void transfer(const head *h, bool starting) {
     }
 }
 
-// Some rows of x or dx, which may be NULL.
+// A chunk's rows of x or dx, which may be NULL. Gathered ones lie in the same place for both.
 static stc_tensor rows_of(const head *h, const stc_tensor *x, int64_t first, int64_t rows) {
     return (stc_tensor){STC_TYPE(h->call.dtype, rows, h->call.width),
-                        x ? stc_cuda_from(x, first * h->call.width) : NULL};
+                        h->gathers ? in_workspace(h, h->chunks.gathered)
+                        : x        ? stc_cuda_from(x, first * h->call.width)
+                                   : NULL};
 }
 
-static void softmax(const head *h, int64_t first, const stc_tensor *logits, void *dlogits) {
+static int32_t *order_of(const head *h) {
+    return h->gathers ? in_workspace(h, h->chunks.order) : NULL;
+}
+
+// Gathers a chunk of x, or scatters one of dx.
+static void move_rows(const head *h, const stc_tensor *whole, int64_t first, int64_t rows) {
+    if (!h->queue || !h->gathers)
+        return;
+    stc_cuda_lookup lookup = {rows, h->call.rows, h->call.width, {STC_I32, order_of(h) + first}};
+    (whole == h->call.x ? stc_cuda_look_up : stc_cuda_store_rows)(
+        h->queue, &lookup, stc_cuda_array_of(whole), in_workspace(h, h->chunks.gathered));
+}
+
+static void *data_of(const stc_tensor *tensor) {
+    return tensor ? tensor->data : NULL;
+}
+
+static void softmax(const head *h, int64_t first, const stc_tensor *logits, int64_t rows) {
     const stc_head_call *c = &h->call;
     stc_cuda_tokens tokens = {
-        .classes = {.rows = logits->type.shape[0],
+        .classes = {.rows = rows,
                     .columns = c->columns,
                     .classes = c->classes,
                     .logits = stc_cuda_array_of(logits),
-                    .targets = {c->targets->type.dtype, stc_cuda_from(c->targets, first)},
-                    .log_sum_exp = c->log_sum_exp ? c->log_sum_exp->data : NULL},
+                    .targets = stc_cuda_array_of(c->targets),
+                    .log_sum_exp = data_of(c->log_sum_exp)},
         .first_row = first,
-        .losses = c->losses ? stc_cuda_from(c->losses, first) : NULL,
-        .dlosses = c->dlosses ? stc_cuda_from(c->dlosses, first) : NULL,
-        .dlogits = dlogits,
+        .order = order_of(h),
+        .losses = data_of(c->losses),
+        .dlosses = data_of(c->dlosses),
+        .dlogits = data_of(c->dlogits ? c->dlogits : logits),
     };
     stc_cuda_token_losses(h->queue, &tokens);
+}
+
+// A chunk's logits or their gradient. Kept ones have only one chunk.
+static stc_tensor logits_of(const head *h, const stc_tensor *kept, int64_t rows) {
+    return (stc_tensor){STC_TYPE(h->call.dtype, rows, h->call.columns),
+                        kept ? kept->data : in_workspace(h, h->chunks.logits)};
 }
 
 static stc_status walk_chunk(head *h, int64_t first, int64_t rows) {
     static const stc_weight_layout out_in = STC_OUT_IN, in_out = STC_IN_OUT;
     const stc_head_call *c = &h->call;
     stc_tensor x = rows_of(h, c->x, first, rows);
-    stc_tensor chunk = {STC_TYPE(c->dtype, rows, c->columns), in_workspace(h, h->chunks.logits)};
-    const stc_tensor *logits = c->logits ? c->logits : &chunk;
-    const stc_tensor *dlogits = c->dlogits ? c->dlogits : logits;
+    stc_tensor logits = logits_of(h, c->logits, rows), dlogits = logits_of(h, c->dlogits, rows);
+    if (c->losses || c->dweight)
+        move_rows(h, c->x, first, rows);
     if (c->losses)
-        STC_TRY(apply(h, &stc_op_linear, &out_in, INPUTS(&x, c->weight, c->bias), *logits, false));
-    if (h->purpose == RUN && (c->losses || c->dlosses))
-        softmax(h, first, logits, dlogits->data);
-    if (c->dx)
-        STC_TRY(apply(h, &stc_op_linear, &in_out, INPUTS(dlogits, c->weight),
-                      rows_of(h, c->dx, first, rows), false));
+        STC_TRY(apply(h, &stc_op_linear, &out_in, INPUTS(&x, c->weight, c->bias), logits, false));
+    if (h->queue && (c->losses || c->dlosses))
+        softmax(h, first, &logits, rows);
     if (c->dweight)
-        STC_TRY(apply(h, &stc_op_linear_gradient, NULL, INPUTS(dlogits, &x),
+        STC_TRY(apply(h, &stc_op_linear_gradient, NULL, INPUTS(&dlogits, &x),
                       total_of(h, c->dweight), first || accumulates(h, c->dweight)));
+    if (c->dx) {
+        STC_TRY(apply(h, &stc_op_linear, &in_out, INPUTS(&dlogits, c->weight),
+                      rows_of(h, c->dx, first, rows), false));
+        move_rows(h, c->dx, first, rows);
+    }
     if (!c->dbias)
         return STC_OK;
     stc_tensor dbias = total_of(h, c->dbias);
-    return apply(h, &stc_op_sum_rows, &dbias.type, INPUTS(dlogits), dbias,
+    return apply(h, &stc_op_sum_rows, &dbias.type, INPUTS(&dlogits), dbias,
                  first || accumulates(h, c->dbias));
 }
 
@@ -132,51 +156,84 @@ static void widen_weight(head *h) {
     h->wide_weight = (stc_tensor){own->type, in_workspace(h, h->chunks.weight)};
     h->wide_weight.type.dtype = h->call.dtype;
     h->call.weight = &h->wide_weight;
-    if (h->purpose == RUN)
+    if (h->queue)
         stc_cuda_cast(h->queue, stc_type_elements(own->type), stc_cuda_array_of(own),
                       stc_cuda_array_of(&h->wide_weight));
 }
 
 // With no rows there is still one chunk, which stores zeros.
-static stc_status walk(head *h) {
+static stc_status walk_chunks(head *h, int64_t rows) {
+    int64_t first = 0;
+    do {
+        STC_TRY(walk_chunk(h, first, stc_min(h->chunks.rows, rows - first)));
+        first += h->chunks.rows;
+    } while (first < rows);
+    return STC_OK;
+}
+
+// From here on, the rows that have a target come first. Those that are left out keep these zeros.
+static void start_gathering(head *h) {
+    const stc_head_call *c = &h->call;
+    h->gathers = true;
+    if (!h->queue)
+        return;
+    stc_cuda_order_by_target(h->queue, c->rows, stc_cuda_array_of(c->targets), order_of(h));
+    const stc_tensor *results[] = {c->losses, c->dx};
+    for (int i = 0; i < STC_COUNT(results); i++)
+        if (results[i])
+            stc_cuda_fill(h->queue, stc_type_elements(results[i]->type), &(float){0},
+                          stc_cuda_array_of(results[i]));
+}
+
+// Each size that a gathered chunk can have, as the first chunk and as a later one.
+static stc_status walk_every_size(head *h) {
+    int64_t each = h->chunks.rows;
+    start_gathering(h);
+    for (int64_t rows = 0; rows <= each && rows < h->call.rows; rows += h->chunks.tile_rows) {
+        STC_TRY(walk_chunk(h, 0, rows));
+        if (rows && each + rows < h->call.rows)
+            STC_TRY(walk_chunk(h, each, rows));
+    }
+    return STC_OK;
+}
+
+static stc_status walk(head *h, int64_t ignored_rows) {
     h->call = stc_head_call_of(h->launch->op, &h->launch->call);
     h->chunks = stc_head_chunks_of(&h->call);
-    int64_t rows = h->call.rows, each = h->chunks.rows, first = 0;
+    int64_t rows = h->call.rows;
     widen_weight(h);
     transfer(h, true);
-    do {
-        // All between the second and the last are alike.
-        if (h->purpose != RUN && first > each)
-            first = (rows - 1) / each * each;
-        STC_TRY(walk_chunk(h, first, stc_min(each, rows - first)));
-        first += each;
-    } while (first < rows);
+    if (ignored_rows > 0) {
+        start_gathering(h);
+        rows = stc_round_up(rows - ignored_rows, h->chunks.tile_rows);
+    }
+    STC_TRY(walk_chunks(h, rows));
+    if (ignored_rows == STC_ANY_IGNORED_ROWS && h->chunks.tile_rows)
+        STC_TRY(walk_every_size(h));
     transfer(h, false);
     return STC_OK;
 }
 
 static bool plan(const stc_launch *launch, stc_choice *choice) {
-    head h = {.purpose = PLAN, .launch = launch};
-    stc_status_free(walk(&h)); // which cannot fail, as it calls no library
+    head h = {.launch = launch};
+    stc_status_free(walk(&h, STC_ANY_IGNORED_ROWS)); // which cannot fail, as it calls no library
     choice->shared_bytes = STC_BLAS_WORKSPACE_ALIGNMENT + h.chunks.rest + h.rest_bytes;
+    choice->least_ignored_rows = h.chunks.tile_rows;
     bool adds_up = launch->fusion == STC_FUSE_NOTHING || accumulates(&h, h.call.dweight) ||
                    accumulates(&h, h.call.dbias);
     return !h.refused && adds_up && stc_dtype_widened(h.call.dtype) == STC_F32;
 }
 
-static stc_status prepare(const stc_cuda_queue *queue, const stc_launch *launch) {
-    return walk(&(head){.purpose = PREPARE, .queue = queue, .launch = launch});
-}
-
 static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {
     char *workspace = launch->shared;
     workspace += -(uintptr_t)workspace % STC_BLAS_WORKSPACE_ALIGNMENT;
-    return walk(&(head){.purpose = RUN, .queue = queue, .launch = launch, .workspace = workspace});
+    return walk(&(head){.queue = queue, .workspace = workspace, .launch = launch},
+                launch->ignored_rows);
 }
 
 const stc_cuda_binding stc_cuda_head_bindings[] = {
-    {&stc_op_head, run, plan, 0, prepare},
-    {&stc_op_head_gradient, run, plan, STC_CUDA_ACCUMULATES, prepare},
-    {&stc_op_head_weight_gradient, run, plan, STC_CUDA_ACCUMULATES, prepare},
+    {.op = &stc_op_head, .run = run, .plan = plan},
+    {.op = &stc_op_head_gradient, .run = run, .plan = plan, .fusions = STC_CUDA_ACCUMULATES},
+    {.op = &stc_op_head_weight_gradient, .run = run, .plan = plan, .fusions = STC_CUDA_ACCUMULATES},
     {0},
 };

@@ -20,6 +20,14 @@ static int64_t choose_rows(const stc_head_call *call, int64_t row_bytes) {
     return stc_min(call->rows, stc_round_up(stc_divide_up(call->rows, chunks), TILE_ROWS));
 }
 
+// On an H100, a row's matmuls with fewer classes take hardly longer than gathering it would.
+enum { LEAST_GATHERED_CLASSES = 1024 };
+
+static int64_t choose_tile_rows(const stc_head_call *call) {
+    int64_t rows = call->chunk_rows ? 8 : call->columns < LEAST_GATHERED_CLASSES ? 0 : TILE_ROWS;
+    return rows <= call->rows && call->rows <= INT32_MAX ? rows : 0;
+}
+
 static int64_t after(int64_t offset, int64_t bytes) {
     return stc_size_add(offset, stc_round_up(bytes, STC_BLAS_WORKSPACE_ALIGNMENT));
 }
@@ -31,10 +39,15 @@ static int64_t wide_bytes(const stc_tensor *tensor) {
 
 stc_head_chunks stc_head_chunks_of(const stc_head_call *call) {
     int64_t row_bytes = call->columns * stc_dtype_bytes(call->dtype);
-    stc_head_chunks chunks = {.rows = choose_rows(call, row_bytes)};
+    stc_head_chunks chunks = {.rows = choose_rows(call, row_bytes),
+                              .tile_rows = choose_tile_rows(call)};
     bool kept = call->logits || call->dlogits;
     bool widens = call->weight && call->weight->type.dtype != call->dtype;
-    chunks.weight = after(chunks.logits, kept ? 0 : stc_size_multiply(chunks.rows, row_bytes));
+    int64_t x_bytes = chunks.rows * call->width * stc_dtype_bytes(call->dtype);
+    chunks.order = after(chunks.logits, kept ? 0 : stc_size_multiply(chunks.rows, row_bytes));
+    chunks.gathered =
+        after(chunks.order, chunks.tile_rows ? call->rows * (int64_t)sizeof(int32_t) : 0);
+    chunks.weight = after(chunks.gathered, chunks.tile_rows ? x_bytes : 0);
     chunks.dweight = after(chunks.weight, widens ? wide_bytes(call->weight) : 0);
     chunks.dbias = after(chunks.dweight, wide_bytes(call->dweight));
     chunks.rest = after(chunks.dbias, wide_bytes(call->dbias));

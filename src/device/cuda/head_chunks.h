@@ -8,9 +8,14 @@
 typedef struct stc_head_chunks {
     int64_t rows; // of each but the last
 
-    // Offsets in the workspace: a chunk's logits unless they are kept, the weight if it has to be
-    // widened, f32 totals for gradients that are 16-bit, and then what the matmuls need.
-    int64_t logits, weight, dweight, dbias, rest;
+    // Where rows with no target are left out, a multiple of this many remain. It is 0 for a head so
+    // small that it leaves none out.
+    int64_t tile_rows;
+
+    // Offsets in the workspace: a chunk's logits unless they are kept, the order of the rows and a
+    // chunk of x or dx in that order, the weight if it has to be widened, f32 totals for gradients
+    // that are 16-bit, and then what the matmuls need.
+    int64_t logits, order, gathered, weight, dweight, dbias, rest;
 } stc_head_chunks;
 
 stc_head_chunks stc_head_chunks_of(const stc_head_call *call);

@@ -45,6 +45,19 @@ static void bind_arguments(const stc_instruction_context *c) {
     }
 }
 
+static int64_t count_ignored(const void *context, int argument) {
+    const stc_instruction_context *c = context;
+    const stc_compiled_model *compiled = c->micro_batch.compiled;
+    const stc_layer_signature *layer = &compiled->signature.layers[c->instruction->subject];
+    const stc_logical_buffer *buffer =
+        stc_buffer_of(&compiled->signature, &layer->arguments.items[argument]);
+    if (!buffer || buffer->kind != STC_BUFFER_BATCH)
+        return 0;
+    return stc_count_ignored(stc_batch_find(c->invocation->batch, buffer->tensor),
+                             c->micro_batch.first_row,
+                             stc_batch_find(compiled->shapes, buffer->tensor)->type);
+}
+
 static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
     stc_executor *executor = c->executor;
     const stc_instruction *instruction = c->instruction;
@@ -60,6 +73,8 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
         .replays = &executor->replays,
         .launching = stc_launching_at(&c->at),
         .capture_only = capture_only,
+        .count_ignored = instruction->opcode == STC_DO_RUN ? count_ignored : NULL,
+        .context = c,
     };
     if (instruction->opcode == STC_DO_RUN)
         return stc_executable_run(&c->micro_batch.compiled->executables[instruction->subject],

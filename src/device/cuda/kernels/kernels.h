@@ -270,6 +270,8 @@ void stc_cuda_sum_losses(const stc_cuda_queue *queue, stc_measure measure, int64
 void stc_cuda_loss_gradient(const stc_cuda_queue *queue, stc_measure measure, int64_t count,
                             stc_cuda_array x, const void *targets, const float *dsum, void *dx);
 
+// ---- cross_entropy.cu ----
+
 typedef struct stc_cuda_classes {
     int64_t rows, columns;
     int64_t classes; // the columns from here on are padding
@@ -288,15 +290,23 @@ void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda
 
 // Each row's cross-entropy, its gradient, or both from one reading. The logits of a row that has
 // no target are never read, and all its results are 0.
+//
+// The logits are a chunk's. The other arrays have all tokens, and row r is that of token
+// `first_row` + r, or with an order, of the token that it has there.
 typedef struct stc_cuda_tokens {
     stc_cuda_classes classes; // log_sum_exp is read if there are no losses, and else may be NULL
-    int64_t first_row;        // what a fault counts the targets from
-    float *losses;            // may be NULL
-    const float *dlosses;     // may be NULL
-    void *dlogits;            // may be the logits
+    int64_t first_row;
+    const int32_t *order; // may be NULL
+    float *losses;        // may be NULL
+    const float *dlosses; // may be NULL
+    void *dlogits;        // may be the logits
 } stc_cuda_tokens;
 
 void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens);
+
+// Lists the tokens that have a target, and then the others, each in their own order.
+void stc_cuda_order_by_target(const stc_cuda_queue *queue, int64_t count, stc_cuda_array targets,
+                              int32_t *order);
 
 // ---- grad_norm.cu and optimizer.cu ----
 

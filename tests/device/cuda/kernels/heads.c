@@ -85,6 +85,38 @@ static void try_head(suite *s, stc_dtype dtype, sizes z, bool every_form) {
               gradient_noise(dtype), .unit = 2);
 }
 
+// The host has counted the targets, which are spread over the rows.
+static void try_counted(suite *s, stc_dtype dtype, sizes z, int64_t scored) {
+    int64_t columns = z.classes + z.padding;
+    stc_tensor targets = CYCLE(s, STC_TYPE(z.rows % 2 ? STC_I32 : STC_I64, z.rows), STC_IGNORE);
+    for (int64_t i = 0; i < scored; i++)
+        stc_tensor_set(&targets, z.rows - 1 - i * z.rows / scored, (double)(i % z.classes));
+    stc_head_attributes attributes = {z.classes, z.chunk_rows, 0};
+    trial t = {&stc_op_head,
+               &attributes,
+               {quarters(s, STC_TYPE(dtype, z.rows, z.width)),
+                quarters(s, STC_TYPE(dtype, columns, z.width)),
+                quarters(s, STC_TYPE(dtype, columns)), targets},
+               F32_NOISE,
+               .unit = 8,
+               .ignored_rows = z.rows - scored};
+    run_trial(s, &t);
+
+    t.op = &stc_op_head_gradient;
+    t.inputs[STC_HEAD_DLOSSES] = numbers(s, STC_TYPE(STC_F32, z.rows));
+    t.noise = gradient_noise(dtype);
+    t.unit = 1 + sqrt((double)z.rows) / 4;
+    attributes.flags = STC_HEAD_DX;
+    run_trial(s, &t);
+    attributes.flags |= STC_HEAD_DWEIGHT | STC_HEAD_DBIAS;
+    run_trial(s, &t);
+
+    stc_tensor_set(&targets, z.rows - 1, (double)z.classes);
+    t.faults = true;
+    if (scored)
+        run_trial(s, &t);
+}
+
 // With x = 1 and one channel, the weight is the logits and dweight is their gradient. So each
 // element of that is held to its own size, in the part of a row that is cached and beyond it.
 static void try_softmax(suite *s, stc_dtype dtype, matrix m) {
@@ -102,6 +134,10 @@ void try_heads(suite *s, stc_dtype dtype) {
                          {33, 8, 13, 3, 8}, {16, 16, 257, 63, 8}, {41, 32, 35, 0, 32}};
     for (int i = 0; i < STC_COUNT(all); i++)
         try_head(s, dtype, all[i], true);
+    const int64_t counts[] = {0, 1, 8, 16, 17, 33};
+    for (int i = 0; i < STC_COUNT(counts); i++)
+        try_counted(s, dtype, (sizes){41 + i % 2, 8, 13, 3, 16}, counts[i]);
+    try_counted(s, dtype, (sizes){600, 5, 3, 0, 32}, 70);
     int64_t per_vector = 16 / stc_dtype_bytes(dtype);
     EACH_SIZE(s, dtype, try_softmax, {2049 * per_vector - 3, 2049 * per_vector},
               {6400 * per_vector + 1, 6400 * per_vector + 3});
@@ -110,6 +146,7 @@ void try_heads(suite *s, stc_dtype dtype) {
         try_head(s, dtype, (sizes){11, 8, 50257, 47, 8}, false);
         try_head(s, dtype, (sizes){8201, 8, 16, 0, 0}, false);
         try_head(s, dtype, (sizes){64, 32, 300, 20, 0}, true);
+        try_counted(s, dtype, (sizes){600, 8, 1024, 0, 0}, 5);
     }
 
     stc_tensor x = quarters(s, STC_TYPE(dtype, 10, 8)), weight = quarters(s, STC_TYPE(dtype, 8, 8));

@@ -252,7 +252,8 @@ static stc_status hold(comparison *c) {
 }
 
 void run_trial(suite *s, const trial *t) {
-    comparison c = {.suite = s, .trial = t, .launch.op = t->op};
+    comparison c = {
+        .suite = s, .trial = t, .launch = {.op = t->op, .ignored_rows = t->ignored_rows}};
     stc_status status = !STC_PUSH(&s->heap, &s->ops, t->op) ? stc_out_of_memory()
                         : s->device                         ? hold(&c)
                                                             : STC_OK;

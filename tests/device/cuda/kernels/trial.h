@@ -47,6 +47,8 @@ typedef struct trial {
     double noise, unit;
     double inner_rounding; // adds to `noise` for 16-bit outputs whose terms are rounded as well
 
+    int64_t ignored_rows; // as in stc_launch
+
     bool faults; // an index is out of range, which both sides must report alike
 } trial;
 

@@ -254,6 +254,7 @@ static bool run_matmul(void *closure) {
     const matmul *p = closure;
     const layout *l = p->layouts;
     int64_t depth = depth_of(p);
+    standin_counters.multiply_adds += l[D].rows * l[D].columns * depth;
     memset(p->workspace, 0xff, p->workspace_bytes < 1024 ? p->workspace_bytes : 1024);
     double *a = gather(p, A, l[D].rows, p->description.a_operation);
     double *b = gather(p, B, l[D].columns, !p->description.b_operation);

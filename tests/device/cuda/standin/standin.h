@@ -63,6 +63,7 @@ typedef struct standin_counts {
     int64_t captures;
     int64_t replays;
     int64_t matmuls;
+    int64_t multiply_adds;     // of the matmuls that have run
     int64_t unaligned_matmuls; // 16-bit, with a leading dimension that keeps them off fast kernels
     int64_t fused_attentions;
     int64_t cleared_bytes; // by cudaMemsetAsync, outside a capture

@@ -1,0 +1,295 @@
+#include "device/cuda/kernels/common/instructions.cuh"
+#include "device/cuda/kernels/sum.cuh"
+
+#include <float.h>
+
+namespace stc {
+namespace {
+
+// Shares the first `end` logits of a row among a block. Rows of an odd width start anywhere, so
+// vectors are counted from the start of the tensor, and only a row's first and last are partial.
+template <int N, class Visit>
+__device__ __forceinline__ void each_span(int64_t row, int64_t columns, int64_t end, Visit visit) {
+    int64_t start = row * columns;
+    for (int64_t edge = int64_t(threadIdx.x) * N - start % N; edge < end; edge += blockDim.x * N) {
+        int64_t column = larger<int64_t>(edge, 0);
+        visit(Span{row, column, start + column, int(smaller(edge + N, end) - column)});
+    }
+}
+
+// e^(x - shift). The difference comes first, since it is exact where the result matters.
+__device__ __forceinline__ float exponential(float x, float shift) {
+    return power_of_two((x - shift) * LOG2_E);
+}
+
+// The softmax's denominator in one pass: a thread rescales its total when its largest logit grows.
+struct Denominator {
+    float largest = -FLT_MAX, total = 0; // finite, so that a logit of -inf adds 0
+
+    // The first `count` of them. With a constant N for that, nothing is masked.
+    template <class T, int N> __device__ __forceinline__ void add(Vec<T, N> logits, int count) {
+        float values[N], before = largest;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            values[i] = i < count ? logits[i] : -INFINITY;
+            largest = fmaxf(largest, values[i]);
+        }
+        total *= exponential(before, largest);
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            total += exponential(values[i], largest);
+    }
+
+    // Gives every thread the whole block's.
+    __device__ __forceinline__ void combine() {
+        float shift = across_block(largest, Largest());
+        total = across_block(total * exponential(largest, shift), Plus());
+        largest = shift;
+    }
+};
+
+// What turns a row's logits into their gradient.
+struct Slope {
+    int64_t target, classes;
+    float log_sum_exp, factor;
+
+    template <class T, int N>
+    __device__ __forceinline__ void store(T *dlogits, Span span, Vec<T, N> logits) const {
+        int hit = int(smaller<uint64_t>(N, uint64_t(target) - uint64_t(span.column)));
+        int scored = int(smaller<int64_t>(N, classes - span.column));
+        if (hit == N && scored == N) // nearly all are such
+            return store_each<N>(dlogits + span.at, span.count, [&](int i) {
+                return factor * exponential(logits[i], log_sum_exp);
+            });
+        store_each<N>(dlogits + span.at, span.count, [&](int i) {
+            float error = exponential(logits[i], log_sum_exp) - float(i == hit);
+            return i < scored ? factor * error : 0.0F;
+        });
+    }
+};
+
+template <class T> struct CrossEntropy {
+    static constexpr int N = WIDEST<T>, THREADS = 512, SHARED_BYTES = ACROSS_BLOCK_BYTES;
+    stc_cuda_classes c;
+    stc_cuda_fault *fault;
+    float *losses;
+
+    __device__ void operator()() const {
+        const T *logits = (const T *)c.logits.data;
+        for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
+            Denominator sum;
+            each_span<N>(row, c.columns, c.classes, [&](Span span) {
+                sum.add(load<N>(logits + span.at, span.count), span.count);
+            });
+            sum.combine();
+            if (threadIdx.x == 0) {
+                int64_t target = index_at(c.targets, row);
+                bool counts = target != STC_IGNORE && check_index(fault, row, target, c.classes);
+                float log_total = logf(sum.total);
+                c.log_sum_exp[row] = sum.largest + log_total;
+                losses[row] =
+                    counts ? (sum.largest - float(logits[row * c.columns + target])) + log_total
+                           : 0;
+            }
+        }
+    }
+};
+
+__device__ __forceinline__ int64_t token_of(const stc_cuda_tokens &t, int64_t row) {
+    return t.order ? t.order[t.first_row + row] : t.first_row + row;
+}
+
+template <class T> struct CrossEntropyGradient {
+    static constexpr int N = WIDEST<T>, THREADS = 512, SHARED_BYTES = 0;
+    stc_cuda_classes c;
+    stc_cuda_tokens t;
+    bool by_token; // or one of the dlosses serves all
+
+    __device__ void operator()() const {
+        T *dlogits = (T *)t.dlogits;
+        for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
+            int64_t token = token_of(t, row);
+            Slope slope = {index_at(c.targets, token), c.classes, c.log_sum_exp[token],
+                           t.dlosses[by_token ? token : 0]};
+            each_span<N>(row, c.columns, c.columns, [&](Span span) {
+                if (slope.target == STC_IGNORE)
+                    return store(dlogits + span.at, span.count, Vec<T>{});
+                slope.store(dlogits, span, load<N>((const T *)c.logits.data + span.at, span.count));
+            });
+        }
+    }
+};
+
+// The loss of each row, and then perhaps its gradient. Between the two, the first CACHED vectors
+// of the row wait in shared memory, each for the thread that brought it. The gradient reads the
+// rest again, and first, while the second-level cache still has them.
+template <class T, int CACHED> struct TokenLosses {
+    static constexpr int N = WIDEST<T>, THREADS = 512;
+    static constexpr int SHARED_BYTES = ACROSS_BLOCK_BYTES + CACHED * int(sizeof(Vec<T>));
+    stc_cuda_classes c;
+    stc_cuda_tokens t;
+    stc_cuda_fault *fault;
+
+    // Visits this thread's among the cached vectors of a row, or among the others. They are cut as
+    // in each_span.
+    template <class Visit>
+    __device__ __forceinline__ void each(int64_t row, bool cached, Visit visit) const {
+        int64_t start = row * c.columns;
+        unsigned lead = unsigned(start % N), end = lead + unsigned(c.columns);
+        unsigned vectors = (end + N - 1) / N, border = smaller<unsigned>(vectors, CACHED);
+        for (unsigned v = (cached ? 0 : border) + threadIdx.x; v < (cached ? border : vectors);
+             v += blockDim.x) {
+            unsigned from = larger(v * N, lead);
+            visit(
+                Span{row, from - lead, start + (from - lead), int(smaller(v * N + N, end) - from)},
+                (Vec<T> *)(shared<char>() + ACROSS_BLOCK_BYTES) + (cached ? v : 0));
+        }
+    }
+
+    __device__ __forceinline__ Denominator read_row(int64_t row) const {
+        const T *logits = (const T *)c.logits.data;
+        Denominator sum;
+        auto add = [&](Span span, Vec<T> vec) {
+            int scored = int(smaller<int64_t>(span.count, c.classes - span.column));
+            if (scored == N)
+                sum.add(vec, N);
+            else
+                sum.add(vec, scored);
+        };
+        each(row, true, [&](Span span, Vec<T> *slot) {
+            if (is_whole<N>(logits + span.at, span.count))
+                start_copy(slot, logits + span.at);
+            else
+                *slot = load_apart<N>(logits + span.at, span.count);
+        });
+        each(row, false,
+             [&](Span span, Vec<T> *) { add(span, load<N>(logits + span.at, span.count)); });
+        if (CACHED)
+            finish_copies();
+        each(row, true, [&](Span span, Vec<T> *slot) { add(span, *slot); });
+        sum.combine();
+        return sum;
+    }
+
+    __device__ __forceinline__ void put(int64_t token, float loss, float log_sum_exp) const {
+        if (threadIdx.x == 0)
+            t.losses[token] = loss;
+        if (threadIdx.x == 0 && c.log_sum_exp)
+            c.log_sum_exp[token] = log_sum_exp;
+    }
+
+    __device__ void operator()() const {
+        const T *logits = (const T *)c.logits.data;
+        T *dlogits = (T *)t.dlogits;
+        for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
+            int64_t token = token_of(t, row), target = index_at(c.targets, token);
+            if (target == STC_IGNORE || !check_index(fault, token, target, c.classes)) {
+                put(token, 0, 0);
+                if (t.dlosses)
+                    each_span<N>(row, c.columns, c.columns, [&](Span span) {
+                        store(dlogits + span.at, span.count, Vec<T>{});
+                    });
+                continue;
+            }
+            float chosen = float(logits[row * c.columns + target]);
+            float factor = t.dlosses ? t.dlosses[token] : 0;
+            Denominator sum = read_row(row);
+            float log_total = logf(sum.total);
+            Slope slope = {target, c.classes, sum.largest + log_total, factor};
+            put(token, (sum.largest - chosen) + log_total, slope.log_sum_exp);
+            if (!t.dlosses)
+                continue;
+            __syncthreads(); // the chosen logit has been read
+            each(row, false, [&](Span span, Vec<T> *) {
+                slope.store(dlogits, span, load<N>(logits + span.at, span.count));
+            });
+            each(row, true, [&](Span span, Vec<T> *slot) { slope.store(dlogits, span, *slot); });
+        }
+    }
+};
+
+// One block, in which each thread takes a run of the tokens.
+struct OrderByTarget {
+    static constexpr int THREADS = 256, SHARED_BYTES = THREADS * sizeof(int32_t);
+    int64_t count;
+    stc_cuda_array targets;
+    int32_t *order;
+
+    __device__ void operator()() const {
+        int64_t each = (count + blockDim.x - 1) / blockDim.x;
+        int64_t first = smaller(count, each * threadIdx.x), end = smaller(count, first + each);
+        int32_t *by_thread = shared<int32_t>(), own = 0, before = 0, all = 0;
+        for (int64_t token = first; token < end; token++)
+            own += index_at(targets, token) != STC_IGNORE;
+        by_thread[threadIdx.x] = own;
+        __syncthreads();
+        for (unsigned thread = 0; thread < blockDim.x; thread++) {
+            before += thread < threadIdx.x ? by_thread[thread] : 0;
+            all += by_thread[thread];
+        }
+        int64_t scored = before, ignored = all + (first - before);
+        for (int64_t token = first; token < end; token++)
+            order[index_at(targets, token) != STC_IGNORE ? scored++ : ignored++] = int32_t(token);
+    }
+};
+
+// All the shared memory that a block has on every GPU. It holds GPT-2's 16-bit row, and an H100
+// runs two such blocks side by side. A row that is much shorter stays in the first-level cache.
+constexpr int MOST_CACHED = (99 * 1024 - ACROSS_BLOCK_BYTES) / 16, LEAST_CACHED = 2048;
+
+template <class Functor> void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor) {
+    launch(queue, functor, functor.c.rows,
+           threads_for<Functor>(stc_divide_up(functor.c.classes, 4 * Functor::N)));
+}
+
+int64_t bytes_of_losses(int64_t rows) {
+    return stc_round_up(rows * int64_t(sizeof(float)), 16);
+}
+
+} // namespace
+} // namespace stc
+
+using namespace stc;
+
+int64_t stc_cuda_cross_entropy_workspace(int64_t rows) {
+    return bytes_of_losses(rows) + stc_cuda_sum_workspace(rows, 1);
+}
+
+void stc_cuda_cross_entropy(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
+                            float *sum, void *workspace) {
+    int64_t rows = classes->rows;
+    with_type(classes->logits.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        launch_on_rows(queue, CrossEntropy<T>{*classes, queue->fault, (float *)workspace});
+    });
+    stc_cuda_sum_rows(queue, rows, 1, {STC_F32, workspace}, {{STC_F32, sum}, nullptr, false},
+                      rows ? (char *)workspace + bytes_of_losses(rows) : nullptr);
+}
+
+void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda_classes *classes,
+                                     const float *dsum, void *dlogits) {
+    with_type(classes->logits.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        stc_cuda_tokens tokens = {*classes, 0, nullptr, nullptr, dsum, dlogits};
+        launch_on_rows(queue, CrossEntropyGradient<T>{*classes, tokens, false});
+    });
+}
+
+void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens) {
+    const stc_cuda_classes &c = tokens->classes;
+    with_type(c.logits.dtype, [&](auto *type) {
+        using T = Pointee<decltype(type)>;
+        if (!tokens->losses)
+            launch_on_rows(queue, CrossEntropyGradient<T>{c, *tokens, true});
+        else if (tokens->dlosses && c.columns > LEAST_CACHED * WIDEST<T>)
+            launch_on_rows(queue, TokenLosses<T, MOST_CACHED>{c, *tokens, queue->fault});
+        else
+            launch_on_rows(queue, TokenLosses<T, 0>{c, *tokens, queue->fault});
+    });
+}
+
+void stc_cuda_order_by_target(const stc_cuda_queue *queue, int64_t count, stc_cuda_array targets,
+                              int32_t *order) {
+    launch(queue, OrderByTarget{count, targets, order}, count > 0,
+           threads_for<OrderByTarget>(count));
+}
