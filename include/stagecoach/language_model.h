@@ -22,7 +22,7 @@ typedef struct stc_language_model_options {
 
     // Globs over the parameters' names, as transformers spells them, with or without a leading
     // "transformer.", "model." or "bert.". One that matches nothing is an error. What is frozen
-    // is stored as the source has it; without weights, as the config's dtype says.
+    // is stored as the source has it; with none at hand, as the config's dtype says.
     const char *const *freeze;
     int freeze_count;
 
@@ -30,7 +30,7 @@ typedef struct stc_language_model_options {
     int64_t cache_rows;
     int64_t cache_positions;
 
-    bool without_weights; // neither fetches nor opens them, as for a plan
+    bool without_weights; // as for a plan: fetches none, and reads only the dtypes of any at hand
     stc_hub_options hub;
 
     // A step that is open already, and stays so for as long as the model's weights are read.

@@ -179,14 +179,26 @@ static stc_status find_weights(const char *folder, stc_path *out_path) {
                     folder);
 }
 
-static stc_status open_weights(const stc_architecture *architecture, stc_language_model *opened) {
+static stc_status open_weights(const stc_architecture *architecture, stc_language_model *opened,
+                               stc_weight_source *out_weights) {
     stc_path path;
     stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
     STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
     STC_TRY(stc_check_head(opened, path.text));
-    STC_TRY(stc_safetensors_bind(opened->file, opened->model, naming, &opened->weights));
-    return stc_origin_from_weights(opened);
+    return stc_safetensors_bind(opened->file, opened->model, naming, out_weights);
+}
+
+// Frozen weights take their dtypes from the file. A plan does without it if it must.
+static stc_status open_weights_if_at_hand(const stc_architecture *architecture,
+                                          stc_language_model *opened) {
+    stc_status status = open_weights(architecture, opened, &(stc_weight_source){0});
+    if (!status || stc_status_code(status) == STC_OUT_OF_MEMORY)
+        return status;
+    stc_status_free(status);
+    stc_safetensors_close(opened->file);
+    opened->file = NULL;
+    return STC_OK;
 }
 
 // ---- The whole ----
@@ -239,8 +251,10 @@ static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *save
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
     STC_TRY(check_generation_settings(opened->folder.text));
-    if (!saved)
-        return open_weights(architecture, opened);
+    if (!saved) {
+        STC_TRY(open_weights(architecture, opened, &opened->weights));
+        return stc_origin_from_weights(opened);
+    }
     STC_TRY(stc_origin_from_step(opened));
     return stc_saved_bind(saved, opened->model, &opened->weights);
 }
@@ -257,6 +271,8 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
     STC_TRY(build(source, architecture, options, opened));
     if (opened->folder.text[0] && !options->without_weights)
         STC_TRY(load_weights(snapshot, saved, architecture, opened));
+    else if (opened->folder.text[0] && !saved)
+        STC_TRY(open_weights_if_at_hand(architecture, opened));
     return stc_store_frozen_as_source(opened, saved);
 }
 

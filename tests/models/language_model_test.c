@@ -263,11 +263,15 @@ Test(language_model, frozen_weights_are_stored_as_their_source_has_them_and_lose
     must_succeed(export_model("config.json", 1, "narrow",
                               (stc_export_options){.replace_dtype = true, .dtype = STC_BF16}));
     expect_stored_as("config.json", false, STC_STORAGE_F16);
-    expect_stored_as("narrow", true, STC_STORAGE_BF16);
     put_config("wide/config.json", 2, 4); // the weights count, whatever the config says
     put_config("narrow/config.json", 2, 4);
-    expect_stored_as("wide", false, STC_STORAGE_DECLARED);
-    expect_stored_as("narrow", false, STC_STORAGE_BF16);
+    for (int without_weights = 0; without_weights < 2; without_weights++) {
+        expect_stored_as("wide", without_weights, STC_STORAGE_DECLARED);
+        expect_stored_as("narrow", without_weights, STC_STORAGE_BF16);
+    }
+    must_succeed(stc_folder_create("bare"));
+    put_config("bare/config.json", 2, 4);
+    expect_stored_as("bare", true, STC_STORAGE_F16);
 
     copy_model("narrow", 1, "widened");
     save_with_frozen("narrow", "wte.*", "frozen");
