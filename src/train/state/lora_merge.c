@@ -5,10 +5,9 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "ops/storage/blocks.h"
 
 #include <string.h>
-
-enum { STORAGE_BLOCK = 64 };
 
 // The update is left (rows, rank) times right (rank, columns). For a weight that is (in, out) those
 // are the transposes of A and B.
@@ -85,9 +84,9 @@ static stc_status read_merged(void *context, const stc_parameter_info *wanted, i
     STC_REQUIRE(m.info->type.dtype == STC_F32, "'%s' is %s, and only f32 weights can be merged",
                 m.info->name, stc_type_describe(m.info->type).text);
 
-    int64_t start = first - first % STORAGE_BLOCK;
+    int64_t start = first - first % STC_QUANTIZED_BLOCK;
     int64_t end =
-        stc_min(stc_round_up(first + count, STORAGE_BLOCK), stc_type_elements(m.info->type));
+        stc_min(stc_round_up(first + count, STC_QUANTIZED_BLOCK), stc_type_elements(m.info->type));
     STC_REQUIRE(first >= 0 && count >= 0 && first + count <= end, "'%s' has no such range",
                 m.info->name);
     m.rank = m.lora ? stc_model_parameter(adapted->model, m.lora->a)->type.shape[0] : 0;

@@ -54,7 +54,7 @@ STC_MUST_USE stc_status stc_records_add(stc_records *records, stc_heap *heap,
 // Adds the keys of an object, which may be NULL, to the ignored ones.
 STC_MUST_USE stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys);
 
-// The least length of a class that no more than `longer` rows exceed.
+// A length that at most `longer` rows exceed: that of the longest row of some class, or else 0.
 int64_t stc_records_length_of_all_but(const stc_records *records, int64_t longer);
 
 void stc_records_clear(stc_records *records);
