@@ -70,12 +70,13 @@ static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
     }
 }
 
-// Weights may be gathered with no other rank, to cast them or to bring them from the host.
+// Weights may be gathered with no other rank, to cast them.
 static bool is_needed(const stc_parameter_storage *storage, int unit, stc_auxiliary_kind kind,
                       int rank) {
     if (rank >= 0 && !stc_find_weight_replica(storage, unit, rank))
         return false;
-    return kind == STC_AUX_ALL_GATHER ? storage->states[unit].weight_replicas.items[0].gathered
+    const stc_weight_replica *weights = &storage->states[unit].weight_replicas.items[0];
+    return kind == STC_AUX_ALL_GATHER ? weights->gathered && !weights->copied
                                       : stc_unit_has_collective(&storage->units.items[unit], kind);
 }
 

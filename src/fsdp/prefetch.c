@@ -2,17 +2,20 @@
 
 #include "fsdp/unshard.h"
 
-// An all-gather that is already in flight counts toward the limit.
+// A unit that is already on its way counts toward the limit. All-gathers and plain copies from host
+// memory have a limit each, as they take different paths.
 static void prefetch(stc_fsdp *fsdp) {
-    int allowed = fsdp->storage->options.sharding.prefetch_limit;
-    for (int i = 0; allowed > 0 && i < fsdp->execution_order.count; i++) {
+    int gathers = fsdp->storage->options.sharding.prefetch_limit, copies = gathers;
+    for (int i = 0; i < fsdp->execution_order.count; i++) {
         int unit = fsdp->execution_order.items[i];
         const stc_fsdp_unit *state = stc_fsdp_unit_at(fsdp, fsdp->action.rank, unit);
-        if (state->last_read <= fsdp->position ||
-            (state->unsharded && !state->all_gather.instruction))
+        int *allowed = state->copied ? &copies : &gathers;
+        bool arrived = state->copied ? state->first_read <= fsdp->position
+                                     : state->unsharded && !state->all_gather.instruction;
+        if (*allowed <= 0 || state->last_read <= fsdp->position || arrived)
             continue;
         stc_unshard(fsdp, fsdp->action.rank, fsdp->action.about, unit);
-        allowed--;
+        --*allowed;
     }
 }
 

@@ -16,7 +16,9 @@ stc_status stc_fsdp_start(stc_fsdp *fsdp) {
         for (int i = 0; i < storage->states[unit].weight_replicas.count; i++) {
             const stc_weight_replica *weights = &storage->states[unit].weight_replicas.items[i];
             *stc_fsdp_unit_at(fsdp, weights->rank, unit) =
-                (stc_fsdp_unit){.unsharded = !weights->gathered, .weights = weights->whole};
+                (stc_fsdp_unit){.unsharded = !weights->gathered,
+                                .copied = weights->copied,
+                                .weights = weights->whole};
             fsdp->ranks[weights->rank].needs_prepacking = true;
         }
     }
@@ -50,7 +52,7 @@ void stc_fsdp_begin_action(stc_fsdp *fsdp, const stc_fsdp_action *action) {
             if (!state->last_read) {
                 STC_PUSH(&fsdp->emitter->heap, &fsdp->execution_order, unit);
                 state->first_read = position;
-                fsdp->gathers |= !state->unsharded;
+                fsdp->gathers |= !state->unsharded && !state->copied;
             }
             state->last_read = position;
         }

@@ -28,6 +28,7 @@ typedef struct stc_fsdp_action {
 // One unit on one rank.
 typedef struct stc_fsdp_unit {
     bool unsharded; // its whole weights are there, or on their way
+    bool copied;    // as in stc_weight_replica
     stc_work_handle all_gather;
     stc_buffer_slice weights;
     bool prepacked;
@@ -60,7 +61,7 @@ typedef struct stc_fsdp {
     stc_fsdp_rank *ranks;
     stc_fsdp_action action;
     STC_LIST(int) execution_order; // of the units whose weights the action reads
-    bool gathers;                  // some of those are sharded when it begins
+    bool gathers;                  // some of those are yet to be all-gathered when it begins
     bool freed;                    // some have been resharded, and no prefetch has followed
     int position;                  // of the current layer
     int first_instruction;         // of that layer

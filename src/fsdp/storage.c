@@ -51,6 +51,7 @@ static void add_weight_replica(stc_parameter_storage *s, int index, int rank, st
         .rank = rank,
         .shard = reserve_by_rule(s, rank, unit, unit->stored, rules.shard),
         .gathered = rules.gathered,
+        .copied = rules.copied,
         .prepacked = STC_NEW(heap, int64_t, unit->slots.count),
     };
     if (!weights.prepacked)

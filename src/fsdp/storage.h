@@ -28,6 +28,7 @@ typedef struct stc_weight_replica {
     int rank;
     stc_buffer_slice shard;
     bool gathered;          // layers cannot read the shard itself
+    bool copied;            // they read its copy from host memory, with no all-gather
     stc_buffer_slice whole; // what they read; it has no bytes if it is resharded after each use
     int64_t *prepacked;     // by slot: the offset of the prepacked weight, or -1
 

@@ -10,6 +10,7 @@ stc_storage_rules stc_storage_rules_of(const stc_shard_layout *layout, unsigned 
         .shard = {offloaded ? STC_SPACE_OFFLOADED : STC_SPACE_WEIGHTS, layout->shards},
         .whole = {STC_SPACE_WEIGHTS, gathered && !reshards},
         .gathered = gathered,
+        .copied = offloaded && layout->shards == 1 && !converted,
         .reshards = reshards,
         .unreduced = {layout->reduces_at_each_use ? STC_SPACE_UNREDUCED : STC_SPACE_GRADIENTS,
                       layout->reduces},

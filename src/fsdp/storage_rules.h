@@ -17,6 +17,7 @@ typedef struct stc_storage_rules {
     stc_storage_rule shard; // as the weights are stored
     stc_storage_rule whole; // as they are used, if that is another place and is kept
     bool gathered;          // layers cannot read the shard itself
+    bool copied;            // but its copy from host memory needs no all-gather or cast
     bool reshards;          // what they read is freed after each use, so it is never prepacked
 
     // For each gradient accumulator.

@@ -14,13 +14,17 @@ void stc_unshard(stc_fsdp *fsdp, int rank, stc_instruction about, int unit) {
     bool kept = weights->whole.bytes;
     about.condition = kept ? staleness(flat, flat->trained) : STC_ALWAYS;
     stc_buffer_slice shard = stc_emit_fetch(fsdp->emitter, rank, about, weights->shard);
+    state->unsharded = true;
+    if (state->copied) {
+        state->weights = shard;
+        return;
+    }
     state->weights =
         kept ? weights->whole
              : stc_emit_unit_allocation(fsdp->emitter, rank,
                                         stc_unit_bytes(flat, flat->used, flat->elements));
     state->all_gather = stc_fsdp_start_collective(fsdp, rank, about, STC_AUX_ALL_GATHER, unit,
                                                   shard, state->weights);
-    state->unsharded = true;
 }
 
 void stc_wait_for_unshard(stc_fsdp *fsdp, int rank, int unit) {

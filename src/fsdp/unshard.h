@@ -5,7 +5,7 @@
 
 #include "fsdp/state.h"
 
-// The first starts the all-gather, unless the unit is unsharded already.
+// The first starts the all-gather or the copy, unless the unit is unsharded already.
 void stc_unshard(stc_fsdp *fsdp, int rank, stc_instruction about, int unit);
 void stc_wait_for_unshard(stc_fsdp *fsdp, int rank, int unit);
 

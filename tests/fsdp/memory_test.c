@@ -87,13 +87,13 @@ Test(memory, offloading_lowers_the_whole_plan_where_the_strategy_is_left_open) {
     cr_assert_eq(memory_of(unsharded, NULL).weight_bytes, 0);
 }
 
-// Each layer's unit is filled up by a parameter that nothing uses.
+// Each layer's weights have `shrinkage` fewer rows than those of the one before.
 static int64_t transient_bytes(int64_t shrinkage) {
     net *n = net_create(STC_F32);
     net_add_layer(n, read_x, 0);
-    for (int i = 0; i < 20; i++) {
-        net_add_layer(n, dense, net_add_parameter(n, WIDTH, WIDTH));
-        net_add_parameter(n, 40 - i * shrinkage, 1024);
+    for (int i = 0; i < 10; i++) {
+        net_add_layer(n, mlp, net_add_parameter(n, HIDDEN - i * shrinkage, WIDTH));
+        net_add_parameter(n, HIDDEN - i * shrinkage, WIDTH);
     }
     net_add_layer(n, fit_y, 0);
     stc_trainer_options options = {.replicas = 2, .sharding.strategy = STC_SHARD_FULL};
@@ -104,5 +104,36 @@ static int64_t transient_bytes(int64_t shrinkage) {
 }
 
 Test(memory, under_full_units_of_many_sizes_take_no_more_room_than_if_all_were_the_largest) {
-    cr_assert_leq(transient_bytes(2), transient_bytes(0));
+    cr_assert_leq(transient_bytes(90), transient_bytes(0));
+}
+
+// It is neither sharded nor cast, so layers read the copy that comes from the host.
+Test(memory, a_plan_has_one_copy_of_the_offloaded_unit_in_use_and_of_each_that_is_prefetched) {
+    enum { UNIT_BYTES = 2 * 12 * 1024 * 4 }; // each weight is rounded up to 1,024 elements
+    stc_model *model = NULL;
+    net *n = deep_net(12);
+    for (int i = 2; i < n->parameter_count; i++) // or the update would take the most
+        n->options[i].frozen = true;
+    EXPECT_OK(net_model(n, &model));
+    for (int variant = 0; variant < 4; variant++) {
+        int64_t bytes[2];
+        int ahead = 1 + variant % 2;
+        for (int offloads = 0; offloads < 2; offloads++) {
+            stc_trainer_options options = {
+                .ranks = 1,
+                .replicas = 1,
+                .recompute = STC_RECOMPUTE_NEVER,
+                .sharding = {.strategy = STC_SHARD_FULL, .prefetch_limit = ahead},
+                .offload = offloads ? STC_OFFLOAD_PARAMETERS : 0};
+            stc_cluster gpu = {.gpu = "h100-80gb", .gpus = 1, .nodes = 1};
+            stc_trainer *trainer = NULL;
+            EXPECT_OK(stc_trainer_plan(model, vector_batch(STC_F32, 2, 1), &options,
+                                       variant / 2 ? &gpu : NULL, &trainer));
+            bytes[offloads] = stc_trainer_memory(trainer, 0).activation_bytes;
+            stc_trainer_destroy(trainer);
+        }
+        cr_expect_eq(bytes[1] - bytes[0], (1 + ahead) * UNIT_BYTES, "%d: %g", variant,
+                     (double)(bytes[1] - bytes[0]) / UNIT_BYTES);
+    }
+    stc_model_destroy(model);
 }

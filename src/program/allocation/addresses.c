@@ -194,6 +194,8 @@ static void place_section(placer *p, const stc_cursor *at) {
             if (!n->own.alive)
                 begin(p, &n->own, slice, now);
             n->own.last = (int)stc_max(n->own.last, now + slack_of(p, section, instruction, i));
+            if (slice->best_fit && instruction->opcode == STC_DO_RUN)
+                n->own.last = now; // FSDP prefetches a layer's weights, so they need no slack
             if (n->last_argument == i)
                 end(p, &n->own);
         }
