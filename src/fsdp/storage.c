@@ -101,7 +101,7 @@ static stc_status lay_out_units(stc_parameter_storage *s, const stc_model_usage 
                                 stc_heap *heap) {
     const stc_storage_options *options = &s->options;
     STC_TRY(stc_wrap_parameters(usage->parameters, usage->parameter_count, &options->sharding,
-                                &options->compiled.precision, options->replicas, heap, &s->units));
+                                &options->compiled, options->replicas, heap, &s->units));
     s->states = STC_NEW(heap, stc_unit_state, s->units.count);
     s->slot_of = STC_NEW(heap, stc_slot_index, usage->parameter_count + 1);
     s->needs = STC_NEW(heap, stc_needs, options->ranks);

@@ -11,7 +11,7 @@ int64_t stc_elements_taken(const stc_compiled_model_options *options,
     const stc_storage_traits *traits = stc_storage_traits_of(info->options.storage);
     return info->options.storage
                ? weight->use.bytes / traits->block_bytes * traits->block_elements
-               : weight->use.bytes / stc_dtype_bytes(stc_dtype_used(info, &options->precision));
+               : weight->use.bytes / stc_dtype_bytes(stc_dtype_used(info, options));
 }
 
 static void list_accesses(stc_model_usage *usage, const stc_layer_signature *signature, int layer,

@@ -47,7 +47,7 @@ static void number_runs(const stc_parameter_usage *usages, int count, const stc_
 typedef struct wrapper {
     const stc_parameter_usage *usages;
     const stc_sharding *sharding;
-    const stc_precision *precision;
+    const stc_compiled_model_options *compiled;
     int *runs;          // by parameter
     int *first_members; // by unit: its first parameter
 } wrapper;
@@ -70,22 +70,22 @@ static bool belong_together(const wrapper *w, int first, int second) {
            a->info->options.transient == b->info->options.transient &&
            a->info->type.dtype == b->info->type.dtype &&
            a->info->options.storage == b->info->options.storage &&
-           stc_dtype_used(a->info, w->precision) == stc_dtype_used(b->info, w->precision) &&
+           stc_dtype_used(a->info, w->compiled) == stc_dtype_used(b->info, w->compiled) &&
            (may_mix || a->trained == b->trained);
 }
 
 static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage, int replicas) {
     const stc_sharding alone = {.strategy = STC_SHARD_NONE};
-    stc_dtype stored = stc_dtype_stored(usage->info, w->precision);
+    stc_dtype stored = stc_dtype_stored(usage->info, &w->compiled->precision);
     stc_unit unit = {
         .name = usage->tied || is_local(usage) ? usage->info->name : usage->layer_name,
         .shard_layout = is_local(usage) ? stc_shard_layout_of(&alone, 1)
                                         : stc_shard_layout_of(w->sharding, replicas),
         .format = usage->info->options.storage,
         .stored = stored,
-        .used = stc_dtype_used(usage->info, w->precision),
+        .used = stc_dtype_used(usage->info, w->compiled),
         .summed = stc_dtype_summed(stored),
-        .reduced = stored == STC_F64 ? STC_F64 : w->precision->reduction,
+        .reduced = stored == STC_F64 ? STC_F64 : w->compiled->precision.reduction,
         .tied = usage->tied,
         .buffers = usage->info->options.buffer,
     };
@@ -98,9 +98,10 @@ static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage, int
 }
 
 stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
-                               const stc_sharding *sharding, const stc_precision *precision,
-                               int replicas, stc_heap *heap, stc_units *out_units) {
-    wrapper w = {usages, sharding, precision, STC_NEW(heap, int, count), STC_NEW(heap, int, count)};
+                               const stc_sharding *sharding,
+                               const stc_compiled_model_options *compiled, int replicas,
+                               stc_heap *heap, stc_units *out_units) {
+    wrapper w = {usages, sharding, compiled, STC_NEW(heap, int, count), STC_NEW(heap, int, count)};
     if (!w.runs || !w.first_members)
         return stc_out_of_memory();
     number_runs(usages, count, sharding, w.runs);

@@ -9,7 +9,7 @@
 // The parameters come in order of first use, and so do the units. They live in `heap`.
 STC_MUST_USE stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
                                             const stc_sharding *sharding,
-                                            const stc_precision *precision, int replicas,
-                                            stc_heap *heap, stc_units *out_units);
+                                            const stc_compiled_model_options *compiled,
+                                            int replicas, stc_heap *heap, stc_units *out_units);
 
 #endif

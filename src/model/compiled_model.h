@@ -40,6 +40,10 @@ typedef struct stc_compiled_model_options {
     const stc_backend *backend;
     stc_precision precision;
 
+    // Layers take a frozen f32 weight in their precision, as they do a trained one. Where it is
+    // all-gathered, that halves the traffic and the gathered copy. Elsewhere it would add a copy.
+    bool casts_frozen;
+
     // NULL, or it gets each layer's graph in training, once that has its backward.
     stc_status (*rewrite)(stc_graph *graph, const stc_value *wanted, int wanted_count);
 } stc_compiled_model_options;

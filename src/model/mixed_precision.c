@@ -1,6 +1,7 @@
 #include "model/mixed_precision.h"
 
 #include "base/status.h"
+#include "model/compiled_model.h"
 #include "ops/storage/format.h"
 
 #include <math.h>
@@ -28,8 +29,10 @@ stc_dtype stc_dtype_stored(const stc_parameter_info *info, const stc_precision *
                                  : info->type.dtype;
 }
 
-stc_dtype stc_dtype_used(const stc_parameter_info *info, const stc_precision *precision) {
-    return (info->options.frozen ? stc_dtype_stored : stc_dtype_computed)(info, precision);
+stc_dtype stc_dtype_used(const stc_parameter_info *info,
+                         const stc_compiled_model_options *options) {
+    bool as_stored = info->options.storage || (info->options.frozen && !options->casts_frozen);
+    return (as_stored ? stc_dtype_stored : stc_dtype_computed)(info, &options->precision);
 }
 
 stc_dtype stc_dtype_computed(const stc_parameter_info *info, const stc_precision *precision) {

@@ -123,7 +123,7 @@ static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
     if (info->options.buffer)
         return use_buffer(scope, parameter, type, info->options.transient);
     type = padded ? pad_for_tensor_cores(scope, type) : type;
-    bool decoded = info->options.frozen && info->type.dtype == STC_F32;
+    bool decoded = stc_dtype_used(info, scope->compiler->options) != type.dtype;
     stc_type taken = decoded ? stc_stored_type(info->options.storage, type) : type;
     stc_value value = input_for(scope, &scope->weights, parameter.id, STC_INPUT_PARAMETER, taken);
     if (value.id && !stc_type_equal(stc_value_type(graph, value), taken))

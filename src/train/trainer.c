@@ -34,7 +34,9 @@ static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
     splitter->options = (stc_split_options){
         .compiled = {.model = model,
                      .backend = trainer->local.hardware.backend,
-                     .precision = options->precision},
+                     .precision = options->precision,
+                     .casts_frozen =
+                         options->replicas > 1 && options->sharding.strategy != STC_SHARD_NONE},
         .micro_batch_rows = options->micro_batch_rows,
         .usual_row_length = options->usual_row_length,
         .row_lengths =

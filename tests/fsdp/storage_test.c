@@ -200,6 +200,25 @@ Test(storage, one_more_layer_takes_its_stored_bytes_and_keeps_no_decoded_weight)
     }
 }
 
+Test(storage, a_frozen_f32_weight_that_is_sharded_is_gathered_in_the_layers_precision) {
+    enum { PADDED = 2 * 12 * 1024, REPLICAS = 4 };
+    for (stc_strategy strategy = STC_SHARD_NONE; strategy <= STC_SHARD_GRAD_OP; strategy++) {
+        int64_t bytes[2];
+        for (int more = 0; more < 2; more++) {
+            stc_trainer *trainer = net_trainer(
+                frozen_net(3 + more, mlp, STC_STORAGE_DECLARED), vector_batch(STC_F32, REPLICAS, 1),
+                (stc_trainer_options){.ranks = 1,
+                                      .replicas = REPLICAS,
+                                      .sharding.strategy = strategy,
+                                      .precision.parameters = STC_BF16});
+            bytes[more] = stc_trainer_memory(trainer, 0).weight_bytes;
+            stc_trainer_destroy(trainer);
+        }
+        cr_expect_eq((bytes[1] - bytes[0]) / PADDED,
+                     strategy == STC_SHARD_NONE ? 4 : 4 / REPLICAS + 2);
+    }
+}
+
 Test(storage, only_a_frozen_f32_parameter_that_is_no_buffer_may_have_a_format) {
     const struct {
         stc_dtype dtype;

@@ -28,7 +28,7 @@ static void count_parameter(const counter *c, int layer, const stc_layer_argumen
         return;
     }
     stc_dtype stored = stc_dtype_stored(info, &options->precision);
-    type.dtype = stc_dtype_used(info, &options->precision);
+    type.dtype = stc_dtype_used(info, options);
     int64_t elements = stc_type_elements(type);
     double used = (double)stc_elements_bytes(info->options.storage, type.dtype, elements);
     bytes->stored += (double)stc_elements_bytes(info->options.storage, stored, elements);
