@@ -84,17 +84,21 @@ def step_8b(arguments: argparse.Namespace, folder: Path) -> list[Target]:
 
 
 def plan_gpu(arguments: argparse.Namespace, folder: Path) -> list[Target]:
+    """A card of just the wanted size must also hold CUDA's code and graphs, so it offloads."""
     model = {"model": write_8b_config(folder, arguments.blocks), "seq-len": 2048}
     rows, targets = [], []
     for quantize, most in MOST_GPU_GIB.items():
-        options = {**model, **LORA, "quantize": quantize, "gpu": "h100-80gb"}
-        rank = stagecoach_command.run("plan", options).report["ranks"][0]
-        planned = rank["planned_bytes"] / GIB
-        driver = (rank["graph_bytes"] + rank["kernel_bytes"]) / GIB
-        rows.append([quantize, f"{planned:.2f}", f"{driver:.2f}"])
-        claim = f"a simulated GPU plans {planned:.2f} GiB with --quantize {quantize}"
-        targets.append(Target(f"{claim}, under {most} wanted", planned < most))
-    print_table(["--quantize", "planned GiB", "GiB more for CUDA's code and graphs"], rows)
+        for card in ({}, {"gpu-memory": f"{most}GiB", "offload": "parameters"}):
+            options = {**model, **LORA, **card, "quantize": quantize, "gpu": "h100-80gb"}
+            rank = stagecoach_command.run("plan", options).report["ranks"][0]
+            planned = rank["planned_bytes"] / GIB
+            driver = (rank["graph_bytes"] + rank["kernel_bytes"]) / GIB
+            rows.append([quantize, card.get("offload", "none"), f"{planned:.2f}", f"{driver:.2f}"])
+            if not card:
+                claim = f"a simulated GPU plans {planned:.2f} GiB with --quantize {quantize}"
+                targets.append(Target(f"{claim}, under {most} wanted", planned < most))
+    columns = ["--quantize", "--offload", "planned GiB", "GiB more for CUDA's code and graphs"]
+    print_table(columns, rows)
     return targets
 
 

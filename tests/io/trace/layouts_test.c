@@ -90,6 +90,25 @@ Test(audited, frozen_units_that_stay_gathered_keep_their_place_in_the_order_of_p
     expect_clean("frozen units");
 }
 
+// Under bf16 the trained units are cast by an all-gather, and the frozen ones only copied.
+Test(audited, offloaded_units_that_are_only_copied_hold_up_no_prefetched_all_gather) {
+    net *n = dense_net(STC_F32, 6);
+    n->options[1].frozen = n->options[3].frozen = n->options[4].frozen = true;
+    stc_batch batch = vector_batch(STC_F32, 4, 1);
+    for (int variant = 0; variant < 6; variant++) {
+        record_two_steps(
+            n, batch, batch,
+            (stc_trainer_options){
+                .ranks = 1,
+                .replicas = 1,
+                .recompute = variant % 2 ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_NEVER,
+                .sharding = {.strategy = STC_SHARD_FULL, .backward_prefetch = variant / 2},
+                .offload = STC_OFFLOAD_PARAMETERS,
+                .precision.parameters = STC_BF16});
+        expect_clean("copied units");
+    }
+}
+
 Test(audited, the_peak_of_activations_is_the_schedules) {
     const struct {
         const char *name;
