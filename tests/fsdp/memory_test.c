@@ -132,7 +132,7 @@ Test(memory, a_plan_has_one_copy_of_the_offloaded_unit_in_use_and_of_each_that_i
             bytes[offloads] = stc_trainer_memory(trainer, 0).activation_bytes;
             stc_trainer_destroy(trainer);
         }
-        cr_expect_eq(bytes[1] - bytes[0], (1 + ahead) * UNIT_BYTES, "%d: %g", variant,
+        cr_expect_eq(bytes[1] - bytes[0], (1L + ahead) * UNIT_BYTES, "%d: %g", variant,
                      (double)(bytes[1] - bytes[0]) / UNIT_BYTES);
     }
     stc_model_destroy(model);
