@@ -39,7 +39,14 @@ typedef struct stc_weight_source {
 
     // NULL, unless the source lacks some parameters. Those start from their initializers.
     bool (*has)(void *context, const stc_parameter_info *parameter);
+
+    // NULL, or a source that `read` reads in turn. Its `settle` serves if this one has none.
+    const struct stc_weight_source *inner;
 } stc_weight_source;
+
+// Takes a status through the `settle` that serves the source. Without one it gives the status back.
+STC_MUST_USE stc_status stc_weight_source_settle(const stc_weight_source *source,
+                                                 stc_status status);
 
 // A layer has been through its forward, or its backward, for one micro-batch.
 typedef struct stc_hook_event {

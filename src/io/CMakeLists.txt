@@ -1,4 +1,4 @@
-target_sources(stagecoach_objects PRIVATE draft.c schedule_csv.c)
+target_sources(stagecoach_objects PRIVATE draft.c schedule_csv.c weight_source.c)
 add_subdirectory(data)
 add_subdirectory(hub)
 add_subdirectory(json)

@@ -20,11 +20,6 @@ typedef struct exporter {
     const stc_stored_form *forms;
 } exporter;
 
-static stc_status share_status(void *context, stc_status status) {
-    const stc_weight_source *source = &((const exporter *)context)->weights;
-    return source->settle ? source->settle(source->context, status) : status;
-}
-
 static const stc_parameter_info *values_for(const stc_language_model *source,
                                             const stc_parameter_info *info) {
     const char *const *tied_parameters = stc_architecture_named(source->family)->tied_parameters;
@@ -55,7 +50,7 @@ static stc_status write_weights(exporter *e, const char *path) {
     stc_extras extras = stc_origin_extras(e->source);
     stc_safetensors_options options = {.replace_dtype = e->options.replace_dtype,
                                        .dtype = e->options.dtype};
-    stc_weight_source finite = {.read = read_finite, .context = e, .settle = share_status};
+    stc_weight_source finite = {.read = read_finite, .context = e, .inner = &e->weights};
     if (e->source->adapter) // PEFT reads only one file
         return stc_peft_write_tensors(e->source, finite, path, &options);
     options.forms = e->forms;
@@ -210,7 +205,7 @@ static stc_status export_to(exporter *e, const char *folder) {
     if (begun)
         status = stc_path_join(draft.path.text,
                                e->source->adapter ? STC_ADAPTER_WEIGHTS : STC_WEIGHTS_FILE, &path);
-    status = share_status(e, status);
+    status = stc_weight_source_settle(&e->weights, status);
     if (!status)
         status = write_weights(e, path.text);
     if (!status)
@@ -223,12 +218,12 @@ static stc_status export_to(exporter *e, const char *folder) {
 }
 
 static stc_status read_along(exporter *e) {
-    STC_TRY(share_status(e, STC_OK));
+    STC_TRY(stc_weight_source_settle(&e->weights, STC_OK));
     return write_weights(e, NULL);
 }
 
 static stc_status export_or_read(exporter *e, const char *folder) {
-    return share_status(e, folder ? export_to(e, folder) : read_along(e));
+    return stc_weight_source_settle(&e->weights, folder ? export_to(e, folder) : read_along(e));
 }
 
 static stc_status export_merged(exporter *e, const char *folder) {
@@ -236,7 +231,7 @@ static stc_status export_merged(exporter *e, const char *folder) {
     stc_merge merge = {adapted, {adapted->model, e->weights}};
     stc_language_model merged = *adapted;
     merged.adapter = NULL;
-    stc_status status = share_status(e, stc_build_model(&merged));
+    stc_status status = stc_weight_source_settle(&e->weights, stc_build_model(&merged));
     exporter whole = {&merged, e->options, stc_merged_weights(&merge),
                       adapted->adapter->unties ? NULL : e->forms};
     if (!status)

@@ -217,19 +217,15 @@ static stc_status write_files(writing *w) {
     return status;
 }
 
-static stc_status share_status(stc_weight_source source, stc_status status) {
-    return source.settle ? source.settle(source.context, status) : status;
-}
-
 stc_status stc_safetensors_write(const char *path, const stc_model *model, stc_weight_source source,
                                  const stc_safetensors_options *options) {
     writing w = {.path = path, .source = source, .shards = 1};
     w.chunk = STC_NEW(&w.heap, float, CHUNK_ELEMENTS);
     w.halves = STC_NEW(&w.heap, uint16_t, CHUNK_ELEMENTS);
     stc_status status = place_tensors(&w, model, options ? options : &(stc_safetensors_options){0});
-    status = share_status(source, status);
+    status = stc_weight_source_settle(&source, status);
     if (!status)
-        status = share_status(source, write_files(&w));
+        status = stc_weight_source_settle(&source, write_files(&w));
     stc_heap_clear(&w.heap);
     return status;
 }

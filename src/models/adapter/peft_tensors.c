@@ -125,20 +125,16 @@ static stc_status read_for_file(void *context, const stc_parameter_info *stored,
     return source->read(source->context, &info, first, count, out_data);
 }
 
-static stc_status settle(void *context, stc_status status) {
-    const stc_weight_source *source = &((const writer *)context)->trained;
-    return source->settle ? source->settle(source->context, status) : status;
-}
-
 stc_status stc_peft_write_tensors(const stc_language_model *language_model,
                                   stc_weight_source trained, const char *path,
                                   const stc_safetensors_options *options) {
     writer w = {language_model, trained};
     stc_model *tensors = NULL;
-    stc_status status = settle(&w, list_tensors(language_model, trained.read, true, &tensors));
+    stc_status status = stc_weight_source_settle(
+        &trained, list_tensors(language_model, trained.read, true, &tensors));
     if (!status && stc_model_parameter_count(tensors))
         status = stc_safetensors_write(
-            path, tensors, (stc_weight_source){read_for_file, &w, .settle = settle}, options);
+            path, tensors, (stc_weight_source){read_for_file, &w, .inner = &trained}, options);
     stc_model_destroy(tensors);
     return status;
 }

@@ -185,11 +185,6 @@ stc_weight_source stc_applied_weights(stc_adapter *adapter) {
 
 // ---- The merged model ----
 
-static stc_status settle_merged(void *context, stc_status status) {
-    const stc_weight_source *source = &((const stc_merge *)context)->applied.source;
-    return source->settle ? source->settle(source->context, status) : status;
-}
-
 static stc_status read_frozen_rows(const stc_merge *merge, const stc_parameter_info *info,
                                    int64_t first, int64_t count, float *out_values) {
     const stc_model *model = merge->applied.model;
@@ -210,7 +205,8 @@ static stc_status read_merged(void *context, const stc_parameter_info *info, int
         stc_weight_source source = stc_lora_merge(&merge->applied);
         return read_from(&source, info, first, count, out_data);
     }
-    STC_TRY(settle_merged(context, read_frozen_rows(merge, info, first, count, out_data)));
+    STC_TRY(stc_weight_source_settle(&merge->applied.source,
+                                     read_frozen_rows(merge, info, first, count, out_data)));
     int64_t width = info->type.shape[1];
     for (int slot = 0; slot < of->token_count; slot++) {
         overlap common = overlap_with_row(first, count, width, of->tokens[slot]);
@@ -223,5 +219,5 @@ static stc_status read_merged(void *context, const stc_parameter_info *info, int
 }
 
 stc_weight_source stc_merged_weights(const stc_merge *merge) {
-    return (stc_weight_source){read_merged, (void *)merge, .settle = settle_merged};
+    return (stc_weight_source){read_merged, (void *)merge, .inner = &merge->applied.source};
 }

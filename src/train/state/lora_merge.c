@@ -65,11 +65,6 @@ static stc_status merge_range(const merge *m, stc_shard blocks, stc_shard range,
     return m->lora ? add_update(m, range.first, range.count, values) : STC_OK;
 }
 
-static stc_status settle(void *context, stc_status status) {
-    const stc_weight_source *source = &((const stc_adapted_weights *)context)->source;
-    return source->settle ? source->settle(source->context, status) : status;
-}
-
 static stc_status read_merged(void *context, const stc_parameter_info *wanted, int64_t first,
                               int64_t count, void *out_data) {
     const stc_adapted_weights *adapted = context;
@@ -92,7 +87,8 @@ static stc_status read_merged(void *context, const stc_parameter_info *wanted, i
     m.rank = m.lora ? stc_model_parameter(adapted->model, m.lora->a)->type.shape[0] : 0;
     int64_t factor = m.lora ? m.rank * stc_max(m.info->type.shape[0], m.info->type.shape[1]) : 0;
     m.left = stc_allocate(3 * factor + end - start, sizeof(float));
-    stc_status status = settle(context, m.left ? STC_OK : stc_out_of_memory());
+    stc_status status =
+        stc_weight_source_settle(&adapted->source, m.left ? STC_OK : stc_out_of_memory());
     if (m.left && !status) {
         m.right = m.left + factor;
         m.update = m.right + factor;
@@ -105,5 +101,6 @@ static stc_status read_merged(void *context, const stc_parameter_info *wanted, i
 }
 
 stc_weight_source stc_lora_merge(const stc_adapted_weights *adapted) {
-    return (stc_weight_source){.read = read_merged, .context = (void *)adapted, .settle = settle};
+    return (stc_weight_source){
+        .read = read_merged, .context = (void *)adapted, .inner = &adapted->source};
 }
