@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-// A window is a small share of the file, in whole megabytes, so that each write starts on a page.
-enum { WINDOWS_IN_A_FILE = 32, LEAST_WINDOW_BYTES = 1 << 20, MOST_WINDOW_BYTES = 64 << 20 };
+// A window is small whatever the file, since no plan counts it. Each write starts on a page.
+enum { WINDOW_BYTES = 2 << 20 };
 
 stc_status stc_rank_file_lay_out(stc_rank_file *file, stc_heap *heap) {
     STC_TRY(stc_make_safetensors_header(file->entries, heap, &file->header));
@@ -18,9 +18,7 @@ stc_status stc_rank_file_lay_out(stc_rank_file *file, stc_heap *heap) {
 }
 
 bool stc_rank_file_open_window(stc_rank_file *file, bool whole) {
-    int64_t share = stc_round_up(file->bytes / WINDOWS_IN_A_FILE + 1, LEAST_WINDOW_BYTES);
-    file->window_bytes =
-        whole ? file->bytes : stc_min(file->bytes, stc_min(share, MOST_WINDOW_BYTES));
+    file->window_bytes = whole ? file->bytes : stc_min(file->bytes, WINDOW_BYTES);
     file->window = stc_allocate_pages(file->window_bytes);
     return file->window;
 }
