@@ -20,9 +20,10 @@ typedef struct stc_cluster {
 const char *stc_gpu_kind(int index);
 
 // Chooses the layout and checks it as stc_trainer_create does, and stops before it would
-// allocate. The trainer serves stc_trainer_layout and stc_trainer_memory, and refuses to run. No
-// weights are read, and only STC_BALANCE_PROFILE computes anything. `cluster` may be NULL; with
-// one, the options' `device` is ignored, and they can have no world.
+// allocate. The trainer serves stc_trainer_layout and stc_trainer_memory, to which
+// stc_trainer_prepare adds what other batches need, and it refuses to run. No weights are read, and
+// only STC_BALANCE_PROFILE computes anything. `cluster` may be NULL; with one, the options'
+// `device` is ignored, and they can have no world.
 STC_MUST_USE stc_status stc_trainer_plan(stc_model *model, stc_batch example,
                                          const stc_trainer_options *options,
                                          const stc_cluster *cluster, stc_trainer **out_trainer);

@@ -139,6 +139,15 @@ typedef struct stc_trainer_options {
     // need memory only for this length, which may be a ninth that rows are shortened to. It can
     // change the rounding, alike under every layout.
     int64_t usual_row_length;
+
+    // The steps that stc_trainer_record will be on for, whose timeline the plan then has room for.
+    // With 0 it has room for one, unless that takes more than 1 MiB and more than a 32nd of rank
+    // 0's weights, gradients and optimizer state.
+    int64_t recorded_steps;
+
+    // Host memory that the plan is to count in each process, beside two of the largest batch:
+    // for those of held-out data, say.
+    int64_t reserved_bytes;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
@@ -157,10 +166,12 @@ typedef struct stc_rank_memory {
     int64_t graph_bytes;
     int64_t kernel_bytes; // loaded code and the libraries' handles, once for each GPU
 
-    // Host memory for its instructions, and its share of the compiled model and of two batches. On
-    // the CPU it is part of `planned_bytes` and `peak_bytes`, and counts against the memory limit.
+    // Host memory for its instructions, and its share of the compiled model, the batches and the
+    // timeline; or more, if planning took more than all these and the tensors. On the CPU it is
+    // part of `planned_bytes` and `peak_bytes`, and counts against the memory limit.
     int64_t program_bytes;
-    int64_t timeline_bytes; // that a recorded step adds to its process, at most; no limit covers it
+    int64_t timeline_bytes; // of a recorded step, in each process
+    int64_t recorded_steps; // that `program_bytes` has room for
 } stc_rank_memory;
 
 // What the trainer runs with: the options that were given, and what the planner chose for the rest.
@@ -296,7 +307,8 @@ const stc_model *stc_trainer_model(const stc_trainer *trainer);
 stc_layout stc_trainer_layout(const stc_trainer *trainer);
 stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank);
 
-// While it is on, training steps add their spans to the timeline, which allocates.
+// While it is on, training steps add their spans to the timeline, which allocates. The plan counts
+// only its `recorded_steps`.
 void stc_trainer_record(stc_trainer *trainer, bool on);
 
 // Valid until the trainer's next step.

@@ -13,12 +13,13 @@
 #include "program/scalars.h"
 
 static stc_status start_emitter(stc_emitter *emitter, const stc_placement *placement,
-                                stc_program *out_program) {
+                                stc_memory_meter *meter, stc_program *out_program) {
     stc_emitter_options options = {
         .ranks = placement->options.ranks,
         .workers = placement->options.workers,
         .accelerated = placement->options.compiled.backend->accelerator != NULL,
         .auxiliaries = &placement->auxiliaries,
+        .meter = meter,
     };
     return stc_emitter_start(emitter, &options, out_program);
 }
@@ -84,7 +85,10 @@ static stc_status lower_actions(stc_lowering_context *c, const stc_schedule *sch
     const stc_timed_action *end = actions + simulation.order.count;
     for (const stc_timed_action *action = actions; action < end; action++)
         actions_left[micro_batch_of(schedule, action)]++;
+    int64_t schedule_bytes = stc_heap_bytes(&schedule->heap), next_measure = 0;
     for (const stc_timed_action *action = actions; action < end; action++) {
+        if (stc_meter_is_due(action - actions, &next_measure))
+            STC_TRY(stc_emitter_measure(&c->emitter, schedule_bytes));
         int micro_batch = micro_batch_of(schedule, action);
         STC_TRY(stc_buffer_table_open(&c->buffers, micro_batch));
         lower_action(c, schedule, action->rank, action->position);
@@ -147,7 +151,7 @@ static stc_status lower_schedule(stc_lowering_context *c, const stc_schedule *sc
     STC_TRY(lower_actions(c, schedule));
     for (c->rank = 0; c->rank < schedule->ranks; c->rank++)
         end_rank(c);
-    return STC_OK;
+    return stc_emitter_measure(&c->emitter, stc_heap_bytes(&schedule->heap));
 }
 
 static stc_status lower_pass(stc_lowering_context *c) {
@@ -162,7 +166,7 @@ static stc_status lower_pass(stc_lowering_context *c) {
 }
 
 stc_status stc_lower_pass(const stc_placement *placement, const stc_model_signature *signature,
-                          int micro_batches, stc_accumulation accumulation,
+                          int micro_batches, stc_accumulation accumulation, stc_memory_meter *meter,
                           stc_program *out_program) {
     stc_lowering_context c = {
         .placement = placement,
@@ -180,15 +184,16 @@ stc_status stc_lower_pass(const stc_placement *placement, const stc_model_signat
                           .first_layer = placement->first_layer},
         .buffers = {.signature = signature},
     };
-    stc_status status = start_emitter(&c.emitter, placement, out_program);
+    stc_status status = start_emitter(&c.emitter, placement, meter, out_program);
     return stc_emitter_end(&c.emitter, status ? status : lower_pass(&c));
 }
 
 stc_status stc_lower_flush(const stc_placement *placement, stc_program *out_program) {
     stc_emitter emitter;
+    stc_memory_meter meter = {0};
     stc_fsdp fsdp = {
         .emitter = &emitter, .storage = &placement->storage, .accumulation = STC_RESYNCHRONIZED};
-    stc_status status = start_emitter(&emitter, placement, out_program);
+    stc_status status = start_emitter(&emitter, placement, &meter, out_program);
     if (!status)
         status = stc_fsdp_start(&fsdp);
     for (int rank = 0; !status && rank < placement->options.ranks; rank++)
@@ -198,7 +203,8 @@ stc_status stc_lower_flush(const stc_placement *placement, stc_program *out_prog
 
 stc_status stc_lower_update(const stc_placement *placement, stc_program *out_program) {
     stc_emitter emitter;
-    stc_status status = start_emitter(&emitter, placement, out_program);
+    stc_memory_meter meter = {0};
+    stc_status status = start_emitter(&emitter, placement, &meter, out_program);
     if (!status)
         stc_emit_update(&emitter, &placement->storage);
     return stc_emitter_end(&emitter, status);

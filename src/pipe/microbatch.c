@@ -61,6 +61,9 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
         mode == STC_TRAIN && options->usual_row_length > 0
             ? stc_length_buckets_add_usual(&out_split->buckets, options->usual_row_length)
             : 0;
+    out_split->bytes = 0;
+    for (int i = 0; i < batch.count; i++)
+        out_split->bytes = stc_size_add(out_split->bytes, stc_type_bytes(batch.tensors[i].type));
     int64_t rows = stc_min(options->micro_batch_rows, out_split->rows);
     out_split->count = stc_divide_up(out_split->rows, rows);
     out_split->compiled_count = 2 * out_split->buckets.count;

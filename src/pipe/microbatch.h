@@ -24,6 +24,7 @@ typedef struct stc_micro_batch {
 
 typedef struct stc_batch_split {
     int64_t rows;
+    int64_t bytes;
     int64_t count; // of micro-batches
     stc_length_buckets buckets;
     int usual_bucket; // those before it are for long rows

@@ -3,6 +3,8 @@
 
 #include <stagecoach/format.h>
 
+#include "base/integer.h"
+
 #include <math.h>
 #include <stdio.h>
 
@@ -44,6 +46,15 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
                                      on_gpu ? 0 : total.activations * in_process / total.host,
                                      (double)budget->process});
     return worst;
+}
+
+int64_t stc_room_in_process(const stc_hardware *hardware, int ranks) {
+    const stc_budget *budget = &hardware->budget;
+    int64_t own = hardware->world_size ? 1 : ranks, sharing = stc_min(budget->neighbours, ranks);
+    int64_t room = stc_min(budget->process, stc_size_multiply(budget->host / sharing, own));
+    if (hardware->backend->accelerator)
+        return room;
+    return stc_min(room, stc_size_multiply(stc_min(budget->limit, STC_TOO_MANY), own));
 }
 
 void stc_spare_memory(stc_budget *budget, double share) {

@@ -65,6 +65,9 @@ typedef struct stc_shortfall {
 stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand *demands, int ranks,
                                  int replicas);
 
+// The most host memory that a process may have, in a run of so many ranks in all.
+int64_t stc_room_in_process(const stc_hardware *hardware, int ranks);
+
 // Takes a share off each of its amounts.
 void stc_spare_memory(stc_budget *budget, double share);
 

@@ -1,6 +1,8 @@
 // Lowering a candidate, to learn how much memory it really needs.
 #include "planner/search.h"
 
+#include <stagecoach/format.h>
+
 #include "base/integer.h"
 
 static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {
@@ -15,7 +17,7 @@ static stc_status start_plan(stc_plan *plan, const stc_candidate *candidate) {
     plan->bubble = candidate->estimates.bubble;
     plan->cut_gap = candidate->gap;
     plan->needs = STC_NEW(&plan->heap, stc_needs, layout->degrees.ranks);
-    plan->pass_room = STC_NEW(&plan->heap, int64_t, layout->degrees.ranks);
+    plan->host.pass_room = STC_NEW(&plan->heap, int64_t, layout->degrees.ranks);
     plan->demands = STC_NEW(&plan->heap, stc_demand, layout->degrees.ranks);
     return stc_heap_status(&plan->heap);
 }
@@ -61,26 +63,31 @@ static int64_t compiled_bytes_of(const stc_planner *planner, const stc_batch_spl
     return bytes;
 }
 
-// An evaluation's graphs have no backward. A caller reads the next batch while one is at work.
+// An evaluation's graphs have no backward.
 stc_process_memory stc_process_memory_of(const stc_planner *planner,
                                          const stc_chosen_layout *layout) {
     const stc_planner_input *input = &planner->input;
     stc_process_memory memory = {
         .compiled = compiled_bytes_of(planner, stc_splits_for(planner, layout)),
+        .batches = stc_size_multiply(2, input->splits->bytes),
+        .other = input->options->reserved_bytes,
         .ranks = planner->hardware.world_size ? 1 : stc_world_size(layout->degrees)};
     if (input->options->purpose == STC_TRAIN)
         memory.compiled += memory.compiled * 2 / 3;
-    for (int i = 0; i < input->example.count; i++)
-        memory.other += 2 * stc_type_bytes(input->example.tensors[i].type);
     return memory;
 }
 
 static void count_host_memory(stc_planner *planner) {
     stc_plan *plan = planner->plan;
     int64_t auxiliaries = stc_auxiliaries_bytes(&plan->placement.auxiliaries);
-    plan->auxiliary_bytes = auxiliaries / plan->layout.degrees.ranks;
-    plan->process = stc_process_memory_of(planner, &plan->layout);
-    plan->process.other += auxiliaries + stc_heap_bytes(&plan->placement.heap);
+    stc_host_memory *host = &plan->host;
+    host->auxiliaries = auxiliaries / plan->layout.degrees.ranks;
+    host->process = stc_process_memory_of(planner, &plan->layout);
+    host->process.other += auxiliaries + stc_heap_bytes(&plan->placement.heap);
+    host->compiled_to_plan = compiled_bytes_of(planner, planner->input.splits);
+    if (planner->selective_splits)
+        host->compiled_to_plan += compiled_bytes_of(planner, planner->selective_splits);
+    host->recorded_steps = planner->input.options->recorded_steps;
 }
 
 static stc_status lower_update(stc_plan *plan, stc_mode purpose) {
@@ -97,21 +104,59 @@ static stc_status lower_update(stc_plan *plan, stc_mode purpose) {
     return STC_OK;
 }
 
-static stc_status lower_pass(stc_plan *plan, const stc_batch_split *split, stc_pass_key key) {
+// Lowering that was given up leaves no exact figures.
+static stc_status refuse_to_lower(stc_planner *planner, const stc_candidate *candidate,
+                                  int rounds) {
+    stc_plan *plan = planner->plan;
+    stc_status_free(stc_plan_check_fit(plan, &planner->hardware, NULL)); // for its demands
+    if (candidate->estimates.excess > 0 && !candidate->unseen && candidate->spare == 0)
+        return stc_status_wrap(stc_report_shortfall(candidate->estimates.shortfall),
+                               "by an estimate");
+    int64_t room = stc_room_in_process(&planner->hardware, stc_world_size(plan->layout.degrees));
+    return stc_fail(STC_INVALID,
+                    "to plan %s micro-batches under %s, a process needs more than the %s that it "
+                    "may have; use fewer",
+                    stc_format_count(rounds).text, plan->layout.scheduler->name,
+                    stc_format_bytes(room).text);
+}
+
+// It does nothing after a refusal.
+static stc_status lower_pass(stc_planner *planner, const stc_candidate *candidate,
+                             const stc_batch_split *split, stc_pass_key key, stc_status *refusal) {
+    if (*refusal)
+        return STC_OK;
+    stc_plan *plan = planner->plan;
     stc_shape_bucket *bucket = NULL;
-    STC_TRY(stc_plan_lower_bucket(plan, split, key, &bucket));
+    stc_memory_meter meter = stc_plan_meter(plan, &planner->hardware);
+    stc_status status = stc_plan_lower_bucket(plan, split, key, &meter, &bucket);
+    plan->host.first_lowering = meter.peak;
+    planner->programs_are_large |= meter.peak > meter.limit / 2;
+    if (stc_meter_is_over_limit(&meter)) {
+        *refusal = refuse_to_lower(planner, candidate, key.rounds);
+        return stc_status_ignore(status, STC_INVALID);
+    }
+    STC_TRY(status);
     stc_plan_cover_bucket(plan, bucket);
     plan->same_bits = bucket->passes[0].program.same_bits;
     return stc_plan_add_bucket(plan, bucket);
 }
 
-static stc_status lower_passes(stc_plan *plan, const stc_batch_split *split, int most_rounds) {
+static stc_status lower_variant(stc_planner *planner, const stc_candidate *candidate, int variant,
+                                int most_rounds, stc_status *refusal) {
+    stc_plan *plan = planner->plan;
+    const stc_batch_split *split = &stc_splits_for(planner, &plan->layout)[variant];
     stc_pass_key key = {.accumulation = STC_SYNCHRONIZED};
     STC_TRY(stc_count_rounds(split, plan->layout.degrees.replicas, &key.rounds));
     key.rounds = (int)stc_min(key.rounds, most_rounds);
     if (split->usual_bucket)
-        STC_TRY(lower_pass(plan, split, stc_long_rows_key(key)));
-    return lower_pass(plan, split, key);
+        STC_TRY(lower_pass(planner, candidate, split, stc_long_rows_key(key), refusal));
+    STC_TRY(lower_pass(planner, candidate, split, key, refusal));
+    if (*refusal)
+        return STC_OK;
+    if (planner->input.options->purpose == STC_TRAIN)
+        stc_plan_leave_room_for_passes(plan);
+    *refusal = stc_plan_check_fit(plan, &planner->hardware, NULL);
+    return STC_OK;
 }
 
 stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candidate,
@@ -124,11 +169,7 @@ stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candid
     STC_TRY(place_model(planner));
     count_host_memory(planner);
     STC_TRY(lower_update(plan, options->purpose));
-    for (int variant = 0; !*refusal && variant < options->variants; variant++) {
-        STC_TRY(lower_passes(plan, &stc_splits_for(planner, &plan->layout)[variant], most_rounds));
-        if (options->purpose == STC_TRAIN)
-            stc_plan_leave_room_for_passes(plan);
-        *refusal = stc_plan_check_fit(plan, &planner->hardware, NULL);
-    }
+    for (int variant = 0; !*refusal && variant < options->variants; variant++)
+        STC_TRY(lower_variant(planner, candidate, variant, most_rounds, refusal));
     return STC_OK;
 }

@@ -1,7 +1,5 @@
 #include "planner/plan.h"
 
-#include "base/integer.h"
-#include "pipe/executor/executor.h"
 #include "program/captures.h"
 
 void stc_plan_clear(stc_plan *plan) {
@@ -35,16 +33,17 @@ stc_pass *stc_plan_find_pass(const stc_plan *plan, const stc_batch_split *split,
 static stc_shape_bucket **find_alike(const stc_plan *plan, const stc_model_signature *signature,
                                      bool long_rows) {
     for (int i = 0; i < plan->buckets.count; i++)
-        if (plan->buckets.items[i]->long_rows == long_rows &&
-            stc_signature_alike(&plan->buckets.items[i]->signature, signature))
+        if (stc_shape_bucket_suits(plan->buckets.items[i], signature, long_rows))
             return &plan->buckets.items[i];
     return NULL;
 }
 
 stc_status stc_plan_lower_bucket(const stc_plan *plan, const stc_batch_split *split,
-                                 stc_pass_key key, stc_shape_bucket **out_bucket) {
+                                 stc_pass_key key, stc_memory_meter *meter,
+                                 stc_shape_bucket **out_bucket) {
     stc_shape_bucket **old = find_alike(plan, &split->full->signature, key.long_rows);
-    return stc_shape_bucket_create(&plan->placement, old ? *old : NULL, split, key, out_bucket);
+    return stc_shape_bucket_create(&plan->placement, old ? *old : NULL, split, key, meter,
+                                   out_bucket);
 }
 
 static void cover_rank(const stc_plan *plan, const stc_shape_bucket *bucket, int rank,
@@ -97,60 +96,21 @@ int64_t stc_capture_bytes(stc_captures captures) {
     return captures.steps << 16;
 }
 
-static stc_needs needs_with(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
+stc_needs stc_plan_needs(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
     stc_needs needs = plan->needs[rank];
     if (extra)
         cover_rank(plan, extra, rank, &needs);
     return needs;
 }
 
-static int64_t bucket_bytes(const stc_shape_bucket *bucket, int rank, int replicas) {
-    int64_t bytes = 0;
-    for (const stc_pass *pass = bucket->passes; pass < bucket->passes + bucket->pass_count; pass++)
-        bytes +=
-            pass->program.ranks[rank].bytes + replicas * pass->scalar_bytes +
-            pass->key.rounds * (int64_t)(sizeof(int) + (size_t)replicas * sizeof(stc_micro_batch));
-    return bytes;
-}
-
-static int64_t pass_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
-    int replicas = plan->layout.degrees.replicas;
-    stc_shape_bucket **replaced =
-        extra ? find_alike(plan, &extra->signature, extra->long_rows) : NULL;
-    int64_t bytes = extra ? bucket_bytes(extra, rank, replicas) : 0;
-    for (int i = 0; i < plan->buckets.count; i++)
-        if (&plan->buckets.items[i] != replaced)
-            bytes += bucket_bytes(plan->buckets.items[i], rank, replicas);
-    return bytes;
-}
-
-void stc_plan_leave_room_for_passes(stc_plan *plan) {
-    enum { MOST_SPARE_BYTES = 2 << 20 }; // forwards alone are steady under any schedule
-    for (int rank = 0; rank < plan->layout.degrees.ranks; rank++) {
-        int64_t bytes = pass_bytes(plan, rank, NULL);
-        plan->pass_room[rank] = bytes + stc_min(bytes, MOST_SPARE_BYTES);
-    }
-}
-
-// Replicas that are threads share their instructions too, but each is counted with its own.
-int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
-    stc_needs needs = needs_with(plan, rank, extra);
-    int64_t gathered_scalars =
-        needs.bytes[STC_SPACE_SCALARS] * stc_world_size(plan->layout.degrees);
-    int64_t bytes = stc_executor_host_bytes(&needs) + gathered_scalars + plan->auxiliary_bytes +
-                    stc_share_of_process(plan->process);
-    if (plan->update.ranks)
-        bytes += plan->update.ranks[rank].bytes + plan->flush.ranks[rank].bytes;
-    return bytes + stc_max(pass_bytes(plan, rank, extra), plan->pass_room[rank]);
-}
-
 stc_demand stc_plan_demand(const stc_plan *plan, int rank, const stc_shape_bucket *extra) {
-    stc_needs needs = needs_with(plan, rank, extra);
+    stc_needs needs = stc_plan_needs(plan, rank, extra);
     stc_demand demand = {.device = (double)stc_needs_bytes(&needs, false),
                          .activations = (double)needs.bytes[STC_SPACE_ACTIVATIONS],
                          .host = (double)stc_needs_bytes(&needs, true)};
     // A run that has begun is not stopped for the instructions of a batch that has fewer rows.
-    if (!extra || demand.device > (double)stc_needs_bytes(&plan->needs[rank], false))
+    bool is_like_example = extra && (extra->signature.mode == STC_TRAIN || !plan->update.ranks);
+    if (!is_like_example || demand.device > (double)stc_needs_bytes(&plan->needs[rank], false))
         *(plan->placement.options.compiled.backend->accelerator ? &demand.host : &demand.device) +=
             (double)stc_plan_program_bytes(plan, rank, extra);
     return demand;

@@ -3,23 +3,11 @@
 #ifndef STC_PLANNER_PLAN_H
 #define STC_PLANNER_PLAN_H
 
-#include "planner/hardware.h"
+#include "planner/host_memory.h"
 #include "planner/layout.h"
-#include "planner/shape_bucket.h"
-
-// Host memory that a process has once, and its ranks share.
-typedef struct stc_process_memory {
-    int64_t compiled; // the models that run, with room for an evaluation's
-    int64_t other;    // the batches and the placement
-    int ranks;
-} stc_process_memory;
-
-static inline int64_t stc_share_of_process(stc_process_memory memory) {
-    return (memory.compiled + memory.other) / memory.ranks;
-}
 
 // Zero is an empty plan. It borrows the compiled models of its buckets.
-typedef struct stc_plan {
+struct stc_plan {
     stc_heap heap;
     stc_chosen_layout layout;
 
@@ -35,14 +23,12 @@ typedef struct stc_plan {
     STC_LIST(stc_shape_bucket *) buckets;
     bool same_bits; // of the passes that have been asked for
 
-    stc_process_memory process;
-    int64_t auxiliary_bytes; // which each rank compiles again for itself
+    stc_host_memory host;
 
     // By pipeline rank.
     stc_needs *needs;    // of all the programs
-    int64_t *pass_room;  // host memory that is set aside for the programs of passes
     stc_demand *demands; // scratch for a check of what fits
-} stc_plan;
+};
 
 void stc_plan_clear(stc_plan *plan);
 
@@ -55,7 +41,8 @@ stc_pass *stc_plan_find_pass(const stc_plan *plan, const stc_batch_split *split,
 // Lowers a bucket that runs the split, and all that the bucket which it would replace runs. The
 // plan stays as it is, so the caller can still turn down a bucket that needs too much memory.
 STC_MUST_USE stc_status stc_plan_lower_bucket(const stc_plan *plan, const stc_batch_split *split,
-                                              stc_pass_key key, stc_shape_bucket **out_bucket);
+                                              stc_pass_key key, stc_memory_meter *meter,
+                                              stc_shape_bucket **out_bucket);
 
 // Raises the plan's needs to what a bucket needs.
 void stc_plan_cover_bucket(stc_plan *plan, const stc_shape_bucket *bucket);
@@ -70,12 +57,7 @@ STC_MUST_USE stc_status stc_plan_add_bucket(stc_plan *plan, stc_shape_bucket *bu
 stc_captures stc_plan_captures(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 int64_t stc_capture_bytes(stc_captures captures);
 
-// The host memory that a pipeline rank needs for its programs and to run them, with its share of
-// the process's.
-int64_t stc_plan_program_bytes(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
-
-// Sets aside room for the passes that the plan has, and for an evaluation's, which takes less.
-void stc_plan_leave_room_for_passes(stc_plan *plan);
+stc_needs stc_plan_needs(const stc_plan *plan, int rank, const stc_shape_bucket *extra);
 
 // Of a pipeline rank, without its graphs.
 stc_demand stc_plan_demand(const stc_plan *plan, int rank, const stc_shape_bucket *extra);

@@ -12,6 +12,8 @@ enum { MOST_CORRECTIONS = 4, MOST_REORDERINGS = 8 };
 
 // Advice, and a candidate that skips rounds, may leave no plan that can be run.
 static stc_status lower(stc_search_state *s, const stc_candidate *c, stc_status *refusal) {
+    if (s->planner->advising && s->planner->programs_are_large)
+        return stc_lower_candidate(s->planner, c, INT_MAX, refusal);
     if (s->planner->advising && stc_is_costly_to_lower(s, c))
         return stc_lower_candidate(s->planner, c, 1, refusal);
     int trial = stc_trial_rounds(s, c);

@@ -23,6 +23,7 @@ typedef struct stc_planner {
     double usual_share;         // of the longest rows' length, if those are rare; or else 0
     double speed_with_stealing; // of a single-threaded rank, while another steals its work
     bool advising;              // a candidate whose estimate does not fit is not worth lowering
+    bool programs_are_large;    // beside the memory, so that only a whole step tells what fits
     stc_plan *plan;             // of the last candidate that was tried
 } stc_planner;
 
@@ -117,6 +118,10 @@ STC_MUST_USE stc_status stc_improve_cut(const stc_planner *planner, stc_simulati
 STC_MUST_USE stc_status stc_lower_candidate(stc_planner *planner, const stc_candidate *candidate,
                                             int most_rounds, stc_status *refusal);
 
+// What a process holds beside its ranks, as far as that is known before a layout is lowered.
+stc_process_memory stc_process_memory_of(const stc_planner *planner,
+                                         const stc_chosen_layout *layout);
+
 // ---- search.c ----
 
 // Lowers the fastest candidate that fits, or gives the refusal of the leanest.
@@ -128,9 +133,5 @@ STC_MUST_USE stc_status stc_search(stc_planner *planner, const stc_trainer_optio
 // Takes a refusal, and adds the nearest options that fit. It spoils the planner and its plan.
 STC_MUST_USE stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked,
                                    stc_status refusal);
-
-// What a process holds beside its ranks, as far as that is known before a layout is lowered.
-stc_process_memory stc_process_memory_of(const stc_planner *planner,
-                                         const stc_chosen_layout *layout);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-static bool has_member(const stc_shape_bucket *bucket, const stc_compiled_model *compiled) {
+bool stc_shape_bucket_has(const stc_shape_bucket *bucket, const stc_compiled_model *compiled) {
     for (int i = 0; i < bucket->members.count; i++)
         if (bucket->members.items[i] == compiled)
             return true;
@@ -27,9 +27,14 @@ static stc_pass *pass_of(const stc_shape_bucket *bucket, stc_pass_key key) {
 stc_pass *stc_shape_bucket_find_pass(const stc_shape_bucket *bucket, const stc_batch_split *split,
                                      stc_pass_key key) {
     for (int i = first_member(split, key); i < split->compiled_count; i++)
-        if (!has_member(bucket, split->compiled_models[i]))
+        if (!stc_shape_bucket_has(bucket, split->compiled_models[i]))
             return NULL;
     return bucket->long_rows == key.long_rows ? pass_of(bucket, key) : NULL;
+}
+
+bool stc_shape_bucket_suits(const stc_shape_bucket *bucket, const stc_model_signature *signature,
+                            bool long_rows) {
+    return bucket->long_rows == long_rows && stc_signature_alike(&bucket->signature, signature);
 }
 
 bool stc_shape_bucket_needs_flush(const stc_shape_bucket *bucket) {
@@ -40,12 +45,13 @@ bool stc_shape_bucket_needs_flush(const stc_shape_bucket *bucket) {
 }
 
 static void add_member(stc_shape_bucket *bucket, const stc_compiled_model *compiled) {
-    if (!has_member(bucket, compiled) && STC_PUSH(&bucket->heap, &bucket->members, compiled))
+    if (!stc_shape_bucket_has(bucket, compiled) &&
+        STC_PUSH(&bucket->heap, &bucket->members, compiled))
         stc_signature_widen(&bucket->signature, &compiled->signature);
 }
 
 static stc_status add_pass(stc_shape_bucket *bucket, const stc_placement *placement,
-                           stc_pass_key key) {
+                           stc_pass_key key, stc_memory_meter *meter) {
     if (pass_of(bucket, key))
         return STC_OK;
     int replicas = placement->options.replicas;
@@ -56,12 +62,14 @@ static stc_status add_pass(stc_shape_bucket *bucket, const stc_placement *placem
     pass->micro_batches = STC_NEW(&bucket->heap, stc_micro_batch, (int64_t)key.rounds * replicas);
     pass->scalars = stc_heap_allocate(&bucket->heap, pass->scalar_bytes * replicas, 1);
     STC_TRY(stc_heap_status(&bucket->heap));
-    return stc_lower_pass(placement, pass->signature, key.rounds, key.accumulation, &pass->program);
+    meter->held += replicas * (key.rounds * (int64_t)sizeof(stc_micro_batch) + pass->scalar_bytes);
+    return stc_lower_pass(placement, pass->signature, key.rounds, key.accumulation, meter,
+                          &pass->program);
 }
 
 static stc_status lower_bucket(stc_shape_bucket *bucket, const stc_placement *placement,
                                const stc_shape_bucket *old, const stc_batch_split *split,
-                               stc_pass_key key) {
+                               stc_pass_key key, stc_memory_meter *meter) {
     int first = first_member(split, key);
     bucket->long_rows = key.long_rows;
     STC_TRY(stc_signature_copy(&split->compiled_models[first]->signature, &bucket->heap,
@@ -74,13 +82,13 @@ static stc_status lower_bucket(stc_shape_bucket *bucket, const stc_placement *pl
     if (!bucket->passes)
         return stc_out_of_memory();
     for (int i = 0; i < old->pass_count; i++)
-        STC_TRY(add_pass(bucket, placement, old->passes[i].key));
-    return add_pass(bucket, placement, key);
+        STC_TRY(add_pass(bucket, placement, old->passes[i].key, meter));
+    return add_pass(bucket, placement, key, meter);
 }
 
 stc_status stc_shape_bucket_create(const stc_placement *placement, const stc_shape_bucket *old,
                                    const stc_batch_split *split, stc_pass_key key,
-                                   stc_shape_bucket **out_bucket) {
+                                   stc_memory_meter *meter, stc_shape_bucket **out_bucket) {
     for (int i = 1; i < split->compiled_count; i++)
         STC_REQUIRE(
             stc_signature_alike(&split->full->signature, &split->compiled_models[i]->signature),
@@ -91,7 +99,7 @@ stc_status stc_shape_bucket_create(const stc_placement *placement, const stc_sha
     if (!bucket)
         return stc_out_of_memory();
     stc_status status =
-        lower_bucket(bucket, placement, old ? old : &(stc_shape_bucket){0}, split, key);
+        lower_bucket(bucket, placement, old ? old : &(stc_shape_bucket){0}, split, key, meter);
     if (status)
         stc_shape_bucket_destroy(bucket);
     else

@@ -41,8 +41,15 @@ typedef struct stc_shape_bucket {
 STC_MUST_USE stc_status stc_shape_bucket_create(const stc_placement *placement,
                                                 const stc_shape_bucket *old,
                                                 const stc_batch_split *split, stc_pass_key key,
+                                                stc_memory_meter *meter,
                                                 stc_shape_bucket **out_bucket);
 void stc_shape_bucket_destroy(stc_shape_bucket *bucket);
+
+bool stc_shape_bucket_has(const stc_shape_bucket *bucket, const stc_compiled_model *compiled);
+
+// Whether compiled models of this signature belong in it. A plan has at most one such bucket.
+bool stc_shape_bucket_suits(const stc_shape_bucket *bucket, const stc_model_signature *signature,
+                            bool long_rows);
 
 // NULL if the bucket has no pass that runs the split.
 stc_pass *stc_shape_bucket_find_pass(const stc_shape_bucket *bucket, const stc_batch_split *split,

@@ -18,6 +18,14 @@ void stc_assembler_clear(stc_assembler *assembler) {
     *assembler = (stc_assembler){0};
 }
 
+int64_t stc_assembler_bytes(const stc_assembler *assembler) {
+    return stc_heap_bytes(&assembler->heap) + stc_interner_table_bytes(&assembler->interner);
+}
+
+stc_status stc_assembler_measure(const stc_assembler *assembler, int64_t beside) {
+    return stc_meter_note(assembler->meter, stc_assembler_bytes(assembler) + beside);
+}
+
 // A copy of the section, whose tables are shared too.
 static const stc_section *intern_section(stc_interner *interner, stc_heap *heap, stc_section s) {
     size_t instructions = (size_t)s.instruction_count, allocations = (size_t)s.allocation_count;
@@ -194,9 +202,11 @@ stc_status stc_assembler_finish(const stc_assembler *assembler, stc_rank_program
     for (int i = 0; kept && i < count; i++)
         kept[i] = intern_section(&interner, &own->heap,
                                  *listing.sections.items[i < listing.loop_end ? i : i + skipped]);
-    own->bytes = interner.bytes + count * (int64_t)sizeof *kept;
+    own->bytes = stc_heap_bytes(&own->heap);
+    int64_t table_bytes = stc_interner_table_bytes(&interner);
     stc_interner_clear(&interner);
     STC_TRY(stc_heap_status(&own->heap));
+    STC_TRY(stc_assembler_measure(assembler, own->bytes + table_bytes));
     listing.sections.items = kept;
     listing.sections.count = listing.sections.capacity = count;
     own->listing = listing;

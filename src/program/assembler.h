@@ -4,13 +4,15 @@
 #define STC_PROGRAM_ASSEMBLER_H
 
 #include "program/interner.h"
+#include "program/memory_meter.h"
 #include "program/program.h"
 
 // In instructions, and in allocations. Beyond it an assembler fails as if memory had run out.
 enum { STC_LONGEST_PROGRAM = 1 << 30 };
 
-// Zero is an empty assembler. Its heap remembers a failure.
+// The caller fills in the meter, and leaves the rest zero. Its heap remembers a failure.
 typedef struct stc_assembler {
+    stc_memory_meter *meter;
     stc_heap heap;
     stc_interner interner;
     stc_listing listing;       // without a loop
@@ -30,6 +32,11 @@ typedef struct stc_assembler {
 } stc_assembler;
 
 void stc_assembler_clear(stc_assembler *assembler);
+
+int64_t stc_assembler_bytes(const stc_assembler *assembler);
+
+// Notes on the meter its bytes, and those of whatever works on it.
+STC_MUST_USE stc_status stc_assembler_measure(const stc_assembler *assembler, int64_t beside);
 
 // An instruction takes the arguments that were added since the one before it.
 void stc_assembler_add_argument(stc_assembler *assembler, const stc_buffer_slice *slice);

@@ -124,8 +124,9 @@ stc_status stc_choose_captures(stc_assembler *assembler, stc_program *program, i
         stc_assembler_replace(assembler, at.next_section - 1, &section);
     }
     bool failed = c.heap.failed || assembler->heap.failed || program->heap.failed;
+    int64_t bytes = stc_heap_bytes(&c.heap);
     stc_heap_clear(&c.heap);
-    return failed ? stc_out_of_memory() : STC_OK;
+    return failed ? stc_out_of_memory() : stc_assembler_measure(assembler, bytes);
 }
 
 void stc_count_program_captures(const stc_rank_program *own, const stc_auxiliaries *auxiliaries,

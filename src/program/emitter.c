@@ -35,7 +35,21 @@ stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *op
     if (!out_program->ranks || !emitter->ranks)
         return stc_out_of_memory();
     out_program->rank_count = ranks;
+    for (int rank = 0; rank < ranks; rank++)
+        emitter->ranks[rank].assembler.meter = options->meter;
     return STC_OK;
+}
+
+static int64_t assembler_bytes(const stc_emitter *emitter) {
+    int64_t bytes = 0;
+    for (int rank = 0; rank < emitter->program->rank_count; rank++)
+        bytes += stc_assembler_bytes(&emitter->ranks[rank].assembler);
+    return bytes;
+}
+
+stc_status stc_emitter_measure(const stc_emitter *emitter, int64_t beside) {
+    return stc_meter_note(emitter->options.meter,
+                          stc_heap_bytes(&emitter->heap) + assembler_bytes(emitter) + beside);
 }
 
 static stc_buffer_slice allocate(stc_emitter *emitter, int rank, bool host, bool best_fit,
@@ -236,14 +250,18 @@ stc_status stc_emitter_end(stc_emitter *emitter, stc_status status) {
     if (!status)
         status = stc_heap_status(&emitter->program->heap);
     stc_heap_clear(&emitter->heap);
+    stc_memory_meter *meter = emitter->options.meter;
+    meter->held += assembler_bytes(emitter);
     for (int rank = 0; rank < emitter->program->rank_count; rank++) {
+        meter->held -= stc_assembler_bytes(&emitter->ranks[rank].assembler);
         if (!status)
             status = finish_rank(emitter, rank);
         stc_assembler_clear(&emitter->ranks[rank].assembler);
+        meter->held += emitter->program->ranks[rank].bytes;
     }
     stc_free(emitter->ranks);
     if (!status)
-        status = stc_program_verify(emitter->program);
+        status = stc_program_verify(emitter->program, meter);
     if (status)
         stc_program_clear(emitter->program);
     return status;

@@ -4,6 +4,7 @@
 #define STC_PROGRAM_EMITTER_H
 
 #include "program/auxiliary.h"
+#include "program/memory_meter.h"
 #include "program/program.h"
 
 typedef struct stc_emitter_options {
@@ -11,6 +12,7 @@ typedef struct stc_emitter_options {
     int workers; // the threads that may share one of a rank's kernels
     bool accelerated;
     const stc_auxiliaries *auxiliaries; // of all ranks
+    stc_memory_meter *meter;            // it holds the program once that is finished
 } stc_emitter_options;
 
 typedef struct stc_emitter {
@@ -29,6 +31,9 @@ typedef struct stc_work_handle {
 // Call stc_emitter_end even if this fails.
 STC_MUST_USE stc_status stc_emitter_start(stc_emitter *emitter, const stc_emitter_options *options,
                                           stc_program *out_program);
+
+// Notes on the meter its bytes, and those of whatever feeds it.
+STC_MUST_USE stc_status stc_emitter_measure(const stc_emitter *emitter, int64_t beside);
 
 // Takes the status of the lowering. If all is well it gives the allocations their addresses and
 // verifies the program, and otherwise it leaves the program empty.

@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-// A heap's link and malloc's header, each padded.
-enum { BYTES_FOR_EACH_COPY = 32 };
-
 typedef struct stc_interned {
     const void *data;
     size_t bytes;
@@ -66,9 +63,12 @@ const void *stc_intern(stc_interner *interner, stc_heap *heap, const void *data,
         wanted.data = stc_heap_copy(heap, data, bytes);
         *entry = wanted;
         interner->count++;
-        interner->bytes += (int64_t)bytes + BYTES_FOR_EACH_COPY;
     }
     return entry->data;
+}
+
+int64_t stc_interner_table_bytes(const stc_interner *interner) {
+    return interner->capacity * (int64_t)sizeof(interned);
 }
 
 void stc_interner_clear(stc_interner *interner) {

@@ -9,12 +9,13 @@ typedef struct stc_interner {
     struct stc_interned *table;
     int64_t capacity;
     int64_t count;
-    int64_t bytes; // that the copies take, with what the allocator adds to each
 } stc_interner;
 
 // The copies go into `heap`, and outlive the interner. It gives NULL for no bytes, and if the heap
 // has failed.
 const void *stc_intern(stc_interner *interner, stc_heap *heap, const void *data, size_t bytes);
+
+int64_t stc_interner_table_bytes(const stc_interner *interner);
 
 void stc_interner_clear(stc_interner *interner);
 

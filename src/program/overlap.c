@@ -108,7 +108,7 @@ static bool has_copies(const stc_listing *listing) {
 stc_status stc_overlap_copies(stc_assembler *assembler, stc_needs *needs) {
     if (!has_copies(&assembler->listing))
         return STC_OK;
-    rewriter r = {.needs = needs};
+    rewriter r = {.written = {.meter = assembler->meter}, .needs = needs};
     for (stc_cursor at = {.listing = &assembler->listing};
          !r.written.heap.failed && stc_next_instruction(&at);) {
         hold(&r, &at);
@@ -118,7 +118,9 @@ stc_status stc_overlap_copies(stc_assembler *assembler, stc_needs *needs) {
     while (!r.written.heap.failed && r.held_count)
         write_oldest(&r);
     wait_before(&r, NULL);
+    int64_t replaced_bytes = stc_assembler_bytes(assembler);
     stc_assembler_clear(assembler);
     *assembler = r.written;
-    return stc_assembler_close(assembler);
+    STC_TRY(stc_assembler_close(assembler));
+    return stc_assembler_measure(assembler, replaced_bytes);
 }

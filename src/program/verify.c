@@ -309,11 +309,14 @@ static stc_status verify_progress(const stc_program *program, stc_heap *heap) {
     return STC_OK;
 }
 
-stc_status stc_program_verify(const stc_program *program) {
+stc_status stc_program_verify(const stc_program *program, stc_memory_meter *meter) {
     stc_heap heap = {0};
     stc_status status = STC_OK;
-    for (int rank = 0; !status && rank < program->rank_count; rank++)
+    for (int rank = 0; !status && rank < program->rank_count; rank++) {
         status = verify_memory(program, rank, &heap);
+        if (!status)
+            status = stc_meter_note(meter, stc_heap_bytes(&heap));
+    }
     if (!status)
         status = verify_progress(program, &heap);
     stc_heap_clear(&heap);

@@ -11,8 +11,9 @@
 #ifndef STC_PROGRAM_VERIFY_H
 #define STC_PROGRAM_VERIFY_H
 
+#include "program/memory_meter.h"
 #include "program/program.h"
 
-STC_MUST_USE stc_status stc_program_verify(const stc_program *program);
+STC_MUST_USE stc_status stc_program_verify(const stc_program *program, stc_memory_meter *meter);
 
 #endif

@@ -130,18 +130,13 @@ static bool is_traced(const stc_run *run, int64_t step) {
     return step >= run->loop.trace_first && step <= run->loop.trace_last;
 }
 
-bool stc_timeline_is_small(const stc_run *run) {
-    stc_rank_memory memory = stc_trainer_memory(run->trainer, 0);
-    int64_t state_bytes = memory.weight_bytes + memory.gradient_bytes + memory.optimizer_bytes;
-    return memory.timeline_bytes <= 1 << 20 || memory.timeline_bytes <= state_bytes / 32;
-}
-
 // Without a trace, the report still needs one step's timeline. The first pays for page faults.
 static bool needs_timeline(const stc_run *run, int64_t step) {
     int64_t first = run->state.first_step;
     if (run->loop.trace_last >= first)
         return is_traced(run, step);
-    return step == first + (run->loop.steps > first) && stc_timeline_is_small(run);
+    return step == first + (run->loop.steps > first) &&
+           stc_trainer_memory(run->trainer, 0).recorded_steps;
 }
 
 static stc_status update_weights(stc_run *run) {

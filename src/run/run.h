@@ -72,10 +72,6 @@ STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_gr
 // Compiles for the first step, and for the evaluations that the run will make.
 STC_MUST_USE stc_status stc_prepare_loop(stc_run *run);
 
-// Whether a step's timeline takes so little memory that it is recorded for the report. All ranks
-// give the same answer.
-bool stc_timeline_is_small(const stc_run *run);
-
 // Makes the metrics agree with the step that the run starts from, and takes steps until the last, a
 // request to stop or the time limit. A trace that cannot be written is no reason to stop, so its
 // error is only kept.

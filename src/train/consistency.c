@@ -52,6 +52,8 @@ static void describe_options(description *d, const stc_trainer_options *o,
              o->micro_batch_rows, o->row_lengths ? o->row_lengths : "");
     add_line(d, "usual_row_length %" PRId64 ", omit_frozen %d", o->usual_row_length,
              o->omit_frozen);
+    add_line(d, "recorded_steps %" PRId64 ", reserved_bytes %" PRId64, o->recorded_steps,
+             o->reserved_bytes);
     add_line(d, "the device %s", o->device == STC_CUDA ? "CUDA" : "CPU");
     describe_scheduler(d, o->scheduler);
     add_line(d, "recompute %s, offload %u", stc_recompute_name(o->recompute), o->offload);

@@ -54,7 +54,8 @@ static bool has_long_rows(const stc_batch_split *split, int replicas) {
 
 stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batch,
                              stc_pass_call call, stc_prepared_batch *out_prepared) {
-    STC_TRY(stc_worker_threads_status(trainer->workers));
+    if (trainer->workers || call != STC_PREPARE_ONLY)
+        STC_TRY(stc_worker_threads_status(trainer->workers));
     stc_group *world = trainer->options.world;
     stc_plan *plan = &trainer->cache.plan;
     stc_batch_split *split = &out_prepared->split;

@@ -3,6 +3,7 @@
 #include <stagecoach/consensus.h>
 
 #include "base/integer.h"
+#include "base/machine/quota.h"
 #include "train/tracing/tracer.h"
 
 // ---- Allocating ----
@@ -73,9 +74,9 @@ static stc_status capture_graphs(stc_plan_cache *cache) {
 
 // Every process lowers the programs of all ranks, to verify them together.
 static void keep_own_programs(stc_plan_cache *cache) {
-    const stc_group *world = stc_worker_threads_world(cache->workers);
-    if (world)
-        stc_plan_keep_rank(&cache->plan, world->rank / cache->plan.layout.degrees.replicas);
+    if (cache->world)
+        stc_plan_keep_rank(&cache->plan, cache->world->rank / cache->plan.layout.degrees.replicas);
+    stc_release_freed_memory();
 }
 
 static stc_status connect_rank(stc_executor *executor, void *placement) {
@@ -96,24 +97,24 @@ static stc_status check_fit_beside_nccl(stc_plan *plan, stc_group *world, stc_ha
                            "limit the room that is left");
 }
 
-stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *workers,
-                                stc_hardware *hardware) {
+stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *workers) {
     stc_plan *plan = &cache->plan;
-    stc_group *world = stc_worker_threads_world(workers);
+    stc_group *world = cache->world;
     cache->workers = workers;
-    cache->hardware = hardware;
     keep_own_programs(cache);
     cache->peak_bytes = STC_NEW(&plan->heap, int64_t, stc_world_size(plan->layout.degrees));
     STC_TRY(stc_group_settle(world, stc_heap_status(&plan->heap)));
     STC_TRY(stc_worker_threads_run(workers, connect_rank, &plan->placement));
-    STC_TRY(check_fit_beside_nccl(plan, world, hardware));
+    STC_TRY(check_fit_beside_nccl(plan, world, cache->hardware));
     STC_TRY(allocate(cache));
     return capture_graphs(cache);
 }
 
 static stc_status lower_and_check(stc_plan_cache *cache, const stc_batch_split *split,
                                   stc_pass_key key, stc_shape_bucket **out_bucket) {
-    STC_TRY(stc_plan_lower_bucket(&cache->plan, split, key, out_bucket));
+    stc_memory_meter meter = {0};
+    STC_TRY(stc_plan_lower_bucket(&cache->plan, split, key, &meter, out_bucket));
+    stc_plan_cover_later_bucket(&cache->plan, &cache->splitter, *out_bucket, split, &meter);
     bool beside_training = cache->plan.update.ranks && split->full->signature.mode != STC_TRAIN;
     return stc_status_wrap(stc_plan_check_fit(&cache->plan, cache->hardware, *out_bucket),
                            "this batch is too large%s",
@@ -121,34 +122,26 @@ static stc_status lower_and_check(stc_plan_cache *cache, const stc_batch_split *
                                            : "; give the largest as the trainer's example");
 }
 
-// Batches of other shapes may have outgrown the room that the plan left for compiled models.
-static void cover_compiled_models(stc_plan_cache *cache) {
-    int64_t bytes = 0;
-    for (int i = 0; i < cache->splitter.compiled_models.count; i++)
-        bytes += cache->splitter.compiled_models.items[i]->bytes;
-    cache->plan.process.compiled = stc_max(cache->plan.process.compiled, bytes);
-}
-
 stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split *split,
                                    stc_pass_key key, stc_pass **out_pass) {
-    stc_group *world = stc_worker_threads_world(cache->workers);
     stc_shape_bucket *bucket = NULL;
-    stc_status status = stc_group_settle(world, lower_and_check(cache, split, key, &bucket));
+    stc_host_memory before = cache->plan.host;
+    stc_status status = stc_group_settle(cache->world, lower_and_check(cache, split, key, &bucket));
     if (!status) {
         stc_plan_cover_bucket(&cache->plan, bucket);
-        status = allocate(cache);
+        status = cache->workers ? allocate(cache) : STC_OK;
     }
     if (status) {
+        cache->plan.host = before;
         stc_shape_bucket_destroy(bucket);
         return status;
     }
     *out_pass = stc_shape_bucket_find_pass(bucket, split, key);
     status = stc_plan_add_bucket(&cache->plan, bucket);
     keep_own_programs(cache);
-    cover_compiled_models(cache);
-    if (status && world) // the other ranks have gone on
-        stc_group_fail(world, stc_status_copy(status));
-    return status ? status : capture_graphs(cache);
+    if (status && cache->world) // the other ranks have gone on
+        stc_group_fail(cache->world, stc_status_copy(status));
+    return status || !cache->workers ? status : capture_graphs(cache);
 }
 
 void stc_plan_cache_clear(stc_plan_cache *cache) {

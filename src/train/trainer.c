@@ -1,7 +1,7 @@
 // A trainer's creation and its end, and what it tells of its layout, memory and timeline.
 #include "train/trainer.h"
 
-#include "base/machine/quota.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "model/model.h"
 #include "planner/planner.h"
@@ -15,8 +15,8 @@
 // ---- Planning ----
 
 // All that each rank does alone, before a world's first consistency check.
-static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
-                         stc_planner_input *input) {
+static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
+                               stc_planner_input *input) {
     const stc_trainer_options *options = &trainer->options;
     const stc_model *model = trainer->model;
     STC_TRY(stc_model_status(model));
@@ -48,6 +48,19 @@ static stc_status set_up(stc_trainer *trainer, const stc_cluster *cluster,
     for (int variant = 0; variant < options->variants; variant++)
         STC_TRY(stc_reserve_accumulators(trainer, &input->splits[variant].full->signature));
     return STC_OK;
+}
+
+// Gives all ranks the same input for the planner.
+static stc_status set_up(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster,
+                         stc_planner_input *out_input) {
+    const stc_trainer_options *options = &trainer->options;
+    stc_group *world = trainer->cache.world = options->world;
+    trainer->cache.hardware = &trainer->local.hardware;
+    *out_input = (stc_planner_input){
+        .example = example, .options = options, .hardware = &trainer->local.hardware};
+    STC_TRY(stc_group_settle(world, set_up_alone(trainer, cluster, out_input)));
+    STC_TRY(stc_check_same_run(world, options, &trainer->state, out_input->splits));
+    return stc_share_hardware(world, &trainer->local);
 }
 
 static int own_threads(const stc_trainer *trainer) {
@@ -123,14 +136,10 @@ static void warn_of_untrained_parameters(const stc_trainer_options *options, con
 static stc_status plan_run(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster) {
     const stc_trainer_options *options = &trainer->options;
     stc_group *world = options->world;
-    stc_planner_input input = {
-        .example = example, .options = options, .hardware = &trainer->local.hardware};
-    STC_TRY(stc_group_settle(world, set_up(trainer, cluster, &input)));
-    STC_TRY(stc_check_same_run(world, options, &trainer->state, input.splits));
-    STC_TRY(stc_share_hardware(world, &trainer->local));
+    stc_planner_input input;
+    STC_TRY(set_up(trainer, example, cluster, &input));
     STC_TRY(choose_layout(trainer, input));
     adopt_splitter(&trainer->cache);
-    stc_release_freed_memory();
     trainer->update_scalars = stc_heap_allocate(
         &trainer->heap, trainer->cache.plan.needs[0].bytes[STC_SPACE_UPDATE_SCALARS], 1);
     STC_TRY(stc_group_settle(world, stc_heap_status(&trainer->heap)));
@@ -158,10 +167,12 @@ static stc_status start(stc_trainer *trainer) {
     if (status && options.world)
         stc_group_fail(options.world, stc_status_copy(status));
     STC_TRY(status);
-    STC_TRY(stc_plan_cache_start(cache, trainer->workers, &trainer->local.hardware));
+    STC_TRY(stc_plan_cache_start(cache, trainer->workers));
+    stc_timeline_room room = stc_plan_timeline_room(&cache->plan);
     trainer->tracer = (stc_tracer){.workers = trainer->workers,
                                    .placement = &cache->plan.placement,
-                                   .scratch = &cache->gather_buffer};
+                                   .scratch = &cache->gather_buffer,
+                                   .planned_spans = stc_size_multiply(room.steps, room.step_spans)};
     STC_TRY(check_attention(trainer));
     return stc_initialize_weights(&trainer->weight_init, trainer->workers,
                                   &cache->plan.placement.storage, &trainer->heap);
@@ -203,23 +214,16 @@ stc_status stc_trainer_plan(stc_model *model, stc_batch example, const stc_train
     return make_trainer(model, example, options, cluster, check_attention, out_trainer);
 }
 
-static stc_status try_plan(stc_trainer *trainer, stc_batch example, const stc_cluster *cluster,
-                           bool *out_fits) {
-    stc_group *world = trainer->options.world;
-    stc_planner_input input = {
-        .example = example, .options = &trainer->options, .hardware = &trainer->local.hardware};
-    STC_TRY(stc_group_settle(world, set_up(trainer, cluster, &input)));
-    STC_TRY(stc_share_hardware(world, &trainer->local));
-    return stc_group_settle(world, stc_plan_fits(&input, out_fits));
-}
-
 stc_status stc_trainer_fits(stc_model *model, stc_batch example, const stc_trainer_options *options,
                             const stc_cluster *cluster, bool *out_fits) {
     *out_fits = false;
     stc_trainer *trainer = allocate_trainer(model, options);
     if (!trainer)
         return fail_to_allocate(options);
-    stc_status status = try_plan(trainer, example, cluster, out_fits);
+    stc_planner_input input;
+    stc_status status = set_up(trainer, example, cluster, &input);
+    if (!status)
+        status = stc_group_settle(trainer->options.world, stc_plan_fits(&input, out_fits));
     stc_trainer_destroy(trainer);
     return status;
 }
@@ -301,6 +305,7 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
     const int64_t *bytes = needs->bytes;
     stc_captures captures = stc_plan_captures(plan, pipeline_rank, NULL);
     int64_t program_bytes = stc_plan_program_bytes(plan, pipeline_rank, NULL);
+    stc_timeline_room timeline = stc_plan_timeline_room(plan);
     int64_t on_device = trainer->local.hardware.backend->accelerator ? 0 : program_bytes;
     return (stc_rank_memory){
         .weight_bytes = bytes[STC_SPACE_WEIGHTS],
@@ -317,8 +322,8 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
         .graph_bytes = stc_capture_bytes(captures),
         .kernel_bytes = trainer->local.hardware.kernel_bytes,
         .program_bytes = program_bytes,
-        .timeline_bytes = stc_tracer_step_bytes(plan->needs, plan->layout.degrees.ranks,
-                                                plan->layout.degrees.replicas),
+        .timeline_bytes = timeline.step_bytes,
+        .recorded_steps = timeline.steps,
     };
 }
 

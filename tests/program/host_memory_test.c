@@ -40,6 +40,7 @@ void __wrap_stc_free(void *memory) {
 
 typedef struct usage {
     int64_t peak;
+    int64_t metered;
     int64_t kept;
     int64_t counted;  // by the program itself
     int64_t unrolled; // what its instructions and arguments would take in full
@@ -50,9 +51,11 @@ static usage lower_again(lowered *p, int micro_batches) {
     stc_program_clear(&p->program);
     int64_t before = held;
     most_held = before;
+    stc_memory_meter meter = {0};
     EXPECT_OK(stc_lower_pass(&p->placement, &p->compiled->signature, micro_batches,
-                             STC_SYNCHRONIZED, &p->program));
-    usage u = {.peak = most_held - before, .kept = held - before, .loops = true};
+                             STC_SYNCHRONIZED, &meter, &p->program));
+    usage u = {
+        .metered = meter.peak, .peak = most_held - before, .kept = held - before, .loops = true};
     for (int rank = 0; rank < p->program.rank_count; rank++) {
         u.counted += p->program.ranks[rank].bytes;
         u.loops &= p->program.ranks[rank].listing.repeats > 0;
@@ -101,6 +104,8 @@ Test(host_memory,
         cr_expect_lt(u.peak, u.unrolled * 2 / 3, "variant %d: %ld of %ld", variant, u.peak,
                      u.unrolled);
         cr_expect(u.kept < u.counted + 16384 && u.counted < u.kept * 5 / 4, "variant %d", variant);
+        cr_expect(u.peak < u.metered * 21 / 20 && u.metered < u.peak * 5 / 4,
+                  "variant %d: %ld, metered as %ld", variant, u.peak, u.metered);
         lowered_clear(p);
     }
 }
@@ -112,7 +117,7 @@ Test(host_memory, lowering_for_a_gpu_that_offloads_ends_cleanly_whichever_alloca
     for (int failing = 1; !until_failure; failing = grid_next(failing)) {
         until_failure = failing;
         stc_status status = stc_lower_pass(&p->placement, &p->compiled->signature, 3,
-                                           STC_SYNCHRONIZED, &p->program);
+                                           STC_SYNCHRONIZED, &(stc_memory_meter){0}, &p->program);
         cr_assert(until_failure ? !status : status && stc_status_code(status) == STC_OUT_OF_MEMORY,
                   "allocation %d", failing);
         stc_status_free(status);
@@ -168,17 +173,120 @@ Test(host_memory, a_deep_models_graphs_are_in_the_plan) {
     }
 }
 
-Test(host_memory, a_recorded_step_takes_what_the_plan_says) {
+static int64_t planned_in_process(const stc_trainer *trainer) {
+    stc_layout layout = stc_trainer_layout(trainer);
+    int64_t bytes = 0;
+    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++)
+        bytes += stc_trainer_memory(trainer, rank).planned_bytes;
+    return bytes;
+}
+
+Test(host_memory, recorded_steps_are_in_the_plan_and_take_what_it_says) {
+    enum { STEPS = 5 };
     stc_batch batch = token_batch(FEW, 2, 1);
-    stc_trainer *trainer = net_trainer(
-        transformer(STC_F32, 2), batch,
-        (stc_trainer_options){.ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL});
+    const net *n = transformer(STC_F32, 2);
+    stc_trainer_options options = {.ranks = 2,
+                                   .replicas = 2,
+                                   .sharding.strategy = STC_SHARD_FULL,
+                                   .scheduler = stc_scheduler_find("1f1b")};
+    stc_trainer *untraced = net_trainer(n, batch, options);
+    options.recorded_steps = STEPS;
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    int64_t step_bytes = stc_trainer_memory(trainer, 0).timeline_bytes;
+    cr_assert_eq(stc_trainer_memory(untraced, 0).recorded_steps, 1);
+    cr_assert_eq(stc_trainer_memory(trainer, 0).recorded_steps, STEPS);
+    cr_assert_lt(
+        labs(planned_in_process(trainer) - planned_in_process(untraced) - (STEPS - 1) * step_bytes),
+        4);
+
     EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
-    int64_t before = held, said = stc_trainer_memory(trainer, 0).timeline_bytes;
+    int64_t before = most_held = held;
     stc_trainer_record(trainer, true);
-    EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
-    cr_assert(held - before >= said && held - before < said + 8192);
+    for (int step = 0; step < STEPS; step++)
+        EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+    cr_assert(most_held - before <= STEPS * step_bytes && held - before > (STEPS - 1) * step_bytes,
+              "%ld at the most, for steps of %ld", most_held - before, step_bytes);
     stc_trainer_destroy(trainer);
+    stc_trainer_destroy(untraced);
+}
+
+Test(host_memory, an_evaluation_adds_its_larger_batches_and_is_refused_past_the_limit) {
+    const net *n = transformer(STC_F32, 1);
+    stc_trainer_options options = {.ranks = 1, .replicas = 1, .threads = 1};
+    stc_batch few = token_batch(4, 4, 1), many = token_batch(MANY, 4, 1);
+    stc_trainer *trainer = net_trainer(n, few, options);
+    options.memory_limit = planned_in_process(trainer) + 4096;
+    EXPECT_OK(stc_trainer_prepare(trainer, STC_EVALUATE, many));
+    cr_assert_geq(trainer->cache.plan.host.process.batches, 2 * stc_type_bytes(many.tensors->type));
+    stc_trainer_destroy(trainer);
+
+    trainer = net_trainer(n, few, options);
+    EXPECT_ERROR(stc_trainer_prepare(trainer, STC_EVALUATE, many), STC_INVALID,
+                 "too large to run beside training");
+    EXPECT_OK(stc_trainer_evaluate(trainer, few, NULL));
+    cr_assert_leq(planned_in_process(trainer), options.memory_limit);
+    stc_trainer_destroy(trainer);
+}
+
+// ---- Planning ----
+
+enum { MOST = 2048, UNCOUNTED = 1 << 20 };
+
+typedef struct attempt {
+    stc_status status;
+    stc_trainer *trainer;
+    int64_t peak;
+} attempt;
+
+// Its tensors are so small that the host's memory is most of its plan.
+static attempt plan_long_step(const char *schedule, int rows, int64_t limit) {
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(transformer(STC_F32, BLOCKS), &model));
+    stc_batch batch = token_batch(rows, 2, 1);
+    stc_trainer_options options = {.ranks = 2,
+                                   .replicas = 1,
+                                   .threads = 1,
+                                   .scheduler = stc_scheduler_find(schedule),
+                                   .recompute = STC_RECOMPUTE_ALWAYS,
+                                   .memory_limit = limit};
+    attempt a = {0};
+    int64_t before = most_held = held;
+    a.status = stc_trainer_plan(model, batch, &options, NULL, &a.trainer);
+    a.peak = most_held - before;
+    stc_model_destroy(model);
+    return a;
+}
+
+Test(host_memory, the_peak_of_planning_is_in_the_plan) {
+    attempt a = plan_long_step("gpipe", MOST, 0);
+    EXPECT_OK(a.status);
+    int64_t planned = planned_in_process(a.trainer);
+    cr_assert(a.peak < planned + UNCOUNTED && planned < a.peak * 5 / 4, "%ld, planned as %ld",
+              a.peak, planned);
+    stc_trainer_destroy(a.trainer);
+}
+
+Test(host_memory, planning_that_cannot_fit_is_given_up_before_it_takes_the_memory) {
+    const int64_t limit = 3 << 20;
+    attempt a = plan_long_step("gpipe", 2 * MOST, limit);
+    cr_assert_lt(a.peak, 2 * limit * 3 / 2);
+    cr_assert(strstr(stc_status_message(a.status), "with schedule "), "%s",
+              stc_status_message(a.status));
+    EXPECT_ERROR(a.status, STC_INVALID, "to plan 4,096 micro-batches under gpipe");
+}
+
+Test(host_memory, there_is_room_to_lower_an_evaluation_beside_the_tensors) {
+    stc_batch batch = token_batch(2 * MOST, 2, 1);
+    attempt a = plan_long_step("1f1b", 2 * MOST, 0);
+    EXPECT_OK(a.status);
+    int64_t room = a.trainer->cache.plan.host.later_lowering,
+            planned = planned_in_process(a.trainer);
+    int64_t before = most_held = held;
+    EXPECT_OK(stc_trainer_prepare(a.trainer, STC_EVALUATE, batch));
+    cr_assert(most_held - before < room && most_held - before > room / 2, "%ld, with room for %ld",
+              most_held - before, room);
+    cr_assert_eq(planned_in_process(a.trainer), planned);
+    stc_trainer_destroy(a.trainer);
 }
 
 // It leaves a bit for each pipeline rank whose instructions the trainer has.

@@ -14,7 +14,7 @@ static void make_program(void) {
                                               .recompute = STC_RECOMPUTE_NEVER});
     first = unroll(&sound->program, 0);
     second = unroll(&sound->program, 1);
-    EXPECT_OK(stc_program_verify(&sound->program));
+    EXPECT_OK(stc_program_verify(&sound->program, &(stc_memory_meter){0}));
 }
 
 static void clear_program(void) {
@@ -41,7 +41,7 @@ static void erase(stc_instruction *instruction) {
 static void expect_fault(const char *words) {
     assemble(first, &sound->program, 0);
     assemble(second, &sound->program, 1);
-    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, words);
+    EXPECT_ERROR(stc_program_verify(&sound->program, &(stc_memory_meter){0}), STC_FAILED, words);
 }
 
 // A transport with a queue for each direction would let this through.
@@ -103,7 +103,7 @@ Test(verify, a_part_of_a_buffer_may_be_reused_once_only_the_rest_is_read) {
     *second = (unrolled){0};
     assemble(first, &sound->program, 0);
     assemble(second, &sound->program, 1);
-    EXPECT_OK(stc_program_verify(&sound->program));
+    EXPECT_OK(stc_program_verify(&sound->program, &(stc_memory_meter){0}));
     slices[2].bytes++;
     expect_fault("instruction 2 of rank 0");
     slices[2].bytes--;
@@ -150,9 +150,11 @@ Test(verify, a_loop_that_runs_once_too_often_or_too_seldom) {
     int *repeats = &sound->program.ranks[1].listing.repeats;
     cr_assert_gt(*repeats, 0);
     --*repeats;
-    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
+    EXPECT_ERROR(stc_program_verify(&sound->program, &(stc_memory_meter){0}), STC_FAILED,
+                 "the program is unsound");
     *repeats += 2;
-    EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
+    EXPECT_ERROR(stc_program_verify(&sound->program, &(stc_memory_meter){0}), STC_FAILED,
+                 "the program is unsound");
 }
 
 // The loop's first turn stays as it was, and its later ones each leave out a section.
@@ -161,7 +163,8 @@ Test(verify, a_fault_in_the_later_turns_of_a_loop_alone) {
         stc_listing *listing = &sound->program.ranks[rank].listing;
         cr_assert_gt(listing->repeats, 0);
         listing->loop_first++;
-        EXPECT_ERROR(stc_program_verify(&sound->program), STC_FAILED, "the program is unsound");
+        EXPECT_ERROR(stc_program_verify(&sound->program, &(stc_memory_meter){0}), STC_FAILED,
+                     "the program is unsound");
         listing->loop_first--;
     }
 }

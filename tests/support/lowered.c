@@ -36,7 +36,7 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
     const stc_model_signature *signature = &p->compiled->signature;
     EXPECT_OK(stc_place_model(&options, &signature, 1, &p->placement));
     EXPECT_OK(stc_lower_pass(&p->placement, signature, (int)batch.tensors[0].type.shape[0],
-                             STC_SYNCHRONIZED, &p->program));
+                             STC_SYNCHRONIZED, &(stc_memory_meter){0}, &p->program));
     return p;
 }
 
@@ -66,7 +66,7 @@ unrolled *unroll(const stc_program *program, int rank) {
 }
 
 void assemble(const unrolled *own, stc_program *program, int rank) {
-    stc_assembler assembler = {0};
+    stc_assembler assembler = {.meter = &(stc_memory_meter){0}};
     for (int at = 0; at < own->instructions.count; at++) {
         const stc_instruction *instruction = &own->instructions.items[at];
         for (int i = 0; i < instruction->argument_count; i++)

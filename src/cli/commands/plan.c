@@ -1,3 +1,4 @@
+#include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/remedies.h"
 #include "cli/options/layout.h"
@@ -5,6 +6,18 @@
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 #include "cli/report/plan_output.h"
+
+// Each is NULL unless it was read.
+typedef struct datasets {
+    stc_dataset *training;
+    stc_dataset *held_out;
+} datasets;
+
+static void close_datasets(datasets *data) {
+    stc_dataset_close(data->training);
+    stc_dataset_close(data->held_out);
+    *data = (datasets){0};
+}
 
 static stc_status check_cluster(const settings *s) {
     if (!s->gpu && (s->gpus || s->nodes || s->gpu_memory || s->link || s->network))
@@ -15,7 +28,7 @@ static stc_status check_cluster(const settings *s) {
 }
 
 // The data is read only to know the lengths of its records, and not at all without `out_data`.
-static stc_status open_model(engine *e, settings *s, stc_dataset **out_data) {
+static stc_status open_model(engine *e, settings *s, datasets *out_data) {
     bool reads_data = out_data != NULL;
     e->has_no_text = !reads_data;
     STC_TRY(engine_open(e, s, (stc_language_model_options){.without_weights = true}));
@@ -26,17 +39,21 @@ static stc_status open_model(engine *e, settings *s, stc_dataset **out_data) {
         return STC_OK;
     }
     STC_TRY(data_check_paths(e, s));
-    STC_TRY(data_open(e, "--data", s->data, data_options(e, s), out_data, &(uint64_t){0}));
-    data_adopt(e, s, *out_data);
+    STC_TRY(
+        data_open(e, "--data", s->data, data_options(e, s), &out_data->training, &(uint64_t){0}));
+    if (s->val_data.count)
+        STC_TRY(data_open_held_out(e, s, &out_data->held_out, &(uint64_t){0}));
+    data_adopt(e, s, out_data->training);
     return STC_OK;
 }
 
 // With --seq-len the data can only lower the plan, and it may well be on another machine.
-static stc_status open_inputs(engine *e, settings *s, stc_dataset **out_data) {
+static stc_status open_inputs(engine *e, settings *s, datasets *out_data) {
     settings asked = *s;
     stc_status refusal = open_model(e, s, s->data.count ? out_data : NULL);
     if (stc_status_code(refusal) != STC_INVALID || !asked.data.count || !asked.seq_len)
         return refusal;
+    close_datasets(out_data);
     engine_close(e);
     *s = asked;
     stc_status status = open_model(e, s, NULL);
@@ -46,8 +63,20 @@ static stc_status open_inputs(engine *e, settings *s, stc_dataset **out_data) {
     return status;
 }
 
+// Held-out data that was not read is taken to have the shapes of the training data.
+static stc_status plan_evaluation(engine *e, const settings *s, stc_dataset *held_out,
+                                  stc_batch example) {
+    if (!held_out)
+        return stc_status_wrap(stc_trainer_prepare(e->trainer, STC_EVALUATE, example),
+                               "--val-data");
+    batches all = {.dataset = held_out, .rows = s->batch_size};
+    stc_evaluation evaluation = batches_as_evaluation(&all, NULL);
+    return remedies_add_for_held_out(stc_evaluation_prepare(e->trainer, &evaluation), e, s,
+                                     held_out);
+}
+
 // `train` starts a process for each of this machine's GPUs, so those are a cluster too.
-static stc_status plan(engine *e, settings *s, const stc_dataset *data) {
+static stc_status plan(engine *e, settings *s, datasets data) {
     int64_t gpus = s->gpu ? s->gpus : s->device.count;
     stc_cluster cluster = {.gpu = s->gpu,
                            .gpus = gpus ? (int)gpus : 1,
@@ -61,10 +90,12 @@ static stc_status plan(engine *e, settings *s, const stc_dataset *data) {
     STC_TRY(layout_check(s, stc_model_layer_count(e->language_model.model),
                          ranks > 1 ? (int)ranks : 0));
     data_tensors tensors;
-    engine_task task = {STC_TRAIN, data, s->device.kind == STC_CUDA ? &cluster : NULL, true};
-    stc_status status =
-        engine_plan(e, s, data_example(s->batch_size, s->seq_len, &tensors), task.cluster);
-    STC_TRY(remedies_add(status, e, s, task));
+    engine_task task = {STC_TRAIN, data.training, s->device.kind == STC_CUDA ? &cluster : NULL,
+                        true};
+    stc_batch example = data_example(s->batch_size, s->seq_len, &tensors);
+    STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
+    if (s->val_data.count)
+        STC_TRY(plan_evaluation(e, s, data.held_out, example));
     micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
     return STC_OK;
 }
@@ -72,7 +103,7 @@ static stc_status plan(engine *e, settings *s, const stc_dataset *data) {
 static stc_status run(settings *s, stc_group *world) {
     (void)world;
     engine e = {0};
-    stc_dataset *data = NULL;
+    datasets data = {0};
     stc_status status = check_cluster(s);
     if (!status)
         status = open_inputs(&e, s, &data);
@@ -82,7 +113,7 @@ static stc_status run(settings *s, stc_group *world) {
         status = result_print(plan_output_as_json(&e, s));
     else if (!status)
         plan_output_print(&e, s);
-    stc_dataset_close(data);
+    close_datasets(&data);
     engine_close(&e);
     return status;
 }

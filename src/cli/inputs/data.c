@@ -106,6 +106,16 @@ stc_status data_open(const engine *e, const char *flag, path_list paths,
     return consistency_check_data(e->world, flag, *out_dataset, out_fingerprint);
 }
 
+// Without --seq-len it has a row length of its own, also once the run's has been resolved.
+stc_status data_open_held_out(const engine *e, const settings *s, stc_dataset **out_dataset,
+                              uint64_t *out_fingerprint) {
+    stc_dataset_options options = data_options(e, s);
+    options.held_out = true;
+    if (!GIVEN(s, seq_len))
+        options.row_length = 0;
+    return data_open(e, "--val-data", s->val_data, options, out_dataset, out_fingerprint);
+}
+
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     s->seq_len = facts.row_length;

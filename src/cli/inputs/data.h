@@ -16,6 +16,10 @@ STC_MUST_USE stc_status data_open(const engine *e, const char *flag, path_list p
                                   stc_dataset_options options, stc_dataset **out_dataset,
                                   uint64_t *out_fingerprint);
 
+// The same for --val-data.
+STC_MUST_USE stc_status data_open_held_out(const engine *e, const settings *s,
+                                           stc_dataset **out_dataset, uint64_t *out_fingerprint);
+
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 

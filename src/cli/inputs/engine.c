@@ -8,6 +8,7 @@
 #include "cli/output/console.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -154,6 +155,21 @@ static stc_optimizer chosen_optimizer(const settings *s) {
     return optimizer;
 }
 
+// Without --trace-steps a trace has the three steps after the first.
+static int64_t traced_steps(const settings *s) {
+    step_range range = GIVEN(s, trace_steps) ? s->trace_steps : (step_range){2, 4};
+    int64_t last = s->steps && s->steps < range.last ? s->steps : range.last;
+    return !s->trace ? 0 : last > range.first ? last - range.first + 1 : 1;
+}
+
+// The copy of the targets for a short last batch, and a second pair of batches for --val-data.
+// Where those are the larger, the trainer counts them as its own pair.
+static int64_t extra_batch_bytes(const settings *s) {
+    double length = (double)s->seq_len;
+    double numbers = length + 1 + (s->val_data.count ? 2 * (2 * length + 1) : 0); // of a row
+    return (int64_t)fmin(numbers * (double)s->batch_size * sizeof(int32_t), 1e18);
+}
+
 static stc_trainer_options request(const engine *e, settings *s, stc_mode purpose) {
     stc_trainer_options options = {
         .purpose = purpose,
@@ -165,6 +181,8 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .fresh_optimizer = e->resumed.other_optimizer,
         .row_lengths = e->ragged ? STC_LENGTHS : NULL,
         .usual_row_length = e->usual_row_length,
+        .recorded_steps = traced_steps(s),
+        .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(s) : 0,
         .world = e->world,
     };
     layout_suit_device(s, &e->language_model, e->gpus);

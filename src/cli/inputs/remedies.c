@@ -191,6 +191,10 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
     int64_t length = fitting_length(&asked);
     if (length)
         offer_length(&added, &asked, "", length);
+    trial untraced = asked;
+    untraced.settings.trace = NULL;
+    if (s->trace && fits(&untraced))
+        offer(&added, "no --trace");
     // A resumed run's model is settled, and random weights are not worth freezing.
     bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
     if (!e->resumed.step && !is_random)

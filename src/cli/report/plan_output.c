@@ -178,9 +178,11 @@ void plan_output_print(const engine *e, const settings *s) {
     print_cut(s, layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
     print_programs(e, layout);
+    stc_rank_memory first = stc_trainer_memory(e->trainer, 0);
     if (s->trace)
-        printf("trace   %s for each recorded step, in host memory and beside the totals\n",
-               stc_format_bytes(stc_trainer_memory(e->trainer, 0).timeline_bytes).text);
+        printf("trace   %s a process for %s, which 'program' includes\n",
+               stc_format_bytes(first.timeline_bytes * first.recorded_steps).text,
+               stc_format_amount(first.recorded_steps, "step").text);
     print_recomputation(layout);
     print_ranks(e, s, layout);
 }

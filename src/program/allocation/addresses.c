@@ -214,9 +214,14 @@ static void store_addresses(placer *p, const stc_cursor *at) {
     stc_assembler_replace(p->assembler, at->next_section - 1, &section);
 }
 
+static stc_status measure(const placer *p) {
+    return stc_assembler_measure(p->assembler, stc_heap_bytes(&p->heap));
+}
+
 static stc_status walk(placer *p, bool learning) {
     p->learning = learning;
     p->next_bit = p->fitted = p->carried.count = p->ended = 0;
+    int64_t next_measure = 0;
     for (stc_cursor at = {.listing = &p->assembler->listing};
          !p->heap.failed && stc_next_section(&at);) {
         enter_section(p, &at);
@@ -224,9 +229,12 @@ static stc_status walk(placer *p, bool learning) {
         leave_section(p, at.section);
         if (!learning)
             store_addresses(p, &at);
+        if (stc_meter_is_due(at.next_section, &next_measure))
+            STC_TRY(measure(p));
     }
     STC_TRY(stc_heap_status(&p->assembler->heap));
-    return stc_heap_status(&p->heap);
+    STC_TRY(stc_heap_status(&p->heap));
+    return measure(p);
 }
 
 static stc_status assign(placer *p, int best_fits, stc_needs *needs) {

@@ -106,7 +106,7 @@ static void print_timeline(FILE *out, const page *p) {
     fputs("<section>\n<h2>Timeline</h2>\n", out);
     if (d.timeline.count)
         stc_drawing_print_svg(out, &d);
-    else if (!stc_timeline_is_small(p->run))
+    else if (!stc_trainer_memory(p->run->trainer, 0).recorded_steps)
         fputs("<p>A step has so many spans that it is recorded only for a trace.</p>\n", out);
     else
         fputs("<p>The run ended before the step that it was to record.</p>\n", out);

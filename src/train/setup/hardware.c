@@ -15,7 +15,7 @@
 enum { MOST_GPUS = 1 << 16 };
 
 // What a process needs beside its ranks: threads that save and read data, and memory for the
-// compiled models, for pieces on their way to and from files, and for aligning huge pages.
+// tokenizer, for pieces on their way to and from files, and for aligning huge pages.
 enum { HELPER_THREADS = 2 };
 static const int64_t unplanned_bytes = 32 << 20;
 

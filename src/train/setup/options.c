@@ -32,6 +32,8 @@ static stc_status check_counts(const stc_trainer_options *options) {
         {"micro_batch_rows", options->micro_batch_rows, STC_TOO_MANY},
         {"first_step", options->first_step, STC_TOO_MANY},
         {"memory_limit", options->memory_limit, INT64_MAX},
+        {"recorded_steps", options->recorded_steps, STC_TOO_MANY},
+        {"reserved_bytes", options->reserved_bytes, STC_TOO_MANY},
         {"ranks", options->ranks, STC_MAX_STAGES},
         {"replicas", options->replicas, MOST},
         {"threads", options->threads, MOST},

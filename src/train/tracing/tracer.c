@@ -83,14 +83,7 @@ static stc_status measure_gpu_lag(stc_tracer *tracer, const stc_program *program
 
 // ---- Spans ----
 
-int64_t stc_tracer_step_bytes(const stc_needs *needs, int ranks, int replicas) {
-    int64_t spans = 0;
-    for (int rank = 0; rank < ranks; rank++)
-        spans += needs[rank].spans + 1;
-    return spans * replicas * (int64_t)(sizeof(stc_span) + sizeof(stc_time_range));
-}
-
-// For a pass and its update. The first step takes no more than it needs.
+// For a pass and its update.
 static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
     int64_t count = tracer->spans.count, wanted = count;
     for (int rank = 0; rank < pass->rank_count; rank++)
@@ -98,7 +91,7 @@ static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
             (pass->ranks[rank].needs.spans + 1) * (int64_t)tracer->placement->options.replicas;
     if (wanted <= tracer->spans.capacity)
         return;
-    wanted = stc_min(stc_max(wanted, 2 * count), INT_MAX);
+    wanted = stc_min(stc_max(stc_max(wanted, tracer->planned_spans), 2 * count), INT_MAX);
     stc_span *spans = stc_allocate(wanted, sizeof *spans);
     if (!spans)
         return;

@@ -17,6 +17,7 @@ typedef struct stc_tracer {
     stc_worker_threads *workers;
     const stc_placement *placement;
     const stc_block *scratch;
+    int64_t planned_spans; // it takes room for them all at once
 
     stc_heap heap;
     STC_LIST(stc_span) spans; // outside the heap
@@ -27,9 +28,6 @@ typedef struct stc_tracer {
 
 void stc_tracer_clear(stc_tracer *tracer);
 stc_timeline stc_tracer_timeline(const stc_tracer *tracer);
-
-// What a step of one pass adds to a process, at most. `needs` is by pipeline rank.
-int64_t stc_tracer_step_bytes(const stc_needs *needs, int ranks, int replicas);
 
 // These come right before and after the ranks run a timed pass, and whatever is queued behind it.
 STC_MUST_USE stc_status stc_tracer_begin_pass(stc_tracer *tracer);

@@ -8,7 +8,8 @@ COMMAND_SUITE(plan);
 
 Test(plan, train_follows_it_and_allocates_what_it_said) {
     static const char *const layouts[] = {"", "--pp 3", "--pp 2 --dp 2 --balance memory",
-                                          "--pp 2 --memory-limit 850K"};
+                                          "--pp 2 --memory-limit 850K",
+                                          "--pp 2 --val-data text.txt"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {
         json_t *plan = stagecoach_json(PLAN "%s", layouts[index]);
         json_t *run = stagecoach_json(TRAIN "--steps 1 --out run --overwrite %s", layouts[index]);
@@ -45,7 +46,7 @@ Test(plan, programs_are_part_of_a_cpus_plan_and_lie_beside_a_gpus) {
     }
 }
 
-Test(plan, it_counts_the_batch_and_the_next_and_says_what_a_trace_takes) {
+Test(plan, it_counts_the_batch_and_the_next) {
     double bytes[2];
     for (int large = 0; large < 2; large++)
         bytes[large] = NUMBER_AT(stagecoach_json("plan --model tiny --gpu h100-80gb --seq-len 64 "
@@ -53,14 +54,32 @@ Test(plan, it_counts_the_batch_and_the_next_and_says_what_a_trace_takes) {
                                                  64 << large, 64 << large),
                                  "ranks.0.program_bytes");
     cr_expect_geq(bytes[1] - bytes[0], 2 * 64 * 64 * 8);
-    cr_expect(strstr(stagecoach(PLAN "--trace trace.json").out, "for each recorded step"));
 }
 
-Test(plan, a_run_that_just_fits_can_be_evaluated_too) {
-    double bytes = NUMBER_AT(stagecoach_json(PLAN "--pp 1"), "ranks.0.planned_bytes");
+Test(plan, it_counts_each_step_of_a_trace_as_train_does) {
+    double bytes[3];
+    for (int i = 0; i < STC_COUNT(bytes); i++)
+        bytes[i] =
+            NUMBER_AT(stagecoach_json(PLAN "--pp 1 --trace t.json --trace-steps 2:%d", 2 + i),
+                      "ranks.0.planned_bytes");
+    cr_expect(bytes[1] > bytes[0] && bytes[2] - bytes[1] == bytes[1] - bytes[0]);
+    cr_expect(
+        strstr(stagecoach(PLAN "--trace t.json").out, "for 3 steps, which 'program' includes"));
+    json_t *run = stagecoach_json(TRAIN "--pp 1 --steps 4 --out run --trace t.json");
+    cr_expect_eq(NUMBER_AT(run, "ranks.0.planned_bytes"), bytes[2]);
+    outcome refused = stagecoach(TRAIN "--pp 1 --steps 100000 --out long --trace long.json "
+                                       "--trace-steps 1:100000 --memory-limit 8M");
+    cr_expect(strstr(refused.err, "it would fit with no --trace"), "%s", refused.err);
+}
+
+Test(plan, a_run_that_just_fits_with_its_held_out_batches_can_be_evaluated) {
+    double alone = NUMBER_AT(stagecoach_json(PLAN "--pp 1"), "ranks.0.planned_bytes");
+    double bytes = NUMBER_AT(stagecoach_json(PLAN "--pp 1 --data text.txt --val-data text.txt"),
+                             "ranks.0.planned_bytes");
     json_t *run = stagecoach_json(
         TRAIN "--pp 1 --steps 1 --val-data text.txt --out run --memory-limit %.0f", bytes);
     cr_expect_eq(NUMBER_AT(run, "ranks.0.planned_bytes"), bytes);
+    cr_expect_geq(bytes - alone, 16 * 4 * NUMBER_AT(run, "options.seq_len"));
 }
 
 Test(plan, its_layout_line_is_options_that_train_takes) {

@@ -184,26 +184,15 @@ static stc_status open_model(training *t) {
     return training_fingerprint_model(t);
 }
 
-// Without --seq-len it has a row length of its own, also once the run's has been resolved.
-static stc_status open_held_out(training *t) {
-    const settings *s = t->settings;
-    stc_dataset_options options = data_options(&t->engine, s);
-    options.held_out = true;
-    if (!GIVEN(s, seq_len))
-        options.row_length = 0;
-    t->held_out.rows = s->batch_size;
-    return data_open(&t->engine, "--val-data", s->val_data, options, &t->held_out.dataset,
-                     &t->fingerprints.val_data);
-}
-
 static stc_status open_data(training *t) {
     settings *s = t->settings;
     stc_dataset_options options = data_options(&t->engine, s);
     options.shuffle = !s->no_shuffle;
     STC_TRY(data_open(&t->engine, "--data", s->data, options, &t->data, &t->fingerprints.data));
     training_begin_fingerprints(t);
+    t->held_out.rows = s->batch_size;
     if (s->val_data.count)
-        STC_TRY(open_held_out(t));
+        STC_TRY(data_open_held_out(&t->engine, s, &t->held_out.dataset, &t->fingerprints.val_data));
     data_adopt(&t->engine, s, t->data);
     if (stc_dataset_describe(t->data).has_chats && !t->engine.language_model.masked)
         STC_TRY(stc_group_settle(t->engine.world, vocabulary_check_end_of_turn(&t->engine, s)));
