@@ -47,6 +47,17 @@ static stc_status take_named_tokenizer(engine *e, const settings *s) {
     return status;
 }
 
+// The weights are the step's, so another model's dtype must not round those that are frozen.
+static stc_status store_frozen_as_step(stc_model *model, const stc_saved *step) {
+    for (stc_parameter each = {1}; stc_model_parameter(model, each); each.id++) {
+        const stc_parameter_info *info = stc_model_parameter(model, each);
+        if (info->options.storage == STC_STORAGE_BF16 || info->options.storage == STC_STORAGE_F16)
+            stc_model_set_storage(model, stc_model_find_parameter(model, info->name),
+                                  stc_saved_storage(step, info->name));
+    }
+    return stc_model_status(model);
+}
+
 static stc_status open_sources(void *context) {
     const opening *asked = context;
     engine *e = asked->engine;
@@ -64,6 +75,8 @@ static stc_status open_sources(void *context) {
     options.saved = e->resumed.other_model ? NULL : step;
     stc_language_model_close(model);
     STC_TRY(source_open_model(e->world, s->model, options, model));
+    if (step && e->resumed.other_model)
+        STC_TRY(store_frozen_as_step(model->model, step));
     if (!wants_tokenizer)
         return STC_OK;
     if (options.without_weights && stc_hub_is_name(s->model) && !model->adapter_folder.text[0])

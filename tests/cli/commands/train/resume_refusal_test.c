@@ -121,6 +121,16 @@ Test(resume_refusal, the_model_and_the_tokenizer_may_move_but_not_change) {
     expect_allowed("--model config.json", "model");
 }
 
+Test(resume_refusal, another_model_in_16_bits_does_not_round_the_weights_that_are_frozen) {
+    const char *line = RESUME "--freeze h.* --allow-change freeze";
+    stagecoach_json("export whole --export-dtype bf16 --out narrow");
+    stagecoach_json("%s", line);
+    must_run("mv", "run expected");
+    copy_as_killed("whole", "run", 4);
+    stagecoach_json("%s --model narrow --allow-change model", line);
+    cr_expect(same_weights("run", "expected"));
+}
+
 Test(resume_refusal, options_that_make_no_sense_with_it_are_refused) {
     must_fail(stagecoach(TRAIN "--resume"), 2, "--resume needs to know which run; add --out");
     must_fail(stagecoach(RESUME "--overwrite"), 2, "give one");
