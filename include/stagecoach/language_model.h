@@ -48,10 +48,9 @@ typedef struct stc_language_model_options {
     double lora_alpha; // an adapter's own, or twice the rank
     double lora_dropout;
 
-    uint64_t seed;    // of a new adapter's base, if that has fresh weights
-    const char *base; // where an adapter's base is, in place of what the adapter says
-    bool
-        unchecked_base; // it is not read through for its checksums, as where another rank does that
+    uint64_t seed;       // of a new adapter's base, if that has fresh weights
+    const char *base;    // where an adapter's base is, in place of what the adapter says
+    bool unchecked_base; // it is not read for its checksums, as where another rank does that
 
     bool replace_lora_dropout; // `lora_dropout` holds even for an adapter that has its own
     bool replace_quantize;     // `quantize` holds even if it is none
@@ -117,9 +116,9 @@ typedef struct stc_new_token {
 } stc_new_token;
 
 // Gives tokens that the weights were not trained on their rows of the embedding and the head, and
-// grows the vocabulary to hold them. Fresh weights stay random, and under LoRA those rows are
-// trained. It replaces `model` and `weights`,
-// so call it before anything uses those, and only once. After a failure, only close the model.
+// grows the vocabulary to hold them. Fresh weights stay random. Under LoRA those rows are trained,
+// and a masked model is refused. It replaces `model` and `weights`, so call it before anything uses
+// those, and only once. After a failure, only close the model.
 STC_MUST_USE stc_status stc_language_model_add_tokens(stc_language_model *language_model,
                                                       const stc_new_token *tokens, int count);
 

@@ -138,6 +138,11 @@ Test(language_model, new_tokens_start_as_another_or_as_the_mean_and_leave_the_re
     stc_language_model plain, grown;
     stc_language_model_options options = {.freeze = (const char *[]){"*.query.bias"},
                                           .freeze_count = 1};
+    must_succeed(
+        stc_language_model_open("m", &(stc_language_model_options){.lora_rank = 2}, &grown));
+    must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, 1}, 1),
+                "bert model under LoRA");
+    stc_language_model_close(&grown);
     must_succeed(stc_language_model_open("m", NULL, &plain));
     must_succeed(stc_language_model_open("m", &options, &grown));
     must_refuse(stc_language_model_add_tokens(&grown, &(stc_new_token){5, 4}, 1), "the model's 4");

@@ -69,6 +69,10 @@ ADAPTERS = {
     "a list, in one block": Adapter(
         TIED, {"target_modules": ["k_proj", "mlp.up_proj"], "layers_to_transform": 1}
     ),
+    "a whole name, beside a list in one block": Adapter(
+        TIED,
+        {"target_modules": ["model.layers.0.mlp.up_proj", "k_proj"], "layers_to_transform": 1},
+    ),
     "with layers left out": Adapter(
         "BERT", {"target_modules": ["dense"], "exclude_modules": ["attention.output.dense"]}
     ),

@@ -176,10 +176,10 @@ static int64_t find_vocabulary(const stc_adapter *adapter) {
         if (stc_peft_find_whole(adapter, name.text, &type) && type.axes == 2)
             return type.shape[0];
     }
-    int64_t least = stc_peft_vocabulary(adapter);
-    return stc_config_size(adapter->record, "vocab_size",
-                           least > adapter->base_vocabulary ? least : adapter->base_vocabulary,
-                           STC_MOST_ENTRIES);
+    int64_t vocabulary = stc_config_size(adapter->record, "vocab_size", 0, STC_MOST_ENTRIES);
+    if (!vocabulary)
+        vocabulary = stc_peft_vocabulary(adapter);
+    return vocabulary > adapter->base_vocabulary ? vocabulary : adapter->base_vocabulary;
 }
 
 static stc_status check_new_rows(const stc_language_model *merged) {

@@ -17,6 +17,7 @@
 #include <string.h>
 
 enum { HASHED_AT_ONCE = 1 << 16 }; // elements; the checksums depend on it
+enum { RECORD_VERSION = 1 };       // also of one that gives none
 
 static const char config_file[] = "config.json";
 
@@ -199,7 +200,13 @@ static stc_status read_record(const char *folder, stc_language_model *opened) {
     STC_TRY(stc_path_look(path.text) == STC_PATH_MISSING
                 ? stc_config_parse(STC_ADAPTER_BASE, "{}", &adapter->record)
                 : stc_config_read(path.text, &adapter->record));
-    adapter->seed = strtoull(stc_config_string(adapter->record, "seed", "0"), NULL, 10);
+    if (stc_config_size(adapter->record, "version", RECORD_VERSION, INT32_MAX) > RECORD_VERSION)
+        stc_config_refuse(adapter->record, "version",
+                          "this Stagecoach reads only version %d; use a newer one", RECORD_VERSION);
+    const char *seed = stc_config_string(adapter->record, "seed", "0");
+    if (!*seed || seed[strspn(seed, "0123456789")])
+        stc_config_refuse(adapter->record, "seed", "it must be the digits of the run's seed");
+    adapter->seed = strtoull(seed, NULL, 10);
     const char *quantize = stc_config_string(adapter->record, "quantize", NULL);
     if (quantize && strcmp(quantize, stc_storage_format_name(STC_STORAGE_NF4)) == 0)
         opened->quantize = STC_STORAGE_NF4;
@@ -261,6 +268,7 @@ stc_status stc_base_write_record(const stc_language_model *language_model, const
     stc_config *record = NULL;
     STC_TRY(stc_path_join(folder, STC_ADAPTER_BASE, &path));
     STC_TRY(stc_config_copy(language_model->adapter->record, &record));
+    stc_write_size(record, "version", RECORD_VERSION);
     stc_write_size(record, "vocab_size", language_model->vocabulary);
     if (language_model->quantize == STC_STORAGE_DECLARED)
         stc_config_set(record, "quantize", "null");

@@ -14,7 +14,7 @@
 
 enum { MOST_TRAINED_TOKENS = 1 << 14 };
 
-static const char tokens_key[] = "trainable_token_indices";
+static const char tokens_key[] = "trainable_token_indices", saved_key[] = "modules_to_save";
 
 static bool is_listed(const char *word, const char *const *words) {
     while (*words && strcmp(*words, word) != 0)
@@ -36,8 +36,7 @@ static void refuse_variants(stc_config *config) {
     static const char *const known[] = {
         "peft_type", "task_type", "base_model_name_or_path", "revision", "r", "lora_alpha",
         "lora_dropout", "use_rslora", "bias", "init_lora_weights", "target_modules",
-        "exclude_modules", "layers_to_transform", "modules_to_save", "ensure_weight_tying",
-        tokens_key,
+        "exclude_modules", "layers_to_transform", saved_key, "ensure_weight_tying", tokens_key,
         // These change nothing in a saved adapter.
         "auto_mapping", "enable_lora", "eva_config", "fan_in_fan_out", "inference_mode",
         "layers_pattern", "megatron_core", "merge_weights", "modules_to_tie", "peft_version",
@@ -75,6 +74,9 @@ stc_status stc_peft_read_settings(stc_language_model *opened) {
     refuse_initializations(config);
     refuse_variants(config);
     opened->lora_rank = (int)stc_config_size(config, "r", 8, STC_MAX_LORA_RANK);
+    if (stc_config_is_null(config, "lora_alpha"))
+        stc_config_refuse(config, "lora_alpha",
+                          "it must be the number that the adapter was trained with");
     opened->lora_alpha = stc_read_positive(config, "lora_alpha", 8);
     opened->lora_dropout = stc_read_dropout(config, "lora_dropout", 0);
     opened->adapter->rank_stabilized = stc_config_flag(config, "use_rslora", false);
@@ -115,12 +117,42 @@ static bool names_module(stc_config *config, const char *key, const char *module
     return false;
 }
 
-// Whether a module is one of modules_to_save, or lies within one.
+// The outermost of modules_to_save that a module is or lies within, or "".
+static stc_name saved_module(stc_config *config, stc_name module) {
+    stc_name saved = {""};
+    for (; stc_config_count(config, saved_key); module = stc_module_of(module.text)) {
+        if (names_module(config, saved_key, module.text))
+            saved = module;
+        if (!strchr(module.text, '.'))
+            break;
+    }
+    return saved;
+}
+
 static bool is_saved(stc_config *config, const char *module) {
-    const char *key = "modules_to_save";
-    return stc_config_count(config, key) &&
-           (names_module(config, key, module) ||
-            (strchr(module, '.') && is_saved(config, stc_module_of(module).text)));
+    stc_name name;
+    snprintf(name.text, sizeof name.text, "%s", module);
+    return saved_module(config, name).text[0];
+}
+
+// Older versions of PEFT took "norm" for "input_layernorm" too, and only the file tells which saved
+// it.
+static bool was_saved_by_its_last_letters(const stc_adapter *adapter, const char *name) {
+    for (int index = 0; index < stc_config_count(adapter->peft, saved_key); index++) {
+        const char *letters[] = {
+            stc_config_string(adapter->peft, item_key(saved_key, index).text, ""), NULL};
+        if (stc_ends_with_any(stc_module_of(name).text, letters))
+            return stc_peft_find_whole(adapter, name, NULL);
+    }
+    return false;
+}
+
+// layers_to_transform does not bind a target that is named in full.
+static bool is_named_in_full(stc_config *config, const char *key, const char *module) {
+    for (int index = 0; index < stc_config_count(config, key); index++)
+        if (strcmp(module, stc_config_string(config, item_key(key, index).text, "")) == 0)
+            return true;
+    return false;
 }
 
 static bool is_in_a_chosen_block(const stc_adapter *adapter, const char *module) {
@@ -142,7 +174,8 @@ static bool is_targeted(const stc_adapter *adapter, const char *module, bool is_
     if (names_module(config, "exclude_modules", module) || is_saved(config, module))
         return false;
     if (stc_config_kind_of(config, key) != STC_CONFIG_STRING)
-        return names_module(config, key, module) && is_in_a_chosen_block(adapter, module);
+        return is_named_in_full(config, key, module) ||
+               (names_module(config, key, module) && is_in_a_chosen_block(adapter, module));
     return strcmp(stc_config_string(config, key, ""), "all-linear") == 0
                ? is_linear
                : names_module(config, key, module);
@@ -225,6 +258,7 @@ static stc_status read_token_lists(const stc_language_model *merged) {
     stc_adaptation *embedding = stc_adaptation_of_module(adapter, architecture->embedding);
     stc_adaptation *decoder = stc_adaptation_of_module(adapter, architecture->decoder);
     stc_name key;
+    bool lists_embedding = false;
     for (int list = 0; token_list(adapter, list, &key); list++) {
         const char *module = token_list(adapter, list, &key);
         stc_adaptation *table = NULL;
@@ -232,8 +266,12 @@ static stc_status read_token_lists(const stc_language_model *merged) {
             table = embedding;
         else if (stc_has_ending(architecture->decoder, module))
             table = decoder ? decoder : embedding;
+        lists_embedding |= stc_has_ending(architecture->embedding, module);
         STC_TRY(read_tokens(merged, key.text, table));
     }
+    if (embedding->token_count && !lists_embedding)
+        stc_config_refuse(adapter->peft, tokens_key,
+                          "a tied head must have its embedding's tokens");
     return STC_OK;
 }
 
@@ -251,10 +289,11 @@ stc_status stc_peft_read_modules(stc_language_model *merged) {
         each->has_lora = info->type.axes == 2 && is_targeted(adapter, module.text, is_linear);
         if (each->has_lora && !is_linear)
             refuse_target(adapter, module.text);
-        each->is_trained = is_saved(adapter->peft, module.text);
-        each->is_whole =
-            each->is_trained || (stc_ends_with_any(name, architecture->token_suffixes) &&
-                                 stc_peft_find_whole(adapter, name, NULL));
+        bool saved =
+            is_saved(adapter->peft, module.text) || was_saved_by_its_last_letters(adapter, name);
+        each->is_trained = saved && !info->options.frozen; // as the bias that BERT leaves unused
+        each->is_whole = saved || (stc_ends_with_any(name, architecture->token_suffixes) &&
+                                   stc_peft_find_whole(adapter, name, NULL));
         has_lora |= each->has_lora;
     }
     if (is_targeted(adapter, architecture->decoder, false))
@@ -302,8 +341,10 @@ static void write_modules(const stc_language_model *language_model, stc_config *
         stc_name module = stc_module_of(each->name.text), token;
         if (each->has_lora)
             add_target(adapter, each->name.text, config);
-        if (each->is_trained)
-            add_module(config, "modules_to_save", module.text);
+        if (each->is_trained) { // PEFT cannot save one module within another
+            stc_name outermost = saved_module(adapter->peft, module);
+            add_module(config, saved_key, outermost.text[0] ? outermost.text : module.text);
+        }
         for (int index = 0; index < each->token_count; index++) {
             snprintf(token.text, sizeof token.text, "%d", each->tokens[index]);
             stc_config_append(tokens, module.text, token.text);

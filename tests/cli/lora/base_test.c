@@ -89,6 +89,24 @@ Test(base, that_was_saved_again_in_other_files_is_the_same) {
     cr_expect_eq(loss_of("--model run/model --base-model copy/model"), loss);
 }
 
+Test(base, that_is_another_on_purpose_keeps_all_of_its_tokens) {
+    put_run();
+    put_base("llama", "\"vocab_size\": 300");
+    set_key("run/model/" STC_ADAPTER_BASE, "checksums", "null");
+    stagecoach_json("export run/model --merge --out merged");
+    cr_expect_eq(NUMBER_AT(json_in_file("merged/config.json"), "vocab_size"), 300);
+}
+
+Test(base, whose_record_is_of_a_later_version_or_has_no_seed_in_it_is_refused) {
+    static const char record[] = "run/model/" STC_ADAPTER_BASE;
+    stagecoach_json(TRAIN "--lora-rank 2 --steps 1 --out run");
+    cr_expect_eq(NUMBER_AT(json_in_file(record), "version"), 1);
+    set_key(record, "seed", "\"seven\"");
+    must_fail(stagecoach("eval " DATA "--model run/model"), 2, "\"seed\" is \"seven\"");
+    set_key(record, "version", "2");
+    must_fail(stagecoach("eval " DATA "--model run/model"), 2, "reads only version 1");
+}
+
 Test(base, is_not_written_over) {
     put_run();
     must_fail(stagecoach("export run --merge --out base/model --overwrite"), 2, "adapter's base");

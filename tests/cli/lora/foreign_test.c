@@ -41,6 +41,20 @@ Test(foreign, targets_may_be_a_list_a_regular_expression_or_all_linear) {
     cr_expect_eq(loss_of("--model adapter"), loss);
 }
 
+Test(foreign, a_target_that_is_named_in_full_lies_in_any_block) {
+    put_adapter("--lora-targets 0.self_attn.q_proj --lora-targets 1.self_attn.v_proj");
+    change_config("target_modules", "[\"model.layers.0.self_attn.q_proj\", \"v_proj\"]");
+    set_key(CONFIG, "layers_to_transform", "1");
+    cr_expect_eq(loss_of("--model adapter"), loss_of("--model run/model"));
+}
+
+Test(foreign, a_tied_head_has_no_trainable_tokens_of_its_own) {
+    put_base("gpt2", "");
+    stagecoach_json(LORA "--steps 1 --out run");
+    set_key("run/model/" STC_ADAPTER_CONFIG, "trainable_token_indices", "{\"lm_head\": [3]}");
+    must_fail(stagecoach("eval " DATA "--model run/model"), 2, "its embedding's tokens");
+}
+
 Test(foreign, what_is_not_implemented_or_does_not_fit_is_refused_by_name) {
     static const char *const cases[][3] = {
         {"use_dora", "true", "\"use_dora\" is true, but that is not implemented"},
@@ -54,6 +68,7 @@ Test(foreign, what_is_not_implemented_or_does_not_fit_is_refused_by_name) {
         {"base_model_name_or_path", "null", "needs a base"},
         {"base_model_name_or_path", "\"run/model\"", "must be a whole model"},
         {"r", "\"4\"", "without quotes"},
+        {"lora_alpha", "null", "the number that the adapter was trained with"},
         {"r", "8", "q_proj.lora_A.weight as f32[4, 16], but the model needs f32[8, 16]"},
         {"target_modules", "null", "must name the layers"},
         {"target_modules", "[\"query\"]", "matches no linear layer of this llama model"},
@@ -92,35 +107,44 @@ Test(foreign, an_adapter_on_a_base_of_another_shape_or_family_is_refused) {
     }
 }
 
-// It writes the adapter again, beside the tables of a model with more tokens.
-static void add_resized_tables(void) {
-    static float table[260 * 16];
-    static const char *const names[] = {"base_model.model.model.embed_tokens.weight",
-                                        "base_model.model.lm_head.weight"};
-    stc_random_normals(1, 0, STC_COUNT(table), table);
+typedef struct whole_tensor {
+    const char *name; // after PEFT's prefix
+    stc_type type;
+} whole_tensor;
+
+// It writes the adapter again, which has LoRA on one module, beside tensors of random values.
+static void add_tensors(const char *module, const whole_tensor *tensors, int count) {
+    static float values[260 * 16];
+    stc_random_normals(1, 0, STC_COUNT(values), values);
     stc_model *model = NULL;
     stc_safetensors *file = NULL;
     stc_weight_source source;
     must_succeed(stc_model_create(&model));
     for (int matrix = 0; matrix < 2; matrix++)
         stc_model_add_parameter(model, matrix ? STC_TYPE(STC_F32, 16, 4) : STC_TYPE(STC_F32, 4, 16),
-                                (stc_parameter_options){0},
-                                "base_model.model.model.layers.0.self_attn.q_proj.lora_%c.weight",
-                                'A' + matrix);
+                                (stc_parameter_options){0}, "base_model.model.%s.lora_%c.weight",
+                                module, 'A' + matrix);
     must_succeed(stc_safetensors_open("run/model/" STC_ADAPTER_WEIGHTS, &file));
     must_succeed(stc_safetensors_bind(file, model, (stc_tensor_naming){0}, &source));
-    stc_extra_tensor tables[] = {{names[0], STC_TYPE(STC_F32, 260, 16), table},
-                                 {names[1], STC_TYPE(STC_F32, 260, 16), table}};
+    stc_extra_tensor extras[8];
+    char names[STC_COUNT(extras)][128];
+    for (int index = 0; index < count; index++) {
+        snprintf(names[index], sizeof names[index], "base_model.model.%s", tensors[index].name);
+        extras[index] = (stc_extra_tensor){names[index], tensors[index].type, values};
+    }
     must_succeed(
         stc_safetensors_write("adapter/" STC_ADAPTER_WEIGHTS, model, source,
-                              &(stc_safetensors_options){.extras = tables, .extra_count = 2}));
+                              &(stc_safetensors_options){.extras = extras, .extra_count = count}));
     stc_safetensors_close(file);
     stc_model_destroy(model);
 }
 
 Test(foreign, resized_tables_go_through_a_run_and_its_steps_frozen_or_trained) {
     put_adapter("--lora-targets 0.self_attn.q_proj");
-    add_resized_tables();
+    stc_type table = STC_TYPE(STC_F32, 260, 16);
+    add_tensors("model.layers.0.self_attn.q_proj",
+                (whole_tensor[]){{"model.embed_tokens.weight", table}, {"lm_head.weight", table}},
+                2);
     double loss = loss_of("--model adapter --tokenizer bytes");
     cr_expect_neq(loss, loss_of("--model run/model"));
     for (int trained = 0; trained <= 1; trained++) {
@@ -139,4 +163,55 @@ Test(foreign, resized_tables_go_through_a_run_and_its_steps_frozen_or_trained) {
         cr_expect_float_eq(loss_of("--model merged"), loss_of("--model whole/model"), 1e-4);
         cr_expect_lt(loss_of("--model merged"), loss);
     }
+}
+
+static void expect_saved_modules(const char *run, const char *json) {
+    stc_path path;
+    must_succeed(stc_path_format(&path, "%s/model/" STC_ADAPTER_CONFIG, run));
+    json_t *expected = json_loads(json, 0, NULL);
+    cr_expect(json_equal(value_at(json_in_file(path.text), "modules_to_save"), expected), "%s",
+              contents_of(path.text, NULL));
+    json_decref(expected);
+}
+
+Test(foreign, a_module_that_an_older_peft_saved_by_the_last_letters_of_its_name_is_trained) {
+    put_adapter("--lora-targets 0.self_attn.q_proj");
+    stc_type gain = STC_TYPE(STC_F32, 16);
+    add_tensors("model.layers.0.self_attn.q_proj",
+                (whole_tensor[]){{"model.layers.1.input_layernorm.weight", gain},
+                                 {"model.norm.weight", gain}},
+                2);
+    change_config("modules_to_save", "[\"1.input_layernorm\", \"norm\"]");
+    double loss = loss_of("--model adapter");
+    change_config("modules_to_save", "[\"norm\"]");
+    cr_expect_eq(loss_of("--model adapter"), loss);
+    stagecoach_json("train --model adapter " DATA "--steps 1 --out next");
+    expect_saved_modules("next", "[\"model.layers.1.input_layernorm\", \"model.norm\"]");
+    cr_expect_eq(loss_of("--model next/checkpoints/step-1"), loss_of("--model next/model"));
+}
+
+Test(foreign, berts_whole_head_is_trained_resumed_and_written_as_one_module) {
+    put_text("rows.jsonl", "{\"input_ids\": [1, 2, 3, 4], \"labels\": [-100, 7, -100, 9]}\n");
+    put_text("bert.json", "{\"model_type\": \"bert\", \"vocab_size\": 256, \"hidden_size\": 16, "
+                          "\"num_attention_heads\": 2, \"num_hidden_layers\": 1, "
+                          "\"intermediate_size\": 24, \"max_position_embeddings\": 8}");
+    const char *train = "train --data rows.jsonl --batch-size 1 --lr 1e-2 --steps 2 --model";
+    stagecoach_json("%s bert.json --out base", train);
+    stagecoach_json("%s base/model --lora-rank 4 --lora-targets query --out run", train);
+    must_run("cp", "-r run/model adapter");
+    stc_type vector = STC_TYPE(STC_F32, 16), bias = STC_TYPE(STC_F32, 256);
+    whole_tensor head[] = {{"cls.predictions.bias", bias},
+                           {"cls.predictions.decoder.bias", bias},
+                           {"cls.predictions.decoder.weight", STC_TYPE(STC_F32, 256, 16)},
+                           {"cls.predictions.transform.LayerNorm.bias", vector},
+                           {"cls.predictions.transform.LayerNorm.weight", vector},
+                           {"cls.predictions.transform.dense.bias", vector},
+                           {"cls.predictions.transform.dense.weight", STC_TYPE(STC_F32, 16, 16)}};
+    add_tensors("bert.encoder.layer.0.attention.self.query", head, STC_COUNT(head));
+    change_config("modules_to_save", "[\"cls\"]");
+    stagecoach_json("%s adapter --save-every 1 --out whole", train);
+    expect_saved_modules("whole", "[\"cls\"]");
+    copy_as_killed("whole", "resumed", 1);
+    stagecoach_json("train --out resumed --resume");
+    expect_same_run("resumed", "whole");
 }
