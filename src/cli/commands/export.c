@@ -34,6 +34,8 @@ static stc_status write_folder(void *context) {
     }
     STC_TRY(source_open(asked->world, asked->source, opening, &model));
     stc_export_options options = engine_export_options(s);
+    // The run's dtype was for its adapter. In a merged weight it would round the update away.
+    options.replace_dtype &= !s->merge || TYPED(s, export_dtype);
     stc_status status = adapter_check_output(&model, s, asked->folder);
     if (!status)
         status = stc_language_model_export(&model, NULL, asked->folder, &options);

@@ -216,6 +216,15 @@ Test(lora, the_markers_of_a_chat_get_trained_rows_and_the_rest_of_the_tables_non
     }
 }
 
+Test(lora, merging_rounds_to_16_bits_only_when_it_is_told_to_itself) {
+    put_base("llama", "");
+    stagecoach_json(LORA "--steps 2 --lr 1e-2 --export-dtype bf16 --out run");
+    stagecoach_json("export run --merge --out merged");
+    expect_alike(loss_of("--model merged"), loss_of("--model run/checkpoints/step-2"));
+    stagecoach_json("export run --merge --export-dtype bf16 --out rounded");
+    cr_expect_str_eq(STRING_AT(json_in_file("rounded/config.json"), "dtype"), "bfloat16");
+}
+
 Test(lora, a_run_with_no_steps_is_exported_from_its_adapter) {
     put_base("llama", "");
     stagecoach_json(LORA "--steps 2 --lr 1e-2 --save-every never --out run");
