@@ -3,8 +3,6 @@
 // it anew.
 #include "cli/runs.h"
 
-#include <math.h>
-
 COMMAND_SUITE(first_format);
 
 // Instruction sets differ in their rounding. A lost moment or another order of rows is far outside.
@@ -13,16 +11,7 @@ static const double tolerance = 1e-4;
 static double worst_error_after(const char *options) {
     must_run("rm", "-rf run");
     must_run("cp", "-r " STC_FIRST_FORMAT "/. .");
-    json_t *logged = json_lines_in_file("run/metrics.jsonl");
-    outcome ended = stagecoach("train --resume --out run %s", options);
-    cr_assert(ended.status == 0 && strstr(ended.err, "resume  after step 6"), "%s", ended.err);
-    json_t *lines = json_lines_in_file("run/metrics.jsonl");
-    cr_assert_eq(json_array_size(lines), 12);
-    double worst = fabs(NUMBER_AT(lines, "11.val_loss") - NUMBER_AT(logged, "11.val_loss"));
-    for (int index = 6; index < 12; index++)
-        worst = fmax(
-            worst, fabs(NUMBER_AT(lines, "%d.loss", index) - NUMBER_AT(logged, "%d.loss", index)));
-    return worst;
+    return worst_error_on_resuming("run", options);
 }
 
 Test(first_format, it_goes_on_with_the_losses_that_it_had) {

@@ -1,6 +1,7 @@
 #include "cli/runs.h"
 
 #include <dirent.h>
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -44,6 +45,20 @@ int lines_of(const char *run) {
     if (file)
         fclose(file);
     return count;
+}
+
+double worst_error_on_resuming(const char *run, const char *options) {
+    stc_path log = within(run, "metrics.jsonl");
+    json_t *logged = json_lines_in_file(log.text);
+    outcome ended = stagecoach("train --resume --out %s %s", run, options);
+    cr_assert(ended.status == 0 && strstr(ended.err, "resume  after step 6"), "%s", ended.err);
+    json_t *lines = json_lines_in_file(log.text);
+    cr_assert_eq(json_array_size(lines), 12);
+    double worst = fabs(NUMBER_AT(lines, "11.val_loss") - NUMBER_AT(logged, "11.val_loss"));
+    for (int index = 6; index < 12; index++)
+        worst = fmax(
+            worst, fabs(NUMBER_AT(lines, "%d.loss", index) - NUMBER_AT(logged, "%d.loss", index)));
+    return worst;
 }
 
 void must_run(const char *program, const char *format, ...) {

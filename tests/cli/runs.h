@@ -22,6 +22,10 @@ void expect_same_folder(const char *one, const char *other);
 // The same model/, and the same lines of metrics but for their times.
 void expect_same_run(const char *run, const char *other);
 
+// Resumes a run that has saved step 6 and logged all its 12. Gives the most by which a loss then
+// differs from the one that was logged.
+double worst_error_on_resuming(const char *run, const char *options);
+
 // Runs a program of the system's, which must succeed.
 void must_run(const char *program, const char *format, ...) STC_PRINTF(2);
 

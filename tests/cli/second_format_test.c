@@ -4,7 +4,6 @@
 // version must resume them: never make them anew.
 #include "cli/runs.h"
 
-#include <math.h>
 #include <sys/stat.h>
 
 COMMAND_SUITE(second_format);
@@ -17,28 +16,13 @@ static void furnish(void) {
     must_run("cp", "-r " STC_SECOND_FORMAT "/. .");
 }
 
-static double worst_error_of(const char *run, const char *options) {
-    stc_path log;
-    must_succeed(stc_path_join(run, "metrics.jsonl", &log));
-    json_t *logged = json_lines_in_file(log.text);
-    outcome ended = stagecoach("train --resume --out %s %s", run, options);
-    cr_assert(ended.status == 0 && strstr(ended.err, "resume  after step 6"), "%s", ended.err);
-    json_t *lines = json_lines_in_file(log.text);
-    cr_assert_eq(json_array_size(lines), 12);
-    double worst = fabs(NUMBER_AT(lines, "11.val_loss") - NUMBER_AT(logged, "11.val_loss"));
-    for (int index = 6; index < 12; index++)
-        worst = fmax(
-            worst, fabs(NUMBER_AT(lines, "%d.loss", index) - NUMBER_AT(logged, "%d.loss", index)));
-    return worst;
-}
-
 Test(second_format, frozen_weights_go_on_without_their_source) {
     static const char *const layouts[] = {"", "--pp 1 --dp 1"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {
         furnish();
         must_run("rm", "-r base");
         must_run("touch", "frozen/checkpoints/step-6/manifest.json"); // it was written last
-        cr_expect_lt(worst_error_of("frozen", layouts[index]), tolerance);
+        cr_expect_lt(worst_error_on_resuming("frozen", layouts[index]), tolerance);
         struct stat facts;
         cr_assert_eq(stat("frozen/checkpoints/step-12/frozen-00001.safetensors", &facts), 0);
         cr_expect_eq(facts.st_nlink, 2);
@@ -47,12 +31,13 @@ Test(second_format, frozen_weights_go_on_without_their_source) {
 
 Test(second_format, an_adapter_goes_on_over_its_base_and_not_without) {
     furnish();
-    cr_expect_lt(worst_error_of("lora", "--base-model base"), tolerance);
+    cr_expect_lt(worst_error_on_resuming("lora", "--base-model base"), tolerance);
     furnish();
-    cr_expect_lt(worst_error_of("lora", "--model base --pp 1 --dp 1"), tolerance);
+    cr_expect_lt(worst_error_on_resuming("lora", "--model base --pp 1 --dp 1"), tolerance);
     furnish();
-    cr_expect_gt(worst_error_of("lora", "--base-model base --quantize nf4 --allow-change quantize"),
-                 tolerance);
+    cr_expect_gt(
+        worst_error_on_resuming("lora", "--base-model base --quantize nf4 --allow-change quantize"),
+        tolerance);
     furnish();
     must_run("rm", "-r base");
     must_fail(stagecoach("train --resume --out lora"), 2, "/tmp/saved-run-2/base");
