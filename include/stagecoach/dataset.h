@@ -125,6 +125,9 @@ typedef struct stc_dataset_facts {
 
     // The place of the record that set `row_length`. NULL if the options or the stream did.
     const char *longest_record;
+
+    // At least half of the rows are no longer. It is less than twice their median.
+    int64_t median_row_length;
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);

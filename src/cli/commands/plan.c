@@ -91,7 +91,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
                          ranks > 1 ? (int)ranks : 0));
     data_tensors tensors;
     engine_task task = {STC_TRAIN, data.training, s->device.kind == STC_CUDA ? &cluster : NULL,
-                        true};
+                        .is_plan = true};
     stc_batch example = data_example(s->batch_size, s->seq_len, &tensors);
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
     if (s->val_data.count)

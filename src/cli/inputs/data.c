@@ -121,6 +121,7 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     s->seq_len = facts.row_length;
     e->ragged = facts.records > 0;
     e->usual_row_length = facts.usual_row_length;
+    e->median_row_length = facts.median_row_length;
 }
 
 stc_batch data_example(int64_t rows, int64_t length, data_tensors *storage) {

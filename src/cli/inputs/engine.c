@@ -2,6 +2,7 @@
 
 #include "cli/inputs/adapter.h"
 #include "cli/inputs/consistency.h"
+#include "cli/inputs/long_rows.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/layout.h"
@@ -227,23 +228,23 @@ static stc_status count_gpus(engine *e, const settings *s) {
 
 stc_status engine_start(engine *e, settings *s, stc_mode purpose, stc_batch example) {
     STC_TRY(count_gpus(e, s));
-    stc_trainer_options options = request(e, s, purpose);
+    trainer_request asked = {example, .options = request(e, s, purpose)};
     if (purpose == STC_TRAIN)
         STC_TRY(layout_check_schedule(s, s->batch_size));
-    return adopt(e, s, stc_trainer_create(e->language_model.model, example, &options, &e->trainer));
+    return adopt(e, s, long_rows_make_trainer(e, s, asked));
 }
 
 stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_cluster *cluster) {
     e->gpus = cluster ? (int64_t)cluster->gpus * cluster->nodes : 1;
-    stc_trainer_options options = request(e, s, STC_TRAIN);
+    trainer_request asked = {example, request(e, s, STC_TRAIN), cluster, .is_plan = true};
     STC_TRY(layout_check_schedule(s, s->batch_size));
-    return adopt(
-        e, s, stc_trainer_plan(e->language_model.model, example, &options, cluster, &e->trainer));
+    return adopt(e, s, long_rows_make_trainer(e, s, asked));
 }
 
 stc_status engine_fits(const engine *e, settings s, stc_mode purpose, stc_batch example,
                        const stc_cluster *cluster, bool *out_fits) {
     stc_trainer_options options = request(e, &s, purpose);
+    options.usual_row_length = long_rows_least_usual_length(e, &s, purpose);
     return stc_trainer_fits(e->language_model.model, example, &options, cluster, out_fits);
 }
 

@@ -29,8 +29,9 @@ typedef struct engine {
     int added_tokens;         // the markers that got new rows, in place of or beyond the source's
     stc_short_text chat_date; // empty for the template's own
 
-    bool ragged;              // its rows differ in length
-    int64_t usual_row_length; // as in the trainer's options
+    bool ragged;               // its rows differ in length
+    int64_t usual_row_length;  // as in the trainer's options
+    int64_t median_row_length; // as in a data set's facts
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
 } engine;

@@ -2,9 +2,11 @@
 
 #include "cli/inputs/data.h"
 #include "cli/options/micro_batch.h"
+#include "cli/output/string_buffer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // Rows are halved down to an eighth of their length, or to this if it is less. Hardly anything is
@@ -18,19 +20,6 @@ typedef struct trial {
     engine_task task;
 } trial;
 
-typedef struct additions {
-    char text[sizeof(stc_path) + 512];
-    int offers;
-} additions;
-
-STC_PRINTF(2) static void append(additions *to, const char *format, ...) {
-    size_t used = strlen(to->text);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(to->text + used, sizeof to->text - used, format, arguments);
-    va_end(arguments);
-}
-
 // ---- Trying ----
 
 static bool succeeds(stc_status status) {
@@ -41,6 +30,8 @@ static bool succeeds(stc_status status) {
 
 static stc_status try_planning(const trial *t, bool *out_fits) {
     const settings *s = &t->settings;
+    if (t->task.purpose == STC_PREDICT)
+        return engine_fits(&t->engine, *s, STC_PREDICT, t->task.example, NULL, out_fits);
     int64_t rows = s->batch_size;
     if (t->task.purpose != STC_TRAIN && stc_dataset_describe(t->task.data).rows < rows)
         rows = stc_dataset_describe(t->task.data).rows;
@@ -80,6 +71,8 @@ static bool fits_with_data_at_length(trial t, int64_t length) {
 
 // The longest power of two that fits, or 0.
 static int64_t fitting_length(const trial *t) {
+    if (t->task.purpose == STC_PREDICT)
+        return 0;
     int64_t refused = t->settings.seq_len;
     int least = 1, beyond = 1; // exponents
     while (INT64_C(2) << least <= SHORT_ROW && INT64_C(16) << least <= refused)
@@ -96,27 +89,6 @@ static int64_t fitting_length(const trial *t) {
     while (best >= least && !fits_with_data_at_length(*t, INT64_C(1) << best))
         best--;
     return best >= least ? INT64_C(1) << best : 0;
-}
-
-// ---- Offering ----
-
-static void offer(additions *to, const char *options) {
-    append(to, "%s with %s", to->offers++ ? ", or" : ". Beyond the layout, it would fit", options);
-}
-
-// On a GPU, shorter rows would by default come in larger micro-batches than those that were
-// planned.
-static void offer_length(additions *to, const trial *asked, const char *others, int64_t length) {
-    const engine *e = &asked->engine;
-    settings s = asked->settings;
-    s.seq_len = length;
-    offer(to, others);
-    append(to, "%s--seq-len %" PRId64, *others ? " " : "", length);
-    if (e->resumed.step)
-        append(to, " --allow-change seq-len");
-    else if (!GIVEN(&s, micro_batch_size) &&
-             micro_batch_default_rows(&s, &e->language_model, e->gpus) != s.micro_batch_size)
-        append(to, " --micro-batch-size %" PRId64, s.micro_batch_size);
 }
 
 typedef struct model_change {
@@ -145,8 +117,12 @@ static int64_t length_with(trial t, const model_change *change) {
     }
     engine changed = {
         .world = t.engine.world, .has_no_text = true, .keeps_tokens = t.engine.keeps_tokens};
+    stc_language_model_options options = {.cache_rows = t.engine.language_model.cache_rows,
+                                          .cache_positions =
+                                              t.engine.language_model.cache_positions,
+                                          .without_weights = true};
     int64_t length = 0;
-    if (succeeds(engine_open(&changed, s, (stc_language_model_options){.without_weights = true}))) {
+    if (succeeds(engine_open(&changed, s, options))) {
         t.engine.language_model = changed.language_model;
         length = fits(&t) ? s->seq_len : fitting_length(&t);
     }
@@ -154,31 +130,77 @@ static int64_t length_with(trial t, const model_change *change) {
     return length;
 }
 
-// It offers the mildest change that allows the longest rows, if those are longer than `length`.
-static void offer_model_change(additions *to, const trial *asked, int64_t length) {
-    const model_change *best = NULL;
+// ---- Offering ----
+
+typedef struct offer {
+    const char *options; // may be ""
+    int64_t length;      // of the rows that fit with them; 0 if none do
+} offer;
+
+// The mildest change that allows the longest rows, if those are longer than `length`.
+static offer best_model_change(const trial *asked, int64_t length) {
+    offer best = {"", 0};
     for (int i = 0; i < STC_COUNT(model_changes) && length < asked->settings.seq_len; i++) {
         int64_t allowed = length_with(*asked, &model_changes[i]);
-        best = allowed > length ? &model_changes[i] : best;
-        length = allowed > length ? allowed : length;
+        if (allowed > length) {
+            best = (offer){model_changes[i].options, allowed};
+            length = allowed;
+        }
     }
-    if (best && length == asked->settings.seq_len)
-        offer(to, best->options);
-    else if (best)
-        offer_length(to, asked, best->options, length);
+    return best;
 }
 
-static void name_longest_record(additions *to, const stc_dataset *data) {
-    stc_dataset_facts facts = data ? stc_dataset_describe(data) : (stc_dataset_facts){0};
+typedef struct advice {
+    const trial *asked;
+    offer offers[3];
+    int64_t held_out_length; // at which held-out rows fit, or 0
+    const stc_dataset *data; // may be NULL
+} advice;
+
+// On a GPU, shorter rows would by default come in larger micro-batches than those that were
+// planned.
+static void print_offer(FILE *out, const trial *asked, offer offered) {
+    const engine *e = &asked->engine;
+    settings s = asked->settings;
+    fputs(offered.options, out);
+    if (offered.length == s.seq_len)
+        return;
+    s.seq_len = offered.length;
+    fprintf(out, "%s--seq-len %" PRId64, *offered.options ? " " : "", s.seq_len);
+    if (e->resumed.step)
+        fputs(" --allow-change seq-len", out);
+    else if (!GIVEN(&s, micro_batch_size) &&
+             micro_batch_default_rows(&s, &e->language_model, e->gpus) != s.micro_batch_size)
+        fprintf(out, " --micro-batch-size %" PRId64, s.micro_batch_size);
+}
+
+static stc_status print_advice(FILE *out, const void *subject) {
+    const advice *given = subject;
+    for (int i = 0, printed = 0; i < STC_COUNT(given->offers); i++) {
+        if (!given->offers[i].length)
+            continue;
+        fputs(printed++ ? ", or with " : ". Beyond the layout, it would fit with ", out);
+        print_offer(out, given->asked, given->offers[i]);
+    }
+    if (given->held_out_length)
+        fprintf(out, ". It would fit with --seq-len %" PRId64, given->held_out_length);
+    stc_dataset_facts facts =
+        given->data ? stc_dataset_describe(given->data) : (stc_dataset_facts){0};
     if (facts.longest_record)
-        append(to, ". Rows have %s because of the record at %s",
-               stc_format_amount(facts.row_length, "token").text, facts.longest_record);
+        fprintf(out, ". Rows have %s because of the record at %s",
+                stc_format_amount(facts.row_length, "token").text, facts.longest_record);
+    return STC_OK;
 }
 
-static stc_status extend(stc_status refusal, const additions *added) {
-    stc_status extended = stc_fail(STC_INVALID, "%s%s", stc_status_message(refusal), added->text);
-    stc_status_free(refusal);
-    return extended;
+static stc_status extend(stc_status refusal, const advice *given) {
+    string_buffer added;
+    if (succeeds(string_buffer_print(print_advice, given, &added))) {
+        stc_status bare = refusal;
+        refusal = stc_fail(STC_INVALID, "%s%s", stc_status_message(bare), added.text);
+        stc_status_free(bare);
+    }
+    free(added.text);
+    return refusal;
 }
 
 stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, engine_task task) {
@@ -187,20 +209,16 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
     if (stc_status_code(outcome) != STC_INVALID || !succeeds(try_planning(&asked, &fitting)) ||
         fitting)
         return outcome;
-    additions added = {0};
-    int64_t length = fitting_length(&asked);
-    if (length)
-        offer_length(&added, &asked, "", length);
+    advice given = {&asked, {{"", fitting_length(&asked)}}, .data = task.data};
     trial untraced = asked;
     untraced.settings.trace = NULL;
     if (s->trace && fits(&untraced))
-        offer(&added, "no --trace");
+        given.offers[1] = (offer){"no --trace", s->seq_len};
     // A resumed run's model is settled, and random weights are not worth freezing.
     bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
     if (!e->resumed.step && !is_random)
-        offer_model_change(&added, &asked, length);
-    name_longest_record(&added, task.data);
-    return extend(outcome, &added);
+        given.offers[2] = best_model_change(&asked, given.offers[0].length);
+    return extend(outcome, &given);
 }
 
 // With the training rows' length as --seq-len, the trainer would be the same as this one.
@@ -208,12 +226,11 @@ stc_status remedies_add_for_held_out(stc_status outcome, const engine *e, const 
                                      const stc_dataset *held_out) {
     if (stc_status_code(outcome) != STC_INVALID)
         return outcome;
-    additions added = {0};
+    advice given = {.data = held_out};
     data_tensors tensors;
     stc_batch shorter = data_example(s->batch_size, s->seq_len, &tensors);
     if (stc_dataset_describe(held_out).row_length > s->seq_len &&
         succeeds(stc_trainer_prepare(e->trainer, STC_EVALUATE, shorter)))
-        append(&added, ". It would fit with --seq-len %" PRId64, s->seq_len);
-    name_longest_record(&added, held_out);
-    return stc_status_wrap(extend(outcome, &added), "--val-data");
+        given.held_out_length = s->seq_len;
+    return stc_status_wrap(extend(outcome, &given), "--val-data");
 }

@@ -10,7 +10,8 @@ typedef struct engine_task {
     stc_mode purpose;
     const stc_dataset *data;    // NULL for a plan without any
     const stc_cluster *cluster; // or NULL
-    bool is_plan; // it opens no weights, so a config.json may stand for a trained model
+    bool is_plan;      // it opens no weights, so a config.json may stand for a trained model
+    stc_batch example; // for STC_PREDICT, whose batches are no data set's
 } engine_task;
 
 // Takes the outcome of starting or planning. To a refusal for memory it adds the options that would

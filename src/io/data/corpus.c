@@ -120,6 +120,13 @@ static int64_t choose_row_length(const stc_corpus *corpus) {
     return stc_max(corpus->records.longest_row, corpus->stream.tokens ? streamed : 1);
 }
 
+// A length that no more than `longer` rows exceed. The stream's rows are all full.
+static int64_t length_of_all_but(const stc_corpus *corpus, int64_t longer) {
+    return corpus->stream_rows > longer
+               ? corpus->facts.row_length
+               : stc_records_length_of_all_but(&corpus->records, longer - corpus->stream_rows);
+}
+
 // A long row drains the pipeline before and after it, so only about one batch in eight may have
 // one. A few are allowed in any case, so that this serves small data too.
 static int64_t choose_usual_length(const stc_corpus *corpus) {
@@ -127,9 +134,7 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
     const stc_dataset_facts *facts = &corpus->facts;
     int64_t batches = facts->rows / stc_max(corpus->options.batch_rows, 1);
     int64_t rare = stc_min(FEW + batches / BATCHES_FOR_EACH, facts->rows / FEW);
-    if (corpus->stream_rows > rare)
-        return 0;
-    int64_t usual = stc_records_length_of_all_but(&corpus->records, rare - corpus->stream_rows);
+    int64_t usual = length_of_all_but(corpus, rare);
     return 2 * usual <= facts->row_length ? usual : 0;
 }
 
@@ -170,6 +175,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     facts->labelled = records->labelled;
     facts->has_chats = records->has_chats;
     facts->usual_row_length = choose_usual_length(corpus);
+    facts->median_row_length = length_of_all_but(corpus, facts->rows / 2);
     if (!corpus->options.row_length && records->longest_row == facts->row_length)
         facts->longest_record =
             stc_heap_string(&corpus->heap, stc_record_place_describe(records->longest_place).text);

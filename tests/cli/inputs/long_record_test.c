@@ -1,4 +1,4 @@
-// Data with one long record, and what a refusal for memory offers.
+// Data with a few long records, and what a refusal for memory offers.
 #include "cli/runs.h"
 
 #include <stdio.h>
@@ -10,12 +10,13 @@ enum { RECORDS = 48, LONG_LINE = 31 };
 #define MODEL "--model long.json --batch-size 16 --threads 1 "
 #define OPTIONS MODEL "--data long.jsonl "
 
-// Each record has some 20 bytes, but one has `longest`.
-static void put_records(const char *path, int longest) {
+// Each record has some 20 bytes, but that on LONG_LINE has `longest`, as do `more` before it.
+static void put_records(const char *path, int longest, int more) {
     FILE *file = fopen(path, "we");
     for (int line = 1; line <= RECORDS; line++) {
+        bool is_long = line <= LONG_LINE && line >= LONG_LINE - more;
         fputs("{\"text\": \"", file);
-        for (int at = 0; at < (line == LONG_LINE ? longest : 17 + line % 7); at++)
+        for (int at = 0; at < (is_long ? longest : 17 + line % 7); at++)
             fputc('a' + (at * line) % 26, file);
         fputs("\"}\n", file);
     }
@@ -27,8 +28,8 @@ static void furnish(void) {
              "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 32, "
              "\"intermediate_size\": 64, \"num_hidden_layers\": 2, \"num_attention_heads\": 2, "
              "\"max_position_embeddings\": 1024}");
-    put_records("long.jsonl", 601);
-    put_records("short.jsonl", 20);
+    put_records("long.jsonl", 601, 0);
+    put_records("short.jsonl", 20, 0);
 }
 
 static double activations_of(const char *options) {
@@ -51,6 +52,40 @@ Test(long_record, it_needs_the_memory_of_one_long_row_and_the_layout_changes_no_
     cr_expect(same_weights("run", "reference"));
     cr_expect(strstr(contents_of("trace.json", NULL), "\"empty\""));
     cr_expect_eq(stagecoach("timeline check trace.json").status, 0);
+}
+
+#define GPIPE "--pp 2 --balance 3,3 --schedule gpipe --recompute never "
+#define MANY MODEL "--data many.jsonl " GPIPE
+
+Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_otherwise) {
+    furnish();
+    put_records("many.jsonl", 601, 5);
+    double one = activations_of("--batch-size 1");
+    outcome roomy = stagecoach("train " MANY "--epochs 1 --out reference");
+    cr_expect(roomy.status == 0 && !strstr(roomy.err, "alone"), "%s", roomy.err);
+    json_t *plan = stagecoach_json("plan " MANY);
+    cr_expect_gt(NUMBER_AT(plan, "ranks.0.activation_bytes"), 8 * one);
+
+    double limit = 0.8 * NUMBER_AT(plan, "ranks.1.planned_bytes");
+    outcome halved = stagecoach("plan " MANY "--memory-limit %.0f", limit);
+    cr_expect(halved.status == 0 && strstr(halved.err, "more than 304 tokens"), "%s", halved.err);
+    cr_expect(!strstr(halved.err, "--exact"), "%s", halved.err);
+    limit = 1.1 * NUMBER_AT(stagecoach_json("plan " OPTIONS GPIPE), "ranks.1.planned_bytes");
+    json_t *run = stagecoach_json("train " MANY "--epochs 1 --memory-limit %.0f --out run", limit);
+    cr_expect_leq(NUMBER_AT(run, "ranks.0.activation_bytes"), 2 * one);
+    cr_expect(same_weights("run", "reference"));
+
+    outcome replicated = stagecoach("plan " MANY "--dp 2 --memory-limit %.0f", 1.5 * limit);
+    cr_expect(replicated.status == 0 && strstr(replicated.err, "without --exact"), "%s",
+              replicated.err);
+
+    put_records("many.jsonl", 601, RECORDS / 2);
+    must_fail(stagecoach("plan " MANY "--memory-limit %.0f", limit), 2, "too little");
+    put_records("many.jsonl", 601, 5);
+    outcome ended =
+        mpirun("-n 2 stagecoach train " MANY "--epochs 1 --memory-limit %.0f --out ranks", limit);
+    cr_expect(ended.status == 0 && occurrences(ended.err, "stages alone") == 1, "%s", ended.err);
+    cr_expect(same_weights("ranks", "reference"));
 }
 
 // The options that follow `marker`, up to the end of that offer.
@@ -137,7 +172,7 @@ Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
     cr_expect(!strstr(strict.err, "--seq-len"), "%s", strict.err);
 }
 
-Test(long_record, a_refusal_offers_lora_only_of_weights_that_may_be_trained_ones) {
+Test(long_record, a_refusal_offers_lora_and_quantizing_only_of_weights_that_may_be_trained_ones) {
     static const char rest[] = "--data short.jsonl --batch-size 1 --threads 1 --pp 1 --steps 1";
     furnish();
     put_text("wide.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 256, \"n_embd\": 256, "
@@ -148,6 +183,12 @@ Test(long_record, a_refusal_offers_lora_only_of_weights_that_may_be_trained_ones
     cr_expect(!strstr(fresh.err, "--lora-rank"), "%s", fresh.err);
     must_fail(stagecoach("train --model first/model %s --memory-limit 12M", rest), 2,
               "--lora-rank 16");
+
+    static const char line[] =
+        "generate --model first/model --max-new-tokens 2 --threads 1 --pp 1 --memory-limit 3M";
+    const char *offer = offer_in(stagecoach("%s", line), "Beyond the layout, it would fit with ");
+    cr_expect_str_eq(offer, "--quantize nf4");
+    cr_expect_eq(stagecoach("%s %s", line, offer).status, 0);
 }
 
 Test(long_record, a_refusal_offers_one_thread_and_not_the_ranks_that_it_has) {

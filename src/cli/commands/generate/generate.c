@@ -3,6 +3,7 @@
 #include "cli/commands/generate/sampler.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/engine.h"
+#include "cli/inputs/remedies.h"
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 #include "cli/signals.h"
@@ -80,7 +81,8 @@ static stc_status prepare(continuation *c) {
         e, s, (stc_language_model_options){.cache_rows = 1, .cache_positions = positions}));
     STC_TRY(
         stc_group_settle(e->world, stc_generation_create(&e->language_model, 1, &c->generation)));
-    STC_TRY(engine_start(e, s, STC_PREDICT, stc_generation_example(c->generation)));
+    engine_task task = {STC_PREDICT, .example = stc_generation_example(c->generation)};
+    STC_TRY(remedies_add(engine_start(e, s, STC_PREDICT, task.example), e, s, task));
     return stc_generation_start(c->generation, e->trainer);
 }
 

@@ -186,6 +186,8 @@ Test(records, the_longest_is_named_and_long_ones_count_as_rare_while_few_batches
     cr_expect_str_eq(facts.longest_record, "a.jsonl, line 14");
     cr_expect_eq(facts_with(15, options).usual_row_length, 0);
     cr_expect_eq(facts_with(0, options).usual_row_length, 0);
+    cr_expect_eq(facts_with(320, options).median_row_length, 9);
+    cr_expect_geq(facts_with(321, options).median_row_length, 100);
     cr_expect_eq(facts_with(14, (stc_dataset_options){.batch_rows = 16}).usual_row_length, 0);
 
     options.row_length = 50;
