@@ -243,9 +243,8 @@ stc_status engine_plan(engine *e, settings *s, stc_batch example, const stc_clus
 
 stc_status engine_fits(const engine *e, settings s, stc_mode purpose, stc_batch example,
                        const stc_cluster *cluster, bool *out_fits) {
-    stc_trainer_options options = request(e, &s, purpose);
-    options.usual_row_length = long_rows_least_usual_length(e, &s, purpose);
-    return stc_trainer_fits(e->language_model.model, example, &options, cluster, out_fits);
+    trainer_request asked = {example, request(e, &s, purpose), .cluster = cluster};
+    return long_rows_fit(e, &s, asked, out_fits);
 }
 
 stc_export_options engine_export_options(const settings *s) {

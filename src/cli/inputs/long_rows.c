@@ -5,20 +5,47 @@
 // The trainer's shortest length bucket is a sixteenth of the rows' length.
 enum { MOST_HALVINGS = 4 };
 
-// Each of these usual lengths is a length bucket anyway, so the padding stays as it was. It is 0
-// where most rows would be longer, or where it would save nothing.
-static int64_t halved_length(const engine *e, const settings *s, stc_mode purpose, int halvings) {
+// Sends the rows above a length alone, and gives whether that may be tried. Each of these lengths
+// is a length bucket anyway, so the padding stays as it was. Replicas would reduce their gradients
+// more often, which without `exact` would let the layout's memory change the rounding.
+static bool halve_usual_length(const engine *e, const settings *s, int halvings,
+                               stc_trainer_options *options) {
     int64_t length = (s->seq_len + (1 << halvings) - 1) >> halvings;
-    bool helps = purpose == STC_TRAIN && e->ragged && length >= e->median_row_length &&
-                 (!e->usual_row_length || length < e->usual_row_length);
-    return helps ? length : 0;
+    options->usual_row_length = length;
+    if (!options->sharding.exact && !options->replicas)
+        options->replicas = 1;
+    return options->purpose == STC_TRAIN && e->ragged && length >= e->median_row_length &&
+           (!e->usual_row_length || length < e->usual_row_length) &&
+           (options->sharding.exact || options->replicas == 1);
 }
 
-int64_t long_rows_least_usual_length(const engine *e, const settings *s, stc_mode purpose) {
-    for (int halvings = MOST_HALVINGS; halvings > 0; halvings--)
-        if (halved_length(e, s, purpose, halvings))
-            return halved_length(e, s, purpose, halvings);
-    return e->usual_row_length;
+static stc_status check_fit(const engine *e, const trainer_request *asked, bool *out_fits) {
+    return stc_trainer_fits(e->language_model.model, asked->example, &asked->options,
+                            asked->cluster, out_fits);
+}
+
+// Changes a request that is too large to the longest usual length that fits, or else to the
+// shortest that may be tried. A change that makes the run impossible is not made.
+static stc_status fit_request(const engine *e, const settings *s, trainer_request *asked,
+                              bool *out_fits) {
+    STC_TRY(check_fit(e, asked, out_fits));
+    for (int halvings = 1; !*out_fits && halvings <= MOST_HALVINGS; halvings++) {
+        trainer_request changed = *asked;
+        if (!halve_usual_length(e, s, halvings, &changed.options))
+            continue;
+        stc_status status = check_fit(e, &changed, out_fits);
+        if (status) {
+            *out_fits = false;
+            return stc_status_ignore(status, STC_INVALID);
+        }
+        *asked = changed;
+    }
+    return STC_OK;
+}
+
+stc_status long_rows_fit(const engine *e, const settings *s, trainer_request asked,
+                         bool *out_fits) {
+    return fit_request(e, s, &asked, out_fits);
 }
 
 static stc_status make_trainer(engine *e, const trainer_request *asked) {
@@ -28,33 +55,17 @@ static stc_status make_trainer(engine *e, const trainer_request *asked) {
                           : stc_trainer_create(model, asked->example, &asked->options, &e->trainer);
 }
 
-static bool is_too_large(const engine *e, const trainer_request *asked) {
-    bool fits = true;
-    stc_status status = stc_trainer_fits(e->language_model.model, asked->example, &asked->options,
-                                         asked->cluster, &fits);
-    fits |= status != STC_OK;
-    stc_status_free(status);
-    return !fits;
-}
-
 stc_status long_rows_make_trainer(engine *e, const settings *s, trainer_request asked) {
-    stc_mode purpose = asked.options.purpose;
-    int64_t least = long_rows_least_usual_length(e, s, purpose),
-            *usual = &asked.options.usual_row_length;
-    stc_status status = make_trainer(e, &asked);
-    if (stc_status_code(status) != STC_INVALID || least == *usual || !is_too_large(e, &asked))
-        return status;
-    stc_status_free(status);
-    int halvings = 0;
-    do
-        *usual = halved_length(e, s, purpose, ++halvings);
-    while (*usual != least && (!*usual || is_too_large(e, &asked)));
+    stc_status refusal = make_trainer(e, &asked);
+    if (stc_status_code(refusal) != STC_INVALID || !e->ragged)
+        return refusal;
+    stc_status_free(fit_request(e, s, &asked, &(bool){false})); // the refusal says what is wrong
+    if (asked.options.usual_row_length == e->usual_row_length)
+        return refusal;
+    stc_status_free(refusal);
     STC_TRY(make_trainer(e, &asked));
-    stc_layout layout = stc_trainer_layout(e->trainer);
-    bool reduces_more_often = layout.replicas > 1 && !layout.sharding.exact;
     console_warn("to fit in memory, a micro-batch with a row of more than %s goes through the "
-                 "stages alone, which is slower%s",
-                 stc_format_amount((*usual + 7) / 8 * 8, "token").text,
-                 reduces_more_often ? " and, without --exact, can change the last bits" : "");
+                 "stages alone, which is slower",
+                 stc_format_amount((asked.options.usual_row_length + 7) / 8 * 8, "token").text);
     return STC_OK;
 }

@@ -16,7 +16,8 @@ typedef struct trainer_request {
 // `usual_row_length` that fits, and warns. Every rank calls it.
 STC_MUST_USE stc_status long_rows_make_trainer(engine *e, const settings *s, trainer_request asked);
 
-// The last `usual_row_length` that it would try.
-int64_t long_rows_least_usual_length(const engine *e, const settings *s, stc_mode purpose);
+// Whether that would fit.
+STC_MUST_USE stc_status long_rows_fit(const engine *e, const settings *s, trainer_request asked,
+                                      bool *out_fits);
 
 #endif

@@ -91,6 +91,17 @@ static int64_t fitting_length(const trial *t) {
     return best >= least ? INT64_C(1) << best : 0;
 }
 
+// It lets replicas send long rows alone. On GPUs it has a default micro-batch of its own.
+static bool fits_when_exact(trial t) {
+    settings *s = &t.settings;
+    if (s->exact || !t.engine.ragged || t.task.purpose != STC_TRAIN)
+        return false;
+    s->exact = true;
+    if (!GIVEN(s, micro_batch_size) && !t.engine.resumed.step)
+        s->micro_batch_size = micro_batch_default_rows(s, &t.engine.language_model, t.engine.gpus);
+    return fits(&t);
+}
+
 typedef struct model_change {
     const char *options;
     int64_t lora_rank;
@@ -152,7 +163,7 @@ static offer best_model_change(const trial *asked, int64_t length) {
 
 typedef struct advice {
     const trial *asked;
-    offer offers[3];
+    offer offers[4];
     int64_t held_out_length; // at which held-out rows fit, or 0
     const stc_dataset *data; // may be NULL
 } advice;
@@ -214,10 +225,12 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
     untraced.settings.trace = NULL;
     if (s->trace && fits(&untraced))
         given.offers[1] = (offer){"no --trace", s->seq_len};
+    if (fits_when_exact(asked))
+        given.offers[2] = (offer){"--exact", s->seq_len};
     // A resumed run's model is settled, and random weights are not worth freezing.
     bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
     if (!e->resumed.step && !is_random)
-        given.offers[2] = best_model_change(&asked, given.offers[0].length);
+        given.offers[3] = best_model_change(&asked, given.offers[0].length);
     return extend(outcome, &given);
 }
 

@@ -69,15 +69,10 @@ Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_oth
     double limit = 0.8 * NUMBER_AT(plan, "ranks.1.planned_bytes");
     outcome halved = stagecoach("plan " MANY "--memory-limit %.0f", limit);
     cr_expect(halved.status == 0 && strstr(halved.err, "more than 304 tokens"), "%s", halved.err);
-    cr_expect(!strstr(halved.err, "--exact"), "%s", halved.err);
     limit = 1.1 * NUMBER_AT(stagecoach_json("plan " OPTIONS GPIPE), "ranks.1.planned_bytes");
     json_t *run = stagecoach_json("train " MANY "--epochs 1 --memory-limit %.0f --out run", limit);
     cr_expect_leq(NUMBER_AT(run, "ranks.0.activation_bytes"), 2 * one);
     cr_expect(same_weights("run", "reference"));
-
-    outcome replicated = stagecoach("plan " MANY "--dp 2 --memory-limit %.0f", 1.5 * limit);
-    cr_expect(replicated.status == 0 && strstr(replicated.err, "without --exact"), "%s",
-              replicated.err);
 
     put_records("many.jsonl", 601, RECORDS / 2);
     must_fail(stagecoach("plan " MANY "--memory-limit %.0f", limit), 2, "too little");
@@ -94,6 +89,21 @@ static const char *offer_in(outcome refused, const char *marker) {
     cr_assert(refused.status == 2 && start, "%s", refused.err);
     start += strlen(marker);
     return scratch_keep(strndup(start, strcspn(start, ",.\n")));
+}
+
+Test(long_record, replicas_run_more_than_a_few_alone_only_where_that_changes_no_bit) {
+    furnish();
+    put_records("many.jsonl", 601, 5);
+    double limit = 0.6 * NUMBER_AT(stagecoach_json("plan " MANY "--dp 2"), "ranks.2.planned_bytes");
+    outcome refused = stagecoach("plan " MANY "--dp 2 --memory-limit %.0f", limit);
+    must_fail(refused, 2, "with --exact");
+    stagecoach_json("train " MANY "--dp 2 --exact --epochs 1 --out reference");
+    outcome ended =
+        stagecoach("train " MANY "--dp 2 --exact --epochs 1 --memory-limit %.0f --out run", limit);
+    cr_expect(ended.status == 0 && strstr(ended.err, "stages alone"), "%s", ended.err);
+    cr_expect(same_weights("run", "reference"));
+    must_fail(mpirun("-n 4 stagecoach train " MANY "--memory-limit %.0f --out ranks", limit), 2,
+              "with --exact");
 }
 
 Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
