@@ -69,11 +69,11 @@ def compare_micro_batches() -> list[Target]:
         "1f1b, mpirun": measure_growth(PIPELINE, 2),
         "1f1b, FSDP, threads": measure_growth({**PIPELINE, "dp": 2, "shard": "full"}, 0),
     }
+    gpipe = {**PIPELINE, "schedule": "gpipe", "recompute": "always"}
     others = {
         "zbv, threads": measure_growth({**PIPELINE, "schedule": "zbv"}, 0),
-        "gpipe, recomputing, threads": measure_growth(
-            {**PIPELINE, "schedule": "gpipe", "recompute": "always"}, 0
-        ),
+        "gpipe, recomputing, mpirun": measure_growth(gpipe, 2),
+        "gpipe, recomputing, threads": measure_growth(gpipe, 0),
     }
     print("Peak MiB of the largest process, with its plan's in brackets\n")
     print_table(
@@ -84,7 +84,8 @@ def compare_micro_batches() -> list[Target]:
         ],
     )
     growth = max(many[1] / few[1] - 1 for few, many, _ in steady.values())
-    excess = max(most[1] - (1 + ALLOWED_OVER_PLAN) * most[0] for *_, most in steady.values())
+    rows = (steady | others).values()
+    excess = max(most[1] - (1 + ALLOWED_OVER_PLAN) * most[0] for *_, most in rows)
     return [
         Target(
             f"under 1F1B, {MANY} micro-batches take {growth:.1%} more than {FEW}, "

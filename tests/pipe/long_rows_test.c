@@ -126,6 +126,18 @@ Test(long_rows, their_passes_pass_the_audit) {
     }
 }
 
+Test(long_rows, the_plan_has_room_to_record_the_passes_around_one) {
+    for (int variant = 0; variant < 14; variant = grid_next(variant)) {
+        stc_batch batch = batch_with(1 << 4, POSITIONS);
+        stc_trainer *trainer = net_trainer(transformer(STC_F32, 2), batch, layout_number(variant));
+        stc_trainer_record(trainer, true);
+        EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+        cr_expect_lt(stc_trainer_timeline(trainer).count * (int64_t)sizeof(stc_span),
+                     stc_trainer_memory(trainer, 0).timeline_bytes, "variant %d", variant);
+        stc_trainer_destroy(trainer);
+    }
+}
+
 static net_layer *first_layer;
 
 // They take no gradient, so only the loss shows them.

@@ -5,6 +5,7 @@
 
 #include "device/meta.h"
 #include "program/cursor.h"
+#include "train/state/rank_file.h"
 #include "train/trainer.h"
 
 #include <malloc.h>
@@ -38,6 +39,13 @@ void __wrap_stc_free(void *memory) {
 }
 // NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp)
 
+// Gives what is held now.
+static int64_t restart_peak(void) {
+    int64_t now = held;
+    most_held = now;
+    return now;
+}
+
 typedef struct usage {
     int64_t peak;
     int64_t metered;
@@ -49,8 +57,7 @@ typedef struct usage {
 
 static usage lower_again(lowered *p, int micro_batches) {
     stc_program_clear(&p->program);
-    int64_t before = held;
-    most_held = before;
+    int64_t before = restart_peak();
     stc_memory_meter meter = {0};
     EXPECT_OK(stc_lower_pass(&p->placement, &p->compiled->signature, micro_batches,
                              STC_SYNCHRONIZED, &meter, &p->program));
@@ -200,7 +207,7 @@ Test(host_memory, recorded_steps_are_in_the_plan_and_take_what_it_says) {
         4);
 
     EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
-    int64_t before = most_held = held;
+    int64_t before = restart_peak();
     stc_trainer_record(trainer, true);
     for (int step = 0; step < STEPS; step++)
         EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
@@ -228,6 +235,13 @@ Test(host_memory, an_evaluation_adds_its_larger_batches_and_is_refused_past_the_
     stc_trainer_destroy(trainer);
 }
 
+Test(host_memory, a_save_that_waits_takes_a_small_buffer_however_large_the_file) {
+    stc_rank_file file = {.bytes = INT64_C(1) << 36};
+    cr_assert(stc_rank_file_open_window(&file, false));
+    cr_assert_leq(file.window_bytes, 2 << 20);
+    stc_rank_file_close(&file);
+}
+
 // ---- Planning ----
 
 enum { MOST = 2048, UNCOUNTED = 1 << 20 };
@@ -250,7 +264,7 @@ static attempt plan_long_step(const char *schedule, int rows, int64_t limit) {
                                    .recompute = STC_RECOMPUTE_ALWAYS,
                                    .memory_limit = limit};
     attempt a = {0};
-    int64_t before = most_held = held;
+    int64_t before = restart_peak();
     a.status = stc_trainer_plan(model, batch, &options, NULL, &a.trainer);
     a.peak = most_held - before;
     stc_model_destroy(model);
@@ -276,12 +290,12 @@ Test(host_memory, planning_that_cannot_fit_is_given_up_before_it_takes_the_memor
 }
 
 Test(host_memory, there_is_room_to_lower_an_evaluation_beside_the_tensors) {
-    stc_batch batch = token_batch(2 * MOST, 2, 1);
+    stc_batch batch = token_batch(2L * MOST, 2, 1);
     attempt a = plan_long_step("1f1b", 2 * MOST, 0);
     EXPECT_OK(a.status);
     int64_t room = a.trainer->cache.plan.host.later_lowering,
             planned = planned_in_process(a.trainer);
-    int64_t before = most_held = held;
+    int64_t before = restart_peak();
     EXPECT_OK(stc_trainer_prepare(a.trainer, STC_EVALUATE, batch));
     cr_assert(most_held - before < room && most_held - before > room / 2, "%ld, with room for %ld",
               most_held - before, room);
