@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { DEFAULT_KEEP = 3, DEFAULT_SAVE_SECONDS = 30 * 60, DEFAULT_TRACED_STEPS = 4 };
+enum { DEFAULT_KEEP = 3, DEFAULT_SAVE_SECONDS = 30 * 60 };
 
 static void default_to(const char **text, const char *fallback) {
     if (!*text)
@@ -99,7 +99,7 @@ stc_status stc_resolve_loop_options(stc_loop_options *loop, int64_t first_step,
         loop->trace_first = loop->trace_last = 0;
     } else if (!loop->trace_first) { // the first step pays for page faults
         loop->trace_first = first_step + (loop->steps > first_step);
-        loop->trace_last = first_step + DEFAULT_TRACED_STEPS - 1;
+        loop->trace_last = first_step + STC_DEFAULT_TRACED_STEPS;
     }
     return STC_OK;
 }

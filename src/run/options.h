@@ -7,6 +7,8 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/run.h>
 
+enum { STC_DEFAULT_TRACED_STEPS = 3 }; // after the first of a start
+
 // Each checks the options, and leaves no default open but those that need the trainer.
 STC_MUST_USE stc_status stc_resolve_run_options(stc_run_options *options);
 STC_MUST_USE stc_status stc_resolve_loop_options(stc_loop_options *loop, int64_t first_step,

@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "run/checkpoint_metadata.h"
 #include "run/json_values.h"
+#include "run/options.h"
 
 #include <stagecoach/random.h>
 
@@ -230,6 +231,8 @@ stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch exam
     stc_trainer_options resuming = *options;
     resuming.world = run->options.world;
     resuming.resume = run->resumed;
+    if (run->options.trace && !resuming.recorded_steps)
+        resuming.recorded_steps = STC_DEFAULT_TRACED_STEPS;
     if (run->resumed && strncmp(resumed_setting(run, "optimizer"), kind, strlen(kind)) != 0)
         resuming.fresh_optimizer = true;
     STC_TRY(stc_trainer_create(model, example, &resuming, out_trainer));

@@ -154,6 +154,7 @@ Test(loop, a_trace_holds_the_second_to_the_fourth_step) {
     must_succeed(stc_trace_read("traces/run.json", &trace));
     stc_timeline timeline = stc_trace_describe(trace).timeline;
     cr_expect(timeline.pass_count == 3 && timeline.passes[0].step == 2);
+    cr_expect_eq(toy.memory.recorded_steps, 3);
     stc_trace_destroy(trace);
 }
 

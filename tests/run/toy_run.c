@@ -67,6 +67,7 @@ static stc_status train(toy_run *toy, stc_run *run, stc_model *model, stc_traine
     if (toy->data_version)
         STC_TRY(stc_run_check_setting(run, "data_version", "%s", toy->data_version));
     STC_TRY(stc_run_create_trainer(run, model, toy_batch(toy->rows), &toy->trainer, out_trainer));
+    toy->memory = stc_trainer_memory(*out_trainer, 0);
     return stc_run_train(run, *out_trainer, &toy->loop);
 }
 

@@ -30,6 +30,7 @@ typedef struct toy_run {
 
     float x[TOY_ROWS][TOY_WIDTH];
     stc_batch_tensor tensor;
+    stc_rank_memory memory; // of rank 0, as planned
 } toy_run;
 
 // TOY_STEPS steps over two ranks, which evaluate after every third and save after every second.
