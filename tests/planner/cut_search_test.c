@@ -22,6 +22,7 @@ typedef struct problem {
     uint64_t seed;
     uint32_t draws;
     stc_trainer_options options;
+    stc_batch_split split; // empty
     stc_layer_cost layer_costs[MOST_LAYERS];
     stc_planner planner;
     stc_scheduler scheduler;
@@ -64,6 +65,7 @@ static void draw_layers(problem *p, int layers) {
     if (draw(p, 2))
         p->layer_costs[layers - 1].tied = p->layer_costs[0].own;
     p->planner.input.options = &p->options;
+    p->planner.input.splits = &p->split;
     p->planner.layers = layers;
     p->planner.layer_costs = p->layer_costs;
 }
@@ -239,7 +241,7 @@ Test(cut_search, among_too_many_cuts_to_try_it_finds_what_a_formula_says_is_best
             p.layer_costs[layer] = (stc_layer_cost){.operations = {size, size, size}};
             all += size;
         }
-        p.planner = (stc_planner){.input.options = &p.options,
+        p.planner = (stc_planner){.input = {.options = &p.options, .splits = &p.split},
                                   .hardware = p.planner.hardware,
                                   .layers = MOST_LAYERS,
                                   .layer_costs = p.layer_costs};
