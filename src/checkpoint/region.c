@@ -11,7 +11,7 @@
 // still gathered on the original values, in the same order, so no bit changes.
 #include <stagecoach/checkpoint.h>
 
-#include "graph/graph.h"
+#include "checkpoint/record_again.h"
 #include "graph/view.h"
 
 typedef enum awaited { INPUT_GRADIENTS, ALL_GRADIENTS, COPIES } awaited;
@@ -31,7 +31,7 @@ static stc_value phony_after(stc_graph *graph, stc_region region, awaited what) 
     return phony;
 }
 
-static void record_again(stc_graph *graph, int index, int region) {
+static void add_stand_ins(stc_graph *graph, int index, int region) {
     stc_node node = graph->nodes.items[index];
     for (int i = 0; i < node.input_count; i++)
         if (stc_info(graph, stc_info(graph, node.inputs[i])->storage)->updated_by > index)
@@ -42,16 +42,12 @@ static void record_again(stc_graph *graph, int index, int region) {
     for (int i = 0; i < node.input_count; i++)
         if (stc_info(graph, node.inputs[i])->stand_in.id)
             node.inputs[i] = stc_info(graph, node.inputs[i])->stand_in;
-    stc_value copies[STC_MAX_OPERANDS];
-    if (!stc_apply(graph, node.op, node.attributes, node.inputs, node.input_count, copies).id)
+    stc_node *copy = stc_record_again(graph, &node);
+    if (!copy)
         return;
-
-    stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
-    copy->queue = node.queue;
-    copy->recomputing = true;
     copy->checkpointing = node.region != region; // an inner region will make it a third time
     for (int i = 0; i < node.output_count; i++)
-        stc_info(graph, node.outputs[i])->stand_in = copies[i];
+        stc_info(graph, node.outputs[i])->stand_in = copy->outputs[i];
 }
 
 static void recompute(stc_graph *graph, int index) {
@@ -65,7 +61,7 @@ static void recompute(stc_graph *graph, int index) {
     graph->after = gradients;
     for (int n = region.first; n < region.end; n++)
         if (!graph->nodes.items[n].op->updates)
-            record_again(graph, n, index);
+            add_stand_ins(graph, n, index);
     graph->regions.items[index].after = phony_after(graph, region, COPIES);
 }
 

@@ -5,9 +5,11 @@
 //                 │                               │
 //     backward    └───▶ norm ──▶ h'               └───▶ gelu ──▶ g'
 //
-// The copies run in I. In W they would keep their inputs alive, which are mostly the larger.
+// The copies run in I, so nothing is saved between I and W. In W they would keep their inputs
+// until then, and a cheap op's inputs are no smaller than its output.
 #include "checkpoint/selective.h"
 
+#include "checkpoint/record_again.h"
 #include "graph/order.h"
 #include "graph/view.h"
 
@@ -185,18 +187,17 @@ static void choose(selector *s) {
 
 static stc_value copy_of(selector *s, stc_value value);
 
-static void record_again(selector *s, int index) {
+static void copy_outputs(selector *s, int index) {
     stc_graph *graph = s->graph;
     stc_node node = graph->nodes.items[index]; // a copy: recording moves the list
     for (int i = 0; i < node.input_count; i++)
         node.inputs[i] = copy_of(s, node.inputs[i]);
-    stc_value copies[STC_MAX_OPERANDS];
-    if (!stc_apply(graph, node.op, node.attributes, node.inputs, node.input_count, copies).id)
+    stc_node *copy = stc_record_again(graph, &node);
+    if (!copy)
         return;
-    stc_node *copy = &graph->nodes.items[graph->nodes.count - 1];
-    copy->recomputing = copy->before_weights = graph->nodes.items[index].checkpointing = true;
+    copy->before_weights = graph->nodes.items[index].checkpointing = true;
     for (int i = 0; i < node.output_count; i++)
-        s->values[stc_index(graph, node.outputs[i])].copy = copies[i];
+        s->values[stc_index(graph, node.outputs[i])].copy = copy->outputs[i];
 }
 
 // What the backward reads in a value's place: the value itself, if that is kept.
@@ -206,7 +207,7 @@ static stc_value copy_of(selector *s, stc_value value) {
     if (!is_made_forward(s, storage) || (state->read_backward && !state->dropped))
         return value;
     if (!state->copy.id)
-        record_again(s, info_at(s, storage)->node);
+        copy_outputs(s, info_at(s, storage)->node);
     return stc_index(s->graph, value) == storage
                ? state->copy
                : stc_reshape(s->graph, state->copy, stc_value_type(s->graph, value));
