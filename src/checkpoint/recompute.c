@@ -11,8 +11,9 @@ typedef struct stage_pass {
     const stc_checkpointing *checkpointing;
     stc_layer_range layers;
     int run_length;
-    int rest;  // the first layer after the runs
-    int again; // the first layer of R; the end if there is no R
+    int rest;       // the first layer after the runs
+    int again;      // the first layer of R; the end if there is no R
+    int first_of_r; // the same for those of the stage's micro-batches that have one
     bool backward_is_next;
 } stage_pass;
 
@@ -52,6 +53,7 @@ static stage_pass pass_of(const stc_checkpointing *c, const stc_instruction *abo
         .run_length = (int)stc_max(chosen.run_length, 1),
         .rest = layers.first + chosen.in_backward,
         .again = layers.end - (stc_recompute_applies(mode, next) ? chosen.before_backward : 0),
+        .first_of_r = layers.end - chosen.before_backward,
         .backward_is_next = next,
     };
 }
@@ -84,7 +86,7 @@ static stc_visit forward_visit(const stage_pass *p, int layer, bool recomputing)
         .checkpointing = before_r || in_run,
         .first_again = in_run && !before_r ? run_of(p, layer).first : p->again,
         .offloads = p->checkpointing->offload & STC_OFFLOAD_ACTIVATIONS && (waits || in_run),
-        .shares_its_place = has_runs(p) && (before_r || in_run || !waits),
+        .shares_its_place = layer >= p->first_of_r || (has_runs(p) && (in_run || !waits)),
     };
 }
 
@@ -94,7 +96,7 @@ static stc_visit *list_backward(const stage_pass *p, stc_layer_range range, unsi
         *next++ = (stc_visit){.layer = layer,
                               .phases = phases,
                               .end = p->checkpointing->signature->layer_count,
-                              .shares_its_place = has_runs(p)};
+                              .shares_its_place = layer >= p->first_of_r || has_runs(p)};
     return next;
 }
 

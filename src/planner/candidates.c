@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 // Some 100 million units of effort take a second. The chosen candidate's cut may take about as long
-// as four of its steps, within limits. The upper one halves for each candidate that has not fitted.
+// as four of its steps, within limits. That halves for each further candidate that is tried.
 static const int64_t effort_for_each = 1000000;
 static const double effort_for_a_second_of_step = 4e8, least_effort = 1e7, most_effort = 1.25e8;
 
@@ -24,9 +24,6 @@ static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0
 
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
-
-// Selective recomputation comes before that of layers, even where a few of those would take less.
-static const double handicap_of_layers_alone = 0.1;
 
 // Lowering gives a refusal and its advice exact figures. That is not worth the time for more layers
 // times micro-batches, once the estimate is further over or under than it could be wrong.
@@ -57,6 +54,10 @@ int stc_trial_rounds(const stc_search_state *s, const stc_candidate *c) {
 
 bool stc_is_costly_to_lower(const stc_search_state *s, const stc_candidate *c) {
     return (int64_t)stc_trial_rounds(s, c) * s->planner->layers > most_lowered_in_vain;
+}
+
+bool stc_is_costly_to_lower_whole(const stc_search_state *s, const stc_candidate *c) {
+    return stc_all_rounds(s, c) * s->planner->layers > most_lowered_in_vain;
 }
 
 static stc_status make_schedule(const stc_search_state *s, const stc_candidate *c,
@@ -91,7 +92,6 @@ static void add_variations(stc_search_state *s, stc_candidate c) {
                       (c.layout.degrees.replicas > 1 || asked->precision.parameters != STC_F32);
     bool tries_prepack =
         asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
-    c.may_nest = true;
     c.may_keep = !asked->recompute;
     for (const stc_recompute_way *w = s->ways; w < s->ways + s->way_count; w++) {
         if (w->prefers_r && c.layout.degrees.ranks == 1) // it never waits for a gradient
@@ -110,8 +110,9 @@ static void add_variations(stc_search_state *s, stc_candidate c) {
     }
 }
 
+// It is rounded, so that the order of a sum does not decide between candidates that are as fast.
 double stc_handicapped_seconds(const stc_candidate *c) {
-    return c->estimates.seconds * (1 + c->handicap + c->passed_over * handicap_of_layers_alone);
+    return (float)(c->estimates.seconds * (1 + c->handicap));
 }
 
 static int by_merit(const void *left, const void *right) {
@@ -125,12 +126,8 @@ static int by_merit(const void *left, const void *right) {
 static stc_status estimate_all(const stc_search_state *s, stc_simulation *simulation, int first,
                                stc_candidate **out_best) {
     *out_best = &s->candidates.items[first];
-    bool selective_fits = false;
     for (stc_candidate *c = *out_best; c < s->candidates.items + s->candidates.count; c++) {
         STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, 0, c));
-        selective_fits |=
-            c->layout.recompute == STC_RECOMPUTE_SELECTIVE && c->estimates.excess <= 0;
-        c->passed_over = selective_fits && !c->layout.selective;
         *out_best = by_merit(c, *out_best) < 0 ? c : *out_best;
     }
     return STC_OK;
@@ -167,7 +164,8 @@ static stc_status refine_cut(stc_search_state *s, stc_simulation *simulation, st
     if (s->planner->advising || c->unseen) // a correction starts from a cut that has been refined
         return stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, c);
     double worth = c->estimates.seconds * effort_for_a_second_of_step;
-    double effort = fmax(fmin(worth, ldexp(most_effort, -s->refined++)), least_effort);
+    double effort = fmax(ldexp(fmax(fmin(worth, most_effort), least_effort), -s->refined++),
+                         (double)effort_for_each);
     return stc_improve_cut(s->planner, simulation, s->asked->balance, llround(effort), c);
 }
 
@@ -233,8 +231,9 @@ void stc_sort_candidates(stc_search_state *s) {
 stc_status stc_list_candidates(stc_search_state *s, const stc_recompute_way *ways, int way_count) {
     s->ways = ways;
     s->way_count = way_count;
-    if (ways->selective)
-        STC_TRY(stc_use_selective_splits(s->planner));
+    for (int i = 0; i < way_count; i++)
+        if (ways[i].selective)
+            STC_TRY(stc_use_selective_splits(s->planner));
     const stc_trainer_options *asked = s->asked;
     const stc_hardware *hardware = &s->planner->hardware;
     stc_mesh_list meshes;

@@ -17,6 +17,8 @@
 
 enum { NESTED = -1 };
 
+static const double rounding = 1e-9; // of a simulated time
+
 // ---- Sums ----
 
 // The most micro-batches that are between F and their backward, and between I and W.
@@ -161,9 +163,19 @@ static choice choose(const stc_estimator *e, int index, const stc_stage *stage) 
     return best;
 }
 
+// Running a stage again takes room for its output, which is more than all of an embedding's
+// micro-batches save.
+static bool may_gain(const stc_estimator *e, int index, int first, int end) {
+    if (e->c->keeps_all && e->c->keeps_all[e->simulation->schedule->rank_of_stage[index]])
+        return false;
+    return SUM(e, with_backward, first, end) &&
+           e->waiting[index].for_backward * SUM(e, saved, first, end) >=
+               e->layer_costs[end - 1].passed_on;
+}
+
 void stc_add_recomputation(const stc_estimator *e, int index, stc_stage *stage) {
     int first = stage->first, end = stc_stage_end(stage);
-    if (!e->kept || !SUM(e, with_backward, first, end))
+    if (!e->kept || !may_gain(e, index, first, end))
         return;
     choice c = choose(e, index, stage);
     int rest = first + c.recomputation.in_backward;
@@ -186,42 +198,43 @@ void stc_add_recomputation(const stc_estimator *e, int index, stc_stage *stage) 
 
 // ---- All stages ----
 
-static void keep_everywhere(const stc_estimator *e, int kept) {
-    for (int stage = 0; stage < e->simulation->schedule->stages; stage++)
+static void keep(const stc_estimator *e, int first, int end, int kept) {
+    for (int stage = first; stage < end; stage++)
         e->kept[stage] = kept;
 }
 
 bool stc_try_nesting(stc_estimator *e, stc_candidate *c) {
     c->least_bytes = c->estimates.worst_bytes;
-    if (!e->kept || !c->may_nest)
+    if (!e->kept)
         return false;
-    keep_everywhere(e, NESTED);
+    int stages = e->simulation->schedule->stages;
+    keep(e, 0, stages, NESTED);
     stc_estimates nested = stc_estimate(e, c->layout.layers_per_stage);
     c->least_bytes = fmin(c->least_bytes, nested.worst_bytes);
     bool helps = nested.excess < c->estimates.excess;
     if (helps)
         c->estimates = nested;
     else
-        keep_everywhere(e, 0);
+        keep(e, 0, stages, 0);
     return helps;
 }
 
-// Raises what stages `first` to `end` - 1 keep, which is the same for all of them, while that fits.
+// Bisects for the most that stages `first` to `end` - 1 can keep, which is the same for all of
+// them, and takes the fastest that fits on the way. Keeping more can cost time, if it must be
+// offloaded.
 static void keep_more(stc_estimator *e, stc_candidate *c, int first, int end) {
-    int fitting = e->kept[first], too_many = c->may_keep ? e->planner->layers + 1 : 1;
-    for (int tried = too_many - 1;; tried = fitting + (too_many - fitting) / 2) {
-        for (int stage = first; stage < end; stage++)
-            e->kept[stage] = tried;
-        if (tried == fitting)
-            return;
+    int fastest = e->kept[first], fitting = fastest;
+    int too_many = c->may_keep ? e->planner->layers + 1 : 1;
+    for (int tried = too_many - 1; tried > fitting; tried = fitting + (too_many - fitting) / 2) {
+        keep(e, first, end, tried);
         stc_estimates estimates = stc_estimate(e, c->layout.layers_per_stage);
-        if (estimates.excess > 0) {
-            too_many = tried;
-        } else {
-            fitting = tried;
+        *(estimates.excess > 0 ? &too_many : &fitting) = tried;
+        if (estimates.excess <= 0 && estimates.seconds <= (1 + rounding) * c->estimates.seconds) {
+            fastest = tried;
             c->estimates = estimates;
         }
     }
+    keep(e, first, end, fastest);
 }
 
 bool stc_keep_what_fits(stc_estimator *e, stc_candidate *c, bool by_stage) {

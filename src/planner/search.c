@@ -7,11 +7,16 @@
 #include <math.h>
 
 // A plan that is larger than its estimate is made again with more recomputation, so many times.
-// Before that, so many candidates may lose their place to the next by being corrected.
-enum { MOST_CORRECTIONS = 4, MOST_REORDERINGS = 8 };
+enum { MOST_CORRECTIONS = 4 };
+
+// The most plans that are made in search of the fastest, and the share of its time that one more
+// must promise to gain.
+enum { MOST_TRIALS = 48 };
+static const double least_gain = 1e-3;
 
 // Advice, and a candidate that skips rounds, may leave no plan that can be run.
 static stc_status lower(stc_search_state *s, const stc_candidate *c, stc_status *refusal) {
+    s->lowered = *c;
     if (s->planner->advising && s->planner->programs_are_large)
         return stc_lower_candidate(s->planner, c, INT_MAX, refusal);
     if (s->planner->advising && stc_is_costly_to_lower(s, c))
@@ -87,6 +92,7 @@ static stc_status try_hard(stc_search_state *s, stc_candidate *c, stc_status *re
 static stc_status try_nearest(stc_search_state *s, stc_candidate c, stc_status *refusal) {
     if (c.estimates.excess >= STC_CLEAR_MARGIN && stc_is_costly_to_lower(s, &c)) {
         s->planner->plan->layout.degrees = c.layout.degrees; // advice starts from its mesh
+        stc_status_free(*refusal);
         *refusal = stc_status_wrap(stc_report_shortfall(c.estimates.shortfall), "by an estimate");
         return STC_OK;
     }
@@ -117,40 +123,9 @@ static stc_status try_in_order(stc_search_state *s, stc_status *refusal) {
         return back_off(s, *leanest, refusal);
     if (!s->planner->advising)
         return try_nearest(s, *leanest, refusal);
+    stc_status_free(*refusal);
     *refusal = stc_fail(STC_INVALID, "it does not fit");
     return STC_OK;
-}
-
-// What a correction makes slower may no longer be the fastest.
-static stc_status correct_the_fastest(stc_search_state *s, stc_status *refusal, bool *out_fits) {
-    for (int turn = 0; turn < MOST_REORDERINGS && !s->planner->advising; turn++) {
-        stc_candidate *c = s->candidates.items;
-        if (c->estimates.excess > 0)
-            break;
-        if (!stc_recomputes_layers(c->layout.recompute)) {
-            STC_TRY(try_candidate(s, c, refusal));
-        } else {
-            if (!c->unseen)
-                STC_TRY(stc_refine_cut(s, c));
-            STC_TRY(lower(s, c, refusal));
-        }
-        *out_fits = !*refusal;
-        if (*out_fits)
-            break;
-        STC_TRY(correct_estimates(s, c));
-        STC_TRY(stc_refine_cut(s, c));
-        stc_sort_candidates(s);
-    }
-    return STC_OK;
-}
-
-static stc_status search_as_asked(stc_search_state *s, stc_status *refusal) {
-    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
-    stc_recompute_way asked = {mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
-                                                  s->asked->purpose == STC_TRAIN};
-    STC_TRY(stc_list_candidates(s, &asked, 1));
-    s->ways = NULL;
-    return try_in_order(s, refusal);
 }
 
 // Of the last plan that was refused. Without one, an estimate was far over.
@@ -161,6 +136,69 @@ static double bytes_too_many(const stc_planner *planner) {
     stc_shortfall s = stc_find_shortfall(&planner->hardware, plan->demands,
                                          plan->layout.degrees.ranks, plan->layout.degrees.replicas);
     return s.needed - s.available;
+}
+
+static bool is_faster(const stc_candidate *c, const stc_candidate *other, double by_share) {
+    return stc_handicapped_seconds(c) < (1 - by_share) * stc_handicapped_seconds(other);
+}
+
+// Lowers the fastest candidate, corrects its estimate by that plan, and ranks it anew, until none
+// promises to be faster than the best that has fitted. An estimate's error changes with what is
+// recomputed, so a plan that fits corrects it too, and may then be made with less recomputation.
+static stc_status find_the_fastest(stc_search_state *s, stc_status *refusal, bool *out_fits) {
+    stc_candidate best = {0}, *c = s->candidates.items;
+    bool best_is_lowered = false;
+    for (int trial = 0; trial < MOST_TRIALS && c->estimates.excess <= 0; trial++) {
+        if (*out_fits && (stc_is_costly_to_lower_whole(s, c) || !is_faster(c, &best, least_gain)))
+            break;
+        if (!stc_recomputes_layers(c->layout.recompute)) {
+            STC_TRY(try_candidate(s, c, refusal));
+        } else {
+            if (!c->unseen)
+                STC_TRY(stc_refine_cut(s, c));
+            STC_TRY(lower(s, c, refusal));
+        }
+        best_is_lowered = !*refusal && (!*out_fits || is_faster(c, &best, 0));
+        if (best_is_lowered) {
+            best = *c;
+            *out_fits = true;
+        }
+        if (*refusal && bytes_too_many(s->planner) <= 0) // its lowering was given up
+            break;
+        STC_TRY(correct_estimates(s, c));
+        STC_TRY(stc_refine_cut(s, c));
+        stc_sort_candidates(s);
+    }
+    return *out_fits && !best_is_lowered ? lower(s, &best, refusal) : STC_OK;
+}
+
+// What was asked for stays where only that fits, as it may if it spares the host's memory.
+static stc_status hold_no_more_than_never(stc_search_state *s, stc_status *refusal) {
+    stc_candidate asked = s->lowered, c = asked;
+    bool recomputes = c.layout.selective || stc_recomputes_layers(c.layout.recompute);
+    if (!recomputes || s->asked->purpose != STC_TRAIN || s->planner->advising ||
+        s->planner->programs_are_large || stc_is_costly_to_lower(s, &c))
+        return STC_OK;
+    bool fitted = !*refusal, dropped = false;
+    STC_TRY(stc_drop_useless_recomputation(s, &c, &dropped));
+    if (!dropped)
+        return STC_OK;
+    c.cut_is_fixed = true;
+    c.skipped_rounds = 0;
+    STC_TRY(stc_refine_cut(s, &c));
+    c.gap = asked.gap;
+    STC_TRY(lower(s, &c, refusal));
+    return fitted && *refusal ? lower(s, &asked, refusal) : STC_OK;
+}
+
+static stc_status search_as_asked(stc_search_state *s, stc_status *refusal) {
+    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
+    stc_recompute_way way = {mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
+                                                s->asked->purpose == STC_TRAIN};
+    STC_TRY(stc_list_candidates(s, &way, 1));
+    s->ways = NULL;
+    STC_TRY(try_in_order(s, refusal));
+    return hold_no_more_than_never(s, refusal);
 }
 
 // Selective recomputation on top of that of layers may be the leaner only by its estimate, and then
@@ -187,13 +225,13 @@ static stc_status try_layers_alone(stc_search_state *s, stc_status *refusal) {
 static bool memory_costs_no_time(const stc_search_state *s) {
     const stc_candidate *first = s->candidates.items;
     for (int i = 0; i < s->candidates.count; i++)
-        if (stc_handicapped_seconds(&first[i]) < stc_handicapped_seconds(first))
+        if (is_faster(&first[i], first, 0))
             return false;
     return first->estimates.excess <= 0;
 }
 
-// Most runs need no recomputation, and their search spends nothing on it. Advice names one mode, so
-// it cannot combine two, and needs the selective one only to offer that.
+// Most runs need no recomputation, and their search spends nothing on it. Advice only asks whether
+// anything fits, so it tries the one way that nearly always holds the least.
 static stc_status search_open(stc_search_state *s, stc_status *refusal) {
     static const stc_recompute_way never = {.recompute = STC_RECOMPUTE_NEVER};
     static const stc_recompute_way ways[] = {
@@ -209,11 +247,13 @@ static stc_status search_open(stc_search_state *s, stc_status *refusal) {
         if (!*refusal)
             return STC_OK;
     }
-    int first = s->planner->advising && !s->planner->input.options->recompute;
-    int end = s->planner->advising ? 2 : STC_COUNT(ways);
-    STC_TRY(stc_list_candidates(s, ways + first, end - first));
     bool fits = false;
-    STC_TRY(correct_the_fastest(s, refusal, &fits));
+    if (s->planner->advising) {
+        STC_TRY(stc_list_candidates(s, &ways[1], 1));
+    } else {
+        STC_TRY(stc_list_candidates(s, ways, STC_COUNT(ways)));
+        STC_TRY(find_the_fastest(s, refusal, &fits));
+    }
     if (!fits)
         STC_TRY(try_in_order(s, refusal));
     if (*refusal && !s->planner->advising)

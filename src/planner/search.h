@@ -53,11 +53,11 @@ typedef struct stc_candidate {
     int skipped_rounds; // of a long step, which its simulation leaves out
     double spare;       // the share of all memory that its estimate must leave unused
 
-    // If it recomputes layers: whether to nest where that does not fit, whether to recompute
-    // fewer where that does, and whether to do it before the backward rather than within.
-    bool may_nest;
+    // If it recomputes layers: whether to recompute fewer where that fits, and whether to do it
+    // before the backward rather than within.
     bool may_keep;
     bool prefers_r;
+    const bool *keeps_all; // NULL, or by rank: it would hold more if it recomputed
 
     // By rank, once its cut is final: its estimate, and what a plan has shown that to leave out.
     stc_demand *estimated;
@@ -66,11 +66,10 @@ typedef struct stc_candidate {
     stc_estimates estimates;
     double least_bytes; // the worst rank's, with all the recomputation that it may have
     double handicap;    // on its seconds, for what the estimate does not see
-    bool passed_over;   // it recomputes layers where selective recomputation would do
     int number;         // the simpler have the lower
 } stc_candidate;
 
-// ---- layer_time.c ----
+// ---- cost/layer_time.c ----
 
 // Has the planner work from these splits of the example, and from the costs of their layers.
 STC_MUST_USE stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits);

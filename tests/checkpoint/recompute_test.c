@@ -201,20 +201,22 @@ static stc_trainer_options draw_layout(tangle *dice) {
 
 Test(recompute, no_mode_changes_a_bit_of_random_models_under_random_layouts) {
     stc_batch batches[] = {vector_batch(STC_F32, 7, 1), vector_batch(STC_F32, 3, 2)};
-    int with_runs = 0;
-    for (int seed = 0; seed < 60; seed = grid_next(seed)) {
+    int cases = 0, with_runs = 0, selective = 0;
+    for (int seed = 0; seed < 60; seed = grid_next(seed), cases++) {
         net *n = tangled_net(STC_F32, seed);
         n->dropout = 0.2;
         stc_trainer_options options = draw_layout(&(tangle){.seed = (uint64_t)seed});
         const ending *expected = train(n, batches, options);
         options.recompute = STC_RECOMPUTE_SELECTIVE;
-        expect_same_ending(n, train(n, batches, options), expected);
-        options.recompute = seed % 2 ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_EXCEPT_LAST;
         const ending *actual = train(n, batches, options);
+        expect_same_ending(n, actual, expected);
+        selective += actual->selective;
+        options.recompute = seed % 2 ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_EXCEPT_LAST;
+        actual = train(n, batches, options);
         expect_same_ending(n, actual, expected);
         with_runs += actual->has_runs;
     }
-    cr_assert_gt(with_runs, 0);
+    cr_assert(with_runs > cases / 3 && selective > cases / 3, "%d and %d", with_runs, selective);
 }
 
 Test(recompute, nor_does_anything_that_the_planner_chooses_as_memory_shrinks) {

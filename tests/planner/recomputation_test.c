@@ -1,7 +1,9 @@
 // How much the planner recomputes, and the memory that its plans then need.
 #include "planner/planned.h"
 #include "support/grid.h"
+#include "support/tangle.h"
 
+#include <math.h>
 #include <stdio.h>
 
 static stc_model *twelve_blocks(const char *family) {
@@ -54,13 +56,84 @@ Test(recomputation, it_halves_every_ranks_activations_under_every_schedule_and_s
     }
 }
 
+// Four blocks so narrow that what a recomputation works in weighs as much as what it frees.
+static stc_model *narrow_model(tangle *dice) {
+    static const char *const configs[] = {
+        "{\"model_type\": \"gpt2\", \"n_layer\": 4, \"n_embd\": 32, \"n_head\": 4, "
+        "\"vocab_size\": 2048}",
+        "{\"model_type\": \"llama\", \"num_hidden_layers\": 4, \"hidden_size\": 64, "
+        "\"intermediate_size\": 176, \"num_attention_heads\": 4, \"num_key_value_heads\": 2, "
+        "\"vocab_size\": 260}"};
+    stc_language_model_options options = {.lora_rank = !tangle_draw(dice, 3)};
+    return configured_model_with(configs[tangle_draw(dice, 2)], &options);
+}
+
+static stc_trainer_options draw_layout(tangle *dice) {
+    static const unsigned offloads[] = {0, STC_OFFLOAD_ACTIVATIONS,
+                                        STC_OFFLOAD_ACTIVATIONS | STC_OFFLOAD_OPTIMIZER |
+                                            STC_OFFLOAD_PARAMETERS};
+    stc_trainer_options options = {.micro_batch_rows = 1, .recompute = STC_RECOMPUTE_NEVER};
+    options.ranks = 1 + tangle_draw(dice, 4);
+    options.replicas = 1 + tangle_draw(dice, 2);
+    options.scheduler = scheduler_number(tangle_draw(dice, SCHEDULERS));
+    options.offload = offloads[tangle_draw(dice, 3)];
+    options.sharding.strategy = options.offload & STC_OFFLOAD_PARAMETERS
+                                    ? STC_SHARD_FULL
+                                    : STC_SHARD_NONE + tangle_draw(dice, 3);
+    options.precision.parameters = tangle_draw(dice, 2) ? STC_F32 : STC_BF16;
+    return options;
+}
+
+// Without the programs, which are on the device of a CPU.
+static int64_t tensor_bytes(const stc_trainer *trainer, int rank) {
+    stc_rank_memory memory = stc_trainer_memory(trainer, rank);
+    return memory.weight_bytes + memory.gradient_bytes + memory.optimizer_bytes +
+           memory.pack_bytes + memory.activation_bytes + memory.workspace_bytes;
+}
+
+Test(recomputation, no_mode_holds_more_than_never_under_random_layouts) {
+    static const stc_recompute modes[] = {STC_RECOMPUTE_ALWAYS, STC_RECOMPUTE_EXCEPT_LAST,
+                                          STC_RECOMPUTE_SELECTIVE};
+    int cases = 0, savings = 0;
+    for (int seed = 0; seed < 150; seed = grid_next(seed)) {
+        tangle dice = {.seed = (uint64_t)seed};
+        stc_model *model = narrow_model(&dice);
+        stc_trainer_options options = draw_layout(&dice);
+        int world = options.ranks * options.replicas;
+        int rounds = tangle_draw(&dice, 2) ? 2 * options.ranks : 1;
+        stc_batch batch = language_batch((int64_t)rounds * options.replicas, 32);
+        const stc_cluster *cluster = seed % 2 ? &(stc_cluster){"h100-80gb", .gpus = world} : NULL;
+        options.threads = !cluster;
+        stc_trainer *plain = planned(model, batch, options, cluster);
+        options.layers_per_stage = stc_trainer_layout(plain).layers_per_stage;
+        options.stage_count = stc_trainer_layout(plain).stages;
+        for (int i = 0; i < STC_COUNT(modes); i++, cases++) {
+            options.recompute = modes[i];
+            stc_trainer *trainer = planned(model, batch, options, cluster);
+            int64_t fullest = 0, fullest_plain = 0, more = 0;
+            for (int rank = 0; rank < world; rank++) {
+                int64_t own = tensor_bytes(trainer, rank), without = tensor_bytes(plain, rank);
+                cr_expect(own <= without || modes[i] == STC_RECOMPUTE_SELECTIVE,
+                          "seed %d, %s, rank %d", seed, stc_recompute_name(modes[i]), rank);
+                fullest = own > fullest ? own : fullest;
+                fullest_plain = without > fullest_plain ? without : fullest_plain;
+                more += own - without;
+            }
+            cr_expect(fullest <= fullest_plain && more <= 0, "seed %d, %s", seed,
+                      stc_recompute_name(modes[i]));
+            savings += more < 0;
+        }
+    }
+    cr_assert_gt(savings, cases * 2 / 3);
+}
+
 static int layers_again(stc_layout layout, int stage) {
     return layout.recomputation[stage].in_backward + layout.recomputation[stage].before_backward;
 }
 
 static const stc_cluster one_gpu = {.gpu = "h100-80gb"};
 
-Test(recomputation, left_open_it_is_selective_first_and_then_as_few_layers_as_fit) {
+Test(recomputation, left_open_it_is_a_layer_then_selective_and_then_as_few_layers_as_fit) {
     stc_model *model = twelve_blocks("llama");
     stc_batch batch = language_batch(8, 1024);
     stc_trainer_options options = {.micro_batch_rows = 8};
@@ -69,20 +142,50 @@ Test(recomputation, left_open_it_is_selective_first_and_then_as_few_layers_as_fi
     int64_t block = stc_trainer_memory(trainer, 0).activation_bytes / 12;
 
     options.memory_limit = worst_bytes(trainer) - 1;
-    trainer = planned(model, batch, options, &one_gpu);
-    stc_layout layout = stc_trainer_layout(trainer);
+    stc_layout layout = stc_trainer_layout(planned(model, batch, options, &one_gpu));
+    cr_assert(!layout.selective && layers_again(layout, 0) <= 2); // the first is the embedding
+
+    options.recompute = STC_RECOMPUTE_SELECTIVE;
+    options.memory_limit = worst_bytes(planned(model, batch, options, &one_gpu));
+    options.recompute = STC_RECOMPUTE_AUTO;
+    layout = stc_trainer_layout(planned(model, batch, options, &one_gpu));
     cr_assert(layout.recompute == STC_RECOMPUTE_SELECTIVE && !layers_again(layout, 0));
 
-    options.memory_limit = worst_bytes(trainer) - 1;
+    options.memory_limit--;
     for (int turn = 0, before = 0; turn < 5; turn++, options.memory_limit -= block) {
         trainer = planned(model, batch, options, &one_gpu);
         layout = stc_trainer_layout(trainer);
-        cr_assert(layout.recompute == STC_RECOMPUTE_EXCEPT_LAST && layout.selective);
+        cr_assert(layout.recompute == STC_RECOMPUTE_EXCEPT_LAST);
         cr_assert_gt(layers_again(layout, 0), before);
         cr_assert(worst_bytes(trainer) <= options.memory_limit &&
                       worst_bytes(trainer) > options.memory_limit - block,
                   "turn %d leaves a block's worth unused", turn);
         before = layers_again(layout, 0);
+    }
+}
+
+// A tighter limit's plan fits the looser one too. The search is local, and so may miss a little.
+Test(recomputation, left_open_a_tighter_limit_never_gives_a_clearly_faster_plan) {
+    enum { LIMITS = 12 };
+    stc_model *model = twelve_blocks("llama");
+    stc_batch batch = language_batch(32, 256);
+    for (int variant = 0; variant < 3; variant = grid_next(variant)) {
+        stc_trainer_options options = {.ranks = 1 << variant,
+                                       .micro_batch_rows = 4,
+                                       .precision.parameters = STC_BF16,
+                                       .recompute = STC_RECOMPUTE_ALWAYS};
+        stc_cluster cluster = {"h100-80gb", .gpus = options.ranks};
+        int64_t least = worst_bytes(planned(model, batch, options, &cluster));
+        options.recompute = STC_RECOMPUTE_AUTO;
+        int64_t most = worst_bytes(planned(model, batch, options, &cluster));
+        double fastest = INFINITY;
+        for (int i = 0; i < LIMITS; i++) {
+            options.memory_limit = least + (most - least) * i / LIMITS;
+            double seconds =
+                stc_trainer_layout(planned(model, batch, options, &cluster)).step_seconds;
+            cr_expect_leq(seconds, 1.08 * fastest, "%d ranks, limit %d", options.ranks, i);
+            fastest = fmin(fastest, seconds);
+        }
     }
 }
 

@@ -69,6 +69,7 @@ Test(same_bits, when_a_memory_limit_takes_the_prepacked_weights_away) {
     net *n = transformer(STC_F32, 1);
     stc_batch batches[] = {token_batch(4, 7, 1), token_batch(4, 7, 2), token_batch(4, 7, 3)};
     stc_trainer_options options = {.ranks = 1, .micro_batch_rows = 2, .optimizer = stc_adamw(1)};
+    options.recompute = STC_RECOMPUTE_NEVER; // or a recomputed layer would make the room
     stc_trainer *roomy = net_trainer(n, batches[0], options);
     options.memory_limit = stc_trainer_memory(roomy, 0).planned_bytes - 1;
     stc_trainer *tight = net_trainer(n, batches[0], options);

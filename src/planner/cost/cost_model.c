@@ -50,6 +50,7 @@ static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
                          .scratch = cost->scratch,
                          .layers = 1,
                          .tied_layers = cost->tied.stored > 0};
+    t.workspace = (double)stc_workspace_bytes(cost->workspace, e->c->layout.degrees.threads);
     for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
         t.work.phases[phase] =
             stc_layer_seconds(e->planner, layer, phase, e->c->layout.degrees.threads);
@@ -120,6 +121,7 @@ static void add_totals(stc_cost_totals *sum, const stc_cost_totals *more) {
     raise_to(&sum->largest_unsharded, more->largest_unsharded);
     raise_to(&sum->largest_summed, more->largest_summed);
     raise_to(&sum->scratch, more->scratch);
+    raise_to(&sum->workspace, more->workspace);
     sum->layers += more->layers;
     sum->tied_layers += more->tied_layers;
 }
@@ -279,6 +281,6 @@ stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *s
     stc_demand demand = t.resident;
     demand.activations = working + t.scratch + 2 * t.largest_unsharded +
                          (a->reduces + a->reduces_at_each_use) * t.largest_summed;
-    demand.device += demand.activations;
+    demand.device += demand.activations + t.workspace;
     return (stc_rank_cost){seconds_once(e, &t, forward), demand, largest_stage};
 }

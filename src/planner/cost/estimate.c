@@ -135,12 +135,22 @@ static double least_recomputed(const stc_estimator *e) {
     return least;
 }
 
+// Whether any stage that has the layer is worth recomputing.
+static bool is_always_recomputed(const stc_estimator *e, int layer, double most_passed_on) {
+    const stc_running_sums *sums = &e->before[layer];
+    return sums[1].with_backward > sums[0].with_backward &&
+           sums[1].saved - sums[0].saved >= most_passed_on;
+}
+
 // Some rank has at least the mean of the layers' work, and some rank has the heaviest layer. The
 // mean also holds with recomputation, if the last stage's rank counts for as many ranks as it could
 // gain by having none.
 double stc_least_seconds(const stc_estimator *e) {
     double micro_batches = e->simulation->schedule->micro_batches + e->c->skipped_rounds;
     double recomputed = least_recomputed(e), sum = 0, again = 0, heaviest = 0, gain = 1;
+    double most_passed_on = 0;
+    for (int layer = 0; layer < e->planner->layers; layer++)
+        most_passed_on = fmax(most_passed_on, e->layer_costs[layer].passed_on);
     for (int layer = 0; layer < e->planner->layers; layer++) {
         const double *phases = e->layers[layer].work.phases;
         double backward = phases[STC_PHASE_INPUT] + phases[STC_PHASE_WEIGHT];
@@ -148,7 +158,7 @@ double stc_least_seconds(const stc_estimator *e) {
                          e->layers[layer].updating;
         sum += seconds;
         heaviest = fmax(heaviest, seconds);
-        if (recomputed > 0 && e->before[layer + 1].with_backward > e->before[layer].with_backward) {
+        if (recomputed > 0 && is_always_recomputed(e, layer, most_passed_on)) {
             again += recomputed * phases[STC_PHASE_FORWARD] *
                      (1 - e->layer_costs[layer].share_of_results);
             gain = fmax(gain, 1 + recomputed * phases[STC_PHASE_FORWARD] / seconds);

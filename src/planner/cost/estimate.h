@@ -18,6 +18,7 @@ typedef struct stc_cost_totals {
     double largest_unsharded; // weights of one layer, that are resharded after use
     double largest_summed;
     double scratch;
+    double workspace;
     int layers;
     int tied_layers; // that use weights of an earlier layer
 } stc_cost_totals;

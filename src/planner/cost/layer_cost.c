@@ -78,6 +78,7 @@ static void count_layer(const counter *c, int layer) {
         cost->kernels[phase] = start[phase + 1] - start[phase];
         count_decoding(&compiled->executables[layer], phase, cost);
     }
+    cost->workspace = signature->workspace;
     if (signature->cost[STC_PHASE_FORWARD] > 0)
         cost->share_of_results =
             compiled->executables[layer].cost_of_results / signature->cost[STC_PHASE_FORWARD];

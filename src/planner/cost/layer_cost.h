@@ -28,6 +28,7 @@ typedef struct stc_layer_cost {
     double saved_for_weight;
     double left_for_weight;
     double scratch;
+    stc_workspace workspace;
     double passed_on; // all that crosses a cut after this layer
 } stc_layer_cost;
 
