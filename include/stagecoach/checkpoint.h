@@ -13,7 +13,8 @@ void stc_checkpoint_begin(stc_graph *graph);
 void stc_checkpoint_end(stc_graph *graph);
 
 // What a trainer computes again. Under EXCEPT_LAST and ALWAYS a layer keeps nothing from its
-// forward, and the layers run again a few at a time, as their backward comes.
+// forward, and the layers run again a few at a time, as their backward comes. A mode is left out
+// where it would hold more than NEVER, and stc_layout says what remains.
 typedef enum stc_recompute {
     STC_RECOMPUTE_AUTO,        // no more than it takes to fit in memory
     STC_RECOMPUTE_NEVER,       // nothing

@@ -69,6 +69,24 @@ static stc_layer_range run_of(const stage_pass *p, int layer) {
     return (stc_layer_range){(int)stc_max(p->layers.first, end - p->run_length), end};
 }
 
+// Whether its forward saves next to nothing beside what it hands on, as an embedding's does.
+static bool saves_little(const stc_model_signature *signature, int layer) {
+    const stc_layer_signature *own = &signature->layers[layer];
+    int64_t saved = 0, passed_on = 0;
+    for (int i = 0; i < own->arguments.count; i++) {
+        const stc_logical_buffer *buffer = stc_buffer_of(signature, &own->arguments.items[i]);
+        if (buffer && buffer->from == layer && buffer->phase == STC_PHASE_FORWARD)
+            *(buffer->to == layer ? &saved : &passed_on) += buffer->bytes;
+    }
+    return saved < passed_on / 32;
+}
+
+// To run an embedding again would keep its weights gathered from a tied head's backward to its own.
+static bool runs_again(const stc_checkpointing *c, stc_layer_range run) {
+    return has_backward(c, run) &&
+           (run.end - run.first > 1 || !saves_little(c->signature, run.first));
+}
+
 static bool has_runs(const stage_pass *p) {
     return p->rest > p->layers.first;
 }
@@ -83,7 +101,7 @@ static stc_visit forward_visit(const stage_pass *p, int layer, bool recomputing)
         .phases = F,
         .recomputing = recomputing,
         .end = recomputing ? p->layers.end : p->checkpointing->signature->layer_count,
-        .checkpointing = before_r || in_run,
+        .checkpointing = before_r || (in_run && runs_again(p->checkpointing, run_of(p, layer))),
         .first_again = in_run && !before_r ? run_of(p, layer).first : p->again,
         .offloads = p->checkpointing->offload & STC_OFFLOAD_ACTIVATIONS && (waits || in_run),
         .shares_its_place = layer >= p->first_of_r || (has_runs(p) && (in_run || !waits)),
@@ -105,7 +123,8 @@ static stc_visit *list_runs(const stage_pass *p, unsigned phases, stc_visit *nex
         run = run_of(p, run.first - 1);
         if (!has_backward(p->checkpointing, run))
             continue;
-        for (int layer = run.first; phases & I && layer < run.end; layer++)
+        bool again = phases & I && runs_again(p->checkpointing, run);
+        for (int layer = run.first; again && layer < run.end; layer++)
             *next++ = (stc_visit){.layer = layer,
                                   .phases = F,
                                   .recomputing = true,

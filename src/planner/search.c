@@ -30,13 +30,19 @@ static stc_status lower(stc_search_state *s, const stc_candidate *c, stc_status 
     return stc_lower_candidate(s->planner, c, INT_MAX, refusal);
 }
 
-// Adds to the candidate's estimates what they lacked of the plan that was made for it.
-static stc_status correct_estimates(stc_search_state *s, stc_candidate *c) {
+// Adds to the candidate's estimates what they lacked of the plan that was made for it. One that was
+// too large lowers none, or two such plans could each lead back to the other.
+static stc_status correct_estimates(stc_search_state *s, stc_candidate *c, bool too_large) {
     stc_demand *unseen = STC_NEW(&s->planner->heap, stc_demand, c->layout.degrees.ranks);
     for (int rank = 0; unseen && rank < c->layout.degrees.ranks; rank++) {
+        stc_demand lacked = s->planner->plan->demands[rank];
+        stc_add_demand(&lacked, -1, c->estimated[rank]);
+        if (too_large && c->unseen)
+            lacked = (stc_demand){.device = fmax(lacked.device, 0),
+                                  .host = fmax(lacked.host, 0),
+                                  .graphs = fmax(lacked.graphs, 0)};
         unseen[rank] = c->unseen ? c->unseen[rank] : (stc_demand){0};
-        stc_add_demand(&unseen[rank], 1, s->planner->plan->demands[rank]);
-        stc_add_demand(&unseen[rank], -1, c->estimated[rank]);
+        stc_add_demand(&unseen[rank], 1, lacked);
     }
     c->unseen = unseen;
     return stc_heap_status(&s->planner->heap);
@@ -53,7 +59,7 @@ static stc_status fit_recomputation(stc_search_state *s, stc_candidate *c, stc_s
         if (!*refusal || !stc_recomputes_layers(c->layout.recompute) ||
             tried.estimates.excess > 0 || corrections == MOST_CORRECTIONS)
             return STC_OK;
-        STC_TRY(correct_estimates(s, &tried));
+        STC_TRY(correct_estimates(s, &tried, true));
         tried.spare = corrections + 1 < MOST_CORRECTIONS ? tried.spare : 1;
     }
 }
@@ -165,7 +171,7 @@ static stc_status find_the_fastest(stc_search_state *s, stc_status *refusal, boo
         }
         if (*refusal && bytes_too_many(s->planner) <= 0) // its lowering was given up
             break;
-        STC_TRY(correct_estimates(s, c));
+        STC_TRY(correct_estimates(s, c, *refusal != NULL));
         STC_TRY(stc_refine_cut(s, c));
         stc_sort_candidates(s);
     }

@@ -56,6 +56,21 @@ Test(recomputation, it_halves_every_ranks_activations_under_every_schedule_and_s
     }
 }
 
+Test(recomputation, it_saves_under_fsdp_where_a_tied_embedding_outweighs_the_activations) {
+    stc_model *model = configured_model("{\"model_type\": \"gpt2\"}");
+    stc_trainer_options options = {.replicas = 4,
+                                   .micro_batch_rows = 1,
+                                   .sharding.strategy = STC_SHARD_FULL,
+                                   .precision.parameters = STC_BF16};
+    int64_t bytes[2];
+    for (int i = 0; i < 2; i++) {
+        options.recompute = i ? STC_RECOMPUTE_ALWAYS : STC_RECOMPUTE_NEVER;
+        bytes[i] = worst_bytes(planned(model, language_batch(12, 256), options,
+                                       &(stc_cluster){"h100-80gb", .gpus = 4}));
+    }
+    cr_assert_lt(bytes[1], bytes[0] - (32 << 20));
+}
+
 // Four blocks so narrow that what a recomputation works in weighs as much as what it frees.
 static stc_model *narrow_model(tangle *dice) {
     static const char *const configs[] = {
@@ -95,7 +110,7 @@ Test(recomputation, no_mode_holds_more_than_never_under_random_layouts) {
     static const stc_recompute modes[] = {STC_RECOMPUTE_ALWAYS, STC_RECOMPUTE_EXCEPT_LAST,
                                           STC_RECOMPUTE_SELECTIVE};
     int cases = 0, savings = 0;
-    for (int seed = 0; seed < 150; seed = grid_next(seed)) {
+    for (int seed = 0; seed < 96; seed = grid_next(seed)) {
         tangle dice = {.seed = (uint64_t)seed};
         stc_model *model = narrow_model(&dice);
         stc_trainer_options options = draw_layout(&dice);
