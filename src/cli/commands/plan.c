@@ -7,6 +7,8 @@
 #include "cli/output/results.h"
 #include "cli/report/plan_output.h"
 
+#include <math.h>
+
 // Each is NULL unless it was read.
 typedef struct datasets {
     stc_dataset *training;
@@ -44,6 +46,10 @@ static stc_status open_model(engine *e, settings *s, datasets *out_data) {
     if (s->val_data.count)
         STC_TRY(data_open_held_out(e, s, &out_data->held_out, &(uint64_t){0}));
     data_adopt(e, s, out_data->training);
+    if (s->trace && !s->steps) { // a trace ends with the run
+        double steps = data_rows_of_epochs(s, out_data->training) / (double)s->batch_size;
+        s->steps = (int64_t)fmin(ceil(steps), 1e12);
+    }
     return STC_OK;
 }
 

@@ -8,6 +8,7 @@
 #include "cli/output/string_buffer.h"
 
 #include <errno.h>
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -114,6 +115,12 @@ stc_status data_open_held_out(const engine *e, const settings *s, stc_dataset **
     if (!GIVEN(s, seq_len))
         options.row_length = 0;
     return data_open(e, "--val-data", s->val_data, options, out_dataset, out_fingerprint);
+}
+
+// Rounding keeps 1.1 epochs of 10 rows from being a little more than 11.
+double data_rows_of_epochs(const settings *s, const stc_dataset *dataset) {
+    double epochs = GIVEN(s, epochs) ? s->epochs : 1;
+    return fmax(1, round(epochs * (double)stc_dataset_describe(dataset).rows));
 }
 
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {

@@ -20,6 +20,9 @@ STC_MUST_USE stc_status data_open(const engine *e, const char *flag, path_list p
 STC_MUST_USE stc_status data_open_held_out(const engine *e, const settings *s,
                                            stc_dataset **out_dataset, uint64_t *out_fingerprint);
 
+// The rows that --epochs trains on, a whole number of at least 1. Without it, those of one epoch.
+double data_rows_of_epochs(const settings *s, const stc_dataset *dataset);
+
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 

@@ -161,6 +161,15 @@ static offer best_model_change(const trial *asked, int64_t length) {
     return best;
 }
 
+static offer offer_less_tracing(trial t) {
+    settings *s = &t.settings;
+    s->trace_steps.last = s->trace_steps.first;
+    if (GIVEN(s, trace_steps) && fits(&t))
+        return (offer){"fewer --trace-steps", s->seq_len};
+    s->trace = NULL;
+    return (offer){"no --trace", fits(&t) ? s->seq_len : 0};
+}
+
 typedef struct advice {
     const trial *asked;
     offer offers[4];
@@ -221,10 +230,8 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
         fitting)
         return outcome;
     advice given = {&asked, {{"", fitting_length(&asked)}}, .data = task.data};
-    trial untraced = asked;
-    untraced.settings.trace = NULL;
-    if (s->trace && fits(&untraced))
-        given.offers[1] = (offer){"no --trace", s->seq_len};
+    if (s->trace)
+        given.offers[1] = offer_less_tracing(asked);
     if (fits_when_exact(asked))
         given.offers[2] = (offer){"--exact", s->seq_len};
     // A resumed run's model is settled, and random weights are not worth freezing.

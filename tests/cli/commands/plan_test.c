@@ -69,7 +69,20 @@ Test(plan, it_counts_each_step_of_a_trace_as_train_does) {
     cr_expect_eq(NUMBER_AT(run, "ranks.0.planned_bytes"), bytes[2]);
     outcome refused = stagecoach(TRAIN "--pp 1 --steps 100000 --out long --trace long.json "
                                        "--trace-steps 1:100000 --memory-limit 8M");
-    cr_expect(strstr(refused.err, "it would fit with no --trace"), "%s", refused.err);
+    cr_expect(strstr(refused.err, "it would fit with fewer --trace-steps"), "%s", refused.err);
+    refused = stagecoach(
+        PLAN "--pp 1 --batch-size 4096 --recompute never --trace long.json --memory-limit %.0f",
+        NUMBER_AT(stagecoach_json(PLAN "--pp 1 --batch-size 4096 --recompute never"),
+                  "ranks.0.planned_bytes"));
+    cr_expect(strstr(refused.err, "no --trace"), "%s", refused.err);
+}
+
+Test(plan, a_trace_is_counted_only_up_to_the_last_step_of_the_epochs) {
+    static const char line[] = "--data text.txt --batch-size 4 --pp 1 --epochs 0.5 --trace t.json "
+                               "--trace-steps 1:1000000000";
+    json_t *plan = stagecoach_json("plan --model config.json %s", line);
+    json_t *run = stagecoach_json("train --model config.json %s --out run", line);
+    cr_expect_eq(NUMBER_AT(plan, "ranks.0.planned_bytes"), NUMBER_AT(run, "ranks.0.planned_bytes"));
 }
 
 Test(plan, a_run_that_just_fits_with_its_held_out_batches_can_be_evaluated) {

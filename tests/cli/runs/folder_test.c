@@ -24,7 +24,7 @@ static void expect_to_follow_its_folder(pid_t first) {
     expect_same_folder("exported", "moved/model");
 }
 
-#define SAVING "--save-every 1 --trace run/trace.json --trace-steps 1:1000000"
+#define SAVING "--save-every 1 --trace run/trace.json --trace-steps 1:30000"
 
 Test(own_folder, a_run_follows_it_when_it_is_moved) {
     expect_to_follow_its_folder(stagecoach_start(ENDLESS SAVING, "first.err"));

@@ -31,8 +31,7 @@ static stc_status count_steps_of_epochs(training *t) {
     settings *s = t->settings;
     if (!GIVEN(s, epochs))
         s->epochs = 1;
-    // Rounding to whole rows first keeps 1.1 epochs of 10 rows from being a little more than 11.
-    double rows = fmax(1, round(s->epochs * (double)stc_dataset_describe(t->data).rows));
+    double rows = data_rows_of_epochs(s, t->data);
     double steps = (double)t->state->totals.last.step +
                    ceil((rows - (double)t->first_row) / (double)s->batch_size);
     if (steps > 1e12)
