@@ -28,8 +28,8 @@ copy_programs() {
     cp "$2/bin/check_backend_on_standins" "$1/standins/check_backend"
     cp "$2/bin/check_kernels_on_shim" "$1/standins/check_kernels"
     cp "$2/bin/standin_ranks" "$1/standins/check_ranks"
-    strip --strip-debug "$1"/{bin,standins}/*
-    strip --strip-unneeded "$1"/lib/*
+    strip --strip-debug "$1"/bin/* # a profiler or a debugger there needs their symbols
+    strip --strip-unneeded "$1"/{lib,standins}/*
 }
 
 # copy_scripts DIR
