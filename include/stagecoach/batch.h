@@ -21,6 +21,18 @@ typedef struct stc_batch {
     int count;
 } stc_batch;
 
+// i32[rows, T], where rows hold several documents: each token's position in its own, and 0 in the
+// padding.
+#define STC_POSITIONS "positions"
+
+// What is known of the padded rows of all batches together.
+typedef struct stc_row_statistics {
+    double mean_length;
+    double length_deviation; // the standard deviation
+    double mean_targets;     // of a row, without those that are STC_IGNORE
+    int64_t most_documents;  // in a row that has STC_POSITIONS, within its length
+} stc_row_statistics;
+
 STC_END_DECLARATIONS
 
 #endif

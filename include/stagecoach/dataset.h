@@ -76,6 +76,9 @@ typedef struct stc_dataset_options {
     // The data is to be scored, and not learnt. A folder with splits then gives its validation
     // split, or else its test split, and `held_out_paths` mean nothing.
     bool held_out;
+
+    // Fills each row with whole records, and gives batches STC_POSITIONS as a fourth tensor.
+    bool pack;
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -128,6 +131,8 @@ typedef struct stc_dataset_facts {
 
     // At least half of the rows are no longer. It is less than twice their median.
     int64_t median_row_length;
+
+    stc_row_statistics row_statistics; // for a trainer
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);

@@ -60,8 +60,8 @@ STC_MUST_USE stc_status stc_generation_truncate(stc_generation *generation, int6
 // ---- For those who write a model's layers ----
 
 // What a generation's batches hold beside STC_INPUT_IDS, for B rows of T new tokens and caches that
-// are (R, S, C). All are i32. STC_LENGTHS counts a row's tokens in the cache, with the new ones.
-#define STC_POSITIONS "positions"       // (B, T): of each token in its row; 0 for padding
+// are (R, S, C). All are i32. STC_LENGTHS counts a row's tokens in the cache, with the new ones,
+// and STC_POSITIONS gives each new token's position in its row.
 #define STC_CACHE_PLACES "cache_places" // (B, T): slot * S + position; STC_IGNORE for padding
 #define STC_CACHE_PAST "cache_past"     // (B): the tokens that the row had before
 #define STC_CACHE_SLOTS "cache_slots"   // (B): which of the R it is

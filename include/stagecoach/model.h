@@ -4,7 +4,7 @@
 #ifndef STAGECOACH_MODEL_H
 #define STAGECOACH_MODEL_H
 
-#include <stagecoach/graph.h>
+#include <stagecoach/ops.h>
 #include <stagecoach/storage.h>
 
 STC_BEGIN_DECLARATIONS
@@ -133,6 +133,10 @@ stc_value stc_raw_batch_input(stc_graph *graph, const char *name);
 
 // Whether the batch has such a tensor. A batch with other tensors is recorded anew.
 bool stc_batch_has(stc_graph *graph, const char *name);
+
+// The documents in this micro-batch's rows, for attention. They have no positions unless the batch
+// has STC_POSITIONS or the trainer is `padding_free`.
+stc_documents stc_batch_documents(stc_graph *graph);
 
 // Leaves a value under a name for later layers, and takes one that an earlier layer left. It
 // travels only to the stages that read it.

@@ -114,6 +114,13 @@ typedef struct stc_attention_options {
     bool causal;    // query t sees keys up to t + S - T
     double scale;   // of the scores; 1 / sqrt(D)
     double dropout; // of the probabilities, in training
+
+    // Makes each scaled score soft_cap * tanh(score / soft_cap), before any bias. 0 leaves it.
+    double soft_cap;
+
+    // A query sees only the keys that are fewer than this many places from its own, which is
+    // t + S - T. So under a causal mask it sees `window` keys at most. 0 is no limit.
+    int64_t window;
 } stc_attention_options;
 
 // query (B, T, heads * D) over key and value (B, S, key_heads * D), as (B, T, heads * D).
@@ -123,23 +130,54 @@ stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_va
 // The same with query, key and value side by side in (B, T, (heads + 2 * key_heads) * D).
 stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options);
 
-// What differs from row to row of an attention. Each is i32 (B), or absent. A count outside 0 to S,
-// or a slot that does not exist, fails the run.
+// Documents that lie end to end in each row. A query sees only the keys of its own.
+typedef struct stc_documents {
+    // i32 (B, T), or absent for one document in each row: each token's position in its document.
+    // A 0 begins one, and any other is one more than the position before it, or the run fails.
+    // Padding has 0. It needs as many keys as queries, and no past.
+    stc_value positions;
+
+    // Bounds on the documents that begin within a row's length, or 0 if they are not known. cuDNN
+    // needs both. A row that exceeds one fails the run.
+    int64_t most, longest;
+
+    int64_t usual; // the length of the average token's document, for the op's cost; `longest`
+} stc_documents;
+
+// What differs from row to row of an attention. Each value is i32 (B), or absent. A count outside 0
+// to S, or a slot that does not exist, fails the run.
 typedef struct stc_attention_rows {
     // The row's keys from this on are never read. A query that sees no key gives zeros.
     stc_value lengths;
 
-    // Under a causal mask, query t sees keys up to past + t, in place of t + S - T.
+    // Under a causal mask, query t has the place past + t, and not t + S - T.
     stc_value past;
 
     // Key and value are caches (R, S, key_heads * D), and the row reads this one of their R rows.
     // There is then no gradient.
     stc_value slots;
+
+    stc_documents documents;
 } stc_attention_rows;
 
-// stc_attention over rows of different lengths. Its work follows the keys that are seen, not S.
+// The two above over rows of different lengths. Their work follows the keys that are seen, not S.
 stc_value stc_ragged_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
                                stc_attention_rows rows, stc_attention_options options);
+stc_value stc_ragged_self_attention(stc_graph *graph, stc_value packed, stc_attention_rows rows,
+                                    stc_attention_options options);
+
+// What is added to the scores. One of the two is given, in the query's dtype, and takes a gradient.
+typedef struct stc_attention_bias {
+    stc_value scores; // (B or 1, heads or 1, T, S)
+
+    // (2 * R + 1, heads). A key that lies d places after the query gets row R + d, and one that is
+    // further than R away the row at that end.
+    stc_value by_distance;
+} stc_attention_bias;
+
+stc_value stc_biased_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
+                               stc_attention_bias bias, stc_attention_rows rows,
+                               stc_attention_options options);
 
 #define STC_MAX_ROPE_SIZE 512
 

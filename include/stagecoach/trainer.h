@@ -148,6 +148,22 @@ typedef struct stc_trainer_options {
     // Host memory that the plan is to count in each process, beside two of the largest batch:
     // for those of held-out data, say.
     int64_t reserved_bytes;
+
+    // With `row_lengths`, lays the rows of each micro-batch end to end as one row, in training and
+    // evaluation. Every other tensor that is split must be (rows, T, ...). Layers find each token's
+    // position in STC_POSITIONS, and must give stc_batch_documents to attention. A short tail of
+    // padding has STC_IGNORE in tensors of targets, and 0 in all others. Dropout draws what it
+    // would for the padded rows.
+    bool padding_free;
+
+    // With `padding_free`, shares a batch's rows among its micro-batches so that they cost about
+    // the same, and `micro_batch_rows` is only their average. It needs `row_statistics`.
+    bool balance_micro_batches;
+
+    // They size padding-free micro-batches, and give the step's estimate. Rows that belie them only
+    // cost time, but a row with more than `most_documents` is refused. They can change the
+    // rounding, alike under every layout.
+    stc_row_statistics row_statistics;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {

@@ -176,6 +176,12 @@ stc_value stc_batch_input(stc_graph *graph, const char *name) {
     return used;
 }
 
+stc_documents stc_batch_documents(stc_graph *graph) {
+    return (stc_documents){.positions = stc_batch_has(graph, STC_POSITIONS)
+                                            ? stc_batch_input(graph, STC_POSITIONS)
+                                            : STC_ABSENT};
+}
+
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {
     stc_scope *scope = scope_of(graph, __func__);
     if (!scope)

@@ -328,6 +328,11 @@ stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_va
     return stc_ragged_attention(graph, query, key, value, (stc_attention_rows){0}, options);
 }
 
+stc_value stc_ragged_self_attention(stc_graph *graph, stc_value packed, stc_attention_rows rows,
+                                    stc_attention_options options) {
+    return apply(graph, packed, STC_ABSENT, STC_ABSENT, rows, options);
+}
+
 stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options) {
-    return apply(graph, packed, STC_ABSENT, STC_ABSENT, (stc_attention_rows){0}, options);
+    return stc_ragged_self_attention(graph, packed, (stc_attention_rows){0}, options);
 }
