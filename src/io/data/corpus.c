@@ -138,6 +138,25 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
     return 2 * usual <= facts->row_length ? usual : 0;
 }
 
+// The stream is not read, so its special tokens count as ones that masks are drawn from.
+static void add_stream_rows(const stc_corpus *corpus, int64_t rows, int64_t tokens,
+                            stc_row_sums *sums) {
+    int64_t framing = corpus->facts.row_length - stride_of(corpus);
+    int64_t targets = corpus->options.masked ? stc_masking_count(tokens) : tokens;
+    stc_row_sums_add(sums, rows, (stc_row_size){tokens + framing, targets, 1});
+}
+
+static stc_row_statistics find_statistics(const stc_corpus *corpus) {
+    stc_row_sums sums = corpus->records.sums;
+    if (corpus->stream_rows) {
+        int64_t stride = stride_of(corpus), full = corpus->stream_rows - 1;
+        add_stream_rows(corpus, full, stride, &sums);
+        add_stream_rows(corpus, 1, corpus->stream.tokens - !corpus->options.masked - full * stride,
+                        &sums);
+    }
+    return stc_row_sums_statistics(&sums);
+}
+
 static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {
     const stc_records *records = &corpus->records;
     if (records->count && records->overlong.count && corpus->options.overlong != STC_OVERLONG_DROP)
@@ -185,8 +204,10 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
                 "but this model learns to fill in masked tokens; remove the key if that is what "
                 "you want",
                 records->labelled.first ? records->labelled.first : first_path);
-    return facts->rows > facts->unscored.count ? STC_OK
-                                               : refuse_nothing_to_learn(corpus, first_path);
+    if (facts->rows <= facts->unscored.count)
+        return refuse_nothing_to_learn(corpus, first_path);
+    facts->row_statistics = find_statistics(corpus);
+    return STC_OK;
 }
 
 // ---- Opening ----

@@ -17,6 +17,10 @@ stc_status stc_masking_check(const stc_dataset_options *options) {
     return stc_status_wrap(stc_check_vocabulary(options, &mask, 1), "the mask token");
 }
 
+int64_t stc_masking_count(int64_t ordinary) {
+    return ordinary ? stc_max(1, (ordinary * SCORED_PERCENT + 50) / 100) : 0;
+}
+
 static int32_t corrupt(const stc_dataset_options *options, uint64_t key, int32_t id) {
     double chance = stc_random_uniform(key, 0);
     if (chance < 0.8)
@@ -37,7 +41,7 @@ void stc_masking_draw(const stc_dataset_options *options, uint64_t key, int64_t 
     int64_t left = 0;
     for (int64_t at = 0; at < count; at++)
         left += !stc_tokenizer_is_special(options->tokenizer, ids[at]);
-    int64_t wanted = stc_max(1, (left * SCORED_PERCENT + 50) / 100);
+    int64_t wanted = stc_masking_count(left);
     uint64_t choosing = stc_random_derive_name(key, "choose");
     for (int64_t at = 0; at < count; at++) {
         out_targets[at] = STC_IGNORE;

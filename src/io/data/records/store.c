@@ -3,6 +3,7 @@
 #include <stagecoach/ops.h>
 
 #include "base/integer.h"
+#include "io/data/masking.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -10,6 +11,17 @@
 static void count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
     if (!kind->count++)
         kind->first = stc_heap_string(heap, stc_record_place_describe(place).text);
+}
+
+// Of `count` tokens from `first` on: those that are scored, or that masks are drawn from.
+static int64_t count_scorable(const stc_dataset_options *options, stc_sequence sequence,
+                              int64_t first, int64_t count) {
+    int64_t scorable = 0;
+    for (int64_t at = first; at < first + count; at++)
+        scorable += sequence.dynamic_masks
+                        ? !stc_tokenizer_is_special(options->tokenizer, sequence.ids[at])
+                        : sequence.labels[at] != STC_IGNORE;
+    return scorable;
 }
 
 // ---- Storing ----
@@ -28,13 +40,16 @@ static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t 
 }
 
 // The row is the last `count` tokens that were stored.
-static stc_status end_row(stc_records *records, int64_t count, bool dynamic_masks) {
+static stc_status end_row(stc_records *records, int64_t count, int64_t scorable,
+                          bool dynamic_masks) {
     stc_record_entry entry = {records->tokens - count, (int32_t)count, dynamic_masks};
     records->count++;
     int64_t length = stc_max(count - !records->rules.options->masked, 0);
     stc_length_class *alike = &records->lengths[63 - __builtin_clzll((uint64_t)length | 1)];
     *alike = (stc_length_class){alike->rows + 1, stc_max(alike->longest, length)};
     records->longest_row = stc_max(records->longest_row, length);
+    int64_t targets = dynamic_masks ? stc_masking_count(scorable) : scorable;
+    stc_row_sums_add(&records->sums, 1, (stc_row_size){length, targets, 1});
     return stc_spill_append(&records->entries, &entry, sizeof entry);
 }
 
@@ -69,34 +84,30 @@ static void cut(const stc_dataset_options *options, stc_sequence *sequence, int6
 // Rows are made as the stream's are. A causal model's share a token, which is stored once, and a
 // masked model's each get the frame.
 static stc_status split(stc_records *records, stc_sequence whole, int64_t limit) {
-    stc_token_frame frame = frame_of(records->rules.options, whole);
-    int64_t shift = !records->rules.options->masked;
+    const stc_dataset_options *options = records->rules.options;
+    stc_token_frame frame = frame_of(options, whole);
+    int64_t shift = !options->masked;
     int64_t framing = frame.before_count + frame.after_count;
     int64_t end = whole.count - frame.after_count;
     STC_REQUIRE(limit > framing,
                 "a row of %" PRId64 " tokens has no room beside the %" PRId64 " that frame it; "
                 "make rows longer",
                 limit, framing);
+    int64_t in_frame = count_scorable(options, whole, 0, frame.before_count) +
+                       count_scorable(options, whole, end, frame.after_count);
     STC_TRY(store_tokens(records, whole, 0, shift));
     for (int64_t first = frame.before_count + shift; first < end; first += limit - framing) {
         int64_t count = stc_min(limit - framing, end - first);
         STC_TRY(store_tokens(records, whole, 0, frame.before_count));
         STC_TRY(store_tokens(records, whole, first, count));
         STC_TRY(store_tokens(records, whole, end, frame.after_count));
-        STC_TRY(end_row(records, count + framing + shift, whole.dynamic_masks));
+        int64_t scorable = in_frame + count_scorable(options, whole, first, count);
+        STC_TRY(end_row(records, count + framing + shift, scorable, whole.dynamic_masks));
     }
     return STC_OK;
 }
 
 // ---- Any record ----
-
-static bool has_a_target(const stc_dataset_options *options, stc_sequence sequence) {
-    for (int64_t at = !options->masked; at < sequence.count; at++)
-        if (sequence.dynamic_masks ? !stc_tokenizer_is_special(options->tokenizer, sequence.ids[at])
-                                   : sequence.labels[at] != STC_IGNORE)
-            return true;
-    return false;
-}
 
 // Whether it is scored otherwise than plain text is, from the token `first` on.
 static bool is_labelled(stc_sequence sequence, int64_t first) {
@@ -139,12 +150,13 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
             return STC_OK;
         cut(options, &sequence, limit + shift);
     }
-    if (!has_a_target(options, sequence))
+    int64_t scorable = count_scorable(options, sequence, shift, sequence.count - shift);
+    if (!scorable)
         count_record(&records->unscored, heap, place);
     if (is_labelled(sequence, shift))
         count_record(&records->labelled, heap, place);
     STC_TRY(store_tokens(records, sequence, 0, sequence.count));
-    return end_row(records, sequence.count, sequence.dynamic_masks);
+    return end_row(records, sequence.count, scorable, sequence.dynamic_masks);
 }
 
 stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys) {

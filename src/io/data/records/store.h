@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "io/data/records/place.h"
 #include "io/data/records/record.h"
+#include "io/data/row_sums.h"
 #include "io/data/spill.h"
 
 // Where a row's ids and labels lie among all of them.
@@ -31,6 +32,7 @@ typedef struct stc_records {
     int64_t longest_row;
     stc_record_place longest_place;
     stc_length_class lengths[STC_LENGTH_CLASSES];
+    stc_row_sums sums;
     stc_record_count overlong, continued, unscored, labelled;
     stc_names ignored_keys;
     bool has_chats;

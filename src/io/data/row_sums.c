@@ -1,0 +1,24 @@
+#include "io/data/row_sums.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size) {
+    int64_t length = stc_max(size.length, 1);
+    sums->rows += count;
+    sums->lengths += count * length;
+    sums->squared_lengths += (stc_int128)count * length * length;
+    sums->targets += count * size.targets;
+    sums->most_documents = stc_max(sums->most_documents, count ? size.documents : 0);
+}
+
+stc_row_statistics stc_row_sums_statistics(const stc_row_sums *sums) {
+    double rows = (double)sums->rows;
+    stc_int128 spread =
+        sums->rows * sums->squared_lengths - (stc_int128)sums->lengths * sums->lengths;
+    return (stc_row_statistics){.mean_length = (double)sums->lengths / rows,
+                                .length_deviation = sqrt((double)spread) / rows,
+                                .mean_targets = (double)sums->targets / rows,
+                                .most_documents = sums->most_documents};
+}

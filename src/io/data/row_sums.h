@@ -1,0 +1,27 @@
+// The sums that the rows' statistics come from. They are whole numbers, so every machine gets the
+// same bits from them.
+#ifndef STC_IO_DATA_ROW_SUMS_H
+#define STC_IO_DATA_ROW_SUMS_H
+
+#include <stagecoach/batch.h>
+
+// What one row of a batch holds.
+typedef struct stc_row_size {
+    int64_t length, targets, documents;
+} stc_row_size;
+
+__extension__ typedef __int128 stc_int128;
+
+// Zero is that of no rows.
+typedef struct stc_row_sums {
+    stc_int128 squared_lengths;
+    int64_t rows, lengths, targets, most_documents;
+} stc_row_sums;
+
+// Adds `count` rows of that size. An empty one counts as one token, as a batch gives it.
+void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size);
+
+// There must be a row.
+stc_row_statistics stc_row_sums_statistics(const stc_row_sums *sums);
+
+#endif
