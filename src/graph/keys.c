@@ -40,3 +40,8 @@ stc_value stc_dropout_keys(stc_graph *graph, stc_value x) {
     STC_PUSH(&graph->heap, &graph->dropped, stc_value_type(graph, x));
     return graph->shapes_only ? STC_ABSENT : stc_random_keys(graph);
 }
+
+stc_value stc_attention_keys(stc_graph *graph, stc_value query, int heads) {
+    (void)heads;
+    return stc_dropout_keys(graph, query);
+}

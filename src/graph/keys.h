@@ -14,4 +14,7 @@ extern const stc_op stc_op_random_keys; // (an stc_seed) → keys
 // The keys for a dropout of x, or absent if none is to be recorded.
 stc_value stc_dropout_keys(stc_graph *graph, stc_value x);
 
+// The same for the probabilities of an attention: (B), or (B, T, heads) with a key for each query.
+stc_value stc_attention_keys(stc_graph *graph, stc_value query, int heads);
+
 #endif

@@ -85,25 +85,39 @@ typedef struct stc_rope_attributes {
 
 extern const stc_op stc_op_rope; // (x, positions) → y
 
-// The inputs of attention and of its gradient. All from KEY to SLOTS may be absent.
+// The inputs of attention and of its gradients. All from KEY to DISTANCE_BIAS may be absent.
 typedef enum stc_attention_operand {
     STC_ATTENTION_QUERY,
     STC_ATTENTION_KEY,
     STC_ATTENTION_VALUE,
+
+    // For dropout. From (B), head h of query t has the key derive(keys[b], t * heads + h); from
+    // (B, T, heads), its own element. A source's bits are at its place in its document.
     STC_ATTENTION_RANDOM_KEYS,
-    STC_ATTENTION_LENGTHS, // these three are those of stc_attention_rows
+
+    STC_ATTENTION_LENGTHS, // these four are those of stc_attention_rows
     STC_ATTENTION_PAST,
-    STC_ATTENTION_SLOTS,  // never in the gradient
-    STC_ATTENTION_OUTPUT, // from here on, only in the gradient
+    STC_ATTENTION_SLOTS,      // never in the gradients
+    STC_ATTENTION_POSITIONS,  // with them, a query at or past its row's length sees nothing
+    STC_ATTENTION_SCORE_BIAS, // these two are those of stc_attention_bias; one at most is there
+    STC_ATTENTION_DISTANCE_BIAS,
+    STC_ATTENTION_OUTPUT, // from here on, only in the gradients
     STC_ATTENTION_LOG_SUM_EXP,
     STC_ATTENTION_DOUTPUT,
 } stc_attention_operand;
 
-// The attributes of both are an stc_attention_options with no defaults left in it. With key and
-// value absent, the first input holds all three, and so does the one gradient. A query that sees no
-// key has 0 for its y and its log_sum_exp, and a key that no query sees has gradients of 0.
-extern const stc_op stc_op_attention;          // → y, log_sum_exp
-extern const stc_op stc_op_attention_gradient; // → dquery, dkey, dvalue
+// The attributes of the next three.
+typedef struct stc_attention_attributes {
+    stc_attention_options options; // with no defaults left in them
+    int64_t most, longest, usual;  // of stc_documents; 0 without positions
+} stc_attention_attributes;
+
+// With key and value absent, the first input holds all three, and so does the one gradient. A query
+// that sees no key, or only with a bias of -inf, has 0 for its y and its log_sum_exp. Whatever no
+// query sees has a gradient of 0.
+extern const stc_op stc_op_attention;               // → y, log_sum_exp
+extern const stc_op stc_op_attention_gradient;      // → dquery, dkey, dvalue
+extern const stc_op stc_op_attention_bias_gradient; // → dbias
 
 static inline bool stc_op_is_attention(const stc_op *op) {
     return op == &stc_op_attention || op == &stc_op_attention_gradient;
@@ -113,8 +127,21 @@ static inline bool stc_op_is_matmul(const stc_op *op) {
     return op == &stc_op_linear || op == &stc_op_linear_add || op == &stc_op_linear_gradient;
 }
 
-// Fails if a length, a past or a slot in host memory is out of range.
+// Fails if a length, a past, a slot or a position in host memory is out of range, or if a row's
+// documents exceed their bounds.
 STC_MUST_USE stc_status stc_attention_check_rows(const stc_call *call);
+
+// How many sources the average query is expected to see. A cache is taken to be half full.
+double stc_attention_mean_sources(const stc_call *call);
+
+// It has no documents, window, soft cap or bias, and at most one random key for each row.
+static inline bool stc_attention_is_plain(const stc_call *call) {
+    const stc_attention_options *options = (const stc_attention_options *)call->attributes;
+    return !stc_call_has(call, STC_ATTENTION_POSITIONS) && !options->window &&
+           options->soft_cap == 0 && !stc_call_has(call, STC_ATTENTION_SCORE_BIAS) &&
+           !stc_call_has(call, STC_ATTENTION_DISTANCE_BIAS) &&
+           call->inputs[STC_ATTENTION_RANDOM_KEYS].type.axes < 3;
+}
 
 // Where one of query, key and value lies: head h of position p, counted over all rows, starts at
 // element offset + p * stride + h * head_size of an operand.

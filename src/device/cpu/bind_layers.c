@@ -163,6 +163,8 @@ static void *operand_of(const stc_call *call, stc_attention_operand input) {
 
 static stc_status attend(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_call *call = &launch->call;
+    if (!stc_attention_is_plain(call))
+        return launch->op->kernel(call);
     STC_TRY(stc_attention_check_rows(call));
     stc_attention_shape shape = stc_attention_shape_of(call);
     stc_cpu_attention attention = attention_sizes(launch, &shape);

@@ -90,7 +90,8 @@ void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
     } else if (node->op == &stc_op_store_rows) {
         require(scope, node, 1, stc_type_rows(first), true);
     } else if (node->op == &stc_op_attention) {
-        stc_type key = stc_value_type(scope->graph, node->inputs[STC_ATTENTION_KEY]);
+        stc_value separate = node->inputs[STC_ATTENTION_KEY];
+        stc_type key = separate.id ? stc_value_type(scope->graph, separate) : first;
         require(scope, node, STC_ATTENTION_LENGTHS, key.shape[1] + 1, false);
         require(scope, node, STC_ATTENTION_PAST, key.shape[1] + 1, false);
         require(scope, node, STC_ATTENTION_SLOTS, key.shape[0], false);

@@ -55,8 +55,8 @@ stc_cuda_attention_gradients stc_cuda_attention_gradients_of(const stc_launch *l
 static bool plan_attention(const stc_launch *launch, stc_choice *choice) {
     const stc_attention_options *options = launch->call.attributes;
     stc_attention_shape shape = stc_attention_shape_of(&launch->call);
-    return stc_cuda_takes_floats(launch, choice) && shape.head_size <= STC_CUDA_WIDEST_HEAD &&
-           shape.sources <= STC_CUDA_MOST_POSITIONS &&
+    return stc_attention_is_plain(&launch->call) && stc_cuda_takes_floats(launch, choice) &&
+           shape.head_size <= STC_CUDA_WIDEST_HEAD && shape.sources <= STC_CUDA_MOST_POSITIONS &&
            shape.queries <= STC_CUDA_MOST_POSITIONS / options->heads;
 }
 

@@ -63,6 +63,8 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
         return "cuDNN takes only bf16 and fp16";
     if (stc_call_has(call, STC_ATTENTION_PAST) || stc_call_has(call, STC_ATTENTION_SLOTS))
         return "cuDNN is not given a key/value cache";
+    if (!stc_attention_is_plain(call))
+        return "cuDNN is not given documents, a window, a soft cap or a bias";
     if (whole->head_size % 8)
         return "cuDNN needs a head size that is a multiple of 8";
     if (whole->rows < 1 || whole->queries < 2)
