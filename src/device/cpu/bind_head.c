@@ -2,10 +2,12 @@
 // others cost nothing. Each gradient has the bits that the plain ops give it, whatever the chunks,
 // except that the bias's is added up chunk by chunk.
 //
-// Matmuls take f32. So 16-bit logits and weights are widened for some classes at a time, a slab.
+// Unless the processor multiplies bf16, matmuls take f32. So 16-bit logits and weights are widened
+// for some classes at a time, a slab.
 #include "device/cpu/binding.h"
 
 #include "base/memory.h"
+#include "device/cpu/kernels/bf16/matmul.h"
 #include "device/cpu/kernels/rows.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
@@ -21,13 +23,15 @@ typedef struct head {
     const stc_cpu *cpu;
     const stc_launch *launch;
     bool narrow;   // the logits are 16-bit
-    bool in_slabs; // they are, or the weight is
+    bool in_bf16;  // the matmuls take their operands as they are, and `x` is bf16 too
+    bool in_slabs; // the logits or the weight are widened, if only to sum the bias's gradient
     int64_t most_rows, slab_columns;
 
     // In the shared workspace, unless an operand serves.
     int64_t *scored;               // the rows that have a target
     int32_t *targets;              // theirs
-    float *x, *dx;                 // (most_rows, width)
+    void *x;                       // (most_rows, width)
+    float *dx;                     // likewise
     stc_cpu_array logits, dlogits; // (most_rows, columns)
     float *wide_weight;            // (slab_columns, width)
     float *wide_bias;              // (slab_columns)
@@ -59,14 +63,16 @@ static float *total_of(head *h, const stc_tensor *gradient) {
     return gradient ? take_floats(h, true, stc_type_elements(gradient->type), 1) : NULL;
 }
 
-static head head_of(const stc_launch *launch) {
+static head head_of(const stc_isa *isa, const stc_launch *launch) {
     head h = {.call = stc_head_call_of(launch->op, &launch->call), .launch = launch};
     const stc_head_call *c = &h.call;
     int64_t row_bytes = c->columns * stc_dtype_bytes(c->dtype);
     int64_t chunk_rows =
         c->chunk_rows ? c->chunk_rows : stc_max(LEAST_CHUNK_ROWS, CHUNK_BYTES / row_bytes);
     h.narrow = c->dtype != STC_F32;
-    h.in_slabs = h.narrow || (c->weight && stc_is_narrow(c->weight));
+    h.in_bf16 = c->dtype == STC_BF16 && (!c->weight || c->weight->type.dtype == STC_BF16) &&
+                stc_cpu_multiplies_bf16(isa);
+    h.in_slabs = h.in_bf16 ? c->dbias != NULL : h.narrow || (c->weight && stc_is_narrow(c->weight));
     h.most_rows = c->logits || c->dlogits ? c->rows : stc_min(c->rows, chunk_rows);
     h.slab_columns = c->columns;
     if (h.in_slabs) {
@@ -76,7 +82,8 @@ static head head_of(const stc_launch *launch) {
 
     h.scored = take(&h, c->rows + 1, sizeof *h.scored);
     h.targets = take(&h, c->rows, sizeof *h.targets);
-    h.x = take_floats(&h, c->losses || c->dweight, h.most_rows, c->width);
+    if (c->losses || c->dweight)
+        h.x = take(&h, h.most_rows, c->width * stc_dtype_bytes(h.in_bf16 ? STC_BF16 : STC_F32));
     h.dx = take_floats(&h, c->dx, h.most_rows, c->width);
     if (c->logits || c->dlogits) {
         h.logits = stc_array_at(c->logits ? c->logits : c->dlogits, 0);
@@ -85,28 +92,35 @@ static head head_of(const stc_launch *launch) {
         h.logits = stc_array_at(&chunk, 0);
     }
     h.dlogits = c->dlogits ? stc_array_at(c->dlogits, 0) : h.logits;
-    h.wide_weight = take_floats(&h, h.in_slabs && c->weight, h.slab_columns, c->width);
-    h.wide_bias = take_floats(&h, h.narrow && c->bias, h.slab_columns, 1);
+    h.wide_weight =
+        take_floats(&h, h.in_slabs && c->weight && !h.in_bf16, h.slab_columns, c->width);
+    h.wide_bias = take_floats(&h, h.narrow && c->bias && !h.in_bf16, h.slab_columns, 1);
     h.wide_logits = take_floats(&h, h.in_slabs, h.most_rows, h.slab_columns);
     h.dweight = total_of(&h, c->dweight);
     h.dbias = total_of(&h, c->dbias);
     return h;
 }
 
+static int64_t workspace_of(const stc_isa *isa, const head *h, int64_t m, int64_t n, int64_t k,
+                            stc_cpu_format result) {
+    return h->in_bf16 ? stc_cpu_bf16_matmul_workspace(m, n, k, result)
+                      : stc_cpu_matmul_workspace(isa, m, n, k);
+}
+
 static void plan(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
-    head h = head_of(launch);
+    head h = head_of(isa, launch);
     const stc_head_call *c = &h.call;
-    int64_t rows = h.most_rows, columns = h.slab_columns;
+    int64_t rows = h.most_rows, columns = h.in_bf16 ? c->columns : h.slab_columns;
     int64_t needs[] = {
-        c->losses ? stc_cpu_matmul_workspace(isa, rows, columns, c->width) : 0,
-        c->dx ? stc_cpu_matmul_workspace(isa, rows, c->width, columns) : 0,
-        c->dweight ? stc_cpu_matmul_workspace(isa, columns, c->width, rows) : 0,
+        c->losses ? workspace_of(isa, &h, rows, columns, c->width, STC_CPU_BF16) : 0,
+        c->dx ? workspace_of(isa, &h, rows, c->width, columns, STC_CPU_F32) : 0,
+        c->dweight ? workspace_of(isa, &h, columns, c->width, rows, STC_CPU_F32) : 0,
         h.narrow ? c->columns * (int64_t)sizeof(float) : 0,
     };
     for (int i = 0; i < STC_COUNT(needs); i++)
         choice->workspace_bytes = stc_max(choice->workspace_bytes, needs[i]);
     choice->shared_bytes = h.shared_bytes;
-    if (c->losses && !h.in_slabs &&
+    if (c->losses && !h.in_slabs && !h.in_bf16 &&
         !stc_cpu_is_thin(&(stc_cpu_matmul){.m = rows, .a.column_stride = 1}))
         choice->prepacked_input = STC_HEAD_WEIGHT;
 }
@@ -186,7 +200,7 @@ static void compute_gradients(const head *h, int64_t first, int64_t columns) {
     if (h->in_slabs)
         stc_cpu_copy_rows(h->cpu, h->row_count, columns, slab(h, h->dlogits, first),
                           dense(h->wide_logits, columns));
-    if (c->dx && h->row_count) {
+    if (c->dx && h->row_count && !h->in_bf16) {
         const float *weight =
             in_f32(h, c->weight, first * c->width, columns * c->width, h->wide_weight);
         stc_cpu_multiply(h->cpu, &(stc_cpu_matmul){.m = h->row_count,
@@ -197,7 +211,7 @@ static void compute_gradients(const head *h, int64_t first, int64_t columns) {
                                                    .addend = first ? h->dx : NULL,
                                                    .c = h->dx});
     }
-    if (c->dweight) {
+    if (c->dweight && !h->in_bf16) {
         float *total = stc_cpu_advance(floats(h->dweight), first * c->width).data;
         stc_cpu_multiply(
             h->cpu,
@@ -215,6 +229,39 @@ static void compute_gradients(const head *h, int64_t first, int64_t columns) {
                          h->dbias + first);
 }
 
+static void compute_bf16_logits(const head *h) {
+    const stc_head_call *c = &h->call;
+    stc_cpu_multiply_bf16(h->cpu, &(stc_cpu_bf16_matmul){.m = h->row_count,
+                                                         .n = c->columns,
+                                                         .k = c->width,
+                                                         .a = {h->x, c->width, 1},
+                                                         .b = {c->weight->data, 1, c->width},
+                                                         .bias = c->bias ? c->bias->data : NULL,
+                                                         .c = h->logits});
+}
+
+// All but the bias's.
+static void compute_bf16_gradients(const head *h) {
+    const stc_head_call *c = &h->call;
+    if (c->dx)
+        stc_cpu_multiply_bf16(h->cpu, &(stc_cpu_bf16_matmul){.m = h->row_count,
+                                                             .n = c->width,
+                                                             .k = c->columns,
+                                                             .a = {h->dlogits.data, c->columns, 1},
+                                                             .b = {c->weight->data, c->width, 1},
+                                                             .c = floats(h->dx)});
+    if (c->dweight)
+        stc_cpu_multiply_bf16(
+            h->cpu,
+            &(stc_cpu_bf16_matmul){.m = c->columns,
+                                   .n = c->width,
+                                   .k = h->row_count,
+                                   .a = {h->dlogits.data, 1, c->columns},
+                                   .b = {h->x, c->width, 1},
+                                   .c = floats(h->dweight),
+                                   .accumulates = h->first_row > 0 || accumulates(h, c->dweight)});
+}
+
 static void each_slab(const head *h, void (*compute)(const head *, int64_t, int64_t)) {
     for (int64_t first = 0; first < h->call.columns; first += h->slab_columns)
         compute(h, first, stc_min(h->slab_columns, h->call.columns - first));
@@ -222,14 +269,18 @@ static void each_slab(const head *h, void (*compute)(const head *, int64_t, int6
 
 static void run_chunk(const head *h) {
     const stc_head_call *c = &h->call;
+    stc_cpu_rows x = {{h->in_bf16 ? STC_CPU_BF16 : STC_CPU_F32, h->x}, c->width, NULL};
     if (c->losses || c->dweight)
-        stc_cpu_copy_rows(h->cpu, h->row_count, c->width, scored_rows(h, c->x),
-                          dense(h->x, c->width));
-    if (c->losses && h->row_count)
+        stc_cpu_copy_rows(h->cpu, h->row_count, c->width, scored_rows(h, c->x), x);
+    if (c->losses && h->in_bf16)
+        compute_bf16_logits(h);
+    else if (c->losses && h->row_count)
         each_slab(h, compute_logits);
     if ((c->losses || c->dlosses) && h->row_count)
         compute_softmax(h);
-    if (c->dx || c->dweight || c->dbias)
+    if (h->in_bf16)
+        compute_bf16_gradients(h);
+    if (c->dbias || (!h->in_bf16 && (c->dx || c->dweight)))
         each_slab(h, compute_gradients);
     if (c->dx)
         stc_cpu_copy_rows(h->cpu, h->row_count, c->width, dense(h->dx, c->width),
@@ -271,7 +322,7 @@ static void transfer(const head *h, const stc_tensor *gradient, float *total, bo
 }
 
 static stc_status run(const stc_cpu *cpu, const stc_launch *launch) {
-    head h = head_of(launch);
+    head h = head_of(cpu->isa, launch);
     h.cpu = cpu;
     int64_t count = 0;
     STC_TRY(find_scored(&h, &count));

@@ -19,6 +19,9 @@ typedef struct stc_binding {
     int f32_input;
     bool converts; // it takes 16-bit operands as they are, and is never widened
 
+    // If it is not NULL, the binding applies only where this holds too.
+    bool (*accepts)(const stc_isa *isa, const stc_launch *launch);
+
     // A bit for each input that it takes as it is, while the others are widened. May be NULL.
     uint32_t (*narrow_inputs)(const stc_launch *launch);
 } stc_binding;
@@ -30,6 +33,7 @@ enum {
 };
 
 // Each list ends with an entry that has no op.
+extern const stc_binding stc_bf16_bindings[];
 extern const stc_binding stc_channel_norm_bindings[];
 extern const stc_binding stc_embedding_bindings[];
 extern const stc_binding stc_head_bindings[];

@@ -1,4 +1,4 @@
-target_sources(stagecoach_objects PRIVATE dispatch.c isa.c rows.c sets/portable.c)
+target_sources(stagecoach_objects PRIVATE dispatch.c isa.c rows.c sets/portable.c bf16/matmul.c)
 
 # Only these files are built for a newer processor, and isa.c checks before any of them runs.
 function(stc_add_instruction_set name)
@@ -21,6 +21,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
     endif()
     stc_add_instruction_set(avx2 -mavx2 -mfma ${padding})
     stc_add_instruction_set(avx512 -mavx512f -mfma ${padding})
+    target_sources(stagecoach_objects PRIVATE bf16/avx512.c)
+    set_source_files_properties(bf16/avx512.c TARGET_DIRECTORY stagecoach_objects
+        PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512vl;-mavx512bf16")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     stc_add_instruction_set(neon)
 endif()

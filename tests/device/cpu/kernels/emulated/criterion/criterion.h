@@ -20,6 +20,8 @@ extern int passed_tests;
 
 #define cr_assert_fail(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(1))
 
+#define cr_skip_test(reason) return
+
 #define cr_assert(condition)                                                                       \
     ((condition) ? (void)0 : cr_assert_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
 
