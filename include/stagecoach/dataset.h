@@ -3,7 +3,8 @@
 // Text and token files join into one stream, in the order of their names. With T tokens in a row,
 // row i holds tokens i * T to i * T + T: T inputs, and T targets one place on. A shorter tail is a
 // row too. For a masked model the rows do not overlap, and each gets the tokenizer's frame, as
-// BERT's [CLS] and [SEP]. Each record of a JSON or CSV file is a row, after those of the stream.
+// BERT's [CLS] and [SEP]. Each record of a JSON or CSV file is a row, after those of the stream,
+// unless `pack` joins them.
 //
 // One thread at a time may use a data set.
 #ifndef STAGECOACH_DATASET_H
@@ -24,7 +25,11 @@ STC_BEGIN_DECLARATIONS
 
 #define STC_LENGTHS "lengths" // i32[rows]: each row's real tokens, from 1 to T
 
+// STC_POSITIONS is a fourth if the facts say `has_positions`. A model must then keep a row's
+// documents apart, as ours do.
+
 enum { STC_STREAM_ROW_LENGTH = 1024 }; // unless another is asked for
+enum { STC_MASKED_PERCENT = 15 };      // of a row's ordinary tokens, which a masked model scores
 
 typedef struct stc_dataset stc_dataset;
 
@@ -77,7 +82,9 @@ typedef struct stc_dataset_options {
     // split, or else its test split, and `held_out_paths` mean nothing.
     bool held_out;
 
-    // Fills each row with whole records, and gives batches STC_POSITIONS as a fourth tensor.
+    // Fills rows with whole records, each a document, by best-fit decreasing. A row length that is
+    // left at 0 is then at least a stream's. The stream's rows stay as they are, and so do those
+    // that were packed beforehand.
     bool pack;
 } stc_dataset_options;
 
@@ -102,7 +109,7 @@ typedef struct stc_dataset_facts {
     int64_t tokens;
     int64_t records;           // the rows that are not the stream's
     stc_record_count overlong; // cut or dropped
-    stc_record_count unscored; // rows with no target
+    stc_record_count unscored; // documents with no target
     stc_record_count labelled; // scored otherwise than plain text is
 
     // Opening spends about a second on checking token files against the vocabulary, and did not
@@ -133,6 +140,10 @@ typedef struct stc_dataset_facts {
     int64_t median_row_length;
 
     stc_row_statistics row_statistics; // for a trainer
+
+    bool has_positions;         // rows were packed, by `pack` or beforehand
+    int64_t documents;          // in the rows that are not the stream's
+    stc_record_count prepacked; // records that hold several documents
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
@@ -154,9 +165,9 @@ STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, i
 STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first,
                                                 int64_t count, int32_t *out_ids);
 
-// A digest of the tokens, and of the records' bounds and labels, whatever files they came from. It
-// reads all of up to 2^30 tokens, and of more that many, in evenly spaced blocks. It stays the same
-// from version to version. Another thread may use the data set meanwhile.
+// A digest of the tokens, and of the records' bounds, labels and packing, whatever files they came
+// from. It reads all of up to 2^30 tokens, and of more that many, in evenly spaced blocks. It stays
+// the same from version to version. Another thread may use the data set meanwhile.
 STC_MUST_USE stc_status stc_dataset_fingerprint(const stc_dataset *dataset, uint64_t *out_digest);
 
 // The same, but it reads every token, however many. `keep_going` may be NULL. It is asked about

@@ -113,6 +113,7 @@ typedef struct stc_step_metrics {
     double loss_scale;
     double ideal_seconds; // for its model FLOPs at the GPUs' peak; 0 if that is not known
     bool overflowed, skipped;
+    int64_t input_tokens; // from `count_input_tokens`; -1 if it is not known
 } stc_step_metrics;
 
 // Of the whole run, with the parts before it was resumed.
@@ -120,6 +121,7 @@ typedef struct stc_run_totals {
     stc_step_metrics last;
     int64_t tokens;
     double seconds;
+    int64_t input_tokens; // -1 unless it is known of every step
 } stc_run_totals;
 
 // A step of 0 is none.
@@ -232,6 +234,9 @@ typedef struct stc_loop_options {
     // Makes and fills `folder`, which is model/, when the run ends or stops. `saved` holds the same
     // weights as the trainer, or is NULL. By default stc_trainer_save_weights writes them.
     stc_status (*write_model)(void *context, const char *folder, const stc_saved *saved);
+
+    // The real tokens of a step's batch, scored or not, for `input_tokens` in the metrics.
+    int64_t (*count_input_tokens)(void *context, int64_t step, stc_batch batch);
 } stc_loop_options;
 
 // Blocks until the last step, a request to stop or the time limit, each of which is a success:

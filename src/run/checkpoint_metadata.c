@@ -14,12 +14,14 @@ enum { FORMAT = 1 };
 static json_t *totals_as_json(const stc_run_totals *totals) {
     const stc_step_metrics *last = &totals->last;
     // clang-format off
-    return json_pack("{si sI sf s{sI so so so sf so sf sb sb}}",
+    return json_pack("{si sI so sf s{sI so so so so sf so sf sb sb}}",
         "train_format", FORMAT,
         "tokens", (json_int_t)totals->tokens,
+        "input_tokens", stc_json_from_count(totals->input_tokens),
         "seconds", totals->seconds,
         "last_step",
             "tokens", (json_int_t)last->tokens,
+            "input_tokens", stc_json_from_count(last->input_tokens),
             "loss", stc_json_from_number(last->loss),
             "grad_norm", stc_json_from_number(last->grad_norm),
             "lr", stc_json_from_number(last->lr),
@@ -72,9 +74,11 @@ static stc_run_totals totals_in(const json_t *root, int64_t step) {
                  .val_loss = number_at(last, "val_loss"),
                  .loss_scale = number_at(last, "loss_scale"),
                  .overflowed = json_is_true(json_object_get(last, "overflowed")),
-                 .skipped = json_is_true(json_object_get(last, "skipped"))},
+                 .skipped = json_is_true(json_object_get(last, "skipped")),
+                 .input_tokens = integer_at(last, "input_tokens")},
         .tokens = integer_at(root, "tokens"),
         .seconds = number_at(root, "seconds"),
+        .input_tokens = integer_at(root, "input_tokens"),
     };
 }
 

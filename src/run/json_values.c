@@ -23,6 +23,10 @@ json_t *stc_json_from_number(double number) {
     return isfinite(number) ? json_real(number) : json_null();
 }
 
+json_t *stc_json_from_count(int64_t count) {
+    return count >= 0 ? json_integer(count) : json_null();
+}
+
 // Jansson 2.14 aborts if its token's buffer cannot grow within a number, and a run's numbers have
 // 17 digits. Within a string it only fails, so the text is read behind one that is longer than
 // those.

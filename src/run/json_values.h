@@ -9,6 +9,7 @@
 
 json_t *stc_json_from_bytes(const char *text); // U+FFFD for what is not UTF-8; null for NULL
 json_t *stc_json_from_number(double number);   // null for an infinity or a NaN
+json_t *stc_json_from_count(int64_t count);    // null for a negative one
 
 // The text's value, or NULL if it is not JSON.
 STC_MUST_USE stc_status stc_json_parse_if_valid(const char *text, size_t size, json_t **out_value);

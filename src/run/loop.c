@@ -139,6 +139,10 @@ static bool needs_timeline(const stc_run *run, int64_t step) {
            stc_trainer_memory(run->trainer, 0).recorded_steps;
 }
 
+static int64_t count_input_tokens(const stc_loop_options *loop, int64_t step, stc_batch batch) {
+    return loop->count_input_tokens ? loop->count_input_tokens(loop->context, step, batch) : -1;
+}
+
 static stc_status update_weights(stc_run *run) {
     int64_t step = stc_last_step(run) + 1;
     double rate = run->sets_rate ? stc_rate_at(&run->rates, step) : NAN;
@@ -151,6 +155,7 @@ static stc_status update_weights(stc_run *run) {
     STC_TRY(stc_trainer_step(run->trainer, batch, &result));
 
     double peak = stc_trainer_layout(run->trainer).peak_flops;
+    int64_t inputs = count_input_tokens(&run->loop, step, batch);
     stc_run_totals *totals = &run->state.totals;
     totals->last = (stc_step_metrics){.step = step,
                                       .tokens = result.term_count ? result.terms[0].count : 0,
@@ -161,8 +166,11 @@ static stc_status update_weights(stc_run *run) {
                                       .loss_scale = result.loss_scale,
                                       .ideal_seconds = peak > 0 ? result.model_flops / peak : 0,
                                       .overflowed = result.overflowed,
-                                      .skipped = result.skipped};
+                                      .skipped = result.skipped,
+                                      .input_tokens = inputs};
     totals->tokens += totals->last.tokens;
+    totals->input_tokens =
+        inputs < 0 || totals->input_tokens < 0 ? -1 : totals->input_tokens + inputs;
     if (result.skipped && !run->has_skipped)
         stc_run_warn(&run->options, "step %" PRId64 " has no %s to score, and so changes no weight",
                      step, run->options.wording.unit);

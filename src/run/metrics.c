@@ -129,6 +129,8 @@ stc_status stc_metrics_append(stc_metrics_log *log, const stc_step_metrics *metr
     print_number(file, "grad_norm", metrics->grad_norm);
     print_number(file, "lr", metrics->lr);
     fprintf(file, ", \"tokens\": %" PRId64, metrics->tokens);
+    if (metrics->input_tokens >= 0)
+        fprintf(file, ", \"input_tokens\": %" PRId64, metrics->input_tokens);
     print_number(file, "seconds", metrics->seconds);
     print_number(file, "tokens_per_s", (double)metrics->tokens / metrics->seconds);
     if (metrics->ideal_seconds > 0)

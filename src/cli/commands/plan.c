@@ -116,9 +116,9 @@ static stc_status run(settings *s, stc_group *world) {
     if (!status)
         status = plan(&e, s, data);
     if (!status && s->json)
-        status = result_print(plan_output_as_json(&e, s));
+        status = result_print(plan_output_as_json(&e, s, data.training));
     else if (!status)
-        plan_output_print(&e, s);
+        plan_output_print(&e, s, data.training);
     close_datasets(&data);
     engine_close(&e);
     return status;

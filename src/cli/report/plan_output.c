@@ -28,6 +28,25 @@ static int64_t disk_bytes(const engine *e, const settings *s) {
            steps * (stc_trainer_saved_bytes(e->trainer) - shared);
 }
 
+// Those of a mean step, as `train` counts them.
+typedef struct step_tokens {
+    double targets, inputs;
+} step_tokens;
+
+static stc_row_statistics full_rows(const engine *e, const settings *s) {
+    enum { FRAME_TOKENS = 2 }; // [CLS] and [SEP]
+    double length = (double)s->seq_len;
+    double masks = fmax(1, round((length - FRAME_TOKENS) * STC_MASKED_PERCENT / 100));
+    return (stc_row_statistics){.mean_length = length,
+                                .mean_targets = e->language_model.masked ? masks : length};
+}
+
+static step_tokens count_tokens(const engine *e, const settings *s, const stc_dataset *data) {
+    stc_row_statistics row = data ? stc_dataset_describe(data).row_statistics : full_rows(e, s);
+    double rows = (double)s->batch_size;
+    return (step_tokens){rows * row.mean_targets, rows * row.mean_length};
+}
+
 static const char *basis(const settings *s) {
     return s->balance.kind == STC_BALANCE_PROFILE ? "a profile" : "shapes";
 }
@@ -139,7 +158,7 @@ static void print_recomputation(stc_layout layout) {
     }
 }
 
-void plan_output_print(const engine *e, const settings *s) {
+void plan_output_print(const engine *e, const settings *s, const stc_dataset *data) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
     result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
@@ -172,8 +191,7 @@ void plan_output_print(const engine *e, const settings *s) {
     for (int stage = 0; stage < layout.stages; stage++)
         printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
     printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
-           stc_format_count((int64_t)((double)(s->batch_size * s->seq_len) / layout.step_seconds))
-               .text,
+           stc_format_count((int64_t)(count_tokens(e, s, data).targets / layout.step_seconds)).text,
            100 * layout.bubble, basis(s));
     print_cut(s, layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
@@ -196,7 +214,7 @@ static json_t *layers_as_json(const stc_model *model, stc_layout layout, int ran
     return names;
 }
 
-json_t *plan_output_as_json(const engine *e, const settings *s) {
+json_t *plan_output_as_json(const engine *e, const settings *s, const stc_dataset *data) {
     stc_layout layout = stc_trainer_layout(e->trainer);
     json_t *summary = summary_of_trainer(e);
     json_t *ranks = json_incref(json_object_get(summary, "ranks"));
@@ -212,14 +230,19 @@ json_t *plan_output_as_json(const engine *e, const settings *s) {
     json_object_del(summary, "layout");
     json_object_del(summary, "ranks");
     json_object_update_new(plan, summary);
+    step_tokens tokens = count_tokens(e, s, data);
     // clang-format off
-    json_object_update_new(plan, json_pack("{so so so ss sI so}",
-                                               "bubble", result_number(layout.bubble),
-                                               "step_seconds", result_number(layout.step_seconds),
-                                               "cut_gap", result_number(layout.cut_gap),
-                                               "simulated_from", basis(s),
-                                               "disk_bytes", (json_int_t)disk_bytes(e, s),
-                                               "ranks", ranks));
+    json_object_update_new(plan, json_pack("{so so so so so so so ss sI so}",
+        "bubble", result_number(layout.bubble),
+        "step_seconds", result_number(layout.step_seconds),
+        "tokens_per_step", result_number(tokens.targets),
+        "tokens_per_s", result_number(tokens.targets / layout.step_seconds),
+        "input_tokens_per_step", result_number(tokens.inputs),
+        "input_tokens_per_s", result_number(tokens.inputs / layout.step_seconds),
+        "cut_gap", result_number(layout.cut_gap),
+        "simulated_from", basis(s),
+        "disk_bytes", (json_int_t)disk_bytes(e, s),
+        "ranks", ranks));
     // clang-format on
     return plan;
 }

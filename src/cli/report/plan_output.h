@@ -9,7 +9,8 @@
 // The weights in model/.
 int64_t plan_output_model_bytes(const engine *e, const settings *s);
 
-void plan_output_print(const engine *e, const settings *s);
-json_t *plan_output_as_json(const engine *e, const settings *s);
+// `data` is NULL if it was not read, and its rows then count as full.
+void plan_output_print(const engine *e, const settings *s, const stc_dataset *data);
+json_t *plan_output_as_json(const engine *e, const settings *s, const stc_dataset *data);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "io/data/open_context.h"
 
-enum { SCORED_PERCENT = 15, MOST_ATTEMPTS = 64 };
+enum { MOST_ATTEMPTS = 64 };
 
 stc_status stc_masking_check(const stc_dataset_options *options) {
     STC_TRY(stc_need_tokenizer(options, "drawing masks, for rows with no \"labels\","));
@@ -18,7 +18,7 @@ stc_status stc_masking_check(const stc_dataset_options *options) {
 }
 
 int64_t stc_masking_count(int64_t ordinary) {
-    return ordinary ? stc_max(1, (ordinary * SCORED_PERCENT + 50) / 100) : 0;
+    return ordinary ? stc_max(1, (ordinary * STC_MASKED_PERCENT + 50) / 100) : 0;
 }
 
 static int32_t corrupt(const stc_dataset_options *options, uint64_t key, int32_t id) {

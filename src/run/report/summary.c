@@ -126,8 +126,9 @@ static json_t *model_as_json(const stc_model *model) {
 static json_t *run_as_json(const stc_run *run) {
     const stc_run_state *state = &run->state;
     const stc_run_totals *totals = &state->totals;
+    double input_tokens = totals->input_tokens < 0 ? NAN : (double)totals->input_tokens;
     // clang-format off
-    return json_pack("{ss sb sI so so sn so so sI so so so so sn sn sn sO}",
+    return json_pack("{ss sb sI so so sn so so sI so so so so so so sn sn sn sO}",
         "version", stc_version(),
         "finished", state->finished,
         "steps", (json_int_t)totals->last.step,
@@ -139,6 +140,8 @@ static json_t *run_as_json(const stc_run *run) {
         "tokens", (json_int_t)totals->tokens,
         "seconds", stc_json_from_number(totals->seconds),
         "tokens_per_s", stc_json_from_number((double)totals->tokens / totals->seconds),
+        "input_tokens", stc_json_from_count(totals->input_tokens),
+        "input_tokens_per_s", stc_json_from_number(input_tokens / totals->seconds),
         "mfu", stc_json_from_number(state->mfu > 0 ? state->mfu : NAN),
         "model", model_as_json(stc_trainer_model(run->trainer)),
         "data",

@@ -36,6 +36,13 @@ static stc_batch get_example(void *context, int64_t step) {
     return stc_dataset_example(t->data, t->settings->batch_size);
 }
 
+static int64_t count_input_tokens(void *context, int64_t step, stc_batch batch) {
+    int64_t tokens = 0;
+    for (int64_t row = 0, rows = rows_of(context, step); row < rows; row++)
+        tokens += data_row_of(batch, row).length;
+    return tokens;
+}
+
 // ---- Saved steps and results ----
 
 // Takes `value`.
@@ -113,5 +120,6 @@ stc_loop_options training_loop_options(training *t) {
         .summarize = summarize,
         .attach = attach_model_files,
         .write_model = write_model,
+        .count_input_tokens = count_input_tokens,
     };
 }
