@@ -32,6 +32,11 @@ STC_HOST_DEVICE uint32_t stc_bits_inline(uint64_t key, uint32_t index) {
     return x ^ x >> 16;
 }
 
+// The key whose bits at an index are those of `key` at that index plus `skipped`.
+STC_HOST_DEVICE uint64_t stc_skip_bits(uint64_t key, uint32_t skipped) {
+    return (key >> 32 << 32) | (uint32_t)((uint32_t)key + skipped);
+}
+
 // Dropout keeps an element whose bits are at least this. `rate` is in [0, 1).
 static inline uint32_t stc_dropout_threshold(double rate) {
     return (uint32_t)(rate * 4294967296.0);

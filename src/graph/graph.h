@@ -96,6 +96,10 @@ struct stc_graph {
     // numbers, or gives an absent one if the value does not come from those.
     stc_value (*unround)(stc_graph *graph, stc_value value);
 
+    // Set in a layer whose rows lie end to end. It gives i32[1, tokens, 2]: each token's row,
+    // counted from the seed's first, and its place in that.
+    stc_value (*token_origins)(stc_graph *graph);
+
     // Set in a layer that uses a weight with LoRA. It gives what a product of x and a weight is to
     // be added to: `residual`, which may be absent, plus the weight's low-rank term if it has one.
     stc_value (*add_lora)(stc_graph *graph, stc_value x, stc_value weight, bool in_out,

@@ -1,4 +1,4 @@
-// The op behind stc_random_keys.
+// The ops behind stc_random_keys and dropout.
 #ifndef STC_GRAPH_KEYS_H
 #define STC_GRAPH_KEYS_H
 
@@ -10,6 +10,17 @@ typedef struct stc_key_attributes {
 } stc_key_attributes;
 
 extern const stc_op stc_op_random_keys; // (an stc_seed) → keys
+
+typedef struct stc_token_key_attributes {
+    uint64_t stream;
+    int64_t columns; // of a token, in a dropout's input; or else 0
+    int64_t heads;   // of an attention; or else 0
+} stc_token_key_attributes;
+
+// For rows that lie end to end. With these keys a token draws what it would in its own row.
+//
+// (an stc_seed, origins) → keys (1, tokens) or (1, tokens, heads)
+extern const stc_op stc_op_token_keys;
 
 // The keys for a dropout of x, or absent if none is to be recorded.
 stc_value stc_dropout_keys(stc_graph *graph, stc_value x);

@@ -54,47 +54,72 @@ stc_type stc_micro_batch_type(const stc_batch_tensor *tensor, int64_t rows) {
     return type;
 }
 
-stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
-    int64_t elements = stc_type_elements(part), all = stc_type_elements(tensor->type);
-    if (!elements)
-        return (stc_runs){0};
+int64_t stc_part_tokens(stc_batch_part part) {
+    int64_t tokens = 0;
+    for (int64_t i = 0; i < part.row_count; i++)
+        tokens += part.rows[i].length;
+    return tokens;
+}
+
+stc_element_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, stc_batch_part part,
+                                      stc_type type) {
+    int64_t elements = stc_type_elements(type), all = stc_type_elements(tensor->type);
+    if (!elements || !all)
+        return (stc_element_runs){0};
     int axis = tensor->split_axis;
-    stc_runs runs = {.count = 1};
+    if (part.rows && axis != STC_UNSPLIT)
+        return (stc_element_runs){.count = part.row_count,
+                                  .length = elements / type.shape[1],
+                                  .stride = all / tensor->type.shape[0],
+                                  .rows = part.rows};
+    stc_element_runs runs = {.count = 1};
     if (axis != STC_UNSPLIT) {
         for (int a = 0; a < axis; a++)
-            runs.count *= part.shape[a];
-        runs.first = all / runs.count / tensor->type.shape[axis] * first_row;
+            runs.count *= type.shape[a];
+        runs.first = all / runs.count / tensor->type.shape[axis] * part.first_row;
     }
     // A run for each index of the axes before the rows, or for each row that has been shortened.
     runs.stride = all / runs.count;
-    if (axis == 0 && part.axes > 1 && part.shape[1] < tensor->type.shape[1]) {
-        runs.count = part.shape[0];
+    if (axis == 0 && type.axes > 1 && type.shape[1] < tensor->type.shape[1]) {
+        runs.count = type.shape[0];
         runs.stride /= tensor->type.shape[0];
     }
     runs.length = elements / runs.count;
     return runs;
 }
 
-void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
-                          char *to) {
-    stc_runs runs = stc_micro_batch_runs(tensor, first_row, part);
-    int64_t size = stc_dtype_bytes(part.dtype);
-    for (int64_t i = 0; i < runs.count; i++)
-        memcpy(to + i * runs.length * size,
-               (const char *)tensor->data + (runs.first + i * runs.stride) * size,
-               (size_t)(runs.length * size));
+stc_element_run stc_run_at(const stc_element_runs *runs, int64_t index) {
+    if (!runs->rows)
+        return (stc_element_run){runs->first + index * runs->stride, runs->length};
+    stc_batch_row row = runs->rows[index];
+    return (stc_element_run){row.index * runs->stride, row.length * runs->length};
 }
 
-int64_t stc_count_ignored(const stc_batch_tensor *tensor, int64_t first_row, stc_type part) {
+int64_t stc_copy_micro_batch(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type,
+                             char *to) {
+    stc_element_runs runs = stc_micro_batch_runs(tensor, part, type);
+    int64_t size = stc_dtype_bytes(type.dtype), copied = 0;
+    for (int64_t i = 0; i < runs.count; i++) {
+        stc_element_run run = stc_run_at(&runs, i);
+        memcpy(to + copied * size, (const char *)tensor->data + run.first * size,
+               (size_t)(run.count * size));
+        copied += run.count;
+    }
+    return copied;
+}
+
+int64_t stc_count_targets(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type) {
     const stc_tensor view = {tensor->type, (void *)tensor->data};
-    stc_runs runs = stc_micro_batch_runs(tensor, first_row, part);
-    int64_t ignored = 0;
-    for (int64_t run = 0; run < runs.count; run++)
-        for (int64_t i = 0; i < runs.length; i++)
-            ignored += stc_tensor_get(&view, runs.first + run * runs.stride + i) == STC_IGNORE;
-    return ignored;
+    stc_element_runs runs = stc_micro_batch_runs(tensor, part, type);
+    int64_t targets = 0;
+    for (int64_t i = 0; i < runs.count; i++) {
+        stc_element_run run = stc_run_at(&runs, i);
+        for (int64_t at = run.first; at < run.first + run.count; at++)
+            targets += stc_tensor_get(&view, at) != STC_IGNORE;
+    }
+    return targets;
 }
 
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor) {
-    return stc_type_elements(tensor->type) - stc_count_ignored(tensor, 0, tensor->type);
+    return stc_count_targets(tensor, (stc_batch_part){0}, tensor->type);
 }

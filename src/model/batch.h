@@ -14,21 +14,46 @@ const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name);
 // The type of a tensor's part in a micro-batch of `rows` rows.
 stc_type stc_micro_batch_type(const stc_batch_tensor *tensor, int64_t rows);
 
-// Where a part lies in its tensor, in elements.
-typedef struct stc_runs {
+// A row of a batch, without its padding.
+typedef struct stc_batch_row {
+    int64_t index;
+    int32_t length;
+    double pairs; // the sum of its documents' squared lengths
+} stc_batch_row;
+
+// The rows that a micro-batch takes: those from `first_row` on, or those of a list, end to end.
+typedef struct stc_batch_part {
+    int64_t first_row;
+    const stc_batch_row *rows; // NULL unless it is flattened
+    int64_t row_count;
+} stc_batch_part;
+
+int64_t stc_part_tokens(stc_batch_part part);
+
+// Elements that lie together in a tensor of the batch.
+typedef struct stc_element_run {
     int64_t first;
     int64_t count;
-    int64_t length;
-    int64_t stride;
-} stc_runs;
+} stc_element_run;
 
-// The part has that type, or one that is shorter along axis 1. The second copies it to host memory.
-stc_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
-void stc_copy_micro_batch(const stc_batch_tensor *tensor, int64_t first_row, stc_type part,
-                          char *to);
+// A part's elements of one tensor, in their order. The part has the type `type`, which may be
+// shorter along axis 1.
+typedef struct stc_element_runs {
+    int64_t count;
+    int64_t first, length, stride; // in elements; where there are rows, `length` is for a token
+    const stc_batch_row *rows;
+} stc_element_runs;
 
-// How many entries of an integer tensor are STC_IGNORE in a part, and are not in the whole.
-int64_t stc_count_ignored(const stc_batch_tensor *tensor, int64_t first_row, stc_type part);
+stc_element_runs stc_micro_batch_runs(const stc_batch_tensor *tensor, stc_batch_part part,
+                                      stc_type type);
+stc_element_run stc_run_at(const stc_element_runs *runs, int64_t index);
+
+// Copies those elements to host memory, and gives their count.
+int64_t stc_copy_micro_batch(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type,
+                             char *to);
+
+// How many entries of an integer tensor are not STC_IGNORE, in a part and in the whole.
+int64_t stc_count_targets(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type);
 int64_t stc_batch_count_targets(const stc_batch_tensor *tensor);
 
 #endif

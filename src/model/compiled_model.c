@@ -10,6 +10,8 @@
 #include "model/model.h"
 #include "model/unround.h"
 
+#include <string.h>
+
 // The tuple that goes from one layer to the next, as indices among the passed values.
 typedef struct passed_tuple {
     int count;
@@ -30,6 +32,8 @@ static stc_status record_layer(stc_model_compiler *compiler, int index, passed_t
     scope->graph->shapes_only = compiler->shapes_only;
     if (compiler->options->precision.parameters != STC_F32)
         scope->graph->unround = stc_unround;
+    if (compiled->flattening.lengths)
+        scope->graph->token_origins = stc_scope_token_origins;
 
     stc_tuple *tuple = &scope->tuple;
     for (; tuple->count < passed->count; tuple->count++)
@@ -68,6 +72,7 @@ static stc_status record_forward(stc_model_compiler *compiler, const stc_compile
         return stc_out_of_memory();
     compiled->variant = key->variant;
     compiled->rows = key->rows;
+    compiled->flattening = key->flattening;
     compiled->unsplit_head = key->unsplit_head;
     compiled->signature.mode = key->mode;
     compiled->signature.named_scalars = compiler->options->model->scalars.count;
@@ -111,6 +116,7 @@ static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model
     for (int layer = compiled->signature.layer_count - 1; layer >= 0; layer--) {
         stc_graph *graph = compiled->graphs[layer];
         graph->unround = NULL;
+        graph->token_origins = NULL;
         STC_TRY(stc_link_layer(&compiler->scopes[layer]));
         graph->scope = NULL;
         compiled->digest = stc_random_derive(compiled->digest, stc_graph_digest(graph));
@@ -141,11 +147,17 @@ void stc_compiled_model_destroy(stc_compiled_model *compiled) {
     stc_free(compiled);
 }
 
+static bool is_flattened_alike(stc_flattening a, stc_flattening b) {
+    return !a.lengths == !b.lengths && a.most == b.most && a.longest == b.longest &&
+           a.usual == b.usual;
+}
+
 bool stc_compiled_model_matches(const stc_compiled_model *compiled,
                                 const stc_compiled_model_key *key) {
     bool matches = compiled->signature.mode == key->mode && compiled->variant == key->variant &&
                    (compiled->chunks_head || compiled->unsplit_head == key->unsplit_head) &&
-                   compiled->rows == key->rows && compiled->shapes.count == key->batch.count;
+                   compiled->rows == key->rows && compiled->shapes.count == key->batch.count &&
+                   is_flattened_alike(compiled->flattening, key->flattening);
     for (int i = 0; matches && i < key->batch.count; i++) {
         const stc_batch_tensor *given = &key->batch.tensors[i];
         const stc_batch_tensor *known = stc_batch_find(compiled->shapes, given->name);
@@ -153,4 +165,40 @@ bool stc_compiled_model_matches(const stc_compiled_model *compiled,
                   stc_type_equal(known->type, stc_micro_batch_type(given, key->rows));
     }
     return matches;
+}
+
+// ---- Its inputs ----
+
+static bool holds_targets(const stc_compiled_model *compiled, const stc_batch_tensor *shape) {
+    for (int i = 0; i < compiled->signature.terms.count; i++) {
+        const stc_term *term = &compiled->signature.terms.items[i];
+        if (term->divisor == STC_PER_TARGET && strcmp(term->counted, shape->name) == 0)
+            return true;
+    }
+    for (int i = 0; i < compiled->index_ranges.count; i++) {
+        const stc_index_range *range = &compiled->index_ranges.items[i];
+        if (range->may_ignore && &compiled->shapes.tensors[range->tensor] == shape)
+            return true;
+    }
+    return false;
+}
+
+void stc_copy_batch_input(const stc_compiled_model *compiled, stc_batch batch, stc_batch_part part,
+                          const char *name, char *to) {
+    const stc_batch_tensor *shape = stc_batch_find(compiled->shapes, name);
+    if (part.rows)
+        stc_copy_flattened(batch, part, compiled->flattening.lengths, shape,
+                           holds_targets(compiled, shape), to);
+    else
+        stc_copy_micro_batch(stc_batch_find(batch, name), part, shape->type, to);
+}
+
+// What flattening makes itself has no STC_IGNORE.
+int64_t stc_count_ignored(const stc_compiled_model *compiled, stc_batch batch, stc_batch_part part,
+                          const char *name) {
+    const stc_batch_tensor *shape = stc_batch_find(compiled->shapes, name);
+    const stc_batch_tensor *tensor = stc_batch_find(batch, name);
+    if (!tensor || (part.rows && strcmp(name, compiled->flattening.lengths) == 0))
+        return 0;
+    return stc_type_elements(shape->type) - stc_count_targets(tensor, part, shape->type);
 }

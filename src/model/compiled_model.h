@@ -5,6 +5,7 @@
 #include <stagecoach/batch.h>
 #include <stagecoach/sharding.h>
 
+#include "model/flatten.h"
 #include "model/signature.h"
 
 // What an op needs of the indices in a tensor of the batch: 0 to limit - 1.
@@ -17,15 +18,21 @@ typedef struct stc_index_range {
     const char *op;
 } stc_index_range;
 
+typedef struct stc_model_flops {
+    double matmuls;
+    double attention; // as if each row were one document
+} stc_model_flops;
+
 typedef struct stc_compiled_model {
     stc_heap heap;
     int variant;
     int64_t rows;
     stc_batch shapes; // the micro-batch's tensors, without data
+    stc_flattening flattening;
     stc_model_signature signature;
     stc_graph **graphs; // by layer
     stc_executable *executables;
-    double flops;               // the model FLOPs of one micro-batch
+    stc_model_flops flops;      // of one micro-batch
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
     STC_LIST(stc_index_range) index_ranges;
     int64_t bytes;     // of host memory that it takes itself
@@ -54,6 +61,7 @@ typedef struct stc_compiled_model_key {
     int variant;
     stc_batch batch;
     int64_t rows;
+    stc_flattening flattening; // its name must outlive the compiled model
 
     // A layer that trains a head has no W. Where one shape of a pass chunks its head, the others
     // need this, or a schedule that puts W off would add their gradients out of order.
@@ -69,5 +77,13 @@ void stc_compiled_model_destroy(stc_compiled_model *compiled);
 // Whether it is what stc_model_compile would give for this key.
 bool stc_compiled_model_matches(const stc_compiled_model *compiled,
                                 const stc_compiled_model_key *key);
+
+// Copies a micro-batch's part of one of the compiled model's tensors to host memory.
+void stc_copy_batch_input(const stc_compiled_model *compiled, stc_batch batch, stc_batch_part part,
+                          const char *name, char *to);
+
+// How many of the entries that it would copy are STC_IGNORE.
+int64_t stc_count_ignored(const stc_compiled_model *compiled, stc_batch batch, stc_batch_part part,
+                          const char *name);
 
 #endif

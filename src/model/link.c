@@ -7,6 +7,7 @@
 #include "model/analysis/index_range.h"
 #include "model/head_loss.h"
 #include "model/mixed_precision.h"
+#include "ops/ops.h"
 
 #include <inttypes.h>
 
@@ -134,6 +135,13 @@ static const stc_value *list_values(const linker *l) {
     return values;
 }
 
+static void check_documents(const linker *l, const stc_node *node) {
+    if (l->compiled->flattening.lengths && node->op == &stc_op_attention &&
+        !node->inputs[STC_ATTENTION_POSITIONS].id)
+        stc_graph_fail(l->graph, "under padding_free its attention would reach from one row into "
+                                 "another; give it stc_batch_documents");
+}
+
 // Finds the values that the arguments so far depend on. An input that is not among them is not
 // linked, so a value never goes to a layer that only passes it along. Nor are its indices checked.
 static stc_status find_reads(linker *l) {
@@ -152,6 +160,7 @@ static stc_status find_reads(linker *l) {
         for (int i = 0; i < node->input_count; i++)
             l->read[stc_index(l->graph, node->inputs[i])] = true;
         stc_find_index_ranges(l->scope, node);
+        check_documents(l, node);
     }
     return STC_OK;
 }
@@ -270,7 +279,7 @@ static stc_status compile(linker *l) {
     };
     STC_TRY(stc_status_wrap(stc_compile(l->graph, &options, &l->compiled->heap, executable),
                             "layer '%s'", l->graph->options.name));
-    l->compiled->flops += stc_layer_flops(l->scope, executable);
+    stc_add_layer_flops(l->scope, executable, &l->compiled->flops);
     l->layer->workspace = executable->workspace;
     for (int i = 0; i < l->layer->arguments.count; i++) {
         stc_layer_argument *argument = &l->layer->arguments.items[i];

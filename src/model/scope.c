@@ -177,9 +177,16 @@ stc_value stc_batch_input(stc_graph *graph, const char *name) {
 }
 
 stc_documents stc_batch_documents(stc_graph *graph) {
-    return (stc_documents){.positions = stc_batch_has(graph, STC_POSITIONS)
-                                            ? stc_batch_input(graph, STC_POSITIONS)
-                                            : STC_ABSENT};
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope || !stc_batch_has(graph, STC_POSITIONS))
+        return (stc_documents){0};
+    stc_flattening known = scope->compiler->compiled->flattening;
+    return (stc_documents){read_batch(scope, STC_POSITIONS), known.most, known.longest,
+                           known.usual};
+}
+
+stc_value stc_scope_token_origins(stc_graph *graph) {
+    return read_batch(graph->scope, STC_TOKEN_ORIGINS);
 }
 
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {

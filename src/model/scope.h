@@ -65,6 +65,9 @@ stc_value stc_scope_receive(stc_scope *scope, int passed);
 // This micro-batch's part of a tensor of the batch, in its own dtype.
 stc_value stc_scope_batch_input(stc_scope *scope, int tensor);
 
+// STC_TOKEN_ORIGINS, in a layer of a flattened micro-batch.
+stc_value stc_scope_token_origins(stc_graph *graph);
+
 // Where a value's elements were made, behind any views and in whichever layer.
 typedef struct stc_source {
     const stc_scope *scope;

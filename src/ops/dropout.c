@@ -9,7 +9,7 @@
 
 static stc_status infer(stc_call *call) {
     stc_type x = call->inputs[0].type;
-    int64_t rows = call->inputs[1].type.shape[0];
+    int64_t rows = call->inputs[1].type.shape[0]; // 1 where each token has a key
     STC_TRY(stc_require_real(call, 1));
     STC_TRY(stc_require_rate(*(const double *)call->attributes));
     STC_REQUIRE(rows == 1 || (x.axes >= 1 && x.shape[0] % rows == 0),
@@ -26,7 +26,7 @@ static stc_status drop(const stc_call *call) {
     double rate = *(const double *)call->attributes;
     const uint64_t *keys = call->inputs[1].data;
     int64_t count = stc_type_elements(call->inputs[0].type);
-    int64_t columns = count / call->inputs[1].type.shape[0];
+    int64_t columns = count / stc_type_elements(call->inputs[1].type);
     for (int64_t i = 0; i < count; i++) {
         uint32_t bits = stc_random_bits(keys[i / columns], (uint32_t)(i % columns));
         double kept = stc_tensor_get(&call->inputs[0], i) / (1 - rate);

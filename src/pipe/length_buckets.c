@@ -32,7 +32,7 @@ static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
 // Above the shortest, padding is at most half of a micro-batch, and mostly under a third. Multiples
 // of 8 suit vector units and tensor cores.
 static void list_lengths(int64_t positions, stc_length_buckets *buckets) {
-    static const int sixteenths[STC_MAX_LENGTH_BUCKETS - 2] = {12, 8, 6, 4, 3, 2, 1};
+    static const int sixteenths[] = {12, 8, 6, 4, 3, 2, 1};
     buckets->lengths[0] = positions;
     for (int i = 0; i < STC_COUNT(sixteenths); i++) {
         int64_t length = stc_round_up(stc_divide_up(positions * sixteenths[i], 16), 8);
@@ -68,7 +68,7 @@ stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int
     return tensor;
 }
 
-static int bucket_for(const stc_length_buckets *buckets, int64_t length) {
+int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length) {
     int bucket = buckets->count - 1;
     while (bucket > 0 && buckets->lengths[bucket] < length)
         bucket--;
@@ -79,12 +79,12 @@ int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length) {
     length = stc_round_up(stc_min(length, buckets->lengths[0]), 8);
     if (length < buckets->lengths[buckets->count - 1])
         buckets->lengths[buckets->count++] = length;
-    return bucket_for(buckets, length);
+    return stc_length_bucket_for(buckets, length);
 }
 
 int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows) {
     int64_t longest = 0;
     for (int64_t row = first_row; buckets->count > 1 && row < first_row + rows; row++)
         longest = stc_max(longest, buckets->row_lengths[row]);
-    return bucket_for(buckets, longest);
+    return stc_length_bucket_for(buckets, longest);
 }

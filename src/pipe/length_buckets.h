@@ -7,7 +7,7 @@
 #include <stagecoach/batch.h>
 #include <stagecoach/status.h>
 
-enum { STC_MAX_LENGTH_BUCKETS = 9 };
+enum { STC_MAX_LENGTH_BUCKETS = 23 };
 
 typedef struct stc_length_buckets {
     int count;                               // 1 without bucketing
@@ -27,7 +27,8 @@ stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int
 // be.
 int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length);
 
-// The shortest bucket that holds these rows.
+// The shortest bucket that holds a length, or these rows.
+int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length);
 int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows);
 
 #endif

@@ -31,21 +31,103 @@ static stc_status find_or_compile(stc_batch_splitter *splitter, const stc_compil
     return STC_OK;
 }
 
+// ---- Padded micro-batches ----
+
 static stc_status shorten_batch(stc_batch_splitter *splitter, const stc_length_buckets *buckets,
                                 int bucket, stc_batch batch, stc_batch *out_batch) {
-    splitter->shortened.count = 0;
+    splitter->shapes.count = 0;
     for (int i = 0; i < batch.count; i++)
-        if (!STC_PUSH(&splitter->heap, &splitter->shortened,
+        if (!STC_PUSH(&splitter->heap, &splitter->shapes,
                       stc_length_bucket_tensor(buckets, bucket, batch.tensors[i])))
             return stc_out_of_memory();
-    *out_batch = (stc_batch){splitter->shortened.items, batch.count};
+    *out_batch = (stc_batch){splitter->shapes.items, batch.count};
     return STC_OK;
 }
+
+static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_key key,
+                               stc_batch batch, int64_t usual_row_length, stc_batch_split *split) {
+    if (usual_row_length > 0)
+        split->usual_bucket = stc_length_buckets_add_usual(&split->buckets, usual_row_length);
+    split->compiled_count = 2 * split->buckets.count;
+    int64_t rows = split->micro_batch_rows;
+    for (int i = 0; i < split->compiled_count; i++) {
+        STC_TRY(shorten_batch(splitter, &split->buckets, i / 2, batch, &key.batch));
+        key.rows = i % 2 ? split->rows - (split->count - 1) * rows : rows;
+        key.unsplit_head = i > 0 && split->compiled_models[0]->chunks_head;
+        STC_TRY(find_or_compile(splitter, &key, &split->compiled_models[i]));
+    }
+    split->typical = split->full = split->compiled_models[0];
+    return STC_OK;
+}
+
+// ---- Padding-free micro-batches ----
+
+static int64_t tokens_of(const stc_compiled_model *flattened) {
+    return stc_batch_find(flattened->shapes, STC_POSITIONS)->type.shape[1];
+}
+
+static stc_status compile_flattened(stc_batch_splitter *splitter, stc_compiled_model_key key,
+                                    stc_batch batch, const stc_flat_sizes *sizes,
+                                    stc_batch_split *split) {
+    const char *lengths = splitter->options.row_lengths;
+    split->compiled_count = 2 * split->buckets.count;
+    for (int i = 0; i < split->compiled_count; i += 2) {
+        int64_t tokens = split->buckets.lengths[i / 2];
+        STC_TRY(stc_flatten_shapes(batch, lengths, tokens, &splitter->heap, &splitter->shapes));
+        key.batch = (stc_batch){splitter->shapes.items, splitter->shapes.count};
+        key.rows = 1;
+        key.flattening = stc_flattening_of(sizes, lengths, tokens);
+        key.unsplit_head = i > 0 && split->compiled_models[0]->chunks_head;
+        STC_TRY(find_or_compile(splitter, &key, &split->compiled_models[i]));
+        split->compiled_models[i + 1] = split->compiled_models[i];
+    }
+    int typical = 2 * stc_length_bucket_for(&split->buckets, sizes->mean_tokens);
+    split->full = split->compiled_models[0];
+    split->typical = split->compiled_models[typical];
+    return STC_OK;
+}
+
+static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_model_key key,
+                                  stc_batch batch, int64_t usual_row_length, bool needs_data,
+                                  stc_batch_split *split) {
+    const stc_split_options *options = &splitter->options;
+    stc_row_assignment *assignment = &splitter->assignment;
+    int64_t rows =
+        stc_min(options->micro_batch_rows, stc_max(options->padding_free.batch_rows, split->rows));
+    stc_flat_sizes sizes = stc_choose_flat_sizes(&options->padding_free, batch, rows,
+                                                 usual_row_length, &split->buckets);
+    STC_REQUIRE(split->buckets.lengths[0] <= INT32_MAX,
+                "a micro-batch of %" PRId64 " rows may have %" PRId64
+                " tokens, and padding_free takes %d; use smaller micro-batches",
+                rows, split->buckets.lengths[0], INT32_MAX);
+    if (usual_row_length > 0)
+        split->usual_bucket = stc_length_bucket_for(&split->buckets, sizes.usual_tokens);
+    split->target_share = sizes.target_share;
+    split->bytes = stc_size_add(split->bytes, stc_row_assignment_bytes(split->rows) / 2);
+    STC_TRY(compile_flattened(splitter, key, batch, &sizes, split));
+    STC_TRY(stc_row_assignment_reserve(assignment, &splitter->heap, split->rows));
+    if (!needs_data)
+        return STC_OK;
+
+    STC_TRY(stc_measure_rows(&options->padding_free, batch, split->buckets.row_lengths, split->rows,
+                             assignment->rows));
+    stc_model_flops flops = split->full->flops;
+    sizes.rules.count = split->planned_count;
+    sizes.rules.sizes = &split->buckets;
+    sizes.rules.pair_cost =
+        flops.matmuls > 0 ? flops.attention / flops.matmuls / (double)tokens_of(split->full) : 0;
+    stc_assign_rows(assignment, split->rows, &sizes.rules);
+    split->assignment = assignment;
+    split->count = assignment->count;
+    return STC_OK;
+}
+
+// ---- Either ----
 
 static stc_status check_indices(const stc_batch_split *split, stc_batch batch) {
     for (int64_t j = 0; split->full->index_ranges.count && j < split->count; j++) {
         stc_micro_batch micro_batch = stc_micro_batch_at(split, j);
-        STC_TRY(stc_check_index_ranges(micro_batch.compiled, batch, micro_batch.first_row));
+        STC_TRY(stc_check_index_ranges(micro_batch.compiled, batch, micro_batch.part));
     }
     return STC_OK;
 }
@@ -54,27 +136,22 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
                            stc_batch batch, bool needs_data, stc_batch_split *out_split) {
     const stc_split_options *options = &splitter->options;
     STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
+    *out_split = (stc_batch_split){.target_share = 1};
     STC_TRY(stc_batch_check(batch, needs_data, &out_split->rows));
     STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
                                   needs_data, &out_split->buckets));
-    out_split->usual_bucket =
-        mode == STC_TRAIN && options->usual_row_length > 0
-            ? stc_length_buckets_add_usual(&out_split->buckets, options->usual_row_length)
-            : 0;
-    out_split->bytes = 0;
     for (int i = 0; i < batch.count; i++)
         out_split->bytes = stc_size_add(out_split->bytes, stc_type_bytes(batch.tensors[i].type));
-    int64_t rows = stc_min(options->micro_batch_rows, out_split->rows);
-    out_split->count = stc_divide_up(out_split->rows, rows);
-    out_split->compiled_count = 2 * out_split->buckets.count;
-    for (int i = 0; i < out_split->compiled_count; i++) {
-        stc_compiled_model_key key = {.mode = mode, .variant = variant};
-        STC_TRY(shorten_batch(splitter, &out_split->buckets, i / 2, batch, &key.batch));
-        key.rows = i % 2 ? out_split->rows - (out_split->count - 1) * rows : rows;
-        key.unsplit_head = i > 0 && out_split->compiled_models[0]->chunks_head;
-        STC_TRY(find_or_compile(splitter, &key, &out_split->compiled_models[i]));
-    }
-    out_split->full = out_split->compiled_models[0];
+    out_split->micro_batch_rows = stc_min(options->micro_batch_rows, out_split->rows);
+    out_split->count = out_split->planned_count =
+        stc_divide_up(out_split->rows, out_split->micro_batch_rows);
+
+    stc_compiled_model_key key = {.mode = mode, .variant = variant};
+    int64_t usual = mode == STC_TRAIN ? options->usual_row_length : 0;
+    if (options->padding_free.on && mode != STC_PREDICT)
+        STC_TRY(split_flattened(splitter, key, batch, usual, needs_data, out_split));
+    else
+        STC_TRY(split_padded(splitter, key, batch, usual, out_split));
     return needs_data ? check_indices(out_split, batch) : STC_OK;
 }
 
@@ -90,7 +167,7 @@ stc_status stc_split_example(stc_batch_splitter *splitter, stc_mode mode, int va
 }
 
 stc_status stc_count_rounds(const stc_batch_split *split, int replicas, int *out_rounds) {
-    int64_t rounds = stc_divide_up(split->count, replicas);
+    int64_t rounds = stc_divide_up(split->planned_count, replicas);
     STC_REQUIRE(rounds <= STC_MAX_MICRO_BATCHES,
                 "%" PRId64 " rows make %" PRId64
                 " micro-batches for each replica, and a step may have %d; use "
@@ -100,23 +177,51 @@ stc_status stc_count_rounds(const stc_batch_split *split, int replicas, int *out
     return STC_OK;
 }
 
+static int bucket_of(const stc_batch_split *split, int64_t j) {
+    if (split->assignment)
+        return stc_length_bucket_for(&split->buckets, split->assignment->micro_batches[j].tokens);
+    int64_t first_row = j * split->micro_batch_rows;
+    return stc_length_bucket_choose(&split->buckets, first_row,
+                                    stc_min(split->micro_batch_rows, split->rows - first_row));
+}
+
 stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j) {
-    int64_t first_row = j * split->full->rows;
+    stc_batch_part part = {.first_row = j * split->micro_batch_rows};
     if (j >= split->count)
-        return (stc_micro_batch){first_row, NULL};
+        return (stc_micro_batch){part, NULL};
+    if (split->assignment) {
+        stc_assigned_rows assigned = split->assignment->micro_batches[j];
+        const stc_batch_row *rows = split->assignment->rows + assigned.first;
+        part = (stc_batch_part){rows->index, rows, assigned.count};
+    }
     bool last = j + 1 == split->count;
-    int bucket =
-        stc_length_bucket_choose(&split->buckets, first_row, split->compiled_models[last]->rows);
-    return (stc_micro_batch){first_row, split->compiled_models[2 * bucket + last]};
+    return (stc_micro_batch){part, split->compiled_models[2 * bucket_of(split, j) + last]};
+}
+
+double stc_micro_batch_flops(stc_micro_batch micro_batch) {
+    stc_model_flops flops = micro_batch.compiled->flops;
+    stc_batch_part part = micro_batch.part;
+    if (!part.rows)
+        return flops.matmuls + flops.attention;
+    double size = (double)tokens_of(micro_batch.compiled), pairs = 0;
+    for (int64_t i = 0; i < part.row_count; i++)
+        pairs += part.rows[i].pairs;
+    return flops.matmuls / size * (double)stc_part_tokens(part) +
+           flops.attention / size / size * pairs;
+}
+
+static bool has_long_row(const stc_batch_split *split, int64_t first, int64_t count) {
+    for (int64_t j = first; split->usual_bucket && j < stc_min(first + count, split->count); j++)
+        if (bucket_of(split, j) < split->usual_bucket)
+            return true;
+    return false;
 }
 
 stc_micro_batch_range stc_next_pass(const stc_batch_split *split, int replicas, int64_t first) {
-    int64_t rows = split->full->rows, end = split->usual_bucket ? first : split->count;
-    for (; end < split->count; end += replicas)
-        if (stc_length_bucket_choose(&split->buckets, end * rows,
-                                     stc_min(replicas * rows, split->rows - end * rows)) <
-            split->usual_bucket)
-            break;
+    int64_t limit = stc_min(first + stc_round_up(split->planned_count, replicas), split->count);
+    int64_t end = first;
+    while (end < limit && !has_long_row(split, end, replicas))
+        end += replicas;
     bool long_rows = end == first;
     return (stc_micro_batch_range){
         first, stc_min(long_rows ? first + replicas : end, split->count) - first, long_rows};

@@ -10,22 +10,27 @@
 //
 //     round        │ 0  1  2 │ 3, with a long row │ 4  5 │
 //     pass            usual           long          usual
+//
+// Padding-free micro-batches are flattened, and may take any rows. A batch with more tokens than
+// they hold has further ones, which follow in a pass of their own.
 #ifndef STC_PIPE_MICROBATCH_H
 #define STC_PIPE_MICROBATCH_H
 
 #include "model/compiled_model.h"
-#include "pipe/length_buckets.h"
+#include "pipe/padding_free.h"
 
-// Consecutive rows of a batch, and the model as compiled for their shape.
+// Some rows of a batch, and the model as compiled for their shape.
 typedef struct stc_micro_batch {
-    int64_t first_row;
+    stc_batch_part part;
     const stc_compiled_model *compiled; // NULL if it is empty
 } stc_micro_batch;
 
 typedef struct stc_batch_split {
     int64_t rows;
     int64_t bytes;
-    int64_t count; // of micro-batches
+    int64_t micro_batch_rows; // of all but the last, or about their average
+    int64_t planned_count;    // of micro-batches, by the shapes
+    int64_t count;            // of those that the data makes
     stc_length_buckets buckets;
     int usual_bucket; // those before it are for long rows
 
@@ -33,6 +38,13 @@ typedef struct stc_batch_split {
     const stc_compiled_model *compiled_models[2 * STC_MAX_LENGTH_BUCKETS];
     int compiled_count;
     const stc_compiled_model *full; // the first, which is the largest
+
+    // The one that the average micro-batch has, and the share of its tokens that have a target.
+    const stc_compiled_model *typical;
+    double target_share;
+
+    // Of a padding-free batch that has data, and otherwise NULL. The splitter's next split ends it.
+    const stc_row_assignment *assignment;
 } stc_batch_split;
 
 typedef struct stc_split_options {
@@ -42,6 +54,7 @@ typedef struct stc_split_options {
     // As in the trainer's options.
     const char *row_lengths;
     int64_t usual_row_length;
+    stc_padding_free_options padding_free;
 } stc_split_options;
 
 // It compiles the model once for each shape of micro-batch, and owns the results. The caller sets
@@ -49,7 +62,8 @@ typedef struct stc_split_options {
 typedef struct stc_batch_splitter {
     stc_split_options options;
     stc_heap heap;
-    STC_LIST(stc_batch_tensor) shortened;
+    stc_batch_tensors shapes;
+    stc_row_assignment assignment;
     STC_LIST(stc_compiled_model *) compiled_models;
 } stc_batch_splitter;
 
@@ -71,7 +85,11 @@ STC_MUST_USE stc_status stc_count_rounds(const stc_batch_split *split, int repli
 // Micro-batch j of a batch that has data. Those from the split's count on are empty.
 stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j);
 
-// The micro-batches of one pass: a round with a long row, or else all rounds up to the next such.
+// The model FLOPs of a micro-batch. A flattened one counts no padding.
+double stc_micro_batch_flops(stc_micro_batch micro_batch);
+
+// The micro-batches of one pass: a round with a long row, or else all rounds up to the next such,
+// as far as the pass has room.
 typedef struct stc_micro_batch_range {
     int64_t first;
     int64_t count;

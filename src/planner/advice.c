@@ -85,7 +85,8 @@ static stc_status split_anew(stc_planner *planner, stc_batch_splitter *splitter)
 
 static void shrink_micro_batches(adviser *a, stc_batch_splitter *splitter) {
     const stc_batch_split *as_asked = a->planner->input.splits;
-    for (int64_t fewer = as_asked->full->rows / 2; fewer >= 1 && !a->error; fewer /= 2) {
+    splitter->options.padding_free.balanced = false; // the advice must hold for rows in order too
+    for (int64_t fewer = as_asked->micro_batch_rows / 2; fewer >= 1 && !a->error; fewer /= 2) {
         splitter->options.micro_batch_rows = fewer;
         stc_status status = split_anew(a->planner, splitter);
         bool splits = !status; // a layer may refuse so few rows, as batch norm does one

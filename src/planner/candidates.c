@@ -190,7 +190,7 @@ static stc_status add_candidates(stc_search_state *s, stc_candidate base) {
     STC_TRY(stc_layout_check(&options, s->planner->layers, 0, NULL));
     const stc_batch_split *example = s->planner->input.splits;
     if (example->count > 1) // advice tries smaller ones than were asked for
-        options.micro_batch_rows = example->full->rows;
+        options.micro_batch_rows = example->micro_batch_rows;
     if (options.purpose == STC_TRAIN)
         STC_TRY(stc_layout_check_schedule(&options, example->rows, NULL));
 

@@ -205,6 +205,9 @@ static stc_status check_trainer_options(stc_run *run, const stc_trainer_options 
     if (options->usual_row_length)
         STC_TRY(
             stc_run_check_setting(run, "usual_row_length", "%" PRId64, options->usual_row_length));
+    if (options->padding_free)
+        STC_TRY(stc_run_check_setting(run, "padding_free", "%s",
+                                      options->balance_micro_batches ? "balanced" : "in order"));
     STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
                                   format_dtype(precision->parameters).text,
                                   format_dtype(precision->reduction).text,

@@ -90,7 +90,7 @@ void stc_loss_add(stc_loss_accumulator *loss, const stc_rank_scalars *scalars,
     const stc_model_signature *signature = pass->signature;
     int replicas = scalars->storage->options.replicas;
     for (int j = 0; j < micro_batches; j++) {
-        loss->flops += pass->micro_batches[j].compiled->flops;
+        loss->flops += stc_micro_batch_flops(pass->micro_batches[j]);
         for (int i = 0; i < signature->slots.count; i++) {
             stc_loss_slot slot = signature->slots.items[i];
             const stc_term *term = &signature->terms.items[slot.term];

@@ -47,9 +47,9 @@ static stc_status find_or_add_pass(stc_trainer *trainer, const stc_batch_split *
     return stc_plan_cache_add_pass(&trainer->cache, split, key, out_pass);
 }
 
-static bool has_long_rows(const stc_batch_split *split, int replicas) {
+static bool is_one_pass(const stc_batch_split *split, int replicas) {
     stc_micro_batch_range first = stc_next_pass(split, replicas, 0);
-    return first.long_rows || first.count < split->count;
+    return !first.long_rows && first.count == split->count;
 }
 
 stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batch,
@@ -67,15 +67,14 @@ stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batc
     }
     STC_TRY(
         stc_check_same_pass(world, &trainer->state, batch, split, call, trainer->unsynchronized));
-    stc_pass *long_pass = NULL; // it is in another shape bucket, so adding the next leaves it
+    out_prepared->long_pass = NULL; // it is in another shape bucket, so adding the next leaves it
     if (split->usual_bucket)
-        STC_TRY(find_or_add_pass(trainer, split, stc_long_rows_key(key), &long_pass));
+        STC_TRY(find_or_add_pass(trainer, split, stc_long_rows_key(key), &out_prepared->long_pass));
     STC_TRY(find_or_add_pass(trainer, split, key, &out_prepared->pass));
     plan->same_bits &= out_prepared->pass->program.same_bits;
     out_prepared->batch = batch;
-    out_prepared->long_pass =
-        call != STC_PREPARE_ONLY && has_long_rows(split, plan->layout.degrees.replicas) ? long_pass
-                                                                                        : NULL;
+    out_prepared->is_one_pass =
+        call == STC_PREPARE_ONLY || is_one_pass(split, plan->layout.degrees.replicas);
     return STC_OK;
 }
 
@@ -95,7 +94,7 @@ static void write_inputs(stc_pass *pass, const stc_batch_split *split, stc_micro
         char *scalars = pass->scalars + j % replicas * pass->scalar_bytes;
         stc_seed *seed = (stc_seed *)(scalars + stc_seed_offset(pass->signature, j / replicas));
         *seed = first_seed;
-        seed->first_row += pass->micro_batches[j].first_row;
+        seed->first_row += pass->micro_batches[j].part.first_row;
     }
     for (int replica = 0; replica < replicas; replica++)
         memcpy(pass->scalars + replica * pass->scalar_bytes +
@@ -202,10 +201,10 @@ static stc_status broadcast_output(stc_worker_threads *workers,
     int64_t row_bytes = stc_type_bytes(output->type) / prepared->split.rows;
     for (int j = 0; row_bytes && j < prepared->split.count; j++) {
         const stc_micro_batch *micro_batch = &prepared->pass->micro_batches[j];
-        STC_TRY(
-            stc_worker_threads_broadcast(workers, "a prediction", last * replicas + j % replicas,
-                                         (char *)output->data + micro_batch->first_row * row_bytes,
-                                         micro_batch->compiled->rows * row_bytes));
+        STC_TRY(stc_worker_threads_broadcast(
+            workers, "a prediction", last * replicas + j % replicas,
+            (char *)output->data + micro_batch->part.first_row * row_bytes,
+            micro_batch->compiled->rows * row_bytes));
     }
     return STC_OK;
 }

@@ -199,7 +199,7 @@ stc_status stc_trainer_step(stc_trainer *trainer, stc_batch batch, stc_result *o
     }
     stc_prepared_batch prepared = {0};
     STC_TRY(add_batch_to_step(trainer, batch, STC_PASS_AND_UPDATE, &prepared));
-    if (prepared.long_pass) { // a queued update would hear only of the last pass's losses
+    if (!prepared.is_one_pass) { // a queued update would hear only of the last pass's losses
         STC_TRY(backward_alone(trainer, &prepared, out_result));
         return update_alone(trainer, out_result);
     }

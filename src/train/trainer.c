@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "model/batch.h"
 #include "model/model.h"
 #include "planner/planner.h"
 #include "train/setup/attention.h"
@@ -40,7 +41,11 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
         .micro_batch_rows = options->micro_batch_rows,
         .usual_row_length = options->usual_row_length,
         .row_lengths =
-            options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL};
+            options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL,
+        .padding_free = {.on = options->padding_free,
+                         .balanced = options->balance_micro_batches,
+                         .statistics = options->row_statistics}};
+    STC_TRY(stc_batch_check(input->example, false, &splitter->options.padding_free.batch_rows));
     STC_TRY(stc_heap_status(&trainer->heap));
     input->split = splitter->options;
     STC_TRY(stc_split_example(splitter, options->purpose, options->variants, input->example,

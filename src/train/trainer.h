@@ -53,7 +53,8 @@ typedef struct stc_prepared_batch {
     stc_batch batch;
     stc_batch_split split;
     stc_pass *pass;
-    stc_pass *long_pass; // NULL unless the batch has a round of long rows
+    stc_pass *long_pass; // NULL unless long rows are rare
+    bool is_one_pass;    // a single run of `pass` takes all of it
 } stc_prepared_batch;
 
 // Makes room for the losses and the moments of a signature.

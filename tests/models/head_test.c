@@ -226,8 +226,8 @@ Test(large_head, every_family_computes_its_logits_once_and_counts_the_same_flops
             cr_assert_eq(count_matmuls(head_of(kept), phase), 1);
             cr_assert_eq(count_matmuls(head_of(chunked), phase), phase == STC_PHASE_INPUT ? 3 : 0);
         }
-        cr_assert_eq(chunked->flops, 2 * kept->flops);
-        cr_assert_gt(kept->flops, 6.0 * TOKENS * CLASSES * SMALL_WIDTH);
+        cr_assert_eq(chunked->flops.matmuls, 2 * kept->flops.matmuls);
+        cr_assert_gt(kept->flops.matmuls, 6.0 * TOKENS * CLASSES * SMALL_WIDTH);
         stc_compiled_model_destroy(kept);
         stc_compiled_model_destroy(chunked);
         stc_language_model_close(&model);

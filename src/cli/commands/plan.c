@@ -102,7 +102,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
     if (s->val_data.count)
         STC_TRY(plan_evaluation(e, s, data.held_out, example));
-    micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
+    micro_batch_warn_if_too_few(s, engine_workload(e), stc_trainer_layout(e->trainer));
     return STC_OK;
 }
 

@@ -127,6 +127,7 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     s->seq_len = facts.row_length;
     e->ragged = facts.records > 0;
+    e->row_statistics = facts.row_statistics;
     e->usual_row_length = facts.usual_row_length;
     e->median_row_length = facts.median_row_length;
 }

@@ -184,6 +184,11 @@ static int64_t extra_batch_bytes(const settings *s) {
     return (int64_t)fmin(numbers * (double)s->batch_size * sizeof(int32_t), 1e18);
 }
 
+micro_batch_workload engine_workload(const engine *e) {
+    return (micro_batch_workload){&e->language_model, e->gpus,
+                                  e->ragged ? &e->row_statistics : NULL};
+}
+
 static stc_trainer_options request(const engine *e, settings *s, stc_mode purpose) {
     stc_trainer_options options = {
         .purpose = purpose,
@@ -195,11 +200,14 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .fresh_optimizer = e->resumed.other_optimizer,
         .row_lengths = e->ragged ? STC_LENGTHS : NULL,
         .usual_row_length = e->usual_row_length,
+        .padding_free = e->ragged,
+        .balance_micro_batches = e->ragged && !GIVEN(s, micro_batch_size),
+        .row_statistics = e->row_statistics,
         .recorded_steps = traced_steps(s),
         .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(s) : 0,
         .world = e->world,
     };
-    layout_suit_device(s, &e->language_model, e->gpus);
+    layout_suit_device(s, engine_workload(e));
     layout_request(s, &options);
     return options;
 }

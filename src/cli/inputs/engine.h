@@ -3,7 +3,7 @@
 #define STC_CLI_INPUTS_ENGINE_H
 
 #include "cli/options/choices.h"
-#include "cli/options/options.h"
+#include "cli/options/micro_batch.h"
 
 // What an engine takes from a saved step: all that it has, but for what is said here.
 typedef struct engine_resumed {
@@ -29,8 +29,9 @@ typedef struct engine {
     int added_tokens;         // the markers that got new rows, in place of or beyond the source's
     stc_short_text chat_date; // empty for the template's own
 
-    bool ragged;               // its rows differ in length
-    int64_t usual_row_length;  // as in the trainer's options
+    bool ragged;                       // its rows differ in length
+    stc_row_statistics row_statistics; // these two as in the trainer's options
+    int64_t usual_row_length;
     int64_t median_row_length; // as in a data set's facts
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
@@ -51,6 +52,8 @@ STC_MUST_USE stc_status engine_need_tokenizer(const engine *e, const char *what)
 // now, so that a run has the same tokens whenever it is resumed.
 STC_MUST_USE stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier);
 const char *engine_chat_date(const engine *e); // NULL for none
+
+micro_batch_workload engine_workload(const engine *e);
 
 // Plans for batches as large as `example`, starts the ranks and initializes the weights. Resolves
 // the options of the layout.

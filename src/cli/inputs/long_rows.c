@@ -2,11 +2,10 @@
 
 #include "cli/output/console.h"
 
-// The trainer's shortest length bucket is a sixteenth of the rows' length.
 enum { MOST_HALVINGS = 4 };
 
-// Sends the rows above a length alone, and gives whether that may be tried. Each of these lengths
-// is a length bucket anyway, so the padding stays as it was. Replicas would reduce their gradients
+// Sends the rows above a length alone, and gives whether that may be tried. The micro-batches
+// stay as they were. Replicas would reduce their gradients
 // more often, which without `exact` would let the layout's memory change the rounding.
 static bool halve_usual_length(const engine *e, const settings *s, int halvings,
                                stc_trainer_options *options) {

@@ -63,6 +63,8 @@ static bool fits_with_data_at_length(trial t, int64_t length) {
         succeeds(data_open(&t.engine, "--data", t.settings.data, options, &data, &(uint64_t){0}));
     if (opened)
         data_adopt(&t.engine, &t.settings, data);
+    if (!GIVEN(&t.settings, micro_batch_size) && !t.engine.resumed.step)
+        t.settings.micro_batch_size = 0; // the default follows the records' lengths
     t.task.data = data;
     bool fitting = opened && fits(&t);
     stc_dataset_close(data);
@@ -98,7 +100,7 @@ static bool fits_when_exact(trial t) {
         return false;
     s->exact = true;
     if (!GIVEN(s, micro_batch_size) && !t.engine.resumed.step)
-        s->micro_batch_size = micro_batch_default_rows(s, &t.engine.language_model, t.engine.gpus);
+        s->micro_batch_size = micro_batch_default_rows(s, engine_workload(&t.engine));
     return fits(&t);
 }
 
@@ -177,8 +179,8 @@ typedef struct advice {
     const stc_dataset *data; // may be NULL
 } advice;
 
-// On a GPU, shorter rows would by default come in larger micro-batches than those that were
-// planned.
+// On a GPU, shorter rows of a stream would by default come in larger micro-batches than those that
+// were planned.
 static void print_offer(FILE *out, const trial *asked, offer offered) {
     const engine *e = &asked->engine;
     settings s = asked->settings;
@@ -189,8 +191,8 @@ static void print_offer(FILE *out, const trial *asked, offer offered) {
     fprintf(out, "%s--seq-len %" PRId64, *offered.options ? " " : "", s.seq_len);
     if (e->resumed.step)
         fputs(" --allow-change seq-len", out);
-    else if (!GIVEN(&s, micro_batch_size) &&
-             micro_batch_default_rows(&s, &e->language_model, e->gpus) != s.micro_batch_size)
+    else if (!GIVEN(&s, micro_batch_size) && !e->ragged &&
+             micro_batch_default_rows(&s, engine_workload(e)) != s.micro_batch_size)
         fprintf(out, " --micro-batch-size %" PRId64, s.micro_batch_size);
 }
 

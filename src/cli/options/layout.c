@@ -1,6 +1,5 @@
 #include "cli/options/layout.h"
 
-#include "cli/options/micro_batch.h"
 #include "cli/output/console.h"
 
 #include <string.h>
@@ -32,11 +31,11 @@ stc_dtype layout_dtype(const char *name) {
     return strcmp(name, "fp16") == 0 ? STC_F16 : STC_F32;
 }
 
-void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus) {
+void layout_suit_device(settings *s, micro_batch_workload workload) {
     if (!s->precision)
         s->precision = s->device.kind == STC_CUDA ? "bf16" : "fp32";
     if (!s->micro_batch_size)
-        s->micro_batch_size = micro_batch_default_rows(s, model, gpus);
+        s->micro_batch_size = micro_batch_default_rows(s, workload);
 }
 
 void layout_request(const settings *s, stc_trainer_options *options) {

@@ -2,7 +2,7 @@
 #ifndef STC_CLI_OPTIONS_LAYOUT_H
 #define STC_CLI_OPTIONS_LAYOUT_H
 
-#include "cli/options/options.h"
+#include "cli/options/micro_batch.h"
 
 // Resolves --pp and --dp as far as the other options fix them. `ranks` counts those that were
 // started or described, and is 0 for threads.
@@ -13,8 +13,7 @@ STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
 STC_MUST_USE stc_status layout_check_schedule(settings *s, int64_t batch_rows);
 
 // Resolves --precision and --micro-batch-size, unless they were given or come from a saved run.
-// `gpus` is as micro_batch_default_rows takes it.
-void layout_suit_device(settings *s, const stc_language_model *model, int64_t gpus);
+void layout_suit_device(settings *s, micro_batch_workload workload);
 
 // The dtype that an option names, as "bf16".
 stc_dtype layout_dtype(const char *name);

@@ -3,8 +3,12 @@
 #include "cli/output/console.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
+    LEAST_CPU_TOKENS = 256,      // with fewer, a core waits for the weights and their gradients
+    LEAST_CPU_MICRO_BATCHES = 4, // for a pipeline or replicas to share
+
     MOST_TOKENS = 8192,   // a GPU gains little from more
     GPUS_UNDER_EXACT = 8, // in place of the real count
     PIPELINE_PER_GPU = 2, // the micro-batches that fill a pipeline; replicas need only one each
@@ -24,9 +28,31 @@ static int64_t divide_up(int64_t count, int64_t parts) {
     return (count + parts - 1) / parts;
 }
 
+// A schedule's file fixes the count of micro-batches, which therefore must not follow the data.
+static bool follows_lengths(const settings *s, micro_batch_workload work) {
+    return work.rows && !s->schedule_file;
+}
+
+static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
+    return follows_lengths(s, work)
+               ? (int64_t)fmin(ceil(work.rows->mean_length), (double)s->seq_len)
+               : s->seq_len;
+}
+
+// The least power of two that gives enough tokens, and enough rows to even out their lengths. So
+// the micro-batches of the usual batches divide among the usual counts of replicas.
+static int64_t rows_for_cpu(const settings *s, micro_batch_workload work) {
+    int64_t rows = 1;
+    while (follows_lengths(s, work) && 2 * rows * LEAST_CPU_MICRO_BATCHES <= s->batch_size &&
+           (double)rows * work.rows->mean_length <
+               fmax(LEAST_CPU_TOKENS, 3 * work.rows->length_deviation))
+        rows *= 2;
+    return rows;
+}
+
 // The batch is split evenly, into as few micro-batches as stay within the limit.
-static int64_t rows_for_one_gpu(const settings *s) {
-    int64_t most = s->seq_len < MOST_TOKENS ? MOST_TOKENS / s->seq_len : 1;
+static int64_t rows_for_one_gpu(const settings *s, int64_t length) {
+    int64_t most = length < MOST_TOKENS ? MOST_TOKENS / length : 1;
     return divide_up(s->batch_size, divide_up(s->batch_size, most));
 }
 
@@ -37,50 +63,48 @@ static bool is_balanced(int64_t batch_rows, int64_t rows, int64_t gpus) {
 }
 
 // The most rows that give every GPU `each` micro-batches, and all about as many.
-static int64_t rows_for_several_gpus(const settings *s, int64_t gpus, int64_t each) {
-    int64_t rows = rows_for_one_gpu(s);
+static int64_t rows_for_several_gpus(const settings *s, int64_t length, int64_t gpus,
+                                     int64_t each) {
+    int64_t rows = rows_for_one_gpu(s, length);
     while (rows > 1 &&
            (rows * gpus * each > s->batch_size || !is_balanced(s->batch_size, rows, gpus)))
         rows--;
     return rows;
 }
 
-static bool fills_a_gpu(const settings *s, const stc_language_model *model, int64_t rows) {
-    double layer = (double)model->parameter_elements / stc_model_layer_count(model->model);
-    return layer * (double)(rows * s->seq_len) >= least_layer_work;
+static bool fills_a_gpu(const settings *s, micro_batch_workload work, int64_t rows) {
+    double layer =
+        (double)work.model->parameter_elements / stc_model_layer_count(work.model->model);
+    return layer * (double)(rows * tokens_of_row(s, work)) >= least_layer_work;
 }
 
-static int64_t rows_by_shape(const settings *s, const stc_language_model *model, int64_t gpus) {
-    if (gpus == 1)
-        return rows_for_one_gpu(s);
-    int64_t rows = rows_for_several_gpus(s, gpus, PIPELINE_PER_GPU);
-    return fills_a_gpu(s, model, rows) ? rows : rows_for_several_gpus(s, gpus, 1);
-}
-
-int64_t micro_batch_default_rows(const settings *s, const stc_language_model *model, int64_t gpus) {
+int64_t micro_batch_default_rows(const settings *s, micro_batch_workload work) {
     if (s->device.kind != STC_CUDA)
-        return 1;
-    return rows_by_shape(s, model, s->exact ? GPUS_UNDER_EXACT : gpus);
+        return rows_for_cpu(s, work);
+    int64_t gpus = s->exact ? GPUS_UNDER_EXACT : work.gpus, length = tokens_of_row(s, work);
+    if (gpus == 1)
+        return rows_for_one_gpu(s, length);
+    int64_t rows = rows_for_several_gpus(s, length, gpus, PIPELINE_PER_GPU);
+    return fills_a_gpu(s, work, rows) ? rows : rows_for_several_gpus(s, length, gpus, 1);
 }
 
-// Ranks that share one GPU leave it no time to idle, and on the CPU single rows are the default.
+// Ranks that share one GPU leave it no time to idle, and on the CPU only a default needs a warning.
 static bool may_leave_ranks_idle(const settings *s, int64_t gpus) {
     return s->device.kind == STC_CUDA ? gpus > 1
                                       : !GIVEN(s, micro_batch_size) && s->micro_batch_size > 1;
 }
 
-void micro_batch_warn_if_too_few(const settings *s, const stc_language_model *model,
-                                 stc_layout layout, int64_t gpus) {
+void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, stc_layout layout) {
     int64_t ranks = (int64_t)layout.ranks * layout.replicas;
     int64_t count = divide_up(s->batch_size, s->micro_batch_size);
     int64_t enough = ranks * (layout.ranks > 1 ? AMPLE_PER_GPU : 1);
     bool is_idle = count < ranks || (count < enough && layout.bubble >= tolerated_bubble);
-    if (!is_idle || !may_leave_ranks_idle(s, gpus))
+    if (!is_idle || !may_leave_ranks_idle(s, work.gpus))
         return;
 
     const char *noun = s->device.kind == STC_CUDA ? "GPU" : "rank";
     int64_t smaller = s->batch_size > enough ? s->batch_size / enough : 1;
-    bool would_gain = count < ranks || s->device.kind != STC_CUDA || fills_a_gpu(s, model, smaller);
+    bool would_gain = count < ranks || s->device.kind != STC_CUDA || fills_a_gpu(s, work, smaller);
     stc_short_text way_out;
     if (smaller < s->micro_batch_size && would_gain)
         snprintf(way_out.text, sizeof way_out.text, "only --micro-batch-size %" PRId64, smaller);

@@ -4,13 +4,17 @@
 
 #include "cli/options/options.h"
 
-// The rows of a micro-batch on `gpus` GPUs, which are all that the job was given, even if its
-// layout uses fewer. The rows decide the result's bits, so --pp, --dp and --schedule have no say in
-// them, and under --exact neither has `gpus`.
-int64_t micro_batch_default_rows(const settings *s, const stc_language_model *model, int64_t gpus);
+typedef struct micro_batch_workload {
+    const stc_language_model *model;
+    int64_t gpus;                   // all that the job was given, even if its layout uses fewer
+    const stc_row_statistics *rows; // NULL if the rows are all full
+} micro_batch_workload;
+
+// The rows decide the result's bits, so --pp, --dp and a built-in --schedule have no say in them,
+// and under --exact neither have the GPUs.
+int64_t micro_batch_default_rows(const settings *s, micro_batch_workload work);
 
 // Says so if a step has too few micro-batches for its ranks, and what to change.
-void micro_batch_warn_if_too_few(const settings *s, const stc_language_model *model,
-                                 stc_layout layout, int64_t gpus);
+void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, stc_layout layout);
 
 #endif

@@ -154,6 +154,13 @@ static void yield_to_typed_options(settings *s, const checkpoint_metadata *metad
     if (RETYPED(shard))
         FORGET(s, shard_size);
 
+    // Repeating a default's value must not turn balanced micro-batches into rows in order.
+    const option *rows = OPTION_OF(micro_batch_size);
+    if (TYPED(s, micro_batch_size) && !metadata_differ(metadata, rows, s)) {
+        s->resumed[rows - option_at(0)] = true;
+        s->given[rows - option_at(0)] = metadata_say_given(metadata, rows);
+    }
+
     // With one replica, the planner had no sharding to choose.
     bool had_replicas = json_integer_value(metadata_value(metadata, OPTION_OF(dp))) > 1;
     forget_unfit_sharding(s, had_replicas || GIVEN(s, shard) ? s->dp : 0);

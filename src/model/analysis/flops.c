@@ -33,22 +33,21 @@ static double attention_flops(const stc_graph *graph, const stc_node *node) {
            (double)stc_attention_shape_of(&call).sources;
 }
 
-double stc_layer_flops(const stc_scope *scope, const stc_executable *executable) {
-    double flops = 0;
+void stc_add_layer_flops(const stc_scope *scope, const stc_executable *executable,
+                         stc_model_flops *flops) {
     for (int s = executable->start[STC_PHASE_FORWARD]; s < executable->start[STC_PHASE_FORWARD + 1];
          s++) {
         const stc_node *node = executable->steps[s].node;
         if (stc_op_is_matmul(node->op) || node->op == &stc_op_head)
-            flops += matmul_flops(scope, node, false);
+            flops->matmuls += matmul_flops(scope, node, false);
         else if (stc_op_is_attention(node->op))
-            flops += attention_flops(scope->graph, node);
+            flops->attention += attention_flops(scope->graph, node);
     }
     for (int s = executable->start[STC_PHASE_INPUT]; s < executable->start[STC_PHASE_INPUT + 1];
          s++) {
         const stc_node *node = executable->steps[s].node;
         if (node->op == &stc_op_head_gradient &&
             ((const stc_head_attributes *)node->attributes)->flags & STC_HEAD_REPLACES_FORWARD)
-            flops += matmul_flops(scope, node, true);
+            flops->matmuls += matmul_flops(scope, node, true);
     }
-    return flops;
 }

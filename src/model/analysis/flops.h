@@ -6,7 +6,8 @@
 
 #include "model/scope.h"
 
-// For one micro-batch of a layer that has been compiled.
-double stc_layer_flops(const stc_scope *scope, const stc_executable *executable);
+// Adds those of one micro-batch of a layer that has been compiled.
+void stc_add_layer_flops(const stc_scope *scope, const stc_executable *executable,
+                         stc_model_flops *flops);
 
 #endif

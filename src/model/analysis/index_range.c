@@ -118,28 +118,43 @@ static stc_status refuse(const stc_index_range *range, const stc_batch_tensor *t
 }
 
 static stc_status check(const stc_index_range *range, const stc_batch_tensor *tensor,
-                        stc_runs runs) {
+                        stc_element_runs runs) {
     bool wide = tensor->type.dtype == STC_I64;
-    for (int64_t run = 0; run < runs.count; run++) {
-        for (int64_t i = 0, at = runs.first + run * runs.stride; i < runs.length; i++, at++) {
+    const uint8_t *read = range->read;
+    for (int64_t i = 0; i < runs.count; i++) {
+        stc_element_run run = stc_run_at(&runs, i);
+        for (int64_t at = run.first; at < run.first + run.count; at++, read++) {
             int64_t index =
                 wide ? ((const int64_t *)tensor->data)[at] : ((const int32_t *)tensor->data)[at];
             bool allowed =
                 (index >= 0 && index < range->limit) || (range->may_ignore && index == STC_IGNORE);
-            if (!allowed && range->read[run * runs.length + i])
+            if (!allowed && *read)
                 return refuse(range, tensor, at, index);
         }
     }
     return STC_OK;
 }
 
+// Of the positions that flattening makes.
+static stc_status check_positions(const stc_index_range *range, stc_batch_part part) {
+    for (const stc_batch_row *row = part.rows; row < part.rows + part.row_count; row++)
+        STC_REQUIRE(row->length <= range->limit,
+                    "row %" PRId64 " of the batch has %d positions, but %s takes only %" PRId64
+                    " in layer '%s'",
+                    row->index, (int)row->length, range->op, range->limit, range->layer);
+    return STC_OK;
+}
+
 stc_status stc_check_index_ranges(const stc_compiled_model *compiled, stc_batch batch,
-                                  int64_t first_row) {
+                                  stc_batch_part part) {
     for (int i = 0; i < compiled->index_ranges.count; i++) {
         const stc_index_range *range = &compiled->index_ranges.items[i];
-        const stc_batch_tensor *part = &compiled->shapes.tensors[range->tensor];
-        const stc_batch_tensor *tensor = stc_batch_find(batch, part->name);
-        STC_TRY(check(range, tensor, stc_micro_batch_runs(tensor, first_row, part->type)));
+        const stc_batch_tensor *shape = &compiled->shapes.tensors[range->tensor];
+        const stc_batch_tensor *tensor = stc_batch_find(batch, shape->name);
+        if (!tensor)
+            STC_TRY(check_positions(range, part));
+        else if (!part.rows || strcmp(shape->name, compiled->flattening.lengths) != 0)
+            STC_TRY(check(range, tensor, stc_micro_batch_runs(tensor, part, shape->type)));
     }
     return STC_OK;
 }

@@ -9,8 +9,8 @@
 // whatever the batch holds fails the layer's graph.
 void stc_find_index_ranges(stc_scope *scope, const stc_node *node);
 
-// Checks the micro-batch that begins at `first_row`.
+// Checks one micro-batch.
 STC_MUST_USE stc_status stc_check_index_ranges(const stc_compiled_model *compiled, stc_batch batch,
-                                               int64_t first_row);
+                                               stc_batch_part part);
 
 #endif

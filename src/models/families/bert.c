@@ -66,6 +66,7 @@ static void attention_forward(stc_graph *g, const void *data, stc_tuple *tuple) 
     stc_value k = stc_project(g, &layer->key, x);
     stc_value v = stc_project(g, &layer->value, x);
     stc_attention_rows rows = {.lengths = stc_batch_input(g, STC_LENGTHS)};
+    rows.documents = stc_batch_documents(g);
     stc_value h = stc_ragged_attention(g, q, k, v, rows, layer->options);
     tuple->values[0] = add_and_normalize(g, &layer->output, x, h);
 }

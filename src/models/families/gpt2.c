@@ -35,7 +35,7 @@ static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) 
 // Query, key and value lie side by side, and are taken apart only for the cache.
 static stc_value attend(stc_graph *g, const stc_causal_attention *attention, stc_value packed) {
     if (!stc_is_generating(g))
-        return stc_self_attention(g, packed, attention->options);
+        return stc_ragged_self_attention(g, packed, stc_causal_rows(g), attention->options);
     int64_t width = stc_type_columns(stc_value_type(g, packed)) / 3;
     stc_value parts[3];
     for (int i = 0; i < 3; i++)

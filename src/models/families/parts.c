@@ -144,10 +144,19 @@ bool stc_is_generating(stc_graph *graph) {
     return stc_graph_mode(graph) == STC_PREDICT && stc_batch_has(graph, STC_CACHE_PLACES);
 }
 
+// A causal mask hides the padding, so only documents need the lengths.
+stc_attention_rows stc_causal_rows(stc_graph *graph) {
+    stc_attention_rows rows = {.documents = stc_batch_documents(graph)};
+    if (rows.documents.positions.id && stc_batch_has(graph, STC_LENGTHS))
+        rows.lengths = stc_batch_input(graph, STC_LENGTHS);
+    return rows;
+}
+
 stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
                               stc_value query, stc_value key, stc_value value) {
     if (!stc_is_generating(graph))
-        return stc_attention(graph, query, key, value, attention->options);
+        return stc_ragged_attention(graph, query, key, value, stc_causal_rows(graph),
+                                    attention->options);
     if (!attention->keys.id)
         return stc_graph_fail(graph, "it has no cache to generate with; open it with cache_rows");
     stc_value keys = stc_use(graph, attention->keys);
@@ -163,6 +172,11 @@ stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *atte
     return stc_ragged_attention(graph, query, keys, values, rows, attention->options);
 }
 
+static int64_t longest_document(stc_graph *graph, int64_t row_length) {
+    int64_t longest = stc_batch_documents(graph).longest;
+    return longest ? longest : row_length;
+}
+
 // A chunk of a generation is padded, and its driver keeps the real tokens within the cache.
 stc_value stc_token_ids(stc_graph *graph, int64_t positions) {
     stc_value ids = stc_batch_input(graph, STC_INPUT_IDS);
@@ -170,17 +184,19 @@ stc_value stc_token_ids(stc_graph *graph, int64_t positions) {
     if (type.axes != 2)
         return stc_graph_fail(graph, "'%s' is %s, but its axes must be rows and tokens",
                               STC_INPUT_IDS, stc_type_describe(type).text);
-    if (type.shape[1] > positions && !stc_is_generating(graph))
+    int64_t longest = stc_is_generating(graph) ? 0 : longest_document(graph, type.shape[1]);
+    if (longest > positions)
         return stc_graph_fail(graph,
                               "rows of %" PRId64 " tokens are longer than the model's %" PRId64
                               " positions; give shorter ones",
-                              type.shape[1], positions);
+                              longest, positions);
     return ids;
 }
 
 stc_value stc_positions_of(stc_graph *graph, stc_value x) {
-    return stc_is_generating(graph) ? stc_batch_input(graph, STC_POSITIONS)
-                                    : stc_range(graph, stc_value_type(graph, x).shape[1]);
+    return stc_batch_has(graph, STC_POSITIONS)
+               ? stc_batch_input(graph, STC_POSITIONS)
+               : stc_range(graph, stc_value_type(graph, x).shape[1]);
 }
 
 // What needs logits of x (B, T, C): all of it, or in generation each row's last token, as (B, C).

@@ -86,7 +86,9 @@ typedef struct stc_causal_attention {
 stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const char *module,
                                               stc_attention_options options, int64_t width);
 
-// Rows are padded on the right, where no real token looks, so it needs no mask of their lengths.
+// What a causal attention must know of the batch's rows, outside generation.
+stc_attention_rows stc_causal_rows(stc_graph *graph);
+
 stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
                               stc_value query, stc_value key, stc_value value);
 
@@ -96,7 +98,7 @@ bool stc_is_generating(stc_graph *graph);
 // The batch's tokens (B, T), for a model that has so many positions.
 stc_value stc_token_ids(stc_graph *graph, int64_t positions);
 
-// The places in their rows of the tokens of x (B, T, ...), as (T) or (B, T).
+// The positions in their documents of the tokens of x (B, T, ...), as (T) or (B, T).
 stc_value stc_positions_of(stc_graph *graph, stc_value x);
 
 // The projection from hidden states to logits.

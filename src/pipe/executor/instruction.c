@@ -1,7 +1,5 @@
 #include "pipe/executor/instruction.h"
 
-#include "model/batch.h"
-
 #include <stdio.h>
 #include <string.h>
 
@@ -53,9 +51,7 @@ static int64_t count_ignored(const void *context, int argument) {
         stc_buffer_of(&compiled->signature, &layer->arguments.items[argument]);
     if (!buffer || buffer->kind != STC_BUFFER_BATCH)
         return 0;
-    return stc_count_ignored(stc_batch_find(c->invocation->batch, buffer->tensor),
-                             c->micro_batch.first_row,
-                             stc_batch_find(compiled->shapes, buffer->tensor)->type);
+    return stc_count_ignored(compiled, c->invocation->batch, c->micro_batch.part, buffer->tensor);
 }
 
 static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
@@ -87,7 +83,7 @@ static void fire_hook(const stc_instruction_context *c) {
     stc_hook_event event = {.rank = c->executor->rank,
                             .layer = c->instruction->subject,
                             .backward = c->instruction->phase != STC_PHASE_FORWARD,
-                            .first_row = c->micro_batch.first_row};
+                            .first_row = c->micro_batch.part.first_row};
     if (c->instruction->hooked && c->invocation->hook.fire && !atomic_load(&c->executor->abandoned))
         c->invocation->hook.fire(c->invocation->hook.context, &event);
 }
@@ -110,10 +106,8 @@ static bool is_staged(const stc_instruction_context *c) {
 }
 
 static void copy_input(const stc_instruction_context *c) {
-    const char *name = buffer_of(c)->tensor;
-    stc_copy_micro_batch(stc_batch_find(c->invocation->batch, name), c->micro_batch.first_row,
-                         stc_batch_find(c->micro_batch.compiled->shapes, name)->type,
-                         address_of(c, is_staged(c)));
+    stc_copy_batch_input(c->micro_batch.compiled, c->invocation->batch, c->micro_batch.part,
+                         buffer_of(c)->tensor, address_of(c, is_staged(c)));
     if (is_staged(c))
         copy(c, address_of(c, 0), address_of(c, 1), buffer_of(c)->bytes);
 }
@@ -122,7 +116,7 @@ void stc_instruction_copy_result(const stc_instruction_context *c) {
     const stc_logical_buffer *buffer = buffer_of(c);
     if (buffer->bytes)
         memcpy((char *)c->invocation->results[buffer->result].data +
-                   buffer->bytes / c->micro_batch.compiled->rows * c->micro_batch.first_row,
+                   buffer->bytes / c->micro_batch.compiled->rows * c->micro_batch.part.first_row,
                address_of(c, is_staged(c)), (size_t)buffer->bytes);
 }
 

@@ -217,7 +217,7 @@ stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int la
     int replicas = e->c->layout.degrees.replicas;
     int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
     bool far = leaves_node(e, schedule->rank_of_stage[index] * replicas, next * replicas);
-    stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].passed_on /
+    stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].sent /
                                                   (far ? e->rates->network : e->rates->link);
     return stage;
 }

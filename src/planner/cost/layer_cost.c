@@ -2,11 +2,12 @@
 
 #include "model/mixed_precision.h"
 #include "model/model.h"
+#include "ops/loss/linear_cross_entropy.h"
 #include "ops/storage/decode.h"
 
 typedef struct counter {
     const stc_compiled_model_options *options;
-    const stc_compiled_model *compiled;
+    const stc_batch_split *split;
     stc_layer_cost *costs;
     int *first_users; // by parameter id: a layer, counted from 1
 } counter;
@@ -40,7 +41,7 @@ static void count_parameter(const counter *c, int layer, const stc_layer_argumen
 
 // A buffer counts where it is read.
 static void count_buffer(const counter *c, int layer, const stc_layer_argument *argument) {
-    const stc_logical_buffer *buffer = &c->compiled->signature.buffers.items[argument->index];
+    const stc_logical_buffer *buffer = &c->split->full->signature.buffers.items[argument->index];
     stc_layer_cost *cost = &c->costs[layer];
     double bytes = (double)buffer->bytes;
     if (buffer->to != layer)
@@ -68,20 +69,44 @@ static void count_decoding(const stc_executable *executable, int phase, stc_laye
     }
 }
 
-static void count_layer(const counter *c, int layer) {
-    const stc_compiled_model *compiled = c->compiled;
+// A head's own cost is that of a target for every token.
+static double skipped_by_head(const counter *c, const stc_executable *executable, int phase) {
+    double operations = 0;
+    for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++)
+        if (stc_op_is_head(executable->steps[s].node->op))
+            operations += stc_node_cost(executable->graph, executable->steps[s].node);
+    return operations * (1 - c->split->target_share);
+}
+
+static void count_time(const counter *c, int layer) {
+    const stc_compiled_model *compiled = c->split->typical;
     const stc_layer_signature *signature = &compiled->signature.layers[layer];
     const int *start = compiled->executables[layer].start;
     stc_layer_cost *cost = &c->costs[layer];
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
-        cost->operations[phase] = signature->cost[phase];
+        cost->operations[phase] =
+            signature->cost[phase] - skipped_by_head(c, &compiled->executables[layer], phase);
         cost->kernels[phase] = start[phase + 1] - start[phase];
         count_decoding(&compiled->executables[layer], phase, cost);
     }
-    cost->workspace = signature->workspace;
     if (signature->cost[STC_PHASE_FORWARD] > 0)
         cost->share_of_results =
             compiled->executables[layer].cost_of_results / signature->cost[STC_PHASE_FORWARD];
+}
+
+static void count_transfers(const counter *c) {
+    const stc_model_signature *signature = &c->split->typical->signature;
+    for (int i = 0; i < signature->buffers.count; i++) {
+        const stc_logical_buffer *buffer = &signature->buffers.items[i];
+        for (int crossed = buffer->from; crossed < buffer->to; crossed++)
+            c->costs[crossed].sent += (double)buffer->bytes;
+    }
+}
+
+static void count_memory(const counter *c, int layer) {
+    const stc_layer_signature *signature = &c->split->full->signature.layers[layer];
+    stc_layer_cost *cost = &c->costs[layer];
+    cost->workspace = signature->workspace;
     for (const stc_layer_argument *argument = signature->arguments.items;
          argument < signature->arguments.items + signature->arguments.count; argument++) {
         if (argument->role == STC_ROLE_WEIGHT || argument->role == STC_ROLE_ACCUMULATOR)
@@ -94,15 +119,18 @@ static void count_layer(const counter *c, int layer) {
 }
 
 stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
-                                   const stc_compiled_model *compiled, stc_heap *heap,
+                                   const stc_batch_split *split, stc_heap *heap,
                                    const stc_layer_cost **out_costs) {
-    int layers = compiled->signature.layer_count;
-    counter c = {options, compiled, STC_NEW(heap, stc_layer_cost, layers),
+    int layers = split->full->signature.layer_count;
+    counter c = {options, split, STC_NEW(heap, stc_layer_cost, layers),
                  STC_NEW(heap, int, options->model->parameters.count + 1)};
     if (!c.costs || !c.first_users)
         return stc_out_of_memory();
-    for (int layer = 0; layer < layers; layer++)
-        count_layer(&c, layer);
+    for (int layer = 0; layer < layers; layer++) {
+        count_time(&c, layer);
+        count_memory(&c, layer);
+    }
+    count_transfers(&c);
     *out_costs = c.costs;
     return STC_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef STC_PLANNER_COST_LAYER_COST_H
 #define STC_PLANNER_COST_LAYER_COST_H
 
-#include "model/compiled_model.h"
+#include "pipe/microbatch.h"
 
 // The bytes of some parameters.
 typedef struct stc_weight_bytes {
@@ -13,7 +13,8 @@ typedef struct stc_weight_bytes {
     double prepacked;
 } stc_weight_bytes;
 
-// What a layer costs, for one micro-batch. It does not depend on the layout.
+// What a layer costs, for one micro-batch: the typical one's time, and the largest's memory. It
+// does not depend on the layout.
 typedef struct stc_layer_cost {
     double operations[STC_PHASE_COUNT];
     double decoding_bytes[STC_PHASE_COUNT]; // read and written to decode weights, beside those
@@ -30,11 +31,12 @@ typedef struct stc_layer_cost {
     double scratch;
     stc_workspace workspace;
     double passed_on; // all that crosses a cut after this layer
+    double sent;      // the same for the typical micro-batch
 } stc_layer_cost;
 
 // One for each layer, in `heap`.
 STC_MUST_USE stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
-                                                const stc_compiled_model *compiled, stc_heap *heap,
+                                                const stc_batch_split *split, stc_heap *heap,
                                                 const stc_layer_cost **out_costs);
 
 #endif

@@ -62,7 +62,7 @@ stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits) {
     planner->selective_splits = NULL;
     planner->usual_share =
         splits->usual_bucket ? (double)lengths[splits->usual_bucket] / (double)lengths[0] : 0;
-    STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits->full, &planner->heap,
+    STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits, &planner->heap,
                                     &planner->layer_costs));
     planner->speed_with_stealing = speed_with_stealing(planner);
     return STC_OK;
@@ -77,9 +77,9 @@ stc_status stc_use_selective_splits(stc_planner *planner) {
     splitter->options = input->split;
     splitter->options.compiled.rewrite = stc_recompute_selectively;
     if (input->splits->count > 1) // advice tries smaller ones than were asked for
-        splitter->options.micro_batch_rows = input->splits->full->rows;
+        splitter->options.micro_batch_rows = input->splits->micro_batch_rows;
     STC_TRY(stc_split_example(splitter, STC_TRAIN, input->options->variants, input->example,
                               &planner->selective_splits));
-    return stc_compute_layer_costs(&input->split.compiled, planner->selective_splits->full,
+    return stc_compute_layer_costs(&input->split.compiled, planner->selective_splits,
                                    &planner->heap, &planner->selective_costs);
 }

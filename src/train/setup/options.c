@@ -51,9 +51,25 @@ static stc_status check_counts(const stc_trainer_options *options) {
     return STC_OK;
 }
 
+static stc_status check_padding_free(const stc_trainer_options *options) {
+    const stc_row_statistics *rows = &options->row_statistics;
+    const double figures[] = {rows->mean_length, rows->length_deviation, rows->mean_targets,
+                              (double)rows->most_documents};
+    for (int i = 0; i < STC_COUNT(figures); i++)
+        STC_REQUIRE(figures[i] >= 0 && figures[i] <= INT32_MAX,
+                    "row_statistics has %g; its figures must be from 0 to %d", figures[i],
+                    INT32_MAX);
+    STC_REQUIRE(options->row_lengths || !options->padding_free,
+                "padding_free needs to know where rows end; name their tensor in row_lengths");
+    STC_REQUIRE(options->padding_free || !options->balance_micro_batches,
+                "balance_micro_batches needs padding_free");
+    return STC_OK;
+}
+
 stc_status stc_resolve_options(stc_trainer_options *options) {
     fill_in_defaults(options);
     STC_TRY(check_counts(options));
+    STC_TRY(check_padding_free(options));
     STC_REQUIRE(options->gpus || !options->gpu_count, "gpu_count is %d, but there is no list",
                 options->gpu_count);
     STC_REQUIRE(!options->scheduler || options->scheduler->name, "the scheduler needs a name");

@@ -58,6 +58,18 @@ static bool are_alike(const stc_compiled_model *compiled, int first, int second)
     return alike;
 }
 
+// Documents have their usual length, or more if they would be too many.
+static void fill_flattened(const stc_compiled_model *compiled, const char *name,
+                           const stc_tensor *input) {
+    stc_flattening known = compiled->flattening;
+    int64_t tokens = stc_batch_find(compiled->shapes, STC_POSITIONS)->type.shape[1];
+    int64_t length = stc_max(known.usual, known.most ? stc_divide_up(tokens, known.most) : 1);
+    if (strcmp(name, known.lengths) == 0)
+        stc_tensor_set(input, 0, (double)tokens);
+    for (int64_t at = 0; strcmp(name, STC_POSITIONS) == 0 && at < tokens; at++)
+        stc_tensor_set(input, at, (double)(at % length));
+}
+
 // Rows are given their full length, as a kernel may skip what lies beyond it.
 static stc_status copy_input(const profiler *p, layer_buffers *b, const stc_logical_buffer *buffer,
                              void *to) {
@@ -67,13 +79,15 @@ static stc_status copy_input(const profiler *p, layer_buffers *b, const stc_logi
     stc_tensor micro_batch = {stc_batch_find(p->compiled->shapes, buffer->tensor)->type,
                               b->staging.data};
     memset(micro_batch.data, 0, (size_t)buffer->bytes);
-    if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
+    if (p->compiled->flattening.lengths) {
+        fill_flattened(p->compiled, buffer->tensor, &micro_batch);
+    } else if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
         stc_length_buckets buckets;
         STC_TRY(stc_length_buckets_of(p->example, p->row_lengths, false, &buckets));
         for (int64_t row = 0; row < p->compiled->rows; row++)
             stc_tensor_set(&micro_batch, row, (double)buckets.lengths[0]);
     } else if (tensor->data) {
-        stc_copy_micro_batch(tensor, 0, micro_batch.type, micro_batch.data);
+        stc_copy_micro_batch(tensor, (stc_batch_part){0}, micro_batch.type, micro_batch.data);
     }
     device->backend->copy(device, to, micro_batch.data, buffer->bytes);
     return device->backend->synchronize(device);
@@ -225,9 +239,9 @@ static bool may_add_copy(const profiler *p, const stc_layer_cost *cost, int copi
 
 static stc_status prepare_profiler(profiler *p, const stc_planner_input *input, stc_degrees degrees,
                                    int ranks, stc_heap *heap) {
-    const stc_compiled_model *compiled = input->splits->full;
+    const stc_compiled_model *compiled = input->splits->typical;
     const stc_layer_cost *costs = NULL;
-    STC_TRY(stc_compute_layer_costs(&input->split.compiled, compiled, heap, &costs));
+    STC_TRY(stc_compute_layer_costs(&input->split.compiled, input->splits, heap, &costs));
     int layers = compiled->signature.layer_count;
     *p = (profiler){.compiled = compiled,
                     .example = input->example,

@@ -24,7 +24,7 @@ static void warn_of_idle_options(const engine *e, const settings *s) {
         console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
     if (s->time_limit > 0 && !settings_save_steps(s))
         console_warn("under --save-every never, a run that --time-limit stops cannot be resumed");
-    micro_batch_warn_if_too_few(s, &e->language_model, stc_trainer_layout(e->trainer), e->gpus);
+    micro_batch_warn_if_too_few(s, engine_workload(e), stc_trainer_layout(e->trainer));
     if (!GIVEN(s, tokenizer) && !e->language_model.weights.read &&
         e->language_model.vocabulary - e->added_tokens > STC_BYTE_TOKENS)
         console_warn("the model has %s, but reads text as bytes and is saved so; add --tokenizer",

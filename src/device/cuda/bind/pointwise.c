@@ -81,6 +81,15 @@ static stc_status derive_keys(const stc_cuda_queue *queue, const stc_launch *lau
     return STC_OK;
 }
 
+static stc_status derive_token_keys(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_token_key_attributes *attributes = launch->call.attributes;
+    stc_cuda_derive_token_keys(queue, launch->call.inputs[1].type.shape[1],
+                               stc_cuda_input(launch, 0), stc_cuda_input(launch, 1),
+                               attributes->stream, attributes->columns, attributes->heads,
+                               launch->call.outputs[0].data);
+    return STC_OK;
+}
+
 static stc_status drop(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     int64_t rows = stc_cuda_elements(launch, 1);
@@ -107,6 +116,7 @@ const stc_cuda_binding stc_cuda_pointwise_bindings[] = {
      .plan = plan_sum,
      .fusions = STC_CUDA_ADDS | STC_CUDA_ACCUMULATES},
     {.op = &stc_op_random_keys, .run = derive_keys},
+    {.op = &stc_op_token_keys, .run = derive_token_keys},
     {.op = &stc_op_dropout, .run = drop, .plan = stc_cuda_takes_floats, .fusions = STC_CUDA_ADDS},
     {0},
 };

@@ -17,6 +17,23 @@ struct DeriveKeys {
     }
 };
 
+struct DeriveTokenKeys {
+    static constexpr int N = 1;
+    const uint64_t *seed;
+    const int32_t *origins;
+    uint64_t stream;
+    int64_t columns, heads;
+    uint64_t *keys;
+
+    __device__ void operator()(Span span) const {
+        const int32_t *origin = origins + 2 * span.row;
+        uint64_t key = stc_derive_inline(stc_derive_inline(seed[0], seed[1]), stream);
+        key = stc_derive_inline(key, seed[2] + uint64_t(int64_t(origin[0])));
+        keys[span.at] = heads ? stc_derive_inline(key, uint64_t(origin[1] * heads + span.column))
+                              : stc_skip_bits(key, uint32_t(origin[1] * columns));
+    }
+};
+
 template <class T> struct Dropout {
     static constexpr int N = WIDEST<T>;
     const uint64_t *keys;
@@ -43,6 +60,13 @@ using namespace stc;
 void stc_cuda_derive_keys(const stc_cuda_queue *queue, int64_t rows, const uint64_t *seed,
                           uint64_t stream, uint64_t *keys) {
     for_each_span(queue, 1, rows, DeriveKeys{seed, stream, keys});
+}
+
+void stc_cuda_derive_token_keys(const stc_cuda_queue *queue, int64_t tokens, const uint64_t *seed,
+                                const int32_t *origins, uint64_t stream, int64_t columns,
+                                int64_t heads, uint64_t *keys) {
+    for_each_span(queue, tokens, heads ? heads : 1,
+                  DeriveTokenKeys{seed, origins, stream, columns, heads, keys});
 }
 
 void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns,

@@ -69,6 +69,11 @@ void stc_cuda_swiglu_gradient(const stc_cuda_queue *queue, int64_t count, const 
 void stc_cuda_derive_keys(const stc_cuda_queue *queue, int64_t rows, const uint64_t *seed,
                           uint64_t stream, uint64_t *keys);
 
+// As stc_op_token_keys.
+void stc_cuda_derive_token_keys(const stc_cuda_queue *queue, int64_t tokens, const uint64_t *seed,
+                                const int32_t *origins, uint64_t stream, int64_t columns,
+                                int64_t heads, uint64_t *keys);
+
 // `addend` may be NULL, and is added after rounding.
 void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns,
                       const uint64_t *keys, double rate, stc_cuda_array x, const void *addend,

@@ -104,6 +104,11 @@ static void drop(suite *s, stc_dtype dtype, matrix m) {
     TRIAL(s, &stc_op_dropout, &(double){0.75}, {x, keys});
     stc_key_attributes attributes = {m.columns, UINT64_MAX - (uint64_t)m.rows};
     TRIAL(s, &stc_op_random_keys, &attributes, {CYCLE(s, STC_TYPE(STC_I64, 3), -7, 11, 300)});
+    stc_tensor seed = CYCLE(s, STC_TYPE(STC_I64, 3), -7, 11, 300);
+    stc_tensor origins = CYCLE(s, STC_TYPE(STC_I32, 1, m.rows, 2), 0, 5, -3, 70000, 9, 0);
+    stc_token_key_attributes by_token = {77, .columns = 99991}, by_head = {78, .heads = 3};
+    TRIAL(s, &stc_op_token_keys, &by_token, {seed, origins});
+    TRIAL(s, &stc_op_token_keys, &by_head, {seed, origins});
 }
 
 void try_dropout(suite *s, stc_dtype dtype) {

@@ -1,0 +1,39 @@
+// The sizes of padding-free micro-batches, and their rows. Each is one row of one of a few sizes,
+// which lie close together where the data's statistics say that most micro-batches do.
+#ifndef STC_PIPE_PADDING_FREE_H
+#define STC_PIPE_PADDING_FREE_H
+
+#include "model/flatten.h"
+#include "pipe/row_assignment.h"
+
+// As in the trainer's options.
+typedef struct stc_padding_free_options {
+    bool on;
+    bool balanced;
+    stc_row_statistics statistics;
+    int64_t batch_rows; // of the example, so that a shorter batch has the same sizes
+} stc_padding_free_options;
+
+typedef struct stc_flat_sizes {
+    stc_assignment_rules rules; // without the count, the cost and the sizes
+    stc_flattening flattening;  // for a micro-batch of any size, and without the lengths' name
+    int64_t mean_tokens;
+    int64_t usual_tokens; // only a micro-batch with a long row has more
+    double target_share;  // of the tokens
+} stc_flat_sizes;
+
+// For micro-batches of `rows` rows of a batch. The buckets come with the length of its padded rows
+// first, and leave with the sizes. `usual_row_length` may be 0, and changes only `usual_tokens`.
+stc_flat_sizes stc_choose_flat_sizes(const stc_padding_free_options *options, stc_batch batch,
+                                     int64_t rows, int64_t usual_row_length,
+                                     stc_length_buckets *buckets);
+
+// What a micro-batch of one size is compiled with.
+stc_flattening stc_flattening_of(const stc_flat_sizes *sizes, const char *lengths, int64_t tokens);
+
+// Measures the rows of a batch whose lengths have been checked, and checks their positions.
+STC_MUST_USE stc_status stc_measure_rows(const stc_padding_free_options *options, stc_batch batch,
+                                         const int32_t *lengths, int64_t rows,
+                                         stc_batch_row *out_rows);
+
+#endif
