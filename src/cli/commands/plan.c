@@ -53,7 +53,7 @@ static stc_status open_model(engine *e, settings *s, datasets *out_data) {
     return STC_OK;
 }
 
-// With --seq-len the data can only lower the plan, and it may well be on another machine.
+// With --seq-len there is a plan without the data, which may well be on another machine.
 static stc_status open_inputs(engine *e, settings *s, datasets *out_data) {
     settings asked = *s;
     stc_status refusal = open_model(e, s, s->data.count ? out_data : NULL);
