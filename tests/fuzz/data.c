@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TOKENIZER, ROW_LENGTH, OVERLONG, MOVED, FIRST_NAME };
+enum { TOKENIZER, ROW_LENGTH, OVERLONG_AND_PACK, MOVED, FIRST_NAME };
+enum { OVERLONG_RULES = STC_OVERLONG_SPLIT + 1 };
 enum { BYTES, QWEN, LLAMA, BERT, NO_TOKENIZER, TOKENIZERS };
 enum { MOST_FILES = 3, BATCH_ROWS = 2, MOST_BATCHES = 8, VOCABULARY = 300, WINDOW_BYTES = 1 << 20 };
 
@@ -52,7 +53,14 @@ static void add_seeds_of_other_trainers(void) {
         "{'text': 'the a the a', 'x': ['\\ud83d', 1e999], 'x': 1}");
     bytes table = text_of("Title\r\nprompt;completion;id\r\n\"a;\n\"\"\";the\";1\r\n;;\r\na;a\r\n");
     bytes lists = text_of("sep=,\ntext, input_ids\nthe a the a,\n, \"[1, 2, 3]\"\n");
+    bytes flattened = formatted_json(
+        "{'input_ids': [[1, 2, 3, 4, 5]], 'position_ids': [[0, 1, 2, 0, 1]], 'seq_idx': [[0]]}\n"
+        "{'input_ids': [1, 2], 'seq_lengths': [2]}\n{'text': 'a'}\n{'text': ''}\n{'text': 'a e'}");
     ADD_SEED(text_of("01301"), packed);
+    ADD_SEED(text_of("02501"), packed);
+    ADD_SEED(text_of("12701"), flattened);
+    ADD_SEED(text_of("337010"), flattened, text_of("the a the"));
+    ADD_SEED(text_of("13401"), tasks);
     ADD_SEED(text_of("11301"), tasks);
     ADD_SEED(text_of("10000"), tasks);
     ADD_SEED(text_of("10004"), in_utf16(table.data, false));
@@ -100,25 +108,41 @@ static bool open_files(const input *in, const char *const *paths, stc_dataset **
         .batch_rows = BATCH_ROWS,
         .row_length = row_lengths[choice(in, ROW_LENGTH, STC_COUNT(row_lengths))],
         .vocabulary = VOCABULARY,
-        .overlong = (stc_overlong)choice(in, OVERLONG, STC_OVERLONG_SPLIT + 1),
+        .overlong = (stc_overlong)choice(in, OVERLONG_AND_PACK, OVERLONG_RULES),
         .tokenizer = tokenizers[tokenizer],
         .chat.template_name = tokenizer == LLAMA ? "llama3" : "chatml",
         .masked = tokenizer == BERT,
         .shuffle = true,
+        .pack = choice(in, OVERLONG_AND_PACK, 2 * OVERLONG_RULES) >= OVERLONG_RULES,
     };
     return accepted(
         stc_dataset_open(paths, (int)stc_min(in->count - 1, MOST_FILES), &options, out_dataset));
 }
 
+// Each document's count up from 0, and no row has more documents than a trainer is told.
+static void check_positions(stc_dataset_facts facts, const int32_t *positions, int32_t length) {
+    int64_t documents = 0;
+    for (int64_t at = 0; at < facts.row_length; at++) {
+        REQUIRE(!positions[at] || (at && at < length && positions[at] == positions[at - 1] + 1));
+        documents += at < length && !positions[at];
+    }
+    REQUIRE(documents <= facts.row_statistics.most_documents);
+}
+
 // What a model is given can index its tables.
 static void read_rows(stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
-    REQUIRE(facts.rows > facts.unscored.count && !facts.unchecked_tokens);
+    REQUIRE(facts.rows - facts.records + facts.documents > facts.unscored.count &&
+            !facts.unchecked_tokens);
     for (int64_t first = 0; first < stc_min(facts.rows, MOST_BATCHES); first++) {
         stc_batch batch;
         REQUIRE_OK(stc_dataset_batch(dataset, first * BATCH_ROWS, BATCH_ROWS, &batch));
         const int32_t *ids = batch.tensors[0].data, *targets = batch.tensors[1].data;
         const int32_t *lengths = batch.tensors[2].data;
+        REQUIRE(batch.count == 3 + facts.has_positions);
+        for (int row = 0; facts.has_positions && row < BATCH_ROWS; row++)
+            check_positions(facts, (const int32_t *)batch.tensors[3].data + row * facts.row_length,
+                            lengths[row]);
         for (int64_t at = 0; at < BATCH_ROWS * facts.row_length; at++) {
             int32_t length = lengths[at / facts.row_length];
             REQUIRE(length >= 1 && length <= facts.row_length && (uint32_t)ids[at] < VOCABULARY);

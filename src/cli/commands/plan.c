@@ -46,6 +46,7 @@ static stc_status open_model(engine *e, settings *s, datasets *out_data) {
     if (s->val_data.count)
         STC_TRY(data_open_held_out(e, s, &out_data->held_out, &(uint64_t){0}));
     data_adopt(e, s, out_data->training);
+    data_adopt_held_out(e, out_data->held_out);
     if (s->trace && !s->steps) { // a trace ends with the run
         double steps = data_rows_of_epochs(s, out_data->training) / (double)s->batch_size;
         s->steps = (int64_t)fmin(ceil(steps), 1e12);
@@ -98,7 +99,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
     data_tensors tensors;
     engine_task task = {STC_TRAIN, data.training, s->device.kind == STC_CUDA ? &cluster : NULL,
                         .is_plan = true};
-    stc_batch example = data_example(s->batch_size, s->seq_len, &tensors);
+    stc_batch example = data_example(e, s->batch_size, s->seq_len, &tensors);
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
     if (s->val_data.count)
         STC_TRY(plan_evaluation(e, s, data.held_out, example));

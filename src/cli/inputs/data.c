@@ -54,6 +54,7 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .excludes_context = s,
         .held_out_paths = s->val_data.items,
         .held_out_path_count = s->val_data.count,
+        .pack = s->pack,
     };
 }
 
@@ -130,14 +131,22 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     e->row_statistics = facts.row_statistics;
     e->usual_row_length = facts.usual_row_length;
     e->median_row_length = facts.median_row_length;
+    e->has_positions = facts.has_positions;
 }
 
-stc_batch data_example(int64_t rows, int64_t length, data_tensors *storage) {
+void data_adopt_held_out(engine *e, const stc_dataset *held_out) {
+    int64_t most = held_out ? stc_dataset_describe(held_out).row_statistics.most_documents : 0;
+    if (most > e->row_statistics.most_documents)
+        e->row_statistics.most_documents = most;
+}
+
+stc_batch data_example(const engine *e, int64_t rows, int64_t length, data_tensors *storage) {
     stc_type tokens = STC_TYPE(STC_I32, rows, length);
     *storage = (data_tensors){{{STC_INPUT_IDS, tokens, NULL, 0},
                                {STC_TARGETS, tokens, NULL, 0},
-                               {STC_LENGTHS, STC_TYPE(STC_I32, rows), NULL, 0}}};
-    return (stc_batch){storage->items, STC_COUNT(storage->items)};
+                               {STC_LENGTHS, STC_TYPE(STC_I32, rows), NULL, 0},
+                               {STC_POSITIONS, tokens, NULL, 0}}};
+    return (stc_batch){storage->items, e->has_positions ? 4 : 3};
 }
 
 stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,
@@ -195,6 +204,13 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) 
     if (facts.unscored.count)
         console_warn("%s: found no token to score in %s, first at %s", flag,
                      stc_format_amount(facts.unscored.count, "record").text, facts.unscored.first);
+    if (facts.has_positions)
+        console_note("%s: %s packed in %s", flag,
+                     stc_format_amount(facts.documents, "document").text,
+                     stc_format_amount(facts.records, "row").text);
+    else if (s->pack)
+        console_note("%s: --pack has no records to join; text and tokens fill their rows anyway",
+                     flag);
     if (facts.records && facts.records < facts.rows)
         console_note("%s: %s from records, and %s from text or token files", flag,
                      stc_format_amount(facts.records, "row").text,
@@ -218,5 +234,7 @@ data_row data_row_of(stc_batch batch, int64_t row) {
     const int32_t *inputs = batch.tensors[0].data;
     const int32_t *targets = batch.tensors[1].data;
     const int32_t *lengths = batch.tensors[2].data;
-    return (data_row){inputs + start, targets + start, lengths[row]};
+    const int32_t *positions = batch.count > 3 ? batch.tensors[3].data : NULL;
+    return (data_row){inputs + start, targets + start, positions ? positions + start : NULL,
+                      lengths[row]};
 }

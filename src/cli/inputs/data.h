@@ -26,12 +26,15 @@ double data_rows_of_epochs(const settings *s, const stc_dataset *dataset);
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 
+// After that, makes room for the documents in a held-out row. `held_out` may be NULL.
+void data_adopt_held_out(engine *e, const stc_dataset *held_out);
+
 typedef struct data_tensors {
-    stc_batch_tensor items[3];
+    stc_batch_tensor items[4];
 } data_tensors;
 
-// The shapes of a batch, as a data set would give them. It points into `storage`.
-stc_batch data_example(int64_t rows, int64_t length, data_tensors *storage);
+// The shapes of a batch, as the engine's data would give them. It points into `storage`.
+stc_batch data_example(const engine *e, int64_t rows, int64_t length, data_tensors *storage);
 
 // If the token files were too large to check in full, reads as many of the `batches` from
 // `first_row` on as a moment allows. So a short run knows of every bad token that it would meet.
@@ -47,6 +50,7 @@ bool data_warn_of_change(const stc_dataset *dataset);
 
 typedef struct data_row {
     const int32_t *inputs, *targets;
+    const int32_t *positions; // NULL unless rows are packed
     int32_t length;
 } data_row;
 

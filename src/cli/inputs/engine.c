@@ -178,9 +178,10 @@ static int64_t traced_steps(const settings *s) {
 
 // The copy of the targets for a short last batch, and a second pair of batches for --val-data.
 // Where those are the larger, the trainer counts them as its own pair.
-static int64_t extra_batch_bytes(const settings *s) {
+static int64_t extra_batch_bytes(const engine *e, const settings *s) {
     double length = (double)s->seq_len;
-    double numbers = length + 1 + (s->val_data.count ? 2 * (2 * length + 1) : 0); // of a row
+    double copied = length + 1 + (e->has_positions ? length : 0); // of a row: all but its inputs
+    double numbers = copied + (s->val_data.count ? 2 * (length + copied) : 0);
     return (int64_t)fmin(numbers * (double)s->batch_size * sizeof(int32_t), 1e18);
 }
 
@@ -204,7 +205,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .balance_micro_batches = e->ragged && !GIVEN(s, micro_batch_size),
         .row_statistics = e->row_statistics,
         .recorded_steps = traced_steps(s),
-        .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(s) : 0,
+        .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(e, s) : 0,
         .world = e->world,
     };
     layout_suit_device(s, engine_workload(e));

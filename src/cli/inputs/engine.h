@@ -33,6 +33,7 @@ typedef struct engine {
     stc_row_statistics row_statistics; // these two as in the trainer's options
     int64_t usual_row_length;
     int64_t median_row_length; // as in a data set's facts
+    bool has_positions;        // likewise
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
 } engine;

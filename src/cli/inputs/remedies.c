@@ -36,8 +36,9 @@ static stc_status try_planning(const trial *t, bool *out_fits) {
     if (t->task.purpose != STC_TRAIN && stc_dataset_describe(t->task.data).rows < rows)
         rows = stc_dataset_describe(t->task.data).rows;
     data_tensors tensors;
-    return engine_fits(&t->engine, *s, t->task.purpose, data_example(rows, s->seq_len, &tensors),
-                       t->task.cluster, out_fits);
+    return engine_fits(&t->engine, *s, t->task.purpose,
+                       data_example(&t->engine, rows, s->seq_len, &tensors), t->task.cluster,
+                       out_fits);
 }
 
 // An option that makes the run impossible is just no remedy.
@@ -250,7 +251,7 @@ stc_status remedies_add_for_held_out(stc_status outcome, const engine *e, const 
         return outcome;
     advice given = {.data = held_out};
     data_tensors tensors;
-    stc_batch shorter = data_example(s->batch_size, s->seq_len, &tensors);
+    stc_batch shorter = data_example(e, s->batch_size, s->seq_len, &tensors);
     if (stc_dataset_describe(held_out).row_length > s->seq_len &&
         succeeds(stc_trainer_prepare(e->trainer, STC_EVALUATE, shorter)))
         given.held_out_length = s->seq_len;

@@ -50,7 +50,7 @@ typedef struct settings {
     path_list data, val_data;
     int64_t seq_len, batch_size;
     const char *overlong;
-    bool no_shuffle;
+    bool pack, no_shuffle;
 
     int64_t steps, seed;
     double epochs;

@@ -40,7 +40,7 @@ static stc_status print_token(printer *p, int32_t token, int32_t target, bool la
 }
 
 // A causal model's targets lie one place on, so its last one follows the inputs.
-static stc_status print_row(printer *p, data_row row, bool masked) {
+static stc_status print_document(printer *p, data_row row, bool masked) {
     int32_t beyond = masked ? STC_IGNORE : row.targets[row.length - 1];
     for (int32_t at = 0; at < row.length; at++) {
         int32_t target = masked ? row.targets[at] : at ? row.targets[at - 1] : STC_IGNORE;
@@ -54,17 +54,38 @@ static stc_status print_row(printer *p, data_row row, bool masked) {
     return STC_OK;
 }
 
+// The one that starts at `first`.
+static data_row document_of(data_row row, int32_t first) {
+    int32_t end = first + 1;
+    while (end < row.length && (!row.positions || row.positions[end]))
+        end++;
+    return (data_row){row.inputs + first, row.targets + first, NULL, end - first};
+}
+
+static stc_status print_row(printer *p, data_row row, int64_t number, bool masked) {
+    int64_t scored = 0, documents = 0;
+    for (int32_t at = 0; at < row.length; at++) {
+        scored += row.targets[at] != STC_IGNORE;
+        documents += row.positions && !row.positions[at];
+    }
+    printf("row %" PRId64 ": %s, %s%s%s\n", number, stc_format_amount(row.length, "input").text,
+           stc_format_amount(scored, "target").text, documents ? ", " : "",
+           documents ? stc_format_amount(documents, "document").text : "");
+    for (int32_t first = 0, count = 0; first < row.length; count++) {
+        data_row document = document_of(row, first);
+        if (count)
+            printf("row %" PRId64 ", document %d:\n", number, count + 1);
+        STC_TRY(print_document(p, document, masked));
+        first += document.length;
+    }
+    return STC_OK;
+}
+
 static stc_status print_rows(printer *p, stc_dataset *dataset, int64_t count, bool masked) {
     for (int64_t index = 0; index < count; index++) {
         stc_batch batch;
         STC_TRY(stc_dataset_batch(dataset, index, 1, &batch));
-        data_row row = data_row_of(batch, 0);
-        int64_t scored = 0;
-        for (int32_t at = 0; at < row.length; at++)
-            scored += row.targets[at] != STC_IGNORE;
-        printf("row %" PRId64 ": %s, %s\n", index + 1, stc_format_amount(row.length, "input").text,
-               stc_format_amount(scored, "target").text);
-        STC_TRY(print_row(p, row, masked));
+        STC_TRY(print_row(p, data_row_of(batch, 0), index + 1, masked));
     }
     return STC_OK;
 }
@@ -85,6 +106,8 @@ stc_status rows_list(stc_dataset *dataset, int64_t count, json_t *array) {
         data_row row = data_row_of(batch, 0);
         json_t *listed = json_pack("{so so}", "input_ids", result_integers(row.inputs, row.length),
                                    "targets", result_integers(row.targets, row.length));
+        if (row.positions)
+            json_object_set_new(listed, "positions", result_integers(row.positions, row.length));
         json_array_append_new(array, listed);
     }
     return STC_OK;

@@ -112,10 +112,10 @@ static json_t *model_as_json(const stc_language_model *model) {
 
 static json_t *data_as_json(const stc_dataset *data) {
     stc_dataset_facts facts = stc_dataset_describe(data);
-    return json_pack("{sI sI sI sI sI}", "rows", (json_int_t)facts.rows, "tokens",
-                     (json_int_t)facts.tokens, "records", (json_int_t)facts.records, "overlong",
-                     (json_int_t)facts.overlong.count, "unscored",
-                     (json_int_t)facts.unscored.count);
+    return json_pack("{sI sI sI sI sI sI}", "rows", (json_int_t)facts.rows, "tokens",
+                     (json_int_t)facts.tokens, "records", (json_int_t)facts.records, "documents",
+                     (json_int_t)facts.documents, "overlong", (json_int_t)facts.overlong.count,
+                     "unscored", (json_int_t)facts.unscored.count);
 }
 
 json_t *summary_as_json(const engine *e, const settings *s, const stc_dataset *data,

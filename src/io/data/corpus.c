@@ -1,8 +1,5 @@
 #include "io/data/corpus.h"
 
-#include <stagecoach/ops.h>
-#include <stagecoach/random.h>
-
 #include "base/integer.h"
 #include "io/data/files/listing.h"
 #include "io/data/masking.h"
@@ -95,18 +92,14 @@ static stc_status append_files(stc_corpus *corpus, stc_open_context *context, st
 
 // ---- Counting rows ----
 
-// The stream's tokens that one row moves on by.
-static int64_t stride_of(const stc_corpus *corpus) {
-    return corpus->facts.row_length - corpus->frame.before_count - corpus->frame.after_count;
-}
-
 static stc_status frame_stream(stc_corpus *corpus) {
     const stc_dataset_options *options = &corpus->options;
     STC_TRY(stc_masking_check(options));
     stc_token_frame frame = corpus->frame = stc_tokenizer_frame(options->tokenizer);
     STC_TRY(stc_check_vocabulary(options, frame.before, frame.before_count));
     STC_TRY(stc_check_vocabulary(options, frame.after, frame.after_count));
-    STC_REQUIRE(stride_of(corpus) > 0,
+    corpus->stride -= frame.before_count + frame.after_count;
+    STC_REQUIRE(corpus->stride > 0,
                 "a row of %" PRId64 " tokens has no room beside the %d that frame it; make rows "
                 "longer",
                 corpus->facts.row_length, frame.before_count + frame.after_count);
@@ -116,15 +109,16 @@ static stc_status frame_stream(stc_corpus *corpus) {
 static int64_t choose_row_length(const stc_corpus *corpus) {
     if (corpus->options.row_length)
         return corpus->options.row_length;
-    int64_t streamed = stc_min(STC_STREAM_ROW_LENGTH, corpus->options.positions);
-    return stc_max(corpus->records.longest_row, corpus->stream.tokens ? streamed : 1);
+    int64_t filled = stc_min(STC_STREAM_ROW_LENGTH, corpus->options.positions);
+    bool fills_rows = corpus->stream.tokens || corpus->options.pack;
+    return stc_max(corpus->records.longest_row, fills_rows ? filled : 1);
 }
 
 // A length that no more than `longer` rows exceed. The stream's rows are all full.
 static int64_t length_of_all_but(const stc_corpus *corpus, int64_t longer) {
-    return corpus->stream_rows > longer
-               ? corpus->facts.row_length
-               : stc_records_length_of_all_but(&corpus->records, longer - corpus->stream_rows);
+    return corpus->stream_rows > longer ? corpus->facts.row_length
+                                        : stc_record_rows_length_of_all_but(
+                                              &corpus->record_rows, longer - corpus->stream_rows);
 }
 
 // A long row drains the pipeline before and after it, so only about one batch in eight may have
@@ -141,15 +135,15 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
 // The stream is not read, so its special tokens count as ones that masks are drawn from.
 static void add_stream_rows(const stc_corpus *corpus, int64_t rows, int64_t tokens,
                             stc_row_sums *sums) {
-    int64_t framing = corpus->facts.row_length - stride_of(corpus);
+    int64_t framing = corpus->facts.row_length - corpus->stride;
     int64_t targets = corpus->options.masked ? stc_masking_count(tokens) : tokens;
     stc_row_sums_add(sums, rows, (stc_row_size){tokens + framing, targets, 1});
 }
 
 static stc_row_statistics find_statistics(const stc_corpus *corpus) {
-    stc_row_sums sums = corpus->records.sums;
+    stc_row_sums sums = corpus->record_rows.sums;
     if (corpus->stream_rows) {
-        int64_t stride = stride_of(corpus), full = corpus->stream_rows - 1;
+        int64_t stride = corpus->stride, full = corpus->stream_rows - 1;
         add_stream_rows(corpus, full, stride, &sums);
         add_stream_rows(corpus, 1, corpus->stream.tokens - !corpus->options.masked - full * stride,
                         &sums);
@@ -180,14 +174,18 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     const stc_records *records = &corpus->records;
     stc_dataset_facts *facts = &corpus->facts;
     int64_t tokens = corpus->stream.tokens;
-    facts->row_length = choose_row_length(corpus);
+    facts->row_length = corpus->stride = choose_row_length(corpus);
     if (tokens && corpus->options.masked)
         STC_TRY(stc_status_wrap(frame_stream(corpus), "%s", first_path));
     if (tokens)
-        corpus->stream_rows = stc_divide_up(tokens - !corpus->options.masked, stride_of(corpus));
-    facts->rows = corpus->stream_rows + records->count;
+        corpus->stream_rows = stc_divide_up(tokens - !corpus->options.masked, corpus->stride);
+    STC_TRY(stc_record_rows_make(&corpus->record_rows, records, facts->row_length));
+    facts->records = corpus->record_rows.sums.rows;
+    facts->rows = corpus->stream_rows + facts->records;
     facts->tokens = tokens + records->tokens;
-    facts->records = records->count;
+    facts->documents = records->count;
+    facts->has_positions = corpus->record_rows.are_packed && facts->records;
+    facts->prepacked = records->prepacked;
     facts->overlong = records->overlong;
     facts->continued = records->continued;
     facts->unscored = records->unscored;
@@ -204,7 +202,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
                 "but this model learns to fill in masked tokens; remove the key if that is what "
                 "you want",
                 records->labelled.first ? records->labelled.first : first_path);
-    if (facts->rows <= facts->unscored.count)
+    if (corpus->stream_rows + records->count <= facts->unscored.count)
         return refuse_nothing_to_learn(corpus, first_path);
     facts->row_statistics = find_statistics(corpus);
     return STC_OK;
@@ -250,66 +248,8 @@ stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int pat
 void stc_corpus_close(stc_corpus *corpus) {
     for (int index = 0; index < corpus->file_count; index++)
         stc_reader_close(&corpus->files[index].reader);
+    stc_record_rows_clear(&corpus->record_rows);
     stc_records_clear(&corpus->records);
     stc_id_stream_clear(&corpus->stream);
     stc_heap_clear(&corpus->heap);
-}
-
-// ---- Reading rows ----
-
-static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
-                               stc_row row) {
-    int64_t first = index * stride_of(corpus);
-    int64_t count = stc_min(stride_of(corpus), corpus->stream.tokens - 1 - first);
-    *row.length = (int32_t)count;
-    STC_TRY(stc_id_stream_read(&corpus->stream, cursor, first, count, row.inputs));
-    return stc_id_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
-}
-
-static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
-                              stc_row row) {
-    stc_token_frame frame = corpus->frame;
-    int64_t first = index * stride_of(corpus);
-    int64_t count = stc_min(stride_of(corpus), corpus->stream.tokens - first);
-    *row.length = frame.before_count + (int32_t)count + frame.after_count;
-    for (int at = 0; at < frame.before_count; at++)
-        row.inputs[at] = frame.before[at];
-    for (int at = 0; at < frame.after_count; at++)
-        row.inputs[frame.before_count + count + at] = frame.after[at];
-    return stc_id_stream_read(&corpus->stream, cursor, first, count,
-                              row.inputs + frame.before_count);
-}
-
-static stc_status read_record(const stc_corpus *corpus, int64_t index, stc_row row,
-                              bool *out_dynamic_masks) {
-    const stc_records *records = &corpus->records;
-    stc_record_entry entry;
-    STC_TRY(stc_records_find(records, index, &entry));
-    int32_t shift = !corpus->options.masked;
-    *out_dynamic_masks = entry.dynamic_masks;
-    *row.length = entry.count ? entry.count - shift : 0;
-    STC_TRY(stc_records_read(&records->ids, entry.first, *row.length, row.inputs));
-    return stc_records_read(&records->labels, entry.first + shift, *row.length, row.targets);
-}
-
-stc_status stc_corpus_read_row(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
-                               int64_t index, stc_row out_row) {
-    bool dynamic_masks = corpus->options.masked;
-    if (index >= corpus->stream_rows)
-        STC_TRY(read_record(corpus, index - corpus->stream_rows, out_row, &dynamic_masks));
-    else if (corpus->options.masked)
-        STC_TRY(read_framed(corpus, cursor, index, out_row));
-    else
-        STC_TRY(read_shifted(corpus, cursor, index, out_row));
-    if (dynamic_masks) {
-        uint64_t key = stc_random_derive_name(corpus->options.seed, "masks");
-        key = stc_random_derive(stc_random_derive(key, (uint64_t)epoch), (uint64_t)index);
-        stc_masking_draw(&corpus->options, key, *out_row.length, out_row.inputs, out_row.targets);
-    }
-    for (int64_t at = *out_row.length; at < corpus->facts.row_length; at++) {
-        out_row.inputs[at] = 0; // any token will do, since no real one attends to it
-        out_row.targets[at] = STC_IGNORE;
-    }
-    *out_row.length += !*out_row.length; // attention needs something to attend to
-    return STC_OK;
 }

@@ -3,9 +3,9 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "io/data/corpus.h"
 #include "io/data/digest.h"
 #include "io/data/readahead.h"
+#include "io/data/row.h"
 #include "io/data/shuffle.h"
 
 #include <inttypes.h>
@@ -18,7 +18,7 @@ struct stc_dataset {
     stc_readahead *readahead;
     stc_cursor cursor;
     stc_row buffers[2]; // the first row of each
-    stc_batch_tensor tensors[3];
+    stc_batch_tensor tensors[4];
 };
 
 // ---- Batches ----
@@ -33,10 +33,12 @@ static stc_status read_batch(void *context, int buffer, int64_t first, int64_t r
         int64_t index = place % corpus->facts.rows;
         if (corpus->options.shuffle)
             index = stc_shuffle(stc_random_derive(key, (uint64_t)epoch), corpus->facts.rows, index);
-        STC_TRY(stc_corpus_read_row(corpus, &dataset->cursor, epoch, index, row));
+        STC_TRY(stc_row_read(corpus, &dataset->cursor, epoch, index, row));
         row.inputs += corpus->facts.row_length;
         row.targets += corpus->facts.row_length;
         row.length++;
+        if (row.positions)
+            row.positions += corpus->facts.row_length;
     }
     return STC_OK;
 }
@@ -52,7 +54,8 @@ static stc_status load(stc_dataset *dataset, const char *const *paths, int path_
     for (int index = 0; index < STC_COUNT(dataset->buffers); index++)
         dataset->buffers[index] =
             (stc_row){STC_NEW(heap, int32_t, tokens), STC_NEW(heap, int32_t, tokens),
-                      STC_NEW(heap, int32_t, dataset->batch_rows)};
+                      STC_NEW(heap, int32_t, dataset->batch_rows),
+                      dataset->corpus.facts.has_positions ? STC_NEW(heap, int32_t, tokens) : NULL};
     STC_TRY(stc_heap_status(heap));
     return stc_readahead_create(read_batch, dataset, &dataset->readahead);
 }
@@ -97,7 +100,8 @@ stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
     dataset->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
     dataset->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
     dataset->tensors[2] = (stc_batch_tensor){.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, rows)};
-    return (stc_batch){dataset->tensors, STC_COUNT(dataset->tensors)};
+    dataset->tensors[3] = (stc_batch_tensor){.name = STC_POSITIONS, .type = type};
+    return (stc_batch){dataset->tensors, dataset->corpus.facts.has_positions ? 4 : 3};
 }
 
 stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
@@ -111,6 +115,7 @@ stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
     dataset->tensors[0].data = dataset->buffers[buffer].inputs;
     dataset->tensors[1].data = dataset->buffers[buffer].targets;
     dataset->tensors[2].data = dataset->buffers[buffer].length;
+    dataset->tensors[3].data = dataset->buffers[buffer].positions;
     return STC_OK;
 }
 

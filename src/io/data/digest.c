@@ -32,12 +32,19 @@ static stc_status add_numbers(digester *d, const stc_spill *spill, int64_t total
     return STC_OK;
 }
 
-static stc_status add_parts(digester *d, const stc_records *records) {
+static stc_status add_spill(digester *d, const stc_spill *spill) {
+    return add_numbers(d, spill, spill->size / (int64_t)sizeof(int32_t));
+}
+
+static stc_status add_parts(digester *d, const stc_corpus *corpus) {
     STC_TRY(add_numbers(d, NULL, d->stream.tokens));
-    const stc_spill *spills[] = {&records->entries, &records->ids, &records->labels};
-    for (int index = 0; index < STC_COUNT(spills); index++)
-        STC_TRY(add_numbers(d, spills[index], spills[index]->size / (int64_t)sizeof(int32_t)));
-    return STC_OK;
+    STC_TRY(add_spill(d, &corpus->records.entries));
+    STC_TRY(add_spill(d, &corpus->records.ids));
+    STC_TRY(add_spill(d, &corpus->records.labels));
+    if (!corpus->facts.has_positions)
+        return STC_OK;
+    STC_TRY(add_spill(d, &corpus->record_rows.documents));
+    return add_spill(d, &corpus->record_rows.ends);
 }
 
 stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options options,
@@ -53,7 +60,7 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options option
     d->stream = corpus->stream;
     d->stream.options = &lenient;
 
-    stc_status status = add_parts(d, &corpus->records);
+    stc_status status = add_parts(d, corpus);
     *out_digest = d->digest;
     stc_cursor_close(&d->cursor);
     stc_free(d);

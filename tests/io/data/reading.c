@@ -93,8 +93,13 @@ const char *rows_of(stc_dataset *dataset) {
         spell(stream, batch.tensors[0].data, length);
         fputs(" > ", stream);
         spell(stream, targets, length);
-        for (int64_t at = length; at < facts.row_length; at++)
+        const int32_t *positions = batch.count > 3 ? batch.tensors[3].data : NULL;
+        fputs(positions ? " @ " : "", stream);
+        spell(stream, positions, positions ? length : 0);
+        for (int64_t at = length; at < facts.row_length; at++) {
             fputs(targets[at] == STC_IGNORE ? "" : " (scored padding)", stream);
+            fputs(positions && positions[at] ? " (a position in the padding)" : "", stream);
+        }
     }
     fclose(stream);
     return scratch_keep(text);

@@ -25,6 +25,7 @@ stc_dataset_options chatting(void);
 stc_batch batch_of(stc_dataset *dataset, int64_t first, int64_t rows);
 
 // Each row's real inputs and their targets, with _ where there is none: "1 2 > 2 _ | 7 > 8".
+// Any positions follow, as in "1 2 7 > 2 _ 8 @ 0 1 0".
 const char *rows_of(stc_dataset *dataset);
 
 // The same, of records under chatting().

@@ -26,7 +26,7 @@ static void must_be_those_of_an_epoch(stc_dataset *dataset) {
     cr_expect_eq(facts.row_statistics.most_documents, most_documents);
 }
 
-static void check_every_shape(stc_dataset_options options) {
+static void check_every_length(stc_dataset_options options) {
     static const char *const paths[] = {"a.jsonl", "a.txt", "a.jsonl a.txt"};
     for (int index = 0; index < STC_COUNT(paths); index++)
         for (options.row_length = 0; options.row_length <= 14; options.row_length += 7) {
@@ -35,6 +35,12 @@ static void check_every_shape(stc_dataset_options options) {
             options.overlong = STC_OVERLONG_CUT;
             must_be_those_of_an_epoch(must_open(paths[index], options));
         }
+}
+
+static void check_every_shape(stc_dataset_options options) {
+    check_every_length(options);
+    options.pack = true;
+    check_every_length(options);
 }
 
 Test(row_statistics, are_those_of_a_causal_models_batches) {

@@ -177,6 +177,16 @@ void resumption_warn(const resumption *r, const settings *s) {
                      s->dp);
 }
 
+void resumption_warn_of_packed_rows(const resumption *r, const stc_dataset *data) {
+    stc_record_count rows = stc_dataset_describe(data).prepacked;
+    if (rows.count && !metadata_value(&r->metadata, OPTION_OF(pack)))
+        console_warn("--data has packed rows, first at %s, which the version that saved the run "
+                     "read otherwise. Version 0.1 let a row's documents see each other: to go on "
+                     "so, remove \"seq_lengths\" and \"position_ids\"; to keep them apart from "
+                     "here on, add --allow-change data",
+                     rows.first);
+}
+
 void resumption_close(resumption *r) {
     metadata_release(&r->metadata);
 }

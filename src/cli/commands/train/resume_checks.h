@@ -34,6 +34,9 @@ STC_MUST_USE stc_status resume_check_data(const resumption *r, const settings *s
 // Once the layout is known: warns if the count of replicas has changed unasked.
 void resumption_warn(const resumption *r, const settings *s);
 
+// After a refusal of the data, tells of packed rows if the step is from before there was --pack.
+void resumption_warn_of_packed_rows(const resumption *r, const stc_dataset *data);
+
 void resumption_close(resumption *r);
 
 #endif

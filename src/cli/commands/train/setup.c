@@ -193,14 +193,17 @@ static stc_status open_data(training *t) {
     if (s->val_data.count)
         STC_TRY(data_open_held_out(&t->engine, s, &t->held_out.dataset, &t->fingerprints.val_data));
     data_adopt(&t->engine, s, t->data);
+    data_adopt_held_out(&t->engine, t->held_out.dataset);
     if (stc_dataset_describe(t->data).has_chats && !t->engine.language_model.masked)
         STC_TRY(stc_group_settle(t->engine.world, vocabulary_check_end_of_turn(&t->engine, s)));
     if (!t->resumed.saved)
         return STC_OK;
     STC_TRY(training_resume_fingerprints(t));
     stc_status refusal = resume_check_data(&t->resumed, s, &t->engine, t->fingerprints);
-    if (refusal) // what was left out of a folder may be the change
-        data_warn("--data", s, t->data);
+    if (!refusal)
+        return STC_OK;
+    data_warn("--data", s, t->data); // what was left out of a folder may be the change
+    resumption_warn_of_packed_rows(&t->resumed, t->data);
     return refusal;
 }
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INPUTS, TARGETS, LENGTHS };
+enum { INPUTS, TARGETS, LENGTHS, POSITIONS };
 
 static void copy_rows(stc_batch_tensor *tensor, int64_t rows, int32_t filler, int32_t *copy) {
     const int32_t *original = tensor->data;
@@ -17,15 +17,19 @@ static void copy_rows(stc_batch_tensor *tensor, int64_t rows, int32_t filler, in
 }
 
 stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch) {
-    stc_batch_tensor *tensors = memcpy(storage->tensors, batch->tensors, sizeof storage->tensors);
+    stc_batch_tensor *tensors =
+        memcpy(storage->tensors, batch->tensors, (size_t)batch->count * sizeof *tensors);
     int64_t targets = stc_type_elements(tensors[TARGETS].type);
     int64_t lengths = stc_type_elements(tensors[LENGTHS].type);
+    int64_t positions = batch->count > POSITIONS ? targets : 0;
     short_batch_release(storage);
-    storage->numbers = calloc((size_t)(targets + lengths), sizeof *storage->numbers);
+    storage->numbers = calloc((size_t)(targets + lengths + positions), sizeof *storage->numbers);
     if (!storage->numbers)
         return stc_out_of_memory();
     copy_rows(&tensors[TARGETS], rows, STC_IGNORE, storage->numbers);
     copy_rows(&tensors[LENGTHS], rows, 1, storage->numbers + targets);
+    if (positions)
+        copy_rows(&tensors[POSITIONS], rows, 0, storage->numbers + targets + lengths);
     batch->tensors = tensors;
     return STC_OK;
 }

@@ -8,7 +8,7 @@
 
 // Zero is an empty one.
 typedef struct short_batch {
-    stc_batch_tensor tensors[3];
+    stc_batch_tensor tensors[4];
     int32_t *numbers;
 } short_batch;
 

@@ -133,11 +133,18 @@ static stc_status take_token(row_reader *r, size_t at, stc_record *record) {
     return stc_tokens_append(&record->labels, label, 1);
 }
 
+// A flattening collator gives a batch of one row.
+static json_t *without_batch_axis(json_t *array) {
+    json_t *row = json_array_get(array, 0);
+    return json_array_size(array) == 1 && json_is_array(row) ? row : array;
+}
+
 static stc_status take_arrays(row_reader *r, stc_members *members) {
     for (column each = IDS; each < COLUMNS; each++) {
         if (!stc_member_peek(members, keys[each]))
             continue;
         STC_TRY(stc_member_array(members, keys[each], &r->arrays[each]));
+        r->arrays[each] = without_batch_axis(r->arrays[each]);
         size_t count = json_array_size(r->arrays[each]);
         STC_REQUIRE(count == json_array_size(r->arrays[IDS]),
                     "\"%s\" has %zu numbers, but must line up with the %zu of \"input_ids\"",
@@ -159,5 +166,6 @@ stc_status stc_encode_ids(const stc_record_rules *rules, stc_members *members, s
     for (size_t at = 0; at < json_array_size(r.arrays[IDS]); at++)
         STC_TRY(take_token(&r, at, record));
     record->dynamic_masks = r.options->masked && !r.arrays[LABELS];
+    record->has_lengths = r.lengths != NULL;
     return STC_OK;
 }

@@ -7,7 +7,8 @@ enum {
     REPLIES = STC_CHAT_FORMAT | STC_COMPLETION_FORMAT | STC_ALPACA_FORMAT,
     WORDS = REPLIES | STC_TEXT_FORMAT | STC_SEGMENTS_FORMAT,
     TURNS = 1 << 8,
-    MASKED = 1 << 9, // whatever the format
+    MASKED = 1 << 9,              // whatever the format
+    IDS_WITHOUT_BOUNDS = 1 << 10, // nothing that we read tells where their documents start
 };
 
 const char stc_known_formats[] = "\"text\", \"prompt\" with \"completion\", \"messages\", "
@@ -42,7 +43,7 @@ static const struct {
     {STC_TEXT_FORMAT,
      {"text_pair", "text_target"},
      "but a row holds one text; join the two, or give \"prompt\" and \"completion\""},
-    {STC_IDS_FORMAT,
+    {IDS_WITHOUT_BOUNDS,
      {"cu_seqlens", "cu_seq_lens_q", "document_ids", "seq_idx"},
      "but a packed row is split only by \"seq_lengths\" or \"position_ids\"; give one of those"},
     {STC_IDS_FORMAT,
@@ -131,7 +132,10 @@ stc_status stc_check_record_keys(stc_members *members, stc_record_format format,
         !masked || format == STC_IDS_FORMAT || !stc_member_peek(members, "labels"),
         "it has \"labels\" beside \"text\", but this model learns to fill in masked tokens, "
         "and not to classify; remove the key if that is what you want");
-    STC_TRY(refuse_keys(members, (int)format | (masked ? MASKED : 0)));
+    bool lacks_bounds = format == STC_IDS_FORMAT && !stc_member_peek(members, "seq_lengths") &&
+                        !stc_member_peek(members, "position_ids");
+    STC_TRY(refuse_keys(members, (int)format | (masked ? MASKED : 0) |
+                                     (lacks_bounds ? IDS_WITHOUT_BOUNDS : 0)));
     bool is_text = format & (STC_TEXT_FORMAT | STC_IDS_FORMAT) && stc_member_peek(members, "text");
     return is_text ? STC_OK : refuse_bad_reply(members);
 }

@@ -85,7 +85,7 @@ static stc_status encode_object(const stc_record_rules *rules, json_t *object, s
 stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
                              stc_record *record) {
     record->ids.count = record->labels.count = record->ends.count = 0;
-    record->dynamic_masks = false;
+    record->dynamic_masks = record->has_lengths = false;
     if (!record->ignored)
         record->ignored = json_object();
     if (!record->ignored)

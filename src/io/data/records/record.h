@@ -23,7 +23,8 @@ void stc_record_rules_clear(stc_record_rules *rules);
 // an empty one.
 typedef struct stc_record {
     stc_tokens ids, labels;
-    stc_tokens ends; // of its sequences, of which only a packed row has several
+    stc_tokens ends;  // of its sequences, of which only a packed row has several
+    bool has_lengths; // "seq_lengths" says that it is a packed row, even if it has only one
 
     // For a masked model: its masks are drawn anew in each epoch, and its labels mean nothing.
     bool dynamic_masks;

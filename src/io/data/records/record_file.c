@@ -10,7 +10,7 @@ enum { CHUNKS = 32, RECORDS_AT_ONCE = 1 << 13 };
 typedef struct found_record {
     stc_raw_record raw;
     int64_t sequences;
-    bool dynamic_masks;
+    bool dynamic_masks, has_lengths;
 } found_record;
 
 typedef struct chunk {
@@ -41,6 +41,7 @@ static stc_status encode_one(const reading *r, found_record *found, chunk *into)
     STC_TRY(stc_record_encode(&r->records->rules, found->raw, record));
     found->sequences = record->ends.count;
     found->dynamic_masks = record->dynamic_masks;
+    found->has_lengths = record->has_lengths;
     STC_TRY(stc_tokens_append(&into->ids, record->ids.ids, record->ids.count));
     STC_TRY(stc_tokens_append(&into->labels, record->labels.ids, record->ids.count));
     STC_TRY(stc_tokens_append(&into->ends, record->ends.ids, record->ends.count));
@@ -64,22 +65,17 @@ static stc_record_place place_of(const reading *r, stc_raw_record raw) {
     return (stc_record_place){r->splitter.cursor.text->file.path, raw.line, raw.number};
 }
 
-// Packers pad with sequences of one token, which have no target and deserve no row.
 static stc_status store_record(const reading *r, const chunk *from, int64_t first,
                                const found_record *found, const int32_t *ends) {
-    int64_t shortest = found->sequences > 1 ? 1 + !r->context->options->masked : 0;
-    for (int64_t index = 0, start = 0; index < found->sequences; start = ends[index++]) {
-        stc_sequence sequence = {.count = ends[index] - start,
-                                 .dynamic_masks = found->dynamic_masks};
-        if (sequence.count) {
-            sequence.ids = from->ids.ids + first + start;
-            sequence.labels = from->labels.ids + first + start;
-        }
-        if (sequence.count >= shortest)
-            STC_TRY(
-                stc_records_add(r->records, r->context->heap, place_of(r, found->raw), sequence));
+    stc_record_view record = {.ends = ends,
+                              .sequences = found->sequences,
+                              .dynamic_masks = found->dynamic_masks,
+                              .has_lengths = found->has_lengths};
+    if (from->ids.count) {
+        record.ids = from->ids.ids + first;
+        record.labels = from->labels.ids + first;
     }
-    return STC_OK;
+    return stc_records_add(r->records, r->context->heap, place_of(r, found->raw), record);
 }
 
 static stc_status store_chunk(const reading *r, int index) {

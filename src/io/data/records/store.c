@@ -8,13 +8,25 @@
 #include <inttypes.h>
 #include <string.h>
 
+// A record's tokens, or those of one sequence of a packed row.
+typedef struct token_sequence {
+    int32_t *ids, *labels;
+    int64_t count;
+    bool dynamic_masks; // as in stc_record
+    bool is_prepacked;
+} token_sequence;
+
+static int64_t limit_of(const stc_dataset_options *options) {
+    return options->row_length ? options->row_length : options->positions;
+}
+
 static void count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
     if (!kind->count++)
         kind->first = stc_heap_string(heap, stc_record_place_describe(place).text);
 }
 
 // Of `count` tokens from `first` on: those that are scored, or that masks are drawn from.
-static int64_t count_scorable(const stc_dataset_options *options, stc_sequence sequence,
+static int64_t count_scorable(const stc_dataset_options *options, token_sequence sequence,
                               int64_t first, int64_t count) {
     int64_t scorable = 0;
     for (int64_t at = first; at < first + count; at++)
@@ -30,7 +42,7 @@ static size_t size_of(int64_t count) {
     return (size_t)count * sizeof(int32_t);
 }
 
-static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t first,
+static stc_status store_tokens(stc_records *records, token_sequence from, int64_t first,
                                int64_t count) {
     if (!count)
         return STC_OK;
@@ -39,24 +51,29 @@ static stc_status store_tokens(stc_records *records, stc_sequence from, int64_t 
     return stc_spill_append(&records->labels, from.labels + first, (int64_t)size_of(count));
 }
 
-// The row is the last `count` tokens that were stored.
-static stc_status end_row(stc_records *records, int64_t count, int64_t scorable,
-                          bool dynamic_masks) {
-    stc_record_entry entry = {records->tokens - count, (int32_t)count, dynamic_masks};
+// The document is the last `count` tokens that were stored, which came from `source`.
+static stc_status end_document(stc_records *records, token_sequence source, int64_t count,
+                               int64_t scorable) {
+    const stc_dataset_options *options = records->rules.options;
+    stc_record_entry entry = {records->tokens - count, (int32_t)count, source.dynamic_masks,
+                              source.is_prepacked ? STC_STARTS_ROW : STC_ANY_ROW};
+    int64_t length = stc_record_entry_length(entry, options);
+    if (source.is_prepacked && records->last_row &&
+        records->last_row + length <= limit_of(options)) {
+        entry.placement = STC_CONTINUES_ROW;
+        length += records->last_row;
+    }
     records->count++;
-    int64_t length = stc_max(count - !records->rules.options->masked, 0);
-    stc_length_class *alike = &records->lengths[63 - __builtin_clzll((uint64_t)length | 1)];
-    *alike = (stc_length_class){alike->rows + 1, stc_max(alike->longest, length)};
+    records->targets += source.dynamic_masks ? stc_masking_count(scorable) : scorable;
+    records->last_row = length;
     records->longest_row = stc_max(records->longest_row, length);
-    int64_t targets = dynamic_masks ? stc_masking_count(scorable) : scorable;
-    stc_row_sums_add(&records->sums, 1, (stc_row_size){length, targets, 1});
     return stc_spill_append(&records->entries, &entry, sizeof entry);
 }
 
 // ---- Overlong records ----
 
 // The parts of a masked model's frame that the sequence has, as BERT's [CLS] and [SEP].
-static stc_token_frame frame_of(const stc_dataset_options *options, stc_sequence sequence) {
+static stc_token_frame frame_of(const stc_dataset_options *options, token_sequence sequence) {
     stc_token_frame frame = {0};
     if (options->masked && options->tokenizer)
         frame = stc_tokenizer_frame(options->tokenizer);
@@ -71,7 +88,7 @@ static stc_token_frame frame_of(const stc_dataset_options *options, stc_sequence
 }
 
 // It keeps the end of its frame.
-static void cut(const stc_dataset_options *options, stc_sequence *sequence, int64_t count) {
+static void cut(const stc_dataset_options *options, token_sequence *sequence, int64_t count) {
     int ending = frame_of(options, *sequence).after_count;
     int64_t from = sequence->count - ending, to = count - ending;
     if (to > 0) {
@@ -83,7 +100,7 @@ static void cut(const stc_dataset_options *options, stc_sequence *sequence, int6
 
 // Rows are made as the stream's are. A causal model's share a token, which is stored once, and a
 // masked model's each get the frame.
-static stc_status split(stc_records *records, stc_sequence whole, int64_t limit) {
+static stc_status split(stc_records *records, token_sequence whole, int64_t limit) {
     const stc_dataset_options *options = records->rules.options;
     stc_token_frame frame = frame_of(options, whole);
     int64_t shift = !options->masked;
@@ -102,20 +119,29 @@ static stc_status split(stc_records *records, stc_sequence whole, int64_t limit)
         STC_TRY(store_tokens(records, whole, first, count));
         STC_TRY(store_tokens(records, whole, end, frame.after_count));
         int64_t scorable = in_frame + count_scorable(options, whole, first, count);
-        STC_TRY(end_row(records, count + framing + shift, scorable, whole.dynamic_masks));
+        STC_TRY(end_document(records, whole, count + framing + shift, scorable));
     }
     return STC_OK;
 }
 
-// ---- Any record ----
+static stc_status check_length(const stc_dataset_options *options, stc_record_place place,
+                               int64_t length) {
+    STC_REQUIRE(length <= limit_of(options) || options->overlong != STC_OVERLONG_ERROR,
+                "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
+                "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
+                stc_record_place_describe(place).text, length, limit_of(options));
+    return STC_OK;
+}
+
+// ---- One sequence ----
 
 // Whether it is scored otherwise than plain text is, from the token `first` on.
-static bool is_labelled(stc_sequence sequence, int64_t first) {
+static bool is_labelled(token_sequence sequence, int64_t first) {
     return sequence.count > first && memcmp(sequence.ids + first, sequence.labels + first,
                                             size_of(sequence.count - first)) != 0;
 }
 
-static void count_given_targets(stc_records *records, stc_sequence sequence) {
+static void count_given_targets(stc_records *records, token_sequence sequence) {
     const stc_dataset_options *options = records->rules.options;
     if (!options->masked || !options->tokenizer || sequence.dynamic_masks)
         return;
@@ -126,27 +152,19 @@ static void count_given_targets(stc_records *records, stc_sequence sequence) {
     }
 }
 
-stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_place place,
-                           stc_sequence sequence) {
+static stc_status add_sequence(stc_records *records, stc_heap *heap, stc_record_place place,
+                               token_sequence sequence) {
     const stc_dataset_options *options = records->rules.options;
-    int64_t shift = !options->masked; // a causal model's last token is only a target
-    int64_t limit = options->row_length ? options->row_length : options->positions;
+    int64_t shift = !options->masked, limit = limit_of(options);
     count_given_targets(records, sequence);
-    bool is_dropped = sequence.count - shift > limit && options->overlong == STC_OVERLONG_DROP;
-    if (!is_dropped && stc_min(sequence.count - shift, limit) > records->longest_row)
-        records->longest_place = place;
     if (sequence.count - shift > limit) {
-        STC_REQUIRE(options->overlong != STC_OVERLONG_ERROR,
-                    "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
-                    "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
-                    stc_record_place_describe(place).text, sequence.count - shift, limit);
         if (options->overlong == STC_OVERLONG_SPLIT && !is_labelled(sequence, shift)) {
             count_record(&records->continued, heap, place);
             stc_status status = split(records, sequence, limit);
             return status ? stc_locate_record_error(place, status) : STC_OK;
         }
         count_record(&records->overlong, heap, place);
-        if (is_dropped)
+        if (options->overlong == STC_OVERLONG_DROP)
             return STC_OK;
         cut(options, &sequence, limit + shift);
     }
@@ -156,7 +174,77 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
     if (is_labelled(sequence, shift))
         count_record(&records->labelled, heap, place);
     STC_TRY(store_tokens(records, sequence, 0, sequence.count));
-    return end_row(records, sequence.count, scorable, sequence.dynamic_masks);
+    return end_document(records, sequence, sequence.count, scorable);
+}
+
+// ---- A record ----
+
+static token_sequence sequence_of(stc_record_view record, int64_t index) {
+    int64_t start = index ? record.ends[index - 1] : 0;
+    token_sequence sequence = {.count = record.ends[index] - start,
+                               .dynamic_masks = record.dynamic_masks};
+    if (sequence.count) {
+        sequence.ids = record.ids + start;
+        sequence.labels = record.labels + start;
+    }
+    return sequence;
+}
+
+static int64_t length_of(const stc_records *records, stc_record_view record, int64_t index) {
+    return stc_max(sequence_of(record, index).count - !records->rules.options->masked, 0);
+}
+
+// Packers pad with sequences of one token, which have no input and so make no document.
+static stc_status add_sequences(stc_records *records, stc_heap *heap, stc_record_place place,
+                                stc_record_view record, bool is_prepacked) {
+    const stc_dataset_options *options = records->rules.options;
+    int64_t room = options->overlong == STC_OVERLONG_CUT ? limit_of(options) : INT64_MAX;
+    records->last_row = 0;
+    for (int64_t index = 0; index < record.sequences; index++) {
+        int64_t length = length_of(records, record, index);
+        if (records->last_row && records->last_row + length > room)
+            break;
+        token_sequence sequence = sequence_of(record, index);
+        sequence.is_prepacked = is_prepacked;
+        if (length || record.sequences == 1)
+            STC_TRY(add_sequence(records, heap, place, sequence));
+    }
+    return STC_OK;
+}
+
+// An overlong one is cut or split between two documents.
+static stc_status add_packed_row(stc_records *records, stc_heap *heap, stc_record_place place,
+                                 stc_record_view record, int64_t length) {
+    const stc_dataset_options *options = records->rules.options;
+    bool is_overlong = length > limit_of(options);
+    stc_record_count *kind =
+        options->overlong == STC_OVERLONG_SPLIT ? &records->continued : &records->overlong;
+    int64_t counted = kind->count;
+    count_record(&records->prepacked, heap, place);
+    if (!is_overlong || options->overlong != STC_OVERLONG_DROP)
+        STC_TRY(add_sequences(records, heap, place, record, true));
+    if (is_overlong && kind->count == counted)
+        count_record(kind, heap, place);
+    return STC_OK;
+}
+
+stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_place place,
+                           stc_record_view record) {
+    const stc_dataset_options *options = records->rules.options;
+    int64_t length = 0, documents = 0, longest_before = records->longest_row;
+    for (int64_t index = 0; index < record.sequences; index++) {
+        length += length_of(records, record, index);
+        documents += length_of(records, record, index) > 0;
+    }
+    STC_TRY(check_length(options, place, length));
+    if (documents > 1)
+        STC_TRY(add_packed_row(records, heap, place, record, length));
+    else // it has a row to itself in any case, unless we pack
+        STC_TRY(add_sequences(records, heap, place, record,
+                              options->pack && (record.has_lengths || record.sequences > 1)));
+    if (records->longest_row > longest_before)
+        records->longest_place = place;
+    return STC_OK;
 }
 
 stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys) {
@@ -173,15 +261,6 @@ stc_status stc_records_ignore(stc_records *records, stc_heap *heap, json_t *keys
     return STC_OK;
 }
 
-int64_t stc_records_length_of_all_but(const stc_records *records, int64_t longer) {
-    for (int index = STC_LENGTH_CLASSES - 1; index >= 0; index--) {
-        longer -= records->lengths[index].rows;
-        if (longer < 0)
-            return records->lengths[index].longest;
-    }
-    return 0;
-}
-
 void stc_records_clear(stc_records *records) {
     stc_record_rules_clear(&records->rules);
     stc_spill_clear(&records->entries);
@@ -190,10 +269,10 @@ void stc_records_clear(stc_records *records) {
     *records = (stc_records){0};
 }
 
-stc_status stc_records_find(const stc_records *records, int64_t index,
-                            stc_record_entry *out_entry) {
-    int64_t size = sizeof *out_entry;
-    return stc_spill_read(&records->entries, index * size, size, out_entry);
+stc_status stc_records_find(const stc_records *records, int64_t first, int64_t count,
+                            stc_record_entry *out_entries) {
+    int64_t size = sizeof *out_entries;
+    return stc_spill_read(&records->entries, first * size, count * size, out_entries);
 }
 
 stc_status stc_records_read(const stc_spill *ids_or_labels, int64_t first, int64_t count,

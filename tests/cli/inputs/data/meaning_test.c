@@ -39,10 +39,10 @@ Test(meaning, only_tokens_under_the_assistants_mask_are_taught) {
         "2 targets\nabc«de»");
 }
 
-Test(meaning, positions_that_start_again_start_another_row) {
+Test(meaning, positions_that_start_again_start_another_document) {
     expect_within(
         show("a.jsonl", "{\"input_ids\": [97, 98, 99, 100], \"position_ids\": [0, 1, 0, 1]}").out,
-        "a«b»\n\nrow 2: 1 input, 1 target\nc«d»");
+        "row 1: 2 inputs, 2 targets, 2 documents\na«b»\n\nrow 1, document 2:\nc«d»");
 }
 
 Test(meaning, a_rejected_answer_is_refused) {

@@ -44,6 +44,7 @@ static void expect_plan_to_count_as_train_does(const char *options) {
 
 Test(token_counts, a_planned_step_has_those_of_an_epochs_mean_step) {
     expect_plan_to_count_as_train_does(RECORDS "--batch-size 2");
+    expect_plan_to_count_as_train_does(RECORDS "--batch-size 2 --pack");
     expect_plan_to_count_as_train_does("--model config.json --data text.txt --batch-size 4");
     put_text("texts.jsonl", "{\"text\": \"a b c d e f g h i j k l\"}\n{\"text\": \"a\"}\n");
     put_text("letters.txt", "a b c d e f g h i j k l m n o p q r s t u v w x y z");

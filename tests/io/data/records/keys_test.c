@@ -83,7 +83,7 @@ Test(keys, each_mask_takes_targets_away) {
                      "1 2 3 4 > _ _ _ 9");
 }
 
-Test(keys, a_packed_row_gives_a_row_for_each_of_its_sequences) {
+Test(keys, a_packed_row_stays_one_row_with_no_target_across_its_documents) {
     static const char *const packings[] = {
         "{'input_ids': [1, 2, 3, 4, 5], 'position_ids': [0, 1, 2, 0, 1]}",
         "{'input_ids': [1, 2, 3, 4, 5], 'seq_lengths': [3, 0, 2]}",
@@ -91,9 +91,12 @@ Test(keys, a_packed_row_gives_a_row_for_each_of_its_sequences) {
         "{'input_ids': [1, 2, 3, 4, 5, 0, 0], 'position_ids': [0, 1, 2, 0, 1, 0, 0]}",
         ("{'input_ids': [0, 1, 2, 3, 4, 5], 'position_ids': [1, 0, 1, 2, 0, 1], "
          "'attention_mask': [0, 1, 1, 1, 1, 1]}"),
+        ("{'input_ids': [[1, 2, 3, 4, 5]], 'labels': [[-100, 2, 3, -100, 5]], "
+         "'position_ids': [[0, 1, 2, 0, 1]], 'seq_idx': [[0, 0, 0, 1, 1]], "
+         "'cu_seq_lens_q': [0, 3, 5], 'max_length_q': 3}"),
     };
     for (int index = 0; index < STC_COUNT(packings); index++)
-        cr_expect_str_eq(rows_in(packings[index]), "1 2 > 2 3 | 4 > 5", "packing %d", index);
+        cr_expect_str_eq(rows_in(packings[index]), "1 2 4 > 2 3 5 @ 0 1 0", "packing %d", index);
 }
 
 Test(keys, a_system_prompt_opens_any_chat_that_has_no_such_turn) {

@@ -99,7 +99,7 @@ Test(records, a_bad_one_is_refused_with_its_line_and_its_cause) {
         {"{'prompt': 'a', 'completion': ['b']}", "\"completion\" must be a string"},
         {"{'input_ids': []}", "\"input_ids\" is empty"},
         {"{'input_ids': '1 2'}", "\"input_ids\" must be an array"},
-        {"{'input_ids': [[1, 2]]}", "\"input_ids\"[0] must be a number"},
+        {"{'input_ids': [[1, 2], [3, 4]]}", "\"input_ids\"[0] must be a number"},
         {"{'input_ids': [1, -100]}", "\"input_ids\"[1] is -100"},
         {"{'input_ids': [1, 2.5]}", "\"input_ids\"[1] is 2.5"},
         {"{'input_ids': [1, 4294967297]}", "\"input_ids\"[1] is 4294967297"},

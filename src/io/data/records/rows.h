@@ -1,0 +1,42 @@
+// Which of the stored documents make up each row.
+#ifndef STC_IO_DATA_RECORDS_ROWS_H
+#define STC_IO_DATA_RECORDS_ROWS_H
+
+#include "io/data/records/store.h"
+#include "io/data/row_sums.h"
+
+// The rows whose lengths have one count of binary digits.
+typedef struct stc_length_class {
+    int64_t rows;
+    int64_t longest;
+} stc_length_class;
+
+enum { STC_LENGTH_CLASSES = 32 };
+
+// Zero is an empty set.
+typedef struct stc_record_rows {
+    stc_row_sums sums;
+    stc_length_class lengths[STC_LENGTH_CLASSES];
+
+    // Otherwise each row is the document of its own number, and the lists are empty.
+    bool are_packed;
+    stc_spill documents; // int64_t: their numbers, row after row
+    stc_spill ends;      // int64_t: of each row, in that list
+} stc_record_rows;
+
+// No document, and no row that was packed beforehand, may be longer than `row_length`.
+STC_MUST_USE stc_status stc_record_rows_make(stc_record_rows *rows, const stc_records *records,
+                                             int64_t row_length);
+void stc_record_rows_clear(stc_record_rows *rows);
+
+// A length that at most `longer` rows exceed: that of the longest row of some class, or else 0.
+int64_t stc_record_rows_length_of_all_but(const stc_record_rows *rows, int64_t longer);
+
+// A row's documents have the places from `first` to before `end`, and the second call gives the
+// number of the one at a place. Several threads may call these at once.
+STC_MUST_USE stc_status stc_record_rows_find(const stc_record_rows *rows, int64_t row,
+                                             int64_t *out_first, int64_t *out_end);
+STC_MUST_USE stc_status stc_record_rows_document(const stc_record_rows *rows, int64_t place,
+                                                 int64_t *out_number);
+
+#endif

@@ -1,0 +1,102 @@
+#include "io/data/row.h"
+
+#include <stagecoach/ops.h>
+#include <stagecoach/random.h>
+
+#include "base/integer.h"
+#include "io/data/masking.h"
+
+// The stream's rows and then the documents are numbered, so that a document's masks do not depend
+// on the row that it is in.
+static void draw_masks(const stc_corpus *corpus, int64_t epoch, int64_t number, stc_row row,
+                       int32_t count) {
+    uint64_t key = stc_random_derive_name(corpus->options.seed, "masks");
+    key = stc_random_derive(stc_random_derive(key, (uint64_t)epoch), (uint64_t)number);
+    stc_masking_draw(&corpus->options, key, count, row.inputs + *row.length,
+                     row.targets + *row.length);
+}
+
+// Its `count` tokens follow those that the row has.
+static void end_document(stc_row row, int32_t count) {
+    for (int32_t at = 0; row.positions && at < count; at++)
+        row.positions[*row.length + at] = at;
+    *row.length += count;
+}
+
+// ---- The stream ----
+
+static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
+                               stc_row row) {
+    int64_t first = index * corpus->stride;
+    int64_t count = stc_min(corpus->stride, corpus->stream.tokens - 1 - first);
+    end_document(row, (int32_t)count);
+    STC_TRY(stc_id_stream_read(&corpus->stream, cursor, first, count, row.inputs));
+    return stc_id_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
+}
+
+static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
+                              int64_t index, stc_row row) {
+    stc_token_frame frame = corpus->frame;
+    int64_t first = index * corpus->stride;
+    int64_t count = stc_min(corpus->stride, corpus->stream.tokens - first);
+    int32_t length = frame.before_count + (int32_t)count + frame.after_count;
+    for (int at = 0; at < frame.before_count; at++)
+        row.inputs[at] = frame.before[at];
+    for (int at = 0; at < frame.after_count; at++)
+        row.inputs[frame.before_count + count + at] = frame.after[at];
+    STC_TRY(
+        stc_id_stream_read(&corpus->stream, cursor, first, count, row.inputs + frame.before_count));
+    draw_masks(corpus, epoch, index, row, length);
+    end_document(row, length);
+    return STC_OK;
+}
+
+// ---- Records ----
+
+static stc_status append_document(const stc_corpus *corpus, int64_t epoch, int64_t number,
+                                  stc_row row) {
+    const stc_records *records = &corpus->records;
+    stc_record_entry entry;
+    STC_TRY(stc_records_find(records, number, 1, &entry));
+    int32_t length = stc_record_entry_length(entry, &corpus->options);
+    STC_TRY(stc_records_read(&records->ids, entry.first, length, row.inputs + *row.length));
+    STC_TRY(stc_records_read(&records->labels, entry.first + !corpus->options.masked, length,
+                             row.targets + *row.length));
+    if (entry.dynamic_masks)
+        draw_masks(corpus, epoch, corpus->stream_rows + number, row, length);
+    end_document(row, length);
+    return STC_OK;
+}
+
+static stc_status read_documents(const stc_corpus *corpus, int64_t epoch, int64_t index,
+                                 stc_row row) {
+    int64_t first = 0, end = 0;
+    STC_TRY(stc_record_rows_find(&corpus->record_rows, index, &first, &end));
+    for (int64_t place = first; place < end; place++) {
+        int64_t number = 0;
+        STC_TRY(stc_record_rows_document(&corpus->record_rows, place, &number));
+        STC_TRY(append_document(corpus, epoch, number, row));
+    }
+    return STC_OK;
+}
+
+// ---- Any row ----
+
+stc_status stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch, int64_t index,
+                        stc_row out_row) {
+    *out_row.length = 0;
+    if (index >= corpus->stream_rows)
+        STC_TRY(read_documents(corpus, epoch, index - corpus->stream_rows, out_row));
+    else if (corpus->options.masked)
+        STC_TRY(read_framed(corpus, cursor, epoch, index, out_row));
+    else
+        STC_TRY(read_shifted(corpus, cursor, index, out_row));
+    for (int64_t at = *out_row.length; at < corpus->facts.row_length; at++) {
+        out_row.inputs[at] = 0; // any token will do, since no real one attends to it
+        out_row.targets[at] = STC_IGNORE;
+        if (out_row.positions)
+            out_row.positions[at] = 0;
+    }
+    *out_row.length += !*out_row.length; // attention needs something to attend to
+    return STC_OK;
+}
