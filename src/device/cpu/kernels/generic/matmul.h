@@ -11,12 +11,14 @@
 #include "device/cpu/kernels/generic/pack.h"
 
 enum {
-    BLOCK_FLOATS = 32 * 1024,           // of b; two such blocks leave room in a cache of 512 KiB
-    MOST_PACKED_ROWS = 128 * TILE_ROWS, // of a transposed `a`, that the workspace holds
-    STRIPS_PACKED_TOGETHER = 8,         // so that they read whole cache lines of it
+    MOST_ROWS = 128 * TILE_ROWS,       // of a block
+    PACKED_A_FLOATS = MOST_ROWS * 256, // that the workspace holds of a transposed `a`
+    STRIPS_PREFETCHED_TOGETHER = 8,    // of it, which make whole cache lines
 
-    // Nothing prefetches the first block. With fewer rows that wait shows, so blocks are halved.
-    FEW_ROWS = 96,
+    // Nothing prefetches the first block of b. That wait shows with few rows, so a block has at
+    // most so many floats for each.
+    BLOCK_FLOATS_PER_ROW = 256,
+    LEAST_BLOCK_FLOATS = 16 * 1024,
 };
 
 // A part of the matmul: these rows and columns of c, over these steps of k.
@@ -30,6 +32,7 @@ typedef struct cell {
     const stc_cpu_matmul *matmul;
     stc_range rows, columns;
     int64_t block_rows, block_columns, block_depth;
+    bool transposed_a;
     bool packs_a;
     bool depth_first; // finish a block of c before the next, rather than a k-block of a
     float *packed_a, *packed_b;
@@ -41,7 +44,8 @@ static int64_t packed_b_floats(int64_t n, int64_t k) {
 }
 
 static int64_t matmul_workspace(int64_t m, int64_t n, int64_t k) {
-    int64_t packed_a_floats = stc_min(m, MOST_PACKED_ROWS) * stc_min(k, MOST_DEPTH);
+    int64_t packed_a_floats =
+        stc_min(stc_min(m, MOST_ROWS) * stc_min(k, MOST_DEPTH), PACKED_A_FLOATS);
     return (packed_b_floats(n, k) + stc_round_up(packed_a_floats, LINE_FLOATS)) *
            (int64_t)sizeof(float);
 }
@@ -50,18 +54,23 @@ static cell plan_cell(const stc_cpu_matmul *matmul, stc_range rows, stc_range co
                       float *workspace) {
     int64_t height = rows.end - rows.begin, width = columns.end - columns.begin;
     int64_t depth = k_block_depth(matmul->k);
-    int64_t most_floats = height < FEW_ROWS ? BLOCK_FLOATS / 2 : BLOCK_FLOATS;
-    int64_t most_columns = most_floats / depth / TILE_COLUMNS * TILE_COLUMNS;
-    bool packs_a = matmul->a.column_stride != 1;
+    int64_t most_floats =
+        stc_min(stc_max(height * BLOCK_FLOATS_PER_ROW, LEAST_BLOCK_FLOATS), BLOCK_FLOATS);
+    int64_t most_columns = stc_max(most_floats / depth / TILE_COLUMNS, 1) * TILE_COLUMNS;
+    bool transposed_a = matmul->a.column_stride != 1,
+         packs_a = transposed_a && width > TILE_COLUMNS;
+    int64_t most_rows =
+        packs_a ? stc_min(PACKED_A_FLOATS / depth / TILE_ROWS * TILE_ROWS, MOST_ROWS) : MOST_ROWS;
     return (cell){
         .matmul = matmul,
         .rows = rows,
         .columns = columns,
-        .block_rows = even_part(height, MOST_PACKED_ROWS, TILE_ROWS),
+        .block_rows = even_part(height, most_rows, TILE_ROWS),
         .block_columns = even_part(width, most_columns, TILE_COLUMNS),
         .block_depth = depth,
+        .transposed_a = transposed_a,
         .packs_a = packs_a,
-        .depth_first = !packs_a && matmul->k <= width, // the larger of a and c is crossed once
+        .depth_first = !transposed_a && matmul->k <= width, // the larger of a and c is crossed once
         .packed_a = workspace + packed_b_floats(matmul->n, matmul->k),
         .packed_b = workspace,
     };
@@ -105,14 +114,9 @@ static const float *addend_of(const stc_cpu_matmul *matmul, const block *part, i
     return advance_optional(addend, row * matmul->n + part->column);
 }
 
-static float *packed_strip(const cell *own, const block *part, int64_t row) {
-    return own->packed_a + (row - part->row) * part->depth;
-}
-
-// A transposed `a` is packed during the first block of b in each k-block, and serves the others
-// too.
-static bool is_packing_a(const cell *own, const block *part) {
-    return own->packs_a && part->column == own->columns.begin;
+// Whether it is the first block to read its part of `a`.
+static bool is_leftmost(const cell *own, const block *part) {
+    return part->column == own->columns.begin;
 }
 
 // ---- What to prefetch ----
@@ -159,10 +163,10 @@ static void prefetch_b(const b_source *b, int64_t index, lookahead *ahead) {
                       b->columns, b->stride);
 }
 
-// Queues the piece that falls to strip `index`, of the strips that are packed after its own.
-static void prefetch_unpacked_a(const cell *own, const block *part, int64_t index,
-                                lookahead *ahead) {
-    const int64_t together = STRIPS_PACKED_TOGETHER, piece = index % together;
+// Queues the piece that falls to strip `index`, of the strips that come after its own group.
+static void prefetch_transposed_a(const cell *own, const block *part, int64_t index,
+                                  lookahead *ahead) {
+    const int64_t together = STRIPS_PREFETCHED_TOGETHER, piece = index % together;
     int64_t skipped = (index - piece + together) * TILE_ROWS;
     if (skipped >= part->rows)
         return;
@@ -196,19 +200,18 @@ static void prefetch_c(const cell *own, const block *part, int64_t row, lookahea
 }
 
 // Queues what is to arrive during the strip of number `index`, which stops before row `end`. A
-// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last,
-// and only for the first block that reads it.
+// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last.
 static void prefetch_during(const cell *own, const block *part, const block *next,
                             const b_source *next_b, int64_t index, int64_t end, lookahead *ahead) {
     bool is_last = end == part->row + part->rows;
     const block *coming = is_last ? next : part;
     int64_t row = is_last ? next->row : end;
     lookahead_clear(ahead);
-    if (coming->rows > 0 && !own->packs_a && coming->column == own->columns.begin)
+    if (coming->rows > 0 && !own->transposed_a)
         prefetch_a(own, coming, row, ahead);
     prefetch_b(next_b, index, ahead);
-    if (is_packing_a(own, part))
-        prefetch_unpacked_a(own, part, index, ahead);
+    if (own->transposed_a && is_leftmost(own, part))
+        prefetch_transposed_a(own, part, index, ahead);
     if (coming->rows > 0)
         prefetch_c(own, coming, row, ahead);
 }
@@ -236,16 +239,19 @@ static panels prepare_b(const cell *own, const block *part) {
     return pack_panels(part->depth, part->columns, b, own->packed_b);
 }
 
-// The `a` of strip `index`, which starts at `row`. A row-major one is read where it lies.
-static stc_matrix prepare_a(const cell *own, const block *part, int64_t index, int64_t row) {
-    stc_matrix a = submatrix(own->matmul->a, row, part->first);
-    if (!own->packs_a)
-        return a;
-    int64_t rows_left = part->row + part->rows - row;
-    float *packed = packed_strip(own, part, row);
-    if (is_packing_a(own, part) && index % STRIPS_PACKED_TOGETHER == 0)
-        pack_strips(STRIPS_PACKED_TOGETHER, rows_left, part->depth, a, packed);
-    return (stc_matrix){packed, 1, strip_height(rows_left)};
+// Each step of a transposed `a` touches another cache line, so the first tile that reads a strip
+// packs it for the others. The first strip, which may be packing b, and the low ones at the end are
+// read where they lie, as all of a row-major `a` is.
+static void prepare_a(const cell *own, const block *part, int64_t row, block_matmul *strip) {
+    strip->a = submatrix(own->matmul->a, row, part->first);
+    strip->a_copy = NULL;
+    if (!own->packs_a || row == part->row || strip->rows < TILE_ROWS)
+        return;
+    float *packed = own->packed_a + (row - part->row) * part->depth;
+    if (is_leftmost(own, part))
+        strip->a_copy = packed;
+    else
+        strip->a = (stc_matrix){packed, 1, TILE_ROWS};
 }
 
 // Applies the epilogue to finished sums, which are still in the first cache.
@@ -262,6 +268,8 @@ static void finish_row(const stc_cpu_matmul *matmul, int64_t at, int64_t count) 
 static void run_block(const cell *own, const block *part, const block *next) {
     const stc_cpu_matmul *matmul = own->matmul;
     int64_t end = part->row + part->rows;
+    stc_cpu_epilogue epilogue =
+        part->first + part->depth == matmul->k ? matmul->epilogue : STC_CPU_STORE;
     b_source next_b = b_source_of(own, next, stc_divide_up(part->rows, TILE_ROWS));
     block_matmul strip = {
         .columns = part->columns,
@@ -273,9 +281,11 @@ static void run_block(const cell *own, const block *part, const block *next) {
     };
     for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
         strip.rows = strip_height(end - row);
-        strip.a = prepare_a(own, part, index, row);
+        prepare_a(own, part, row, &strip);
         strip.addend = addend_of(matmul, part, row);
         strip.c = matmul->c + row * matmul->n + part->column;
+        if (epilogue == STC_CPU_ADD_RESIDUAL)
+            strip.residual = matmul->operand + row * matmul->n + part->column;
 
         lookahead ahead;
         prefetch_during(own, part, next, &next_b, index, row + strip.rows, &ahead);
@@ -284,7 +294,7 @@ static void run_block(const cell *own, const block *part, const block *next) {
             strip.b = packed_panels(strip.b_copy, part->depth);
         strip.b_copy = NULL;
 
-        if (part->first + part->depth == matmul->k)
+        if (epilogue != STC_CPU_STORE && !strip.residual)
             for (int64_t i = row; i < row + strip.rows; i++)
                 finish_row(matmul, i * matmul->n + part->column, part->columns);
     }

@@ -9,8 +9,10 @@
 #include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/tile.h"
 
-// A strip of `a` this deep stays in the first cache while `b` streams through.
-enum { MOST_DEPTH = 256 };
+#ifndef MOST_DEPTH
+#define MOST_DEPTH 256
+#define BLOCK_FLOATS (MOST_DEPTH * 128) // two such blocks leave room in a cache of 512 KiB
+#endif
 
 // The size of the fewest equal parts of `total` that are at most `most`, a multiple of `multiple`.
 INLINE int64_t even_part(int64_t total, int64_t most, int64_t multiple) {
@@ -137,27 +139,7 @@ static panels decode_panels(stc_cpu_format format, int64_t depth, int64_t column
     return packed_panels(packed, depth);
 }
 
-// ---- Strips of a, and prepacking ----
-
-// Gathers the first `count` strips of a transposed a (rows, depth), whose steps would each touch
-// another cache line. A strip becomes (depth, height), and starts at its first row times the depth.
-static void pack_strips(int64_t count, int64_t rows, int64_t depth, stc_matrix a, float *packed) {
-    int64_t full = stc_min(count, full_strips(rows)), row = full * TILE_ROWS;
-    // A few steps at a time, so that the writes run along cache lines too.
-    enum { STEPS_TOGETHER = 8 };
-    for (int64_t first = 0; first < depth; first += STEPS_TOGETHER)
-        for (int64_t i = 0, last = stc_min(first + STEPS_TOGETHER, depth); i < row; i += TILE_ROWS)
-            for (int64_t p = first; p < last; p++)
-                memcpy(packed + i * depth + p * TILE_ROWS, a.data + p * a.column_stride + i,
-                       TILE_ROWS * sizeof(float));
-    for (int64_t strip = full; strip < count && row < rows; strip++) {
-        int64_t height = strip_height(rows - row);
-        for (int64_t i = 0; i < height; i++)
-            for (int64_t p = 0; p < depth; p++)
-                packed[row * depth + p * height + i] = a.data[p * a.column_stride + row + i];
-        row += height;
-    }
-}
+// ---- Prepacking ----
 
 static void prepack_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;

@@ -37,17 +37,21 @@ typedef struct block_matmul {
     int64_t rows, columns, depth;
     stc_matrix a;
     panels b;
-    const float *bias;   // or NULL
-    const float *addend; // or NULL; it has the stride of c
+    const float *bias;     // or NULL
+    const float *addend;   // or NULL; it has the stride of c
+    const float *residual; // or NULL; likewise, and it is added to the finished sums
     float *c;
     int64_t c_stride;
-    float *b_copy; // or NULL; one full strip over whole panels can pack b there on the way
+
+    // A block of one full strip can pack one of its operands on the way. Each may be NULL.
+    float *a_copy; // (depth, TILE_ROWS), which the first tile writes and the others read
+    float *b_copy; // if the block has only whole panels
 } block_matmul;
 
 // What is a constant wherever a tile is compiled. Its size has to be, so that sums are registers.
 typedef struct tile_form {
     int rows, vectors;
-    bool packs; // each row of b is stored to a packed copy as it passes
+    bool packs_a, packs_b; // each step stores what it has read to a packed copy
 
     // Floats from one step to the next, or 0 to leave that to the block. A constant becomes part of
     // the addresses, which spares an addition in each step.
@@ -72,6 +76,18 @@ INLINE void load_tile(tile_form form, const float *from, int64_t stride, tile su
     }
 }
 
+INLINE void add_to_tile(tile_form form, const float *from, int64_t stride, tile sums) {
+    UNROLLED
+    for (int i = 0; i < form.rows; i++) {
+        CONCEAL(from);
+        UNROLLED
+        for (int64_t j = 0; j < form.vectors; j++)
+            sums[i][j] += load(from + j * LANES);
+        if (i + 1 < form.rows)
+            from += stride;
+    }
+}
+
 INLINE void start_tile(tile_form form, const block_matmul *block, int64_t corner, int64_t column,
                        tile sums) {
     static const float zeros[TILE_COLUMNS];
@@ -80,14 +96,8 @@ INLINE void start_tile(tile_form form, const block_matmul *block, int64_t corner
         return;
     }
     load_tile(form, block->addend + corner, block->c_stride, sums);
-    if (!block->bias)
-        return;
-    UNROLLED
-    for (int i = 0; i < form.rows; i++) {
-        UNROLLED
-        for (int64_t j = 0; j < form.vectors; j++)
-            sums[i][j] += load(block->bias + column + j * LANES);
-    }
+    if (block->bias)
+        add_to_tile(form, block->bias + column, 0, sums);
 }
 
 // Where a tile reads next, and how it moves. Each pointer into `a` serves three rows, which x86
@@ -95,7 +105,7 @@ INLINE void start_tile(tile_form form, const block_matmul *block, int64_t corner
 typedef struct tile_cursor {
     const float *a[(TILE_ROWS + 2) / 3];
     const float *b[TILE_PANELS];
-    float *b_copy[TILE_PANELS];
+    float *a_copy, *b_copy[TILE_PANELS];
     int64_t a_row_stride, a_step, b_step;
 } tile_cursor;
 
@@ -118,13 +128,15 @@ INLINE void step_tile(tile_form form, tile_cursor *at, int64_t ahead, tile sums)
     for (int i = 0; i < form.rows; i++) {
         const float *row = at->a[i / 3] + i % 3 * at->a_row_stride;
         vector factor = splat(row[ahead * form.a_step]);
+        if (form.packs_a)
+            at->a_copy[ahead * TILE_ROWS + i] = factor[0];
         UNROLLED
         for (int j = 0; j < form.vectors; j++)
             ACCUMULATE(sums[i][j], factor, b_row[j]);
     }
     UNROLLED
     for (int64_t j = 0; j < form.vectors; j++)
-        if (form.packs)
+        if (form.packs_b)
             store(at->b_copy[j / PANEL_VECTORS] + ahead * PANEL_COLUMNS + j % PANEL_VECTORS * LANES,
                   b_row[j]);
 }
@@ -151,9 +163,11 @@ INLINE void take_steps(tile_form form, int64_t steps, tile_cursor *at, tile sums
         move_cursor(form, form.a_step ? 0 : at->a_step, form.b_step ? 0 : at->b_step, at);
     }
     move_cursor(form, steps * form.a_step, steps * form.b_step, at);
+    if (form.packs_a)
+        at->a_copy += steps * TILE_ROWS;
     UNROLLED
     for (int j = 0; j < form.vectors; j += PANEL_VECTORS)
-        if (form.packs)
+        if (form.packs_b)
             at->b_copy[j / PANEL_VECTORS] += steps * PANEL_COLUMNS;
 }
 
@@ -171,7 +185,8 @@ INLINE void store_tile(tile_form form, float *c, int64_t c_stride, tile sums) {
 
 INLINE tile_cursor cursor_at(tile_form form, const block_matmul *block, int64_t row,
                              int64_t column) {
-    tile_cursor at = {.a_row_stride = form.a_step > 1 ? 1 : block->a.row_stride,
+    tile_cursor at = {.a_copy = block->a_copy,
+                      .a_row_stride = form.a_step > 1 || form.packs_a ? 1 : block->a.row_stride,
                       .a_step = block->a.column_stride,
                       .b_step = block->b.row_stride};
     UNROLLED
@@ -181,7 +196,7 @@ INLINE tile_cursor cursor_at(tile_form form, const block_matmul *block, int64_t 
     for (int j = 0; j < form.vectors; j += PANEL_VECTORS) {
         int64_t panel = column / PANEL_COLUMNS + j / PANEL_VECTORS;
         at.b[j / PANEL_VECTORS] = block->b.data + panel * block->b.panel_stride;
-        if (form.packs)
+        if (form.packs_b)
             at.b_copy[j / PANEL_VECTORS] = block->b_copy + panel * PANEL_COLUMNS * block->depth;
     }
     return at;
@@ -202,34 +217,50 @@ INLINE void multiply_tile(tile_form form, const block_matmul *block, int64_t row
     NOT_UNROLLED
     for (; left > 0; left--)
         take_steps(form, 1, &at, sums);
+    if (block->residual)
+        add_to_tile(form, block->residual + corner, block->c_stride, sums);
     store_tile(form, block->c + corner, block->c_stride, sums);
 }
 
-// Each form is a function of its own, so that no outer loop competes with it for registers.
+// The tiles of a strip from `column` on, of which there is at least one. Each form is a function of
+// its own, so that no other competes with it for registers.
 typedef void tile_function(const block_matmul *block, int64_t row, int64_t column,
                            lookahead *ahead);
 
-// A form over TILE_PANELS, and over the single panel that may be left at the end of a strip.
+INLINE void multiply_tiles(tile_form form, const block_matmul *block, int64_t row, int64_t column,
+                           lookahead *ahead) {
+    const int64_t width = (int64_t)form.vectors * LANES;
+    do {
+        multiply_tile(form, block, row, column, ahead);
+        column += width;
+    } while (form.vectors == TILE_VECTORS && !form.packs_a && column + width <= block->columns);
+}
+
+// A form over TILE_PANELS, and over the panel and the vector that may be left at the end of a
+// strip.
 typedef struct tile_functions {
-    tile_function *whole, *single;
+    tile_function *whole, *single, *narrow;
 } tile_functions;
 
 #define DEFINE_TILE(name, ...)                                                                     \
     __attribute__((noinline)) static void name(const block_matmul *block, int64_t row,             \
                                                int64_t column, lookahead *ahead) {                 \
-        multiply_tile((tile_form){__VA_ARGS__}, block, row, column, ahead);                        \
+        multiply_tiles((tile_form){__VA_ARGS__}, block, row, column, ahead);                       \
     }
 #define DEFINE_TILES(name, ...)                                                                    \
     DEFINE_TILE(name##_whole, .vectors = TILE_VECTORS, __VA_ARGS__)                                \
     DEFINE_TILE(name##_single, .vectors = PANEL_VECTORS, __VA_ARGS__)                              \
-    static const tile_functions name = {name##_whole,                                              \
-                                        TILE_PANELS > 1 ? name##_single : name##_whole};
+    DEFINE_TILE(name##_narrow, .vectors = 1, __VA_ARGS__)                                          \
+    static const tile_functions name = {                                                           \
+        name##_whole, TILE_PANELS > 1 ? name##_single : name##_whole, name##_narrow};
 
 // Full strips have forms for the operands that the matmul gives them. The tile leaves the store
-// unit idle, so packing b costs next to nothing.
+// unit idle, so packing costs next to nothing.
 DEFINE_TILES(row_major_tiles, .rows = TILE_ROWS, .a_step = 1, .b_step = PANEL_COLUMNS)
 DEFINE_TILES(packed_tiles, .rows = TILE_ROWS, .a_step = TILE_ROWS, .b_step = PANEL_COLUMNS)
-DEFINE_TILES(packing_tiles, .rows = TILE_ROWS, .packs = true)
+DEFINE_TILES(packing_tiles, .rows = TILE_ROWS, .packs_b = true)
+DEFINE_TILE(tile_packing_a, .rows = TILE_ROWS, .vectors = TILE_VECTORS, .packs_a = true,
+            .b_step = PANEL_COLUMNS)
 DEFINE_TILES(full_tiles, .rows = TILE_ROWS)
 DEFINE_TILES(lower_tiles, .rows = TILE_ROWS - 1)
 DEFINE_TILES(tiles_of_4, .rows = 4)
@@ -253,18 +284,25 @@ INLINE const tile_functions *tiles_for(const block_matmul *block, int64_t height
     return &full_tiles;
 }
 
-// The last, narrow tile of a strip is computed at full width, on a copy.
-static void multiply_narrow_tile(const block_matmul *block, int64_t row, int64_t height,
-                                 lookahead *ahead) {
+// What is left of a strip after its whole panels. Unless that is one vector, it is computed in
+// whole vectors, on a copy.
+static void multiply_last_tile(const block_matmul *block, int64_t row, int64_t height,
+                               lookahead *ahead) {
     int64_t panel = block->columns / PANEL_COLUMNS, column = panel * PANEL_COLUMNS;
-    int64_t corner = row * block->c_stride + column;
-    size_t bytes = (size_t)(block->columns - column) * sizeof(float);
+    int64_t corner = row * block->c_stride + column, width = block->columns - column;
+    const tile_functions *tiles = tiles_for(block, height);
+    if (width == LANES) {
+        tiles->narrow(block, row, column, ahead);
+        return;
+    }
+    size_t bytes = (size_t)width * sizeof(float);
     float c[TILE_ROWS][PANEL_COLUMNS] = {{0}}, bias[PANEL_COLUMNS] = {0};
     block_matmul wide = *block;
     wide.columns = wide.c_stride = PANEL_COLUMNS;
     wide.a.data += row * block->a.row_stride;
     wide.b.data += panel * block->b.panel_stride;
     wide.c = (float *)c;
+    wide.residual = NULL;
     if (block->bias)
         wide.bias = memcpy(bias, block->bias + column, bytes);
     if (block->addend) {
@@ -272,9 +310,11 @@ static void multiply_narrow_tile(const block_matmul *block, int64_t row, int64_t
             memcpy(c[i], block->addend + corner + i * block->c_stride, bytes);
         wide.addend = wide.c;
     }
-    tiles_for(&wide, height)->single(&wide, 0, 0, ahead);
-    for (int64_t i = 0; i < height; i++)
-        memcpy(block->c + corner + i * block->c_stride, c[i], bytes);
+    (width < LANES ? tiles->narrow : tiles->single)(&wide, 0, 0, ahead);
+    for (int64_t i = 0, at = corner; i < height; i++, at += block->c_stride)
+        for (int64_t j = 0; j < width; j += LANES)
+            store_sum_before(block->c + at, advance_optional(block->residual, at), j, width,
+                             load(&c[i][j]));
 }
 
 // The last two strips share their rows, since a low one has too few sums to keep the core busy.
@@ -284,22 +324,30 @@ INLINE int64_t strip_height(int64_t rows_left) {
     return stc_min((rows_left + 1) / 2, TILE_ROWS);
 }
 
-// How many strips of TILE_ROWS come before those two.
-INLINE int64_t full_strips(int64_t rows) {
-    return rows % TILE_ROWS ? stc_max(rows / TILE_ROWS - 1, 0) : rows / TILE_ROWS;
+// The tiles of one strip, from a whole tile's `column` on.
+INLINE void multiply_strip(const block_matmul *block, int64_t row, int64_t height, int64_t column,
+                           lookahead *ahead) {
+    const tile_functions *tiles = tiles_for(block, height);
+    int64_t whole = block->columns / TILE_COLUMNS * TILE_COLUMNS;
+    if (column < whole)
+        tiles->whole(block, row, column, ahead);
+    if (whole + PANEL_COLUMNS <= block->columns)
+        tiles->single(block, row, whole, ahead);
+    if (block->columns % PANEL_COLUMNS)
+        multiply_last_tile(block, row, height, ahead);
 }
 
 static void multiply_block(const block_matmul *block, lookahead *ahead) {
+    if (block->a_copy) {
+        tile_packing_a(block, 0, 0, ahead);
+        block_matmul rest = *block;
+        rest.a = (stc_matrix){block->a_copy, 1, TILE_ROWS};
+        multiply_strip(&rest, 0, TILE_ROWS, TILE_COLUMNS, ahead);
+        return;
+    }
     for (int64_t row = 0, height = 0; row < block->rows; row += height) {
         height = strip_height(block->rows - row);
-        const tile_functions *tiles = tiles_for(block, height);
-        int64_t column = 0;
-        for (; column + TILE_COLUMNS <= block->columns; column += TILE_COLUMNS)
-            tiles->whole(block, row, column, ahead);
-        for (; column + PANEL_COLUMNS <= block->columns; column += PANEL_COLUMNS)
-            tiles->single(block, row, column, ahead);
-        if (column < block->columns)
-            multiply_narrow_tile(block, row, height, ahead);
+        multiply_strip(block, row, height, 0, ahead);
     }
 }
 

@@ -18,6 +18,11 @@
 #define PANEL_VECTORS 2
 #define STEPS_PER_PREFETCH 4
 
+// These cores have a second cache of 1 MiB or more. Their tile is over so quickly that loading and
+// storing its sums shows, unless it is deep.
+#define MOST_DEPTH 576
+#define BLOCK_FLOATS (MOST_DEPTH * 128)
+
 typedef float vector __attribute__((vector_size(64)));
 typedef uint16_t halves __attribute__((vector_size(32)));
 
