@@ -31,6 +31,10 @@ typedef struct stc_row_statistics {
     double length_deviation; // the standard deviation
     double mean_targets;     // of a row, without those that are STC_IGNORE
     int64_t most_documents;  // in a row that has STC_POSITIONS, within its length
+
+    // The length of a token's document, on average over all tokens, which attention's cost follows.
+    // With 0, each row counts as one document.
+    double document_length;
 } stc_row_statistics;
 
 STC_END_DECLARATIONS

@@ -16,8 +16,8 @@ static const double rare_deviations = 2.5;
 static stc_row_statistics statistics_for(const stc_padding_free_options *options, double length) {
     stc_row_statistics known = options->statistics;
     if (known.mean_length == 0)
-        return (stc_row_statistics){length / 2, length / sqrt(12), length / 2,
-                                    known.most_documents};
+        return (stc_row_statistics){length / 2, length / sqrt(12), length / 2, known.most_documents,
+                                    known.document_length};
     return known;
 }
 
@@ -82,7 +82,8 @@ stc_flat_sizes stc_choose_flat_sizes(const stc_padding_free_options *options, st
         .rules = {.most_rows = most_rows, .balanced = balanced, .most_tokens = most_tokens},
         .flattening = {.most = stc_size_multiply(most_rows, documents),
                        .longest = length,
-                       .usual = round_size(weighted / sqrt((double)stc_max(documents, 1)), 1)},
+                       .usual = round_size(
+                           known.document_length > 0 ? known.document_length : weighted, 1)},
         .mean_tokens = round_size(mean, 1),
         .usual_tokens = balanced ? stc_max(most_tokens, usual) : stc_size_multiply(rows, usual),
         .target_share =

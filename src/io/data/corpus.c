@@ -135,9 +135,9 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
 // The stream is not read, so its special tokens count as ones that masks are drawn from.
 static void add_stream_rows(const stc_corpus *corpus, int64_t rows, int64_t tokens,
                             stc_row_sums *sums) {
-    int64_t framing = corpus->facts.row_length - corpus->stride;
+    int64_t length = tokens + corpus->frame.before_count + corpus->frame.after_count;
     int64_t targets = corpus->options.masked ? stc_masking_count(tokens) : tokens;
-    stc_row_sums_add(sums, rows, (stc_row_size){tokens + framing, targets, 1});
+    stc_row_sums_add(sums, rows, (stc_row_size){length, targets, 1, length * length});
 }
 
 static stc_row_statistics find_statistics(const stc_corpus *corpus) {

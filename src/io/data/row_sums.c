@@ -9,6 +9,7 @@ void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size) {
     sums->rows += count;
     sums->lengths += count * length;
     sums->squared_lengths += (stc_int128)count * length * length;
+    sums->pairs += (stc_int128)count * stc_max(size.pairs, 1);
     sums->targets += count * size.targets;
     sums->most_documents = stc_max(sums->most_documents, count ? size.documents : 0);
 }
@@ -20,5 +21,6 @@ stc_row_statistics stc_row_sums_statistics(const stc_row_sums *sums) {
     return (stc_row_statistics){.mean_length = (double)sums->lengths / rows,
                                 .length_deviation = sqrt((double)spread) / rows,
                                 .mean_targets = (double)sums->targets / rows,
-                                .most_documents = sums->most_documents};
+                                .most_documents = sums->most_documents,
+                                .document_length = (double)sums->pairs / (double)sums->lengths};
 }

@@ -8,13 +8,14 @@
 // What one row of a batch holds.
 typedef struct stc_row_size {
     int64_t length, targets, documents;
+    int64_t pairs; // the sum of the squares of its documents' lengths
 } stc_row_size;
 
 __extension__ typedef __int128 stc_int128;
 
 // Zero is that of no rows.
 typedef struct stc_row_sums {
-    stc_int128 squared_lengths;
+    stc_int128 squared_lengths, pairs;
     int64_t rows, lengths, targets, most_documents;
 } stc_row_sums;
 

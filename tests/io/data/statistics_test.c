@@ -6,7 +6,7 @@ DATA_SUITE(row_statistics);
 
 static void must_be_those_of_an_epoch(stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
-    double lengths = 0, squares = 0, targets = 0, rows = (double)facts.rows;
+    double lengths = 0, squares = 0, targets = 0, pairs = 0, rows = (double)facts.rows;
     int64_t most_documents = 1;
     for (int64_t row = 0; row < facts.rows; row++) {
         stc_batch batch = batch_of(dataset, row, 1);
@@ -14,7 +14,9 @@ static void must_be_those_of_an_epoch(stc_dataset *dataset) {
         int64_t documents = 0;
         for (int32_t at = 0; at < length; at++) {
             targets += ((const int32_t *)batch.tensors[1].data)[at] != STC_IGNORE;
-            documents += batch.count > 3 && !((const int32_t *)batch.tensors[3].data)[at];
+            int32_t position = batch.count > 3 ? ((const int32_t *)batch.tensors[3].data)[at] : at;
+            documents += !position;
+            pairs += 2 * position + 1;
         }
         lengths += length;
         squares += pow(length - facts.row_statistics.mean_length, 2);
@@ -24,6 +26,7 @@ static void must_be_those_of_an_epoch(stc_dataset *dataset) {
     cr_expect_float_eq(facts.row_statistics.length_deviation, sqrt(squares / rows), 1e-12);
     cr_expect_eq(facts.row_statistics.mean_targets, targets / rows);
     cr_expect_eq(facts.row_statistics.most_documents, most_documents);
+    cr_expect_eq(facts.row_statistics.document_length, pairs / lengths);
 }
 
 static void check_every_length(stc_dataset_options options) {

@@ -20,6 +20,7 @@ typedef struct row_maker {
 static stc_status add_to_row(row_maker *m, int64_t number, int64_t length) {
     m->open.length += length;
     m->open.documents++;
+    m->open.pairs += length * length;
     return m->rows->are_packed ? stc_spill_append(&m->rows->documents, &number, NUMBER_BYTES)
                                : STC_OK;
 }
