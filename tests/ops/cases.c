@@ -50,6 +50,11 @@
     CASE(attention_to_a_longer_past, cross_attention(r, s, true))                                  \
     CASE(ragged_attention, ragged_attention(r, s, false))                                          \
     CASE(ragged_attention_with_a_past, ragged_attention(r, s, true))                               \
+    CASE(attention_in_documents, attention_in_documents(r, s, true))                               \
+    CASE(attention_both_ways_in_documents, attention_in_documents(r, s, false))                    \
+    CASE(attention_with_a_bias, biased_attention(r, s, s.rows, 2))                                 \
+    CASE(attention_with_a_shared_bias, biased_attention(r, s, 1, 1))                               \
+    CASE(attention_with_a_bias_by_distance, biased_attention(r, s, 0, 0))                          \
     CASE(rope, rope(r, s, stc_range(g, s.length)))                                                 \
     CASE(rope_at_given_positions, rope(r, s, indices(r, s, 100000)))                               \
     CASE(concatenate, stc_concatenate(g, X(r, s), VARIABLE(r, s.rows, s.other, s.channels), 1))    \
@@ -153,6 +158,49 @@ static stc_value ragged_attention(rig *r, sizes s, bool causal) {
     return stc_ragged_attention(r->graph, VARIABLE(r, s.rows, s.length, 2 * s.channels),
                                 VARIABLE(r, s.rows, s.other, s.channels),
                                 VARIABLE(r, s.rows, s.other, s.channels), rows, options);
+}
+
+// Documents of 2, 3, 5, 9, ... tokens. Each row has one more token of padding than the last.
+static stc_value attention_in_documents(rig *r, sizes s, bool causal) {
+    stc_tensor positions = lasting_tensor(STC_TYPE(STC_I32, s.rows, s.length));
+    stc_tensor lengths = lasting_tensor(STC_TYPE(STC_I32, s.rows));
+    for (int64_t row = 0; row < s.rows; row++) {
+        stc_tensor_set(&lengths, row, (double)(s.length - row));
+        for (int64_t t = 0, start = 0, size = 2; t < s.length; t++) {
+            if (t == start + size) {
+                start = t;
+                size = 2 * size - 1;
+            }
+            stc_tensor_set(&positions, row * s.length + t,
+                           t < s.length - row ? (double)(t - start) : 0);
+        }
+    }
+    stc_attention_rows rows = {.lengths = rig_input(r, STC_INPUT_CONSTANT, lengths)};
+    rows.documents.positions = rig_input(r, STC_INPUT_CONSTANT, positions);
+    stc_attention_options options = {
+        .heads = 4, .key_heads = 2, .causal = causal, .dropout = 0.3, .window = causal ? 0 : 12};
+    return stc_ragged_self_attention(r->graph, VARIABLE(r, s.rows, s.length, 8 * s.channels), rows,
+                                     options);
+}
+
+// With no rows, the bias is by distance.
+static stc_value biased_attention(rig *r, sizes s, int64_t rows, int64_t heads) {
+    int64_t sources = s.length + s.other;
+    stc_attention_bias bias = {0};
+    if (rows)
+        bias.scores = PARAMETER(r, rows, heads, s.length, sources);
+    else
+        bias.by_distance = PARAMETER(r, 2 * (s.other / 2) + 1, 2);
+    stc_attention_options options = {.heads = 2,
+                                     .key_heads = 1,
+                                     .causal = heads == 1,
+                                     .dropout = heads == 2 ? 0.3 : 0,
+                                     .soft_cap = 1.5,
+                                     .window = s.other + 1};
+    return stc_biased_attention(r->graph, VARIABLE(r, s.rows, s.length, 2 * s.channels),
+                                VARIABLE(r, s.rows, sources, s.channels),
+                                VARIABLE(r, s.rows, sources, s.channels), bias,
+                                (stc_attention_rows){0}, options);
 }
 
 static stc_value rope(rig *r, sizes s, stc_value positions) {

@@ -103,9 +103,19 @@ static void attend(net_context *c, stc_tuple *tuple) {
     net_loss(c, "sum", stc_sum(g, y), STC_PER_ROW, NULL);
 }
 
-Test(indices, so_is_a_length_of_attention_beyond_the_keys) {
+static void attend_packed(net_context *c, stc_tuple *tuple) {
+    (void)tuple;
+    stc_graph *g = c->graph;
+    stc_value x = stc_embedding(g, net_use(c, 0), net_input(c, "tokens"));
+    stc_value y =
+        stc_ragged_self_attention(g, x, (stc_attention_rows){.lengths = net_input(c, "lengths")},
+                                  (stc_attention_options){.heads = 1});
+    net_loss(c, "sum", stc_sum(g, y), STC_PER_ROW, NULL);
+}
+
+static void expect_length_refused(net_layer *layer) {
     net *n = net_create(STC_F32);
-    net_add_layer(n, attend, net_add_parameter(n, VOCABULARY, WIDTH));
+    net_add_layer(n, layer, net_add_parameter(n, VOCABULARY, WIDTH));
     int32_t lengths[] = {3, 4};
     stc_batch_tensor tensors[] = {token_batch(2, 3, 1).tensors[0],
                                   {"lengths", STC_TYPE(STC_I32, 2), lengths, 0}};
@@ -116,4 +126,9 @@ Test(indices, so_is_a_length_of_attention_beyond_the_keys) {
     lengths[1] = 0;
     EXPECT_OK(stc_trainer_evaluate(trainer, batch, NULL));
     stc_trainer_destroy(trainer);
+}
+
+Test(indices, so_is_a_length_of_attention_beyond_the_keys) {
+    expect_length_refused(attend);
+    expect_length_refused(attend_packed);
 }

@@ -54,6 +54,35 @@ Test(same_bits, with_dropout_tied_weights_and_clipping_under_every_layout) {
                   expected->results[0].loss);
 }
 
+// The table takes its gradient in W. A bias that is made from the layer's input takes it in I.
+static void attend_with_biases(net_context *c, stc_tuple *tuple) {
+    stc_graph *g = c->graph;
+    stc_value x = tuple->values[0];
+    const int64_t rows = stc_value_type(g, x).shape[0], tokens = stc_value_type(g, x).shape[1];
+    stc_attention_options options = {2, .dropout = c->net->dropout, .soft_cap = 3, .window = 4};
+    stc_attention_bias table = {.by_distance = net_use(c, c->argument)};
+    stc_attention_bias own = {.scores = stc_reshape(g, stc_slice(g, x, 2, 0, tokens),
+                                                    STC_TYPE(STC_F32, rows, 1, tokens, tokens))};
+    stc_value y = stc_biased_attention(g, x, x, x, table, (stc_attention_rows){0}, options);
+    y = stc_biased_attention(g, y, x, x, own, (stc_attention_rows){0}, options);
+    tuple->values[0] = stc_add(g, x, y);
+}
+
+Test(same_bits, with_biases_of_attention_under_every_layout) {
+    net *n = transformer(STC_F32, 2);
+    net_layer *head = n->layers[--n->layer_count].forward;
+    int gain = n->layers[n->layer_count].argument, table = net_add_parameter(n, 5, 2);
+    net_add_layer(n, attend_with_biases, table);
+    net_add_layer(n, attend_with_biases, table);
+    net_add_layer(n, head, gain);
+    stc_batch batches[] = {token_batch(9, 7, 1), token_batch(9, 7, 2), token_batch(3, 5, 3)};
+    expect_equals_plain(n, batches, 3, (stc_trainer_options){.ranks = 2});
+    n->dropout = 0.2;
+    const ending *expected = train(n, batches, (stc_trainer_options){.ranks = 1});
+    for (int variant = 0; variant < 3 * SCHEDULERS; variant = grid_next(variant))
+        expect_same_ending(n, train(n, batches, layout_number(variant)), expected);
+}
+
 Test(same_bits, for_random_models_with_skips_and_many_ties) {
     stc_batch batches[] = {vector_batch(STC_F32, 7, 1), vector_batch(STC_F32, 7, 2),
                            vector_batch(STC_F32, 2, 3)};

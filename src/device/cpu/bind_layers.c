@@ -104,7 +104,7 @@ static stc_status norm_gradient(const stc_cpu *cpu, const stc_launch *launch) {
     return STC_OK;
 }
 
-// ---- Attention ----
+// ---- Rope ----
 
 static stc_status rotate(const stc_cpu *cpu, const stc_launch *launch) {
     const stc_rope_attributes *attributes = launch->call.attributes;
@@ -119,74 +119,6 @@ static stc_status rotate(const stc_cpu *cpu, const stc_launch *launch) {
                             .x = stc_f32_input(launch, 0),
                             .y = stc_f32_output(launch, 0),
                         });
-    return STC_OK;
-}
-
-// Widening a cache would cross all of it, for the sake of the part that is filled.
-static uint32_t cached_sources(const stc_launch *launch) {
-    return stc_call_has(&launch->call, STC_ATTENTION_SLOTS)
-               ? 1U << STC_ATTENTION_KEY | 1U << STC_ATTENTION_VALUE
-               : 0;
-}
-
-static stc_cpu_attention attention_sizes(const stc_launch *launch,
-                                         const stc_attention_shape *shape) {
-    const stc_attention_options *options = launch->call.attributes;
-    return (stc_cpu_attention){
-        .rows = shape->rows,
-        .queries = shape->queries,
-        .sources = shape->sources,
-        .heads = options->heads,
-        .key_heads = options->key_heads,
-        .head_size = shape->head_size,
-        .causal = options->causal,
-        .scale = (float)options->scale,
-        .dropout = options->dropout,
-        .query_stride = shape->query.stride,
-        .key_stride = shape->key.stride,
-    };
-}
-
-static void plan_attention(const stc_isa *isa, const stc_launch *launch, stc_choice *choice) {
-    stc_attention_shape shape = stc_attention_shape_of(&launch->call);
-    stc_cpu_attention attention = attention_sizes(launch, &shape);
-    choice->workspace_bytes = stc_cpu_attention_workspace(isa, &attention);
-}
-
-static void *part_of(const stc_tensor *operands, stc_attention_part part) {
-    return stc_array_at(&operands[part.operand], part.offset).data;
-}
-
-static void *operand_of(const stc_call *call, stc_attention_operand input) {
-    return stc_call_has(call, (int)input) ? call->inputs[input].data : NULL;
-}
-
-static stc_status attend(const stc_cpu *cpu, const stc_launch *launch) {
-    const stc_call *call = &launch->call;
-    if (!stc_attention_is_plain(call))
-        return launch->op->kernel(call);
-    STC_TRY(stc_attention_check_rows(call));
-    stc_attention_shape shape = stc_attention_shape_of(call);
-    stc_cpu_attention attention = attention_sizes(launch, &shape);
-    attention.query = part_of(call->inputs, shape.query);
-    attention.key = part_of(call->inputs, shape.key);
-    attention.value = part_of(call->inputs, shape.value);
-    attention.source_format = stc_array_at(&call->inputs[shape.key.operand], 0).format;
-    attention.keys = operand_of(call, STC_ATTENTION_RANDOM_KEYS);
-    attention.lengths = operand_of(call, STC_ATTENTION_LENGTHS);
-    attention.past = operand_of(call, STC_ATTENTION_PAST);
-    attention.slots = operand_of(call, STC_ATTENTION_SLOTS);
-    bool forward = launch->op == &stc_op_attention;
-    attention.output = forward ? stc_f32_output(launch, 0) : operand_of(call, STC_ATTENTION_OUTPUT);
-    attention.log_sum_exp =
-        forward ? stc_f32_output(launch, 1) : operand_of(call, STC_ATTENTION_LOG_SUM_EXP);
-    if (forward)
-        stc_cpu_attend(cpu, &attention);
-    else
-        stc_cpu_attention_gradient(cpu, &attention, operand_of(call, STC_ATTENTION_DOUTPUT),
-                                   part_of(call->outputs, shape.query),
-                                   part_of(call->outputs, shape.key),
-                                   part_of(call->outputs, shape.value));
     return STC_OK;
 }
 
@@ -238,11 +170,6 @@ const stc_binding stc_layer_bindings[] = {
     {.op = &stc_op_norm, .run = normalize},
     {.op = &stc_op_norm_gradient, .run = norm_gradient, .fusions = STC_ADDS},
     {.op = &stc_op_rope, .run = rotate},
-    {.op = &stc_op_attention,
-     .run = attend,
-     .plan = plan_attention,
-     .narrow_inputs = cached_sources},
-    {.op = &stc_op_attention_gradient, .run = attend, .plan = plan_attention},
     {.op = &stc_op_cross_entropy, .run = cross_entropy},
     {.op = &stc_op_cross_entropy_gradient, .run = cross_entropy_gradient, .plan = plan_targets},
     {0},

@@ -33,6 +33,7 @@ enum {
 };
 
 // Each list ends with an entry that has no op.
+extern const stc_binding stc_attention_bindings[];
 extern const stc_binding stc_bf16_bindings[];
 extern const stc_binding stc_channel_norm_bindings[];
 extern const stc_binding stc_embedding_bindings[];

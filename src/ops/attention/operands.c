@@ -140,25 +140,29 @@ stc_status stc_attention_check_types(const stc_call *call) {
 
 static stc_status check_documents(const stc_call *call, int64_t row) {
     const stc_attention_attributes *bounds = call->attributes;
-    int64_t tokens = call->inputs[POSITIONS].type.shape[1], documents = 0;
+    const int64_t tokens = call->inputs[POSITIONS].type.shape[1];
+    const int64_t length = stc_attention_row_number(call, LENGTHS, row, tokens);
     const int32_t *positions = (const int32_t *)call->inputs[POSITIONS].data + row * tokens;
-    for (int64_t t = 0, length = stc_attention_row_number(call, LENGTHS, row, tokens); t < length;
-         t++) {
-        STC_REQUIRE(
-            positions[t] == 0 || (t > 0 && positions[t] == positions[t - 1] + 1),
-            "token %" PRId64 " of row %" PRId64 " has position %" PRId32
-            ", but a position is 0 where a document begins, and else one more than the last",
-            t, row, positions[t]);
-        STC_REQUIRE(!bounds->longest || positions[t] < bounds->longest,
-                    "the document at token %" PRId64 " of row %" PRId64
-                    " is longer than the %" PRId64 " tokens given as `longest`",
-                    t - positions[t], row, bounds->longest);
+    int64_t documents = 0;
+    for (int64_t t = 0; t < length; t++) {
+        if (positions[t] != 0 && (t == 0 || positions[t] != positions[t - 1] + 1))
+            return stc_fail(STC_FAILED,
+                            "token %" PRId64 " of row %" PRId64 " has position %" PRId32
+                            ", but a position is 0 where a document begins, and elsewhere one more "
+                            "than the one before it",
+                            t, row, positions[t]);
+        if (bounds->longest && positions[t] >= bounds->longest)
+            return stc_fail(STC_FAILED,
+                            "the document at token %" PRId64 " of row %" PRId64
+                            " is longer than the %" PRId64 " tokens given as `longest`",
+                            t - positions[t], row, bounds->longest);
         documents += positions[t] == 0;
     }
-    STC_REQUIRE(!bounds->most || documents <= bounds->most,
-                "row %" PRId64 " has %" PRId64 " documents, more than the %" PRId64
-                " given as `most`",
-                row, documents, bounds->most);
+    if (bounds->most && documents > bounds->most)
+        return stc_fail(STC_FAILED,
+                        "row %" PRId64 " has %" PRId64 " documents, more than the %" PRId64
+                        " given as `most`",
+                        row, documents, bounds->most);
     return STC_OK;
 }
 

@@ -1,4 +1,5 @@
-target_sources(stagecoach_objects PRIVATE dispatch.c isa.c rows.c sets/portable.c bf16/matmul.c)
+target_sources(stagecoach_objects PRIVATE
+    attention.c dispatch.c isa.c rows.c sets/portable.c bf16/matmul.c)
 
 # Only these files are built for a newer processor, and isa.c checks before any of them runs.
 function(stc_add_instruction_set name)

@@ -59,6 +59,13 @@ void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args,
               stc_round_up(stc_divide_up(units, tasks), multiple));
 }
 
+void stc_cpu_share_finely(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args,
+                          int64_t units, int64_t multiply_adds) {
+    stc_workers workers = workers_for(cpu, multiply_adds / MULTIPLY_ADDS_PER_ELEMENT);
+    int64_t tasks = workers.count == 1 ? 1 : (int64_t)workers.count * 4 * TASKS_PER_WORKER;
+    run_tasks(cpu, workers, kernel, args, units, stc_max(units / tasks, 1));
+}
+
 // ---- Conversions ----
 
 void stc_cpu_convert(const stc_cpu *cpu, int64_t count, stc_cpu_array x, stc_cpu_array y) {
@@ -188,52 +195,6 @@ void stc_cpu_norm_gradient(const stc_cpu *cpu, const stc_cpu_norm *norm, const f
 
 void stc_cpu_rotate(const stc_cpu *cpu, const stc_cpu_rope *rope) {
     stc_cpu_share(cpu, cpu->isa->rope, rope, rope->tokens, (rope->heads + 2) * rope->head_size, 1);
-}
-
-// ---- Attention ----
-
-int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention *attention) {
-    return isa->attention_workspace(attention->head_size);
-}
-
-// Under a causal mask the units differ in cost, so each is a task of its own.
-static void share_attention(const stc_cpu *cpu, stc_cpu_kernel *kernel,
-                            const stc_attention_args *args, int64_t units) {
-    const stc_cpu_attention *sizes = args->attention;
-    int64_t sources = sizes->lengths ? 0 : sizes->rows * sizes->sources;
-    for (int64_t row = 0; sizes->lengths && row < sizes->rows; row++)
-        sources += sizes->lengths[row];
-    int64_t scores = sizes->heads * stc_max(sizes->queries, cpu->isa->panel_columns) * sources;
-    stc_workers workers = workers_for(cpu, scores * sizes->head_size / MULTIPLY_ADDS_PER_ELEMENT);
-    run_tasks(cpu, workers, kernel, args, units, workers.count == 1 ? units : 1);
-}
-
-static int64_t count_query_blocks(const stc_cpu_attention *sizes) {
-    return sizes->rows * sizes->heads * stc_divide_up(sizes->queries, STC_ATTENTION_BLOCK);
-}
-
-void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention) {
-    stc_attention_args args = {.attention = attention};
-    if (attention->queries == 1 && attention->dropout == 0)
-        share_attention(cpu, cpu->isa->attend_single, &args,
-                        attention->rows * attention->key_heads);
-    else
-        share_attention(cpu, cpu->isa->attend, &args, count_query_blocks(attention));
-}
-
-void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
-                                const float *doutput, float *dquery, float *dkey, float *dvalue) {
-    stc_attention_args args = {attention, doutput, dquery, dkey, dvalue};
-    int64_t key_heads = attention->rows * attention->key_heads;
-    if (2 * key_heads > stc_pool_workers(cpu->pool)) {
-        share_attention(cpu, cpu->isa->attention_gradient, &args, key_heads);
-        return;
-    }
-    // Whole key heads would leave half the workers idle. Two passes in blocks compute the scores
-    // twice, but add the same terms in the same order.
-    int64_t source_blocks = key_heads * stc_divide_up(attention->sources, STC_ATTENTION_BLOCK);
-    share_attention(cpu, cpu->isa->query_gradient, &args, count_query_blocks(attention));
-    share_attention(cpu, cpu->isa->source_gradient, &args, source_blocks);
 }
 
 // ---- Cross-entropy ----

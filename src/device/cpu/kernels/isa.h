@@ -7,8 +7,9 @@
 #include "device/cpu/kernels/kernels.h"
 
 enum {
-    STC_SQUARES_BLOCK = 1024, // elements behind each result of stc_cpu_block_squares
-    STC_ATTENTION_BLOCK = 64, // queries, and sources, that attention takes at a time
+    STC_SQUARES_BLOCK = 1024,  // elements behind each result of stc_cpu_block_squares
+    STC_ATTENTION_BLOCK = 256, // queries that attention takes at a time
+    STC_ATTENTION_CHUNK = 64,  // and sources
 };
 
 typedef struct stc_range {
@@ -22,6 +23,10 @@ typedef void stc_cpu_kernel(const void *args, stc_range range, float *workspace)
 // much as a pass over `unit_work` elements.
 void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple);
+
+// The same in many more ranges, for units that differ in cost. `multiply_adds` is that of all.
+void stc_cpu_share_finely(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args,
+                          int64_t units, int64_t multiply_adds);
 
 // The arguments of the calls in kernels.h. The comment beside each struct names its unit.
 
@@ -83,10 +88,16 @@ typedef struct stc_norm_args { // a row, or in the gradient a chunk
     stc_cpu_norm_sums sums;
 } stc_norm_args;
 
-typedef struct stc_attention_args { // each kernel names its own
+// Documents are cut into pieces, by their queries or their sources, and rows into spans. A unit is
+// the pieces that begin in a span, for one key head. For the gradient of a bias, it is a span of
+// one of the bias's matrices, or a head of its table.
+typedef struct stc_attention_args {
     const stc_cpu_attention *attention;
     const float *doutput;
-    float *dquery, *dkey, *dvalue;
+    float *dquery, *dkey, *dvalue, *dbias; // those that this pass makes
+    bool cuts_sources;
+    int64_t length, spans; // of a row
+    int64_t span_length, piece_length;
 } stc_attention_args;
 
 typedef struct stc_row_summary_args { // a row; the last one may be cut short by `count`
@@ -125,12 +136,8 @@ struct stc_isa {
     stc_cpu_kernel *multiply, *prepack;
     stc_cpu_kernel *multiply_thin; // a column of an stc_cpu_matmul
     stc_cpu_kernel *normalize, *norm_gradient;
-    stc_cpu_kernel *rope;               // a token of an stc_cpu_rope
-    stc_cpu_kernel *attend;             // a block of queries of one head
-    stc_cpu_kernel *attend_single;      // a key head, with the heads that read it
-    stc_cpu_kernel *attention_gradient; // likewise
-    stc_cpu_kernel *query_gradient;     // a block of queries of one head
-    stc_cpu_kernel *source_gradient;    // a block of sources of one key head
+    stc_cpu_kernel *rope; // a token of an stc_cpu_rope
+    stc_cpu_kernel *attend, *attention_gradient, *attention_bias_gradient;
     stc_cpu_kernel *log_sum_exp, *cross_entropy_gradient;
     stc_cpu_kernel *row_squares, *adamw, *sgd;
 };

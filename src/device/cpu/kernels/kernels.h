@@ -179,36 +179,50 @@ void stc_cpu_rotate(const stc_cpu *cpu, const stc_cpu_rope *rope);
 // ---- Attention, in tiles, keeping nothing that is quadratic in the length ----
 
 // Position t of row b, head h starts at query[(b * T + t) * query_stride + h * D], and likewise for
-// key and value with S and key_stride. Head h reads key head h / (heads / key_heads). Under
-// dropout, the probability of (b, h, t, s) is kept where
-// stc_random_bits(stc_random_derive(keys[b], t * heads + h), s) reaches the threshold.
+// key and value with S and key_stride. Head h reads key head h / (heads / key_heads). The masks,
+// the biases and dropout are those of stc_op_attention. A document has the bits that it has alone
+// in a row, and no query reads a source of another.
 typedef struct stc_cpu_attention {
     int64_t rows, queries, sources, heads, key_heads, head_size; // B, T, S, H, key heads, D
     bool causal; // query t sees sources up to t + past
     float scale;
     double dropout;
     const uint64_t *keys; // (B), or NULL with no dropout
+    bool has_query_keys;  // they are (B, T, H)
+    float soft_cap;       // or 0
+    int64_t window;       // or 0
 
     // Each is (B), or NULL for what follows it.
     const int32_t *lengths; // how many of its sources the row may read, from 0 to S; all
     const int32_t *past;    // at least 0; S - T
     const int32_t *slots;   // the row of key and value, in the forward pass only; b
 
+    const int32_t *positions; // (B, T), or NULL. They must be valid within the lengths
+
+    // One at most is not NULL.
+    const float *score_bias;    // (bias_rows, bias_heads, T, S)
+    const float *distance_bias; // (2 * bias_reach + 1, H)
+    int64_t bias_rows, bias_heads, bias_reach;
+
     const float *query;
     const void *key, *value;
     stc_cpu_format source_format; // of those two; the backward pass takes only f32
     int64_t query_stride, key_stride;
     float *output;      // (B, T, H * D); forward writes it
-    float *log_sum_exp; // (B, H, T), of the scaled scores, or 0 if there is none; likewise
+    float *log_sum_exp; // (B, H, T), of the scores, or 0 if there is none; likewise
 } stc_cpu_attention;
 
-// Enough for both passes. It reads only the sizes.
+// Enough for every pass. It reads only the sizes.
 int64_t stc_cpu_attention_workspace(const stc_isa *isa, const stc_cpu_attention *attention);
 void stc_cpu_attend(const stc_cpu *cpu, const stc_cpu_attention *attention);
 
 // The three gradients have the strides of their values, and are overwritten.
 void stc_cpu_attention_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
                                 const float *doutput, float *dquery, float *dkey, float *dvalue);
+
+// `dbias` has the shape of the bias, and is overwritten.
+void stc_cpu_attention_bias_gradient(const stc_cpu *cpu, const stc_cpu_attention *attention,
+                                     const float *doutput, float *dbias);
 
 // ---- Cross-entropy ----
 

@@ -1,5 +1,6 @@
 stc_add_tests(cpu_kernels
-    rig.c
+    attention_example.c rig.c
+    attention_masks_test.c
     activation_test.c attention_test.c bf16_matmul_test.c convert_test.c cross_entropy_test.c
     elementwise_test.c isa_test.c norm_test.c optimizer_test.c matmul_test.c rope_test.c)
 

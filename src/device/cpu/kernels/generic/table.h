@@ -3,9 +3,8 @@
 #define STC_DEVICE_CPU_KERNELS_GENERIC_TABLE_H
 
 #include "device/cpu/kernels/generic/activation.h"
-#include "device/cpu/kernels/generic/attention.h"
-#include "device/cpu/kernels/generic/attention_gradient.h"
-#include "device/cpu/kernels/generic/attention_single.h"
+#include "device/cpu/kernels/generic/attention/bias_gradient.h"
+#include "device/cpu/kernels/generic/attention/forward.h"
 #include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/cross_entropy.h"
 #include "device/cpu/kernels/generic/elementwise.h"
@@ -35,10 +34,8 @@ const stc_isa ISA = {
     .norm_gradient = norm_gradient_kernel,
     .rope = rope_kernel,
     .attend = attention_kernel,
-    .attend_single = single_attention_kernel,
     .attention_gradient = attention_gradient_kernel,
-    .query_gradient = query_gradient_kernel,
-    .source_gradient = source_gradient_kernel,
+    .attention_bias_gradient = bias_gradient_kernel,
     .log_sum_exp = log_sum_exp_kernel,
     .cross_entropy_gradient = cross_entropy_gradient_kernel,
     .row_squares = row_squares_kernel,
