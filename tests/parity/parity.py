@@ -15,6 +15,7 @@ import adapters
 import exports
 import families
 import fresh
+import packing
 import real
 import tokens
 from checks import Check
@@ -60,6 +61,11 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         "fresh weights, tied": partial(fresh.checks, tied=True),
         "fresh weights, untied": partial(fresh.checks, tied=False),
         **{name: partial(families.checks, specimen=each) for name, each in SPECIMENS.items()},
+        **{
+            f"packing: {name}": partial(packing.checks, specimen=each)
+            for name, each in packing.FAMILIES.items()
+        },
+        "packing: LoRA": packing.lora_checks,
         "exports: held-out loss of a BF16 model": exports.held_out_checks,
         "exports: GPT-2 learns chatml": partial(
             exports.reply_checks, specimen=SPECIMENS["GPT-2"], template="chatml"
