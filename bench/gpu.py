@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import json
 import os
 import statistics
 import sys
@@ -29,14 +30,23 @@ H100_AIMS = {"gpt2": 520_000, "qwen": 150_000}  # tokens/s
 SHARING_COST = 0.05  # the most that four stages on one GPU should lose
 
 
+def write_data(workload: GpuWorkload, folder: Path, steps: int) -> Path:
+    if not workload.uneven:
+        tokens = workload.draw_tokens(workload.tokens_per_step + 1)
+        return write_tokens(folder / "tokens.bin", tokens * steps)
+    path = folder / "records.jsonl"
+    lines = [f"{json.dumps({'input_ids': row})}\n" for row in workload.draw_rows()]
+    path.write_text("".join(lines * steps))
+    return path
+
+
 def measure_ours(workload: GpuWorkload, stages: int) -> Sample:
     steps = WARMUP_STEPS + TIMED_STEPS
-    tokens = workload.draw_tokens(workload.tokens_per_step + 1) * steps
     with tempfile.TemporaryDirectory() as folder:
         options = {
             **workload.options(),
             "model": workload.write_config(Path(folder)),
-            "data": write_tokens(Path(folder, "tokens.bin"), tokens),
+            "data": write_data(workload, Path(folder), steps),
             "no-shuffle": True,
             "steps": steps,
             "lr": LEARNING_RATE,
@@ -94,19 +104,20 @@ def compare(name: str, rounds: int, rehearse: bool) -> list[Target] | None:
         return None
 
     print_table(COLUMNS, [contender.cells(compiled.speed()) for contender in contenders])
-    speed, aim = whole.speed(), H100_AIMS[name]
+    speed = whole.speed()
     ratio, loss = speed / compiled.speed(), 1 - staged.speed() / speed
     claims = {
         f"{ratio:.2f} times compiled PyTorch, of over 1 wanted": ratio > 1,
-        f"{speed:,.0f} tokens/s, of {aim:,} wanted on an H100": speed >= aim,
         f"four stages cost {loss:.1%}, of under {SHARING_COST:.0%} wanted": loss < SHARING_COST,
     }
+    if aim := H100_AIMS.get(name):
+        claims[f"{speed:,.0f} tokens/s, of {aim:,} wanted on an H100"] = speed >= aim
     return [Target(f"{workload.name}: {claim}", met) for claim, met in claims.items()]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench gpu", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--workloads", nargs="+", choices=BENCHMARKS, default=["gpt2", "qwen"])
     parser.add_argument("--rounds", type=count_of_rounds, default=3, help="runs of each contender")
     parser.add_argument("--no-targets", action="store_true", help="a missed target is no failure")
     parser.add_argument(

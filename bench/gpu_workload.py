@@ -3,6 +3,7 @@
 import array
 import itertools
 import json
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ class GpuWorkload:
     seq_len: int
     micro_batch_size: int
     micro_batches: int
+    uneven: bool = False  # records of up to `seq_len` inputs, in place of full rows
 
     def __str__(self) -> str:
         return self.name
@@ -33,7 +35,21 @@ class GpuWorkload:
 
     @property
     def tokens_per_step(self) -> int:
-        return self.rows_per_step * self.seq_len
+        return sum(self.row_lengths())
+
+    def row_lengths(self) -> list[int]:
+        """The inputs of each row of a step. Those of records are log-normal."""
+        if not self.uneven:
+            return [self.seq_len] * self.rows_per_step
+        chance, median = random.Random(0), self.seq_len / 5
+        drawn = (median * chance.lognormvariate(0, 0.8) for _ in range(self.rows_per_step))
+        return [min(math.ceil(length), self.seq_len) for length in drawn]
+
+    def draw_rows(self) -> list[list[int]]:
+        """Those of a step. Each has one more token than inputs, which also starts the next."""
+        tokens = self.draw_tokens(self.tokens_per_step + 1)
+        starts = itertools.accumulate(self.row_lengths(), initial=0)
+        return [tokens[start : end + 1] for start, end in itertools.pairwise(starts)]
 
     def for_dry_run(self) -> "GpuWorkload":
         """The same family, at a size that the stand-ins for a GPU can train."""
@@ -52,7 +68,7 @@ class GpuWorkload:
         return {
             "seq-len": self.seq_len,
             "batch-size": self.rows_per_step,
-            "micro-batch-size": self.micro_batch_size,
+            **({} if self.uneven else {"micro-batch-size": self.micro_batch_size}),
             "device": "cuda:0",
             "precision": "bf16",
             "pp": 1,
@@ -118,7 +134,12 @@ QWEN = GpuWorkload(
     micro_batches=64,
 )
 
-BENCHMARKS = {"gpt2": GPT2, "qwen": QWEN}
+# PyTorch's micro-batches have 32 records, which is about as many tokens as 8 full rows.
+UNEVEN = replace(
+    QWEN, name="Qwen2.5-0.5B on records", micro_batch_size=32, micro_batches=16, uneven=True
+)
+
+BENCHMARKS = {"gpt2": GPT2, "qwen": QWEN, "uneven": UNEVEN}
 WARMUP_STEPS = 2
 TIMED_STEPS = 4
 

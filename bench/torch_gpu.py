@@ -39,6 +39,21 @@ class Gpt2(nn.Module):
         return [self]
 
 
+def make_micro_batches(workload: GpuWorkload) -> list[Tensor]:
+    """Each is inputs over targets. Sorting the rows by length spares most of the padding, and
+    causal attention needs no mask for the rest."""
+    rows, size = sorted(workload.draw_rows(), key=len), workload.micro_batch_size
+
+    def pad(parts: list[list[int]], value: int) -> Tensor:
+        return nn.utils.rnn.pad_sequence([*map(torch.tensor, parts)], True, value)
+
+    groups = (rows[first : first + size] for first in range(0, len(rows), size))
+    return [
+        torch.stack([pad([row[:-1] for row in each], 0), pad([row[1:] for row in each], -100)])
+        for each in groups
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=BENCHMARKS)
@@ -58,17 +73,17 @@ def main() -> None:
             # A dry run traces the model, and spares itself the minutes of generating code.
             part.compile(backend="aot_eager" if options.rehearse else "inductor", fullgraph=True)
 
-    tokens = torch.tensor(workload.draw_tokens(workload.tokens_per_step + 1))
-    shape = (workload.micro_batches, workload.micro_batch_size, workload.seq_len)
+    micro_batches = make_micro_batches(workload)
+    shares = [int((targets >= 0).sum()) / workload.tokens_per_step for _, targets in micro_batches]
 
     # As ours does, a step brings its batch from the host, and waits only to read its loss.
     def step() -> float:
         start = time.perf_counter()
-        batch = tokens.to(device)
+        batch = [each.to(device) for each in micro_batches]
         total = torch.zeros((), device=device)
-        for inputs, targets in zip(batch[:-1].view(shape), batch[1:].view(shape), strict=True):
+        for (inputs, targets), share in zip(batch, shares, strict=True):
             with torch.autocast(device, torch.bfloat16):
-                loss = model(inputs.clone(), targets.clone()) / workload.micro_batches
+                loss = model(inputs.clone(), targets.clone()) * share
             loss.backward()
             total += loss.detach()
         optimizer.step()

@@ -72,8 +72,9 @@ class Qwen(nn.Module):
 
     def forward(self, tokens: Tensor, targets: Tensor) -> Tensor:
         hidden = self.embedding(tokens)
+        cos, sin = self.cos[: tokens.shape[1]], self.sin[: tokens.shape[1]]
         for block in self.blocks:
-            hidden = block(hidden, self.cos, self.sin)
+            hidden = block(hidden, cos, sin)
         loss: Tensor = self.head(hidden, targets)
         return loss
 
