@@ -1,7 +1,9 @@
-"""Runs torch_peer.py once for each line of flags on its input, and answers with a line of JSON.
+"""Runs a peer once for each JSON list of flags on its input, and answers with a line of JSON.
 
-Every run forks ranks of its own. They only share the import of PyTorch, which takes longer than a
-short run does.
+    peer_server.py torch_peer|trl_peer
+
+Every run forks ranks of its own. They only share the peer's imports, which take longer than a short
+run does.
 """
 
 import importlib
@@ -9,15 +11,14 @@ import json
 import os
 import sys
 
-import torch_peer
-
 
 def main() -> None:
-    importlib.import_module("torch._dynamo")  # as every mode's optimizer would
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that no rank's words are among them
+        peer = importlib.import_module(sys.argv[1])
+        importlib.import_module("torch._dynamo")  # as every mode's optimizer would
         for line in sys.stdin:
-            summary = torch_peer.run(torch_peer.parse_options(line.split()))
+            summary = peer.run(peer.parse_options(json.loads(line)))
             print(json.dumps(summary), file=answers, flush=True)
 
 

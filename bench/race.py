@@ -9,9 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ COLUMNS = ("workload", "trainer", "tokens/s", "spread", "ratio", "peak MiB")
 
 @dataclass(frozen=True)
 class Sample:
-    tokens_per_second: float  # of the run's median step
+    tokens_per_second: float
     resident_bytes: int
 
 
@@ -37,19 +36,21 @@ def measure_ours(workload: Workload, layout: Options) -> Sample:
 
 
 class PeerError(Exception):
-    """A run of PyTorch failed. The next one starts afresh."""
+    """A run of a peer failed. The next one starts afresh."""
 
 
 class Peer:
-    """A process that runs PyTorch when asked. What it says is shown only if it fails."""
+    """A process that runs one of the peers when asked. What it says is shown only if it fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        self.module = module
         # The packages are installed without bytecode, and compiling it takes half a minute.
         environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(Path(sys.prefix, "bytecode"))}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        environment["HF_HUB_OFFLINE"] = "1"  # or TRL would report its use
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115 - it lasts as long as the process
         self.process = subprocess.Popen(
-            [sys.executable, PEER_SERVER],
+            [sys.executable, PEER_SERVER, module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -61,18 +62,23 @@ class Peer:
     def run(self, flags: list[str]) -> dict[str, Any]:
         assert self.process.stdin is not None
         assert self.process.stdout is not None
-        print(*flags, file=self.process.stdin, flush=True)
+        print(json.dumps(flags), file=self.process.stdin, flush=True)
         if answer := self.process.stdout.readline():
             return dict(json.loads(answer))
-        peer.cache_clear()
+        del PEERS[self.module]
         self.process.wait()  # for the end of its log
         self.log.seek(0)
-        raise PeerError(f"{self.log.read()}PyTorch failed: torch_peer.py {' '.join(flags)}")
+        raise PeerError(f"{self.log.read()}failed: {self.module}.py {' '.join(flags)}")
 
 
-@cache
-def peer() -> Peer:
-    return Peer()
+PEERS: dict[str, Peer] = {}
+
+
+def ask_peer(module: str, flags: list[str]) -> Sample:
+    if module not in PEERS:
+        PEERS[module] = Peer(module)
+    report = PEERS[module].run(flags)
+    return Sample(report["tokens_per_s"], report["peak_rss_mib"] * MIB)
 
 
 def measure_peer(name: str, workload: Workload, mode: str, *more_flags: str) -> Sample:
@@ -85,8 +91,7 @@ def measure_peer(name: str, workload: Workload, mode: str, *more_flags: str) -> 
     can_be_sparse = mode not in ("ddp", "fsdp") and "--compile" not in more_flags
     if can_be_sparse and workload.vocab > workload.tokens_per_step:
         flags.append("--sparse-embedding")
-    report = peer().run(flags)
-    return Sample(report["tokens_per_s"], report["peak_rss_mib"] * MIB)
+    return ask_peer("torch_peer", flags)
 
 
 @dataclass(eq=False)
@@ -130,9 +135,9 @@ def count_of_rounds(text: str) -> int:
 
 
 def make_parser(
-    name: str, description: str | None, workloads: list[str]
+    name: str, description: str | None, workloads: list[str], choices: Collection[str] = WORKLOADS
 ) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"scripts/bench {name}", description=description)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=workloads)
+    parser.add_argument("--workloads", nargs="+", choices=choices, default=workloads)
     parser.add_argument("--rounds", type=count_of_rounds, default=3, help="runs of each contender")
     return parser

@@ -1,191 +1,160 @@
-"""Times Stagecoach and every mode of PyTorch in turn, on the same work and the same two cores."""
+"""Times Stagecoach and the modes of PyTorch or TRL in turn, on the same work and two cores."""
 
 import argparse
-import importlib.metadata
+import itertools
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
-import ours
+import chat_workload
+import stagecoach_command
 import startup
-from layouts import CORES, OTHERS, PIPELINE
+from chat_workload import LORA_RANKS, ChatWorkload
+from contenders import FineTuning, Lineup, Pretraining, Settings, rank_by_speed
+from layouts import CORES
 from machine import Peak, keep_to_cores
-from race import COLUMNS, Contender, PeerError, make_parser, measure_ours, measure_peer, run_round
+from race import COLUMNS, make_parser, run_round
 from report import MIB, Target, print_table, print_targets
-from stagecoach_command import Options
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS
 
-MODES = ("single", "ddp", "fsdp", "gpipe", "1f1b", "interleaved", "zbv")
-SCHEDULES = ("gpipe", "1f1b", "interleaved", "zb1p", "zbv")
+LEAST_RUNS = 3  # of each finalist
 
 
 @dataclass(frozen=True)
-class Heat:
-    """How a workload's race is kept short, unless --full."""
-
-    untimed_steps: int
-    our_steps: int
-    peer_steps: int
-    peer_finalists: int
+class Goal:
+    ratio: float  # to the peer's fastest mode
+    share: float | None = None  # of the cores' peak, which does as well
 
 
-HEATS = {
-    "tiny": Heat(3, 30, 7, 2),
-    "small": Heat(2, 5, 2, 2),
-    "gpt2": Heat(1, 2, 1, 1),
+GOALS = {
+    "tiny": Goal(3.0, 0.70),
+    "small": Goal(1.55, 0.85),
+    "gpt2": Goal(1.8, 0.85),
+    "chat": Goal(1.7),
+    "chat-lora": Goal(1.9),
 }
-
-TARGET_RATIOS = {"tiny": 2.0, "small": 1.2, "gpt2": 1.4}
-
-
-def fastest(contenders: list[Contender]) -> Contender:
-    return max(contenders, key=Contender.speed)
+BF16_GOAL = Goal(1.0)
 
 
-@dataclass
-class Field:
-    """All who train one workload. Our layouts that turn out to be the same are one contender."""
-
-    name: str
-    peer_workload: Workload
-    planned: Contender
-    layouts: list[Contender]  # all of ours
-    peers: list[Contender]
-    failures: list[str]  # the names of those that did not run
-
-    def leanest_peer(self) -> Contender:
-        return min(self.peers, key=Contender.resident_bytes)
-
-
-def enter_layout(layouts: dict[str, Contender], workload: Workload, options: Options) -> Contender:
-    name = ours.name_layout(workload, options)
-    return layouts.setdefault(name, Contender(name, partial(measure_ours, workload, options)))
-
-
-def make_field(name: str, full: bool) -> Field:
-    own = theirs = WORKLOADS[name]
-    if not full:
-        heat = HEATS[name]
-        own = replace(own, warmup_steps=heat.untimed_steps, timed_steps=heat.our_steps)
-        theirs = replace(own, timed_steps=heat.peer_steps)
-    layouts: dict[str, Contender] = {}
-    enter = partial(enter_layout, layouts, own)
-    planned = enter({})
-    planned.name += " (the planner's pick)"
-    for schedule in SCHEDULES if full else ():
-        enter({**PIPELINE, "schedule": schedule})
-    for layout in (PIPELINE, *OTHERS):
-        enter(layout)
-    return Field(name, theirs, planned, list(layouts.values()), [], [])
-
-
-def finalists(field: Field) -> list[Contender]:
-    """The planner's pick, and the leaders so far. So a lucky run is soon repeated."""
-    ranking = sorted(field.peers, key=Contender.speed, reverse=True)
-    named = [field.planned, fastest(field.layouts)]
-    return ranking[: HEATS[field.name].peer_finalists] + [c for c in field.layouts if c in named]
-
-
-def enter_peer(field: Field, mode: str, *flags: str) -> Contender | None:
-    """Give a mode its first run. If that fails, the race goes on without it."""
-    words = ["PyTorch", importlib.metadata.version("torch"), mode, *flags]
-    measure = partial(measure_peer, field.name, field.peer_workload, mode, *flags)
-    peer = Contender(" ".join(words), measure)
-    try:
-        run_round(field.name, [peer], 0)
-    except PeerError as error:
-        print(error, file=sys.stderr)
-        field.failures.append(peer.name)
-        return None
-    field.peers.append(peer)
-    return peer
-
-
-def run_heat(field: Field, options: argparse.Namespace) -> None:
-    modes = {peer: mode for mode in MODES if (peer := enter_peer(field, mode))}
-    if not modes:
-        raise SystemExit("PyTorch ran in none of its modes")
-    run_round(field.name, field.layouts, 0)
-    best = fastest(field.peers)
-    for peer, mode in modes.items():
-        if options.full or (options.compile and peer is best):
-            enter_peer(field, mode, "--compile")
-
-
-def race(fields: list[Field], options: argparse.Namespace, deadline: float, peak: Peak) -> None:
-    """Everybody runs in round 1. A later one is left out where it would end past the deadline."""
-    for field in fields:
+def race(lineups: list[Lineup], rounds: int, deadline: float, peak: Peak) -> None:
+    """Rounds go on until every finalist has had its runs, even one that took the lead late. Any
+    further round is left out where it would end past the deadline."""
+    for lineup in lineups:
         peak.measure()
-        run_heat(field, options)
-    for index in range(1, options.rounds):
-        for field in reversed(fields):  # the longest first, while it still fits
-            contenders = field.peers + field.layouts if options.full else finalists(field)
-            seconds = sum(contender.last_seconds for contender in contenders)
-            if options.full or time.monotonic() + seconds < deadline:
-                run_round(field.name, contenders, index)
+        lineup.run_first_round()
+    for index in itertools.count(1):
+        ran = False
+        for lineup in reversed(lineups):  # the longest first, while it still fits
+            finalists = lineup.finalists()
+            needed = min(len(each.samples) for each in finalists) < min(rounds, LEAST_RUNS)
+            seconds = sum(each.last_seconds for each in finalists)
+            if needed or (index < rounds and time.monotonic() + seconds < deadline):
+                run_round(lineup.name, finalists, index)
+                ran = True
+        if not ran:
+            return
         peak.measure()
 
 
-def list_rows(field: Field, peak: Peak) -> list[list[str]]:
-    flops_per_token = sum(WORKLOADS[field.name].unit_flops())
-    baseline = fastest(field.peers).speed()
+def list_rows(lineup: Lineup, peak: Peak) -> list[list[str]]:
     rows = []
-    for contender in field.layouts + sorted(field.peers, key=Contender.speed, reverse=True):
-        *cells, memory = contender.cells(baseline)
-        share = f"{contender.speed() * flops_per_token / peak.flops:.0%}"
-        rows.append([field.name, *cells, share, memory])
+    for contender in lineup.ours + rank_by_speed(lineup.peers) + rank_by_speed(lineup.trials):
+        *cells, memory = contender.cells(lineup.fastest_peer().speed())
+        share = f"{contender.speed() * lineup.flops_per_token / peak.flops:.0%}"
+        rows.append([lineup.name, *cells, share, memory, str(len(contender.samples))])
     return rows
 
 
-def list_targets(field: Field) -> list[Target]:
-    ratio, wanted = field.planned.speed() / fastest(field.peers).speed(), TARGET_RATIOS[field.name]
-    claim = f"{ratio:.2f} times PyTorch's fastest mode, of {wanted} wanted"
-    targets = [Target(f"{field.name}: {claim}", ratio >= wanted)]
-    targets += [Target(f"{field.name}: {name} did not run", False) for name in field.failures]
-    own, theirs = field.planned.resident_bytes(), field.leanest_peer().resident_bytes()
-    claim = f"{own / MIB:,.0f} MiB at the peak, where PyTorch's leanest has {theirs / MIB:,.0f}"
-    return [*targets, Target(f"{field.name}: {claim}", own < theirs)]
+def list_targets(lineup: Lineup, peak: Peak) -> list[Target]:
+    ours, fastest, leanest = lineup.ours[0], lineup.fastest_peer(), lineup.leanest_peer()
+    goal = BF16_GOAL if lineup.settings.bf16 else GOALS[lineup.name]
+    ratio, peer = ours.speed() / fastest.speed(), lineup.peer_name
+    speed = f"{ratio:.2f} times {peer}'s fastest mode, of {goal.ratio} wanted"
+    fast_enough = ratio >= goal.ratio
+    if goal.share:
+        share = ours.speed() * lineup.flops_per_token / peak.flops
+        speed += f"; or {share:.1%} of the peak, of {goal.share:.0%}"
+        fast_enough |= share >= goal.share
+    own, least, theirs = (each.resident_bytes() / MIB for each in (ours, leanest, fastest))
+    memory = f"{own:,.0f} MiB at the peak, where {peer}'s leanest mode has {least:,.0f}"
+    runs = len(ours.samples), len(fastest.samples)
+    count = f"{runs[0]} timed runs of ours and {runs[1]} of {peer}'s fastest mode"
+    claims = {
+        speed: fast_enough,
+        f"{memory} and its fastest {theirs:,.0f}": own < least,
+        f"{count}, of {LEAST_RUNS} wanted": min(runs) >= LEAST_RUNS,
+        **{f"{name} did not run": False for name in lineup.failures},
+    }
+    return [Target(f"{lineup.name}: {claim}", met) for claim, met in claims.items()]
 
 
-def main() -> int:
-    parser = make_parser("speed", __doc__, list(WORKLOADS))
-    parser.add_argument(
+def parse_options() -> argparse.Namespace:
+    parser = make_parser("speed", __doc__, [], choices=list(GOALS))
+    add = parser.add_argument
+    add("--corpus", type=Path, help="a UTF-8 text, from which the records of chat are cut")
+    add("--model", default=chat_workload.MODEL, help="the Llama of chat: a hub name or a folder")
+    add("--precision", choices=["fp32", "bf16"], default="fp32", help="bf16 is the peers' autocast")
+    add(
         "--full",
         action="store_true",
-        help="longer runs of every schedule, and of every mode with and without torch.compile, "
-        "in every round",
+        help="longer runs of every schedule, of more of TRL's modes, and of every mode of "
+        "PyTorch with and without torch.compile, in every round",
     )
-    parser.add_argument(
+    add(
         "--compile",
         action="store_true",
-        help="also the fastest mode under torch.compile, which takes minutes",
+        help="also PyTorch's fastest mode under torch.compile, which takes minutes",
     )
-    parser.add_argument(
+    add(
         "--minutes",
         type=float,
-        default=14,
-        help="by which every round but the first has to end, unless --full",
+        default=20,
+        help=f"by which any round beyond the finalists' {LEAST_RUNS} has to end, unless --full",
     )
     parser.set_defaults(rounds=4)
     options = parser.parse_args()
-    deadline = time.monotonic() + 60 * options.minutes
+    options.workloads = options.workloads or list(GOALS if options.corpus else WORKLOADS)
+    if options.corpus and not options.corpus.is_file():
+        parser.error(f"--corpus: {options.corpus} is not a file")
+    if not options.corpus and LORA_RANKS.keys() & options.workloads:
+        parser.error("chat and chat-lora need --corpus")
+    return options
+
+
+def make_lineup(name: str, options: argparse.Namespace, folder: Path) -> Lineup:
+    settings = Settings(options.precision == "bf16", options.full, options.compile)
+    if name in WORKLOADS:
+        return Pretraining(name, settings)
+    model, data = Path(options.model), folder / "chat.jsonl"
+    if not model.is_dir():
+        model = stagecoach_command.download(options.model)
+    chat_workload.write_records(options.corpus, data)
+    return FineTuning(name, settings, ChatWorkload(model, data, LORA_RANKS[name]))
+
+
+def main() -> int:
+    options = parse_options()
+    began = time.monotonic()
+    deadline = float("inf") if options.full else began + 60 * options.minutes
     keep_to_cores(CORES)
     with tempfile.TemporaryDirectory() as folder:
         peak = Peak(CORES, Path(folder))
-        first_step = startup.time_tiny()
-        fields = [make_field(name, options.full) for name in options.workloads]
-        race(fields, options, deadline, peak)
+        first_step = [startup.time_tiny()] if "tiny" in options.workloads else []
+        lineups = [make_lineup(name, options, Path(folder)) for name in options.workloads]
+        race(lineups, options.rounds, deadline, peak)
 
-    print(f"The peak of {CORES} cores is {peak.flops / 1e9:,.0f} GFLOP/s.\n")
-    columns = [*COLUMNS[:-1], "of peak", COLUMNS[-1]]
-    print_table(columns, [row for field in fields for row in list_rows(field, peak)])
-    if not (options.compile or options.full):
+    print(f"This race, in {options.precision}, took {(time.monotonic() - began) / 60:.1f} minutes.")
+    print(f"The peak of {CORES} cores is {peak.flops / 1e9:,.0f} GFLOP/s in fp32.\n")
+    columns = [*COLUMNS[:-1], "of peak", COLUMNS[-1], "runs"]
+    print_table(columns, [row for lineup in lineups for row in list_rows(lineup, peak)])
+    if WORKLOADS.keys() & options.workloads and not (options.compile or options.full):
         print("torch.compile was not tried; --compile adds it")
-    targets = [target for field in fields for target in list_targets(field)]
-    return print_targets([*targets, first_step])
+    if not options.corpus:
+        print("chat and chat-lora were left out; --corpus adds them")
+    targets = [target for lineup in lineups for target in list_targets(lineup, peak)]
+    return print_targets([*targets, *first_step])
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from multiprocessing.queues import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -40,6 +40,8 @@ from workloads import LEARNING_RATE, WORKLOADS, Workload
 # Each mode imports only what it uses, since imports count in its memory.
 if TYPE_CHECKING:
     from torch.distributed.fsdp import FSDPModule
+
+Report = TypeVar("Report")
 
 INIT_STD = 0.02
 DATA_SEED = 1234
@@ -301,7 +303,9 @@ def train(rank: int, options: argparse.Namespace) -> RankReport:
     loss = 0.0
     for _ in range(options.warmup + options.steps):
         batch = torch.randint(workload.vocab, batch_shape, generator=generator)
-        loss = trainer.accumulate(batch[:, :-1].contiguous(), batch[:, 1:].contiguous())
+        # Around all micro-batches, so that each weight is cast once a step.
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.autocast):
+            loss = trainer.accumulate(batch[:, :-1].contiguous(), batch[:, 1:].contiguous())
         optimizer.step()
         table_grad = embedding.table.grad if embedding else None
         optimizer.zero_grad(set_to_none=options.mode != "ddp")
@@ -324,12 +328,16 @@ def train(rank: int, options: argparse.Namespace) -> RankReport:
 
 
 def run_rank(
-    rank: int, options: argparse.Namespace, store: str, reports: SimpleQueue[RankReport]
+    rank: int,
+    work: Callable[[int, argparse.Namespace], Report],
+    options: argparse.Namespace,
+    store: str | None,
+    reports: SimpleQueue[Report],
 ) -> None:
     torch.set_num_threads(options.threads)
     if not options.default_malloc:
         keep_freed_memory()
-    if options.mode != "single":
+    if store:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         dist.init_process_group(
             "gloo",
@@ -338,9 +346,28 @@ def run_rank(
             world_size=options.ranks,
             timeout=timedelta(seconds=options.timeout),
         )
-    reports.put(train(rank, options))
+    reports.put(work(rank, options))
     if dist.is_initialized():
         dist.destroy_process_group()
+
+
+def run_ranks(
+    work: Callable[[int, argparse.Namespace], Report],
+    options: argparse.Namespace,
+    *,
+    distributed: bool,
+) -> list[Report]:
+    reports = multiprocessing.get_context("fork").SimpleQueue()
+    # Forking before any tensor work lets all ranks share one import of torch.
+    with tempfile.TemporaryDirectory() as directory:
+        store = os.path.join(directory, "rendezvous") if distributed else None
+        start_processes(
+            run_rank,
+            args=(work, options, store, reports),
+            nprocs=options.ranks,
+            start_method="fork",
+        )
+    return [reports.get() for _ in range(options.ranks)]
 
 
 def summarise(options: argparse.Namespace, reports: list[RankReport]) -> dict[str, object]:
@@ -377,6 +404,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--gelu", choices=["tanh", "none"], default="tanh", help="approximation; GPT-2 uses tanh")
     add("--tied", action="store_true", help="share the embedding table with the head")
     add("--compile", action="store_true", help="use torch.compile")
+    add("--autocast", action="store_true", help="compute in bf16")
     add("--reshard", action="store_true", help="fsdp: gather and reduce on every micro-batch")
     add("--sparse-embedding", action="store_true", help="row-wise embedding gradient updates")
     add("--default-malloc", action="store_true", help="leave glibc's allocator untuned")
@@ -406,16 +434,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
 
 
 def run(options: argparse.Namespace) -> dict[str, object]:
-    reports = multiprocessing.get_context("fork").SimpleQueue()
-    # Forking before any tensor work lets all ranks share one import of torch.
-    with tempfile.TemporaryDirectory() as directory:
-        start_processes(
-            run_rank,
-            args=(options, os.path.join(directory, "rendezvous"), reports),
-            nprocs=options.ranks,
-            start_method="fork",
-        )
-    return summarise(options, [reports.get() for _ in range(options.ranks)])
+    return summarise(options, run_ranks(train, options, distributed=options.mode != "single"))
 
 
 if __name__ == "__main__":
