@@ -13,8 +13,9 @@ add_executable(faulty_stagecoach faulty_command.c)
 target_link_libraries(faulty_stagecoach PRIVATE fault_injection stagecoach_command)
 target_link_options(faulty_stagecoach PRIVATE LINKER:--wrap=main)
 
-stc_add_tests(faults adapter_test.c command_test.c life.c life_test.c random_test.c run_test.c
-    sweep.c ../cli/command.c ../cli/runs.c ../io/scratch.c ../run/toy_run.c)
+stc_add_tests(faults adapter_test.c command_test.c dataset_test.c life.c life_test.c
+    random_test.c run_test.c sweep.c ../cli/command.c ../cli/runs.c ../io/scratch.c
+    ../run/toy_run.c)
 target_compile_definitions(test_faults PRIVATE STC_COMMAND="$<TARGET_FILE:faulty_stagecoach>"
     STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi")
 target_link_libraries(test_faults PRIVATE fault_injection test_support test_toy)

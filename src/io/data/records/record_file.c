@@ -67,14 +67,13 @@ static stc_record_place place_of(const reading *r, stc_raw_record raw) {
 
 static stc_status store_record(const reading *r, const chunk *from, int64_t first,
                                const found_record *found, const int32_t *ends) {
-    stc_record_view record = {.ends = ends,
+    int32_t none = 0;
+    stc_record_view record = {.ids = from->ids.count ? from->ids.ids + first : &none,
+                              .labels = from->ids.count ? from->labels.ids + first : &none,
+                              .ends = ends,
                               .sequences = found->sequences,
                               .dynamic_masks = found->dynamic_masks,
                               .has_lengths = found->has_lengths};
-    if (from->ids.count) {
-        record.ids = from->ids.ids + first;
-        record.labels = from->labels.ids + first;
-    }
     return stc_records_add(r->records, r->context->heap, place_of(r, found->raw), record);
 }
 

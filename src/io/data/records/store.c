@@ -181,13 +181,10 @@ static stc_status add_sequence(stc_records *records, stc_heap *heap, stc_record_
 
 static token_sequence sequence_of(stc_record_view record, int64_t index) {
     int64_t start = index ? record.ends[index - 1] : 0;
-    token_sequence sequence = {.count = record.ends[index] - start,
-                               .dynamic_masks = record.dynamic_masks};
-    if (sequence.count) {
-        sequence.ids = record.ids + start;
-        sequence.labels = record.labels + start;
-    }
-    return sequence;
+    return (token_sequence){.ids = record.ids + start,
+                            .labels = record.labels + start,
+                            .count = record.ends[index] - start,
+                            .dynamic_masks = record.dynamic_masks};
 }
 
 static int64_t length_of(const stc_records *records, stc_record_view record, int64_t index) {

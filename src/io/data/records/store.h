@@ -48,7 +48,7 @@ typedef struct stc_records {
 
 // What stc_record holds, wherever it lies.
 typedef struct stc_record_view {
-    int32_t *ids, *labels;
+    int32_t *ids, *labels; // never NULL
     const int32_t *ends;
     int64_t sequences;
     bool dynamic_masks, has_lengths;

@@ -6,10 +6,11 @@
 
 // Each has from 2 to `most` letters.
 static void put_texts(const char *path, int count, int most) {
+    static const char letters[] = "a b c d e f g h i j k l m n o p q r s t u v w x y z";
     FILE *file = fopen(path, "we");
     for (int line = 0; line < count; line++)
         fprintf(file, "{\"text\": \"%.*s\"}\n", 3 + 2 * (line * 5 % (most - 1)),
-                "a b c d e f g h i j k l m n o p q r s t u v w x y z" + 2 * (line % 11));
+                &letters[2L * (line % 11)]);
     cr_assert_eq(fclose(file), 0);
 }
 

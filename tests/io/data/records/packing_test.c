@@ -131,12 +131,12 @@ static uint64_t digest_epoch(stc_dataset *dataset, int64_t epoch) {
 }
 
 Test(packing, a_masked_models_records_keep_their_frames_and_masks) {
+    static const char letters[] = "a b c d e f g h i j k l m n o p q r s t u v w x y z";
     FILE *file = fopen("a.jsonl", "we");
     for (int line = 0; line < 40; line++)
-        fprintf(file, "{\"text\": \"%.*s\"}\n", 1 + 2 * (line % 19),
-                "a b c d e f g h i j k l m n o p q r s t u v w x y z" + 2 * (line % 7));
+        fprintf(file, "{\"text\": \"%.*s\"}\n", 1 + 2 * (line % 19), &letters[2L * (line % 7)]);
     cr_assert_eq(fclose(file), 0);
-    put_text("a.txt", "a b c d e f g h i j k l m n o p q r s t u v w x y z");
+    put_text("a.txt", "%s", letters);
     stc_dataset_options options = {.row_length = 16,
                                    .overlong = STC_OVERLONG_SPLIT,
                                    .tokenizer = wordpiece_tokenizer(),
