@@ -3,8 +3,10 @@
 #include "support/samples.h"
 
 #include "base/integer.h"
+#include "collectives/threads.h"
 #include "device/cpu/cpu.h"
 #include "train/trainer.h"
+#include "train/workers/worker.h"
 
 #include <sched.h>
 
@@ -48,6 +50,47 @@ Test(work_stealing, a_rank_that_waits_for_another_takes_a_task_of_its_kernel, .t
     stc_worker_threads_destroy(workers, NULL, NULL);
     stc_pool_destroy(pool);
     stc_topology_destroy(options.topology);
+}
+
+typedef struct last_rank {
+    stc_worker_threads *workers;
+    stc_pool *pool;
+    atomic_int present;
+} last_rank;
+
+static void compute_once_rank_0_is_done(void *context, const stc_hook_event *event) {
+    last_rank *last = context;
+    if (event->rank == 0 || atomic_load(&last->present))
+        return;
+    while (atomic_load(&last->workers->members[0].tasks_done) !=
+           atomic_load(&last->workers->tasks_given))
+        sched_yield();
+    stc_pool_run(last->pool, 2, meet, &last->present);
+}
+
+static stc_status expect_no_thief(stc_executor *executor, void *pool) {
+    (void)executor;
+    return stc_pool_workers(pool) == 1 ? STC_OK : stc_fail(STC_FAILED, "a thief is waiting");
+}
+
+Test(work_stealing, a_rank_that_has_ended_its_program_steals_until_the_next_task, .timeout = 120) {
+    pretend_cores(2);
+    last_rank last = {0};
+    stc_trainer *trainer =
+        net_trainer(transformer(STC_F32, 2), token_batch(1, 4, 1),
+                    (stc_trainer_options){.ranks = 2,
+                                          .threads = 1,
+                                          .scheduler = stc_scheduler_find("gpipe"),
+                                          .hook = {compute_once_rank_0_is_done, &last}});
+    last.workers = trainer->workers;
+    EXPECT_OK(stc_pool_create(
+        &(stc_pool_options){.thieves = stc_thread_hub_thieves(last.workers->hub), .thief_count = 2},
+        &last.pool));
+    EXPECT_OK(stc_trainer_evaluate(trainer, token_batch(1, 4, 1), NULL));
+    cr_assert_eq(atomic_load(&last.present), 3);
+    EXPECT_OK(stc_worker_threads_run(last.workers, expect_no_thief, last.pool));
+    stc_trainer_destroy(trainer);
+    stc_pool_destroy(last.pool);
 }
 
 Test(work_stealing,

@@ -122,6 +122,10 @@ stc_workers stc_pool_find_workers(const stc_pool *pool) {
     return (stc_workers){pool->helper_count + 1 + (thief != NULL), thief};
 }
 
+bool stc_pool_admits_thief(const stc_pool *pool) {
+    return pool->options.thief_count > 0;
+}
+
 int stc_pool_workers(const stc_pool *pool) {
     return stc_pool_find_workers(pool).count;
 }
@@ -133,16 +137,19 @@ void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) 
 void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_task *task,
                      void *context) {
     stc_thief *thief = count > 1 ? assign_thief(pool, workers.thief) : NULL;
-    if (count <= 1 || (pool->helper_count == 0 && !thief)) {
-        for (int64_t i = 0; i < count; i++)
-            task(context, i, 0);
-        return;
+    int64_t left = count;
+    while (left > 0 && !thief && (count == 1 || pool->helper_count == 0)) {
+        task(context, count - left, 0);
+        if (--left > 1)
+            thief = assign_thief(pool, find_thief(pool));
     }
+    if (left <= 0)
+        return;
     pool->task = task;
     pool->context = context;
     pool->count = count;
-    atomic_store(&pool->unfinished, count);
-    atomic_store(&pool->unclaimed, count);
+    atomic_store(&pool->unfinished, left);
+    atomic_store(&pool->unclaimed, left);
     stc_event_count_notify(&pool->started);
     if (thief)
         stc_event_count_notify(thief->wakeup);

@@ -11,7 +11,7 @@ typedef struct stc_pool stc_pool;
 // A thread with work of its own, which steals tasks from other threads' pools while it has to wait.
 // It calls stc_thief_steal whenever `wakeup` is notified. Zero is a thief that is not waiting.
 typedef struct stc_thief {
-    atomic_bool waiting;        // the thief's to write
+    atomic_bool waiting;        // the thief's to write, unless no pool is running
     _Atomic(stc_pool *) victim; // the pool that it may steal from, during one stc_pool_run
     stc_event_count *wakeup;
     char gap[64]; // so that no two share a cache line
@@ -40,8 +40,12 @@ void stc_pool_destroy(stc_pool *pool);
 // How many would share tasks now: its threads, and a thief if one is waiting.
 int stc_pool_workers(const stc_pool *pool);
 
+// Whether a thief may turn up. It can join or leave only between tasks, so they should be short.
+bool stc_pool_admits_thief(const stc_pool *pool);
+
 // Runs tasks 0 to count - 1, in any order, and returns when all are done. It allocates nothing.
-// One thread at a time may call it, and never from inside a task.
+// One thread at a time may call it, and never from inside a task. A caller that is alone looks for
+// a thief again after each task.
 void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
 
 // Who would share tasks now. Looking for a thief reads other ranks' cache lines, so a caller that

@@ -203,13 +203,16 @@ static void compute_gradients(const head *h, int64_t first, int64_t columns) {
     if (c->dx && h->row_count && !h->in_bf16) {
         const float *weight =
             in_f32(h, c->weight, first * c->width, columns * c->width, h->wide_weight);
-        stc_cpu_multiply(h->cpu, &(stc_cpu_matmul){.m = h->row_count,
-                                                   .n = c->width,
-                                                   .k = columns,
-                                                   .a = {dlogits, columns, 1},
-                                                   .b = {weight, c->width, 1},
-                                                   .addend = first ? h->dx : NULL,
-                                                   .c = h->dx});
+        // It has too few outputs for many tasks, so a thief can join only between matmuls.
+        enum { MOST_CLASSES = 4096 };
+        for (int64_t done = 0; done < columns; done += MOST_CLASSES)
+            stc_cpu_multiply(h->cpu, &(stc_cpu_matmul){.m = h->row_count,
+                                                       .n = c->width,
+                                                       .k = stc_min(MOST_CLASSES, columns - done),
+                                                       .a = {dlogits + done, columns, 1},
+                                                       .b = {weight + done * c->width, c->width, 1},
+                                                       .addend = first + done ? h->dx : NULL,
+                                                       .c = h->dx});
     }
     if (c->dweight && !h->in_bf16) {
         float *total = stc_cpu_advance(floats(h->dweight), first * c->width).data;

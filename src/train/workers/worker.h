@@ -34,6 +34,7 @@ struct stc_worker_threads {
     stc_worker_task *task;
     void *context;
     _Atomic uint64_t tasks_given;
+    atomic_int busy; // how many have yet to end the last of them
     atomic_bool stopping;
     stc_event_count task_given;
     stc_event_count task_done;

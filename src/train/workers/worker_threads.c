@@ -59,17 +59,48 @@ static stc_status open_device(stc_executor *executor, void *context) {
     return status;
 }
 
+static stc_status run_invocation(stc_executor *executor, void *invocation) {
+    return stc_executor_run(executor, invocation);
+}
+
+// NULL unless the ranks steal work.
+static stc_thief *thief_of(const stc_worker *worker) {
+    const stc_worker_threads *workers = worker->workers;
+    return workers->options.steals_work
+               ? &stc_thread_hub_thieves(workers->hub)[worker - workers->members]
+               : NULL;
+}
+
+// An idle thief must hear of tasks to steal as well as of its own next one.
+static stc_event_count *wakeup_of(const stc_worker *worker) {
+    return thief_of(worker) ? thief_of(worker)->wakeup : &worker->workers->task_given;
+}
+
+static void wake_workers(stc_worker_threads *workers) {
+    int wakeups = workers->options.steals_work ? workers->started : workers->started > 0;
+    for (int rank = 0; rank < wakeups; rank++)
+        stc_event_count_notify(wakeup_of(&workers->members[rank]));
+}
+
+// A rank that ends a program early steals work from the others until they end it too.
+static void idle(stc_worker *self, uint32_t seen) {
+    stc_worker_threads *workers = self->workers;
+    stc_thief *thief = thief_of(self);
+    bool stealing = thief && atomic_load(&thief->waiting) && atomic_load(&workers->busy) > 0;
+    if (!stealing || !stc_thief_steal(thief))
+        stc_event_count_wait(wakeup_of(self), seen, stealing ? workers->spin : 0, INFINITY);
+}
+
 static void *worker_main(void *argument) {
     stc_worker *self = argument;
     stc_worker_threads *workers = self->workers;
     stc_executor *executor = &self->executor;
     for (uint64_t done = 0;;) {
-        uint32_t seen = stc_event_count_read(&workers->task_given);
+        uint32_t seen = stc_event_count_read(wakeup_of(self));
         if (atomic_load(&workers->stopping))
             break;
         if (atomic_load(&workers->tasks_given) == done) {
-            stc_event_count_wait(&workers->task_given, seen, 0,
-                                 INFINITY); // idle, so nobody is kept waiting
+            idle(self, seen);
             continue;
         }
         stc_status status = workers->task(executor, workers->context);
@@ -77,6 +108,9 @@ static void *worker_main(void *argument) {
             stc_status_free(status);
         else
             stc_group_fail(executor->world, status);
+        if (thief_of(self) && workers->task == run_invocation) // others have no scratch for a thief
+            atomic_store(&thief_of(self)->waiting, true);
+        atomic_fetch_sub(&workers->busy, 1);
         atomic_store(&self->tasks_done, ++done);
         stc_event_count_notify(&workers->task_done);
     }
@@ -89,14 +123,13 @@ stc_status stc_worker_threads_run(stc_worker_threads *workers, stc_worker_task *
     STC_TRY(stc_worker_threads_status(workers));
     workers->task = task;
     workers->context = context;
+    for (int rank = 0; workers->options.steals_work && rank < workers->started; rank++)
+        atomic_store(&thief_of(&workers->members[rank])->waiting, false);
+    atomic_store(&workers->busy, workers->started);
     atomic_fetch_add(&workers->tasks_given, 1);
-    stc_event_count_notify(&workers->task_given);
+    wake_workers(workers);
     workers->failure = stc_watchdog_wait(workers);
     return stc_worker_threads_status(workers);
-}
-
-static stc_status run_invocation(stc_executor *executor, void *invocation) {
-    return stc_executor_run(executor, invocation);
 }
 
 stc_status stc_worker_threads_invoke(stc_worker_threads *workers, const stc_invocation *chain) {
@@ -240,7 +273,7 @@ void stc_worker_threads_destroy(stc_worker_threads *workers, void (*clean_up)(vo
     workers->clean_up = clean_up;
     workers->clean_up_context = context;
     atomic_store(&workers->stopping, true);
-    stc_event_count_notify(&workers->task_given);
+    wake_workers(workers);
     for (int rank = 0; rank < workers->started; rank++) {
         if (atomic_load(&workers->members[rank].executor.abandoned))
             pthread_detach(workers->members[rank].thread);

@@ -115,6 +115,35 @@ Test(pool, thieves_that_come_and_go_never_share_a_workers_scratch, .timeout = 60
     }
 }
 
+typedef struct late_thief {
+    stc_thief thief;
+    int runs[2][4]; // by worker and task
+} late_thief;
+
+// The thief starts to wait during the first task, and steals during the second.
+static void run_beside_late_thief(void *context, int64_t task, int worker) {
+    late_thief *late = context;
+    late->runs[worker][task]++;
+    if (task == 0)
+        atomic_store(&late->thief.waiting, true);
+    if (task == 1)
+        cr_assert(stc_thief_steal(&late->thief));
+}
+
+Test(pool, a_thief_joins_a_call_that_began_without_it) {
+    stc_event_count wakeup = {0};
+    late_thief late = {.thief.wakeup = &wakeup};
+    stc_pool *pool = NULL;
+    EXPECT_OK(
+        stc_pool_create(&(stc_pool_options){.thieves = &late.thief, .thief_count = 1}, &pool));
+    stc_pool_run(pool, 4, run_beside_late_thief, &late);
+    const int expected[2][4] = {{1, 1, 0, 1}, {0, 0, 1, 0}};
+    cr_assert_arr_eq(late.runs, expected, sizeof expected);
+    cr_assert_eq(stc_event_count_read(&wakeup), 1, "it must be woken");
+    cr_assert_not(stc_thief_steal(&late.thief));
+    stc_pool_destroy(pool);
+}
+
 Test(event_count, a_wait_stops_polling_and_ends_at_its_deadline) {
     stc_event_count wakeup = {0};
     double deadline = stc_clock_seconds() + 0.3;

@@ -8,6 +8,7 @@
 // it lasts some ten microseconds.
 enum {
     LEAST_WORK = 1 << 15,
+    MOST_WORK = 1 << 20, // in a task that a thief may be waiting to follow
     MULTIPLY_ADDS_PER_ELEMENT = 16,
     TASKS_PER_WORKER = 4, // so that a worker who starts late or runs slowly delays nobody
     LINE = 16,            // floats in a cache line, which two workers should not both write
@@ -55,6 +56,8 @@ void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args,
                    int64_t unit_work, int64_t multiple) {
     stc_workers workers = workers_for(cpu, units * unit_work);
     int64_t tasks = count_tasks(workers.count, units * unit_work, TASKS_PER_WORKER);
+    if (stc_pool_admits_thief(cpu->pool))
+        tasks = stc_max(tasks, units * unit_work / MOST_WORK);
     run_tasks(cpu, workers, kernel, args, units,
               stc_round_up(stc_divide_up(units, tasks), multiple));
 }
@@ -110,7 +113,8 @@ void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int6
 void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,
                       const float *addend, float *y) {
     stc_sum_rows_args args = {rows, columns, x, addend, y};
-    stc_cpu_share(cpu, cpu->isa->sum_rows, &args, columns, rows, LINE);
+    // Narrow tasks read memory badly, so their count does not grow with the rows.
+    stc_cpu_share(cpu, cpu->isa->sum_rows, &args, columns, stc_min(rows, MOST_WORK / 1024), LINE);
 }
 
 void stc_cpu_dropout(const stc_cpu *cpu, int64_t rows, int64_t columns, const uint64_t *keys,
@@ -163,6 +167,8 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_matmul *matmul) {
     int64_t ample_cells = outputs / AMPLE_CELL / workers.count;
     int64_t cells =
         count_tasks(workers.count, work, stc_max(1, stc_min(ample_cells, TASKS_PER_WORKER)));
+    if (stc_pool_admits_thief(cpu->pool)) // a cell has costs of its own, so it may be longer
+        cells = stc_max(cells, stc_min(outputs / AMPLE_CELL, work / MOST_WORK / 16));
     stc_matmul_args args = choose_grid(cpu->isa, matmul, cells);
     run_tasks(cpu, workers, cpu->isa->multiply, &args, args.grid_rows * args.grid_columns, 1);
 }
@@ -214,7 +220,7 @@ void stc_cpu_cross_entropy_gradient(const stc_cpu *cpu, stc_cpu_logits logits,
 // ---- Optimizers ----
 
 void stc_cpu_block_squares(const stc_cpu *cpu, int64_t count, const float *x, float *squares) {
-    stc_row_summary_args args = {count, STC_SQUARES_BLOCK, x, squares};
+    stc_squares_args args = {count, x, squares};
     int64_t blocks = stc_divide_up(count, STC_SQUARES_BLOCK);
     stc_cpu_share(cpu, cpu->isa->row_squares, &args, blocks, STC_SQUARES_BLOCK, 1);
 }

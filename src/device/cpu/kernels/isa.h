@@ -100,11 +100,11 @@ typedef struct stc_attention_args {
     int64_t span_length, piece_length;
 } stc_attention_args;
 
-typedef struct stc_row_summary_args { // a row; the last one may be cut short by `count`
-    int64_t count, columns;
+typedef struct stc_squares_args { // a block; the last one may be cut short by `count`
+    int64_t count;
     const float *x;
-    float *summaries;
-} stc_row_summary_args;
+    float *squares;
+} stc_squares_args;
 
 typedef struct stc_cross_entropy_args { // a row
     stc_cpu_logits logits;

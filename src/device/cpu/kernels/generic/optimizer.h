@@ -4,12 +4,29 @@
 
 #include "device/cpu/kernels/generic/vector.h"
 
+// As dot(x, x, STC_SQUARES_BLOCK). One stream with so little arithmetic outruns the processor's own
+// prefetching.
+INLINE float squares_of_block(const float *x, const float *ahead) {
+    vector sums[CHAINS] = {0};
+    for (int64_t i = 0; i < STC_SQUARES_BLOCK; i += CHAINED_LANES) {
+        prefetch_floats(ahead + i, CHAINED_LANES);
+        UNROLLED
+        for (int64_t j = 0; j < CHAINS; j++)
+            sums[j] = multiply_add(load(x + i + j * LANES), load(x + i + j * LANES), sums[j]);
+    }
+    return sum_chains(sums);
+}
+
 static void row_squares_kernel(const void *context, stc_range range, float *workspace) {
     (void)workspace;
-    const stc_row_summary_args *args = context;
-    for (int64_t row = range.begin; row < range.end; row++) {
-        const float *x = args->x + row * args->columns;
-        args->summaries[row] = dot(x, x, stc_min(args->columns, args->count - row * args->columns));
+    enum { AHEAD = 4 * STC_SQUARES_BLOCK };
+    const stc_squares_args *args = context;
+    for (int64_t i = range.begin; i < range.end; i++) {
+        const float *x = args->x + i * STC_SQUARES_BLOCK;
+        int64_t left = args->count - i * STC_SQUARES_BLOCK;
+        args->squares[i] = left >= AHEAD + STC_SQUARES_BLOCK
+                               ? squares_of_block(x, x + AHEAD)
+                               : dot(x, x, stc_min(STC_SQUARES_BLOCK, left));
     }
 }
 

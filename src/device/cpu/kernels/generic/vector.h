@@ -81,6 +81,13 @@ INLINE void store_sum_before(float *array, const float *addend, int64_t index, i
     store_before(array, index, end, addend ? load_before(addend, index, end) + x : x);
 }
 
+// Asks for the lines of `count` floats, a constant, to be brought into the second cache.
+INLINE void prefetch_floats(const float *from, int count) {
+    UNROLLED
+    for (int i = 0; i < count; i += LINE_FLOATS)
+        __builtin_prefetch(from + i, 0, 2);
+}
+
 INLINE const float *advance_optional(const float *array, int64_t count) {
     return array ? array + count : NULL;
 }
