@@ -81,8 +81,39 @@ typedef struct step_range {
     bool copies_out;
 } step_range;
 
+static inline __attribute__((always_inline)) void prefetch_value(const stc_executable *executable,
+                                                                 stc_value value) {
+    const stc_value_info *info = stc_info(executable->graph, value);
+    __builtin_prefetch(&info->type);
+    __builtin_prefetch(&info->storage);
+    __builtin_prefetch(&executable->places[stc_index(executable->graph, value)]);
+}
+
+// Since these steps last ran, kernels have pushed all that describes them out of the caches. Asked
+// for together, its lines arrive in the time of a few, where each step would wait for its own.
+// GCC drops a call of a function that only prefetches, so both are inlined.
+static inline __attribute__((always_inline)) void prefetch_steps(step_range s) {
+    const stc_step *first = s.executable->steps + s.first, *end = s.executable->steps + s.end;
+    for (const stc_step *step = first; step < end; step++) {
+        __builtin_prefetch(step->node);
+        __builtin_prefetch(step->node->outputs);
+        __builtin_prefetch(&step->node->checkpointing);
+        __builtin_prefetch(step->fused);
+    }
+    for (const stc_step *step = first; step < end; step++) {
+        const stc_node *node = step->node;
+        __builtin_prefetch(node->attributes);
+        for (int i = 0; i < node->input_count; i++)
+            prefetch_value(s.executable, node->inputs[i]);
+        for (int i = 0; i < node->output_count; i++)
+            prefetch_value(s.executable, node->outputs[i]);
+        prefetch_value(s.executable, step->extra);
+    }
+}
+
 static stc_status queue(step_range s, stc_device *device, const stc_frame *frame) {
     const stc_executable *executable = s.executable;
+    prefetch_steps(s);
     for (int step = s.first; step < s.end; step++)
         STC_TRY(run_step(executable, &executable->steps[step], device, frame));
     for (int i = 0; s.copies_out && i < executable->output_copies.count; i++) {
