@@ -3,8 +3,8 @@
 static const struct {
     int64_t rows, columns;
     float offset; // of the inputs, whose spread is about 1
-} shapes[] = {{0, 9, 0},  {2, 1, 0},    {5, 3, 0},     {3, 64, 0},
-              {7, 77, 1}, {2, 2500, 0}, {301, 259, 0}, {4, 384, 100}};
+} shapes[] = {{0, 9, 0},    {2, 1, 0},     {5, 3, 0},     {3, 64, 0},  {7, 77, 1},
+              {2, 2500, 0}, {301, 259, 0}, {4, 384, 100}, {39, 130, 0}};
 
 enum { VARIANTS = 2 * ADDEND_KINDS };
 
