@@ -125,9 +125,10 @@ if(STC_CUDA_FOUND AND NOT STC_SANITIZE)
         CUDA_VISIBILITY_PRESET hidden)
     target_include_directories(stagecoach_cuda_kernels PRIVATE include src)
 
-    # As on the host, only the source may fuse a multiply and an add.
+    # As on the host, only the source may fuse a multiply and an add. Every program holds the kernels,
+    # so they are compressed.
     target_compile_options(stagecoach_cuda_kernels PRIVATE
-        -fmad=false -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
+        -fmad=false -Xfatbin=-compress-all -Xcompiler=-fno-exceptions,-fno-threadsafe-statics
         $<$<BOOL:${STC_WERROR}>:--Werror=all-warnings>)
 
     get_target_property(runtime CUDA::cudart_static IMPORTED_LOCATION)

@@ -123,14 +123,37 @@ static stc_status read_stamps(stc_cuda_context *context, int count) {
 
 // ---- Waiting ----
 
+// In the words of the reference kernels.
+static stc_status describe_fault(stc_cuda_fault fault) {
+    switch (fault.kind) {
+    case STC_CUDA_BAD_POSITION:
+        return stc_fail(STC_FAILED,
+                        "token %" PRId64 " of row %" PRId64 " has position %" PRId64 ", but a "
+                        "position is 0 where a document begins, and else one more than the last",
+                        fault.position, fault.row, fault.index);
+    case STC_CUDA_LONG_DOCUMENT:
+        return stc_fail(STC_FAILED,
+                        "the document at token %" PRId64 " of row %" PRId64
+                        " is longer than the %" PRId64 " tokens given as `longest`",
+                        fault.position, fault.row, fault.limit);
+    case STC_CUDA_TOO_MANY_DOCUMENTS:
+        return stc_fail(STC_FAILED,
+                        "row %" PRId64 " has %" PRId64 " documents, more than the %" PRId64
+                        " given as `most`",
+                        fault.row, fault.index, fault.limit);
+    default:
+        return stc_fail(STC_FAILED,
+                        "the index at position %" PRId64 " is %" PRId64 ", outside 0 to %" PRId64,
+                        fault.position, fault.index, fault.limit - 1);
+    }
+}
+
 static stc_status report_fault(stc_cuda_context *context) {
     stc_cuda_fault fault = *context->fault_copy;
     if (!fault.raised)
         return STC_OK;
     stc_cuda_copy(&context->device, STC_STREAM_COMPUTE, context->queue.fault, NULL, sizeof fault);
-    return stc_fail(STC_FAILED,
-                    "the index at position %" PRId64 " is %" PRId64 ", outside 0 to %" PRId64,
-                    fault.position, fault.index, fault.limit - 1);
+    return describe_fault(fault);
 }
 
 stc_status stc_cuda_synchronize(stc_device *device) {

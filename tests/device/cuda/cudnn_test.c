@@ -1,13 +1,16 @@
 // Which attention goes to cuDNN, and that it gets the right operands.
 #include "device/cuda/launcher.h"
 
+#include "device/cuda/cudnn/chunk.h"
 #include "device/cuda/standin/standin.h"
+#include "device/meta.h"
 #include "ops/ops.h"
 #include "support/rig.h"
 
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 extern const stc_cuda_binding attention_in_chunks[];
@@ -17,6 +20,8 @@ typedef struct example {
     int rows, queries, sources, head_size; // with no sources, the three are packed
     bool causal, ragged;
     double dropout;
+    int window;
+    int longest; // of the documents; 0 for none
 } example;
 
 static const example usual = {STC_BF16, .rows = 2, .queries = 6, .head_size = 8, .causal = true};
@@ -36,19 +41,47 @@ static void give_lengths(example e, stc_tensor *inputs) {
     }
 }
 
+// Documents of the longest size and of 3 tokens take turns. The first row is empty, the second is
+// full, and the others end in padding.
+static void give_documents(example e, stc_tensor *inputs) {
+    inputs[STC_ATTENTION_LENGTHS] = lasting_tensor(STC_TYPE(STC_I32, e.rows));
+    inputs[STC_ATTENTION_POSITIONS] = lasting_tensor(STC_TYPE(STC_I32, e.rows, e.queries));
+    int32_t *lengths = inputs[STC_ATTENTION_LENGTHS].data;
+    int32_t *positions = inputs[STC_ATTENTION_POSITIONS].data;
+    for (int row = 0; row < e.rows; row++) {
+        lengths[row] = row ? e.queries / row : 0;
+        for (int t = 0; t < lengths[row]; t++)
+            positions[row * e.queries + t] = t % (e.longest + 3) % e.longest;
+    }
+}
+
+// The padding between their fields stays zero, as it is in a graph.
+static stc_attention_attributes *attributes_of(example e) {
+    static stc_attention_attributes attributes;
+    memset(&attributes, 0, sizeof attributes);
+    attributes.options.heads = 4;
+    attributes.options.key_heads = 2;
+    attributes.options.causal = e.causal;
+    attributes.options.scale = 0.3;
+    attributes.options.dropout = e.dropout;
+    attributes.options.window = e.window;
+    attributes.most = e.longest ? 2 * stc_divide_up(e.queries, e.longest + 3) : 0;
+    attributes.longest = e.longest;
+    return &attributes;
+}
+
 static stc_launch attention_of(example e) {
-    static stc_attention_options options;
-    options = (stc_attention_options){
-        .heads = 4, .key_heads = 2, .causal = e.causal, .scale = 0.3, .dropout = e.dropout};
     stc_tensor inputs[STC_ATTENTION_OUTPUT] = {random_tensor(
         STC_TYPE(e.dtype, e.rows, e.queries, (e.sources ? 4L : 8L) * e.head_size), 1)};
     for (int i = STC_ATTENTION_KEY; e.sources && i <= STC_ATTENTION_VALUE; i++)
         inputs[i] = random_tensor(STC_TYPE(e.dtype, e.rows, e.sources, 2L * e.head_size), 1 + i);
     if (e.ragged)
         give_lengths(e, inputs);
+    if (e.longest)
+        give_documents(e, inputs);
     if (e.dropout > 0)
         inputs[STC_ATTENTION_RANDOM_KEYS] = random_indices(STC_TYPE(STC_I64, e.rows), 1 << 30, 6);
-    return launch_of(&stc_op_attention, &options, inputs, STC_COUNT(inputs));
+    return launch_of(&stc_op_attention, attributes_of(e), inputs, STC_COUNT(inputs));
 }
 
 static stc_launch gradient_of(stc_launch forward) {
@@ -67,13 +100,17 @@ static int64_t expect_reference(example e, const stc_cuda_binding *bindings) {
     stc_launch launches[] = {attention_of(e), gradient_of(attention_of(e))};
     for (int i = 0; i < STC_COUNT(launches); i++) {
         stc_call expected = run_reference(launches[i]).call;
+        for (int j = 0; j < expected.output_count; j++) { // what is left unwritten must show
+            stc_tensor *output = &launches[i].call.outputs[j];
+            *output = random_tensor(output->type, 7);
+        }
         stc_call actual = run_on_gpu(device, launches[i], bindings).call;
         for (int j = 0; j < actual.output_count; j++)
             expect_close(&actual.outputs[j], &expected.outputs[j], rounding_of(e.dtype),
                          launches[i].op->name);
     }
     close_gpu(device);
-    cr_assert_eq(standin_count().objects, 0);
+    cr_assert(standin_count().objects == 0 && !standin_violation());
     return standin_count().fused_attentions - before;
 }
 
@@ -142,16 +179,127 @@ Test(cudnn, it_drops_what_the_reference_drops) {
     cr_assert_eq(expect_reference((example){STC_F16, 2, 5, 19, 8, .dropout = 0.5}, NULL), 2);
 }
 
-// The gradient of one row of a Llama, which has no memory.
-static stc_launch llama_gradient(int heads, int64_t tokens) {
-    static stc_attention_options options;
-    options = (stc_attention_options){.heads = heads, .key_heads = 8, .causal = true, .scale = 1};
+Test(cudnn, it_takes_windows_on_one_side_and_on_both) {
+    start(true, "1");
+    cr_assert_eq(
+        expect_reference((example){STC_BF16, 2, 11, 0, 8, .causal = true, .window = 4}, NULL), 2);
+    cr_assert_eq(expect_reference((example){STC_F16, 2, 11, 11, 8, .window = 3}, NULL), 2);
+    example wider_than_a_row = {STC_BF16, 3, 6, 6, 8, .ragged = true, .dropout = 0.2, .window = 6};
+    cr_assert_eq(expect_reference(wider_than_a_row, NULL), 2);
+}
+
+Test(cudnn, it_takes_documents_a_row_at_a_time_and_their_padding_comes_out_as_zeros) {
+    start(true, "1");
+    example packed = {STC_BF16, 3, 21, 0, 8, .causal = true, .longest = 5};
+    cr_assert_eq(expect_reference(packed, NULL), 3 + 3);
+    example long_ones = {STC_BF16, 3, 131, 0, 8, .causal = true, .longest = 70};
+    cr_assert_eq(expect_reference(long_ones, attention_in_chunks), 3 + 6);
+    example apart = {STC_F16, 4, 27, 27, 16, .window = 4, .longest = 9};
+    cr_assert_eq(expect_reference(apart, NULL), 4 + 4);
+}
+
+Test(cudnn, documents_beyond_their_bounds_are_reported_and_kept_from_it) {
+    start(true, "1");
+    const char *const messages[] = {"more than the 4 given as `most`", "longer than the 4 tokens",
+                                    "token 7 of row 1 has position 900"};
+    for (int i = 0; i < STC_COUNT(messages); i++) {
+        stc_device *device = open_gpu(0);
+        example e = {STC_BF16, 2, 21, 0, 8, .longest = 5};
+        stc_launch launch = attention_of(e);
+        stc_attention_attributes *attributes = attributes_of(e);
+        attributes->most = i == 0 ? 4 : attributes->most;
+        attributes->longest = i == 1 ? 4 : attributes->longest;
+        if (i == 2)
+            ((int32_t *)launch.call.inputs[STC_ATTENTION_POSITIONS].data)[21 + 7] = 900;
+        stc_choice choice = prepare_launch(device, &launch);
+        EXPECT_OK(device->backend->launch(device, &choice, &launch));
+        EXPECT_ERROR(device->backend->synchronize(device), STC_FAILED, messages[i]);
+        close_gpu(device);
+    }
+    cr_assert(!standin_violation() && standin_count().fused_attentions == 2L * STC_COUNT(messages));
+}
+
+Test(cudnn, a_plan_and_a_run_agree_on_the_gpus_that_take_documents) {
+    const int capabilities[] = {80, 89, 90, 100, 120};
+    example e = {STC_BF16, 2, 9, 0, 8, .causal = true, .longest = 5};
+    for (int i = 0; i < STC_COUNT(capabilities); i++) {
+        standin_reset((standin_options){.cudnn = true, .capability = capabilities[i]});
+        setenv("STAGECOACH_CUDNN", "", 1);
+        bool takes = capabilities[i] == 90 || capabilities[i] == 100;
+        cr_assert_eq(expect_reference(e, NULL), takes ? 4 : 0);
+        stc_launch launch = attention_of(e);
+        stc_status status =
+            stc_meta_backend.accelerator->check_cudnn(NULL, capabilities[i], &launch);
+        if (takes)
+            EXPECT_OK(status);
+        else
+            EXPECT_ERROR(status, STC_INVALID, "documents only on Hopper");
+    }
+}
+
+// ---- Nothing is ignored in silence ----
+
+static bool matters(const stc_launch *launch, const stc_cudnn_chunk *before) {
+    stc_cudnn_chunk after = stc_cudnn_chunk_of(launch);
+    const stc_cudnn_shape *x = &before->shape, *y = &after.shape;
+    return after.obstacle || x->rows != y->rows || x->queries != y->queries ||
+           x->heads != y->heads || x->key_heads != y->key_heads || x->scale != y->scale ||
+           x->gain != y->gain || x->causal != y->causal || x->window != y->window;
+}
+
+static bool lies_in(size_t byte, size_t offset, size_t bytes) {
+    return byte >= offset && byte < offset + bytes;
+}
+
+Test(cudnn, every_byte_of_the_attributes_changes_what_it_is_given_or_keeps_attention_from_it) {
+    const example examples[] = {{STC_BF16, 1, 256, 0, 8, .window = 9, .longest = 128},
+                                {STC_BF16, 1, 8, 0, 8, .dropout = 0.75}};
+    for (size_t byte = 0; byte < sizeof(stc_attention_attributes); byte++) {
+        // f32 loses the low bytes of the first two, and the last is only for the op's cost.
+        bool noticed = lies_in(byte, offsetof(stc_attention_options, scale), 4) ||
+                       lies_in(byte, offsetof(stc_attention_options, dropout), 4) ||
+                       lies_in(byte, offsetof(stc_attention_attributes, usual), 8);
+        for (int i = 0; i < STC_COUNT(examples); i++) {
+            stc_launch launch = attention_of(examples[i]);
+            stc_cudnn_chunk before = stc_cudnn_chunk_of(&launch);
+            cr_assert_null(before.obstacle);
+            ((unsigned char *)attributes_of(examples[i]))[byte] ^= 1U;
+            noticed |= matters(&launch, &before);
+        }
+        cr_expect(noticed, "cuDNN would ignore byte %zu of attention's attributes", byte);
+    }
+}
+
+Test(cudnn, an_operand_that_is_not_listed_keeps_attention_from_it) {
+    for (int input = STC_ATTENTION_PAST; input < STC_MAX_OPERANDS; input++) {
+        if (input == STC_ATTENTION_POSITIONS ||
+            (input >= STC_ATTENTION_OUTPUT && input <= STC_ATTENTION_DOUTPUT))
+            continue;
+        stc_launch launch = attention_of(usual);
+        for (int i = launch.call.input_count; i <= input; i++)
+            launch.call.absent |= 1U << launch.call.input_count++;
+        launch.call.absent &= ~(1U << input);
+        cr_expect_not_null(stc_cudnn_chunk_of(&launch).obstacle, "operand %d", input);
+    }
+}
+
+// ---- Real sizes, which have no memory ----
+
+// The gradient of one row of a Llama.
+static stc_launch llama_gradient(int heads, int64_t tokens, int64_t most, int64_t longest) {
+    stc_attention_attributes *attributes = attributes_of(usual);
+    attributes->options.heads = heads;
+    attributes->options.key_heads = 8;
+    attributes->most = most;
+    attributes->longest = longest;
     stc_tensor inputs[STC_ATTENTION_DOUTPUT + 1] = {
         {.type = STC_TYPE(STC_BF16, 1, tokens, 128L * (heads + 16))}};
     inputs[STC_ATTENTION_OUTPUT].type = inputs[STC_ATTENTION_DOUTPUT].type =
         STC_TYPE(STC_BF16, 1, tokens, 128L * heads);
     inputs[STC_ATTENTION_LOG_SUM_EXP].type = STC_TYPE(STC_F32, 1, heads, tokens);
-    return launch_of(&stc_op_attention_gradient, &options, inputs, STC_COUNT(inputs));
+    if (most)
+        inputs[STC_ATTENTION_POSITIONS].type = STC_TYPE(STC_I32, 1, tokens);
+    return launch_of(&stc_op_attention_gradient, attributes, inputs, STC_COUNT(inputs));
 }
 
 static stc_status prepare_and_check(stc_launch launch) {
@@ -168,14 +316,40 @@ static stc_status prepare_and_check(stc_launch launch) {
 
 Test(cudnn, llamas_long_rows_stay_on_it_and_longer_ones_say_why_not) {
     start(true, "1");
-    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192)));
-    EXPECT_OK(prepare_and_check(llama_gradient(64, 8192)));
-    EXPECT_OK(prepare_and_check(llama_gradient(56, 13001)));
-    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 32768)), STC_INVALID,
+    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 0, 0)));
+    EXPECT_OK(prepare_and_check(llama_gradient(64, 8192, 0, 0)));
+    EXPECT_OK(prepare_and_check(llama_gradient(56, 13001, 0, 0)));
+    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 32768, 0, 0)), STC_INVALID,
                  "STAGECOACH_CUDNN is 1, but for rows this long");
     start(true, "");
-    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 32768)), STC_INVALID, "over 4 GiB");
+    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 32768, 0, 0)), STC_INVALID, "over 4 GiB");
 }
+
+Test(cudnn, so_do_llamas_documents) {
+    start(true, "1");
+    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 16, 2048)));
+    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 4, 8192)));
+    start(true, "");
+    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 8192, 64, 2048)), STC_INVALID,
+                 "so many documents");
+    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 8192, 4, 0)), STC_INVALID, "needs bounds");
+}
+
+Test(cudnn, documents_in_rows_of_sixteen_lengths_share_a_few_plans) {
+    start(true, "1");
+    stc_device *device = open_gpu(0);
+    int64_t before = standin_count().objects;
+    for (int64_t tokens = 4352; tokens <= 8192; tokens += 256) {
+        stc_launch launch = llama_gradient(32, tokens, tokens / 256, 1000);
+        stc_choice choice;
+        cr_assert(device->backend->choose(&launch, &choice));
+        EXPECT_OK(device->backend->accelerator->prepare(device, &choice, &launch));
+    }
+    cr_assert_eq(standin_count().objects - before, 2);
+    close_gpu(device);
+}
+
+// ---- Falling back ----
 
 Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
     start(true, "1");
@@ -184,6 +358,10 @@ Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
         {STC_BF16, 2, 6, 0, 12, .causal = true},
         {STC_BF16, 2, 3, 6, 8, .causal = true},
         {STC_BF16, 2, 1, 6, 8, .causal = false},
+        {STC_BF16, 2, 3, 6, 8, .window = 2},
+        {STC_BF16, 2, 6, 6, 8, .ragged = true, .window = 2},
+        {STC_BF16, 2, 6, 0, 8, .dropout = 0.2, .window = 2},
+        {STC_BF16, 2, 9, 0, 8, .dropout = 0.2, .longest = 4},
     };
     for (int i = 0; i < STC_COUNT(others); i++)
         cr_assert_eq(expect_reference(others[i], NULL), 0, "example %d", i);

@@ -43,14 +43,47 @@ Test(cuda_linked, cudnns_frontend_accepts_our_graphs) {
         {1, 8192, 8192, 4, 1, 128, 4096, 1024, 4096, 0.1F, .bf16 = true, .causal = true},
         {8, 1024, 1024, 12, 12, 64, 2304, 2304, 768, 0.125F, 1.1F, .causal = true, .drops = true},
         {8, 100, 100, 12, 12, 64, 768, 768, 768, 0.125F, 1.1F, .drops = true, .has_lengths = true},
+        // Windows on one side and on both.
+        {1, 8192, 8192, 4, 1, 128, 4096, 1024, 4096, 0.1F, .window = 4096, .causal = true},
+        {4, 512, 512, 12, 12, 64, 2304, 2304, 768, 0.125F, .window = 65},
     };
     stc_cudnn_problem problem;
     for (int i = 0; i < 4 * STC_COUNT(shapes); i++) {
         shapes[i / 4].gradient = i % 2;
+        shapes[i / 4].dkey_stride = shapes[i / 4].query_stride;
         cr_assert(module->check(&shapes[i / 4], i / 2 % 2 ? 90 : 80, &problem), "%s", problem.text);
     }
     shapes[2].head_size = 4;
     cr_assert(!module->check(&shapes[2], 90, &problem) && strstr(problem.text, "multiple of 8"));
+}
+
+Test(cuda_linked, cudnns_frontend_accepts_documents_where_we_expect_it_to) {
+    if (!HAS_CUDNN)
+        cr_skip_test("this build has no cuDNN");
+    const stc_cudnn_module *module = NULL;
+    stc_cudnn_problem problem;
+    EXPECT_OK(stc_cudnn_load(&module));
+    stc_cudnn_shape shape = {24,
+                             1024,
+                             1024,
+                             8,
+                             2,
+                             128,
+                             6144,
+                             6144,
+                             4096,
+                             0.1F,
+                             .dkey_stride = 6144,
+                             .bf16 = true,
+                             .has_lengths = true,
+                             .ragged = true};
+    for (unsigned i = 0; i < 16; i++) {
+        shape.gradient = i & 1U;
+        shape.causal = i & 2U;
+        shape.window = i & 4U ? 512 : 0;
+        cr_assert(module->check(&shape, i & 8U ? 100 : 90, &problem), "%u: %s", i, problem.text);
+    }
+    cr_assert(!module->check(&shape, 80, &problem) && strstr(problem.text, "only on Hopper"));
 }
 
 // cuDNN compiles its attention with NVRTC, which needs no GPU for that.

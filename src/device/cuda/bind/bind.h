@@ -3,6 +3,7 @@
 #define STC_DEVICE_CUDA_BIND_BIND_H
 
 #include "device/cuda/binding.h"
+#include "device/cuda/kernels/attention/attention.h"
 #include "device/cuda/kernels/kernels.h"
 
 enum {
@@ -25,7 +26,7 @@ bool stc_cuda_takes_floats(const stc_launch *launch, stc_choice *choice);
 // Where the first output goes, under a fusion that adds or under none.
 stc_cuda_result stc_cuda_result_of(const stc_launch *launch);
 
-// The operands of attention or of its gradient, and those that only the gradient has.
+// The operands of attention or of a gradient of it, and those that only the gradient has.
 stc_cuda_attention stc_cuda_attention_of(const stc_launch *launch);
 stc_cuda_attention_gradients stc_cuda_attention_gradients_of(const stc_launch *launch);
 

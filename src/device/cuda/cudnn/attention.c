@@ -4,6 +4,8 @@
 //
 // cuDNN would draw random numbers of its own, so it gets dropout as a mask made of ours. It may
 // read keys beyond a row's length, which can hold anything, so it gets copies with zeros there.
+// Documents need no copies: it gets them a row at a time, as ragged sequences with no gaps, and
+// cannot know that anything follows the last.
 #include "device/cuda/bind/bind.h"
 
 #include "device/cuda/context.h"
@@ -28,8 +30,10 @@ static stc_status prepare(const stc_cuda_queue *queue, const stc_launch *launch)
 
 // One launch on cuDNN.
 typedef struct work {
+    const stc_cuda_queue *queue;
     stc_cuda_attention whole;
     stc_cuda_attention_gradients gradients;
+    const void *key, *value; // the whole's own, or their copies
     stc_cudnn_chunk chunk;
     void *plan;
     char *workspace;
@@ -42,34 +46,44 @@ static void *advanced(const void *operand, int64_t elements) {
 
 static void find_operands(const work *w, int64_t row, int64_t head, void **operands) {
     const stc_cuda_attention *a = &w->whole;
+    int64_t key_column = head * a->key_heads / a->heads * a->head_size;
     int64_t query = row * a->queries * a->query_stride + head * a->head_size;
-    int64_t key = row * a->sources * a->key_stride + head * a->key_heads / a->heads * a->head_size;
+    int64_t key = row * a->sources * w->chunk.shape.key_stride + key_column;
+    int64_t dkey = row * a->sources * a->key_stride + key_column;
     int64_t output = (row * a->queries * a->heads + head) * a->head_size;
     operands[STC_CUDNN_QUERY] = advanced(a->query, query);
-    operands[STC_CUDNN_KEY] = advanced(a->key, key);
-    operands[STC_CUDNN_VALUE] = advanced(a->value, key);
+    operands[STC_CUDNN_KEY] = advanced(w->key, key);
+    operands[STC_CUDNN_VALUE] = advanced(w->value, key);
     operands[STC_CUDNN_OUTPUT] = advanced(a->output, output);
     operands[STC_CUDNN_LOG_SUM_EXP] = a->log_sum_exp + (row * a->heads + head) * a->queries;
     operands[STC_CUDNN_DOUTPUT] = advanced(w->gradients.output, output);
     operands[STC_CUDNN_DQUERY] = advanced(w->gradients.query, query);
-    operands[STC_CUDNN_DKEY] = advanced(w->gradients.key, key);
-    operands[STC_CUDNN_DVALUE] = advanced(w->gradients.value, key);
+    operands[STC_CUDNN_DKEY] = advanced(w->gradients.key, dkey);
+    operands[STC_CUDNN_DVALUE] = advanced(w->gradients.value, dkey);
 }
 
-static stc_status attend_chunk(const stc_cuda_queue *queue, const work *w, int64_t row, int head) {
+static stc_status execute(const work *w, void *const *operands) {
+    STC_TRY(stc_cuda_status(cudaGetLastError(), "cudaLaunchKernel"));
+    return stc_cudnn_run(stc_context_of_queue(w->queue)->cudnn, w->plan, operands, w->workspace,
+                         w->queue->stream);
+}
+
+// ---- Rows of one document each ----
+
+static stc_status attend_chunk(const work *w, int64_t row, int head) {
     const stc_cudnn_shape *shape = &w->chunk.shape;
     stc_cuda_attention_chunk part = {row, shape->rows, head, (int)shape->heads};
     void *operands[STC_CUDNN_OPERANDS] = {0};
     find_operands(w, row, head, operands);
     if (shape->drops) {
         operands[STC_CUDNN_DROPOUT_MASK] = w->workspace + w->chunk.mask;
-        stc_cuda_dropout_mask(queue, &w->whole, part, stc_cudnn_mask_stride(shape),
+        stc_cuda_dropout_mask(w->queue, &w->whole, part, stc_cudnn_mask_stride(shape),
                               operands[STC_CUDNN_DROPOUT_MASK]);
     }
     if (shape->has_lengths) {
         operands[STC_CUDNN_QUERY_LENGTHS] = w->workspace + w->chunk.query_lengths;
         operands[STC_CUDNN_SOURCE_LENGTHS] = w->workspace + w->chunk.source_lengths;
-        stc_cuda_sequence_lengths(queue, &w->whole, part, operands[STC_CUDNN_QUERY_LENGTHS],
+        stc_cuda_sequence_lengths(w->queue, &w->whole, part, operands[STC_CUDNN_QUERY_LENGTHS],
                                   operands[STC_CUDNN_SOURCE_LENGTHS]);
     }
     stc_cuda_rows own = {operands[STC_CUDNN_LOG_SUM_EXP], 1, stc_cudnn_log_sum_exp_bytes(shape),
@@ -78,40 +92,89 @@ static stc_status attend_chunk(const stc_cuda_queue *queue, const work *w, int64
     if (w->chunk.log_sum_exp)
         operands[STC_CUDNN_LOG_SUM_EXP] = aligned.data = w->workspace + w->chunk.log_sum_exp;
     if (aligned.data != own.data && shape->gradient)
-        stc_cuda_pad(queue, aligned, own);
-    STC_TRY(stc_cuda_status(cudaGetLastError(), "cudaLaunchKernel"));
-    STC_TRY(stc_cudnn_run(stc_context_of_queue(queue)->cudnn, w->plan, operands, w->workspace,
-                          queue->stream));
+        stc_cuda_pad(w->queue, aligned, own);
+    STC_TRY(execute(w, operands));
     if (aligned.data != own.data && !shape->gradient)
-        stc_cuda_pad(queue, own, aligned);
+        stc_cuda_pad(w->queue, own, aligned);
+    return STC_OK;
+}
+
+static stc_status attend_rows(work *w) {
+    const stc_cudnn_shape *shape = &w->chunk.shape;
+    if (shape->has_lengths) {
+        char *key = w->workspace + w->chunk.key, *value = w->workspace + w->chunk.value;
+        stc_cuda_copy_sources(w->queue, &w->whole, key, value);
+        w->key = key;
+        w->value = value;
+    }
+    for (int64_t row = 0; row < w->whole.rows; row += shape->rows)
+        for (int head = 0; head < w->whole.heads; head += (int)shape->heads)
+            STC_TRY(attend_chunk(w, row, head));
+    if (shape->has_lengths && shape->gradient)
+        stc_cuda_clear_padding(w->queue, &w->whole, &w->gradients);
+    return STC_OK;
+}
+
+// ---- Documents ----
+
+static stc_cuda_sequences list_sequences(const work *w) {
+    const stc_cudnn_shape *shape = &w->chunk.shape;
+    stc_cuda_sequences sequences = {
+        .count = stc_cudnn_sequences_stride(shape),
+        .lengths = (void *)(w->workspace + w->chunk.query_lengths),
+        .strides = {shape->query_stride, shape->key_stride, shape->output_stride, shape->heads}};
+    for (int i = 0; i < STC_COUNT(sequences.offsets); i++)
+        sequences.offsets[i] = (void *)(w->workspace + w->chunk.offsets[i]);
+    stc_cuda_list_sequences(w->queue, &w->whole, &sequences);
+    return sequences;
+}
+
+static void find_sequences(const stc_cuda_sequences *sequences, int64_t row, void **operands) {
+    int64_t first = row * sequences->count;
+    operands[STC_CUDNN_QUERY_LENGTHS] = sequences->lengths + first;
+    operands[STC_CUDNN_SOURCE_LENGTHS] = sequences->lengths + first;
+    operands[STC_CUDNN_QUERY_OFFSETS] = sequences->offsets[0] + first;
+    operands[STC_CUDNN_KEY_OFFSETS] = sequences->offsets[1] + first;
+    operands[STC_CUDNN_VALUE_OFFSETS] = sequences->offsets[1] + first;
+    operands[STC_CUDNN_OUTPUT_OFFSETS] = sequences->offsets[2] + first;
+    operands[STC_CUDNN_LOG_SUM_EXP_OFFSETS] = sequences->offsets[3] + first;
+}
+
+static stc_status attend_documents(work *w) {
+    const stc_cudnn_shape *shape = &w->chunk.shape;
+    w->whole = stc_cuda_find_documents(w->queue, &w->whole, w->workspace + w->chunk.documents);
+    stc_cuda_sequences sequences = list_sequences(w);
+    stc_cuda_token_major log_sum_exp = {(void *)(w->workspace + w->chunk.log_sum_exp),
+                                        (int)shape->heads,
+                                        stc_cudnn_token_major_stride(shape, w->whole.queries)};
+    if (shape->gradient)
+        stc_cuda_transpose_log_sum_exp(w->queue, &w->whole, log_sum_exp, false);
+    for (int64_t index = 0; index < w->whole.rows * w->whole.heads; index += shape->heads) {
+        void *operands[STC_CUDNN_OPERANDS] = {0};
+        find_operands(w, index / w->whole.heads, index % w->whole.heads, operands);
+        find_sequences(&sequences, index / w->whole.heads, operands);
+        operands[STC_CUDNN_LOG_SUM_EXP] =
+            log_sum_exp.data + index / shape->heads * log_sum_exp.chunk_stride;
+        STC_TRY(execute(w, operands));
+    }
+    if (!shape->gradient)
+        stc_cuda_transpose_log_sum_exp(w->queue, &w->whole, log_sum_exp, true);
+    stc_cuda_clear_padding(w->queue, &w->whole, shape->gradient ? &w->gradients : NULL);
     return STC_OK;
 }
 
 static stc_status attend(const stc_cuda_queue *queue, const stc_launch *launch) {
-    work w = {.whole = stc_cuda_attention_of(launch), .chunk = stc_cudnn_chunk_of(launch)};
+    work w = {queue, stc_cuda_attention_of(launch), .chunk = stc_cudnn_chunk_of(launch)};
     w.plan = stc_cudnn_find_plan(stc_context_of_queue(queue)->cudnn, &w.chunk);
     if (!w.plan)
         return stc_cuda_choose_kernel(launch, &(stc_choice){0})->run(queue, launch);
-
-    const stc_cudnn_shape *shape = &w.chunk.shape;
+    w.key = w.whole.key;
+    w.value = w.whole.value;
     w.workspace = launch->shared;
     w.workspace += -(uintptr_t)w.workspace % STC_CUDNN_WORKSPACE_ALIGNMENT;
-    if (shape->gradient)
+    if (w.chunk.shape.gradient)
         w.gradients = stc_cuda_attention_gradients_of(launch);
-    if (shape->has_lengths) {
-        stc_cuda_mask_sources(queue, &w.whole, w.whole.key, w.workspace + w.chunk.key);
-        stc_cuda_mask_sources(queue, &w.whole, w.whole.value, w.workspace + w.chunk.value);
-        w.whole.key = w.workspace + w.chunk.key;
-        w.whole.value = w.workspace + w.chunk.value;
-    }
-    for (int64_t row = 0; row < w.whole.rows; row += shape->rows)
-        for (int head = 0; head < w.whole.heads; head += (int)shape->heads)
-            STC_TRY(attend_chunk(queue, &w, row, head));
-    if (shape->has_lengths && shape->gradient) {
-        stc_cuda_mask_sources(queue, &w.whole, w.gradients.key, w.gradients.key);
-        stc_cuda_mask_sources(queue, &w.whole, w.gradients.value, w.gradients.value);
-    }
-    return STC_OK;
+    return w.chunk.shape.ragged ? attend_documents(&w) : attend_rows(&w);
 }
 
 static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {

@@ -1,7 +1,10 @@
 #include "device/cuda/cudnn/chunk.h"
 
 #include "base/integer.h"
+#include "device/cuda/kernels/attention/attention.h"
 #include "ops/ops.h"
+
+#include <string.h>
 
 // A chunk is the largest that needs no more than this. If none is so small, it is the smallest,
 // which may need four times as much. A test makes this small.
@@ -10,17 +13,20 @@
 #endif
 static const int64_t most_workspace_bytes = (int64_t)4 * USUAL_WORKSPACE_BYTES;
 
+enum { TILE = 128 };
+
 // To repeat its bits, the gradient keeps every score's gradient in 16 bits. It also sums the
 // gradients of up to three operands in f32, for every head. All of that is in whole tiles.
 int64_t stc_cudnn_workspace_bytes(const stc_cudnn_shape *shape) {
-    enum { TILE = 128, HEAD_TILE = 64, SMALL_THINGS = 1 << 20 };
+    enum { HEAD_TILE = 64, SMALL_THINGS = 1 << 20, FOR_EACH_SEQUENCE = 2048 };
     int64_t queries = stc_round_up(shape->queries, TILE);
     int64_t sources = stc_round_up(shape->sources, TILE);
     int64_t head_bytes =
         stc_size_add(stc_size_multiply(2 * queries, sources),
                      4 * (queries + 2 * sources) * (stc_round_up(shape->head_size, HEAD_TILE) + 1));
     int64_t bytes = stc_size_multiply(shape->rows * shape->heads, head_bytes);
-    return SMALL_THINGS + (shape->gradient ? bytes : 0);
+    return stc_size_add(SMALL_THINGS + (shape->ragged ? shape->rows * FOR_EACH_SEQUENCE : 0),
+                        shape->gradient ? bytes : 0);
 }
 
 static int64_t mask_bytes(const stc_cudnn_shape *shape) {
@@ -33,12 +39,22 @@ static int64_t chunk_bytes(const stc_cudnn_shape *shape) {
     return stc_size_add(stc_cudnn_workspace_bytes(shape), mask_bytes(shape));
 }
 
+// The first of 1, 2, 3, 4, 6, 8, 12 and so on that is no smaller.
+static int64_t round_up_coarsely(int64_t count) {
+    int64_t power = 1;
+    while (power < count)
+        power *= 2;
+    return power / 4 * 3 >= count ? power / 4 * 3 : power;
+}
+
+// The bounds on documents are rounded up, so that rows of many lengths share a few plans.
 static stc_cudnn_shape whole_shape(const stc_launch *launch) {
     const stc_call *call = &launch->call;
-    const stc_attention_options *options = call->attributes;
+    const stc_attention_attributes *attributes = call->attributes;
+    const stc_attention_options *options = &attributes->options;
     stc_attention_shape whole = stc_attention_shape_of(call);
     bool drops = stc_call_has(call, STC_ATTENTION_RANDOM_KEYS);
-    return (stc_cudnn_shape){
+    stc_cudnn_shape shape = {
         .rows = whole.rows,
         .queries = whole.queries,
         .sources = whole.sources,
@@ -50,40 +66,121 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
         .output_stride = options->heads * whole.head_size,
         .scale = (float)options->scale,
         .gain = drops ? (float)(1 / (1 - options->dropout)) : 1,
+        .dkey_stride = whole.key.stride,
         .bf16 = call->inputs[STC_ATTENTION_QUERY].type.dtype == STC_BF16,
         .causal = options->causal,
         .drops = drops,
         .has_lengths = stc_call_has(call, STC_ATTENTION_LENGTHS),
+        .ragged = stc_call_has(call, STC_ATTENTION_POSITIONS),
         .gradient = launch->op == &stc_op_attention_gradient,
     };
+    int64_t longest = stc_max(whole.queries, whole.sources);
+    if (shape.ragged) {
+        longest = stc_min(attributes->longest, longest);
+        shape.rows = round_up_coarsely(stc_min(attributes->most, whole.queries));
+        shape.queries = shape.sources = TILE * round_up_coarsely(stc_divide_up(longest, TILE));
+        shape.has_lengths = true;
+    } else if (shape.has_lengths) {
+        shape.key_stride = options->key_heads * whole.head_size; // of the copies
+    }
+    shape.window = options->window < longest ? options->window : 0; // or it hides nothing
+    return shape;
+}
+
+// ---- What cuDNN is given. Whatever is not listed here keeps an attention from it. ----
+
+static bool has_only_listed_operands(const stc_call *call) {
+    static const int listed[] = {
+        STC_ATTENTION_QUERY,       STC_ATTENTION_KEY,         STC_ATTENTION_VALUE,
+        STC_ATTENTION_RANDOM_KEYS, STC_ATTENTION_LENGTHS,     STC_ATTENTION_POSITIONS,
+        STC_ATTENTION_OUTPUT,      STC_ATTENTION_LOG_SUM_EXP, STC_ATTENTION_DOUTPUT};
+    int others = 0;
+    for (int input = 0; input < call->input_count; input++)
+        others += stc_call_has(call, input);
+    for (int i = 0; i < STC_COUNT(listed); i++)
+        others -= stc_call_has(call, listed[i]);
+    return others == 0;
+}
+
+// Every other byte must be zero. That includes the padding, where a new field might go.
+static bool has_only_listed_attributes(const stc_attention_attributes *attributes) {
+#define FIELD(name)                                                                                \
+    { offsetof(stc_attention_attributes, name), sizeof attributes->name }
+    static const struct {
+        size_t offset, bytes;
+    } listed[] = {FIELD(options.heads), FIELD(options.key_heads), FIELD(options.causal),
+                  FIELD(options.scale), FIELD(options.dropout),   FIELD(options.window),
+                  FIELD(most),          FIELD(longest),           FIELD(usual)};
+#undef FIELD
+    unsigned char others[sizeof *attributes], zeros[sizeof *attributes] = {0};
+    memcpy(others, attributes, sizeof others);
+    for (int i = 0; i < STC_COUNT(listed); i++)
+        memset(others + listed[i].offset, 0, listed[i].bytes);
+    return memcmp(others, zeros, sizeof others) == 0;
+}
+
+static const char *name_unlisted(const stc_call *call) {
+    const stc_attention_options *options = call->attributes;
+    if (stc_call_has(call, STC_ATTENTION_PAST) || stc_call_has(call, STC_ATTENTION_SLOTS))
+        return "cuDNN is not given a key/value cache";
+    if (stc_call_has(call, STC_ATTENTION_SCORE_BIAS) ||
+        stc_call_has(call, STC_ATTENTION_DISTANCE_BIAS))
+        return "cuDNN is not given a bias";
+    return options->soft_cap != 0
+               ? "cuDNN is not given a soft cap"
+               : "cuDNN is not given one of this attention's options or operands";
 }
 
 static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whole) {
+    const stc_attention_attributes *attributes = call->attributes;
+    stc_attention_shape own = stc_attention_shape_of(call);
     if (stc_dtype_bytes(call->inputs[STC_ATTENTION_QUERY].type.dtype) != 2)
         return "cuDNN takes only bf16 and fp16";
-    if (stc_call_has(call, STC_ATTENTION_PAST) || stc_call_has(call, STC_ATTENTION_SLOTS))
-        return "cuDNN is not given a key/value cache";
-    if (!stc_attention_is_plain(call))
-        return "cuDNN is not given documents, a window, a soft cap or a bias";
-    if (whole->head_size % 8)
+    if (!has_only_listed_operands(call) || !has_only_listed_attributes(attributes))
+        return name_unlisted(call);
+    if (own.head_size % 8)
         return "cuDNN needs a head size that is a multiple of 8";
-    if (whole->rows < 1 || whole->queries < 2)
+    if (own.rows < 1 || own.queries < 2)
         return "cuDNN needs rows of two tokens or more";
-    if (whole->causal && whole->queries != whole->sources)
-        return "cuDNN is given a causal mask only with as many keys as queries";
+    if ((whole->causal || whole->window) && own.queries != own.sources)
+        return "cuDNN is given a causal mask or a window only with as many keys as queries";
+    if (whole->ragged && (!attributes->most || !attributes->longest))
+        return "cuDNN needs bounds on the documents' count and length";
+    if (whole->drops && (whole->ragged || whole->window))
+        return "cuDNN is not given dropout together with documents or a window";
+    if (whole->window && whole->has_lengths && !whole->ragged) // a query could see no key
+        return "cuDNN is given a window over rows with lengths only if they are documents";
     return NULL;
 }
 
-// Goes through the chunks from the largest down.
+// ---- Chunks ----
+
+// Goes through the chunks from the largest down. A row's documents stay together, since the host
+// does not know how many there are, and most chunks of them would be empty.
 static stc_cudnn_shape choose_shape(const stc_cudnn_shape *whole) {
     stc_cudnn_shape chosen = *whole, chunk = *whole;
-    while (chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES && chunk.rows * chunk.key_heads > 1) {
-        --*(chunk.rows > 1 ? &chunk.rows : &chunk.key_heads);
+    int64_t fewest_rows = whole->ragged ? whole->rows : 1;
+    while (chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES &&
+           (chunk.rows > fewest_rows || chunk.key_heads > 1)) {
+        --*(chunk.rows > fewest_rows ? &chunk.rows : &chunk.key_heads);
         chunk.heads = chunk.key_heads * (whole->heads / whole->key_heads);
         if (whole->rows % chunk.rows == 0 && whole->key_heads % chunk.key_heads == 0)
             chosen = chunk;
     }
     return chosen;
+}
+
+// Documents that are mostly far shorter than their bound take little time on any kernel, and so are
+// not worth more than the usual workspace.
+static const char *lack_of_workspace(const stc_cudnn_shape *chunk, int64_t tokens) {
+    if (chunk_bytes(chunk) <= USUAL_WORKSPACE_BYTES)
+        return NULL;
+    if (chunk->ragged && chunk->rows * chunk->queries > 4 * tokens)
+        return "for so many documents beside such long ones, cuDNN would need over 1 GiB of "
+               "workspace";
+    return chunk_bytes(chunk) > most_workspace_bytes
+               ? "for rows this long, cuDNN would need over 4 GiB of workspace"
+               : NULL;
 }
 
 static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {
@@ -92,29 +189,49 @@ static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {
     return offset;
 }
 
+static void set_aside_for_rows(stc_cudnn_chunk *chunk, const stc_cudnn_shape *whole) {
+    const stc_cudnn_shape *shape = &chunk->shape;
+    bool is_whole = shape->rows == whole->rows && shape->heads == whole->heads;
+    if (!is_whole && stc_cudnn_log_sum_exp_bytes(shape) % STC_CUDNN_ALIGNMENT)
+        chunk->log_sum_exp = set_aside(chunk, stc_cudnn_log_sum_exp_bytes(shape));
+    chunk->mask = set_aside(chunk, mask_bytes(shape));
+    if (!whole->has_lengths)
+        return;
+    int64_t key_bytes = 2 * whole->rows * whole->sources * whole->key_stride;
+    chunk->query_lengths = set_aside(chunk, 4 * shape->rows);
+    chunk->source_lengths = set_aside(chunk, 4 * shape->rows);
+    chunk->key = set_aside(chunk, key_bytes);
+    chunk->value = set_aside(chunk, key_bytes);
+}
+
+static void set_aside_for_documents(stc_cudnn_chunk *chunk, int64_t rows, int64_t tokens,
+                                    int64_t heads) {
+    int64_t chunks = rows * (heads / chunk->shape.heads);
+    int64_t sequences = rows * stc_cudnn_sequences_stride(&chunk->shape);
+    chunk->log_sum_exp =
+        set_aside(chunk, 4 * chunks * stc_cudnn_token_major_stride(&chunk->shape, tokens));
+    chunk->documents = set_aside(chunk, stc_cuda_documents_workspace(rows, tokens));
+    chunk->query_lengths = set_aside(chunk, 4 * sequences);
+    for (int i = 0; i < STC_COUNT(chunk->offsets); i++)
+        chunk->offsets[i] = set_aside(chunk, 8 * sequences);
+}
+
 stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch) {
+    stc_attention_shape own = stc_attention_shape_of(&launch->call);
     stc_cudnn_shape whole = whole_shape(launch);
     stc_cudnn_chunk chunk = {.obstacle = obstacle_of(&launch->call, &whole)};
     if (chunk.obstacle)
         return chunk;
     chunk.shape = choose_shape(&whole);
-    if (chunk_bytes(&chunk.shape) > most_workspace_bytes)
-        return (stc_cudnn_chunk){.obstacle =
-                                     "for rows this long, cuDNN would need over 4 GiB of workspace",
-                                 .too_long = true};
+    const char *lack = lack_of_workspace(&chunk.shape, own.queries);
+    if (lack)
+        return (stc_cudnn_chunk){.obstacle = lack, .too_long = true};
 
     set_aside(&chunk, stc_cudnn_workspace_bytes(&chunk.shape));
-    bool is_whole = chunk.shape.rows == whole.rows && chunk.shape.heads == whole.heads;
-    if (!is_whole && stc_cudnn_log_sum_exp_bytes(&chunk.shape) % STC_CUDNN_ALIGNMENT)
-        chunk.log_sum_exp = set_aside(&chunk, stc_cudnn_log_sum_exp_bytes(&chunk.shape));
-    chunk.mask = set_aside(&chunk, mask_bytes(&chunk.shape));
-    if (whole.has_lengths) {
-        int64_t key_bytes = stc_type_bytes(launch->call.inputs[STC_ATTENTION_KEY].type);
-        chunk.query_lengths = set_aside(&chunk, 4 * chunk.shape.rows);
-        chunk.source_lengths = set_aside(&chunk, 4 * chunk.shape.rows);
-        chunk.key = set_aside(&chunk, key_bytes);
-        chunk.value = set_aside(&chunk, key_bytes);
-    }
+    if (whole.ragged)
+        set_aside_for_documents(&chunk, own.rows, own.queries, whole.heads);
+    else
+        set_aside_for_rows(&chunk, &whole);
     chunk.workspace_bytes += STC_CUDNN_WORKSPACE_ALIGNMENT; // to align its start
     return chunk;
 }
@@ -125,5 +242,5 @@ const char *stc_cudnn_known_obstacle(const stc_cudnn_shape *shape, int capabilit
         return "cuDNN takes heads of up to 128, or 256 on Hopper";
     if (shape->drops && shape->gradient && capability >= BLACKWELL)
         return "on Blackwell, cuDNN's gradient does not repeat its bits under dropout";
-    return NULL;
+    return shape->ragged ? stc_cudnn_ragged_obstacle(capability) : NULL;
 }

@@ -7,17 +7,20 @@
 #include "device/device.h"
 
 // The chunks of a launch are equal, and so share a plan. Each has whole rows, or some of one row's
-// key heads with their queries' heads.
+// key heads with their queries' heads. With documents, a chunk never has more than one of our rows,
+// and the rows of its shape are that row's documents.
 typedef struct stc_cudnn_chunk {
     const char *obstacle; // why cuDNN cannot be given the launch; with one, no bytes are needed
     bool too_long;        // the obstacle is only the workspace
     stc_cudnn_shape shape;
 
     // cuDNN's own workspace comes first. These offsets follow, each of them aligned like it.
-    int64_t log_sum_exp; // a copy of the chunk's, or 0 if every chunk's own is aligned
+    int64_t log_sum_exp; // copies of the chunk's, or with documents of all; 0 if none is needed
     int64_t mask;
     int64_t query_lengths, source_lengths;
     int64_t key, value; // copies of the whole operands, with zeros beyond each row's length
+    int64_t documents;  // the workspace of stc_cuda_find_documents
+    int64_t offsets[4]; // of the documents in query, key, output and log-sum-exp
     int64_t workspace_bytes;
 } stc_cudnn_chunk;
 
@@ -26,6 +29,16 @@ stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch);
 
 static inline int64_t stc_cudnn_log_sum_exp_bytes(const stc_cudnn_shape *shape) {
     return 4 * shape->rows * shape->heads * shape->queries;
+}
+
+// With documents, the elements from one row's lengths or offsets to the next row's, and from one
+// chunk's log-sum-exps to the next chunk's. Both keep the alignment.
+static inline int64_t stc_cudnn_sequences_stride(const stc_cudnn_shape *shape) {
+    return stc_round_up(shape->rows + 1, STC_CUDNN_ALIGNMENT / 4);
+}
+
+static inline int64_t stc_cudnn_token_major_stride(const stc_cudnn_shape *shape, int64_t tokens) {
+    return stc_round_up(tokens * shape->heads, STC_CUDNN_ALIGNMENT / 4);
 }
 
 // What is set aside for cuDNN itself. Planning has no GPU to ask, so this is a bound of our own.

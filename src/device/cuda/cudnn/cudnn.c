@@ -81,7 +81,8 @@ static bool same_shape(const stc_cudnn_shape *x, const stc_cudnn_shape *y) {
            x->query_stride == y->query_stride && x->key_stride == y->key_stride &&
            x->output_stride == y->output_stride && x->scale == y->scale && x->gain == y->gain &&
            x->bf16 == y->bf16 && x->causal == y->causal && x->drops == y->drops &&
-           x->has_lengths == y->has_lengths && x->gradient == y->gradient;
+           x->dkey_stride == y->dkey_stride && x->window == y->window &&
+           x->has_lengths == y->has_lengths && x->ragged == y->ragged && x->gradient == y->gradient;
 }
 
 static const known_shape *look_up(const stc_cudnn *cudnn, const stc_cudnn_shape *shape) {

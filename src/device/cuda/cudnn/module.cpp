@@ -82,7 +82,7 @@ Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operan
     if (operand == STC_CUDNN_LOG_SUM_EXP) {
         tensor->set_data_type(frontend::DataType_t::FLOAT)
             .set_dim({s.rows, s.heads, s.queries, 1})
-            .set_stride({s.heads * s.queries, s.queries, 1, 1});
+            .set_stride({s.heads * s.queries, s.ragged ? 1 : s.queries, s.ragged ? s.heads : 1, 1});
         return tensor;
     }
     if (operand == STC_CUDNN_DROPOUT_MASK) {
@@ -97,14 +97,37 @@ Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operan
             .set_stride({1, 1, 1, 1});
         return tensor;
     }
+    if (operand >= STC_CUDNN_QUERY_OFFSETS) {
+        tensor->set_data_type(frontend::DataType_t::INT64)
+            .set_dim({s.rows + 1, 1, 1, 1})
+            .set_stride({1, 1, 1, 1});
+        return tensor;
+    }
     bool is_query = operand == STC_CUDNN_QUERY || operand == STC_CUDNN_DQUERY;
     bool is_output = operand == STC_CUDNN_OUTPUT || operand == STC_CUDNN_DOUTPUT;
     int64_t heads = is_query || is_output ? s.heads : s.key_heads;
     int64_t positions = is_query || is_output ? s.queries : s.sources;
-    int64_t stride = is_query ? s.query_stride : is_output ? s.output_stride : s.key_stride;
+    int64_t key_stride = operand >= STC_CUDNN_DKEY ? s.dkey_stride : s.key_stride;
+    int64_t stride = is_query ? s.query_stride : is_output ? s.output_stride : key_stride;
     tensor->set_dim({s.rows, heads, positions, s.head_size})
         .set_stride({positions * stride, s.head_size, stride, 1});
     return tensor;
+}
+
+// Those of the operands from STC_CUDNN_QUERY to STC_CUDNN_DVALUE.
+constexpr stc_cudnn_operand OFFSETS_OF[] = {
+    STC_CUDNN_QUERY_OFFSETS,  STC_CUDNN_KEY_OFFSETS,         STC_CUDNN_VALUE_OFFSETS,
+    STC_CUDNN_OUTPUT_OFFSETS, STC_CUDNN_LOG_SUM_EXP_OFFSETS, STC_CUDNN_OUTPUT_OFFSETS,
+    STC_CUDNN_QUERY_OFFSETS,  STC_CUDNN_KEY_OFFSETS,         STC_CUDNN_VALUE_OFFSETS};
+
+// Before 9.18, the gradient of ragged rows on Hopper could read workspace that it had not written.
+void require_ragged_rows(const Graph &graph) {
+    frontend::detail::Context context = graph.context;
+    require(context.populate_sm_version_from_device(), "cudaGetDeviceProperties");
+    if (const char *obstacle = stc_cudnn_ragged_obstacle(context.get_sm_version()))
+        throw std::runtime_error(obstacle);
+    if (frontend::detail::get_backend_version() < 91800)
+        throw std::runtime_error("documents need cuDNN 9.18 or newer");
 }
 
 // Its value is part of the graph.
@@ -116,23 +139,39 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     graph.set_io_data_type(s.bf16 ? frontend::DataType_t::BFLOAT16 : frontend::DataType_t::HALF)
         .set_intermediate_data_type(frontend::DataType_t::FLOAT)
         .set_compute_data_type(frontend::DataType_t::FLOAT);
+    if (s.ragged)
+        require_ragged_rows(graph);
+    Tensor inputs[STC_CUDNN_OPERANDS];
     auto input = [&](stc_cudnn_operand operand) {
         auto name = "operand " + std::to_string(operand);
-        return lay_out(graph.tensor(frontend::graph::Tensor_attributes().set_name(name)), s,
-                       operand);
+        if (!inputs[operand])
+            inputs[operand] = lay_out(
+                graph.tensor(frontend::graph::Tensor_attributes().set_name(name)), s, operand);
+        return inputs[operand];
+    };
+    auto with_offsets = [&](Tensor tensor, stc_cudnn_operand operand) {
+        if (s.ragged)
+            tensor->set_ragged_offset(input(OFFSETS_OF[operand]));
+        return tensor;
+    };
+    auto by_token = [&](stc_cudnn_operand operand) {
+        return with_offsets(input(operand), operand);
     };
     auto output = [&](const Tensor &tensor, stc_cudnn_operand operand) {
-        lay_out(tensor, s, operand)->set_output(true);
+        with_offsets(lay_out(tensor, s, operand), operand)->set_output(true);
     };
     auto set_scores = [&](auto &options) {
         options.set_causal_mask(s.causal).set_attn_scale(s.scale);
+        if (s.window) // the left bound counts the query's own place, and the right one does not
+            options.set_diagonal_band_left_bound(int(s.window))
+                .set_diagonal_band_right_bound(s.causal ? 0 : int(s.window) - 1);
         if (s.has_lengths)
             options.set_padding_mask(true)
                 .set_seq_len_q(input(STC_CUDNN_QUERY_LENGTHS))
                 .set_seq_len_kv(input(STC_CUDNN_SOURCE_LENGTHS));
     };
-    Tensor query = input(STC_CUDNN_QUERY), key = input(STC_CUDNN_KEY),
-           value = input(STC_CUDNN_VALUE);
+    Tensor query = by_token(STC_CUDNN_QUERY), key = by_token(STC_CUDNN_KEY),
+           value = by_token(STC_CUDNN_VALUE);
     if (!s.gradient) {
         auto options = frontend::graph::SDPA_attributes().set_generate_stats(true);
         set_scores(options);
@@ -148,8 +187,8 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     if (s.drops)
         options.set_dropout(input(STC_CUDNN_DROPOUT_MASK), constant(s.gain), constant(1 / s.gain));
     auto [dquery, dkey, dvalue] =
-        graph.sdpa_backward(query, key, value, input(STC_CUDNN_OUTPUT), input(STC_CUDNN_DOUTPUT),
-                            input(STC_CUDNN_LOG_SUM_EXP), options);
+        graph.sdpa_backward(query, key, value, by_token(STC_CUDNN_OUTPUT),
+                            by_token(STC_CUDNN_DOUTPUT), by_token(STC_CUDNN_LOG_SUM_EXP), options);
     output(dquery, STC_CUDNN_DQUERY);
     output(dkey, STC_CUDNN_DKEY);
     output(dvalue, STC_CUDNN_DVALUE);

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // Attention reads the first three and writes the next two. Its gradient reads the first six and
@@ -21,29 +22,48 @@ typedef enum stc_cudnn_operand {
     STC_CUDNN_DVALUE,
     STC_CUDNN_DROPOUT_MASK,   // (rows, heads, queries, sources): 1 to keep, or 0
     STC_CUDNN_QUERY_LENGTHS,  // i32 (rows)
-    STC_CUDNN_SOURCE_LENGTHS, // likewise, and at least 1
+    STC_CUDNN_SOURCE_LENGTHS, // likewise, and at least 1 where there are queries
+    STC_CUDNN_QUERY_OFFSETS,  // i64 (rows + 1): where each ragged row starts, in elements
+    STC_CUDNN_KEY_OFFSETS,
+    STC_CUDNN_VALUE_OFFSETS,
+    STC_CUDNN_OUTPUT_OFFSETS,
+    STC_CUDNN_LOG_SUM_EXP_OFFSETS,
     STC_CUDNN_OPERANDS,
 } stc_cudnn_operand;
 
 enum { STC_CUDNN_ALIGNMENT = 16, STC_CUDNN_WORKSPACE_ALIGNMENT = 256 };
 
-// Operands are (rows, positions, heads, head_size), and a gradient has the layout of its value. The
-// log-sum-exp is a dense f32 (rows, heads, queries).
+// Operands are (rows, positions, heads, head_size), and the log-sum-exp is a dense f32 (rows,
+// heads, queries). A gradient has the layout of its value, but for `dkey_stride`.
+//
+// Ragged rows, which cuDNN calls THD, have lengths and lie end to end. `queries` and `sources` then
+// only bound their lengths, and the log-sum-exp is (tokens, heads). Nothing else is written.
 typedef struct stc_cudnn_shape {
     int64_t rows, queries, sources, heads, key_heads, head_size;
     int64_t query_stride, key_stride, output_stride; // in elements, from one position to the next
     float scale;
-    float gain; // of what dropout keeps
-    bool bf16;  // or else f16
+    float gain;          // of what dropout keeps
+    int64_t dkey_stride; // of the gradients of both key and value
+    int64_t window;      // as in stc_attention_options
+    bool bf16;           // or else f16
     bool causal;
     bool drops;
     bool has_lengths;
+    bool ragged;
     bool gradient;
 } stc_cudnn_shape;
 
 // In elements, from one query's part of the dropout mask to the next.
 static inline int64_t stc_cudnn_mask_stride(const stc_cudnn_shape *shape) {
     return stc_round_up(shape->sources, 8);
+}
+
+// Why a GPU of this capability is not given ragged rows, or NULL. The others' gradient of them does
+// not repeat its bits, and not all of them take a ragged log-sum-exp.
+static inline const char *stc_cudnn_ragged_obstacle(int capability) {
+    return capability / 10 == 9 || capability / 10 == 10
+               ? NULL
+               : "cuDNN takes documents only on Hopper and on data-center Blackwell";
 }
 
 typedef struct stc_cudnn_problem {

@@ -211,62 +211,6 @@ void stc_cuda_rotate(const stc_cuda_queue *queue, const stc_rope_attributes *rop
                      int64_t columns, const int32_t *positions, int64_t period, stc_cuda_array x,
                      void *y);
 
-// ---- attention/ ----
-
-// The limits on the head size, and on both the sources and the queries of all heads of a row.
-enum { STC_CUDA_WIDEST_HEAD = 256, STC_CUDA_MOST_POSITIONS = 1 << 29 };
-
-// Over 16-bit values, the probabilities and their gradients are rounded on their way into the
-// tensor cores. A length, a past or a slot that is out of range raises the queue's fault.
-typedef struct stc_cuda_attention {
-    stc_dtype dtype;
-    int64_t rows, key_rows;
-    int queries, sources, heads, key_heads, head_size;
-    bool causal;
-    float scale;
-    uint32_t threshold; // of dropout
-    float gain;         // 1 / (1 - its rate)
-
-    int64_t query_stride, key_stride; // in elements, from one position to the next
-    const void *query, *key, *value;
-    const uint64_t *random_keys; // these four may be NULL
-    const int32_t *lengths, *past, *slots;
-    void *output;
-    float *log_sum_exp;
-} stc_cuda_attention;
-
-// Each has the layout of what it is the gradient of.
-typedef struct stc_cuda_attention_gradients {
-    const void *output;
-    void *query, *key, *value;
-} stc_cuda_attention_gradients;
-
-void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention);
-
-int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attention);
-void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                                 const stc_cuda_attention_gradients *gradients, void *workspace);
-
-// ---- attention/attention_masks.cu: for cuDNN, and so in bf16 and f16 ----
-
-// Some of an attention's rows, and some of its queries' heads.
-typedef struct stc_cuda_attention_chunk {
-    int64_t first_row, rows;
-    int first_head, heads;
-} stc_cuda_attention_chunk;
-
-// mask (rows, heads, queries, stride) = 1 where dropout keeps a probability, and otherwise 0.
-void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           stc_cuda_attention_chunk chunk, int64_t stride, void *mask);
-
-// Each row's count of queries, and its length. A row that sees nothing gets a length of 1.
-void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                               stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources);
-
-// Copies what is laid out like the keys, with zeros from each row's length on. `to` may be `from`.
-void stc_cuda_mask_sources(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           const void *from, void *to);
-
 // ---- loss.cu ----
 
 // Its workspace is that of stc_cuda_sum_rows with one column.

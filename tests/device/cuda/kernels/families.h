@@ -24,6 +24,9 @@
     FAMILY(matmuls)                                                                                \
     FAMILY(attention)                                                                              \
     FAMILY(ragged_attention)                                                                       \
+    FAMILY(documents)                                                                              \
+    FAMILY(sliding_windows)                                                                        \
+    FAMILY(biased_attention)                                                                       \
     FAMILY(pointwise_losses)                                                                       \
     FAMILY(cross_entropy)                                                                          \
     FAMILY(heads)                                                                                  \

@@ -35,7 +35,7 @@ typedef struct suite {
 // Frees what the suite has allocated. Its counts stay.
 void suite_clear(suite *s);
 
-enum { MOST_INPUTS = 10 };
+enum { MOST_INPUTS = 13 };
 
 typedef struct trial {
     const stc_op *op;

@@ -1,5 +1,7 @@
 // The stand-in for the cuDNN module: plain attention over strided operands. Where cuDNN promises
 // nothing it does its worst: it reads values beyond a row's length, and leaves their gradients NaN.
+// Of ragged rows it takes only what TransformerEngine is known to give: no gaps, and empty rows
+// only at the end. It writes nothing beyond them.
 #include "device/cuda/standin/state.h"
 
 #include <stagecoach/tensor.h>
@@ -41,10 +43,16 @@ static void *open_handle(stc_cudnn_problem *out_problem) {
 }
 
 static bool check(const stc_cudnn_shape *shape, int capability, stc_cudnn_problem *out_problem) {
-    (void)capability;
-    if (shape->head_size % 8 == 0 && shape->head_size <= WIDEST_HEAD)
-        return true;
-    return refuse(out_problem, "validate", "the head size is not supported");
+    const char *cause = NULL;
+    if (shape->head_size % 8 || shape->head_size > WIDEST_HEAD)
+        cause = "the head size is not supported";
+    else if (shape->ragged && !shape->has_lengths)
+        cause = "ragged offsets need a padding mask";
+    else if (shape->ragged && (shape->drops || shape->dkey_stride != shape->key_stride))
+        cause = "ragged rows take no dropout mask, and share their offsets with their gradients";
+    else if (shape->ragged)
+        cause = stc_cudnn_ragged_obstacle(capability);
+    return !cause || refuse(out_problem, "validate", cause);
 }
 
 static void *make_plan(void *handle, const stc_cudnn_shape *shape, int64_t workspace_bytes,
@@ -59,7 +67,7 @@ static void *make_plan(void *handle, const stc_cudnn_shape *shape, int64_t works
     attention plan = {*shape, shape->gradient ? 2 * scores : 16, {0}};
     if (plan.workspace_bytes > workspace_bytes)
         standin_violate("the workspace has no room for the gradients of the scores");
-    if (!check(shape, 0, out_problem))
+    if (!check(shape, standin_settings.capability, out_problem))
         return NULL;
     return create(&plan, sizeof plan, "build_plans", out_problem);
 }
@@ -73,7 +81,20 @@ static bool is_of_queries(int operand) {
 static int64_t stride_of(const stc_cudnn_shape *s, int operand) {
     if (operand == STC_CUDNN_OUTPUT || operand == STC_CUDNN_DOUTPUT)
         return s->output_stride;
+    if (operand == STC_CUDNN_LOG_SUM_EXP)
+        return s->heads;
+    if (operand >= STC_CUDNN_DKEY)
+        return s->dkey_stride;
     return is_of_queries(operand) ? s->query_stride : s->key_stride;
+}
+
+// In elements. A gradient has the offsets of its value.
+static int64_t start_of(const attention *a, int operand, int64_t row) {
+    const stc_cudnn_shape *s = &a->shape;
+    if (!s->ragged)
+        return row * (is_of_queries(operand) ? s->queries : s->sources) * stride_of(s, operand);
+    int value = operand == STC_CUDNN_DOUTPUT ? STC_CUDNN_OUTPUT : operand % STC_CUDNN_DQUERY;
+    return ((const int64_t *)a->operands[STC_CUDNN_QUERY_OFFSETS + value])[row];
 }
 
 // One head of one position. `head` counts the queries' heads.
@@ -81,9 +102,8 @@ static stc_tensor head_of(const attention *a, int operand, int64_t row, int64_t 
                           int64_t head) {
     const stc_cudnn_shape *s = &a->shape;
     bool of_queries = is_of_queries(operand);
-    int64_t first =
-        (row * (of_queries ? s->queries : s->sources) + position) * stride_of(s, operand) +
-        (of_queries ? head : head * s->key_heads / s->heads) * s->head_size;
+    int64_t first = start_of(a, operand, row) + position * stride_of(s, operand) +
+                    (of_queries ? head : head * s->key_heads / s->heads) * s->head_size;
     return (stc_tensor){STC_TYPE(s->bf16 ? STC_BF16 : STC_F16, s->head_size),
                         (uint16_t *)a->operands[operand] + first};
 }
@@ -105,15 +125,26 @@ static void store(stc_tensor x, const double *sums) {
         stc_tensor_set(&x, d, sums[d]);
 }
 
-static int64_t length_of(const attention *a, int64_t row) {
-    if (!a->shape.has_lengths)
-        return a->shape.sources;
-    int64_t length = ((const int32_t *)a->operands[STC_CUDNN_SOURCE_LENGTHS])[row];
-    if (length >= 1 && length <= a->shape.sources &&
-        ((const int32_t *)a->operands[STC_CUDNN_QUERY_LENGTHS])[row] == a->shape.queries)
-        return length;
-    standin_violate("cuDNN is given a length that is out of range");
-    return 1;
+static int64_t length_of(const attention *a, int operand, int64_t row) {
+    if (a->shape.has_lengths)
+        return ((const int32_t *)a->operands[operand])[row];
+    return operand == STC_CUDNN_QUERY_LENGTHS ? a->shape.queries : a->shape.sources;
+}
+
+static bool is_sound(const attention *a, int64_t row) {
+    const stc_cudnn_shape *s = &a->shape;
+    int64_t length = length_of(a, STC_CUDNN_SOURCE_LENGTHS, row);
+    bool sound = length >= (s->ragged && row > 0 ? 0 : 1) && length <= s->sources &&
+                 length_of(a, STC_CUDNN_QUERY_LENGTHS, row) == (s->ragged ? length : s->queries);
+    if (s->ragged && row > 0 && length > 0)
+        sound &= length_of(a, STC_CUDNN_SOURCE_LENGTHS, row - 1) > 0;
+    for (int operand = 0; s->ragged && operand <= STC_CUDNN_LOG_SUM_EXP; operand++)
+        sound &= start_of(a, operand, 0) == 0 &&
+                 start_of(a, operand, row + 1) - start_of(a, operand, row) ==
+                     length * stride_of(s, operand);
+    if (!sound)
+        standin_violate("cuDNN is given a length or an offset that is out of range");
+    return sound;
 }
 
 // What dropout multiplies a probability by. `query` counts over all rows and heads.
@@ -131,21 +162,25 @@ static void attend_once(const attention *a, int64_t row, int64_t position, int64
 #define HEAD(operand, position) head_of(a, STC_CUDNN_##operand, row, position, head)
     const stc_cudnn_shape *s = &a->shape;
     int64_t query = (row * s->heads + head) * s->queries + position;
-    float *log_sum_exp = (float *)a->operands[STC_CUDNN_LOG_SUM_EXP] + query;
-    int64_t length = length_of(a, row), seen = s->causal ? stc_min(position + 1, length) : length;
+    float *log_sum_exp = a->operands[STC_CUDNN_LOG_SUM_EXP];
+    log_sum_exp +=
+        s->ragged ? start_of(a, STC_CUDNN_LOG_SUM_EXP, row) + position * s->heads + head : query;
+    int64_t length = length_of(a, STC_CUDNN_SOURCE_LENGTHS, row);
+    int64_t window = s->window ? s->window : INT32_MAX, first = stc_max(position - window + 1, 0);
+    int64_t seen = stc_min(position + (s->causal ? 1 : window), length);
     double total = 0;
-    for (int64_t source = 0; !s->gradient && source < seen; source++)
+    for (int64_t source = first; !s->gradient && source < seen; source++)
         total += exp(s->scale * dot(HEAD(QUERY, position), HEAD(KEY, source)));
     if (!s->gradient)
         *log_sum_exp = (float)log(total);
 
     double sums[WIDEST_HEAD] = {0};
-    for (int64_t source = length; source < s->sources; source++) {
+    for (int64_t source = length; !s->ragged && source < s->sources; source++) {
         add(sums, 0, HEAD(KEY, source));
         add(sums, 0, HEAD(VALUE, source));
         source_sums[source][0][0] = source_sums[source][1][0] = NAN;
     }
-    for (int64_t source = 0; source < seen; source++) {
+    for (int64_t source = first; source < seen; source++) {
         double kept = dropout_of(a, query, source);
         double p = exp(s->scale * dot(HEAD(QUERY, position), HEAD(KEY, source)) - *log_sum_exp);
         if (!s->gradient) {
@@ -170,10 +205,14 @@ static bool attend(void *closure) {
     for (int64_t index = 0; index < s->rows * s->key_heads; index++) {
         int64_t row = index / s->key_heads;
         int64_t head = index % s->key_heads * group;
+        if (!is_sound(a, row))
+            break;
+        int64_t queries = length_of(a, STC_CUDNN_QUERY_LENGTHS, row);
+        int64_t sources = s->ragged ? queries : s->sources;
         double(*sums)[2][WIDEST_HEAD] = standin_allocate(s->sources * sizeof *sums);
-        for (int64_t query = 0; query < group * s->queries; query++)
+        for (int64_t query = 0; query < group * queries; query++)
             attend_once(a, row, query / group, head + query % group, sums);
-        for (int64_t i = 0; s->gradient && i < 2 * s->sources; i++)
+        for (int64_t i = 0; s->gradient && i < 2 * sources; i++)
             store(head_of(a, STC_CUDNN_DKEY + (int)(i % 2), row, i / 2, head), sums[i / 2][i % 2]);
         free(sums);
     }

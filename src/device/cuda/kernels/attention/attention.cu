@@ -46,14 +46,13 @@ template <class Tiles> struct Attend {
     Tasks<Tiles> tasks;
     stc_cuda_fault *fault;
 
-    __device__ __forceinline__ void finish(Task task, KeyRange key_range,
-                                           Softmax<Tiles> &softmax) const {
+    __device__ __forceinline__ void finish(Task task, Softmax<Tiles> &softmax) const {
         float factors[2];
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             int t = task.first + warp_row() + lane_row(half);
             float total = across_lanes<4>(softmax.total[half], Plus());
-            bool sees = key_range.of(t) > 0;
+            bool sees = total != 0;
             factors[half] = sees ? a.gain / total : 0;
             if (t < a.queries && lane() % 4 == 0 && task.column == 0)
                 a.log_sum_exp[statistic_at(a, task.row, task.head, t)] =
@@ -66,18 +65,21 @@ template <class Tiles> struct Attend {
 
     __device__ __forceinline__ void run(Task task) const {
         Shared &tiles = *shared<Shared>();
-        KeyRange key_range = key_range_of(a, task.row, fault);
+        Mask mask = mask_of(a, task.row, fault);
         Tiles::fetch(tiles.queries,
                      (const T *)a.query + query_at(a, task.row, task.head, task.first),
-                     a.query_stride, {a.queries - task.first, a.head_size});
+                     a.query_stride, {mask.queries - task.first, a.head_size});
+        WarpMask warp(ByQuery{a, mask}, task.first);
         int own = task.first + warp_row();
-        uint64_t random_keys[2] = {random_key_of(a, task.row, task.head, own + lane_row(0)),
-                                   random_key_of(a, task.row, task.head, own + lane_row(1))};
+        uint64_t random_keys[2] = {random_key_of(a, mask, task.row, task.head, own + lane_row(0)),
+                                   random_key_of(a, mask, task.row, task.head, own + lane_row(1))};
         Softmax<Tiles> softmax;
         tiles.sources.stream(
-            a, task, key_range, [&](int first, const Row *keys, const Row *values, Extent extent) {
+            a, task, mask, warp, [&](int first, const Row *keys, const Row *values, Extent extent) {
                 auto scores = Tiles::dots(tiles.queries + warp_row(), keys, extent);
-                scale_and_mask(scores, a.scale, key_range, own, first);
+                make_scores<T>(a, Corner<false>{task.row, task.head, mask.past, task.first, first},
+                               scores);
+                warp.hide(scores, first);
                 softmax.weigh(scores);
                 if (a.random_keys)
                     scores.each([&](float &weight, int half, int column) {
@@ -86,7 +88,7 @@ template <class Tiles> struct Attend {
                 Tiles::mix(softmax.sums, scores, values, task.column, extent);
             });
         if (own < a.queries)
-            finish(task, key_range, softmax);
+            finish(task, softmax);
     }
 
     __device__ void operator()() const {
@@ -100,10 +102,18 @@ template <class Tiles> struct Attend {
 
 using namespace stc;
 
-void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention) {
-    with_tiling(*attention, [&](auto tiling) {
+int64_t stc_cuda_attention_workspace(const stc_cuda_attention *attention) {
+    return attention->has_documents
+               ? stc_cuda_documents_workspace(attention->rows, attention->queries)
+               : 0;
+}
+
+void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
+                     void *workspace) {
+    stc_cuda_attention a = stc_cuda_find_documents(queue, attention, workspace);
+    with_tiling(a, [&](auto tiling) {
         using Tiles = decltype(tiling);
-        Tasks<Tiles> tasks(attention->rows, attention->heads, attention->queries);
-        launch(queue, Attend<Tiles>{*attention, tasks, queue->fault}, tasks.count);
+        Tasks<Tiles> tasks(a.rows, a.heads, a.queries);
+        launch(queue, Attend<Tiles>{a, tasks, queue->fault}, tasks.count);
     });
 }

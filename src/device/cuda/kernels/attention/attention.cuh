@@ -1,9 +1,9 @@
-// What attention and its gradient share: which keys a query sees, and who works on what.
+// What attention and its gradient share: who works on what, and how scores are made.
 #ifndef STC_DEVICE_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
 #define STC_DEVICE_CUDA_KERNELS_ATTENTION_ATTENTION_CUH
 
 #include "base/random.h"
-#include "device/cuda/kernels/attention/tile.cuh"
+#include "device/cuda/kernels/attention/mask.cuh"
 
 namespace stc {
 
@@ -18,32 +18,6 @@ template <class Use> void with_tiling(const stc_cuda_attention &a, Use use) {
         else
             use(Tiling<T, STC_CUDA_WIDEST_HEAD>());
     });
-}
-
-// The keys of one row of the batch.
-struct KeyRange {
-    int64_t slot;
-    int length;
-    int past; // with no causal mask, so large that it hides nothing
-
-    // Query t sees the keys below this.
-    __device__ __forceinline__ int of(int t) const {
-        return smaller(length, past + t + 1);
-    }
-};
-
-// A row with a number out of range sees nothing.
-__device__ inline KeyRange key_range_of(const stc_cuda_attention &a, int64_t row,
-                                        stc_cuda_fault *fault) {
-    KeyRange key_range = {
-        a.slots ? a.slots[row] : row,
-        a.lengths ? a.lengths[row] : a.sources,
-        a.past ? a.past[row] : a.sources - (a.causal ? a.queries : 0),
-    };
-    bool sound = check_index(fault, row, key_range.length, a.sources + 1) &&
-                 check_index(fault, row, key_range.past, a.sources + 1) &&
-                 check_index(fault, row, key_range.slot, a.key_rows);
-    return sound ? key_range : KeyRange{0, 0, 0};
 }
 
 // What a block does at a time.
@@ -102,9 +76,17 @@ __device__ __forceinline__ int64_t statistic_at(const stc_cuda_attention &a, int
 
 // ---- Dropout ----
 
-__device__ __forceinline__ uint64_t random_key_of(const stc_cuda_attention &a, int64_t row,
-                                                  int head, int t) {
-    return a.random_keys ? stc_derive_inline(a.random_keys[row], uint64_t(t) * a.heads + head) : 0;
+// A query's bits are indexed from its document's start. An index is first added to the key's low
+// word, so this takes the start from that word, and the key then goes with the row's own indices.
+__device__ __forceinline__ uint64_t random_key_of(const stc_cuda_attention &a, const Mask &mask,
+                                                  int64_t row, int head, int t) {
+    if (!a.random_keys || t >= mask.queries)
+        return 0;
+    int64_t query = int64_t(t) * a.heads + head;
+    uint64_t key = a.keyed_by_query ? a.random_keys[row * a.queries * a.heads + query]
+                                    : stc_derive_inline(a.random_keys[row], uint64_t(query));
+    uint32_t start = mask.documents ? mask.documents[t].first : 0;
+    return key >> 32 << 32 | (uint32_t(key) - start);
 }
 
 __device__ __forceinline__ bool is_kept(const stc_cuda_attention &a, uint64_t key, int s) {
@@ -119,43 +101,83 @@ template <class Tiles> struct Sources {
     // Calls work(first source, keys, values, their extent) in each warp that sees any of a step.
     // Keys that none of the block's queries sees are never read.
     template <class Work>
-    __device__ __forceinline__ void stream(const stc_cuda_attention &a, Task task,
-                                           KeyRange key_range, Work work) {
+    __device__ __forceinline__ void stream(const stc_cuda_attention &a, Task task, const Mask &mask,
+                                           const WarpMask &warp, Work work) {
         using T = typename Tiles::T;
         constexpr int STEP = Tiles::STEP;
-        int end = key_range.of(smaller(task.first + Tiles::OWN, a.queries) - 1);
-        int own = task.first + warp_row();
-        int own_end = own < a.queries ? key_range.of(own + WARP_ROWS - 1) : 0;
-        int64_t start = key_at(a, key_range.slot, task.head / (a.heads / a.key_heads), 0);
-        auto extent = [&](int step) { return Extent{end - step * STEP, a.head_size}; };
+        Range seen = union_of(ByQuery{a, mask}, task.first, Tiles::OWN);
+        int64_t start = key_at(a, mask.slot, task.head / (a.heads / a.key_heads), seen.first);
+        auto extent = [&](int step) {
+            return Extent{seen.end - seen.first - step * STEP, a.head_size};
+        };
         Tiles::stream(
-            (end + STEP - 1) / STEP,
+            steps_over(seen, STEP),
             [&](int step, int stage) {
                 int64_t at = start + step * STEP * a.key_stride;
                 Tiles::fetch(keys[stage], (const T *)a.key + at, a.key_stride, extent(step));
                 Tiles::fetch(values[stage], (const T *)a.value + at, a.key_stride, extent(step));
             },
             [&](int step, int stage) {
-                if (step * STEP < own_end)
-                    work(step * STEP, keys[stage], values[stage], extent(step));
+                int first = seen.first + step * STEP;
+                if (warp.sees_any(first, STEP))
+                    work(first, keys[stage], values[stage], extent(step));
             });
     }
 };
 
-// Gives the scores of the keys from `first` on in powers of two, and -inf where they are hidden
-// from the warp's queries, which start at `own`.
-template <int STEP>
-__device__ __forceinline__ void scale_and_mask(Patches<STEP> &scores, float scale,
-                                               KeyRange key_range, int own, int first) {
-    float factor = scale * LOG2_E;
-    scores.each([&](float &score, int, int) { score *= factor; });
-    if (first + STEP <= key_range.of(own))
-        return;
-    int seen[2] = {key_range.of(own + lane_row(0)) - first,
-                   key_range.of(own + lane_row(1)) - first};
+// ---- Scores ----
+
+// Where a warp's tile of scores lies. Its rows are queries, or if it is transposed, keys.
+template <bool TRANSPOSED> struct Corner {
+    int64_t row;
+    int head, past;
+    int own, other; // the block's first row, and the first column
+
+    __device__ __forceinline__ int query(int half, int column) const {
+        return TRANSPOSED ? other + column : own + warp_row() + lane_row(half);
+    }
+
+    __device__ __forceinline__ int key(int half, int column) const {
+        return TRANSPOSED ? own + warp_row() + lane_row(half) : other + column;
+    }
+};
+
+// A tile may reach over the edges of the bias, where it gets any element.
+template <class T, int STEP, bool TRANSPOSED>
+__device__ __forceinline__ void add_bias(const stc_cuda_attention &a, Corner<TRANSPOSED> corner,
+                                         Patches<STEP> &scores) {
+    const stc_cuda_bias &bias = a.bias;
+    const T *of_head =
+        (const T *)bias.data + corner.row * bias.row_stride + corner.head * bias.head_stride;
     scores.each([&](float &score, int half, int column) {
-        score = column < seen[half] ? score : -INFINITY;
+        int t = smaller(corner.query(half, column), a.queries - 1);
+        int at = corner.key(half, column) - (bias.by_distance ? corner.past + t : 0);
+        at = larger(bias.lowest, smaller(at, bias.highest));
+        score =
+            fmaf(float(of_head[t * bias.query_stride + at * bias.column_stride]), LOG2_E, score);
     });
+}
+
+// Turns dot products into scores in powers of two: scaled, capped and biased. Unless `slopes` is
+// null, each of them is multiplied by the slope of the cap.
+template <class T, int STEP, bool TRANSPOSED>
+__device__ __forceinline__ void make_scores(const stc_cuda_attention &a, Corner<TRANSPOSED> corner,
+                                            Patches<STEP> &scores,
+                                            Patches<STEP> *slopes = nullptr) {
+    if (a.soft_cap > 0) {
+        scores.each(
+            [&](float &score, int, int) { score = tanhf(score * a.scale * a.inverse_cap); });
+        if (slopes)
+            scores.each_with(*slopes, [](float &score, float &slope, int, int) {
+                slope *= fmaf(-score, score, 1);
+            });
+        scores.each([&](float &score, int, int) { score = score * a.soft_cap * LOG2_E; });
+    } else {
+        float factor = a.scale * LOG2_E;
+        scores.each([&](float &score, int, int) { score *= factor; });
+    }
+    if (a.bias.data)
+        add_bias<T>(a, corner, scores);
 }
 
 } // namespace stc

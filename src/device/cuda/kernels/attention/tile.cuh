@@ -50,6 +50,7 @@ template <int COLUMNS> struct Patches {
 // How much of a tile is real. The rest is zero.
 struct Extent {
     int rows, columns;
+    int first_row = 0;
 };
 
 // For heads of up to WIDTH elements. The sizes keep a block's tiles within 99 KiB, and its sums in
@@ -74,7 +75,8 @@ template <class Element, int WIDTH> struct Tiling {
     __device__ __forceinline__ static void fetch(Row (&tile)[ROWS], const T *from, int64_t stride,
                                                  Extent extent) {
         constexpr int VECS = WIDTH / N;
-        if (extent.rows < ROWS || extent.columns < WIDTH || stride % N || !is_whole<N>(from, N))
+        if (extent.first_row > 0 || extent.rows < ROWS || extent.columns < WIDTH || stride % N ||
+            !is_whole<N>(from, N))
             return fetch_edge(tile, from, stride, extent);
         static_assert(THREADS % VECS == 0 || VECS % THREADS == 0);
         static_assert(ROWS * VECS % THREADS == 0);
@@ -175,7 +177,8 @@ template <class Element, int WIDTH> struct Tiling {
 #pragma unroll 1
         for (unsigned i = threadIdx.x; i < ROWS * VECS; i += THREADS) {
             int row = i / VECS, column = i % VECS * N;
-            int count = row < extent.rows ? smaller(N, extent.columns - column) : 0;
+            bool is_real = row >= extent.first_row && row < extent.rows;
+            int count = is_real ? smaller(N, extent.columns - column) : 0;
             T *to = tile[row].at + column;
             const T *source = from + (count > 0 ? row * stride + column : 0);
             if (is_whole<N>(source, count)) {

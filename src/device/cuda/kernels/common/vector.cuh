@@ -205,16 +205,24 @@ __device__ __forceinline__ int64_t index_at(stc_cuda_array indices, int64_t posi
                                     : static_cast<const int64_t *>(indices.data)[position];
 }
 
+__device__ __forceinline__ void raise_fault(stc_cuda_fault *fault, stc_cuda_fault_kind kind,
+                                            int64_t row, int64_t position, int64_t index,
+                                            int64_t limit) {
+    if (atomicCAS(&fault->raised, 0, 1) != 0)
+        return;
+    fault->kind = kind;
+    fault->row = row;
+    fault->position = position;
+    fault->index = index;
+    fault->limit = limit;
+}
+
 // Whether an index is inside a table of `limit` rows. If not, it raises the fault.
 __device__ __forceinline__ bool check_index(stc_cuda_fault *fault, int64_t position, int64_t index,
                                             int64_t limit) {
     if (index >= 0 && index < limit)
         return true;
-    if (atomicCAS(&fault->raised, 0, 1) == 0) {
-        fault->position = position;
-        fault->index = index;
-        fault->limit = limit;
-    }
+    raise_fault(fault, STC_CUDA_BAD_INDEX, 0, position, index, limit);
     return false;
 }
 
