@@ -54,7 +54,7 @@ class TrialTrainer(SFTTrainer):
     def training_step(self, *arguments: Any, **more: Any) -> Any:  # noqa: ANN401
         if self.state.global_step == 0 and not self.accelerator.sync_gradients:
             return torch.zeros(())
-        return super().training_step(*arguments, **more)
+        return super().training_step(*arguments, **more)  # type: ignore[no-untyped-call]
 
 
 def train(rank: int, options: argparse.Namespace) -> RankReport:
