@@ -34,6 +34,10 @@ static stc_cpu_bf16_matmul matmul_of(const stc_launch *launch) {
         .c = stc_array_at(&call->outputs[0], 0),
         .accumulates = launch->fusion == STC_FUSE_ACCUMULATE,
     };
+    if (launch->fusion == STC_FUSE_ADD) {
+        matmul.residual = launch->extra;
+        matmul.rounds_twice = true;
+    }
     if (launch->op == &stc_op_linear_gradient) {
         matmul.m = columns;
         matmul.k = rows;
@@ -60,7 +64,7 @@ static stc_status multiply(const stc_cpu *cpu, const stc_launch *launch) {
 #define MATMUL .accepts = accepts, .run = multiply, .plan = plan, .converts = true
 
 const stc_binding stc_bf16_bindings[] = {
-    {.op = &stc_op_linear, MATMUL, .fusions = STC_ACCUMULATES},
+    {.op = &stc_op_linear, MATMUL, .fusions = STC_ADDS},
     {.op = &stc_op_linear_add, MATMUL},
     {.op = &stc_op_linear_gradient, MATMUL, .fusions = STC_ACCUMULATES},
     {0},

@@ -108,13 +108,13 @@ static stc_status drop(const stc_cpu *cpu, const stc_launch *launch) {
 }
 
 const stc_binding stc_pointwise_bindings[] = {
-    {.op = &stc_op_activation, .run = activate},
-    {.op = &stc_op_activation_gradient, .run = activate_gradient},
-    {.op = &stc_op_swiglu, .run = swiglu},
-    {.op = &stc_op_swiglu_gradient, .run = swiglu_gradient},
-    {.op = &stc_op_add, .run = combine},
-    {.op = &stc_op_subtract, .run = combine},
-    {.op = &stc_op_multiply, .run = combine},
+    {.op = &stc_op_activation, .run = activate, .elementwise = true},
+    {.op = &stc_op_activation_gradient, .run = activate_gradient, .elementwise = true},
+    {.op = &stc_op_swiglu, .run = swiglu, .elementwise = true},
+    {.op = &stc_op_swiglu_gradient, .run = swiglu_gradient, .elementwise = true},
+    {.op = &stc_op_add, .run = combine, .elementwise = true},
+    {.op = &stc_op_subtract, .run = combine, .elementwise = true},
+    {.op = &stc_op_multiply, .run = combine, .elementwise = true},
     {.op = &stc_op_scale, .run = combine},
     {.op = &stc_op_cast, .run = cast, .converts = true},
     {.op = &stc_op_decode, .run = decode, .f32_input = -1},

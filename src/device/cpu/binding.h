@@ -19,6 +19,10 @@ typedef struct stc_binding {
     int f32_input;
     bool converts; // it takes 16-bit operands as they are, and is never widened
 
+    // Each element of an output depends on that element of the inputs alone, if all are of one
+    // size. It needs no workspace, and cannot fail.
+    bool elementwise;
+
     // If it is not NULL, the binding applies only where this holds too.
     bool (*accepts)(const stc_isa *isa, const stc_launch *launch);
 

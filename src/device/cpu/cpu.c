@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/status.h"
 #include "device/cpu/binding.h"
+#include "device/cpu/kernels/bf16/matmul.h"
 #include "device/cpu/widen.h"
 
 #include <string.h>
@@ -60,6 +61,10 @@ static bool choose(const stc_launch *launch, stc_choice *out_choice) {
 
 bool stc_cpu_is_vectorized(const stc_choice *choice) {
     return choice->kernel != NULL;
+}
+
+double stc_cpu_speedup(stc_dtype dtype) {
+    return dtype == STC_BF16 && stc_cpu_multiplies_bf16(stc_isa_at(0)) ? 1.6 : 1;
 }
 
 static int64_t prepack_bytes(stc_type weight) {

@@ -12,4 +12,7 @@ extern const stc_backend stc_cpu_backend;
 // Whether a choice of this back end is a vector kernel.
 bool stc_cpu_is_vectorized(const stc_choice *choice);
 
+// A round figure for how many times as fast as in f32 a model's layers run in that dtype.
+double stc_cpu_speedup(stc_dtype dtype);
+
 #endif

@@ -1,10 +1,15 @@
 // The f32 copies of a launch's operands lie in the workspace that all threads share. No output is
 // written until the kernel is done, so it may lie over any input.
+//
+// An elementwise launch is cut into pieces instead, whose copies stay in a worker's first cache.
 #include "device/cpu/widen.h"
 
 #include "base/integer.h"
 #include "base/memory.h"
 #include "base/status.h"
+#include "device/cpu/kernels/isa.h"
+
+enum { PIECE_ELEMENTS = 1024 };
 
 // Makes a 16-bit operand an f32 one, `*used` bytes into the workspace, which planning lacks.
 static void redirect(stc_tensor *operand, char *workspace, int64_t *used) {
@@ -41,9 +46,40 @@ static int64_t widen_launch(const stc_binding *binding, const stc_launch *launch
     return used;
 }
 
+static int64_t count_elements(const stc_launch *launch) {
+    return stc_type_elements(launch->call.outputs[0].type);
+}
+
+static bool runs_in_pieces(const stc_binding *binding, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    bool alike = binding->elementwise && launch->fusion == STC_FUSE_NOTHING;
+    for (int i = 0; alike && i < call->input_count; i++)
+        alike = stc_is_narrow(&call->inputs[i]) &&
+                stc_type_elements(call->inputs[i].type) == count_elements(launch);
+    return alike;
+}
+
+// Makes `piece` the launch of `count` elements, and returns the bytes that its copies take.
+static int64_t widen_piece(const stc_binding *binding, const stc_launch *launch, int64_t count,
+                           void *workspace, stc_launch *out_piece) {
+    stc_launch narrow = *launch;
+    stc_call *call = &narrow.call;
+    narrow.shared = workspace;
+    for (int i = 0; i < call->input_count; i++)
+        call->inputs[i].type = STC_TYPE(call->inputs[i].type.dtype, count);
+    for (int i = 0; i < call->output_count; i++)
+        call->outputs[i].type = STC_TYPE(call->outputs[i].type.dtype, count);
+    return widen_launch(binding, &narrow, out_piece);
+}
+
 bool stc_widened_plan(const stc_binding *binding, const stc_isa *isa, const stc_launch *launch,
                       stc_choice *choice) {
     stc_launch wide;
+    if (runs_in_pieces(binding, launch)) {
+        int64_t count = stc_min(count_elements(launch), PIECE_ELEMENTS);
+        choice->workspace_bytes = widen_piece(binding, launch, count, NULL, &wide);
+        return true;
+    }
     int64_t copies = widen_launch(binding, launch, &wide);
     if (binding->plan)
         binding->plan(isa, &wide, choice);
@@ -59,9 +95,40 @@ static void transfer(const stc_cpu *cpu, const stc_tensor *from, const stc_tenso
                         stc_array_at(to, 0));
 }
 
+typedef struct piece_args {
+    const stc_binding *binding;
+    const stc_isa *isa;
+    const stc_launch *launch;
+} piece_args;
+
+static void piece_kernel(const void *context, stc_range range, float *workspace) {
+    const piece_args *args = context;
+    const stc_call *call = &args->launch->call;
+    const stc_cpu alone = {.isa = args->isa};
+    stc_launch piece;
+    for (int64_t first = range.begin; first < range.end; first += PIECE_ELEMENTS) {
+        int64_t count = stc_min(range.end - first, PIECE_ELEMENTS);
+        if (first == range.begin || count < PIECE_ELEMENTS)
+            widen_piece(args->binding, args->launch, count, workspace, &piece);
+        for (int i = 0; i < call->input_count; i++)
+            stc_cpu_convert(&alone, count, stc_array_at(&call->inputs[i], first),
+                            stc_array_at(&piece.call.inputs[i], 0));
+        (void)args->binding->run(&alone, &piece);
+        for (int i = 0; i < call->output_count; i++)
+            stc_cpu_convert(&alone, count, stc_array_at(&piece.call.outputs[i], 0),
+                            stc_array_at(&call->outputs[i], first));
+    }
+}
+
 stc_status stc_widened_run(const stc_binding *binding, const stc_cpu *cpu,
                            const stc_launch *launch) {
     const stc_call *call = &launch->call;
+    if (runs_in_pieces(binding, launch)) {
+        stc_cpu_share(cpu, piece_kernel, &(piece_args){binding, cpu->isa, launch},
+                      count_elements(launch), call->input_count + call->output_count,
+                      PIECE_ELEMENTS);
+        return STC_OK;
+    }
     stc_launch wide;
     widen_launch(binding, launch, &wide);
     for (int i = 0; i < call->input_count; i++)

@@ -6,6 +6,7 @@
 #include "base/machine/quota.h"
 #include "base/status.h"
 #include "collectives/group.h"
+#include "device/cpu/cpu.h"
 #include "device/meta.h"
 
 #include <fnmatch.h>
@@ -204,6 +205,8 @@ stc_status stc_detect_hardware(const stc_trainer_options *options, const stc_clu
     h->machine = stc_topology_machine(out_local->topology);
     if (!h->backend->accelerator)
         h->rates.processors = h->machine.cores;
+    if (h->backend == &stc_cpu_backend)
+        h->rates.operations *= stc_cpu_speedup(options->precision.parameters);
     if (h->backend->accelerator || !options->memory_limit) // a limit may count on swap
         h->budget.host = h->machine.memory_bytes;
     if (options->world)

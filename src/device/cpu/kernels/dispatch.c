@@ -54,6 +54,10 @@ static void run_tasks(const stc_cpu *cpu, stc_workers workers, stc_cpu_kernel *k
 
 void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple) {
+    if (!cpu->pool && units) {
+        kernel(args, (stc_range){0, units}, (float *)cpu->workspace);
+        return;
+    }
     stc_workers workers = workers_for(cpu, units * unit_work);
     int64_t tasks = count_tasks(workers.count, units * unit_work, TASKS_PER_WORKER);
     if (stc_pool_admits_thief(cpu->pool))

@@ -11,7 +11,7 @@ typedef struct shape {
 // Empty ones; then sizes just past a tile, a block of b, a k-block, a block of rows, and a span of
 // columns; thin ones; and a square, which threads cut both ways.
 static const shape shapes[] = {{0, 5, 3},     {4, 0, 3},      {5, 19, 0},     {1, 1, 1},
-                               {70, 1, 9},    {9, 49, 33},    {16, 64, 32},   {11, 103, 767},
+                               {70, 1, 9},    {9, 49, 33},    {16, 64, 32},   {11, 203, 767},
                                {13, 35, 769}, {5, 200, 1571}, {345, 17, 768}, {1, 1100, 97},
                                {4, 531, 131}, {130, 150, 140}};
 
@@ -159,6 +159,36 @@ static void check_additions(test_rig *rig) {
 
 Test(bf16_matmul, the_chain_starts_from_c_plus_the_bias_and_ends_with_the_residual) {
     where_bf16_is_multiplied(3 * ADDITIONS, check_additions);
+}
+
+// Some outputs come to a subnormal number or to NaN.
+static void check_rounding_twice(test_rig *rig) {
+    shape size = shapes[rig->index / 2];
+    int64_t count = size.m * size.n;
+    stc_cpu_bf16_matmul matmul = make_matmul(rig, size, rig->index % ORIENTATIONS, true);
+    uint16_t *residual = random_bf16(rig, count);
+    for (int64_t p = 0; p < size.k && count; p++)
+        *element(matmul.a, 0, p) = 0;
+    for (int64_t j = 0; j < size.n && count; j += 2)
+        residual[j] = j % 4 ? QUIET_NAN : 0x0003;
+    stc_cpu_multiply_bf16(&rig->cpu, &matmul);
+    uint16_t *sum = random_bf16(rig, count);
+    convert(rig, count, STC_CPU_BF16, matmul.c.data, STC_CPU_BF16, sum);
+    stc_cpu_accumulate(&rig->cpu, count, (stc_cpu_array){STC_CPU_BF16, residual},
+                       (stc_cpu_array){STC_CPU_BF16, sum});
+
+    matmul.residual = residual;
+    matmul.rounds_twice = true;
+    if (rig->index % 2)
+        matmul.c.data = residual;
+    stc_cpu_multiply_bf16(&rig->cpu, &matmul);
+    const float *fused = read_c(rig, &matmul);
+    matmul.c.data = sum;
+    expect_same_bits(rig, "c", count, fused, read_c(rig, &matmul));
+}
+
+Test(bf16_matmul, rounding_twice_gives_the_bits_of_a_separate_addition) {
+    where_bf16_is_multiplied(2 * COUNT_OF(shapes), check_rounding_twice);
 }
 
 // Two blocks of rows, two spans of columns and two k-blocks.

@@ -35,23 +35,23 @@ static int64_t even_part(int64_t total, int64_t most, int64_t multiple) {
 
 static cell plan_cell(const stc_cpu_bf16_matmul *matmul, stc_range rows, stc_range columns,
                       __m512i *workspace) {
-    stc_bf16_workspace words =
+    stc_bf16_workspace sizes =
         stc_bf16_workspace_of(matmul->m, matmul->n, matmul->k, matmul->c.format);
     int64_t width = columns.end - columns.begin;
     cell own = {.matmul = matmul, .rows = rows, .columns = columns, .span_columns = width};
-    own.block_depth = matmul->k <= 2 * STC_BF16_MOST_DEPTH
-                          ? matmul->k
-                          : even_part(matmul->k, 2 * STC_BF16_MOST_DEPTH, 2 * PANEL);
+    const int64_t most_depth = (int64_t)2 * STC_BF16_MOST_DEPTH;
+    own.block_depth =
+        matmul->k <= most_depth ? matmul->k : even_part(matmul->k, most_depth, 2 * PANEL);
     int64_t pairs = stc_max(stc_divide_up(own.block_depth, 2), 1);
     own.block_rows = even_part(rows.end - rows.begin, STC_BF16_A_PAIRS / pairs, PANEL);
-    if (words.sums) {
+    if (sizes.sums) {
         int64_t span = even_part(width, STC_BF16_MOST_SUMS / own.block_rows, TILE_COLUMNS);
         own.span_columns = stc_min(span, stc_round_up(width, PANEL));
-        own.resting = (float *)(workspace + (words.a + words.b) / PANEL);
+        own.resting = (float *)(workspace + (sizes.a + sizes.b) / PANEL);
     }
     own.block_columns = even_part(own.span_columns, STC_BF16_B_PAIRS / pairs, TILE_COLUMNS);
     own.packed_a = workspace;
-    own.packed_b = workspace + words.a / PANEL;
+    own.packed_b = workspace + sizes.a / PANEL;
     return own;
 }
 
@@ -127,6 +127,7 @@ static strip strip_at(const cell *own, const block *part, int64_t row) {
         .bias = starts && matmul->bias ? matmul->bias + part->column : NULL,
         .residual = finishes && matmul->residual ? matmul->residual + corner : NULL,
         .residual_stride = matmul->n,
+        .rounds_twice = finishes && matmul->rounds_twice,
     };
 }
 

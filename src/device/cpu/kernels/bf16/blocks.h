@@ -13,7 +13,7 @@ enum {
     // In pairs of steps of k. A block of a, one of b, and the next of b share a cache of 1 MiB.
     STC_BF16_MOST_DEPTH = 384,
     STC_BF16_A_PAIRS = 128 * 1024,
-    STC_BF16_B_PAIRS = 36 * 1024,
+    STC_BF16_B_PAIRS = 48 * 1024,
 
     STC_BF16_MOST_SUMS = 256 * 1024, // that rest in f32 between the k-blocks of a bf16 c
 };

@@ -21,10 +21,14 @@ typedef struct stc_bf16_matrix {
 typedef struct stc_cpu_bf16_matmul {
     int64_t m, n, k;
     stc_bf16_matrix a, b;
-    const uint16_t *bias;     // (n), or NULL
-    const uint16_t *residual; // (m, n), or NULL; it is added to the finished sum
-    stc_cpu_array c;          // f32 or bf16
-    bool accumulates;         // the chain starts from what c holds
+    const uint16_t *bias; // (n), or NULL
+    const uint16_t
+        *residual;    // (m, n), or NULL; it is added to the finished sum, and may be a bf16 c
+    stc_cpu_array c;  // f32 or bf16
+    bool accumulates; // the chain starts from what c holds
+
+    // A bf16 c is also rounded before its residual, and so has the bits of a separate addition.
+    bool rounds_twice;
 } stc_cpu_bf16_matmul;
 
 // It also serves any matmul that is no larger in any of the three sizes.

@@ -29,6 +29,15 @@ typedef struct operand {
     int64_t lines, steps, line_stride, step_stride;
 } operand;
 
+// Addresses are integers, because a prefetch may step outside an array and a pointer may not.
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+INLINE void prefetch_element(const uint16_t *array, int64_t index) {
+    prefetch((uintptr_t)array + (uintptr_t)index * sizeof *array);
+}
+
 // The lanes below `count`, of up to 32.
 INLINE uint32_t lanes_below(int64_t count) {
     return (uint32_t)(((uint64_t)1 << stc_max(0, stc_min(count, 32))) - 1);
@@ -89,27 +98,39 @@ static void pack_along_lines(operand x, __m512i padding, __m512i *packed) {
     }
 }
 
-INLINE __m512i pair_up(__m256i earlier, __m256i later) {
-    return _mm512_slli_epi32(_mm512_cvtepu16_epi32(earlier), 16) | _mm512_cvtepu16_epi32(later);
+// Two steps of up to 32 lines, which lie side by side, to two panels that are `pairs` apart.
+INLINE void pack_pair(__m512i earlier, __m512i later, int64_t lines, int64_t pairs, __m512i *to) {
+    // Unpacking stays within each quarter of a vector, so the eighths are first dealt out to them.
+    const __m512i dealt = _mm512_set_epi64(7, 3, 6, 2, 5, 1, 4, 0);
+    earlier = _mm512_permutexvar_epi64(dealt, earlier);
+    later = _mm512_permutexvar_epi64(dealt, later);
+    to[0] = _mm512_unpacklo_epi16(later, earlier);
+    if (lines > PANEL)
+        to[pairs] = _mm512_unpackhi_epi16(later, earlier);
 }
 
-// Takes a few steps at a time, so that both the reads and the writes run along memory.
-static void pack_across_lines(operand x, __m256i padding, __m512i *packed) {
-    enum { STEPS = 8 };
+// Takes some steps at a time, so that both the reads and the writes run along memory.
+static void pack_across_lines(operand x, __m512i padding, __m512i *packed) {
+    enum { STEPS = 8, LINES = 2 * PANEL };
     const int64_t stride = x.step_stride, pairs = stc_divide_up(x.steps, 2);
     for (int64_t first = 0; first < x.steps; first += STEPS) {
         const int64_t steps = stc_min(STEPS, x.steps - first);
-        for (int64_t line = 0; line < x.lines; line += PANEL) {
+        for (int64_t line = 0; line < x.lines; line += LINES) {
             const uint16_t *from = x.data + first * stride + line;
             __m512i *to = packed + line / PANEL * pairs + first / 2;
-            __mmask16 lanes = (__mmask16)lanes_below(x.lines - line);
-            UNROLLED
-            for (int64_t p = 0; p < STEPS; p += 2)
-                if (p < steps)
-                    to[p / 2] = pair_up(
-                        _mm256_maskz_loadu_epi16(lanes, from + p * stride),
-                        p + 1 < steps ? _mm256_maskz_loadu_epi16(lanes, from + (p + 1) * stride)
-                                      : padding);
+            const int64_t lines = x.lines - line;
+            const __mmask32 lanes = lanes_below(lines);
+            int64_t p = 0;
+            for (; p + 1 < steps; p += 2) {
+                prefetch_element(from, (p + STEPS) * stride);
+                prefetch_element(from, (p + STEPS + 1) * stride);
+                pack_pair(_mm512_maskz_loadu_epi16(lanes, from + p * stride),
+                          _mm512_maskz_loadu_epi16(lanes, from + (p + 1) * stride), lines, pairs,
+                          to++);
+            }
+            if (p < steps)
+                pack_pair(_mm512_maskz_loadu_epi16(lanes, from + p * stride), padding, lines, pairs,
+                          to);
         }
     }
 }
@@ -118,7 +139,7 @@ static void pack(operand x, int16_t padding, __m512i *packed) {
     if (x.step_stride == 1)
         pack_along_lines(x, _mm512_set1_epi16(padding), packed);
     else
-        pack_across_lines(x, _mm256_set1_epi16(padding), packed);
+        pack_across_lines(x, _mm512_set1_epi16(padding), packed);
 }
 
 #endif

@@ -17,15 +17,11 @@ INLINE __m256i narrow(__m512 x) {
 #endif
 
 // Cache lines that will be needed soon. Each turn of a tile asks for a few, so that their transfer
-// hides behind the arithmetic. They are integers, since a line may begin before its array.
+// hides behind the arithmetic.
 typedef struct prefetches {
     const uintptr_t *next, *end;
     int64_t per_turn;
 } prefetches;
-
-INLINE void prefetch(uintptr_t line) {
-    __builtin_prefetch((const void *)line, 0, 2); // NOLINT(performance-no-int-to-ptr)
-}
 
 // Rows of sums in memory, or with no data none.
 typedef struct sums_array {
@@ -42,6 +38,7 @@ typedef struct strip {
     sums_array from, to;
     const uint16_t *bias, *residual; // or NULL
     int64_t residual_stride;
+    bool rounds_twice;
     prefetches ahead;
 } strip;
 
@@ -53,19 +50,23 @@ typedef struct tile {
     __mmask16 last_lanes; // those of its last vector that are in the strip
 } tile;
 
+typedef uint32_t words __attribute__((vector_size(64)));
 typedef __m512 tile_sums[TILE_ROWS][TILE_VECTORS];
 
 INLINE __mmask16 lanes_of(tile t, int64_t vector) {
     return vector + 1 < t.vectors ? 0xffff : t.last_lanes;
 }
 
+INLINE __m512 widen(__m256i x) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(x), 16));
+}
+
 // Vector j of a tile's row, which begins at element `first` of an array.
 INLINE __m512 load_vector(tile t, bool is_bf16, const void *array, int64_t first, int64_t j) {
     if (!is_bf16)
         return _mm512_maskz_loadu_ps(lanes_of(t, j), (const float *)array + first + j * PANEL);
-    __m256i x =
-        _mm256_maskz_loadu_epi16(lanes_of(t, j), (const uint16_t *)array + first + j * PANEL);
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(x), 16));
+    return widen(
+        _mm256_maskz_loadu_epi16(lanes_of(t, j), (const uint16_t *)array + first + j * PANEL));
 }
 
 // Loads the sums from rows of an array, or adds those to them. A row past `rows` reads the last.
@@ -115,7 +116,32 @@ INLINE void start_tile(const strip *s, tile t, tile_sums sums) {
         read_tile(t, true, true, s->bias, 0, 1, sums);
 }
 
+// Stores rounded sums plus the residual, as a separate addition would. That keeps a subnormal
+// result, so it is rounded by hand. A NaN among them has no low bits that could carry.
+INLINE void add_to_rounded_tile(const strip *s, tile t, tile_sums sums) {
+    const uint16_t *residual = s->residual;
+    uint16_t *to = s->to.data;
+    const int64_t rows = s->rows, stride = s->residual_stride;
+    UNROLLED
+    for (int64_t i = 0; i < t.rows; i++) {
+        UNROLLED
+        for (int64_t j = 0; j < t.vectors; j++) {
+            if (i >= rows)
+                continue;
+            int64_t first = i * stride + t.column;
+            words x = (words)(widen(narrow(sums[i][j])) + load_vector(t, true, residual, first, j));
+            x = (x + 0x7fff + (x >> 16 & 1)) >> 16;
+            _mm256_mask_storeu_epi16(to + first + j * PANEL, lanes_of(t, j),
+                                     _mm512_cvtepi32_epi16((__m512i)x));
+        }
+    }
+}
+
 INLINE void finish_tile(const strip *s, tile t, tile_sums sums) {
+    if (s->rounds_twice) {
+        add_to_rounded_tile(s, t, sums);
+        return;
+    }
     if (s->residual)
         read_tile(t, true, true, s->residual, s->residual_stride, s->rows, sums);
     if (s->to.is_bf16)

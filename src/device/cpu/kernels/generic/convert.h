@@ -4,8 +4,15 @@
 
 #include "device/cpu/kernels/generic/quantized.h"
 
+#ifndef EXTEND_HALVES
+#define EXTEND_HALVES(x) __builtin_convertvector(x, words)
+#endif
+#ifndef TRUNCATE_WORDS
+#define TRUNCATE_WORDS(x) __builtin_convertvector(x, halves)
+#endif
+
 INLINE vector widen_bf16(halves x) {
-    return (vector)(__builtin_convertvector(x, words) << 16);
+    return (vector)((words)EXTEND_HALVES(x) << 16);
 }
 
 // Adding just under half a unit, and the last bit that is kept, rounds to the nearest even. That
@@ -15,7 +22,7 @@ INLINE halves narrow_bf16(vector x) {
     words rounded = bits + 0x7fff + (bits >> 16 & 1);
     mask is_nan = (mask)(bits & 0x7fffffff) > 0x7f800000;
     words chosen = (words)choose(is_nan, (vector)(bits | 0x400000), (vector)rounded);
-    return __builtin_convertvector(chosen >> 16, halves);
+    return (halves)TRUNCATE_WORDS(chosen >> 16);
 }
 
 INLINE int64_t format_bytes(stc_cpu_format format) {

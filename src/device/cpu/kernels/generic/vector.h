@@ -13,6 +13,8 @@
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED
 //     ACCUMULATE(sum, a, b)       optional: multiply_add onto a sum, in the register tile
 //     LOOK_UP(table, indices)     optional: each lane's entry of a table of 16 floats
+//     EXTEND_HALVES(x)            optional: halves to 32-bit integers
+//     TRUNCATE_WORDS(x)           optional: 32-bit integers below 2^16 to halves
 //     square_root(x)
 //     at_least(bound, x)          the larger of the two, and NaN where x is
 //     sum_lanes(x)

@@ -36,6 +36,9 @@ static inline vector multiply_add(vector a, vector b, vector c) {
                      _mm256_permutevar8x32_ps(_mm256_loadu_ps((table) + 8), (__m256i)(indices)),   \
                      (vector)((indices) << 28))
 
+// GCC would convert each half of a register by itself.
+#define EXTEND_HALVES(x) _mm256_cvtepu16_epi32((__m128i)(x))
+
 static inline vector square_root(vector x) {
     return _mm256_sqrt_ps(x);
 }

@@ -40,6 +40,12 @@ static inline vector multiply_add(vector a, vector b, vector c) {
 #define ACCUMULATE(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #endif
 
+// GCC would convert each half of a register by itself.
+#if defined(__AVX512F__)
+#define EXTEND_HALVES(x) _mm512_cvtepu16_epi32((__m256i)(x))
+#define TRUNCATE_WORDS(x) _mm512_cvtepi32_epi16((__m512i)(x))
+#endif
+
 #define LOOK_UP(table, indices) _mm512_permutexvar_ps((__m512i)(indices), _mm512_loadu_ps(table))
 
 static inline vector square_root(vector x) {

@@ -60,7 +60,11 @@ static inline simde__m256i narrow(simde__m512 x) {
 #undef _mm256_mask_storeu_epi16
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_rol_epi32
+#undef _mm512_maskz_loadu_epi16
+#undef _mm512_cvtepi32_epi16
 #define _mm512_mask_loadu_epi16 load_32_masked
+#define _mm512_maskz_loadu_epi16(lanes, from) load_32_masked((simde__m512i){0}, lanes, from)
+#define _mm512_cvtepi32_epi16(x) ((simde__m256i) __builtin_convertvector((words_16)(x), halves_16))
 #define _mm256_maskz_loadu_epi16 load_16_masked
 #define _mm256_mask_storeu_epi16 store_16_masked
 #define _mm512_cvtepu16_epi32(x) ((simde__m512i) __builtin_convertvector((halves_16)(x), words_16))
