@@ -95,6 +95,20 @@ Test(precision, every_op_compiled_and_eager_is_within_rounding_of_f64) {
     }
 }
 
+Test(precision, elementwise_ops_are_right_across_the_pieces_that_they_widen) {
+    for (int variant = 0; variant < 2; variant++) {
+        rig *r = rig_create(narrow_dtypes[variant], 3);
+        stc_value gate = VARIABLE(r, 3, 1031), up = VARIABLE(r, 3, 1031);
+        stc_value y = stc_tanh(r->graph, stc_swiglu(r->graph, gate, up));
+        y = stc_add(r->graph, y, VARIABLE(r, 3, 1031));
+        rig_differentiate(r, y);
+        expect_same_outcome(rig_run(r, y, (stc_runner_options){0}),
+                            rig_run(r, y, (stc_runner_options){.eager = true}),
+                            rounding_of(r->dtype) / 2, "in pieces");
+        rig_destroy(r);
+    }
+}
+
 Test(precision, threads_change_no_bit_at_sizes_that_they_share) {
     const sizes s = {3, 150, 40, 200};
     for (int index = 0; index < op_case_count; index++) {

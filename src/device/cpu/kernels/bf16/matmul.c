@@ -21,10 +21,12 @@ int64_t stc_cpu_bf16_matmul_workspace(int64_t m, int64_t n, int64_t k, stc_cpu_f
 
 // Costs are in multiply-adds. A cell packs its own rows of a and columns of b.
 enum {
-    ROW_COST = 8,         // for each step of k
-    COLUMN_COST = 16,     // likewise; more, since a weight is cold
-    LEAST_COST = 1 << 20, // of a cell that is worth handing to another thread
-    AMPLE_CELL = 1 << 17, // outputs; a smaller cell is not cut further for balance
+    ROW_COST = 8,                // for each step of k
+    COLUMN_COST = 16,            // likewise; more, since a weight is cold
+    LEAST_COST = 1 << 20,        // of a cell that is worth handing to another thread
+    AMPLE_CELL = 1 << 17,        // outputs; a smaller cell is not cut further for balance
+    MOST_COST = 1 << 29,         // of one that a thief may be waiting to follow
+    LEAST_STOLEN_CELL = 1 << 15, // outputs, of such a cell
     CELLS_PER_WORKER = 4,
 };
 
@@ -84,6 +86,10 @@ void stc_cpu_multiply_bf16(const stc_cpu *cpu, const stc_cpu_bf16_matmul *matmul
     int64_t worth = step_cost(matmul->m, matmul->n) * matmul->k / LEAST_COST;
     stc_workers workers = worth > 1 ? stc_pool_find_workers(cpu->pool) : (stc_workers){.count = 1};
     int64_t each = stc_max(1, stc_min(outputs / AMPLE_CELL / workers.count, CELLS_PER_WORKER));
-    grid g = choose_grid(cpu, matmul, workers.count > 1 ? stc_min(worth, workers.count * each) : 1);
+    int64_t cells = workers.count > 1 ? stc_min(worth, workers.count * each) : 1;
+    if (stc_pool_admits_thief(cpu->pool))
+        cells =
+            stc_max(cells, stc_min(outputs / LEAST_STOLEN_CELL, worth / (MOST_COST / LEAST_COST)));
+    grid g = choose_grid(cpu, matmul, cells);
     stc_pool_run_on(cpu->pool, workers, g.down * g.across, run_cell, &g);
 }
