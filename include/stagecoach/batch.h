@@ -28,13 +28,16 @@ typedef struct stc_batch {
 // What is known of the padded rows of all batches together.
 typedef struct stc_row_statistics {
     double mean_length;
-    double length_deviation; // the standard deviation
-    double mean_targets;     // of a row, without those that are STC_IGNORE
-    int64_t most_documents;  // in a row that has STC_POSITIONS, within its length
+    double mean_targets;    // of a row, without those that are STC_IGNORE
+    int64_t most_documents; // in a row that has STC_POSITIONS, within its length
 
     // The length of a token's document, on average over all tokens, which attention's cost follows.
     // With 0, each row counts as one document.
     double document_length;
+
+    // The mean and the standard deviation of the lengths, without any rare long rows.
+    double usual_length; // `mean_length`
+    double length_deviation;
 } stc_row_statistics;
 
 STC_END_DECLARATIONS

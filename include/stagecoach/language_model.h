@@ -3,7 +3,8 @@
 //
 // Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
 // cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
-// f32[rows, T, vocabulary]. A masked model always reads STC_LENGTHS too.
+// f32[rows, T, vocabulary]. A masked model always reads STC_LENGTHS too. Where the batch has
+// STC_POSITIONS, no attention reaches from one document to another.
 #ifndef STAGECOACH_LANGUAGE_MODEL_H
 #define STAGECOACH_LANGUAGE_MODEL_H
 

@@ -157,12 +157,12 @@ typedef struct stc_trainer_options {
     bool padding_free;
 
     // With `padding_free`, shares a batch's rows among its micro-batches so that they cost about
-    // the same, and `micro_batch_rows` is only their average. It needs `row_statistics`.
+    // the same, and `micro_batch_rows` is only their average. The order of their sums changes.
     bool balance_micro_batches;
 
-    // They size padding-free micro-batches, and give the step's estimate. Rows that belie them only
-    // cost time, but a row with more than `most_documents` is refused. They can change the
-    // rounding, alike under every layout.
+    // They size padding-free micro-batches, and give the step's estimate. Without them every length
+    // counts as equally likely. Rows that belie them only cost time, but a row with more than
+    // `most_documents` is refused. They can change the rounding, alike under every layout.
     stc_row_statistics row_statistics;
 } stc_trainer_options;
 

@@ -15,9 +15,15 @@ static const double rare_deviations = 2.5;
 // Without statistics, any length is taken to be as likely as any other.
 static stc_row_statistics statistics_for(const stc_padding_free_options *options, double length) {
     stc_row_statistics known = options->statistics;
-    if (known.mean_length == 0)
-        return (stc_row_statistics){length / 2, length / sqrt(12), length / 2, known.most_documents,
-                                    known.document_length};
+    if (known.mean_length == 0) {
+        known.mean_length = length / 2;
+        known.length_deviation = length / sqrt(12);
+    }
+    if (known.usual_length == 0)
+        known.usual_length = known.mean_length;
+    if (known.document_length == 0)
+        known.document_length =
+            known.mean_length + pow(known.length_deviation, 2) / known.mean_length;
     return known;
 }
 
@@ -66,25 +72,22 @@ stc_flat_sizes stc_choose_flat_sizes(const stc_padding_free_options *options, st
     int64_t batch_rows = stc_max(options->batch_rows, rows);
     double each =
         balanced ? (double)batch_rows / (double)stc_divide_up(batch_rows, rows) : (double)rows;
-    double mean = fmin(each * known.mean_length, (double)padded);
     double deviation = each * known.length_deviation / sqrt((double)(balanced ? batch_rows : rows));
-    double high = mean + rare_deviations * deviation;
-    double low = floor(each) * known.mean_length - 2 * deviation;
+    double low = floor(each) * known.usual_length - 2 * deviation;
+    double high = ceil(each) * known.usual_length + rare_deviations * deviation;
     if (balanced) // the fullest has a little more than the average, since rows are not divided
-        high += (ceil(each) - each) * known.mean_length + known.length_deviation * 0.75;
+        high += known.length_deviation * 0.75;
     int64_t largest = balanced ? stc_min(stc_max(round_size(high, 8), length), padded) : padded;
     int64_t most_tokens = list_sizes(largest, high, low, buckets);
 
     int64_t most_rows = balanced ? 2 * rows : rows;
     int64_t documents = stc_batch_find(batch, STC_POSITIONS) ? known.most_documents : 1;
-    double weighted = known.mean_length + pow(known.length_deviation, 2) / known.mean_length;
     return (stc_flat_sizes){
         .rules = {.most_rows = most_rows, .balanced = balanced, .most_tokens = most_tokens},
         .flattening = {.most = stc_size_multiply(most_rows, documents),
                        .longest = length,
-                       .usual = round_size(
-                           known.document_length > 0 ? known.document_length : weighted, 1)},
-        .mean_tokens = round_size(mean, 1),
+                       .usual = round_size(known.document_length, 1)},
+        .mean_tokens = round_size(each * known.mean_length, 1),
         .usual_tokens = balanced ? stc_max(most_tokens, usual) : stc_size_multiply(rows, usual),
         .target_share =
             known.mean_targets > 0 ? fmin(known.mean_targets / known.mean_length, 1) : 1,

@@ -35,7 +35,7 @@ static bool follows_lengths(const settings *s, micro_batch_workload work) {
 
 static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
     return follows_lengths(s, work)
-               ? (int64_t)fmin(ceil(work.rows->mean_length), (double)s->seq_len)
+               ? (int64_t)fmin(ceil(work.rows->usual_length), (double)s->seq_len)
                : s->seq_len;
 }
 
@@ -44,7 +44,7 @@ static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
 static int64_t rows_for_cpu(const settings *s, micro_batch_workload work) {
     int64_t rows = 1;
     while (follows_lengths(s, work) && 2 * rows * LEAST_CPU_MICRO_BATCHES <= s->batch_size &&
-           (double)rows * work.rows->mean_length <
+           (double)rows * work.rows->usual_length <
                fmax(LEAST_CPU_TOKENS, 3 * work.rows->length_deviation))
         rows *= 2;
     return rows;

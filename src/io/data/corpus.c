@@ -133,22 +133,27 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
 }
 
 // The stream is not read, so its special tokens count as ones that masks are drawn from.
-static void add_stream_rows(const stc_corpus *corpus, int64_t rows, int64_t tokens,
-                            stc_row_sums *sums) {
+static stc_row_size stream_row(const stc_corpus *corpus, int64_t tokens) {
     int64_t length = tokens + corpus->frame.before_count + corpus->frame.after_count;
     int64_t targets = corpus->options.masked ? stc_masking_count(tokens) : tokens;
-    stc_row_sums_add(sums, rows, (stc_row_size){length, targets, 1, length * length});
+    return (stc_row_size){length, targets, 1, length * length};
 }
 
 static stc_row_statistics find_statistics(const stc_corpus *corpus) {
-    stc_row_sums sums = corpus->record_rows.sums;
+    const stc_dataset_facts *facts = &corpus->facts;
+    int64_t limit = facts->usual_row_length ? facts->usual_row_length : facts->row_length;
+    stc_row_sums all = corpus->record_rows.sums;
+    stc_row_sums usual = stc_record_rows_up_to(&corpus->record_rows, limit);
     if (corpus->stream_rows) {
-        int64_t stride = corpus->stride, full = corpus->stream_rows - 1;
-        add_stream_rows(corpus, full, stride, &sums);
-        add_stream_rows(corpus, 1, corpus->stream.tokens - !corpus->options.masked - full * stride,
-                        &sums);
+        int64_t full = corpus->stream_rows - 1;
+        int64_t rest = corpus->stream.tokens - !corpus->options.masked - full * corpus->stride;
+        stc_row_size whole = stream_row(corpus, corpus->stride), last = stream_row(corpus, rest);
+        stc_row_sums_add(&all, full, whole);
+        stc_row_sums_add(&all, 1, last);
+        stc_row_sums_add(&usual, whole.length <= limit ? full : 0, whole);
+        stc_row_sums_add(&usual, last.length <= limit, last);
     }
-    return stc_row_sums_statistics(&sums);
+    return stc_row_sums_statistics(&all, &usual);
 }
 
 static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {

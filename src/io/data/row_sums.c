@@ -14,13 +14,13 @@ void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size) {
     sums->most_documents = stc_max(sums->most_documents, count ? size.documents : 0);
 }
 
-stc_row_statistics stc_row_sums_statistics(const stc_row_sums *sums) {
-    double rows = (double)sums->rows;
+stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_row_sums *usual) {
     stc_int128 spread =
-        sums->rows * sums->squared_lengths - (stc_int128)sums->lengths * sums->lengths;
-    return (stc_row_statistics){.mean_length = (double)sums->lengths / rows,
-                                .length_deviation = sqrt((double)spread) / rows,
-                                .mean_targets = (double)sums->targets / rows,
-                                .most_documents = sums->most_documents,
-                                .document_length = (double)sums->pairs / (double)sums->lengths};
+        usual->rows * usual->squared_lengths - (stc_int128)usual->lengths * usual->lengths;
+    return (stc_row_statistics){.mean_length = (double)all->lengths / (double)all->rows,
+                                .mean_targets = (double)all->targets / (double)all->rows,
+                                .most_documents = all->most_documents,
+                                .document_length = (double)all->pairs / (double)all->lengths,
+                                .usual_length = (double)usual->lengths / (double)usual->rows,
+                                .length_deviation = sqrt((double)spread) / (double)usual->rows};
 }

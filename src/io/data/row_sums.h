@@ -22,7 +22,7 @@ typedef struct stc_row_sums {
 // Adds `count` rows of that size. An empty one counts as one token, as a batch gives it.
 void stc_row_sums_add(stc_row_sums *sums, int64_t count, stc_row_size size);
 
-// There must be a row.
-stc_row_statistics stc_row_sums_statistics(const stc_row_sums *sums);
+// Of all rows, of which some are the usual ones. Each must have a row.
+stc_row_statistics stc_row_sums_statistics(const stc_row_sums *all, const stc_row_sums *usual);
 
 #endif

@@ -44,18 +44,23 @@ Test(long_record, it_needs_the_memory_of_one_long_row_and_the_layout_changes_no_
     cr_expect_eq(activations_of("--schedule gpipe"), one);
     cr_expect_eq(activations_of("--schedule 1f1b --seq-len 600"), one);
 
-    stagecoach_json("train " OPTIONS "--epochs 2 --pp 1 --out reference");
-    json_t *run =
-        stagecoach_json("train " OPTIONS "--epochs 2 --pp 2 --balance 3,3 --schedule gpipe "
-                        "--recompute never --trace trace.json --trace-steps 1:6 --out run");
-    cr_expect_eq(NUMBER_AT(run, "ranks.0.activation_bytes"), one);
-    cr_expect(same_weights("run", "reference"));
+    static const char *const sizes[] = {"", "--micro-batch-size 1"};
+    for (int i = 0; i < STC_COUNT(sizes); i++) {
+        stagecoach_json("train " OPTIONS "--epochs 2 --pp 1 --overwrite --out reference %s",
+                        sizes[i]);
+        json_t *run = stagecoach_json("train " OPTIONS "--epochs 2 --pp 2 --balance 3,3 "
+                                      "--schedule gpipe --recompute never --trace trace.json "
+                                      "--trace-steps 1:6 --overwrite --out run %s",
+                                      sizes[i]);
+        cr_expect_eq(NUMBER_AT(run, "ranks.0.activation_bytes"), one);
+        cr_expect(same_weights("run", "reference"));
+        cr_expect_eq(stagecoach("timeline check trace.json").status, 0);
+    }
     cr_expect(strstr(contents_of("trace.json", NULL), "\"empty\""));
-    cr_expect_eq(stagecoach("timeline check trace.json").status, 0);
 }
 
 #define GPIPE "--pp 2 --balance 3,3 --schedule gpipe --recompute never "
-#define MANY MODEL "--data many.jsonl " GPIPE
+#define MANY MODEL "--data many.jsonl --micro-batch-size 1 " GPIPE
 
 Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_otherwise) {
     furnish();
@@ -77,6 +82,7 @@ Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_oth
     put_records("many.jsonl", 601, RECORDS / 2);
     must_fail(stagecoach("plan " MANY "--memory-limit %.0f", limit), 2, "too little");
     put_records("many.jsonl", 601, 5);
+    limit += NUMBER_AT(run, "ranks.1.program_bytes"); // processes share no compiled model
     outcome ended =
         mpirun("-n 2 stagecoach train " MANY "--epochs 1 --memory-limit %.0f --out ranks", limit);
     cr_expect(ended.status == 0 && occurrences(ended.err, "stages alone") == 1, "%s", ended.err);
@@ -107,8 +113,8 @@ Test(long_record, replicas_run_more_than_a_few_alone_only_where_that_changes_no_
 }
 
 Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
-    static const char *const commands[] = {"plan " OPTIONS "--pp 1 --memory-limit 3700K",
-                                           "train " OPTIONS "--pp 1 --memory-limit 3700K --steps 1",
+    static const char *const commands[] = {"plan " OPTIONS "--pp 1 --memory-limit 5200K",
+                                           "train " OPTIONS "--pp 1 --memory-limit 5200K --steps 1",
                                            "eval " OPTIONS "--pp 1 --memory-limit 1500K"};
     furnish();
     for (int index = 0; index < STC_COUNT(commands); index++) {
@@ -167,7 +173,7 @@ Test(long_record, processes_train_and_refuse_as_threads_do) {
     cr_assert_eq(ended.status, 0, "%s", ended.err);
     stagecoach_json("%s --out reference", line);
     cr_expect(same_weights("run", "reference"));
-    ended = mpirun("-n 2 stagecoach train " OPTIONS "--pp 2 --memory-limit 3500K --out refused");
+    ended = mpirun("-n 2 stagecoach train " OPTIONS "--pp 2 --memory-limit 5000K --out refused");
     cr_expect(occurrences(ended.err, "with --seq-len ") == 1 && strstr(ended.err, "line 31"), "%s",
               ended.err);
 }
@@ -177,7 +183,7 @@ Test(long_record, a_refusal_offers_nothing_that_would_not_help) {
     outcome hopeless = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 20K");
     must_fail(hopeless, 2, "No one change");
     cr_expect(!strstr(hopeless.err, "would fit"), "%s", hopeless.err);
-    outcome strict = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 3700K --overlong error");
+    outcome strict = stagecoach("plan " OPTIONS "--pp 1 --memory-limit 5200K --overlong error");
     must_fail(strict, 2, "line 31");
     cr_expect(!strstr(strict.err, "--seq-len"), "%s", strict.err);
 }
@@ -213,7 +219,7 @@ Test(long_record, a_refusal_offers_one_thread_and_not_the_ranks_that_it_has) {
 
 Test(long_record, one_in_the_held_out_data_is_named_before_the_first_step) {
     static const char line[] = "train " MODEL "--data short.jsonl --val-data long.jsonl --steps 1 "
-                               "--pp 1 --memory-limit 1900K --out run";
+                               "--pp 1 --memory-limit 3400K --out run";
     furnish();
     outcome refused = stagecoach("%s", line);
     must_fail(refused, 2, "--val-data: this batch is too large to run beside training");

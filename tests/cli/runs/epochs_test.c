@@ -39,7 +39,7 @@ Test(epochs, each_record_is_trained_once_and_the_last_step_is_short) {
 Test(epochs, the_short_step_gives_the_weights_of_a_batch_of_that_size) {
     put_records("a.jsonl", 3);
     stagecoach_json(RECORDS_RUN "--batch-size 3 --pp 1 --out exact");
-    stagecoach_json(RECORDS_RUN "--batch-size 8 --pp 2 --out short");
+    stagecoach_json(RECORDS_RUN "--batch-size 8 --micro-batch-size 1 --pp 2 --out short");
     cr_expect(same_weights("short", "exact"));
 }
 

@@ -7,6 +7,7 @@ DATA_SUITE(row_statistics);
 static void must_be_those_of_an_epoch(stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     double lengths = 0, squares = 0, targets = 0, pairs = 0, rows = (double)facts.rows;
+    double usual_rows = 0, usual_lengths = 0;
     int64_t most_documents = 1;
     for (int64_t row = 0; row < facts.rows; row++) {
         stc_batch batch = batch_of(dataset, row, 1);
@@ -19,11 +20,16 @@ static void must_be_those_of_an_epoch(stc_dataset *dataset) {
             pairs += 2 * position + 1;
         }
         lengths += length;
-        squares += pow(length - facts.row_statistics.mean_length, 2);
+        if (!facts.usual_row_length || length <= facts.usual_row_length) {
+            usual_rows++;
+            usual_lengths += length;
+            squares += pow(length - facts.row_statistics.usual_length, 2);
+        }
         most_documents = documents > most_documents ? documents : most_documents;
     }
     cr_expect_eq(facts.row_statistics.mean_length, lengths / rows);
-    cr_expect_float_eq(facts.row_statistics.length_deviation, sqrt(squares / rows), 1e-12);
+    cr_expect_eq(facts.row_statistics.usual_length, usual_lengths / usual_rows);
+    cr_expect_float_eq(facts.row_statistics.length_deviation, sqrt(squares / usual_rows), 1e-12);
     cr_expect_eq(facts.row_statistics.mean_targets, targets / rows);
     cr_expect_eq(facts.row_statistics.most_documents, most_documents);
     cr_expect_eq(facts.row_statistics.document_length, pairs / lengths);

@@ -7,7 +7,7 @@
 
 // The rows whose lengths have one count of binary digits.
 typedef struct stc_length_class {
-    int64_t rows;
+    stc_row_sums sums; // without targets
     int64_t longest;
 } stc_length_class;
 
@@ -31,6 +31,9 @@ void stc_record_rows_clear(stc_record_rows *rows);
 
 // A length that at most `longer` rows exceed: that of the longest row of some class, or else 0.
 int64_t stc_record_rows_length_of_all_but(const stc_record_rows *rows, int64_t longer);
+
+// The count and the lengths of the rows up to such a length.
+stc_row_sums stc_record_rows_up_to(const stc_record_rows *rows, int64_t length);
 
 // A row's documents have the places from `first` to before `end`, and the second call gives the
 // number of the one at a place. Several threads may call these at once.
