@@ -2,8 +2,8 @@
 // others cost nothing. Each gradient has the bits that the plain ops give it, whatever the chunks,
 // except that the bias's is added up chunk by chunk.
 //
-// Unless the processor multiplies bf16, matmuls take f32. So 16-bit logits and weights are widened
-// for some classes at a time, a slab.
+// Unless the processor multiplies bf16, matmuls take f32. They widen a 16-bit weight as they pack
+// it, and 16-bit logits are widened for some classes at a time, a slab.
 #include "device/cpu/binding.h"
 
 #include "base/memory.h"
@@ -24,7 +24,7 @@ typedef struct head {
     const stc_launch *launch;
     bool narrow;   // the logits are 16-bit
     bool in_bf16;  // the matmuls take their operands as they are, and `x` is bf16 too
-    bool in_slabs; // the logits or the weight are widened, if only to sum the bias's gradient
+    bool in_slabs; // the logits are widened, if only to sum the bias's gradient
     int64_t most_rows, slab_columns;
 
     // In the shared workspace, unless an operand serves.
@@ -33,7 +33,6 @@ typedef struct head {
     void *x;                       // (most_rows, width)
     float *dx;                     // likewise
     stc_cpu_array logits, dlogits; // (most_rows, columns)
-    float *wide_weight;            // (slab_columns, width)
     float *wide_bias;              // (slab_columns)
     float *wide_logits;            // (most_rows, slab_columns)
     float *dweight, *dbias;
@@ -72,7 +71,7 @@ static head head_of(const stc_isa *isa, const stc_launch *launch) {
     h.narrow = c->dtype != STC_F32;
     h.in_bf16 = c->dtype == STC_BF16 && (!c->weight || c->weight->type.dtype == STC_BF16) &&
                 stc_cpu_multiplies_bf16(isa);
-    h.in_slabs = h.in_bf16 ? c->dbias != NULL : h.narrow || (c->weight && stc_is_narrow(c->weight));
+    h.in_slabs = h.in_bf16 ? c->dbias != NULL : h.narrow;
     h.most_rows = c->logits || c->dlogits ? c->rows : stc_min(c->rows, chunk_rows);
     h.slab_columns = c->columns;
     if (h.in_slabs) {
@@ -92,8 +91,6 @@ static head head_of(const stc_isa *isa, const stc_launch *launch) {
         h.logits = stc_array_at(&chunk, 0);
     }
     h.dlogits = c->dlogits ? stc_array_at(c->dlogits, 0) : h.logits;
-    h.wide_weight =
-        take_floats(&h, h.in_slabs && c->weight && !h.in_bf16, h.slab_columns, c->width);
     h.wide_bias = take_floats(&h, h.narrow && c->bias && !h.in_bf16, h.slab_columns, 1);
     h.wide_logits = take_floats(&h, h.in_slabs, h.most_rows, h.slab_columns);
     h.dweight = total_of(&h, c->dweight);
@@ -120,7 +117,7 @@ static void plan(const stc_isa *isa, const stc_launch *launch, stc_choice *choic
     for (int i = 0; i < STC_COUNT(needs); i++)
         choice->workspace_bytes = stc_max(choice->workspace_bytes, needs[i]);
     choice->shared_bytes = h.shared_bytes;
-    if (c->losses && !h.in_slabs && !h.in_bf16 &&
+    if (c->losses && !h.narrow && !stc_is_narrow(c->weight) &&
         !stc_cpu_is_thin(&(stc_cpu_matmul){.m = rows, .a.column_stride = 1}))
         choice->prepacked_input = STC_HEAD_WEIGHT;
 }
@@ -156,13 +153,14 @@ static const float *in_f32(const head *h, const stc_tensor *input, int64_t first
 
 static void compute_logits(const head *h, int64_t first, int64_t columns) {
     const stc_head_call *c = &h->call;
+    stc_cpu_array weight = stc_array_at(c->weight, first * c->width);
     stc_cpu_matmul matmul = {
         .m = h->row_count,
         .n = columns,
         .k = c->width,
         .a = {h->x, c->width, 1},
-        .b = {in_f32(h, c->weight, first * c->width, columns * c->width, h->wide_weight), 1,
-              c->width},
+        .b = {weight.data, 1, c->width},
+        .b_format = weight.format,
         .prepacked_b = h->launch->prepacked,
         .bias = c->bias ? in_f32(h, c->bias, first, columns, h->wide_bias) : NULL,
         .c = h->in_slabs ? h->wide_logits : h->logits.data,
@@ -201,18 +199,20 @@ static void compute_gradients(const head *h, int64_t first, int64_t columns) {
         stc_cpu_copy_rows(h->cpu, h->row_count, columns, slab(h, h->dlogits, first),
                           dense(h->wide_logits, columns));
     if (c->dx && h->row_count && !h->in_bf16) {
-        const float *weight =
-            in_f32(h, c->weight, first * c->width, columns * c->width, h->wide_weight);
         // It has too few outputs for many tasks, so a thief can join only between matmuls.
         enum { MOST_CLASSES = 4096 };
         for (int64_t done = 0; done < columns; done += MOST_CLASSES)
-            stc_cpu_multiply(h->cpu, &(stc_cpu_matmul){.m = h->row_count,
-                                                       .n = c->width,
-                                                       .k = stc_min(MOST_CLASSES, columns - done),
-                                                       .a = {dlogits + done, columns, 1},
-                                                       .b = {weight + done * c->width, c->width, 1},
-                                                       .addend = first + done ? h->dx : NULL,
-                                                       .c = h->dx});
+            stc_cpu_multiply(
+                h->cpu,
+                &(stc_cpu_matmul){
+                    .m = h->row_count,
+                    .n = c->width,
+                    .k = stc_min(MOST_CLASSES, columns - done),
+                    .a = {dlogits + done, columns, 1},
+                    .b = {stc_array_at(c->weight, (first + done) * c->width).data, c->width, 1},
+                    .b_format = stc_array_at(c->weight, 0).format,
+                    .addend = first + done ? h->dx : NULL,
+                    .c = h->dx});
     }
     if (c->dweight && !h->in_bf16) {
         float *total = stc_cpu_advance(floats(h->dweight), first * c->width).data;

@@ -11,11 +11,11 @@ typedef struct shape {
 // Empty ones; then sizes just past a tile, a k-block, a block of b, and a block of packed rows;
 // a square, which threads cut both ways; thin ones that threads share; LoRA's; and one whose packed
 // rows fill the workspace.
-static const shape shapes[] = {{0, 5, 3},       {4, 0, 3},      {5, 19, 0},    {1, 1, 1},
-                               {1, 333, 70},    {70, 1, 9},     {13, 17, 5},   {64, 128, 32},
-                               {11, 35, 777},   {13, 200, 523}, {9, 283, 270}, {1100, 37, 21},
-                               {125, 130, 120}, {1, 1100, 96},  {8, 531, 131}, {31, 16, 600},
-                               {16, 80, 45},    {20, 48, 16},   {343, 70, 576}};
+static const shape shapes[] = {{0, 5, 3},       {4, 0, 3},      {5, 19, 0},     {1, 1, 1},
+                               {1, 333, 70},    {70, 1, 9},     {13, 17, 5},    {64, 128, 32},
+                               {11, 35, 777},   {13, 200, 523}, {9, 283, 270},  {1100, 37, 21},
+                               {125, 130, 120}, {1, 1100, 96},  {8, 531, 131},  {31, 16, 600},
+                               {16, 80, 45},    {20, 48, 16},   {343, 70, 576}, {29, 8, 33}};
 
 enum { ORIENTATIONS = 4 };
 
@@ -135,8 +135,9 @@ static void *quantized_blocks(test_rig *rig, stc_cpu_format format, int64_t coun
     return blocks;
 }
 
-static const shape stored_shapes[] = {{1, 1, 1},   {3, 37, 19},   {1, 531, 131}, {2, 64, 128},
-                                      {13, 17, 5}, {64, 128, 32}, {9, 283, 270}};
+static const shape stored_shapes[] = {{1, 1, 1},     {3, 37, 19},    {1, 531, 131},
+                                      {2, 64, 128},  {13, 17, 5},    {64, 128, 32},
+                                      {9, 283, 270}, {25, 320, 300}, {30, 16, 70}};
 
 static void check_stored_b(test_rig *rig) {
     shape size = stored_shapes[rig->index / 8];

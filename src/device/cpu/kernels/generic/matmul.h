@@ -1,8 +1,8 @@
 // The packed matmul, as a sequence of blocks that fit the caches.
 //
 // A block of b is packed, or found prepacked, and stays in the second cache while the strips
-// of a pass over it. Each strip stays in the first cache, and meanwhile prefetches the next strip
-// and its share of the next block. Between k-blocks the sums rest in c, which loses no bit.
+// of a pass over it. Each strip meanwhile prefetches the next strip and its share of the next
+// block. Between k-blocks the sums rest in c, which loses no bit.
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_MATMUL_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_MATMUL_H
 
@@ -19,6 +19,13 @@ enum {
     // most so many floats for each.
     BLOCK_FLOATS_PER_ROW = 256,
     LEAST_BLOCK_FLOATS = 16 * 1024,
+
+    // Memory is slow to give short pieces of many rows, so a small block gives up depth first.
+    LEAST_COLUMNS = 128,
+    LEAST_DEPTH = 256,
+
+    MOST_TURNS_PER_TILE = 32, // of lookahead.h: enough for a tile of c and of a residual
+    MOST_TURNS_AT_START = 256,
 };
 
 // A part of the matmul: these rows and columns of c, over these steps of k.
@@ -53,12 +60,16 @@ static int64_t matmul_workspace(int64_t m, int64_t n, int64_t k) {
 static cell plan_cell(const stc_cpu_matmul *matmul, stc_range rows, stc_range columns,
                       float *workspace) {
     int64_t height = rows.end - rows.begin, width = columns.end - columns.begin;
-    int64_t depth = k_block_depth(matmul->k);
-    int64_t most_floats =
-        stc_min(stc_max(height * BLOCK_FLOATS_PER_ROW, LEAST_BLOCK_FLOATS), BLOCK_FLOATS);
-    int64_t most_columns = stc_max(most_floats / depth / TILE_COLUMNS, 1) * TILE_COLUMNS;
     bool transposed_a = matmul->a.column_stride != 1,
          packs_a = transposed_a && width > TILE_COLUMNS;
+
+    int64_t most_floats =
+        stc_min(stc_max(height * BLOCK_FLOATS_PER_ROW, LEAST_BLOCK_FLOATS), BLOCK_FLOATS);
+    int64_t most_depth =
+        stc_min(stc_max(most_floats / LEAST_COLUMNS / SQUARE * SQUARE, LEAST_DEPTH), MOST_DEPTH);
+    int64_t depth =
+        matmul->prepacked_b ? k_block_depth(matmul->k) : even_part(matmul->k, most_depth, SQUARE);
+    int64_t most_columns = stc_max(most_floats / depth / TILE_COLUMNS, 1) * TILE_COLUMNS;
     int64_t most_rows =
         packs_a ? stc_min(PACKED_A_FLOATS / depth / TILE_ROWS * TILE_ROWS, MOST_ROWS) : MOST_ROWS;
     return (cell){
@@ -167,26 +178,27 @@ static void prefetch_b(const b_source *b, int64_t index, lookahead *ahead) {
 static void prefetch_transposed_a(const cell *own, const block *part, int64_t index,
                                   lookahead *ahead) {
     const int64_t together = STRIPS_PREFETCHED_TOGETHER, piece = index % together;
-    int64_t skipped = (index - piece + together) * TILE_ROWS;
+    int64_t height = strip_height(part->rows, part->columns);
+    int64_t skipped = (index - piece + together) * height;
     if (skipped >= part->rows)
         return;
     int64_t begin = part->depth * piece / together, end = part->depth * (piece + 1) / together;
     stc_matrix a = submatrix(own->matmul->a, part->row + skipped, part->first + begin);
-    lookahead_add(ahead, a.data, end - begin, stc_min(together * TILE_ROWS, part->rows - skipped),
+    lookahead_add(ahead, a.data, end - begin, stc_min(together * height, part->rows - skipped),
                   a.column_stride);
 }
 
 // Queues a row-major `a` for the block's strip at `row`.
 static void prefetch_a(const cell *own, const block *part, int64_t row, lookahead *ahead) {
     stc_matrix a = submatrix(own->matmul->a, row, part->first);
-    lookahead_add(ahead, a.data, strip_height(part->row + part->rows - row), part->depth,
-                  a.row_stride);
+    lookahead_add(ahead, a.data, strip_height(part->row + part->rows - row, part->columns),
+                  part->depth, a.row_stride);
 }
 
 // Queues the rows of c, and of the arrays that are shaped like it, of the block's strip at `row`.
 static void prefetch_c(const cell *own, const block *part, int64_t row, lookahead *ahead) {
     const stc_cpu_matmul *matmul = own->matmul;
-    int64_t rows = strip_height(part->row + part->rows - row), n = matmul->n;
+    int64_t rows = strip_height(part->row + part->rows - row, part->columns), n = matmul->n;
     int64_t at = row * n + part->column;
     const float *addend = addend_of(matmul, part, row);
     if (part->first + part->depth == matmul->k && matmul->epilogue != STC_CPU_STORE) {
@@ -200,7 +212,7 @@ static void prefetch_c(const cell *own, const block *part, int64_t row, lookahea
 }
 
 // Queues what is to arrive during the strip of number `index`, which stops before row `end`. A
-// narrow block has no time for all of it. `a` is the likeliest to be in a cache, so it comes last.
+// row-major `a` is the likeliest to be in a cache, so it comes last, and only if there is time.
 static void prefetch_during(const cell *own, const block *part, const block *next,
                             const b_source *next_b, int64_t index, int64_t end, lookahead *ahead) {
     bool is_last = end == part->row + part->rows;
@@ -209,20 +221,41 @@ static void prefetch_during(const cell *own, const block *part, const block *nex
     lookahead_clear(ahead);
     if (coming->rows > 0 && !own->transposed_a)
         prefetch_a(own, coming, row, ahead);
+    int64_t optional_turns = ahead->turns;
     prefetch_b(next_b, index, ahead);
     if (own->transposed_a && is_leftmost(own, part))
         prefetch_transposed_a(own, part, index, ahead);
     if (coming->rows > 0)
         prefetch_c(own, coming, row, ahead);
+    int64_t tiles = stc_divide_up(part->columns, TILE_COLUMNS);
+    int64_t missing = ahead->turns - optional_turns - tiles * (part->depth / STEPS_PER_PREFETCH);
+    if (missing > 0)
+        ahead->turns_per_tile = stc_min(stc_divide_up(missing, tiles), MOST_TURNS_PER_TILE);
+}
+
+// Nothing runs before a cell's first strip. Its lines arrive sooner if all are asked for at once.
+static void prefetch_start(const cell *own, const block *part) {
+    lookahead ahead;
+    lookahead_clear(&ahead);
+    prefetch_c(own, part, part->row, &ahead);
+    if (own->transposed_a)
+        lookahead_add(&ahead, submatrix(own->matmul->a, part->row, 0).data, part->depth,
+                      stc_min(STRIPS_PREFETCHED_TOGETHER * TILE_ROWS, part->rows),
+                      own->matmul->a.column_stride);
+    for (int64_t turn = stc_min(ahead.turns, MOST_TURNS_AT_START); turn > 0; turn--)
+        lookahead_step(&ahead);
 }
 
 // ---- The work ----
 
 // Whether the block's first strip can read b where it lies, and pack it for the others.
 static bool packs_in_passing(const stc_cpu_matmul *matmul, const block *part) {
-    return !matmul->prepacked_b && matmul->b_format == STC_CPU_F32 &&
-           matmul->b.column_stride == 1 && part->columns % PANEL_COLUMNS == 0 &&
-           strip_height(part->rows) == TILE_ROWS;
+    if (matmul->prepacked_b || matmul->b.column_stride != 1 ||
+        strip_height(part->rows, part->columns) != TILE_ROWS)
+        return false;
+    if (is_in_pairs(matmul->b_format, matmul->b))
+        return part->columns % TILE_COLUMNS == 0;
+    return matmul->b_format == STC_CPU_F32 && part->columns % PANEL_COLUMNS == 0;
 }
 
 // The b of the block's first strip.
@@ -230,13 +263,14 @@ static panels prepare_b(const cell *own, const block *part) {
     const stc_cpu_matmul *matmul = own->matmul;
     if (matmul->prepacked_b)
         return packed_panels(prepacked_block(matmul, part), part->depth);
+    if (packs_in_passing(matmul, part))
+        return (panels){matmul->b.data + floats_of(matmul, corner_of(matmul, part)),
+                        floats_of(matmul, matmul->b.row_stride), floats_of(matmul, PANEL_COLUMNS)};
     if (matmul->b_format != STC_CPU_F32)
         return decode_panels(matmul->b_format, part->depth, part->columns, matmul->b,
                              corner_of(matmul, part), own->packed_b);
-    stc_matrix b = submatrix(matmul->b, part->first, part->column);
-    if (packs_in_passing(matmul, part))
-        return (panels){b.data, b.row_stride, PANEL_COLUMNS};
-    return pack_panels(part->depth, part->columns, b, own->packed_b);
+    return pack_panels(part->depth, part->columns, submatrix(matmul->b, part->first, part->column),
+                       own->packed_b);
 }
 
 // Each step of a transposed `a` touches another cache line, so the first tile that reads a strip
@@ -245,7 +279,7 @@ static panels prepare_b(const cell *own, const block *part) {
 static void prepare_a(const cell *own, const block *part, int64_t row, block_matmul *strip) {
     strip->a = submatrix(own->matmul->a, row, part->first);
     strip->a_copy = NULL;
-    if (!own->packs_a || row == part->row || strip->rows < TILE_ROWS)
+    if (!own->packs_a || row == part->row || strip->rows != TILE_ROWS)
         return;
     float *packed = own->packed_a + (row - part->row) * part->depth;
     if (is_leftmost(own, part))
@@ -270,7 +304,8 @@ static void run_block(const cell *own, const block *part, const block *next) {
     int64_t end = part->row + part->rows;
     stc_cpu_epilogue epilogue =
         part->first + part->depth == matmul->k ? matmul->epilogue : STC_CPU_STORE;
-    b_source next_b = b_source_of(own, next, stc_divide_up(part->rows, TILE_ROWS));
+    b_source next_b =
+        b_source_of(own, next, stc_divide_up(part->rows, strip_height(part->rows, part->columns)));
     block_matmul strip = {
         .columns = part->columns,
         .depth = part->depth,
@@ -278,9 +313,10 @@ static void run_block(const cell *own, const block *part, const block *next) {
         .bias = part->first == 0 ? advance_optional(matmul->bias, part->column) : NULL,
         .c_stride = matmul->n,
         .b_copy = packs_in_passing(matmul, part) ? own->packed_b : NULL,
+        .bf16_b = matmul->b_format == STC_CPU_BF16,
     };
     for (int64_t index = 0, row = part->row; row < end; index++, row += strip.rows) {
-        strip.rows = strip_height(end - row);
+        strip.rows = strip_height(end - row, part->columns);
         prepare_a(own, part, row, &strip);
         strip.addend = addend_of(matmul, part, row);
         strip.c = matmul->c + row * matmul->n + part->column;
@@ -338,7 +374,9 @@ static void matmul_kernel(const void *context, stc_range range, float *workspace
             continue;
         }
         cell own = plan_cell(matmul, rows, columns, workspace);
-        for (block part = block_at(&own, rows.begin, columns.begin, 0); part.rows > 0;) {
+        block part = block_at(&own, rows.begin, columns.begin, 0);
+        prefetch_start(&own, &part);
+        while (part.rows > 0) {
             block next = block_after(&own, part);
             run_block(&own, &part, &next);
             part = next;

@@ -39,10 +39,11 @@ INLINE stc_matrix submatrix(stc_matrix matrix, int64_t row, int64_t column) {
 static void transpose(int64_t rows, int64_t columns, const float *from, int64_t from_stride,
                       float *to, int64_t to_stride) {
     int64_t whole_rows = rows - rows % SQUARE, whole_columns = columns - columns % SQUARE;
-    for (int64_t i = 0; i < whole_rows; i += SQUARE)
+    for (int64_t first = 0; first < whole_rows; first += LINE_FLOATS) // whole lines of `to`
         for (int64_t j = 0; j < whole_columns; j += SQUARE)
-            transpose_square(from + i * from_stride + j, from_stride, to + j * to_stride + i,
-                             to_stride);
+            for (int64_t i = first; i < stc_min(first + LINE_FLOATS, whole_rows); i += SQUARE)
+                transpose_square(from + i * from_stride + j, from_stride, to + j * to_stride + i,
+                                 to_stride);
     for (int64_t i = whole_columns < columns ? 0 : whole_rows; i < rows; i++)
         for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; j++)
             to[j * to_stride + i] = from[i * from_stride + j];
@@ -112,21 +113,56 @@ INLINE void decode_rows(stc_cpu_format format, int64_t depth, int64_t columns, s
     }
 }
 
-// A few columns at a time are decoded into the first cache, and transposed from there.
+enum {
+    STAGED_COLUMNS = PANEL_COLUMNS < (int)LINE_FLOATS ? PANEL_COLUMNS : (int)LINE_FLOATS,
+    STAGED_STEPS = 64
+};
+
+// A patch at a time is decoded into the first cache, and transposed from there.
 INLINE void decode_columns(stc_cpu_format format, int64_t depth, int64_t columns, stc_matrix b,
                            int64_t corner, float *packed) {
-    float staged[SQUARE][MOST_DEPTH];
-    for (int64_t column = 0; column < stc_round_up(columns, PANEL_COLUMNS); column += SQUARE) {
-        for (int64_t j = 0; j < SQUARE; j++) {
-            int64_t first = corner + (column + j) * b.column_stride;
-            int64_t count = column + j < columns ? depth : 0;
-            for (int64_t p = 0; p < depth; p += LANES)
-                store(&staged[j][p], decode_before(format, b.data, first, p, count));
-        }
+    _Alignas(LINE_BYTES) float staged[STAGED_COLUMNS][STAGED_STEPS];
+    for (int64_t column = 0; column < stc_round_up(columns, PANEL_COLUMNS);
+         column += STAGED_COLUMNS) {
         int64_t in_panel = column % PANEL_COLUMNS;
-        transpose(SQUARE, depth, &staged[0][0], MOST_DEPTH,
-                  packed + (column - in_panel) * depth + in_panel, PANEL_COLUMNS);
+        float *to = packed + (column - in_panel) * depth + in_panel;
+        for (int64_t first = 0; first < depth; first += STAGED_STEPS) {
+            int64_t steps = stc_min(STAGED_STEPS, depth - first);
+            for (int64_t j = 0; j < STAGED_COLUMNS; j++) {
+                int64_t start = corner + (column + j) * b.column_stride + first;
+                for (int64_t p = 0; p < steps; p += LANES)
+                    store(&staged[j][p], decode_before(format, b.data, start, p,
+                                                       column + j < columns ? steps : 0));
+            }
+            transpose(STAGED_COLUMNS, steps, &staged[0][0], STAGED_STEPS,
+                      to + first * PANEL_COLUMNS, PANEL_COLUMNS);
+        }
     }
+}
+
+// Two steps of bf16 are transposed as one float, which halves that work, and are parted afterwards.
+static void widen_column_pairs(int64_t depth, int64_t columns, const float *from, int64_t stride,
+                               float *packed) {
+    _Alignas(LINE_BYTES) float staged[STAGED_STEPS / 2 * PANEL_COLUMNS];
+    for (int64_t column = 0; column < columns; column += PANEL_COLUMNS) {
+        for (int64_t first = 0; first < depth / 2; first += STAGED_STEPS / 2) {
+            int64_t pairs = stc_min(STAGED_STEPS / 2, depth / 2 - first);
+            transpose(PANEL_COLUMNS, pairs, from + column * stride + first, stride, staged, PANEL_COLUMNS);
+            for (int64_t p = 0; p < pairs; p++, packed += 2 * (int64_t)PANEL_COLUMNS) {
+                UNROLLED
+                for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES) {
+                    words pair = (words)load(staged + p * PANEL_COLUMNS + j);
+                    store(packed + j, (vector)(pair << 16));
+                    store(packed + PANEL_COLUMNS + j, (vector)(pair & 0xffff0000U));
+                }
+            }
+        }
+    }
+}
+
+// Whether b is bf16 whose rows, or columns if it is transposed, all start where a float could.
+INLINE bool is_in_pairs(stc_cpu_format format, stc_matrix b) {
+    return format == STC_CPU_BF16 && b.row_stride * b.column_stride % 2 == 0 && (uintptr_t)b.data % sizeof(float) == 0;
 }
 
 // As pack_panels.
@@ -134,6 +170,8 @@ static panels decode_panels(stc_cpu_format format, int64_t depth, int64_t column
                             int64_t corner, float *packed) {
     if (b.column_stride == 1)
         WITH_FORMAT(format, decode_rows, depth, columns, b, corner, packed);
+    else if (is_in_pairs(format, b) && depth % 2 == 0 && columns % PANEL_COLUMNS == 0)
+        widen_column_pairs(depth, columns, b.data + corner / 2, b.column_stride / 2, packed);
     else
         WITH_FORMAT(format, decode_columns, depth, columns, b, corner, packed);
     return packed_panels(packed, depth);

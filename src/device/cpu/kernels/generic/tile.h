@@ -13,6 +13,7 @@
 #ifndef STC_DEVICE_CPU_KERNELS_GENERIC_TILE_H
 #define STC_DEVICE_CPU_KERNELS_GENERIC_TILE_H
 
+#include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/lookahead.h"
 
 enum {
@@ -20,9 +21,15 @@ enum {
     TILE_VECTORS = TILE_PANELS * PANEL_VECTORS,
     TILE_COLUMNS = TILE_VECTORS * LANES,
 
-    // A tile over two panels reads b faster than the processor unasked brings it from the second
-    // cache. So it prefetches a line of each panel itself, this far on.
+    // A block that is one vector wide, as LoRA's are, needs taller strips to keep the core busy.
+    TALL_ROWS = 2 * TILE_ROWS,
+
+    // Where a tile reads b faster than the processor unasked brings it from the second cache, it
+    // prefetches a line of each panel itself, this far on.
     STEPS_AHEAD = 4,
+
+    // The tile that packs b may be the first to ask for it, and each step lies in another row.
+    COLD_STEPS_AHEAD = 16,
 };
 
 // Element (p, j) is at data[j / PANEL_COLUMNS * panel_stride + p * row_stride + j % PANEL_COLUMNS].
@@ -46,19 +53,24 @@ typedef struct block_matmul {
     // A block of one full strip can pack one of its operands on the way. Each may be NULL.
     float *a_copy; // (depth, TILE_ROWS), which the first tile writes and the others read
     float *b_copy; // if the block has only whole panels
+
+    // With `b_copy` and only whole tiles, b may be bf16. Its strides still count floats.
+    bool bf16_b;
 } block_matmul;
 
 // What is a constant wherever a tile is compiled. Its size has to be, so that sums are registers.
 typedef struct tile_form {
     int rows, vectors;
     bool packs_a, packs_b; // each step stores what it has read to a packed copy
+    bool bf16_b;
+    bool prefetches_b;
 
     // Floats from one step to the next, or 0 to leave that to the block. A constant becomes part of
     // the addresses, which spares an addition in each step.
     int64_t a_step, b_step;
 } tile_form;
 
-typedef vector tile[TILE_ROWS][TILE_VECTORS];
+typedef vector tile[TALL_ROWS][TILE_VECTORS];
 
 // Hides how a pointer came by its value, and keeps loads from moving across. Otherwise compilers
 // hold an address for each row and unrolled step, or load steps early, and run out of registers.
@@ -103,7 +115,7 @@ INLINE void start_tile(tile_form form, const block_matmul *block, int64_t corner
 // Where a tile reads next, and how it moves. Each pointer into `a` serves three rows, which x86
 // reaches in one instruction as the pointer plus 0, 1 or 2 strides.
 typedef struct tile_cursor {
-    const float *a[(TILE_ROWS + 2) / 3];
+    const float *a[(TALL_ROWS + 2) / 3];
     const float *b[TILE_PANELS];
     float *a_copy, *b_copy[TILE_PANELS];
     int64_t a_row_stride, a_step, b_step;
@@ -119,11 +131,19 @@ INLINE void step_tile(tile_form form, tile_cursor *at, int64_t ahead, tile sums)
     vector b_row[TILE_VECTORS];
     UNROLLED
     for (int64_t j = 0; j < form.vectors; j++)
-        b_row[j] = load(at->b[j / PANEL_VECTORS] + ahead * form.b_step + j % PANEL_VECTORS * LANES);
+        b_row[j] = load_as(form.bf16_b ? STC_CPU_BF16 : STC_CPU_F32,
+                           at->b[j / PANEL_VECTORS] + ahead * form.b_step,
+                           j % PANEL_VECTORS * LANES, LANES);
     UNROLLED
     for (int64_t j = 0; j < form.vectors; j += PANEL_VECTORS)
-        if (form.b_step && form.vectors > PANEL_VECTORS)
+        if (form.prefetches_b)
             prefetch_from(at->b[j / PANEL_VECTORS], (ahead + STEPS_AHEAD) * form.b_step);
+    UNROLLED
+    for (int64_t j = 0; j < form.vectors; j++)
+        if (form.packs_b && j * LANES % LINE_FLOATS == 0)
+            prefetch_from(at->b[j / PANEL_VECTORS],
+                          COLD_STEPS_AHEAD * at->b_step +
+                              (form.bf16_b ? 0 : j % PANEL_VECTORS * LANES));
     UNROLLED
     for (int i = 0; i < form.rows; i++) {
         const float *row = at->a[i / 3] + i % 3 * at->a_row_stride;
@@ -207,6 +227,8 @@ INLINE void multiply_tile(tile_form form, const block_matmul *block, int64_t row
                           lookahead *ahead) {
     const int64_t corner = row * block->c_stride + column;
     tile_cursor at = cursor_at(form, block, row, column);
+    for (int64_t turn = ahead->turns_per_tile; turn > 0; turn--)
+        lookahead_step(ahead);
     tile sums;
     start_tile(form, block, corner, column, sums);
     int64_t left = block->depth;
@@ -256,32 +278,47 @@ typedef struct tile_functions {
 
 // Full strips have forms for the operands that the matmul gives them. The tile leaves the store
 // unit idle, so packing costs next to nothing.
-DEFINE_TILES(row_major_tiles, .rows = TILE_ROWS, .a_step = 1, .b_step = PANEL_COLUMNS)
-DEFINE_TILES(packed_tiles, .rows = TILE_ROWS, .a_step = TILE_ROWS, .b_step = PANEL_COLUMNS)
+#define ROW_MAJOR .a_step = 1, .b_step = PANEL_COLUMNS
+#define PACKED .a_step = TILE_ROWS, .b_step = PANEL_COLUMNS
+#define WHOLE_TILE .rows = TILE_ROWS, .vectors = TILE_VECTORS
+DEFINE_TILES(row_major_tiles, .rows = TILE_ROWS, ROW_MAJOR)
+DEFINE_TILES(packed_tiles, .rows = TILE_ROWS, PACKED)
 DEFINE_TILES(packing_tiles, .rows = TILE_ROWS, .packs_b = true)
-DEFINE_TILE(tile_packing_a, .rows = TILE_ROWS, .vectors = TILE_VECTORS, .packs_a = true,
-            .b_step = PANEL_COLUMNS)
 DEFINE_TILES(full_tiles, .rows = TILE_ROWS)
 DEFINE_TILES(lower_tiles, .rows = TILE_ROWS - 1)
 DEFINE_TILES(tiles_of_4, .rows = 4)
 DEFINE_TILES(tiles_of_3, .rows = 3)
 DEFINE_TILES(tiles_of_2, .rows = 2)
 DEFINE_TILES(tiles_of_1, .rows = 1)
+DEFINE_TILE(row_major_tile_prefetching, WHOLE_TILE, ROW_MAJOR, .prefetches_b = true)
+DEFINE_TILE(packed_tile_prefetching, WHOLE_TILE, PACKED, .prefetches_b = true)
+DEFINE_TILE(tile_packing_a, WHOLE_TILE, .packs_a = true, .b_step = PANEL_COLUMNS)
+DEFINE_TILE(tile_widening_b, WHOLE_TILE, .packs_b = true, .bf16_b = true)
+DEFINE_TILE(tall_row_major_tile, .rows = TALL_ROWS, .vectors = 1, ROW_MAJOR)
+DEFINE_TILE(tall_tile, .rows = TALL_ROWS, .vectors = 1)
 
-INLINE const tile_functions *tiles_for(const block_matmul *block, int64_t height) {
+#ifndef TILE_PREFETCHES_B
+#define TILE_PREFETCHES_B false
+#endif
+
+INLINE tile_functions tiles_for(const block_matmul *block, int64_t height) {
     _Static_assert(TILE_ROWS >= 4 && TILE_ROWS <= 6 && TILE_PANELS <= 2, "each needs its form");
     if (height < TILE_ROWS) {
         static const tile_functions *const low[] = {&tiles_of_1, &tiles_of_2, &tiles_of_3,
                                                     &tiles_of_4};
-        return height == TILE_ROWS - 1 ? &lower_tiles : low[height - 1];
+        return height == TILE_ROWS - 1 ? lower_tiles : *low[height - 1];
     }
+    int64_t a_step = block->b.row_stride == PANEL_COLUMNS ? block->a.column_stride : 0;
+    if (height == TALL_ROWS)
+        return (tile_functions){.narrow = a_step == 1 ? tall_row_major_tile : tall_tile};
     if (block->b_copy)
-        return &packing_tiles;
-    if (block->b.row_stride == PANEL_COLUMNS && block->a.column_stride == 1)
-        return &row_major_tiles;
-    if (block->b.row_stride == PANEL_COLUMNS && block->a.column_stride == TILE_ROWS)
-        return &packed_tiles;
-    return &full_tiles;
+        return block->bf16_b ? (tile_functions){.whole = tile_widening_b} : packing_tiles;
+    if (a_step != 1 && a_step != TILE_ROWS)
+        return full_tiles;
+    tile_functions tiles = a_step == 1 ? row_major_tiles : packed_tiles;
+    if (TILE_PREFETCHES_B)
+        tiles.whole = a_step == 1 ? row_major_tile_prefetching : packed_tile_prefetching;
+    return tiles;
 }
 
 // What is left of a strip after its whole panels. Unless that is one vector, it is computed in
@@ -290,13 +327,13 @@ static void multiply_last_tile(const block_matmul *block, int64_t row, int64_t h
                                lookahead *ahead) {
     int64_t panel = block->columns / PANEL_COLUMNS, column = panel * PANEL_COLUMNS;
     int64_t corner = row * block->c_stride + column, width = block->columns - column;
-    const tile_functions *tiles = tiles_for(block, height);
+    tile_functions tiles = tiles_for(block, height);
     if (width == LANES) {
-        tiles->narrow(block, row, column, ahead);
+        tiles.narrow(block, row, column, ahead);
         return;
     }
     size_t bytes = (size_t)width * sizeof(float);
-    float c[TILE_ROWS][PANEL_COLUMNS] = {{0}}, bias[PANEL_COLUMNS] = {0};
+    float c[TALL_ROWS][PANEL_COLUMNS] = {{0}}, bias[PANEL_COLUMNS] = {0};
     block_matmul wide = *block;
     wide.columns = wide.c_stride = PANEL_COLUMNS;
     wide.a.data += row * block->a.row_stride;
@@ -310,7 +347,7 @@ static void multiply_last_tile(const block_matmul *block, int64_t row, int64_t h
             memcpy(c[i], block->addend + corner + i * block->c_stride, bytes);
         wide.addend = wide.c;
     }
-    (width < LANES ? tiles->narrow : tiles->single)(&wide, 0, 0, ahead);
+    (width < LANES ? tiles.narrow : tiles.single)(&wide, 0, 0, ahead);
     for (int64_t i = 0, at = corner; i < height; i++, at += block->c_stride)
         for (int64_t j = 0; j < width; j += LANES)
             store_sum_before(block->c + at, advance_optional(block->residual, at), j, width,
@@ -318,7 +355,9 @@ static void multiply_last_tile(const block_matmul *block, int64_t row, int64_t h
 }
 
 // The last two strips share their rows, since a low one has too few sums to keep the core busy.
-INLINE int64_t strip_height(int64_t rows_left) {
+INLINE int64_t strip_height(int64_t rows_left, int64_t columns) {
+    if (columns <= LANES && rows_left >= TALL_ROWS)
+        return TALL_ROWS;
     if (rows_left <= TILE_ROWS)
         return rows_left;
     return stc_min((rows_left + 1) / 2, TILE_ROWS);
@@ -327,12 +366,12 @@ INLINE int64_t strip_height(int64_t rows_left) {
 // The tiles of one strip, from a whole tile's `column` on.
 INLINE void multiply_strip(const block_matmul *block, int64_t row, int64_t height, int64_t column,
                            lookahead *ahead) {
-    const tile_functions *tiles = tiles_for(block, height);
+    tile_functions tiles = tiles_for(block, height);
     int64_t whole = block->columns / TILE_COLUMNS * TILE_COLUMNS;
     if (column < whole)
-        tiles->whole(block, row, column, ahead);
+        tiles.whole(block, row, column, ahead);
     if (whole + PANEL_COLUMNS <= block->columns)
-        tiles->single(block, row, whole, ahead);
+        tiles.single(block, row, whole, ahead);
     if (block->columns % PANEL_COLUMNS)
         multiply_last_tile(block, row, height, ahead);
 }
@@ -346,7 +385,7 @@ static void multiply_block(const block_matmul *block, lookahead *ahead) {
         return;
     }
     for (int64_t row = 0, height = 0; row < block->rows; row += height) {
-        height = strip_height(block->rows - row);
+        height = strip_height(block->rows - row, block->columns);
         multiply_strip(block, row, height, 0, ahead);
     }
 }

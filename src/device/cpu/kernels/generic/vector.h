@@ -8,6 +8,7 @@
 //     PANEL_VECTORS               the width of the panels that the matmul cuts b into
 //     TILE_ROWS, TILE_PANELS      the shape of its register tile, which spans one panel or two
 //     STEPS_PER_PREFETCH          the tile's steps between two turns of lookahead.h
+//     TILE_PREFETCHES_B           optional: whether it must prefetch b from the second cache
 //     MOST_DEPTH, BLOCK_FLOATS    optional: the most steps of k, and floats, in a block of b
 //     splat(x)                    x in every lane
 //     multiply_add(a, b, c)       a * b + c, rounded once if FUSED

@@ -18,6 +18,10 @@
 #define PANEL_VECTORS 2
 #define STEPS_PER_PREFETCH 4
 
+// A Xeon does not bring b from its second cache fast enough unasked. Zen 5 does, and loses 1 to 3%
+// by being asked.
+#define TILE_PREFETCHES_B (!__builtin_cpu_is("amd"))
+
 // These cores have a second cache of 1 MiB or more. Their tile is over so quickly that loading and
 // storing its sums shows, unless it is deep.
 #define MOST_DEPTH 576
