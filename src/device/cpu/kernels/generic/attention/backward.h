@@ -67,10 +67,10 @@ static void start_backward(backward_pass *pass, const query_block *block, float 
 
 static void load_chunk(const backward_pass *pass, stc_range chunk) {
     const block_queries *queries = &pass->queries;
-    gather_sources(&queries->block->text, queries->attention->value, chunk, chunk.end, pass->keys);
-    transpose_sources(queries->head, chunk, pass->keys, pass->transposed_values);
-    gather_sources(&queries->block->text, queries->attention->key, chunk, chunk.end, pass->keys);
-    transpose_sources(queries->head, chunk, pass->keys, pass->transposed_keys);
+    const document *text = &queries->block->text;
+    transpose_sources(text, queries->attention->value, chunk, pass->keys, pass->transposed_values);
+    gather_sources(text, queries->attention->key, chunk, chunk.end, pass->keys);
+    transpose_copy(queries->head, chunk, pass->keys, pass->transposed_keys);
 }
 
 // For CHAINS rows, turns scores into m * p, and doutput value' into dscores.
@@ -209,9 +209,7 @@ static void prefetch_backward(const stc_attention_args *args, const query_block 
     const stc_cpu_attention *attention = args->attention;
     lookahead_clear(ahead);
     if (chunk.begin == seen.begin) {
-        prefetch_queries(next, attention->output, output_stride(attention), ahead);
-        prefetch_queries(next, args->doutput, output_stride(attention), ahead);
-        prefetch_queries(next, attention->query, attention->query_stride, ahead);
+        prefetch_block(next, args->doutput, ahead);
         if (args->dquery)
             prefetch_queries(block, args->dquery, attention->query_stride, ahead);
     }
@@ -247,7 +245,9 @@ static void differentiate_block(backward_pass *pass, const query_block *block,
 static void attention_gradient_kernel(const void *context, stc_range range, float *workspace) {
     backward_pass pass;
     pass.args = context;
-    for (query_block block = find_piece(context, range, 0); block.text.attention;) {
+    query_block block = find_piece(context, range, 0);
+    prefetch_now(&block, pass.args->doutput);
+    while (block.text.attention) {
         query_block next = next_query_block(context, &block, range.end);
         if (block.first == block.queries.begin)
             pass.written = block.sources.begin;

@@ -191,8 +191,6 @@ INLINE stc_range chunk_from(int64_t source, stc_range seen) {
 // Queues the block's part of `array` (B, T, stride).
 static void prefetch_queries(const query_block *block, const float *array, int64_t stride,
                              lookahead *ahead) {
-    if (block->count == 0)
-        return;
     stc_range tokens = tokens_of(block);
     lookahead_add(ahead, array + token_offset(&block->text, tokens.begin, stride),
                   tokens.end - tokens.begin, block->text.heads * block->text.attention->head_size,
@@ -202,23 +200,52 @@ static void prefetch_queries(const query_block *block, const float *array, int64
 // Queues some sources in the key, the value or one of their gradients.
 static void prefetch_sources(const document *text, const float *array, stc_range sources,
                              lookahead *ahead) {
-    if (!is_empty(sources) && text->attention->source_format == STC_CPU_F32)
+    if (text->attention->source_format == STC_CPU_F32)
         lookahead_add(ahead, array + source_offset(text, sources.begin),
                       sources.end - sources.begin, text->attention->head_size,
                       text->attention->key_stride);
 }
 
+// Queues the inputs that are read by query. `doutput` is NULL in the forward pass.
+static void prefetch_block(const query_block *block, const float *doutput, lookahead *ahead) {
+    const stc_cpu_attention *attention = block->text.attention;
+    if (block->count == 0)
+        return;
+    if (doutput) {
+        prefetch_queries(block, attention->output, output_stride(attention), ahead);
+        prefetch_queries(block, doutput, output_stride(attention), ahead);
+    }
+    prefetch_queries(block, attention->query, attention->query_stride, ahead);
+}
+
+static void prefetch_chunk(const document *text, stc_range chunk, lookahead *ahead) {
+    if (is_empty(chunk))
+        return;
+    prefetch_sources(text, text->attention->value, chunk, ahead);
+    prefetch_sources(text, text->attention->key, chunk, ahead);
+}
+
+// A task's first block has no arithmetic before it to hide behind. Its inputs are asked for at
+// once, so that at least their waits overlap.
+static void prefetch_now(const query_block *block, const float *doutput) {
+    const stc_range seen = seen_by_block(block);
+    lookahead ahead;
+    lookahead_clear(&ahead);
+    prefetch_chunk(&block->text, chunk_from(seen.begin, seen), &ahead);
+    prefetch_block(block, doutput, &ahead);
+    while (ahead.count > 0)
+        lookahead_step(&ahead);
+}
+
 // Queues the key and value of the chunk after this one, which may be the `next` block's first.
 static void prefetch_next_chunk(const query_block *block, stc_range chunk, stc_range seen,
                                 const query_block *next, lookahead *ahead) {
-    const stc_cpu_attention *attention = block->text.attention;
     if (chunk.end == seen.end) {
         block = next;
         seen = seen_by_block(next);
         chunk.end = seen.begin;
     }
-    prefetch_sources(&block->text, attention->value, chunk_from(chunk.end, seen), ahead);
-    prefetch_sources(&block->text, attention->key, chunk_from(chunk.end, seen), ahead);
+    prefetch_chunk(&block->text, chunk_from(chunk.end, seen), ahead);
 }
 
 #endif

@@ -69,18 +69,23 @@ INLINE float *log_sum_exp_of(const block_queries *queries, int64_t query) {
            queries->token[query];
 }
 
+// In 32 bits and with no division, so that compilers make vectors of it.
 static void list_queries(block_queries *queries) {
-    const document text = queries->block->text;
-    int64_t token = queries->block->first / text.heads, which = queries->block->first % text.heads;
-    for (int64_t i = 0, count = queries->count, padded = queries->padded; i < padded; i++) {
-        stc_range seen = seen_by_token(&text, token);
-        queries->token[i] = (int32_t)token;
-        queries->which[i] = (int32_t)which;
-        queries->first[i] = (int32_t)seen.begin;
-        queries->end[i] = (int32_t)seen.end;
-        which += i + 1 < count;
-        token += which == text.heads;
-        which = which == text.heads ? 0 : which;
+    const document *text = &queries->block->text;
+    const int64_t token = queries->block->first / text->heads, place = text->past + token;
+    const int32_t heads = (int32_t)text->heads, sources = (int32_t)text->sources;
+    const int32_t which = (int32_t)(queries->block->first % heads);
+    const int32_t first = (int32_t)stc_max(place - text->before, -BLOCK_QUERIES);
+    const int32_t end = (int32_t)stc_min(place + text->after, sources);
+    const int32_t last = (int32_t)queries->count - 1, padded = (int32_t)queries->padded;
+    const float inverse = 1 / (float)heads;
+    for (int32_t i = 0; i < padded; i++) {
+        int32_t number = which + (i < last ? i : last);
+        int32_t later = (int32_t)(((float)number + 0.5F) * inverse);
+        queries->token[i] = (int32_t)token + later;
+        queries->which[i] = number - later * heads;
+        queries->first[i] = first + later > 0 ? first + later : 0;
+        queries->end[i] = end + later < sources ? end + later : sources;
     }
 }
 
@@ -172,15 +177,38 @@ static void gather_sources(const document *text, const void *array, stc_range ch
     zero_heads(head, to, count, stc_round_up(chunk.end - chunk.begin, LANES));
 }
 
-// transposed (D, CHUNK_SOURCES) = the transpose of that copy.
-static void transpose_sources(head_layout head, stc_range chunk, const float *copy,
-                              float *transposed) {
-    const int64_t first = chunk.begin - chunk_start(chunk);
-    const int64_t end = first + stc_round_up(chunk.end - chunk.begin, LANES);
-    for (int64_t source = first; source < end; source += SQUARE)
-        for (int64_t i = 0; i < head.size; i += SQUARE)
-            transpose_square(copy + source * head.stride + i, head.stride,
+// transposed (D, count) = the transpose of `heads` (count, D), in whole squares.
+static void transpose_heads(int64_t head_size, const float *heads, int64_t stride, int64_t count,
+                            float *transposed) {
+    for (int64_t source = 0; source < count; source += SQUARE)
+        for (int64_t i = 0; i < head_size; i += SQUARE)
+            transpose_square(heads + source * stride + i, stride,
                              transposed + i * CHUNK_SOURCES + source, CHUNK_SOURCES);
+}
+
+// transposed (D, CHUNK_SOURCES) = the transpose of a chunk's copy.
+static void transpose_copy(head_layout head, stc_range chunk, const float *copy,
+                           float *transposed) {
+    const int64_t first = chunk.begin - chunk_start(chunk);
+    transpose_heads(head.size, copy + first * head.stride, head.stride,
+                    stc_round_up(chunk.end - chunk.begin, LANES), transposed + first);
+}
+
+// The same from the key or the value. Only what is not whole squares of f32 goes by way of `copy`.
+static void transpose_sources(const document *text, const void *array, stc_range chunk, float *copy,
+                              float *transposed) {
+    const stc_cpu_attention *attention = text->attention;
+    if (attention->source_format == STC_CPU_F32 && attention->head_size % SQUARE == 0) {
+        int64_t whole = (chunk.end - chunk.begin) / LANES * LANES;
+        transpose_heads(
+            attention->head_size, (const float *)array + source_offset(text, chunk.begin),
+            attention->key_stride, whole, transposed + (chunk.begin - chunk_start(chunk)));
+        chunk.begin += whole;
+    }
+    if (is_empty(chunk))
+        return;
+    gather_sources(text, array, chunk, chunk.end, copy);
+    transpose_copy(head_layout_of(attention->head_size), chunk, copy, transposed);
 }
 
 #endif

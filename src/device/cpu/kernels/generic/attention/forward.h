@@ -97,8 +97,7 @@ static void attend_chunk(forward_pass *pass, stc_range chunk, lookahead *ahead) 
     const block_queries *queries = &pass->queries;
     const document *text = &queries->block->text;
     if (!is_single(queries)) {
-        gather_sources(text, queries->attention->key, chunk, chunk.end, pass->values);
-        transpose_sources(queries->head, chunk, pass->values, pass->keys);
+        transpose_sources(text, queries->attention->key, chunk, pass->values, pass->keys);
         gather_sources(text, queries->attention->value, chunk, chunk.end, pass->values);
     }
     score_tile part;
@@ -156,7 +155,7 @@ static void attend_block(const query_block *own, const query_block *next, float 
         lookahead ahead;
         lookahead_clear(&ahead);
         if (chunk.begin == seen.begin) {
-            prefetch_queries(next, attention->query, attention->query_stride, &ahead);
+            prefetch_block(next, NULL, &ahead);
             prefetch_queries(own, attention->output, output_stride(attention), &ahead);
         }
         prefetch_next_chunk(own, chunk, seen, next, &ahead);
@@ -166,7 +165,9 @@ static void attend_block(const query_block *own, const query_block *next, float 
 }
 
 static void attention_kernel(const void *context, stc_range range, float *workspace) {
-    for (query_block own = find_piece(context, range, 0); own.text.attention;) {
+    query_block own = find_piece(context, range, 0);
+    prefetch_now(&own, NULL);
+    while (own.text.attention) {
         query_block next = next_query_block(context, &own, range.end);
         attend_block(&own, &next, workspace);
         own = next;

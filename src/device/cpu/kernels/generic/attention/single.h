@@ -21,7 +21,7 @@ static const float *source_address(const score_tile *part, const void *array, in
 static void multiply_single(const score_tile *part, float *dots) {
     const block_queries *queries = part->queries;
     const stc_cpu_attention *attention = queries->attention;
-    memset(dots, 0, sizeof(float) * STRIP_HEIGHT * CHUNK_SOURCES);
+    memset(dots, 0, (size_t)part->count * CHUNK_SOURCES * sizeof(float));
     add_thin_matmul(
         &(stc_cpu_matmul){.m = part->count,
                           .n = CHUNK_SOURCES,

@@ -10,6 +10,10 @@
 enum {
     STRIP_HEIGHT = LANES >= 16 ? 8 : 4,
     STRIP_VECTORS = 3, // at a time
+
+    // Between two turns of the lookahead. At the matmul's rate, a short document of narrow heads
+    // would not bring in the next.
+    STRIP_STEPS = STEPS_PER_PREFETCH / 2,
 };
 
 // c (STRIP_HEIGHT, columns) = a (STRIP_HEIGHT, depth) b (depth, columns), in whole vectors. Each
@@ -29,18 +33,22 @@ typedef struct strip_strides {
 
 typedef vector strip_sums[STRIP_HEIGHT][STRIP_VECTORS];
 
-INLINE void step_strip(int vectors, const float *a, int64_t a_row, const float *b,
-                       strip_sums sums) {
-    vector b_row[STRIP_VECTORS];
+INLINE void step_strip(int vectors, int steps, strip_strides strides, const float **a,
+                       const float **b, strip_sums sums) {
     UNROLLED
-    for (int64_t j = 0; j < vectors; j++)
-        b_row[j] = load(b + j * LANES);
-    UNROLLED
-    for (int64_t i = 0; i < STRIP_HEIGHT; i++) {
-        vector factor = splat(a[i * a_row]);
+    for (int step = 0; step < steps; step++, *a += strides.a_step, *b += strides.b) {
+        vector b_row[STRIP_VECTORS];
+        CONCEAL(*b);
         UNROLLED
-        for (int j = 0; j < vectors; j++)
-            ACCUMULATE(sums[i][j], factor, b_row[j]);
+        for (int64_t j = 0; j < vectors; j++)
+            b_row[j] = load(*b + j * LANES);
+        UNROLLED
+        for (int64_t i = 0; i < STRIP_HEIGHT; i++) {
+            vector factor = splat((*a)[i * strides.a_row]);
+            UNROLLED
+            for (int j = 0; j < vectors; j++)
+                ACCUMULATE(sums[i][j], factor, b_row[j]);
+        }
     }
 }
 
@@ -69,17 +77,15 @@ INLINE void multiply_vectors(int vectors, const strip_matmul *matmul, strip_stri
     strip_sums sums;
     start_strip(vectors, matmul, c, strides.c, sums);
     int64_t left = matmul->depth;
-    for (; left >= STEPS_PER_PREFETCH; left -= STEPS_PER_PREFETCH) {
+    for (; left >= STRIP_STEPS && ahead->count > 0; left -= STRIP_STEPS) {
         lookahead_step(ahead);
-        UNROLLED
-        for (int step = 0; step < STEPS_PER_PREFETCH; step++, a += strides.a_step, b += strides.b) {
-            CONCEAL(b);
-            step_strip(vectors, a, strides.a_row, b, sums);
-        }
+        step_strip(vectors, STRIP_STEPS, strides, &a, &b, sums);
     }
+    for (; left >= STRIP_STEPS; left -= STRIP_STEPS)
+        step_strip(vectors, STRIP_STEPS, strides, &a, &b, sums);
     NOT_UNROLLED
-    for (; left > 0; left--, a += strides.a_step, b += strides.b)
-        step_strip(vectors, a, strides.a_row, b, sums);
+    for (; left > 0; left--)
+        step_strip(vectors, 1, strides, &a, &b, sums);
     UNROLLED
     for (int64_t i = 0; i < STRIP_HEIGHT; i++) {
         UNROLLED
