@@ -1,3 +1,4 @@
+#include "ops/faults.h"
 #include "ops/ops.h"
 
 #include "ops/rules.h"
@@ -11,9 +12,7 @@ stc_status stc_read_index(const stc_tensor *indices, int64_t position, int64_t l
     *out_index = indices->type.dtype == STC_I32 ? ((const int32_t *)indices->data)[position]
                                                 : ((const int64_t *)indices->data)[position];
     if (*out_index < 0 || *out_index >= limit)
-        return stc_fail(STC_FAILED,
-                        "the index at position %" PRId64 " is %" PRId64 ", outside 0 to %" PRId64,
-                        position, *out_index, limit - 1);
+        return stc_fail_index(position, *out_index, limit);
     return STC_OK;
 }
 

@@ -134,15 +134,6 @@ STC_MUST_USE stc_status stc_attention_check_rows(const stc_call *call);
 // How many sources the average query is expected to see. A cache is taken to be half full.
 double stc_attention_mean_sources(const stc_call *call);
 
-// It has no documents, window, soft cap or bias, and at most one random key for each row.
-static inline bool stc_attention_is_plain(const stc_call *call) {
-    const stc_attention_options *options = (const stc_attention_options *)call->attributes;
-    return !stc_call_has(call, STC_ATTENTION_POSITIONS) && !options->window &&
-           options->soft_cap == 0 && !stc_call_has(call, STC_ATTENTION_SCORE_BIAS) &&
-           !stc_call_has(call, STC_ATTENTION_DISTANCE_BIAS) &&
-           call->inputs[STC_ATTENTION_RANDOM_KEYS].type.axes < 3;
-}
-
 // Where one of query, key and value lies: head h of position p, counted over all rows, starts at
 // element offset + p * stride + h * head_size of an operand.
 typedef struct stc_attention_part {

@@ -3,7 +3,7 @@
 
 #include <stagecoach/machine.h>
 
-#include <inttypes.h>
+#include "ops/faults.h"
 
 // Transfers go first, since another rank may be waiting for them.
 stc_status stc_cuda_open_streams(stc_cuda_context *context) {
@@ -123,28 +123,16 @@ static stc_status read_stamps(stc_cuda_context *context, int count) {
 
 // ---- Waiting ----
 
-// In the words of the reference kernels.
 static stc_status describe_fault(stc_cuda_fault fault) {
     switch (fault.kind) {
     case STC_CUDA_BAD_POSITION:
-        return stc_fail(STC_FAILED,
-                        "token %" PRId64 " of row %" PRId64 " has position %" PRId64 ", but a "
-                        "position is 0 where a document begins, and else one more than the last",
-                        fault.position, fault.row, fault.index);
+        return stc_fail_position(fault.row, fault.position, fault.index);
     case STC_CUDA_LONG_DOCUMENT:
-        return stc_fail(STC_FAILED,
-                        "the document at token %" PRId64 " of row %" PRId64
-                        " is longer than the %" PRId64 " tokens given as `longest`",
-                        fault.position, fault.row, fault.limit);
+        return stc_fail_long_document(fault.row, fault.position, fault.limit);
     case STC_CUDA_TOO_MANY_DOCUMENTS:
-        return stc_fail(STC_FAILED,
-                        "row %" PRId64 " has %" PRId64 " documents, more than the %" PRId64
-                        " given as `most`",
-                        fault.row, fault.index, fault.limit);
+        return stc_fail_many_documents(fault.row, fault.index, fault.limit);
     default:
-        return stc_fail(STC_FAILED,
-                        "the index at position %" PRId64 " is %" PRId64 ", outside 0 to %" PRId64,
-                        fault.position, fault.index, fault.limit - 1);
+        return stc_fail_index(fault.position, fault.index, fault.limit);
     }
 }
 

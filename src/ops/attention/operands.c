@@ -2,6 +2,7 @@
 // their numbers when it runs.
 #include "ops/attention/attention.h"
 
+#include "ops/faults.h"
 #include "ops/rules.h"
 
 #include <float.h>
@@ -146,23 +147,13 @@ static stc_status check_documents(const stc_call *call, int64_t row) {
     int64_t documents = 0;
     for (int64_t t = 0; t < length; t++) {
         if (positions[t] != 0 && (t == 0 || positions[t] != positions[t - 1] + 1))
-            return stc_fail(STC_FAILED,
-                            "token %" PRId64 " of row %" PRId64 " has position %" PRId32
-                            ", but a position is 0 where a document begins, and elsewhere one more "
-                            "than the one before it",
-                            t, row, positions[t]);
+            return stc_fail_position(row, t, positions[t]);
         if (bounds->longest && positions[t] >= bounds->longest)
-            return stc_fail(STC_FAILED,
-                            "the document at token %" PRId64 " of row %" PRId64
-                            " is longer than the %" PRId64 " tokens given as `longest`",
-                            t - positions[t], row, bounds->longest);
+            return stc_fail_long_document(row, t - positions[t], bounds->longest);
         documents += positions[t] == 0;
     }
     if (bounds->most && documents > bounds->most)
-        return stc_fail(STC_FAILED,
-                        "row %" PRId64 " has %" PRId64 " documents, more than the %" PRId64
-                        " given as `most`",
-                        row, documents, bounds->most);
+        return stc_fail_many_documents(row, documents, bounds->most);
     return STC_OK;
 }
 
