@@ -14,7 +14,7 @@
 #include "ops/ops.h"
 
 enum {
-    LEAST_PADDED = 32,    // a matmul with a smaller size than this gains less than the copies cost
+    LEAST_PADDED = 32,    // with a smaller size than this, large copies cost more than they gain
     PADDED_MULTIPLE = 64, // elements: a cache line
     CHUNK_MULTIPLE = 256, // rows: a tile
 };
@@ -44,6 +44,11 @@ typedef struct matmul {
 
 // ---- Planning ----
 
+// Rounds up a count of 16-bit elements, unless it is aligned already.
+static int64_t aligned(int64_t width, int64_t multiple) {
+    return 2 * width % STC_BLAS_ALIGNMENT ? stc_round_up(width, multiple) : width;
+}
+
 static stc_blas_shape shape_of(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     bool is_gradient = launch->op == &stc_op_linear_gradient;
@@ -59,12 +64,17 @@ static stc_blas_shape shape_of(const stc_launch *launch) {
         .b_transposed = !is_gradient && *(const stc_weight_layout *)call->attributes == STC_OUT_IN,
         .biased = stc_call_has(call, 2),
     };
-    if (stc_dtype_bytes(a.dtype) != 2 || stc_min(shape.m, stc_min(shape.n, shape.k)) < LEAST_PADDED)
+    if (stc_dtype_bytes(a.dtype) != 2 || stc_type_rows(a) < LEAST_PADDED)
         return shape;
-    int64_t *widths[] = {&shape.n, is_gradient ? &shape.m : &shape.k};
-    for (int i = 0; i < STC_COUNT(widths); i++)
-        if (2 * *widths[i] % STC_BLAS_ALIGNMENT)
-            *widths[i] = stc_round_up(*widths[i], PADDED_MULTIPLE);
+    int64_t *other = is_gradient ? &shape.m : &shape.k;
+    int64_t *narrow = shape.n < *other ? &shape.n : other,
+            *wide = narrow == other ? &shape.n : other;
+    if (*narrow >= LEAST_PADDED) {
+        *narrow = aligned(*narrow, PADDED_MULTIPLE);
+        *wide = aligned(*wide, PADDED_MULTIPLE);
+    } else if (*wide >= LEAST_PADDED && *wide == aligned(*wide, PADDED_MULTIPLE)) {
+        *narrow = aligned(*narrow, STC_BLAS_ALIGNMENT / 2); // as LoRA's rank; the copies are thin
+    }
     return shape;
 }
 

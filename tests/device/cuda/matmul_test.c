@@ -82,6 +82,17 @@ Test(cuda_matmul, odd_widths_are_padded_so_that_every_row_is_aligned) {
     cr_assert_eq(standin_count().unaligned_matmuls, 1);
 }
 
+Test(cuda_matmul, so_is_a_low_rank_beside_an_aligned_width) {
+    const sizes all[] = {{33, 40, 3}, {33, 12, 40}};
+    for (int i = 0; i < STC_COUNT(all); i++)
+        for (form f = 0; f < FORMS; f++)
+            expect_reference(all[i], STC_BF16, f, NULL);
+    cr_assert_eq(standin_count().unaligned_matmuls, 0);
+    expect_reference((sizes){33, 8, 35}, STC_BF16, OUT_IN, NULL);
+    expect_reference((sizes){5, 40, 3}, STC_BF16, OUT_IN, NULL);
+    cr_assert_eq(standin_count().unaligned_matmuls, 2);
+}
+
 Test(cuda_matmul, a_long_padded_batch_runs_in_chunks_unless_it_would_add_in_16_bits) {
     for (form f = 0; f < FORMS; f++)
         cr_assert_eq(expect_reference((sizes){530, 32, 33}, STC_BF16, f, matmuls_in_chunks),
