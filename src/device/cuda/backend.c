@@ -115,7 +115,7 @@ static stc_status prepare(stc_cuda_context *context) {
         return stc_fail(STC_OUT_OF_MEMORY, "%s failed: out of memory",
                         context->queue.fault ? "cudaHostAlloc" : "cudaMalloc");
     STC_TRY(stc_blas_open(&context->blas));
-    return stc_cudnn_open(&context->cudnn);
+    return stc_cudnn_open(context->device.gpu, &context->cudnn);
 }
 
 static const stc_backend backend;

@@ -22,6 +22,7 @@ typedef struct example {
     double dropout;
     int window;
     int longest; // of the documents; 0 for none
+    bool single; // a row has one of them at most
 } example;
 
 static const example usual = {STC_BF16, .rows = 2, .queries = 6, .head_size = 8, .causal = true};
@@ -42,7 +43,7 @@ static void give_lengths(example e, stc_tensor *inputs) {
 }
 
 // Documents of the longest size and of 3 tokens take turns. The first row is empty, the second is
-// full, and the others end in padding.
+// full, and the others end in padding, where a single document has NaN.
 static void give_documents(example e, stc_tensor *inputs) {
     inputs[STC_ATTENTION_LENGTHS] = lasting_tensor(STC_TYPE(STC_I32, e.rows));
     inputs[STC_ATTENTION_POSITIONS] = lasting_tensor(STC_TYPE(STC_I32, e.rows, e.queries));
@@ -52,6 +53,9 @@ static void give_documents(example e, stc_tensor *inputs) {
         lengths[row] = row ? e.queries / row : 0;
         for (int t = 0; t < lengths[row]; t++)
             positions[row * e.queries + t] = t % (e.longest + 3) % e.longest;
+        int64_t width = stc_type_columns(inputs[STC_ATTENTION_QUERY].type);
+        for (int64_t i = lengths[row] * width; e.single && i < e.queries * width; i++)
+            stc_tensor_set(&inputs[STC_ATTENTION_QUERY], width * row * e.queries + i, NAN);
     }
 }
 
@@ -65,7 +69,7 @@ static stc_attention_attributes *attributes_of(example e) {
     attributes.options.scale = 0.3;
     attributes.options.dropout = e.dropout;
     attributes.options.window = e.window;
-    attributes.most = e.longest ? 2 * stc_divide_up(e.queries, e.longest + 3) : 0;
+    attributes.most = e.single ? 1 : e.longest ? 2 * stc_divide_up(e.queries, e.longest + 3) : 0;
     attributes.longest = e.longest;
     return &attributes;
 }
@@ -188,14 +192,28 @@ Test(cudnn, it_takes_windows_on_one_side_and_on_both) {
     cr_assert_eq(expect_reference(wider_than_a_row, NULL), 2);
 }
 
-Test(cudnn, it_takes_documents_a_row_at_a_time_and_their_padding_comes_out_as_zeros) {
+Test(cudnn,
+     it_takes_the_forward_of_documents_a_row_at_a_time_and_their_padding_comes_out_as_zeros) {
     start(true, "1");
     example packed = {STC_BF16, 3, 21, 0, 8, .causal = true, .longest = 5};
-    cr_assert_eq(expect_reference(packed, NULL), 3 + 3);
+    cr_assert_eq(expect_reference(packed, NULL), 3);
     example long_ones = {STC_BF16, 3, 131, 0, 8, .causal = true, .longest = 70};
-    cr_assert_eq(expect_reference(long_ones, attention_in_chunks), 3 + 6);
+    cr_assert_eq(expect_reference(long_ones, NULL), 3);
     example apart = {STC_F16, 4, 27, 27, 16, .window = 4, .longest = 9};
-    cr_assert_eq(expect_reference(apart, NULL), 4 + 4);
+    cr_assert_eq(expect_reference(apart, NULL), 4);
+}
+
+Test(cudnn, causal_rows_of_one_document_are_dense_and_so_it_takes_them_both_ways_on_any_gpu) {
+    standin_reset((standin_options){.cudnn = true, .capability = 80});
+    setenv("STAGECOACH_CUDNN", "1", 1);
+    example e = {STC_BF16, 3, 21, 0, 8, .causal = true, .longest = 21, .single = true};
+    cr_assert_eq(expect_reference(e, NULL), 2);
+    e.window = 4;
+    cr_assert_eq(expect_reference(e, NULL), 2);
+    e.causal = false;
+    cr_assert_eq(expect_reference(e, NULL), 0);
+    e = (example){STC_F16, 3, 131, 131, 8, .causal = true, .longest = 131, .single = true};
+    cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 6);
 }
 
 Test(cudnn, documents_beyond_their_bounds_are_reported_and_kept_from_it) {
@@ -224,9 +242,9 @@ Test(cudnn, a_plan_and_a_run_agree_on_the_gpus_that_take_documents) {
     example e = {STC_BF16, 2, 9, 0, 8, .causal = true, .longest = 5};
     for (int i = 0; i < STC_COUNT(capabilities); i++) {
         standin_reset((standin_options){.cudnn = true, .capability = capabilities[i]});
-        setenv("STAGECOACH_CUDNN", "", 1);
+        setenv("STAGECOACH_CUDNN", "1", 1);
         bool takes = capabilities[i] == 90 || capabilities[i] == 100;
-        cr_assert_eq(expect_reference(e, NULL), takes ? 4 : 0);
+        cr_assert_eq(expect_reference(e, NULL), takes ? 2 : 0);
         stc_launch launch = attention_of(e);
         stc_status status =
             stc_meta_backend.accelerator->check_cudnn(NULL, capabilities[i], &launch);
@@ -285,21 +303,27 @@ Test(cudnn, an_operand_that_is_not_listed_keeps_attention_from_it) {
 
 // ---- Real sizes, which have no memory ----
 
-// The gradient of one row of a Llama.
-static stc_launch llama_gradient(int heads, int64_t tokens, int64_t most, int64_t longest) {
+// One row of a Llama.
+static stc_launch llama_attention(int heads, int64_t tokens, int64_t most, int64_t longest) {
     stc_attention_attributes *attributes = attributes_of(usual);
     attributes->options.heads = heads;
     attributes->options.key_heads = 8;
     attributes->most = most;
     attributes->longest = longest;
-    stc_tensor inputs[STC_ATTENTION_DOUTPUT + 1] = {
+    stc_tensor inputs[STC_ATTENTION_OUTPUT] = {
         {.type = STC_TYPE(STC_BF16, 1, tokens, 128L * (heads + 16))}};
-    inputs[STC_ATTENTION_OUTPUT].type = inputs[STC_ATTENTION_DOUTPUT].type =
-        STC_TYPE(STC_BF16, 1, tokens, 128L * heads);
-    inputs[STC_ATTENTION_LOG_SUM_EXP].type = STC_TYPE(STC_F32, 1, heads, tokens);
     if (most)
         inputs[STC_ATTENTION_POSITIONS].type = STC_TYPE(STC_I32, 1, tokens);
-    return launch_of(&stc_op_attention_gradient, attributes, inputs, STC_COUNT(inputs));
+    return launch_of(&stc_op_attention, attributes, inputs, STC_COUNT(inputs));
+}
+
+static stc_launch llama_gradient(int heads, int64_t tokens, int64_t most, int64_t longest) {
+    stc_call call = llama_attention(heads, tokens, most, longest).call;
+    call.inputs[STC_ATTENTION_OUTPUT].type = call.inputs[STC_ATTENTION_DOUTPUT].type =
+        call.outputs[0].type;
+    call.inputs[STC_ATTENTION_LOG_SUM_EXP].type = call.outputs[1].type;
+    return launch_of(&stc_op_attention_gradient, call.attributes, call.inputs,
+                     STC_ATTENTION_DOUTPUT + 1);
 }
 
 static stc_status prepare_and_check(stc_launch launch) {
@@ -325,14 +349,28 @@ Test(cudnn, llamas_long_rows_stay_on_it_and_longer_ones_say_why_not) {
     EXPECT_ERROR(prepare_and_check(llama_gradient(32, 32768, 0, 0)), STC_INVALID, "over 4 GiB");
 }
 
-Test(cudnn, so_do_llamas_documents) {
+// Whoever insists on cuDNN gets a reason from the check, and no failure before it.
+static void expect_own_kernel(stc_launch launch, const char *reason) {
+    stc_device *device = open_gpu(0);
+    stc_choice chosen, own;
+    cr_assert(device->backend->choose(&launch, &chosen) && stc_cuda_choose_kernel(&launch, &own));
+    cr_expect(chosen.kernel == own.kernel && chosen.shared_bytes == own.shared_bytes);
+    cr_expect_eq(stc_cudnn_chunk_of(&launch).workspace_bytes, 0);
+    EXPECT_ERROR(device->backend->accelerator->check_cudnn(device, 90, &launch), STC_INVALID,
+                 reason);
+    EXPECT_ERROR(stc_meta_backend.accelerator->check_cudnn(NULL, 90, &launch), STC_INVALID, reason);
+    close_gpu(device);
+}
+
+Test(cudnn, llamas_documents_take_little_workspace_and_none_where_it_does_not_run) {
     start(true, "1");
-    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 16, 2048)));
-    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 4, 8192)));
-    start(true, "");
-    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 8192, 64, 2048)), STC_INVALID,
-                 "so many documents");
-    EXPECT_ERROR(prepare_and_check(llama_gradient(32, 8192, 4, 0)), STC_INVALID, "needs bounds");
+    stc_launch forward = llama_attention(32, 8192, 128, 2048);
+    cr_expect_lt(stc_cudnn_chunk_of(&forward).workspace_bytes, 4 << 20);
+    EXPECT_OK(prepare_and_check(forward));
+    EXPECT_OK(prepare_and_check(llama_gradient(32, 8192, 1, 8192)));
+    expect_own_kernel(llama_gradient(32, 8192, 2, 2048), "only the forward of documents");
+    expect_own_kernel(llama_attention(32, 8192, 129, 2048), "so far beyond the row's tokens");
+    expect_own_kernel(llama_attention(32, 8192, 4, 0), "needs bounds");
 }
 
 Test(cudnn, documents_in_rows_of_sixteen_lengths_share_a_few_plans) {
@@ -340,7 +378,7 @@ Test(cudnn, documents_in_rows_of_sixteen_lengths_share_a_few_plans) {
     stc_device *device = open_gpu(0);
     int64_t before = standin_count().objects;
     for (int64_t tokens = 4352; tokens <= 8192; tokens += 256) {
-        stc_launch launch = llama_gradient(32, tokens, tokens / 256, 1000);
+        stc_launch launch = llama_attention(32, tokens, tokens / 256, 1000);
         stc_choice choice;
         cr_assert(device->backend->choose(&launch, &choice));
         EXPECT_OK(device->backend->accelerator->prepare(device, &choice, &launch));
@@ -362,6 +400,7 @@ Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
         {STC_BF16, 2, 6, 6, 8, .ragged = true, .window = 2},
         {STC_BF16, 2, 6, 0, 8, .dropout = 0.2, .window = 2},
         {STC_BF16, 2, 9, 0, 8, .dropout = 0.2, .longest = 4},
+        {STC_BF16, 2, 9, 0, 8, .causal = true, .dropout = 0.2, .longest = 9, .single = true},
     };
     for (int i = 0; i < STC_COUNT(others); i++)
         cr_assert_eq(expect_reference(others[i], NULL), 0, "example %d", i);

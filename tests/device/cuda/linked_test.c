@@ -77,13 +77,11 @@ Test(cuda_linked, cudnns_frontend_accepts_documents_where_we_expect_it_to) {
                              .bf16 = true,
                              .has_lengths = true,
                              .ragged = true};
-    for (unsigned i = 0; i < 16; i++) {
-        shape.gradient = i & 1U;
-        shape.causal = i & 2U;
-        shape.window = i & 4U ? 512 : 0;
-        cr_assert(module->check(&shape, i & 8U ? 100 : 90, &problem), "%u: %s", i, problem.text);
+    for (unsigned i = 0; i < 8; i++) {
+        shape.causal = i & 1U;
+        shape.window = i & 2U ? 512 : 0;
+        cr_assert(module->check(&shape, i & 4U ? 100 : 90, &problem), "%u: %s", i, problem.text);
     }
-    cr_assert(!module->check(&shape, 80, &problem) && strstr(problem.text, "only on Hopper"));
 }
 
 // cuDNN compiles its attention with NVRTC, which needs no GPU for that.

@@ -5,14 +5,6 @@
 
 TestSuite(gpu_captures, .timeout = 500);
 
-static int64_t planned_graphs(const stc_trainer *trainer) {
-    stc_layout layout = stc_trainer_layout(trainer);
-    int64_t graphs = 0;
-    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++)
-        graphs += stc_trainer_memory(trainer, rank).graphs;
-    return graphs;
-}
-
 static int64_t graphs_for(const net *n, int64_t rows, stc_trainer_options options) {
     stc_trainer *trainer = net_trainer(n, token_batch(rows, 2, 1), options);
     int64_t graphs = standin_count().graphs;

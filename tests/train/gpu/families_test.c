@@ -28,18 +28,6 @@ static stc_trainer *after_backward(const char *family, const char *changes,
     return trainer;
 }
 
-static double distance_of_gradients(stc_trainer *actual, stc_trainer *expected) {
-    double difference = 0, size = 0;
-    for (int i = 0; i < stc_model_parameter_count(stc_trainer_model(expected)); i++) {
-        stc_tensor x = trainer_gradient(actual, i), y = trainer_gradient(expected, i);
-        for (int64_t at = 0; at < stc_type_elements(y.type); at++) {
-            difference += pow(stc_tensor_get(&x, at) - stc_tensor_get(&y, at), 2);
-            size += pow(stc_tensor_get(&y, at), 2);
-        }
-    }
-    return sqrt(difference / size);
-}
-
 Test(gpu_families, with_dropout_and_lengths_each_is_on_cudnn_and_agrees_with_the_cpu) {
     static const char changes[] = SHAPE "\"vocab_size\": 37, " WITH_DROPOUT;
     for (int family = 0; family < FAMILY_COUNT; family++) {

@@ -78,3 +78,23 @@ void expect_same_results(const run *actual, const run *expected, double toleranc
     for (int i = 0; i < expected->net->parameter_count; i++)
         expect_close(&actual->weights[i], &expected->weights[i], tolerance, "a weight");
 }
+
+double distance_of_gradients(stc_trainer *actual, stc_trainer *expected) {
+    double difference = 0, size = 0;
+    for (int i = 0; i < stc_model_parameter_count(stc_trainer_model(expected)); i++) {
+        stc_tensor x = trainer_gradient(actual, i), y = trainer_gradient(expected, i);
+        for (int64_t at = 0; at < stc_type_elements(y.type); at++) {
+            difference += pow(stc_tensor_get(&x, at) - stc_tensor_get(&y, at), 2);
+            size += pow(stc_tensor_get(&y, at), 2);
+        }
+    }
+    return sqrt(difference / size);
+}
+
+int64_t planned_graphs(const stc_trainer *trainer) {
+    stc_layout layout = stc_trainer_layout(trainer);
+    int64_t graphs = 0;
+    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++)
+        graphs += stc_trainer_memory(trainer, rank).graphs;
+    return graphs;
+}

@@ -33,4 +33,10 @@ STC_MUST_USE stc_status train(run *r);
 // A tolerance of 0 asks for the same bits.
 void expect_same_results(const run *actual, const run *expected, double tolerance);
 
+// As a share of the norm of the expected ones.
+double distance_of_gradients(stc_trainer *actual, stc_trainer *expected);
+
+// On all ranks.
+int64_t planned_graphs(const stc_trainer *trainer);
+
 #endif

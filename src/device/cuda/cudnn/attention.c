@@ -4,8 +4,8 @@
 //
 // cuDNN would draw random numbers of its own, so it gets dropout as a mask made of ours. It may
 // read keys beyond a row's length, which can hold anything, so it gets copies with zeros there.
-// Documents need no copies: it gets them a row at a time, as ragged sequences with no gaps, and
-// cannot know that anything follows the last.
+// The forward of documents needs no copies: it gets them a row at a time, as ragged sequences with
+// no gaps, and cannot know that anything follows the last.
 #include "device/cuda/bind/bind.h"
 
 #include "device/cuda/context.h"
@@ -33,7 +33,7 @@ typedef struct work {
     const stc_cuda_queue *queue;
     stc_cuda_attention whole;
     stc_cuda_attention_gradients gradients;
-    const void *key, *value; // the whole's own, or their copies
+    const void *query, *key, *value, *doutput; // the launch's own, or their copies
     stc_cudnn_chunk chunk;
     void *plan;
     char *workspace;
@@ -51,12 +51,12 @@ static void find_operands(const work *w, int64_t row, int64_t head, void **opera
     int64_t key = row * a->sources * w->chunk.shape.key_stride + key_column;
     int64_t dkey = row * a->sources * a->key_stride + key_column;
     int64_t output = (row * a->queries * a->heads + head) * a->head_size;
-    operands[STC_CUDNN_QUERY] = advanced(a->query, query);
+    operands[STC_CUDNN_QUERY] = advanced(w->query, query);
     operands[STC_CUDNN_KEY] = advanced(w->key, key);
     operands[STC_CUDNN_VALUE] = advanced(w->value, key);
     operands[STC_CUDNN_OUTPUT] = advanced(a->output, output);
     operands[STC_CUDNN_LOG_SUM_EXP] = a->log_sum_exp + (row * a->heads + head) * a->queries;
-    operands[STC_CUDNN_DOUTPUT] = advanced(w->gradients.output, output);
+    operands[STC_CUDNN_DOUTPUT] = advanced(w->doutput, output);
     operands[STC_CUDNN_DQUERY] = advanced(w->gradients.query, query);
     operands[STC_CUDNN_DKEY] = advanced(w->gradients.key, dkey);
     operands[STC_CUDNN_DVALUE] = advanced(w->gradients.value, dkey);
@@ -99,23 +99,39 @@ static stc_status attend_chunk(const work *w, int64_t row, int head) {
     return STC_OK;
 }
 
+// Gives the operand itself if the chunk has no place for its copy.
+static const void *zero_padded(const work *w, int64_t place, int64_t stride, const void *operand,
+                               int64_t operand_stride, int64_t heads) {
+    if (!place)
+        return operand;
+    stc_cuda_copy_zero_padded(w->queue, &w->whole, w->workspace + place, stride, operand,
+                              operand_stride, heads * w->whole.head_size);
+    return w->workspace + place;
+}
+
+// A document's padding attends like any token. The forward's results there are cleared, and in the
+// gradient it has zeros for its query and its output's gradient, and so adds nothing to any key's.
 static stc_status attend_rows(work *w) {
-    const stc_cudnn_shape *shape = &w->chunk.shape;
-    if (shape->has_lengths) {
-        char *key = w->workspace + w->chunk.key, *value = w->workspace + w->chunk.value;
-        stc_cuda_copy_sources(w->queue, &w->whole, key, value);
-        w->key = key;
-        w->value = value;
-    }
-    for (int64_t row = 0; row < w->whole.rows; row += shape->rows)
-        for (int head = 0; head < w->whole.heads; head += (int)shape->heads)
+    const stc_cudnn_chunk *c = &w->chunk;
+    const stc_cudnn_shape *shape = &c->shape;
+    const stc_cuda_attention *a = &w->whole;
+    w->query = zero_padded(w, c->query, a->query_stride, w->query, a->query_stride, a->heads);
+    w->key = zero_padded(w, c->key, shape->key_stride, w->key, a->key_stride, a->key_heads);
+    w->value = zero_padded(w, c->value, shape->key_stride, w->value, a->key_stride, a->key_heads);
+    w->doutput = zero_padded(w, c->doutput, shape->output_stride, w->doutput, shape->output_stride,
+                             a->heads);
+    for (int64_t row = 0; row < a->rows; row += shape->rows)
+        for (int head = 0; head < a->heads; head += (int)shape->heads)
             STC_TRY(attend_chunk(w, row, head));
-    if (shape->has_lengths && shape->gradient)
-        stc_cuda_clear_padding(w->queue, &w->whole, &w->gradients);
+    if (a->has_documents && !shape->gradient) // in place, and so it only clears
+        stc_cuda_transpose_log_sum_exp(w->queue, a,
+                                       (stc_cuda_token_major){a->log_sum_exp, 1, a->queries});
+    if (a->has_documents || (shape->has_lengths && shape->gradient))
+        stc_cuda_clear_padding(w->queue, a, shape->gradient ? &w->gradients : NULL);
     return STC_OK;
 }
 
-// ---- Documents ----
+// ---- The forward of documents ----
 
 static stc_cuda_sequences list_sequences(const work *w) {
     const stc_cudnn_shape *shape = &w->chunk.shape;
@@ -140,26 +156,21 @@ static void find_sequences(const stc_cuda_sequences *sequences, int64_t row, voi
     operands[STC_CUDNN_LOG_SUM_EXP_OFFSETS] = sequences->offsets[3] + first;
 }
 
-static stc_status attend_documents(work *w) {
+static stc_status attend_documents(const work *w) {
     const stc_cudnn_shape *shape = &w->chunk.shape;
-    w->whole = stc_cuda_find_documents(w->queue, &w->whole, w->workspace + w->chunk.documents);
     stc_cuda_sequences sequences = list_sequences(w);
     stc_cuda_token_major log_sum_exp = {(void *)(w->workspace + w->chunk.log_sum_exp),
                                         (int)shape->heads,
                                         stc_cudnn_token_major_stride(shape, w->whole.queries)};
-    if (shape->gradient)
-        stc_cuda_transpose_log_sum_exp(w->queue, &w->whole, log_sum_exp, false);
-    for (int64_t index = 0; index < w->whole.rows * w->whole.heads; index += shape->heads) {
+    for (int64_t row = 0; row < w->whole.rows; row++) {
         void *operands[STC_CUDNN_OPERANDS] = {0};
-        find_operands(w, index / w->whole.heads, index % w->whole.heads, operands);
-        find_sequences(&sequences, index / w->whole.heads, operands);
-        operands[STC_CUDNN_LOG_SUM_EXP] =
-            log_sum_exp.data + index / shape->heads * log_sum_exp.chunk_stride;
+        find_operands(w, row, 0, operands);
+        find_sequences(&sequences, row, operands);
+        operands[STC_CUDNN_LOG_SUM_EXP] = log_sum_exp.data + row * log_sum_exp.chunk_stride;
         STC_TRY(execute(w, operands));
     }
-    if (!shape->gradient)
-        stc_cuda_transpose_log_sum_exp(w->queue, &w->whole, log_sum_exp, true);
-    stc_cuda_clear_padding(w->queue, &w->whole, shape->gradient ? &w->gradients : NULL);
+    stc_cuda_transpose_log_sum_exp(w->queue, &w->whole, log_sum_exp);
+    stc_cuda_clear_padding(w->queue, &w->whole, NULL);
     return STC_OK;
 }
 
@@ -168,12 +179,15 @@ static stc_status attend(const stc_cuda_queue *queue, const stc_launch *launch) 
     w.plan = stc_cudnn_find_plan(stc_context_of_queue(queue)->cudnn, &w.chunk);
     if (!w.plan)
         return stc_cuda_choose_kernel(launch, &(stc_choice){0})->run(queue, launch);
+    w.query = w.whole.query;
     w.key = w.whole.key;
     w.value = w.whole.value;
     w.workspace = launch->shared;
     w.workspace += -(uintptr_t)w.workspace % STC_CUDNN_WORKSPACE_ALIGNMENT;
     if (w.chunk.shape.gradient)
         w.gradients = stc_cuda_attention_gradients_of(launch);
+    w.doutput = w.gradients.output;
+    w.whole = stc_cuda_find_documents(queue, &w.whole, w.workspace + w.chunk.documents);
     return w.chunk.shape.ragged ? attend_documents(&w) : attend_rows(&w);
 }
 

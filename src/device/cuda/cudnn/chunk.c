@@ -15,6 +15,10 @@ static const int64_t most_workspace_bytes = (int64_t)4 * USUAL_WORKSPACE_BYTES;
 
 enum { TILE = 128 };
 
+// cuDNN is launched for `most` sequences of `longest` tokens, however many are empty. That may be
+// so many times the row. The figure is a guess, which no GPU has timed.
+enum { MOST_RAGGED_EXCESS = 32 };
+
 // To repeat its bits, the gradient keeps every score's gradient in 16 bits. It also sums the
 // gradients of up to three operands in f32, for every head. All of that is in whole tiles.
 int64_t stc_cudnn_workspace_bytes(const stc_cudnn_shape *shape) {
@@ -47,6 +51,13 @@ static int64_t round_up_coarsely(int64_t count) {
     return power / 4 * 3 >= count ? power / 4 * 3 : power;
 }
 
+// Under a causal mask, no token of a row's only document sees the padding.
+static bool is_ragged(const stc_call *call) {
+    const stc_attention_attributes *attributes = call->attributes;
+    return stc_call_has(call, STC_ATTENTION_POSITIONS) &&
+           !(attributes->most == 1 && attributes->options.causal);
+}
+
 // The bounds on documents are rounded up, so that rows of many lengths share a few plans.
 static stc_cudnn_shape whole_shape(const stc_launch *launch) {
     const stc_call *call = &launch->call;
@@ -54,6 +65,7 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
     const stc_attention_options *options = &attributes->options;
     stc_attention_shape whole = stc_attention_shape_of(call);
     bool drops = stc_call_has(call, STC_ATTENTION_RANDOM_KEYS);
+    bool documents = stc_call_has(call, STC_ATTENTION_POSITIONS);
     stc_cudnn_shape shape = {
         .rows = whole.rows,
         .queries = whole.queries,
@@ -70,8 +82,8 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
         .bf16 = call->inputs[STC_ATTENTION_QUERY].type.dtype == STC_BF16,
         .causal = options->causal,
         .drops = drops,
-        .has_lengths = stc_call_has(call, STC_ATTENTION_LENGTHS),
-        .ragged = stc_call_has(call, STC_ATTENTION_POSITIONS),
+        .has_lengths = stc_call_has(call, STC_ATTENTION_LENGTHS) && !documents,
+        .ragged = is_ragged(call),
         .gradient = launch->op == &stc_op_attention_gradient,
     };
     int64_t longest = stc_max(whole.queries, whole.sources);
@@ -80,7 +92,7 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
         shape.rows = round_up_coarsely(stc_min(attributes->most, whole.queries));
         shape.queries = shape.sources = TILE * round_up_coarsely(stc_divide_up(longest, TILE));
         shape.has_lengths = true;
-    } else if (shape.has_lengths) {
+    } else if (shape.has_lengths || documents) {
         shape.key_stride = options->key_heads * whole.head_size; // of the copies
     }
     shape.window = options->window < longest ? options->window : 0; // or it hides nothing
@@ -146,41 +158,32 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
         return "cuDNN is given a causal mask or a window only with as many keys as queries";
     if (whole->ragged && (!attributes->most || !attributes->longest))
         return "cuDNN needs bounds on the documents' count and length";
-    if (whole->drops && (whole->ragged || whole->window))
+    if (whole->drops && (stc_call_has(call, STC_ATTENTION_POSITIONS) || whole->window))
         return "cuDNN is not given dropout together with documents or a window";
     if (whole->window && whole->has_lengths && !whole->ragged) // a query could see no key
         return "cuDNN is given a window over rows with lengths only if they are documents";
+    if (whole->ragged && whole->gradient) // to repeat its bits, many times that of dense rows
+        return "cuDNN runs only the forward of documents, as its gradient of them has no known "
+               "bound on its workspace";
+    if (whole->ragged &&
+        whole->rows * whole->queries / MOST_RAGGED_EXCESS > stc_round_up(own.queries, TILE))
+        return "cuDNN is not given documents whose bounds are so far beyond the row's tokens";
     return NULL;
 }
 
 // ---- Chunks ----
 
-// Goes through the chunks from the largest down. A row's documents stay together, since the host
-// does not know how many there are, and most chunks of them would be empty.
+// Goes through the chunks from the largest down. Ragged sequences stay together.
 static stc_cudnn_shape choose_shape(const stc_cudnn_shape *whole) {
     stc_cudnn_shape chosen = *whole, chunk = *whole;
-    int64_t fewest_rows = whole->ragged ? whole->rows : 1;
-    while (chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES &&
-           (chunk.rows > fewest_rows || chunk.key_heads > 1)) {
-        --*(chunk.rows > fewest_rows ? &chunk.rows : &chunk.key_heads);
+    while (!whole->ragged && chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES &&
+           (chunk.rows > 1 || chunk.key_heads > 1)) {
+        --*(chunk.rows > 1 ? &chunk.rows : &chunk.key_heads);
         chunk.heads = chunk.key_heads * (whole->heads / whole->key_heads);
         if (whole->rows % chunk.rows == 0 && whole->key_heads % chunk.key_heads == 0)
             chosen = chunk;
     }
     return chosen;
-}
-
-// Documents that are mostly far shorter than their bound take little time on any kernel, and so are
-// not worth more than the usual workspace.
-static const char *lack_of_workspace(const stc_cudnn_shape *chunk, int64_t tokens) {
-    if (chunk_bytes(chunk) <= USUAL_WORKSPACE_BYTES)
-        return NULL;
-    if (chunk->ragged && chunk->rows * chunk->queries > 4 * tokens)
-        return "for so many documents beside such long ones, cuDNN would need over 1 GiB of "
-               "workspace";
-    return chunk_bytes(chunk) > most_workspace_bytes
-               ? "for rows this long, cuDNN would need over 4 GiB of workspace"
-               : NULL;
 }
 
 static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {
@@ -189,27 +192,35 @@ static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {
     return offset;
 }
 
-static void set_aside_for_rows(stc_cudnn_chunk *chunk, const stc_cudnn_shape *whole) {
+static void set_aside_for_rows(stc_cudnn_chunk *chunk, const stc_cudnn_shape *whole,
+                               bool documents) {
     const stc_cudnn_shape *shape = &chunk->shape;
     bool is_whole = shape->rows == whole->rows && shape->heads == whole->heads;
     if (!is_whole && stc_cudnn_log_sum_exp_bytes(shape) % STC_CUDNN_ALIGNMENT)
         chunk->log_sum_exp = set_aside(chunk, stc_cudnn_log_sum_exp_bytes(shape));
     chunk->mask = set_aside(chunk, mask_bytes(shape));
-    if (!whole->has_lengths)
-        return;
-    int64_t key_bytes = 2 * whole->rows * whole->sources * whole->key_stride;
-    chunk->query_lengths = set_aside(chunk, 4 * shape->rows);
-    chunk->source_lengths = set_aside(chunk, 4 * shape->rows);
-    chunk->key = set_aside(chunk, key_bytes);
-    chunk->value = set_aside(chunk, key_bytes);
+    int64_t position_bytes = 2 * whole->rows * whole->sources;
+    if (whole->has_lengths) {
+        chunk->query_lengths = set_aside(chunk, 4 * shape->rows);
+        chunk->source_lengths = set_aside(chunk, 4 * shape->rows);
+    }
+    if (whole->has_lengths || documents) {
+        chunk->key = set_aside(chunk, position_bytes * whole->key_stride);
+        chunk->value = set_aside(chunk, position_bytes * whole->key_stride);
+    }
+    if (documents)
+        chunk->documents =
+            set_aside(chunk, stc_cuda_documents_workspace(whole->rows, whole->queries));
+    if (documents && whole->gradient) {
+        chunk->query = set_aside(chunk, position_bytes * whole->query_stride);
+        chunk->doutput = set_aside(chunk, position_bytes * whole->output_stride);
+    }
 }
 
-static void set_aside_for_documents(stc_cudnn_chunk *chunk, int64_t rows, int64_t tokens,
-                                    int64_t heads) {
-    int64_t chunks = rows * (heads / chunk->shape.heads);
+static void set_aside_for_sequences(stc_cudnn_chunk *chunk, int64_t rows, int64_t tokens) {
     int64_t sequences = rows * stc_cudnn_sequences_stride(&chunk->shape);
     chunk->log_sum_exp =
-        set_aside(chunk, 4 * chunks * stc_cudnn_token_major_stride(&chunk->shape, tokens));
+        set_aside(chunk, 4 * rows * stc_cudnn_token_major_stride(&chunk->shape, tokens));
     chunk->documents = set_aside(chunk, stc_cuda_documents_workspace(rows, tokens));
     chunk->query_lengths = set_aside(chunk, 4 * sequences);
     for (int i = 0; i < STC_COUNT(chunk->offsets); i++)
@@ -223,15 +234,16 @@ stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch) {
     if (chunk.obstacle)
         return chunk;
     chunk.shape = choose_shape(&whole);
-    const char *lack = lack_of_workspace(&chunk.shape, own.queries);
-    if (lack)
-        return (stc_cudnn_chunk){.obstacle = lack, .too_long = true};
+    if (chunk_bytes(&chunk.shape) > most_workspace_bytes)
+        return (stc_cudnn_chunk){.obstacle =
+                                     "for rows this long, cuDNN would need over 4 GiB of workspace",
+                                 .too_long = true};
 
     set_aside(&chunk, stc_cudnn_workspace_bytes(&chunk.shape));
     if (whole.ragged)
-        set_aside_for_documents(&chunk, own.rows, own.queries, whole.heads);
+        set_aside_for_sequences(&chunk, own.rows, own.queries);
     else
-        set_aside_for_rows(&chunk, &whole);
+        set_aside_for_rows(&chunk, &whole, stc_call_has(&launch->call, STC_ATTENTION_POSITIONS));
     chunk.workspace_bytes += STC_CUDNN_WORKSPACE_ALIGNMENT; // to align its start
     return chunk;
 }

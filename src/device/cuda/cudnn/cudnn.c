@@ -20,6 +20,7 @@ struct stc_cudnn {
     void *handle;
     stc_status absence; // why there is none
     bool required;
+    int capability;
     stc_heap heap;
     STC_LIST(known_shape) known;
 };
@@ -49,10 +50,13 @@ static stc_status find_module(stc_cudnn *cudnn) {
     return STC_OK;
 }
 
-stc_status stc_cudnn_open(stc_cudnn **out_cudnn) {
+stc_status stc_cudnn_open(int gpu, stc_cudnn **out_cudnn) {
     stc_cudnn *cudnn = *out_cudnn = stc_allocate(1, sizeof *cudnn);
     if (!cudnn)
         return stc_out_of_memory();
+    stc_gpu found;
+    STC_TRY(stc_gpu_describe(gpu, &found));
+    cudnn->capability = found.capability;
     STC_TRY(find_module(cudnn));
     stc_cudnn_problem problem;
     if (cudnn->module && !(cudnn->handle = cudnn->module->open(&problem)))
@@ -101,7 +105,8 @@ void *stc_cudnn_find_plan(const stc_cudnn *cudnn, const stc_cudnn_chunk *chunk) 
 stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_chunk *chunk, void *idle_stream) {
     STC_REQUIRE(!chunk->obstacle || !cudnn->required, "STAGECOACH_CUDNN is 1, but %s",
                 chunk->obstacle);
-    if (!cudnn->handle || chunk->obstacle || look_up(cudnn, &chunk->shape))
+    if (!cudnn->handle || chunk->obstacle ||
+        stc_cudnn_known_obstacle(&chunk->shape, cudnn->capability) || look_up(cudnn, &chunk->shape))
         return STC_OK;
     known_shape known = {.shape = chunk->shape};
     stc_cudnn_problem problem;
@@ -122,12 +127,19 @@ stc_status stc_cudnn_prepare(stc_cudnn *cudnn, const stc_cudnn_chunk *chunk, voi
     return stc_out_of_memory();
 }
 
+static stc_status check_capability(const stc_cudnn_shape *shape, int capability) {
+    const char *obstacle = stc_cudnn_known_obstacle(shape, capability);
+    STC_REQUIRE(!obstacle, "%s", obstacle);
+    return STC_OK;
+}
+
 // With no device there is only the frontend to ask.
 static stc_status check_without_gpu(const stc_cudnn_shape *shape, int capability) {
     stc_cudnn unopened = {0};
     STC_TRY(find_module(&unopened));
     if (!unopened.module)
         return unopened.absence;
+    STC_TRY(check_capability(shape, capability));
     stc_cudnn_problem problem;
     STC_REQUIRE(unopened.module->check(shape, capability, &problem), "cuDNN has no plan: %s",
                 problem.text);
@@ -142,7 +154,8 @@ stc_status stc_cudnn_check(stc_device *device, int capability, const stc_launch 
     const stc_cudnn *cudnn = stc_context_of(device)->cudnn;
     const known_shape *known = look_up(cudnn, &chunk.shape);
     STC_REQUIRE(!known || known->plan, "cuDNN has no plan: %s", known->problem);
-    return stc_status_copy(cudnn->absence);
+    return cudnn->absence ? stc_status_copy(cudnn->absence)
+                          : check_capability(&chunk.shape, cudnn->capability);
 }
 
 stc_status stc_cudnn_run(stc_cudnn *cudnn, void *plan, void *const *operands, void *workspace,

@@ -1,6 +1,7 @@
 // A device's use of cuDNN: its handle, and one plan for each shape.
 //
-// STAGECOACH_CUDNN=0 leaves it unused. With 1, what would fall back on our own kernels is an error.
+// STAGECOACH_CUDNN=0 leaves it unused. With 1, it is an error if cuDNN is missing, if it refuses a
+// plan that it is asked for, or if rows are too long for it.
 #ifndef STC_DEVICE_CUDA_CUDNN_CUDNN_H
 #define STC_DEVICE_CUDA_CUDNN_CUDNN_H
 
@@ -12,9 +13,9 @@ typedef struct stc_cudnn stc_cudnn;
 
 STC_MUST_USE stc_status stc_cudnn_load(const stc_cudnn_module **out_module);
 
-// On this thread's GPU. Where cuDNN is not to be had, it gives one that has no plan for anything.
+// `gpu` is this thread's. Where cuDNN is not to be had, it gives one that has no plan for anything.
 // Close it even after a failure.
-STC_MUST_USE stc_status stc_cudnn_open(stc_cudnn **out_cudnn);
+STC_MUST_USE stc_status stc_cudnn_open(int gpu, stc_cudnn **out_cudnn);
 
 // Accepts NULL. Unless the GPU is idle, what it may be running is left.
 void stc_cudnn_close(stc_cudnn *cudnn, bool idle);

@@ -114,22 +114,6 @@ Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operan
     return tensor;
 }
 
-// Those of the operands from STC_CUDNN_QUERY to STC_CUDNN_DVALUE.
-constexpr stc_cudnn_operand OFFSETS_OF[] = {
-    STC_CUDNN_QUERY_OFFSETS,  STC_CUDNN_KEY_OFFSETS,         STC_CUDNN_VALUE_OFFSETS,
-    STC_CUDNN_OUTPUT_OFFSETS, STC_CUDNN_LOG_SUM_EXP_OFFSETS, STC_CUDNN_OUTPUT_OFFSETS,
-    STC_CUDNN_QUERY_OFFSETS,  STC_CUDNN_KEY_OFFSETS,         STC_CUDNN_VALUE_OFFSETS};
-
-// Before 9.18, the gradient of ragged rows on Hopper could read workspace that it had not written.
-void require_ragged_rows(const Graph &graph) {
-    frontend::detail::Context context = graph.context;
-    require(context.populate_sm_version_from_device(), "cudaGetDeviceProperties");
-    if (const char *obstacle = stc_cudnn_ragged_obstacle(context.get_sm_version()))
-        throw std::runtime_error(obstacle);
-    if (frontend::detail::get_backend_version() < 91800)
-        throw std::runtime_error("documents need cuDNN 9.18 or newer");
-}
-
 // Its value is part of the graph.
 Tensor constant(float value) {
     return std::make_shared<frontend::graph::Tensor_attributes>(value);
@@ -139,8 +123,6 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     graph.set_io_data_type(s.bf16 ? frontend::DataType_t::BFLOAT16 : frontend::DataType_t::HALF)
         .set_intermediate_data_type(frontend::DataType_t::FLOAT)
         .set_compute_data_type(frontend::DataType_t::FLOAT);
-    if (s.ragged)
-        require_ragged_rows(graph);
     Tensor inputs[STC_CUDNN_OPERANDS];
     auto input = [&](stc_cudnn_operand operand) {
         auto name = "operand " + std::to_string(operand);
@@ -151,7 +133,7 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     };
     auto with_offsets = [&](Tensor tensor, stc_cudnn_operand operand) {
         if (s.ragged)
-            tensor->set_ragged_offset(input(OFFSETS_OF[operand]));
+            tensor->set_ragged_offset(input(stc_cudnn_operand(STC_CUDNN_QUERY_OFFSETS + operand)));
         return tensor;
     };
     auto by_token = [&](stc_cudnn_operand operand) {
@@ -187,8 +169,8 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     if (s.drops)
         options.set_dropout(input(STC_CUDNN_DROPOUT_MASK), constant(s.gain), constant(1 / s.gain));
     auto [dquery, dkey, dvalue] =
-        graph.sdpa_backward(query, key, value, by_token(STC_CUDNN_OUTPUT),
-                            by_token(STC_CUDNN_DOUTPUT), by_token(STC_CUDNN_LOG_SUM_EXP), options);
+        graph.sdpa_backward(query, key, value, input(STC_CUDNN_OUTPUT), input(STC_CUDNN_DOUTPUT),
+                            input(STC_CUDNN_LOG_SUM_EXP), options);
     output(dquery, STC_CUDNN_DQUERY);
     output(dkey, STC_CUDNN_DKEY);
     output(dvalue, STC_CUDNN_DVALUE);

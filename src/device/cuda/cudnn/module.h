@@ -37,7 +37,8 @@ enum { STC_CUDNN_ALIGNMENT = 16, STC_CUDNN_WORKSPACE_ALIGNMENT = 256 };
 // heads, queries). A gradient has the layout of its value, but for `dkey_stride`.
 //
 // Ragged rows, which cuDNN calls THD, have lengths and lie end to end. `queries` and `sources` then
-// only bound their lengths, and the log-sum-exp is (tokens, heads). Nothing else is written.
+// only bound their lengths, and the log-sum-exp is (tokens, heads). Nothing else is written. They
+// have no gradient.
 typedef struct stc_cudnn_shape {
     int64_t rows, queries, sources, heads, key_heads, head_size;
     int64_t query_stride, key_stride, output_stride; // in elements, from one position to the next
@@ -58,8 +59,8 @@ static inline int64_t stc_cudnn_mask_stride(const stc_cudnn_shape *shape) {
     return stc_round_up(shape->sources, 8);
 }
 
-// Why a GPU of this capability is not given ragged rows, or NULL. The others' gradient of them does
-// not repeat its bits, and not all of them take a ragged log-sum-exp.
+// Why a GPU of this capability is not given ragged rows, or NULL. Not all of the others take a
+// ragged log-sum-exp.
 static inline const char *stc_cudnn_ragged_obstacle(int capability) {
     return capability / 10 == 9 || capability / 10 == 10
                ? NULL

@@ -226,7 +226,7 @@ static void try_bad_documents(suite *s, stc_dtype dtype) {
     run_trial(s, &sound);
 }
 
-// Those with bounds and without dropout are for cuDNN too.
+// Those with bounds and without dropout are for cuDNN too, which takes a single one as a dense row.
 static void try_large_documents(suite *s, stc_dtype dtype) {
     form f = {1, 1100, 1100, 4, 2, 128, .causal = true, .most = 11, .longest = 520};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 129, 1, 520, 64, 2, 300));
@@ -234,6 +234,8 @@ static void try_large_documents(suite *s, stc_dtype dtype) {
     try_both_ways(s, DOCUMENTS(s, dtype, f, 700, 0, 192, 7, 260));
     f = (form){1, 900, 900, 2, 1, 64, .causal = true, .window = 200, .most = 2, .longest = 900};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 150, 733));
+    f = (form){2, 600, 0, 4, 2, 128, .causal = true, .most = 1, .longest = 600};
+    try_both_ways(s, DOCUMENTS(s, dtype, f, 600, 0, 257));
     f = (form){1, 5000, 0, 1, 1, 8, .causal = true, .dropout = 0.1, .keyed_by_query = true};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 999, 1000, 1, 1001, 998, 3, 990));
 }
@@ -248,6 +250,8 @@ void try_documents(suite *s, stc_dtype dtype) {
     try_both_ways(s, DOCUMENTS(s, dtype, f, 17, 70, 3));
     f = (form){1, 50, 50, 1, 1, 130, .causal = true, .dropout = 0.3};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 31, 2, 16));
+    f = (form){3, 21, 0, 2, 1, 8, .causal = true, .most = 1, .longest = 21};
+    try_both_ways(s, DOCUMENTS(s, dtype, f, 21, 0, 0, 5));
     f = (form){2, 0, 0, 1, 1, 8, .causal = true};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 0));
     try_bad_documents(s, dtype);

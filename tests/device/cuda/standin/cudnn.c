@@ -48,10 +48,10 @@ static bool check(const stc_cudnn_shape *shape, int capability, stc_cudnn_proble
         cause = "the head size is not supported";
     else if (shape->ragged && !shape->has_lengths)
         cause = "ragged offsets need a padding mask";
-    else if (shape->ragged && (shape->drops || shape->dkey_stride != shape->key_stride))
-        cause = "ragged rows take no dropout mask, and share their offsets with their gradients";
-    else if (shape->ragged)
-        cause = stc_cudnn_ragged_obstacle(capability);
+    else if (shape->ragged && shape->drops)
+        cause = "ragged rows take no dropout mask";
+    else if (shape->ragged && capability / 10 != 9 && capability / 10 != 10)
+        cause = "a ragged log-sum-exp is not supported";
     return !cause || refuse(out_problem, "validate", cause);
 }
 
@@ -67,6 +67,8 @@ static void *make_plan(void *handle, const stc_cudnn_shape *shape, int64_t works
     attention plan = {*shape, shape->gradient ? 2 * scores : 16, {0}};
     if (plan.workspace_bytes > workspace_bytes)
         standin_violate("the workspace has no room for the gradients of the scores");
+    if (shape->ragged && shape->gradient) // TransformerEngine saw 64 times that, for two rows
+        standin_violate("no workspace is known to be enough for the gradient of ragged rows");
     if (!check(shape, standin_settings.capability, out_problem))
         return NULL;
     return create(&plan, sizeof plan, "build_plans", out_problem);
@@ -88,13 +90,12 @@ static int64_t stride_of(const stc_cudnn_shape *s, int operand) {
     return is_of_queries(operand) ? s->query_stride : s->key_stride;
 }
 
-// In elements. A gradient has the offsets of its value.
+// In elements.
 static int64_t start_of(const attention *a, int operand, int64_t row) {
     const stc_cudnn_shape *s = &a->shape;
-    if (!s->ragged)
+    if (!s->ragged || operand > STC_CUDNN_LOG_SUM_EXP)
         return row * (is_of_queries(operand) ? s->queries : s->sources) * stride_of(s, operand);
-    int value = operand == STC_CUDNN_DOUTPUT ? STC_CUDNN_OUTPUT : operand % STC_CUDNN_DQUERY;
-    return ((const int64_t *)a->operands[STC_CUDNN_QUERY_OFFSETS + value])[row];
+    return ((const int64_t *)a->operands[STC_CUDNN_QUERY_OFFSETS + operand])[row];
 }
 
 // One head of one position. `head` counts the queries' heads.

@@ -112,9 +112,11 @@ void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention
 void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
                                stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources);
 
-// Makes dense copies of the keys and the values, with zeros from each row's length on.
-void stc_cuda_copy_sources(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           void *key, void *value);
+// Copies the first columns of an operand with as many positions as the keys, and stores zeros from
+// each row's length on. Strides are in elements, from one position to the next.
+void stc_cuda_copy_zero_padded(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
+                               void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                               int64_t columns);
 
 // Documents as ragged sequences. Each array is (rows, count). Sequences beyond a row's documents
 // are empty, but a row with none gets one of one token.
@@ -135,10 +137,10 @@ typedef struct stc_cuda_token_major {
     int64_t chunk_stride;
 } stc_cuda_token_major;
 
-// Copies the attention's log-sum-exps there, or back, with zeros from each row's length on.
+// Copies them to the attention's own, with zeros from each row's length on.
 void stc_cuda_transpose_log_sum_exp(const stc_cuda_queue *queue,
-                                    const stc_cuda_attention *attention, stc_cuda_token_major other,
-                                    bool back);
+                                    const stc_cuda_attention *attention,
+                                    stc_cuda_token_major other);
 
 // Stores zeros from each row's length on: in the gradients of key and value, and with documents in
 // the query's too. If `gradients` is NULL, it does so in the output of documents.

@@ -38,21 +38,19 @@ struct SequenceLengths {
     }
 };
 
-struct CopySources {
+struct CopyZeroPadded {
     static constexpr int N = WIDEST<bf16>;
     stc_cuda_attention a;
     stc_cuda_fault *fault;
-    bf16 *key, *value;
+    bf16 *to;
+    const bf16 *from;
+    int64_t to_stride, from_stride;
 
     __device__ void operator()(Span span) const {
-        Vec<bf16> keys = {}, values = {};
-        if (span.row % a.sources < mask_of(a, span.row / a.sources, fault).keys) {
-            int64_t from = span.row * a.key_stride + span.column;
-            keys = load<N>((const bf16 *)a.key + from, span.count);
-            values = load<N>((const bf16 *)a.value + from, span.count);
-        }
-        store(key + span.at, span.count, keys);
-        store(value + span.at, span.count, values);
+        Vec<bf16> values = {};
+        if (span.row % a.sources < mask_of(a, span.row / a.sources, fault).keys)
+            values = load<N>(from + span.row * from_stride + span.column, span.count);
+        store(to + span.row * to_stride + span.column, span.count, values);
     }
 };
 
@@ -81,14 +79,12 @@ struct TransposeLogSumExp {
     static constexpr int N = 1;
     stc_cuda_attention a;
     stc_cuda_token_major other;
-    bool back;
 
     __device__ void operator()(Span span) const {
-        float *own = a.log_sum_exp + span.at;
-        float *theirs = other.data + span.row / other.heads * other.chunk_stride +
-                        span.column * other.heads + span.row % other.heads;
+        const float *theirs = other.data + span.row / other.heads * other.chunk_stride +
+                              span.column * other.heads + span.row % other.heads;
         bool is_real = span.column < a.documents.lengths[span.row / a.heads];
-        *(back ? own : theirs) = is_real ? *(back ? theirs : own) : 0;
+        a.log_sum_exp[span.at] = is_real ? *theirs : 0;
     }
 };
 
@@ -143,11 +139,13 @@ void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_atten
                   SequenceLengths{*attention, queue->fault, chunk.first_row, queries, sources});
 }
 
-void stc_cuda_copy_sources(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           void *key, void *value) {
+void stc_cuda_copy_zero_padded(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
+                               void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                               int64_t columns) {
     const stc_cuda_attention &a = *attention;
-    for_each_span(queue, a.rows * a.sources, int64_t(a.key_heads) * a.head_size,
-                  CopySources{a, queue->fault, (bf16 *)key, (bf16 *)value});
+    for_each_span(
+        queue, a.rows * a.sources, columns,
+        CopyZeroPadded{a, queue->fault, (bf16 *)to, (const bf16 *)from, to_stride, from_stride});
 }
 
 void stc_cuda_list_sequences(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
@@ -156,10 +154,10 @@ void stc_cuda_list_sequences(const stc_cuda_queue *queue, const stc_cuda_attenti
 }
 
 void stc_cuda_transpose_log_sum_exp(const stc_cuda_queue *queue,
-                                    const stc_cuda_attention *attention, stc_cuda_token_major other,
-                                    bool back) {
+                                    const stc_cuda_attention *attention,
+                                    stc_cuda_token_major other) {
     const stc_cuda_attention &a = *attention;
-    for_each_span(queue, a.rows * a.heads, a.queries, TransposeLogSumExp{a, other, back});
+    for_each_span(queue, a.rows * a.heads, a.queries, TransposeLogSumExp{a, other});
 }
 
 void stc_cuda_clear_padding(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
