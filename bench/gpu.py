@@ -60,7 +60,7 @@ def measure_ours(workload: GpuWorkload, stages: int) -> Sample:
     facts = {key: run.report[key] for key in ("attention", "graphs", "mfu")}
     print(f"stagecoach: {run.report['model']['parameters']:,} parameters, {facts}", file=sys.stderr)
     if os.environ.get("STAGECOACH_CUDNN") == "1":
-        require_cudnn(run.report)
+        require_cudnn(run.report, documents=workload.uneven)
     seconds = statistics.median(step["seconds"] for step in run.steps[WARMUP_STEPS:])
     peak_bytes = sum(rank["peak_bytes"] for rank in run.report["ranks"])
     return Sample(workload.tokens_per_step / seconds, peak_bytes)

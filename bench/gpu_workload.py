@@ -61,7 +61,7 @@ class GpuWorkload:
             config={**self.config, **sizes, "initializer_range": SMALL_DEVIATION},
             seq_len=32,
             micro_batch_size=min(self.micro_batch_size, 2),
-            micro_batches=2,
+            micro_batches=4 if self.uneven else 2,  # or each of ours would have a single record
         )
 
     def options(self) -> Options:
@@ -151,6 +151,9 @@ def write_tokens(path: Path, tokens: Sequence[int]) -> Path:
     return path
 
 
-def require_cudnn(summary: Mapping[str, Any]) -> None:
-    if summary["attention"] != "cudnn":
-        raise SystemExit(f"cuDNN was not used: {summary['attention_reason']}")
+def require_cudnn(summary: Mapping[str, Any], documents: bool = False) -> None:
+    """Of documents it runs only the forward, whose reason a run gives ahead of the gradient's."""
+    reason = summary["attention_reason"]
+    expected = ("only the forward of documents", "documents only on Hopper") if documents else ()
+    if summary["attention"] != "cudnn" and not any(words in reason for words in expected):
+        raise SystemExit(f"cuDNN was not used: {reason}")

@@ -22,7 +22,16 @@ import stagecoach_command
 from gpu_cases import make_parser, run_cases
 from gpu_workload import GpuWorkload, require_cudnn
 from pytorch_steps import Result, Weights
-from real_models import BERT, GPT2, LLAMA_BLOCK, Record, draw_records, write_records
+from real_models import (
+    BERT,
+    GPT2,
+    LLAMA_BLOCK,
+    UNEVEN,
+    Record,
+    draw_records,
+    has_documents,
+    write_data,
+)
 
 # The optimizer is plain SGD, since Adam and clipping would hide a gradient of the wrong scale.
 STEPS = 3
@@ -117,7 +126,7 @@ def train_ours(
         options = {
             **workload.options(),
             "model": Path(name, "start"),
-            "data": write_records(Path(name), records),
+            "data": write_data(workload, Path(name), records),
             "no-shuffle": True,
             "steps": len(records) // workload.rows_per_step,
             "optimizer": "sgd",
@@ -129,7 +138,7 @@ def train_ours(
         }
         torch.cuda.empty_cache()
         run = stagecoach_command.train(Path(name, "run"), options)
-        require_cudnn(run.report)
+        require_cudnn(run.report, has_documents(workload))
         trained = type(model).from_pretrained(run.model, dtype=torch.float32)
         weights = {key: tensor.detach().clone() for key, tensor in trained.named_parameters()}
     return Result([step["loss"] for step in run.steps], weights)
@@ -177,7 +186,7 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.set_float32_matmul_precision("highest")
-    workloads = [w.for_dry_run() if rehearse else w for w in (GPT2, LLAMA_BLOCK, BERT)]
+    workloads = [w.for_dry_run() if rehearse else w for w in (GPT2, LLAMA_BLOCK, UNEVEN, BERT)]
     compare = partial(matches_pytorch, device="cpu" if rehearse else "cuda")
     gradients = partial(compare, steps=1, rate=GRADIENT_RATE, with_control=True)
     training = partial(compare, steps=STEPS, rate=RATE)

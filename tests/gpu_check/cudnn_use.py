@@ -1,15 +1,16 @@
-"""Holds cuDNN to serving full rows with dropout, and records as documents."""
+"""Holds cuDNN to serving full rows with dropout, and the forward of records."""
 
 import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import stagecoach_command
 from gpu_cases import make_parser, run_cases
-from gpu_workload import GpuWorkload, require_cudnn, write_tokens
-from real_models import BERT, GPT2, draw_records, is_masked, write_records
+from gpu_workload import GpuWorkload, require_cudnn
+from real_models import BERT, GPT2, draw_records, has_documents, write_data
 
 STEPS = 3
 PUBLISHED_RATE = 0.1  # of every dropout in both models
@@ -21,47 +22,42 @@ DROPOUT_KEYS = {
 }
 
 
-def write_data(workload: GpuWorkload, folder: Path) -> Path:
-    """Records of many lengths for a masked model, and a stream of tokens for a causal one."""
-    if is_masked(workload):
-        return write_records(folder, draw_records(workload, STEPS))
-    tokens = workload.draw_tokens(STEPS * workload.tokens_per_step + 1)
-    return write_tokens(folder / "tokens.bin", tokens)
-
-
-def train(workload: GpuWorkload, attention: float, others: float) -> list[tuple[float, float]]:
-    """Return each step's loss and gradient norm, at those rates of dropout."""
+def train(
+    workload: GpuWorkload, attention: float, others: float
+) -> tuple[dict[str, Any], list[tuple[float, float]]]:
+    """Return the summary, and each step's loss and gradient norm, at those rates of dropout."""
     attention_key, other_keys = DROPOUT_KEYS[workload.config["model_type"]]
     config = {**workload.config, attention_key: attention, **dict.fromkeys(other_keys, others)}
     with tempfile.TemporaryDirectory() as name:
         options = {
             **workload.options(),
             "model": replace(workload, config=config).write_config(Path(name)),
-            "data": write_data(workload, Path(name)),
+            "data": write_data(workload, Path(name), draw_records(workload, STEPS)),
             "steps": STEPS,
         }
         run = stagecoach_command.train(Path(name, "run"), options)
-    if not (is_masked(workload) and attention):
-        require_cudnn(run.report)
-    elif "dropout together with documents" not in (run.report["attention_reason"] or ""):
-        raise SystemExit("the run does not say that documents with dropout are not for cuDNN")
-    return [(step["loss"], step["grad_norm"]) for step in run.steps]
+    return run.report, [(step["loss"], step["grad_norm"]) for step in run.steps]
 
 
-def require_repeating(workload: GpuWorkload, attention: float) -> None:
-    first, second = (train(workload, attention, PUBLISHED_RATE) for _ in range(2))
+def train_twice(workload: GpuWorkload, attention: float) -> dict[str, Any]:
+    (summary, first), (_, second) = (train(workload, attention, PUBLISHED_RATE) for _ in range(2))
     if first != second:
         raise SystemExit(f"two runs differ; losses and norms {first} and {second}")
+    return summary
 
 
 def drops_out_and_repeats(workload: GpuWorkload) -> str:
-    require_repeating(workload, PUBLISHED_RATE)
-    if is_masked(workload):
-        require_repeating(workload, 0)
-    if train(workload, PUBLISHED_RATE, 0) == train(workload, 0, 0):
+    documents = has_documents(workload)
+    require_cudnn(train_twice(workload, 0), documents)
+    # Neither rate is 0, which takes other kernels, and so would differ in any case.
+    if train(workload, PUBLISHED_RATE, 0)[1] == train(workload, 2 * PUBLISHED_RATE, 0)[1]:
         raise SystemExit("attention's dropout changes no loss and no norm")
-    where = "without attention's dropout" if is_masked(workload) else "with dropout and without"
-    return f"on cuDNN {where}, and a second run has the same losses and norms"
+    dropping = train_twice(workload, PUBLISHED_RATE)
+    if not documents:
+        require_cudnn(dropping)
+    elif "dropout together with documents" not in (dropping["attention_reason"] or ""):
+        raise SystemExit("the run does not say that documents with dropout are not for cuDNN")
+    return "a second run has the same losses and norms, with attention's dropout and without"
 
 
 if __name__ == "__main__":

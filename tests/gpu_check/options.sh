@@ -2,16 +2,17 @@
 # shellcheck shell=bash disable=SC2034 # that script uses the variables
 
 # Each part fits in one command of under ten minutes.
-PARTS=(basics models benchmark)
+PARTS=(basics models benchmark uneven)
 PART_SECONDS=570
 declare -A CHECKS_OF=(
     [basics]="libraries backend parity bits kernels nccl"
     [models]="cudnn reference learning"
-    [benchmark]="benchmark")
+    [benchmark]="benchmark"
+    [uneven]="uneven")
 
 # The seconds that the checks before it must leave to each one.
 declare -A RESERVED=([libraries]=20 [backend]=30 [parity]=60 [bits]=60 [kernels]=120 [nccl]=150
-    [cudnn]=120 [reference]=300 [learning]=90 [benchmark]=480)
+    [cudnn]=120 [reference]=300 [learning]=90 [benchmark]=480 [uneven]=480)
 
 RUN_USAGE="[--rehearse] [--report FILE] [--seconds N] [CHECK...]"
 

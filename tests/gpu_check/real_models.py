@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import gpu_workload
-from gpu_workload import GpuWorkload
+from gpu_workload import GpuWorkload, write_tokens
 
 NOT_SCORED = -100
 
@@ -31,6 +31,14 @@ LLAMA_BLOCK = GpuWorkload(
     seq_len=8192,
     micro_batch_size=1,
     micro_batches=2,
+)
+
+UNEVEN = replace(
+    gpu_workload.UNEVEN,
+    name="two blocks of Qwen2.5-0.5B on records",
+    config={**gpu_workload.UNEVEN.config, "num_hidden_layers": 2},
+    micro_batch_size=8,
+    micro_batches=16,
 )
 
 BERT = GpuWorkload(
@@ -62,11 +70,13 @@ def is_masked(workload: GpuWorkload) -> bool:
     return bool(workload.config["model_type"] == "bert")
 
 
+def has_documents(workload: GpuWorkload) -> bool:
+    return workload.uneven or is_masked(workload)
+
+
 def draw_records(workload: GpuWorkload, steps: int) -> list[Record]:
-    """Full rows for a causal model. A masked one gets rows of many lengths, scored in part."""
-    width = workload.seq_len + 1
-    tokens = workload.draw_tokens(steps * workload.rows_per_step * width)
-    rows = [tokens[start : start + width] for start in range(0, len(tokens), width)]
+    """A causal model's are cut from one stream. A masked one's are uneven, and scored in part."""
+    rows = replace(workload, micro_batches=steps * workload.micro_batches).draw_rows()
     if not is_masked(workload):
         return [Record(row, row) for row in rows]
 
@@ -79,7 +89,11 @@ def draw_records(workload: GpuWorkload, steps: int) -> list[Record]:
     return records
 
 
-def write_records(folder: Path, records: Sequence[Record]) -> Path:
+def write_data(workload: GpuWorkload, folder: Path, records: Sequence[Record]) -> Path:
+    """Full rows are written as their stream, so that attention gets no documents."""
+    if not has_documents(workload):
+        inputs = [token for record in records for token in record.input_ids[:-1]]
+        return write_tokens(folder / "tokens.bin", [*inputs, records[-1].input_ids[-1]])
     path = folder / "records.jsonl"
     path.write_text("".join(f"{json.dumps(asdict(record))}\n" for record in records))
     return path

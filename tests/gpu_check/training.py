@@ -38,14 +38,19 @@ MODELS = {
 RECIPE: Options = {
     "steps": STEPS,
     "seq-len": 32,
-    "batch-size": 4,
-    "micro-batch-size": 1,
     "optimizer": "sgd",
     "lr-schedule": "constant",
     "clip": 0,
     "dropout": 0,
     "pp": 1,
     "timeout": 60,
+}
+
+# Records take the default micro-batches, which are balanced.
+BATCHES: dict[str, Options] = {
+    "text": {"batch-size": 4, "micro-batch-size": 1},
+    "records": {"batch-size": 12},
+    "packed": {"batch-size": 4, "micro-batch-size": 2, "pack": True},
 }
 
 # How far a weight may lie from the CPU's in fp32, as a share of its tensor's largest change. In 16
@@ -71,14 +76,24 @@ class Trained:
         }
 
 
-def train(model: str, options: Options, launcher: Sequence[str] = ()) -> Trained:
+def write_data(folder: Path, data: str) -> Path:
+    chance = random.Random(0)
+    if data == "text":
+        path, content = folder / "data.txt", "".join(chance.choices(string.ascii_letters, k=2000))
+    else:
+        rows = (chance.choices(range(256), k=chance.randint(2, 20)) for _ in range(100))
+        path = folder / "data.jsonl"
+        content = "".join(f"{json.dumps({'input_ids': row})}\n" for row in rows)
+    path.write_text(content)
+    return path
+
+
+def train(model: str, data: str, options: Options, launcher: Sequence[str] = ()) -> Trained:
     with tempfile.TemporaryDirectory() as name:
-        config, data = Path(name, "config.json"), Path(name, "data.txt")
+        config = Path(name, "config.json")
         config.write_text(json.dumps({"model_type": model, **MODELS[model]}))
-        data.write_text("".join(random.Random(0).choices(string.ascii_letters, k=2000)))
-        run = stagecoach_command.train(
-            Path(name, "run"), {"model": config, "data": data, **RECIPE, **options}, launcher
-        )
+        inputs = {"model": config, "data": write_data(Path(name), data), **BATCHES[data]}
+        run = stagecoach_command.train(Path(name, "run"), {**inputs, **RECIPE, **options}, launcher)
         weights = (run.model / "model.safetensors").read_bytes()
         return Trained([step["loss"] for step in run.steps], weights)
 
@@ -87,8 +102,8 @@ def train(model: str, options: Options, launcher: Sequence[str] = ()) -> Trained
 
 
 @cache
-def on_cpu(model: str, dropout: float, lr: float) -> Trained:
-    return train(model, {"device": "cpu", "dropout": dropout, "lr": lr})
+def on_cpu(model: str, data: str, dropout: float, lr: float) -> Trained:
+    return train(model, data, {"device": "cpu", "dropout": dropout, "lr": lr})
 
 
 def shares_of_limits(
@@ -104,23 +119,29 @@ def shares_of_limits(
             yield abs(a - b) / limit, name
 
 
-def worst_share(model: str, precision: str, dropout: float, lr: float) -> tuple[float, str]:
-    ours = train(model, {"device": "cuda:0", "precision": precision, "dropout": dropout, "lr": lr})
-    start = on_cpu(model, 0, 1e-30)
-    shares = shares_of_limits(ours, on_cpu(model, dropout, RATE), start, TOLERANCES[precision])
+def worst_share(
+    model: str, data: str, precision: str, dropout: float, lr: float
+) -> tuple[float, str]:
+    ours = train(
+        model, data, {"device": "cuda:0", "precision": precision, "dropout": dropout, "lr": lr}
+    )
+    start = on_cpu(model, data, 0, 1e-30)
+    shares = shares_of_limits(
+        ours, on_cpu(model, data, dropout, RATE), start, TOLERANCES[precision]
+    )
     share, where = max(shares, key=lambda pair: math.inf if math.isnan(pair[0]) else pair[0])
     return share, f"{share:.2g} of the limit, in {where}"
 
 
-def matches_cpu(model: str, precision: str, dropout: float = 0) -> str:
-    share, verdict = worst_share(model, precision, dropout, RATE)
+def matches_cpu(model: str, data: str, precision: str, dropout: float = 0) -> str:
+    share, verdict = worst_share(model, data, precision, dropout, RATE)
     if not share <= 1:
         raise SystemExit(verdict)
     return verdict
 
 
-def notices_a_wrong_rate(model: str, precision: str) -> str:
-    share, verdict = worst_share(model, precision, 0, 1.001 * RATE)
+def notices_a_wrong_rate(model: str, data: str, precision: str) -> str:
+    share, verdict = worst_share(model, data, precision, 0, 1.001 * RATE)
     if not share > 1:
         raise SystemExit(f"a rate that is 0.1% off passes, at {verdict}")
     return f"a rate that is 0.1% off comes to {verdict}"
@@ -141,14 +162,14 @@ def usual(dropout: float) -> Options:
 
 
 @cache
-def on_one_rank(model: str, dropout: float, exact: bool) -> Trained:
-    return train(model, {**usual(dropout), **({"exact": True} if exact else {})})
+def on_one_rank(model: str, data: str, dropout: float, exact: bool) -> Trained:
+    return train(model, data, {**usual(dropout), **({"exact": True} if exact else {})})
 
 
-def keeps_bits(model: str, dropout: float, layout: Options, processes: int = 0) -> str:
+def keeps_bits(model: str, data: str, dropout: float, layout: Options, processes: int = 0) -> str:
     launcher = [str(COMMAND), "launch", "-n", str(processes), "--", str(SHARE_GPU)]
-    ours = train(model, {**usual(dropout), **layout}, launcher if processes else ())
-    theirs = on_one_rank(model, dropout, "exact" in layout)
+    ours = train(model, data, {**usual(dropout), **layout}, launcher if processes else ())
+    theirs = on_one_rank(model, data, dropout, "exact" in layout)
     if ours.file != theirs.file:
         raise SystemExit(f"the weights differ; losses {ours.losses} and {theirs.losses}")
     return "the same bits as one rank"
@@ -158,20 +179,32 @@ SHARDED: Options = {"pp": 2, "dp": 2, "shard": "full", "exact": True}
 
 CHECKS: dict[str, list[partial[str]]] = {
     "parity": [
-        *(partial(matches_cpu, model, precision) for model in MODELS for precision in TOLERANCES),
-        partial(matches_cpu, "gpt2", "fp32", 0.1),
-        partial(notices_a_wrong_rate, "gpt2", "fp32"),
+        *(
+            partial(matches_cpu, model, "text", precision)
+            for model in MODELS
+            for precision in TOLERANCES
+        ),
+        partial(matches_cpu, "gpt2", "text", "fp32", 0.1),
+        partial(matches_cpu, "gpt2", "records", "fp32", 0.1),
+        partial(matches_cpu, "llama", "records", "bf16"),
+        partial(matches_cpu, "llama", "packed", "fp16"),
+        partial(notices_a_wrong_rate, "gpt2", "text", "fp32"),
     ],
     "bits": [
-        partial(keeps_bits, "gpt2", 0, {"pp": 1}),
-        partial(keeps_bits, "gpt2", 0, {"pp": 4, "schedule": "zb1p", "recompute": "always"}),
-        partial(keeps_bits, "gpt2", 0.1, {"pp": 2, "schedule": "gpipe"}),
-        partial(keeps_bits, "llama", 0, {"pp": 2, "schedule": "1f1b"}),
-        partial(keeps_bits, "gpt2", 0, SHARDED),
+        partial(keeps_bits, "gpt2", "text", 0, {"pp": 1}),
+        partial(
+            keeps_bits, "gpt2", "text", 0, {"pp": 4, "schedule": "zb1p", "recompute": "always"}
+        ),
+        partial(keeps_bits, "gpt2", "text", 0.1, {"pp": 2, "schedule": "gpipe"}),
+        partial(keeps_bits, "llama", "text", 0, {"pp": 2, "schedule": "1f1b"}),
+        partial(keeps_bits, "gpt2", "text", 0, SHARDED),
+        partial(keeps_bits, "gpt2", "records", 0.1, {"pp": 2, "recompute": "always"}),
+        partial(keeps_bits, "llama", "records", 0, SHARDED),
+        partial(keeps_bits, "llama", "packed", 0, {"pp": 2, "schedule": "zb1p"}),
     ],
     "processes": [
-        partial(keeps_bits, "gpt2", 0, {"pp": 2, "schedule": "1f1b"}, 2),
-        partial(keeps_bits, "gpt2", 0, SHARDED, 4),
+        partial(keeps_bits, "gpt2", "text", 0, {"pp": 2, "schedule": "1f1b"}, 2),
+        partial(keeps_bits, "gpt2", "text", 0, SHARDED, 4),
     ],
 }
 
