@@ -19,10 +19,10 @@ typedef struct example {
     stc_dtype dtype;
     int rows, queries, sources, head_size; // with no sources, the three are packed
     bool causal, ragged;
+    bool single; // a row has one document at most
     double dropout;
     int window;
     int longest; // of the documents; 0 for none
-    bool single; // a row has one of them at most
 } example;
 
 static const example usual = {STC_BF16, .rows = 2, .queries = 6, .head_size = 8, .causal = true};

@@ -173,17 +173,24 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
 
 // ---- Chunks ----
 
-// Goes through the chunks from the largest down. Ragged sequences stay together.
+// Ragged sequences stay together.
+static bool needs_cutting(const stc_cudnn_shape *chunk) {
+    return !chunk->ragged && chunk_bytes(chunk) > USUAL_WORKSPACE_BYTES;
+}
+
+// Goes through the chunks from the largest down.
 static stc_cudnn_shape choose_shape(const stc_cudnn_shape *whole) {
-    stc_cudnn_shape chosen = *whole, chunk = *whole;
-    while (!whole->ragged && chunk_bytes(&chosen) > USUAL_WORKSPACE_BYTES &&
-           (chunk.rows > 1 || chunk.key_heads > 1)) {
-        --*(chunk.rows > 1 ? &chunk.rows : &chunk.key_heads);
-        chunk.heads = chunk.key_heads * (whole->heads / whole->key_heads);
-        if (whole->rows % chunk.rows == 0 && whole->key_heads % chunk.key_heads == 0)
-            chosen = chunk;
+    stc_cudnn_shape chunk = *whole;
+    for (int64_t rows = whole->rows - 1; rows > 0 && needs_cutting(&chunk); rows--)
+        if (whole->rows % rows == 0)
+            chunk.rows = rows;
+    for (int64_t heads = whole->key_heads - 1; heads > 0 && needs_cutting(&chunk); heads--) {
+        if (whole->key_heads % heads == 0) {
+            chunk.key_heads = heads;
+            chunk.heads = heads * (whole->heads / whole->key_heads);
+        }
     }
-    return chosen;
+    return chunk;
 }
 
 static int64_t set_aside(stc_cudnn_chunk *chunk, int64_t bytes) {

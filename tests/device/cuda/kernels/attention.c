@@ -10,13 +10,12 @@ enum { QUERY, KEY, VALUE };
 typedef struct form {
     int64_t rows, queries, sources; // with no sources, all three operands are packed into one
     int heads, key_heads, head_size;
-    bool causal;
+    bool causal, keyed_by_query;
     double dropout;
     double sharpness; // the deviation of the scores, or 0 for 1.5
     int64_t window;
     double soft_cap;
     int64_t most, longest;
-    bool keyed_by_query;
 } form;
 
 // The padding between their fields stays zero, as it is in a graph.
