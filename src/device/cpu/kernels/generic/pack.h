@@ -147,7 +147,8 @@ static void widen_column_pairs(int64_t depth, int64_t columns, const float *from
     for (int64_t column = 0; column < columns; column += PANEL_COLUMNS) {
         for (int64_t first = 0; first < depth / 2; first += STAGED_STEPS / 2) {
             int64_t pairs = stc_min(STAGED_STEPS / 2, depth / 2 - first);
-            transpose(PANEL_COLUMNS, pairs, from + column * stride + first, stride, staged, PANEL_COLUMNS);
+            transpose(PANEL_COLUMNS, pairs, from + column * stride + first, stride, staged,
+                      PANEL_COLUMNS);
             for (int64_t p = 0; p < pairs; p++, packed += 2 * (int64_t)PANEL_COLUMNS) {
                 UNROLLED
                 for (int64_t j = 0; j < PANEL_COLUMNS; j += LANES) {
@@ -162,7 +163,8 @@ static void widen_column_pairs(int64_t depth, int64_t columns, const float *from
 
 // Whether b is bf16 whose rows, or columns if it is transposed, all start where a float could.
 INLINE bool is_in_pairs(stc_cpu_format format, stc_matrix b) {
-    return format == STC_CPU_BF16 && b.row_stride * b.column_stride % 2 == 0 && (uintptr_t)b.data % sizeof(float) == 0;
+    return format == STC_CPU_BF16 && b.row_stride * b.column_stride % 2 == 0 &&
+           (uintptr_t)b.data % sizeof(float) == 0;
 }
 
 // As pack_panels.
