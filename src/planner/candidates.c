@@ -25,6 +25,9 @@ static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
 
+// Prepacked weights are another copy of the model, which pays only for short micro-batches.
+static const double handicap_of_prepacking = 0.015;
+
 // Lowering gives a refusal and its advice exact figures. That is not worth the time for more layers
 // times micro-batches, once the estimate is further over or under than it could be wrong.
 static const int64_t most_lowered_in_vain = 1 << 15;
@@ -92,6 +95,7 @@ static void add_variations(stc_search_state *s, stc_candidate c) {
                       (c.layout.degrees.replicas > 1 || asked->precision.parameters != STC_F32);
     bool tries_prepack =
         asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
+    const double handicap = c.handicap;
     c.may_keep = !asked->recompute;
     for (const stc_recompute_way *w = s->ways; w < s->ways + s->way_count; w++) {
         if (w->prefers_r && c.layout.degrees.ranks == 1) // it never waits for a gradient
@@ -103,6 +107,7 @@ static void add_variations(stc_search_state *s, stc_candidate c) {
             for (int prepack = tries_prepack; prepack >= 0; prepack--) {
                 c.layout.sharding.strategy = lean ? STC_SHARD_FULL : first;
                 c.layout.prepack = prepack;
+                c.handicap = handicap + prepack * handicap_of_prepacking;
                 c.number = s->candidates.count;
                 STC_PUSH(&s->planner->heap, &s->candidates, c);
             }

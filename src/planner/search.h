@@ -65,7 +65,7 @@ typedef struct stc_candidate {
 
     stc_estimates estimates;
     double least_bytes; // the worst rank's, with all the recomputation that it may have
-    double handicap;    // on its seconds, for what the estimate does not see
+    double handicap;    // on its seconds, for its memory and what the estimate does not see
     int number;         // the simpler have the lower
 } stc_candidate;
 

@@ -171,15 +171,19 @@ static double with_overlap(const stc_estimator *e, double compute, double commun
 
 // ---- Stages ----
 
+// In passes over the weight. Only one of F and I transposes it, and finds it in the cache.
+static const double packing_per_phase = 0.4;
+
 static void add_communication(const stc_estimator *e, const stc_cost_totals *t,
                               stc_stage_cost *cost) {
     bool reshards = storage_rules_of(e, t->weights)->reshards;
     double gathering = reshards ? gather_seconds(e, t->weights, t->layers) : 0;
-    double prepacking =
-        reshards || !e->c->layout.prepack ? t->weights.prepacked / e->rates->memory : 0;
+    double packing = reshards || !e->c->layout.prepack
+                         ? packing_per_phase * t->weights.prepacked / e->rates->memory
+                         : 0;
     for (int phase = STC_PHASE_FORWARD; phase <= STC_PHASE_INPUT; phase++)
         if (cost->phases[phase] > 0)
-            cost->phases[phase] = with_overlap(e, cost->phases[phase] + prepacking, gathering);
+            cost->phases[phase] = with_overlap(e, cost->phases[phase] + packing, gathering);
     if (e->shard_layout.reduces_at_each_use)
         cost->phases[STC_PHASE_WEIGHT] = with_overlap(e, cost->phases[STC_PHASE_WEIGHT],
                                                       reduce_seconds(e, t->weights, t->layers));
