@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-    LEAST_CPU_TOKENS = 256,      // with fewer, a core waits for the weights and their gradients
+    LEAST_CPU_TOKENS = 192,      // with fewer, a core waits for the weights and their gradients
     LEAST_CPU_MICRO_BATCHES = 4, // for a pipeline or replicas to share
 
     MOST_TOKENS = 8192,   // a GPU gains little from more

@@ -168,7 +168,7 @@ static const option options[] = {
      .known_words = "cost profile memory"},
     {"micro-batch-size", SETS(micro_batch_size, INTEGER), FOR_DATA, "N",
      "rows in a micro-batch; the last may be smaller", BETWEEN(1, 1 << 20),
-     .resolved = "on the CPU 1, or records of about 256 tokens; on GPUs up to 8,192 tokens, and fewer to keep all of them busy"},
+     .resolved = "on the CPU 1, or records of about 200 tokens or more; on GPUs up to 8,192 tokens, and fewer to keep all of them busy"},
     {"recompute", SETS(recompute, CHOICE), FOR_TRAIN, "MODE",
      "what the backward computes again, to save memory", .resolved = "the least that fits",
      .choices = "never selective except-last always", ON_RESUME(AS_GIVEN)},
