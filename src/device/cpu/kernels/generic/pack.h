@@ -10,8 +10,8 @@
 #include "device/cpu/kernels/generic/tile.h"
 
 #ifndef MOST_DEPTH
-#define MOST_DEPTH 256
-#define BLOCK_FLOATS (MOST_DEPTH * 128) // two such blocks leave room in a cache of 512 KiB
+#define MOST_DEPTH 384
+#define BLOCK_FLOATS (MOST_DEPTH * 96) // two such blocks leave room in a cache of 512 KiB
 #endif
 
 // The size of the fewest equal parts of `total` that are at most `most`, a multiple of `multiple`.
