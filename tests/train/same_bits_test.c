@@ -95,8 +95,8 @@ Test(same_bits, for_random_models_with_skips_and_many_ties) {
 }
 
 Test(same_bits, when_a_memory_limit_takes_the_prepacked_weights_away) {
-    net *n = transformer(STC_F32, 1);
-    stc_batch batches[] = {token_batch(4, 7, 1), token_batch(4, 7, 2), token_batch(4, 7, 3)};
+    net *n = transformer(STC_F32, 2);
+    stc_batch batches[] = {token_batch(32, 7, 1), token_batch(32, 7, 2), token_batch(32, 7, 3)};
     stc_trainer_options options = {.ranks = 1, .micro_batch_rows = 2, .optimizer = stc_adamw(1)};
     options.recompute = STC_RECOMPUTE_NEVER; // or a recomputed layer would make the room
     stc_trainer *roomy = net_trainer(n, batches[0], options);
@@ -104,8 +104,12 @@ Test(same_bits, when_a_memory_limit_takes_the_prepacked_weights_away) {
     stc_trainer *tight = net_trainer(n, batches[0], options);
     cr_assert(stc_trainer_memory(roomy, 0).pack_bytes > 0 &&
               stc_trainer_memory(tight, 0).pack_bytes == 0);
-    expect_same_ending(n, train(n, batches, options),
-                       train(n, batches, (stc_trainer_options){.ranks = 1}));
+    const ending *unpacked = train(n, batches, options);
+    for (int variant = 0; variant < 2 * SCHEDULERS; variant = grid_next(variant)) {
+        stc_trainer_options layout = layout_number(variant);
+        layout.ranks = 1 + variant % 2;
+        expect_same_ending(n, train(n, batches, layout), unpacked);
+    }
     stc_trainer_destroy(roomy);
     stc_trainer_destroy(tight);
 }

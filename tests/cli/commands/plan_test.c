@@ -31,6 +31,16 @@ Test(plan, train_follows_it_and_allocates_what_it_said) {
     }
 }
 
+Test(plan, weights_are_prepacked_only_for_many_short_micro_batches) {
+    const char *line = "plan --model small --pp 1 --threads 1";
+    json_t *many_short = stagecoach_json("%s --seq-len 32 --batch-size 16", line);
+    json_t *few = stagecoach_json("%s --seq-len 32 --batch-size 2", line);
+    json_t *many_long = stagecoach_json("%s --batch-size 64 --micro-batch-size 4", line);
+    cr_expect_gt(NUMBER_AT(many_short, "ranks.0.pack_bytes"), 0);
+    cr_expect_eq(NUMBER_AT(few, "ranks.0.pack_bytes"), 0);
+    cr_expect_eq(NUMBER_AT(many_long, "ranks.0.pack_bytes"), 0);
+}
+
 Test(plan, programs_are_part_of_a_cpus_plan_and_lie_beside_a_gpus) {
     static const char *const parts[] = {"weight", "gradient",   "optimizer",
                                         "pack",   "activation", "workspace"};
