@@ -53,6 +53,9 @@ typedef struct stc_hook_event {
     int rank;
     int layer;
     bool backward;
+
+    // Of the micro-batch, which no other has. Under `balance_micro_batches` its other rows may lie
+    // anywhere in the batch, also before this one.
     int64_t first_row;
 } stc_hook_event;
 
@@ -164,6 +167,10 @@ typedef struct stc_trainer_options {
     // counts as equally likely. Rows that belie them only cost time, but a row with more than
     // `most_documents` is refused. They can change the rounding, alike under every layout.
     stc_row_statistics row_statistics;
+
+    // Evaluation allows a row so many documents, if that is more than `most_documents`. So held-out
+    // rows have no say in how training is compiled.
+    int64_t most_evaluated_documents;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
@@ -230,6 +237,9 @@ typedef struct stc_layout {
     // asked for, and EXCEPT_LAST may come on top of SELECTIVE.
     const stc_stage_recomputation *recomputation; // by stage
     bool selective;
+
+    // Micro-batches take rows by their cost, and `micro_batch_rows` is only their average.
+    bool balanced_micro_batches;
 } stc_layout;
 
 typedef struct stc_loss_term {

@@ -92,10 +92,10 @@ static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_mod
                                   stc_batch_split *split) {
     const stc_split_options *options = &splitter->options;
     stc_row_assignment *assignment = &splitter->assignment;
-    int64_t rows =
-        stc_min(options->micro_batch_rows, stc_max(options->padding_free.batch_rows, split->rows));
-    stc_flat_sizes sizes = stc_choose_flat_sizes(&options->padding_free, batch, rows,
-                                                 usual_row_length, &split->buckets);
+    stc_padding_free_options flat = stc_padding_free_options_for(options->padding_free, key.mode);
+    int64_t rows = stc_min(options->micro_batch_rows, stc_max(flat.batch_rows, split->rows));
+    stc_flat_sizes sizes =
+        stc_choose_flat_sizes(&flat, batch, rows, usual_row_length, &split->buckets);
     STC_REQUIRE(split->buckets.lengths[0] <= INT32_MAX,
                 "a micro-batch of %" PRId64 " rows may have %" PRId64
                 " tokens, and padding_free takes %d; use smaller micro-batches",
@@ -103,14 +103,15 @@ static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_mod
     if (usual_row_length > 0)
         split->usual_bucket = stc_length_bucket_for(&split->buckets, sizes.usual_tokens);
     split->target_share = sizes.target_share;
+    split->most_passes = sizes.most_passes;
     split->bytes = stc_size_add(split->bytes, stc_row_assignment_bytes(split->rows) / 2);
     STC_TRY(compile_flattened(splitter, key, batch, &sizes, split));
     STC_TRY(stc_row_assignment_reserve(assignment, &splitter->heap, split->rows));
     if (!needs_data)
         return STC_OK;
 
-    STC_TRY(stc_measure_rows(&options->padding_free, batch, split->buckets.row_lengths, split->rows,
-                             assignment->rows));
+    STC_TRY(
+        stc_measure_rows(&flat, batch, split->buckets.row_lengths, split->rows, assignment->rows));
     stc_model_flops flops = split->full->flops;
     sizes.rules.count = split->planned_count;
     sizes.rules.sizes = &split->buckets;
@@ -136,7 +137,7 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
                            stc_batch batch, bool needs_data, stc_batch_split *out_split) {
     const stc_split_options *options = &splitter->options;
     STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
-    *out_split = (stc_batch_split){.target_share = 1};
+    *out_split = (stc_batch_split){.most_passes = 1, .target_share = 1};
     STC_TRY(stc_batch_check(batch, needs_data, &out_split->rows));
     STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
                                   needs_data, &out_split->buckets));

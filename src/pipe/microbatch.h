@@ -31,6 +31,7 @@ typedef struct stc_batch_split {
     int64_t micro_batch_rows; // of all but the last, or about their average
     int64_t planned_count;    // of micro-batches, by the shapes
     int64_t count;            // of those that the data makes
+    int64_t most_passes;      // that any data needs for those, where no long row goes alone
     stc_length_buckets buckets;
     int usual_bucket; // those before it are for long rows
 

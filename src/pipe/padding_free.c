@@ -1,6 +1,7 @@
 #include "pipe/padding_free.h"
 
 #include "base/integer.h"
+#include "pipe/spread_sizes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -37,58 +38,103 @@ static void add_size(stc_length_buckets *sizes, int64_t size) {
         sizes->lengths[sizes->count++] = size;
 }
 
-// From `largest` down: a few for long rows, close ones from `high` to `low`, and then halves. Gives
-// `high` as it was rounded.
-static int64_t list_sizes(int64_t largest, double high, double low, stc_length_buckets *sizes) {
+// A few sizes for long rows, from `largest` down to `first`.
+static void list_long_sizes(int64_t largest, int64_t first, int64_t multiple,
+                            stc_length_buckets *sizes) {
     static const double above[] = {64, 16, 8, 4, 3, 2, 1.5, 1.25};
     _Static_assert(1 + STC_COUNT(above) + CLOSE_SIZES + SMALL_SIZES <= STC_MAX_LENGTH_BUCKETS, "");
+    *sizes = (stc_length_buckets){1, {largest}, sizes->row_lengths};
+    for (int i = 0; i < STC_COUNT(above); i++)
+        if (above[i] * (double)first < 0.9 * (double)largest)
+            add_size(sizes, round_size(above[i] * (double)first, multiple));
+    add_size(sizes, first);
+}
+
+// Balanced micro-batches vary together, as the whole batch does. So their sizes lie close together
+// from `high` to `low`, and then halve. Gives the most tokens that several rows may have together.
+static int64_t list_balanced_sizes(stc_row_statistics known, int64_t batch_rows, int64_t rows,
+                                   stc_length_buckets *sizes) {
+    int64_t length = sizes->lengths[0];
+    double each = (double)batch_rows / (double)stc_divide_up(batch_rows, rows);
+    double deviation = each * known.length_deviation / sqrt((double)batch_rows);
+    double low = floor(each) * known.usual_length - 2 * deviation;
+    double high = ceil(each) * known.usual_length + rare_deviations * deviation;
+    high += known.length_deviation * 0.75; // the fullest has more, since rows are not divided
+    int64_t largest =
+        stc_min(stc_max(round_size(high, 8), length), stc_size_multiply(rows, length));
+
     high = fmin(high, (double)largest);
     low = fmax(fmin(low, high), 1);
     double spacing = fmax((high - low) / (CLOSE_SIZES - 1), high / 64);
     int64_t multiple = spacing >= 48 ? 64 : 8;
     int64_t step = round_size(spacing, multiple), first = round_size(high, multiple);
-
-    sizes->count = 1;
-    sizes->lengths[0] = largest;
-    for (int i = 0; i < STC_COUNT(above); i++)
-        if (above[i] * (double)first < 0.9 * (double)largest)
-            add_size(sizes, round_size(above[i] * (double)first, multiple));
-    for (int64_t i = 0; i < CLOSE_SIZES && (double)(first - (i - 1) * step) > low; i++)
-        add_size(sizes, first - i * step);
-    for (int i = 0; i < SMALL_SIZES; i++)
-        add_size(sizes, round_size((double)sizes->lengths[sizes->count - 1] / 2, 8));
+    list_long_sizes(largest, first, multiple, sizes);
+    if (low < high / 4) { // equal steps would be too coarse at the low end
+        stc_spread_sizes((stc_token_counts){each * known.usual_length, deviation, 0}, sizes);
+    } else {
+        for (int64_t i = 1; i < CLOSE_SIZES && (double)(first - (i - 1) * step) > low; i++)
+            add_size(sizes, first - i * step);
+        for (int i = 0; i < SMALL_SIZES; i++)
+            add_size(sizes, round_size((double)sizes->lengths[sizes->count - 1] / 2, 8));
+    }
     return stc_min(first, largest);
+}
+
+// The next rows may have any tokens up to all of their padded length, which it gives.
+static int64_t list_sizes_in_order(stc_row_statistics known, int64_t rows,
+                                   stc_length_buckets *sizes) {
+    sizes->count = 1;
+    sizes->lengths[0] = stc_size_multiply(rows, sizes->lengths[0]);
+    stc_spread_sizes((stc_token_counts){(double)rows * known.usual_length,
+                                        sqrt((double)rows) * known.length_deviation,
+                                        1 - fmin(known.usual_length / known.mean_length, 1)},
+                     sizes);
+    return sizes->lengths[0];
+}
+
+// cuDNN's work and workspace follow this bound. The more the lengths differ, the more rows some
+// micro-batches need to match one that has a long row.
+static int64_t most_balanced_rows(stc_row_statistics known, int64_t batch_rows, int64_t rows) {
+    double variation = known.length_deviation / known.usual_length;
+    bool has_long_rows = known.usual_length < known.mean_length;
+    double more = fmax(floor(variation * sqrt((double)rows) + 0.6), has_long_rows);
+    int64_t left_by_others = batch_rows - (stc_divide_up(batch_rows, rows) - 1);
+    return stc_min(rows + (int64_t)fmin(more, (double)rows), left_by_others);
+}
+
+stc_padding_free_options stc_padding_free_options_for(stc_padding_free_options options,
+                                                      stc_mode mode) {
+    int64_t *most = &options.statistics.most_documents;
+    if (mode == STC_EVALUATE && *most) // training rows may be evaluated too
+        *most = stc_max(*most, options.most_evaluated_documents);
+    return options;
 }
 
 stc_flat_sizes stc_choose_flat_sizes(const stc_padding_free_options *options, stc_batch batch,
                                      int64_t rows, int64_t usual_row_length,
                                      stc_length_buckets *buckets) {
-    int64_t length = buckets->lengths[0], padded = stc_size_multiply(rows, length);
+    int64_t length = buckets->lengths[0], batch_rows = stc_max(options->batch_rows, rows);
     int64_t usual = usual_row_length > 0 ? stc_min(usual_row_length, length) : length;
     stc_row_statistics known = statistics_for(options, (double)length);
-    bool balanced = options->balanced && rows > 1;
+    stc_assignment_rules rules = {.most_rows = rows, .balanced = options->balanced && rows > 1};
+    double each = (double)rows;
+    if (rules.balanced) {
+        each = (double)batch_rows / (double)stc_divide_up(batch_rows, rows);
+        rules.most_rows = most_balanced_rows(known, batch_rows, rows);
+        rules.most_tokens = list_balanced_sizes(known, batch_rows, rows, buckets);
+    } else {
+        rules.most_tokens = list_sizes_in_order(known, rows, buckets);
+    }
 
-    // Balanced micro-batches vary together, as the whole batch does.
-    int64_t batch_rows = stc_max(options->batch_rows, rows);
-    double each =
-        balanced ? (double)batch_rows / (double)stc_divide_up(batch_rows, rows) : (double)rows;
-    double deviation = each * known.length_deviation / sqrt((double)(balanced ? batch_rows : rows));
-    double low = floor(each) * known.usual_length - 2 * deviation;
-    double high = ceil(each) * known.usual_length + rare_deviations * deviation;
-    if (balanced) // the fullest has a little more than the average, since rows are not divided
-        high += known.length_deviation * 0.75;
-    int64_t largest = balanced ? stc_min(stc_max(round_size(high, 8), length), padded) : padded;
-    int64_t most_tokens = list_sizes(largest, high, low, buckets);
-
-    int64_t most_rows = balanced ? 2 * rows : rows;
     int64_t documents = stc_batch_find(batch, STC_POSITIONS) ? known.most_documents : 1;
     return (stc_flat_sizes){
-        .rules = {.most_rows = most_rows, .balanced = balanced, .most_tokens = most_tokens},
-        .flattening = {.most = stc_size_multiply(most_rows, documents),
+        .rules = rules,
+        .flattening = {.most = stc_size_multiply(rules.most_rows, documents),
                        .longest = length,
                        .usual = round_size(known.document_length, 1)},
         .mean_tokens = round_size(each * known.mean_length, 1),
-        .usual_tokens = balanced ? stc_max(most_tokens, usual) : stc_size_multiply(rows, usual),
+        .usual_tokens = stc_min(stc_max(rules.most_tokens, usual), stc_size_multiply(rows, usual)),
+        .most_passes = stc_divide_up(rows, stc_max(rules.most_tokens / stc_max(length, 1), 1)),
         .target_share =
             known.mean_targets > 0 ? fmin(known.mean_targets / known.mean_length, 1) : 1,
     };

@@ -6,21 +6,29 @@
 #include "model/flatten.h"
 #include "pipe/row_assignment.h"
 
+#include <stagecoach/graph.h>
+
 // As in the trainer's options.
 typedef struct stc_padding_free_options {
     bool on;
     bool balanced;
     stc_row_statistics statistics;
     int64_t batch_rows; // of the example, so that a shorter batch has the same sizes
+    int64_t most_evaluated_documents;
 } stc_padding_free_options;
 
 typedef struct stc_flat_sizes {
     stc_assignment_rules rules; // without the count, the cost and the sizes
     stc_flattening flattening;  // for a micro-batch of any size, and without the lengths' name
     int64_t mean_tokens;
-    int64_t usual_tokens; // only a micro-batch with a long row has more
+    int64_t usual_tokens; // a micro-batch with more counts as one with a long row
+    int64_t most_passes;  // that the micro-batches take if all rows are full
     double target_share;  // of the tokens
 } stc_flat_sizes;
+
+// The options with the bound on documents that holds in a mode.
+stc_padding_free_options stc_padding_free_options_for(stc_padding_free_options options,
+                                                      stc_mode mode);
 
 // For micro-batches of `rows` rows of a batch. The buckets come with the length of its padded rows
 // first, and leave with the sizes. `usual_row_length` may be 0, and changes only `usual_tokens`.

@@ -87,10 +87,15 @@ void stc_plan_cover_later_bucket(stc_plan *plan, const stc_batch_splitter *split
 // ---- The timeline ----
 
 stc_timeline_room stc_plan_timeline_room(const stc_plan *plan) {
-    int64_t passes = 1, spans = 0;
-    for (int i = 0; i < plan->buckets.count; i++)
-        if (plan->buckets.items[i]->long_rows)
-            passes = 3; // before a long row, with it, and after it
+    int64_t usual_passes = 1, added_by_long_row = 0, spans = 0;
+    for (int i = 0; i < plan->buckets.count; i++) {
+        const stc_shape_bucket *bucket = plan->buckets.items[i];
+        if (bucket->signature.mode == STC_TRAIN)
+            usual_passes = stc_max(usual_passes, bucket->most_passes);
+        if (bucket->long_rows)
+            added_by_long_row = 2; // one with it, and one after it
+    }
+    int64_t passes = usual_passes + added_by_long_row;
     for (int rank = 0; rank < plan->layout.degrees.ranks; rank++)
         spans += (plan->needs[rank].spans + INT64_C(1)) * plan->layout.degrees.replicas;
     int64_t description = 512 + 64 * (int64_t)plan->layout.stages; // of a pass

@@ -1,5 +1,6 @@
 #include "planner/shape_bucket.h"
 
+#include "base/integer.h"
 #include "base/memory.h"
 #include "program/scalars.h"
 
@@ -72,6 +73,7 @@ static stc_status lower_bucket(stc_shape_bucket *bucket, const stc_placement *pl
                                stc_pass_key key, stc_memory_meter *meter) {
     int first = first_member(split, key);
     bucket->long_rows = key.long_rows;
+    bucket->most_passes = stc_max(old->most_passes, split->most_passes);
     STC_TRY(stc_signature_copy(&split->compiled_models[first]->signature, &bucket->heap,
                                &bucket->signature));
     for (int i = 0; i < old->members.count; i++)

@@ -34,7 +34,8 @@ typedef struct stc_shape_bucket {
     STC_LIST(const stc_compiled_model *) members; // borrowed
     stc_pass *passes;
     int pass_count;
-    bool long_rows; // as in the keys of all its passes
+    bool long_rows;      // as in the keys of all its passes
+    int64_t most_passes; // as in the splits that it runs
 } stc_shape_bucket;
 
 // Lowers a bucket that runs the split, and all that `old` runs, which may be NULL.

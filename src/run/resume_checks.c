@@ -197,6 +197,20 @@ static stc_type_text format_dtype(stc_dtype dtype) {
     return type;
 }
 
+// `mean_targets` is left out, since it serves only the estimate.
+static stc_status check_padding_free(stc_run *run, const stc_trainer_options *options) {
+    const stc_row_statistics *rows = &options->row_statistics;
+    STC_TRY(stc_run_check_setting(run, "padding_free", "%s",
+                                  options->balance_micro_batches ? "balanced" : "in order"));
+    return stc_run_check_setting(
+        run, "row_statistics",
+        "mean_length %s, usual_length %s, length_deviation %s, document_length %s and "
+        "most_documents %" PRId64,
+        stc_format_exact(rows->mean_length).text, stc_format_exact(rows->usual_length).text,
+        stc_format_exact(rows->length_deviation).text, stc_format_exact(rows->document_length).text,
+        rows->most_documents);
+}
+
 static stc_status check_trainer_options(stc_run *run, const stc_trainer_options *options) {
     const stc_precision *precision = &options->precision;
     STC_TRY(stc_run_check_setting(run, "seed", "%" PRIu64, options->seed));
@@ -206,8 +220,7 @@ static stc_status check_trainer_options(stc_run *run, const stc_trainer_options 
         STC_TRY(
             stc_run_check_setting(run, "usual_row_length", "%" PRId64, options->usual_row_length));
     if (options->padding_free)
-        STC_TRY(stc_run_check_setting(run, "padding_free", "%s",
-                                      options->balance_micro_batches ? "balanced" : "in order"));
+        STC_TRY(check_padding_free(run, options));
     STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
                                   format_dtype(precision->parameters).text,
                                   format_dtype(precision->reduction).text,

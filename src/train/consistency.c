@@ -53,8 +53,8 @@ static void describe_options(description *d, const stc_trainer_options *o,
     add_line(d, "usual_row_length %" PRId64 ", omit_frozen %d", o->usual_row_length,
              o->omit_frozen);
     const stc_row_statistics *rows = &o->row_statistics;
-    add_line(d, "padding_free %d, balance_micro_batches %d", o->padding_free,
-             o->balance_micro_batches);
+    add_line(d, "padding_free %d, balance_micro_batches %d, most_evaluated_documents %" PRId64,
+             o->padding_free, o->balance_micro_batches, o->most_evaluated_documents);
     add_line(d, "rows of %.17g tokens, deviation %.17g, %.17g targets and %" PRId64 " documents",
              rows->mean_length, rows->length_deviation, rows->mean_targets, rows->most_documents);
     add_line(d, "documents of %.17g tokens, and usual rows of %.17g", rows->document_length,

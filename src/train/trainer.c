@@ -44,7 +44,8 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
             options->row_lengths ? stc_heap_string(&trainer->heap, options->row_lengths) : NULL,
         .padding_free = {.on = options->padding_free,
                          .balanced = options->balance_micro_batches,
-                         .statistics = options->row_statistics}};
+                         .statistics = options->row_statistics,
+                         .most_evaluated_documents = options->most_evaluated_documents}};
     STC_TRY(stc_batch_check(input->example, false, &splitter->options.padding_free.batch_rows));
     STC_TRY(stc_heap_status(&trainer->heap));
     input->split = splitter->options;
@@ -287,6 +288,8 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
         .recomputation = layout->recomputation,
         .selective = layout->selective,
         .micro_batch_rows = trainer->options.micro_batch_rows,
+        .balanced_micro_batches =
+            trainer->options.balance_micro_batches && trainer->options.micro_batch_rows > 1,
         .sharding = layout->sharding,
         .same_bits = plan->same_bits,
         .rank_of_stage = plan->placement.rank_of_stage,

@@ -105,7 +105,7 @@ Test(padding_free, no_layout_changes_a_bit) {
 
 // Rows 2i and 2i + 1 of a batch, as the documents of row i.
 static stc_batch packed_in_pairs(stc_batch batch) {
-    stc_type type = STC_TYPE(STC_I32, ROWS / 2, 2 * POSITIONS);
+    stc_type type = STC_TYPE(STC_I32, ROWS / 2, INT64_C(2) * POSITIONS);
     int32_t *ids = lasting_tensor(type).data, *targets = lasting_tensor(type).data;
     int32_t *positions = lasting_tensor(type).data, *lengths = lasting(ROWS * sizeof *lengths);
     for (int64_t at = 0; at < stc_type_elements(type); at++)
@@ -140,9 +140,10 @@ Test(padding_free, packed_rows_keep_their_documents_apart_whether_or_not_they_ar
         stc_language_model model;
         EXPECT_OK(open_small(families[family], "\"max_position_embeddings\": 300", NULL, &model));
         stc_result alone = first_step(&model, batch_number(1), (stc_trainer_options){0});
-        stc_trainer_options ways[] = {{.micro_batch_rows = 2}, flattened(true)};
-        for (int i = 0; i < STC_COUNT(ways); i++) {
-            stc_result packed = first_step(&model, packed_in_pairs(batch_number(1)), ways[i]);
+        for (int flat = 0; flat < 2; flat++) {
+            stc_trainer_options options =
+                flat ? flattened(true) : (stc_trainer_options){.micro_batch_rows = 2};
+            stc_result packed = first_step(&model, packed_in_pairs(batch_number(1)), options);
             cr_expect_float_eq(packed.loss / alone.loss, 1, rounding_of(STC_F32));
             cr_expect_float_eq(packed.gradient_norm / alone.gradient_norm, 1, rounding_of(STC_F32));
         }
@@ -161,6 +162,22 @@ Test(padding_free, model_flops_are_those_of_the_rows_without_their_padding) {
                         .model_flops;
     }
     cr_expect_float_eq(first_step(&model, batch, flattened(true)).model_flops / expected, 1, 1e-12);
+    stc_language_model_close(&model);
+}
+
+Test(padding_free, the_plan_has_room_to_record_the_passes_of_a_batch_that_overflows) {
+    static const int32_t full[ROWS] = {40, 40, 40, 40, 40, 40, 40, 40, 40, 40, 40, 40};
+    stc_language_model model;
+    EXPECT_OK(open_small("llama", "", NULL, &model));
+    stc_batch batch = ragged_batch(ROWS, full, 40);
+    stc_trainer *trainer = small_trainer(&model, batch, flattened(true));
+    stc_trainer_record(trainer, true);
+    EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+    stc_timeline timeline = stc_trainer_timeline(trainer);
+    cr_assert_eq(timeline.pass_count, 3);
+    cr_expect_lt(timeline.count * (int64_t)sizeof(stc_span) + INT64_C(512) * timeline.pass_count,
+                 stc_trainer_memory(trainer, 0).timeline_bytes);
+    stc_trainer_destroy(trainer);
     stc_language_model_close(&model);
 }
 
@@ -187,6 +204,20 @@ Test(padding_free, a_bad_batch_is_refused_by_its_own_row_and_place) {
     positions[10] = 10;
     ids[POSITIONS] = -1; // in the padding, which nothing reads
     EXPECT_OK(stc_trainer_step(trainer, batch, NULL));
+    stc_trainer_destroy(trainer);
+    stc_language_model_close(&model);
+}
+
+Test(padding_free, evaluation_may_have_a_bound_on_documents_of_its_own) {
+    stc_language_model model;
+    EXPECT_OK(open_small("gpt2", "\"max_position_embeddings\": 300", NULL, &model));
+    stc_batch batch = packed_in_pairs(batch_number(0));
+    stc_trainer_options options = flattened(true);
+    options.row_statistics.most_documents = 1;
+    options.most_evaluated_documents = 2;
+    stc_trainer *trainer = small_trainer(&model, batch, options);
+    EXPECT_OK(stc_trainer_evaluate(trainer, batch, NULL));
+    EXPECT_ERROR(stc_trainer_step(trainer, batch, NULL), STC_INVALID, "has 2 documents");
     stc_trainer_destroy(trainer);
     stc_language_model_close(&model);
 }
@@ -245,6 +276,8 @@ Test(padding_free, what_would_go_wrong_in_silence_is_refused) {
                  "'labels' must be (rows, T, ...)");
     options.row_statistics.mean_length = NAN;
     EXPECT_ERROR(train_with(FEW_POSITIONS, batch, options), STC_INVALID, "row_statistics has");
+    options = (stc_trainer_options){.most_evaluated_documents = -1};
+    EXPECT_ERROR(train_with(FEW_POSITIONS, batch, options), STC_INVALID, "documents is -1");
     options = (stc_trainer_options){.padding_free = true};
     EXPECT_ERROR(train_with(FEW_POSITIONS, batch, options), STC_INVALID, "row_lengths");
     options = (stc_trainer_options){.balance_micro_batches = true};

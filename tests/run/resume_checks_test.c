@@ -96,6 +96,58 @@ Test(resume_checks, a_group_that_has_other_parameters_is_refused) {
     must_succeed(train_with_a_group(0));
 }
 
+static void bigram(stc_graph *g, const void *table, stc_tuple *tuple) {
+    stc_value logits = stc_embedding(g, stc_use(g, *(const stc_parameter *)table),
+                                     stc_batch_input(g, STC_INPUT_IDS));
+    stc_add_loss(g, "loss", stc_cross_entropy(g, logits, stc_batch_input(g, STC_TARGETS)),
+                 STC_PER_ROW, NULL);
+    tuple->count = 0;
+}
+
+static stc_status get_ragged_batch(void *context, int64_t number, stc_batch *out_batch) {
+    static const int32_t ids[2][4] = {{1, 2, 3, 0}, {3, 1, 0, 0}}, lengths[2] = {3, 2};
+    stc_batch_tensor *tensors = context;
+    (void)number;
+    tensors[0] = (stc_batch_tensor){STC_INPUT_IDS, STC_TYPE(STC_I32, 2, 4), ids, 0};
+    tensors[1] = (stc_batch_tensor){STC_TARGETS, STC_TYPE(STC_I32, 2, 4), ids, 0};
+    tensors[2] = (stc_batch_tensor){STC_LENGTHS, STC_TYPE(STC_I32, 2), lengths, 0};
+    *out_batch = (stc_batch){tensors, 3};
+    return STC_OK;
+}
+
+static stc_status train_with_mean_length(double mean_length) {
+    stc_model *model = NULL;
+    must_succeed(stc_model_create(&model));
+    stc_parameter table = stc_model_add_parameter(model, STC_TYPE(STC_F32, 4, 4),
+                                                  (stc_parameter_options){0}, "table");
+    stc_model_add_layer(model, bigram, &table, sizeof table, "only");
+
+    stc_batch_tensor tensors[3];
+    stc_batch example;
+    must_succeed(get_ragged_batch(tensors, 0, &example));
+    stc_trainer_options options = {.optimizer = stc_sgd(0.01),
+                                   .row_lengths = STC_LENGTHS,
+                                   .padding_free = true,
+                                   .row_statistics.mean_length = mean_length};
+    stc_loop_options loop = {.steps = 2, .data = {.get = get_ragged_batch, .context = tensors}};
+    stc_run *run = NULL;
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
+    stc_status status = stc_run_create_trainer(run, model, example, &options, &trainer);
+    if (!status)
+        status = stc_run_train(run, trainer, &loop);
+    stc_trainer_destroy(trainer);
+    stc_run_close(run);
+    stc_model_destroy(model);
+    return status;
+}
+
+Test(resume_checks, other_statistics_of_padding_free_rows_are_refused) {
+    must_succeed(train_with_mean_length(2.5));
+    must_refuse(train_with_mean_length(3), "row_statistics was mean_length 2.5,");
+    must_succeed(train_with_mean_length(2.5));
+}
+
 Test(resume_checks, a_change_that_is_allowed_takes_effect_and_holds_from_then_on) {
     begin_a_run();
     toy_run toy = toy_run_resuming("run");

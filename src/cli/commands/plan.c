@@ -65,7 +65,9 @@ static stc_status open_inputs(engine *e, settings *s, datasets *out_data) {
     *s = asked;
     stc_status status = open_model(e, s, NULL);
     if (!status)
-        console_warn("%s. So this plan is for rows that are all full", stc_status_message(refusal));
+        console_warn(
+            "%s. So this plan is for rows that are all full, and records may need more memory",
+            stc_status_message(refusal));
     stc_status_free(refusal);
     return status;
 }

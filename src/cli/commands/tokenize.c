@@ -1,5 +1,6 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/inputs/data.h"
+#include "cli/output/console.h"
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
 #include "cli/output/results.h"
@@ -90,7 +91,13 @@ static stc_status report(const engine *e, const settings *s, stc_dataset *datase
     int64_t shown = s->show < facts.rows ? s->show : facts.rows;
     if (s->out)
         STC_TRY(write_tokens(s, dataset));
-    data_warn("--data", s, dataset);
+    if (s->out && !shown)
+        data_warn_of_contents("--data", s, dataset);
+    else
+        data_warn("--data", s, dataset);
+    if (s->out && (s->pack || facts.has_positions))
+        console_note("--out: a token file has no rows, and does not keep documents apart; to pack "
+                     "records, train on them with --pack");
     if (s->json)
         return report_as_json(s, dataset, shown);
     STC_TRY(rows_print(e, dataset, shown));

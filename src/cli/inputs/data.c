@@ -135,9 +135,8 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
 }
 
 void data_adopt_held_out(engine *e, const stc_dataset *held_out) {
-    int64_t most = held_out ? stc_dataset_describe(held_out).row_statistics.most_documents : 0;
-    if (most > e->row_statistics.most_documents)
-        e->row_statistics.most_documents = most;
+    if (held_out)
+        e->most_evaluated_documents = stc_dataset_describe(held_out).row_statistics.most_documents;
 }
 
 stc_batch data_example(const engine *e, int64_t rows, int64_t length, data_tensors *storage) {
@@ -184,7 +183,7 @@ static void note_list(const char *flag, const char *verb, const char *const *nam
     free(list.text);
 }
 
-void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
+void data_warn_of_contents(const char *flag, const settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     note_list(flag, "left out", facts.left_out);
     note_list(flag, "ignored", facts.ignored_keys);
@@ -204,6 +203,11 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) 
     if (facts.unscored.count)
         console_warn("%s: found no token to score in %s, first at %s", flag,
                      stc_format_amount(facts.unscored.count, "record").text, facts.unscored.first);
+}
+
+void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
+    stc_dataset_facts facts = stc_dataset_describe(dataset);
+    data_warn_of_contents(flag, s, dataset);
     if (facts.has_positions)
         console_note("%s: %s packed in %s", flag,
                      stc_format_amount(facts.documents, "document").text,

@@ -26,7 +26,7 @@ double data_rows_of_epochs(const settings *s, const stc_dataset *dataset);
 // Makes this the data that the engine is planned for. Resolves --seq-len.
 void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 
-// After that, makes room for the documents in a held-out row. `held_out` may be NULL.
+// Makes room in evaluation for the documents of a held-out row. `held_out` may be NULL.
 void data_adopt_held_out(engine *e, const stc_dataset *held_out);
 
 typedef struct data_tensors {
@@ -42,6 +42,9 @@ STC_MUST_USE stc_status data_check_start(const engine *e, const char *flag, stc_
                                          int64_t first_row, int64_t batch_rows, int64_t batches);
 
 // Tells of what was left out or ignored, and of records that are overlong or have nothing to score.
+void data_warn_of_contents(const char *flag, const settings *s, const stc_dataset *dataset);
+
+// The same, and of how the rows were made.
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);
 
 // Tells of a file of --data that is not what it was when it was read, and gives whether there is

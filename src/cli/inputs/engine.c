@@ -204,6 +204,7 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .padding_free = e->ragged,
         .balance_micro_batches = e->ragged && !GIVEN(s, micro_batch_size),
         .row_statistics = e->row_statistics,
+        .most_evaluated_documents = e->most_evaluated_documents,
         .recorded_steps = traced_steps(s),
         .reserved_bytes = purpose == STC_TRAIN ? extra_batch_bytes(e, s) : 0,
         .world = e->world,

@@ -5,6 +5,7 @@
 #include "cli/output/string_buffer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,15 +48,26 @@ static bool fits(const trial *t) {
     return succeeds(try_planning(t, &fitting)) && fitting;
 }
 
+// The default follows the records' lengths.
+static void forget_default_rows(trial *t) {
+    if (t->engine.ragged && !GIVEN(&t->settings, micro_batch_size) && !t->engine.resumed.step)
+        t->settings.micro_batch_size = 0;
+}
+
+// For records it is a guess, which spares reading them at every length.
 static bool fits_at_length(trial t, int64_t length) {
+    stc_row_statistics *rows = &t.engine.row_statistics;
+    double most = (double)length;
     t.settings.seq_len = length;
+    rows->mean_length = fmin(rows->mean_length, most);
+    rows->usual_length = fmin(rows->usual_length, most);
+    rows->length_deviation = fmin(rows->length_deviation, most / 4);
+    forget_default_rows(&t);
     return fits(&t);
 }
 
 // Shorter rows split or cut records, which may leave long rows no longer rare, or no targets.
 static bool fits_with_data_at_length(trial t, int64_t length) {
-    if (!t.engine.ragged)
-        return true;
     t.settings.seq_len = length;
     stc_dataset *data = NULL;
     stc_dataset_options options = data_options(&t.engine, &t.settings);
@@ -64,12 +76,35 @@ static bool fits_with_data_at_length(trial t, int64_t length) {
         succeeds(data_open(&t.engine, "--data", t.settings.data, options, &data, &(uint64_t){0}));
     if (opened)
         data_adopt(&t.engine, &t.settings, data);
-    if (!GIVEN(&t.settings, micro_batch_size) && !t.engine.resumed.step)
-        t.settings.micro_batch_size = 0; // the default follows the records' lengths
+    forget_default_rows(&t);
     t.task.data = data;
     bool fitting = opened && fits(&t);
     stc_dataset_close(data);
     return fitting;
+}
+
+// These two give the greatest exponent of 2 from `least` and below `beyond` at which rows fit, or
+// else `least` - 1.
+static int bisect_exponent(const trial *t, int least, int beyond) {
+    if (!fits_at_length(*t, INT64_C(1) << least))
+        return least - 1;
+    int best = least;
+    while (best + 1 < beyond) {
+        int middle = (best + beyond) / 2;
+        *(fits_at_length(*t, INT64_C(1) << middle) ? &best : &beyond) = middle;
+    }
+    return best;
+}
+
+static int correct_exponent_by_data(const trial *t, int guess, int least, int beyond) {
+    int best = guess;
+    while (best + 1 < beyond && fits_with_data_at_length(*t, INT64_C(2) << best))
+        best++;
+    if (best > guess)
+        return best;
+    while (best >= least && !fits_with_data_at_length(*t, INT64_C(1) << best))
+        best--;
+    return best;
 }
 
 // The longest power of two that fits, or 0.
@@ -82,16 +117,29 @@ static int64_t fitting_length(const trial *t) {
         least++;
     while (INT64_C(1) << beyond < refused)
         beyond++;
-    if (least >= beyond || !fits_at_length(*t, INT64_C(1) << least))
+    if (least >= beyond)
         return 0;
-    int best = least;
-    while (best + 1 < beyond) {
-        int middle = (best + beyond) / 2;
-        *(fits_at_length(*t, INT64_C(1) << middle) ? &best : &beyond) = middle;
-    }
-    while (best >= least && !fits_with_data_at_length(*t, INT64_C(1) << best))
-        best--;
+    int best = bisect_exponent(t, least, beyond);
+    if (t->engine.ragged)
+        best = correct_exponent_by_data(t, best, least, beyond);
     return best >= least ? INT64_C(1) << best : 0;
+}
+
+static bool names_single_rows(const char *refusal) {
+    static const char words[] = "a micro-batch size of ";
+    const char *found = strstr(refusal, words);
+    return found && strtol(found + strlen(words), NULL, 10) == 1;
+}
+
+// Balanced micro-batches are as large under any limit, since they decide the bits.
+static bool fits_with_single_rows(trial t) {
+    settings *s = &t.settings;
+    if (!t.engine.ragged || GIVEN(s, micro_batch_size) || s->micro_batch_size == 1 ||
+        t.engine.resumed.step)
+        return false;
+    s->micro_batch_size = 1;
+    s->given[OPTION_OF(micro_batch_size) - option_at(0)] = true;
+    return fits(&t);
 }
 
 // It lets replicas send long rows alone. On GPUs it has a default micro-batch of its own.
@@ -175,7 +223,7 @@ static offer offer_less_tracing(trial t) {
 
 typedef struct advice {
     const trial *asked;
-    offer offers[4];
+    offer offers[5];
     int64_t held_out_length; // at which held-out rows fit, or 0
     const stc_dataset *data; // may be NULL
 } advice;
@@ -237,10 +285,12 @@ stc_status remedies_add(stc_status outcome, const engine *e, const settings *s, 
         given.offers[1] = offer_less_tracing(asked);
     if (fits_when_exact(asked))
         given.offers[2] = (offer){"--exact", s->seq_len};
+    if (!names_single_rows(stc_status_message(outcome)) && fits_with_single_rows(asked))
+        given.offers[3] = (offer){"--micro-batch-size 1", s->seq_len};
     // A resumed run's model is settled, and random weights are not worth freezing.
     bool is_random = task.is_plan ? e->language_model.preset != NULL : engine_is_fresh(e);
     if (!e->resumed.step && !is_random)
-        given.offers[3] = best_model_change(&asked, given.offers[0].length);
+        given.offers[4] = best_model_change(&asked, given.offers[0].length);
     return extend(outcome, &given);
 }
 

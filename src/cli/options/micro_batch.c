@@ -94,28 +94,57 @@ static bool may_leave_ranks_idle(const settings *s, int64_t gpus) {
                                       : !GIVEN(s, micro_batch_size) && s->micro_batch_size > 1;
 }
 
+// A batch that makes so many micro-batches of the default size, which may grow with it.
+static int64_t batch_for_default(settings s, micro_batch_workload work, int64_t count) {
+    int64_t rows = s.micro_batch_size;
+    s.batch_size = count * rows;
+    while (!RESUMED(&s, micro_batch_size) && micro_batch_default_rows(&s, work) > rows)
+        s.batch_size = count * ++rows;
+    return s.batch_size;
+}
+
+// A larger batch alone might only get larger micro-batches, so the advice fixes their size, unless
+// that would end their balancing.
+static stc_short_text advise_batch(const settings *s, micro_batch_workload work, stc_layout layout,
+                                   int64_t count) {
+    stc_short_text advice;
+    if (layout.balanced_micro_batches)
+        snprintf(advice.text, sizeof advice.text, "--batch-size %" PRId64,
+                 batch_for_default(*s, work, count));
+    else
+        snprintf(advice.text, sizeof advice.text,
+                 "--batch-size %" PRId64 " --micro-batch-size %" PRId64,
+                 count * s->micro_batch_size, s->micro_batch_size);
+    return advice;
+}
+
 void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, stc_layout layout) {
     int64_t ranks = (int64_t)layout.ranks * layout.replicas;
     int64_t count = divide_up(s->batch_size, s->micro_batch_size);
     int64_t enough = ranks * (layout.ranks > 1 ? AMPLE_PER_GPU : 1);
-    bool is_idle = count < ranks || (count < enough && layout.bubble >= tolerated_bubble);
+    bool too_few = count < ranks || (count < enough && layout.bubble >= tolerated_bubble);
+    bool is_idle = too_few || !is_balanced(s->batch_size, s->micro_batch_size, layout.replicas);
     if (!is_idle || !may_leave_ranks_idle(s, work.gpus))
         return;
+    if (!too_few)
+        enough = divide_up(count, layout.replicas) * layout.replicas;
 
     const char *noun = s->device.kind == STC_CUDA ? "GPU" : "rank";
     int64_t smaller = s->batch_size > enough ? s->batch_size / enough : 1;
+    while (smaller > 1 && !is_balanced(s->batch_size, smaller, layout.replicas))
+        smaller--;
     bool would_gain = count < ranks || s->device.kind != STC_CUDA || fills_a_gpu(s, work, smaller);
     stc_short_text way_out;
     if (smaller < s->micro_batch_size && would_gain)
-        snprintf(way_out.text, sizeof way_out.text, "only --micro-batch-size %" PRId64, smaller);
+        snprintf(way_out.text, sizeof way_out.text, "only --micro-batch-size %" PRId64 "%s",
+                 smaller, layout.balanced_micro_batches ? ", which takes the rows in order" : "");
     else
         snprintf(way_out.text, sizeof way_out.text, "use fewer %ss", noun);
-    // A larger batch alone might only get larger micro-batches, so the advice fixes their size.
-    console_warn("the batch is too small for %s, which stand idle for part of each step: it makes "
-                 "%" PRId64 " micro-batch%s of %s; give --batch-size %" PRId64
-                 " --micro-batch-size %" PRId64 ", or %s%s",
+    console_warn("the batch %s %s, which stand idle for part of each step: it makes %" PRId64
+                 " micro-batch%s of %s; give %s, or %s%s",
+                 too_few ? "is too small for" : "does not divide evenly among",
                  stc_format_amount(ranks, noun).text, count, count == 1 ? "" : "es",
-                 stc_format_amount(s->micro_batch_size, "row").text, enough * s->micro_batch_size,
-                 s->micro_batch_size, way_out.text,
+                 stc_format_amount(s->micro_batch_size, "row").text,
+                 advise_batch(s, work, layout, enough).text, way_out.text,
                  RESUMED(s, batch_size) ? ". On resuming, a new size needs --allow-change" : "");
 }

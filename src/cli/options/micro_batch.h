@@ -14,7 +14,8 @@ typedef struct micro_batch_workload {
 // and under --exact neither have the GPUs.
 int64_t micro_batch_default_rows(const settings *s, micro_batch_workload work);
 
-// Says so if a step has too few micro-batches for its ranks, and what to change.
+// Says so if a step has too few micro-batches for its ranks, or a count that its replicas cannot
+// share, and what to change.
 void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, stc_layout layout);
 
 #endif

@@ -166,10 +166,9 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
                   stc_format_amount(stc_model_layer_count(model->model), "layer").text);
     if (model->lora_rank)
         printf("lora    %s%s\n", adapter_format(model).text, adapter_format_storage(model).text);
-    printf("batch   %s of %s, %s in a micro-batch, in %s\n",
-           stc_format_amount(s->batch_size, "row").text,
-           stc_format_amount(s->seq_len, "token").text,
-           stc_format_amount(s->micro_batch_size, "row").text, s->precision);
+    printf("batch   %s of %s, %s, in %s\n", stc_format_amount(s->batch_size, "row").text,
+           stc_format_amount(s->seq_len, "token").text, summary_format_micro_batch(e, s).text,
+           s->precision);
     if (s->gpu)
         printf("device  a simulation of %s of %s %s\n",
                stc_format_amount(s->nodes ? s->nodes : 1, "node").text,

@@ -63,6 +63,15 @@ sentence summary_format_kernels(const engine *e) {
     return out;
 }
 
+sentence summary_format_micro_batch(const engine *e, const settings *s) {
+    bool balanced = stc_trainer_layout(e->trainer).balanced_micro_batches;
+    sentence out;
+    snprintf(out.text, sizeof out.text, "%s in a micro-batch%s",
+             stc_format_amount(s->micro_batch_size, "row").text,
+             balanced ? " on average, balanced by cost" : "");
+    return out;
+}
+
 void summary_announce(const engine *e, const settings *s, const stc_dataset *data) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
@@ -96,8 +105,8 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
         console_note("mesh    %d x %d: pipeline ranks by replicas, shard %s%s", layout.ranks,
                      layout.replicas, s->shard, s->exact ? ", exact" : "");
     if (s->device.kind == STC_CUDA) {
-        console_note("device  %s, in %s, %s in a micro-batch", device_format(&s->device).text,
-                     s->precision, stc_format_amount(s->micro_batch_size, "row").text);
+        console_note("device  %s, in %s, %s", device_format(&s->device).text, s->precision,
+                     summary_format_micro_batch(e, s).text);
         console_note("kernels %s", summary_format_kernels(e).text);
     }
     console_note("run     %s", s->out);

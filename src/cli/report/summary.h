@@ -17,6 +17,9 @@ typedef struct sentence {
 // For GPUs: how many graphs they capture, and which attention they use.
 sentence summary_format_kernels(const engine *e);
 
+// As "4 rows in a micro-batch", and whether that is only the average of balanced ones.
+sentence summary_format_micro_batch(const engine *e, const settings *s);
+
 // What stc_trainer_print_summary prints.
 json_t *summary_of_trainer(const engine *e);
 

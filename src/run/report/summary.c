@@ -42,7 +42,7 @@ static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
     for (int stage = 0; stage < layout.stages; stage++)
         balance = append(balance, json_integer(layout.layers_per_stage[stage]));
     // clang-format off
-    return json_pack("{si si ss sb ss si so so ss so sI sb}",
+    return json_pack("{si si ss sb ss si so so ss so sI sb sb}",
         "pp", layout.ranks,
         "dp", layout.replicas,
         "shard", stc_strategy_name(layout.sharding.strategy),
@@ -54,6 +54,7 @@ static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
         "recompute", stc_recompute_name(layout.recompute),
         "recomputed", recomputation_as_json(layout),
         "micro_batch_size", (json_int_t)layout.micro_batch_rows,
+        "balanced_micro_batches", layout.balanced_micro_batches,
         "same_bits", layout.same_bits);
     // clang-format on
 }

@@ -60,6 +60,10 @@ static stc_status check_padding_free(const stc_trainer_options *options) {
         STC_REQUIRE(figures[i] >= 0 && figures[i] <= INT32_MAX,
                     "row_statistics has %g; its figures must be from 0 to %d", figures[i],
                     INT32_MAX);
+    STC_REQUIRE(options->most_evaluated_documents >= 0 &&
+                    options->most_evaluated_documents <= INT32_MAX,
+                "most_evaluated_documents is %" PRId64 ", and must be from 0 to %d",
+                options->most_evaluated_documents, INT32_MAX);
     STC_REQUIRE(options->row_lengths || !options->padding_free,
                 "padding_free needs to know where rows end; name their tensor in row_lengths");
     STC_REQUIRE(options->padding_free || !options->balance_micro_batches,

@@ -74,7 +74,10 @@ Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_oth
     double limit = 0.8 * NUMBER_AT(plan, "ranks.1.planned_bytes");
     outcome halved = stagecoach("plan " MANY "--memory-limit %.0f", limit);
     cr_expect(halved.status == 0 && strstr(halved.err, "more than 304 tokens"), "%s", halved.err);
-    limit = 1.1 * NUMBER_AT(stagecoach_json("plan " OPTIONS GPIPE), "ranks.1.planned_bytes");
+    json_t *rare = stagecoach_json("plan " OPTIONS GPIPE); // it compiles fewer sizes
+    limit = 1.1 * (NUMBER_AT(rare, "ranks.1.planned_bytes") -
+                   NUMBER_AT(rare, "ranks.1.program_bytes")) +
+            NUMBER_AT(plan, "ranks.1.program_bytes");
     json_t *run = stagecoach_json("train " MANY "--epochs 1 --memory-limit %.0f --out run", limit);
     cr_expect_leq(NUMBER_AT(run, "ranks.0.activation_bytes"), 2 * one);
     cr_expect(same_weights("run", "reference"));
@@ -87,6 +90,20 @@ Test(long_record, more_than_a_few_run_alone_only_where_the_run_would_not_fit_oth
         mpirun("-n 2 stagecoach train " MANY "--epochs 1 --memory-limit %.0f --out ranks", limit);
     cr_expect(ended.status == 0 && occurrences(ended.err, "stages alone") == 1, "%s", ended.err);
     cr_expect(same_weights("ranks", "reference"));
+}
+
+#define MANY_BY_DEFAULT MODEL "--data many.jsonl " GPIPE
+
+Test(long_record, balanced_micro_batches_fit_in_as_little_and_keep_their_bits) {
+    furnish();
+    put_records("many.jsonl", 601, 5);
+    json_t *roomy = stagecoach_json("train " MANY_BY_DEFAULT "--epochs 1 --out reference");
+    cr_assert(json_is_true(value_at(roomy, "layout.balanced_micro_batches")));
+    double limit = 0.5 * NUMBER_AT(roomy, "ranks.1.planned_bytes");
+    json_t *run =
+        stagecoach_json("train " MANY_BY_DEFAULT "--epochs 1 --memory-limit %.0f --out run", limit);
+    cr_expect_leq(NUMBER_AT(run, "ranks.0.activation_bytes"), 2 * activations_of("--batch-size 1"));
+    cr_expect(same_weights("run", "reference"));
 }
 
 // The options that follow `marker`, up to the end of that offer.
@@ -125,6 +142,28 @@ Test(long_record, a_refusal_names_it_and_offers_the_longest_rows_that_fit) {
         outcome longer = stagecoach("%s --seq-len %d", commands[index], 2 * length);
         must_fail(longer, 2, "too little");
         cr_expect(!strstr(longer.err, "the record"), "%s", longer.err);
+    }
+}
+
+Test(long_record, the_rows_that_are_offered_follow_the_lengths_that_the_records_then_have) {
+    static const char line[] = "plan " MANY_BY_DEFAULT "--memory-limit 7400K";
+    furnish();
+    put_records("many.jsonl", 601, 5);
+    cr_expect_str_eq(offer_in(stagecoach("%s", line), "with --seq-len "), "256");
+    cr_expect_eq(stagecoach("%s --seq-len 256", line).status, 0);
+    must_fail(stagecoach("%s --seq-len 512", line), 2, "too little");
+}
+
+Test(long_record, where_balanced_micro_batches_do_not_fit_single_rows_are_offered_once) {
+    static const char line[] = "plan " MODEL "--data many.jsonl --pp 1 --recompute never";
+    furnish();
+    put_records("many.jsonl", 601, 5);
+    for (int rows = 2; rows >= 1; rows--) {
+        json_t *plan = stagecoach_json("%s --micro-batch-size %d", line, rows);
+        double limit = 1.02 * NUMBER_AT(plan, "ranks.0.planned_bytes");
+        outcome refused = stagecoach("%s --batch-size 32 --memory-limit %.0f", line, limit);
+        must_fail(refused, 2, rows == 1 ? "a micro-batch size of 1" : "--micro-batch-size 1");
+        cr_expect_eq(occurrences(refused.err, "--micro-batch-size 1"), rows - 1, "%s", refused.err);
     }
 }
 

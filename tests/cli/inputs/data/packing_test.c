@@ -78,10 +78,19 @@ Test(packing, a_run_resumes_within_an_epoch_and_at_another_layout_to_the_bit) {
     expect_same_run("run", "whole");
 }
 
-Test(packing, held_out_rows_of_more_documents_change_no_weight) {
-    stagecoach_json(PACKED "--batch-size 8 --steps 3 --out plain");
-    stagecoach_json(PACKED "--batch-size 8 --steps 3 --val-data short.jsonl --out scored");
-    cr_expect(same_weights("plain", "scored"));
+// On a GPU the bound on documents chooses attention's kernel, and with it the bits.
+Test(packing, held_out_rows_of_more_documents_leave_training_on_cudnn) {
+    put_text("8b.json", LLAMA_8B_CONFIG);
+    FILE *file = fopen("long.jsonl", "we");
+    for (int line = 0; line < 16; line++)
+        fprintf(file, "{\"text\": \"%0*d\"}\n", 1500 + 30 * line, line);
+    cr_assert_eq(fclose(file), 0);
+    put_texts("many.jsonl", 2000, 2);
+    const char *line = "plan --model 8b.json --tokenizer bytes --lora-rank 8 --gpu h100-80gb "
+                       "--pack --seq-len 2048 --batch-size 1 --data";
+    cr_assert_str_eq(STRING_AT(stagecoach_json("%s many.jsonl", line), "attention"), "own");
+    json_t *plan = stagecoach_json("%s long.jsonl --val-data many.jsonl", line);
+    cr_expect_str_eq(STRING_AT(plan, "attention"), "cudnn");
 }
 
 Test(packing, it_is_added_to_a_resumed_run_only_by_leave) {
@@ -119,6 +128,13 @@ Test(packing, tokenize_lists_the_positions_and_tells_where_there_is_nothing_to_p
     for (int at = 0; at < 5; at++)
         cr_expect_eq(NUMBER_AT(listed, "shown.0.positions.%d", at), at % 2);
     cr_expect(strstr(stagecoach("tokenize --data text.txt --pack").err, "no records to join"));
+}
+
+Test(packing, a_token_file_is_not_said_to_have_rows) {
+    outcome ended = stagecoach("tokenize --data a.jsonl --pack --out tokens.bin");
+    cr_expect(ended.status == 0 && strstr(ended.err, "a token file has no rows") &&
+                  !strstr(ended.err, "packed in"),
+              "%s", ended.err);
 }
 
 // ---- Rows that were packed beforehand ----

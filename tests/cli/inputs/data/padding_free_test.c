@@ -3,6 +3,7 @@
 #include "cli/runs.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 // Their inputs number from `least` to `least` + 10.
 static void put_records(const char *path, int least) {
@@ -46,6 +47,36 @@ Test(padding_free, the_default_follows_no_layout_but_leaves_a_schedules_file_its
     cr_expect_eq(default_rows("short.jsonl --batch-size 8 --schedule own.csv"), 1);
 }
 
+#define PLAN "plan --model roomy.json --data medium.jsonl "
+
+Test(padding_free, a_default_is_told_from_a_given_size_of_the_same_rows) {
+    cr_expect(json_is_true(value_at(stagecoach_json(PLAN), "balanced_micro_batches")));
+    cr_expect(strstr(stagecoach(PLAN).out, "4 rows in a micro-batch on average, balanced by cost"));
+    json_t *given = stagecoach_json(PLAN "--micro-batch-size 4");
+    cr_expect(json_is_false(value_at(given, "balanced_micro_batches")));
+    cr_expect(strstr(stagecoach(PLAN "--micro-batch-size 4").out, "4 rows in a micro-batch, in"));
+    json_t *single = stagecoach_json(PLAN "--batch-size 4");
+    cr_expect(json_is_false(value_at(single, "balanced_micro_batches")));
+}
+
+Test(padding_free, idle_replicas_get_advice_that_keeps_the_balancing_and_ends_the_warning) {
+    static const char *const cases[][2] = {
+        {"medium.jsonl --dp 3", "does not divide evenly among 3 ranks"},
+        {"medium.jsonl --dp 8", "too small for 8 ranks"},
+        {"short.jsonl --dp 8 --batch-size 8", "too small for 8 ranks"}}; // its default will grow
+    static const char line[] = "plan --model roomy.json --data", advice[] = "give --batch-size ";
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        const char *warning = stagecoach("%s %s", line, cases[i][0]).err;
+        cr_assert(strstr(warning, cases[i][1]) && strstr(warning, advice), "%s", warning);
+        char *rest = NULL;
+        long rows = strtol(strstr(warning, advice) + strlen(advice), &rest, 10);
+        cr_expect(*rest == ',' && strstr(rest, "which takes the rows in order"), "%s", warning);
+        outcome advised = stagecoach("%s %s --batch-size %ld", line, cases[i][0], rows);
+        cr_expect(strstr(advised.out, "balanced by cost") && !*advised.err, "%s", advised.err);
+    }
+    cr_expect_str_empty(stagecoach(PLAN "--dp 2").err);
+}
+
 #define RECORDS "train --model config.json --data short.jsonl --batch-size 16 --steps 3 "
 
 Test(padding_free, a_given_size_changes_only_the_rounding_even_with_dropout) {
@@ -65,10 +96,24 @@ Test(padding_free, a_given_size_changes_only_the_rounding_even_with_dropout) {
 Test(padding_free, repeating_the_defaults_value_on_resuming_changes_no_bit) {
     json_t *whole = stagecoach_json(RECORDS "--save-every 1 --keep 9 --pp 1 --out whole");
     cr_assert_eq(NUMBER_AT(whole, "layout.micro_batch_size"), 4);
+    cr_expect(json_is_true(value_at(whole, "layout.balanced_micro_batches")));
     copy_as_killed("whole", "run", 1);
     stagecoach_json("train --resume --out run --micro-batch-size 4 --pp 2");
     cr_expect(same_weights("run", "whole"));
 
     stagecoach_json(RECORDS "--micro-batch-size 4 --out ordered");
     cr_expect_not(same_weights("ordered", "whole"), "the test cannot tell the two apart");
+}
+
+Test(padding_free, a_run_goes_on_with_records_of_other_lengths_by_leave) {
+    stagecoach_json("train --model roomy.json --data medium.jsonl --steps 1 --out run");
+    must_fail(stagecoach("train --resume --out run --steps 2 --data short.jsonl"), 2,
+              "--allow-change data");
+    stagecoach_json("train --resume --out run --steps 2 --data short.jsonl --allow-change data");
+}
+
+Test(padding_free, a_plan_without_its_data_says_that_it_is_no_upper_bound) {
+    outcome ended = stagecoach("plan --model roomy.json --data elsewhere.jsonl --seq-len 64");
+    cr_expect(ended.status == 0 && strstr(ended.err, "records may need more memory"), "%s",
+              ended.err);
 }
