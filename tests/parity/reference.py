@@ -18,6 +18,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMaskedLM,
 from recipes import BATCH_ROWS, Recipe
 
 NOT_SCORED = -100
+PASSED_THROUGH = ("bert.pooler.", "cls.seq_relationship.")  # an export keeps them, for other heads
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ def load(
     masked = is_masked(AutoConfig.from_pretrained(folder).model_type)
     kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
     model, report = kind.from_pretrained(folder, dtype=dtype, output_loading_info=True)
-    if surplus_allowed:
-        del report["unexpected_keys"]
+    surplus = [key for key in report["unexpected_keys"] if not key.startswith(PASSED_THROUGH)]
+    report["unexpected_keys"] = [] if surplus_allowed else surplus
     if complaints := {kind: keys for kind, keys in report.items() if keys}:
         raise SystemExit(f"transformers does not load {folder} cleanly: {complaints}")
     return cast(PreTrainedModel, model.eval())
