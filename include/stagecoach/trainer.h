@@ -108,6 +108,17 @@ typedef struct stc_trainer_options {
     // lengths, which depend on T alone. Padding must add nothing to a loss.
     const char *row_lengths;
 
+    // With `row_lengths`, lays the rows of each micro-batch end to end as one row, in training and
+    // evaluation. Every other tensor that is split must be (rows, T, ...). Layers find each token's
+    // position in STC_POSITIONS, and must give stc_batch_documents to attention. A short tail of
+    // padding has STC_IGNORE in tensors of targets, and 0 in all others. Dropout draws what it
+    // would for the padded rows.
+    bool padding_free;
+
+    // With `padding_free`, shares a batch's rows among its micro-batches so that they cost about
+    // the same, and `micro_batch_rows` is only their average. The order of their sums changes.
+    bool balance_micro_batches;
+
     // Ranks that are threads share one GPU. The ranks of a world take those of their machine in
     // turn, or each the only one that it sees.
     stc_device_kind device;
@@ -151,17 +162,6 @@ typedef struct stc_trainer_options {
     // Host memory that the plan is to count in each process, beside two of the largest batch:
     // for those of held-out data, say.
     int64_t reserved_bytes;
-
-    // With `row_lengths`, lays the rows of each micro-batch end to end as one row, in training and
-    // evaluation. Every other tensor that is split must be (rows, T, ...). Layers find each token's
-    // position in STC_POSITIONS, and must give stc_batch_documents to attention. A short tail of
-    // padding has STC_IGNORE in tensors of targets, and 0 in all others. Dropout draws what it
-    // would for the padded rows.
-    bool padding_free;
-
-    // With `padding_free`, shares a batch's rows among its micro-batches so that they cost about
-    // the same, and `micro_batch_rows` is only their average. The order of their sums changes.
-    bool balance_micro_batches;
 
     // They size padding-free micro-batches, and give the step's estimate. Without them every length
     // counts as equally likely. Rows that belie them only cost time, but a row with more than

@@ -41,7 +41,7 @@ static cell plan_cell(const stc_cpu_bf16_matmul *matmul, stc_range rows, stc_ran
     cell own = {.matmul = matmul, .rows = rows, .columns = columns, .span_columns = width};
     const int64_t most_depth = (int64_t)2 * STC_BF16_MOST_DEPTH;
     own.block_depth =
-        matmul->k <= most_depth ? matmul->k : even_part(matmul->k, most_depth, 2 * PANEL);
+        matmul->k <= most_depth ? matmul->k : even_part(matmul->k, most_depth, 2 * (int64_t)PANEL);
     int64_t pairs = stc_max(stc_divide_up(own.block_depth, 2), 1);
     own.block_rows = even_part(rows.end - rows.begin, STC_BF16_A_PAIRS / pairs, PANEL);
     if (sizes.sums) {

@@ -8,15 +8,9 @@
 #define STC_DEVICE_CPU_KERNELS_BF16_PACK_H
 
 #include "device/cpu/kernels/bf16/blocks.h"
+#include "device/cpu/kernels/unrolling.h"
 
 #include <immintrin.h>
-
-#define INLINE static inline __attribute__((always_inline))
-#if defined(__clang__)
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
 
 enum { PANEL = STC_BF16_PANEL };
 
@@ -81,7 +75,7 @@ INLINE void pack_square(const uint16_t *from, int64_t stride, int64_t lines, int
                          : padding;
     transpose_lanes(x);
     UNROLLED
-    for (int p = 0; p < PANEL; p++)
+    for (int64_t p = 0; p < PANEL; p++)
         if (2 * p < steps)
             to[p] = _mm512_rol_epi32(x[p], 16);
 }

@@ -240,7 +240,7 @@ static void prefetch_start(const cell *own, const block *part) {
     prefetch_c(own, part, part->row, &ahead);
     if (own->transposed_a)
         lookahead_add(&ahead, submatrix(own->matmul->a, part->row, 0).data, part->depth,
-                      stc_min(STRIPS_PREFETCHED_TOGETHER * TILE_ROWS, part->rows),
+                      stc_min((int64_t)STRIPS_PREFETCHED_TOGETHER * TILE_ROWS, part->rows),
                       own->matmul->a.column_stride);
     for (int64_t turn = stc_min(ahead.turns, MOST_TURNS_AT_START); turn > 0; turn--)
         lookahead_step(&ahead);

@@ -11,7 +11,8 @@
 
 #ifndef MOST_DEPTH
 #define MOST_DEPTH 384
-#define BLOCK_FLOATS (MOST_DEPTH * 96) // two such blocks leave room in a cache of 512 KiB
+// Two such blocks leave room in a cache of 512 KiB.
+#define BLOCK_FLOATS ((int64_t)MOST_DEPTH * 96)
 #endif
 
 // The size of the fewest equal parts of `total` that are at most `most`, a multiple of `multiple`.

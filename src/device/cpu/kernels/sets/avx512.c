@@ -25,7 +25,7 @@
 // These cores have a second cache of 1 MiB or more. Their tile is over so quickly that loading and
 // storing its sums shows, unless it is deep.
 #define MOST_DEPTH 576
-#define BLOCK_FLOATS (MOST_DEPTH * 128)
+#define BLOCK_FLOATS ((int64_t)MOST_DEPTH * 128)
 
 typedef float vector __attribute__((vector_size(64)));
 typedef uint16_t halves __attribute__((vector_size(32)));

@@ -21,7 +21,7 @@ INLINE head_layout head_layout_of(int64_t head_size) {
 // Enough for the backward pass, which needs the most.
 static int64_t attention_workspace(int64_t head_size) {
     int64_t heads = 3 * BLOCK_QUERIES + 5 * CHUNK_SOURCES;
-    int64_t others = 3 * TILE_QUERIES * CHUNK_SOURCES;
+    int64_t others = 3 * (int64_t)TILE_QUERIES * CHUNK_SOURCES;
     return stc_size_add(
         stc_size_multiply(head_layout_of(head_size).stride, heads * (int64_t)sizeof(float)),
         others * (int64_t)sizeof(float));
