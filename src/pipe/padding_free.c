@@ -8,8 +8,6 @@
 
 // ---- Sizes ----
 
-enum { CLOSE_SIZES = 11, SMALL_SIZES = 3 };
-
 // About one batch in a hundred has more tokens than its mean and so many deviations.
 static const double rare_deviations = 2.5;
 
@@ -42,7 +40,7 @@ static void add_size(stc_length_buckets *sizes, int64_t size) {
 static void list_long_sizes(int64_t largest, int64_t first, int64_t multiple,
                             stc_length_buckets *sizes) {
     static const double above[] = {64, 16, 8, 4, 3, 2, 1.5, 1.25};
-    _Static_assert(1 + STC_COUNT(above) + CLOSE_SIZES + SMALL_SIZES <= STC_MAX_LENGTH_BUCKETS, "");
+    _Static_assert(2 * (2 + STC_COUNT(above)) <= STC_MAX_LENGTH_BUCKETS, "most are for usual rows");
     *sizes = (stc_length_buckets){1, {largest}, sizes->row_lengths};
     for (int i = 0; i < STC_COUNT(above); i++)
         if (above[i] * (double)first < 0.9 * (double)largest)
@@ -50,34 +48,26 @@ static void list_long_sizes(int64_t largest, int64_t first, int64_t multiple,
     add_size(sizes, first);
 }
 
-// Balanced micro-batches vary together, as the whole batch does. So their sizes lie close together
-// from `high` to `low`, and then halve. Gives the most tokens that several rows may have together.
+// Balanced micro-batches vary together, as the whole batch does, and among themselves by part of a
+// row, since rows are not divided. Gives the most tokens that several rows may have together.
 static int64_t list_balanced_sizes(stc_row_statistics known, int64_t batch_rows, int64_t rows,
                                    stc_length_buckets *sizes) {
     int64_t length = sizes->lengths[0];
     double each = (double)batch_rows / (double)stc_divide_up(batch_rows, rows);
-    double deviation = each * known.length_deviation / sqrt((double)batch_rows);
-    double low = floor(each) * known.usual_length - 2 * deviation;
-    double high = ceil(each) * known.usual_length + rare_deviations * deviation;
-    high += known.length_deviation * 0.75; // the fullest has more, since rows are not divided
+    double together = each * known.length_deviation / sqrt((double)batch_rows);
+    double apart =
+        0.4 * known.length_deviation + (ceil(each) - floor(each)) * known.usual_length / 2;
+    double fullest = ceil(each) * known.usual_length + rare_deviations * together +
+                     0.75 * known.length_deviation;
     int64_t largest =
-        stc_min(stc_max(round_size(high, 8), length), stc_size_multiply(rows, length));
+        stc_min(stc_max(round_size(fullest, 8), length), stc_size_multiply(rows, length));
 
-    high = fmin(high, (double)largest);
-    low = fmax(fmin(low, high), 1);
-    double spacing = fmax((high - low) / (CLOSE_SIZES - 1), high / 64);
-    int64_t multiple = spacing >= 48 ? 64 : 8;
-    int64_t step = round_size(spacing, multiple), first = round_size(high, multiple);
+    int64_t multiple = fullest >= 2048 ? 64 : 8;
+    int64_t first = stc_min(round_size(fullest, multiple), largest);
     list_long_sizes(largest, first, multiple, sizes);
-    if (low < high / 4) { // equal steps would be too coarse at the low end
-        stc_spread_sizes((stc_token_counts){each * known.usual_length, deviation, 0}, sizes);
-    } else {
-        for (int64_t i = 1; i < CLOSE_SIZES && (double)(first - (i - 1) * step) > low; i++)
-            add_size(sizes, first - i * step);
-        for (int i = 0; i < SMALL_SIZES; i++)
-            add_size(sizes, round_size((double)sizes->lengths[sizes->count - 1] / 2, 8));
-    }
-    return stc_min(first, largest);
+    stc_spread_sizes((stc_token_counts){each * known.usual_length, hypot(together, apart), 0},
+                     sizes);
+    return first;
 }
 
 // The next rows may have any tokens up to all of their padded length, which it gives.

@@ -115,10 +115,14 @@ Test(row_assignment, balanced_micro_batches_are_nearly_equal_and_nearly_full) {
                                      {2048, 4, 800, 200, 0.5, true}};
     for (int i = 0; i < STC_COUNT(usual); i++) {
         outcome mean = assign_batches(usual[i], (int)(8192 / usual[i].batch_rows));
-        cr_expect_lt(mean.padding, 0.035, "workload %d", i);
+        cr_expect_lt(mean.padding, 0.015, "workload %d", i);
         cr_expect_lt(mean.imbalance, 1.12, "workload %d", i);
         cr_expect_lt(mean.overflows, 0.03, "workload %d", i);
     }
+}
+
+Test(row_assignment, pairs_of_short_rows_are_nearly_full_too) {
+    cr_expect_lt(assign_batches((workload){16, 2, 311, 90, 0.6, true}, 512).padding, 0.015);
 }
 
 Test(row_assignment, equal_rows_that_do_not_divide_evenly_still_fit) {
