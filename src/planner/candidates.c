@@ -87,14 +87,16 @@ static stc_strategy first_strategy(const stc_trainer_options *asked, int replica
 }
 
 // Adds the ways to trade time for memory. Prediction mostly has too few rows to gain from
-// prepacking.
+// prepacking. A profile does not time it, so the choice that was made from shapes stands.
 static void add_variations(stc_search_state *s, stc_candidate c) {
     const stc_trainer_options *asked = s->asked;
     stc_strategy first = first_strategy(asked, c.layout.degrees.replicas);
     bool tries_full = !asked->sharding.strategy && first != STC_SHARD_FULL &&
                       (c.layout.degrees.replicas > 1 || asked->precision.parameters != STC_F32);
+    const stc_profile *profile = s->planner->input.profile;
     bool tries_prepack =
-        asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
+        profile ? profile->layout.prepack
+                : asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
     const double handicap = c.handicap;
     c.may_keep = !asked->recompute;
     for (const stc_recompute_way *w = s->ways; w < s->ways + s->way_count; w++) {
@@ -107,7 +109,7 @@ static void add_variations(stc_search_state *s, stc_candidate c) {
             for (int prepack = tries_prepack; prepack >= 0; prepack--) {
                 c.layout.sharding.strategy = lean ? STC_SHARD_FULL : first;
                 c.layout.prepack = prepack;
-                c.handicap = handicap + prepack * handicap_of_prepacking;
+                c.handicap = handicap + (prepack && !profile) * handicap_of_prepacking;
                 c.number = s->candidates.count;
                 STC_PUSH(&s->planner->heap, &s->candidates, c);
             }

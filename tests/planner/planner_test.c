@@ -44,10 +44,14 @@ static request *request_for(stc_model *model, stc_batch example, stc_trainer_opt
     return r;
 }
 
-static request *transformer_request(stc_trainer_options options, int cores) {
+static stc_model *transformer_model(void) {
     stc_model **model = lasting(sizeof *model);
     EXPECT_OK(net_model(transformer(STC_F32, 3), model));
-    return request_for(*model, token_batch(ROWS, 32, 1), options, cores);
+    return *model;
+}
+
+static request *transformer_request(stc_trainer_options options, int cores) {
+    return request_for(transformer_model(), token_batch(ROWS, 32, 1), options, cores);
 }
 
 // It also checks that the planner has left its input as it was.
@@ -88,6 +92,22 @@ Test(planner, the_same_input_gives_the_same_plan_with_nothing_left_open) {
         cr_assert_arr_eq(a->layers_per_stage, b->layers_per_stage, (size_t)a->stages * sizeof(int));
         cr_assert(first->step_seconds == second->step_seconds &&
                   most_bytes(first) == most_bytes(second));
+    }
+}
+
+// Or the memory would follow the timings. The layers' times make packing all or nothing of a step.
+Test(planner, a_profile_leaves_the_choice_of_prepacking_as_it_was) {
+    for (int prepack = 0; prepack < 2; prepack++) {
+        request *r =
+            request_for(transformer_model(), token_batch(64, 32, 1), (stc_trainer_options){0}, 1);
+        int count = stc_model_layer_count(r->input.split.compiled.model) * STC_PHASE_COUNT;
+        double *seconds = lasting(count * (int64_t)sizeof *seconds);
+        for (int i = 0; i < count; i++)
+            seconds[i] = prepack ? 1e-2 : 1e-9;
+        stc_profile profile = {plan_of(r)->layout, seconds, 1e9};
+        profile.layout.prepack = prepack;
+        r->input.profile = &profile;
+        cr_expect_eq(plan_of(r)->layout.prepack, prepack);
     }
 }
 
