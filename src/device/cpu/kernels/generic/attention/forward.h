@@ -122,7 +122,7 @@ INLINE vector logarithm(vector x) {
 static void finish_queries(forward_pass *pass) {
     const block_queries *queries = &pass->queries;
     const stc_cpu_attention *attention = queries->attention;
-    float factors[BLOCK_QUERIES], logarithms[BLOCK_QUERIES];
+    float factors[BLOCK_QUERIES] = {0}, logarithms[BLOCK_QUERIES];
     for (int64_t i = 0; i < queries->count; i += LANES) {
         vector total = reduce_vectors(pass->totals + i * LANES, false);
         mask is_blind = total == 0.0F;
