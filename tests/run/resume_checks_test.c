@@ -62,6 +62,21 @@ static void two_linears(stc_graph *g, const void *data, stc_tuple *tuple) {
     *tuple = (stc_tuple){1, {y}};
 }
 
+static stc_status resume_and_destroy(stc_model *model, stc_batch example,
+                                     const stc_trainer_options *options,
+                                     const stc_loop_options *loop) {
+    stc_run *run = NULL;
+    stc_trainer *trainer = NULL;
+    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
+    stc_status status = stc_run_create_trainer(run, model, example, options, &trainer);
+    if (!status)
+        status = stc_run_train(run, trainer, loop);
+    stc_trainer_destroy(trainer);
+    stc_run_close(run);
+    stc_model_destroy(model);
+    return status;
+}
+
 // Of the two parameters, number `grouped` is in the optimizer's one group.
 static stc_status train_with_a_group(int grouped) {
     stc_model *model = NULL;
@@ -78,16 +93,7 @@ static stc_status train_with_a_group(int grouped) {
                                    .groups = &(stc_optimizer_group){.rate_factor = 0.5},
                                    .group_count = 1};
     stc_loop_options loop = {.steps = 2, .data = {.get = toy_run_batch, .context = &toy}};
-    stc_run *run = NULL;
-    stc_trainer *trainer = NULL;
-    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
-    stc_status status = stc_run_create_trainer(run, model, toy_batch(TOY_ROWS), &options, &trainer);
-    if (!status)
-        status = stc_run_train(run, trainer, &loop);
-    stc_trainer_destroy(trainer);
-    stc_run_close(run);
-    stc_model_destroy(model);
-    return status;
+    return resume_and_destroy(model, toy_batch(TOY_ROWS), &options, &loop);
 }
 
 Test(resume_checks, a_group_that_has_other_parameters_is_refused) {
@@ -130,16 +136,7 @@ static stc_status train_with_mean_length(double mean_length) {
                                    .padding_free = true,
                                    .row_statistics.mean_length = mean_length};
     stc_loop_options loop = {.steps = 2, .data = {.get = get_ragged_batch, .context = tensors}};
-    stc_run *run = NULL;
-    stc_trainer *trainer = NULL;
-    must_succeed(stc_run_open(&(stc_run_options){.folder = "run", .resume = true}, &run));
-    stc_status status = stc_run_create_trainer(run, model, example, &options, &trainer);
-    if (!status)
-        status = stc_run_train(run, trainer, &loop);
-    stc_trainer_destroy(trainer);
-    stc_run_close(run);
-    stc_model_destroy(model);
-    return status;
+    return resume_and_destroy(model, example, &options, &loop);
 }
 
 Test(resume_checks, other_statistics_of_padding_free_rows_are_refused) {
