@@ -4,6 +4,7 @@
 #ifndef STAGECOACH_MODEL_H
 #define STAGECOACH_MODEL_H
 
+#include <stagecoach/mesh.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/storage.h>
 
@@ -46,6 +47,8 @@ typedef struct stc_parameter_options {
     stc_storage_format storage; // of a frozen f32 parameter that is no buffer
 
     bool optional; // a file of weights may lack it, and it then starts fresh beside the others
+
+    stc_parameter_placement placement;
 } stc_parameter_options;
 
 typedef struct stc_parameter_info {
@@ -120,6 +123,10 @@ stc_value stc_use(stc_graph *graph, stc_parameter parameter);
 // bias of a head, whose extra logits stc_padded_cross_entropy leaves out. One layer may not use a
 // parameter both ways, and a buffer is never padded.
 stc_value stc_use_padded(stc_graph *graph, stc_parameter parameter);
+
+// This tp rank's part of a parameter that has a placement, with any padding, for a layer that calls
+// its own collectives. Any other parameter is whole.
+stc_value stc_use_local(stc_graph *graph, stc_parameter parameter);
 
 // A named scalar as it is when the pass begins, in a real dtype. It takes no gradient.
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype);

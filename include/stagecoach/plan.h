@@ -37,11 +37,12 @@ STC_MUST_USE stc_status stc_trainer_fits(stc_model *model, stc_batch example,
 // What the messages below call things, for a program whose users know them as flags. Set them all.
 typedef struct stc_layout_wording {
     const char *ranks, *replicas, *layers_per_stage, *shard_size, *micro_batch_rows;
-    const char *batch_rows;    // goes before a count of them
-    const char *open_cut;      // what leaves the cut to the planner
-    const char *hybrid;        // what asks for STC_SHARD_HYBRID
-    const char *starter;       // of the ranks, as "the launcher"
-    const char *layers_remark; // follows the count of the model's layers
+    const char *batch_rows;                         // goes before a count of them
+    const char *open_cut;                           // what leaves the cut to the planner
+    const char *hybrid;                             // what asks for STC_SHARD_HYBRID
+    const char *starter;                            // of the ranks, as "the launcher"
+    const char *layers_remark;                      // follows the count of the model's layers
+    const char *tensor_parallel, *context_parallel; // NULL names the fields
 } stc_layout_wording;
 
 // The planner's checks of the ranks, the replicas, the cut and the shard size, for a program that

@@ -23,6 +23,7 @@
 #include <stagecoach/launcher.h>
 #include <stagecoach/lora.h>
 #include <stagecoach/machine.h>
+#include <stagecoach/mesh.h>
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/optimizer.h>

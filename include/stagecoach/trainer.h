@@ -5,7 +5,7 @@
 // checks, it can go on. If a rank fails, every rank stops, and that call and all later ones return
 // the first cause.
 //
-// The ranks are a mesh: rank = pipeline rank * replicas + replica. Given a `world`, the trainer is
+// The ranks are a mesh, which <stagecoach/mesh.h> describes. Given a `world`, the trainer is
 // one of them and starts no others. Every rank then makes the same calls in the same order, with
 // the same model, options and whole batches, and gets the same results.
 #ifndef STAGECOACH_TRAINER_H
@@ -171,6 +171,11 @@ typedef struct stc_trainer_options {
     // Evaluation allows a row so many documents, if that is more than `most_documents`. So held-out
     // rows have no say in how training is compiled.
     int64_t most_evaluated_documents;
+
+    // The sizes of the mesh's tp and cp axes; 1, or in a world the planner's choice. They change
+    // the rounding, unless the sharding is exact. Sharding spans the replicas and their cp ranks.
+    int tensor_parallel;
+    int context_parallel;
 } stc_trainer_options;
 
 typedef struct stc_rank_memory {
@@ -240,6 +245,9 @@ typedef struct stc_layout {
 
     // Micro-batches take rows by their cost, and `micro_batch_rows` is only their average.
     bool balanced_micro_batches;
+
+    int tensor_parallel;
+    int context_parallel;
 } stc_layout;
 
 typedef struct stc_loss_term {

@@ -127,6 +127,7 @@ typedef struct stc_frame {
     bool checkpointing;
     stc_rerun recomputing;
     stc_half half;
+    const struct stc_rank_context *rank; // NULL outside a trainer
 
     // For an accelerator.
     stc_replays *replays;

@@ -52,6 +52,7 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
     launch.call.checkpointing |= frame->checkpointing;
     launch.call.recomputing |= frame->recomputing != STC_FIRST_RUN;
     launch.call.device = device->backend->accelerator ? device : NULL;
+    launch.call.rank = frame->rank;
     launch.extra = address(executable, frame, step->extra);
     if (step->fusion == STC_FUSE_ACCUMULATE &&
         is_uninitialized(

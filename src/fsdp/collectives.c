@@ -21,22 +21,23 @@ static stc_value input(stc_auxiliary_builder *b, const stc_unit *unit, stc_dtype
 }
 
 static stc_value all_gather(stc_graph *graph, stc_group *group, stc_value x, const char *what,
-                            const stc_unit *unit) {
+                            const stc_unit *unit, int tree) {
     char text[sizeof(stc_type_text)];
     snprintf(text, sizeof text, "the %s of unit '%.100s'", what, unit->name);
     stc_request request = {.rule = &stc_all_gather_rule,
                            .group = group,
+                           .tree = tree,
                            .subject = stc_heap_string(&graph->heap, text)};
     return stc_request_record_one(graph, request, x, 0);
 }
 
 // Adds to `total` what `gradient` contributes to a value that every rank of the group gathers.
 static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value total,
-                               stc_value gradient, const stc_unit *unit) {
+                               stc_value gradient, const stc_unit *unit, int tree) {
     stc_type type = stc_value_type(graph, total);
     type.dtype = unit->reduced;
     stc_value part = stc_input(graph, STC_INPUT_PARAMETER, type);
-    stc_value whole = all_gather(graph, group, part, "gradients", unit);
+    stc_value whole = all_gather(graph, group, part, "gradients", unit, tree);
     // Only the backward is wanted. Out of their queues, the forward's nodes are dead.
     for (int n = 0; n < graph->nodes.count; n++)
         graph->nodes.items[n].queue = STC_QUEUE_NONE;
@@ -45,13 +46,13 @@ static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value tot
 }
 
 static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
-                              stc_auxiliary_kind kind, const stc_mesh *mesh) {
+                              stc_auxiliary_kind kind, const stc_mesh *mesh, int tree) {
     const stc_shard_layout *layout = &unit->shard_layout;
     if (kind == STC_AUX_ALL_GATHER) {
         stc_value weights =
             stc_cast(b->graph, input(b, unit, unit->stored, layout->shards), unit->used);
         if (layout->shards > 1)
-            weights = all_gather(b->graph, mesh->shards, weights, "weights", unit);
+            weights = all_gather(b->graph, mesh->shards, weights, "weights", unit, 0);
         stc_auxiliary_result(b, weights);
     } else if (kind == STC_AUX_REDUCE_SCATTER) {
         stc_value whole = input(b, unit, unit->summed, 1);
@@ -59,14 +60,14 @@ static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
         // Reducing over all replicas at once, the pieces go in rank order: see stc_piece_of.
         stc_value by_rank =
             stc_swap_blocks(b->graph, whole, layout->shards, layout->reducers / layout->shards);
-        accumulate_reduced(b->graph, mesh->reducers, part, by_rank, unit);
+        accumulate_reduced(b->graph, mesh->reducers, part, by_rank, unit, tree);
     } else if (kind == STC_AUX_REDUCE_ACROSS) {
         stc_value part = input(b, unit, unit->summed, layout->shards);
         stc_value piece = input(b, unit, unit->summed, layout->replicas);
-        accumulate_reduced(b->graph, mesh->across, piece, part, unit);
+        accumulate_reduced(b->graph, mesh->across, piece, part, unit, 0);
     } else {
         stc_value piece = input(b, unit, unit->summed, layout->replicas);
-        stc_auxiliary_result(b, all_gather(b->graph, mesh->across, piece, "gradients", unit));
+        stc_auxiliary_result(b, all_gather(b->graph, mesh->across, piece, "gradients", unit, 0));
     }
 }
 
@@ -83,12 +84,16 @@ static bool is_needed(const stc_parameter_storage *storage, int unit, stc_auxili
 stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *builder,
                                         const stc_parameter_storage *storage, const stc_mesh *mesh,
                                         int rank) {
+    // A replica's cp ranks each have a subtree of its sum over the chunks of tokens.
+    stc_partitioning partitioning = storage->options.compiled.partitioning;
+    int tree = partitioning.slices > 1 && partitioning.cp > 1 ? partitioning.cp : 0;
+
     for (stc_auxiliary_kind kind = STC_AUX_ALL_GATHER; kind <= STC_AUX_GATHER_GRADIENT; kind++) {
         for (int unit = 0; unit < storage->units.count; unit++) {
             if (!is_needed(storage, unit, kind, rank))
                 continue;
             STC_TRY(stc_auxiliary_begin(builder, kind, unit));
-            record_collective(builder, &storage->units.items[unit], kind, mesh);
+            record_collective(builder, &storage->units.items[unit], kind, mesh, tree);
             STC_TRY(stc_auxiliary_compile(builder));
         }
     }

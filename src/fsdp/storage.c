@@ -71,7 +71,7 @@ static void add_prepacked(stc_parameter_storage *s, const stc_parameter_usage *p
     const stc_weight_replica *weights = stc_find_weight_replica(s, index.unit, rank);
     if (!weights || !weights->whole.bytes || weights->prepacked[index.slot] >= 0)
         return;
-    stc_type type = parameter->info->type;
+    stc_type type = stc_local_type(parameter->info, s->options.compiled.partitioning);
     type.dtype = s->units.items[index.unit].used;
     int64_t bytes = s->options.compiled.backend->prepack_bytes(type);
     weights->prepacked[index.slot] = reserve(s, rank, STC_SPACE_PREPACKED, bytes).offset;
@@ -101,7 +101,7 @@ static stc_status lay_out_units(stc_parameter_storage *s, const stc_model_usage 
                                 stc_heap *heap) {
     const stc_storage_options *options = &s->options;
     STC_TRY(stc_wrap_parameters(usage->parameters, usage->parameter_count, &options->sharding,
-                                &options->compiled, options->replicas, heap, &s->units));
+                                &options->compiled, s->shard_layout.replicas, heap, &s->units));
     s->states = STC_NEW(heap, stc_unit_state, s->units.count);
     s->slot_of = STC_NEW(heap, stc_slot_index, usage->parameter_count + 1);
     s->needs = STC_NEW(heap, stc_needs, options->ranks);
@@ -141,7 +141,8 @@ stc_status stc_lay_out_storage(const stc_storage_options *options,
                                stc_heap *heap, stc_parameter_storage *out_storage) {
     *out_storage = (stc_parameter_storage){
         .options = *options,
-        .shard_layout = stc_shard_layout_of(&options->sharding, options->replicas)};
+        .shard_layout = stc_shard_layout_of(&options->sharding,
+                                            options->replicas * options->compiled.partitioning.cp)};
     stc_heap scratch = {0};
     stc_model_usage usage;
     stc_status status = stc_find_usage(&options->compiled, signatures, signature_count,
@@ -150,6 +151,7 @@ stc_status stc_lay_out_storage(const stc_storage_options *options,
         status = lay_out_units(out_storage, &usage, heap);
     stc_heap_clear(&scratch);
     for (int variant = 0; !status && variant < signature_count; variant++) {
+        out_storage->dp_in_layers |= signatures[variant]->depends_on_dp;
         for (int i = 0; i < signatures[variant]->moments.count; i++) {
             add_host_mirrors(out_storage, signatures[variant]->moments.items[i].running.mean);
             add_host_mirrors(out_storage, signatures[variant]->moments.items[i].running.variance);

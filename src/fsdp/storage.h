@@ -1,8 +1,10 @@
 // Where each unit's weights, gradients and optimizer state lie, for a whole run. The ranks here are
-// those of the pipeline, and every replica is laid out alike.
+// those of the pipeline, and the ranks along the other axes are laid out alike. Elements are
+// counted within a tp rank's part of a parameter.
 #ifndef STC_FSDP_STORAGE_H
 #define STC_FSDP_STORAGE_H
 
+#include "collectives/mesh.h"
 #include "fsdp/flat_parameter.h"
 #include "model/compiled_model.h"
 #include "program/program.h"
@@ -68,6 +70,7 @@ typedef struct stc_parameter_storage {
     stc_unit_state *states;  // by unit
     stc_slot_index *slot_of; // by parameter id
     stc_needs *needs;        // by rank: all that outlives a program
+    bool dp_in_layers;       // as in stc_mesh_shape
 } stc_parameter_storage;
 
 // The signatures, one for each variant, say which layers use which parameters. The result lives in
@@ -80,6 +83,17 @@ STC_MUST_USE stc_status stc_lay_out_storage(const stc_storage_options *options,
 // Fails if a signature uses, trains or tracks a parameter where the storage has no memory for that.
 STC_MUST_USE stc_status stc_check_storage(const stc_parameter_storage *storage,
                                           const stc_model_signature *signature);
+
+static inline stc_mesh_sizes stc_storage_mesh(const stc_parameter_storage *storage) {
+    stc_partitioning partitioning = storage->options.compiled.partitioning;
+    return (stc_mesh_sizes){storage->options.ranks, storage->options.replicas, partitioning.cp,
+                            partitioning.tp};
+}
+
+static inline stc_mesh_shape stc_mesh_shape_of(const stc_parameter_storage *storage) {
+    return (stc_mesh_shape){stc_storage_mesh(storage), storage->shard_layout.shards,
+                            storage->shard_layout.reducers, storage->dp_in_layers};
+}
 
 static inline int stc_rank_of_layer(const stc_parameter_storage *storage, int layer) {
     return storage->options.rank_of_stage[storage->options.stage_of_layer[layer]];

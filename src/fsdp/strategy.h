@@ -1,4 +1,5 @@
-// Every sharding strategy is one scheme with different sizes. With D replicas and S shards:
+// Every sharding strategy is one scheme with different sizes. With D replicas, each of whose cp
+// ranks counts as one, and S shards:
 //
 //     weights     1/S ──all-gather──▶ whole
 //     gradients   whole ──reduce-scatter──▶ 1/D ──all-gather──▶ 1/S ──▶ optimizer
@@ -10,8 +11,7 @@
 #define STC_FSDP_STRATEGY_H
 
 #include <stagecoach/sharding.h>
-
-#include "collectives/mesh.h"
+#include <stagecoach/status.h>
 
 typedef struct stc_shard_layout {
     int replicas;
@@ -26,10 +26,6 @@ typedef struct stc_shard_layout {
 STC_MUST_USE stc_status stc_sharding_resolve(stc_sharding *sharding);
 
 stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas);
-
-static inline stc_mesh_shape stc_mesh_shape_of(const stc_shard_layout *layout) {
-    return (stc_mesh_shape){layout->replicas, layout->shards, layout->reducers};
-}
 
 // `converted` says that the weights are used in another dtype than they are stored in.
 static inline bool stc_gathers(const stc_shard_layout *layout, bool converted) {

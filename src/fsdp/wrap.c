@@ -12,16 +12,16 @@ static bool is_local(const stc_parameter_usage *usage) {
     return usage->info->options.ignored || usage->info->options.buffer;
 }
 
-static int64_t stored_bytes(const stc_parameter_info *info) {
-    return info->options.storage
-               ? stc_storage_bytes(info->options.storage, stc_type_elements(info->type))
-               : stc_type_bytes(info->type);
+static int64_t stored_bytes(const stc_parameter_info *info, stc_partitioning partitioning) {
+    stc_type type = stc_local_type(info, partitioning);
+    return info->options.storage ? stc_storage_bytes(info->options.storage, stc_type_elements(type))
+                                 : stc_type_bytes(type);
 }
 
 // Numbers runs of whole layers, each of which ends once it has reached its size. Buckets fill in
 // reverse, as backward meets them, and count only what is reduced.
 static void number_runs(const stc_parameter_usage *usages, int count, const stc_sharding *sharding,
-                        int *out_runs) {
+                        stc_partitioning partitioning, int *out_runs) {
     bool buckets = sharding->strategy == STC_SHARD_NONE;
     int64_t cap = buckets                           ? sharding->bucket_bytes
                   : sharding->wrap == STC_WRAP_SIZE ? sharding->unit_bytes
@@ -38,7 +38,7 @@ static void number_runs(const stc_parameter_usage *usages, int count, const stc_
             run++;
         }
         if (!usage->tied && !is_local(usage) && (usage->trained || !buckets))
-            bytes = stc_size_add(bytes, stored_bytes(usage->info));
+            bytes = stc_size_add(bytes, stored_bytes(usage->info, partitioning));
         out_runs[at] = run;
         last = usage;
     }
@@ -104,7 +104,7 @@ stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
     wrapper w = {usages, sharding, compiled, STC_NEW(heap, int, count), STC_NEW(heap, int, count)};
     if (!w.runs || !w.first_members)
         return stc_out_of_memory();
-    number_runs(usages, count, sharding, w.runs);
+    number_runs(usages, count, sharding, compiled->partitioning, w.runs);
     *out_units = (stc_units){0};
     for (int t = 0; t < count; t++) {
         int index = out_units->count - 1;
@@ -116,7 +116,8 @@ stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
                 return stc_out_of_memory();
         }
         stc_unit *unit = &out_units->items[index];
-        int64_t elements = stc_type_elements(usages[t].info->type);
+        int64_t elements =
+            stc_type_elements(stc_local_type(usages[t].info, compiled->partitioning));
         stc_slot slot = {usages[t].id, unit->elements, elements, usages[t].trained,
                          stc_round_up(stc_max(elements, usages[t].padded_count), STC_NORM_BLOCK)};
         STC_PUSH(heap, &unit->slots, slot);

@@ -135,6 +135,7 @@ void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_c
     out_call->checkpointing = node->checkpointing;
     out_call->recomputing = node->recomputing;
     out_call->device = NULL;
+    out_call->rank = NULL;
     for (int i = 0; i < node->input_count; i++) {
         stc_value input = node->inputs[i];
         out_call->inputs[i].type = input.id ? stc_info(graph, input)->type : STC_TYPE(STC_F32, 0);

@@ -92,6 +92,34 @@ static stc_value token_keys(stc_graph *graph, stc_value x, int heads) {
     return STC_APPLY(graph, &stc_op_token_keys, &attributes, graph->seed, origins);
 }
 
+// ---- A key for each piece of a row ----
+
+static stc_status infer_spread_keys(stc_call *call) {
+    int64_t count = ((const stc_spread_key_attributes *)call->attributes)->count;
+    call->outputs[0].type = STC_TYPE(STC_I64, stc_type_elements(call->inputs[0].type), count);
+    return STC_OK;
+}
+
+static stc_status spread_keys(const stc_call *call) {
+    const stc_spread_key_attributes *attributes = call->attributes;
+    const uint64_t *rows = call->inputs[0].data;
+    uint64_t *keys = call->outputs[0].data;
+    for (int64_t row = 0; row < call->outputs[0].type.shape[0]; row++)
+        for (int64_t i = 0; i < attributes->count; i++)
+            *keys++ = attributes->columns
+                          ? stc_skip_bits(rows[row], (uint32_t)(i * attributes->columns))
+                          : stc_random_derive(rows[row], (uint64_t)i);
+    return STC_OK;
+}
+
+const stc_op stc_op_spread_keys = {
+    .name = "spread_keys",
+    .attributes_size = sizeof(stc_spread_key_attributes),
+    .compared_size = sizeof(stc_spread_key_attributes),
+    .infer = infer_spread_keys,
+    .kernel = spread_keys,
+};
+
 // ---- For dropout ----
 
 static stc_value keys_for(stc_graph *graph, stc_value x, int heads) {

@@ -22,6 +22,17 @@ typedef struct stc_token_key_attributes {
 // (an stc_seed, origins) → keys (1, tokens) or (1, tokens, heads)
 extern const stc_op stc_op_token_keys;
 
+typedef struct stc_spread_key_attributes {
+    int64_t count;   // of the keys that each becomes
+    int64_t columns; // that each of those serves in a dropout; 0 for an attention's heads
+} stc_spread_key_attributes;
+
+// Gives each piece of a row a key of its own, with which it draws what it would in the whole row.
+// A rank can then take the keys of its own pieces.
+//
+// (keys) → keys (as many as there were, count)
+extern const stc_op stc_op_spread_keys;
+
 // The keys for a dropout of x, or absent if none is to be recorded.
 stc_value stc_dropout_keys(stc_graph *graph, stc_value x);
 

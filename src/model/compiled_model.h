@@ -6,6 +6,7 @@
 #include <stagecoach/sharding.h>
 
 #include "model/flatten.h"
+#include "model/local_parameter.h"
 #include "model/signature.h"
 
 // What an op needs of the indices in a tensor of the batch: 0 to limit - 1.
@@ -46,6 +47,7 @@ typedef struct stc_compiled_model_options {
     const stc_model *model;
     const stc_backend *backend;
     stc_precision precision;
+    stc_partitioning partitioning;
 
     // Layers take a frozen f32 weight in their precision, as they do a trained one. Where it is
     // all-gathered, that halves the traffic and the gathered copy. Elsewhere it would add a copy.

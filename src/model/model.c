@@ -3,6 +3,7 @@
 #include <stagecoach/random.h>
 
 #include "base/memory.h"
+#include "model/local_parameter.h"
 
 #include <math.h>
 #include <string.h>
@@ -97,6 +98,7 @@ static stc_status add_parameter(stc_model *model, stc_parameter_info info) {
     info.options.buffer |= info.options.transient;
     info.options.frozen |= info.options.buffer;
     STC_TRY(check_storage(&info, info.options.storage));
+    STC_TRY(stc_placement_resolve(&info));
     STC_TRY(make_slot(model));
     if (STC_PUSH(&model->heap, &model->hand_units,
                  model->open_unit ? model->open_unit->name : NULL) &&

@@ -275,7 +275,7 @@ void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor
         stc_graph_fail(graph, "loss '%s' was added before with another divisor or dtype", name);
     STC_PUSH(&scope->compiler->heap, &scope->losses,
              (stc_graph_argument){signature->slots.count, sum});
-    STC_PUSH(heap, &signature->slots, (stc_loss_slot){index, scope->layer});
+    STC_PUSH(heap, &signature->slots, (stc_loss_slot){.term = index, .layer = scope->layer});
 }
 
 static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value moment, stc_type type) {

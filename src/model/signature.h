@@ -3,6 +3,7 @@
 #ifndef STC_MODEL_SIGNATURE_H
 #define STC_MODEL_SIGNATURE_H
 
+#include <stagecoach/ext/transport.h>
 #include <stagecoach/model.h>
 
 #include "device/executable.h"
@@ -47,12 +48,21 @@ typedef struct stc_layer_argument {
     stc_argument_use use;
 } stc_layer_argument;
 
+// An exchange that a layer's executable makes along an axis of the mesh.
+typedef struct stc_layer_collective {
+    stc_collective collective;
+    stc_mesh_axis axis;
+    stc_phase phase;
+    int64_t bytes; // that a rank sends to each of the others
+} stc_layer_collective;
+
 typedef struct stc_layer_signature {
     STC_LIST(stc_layer_argument) arguments;
     stc_workspace workspace;
     double cost[STC_PHASE_COUNT];
     bool works[STC_PHASE_COUNT]; // the phase has something to do
     bool reads_prepacked[STC_PHASE_COUNT];
+    STC_LIST(stc_layer_collective) collectives; // in the order in which they run
 } stc_layer_signature;
 
 typedef struct stc_term {
@@ -66,6 +76,7 @@ typedef struct stc_term {
 typedef struct stc_loss_slot {
     int term;
     int layer;
+    unsigned summed_along; // the axes, of cp and tp, whose ranks each have a share of it
 } stc_loss_slot;
 
 // One call of stc_track_moments.
@@ -86,6 +97,7 @@ typedef struct stc_model_signature {
     STC_LIST(stc_loss_slot) slots;
     STC_LIST(stc_moment_slot) moments;
     int named_scalars;
+    bool depends_on_dp; // a layer has asked about that axis, and may have collectives along it
 } stc_model_signature;
 
 // NULL if the argument has another role.

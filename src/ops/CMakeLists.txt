@@ -1,6 +1,6 @@
 target_sources(stagecoach_objects PRIVATE
-    activation.c arithmetic.c dropout.c embedding.c linear.c norm.c pieces.c rope.c rules.c slice.c
-    store_rows.c totals.c
+    activation.c arithmetic.c dropout.c embedding.c linear.c local_part.c norm.c pieces.c rope.c
+    rules.c slice.c sliced_matmul.c store_rows.c totals.c
     attention/attention.c attention/operands.c attention/reference.c
     image/channel_norm.c image/convolution.c image/window.c
     loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c

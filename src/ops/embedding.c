@@ -1,3 +1,4 @@
+#include "graph/rank_context.h"
 #include "ops/faults.h"
 #include "ops/ops.h"
 
@@ -13,6 +14,16 @@ stc_status stc_read_index(const stc_tensor *indices, int64_t position, int64_t l
                                                 : ((const int64_t *)indices->data)[position];
     if (*out_index < 0 || *out_index >= limit)
         return stc_fail_index(position, *out_index, limit);
+    return STC_OK;
+}
+
+stc_status stc_embedding_row(const stc_call *call, bool gradient, int64_t position,
+                             int64_t *out_row) {
+    const stc_embedding_attributes *attributes = call->attributes;
+    int64_t rows = attributes->table.shape[0], whole = attributes->vocabulary, index = 0;
+    STC_TRY(stc_read_index(&call->inputs[1], position, whole ? whole : rows, &index));
+    int64_t row = index - (whole ? stc_coordinate_of(call, STC_AXIS_TP) * rows : 0);
+    *out_row = row < 0 || row >= rows || (gradient && index == attributes->padding) ? -1 : row;
     return STC_OK;
 }
 
@@ -46,10 +57,10 @@ static stc_status look_up(const stc_call *call) {
     int64_t width = table->type.shape[1];
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
-        STC_TRY(stc_read_index(&call->inputs[1], p, table->type.shape[0], &row));
+        STC_TRY(stc_embedding_row(call, false, p, &row));
         for (int64_t c = 0; c < width; c++)
             stc_tensor_set(&call->outputs[0], p * width + c,
-                           stc_tensor_get(table, row * width + c));
+                           row < 0 ? 0 : stc_tensor_get(table, row * width + c));
     }
     return STC_OK;
 }
@@ -62,11 +73,10 @@ static stc_status infer_gradient(stc_call *call) {
 static stc_status add_rows(const stc_call *call) {
     const stc_tensor *dtable = &call->outputs[0];
     int64_t width = dtable->type.shape[1];
-    int64_t padding = ((const stc_embedding_attributes *)call->attributes)->padding;
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
-        STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
-        for (int64_t c = 0; row != padding && c < width; c++)
+        STC_TRY(stc_embedding_row(call, true, p, &row));
+        for (int64_t c = 0; row >= 0 && c < width; c++)
             stc_tensor_set(dtable, row * width + c,
                            stc_tensor_get(dtable, row * width + c) +
                                stc_tensor_get(&call->inputs[0], p * width + c));
@@ -101,7 +111,8 @@ stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indi
     stc_value stored = stc_undecoded(graph, table); // so that only these rows are decoded
     if (!stc_dtype_is_real(stc_value_type(graph, stored).dtype))
         stored = table;
-    stc_embedding_attributes attributes = {padding, stc_value_type(graph, stored)};
+    stc_embedding_attributes attributes = {.padding = padding,
+                                           .table = stc_value_type(graph, stored)};
     stc_value rows = STC_APPLY(graph, &stc_op_embedding, &attributes, stored, indices);
     return stc_cast(graph, rows, stc_value_type(graph, table).dtype);
 }

@@ -39,11 +39,22 @@ extern const stc_op stc_op_linear_gradient; // (a (..., m), b (..., n)) → aᵀ
 // The attributes of the next two.
 typedef struct stc_embedding_attributes {
     int64_t padding; // the row whose lookups add nothing to the gradient, or -1
+
+    // 0, or the rows of a whole table of which each tp rank has a part, with `table`'s shape. The
+    // indices and the padding then count in the whole. Another rank's rows give zeros, and take no
+    // gradient.
+    int64_t vocabulary;
+
     stc_type table;
 } stc_embedding_attributes;
 
 extern const stc_op stc_op_embedding;          // (table, indices) → y
 extern const stc_op stc_op_embedding_gradient; // (dy, indices) → dtable
+
+// The row of a call's table that the index at a position names, or -1 if another rank has it. For
+// the gradient, the padding's is -1 too.
+STC_MUST_USE stc_status stc_embedding_row(const stc_call *call, bool gradient, int64_t position,
+                                          int64_t *out_row);
 
 extern const stc_op stc_op_range; // () → y; attributes: the count, as an int64_t
 

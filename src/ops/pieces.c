@@ -7,10 +7,23 @@
 
 const stc_tensor *stc_piece_of_rank(const stc_call *call, int64_t rank, int64_t *out_first) {
     const stc_reduce_attributes *attributes = call->attributes;
+    if (!stc_call_has(call, 1)) {
+        *out_first = rank * call->inputs[0].type.shape[1];
+        return &call->inputs[0];
+    }
     bool own = rank == attributes->rank;
     *out_first = own ? attributes->first
                      : (rank - (rank > attributes->rank)) * call->inputs[0].type.shape[1];
     return &call->inputs[own];
+}
+
+double stc_tree_sum(stc_dtype dtype, double (*term)(const void *context, int index),
+                    const void *context, int first, int count) {
+    int half = count / 2;
+    double sum = half ? stc_tree_sum(dtype, term, context, first, half) +
+                            stc_tree_sum(dtype, term, context, first + half, count - half)
+                      : term(context, first);
+    return dtype == STC_F64 ? sum : (double)(float)sum;
 }
 
 static stc_status infer_reduce(stc_call *call) {
@@ -22,11 +35,29 @@ static stc_status infer_reduce(stc_call *call) {
     return STC_OK;
 }
 
+typedef struct element {
+    const stc_call *call;
+    int64_t index;
+} element;
+
+static double element_of_rank(const void *context, int rank) {
+    const element *e = context;
+    int64_t first = 0;
+    const stc_tensor *piece = stc_piece_of_rank(e->call, rank, &first);
+    return stc_tensor_get(piece, first + e->index);
+}
+
+double stc_sum_of_ranks(const stc_call *call, int64_t index, int first, int count) {
+    return stc_tree_sum(call->inputs[0].type.dtype, element_of_rank, &(element){call, index}, first,
+                        count);
+}
+
 static void reduce_reals(const stc_call *call, stc_reduction reduction, int64_t ranks, int64_t i) {
+    int tree = ((const stc_reduce_attributes *)call->attributes)->tree;
+    int run = tree && reduction <= STC_MEAN ? tree : 1;
     double result = 0;
-    for (int64_t rank = 0, first = 0; rank < ranks; rank++) {
-        const stc_tensor *piece = stc_piece_of_rank(call, rank, &first);
-        double x = stc_tensor_get(piece, first + i);
+    for (int rank = 0; rank < ranks; rank += run) {
+        double x = stc_sum_of_ranks(call, i, rank, run);
         if (rank > 0 && reduction <= STC_MEAN)
             result += x;
         else if (rank == 0 || isnan(x) || (reduction == STC_MINIMUM ? x < result : x > result))
@@ -60,7 +91,7 @@ static stc_status reduce(const stc_call *call) {
     for (int64_t i = 0; i < recv_buffer->shape[1]; i++)
         (stc_dtype_is_real(recv_buffer->dtype) ? reduce_reals : reduce_integers)(
             call, ((const stc_reduce_attributes *)call->attributes)->reduction,
-            recv_buffer->shape[0] + 1, i);
+            stc_piece_count(call), i);
     return STC_OK;
 }
 
@@ -69,6 +100,7 @@ const stc_op stc_op_reduce_pieces = {
     .attributes_size = sizeof(stc_reduce_attributes),
     .infer = infer_reduce,
     .kernel = reduce,
+    .optional = 1U << 1,
 };
 
 static stc_status swap(const stc_call *call) {
@@ -81,8 +113,18 @@ static stc_status swap(const stc_call *call) {
     return STC_OK;
 }
 
+static void differentiate_swap(stc_graph *graph, stc_backward *backward) {
+    const stc_swap_attributes *counts = backward->attributes;
+    backward->input_gradients[0] =
+        stc_swap_blocks(graph, backward->output_gradients[0], counts->b, counts->a);
+}
+
 const stc_op stc_op_swap_blocks = {
-    .name = "swap_blocks", .attributes_size = sizeof(stc_swap_attributes), .kernel = swap};
+    .name = "swap_blocks",
+    .attributes_size = sizeof(stc_swap_attributes),
+    .gradient = differentiate_swap,
+    .kernel = swap,
+};
 
 stc_value stc_swap_blocks(stc_graph *graph, stc_value x, int64_t a, int64_t b) {
     stc_swap_attributes counts = {a, b};

@@ -9,13 +9,29 @@ typedef struct stc_reduce_attributes {
     stc_reduction reduction;
     int rank;      // this rank's place among the pieces
     int64_t first; // where its own piece starts in x
+
+    // A sum takes each run of so many ranks as a balanced tree, and then the runs in order. With 0
+    // a run is one rank.
+    int tree;
 } stc_reduce_attributes;
 
-// The other ranks' pieces are the rows of the receive buffer, in rank order.
-extern const stc_op stc_op_reduce_pieces; // (recv_buffer (ranks - 1, n), x) → y (n)
+// The other ranks' pieces are the rows of the receive buffer, in rank order. Without x, all are.
+extern const stc_op stc_op_reduce_pieces; // (recv_buffer (ranks - 1, n), [x]) → y (n)
+
+static inline int64_t stc_piece_count(const stc_call *call) {
+    return call->inputs[0].type.shape[0] + stc_call_has(call, 1);
+}
+
+// The sum of `count` terms from `first` on, as that of its first `count / 2` and that of the rest.
+// Each term and each sum is rounded to the dtype that `dtype` is summed in.
+double stc_tree_sum(stc_dtype dtype, double (*term)(const void *context, int index),
+                    const void *context, int first, int count);
 
 // Where the piece of a rank is: in the result's tensor, from the element `*out_first` on.
 const stc_tensor *stc_piece_of_rank(const stc_call *call, int64_t rank, int64_t *out_first);
+
+// The tree sum of one element of a call's pieces, over `count` ranks from `first` on.
+double stc_sum_of_ranks(const stc_call *call, int64_t index, int first, int count);
 
 typedef struct stc_swap_attributes {
     int64_t a, b;

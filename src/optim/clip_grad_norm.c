@@ -2,10 +2,18 @@
 
 #include <stagecoach/collectives.h>
 
+#include "collectives/group.h"
 #include "graph/sum.h"
 
+// Of the ranks that have the same gradient, only the first counts it.
+static bool is_counted(const stc_parameter_info *info, const stc_mesh *mesh) {
+    return (info->options.placement.mesh_axis || !mesh->tensor->rank) &&
+           (!info->options.ignored || !mesh->context->rank);
+}
+
 static void record_sum_squares(stc_auxiliary_builder *b, const stc_parameter_storage *storage,
-                               int index, int replica) {
+                               int index, const stc_mesh *mesh) {
+    const stc_compiled_model_options *compiled = &storage->options.compiled;
     const stc_unit *unit = &storage->units.items[index];
     const stc_shard_layout *layout = &unit->shard_layout;
     stc_type piece = STC_TYPE(unit->summed, unit->elements / layout->replicas);
@@ -16,10 +24,17 @@ static void record_sum_squares(stc_auxiliary_builder *b, const stc_parameter_sto
         stc_accumulate(b->graph, total, stc_auxiliary_input(b, piece));
     for (int i = 0; i < unit->slots.count; i++) {
         const stc_slot *slot = &unit->slots.items[i];
-        stc_segment segment =
-            stc_segment_of(unit, slot, stc_piece_of(layout, replica), layout->replicas);
+        stc_segment segment = stc_segment_of(unit, slot, stc_piece_of(layout, mesh->replicas->rank),
+                                             layout->replicas);
+        const stc_parameter_info *info =
+            stc_model_parameter(compiled->model, (stc_parameter){slot->parameter});
+        segment.count = is_counted(info, mesh) ? segment.count : 0;
+
+        // The blocks of a parameter that tp divides would change with the degree.
+        bool by_element = compiled->partitioning.slices > 1 && info->options.placement.mesh_axis;
         if (slot->trained)
-            STC_APPLY(b->graph, &stc_op_add_squares, &segment, settings, sum, total);
+            STC_APPLY(b->graph, by_element ? &stc_op_add_each_square : &stc_op_add_squares,
+                      &segment, settings, sum, total);
     }
 }
 
@@ -28,6 +43,8 @@ stc_status stc_compile_grad_norm(stc_auxiliary_builder *builder,
                                  int rank) {
     STC_TRY(stc_auxiliary_begin(builder, STC_AUX_ALL_REDUCE_SUM, 0));
     stc_value sum = stc_sums_input(builder, 1);
+    if (mesh->tensor->size > 1)
+        sum = stc_all_reduce(builder->graph, mesh->tensor, sum, STC_SUM);
     stc_auxiliary_result(builder, stc_all_reduce(builder->graph, mesh->replicas, sum, STC_SUM));
     STC_TRY(stc_auxiliary_compile(builder));
 
@@ -42,7 +59,7 @@ stc_status stc_compile_grad_norm(stc_auxiliary_builder *builder,
         if (!stc_rank_trains_unit(storage, rank, unit))
             continue;
         STC_TRY(stc_auxiliary_begin(builder, STC_AUX_SUM_SQUARES, unit));
-        record_sum_squares(builder, storage, unit, stc_group_rank(mesh->replicas));
+        record_sum_squares(builder, storage, unit, mesh);
         STC_TRY(stc_auxiliary_compile(builder));
     }
     return STC_OK;
@@ -81,7 +98,8 @@ void stc_lower_grad_norm(stc_update_lowering *update) {
     // Tied units have other ranks to wait for, so they come last.
     stc_for_trained_units(update, false, sum_squares);
     stc_for_trained_units(update, true, sum_squares);
-    for (int rank = 0; storage->options.replicas > 1 && rank < ranks; rank++)
+    bool alone = stc_mesh_rank_count(stc_storage_mesh(storage)) == ranks;
+    for (int rank = 0; !alone && rank < ranks; rank++)
         stc_emit_call(update->emitter, rank, stc_in_update,
                       stc_auxiliary_id(STC_AUX_ALL_REDUCE_SUM, 0), (stc_buffer_slice[]){sum, sum});
     for (int rank = 1; rank < ranks; rank++)

@@ -2,7 +2,7 @@
 //
 //     1. The accumulators of tied units go to their owners.
 //     2. Each owner adds them up, and sums the squares of its pieces of the gradients.
-//     3. The replicas all-reduce their sums, and pipeline rank 0 gathers those.
+//     3. The ranks of a stage all-reduce their sums, and pipeline rank 0 gathers those.
 //     4. It takes the norm and the clip factor, and sends them to the other ranks.
 //
 // The sums are exact, so the norm has the same bits in every layout.

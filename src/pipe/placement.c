@@ -38,9 +38,9 @@ stc_status stc_compile_auxiliaries(const stc_placement *placement, const stc_mes
 
 static stc_status compile_for_lowering(stc_placement *p) {
     stc_group *world = NULL;
-    STC_TRY(stc_group_create_unconnected(p->options.ranks * p->options.replicas, 0, &world));
-    stc_status status =
-        stc_mesh_create(world, stc_mesh_shape_of(&p->storage.shard_layout), &p->meta_mesh);
+    STC_TRY(stc_group_create_unconnected(stc_mesh_rank_count(stc_storage_mesh(&p->storage)), 0,
+                                         &world));
+    stc_status status = stc_mesh_create(world, stc_mesh_shape_of(&p->storage), &p->meta_mesh);
     stc_group_destroy(world);
     return status ? status : stc_compile_auxiliaries(p, &p->meta_mesh, -1, &p->auxiliaries);
 }

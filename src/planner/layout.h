@@ -6,15 +6,23 @@
 #include <stagecoach/schedule.h>
 #include <stagecoach/sharding.h>
 
+#include "collectives/mesh.h"
+
 // The size of each axis of the mesh, and the threads of each rank.
 typedef struct stc_degrees {
     int ranks; // of the pipeline
     int replicas;
     int threads;
+    int cp;
+    int tp;
 } stc_degrees;
 
+static inline stc_mesh_sizes stc_mesh_sizes_of(stc_degrees degrees) {
+    return (stc_mesh_sizes){degrees.ranks, degrees.replicas, degrees.cp, degrees.tp};
+}
+
 static inline int stc_world_size(stc_degrees degrees) {
-    return degrees.ranks * degrees.replicas;
+    return stc_mesh_rank_count(stc_mesh_sizes_of(degrees));
 }
 
 typedef struct stc_chosen_layout {

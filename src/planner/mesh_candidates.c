@@ -16,13 +16,14 @@ static bool replicas_keep_the_bits(const stc_model *model, const stc_trainer_opt
 
 static stc_status divide_world(stc_planner *planner, stc_degrees asked, stc_mesh_list *meshes) {
     const stc_hardware *hardware = &planner->hardware;
-    int size = hardware->world_size;
+    int size = hardware->world_size / (asked.cp * asked.tp);
     STC_TRY(stc_check_mesh_size(asked.ranks, asked.replicas, size));
     for (int replicas = size; replicas >= 1; replicas--)
         if (size % replicas == 0 && (!asked.replicas || asked.replicas == replicas) &&
             (!asked.ranks || asked.ranks == size / replicas))
             STC_PUSH(&planner->heap, meshes,
-                     (stc_degrees){size / replicas, replicas, hardware->rates.threads});
+                     (stc_degrees){size / replicas, replicas, hardware->rates.threads, asked.cp,
+                                   asked.tp});
     return STC_OK;
 }
 
@@ -36,7 +37,7 @@ static void divide_cores(stc_planner *planner, stc_degrees asked, bool may_repli
             if (asked.threads ? replicas == 1 || all == most_ranks : most_ranks % all == 0)
                 STC_PUSH(&planner->heap, meshes,
                          (stc_degrees){ranks, replicas,
-                                       asked.threads ? asked.threads : most_ranks / all});
+                                       asked.threads ? asked.threads : most_ranks / all, 1, 1});
         }
     }
 }
@@ -45,7 +46,9 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
                            stc_mesh_list *out_meshes) {
     const stc_hardware *hardware = &planner->hardware;
     bool on_gpu = hardware->backend->accelerator != NULL;
-    stc_degrees mesh = {asked->ranks, asked->replicas, on_gpu ? 1 : asked->threads};
+    stc_partitioning within = planner->input.split.compiled.partitioning;
+    stc_degrees mesh = {asked->ranks, asked->replicas, on_gpu ? 1 : asked->threads, within.cp,
+                        within.tp};
     if (!mesh.ranks && asked->layers_per_stage)
         mesh.ranks =
             (int)stc_max(1, asked->stage_count /
@@ -56,11 +59,11 @@ stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *aske
         mesh.replicas = (int)stc_max(asked->sharding.shard_size, 0); // the fewest that it can have
     if (hardware->world_size) {
         STC_TRY(divide_world(planner, mesh, out_meshes));
-    } else if (mesh.ranks || mesh.replicas || on_gpu) {
+    } else if (mesh.ranks || mesh.replicas || mesh.cp * mesh.tp > 1 || on_gpu) {
         mesh.ranks = mesh.ranks ? mesh.ranks : 1;
         mesh.replicas = mesh.replicas ? mesh.replicas : 1;
         if (!mesh.threads)
-            mesh.threads = (int)stc_max(1, hardware->machine.cores / (mesh.ranks * mesh.replicas));
+            mesh.threads = (int)stc_max(1, hardware->machine.cores / stc_world_size(mesh));
         STC_PUSH(&planner->heap, out_meshes, mesh);
     } else {
         divide_cores(planner, mesh,

@@ -46,6 +46,7 @@ static void describe_options(description *d, const stc_trainer_options *o,
     const stc_optimizer *optimizer = &state->parameters.optimizer;
     const char *strategy = stc_strategy_name(s->strategy); // the planner has yet to check it
     add_line(d, "%d pipeline ranks of %d replicas", o->ranks, o->replicas);
+    add_line(d, "tp %d and cp %d", o->tensor_parallel, o->context_parallel);
     add_line(d, "purpose %d, with %d variants", (int)o->purpose, o->variants);
     add_line(d, "seed %" PRIu64 ", from step %" PRId64, o->seed, state->step);
     add_line(d, "micro-batches of %" PRId64 " rows, shortened to the lengths in '%s'",

@@ -83,20 +83,28 @@ static double read_loss(stc_dtype dtype, void *cell) {
     return stc_found_inf(stc_inf_mask_of(dtype), *(const uint64_t *)cell) ? loss * INFINITY : loss;
 }
 
+static double read_slot(const stc_rank_scalars *scalars, int index, int j) {
+    const stc_model_signature *signature = scalars->pass->signature;
+    stc_mesh_sizes sizes = stc_storage_mesh(scalars->storage);
+    stc_loss_slot slot = scalars->pass->micro_batches[j].compiled->signature.slots.items[index];
+    int64_t offset = stc_loss_offset(signature, scalars->pass->key.rounds, j / sizes.dp, index);
+    double sum = 0;
+    for (int cp = 0; cp < (slot.summed_along & STC_ALONG_CP ? sizes.cp : 1); cp++)
+        for (int tp = 0; tp < (slot.summed_along & STC_ALONG_TP ? sizes.tp : 1); tp++)
+            sum += read_loss(signature->terms.items[slot.term].dtype,
+                             stc_scalars_of_layer(scalars, slot.layer, j, cp, tp) + offset);
+    return sum;
+}
+
 // In the order of the data and then of the layers, so that the layout cannot change the sums.
 void stc_loss_add(stc_loss_accumulator *loss, const stc_rank_scalars *scalars,
                   int64_t micro_batches) {
-    const stc_pass *pass = scalars->pass;
-    const stc_model_signature *signature = pass->signature;
-    int replicas = scalars->storage->options.replicas;
+    const stc_model_signature *signature = scalars->pass->signature;
     for (int j = 0; j < micro_batches; j++) {
-        loss->flops += stc_micro_batch_flops(pass->micro_batches[j]);
+        loss->flops += stc_micro_batch_flops(scalars->pass->micro_batches[j]);
         for (int i = 0; i < signature->slots.count; i++) {
-            stc_loss_slot slot = signature->slots.items[i];
-            const stc_term *term = &signature->terms.items[slot.term];
-            term_named(loss, term->name)->sum += read_loss(
-                term->dtype, stc_scalars_of_layer(scalars, slot.layer, j) +
-                                 stc_loss_offset(signature, pass->key.rounds, j / replicas, i));
+            const stc_term *term = &signature->terms.items[signature->slots.items[i].term];
+            term_named(loss, term->name)->sum += read_slot(scalars, i, j);
         }
     }
 }

@@ -202,7 +202,9 @@ static stc_status broadcast_output(stc_worker_threads *workers,
     for (int j = 0; row_bytes && j < prepared->split.count; j++) {
         const stc_micro_batch *micro_batch = &prepared->pass->micro_batches[j];
         STC_TRY(stc_worker_threads_broadcast(
-            workers, "a prediction", last * replicas + j % replicas,
+            workers, "a prediction",
+            stc_rank_at(stc_storage_mesh(storage),
+                        (stc_coordinates){.pp = last, .dp = j % replicas}),
             (char *)output->data + micro_batch->part.first_row * row_bytes,
             micro_batch->compiled->rows * row_bytes));
     }

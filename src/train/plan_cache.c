@@ -75,7 +75,10 @@ static stc_status capture_graphs(stc_plan_cache *cache) {
 // Every process lowers the programs of all ranks, to verify them together.
 static void keep_own_programs(stc_plan_cache *cache) {
     if (cache->world)
-        stc_plan_keep_rank(&cache->plan, cache->world->rank / cache->plan.layout.degrees.replicas);
+        stc_plan_keep_rank(
+            &cache->plan,
+            stc_coordinates_of(stc_mesh_sizes_of(cache->plan.layout.degrees), cache->world->rank)
+                .pp);
     stc_release_freed_memory();
 }
 

@@ -11,8 +11,8 @@ stc_status stc_gather_rank_scalars(stc_worker_threads *workers, const stc_rank_s
     return stc_worker_threads_gather(workers, "the losses", scalars->data, bytes);
 }
 
-char *stc_scalars_of_layer(const stc_rank_scalars *scalars, int layer, int j) {
-    int replicas = scalars->storage->options.replicas;
-    int rank = stc_rank_of_layer(scalars->storage, layer) * replicas + j % replicas;
-    return scalars->data + rank * scalars->pass->scalar_bytes;
+char *stc_scalars_of_layer(const stc_rank_scalars *scalars, int layer, int j, int cp, int tp) {
+    stc_mesh_sizes sizes = stc_storage_mesh(scalars->storage);
+    stc_coordinates at = {stc_rank_of_layer(scalars->storage, layer), j % sizes.dp, cp, tp};
+    return scalars->data + stc_rank_at(sizes, at) * scalars->pass->scalar_bytes;
 }

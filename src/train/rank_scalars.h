@@ -15,7 +15,7 @@ typedef struct stc_rank_scalars {
 STC_MUST_USE stc_status stc_gather_rank_scalars(stc_worker_threads *workers,
                                                 const stc_rank_scalars *scalars);
 
-// The scalars of the rank that ran a layer on micro-batch j.
-char *stc_scalars_of_layer(const stc_rank_scalars *scalars, int layer, int j);
+// The scalars of a rank that ran a layer on micro-batch j, by its other coordinates.
+char *stc_scalars_of_layer(const stc_rank_scalars *scalars, int layer, int j, int cp, int tp);
 
 #endif

@@ -15,6 +15,16 @@
 
 // ---- Planning ----
 
+static stc_partitioning partitioning_of(const stc_model *model,
+                                        const stc_trainer_options *options) {
+    return (stc_partitioning){
+        .dp = options->replicas,
+        .cp = (int)stc_max(options->context_parallel, 1),
+        .tp = (int)stc_max(options->tensor_parallel, 1),
+        .slices = options->sharding.exact ? stc_model_exact_slices(model) : 1,
+    };
+}
+
 // All that each rank does alone, before a world's first consistency check.
 static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
                                stc_planner_input *input) {
@@ -36,6 +46,7 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
         .compiled = {.model = model,
                      .backend = trainer->local.hardware.backend,
                      .precision = options->precision,
+                     .partitioning = partitioning_of(model, options),
                      .casts_frozen =
                          options->replicas > 1 && options->sharding.strategy != STC_SHARD_NONE},
         .micro_batch_rows = options->micro_batch_rows,
@@ -280,6 +291,8 @@ stc_layout stc_trainer_layout(const stc_trainer *trainer) {
     return (stc_layout){
         .ranks = layout->degrees.ranks,
         .replicas = layout->degrees.replicas,
+        .tensor_parallel = layout->degrees.tp,
+        .context_parallel = layout->degrees.cp,
         .threads = own_threads(trainer),
         .stages = layout->stages,
         .layers_per_stage = layout->layers_per_stage,
@@ -308,7 +321,7 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
     const stc_plan *plan = &trainer->cache.plan;
     if (rank < 0 || rank >= stc_world_size(plan->layout.degrees))
         return (stc_rank_memory){0};
-    int pipeline_rank = rank / plan->layout.degrees.replicas;
+    int pipeline_rank = stc_coordinates_of(stc_mesh_sizes_of(plan->layout.degrees), rank).pp;
     const stc_needs *needs = &plan->needs[pipeline_rank];
     const int64_t *bytes = needs->bytes;
     stc_captures captures = stc_plan_captures(plan, pipeline_rank, NULL);

@@ -190,8 +190,10 @@ Test(large_head, exact_replicas_in_f16_skip_a_step_that_overflows_and_then_agree
 static stc_compiled_model *compile(const stc_language_model *model, const stc_backend *backend,
                                    stc_dtype precision, int64_t rows) {
     stc_batch batch = ragged_batch(1, (int32_t[]){TOKENS}, TOKENS);
-    stc_compiled_model_options options = {
-        .model = model->model, .backend = backend, .precision.parameters = precision};
+    stc_compiled_model_options options = {.partitioning = STC_UNPARTITIONED,
+                                          .model = model->model,
+                                          .backend = backend,
+                                          .precision.parameters = precision};
     stc_compiled_model *compiled = NULL;
     EXPECT_OK(stc_model_compile(
         &options, &(stc_compiled_model_key){.mode = STC_TRAIN, .batch = batch, .rows = rows},

@@ -14,8 +14,10 @@ static stc_batch training_batch(void) {
 
 static stc_compiled_model *record(const stc_language_model *model, stc_mode mode, stc_batch batch,
                                   stc_dtype precision) {
-    stc_compiled_model_options options = {
-        .model = model->model, .backend = &stc_cpu_backend, .precision.parameters = precision};
+    stc_compiled_model_options options = {.partitioning = STC_UNPARTITIONED,
+                                          .model = model->model,
+                                          .backend = &stc_cpu_backend,
+                                          .precision.parameters = precision};
     stc_compiled_model *compiled = NULL;
     EXPECT_OK(stc_model_compile(&options, &(stc_compiled_model_key){mode, 0, batch, .rows = ROWS},
                                 &compiled));

@@ -38,14 +38,15 @@ Test(lower, an_accelerators_programs_verify_under_every_offload_strategy_and_pre
         sharding.unit_bytes = sharding.bucket_bytes = 4096 << variant % 4; // several layers each
         lowered_clear(
             lower_net(n, token_batch(5, 2, 1),
-                      (stc_placement_options){
-                          .compiled = {.backend = &stc_meta_backend, .precision = precision},
-                          .scheduler = scheduler_number(variant % SCHEDULERS),
-                          .ranks = 2,
-                          .replicas = replicas,
-                          .sharding = sharding,
-                          .offload = (unsigned)(option / 2 / STRATEGIES),
-                          .recompute = STC_RECOMPUTE_NEVER + variant % 3}));
+                      (stc_placement_options){.compiled = {.backend = &stc_meta_backend,
+
+                                                           .precision = precision},
+                                              .scheduler = scheduler_number(variant % SCHEDULERS),
+                                              .ranks = 2,
+                                              .replicas = replicas,
+                                              .sharding = sharding,
+                                              .offload = (unsigned)(option / 2 / STRATEGIES),
+                                              .recompute = STC_RECOMPUTE_NEVER + variant % 3}));
     }
 }
 

@@ -34,8 +34,10 @@ static request *request_for(stc_model *model, stc_batch example, stc_trainer_opt
                   .link = 1e9,
                   .network = 1e9,
                   .processors = cores}};
-    r->splitter.options = (stc_split_options){
-        .compiled = {.model = model, .backend = &stc_cpu_backend}, .micro_batch_rows = 4};
+    r->splitter.options = (stc_split_options){.compiled = {.model = model,
+                                                           .backend = &stc_cpu_backend,
+                                                           .partitioning = STC_UNPARTITIONED},
+                                              .micro_batch_rows = 4};
     r->input = (stc_planner_input){.split = r->splitter.options,
                                    .example = example,
                                    .options = &r->options,

@@ -12,6 +12,8 @@ lowered *lower_net(const net *n, stc_batch batch, stc_placement_options options)
     lowered *p = lasting(sizeof *p);
     EXPECT_OK(net_model(n, &p->model));
     options.compiled.model = p->model;
+    if (!options.compiled.partitioning.tp)
+        options.compiled.partitioning = STC_UNPARTITIONED;
     if (!options.compiled.backend)
         options.compiled.backend = &stc_cpu_backend;
     EXPECT_OK(stc_model_compile(&options.compiled,

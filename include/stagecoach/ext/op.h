@@ -21,6 +21,7 @@ typedef struct stc_call {
     bool checkpointing; // this run's results are dropped, and will be made again
     bool recomputing;   // this run makes them again
     stc_device *device; // the GPU whose memory the tensors are in; NULL on the host
+    const struct stc_rank_context *rank; // the library's own
 } stc_call;
 
 static inline bool stc_call_has(const stc_call *call, int input) {

@@ -41,8 +41,10 @@ static void reduce_pieces(stc_graph *graph, const stc_request *request, stc_asyn
     stc_async_collective_record(graph, async, x, recv_buffers);
     for (int i = 0; i < request->count; i++) {
         stc_reduce_attributes attributes = {
-            request->reduction, group->rank,
-            piece_of(request, elements_of(graph, x[i]), group->rank).first};
+            .reduction = request->reduction,
+            .tree = request->tree,
+            .rank = group->rank,
+            .first = piece_of(request, elements_of(graph, x[i]), group->rank).first};
         out_pieces[i] = STC_APPLY(graph, &stc_op_reduce_pieces, &attributes, recv_buffers[i],
                                   stc_detach(graph, x[i]));
     }

@@ -24,6 +24,7 @@ struct stc_request {
     const char *subject; // names the tensors in the label, in place of their types; may be NULL
 
     stc_reduction reduction;
+    int tree; // as in stc_reduce_attributes
     int axes[STC_MAX_COALESCED];
     int rank;            // the root, or the peer
     const int64_t *sent; // by rank, in the graph's heap

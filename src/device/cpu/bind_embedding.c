@@ -14,16 +14,14 @@ static stc_status look_up(const stc_cpu *cpu, const stc_launch *launch) {
     int64_t row_bytes = table->type.shape[1] * stc_dtype_bytes(table->type.dtype);
     for (int64_t p = 0, count = stc_type_elements(indices->type); p < count; p++) {
         int64_t row = 0;
-        STC_TRY(stc_read_index(indices, p, table->type.shape[0], &row));
-        if (row_bytes)
-            memcpy((char *)launch->call.outputs[0].data + p * row_bytes,
-                   (const char *)table->data + row * row_bytes, (size_t)row_bytes);
+        STC_TRY(stc_embedding_row(&launch->call, false, p, &row));
+        char *y = (char *)launch->call.outputs[0].data + p * row_bytes;
+        if (row_bytes && row < 0)
+            memset(y, 0, (size_t)row_bytes);
+        else if (row_bytes)
+            memcpy(y, (const char *)table->data + row * row_bytes, (size_t)row_bytes);
     }
     return STC_OK;
-}
-
-static bool is_padding(const stc_call *call, int64_t row) {
-    return row == ((const stc_embedding_attributes *)call->attributes)->padding;
 }
 
 static stc_status add_in_place(const stc_cpu *cpu, const stc_call *call) {
@@ -31,8 +29,8 @@ static stc_status add_in_place(const stc_cpu *cpu, const stc_call *call) {
     int64_t width = dtable->type.shape[1];
     for (int64_t p = 0, count = stc_type_elements(call->inputs[1].type); p < count; p++) {
         int64_t row = 0;
-        STC_TRY(stc_read_index(&call->inputs[1], p, dtable->type.shape[0], &row));
-        if (!is_padding(call, row))
+        STC_TRY(stc_embedding_row(call, true, p, &row));
+        if (row >= 0)
             stc_cpu_accumulate(cpu, width, stc_array_at(&call->inputs[0], p * width),
                                stc_array_at(dtable, row * width));
     }
@@ -42,7 +40,7 @@ static stc_status add_in_place(const stc_cpu *cpu, const stc_call *call) {
 // A 16-bit row must be rounded once however often it was looked up. So the positions that name it
 // are chained in order, and summed in f32. All of this lies in the workspace.
 typedef struct chains {
-    int64_t *rows;  // by position
+    int64_t *rows;  // by position; -1 for one that adds nothing
     int64_t *next;  // by position: the next one with the same row, or END
     int64_t *first; // by row; only those that were looked up are set
     float *sum;     // one row
@@ -67,10 +65,13 @@ static stc_status link_positions(const stc_launch *launch, chains *out_chains) {
     chains c = {links, links + count, links + 2 * count, (float *)(links + 2 * count + height)};
     *out_chains = c;
     for (int64_t p = 0; p < count; p++) {
-        STC_TRY(stc_read_index(indices, p, height, &c.rows[p]));
-        c.first[c.rows[p]] = END;
+        STC_TRY(stc_embedding_row(&launch->call, true, p, &c.rows[p]));
+        if (c.rows[p] >= 0)
+            c.first[c.rows[p]] = END;
     }
     for (int64_t p = count - 1; p >= 0; p--) {
+        if (c.rows[p] < 0)
+            continue;
         c.next[p] = c.first[c.rows[p]];
         c.first[c.rows[p]] = p;
     }
@@ -85,7 +86,7 @@ static stc_status add_by_chains(const stc_cpu *cpu, const stc_launch *launch) {
     stc_cpu_array sum = {STC_CPU_F32, c.sum};
     for (int64_t start = 0, count = stc_type_elements(call->inputs[1].type); start < count;
          start++) {
-        if (c.first[c.rows[start]] != start || is_padding(call, c.rows[start]))
+        if (c.rows[start] < 0 || c.first[c.rows[start]] != start)
             continue;
         stc_cpu_array row = stc_array_at(&call->outputs[0], c.rows[start] * width);
         stc_cpu_convert(cpu, width, row, sum);

@@ -22,6 +22,23 @@ const stc_op stc_op_add_squares = {
     .updates = 1U << 1,
 };
 
+static stc_status add_each_square(const stc_call *call) {
+    const stc_segment *segment = call->attributes;
+    int64_t end = stc_settings_of(call)->idle != 0 ? 0 : segment->first + segment->count;
+    for (int64_t i = segment->first; i < end; i++) {
+        double element = stc_tensor_get(&call->inputs[2], i);
+        stc_exact_sum_add(call->inputs[1].data, element * element);
+    }
+    return STC_OK;
+}
+
+const stc_op stc_op_add_each_square = {
+    .name = "add_each_square",
+    .attributes_size = sizeof(stc_segment),
+    .kernel = add_each_square,
+    .updates = 1U << 1,
+};
+
 static stc_status infer_grad_norm(stc_call *call) {
     call->outputs[0].type = STC_TYPE(STC_F64, sizeof(stc_grad_norm) / sizeof(double));
     return STC_OK;

@@ -24,7 +24,11 @@ STC_HOST_DEVICE stc_grad_norm stc_grad_norm_of(const stc_update_settings *settin
 enum { STC_NORM_BLOCK = 1024 };
 
 extern const stc_op stc_op_add_squares; // (settings, sum, gradient): sum, an stc_exact_sum, grows
-extern const stc_op stc_op_grad_norm;   // (settings, sums of all ranks) → an stc_grad_norm
+// The same with a term for each element, in f64. It is slower, and needs no blocks, so the elements
+// may be divided among the ranks in any way.
+extern const stc_op stc_op_add_each_square;
+
+extern const stc_op stc_op_grad_norm; // (settings, sums of all ranks) → an stc_grad_norm
 
 // A loss of any dtype lies in the low bytes of a 64-bit cell. Its inf mask is the bits that are all
 // set only if it is not finite, or so large that a sum of such losses might not be. Zero finds

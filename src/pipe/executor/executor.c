@@ -9,8 +9,8 @@
 
 stc_status stc_executor_connect(stc_executor *executor, const stc_placement *placement) {
     executor->placement = placement;
-    STC_TRY(stc_mesh_create(executor->world, stc_mesh_shape_of(&placement->storage.shard_layout),
-                            &executor->mesh));
+    STC_TRY(
+        stc_mesh_create(executor->world, stc_mesh_shape_of(&placement->storage), &executor->mesh));
     STC_TRY(stc_warm_up_gathers(&placement->storage, &executor->mesh));
     return stc_compile_auxiliaries(placement, &executor->mesh, executor->mesh.pipeline->rank,
                                    &executor->auxiliaries);
@@ -121,7 +121,7 @@ static stc_instruction_context context_of(stc_executor *executor,
 }
 
 static void select_micro_batch(stc_instruction_context *c, int number) {
-    const stc_group *replicas = c->executor->mesh.replicas;
+    const stc_group *replicas = c->executor->mesh.data;
     c->number = number;
     c->micro_batch = number < 0 ? (stc_micro_batch){0}
                                 : *stc_invocation_micro_batch(c->invocation, number, replicas->rank,
@@ -206,7 +206,7 @@ static void send_scalars(stc_executor *executor, const stc_invocation *invocatio
     scalars s = scalars_of(executor, invocation);
     if (s.bytes)
         memcpy(s.on_host,
-               invocation->scalars + executor->mesh.replicas->rank * invocation->scalars_stride,
+               invocation->scalars + executor->mesh.data->rank * invocation->scalars_stride,
                (size_t)s.bytes);
     executor->device->backend->copy(executor->device, s.on_device, s.on_host, s.bytes);
 }

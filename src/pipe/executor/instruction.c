@@ -66,6 +66,7 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
         .checkpointing = instruction->checkpointing,
         .recomputing = instruction->recomputing,
         .half = stc_half_of(instruction->opcode),
+        .rank = &executor->mesh.rank,
         .replays = &executor->replays,
         .launching = stc_launching_at(&c->at),
         .capture_only = capture_only,
@@ -91,7 +92,9 @@ static void fire_hook(const stc_instruction_context *c) {
 static void prepack(const stc_instruction_context *c) {
     stc_device *device = c->executor->device;
     stc_parameter parameter = {c->instruction->subject};
-    stc_tensor weight = {stc_model_parameter(c->model, parameter)->type, address_of(c, 0)};
+    stc_tensor weight = {stc_local_type(stc_model_parameter(c->model, parameter),
+                                        c->executor->placement->options.compiled.partitioning),
+                         address_of(c, 0)};
     device->backend->prepack(device, &weight, prepacked_of(c->executor, slice_of(c, 0)));
 }
 
@@ -114,7 +117,8 @@ static void copy_input(const stc_instruction_context *c) {
 
 void stc_instruction_copy_result(const stc_instruction_context *c) {
     const stc_logical_buffer *buffer = buffer_of(c);
-    if (buffer->bytes)
+    const stc_mesh *mesh = &c->executor->mesh;
+    if (buffer->bytes && !mesh->context->rank && !mesh->tensor->rank) // the others have the same
         memcpy((char *)c->invocation->results[buffer->result].data +
                    buffer->bytes / c->micro_batch.compiled->rows * c->micro_batch.part.first_row,
                address_of(c, is_staged(c)), (size_t)buffer->bytes);

@@ -36,6 +36,8 @@ static stc_status check_counts(const stc_trainer_options *options) {
         {"reserved_bytes", options->reserved_bytes, STC_TOO_MANY},
         {"ranks", options->ranks, STC_MAX_STAGES},
         {"replicas", options->replicas, MOST},
+        {"tensor_parallel", options->tensor_parallel, MOST},
+        {"context_parallel", options->context_parallel, MOST},
         {"threads", options->threads, MOST},
         {"gpu_count", options->gpu_count, MOST},
         {"variants", options->variants, MOST},

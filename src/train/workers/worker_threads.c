@@ -197,11 +197,13 @@ stc_status stc_worker_threads_gather(stc_worker_threads *workers, const char *wh
     if (workers->hub || workers->failure)
         return stc_worker_threads_status(workers);
     const stc_mesh *mesh = &workers->members[0].executor.mesh;
-    int64_t row_bytes = mesh->replicas->size * bytes;
-    workers->failure = stc_group_gather_bytes(
-        mesh->replicas, what, (char *)all + mesh->pipeline->rank * row_bytes, bytes);
-    if (!workers->failure)
-        workers->failure = stc_group_gather_bytes(mesh->pipeline, what, all, row_bytes);
+    stc_group *inner_first[] = {mesh->tensor, mesh->replicas, mesh->pipeline};
+    char *own = (char *)all + workers->first_rank * bytes;
+    for (int i = 0; !workers->failure && i < STC_COUNT(inner_first); i++) {
+        own -= inner_first[i]->rank * bytes;
+        workers->failure = stc_group_gather_bytes(inner_first[i], what, own, bytes);
+        bytes *= inner_first[i]->size;
+    }
     return stc_worker_threads_status(workers);
 }
 

@@ -8,7 +8,7 @@
 // ---- Tables ----
 
 static void look_up(suite *s, stc_tensor table, stc_tensor indices, int64_t padding, bool faults) {
-    stc_embedding_attributes attributes = {padding, table.type};
+    stc_embedding_attributes attributes = {.padding = padding, .table = table.type};
     int64_t count = stc_type_elements(indices.type);
     stc_tensor dy = numbers(s, STC_TYPE(table.type.dtype, count, table.type.shape[1]));
     TRIAL(s, &stc_op_embedding, &attributes, {table, indices}, .faults = faults);

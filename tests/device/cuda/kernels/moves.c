@@ -45,7 +45,7 @@ static void reduce(suite *s, stc_dtype dtype, matrix m) {
             stc_tensor_set(&own, 8, NAN);
             stc_tensor_set(&own, 9, -INFINITY);
         }
-        stc_reduce_attributes attributes = {reductions[i], i % (int)m.rows, 7 + i % 2};
+        stc_reduce_attributes attributes = {reductions[i], i % (int)m.rows, 7 + i % 2, 0};
         double noise = dtype == STC_F64 ? 0x1p-48 : F32_NOISE;
         TRIAL(s, &stc_op_reduce_pieces, &attributes, {recv_buffer, own}, adds ? noise : 0,
               .unit = 2);

@@ -1,0 +1,36 @@
+// A head and its loss, on a rank that has some slices of the vocabulary:
+//
+//     F     statistics of its slices ──all-gather──▶ losses, log_sum_exp
+//     I     by chunk of tokens: logits again, dlogits, dweight, and its slices' share of dx
+//
+// The logits exist only a chunk at a time, and rows with no target are skipped. The weight has
+// `slices` equal slices, and its first row is class (the rank's tp coordinate) * (its rows).
+// Classes from `classes` on are padding, which may fill whole slices. Each slice of the vocabulary
+// and of the tokens is computed as if it were alone, so its bits do not depend on the others that
+// the rank has, and sums over either are balanced trees, as in ops/sliced_matmul.h.
+#ifndef STC_OPS_LOSS_SLICED_HEAD_H
+#define STC_OPS_LOSS_SLICED_HEAD_H
+
+#include "ops/loss/linear_cross_entropy.h"
+
+typedef struct stc_sliced_head {
+    int64_t classes;  // of the whole vocabulary
+    int slices;       // of this rank's part of it; a power of two
+    int token_slices; // likewise, of this rank's tokens
+    uint32_t flags;   // STC_HEAD_DX, STC_HEAD_DWEIGHT, STC_HEAD_DBIAS and STC_HEAD_WIDENS
+} stc_sliced_head;
+
+// The inputs are numbered by stc_head_operand. Every output is f32 for a 16-bit x.
+//
+// (x, weight, [bias], targets) → statistics (slices, tokens, 2): the log-sum-exp of the slice's
+// logits, which is -inf if it is all padding, and the target's logit, which is 0 if that lies in
+// another slice. Both are 0 for a token with no target.
+extern const stc_op stc_op_head_statistics;
+
+// (the statistics of all slices, targets) → losses, log_sum_exp, both in the targets' shape
+extern const stc_op stc_op_head_losses;
+
+// (x, weight, [bias], targets, dlosses, absent, log_sum_exp) → [dweight], [dbias], [dx]
+extern const stc_op stc_op_sliced_head_gradient;
+
+#endif
