@@ -3,6 +3,6 @@ target_sources(stagecoach_objects PRIVATE
     rules.c slice.c sliced_matmul.c store_rows.c totals.c
     attention/attention.c attention/operands.c attention/reference.c
     image/channel_norm.c image/convolution.c image/window.c
-    loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c
+    loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c loss/sliced_head.c
     storage/decode.c storage/format.c
     update/exact_sum.c update/grad_norm.c update/optimizer.c)

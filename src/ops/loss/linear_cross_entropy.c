@@ -84,10 +84,8 @@ static stc_status infer_outputs(const stc_op *op, stc_call *call) {
     return STC_OK;
 }
 
-static stc_status infer(stc_call *call) {
-    const stc_head_attributes *attributes = call->attributes;
-    int64_t classes = attributes->classes;
-    if (attributes->flags & STC_HEAD_WIDENS)
+stc_status stc_check_head_operands(stc_call *call, uint32_t flags) {
+    if (flags & STC_HEAD_WIDENS)
         call->inputs[STC_HEAD_WEIGHT].type.dtype = STC_F32; // as the caller gave it
     stc_type x = call->inputs[STC_HEAD_X].type, weight = call->inputs[STC_HEAD_WEIGHT].type;
     stc_type targets = call->inputs[STC_HEAD_TARGETS].type;
@@ -98,13 +96,20 @@ static stc_status infer(stc_call *call) {
                 "x has %" PRId64 " channels, but the weight, as (classes, in), takes %" PRId64,
                 stc_type_columns(x), weight.shape[1]);
     STC_REQUIRE(weight.shape[0] <= INT32_MAX, "the weight may have at most %d rows", INT32_MAX);
-    STC_REQUIRE(classes >= 1 && classes <= weight.shape[0],
-                "there are %" PRId64 " classes, but the weight has %" PRId64 " rows", classes,
-                weight.shape[0]);
     STC_TRY(stc_require_vector(call, STC_HEAD_BIAS, weight.shape[0], "bias"));
     x.axes--;
     x.dtype = targets.dtype;
     STC_REQUIRE(stc_type_equal(targets, x), "the targets must have x's shape, less its last axis");
+    return STC_OK;
+}
+
+static stc_status infer(stc_call *call) {
+    const stc_head_attributes *attributes = call->attributes;
+    STC_TRY(stc_check_head_operands(call, attributes->flags));
+    int64_t classes = attributes->classes, rows = call->inputs[STC_HEAD_WEIGHT].type.shape[0];
+    STC_REQUIRE(classes >= 1 && classes <= rows,
+                "there are %" PRId64 " classes, but the weight has %" PRId64 " rows", classes,
+                rows);
     return infer_outputs(&stc_op_head, call);
 }
 

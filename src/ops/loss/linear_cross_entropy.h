@@ -58,6 +58,9 @@ static inline bool stc_op_is_head(const stc_op *op) {
     return op == &stc_op_head || op == &stc_op_head_gradient || op == &stc_op_head_weight_gradient;
 }
 
+// The shape rule for x, the weight, the bias and the targets.
+STC_MUST_USE stc_status stc_check_head_operands(stc_call *call, uint32_t flags);
+
 // A call of any of them, by what it reads and writes. What it does not touch is NULL.
 typedef struct stc_head_call {
     stc_dtype dtype;              // of x and the logits

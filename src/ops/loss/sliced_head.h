@@ -13,6 +13,8 @@
 
 #include "ops/loss/linear_cross_entropy.h"
 
+enum { STC_MOST_HEAD_SLICES = 8 };
+
 typedef struct stc_sliced_head {
     int64_t classes;  // of the whole vocabulary
     int slices;       // of this rank's part of it; a power of two
@@ -32,5 +34,25 @@ extern const stc_op stc_op_head_losses;
 
 // (x, weight, [bias], targets, dlosses, absent, log_sum_exp) → [dweight], [dbias], [dx]
 extern const stc_op stc_op_sliced_head_gradient;
+
+static inline bool stc_op_is_sliced_head(const stc_op *op) {
+    return op == &stc_op_head_statistics || op == &stc_op_sliced_head_gradient;
+}
+
+// A call of the statistics or of the gradient. What it does not touch is NULL.
+typedef struct stc_sliced_head_call {
+    stc_dtype dtype; // of x and the logits
+    int slices, token_slices;
+    int64_t tokens, width;
+    int64_t slice_tokens, slice_columns; // a slice's logits are (slice_tokens, slice_columns)
+    int64_t first_class, classes;
+    const stc_tensor *x, *weight, *bias, *targets, *dlosses, *log_sum_exp;
+    const stc_tensor *statistics, *dweight, *dbias, *dx;
+} stc_sliced_head_call;
+
+stc_sliced_head_call stc_sliced_head_call_of(const stc_call *call);
+
+// How many of a slice's columns are not padding.
+int64_t stc_classes_in_slice(const stc_sliced_head_call *call, int slice);
 
 #endif
