@@ -74,9 +74,9 @@ const command launch_command = {
 
 // Generating gains nothing from more GPUs than it was told to use.
 static int64_t count_ranks(const command *chosen, const settings *s) {
-    int64_t ranks = schedule_ranks(s);
-    if (ranks || s->dp)
-        return (ranks ? ranks : 1) * (s->dp ? s->dp : 1);
+    int64_t ranks = schedule_ranks(s), within = settings_tp_times_cp(s);
+    if (ranks || s->dp || within > 1)
+        return (ranks ? ranks : 1) * (s->dp ? s->dp : 1) * within;
     return chosen == &generate_command ? 1 : s->device.count;
 }
 

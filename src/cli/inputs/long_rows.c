@@ -5,17 +5,19 @@
 enum { MOST_HALVINGS = 4 };
 
 // Sends the rows above a length alone, and gives whether that may be tried. The micro-batches
-// stay as they were. Replicas would reduce their gradients
-// more often, which without `exact` would let the layout's memory change the rounding.
+// stay as they were. Replicas and cp ranks would reduce their gradients more often,
+// which without `exact` would let the layout's memory change the rounding.
 static bool halve_usual_length(const engine *e, const settings *s, int halvings,
                                stc_trainer_options *options) {
     int64_t length = (s->seq_len + (1 << halvings) - 1) >> halvings;
     options->usual_row_length = length;
     if (!options->sharding.exact && !options->replicas)
         options->replicas = 1;
+    if (!options->sharding.exact && !options->context_parallel)
+        options->context_parallel = 1;
     return options->purpose == STC_TRAIN && e->ragged && length >= e->median_row_length &&
            (!e->usual_row_length || length < e->usual_row_length) &&
-           (options->sharding.exact || options->replicas == 1);
+           (options->sharding.exact || (options->replicas == 1 && options->context_parallel == 1));
 }
 
 static stc_status check_fit(const engine *e, const trainer_request *asked, bool *out_fits) {

@@ -44,6 +44,8 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->gpu_count = s->device.count;
     options->ranks = (int)s->pp;
     options->replicas = (int)s->dp;
+    options->tensor_parallel = (int)s->tp;
+    options->context_parallel = (int)s->cp;
     options->sharding = (stc_sharding){
         .strategy = chosen_strategy(s), .shard_size = (int)s->shard_size, .exact = s->exact};
     options->threads = (int)s->threads;
@@ -55,6 +57,7 @@ void layout_request(const settings *s, stc_trainer_options *options) {
     options->recompute = chosen_recompute(s);
     options->offload = chosen_offload(s);
     options->precision.parameters = s->precision ? layout_dtype(s->precision) : STC_F32;
+    options->precision.reduction = layout_dtype(s->reduce_dtype);
     options->memory_limit = s->memory_limit;
     options->timeout = s->timeout;
     options->warn = console_pass_on;
@@ -64,6 +67,8 @@ static stc_layout_wording wording_of(const settings *s) {
     return (stc_layout_wording){
         .ranks = "--pp",
         .replicas = "--dp",
+        .tensor_parallel = "--tp",
+        .context_parallel = "--cp",
         .layers_per_stage = "--balance",
         .shard_size = "--shard-size",
         .micro_batch_rows = "--micro-batch-size",
@@ -91,12 +96,24 @@ stc_status layout_check(settings *s, int layers, int ranks) {
     STC_TRY(stc_layout_check(&options, layers, ranks, &wording));
     s->pp = options.ranks;
     s->dp = options.replicas;
+    s->tp = options.tensor_parallel;
+    s->cp = options.context_parallel;
     return STC_OK;
+}
+
+int layout_rank_count(stc_layout layout) {
+    return layout.ranks * layout_ranks_per_stage(layout);
+}
+
+int layout_ranks_per_stage(stc_layout layout) {
+    return layout.replicas * layout.context_parallel * layout.tensor_parallel;
 }
 
 void layout_adopt(settings *s, stc_layout layout) {
     s->pp = layout.ranks;
     s->dp = layout.replicas;
+    s->tp = layout.tensor_parallel;
+    s->cp = layout.context_parallel;
     s->shard = stc_strategy_name(layout.sharding.strategy);
     if (strcmp(s->shard, "hybrid") == 0)
         s->shard_size = layout.sharding.shard_size;

@@ -4,7 +4,7 @@
 
 #include "cli/options/micro_batch.h"
 
-// Resolves --pp and --dp as far as the other options fix them. `ranks` counts those that were
+// Resolves the mesh's axes as far as the other options fix them. `ranks` counts those that were
 // started or described, and is 0 for threads.
 STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
 
@@ -20,6 +20,10 @@ stc_dtype layout_dtype(const char *name);
 
 // Fills in the trainer's options of layout and precision. They point into `s`.
 void layout_request(const settings *s, stc_trainer_options *options);
+
+// Of the whole mesh, and of those that have the same layers. The latter are numbered in a row.
+int layout_rank_count(stc_layout layout);
+int layout_ranks_per_stage(stc_layout layout);
 
 // Resolves the rest as the trainer chose.
 void layout_adopt(settings *s, stc_layout layout);

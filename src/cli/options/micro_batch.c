@@ -72,16 +72,22 @@ static int64_t rows_for_several_gpus(const settings *s, int64_t length, int64_t 
     return rows;
 }
 
+// The GPUs that work on one micro-batch together. Under --exact they must have no say in its size.
+static int64_t gpus_per_micro_batch(const settings *s, micro_batch_workload work) {
+    return s->exact ? 1 : settings_tp_times_cp(s) < work.gpus ? settings_tp_times_cp(s) : work.gpus;
+}
+
 static bool fills_a_gpu(const settings *s, micro_batch_workload work, int64_t rows) {
-    double layer =
-        (double)work.model->parameter_elements / stc_model_layer_count(work.model->model);
+    double layer = (double)work.model->parameter_elements /
+                   stc_model_layer_count(work.model->model) / (double)gpus_per_micro_batch(s, work);
     return layer * (double)(rows * tokens_of_row(s, work)) >= least_layer_work;
 }
 
 int64_t micro_batch_default_rows(const settings *s, micro_batch_workload work) {
     if (s->device.kind != STC_CUDA)
         return rows_for_cpu(s, work);
-    int64_t gpus = s->exact ? GPUS_UNDER_EXACT : work.gpus, length = tokens_of_row(s, work);
+    int64_t gpus = s->exact ? GPUS_UNDER_EXACT : work.gpus / gpus_per_micro_batch(s, work);
+    int64_t length = tokens_of_row(s, work);
     if (gpus == 1)
         return rows_for_one_gpu(s, length);
     int64_t rows = rows_for_several_gpus(s, length, gpus, PIPELINE_PER_GPU);
@@ -119,6 +125,7 @@ static stc_short_text advise_batch(const settings *s, micro_batch_workload work,
 }
 
 void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, stc_layout layout) {
+    // Those that take micro-batches in turn. The tp and cp ranks of each wait with it.
     int64_t ranks = (int64_t)layout.ranks * layout.replicas;
     int64_t count = divide_up(s->batch_size, s->micro_batch_size);
     int64_t enough = ranks * (layout.ranks > 1 ? AMPLE_PER_GPU : 1);
@@ -143,8 +150,8 @@ void micro_batch_warn_if_too_few(const settings *s, micro_batch_workload work, s
     console_warn("the batch %s %s, which stand idle for part of each step: it makes %" PRId64
                  " micro-batch%s of %s; give %s, or %s%s",
                  too_few ? "is too small for" : "does not divide evenly among",
-                 stc_format_amount(ranks, noun).text, count, count == 1 ? "" : "es",
-                 stc_format_amount(s->micro_batch_size, "row").text,
+                 stc_format_amount(ranks * settings_tp_times_cp(s), noun).text, count,
+                 count == 1 ? "" : "es", stc_format_amount(s->micro_batch_size, "row").text,
                  advise_batch(s, work, layout, enough).text, way_out.text,
                  RESUMED(s, batch_size) ? ". On resuming, a new size needs --allow-change" : "");
 }

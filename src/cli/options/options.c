@@ -146,15 +146,24 @@ static const option options[] = {
      "data-parallel replicas of each pipeline rank",
      .resolved = "1; with a launcher, several GPUs or --exact, the planner's choice",
      BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
+    {"tp", SETS(tp, INTEGER), FOR_MODELS, "N",
+     "tensor-parallel ranks, which split each layer's heads, MLP and vocabulary",
+     .resolved = "1; with a launcher or several GPUs, the planner's choice",
+     BETWEEN(1, 1 << 10), ON_RESUME(AS_RESOLVED)},
+    {"cp", SETS(cp, INTEGER), FOR_DATA, "N",
+     "context-parallel ranks, which split each micro-batch's tokens",
+     .resolved = "1; with a launcher or several GPUs, the planner's choice",
+     BETWEEN(1, 1 << 10), ON_RESUME(AS_RESOLVED)},
     {"shard", SETS(shard, CHOICE), FOR_MODELS, "NAME",
-     "what the replicas split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
+     "what the replicas and their cp ranks split among them, as in DDP, ZeRO-2, ZeRO-3 and HSDP",
      .resolved = "the planner's choice", .choices = "none grad-op full hybrid",
      ON_RESUME(AS_RESOLVED)},
     {"shard-size", SETS(shard_size, INTEGER), FOR_MODELS, "N",
-     "replicas that share one copy of the model, under --shard hybrid", BETWEEN(1, 1 << 20),
-     ON_RESUME(AS_RESOLVED)},
+     "ranks along dp and cp that share one copy of the weights, under --shard hybrid",
+     BETWEEN(1, 1 << 20), ON_RESUME(AS_RESOLVED)},
     {"exact", SETS(exact, FLAG), FOR_TRAIN, NULL,
-     "give the same bits for every --dp and --shard, at some cost in speed", ON_RESUME(AS_GIVEN)},
+     "give the same bits for every --dp, --tp, --cp and --shard, at some cost in speed",
+     ON_RESUME(AS_GIVEN)},
     {"schedule", SETS(schedule, NAME), FOR_MODELS, "NAME|FILE",
      "the order of each rank's work: gpipe, 1f1b, zb1p, interleaved, zbv, vhalf, or a file in "
      "PyTorch's CSV", .resolved = "the planner's choice", ON_RESUME(AS_GIVEN),
@@ -187,6 +196,9 @@ static const option options[] = {
     {"precision", SETS(precision, CHOICE), FOR_MODELS, "NAME",
      "of the weights that layers see; master weights and sums stay fp32",
      .resolved = "fp32 on the CPU; bf16 on a GPU", .choices = "fp32 bf16 fp16"},
+    {"reduce-dtype", SETS(reduce_dtype, CHOICE), FOR_TRAIN, "NAME",
+     "of gradients on their way between replicas; bf16 halves that traffic, and rounds them",
+     .initial = "fp32", .choices = "fp32 bf16"},
     {"timeout", SETS(timeout, NUMBER), FOR_MODELS, "SECONDS",
      "how long to wait for a silent rank", .initial = "600", POSITIVE, ON_RESUME(AS_GIVEN)},
 
@@ -327,6 +339,10 @@ const option *option_of_train(size_t offset) {
     while (each->offset != offset || !(each->commands & FOR_TRAIN))
         each++;
     return each;
+}
+
+int64_t settings_tp_times_cp(const settings *s) {
+    return (s->tp ? s->tp : 1) * (s->cp ? s->cp : 1);
 }
 
 bool settings_save_steps(const settings *s) {

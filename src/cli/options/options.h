@@ -63,8 +63,8 @@ typedef struct settings {
     int64_t max_new_tokens, top_k;
     double temperature, top_p;
 
-    int64_t pp, dp, shard_size, threads, micro_batch_size, memory_limit;
-    const char *schedule, *shard, *recompute, *offload, *precision;
+    int64_t pp, dp, tp, cp, shard_size, threads, micro_batch_size, memory_limit;
+    const char *schedule, *shard, *recompute, *offload, *precision, *reduce_dtype;
     device_choice device;
     stage_sizes balance;
     double timeout;
@@ -106,6 +106,9 @@ typedef struct settings {
 #define TYPED(s, field) (GIVEN(s, field) && !RESUMED(s, field))
 bool option_was_given(const settings *s, size_t offset);
 bool option_was_resumed(const settings *s, size_t offset);
+
+// The ranks that share each micro-batch of a stage, as far as --tp and --cp are known.
+int64_t settings_tp_times_cp(const settings *s);
 
 // False under --save-every never.
 bool settings_save_steps(const settings *s);

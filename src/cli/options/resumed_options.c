@@ -127,8 +127,9 @@ static void forget_pipeline_depth(settings *s) {
     FORGET(s, schedule);
 }
 
-// `replicas` is 0 if they are not known yet.
-static void forget_unfit_sharding(settings *s, int64_t replicas) {
+// `dp` is 0 if it is not known yet. Sharding spans the replicas' cp ranks too.
+static void forget_unfit_sharding(settings *s, int64_t dp) {
+    int64_t replicas = dp * (s->cp ? s->cp : 1);
     bool fits =
         s->shard_size ? replicas && replicas % s->shard_size == 0 : GIVEN(s, shard) || replicas > 1;
     if (fits || TYPED(s, shard_size))
@@ -162,7 +163,8 @@ static void yield_to_typed_options(settings *s, const checkpoint_metadata *metad
     }
 
     // With one replica, the planner had no sharding to choose.
-    bool had_replicas = json_integer_value(metadata_value(metadata, OPTION_OF(dp))) > 1;
+    bool had_replicas = json_integer_value(metadata_value(metadata, OPTION_OF(dp))) > 1 ||
+                        json_integer_value(metadata_value(metadata, OPTION_OF(cp))) > 1;
     forget_unfit_sharding(s, had_replicas || GIVEN(s, shard) ? s->dp : 0);
 }
 
@@ -201,7 +203,28 @@ stc_status resumed_options_take_from_run(settings *s) {
     return status;
 }
 
-void resumed_options_fit_to_ranks(settings *s, int ranks) {
+// The greatest divisor of `degree` that divides `ranks`. Any divisor suits the model as well.
+static int64_t common_divisor(int64_t degree, int64_t ranks) {
+    return ranks ? common_divisor(ranks, degree % ranks) : degree;
+}
+
+// They shrink only as far as the ranks and the typed axes require.
+static void fit_tp_and_cp(settings *s, int64_t ranks) {
+    int64_t depth = RESUMED(s, pp) ? 0 : schedule_ranks(s);
+    int64_t typed = (depth ? depth : 1) * (TYPED(s, dp) ? s->dp : 1) * (TYPED(s, tp) ? s->tp : 1) *
+                    (TYPED(s, cp) ? s->cp : 1);
+    if (ranks % typed)
+        return;
+    int64_t left = ranks / typed;
+    if (RESUMED(s, tp)) {
+        s->tp = common_divisor(s->tp, left);
+        left /= s->tp;
+    }
+    if (RESUMED(s, cp))
+        s->cp = common_divisor(s->cp, left);
+}
+
+static void fit_pp_and_dp(settings *s, int64_t ranks) {
     int64_t depth = schedule_ranks(s);
     if (!s->dp || depth * s->dp == ranks)
         return;
@@ -214,4 +237,13 @@ void resumed_options_fit_to_ranks(settings *s, int ranks) {
     }
     if (!s->dp)
         forget_unfit_sharding(s, depth ? ranks / depth : 0);
+}
+
+void resumed_options_fit_to_ranks(settings *s, int ranks) {
+    int64_t cp = s->cp;
+    fit_tp_and_cp(s, ranks);
+    if (ranks % settings_tp_times_cp(s) == 0)
+        fit_pp_and_dp(s, ranks / settings_tp_times_cp(s));
+    if (s->cp != cp && s->dp)
+        forget_unfit_sharding(s, s->dp);
 }

@@ -13,8 +13,8 @@ STC_MUST_USE stc_status resumed_options_take(settings *s, int mask,
 // it comes before there are ranks to share the reading, and leaves any complaint to that check.
 STC_MUST_USE stc_status resumed_options_take_from_run(settings *s);
 
-// Gives up the parts of a resumed layout that do not fit a launcher's ranks. The replicas go
-// last, since they decide the rounding.
+// Gives up the parts of a resumed layout that do not fit a launcher's ranks. The pipeline ranks go
+// first, since the other axes decide the rounding. Then go the replicas, cp and tp.
 void resumed_options_fit_to_ranks(settings *s, int ranks);
 
 #endif

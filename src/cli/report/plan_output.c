@@ -66,17 +66,17 @@ static void print_layers(const stc_model *model, stc_layout layout, int rank) {
     putchar('\n');
 }
 
-// Replicas are laid out alike, so they share a row.
+// The ranks that have the same layers are laid out alike, so they share a row.
 static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
     static const char *const kinds[] = {"weights", "gradients", "optimizer", "activations",
                                         "other",   "total",     "offloaded"};
-    int columns = STC_COUNT(kinds) - !s->offload;
-    printf("\n%-9s", layout.replicas > 1 ? "ranks" : "rank");
+    int columns = STC_COUNT(kinds) - !s->offload, alike = layout_ranks_per_stage(layout);
+    printf("\n%-9s", alike > 1 ? "ranks" : "rank");
     for (int column = 0; column < columns; column++)
         printf(" %11s", kinds[column]);
     puts("  layers");
     for (int rank = 0; rank < layout.ranks; rank++) {
-        int first = rank * layout.replicas;
+        int first = rank * alike;
         stc_rank_memory m = stc_trainer_memory(e->trainer, first);
         int64_t beside = m.graph_bytes + m.kernel_bytes;
         int64_t programs = layout.device == STC_CPU ? m.program_bytes : 0;
@@ -89,8 +89,7 @@ static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
                                                  m.planned_bytes + beside,
                                                  m.offloaded_bytes};
         stc_short_text name;
-        snprintf(name.text, sizeof name.text, layout.replicas > 1 ? "%d-%d" : "%d", first,
-                 first + layout.replicas - 1);
+        snprintf(name.text, sizeof name.text, alike > 1 ? "%d-%d" : "%d", first, first + alike - 1);
         printf("%-9s", name.text);
         for (int column = 0; column < columns; column++)
             printf(" %11s", stc_format_bytes(bytes[column]).text);
@@ -102,7 +101,8 @@ static void print_ranks(const engine *e, const settings *s, stc_layout layout) {
 static void print_programs(const engine *e, stc_layout layout) {
     int64_t most = 0;
     for (int rank = 0; rank < layout.ranks; rank++) {
-        int64_t bytes = stc_trainer_memory(e->trainer, rank * layout.replicas).program_bytes;
+        int64_t bytes =
+            stc_trainer_memory(e->trainer, rank * layout_ranks_per_stage(layout)).program_bytes;
         most = bytes > most ? bytes : most;
     }
     printf("program up to %s a rank, %s\n", stc_format_bytes(most).text,
@@ -158,6 +158,30 @@ static void print_recomputation(stc_layout layout) {
     }
 }
 
+// The options that ask for this very layout. The default micro-batch follows --tp and --cp, and
+// was settled before the planner chose them.
+static void print_layout(const engine *e, const settings *s, stc_layout layout) {
+    printf("layout  --pp %d --dp %d", layout.ranks, layout.replicas);
+    if (layout.tensor_parallel > 1)
+        printf(" --tp %d", layout.tensor_parallel);
+    if (layout.context_parallel > 1)
+        printf(" --cp %d", layout.context_parallel);
+    result_printf(" --schedule %s --recompute %s", escape_for_shell(s->schedule).text,
+                  s->recompute);
+    if (s->chunks)
+        printf(" --chunks %d", (int)s->chunks);
+    if (s->dp * s->cp > 1 || layout.sharding.strategy != STC_SHARD_NONE)
+        printf(" --shard %s", s->shard);
+    if (s->shard_size)
+        printf(" --shard-size %" PRId64, s->shard_size);
+    if (settings_tp_times_cp(s) > 1 && !GIVEN(s, micro_batch_size) &&
+        micro_batch_default_rows(s, engine_workload(e)) != s->micro_batch_size)
+        printf(" --micro-batch-size %" PRId64, s->micro_batch_size);
+    fputs(" --balance ", stdout);
+    for (int stage = 0; stage < layout.stages; stage++)
+        printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
+}
+
 void plan_output_print(const engine *e, const settings *s, const stc_dataset *data) {
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
@@ -178,17 +202,7 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
                stc_format_amount(layout.threads, "thread").text);
     if (s->device.kind == STC_CUDA)
         printf("kernels %s\n", summary_format_kernels(e).text);
-    result_printf("layout  --pp %d --dp %d --schedule %s --recompute %s", layout.ranks,
-                  layout.replicas, escape_for_shell(s->schedule).text, s->recompute);
-    if (s->chunks)
-        printf(" --chunks %d", (int)s->chunks);
-    if (layout.replicas > 1 || layout.sharding.strategy != STC_SHARD_NONE)
-        printf(" --shard %s", s->shard);
-    if (s->shard_size)
-        printf(" --shard-size %" PRId64, s->shard_size);
-    fputs(" --balance ", stdout);
-    for (int stage = 0; stage < layout.stages; stage++)
-        printf("%d%c", layout.layers_per_stage[stage], stage + 1 < layout.stages ? ',' : '\n');
+    print_layout(e, s, layout);
     printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
            stc_format_count((int64_t)(count_tokens(e, s, data).targets / layout.step_seconds)).text,
            100 * layout.bubble, basis(s));
@@ -222,7 +236,7 @@ json_t *plan_output_as_json(const engine *e, const settings *s, const stc_datase
         json_object_set(entry, "peak_bytes", json_object_get(entry, "planned_bytes"));
         json_object_set_new(
             entry, "layers",
-            layers_as_json(e->language_model.model, layout, rank / layout.replicas));
+            layers_as_json(e->language_model.model, layout, rank / layout_ranks_per_stage(layout)));
     }
     json_t *plan = json_incref(json_object_get(summary, "layout"));
     json_object_del(plan, "transport");

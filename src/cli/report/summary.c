@@ -2,6 +2,7 @@
 
 #include "cli/inputs/adapter.h"
 #include "cli/options/device.h"
+#include "cli/options/layout.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/escape.h"
@@ -76,7 +77,7 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
     const stc_language_model *model = &e->language_model;
     stc_layout layout = stc_trainer_layout(e->trainer);
     int64_t most_bytes = 0;
-    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
+    for (int rank = 0; rank < layout_rank_count(layout); rank++) {
         int64_t bytes = stc_trainer_memory(e->trainer, rank).planned_bytes;
         most_bytes = bytes > most_bytes ? bytes : most_bytes;
     }
@@ -97,11 +98,15 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                  stc_format_amount(s->steps, "step").text,
                  stc_format_amount(s->batch_size, "row").text);
     console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
-                 stc_format_amount((int64_t)layout.ranks * layout.replicas, name_a_rank(e)).text,
+                 stc_format_amount(layout_rank_count(layout), name_a_rank(e)).text,
                  stc_format_amount(layout.threads, "thread").text, format_balance(layout).text,
                  layout.scheduler->name, stc_recompute_name(layout.recompute),
                  stc_format_bytes(most_bytes).text);
-    if (layout.replicas > 1)
+    if (settings_tp_times_cp(s) > 1)
+        console_note("mesh    %d x %d x %d x %d: pp by dp by cp by tp, shard %s%s", layout.ranks,
+                     layout.replicas, layout.context_parallel, layout.tensor_parallel, s->shard,
+                     s->exact ? ", exact" : "");
+    else if (layout.replicas > 1)
         console_note("mesh    %d x %d: pipeline ranks by replicas, shard %s%s", layout.ranks,
                      layout.replicas, s->shard, s->exact ? ", exact" : "");
     if (s->device.kind == STC_CUDA) {

@@ -12,6 +12,7 @@ typedef struct page {
     const stc_run *run;
     const char *failure;
     stc_layout layout;
+    stc_mesh_sizes mesh;
     stc_loss_curve curve;
 } page;
 
@@ -56,8 +57,13 @@ static void print_heading(FILE *out, const page *p) {
         stc_markup_text(out, run->loop.description);
         fputs("</p>\n", out);
     }
-    fprintf(out, "<p>%s, %s, schedule ", stc_format_amount(p->layout.ranks, "pipeline rank").text,
+    fprintf(out, "<p>%s, %s, ", stc_format_amount(p->layout.ranks, "pipeline rank").text,
             stc_format_amount(p->layout.replicas, "replica").text);
+    if (p->mesh.tp > 1)
+        fprintf(out, "%d tensor-parallel ranks, ", p->mesh.tp);
+    if (p->mesh.cp > 1)
+        fprintf(out, "%d context-parallel ranks, ", p->mesh.cp);
+    fputs("schedule ", out);
     stc_markup_text(out, p->layout.scheduler->name);
     fprintf(out, ", shard %s, recompute %s, %s in a step. Stagecoach %s</p>\n",
             stc_strategy_name(p->layout.sharding.strategy), stc_recompute_name(p->layout.recompute),
@@ -154,7 +160,7 @@ static void print_layers(FILE *out, const page *p, int pipeline_rank) {
 static void print_rank(FILE *out, const page *p, int rank, int64_t most_bytes, bool offloads) {
     stc_rank_memory memory = stc_trainer_memory(p->run->trainer, rank);
     fprintf(out, "<tr><td>%d</td><td class=\"layers\">", rank);
-    print_layers(out, p, rank / p->layout.replicas);
+    print_layers(out, p, stc_coordinates_of(p->mesh, rank).pp);
     fputs("</td><td class=\"bar\"><div>", out);
     for (int kind = 0; kind < kind_count(p); kind++) {
         int64_t bytes = 0;
@@ -172,8 +178,8 @@ static void print_rank(FILE *out, const page *p, int rank, int64_t most_bytes, b
 
 static void print_memory(FILE *out, const page *p) {
     enum { MOST_LISTED = 64 };
-    int ranks = p->layout.ranks * p->layout.replicas;
-    int stride = ranks > MOST_LISTED ? p->layout.replicas : 1;
+    int ranks = stc_mesh_rank_count(p->mesh);
+    int stride = ranks > MOST_LISTED ? ranks / p->mesh.pp : 1;
     int64_t most_bytes = 1;
     bool offloads = false;
     for (int rank = 0; rank < ranks; rank++) {
@@ -185,7 +191,7 @@ static void print_memory(FILE *out, const page *p) {
             "<section>\n<h2>Memory%s</h2>\n<table>\n<tr><th>rank</th><th>layers</th>"
             "<th>by kind</th><th class=\"number\">planned</th><th class=\"number\">peak</th>%s"
             "</tr>\n",
-            stride > 1 ? " of the first replica" : "",
+            stride > 1 ? " of the first rank with each stage" : "",
             offloads ? "<th class=\"number\">on the host</th>" : "");
     for (int rank = 0; rank < ranks; rank += stride)
         print_rank(out, p, rank, most_bytes, offloads);
@@ -211,6 +217,7 @@ static void print_page(FILE *out, const void *context) {
 
 stc_status stc_write_report(const stc_run *run, const char *failure) {
     page p = {run, failure, .layout = stc_trainer_layout(run->trainer)};
+    p.mesh = stc_layout_mesh_sizes(p.layout);
     STC_TRY(stc_loss_curve_read(run->folder.metrics.path.text, stc_last_step(run), &p.curve));
     return stc_markup_save(run->folder.report_path.text, print_page, &p);
 }

@@ -2,7 +2,13 @@
 #ifndef STC_RUN_REPORT_REPORT_H
 #define STC_RUN_REPORT_REPORT_H
 
+#include "collectives/mesh.h"
 #include "run/run.h"
+
+static inline stc_mesh_sizes stc_layout_mesh_sizes(stc_layout layout) {
+    return (stc_mesh_sizes){layout.ranks, layout.replicas, layout.context_parallel,
+                            layout.tensor_parallel};
+}
 
 // report.html: one page that needs nothing from outside, and runs no script. `failure` is why the
 // run ended early, or NULL.

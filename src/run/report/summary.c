@@ -42,9 +42,11 @@ static json_t *layout_as_json(stc_layout layout, const stc_group *world) {
     for (int stage = 0; stage < layout.stages; stage++)
         balance = append(balance, json_integer(layout.layers_per_stage[stage]));
     // clang-format off
-    return json_pack("{si si ss sb ss si so so ss so sI sb sb}",
+    return json_pack("{si si si si ss sb ss si so so ss so sI sb sb}",
         "pp", layout.ranks,
         "dp", layout.replicas,
+        "tp", layout.tensor_parallel,
+        "cp", layout.context_parallel,
         "shard", stc_strategy_name(layout.sharding.strategy),
         "exact", layout.sharding.exact,
         "transport", transport_of(layout, world),
@@ -81,7 +83,7 @@ static json_t *trainer_as_json(const stc_trainer *trainer, const stc_group *worl
     stc_layout layout = stc_trainer_layout(trainer);
     json_t *ranks = json_array();
     int64_t most_graphs = 0;
-    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
+    for (int rank = 0; rank < stc_mesh_rank_count(stc_layout_mesh_sizes(layout)); rank++) {
         stc_rank_memory memory = stc_trainer_memory(trainer, rank);
         ranks = append(ranks, memory_as_json(memory));
         most_graphs = stc_max(most_graphs, memory.graphs);

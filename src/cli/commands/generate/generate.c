@@ -76,6 +76,7 @@ static stc_status prepare(continuation *c) {
     if (!s->seq_len)
         s->seq_len = e->language_model.positions;
     s->batch_size = 1;
+    s->cp = 1; // a step has one token
     int64_t positions = smaller(s->seq_len, c->prompt_length + s->max_new_tokens);
     STC_TRY(engine_open(
         e, s, (stc_language_model_options){.cache_rows = 1, .cache_positions = positions}));

@@ -65,8 +65,16 @@ static uint64_t digest_at(const json_t *object, const char *key) {
     return text ? strtoull(text, NULL, 16) : 0;
 }
 
+// A step from before an option existed ran with what is now its default.
+static void add_later_options(json_t *options) {
+    json_t *later = json_pack("{si si ss}", "tp", 1, "cp", 1, "reduce_dtype", "fp32");
+    json_object_update_missing(options, later);
+    json_decref(later);
+}
+
 stc_status metadata_read(const stc_saved *saved, checkpoint_metadata *out_metadata) {
     json_t *root = json_loads(stc_saved_notes(saved), 0, NULL);
+    add_later_options(json_object_get(root, "options"));
     const json_t *prints = json_object_get(root, "fingerprints");
     *out_metadata = (checkpoint_metadata){
         .root = root,

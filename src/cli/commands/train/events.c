@@ -18,8 +18,10 @@ static void warn_of_idle_options(const engine *e, const settings *s) {
     bool sgd = strcmp(s->optimizer, "sgd") == 0;
     if (sgd && (TYPED(s, betas) || TYPED(s, eps)))
         console_warn("--betas and --eps do nothing under --optimizer sgd");
-    if (TYPED(s, shard) && s->dp == 1)
+    if (TYPED(s, shard) && s->dp * s->cp == 1)
         console_warn("--shard has only one replica to split the model among; add --dp");
+    if (strcmp(s->reduce_dtype, "fp32") != 0 && s->dp * s->cp == 1)
+        console_warn("--reduce-dtype has no replicas to send gradients between; add --dp");
     if (!sgd && s->momentum > 0)
         console_warn("--momentum does nothing under --optimizer adamw, which has --betas");
     if (s->time_limit > 0 && !settings_save_steps(s))

@@ -170,11 +170,21 @@ stc_status resumption_open(resumption *r, const stc_run *run, stc_group *world) 
 }
 
 void resumption_warn(const resumption *r, const settings *s) {
-    if (r->saved && !s->exact && !TYPED(s, dp) && metadata_differ(&r->metadata, OPTION_OF(dp), s))
-        console_warn("the run had --dp %s, but these ranks make it %" PRId64
-                     ", which changes the rounding from here on",
-                     value_format(OPTION_OF(dp), metadata_value(&r->metadata, OPTION_OF(dp))).text,
-                     s->dp);
+    const struct {
+        const option *of;
+        bool is_typed;
+        int64_t degree;
+    } axes[] = {{OPTION_OF(dp), TYPED(s, dp), s->dp},
+                {OPTION_OF(tp), TYPED(s, tp), s->tp},
+                {OPTION_OF(cp), TYPED(s, cp), s->cp}};
+    for (int index = 0; index < STC_COUNT(axes) && r->saved && !s->exact; index++) {
+        const option *of = axes[index].of;
+        if (!axes[index].is_typed && metadata_differ(&r->metadata, of, s))
+            console_warn("the run had --%s %s, but these ranks make it %" PRId64
+                         ", which changes the rounding from here on",
+                         of->name, value_format(of, metadata_value(&r->metadata, of)).text,
+                         axes[index].degree);
+    }
 }
 
 void resumption_warn_of_packed_rows(const resumption *r, const stc_dataset *data) {

@@ -31,7 +31,7 @@ STC_MUST_USE stc_status resume_check_tokenizer(const resumption *r, const settin
 STC_MUST_USE stc_status resume_check_data(const resumption *r, const settings *s, const engine *e,
                                           fingerprints now);
 
-// Once the layout is known: warns if the count of replicas has changed unasked.
+// Once the layout is known: warns if dp, tp or cp has changed unasked.
 void resumption_warn(const resumption *r, const settings *s);
 
 // After a refusal of the data, tells of packed rows if the step is from before there was --pack.
