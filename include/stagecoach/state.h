@@ -46,7 +46,8 @@ stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_paramet
 
 // ---- Sharded: by parameter, and good for any other layout ----
 
-// The range of a parameter that a rank holds. It may be empty.
+// The range of a parameter that a rank holds. It may be empty. A tp rank may hold several, such as
+// a few columns of each row, and this then reaches from the first to the last.
 typedef struct stc_shard {
     int64_t first;
     int64_t count;
@@ -55,9 +56,18 @@ typedef struct stc_shard {
 stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank);
 
-// Reads that range from one of this process's ranks. Nothing is communicated.
+// Reads that range from one of this process's ranks. Nothing is communicated. It is refused if the
+// rank holds several.
 STC_MUST_USE stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state,
                                                stc_parameter parameter, int rank, void *out_data);
+
+// The first range that a rank holds from element `from` on. It is empty if there is none.
+stc_shard stc_trainer_next_range(const stc_trainer *trainer, stc_state state,
+                                 stc_parameter parameter, int rank, int64_t from);
+
+// As stc_trainer_read_shard, for any count of ranges: it gives them one after another.
+STC_MUST_USE stc_status stc_trainer_read_ranges(stc_trainer *trainer, stc_state state,
+                                                stc_parameter parameter, int rank, void *out_data);
 
 // ---- Local: by unit, as it lies in a rank's memory, and good for this layout alone ----
 

@@ -4,6 +4,6 @@ target_sources(stagecoach_objects PRIVATE
     setup/attention.c setup/hardware.c setup/options.c setup/profiler.c
     state/frozen_weights.c state/full_state.c state/lora_merge.c state/rank_file.c
     state/resume_checks.c state/save_plan.c state/saver.c state/shard_location.c state/state.c
-    state/train_state.c state/weight_init.c
+    state/train_state.c state/weight_digests.c state/weight_init.c
     tracing/clock_offset.c tracing/tracer.c
     workers/watchdog.c workers/worker_threads.c)

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-_Static_assert(STC_NORM_BLOCK % STC_CHECKSUM_BLOCK == 0, "a shard must begin a checksum's block");
+_Static_assert(STC_NORM_BLOCK % STC_CHECKSUM_BLOCK == 0, "a shard should begin a checksum's block");
 
 static const stc_parameter_info *info_of(const stc_frozen_weights *frozen, int id) {
     return &frozen->model->parameters.items[id - 1];
@@ -41,7 +41,7 @@ stc_status stc_frozen_weights_init(const stc_model *model, const stc_trainer_opt
 
 // ---- Checksums ----
 
-static bool needs_checksum(const stc_frozen_weights *frozen, const stc_saved *resume, int id) {
+bool stc_frozen_needs_checksum(const stc_frozen_weights *frozen, const stc_saved *resume, int id) {
     return frozen->omitted[id] || is_omitted_by(resume, info_of(frozen, id));
 }
 
@@ -49,7 +49,7 @@ stc_status stc_frozen_begin_checksums(stc_frozen_weights *frozen, const stc_save
                                       stc_worker_threads *workers,
                                       const stc_parameter_storage *storage, stc_heap *heap) {
     for (int id = 1; id < id_count(frozen); id++) {
-        if (!needs_checksum(frozen, resume, id))
+        if (!stc_frozen_needs_checksum(frozen, resume, id))
             continue;
         frozen->parts = STC_NEW(heap, uint64_t, stc_storage_world_size(storage) * id_count(frozen));
         return stc_group_settle(stc_worker_threads_world(workers), stc_heap_status(heap));
@@ -59,32 +59,46 @@ stc_status stc_frozen_begin_checksums(stc_frozen_weights *frozen, const stc_save
 
 void stc_frozen_add_values(const stc_frozen_weights *frozen, int rank, int id, stc_shard range,
                            const void *values) {
-    if (frozen->parts)
-        frozen->parts[rank * id_count(frozen) + id] +=
-            stc_checksum_weights(info_of(frozen, id)->type.dtype, range.first, range.count, values);
+    frozen->parts[rank * id_count(frozen) + id] +=
+        stc_checksum_weights(info_of(frozen, id)->type.dtype, range.first, range.count, values);
 }
 
-// Every copy is checked, since ranks on other machines read other files.
-static stc_status end_checksum(stc_frozen_weights *frozen, const stc_saved *resume,
-                               const char *origin, const stc_parameter_storage *storage, int id) {
+// Over the ranks that hold a parameter once, from `first` on.
+static uint64_t sum_copy(const stc_frozen_weights *frozen, const stc_parameter_storage *storage,
+                         int id, stc_holder first) {
     int shards = stc_unit_of_parameter(storage, id)->shard_layout.shards;
-    for (int first = 0; first < stc_storage_world_size(storage); first += shards) {
-        if (!stc_find_weight_replica(storage, storage->slot_of[id].unit,
-                                     first / storage->options.replicas))
-            continue;
-        uint64_t sum = 0;
-        for (int rank = first; rank < first + shards; rank++)
-            sum += frozen->parts[rank * id_count(frozen) + id];
-        frozen->checksums[id] = sum;
+    int parts = stc_tp_parts(storage, id);
+    uint64_t sum = 0;
+    for (int index = 0; index < shards * parts; index++) {
+        stc_holder holder = {first.pp, first.replica + index / parts, first.tp + index % parts};
+        sum += frozen->parts[stc_rank_of_holder(storage, holder) * id_count(frozen) + id];
+    }
+    return sum;
+}
+
+// Every copy that was read is checked, since ranks on other machines read other files.
+static stc_status end_checksum(stc_frozen_weights *frozen, const stc_saved *resume,
+                               const char *origin, bool broadcast,
+                               const stc_parameter_storage *storage, int id) {
+    const stc_unit_state *unit = &storage->states[storage->slot_of[id].unit];
+    int shards = stc_unit_of_parameter(storage, id)->shard_layout.shards;
+    int tp_copies = stc_storage_mesh(storage).tp / stc_tp_parts(storage, id);
+    int copies = broadcast ? 1 : storage->shard_layout.replicas / shards * tp_copies;
+    for (int index = 0; index < unit->weight_replicas.count * copies; index++) {
+        int copy = index % copies;
+        stc_holder first = {unit->weight_replicas.items[index / copies].rank,
+                            copy / tp_copies * shards, copy % tp_copies};
+        frozen->checksums[id] = sum_copy(frozen, storage, id, first);
         if (resume)
             STC_TRY(stc_saved_compare_omitted(
-                resume, stc_saved_lookup(resume, info_of(frozen, id)->name, 0), sum, origin));
+                resume, stc_saved_lookup(resume, info_of(frozen, id)->name, 0),
+                frozen->checksums[id], origin));
     }
     return STC_OK;
 }
 
 stc_status stc_frozen_end_checksums(stc_frozen_weights *frozen, const stc_saved *resume,
-                                    bool has_source, stc_worker_threads *workers,
+                                    bool has_source, bool broadcast, stc_worker_threads *workers,
                                     const stc_parameter_storage *storage) {
     if (!frozen->parts)
         return STC_OK;
@@ -92,8 +106,8 @@ stc_status stc_frozen_end_checksums(stc_frozen_weights *frozen, const stc_saved 
                                       id_count(frozen) * (int64_t)sizeof *frozen->parts));
     const char *origin = has_source ? "the weight source" : "its initializer";
     for (int id = 1; id < id_count(frozen); id++)
-        if (needs_checksum(frozen, resume, id))
-            STC_TRY(end_checksum(frozen, resume, origin, storage, id));
+        if (stc_frozen_needs_checksum(frozen, resume, id))
+            STC_TRY(end_checksum(frozen, resume, origin, broadcast, storage, id));
     return STC_OK;
 }
 

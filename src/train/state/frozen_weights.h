@@ -35,14 +35,17 @@ STC_MUST_USE stc_status stc_frozen_begin_checksums(stc_frozen_weights *frozen,
                                                    const stc_parameter_storage *storage,
                                                    stc_heap *heap);
 
-// Takes values that a source or an initializer has given for a rank's shard, on the rank's thread.
+bool stc_frozen_needs_checksum(const stc_frozen_weights *frozen, const stc_saved *resume, int id);
+
+// Takes whole blocks that a source or an initializer has given to a rank, on the rank's thread.
 void stc_frozen_add_values(const stc_frozen_weights *frozen, int rank, int id, stc_shard range,
                            const void *values);
 
-// Adds up the ranks' parts, and refuses weights that `resume` omits and that have changed.
+// Adds up the ranks' parts, and refuses weights that `resume` omits and that have changed. After
+// a broadcast only the first copy has been read.
 STC_MUST_USE stc_status stc_frozen_end_checksums(stc_frozen_weights *frozen,
                                                  const stc_saved *resume, bool has_source,
-                                                 stc_worker_threads *workers,
+                                                 bool broadcast, stc_worker_threads *workers,
                                                  const stc_parameter_storage *storage);
 
 // ---- When a step is saved ----

@@ -10,8 +10,8 @@
 typedef struct stc_state_range {
     const stc_parameter_storage *storage;
     stc_state state;
-    int parameter; // its id
-    stc_shard range;
+    int parameter;     // its id
+    stc_shard range;   // of the whole
     double loss_scale; // that the ranks' gradients are multiplied by
 } stc_state_range;
 
@@ -21,7 +21,7 @@ STC_MUST_USE stc_status stc_read_full_state(stc_worker_threads *workers,
 STC_MUST_USE stc_status stc_write_full_state(stc_worker_threads *workers,
                                              const stc_state_range *range, const void *data);
 
-// What one of this process's ranks holds of the range, with nothing communicated.
+// What one of this process's ranks holds of the range, run after run. Nothing is communicated.
 STC_MUST_USE stc_status stc_read_own_state(stc_worker_threads *workers,
                                            const stc_state_range *range, int rank, void *out_data);
 

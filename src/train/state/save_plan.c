@@ -67,12 +67,14 @@ static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id,
     const stc_unit *unit = stc_unit_of_parameter(storage, id);
     const stc_slot *slot = stc_slot_of(storage, id);
     int index = storage->slot_of[id].unit;
-    int rank = stc_first_owner(storage, index) + replica;
+    int rank =
+        stc_rank_of_holder(storage, (stc_holder){stc_first_owner(storage, index), replica, 0});
     stc_overlap piece = stc_slot_overlap(unit, slot, stc_piece_of(&unit->shard_layout, replica),
                                          unit->shard_layout.replicas);
     stc_buffer_slice slice;
-    stc_shard range = stc_locate_range(storage, state, id,
-                                       (stc_shard){piece.in_parameter, piece.count}, rank, &slice);
+    int64_t end = stc_local_range(storage, id, rank, STC_WHOLE_RANGE).count;
+    stc_shard range = {piece.in_parameter, stc_min(piece.count, end - piece.in_parameter)};
+    range = stc_locate_range(storage, state, id, range, rank, &slice);
     if (!range.count)
         return;
     int number = plan->first_file + rank;

@@ -1,13 +1,44 @@
 #include "train/state/shard_location.h"
 
-#include "base/integer.h"
 #include "ops/storage/format.h"
+
+stc_holder stc_holder_of(const stc_parameter_storage *storage, int rank) {
+    stc_mesh_sizes mesh = stc_storage_mesh(storage);
+    stc_coordinates at = stc_coordinates_of(mesh, rank);
+    return (stc_holder){at.pp, at.dp * mesh.cp + at.cp, at.tp};
+}
+
+int stc_rank_of_holder(const stc_parameter_storage *storage, stc_holder holder) {
+    stc_mesh_sizes mesh = stc_storage_mesh(storage);
+    return stc_rank_at(mesh, (stc_coordinates){holder.pp, holder.replica / mesh.cp,
+                                               holder.replica % mesh.cp, holder.tp});
+}
+
+int stc_tp_parts(const stc_parameter_storage *storage, int id) {
+    bool placed = stc_info_of_parameter(storage, id)->options.placement.mesh_axis;
+    return placed ? stc_storage_mesh(storage).tp : 1;
+}
+
+stc_shard stc_local_range(const stc_parameter_storage *storage, int id, int rank, stc_shard whole) {
+    const stc_parameter_info *info = stc_info_of_parameter(storage, id);
+    stc_partitioning partitioning = storage->options.compiled.partitioning;
+    int tp = stc_holder_of(storage, rank).tp;
+    int64_t first = stc_local_index(info, partitioning, tp, whole.first);
+    return (stc_shard){first,
+                       stc_local_index(info, partitioning, tp, whole.first + whole.count) - first};
+}
+
+stc_shard stc_first_run(const stc_parameter_storage *storage, int id, int rank, stc_shard range) {
+    stc_global_run run = stc_global_run_at(
+        stc_info_of_parameter(storage, id), storage->options.compiled.partitioning,
+        stc_holder_of(storage, rank).tp, range.first, range.first + range.count);
+    return (stc_shard){run.first, run.count};
+}
 
 int stc_first_owner(const stc_parameter_storage *storage, int unit) {
     const stc_unit_state *stored = &storage->states[unit];
-    return storage->options.replicas * (stored->accumulators.count
-                                            ? stc_unit_owner(storage, unit)
-                                            : stored->weight_replicas.items[0].rank);
+    return stored->accumulators.count ? stc_unit_owner(storage, unit)
+                                      : stored->weight_replicas.items[0].rank;
 }
 
 stc_shard_location stc_locate_shard(const stc_parameter_storage *storage, stc_state state, int unit,
@@ -15,11 +46,11 @@ stc_shard_location stc_locate_shard(const stc_parameter_storage *storage, stc_st
     if (unit < 0 || unit >= storage->units.count || rank < 0 ||
         rank >= stc_storage_world_size(storage))
         return (stc_shard_location){.parts = 1};
-    int replicas = storage->options.replicas;
+    stc_holder holder = stc_holder_of(storage, rank);
     const stc_shard_layout *layout = &storage->units.items[unit].shard_layout;
     const stc_unit_state *stored = &storage->states[unit];
-    const stc_weight_replica *weights = stc_find_weight_replica(storage, unit, rank / replicas);
-    stc_shard_location location = {.index = stc_shard_of(layout, rank % replicas),
+    const stc_weight_replica *weights = stc_find_weight_replica(storage, unit, holder.pp);
+    stc_shard_location location = {.index = stc_shard_of(layout, holder.replica),
                                    .parts = layout->shards};
     if (weights && state == STC_WEIGHTS)
         location.slice = weights->shard;

@@ -116,24 +116,55 @@ stc_optimizer_group stc_trainer_group_of(const stc_trainer *trainer, stc_paramet
 
 // ---- Sharded ----
 
-static const stc_shard everything = {0, STC_TOO_MANY};
+// What a rank holds from element `from` of the whole on, counted within its part.
+static stc_shard held_from(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                           int rank, int64_t from) {
+    if (!stc_model_parameter(trainer->model, parameter) || rank < 0)
+        return (stc_shard){0};
+    int id = stc_parameter_number(parameter);
+    stc_shard rest = stc_rest_of(STC_WHOLE_RANGE, stc_min(stc_max(from, 0), STC_TOO_MANY));
+    stc_buffer_slice slice = {0};
+    return stc_locate_range(storage_of(trainer), state, id,
+                            stc_local_range(storage_of(trainer), id, rank, rest), rank, &slice);
+}
+
+stc_shard stc_trainer_next_range(const stc_trainer *trainer, stc_state state,
+                                 stc_parameter parameter, int rank, int64_t from) {
+    stc_shard held = held_from(trainer, state, parameter, rank, from);
+    return held.count
+               ? stc_first_run(storage_of(trainer), stc_parameter_number(parameter), rank, held)
+               : held;
+}
 
 stc_shard stc_trainer_shard(const stc_trainer *trainer, stc_state state, stc_parameter parameter,
                             int rank) {
-    stc_buffer_slice slice = {0};
-    return stc_model_parameter(trainer->model, parameter)
-               ? stc_locate_range(storage_of(trainer), state, stc_parameter_number(parameter),
-                                  everything, rank, &slice)
-               : (stc_shard){0};
+    stc_shard held = held_from(trainer, state, parameter, rank, 0);
+    if (!held.count)
+        return held;
+    int id = stc_parameter_number(parameter);
+    stc_shard first = stc_first_run(storage_of(trainer), id, rank, held);
+    stc_shard last =
+        stc_first_run(storage_of(trainer), id, rank, stc_rest_of(held, held.count - 1));
+    return (stc_shard){first.first, last.first + 1 - first.first};
+}
+
+stc_status stc_trainer_read_ranges(stc_trainer *trainer, stc_state state, stc_parameter parameter,
+                                   int rank, void *out_data) {
+    stc_state_range range = {0};
+    STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}, &range));
+    STC_TRY(check_local(trainer->workers, state, rank));
+    range.range = STC_WHOLE_RANGE;
+    return stc_read_own_state(trainer->workers, &range, rank, out_data);
 }
 
 stc_status stc_trainer_read_shard(stc_trainer *trainer, stc_state state, stc_parameter parameter,
                                   int rank, void *out_data) {
-    stc_state_range range = {0};
-    STC_TRY(check_range(trainer, state, parameter, (stc_shard){0}, &range));
-    STC_TRY(check_local(trainer->workers, state, rank));
-    range.range = everything;
-    return stc_read_own_state(trainer->workers, &range, rank, out_data);
+    STC_REQUIRE(stc_trainer_shard(trainer, state, parameter, rank).count ==
+                    held_from(trainer, state, parameter, rank, 0).count,
+                "under tensor parallelism rank %d holds several ranges of '%s'; use "
+                "stc_trainer_next_range and stc_trainer_read_ranges",
+                rank, stc_model_parameter(trainer->model, parameter)->name);
+    return stc_trainer_read_ranges(trainer, state, parameter, rank, out_data);
 }
 
 // ---- Local ----

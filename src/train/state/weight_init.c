@@ -11,6 +11,8 @@
 #include "train/state/resume_checks.h"
 #include "train/state/shard_location.h"
 
+#include <string.h>
+
 // Each read of a saved step opens a file, which on a shared disk is a trip to its server.
 enum { PIECE_ELEMENTS = 1 << 16, SAVED_PIECE_ELEMENTS = 1 << 20, VOTES_IN_A_TIMEOUT = 8 };
 
@@ -21,9 +23,10 @@ typedef struct rank_init {
     char *staging;
     bool votes;
     double last_vote;
-    uint64_t *digest; // of what other replicas read too; NULL if that is not compared
+    const stc_parameter_storage *storage;
 
     // What is being initialized.
+    int id;
     const stc_parameter_info *info;
     const stc_saved_parameter *saved; // NULL unless it is resumed
     stc_state state;
@@ -47,22 +50,78 @@ static void draw_piece(uint64_t key, const stc_parameter_info *info, int64_t fir
     }
 }
 
-static stc_status make_piece(const rank_init *r, int64_t first, int64_t count) {
+static int64_t value_bytes(const rank_init *r) {
+    return stc_dtype_bytes(stc_value_dtype(stc_unit_of_parameter(r->storage, r->id), r->state));
+}
+
+// `run` is a range of the whole.
+static stc_status make_run(const rank_init *r, stc_shard run, void *out_values) {
     const stc_weight_init *init = r->init;
     const stc_parameter_info *info = r->info;
     bool is_lacking = init->source.has && !init->source.has(init->source.context, info);
     if (r->saved || (init->source.read && !is_lacking)) {
         atomic_store(&r->executor->in_callback, true);
         stc_status status =
-            r->saved ? stc_saved_read(init->resume, r->saved, r->state, (stc_shard){first, count},
-                                      r->staging)
-                     : init->source.read(init->source.context, info, first, count, r->staging);
+            r->saved
+                ? stc_saved_read(init->resume, r->saved, r->state, run, out_values)
+                : init->source.read(init->source.context, info, run.first, run.count, out_values);
         atomic_store(&r->executor->in_callback, false);
+        atomic_fetch_add(&r->executor->progress, 1);
         return status ? status : stc_executor_failure(r->executor);
     }
-    draw_piece(stc_random_derive_name(init->seed, info->name), info, first,
-               &(stc_tensor){STC_TYPE(info->type.dtype, count), r->staging});
+    draw_piece(stc_random_derive_name(init->seed, info->name), info, run.first,
+               &(stc_tensor){STC_TYPE(info->type.dtype, run.count), out_values});
     return STC_OK;
+}
+
+// A block of the checksum is the task of the run in which it begins. If the run ends first, the
+// rest of the block is read for that alone.
+static stc_status add_to_checksum(const rank_init *r, stc_shard run, const char *values) {
+    int64_t size = value_bytes(r), end = run.first + run.count;
+    int64_t first = stc_round_up(run.first, STC_CHECKSUM_BLOCK);
+    if (first >= end)
+        return STC_OK;
+    int64_t block_end =
+        stc_min(stc_round_up(end, STC_CHECKSUM_BLOCK), stc_type_elements(r->info->type));
+    int64_t cut = block_end == end ? end : end - end % STC_CHECKSUM_BLOCK;
+    stc_frozen_add_values(r->init->frozen, r->executor->rank, r->id,
+                          (stc_shard){first, cut - first}, values + (first - run.first) * size);
+    if (cut == end)
+        return STC_OK;
+    double block[STC_CHECKSUM_BLOCK];
+    memcpy(block, values + (cut - run.first) * size, (size_t)((end - cut) * size));
+    STC_TRY(make_run(r, (stc_shard){end, block_end - end}, (char *)block + (end - cut) * size));
+    stc_frozen_add_values(r->init->frozen, r->executor->rank, r->id,
+                          (stc_shard){cut, block_end - cut}, block);
+    return STC_OK;
+}
+
+static stc_status make_piece(const rank_init *r, stc_shard piece) {
+    bool sums = !r->saved && stc_frozen_needs_checksum(r->init->frozen, r->init->resume, r->id);
+    for (int64_t done = 0; done < piece.count;) {
+        stc_shard run =
+            stc_first_run(r->storage, r->id, r->executor->rank, stc_rest_of(piece, done));
+        char *values = r->staging + done * value_bytes(r);
+        STC_TRY(make_run(r, run, values));
+        if (sums)
+            STC_TRY(add_to_checksum(r, run, values));
+        done += run.count;
+    }
+    return STC_OK;
+}
+
+// The first of the ranks that have the same part makes the piece, and the others get it from there.
+static stc_status share_piece(const rank_init *r, stc_shard piece) {
+    static const char what[] = "the first weights";
+    const stc_mesh *mesh = &r->executor->mesh;
+    stc_group *replicas = r->info->options.ignored ? mesh->context : mesh->replicas;
+    bool spreads = stc_tp_parts(r->storage, r->id) < mesh->tensor->size;
+    int64_t bytes = piece.count * value_bytes(r);
+    if (replicas->rank == 0 && (!spreads || mesh->tensor->rank == 0))
+        STC_TRY(make_piece(r, piece));
+    if (replicas->rank == 0 && spreads)
+        STC_TRY(stc_group_broadcast_bytes(mesh->tensor, what, 0, r->staging, bytes));
+    return stc_group_broadcast_bytes(replicas, what, 0, r->staging, bytes);
 }
 
 // Ranks that are done wait in votes, which those with a slow disk answer well within the timeout.
@@ -81,9 +140,9 @@ static stc_status vote(rank_init *r, bool done) {
 }
 
 // Puts elements of the parameter that is being initialized in their place on the device.
-static stc_status store_piece(const rank_init *r, int id, stc_shard range, const void *values) {
-    const stc_parameter_storage *storage = &r->executor->placement->storage;
-    stc_storage_format format = stc_state_format(stc_unit_of_parameter(storage, id), r->state);
+static stc_status store_piece(const rank_init *r, stc_shard range, const void *values) {
+    stc_storage_format format =
+        stc_state_format(stc_unit_of_parameter(r->storage, r->id), r->state);
     if (format) {
         void *encoded = (float *)r->staging + r->piece_elements; // the half that f32 leaves
         STC_TRY(stc_status_wrap(stc_storage_encode(format, values, range.count, encoded),
@@ -91,46 +150,36 @@ static stc_status store_piece(const rank_init *r, int id, stc_shard range, const
         values = encoded;
     }
     stc_buffer_slice slice;
-    stc_locate_range(storage, r->state, id, range, r->executor->rank, &slice);
+    stc_locate_range(r->storage, r->state, r->id, range, r->executor->rank, &slice);
     stc_device *device = r->executor->device;
     device->backend->copy(device, stc_executor_address(r->executor, &slice), values, slice.bytes);
     return device->backend->synchronize(device);
 }
 
-static stc_status init_shard(rank_init *r, stc_parameter parameter) {
-    const stc_parameter_storage *storage = &r->executor->placement->storage;
+static stc_status init_shard(rank_init *r) {
+    int rank = r->executor->rank;
     stc_shard_location held =
-        stc_locate_shard(storage, r->state, storage->slot_of[parameter.id].unit, r->executor->rank);
+        stc_locate_shard(r->storage, r->state, r->storage->slot_of[r->id].unit, rank);
     if (!held.slice.bytes)
         return STC_OK;
-    stc_shard all = {0, stc_type_elements(r->info->type)};
-    stc_shard own = stc_narrow_location(storage, r->state, parameter.id, all, &held);
-    stc_group *replicas = r->executor->mesh.replicas;
-    int64_t size =
-        stc_dtype_bytes(stc_value_dtype(stc_unit_of_parameter(storage, parameter.id), r->state));
+    stc_shard all = stc_local_range(r->storage, r->id, rank, STC_WHOLE_RANGE);
+    stc_shard own = stc_narrow_location(r->storage, r->state, r->id, all, &held);
 
     // In a broadcast every piece passes by, and each replica keeps what is its own.
-    bool broadcast = r->init->broadcasts && !r->saved && !r->info->options.ignored;
+    bool broadcast = r->init->broadcasts && !r->saved;
     stc_shard passing = broadcast ? all : own;
-    int64_t end = passing.first + passing.count;
+    int64_t end = passing.first + passing.count, size = value_bytes(r);
     for (int64_t first = passing.first; first < end; first += r->piece_elements) {
-        int64_t count = stc_min(r->piece_elements, end - first);
+        stc_shard piece = {first, stc_min(r->piece_elements, end - first)};
         STC_TRY(stc_executor_failure(r->executor));
-        if (!broadcast || replicas->rank == 0)
-            STC_TRY(make_piece(r, first, count));
-        if (r->digest && !r->info->options.ignored && !r->info->options.buffer)
-            *r->digest = stc_random_derive(*r->digest, stc_checksum(r->staging, count * size));
-        if (broadcast)
-            STC_TRY(stc_group_broadcast_bytes(replicas, "the first weights", 0, r->staging,
-                                              count * size));
+        STC_TRY(broadcast ? share_piece(r, piece) : make_piece(r, piece));
+        if (r->init->digests)
+            stc_weight_digests_add(&r->init->digests[rank], r->info, r->staging,
+                                   piece.count * size);
         int64_t from = stc_max(first, own.first);
-        int64_t kept = stc_min(first + count, own.first + own.count) - from;
-        if (kept > 0 && !r->saved)
-            stc_frozen_add_values(r->init->frozen, r->executor->rank, parameter.id,
-                                  (stc_shard){from, kept}, r->staging + (from - first) * size);
+        int64_t kept = stc_min(first + piece.count, own.first + own.count) - from;
         if (kept > 0)
-            STC_TRY(store_piece(r, parameter.id, (stc_shard){from, kept},
-                                r->staging + (from - first) * size));
+            STC_TRY(store_piece(r, (stc_shard){from, kept}, r->staging + (from - first) * size));
         atomic_fetch_add(&r->executor->progress, 1);
         STC_TRY(vote(r, false));
     }
@@ -139,23 +188,23 @@ static stc_status init_shard(rank_init *r, stc_parameter parameter) {
 
 // What is left out stays zero, as a device's memory starts.
 static stc_status init_slot(rank_init *r, const stc_unit *unit, const stc_slot *slot) {
-    stc_parameter parameter = {slot->parameter};
-    r->info = stc_model_parameter(r->executor->placement->options.compiled.model, parameter);
+    r->id = slot->parameter;
+    r->info = stc_info_of_parameter(r->storage, r->id);
     if (r->info->options.transient)
         return STC_OK;
-    int replica = unit->shard_layout.replicas == 1 ? r->executor->mesh.replicas->rank : 0;
+    int replica = unit->shard_layout.replicas == 1 ? r->executor->mesh.data->rank : 0;
     r->saved = r->init->resume ? stc_saved_lookup(r->init->resume, r->info->name, replica) : NULL;
     if (r->saved && r->saved->omitted)
         r->saved = NULL;
     bool moments = r->saved && slot->trained && r->init->resumes_optimizer;
     for (r->state = STC_WEIGHTS; r->state <= STC_SECOND_MOMENT; r->state++)
         if (r->state == STC_WEIGHTS || (moments && r->saved->slices[r->state].count))
-            STC_TRY(init_shard(r, parameter));
+            STC_TRY(init_shard(r));
     return STC_OK;
 }
 
 static stc_status init_units(rank_init *r) {
-    const stc_units *units = &r->executor->placement->storage.units;
+    const stc_units *units = &r->storage->units;
     for (const stc_unit *unit = units->items; unit < units->items + units->count; unit++)
         for (int slot = 0; slot < unit->slots.count; slot++)
             STC_TRY(init_slot(r, unit, &unit->slots.items[slot]));
@@ -172,28 +221,11 @@ static stc_status init_rank(stc_executor *executor, void *context) {
                    .staging = stc_allocate(piece_elements, sizeof(double)),
                    .votes = init->in_world && !init->broadcasts, // they would cross the broadcasts
                    .last_vote = stc_clock_seconds(),
-                   .digest = init->digests ? &init->digests[executor->rank] : NULL};
+                   .storage = &executor->placement->storage};
     stc_status status = r.staging ? init_units(&r) : stc_out_of_memory();
     stc_free(r.staging);
     stc_saved_close(resumed);
     return status;
-}
-
-// Replicas that start apart stay apart, as they only ever add the same updates.
-static stc_status compare_replicas(stc_worker_threads *workers,
-                                   const stc_parameter_storage *storage, uint64_t *digests) {
-    STC_TRY(stc_worker_threads_gather(workers, "the first weights' checksums", digests,
-                                      sizeof *digests));
-    for (int rank = 0; rank < stc_storage_world_size(storage); rank++) {
-        int replica = rank % storage->options.replicas;
-        int first = rank - replica + stc_shard_of(&storage->shard_layout, replica);
-        STC_REQUIRE(
-            digests[rank] == digests[first],
-            "the weight source gave rank %d other weights than rank %d; give every rank the "
-            "same, or set sharding.broadcast",
-            rank, first);
-    }
-    return STC_OK;
 }
 
 static bool reads_source(const stc_saved *resume) {
@@ -217,14 +249,14 @@ stc_weight_init stc_weight_init_of(const stc_trainer_options *options, stc_froze
 stc_status stc_initialize_weights(stc_weight_init *init, stc_worker_threads *workers,
                                   const stc_parameter_storage *storage, stc_heap *heap) {
     bool compares = init->in_world && init->source.read && !init->resume && !init->broadcasts &&
-                    storage->shard_layout.shards < storage->options.replicas;
+                    stc_has_copies(storage);
     if (compares) {
-        init->digests = STC_NEW(heap, uint64_t, stc_storage_world_size(storage));
+        init->digests = STC_NEW(heap, stc_weight_digests, stc_storage_world_size(storage));
         STC_TRY(stc_group_settle(stc_worker_threads_world(workers), stc_heap_status(heap)));
     }
     STC_TRY(stc_frozen_begin_checksums(init->frozen, init->resume, workers, storage, heap));
     STC_TRY(stc_worker_threads_run(workers, init_rank, init));
-    STC_TRY(
-        stc_frozen_end_checksums(init->frozen, init->resume, init->source.read, workers, storage));
-    return compares ? compare_replicas(workers, storage, init->digests) : STC_OK;
+    STC_TRY(stc_frozen_end_checksums(init->frozen, init->resume, init->source.read,
+                                     init->broadcasts, workers, storage));
+    return compares ? stc_compare_weight_digests(workers, storage, init->digests) : STC_OK;
 }

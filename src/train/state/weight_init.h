@@ -1,11 +1,12 @@
 // Initializing a new trainer's weights, and a resumed one's moments. Each rank draws or reads its
-// own shards alone, a piece at a time.
+// own shards of its own slices alone, a piece at a time.
 #ifndef STC_TRAIN_STATE_WEIGHT_INIT_H
 #define STC_TRAIN_STATE_WEIGHT_INIT_H
 
 #include <stagecoach/saved.h>
 
 #include "train/state/frozen_weights.h"
+#include "train/state/weight_digests.h"
 
 typedef struct stc_weight_init {
     uint64_t seed;
@@ -16,7 +17,7 @@ typedef struct stc_weight_init {
     bool broadcasts; // from each pipeline rank's first replica
     bool in_world;
 
-    uint64_t *digests; // by rank, where several ranks of a world read the same weights
+    stc_weight_digests *digests; // by rank, where several ranks of a world read the same weights
 } stc_weight_init;
 
 stc_weight_init stc_weight_init_of(const stc_trainer_options *options, stc_frozen_weights *frozen);
