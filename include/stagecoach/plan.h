@@ -45,12 +45,19 @@ typedef struct stc_layout_wording {
     const char *tensor_parallel, *context_parallel; // NULL names the fields
 } stc_layout_wording;
 
-// The planner's checks of the ranks, the replicas, the cut and the shard size, for a program that
-// would refuse them before it reads any data. `started` counts the ranks of a world or a cluster,
-// and is 0 for threads. With no scheduler, each rank has one stage. It fills in `ranks` and
-// `replicas` as far as the other options fix them. With a NULL `wording`, messages name the fields.
+// The planner's checks of the mesh, the cut and the shard size, for a program that would refuse
+// them before it reads any data. `started` counts the ranks of a world or a cluster, and is 0 for
+// threads. With no scheduler, each rank has one stage. It fills in `ranks` and `replicas` as far as
+// the other options fix them, with 1 for a tp or cp that is left open. With a NULL `wording`,
+// messages name the fields.
 STC_MUST_USE stc_status stc_layout_check(stc_trainer_options *options, int layers, int started,
                                          const stc_layout_wording *wording);
+
+// In its place, this also checks tp and cp against the model's placements and the options' exact
+// sharding and precision. It leaves `replicas` 0 where the planner may give their ranks to tp or
+// cp. Compiling can still refuse a degree, as it does a cp that does not divide the heads.
+STC_MUST_USE stc_status stc_layout_check_model(stc_trainer_options *options, const stc_model *model,
+                                               int started, const stc_layout_wording *wording);
 
 // Its checks of a fixed schedule, which need no model. It fills in `ranks`. Where `replicas` are
 // given and `batch_rows` is not 0, a training batch of that many must make the schedule's count of

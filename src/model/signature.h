@@ -98,6 +98,7 @@ typedef struct stc_model_signature {
     STC_LIST(stc_moment_slot) moments;
     int named_scalars;
     bool depends_on_dp; // a layer has asked about that axis, and may have collectives along it
+    bool depends_on_tp; // likewise
 } stc_model_signature;
 
 // NULL if the argument has another role.

@@ -1,6 +1,8 @@
 // After a refusal: searching again with one thing changed, to say what would fit.
 #include "planner/search.h"
 
+#include <stagecoach/format.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -32,7 +34,7 @@ static bool fits(adviser *a, const stc_trainer_options *options) {
 }
 
 STC_PRINTF(2) static void offer(adviser *a, const char *format, ...) {
-    char remedy[128];
+    char remedy[160];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(remedy, sizeof remedy, format, arguments);
@@ -120,6 +122,18 @@ static void use_one_thread(adviser *a, stc_degrees refused) {
         offer(a, "one thread for each rank");
 }
 
+static stc_short_text describe_mesh(stc_degrees mesh) {
+    char tp[32] = "", cp[32] = "";
+    if (mesh.tp > 1)
+        snprintf(tp, sizeof tp, " by tp %d", mesh.tp);
+    if (mesh.cp > 1)
+        snprintf(cp, sizeof cp, " by cp %d", mesh.cp);
+    stc_short_text out;
+    snprintf(out.text, sizeof out.text, "%d in the pipeline by %d replica%s%s%s", mesh.ranks,
+             mesh.replicas, mesh.replicas > 1 ? "s" : "", tp, cp);
+    return out;
+}
+
 // Ranks that are added are taken to bring memory of their own, as GPUs and machines do.
 static void add_ranks(adviser *a, stc_degrees refused) {
     int ranks = stc_world_size(refused);
@@ -141,12 +155,11 @@ static void add_ranks(adviser *a, stc_degrees refused) {
         if (doubling == 0 && a->chosen->degrees.ranks == refused.ranks &&
             (!on_machines || ranks == 1))
             continue; // it is not the ranks that have changed
-        offer(a, "%d %s, as %d in the pipeline by %d replica%s", hardware->world_size,
+        offer(a, "%d %s, as %s", hardware->world_size,
               hardware->backend->accelerator ? "GPUs"
               : on_machines                  ? "machines"
                                              : "ranks",
-              a->chosen->degrees.ranks, a->chosen->degrees.replicas,
-              a->chosen->degrees.replicas > 1 ? "s" : "");
+              describe_mesh(a->chosen->degrees).text);
         return;
     }
 }

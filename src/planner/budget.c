@@ -14,7 +14,7 @@ static void consider(stc_shortfall *worst, stc_shortfall other) {
 }
 
 stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand *demands, int ranks,
-                                 int replicas) {
+                                 int copies) {
     const stc_budget *budget = &hardware->budget;
     bool on_gpu = hardware->backend->accelerator != NULL;
     stc_shortfall worst = {.kind = STC_FITS};
@@ -22,16 +22,16 @@ stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand 
     double largest_on_host = 0;
     for (int rank = 0; rank < ranks; rank++) {
         stc_demand own = demands[rank];
-        consider(&worst, (stc_shortfall){STC_OVER_LIMIT, rank * replicas, own.device,
-                                         own.activations, (double)budget->limit});
+        consider(&worst, (stc_shortfall){STC_OVER_LIMIT, rank * copies, own.device, own.activations,
+                                         (double)budget->limit});
         if (hardware->world_size)
-            consider(&worst, (stc_shortfall){STC_OVER_GPU, rank * replicas, own.device + own.graphs,
+            consider(&worst, (stc_shortfall){STC_OVER_GPU, rank * copies, own.device + own.graphs,
                                              own.activations, (double)budget->gpu});
         own.host += on_gpu ? 0 : own.device;
         largest_on_host = fmax(largest_on_host, own.host);
-        total.device += (own.device + own.graphs) * replicas;
-        total.activations += own.activations * replicas;
-        total.host += own.host * replicas;
+        total.device += (own.device + own.graphs) * copies;
+        total.activations += own.activations * copies;
+        total.host += own.host * copies;
     }
     if (!hardware->world_size)
         consider(&worst, (stc_shortfall){STC_OVER_GPU, -1, total.device, total.activations,

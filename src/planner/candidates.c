@@ -90,9 +90,10 @@ static stc_strategy first_strategy(const stc_trainer_options *asked, int replica
 // prepacking. A profile does not time it, so the choice that was made from shapes stands.
 static void add_variations(stc_search_state *s, stc_candidate c) {
     const stc_trainer_options *asked = s->asked;
-    stc_strategy first = first_strategy(asked, c.layout.degrees.replicas);
+    int sharing = stc_sharding_ranks(c.layout.degrees);
+    stc_strategy first = first_strategy(asked, sharing);
     bool tries_full = !asked->sharding.strategy && first != STC_SHARD_FULL &&
-                      (c.layout.degrees.replicas > 1 || asked->precision.parameters != STC_F32);
+                      (sharing > 1 || asked->precision.parameters != STC_F32);
     const stc_profile *profile = s->planner->input.profile;
     bool tries_prepack =
         profile ? profile->layout.prepack
@@ -193,6 +194,7 @@ static stc_status add_candidates(stc_search_state *s, stc_candidate base) {
     stc_trainer_options options = *s->asked;
     options.ranks = base.layout.degrees.ranks;
     options.replicas = base.layout.degrees.replicas;
+    options.context_parallel = base.layout.degrees.cp;
     options.scheduler = base.layout.scheduler;
     STC_TRY(stc_layout_check(&options, s->planner->layers, 0, NULL));
     const stc_batch_split *example = s->planner->input.splits;
@@ -222,7 +224,7 @@ static stc_status add_candidates(stc_search_state *s, stc_candidate base) {
 
 // Each rank has to be a single thread of this process, on a core of its own.
 static bool may_steal_work(const stc_hardware *hardware, stc_degrees mesh) {
-    int ranks = mesh.ranks * mesh.replicas;
+    int ranks = stc_world_size(mesh);
     return !hardware->world_size && !hardware->backend->accelerator && mesh.threads == 1 &&
            ranks > 1 && ranks <= hardware->machine.cores;
 }

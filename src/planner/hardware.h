@@ -62,8 +62,9 @@ typedef struct stc_shortfall {
     double available;
 } stc_shortfall;
 
+// Each of the pipeline's `ranks` stands for so many `copies`, along dp, cp and tp.
 stc_shortfall stc_find_shortfall(const stc_hardware *hardware, const stc_demand *demands, int ranks,
-                                 int replicas);
+                                 int copies);
 
 // The most host memory that a process may have, in a run of so many ranks in all.
 int64_t stc_room_in_process(const stc_hardware *hardware, int ranks);

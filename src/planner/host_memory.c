@@ -97,7 +97,8 @@ stc_timeline_room stc_plan_timeline_room(const stc_plan *plan) {
     }
     int64_t passes = usual_passes + added_by_long_row;
     for (int rank = 0; rank < plan->layout.degrees.ranks; rank++)
-        spans += (plan->needs[rank].spans + INT64_C(1)) * plan->layout.degrees.replicas;
+        spans +=
+            (plan->needs[rank].spans + INT64_C(1)) * stc_ranks_of_a_stage(plan->layout.degrees);
     int64_t description = 512 + 64 * (int64_t)plan->layout.stages; // of a pass
     stc_timeline_room room = {.steps = plan->host.recorded_steps,
                               .step_spans = passes * spans,

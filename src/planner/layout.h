@@ -21,6 +21,16 @@ static inline stc_mesh_sizes stc_mesh_sizes_of(stc_degrees degrees) {
     return (stc_mesh_sizes){degrees.ranks, degrees.replicas, degrees.cp, degrees.tp};
 }
 
+// Those that share a pipeline rank's stages, and so need as much memory.
+static inline int stc_ranks_of_a_stage(stc_degrees degrees) {
+    return degrees.replicas * degrees.cp * degrees.tp;
+}
+
+// Those of them that have the same weights, and may shard them.
+static inline int stc_sharding_ranks(stc_degrees degrees) {
+    return degrees.replicas * degrees.cp;
+}
+
 static inline int stc_world_size(stc_degrees degrees) {
     return stc_mesh_rank_count(stc_mesh_sizes_of(degrees));
 }

@@ -10,19 +10,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const stc_layout_wording field_names = {
-    .ranks = ".ranks",
-    .replicas = ".replicas",
-    .batch_rows = "a batch of",
-    .micro_batch_rows = ".micro_batch_rows",
-    .layers_per_stage = ".layers_per_stage",
-    .open_cut = "no .layers_per_stage",
-    .hybrid = "STC_SHARD_HYBRID",
-    .shard_size = ".shard_size",
-    .starter = "the launcher",
-    .layers_remark = "",
-};
-
 static bool is_fixed(const stc_trainer_options *options) {
     return options->scheduler && options->scheduler->fixed;
 }
@@ -49,12 +36,15 @@ static stc_status check_stage_count(const stc_trainer_options *options,
                     stc_format_amount(options->ranks, "rank").text);
 }
 
+int stc_asked_pipeline_ranks(const stc_trainer_options *options) {
+    if (options->ranks || !options->layers_per_stage)
+        return options->ranks;
+    return (int)stc_max(options->stage_count / count_stages(options, 1), 1);
+}
+
 static stc_status check_cut(stc_trainer_options *options, int layers,
                             const stc_layout_wording *wording) {
-    if (!options->ranks) {
-        int64_t filled = options->stage_count / count_stages(options, 1);
-        options->ranks = filled > 1 ? (int)filled : 1;
-    }
+    options->ranks = stc_asked_pipeline_ranks(options);
     STC_TRY(check_stage_count(options, wording));
     int64_t total = 0;
     for (int stage = 0; stage < options->stage_count; stage++) {
@@ -67,28 +57,6 @@ static stc_status check_cut(stc_trainer_options *options, int layers,
                 "%s adds up to %s, but this model has %d%s; make it add up to %d, or use %s",
                 wording->layers_per_stage, stc_format_amount(total, "layer").text, layers,
                 wording->layers_remark, layers, wording->open_cut);
-    return STC_OK;
-}
-
-static stc_status fit_mesh(stc_trainer_options *options, int started,
-                           const stc_layout_wording *wording) {
-    int ranks = options->ranks, replicas = options->replicas, given = ranks ? ranks : replicas;
-    int64_t needed = (int64_t)ranks * replicas;
-    STC_REQUIRE(!needed || needed == started,
-                "%s %d %s %d needs %s, but %s started %d; start as many, or leave one of the two "
-                "options out",
-                wording->ranks, ranks, wording->replicas, replicas,
-                stc_format_amount(needed, "rank").text, wording->starter, started);
-    if (!given)
-        return STC_OK;
-    STC_REQUIRE(started % given == 0 || !is_fixed(options),
-                "%s has rows for %s, which do not divide %s's %d; start a multiple of %d",
-                options->scheduler->name, stc_format_amount(given, "rank").text, wording->starter,
-                started, given);
-    STC_REQUIRE(started % given == 0, "%s %d does not divide %s's %s; start a multiple of %d",
-                ranks ? wording->ranks : wording->replicas, given, wording->starter,
-                stc_format_amount(started, "rank").text, given);
-    *(ranks ? &options->replicas : &options->ranks) = started / given;
     return STC_OK;
 }
 
@@ -121,8 +89,14 @@ static stc_status check_shard_size(const stc_trainer_options *options,
     }
     STC_REQUIRE(size >= 1, "%s needs to know how many replicas share a copy of the model; add %s",
                 wording->hybrid, wording->shard_size);
-    STC_REQUIRE(options->replicas % size == 0, "%s %d does not divide %s %d; change one of them",
-                wording->shard_size, size, wording->replicas, options->replicas);
+    int cp = (int)stc_max(options->context_parallel, 1);
+    stc_short_text times_cp = {""};
+    if (cp > 1)
+        snprintf(times_cp.text, sizeof times_cp.text, " times %.64s %d", wording->context_parallel,
+                 cp);
+    STC_REQUIRE(options->replicas * cp % size == 0,
+                "%s %d does not divide %s %d%s; change one of them", wording->shard_size, size,
+                wording->replicas, options->replicas, times_cp.text);
     return STC_OK;
 }
 
@@ -149,7 +123,8 @@ stc_status stc_layout_check_schedule(stc_trainer_options *options, int64_t batch
                                      const stc_layout_wording *wording) {
     if (!is_fixed(options))
         return STC_OK;
-    wording = wording ? wording : &field_names;
+    stc_layout_wording whole = stc_whole_wording(wording);
+    wording = &whole;
     int ranks = options->scheduler->fixed->ranks;
     STC_REQUIRE(!options->ranks || options->ranks == ranks,
                 "%s has rows for %s, but %s is %d; leave %s out", options->scheduler->name,
@@ -161,23 +136,29 @@ stc_status stc_layout_check_schedule(stc_trainer_options *options, int64_t batch
                : STC_OK;
 }
 
-stc_status stc_check_mesh_size(int ranks, int replicas, int started) {
-    return fit_mesh(&(stc_trainer_options){.ranks = ranks, .replicas = replicas}, started,
-                    &field_names);
+static stc_status check_layout(stc_trainer_options *options, const stc_model *model, int layers,
+                               int started, stc_layout_wording wording) {
+    STC_REQUIRE(options->ranks >= 0 && options->replicas >= 0 && started >= 0,
+                "a count of ranks or replicas must not be negative");
+    STC_TRY(stc_layout_check_schedule(options, 0, &wording));
+    if (options->layers_per_stage)
+        STC_TRY(check_cut(options, layers, &wording));
+    STC_TRY(stc_check_mesh(options, model, started, &wording));
+    STC_TRY(check_depth(options, layers, &wording));
+    return check_shard_size(options, &wording);
 }
 
 stc_status stc_layout_check(stc_trainer_options *options, int layers, int started,
                             const stc_layout_wording *wording) {
-    wording = wording ? wording : &field_names;
-    STC_REQUIRE(options->ranks >= 0 && options->replicas >= 0 && started >= 0,
-                "a count of ranks or replicas must not be negative");
-    STC_TRY(stc_layout_check_schedule(options, 0, wording));
-    if (options->layers_per_stage)
-        STC_TRY(check_cut(options, layers, wording));
-    if (started)
-        STC_TRY(fit_mesh(options, started, wording));
-    else if (!options->ranks != !options->replicas)
-        *(options->ranks ? &options->replicas : &options->ranks) = 1;
-    STC_TRY(check_depth(options, layers, wording));
-    return check_shard_size(options, wording);
+    return check_layout(options, NULL, layers, started, stc_whole_wording(wording));
+}
+
+stc_status stc_layout_check_model(stc_trainer_options *options, const stc_model *model, int started,
+                                  const stc_layout_wording *wording) {
+    bool open = stc_chooses_tp_or_cp(options, model, started);
+    STC_TRY(check_layout(options, model, stc_model_layer_count(model), started,
+                         stc_whole_wording(wording)));
+    if (open && options->replicas > 1)
+        options->replicas = 0;
+    return STC_OK;
 }

@@ -39,6 +39,7 @@ static stc_status place_model(stc_planner *planner) {
         .optimizer = input->options->optimizer,
         .prepack = layout->prepack,
     };
+    options.compiled.partitioning.dp = layout->degrees.replicas;
     int variants = input->options->variants;
     const stc_model_signature **signatures =
         STC_NEW(&planner->heap, const stc_model_signature *, variants);

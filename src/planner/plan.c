@@ -125,5 +125,5 @@ stc_status stc_plan_check_fit(stc_plan *plan, const stc_hardware *hardware,
             (double)stc_capture_bytes(stc_plan_captures(plan, rank, extra));
     }
     return stc_report_shortfall(
-        stc_find_shortfall(hardware, plan->demands, degrees.ranks, degrees.replicas));
+        stc_find_shortfall(hardware, plan->demands, degrees.ranks, stc_ranks_of_a_stage(degrees)));
 }

@@ -139,8 +139,9 @@ static double bytes_too_many(const stc_planner *planner) {
     const stc_plan *plan = planner->plan;
     if (!plan->demands)
         return INFINITY;
-    stc_shortfall s = stc_find_shortfall(&planner->hardware, plan->demands,
-                                         plan->layout.degrees.ranks, plan->layout.degrees.replicas);
+    stc_shortfall s =
+        stc_find_shortfall(&planner->hardware, plan->demands, plan->layout.degrees.ranks,
+                           stc_ranks_of_a_stage(plan->layout.degrees));
     return s.needed - s.available;
 }
 

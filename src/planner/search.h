@@ -93,7 +93,10 @@ double stc_speed_of_threads(int threads);
 
 // ---- mesh_candidates.c ----
 
-// The meshes that the options allow. There is at least one.
+bool stc_depends_on_dp(const stc_planner *planner);
+
+// The meshes that the options allow, with the tp and cp of the planner's splits. There is at least
+// one.
 STC_MUST_USE stc_status stc_list_meshes(stc_planner *planner, const stc_trainer_options *asked,
                                         stc_mesh_list *out_meshes);
 

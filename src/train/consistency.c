@@ -166,6 +166,8 @@ stc_status stc_check_same_plan(stc_group *world, const stc_plan *plan) {
     add_line(&d, "a plan for %d pipeline ranks, with recompute %s and sharding %s",
              layout->degrees.ranks, stc_recompute_name(layout->recompute),
              stc_strategy_name(layout->sharding.strategy));
+    add_line(&d, "a plan for tp %d and cp %d, with a shard size of %d", layout->degrees.tp,
+             layout->degrees.cp, layout->sharding.shard_size);
     describe_scheduler(&d, layout->scheduler);
     for (int stage = 0; stage < layout->stages; stage++)
         add_line(&d, "stage %d recomputing %d layers in runs of %d and %d before its backward%s",

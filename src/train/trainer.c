@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "model/batch.h"
 #include "model/model.h"
+#include "planner/partitioning.h"
 #include "planner/planner.h"
 #include "train/setup/attention.h"
 #include "train/setup/options.h"
@@ -14,16 +15,6 @@
 #include <stdio.h>
 
 // ---- Planning ----
-
-static stc_partitioning partitioning_of(const stc_model *model,
-                                        const stc_trainer_options *options) {
-    return (stc_partitioning){
-        .dp = options->replicas,
-        .cp = (int)stc_max(options->context_parallel, 1),
-        .tp = (int)stc_max(options->tensor_parallel, 1),
-        .slices = options->sharding.exact ? stc_model_exact_slices(model) : 1,
-    };
-}
 
 // All that each rank does alone, before a world's first consistency check.
 static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
@@ -45,10 +36,7 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
     splitter->options = (stc_split_options){
         .compiled = {.model = model,
                      .backend = trainer->local.hardware.backend,
-                     .precision = options->precision,
-                     .partitioning = partitioning_of(model, options),
-                     .casts_frozen =
-                         options->replicas > 1 && options->sharding.strategy != STC_SHARD_NONE},
+                     .precision = options->precision},
         .micro_batch_rows = options->micro_batch_rows,
         .usual_row_length = options->usual_row_length,
         .row_lengths =
@@ -59,9 +47,9 @@ static stc_status set_up_alone(stc_trainer *trainer, const stc_cluster *cluster,
                          .most_evaluated_documents = options->most_evaluated_documents}};
     STC_TRY(stc_batch_check(input->example, false, &splitter->options.padding_free.batch_rows));
     STC_TRY(stc_heap_status(&trainer->heap));
+    STC_TRY(stc_split_as_asked(splitter, options, trainer->local.hardware.world_size,
+                               input->example, &input->splits));
     input->split = splitter->options;
-    STC_TRY(stc_split_example(splitter, options->purpose, options->variants, input->example,
-                              &input->splits));
     for (int variant = 0; variant < options->variants; variant++)
         STC_TRY(stc_reserve_accumulators(trainer, &input->splits[variant].full->signature));
     return STC_OK;
@@ -116,11 +104,12 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
 
 // Later batches are compiled as the plan's were.
 static void adopt_splitter(stc_plan_cache *cache) {
-    if (!cache->plan.layout.selective)
-        return;
-    stc_batch_splitter_clear(&cache->splitter);
-    cache->splitter = cache->plan.splitter;
-    cache->plan.splitter = (stc_batch_splitter){0};
+    if (cache->plan.splitter.compiled_models.count) {
+        stc_batch_splitter_clear(&cache->splitter);
+        cache->splitter = cache->plan.splitter;
+        cache->plan.splitter = (stc_batch_splitter){0};
+    }
+    cache->splitter.options.compiled.partitioning.dp = cache->plan.layout.degrees.replicas;
 }
 
 // It is no error, as part of a model may be meant for another task.

@@ -73,7 +73,7 @@ static void draw_layers(problem *p, int layers) {
 static void draw_layout(problem *p, int ranks) {
     const stc_strategy strategies[] = {STC_SHARD_NONE, STC_SHARD_GRAD_OP, STC_SHARD_FULL};
     int replicas = 1 + draw(p, 2);
-    p->candidate = (stc_candidate){.layout = {.degrees = {ranks, replicas, 1},
+    p->candidate = (stc_candidate){.layout = {.degrees = {ranks, replicas, 1, 1, 1},
                                               .scheduler = &p->scheduler,
                                               .layers_per_stage = p->cut,
                                               .sharding = {.strategy = strategies[draw(p, 3)]},

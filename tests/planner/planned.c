@@ -109,8 +109,9 @@ stc_trainer *planned(stc_model *model, stc_batch batch, stc_trainer_options opti
 
 int64_t worst_bytes(const stc_trainer *trainer) {
     stc_layout layout = stc_trainer_layout(trainer);
+    int ranks = layout.ranks * layout.replicas * layout.context_parallel * layout.tensor_parallel;
     int64_t worst = 0;
-    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
+    for (int rank = 0; rank < ranks; rank++) {
         int64_t bytes = stc_trainer_memory(trainer, rank).planned_bytes;
         worst = bytes > worst ? bytes : worst;
     }

@@ -78,19 +78,19 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
                                stc_estimator *out_estimator) {
     const stc_hardware *hardware = &planner->hardware;
     stc_estimator *e = out_estimator;
-    *e =
-        (stc_estimator){.planner = planner,
-                        .hardware = *hardware,
-                        .rates = &hardware->rates,
-                        .c = candidate,
-                        .simulation = simulation,
-                        .shard_layout = stc_shard_layout_of(&candidate->layout.sharding,
-                                                            candidate->layout.degrees.replicas),
-                        .overlaps = hardware->backend->accelerator != NULL,
-                        .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
-                        .layer_costs = candidate->layout.selective ? planner->selective_costs
-                                                                   : planner->layer_costs,
-                        .layers = STC_NEW(heap, stc_cost_totals, planner->layers)};
+    *e = (stc_estimator){
+        .planner = planner,
+        .hardware = *hardware,
+        .rates = &hardware->rates,
+        .c = candidate,
+        .simulation = simulation,
+        .shard_layout = stc_shard_layout_of(&candidate->layout.sharding,
+                                            stc_sharding_ranks(candidate->layout.degrees)),
+        .overlaps = hardware->backend->accelerator != NULL,
+        .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
+        .layer_costs =
+            candidate->layout.selective ? planner->selective_costs : planner->layer_costs,
+        .layers = STC_NEW(heap, stc_cost_totals, planner->layers)};
     if (!e->layers)
         return stc_out_of_memory();
     e->share_of_process =

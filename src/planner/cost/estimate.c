@@ -71,8 +71,8 @@ static double step_seconds(const stc_estimator *e, double unshared, double work)
     if (e->hardware.world_size)
         return seconds;
     // Threads beyond the processors take turns.
-    return fmax(seconds,
-                work * mesh.replicas * fmin(1, (double)mesh.threads / e->rates->processors));
+    return fmax(seconds, work * stc_ranks_of_a_stage(mesh) *
+                             fmin(1, (double)mesh.threads / e->rates->processors));
 }
 
 static double smoothed_bytes(const stc_estimator *e, double worst) {
@@ -105,7 +105,8 @@ static stc_estimates add_up(stc_estimator *e) {
         *(hardware->backend->accelerator ? &d->host : &d->device) += e->share_of_process;
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = step_seconds(e, sum.unshared_seconds + skipped * busiest, work);
-    stc_shortfall s = stc_find_shortfall(hardware, e->demands, mesh.ranks, mesh.replicas);
+    stc_shortfall s =
+        stc_find_shortfall(hardware, e->demands, mesh.ranks, stc_ranks_of_a_stage(mesh));
     sum.shortfall = s;
     sum.excess = s.kind == STC_FITS ? 0 : s.needed / fmax(s.available, 1) - 1;
     return sum;

@@ -22,7 +22,7 @@ static void count_parameter(const counter *c, int layer, const stc_layer_argumen
     if (bytes == &cost->tied)
         cost->tied_to = *first - 1;
 
-    stc_type type = info->type;
+    stc_type type = stc_local_type(info, options->partitioning);
     if (argument->role == STC_ROLE_ACCUMULATOR) {
         type.dtype = stc_dtype_summed(type.dtype);
         bytes->summed += (double)stc_type_bytes(type);

@@ -176,7 +176,8 @@ static void count_world_ranks(const stc_trainer_options *options, stc_hardware *
 static int64_t find_process_budget(const stc_trainer_options *options,
                                    const stc_hardware *hardware) {
     int64_t ranks = stc_max(options->ranks ? options->ranks : options->stage_count, 1) *
-                    stc_max(options->replicas, 1);
+                    stc_max(options->replicas, 1) * stc_max(options->context_parallel, 1) *
+                    stc_max(options->tensor_parallel, 1);
     int64_t threads = ranks * stc_max(options->threads, 1);
     if (options->world)
         threads = hardware->most_threads;
