@@ -145,6 +145,13 @@ bool stc_batch_has(stc_graph *graph, const char *name);
 // has STC_POSITIONS or the trainer is `padding_free`.
 stc_documents stc_batch_documents(stc_graph *graph);
 
+// 1 for each real row of this micro-batch and 0 for each padding row, as (rows) in the precision of
+// parameters. Where layers have collectives along dp, all replicas run micro-batches of one shape,
+// so padding rows fill up those that are short or empty: zeros, with STC_IGNORE for targets. Layers
+// must keep them out of their losses and collectives, and a batch that needs any is refused unless
+// some layer has asked for the mask. An empty micro-batch's own losses count for nothing.
+stc_value stc_batch_row_mask(stc_graph *graph);
+
 // Leaves a value under a name for later layers, and takes one that an earlier layer left. It
 // travels only to the stages that read it.
 void stc_stash(stc_graph *graph, const char *name, stc_value value);

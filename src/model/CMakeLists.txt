@@ -1,4 +1,4 @@
 target_sources(stagecoach_objects PRIVATE
     batch.c batch_norm.c callbacks.c compiled_model.c flatten.c head_loss.c link.c local_parameter.c
-    lora.c mixed_precision.c model.c parameter_id.c scope.c signature.c unround.c
+    lora.c mixed_precision.c model.c padding_rows.c parameter_id.c scope.c signature.c unround.c
     analysis/flops.c analysis/index_range.c analysis/row_axis.c)

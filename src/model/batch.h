@@ -26,6 +26,7 @@ typedef struct stc_batch_part {
     int64_t first_row;
     const stc_batch_row *rows; // NULL unless it is flattened
     int64_t row_count;
+    int64_t padding_rows; // so many of the micro-batch's last rows are not the batch's
 } stc_batch_part;
 
 int64_t stc_part_tokens(stc_batch_part part);

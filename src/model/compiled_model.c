@@ -8,6 +8,7 @@
 #include "model/link.h"
 #include "model/lora.h"
 #include "model/model.h"
+#include "model/padding_rows.h"
 #include "model/unround.h"
 
 #include <string.h>
@@ -54,13 +55,16 @@ static stc_status record_layer(stc_model_compiler *compiler, int index, passed_t
 }
 
 static stc_status copy_shapes(stc_compiled_model *compiled, stc_batch batch) {
-    stc_batch_tensor *tensors = STC_NEW(&compiled->heap, stc_batch_tensor, batch.count);
+    stc_batch_tensor *tensors = STC_NEW(&compiled->heap, stc_batch_tensor, batch.count + 1);
     for (int i = 0; tensors && i < batch.count; i++)
         tensors[i] = (stc_batch_tensor){
             .name = stc_heap_string(&compiled->heap, batch.tensors[i].name),
             .type = stc_micro_batch_type(&batch.tensors[i], compiled->rows),
             .split_axis = batch.tensors[i].split_axis,
         };
+    if (tensors)
+        tensors[batch.count] =
+            (stc_batch_tensor){.name = STC_ROW_MASK, .type = STC_TYPE(STC_F32, compiled->rows)};
     compiled->shapes = (stc_batch){tensors, batch.count};
     return stc_heap_status(&compiled->heap);
 }
@@ -156,12 +160,14 @@ bool stc_compiled_model_matches(const stc_compiled_model *compiled,
                                 const stc_compiled_model_key *key) {
     bool matches = compiled->signature.mode == key->mode && compiled->variant == key->variant &&
                    (compiled->chunks_head || compiled->unsplit_head == key->unsplit_head) &&
-                   compiled->rows == key->rows && compiled->shapes.count == key->batch.count &&
+                   compiled->rows == key->rows &&
+                   compiled->shapes.count == key->batch.count + compiled->has_row_mask &&
                    is_flattened_alike(compiled->flattening, key->flattening);
     for (int i = 0; matches && i < key->batch.count; i++) {
         const stc_batch_tensor *given = &key->batch.tensors[i];
         const stc_batch_tensor *known = stc_batch_find(compiled->shapes, given->name);
-        matches = known && known->split_axis == given->split_axis &&
+        matches = known && known < compiled->shapes.tensors + key->batch.count &&
+                  known->split_axis == given->split_axis &&
                   stc_type_equal(known->type, stc_micro_batch_type(given, key->rows));
     }
     return matches;
@@ -186,11 +192,14 @@ static bool holds_targets(const stc_compiled_model *compiled, const stc_batch_te
 void stc_copy_batch_input(const stc_compiled_model *compiled, stc_batch batch, stc_batch_part part,
                           const char *name, char *to) {
     const stc_batch_tensor *shape = stc_batch_find(compiled->shapes, name);
-    if (part.rows)
+    if (compiled->has_row_mask && strcmp(name, STC_ROW_MASK) == 0)
+        stc_write_row_mask(compiled->rows, part, (float *)to);
+    else if (part.rows)
         stc_copy_flattened(batch, part, compiled->flattening.lengths, shape,
                            holds_targets(compiled, shape), to);
     else
-        stc_copy_micro_batch(stc_batch_find(batch, name), part, shape->type, to);
+        stc_copy_padded_rows(stc_batch_find(batch, name), part, shape,
+                             part.padding_rows && holds_targets(compiled, shape), to);
 }
 
 // What flattening makes itself has no STC_IGNORE.
@@ -200,5 +209,6 @@ int64_t stc_count_ignored(const stc_compiled_model *compiled, stc_batch batch, s
     const stc_batch_tensor *tensor = stc_batch_find(batch, name);
     if (!tensor || (part.rows && strcmp(name, compiled->flattening.lengths) == 0))
         return 0;
-    return stc_type_elements(shape->type) - stc_count_targets(tensor, part, shape->type);
+    return stc_type_elements(shape->type) -
+           stc_count_targets(tensor, part, stc_real_rows_type(shape, part));
 }

@@ -28,7 +28,8 @@ typedef struct stc_compiled_model {
     stc_heap heap;
     int variant;
     int64_t rows;
-    stc_batch shapes; // the micro-batch's tensors, without data
+    stc_batch shapes;  // the micro-batch's tensors, without data
+    bool has_row_mask; // a layer has asked for it, which has made it the last of those
     stc_flattening flattening;
     stc_model_signature signature;
     stc_graph **graphs; // by layer

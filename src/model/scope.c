@@ -7,6 +7,7 @@
 #include "model/lora.h"
 #include "model/mixed_precision.h"
 #include "model/model.h"
+#include "model/padding_rows.h"
 #include "ops/storage/decode.h"
 
 #include <inttypes.h>
@@ -183,6 +184,19 @@ stc_documents stc_batch_documents(stc_graph *graph) {
     stc_flattening known = scope->compiler->compiled->flattening;
     return (stc_documents){read_batch(scope, STC_POSITIONS), known.most, known.longest,
                            known.usual};
+}
+
+stc_value stc_batch_row_mask(stc_graph *graph) {
+    stc_scope *scope = scope_of(graph, __func__);
+    if (!scope)
+        return STC_ABSENT;
+    stc_compiled_model *compiled = scope->compiler->compiled;
+    if (!compiled->has_row_mask && stc_batch_find(compiled->shapes, STC_ROW_MASK))
+        return stc_graph_fail(graph, "%s needs the name '%s' for a tensor of its own", __func__,
+                              STC_ROW_MASK);
+    compiled->shapes.count += !compiled->has_row_mask;
+    compiled->has_row_mask = true;
+    return stc_batch_input(graph, STC_ROW_MASK);
 }
 
 stc_value stc_scope_token_origins(stc_graph *graph) {

@@ -193,7 +193,8 @@ stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j) {
     if (split->assignment) {
         stc_assigned_rows assigned = split->assignment->micro_batches[j];
         const stc_batch_row *rows = split->assignment->rows + assigned.first;
-        part = (stc_batch_part){rows->index, rows, assigned.count};
+        part =
+            (stc_batch_part){.first_row = rows->index, .rows = rows, .row_count = assigned.count};
     }
     bool last = j + 1 == split->count;
     return (stc_micro_batch){part, split->compiled_models[2 * bucket_of(split, j) + last]};

@@ -6,7 +6,7 @@
 
 #include "base/integer.h"
 #include "collectives/group.h"
-#include "model/batch.h"
+#include "model/padding_rows.h"
 #include "planner/cost/layer_cost.h"
 
 #include <math.h>
@@ -79,7 +79,9 @@ static stc_status copy_input(const profiler *p, layer_buffers *b, const stc_logi
     stc_tensor micro_batch = {stc_batch_find(p->compiled->shapes, buffer->tensor)->type,
                               b->staging.data};
     memset(micro_batch.data, 0, (size_t)buffer->bytes);
-    if (p->compiled->flattening.lengths) {
+    if (p->compiled->has_row_mask && strcmp(buffer->tensor, STC_ROW_MASK) == 0) {
+        stc_write_row_mask(p->compiled->rows, (stc_batch_part){0}, micro_batch.data);
+    } else if (p->compiled->flattening.lengths) {
         fill_flattened(p->compiled, buffer->tensor, &micro_batch);
     } else if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
         stc_length_buckets buckets;
