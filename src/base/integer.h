@@ -20,6 +20,16 @@ static inline int64_t stc_round_up(int64_t a, int64_t multiple) {
     return stc_divide_up(a, multiple) * multiple;
 }
 
+// With a of 0 it is b.
+static inline int64_t stc_common_divisor(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 // Sums and products of sizes stop at this, which no machine has, instead of overflowing.
 #define STC_TOO_MANY (INT64_MAX / 4)
 

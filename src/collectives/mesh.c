@@ -30,6 +30,10 @@ static stc_status connect_groups(stc_mesh *mesh, stc_mesh_shape shape) {
     STC_TRY(stc_group_connect(mesh->shards, 0));
     STC_TRY(stc_group_connect(mesh->replicas, STC_USE_TRANSFERS));
     STC_TRY(stc_group_connect(mesh->across, reduces_twice ? STC_USE_TRANSFERS : 0));
+    if (mesh->in_node->size > 1) {
+        STC_TRY(stc_group_connect(mesh->in_node, STC_USE_TRANSFERS));
+        STC_TRY(stc_group_connect(mesh->between_nodes, STC_USE_TRANSFERS));
+    }
     if (reduces_twice)
         return stc_group_connect(mesh->reducers, STC_USE_TRANSFERS);
 
@@ -54,6 +58,9 @@ stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out
     stc_group *column = NULL;
     STC_TRY(stc_group_split(out_mesh->replicas, shape.reducers, &out_mesh->reducers, &column));
     stc_group_destroy(column);
+    STC_TRY(stc_group_split(shape.across_in_node > 1 ? out_mesh->across : out_mesh->reducers,
+                            shape.reducers_in_node * shape.across_in_node, &out_mesh->in_node,
+                            &out_mesh->between_nodes));
 
     for (stc_mesh_axis axis = STC_AXIS_PP; axis <= STC_AXIS_TP; axis++)
         out_mesh->rank.coordinates[axis] = stc_group_along(out_mesh, axis)->rank;
@@ -64,8 +71,9 @@ stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out
 }
 
 void stc_mesh_clear(stc_mesh *mesh) {
-    stc_group *groups[] = {mesh->pipeline, mesh->data,   mesh->context,  mesh->tensor,
-                           mesh->replicas, mesh->shards, mesh->reducers, mesh->across};
+    stc_group *groups[] = {mesh->pipeline, mesh->data,         mesh->context,  mesh->tensor,
+                           mesh->replicas, mesh->shards,       mesh->reducers, mesh->across,
+                           mesh->in_node,  mesh->between_nodes};
     for (int i = 0; i < STC_COUNT(groups); i++)
         stc_group_destroy(groups[i]);
     stc_free(mesh->transfers);

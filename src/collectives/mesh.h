@@ -37,7 +37,9 @@ static inline stc_coordinates stc_coordinates_of(stc_mesh_sizes sizes, int rank)
 typedef struct stc_mesh_shape {
     stc_mesh_sizes sizes;
     int shards;
-    int reducers;      // the ranks of the first reduce-scatter: DP * CP, or a shard group
+    int reducers;         // the ranks of the first reduce-scatter: DP * CP, or a shard group
+    int reducers_in_node; // as in stc_shard_layout
+    int across_in_node;
     bool dp_in_layers; // layers have collectives along dp
 } stc_mesh_shape;
 
@@ -54,6 +56,10 @@ typedef struct stc_mesh {
     stc_group *shards;   // those of them that together hold the weights once
     stc_group *reducers;
     stc_group *across; // those of them that hold the same shard
+
+    // The two levels of the reducers, or of the ranks across, if either group has two.
+    stc_group *in_node;
+    stc_group *between_nodes;
 
     stc_rank_context rank;
     stc_transfer *transfers; // for a layer's collective

@@ -8,11 +8,28 @@
 
 #include <stdio.h>
 
+// Into how many parts a unit has been cut once its node has summed it.
+static int node_sum_parts(const stc_shard_layout *layout) {
+    return layout->across_in_node > 1 ? layout->shards * layout->across_in_node
+                                      : layout->reducers_in_node;
+}
+
 bool stc_unit_has_collective(const stc_unit *unit, stc_auxiliary_kind kind) {
     const stc_shard_layout *layout = &unit->shard_layout;
-    return unit->trained && (kind == STC_AUX_REDUCE_SCATTER  ? layout->reduces
-                             : kind == STC_AUX_REDUCE_ACROSS ? stc_reduces_twice(layout)
-                                                             : layout->shards < layout->replicas);
+    return unit->trained && (kind == STC_AUX_REDUCE_IN_NODE   ? node_sum_parts(layout) > 1
+                             : kind == STC_AUX_REDUCE_SCATTER ? layout->reduces
+                             : kind == STC_AUX_REDUCE_ACROSS  ? stc_reduces_twice(layout)
+                                                              : layout->shards < layout->replicas);
+}
+
+int stc_ranks_in_node(const stc_unit *unit, stc_auxiliary_kind kind) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    return kind == STC_AUX_REDUCE_SCATTER ? layout->reducers_in_node : layout->across_in_node;
+}
+
+int64_t stc_node_sum_bytes(const stc_unit *unit) {
+    return stc_unit_bytes(unit, unit->reduced,
+                          unit->elements / node_sum_parts(&unit->shard_layout));
 }
 
 static stc_value input(stc_auxiliary_builder *b, const stc_unit *unit, stc_dtype dtype, int parts) {
@@ -31,18 +48,48 @@ static stc_value all_gather(stc_graph *graph, stc_group *group, stc_value x, con
     return stc_request_record_one(graph, request, x, 0);
 }
 
-// Adds to `total` what `gradient` contributes to a value that every rank of the group gathers.
-static void accumulate_reduced(stc_graph *graph, stc_group *group, stc_value total,
-                               stc_value gradient, const stc_unit *unit, int tree) {
-    stc_type type = stc_value_type(graph, total);
-    type.dtype = unit->reduced;
-    stc_value part = stc_input(graph, STC_INPUT_PARAMETER, type);
+// This rank's part of what `gradient` contributes to a value that every rank of the group gathers.
+static stc_value reduce_scatter(stc_graph *graph, stc_group *group, stc_value gradient,
+                                const stc_unit *unit, int tree) {
+    int64_t elements = stc_type_elements(stc_value_type(graph, gradient));
+    stc_value part =
+        stc_input(graph, STC_INPUT_PARAMETER, STC_TYPE(unit->reduced, elements / group->size));
     stc_value whole = all_gather(graph, group, part, "gradients", unit, tree);
     // Only the backward is wanted. Out of their queues, the forward's nodes are dead.
     for (int n = 0; n < graph->nodes.count; n++)
         graph->nodes.items[n].queue = STC_QUEUE_NONE;
-    stc_differentiate(graph, &(stc_root){whole, stc_cast(graph, gradient, unit->reduced)}, 1);
-    stc_accumulate(graph, total, stc_gradient(graph, part));
+    stc_differentiate(graph, &(stc_root){whole, gradient}, 1);
+    return stc_gradient(graph, part);
+}
+
+// A rank takes the pieces of all that have its place in their nodes.
+static void record_reduce_in_node(stc_auxiliary_builder *b, const stc_unit *unit,
+                                  const stc_mesh *mesh) {
+    int parts = node_sum_parts(&unit->shard_layout) / mesh->in_node->size;
+    stc_value source = stc_cast(b->graph, input(b, unit, unit->summed, parts), unit->reduced);
+    source = stc_swap_blocks(b->graph, source, mesh->between_nodes->size, mesh->in_node->size);
+    stc_auxiliary_result(b, reduce_scatter(b->graph, mesh->in_node, source, unit, 0));
+}
+
+static void record_reduction(stc_auxiliary_builder *b, const stc_unit *unit,
+                             stc_auxiliary_kind kind, const stc_mesh *mesh, int tree) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    bool first = kind == STC_AUX_REDUCE_SCATTER;
+    stc_group *group = first ? mesh->reducers : mesh->across;
+    stc_value source;
+    if (stc_ranks_in_node(unit, kind) > 1) {
+        group = mesh->between_nodes;
+        source = input(b, unit, unit->reduced, node_sum_parts(layout));
+    } else {
+        source = input(b, unit, unit->summed, first ? 1 : layout->shards);
+        source = stc_cast(b->graph, source, unit->reduced);
+        if (first) // over all replicas at once, the pieces go in rank order: see stc_piece_of
+            source = stc_swap_blocks(b->graph, source, layout->shards,
+                                     layout->reducers / layout->shards);
+    }
+    stc_value total = input(b, unit, unit->summed, first ? layout->reducers : layout->replicas);
+    stc_accumulate(b->graph, total,
+                   reduce_scatter(b->graph, group, source, unit, first ? tree : 0));
 }
 
 static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
@@ -54,17 +101,10 @@ static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
         if (layout->shards > 1)
             weights = all_gather(b->graph, mesh->shards, weights, "weights", unit, 0);
         stc_auxiliary_result(b, weights);
-    } else if (kind == STC_AUX_REDUCE_SCATTER) {
-        stc_value whole = input(b, unit, unit->summed, 1);
-        stc_value part = input(b, unit, unit->summed, layout->reducers);
-        // Reducing over all replicas at once, the pieces go in rank order: see stc_piece_of.
-        stc_value by_rank =
-            stc_swap_blocks(b->graph, whole, layout->shards, layout->reducers / layout->shards);
-        accumulate_reduced(b->graph, mesh->reducers, part, by_rank, unit, tree);
-    } else if (kind == STC_AUX_REDUCE_ACROSS) {
-        stc_value part = input(b, unit, unit->summed, layout->shards);
-        stc_value piece = input(b, unit, unit->summed, layout->replicas);
-        accumulate_reduced(b->graph, mesh->across, piece, part, unit, 0);
+    } else if (kind == STC_AUX_REDUCE_IN_NODE) {
+        record_reduce_in_node(b, unit, mesh);
+    } else if (kind != STC_AUX_GATHER_GRADIENT) {
+        record_reduction(b, unit, kind, mesh, tree);
     } else {
         stc_value piece = input(b, unit, unit->summed, layout->replicas);
         stc_auxiliary_result(b, all_gather(b->graph, mesh->across, piece, "gradients", unit, 0));

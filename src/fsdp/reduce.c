@@ -78,24 +78,53 @@ stc_buffer_slice stc_gradient_accumulator(const stc_fsdp *fsdp, int parameter) {
 
 // ---- Reducing ----
 
-static void end_reduction(stc_fsdp *fsdp, int rank) {
-    stc_fsdp_rank *state = &fsdp->ranks[rank];
-    if (!state->reduction.instruction)
+static void finish(stc_fsdp *fsdp, int rank, stc_reduction_in_flight *reduction) {
+    if (!reduction->handle.instruction)
         return;
-    stc_emit_wait(fsdp->emitter, &state->reduction);
-    if (!state->to_clear.allocation)
-        stc_emit_clear(fsdp->emitter, rank, state->about, state->to_clear);
+    stc_emit_wait(fsdp->emitter, &reduction->handle);
+    if (!reduction->to_clear.allocation)
+        stc_emit_clear(fsdp->emitter, rank, reduction->about, reduction->to_clear);
+}
+
+static stc_reduction_in_flight start(stc_fsdp *fsdp, int rank, stc_instruction about,
+                                     stc_auxiliary_kind kind, int unit, stc_buffer_slice source,
+                                     stc_buffer_slice target) {
+    about.condition = STC_ALWAYS;
+    return (stc_reduction_in_flight){
+        stc_fsdp_start_collective(fsdp, rank, about, kind, unit, source, target), source, about};
+}
+
+// Ends what is in flight at each level. A sum within the node goes on to the second.
+static void advance(stc_fsdp *fsdp, int rank, stc_instruction about) {
+    stc_fsdp_rank *state = &fsdp->ranks[rank];
+    finish(fsdp, rank, &state->reduction);
+    if (!state->in_node.handle.instruction)
+        return;
+    finish(fsdp, rank, &state->in_node);
+    stc_second_level next = state->second_level;
+    state->reduction = start(fsdp, rank, about, next.kind, next.unit, next.source, next.target);
+}
+
+static void end_reductions(stc_fsdp *fsdp, int rank, stc_instruction about) {
+    advance(fsdp, rank, about);
+    finish(fsdp, rank, &fsdp->ranks[rank].reduction);
 }
 
 static void begin_reduction(stc_fsdp *fsdp, int rank, stc_instruction about,
                             stc_auxiliary_kind kind, int unit, stc_buffer_slice source,
                             stc_buffer_slice target) {
     stc_fsdp_rank *state = &fsdp->ranks[rank];
-    end_reduction(fsdp, rank);
-    about.condition = STC_ALWAYS;
-    state->reduction = stc_fsdp_start_collective(fsdp, rank, about, kind, unit, source, target);
-    state->to_clear = source;
-    state->about = about;
+    const stc_unit *flat = &fsdp->storage->units.items[unit];
+    if (stc_ranks_in_node(flat, kind) == 1) {
+        end_reductions(fsdp, rank, about);
+        state->reduction = start(fsdp, rank, about, kind, unit, source, target);
+        return;
+    }
+    advance(fsdp, rank, about);
+    stc_buffer_slice node_sum =
+        stc_emit_unit_allocation(fsdp->emitter, rank, stc_node_sum_bytes(flat));
+    state->in_node = start(fsdp, rank, about, STC_AUX_REDUCE_IN_NODE, unit, source, node_sum);
+    state->second_level = (stc_second_level){kind, unit, node_sum, target};
 }
 
 // At most once in a pass.
@@ -150,5 +179,5 @@ void stc_reduce_remaining_gradients(stc_fsdp *fsdp, int rank, stc_instruction ab
         reduce_each(fsdp, rank, about, reduce_whole);
         reduce_each(fsdp, rank, about, reduce_across);
     }
-    end_reduction(fsdp, rank);
+    end_reductions(fsdp, rank, about);
 }

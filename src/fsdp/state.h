@@ -41,11 +41,26 @@ typedef struct stc_fsdp_unit {
     stc_buffer_slice gradient; // of one micro-batch, where that is reduced at each use
 } stc_fsdp_unit;
 
-// A rank has a single reduction in flight, which ends when the next begins.
-typedef struct stc_fsdp_rank {
-    stc_work_handle reduction;
+typedef struct stc_reduction_in_flight {
+    stc_work_handle handle;
     stc_buffer_slice to_clear; // once it has ended
     stc_instruction about;
+} stc_reduction_in_flight;
+
+// What follows a sum within a node.
+typedef struct stc_second_level {
+    stc_auxiliary_kind kind;
+    int unit;
+    stc_buffer_slice source;
+    stc_buffer_slice target;
+} stc_second_level;
+
+// A rank has a single reduction in flight, which ends when the next begins. With two levels it has
+// one at each, so that the network and the node's own links work at the same time.
+typedef struct stc_fsdp_rank {
+    stc_reduction_in_flight reduction;
+    stc_reduction_in_flight in_node;
+    stc_second_level second_level;
     STC_LIST(const stc_accumulator *) reduced; // whole gradients that this pass is done with
     bool needs_prepacking;                     // some unsharded weights may not have had it
 } stc_fsdp_rank;

@@ -101,7 +101,7 @@ static stc_status lay_out_units(stc_parameter_storage *s, const stc_model_usage 
                                 stc_heap *heap) {
     const stc_storage_options *options = &s->options;
     STC_TRY(stc_wrap_parameters(usage->parameters, usage->parameter_count, &options->sharding,
-                                &options->compiled, s->shard_layout.replicas, heap, &s->units));
+                                &options->compiled, s->shard_layout, heap, &s->units));
     s->states = STC_NEW(heap, stc_unit_state, s->units.count);
     s->slot_of = STC_NEW(heap, stc_slot_index, usage->parameter_count + 1);
     s->needs = STC_NEW(heap, stc_needs, options->ranks);
@@ -139,10 +139,11 @@ static void add_host_mirrors(stc_parameter_storage *s, stc_parameter buffer) {
 stc_status stc_lay_out_storage(const stc_storage_options *options,
                                const stc_model_signature *const *signatures, int signature_count,
                                stc_heap *heap, stc_parameter_storage *out_storage) {
+    stc_partitioning partitioning = options->compiled.partitioning;
     *out_storage = (stc_parameter_storage){
         .options = *options,
-        .shard_layout = stc_shard_layout_of(&options->sharding,
-                                            options->replicas * options->compiled.partitioning.cp)};
+        .shard_layout = stc_shard_layout_of(&options->sharding, options->replicas * partitioning.cp,
+                                            partitioning.tp, options->node_size)};
     stc_heap scratch = {0};
     stc_model_usage usage;
     stc_status status = stc_find_usage(&options->compiled, signatures, signature_count,

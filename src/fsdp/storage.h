@@ -15,6 +15,7 @@ typedef struct stc_storage_options {
     stc_compiled_model_options compiled;
     int ranks;
     int replicas;
+    int node_size;         // in ranks; 0 if all are on one node
     stc_sharding sharding; // resolved
     unsigned offload;
     int optimizer_states;
@@ -91,8 +92,13 @@ static inline stc_mesh_sizes stc_storage_mesh(const stc_parameter_storage *stora
 }
 
 static inline stc_mesh_shape stc_mesh_shape_of(const stc_parameter_storage *storage) {
-    return (stc_mesh_shape){stc_storage_mesh(storage), storage->shard_layout.shards,
-                            storage->shard_layout.reducers, storage->dp_in_layers};
+    const stc_shard_layout *layout = &storage->shard_layout;
+    return (stc_mesh_shape){.sizes = stc_storage_mesh(storage),
+                            .shards = layout->shards,
+                            .reducers = layout->reducers,
+                            .reducers_in_node = layout->reducers_in_node,
+                            .across_in_node = layout->across_in_node,
+                            .dp_in_layers = storage->dp_in_layers};
 }
 
 static inline int stc_rank_of_layer(const stc_parameter_storage *storage, int layer) {

@@ -1,5 +1,6 @@
 #include "fsdp/strategy.h"
 
+#include "base/integer.h"
 #include "base/status.h"
 
 enum { DEFAULT_UNIT_BYTES = 25 << 20 };
@@ -26,16 +27,30 @@ stc_status stc_sharding_resolve(stc_sharding *sharding) {
     return STC_OK;
 }
 
-stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas) {
+// For a group of `size` ranks, `stride` apart: the longest runs of them that share a node in every
+// stage. A group that would fit in a node has one level even where it straddles two, since with
+// another count of stages it would not, and the order of its sums must stay the same.
+static int ranks_in_node(int size, int stride, int node_size) {
+    bool spans = node_size && (int64_t)size * stride > node_size;
+    return spans && node_size % stride == 0 ? (int)stc_common_divisor(node_size / stride, size) : 1;
+}
+
+stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas, int tp,
+                                     int node_size) {
     bool hybrid = sharding->strategy == STC_SHARD_HYBRID;
     bool lean = hybrid || sharding->strategy == STC_SHARD_FULL;
     int shards = hybrid                                 ? sharding->shard_size
                  : sharding->strategy == STC_SHARD_NONE ? 1
                                                         : replicas;
+    int reducers = hybrid && shards > 1 && !sharding->exact ? shards : replicas;
+    if (sharding->exact) // its sums have one order on any machine
+        node_size = 0;
     return (stc_shard_layout){
         .replicas = replicas,
         .shards = shards,
-        .reducers = hybrid && shards > 1 && !sharding->exact ? shards : replicas,
+        .reducers = reducers,
+        .reducers_in_node = ranks_in_node(reducers, tp, node_size),
+        .across_in_node = ranks_in_node(replicas / reducers, reducers * tp, node_size),
         .gathers_at_each_use = lean,
         .reduces_at_each_use = sharding->exact || (lean && shards > 1),
         .reduces = sharding->exact || replicas > 1,

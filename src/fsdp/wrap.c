@@ -74,13 +74,13 @@ static bool belong_together(const wrapper *w, int first, int second) {
            (may_mix || a->trained == b->trained);
 }
 
-static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage, int replicas) {
+static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage,
+                         stc_shard_layout layout) {
     const stc_sharding alone = {.strategy = STC_SHARD_NONE};
     stc_dtype stored = stc_dtype_stored(usage->info, &w->compiled->precision);
     stc_unit unit = {
         .name = usage->tied || is_local(usage) ? usage->info->name : usage->layer_name,
-        .shard_layout = is_local(usage) ? stc_shard_layout_of(&alone, 1)
-                                        : stc_shard_layout_of(w->sharding, replicas),
+        .shard_layout = is_local(usage) ? stc_shard_layout_of(&alone, 1, 1, 0) : layout,
         .format = usage->info->options.storage,
         .stored = stored,
         .used = stc_dtype_used(usage->info, w->compiled),
@@ -99,7 +99,7 @@ static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage, int
 
 stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
                                const stc_sharding *sharding,
-                               const stc_compiled_model_options *compiled, int replicas,
+                               const stc_compiled_model_options *compiled, stc_shard_layout layout,
                                stc_heap *heap, stc_units *out_units) {
     wrapper w = {usages, sharding, compiled, STC_NEW(heap, int, count), STC_NEW(heap, int, count)};
     if (!w.runs || !w.first_members)
@@ -112,7 +112,7 @@ stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
             index--;
         if (index < 0) {
             w.first_members[index = out_units->count] = t;
-            if (!STC_PUSH(heap, out_units, new_unit(&w, &usages[t], replicas)))
+            if (!STC_PUSH(heap, out_units, new_unit(&w, &usages[t], layout)))
                 return stc_out_of_memory();
         }
         stc_unit *unit = &out_units->items[index];

@@ -10,6 +10,7 @@
 STC_MUST_USE stc_status stc_wrap_parameters(const stc_parameter_usage *usages, int count,
                                             const stc_sharding *sharding,
                                             const stc_compiled_model_options *compiled,
-                                            int replicas, stc_heap *heap, stc_units *out_units);
+                                            stc_shard_layout layout, stc_heap *heap,
+                                            stc_units *out_units);
 
 #endif

@@ -15,6 +15,7 @@ typedef struct stc_placement_options {
     const stc_scheduler *scheduler;
     int ranks;
     int replicas;
+    int node_size;               // in ranks; 0 if all are on one node
     int workers;                 // the threads that may share one of a rank's kernels
     const int *layers_per_stage; // each at least 1, and together the model's layers
     stc_recompute recompute;

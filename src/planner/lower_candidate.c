@@ -30,6 +30,7 @@ static stc_status place_model(stc_planner *planner) {
         .scheduler = layout->scheduler,
         .ranks = layout->degrees.ranks,
         .replicas = layout->degrees.replicas,
+        .node_size = planner->hardware.rates.node_size,
         .workers = (int)stc_max(layout->kernel_threads, planner->hardware.most_threads),
         .layers_per_stage = layout->layers_per_stage,
         .recompute = layout->recompute,

@@ -8,8 +8,9 @@
 
 // Each with its arguments.
 typedef enum stc_auxiliary_kind {
-    // One for each unit that needs it. All four take (source, target).
+    // One for each unit that needs it. All five take (source, target).
     STC_AUX_ALL_GATHER,      // the shard, into the whole in the dtype that it is used in
+    STC_AUX_REDUCE_IN_NODE,  // the source of one of the next two, into what that takes in its place
     STC_AUX_REDUCE_SCATTER,  // a whole gradient, added to this rank's part of it among the reducers
     STC_AUX_REDUCE_ACROSS,   // under hybrid, that part, added to its piece across the shard groups
     STC_AUX_GATHER_GRADIENT, // the piece, into the gradient of the shard

@@ -7,9 +7,14 @@
 
 static stc_transport *note(stc_transport *transport, const stc_exchange *exchange, bool waiting) {
     spy *s = (spy *)transport;
-    spy_event event = {waiting, exchange->label, 0};
-    for (int i = 0; i < exchange->count; i++)
-        event.sent_bytes += exchange->transfers[i].sending ? exchange->transfers[i].bytes : 0;
+    spy_event event = {.waiting = waiting, .label = exchange->label};
+    for (int i = 0; i < exchange->count; i++) {
+        const stc_transfer *transfer = &exchange->transfers[i];
+        int64_t bytes = transfer->sending ? transfer->bytes : 0;
+        event.sent_bytes += bytes;
+        if (s->node_size && transfer->peer / s->node_size != transport->rank / s->node_size)
+            event.network_bytes += bytes;
+    }
     if (s->count < SPY_EVENTS)
         s->events[s->count++] = event;
     return s->inner;
@@ -56,6 +61,7 @@ int spy_count(const spy *s, stc_collective collective, const char *words) {
 typedef struct mission {
     spied_main *rank_main;
     void *context;
+    int node_size;
 } mission;
 
 static stc_status run_rank(stc_group *world, void *context) {
@@ -72,8 +78,11 @@ static stc_status run_rank(stc_group *world, void *context) {
                                    .report = report,
                                    .query_health = query_health};
     s->inner = world->transport;
+    s->node_size = m->node_size;
     stc_group *spied = NULL;
     stc_status status = stc_group_create(&s->transport, world->timeout, &spied);
+    if (!status && m->node_size)
+        spied->local_rank = world->rank % m->node_size;
     if (!status)
         status = m->rank_main(spied, s, m->context);
     stc_group_destroy(spied);
@@ -82,5 +91,9 @@ static stc_status run_rank(stc_group *world, void *context) {
 }
 
 stc_status run_spied_ranks(int ranks, spied_main *rank_main, void *context) {
-    return stc_run_ranks(ranks, 60, run_rank, &(mission){rank_main, context});
+    return run_spied_nodes(ranks, 0, rank_main, context);
+}
+
+stc_status run_spied_nodes(int ranks, int node_size, spied_main *rank_main, void *context) {
+    return stc_run_ranks(ranks, 60, run_rank, &(mission){rank_main, context, node_size});
 }

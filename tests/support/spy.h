@@ -12,11 +12,13 @@ typedef struct spy_event {
     bool waiting; // or else starting
     stc_label label;
     int64_t sent_bytes;
+    int64_t network_bytes; // among those, to other nodes
 } spy_event;
 
 typedef struct spy {
     stc_transport transport;
     stc_transport *inner;
+    int node_size; // 0 if all ranks are on one
     int count;
     spy_event events[SPY_EVENTS];
 } spy;
@@ -26,7 +28,10 @@ int spy_count(const spy *s, stc_collective collective, const char *words);
 
 typedef stc_status spied_main(stc_group *world, spy *s, void *context);
 
-// stc_run_ranks, with a spy under each rank's world.
+// stc_run_ranks, with a spy under each rank's world. The second says that they are on several
+// nodes.
 STC_MUST_USE stc_status run_spied_ranks(int ranks, spied_main *rank_main, void *context);
+STC_MUST_USE stc_status run_spied_nodes(int ranks, int node_size, spied_main *rank_main,
+                                        void *context);
 
 #endif

@@ -57,5 +57,5 @@ static stc_status run_rank(stc_group *world, spy *s, void *context) {
 stc_status run_world(world_run *run, int ranks) {
     if (!run->seen)
         run->seen = lasting(sizeof(spy));
-    return run_spied_ranks(ranks, run_rank, run);
+    return run_spied_nodes(ranks, run->node_size, run_rank, run);
 }

@@ -26,6 +26,7 @@ struct world_run {
     const net *net;
     stc_batch batch;
     stc_trainer_options options;
+    int node_size; // 0 puts all ranks on one
 
     // Either may be NULL. `adjust` may give a rank another net or other options.
     void (*adjust)(int rank, const net **n, stc_trainer_options *options);

@@ -84,8 +84,9 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
         .rates = &hardware->rates,
         .c = candidate,
         .simulation = simulation,
-        .shard_layout = stc_shard_layout_of(&candidate->layout.sharding,
-                                            stc_sharding_ranks(candidate->layout.degrees)),
+        .shard_layout = stc_shard_layout_of(
+            &candidate->layout.sharding, stc_sharding_ranks(candidate->layout.degrees),
+            candidate->layout.degrees.tp, hardware->rates.node_size),
         .overlaps = hardware->backend->accelerator != NULL,
         .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
         .layer_costs =
@@ -146,6 +147,14 @@ static double collective_seconds(const stc_estimator *e, double bytes, int units
     return bytes * (group - 1) / group / bandwidth + units * r->latency * sqrt(group - 1);
 }
 
+// Of two levels, one unit's second runs beside the next one's first.
+static double reduce_scatter_seconds(const stc_estimator *e, double bytes, int units, int group,
+                                     int stride, int in_node) {
+    return fmax(
+        collective_seconds(e, bytes, units, in_node, stride, false),
+        collective_seconds(e, bytes / in_node, units, group / in_node, stride * in_node, false));
+}
+
 static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
     const stc_storage_rules *storage_rules = storage_rules_of(e, bytes);
     if (!storage_rules->gathered)
@@ -158,7 +167,8 @@ static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int
 
 static double reduce_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
     return 2 * bytes.summed / e->rates->memory + // to add the pieces, and to clear the whole
-           collective_seconds(e, bytes.summed, units, e->shard_layout.reducers, 1, false);
+           reduce_scatter_seconds(e, bytes.summed, units, e->shard_layout.reducers, 1,
+                                  e->shard_layout.reducers_in_node);
 }
 
 // The time of compute and communication together. On an accelerator most of the shorter is hidden.
@@ -238,10 +248,11 @@ static double seconds_once(const stc_estimator *e, const stc_cost_totals *t, dou
     if (a->reduces && !a->reduces_at_each_use)
         seconds += with_overlap(e, 2 * forward, reduce_seconds(e, w, t->layers)) - 2 * forward;
     int groups = a->replicas / a->shards;
-    for (int gathers = !stc_reduces_twice(a); gathers < 2; gathers++)
-        seconds +=
-            collective_seconds(e, w.summed / a->shards, t->layers, groups, a->shards, gathers);
-    return seconds;
+    if (stc_reduces_twice(a))
+        seconds += reduce_scatter_seconds(e, w.summed / a->shards, t->layers, groups, a->shards,
+                                          a->across_in_node);
+    return seconds +
+           collective_seconds(e, w.summed / a->shards, t->layers, groups, a->shards, true);
 }
 
 static bool has_layer(const stc_stage *const *stages, int count, int layer) {
@@ -284,7 +295,7 @@ stc_rank_cost stc_cost_of_rank(const stc_estimator *e, const stc_stage *const *s
     account_for_tied_weights(e, stages, count, &t);
     stc_demand demand = t.resident;
     demand.activations = working + t.scratch + 2 * t.largest_unsharded +
-                         (a->reduces + a->reduces_at_each_use) * t.largest_summed;
+                         stc_gradients_in_flight(a) * t.largest_summed;
     demand.device += demand.activations + t.workspace;
     return (stc_rank_cost){seconds_once(e, &t, forward), demand, largest_stage};
 }
