@@ -4,6 +4,7 @@
 
 #include <stagecoach/ext/transport.h>
 #include <stagecoach/group.h>
+#include <stagecoach/mesh.h>
 
 // The seconds that a timeout of 0 stands for.
 enum { STC_DEFAULT_TIMEOUT = 600 };
@@ -16,7 +17,8 @@ struct stc_group {
     stc_transport *transport; // NULL if it is unconnected
     double timeout;
     uint64_t channel;
-    uint64_t children; // how many groups have been made from it
+    stc_mesh_axis mesh_axis; // if it stands for that axis in a layer, on whichever rank
+    uint64_t children;       // how many groups have been made from it
     int rank;
     int size;
     // The ranks of the transport that run on the same processors as this one, and this one's place

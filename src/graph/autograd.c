@@ -1,9 +1,16 @@
 // Reverse-mode differentiation. The backward pass is more nodes in the same graph.
 #include "graph/graph.h"
+#include "graph/view.h"
+#include <stagecoach/ops.h>
 
 // Gradients that meet are added in the order in which they arrive, which the graph alone decides.
 static void send_gradient(stc_graph *graph, stc_value value, stc_value gradient) {
     stc_value earlier = stc_info(graph, value)->gradient;
+    stc_dtype dtype = stc_value_type(graph, gradient).dtype;
+    if (earlier.id && stc_value_type(graph, earlier).dtype != dtype) { // one of them is wide
+        earlier = stc_cast(graph, earlier, stc_dtype_widened(dtype));
+        gradient = stc_cast(graph, gradient, stc_dtype_widened(dtype));
+    }
     stc_value sum = earlier.id ? stc_add(graph, earlier, gradient) : gradient;
     stc_info(graph, value)->gradient = sum;
 }
@@ -25,6 +32,31 @@ static stc_value current(const stc_graph *graph, stc_value value) {
     return stand_in.id ? stand_in : value;
 }
 
+static stc_value recall(stc_graph *graph, stc_value value) {
+    const stc_value_info info = *stc_info(graph, value);
+    if (info.recomputed && !info.stand_in.id) {
+        stc_node maker = graph->nodes.items[stc_info(graph, info.storage)->node];
+        for (int i = 0; i < maker.input_count; i++)
+            maker.inputs[i] = current(graph, maker.inputs[i]);
+        stc_value again =
+            stc_apply(graph, maker.op, maker.attributes, maker.inputs, maker.input_count, NULL);
+        again = stc_reshape(graph, again, info.type);
+        stc_info(graph, value)->stand_in = again;
+    }
+    return current(graph, value);
+}
+
+static void pass_gradient(stc_graph *graph, const stc_op *op, stc_value value, stc_value gradient) {
+    if (op != &stc_op_with_gradient) {
+        if (check_gradient(graph, value, gradient, op->name))
+            send_gradient(graph, value, gradient);
+        return;
+    }
+    const stc_value_info *info = stc_info(graph, value);
+    send_gradient(graph, value,
+                  info->wide_gradient ? gradient : stc_cast(graph, gradient, info->type.dtype));
+}
+
 static void differentiate_node(stc_graph *graph, int index) {
     const stc_node node = graph->nodes.items[index]; // a copy: recording moves the list
     stc_backward backward = {.attributes = node.attributes, .input_count = node.input_count};
@@ -43,18 +75,17 @@ static void differentiate_node(stc_graph *graph, int index) {
                        node.op->name);
         return;
     }
+    graph->after = graph->regions.items[node.region].after;
     for (int i = 0; i < node.input_count; i++) {
-        backward.inputs[i] = current(graph, node.inputs[i]);
+        backward.inputs[i] = recall(graph, node.inputs[i]);
         backward.wanted[i] = stc_info(graph, node.inputs[i])->differentiable;
     }
 
-    graph->after = graph->regions.items[node.region].after;
     node.op->gradient(graph, &backward);
     for (int i = 0; i < node.input_count; i++) {
         stc_value gradient = backward.input_gradients[i];
-        if (gradient.id && stc_info(graph, node.inputs[i])->differentiable &&
-            check_gradient(graph, node.inputs[i], gradient, node.op->name))
-            send_gradient(graph, node.inputs[i], gradient);
+        if (gradient.id && stc_info(graph, node.inputs[i])->differentiable)
+            pass_gradient(graph, node.op, node.inputs[i], gradient);
     }
 }
 

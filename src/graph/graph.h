@@ -17,6 +17,8 @@ typedef struct stc_value_info {
     bool persistent;     // an input that the ops of a layer may update
     bool needs_backward; // other ranks count on its node's backward, gradient or none
     bool rematerialized; // made again for each reader; of an input: what is made of it alone is
+    bool recomputed;     // the backward makes its memory again, once, by the same node
+    bool wide_gradient;  // a gradient that comes in f32 for a 16-bit value stays so
     stc_value master;    // if present, this is that input in another dtype, and stands for it
     stc_value unrounded; // if present, this is that input of the batch in a narrower dtype
     stc_value gradient;  // the sum of all that has arrived so far

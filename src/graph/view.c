@@ -63,6 +63,19 @@ static const stc_op custom_gradient_op = {
     .infer = infer_custom_gradient,
     .gradient = differentiate_custom_gradient,
 };
+static void differentiate_by_rule(stc_graph *graph, stc_backward *backward) {
+    const stc_custom_gradient *rule = backward->attributes;
+    backward->attributes = rule->attributes;
+    rule->gradient(graph, backward);
+}
+
+const stc_op stc_op_with_gradient = {
+    .name = "with_gradient",
+    .attributes_size = sizeof(stc_custom_gradient),
+    .gradient = differentiate_by_rule,
+    .optional = ~1U,
+};
+
 static const stc_op fork_op = {.name = "fork", .infer = infer_fork, .gradient = differentiate_fork};
 static const stc_op join_op = {.name = "join", .gradient = differentiate_join};
 static const stc_op reshape_op = {
@@ -75,7 +88,7 @@ const stc_op stc_op_detach = {.name = "detach"};
 
 bool stc_op_is_view(const stc_op *op) {
     return op == &fork_op || op == &join_op || op == &reshape_op || op == &stc_op_detach ||
-           op == &custom_gradient_op;
+           op == &custom_gradient_op || op == &stc_op_with_gradient;
 }
 
 stc_value stc_view_source(const stc_node *node, int output) {
@@ -93,6 +106,16 @@ void stc_attach_gradient(stc_graph *graph, stc_custom_gradient rule, const stc_v
         y[i] = STC_ABSENT;
     }
     stc_apply(graph, &custom_gradient_op, &rule, inputs, 2 * count, y);
+}
+
+stc_value stc_with_gradient(stc_graph *graph, stc_gradient_rule *rule, const void *attributes,
+                            size_t attributes_size, stc_value y, const stc_value *inputs,
+                            int count) {
+    stc_value operands[STC_MAX_OPERANDS] = {y};
+    for (int i = 0; i < count; i++)
+        operands[1 + i] = inputs[i];
+    stc_custom_gradient gradient = {rule, stc_heap_copy(&graph->heap, attributes, attributes_size)};
+    return stc_apply(graph, &stc_op_with_gradient, &gradient, operands, 1 + count, NULL);
 }
 
 stc_value stc_fork(stc_graph *graph, stc_value x, stc_value *out_phony) {

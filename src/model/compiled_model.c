@@ -9,6 +9,7 @@
 #include "model/lora.h"
 #include "model/model.h"
 #include "model/padding_rows.h"
+#include "model/partition/partition.h"
 #include "model/unround.h"
 
 #include <string.h>
@@ -110,6 +111,26 @@ static stc_status check_row_axis(const stc_model_compiler *compiler, stc_compile
     return status;
 }
 
+static stc_status link_layers(stc_model_compiler *compiler, unsigned purposes) {
+    stc_compiled_model *compiled = compiler->compiled;
+    compiled->signature.buffers.count = compiled->results.count = 0;
+    for (int layer = compiled->signature.layer_count - 1; layer >= 0; layer--) {
+        compiled->graphs[layer]->unround = NULL;
+        compiled->graphs[layer]->token_origins = NULL;
+        compiled->signature.layers[layer].arguments.count = 0;
+        STC_TRY(stc_link_layer(&compiler->scopes[layer], purposes));
+    }
+    return STC_OK;
+}
+
+static stc_status partition_and_link(stc_model_compiler *compiler) {
+    if (!stc_needs_partitioning(compiler))
+        return link_layers(compiler, STC_LINK_TO_CHECK | STC_LINK_TO_RUN);
+    STC_TRY(link_layers(compiler, STC_LINK_TO_CHECK));
+    STC_TRY(stc_partition_layers(compiler));
+    return link_layers(compiler, STC_LINK_TO_RUN);
+}
+
 static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
     STC_TRY(record_forward(compiler, key));
     stc_compiled_model *compiled = compiler->compiled;
@@ -117,11 +138,9 @@ static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model
                 "the model has no loss; call stc_add_loss in one of its layers");
     if (stc_row_axis_matters(compiler))
         STC_TRY(check_row_axis(compiler, *key));
+    STC_TRY(partition_and_link(compiler));
     for (int layer = compiled->signature.layer_count - 1; layer >= 0; layer--) {
         stc_graph *graph = compiled->graphs[layer];
-        graph->unround = NULL;
-        graph->token_origins = NULL;
-        STC_TRY(stc_link_layer(&compiler->scopes[layer]));
         graph->scope = NULL;
         compiled->digest = stc_random_derive(compiled->digest, stc_graph_digest(graph));
         compiled->bytes += (int64_t)sizeof *graph + stc_heap_bytes(&graph->heap);

@@ -3,7 +3,7 @@
 #include <stagecoach/ops.h>
 
 #include "graph/sum.h"
-#include "ops/loss/linear_cross_entropy.h"
+#include "ops/loss/sliced_head.h"
 
 static uint32_t flags_of(const stc_node *node) {
     return ((const stc_head_attributes *)node->attributes)->flags;
@@ -56,6 +56,10 @@ stc_head_training stc_head_training_of(const stc_graph *graph) {
     stc_head_training training = STC_HEAD_UNTRAINED;
     for (const stc_node *node = graph->nodes.items; node < graph->nodes.items + graph->nodes.count;
          node++) {
+        if (node->op == &stc_op_sliced_head_gradient &&
+            ((const stc_sliced_head *)node->attributes)->flags &
+                (STC_HEAD_DWEIGHT | STC_HEAD_DBIAS))
+            return STC_HEAD_BY_CHUNK;
         if (node->op == &stc_op_head_gradient &&
             flags_of(node) & (STC_HEAD_DWEIGHT | STC_HEAD_DBIAS))
             return STC_HEAD_BY_CHUNK;

@@ -2,6 +2,8 @@
 
 #include <stagecoach/ops.h>
 
+#include "collectives/ops/mesh_exchange.h"
+#include "device/meta.h"
 #include "graph/sum.h"
 #include "model/analysis/flops.h"
 #include "model/analysis/index_range.h"
@@ -13,6 +15,7 @@
 
 typedef struct linker {
     stc_scope *scope;
+    unsigned purposes;
     stc_graph *graph;
     stc_heap *scratch;
     stc_compiled_model *compiled;
@@ -159,8 +162,10 @@ static stc_status find_reads(linker *l) {
         const stc_node *node = &l->graph->nodes.items[order.nodes[at]];
         for (int i = 0; i < node->input_count; i++)
             l->read[stc_index(l->graph, node->inputs[i])] = true;
-        stc_find_index_ranges(l->scope, node);
-        check_documents(l, node);
+        if (l->purposes & STC_LINK_TO_CHECK) {
+            stc_find_index_ranges(l->scope, node);
+            check_documents(l, node);
+        }
     }
     return STC_OK;
 }
@@ -264,6 +269,32 @@ static stc_status rewrite(const linker *l) {
     return wanted ? options->rewrite(l->graph, wanted, l->arguments.count) : stc_out_of_memory();
 }
 
+static stc_status count_flops(const linker *l) {
+    STC_TRY(check_progress(l));
+    stc_heap heap = {0};
+    stc_executable executable;
+    stc_compile_options options = {.backend = &stc_meta_backend,
+                                   .arguments = l->arguments.items,
+                                   .argument_count = l->arguments.count};
+    stc_status status = stc_compile(l->graph, &options, &heap, &executable);
+    if (!status)
+        stc_add_layer_flops(l->scope, &executable, &l->compiled->flops);
+    stc_heap_clear(&heap);
+    return status;
+}
+
+static void note_step(const linker *l, const stc_step *step, stc_phase phase) {
+    l->layer->reads_prepacked[phase] |= step->choice.prepacked_input >= 0;
+    if (step->node->op != &stc_op_mesh_exchange)
+        return;
+    const stc_exchange_attributes *exchange = step->node->attributes;
+    STC_PUSH(&l->compiled->heap, &l->layer->collectives,
+             (stc_layer_collective){.collective = exchange->label.collective,
+                                    .axis = exchange->axis.name,
+                                    .phase = phase,
+                                    .bytes = stc_type_bytes(exchange->type) / exchange->axis.size});
+}
+
 static stc_status compile(linker *l) {
     STC_TRY(check_progress(l));
     STC_TRY(rewrite(l));
@@ -279,7 +310,8 @@ static stc_status compile(linker *l) {
     };
     STC_TRY(stc_status_wrap(stc_compile(l->graph, &options, &l->compiled->heap, executable),
                             "layer '%s'", l->graph->options.name));
-    stc_add_layer_flops(l->scope, executable, &l->compiled->flops);
+    if (l->purposes & STC_LINK_TO_CHECK)
+        stc_add_layer_flops(l->scope, executable, &l->compiled->flops);
     l->layer->workspace = executable->workspace;
     for (int i = 0; i < l->layer->arguments.count; i++) {
         stc_layer_argument *argument = &l->layer->arguments.items[i];
@@ -294,18 +326,19 @@ static stc_status compile(linker *l) {
     for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
         l->layer->cost[phase] = executable->cost[phase];
         for (int s = executable->start[phase]; s < executable->start[phase + 1]; s++)
-            l->layer->reads_prepacked[phase] |= executable->steps[s].choice.prepacked_input >= 0;
+            note_step(l, &executable->steps[s], (stc_phase)phase);
     }
-    return STC_OK;
+    return stc_heap_status(&l->compiled->heap);
 }
 
-stc_status stc_link_layer(stc_scope *scope) {
+stc_status stc_link_layer(stc_scope *scope, unsigned purposes) {
     stc_model_compiler *compiler = scope->compiler;
     stc_model_signature *signature = &compiler->compiled->signature;
     stc_passed_value *passed_values = compiler->passed_values.items;
     const stc_graph_arguments *received = &scope->received;
     linker l = {
         .scope = scope,
+        .purposes = purposes,
         .graph = scope->graph,
         .scratch = &compiler->heap,
         .compiled = compiler->compiled,
@@ -332,5 +365,5 @@ stc_status stc_link_layer(stc_scope *scope) {
             link_received(&l, &passed_values[received->items[i].index], received->items[i].value);
     link_batch_inputs(&l);
     link_weights(&l);
-    return compile(&l);
+    return purposes & STC_LINK_TO_RUN ? compile(&l) : count_flops(&l);
 }

@@ -37,14 +37,17 @@ static stc_status check_options(const stc_parameter_info *info, stc_lora_options
 
 // It joins the weight's optimizer group, and its unit.
 static stc_parameter add_matrix(stc_model *model, stc_parameter weight, char letter, int64_t rows,
-                                int64_t columns, double deviation) {
+                                int64_t columns, double deviation,
+                                stc_parameter_placement placement) {
     static const char suffix[] = ".weight";
     stc_parameter_info info = *stc_model_parameter(model, weight);
     int stem = (int)strlen(info.name) - (int)strlen(suffix);
     if (stem < 0 || strcmp(info.name + stem, suffix) != 0)
         stem += (int)strlen(suffix);
-    stc_parameter_options options = {
-        .deviation = deviation, .optional = true, .group = info.options.group};
+    stc_parameter_options options = {.deviation = deviation,
+                                     .optional = true,
+                                     .group = info.options.group,
+                                     .placement = placement};
     stc_parameter matrix =
         stc_model_add_parameter(model, STC_TYPE(info.type.dtype, rows, columns), options,
                                 "%.*s.lora_%c%s", stem, info.name, letter, suffix);
@@ -52,6 +55,15 @@ static stc_parameter add_matrix(stc_model *model, stc_parameter weight, char let
         model->hand_units.items[stc_parameter_number(matrix) - 1] =
             model->hand_units.items[stc_parameter_number(weight) - 1];
     return matrix;
+}
+
+// The matrix that shares the weight's divided axis is divided alike, and the other is whole.
+static stc_parameter_placement placement_of_factor(stc_parameter_placement weight, int shared,
+                                                   int own) {
+    if (weight.axis != shared || (weight.padded && own != 0))
+        return (stc_parameter_placement){0};
+    weight.axis = own;
+    return weight;
 }
 
 static stc_status add_lora(stc_model *model, stc_parameter weight, stc_lora_options options) {
@@ -65,8 +77,11 @@ static stc_status add_lora(stc_model *model, stc_parameter weight, stc_lora_opti
                      .scale = options.alpha > 0 ? options.alpha / options.rank : 2,
                      .dropout = options.dropout,
                      .in_out = options.in_out};
-    lora.a = add_matrix(model, weight, 'A', options.rank, in, 1 / sqrt(3 * (double)in));
-    lora.b = add_matrix(model, weight, 'B', out, options.rank, 0);
+    stc_parameter_placement placement = info->options.placement;
+    lora.a = add_matrix(model, weight, 'A', options.rank, in, 1 / sqrt(3 * (double)in),
+                        placement_of_factor(placement, !options.in_out, 1));
+    lora.b = add_matrix(model, weight, 'B', out, options.rank, 0,
+                        placement_of_factor(placement, options.in_out, 0));
     if (!lora.a.id || !lora.b.id)
         return STC_OK; // the model has the error
     stc_model_freeze(model, weight);

@@ -13,7 +13,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static stc_scope *scope_of(stc_graph *graph, const char *function) {
+stc_scope *stc_scope_of(stc_graph *graph, const char *function) {
     if (!graph->scope)
         stc_graph_fail(graph, "%s works only inside a layer's forward function", function);
     return stc_graph_ok(graph) ? graph->scope : NULL;
@@ -136,19 +136,19 @@ static stc_value use(stc_scope *scope, stc_parameter parameter, bool padded) {
 }
 
 stc_value stc_use(stc_graph *graph, stc_parameter parameter) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     return stc_lora_note_use(scope, parameter, use(scope, parameter, false));
 }
 
 stc_value stc_use_padded(stc_graph *graph, stc_parameter parameter) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (scope && stc_model_lora(scope->compiler->options->model, parameter))
         return stc_use(graph, parameter); // its B has no padding
     return use(scope, parameter, true);
 }
 
 bool stc_batch_has(stc_graph *graph, const char *name) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     return scope && stc_batch_find(scope->compiler->compiled->shapes, name);
 }
 
@@ -163,11 +163,11 @@ static stc_value read_batch(stc_scope *scope, const char *name) {
 }
 
 stc_value stc_raw_batch_input(stc_graph *graph, const char *name) {
-    return read_batch(scope_of(graph, __func__), name);
+    return read_batch(stc_scope_of(graph, __func__), name);
 }
 
 stc_value stc_batch_input(stc_graph *graph, const char *name) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     stc_value part = read_batch(scope, name);
     if (!scope || !part.id || stc_value_type(graph, part).dtype != STC_F32)
         return part;
@@ -178,7 +178,7 @@ stc_value stc_batch_input(stc_graph *graph, const char *name) {
 }
 
 stc_documents stc_batch_documents(stc_graph *graph) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope || !stc_batch_has(graph, STC_POSITIONS))
         return (stc_documents){0};
     stc_flattening known = scope->compiler->compiled->flattening;
@@ -204,7 +204,7 @@ stc_value stc_scope_token_origins(stc_graph *graph) {
 }
 
 stc_value stc_use_scalar(stc_graph *graph, const char *name, stc_dtype dtype) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope)
         return STC_ABSENT;
     int index = stc_model_find_scalar(scope->compiler->options->model, name);
@@ -224,7 +224,7 @@ static const stc_stashed *find_stashed(const stc_model_compiler *compiler, const
 }
 
 void stc_stash(stc_graph *graph, const char *name, stc_value value) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope)
         return;
     stc_model_compiler *compiler = scope->compiler;
@@ -236,7 +236,7 @@ void stc_stash(stc_graph *graph, const char *name, stc_value value) {
 }
 
 stc_value stc_fetch(stc_graph *graph, const char *name) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope)
         return STC_ABSENT;
     const stc_stashed *stashed = find_stashed(scope->compiler, name);
@@ -269,7 +269,7 @@ static bool check_term(stc_scope *scope, const stc_term *term, stc_value sum) {
 
 void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
                   const char *counted) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope || graph->options.mode == STC_PREDICT)
         return;
     stc_heap *heap = &scope->compiler->compiled->heap;
@@ -310,7 +310,7 @@ static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value momen
 
 void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
                        stc_value variance, int64_t count) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope || graph->options.mode != STC_TRAIN)
         return;
     stc_type type = stc_value_type(graph, mean);

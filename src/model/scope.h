@@ -36,6 +36,7 @@ typedef struct stc_model_compiler {
     const stc_compiled_model_options *options;
     stc_compiled_model *compiled;
     bool shapes_only;
+    bool uses_mesh;    // a layer has asked about an axis
     stc_scope *scopes; // by layer
     STC_LIST(stc_passed_value) passed_values;
     STC_LIST(stc_stashed) stash;
@@ -54,6 +55,9 @@ struct stc_scope {
     stc_graph_arguments moments;
     stc_tuple tuple; // as the layer left it
 };
+
+// The layer that is being recorded. It is NULL after an error, which it is to call this elsewhere.
+stc_scope *stc_scope_of(stc_graph *graph, const char *function);
 
 // Passes a value of this layer on. Gives its index among the passed values, or -1 for an absent
 // value.

@@ -97,8 +97,9 @@ typedef struct stc_model_signature {
     STC_LIST(stc_loss_slot) slots;
     STC_LIST(stc_moment_slot) moments;
     int named_scalars;
-    bool depends_on_dp; // a layer has asked about that axis, and may have collectives along it
-    bool depends_on_tp; // likewise
+
+    // A layer has asked about the axis, and may have collectives of its own along it.
+    bool depends_on_dp, depends_on_tp;
 } stc_model_signature;
 
 // NULL if the argument has another role.

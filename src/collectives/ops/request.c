@@ -2,6 +2,7 @@
 
 #include <stagecoach/random.h>
 
+#include "collectives/ops/layer_collective.h"
 #include "graph/view.h"
 
 #include <stdio.h>
@@ -43,9 +44,10 @@ static bool check(stc_graph *graph, const stc_request *request, const stc_value 
         stc_graph_fail(graph, "%s needs a group that this rank belongs to", name);
         return false;
     }
-    if (graph->scope)
+    if (!graph->scope != !request->group->mesh_axis)
         stc_graph_fail(graph,
-                       "%s cannot be part of a layer: a trainer's ranks share one compiled model",
+                       "%s takes its group from stc_mesh_group in a layer, and only there: a "
+                       "trainer's ranks share one compiled model",
                        name);
     if (request->rank < 0 || request->rank >= request->group->size)
         stc_graph_fail(graph, "%s names rank %d, in a group of %d", name, request->rank,
@@ -60,6 +62,14 @@ static bool check(stc_graph *graph, const stc_request *request, const stc_value 
 
 void stc_request_record(stc_graph *graph, stc_request request, const stc_value *x, int count,
                         const int *axes, stc_value *out_y) {
+    if (request.group && request.group->mesh_axis) {
+        request.count = 1;
+        for (int i = 0; i < count; i++)
+            out_y[i] = check(graph, &request, x + i)
+                           ? stc_record_layer_collective(graph, &request, x[i], axes ? axes[i] : 0)
+                           : STC_ABSENT;
+        return;
+    }
     for (int done = 0; done < count; done += request.count) {
         stc_value y[STC_MAX_COALESCED] = {0};
         request.count = count - done < STC_MAX_COALESCED ? count - done : STC_MAX_COALESCED;

@@ -133,8 +133,9 @@ static embedding_layer add_embedding(stc_builder *b, const bert *c) {
     return layer;
 }
 
-static output add_output(const stc_builder *b, const bert *c, int64_t in) {
-    stc_projection dense = stc_add_projection(b, "output.dense", in, c->width, true);
+static output add_output(const stc_builder *b, const bert *c, int64_t in, int64_t head_size) {
+    stc_projection dense =
+        stc_add_projection(b, "output.dense", in, c->width, true, STC_BY_ROW(head_size));
     return (output){dense, stc_add_norm(b, "output.LayerNorm", c->width), c->dropout};
 }
 
@@ -143,17 +144,19 @@ static void add_block(stc_builder *b, const bert *c, int block) {
     stc_enter(b, "bert.encoder.layer.%d.attention.", block);
     attention_layer attention = {
         .options = {.heads = (int)c->heads, .dropout = c->attention_dropout}};
-    attention.query = stc_add_projection(b, "self.query", c->width, c->width, true);
-    attention.key = stc_add_projection(b, "self.key", c->width, c->width, true);
-    attention.value = stc_add_projection(b, "self.value", c->width, c->width, true);
-    attention.output = add_output(b, c, c->width);
+    stc_parallel_style by_head = STC_BY_COLUMN(c->width / c->heads);
+    attention.query = stc_add_projection(b, "self.query", c->width, c->width, true, by_head);
+    attention.key = stc_add_projection(b, "self.key", c->width, c->width, true, by_head);
+    attention.value = stc_add_projection(b, "self.value", c->width, c->width, true, by_head);
+    attention.output = add_output(b, c, c->width, by_head.head_size);
     stc_model_add_layer(model, attention_forward, &attention, sizeof attention,
                         "layer.%d.attention", block);
 
     stc_enter(b, "bert.encoder.layer.%d.", block);
     mlp_layer mlp = {.activation = c->activation};
-    mlp.in = stc_add_projection(b, "intermediate.dense", c->width, c->inner, true);
-    mlp.output = add_output(b, c, c->inner);
+    mlp.in =
+        stc_add_projection(b, "intermediate.dense", c->width, c->inner, true, STC_BY_COLUMN(1));
+    mlp.output = add_output(b, c, c->inner, 1);
     stc_model_add_layer(model, mlp_forward, &mlp, sizeof mlp, "layer.%d.mlp", block);
 }
 
@@ -161,16 +164,17 @@ static void add_block(stc_builder *b, const bert *c, int block) {
 static head_layer add_head(stc_builder *b, const bert *c, stc_token_table tokens) {
     stc_enter(b, "cls.");
     head_layer layer = {.activation = c->activation};
-    layer.dense = stc_add_projection(b, "predictions.transform.dense", c->width, c->width, true);
+    layer.dense = stc_add_projection(b, "predictions.transform.dense", c->width, c->width, true,
+                                     (stc_parallel_style){0});
     layer.norm = stc_add_norm(b, "predictions.transform.LayerNorm", c->width);
     layer.decoder.vocabulary = c->vocabulary;
     layer.decoder.table = tokens;
-    layer.decoder.bias = stc_add_bias(b, "predictions", c->vocabulary);
+    layer.decoder.bias = stc_add_token_bias(b, "predictions", c->vocabulary);
     if (!c->tied) {
         stc_model_freeze(b->language_model->model, layer.decoder.bias);
         layer.decoder.table =
             stc_add_token_table(b, "predictions.decoder", c->vocabulary, c->width);
-        layer.decoder.bias = stc_add_bias(b, "predictions.decoder", c->vocabulary);
+        layer.decoder.bias = stc_add_token_bias(b, "predictions.decoder", c->vocabulary);
     }
     return layer;
 }

@@ -112,18 +112,20 @@ static void add_block(stc_builder *b, const gpt2 *c, int block) {
     stc_builder damped = *b;
     damped.deviation /= sqrt(2 * (double)c->blocks);
 
+    stc_parallel_style fused = {STC_COLUMN_PARALLEL, c->width / c->heads, .parts = 3};
     residual_layer attention = {.dropout = c->residual_dropout};
     attention.norm = stc_add_norm(b, "ln_1", c->width);
-    attention.in = stc_add_projection(b, "attn.c_attn", c->width, 3 * c->width, true);
-    attention.out = stc_add_projection(&damped, "attn.c_proj", c->width, c->width, true);
+    attention.in = stc_add_projection(b, "attn.c_attn", c->width, 3 * c->width, true, fused);
+    attention.out = stc_add_projection(&damped, "attn.c_proj", c->width, c->width, true,
+                                       STC_BY_ROW(fused.head_size));
     attention.attention =
         stc_add_causal_attention(b, "attn", attention_options(c, block), c->width);
     stc_model_add_layer(model, residual_forward, &attention, sizeof attention, "h.%d.attn", block);
 
     residual_layer mlp = {.activation = c->activation, .dropout = c->residual_dropout};
     mlp.norm = stc_add_norm(b, "ln_2", c->width);
-    mlp.in = stc_add_projection(b, "mlp.c_fc", c->width, c->inner, true);
-    mlp.out = stc_add_projection(&damped, "mlp.c_proj", c->inner, c->width, true);
+    mlp.in = stc_add_projection(b, "mlp.c_fc", c->width, c->inner, true, STC_BY_COLUMN(1));
+    mlp.out = stc_add_projection(&damped, "mlp.c_proj", c->inner, c->width, true, STC_BY_ROW(1));
     stc_model_add_layer(model, residual_forward, &mlp, sizeof mlp, "h.%d.mlp", block);
 }
 

@@ -245,12 +245,17 @@ static stc_status export_config(stc_config *config) {
 static attention_layer add_attention(const stc_builder *b, const llama *c) {
     int64_t head_size = c->rope.head_size;
     int64_t queries = c->heads * head_size, keys = c->key_heads * head_size;
+    stc_parallel_style by_head = STC_BY_COLUMN(head_size);
     attention_layer layer = {.rope = c->rope};
     layer.norm = stc_add_norm(b, "input_layernorm", c->width);
-    layer.query = stc_add_projection(b, "self_attn.q_proj", c->width, queries, c->attention_bias);
-    layer.key = stc_add_projection(b, "self_attn.k_proj", c->width, keys, c->attention_bias);
-    layer.value = stc_add_projection(b, "self_attn.v_proj", c->width, keys, c->attention_bias);
-    layer.out = stc_add_projection(b, "self_attn.o_proj", queries, c->width, c->out_bias);
+    layer.query =
+        stc_add_projection(b, "self_attn.q_proj", c->width, queries, c->attention_bias, by_head);
+    layer.key =
+        stc_add_projection(b, "self_attn.k_proj", c->width, keys, c->attention_bias, by_head);
+    layer.value =
+        stc_add_projection(b, "self_attn.v_proj", c->width, keys, c->attention_bias, by_head);
+    layer.out = stc_add_projection(b, "self_attn.o_proj", queries, c->width, c->out_bias,
+                                   STC_BY_ROW(head_size));
     if (c->dialect == QWEN3) {
         layer.query_norm = stc_add_norm(b, "self_attn.q_norm", head_size);
         layer.key_norm = stc_add_norm(b, "self_attn.k_norm", head_size);
@@ -264,9 +269,12 @@ static attention_layer add_attention(const stc_builder *b, const llama *c) {
 static mlp_layer add_mlp(const stc_builder *b, const llama *c) {
     mlp_layer layer = {.activation = c->activation};
     layer.norm = stc_add_norm(b, "post_attention_layernorm", c->width);
-    layer.gate = stc_add_projection(b, "mlp.gate_proj", c->width, c->inner, c->mlp_bias);
-    layer.up = stc_add_projection(b, "mlp.up_proj", c->width, c->inner, c->mlp_bias);
-    layer.down = stc_add_projection(b, "mlp.down_proj", c->inner, c->width, c->mlp_bias);
+    layer.gate =
+        stc_add_projection(b, "mlp.gate_proj", c->width, c->inner, c->mlp_bias, STC_BY_COLUMN(1));
+    layer.up =
+        stc_add_projection(b, "mlp.up_proj", c->width, c->inner, c->mlp_bias, STC_BY_COLUMN(1));
+    layer.down =
+        stc_add_projection(b, "mlp.down_proj", c->inner, c->width, c->mlp_bias, STC_BY_ROW(1));
     return layer;
 }
 

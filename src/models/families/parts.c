@@ -33,14 +33,29 @@ static stc_parameter declare(const stc_builder *builder, const char *module, con
                                    builder->prefix, module, member);
 }
 
-stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int64_t rows,
-                             int64_t columns) {
-    return declare(builder, module, "weight", STC_TYPE(STC_F32, rows, columns),
-                   (stc_parameter_options){.deviation = builder->deviation});
+static const stc_parameter_placement whole = {0}, by_token = {STC_AXIS_TP, .padded = true};
+
+static stc_parameter add_weight(const stc_builder *builder, const char *module, int64_t rows,
+                                int64_t columns, stc_parameter_placement placement) {
+    return declare(
+        builder, module, "weight", STC_TYPE(STC_F32, rows, columns),
+        (stc_parameter_options){.deviation = builder->deviation, .placement = placement});
 }
 
-stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64_t size) {
-    return declare(builder, module, "bias", STC_TYPE(STC_F32, size), (stc_parameter_options){0});
+static stc_parameter add_bias(const stc_builder *builder, const char *module, int64_t size,
+                              stc_parameter_placement placement) {
+    return declare(builder, module, "bias", STC_TYPE(STC_F32, size),
+                   (stc_parameter_options){.placement = placement});
+}
+
+stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int64_t rows,
+                             int64_t columns) {
+    return add_weight(builder, module, rows, columns, whole);
+}
+
+stc_parameter stc_add_token_bias(const stc_builder *builder, const char *module,
+                                 int64_t vocabulary) {
+    return add_bias(builder, module, vocabulary, by_token);
 }
 
 stc_token_table stc_add_token_table(const stc_builder *builder, const char *module,
@@ -48,8 +63,8 @@ stc_token_table stc_add_token_table(const stc_builder *builder, const char *modu
     stc_name name;
     snprintf(name.text, sizeof name.text, "%s%s.weight", builder->prefix, module);
     int trained = stc_trained_token_count(builder->language_model, name.text);
-    stc_token_table table = {.weight = stc_add_matrix(builder, module, vocabulary,
-                                                      width + stc_selector_columns(trained))};
+    stc_token_table table = {.weight = add_weight(builder, module, vocabulary,
+                                                  width + stc_selector_columns(trained), by_token)};
     if (trained)
         table.rows = declare(builder, module, STC_TRAINED_ROWS, STC_TYPE(STC_F32, trained, width),
                              (stc_parameter_options){.deviation = builder->deviation});
@@ -61,17 +76,24 @@ stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t si
     norm.gain = declare(builder, module, "weight", STC_TYPE(STC_F32, size),
                         (stc_parameter_options){.mean = 1});
     if (!builder->rms_norms)
-        norm.bias = stc_add_bias(builder, module, size);
+        norm.bias = add_bias(builder, module, size, whole);
     return norm;
 }
 
+static stc_parameter_placement along(int axis, stc_parallel_style style) {
+    return style.kind
+               ? (stc_parameter_placement){STC_AXIS_TP, axis, style.parts, style.head_size, false}
+               : whole;
+}
+
 stc_projection stc_add_projection(const stc_builder *builder, const char *module, int64_t in,
-                                  int64_t out, bool biased) {
-    bool in_out = builder->in_out;
+                                  int64_t out, bool biased, stc_parallel_style style) {
+    bool in_out = builder->in_out, by_column = style.kind == STC_COLUMN_PARALLEL;
     stc_projection projection = {.in_out = in_out};
-    projection.weight = stc_add_matrix(builder, module, in_out ? in : out, in_out ? out : in);
+    projection.weight = add_weight(builder, module, in_out ? in : out, in_out ? out : in,
+                                   along(by_column == in_out, style));
     if (biased)
-        projection.bias = stc_add_bias(builder, module, out);
+        projection.bias = add_bias(builder, module, out, by_column ? along(0, style) : whole);
     return projection;
 }
 
@@ -82,7 +104,9 @@ stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const 
     attention.options.causal = true;
     if (sizes->cache_rows) {
         stc_type type = STC_TYPE(STC_F32, sizes->cache_rows, sizes->cache_positions, width);
-        stc_parameter_options transient = {.transient = true};
+        int heads = options.key_heads ? options.key_heads : options.heads;
+        stc_parameter_options transient = {.transient = true,
+                                           .placement = along(2, STC_BY_COLUMN(width / heads))};
         attention.keys = declare(builder, module, "key_cache", type, transient);
         attention.values = declare(builder, module, "value_cache", type, transient);
     }

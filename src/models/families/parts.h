@@ -23,14 +23,15 @@ void stc_set_sizes(stc_language_model *language_model, int64_t vocabulary, int64
 // Sets the prefix of the names that follow.
 void stc_enter(stc_builder *builder, const char *prefix_format, ...) STC_PRINTF(2);
 
-// MODULE.weight and MODULE.bias.
+// MODULE.weight, which every rank has whole, and MODULE.bias, with an entry for each token.
 stc_parameter stc_add_matrix(const stc_builder *builder, const char *module, int64_t rows,
                              int64_t columns);
-stc_parameter stc_add_bias(const stc_builder *builder, const char *module, int64_t size);
+stc_parameter stc_add_token_bias(const stc_builder *builder, const char *module,
+                                 int64_t vocabulary);
 
-// A matrix with a row for each token. An adapter may train a few of its rows, R (k, C), while it
-// stays frozen. It then has zeros for those rows, and a *selector* S beside it, whose row for the
-// i-th such token has a 1 in column i:
+// A matrix with a row for each token, which tp divides by those. An adapter may train a few of its
+// rows, R (k, C), while it stays frozen. It then has zeros for those rows, and a *selector* S
+// beside it, whose row for the i-th such token has a 1 in column i:
 //
 //     weight = [W | S]     an embedding is W[t] + S[t] R, and the logits are [h | h R^T] weight^T
 //
@@ -67,8 +68,19 @@ typedef struct stc_projection {
     bool in_out;
 } stc_projection;
 
+// How tp divides a projection: by its outputs, as Megatron's column-parallel layer is, or by its
+// inputs, as the row-parallel one is. Zero leaves it whole.
+typedef struct stc_parallel_style {
+    enum { STC_UNDIVIDED, STC_COLUMN_PARALLEL, STC_ROW_PARALLEL } kind;
+    int64_t head_size; // as in stc_parameter_placement
+    int parts;
+} stc_parallel_style;
+
+#define STC_BY_COLUMN(head) ((stc_parallel_style){.kind = STC_COLUMN_PARALLEL, .head_size = (head)})
+#define STC_BY_ROW(head) ((stc_parallel_style){.kind = STC_ROW_PARALLEL, .head_size = (head)})
+
 stc_projection stc_add_projection(const stc_builder *builder, const char *module, int64_t in,
-                                  int64_t out, bool biased);
+                                  int64_t out, bool biased, stc_parallel_style style);
 stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x);
 
 // x + dropout(projection(h)), which ends either half of a block.
