@@ -187,7 +187,7 @@ stc_documents stc_batch_documents(stc_graph *graph) {
 }
 
 stc_value stc_batch_row_mask(stc_graph *graph) {
-    stc_scope *scope = scope_of(graph, __func__);
+    stc_scope *scope = stc_scope_of(graph, __func__);
     if (!scope)
         return STC_ABSENT;
     stc_compiled_model *compiled = scope->compiler->compiled;
