@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
+#include "ops/sliced_matmul.h"
 #include "ops/storage/decode.h"
 
 stc_workspace stc_workspace_cover(stc_workspace a, stc_workspace b) {
@@ -47,8 +48,9 @@ static void find_stores(stc_executable *executable) {
     const stc_graph *graph = executable->graph;
     for (int s = 0; s < executable->start[STC_PHASE_COUNT]; s++) {
         const stc_step *step = &executable->steps[s];
+        const stc_op *op = step->node->op;
         if (step->fusion != STC_FUSE_ACCUMULATE ||
-            (step->node->op != &stc_op_linear_gradient && !stc_op_is_head(step->node->op)))
+            (op != &stc_op_linear_gradient && op != &stc_op_sliced_matmul && !stc_op_is_head(op)))
             continue;
         stc_value sum = stc_info(graph, step->result)->storage;
         int uses = 0;

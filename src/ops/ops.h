@@ -121,6 +121,10 @@ typedef enum stc_attention_operand {
 typedef struct stc_attention_attributes {
     stc_attention_options options; // with no defaults left in them
     int64_t most, longest, usual;  // of stc_documents; 0 without positions
+
+    // 1 if a key head's bits must not depend on how many others there are, and else 0. Only cuDNN
+    // does not promise that. It is wide so that the struct gains no padding.
+    int64_t exact;
 } stc_attention_attributes;
 
 // With key and value absent, the first input holds all three, and so does the one gradient. A query

@@ -35,4 +35,12 @@ typedef struct stc_matmul_sizes {
 
 stc_matmul_sizes stc_sliced_matmul_sizes(const stc_call *call);
 
+// Whether the result is rounded to 16 bits. No device then takes in the accumulation that follows,
+// so that fusion never changes a bit: it adds the finished tree, as the separate op would.
+static inline bool stc_sliced_matmul_rounds(const stc_call *call) {
+    stc_dtype dtype = call->inputs[0].type.dtype;
+    return !((const stc_sliced_matmul *)call->attributes)->widens &&
+           stc_dtype_widened(dtype) != dtype;
+}
+
 #endif

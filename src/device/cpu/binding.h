@@ -40,11 +40,13 @@ enum {
 extern const stc_binding stc_attention_bindings[];
 extern const stc_binding stc_bf16_bindings[];
 extern const stc_binding stc_channel_norm_bindings[];
+extern const stc_binding stc_each_square_bindings[];
 extern const stc_binding stc_embedding_bindings[];
 extern const stc_binding stc_head_bindings[];
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
+extern const stc_binding stc_sliced_matmul_bindings[];
 extern const stc_binding stc_update_bindings[];
 extern const stc_binding stc_window_bindings[];
 

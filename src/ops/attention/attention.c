@@ -139,7 +139,7 @@ stc_value stc_biased_attention(stc_graph *graph, stc_value query, stc_value key,
         options.dropout = 0;
     stc_documents documents = rows.documents.positions.id ? rows.documents : (stc_documents){0};
     stc_attention_attributes attributes = {options, documents.most, documents.longest,
-                                           documents.usual};
+                                           .usual = documents.usual};
     // Ranks compare these bytes, and the caller's padding may hold anything.
     size_t padding = offsetof(stc_attention_options, causal) + sizeof options.causal;
     memset((char *)&attributes + padding, 0, offsetof(stc_attention_options, scale) - padding);

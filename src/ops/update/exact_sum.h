@@ -47,6 +47,15 @@ STC_HOST_DEVICE stc_exact_term stc_exact_term_of(double term) {
     return split;
 }
 
+// Leaves each limb below 2^32, with room for a billion more terms. Equal sums then have equal
+// bytes.
+STC_HOST_DEVICE void stc_exact_sum_carry(stc_exact_sum *sum) {
+    for (int i = 0; i + 1 < STC_EXACT_LIMBS; i++) {
+        sum->limbs[i + 1] += sum->limbs[i] >> STC_LIMB_BITS;
+        sum->limbs[i] &= UINT32_MAX;
+    }
+}
+
 // The sum to within a unit in the last place, or NaN if a term was not finite.
 STC_HOST_DEVICE double stc_exact_sum_value(const stc_exact_sum *sum) {
     const int smallest_exponent = -1074;

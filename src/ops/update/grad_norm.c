@@ -28,7 +28,10 @@ static stc_status add_each_square(const stc_call *call) {
     for (int64_t i = segment->first; i < end; i++) {
         double element = stc_tensor_get(&call->inputs[2], i);
         stc_exact_sum_add(call->inputs[1].data, element * element);
+        if (i % STC_NORM_BLOCK == 0)
+            stc_exact_sum_carry(call->inputs[1].data);
     }
+    stc_exact_sum_carry(call->inputs[1].data);
     return STC_OK;
 }
 

@@ -25,7 +25,8 @@ enum { STC_NORM_BLOCK = 1024 };
 
 extern const stc_op stc_op_add_squares; // (settings, sum, gradient): sum, an stc_exact_sum, grows
 // The same with a term for each element, in f64. It is slower, and needs no blocks, so the elements
-// may be divided among the ranks in any way.
+// may be divided among the ranks in any way. It leaves the sum carried, since a model may have more
+// elements than a limb has room for.
 extern const stc_op stc_op_add_each_square;
 
 extern const stc_op stc_op_grad_norm; // (settings, sums of all ranks) → an stc_grad_norm

@@ -166,6 +166,10 @@ void stc_cpu_multiply(const stc_cpu *cpu, const stc_cpu_matmul *matmul) {
                       stc_max(cpu->isa->panel_columns, LINE));
         return;
     }
+    if (!cpu->pool) {
+        stc_cpu_share(cpu, cpu->isa->multiply, &(stc_matmul_args){matmul, 1, 1}, 1, 0, 1);
+        return;
+    }
     int64_t work = outputs * matmul->k / MULTIPLY_ADDS_PER_ELEMENT + matmul->n * matmul->k;
     stc_workers workers = workers_for(cpu, work);
     int64_t ample_cells = outputs / AMPLE_CELL / workers.count;

@@ -25,7 +25,7 @@ const char *stc_isa_name(const stc_isa *isa);
 // What a kernel runs on.
 typedef struct stc_cpu {
     const stc_isa *isa;
-    stc_pool *pool;  // an elementwise kernel or a conversion takes NULL, and runs on the caller
+    stc_pool *pool;  // with NULL, a conversion, elementwise kernel or matmul runs on the caller
     char *workspace; // aligned to 64; `workspace_bytes` for each worker in turn
     int64_t workspace_bytes; // a multiple of 64, and at least what the kernel asks for below
 } stc_cpu;

@@ -138,6 +138,8 @@ static const char *name_unlisted(const stc_call *call) {
     if (stc_call_has(call, STC_ATTENTION_SCORE_BIAS) ||
         stc_call_has(call, STC_ATTENTION_DISTANCE_BIAS))
         return "cuDNN is not given a bias";
+    if (((const stc_attention_attributes *)call->attributes)->exact)
+        return "cuDNN is not used under exact, since its bits may depend on the count of heads";
     return options->soft_cap != 0
                ? "cuDNN is not given a soft cap"
                : "cuDNN is not given one of this attention's options or operands";

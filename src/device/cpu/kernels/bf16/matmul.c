@@ -83,6 +83,10 @@ void stc_cpu_multiply_bf16(const stc_cpu *cpu, const stc_cpu_bf16_matmul *matmul
     int64_t outputs = matmul->m * matmul->n;
     if (outputs == 0)
         return;
+    if (!cpu->pool) {
+        run_cell(&(grid){cpu, matmul, 1, 1}, 0, 0);
+        return;
+    }
     int64_t worth = step_cost(matmul->m, matmul->n) * matmul->k / LEAST_COST;
     stc_workers workers = worth > 1 ? stc_pool_find_workers(cpu->pool) : (stc_workers){.count = 1};
     int64_t each = stc_max(1, stc_min(outputs / AMPLE_CELL / workers.count, CELLS_PER_WORKER));
