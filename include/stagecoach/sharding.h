@@ -51,7 +51,8 @@ typedef struct stc_sharding {
     bool no_forward_prefetch;
     int prefetch_limit; // gathers in flight ahead of need; 1
 
-    // Only the first replica reads the weight source, and sends the others what it read.
+    // Only the first replica reads the weight source, and sends the others what it read. So do the
+    // first cp rank and, for a parameter with no placement, the first tp rank.
     bool broadcast;
 } stc_sharding;
 

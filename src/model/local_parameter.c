@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/status.h"
 #include "model/model.h"
+#include "ops/storage/format.h"
 
 #include <inttypes.h>
 
@@ -113,6 +114,18 @@ int64_t stc_model_tp_divisor(const stc_model *model) {
         divisor = common_divisor(divisor, divisor_of(&model->parameters.items[i]));
     }
     return placed ? divisor : 1;
+}
+
+const stc_parameter_info *stc_find_cut_block(const stc_model *model,
+                                             stc_partitioning partitioning) {
+    for (int i = 0; partitioning.tp > 1 && i < model->parameters.count; i++) {
+        const stc_parameter_info *info = &model->parameters.items[i];
+        int64_t run = runs_of(info, partitioning, 0).length;
+        if (run < stc_type_elements(info->type) &&
+            run % stc_storage_traits_of(info->options.storage)->block_elements)
+            return info;
+    }
+    return NULL;
 }
 
 int stc_model_exact_slices(const stc_model *model) {

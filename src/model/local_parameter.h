@@ -52,6 +52,10 @@ STC_MUST_USE stc_status stc_placement_resolve(stc_parameter_info *info);
 // What every tp must divide, or 0 if any will do. Without placements it is 1.
 int64_t stc_model_tp_divisor(const stc_model *model);
 
+// A quantized weight keeps its values only if each block falls to one rank. This is the first that
+// has a block on two, or NULL. The partitioning's tp must divide the model's divisor.
+const stc_parameter_info *stc_find_cut_block(const stc_model *model, stc_partitioning partitioning);
+
 // The `slices` of a model under exact sharding.
 int stc_model_exact_slices(const stc_model *model);
 

@@ -5,6 +5,7 @@
 #include "base/status.h"
 #include "model/local_parameter.h"
 #include "model/model.h"
+#include "ops/storage/format.h"
 #include "pipe/schedule/schedule.h"
 
 #include <stagecoach/format.h>
@@ -65,6 +66,12 @@ static bool divides_slices(const stc_model *model, const stc_trainer_options *op
     return !options->sharding.exact || stc_model_exact_slices(model) % degree == 0;
 }
 
+static const stc_parameter_info *cut_block(const stc_model *model,
+                                           const stc_trainer_options *options, int tp) {
+    int slices = options->sharding.exact ? stc_model_exact_slices(model) : 1;
+    return stc_find_cut_block(model, (stc_partitioning){.cp = 1, .tp = tp, .slices = slices});
+}
+
 // Each cp rank would round its own part of a micro-batch's gradient.
 static bool keeps_exact_sums(const stc_trainer_options *options, int cp) {
     stc_dtype dtype = options->precision.reduction;
@@ -74,7 +81,8 @@ static bool keeps_exact_sums(const stc_trainer_options *options, int cp) {
 bool stc_degrees_suit(const stc_model *model, const stc_trainer_options *options, int tp, int cp) {
     return keeps_exact_sums(options, cp) &&
            (!model ||
-            (divides_placements(model, tp) && divides_slices(model, options, (int64_t)tp * cp)));
+            (divides_placements(model, tp) && divides_slices(model, options, (int64_t)tp * cp) &&
+             !cut_block(model, options, tp)));
 }
 
 STC_PRINTF(2) static void append(stc_short_text *to, const char *format, ...) {
@@ -127,6 +135,14 @@ static stc_status check_model(const mesh_request *r) {
                 stc_format_amount(slices, "slice").text, name_axes(r, 0, 0).text,
                 w->tensor_parallel, w->context_parallel,
                 list_degrees(r, STC_AXIS_TP, 1, slices).text);
+    const stc_parameter_info *cut = cut_block(r->model, r->options, r->tp);
+    STC_REQUIRE(!cut,
+                "'%s' is stored as %s, in blocks of %" PRId64
+                " that %s %d would cut; use %s %s, or do not quantize it",
+                cut->name, stc_storage_format_name(cut->options.storage),
+                stc_storage_traits_of(cut->options.storage)->block_elements, w->tensor_parallel,
+                r->tp, w->tensor_parallel,
+                list_degrees(r, STC_AXIS_TP, r->cp, divisor ? divisor : r->tp).text);
     return STC_OK;
 }
 

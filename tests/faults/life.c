@@ -30,15 +30,18 @@ typedef struct run {
     stc_trainer *trainer;
 } run;
 
-static stc_status start(life *self, run *r, const char *source, int pipeline_ranks) {
+static stc_status start(life *self, run *r, const char *source) {
     stc_language_model_options opening = {
         .saved = r->saved, .freeze = (const char *const[]){"wpe.*"}, .freeze_count = 1};
     LIVE(self, "opening the model",
          settle(self, stc_language_model_open(source, &opening, &r->model)));
+    int outer = r->saved ? 1 : 2, inner = LIFE_RANKS / outer;
     stc_trainer_options options = {
         .world = self->world,
-        .ranks = pipeline_ranks,
-        .replicas = LIFE_RANKS / pipeline_ranks,
+        .ranks = self->sliced ? 1 : outer,
+        .replicas = self->sliced ? outer : inner,
+        .context_parallel = self->sliced ? inner / 2 : 1,
+        .tensor_parallel = self->sliced ? 2 : 1,
         .threads = self->world ? 1 : 2,
         .scheduler = stc_scheduler_find("1f1b"),
         .recompute = STC_RECOMPUTE_ALWAYS,
@@ -81,7 +84,7 @@ static ino_t inode_of(const char *path) {
 
 // The second save removes the first, and the third replaces the second.
 static stc_status train_and_save(life *self, run *r) {
-    STC_TRY(start(self, r, "config.json", 2));
+    STC_TRY(start(self, r, "config.json"));
     STC_TRY(step(self, r));
     LIVE(self, "a save", save(r, false));
     self->published = 1;
@@ -104,7 +107,7 @@ static stc_status resume_and_export(life *self, run *r) {
                         &r->saved));
     if (!r->saved)
         return stc_fail(STC_FAILED, "no step was found");
-    STC_TRY(start(self, r, stc_saved_path(r->saved), 1));
+    STC_TRY(start(self, r, stc_saved_path(r->saved)));
     STC_TRY(step(self, r));
     bool writes = !self->world || stc_group_rank(self->world) == 0;
     return note(self, "the export",

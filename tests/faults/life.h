@@ -10,6 +10,7 @@ enum { LIFE_RANKS = 4, LIFE_TIMEOUT = 30 };
 // One rank's view of it.
 typedef struct life {
     stc_group *world;     // of LIFE_RANKS ranks, or NULL for as many threads
+    bool sliced;          // its meshes have tp ranks, and then cp ranks too
     const char *stricken; // what it was doing when it learnt that a fault had struck, or NULL
     int64_t published;    // the last step that it was told has been saved
     double loss;          // of the last step

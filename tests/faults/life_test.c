@@ -19,6 +19,7 @@ typedef struct trial {
     fault_kind kind;
     long nth;
     int ranks; // that each live a life: those of a world, or 1
+    bool sliced;
     life lives[LIFE_RANKS];
     pthread_barrier_t meeting;
     fault_tally tally;
@@ -49,6 +50,8 @@ static stc_status live_in_world(stc_group *world, void *context) {
 static void run_trial(trial *t) {
     EXPECT_OK(stc_path_remove("saves"));
     EXPECT_OK(stc_path_remove("model"));
+    for (int rank = 0; rank < t->ranks; rank++)
+        t->lives[rank].sliced = t->sliced;
     if (t->ranks == 1) {
         fault_arm(t->kind, t->nth);
         live(&t->lives[0]);
@@ -58,8 +61,9 @@ static void run_trial(trial *t) {
         stc_status_free(stc_run_ranks(LIFE_RANKS, LIFE_TIMEOUT, live_in_world, t));
         pthread_barrier_destroy(&t->meeting);
     }
-    snprintf(t->name, sizeof t->name, "%s %ld (%s, in %s)", fault_descriptions[t->kind].name,
-             t->nth, t->tally.victim ? t->tally.victim : "not reached",
+    snprintf(t->name, sizeof t->name, "%s %ld%s (%s, in %s)", fault_descriptions[t->kind].name,
+             t->nth, t->sliced ? " under tp" : "",
+             t->tally.victim ? t->tally.victim : "not reached",
              t->lives[0].stricken ? t->lives[0].stricken : "nothing");
 }
 
@@ -129,11 +133,11 @@ static void try_fault(trial t, double right_loss) {
 }
 
 // Its model is kept in right/.
-static trial live_unharmed(fault_kind kind, int ranks) {
+static trial live_unharmed(fault_kind kind, int ranks, bool sliced) {
     setenv("HWLOC_SYNTHETIC", "pu:1", true); // reading the real machine would take most of the time
     put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 10, \"n_positions\": 2, "
-                            "\"n_embd\": 4, \"n_head\": 1, \"n_layer\": 1}");
-    trial t = {.kind = kind, .ranks = ranks};
+                            "\"n_embd\": 4, \"n_head\": 4, \"n_layer\": 1}");
+    trial t = {.kind = kind, .ranks = ranks, .sliced = sliced};
     run_trial(&t);
     for (int rank = 0; rank < ranks; rank++)
         EXPECT_OK(t.lives[rank].status);
@@ -143,16 +147,20 @@ static trial live_unharmed(fault_kind kind, int ranks) {
 }
 
 static void sweep_lives(fault_kind kind, long quick, long thorough) {
-    for (int ranks = 1; ranks <= LIFE_RANKS; ranks += LIFE_RANKS - 1) {
-        trial unharmed = live_unharmed(kind, ranks);
+    for (int variant = 0; variant < 4; variant++) {
+        int ranks = variant % 2 ? LIFE_RANKS : 1;
+        bool sliced = variant / 2;
+        trial unharmed = live_unharmed(kind, ranks, sliced);
         cr_assert_gt(unharmed.tally.count, 0, "no call is counted");
-        sweep s = sweep_begin(unharmed.tally.count, sweep_size(quick, thorough));
+        sweep s =
+            sweep_begin(unharmed.tally.count, sweep_size(sliced ? quick / 3 : quick, thorough));
         while (sweep_next(&s))
             if (sweep_owns(s.made))
-                try_fault((trial){.kind = kind, .nth = s.nth, .ranks = ranks},
+                try_fault((trial){.kind = kind, .nth = s.nth, .ranks = ranks, .sliced = sliced},
                           unharmed.lives[0].loss);
-        cr_log_info("%s, %s: %ld trials of %ld", fault_descriptions[kind].name,
-                    ranks == 1 ? "threads" : "a world", s.trials, s.total);
+        cr_log_info("%s, %s%s: %ld trials of %ld", fault_descriptions[kind].name,
+                    ranks == 1 ? "threads" : "a world", sliced ? " under tp" : "", s.trials,
+                    s.total);
     }
 }
 
@@ -223,7 +231,7 @@ Test(life, ends_cleanly_wherever_the_disk_fills_up) {
 }
 
 Test(life, is_the_same_when_reads_and_writes_are_short_and_interrupted) {
-    trial unharmed = live_unharmed(FAULT_NONE, 1);
+    trial unharmed = live_unharmed(FAULT_NONE, 1, false);
     for (long bytes = 7; bytes < 5000; bytes *= 25)
         try_fault((trial){.kind = FAULT_HICCUPS, .nth = bytes, .ranks = 1}, unharmed.lives[0].loss);
     cr_expect(fault_has_struck());

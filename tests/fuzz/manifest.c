@@ -10,13 +10,14 @@
 
 enum { ROWS = 2, MOST_ELEMENTS = 1024 };
 
-static const char *const folders[] = {"plain", "sharded", "half"};
+static const char *const folders[] = {"plain", "sharded", "half", "sliced"};
 
 static stc_trainer_options layout_of(int index) {
     const stc_trainer_options layouts[] = {
         {.ranks = 1},
         {.ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL},
         {.ranks = 1, .precision.parameters = STC_F16, .omit_frozen = true},
+        {.ranks = 1, .tensor_parallel = 2},
     };
     return layouts[index];
 }
@@ -73,7 +74,7 @@ static void read_everything(const stc_saved *saved) {
 
 // A manifest may put any numbers into the weights.
 static bool resume(const stc_saved *saved, int index) {
-    stc_trainer_options options = layout_of(index == 1 ? 0 : index);
+    stc_trainer_options options = layout_of(index == 1 ? 3 : index == 3 ? 0 : index);
     options.resume = saved;
     stc_trainer *trainer = NULL;
     if (!accepted(create_small_trainer(options, ROWS, &trainer)))
@@ -104,7 +105,7 @@ const target manifest_target = {
     "manifest",
     "F32 F64 F16 BF16 I32 adamw sgd none nan inf -inf weights first_moment second_moment frozen "
     "replica w0 w1 gain manifest.json attached attached/ rank-00000.safetensors ../ "
-    "storage bf16 f16 nf4 int8 omitted base frozen-00000.safetensors",
+    "storage bf16 f16 nf4 int8 omitted interleaved base frozen-00000.safetensors",
     prepare,
     run,
 };

@@ -25,9 +25,9 @@ static stc_model *small_model(void) {
     stc_parameter_options quantized = {.deviation = 1, .frozen = true, .storage = STC_STORAGE_NF4};
     stc_model_add_parameter(model, STC_TYPE(STC_F32, 100), quantized, "base");
     for (int index = 0; index < 2; index++) {
+        stc_parameter_options options = {.deviation = 1, .placement = {STC_AXIS_TP, .axis = index}};
         stc_parameter weight =
-            stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH, WIDTH),
-                                    (stc_parameter_options){.deviation = 1}, "w%d", index);
+            stc_model_add_parameter(model, STC_TYPE(STC_F32, WIDTH, WIDTH), options, "w%d", index);
         stc_model_add_layer(model, index ? last_layer : first_layer, &weight, sizeof weight,
                             "layer%d", index);
     }

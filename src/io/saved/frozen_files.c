@@ -111,6 +111,7 @@ stc_status stc_add_frozen_files(stc_manifest *manifest, const stc_saved *earlier
         const stc_saved_parameter *old = stc_saved_lookup(earlier, own->name, 0);
         if (!old || !stc_is_in_frozen_files(earlier, old))
             continue;
+        own->interleaving = old->interleaving;
         for (int at = 0; at < old->slices[STC_WEIGHTS].count; at++) {
             stc_saved_slice slice = old->slices[STC_WEIGHTS].items[at];
             slice.file = numbers[slice.file];

@@ -18,7 +18,7 @@
 
 enum {
     STC_CHECKSUM_LINE_BYTES = 28,
-    STC_SAVED_VERSION = 2,
+    STC_SAVED_VERSION = 3,
     STC_MOST_MANIFEST_BYTES = STC_MOST_JSON_BYTES,
     STC_STATES = STC_SECOND_MOMENT + 1,
 };
@@ -31,7 +31,7 @@ typedef struct stc_saved_file {
 } stc_saved_file;
 
 typedef struct stc_saved_slice {
-    int64_t first; // in the parameter
+    int64_t first; // in the parameter, in the order in which it is saved
     int64_t count;
     int file;
     int64_t offset; // from the end of the file's header
@@ -39,14 +39,24 @@ typedef struct stc_saved_slice {
 
 typedef STC_LIST(stc_saved_slice) stc_saved_slices;
 
+// Tp ranks that take turns along a parameter each save what they have. It is then saved as all of
+// the first one's runs, all of the second one's, and so on:
+//
+//     whole   a a b b c c d d        saved   a a c c b b d d        2 parts, in runs of 2
+typedef struct stc_interleaving {
+    int parts; // 0 for a parameter that is saved in its own order
+    int64_t run;
+} stc_interleaving;
+
 // An ignored parameter has one of these for each replica, and any other has one.
 typedef struct stc_saved_parameter {
     const char *name;
     int replica;
     stc_type type;
     int64_t updates;
-    bool frozen;                         // by stc_trainer_freeze
-    stc_storage_format storage;          // of its weights
+    bool frozen;                // by stc_trainer_freeze
+    stc_storage_format storage; // of its weights
+    stc_interleaving interleaving;
     stc_saved_slices slices[STC_STATES]; // in order, and covering it; none if that was not saved
 
     // The step has none of its weights, but only their stc_checksum_weights.
@@ -78,6 +88,9 @@ typedef struct stc_manifest {
     STC_LIST(stc_saved_file) files;
     STC_LIST(stc_saved_parameter) parameters; // once read, sorted by name and replica
 } stc_manifest;
+
+// The first version that can describe it, of those that are written.
+int stc_manifest_version(const stc_manifest *manifest);
 
 // "weights", "first_moment" or "second_moment". NULL for the gradient, which is never saved.
 const char *stc_saved_state_name(stc_state state);

@@ -121,6 +121,20 @@ static bool parse_storage(const json_t *value, stc_saved_parameter *p) {
     return !value;
 }
 
+// Each part was written by another rank, and reading takes a step for each.
+static bool parse_interleaving(const stc_manifest *m, const json_t *value, stc_saved_parameter *p) {
+    if (!value)
+        return true;
+    int64_t elements = stc_type_elements(p->type), parts = 0, run = 0;
+    if (json_array_size(value) != 2 ||
+        !parse_integer(json_array_get(value, 0), m->files.count, &parts) || parts < 2 ||
+        !parse_integer(json_array_get(value, 1), elements / parts, &run) || !run)
+        return false;
+    p->interleaving = (stc_interleaving){(int)parts, run};
+    return elements % (parts * run) == 0 &&
+           run % stc_storage_traits_of(p->storage)->block_elements == 0;
+}
+
 static bool parse_parameter(stc_manifest *m, const json_t *entry) {
     stc_saved_parameter p = {.frozen = json_is_true(json_object_get(entry, "frozen"))};
     const char *dtype = json_string_value(json_object_get(entry, "dtype"));
@@ -128,7 +142,8 @@ static bool parse_parameter(stc_manifest *m, const json_t *entry) {
         !parse_size(entry, "updates", &p.updates) || !dtype ||
         !stc_find_stored_dtype(dtype, &p.type.dtype) ||
         !stc_parse_shape(json_object_get(entry, "shape"), p.type.dtype, &p.type) ||
-        !parse_storage(json_object_get(entry, "storage"), &p))
+        !parse_storage(json_object_get(entry, "storage"), &p) ||
+        !parse_interleaving(m, json_object_get(entry, "interleaved"), &p))
         return false;
     p.omitted = json_object_get(entry, "omitted");
     if (p.omitted)
@@ -214,6 +229,8 @@ static stc_status interpret(stc_manifest *m, const json_t *all, const char *path
         version, STC_SAVED_VERSION);
     const char *wrong = parse(m, all);
     STC_TRY(stc_heap_status(&m->heap));
+    if (!wrong && stc_manifest_version(m) > stc_max(version, 2))
+        wrong = "parameters";
     return wrong ? stc_fail(STC_DAMAGED, "the %s in %s are not valid", wrong, path) : STC_OK;
 }
 

@@ -30,6 +30,13 @@ int64_t stc_saved_slice_bytes(const stc_saved_parameter *parameter, stc_state st
                : count * stc_dtype_bytes(stc_saved_dtype(parameter, state));
 }
 
+int stc_manifest_version(const stc_manifest *manifest) {
+    for (int index = 0; index < manifest->parameters.count; index++)
+        if (manifest->parameters.items[index].interleaving.parts)
+            return 3;
+    return 2;
+}
+
 // Each of these takes both values, and gives NULL if either is NULL or there is no memory.
 static json_t *append(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
@@ -97,6 +104,9 @@ static json_t *describe_parameters(const stc_manifest *manifest) {
             entry = put(entry, "storage", json_string(stc_storage_format_name(p->storage)));
         if (p->omitted)
             entry = put(entry, "omitted", describe_checksum(p->checksum));
+        if (p->interleaving.parts)
+            entry = put(entry, "interleaved",
+                        json_pack("[iI]", p->interleaving.parts, (json_int_t)p->interleaving.run));
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++)
             if (p->slices[state].count)
                 entry = put(entry, stc_saved_state_name(state), describe_slices(p->slices[state]));
@@ -106,7 +116,7 @@ static json_t *describe_parameters(const stc_manifest *manifest) {
 }
 
 static json_t *describe(const stc_manifest *m) {
-    json_t *all = json_pack("{si sI ss sf sf si si ss}", "version", STC_SAVED_VERSION, "step",
+    json_t *all = json_pack("{si sI ss sf sf si si ss}", "version", stc_manifest_version(m), "step",
                             (json_int_t)m->step, "optimizer", m->optimizer, "learning_rate",
                             m->learning_rate, "loss_scale", m->loss_scale, "good_steps",
                             m->good_steps, "variant", m->variant, "notes", m->notes);

@@ -164,14 +164,7 @@ const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *
     return &all[beyond - copies + replica % copies];
 }
 
-// A step may have more files than a process may hold open.
-stc_status stc_saved_read_file(const stc_saved *saved, int index, int64_t offset, int64_t bytes,
-                               void *out_data) {
-    const stc_saved_file *file = &saved->manifest.files.items[index];
-    stc_path path;
-    stc_reader reader;
-    STC_TRY(open_file(saved, file->name, &path, &reader));
-    stc_status status = stc_reader_read(&reader, file->header_bytes + offset, bytes, out_data);
-    stc_reader_close(&reader);
-    return status;
+stc_status stc_saved_open_file(const stc_saved *saved, int index, stc_path *path,
+                               stc_reader *out_reader) {
+    return open_file(saved, saved->manifest.files.items[index].name, path, out_reader);
 }

@@ -46,14 +46,28 @@ stc_saved *stc_saved_retain(const stc_saved *saved);
 // What a replica is to start from, or NULL. Where fewer were saved, they take turns.
 const stc_saved_parameter *stc_saved_lookup(const stc_saved *saved, const char *name, int replica);
 
-// Reads bytes of the manifest's file `index`, counted from the end of its header.
-STC_MUST_USE stc_status stc_saved_read_file(const stc_saved *saved, int index, int64_t offset,
-                                            int64_t bytes, void *out_data);
+// Opens the manifest's file `index`. The reader borrows `path`. A step may have more files than a
+// process may hold open.
+STC_MUST_USE stc_status stc_saved_open_file(const stc_saved *saved, int index, stc_path *path,
+                                            stc_reader *out_reader);
 
 // Reads a range of a state that was saved, and decodes weights that have a storage format. Several
 // threads may call it at once.
 STC_MUST_USE stc_status stc_saved_read(const stc_saved *saved, const stc_saved_parameter *parameter,
                                        stc_state state, stc_shard range, void *out_data);
+
+// Likewise for several ranges, whose elements it gives one after another. What lies together in a
+// file is read together, if the ranges are in order.
+STC_MUST_USE stc_status stc_saved_read_ranges(const stc_saved *saved,
+                                              const stc_saved_parameter *parameter, stc_state state,
+                                              const stc_shard *ranges, int count, void *out_data);
+
+// The step behind a source from stc_saved_bind, or NULL. Its weights can then be read in the same
+// way.
+const stc_saved *stc_saved_of_source(const stc_weight_source *source);
+STC_MUST_USE stc_status stc_saved_read_weights(const stc_saved *saved,
+                                               const stc_parameter_info *info,
+                                               const stc_shard *ranges, int count, void *out_data);
 
 // Fails unless `checksum` is that of an omitted parameter. `origin` says where it came from, as
 // "the weight source".

@@ -1,59 +1,11 @@
-// Reading a saved step's weights and moments, and checking the weights that it omits.
+// A saved step as a source of weights, and the check of the weights that it omits.
 #include "io/saved/step.h"
 
 #include "base/integer.h"
 #include "base/memory.h"
 #include "io/saved/checksum.h"
-#include "ops/storage/format.h"
-
-#include <inttypes.h>
 
 enum { CHECKED_ELEMENTS = 64 * STC_CHECKSUM_BLOCK };
-
-// `range` counts from the slice's first element.
-static stc_status read_slice(const stc_saved *saved, const stc_saved_parameter *parameter,
-                             stc_state state, const stc_saved_slice *slice, stc_shard range,
-                             void *out_data) {
-    stc_storage_format format = state == STC_WEIGHTS ? parameter->storage : STC_STORAGE_DECLARED;
-    int64_t in_block = range.first % stc_storage_traits_of(format)->block_elements;
-    int64_t offset =
-        slice->offset + stc_saved_slice_bytes(parameter, state, range.first - in_block);
-    int64_t bytes = stc_saved_slice_bytes(parameter, state, in_block + range.count);
-    if (!format)
-        return stc_saved_read_file(saved, slice->file, offset, bytes, out_data);
-    void *stored = stc_allocate(bytes, 1);
-    if (!stored)
-        return stc_out_of_memory();
-    stc_status status = stc_saved_read_file(saved, slice->file, offset, bytes, stored);
-    if (!status)
-        stc_storage_decode(format, stored, in_block, range.count, out_data);
-    stc_free(stored);
-    return status;
-}
-
-stc_status stc_saved_read(const stc_saved *saved, const stc_saved_parameter *parameter,
-                          stc_state state, stc_shard range, void *out_data) {
-    STC_REQUIRE(!parameter->omitted,
-                "%s holds only a checksum of the frozen '%s'; take that from the weights that its "
-                "run began with",
-                saved->path.text, parameter->name);
-    STC_REQUIRE(range.first >= 0 && range.count >= 0 &&
-                    range.count <= stc_type_elements(parameter->type) - range.first,
-                "%s has no %" PRId64 " elements from %" PRId64 " on", parameter->name, range.count,
-                range.first);
-    int64_t size = stc_dtype_bytes(state == STC_WEIGHTS ? parameter->type.dtype
-                                                        : stc_saved_dtype(parameter, state));
-    for (int index = 0; index < parameter->slices[state].count; index++) {
-        const stc_saved_slice *slice = &parameter->slices[state].items[index];
-        int64_t first = stc_max(range.first, slice->first);
-        int64_t count = stc_min(range.first + range.count, slice->first + slice->count) - first;
-        if (count > 0)
-            STC_TRY(read_slice(saved, parameter, state, slice,
-                               (stc_shard){first - slice->first, count},
-                               (char *)out_data + (first - range.first) * size));
-    }
-    return STC_OK;
-}
 
 static stc_status check_fit(const stc_saved *saved, const stc_parameter_info *info) {
     const stc_saved_parameter *found = stc_saved_lookup(saved, info->name, 0);
@@ -66,11 +18,20 @@ static stc_status check_fit(const stc_saved *saved, const stc_parameter_info *in
     return STC_OK;
 }
 
+stc_status stc_saved_read_weights(const stc_saved *saved, const stc_parameter_info *info,
+                                  const stc_shard *ranges, int count, void *out_data) {
+    STC_TRY(check_fit(saved, info));
+    return stc_saved_read_ranges(saved, stc_saved_lookup(saved, info->name, 0), STC_WEIGHTS, ranges,
+                                 count, out_data);
+}
+
 static stc_status read_weights(void *saved, const stc_parameter_info *info, int64_t first,
                                int64_t count, void *out_data) {
-    STC_TRY(check_fit(saved, info));
-    return stc_saved_read(saved, stc_saved_lookup(saved, info->name, 0), STC_WEIGHTS,
-                          (stc_shard){first, count}, out_data);
+    return stc_saved_read_weights(saved, info, &(stc_shard){first, count}, 1, out_data);
+}
+
+const stc_saved *stc_saved_of_source(const stc_weight_source *source) {
+    return source->read == read_weights ? source->context : NULL;
 }
 
 stc_status stc_saved_bind(const stc_saved *saved, const stc_model *model,

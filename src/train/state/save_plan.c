@@ -26,14 +26,15 @@ STC_PRINTF(2) static const char *format_name(stc_manifest *manifest, const char 
 
 static bool is_saved(const stc_parameter_storage *storage, stc_state state, int id) {
     if (state == STC_WEIGHTS)
-        return !storage->options.compiled.model->parameters.items[id - 1].options.transient;
+        return !stc_info_of_parameter(storage, id)->options.transient;
     return state != STC_GRADIENT && stc_slot_of(storage, id)->trained &&
            (int)(state - STC_FIRST_MOMENT) < storage->options.optimizer_states;
 }
 
 // The replicas that have a parameter of their own.
 static int copies_of(const stc_parameter_storage *storage, int id) {
-    return storage->options.replicas / stc_unit_of_parameter(storage, id)->shard_layout.replicas;
+    bool is_shared = stc_unit_of_parameter(storage, id)->shard_layout.replicas > 1;
+    return is_shared ? 1 : storage->options.replicas;
 }
 
 static stc_saved_parameter entry_of(const stc_frozen_weights *frozen, int id) {
@@ -60,23 +61,30 @@ stc_saved_bytes stc_count_saved_bytes(const stc_parameter_storage *storage,
     return bytes;
 }
 
+// Without padding.
+static stc_shard part_of(const stc_parameter_storage *storage, int id, int tp) {
+    return stc_local_range(storage, id, stc_rank_of_holder(storage, (stc_holder){.tp = tp}),
+                           STC_WHOLE_RANGE);
+}
+
+static stc_interleaving interleaving_of(const stc_parameter_storage *storage, int id) {
+    stc_shard part = part_of(storage, id, 0);
+    int64_t run = stc_first_run(storage, id, 0, part).count;
+    return run < part.count ? (stc_interleaving){stc_tp_parts(storage, id), run}
+                            : (stc_interleaving){0};
+}
+
+// `range` is of the rank's part, and follows the entry's last slice.
 static void add_slice(const save_plan *plan, stc_saved_parameter *entry, int id, stc_state state,
-                      int replica) {
-    const stc_parameter_storage *storage = plan->storage;
+                      int rank, stc_shard range) {
     stc_heap *heap = &plan->manifest->heap;
-    const stc_unit *unit = stc_unit_of_parameter(storage, id);
-    const stc_slot *slot = stc_slot_of(storage, id);
-    int index = storage->slot_of[id].unit;
-    int rank =
-        stc_rank_of_holder(storage, (stc_holder){stc_first_owner(storage, index), replica, 0});
-    stc_overlap piece = stc_slot_overlap(unit, slot, stc_piece_of(&unit->shard_layout, replica),
-                                         unit->shard_layout.replicas);
+    const stc_slot *slot = stc_slot_of(plan->storage, id);
     stc_buffer_slice slice;
-    int64_t end = stc_local_range(storage, id, rank, STC_WHOLE_RANGE).count;
-    stc_shard range = {piece.in_parameter, stc_min(piece.count, end - piece.in_parameter)};
-    range = stc_locate_range(storage, state, id, range, rank, &slice);
-    if (!range.count)
+    if (!stc_locate_range(plan->storage, state, id, range, rank, &slice).count)
         return;
+    const stc_saved_slices *slices = &entry->slices[state];
+    const stc_saved_slice *last = slices->count ? &slices->items[slices->count - 1] : NULL;
+    range.first = last ? last->first + last->count : 0;
     int number = plan->first_file + rank;
     stc_saved_file *file = &plan->manifest->files.items[number];
     STC_PUSH(heap, &entry->slices[state],
@@ -104,20 +112,39 @@ static int replica_of_piece(const stc_shard_layout *layout, int piece) {
     return piece % sharing * layout->shards + piece / sharing;
 }
 
+// Of the ranks that have the same part of an ignored parameter, the first saves it.
+static void add_part(const save_plan *plan, stc_saved_parameter *entry, int id, stc_state state,
+                     int tp) {
+    const stc_parameter_storage *storage = plan->storage;
+    const stc_unit *unit = stc_unit_of_parameter(storage, id);
+    const stc_shard_layout *layout = &unit->shard_layout;
+    int64_t end = part_of(storage, id, tp).count;
+    stc_holder holder = {stc_first_owner(storage, storage->slot_of[id].unit), .tp = tp};
+    for (int piece = 0; piece < layout->replicas; piece++) {
+        stc_overlap held =
+            stc_slot_overlap(unit, stc_slot_of(storage, id), piece, layout->replicas);
+        stc_shard range = {held.in_parameter, stc_min(held.count, end - held.in_parameter)};
+        holder.replica =
+            entry->replica * stc_storage_mesh(storage).cp + replica_of_piece(layout, piece);
+        if (range.count > 0)
+            add_slice(plan, entry, id, state, stc_rank_of_holder(storage, holder), range);
+    }
+}
+
 static void add_slices(const save_plan *plan, int64_t element_bytes) {
     for (int index = 0, id = 1; index < plan->manifest->parameters.count; index++) {
         stc_saved_parameter *entry = &plan->manifest->parameters.items[index];
-        while (plan->storage->options.compiled.model->parameters.items[id - 1].name != entry->name)
+        while (stc_info_of_parameter(plan->storage, id)->name != entry->name)
             id++; // entries come in the model's order
         if (entry->omitted || stc_frozen_is_shared(&plan->state->frozen, id) != plan->frozen)
             continue;
-        const stc_shard_layout *layout = &stc_unit_of_parameter(plan->storage, id)->shard_layout;
+        entry->interleaving = interleaving_of(plan->storage, id);
         for (stc_state state = STC_WEIGHTS; state <= STC_SECOND_MOMENT; state++) {
             if (!is_saved(plan->storage, state, id) ||
                 stc_dtype_bytes(stc_saved_dtype(entry, state)) != element_bytes)
                 continue;
-            for (int piece = 0; piece < layout->replicas; piece++)
-                add_slice(plan, entry, id, state, entry->replica + replica_of_piece(layout, piece));
+            for (int tp = 0; tp < stc_tp_parts(plan->storage, id); tp++)
+                add_part(plan, entry, id, state, tp);
         }
     }
 }

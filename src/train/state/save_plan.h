@@ -1,5 +1,6 @@
 // Which rank saves what. Each element of the state is written once, by a rank that holds it, and
-// replicas that hold the same share the work: each takes the piece whose gradient it sums.
+// replicas that hold the same share the work: each takes the piece whose gradient it sums. What
+// all tp ranks hold alike falls to the first.
 #ifndef STC_TRAIN_STATE_SAVE_PLAN_H
 #define STC_TRAIN_STATE_SAVE_PLAN_H
 

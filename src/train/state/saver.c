@@ -321,13 +321,14 @@ static stc_status create(const stc_save_source *source, const char *folder,
 // The copy counts twice, to leave room for all that the plan knows nothing of.
 static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
                           const stc_manifest *manifest) {
-    int ranks = plan->layout.degrees.ranks, replicas = plan->layout.degrees.replicas;
-    for (int rank = 0; rank < ranks; rank++) {
+    stc_mesh_sizes mesh = stc_mesh_sizes_of(plan->layout.degrees);
+    int all = stc_mesh_rank_count(mesh);
+    for (int rank = 0; rank < mesh.pp; rank++) {
         int64_t largest = 0;
-        for (int replica = 0; replica < replicas; replica++) {
+        for (int own = stc_rank_at(mesh, (stc_coordinates){.pp = rank});
+             stc_coordinates_of(mesh, own).pp == rank; own++) {
             int64_t bytes = 0;
-            for (int at = rank * replicas + replica; at < manifest->files.count;
-                 at += ranks * replicas)
+            for (int at = own; at < manifest->files.count; at += all)
                 bytes += manifest->files.items[at].bytes;
             largest = stc_max(largest, bytes);
         }
@@ -335,7 +336,7 @@ static bool snapshot_fits(stc_plan *plan, const stc_hardware *hardware,
         *demand = stc_plan_demand(plan, rank, NULL);
         *(hardware->backend->accelerator ? &demand->host : &demand->device) += 2 * (double)largest;
     }
-    return stc_find_shortfall(hardware, plan->demands, ranks, replicas).kind == STC_FITS;
+    return stc_find_shortfall(hardware, plan->demands, mesh.pp, all / mesh.pp).kind == STC_FITS;
 }
 
 static stc_status begin(stc_saver *s) {

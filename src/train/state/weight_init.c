@@ -14,7 +14,8 @@
 #include <string.h>
 
 // Each read of a saved step opens a file, which on a shared disk is a trip to its server.
-enum { PIECE_ELEMENTS = 1 << 16, SAVED_PIECE_ELEMENTS = 1 << 20, VOTES_IN_A_TIMEOUT = 8 };
+enum { PIECE_ELEMENTS = 1 << 16, SAVED_PIECE_ELEMENTS = 1 << 20, RUNS_AT_ONCE = 1 << 11 };
+enum { VOTES_IN_A_TIMEOUT = 8 };
 
 typedef struct rank_init {
     const stc_weight_init *init;
@@ -54,23 +55,41 @@ static int64_t value_bytes(const rank_init *r) {
     return stc_dtype_bytes(stc_value_dtype(stc_unit_of_parameter(r->storage, r->id), r->state));
 }
 
-// `run` is a range of the whole.
-static stc_status make_run(const rank_init *r, stc_shard run, void *out_values) {
+// Only a step takes more than one run.
+static stc_status read_runs(const rank_init *r, const stc_shard *runs, int count,
+                            void *out_values) {
     const stc_weight_init *init = r->init;
-    const stc_parameter_info *info = r->info;
-    bool is_lacking = init->source.has && !init->source.has(init->source.context, info);
-    if (r->saved || (init->source.read && !is_lacking)) {
-        atomic_store(&r->executor->in_callback, true);
-        stc_status status =
-            r->saved
-                ? stc_saved_read(init->resume, r->saved, r->state, run, out_values)
-                : init->source.read(init->source.context, info, run.first, run.count, out_values);
-        atomic_store(&r->executor->in_callback, false);
-        atomic_fetch_add(&r->executor->progress, 1);
-        return status ? status : stc_executor_failure(r->executor);
+    const stc_saved *step = stc_saved_of_source(&init->source);
+    stc_status status = STC_OK;
+    atomic_store(&r->executor->in_callback, true);
+    if (r->saved)
+        status = stc_saved_read_ranges(init->resume, r->saved, r->state, runs, count, out_values);
+    else if (step)
+        status = stc_saved_read_weights(step, r->info, runs, count, out_values);
+    else
+        status =
+            init->source.read(init->source.context, r->info, runs->first, runs->count, out_values);
+    atomic_store(&r->executor->in_callback, false);
+    atomic_fetch_add(&r->executor->progress, 1);
+    return status ? status : stc_executor_failure(r->executor);
+}
+
+// Runs are ranges of the whole.
+static stc_status make_runs(const rank_init *r, const stc_shard *runs, int count,
+                            char *out_values) {
+    const stc_weight_source *source = &r->init->source;
+    bool is_read = source->read && (!source->has || source->has(source->context, r->info));
+    if (r->saved || (is_read && stc_saved_of_source(source)))
+        return read_runs(r, runs, count, out_values);
+    uint64_t key = stc_random_derive_name(r->init->seed, r->info->name);
+    for (const stc_shard *run = runs; run < runs + count; run++) {
+        if (is_read)
+            STC_TRY(read_runs(r, run, 1, out_values));
+        else
+            draw_piece(key, r->info, run->first,
+                       &(stc_tensor){STC_TYPE(r->info->type.dtype, run->count), out_values});
+        out_values += run->count * value_bytes(r);
     }
-    draw_piece(stc_random_derive_name(init->seed, info->name), info, run.first,
-               &(stc_tensor){STC_TYPE(info->type.dtype, run.count), out_values});
     return STC_OK;
 }
 
@@ -90,7 +109,8 @@ static stc_status add_to_checksum(const rank_init *r, stc_shard run, const char 
         return STC_OK;
     double block[STC_CHECKSUM_BLOCK];
     memcpy(block, values + (cut - run.first) * size, (size_t)((end - cut) * size));
-    STC_TRY(make_run(r, (stc_shard){end, block_end - end}, (char *)block + (end - cut) * size));
+    STC_TRY(
+        make_runs(r, &(stc_shard){end, block_end - end}, 1, (char *)block + (end - cut) * size));
     stc_frozen_add_values(r->init->frozen, r->executor->rank, r->id,
                           (stc_shard){cut, block_end - cut}, block);
     return STC_OK;
@@ -98,14 +118,16 @@ static stc_status add_to_checksum(const rank_init *r, stc_shard run, const char 
 
 static stc_status make_piece(const rank_init *r, stc_shard piece) {
     bool sums = !r->saved && stc_frozen_needs_checksum(r->init->frozen, r->init->resume, r->id);
+    stc_shard runs[RUNS_AT_ONCE];
     for (int64_t done = 0; done < piece.count;) {
-        stc_shard run =
-            stc_first_run(r->storage, r->id, r->executor->rank, stc_rest_of(piece, done));
         char *values = r->staging + done * value_bytes(r);
-        STC_TRY(make_run(r, run, values));
-        if (sums)
-            STC_TRY(add_to_checksum(r, run, values));
-        done += run.count;
+        int count = 0;
+        for (; count < RUNS_AT_ONCE && done < piece.count; done += runs[count++].count)
+            runs[count] =
+                stc_first_run(r->storage, r->id, r->executor->rank, stc_rest_of(piece, done));
+        STC_TRY(make_runs(r, runs, count, values));
+        for (int i = 0; sums && i < count; values += runs[i++].count * value_bytes(r))
+            STC_TRY(add_to_checksum(r, runs[i], values));
     }
     return STC_OK;
 }
