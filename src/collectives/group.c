@@ -50,7 +50,7 @@ static stc_status make_child(stc_group *parent, int rank, int size, int stride,
         .neighbour_index = parent->neighbour_index,
         .local_rank = parent->local_rank,
         .connect = parent->connect,
-        .warm_up_gather = parent->warm_up_gather,
+        .start_as = parent->start_as,
         .channel = stc_random_derive(parent->channel, ++parent->children),
         .rank = rank,
         .size = size,
@@ -68,16 +68,10 @@ static stc_status fail_if_error(stc_group *group, stc_status status) {
     return status;
 }
 
-stc_status stc_group_connect(stc_group *group, unsigned uses) {
+stc_status stc_group_connect(stc_group *group, stc_group_use use) {
     if (!group->connect || group->size == 1)
         return STC_OK;
-    return fail_if_error(group, group->connect(group, uses));
-}
-
-stc_status stc_group_warm_up_gather(stc_group *group, int64_t piece_bytes) {
-    if (!group->warm_up_gather || group->size == 1)
-        return STC_OK;
-    return fail_if_error(group, group->warm_up_gather(group, piece_bytes));
+    return fail_if_error(group, group->connect(group, &use));
 }
 
 static void discard(stc_group **group) {
@@ -87,7 +81,7 @@ static void discard(stc_group **group) {
 
 // Nobody knows what a user's group will be asked to carry. It may be NULL, and is after an error.
 static stc_status connect_for_anything(stc_group **group) {
-    stc_status status = *group ? stc_group_connect(*group, STC_USE_TRANSFERS) : STC_OK;
+    stc_status status = *group ? stc_group_connect(*group, (stc_group_use){0}) : STC_OK;
     if (status)
         discard(group);
     return status;
@@ -221,6 +215,13 @@ stc_status stc_group_start(const stc_group *group, stc_exchange *exchange) {
                 exchange->label.text);
     stc_transport *transport = group->transport;
     return stc_timeout_explain(transport, group->timeout, transport->start(transport, exchange));
+}
+
+stc_status stc_group_start_as(const stc_group *group, stc_exchange *exchange,
+                              stc_exchange_kind kind) {
+    stc_transport *transport = group->transport;
+    return stc_timeout_explain(transport, group->timeout,
+                               group->start_as(transport, exchange, kind));
 }
 
 stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange) {

@@ -9,9 +9,33 @@
 // The seconds that a timeout of 0 stands for.
 enum { STC_DEFAULT_TIMEOUT = 600 };
 
-// What a group's device exchanges are beside gathers, as bits. An early receive is posted long
-// before its data is sent, and waits beside the rank's computation.
-enum { STC_USE_TRANSFERS = 1, STC_USE_EARLY_RECEIVES = 2 };
+// What an exchange of device memory is, to a transport that connects before it carries any.
+typedef enum stc_exchange_kind {
+    STC_EXCHANGE_TRANSFERS,
+    STC_EXCHANGE_GATHER, // it has `gathered`
+
+    // It has one send and one receive of i64, which may be in one place. The receive gets the sum
+    // of all ranks' sends, wrapped around.
+    STC_EXCHANGE_SUM,
+
+    // One receive, which stays in flight while the rank runs collectives of other groups. It must
+    // not hold those up, and may begin as late as the group's next start or its own wait.
+    STC_EXCHANGE_EARLY_RECEIVE,
+} stc_exchange_kind;
+
+enum { STC_SENDS = 1, STC_RECEIVES = 2 };
+
+// Exchanges that a group is to be connected for. Zero is transfers between all its ranks.
+typedef struct stc_group_use {
+    stc_exchange_kind kind; // transfers stand for early receives too
+    int64_t bytes;          // that each rank gives to a gather or a sum
+    const uint8_t *edges;   // of transfers, by rank: STC_SENDS to it, and STC_RECEIVES from it
+    bool spins;             // its receives are posted long before their data is sent
+
+    // Device memory that holds nothing. Where that is too little, more is taken and given back.
+    void *spare;
+    int64_t spare_bytes;
+} stc_group_use;
 
 struct stc_group {
     stc_transport *transport; // NULL if it is unconnected
@@ -31,8 +55,9 @@ struct stc_group {
     bool in_step;
 
     // For a transport that must prepare a channel for device memory. Children inherit them.
-    stc_status (*connect)(stc_group *group, unsigned uses);
-    stc_status (*warm_up_gather)(stc_group *group, int64_t piece_bytes);
+    stc_status (*connect)(stc_group *group, const stc_group_use *use);
+    stc_status (*start_as)(stc_transport *transport, stc_exchange *exchange,
+                           stc_exchange_kind kind);
 
     // Set in the group that owns its transport.
     void (*close)(stc_group *group);
@@ -55,13 +80,9 @@ STC_MUST_USE stc_status stc_group_attach_gpu(stc_group *world, int gpu, stc_grou
 STC_MUST_USE stc_status stc_group_split(stc_group *parent, int columns, stc_group **out_row,
                                         stc_group **out_column);
 
-// Every rank of the group calls it, while it has no device exchange under way.
-STC_MUST_USE stc_status stc_group_connect(stc_group *group, unsigned uses);
-
-// The same, after that, for each size of all-gather that the group will run, with `piece_bytes`
-// from each rank. It takes device memory for the whole, and gives it back. The first gather of a
-// size that was left out blocks the host.
-STC_MUST_USE stc_status stc_group_warm_up_gather(stc_group *group, int64_t piece_bytes);
+// Every rank of the group calls it, while it has no device exchange under way. It does only what
+// earlier calls have not. The first gather or sum of a size that was left out blocks the host.
+STC_MUST_USE stc_status stc_group_connect(stc_group *group, stc_group_use use);
 
 // A label whose unused bytes are zero.
 stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char *format, ...)
@@ -72,7 +93,12 @@ stc_label stc_label_make(stc_collective collective, stc_dtype dtype, const char 
 STC_MUST_USE stc_status stc_group_start(const stc_group *group, stc_exchange *exchange);
 STC_MUST_USE stc_status stc_group_wait(const stc_group *group, stc_exchange *exchange);
 
-// Both, and after an error it fails the group.
+// The same as stc_group_start, but for a sum or an early receive of device memory, on a group that
+// has `start_as`.
+STC_MUST_USE stc_status stc_group_start_as(const stc_group *group, stc_exchange *exchange,
+                                           stc_exchange_kind kind);
+
+// A start and a wait, and after an error it fails the group.
 STC_MUST_USE stc_status stc_group_complete(stc_group *group, stc_exchange *exchange);
 
 // A copy of the group's failure, or else what its transport's `poll` gives.

@@ -19,29 +19,6 @@ stc_group *stc_group_along(const stc_mesh *mesh, stc_mesh_axis axis) {
     return groups[axis];
 }
 
-// All ranks connect their groups in this order, so none waits for one that is waiting elsewhere.
-static stc_status connect_groups(stc_mesh *mesh, stc_mesh_shape shape) {
-    bool reduces_twice = shape.reducers < mesh->replicas->size;
-    STC_TRY(stc_group_connect(mesh->pipeline, STC_USE_TRANSFERS | STC_USE_EARLY_RECEIVES));
-    STC_TRY(stc_group_connect(mesh->tensor, STC_USE_TRANSFERS));
-    STC_TRY(stc_group_connect(mesh->context, STC_USE_TRANSFERS));
-    if (shape.dp_in_layers)
-        STC_TRY(stc_group_connect(mesh->data, STC_USE_TRANSFERS));
-    STC_TRY(stc_group_connect(mesh->shards, 0));
-    STC_TRY(stc_group_connect(mesh->replicas, STC_USE_TRANSFERS));
-    STC_TRY(stc_group_connect(mesh->across, reduces_twice ? STC_USE_TRANSFERS : 0));
-    if (mesh->in_node->size > 1) {
-        STC_TRY(stc_group_connect(mesh->in_node, STC_USE_TRANSFERS));
-        STC_TRY(stc_group_connect(mesh->between_nodes, STC_USE_TRANSFERS));
-    }
-    if (reduces_twice)
-        return stc_group_connect(mesh->reducers, STC_USE_TRANSFERS);
-
-    // The replicas' only device exchange is the sum for the norm, which follows every reduction.
-    mesh->reducers->channel = mesh->replicas->channel;
-    return STC_OK;
-}
-
 static stc_status split_axes(stc_group *world, stc_mesh_sizes sizes, stc_mesh *mesh) {
     stc_group *stage = NULL;
     STC_TRY(stc_group_split(world, sizes.dp * sizes.cp * sizes.tp, &stage, &mesh->pipeline));
@@ -67,7 +44,7 @@ stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out
     int64_t peers =
         stc_max(stc_max(shape.sizes.tp, shape.sizes.cp), shape.dp_in_layers ? shape.sizes.dp : 1);
     out_mesh->transfers = stc_allocate(2 * peers, sizeof(stc_transfer));
-    return out_mesh->transfers ? connect_groups(out_mesh, shape) : stc_out_of_memory();
+    return out_mesh->transfers ? STC_OK : stc_out_of_memory();
 }
 
 void stc_mesh_clear(stc_mesh *mesh) {

@@ -65,8 +65,8 @@ typedef struct stc_mesh {
     stc_transfer *transfers; // for a layer's collective
 } stc_mesh;
 
-// Every rank of the world calls it. Over NCCL it makes the communicators that the shape needs, and
-// warms up their transfers. Clear the mesh even after a failure, and do not move it.
+// Every rank of the world calls it. Nothing is communicated, and no group is connected for device
+// memory. Clear the mesh even after a failure, and do not move it.
 STC_MUST_USE stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out_mesh);
 void stc_mesh_clear(stc_mesh *mesh);
 

@@ -139,21 +139,3 @@ stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *builder,
     }
     return STC_OK;
 }
-
-static stc_status warm_up_unit(const stc_unit *unit, const stc_mesh *mesh) {
-    const stc_shard_layout *layout = &unit->shard_layout;
-    if (layout->shards > 1)
-        STC_TRY(stc_group_warm_up_gather(
-            mesh->shards, stc_unit_bytes(unit, unit->used, unit->elements / layout->shards)));
-    if (!stc_unit_has_collective(unit, STC_AUX_GATHER_GRADIENT))
-        return STC_OK;
-    return stc_group_warm_up_gather(mesh->across, unit->elements / layout->replicas *
-                                                      stc_dtype_bytes(unit->summed));
-}
-
-stc_status stc_warm_up_gathers(const stc_parameter_storage *storage, const stc_mesh *mesh) {
-    for (int unit = 0; unit < storage->units.count; unit++)
-        if (stc_find_weight_replica(storage, unit, mesh->pipeline->rank))
-            STC_TRY(warm_up_unit(&storage->units.items[unit], mesh));
-    return STC_OK;
-}

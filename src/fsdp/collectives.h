@@ -20,9 +20,4 @@ STC_MUST_USE stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *buil
                                                      const stc_parameter_storage *storage,
                                                      const stc_mesh *mesh, int rank);
 
-// Warms the mesh's groups up for the rank's all-gathers, at their real sizes. Every rank calls it,
-// before its memory is measured and allocated, since NCCL may take more for them.
-STC_MUST_USE stc_status stc_warm_up_gathers(const stc_parameter_storage *storage,
-                                            const stc_mesh *mesh);
-
 #endif

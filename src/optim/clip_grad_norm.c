@@ -1,9 +1,17 @@
 #include "optim/clip_grad_norm.h"
 
-#include <stagecoach/collectives.h>
-
-#include "collectives/group.h"
+#include "collectives/ops/request.h"
 #include "graph/sum.h"
+
+// A stage's ranks add up their sums along these groups in turn, which other collectives use anyway.
+enum { TENSOR, SHARDS, ACROSS, SUMMING_GROUPS };
+
+static bool sums_along(const stc_parameter_storage *storage, int group) {
+    const stc_shard_layout *layout = &storage->shard_layout;
+    return group == TENSOR   ? stc_storage_mesh(storage).tp > 1
+           : group == SHARDS ? layout->shards > 1
+                             : layout->replicas > layout->shards;
+}
 
 // Of the ranks that have the same gradient, only the first counts it.
 static bool is_counted(const stc_parameter_info *info, const stc_mesh *mesh) {
@@ -41,12 +49,16 @@ static void record_sum_squares(stc_auxiliary_builder *b, const stc_parameter_sto
 stc_status stc_compile_grad_norm(stc_auxiliary_builder *builder,
                                  const stc_parameter_storage *storage, const stc_mesh *mesh,
                                  int rank) {
-    STC_TRY(stc_auxiliary_begin(builder, STC_AUX_ALL_REDUCE_SUM, 0));
-    stc_value sum = stc_sums_input(builder, 1);
-    if (mesh->tensor->size > 1)
-        sum = stc_all_reduce(builder->graph, mesh->tensor, sum, STC_SUM);
-    stc_auxiliary_result(builder, stc_all_reduce(builder->graph, mesh->replicas, sum, STC_SUM));
-    STC_TRY(stc_auxiliary_compile(builder));
+    stc_group *groups[] = {
+        [TENSOR] = mesh->tensor, [SHARDS] = mesh->shards, [ACROSS] = mesh->across};
+    for (int group = 0; group < SUMMING_GROUPS; group++) {
+        if (!sums_along(storage, group))
+            continue;
+        STC_TRY(stc_auxiliary_begin(builder, STC_AUX_ALL_REDUCE_SUM, group));
+        stc_value sum = stc_sums_input(builder, 1);
+        stc_auxiliary_result(builder, stc_all_reduce_integers(builder->graph, groups[group], sum));
+        STC_TRY(stc_auxiliary_compile(builder));
+    }
 
     STC_TRY(stc_auxiliary_begin(builder, STC_AUX_GRAD_NORM, 0));
     stc_value settings = stc_settings_input(builder, storage);
@@ -98,10 +110,11 @@ void stc_lower_grad_norm(stc_update_lowering *update) {
     // Tied units have other ranks to wait for, so they come last.
     stc_for_trained_units(update, false, sum_squares);
     stc_for_trained_units(update, true, sum_squares);
-    bool alone = stc_mesh_rank_count(stc_storage_mesh(storage)) == ranks;
-    for (int rank = 0; !alone && rank < ranks; rank++)
-        stc_emit_call(update->emitter, rank, stc_in_update,
-                      stc_auxiliary_id(STC_AUX_ALL_REDUCE_SUM, 0), (stc_buffer_slice[]){sum, sum});
+    for (int group = 0; group < SUMMING_GROUPS; group++)
+        for (int rank = 0; sums_along(storage, group) && rank < ranks; rank++)
+            stc_emit_call(update->emitter, rank, stc_in_update,
+                          stc_auxiliary_id(STC_AUX_ALL_REDUCE_SUM, group),
+                          (stc_buffer_slice[]){sum, sum});
     for (int rank = 1; rank < ranks; rank++)
         stc_update_transfer(update, rank, sum, 0, stc_sums_slice(storage, rank, 1));
     stc_update_wait_for_transfers(update);

@@ -16,9 +16,11 @@ typedef enum stc_auxiliary_kind {
     STC_AUX_GATHER_GRADIENT, // the piece, into the gradient of the shard
 
     // One for the rank, under unit 0.
-    STC_AUX_FOUND_INF,      // (inf mask, STC_CHECKED_LOSSES losses, sum)
-    STC_AUX_ALL_REDUCE_SUM, // (sum, the same again): adds up the replicas' sums of squares
-    STC_AUX_GRAD_NORM,      // (settings, the sums of all pipeline ranks, grad norm)
+    STC_AUX_FOUND_INF, // (inf mask, STC_CHECKED_LOSSES losses, sum)
+    STC_AUX_GRAD_NORM, // (settings, the sums of all pipeline ranks, grad norm)
+
+    // One for each group that adds up its ranks' sums of squares, under its number as the unit.
+    STC_AUX_ALL_REDUCE_SUM, // (sum, the same again)
 
     // One for each trained unit.
     STC_AUX_SUM_SQUARES,    // (settings, sum, each accumulator's total)

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/machine/quota.h"
+#include "pipe/executor/connect.h"
 #include "train/tracing/tracer.h"
 
 // ---- Allocating ----
@@ -34,6 +35,32 @@ static stc_status allocate(stc_plan_cache *cache) {
     STC_TRY(stc_worker_threads_run(cache->workers, allocate_on_rank, cache));
     return stc_worker_threads_gather(cache->workers, "the memory figures", cache->peak_bytes,
                                      sizeof(int64_t));
+}
+
+// ---- Connecting ----
+
+static stc_status connect_bucket(stc_executor *executor, const stc_plan *plan,
+                                 const stc_shape_bucket *bucket) {
+    for (int pass = 0; pass < bucket->pass_count; pass++)
+        STC_TRY(stc_connect_program(executor, &bucket->passes[pass].program));
+    for (int i = 0; i < bucket->members.count; i++)
+        STC_TRY(stc_connect_layers(executor, bucket->members.items[i]));
+    return stc_shape_bucket_needs_flush(bucket) ? stc_connect_program(executor, &plan->flush)
+                                                : STC_OK;
+}
+
+static stc_status connect_rank(stc_executor *executor, void *context) {
+    const stc_plan *plan = context;
+    for (int i = 0; i < plan->buckets.count; i++)
+        STC_TRY(connect_bucket(executor, plan, plan->buckets.items[i]));
+    return plan->update.ranks ? stc_connect_program(executor, &plan->update) : STC_OK;
+}
+
+// Has NCCL connect what it lacks for the plan's programs.
+static stc_status connect_ranks(stc_plan_cache *cache) {
+    return cache->world && cache->hardware->backend->accelerator
+               ? stc_worker_threads_run(cache->workers, connect_rank, &cache->plan)
+               : STC_OK;
 }
 
 // ---- Graph capture ----
@@ -82,8 +109,8 @@ static void keep_own_programs(stc_plan_cache *cache) {
     stc_release_freed_memory();
 }
 
-static stc_status connect_rank(stc_executor *executor, void *placement) {
-    return stc_executor_connect(executor, placement);
+static stc_status place_rank(stc_executor *executor, void *placement) {
+    return stc_executor_place(executor, placement);
 }
 
 static stc_status check_fit_beside_nccl(stc_plan *plan, stc_group *world, stc_hardware *hardware) {
@@ -107,7 +134,8 @@ stc_status stc_plan_cache_start(stc_plan_cache *cache, stc_worker_threads *worke
     keep_own_programs(cache);
     cache->peak_bytes = STC_NEW(&plan->heap, int64_t, stc_world_size(plan->layout.degrees));
     STC_TRY(stc_group_settle(world, stc_heap_status(&plan->heap)));
-    STC_TRY(stc_worker_threads_run(workers, connect_rank, &plan->placement));
+    STC_TRY(stc_worker_threads_run(workers, place_rank, &plan->placement));
+    STC_TRY(connect_ranks(cache));
     STC_TRY(check_fit_beside_nccl(plan, world, cache->hardware));
     STC_TRY(allocate(cache));
     return capture_graphs(cache);
@@ -144,7 +172,10 @@ stc_status stc_plan_cache_add_pass(stc_plan_cache *cache, const stc_batch_split 
     keep_own_programs(cache);
     if (status && cache->world) // the other ranks have gone on
         stc_group_fail(cache->world, stc_status_copy(status));
-    return status || !cache->workers ? status : capture_graphs(cache);
+    if (status || !cache->workers)
+        return status;
+    STC_TRY(connect_ranks(cache));
+    return capture_graphs(cache);
 }
 
 void stc_plan_cache_clear(stc_plan_cache *cache) {

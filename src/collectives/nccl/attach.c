@@ -129,7 +129,7 @@ stc_status stc_nccl_attach(stc_group *group, int gpu) {
     }
     group->transport = &endpoint->transport;
     group->connect = stc_nccl_connect;
-    group->warm_up_gather = stc_nccl_warm_up_gather;
+    group->start_as = stc_nccl_start;
     group->close = detach;
     return STC_OK;
 }

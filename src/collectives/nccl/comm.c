@@ -111,6 +111,15 @@ static ncclResult_t gather(const stc_nccl_endpoint *endpoint, stc_nccl_comm *com
                                         comm->stream);
 }
 
+static ncclResult_t sum(const stc_nccl_endpoint *endpoint, stc_nccl_comm *comm,
+                        const stc_transfer *pair) {
+    const stc_transfer *send = &pair[!pair->sending], *receive = &pair[pair->sending];
+    comm->last_call = "ncclAllReduce";
+    return endpoint->nccl.ncclAllReduce(send->data, receive->data,
+                                        (size_t)send->bytes / sizeof(int64_t), ncclInt64, ncclSum,
+                                        comm->communicator, comm->stream);
+}
+
 static ncclResult_t transfer(const stc_nccl_endpoint *endpoint, stc_nccl_comm *comm,
                              const stc_transfer *one) {
     comm->last_call = one->sending ? "ncclSend" : "ncclRecv";
@@ -123,18 +132,21 @@ static ncclResult_t transfer(const stc_nccl_endpoint *endpoint, stc_nccl_comm *c
 
 // Empty transfers are left out, on both sides alike. Their labels are still matched, on the host.
 static stc_status call_in_group(const stc_nccl_endpoint *endpoint, stc_nccl_comm *comm,
-                                const stc_exchange *exchange) {
+                                const stc_exchange *exchange, stc_exchange_kind kind) {
     comm->last_label = exchange->label;
     STC_TRY(stc_nccl_status(endpoint, endpoint->nccl.ncclGroupStart(), "ncclGroupStart",
                             &exchange->label));
     ncclResult_t result = ncclSuccess;
-    if (exchange->gathered && exchange->transfers[0].bytes)
-        result = gather(endpoint, comm, exchange->gathered, exchange->transfers[0].bytes);
-    for (int i = 0; !exchange->gathered && !is_error(result) && i < exchange->count; i++)
+    bool collective = kind == STC_EXCHANGE_GATHER || kind == STC_EXCHANGE_SUM;
+    if (collective && exchange->transfers[0].bytes)
+        result = kind == STC_EXCHANGE_SUM
+                     ? sum(endpoint, comm, exchange->transfers)
+                     : gather(endpoint, comm, exchange->gathered, exchange->transfers[0].bytes);
+    for (int i = 0; !collective && !is_error(result) && i < exchange->count; i++)
         if (exchange->transfers[i].bytes)
             result = transfer(endpoint, comm, &exchange->transfers[i]);
     stc_status status = stc_nccl_status(endpoint, result, comm->last_call, &exchange->label);
-    if (!exchange->gathered && exchange->count > 1)
+    if (!collective && exchange->count > 1)
         comm->last_call = "ncclSend or ncclRecv";
 
     // An open group would swallow this thread's later calls, so it is ended whatever has failed.
@@ -144,9 +156,9 @@ static stc_status call_in_group(const stc_nccl_endpoint *endpoint, stc_nccl_comm
 }
 
 stc_status stc_nccl_queue(stc_nccl_endpoint *endpoint, stc_nccl_comm *comm,
-                          const stc_exchange *exchange) {
+                          const stc_exchange *exchange, stc_exchange_kind kind) {
     STC_TRY(stc_nccl_enter(endpoint));
-    stc_status status = call_in_group(endpoint, comm, exchange);
+    stc_status status = call_in_group(endpoint, comm, exchange, kind);
     pthread_mutex_unlock(&endpoint->calling);
     return status ? status : stc_nccl_wait_for_comm(endpoint, comm, false, comm->group->timeout);
 }

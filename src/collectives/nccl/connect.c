@@ -9,7 +9,8 @@ static stc_nccl_comm *make_comm(stc_nccl_endpoint *endpoint, stc_group *group) {
     stc_nccl_comm *comm = STC_NEW(&endpoint->heap, stc_nccl_comm, 1);
     int *members = STC_NEW(&endpoint->heap, int, group->size);
     int *places = STC_NEW(&endpoint->heap, int, endpoint->transport.size);
-    if (!comm || !members || !places)
+    uint8_t *edges = STC_NEW(&endpoint->heap, uint8_t, group->size);
+    if (!comm || !members || !places || !edges)
         return NULL;
     for (int rank = 0; rank < endpoint->transport.size; rank++)
         places[rank] = -1;
@@ -27,13 +28,14 @@ static stc_nccl_comm *make_comm(stc_nccl_endpoint *endpoint, stc_group *group) {
         .size = group->size,
         .members = members,
         .places = places,
+        .edges = edges,
     };
     return comm;
 }
 
 // The barrier is on the host, which can name a rank that does not come.
 static stc_status open_communicator(stc_nccl_endpoint *endpoint, stc_group *group,
-                                    stc_nccl_comm *comm, unsigned uses) {
+                                    stc_nccl_comm *comm) {
     ncclUniqueId id = {0};
     STC_TRY(stc_group_barrier(group));
     if (group->rank == 0)
@@ -43,7 +45,7 @@ static stc_status open_communicator(stc_nccl_endpoint *endpoint, stc_group *grou
 
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    if (uses & STC_USE_EARLY_RECEIVES)
+    if (comm->spins)
         config.maxCTAs = EARLY_RECEIVE_CTAS;
     STC_TRY(stc_nccl_enter(endpoint));
     ncclResult_t result = endpoint->nccl.ncclCommInitRankConfig(&comm->communicator, comm->size, id,
@@ -66,17 +68,21 @@ static stc_status open_stream(stc_nccl_comm *comm) {
     return STC_OK;
 }
 
-stc_status stc_nccl_connect(stc_group *group, unsigned uses) {
+stc_status stc_nccl_connect(stc_group *group, const stc_group_use *use) {
     stc_nccl_endpoint *endpoint = (stc_nccl_endpoint *)group->transport;
-    STC_TRY(stc_nccl_wait_all(endpoint));
-    stc_nccl_comm *comm = make_comm(endpoint, group);
-    if (!comm)
-        return stc_out_of_memory();
     STC_TRY(STC_CUDA_CALL(cudaSetDevice, endpoint->gpu));
-    STC_TRY(open_stream(comm));
-    stc_status status = open_communicator(endpoint, group, comm, uses);
-    if (!comm->communicator)
-        cudaStreamDestroy(comm->stream);
-    STC_TRY(status);
-    return uses & STC_USE_TRANSFERS ? stc_nccl_warm_up_transfers(endpoint, comm) : STC_OK;
+    STC_TRY(stc_nccl_wait_all(endpoint));
+    stc_nccl_comm *comm = stc_nccl_find_comm(endpoint, group->channel);
+    if (!comm) {
+        comm = make_comm(endpoint, group);
+        if (!comm)
+            return stc_out_of_memory();
+        comm->spins = use->spins;
+        STC_TRY(open_stream(comm));
+        stc_status status = open_communicator(endpoint, group, comm);
+        if (!comm->communicator)
+            cudaStreamDestroy(comm->stream);
+        STC_TRY(status);
+    }
+    return stc_nccl_warm_up(endpoint, comm, use);
 }

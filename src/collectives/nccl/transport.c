@@ -1,6 +1,6 @@
-// Device exchanges over NCCL. An all-gather of one tensor is ncclAllGather. All else is one group
-// of sends and receives, and our own kernel makes the sums, in rank order. The host only queues
-// them:
+// Device exchanges over NCCL. An all-gather of one tensor is ncclAllGather, and the sum of integers
+// for the gradient norm is ncclAllReduce. All else is one group of sends and receives, and our own
+// kernel makes the sums, in a fixed order. The host only queues them:
 //
 //     compute stream   start: record ──┐                     ┌──▶ wait: await
 //     comm's stream                    └▶ one group, record ─┘
@@ -19,22 +19,10 @@ enum { MOST_QUEUED = 256, USUALLY_OPEN = 64, USUAL_CHECKS = 2 };
 // A rank that is waiting on the host knows better who is silent, so its deadline comes first.
 static const double grace_seconds = 1;
 
-typedef struct size_check {
+typedef struct stc_nccl_size_check {
     int64_t own;
     int64_t other; // of a receive
 } size_check;
-
-// An exchange, from its start until the host has seen it end. The caller's own may be gone by then.
-struct stc_nccl_operation {
-    stc_nccl_operation *next;
-    stc_nccl_comm *comm;
-    cudaEvent_t event;
-    int peer; // or -1 if it has several
-    double timeout;
-    stc_exchange checks; // on the host: a size for each transfer that is checked
-    size_check *sizes;
-    int capacity;
-};
 
 static stc_status reserve_checks(stc_nccl_endpoint *endpoint, stc_nccl_operation *operation,
                                  int checks) {
@@ -158,20 +146,19 @@ stc_status stc_nccl_wait_all(stc_nccl_endpoint *endpoint) {
 
 // Connecting blocks the host in NCCL, which cannot tell that a rank disagrees or is missing. So the
 // labels are checked first.
-static stc_status prepare_if_new_gather(stc_nccl_endpoint *endpoint, stc_nccl_operation *operation,
-                                        const stc_exchange *exchange) {
-    int64_t piece_bytes = exchange->transfers[0].bytes;
-    if (!exchange->gathered || !stc_nccl_is_new_gather(operation->comm, piece_bytes))
+static stc_status prepare_if_new(stc_nccl_endpoint *endpoint, stc_nccl_operation *operation,
+                                 stc_nccl_collective collective) {
+    if ((collective.kind != STC_EXCHANGE_GATHER && collective.kind != STC_EXCHANGE_SUM) ||
+        !stc_nccl_is_new(operation->comm, collective))
         return STC_OK;
     operation->timeout = operation->comm->group->timeout;
     STC_TRY(finish_checks(endpoint, operation));
-    return stc_nccl_prepare_new_gather(endpoint, operation->comm, piece_bytes);
+    return stc_nccl_prepare_new(endpoint, operation->comm, collective);
 }
 
-static stc_status start(stc_transport *transport, stc_exchange *exchange) {
+stc_status stc_nccl_start(stc_transport *transport, stc_exchange *exchange,
+                          stc_exchange_kind kind) {
     stc_nccl_endpoint *endpoint = (stc_nccl_endpoint *)transport;
-    if (!exchange->device)
-        return endpoint->host->start(endpoint->host, exchange);
     STC_TRY(stc_status_copy(endpoint->host->failure(endpoint->host)));
     STC_REQUIRE(exchange->device->gpu == endpoint->gpu,
                 "%s runs on GPU %d, but its group was put on GPU %d; give both the same",
@@ -185,13 +172,17 @@ static stc_status start(stc_transport *transport, stc_exchange *exchange) {
     endpoint->unused = operation->next;
     operation->comm = comm;
     STC_TRY(start_checks(endpoint, operation, exchange));
-    STC_TRY(prepare_if_new_gather(endpoint, operation, exchange));
+    STC_TRY(prepare_if_new(endpoint, operation,
+                           (stc_nccl_collective){kind, exchange->transfers[0].bytes}));
+    return stc_nccl_launch(endpoint, operation, exchange, kind);
+}
 
-    STC_TRY(STC_CUDA_CALL(cudaEventRecord, operation->event, stc_cuda_stream(exchange->device)));
-    STC_TRY(STC_CUDA_CALL(cudaStreamWaitEvent, comm->stream, operation->event, 0));
-    STC_TRY(stc_nccl_queue(endpoint, comm, exchange));
-    STC_TRY(STC_CUDA_CALL(cudaEventRecord, operation->event, comm->stream));
-    return STC_OK;
+static stc_status start(stc_transport *transport, stc_exchange *exchange) {
+    stc_transport *host = ((stc_nccl_endpoint *)transport)->host;
+    if (!exchange->device)
+        return host->start(host, exchange);
+    return stc_nccl_start(transport, exchange,
+                          exchange->gathered ? STC_EXCHANGE_GATHER : STC_EXCHANGE_TRANSFERS);
 }
 
 static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, double timeout) {
@@ -200,6 +191,7 @@ static stc_status wait_for(stc_transport *transport, stc_exchange *exchange, dou
         return endpoint->host->wait(endpoint->host, exchange, timeout);
     STC_TRY(stc_status_copy(endpoint->host->failure(endpoint->host)));
     stc_nccl_operation *operation = exchange->state[0];
+    STC_TRY(stc_nccl_release(endpoint, operation));
     STC_TRY(
         STC_CUDA_CALL(cudaStreamWaitEvent, stc_cuda_stream(exchange->device), operation->event, 0));
     operation->timeout = timeout;

@@ -33,14 +33,17 @@ static void copy(stc_device *device, void *to, const void *from, int64_t bytes) 
         memcpy(to, from, (size_t)bytes);
 }
 
+static bool gathers(const stc_async_collective *async) {
+    return async->exchange.label.collective == STC_ALL_GATHER && async->count == 1;
+}
+
 static stc_status start(const stc_call *call) {
     stc_async_collective *async = async_of(call);
     const stc_group *group = async->group;
     stc_exchange *exchange = &async->exchange;
     exchange->count = 0;
     exchange->device = call->device;
-    bool gathers = exchange->label.collective == STC_ALL_GATHER && async->count == 1;
-    exchange->gathered = gathers ? call->outputs[0].data : NULL;
+    exchange->gathered = gathers(async) ? call->outputs[0].data : NULL;
     for (int i = 0; i < async->count; i++) {
         for (int rank = 0; rank < group->size; rank++) {
             const stc_route *route = stc_async_collective_route(async, i, rank);
@@ -56,7 +59,8 @@ static stc_status start(const stc_call *call) {
                 exchange->transfers[exchange->count++] = receive;
         }
     }
-    return stc_group_start(group, exchange);
+    return async->sums ? stc_group_start_as(group, exchange, STC_EXCHANGE_SUM)
+                       : stc_group_start(group, exchange);
 }
 
 static stc_status infer_wait(stc_call *call) {
@@ -87,6 +91,17 @@ static const stc_op wait_op = {
     .cuda_kernel = wait_for,
     .on_host = true,
 };
+
+stc_group *stc_async_collective_use(const stc_node *node, stc_group_use *use) {
+    if (node->op != &start_op)
+        return NULL;
+    const stc_async_collective *async = *(stc_async_collective *const *)node->attributes;
+    use->kind = async->sums      ? STC_EXCHANGE_SUM
+                : gathers(async) ? STC_EXCHANGE_GATHER
+                                 : STC_EXCHANGE_TRANSFERS;
+    use->bytes = stc_type_bytes(async->recv_buffers[0]) / (async->sums ? 1 : async->group->size);
+    return async->group;
+}
 
 static void fail_group(void *group, stc_status cause) {
     stc_group_fail(group, cause);

@@ -32,6 +32,7 @@ typedef struct stc_async_collective {
     stc_type recv_buffers[STC_MAX_COALESCED];
     stc_route *routes; // by tensor, then by rank
     stc_exchange exchange;
+    bool sums; // it is an STC_EXCHANGE_SUM
 } stc_async_collective;
 
 // It lives in the graph, and has no routes yet. NULL after an error.
@@ -50,5 +51,9 @@ static inline stc_route *stc_async_collective_route(const stc_async_collective *
 // those ops.
 void stc_async_collective_record(stc_graph *graph, stc_async_collective *async, const stc_value *x,
                                  stc_value *out_recv_buffers);
+
+// If a node starts an async collective, gives its group and fills in the kind and the bytes of its
+// use. Otherwise it gives NULL.
+stc_group *stc_async_collective_use(const stc_node *node, stc_group_use *use);
 
 #endif

@@ -205,6 +205,28 @@ stc_value stc_all_reduce(stc_graph *graph, stc_group *group, stc_value x, stc_re
     return x;
 }
 
+// Its routes, to the next rank and from the last, only say where the buffers are and whose labels
+// to compare.
+stc_value stc_all_reduce_integers(stc_graph *graph, stc_group *group, stc_value x) {
+    if (!group->start_as || group->size == 1)
+        return stc_all_reduce(graph, group, x, STC_SUM);
+    stc_request request = {.rule = &all_reduce_rule, .group = group, .count = 1};
+    stc_async_collective *async =
+        stc_request_create_async(graph, &request, &x, describe(&request, true, false).text);
+    if (!async)
+        return STC_ABSENT;
+    async->sums = true;
+    async->recv_buffers[0] = stc_value_type(graph, x);
+    stc_element_range whole = {true, 0, elements_of(graph, x)};
+    stc_async_collective_route(async, 0, (group->rank + 1) % group->size)->sent = whole;
+    stc_async_collective_route(async, 0, (group->rank + group->size - 1) % group->size)->received =
+        whole;
+    stc_value sum;
+    stc_async_collective_record(graph, async, &x, &sum);
+    graph->queue = STC_QUEUE_NONE;
+    return sum;
+}
+
 stc_value stc_all_gather(stc_graph *graph, stc_group *group, stc_value x, int axis) {
     stc_all_gather_coalesced(graph, group, (stc_value[]){x}, 1, &axis, &x);
     return x;

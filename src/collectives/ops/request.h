@@ -49,6 +49,10 @@ stc_value stc_request_record_one(stc_graph *graph, stc_request request, stc_valu
 stc_async_collective *stc_request_create_async(stc_graph *graph, const stc_request *request,
                                                const stc_value *x, const char *detail);
 
+// The all-reduce of a sum of i64, in a graph that runs on the group's devices. No order can change
+// it, so a transport that has such a collective of its own is left to do it. That takes no scratch.
+stc_value stc_all_reduce_integers(stc_graph *graph, stc_group *group, stc_value x);
+
 extern const stc_collective_rule stc_all_gather_rule;
 extern const stc_collective_rule stc_reduce_rule;
 

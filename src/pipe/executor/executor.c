@@ -1,17 +1,15 @@
 #include "pipe/executor/executor.h"
 
 #include "base/memory.h"
-#include "fsdp/collectives.h"
 #include "pipe/executor/instruction.h"
 
 #include <stdio.h>
 #include <string.h>
 
-stc_status stc_executor_connect(stc_executor *executor, const stc_placement *placement) {
+stc_status stc_executor_place(stc_executor *executor, const stc_placement *placement) {
     executor->placement = placement;
     STC_TRY(
         stc_mesh_create(executor->world, stc_mesh_shape_of(&placement->storage), &executor->mesh));
-    STC_TRY(stc_warm_up_gathers(&placement->storage, &executor->mesh));
     return stc_compile_auxiliaries(placement, &executor->mesh, executor->mesh.pipeline->rank,
                                    &executor->auxiliaries);
 }

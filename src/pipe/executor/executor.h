@@ -84,9 +84,8 @@ typedef struct stc_executor {
     bool *uninitialized;
 } stc_executor;
 
-// Connects the groups of the rank's mesh, and compiles its auxiliaries for them.
-STC_MUST_USE stc_status stc_executor_connect(stc_executor *executor,
-                                             const stc_placement *placement);
+// Makes the groups of the rank's mesh, and compiles its auxiliaries for them.
+STC_MUST_USE stc_status stc_executor_place(stc_executor *executor, const stc_placement *placement);
 
 // Allocates what is lacking. What outlives a program must never have to grow.
 STC_MUST_USE stc_status stc_executor_reserve(stc_executor *executor, const stc_needs *needs);

@@ -188,6 +188,24 @@ static const stc_label *label_of(const stc_instruction_context *c) {
     return kind == STC_SPAN_SEND_FORWARD || kind == STC_SPAN_RECEIVE_FORWARD ? &forward : &backward;
 }
 
+// Whether a receive stays in flight to the end of the next action, and that has collectives.
+static bool is_early_receive(const stc_instruction_context *c) {
+    if (c->instruction->opcode != STC_DO_RECEIVE || !c->micro_batch.compiled)
+        return false;
+    const stc_layer_signature *layers = c->micro_batch.compiled->signature.layers;
+    bool communicates = false;
+    for (stc_cursor at = c->at; stc_next_instruction(&at);) {
+        const stc_instruction *next = stc_stored_instruction(&at);
+        if (next->opcode == STC_DO_WAIT && next->handle == c->instruction->handle)
+            return false;
+        if (next->opcode == STC_DO_END && next->label.kind != STC_SPAN_RECOMPUTE)
+            break;
+        communicates |= next->opcode == STC_DO_START ||
+                        (next->opcode == STC_DO_RUN && layers[next->subject].collectives.count);
+    }
+    return communicates;
+}
+
 static stc_status post_transfer(const stc_instruction_context *c) {
     const stc_group *pipeline = c->executor->mesh.pipeline;
     stc_device *device = c->executor->device;
@@ -204,7 +222,9 @@ static stc_status post_transfer(const stc_instruction_context *c) {
                                       .count = 1,
                                       .device = device->backend->accelerator ? device : NULL};
     stamp(c, false);
-    return stc_group_start(pipeline, &p2p_op->exchange);
+    return pipeline->start_as && is_early_receive(c)
+               ? stc_group_start_as(pipeline, &p2p_op->exchange, STC_EXCHANGE_EARLY_RECEIVE)
+               : stc_group_start(pipeline, &p2p_op->exchange);
 }
 
 stc_status stc_instruction_execute(const stc_instruction_context *c) {

@@ -8,8 +8,9 @@ add_executable(standin_ranks)
 target_link_libraries(standin_ranks PRIVATE rank_cases stagecoach_standin)
 
 stc_add_gpu_tests(nccl
-    failure_test.c processes_test.c standin_test.c trainer_test.c transport_test.c world.c
-    ../local/job.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c
+    failure_test.c launch_test.c mesh_test.c processes_test.c standin_test.c trainer_test.c
+    transport_test.c world.c ../local/job.c
+    ${PROJECT_SOURCE_DIR}/tests/io/scratch.c ${PROJECT_SOURCE_DIR}/tests/models/small.c
     ${PROJECT_SOURCE_DIR}/tests/train/gpu/run.c)
 target_link_libraries(test_nccl PRIVATE conformance test_support)
 target_compile_definitions(test_nccl PRIVATE

@@ -12,7 +12,8 @@
 //   CUDA 12.3.
 // - Every call gives ncclInProgress, and its work reaches the stream only during a later poll.
 // - The first transfer on an edge waits for the peer's host, and allocates. So does the first
-//   gather of each size, for which NCCL may pick an algorithm that it has not connected.
+//   gather or sum of each size, for which NCCL may pick an algorithm that it has not connected.
+// - A sum of reals is a violation, since NCCL's order depends on the machine.
 // - An operation that has failed, or whose peer is gone, ends only when it is aborted.
 //
 // standin_fail_call knows NCCL's functions, and "ncclKernel" for an operation that fails as it
@@ -31,9 +32,15 @@ void standin_nccl_set_version(int version);
 // Of this process. Each rank counts its own side.
 typedef struct standin_nccl_counts {
     int64_t communicators; // a level
-    int64_t connections;   // of edges, and of gathers' algorithms
-    int64_t transfers;     // calls of ncclSend and ncclRecv
+    int64_t communicators_made;
+    int64_t connections; // of edges, and of collectives' algorithms
+    int64_t transfers;   // calls of ncclSend and ncclRecv
     int64_t gathers;
+    int64_t sums;
+
+    // Among the connections, those for sends and receives; and those of them that are used again.
+    int64_t edges;
+    int64_t reused_edges;
 
     // A kernel has STANDIN_NCCL_CTAS thread blocks, or its communicator's maxCTAs if that is fewer.
     int64_t narrow_communicators; // those ever made that have fewer

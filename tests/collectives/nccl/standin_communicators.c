@@ -120,6 +120,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     made->ctas = ctas < STANDIN_NCCL_CTAS ? ctas : STANDIN_NCCL_CTAS;
     communicators = made;
     standin_nccl_counters.communicators++;
+    standin_nccl_counters.communicators_made++;
     standin_nccl_counters.narrow_communicators += ctas < STANDIN_NCCL_CTAS;
     NCCL_RULE(!atomic_exchange(&shared->slots[rank].taken, true), "two ranks are number %d", rank);
     return made->state = ncclInProgress;

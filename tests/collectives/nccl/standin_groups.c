@@ -1,4 +1,4 @@
-// Sends, receives and gathers, from their calls to the end of their group.
+// Sends, receives, gathers and sums, from their calls to the end of their group.
 #include "collectives/nccl/standin_state.h"
 
 static _Thread_local int64_t groups_to_drop;
@@ -74,7 +74,8 @@ static ncclResult_t begin_call(const char *call, ncclComm_t comm, cudaStream_t s
         comm->call = call;
         comm->stream = stream;
         comm->piece_count = 0;
-        comm->gathered_bytes = 0;
+        comm->collective_bytes = 0;
+        comm->sums = false;
         group.members = comm;
     }
     NCCL_RULE(stream == comm->stream, "one group has two streams, and would join them");
@@ -89,7 +90,7 @@ static size_t bytes_of(size_t count, ncclDataType_t type) {
     return type == ncclFloat16 || type == ncclBfloat16 ? 2 * count : count;
 }
 
-static ncclResult_t add(ncclComm_t comm, bool gathers, int peer, piece one) {
+static ncclResult_t add(ncclComm_t comm, bool collective, int peer, piece one) {
     one.bytes = bytes_of(one.count, one.type);
     NCCL_RULE(peer >= 0 && peer < comm->size, "a communicator of %d has no rank %d", comm->size,
               peer);
@@ -98,8 +99,8 @@ static ncclResult_t add(ncclComm_t comm, bool gathers, int peer, piece one) {
     NCCL_RULE(comm->piece_count < MOST_PIECES, "the stand-in has room for %d transfers in a group",
               MOST_PIECES);
     if (!one.from || !one.to)
-        one.edge = one.from ? &comm->clique->edges[gathers][comm->rank][peer]
-                            : &comm->clique->edges[gathers][peer][comm->rank];
+        one.edge = one.from ? &comm->clique->edges[collective][comm->rank][peer]
+                            : &comm->clique->edges[collective][peer][comm->rank];
     comm->pieces[comm->piece_count++] = one;
     return ncclSuccess;
 }
@@ -132,7 +133,7 @@ static ncclResult_t gather(const char *own, char *all, size_t count, ncclDataTyp
     NCCL_RULE(in_place || own + bytes <= all || own >= all + comm->size * bytes,
               "ncclAllGather in place needs its input at this rank's piece of the output");
     standin_nccl_counters.gathers++;
-    comm->gathered_bytes = bytes;
+    comm->collective_bytes = bytes;
     for (int peer = 0; peer < comm->size; peer++) {
         bool other = peer != comm->rank;
         piece receive = {
@@ -150,4 +151,38 @@ ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcoun
     LOCKED;
     ncclResult_t result = begin_call(__func__, comm, stream);
     return end_call(result ? result : gather(sendbuff, recvbuff, sendcount, datatype, comm));
+}
+
+static ncclResult_t sum(const char *own, char *total, size_t count, ncclDataType_t type,
+                        ncclRedOp_t op, ncclComm_t comm) {
+    size_t bytes = bytes_of(count, type);
+    NCCL_RULE(type != ncclFloat16 && type != ncclBfloat16 && type != ncclFloat32 &&
+                  type != ncclFloat64,
+              "ncclAllReduce of reals rounds in an order that depends on the machine");
+    NCCL_RULE(type == ncclInt64 && op == ncclSum && bytes <= CHUNK_BYTES,
+              "the stand-in's ncclAllReduce is a sum of up to %d bytes of ncclInt64", CHUNK_BYTES);
+    NCCL_RULE(own == total || own + bytes <= total || own >= total + bytes,
+              "ncclAllReduce in place needs its input at the start of its output");
+    standin_nccl_counters.sums++;
+    comm->collective_bytes = bytes;
+    comm->sums = true;
+    if (own != total)
+        NCCL_PASS_ON(add(comm, true, comm->rank,
+                         (piece){.from = own, .to = total, .count = count, .type = type}));
+    for (int peer = 0; peer < comm->size; peer++) {
+        if (peer == comm->rank)
+            continue;
+        NCCL_PASS_ON(add(comm, true, peer, (piece){.from = own, .count = count, .type = type}));
+        NCCL_PASS_ON(add(comm, true, peer,
+                         (piece){.to = total, .count = count, .type = type, .adds = true}));
+    }
+    return ncclSuccess;
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           cudaStream_t stream) {
+    LOCKED;
+    ncclResult_t result = begin_call(__func__, comm, stream);
+    return end_call(result ? result : sum(sendbuff, recvbuff, count, datatype, op, comm));
 }

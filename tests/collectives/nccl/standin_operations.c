@@ -36,10 +36,23 @@ static void push(piece *p) {
     atomic_store(&p->edge->full, true);
 }
 
+static void add_integers(char *to, const char *from, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += sizeof(uint64_t)) {
+        uint64_t sum, term;
+        memcpy(&sum, to + at, sizeof sum);
+        memcpy(&term, from + at, sizeof term);
+        sum += term;
+        memcpy(to + at, &sum, sizeof sum);
+    }
+}
+
 static void pull(piece *p) {
     if (!atomic_load(&p->edge->full) || p->edge->count != p->count || p->edge->type != p->type)
         return;
-    memcpy(p->to + p->moved, p->edge->chunk, next_chunk(p));
+    if (p->adds)
+        add_integers(p->to, p->edge->chunk, p->bytes);
+    else
+        memcpy(p->to + p->moved, p->edge->chunk, next_chunk(p));
     p->moved += next_chunk(p);
     p->ended = p->moved == p->bytes;
     atomic_store(&p->edge->full, false);
@@ -52,13 +65,21 @@ static bool is_next_on_its_edge(const operation *op, const piece *p) {
     return true;
 }
 
+// A sum may be in place, so nothing is added before its input has left for every peer.
+static bool has_read_input(const operation *op) {
+    for (const piece *p = op->pieces; p < op->pieces + op->piece_count; p++)
+        if (!p->to && p->moved < p->bytes)
+            return false;
+    return true;
+}
+
 static bool move(operation *op) {
     bool all_ended = true;
     for (piece *p = op->pieces; p < op->pieces + op->piece_count; p++) {
         if (!p->ended && !p->edge) {
             memcpy(p->to, p->from, p->bytes);
             p->ended = true;
-        } else if (!p->ended && is_next_on_its_edge(op, p)) {
+        } else if (!p->ended && is_next_on_its_edge(op, p) && (!p->adds || has_read_input(op))) {
             (p->from ? push : pull)(p);
         }
         all_ended &= p->ended;
@@ -96,6 +117,7 @@ static ncclResult_t connect_edges(ncclComm_t comm) {
         bool sending = p->from != NULL;
         if (!atomic_exchange(&p->edge->wanted[sending], true)) {
             standin_nccl_counters.connections++;
+            standin_nccl_counters.edges += !comm->collective_bytes;
             if (standin_check_quiet(comm->gpu, "the first transfer on an edge"))
                 return ncclInvalidUsage;
         }
@@ -106,20 +128,22 @@ static ncclResult_t connect_edges(ncclComm_t comm) {
 }
 
 static ncclResult_t connect_algorithm(ncclComm_t comm) {
-    atomic_int *count = &comm->clique->slots[comm->rank].gather_sizes;
+    atomic_int *count = &comm->clique->slots[comm->rank].collectives;
     int index = 0;
-    while (index < *count && comm->gather_sizes[index] != comm->gathered_bytes)
+    while (index < *count && (comm->collectives[index].bytes != comm->collective_bytes ||
+                              comm->collectives[index].sums != comm->sums))
         index++;
     if (index == *count) {
-        NCCL_RULE(index < MOST_GATHER_SIZES, "the stand-in has room for %d sizes of gather",
-                  MOST_GATHER_SIZES);
-        comm->gather_sizes[(*count)++] = comm->gathered_bytes;
+        NCCL_RULE(index < MOST_COLLECTIVES, "the stand-in has room for %d sizes of collective",
+                  MOST_COLLECTIVES);
+        comm->collectives[index].bytes = comm->collective_bytes;
+        comm->collectives[(*count)++].sums = comm->sums;
         standin_nccl_counters.connections++;
-        if (standin_check_quiet(comm->gpu, "the first gather of a size"))
+        if (standin_check_quiet(comm->gpu, "the first collective of a size"))
             return ncclInvalidUsage;
     }
     for (int rank = 0; rank < comm->size; rank++)
-        if (comm->clique->slots[rank].gather_sizes <= index)
+        if (comm->clique->slots[rank].collectives <= index)
             return ncclInProgress;
     return ncclSuccess;
 }
@@ -129,16 +153,24 @@ static void count_ctas(ncclComm_t comm) {
     int *fewest = &standin_nccl_counters.fewest_ctas_of_a_gather;
     if (comm->piece_count == 1 && !comm->pieces[0].from && comm->ctas > *most)
         *most = comm->ctas;
-    if (comm->gathered_bytes && (!*fewest || comm->ctas < *fewest))
+    if (comm->collective_bytes && !comm->sums && (!*fewest || comm->ctas < *fewest))
         *fewest = comm->ctas;
 }
 
+static void count_reuses(ncclComm_t comm) {
+    for (int i = 0; !comm->collective_bytes && i < comm->piece_count; i++) {
+        const piece *p = &comm->pieces[i];
+        standin_nccl_counters.reused_edges += ++p->edge->uses[p->from != NULL] == 2;
+    }
+}
+
 ncclResult_t standin_nccl_launch(ncclComm_t comm) {
-    if (comm->gathered_bytes)
+    if (comm->collective_bytes)
         NCCL_PASS_ON(connect_algorithm(comm));
     NCCL_PASS_ON(connect_edges(comm));
     NCCL_PASS_ON(standin_nccl_check_order(comm));
     count_ctas(comm);
+    count_reuses(comm);
     size_t bytes = sizeof(operation) + (size_t)comm->piece_count * sizeof(piece);
     operation *op = standin_allocate(bytes);
     op->own = (turn){comm, comm->queued++};

@@ -9,11 +9,12 @@
 #include <nccl.h>
 #include <stdatomic.h>
 
-enum { MOST_RANKS = 16, MOST_PIECES = 512, MOST_GATHER_SIZES = 256, CHUNK_BYTES = 1 << 19 };
+enum { MOST_RANKS = 16, MOST_PIECES = 512, MOST_COLLECTIVES = 256, CHUNK_BYTES = 1 << 19 };
 
-// One direction between two ranks. Gathers have edges of their own.
+// One direction between two ranks. Collectives have edges of their own.
 typedef struct edge {
     atomic_bool wanted[2]; // by its receiver, and by its sender
+    int64_t uses[2];       // likewise
     atomic_bool full;
     size_t count; // of the whole transfer
     ncclDataType_t type;
@@ -24,8 +25,8 @@ typedef struct edge {
 typedef struct clique {
     struct {
         atomic_bool taken;
-        atomic_int gather_sizes; // how many it has begun to connect
-        char gpu[128];           // with its host
+        atomic_int collectives; // how many it has begun to connect
+        char gpu[128];          // with its host
     } slots[MOST_RANKS];
     edge edges[2][MOST_RANKS][MOST_RANKS];
 } clique;
@@ -37,6 +38,7 @@ typedef struct piece {
     char *to;         // NULL in a send
     size_t count, bytes, moved;
     ncclDataType_t type;
+    bool adds; // a receive of a sum
     bool ended;
 } piece;
 
@@ -51,12 +53,16 @@ struct ncclComm {
     int polls_left;
     bool joined, aborted;
     int64_t queued, begun, ended; // operations
-    size_t gather_sizes[MOST_GATHER_SIZES];
+    struct {
+        size_t bytes;
+        bool sums;
+    } collectives[MOST_COLLECTIVES];
 
     // The operation that is not yet on its stream.
     ncclComm_t next_in_group;
     bool grouped;
-    size_t gathered_bytes; // of each rank; 0 unless it is a gather
+    size_t collective_bytes; // of each rank; 0 unless it is a gather or a sum
+    bool sums;
     const char *call;
     cudaStream_t stream;
     int piece_count;

@@ -126,6 +126,34 @@ Test(nccl_standin, a_gather_in_place_has_its_input_at_the_ranks_piece) {
     expect_violation("in place");
 }
 
+Test(nccl_standin,
+     a_sum_of_integers_reaches_both_ranks_in_place_or_not_and_one_of_reals_is_refused) {
+    connect_two_ranks();
+    int64_t *numbers = NULL;
+    cudaHostAlloc((void **)&numbers, 2 * sizeof *numbers, cudaHostAllocPortable);
+    numbers[0] = INT64_MAX;
+    numbers[1] = 2;
+    for (int rank = 0; rank < 2; rank++) {
+        char *own = ranks[rank].memory, *total = own + (ptrdiff_t)rank * BYTES;
+        cudaSetDevice(rank);
+        cudaMemcpyAsync(own, &numbers[rank], sizeof *numbers, cudaMemcpyDefault,
+                        ranks[rank].stream);
+        ncclAllReduce(own, total, 1, ncclInt64, ncclSum, ranks[rank].comm, ranks[rank].stream);
+        await_state(rank);
+    }
+    cr_assert(both_finish());
+    for (int rank = 0; rank < 2; rank++) {
+        cudaSetDevice(rank);
+        cudaMemcpyAsync(&numbers[rank], ranks[rank].memory + (ptrdiff_t)rank * BYTES,
+                        sizeof *numbers, cudaMemcpyDefault, ranks[rank].stream);
+    }
+    cr_assert(both_finish() && !standin_violation());
+    cr_expect(numbers[0] == INT64_MIN + 1 && numbers[1] == INT64_MIN + 1);
+    ncclAllReduce(ranks[1].memory, ranks[1].memory, 1, ncclFloat32, ncclSum, ranks[1].comm,
+                  ranks[1].stream);
+    expect_violation("an order that depends on the machine");
+}
+
 Test(nccl_standin, one_communicator_is_not_aborted_while_another_waits) {
     join(1, 0);
     ncclComm_t first = ranks[0].comm;
