@@ -23,8 +23,9 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from multiprocessing.queues import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
@@ -290,11 +291,28 @@ def weight_digest(unit: nn.Module) -> str:
     return digest.hexdigest()
 
 
-def train(rank: int, options: argparse.Namespace) -> RankReport:
+def workload_of(options: argparse.Namespace) -> Workload:
     workload = WORKLOADS[options.workload]
-    build = data_parallel_trainer if options.mode in DATA_PARALLEL_MODES else pipeline_trainer
+    return replace(workload, micro_batches=options.rows or workload.micro_batches)
+
+
+def make_optimizer(trainer: Trainer) -> torch.optim.Optimizer:
+    """One fused call cannot take both plain and distributed tensors."""
+    by_type: dict[type, list[nn.Parameter]] = {}
+    for parameter in trainer.parameters():
+        by_type.setdefault(type(parameter), []).append(parameter)
+    groups = [{"params": group} for group in by_type.values()]
+    return torch.optim.AdamW(groups, lr=LEARNING_RATE, fused=True)
+
+
+def train(
+    rank: int,
+    options: argparse.Namespace,
+    build: Callable[[int, Workload, argparse.Namespace], Trainer],
+) -> RankReport:
+    workload = workload_of(options)
     trainer = build(rank, workload, options)
-    optimizer = torch.optim.AdamW(trainer.parameters(), lr=LEARNING_RATE, fused=True)
+    optimizer = make_optimizer(trainer)
     generator = torch.Generator().manual_seed(DATA_SEED)
     batch_shape = (workload.micro_batches, workload.seq_len + 1)
     first = trainer.units.get(0)
@@ -371,7 +389,7 @@ def run_ranks(
 
 
 def summarise(options: argparse.Namespace, reports: list[RankReport]) -> dict[str, object]:
-    workload = WORKLOADS[options.workload]
+    workload = workload_of(options)
     timed = reports[0].step_seconds[options.warmup :]
     tokens_per_second = workload.tokens_per_step / statistics.median(timed)
     summary = {
@@ -398,6 +416,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--mode", choices=[*DATA_PARALLEL_MODES, *STAGES_PER_RANK], default="single")
     add("--ranks", type=int, default=2, help="processes (always 1 in single mode)")
     add("--threads", type=int, default=1, help="compute threads per process")
+    add("--rows", type=int, help="of a batch, in place of the workload's")
     add("--warmup", type=int, help="untimed steps")
     add("--steps", type=int, help="timed steps")
     add("--cuts", type=int, nargs="+", help="first unit (half-layer) of each later stage")
@@ -412,7 +431,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--timeout", type=float, default=300, help="seconds to wait for another rank")
     options = parser.parse_args(arguments)
 
-    workload = WORKLOADS[options.workload]
+    workload = workload_of(options)
     if options.mode == "single":
         options.ranks = 1
     if options.warmup is None:
@@ -434,7 +453,9 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
 
 
 def run(options: argparse.Namespace) -> dict[str, object]:
-    return summarise(options, run_ranks(train, options, distributed=options.mode != "single"))
+    build = data_parallel_trainer if options.mode in DATA_PARALLEL_MODES else pipeline_trainer
+    work = partial(train, build=build)
+    return summarise(options, run_ranks(work, options, distributed=options.mode != "single"))
 
 
 if __name__ == "__main__":
