@@ -127,6 +127,15 @@ stc_value stc_input(stc_graph *graph, stc_input_kind kind, stc_type type) {
                             });
 }
 
+int stc_count_readers(const stc_graph *graph, stc_value value) {
+    int readers = 0;
+    for (const stc_node *node = graph->nodes.items; node < graph->nodes.items + graph->nodes.count;
+         node++)
+        for (int i = 0; !node->backward && i < node->input_count; i++)
+            readers += node->inputs[i].id == value.id;
+    return readers;
+}
+
 void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_call) {
     out_call->attributes = node->attributes;
     out_call->input_count = node->input_count;

@@ -150,6 +150,9 @@ static inline int stc_storage_index(const stc_graph *graph, stc_value value) {
     return stc_index(graph, stc_info(graph, value)->storage);
 }
 
+// How many inputs of the forward's nodes are this value.
+int stc_count_readers(const stc_graph *graph, stc_value value);
+
 // Fills in everything of a node's call but the tensors' data.
 void stc_node_call(const stc_graph *graph, const stc_node *node, stc_call *out_call);
 

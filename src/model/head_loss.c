@@ -15,22 +15,13 @@ static const stc_node *made_by(const stc_graph *graph, stc_value value, const st
     return node >= 0 && graph->nodes.items[node].op == op ? &graph->nodes.items[node] : NULL;
 }
 
-static int count_readers(const stc_graph *graph, stc_value value) {
-    int readers = 0;
-    for (const stc_node *node = graph->nodes.items; node < graph->nodes.items + graph->nodes.count;
-         node++)
-        for (int i = 0; i < node->input_count; i++)
-            readers += node->inputs[i].id == value.id;
-    return readers;
-}
-
 // The forward's nodes stay, and run only if something else needs them.
 int stc_fuse_head_loss(stc_graph *graph, stc_value *loss, stc_value scale,
                        stc_root out_roots[STC_HEAD_ROOTS]) {
     const stc_node *sum = made_by(graph, *loss, &stc_op_sum_rows);
     const stc_node *found = sum ? made_by(graph, sum->inputs[0], &stc_op_head) : NULL;
     if (!found || flags_of(found) & STC_HEAD_KEEPS || !stc_info(graph, *loss)->differentiable ||
-        count_readers(graph, *loss) > 0 || count_readers(graph, sum->inputs[0]) > 1)
+        stc_count_readers(graph, *loss) > 0 || stc_count_readers(graph, sum->inputs[0]) > 1)
         return 0;
 
     const stc_node forward = *found; // a copy: recording moves the list

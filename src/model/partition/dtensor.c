@@ -70,11 +70,12 @@ stc_value stc_local_parameter(stc_partitioner *p, stc_dtensor x, unsigned axes) 
     if (!stc_info(p->graph, value)->differentiable)
         return value;
 
-    // Sharding adds up the cp ranks' gradients, of all but an ignored parameter.
     if (x.parameter->options.ignored)
-        value = stc_copy_to_ranks(p, value, axes & STC_ALONG_CP);
-    else if (!(axes & STC_ALONG_CP))
+        value = stc_accumulate_apart(p, value);
+    else if (!(x.leaves_shares && axes & STC_ALONG_CP))
         value = stc_count_on_first(p, value);
+    if (!x.leaves_shares)
+        value = stc_copy_to_ranks(p, value, axes & STC_ALONG_CP);
     return stc_placement_of(p, &x) ? value : stc_copy_to_ranks(p, value, axes & STC_ALONG_TP);
 }
 

@@ -39,7 +39,11 @@ typedef struct stc_dtensor {
     stc_value value; // in the new graph
     stc_type whole;
     stc_distribution how;
+
+    // Of a parameter. Sharding adds up the cp ranks' shares of its gradient, unless it is ignored.
+    // Under exact sharding, neither may a rank first add up its shares from several readers.
     const stc_parameter_info *parameter;
+    bool leaves_shares;
 
     // The axes, of cp and tp, along which a partial value differs from rank to rank, or a
     // replicated one does because the layer has divided its own work.

@@ -132,3 +132,8 @@ stc_value stc_count_on_first(const stc_partitioner *p, stc_value x) {
         return x;
     return with_wide_gradient(p->graph, map(p->graph, x, x, (mapping){p->cp, 1, keep_on_first}));
 }
+
+stc_value stc_accumulate_apart(const stc_partitioner *p, stc_value x) {
+    mapping copy = {{STC_AXIS_NONE, 1}, 1, keep_on_first};
+    return p->exact ? with_wide_gradient(p->graph, map(p->graph, x, x, copy)) : x;
+}

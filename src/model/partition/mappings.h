@@ -33,6 +33,10 @@ stc_value stc_copy_to_ranks(const stc_partitioner *p, stc_value x, unsigned axes
 // theirs.
 stc_value stc_count_on_first(const stc_partitioner *p, stc_value x);
 
+// x, whose gradient under exact sharding is complete before it is accumulated. Otherwise the kernel
+// that makes it would take the accumulation in, but only where no collective comes between.
+stc_value stc_accumulate_apart(const stc_partitioner *p, stc_value x);
+
 // A rank's part of x, with zeros for the other parts as its gradient.
 stc_value stc_take_part(stc_graph *graph, stc_axis axis, stc_value x, int64_t outer, stc_type type);
 

@@ -66,6 +66,8 @@ static void add_inputs(layer_partitioner *l) {
         stc_dtensor x = {.how.kind = STC_PARAMETER,
                          .parameter = stc_model_parameter(scope->compiler->options->model,
                                                           (stc_parameter){weight->index})};
+        x.leaves_shares = !x.parameter->options.ignored &&
+                          (!l->p.exact || stc_count_readers(l->p.whole, weight->value) <= 1);
         add_input(l, &weight->value,
                   type_of_part(&l->p, &x, stc_value_type(l->p.whole, weight->value)), x);
     }

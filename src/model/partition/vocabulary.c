@@ -29,18 +29,22 @@ bool stc_partition_embedding(stc_partitioner *p, const stc_node *node, const stc
                    in->parameter->options.placement.mesh_axis;
     if ((!is_by_vocabulary(p, in) && !only_cp) || !stc_type_elements(out->whole))
         return false;
-    stc_value table = stc_local_parameter(p, *in, STC_ALONG_CP);
+
+    // The gradient adds token after token, so under exact sharding every cp rank takes them all.
+    // It is cheaper to leave it to the first rank before it has the table's size.
+    bool counts_early = p->exact && in->leaves_shares;
+    stc_value table = stc_local_parameter(p, *in, counts_early || !p->exact ? STC_ALONG_CP : 0);
     stc_embedding_attributes attributes = {
         .padding = ((const stc_embedding_attributes *)node->attributes)->padding,
         .vocabulary = in->whole.shape[0],
         .table = stc_value_type(p->graph, table)};
     stc_distribution context = stc_by_rows(STC_BY_CONTEXT, out->whole, 0);
-
-    // The gradient adds token after token, so under exact sharding one cp rank must have them all.
     stc_value indices = p->exact ? stc_whole_value(p, in[1]) : local_indices(p, in[1], context, 0);
     stc_value rows = STC_APPLY(p->graph, node->op, &attributes, table, indices);
+    if (counts_early)
+        rows = stc_count_on_first(p, rows);
     if (p->exact)
-        rows = stc_redistribute(p, stc_replicated(p, stc_count_on_first(p, rows)), context).value;
+        rows = stc_redistribute(p, stc_replicated(p, rows), context).value;
 
     out->how = stc_by_rows(STC_BY_SEQUENCE, out->whole, 0);
     out->value = stc_reduce_scatter_to_ranks(p->graph, p->tp, rows,
