@@ -51,9 +51,9 @@ static stc_value all_gather(stc_graph *graph, stc_group *group, stc_value x, con
 // This rank's part of what `gradient` contributes to a value that every rank of the group gathers.
 static stc_value reduce_scatter(stc_graph *graph, stc_group *group, stc_value gradient,
                                 const stc_unit *unit, int tree) {
-    int64_t elements = stc_type_elements(stc_value_type(graph, gradient));
-    stc_value part =
-        stc_input(graph, STC_INPUT_PARAMETER, STC_TYPE(unit->reduced, elements / group->size));
+    stc_type type = stc_value_type(graph, gradient);
+    type.shape[0] /= group->size;
+    stc_value part = stc_input(graph, STC_INPUT_PARAMETER, type);
     stc_value whole = all_gather(graph, group, part, "gradients", unit, tree);
     // Only the backward is wanted. Out of their queues, the forward's nodes are dead.
     for (int n = 0; n < graph->nodes.count; n++)
@@ -62,38 +62,42 @@ static stc_value reduce_scatter(stc_graph *graph, stc_group *group, stc_value gr
     return stc_gradient(graph, part);
 }
 
+// The source of the first reduction or of the second, with its pieces in the order of the ranks
+// that are to own them: see stc_piece_of.
+static stc_value pieces_by_rank(stc_auxiliary_builder *b, const stc_unit *unit, bool first,
+                                stc_dtype dtype) {
+    const stc_shard_layout *layout = &unit->shard_layout;
+    stc_value source = input(b, unit, unit->summed, first ? 1 : layout->shards);
+    source = stc_cast(b->graph, source, dtype);
+    return first ? stc_swap_blocks(b->graph, source, layout->shards,
+                                   layout->reducers / layout->shards)
+                 : source;
+}
+
 // A rank takes the pieces of all that have its place in their nodes.
 static void record_reduce_in_node(stc_auxiliary_builder *b, const stc_unit *unit,
-                                  const stc_mesh *mesh) {
-    int parts = node_sum_parts(&unit->shard_layout) / mesh->in_node->size;
-    stc_value source = stc_cast(b->graph, input(b, unit, unit->summed, parts), unit->reduced);
-    source = stc_swap_blocks(b->graph, source, mesh->between_nodes->size, mesh->in_node->size);
-    stc_auxiliary_result(b, reduce_scatter(b->graph, mesh->in_node, source, unit, 0));
+                                  const stc_mesh *mesh, bool exact) {
+    int ranks = mesh->in_node->size;
+    stc_value source = pieces_by_rank(b, unit, unit->shard_layout.reducers_in_node > 1,
+                                      exact ? unit->summed : unit->reduced);
+    source = stc_swap_blocks(b->graph, source, mesh->between_nodes->size, ranks);
+    stc_value sum = reduce_scatter(b->graph, mesh->in_node, source, unit, exact ? ranks : 0);
+    stc_auxiliary_result(b, stc_cast(b->graph, sum, unit->reduced));
 }
 
 static void record_reduction(stc_auxiliary_builder *b, const stc_unit *unit,
-                             stc_auxiliary_kind kind, const stc_mesh *mesh, int tree) {
+                             stc_auxiliary_kind kind, const stc_mesh *mesh) {
     const stc_shard_layout *layout = &unit->shard_layout;
-    bool first = kind == STC_AUX_REDUCE_SCATTER;
-    stc_group *group = first ? mesh->reducers : mesh->across;
-    stc_value source;
-    if (stc_ranks_in_node(unit, kind) > 1) {
-        group = mesh->between_nodes;
-        source = input(b, unit, unit->reduced, node_sum_parts(layout));
-    } else {
-        source = input(b, unit, unit->summed, first ? 1 : layout->shards);
-        source = stc_cast(b->graph, source, unit->reduced);
-        if (first) // over all replicas at once, the pieces go in rank order: see stc_piece_of
-            source = stc_swap_blocks(b->graph, source, layout->shards,
-                                     layout->reducers / layout->shards);
-    }
+    bool first = kind == STC_AUX_REDUCE_SCATTER, follows = stc_ranks_in_node(unit, kind) > 1;
+    stc_group *group = follows ? mesh->between_nodes : first ? mesh->reducers : mesh->across;
+    stc_value source = follows ? input(b, unit, unit->reduced, node_sum_parts(layout))
+                               : pieces_by_rank(b, unit, first, unit->reduced);
     stc_value total = input(b, unit, unit->summed, first ? layout->reducers : layout->replicas);
-    stc_accumulate(b->graph, total,
-                   reduce_scatter(b->graph, group, source, unit, first ? tree : 0));
+    stc_accumulate(b->graph, total, reduce_scatter(b->graph, group, source, unit, 0));
 }
 
 static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
-                              stc_auxiliary_kind kind, const stc_mesh *mesh, int tree) {
+                              stc_auxiliary_kind kind, const stc_mesh *mesh, bool exact) {
     const stc_shard_layout *layout = &unit->shard_layout;
     if (kind == STC_AUX_ALL_GATHER) {
         stc_value weights =
@@ -102,9 +106,9 @@ static void record_collective(stc_auxiliary_builder *b, const stc_unit *unit,
             weights = all_gather(b->graph, mesh->shards, weights, "weights", unit, 0);
         stc_auxiliary_result(b, weights);
     } else if (kind == STC_AUX_REDUCE_IN_NODE) {
-        record_reduce_in_node(b, unit, mesh);
+        record_reduce_in_node(b, unit, mesh, exact);
     } else if (kind != STC_AUX_GATHER_GRADIENT) {
-        record_reduction(b, unit, kind, mesh, tree);
+        record_reduction(b, unit, kind, mesh);
     } else {
         stc_value piece = input(b, unit, unit->summed, layout->replicas);
         stc_auxiliary_result(b, all_gather(b->graph, mesh->across, piece, "gradients", unit, 0));
@@ -124,16 +128,13 @@ static bool is_needed(const stc_parameter_storage *storage, int unit, stc_auxili
 stc_status stc_compile_fsdp_collectives(stc_auxiliary_builder *builder,
                                         const stc_parameter_storage *storage, const stc_mesh *mesh,
                                         int rank) {
-    // A replica's cp ranks each have a subtree of its sum over the chunks of tokens.
-    stc_partitioning partitioning = storage->options.compiled.partitioning;
-    int tree = partitioning.slices > 1 && partitioning.cp > 1 ? partitioning.cp : 0;
-
     for (stc_auxiliary_kind kind = STC_AUX_ALL_GATHER; kind <= STC_AUX_GATHER_GRADIENT; kind++) {
         for (int unit = 0; unit < storage->units.count; unit++) {
             if (!is_needed(storage, unit, kind, rank))
                 continue;
             STC_TRY(stc_auxiliary_begin(builder, kind, unit));
-            record_collective(builder, &storage->units.items[unit], kind, mesh, tree);
+            record_collective(builder, &storage->units.items[unit], kind, mesh,
+                              storage->options.sharding.exact);
             STC_TRY(stc_auxiliary_compile(builder));
         }
     }

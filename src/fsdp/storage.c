@@ -139,11 +139,9 @@ static void add_host_mirrors(stc_parameter_storage *s, stc_parameter buffer) {
 stc_status stc_lay_out_storage(const stc_storage_options *options,
                                const stc_model_signature *const *signatures, int signature_count,
                                stc_heap *heap, stc_parameter_storage *out_storage) {
-    stc_partitioning partitioning = options->compiled.partitioning;
-    *out_storage = (stc_parameter_storage){
-        .options = *options,
-        .shard_layout = stc_shard_layout_of(&options->sharding, options->replicas * partitioning.cp,
-                                            partitioning.tp, options->node_size)};
+    *out_storage = (stc_parameter_storage){.options = *options};
+    out_storage->shard_layout =
+        stc_shard_layout_of(&options->sharding, stc_storage_mesh(out_storage), options->node_size);
     stc_heap scratch = {0};
     stc_model_usage usage;
     stc_status status = stc_find_usage(&options->compiled, signatures, signature_count,

@@ -35,22 +35,21 @@ static int ranks_in_node(int size, int stride, int node_size) {
     return spans && node_size % stride == 0 ? (int)stc_common_divisor(node_size / stride, size) : 1;
 }
 
-stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas, int tp,
+stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, stc_mesh_sizes mesh,
                                      int node_size) {
+    int replicas = mesh.dp * mesh.cp;
     bool hybrid = sharding->strategy == STC_SHARD_HYBRID;
     bool lean = hybrid || sharding->strategy == STC_SHARD_FULL;
     int shards = hybrid                                 ? sharding->shard_size
                  : sharding->strategy == STC_SHARD_NONE ? 1
                                                         : replicas;
     int reducers = hybrid && shards > 1 && !sharding->exact ? shards : replicas;
-    if (sharding->exact) // its sums have one order on any machine
-        node_size = 0;
     return (stc_shard_layout){
         .replicas = replicas,
         .shards = shards,
         .reducers = reducers,
-        .reducers_in_node = ranks_in_node(reducers, tp, node_size),
-        .across_in_node = ranks_in_node(replicas / reducers, reducers * tp, node_size),
+        .reducers_in_node = sharding->exact ? mesh.cp : ranks_in_node(reducers, mesh.tp, node_size),
+        .across_in_node = ranks_in_node(replicas / reducers, reducers * mesh.tp, node_size),
         .gathers_at_each_use = lean,
         .reduces_at_each_use = sharding->exact || (lean && shards > 1),
         .reduces = sharding->exact || replicas > 1,

@@ -12,11 +12,17 @@
 // of the bytes on the network:
 //
 //     x ──among the L ranks of a node──▶ 1/L of the node's sum ──among one rank of each──▶ piece
+//
+// Under `exact` no machine may change the order, and a replica's cp ranks take the place of a node.
+// Each has a subtree of a micro-batch's sum, which is rounded for the second level once it is
+// whole.
 #ifndef STC_FSDP_STRATEGY_H
 #define STC_FSDP_STRATEGY_H
 
 #include <stagecoach/sharding.h>
 #include <stagecoach/status.h>
+
+#include "collectives/mesh.h"
 
 typedef struct stc_shard_layout {
     int replicas;
@@ -35,8 +41,8 @@ typedef struct stc_shard_layout {
 // Checks all options but the shard size, and fills in every default but the strategy.
 STC_MUST_USE stc_status stc_sharding_resolve(stc_sharding *sharding);
 
-// The replicas have `tp` ranks each, and a node has `node_size` ranks, or with 0 all of them.
-stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, int replicas, int tp,
+// A node has `node_size` ranks, or with 0 all of them.
+stc_shard_layout stc_shard_layout_of(const stc_sharding *sharding, stc_mesh_sizes mesh,
                                      int node_size);
 
 // `converted` says that the weights are used in another dtype than they are stored in.

@@ -80,7 +80,8 @@ static stc_unit new_unit(const wrapper *w, const stc_parameter_usage *usage,
     stc_dtype stored = stc_dtype_stored(usage->info, &w->compiled->precision);
     stc_unit unit = {
         .name = usage->tied || is_local(usage) ? usage->info->name : usage->layer_name,
-        .shard_layout = is_local(usage) ? stc_shard_layout_of(&alone, 1, 1, 0) : layout,
+        .shard_layout =
+            is_local(usage) ? stc_shard_layout_of(&alone, (stc_mesh_sizes){1, 1, 1, 1}, 0) : layout,
         .format = usage->info->options.storage,
         .stored = stored,
         .used = stc_dtype_used(usage->info, w->compiled),

@@ -72,17 +72,10 @@ static const stc_parameter_info *cut_block(const stc_model *model,
     return stc_find_cut_block(model, (stc_partitioning){.cp = 1, .tp = tp, .slices = slices});
 }
 
-// Each cp rank would round its own part of a micro-batch's gradient.
-static bool keeps_exact_sums(const stc_trainer_options *options, int cp) {
-    stc_dtype dtype = options->precision.reduction;
-    return !options->sharding.exact || cp == 1 || (dtype != STC_BF16 && dtype != STC_F16);
-}
-
 bool stc_degrees_suit(const stc_model *model, const stc_trainer_options *options, int tp, int cp) {
-    return keeps_exact_sums(options, cp) &&
-           (!model ||
-            (divides_placements(model, tp) && divides_slices(model, options, (int64_t)tp * cp) &&
-             !cut_block(model, options, tp)));
+    return !model ||
+           (divides_placements(model, tp) && divides_slices(model, options, (int64_t)tp * cp) &&
+            !cut_block(model, options, tp));
 }
 
 STC_PRINTF(2) static void append(stc_short_text *to, const char *format, ...) {
@@ -217,10 +210,6 @@ stc_status stc_check_mesh(stc_trainer_options *options, const stc_model *model, 
                       (int)stc_max(options->context_parallel, 1)};
     if (model)
         STC_TRY(check_model(&r));
-    STC_REQUIRE(keeps_exact_sums(options, r.cp),
-                "under exact sharding, %s %d needs gradients that are reduced in f32; reduce them "
-                "so, or use %s 1",
-                wording->context_parallel, r.cp, wording->context_parallel);
     int64_t all = stc_size_multiply(stc_max(options->ranks, 1) * stc_max(options->replicas, 1),
                                     (int64_t)r.tp * r.cp);
     STC_REQUIRE(all <= MOST_RANKS, "%s needs more than the %s ranks that a run may have",

@@ -136,6 +136,21 @@ Test(parallel, exact_sharding_keeps_the_bits_in_16_bits) {
     expect_alike_on_meshes(DIVISIBLE, NULL, exactly(padded, STC_F16), 0);
 }
 
+Test(parallel, exact_sharding_keeps_the_bits_of_gradients_that_travel_in_16_bits) {
+    stc_language_model model;
+    EXPECT_OK(open_small("llama", DIVISIBLE, NULL, &model));
+    stc_trainer_options options = exactly(padded, STC_F32);
+    options.precision.reduction = STC_BF16;
+    const ending *expected = train(&model, options);
+    const degrees split[] = {{2, 2, 1, 1}, {1, 4, 1, 2}};
+    for (int i = 0; i < STC_COUNT(split); i++) {
+        options.sharding.strategy = i ? STC_SHARD_HYBRID : STC_SHARD_NONE;
+        options.sharding.shard_size = i ? 2 : 0;
+        expect_ending(&model, split[i], train(&model, on_mesh(options, split[i])), expected, 0);
+    }
+    stc_language_model_close(&model);
+}
+
 Test(parallel, exact_sharding_gives_the_usual_gradients) {
     stc_batch batch = ragged();
     for (int family = 0; family < FAMILY_COUNT; family++) {

@@ -79,9 +79,6 @@ Test(layout_check, degrees_that_do_not_fit_are_refused_with_those_that_would) {
          0,
          "4 slices, which .tensor_parallel 2 .context_parallel 4 does not divide; make "
          ".tensor_parallel times .context_parallel 1, 2 or 4"},
-        {{.context_parallel = 2, .sharding = exact, .precision.reduction = STC_BF16},
-         0,
-         ".context_parallel 2 needs gradients that are reduced in f32"},
         {{.tensor_parallel = 3}, 16, "start a multiple of 3, or use .tensor_parallel 1, 2 or 4"},
         {{.tensor_parallel = 2, .context_parallel = 4}, 12, "use .context_parallel 1, 2, 3 or 6"},
         {{.ranks = 4, .tensor_parallel = 2}, 12, "multiple of 8, or use .ranks 1, 2, 3 or 6"},

@@ -84,9 +84,9 @@ stc_status stc_cost_model_init(const stc_planner *planner, const stc_candidate *
         .rates = &hardware->rates,
         .c = candidate,
         .simulation = simulation,
-        .shard_layout = stc_shard_layout_of(
-            &candidate->layout.sharding, stc_sharding_ranks(candidate->layout.degrees),
-            candidate->layout.degrees.tp, hardware->rates.node_size),
+        .shard_layout = stc_shard_layout_of(&candidate->layout.sharding,
+                                            stc_mesh_sizes_of(candidate->layout.degrees),
+                                            hardware->rates.node_size),
         .overlaps = hardware->backend->accelerator != NULL,
         .speed_of_threads = stc_speed_of_threads(candidate->layout.degrees.threads),
         .layer_costs =
