@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "ops/loss/linear_cross_entropy.h"
+#include "ops/loss/sliced_head.h"
 #include "ops/ops.h"
 #include "ops/sliced_matmul.h"
 #include "ops/storage/decode.h"
@@ -50,7 +50,8 @@ static void find_stores(stc_executable *executable) {
         const stc_step *step = &executable->steps[s];
         const stc_op *op = step->node->op;
         if (step->fusion != STC_FUSE_ACCUMULATE ||
-            (op != &stc_op_linear_gradient && op != &stc_op_sliced_matmul && !stc_op_is_head(op)))
+            (op != &stc_op_linear_gradient && op != &stc_op_sliced_matmul &&
+             op != &stc_op_sliced_head_gradient && !stc_op_is_head(op)))
             continue;
         stc_value sum = stc_info(graph, step->result)->storage;
         int uses = 0;

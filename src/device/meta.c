@@ -11,6 +11,12 @@ static int64_t workspace_bytes(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     if (stc_op_is_attention(launch->op))
         return stc_cudnn_chunk_of(launch).workspace_bytes;
+    if (stc_op_is_sliced_head(launch->op)) {
+        stc_sliced_head_call head = stc_sliced_head_call_of(call);
+        stc_sliced_head_chunks chunks = stc_sliced_head_chunks_of(&head);
+        return chunks.rest + stc_blas_workspace_bytes(&(stc_blas_shape){
+                                 .m = chunks.rows, .n = head.slice_columns, .k = head.width});
+    }
     if (stc_op_is_head(launch->op)) {
         stc_head_call head = stc_head_call_of(launch->op, call);
         stc_head_chunks chunks = stc_head_chunks_of(&head);

@@ -6,9 +6,9 @@
 // it, and 16-bit logits are widened for some classes at a time, a slab.
 #include "device/cpu/binding.h"
 
-#include "base/memory.h"
 #include "device/cpu/kernels/bf16/matmul.h"
 #include "device/cpu/kernels/rows.h"
+#include "device/cpu/shared_workspace.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 
@@ -36,34 +36,25 @@ typedef struct head {
     float *wide_bias;              // (slab_columns)
     float *wide_logits;            // (most_rows, slab_columns)
     float *dweight, *dbias;
-    int64_t shared_bytes;
+    stc_shared_workspace shared;
 
     int64_t first_row, row_count; // of the current chunk, among the scored
 } head;
 
 // ---- Planning ----
 
-static void *take(head *h, int64_t rows, int64_t row_bytes) {
-    char *shared = h->launch->shared;
-    int64_t offset = h->shared_bytes;
-    h->shared_bytes =
-        stc_size_add(offset, stc_round_up(stc_size_multiply(rows, row_bytes), STC_ALIGNMENT));
-    return shared ? shared + offset : NULL;
-}
-
-static float *take_floats(head *h, bool needed, int64_t rows, int64_t columns) {
-    return needed ? take(h, rows, columns * (int64_t)sizeof(float)) : NULL;
-}
-
 // Where a gradient is added up.
 static float *total_of(head *h, const stc_tensor *gradient) {
     if (gradient && !stc_is_narrow(gradient))
         return gradient->data;
-    return gradient ? take_floats(h, true, stc_type_elements(gradient->type), 1) : NULL;
+    return gradient ? stc_take_floats(&h->shared, true, stc_type_elements(gradient->type), 1)
+                    : NULL;
 }
 
 static head head_of(const stc_isa *isa, const stc_launch *launch) {
-    head h = {.call = stc_head_call_of(launch->op, &launch->call), .launch = launch};
+    head h = {.call = stc_head_call_of(launch->op, &launch->call),
+              .launch = launch,
+              .shared = {launch->shared}};
     const stc_head_call *c = &h.call;
     int64_t row_bytes = c->columns * stc_dtype_bytes(c->dtype);
     int64_t chunk_rows =
@@ -79,20 +70,21 @@ static head head_of(const stc_isa *isa, const stc_launch *launch) {
         h.slab_columns = stc_min(c->columns, stc_round_up(columns + 1, SLAB_MULTIPLE));
     }
 
-    h.scored = take(&h, c->rows + 1, sizeof *h.scored);
-    h.targets = take(&h, c->rows, sizeof *h.targets);
+    h.scored = stc_take_rows(&h.shared, c->rows + 1, sizeof *h.scored);
+    h.targets = stc_take_rows(&h.shared, c->rows, sizeof *h.targets);
     if (c->losses || c->dweight)
-        h.x = take(&h, h.most_rows, c->width * stc_dtype_bytes(h.in_bf16 ? STC_BF16 : STC_F32));
-    h.dx = take_floats(&h, c->dx, h.most_rows, c->width);
+        h.x = stc_take_rows(&h.shared, h.most_rows,
+                            c->width * stc_dtype_bytes(h.in_bf16 ? STC_BF16 : STC_F32));
+    h.dx = stc_take_floats(&h.shared, c->dx, h.most_rows, c->width);
     if (c->logits || c->dlogits) {
         h.logits = stc_array_at(c->logits ? c->logits : c->dlogits, 0);
     } else {
-        stc_tensor chunk = {STC_SCALAR(c->dtype), take(&h, h.most_rows, row_bytes)};
+        stc_tensor chunk = {STC_SCALAR(c->dtype), stc_take_rows(&h.shared, h.most_rows, row_bytes)};
         h.logits = stc_array_at(&chunk, 0);
     }
     h.dlogits = c->dlogits ? stc_array_at(c->dlogits, 0) : h.logits;
-    h.wide_bias = take_floats(&h, h.narrow && c->bias && !h.in_bf16, h.slab_columns, 1);
-    h.wide_logits = take_floats(&h, h.in_slabs, h.most_rows, h.slab_columns);
+    h.wide_bias = stc_take_floats(&h.shared, h.narrow && c->bias && !h.in_bf16, h.slab_columns, 1);
+    h.wide_logits = stc_take_floats(&h.shared, h.in_slabs, h.most_rows, h.slab_columns);
     h.dweight = total_of(&h, c->dweight);
     h.dbias = total_of(&h, c->dbias);
     return h;
@@ -116,7 +108,7 @@ static void plan(const stc_isa *isa, const stc_launch *launch, stc_choice *choic
     };
     for (int i = 0; i < STC_COUNT(needs); i++)
         choice->workspace_bytes = stc_max(choice->workspace_bytes, needs[i]);
-    choice->shared_bytes = h.shared_bytes;
+    choice->shared_bytes = h.shared.bytes;
     if (c->losses && !h.narrow && !stc_is_narrow(c->weight) &&
         !stc_cpu_is_thin(&(stc_cpu_matmul){.m = rows, .a.column_stride = 1}))
         choice->prepacked_input = STC_HEAD_WEIGHT;

@@ -3,7 +3,7 @@
 #ifndef STC_DEVICE_CUDA_HEAD_CHUNKS_H
 #define STC_DEVICE_CUDA_HEAD_CHUNKS_H
 
-#include "ops/loss/linear_cross_entropy.h"
+#include "ops/loss/sliced_head.h"
 
 typedef struct stc_head_chunks {
     int64_t rows; // of each but the last
@@ -19,5 +19,28 @@ typedef struct stc_head_chunks {
 } stc_head_chunks;
 
 stc_head_chunks stc_head_chunks_of(const stc_head_call *call);
+
+// The partial sums of a tree, by stc_tree_level. Level 0 is the result itself if the first in the
+// workspace is 1.
+typedef struct stc_tree_layout {
+    int first_level;
+    int64_t offset, stride;
+} stc_tree_layout;
+
+typedef struct stc_sliced_head_chunks {
+    // Of each in a token slice but the last. The statistics and the gradient have the same, so that
+    // they get the same logits.
+    int64_t rows;
+
+    // Offsets in the workspace, after a chunk's logits. The first four are those of copies, or -1:
+    // cuBLASLt takes neither a part that is off its alignment nor a weight of another dtype.
+    int64_t weight, bias; // a slice
+    int64_t x, dx_rows;   // a chunk
+    stc_tree_layout dx;
+    stc_tree_layout dweight, dbias; // of a slice
+    int64_t rest;
+} stc_sliced_head_chunks;
+
+stc_sliced_head_chunks stc_sliced_head_chunks_of(const stc_sliced_head_call *call);
 
 #endif

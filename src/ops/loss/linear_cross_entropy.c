@@ -85,6 +85,7 @@ static stc_status infer_outputs(const stc_op *op, stc_call *call) {
 }
 
 stc_status stc_check_head_operands(stc_call *call, uint32_t flags) {
+    stc_dtype stored = call->inputs[STC_HEAD_WEIGHT].type.dtype;
     if (flags & STC_HEAD_WIDENS)
         call->inputs[STC_HEAD_WEIGHT].type.dtype = STC_F32; // as the caller gave it
     stc_type x = call->inputs[STC_HEAD_X].type, weight = call->inputs[STC_HEAD_WEIGHT].type;
@@ -100,6 +101,7 @@ stc_status stc_check_head_operands(stc_call *call, uint32_t flags) {
     x.axes--;
     x.dtype = targets.dtype;
     STC_REQUIRE(stc_type_equal(targets, x), "the targets must have x's shape, less its last axis");
+    call->inputs[STC_HEAD_WEIGHT].type.dtype = stored;
     return STC_OK;
 }
 

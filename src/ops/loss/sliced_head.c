@@ -48,9 +48,8 @@ stc_sliced_head_call stc_sliced_head_call_of(const stc_call *call) {
     return h;
 }
 
-int64_t stc_classes_in_slice(const stc_sliced_head_call *call, int slice) {
-    int64_t left = call->classes - call->first_class - slice * call->slice_columns;
-    return stc_max(0, stc_min(call->slice_columns, left));
+int64_t stc_classes_among(const stc_sliced_head_call *call, int64_t first, int64_t count) {
+    return stc_max(0, stc_min(count, call->classes - call->first_class - first));
 }
 
 // ---- Shapes and costs ----
@@ -151,7 +150,8 @@ static double logit(const head *h, int64_t token, int64_t column) {
 }
 
 static double log_sum_exp_of_slice(const head *h, int64_t token, int slice) {
-    int64_t first = slice * h->slice_columns, end = first + stc_classes_in_slice(h, slice);
+    int64_t first = slice * h->slice_columns;
+    int64_t end = first + stc_classes_among(h, first, h->slice_columns);
     double largest = -INFINITY, total = 0;
     for (int64_t column = first; column < end; column++)
         largest = fmax(largest, logit(h, token, column));

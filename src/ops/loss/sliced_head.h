@@ -3,7 +3,7 @@
 //     F     statistics of its slices ──all-gather──▶ losses, log_sum_exp
 //     I     by chunk of tokens: logits again, dlogits, dweight, and its slices' share of dx
 //
-// The logits exist only a chunk at a time, and rows with no target are skipped. The weight has
+// The logits exist only a chunk at a time, and the CPU skips rows with no target. The weight has
 // `slices` equal slices, and its first row is class (the rank's tp coordinate) * (its rows).
 // Classes from `classes` on are padding, which may fill whole slices. Each slice of the vocabulary
 // and of the tokens is computed as if it were alone, so its bits do not depend on the others that
@@ -52,7 +52,25 @@ typedef struct stc_sliced_head_call {
 
 stc_sliced_head_call stc_sliced_head_call_of(const stc_call *call);
 
-// How many of a slice's columns are not padding.
-int64_t stc_classes_in_slice(const stc_sliced_head_call *call, int slice);
+// How many of `count` columns from `first` on are not padding.
+int64_t stc_classes_among(const stc_sliced_head_call *call, int64_t first, int64_t count);
+
+// Whether a back end's kernel can add the first output to the accumulator that stands for it.
+static inline bool stc_sliced_head_can_accumulate(const stc_sliced_head_call *call) {
+    const stc_tensor *first = call->dweight ? call->dweight : call->dbias;
+    return first && first->type.dtype == STC_F32;
+}
+
+// A balanced tree is summed leaf by leaf on a stack of partial sums. A leaf is stored at its level,
+// and then each level from there down to the next leaf's is added to the one below it.
+enum { STC_MOST_TREE_LEVELS = 4 };
+
+static inline int stc_tree_level(int leaf) {
+    return __builtin_popcount((unsigned)leaf);
+}
+
+static inline int stc_tree_levels(int leaves) {
+    return stc_tree_level(leaves - 1) + 1;
+}
 
 #endif

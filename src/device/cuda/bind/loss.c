@@ -1,6 +1,8 @@
 // Bindings of the losses.
 #include "device/cuda/bind/bind.h"
 
+#include "ops/loss/sliced_head.h"
+
 static bool plan_losses(const stc_launch *launch, stc_choice *choice) {
     choice->shared_bytes = stc_cuda_sum_workspace(stc_cuda_elements(launch, 0), 1);
     return stc_cuda_takes_floats(launch, choice);
@@ -52,6 +54,15 @@ static stc_status cross_entropy_gradient(const stc_cuda_queue *queue, const stc_
     return STC_OK;
 }
 
+static stc_status head_losses(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    const stc_tensor *statistics = &call->inputs[0];
+    stc_cuda_combine_statistics(queue, statistics->type.shape[0], statistics->type.shape[1],
+                                statistics->data, stc_cuda_array_of(&call->inputs[1]),
+                                call->outputs[0].data, call->outputs[1].data);
+    return STC_OK;
+}
+
 const stc_cuda_binding stc_cuda_loss_bindings[] = {
     {.op = &stc_op_squared_error, .run = sum_losses, .plan = plan_losses},
     {.op = &stc_op_absolute_error, .run = sum_losses, .plan = plan_losses},
@@ -61,5 +72,6 @@ const stc_cuda_binding stc_cuda_loss_bindings[] = {
     {.op = &stc_op_cross_entropy_gradient,
      .run = cross_entropy_gradient,
      .plan = stc_cuda_takes_floats},
+    {.op = &stc_op_head_losses, .run = head_losses, .plan = stc_cuda_takes_floats},
     {0},
 };

@@ -1,52 +1,8 @@
-#include "device/cuda/kernels/common/instructions.cuh"
+#include "device/cuda/kernels/softmax.cuh"
 #include "device/cuda/kernels/sum.cuh"
-
-#include <float.h>
 
 namespace stc {
 namespace {
-
-// Shares the first `end` logits of a row among a block. Rows of an odd width start anywhere, so
-// vectors are counted from the start of the tensor, and only a row's first and last are partial.
-template <int N, class Visit>
-__device__ __forceinline__ void each_span(int64_t row, int64_t columns, int64_t end, Visit visit) {
-    int64_t start = row * columns;
-    for (int64_t edge = int64_t(threadIdx.x) * N - start % N; edge < end; edge += blockDim.x * N) {
-        int64_t column = larger<int64_t>(edge, 0);
-        visit(Span{row, column, start + column, int(smaller(edge + N, end) - column)});
-    }
-}
-
-// e^(x - shift). The difference comes first, since it is exact where the result matters.
-__device__ __forceinline__ float exponential(float x, float shift) {
-    return power_of_two((x - shift) * LOG2_E);
-}
-
-// The softmax's denominator in one pass: a thread rescales its total when its largest logit grows.
-struct Denominator {
-    float largest = -FLT_MAX, total = 0; // finite, so that a logit of -inf adds 0
-
-    // The first `count` of them. With a constant N for that, nothing is masked.
-    template <class T, int N> __device__ __forceinline__ void add(Vec<T, N> logits, int count) {
-        float values[N], before = largest;
-#pragma unroll
-        for (int i = 0; i < N; i++) {
-            values[i] = i < count ? logits[i] : -INFINITY;
-            largest = fmaxf(largest, values[i]);
-        }
-        total *= exponential(before, largest);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            total += exponential(values[i], largest);
-    }
-
-    // Gives every thread the whole block's.
-    __device__ __forceinline__ void combine() {
-        float shift = across_block(largest, Largest());
-        total = across_block(total * exponential(largest, shift), Plus());
-        largest = shift;
-    }
-};
 
 // What turns a row's logits into their gradient.
 struct Slope {
@@ -108,11 +64,11 @@ template <class T> struct CrossEntropyGradient {
     __device__ void operator()() const {
         T *dlogits = (T *)t.dlogits;
         for (int64_t row = blockIdx.x; row < c.rows; row += gridDim.x) {
-            int64_t token = token_of(t, row);
-            Slope slope = {index_at(c.targets, token), c.classes, c.log_sum_exp[token],
+            int64_t token = token_of(t, row), target = index_at(c.targets, token);
+            Slope slope = {target - t.first_class, c.classes, c.log_sum_exp[token],
                            t.dlosses[by_token ? token : 0]};
             each_span<N>(row, c.columns, c.columns, [&](Span span) {
-                if (slope.target == STC_IGNORE)
+                if (target == STC_IGNORE)
                     return store(dlogits + span.at, span.count, Vec<T>{});
                 slope.store(dlogits, span, load<N>((const T *)c.logits.data + span.at, span.count));
             });
@@ -270,7 +226,7 @@ void stc_cuda_cross_entropy_gradient(const stc_cuda_queue *queue, const stc_cuda
                                      const float *dsum, void *dlogits) {
     with_type(classes->logits.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        stc_cuda_tokens tokens = {*classes, 0, nullptr, nullptr, dsum, dlogits};
+        stc_cuda_tokens tokens = {*classes, 0, nullptr, nullptr, dsum, dlogits, 0};
         launch_on_rows(queue, CrossEntropyGradient<T>{*classes, tokens, false});
     });
 }

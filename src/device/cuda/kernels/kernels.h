@@ -249,6 +249,7 @@ typedef struct stc_cuda_tokens {
     float *losses;        // may be NULL
     const float *dlosses; // may be NULL
     void *dlogits;        // may be the logits
+    int64_t first_class;  // that of column 0; it must be 0 if there are losses
 } stc_cuda_tokens;
 
 void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens);
@@ -256,6 +257,18 @@ void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *t
 // Lists the tokens that have a target, and then the others, each in their own order.
 void stc_cuda_order_by_target(const stc_cuda_queue *queue, int64_t count, stc_cuda_array targets,
                               int32_t *order);
+
+// ---- sliced_softmax.cu ----
+
+// One slice of stc_op_head_statistics, for tokens that have no order. A target outside the
+// vocabulary raises the queue's fault.
+void stc_cuda_slice_statistics(const stc_cuda_queue *queue, const stc_cuda_tokens *tokens,
+                               int64_t vocabulary, float *statistics);
+
+// As stc_op_head_losses.
+void stc_cuda_combine_statistics(const stc_cuda_queue *queue, int64_t slices, int64_t tokens,
+                                 const float *statistics, stc_cuda_array targets, float *losses,
+                                 float *log_sum_exp);
 
 // ---- grad_norm.cu and optimizer.cu ----
 

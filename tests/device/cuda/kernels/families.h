@@ -30,6 +30,7 @@
     FAMILY(pointwise_losses)                                                                       \
     FAMILY(cross_entropy)                                                                          \
     FAMILY(heads)                                                                                  \
+    FAMILY(sliced_heads)                                                                           \
     FAMILY(optimizers)
 
 typedef void family(suite *s, stc_dtype dtype);

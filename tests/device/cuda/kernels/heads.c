@@ -1,7 +1,7 @@
-// Trials of the head and its loss, in both forms.
+// Trials of the head and its loss, in both forms, and of the one that is split by vocabulary.
 #include "device/cuda/kernels/families.h"
 
-#include "ops/loss/linear_cross_entropy.h"
+#include "ops/head_parts.h"
 #include "ops/ops.h"
 
 #include <math.h>
@@ -154,6 +154,97 @@ void try_heads(suite *s, stc_dtype dtype) {
         stc_tensor targets = zeros(s, STC_TYPE(STC_I32, 10));
         stc_tensor_set(&targets, 9, target);
         TRIAL(s, &stc_op_head, &(stc_head_attributes){6, 8, 0},
+              .inputs = {x, weight, [STC_HEAD_TARGETS] = targets}, .faults = true);
+    }
+}
+
+// ---- Split by vocabulary ----
+
+static void try_sliced(suite *s, stc_dtype dtype, sizes z, stc_sliced_head attributes) {
+    int64_t columns = z.classes + z.padding;
+    stc_dtype stored = attributes.flags & STC_HEAD_WIDENS ? STC_F16 : dtype;
+    stc_tensor x = quarters(s, STC_TYPE(dtype, z.rows, z.width));
+    stc_tensor weight = quarters(s, STC_TYPE(stored, columns, z.width));
+    stc_tensor bias =
+        attributes.flags & STC_HEAD_DBIAS ? quarters(s, STC_TYPE(dtype, columns)) : (stc_tensor){0};
+    stc_tensor targets = some_targets(s, z), dlosses = numbers(s, STC_TYPE(STC_F32, z.rows));
+    attributes.classes = z.classes;
+    trial t = {
+        &stc_op_head_statistics, &attributes, {x, weight, bias, targets}, F32_NOISE, .unit = 8};
+    run_trial(s, &t);
+    t = (trial){&stc_op_head_losses,
+                NULL,
+                {reference_call(s, &t).outputs[0], targets},
+                F32_NOISE,
+                .unit = 8};
+    run_trial(s, &t);
+    TRIAL(s, &stc_op_sliced_head_gradient, &attributes,
+          {x, weight, bias, targets,
+           dlosses, [STC_HEAD_LOG_SUM_EXP] = reference_call(s, &t).outputs[1]},
+          gradient_noise(dtype), .unit = 1 + sqrt((double)z.rows) / 4);
+}
+
+// The ranks of each mesh must give the bits of one rank.
+static stc_status compare_meshes(suite *s, const head_problem *p) {
+    head_runner runner = {&s->heap, s->device, .threads = 1};
+    head_results whole;
+    STC_TRY(run_head_in_parts(&runner, p, 1, 1, &whole));
+    int tp = p->whole.slices, cp = p->whole.token_slices;
+    STC_TRY(require_same_in_parts(&runner, p, tp, cp, &whole));
+    runner.fuses = true;
+    STC_TRY(require_same_in_parts(&runner, p, tp, cp, &whole));
+    return require_same_in_parts(&runner, p, (tp + 1) / 2, (cp + 1) / 2, &whole);
+}
+
+static void try_meshes(suite *s, stc_dtype dtype, sizes z, int slices, int token_slices) {
+    if (!s->device)
+        return;
+    int64_t columns = z.classes + z.padding;
+    head_problem p = {
+        {z.classes, slices, token_slices, STC_HEAD_DX | STC_HEAD_DWEIGHT | STC_HEAD_DBIAS},
+        numbers(s, STC_TYPE(dtype, 1, z.rows, z.width)),
+        spread(s, STC_TYPE(dtype, columns, z.width), 0, 2 / sqrt((double)z.width)),
+        numbers(s, STC_TYPE(dtype, columns)),
+        some_targets(s, z),
+        numbers(s, STC_TYPE(STC_F32, 1, z.rows)),
+    };
+    p.targets.type = STC_TYPE(p.targets.type.dtype, 1, z.rows);
+    stc_status status = compare_meshes(s, &p);
+    s->trials++;
+    s->failures += status != STC_OK;
+    if (status)
+        fprintf(s->log, "trial %d, a head in %d x %d slices: %s\n", s->trials, slices, token_slices,
+                stc_status_message(status));
+    stc_status_free(status);
+}
+
+// Odd sizes put the slices off cuBLASLt's alignment.
+void try_sliced_heads(suite *s, stc_dtype dtype) {
+    enum { BOTH = STC_HEAD_DX | STC_HEAD_DWEIGHT, ALL = BOTH | STC_HEAD_DBIAS };
+    try_sliced(s, dtype, (sizes){33, 8, 257, 63, 0}, (stc_sliced_head){0, 1, 1, ALL});
+    try_sliced(s, dtype, (sizes){8, 8, 41, 23, 0}, (stc_sliced_head){0, 8, 2, BOTH});
+    try_sliced(s, dtype, (sizes){24, 5, 5, 1, 0}, (stc_sliced_head){0, 2, 8, ALL});
+    try_sliced(s, dtype, (sizes){7, 3, 8, 4, 0}, (stc_sliced_head){0, 4, 1, ALL});
+    try_sliced(s, dtype, (sizes){64, 32, 70, 0, 0}, (stc_sliced_head){0, 2, 2, BOTH});
+    try_sliced(s, dtype, (sizes){6, 4, 5, 1, 0}, (stc_sliced_head){0, 2, 2, STC_HEAD_DBIAS});
+    try_sliced(s, dtype, (sizes){0, 4, 5, 1, 0}, (stc_sliced_head){0, 2, 2, ALL});
+    if (dtype == STC_F32)
+        try_sliced(s, dtype, (sizes){6, 8, 15, 1, 0},
+                   (stc_sliced_head){0, 2, 1, STC_HEAD_DX | STC_HEAD_WIDENS});
+    try_meshes(s, dtype, (sizes){20, 7, 25, 11, 0}, 4, 4);
+    try_meshes(s, dtype, (sizes){16, 16, 240, 16, 0}, 2, 2);
+    if (s->large) {
+        try_sliced(s, dtype, (sizes){6, 8, 50257, 47, 0}, (stc_sliced_head){0, 2, 2, ALL});
+        try_sliced(s, dtype, (sizes){2 * 8201L, 8, 16, 0, 0}, (stc_sliced_head){0, 1, 2, ALL});
+        try_meshes(s, dtype, (sizes){2 * 8201L, 8, 16, 0, 0}, 2, 2);
+        try_meshes(s, dtype, (sizes){512, 128, 2000, 48, 0}, 8, 8);
+    }
+
+    stc_tensor x = quarters(s, STC_TYPE(dtype, 10, 8)), weight = quarters(s, STC_TYPE(dtype, 8, 8));
+    for (int target = -2; target <= 14; target += 16) {
+        stc_tensor targets = zeros(s, STC_TYPE(STC_I32, 10));
+        stc_tensor_set(&targets, 9, target);
+        TRIAL(s, &stc_op_head_statistics, &(stc_sliced_head){14, 2, 2, 0},
               .inputs = {x, weight, [STC_HEAD_TARGETS] = targets}, .faults = true);
     }
 }

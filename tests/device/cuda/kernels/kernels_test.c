@@ -1,6 +1,8 @@
 // The trials under the shim, and some that must fail.
 #include "device/cuda/kernels/families.h"
 
+#include "device/cuda/standin/standin.h"
+#include "ops/head_parts.h"
 #include "support/expect.h"
 
 #include <math.h>
@@ -34,6 +36,25 @@ static void expect_to_pass(family *trials) {
         expect_to_pass(try_##name);                                                                \
     }
 FAMILIES(TEST_FAMILY)
+
+// A real GPU's bits follow the shape of a matmul, but the stand-in's do not.
+Test(kernels, a_sliced_head_makes_the_same_matmuls_on_any_mesh) {
+    suite s = open_suite(stderr);
+    head_problem p = {{60, 4, 4, STC_HEAD_DX | STC_HEAD_DWEIGHT},
+                      numbers(&s, STC_TYPE(STC_BF16, 1, 16, 8)),
+                      numbers(&s, STC_TYPE(STC_BF16, 64, 8)),
+                      .targets = CYCLE(&s, STC_TYPE(STC_I32, 1, 16), 3, STC_IGNORE, 59),
+                      .dlosses = numbers(&s, STC_TYPE(STC_F32, 1, 16))};
+    for (int degree = 1; degree <= 4; degree *= 2) {
+        standin_counts before = standin_count();
+        head_results results;
+        EXPECT_OK(run_head_in_parts(&(head_runner){&s.heap, s.device, .threads = 1}, &p, degree,
+                                    degree, &results));
+        cr_expect_eq(standin_count().matmuls - before.matmuls, 4L * 4 * 4);
+        cr_expect_eq(standin_count().multiply_adds - before.multiply_adds, 4L * 16 * 64 * 8);
+    }
+    close_suite(&s);
+}
 
 // ---- An op that copies its input, and whose GPU kernel makes the mistake in its attributes ----
 
