@@ -7,11 +7,14 @@
 
 static stc_transport *note(stc_transport *transport, const stc_exchange *exchange, bool waiting) {
     spy *s = (spy *)transport;
-    spy_event event = {.waiting = waiting, .label = exchange->label};
+    spy_event event = {.waiting = waiting,
+                       .label = exchange->label,
+                       .from_hosts = pthread_equal(s->caller, pthread_self())};
     for (int i = 0; i < exchange->count; i++) {
         const stc_transfer *transfer = &exchange->transfers[i];
         int64_t bytes = transfer->sending ? transfer->bytes : 0;
         event.sent_bytes += bytes;
+        event.peers |= transfer->peer < 64 ? UINT64_C(1) << transfer->peer : 0;
         if (s->node_size && transfer->peer / s->node_size != transport->rank / s->node_size)
             event.network_bytes += bytes;
     }
@@ -78,6 +81,7 @@ static stc_status run_rank(stc_group *world, void *context) {
                                    .report = report,
                                    .query_health = query_health};
     s->inner = world->transport;
+    s->caller = pthread_self();
     s->node_size = m->node_size;
     stc_group *spied = NULL;
     stc_status status = stc_group_create(&s->transport, world->timeout, &spied);

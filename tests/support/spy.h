@@ -6,6 +6,8 @@
 #include <stagecoach/ext/transport.h>
 #include <stagecoach/group.h>
 
+#include <pthread.h>
+
 enum { SPY_EVENTS = 4096 };
 
 typedef struct spy_event {
@@ -13,11 +15,14 @@ typedef struct spy_event {
     stc_label label;
     int64_t sent_bytes;
     int64_t network_bytes; // among those, to other nodes
+    uint64_t peers;        // a bit for each of the first 64 ranks
+    bool from_hosts;       // on the program's own thread, and so between two passes
 } spy_event;
 
 typedef struct spy {
     stc_transport transport;
     stc_transport *inner;
+    pthread_t caller;
     int node_size; // 0 if all ranks are on one
     int count;
     spy_event events[SPY_EVENTS];
