@@ -25,6 +25,17 @@ typedef struct stc_batch {
 // padding.
 #define STC_POSITIONS "positions"
 
+// A partial batch has the whole batch's shapes, but its split tensors have data only in the rows
+// that stc_trainer_needed_rows names. A trainer's `row_lengths` have it in all. These two come
+// after its other tensors, and no layer sees them.
+
+// u8[rows], as from an array of bool: whether each row has data. It makes a batch partial.
+#define STC_FILLED_ROWS "filled rows"
+
+// i64[rows]: for every row, the sum of the squares of its documents' lengths. It is needed only
+// with both `padding_free` and STC_POSITIONS.
+#define STC_SQUARED_LENGTHS "squared lengths"
+
 // What is known of the padded rows of all batches together.
 typedef struct stc_row_statistics {
     double mean_length;

@@ -7,7 +7,8 @@
 //
 // The ranks are a mesh, which <stagecoach/mesh.h> describes. Given a `world`, the trainer is
 // one of them and starts no others. Every rank then makes the same calls in the same order, with
-// the same model, options and whole batches, and gets the same results.
+// the same model, options and batches, and gets the same results. A batch is whole, unless it is
+// partial as <stagecoach/batch.h> describes.
 #ifndef STAGECOACH_TRAINER_H
 #define STAGECOACH_TRAINER_H
 
@@ -24,6 +25,7 @@
 STC_BEGIN_DECLARATIONS
 
 typedef struct stc_trainer stc_trainer;
+struct stc_dataset;
 
 // Where weights come from, in place of their initializers. `read` stores `count` elements from
 // `first` on, in the parameter's dtype. Ranks call it from their own threads, at once, and only
@@ -282,6 +284,18 @@ void stc_trainer_destroy(stc_trainer *trainer);
 // Compiles and allocates for a batch's shapes, which the first batch of those shapes otherwise
 // does. After that, running such a batch allocates nothing. `example` needs no data.
 STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch example);
+
+// Sets a flag for each row of a batch: whether this process needs its data, in that mode and the
+// present variant. In a world those are the rows of its replica's micro-batches, and otherwise all.
+// `outline` needs data only in `row_lengths` and STC_SQUARED_LENGTHS. It communicates nothing.
+STC_MUST_USE stc_status stc_trainer_needed_rows(stc_trainer *trainer, stc_mode mode,
+                                                stc_batch outline, bool *out_needed);
+
+// stc_dataset_batch, but it reads only the rows that this process needs. Unless the process has all
+// replicas, the batch is partial, and has STC_LENGTHS for every row. It communicates nothing.
+STC_MUST_USE stc_status stc_trainer_load_batch(stc_trainer *trainer, stc_mode mode,
+                                               struct stc_dataset *dataset, int64_t first,
+                                               int64_t rows, stc_batch *out_batch);
 
 // One step: stc_trainer_backward, then stc_trainer_update, with no wait in between. If the loss or
 // a gradient is not finite, it fails with STC_NOT_FINITE and leaves the weights and the optimizer

@@ -7,7 +7,41 @@
 #include <inttypes.h>
 #include <string.h>
 
+static bool is_named(const stc_batch_tensor *tensor, const char *name) {
+    return tensor->name && strcmp(tensor->name, name) == 0;
+}
+
+stc_batch stc_batch_without_marks(stc_batch batch, stc_batch_marks *out_marks) {
+    stc_batch_marks marks = {0};
+    for (; batch.tensors && batch.count > 0; batch.count--) {
+        const stc_batch_tensor *last = &batch.tensors[batch.count - 1];
+        if (!marks.filled_rows && is_named(last, STC_FILLED_ROWS))
+            marks.filled_rows = last;
+        else if (!marks.squared_lengths && is_named(last, STC_SQUARED_LENGTHS))
+            marks.squared_lengths = last;
+        else
+            break;
+    }
+    if (out_marks)
+        *out_marks = marks;
+    return batch;
+}
+
+static stc_status check_mark(const stc_batch_tensor *mark, stc_type type) {
+    STC_REQUIRE(!mark || (stc_type_is_valid(mark->type) && stc_type_equal(mark->type, type)),
+                "batch tensor '%s' must be %s, not %s", mark->name, stc_type_describe(type).text,
+                stc_type_describe(mark->type).text);
+    return STC_OK;
+}
+
+stc_status stc_batch_check_marks(stc_batch_marks marks, int64_t rows) {
+    STC_TRY(check_mark(marks.filled_rows, STC_TYPE(STC_U8, rows)));
+    return check_mark(marks.squared_lengths, STC_TYPE(STC_I64, rows));
+}
+
 static stc_status check_tensor(const stc_batch_tensor *tensor, bool needs_data) {
+    STC_REQUIRE(!is_named(tensor, STC_FILLED_ROWS) && !is_named(tensor, STC_SQUARED_LENGTHS),
+                "it must come once, after the tensors that the model reads");
     STC_REQUIRE(stc_type_is_valid(tensor->type), "it cannot have the type %s",
                 stc_type_describe(tensor->type).text);
     STC_REQUIRE(tensor->split_axis >= STC_UNSPLIT && tensor->split_axis < tensor->type.axes,
@@ -108,15 +142,23 @@ int64_t stc_copy_micro_batch(const stc_batch_tensor *tensor, stc_batch_part part
     return copied;
 }
 
-int64_t stc_count_targets(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type) {
+static int64_t count_targets_in_run(const stc_batch_tensor *tensor, stc_element_run run) {
     const stc_tensor view = {tensor->type, (void *)tensor->data};
-    stc_element_runs runs = stc_micro_batch_runs(tensor, part, type);
     int64_t targets = 0;
-    for (int64_t i = 0; i < runs.count; i++) {
-        stc_element_run run = stc_run_at(&runs, i);
+    if (tensor->type.dtype == STC_I32) // as nearly all are, and this loop is many times as fast
+        for (int64_t at = run.first; at < run.first + run.count; at++)
+            targets += ((const int32_t *)tensor->data)[at] != STC_IGNORE;
+    else
         for (int64_t at = run.first; at < run.first + run.count; at++)
             targets += stc_tensor_get(&view, at) != STC_IGNORE;
-    }
+    return targets;
+}
+
+int64_t stc_count_targets(const stc_batch_tensor *tensor, stc_batch_part part, stc_type type) {
+    stc_element_runs runs = stc_micro_batch_runs(tensor, part, type);
+    int64_t targets = 0;
+    for (int64_t i = 0; i < runs.count; i++)
+        targets += count_targets_in_run(tensor, stc_run_at(&runs, i));
     return targets;
 }
 

@@ -8,6 +8,15 @@
 // Checks names, types and row counts, and with `needs_data`, that there is data.
 STC_MUST_USE stc_status stc_batch_check(stc_batch batch, bool needs_data, int64_t *out_rows);
 
+// The tensors that tell of a partial batch. Each is NULL if the batch lacks it.
+typedef struct stc_batch_marks {
+    const stc_batch_tensor *filled_rows, *squared_lengths;
+} stc_batch_marks;
+
+// Gives the tensors that are the model's. `out_marks` may be NULL.
+stc_batch stc_batch_without_marks(stc_batch batch, stc_batch_marks *out_marks);
+STC_MUST_USE stc_status stc_batch_check_marks(stc_batch_marks marks, int64_t rows);
+
 // NULL if there is none of that name.
 const stc_batch_tensor *stc_batch_find(stc_batch batch, const char *name);
 

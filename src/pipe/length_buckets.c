@@ -53,6 +53,7 @@ stc_status stc_length_buckets_of(stc_batch batch, const char *name, bool needs_d
     int64_t positions = 0;
     STC_TRY(count_positions(batch, &positions));
     list_lengths(positions, out_buckets);
+    STC_REQUIRE(!needs_data || tensor->data, "batch tensor '%s' has no data", name);
     const int32_t *lengths = out_buckets->row_lengths = tensor->data;
     for (int64_t row = 0; needs_data && row < tensor->type.shape[0]; row++)
         STC_REQUIRE(lengths[row] >= 0 && lengths[row] <= positions,

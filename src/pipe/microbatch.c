@@ -89,7 +89,7 @@ static stc_status compile_flattened(stc_batch_splitter *splitter, stc_compiled_m
 
 static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_model_key key,
                                   stc_batch batch, int64_t usual_row_length, bool needs_data,
-                                  stc_batch_split *split) {
+                                  const stc_batch_marks *outline, stc_batch_split *split) {
     const stc_split_options *options = &splitter->options;
     stc_row_assignment *assignment = &splitter->assignment;
     stc_padding_free_options flat = stc_padding_free_options_for(options->padding_free, key.mode);
@@ -110,8 +110,10 @@ static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_mod
     if (!needs_data)
         return STC_OK;
 
-    STC_TRY(
-        stc_measure_rows(&flat, batch, split->buckets.row_lengths, split->rows, assignment->rows));
+    const int32_t *lengths = split->buckets.row_lengths;
+    STC_TRY(outline ? stc_outline_rows(batch, lengths, outline->squared_lengths, split->rows,
+                                       assignment->rows)
+                    : stc_measure_rows(&flat, batch, lengths, split->rows, assignment->rows));
     stc_model_flops flops = split->full->flops;
     sizes.rules.count = split->planned_count;
     sizes.rules.sizes = &split->buckets;
@@ -133,12 +135,16 @@ static stc_status check_indices(const stc_batch_split *split, stc_batch batch) {
     return STC_OK;
 }
 
-stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int variant,
-                           stc_batch batch, bool needs_data, stc_batch_split *out_split) {
+// Of the data, it reads only the outline if there is one.
+static stc_status split_batch(stc_batch_splitter *splitter, stc_mode mode, int variant,
+                              stc_batch batch, bool needs_data, const stc_batch_marks *outline,
+                              stc_batch_split *out_split) {
     const stc_split_options *options = &splitter->options;
     STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
     *out_split = (stc_batch_split){.most_passes = 1, .target_share = 1};
-    STC_TRY(stc_batch_check(batch, needs_data, &out_split->rows));
+    STC_TRY(stc_batch_check(batch, needs_data && !outline, &out_split->rows));
+    if (outline)
+        STC_TRY(stc_batch_check_marks(*outline, out_split->rows));
     STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
                                   needs_data, &out_split->buckets));
     for (int i = 0; i < batch.count; i++)
@@ -150,10 +156,20 @@ stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int vari
     stc_compiled_model_key key = {.mode = mode, .variant = variant};
     int64_t usual = mode == STC_TRAIN ? options->usual_row_length : 0;
     if (options->padding_free.on && mode != STC_PREDICT)
-        STC_TRY(split_flattened(splitter, key, batch, usual, needs_data, out_split));
+        STC_TRY(split_flattened(splitter, key, batch, usual, needs_data, outline, out_split));
     else
         STC_TRY(split_padded(splitter, key, batch, usual, out_split));
-    return needs_data ? check_indices(out_split, batch) : STC_OK;
+    return needs_data && !outline ? check_indices(out_split, batch) : STC_OK;
+}
+
+stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode mode, int variant,
+                           stc_batch batch, bool needs_data, stc_batch_split *out_split) {
+    return split_batch(splitter, mode, variant, batch, needs_data, NULL, out_split);
+}
+
+stc_status stc_split_outline(stc_batch_splitter *splitter, stc_mode mode, int variant,
+                             stc_batch batch, stc_batch_marks marks, stc_batch_split *out_split) {
+    return split_batch(splitter, mode, variant, batch, true, &marks, out_split);
 }
 
 stc_status stc_split_example(stc_batch_splitter *splitter, stc_mode mode, int variants,

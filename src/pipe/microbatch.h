@@ -75,6 +75,12 @@ STC_MUST_USE stc_status stc_split_batch(stc_batch_splitter *splitter, stc_mode m
                                         stc_batch batch, bool needs_data,
                                         stc_batch_split *out_split);
 
+// The same split as with data, but it reads only the rows' lengths and the marks, and so checks no
+// row.
+STC_MUST_USE stc_status stc_split_outline(stc_batch_splitter *splitter, stc_mode mode, int variant,
+                                          stc_batch batch, stc_batch_marks marks,
+                                          stc_batch_split *out_split);
+
 // A batch's splits in variants 0 to `variants` - 1, in the splitter's heap. It needs no data.
 STC_MUST_USE stc_status stc_split_example(stc_batch_splitter *splitter, stc_mode mode, int variants,
                                           stc_batch example, const stc_batch_split **out_splits);

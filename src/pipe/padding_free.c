@@ -168,3 +168,36 @@ stc_status stc_measure_rows(const stc_padding_free_options *options, stc_batch b
     }
     return STC_OK;
 }
+
+stc_status stc_outline_rows(stc_batch batch, const int32_t *lengths,
+                            const stc_batch_tensor *squares, int64_t rows,
+                            stc_batch_row *out_rows) {
+    bool has_documents = stc_batch_find(batch, STC_POSITIONS) != NULL;
+    STC_REQUIRE(!has_documents || (squares && squares->data),
+                "under padding_free, a partial batch that has '%s' needs '%s' too", STC_POSITIONS,
+                STC_SQUARED_LENGTHS);
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t most = (int64_t)lengths[i] * lengths[i];
+        int64_t pairs = has_documents ? ((const int64_t *)squares->data)[i] : most;
+        STC_REQUIRE(pairs >= lengths[i] && pairs <= most,
+                    "'%s' gives row %" PRId64 " the sum %" PRId64
+                    ", which no documents of %d tokens in all have",
+                    STC_SQUARED_LENGTHS, i, pairs, (int)lengths[i]);
+        out_rows[i] = (stc_batch_row){i, lengths[i], (double)pairs};
+    }
+    return STC_OK;
+}
+
+stc_status stc_check_outlined_row(const stc_padding_free_options *options, stc_batch batch,
+                                  stc_batch_row row) {
+    const stc_batch_tensor *positions = stc_batch_find(batch, STC_POSITIONS);
+    stc_batch_row measured = row;
+    if (positions)
+        STC_TRY(measure_documents((const int32_t *)positions->data +
+                                      row.index * positions->type.shape[1],
+                                  options->statistics.most_documents, &measured));
+    STC_REQUIRE(measured.pairs == row.pairs,
+                "'%s' gives row %" PRId64 " the sum %.0f, but its '%s' make that %.0f",
+                STC_SQUARED_LENGTHS, row.index, row.pairs, STC_POSITIONS, measured.pairs);
+    return STC_OK;
+}

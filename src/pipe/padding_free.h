@@ -44,4 +44,13 @@ STC_MUST_USE stc_status stc_measure_rows(const stc_padding_free_options *options
                                          const int32_t *lengths, int64_t rows,
                                          stc_batch_row *out_rows);
 
+// The same from a batch's outline, without reading its positions. `squares` may be NULL.
+STC_MUST_USE stc_status stc_outline_rows(stc_batch batch, const int32_t *lengths,
+                                         const stc_batch_tensor *squares, int64_t rows,
+                                         stc_batch_row *out_rows);
+
+// Checks the positions of one of those rows, and that its outline is true to them.
+STC_MUST_USE stc_status stc_check_outlined_row(const stc_padding_free_options *options,
+                                               stc_batch batch, stc_batch_row row);
+
 #endif

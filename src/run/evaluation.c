@@ -10,10 +10,18 @@
 enum { MOST_TERMS = 256 };
 
 // A source that gives nothing leaves an empty batch, which the trainer refuses.
+stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, bool vetoes) {
+    stc_proposal proposal = {.vetoes = vetoes};
+    if (!vetoes)
+        proposal.error = source->get(source->context, number, &proposal.batch);
+    return proposal;
+}
+
 stc_status stc_get_batch(const stc_batch_source *source, stc_group *world, int64_t number,
                          stc_batch *out_batch) {
-    *out_batch = (stc_batch){0};
-    return stc_group_settle(world, source->get(source->context, number, out_batch));
+    stc_proposal own = stc_proposal_of(source, number, false);
+    *out_batch = own.batch;
+    return stc_group_settle(world, own.error);
 }
 
 stc_status stc_example_batch(const stc_batch_source *source, stc_group *world, int64_t number,
@@ -85,16 +93,13 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
     STC_TRY(check(evaluation));
     for (int64_t number = 1; number <= evaluation->batches; number++) {
         bool is_late = evaluation->deadline != 0 && stc_clock_seconds() > evaluation->deadline;
-        stc_next_action next = is_late ? STC_NEXT_STOP : STC_NEXT_CONTINUE;
-        STC_TRY(stc_share_next_action(evaluation->world, evaluation->requests, &next));
-        out_result->interrupted = next == STC_NEXT_STOP;
-        if (out_result->interrupted)
-            break;
-
-        stc_batch batch;
+        bool stops = is_late || (evaluation->requests && stc_stop_reason(evaluation->requests));
         stc_result result;
-        STC_TRY(stc_get_batch(&evaluation->data, evaluation->world, number, &batch));
-        STC_TRY(stc_trainer_evaluate(trainer, batch, &result));
+        STC_TRY(stc_propose_evaluation(trainer, stc_proposal_of(&evaluation->data, number, stops),
+                                       &result, &out_result->interrupted));
+        if (out_result->interrupted) // every rank is to have the reason
+            return stc_share_next_action(evaluation->world, evaluation->requests,
+                                         &(stc_next_action){STC_NEXT_STOP});
         if (!isfinite(result.loss))
             return stc_fail(
                 STC_NOT_FINITE,

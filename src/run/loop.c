@@ -1,4 +1,5 @@
-// The training loop: a run's steps, and what happens between them.
+// The training loop: a run's steps, and what happens between them. Most steps follow each other
+// with no vote. A rank that has more to do vetoes the next, and only then do all ranks settle what.
 #include "run/run.h"
 
 #include "run/requests.h"
@@ -7,10 +8,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-
-static stc_status get_batch(const stc_run *run, int64_t step, stc_batch *out_batch) {
-    return stc_get_batch(&run->loop.data, run->options.world, step, out_batch);
-}
 
 // ---- Evaluation ----
 
@@ -22,11 +19,13 @@ static stc_evaluation evaluation_of(const stc_run *run) {
                             .deadline = run->state.deadline};
 }
 
+// Only rank 0's clock counts, since that rank must hold the step's line back for the result.
 static bool is_due_to_evaluate(const stc_run *run) {
     int64_t step = stc_last_step(run);
+    stc_interval every = run->loop.eval_every;
+    every.seconds = run->is_rank_0 ? every.seconds : 0;
     return run->loop.eval_batches &&
-           (step == run->loop.steps ||
-            stc_interval_is_due(run->loop.eval_every, step, run->last_evaluated));
+           (step == run->loop.steps || stc_interval_is_due(every, step, run->last_evaluated));
 }
 
 // A request to stop or the deadline interrupts it, and the resumed run then makes up for it.
@@ -80,7 +79,10 @@ static stc_status check_divergence(stc_run *run) {
 
     stc_batch batch;
     stc_result result;
-    STC_TRY(get_batch(run, reference, &batch));
+    stc_expect_evaluation(run->trainer, true);
+    stc_status status = stc_get_batch(&run->loop.data, run->options.world, reference, &batch);
+    stc_expect_evaluation(run->trainer, false);
+    STC_TRY(status);
     STC_TRY(stc_trainer_evaluate(run->trainer, batch, &result));
     return has_counted(&result) ? stc_loss_monitor_check(&run->monitor, step, result.loss, rate)
                                 : STC_OK;
@@ -143,19 +145,19 @@ static int64_t count_input_tokens(const stc_loop_options *loop, int64_t step, st
     return loop->count_input_tokens ? loop->count_input_tokens(loop->context, step, batch) : -1;
 }
 
-static stc_status update_weights(stc_run *run) {
+static stc_status update_weights(stc_run *run, bool vetoes, bool *out_vetoed) {
     int64_t step = stc_last_step(run) + 1;
     double rate = run->sets_rate ? stc_rate_at(&run->rates, step) : NAN;
-    stc_batch batch;
     stc_result result;
-    stc_trainer_record(run->trainer, needs_timeline(run, step));
-    STC_TRY(get_batch(run, step, &batch));
-    if (run->sets_rate)
-        STC_TRY(stc_trainer_set_learning_rate(run->trainer, rate));
-    STC_TRY(stc_trainer_step(run->trainer, batch, &result));
+    stc_record_on_rank_0(run->trainer, needs_timeline(run, step));
+    stc_proposal proposal = stc_proposal_of(&run->loop.data, step, vetoes);
+    STC_TRY(stc_propose_step(run->trainer, proposal, run->sets_rate ? &rate : NULL, &result,
+                             out_vetoed));
+    if (*out_vetoed)
+        return STC_OK;
 
     double peak = stc_trainer_layout(run->trainer).peak_flops;
-    int64_t inputs = count_input_tokens(&run->loop, step, batch);
+    int64_t inputs = count_input_tokens(&run->loop, step, proposal.batch);
     stc_run_totals *totals = &run->state.totals;
     totals->last = (stc_step_metrics){.step = step,
                                       .tokens = result.term_count ? result.terms[0].count : 0,
@@ -188,29 +190,23 @@ static void add_elapsed_time(stc_run *run) {
 }
 
 static stc_status log_step(stc_run *run) {
+    add_elapsed_time(run);
+    if (!run->is_rank_0)
+        return STC_OK;
     stc_status lost = stc_run_lock_confirm(&run->folder.lock);
     run->has_lost_folder = lost != STC_OK;
     return lost ? lost : stc_metrics_append(&run->folder.metrics, &run->state.totals.last);
 }
 
-static stc_status take_step(stc_run *run) {
-    stc_group *world = run->options.world;
+static stc_status take_step(stc_run *run, bool vetoes, bool *out_vetoed) {
     double began = stc_clock_seconds();
-    STC_TRY(update_weights(run));
+    STC_TRY(update_weights(run, vetoes, out_vetoed));
+    if (*out_vetoed)
+        return STC_OK;
     add_elapsed_time(run);
     run->time_limit.longest_step = fmax(run->time_limit.longest_step, run->step_began - began);
     stc_run_notify(run, STC_RUN_STEPPED);
-
-    bool due = is_due_to_evaluate(run);
-    if (run->loop.eval_every.seconds > 0)
-        STC_TRY(stc_group_any(world, "a check of the time", &due));
-    if (due)
-        STC_TRY(
-            evaluate(run, stc_time_limit_last_moment(&run->time_limit, run->state.saving_step)));
-    add_elapsed_time(run);
-    STC_TRY(stc_group_settle(world, run->is_rank_0 ? log_step(run) : STC_OK));
-    return stc_loss_monitor_suspects(&run->monitor, stc_last_step(run)) ? check_divergence(run)
-                                                                        : STC_OK;
+    return STC_OK;
 }
 
 // ---- Before the first step ----
@@ -260,13 +256,54 @@ static stc_status complete_resumed_step(stc_run *run) {
 
 // ---- Between steps ----
 
+static bool must_stop(const stc_run *run, bool will_be_saving) {
+    return stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted ||
+           !stc_time_limit_allows_a_step(&run->time_limit, will_be_saving, stc_clock_seconds());
+}
+
+// Whether this rank sees a reason for anything that stc_take_steps does after a veto.
+static bool has_more_to_do(const stc_run *run) {
+    int64_t step = stc_last_step(run);
+    bool was_saving = run->state.saving_step != 0;
+    return stc_loss_monitor_suspects(&run->monitor, step) ||
+           (was_saving && !stc_trainer_is_saving(run->trainer)) || stc_is_due_to_save(run) ||
+           stc_has_request(run->loop.requests) || must_stop(run, was_saving) ||
+           step == run->loop.trace_last;
+}
+
+// Takes a step, and then more until a rank vetoes one. The last has its line in the metrics, unless
+// it is due to be evaluated.
+static stc_status take_steps_until_veto(stc_run *run, bool *out_evaluates) {
+    stc_status logged = STC_OK;
+    for (bool vetoes = false, vetoed = false;;) {
+        stc_status status = take_step(run, vetoes, &vetoed);
+        if (status) {
+            stc_keep_first(&logged, status);
+            return logged;
+        }
+        if (vetoed)
+            return stc_group_settle(run->options.world, logged);
+        *out_evaluates = is_due_to_evaluate(run);
+        logged = *out_evaluates ? STC_OK : log_step(run);
+        vetoes = *out_evaluates || logged || has_more_to_do(run);
+    }
+}
+
+static stc_status evaluate_if_due(stc_run *run, bool due) {
+    stc_group *world = run->options.world;
+    if (run->loop.eval_every.seconds > 0)
+        STC_TRY(stc_group_any(world, "a check of the time", &due));
+    if (!due)
+        return STC_OK;
+    STC_TRY(evaluate(run, stc_time_limit_last_moment(&run->time_limit, run->state.saving_step)));
+    return stc_group_settle(world, log_step(run));
+}
+
 static stc_status decide_what_is_next(stc_run *run, stc_next_action *out_next) {
     *out_next = stc_is_due_to_save(run) ? STC_NEXT_SAVE : STC_NEXT_CONTINUE;
     if (stc_take_save_request(run->loop.requests))
         *out_next = STC_NEXT_SAVE_ON_REQUEST;
-    bool will_be_saving = run->state.saving_step || *out_next != STC_NEXT_CONTINUE;
-    if (stc_last_step(run) == run->loop.steps || run->evaluation_was_interrupted ||
-        !stc_time_limit_allows_a_step(&run->time_limit, will_be_saving, stc_clock_seconds()))
+    if (must_stop(run, run->state.saving_step || *out_next != STC_NEXT_CONTINUE))
         *out_next = STC_NEXT_STOP;
     return stc_share_next_action(run->options.world, run->loop.requests, out_next);
 }
@@ -286,7 +323,11 @@ stc_status stc_take_steps(stc_run *run, stc_status *out_trace_status) {
     stc_run_notify(run, STC_RUN_STEPS_BEGIN);
     run->step_began = run->last_evaluated = run->save_began = stc_clock_seconds();
     while (next != STC_NEXT_STOP) {
-        STC_TRY(take_step(run));
+        bool evaluates = false;
+        STC_TRY(take_steps_until_veto(run, &evaluates));
+        STC_TRY(evaluate_if_due(run, evaluates));
+        if (stc_loss_monitor_suspects(&run->monitor, stc_last_step(run)))
+            STC_TRY(check_divergence(run));
         STC_TRY(stc_poll_save(run));
         STC_TRY(decide_what_is_next(run, &next));
         int64_t step = stc_last_step(run);

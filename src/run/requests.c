@@ -21,6 +21,11 @@ int stc_stop_reason(const stc_requests *requests) {
     return __atomic_load_n(&requests->stop, __ATOMIC_SEQ_CST);
 }
 
+bool stc_has_request(const stc_requests *requests) {
+    return requests &&
+           (stc_stop_reason(requests) || __atomic_load_n(&requests->save, __ATOMIC_SEQ_CST));
+}
+
 bool stc_take_save_request(stc_requests *requests) {
     return requests && __atomic_exchange_n(&requests->save, 0, __ATOMIC_SEQ_CST);
 }

@@ -13,6 +13,9 @@ typedef enum stc_next_action {
     STC_NEXT_STOP,
 } stc_next_action;
 
+// Whether a request of either kind is waiting. `requests` may be NULL.
+bool stc_has_request(const stc_requests *requests);
+
 // Whether a save was requested since this was last asked. `requests` may be NULL.
 bool stc_take_save_request(stc_requests *requests);
 

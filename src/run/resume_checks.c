@@ -3,6 +3,7 @@
 #include "run/run.h"
 
 #include "base/heap.h"
+#include "model/batch.h"
 #include "run/checkpoint_metadata.h"
 #include "run/json_values.h"
 #include "run/options.h"
@@ -241,7 +242,7 @@ stc_status stc_run_create_trainer(stc_run *run, stc_model *model, stc_batch exam
                 "the trainer's .world is not the run's; give it to stc_run_open");
     STC_TRY(check_trainer_options(run, options));
     STC_TRY(check_parameters(run, model, options));
-    STC_TRY(check_example(run, example));
+    STC_TRY(check_example(run, stc_batch_without_marks(example, NULL)));
 
     const char *kind = optimizer_name(&options->optimizer);
     stc_trainer_options resuming = *options;

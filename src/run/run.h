@@ -6,6 +6,7 @@
 #include "run/loss_monitor.h"
 #include "run/options.h"
 #include "run/time_limit.h"
+#include "train/loop_calls.h"
 
 #include <stagecoach/machine.h>
 
@@ -62,6 +63,9 @@ STC_MUST_USE stc_status stc_check_dropped_settings(const stc_run *run);
 
 STC_MUST_USE stc_status stc_get_batch(const stc_batch_source *source, stc_group *world,
                                       int64_t number, stc_batch *out_batch);
+
+// A veto, or else the batch or the error that the source gives this rank.
+stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, bool vetoes);
 
 // Only its shapes count.
 STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,

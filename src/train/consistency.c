@@ -1,17 +1,10 @@
 #include "train/consistency.h"
 
-#include <stagecoach/random.h>
-
 #include "collectives/group.h"
-#include "io/saved/checksum.h"
 #include "model/model.h"
 #include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-
-// ---- At creation ----
 
 typedef struct description {
     stc_heap heap;
@@ -184,113 +177,9 @@ stc_status stc_check_same_plan(stc_group *world, const stc_plan *plan) {
     return compare(world, "the run", &d);
 }
 
-// ---- In a step ----
-
-// One line. What does not fit in it still counts in the digest.
-typedef struct call_summary {
-    uint64_t digest;
-    char text[512];
-
-    // Of a pass. These too count in the digest, and are described only once that has differed.
-    const stc_model *model;
-    const stc_batch_split *split;
-    stc_batch values;
-} call_summary;
-
-STC_PRINTF(2) static void append(call_summary *own, const char *format, ...) {
-    char words[sizeof own->text];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(words, sizeof words, format, arguments);
-    va_end(arguments);
-    own->digest = stc_random_derive_name(own->digest, words);
-    size_t used = strlen(own->text);
-    memcpy(own->text + used, words, strnlen(words, sizeof own->text - 1 - used));
-}
-
-static uint64_t checksum_of(const stc_batch_tensor *tensor) {
-    return stc_checksum(tensor->data, stc_type_bytes(tensor->type));
-}
-
-static void append_contents(call_summary *own, const stc_batch_split *split, stc_batch values) {
-    own->split = split;
-    own->values = values;
-    own->digest = stc_random_derive(own->digest, split->full->digest);
-    for (int i = 0; i < values.count; i++)
-        own->digest = stc_random_derive(own->digest, checksum_of(&values.tensors[i]));
-}
-
-static stc_status compare_contents(stc_group *world, const call_summary *own) {
-    description values = {0}, ops = {0};
-    for (int i = 0; i < own->values.count; i++)
-        add_line(&values, "'%s' with values of checksum %016" PRIx64, own->values.tensors[i].name,
-                 checksum_of(&own->values.tensors[i]));
-    STC_TRY(stc_status_wrap(
-        compare(world, "the batch", &values),
-        "each rank must be given the same whole batch, and takes its own part of that"));
-    describe_compiled(&ops, own->model, own->split->full);
-    return compare(world, "the ops for this batch", &ops);
-}
-
-static stc_status compare_calls(stc_group *world, const call_summary *own) {
-    static const char what[] = "the next call";
-    int64_t largest = (int64_t)(own->digest >> 1), smallest_negated = -largest;
-    STC_TRY(stc_group_maximum(world, what, &largest));
-    STC_TRY(stc_group_maximum(world, what, &smallest_negated));
-    if (largest == -smallest_negated)
-        return STC_OK;
-    STC_TRY(stc_group_agree(world, what, own->text));
-    if (own->split)
-        STC_TRY(compare_contents(world, own));
-    return stc_fail(STC_INVALID, "the ranks disagree on %s, somewhere after \"%s\"", what,
-                    own->text);
-}
-
-static void append_update(call_summary *own, const stc_parameter_groups *parameters) {
-    const stc_model *model = parameters->model;
-    append(own, "an update at the learning rate %.15g", parameters->optimizer.learning_rate);
-    for (int id = 1; id <= model->parameters.count; id++) {
-        own->digest = stc_random_derive(own->digest, (uint64_t)parameters->progress[id].updates);
-        if (parameters->progress[id].frozen)
-            append(own, ", '%s' frozen", model->parameters.items[id - 1].name);
-    }
-}
-
-stc_status stc_check_same_pass(stc_group *world, const stc_train_state *state, stc_batch batch,
-                               const stc_batch_split *split, stc_pass_call call,
-                               bool unsynchronized) {
-    static const char *const modes[] = {
-        [STC_TRAIN] = "training", [STC_EVALUATE] = "evaluation", [STC_PREDICT] = "prediction"};
-    if (!world)
-        return STC_OK;
-    call_summary own = {.model = state->model};
-    append(&own, "%s in variant %d%s, on", modes[split->full->signature.mode], state->variant,
-           unsynchronized ? " without synchronization" : "");
-    for (int i = 0; i < batch.count; i++)
-        append(&own, " '%s' %s", batch.tensors[i].name,
-               stc_type_describe(batch.tensors[i].type).text);
-    for (int i = 0; i < state->model->scalars.count; i++)
-        append(&own, ", '%s' %.15g", state->model->scalars.items[i].name, state->named_scalars[i]);
-    if (call == STC_PASS_AND_UPDATE) {
-        append(&own, ", then ");
-        append_update(&own, &state->parameters);
-    }
-    append_contents(&own, split, call == STC_PREPARE_ONLY ? (stc_batch){0} : batch);
-    return compare_calls(world, &own);
-}
-
-void stc_share_refusal(stc_group *world, stc_status refusal) {
-    if (!world)
-        return;
-    call_summary own = {0};
-    append(&own, "a refusal: %s", stc_status_message(refusal));
-    stc_status_free(compare_calls(world, &own));
-}
-
-stc_status stc_check_same_update(stc_group *world, const stc_parameter_groups *parameters) {
-    if (!world)
-        return STC_OK;
-    call_summary own = {0};
-    append_update(&own, parameters);
-    return compare_calls(world, &own);
+stc_status stc_check_same_ops(stc_group *world, const stc_model *model,
+                              const stc_compiled_model *compiled) {
+    description d = {0};
+    describe_compiled(&d, model, compiled);
+    return compare(world, "the ops for this batch", &d);
 }

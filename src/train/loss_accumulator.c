@@ -9,11 +9,19 @@
 #include <math.h>
 #include <string.h>
 
+static stc_status reserve_targets(stc_loss_accumulator *loss,
+                                  const stc_model_signature *signature) {
+    while (loss->targets.count < signature->terms.count)
+        if (!STC_PUSH(&loss->heap, &loss->targets, 0))
+            return stc_out_of_memory();
+    return STC_OK;
+}
+
 stc_status stc_loss_reserve(stc_loss_accumulator *loss, const stc_model_signature *signature) {
     for (int i = 0; i < signature->terms.count; i++)
         if (!STC_PUSH(&loss->heap, &loss->terms, (stc_loss_term){0}))
             return stc_out_of_memory();
-    return STC_OK;
+    return reserve_targets(loss, signature);
 }
 
 void stc_loss_clear(stc_loss_accumulator *loss) {
@@ -35,12 +43,35 @@ static stc_loss_term *term_named(stc_loss_accumulator *loss, const char *name) {
     return &loss->terms.items[i];
 }
 
-static int64_t count_of(const stc_term *term, const stc_batch_split *split, stc_batch batch) {
+stc_status stc_loss_new_targets(stc_loss_accumulator *loss, const stc_model_signature *signature,
+                                stc_target_counts *out_targets) {
+    STC_TRY(reserve_targets(loss, signature));
+    *out_targets = (stc_target_counts){.items = loss->targets.items};
+    for (int i = 0; i < signature->terms.count; i++)
+        if (signature->terms.items[i].divisor == STC_PER_TARGET)
+            out_targets->items[out_targets->count++] = 0;
+    return STC_OK;
+}
+
+void stc_loss_count_targets(stc_replica_rows rows, stc_batch batch, stc_target_counts targets) {
+    const stc_model_signature *signature = &rows.split->full->signature;
+    for (int i = 0; i < signature->terms.count; i++) {
+        if (signature->terms.items[i].divisor != STC_PER_TARGET)
+            continue;
+        const stc_batch_tensor *tensor = stc_batch_find(batch, signature->terms.items[i].counted);
+        *targets.items++ = (uint64_t)(rows.replicas > 1 ? stc_count_targets_in_rows(rows, tensor)
+                                                        : stc_batch_count_targets(tensor));
+    }
+}
+
+// It takes the next of the targets if the term has one.
+static int64_t count_of(const stc_term *term, const stc_batch_split *split, stc_batch batch,
+                        stc_target_counts *targets) {
     switch (term->divisor) {
     case STC_PER_ROW:
         return split->rows;
     case STC_PER_TARGET:
-        return stc_batch_count_targets(stc_batch_find(batch, term->counted));
+        return (int64_t)*targets->items++;
     case STC_PER_ELEMENT:
         return stc_type_elements(stc_batch_find(batch, term->counted)->type);
     case STC_PER_STEP:
@@ -49,12 +80,13 @@ static int64_t count_of(const stc_term *term, const stc_batch_split *split, stc_
     return split->count;
 }
 
-uint64_t stc_loss_count(stc_loss_accumulator *loss, const stc_batch_split *split, stc_batch batch) {
+uint64_t stc_loss_count(stc_loss_accumulator *loss, const stc_batch_split *split, stc_batch batch,
+                        stc_target_counts targets) {
     const stc_model_signature *signature = &split->full->signature;
     uint64_t digest = 0;
     for (int i = 0; i < signature->terms.count; i++) {
         const stc_term *term = &signature->terms.items[i];
-        int64_t count = count_of(term, split, batch);
+        int64_t count = count_of(term, split, batch, &targets);
         digest += (uint64_t)count * stc_random_derive_name(0, term->name);
         if (loss)
             term_named(loss, term->name)->count += count;

@@ -7,10 +7,12 @@
 
 // ---- Preparing ----
 
+static stc_loss_accumulator *loss_of(stc_trainer *trainer, const stc_model_signature *signature) {
+    return signature->mode == STC_TRAIN ? &trainer->training_loss : &trainer->evaluation_loss;
+}
+
 stc_status stc_reserve_accumulators(stc_trainer *trainer, const stc_model_signature *signature) {
-    STC_TRY(stc_loss_reserve(signature->mode == STC_TRAIN ? &trainer->training_loss
-                                                          : &trainer->evaluation_loss,
-                             signature));
+    STC_TRY(stc_loss_reserve(loss_of(trainer, signature), signature));
     return stc_moments_reserve(&trainer->moments, trainer->model, signature);
 }
 
@@ -26,10 +28,25 @@ static stc_accumulation accumulation_of(const stc_trainer *trainer) {
                                                                               : STC_SYNCHRONIZED;
 }
 
-static stc_status split_batch(stc_trainer *trainer, stc_mode mode, stc_batch batch, bool needs_data,
-                              stc_batch_split *out_split, stc_pass_key *out_key) {
-    STC_TRY(stc_split_batch(&trainer->cache.splitter, mode, trainer->state.variant, batch,
-                            needs_data, out_split));
+// It gives the request its batch, its rows and room for its targets.
+static stc_status split_batch(stc_trainer *trainer, stc_mode mode, stc_batch batch,
+                              stc_pass_request *request, stc_batch_split *out_split,
+                              stc_pass_key *out_key) {
+    stc_batch_splitter *splitter = &trainer->cache.splitter;
+    int variant = trainer->state.variant;
+    bool needs_data = request->call != STC_PREPARE_ONLY;
+    stc_batch_marks marks;
+    request->batch = batch = stc_batch_without_marks(batch, &marks);
+    if (marks.filled_rows && needs_data) {
+        request->rows = stc_own_rows(trainer, out_split);
+        STC_TRY(stc_split_outline(splitter, mode, variant, batch, marks, out_split));
+        STC_TRY(stc_check_rows(request->rows, &splitter->options, batch, marks));
+    } else {
+        request->rows = (stc_replica_rows){.split = out_split, .replicas = 1};
+        STC_TRY(stc_split_batch(splitter, mode, variant, batch, needs_data, out_split));
+    }
+    const stc_model_signature *signature = &out_split->full->signature;
+    STC_TRY(stc_loss_new_targets(loss_of(trainer, signature), signature, &request->targets));
     STC_REQUIRE(mode != STC_TRAIN || trainer->options.purpose == STC_TRAIN,
                 "this trainer cannot train; create it with the purpose STC_TRAIN");
     out_key->accumulation = mode == STC_TRAIN ? accumulation_of(trainer) : STC_SYNCHRONIZED;
@@ -60,19 +77,21 @@ stc_status stc_prepare_batch(stc_trainer *trainer, stc_mode mode, stc_batch batc
     stc_plan *plan = &trainer->cache.plan;
     stc_batch_split *split = &out_prepared->split;
     stc_pass_key key = {0};
-    stc_status refusal = split_batch(trainer, mode, batch, call != STC_PREPARE_ONLY, split, &key);
-    if (refusal) {
-        stc_share_refusal(world, refusal);
-        return refusal;
-    }
-    STC_TRY(
-        stc_check_same_pass(world, &trainer->state, batch, split, call, trainer->unsynchronized));
+    stc_pass_request request = {.state = &trainer->state,
+                                .call = call,
+                                .unsynchronized = trainer->unsynchronized,
+                                .mesh = stc_mesh_sizes_of(plan->layout.degrees)};
+    stc_status refusal = split_batch(trainer, mode, batch, &request, split, &key);
+    if (refusal)
+        return stc_share_refusal(world, refusal, &trainer->vetoed);
+    STC_TRY(stc_check_same_pass(world, &request, &trainer->vetoed));
     out_prepared->long_pass = NULL; // it is in another shape bucket, so adding the next leaves it
     if (split->usual_bucket)
         STC_TRY(find_or_add_pass(trainer, split, stc_long_rows_key(key), &out_prepared->long_pass));
     STC_TRY(find_or_add_pass(trainer, split, key, &out_prepared->pass));
     plan->same_bits &= out_prepared->pass->program.same_bits;
-    out_prepared->batch = batch;
+    out_prepared->batch = request.batch;
+    out_prepared->targets = request.targets;
     out_prepared->is_one_pass =
         call == STC_PREPARE_ONLY || is_one_pass(split, plan->layout.degrees.replicas);
     return STC_OK;
@@ -145,7 +164,9 @@ stc_status stc_run_and_accumulate(stc_trainer *trainer, const stc_prepared_batch
         STC_TRY(run_pass(trainer, prepared, range, NULL, next));
         stc_rank_scalars scalars = {&cache->plan.placement.storage, pass,
                                     cache->gather_buffer.data};
-        STC_TRY(stc_gather_rank_scalars(trainer->workers, &scalars));
+        trainer->any_saver_works = stc_saver_is_working(trainer->saver);
+        STC_TRY(stc_gather_rank_scalars(trainer->workers, &scalars, range.count,
+                                        &trainer->any_saver_works));
         stc_loss_add(loss, &scalars, range.count);
         if (pass->signature->mode == STC_TRAIN)
             stc_moments_add(&trainer->moments, &scalars, range.count);
@@ -168,7 +189,7 @@ stc_status stc_trainer_evaluate(stc_trainer *trainer, stc_batch batch, stc_resul
     stc_prepared_batch prepared;
     STC_TRY(stc_prepare_batch(trainer, STC_EVALUATE, batch, STC_PASS_ALONE, &prepared));
     stc_loss_reset(loss);
-    stc_loss_count(loss, &prepared.split, batch);
+    stc_loss_count(loss, &prepared.split, prepared.batch, prepared.targets);
     STC_TRY(stc_run_and_accumulate(trainer, &prepared, NULL, loss));
     if (out_result)
         *out_result = stc_result_of(trainer, loss);

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/machine/quota.h"
 #include "pipe/executor/connect.h"
+#include "train/rank_scalars.h"
 #include "train/tracing/tracer.h"
 
 // ---- Allocating ----
@@ -14,7 +15,7 @@ static int64_t gather_buffer_bytes(const stc_plan *plan) {
     for (const stc_needs *needs = plan->needs; needs < plan->needs + plan->layout.degrees.ranks;
          needs++)
         bytes = stc_max(
-            bytes, stc_max(needs->bytes[STC_SPACE_SCALARS] * ranks,
+            bytes, stc_max(stc_rank_scalars_bytes(needs->bytes[STC_SPACE_SCALARS], ranks),
                            stc_min(needs->spans, STC_SPANS_AT_A_TIME) * (int64_t)sizeof(stc_span)));
     return bytes;
 }

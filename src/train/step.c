@@ -67,7 +67,8 @@ static stc_status finish_step(stc_trainer *trainer, const stc_invocation *update
     STC_TRY(stc_moments_apply(&trainer->moments, trainer->workers));
     reset_step(trainer);
     state->step++;
-    stc_saver_poll(trainer->saver);
+    if (!trainer->any_saver_works) // so a long save costs the steps no meeting
+        stc_saver_poll(trainer->saver);
     return STC_OK;
 }
 
@@ -114,7 +115,8 @@ stc_status stc_trainer_announce(stc_trainer *trainer, stc_batch batch) {
                 trainer->state.step);
     stc_prepared_batch prepared = {0};
     STC_TRY(stc_prepare_batch(trainer, STC_TRAIN, batch, STC_PASS_ALONE, &prepared));
-    step->awaited_counts += stc_loss_count(&trainer->training_loss, &prepared.split, batch);
+    step->awaited_counts +=
+        stc_loss_count(&trainer->training_loss, &prepared.split, prepared.batch, prepared.targets);
     step->announced++;
     return STC_OK;
 }
@@ -130,7 +132,8 @@ static stc_status zero_gradients(stc_executor *executor, void *context) {
 // Each loss is divided by what was announced, so other counts would give wrong gradients.
 static stc_status match_announcement(stc_trainer *trainer, const stc_prepared_batch *prepared) {
     stc_step_progress *step = &trainer->step;
-    step->awaited_counts -= stc_loss_count(NULL, &prepared->split, prepared->batch);
+    step->awaited_counts -=
+        stc_loss_count(NULL, &prepared->split, prepared->batch, prepared->targets);
     if (step->done + 1 < step->announced || !step->awaited_counts)
         return STC_OK;
     reset_step(trainer);
@@ -157,7 +160,8 @@ static stc_status add_batch_to_step(stc_trainer *trainer, stc_batch batch, stc_p
     if (step->announced) {
         STC_TRY(match_announcement(trainer, out_prepared));
     } else {
-        stc_loss_count(&trainer->training_loss, &out_prepared->split, batch);
+        stc_loss_count(&trainer->training_loss, &out_prepared->split, out_prepared->batch,
+                       out_prepared->targets);
         step->announced = 1;
     }
     stc_mark_gradients(&trainer->state.parameters, out_prepared->pass->signature);

@@ -61,8 +61,9 @@ static stc_status set_up(stc_trainer *trainer, stc_batch example, const stc_clus
     const stc_trainer_options *options = &trainer->options;
     stc_group *world = trainer->cache.world = options->world;
     trainer->cache.hardware = &trainer->local.hardware;
-    *out_input = (stc_planner_input){
-        .example = example, .options = options, .hardware = &trainer->local.hardware};
+    *out_input = (stc_planner_input){.example = stc_batch_without_marks(example, NULL),
+                                     .options = options,
+                                     .hardware = &trainer->local.hardware};
     STC_TRY(stc_group_settle(world, set_up_alone(trainer, cluster, out_input)));
     STC_TRY(stc_check_same_run(world, options, &trainer->state, out_input->splits));
     return stc_share_hardware(world, &trainer->local);
@@ -339,6 +340,7 @@ stc_rank_memory stc_trainer_memory(const stc_trainer *trainer, int rank) {
 
 void stc_trainer_record(stc_trainer *trainer, bool on) {
     trainer->tracer.enabled = on;
+    trainer->tracer.only_on_rank_0 = false;
 }
 
 stc_timeline stc_trainer_timeline(const stc_trainer *trainer) {

@@ -1,11 +1,10 @@
 // A trainer is made of parts that do not know of it. Only the files with its public calls include
-// this: trainer.c, pass.c, step.c and state/state.c.
+// this: trainer.c, pass.c, step.c, needed_rows.c, loop_calls.c and state/state.c.
 #ifndef STC_TRAIN_TRAINER_H
 #define STC_TRAIN_TRAINER_H
 
 #include "optim/update_scalars.h"
-#include "train/consistency.h"
-#include "train/loss_accumulator.h"
+#include "train/call_check.h"
 #include "train/plan_cache.h"
 #include "train/running_moments.h"
 #include "train/setup/hardware.h"
@@ -39,6 +38,9 @@ struct stc_trainer {
     stc_tracer tracer;
 
     bool unsynchronized;
+    bool vetoed;             // the last consistency check ended in a veto
+    bool expects_evaluation; // see stc_expect_evaluation
+    bool any_saver_works;    // when the hosts last met after a pass
     stc_step_progress step;
     stc_loss_accumulator training_loss;
     stc_loss_accumulator evaluation_loss;
@@ -52,6 +54,7 @@ struct stc_trainer {
 typedef struct stc_prepared_batch {
     stc_batch batch;
     stc_batch_split split;
+    stc_target_counts targets; // of the whole batch
     stc_pass *pass;
     stc_pass *long_pass; // NULL unless long rows are rare
     bool is_one_pass;    // a single run of `pass` takes all of it
@@ -74,6 +77,11 @@ STC_MUST_USE stc_status stc_run_and_accumulate(stc_trainer *trainer,
                                                stc_loss_accumulator *loss);
 
 stc_result stc_result_of(const stc_trainer *trainer, const stc_loss_accumulator *loss);
+
+// ---- needed_rows.c ----
+
+// The rows of a split that this process needs.
+stc_replica_rows stc_own_rows(const stc_trainer *trainer, const stc_batch_split *split);
 
 // ---- step.c ----
 

@@ -22,6 +22,8 @@ static void on_event(void *context, stc_run_event event, const stc_run_state *st
     size_t length = strlen(toy->events);
     if (length + 1 < sizeof toy->events)
         toy->events[length] = "Bb.edrsx"[event];
+    if (toy->listen)
+        toy->listen(toy, event, state);
     if (step == toy->stop_after)
         stc_request_stop(&toy->requests, SIGTERM);
     if (step == toy->save_after)

@@ -22,6 +22,7 @@ typedef struct toy_run {
     int64_t bad_batch;    // cannot be read
     int64_t far_off_from; // this batch and all after it have huge values
     stc_requests requests;
+    void (*listen)(struct toy_run *toy, stc_run_event event, const stc_run_state *state); // or NULL
 
     // What came of it.
     stc_run_state state; // without its pointers

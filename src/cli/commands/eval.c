@@ -15,7 +15,7 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
     out_data->rows = s->batch_size;
-    stc_evaluation evaluation = batches_as_evaluation(out_data, e->world);
+    stc_evaluation evaluation = batches_as_evaluation(out_data, e->trainer, e->world);
     stc_status status = engine_start(e, s, STC_EVALUATE, evaluation.data.example(out_data, 1));
     STC_TRY(remedies_add(status, e, s,
                          (engine_task){.purpose = STC_EVALUATE, .data = out_data->dataset}));
@@ -30,7 +30,7 @@ static void show_batch(void *context, const stc_evaluation_result *so_far) {
 static stc_status evaluate(const engine *e, const settings *s, batches *data) {
     engine_warn_if_fresh(e, s);
     data_warn("--data", s, data->dataset);
-    stc_evaluation evaluation = batches_as_evaluation(data, e->world);
+    stc_evaluation evaluation = batches_as_evaluation(data, e->trainer, e->world);
     progress shown = progress_start("batch", 0, evaluation.batches);
     evaluation.progress = show_batch;
     evaluation.context = &shown;

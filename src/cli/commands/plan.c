@@ -79,7 +79,7 @@ static stc_status plan_evaluation(engine *e, const settings *s, stc_dataset *hel
         return stc_status_wrap(stc_trainer_prepare(e->trainer, STC_EVALUATE, example),
                                "--val-data");
     batches all = {.dataset = held_out, .rows = s->batch_size};
-    stc_evaluation evaluation = batches_as_evaluation(&all, NULL);
+    stc_evaluation evaluation = batches_as_evaluation(&all, e->trainer, NULL);
     return remedies_add_for_held_out(stc_evaluation_prepare(e->trainer, &evaluation), e, s,
                                      held_out);
 }

@@ -9,7 +9,8 @@ static int64_t rows_of(const batches *of, int64_t number) {
 
 static stc_status get_batch(void *context, int64_t number, stc_batch *out_batch) {
     const batches *of = context;
-    return stc_dataset_batch(of->dataset, (number - 1) * of->rows, rows_of(of, number), out_batch);
+    return stc_trainer_load_batch(of->trainer, STC_EVALUATE, of->dataset, (number - 1) * of->rows,
+                                  rows_of(of, number), out_batch);
 }
 
 static stc_batch get_example(void *context, int64_t number) {
@@ -17,7 +18,8 @@ static stc_batch get_example(void *context, int64_t number) {
     return stc_dataset_example(of->dataset, rows_of(of, number));
 }
 
-stc_evaluation batches_as_evaluation(batches *of, stc_group *world) {
+stc_evaluation batches_as_evaluation(batches *of, stc_trainer *trainer, stc_group *world) {
+    of->trainer = trainer;
     stc_evaluation evaluation = {.world = world, .requests = signals_requests()};
     if (of->dataset) {
         evaluation.data = (stc_batch_source){get_batch, of, get_example};

@@ -8,10 +8,12 @@
 
 typedef struct batches {
     stc_dataset *dataset;
-    int64_t rows; // in each
+    int64_t rows;         // in each
+    stc_trainer *trainer; // whose rows are read
 } batches;
 
-// It points to `of`, and a signal interrupts it. With no data set it has no batches.
-stc_evaluation batches_as_evaluation(batches *of, stc_group *world);
+// It points to `of`, and a signal interrupts it. With no data set it has no batches, and with no
+// trainer only their shapes.
+stc_evaluation batches_as_evaluation(batches *of, stc_trainer *trainer, stc_group *world);
 
 #endif

@@ -238,7 +238,8 @@ data_row data_row_of(stc_batch batch, int64_t row) {
     const int32_t *inputs = batch.tensors[0].data;
     const int32_t *targets = batch.tensors[1].data;
     const int32_t *lengths = batch.tensors[2].data;
-    const int32_t *positions = batch.count > 3 ? batch.tensors[3].data : NULL;
+    bool is_packed = batch.count > 3 && strcmp(batch.tensors[3].name, STC_POSITIONS) == 0;
+    const int32_t *positions = is_packed ? batch.tensors[3].data : NULL;
     return (data_row){inputs + start, targets + start, positions ? positions + start : NULL,
                       lengths[row]};
 }

@@ -1,12 +1,9 @@
 #include <stagecoach/dataset.h>
-#include <stagecoach/random.h>
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "io/data/batch_reader.h"
 #include "io/data/digest.h"
-#include "io/data/readahead.h"
-#include "io/data/row.h"
-#include "io/data/shuffle.h"
 
 #include <inttypes.h>
 
@@ -15,49 +12,18 @@ enum { COPIED_TOKENS = 1 << 18, FINGERPRINTED_BLOCKS = (1 << 30) / STC_DIGEST_BL
 struct stc_dataset {
     stc_corpus corpus;
     int64_t batch_rows;
-    stc_readahead *readahead;
-    stc_cursor cursor;
-    stc_row buffers[2]; // the first row of each
-    stc_batch_tensor tensors[4];
+    stc_batch_reader reader;
 };
 
 // ---- Batches ----
-
-static stc_status read_batch(void *context, int buffer, int64_t first, int64_t rows) {
-    stc_dataset *dataset = context;
-    const stc_corpus *corpus = &dataset->corpus;
-    uint64_t key = stc_random_derive_name(corpus->options.seed, "shuffle");
-    stc_row row = dataset->buffers[buffer];
-    for (int64_t place = first; place < first + rows; place++) {
-        int64_t epoch = place / corpus->facts.rows;
-        int64_t index = place % corpus->facts.rows;
-        if (corpus->options.shuffle)
-            index = stc_shuffle(stc_random_derive(key, (uint64_t)epoch), corpus->facts.rows, index);
-        STC_TRY(stc_row_read(corpus, &dataset->cursor, epoch, index, row));
-        row.inputs += corpus->facts.row_length;
-        row.targets += corpus->facts.row_length;
-        row.length++;
-        if (row.positions)
-            row.positions += corpus->facts.row_length;
-    }
-    return STC_OK;
-}
 
 static stc_status load(stc_dataset *dataset, const char *const *paths, int path_count,
                        const stc_dataset_options *options) {
     STC_TRY(stc_corpus_open(&dataset->corpus, paths, path_count, options));
     dataset->corpus.facts.time_digest =
         stc_corpus_digest_times(&dataset->corpus, FINGERPRINTED_BLOCKS);
-    stc_heap *heap = &dataset->corpus.heap;
     dataset->batch_rows = stc_max(options->batch_rows, 1);
-    int64_t tokens = stc_size_multiply(dataset->batch_rows, dataset->corpus.facts.row_length);
-    for (int index = 0; index < STC_COUNT(dataset->buffers); index++)
-        dataset->buffers[index] =
-            (stc_row){STC_NEW(heap, int32_t, tokens), STC_NEW(heap, int32_t, tokens),
-                      STC_NEW(heap, int32_t, dataset->batch_rows),
-                      dataset->corpus.facts.has_positions ? STC_NEW(heap, int32_t, tokens) : NULL};
-    STC_TRY(stc_heap_status(heap));
-    return stc_readahead_create(read_batch, dataset, &dataset->readahead);
+    return stc_batch_reader_open(&dataset->reader, &dataset->corpus, dataset->batch_rows);
 }
 
 stc_status stc_dataset_open(const char *const *paths, int path_count,
@@ -77,8 +43,7 @@ stc_status stc_dataset_open(const char *const *paths, int path_count,
 void stc_dataset_close(stc_dataset *dataset) {
     if (!dataset)
         return;
-    stc_readahead_destroy(dataset->readahead);
-    stc_cursor_close(&dataset->cursor);
+    stc_batch_reader_close(&dataset->reader);
     stc_corpus_close(&dataset->corpus);
     stc_free(dataset);
 }
@@ -96,27 +61,20 @@ const char *stc_dataset_changed_file(const stc_dataset *dataset) {
 }
 
 stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
-    stc_type type = STC_TYPE(STC_I32, rows, dataset->corpus.facts.row_length);
-    dataset->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
-    dataset->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
-    dataset->tensors[2] = (stc_batch_tensor){.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, rows)};
-    dataset->tensors[3] = (stc_batch_tensor){.name = STC_POSITIONS, .type = type};
-    return (stc_batch){dataset->tensors, dataset->corpus.facts.has_positions ? 4 : 3};
+    return stc_batch_reader_example(&dataset->reader, rows);
+}
+
+stc_status stc_dataset_select(stc_dataset *dataset, int64_t first, int64_t rows,
+                              const stc_row_selector *selector, stc_batch *out_batch) {
+    STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 && rows <= dataset->batch_rows,
+                "cannot take %" PRId64 " rows from place %" PRId64 "; a batch has 1 to %" PRId64,
+                rows, first, dataset->batch_rows);
+    return stc_batch_reader_take(&dataset->reader, first, rows, selector, out_batch);
 }
 
 stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                              stc_batch *out_batch) {
-    STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 && rows <= dataset->batch_rows,
-                "cannot take %" PRId64 " rows from place %" PRId64 "; a batch has 1 to %" PRId64,
-                rows, first, dataset->batch_rows);
-    int buffer = 0;
-    STC_TRY(stc_readahead_take(dataset->readahead, first, rows, &buffer));
-    *out_batch = stc_dataset_example(dataset, rows);
-    dataset->tensors[0].data = dataset->buffers[buffer].inputs;
-    dataset->tensors[1].data = dataset->buffers[buffer].targets;
-    dataset->tensors[2].data = dataset->buffers[buffer].length;
-    dataset->tensors[3].data = dataset->buffers[buffer].positions;
-    return STC_OK;
+    return stc_dataset_select(dataset, first, rows, NULL, out_batch);
 }
 
 // ---- Plain tokens ----

@@ -11,15 +11,11 @@
 typedef enum owner { CALLER, THREAD, CLOSING } owner;
 
 struct stc_readahead {
-    stc_batch_reader *read;
+    void (*read)(void *context);
     void *context;
     pthread_t thread;
     _Atomic owner owner;
     stc_event_count owner_changed;
-
-    // These belong to the owner. No rows means that the buffer holds nothing of use.
-    int buffer;
-    int64_t first, rows;
 };
 
 static void hand_over(stc_readahead *ahead, owner next) {
@@ -40,15 +36,13 @@ static owner wait_while(stc_readahead *ahead, owner other) {
 static void *read_ahead(void *argument) {
     stc_readahead *ahead = argument;
     while (wait_while(ahead, CALLER) == THREAD) {
-        stc_status status = ahead->read(ahead->context, ahead->buffer, ahead->first, ahead->rows);
-        ahead->rows = status ? 0 : ahead->rows;
-        stc_status_free(status);
+        ahead->read(ahead->context);
         hand_over(ahead, CALLER);
     }
     return NULL;
 }
 
-stc_status stc_readahead_create(stc_batch_reader *read, void *context,
+stc_status stc_readahead_create(void (*read)(void *context), void *context,
                                 stc_readahead **out_readahead) {
     stc_readahead *ahead = stc_allocate(1, sizeof *ahead);
     if (!ahead)
@@ -73,17 +67,10 @@ void stc_readahead_destroy(stc_readahead *readahead) {
     stc_free(readahead);
 }
 
-stc_status stc_readahead_take(stc_readahead *readahead, int64_t first, int64_t rows,
-                              int *out_buffer) {
-    wait_while(readahead, THREAD);
-    if (readahead->first != first || readahead->rows < rows) {
-        readahead->rows = 0;
-        STC_TRY(readahead->read(readahead->context, readahead->buffer, first, rows));
-    }
-    *out_buffer = readahead->buffer;
-    readahead->buffer ^= 1;
-    readahead->first = first + rows;
-    readahead->rows = rows;
+void stc_readahead_start(stc_readahead *readahead) {
     hand_over(readahead, THREAD);
-    return STC_OK;
+}
+
+void stc_readahead_wait(stc_readahead *readahead) {
+    wait_while(readahead, THREAD);
 }

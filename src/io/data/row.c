@@ -25,10 +25,16 @@ static void end_document(stc_row row, int32_t count) {
 
 // ---- The stream ----
 
+// The tokens that a row takes from it, without any frame.
+static int64_t streamed_tokens(const stc_corpus *corpus, int64_t index) {
+    int64_t left = corpus->stream.tokens - !corpus->options.masked - index * corpus->stride;
+    return stc_min(corpus->stride, left);
+}
+
 static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
                                stc_row row) {
     int64_t first = index * corpus->stride;
-    int64_t count = stc_min(corpus->stride, corpus->stream.tokens - 1 - first);
+    int64_t count = streamed_tokens(corpus, index);
     end_document(row, (int32_t)count);
     STC_TRY(stc_id_stream_read(&corpus->stream, cursor, first, count, row.inputs));
     return stc_id_stream_read(&corpus->stream, cursor, first + 1, count, row.targets);
@@ -38,7 +44,7 @@ static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int6
                               int64_t index, stc_row row) {
     stc_token_frame frame = corpus->frame;
     int64_t first = index * corpus->stride;
-    int64_t count = stc_min(corpus->stride, corpus->stream.tokens - first);
+    int64_t count = streamed_tokens(corpus, index);
     int32_t length = frame.before_count + (int32_t)count + frame.after_count;
     for (int at = 0; at < frame.before_count; at++)
         row.inputs[at] = frame.before[at];
@@ -80,7 +86,37 @@ static stc_status read_documents(const stc_corpus *corpus, int64_t epoch, int64_
     return STC_OK;
 }
 
+static stc_status measure_documents(const stc_corpus *corpus, int64_t index, stc_row_size *size) {
+    int64_t first = 0, end = 0;
+    STC_TRY(stc_record_rows_find(&corpus->record_rows, index, &first, &end));
+    for (int64_t place = first; place < end; place++) {
+        int64_t number = 0;
+        stc_record_entry entry;
+        STC_TRY(stc_record_rows_document(&corpus->record_rows, place, &number));
+        STC_TRY(stc_records_find(&corpus->records, number, 1, &entry));
+        int64_t length = stc_record_entry_length(entry, &corpus->options);
+        size->length += length;
+        size->pairs += length * length;
+    }
+    return STC_OK;
+}
+
 // ---- Any row ----
+
+stc_status stc_row_measure(const stc_corpus *corpus, int64_t index, int32_t *out_length,
+                           int64_t *out_squares) {
+    stc_row_size size = {0};
+    if (index >= corpus->stream_rows) {
+        STC_TRY(measure_documents(corpus, index - corpus->stream_rows, &size));
+    } else {
+        stc_token_frame frame = corpus->options.masked ? corpus->frame : (stc_token_frame){0};
+        size.length = frame.before_count + streamed_tokens(corpus, index) + frame.after_count;
+        size.pairs = size.length * size.length;
+    }
+    *out_length = (int32_t)stc_max(size.length, 1); // an empty row is read as one token
+    *out_squares = stc_max(size.pairs, 1);
+    return STC_OK;
+}
 
 stc_status stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch, int64_t index,
                         stc_row out_row) {

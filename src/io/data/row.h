@@ -14,4 +14,9 @@ typedef struct stc_row {
 STC_MUST_USE stc_status stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
                                      int64_t index, stc_row out_row);
 
+// What the index says of a row: its length, and the sum of the squares of its documents' lengths.
+// It reads no tokens.
+STC_MUST_USE stc_status stc_row_measure(const stc_corpus *corpus, int64_t index,
+                                        int32_t *out_length, int64_t *out_squares);
+
 #endif

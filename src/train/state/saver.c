@@ -244,6 +244,10 @@ static void finish_phase(stc_saver *s) {
         end(s, status);
 }
 
+bool stc_saver_is_working(const stc_saver *saver) {
+    return saver && saver->phase != ENDED && !atomic_load(&saver->task_done);
+}
+
 void stc_saver_poll(stc_saver *saver) {
     if (!saver || saver->phase == ENDED)
         return;

@@ -32,6 +32,9 @@ typedef struct stc_save_source {
 STC_MUST_USE stc_status stc_saver_start(const stc_save_source *source, const char *folder,
                                         const stc_save_options *options, stc_saver **out_saver);
 
+// Whether this process is still at work on its part of a phase.
+bool stc_saver_is_working(const stc_saver *saver);
+
 // Takes a save in the background to its next phase if every rank is ready.
 void stc_saver_poll(stc_saver *saver);
 

@@ -83,6 +83,10 @@ static stc_status measure_gpu_lag(stc_tracer *tracer, const stc_program *program
 
 // ---- Spans ----
 
+static bool keeps_spans(const stc_tracer *tracer) {
+    return !tracer->only_on_rank_0 || stc_worker_threads_first_rank(tracer->workers) == 0;
+}
+
 // For a pass and its update.
 static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
     int64_t count = tracer->spans.count, wanted = count;
@@ -143,8 +147,10 @@ static stc_status collect_spans_of_rank(stc_tracer *tracer, const stc_invocation
         int count = (int)stc_min(left, STC_SPANS_AT_A_TIME);
         if (executor)
             read_spans(&at, stc_executor_times(executor, invocation), count, spans);
-        STC_TRY(stc_worker_threads_broadcast(tracer->workers, "a timeline", rank, spans,
-                                             count * (int64_t)sizeof *spans));
+        int64_t bytes = count * (int64_t)sizeof *spans;
+        STC_TRY((tracer->only_on_rank_0 ? stc_worker_threads_send_to_rank_0
+                                        : stc_worker_threads_broadcast)(
+            tracer->workers, "a timeline", rank, spans, bytes));
         for (int i = 0; wanted && i < count; i++)
             if (spans[i].end != 0)
                 add_span(tracer, rank, spans[i]);
@@ -154,6 +160,7 @@ static stc_status collect_spans_of_rank(stc_tracer *tracer, const stc_invocation
 
 // If they are wanted, they join the timeline's last pass.
 static stc_status collect_spans(stc_tracer *tracer, const stc_invocation *invocation, bool wanted) {
+    wanted &= keeps_spans(tracer);
     for (int rank = 0; rank < world_size(tracer); rank++)
         STC_TRY(collect_spans_of_rank(tracer, invocation, rank, wanted));
     return STC_OK;
@@ -208,7 +215,8 @@ stc_status stc_tracer_end_pass(stc_tracer *tracer, int64_t step, const stc_invoc
             stc_invocation_micro_batch(invocation, pass.last_micro_batch, replica, replicas)
                 ->compiled != NULL;
     describe_stages(tracer, signature, &pass);
-    reserve_spans(tracer, invocation->program);
+    if (keeps_spans(tracer))
+        reserve_spans(tracer, invocation->program);
     bool added =
         tracer->clocks && pass.has_backward && STC_PUSH(&tracer->heap, &tracer->passes, pass);
     return collect_spans(tracer, invocation, added);

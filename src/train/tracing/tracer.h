@@ -11,6 +11,7 @@ enum { STC_SPANS_AT_A_TIME = 256 };
 // Zero is a tracer that is off.
 typedef struct stc_tracer {
     bool enabled;
+    bool only_on_rank_0; // other processes get no spans
 
     // It borrows these, from when the ranks have started. The scratch has room for that many spans,
     // and for an interval from every rank.

@@ -1,6 +1,7 @@
 #include "train/workers/watchdog.h"
 
 #include "base/memory.h"
+#include "collectives/host_collectives.h"
 #include "collectives/threads.h"
 
 #include <math.h>
@@ -191,27 +192,38 @@ const stc_executor *stc_worker_threads_executor(const stc_worker_threads *worker
     return index >= 0 && index < workers->started ? &workers->members[index].executor : NULL;
 }
 
-// The rank's thread is idle between tasks, so the caller's can use its groups.
+// The rank's thread is idle between tasks, so the caller's can use its world. It is NULL where
+// there is nothing to do.
+static stc_group *idle_world(const stc_worker_threads *workers) {
+    return workers->hub || workers->failure ? NULL : workers->members[0].executor.world;
+}
+
 stc_status stc_worker_threads_gather(stc_worker_threads *workers, const char *what, void *all,
                                      int64_t bytes) {
-    if (workers->hub || workers->failure)
-        return stc_worker_threads_status(workers);
-    const stc_mesh *mesh = &workers->members[0].executor.mesh;
-    stc_group *inner_first[] = {mesh->tensor, mesh->replicas, mesh->pipeline};
-    char *own = (char *)all + workers->first_rank * bytes;
-    for (int i = 0; !workers->failure && i < STC_COUNT(inner_first); i++) {
-        own -= inner_first[i]->rank * bytes;
-        workers->failure = stc_group_gather_bytes(inner_first[i], what, own, bytes);
-        bytes *= inner_first[i]->size;
-    }
+    if (idle_world(workers))
+        workers->failure = stc_group_gather_bytes(idle_world(workers), what, all, bytes);
+    return stc_worker_threads_status(workers);
+}
+
+stc_status stc_worker_threads_gather_pieces(stc_worker_threads *workers, const char *what,
+                                            void *all, const int64_t *offsets, bool *any) {
+    if (idle_world(workers))
+        workers->failure = stc_group_gather_pieces(idle_world(workers), what, all, offsets, any);
     return stc_worker_threads_status(workers);
 }
 
 stc_status stc_worker_threads_broadcast(stc_worker_threads *workers, const char *what, int root,
                                         void *data, int64_t bytes) {
-    if (!workers->hub && !workers->failure)
+    if (idle_world(workers))
         workers->failure =
             stc_group_broadcast_bytes(workers->options.world, what, root, data, bytes);
+    return stc_worker_threads_status(workers);
+}
+
+stc_status stc_worker_threads_send_to_rank_0(stc_worker_threads *workers, const char *what,
+                                             int origin, void *data, int64_t bytes) {
+    if (idle_world(workers))
+        workers->failure = stc_group_send_to_rank_0(idle_world(workers), what, origin, data, bytes);
     return stc_worker_threads_status(workers);
 }
 

@@ -69,4 +69,12 @@ STC_MUST_USE stc_status stc_worker_threads_gather(stc_worker_threads *workers, c
 STC_MUST_USE stc_status stc_worker_threads_broadcast(stc_worker_threads *workers, const char *what,
                                                      int root, void *data, int64_t bytes);
 
+// As in collectives/host_collectives.h.
+STC_MUST_USE stc_status stc_worker_threads_gather_pieces(stc_worker_threads *workers,
+                                                         const char *what, void *all,
+                                                         const int64_t *offsets, bool *any);
+STC_MUST_USE stc_status stc_worker_threads_send_to_rank_0(stc_worker_threads *workers,
+                                                          const char *what, int origin, void *data,
+                                                          int64_t bytes);
+
 #endif

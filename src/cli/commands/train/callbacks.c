@@ -23,11 +23,15 @@ static int64_t rows_of(const training *t, int64_t step) {
     return step == s->steps && left > 0 && left < s->batch_size ? left : s->batch_size;
 }
 
+// A short batch has its lengths changed, which decide a rank's rows, so that one is read whole.
 static stc_status get_batch(void *context, int64_t step, stc_batch *out_batch) {
     training *t = context;
-    int64_t rows = rows_of(t, step), size = t->settings->batch_size;
-    STC_TRY(stc_dataset_batch(t->data, first_row_of(t, step), size, out_batch));
-    return rows < size ? short_batch_make(&t->last_batch, rows, out_batch) : STC_OK;
+    int64_t first = first_row_of(t, step), rows = rows_of(t, step), size = t->settings->batch_size;
+    if (rows == size)
+        return stc_trainer_load_batch(t->engine.trainer, STC_TRAIN, t->data, first, size,
+                                      out_batch);
+    STC_TRY(stc_dataset_batch(t->data, first, size, out_batch));
+    return short_batch_make(&t->last_batch, rows, out_batch);
 }
 
 static stc_batch get_example(void *context, int64_t step) {
@@ -93,7 +97,8 @@ static stc_status summarize(void *context, const char **out_json) {
 stc_loop_options training_loop_options(training *t) {
     const settings *s = t->settings;
     const stc_language_model *model = &t->engine.language_model;
-    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, t->engine.world);
+    stc_evaluation evaluation =
+        batches_as_evaluation(&t->held_out, t->engine.trainer, t->engine.world);
     return (stc_loop_options){
         .steps = s->steps,
         .data = {.get = get_batch, .context = t, .example = get_example},

@@ -42,7 +42,8 @@ stc_status training_evaluate_export(training *t) {
     t->export_val_loss = NAN;
     if (layout_dtype(name) == STC_F32 || !t->held_out.dataset || !t->state->finished)
         return STC_OK;
-    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, t->engine.world);
+    stc_evaluation evaluation =
+        batches_as_evaluation(&t->held_out, t->engine.trainer, t->engine.world);
     evaluation.deadline = t->state->deadline;
     stc_evaluation_result result;
     STC_TRY(round_weights(&t->engine, layout_dtype(name)));

@@ -216,7 +216,7 @@ static stc_status start_engine(training *t) {
     STC_TRY(remedies_add(status, e, s, (engine_task){.purpose = STC_TRAIN, .data = t->data}));
     if (!t->held_out.dataset)
         return STC_OK;
-    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, e->world);
+    stc_evaluation evaluation = batches_as_evaluation(&t->held_out, e->trainer, e->world);
     return remedies_add_for_held_out(stc_evaluation_prepare(e->trainer, &evaluation), e, s,
                                      t->held_out.dataset);
 }
