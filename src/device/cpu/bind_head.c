@@ -54,7 +54,7 @@ static float *total_of(head *h, const stc_tensor *gradient) {
 static head head_of(const stc_isa *isa, const stc_launch *launch) {
     head h = {.call = stc_head_call_of(launch->op, &launch->call),
               .launch = launch,
-              .shared = {launch->shared}};
+              .shared.data = launch->shared};
     const stc_head_call *c = &h.call;
     int64_t row_bytes = c->columns * stc_dtype_bytes(c->dtype);
     int64_t chunk_rows =

@@ -80,7 +80,7 @@ static void choose_tile(head *h) {
 static head head_of(const stc_isa *isa, const stc_launch *launch) {
     head h = {.call = stc_sliced_head_call_of(&launch->call),
               .launch = launch,
-              .shared = {launch->shared}};
+              .shared.data = launch->shared};
     const stc_sliced_head_call *c = &h.call;
     h.in_bf16 = c->dtype == STC_BF16 && stc_cpu_multiplies_bf16(isa);
     choose_tile(&h);
