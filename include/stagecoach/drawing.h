@@ -13,7 +13,7 @@ typedef struct stc_drawing {
     stc_timeline timeline;
     const char *title; // any bytes; it may be NULL
     int64_t step;      // the timeline's first
-    int replicas;      // 1
+    int replicas;      // 1; a timeline that has a mesh knows better
     bool unitless;     // the times are costs, and not seconds
 } stc_drawing;
 

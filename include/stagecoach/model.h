@@ -183,7 +183,7 @@ typedef struct stc_running_moments {
 
 // Gives this micro-batch's mean and biased variance, each over `count` samples. The buffers change
 // at the step's update, alike on every replica and under every layout. Outside training it does
-// nothing.
+// nothing. Moments must leave padding rows out, and `count` is then cut down to the real ones.
 void stc_track_moments(stc_graph *graph, stc_running_moments running, stc_value mean,
                        stc_value variance, int64_t count);
 

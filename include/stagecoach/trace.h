@@ -22,13 +22,14 @@ typedef struct stc_trace_facts {
     int ranks;            // of the pipeline
     int replicas;
     int stages;
-    stc_timeline timeline;
+    stc_timeline timeline; // with the sizes of all four axes
 } stc_trace_facts;
 
 stc_trace_facts stc_trace_describe(const stc_trace *trace);
 
 typedef struct stc_violation {
-    // "once", "overlap", "order", "data", "gpipe", "recompute", "activations" or "prefetch".
+    // "once", "overlap", "order", "data", "gpipe", "recompute", "activations", "prefetch" or
+    // "collectives".
     const char *rule;
     int64_t step;
     int rank;
@@ -46,6 +47,9 @@ typedef struct stc_audit {
     double pass_seconds;  // the mean
     double bubble;        // idle time over ranks times the length, of all passes together
     int peak_activations; // on the worst rank, in stages' activations, each held from F to W
+
+    // Time in layers' collectives over ranks times the length. It is no part of the bubble.
+    double collective_share;
 } stc_audit;
 
 // Holds what happened against what should have. It shares no code with what plans and runs a step.

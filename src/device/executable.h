@@ -138,6 +138,9 @@ typedef struct stc_frame {
     // runs on fewer rows, which no capture can. It may be NULL, and `capture_only` does not call
     // it.
     int64_t (*count_ignored)(const void *context, int argument);
+
+    // NULL, or it is called before each step that the host runs, and after one that succeeds.
+    void (*around_host_step)(const void *context, const stc_step *step, bool ending);
     const void *context;
 } stc_frame;
 

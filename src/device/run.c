@@ -70,7 +70,13 @@ static stc_status run_step(const stc_executable *executable, const stc_step *ste
                                                     node->inputs[step->choice.prepacked_input])]
                                  .argument];
 
-    return name_op_in(&launch, device->backend->launch(device, &step->choice, &launch));
+    bool observed = frame->around_host_step && node->op->on_host;
+    if (observed)
+        frame->around_host_step(frame->context, step, false);
+    STC_TRY(name_op_in(&launch, device->backend->launch(device, &step->choice, &launch)));
+    if (observed)
+        frame->around_host_step(frame->context, step, true);
+    return STC_OK;
 }
 
 // Steps `first` to `end` - 1 of a phase, and then perhaps its output copies.

@@ -43,7 +43,7 @@ void stc_prepare_gradient(stc_fsdp *fsdp, int unit) {
     state->gradient = stc_emit_unit_allocation(
         fsdp->emitter, rank, fsdp->storage->states[unit].accumulators.items[0].whole.bytes);
     stc_instruction if_empty = fsdp->action.about;
-    if_empty.condition = STC_IF_EMPTY;
+    if_empty.condition = if_empty.condition == STC_IF_ROUND ? STC_IF_EMPTY_ROUND : STC_IF_EMPTY;
     stc_emit_clear(fsdp->emitter, rank, if_empty, state->gradient);
 
     const stc_unit *flat = &fsdp->storage->units.items[unit];

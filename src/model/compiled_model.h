@@ -37,10 +37,11 @@ typedef struct stc_compiled_model {
     stc_model_flops flops;      // of one micro-batch
     STC_LIST(stc_type) results; // of the last layer, in STC_PREDICT
     STC_LIST(stc_index_range) index_ranges;
-    int64_t bytes;     // of host memory that it takes itself
-    uint64_t digest;   // of the layers' graphs
-    bool unsplit_head; // as in its key
-    bool chunks_head;  // a head's weight gradient is added chunk by chunk, in I
+    int64_t bytes;                // of host memory that it takes itself
+    uint64_t digest;              // of the layers' graphs
+    bool unsplit_head;            // as in its key
+    const char *batch_norm_layer; // NULL, or one that normalizes by the moments of all rows
+    bool chunks_head;             // a head's weight gradient is added chunk by chunk, in I
 } stc_compiled_model;
 
 // What all of a run's compiled models have in common.

@@ -1,6 +1,7 @@
 #include "model/signature.h"
 
 #include "base/integer.h"
+#include "graph/rank_context.h"
 
 #include <math.h>
 #include <string.h>
@@ -10,6 +11,29 @@ bool stc_layers_have_backward(const stc_model_signature *signature, int first, i
         if (signature->layers[layer].works[STC_PHASE_INPUT] ||
             signature->layers[layer].works[STC_PHASE_WEIGHT])
             return true;
+    return false;
+}
+
+static stc_phase_collectives cover(stc_phase_collectives a, stc_phase_collectives b) {
+    return (stc_phase_collectives){(int)stc_max(a.count, b.count), a.axes | b.axes};
+}
+
+stc_phase_collectives stc_collectives_in(const stc_layer_signature *layer, stc_phase phase) {
+    stc_phase_collectives own = {0};
+    for (int i = 0; i < layer->collectives.count; i++) {
+        if (layer->collectives.items[i].phase == phase) {
+            own.count++;
+            own.axes |= 1U << layer->collectives.items[i].axis;
+        }
+    }
+    return cover(own, layer->widened[phase]);
+}
+
+bool stc_replicas_run_in_step(const stc_model_signature *signature) {
+    for (int layer = 0; signature->depends_on_dp && layer < signature->layer_count; layer++)
+        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+            if (stc_collectives_in(&signature->layers[layer], phase).axes & STC_ALONG_DP)
+                return true;
     return false;
 }
 
@@ -34,7 +58,8 @@ static bool layers_alike(const stc_layer_signature *a, const stc_layer_signature
 bool stc_signature_alike(const stc_model_signature *a, const stc_model_signature *b) {
     bool alike = a->mode == b->mode && a->layer_count == b->layer_count &&
                  a->buffers.count == b->buffers.count && a->terms.count == b->terms.count &&
-                 a->slots.count == b->slots.count && a->moments.count == b->moments.count;
+                 a->slots.count == b->slots.count && a->moments.count == b->moments.count &&
+                 stc_replicas_run_in_step(a) == stc_replicas_run_in_step(b);
     for (int i = 0; alike && i < a->layer_count; i++)
         alike = layers_alike(&a->layers[i], &b->layers[i]);
     for (int i = 0; alike && i < a->buffers.count; i++)
@@ -71,6 +96,7 @@ static void widen_layer(stc_layer_signature *layer, const stc_layer_signature *o
         layer->cost[phase] = fmax(layer->cost[phase], other->cost[phase]);
         layer->works[phase] |= other->works[phase];
         layer->reads_prepacked[phase] |= other->reads_prepacked[phase];
+        layer->widened[phase] = cover(layer->widened[phase], stc_collectives_in(other, phase));
     }
     for (int i = 0; i < layer->arguments.count; i++) {
         stc_argument_use *use = &layer->arguments.items[i].use;

@@ -56,13 +56,20 @@ typedef struct stc_layer_collective {
     int64_t bytes; // that a rank sends to each of the others
 } stc_layer_collective;
 
+// What a program must allow for in one phase of a layer.
+typedef struct stc_phase_collectives {
+    int count;     // at most
+    unsigned axes; // a mask
+} stc_phase_collectives;
+
 typedef struct stc_layer_signature {
     STC_LIST(stc_layer_argument) arguments;
     stc_workspace workspace;
     double cost[STC_PHASE_COUNT];
     bool works[STC_PHASE_COUNT]; // the phase has something to do
     bool reads_prepacked[STC_PHASE_COUNT];
-    STC_LIST(stc_layer_collective) collectives; // in the order in which they run
+    STC_LIST(stc_layer_collective) collectives;     // in the order in which they run
+    stc_phase_collectives widened[STC_PHASE_COUNT]; // those of the other shapes that it serves
 } stc_layer_signature;
 
 typedef struct stc_term {
@@ -111,9 +118,15 @@ static inline const stc_logical_buffer *stc_buffer_of(const stc_model_signature 
 // Of layers `first` to `end` - 1. False if they, and all before them, are frozen.
 bool stc_layers_have_backward(const stc_model_signature *signature, int first, int end);
 
+stc_phase_collectives stc_collectives_in(const stc_layer_signature *layer, stc_phase phase);
+
+// Whether layers have collectives along dp. All of a round's micro-batches then run, in one shape.
+bool stc_replicas_run_in_step(const stc_model_signature *signature);
+
 bool stc_term_equal(const stc_term *a, const stc_term *b);
 
-// Whether two signatures differ only in sizes and uses, as those of two shapes usually do.
+// Whether two signatures differ only in sizes, uses and counts of collectives, as those of two
+// shapes usually do.
 bool stc_signature_alike(const stc_model_signature *a, const stc_model_signature *b);
 
 // A copy that can be widened. It shares the original's strings, terms and slots.

@@ -45,7 +45,7 @@ static void lower_action(stc_lowering_context *c, const stc_schedule *schedule, 
     stc_action action = schedule->actions[rank].items[position];
     c->rank = rank;
     c->position = position;
-    c->about = (stc_instruction){.condition = STC_IF_ROWS,
+    c->about = (stc_instruction){.condition = c->in_step ? STC_IF_ROUND : STC_IF_ROWS,
                                  .stage = action.stage,
                                  .micro_batch = action.micro_batch,
                                  .span = -1};
@@ -172,6 +172,7 @@ stc_status stc_lower_pass(const stc_placement *placement, const stc_model_signat
         .placement = placement,
         .signature = signature,
         .micro_batches = micro_batches,
+        .in_step = stc_replicas_run_in_step(signature),
         .fsdp = {.emitter = &c.emitter,
                  .storage = &placement->storage,
                  .signature = signature,

@@ -22,6 +22,7 @@ typedef struct stc_lowering_context {
     const stc_placement *placement;
     const stc_model_signature *signature;
     int micro_batches;
+    bool in_step; // the replicas run so
 
     stc_emitter emitter;
     stc_fsdp fsdp;

@@ -31,6 +31,10 @@ static stc_status find_or_compile(stc_batch_splitter *splitter, const stc_compil
     return STC_OK;
 }
 
+static int count_in_step(const stc_compiled_model *compiled, const stc_split_options *options) {
+    return stc_replicas_run_in_step(&compiled->signature) ? options->compiled.partitioning.dp : 1;
+}
+
 // ---- Padded micro-batches ----
 
 static stc_status shorten_batch(stc_batch_splitter *splitter, const stc_length_buckets *buckets,
@@ -44,6 +48,39 @@ static stc_status shorten_batch(stc_batch_splitter *splitter, const stc_length_b
     return STC_OK;
 }
 
+// Of a last micro-batch that has only `rows` real rows.
+static stc_status check_padded_moments(const stc_compiled_model *compiled, const stc_model *model,
+                                       int64_t rows) {
+    STC_REQUIRE(!compiled->batch_norm_layer,
+                "batch norm in layer '%s' would take them in; give it whole micro-batches",
+                compiled->batch_norm_layer);
+    for (int i = 0; i < compiled->signature.moments.count; i++) {
+        const stc_moment_slot *slot = &compiled->signature.moments.items[i];
+        STC_REQUIRE(slot->count * rows >= 2 * compiled->rows,
+                    "the running moments of layer '%s' would have fewer than 2 samples; give it "
+                    "whole micro-batches",
+                    stc_model_layer_name(model, slot->layer));
+    }
+    return STC_OK;
+}
+
+static stc_status check_padding_rows(const stc_split_options *options,
+                                     const stc_batch_split *split) {
+    int64_t last_rows = split->rows % split->micro_batch_rows;
+    if (split->in_step == 1 || (!last_rows && split->count % split->in_step == 0))
+        return STC_OK;
+    for (int i = 0; i < split->compiled_count; i++) {
+        const stc_compiled_model *compiled = split->compiled_models[i];
+        STC_REQUIRE(compiled->has_row_mask,
+                    "no layer leaves them out; use stc_batch_row_mask, or make the batch's rows a "
+                    "multiple of %" PRId64,
+                    stc_size_multiply(options->micro_batch_rows, split->in_step));
+        if (last_rows)
+            STC_TRY(check_padded_moments(compiled, options->compiled.model, last_rows));
+    }
+    return STC_OK;
+}
+
 static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_key key,
                                stc_batch batch, int64_t usual_row_length, stc_batch_split *split) {
     if (usual_row_length > 0)
@@ -52,12 +89,17 @@ static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_
     int64_t rows = split->micro_batch_rows;
     for (int i = 0; i < split->compiled_count; i++) {
         STC_TRY(shorten_batch(splitter, &split->buckets, i / 2, batch, &key.batch));
-        key.rows = i % 2 ? split->rows - (split->count - 1) * rows : rows;
+        key.rows = i % 2 && split->in_step == 1 ? split->rows - (split->count - 1) * rows : rows;
         key.unsplit_head = i > 0 && split->compiled_models[0]->chunks_head;
         STC_TRY(find_or_compile(splitter, &key, &split->compiled_models[i]));
+        split->in_step = count_in_step(split->compiled_models[0], &splitter->options);
     }
     split->typical = split->full = split->compiled_models[0];
-    return STC_OK;
+    return stc_status_wrap(
+        check_padding_rows(&splitter->options, split),
+        "layers have collectives along dp, so all %d replicas run micro-batches of %" PRId64
+        " rows, and a batch of %" PRId64 " needs padding rows",
+        split->in_step, rows, split->rows);
 }
 
 // ---- Padding-free micro-batches ----
@@ -84,6 +126,7 @@ static stc_status compile_flattened(stc_batch_splitter *splitter, stc_compiled_m
     int typical = 2 * stc_length_bucket_for(&split->buckets, sizes->mean_tokens);
     split->full = split->compiled_models[0];
     split->typical = split->compiled_models[typical];
+    split->in_step = count_in_step(split->full, &splitter->options);
     return STC_OK;
 }
 
@@ -141,7 +184,7 @@ static stc_status split_batch(stc_batch_splitter *splitter, stc_mode mode, int v
                               stc_batch_split *out_split) {
     const stc_split_options *options = &splitter->options;
     STC_REQUIRE((unsigned)mode <= STC_PREDICT, "%d is not a mode", (int)mode);
-    *out_split = (stc_batch_split){.most_passes = 1, .target_share = 1};
+    *out_split = (stc_batch_split){.most_passes = 1, .in_step = 1, .target_share = 1};
     STC_TRY(stc_batch_check(batch, needs_data && !outline, &out_split->rows));
     if (outline)
         STC_TRY(stc_batch_check_marks(*outline, out_split->rows));
@@ -202,25 +245,37 @@ static int bucket_of(const stc_batch_split *split, int64_t j) {
                                     stc_min(split->micro_batch_rows, split->rows - first_row));
 }
 
-stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j) {
-    stc_batch_part part = {.first_row = j * split->micro_batch_rows};
-    if (j >= split->count)
-        return (stc_micro_batch){part, NULL};
-    if (split->assignment) {
-        stc_assigned_rows assigned = split->assignment->micro_batches[j];
-        const stc_batch_row *rows = split->assignment->rows + assigned.first;
-        part =
-            (stc_batch_part){.first_row = rows->index, .rows = rows, .row_count = assigned.count};
+static stc_batch_part part_of(const stc_batch_split *split, int64_t j) {
+    int64_t first_row = j * split->micro_batch_rows, rows = split->micro_batch_rows;
+    if (!split->assignment) {
+        int64_t lacking = stc_min(rows, stc_max(0, first_row + rows - split->rows));
+        return (stc_batch_part){.first_row = first_row,
+                                .padding_rows = split->in_step > 1 ? lacking : 0};
     }
-    bool last = j + 1 == split->count;
-    return (stc_micro_batch){part, split->compiled_models[2 * bucket_of(split, j) + last]};
+    if (j >= split->count)
+        return (stc_batch_part){.rows = split->assignment->rows, .padding_rows = 1};
+    stc_assigned_rows assigned = split->assignment->micro_batches[j];
+    const stc_batch_row *listed = split->assignment->rows + assigned.first;
+    return (stc_batch_part){
+        .first_row = listed->index, .rows = listed, .row_count = assigned.count};
+}
+
+stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j) {
+    int64_t first = j - j % split->in_step, end = stc_min(first + split->in_step, split->count);
+    if (first >= split->count)
+        return (stc_micro_batch){{.first_row = j * split->micro_batch_rows}, NULL};
+    int longest = bucket_of(split, first);
+    for (int64_t other = first + 1; longest && other < end; other++)
+        longest = (int)stc_min(longest, bucket_of(split, other));
+    bool last = j + 1 == split->count && split->in_step == 1;
+    return (stc_micro_batch){part_of(split, j), split->compiled_models[2 * longest + last]};
 }
 
 double stc_micro_batch_flops(stc_micro_batch micro_batch) {
     stc_model_flops flops = micro_batch.compiled->flops;
     stc_batch_part part = micro_batch.part;
     if (!part.rows)
-        return flops.matmuls + flops.attention;
+        return (flops.matmuls + flops.attention) * stc_real_share(micro_batch);
     double size = (double)tokens_of(micro_batch.compiled), pairs = 0;
     for (int64_t i = 0; i < part.row_count; i++)
         pairs += part.rows[i].pairs;

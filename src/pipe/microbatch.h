@@ -11,6 +11,11 @@
 //     round        │ 0  1  2 │ 3, with a long row │ 4  5 │
 //     pass            usual           long          usual
 //
+// Where layers have collectives along dp, replicas run in step. A round's micro-batches then all
+// have its largest shape, and padding rows fill them up, so that only a whole round is left out:
+//
+//     rows         │ 0 1 │ 2 3 │ 4 5 │ 6 7 │ 8 - │ - - │
+//
 // Padding-free micro-batches are flattened, and may take any rows. A batch with more tokens than
 // they hold has further ones, which follow in a pass of their own.
 #ifndef STC_PIPE_MICROBATCH_H
@@ -22,8 +27,17 @@
 // Some rows of a batch, and the model as compiled for their shape.
 typedef struct stc_micro_batch {
     stc_batch_part part;
-    const stc_compiled_model *compiled; // NULL if it is empty
+    const stc_compiled_model *compiled; // NULL if it does not run
 } stc_micro_batch;
+
+// Its rows that are not padding, and their share of all.
+static inline int64_t stc_real_rows(stc_micro_batch micro_batch) {
+    return micro_batch.compiled ? micro_batch.compiled->rows - micro_batch.part.padding_rows : 0;
+}
+
+static inline double stc_real_share(stc_micro_batch micro_batch) {
+    return (double)stc_real_rows(micro_batch) / (double)micro_batch.compiled->rows;
+}
 
 typedef struct stc_batch_split {
     int64_t rows;
@@ -32,6 +46,7 @@ typedef struct stc_batch_split {
     int64_t planned_count;    // of micro-batches, by the shapes
     int64_t count;            // of those that the data makes
     int64_t most_passes;      // that any data needs for those, where no long row goes alone
+    int in_step;              // so many share a shape: the replicas if they run in step, or else 1
     stc_length_buckets buckets;
     int usual_bucket; // those before it are for long rows
 
@@ -89,10 +104,10 @@ STC_MUST_USE stc_status stc_split_example(stc_batch_splitter *splitter, stc_mode
 STC_MUST_USE stc_status stc_count_rounds(const stc_batch_split *split, int replicas,
                                          int *out_rounds);
 
-// Micro-batch j of a batch that has data. Those from the split's count on are empty.
+// Micro-batch j of a batch that has data. Those from the split's count on have no rows.
 stc_micro_batch stc_micro_batch_at(const stc_batch_split *split, int64_t j);
 
-// The model FLOPs of a micro-batch. A flattened one counts no padding.
+// The model FLOPs of a micro-batch. Padding rows do not count, nor a flattened one's padding.
 double stc_micro_batch_flops(stc_micro_batch micro_batch);
 
 // The micro-batches of one pass: a round with a long row, or else all rounds up to the next such,

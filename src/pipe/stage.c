@@ -50,7 +50,9 @@ static stc_buffer_slice bind_argument(stc_lowering_context *c, int layer, stc_ph
         scalar.stride = STC_LOSS_STRIDE;
         break;
     case STC_ROLE_LOSS_SCALE:
-        scalar.offset = stc_scale_offset(argument->index);
+        scalar.offset = c->in_step ? stc_own_scale_offset(c->signature, 0, argument->index)
+                                   : stc_scale_offset(argument->index);
+        scalar.stride = c->in_step ? stc_micro_batch_stride(c->signature) : 0;
         break;
     case STC_ROLE_NAMED_SCALAR:
         scalar.offset = stc_named_scalar_offset(c->signature, argument->index);
@@ -80,6 +82,19 @@ static void copy_with_host(stc_lowering_context *c, const stc_layer_signature *l
     }
 }
 
+// A micro-batch that is all padding may give a loss that is not finite, which must stop no step.
+static void clear_losses_if_empty(stc_lowering_context *c, int index, stc_phase phase) {
+    const stc_layer_signature *layer = &c->signature->layers[index];
+    stc_instruction if_empty = c->about;
+    if_empty.condition = STC_IF_EMPTY;
+    for (int i = 0; i < layer->arguments.count; i++) {
+        const stc_layer_argument *argument = &layer->arguments.items[i];
+        if (argument->role == STC_ROLE_LOSS && argument->use.written >> phase & 1U)
+            stc_emit_clear(&c->emitter, c->rank, if_empty,
+                           bind_argument(c, index, phase, argument));
+    }
+}
+
 static void emit_run(stc_lowering_context *c, int index, stc_phase phase) {
     const stc_layer_signature *layer = &c->signature->layers[index];
     if (layer->reads_prepacked[phase])
@@ -95,8 +110,11 @@ static void emit_run(stc_lowering_context *c, int index, stc_phase phase) {
     stc_instruction run = stc_action_instruction(c, STC_DO_RUN, index);
     run.phase = phase;
     run.hooked = !run.recomputing && (phase != STC_PHASE_INPUT || !layer->works[STC_PHASE_WEIGHT]);
+    stc_emit_collectives(&c->emitter, c->rank, stc_collectives_in(layer, phase), &run);
     stc_emit(&c->emitter, c->rank, run);
     stc_emit_needs(&c->emitter, c->rank, layer->arguments.count, layer->workspace);
+    if (c->in_step)
+        clear_losses_if_empty(c, index, phase);
 }
 
 static void lower_phase(stc_lowering_context *c, int layer, stc_phase phase) {

@@ -7,7 +7,7 @@
 // These are compared as bytes, so padding would keep equal ones apart.
 _Static_assert(sizeof(stc_buffer_slice) == 5 * sizeof(int64_t) + 3 * sizeof(int) + 4 * sizeof(bool),
                "a slice has no padding");
-_Static_assert(sizeof(stc_instruction) == 16 * sizeof(int) + 4 * sizeof(bool),
+_Static_assert(sizeof(stc_instruction) == 18 * sizeof(int) + 4 * sizeof(bool),
                "an instruction has no padding");
 _Static_assert(sizeof(stc_section) == 5 * sizeof(void *) + 5 * sizeof(int64_t) + 2 * sizeof(int),
                "a section has no padding");
@@ -51,6 +51,8 @@ static stc_section_origin find_origin(const stc_assembler *assembler) {
             origin.micro_batch = instruction->micro_batch;
         if (instruction->span >= 0)
             origin.span = span = stc_min(span, instruction->span);
+        if (instruction->collectives)
+            origin.span = span = stc_min(span, instruction->collective_span);
     }
     for (int i = 0; i < assembler->arguments.count; i++) {
         const stc_buffer_slice *slice = &assembler->arguments.items[i];
@@ -84,6 +86,7 @@ static void make_relative(stc_assembler *assembler) {
         stc_instruction *instruction = &assembler->instructions.items[i];
         instruction->micro_batch -= instruction->stage < 0 ? 0 : (int)assembler->origin.micro_batch;
         instruction->span -= instruction->span < 0 ? 0 : (int)assembler->origin.span;
+        instruction->collective_span -= instruction->collectives ? (int)assembler->origin.span : 0;
     }
     int size = 8;
     while (size / 2 < assembler->arguments.count && size < STC_LONGEST_PROGRAM)

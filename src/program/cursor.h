@@ -42,7 +42,7 @@ static inline int stc_position_of(const stc_cursor *at) {
 }
 
 // The instruction and its arguments as they are stored, for what is the same each time that they
-// run: all but the micro-batch, the span, the offset and the allocation.
+// run: all but the micro-batch, the spans, the offset and the allocation.
 static inline const stc_instruction *stc_stored_instruction(const stc_cursor *at) {
     return &at->section->instructions[at->index];
 }
@@ -61,6 +61,11 @@ static inline int stc_span_number(const stc_cursor *at) {
     return span < 0 ? span : span + (int)at->origin.span;
 }
 
+static inline int stc_collective_span_number(const stc_cursor *at) {
+    const stc_instruction *stored = stc_stored_instruction(at);
+    return stored->collective_span + (stored->collectives ? (int)at->origin.span : 0);
+}
+
 static inline int64_t stc_offset_at(const stc_cursor *at, const stc_buffer_slice *stored) {
     if (stored->allocation)
         return stored->offset + at->section->addresses[stored->allocation - 1];
@@ -74,6 +79,7 @@ static inline stc_instruction stc_instruction_at(const stc_cursor *at) {
     stc_instruction instruction = *stc_stored_instruction(at);
     instruction.micro_batch = stc_micro_batch_number(at);
     instruction.span = stc_span_number(at);
+    instruction.collective_span = stc_collective_span_number(at);
     return instruction;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "graph/rank_context.h"
 #include "program/allocation/addresses.h"
 #include "program/captures.h"
 #include "program/overlap.h"
@@ -108,6 +109,18 @@ void stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, stc_instr
     *spans += *spans < STC_LONGEST_PROGRAM; // the assembler has failed by then
 }
 
+void stc_emit_collectives(stc_emitter *emitter, int rank, stc_phase_collectives collectives,
+                          stc_instruction *run) {
+    int *spans = &emitter->program->ranks[rank].needs.spans;
+    run->collective_axes = (uint16_t)collectives.axes;
+    run->collectives = (uint16_t)stc_min(collectives.count, UINT16_MAX);
+    run->collective_span = run->collectives ? *spans : 0;
+    if (*spans <= STC_LONGEST_PROGRAM - run->collectives)
+        *spans += run->collectives;
+    else
+        emitter->heap.failed = true;
+}
+
 void stc_emit_copy(stc_emitter *emitter, int rank, stc_instruction about, stc_buffer_slice from,
                    stc_buffer_slice to) {
     about.opcode = STC_DO_COPY;
@@ -172,9 +185,19 @@ static stc_work_handle emit_opener(stc_emitter *emitter, int rank, stc_instructi
     return (stc_work_handle){rank, 1 + handle * KINDS_IN_FLIGHT + kind};
 }
 
-static void emit_auxiliary_arguments(stc_emitter *emitter, int rank, int auxiliary,
+// An auxiliary's collectives are among the ranks that have the same weights.
+static uint16_t collective_axes_of(const stc_executable *auxiliary) {
+    for (int step = 0; step < auxiliary->start[STC_PHASE_COUNT]; step++)
+        if (auxiliary->steps[step].node->queue != STC_QUEUE_NONE)
+            return STC_ALONG_DP | STC_ALONG_CP;
+    return 0;
+}
+
+static void emit_auxiliary_arguments(stc_emitter *emitter, int rank, stc_instruction *about,
                                      const stc_buffer_slice *arguments) {
-    const stc_executable *executable = stc_auxiliary_find(emitter->options.auxiliaries, auxiliary);
+    const stc_executable *executable =
+        stc_auxiliary_find(emitter->options.auxiliaries, about->subject);
+    about->collective_axes = collective_axes_of(executable);
     // Its scratch holds what is in flight, so it cannot be the block that the layers share.
     if (executable->arguments[STC_BLOCK_SCRATCH].bytes)
         stc_emit_argument(
@@ -194,7 +217,7 @@ void stc_emit_call(stc_emitter *emitter, int rank, stc_instruction about, int au
                    const stc_buffer_slice *arguments) {
     about.opcode = STC_DO_CALL;
     about.subject = auxiliary;
-    emit_auxiliary_arguments(emitter, rank, auxiliary, arguments);
+    emit_auxiliary_arguments(emitter, rank, &about, arguments);
     stc_emit(emitter, rank, about);
 }
 
@@ -202,7 +225,7 @@ stc_work_handle stc_emit_start(stc_emitter *emitter, int rank, stc_instruction a
                                const stc_buffer_slice *arguments) {
     about.opcode = STC_DO_START;
     about.subject = auxiliary;
-    emit_auxiliary_arguments(emitter, rank, auxiliary, arguments);
+    emit_auxiliary_arguments(emitter, rank, &about, arguments);
     return emit_opener(emitter, rank, about);
 }
 

@@ -3,6 +3,7 @@
 #ifndef STC_PROGRAM_EMITTER_H
 #define STC_PROGRAM_EMITTER_H
 
+#include "model/signature.h"
 #include "program/auxiliary.h"
 #include "program/memory_meter.h"
 #include "program/program.h"
@@ -81,6 +82,10 @@ stc_instruction *stc_emitted_in_action(const stc_emitter *emitter, int rank, int
 
 // Gives an instruction a new span. Spans must be made in the order of their instructions.
 void stc_emit_span(stc_emitter *emitter, int rank, stc_span_kind kind, stc_instruction *about);
+
+// Tells a RUN of its layer's collectives, and gives it a span for each.
+void stc_emit_collectives(stc_emitter *emitter, int rank, stc_phase_collectives collectives,
+                          stc_instruction *run);
 
 // Posts a SEND or a RECEIVE. Post both sides of every transfer together, so that all ranks have
 // their transfers in one global order.

@@ -6,7 +6,8 @@
 // the two. A collective is in flight in the same way, from its START to its FINISH, and so is an
 // accelerator's copy, from its ASYNC_COPY to its WAIT_COPY.
 //
-// A program's ranks are those of the pipeline. Every replica runs the same instructions.
+// A program's ranks are those of the pipeline. All the dp, cp and tp ranks of one run the same
+// instructions. A layer's collectives are part of its RUN, and end within it.
 //
 // The list never exists in full. It is stored as sections, which share all that they have in
 // common, and the sections of a steady schedule as a loop. A cursor reads it.
@@ -101,10 +102,12 @@ typedef enum stc_opcode {
 
 typedef enum stc_condition {
     STC_ALWAYS,
-    STC_IF_ROWS,    // the micro-batch is not one of the empty ones that fill the last round
-    STC_IF_EMPTY,   // it is one of those
-    STC_IF_STALE,   // the weights have changed since the last pass
-    STC_IF_WRITTEN, // likewise, but not by an update, which leaves frozen ones alone
+    STC_IF_ROWS,        // the micro-batch is not one of the empty ones that fill the last round
+    STC_IF_EMPTY,       // it is one of those
+    STC_IF_ROUND,       // some replica has rows for it; for replicas that run in step
+    STC_IF_EMPTY_ROUND, // none has
+    STC_IF_STALE,       // the weights have changed since the last pass
+    STC_IF_WRITTEN,     // likewise, but not by an update, which leaves frozen ones alone
 } stc_condition;
 
 // What the timeline says of a span, beyond what its instruction does. See stc_span.
@@ -138,6 +141,10 @@ typedef struct stc_instruction {
 
     int span; // of BEGIN, END, a transfer, a START, a FINISH or a RUN; -1 for none
     stc_span_label label;
+
+    uint16_t collective_axes; // a mask: those along which its executable communicates
+    uint16_t collectives;     // a RUN has spans for so many, from `collective_span` on
+    int collective_span;
 
     int first_argument;
     int argument_count;

@@ -30,8 +30,9 @@ int64_t stc_named_scalar_offset(const stc_model_signature *signature, int scalar
 }
 
 int64_t stc_micro_batch_stride(const stc_model_signature *signature) {
+    int own_scales = stc_replicas_run_in_step(signature) ? signature->terms.count : 0;
     return padded(signature, moment_bytes(signature, 2 * signature->moments.count) +
-                                 (int64_t)sizeof(stc_seed));
+                                 (int64_t)sizeof(stc_seed) + stc_scale_offset(own_scales));
 }
 
 static int64_t micro_batch_offset(const stc_model_signature *signature, int micro_batch) {
@@ -45,6 +46,11 @@ int64_t stc_moment_offset(const stc_model_signature *signature, int micro_batch,
 
 int64_t stc_seed_offset(const stc_model_signature *signature, int micro_batch) {
     return stc_moment_offset(signature, micro_batch, 2 * signature->moments.count);
+}
+
+int64_t stc_own_scale_offset(const stc_model_signature *signature, int micro_batch, int term) {
+    return stc_seed_offset(signature, micro_batch) + (int64_t)sizeof(stc_seed) +
+           stc_scale_offset(term);
 }
 
 int64_t stc_loss_offset(const stc_model_signature *signature, int micro_batches, int micro_batch,

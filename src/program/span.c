@@ -1,5 +1,7 @@
 #include <stagecoach/timeline.h>
 
+#include "collectives/mesh.h"
+
 const char *stc_span_kind_name(stc_span_kind kind) {
     static const char *const names[] = {
         [STC_SPAN_FORWARD] = "F",
@@ -15,6 +17,20 @@ const char *stc_span_kind_name(stc_span_kind kind) {
         [STC_SPAN_GATHER] = "GATHER",
         [STC_SPAN_REDUCE] = "REDUCE",
         [STC_SPAN_LAYER] = "LAYER",
+        [STC_SPAN_ALL_GATHER] = "ALL_GATHER",
+        [STC_SPAN_REDUCE_SCATTER] = "REDUCE_SCATTER",
+        [STC_SPAN_ALL_REDUCE] = "ALL_REDUCE",
+        [STC_SPAN_ALL_TO_ALL] = "ALL_TO_ALL",
     };
     return (unsigned)kind < (unsigned)STC_COUNT(names) ? names[kind] : "?";
+}
+
+int stc_timeline_coordinate(stc_timeline timeline, int rank, stc_mesh_axis axis) {
+    stc_coordinates at = {.pp = rank};
+    if (timeline.dp > 0 && timeline.cp > 0 && timeline.tp > 0)
+        at = stc_coordinates_of(
+            (stc_mesh_sizes){timeline.pp, timeline.dp, timeline.cp, timeline.tp}, rank);
+    const int along[STC_AXIS_COUNT] = {
+        [STC_AXIS_PP] = at.pp, [STC_AXIS_DP] = at.dp, [STC_AXIS_CP] = at.cp, [STC_AXIS_TP] = at.tp};
+    return (unsigned)axis < STC_AXIS_COUNT ? along[axis] : 0;
 }

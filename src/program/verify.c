@@ -1,6 +1,7 @@
 #include "program/verify.h"
 
 #include "base/bits.h"
+#include "graph/rank_context.h"
 #include "program/cursor.h"
 
 #include <limits.h>
@@ -29,6 +30,34 @@ static bool is_post(stc_opcode opcode) {
     return opcode == STC_DO_SEND || opcode == STC_DO_RECEIVE;
 }
 
+// ---- Conditions ----
+
+// What a micro-batch may be to a replica. The first two can occur in one round.
+enum { HAS_ROWS = 1, ONLY_OTHERS_HAVE = 2, NONE_HAS = 4, ALL_CASES = 7 };
+
+// Those in which an instruction runs. Whether weights are stale is the same on all ranks.
+static unsigned cases_of(stc_condition condition) {
+    switch (condition) {
+    case STC_IF_ROWS:
+        return HAS_ROWS;
+    case STC_IF_EMPTY:
+        return ONLY_OTHERS_HAVE | NONE_HAS;
+    case STC_IF_ROUND:
+        return HAS_ROWS | ONLY_OTHERS_HAVE;
+    case STC_IF_EMPTY_ROUND:
+        return NONE_HAS;
+    default:
+        return ALL_CASES;
+    }
+}
+
+// Ranks along cp and tp have the same micro-batches, so only replicas can differ.
+static bool splits_its_group(const stc_instruction *instruction) {
+    unsigned cases = cases_of(instruction->condition);
+    return instruction->collective_axes & STC_ALONG_DP &&
+           !(cases & HAS_ROWS) != !(cases & ONLY_OTHERS_HAVE);
+}
+
 // ---- Memory ----
 
 // Bytes that still hold what an allocation's first write put there, or a later one of its own.
@@ -36,6 +65,7 @@ typedef struct intact_range {
     int64_t offset;
     int64_t end;
     int allocation;
+    unsigned cases; // in which any of those writes runs
 } intact_range;
 
 typedef STC_LIST(intact_range) intact_ranges; // by offset
@@ -45,6 +75,7 @@ typedef struct busy_slice {
     stc_buffer_slice slice;
     stc_opcode closer;
     int handle;
+    stc_condition condition;
     location opener;
 } busy_slice;
 
@@ -81,19 +112,22 @@ static int intact_from(const intact_ranges *intact, int64_t offset) {
     return low;
 }
 
-static bool is_intact(const intact_ranges *intact, const stc_buffer_slice *slice) {
+// The range that has all of the slice, or NULL.
+static intact_range *find_intact(const intact_ranges *intact, const stc_buffer_slice *slice) {
     int at = intact_from(intact, slice->offset);
     if (!intact->items || at == intact->count)
-        return false;
-    const intact_range *range = &intact->items[at];
-    return range->allocation == slice->allocation && range->offset <= slice->offset &&
-           slice->offset + slice->bytes <= range->end;
+        return NULL;
+    intact_range *range = &intact->items[at];
+    bool covers = range->offset <= slice->offset && slice->offset + slice->bytes <= range->end;
+    return covers && range->allocation == slice->allocation ? range : NULL;
 }
 
 // What lies to either side stays intact. A copy that begins early may reuse the start of a unit's
 // weights while later layers still read the rest.
-static void overwrite(stc_heap *heap, intact_ranges *intact, const stc_buffer_slice *slice) {
-    const intact_range written = {slice->offset, slice->offset + slice->bytes, slice->allocation};
+static void overwrite(stc_heap *heap, intact_ranges *intact, const stc_buffer_slice *slice,
+                      unsigned cases) {
+    const intact_range written = {slice->offset, slice->offset + slice->bytes, slice->allocation,
+                                  cases};
     int count = intact->count, first = intact_from(intact, written.offset), end = first;
     while (intact->items && end < count && intact->items[end].offset < written.end)
         end++;
@@ -128,6 +162,7 @@ static intact_ranges *ranges_of(memory_checker *checker, const stc_buffer_slice 
 // What is wrong with an instruction's arguments, or NULL.
 static const char *check_arguments(memory_checker *checker, const stc_cursor *at) {
     const stc_instruction *instruction = stc_stored_instruction(at);
+    unsigned cases = cases_of(instruction->condition);
     int last_overwrite = 0;
     for (int i = 0; i < instruction->argument_count; i++) {
         stc_buffer_slice slice = stc_argument_at(at, i);
@@ -143,10 +178,15 @@ static const char *check_arguments(memory_checker *checker, const stc_cursor *at
         // Only an allocation's first write makes it anew. A later one changes it in place.
         if (slice.writes &&
             !(slice.allocation && stc_set_bit(checker->written, slice.allocation))) {
-            overwrite(checker->heap, intact, &slice);
+            overwrite(checker->heap, intact, &slice, cases);
             last_overwrite = i;
-        } else if (slice.allocation && !is_intact(intact, &slice)) {
-            return "reads a buffer that is unwritten or overwritten";
+        } else if (slice.allocation) {
+            intact_range *range = find_intact(intact, &slice);
+            if (!range)
+                return "reads a buffer that is unwritten or overwritten";
+            range->cases |= slice.writes ? cases : 0;
+            if (cases & ~range->cases)
+                return "reads a buffer that a replica without rows has not written";
         }
     }
     for (int i = 0; i < last_overwrite; i++) {
@@ -154,7 +194,7 @@ static const char *check_arguments(memory_checker *checker, const stc_cursor *at
             continue;
         stc_buffer_slice slice = stc_argument_at(at, i);
         const intact_ranges *intact = ranges_of(checker, &slice);
-        if (intact && !is_intact(intact, &slice))
+        if (intact && !find_intact(intact, &slice))
             return "has two arguments in one place";
     }
     return NULL;
@@ -179,16 +219,28 @@ static const char *open_handle(memory_checker *checker, const stc_cursor *at, st
         return "takes a handle that is not free";
     for (int i = 0; i < instruction->argument_count; i++)
         STC_PUSH(checker->heap, &checker->in_flight,
-                 (busy_slice){stc_argument_at(at, i), closer, handle, locate(at)});
+                 (busy_slice){stc_argument_at(at, i), closer, handle, instruction->condition,
+                              locate(at)});
     return instruction->argument_count ? NULL : "has nothing to transfer";
+}
+
+static const char *check_closer(memory_checker *checker, const stc_instruction *closer) {
+    for (int i = 0; i < checker->in_flight.count; i++) {
+        const busy_slice *busy = &checker->in_flight.items[i];
+        if (busy->closer == closer->opcode && busy->handle == closer->handle &&
+            busy->condition != closer->condition)
+            return "waits under another condition than its transfer began under";
+    }
+    return close_handle(checker, closer->opcode, closer->handle) ? NULL
+                                                                 : "waits for no open transfer";
 }
 
 static const char *check_instruction(memory_checker *checker, const stc_cursor *at) {
     stc_opcode opcode = stc_stored_instruction(at)->opcode;
     if (opcode == STC_DO_WAIT || opcode == STC_DO_FINISH || opcode == STC_DO_WAIT_COPY)
-        return close_handle(checker, opcode, stc_stored_instruction(at)->handle)
-                   ? NULL
-                   : "waits for no open transfer";
+        return check_closer(checker, stc_stored_instruction(at));
+    if (splits_its_group(stc_stored_instruction(at)))
+        return "has a collective among replicas, and only some of them would run it";
     const char *fault = check_arguments(checker, at);
     if (fault)
         return fault;
@@ -278,6 +330,8 @@ static stc_status complete(walker *walkers, int rank, bool *moved) {
         if (other->stored->subject != own->stored->subject ||
             other->where.micro_batch != own->where.micro_batch || other->bytes != own->bytes)
             return refuse(rank, own->where, "meets a transfer of something else");
+        if (other->stored->condition != own->stored->condition)
+            return refuse(rank, own->where, "meets a transfer that has another condition");
         w->completed++;
         peer->completed++;
     }
@@ -321,4 +375,31 @@ stc_status stc_program_verify(const stc_program *program, stc_memory_meter *mete
         status = verify_progress(program, &heap);
     stc_heap_clear(&heap);
     return status;
+}
+
+// ---- Rounds ----
+
+static bool same_collectives(const stc_layer_signature *a, const stc_layer_signature *b) {
+    bool same = a->collectives.count == b->collectives.count;
+    for (int i = 0; same && i < a->collectives.count; i++) {
+        stc_layer_collective one = a->collectives.items[i], other = b->collectives.items[i];
+        same = one.collective == other.collective && one.axis == other.axis &&
+               one.phase == other.phase && one.bytes == other.bytes;
+    }
+    return same;
+}
+
+stc_status stc_verify_round(const stc_model_signature *first, const stc_model_signature *other) {
+    if (first == other ||
+        !((first && stc_replicas_run_in_step(first)) || (other && stc_replicas_run_in_step(other))))
+        return STC_OK;
+    if (!first || !other)
+        return stc_fail(STC_FAILED, "the round is unsound: a replica would miss its collectives");
+    for (int layer = 0; layer < first->layer_count; layer++)
+        if (!same_collectives(&first->layers[layer], &other->layers[layer]))
+            return stc_fail(STC_FAILED,
+                            "the round is unsound: layer %d has other collectives on one replica "
+                            "than on another",
+                            layer);
+    return STC_OK;
 }

@@ -5,5 +5,5 @@ target_sources(stagecoach_objects PRIVATE
     state/frozen_weights.c state/full_state.c state/lora_merge.c state/rank_file.c
     state/resume_checks.c state/save_plan.c state/saver.c state/shard_location.c state/state.c
     state/train_state.c state/weight_digests.c state/weight_init.c
-    tracing/clock_offset.c tracing/tracer.c
+    tracing/clock_offset.c tracing/span_reader.c tracing/tracer.c
     workers/watchdog.c workers/worker_threads.c)

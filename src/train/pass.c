@@ -1,7 +1,9 @@
 // Taking a batch through the ranks: the pass of a training step, evaluation and prediction.
 #include "train/trainer.h"
 
+#include "base/integer.h"
 #include "program/scalars.h"
+#include "program/verify.h"
 
 #include <string.h>
 
@@ -104,21 +106,45 @@ stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode, stc_batch ex
 
 // ---- Running ----
 
+// The gradients of an empty micro-batch are only those that reach it through collectives.
+static void write_own_scales(const stc_pass *pass, int round, bool has_rows, char *scalars) {
+    char *own = scalars + stc_own_scale_offset(pass->signature, round, 0);
+    size_t bytes = (size_t)stc_scale_offset(pass->signature->terms.count);
+    if (has_rows)
+        memcpy(own, scalars + stc_scale_offset(0), bytes);
+    else
+        memset(own, 0, bytes);
+}
+
 // `first_seed` is that of the batch's first row. What the range leaves of the pass is empty.
 static void write_inputs(stc_pass *pass, const stc_batch_split *split, stc_micro_batch_range range,
                          int replicas, stc_seed first_seed, const double *named_scalars) {
     for (int j = 0; j < pass->key.rounds * replicas; j++) {
-        pass->micro_batches[j] =
-            stc_micro_batch_at(split, j < range.count ? range.first + j : split->count);
+        pass->micro_batches[j] = stc_micro_batch_at(
+            split, j < stc_round_up(range.count, replicas) ? range.first + j
+                                                           : stc_round_up(split->count, replicas));
         char *scalars = pass->scalars + j % replicas * pass->scalar_bytes;
         stc_seed *seed = (stc_seed *)(scalars + stc_seed_offset(pass->signature, j / replicas));
         *seed = first_seed;
         seed->first_row += pass->micro_batches[j].part.first_row;
+        if (split->in_step > 1)
+            write_own_scales(pass, j / replicas, j < range.count, scalars);
     }
     for (int replica = 0; replica < replicas; replica++)
         memcpy(pass->scalars + replica * pass->scalar_bytes +
                    stc_named_scalar_offset(pass->signature, 0),
                named_scalars, (size_t)pass->signature->named_scalars * sizeof(double));
+}
+
+static const stc_model_signature *signature_of(stc_micro_batch micro_batch) {
+    return micro_batch.compiled ? &micro_batch.compiled->signature : NULL;
+}
+
+static stc_status verify_rounds(const stc_pass *pass, int replicas) {
+    for (int j = 0; j < pass->key.rounds * replicas; j++)
+        STC_TRY(stc_verify_round(signature_of(pass->micro_batches[j - j % replicas]),
+                                 signature_of(pass->micro_batches[j])));
+    return STC_OK;
 }
 
 static stc_pass *pass_for(const stc_prepared_batch *prepared, stc_micro_batch_range range) {
@@ -134,6 +160,7 @@ static stc_status run_pass(stc_trainer *trainer, const stc_prepared_batch *prepa
     write_inputs(pass, &prepared->split, range, trainer->cache.plan.layout.degrees.replicas,
                  (stc_seed){trainer->options.seed, state->step, training ? trainer->step.rows : 0},
                  state->named_scalars);
+    STC_TRY(verify_rounds(pass, trainer->cache.plan.layout.degrees.replicas));
     stc_invocation invocation = {
         .program = &pass->program,
         .scalars = pass->scalars,
@@ -227,7 +254,7 @@ static stc_status broadcast_output(stc_worker_threads *workers,
             stc_rank_at(stc_storage_mesh(storage),
                         (stc_coordinates){.pp = last, .dp = j % replicas}),
             (char *)output->data + micro_batch->part.first_row * row_bytes,
-            micro_batch->compiled->rows * row_bytes));
+            stc_real_rows(*micro_batch) * row_bytes));
     }
     return STC_OK;
 }

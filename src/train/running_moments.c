@@ -70,13 +70,14 @@ void stc_moments_add(stc_moment_accumulator *moments, const stc_rank_scalars *sc
     int replicas = scalars->storage->options.replicas;
     for (int j = 0; j < micro_batches; j++) {
         const stc_model_signature *own = &scalars->pass->micro_batches[j].compiled->signature;
+        double share = stc_real_share(scalars->pass->micro_batches[j]);
         for (int i = 0; i < own->moments.count; i++) {
             const stc_moment_slot *slot = &own->moments.items[i];
             char *data = stc_scalars_of_layer(scalars, slot->layer, j, 0, 0);
             stc_type type = STC_TYPE(slot->dtype, slot->channels);
             stc_tensor mean = {type, data + stc_moment_offset(own, j / replicas, 2 * i)};
             stc_tensor variance = {type, data + stc_moment_offset(own, j / replicas, 2 * i + 1)};
-            fold(find(moments, slot->running.mean), &mean, &variance, (double)slot->count);
+            fold(find(moments, slot->running.mean), &mean, &variance, (double)slot->count * share);
         }
     }
 }

@@ -28,7 +28,8 @@ static stc_status check_usage(const settings *s) {
 // The most by which the times of two ranks may differ at one moment.
 static double clock_slack(stc_trace_facts facts) {
     double most = 0, next = 0;
-    for (int rank = 0; rank < facts.ranks * facts.replicas; rank++) {
+    for (int rank = 0; rank < facts.ranks * facts.replicas * facts.timeline.cp * facts.timeline.tp;
+         rank++) {
         double own = facts.timeline.clocks[rank].uncertainty + facts.timeline.clocks[rank].lag;
         next = fmax(next, fmin(most, own));
         most = fmax(most, own);
@@ -43,16 +44,19 @@ static json_t *audit_as_json(stc_trace_facts facts, const stc_audit *audit) {
                                                     (json_int_t)v->step, "rank", v->rank, "message",
                                                     result_string(v->message)));
     // clang-format off
-    return json_pack("{sb so sI so so si so si si si sI so}",
+    return json_pack("{sb so sI so so so si so si si si si si sI so}",
                      "ok", audit->violation_count == 0,
                      "violations", violations,
                      "violation_count", (json_int_t)audit->violation_count,
                      "bubble", result_number(audit->bubble),
+                     "collective_share", result_number(audit->collective_share),
                      "pass_seconds", result_number(audit->pass_seconds),
                      "peak_activations", audit->peak_activations,
                      "schedule", result_string(facts.schedule),
                      "pp", facts.ranks,
                      "dp", facts.replicas,
+                     "cp", facts.timeline.cp,
+                     "tp", facts.timeline.tp,
                      "passes", facts.timeline.pass_count,
                      "spans", (json_int_t)facts.timeline.count,
                      "clock_slack_seconds", result_number(clock_slack(facts)));
@@ -65,11 +69,16 @@ static void print_audit(stc_trace_facts facts, const stc_audit *audit) {
                   stc_format_amount(facts.stages, "stage").text,
                   stc_format_amount(facts.ranks, "rank").text,
                   stc_format_amount(facts.replicas, "replica").text);
+    if (facts.timeline.cp * facts.timeline.tp > 1)
+        printf("mesh              pp %d, dp %d, cp %d, tp %d\n", facts.ranks, facts.replicas,
+               facts.timeline.cp, facts.timeline.tp);
     printf("steps             %" PRId64 " to %" PRId64 ", in %s\n", passes[0].step,
            passes[facts.timeline.pass_count - 1].step,
            stc_format_amount(facts.timeline.count, "span").text);
     printf("pass              %.4g s\n", audit->pass_seconds);
     printf("bubble            %.1f%%\n", 100 * audit->bubble);
+    if (audit->collective_share > 0)
+        printf("collectives       %.1f%%, in layers\n", 100 * audit->collective_share);
     printf("peak activations  %d\n", audit->peak_activations);
     if (clock_slack(facts) > 0)
         printf("clocks            agree to within %.3g ms\n", 1e3 * clock_slack(facts));

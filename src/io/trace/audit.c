@@ -40,7 +40,7 @@ bool stc_audit_has_rows(const stc_auditor *a, int micro_batch) {
     if (pass->empty && pass->empty[micro_batch])
         return false;
     return micro_batch != pass->last_micro_batch ||
-           a->rank % a->trace->replicas < pass->last_replicas;
+           stc_audit_coordinates(a).dp < pass->last_replicas;
 }
 
 static bool has_any_rows(const stc_auditor *a) {
@@ -154,10 +154,14 @@ static void check_stream(stc_auditor *a, const stc_span **latest) {
 
 // ---- Passes ----
 
-static stc_status check_pass(stc_auditor *a, stc_span_range actions, const stc_span **latest) {
+static stc_status check_pass(stc_auditor *a, stc_span_range actions, stc_span_range collectives,
+                             const stc_span **latest) {
     const stc_trace *trace = a->trace;
     const stc_timeline_pass *pass = &trace->passes[a->pass];
-    for (a->rank = 0; a->rank < trace->ranks * trace->replicas; a->rank++) {
+    for (int rank = 0; rank < stc_mesh_rank_count(trace->mesh); rank++)
+        a->collectives[rank] =
+            find(collectives, &(stc_span){.pass = a->pass, .rank = rank}, BY_RANK);
+    for (a->rank = 0; a->rank < stc_mesh_rank_count(trace->mesh); a->rank++) {
         a->actions = find(actions, &(stc_span){.pass = a->pass, .rank = a->rank}, BY_RANK);
         STC_REQUIRE(a->actions.count || !has_any_rows(a),
                     "the trace is partial: rank %d has no action in step %" PRId64, a->rank,
@@ -165,12 +169,13 @@ static stc_status check_pass(stc_auditor *a, stc_span_range actions, const stc_s
         check_stream(a, &latest[a->rank]);
         stc_audit_actions(a);
         stc_audit_prefetch(a);
+        stc_audit_collectives(a);
     }
     return stc_audit_links(a);
 }
 
-static void measure(stc_auditor *a, stc_span_range actions) {
-    double busy = 0, length = 0;
+static void measure(stc_auditor *a, stc_span_range actions, stc_span_range collectives) {
+    double busy = 0, communicating = 0, length = 0;
     for (int pass = 0; pass < a->trace->pass_count; pass++) {
         stc_span_range own = find(actions, &(stc_span){.pass = pass}, 1);
         double start = INFINITY, end = -INFINITY;
@@ -181,29 +186,41 @@ static void measure(stc_auditor *a, stc_span_range actions) {
         }
         length += end - start;
     }
+    for (int i = 0; i < collectives.count; i++)
+        communicating += collectives.items[i]->end - collectives.items[i]->start;
+    double all = length * stc_mesh_rank_count(a->trace->mesh);
+    a->result->collective_share = length > 0 ? communicating / all : 0;
     a->result->pass_seconds = length / a->trace->pass_count;
-    a->result->bubble = length > 0 ? 1 - busy / (length * a->trace->ranks * a->trace->replicas) : 0;
+    a->result->bubble = length > 0 ? 1 - busy / all : 0;
 }
 
 static stc_status audit(stc_auditor *a, stc_heap *heap) {
     const stc_trace *trace = a->trace;
     a->sorted.items = STC_NEW(heap, const stc_span *, trace->spans.count);
     stc_span_range actions = {STC_NEW(heap, const stc_span *, trace->spans.count), 0};
-    int ranks = trace->ranks * trace->replicas;
+    int ranks = stc_mesh_rank_count(trace->mesh);
     const stc_span **latest = STC_NEW(heap, const stc_span *, ranks);
-    if (!a->sorted.items || !actions.items || !latest)
+    int collective_count = 0;
+    for (int i = 0; i < trace->spans.count; i++)
+        collective_count += stc_span_is_layer_collective(trace->spans.items[i].kind);
+    stc_span_range collectives = {STC_NEW(heap, const stc_span *, collective_count), 0};
+    a->collectives = STC_NEW(heap, stc_span_range, ranks);
+    if (!a->sorted.items || !actions.items || !latest || !collectives.items || !a->collectives)
         return stc_out_of_memory();
     for (int i = 0; i < trace->spans.count; i++) {
         const stc_span *span = &trace->spans.items[i];
         a->sorted.items[a->sorted.count++] = span;
         if (span->kind < STC_SPAN_UPDATE)
             actions.items[actions.count++] = span;
+        if (stc_span_is_layer_collective(span->kind))
+            collectives.items[collectives.count++] = span;
     }
     qsort((void *)a->sorted.items, (size_t)a->sorted.count, sizeof(const stc_span *), by_kind);
     qsort((void *)actions.items, (size_t)actions.count, sizeof(const stc_span *), by_time);
+    qsort((void *)collectives.items, (size_t)collectives.count, sizeof(const stc_span *), by_time);
     for (a->pass = 0; a->pass < trace->pass_count; a->pass++)
-        STC_TRY(check_pass(a, actions, latest));
-    measure(a, actions);
+        STC_TRY(check_pass(a, actions, collectives, latest));
+    measure(a, actions, collectives);
     return STC_OK;
 }
 

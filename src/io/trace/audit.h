@@ -22,7 +22,19 @@ typedef struct stc_auditor {
     int pass;
     int rank;
     stc_span_range actions; // of that rank in that pass, R included, by start
+
+    stc_span_range *collectives; // by rank: those of its layers in that pass, by start
 } stc_auditor;
+
+// Of the rank at hand.
+static inline stc_coordinates stc_audit_coordinates(const stc_auditor *a) {
+    return stc_coordinates_of(a->trace->mesh, a->rank);
+}
+
+// The most by which a rank's times may be wrong.
+static inline double stc_audit_clock_error(const stc_auditor *a, int rank) {
+    return a->trace->clocks[rank].uncertainty + a->trace->clocks[rank].lag;
+}
 
 // Notes a violation by the rank and in the pass at hand.
 void stc_audit_report(stc_auditor *a, const char *rule, const char *format, ...) STC_PRINTF(3);
@@ -34,7 +46,7 @@ stc_span_range stc_audit_find(const stc_auditor *a, stc_span like);
 const stc_span *stc_audit_action(const stc_auditor *a, int rank, int stage, stc_span_kind kind,
                                  int micro_batch);
 
-// Whether the replica of the rank at hand has rows for a micro-batch.
+// Whether the replica of the rank at hand runs a micro-batch.
 bool stc_audit_has_rows(const stc_auditor *a, int micro_batch);
 
 // As "2F7": stage, kind and micro-batch.
@@ -44,9 +56,10 @@ typedef struct stc_span_name {
 
 stc_span_name stc_name_span(const stc_span *span);
 
-// Each checks the rank at hand, but for the links, which are those of its whole replica.
+// Each checks the rank at hand, but for the links, which are those of all ranks.
 void stc_audit_actions(stc_auditor *a);
 void stc_audit_prefetch(stc_auditor *a);
+void stc_audit_collectives(stc_auditor *a);
 STC_MUST_USE stc_status stc_audit_links(stc_auditor *a);
 
 #endif

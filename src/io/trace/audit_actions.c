@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const stc_trace_row *row_of(const stc_auditor *a) {
-    return &a->trace->rows[a->pass][a->rank / a->trace->replicas];
+    return &a->trace->rows[a->pass][stc_audit_coordinates(a).pp];
 }
 
 static stc_span span_for(const stc_auditor *a, stc_action action) {
@@ -41,7 +41,7 @@ static void check_count(stc_auditor *a, stc_span like, stc_span_kind kind, int e
 // The schedule has no say in this: every stage owes every micro-batch an F, and a B or its halves.
 static void check_counts(stc_auditor *a) {
     const stc_trace *trace = a->trace;
-    int own = a->rank / trace->replicas;
+    int own = stc_audit_coordinates(a).pp;
     for (int i = 0; i < a->actions.count; i++)
         if (trace->rank_of_stage[a->actions.items[i]->stage] != own)
             stc_audit_report(a, "once", "%s ran here, but its stage is another rank's",
@@ -157,9 +157,9 @@ static int change_in_activations(stc_span_kind kind) {
 
 // What the built-in schedule promises, whatever rows the trace gives for it.
 static int promised_activations(const stc_auditor *a) {
-    int ranks = a->trace->ranks;
+    int ranks = a->trace->mesh.pp;
     if (is_schedule(a, "1f1b"))
-        return ranks - a->rank / a->trace->replicas;
+        return ranks - stc_audit_coordinates(a).pp;
     if (is_schedule(a, "zb1p"))
         return ranks;
     if (is_schedule(a, "interleaved"))

@@ -9,20 +9,22 @@ typedef struct transfer_counts {
     int received[2];
 } transfer_counts;
 
-static int rank_of(const stc_auditor *a, int stage, int replica) {
-    return a->trace->rank_of_stage[stage] * a->trace->replicas + replica;
+// A pipeline has the number of its first rank.
+static int rank_of(const stc_auditor *a, int stage, int pipeline) {
+    stc_coordinates at = stc_coordinates_of(a->trace->mesh, pipeline);
+    at.pp = a->trace->rank_of_stage[stage];
+    return stc_rank_at(a->trace->mesh, at);
 }
 
 // The most by which the two ranks' times may differ at one moment.
 static double slack_between(const stc_auditor *a, int rank, int other) {
-    const stc_rank_clock *one = &a->trace->clocks[rank], *two = &a->trace->clocks[other];
-    return rank == other ? 0 : one->uncertainty + one->lag + two->uncertainty + two->lag;
+    return rank == other ? 0 : stc_audit_clock_error(a, rank) + stc_audit_clock_error(a, other);
 }
 
-static void check_link(stc_auditor *a, stc_stage_link link, int replica, int micro_batch) {
+static void check_link(stc_auditor *a, stc_stage_link link, int pipeline, int micro_batch) {
     stc_span_kind kind = link.from < link.to ? STC_SPAN_FORWARD : STC_SPAN_BACKWARD;
-    int sender = rank_of(a, link.from, replica);
-    a->rank = rank_of(a, link.to, replica);
+    int sender = rank_of(a, link.from, pipeline);
+    a->rank = rank_of(a, link.to, pipeline);
     const stc_span *maker = stc_audit_action(a, sender, link.from, kind, micro_batch);
     const stc_span *user = stc_audit_action(a, a->rank, link.to, kind, micro_batch);
     if (maker && user && user->start + slack_between(a, sender, a->rank) < maker->end)
@@ -72,12 +74,12 @@ stc_status stc_audit_links(stc_auditor *a) {
         stages[link.from].sent[link.to < link.from] += crosses;
         stages[link.to].received[link.to < link.from] += crosses;
     }
-    for (int replica = 0; replica < trace->replicas; replica++) {
+    for (int pipeline = 0; pipeline < stc_trace_pipelines(trace); pipeline++) {
         for (int micro_batch = 0; micro_batch < pass->micro_batches; micro_batch++) {
             for (int i = 0; i < pass->link_count; i++)
-                check_link(a, pass->links[i], replica, micro_batch);
+                check_link(a, pass->links[i], pipeline, micro_batch);
             for (int stage = 0; stage < trace->stages; stage++) {
-                a->rank = rank_of(a, stage, replica);
+                a->rank = rank_of(a, stage, pipeline);
                 check_stage(a, stage, micro_batch, &stages[stage]);
             }
         }

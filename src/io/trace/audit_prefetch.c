@@ -122,11 +122,15 @@ static stc_span_range parts_of(const stc_auditor *a, stc_span action, stc_span_k
     return stc_audit_find(a, action);
 }
 
-// A collective takes all replicas, so each has the same ones as the next, in the same order.
+// A collective takes all ranks along dp and cp, so each has the same ones as the next, in the same
+// order.
 static void check_against_next_replica(stc_auditor *a, stc_span action, const char *name) {
-    int replicas = a->trace->replicas;
+    stc_mesh_sizes mesh = a->trace->mesh;
+    stc_coordinates next = stc_audit_coordinates(a);
+    next.cp = (next.cp + 1) % mesh.cp;
+    next.dp = (next.dp + !next.cp) % mesh.dp;
     stc_span other_action = action;
-    other_action.rank = a->rank - a->rank % replicas + (a->rank + 1) % replicas;
+    other_action.rank = stc_rank_at(mesh, next);
     for (stc_span_kind kind = STC_SPAN_GATHER; kind <= STC_SPAN_REDUCE; kind++) {
         const char *what = kind == STC_SPAN_GATHER ? "gathers" : "reductions";
         stc_span_range own = parts_of(a, action, kind), other = parts_of(a, other_action, kind);

@@ -109,7 +109,7 @@ static stc_status read_event(reading *r, int count) {
 static stc_status read_header(reading *r) {
     if (r->events)
         return take_value(&r->cursor, "otherData", &header_limits, NULL);
-    STC_REQUIRE(!r->trace->ranks, "\"otherData\" comes twice");
+    STC_REQUIRE(!r->trace->mesh.pp, "\"otherData\" comes twice");
     json_t *header = NULL;
     STC_TRY(take_value(&r->cursor, "otherData", &header_limits, &header));
     stc_status status = stc_status_wrap(stc_trace_take_header(r->trace, header), "otherData");
@@ -146,7 +146,7 @@ static stc_status read_members(reading *r) {
     STC_TRY(read_items(r, "{}", read_member));
     STC_TRY(skip_space(&r->cursor));
     STC_REQUIRE(!stc_json_cursor_left(&r->cursor), "something follows the trace");
-    STC_REQUIRE(r->trace->ranks || !r->has_events, "there is no \"otherData\"; %s", way_out);
+    STC_REQUIRE(r->trace->mesh.pp || !r->has_events, "there is no \"otherData\"; %s", way_out);
     return r->events ? stc_trace_end_events(r->trace, r->events) : STC_OK;
 }
 
@@ -169,7 +169,7 @@ static stc_status read_once(stc_trace *trace, const char *path, stc_event_reader
 
 static stc_status read_file(stc_trace *trace, const char *path) {
     STC_TRY(read_once(trace, path, NULL));
-    if (trace->ranks)
+    if (trace->mesh.pp)
         STC_TRY(read_once(trace, path, &(stc_event_reader){0}));
     STC_REQUIRE(trace->spans.count, "%s: the trace is empty; record one with --trace", path);
     return STC_OK;
@@ -197,10 +197,14 @@ stc_trace_facts stc_trace_describe(const stc_trace *trace) {
                              .count = trace->spans.count,
                              .passes = trace->passes,
                              .pass_count = trace->pass_count,
-                             .clocks = trace->clocks};
+                             .clocks = trace->clocks,
+                             .pp = trace->mesh.pp,
+                             .dp = trace->mesh.dp,
+                             .cp = trace->mesh.cp,
+                             .tp = trace->mesh.tp};
     return (stc_trace_facts){.schedule = trace->schedule,
-                             .ranks = trace->ranks,
-                             .replicas = trace->replicas,
+                             .ranks = trace->mesh.pp,
+                             .replicas = trace->mesh.dp,
                              .stages = trace->stages,
                              .timeline = timeline};
 }

@@ -13,11 +13,16 @@ typedef struct stc_half_event {
 } stc_half_event;
 
 static const char *kind_name(int number) {
-    return number <= STC_SPAN_LAYER ? stc_span_kind_name((stc_span_kind)number) : NULL;
+    return number <= STC_SPAN_ALL_TO_ALL ? stc_span_kind_name((stc_span_kind)number) : NULL;
 }
 
 static const char *action_name(int number) {
     return number < STC_SPAN_UPDATE ? kind_name(number) : NULL;
+}
+
+// From dp on.
+static const char *axis_name(int number) {
+    return stc_mesh_axis_name((stc_mesh_axis)(STC_AXIS_DP + number));
 }
 
 static stc_status read_arguments(const stc_trace *trace, const json_t *arguments, stc_span *span) {
@@ -37,8 +42,12 @@ static stc_status read_arguments(const stc_trace *trace, const json_t *arguments
     span->stage = stc_trace_field_index(&m, "stage", trace->stages);
     span->micro_batch = stc_trace_field_index(&m, "micro_batch", pass->micro_batches);
     if (stc_span_is_transfer(span->kind))
-        span->peer = stc_trace_field_index(&m, "peer", trace->ranks * trace->replicas);
-    if (collective || span->kind == STC_SPAN_LAYER) {
+        span->peer = stc_trace_field_index(&m, "peer", stc_mesh_rank_count(trace->mesh));
+    if (stc_span_is_layer_collective(span->kind)) {
+        span->axis = (stc_mesh_axis)(STC_AXIS_DP + stc_trace_field_choice(&m, "axis", axis_name));
+        span->phase = (stc_span_kind)stc_trace_field_choice(&m, "phase", action_name);
+    }
+    if (span->kind >= STC_SPAN_GATHER) {
         span->during = (stc_span_kind)stc_trace_field_choice(&m, "during", action_name);
         span->layer = stc_trace_field_index(&m, "layer", INT32_MAX);
     }
@@ -58,7 +67,7 @@ stc_status stc_trace_take_event(stc_trace *trace, stc_event_reader *reader, cons
     int64_t start = stc_trace_field_time(&m, "ts");
     int64_t end = start + (*phase == 'X' ? stc_trace_field_time(&m, "dur") : 0);
     int64_t id = *phase == 'X' ? 0 : stc_trace_field_integer(&m, "id", 0, INT64_MAX);
-    stc_span span = {.rank = stc_trace_field_index(&m, "pid", trace->ranks * trace->replicas),
+    stc_span span = {.rank = stc_trace_field_index(&m, "pid", stc_mesh_rank_count(trace->mesh)),
                      .start = 1e-9 * (double)start,
                      .end = 1e-9 * (double)end};
     STC_TRY(m.status);

@@ -13,7 +13,7 @@ enum {
     MOST_DIGITS = 9,        // a row is read again for each pass, so it may not be padded with zeros
 };
 
-// What is left of the limits on work. Every pass of every replica is checked against its schedule
+// What is left of the limits on work. Every pass of every pipeline is checked against its schedule
 // and its links, so a short header could otherwise ask for any amount.
 typedef struct header_reader {
     stc_trace *trace;
@@ -52,6 +52,11 @@ static stc_status read_stage_modes(stc_trace *trace, const json_t *header) {
     return stc_heap_status(&trace->heap);
 }
 
+// Older traces have neither cp nor tp.
+static int read_degree(stc_trace_fields *m, const char *key, int most) {
+    return json_object_get(m->object, key) ? (int)stc_trace_field_integer(m, key, 1, most) : 1;
+}
+
 static stc_status read_layout(stc_trace *trace, const json_t *header) {
     STC_REQUIRE(json_integer_value(json_object_get(header, "version")) == STC_TRACE_VERSION,
                 "\"version\" must be %d; give a file that --trace wrote", STC_TRACE_VERSION);
@@ -59,9 +64,12 @@ static stc_status read_layout(stc_trace *trace, const json_t *header) {
     const char *name = stc_trace_field_text(&m, "schedule");
     trace->schedule = stc_heap_string(&trace->heap, name);
     trace->built_in = stc_trace_field_truth(&m, "built_in");
-    trace->ranks = (int)stc_trace_field_integer(&m, "ranks", 1, MOST_RANKS);
-    trace->replicas = (int)stc_trace_field_integer(&m, "replicas", 1, MOST_RANKS / trace->ranks);
-    trace->stages = (int)stc_trace_field_integer(&m, "stages", trace->ranks, MOST_RANKS);
+    trace->mesh.pp = (int)stc_trace_field_integer(&m, "ranks", 1, MOST_RANKS);
+    stc_mesh_sizes *mesh = &trace->mesh;
+    mesh->dp = (int)stc_trace_field_integer(&m, "replicas", 1, MOST_RANKS / mesh->pp);
+    mesh->cp = read_degree(&m, "cp", MOST_RANKS / mesh->pp / mesh->dp);
+    mesh->tp = read_degree(&m, "tp", MOST_RANKS / mesh->pp / mesh->dp / mesh->cp);
+    trace->stages = (int)stc_trace_field_integer(&m, "stages", trace->mesh.pp, MOST_RANKS);
     stc_sharding *sharding = &trace->sharding;
     sharding->strategy = (stc_strategy)stc_trace_field_choice(&m, "shard", strategy_name);
     sharding->no_forward_prefetch = !stc_trace_field_truth(&m, "forward_prefetch");
@@ -73,18 +81,18 @@ static stc_status read_layout(stc_trace *trace, const json_t *header) {
                 "the schedule's name is longer than the limit of %d bytes", MOST_NAME_BYTES);
 
     trace->rank_of_stage = STC_NEW(&trace->heap, int, trace->stages);
-    trace->first_stage = STC_NEW(&trace->heap, int, trace->ranks);
+    trace->first_stage = STC_NEW(&trace->heap, int, trace->mesh.pp);
     trace->next_stage = STC_NEW(&trace->heap, int, trace->stages);
     STC_TRY(stc_heap_status(&trace->heap));
     for (int stage = 0; stage < trace->stages; stage++)
         trace->rank_of_stage[stage] = -1;
-    for (int rank = 0; rank < trace->ranks; rank++)
+    for (int rank = 0; rank < trace->mesh.pp; rank++)
         trace->first_stage[rank] = -1;
     return STC_OK;
 }
 
 static stc_status read_clocks(stc_trace *trace, const json_t *clocks) {
-    int count = trace->ranks * trace->replicas;
+    int count = stc_mesh_rank_count(trace->mesh);
     STC_REQUIRE(json_array_size(clocks) == (size_t)count,
                 "\"clocks\" must have one entry for each of the %d ranks", count);
     trace->clocks = STC_NEW(&trace->heap, stc_rank_clock, count);
@@ -153,13 +161,13 @@ static stc_status read_schedule(header_reader *r, int pass) {
     char key[16];
     snprintf(key, sizeof key, "%d", micro_batches);
     const json_t *texts = json_object_get(r->schedules, key);
-    STC_REQUIRE(json_array_size(texts) == (size_t)trace->ranks,
-                "\"schedules\" must have %d rows under \"%s\"", trace->ranks, key);
-    stc_trace_row *rows = STC_NEW(&trace->heap, stc_trace_row, trace->ranks);
+    STC_REQUIRE(json_array_size(texts) == (size_t)trace->mesh.pp,
+                "\"schedules\" must have %d rows under \"%s\"", trace->mesh.pp, key);
+    stc_trace_row *rows = STC_NEW(&trace->heap, stc_trace_row, trace->mesh.pp);
     STC_TRY(stc_heap_status(&trace->heap));
     trace->rows[pass] = rows;
     int64_t total = 0;
-    for (int rank = 0; rank < trace->ranks; rank++)
+    for (int rank = 0; rank < trace->mesh.pp; rank++)
         STC_TRY(read_row(trace, json_string_value(json_array_get(texts, (size_t)rank)), rank,
                          micro_batches, &total, &rows[rank]));
     for (int stage = 0; stage < trace->stages; stage++)
@@ -189,7 +197,7 @@ static stc_status read_links(header_reader *r, const char *links_text, stc_timel
         int sign = take_pair(&links_text, ">", (int[]){trace->stages, trace->stages}, pair);
         STC_REQUIRE(sign == 0 && pair[0] != pair[1], "link %d must join two stages, as 0>1",
                     links.count + 1);
-        r->links_left -= (int64_t)pass->micro_batches * trace->replicas;
+        r->links_left -= (int64_t)pass->micro_batches * stc_trace_pipelines(trace);
         STC_REQUIRE(r->links_left >= 0, "more values cross between stages than the limit of %d",
                     MOST_ACTIONS);
         STC_PUSH(&trace->heap, &links, (stc_stage_link){pair[0], pair[1]});
@@ -206,12 +214,12 @@ static stc_status read_pass(header_reader *r, const json_t *object, int index) {
     pass->step = stc_trace_field_integer(&m, "step", 0, INT64_MAX);
     pass->micro_batches = (int)stc_trace_field_integer(&m, "micro_batches", 1, MOST_ACTIONS);
     pass->last_micro_batch = stc_trace_field_index(&m, "last_micro_batch", pass->micro_batches);
-    pass->last_replicas = (int)stc_trace_field_integer(&m, "last_replicas", 1, trace->replicas);
+    pass->last_replicas = (int)stc_trace_field_integer(&m, "last_replicas", 1, trace->mesh.dp);
     pass->updated = stc_trace_field_truth(&m, "updated");
     const char *links = stc_trace_field_text(&m, "links");
     STC_TRY(m.status);
     int64_t forwards = (int64_t)pass->micro_batches * trace->stages;
-    r->actions_left -= 2 * forwards * trace->replicas;
+    r->actions_left -= 2 * forwards * stc_trace_pipelines(trace);
     STC_REQUIRE(r->actions_left >= 0,
                 "there are more actions than the limit of %d; record fewer steps", MOST_ACTIONS);
     STC_TRY(read_flags(trace, object, "has_backward", trace->stages, "stage", &pass->has_backward));

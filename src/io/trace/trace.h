@@ -5,6 +5,7 @@
 #include <stagecoach/trace.h>
 
 #include "base/heap.h"
+#include "collectives/mesh.h"
 
 #include <jansson.h>
 
@@ -15,8 +16,7 @@ struct stc_trace {
     stc_heap heap;
     const char *schedule;
     bool built_in;
-    int ranks;
-    int replicas;
+    stc_mesh_sizes mesh;
     int stages;
     int *rank_of_stage;
     int *first_stage; // by pipeline rank
@@ -31,6 +31,11 @@ struct stc_trace {
 
     STC_LIST(stc_span) spans;
 };
+
+// There is one at each point of dp, cp and tp.
+static inline int stc_trace_pipelines(const stc_trace *trace) {
+    return stc_mesh_rank_count(trace->mesh) / trace->mesh.pp;
+}
 
 STC_MUST_USE stc_status stc_trace_take_header(stc_trace *trace, const json_t *header);
 

@@ -13,14 +13,16 @@ static int thread_of(int rank) {
 
 // These nest within each other on the rank's thread. All others are async events.
 static bool is_complete(stc_span_kind kind) {
-    return stc_span_is_compute(kind) || kind == STC_SPAN_LAYER;
+    return stc_span_is_compute(kind) || kind == STC_SPAN_LAYER ||
+           stc_span_is_layer_collective(kind);
 }
 
 static const char *category_of(stc_span_kind kind) {
-    return stc_span_is_compute(kind)    ? "compute"
-           : stc_span_is_transfer(kind) ? "transfer"
-           : kind == STC_SPAN_LAYER     ? "layer"
-                                        : "collective";
+    return stc_span_is_compute(kind)            ? "compute"
+           : stc_span_is_transfer(kind)         ? "transfer"
+           : stc_span_is_layer_collective(kind) ? "mesh"
+           : kind == STC_SPAN_LAYER             ? "layer"
+                                                : "collective";
 }
 
 // Both ends of a span are rounded before its length is taken, so spans that touch never overlap.
@@ -33,6 +35,11 @@ static void write_time(stc_writer *writer, const char *key, int64_t time) {
     stc_writer_print(writer, ",\"%s\":%" PRId64 ".%03" PRId64, key, time / 1000, time % 1000);
 }
 
+static const char *axis_name(const stc_span *span) {
+    const char *name = stc_mesh_axis_name(span->axis);
+    return name ? name : "?";
+}
+
 static void open_event(stc_writer *writer, const stc_span *span, char phase, int64_t time) {
     stc_writer_print(writer, ",\n{\"ph\":\"%c\",\"cat\":\"%s\",\"pid\":%d,\"tid\":%d,\"name\":\"%s",
                      phase, category_of(span->kind), span->rank, thread_of(span->rank),
@@ -42,6 +49,8 @@ static void open_event(stc_writer *writer, const stc_span *span, char phase, int
         stc_writer_print(writer, "%d", span->micro_batch);
     if (span->kind == STC_SPAN_LAYER)
         stc_writer_print(writer, " %d", span->layer);
+    if (stc_span_is_layer_collective(span->kind))
+        stc_writer_print(writer, " %s", axis_name(span));
     stc_writer_print(writer, "\"");
     write_time(writer, "ts", time);
 }
@@ -66,6 +75,9 @@ static void close_event(stc_writer *writer, const stc_span *span) {
             stc_writer_print(writer, ",\"%s\":%d", numbers[i].key, numbers[i].value);
     if (span->kind >= STC_SPAN_GATHER && span->stage >= 0)
         stc_writer_print(writer, ",\"during\":\"%s\"", stc_span_kind_name(span->during));
+    if (stc_span_is_layer_collective(span->kind))
+        stc_writer_print(writer, ",\"axis\":\"%s\",\"phase\":\"%s\"", axis_name(span),
+                         stc_span_kind_name(span->phase));
     stc_writer_print(writer, "}}");
 }
 
@@ -85,15 +97,25 @@ static void write_span(stc_writer *writer, const stc_span *span, int64_t id, dou
     }
 }
 
-static void write_rank_names(stc_writer *writer, stc_layout layout) {
-    for (int rank = 0; rank < layout.ranks * layout.replicas; rank++) {
+static void write_coordinates(stc_writer *writer, stc_mesh_sizes mesh, int rank) {
+    stc_coordinates at = stc_coordinates_of(mesh, rank);
+    if (stc_mesh_rank_count(mesh) == mesh.pp)
+        return;
+    stc_writer_print(writer, " (pipeline rank %d, replica %d", at.pp, at.dp);
+    if (mesh.cp > 1)
+        stc_writer_print(writer, ", cp %d", at.cp);
+    if (mesh.tp > 1)
+        stc_writer_print(writer, ", tp %d", at.tp);
+    stc_writer_print(writer, ")");
+}
+
+static void write_rank_names(stc_writer *writer, stc_mesh_sizes mesh) {
+    for (int rank = 0; rank < stc_mesh_rank_count(mesh); rank++) {
         stc_writer_print(writer,
                          "%s\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"process_name\","
                          "\"args\":{\"name\":\"rank %d",
                          rank ? "," : "", rank, thread_of(rank), rank);
-        if (layout.replicas > 1)
-            stc_writer_print(writer, " (pipeline rank %d, replica %d)", rank / layout.replicas,
-                             rank % layout.replicas);
+        write_coordinates(writer, mesh, rank);
         stc_writer_print(writer,
                          "\"}},\n{\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"name\":\"thread_name\","
                          "\"args\":{\"name\":\"compute\"}}",
@@ -115,7 +137,7 @@ stc_status stc_trace_write(const char *path, stc_timeline timeline, stc_layout l
     stc_writer_print(writer, "{\"displayTimeUnit\":\"ms\",\"otherData\":");
     stc_trace_write_header(writer, timeline, layout);
     stc_writer_print(writer, ",\"traceEvents\":[");
-    write_rank_names(writer, layout);
+    write_rank_names(writer, stc_mesh_of_layout(layout));
     for (int64_t index = 0; index < timeline.count; index++)
         write_span(writer, &timeline.spans[index], index, origin);
     stc_writer_print(writer, "\n]}\n");

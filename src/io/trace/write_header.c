@@ -43,6 +43,8 @@ static void write_layout(stc_writer *writer, stc_layout layout) {
                      json_truth(sharding.exact), stc_recompute_name(layout.recompute),
                      json_truth(!sharding.no_forward_prefetch),
                      stc_prefetch_name((int)sharding.backward_prefetch), sharding.prefetch_limit);
+    stc_mesh_sizes mesh = stc_mesh_of_layout(layout);
+    stc_writer_print(writer, ",\"cp\":%d,\"tp\":%d", mesh.cp, mesh.tp);
 }
 
 static void write_stage_modes(stc_writer *writer, stc_layout layout) {
@@ -122,7 +124,7 @@ void stc_trace_write_header(stc_writer *writer, stc_timeline timeline, stc_layou
     write_layout(writer, layout);
     write_stage_modes(writer, layout);
     stc_writer_print(writer, ",\n\"clocks\":[");
-    write_clocks(writer, timeline.clocks, layout.ranks * layout.replicas);
+    write_clocks(writer, timeline.clocks, stc_mesh_rank_count(stc_mesh_of_layout(layout)));
     stc_writer_print(writer, "],\n\"schedules\":{");
     write_schedules(writer, timeline, layout);
     stc_writer_print(writer, "},\n\"passes\":[");

@@ -1,6 +1,6 @@
 #include "model/analysis/index_range.h"
 
-#include "model/batch.h"
+#include "model/padding_rows.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 #include "ops/slice.h"
@@ -71,11 +71,12 @@ static void require(stc_scope *scope, const stc_node *node, int input, int64_t l
         return;
     memset(all.data, 1, (size_t)stc_type_elements(all.type));
     follow(scope, scope, node->inputs[input],
-           (stc_index_range){.read = all.data,
-                             .limit = limit,
-                             .may_ignore = may_ignore,
-                             .layer = scope->graph->options.name,
-                             .op = (stc_op_is_head(node->op) ? &stc_op_head : node->op)->name});
+           (stc_index_range){
+               .read = all.data,
+               .limit = limit,
+               .may_ignore = may_ignore,
+               .layer = stc_model_layer_name(scope->compiler->options->model, scope->layer),
+               .op = (stc_op_is_head(node->op) ? &stc_op_head : node->op)->name});
 }
 
 void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
@@ -117,11 +118,16 @@ static stc_status refuse(const stc_index_range *range, const stc_batch_tensor *t
                     range->may_ignore ? "; to leave it out, make it STC_IGNORE" : "");
 }
 
+// Padding rows are not checked. They follow each run, unless rows are the first axis.
 static stc_status check(const stc_index_range *range, const stc_batch_tensor *tensor,
-                        stc_element_runs runs) {
+                        const stc_batch_tensor *shape, stc_batch_part part) {
+    stc_type real = stc_real_rows_type(shape, part);
+    stc_element_runs runs = stc_micro_batch_runs(tensor, part, real);
+    int64_t padding =
+        shape->split_axis > 0 ? stc_type_elements(shape->type) - stc_type_elements(real) : 0;
     bool wide = tensor->type.dtype == STC_I64;
     const uint8_t *read = range->read;
-    for (int64_t i = 0; i < runs.count; i++) {
+    for (int64_t i = 0; i < runs.count; i++, read += padding / runs.count) {
         stc_element_run run = stc_run_at(&runs, i);
         for (int64_t at = run.first; at < run.first + run.count; at++, read++) {
             int64_t index =
@@ -154,7 +160,7 @@ stc_status stc_check_index_ranges(const stc_compiled_model *compiled, stc_batch 
         if (!tensor)
             STC_TRY(check_positions(range, part));
         else if (!part.rows || strcmp(shape->name, compiled->flattening.lengths) != 0)
-            STC_TRY(check(range, tensor, stc_micro_batch_runs(tensor, part, shape->type)));
+            STC_TRY(check(range, tensor, shape, part));
     }
     return STC_OK;
 }

@@ -124,6 +124,9 @@ static void select_micro_batch(stc_instruction_context *c, int number) {
     c->micro_batch = number < 0 ? (stc_micro_batch){0}
                                 : *stc_invocation_micro_batch(c->invocation, number, replicas->rank,
                                                               replicas->size);
+    c->round_has_rows =
+        number >= 0 &&
+        stc_invocation_micro_batch(c->invocation, number, 0, replicas->size)->compiled;
     atomic_store_explicit(&c->executor->current_micro_batch, number, memory_order_relaxed);
 }
 
@@ -134,7 +137,9 @@ static inline bool select_instruction(stc_instruction_context *c) {
     if (number != c->number)
         select_micro_batch(c, number);
     if (instruction->condition == STC_IF_ROWS || instruction->condition == STC_IF_EMPTY)
-        return (c->micro_batch.compiled != NULL) == (instruction->condition == STC_IF_ROWS);
+        return (stc_real_rows(c->micro_batch) > 0) == (instruction->condition == STC_IF_ROWS);
+    if (instruction->condition == STC_IF_ROUND || instruction->condition == STC_IF_EMPTY_ROUND)
+        return c->round_has_rows == (instruction->condition == STC_IF_ROUND);
     return instruction->condition == STC_ALWAYS || !c->executor->weights_current ||
            (instruction->condition == STC_IF_STALE && c->executor->updated);
 }

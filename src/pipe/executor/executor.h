@@ -6,6 +6,7 @@
 #include <stagecoach/trainer.h>
 
 #include "collectives/group.h"
+#include "collectives/ops/mesh_exchange.h"
 #include "pipe/microbatch.h"
 #include "pipe/placement.h"
 
@@ -64,7 +65,8 @@ typedef struct stc_executor {
     _Atomic uint64_t progress;
     _Atomic(const stc_instruction *) current; // as it is stored
     atomic_int current_micro_batch;
-    atomic_bool in_callback; // of the user's, outside any instruction
+    _Atomic(const stc_label *) current_collective; // of that instruction's layer, or NULL
+    atomic_bool in_callback;                       // of the user's, outside any instruction
 
     // Set by whoever gives up on the rank. The world and all that is the user's may then be gone,
     // so the rank checks for a failure whenever it comes back from the user's code.
@@ -124,6 +126,11 @@ static inline stc_time_range *stc_executor_times(const stc_executor *executor,
 // The rows that a replica has in the schedule's micro-batch of that number.
 const stc_micro_batch *stc_invocation_micro_batch(const stc_invocation *invocation, int micro_batch,
                                                   int replica, int replicas);
+
+// The collective along an axis of the mesh that a step of a layer is, or NULL.
+static inline const stc_exchange_attributes *stc_collective_of(const stc_step *step) {
+    return step->node->op == &stc_op_mesh_exchange ? step->node->attributes : NULL;
+}
 
 // Where in a program an instruction is, as "stage 1, micro-batch 3, forward of layer 'head'".
 typedef struct stc_location_text {

@@ -54,6 +54,36 @@ static int64_t count_ignored(const void *context, int argument) {
     return stc_count_ignored(compiled, c->invocation->batch, c->micro_batch.part, buffer->tensor);
 }
 
+// Its span is the one for its place among the phase's collectives, of which a rerun may skip some.
+// One without bytes waits for nobody on a GPU, and is not shown.
+static void stamp_collective(const stc_instruction_context *c, const stc_step *step, bool ending) {
+    const stc_instruction *run = c->instruction;
+    const stc_executable *executable = &c->micro_batch.compiled->executables[run->subject];
+    stc_time_range *times = stc_executor_times(c->executor, c->invocation);
+    int place = 0;
+    for (const stc_step *before = executable->steps + executable->start[run->phase]; before < step;
+         before++)
+        place += stc_collective_of(before) != NULL;
+    if (!times || place >= run->collectives || !stc_type_bytes(stc_collective_of(step)->type))
+        return;
+    stc_time_range *time = &times[stc_collective_span_number(&c->at) + place];
+    c->executor->device->backend->stamp(c->executor->device, ending ? &time->end : &time->start);
+}
+
+static void note_collective(const void *context, const stc_step *step, bool ending) {
+    const stc_instruction_context *c = context;
+    const stc_exchange_attributes *collective = stc_collective_of(step);
+    if (!collective)
+        return;
+    stc_executor *executor = c->executor;
+    atomic_store_explicit(&executor->current_collective, ending ? NULL : &collective->label,
+                          memory_order_release);
+    atomic_store_explicit(&executor->progress, atomic_load(&executor->progress) + 1,
+                          memory_order_release);
+    if (c->invocation->timed)
+        stamp_collective(c, step, ending);
+}
+
 static stc_status run_executable(const stc_instruction_context *c, bool capture_only) {
     stc_executor *executor = c->executor;
     const stc_instruction *instruction = c->instruction;
@@ -71,6 +101,7 @@ static stc_status run_executable(const stc_instruction_context *c, bool capture_
         .launching = stc_launching_at(&c->at),
         .capture_only = capture_only,
         .count_ignored = instruction->opcode == STC_DO_RUN ? count_ignored : NULL,
+        .around_host_step = instruction->collectives ? note_collective : NULL,
         .context = c,
     };
     if (instruction->opcode == STC_DO_RUN)
@@ -85,7 +116,8 @@ static void fire_hook(const stc_instruction_context *c) {
                             .layer = c->instruction->subject,
                             .backward = c->instruction->phase != STC_PHASE_FORWARD,
                             .first_row = c->micro_batch.part.first_row};
-    if (c->instruction->hooked && c->invocation->hook.fire && !atomic_load(&c->executor->abandoned))
+    if (c->instruction->hooked && c->invocation->hook.fire && stc_real_rows(c->micro_batch) &&
+        !atomic_load(&c->executor->abandoned))
         c->invocation->hook.fire(c->invocation->hook.context, &event);
 }
 
@@ -118,10 +150,12 @@ static void copy_input(const stc_instruction_context *c) {
 void stc_instruction_copy_result(const stc_instruction_context *c) {
     const stc_logical_buffer *buffer = buffer_of(c);
     const stc_mesh *mesh = &c->executor->mesh;
-    if (buffer->bytes && !mesh->context->rank && !mesh->tensor->rank) // the others have the same
+    int64_t row_bytes = buffer->bytes / c->micro_batch.compiled->rows;
+    int64_t bytes = row_bytes * stc_real_rows(c->micro_batch);
+    if (bytes && !mesh->context->rank && !mesh->tensor->rank) // the others have the same
         memcpy((char *)c->invocation->results[buffer->result].data +
-                   buffer->bytes / c->micro_batch.compiled->rows * c->micro_batch.part.first_row,
-               address_of(c, is_staged(c)), (size_t)buffer->bytes);
+                   row_bytes * c->micro_batch.part.first_row,
+               address_of(c, is_staged(c)), (size_t)bytes);
 }
 
 static void copy_output(const stc_instruction_context *c) {

@@ -14,6 +14,7 @@ typedef struct stc_instruction_context {
     const stc_instruction *instruction; // as it is stored
     int number;                         // of its micro-batch in the schedule; -1 outside a pass
     stc_micro_batch micro_batch;        // empty outside a pass
+    bool round_has_rows;
 } stc_instruction_context;
 
 STC_MUST_USE stc_status stc_instruction_execute(const stc_instruction_context *c);

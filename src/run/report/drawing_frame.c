@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 static void measure(stc_frame *f) {
     stc_timeline timeline = f->drawing->timeline;
@@ -50,7 +51,9 @@ stc_frame stc_frame_of(const stc_drawing *d) {
     if (!f.step && d->timeline.count)
         f.step = d->timeline.spans[0].step;
     measure(&f);
-    f.stride = f.ranks > STC_MOST_ROWS && d->replicas > 1 ? d->replicas : 1;
+    stc_timeline timeline = d->timeline;
+    int pipelines = timeline.pp ? timeline.dp * timeline.cp * timeline.tp : d->replicas;
+    f.stride = f.ranks > STC_MOST_ROWS && pipelines > 1 ? pipelines : 1;
     f.rows = (f.ranks + f.stride - 1) / f.stride;
     f.rows = f.rows < STC_MOST_ROWS ? f.rows : STC_MOST_ROWS;
     if (!d->unitless) {
@@ -72,6 +75,24 @@ double stc_frame_place(const stc_frame *f, double time) {
 
 bool stc_frame_is_later_stage(const stc_frame *f, const stc_span *span) {
     return span->stage > f->first_stage[stc_frame_row(f, span)];
+}
+
+stc_short_text stc_frame_coordinates(const stc_frame *f, int row) {
+    stc_timeline timeline = f->drawing->timeline;
+    const int sizes[] = {[STC_AXIS_PP] = timeline.pp,
+                         [STC_AXIS_DP] = timeline.dp,
+                         [STC_AXIS_CP] = timeline.cp,
+                         [STC_AXIS_TP] = timeline.tp};
+    stc_short_text out = {""};
+    for (stc_mesh_axis axis = STC_AXIS_PP;
+         (timeline.cp > 1 || timeline.tp > 1) && axis <= STC_AXIS_TP; axis++) {
+        size_t used = strlen(out.text);
+        if (sizes[axis] > 1)
+            snprintf(out.text + used, sizeof out.text - used, "%s%s%d", used ? " " : "",
+                     stc_mesh_axis_name(axis),
+                     stc_timeline_coordinate(timeline, row * f->stride, axis));
+    }
+    return out;
 }
 
 stc_short_text stc_frame_caption(const stc_frame *f) {
@@ -97,6 +118,10 @@ const char *stc_frame_kind_words(stc_span_kind kind) {
         [STC_SPAN_UPDATE] = "update",
         [STC_SPAN_GATHER] = "gather",
         [STC_SPAN_REDUCE] = "reduction",
+        [STC_SPAN_ALL_GATHER] = "all-gather",
+        [STC_SPAN_REDUCE_SCATTER] = "reduce-scatter",
+        [STC_SPAN_ALL_REDUCE] = "all-reduce",
+        [STC_SPAN_ALL_TO_ALL] = "all-to-all",
     };
     return (int)kind < STC_COUNT(words) ? words[kind] : NULL;
 }

@@ -12,7 +12,7 @@ typedef struct stc_frame {
     int64_t step;
     int ranks;
     int rows;
-    int stride;    // ranks to a row: where all are too many, only the first replica is drawn
+    int stride;    // ranks to a row: where all are too many, only the first pipeline is drawn
     double start;  // of the first action
     double length; // never 0
     double bubble; // of the actions, without the update
@@ -33,6 +33,15 @@ double stc_frame_place(const stc_frame *f, double time);
 
 // Whether a span belongs to a stage other than its rank's first.
 bool stc_frame_is_later_stage(const stc_frame *f, const stc_span *span);
+
+// As "pp1 dp0 tp3": a row's coordinates along the axes that have several ranks. It is empty unless
+// cp or tp does.
+stc_short_text stc_frame_coordinates(const stc_frame *f, int row);
+
+// Whether the rows have any collective in a layer.
+static inline bool stc_frame_has_layer_collectives(const stc_frame *f) {
+    return f->kinds >> STC_SPAN_ALL_GATHER;
+}
 
 // As "step 2, 4 ranks, 31.5 ms, bubble 27.3%".
 stc_short_text stc_frame_caption(const stc_frame *f);

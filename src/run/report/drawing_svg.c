@@ -1,11 +1,12 @@
-// A row has a bar for each action, and under those a thin lane each for gathers and reductions.
+// A row has a bar for each action, and under those a thin lane each for gathers, for reductions,
+// and for the collectives in layers.
 #include "run/report/drawing_frame.h"
 #include "run/report/markup.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { WIDTH = 1100, LEFT = 76, PLOT = WIDTH - LEFT - 24, BAR = 26, LANE = 6, GAP = 8 };
+enum { WIDTH = 1100, LEFT = 76, PLOT = WIDTH - LEFT - 24, BAR = 26, LANE = 6, GAP = 8, LINE = 20 };
 
 // By kind: for a rank's first stage, and for its later ones.
 static const char *const colours[][2] = {
@@ -17,6 +18,10 @@ static const char *const colours[][2] = {
     [STC_SPAN_UPDATE] = {"#66707d", "#66707d"},
     [STC_SPAN_GATHER] = {"#e3b012", "#e3b012"},
     [STC_SPAN_REDUCE] = {"#d6457c", "#d6457c"},
+    [STC_SPAN_ALL_GATHER] = {"#8a6d1b", "#8a6d1b"},
+    [STC_SPAN_REDUCE_SCATTER] = {"#9c2a2a", "#9c2a2a"},
+    [STC_SPAN_ALL_REDUCE] = {"#1c2430", "#1c2430"},
+    [STC_SPAN_ALL_TO_ALL] = {"#14a3c7", "#14a3c7"},
 };
 
 typedef struct canvas {
@@ -29,6 +34,14 @@ typedef struct canvas {
 
 static bool has(const stc_frame *f, stc_span_kind kind) {
     return f->kinds >> kind & 1U;
+}
+
+// Lane 0 is the bar.
+static int lane_of(const stc_frame *f, stc_span_kind kind) {
+    if (stc_span_is_compute(kind))
+        return 0;
+    return 1 + (kind > STC_SPAN_GATHER && has(f, STC_SPAN_GATHER)) +
+           (kind > STC_SPAN_REDUCE && has(f, STC_SPAN_REDUCE));
 }
 
 static void draw_heading(const canvas *c) {
@@ -51,6 +64,11 @@ static void draw_grid(const canvas *c) {
                 "<text x=\"%d\" y=\"%d\" text-anchor=\"end\">rank %d</text>"
                 "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" fill=\"#f0f2f5\"/>\n",
                 LEFT - 10, y + BAR / 2 + 4, row * f->stride, LEFT, y, PLOT, BAR);
+        stc_short_text coordinates = stc_frame_coordinates(f, row);
+        if (coordinates.text[0])
+            fprintf(c->out,
+                    "<text x=\"%d\" y=\"%d\" text-anchor=\"end\" font-size=\"8\">%s</text>\n",
+                    LEFT - 4, y + BAR + 1, coordinates.text);
     }
     double length = f->length / f->unit, tick = stc_markup_tick(length, 12);
     for (int index = 0; index * tick <= length * (1 + 1e-9); index++) {
@@ -65,7 +83,9 @@ static void draw_grid(const canvas *c) {
 
 static void draw_tooltip(const canvas *c, const stc_span *span) {
     fprintf(c->out, "<title>%s", stc_frame_kind_words(span->kind));
-    if (!stc_span_is_compute(span->kind))
+    if (stc_span_is_layer_collective(span->kind) && stc_mesh_axis_name(span->axis))
+        fprintf(c->out, " along %s in layer %d", stc_mesh_axis_name(span->axis), span->layer);
+    else if (!stc_span_is_compute(span->kind))
         fprintf(c->out, " of unit %d", span->unit);
     if (span->stage >= 0)
         fprintf(c->out, ", stage %d, micro-batch %d", span->stage, span->micro_batch);
@@ -90,16 +110,14 @@ static void draw_label(const canvas *c, const stc_span *span, double middle, int
 // does not grow with the count of spans.
 static void draw_spans(const canvas *c) {
     const stc_frame *f = &c->frame;
-    double drawn_to[STC_MOST_ROWS][3] = {{0}};
+    double drawn_to[STC_MOST_ROWS][4] = {{0}};
     fputs("<g text-anchor=\"middle\" font-size=\"11\">\n", c->out);
     for (int64_t index = 0; index < f->drawing->timeline.count; index++) {
         const stc_span *span = &f->drawing->timeline.spans[index];
         int row = stc_frame_row(f, span);
         if (row < 0 || !stc_frame_kind_words(span->kind))
             continue;
-        int lane = stc_span_is_compute(span->kind) ? 0
-                   : span->kind == STC_SPAN_REDUCE ? 1 + has(f, STC_SPAN_GATHER)
-                                                   : 1;
+        int lane = lane_of(f, span->kind);
         double left = LEFT + PLOT * stc_frame_place(f, span->start);
         double right = fmax(left + 0.5, LEFT + PLOT * stc_frame_place(f, span->end));
         if (right < drawn_to[row][lane] + 0.5)
@@ -118,34 +136,41 @@ static void draw_spans(const canvas *c) {
     fputs("</g>\n", c->out);
 }
 
-static int draw_key(const canvas *c, int x, const char *colour, const char *words) {
+static int draw_key(const canvas *c, int x, int y, const char *colour, const char *words) {
     fprintf(c->out,
             "<rect x=\"%d\" y=\"%d\" width=\"12\" height=\"12\" rx=\"2\" fill=\"%s\"/>"
             "<text x=\"%d\" y=\"%d\">%s</text>\n",
-            x, c->bottom + 32, colour, x + 17, c->bottom + 42, words);
+            x, y, colour, x + 17, y + 10, words);
     return x + 30 + 7 * (int)strlen(words);
 }
 
+// The collectives in layers have a line of their own.
 static void draw_legend(const canvas *c) {
-    int x = LEFT;
-    for (int kind = 0; kind < STC_COUNT(colours); kind++)
-        if (colours[kind][0] && has(&c->frame, (stc_span_kind)kind))
-            x = draw_key(c, x, colours[kind][0], stc_frame_kind_words((stc_span_kind)kind));
+    int x[2] = {LEFT, LEFT}, y = c->bottom + 32;
+    for (stc_span_kind kind = 0; (int)kind < STC_COUNT(colours); kind++) {
+        int line = stc_span_is_layer_collective(kind);
+        if (colours[kind][0] && has(&c->frame, kind))
+            x[line] =
+                draw_key(c, x[line], y + line * LINE, colours[kind][0], stc_frame_kind_words(kind));
+    }
     if (c->frame.chunked)
-        draw_key(c, x, colours[STC_SPAN_FORWARD][1], "pale: a rank's later stages");
+        draw_key(c, x[0], y, colours[STC_SPAN_FORWARD][1], "pale: a rank's later stages");
 }
 
 void stc_drawing_print_svg(FILE *out, const stc_drawing *d) {
     canvas c = {.out = out, .frame = stc_frame_of(d), .top = d->title ? 66 : 40};
-    c.pitch = BAR + GAP + LANE * (has(&c.frame, STC_SPAN_GATHER) + has(&c.frame, STC_SPAN_REDUCE));
+    c.pitch = BAR + GAP +
+              LANE * (has(&c.frame, STC_SPAN_GATHER) + has(&c.frame, STC_SPAN_REDUCE) +
+                      stc_frame_has_layer_collectives(&c.frame));
     c.bottom = c.top + c.frame.rows * c.pitch - GAP / 2;
+    int height = c.bottom + 58 + LINE * stc_frame_has_layer_collectives(&c.frame);
     fprintf(out,
             "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" width=\"%d\" "
             "height=\"%d\" "
             "role=\"img\" aria-label=\"Timeline\" font-family=\"system-ui, sans-serif\" "
             "font-size=\"12\" fill=\"#566170\">\n"
             "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
-            WIDTH, c.bottom + 58, WIDTH, c.bottom + 58);
+            WIDTH, height, WIDTH, height);
     draw_heading(&c);
     draw_grid(&c);
     draw_spans(&c);

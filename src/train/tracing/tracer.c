@@ -2,8 +2,8 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "program/cursor.h"
 #include "train/tracing/clock_offset.h"
+#include "train/tracing/span_reader.h"
 
 #include <limits.h>
 #include <math.h>
@@ -17,16 +17,29 @@ void stc_tracer_clear(stc_tracer *tracer) {
     *tracer = (stc_tracer){0};
 }
 
+static stc_mesh_sizes mesh_of(const stc_tracer *tracer) {
+    return stc_storage_mesh(&tracer->placement->storage);
+}
+
 stc_timeline stc_tracer_timeline(const stc_tracer *tracer) {
+    stc_mesh_sizes mesh = tracer->placement ? mesh_of(tracer) : (stc_mesh_sizes){0};
     return (stc_timeline){.spans = tracer->spans.items,
                           .count = tracer->spans.count,
                           .passes = tracer->passes.items,
                           .pass_count = tracer->passes.count,
-                          .clocks = tracer->clocks};
+                          .clocks = tracer->clocks,
+                          .pp = mesh.pp,
+                          .dp = mesh.dp,
+                          .cp = mesh.cp,
+                          .tp = mesh.tp};
 }
 
 static int world_size(const stc_tracer *tracer) {
-    return tracer->placement->options.ranks * tracer->placement->options.replicas;
+    return stc_mesh_rank_count(mesh_of(tracer));
+}
+
+static int spans_of_rank(const stc_tracer *tracer, const stc_program *program, int rank) {
+    return program->ranks[stc_coordinates_of(mesh_of(tracer), rank).pp].needs.spans;
 }
 
 // ---- Clocks ----
@@ -68,8 +81,7 @@ static stc_status measure_gpu_lag(stc_tracer *tracer, const stc_program *program
     for (int rank = 0; rank < world_size(tracer); rank++) {
         const stc_executor *executor = stc_worker_threads_executor(tracer->workers, rank);
         double earliest = INFINITY;
-        for (int i = 0; executor && executor->times &&
-                        i < program->ranks[rank / options->replicas].needs.spans;
+        for (int i = 0; executor && executor->times && i < spans_of_rank(tracer, program, rank);
              i++)
             if (executor->times[i].end != 0)
                 earliest = fmin(earliest, executor->times[i].start);
@@ -90,9 +102,8 @@ static bool keeps_spans(const stc_tracer *tracer) {
 // For a pass and its update.
 static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
     int64_t count = tracer->spans.count, wanted = count;
-    for (int rank = 0; rank < pass->rank_count; rank++)
-        wanted +=
-            (pass->ranks[rank].needs.spans + 1) * (int64_t)tracer->placement->options.replicas;
+    for (int rank = 0; rank < world_size(tracer); rank++)
+        wanted += spans_of_rank(tracer, pass, rank) + 1;
     if (wanted <= tracer->spans.capacity)
         return;
     wanted = stc_min(stc_max(stc_max(wanted, tracer->planned_spans), 2 * count), INT_MAX);
@@ -106,27 +117,11 @@ static void reserve_spans(stc_tracer *tracer, const stc_program *pass) {
     tracer->spans.capacity = (int)wanted;
 }
 
-// What did not run, as an empty micro-batch or a gather of fresh weights, still has the zeros that
-// the last call left.
-static void read_spans(stc_cursor *at, stc_time_range *times, int count, stc_span *out_spans) {
-    for (int read = 0; read < count && stc_next_instruction(at);) {
-        stc_instruction instruction = stc_instruction_at(at);
-        if (instruction.span < 0 || !stc_opens_span(instruction.opcode))
-            continue;
-        stc_span *span = &out_spans[read++];
-        *span = stc_span_of(&instruction);
-        if (!times)
-            continue;
-        span->start = times[instruction.span].start;
-        span->end = times[instruction.span].end;
-        times[instruction.span] = (stc_time_range){0};
-    }
-}
-
 static void add_span(stc_tracer *tracer, int rank, stc_span span) {
-    int replicas = tracer->placement->options.replicas;
+    stc_coordinates peer = stc_coordinates_of(mesh_of(tracer), rank);
+    peer.pp = span.peer;
     span.rank = rank;
-    span.peer = span.peer < 0 ? -1 : span.peer * replicas + rank % replicas;
+    span.peer = span.peer < 0 ? -1 : stc_rank_at(mesh_of(tracer), peer);
     span.pass = tracer->passes.count - 1;
     span.step = tracer->passes.items[span.pass].step;
     span.start -= tracer->clocks[rank].offset;
@@ -138,15 +133,15 @@ static void add_span(stc_tracer *tracer, int rank, stc_span span) {
 // Only the rank's own process has its instructions, so that one sends the spans.
 static stc_status collect_spans_of_rank(stc_tracer *tracer, const stc_invocation *invocation,
                                         int rank, bool wanted) {
-    int pipeline_rank = rank / tracer->placement->options.replicas;
     const stc_executor *executor = stc_worker_threads_executor(tracer->workers, rank);
-    stc_cursor at = stc_cursor_of(invocation->program, pipeline_rank);
+    stc_span_reader reader =
+        executor ? stc_span_reader_of(executor, invocation) : (stc_span_reader){0};
     stc_span *spans = (stc_span *)tracer->scratch->data;
-    for (int left = invocation->program->ranks[pipeline_rank].needs.spans; left > 0;
+    for (int left = spans_of_rank(tracer, invocation->program, rank); left > 0;
          left -= STC_SPANS_AT_A_TIME) {
         int count = (int)stc_min(left, STC_SPANS_AT_A_TIME);
-        if (executor)
-            read_spans(&at, stc_executor_times(executor, invocation), count, spans);
+        for (int i = 0; executor && i < count; i++)
+            spans[i] = stc_next_span(&reader);
         int64_t bytes = count * (int64_t)sizeof *spans;
         STC_TRY((tracer->only_on_rank_0 ? stc_worker_threads_send_to_rank_0
                                         : stc_worker_threads_broadcast)(

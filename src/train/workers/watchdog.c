@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 // How long ranks get to notice a failure before they count as stuck. One that is only waiting needs
 // no more than a turn on a processor, so it gets far longer.
@@ -22,6 +23,20 @@ static bool is_busy(const stc_worker *worker) {
     return atomic_load(&worker->tasks_done) != atomic_load(&worker->workers->tasks_given);
 }
 
+static stc_location_text locate_instruction(const stc_executor *executor,
+                                            const stc_instruction *at) {
+    return stc_instruction_location(at, atomic_load(&executor->current_micro_batch),
+                                    executor->placement->options.compiled.model);
+}
+
+// A layer's collectives are ours, and its other ops may be the user's.
+static bool is_in_users_code(const stc_worker *worker) {
+    const stc_executor *executor = &worker->executor;
+    const stc_instruction *at = atomic_load(&executor->current);
+    return atomic_load(&executor->in_callback) ||
+           (at && at->opcode == STC_DO_RUN && !atomic_load(&executor->current_collective));
+}
+
 // Empty outside a program.
 static stc_location_text locate(const stc_worker *worker) {
     const stc_instruction *at = atomic_load(&worker->executor.current);
@@ -29,9 +44,7 @@ static stc_location_text locate(const stc_worker *worker) {
         return (stc_location_text){"in the source of its weights"};
     if (stc_clock_seconds() - atomic_load(&worker->last_wait_for_gpu) < poll_seconds)
         return (stc_location_text){"in a wait for its GPU"};
-    return at ? stc_instruction_location(at, atomic_load(&worker->executor.current_micro_batch),
-                                         worker->executor.placement->options.compiled.model)
-              : (stc_location_text){""};
+    return at ? locate_instruction(&worker->executor, at) : (stc_location_text){""};
 }
 
 // A transport times its own exchanges and names the peer, so its error comes first.
@@ -51,11 +64,10 @@ stc_status stc_watchdog_check_device(void *worker, double waited_seconds) {
 // Outside the user's code, a rank of a world may be waiting for another process, which its
 // transport times. On a GPU it waits only between instructions.
 static bool may_be_waiting(const stc_worker_threads *workers) {
-    const stc_executor *executor = &workers->members[0].executor;
-    const stc_instruction *at = atomic_load(&executor->current);
-    if (workers->hub || atomic_load(&executor->in_callback))
+    const stc_worker *worker = &workers->members[0];
+    if (workers->hub || is_in_users_code(worker))
         return false;
-    return !at || (at->opcode != STC_DO_RUN && !workers->gpu_world);
+    return !workers->gpu_world || !atomic_load(&worker->executor.current);
 }
 
 static void send_heartbeat(const stc_worker_threads *workers, const char *location,
@@ -135,11 +147,6 @@ static stc_status threads_timeout(const stc_worker_threads *workers) {
                  timeout));
 }
 
-static bool is_in_users_code(const stc_worker *worker) {
-    const stc_instruction *at = atomic_load(&worker->executor.current);
-    return atomic_load(&worker->executor.in_callback) || (at && at->opcode == STC_DO_RUN);
-}
-
 static void let_ranks_stop(stc_worker_threads *workers) {
     double deadline = stc_clock_seconds() + waking_seconds;
     for (bool waking = true; waking && !wait_for_ranks(workers, grace_seconds);) {
@@ -171,10 +178,28 @@ static stc_status abandon_silent_ranks(stc_worker_threads *workers) {
     return count ? stc_status_append(failure, ". Rank %d was abandoned", first) : failure;
 }
 
+// A rank that has died says nothing, so those that waited for it in a layer tell where it was due.
+static stc_status name_open_collective(const stc_worker_threads *workers, stc_status failure) {
+    for (int index = 0; failure && index < workers->started; index++) {
+        const stc_executor *executor = &workers->members[index].executor;
+        const stc_label *collective = atomic_load(&executor->current_collective);
+        const stc_instruction *at = atomic_load(&executor->current);
+        if (!collective || !at)
+            continue;
+        stc_location_text where = locate_instruction(executor, at);
+        const char *message = stc_status_message(failure);
+        if (strstr(message, collective->text) && strstr(message, where.text))
+            break;
+        return stc_status_append(failure, ". Rank %d was in %s (%s)", executor->rank,
+                                 collective->text, where.text);
+    }
+    return failure;
+}
+
 stc_status stc_watchdog_wait(stc_worker_threads *workers) {
     if (!wait_for_ranks(workers, workers->options.timeout))
-        return abandon_silent_ranks(workers);
+        return name_open_collective(workers, abandon_silent_ranks(workers));
     send_heartbeat(workers, "", true);
     stc_transport *transport = transport_of(workers);
-    return stc_status_copy(transport->failure(transport));
+    return name_open_collective(workers, stc_status_copy(transport->failure(transport)));
 }
