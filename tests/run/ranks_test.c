@@ -113,3 +113,16 @@ Test(ranks, an_evaluation_that_is_due_by_the_clock_is_made_by_all_and_has_its_li
     cr_expect(occurrences(metrics, "\n") == TOY_STEPS &&
               occurrences(metrics, "val_loss") == TOY_STEPS);
 }
+
+Test(ranks, a_request_to_one_rank_interrupts_an_evaluation_on_all) {
+    rank ranks[RANKS];
+    reset(ranks);
+    ranks[1].toy.stop_after = 3;
+    must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+    for (int index = 0; index < RANKS; index++) {
+        must_succeed(ranks[index].status);
+        cr_expect_eq(ranks[index].toy.state.saved_step, 3);
+        cr_expect_eq(occurrences(ranks[index].toy.events, "e"), 0);
+        cr_expect_eq(stc_stop_reason(&ranks[index].toy.requests), SIGTERM);
+    }
+}

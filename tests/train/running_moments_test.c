@@ -1,5 +1,5 @@
 // Running moments, against the same sums made directly from the batch.
-#include "support/samples.h"
+#include "support/world.h"
 
 enum { ROWS = 8, SIZE = 3, STEPS = 2, MEAN = 2, VARIANCE = 3 }; // rows come as 3 + 3 + 2
 
@@ -11,12 +11,14 @@ static stc_value column_means(stc_graph *graph, stc_value x) {
     return stc_reshape(graph, stc_matmul(graph, shares, x, STC_ABSENT), STC_TYPE(STC_F32, WIDTH));
 }
 
+// The second dense layer has the first pair of buffers, for "x". The first may have another.
 static void dense_and_track(net_context *c, stc_tuple *tuple) {
-    stc_value x = net_input(c, "x"), mean = column_means(c->graph, x);
+    int later = c->argument ? 0 : 2;
+    stc_value x = net_input(c, later ? "y" : "x"), mean = column_means(c->graph, x);
     stc_value centred = stc_subtract(c->graph, x, mean);
     stc_track_moments(c->graph,
-                      (stc_running_moments){.mean = net_parameter(c, MEAN),
-                                            .variance = net_parameter(c, VARIANCE),
+                      (stc_running_moments){.mean = net_parameter(c, MEAN + later),
+                                            .variance = net_parameter(c, VARIANCE + later),
                                             .momentum = 0.25,
                                             .deferred = deferred},
                       mean, column_means(c->graph, stc_multiply(c->graph, centred, centred)),
@@ -116,4 +118,39 @@ Test(moments, a_single_sample_or_a_parameter_that_is_no_buffer_is_refused) {
     n->options[VARIANCE].buffer = false;
     EXPECT_ERROR(net_try_trainer(n, batch, (stc_trainer_options){.micro_batch_rows = 2}, &trainer),
                  STC_INVALID, "declared as buffers");
+}
+
+enum { BUFFERS = 4, WORLD = 4 };
+
+static stc_status step_and_read(world_run *run, stc_trainer *trainer, int rank, spy *s) {
+    (void)s;
+    float(*buffers)[BUFFERS][WIDTH] = run->context;
+    STC_TRY(stc_trainer_step(trainer, run->batch, NULL));
+    for (int i = 0; i < BUFFERS; i++)
+        STC_TRY(stc_trainer_read_weights(trainer, (stc_parameter){MEAN + 1 + i}, 0, WIDTH,
+                                         buffers[rank][i]));
+    return STC_OK;
+}
+
+Test(moments, each_stage_of_a_world_gets_those_that_threads_get) {
+    net *n = tracking_net();
+    n->layers[1].forward = dense_and_track;
+    n->options[net_add_parameter(n, 0, WIDTH)].buffer = true;
+    n->options[net_add_parameter(n, 0, WIDTH)].buffer = true;
+    float buffers[WORLD + 1][BUFFERS][WIDTH];
+    world_run run = {.net = n,
+                     .batch = vector_batch(STC_F32, ROWS, 1),
+                     .options = {.ranks = 2,
+                                 .replicas = 2,
+                                 .layers_per_stage = (int[]){2, 2},
+                                 .stage_count = 2,
+                                 .micro_batch_rows = SIZE},
+                     .drive = step_and_read,
+                     .context = buffers};
+    stc_trainer *threads = net_trainer(n, run.batch, run.options);
+    EXPECT_OK(step_and_read(&run, threads, WORLD, NULL));
+    stc_trainer_destroy(threads);
+    EXPECT_OK(run_world(&run, WORLD));
+    for (int rank = 0; rank < WORLD; rank++)
+        cr_expect_arr_eq(buffers[rank], buffers[WORLD], sizeof buffers[0]);
 }

@@ -33,6 +33,8 @@ stc_status __wrap_stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int
 typedef struct trial {
     const char *path;
     bool masked, pack, padding_free, balanced;
+    int tp, cp;    // one of them may be 2, in place of the two pipeline ranks
+    bool in_a_run; // with LoRA, so that evaluation shares the rows out otherwise than training
 
     const stc_tokenizer *tokenizer;
     findings *findings; // by rank
@@ -55,10 +57,34 @@ static stc_status take_steps(stc_trainer *trainer, stc_dataset *dataset, bool wh
                                     f->weights);
 }
 
+typedef struct source {
+    stc_trainer *trainer;
+    stc_dataset *dataset;
+} source;
+
+static stc_status get_batch(void *context, int64_t step, stc_batch *out_batch) {
+    const source *from = context;
+    return stc_trainer_load_batch(from->trainer, STC_TRAIN, from->dataset, (step - 1) * ROWS, ROWS,
+                                  out_batch);
+}
+
+// A run that keeps one step tries its last update on a training batch. It has no example of that.
+static stc_status take_run(stc_group *world, stc_trainer *trainer, stc_dataset *dataset) {
+    stc_loop_options loop = {
+        .steps = STEPS, .data = {get_batch, &(source){trainer, dataset}, NULL}, .keep = 1};
+    stc_run *run = NULL;
+    STC_TRY(stc_run_open(&(stc_run_options){.folder = "run", .world = world}, &run));
+    stc_status status = stc_run_train(run, trainer, &loop);
+    stc_run_close(run);
+    return status;
+}
+
 static stc_status train(stc_group *world, const trial *t, stc_dataset *dataset, findings *f) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     stc_trainer_options options = {.world = world,
-                                   .ranks = RANKS / REPLICAS,
+                                   .ranks = t->tp || t->cp ? 1 : RANKS / REPLICAS,
+                                   .tensor_parallel = t->tp ? t->tp : 1,
+                                   .context_parallel = t->cp ? t->cp : 1,
                                    .replicas = REPLICAS,
                                    .threads = 1,
                                    .scheduler = stc_scheduler_find("1f1b"),
@@ -71,12 +97,14 @@ static stc_status train(stc_group *world, const trial *t, stc_dataset *dataset, 
     stc_language_model model = {0};
     stc_trainer *trainer = NULL;
     stc_status status =
-        stc_language_model_open(t->masked ? "bert.json" : "gpt2.json", NULL, &model);
+        stc_language_model_open(t->masked ? "bert.json" : "gpt2.json",
+                                &(stc_language_model_options){.lora_rank = t->in_a_run}, &model);
     if (!status)
         status =
             stc_trainer_create(model.model, stc_dataset_example(dataset, ROWS), &options, &trainer);
     if (!status)
-        status = take_steps(trainer, dataset, !world, f);
+        status = t->in_a_run ? take_run(world, trainer, dataset)
+                             : take_steps(trainer, dataset, !world, f);
     stc_trainer_destroy(trainer);
     stc_language_model_close(&model);
     return status;
@@ -163,4 +191,25 @@ Test(loading, balanced_records) {
 Test(loading, packed_and_balanced_records) {
     expect_own_rows(
         (trial){.path = "records.jsonl", .pack = true, .padding_free = true, .balanced = true});
+}
+
+Test(loading, balanced_records_under_tensor_parallelism) {
+    expect_own_rows(
+        (trial){.path = "records.jsonl", .padding_free = true, .balanced = true, .tp = 2});
+}
+
+Test(loading, a_stream_under_context_parallelism) {
+    expect_own_rows((trial){.path = "text.txt", .cp = 2});
+}
+
+Test(loading, a_run_that_evaluates_a_training_batch_gets_the_rows_for_that) {
+    put_files();
+    findings found[RANKS] = {0};
+    trial t = {.path = "records.jsonl",
+               .padding_free = true,
+               .balanced = true,
+               .in_a_run = true,
+               .tokenizer = byte_tokenizer(),
+               .findings = found};
+    must_succeed(stc_run_ranks(RANKS, 60, run_rank, &t));
 }
