@@ -4,6 +4,7 @@
 #include "device/cuda/blas.h"
 #include "device/cuda/cudnn/chunk.h"
 #include "device/cuda/head_chunks.h"
+#include "device/cuda/sliced_blocks.h"
 #include "ops/ops.h"
 
 // Only NVIDIA's libraries and the head's logits need much workspace.
@@ -23,6 +24,8 @@ static int64_t workspace_bytes(const stc_launch *launch) {
         return chunks.rest + stc_blas_workspace_bytes(&(stc_blas_shape){
                                  .m = chunks.rows, .n = head.columns, .k = head.width});
     }
+    if (launch->op == &stc_op_sliced_matmul)
+        return stc_sliced_blocks_of(call).workspace_bytes;
     if (!stc_op_is_matmul(launch->op))
         return 0;
     return stc_blas_workspace_bytes(&(stc_blas_shape){.m = stc_type_rows(call->inputs[0].type),
@@ -33,7 +36,8 @@ static int64_t workspace_bytes(const stc_launch *launch) {
 // Of the fusions, only accumulation changes memory much: it spares a buffer of a weight's size.
 static bool choose(const stc_launch *launch, stc_choice *out_choice) {
     *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch), .prepacked_input = -1};
-    return launch->fusion == STC_FUSE_NOTHING || launch->fusion == STC_FUSE_ACCUMULATE;
+    bool rounds = launch->op == &stc_op_sliced_matmul && stc_sliced_matmul_rounds(&launch->call);
+    return launch->fusion == STC_FUSE_NOTHING || (launch->fusion == STC_FUSE_ACCUMULATE && !rounds);
 }
 
 static stc_status check_cudnn(stc_device *device, int capability, const stc_launch *launch) {

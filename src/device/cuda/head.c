@@ -86,7 +86,8 @@ static int32_t *order_of(const head *h) {
 static void move_rows(const head *h, const stc_tensor *whole, int64_t first, int64_t rows) {
     if (!h->walk.queue || !h->gathers)
         return;
-    stc_cuda_lookup lookup = {rows, h->call.rows, h->call.width, {STC_I32, order_of(h) + first}};
+    stc_cuda_lookup lookup = {rows, h->call.rows, h->call.width,
+                              .indices = {STC_I32, order_of(h) + first}};
     (whole == h->call.x ? stc_cuda_look_up
                         : stc_cuda_store_rows)(h->walk.queue, &lookup, stc_cuda_array_of(whole),
                                                stc_head_workspace(&h->walk, h->chunks.gathered));

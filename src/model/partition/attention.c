@@ -154,6 +154,7 @@ bool stc_partition_attention(stc_partitioner *p, const stc_node *node, const stc
     for (int i = STC_ATTENTION_LENGTHS; i <= STC_ATTENTION_POSITIONS; i++)
         inputs[i] = stc_whole_value(p, in[i]);
 
+    attributes.exact = p->exact;
     own->heads /= cp;
     own->key_heads = own->key_heads > cp ? own->key_heads / cp : 1;
     stc_value y = stc_apply(p->graph, node->op, &attributes, inputs, node->input_count, NULL);

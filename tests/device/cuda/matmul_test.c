@@ -3,6 +3,7 @@
 
 #include "device/cuda/standin/standin.h"
 #include "ops/ops.h"
+#include "ops/sliced_matmul.h"
 
 extern const stc_cuda_binding matmuls_in_chunks[];
 
@@ -105,4 +106,29 @@ Test(cuda_matmul, a_bias_is_added_where_the_heuristic_offers_no_epilogue) {
         expect_reference((sizes){5, 7, 3}, STC_F32, f, NULL);
         expect_reference((sizes){33, 40, 35}, STC_F16, f, NULL);
     }
+}
+
+// The stand-in's bits do not depend on the shape, as a GPU's do. So this looks at the calls.
+Test(cuda_matmul, a_sliced_matmul_makes_the_same_aligned_calls_at_every_degree) {
+    for (int form = 0; form < 4; form++) {
+        int64_t multiply_adds = 0;
+        for (int degree = 1; degree <= 4; degree *= 2) {
+            int own = 4 / degree;
+            stc_sliced_matmul s = {own, 2, own, 3, form & 1, form & 2, degree > 1};
+            int64_t m = 5 * own, n = 14, k = 9 * own;
+            stc_tensor inputs[] = {
+                random_tensor(form & 1 ? STC_TYPE(STC_BF16, k, m) : STC_TYPE(STC_BF16, m, k), 1),
+                random_tensor(form & 2 ? STC_TYPE(STC_BF16, n, k) : STC_TYPE(STC_BF16, k, n), 2)};
+            standin_counts before = standin_count();
+            stc_device *device = open_gpu(0);
+            run_on_gpu(device, launch_of(&stc_op_sliced_matmul, &s, inputs, 2), NULL);
+            close_gpu(device);
+            int64_t calls = standin_count().matmuls - before.matmuls;
+            cr_assert_eq(calls, 2 * own * own);
+            int64_t each = (standin_count().multiply_adds - before.multiply_adds) / calls;
+            cr_assert(degree == 1 || each == multiply_adds);
+            multiply_adds = each;
+        }
+    }
+    cr_assert_eq(standin_count().unaligned_matmuls, 0);
 }

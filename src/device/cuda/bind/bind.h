@@ -15,6 +15,7 @@ enum {
 extern const stc_cuda_binding stc_cuda_attention_bindings[];
 extern const stc_cuda_binding stc_cuda_image_bindings[];
 extern const stc_cuda_binding stc_cuda_layer_bindings[];
+extern const stc_cuda_binding stc_cuda_local_part_bindings[];
 extern const stc_cuda_binding stc_cuda_loss_bindings[];
 extern const stc_cuda_binding stc_cuda_move_bindings[];
 extern const stc_cuda_binding stc_cuda_pointwise_bindings[];

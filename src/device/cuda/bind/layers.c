@@ -1,6 +1,8 @@
 // Bindings of tables, norms and RoPE.
 #include "device/cuda/bind/bind.h"
 
+#include "graph/rank_context.h"
+
 // ---- Tables ----
 
 static stc_cuda_lookup lookup_of(const stc_launch *launch, const stc_tensor *table) {
@@ -12,9 +14,19 @@ static stc_cuda_lookup lookup_of(const stc_launch *launch, const stc_tensor *tab
     };
 }
 
+static stc_cuda_lookup embedding_of(const stc_launch *launch, const stc_tensor *table) {
+    const stc_embedding_attributes *attributes = launch->call.attributes;
+    stc_cuda_lookup lookup = lookup_of(launch, table);
+    if (attributes->vocabulary) {
+        lookup.vocabulary = attributes->vocabulary;
+        lookup.first = stc_coordinate_of(&launch->call, STC_AXIS_TP) * lookup.height;
+    }
+    return lookup;
+}
+
 static stc_status look_up(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_tensor *table = &launch->call.inputs[0];
-    stc_cuda_lookup lookup = lookup_of(launch, table);
+    stc_cuda_lookup lookup = embedding_of(launch, table);
     stc_cuda_look_up(queue, &lookup, stc_cuda_array_of(table), launch->call.outputs[0].data);
     return STC_OK;
 }
@@ -27,17 +39,17 @@ static stc_status store_rows(const stc_cuda_queue *queue, const stc_launch *laun
 }
 
 static bool plan_scatter(const stc_launch *launch, stc_choice *choice) {
-    stc_cuda_lookup lookup = lookup_of(launch, &launch->call.outputs[0]);
+    stc_cuda_lookup lookup = embedding_of(launch, &launch->call.outputs[0]);
     choice->shared_bytes = stc_cuda_scatter_workspace(&lookup);
     return stc_cuda_takes_floats(launch, choice) && lookup.count < UINT32_MAX &&
-           lookup.height < UINT32_MAX;
+           stc_cuda_whole_height(&lookup) < UINT32_MAX;
 }
 
 // Fused with its accumulator, it touches only the rows that were looked up.
 static stc_status scatter(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_embedding_attributes *attributes = launch->call.attributes;
     const stc_tensor *dtable = &launch->call.outputs[0];
-    stc_cuda_lookup lookup = lookup_of(launch, dtable);
+    stc_cuda_lookup lookup = embedding_of(launch, dtable);
     if (launch->fusion != STC_FUSE_ACCUMULATE)
         stc_cuda_fill(queue, stc_type_elements(dtable->type), &(float){0},
                       stc_cuda_array_of(dtable));

@@ -84,19 +84,23 @@ static stc_status swap(const stc_cuda_queue *queue, const stc_launch *launch) {
 static bool plan_reduction(const stc_launch *launch, stc_choice *choice) {
     (void)choice;
     const stc_reduce_attributes *attributes = launch->call.attributes;
-    return launch->fusion == STC_FUSE_NOTHING || attributes->reduction == STC_SUM;
+    return (launch->fusion == STC_FUSE_NOTHING || attributes->reduction == STC_SUM) &&
+           attributes->tree <= STC_CUDA_LARGEST_TREE;
 }
 
 static stc_status reduce_pieces(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     const stc_reduce_attributes *attributes = call->attributes;
+    int ranks = (int)stc_piece_count(call);
+    bool has_own = stc_call_has(call, 1);
     stc_cuda_pieces pieces = {
         .reduction = attributes->reduction,
         .count = call->inputs[0].type.shape[1],
-        .ranks = (int)call->inputs[0].type.shape[0] + 1,
-        .rank = attributes->rank,
+        .ranks = ranks,
+        .tree = attributes->tree && attributes->reduction <= STC_MEAN ? attributes->tree : 1,
+        .rank = has_own ? attributes->rank : ranks,
         .recv_buffer = stc_cuda_array_of(&call->inputs[0]),
-        .own = stc_cuda_from(&call->inputs[1], attributes->first),
+        .own = has_own ? stc_cuda_from(&call->inputs[1], attributes->first) : NULL,
         .accumulates = launch->fusion == STC_FUSE_ACCUMULATE,
     };
     stc_cuda_reduce_pieces(queue, &pieces, stc_cuda_array_of(&call->outputs[0]));

@@ -90,6 +90,13 @@ static stc_status derive_token_keys(const stc_cuda_queue *queue, const stc_launc
     return STC_OK;
 }
 
+static stc_status spread_keys(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_spread_key_attributes *attributes = launch->call.attributes;
+    stc_cuda_spread_keys(queue, stc_cuda_elements(launch, 0), stc_cuda_input(launch, 0),
+                         attributes->count, attributes->columns, launch->call.outputs[0].data);
+    return STC_OK;
+}
+
 static stc_status drop(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     int64_t rows = stc_cuda_elements(launch, 1);
@@ -117,6 +124,7 @@ const stc_cuda_binding stc_cuda_pointwise_bindings[] = {
      .fusions = STC_CUDA_ADDS | STC_CUDA_ACCUMULATES},
     {.op = &stc_op_random_keys, .run = derive_keys},
     {.op = &stc_op_token_keys, .run = derive_token_keys},
+    {.op = &stc_op_spread_keys, .run = spread_keys},
     {.op = &stc_op_dropout, .run = drop, .plan = stc_cuda_takes_floats, .fusions = STC_CUDA_ADDS},
     {0},
 };

@@ -32,7 +32,9 @@ static stc_cuda_update update_of(const stc_call *call, int gradient) {
 
 static stc_status add_squares(const stc_cuda_queue *queue, const stc_launch *launch) {
     stc_cuda_update update = update_of(&launch->call, 2);
-    stc_cuda_add_squares(queue, &update, stc_cuda_input(launch, 1));
+    bool each = launch->op == &stc_op_add_each_square;
+    (each ? stc_cuda_add_each_square : stc_cuda_add_squares)(queue, &update,
+                                                             stc_cuda_input(launch, 1));
     return STC_OK;
 }
 
@@ -64,6 +66,7 @@ static stc_status optimize(const stc_cuda_queue *queue, const stc_launch *launch
 
 const stc_cuda_binding stc_cuda_update_bindings[] = {
     {.op = &stc_op_add_squares, .run = add_squares, .plan = plan_squares},
+    {.op = &stc_op_add_each_square, .run = add_squares, .plan = plan_squares},
     {.op = &stc_op_grad_norm, .run = compute_grad_norm},
     {.op = &stc_op_found_inf, .run = found_inf},
     {.op = &stc_op_sgd, .run = optimize, .plan = plan_update},

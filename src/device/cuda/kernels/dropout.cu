@@ -34,6 +34,19 @@ struct DeriveTokenKeys {
     }
 };
 
+struct SpreadKeys {
+    static constexpr int N = 1;
+    const uint64_t *row_keys;
+    int64_t columns;
+    uint64_t *keys;
+
+    __device__ void operator()(Span span) const {
+        uint64_t key = row_keys[span.row];
+        keys[span.at] = columns ? stc_skip_bits(key, uint32_t(span.column * columns))
+                                : stc_derive_inline(key, uint64_t(span.column));
+    }
+};
+
 template <class T> struct Dropout {
     static constexpr int N = WIDEST<T>;
     const uint64_t *keys;
@@ -67,6 +80,11 @@ void stc_cuda_derive_token_keys(const stc_cuda_queue *queue, int64_t tokens, con
                                 int64_t heads, uint64_t *keys) {
     for_each_span(queue, tokens, heads ? heads : 1,
                   DeriveTokenKeys{seed, origins, stream, columns, heads, keys});
+}
+
+void stc_cuda_spread_keys(const stc_cuda_queue *queue, int64_t rows, const uint64_t *row_keys,
+                          int64_t count, int64_t columns, uint64_t *keys) {
+    for_each_span(queue, rows, count, SpreadKeys{row_keys, columns, keys});
 }
 
 void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns,

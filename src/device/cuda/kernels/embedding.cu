@@ -1,6 +1,9 @@
 // The embedding's gradient. It sorts the positions by the row that they name, and one thread then
 // adds all the terms of a vector in that order. Its work does not grow with the table, and it needs
 // no atomics.
+//
+// How a row's terms are grouped depends on the entries before them. So a rank with a part of the
+// table sorts the other ranks' entries too, and its rows have the bits of the whole table's.
 #include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
@@ -36,7 +39,8 @@ struct ListEntries {
 
     __device__ void operator()(Span span) const {
         int64_t row = index_at(lookup.indices, span.at);
-        bool counts = check_index(fault, span.at, row, lookup.height) && row != padding;
+        bool counts =
+            check_index(fault, span.at, row, stc_cuda_whole_height(&lookup)) && row != padding;
         entries[span.at] = (counts ? Entry(row) : Entry(NO_ROW)) << 32 | Entry(span.at);
     }
 };
@@ -66,8 +70,13 @@ template <class T> struct Terms {
     static constexpr int N = GRADIENT_VEC;
     const Entry *entries;
     int64_t count, width;
+    int64_t first_row, height; // of this part of the table
     const T *dy;
     float *chunk_sums; // (count / CHUNK, width)
+
+    __device__ bool holds(uint32_t row) const {
+        return row != NO_ROW && row >= first_row && row < first_row + height;
+    }
 
     template <class From>
     __device__ static void add(const From *from, Span span, float (&sums)[N]) {
@@ -90,7 +99,7 @@ template <class T> struct SumChunks {
     __device__ void operator()(Span span) const {
         int64_t first = span.row * CHUNK;
         uint32_t row = row_of(terms.entries[first]);
-        if (row == NO_ROW || row != row_of(terms.entries[first + CHUNK - 1]))
+        if (!terms.holds(row) || row != row_of(terms.entries[first + CHUNK - 1]))
             return;
         float sums[N] = {};
         terms.add_entries(first, first + CHUNK, span, sums);
@@ -108,7 +117,7 @@ template <class T, class Total> struct Scatter {
         const Entry *entries = terms.entries;
         int64_t at = span.row, end = at + 1;
         uint32_t row = row_of(entries[at]);
-        if (row == NO_ROW || (at > 0 && row_of(entries[at - 1]) == row))
+        if (!terms.holds(row) || (at > 0 && row_of(entries[at - 1]) == row))
             return;
         if (end < terms.count && row_of(entries[end]) == row)
             end += count_below(entries + end, terms.count - end, Entry(row + 1) << 32);
@@ -120,7 +129,7 @@ template <class T, class Total> struct Scatter {
             terms.add(terms.chunk_sums + at / CHUNK * terms.width, span, sums);
         terms.add_entries(at, end, span, sums);
 
-        Total *total = dtable + row * terms.width + span.column;
+        Total *total = dtable + (row - terms.first_row) * terms.width + span.column;
         auto before = load<N>(total, span.count);
         store_each<N>(total, span.count, [&](int i) { return before[i] + sums[i]; });
     }
@@ -161,7 +170,8 @@ void stc_cuda_scatter(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup
     with_types(dy.dtype, dtable.dtype, [&](auto *type, auto *total) {
         using T = Pointee<decltype(type)>;
         using Total = Pointee<decltype(total)>;
-        Terms<T> terms = {entries, count, width, (T *)dy.data, chunk_sums};
+        Terms<T> terms = {entries,        count,        width,     lookup->first,
+                          lookup->height, (T *)dy.data, chunk_sums};
         for_each_span(queue, count / CHUNK, width, SumChunks<T>{terms});
         for_each_span(queue, count, width, Scatter<T, Total>{terms, (Total *)dtable.data});
     });

@@ -74,6 +74,10 @@ void stc_cuda_derive_token_keys(const stc_cuda_queue *queue, int64_t tokens, con
                                 const int32_t *origins, uint64_t stream, int64_t columns,
                                 int64_t heads, uint64_t *keys);
 
+// As stc_op_spread_keys.
+void stc_cuda_spread_keys(const stc_cuda_queue *queue, int64_t rows, const uint64_t *row_keys,
+                          int64_t count, int64_t columns, uint64_t *keys);
+
 // `addend` may be NULL, and is added after rounding.
 void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns,
                       const uint64_t *keys, double rate, stc_cuda_array x, const void *addend,
@@ -84,6 +88,7 @@ void stc_cuda_dropout(const stc_cuda_queue *queue, int64_t rows, int64_t columns
 // `element` is on the host.
 void stc_cuda_fill(const stc_cuda_queue *queue, int64_t count, const void *element,
                    stc_cuda_array y);
+void stc_cuda_clear(const stc_cuda_queue *queue, int64_t bytes, void *y);
 void stc_cuda_count_up(const stc_cuda_queue *queue, int64_t count, int32_t *y);
 
 // Run (i, j) starts i * strides[0] + j * strides[1] bytes into its side.
@@ -102,9 +107,17 @@ typedef struct stc_cuda_lookup {
     int64_t count;         // of the indices
     int64_t height, width; // of the table
     stc_cuda_array indices;
+
+    // Unless it is 0, the indices count in a whole table of `vocabulary` rows, and this one begins
+    // at its row `first`.
+    int64_t vocabulary, first;
 } stc_cuda_lookup;
 
-// An index outside the table raises the queue's fault, and gets zeros.
+STC_HOST_DEVICE int64_t stc_cuda_whole_height(const stc_cuda_lookup *lookup) {
+    return lookup->vocabulary ? lookup->vocabulary : lookup->height;
+}
+
+// An index outside the table gets zeros, and outside the whole table also raises the queue's fault.
 void stc_cuda_look_up(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup,
                       stc_cuda_array table, void *y);
 
@@ -121,11 +134,14 @@ void stc_cuda_sum_rows(const stc_cuda_queue *queue, int64_t rows, int64_t column
 
 // ---- pieces.cu ----
 
+enum { STC_CUDA_LARGEST_TREE = 1024 };
+
 typedef struct stc_cuda_pieces {
     stc_reduction reduction;
     int64_t count; // the elements of a piece
     int ranks;
-    int rank; // whose piece is `own`; the others are the rows of `recv_buffer`
+    int tree; // the ranks in each run that is joined as a balanced tree; at least 1
+    int rank; // whose piece is `own`, or `ranks` for none; the others are the rows of `recv_buffer`
     stc_cuda_array recv_buffer;
     const void *own;
     bool accumulates; // a sum starts from what y holds, and y may then be f32 for 16-bit pieces
@@ -134,6 +150,18 @@ typedef struct stc_cuda_pieces {
 // For any dtype.
 void stc_cuda_reduce_pieces(const stc_cuda_queue *queue, const stc_cuda_pieces *pieces,
                             stc_cuda_array y);
+
+// y (rows, columns) = [y +] the sum of `count` such matrices, as a balanced tree.
+typedef struct stc_cuda_tree {
+    int64_t rows, columns;
+    int count;
+    const float *terms;
+    int64_t term_strides[2]; // from one matrix to the next, and from one row to the next
+    int64_t stride;          // of y's rows
+    bool accumulates;
+} stc_cuda_tree;
+
+void stc_cuda_sum_tree(const stc_cuda_queue *queue, const stc_cuda_tree *tree, stc_cuda_array y);
 
 // ---- norm.cu ----
 
@@ -199,7 +227,7 @@ void stc_cuda_pool_gradient(const stc_cuda_queue *queue, const stc_window_geomet
 // ---- embedding.cu ----
 
 // Adds to the rows that were looked up, but for `padding`. dtable may be f32 for a 16-bit dy. The
-// count and the height must be below UINT32_MAX.
+// count and the whole height must be below UINT32_MAX.
 int64_t stc_cuda_scatter_workspace(const stc_cuda_lookup *lookup);
 void stc_cuda_scatter(const stc_cuda_queue *queue, const stc_cuda_lookup *lookup, int64_t padding,
                       stc_cuda_array dy, stc_cuda_array dtable, void *workspace);
@@ -282,7 +310,9 @@ typedef struct stc_cuda_update {
     float *states[2]; // SGD's velocity, which may be NULL, or AdamW's mean and square
 } stc_cuda_update;
 
-// It reads only the settings and the gradient.
+// These two read only the settings and the gradient.
+void stc_cuda_add_each_square(const stc_cuda_queue *queue, const stc_cuda_update *update,
+                              stc_exact_sum *sum);
 void stc_cuda_add_squares(const stc_cuda_queue *queue, const stc_cuda_update *update,
                           stc_exact_sum *sum);
 void stc_cuda_grad_norm(const stc_cuda_queue *queue, const stc_update_settings *settings,

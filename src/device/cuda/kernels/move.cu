@@ -63,7 +63,9 @@ template <class Unit> struct MoveRows {
         int64_t row = index_at(lookup.indices, span.row);
         if (storing && row == STC_IGNORE)
             return;
-        bool inside = check_index(fault, span.row, row, lookup.height);
+        bool valid = check_index(fault, span.row, row, stc_cuda_whole_height(&lookup));
+        row = valid ? row - lookup.first : -1;
+        bool inside = row >= 0 && row < lookup.height;
         if (!storing)
             rows[span.at] = inside ? table[row * width + span.column] : Unit();
         else if (inside)
@@ -97,6 +99,11 @@ void stc_cuda_fill(const stc_cuda_queue *queue, int64_t count, const void *eleme
         for_each_span(queue, 1, count * size / int64_t(sizeof unit),
                       Fill<decltype(unit)>{unit, (decltype(unit) *)y.data});
     });
+}
+
+void stc_cuda_clear(const stc_cuda_queue *queue, int64_t bytes, void *y) {
+    const uint8_t zero = 0;
+    stc_cuda_fill(queue, bytes, &zero, {STC_U8, y});
 }
 
 void stc_cuda_count_up(const stc_cuda_queue *queue, int64_t count, int32_t *y) {

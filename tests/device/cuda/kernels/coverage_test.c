@@ -30,10 +30,16 @@ static bool lists(const stc_cuda_binding *list, const stc_op *op) {
 }
 
 static bool is_bound(const stc_op *op) {
-    bool bound = lists(stc_cuda_matmul_bindings, op) || lists(stc_cuda_head_bindings, op);
+    bool bound = lists(stc_cuda_matmul_bindings, op) ||
+                 lists(stc_cuda_sliced_matmul_bindings, op) || lists(stc_cuda_head_bindings, op);
     for (int i = 0; stc_cuda_kernel_bindings[i]; i++)
         bound |= lists(stc_cuda_kernel_bindings[i], op);
     return bound;
+}
+
+// A collective's CUDA kernel only calls a transport.
+static bool needs_binding(const stc_op *op) {
+    return op->kernel && !(op->on_host && op->cuda_kernel);
 }
 
 static bool needs_no_kernels(const char *file) {
@@ -53,7 +59,7 @@ static bool needs_no_kernels(const char *file) {
 Test(coverage, every_op_has_a_cuda_binding) {
     for (const definition *d = definitions; d < definitions + STC_COUNT(definitions); d++) {
         if (d->op)
-            cr_expect(!d->op->kernel || is_bound(d->op),
+            cr_expect(!needs_binding(d->op) || is_bound(d->op),
                       "%s has no CUDA kernel; bind one in src/device/cuda/bind", d->name);
         else
             cr_expect(needs_no_kernels(d->file),
@@ -78,7 +84,7 @@ Test(coverage, every_op_has_a_trial) {
 #define NOTE_FAMILY(name) try_##name(&s, STC_F32);
     FAMILIES(NOTE_FAMILY)
     for (const definition *d = definitions; d < definitions + STC_COUNT(definitions); d++) {
-        bool tried = !d->op || !d->op->kernel;
+        bool tried = !d->op || !needs_binding(d->op);
         for (int i = 0; i < s.ops.count; i++)
             tried |= s.ops.items[i] == d->op;
         cr_expect(tried, "%s has no trial; add one in tests/device/cuda/kernels", d->name);

@@ -15,6 +15,7 @@
     FAMILY(dropout)                                                                                \
     FAMILY(sums)                                                                                   \
     FAMILY(moves)                                                                                  \
+    FAMILY(local_parts)                                                                            \
     FAMILY(pieces)                                                                                 \
     FAMILY(tables)                                                                                 \
     FAMILY(norms)                                                                                  \
@@ -22,6 +23,8 @@
     FAMILY(windows)                                                                                \
     FAMILY(rope)                                                                                   \
     FAMILY(matmuls)                                                                                \
+    FAMILY(sliced_matmuls)                                                                         \
+    FAMILY(divisions)                                                                              \
     FAMILY(attention)                                                                              \
     FAMILY(ragged_attention)                                                                       \
     FAMILY(documents)                                                                              \

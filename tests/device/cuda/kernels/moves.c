@@ -49,11 +49,30 @@ static void reduce(suite *s, stc_dtype dtype, matrix m) {
         double noise = dtype == STC_F64 ? 0x1p-48 : F32_NOISE;
         TRIAL(s, &stc_op_reduce_pieces, &attributes, {recv_buffer, own}, adds ? noise : 0,
               .unit = 2);
+        attributes.tree = (int)m.rows;
+        TRIAL(s, &stc_op_reduce_pieces, &attributes, {make(s, MATRIX(dtype, m))}, adds ? noise : 0,
+              .unit = 2);
     }
+}
+
+// The reference rounds as the kernel does within a tree, and any other grouping loses other ones.
+// The rows are the trees, whose own sum is exact, and the columns their ranks.
+static void add_trees(suite *s, stc_dtype dtype, matrix m) {
+    double big = dtype == STC_F64 ? 0x1p43 : 0x1p14, one = 0x1p-10;
+    stc_tensor others = zeros(s, STC_TYPE(dtype, m.rows * m.columns - 1, 37));
+    stc_tensor own = CYCLE(s, STC_TYPE(dtype, 38), one, 0, 2 * one);
+    for (int64_t at = 0; at < stc_type_elements(others.type); at++) {
+        int64_t rank = at / 37 + 1, place = rank % m.columns, first = 1 + at % 37 % (m.columns - 2);
+        stc_tensor_set(&others, at, place == first ? big : place == m.columns - 1 ? -big : one);
+    }
+    stc_reduce_attributes attributes = {STC_SUM, 0, 1, (int)m.columns};
+    TRIAL(s, &stc_op_reduce_pieces, &attributes, {others, own}, 0x1p-23, .unit = 1);
 }
 
 void try_pieces(suite *s, stc_dtype dtype) {
     EACH_SIZE(s, dtype, reduce, {2, 0}, {1, 9}, {2, 1}, {3, 16}, {5, 1029});
+    if (stc_dtype_is_real(dtype))
+        EACH_SIZE(s, dtype, add_trees, {1, 3}, {2, 4}, {1, 7}, {3, 8});
     if (s->large)
         EACH_SIZE(s, dtype, reduce, {8, 100000});
     try_other_dtypes(s, dtype, try_pieces);

@@ -38,7 +38,28 @@ static void add_squares(suite *s, stc_segment segment, double scale) {
           {settings_table(s, 0), exact_sums(s, 1, 0.1), gradient});
 }
 
+static void add_each_square(suite *s, stc_segment segment, stc_tensor gradient) {
+    segment.count = gradient.type.shape[0] - segment.first;
+    TRIAL(s, &stc_op_add_each_square, &segment,
+          {settings_table(s, 0), exact_sums(s, 1, 0.1), gradient});
+}
+
+static void try_each_square(suite *s) {
+    const int64_t counts[] = {1, 2, 66, s->large ? 20000000 : 17000};
+    for (int i = 0; i < STC_COUNT(counts); i++) {
+        stc_type type = STC_TYPE(STC_F32, counts[i]);
+        add_each_square(s, (stc_segment){ACTIVE, .first = 1}, spread(s, type, 0, 1e-3));
+        add_each_square(s, (stc_segment){ACTIVE, .first = 0}, random_bits(s, type));
+    }
+    stc_type type = STC_TYPE(STC_F32, 300);
+    add_each_square(s, (stc_segment){IDLE, .first = 0}, numbers(s, type));
+    add_each_square(s, (stc_segment){ACTIVE, .first = 0}, spread(s, type, 0, 1e-39));
+    add_each_square(s, (stc_segment){ACTIVE, .first = 0},
+                    CYCLE(s, type, 0, 3e38, -INFINITY, 1e-45, -0.0, NAN, 1));
+}
+
 static void try_norm(suite *s) {
+    try_each_square(s);
     const int64_t counts[] = {0, 1, 1023, 1024, 1025, s->large ? 9000000 : 60000};
     for (int i = 0; i < STC_COUNT(counts); i++)
         add_squares(s, (stc_segment){ACTIVE, i % 2 ? 0 : STC_NORM_BLOCK, counts[i]}, 1);

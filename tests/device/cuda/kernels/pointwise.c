@@ -109,6 +109,8 @@ static void drop(suite *s, stc_dtype dtype, matrix m) {
     stc_token_key_attributes by_token = {77, .columns = 99991}, by_head = {78, .heads = 3};
     TRIAL(s, &stc_op_token_keys, &by_token, {seed, origins});
     TRIAL(s, &stc_op_token_keys, &by_head, {seed, origins});
+    TRIAL(s, &stc_op_spread_keys, &(stc_spread_key_attributes){m.columns, 9999991}, {keys});
+    TRIAL(s, &stc_op_spread_keys, &(stc_spread_key_attributes){m.columns, 0}, {keys});
 }
 
 void try_dropout(suite *s, stc_dtype dtype) {

@@ -19,7 +19,8 @@ void suite_clear(suite *s) {
 // ---- The reference ----
 
 static stc_status call_of(const trial *t, stc_call *call) {
-    *call = (stc_call){.attributes = t->attributes, .output_count = !t->op->updates};
+    *call =
+        (stc_call){.attributes = t->attributes, .output_count = !t->op->updates, .rank = t->rank};
     for (int i = 0; i < MOST_INPUTS; i++) {
         call->inputs[i] =
             t->inputs[i].data ? t->inputs[i] : (stc_tensor){.type = STC_TYPE(STC_F32, 0)};

@@ -15,6 +15,7 @@
 #include "base/heap.h"
 #include "base/integer.h"
 #include "device/device.h"
+#include "graph/rank_context.h"
 
 #include <stdio.h>
 
@@ -47,7 +48,8 @@ typedef struct trial {
     double noise, unit;
     double inner_rounding; // adds to `noise` for 16-bit outputs whose terms are rounded as well
 
-    int64_t ignored_rows; // as in stc_launch
+    int64_t ignored_rows;         // as in stc_launch
+    const stc_rank_context *rank; // as in stc_call
 
     bool faults; // an index is out of range, which both sides must report alike
 } trial;
