@@ -1,7 +1,11 @@
 // Reductions over ranks that are on several nodes.
+#include "io/trace/recorded.h"
+#include "support/grid.h"
 #include "support/world.h"
 
 #include <string.h>
+
+SCRATCH_SUITE(nodes);
 
 enum { LAYERS = 2, WEIGHTS = 2 * LAYERS, ELEMENTS = HIDDEN * WIDTH };
 
@@ -159,5 +163,30 @@ Test(nodes, gradients_that_were_kept_whole_are_reduced_in_both_levels) {
         for (int w = 0; w < WEIGHTS; w++)
             expect_close(&(stc_tensor){plain->gradients[w].type, (void *)f->gradients[w]},
                          &plain->gradients[w], 1e-6, "a gradient");
+    }
+}
+
+static stc_status trace_a_step(world_run *run, stc_trainer *trainer, int rank, spy *s) {
+    (void)s;
+    stc_trainer_record(trainer, true);
+    STC_TRY(stc_trainer_step(trainer, run->batch, NULL));
+    return rank ? STC_OK
+                : stc_trace_write(TRACE_FILE, stc_trainer_timeline(trainer),
+                                  stc_trainer_layout(trainer));
+}
+
+// A second level begins in a later action than its first, and the last round is not full.
+Test(nodes, both_levels_pass_the_audit_under_every_schedule) {
+    for (int index = 0; index < SCHEDULERS; index = grid_next(index)) {
+        stc_sharding sharding = {.strategy = index % 4 ? STC_SHARD_FULL : STC_SHARD_GRAD_OP,
+                                 .backward_prefetch = (stc_prefetch)(index % 3)};
+        world_run run = on_nodes(2, 4, sharding, 1);
+        run.net = dense_net(STC_F32, 4);
+        run.batch = vector_batch(STC_F32, 30, 1);
+        run.options.ranks = 2;
+        run.options.scheduler = scheduler_number(index);
+        run.drive = trace_a_step;
+        run_on_nodes(&run);
+        expect_clean(run.options.scheduler->name);
     }
 }

@@ -192,3 +192,33 @@ Test(nccl_mesh, the_norm_is_nccls_own_sum_along_the_groups_that_gather) {
     expect_same_run(&apart, &threads, 0);
     stc_language_model_close(&model);
 }
+
+// Odd seeds are drivers that run one of NCCL's kernels at a time.
+Test(nccl_mesh, all_four_axes_on_16_gpus_give_the_bits_of_one_under_exact) {
+    stc_language_model model = open_llama(1);
+    mesh_run one = on_mesh(&model, 1, 1, 1, 1), all = on_mesh(&model, 2, 2, 2, 2);
+    one.options.sharding = all.options.sharding =
+        (stc_sharding){.strategy = STC_SHARD_FULL, .exact = true};
+    all.node_size = 4;
+    on_one_gpu(&one);
+    over_nccl(&all, 1);
+    expect_same_run(&all, &one, 0);
+    stc_language_model_close(&model);
+}
+
+Test(nccl_mesh, a_layers_collectives_are_warmed_up_and_run_under_every_schedule) {
+    stc_language_model model = open_llama(2);
+    mesh_run one = on_mesh(&model, 1, 1, 1, 1);
+    on_one_gpu(&one);
+    for (int index = 0; index < SCHEDULERS; index = grid_next(index)) {
+        bool by_tensor = index % 2;
+        mesh_run run = on_mesh(&model, 2, 1, by_tensor ? 1 : 2, by_tensor ? 2 : 1);
+        run.options.scheduler = scheduler_number(index);
+        run.options.sharding.strategy = STC_SHARD_FULL;
+        run.options.recompute = index % 3 ? STC_RECOMPUTE_NEVER : STC_RECOMPUTE_ALWAYS;
+        standin_nccl_counts counts = over_nccl(&run, (uint64_t)index / 2);
+        cr_expect(counts.gathers > 0 && counts.reused_edges == counts.edges);
+        expect_same_run(&run, &one, 2e-5);
+    }
+    stc_language_model_close(&model);
+}

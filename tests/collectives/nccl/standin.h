@@ -37,6 +37,7 @@ typedef struct standin_nccl_counts {
     int64_t transfers;   // calls of ncclSend and ncclRecv
     int64_t gathers;
     int64_t sums;
+    int64_t grouped_receives; // kernels that have several receives, and no send
 
     // Among the connections, those for sends and receives; and those of them that are used again.
     int64_t edges;

@@ -164,6 +164,13 @@ static void count_reuses(ncclComm_t comm) {
     }
 }
 
+static bool only_receives(ncclComm_t comm) {
+    for (int i = 0; i < comm->piece_count; i++)
+        if (comm->pieces[i].from)
+            return false;
+    return true;
+}
+
 ncclResult_t standin_nccl_launch(ncclComm_t comm) {
     if (comm->collective_bytes)
         NCCL_PASS_ON(connect_algorithm(comm));
@@ -171,6 +178,7 @@ ncclResult_t standin_nccl_launch(ncclComm_t comm) {
     NCCL_PASS_ON(standin_nccl_check_order(comm));
     count_ctas(comm);
     count_reuses(comm);
+    standin_nccl_counters.grouped_receives += comm->piece_count > 1 && only_receives(comm);
     size_t bytes = sizeof(operation) + (size_t)comm->piece_count * sizeof(piece);
     operation *op = standin_allocate(bytes);
     op->own = (turn){comm, comm->queued++};

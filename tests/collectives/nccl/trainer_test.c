@@ -56,6 +56,70 @@ Test(nccl_trainer, communicators_launch_in_the_hosts_order_and_no_schedule_deadl
     cr_expect_str_eq(getenv("NCCL_LAUNCH_ORDER_IMPLICIT"), "1");
 }
 
+// Its input goes on beside its result, so two values cross to the next stage.
+static void dense_and_stash(net_context *c, stc_tuple *tuple) {
+    net_stash(c, 0, tuple->values[0]);
+    dense(c, tuple);
+}
+
+static void fetch_and_dense(net_context *c, stc_tuple *tuple) {
+    tuple->values[0] = stc_add(c->graph, tuple->values[0], net_fetch(c, 0));
+    dense(c, tuple);
+}
+
+typedef struct skipping_run {
+    const net *net;
+    stc_batch batch;
+    stc_trainer_options options;
+    double loss;
+} skipping_run;
+
+static stc_status step_twice(stc_group *world, void *context) {
+    skipping_run *r = context;
+    stc_trainer_options options = r->options;
+    options.world = world;
+    stc_trainer *trainer = NULL;
+    STC_TRY(net_try_trainer(r->net, r->batch, options, &trainer));
+    stc_result result = {0};
+    stc_status status = stc_trainer_step(trainer, r->batch, NULL);
+    if (!status)
+        status = stc_trainer_step(trainer, r->batch, &result);
+    if (stc_group_rank(world) == 0)
+        r->loss = result.loss;
+    stc_trainer_destroy(trainer);
+    return status;
+}
+
+Test(nccl_trainer, receives_in_flight_are_one_kernel_only_where_an_action_has_collectives) {
+    net *n = dense_net(STC_F32, 4);
+    n->layers[2].forward = dense_and_stash;
+    n->layers[3].forward = fetch_and_dense;
+    for (int index = 0; index < 4; index++) {
+        int replicas = 1 + index / 2;
+        skipping_run r = {n,
+                          vector_batch(STC_F32, 8, 1),
+                          {.device = STC_CUDA,
+                           .ranks = 2,
+                           .replicas = replicas,
+                           .micro_batch_rows = 1,
+                           .layers_per_stage = (int[]){3, 3},
+                           .stage_count = 2,
+                           .scheduler = stc_scheduler_find("1f1b"),
+                           .sharding.strategy = replicas > 1 ? STC_SHARD_FULL : STC_SHARD_NONE,
+                           .optimizer = stc_sgd(0.1)},
+                          0};
+        standin_reset((standin_options){.seed = (uint64_t)index});
+        EXPECT_OK(step_twice(NULL, &r));
+        double on_one_gpu = r.loss;
+        int64_t before = standin_nccl_count().grouped_receives;
+        EXPECT_OK(stc_run_ranks(2 * replicas, 120, step_twice, &r));
+        cr_assert(!standin_violation(), "%s", standin_violation());
+        cr_expect_eq(r.loss, on_one_gpu);
+        cr_expect_eq(standin_nccl_count().grouped_receives > before, replicas > 1, "case %d",
+                     index);
+    }
+}
+
 Test(nccl_trainer, an_order_that_the_user_has_turned_off_stays_off) {
     setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "0", true);
     standin_reset((standin_options){.quiet = true});
