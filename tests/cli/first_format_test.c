@@ -18,5 +18,6 @@ Test(first_format, it_goes_on_with_the_losses_that_it_had) {
     cr_expect_lt(worst_error_after(""), tolerance);
     cr_expect_lt(worst_error_after("--model config.json --tokenizer bytes --pp 1 --dp 1"),
                  tolerance);
+    cr_expect_lt(worst_error_after("--pp 1 --dp 1 --tp 2"), tolerance);
     cr_expect_gt(worst_error_after("--lr 0.0505 --allow-change lr"), tolerance);
 }

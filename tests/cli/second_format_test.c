@@ -17,7 +17,7 @@ static void furnish(void) {
 }
 
 Test(second_format, frozen_weights_go_on_without_their_source) {
-    static const char *const layouts[] = {"", "--pp 1 --dp 1"};
+    static const char *const layouts[] = {"", "--pp 1 --dp 1", "--dp 1 --cp 2"};
     for (int index = 0; index < STC_COUNT(layouts); index++) {
         furnish();
         must_run("rm", "-r base");
@@ -34,6 +34,8 @@ Test(second_format, an_adapter_goes_on_over_its_base_and_not_without) {
     cr_expect_lt(worst_error_on_resuming("lora", "--base-model base"), tolerance);
     furnish();
     cr_expect_lt(worst_error_on_resuming("lora", "--model base --pp 1 --dp 1"), tolerance);
+    furnish();
+    cr_expect_lt(worst_error_on_resuming("lora", "--base-model base --dp 1 --cp 2"), tolerance);
     furnish();
     cr_expect_gt(
         worst_error_on_resuming("lora", "--base-model base --quantize nf4 --allow-change quantize"),

@@ -45,8 +45,9 @@ static void run_until(run r, const char *folder, int last_step) {
     for (int step = 0; step < LAST_STEP; step++)
         l.batches[step] = run_batch(step);
     standin_reset((standin_options){.seed = (uint64_t)last_step});
-    EXPECT_OK(r.apart ? stc_run_ranks(r.options.ranks * r.options.replicas, 120, run_as_rank, &l)
-                      : run_as_rank(NULL, &l));
+    int ranks = r.options.ranks * r.options.replicas;
+    ranks *= r.options.tensor_parallel ? r.options.tensor_parallel : 1;
+    EXPECT_OK(r.apart ? stc_run_ranks(ranks, 120, run_as_rank, &l) : run_as_rank(NULL, &l));
     cr_assert_null(standin_violation());
     cr_assert_eq(standin_count().replays > 0, r.options.device == STC_CUDA);
 }
@@ -95,6 +96,25 @@ Test(gpu_saved, a_step_goes_from_the_cpu_to_gpus_and_back_at_other_layouts) {
     cpu.options.ranks = 1;
     run_until(cpu, "broken", 3);
     expect_same_steps(cpu, 3, rounding_of(STC_F32));
+}
+
+Test(gpu_saved, so_does_one_whose_columns_are_sliced_among_tp_ranks) {
+    enum { UP = 6, BIAS, DOWN };
+    net *n = transformer(STC_F32, 1);
+    for (int index = UP; index <= DOWN; index++)
+        n->options[index].placement = (stc_parameter_placement){STC_AXIS_TP, .axis = index != BIAS};
+    run cpu = sharded_run(STC_CPU, false), gpu = sharded_run(STC_CUDA, true);
+    cpu.net = gpu.net = n;
+    gpu.options.ranks = 1;
+    gpu.options.tensor_parallel = 2;
+    run_until(cpu, "whole", 1);
+    run_until(cpu, "broken", 1);
+    run_until(gpu, "broken", 1);
+    expect_same_steps(cpu, 1, 0);
+
+    run_until(cpu, "whole", 2);
+    run_until(gpu, "broken", 2);
+    expect_same_steps(cpu, 2, rounding_of(STC_F32));
 }
 
 Test(gpu_saved, in_bf16_three_steps_a_reload_and_three_more_have_the_bits_of_six) {

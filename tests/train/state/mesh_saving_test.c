@@ -48,6 +48,7 @@ typedef struct relay {
     const net *net;
     stc_batch batches[3];
     stc_trainer_options options;
+    bool went_on; // before its save had ended
 } relay;
 
 static stc_status go_on_in_world(stc_group *world, void *context) {
@@ -83,6 +84,38 @@ Test(saved_mesh, so_does_one_whose_ranks_are_a_world) {
     expect_same_state(again, alone);
     stc_trainer_destroy(again);
     stc_trainer_destroy(alone);
+}
+
+static stc_status begin_a_save(stc_group *world, void *context) {
+    relay *r = context;
+    stc_trainer_options options = r->options;
+    options.world = world;
+    stc_trainer *trainer = NULL;
+    STC_TRY(net_try_trainer(r->net, r->batches[0], options, &trainer));
+    stc_status status =
+        stc_trainer_save(trainer, "steps", &(stc_save_options){.in_background = true});
+    if (stc_group_rank(world) == 0)
+        r->went_on = stc_trainer_is_saving(trainer);
+    if (!status)
+        status = stc_trainer_finish_save(trainer);
+    stc_trainer_destroy(trainer);
+    return status;
+}
+
+// Each of the four ranks saves a quarter, and needs room for that twice.
+Test(saved_mesh, a_save_goes_to_the_background_if_each_rank_has_room_for_its_own_slices) {
+    net *n = placed_net(); // and a weight that dwarfs the programs, which count too
+    n->options[net_add_parameter(n, 512, 1024)].placement = n->options[DOWN].placement;
+    relay r = {n, .batches = {vectors_of(1)}, .options = mesh_number(1)};
+    stc_trainer *trainer = net_trainer(r.net, r.batches[0], r.options);
+    int64_t planned = stc_trainer_memory(trainer, 0).planned_bytes;
+    int64_t quarter = stc_trainer_saved_bytes(trainer) / 4;
+    stc_trainer_destroy(trainer);
+    for (int room = 1; room <= 3; room += 2) {
+        r.options.memory_limit = planned + room * quarter;
+        EXPECT_OK(stc_run_ranks(4, 60, begin_a_save, &r));
+        cr_assert_eq(r.went_on, room == 3);
+    }
 }
 
 Test(saved_mesh, each_replica_gets_its_own_ignored_parameter_back_on_all_its_ranks) {
