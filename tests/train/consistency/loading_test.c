@@ -138,7 +138,7 @@ static void put_files(void) {
     FILE *text = fopen("text.txt", "w"), *records = fopen("records.jsonl", "w");
     cr_assert(text && records);
     for (int record = 0; record < RECORDS; record++) {
-        const char *words = "a b c a a b c c b a b b c a c b a a c b" + record % 7 * 2;
+        const char *words = &"a b c a a b c c b a b b c a c b a a c b"[2 * (size_t)(record % 7)];
         fprintf(text, "%.*s ", 1 + record % 11, words);
         fprintf(records, "{\"text\": \"%.*s\"}\n", 1 + record * record % 23, words);
     }
