@@ -174,8 +174,9 @@ typedef struct stc_trainer_options {
     // rows have no say in how training is compiled.
     int64_t most_evaluated_documents;
 
-    // The sizes of the mesh's tp and cp axes; 1, or in a world the planner's choice. They change
-    // the rounding, unless the sharding is exact. Sharding spans the replicas and their cp ranks.
+    // The sizes of the mesh's tp and cp axes; 1, or the planner's choice in a world whose
+    // `replicas` are left open, for a model with placements. They change the rounding, unless the
+    // sharding is exact. Sharding spans the replicas and their cp ranks.
     int tensor_parallel;
     int context_parallel;
 } stc_trainer_options;

@@ -3,6 +3,8 @@
 
 #include <stagecoach/format.h>
 
+#include "planner/layout_check.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,11 +21,13 @@ typedef struct adviser {
 } adviser;
 
 // An option that makes the run impossible is just no remedy.
-static bool fits(adviser *a, const stc_trainer_options *options) {
+static bool fits_by(adviser *a, const stc_trainer_options *options,
+                    stc_status (*search)(stc_planner *, const stc_trainer_options *,
+                                         stc_status *)) {
     if (a->error || a->count == MOST_REMEDIES)
         return false;
     stc_status refusal = STC_OK;
-    stc_status status = stc_search(a->planner, options, &refusal);
+    stc_status status = search(a->planner, options, &refusal);
     bool fitting = !status && !refusal;
     stc_status_free(refusal);
     if (stc_status_code(status) == STC_INVALID)
@@ -31,6 +35,10 @@ static bool fits(adviser *a, const stc_trainer_options *options) {
     else
         a->error = status;
     return fitting;
+}
+
+static bool fits(adviser *a, const stc_trainer_options *options) {
+    return fits_by(a, options, stc_search);
 }
 
 STC_PRINTF(2) static void offer(adviser *a, const char *format, ...) {
@@ -134,6 +142,22 @@ static stc_short_text describe_mesh(stc_degrees mesh) {
     return out;
 }
 
+// With the replicas left open, the planner has tried it already. The advice that follows is for the
+// tp and cp that came nearest.
+static void divide_layers(adviser *a, stc_degrees refused) {
+    stc_trainer_options o = *a->asked;
+    o.ranks = o.replicas = 0;
+    o.layers_per_stage = NULL;
+    bool helps = a->asked->replicas &&
+                 stc_chooses_tp_or_cp(&o, a->planner->input.split.compiled.model,
+                                      a->planner->hardware.world_size) &&
+                 fits_by(a, &o, stc_search_partitionings);
+    if (helps && memcmp(&a->chosen->degrees, &refused, sizeof refused) != 0)
+        offer(a, "%d %s, as %s", a->planner->hardware.world_size,
+              a->planner->hardware.backend->accelerator ? "GPUs" : "ranks",
+              describe_mesh(a->chosen->degrees).text);
+}
+
 // Ranks that are added are taken to bring memory of their own, as GPUs and machines do.
 static void add_ranks(adviser *a, stc_degrees refused) {
     int ranks = stc_world_size(refused);
@@ -174,7 +198,10 @@ stc_status stc_advise(stc_planner *planner, const stc_trainer_options *asked, st
     shrink_micro_batches(&a, &splitter);
     offload(&a);
     use_one_thread(&a, refused);
-    add_ranks(&a, refused);
+    int offered = a.count;
+    divide_layers(&a, refused);
+    if (a.count == offered)
+        add_ranks(&a, refused);
     stc_status advised =
         a.error ? a.error
         : a.count

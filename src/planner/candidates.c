@@ -8,10 +8,10 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Some 100 million units of effort take a second. The chosen candidate's cut may take about as long
 // as four of its steps, within limits. That halves for each further candidate that is tried.
-static const int64_t effort_for_each = 1000000;
 static const double effort_for_a_second_of_step = 4e8, least_effort = 1e7, most_effort = 1.25e8;
 
 // The simplest first. GPipe is never faster than 1F1B, and holds more.
@@ -24,9 +24,6 @@ static const double handicap_of_each_schedule = 0.01, handicap_with_stealing = 0
 
 // Replicas take more memory, so threads become replicas only for a clear gain.
 static const double handicap_of_replicas = 0.05;
-
-// Prepacked weights are another copy of the model, which pays only for short micro-batches.
-static const double handicap_of_prepacking = 0.015;
 
 // Lowering gives a refusal and its advice exact figures. That is not worth the time for more layers
 // times micro-batches, once the estimate is further over or under than it could be wrong.
@@ -46,7 +43,8 @@ int64_t stc_all_rounds(const stc_search_state *s, const stc_candidate *c) {
 // The planner's own schedules hold no more for a long step than for one that fills the pipeline a
 // few times. So that one tells what fits, at a small part of the cost.
 int stc_trial_rounds(const stc_search_state *s, const stc_candidate *c) {
-    int64_t rounds = stc_all_rounds(s, c), few = 4 * stc_max(c->layout.degrees.ranks, 4);
+    int64_t rounds = stc_all_rounds(s, c),
+            few = (s->planner->surveying ? 2 : 4) * stc_max(c->layout.degrees.ranks, 4);
     bool steady = false;
     for (int i = 0; i < STC_COUNT(schedules); i++)
         steady |= c->layout.scheduler->generate == schedules[i]->generate;
@@ -75,90 +73,17 @@ static stc_status make_schedule(const stc_search_state *s, const stc_candidate *
                                rounds - c->skipped_rounds, out_schedule);
 }
 
-// Without replicas `none` and `grad-op` differ only in their units, and offloading needs small
-// ones.
-static stc_strategy first_strategy(const stc_trainer_options *asked, int replicas) {
-    if (asked->sharding.strategy)
-        return asked->sharding.strategy;
-    if (asked->offload & STC_OFFLOAD_PARAMETERS)
-        return STC_SHARD_FULL;
-    return replicas > 1 || asked->offload & STC_OFFLOAD_OPTIMIZER ? STC_SHARD_GRAD_OP
-                                                                  : STC_SHARD_NONE;
-}
-
-// Adds the ways to trade time for memory. Prediction mostly has too few rows to gain from
-// prepacking. A profile does not time it, so the choice that was made from shapes stands.
-static void add_variations(stc_search_state *s, stc_candidate c) {
-    const stc_trainer_options *asked = s->asked;
-    int sharing = stc_sharding_ranks(c.layout.degrees);
-    stc_strategy first = first_strategy(asked, sharing);
-    bool tries_full = !asked->sharding.strategy && first != STC_SHARD_FULL &&
-                      (sharing > 1 || asked->precision.parameters != STC_F32);
-    const stc_profile *profile = s->planner->input.profile;
-    bool tries_prepack =
-        profile ? profile->layout.prepack
-                : asked->purpose != STC_PREDICT && !s->planner->hardware.backend->accelerator;
-    const double handicap = c.handicap;
-    c.may_keep = !asked->recompute;
-    for (const stc_recompute_way *w = s->ways; w < s->ways + s->way_count; w++) {
-        if (w->prefers_r && c.layout.degrees.ranks == 1) // it never waits for a gradient
-            continue;
-        c.prefers_r = w->prefers_r;
-        c.layout.recompute = w->recompute;
-        c.layout.selective = w->selective;
-        for (int lean = 0; lean <= tries_full; lean++) {
-            for (int prepack = tries_prepack; prepack >= 0; prepack--) {
-                c.layout.sharding.strategy = lean ? STC_SHARD_FULL : first;
-                c.layout.prepack = prepack;
-                c.handicap = handicap + (prepack && !profile) * handicap_of_prepacking;
-                c.number = s->candidates.count;
-                STC_PUSH(&s->planner->heap, &s->candidates, c);
-            }
-        }
-    }
-}
-
 // It is rounded, so that the order of a sum does not decide between candidates that are as fast.
 double stc_handicapped_seconds(const stc_candidate *c) {
     return (float)(c->estimates.seconds * (1 + c->handicap));
 }
 
-static int by_merit(const void *left, const void *right) {
+int stc_by_merit(const void *left, const void *right) {
     const stc_candidate *a = left, *b = right;
     double x = stc_handicapped_seconds(a), y = stc_handicapped_seconds(b);
     if (a->estimates.excess != b->estimates.excess)
         return a->estimates.excess < b->estimates.excess ? -1 : 1;
     return x != y ? (x > y) - (x < y) : a->number - b->number;
-}
-
-static stc_status estimate_all(const stc_search_state *s, stc_simulation *simulation, int first,
-                               stc_candidate **out_best) {
-    *out_best = &s->candidates.items[first];
-    for (stc_candidate *c = *out_best; c < s->candidates.items + s->candidates.count; c++) {
-        STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, 0, c));
-        *out_best = by_merit(c, *out_best) < 0 ? c : *out_best;
-    }
-    return STC_OK;
-}
-
-// The variations share one cut, which is improved for the best of them.
-static stc_status weigh_variations(stc_search_state *s, stc_simulation *simulation,
-                                   stc_candidate *base) {
-    int first = s->candidates.count;
-    stc_candidate *best = NULL;
-    add_variations(s, *base);
-    STC_TRY(stc_heap_status(&s->planner->heap));
-    STC_TRY(estimate_all(s, simulation, first, &best));
-    if (s->planner->advising && best->estimates.excess <= 0) // any cut that fits will do
-        return STC_OK;
-    if (stc_recompute_is_open(s) && s->ways->recompute == STC_RECOMPUTE_NEVER &&
-        best->estimates.excess > 1)
-        return STC_OK; // recomputation will do better than any cut
-    double seconds = best->estimates.unshared_seconds, bytes = best->estimates.smoothed_bytes;
-    STC_TRY(stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, best));
-    bool moved =
-        seconds != best->estimates.unshared_seconds || bytes != best->estimates.smoothed_bytes;
-    return moved ? estimate_all(s, simulation, first, &best) : STC_OK;
 }
 
 static stc_status refine_cut(stc_search_state *s, stc_simulation *simulation, stc_candidate *c) {
@@ -170,10 +95,10 @@ static stc_status refine_cut(stc_search_state *s, stc_simulation *simulation, st
     c->estimated = STC_NEW(heap, stc_demand, c->layout.degrees.ranks);
     STC_TRY(stc_heap_status(heap));
     if (s->planner->advising || c->unseen) // a correction starts from a cut that has been refined
-        return stc_improve_cut(s->planner, simulation, s->asked->balance, effort_for_each, c);
+        return stc_improve_cut(s->planner, simulation, s->asked->balance, STC_EFFORT_FOR_EACH, c);
     double worth = c->estimates.seconds * effort_for_a_second_of_step;
     double effort = fmax(ldexp(fmax(fmin(worth, most_effort), least_effort), -s->refined++),
-                         (double)effort_for_each);
+                         (double)STC_EFFORT_FOR_EACH);
     return stc_improve_cut(s->planner, simulation, s->asked->balance, llround(effort), c);
 }
 
@@ -188,6 +113,25 @@ static stc_status with_simulation(stc_search_state *s, stc_candidate *c,
         status = use(s, &simulation, c);
     stc_schedule_destroy(schedule);
     return status;
+}
+
+// A mesh's schedules have few counts of stages, and each is listed for several ways.
+static stc_status cut_evenly(stc_search_state *s, stc_candidate *c) {
+    const stc_candidate *known = s->even_cuts.items, *end = known + s->even_cuts.count;
+    while (known < end &&
+           (known->layout.stages != c->layout.stages ||
+            memcmp(&known->layout.degrees, &c->layout.degrees, sizeof(stc_degrees)) != 0))
+        known++;
+    if (known == end) {
+        STC_TRY(stc_cut_evenly(s->planner, s->asked, c));
+        if (!STC_PUSH(&s->planner->heap, &s->even_cuts, *c))
+            return stc_out_of_memory();
+        known = &s->even_cuts.items[s->even_cuts.count - 1];
+    }
+    c->cut_is_fixed = known->cut_is_fixed;
+    c->layout.layers_per_stage = stc_heap_copy(&s->planner->heap, known->layout.layers_per_stage,
+                                               (size_t)c->layout.stages * sizeof(int));
+    return stc_heap_status(&s->planner->heap);
 }
 
 static stc_status add_candidates(stc_search_state *s, stc_candidate base) {
@@ -207,19 +151,29 @@ static stc_status add_candidates(stc_search_state *s, stc_candidate base) {
     base.layout.sharding = s->asked->sharding;
     base.layout.offload = s->asked->offload;
     STC_TRY(stc_sharding_resolve(&base.layout.sharding));
-    STC_TRY(stc_cut_evenly(s->planner, s->asked, &base));
+    STC_TRY(cut_evenly(s, &base));
     int first = s->candidates.count;
     base.skipped_rounds = (int)(stc_all_rounds(s, &base) - stc_trial_rounds(s, &base));
     base.spare = s->planner->advising && stc_is_costly_to_lower(s, &base) ? STC_CLEAR_MARGIN : 0;
-    STC_TRY(with_simulation(s, &base, weigh_variations));
-    bool any_fits = false;
+    STC_TRY(with_simulation(s, &base, stc_weigh_variations));
+    double fastest = INFINITY, to_beat = s->planner->seconds_to_beat;
     for (int i = first; i < s->candidates.count; i++)
-        any_fits |= s->candidates.items[i].estimates.excess <= 0;
-    if (!any_fits || !base.skipped_rounds || s->planner->advising)
+        if (s->candidates.items[i].estimates.excess <= 0)
+            fastest = fmin(fastest, s->candidates.items[i].estimates.seconds);
+    if (s->planner->surveying && !isinf(fastest) && (to_beat == 0 || fastest < to_beat))
+        s->planner->seconds_to_beat = fastest;
+    if (isinf(fastest) || !base.skipped_rounds || s->planner->advising || s->planner->surveying)
         return STC_OK;
+    bool is_beaten = to_beat > 0 && fastest > to_beat;
+    int end = s->candidates.count;
     s->candidates.count = first;
+    for (int i = first; is_beaten && i < end; i++) // those that do not fit tell what memory costs
+        if (s->candidates.items[i].estimates.excess > 0)
+            s->candidates.items[s->candidates.count++] = s->candidates.items[i];
+    if (is_beaten)
+        return STC_OK;
     base.skipped_rounds = 0;
-    return with_simulation(s, &base, weigh_variations);
+    return with_simulation(s, &base, stc_weigh_variations);
 }
 
 // Each rank has to be a single thread of this process, on a core of its own.
@@ -234,7 +188,7 @@ stc_status stc_refine_cut(stc_search_state *s, stc_candidate *c) {
 }
 
 void stc_sort_candidates(stc_search_state *s) {
-    qsort(s->candidates.items, (size_t)s->candidates.count, sizeof(stc_candidate), by_merit);
+    qsort(s->candidates.items, (size_t)s->candidates.count, sizeof(stc_candidate), stc_by_merit);
 }
 
 stc_status stc_list_candidates(stc_search_state *s, const stc_recompute_way *ways, int way_count) {
@@ -248,6 +202,9 @@ stc_status stc_list_candidates(stc_search_state *s, const stc_recompute_way *way
     stc_mesh_list meshes;
     STC_TRY(stc_list_meshes(s->planner, asked, &meshes));
     for (const stc_degrees *mesh = meshes.items; mesh < meshes.items + meshes.count; mesh++) {
+        double to_beat = s->planner->seconds_to_beat;
+        if (to_beat > 0 && stc_least_step_seconds(s->planner, *mesh) > to_beat)
+            continue;
         bool chooses = !asked->scheduler && mesh->ranks > 1 && asked->purpose == STC_TRAIN;
         bool replicates = !hardware->world_size && mesh->replicas > 1;
         bool steals = may_steal_work(hardware, *mesh);
@@ -265,8 +222,8 @@ stc_status stc_list_candidates(stc_search_state *s, const stc_recompute_way *way
             stc_keep_first(&s->obstacle, status);
         }
     }
-    if (!s->candidates.items)
-        return stc_status_copy(s->obstacle);
+    if (!s->candidates.count)
+        return s->planner->seconds_to_beat > 0 ? STC_OK : stc_status_copy(s->obstacle);
     stc_sort_candidates(s);
     return STC_OK;
 }

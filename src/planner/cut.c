@@ -39,9 +39,7 @@ stc_status stc_cut_evenly(stc_planner *planner, const stc_trainer_options *asked
         return STC_OK;
     }
     for (int layer = 0; layer < planner->layers; layer++) {
-        for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
-            costs[layer] +=
-                stc_layer_seconds(planner, layer, phase, candidate->layout.degrees.threads);
+        costs[layer] = stc_micro_batch_seconds(planner, layer, candidate->layout.degrees);
         if (asked->balance == STC_BALANCE_MEMORY)
             costs[layer] = bytes_of(&planner->layer_costs[layer]);
     }

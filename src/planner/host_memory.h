@@ -26,7 +26,7 @@ static inline int64_t stc_share_of_process(stc_process_memory memory) {
 // What a plan's programs do not tell. All but the last two are a process's.
 typedef struct stc_host_memory {
     stc_process_memory process;
-    int64_t compiled_to_plan; // with and without selective recomputation, if both were tried
+    int64_t compiled_to_plan; // those that were given, and any that the planner holds beside
     int64_t first_lowering;   // the peak, before there are tensors
     int64_t later_lowering;   // and of a pass that is added beside them
     int64_t recorded_steps;   // as in the trainer's options

@@ -87,6 +87,8 @@ static void count_host_memory(stc_planner *planner) {
     host->process = stc_process_memory_of(planner, &plan->layout);
     host->process.other += auxiliaries + stc_heap_bytes(&plan->placement.heap);
     host->compiled_to_plan = compiled_bytes_of(planner, planner->input.splits);
+    if (planner->splitter.compiled_models.count)
+        host->compiled_to_plan += compiled_bytes_of(planner, planner->given->splits);
     if (planner->selective_splits)
         host->compiled_to_plan += compiled_bytes_of(planner, planner->selective_splits);
     host->recorded_steps = planner->input.options->recorded_steps;

@@ -16,7 +16,10 @@ struct stc_plan {
     double bubble;
     double cut_gap;
 
-    stc_batch_splitter splitter; // under selective recomputation: the owner of its compiled models
+    // It owns the compiled models if the planner has made them, as it does for selective
+    // recomputation and for a tp or cp of its choice.
+    stc_batch_splitter splitter;
+
     stc_placement placement;
     stc_program update; // both are empty unless the purpose is to train
     stc_program flush;

@@ -3,7 +3,7 @@
 static stc_status plan_from_shapes(stc_planner *planner) {
     const stc_trainer_options *asked = planner->input.options;
     stc_status refusal = STC_OK;
-    STC_TRY(stc_search(planner, asked, &refusal));
+    STC_TRY(stc_search_partitionings(planner, asked, &refusal));
     return refusal ? stc_advise(planner, asked, refusal) : STC_OK;
 }
 
@@ -31,7 +31,8 @@ static stc_status plan_from_profile(stc_planner *planner, const stc_profile *pro
 }
 
 static stc_planner planner_of(const stc_planner_input *input, stc_plan *plan) {
-    return (stc_planner){.input = *input,
+    return (stc_planner){.given = input,
+                         .input = *input,
                          .hardware = *input->hardware,
                          .layers = stc_model_layer_count(input->split.compiled.model),
                          .plan = plan};
@@ -45,10 +46,9 @@ stc_status stc_make_plan(const stc_planner_input *input, stc_plan *out_plan) {
         status = input->profile ? plan_from_profile(&planner, input->profile)
                                 : plan_from_shapes(&planner);
     stc_heap_clear(&planner.heap);
-    if (out_plan->layout.selective)
-        out_plan->splitter = planner.selective_splitter;
-    else
-        stc_batch_splitter_clear(&planner.selective_splitter);
+    bool selective = out_plan->layout.selective;
+    out_plan->splitter = selective ? planner.selective_splitter : planner.splitter;
+    stc_batch_splitter_clear(selective ? &planner.splitter : &planner.selective_splitter);
     if (status)
         stc_plan_clear(out_plan);
     return status;
@@ -60,11 +60,12 @@ stc_status stc_plan_fits(const stc_planner_input *input, bool *out_fits) {
     stc_status refusal = STC_OK;
     stc_status status = stc_use_splits(&planner, input->splits);
     if (!status)
-        status = stc_search(&planner, input->options, &refusal);
+        status = stc_search_partitionings(&planner, input->options, &refusal);
     *out_fits = !status && !refusal;
     stc_status_free(refusal);
     stc_plan_clear(&plan);
     stc_batch_splitter_clear(&planner.selective_splitter);
+    stc_batch_splitter_clear(&planner.splitter);
     stc_heap_clear(&planner.heap);
     return status;
 }

@@ -1,6 +1,7 @@
 // The planner chooses all that the options leave open of the layout: of the runs that fit in
 // memory, the fastest by its estimate.
 //
+//     tp x cp ──compile, survey──▶ the most promising, and for that
 //     meshes x schedules ──cut──▶ x recomputation x strategy x prepacking ──estimate──▶ candidates
 //     candidates, fastest first ──lower──▶ the first whose programs fit
 //

@@ -225,7 +225,9 @@ bool stc_try_nesting(stc_estimator *e, stc_candidate *c) {
 static void keep_more(stc_estimator *e, stc_candidate *c, int first, int end) {
     int fastest = e->kept[first], fitting = fastest;
     int too_many = c->may_keep ? e->planner->layers + 1 : 1;
-    for (int tried = too_many - 1; tried > fitting; tried = fitting + (too_many - fitting) / 2) {
+    int coarseness = e->planner->surveying ? e->planner->layers / 16 : 0;
+    for (int tried = too_many - 1; tried > fitting + coarseness;
+         tried = fitting + (too_many - fitting) / 2) {
         keep(e, first, end, tried);
         stc_estimates estimates = stc_estimate(e, c->layout.layers_per_stage);
         *(estimates.excess > 0 ? &too_many : &fitting) = tried;

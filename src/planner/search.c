@@ -14,6 +14,15 @@ enum { MOST_CORRECTIONS = 4 };
 enum { MOST_TRIALS = 48 };
 static const double least_gain = 1e-3;
 
+static const stc_recompute_way never = {.recompute = STC_RECOMPUTE_NEVER};
+static const stc_recompute_way ways[] = {
+    {STC_RECOMPUTE_SELECTIVE, .selective = true},
+    {.recompute = STC_RECOMPUTE_EXCEPT_LAST},
+    {STC_RECOMPUTE_EXCEPT_LAST, .prefers_r = true},
+    {STC_RECOMPUTE_EXCEPT_LAST, .selective = true},
+    {STC_RECOMPUTE_EXCEPT_LAST, .selective = true, .prefers_r = true},
+};
+
 // Advice, and a candidate that skips rounds, may leave no plan that can be run.
 static stc_status lower(stc_search_state *s, const stc_candidate *c, stc_status *refusal) {
     s->lowered = *c;
@@ -112,6 +121,10 @@ static stc_status try_nearest(stc_search_state *s, stc_candidate c, stc_status *
 // An estimate leaves some memory out. So once a plan has proved too large, only clearly leaner ones
 // are worth making, and last the leanest of all.
 static stc_status try_in_order(stc_search_state *s, stc_status *refusal) {
+    if (!s->candidates.count) {
+        *refusal = stc_fail(STC_INVALID, "no layout is fast enough");
+        return STC_OK;
+    }
     stc_candidate *leanest = s->candidates.items, *tried = NULL;
     for (stc_candidate *c = leanest; c < s->candidates.items + s->candidates.count; c++) {
         if (c->estimates.excess > 0)
@@ -198,14 +211,18 @@ static stc_status hold_no_more_than_never(stc_search_state *s, stc_status *refus
     return fitted && *refusal ? lower(s, &asked, refusal) : STC_OK;
 }
 
+static stc_recompute_way way_as_asked(const stc_trainer_options *asked) {
+    stc_recompute mode = asked->recompute ? asked->recompute : STC_RECOMPUTE_NEVER;
+    return (stc_recompute_way){mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
+                                                  asked->purpose == STC_TRAIN};
+}
+
 static stc_status search_as_asked(stc_search_state *s, stc_status *refusal) {
-    stc_recompute mode = s->asked->recompute ? s->asked->recompute : STC_RECOMPUTE_NEVER;
-    stc_recompute_way way = {mode, .selective = mode == STC_RECOMPUTE_SELECTIVE &&
-                                                s->asked->purpose == STC_TRAIN};
+    stc_recompute_way way = way_as_asked(s->asked);
     STC_TRY(stc_list_candidates(s, &way, 1));
     s->ways = NULL;
     STC_TRY(try_in_order(s, refusal));
-    return hold_no_more_than_never(s, refusal);
+    return s->candidates.count ? hold_no_more_than_never(s, refusal) : STC_OK;
 }
 
 // Selective recomputation on top of that of layers may be the leaner only by its estimate, and then
@@ -234,20 +251,12 @@ static bool memory_costs_no_time(const stc_search_state *s) {
     for (int i = 0; i < s->candidates.count; i++)
         if (is_faster(&first[i], first, 0))
             return false;
-    return first->estimates.excess <= 0;
+    return s->candidates.count && first->estimates.excess <= 0;
 }
 
 // Most runs need no recomputation, and their search spends nothing on it. Advice only asks whether
 // anything fits, so it tries the one way that nearly always holds the least.
 static stc_status search_open(stc_search_state *s, stc_status *refusal) {
-    static const stc_recompute_way never = {.recompute = STC_RECOMPUTE_NEVER};
-    static const stc_recompute_way ways[] = {
-        {STC_RECOMPUTE_SELECTIVE, .selective = true},
-        {.recompute = STC_RECOMPUTE_EXCEPT_LAST},
-        {STC_RECOMPUTE_EXCEPT_LAST, .prefers_r = true},
-        {STC_RECOMPUTE_EXCEPT_LAST, .selective = true},
-        {STC_RECOMPUTE_EXCEPT_LAST, .selective = true, .prefers_r = true},
-    };
     STC_TRY(stc_list_candidates(s, &never, 1));
     if (memory_costs_no_time(s)) {
         STC_TRY(try_candidate(s, s->candidates.items, refusal));
@@ -259,7 +268,8 @@ static stc_status search_open(stc_search_state *s, stc_status *refusal) {
         STC_TRY(stc_list_candidates(s, &ways[1], 1));
     } else {
         STC_TRY(stc_list_candidates(s, ways, STC_COUNT(ways)));
-        STC_TRY(find_the_fastest(s, refusal, &fits));
+        if (s->candidates.count)
+            STC_TRY(find_the_fastest(s, refusal, &fits));
     }
     if (!fits)
         STC_TRY(try_in_order(s, refusal));
@@ -288,5 +298,22 @@ stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
         stc_status_free(*out_refusal);
         *out_refusal = STC_OK;
     }
+    return status;
+}
+
+stc_status stc_survey(stc_planner *planner, const stc_trainer_options *asked,
+                      double seconds_to_beat, stc_estimates *out_estimates) {
+    stc_search_state s = {.planner = planner, .asked = asked};
+    stc_recompute_way way = way_as_asked(asked);
+    planner->surveying = true;
+    planner->seconds_to_beat = seconds_to_beat;
+    stc_status status = stc_list_candidates(&s, &way, 1);
+    if (!status && s.candidates.count && stc_recompute_is_open(&s) && !memory_costs_no_time(&s))
+        status = stc_list_candidates(&s, ways, STC_COUNT(ways));
+    planner->surveying = false;
+    planner->seconds_to_beat = 0;
+    *out_estimates = s.candidates.count ? s.candidates.items->estimates
+                                        : (stc_estimates){.seconds = INFINITY, .excess = INFINITY};
+    stc_status_free(s.obstacle);
     return status;
 }

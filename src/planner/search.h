@@ -7,13 +7,17 @@
 #include "planner/planner.h"
 
 typedef struct stc_planner {
-    // Copies, which advice changes as it tries other micro-batches and more ranks.
+    const stc_planner_input *given;
+
+    // Copies, which change as it tries another tp or cp, and as advice tries other micro-batches
+    // and more ranks.
     stc_planner_input input;
     stc_hardware hardware;
 
     stc_heap heap;
     int layers;
     const stc_layer_cost *layer_costs; // of the first variant
+    stc_batch_splitter splitter;       // empty while the splits are those that were given
 
     // The same under selective recomputation. They are NULL until a search needs them.
     stc_batch_splitter selective_splitter;
@@ -24,6 +28,8 @@ typedef struct stc_planner {
     double speed_with_stealing; // of a single-threaded rank, while another steals its work
     bool advising;              // a candidate whose estimate does not fit is not worth lowering
     bool programs_are_large;    // beside the memory, so that only a whole step tells what fits
+    double seconds_to_beat;     // 0, or else candidates that cannot are left out
+    bool surveying;             // estimates may be rough
     stc_plan *plan;             // of the last candidate that was tried
 } stc_planner;
 
@@ -32,6 +38,7 @@ typedef STC_LIST(stc_degrees) stc_mesh_list;
 typedef struct stc_estimates {
     double seconds;
     double unshared_seconds; // if each rank had processors of its own, and stole no work
+    double evened_seconds;   // if all ranks had the same work
     double bubble;
     double worst_bytes;
     double smoothed_bytes; // a high power mean of the ranks', which the worst dominate
@@ -88,6 +95,12 @@ double stc_selective_seconds(const stc_planner *planner, int layer, int threads)
 // From the profile if there is one, and otherwise modelled from the hardware's rates.
 double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase, int threads);
 
+// Of all a layer's phases, with its collectives.
+double stc_micro_batch_seconds(const stc_planner *planner, int layer, stc_degrees mesh);
+
+// A lower bound on a step, under any schedule and cut.
+double stc_least_step_seconds(const stc_planner *planner, stc_degrees mesh);
+
 // Against one thread.
 double stc_speed_of_threads(int threads);
 
@@ -129,6 +142,19 @@ stc_process_memory stc_process_memory_of(const stc_planner *planner,
 // Lowers the fastest candidate that fits, or gives the refusal of the leanest.
 STC_MUST_USE stc_status stc_search(stc_planner *planner, const stc_trainer_options *asked,
                                    stc_status *out_refusal);
+
+// The estimates of about the best candidate, which is not lowered. They may be infinite if none
+// beats `seconds_to_beat`, which is 0 for no bound.
+STC_MUST_USE stc_status stc_survey(stc_planner *planner, const stc_trainer_options *asked,
+                                   double seconds_to_beat, stc_estimates *out_estimates);
+
+// ---- partitioning_search.c ----
+
+// stc_search, for the tp and cp that promise the most of those that the options leave open. The
+// planner is left with their splits.
+STC_MUST_USE stc_status stc_search_partitionings(stc_planner *planner,
+                                                 const stc_trainer_options *asked,
+                                                 stc_status *out_refusal);
 
 // ---- advice.c ----
 

@@ -88,6 +88,23 @@ static stc_worker_threads_options workers_options_of(const stc_trainer *trainer)
     };
 }
 
+// The planner may have chosen another tp or cp than the example was compiled for. Its plan then
+// borrows nothing of the splitter.
+static stc_status compile_as_planned(stc_trainer *trainer, stc_planner_input *input) {
+    const stc_trainer_options *options = &trainer->options;
+    stc_batch_splitter *splitter = &trainer->cache.splitter;
+    stc_degrees chosen = trainer->cache.plan.layout.degrees;
+    stc_partitioning compiled = input->split.compiled.partitioning;
+    if (chosen.tp == compiled.tp && chosen.cp == compiled.cp)
+        return STC_OK;
+    stc_set_partitioning(&input->split.compiled, options, input->hardware->world_size, chosen.tp,
+                         chosen.cp);
+    stc_batch_splitter_clear(splitter);
+    splitter->options = input->split;
+    return stc_split_example(splitter, options->purpose, options->variants, input->example,
+                             &input->splits);
+}
+
 // A profile is measured under the layout that is chosen without one.
 static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     stc_group *world = trainer->options.world;
@@ -95,6 +112,7 @@ static stc_status choose_layout(stc_trainer *trainer, stc_planner_input input) {
     STC_TRY(stc_group_settle(world, stc_make_plan(&input, plan)));
     if (trainer->options.balance != STC_BALANCE_PROFILE)
         return STC_OK;
+    STC_TRY(stc_group_settle(world, compile_as_planned(trainer, &input)));
     stc_profile profile;
     STC_TRY(stc_measure_profile(&input, &plan->layout, workers_options_of(trainer), &trainer->heap,
                                 &trainer->workers, &profile));

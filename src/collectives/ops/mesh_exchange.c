@@ -23,9 +23,25 @@ static char *piece_of(const stc_tensor *tensor, int64_t bytes, int index) {
     return bytes ? (char *)tensor->data + index * bytes : NULL;
 }
 
+static void copy_piece(const stc_call *call, int rank) {
+    const stc_exchange_attributes *attributes = call->attributes;
+    int64_t bytes = stc_type_bytes(call->outputs[0].type) / attributes->axis.size;
+    char *sent = piece_of(&call->inputs[0], bytes, attributes->gathers ? 0 : rank);
+    char *received = piece_of(&call->outputs[0], bytes, rank);
+    if (call->device)
+        call->device->backend->copy(call->device, received, sent, bytes);
+    else if (bytes)
+        memcpy(received, sent, (size_t)bytes);
+}
+
 static stc_status exchange(const stc_call *call) {
     const stc_exchange_attributes *attributes = call->attributes;
     const stc_tensor *x = &call->inputs[0], *y = &call->outputs[0];
+    if (!call->rank) { // a profile runs the layer alone, and its own pieces stand for the others'
+        for (int rank = 0; rank < attributes->axis.size; rank++)
+            copy_piece(call, rank);
+        return STC_OK;
+    }
     stc_mesh *mesh = call->rank->mesh;
     stc_group *group = stc_group_along(mesh, attributes->axis.name);
     int64_t bytes = stc_type_bytes(y->type) / group->size;
@@ -41,10 +57,8 @@ static stc_status exchange(const stc_call *call) {
         if (rank != group->rank) {
             pieces.transfers[pieces.count++] = (stc_transfer){peer, true, sent, bytes, {0}};
             pieces.transfers[pieces.count++] = (stc_transfer){peer, false, received, bytes, {0}};
-        } else if (call->device) {
-            call->device->backend->copy(call->device, received, sent, bytes);
-        } else if (bytes) {
-            memcpy(received, sent, (size_t)bytes);
+        } else {
+            copy_piece(call, rank);
         }
     }
     return stc_group_complete(group, &pieces);

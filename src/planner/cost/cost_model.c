@@ -2,6 +2,7 @@
 #include "planner/cost/estimate.h"
 
 #include "optim/optimizer.h"
+#include "planner/cost/links.h"
 
 #include <math.h>
 
@@ -51,9 +52,12 @@ static stc_cost_totals totals_of_layer(const stc_estimator *e, int layer) {
                          .layers = 1,
                          .tied_layers = cost->tied.stored > 0};
     t.workspace = (double)stc_workspace_bytes(cost->workspace, e->c->layout.degrees.threads);
-    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
+        double exchanging = stc_exchange_seconds(e->rates, e->c->layout.degrees, cost, phase);
+        t.exchanging += exchanging;
         t.work.phases[phase] =
-            stc_layer_seconds(e->planner, layer, phase, e->c->layout.degrees.threads);
+            stc_layer_seconds(e->planner, layer, phase, e->c->layout.degrees.threads) + exchanging;
+    }
     if (e->c->layout.selective)
         t.work.phases[STC_PHASE_INPUT] +=
             stc_selective_seconds(e->planner, layer, e->c->layout.degrees.threads);
@@ -116,6 +120,7 @@ static void add_totals(stc_cost_totals *sum, const stc_cost_totals *more) {
     sum->work.saved_for_weight += more->work.saved_for_weight;
     sum->work.left_for_weight += more->work.left_for_weight;
     add_weights(&sum->weights, more->weights);
+    sum->exchanging += more->exchanging;
     sum->updating += more->updating;
     sum->resident.device += more->resident.device;
     sum->resident.host += more->resident.host;
@@ -129,30 +134,20 @@ static void add_totals(stc_cost_totals *sum, const stc_cost_totals *more) {
 
 // ---- Communication ----
 
-static bool leaves_node(const stc_estimator *e, int first_rank, int last_rank) {
-    int size = e->rates->node_size;
-    return size && first_rank / size != last_rank / size;
-}
-
-// For each of `group` ranks, `stride` apart, to get or give its share of `bytes` in `units` pieces.
-// A gather goes round a ring, and so uses all of a node's connections.
-static double collective_seconds(const stc_estimator *e, double bytes, int units, int group,
-                                 int stride, bool gather) {
-    const stc_rates *r = e->rates;
-    if (bytes <= 0 || group == 1)
-        return 0;
-    double bandwidth = r->link;
-    if (leaves_node(e, 0, (group - 1) * stride))
-        bandwidth = fmin(r->link, r->network * (gather && stride == 1 ? r->node_size : 1));
-    return bytes * (group - 1) / group / bandwidth + units * r->latency * sqrt(group - 1);
+// So many of the ranks that have the same weights, which are `apart` among those.
+static stc_strided_group sharding_group(const stc_estimator *e, int size, int apart) {
+    return (stc_strided_group){size, apart * e->c->layout.degrees.tp};
 }
 
 // Of two levels, one unit's second runs beside the next one's first.
-static double reduce_scatter_seconds(const stc_estimator *e, double bytes, int units, int group,
-                                     int stride, int in_node) {
-    return fmax(
-        collective_seconds(e, bytes, units, in_node, stride, false),
-        collective_seconds(e, bytes / in_node, units, group / in_node, stride * in_node, false));
+static double reduce_scatter_seconds(const stc_estimator *e, double summed, int units,
+                                     stc_strided_group group, int in_node) {
+    stc_dtype dtype = e->planner->input.options->precision.reduction;
+    double bytes = dtype == STC_BF16 || dtype == STC_F16 ? summed / 2 : summed;
+    stc_strided_group near = {in_node, group.stride};
+    stc_strided_group far = {group.size / in_node, group.stride * in_node};
+    return fmax(stc_all_to_all_seconds(e->rates, near, bytes, units),
+                stc_all_to_all_seconds(e->rates, far, bytes / in_node, units));
 }
 
 static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
@@ -162,12 +157,14 @@ static double gather_seconds(const stc_estimator *e, stc_weight_bytes bytes, int
     int shards = storage_rules->shard.parts;
     double own =
         stc_space_is_host(storage_rules->shard.space) ? e->rates->host_link : e->rates->memory / 2;
-    return bytes.stored / shards / own + collective_seconds(e, bytes.used, units, shards, 1, true);
+    return bytes.stored / shards / own +
+           stc_gather_seconds(e->rates, sharding_group(e, shards, 1), bytes.used, units);
 }
 
 static double reduce_seconds(const stc_estimator *e, stc_weight_bytes bytes, int units) {
     return 2 * bytes.summed / e->rates->memory + // to add the pieces, and to clear the whole
-           reduce_scatter_seconds(e, bytes.summed, units, e->shard_layout.reducers, 1,
+           reduce_scatter_seconds(e, bytes.summed, units,
+                                  sharding_group(e, e->shard_layout.reducers, 1),
                                   e->shard_layout.reducers_in_node);
 }
 
@@ -177,6 +174,16 @@ static double with_overlap(const stc_estimator *e, double compute, double commun
         return compute + communication;
     return compute > communication ? compute + 0.05 * communication
                                    : communication + 0.05 * compute;
+}
+
+// FSDP's traffic hides in a phase of these layers, but not while their own collectives have the
+// links.
+static double beside_layers(const stc_estimator *e, const stc_cost_totals *t, double seconds,
+                            double traffic) {
+    const double *phases = t->work.phases;
+    double all = phases[STC_PHASE_FORWARD] + phases[STC_PHASE_INPUT] + phases[STC_PHASE_WEIGHT];
+    double exchanging = t->exchanging > 0 ? seconds * t->exchanging / all : 0;
+    return with_overlap(e, seconds - exchanging, traffic) + exchanging;
 }
 
 // ---- Stages ----
@@ -193,10 +200,10 @@ static void add_communication(const stc_estimator *e, const stc_cost_totals *t,
                          : 0;
     for (int phase = STC_PHASE_FORWARD; phase <= STC_PHASE_INPUT; phase++)
         if (cost->phases[phase] > 0)
-            cost->phases[phase] = with_overlap(e, cost->phases[phase] + packing, gathering);
+            cost->phases[phase] = beside_layers(e, t, cost->phases[phase] + packing, gathering);
     if (e->shard_layout.reduces_at_each_use)
-        cost->phases[STC_PHASE_WEIGHT] = with_overlap(e, cost->phases[STC_PHASE_WEIGHT],
-                                                      reduce_seconds(e, t->weights, t->layers));
+        cost->phases[STC_PHASE_WEIGHT] = beside_layers(e, t, cost->phases[STC_PHASE_WEIGHT],
+                                                       reduce_seconds(e, t->weights, t->layers));
 }
 
 // A forward whose backward comes next offloads only the inputs of its runs.
@@ -228,9 +235,11 @@ stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int la
     stage.cost.recomputation = stage.share_before_backward * phases[STC_PHASE_FORWARD];
     phases[STC_PHASE_INPUT] += stage.share_of_weight_in_runs * phases[STC_PHASE_WEIGHT];
     phases[STC_PHASE_WEIGHT] *= 1 - stage.share_of_weight_in_runs;
-    int replicas = e->c->layout.degrees.replicas;
+    stc_mesh_sizes sizes = stc_mesh_sizes_of(e->c->layout.degrees);
     int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
-    bool far = leaves_node(e, schedule->rank_of_stage[index] * replicas, next * replicas);
+    bool far = !stc_share_a_node(
+        e->rates, stc_rank_at(sizes, (stc_coordinates){.pp = schedule->rank_of_stage[index]}),
+        stc_rank_at(sizes, (stc_coordinates){.pp = next}));
     stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].sent /
                                                   (far ? e->rates->network : e->rates->link);
     return stage;
@@ -244,15 +253,14 @@ static double seconds_once(const stc_estimator *e, const stc_cost_totals *t, dou
     stc_weight_bytes w = t->weights;
     double seconds = t->updating;
     if (!storage_rules_of(e, w)->reshards)
-        seconds += with_overlap(e, forward, gather_seconds(e, w, t->layers)) - forward;
+        seconds += beside_layers(e, t, forward, gather_seconds(e, w, t->layers)) - forward;
     if (a->reduces && !a->reduces_at_each_use)
-        seconds += with_overlap(e, 2 * forward, reduce_seconds(e, w, t->layers)) - 2 * forward;
-    int groups = a->replicas / a->shards;
+        seconds += beside_layers(e, t, 2 * forward, reduce_seconds(e, w, t->layers)) - 2 * forward;
+    stc_strided_group across = sharding_group(e, a->replicas / a->shards, a->shards);
     if (stc_reduces_twice(a))
-        seconds += reduce_scatter_seconds(e, w.summed / a->shards, t->layers, groups, a->shards,
-                                          a->across_in_node);
-    return seconds +
-           collective_seconds(e, w.summed / a->shards, t->layers, groups, a->shards, true);
+        seconds +=
+            reduce_scatter_seconds(e, w.summed / a->shards, t->layers, across, a->across_in_node);
+    return seconds + stc_gather_seconds(e->rates, across, w.summed / a->shards, t->layers);
 }
 
 static bool has_layer(const stc_stage *const *stages, int count, int layer) {

@@ -105,6 +105,8 @@ static stc_estimates add_up(stc_estimator *e) {
         *(hardware->backend->accelerator ? &d->host : &d->device) += e->share_of_process;
     sum.unshared_seconds = simulation->makespan + slowest_once;
     sum.seconds = step_seconds(e, sum.unshared_seconds + skipped * busiest, work);
+    double uneven = busiest * (1 + skipped) + slowest_once;
+    sum.evened_seconds = uneven > 0 ? sum.seconds * work / mesh.ranks / uneven : sum.seconds;
     stc_shortfall s =
         stc_find_shortfall(hardware, e->demands, mesh.ranks, stc_ranks_of_a_stage(mesh));
     sum.shortfall = s;

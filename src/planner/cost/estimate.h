@@ -11,7 +11,8 @@
 
 // The costs of some layers under a candidate, added up.
 typedef struct stc_cost_totals {
-    stc_stage_cost work;      // without communication
+    stc_stage_cost work;      // with their own collectives, and no other communication
+    double exchanging;        // the seconds of those, in all phases
     stc_weight_bytes weights; // that they read
     double updating;          // seconds, once in a step
     stc_demand resident;      // for the whole run, but for copies of tied weights

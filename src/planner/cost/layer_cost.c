@@ -94,6 +94,19 @@ static void count_time(const counter *c, int layer) {
             compiled->executables[layer].cost_of_results / signature->cost[STC_PHASE_FORWARD];
 }
 
+static void count_collectives(const counter *c, int layer) {
+    const stc_layer_signature *signature = &c->split->typical->signature.layers[layer];
+    stc_layer_cost *cost = &c->costs[layer];
+    for (int i = 0; i < signature->collectives.count; i++) {
+        stc_layer_collective each = signature->collectives.items[i];
+        stc_exchanges *sum = each.collective == STC_ALL_GATHER
+                                 ? &cost->gathers[each.phase][each.axis]
+                                 : &cost->exchanges[each.phase][each.axis];
+        sum->bytes += (double)each.bytes;
+        sum->count++;
+    }
+}
+
 static void count_transfers(const counter *c) {
     const stc_model_signature *signature = &c->split->typical->signature;
     for (int i = 0; i < signature->buffers.count; i++) {
@@ -128,6 +141,7 @@ stc_status stc_compute_layer_costs(const stc_compiled_model_options *options,
         return stc_out_of_memory();
     for (int layer = 0; layer < layers; layer++) {
         count_time(&c, layer);
+        count_collectives(&c, layer);
         count_memory(&c, layer);
     }
     count_transfers(&c);

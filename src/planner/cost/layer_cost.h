@@ -2,6 +2,7 @@
 #ifndef STC_PLANNER_COST_LAYER_COST_H
 #define STC_PLANNER_COST_LAYER_COST_H
 
+#include "graph/rank_context.h"
 #include "pipe/microbatch.h"
 
 // The bytes of some parameters.
@@ -13,13 +14,23 @@ typedef struct stc_weight_bytes {
     double prepacked;
 } stc_weight_bytes;
 
-// What a layer costs, for one micro-batch: the typical one's time, and the largest's memory. It
-// does not depend on the layout.
+// Some of a layer's collectives.
+typedef struct stc_exchanges {
+    double bytes; // that a rank sends to each of the others
+    int count;
+} stc_exchanges;
+
+// What a layer costs, for one micro-batch: the typical one's time, and the largest's memory. Of the
+// layout, it depends only on what the model was compiled for.
 typedef struct stc_layer_cost {
     double operations[STC_PHASE_COUNT];
     double decoding_bytes[STC_PHASE_COUNT]; // read and written to decode weights, beside those
     int kernels[STC_PHASE_COUNT];
     double share_of_results; // of F, which the last layer of a recomputation leaves out
+
+    // By the axis of the mesh: its all-gathers, and all its other collectives.
+    stc_exchanges gathers[STC_PHASE_COUNT][STC_AXIS_COUNT];
+    stc_exchanges exchanges[STC_PHASE_COUNT][STC_AXIS_COUNT];
 
     stc_weight_bytes own;  // of the parameters that it is the first to use
     stc_weight_bytes tied; // of the rest

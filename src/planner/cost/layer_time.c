@@ -1,7 +1,9 @@
 // How long each layer takes, by the cost model or by a profile.
 #include "planner/search.h"
 
+#include "base/integer.h"
 #include "checkpoint/selective.h"
+#include "planner/cost/links.h"
 
 #include <math.h>
 
@@ -32,6 +34,26 @@ double stc_layer_seconds(const stc_planner *planner, int layer, stc_phase phase,
     const stc_profile *profile = planner->input.profile;
     return profile ? profile->layer_seconds[layer * STC_PHASE_COUNT + (int)phase]
                    : modelled_seconds(planner, &planner->layer_costs[layer], phase, threads);
+}
+
+double stc_micro_batch_seconds(const stc_planner *planner, int layer, stc_degrees mesh) {
+    double seconds = 0;
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++)
+        seconds += stc_layer_seconds(planner, layer, phase, mesh.threads) +
+                   stc_exchange_seconds(&planner->hardware.rates, mesh,
+                                        &planner->layer_costs[layer], phase);
+    return seconds;
+}
+
+double stc_least_step_seconds(const stc_planner *planner, stc_degrees mesh) {
+    double sum = 0, heaviest = 0;
+    for (int layer = 0; layer < planner->layers; layer++) {
+        double seconds = stc_micro_batch_seconds(planner, layer, mesh);
+        sum += seconds;
+        heaviest = fmax(heaviest, seconds);
+    }
+    return (double)stc_divide_up(planner->input.splits->count, mesh.replicas) *
+           fmax(sum / mesh.ranks, heaviest);
 }
 
 // A profile is of the plain layers, so the model gives the share that is added.
