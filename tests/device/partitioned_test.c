@@ -1,4 +1,5 @@
 // The CPU's kernels for the ops of a partitioned model.
+#include "base/memory.h"
 #include "device/cpu/cpu.h"
 #include "device/division.h"
 #include "graph/rank_context.h"
@@ -106,12 +107,45 @@ static stc_status launch_on_cpu(stc_launch *launch, int threads) {
     stc_choice choice = {.prepacked_input = -1};
     cr_assert(stc_cpu_backend.choose(launch, &choice) && stc_cpu_is_vectorized(&choice));
     launch->workspace_bytes = choice.workspace_bytes;
-    launch->workspace = lasting(choice.workspace_bytes * threads);
+    char *workspace = lasting(choice.workspace_bytes * threads + STC_ALIGNMENT);
+    launch->workspace = workspace + -(uintptr_t)workspace % STC_ALIGNMENT;
     stc_device *device = NULL;
     EXPECT_OK(stc_cpu_backend.open(&(stc_device_options){.threads.threads = threads}, &device));
     stc_status status = stc_cpu_backend.launch(device, &choice, launch);
     stc_cpu_backend.close(device);
     return status;
+}
+
+Test(sliced_matmul, with_one_inner_slice_its_weight_may_be_prepacked_or_stored_in_16_bits) {
+    stc_sliced_matmul slices = {2, 2, 1, 3, .transposes_b = true};
+    stc_tensor stored = random_tensor(STC_TYPE(STC_BF16, 22, 12), 1);
+    stc_tensor weight = lasting_tensor(STC_TYPE(STC_F32, 22, 12));
+    for (int64_t i = 0; i < stc_type_elements(weight.type); i++)
+        stc_tensor_set(&weight, i, stc_tensor_get(&stored, i));
+    stc_launch plain = {.op = &stc_op_sliced_matmul,
+                        .call = {&slices, 2, 1,
+                                 .inputs = {random_tensor(STC_TYPE(STC_F32, 10, 12), 2), weight},
+                                 .outputs = {lasting_tensor(STC_TYPE(STC_F32, 10, 22))}}};
+    stc_choice choice = {.prepacked_input = -1};
+    cr_assert(stc_cpu_backend.choose(&plain, &choice));
+    cr_assert(choice.prepacked_input == 1 && choice.decodes_weight);
+    EXPECT_OK(launch_on_cpu(&plain, 1));
+
+    _Alignas(STC_ALIGNMENT) float prepacked[1024];
+    cr_assert_leq(stc_cpu_backend.prepack_bytes(weight.type), (int64_t)sizeof prepacked);
+    stc_device *device = NULL;
+    EXPECT_OK(stc_cpu_backend.open(&(stc_device_options){0}, &device));
+    stc_cpu_backend.prepack(device, &weight, prepacked);
+    stc_cpu_backend.close(device);
+    for (int decodes = 0; decodes < 2; decodes++) {
+        stc_launch other = plain;
+        other.call.inputs[1].data = decodes ? stored.data : lasting_tensor(weight.type).data;
+        other.call.outputs[0] = lasting_tensor(plain.call.outputs[0].type);
+        other.weight_format = decodes ? STC_STORAGE_BF16 : STC_STORAGE_DECLARED;
+        other.prepacked = decodes ? NULL : prepacked;
+        EXPECT_OK(launch_on_cpu(&other, 1));
+        expect_close(&other.call.outputs[0], &plain.call.outputs[0], 0, "the result");
+    }
 }
 
 static stc_tensor use_table(const stc_op *op, stc_embedding_attributes attributes, int tp,

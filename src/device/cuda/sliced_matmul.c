@@ -56,7 +56,7 @@ static void copy_block(const work *w, int input, int slice, int inner_slice) {
 static void copy_operand(const work *w, int input) {
     const stc_sliced_operand *x = operand_of(w, input);
     if (x->is_padded)
-        stc_cuda_clear(w->queue, x->slices * w->slices->inner_slices * x->block_bytes,
+        stc_cuda_clear(w->queue, x->block_bytes * x->slices * w->slices->inner_slices,
                        block_at(w, input, 0, 0));
     for (int slice = 0; x->is_copied && slice < x->slices; slice++)
         for (int inner_slice = 0; inner_slice < w->slices->inner_slices; inner_slice++)

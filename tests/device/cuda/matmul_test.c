@@ -115,7 +115,7 @@ Test(cuda_matmul, a_sliced_matmul_makes_the_same_aligned_calls_at_every_degree) 
         for (int degree = 1; degree <= 4; degree *= 2) {
             int own = 4 / degree;
             stc_sliced_matmul s = {own, 2, own, 3, form & 1, form & 2, degree > 1};
-            int64_t m = 5 * own, n = 14, k = 9 * own;
+            int64_t m = 5L * own, n = 14, k = 9L * own;
             stc_tensor inputs[] = {
                 random_tensor(form & 1 ? STC_TYPE(STC_BF16, k, m) : STC_TYPE(STC_BF16, m, k), 1),
                 random_tensor(form & 2 ? STC_TYPE(STC_BF16, n, k) : STC_TYPE(STC_BF16, k, n), 2)};
@@ -124,7 +124,7 @@ Test(cuda_matmul, a_sliced_matmul_makes_the_same_aligned_calls_at_every_degree) 
             run_on_gpu(device, launch_of(&stc_op_sliced_matmul, &s, inputs, 2), NULL);
             close_gpu(device);
             int64_t calls = standin_count().matmuls - before.matmuls;
-            cr_assert_eq(calls, 2 * own * own);
+            cr_assert_eq(calls, 2L * own * own);
             int64_t each = (standin_count().multiply_adds - before.multiply_adds) / calls;
             cr_assert(degree == 1 || each == multiply_adds);
             multiply_adds = each;

@@ -69,7 +69,7 @@ static stc_status check_divided_table(suite *s, stc_dtype dtype) {
     STC_TRY(table_gradient(s, all, 0, inputs, &whole));
     for (int tp = 0; tp < RANKS; tp++) {
         STC_TRY(table_gradient(s, own, tp, inputs, &part));
-        STC_REQUIRE(memcmp(part, whole + tp * bytes, (size_t)bytes) == 0,
+        STC_REQUIRE(whole && part && memcmp(part, whole + tp * bytes, (size_t)bytes) == 0,
                     "rank %d's rows of a table's gradient are not those of the whole", tp);
     }
     return STC_OK;
