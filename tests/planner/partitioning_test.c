@@ -184,7 +184,7 @@ Test(partitioning, llama_405b_is_forecast_a_step_under_54_seconds_on_2048_gpus,
 Test(partitioning, llama_70b_fits_on_64_gpus_with_rows_of_131072, .disabled = GRID_STRIDE > 1) {
     stc_layout layout =
         layout_on((stc_cluster){.gpus = 8, .nodes = 8}, llama(80, 8192, 28672, 64, 8, 128256),
-                  language_batch(8, 131072), (stc_trainer_options){0});
+                  language_batch(64, 131072), (stc_trainer_options){0});
     cr_assert_eq(layout.ranks * layout.replicas * within(layout), 64);
     cr_assert_gt(within(layout), 1);
 }
