@@ -104,11 +104,6 @@ STC_MUST_USE stc_status stc_group_complete(stc_group *group, stc_exchange *excha
 // A copy of the group's failure, or else what its transport's `poll` gives.
 STC_MUST_USE stc_status stc_group_poll(const stc_group *group);
 
-// Adds the transfers of an all-gather in place, with the ranks from `distance` ahead and behind, up
-// to `most` on each side. `all` has `bytes` for each rank.
-void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
-                            int64_t bytes, int distance, int most);
-
 // Collectives on host memory, which return when they are complete and allocate nothing.
 // `all` has `bytes` for each rank, and this rank's are in place. `what` names them in the label.
 STC_MUST_USE stc_status stc_group_gather_bytes(stc_group *group, const char *what, void *all,

@@ -25,16 +25,6 @@ stc_status stc_group_complete(stc_group *group, stc_exchange *exchange) {
     return status;
 }
 
-void stc_group_route_gather(const stc_group *group, stc_exchange *exchange, char *all,
-                            int64_t bytes, int distance, int most) {
-    for (int end = distance + most; distance < end && distance < group->size; distance++) {
-        int behind = (group->rank + group->size - distance) % group->size;
-        add(group, exchange, (group->rank + distance) % group->size, true,
-            all + group->rank * bytes, bytes);
-        add(group, exchange, behind, false, all + behind * bytes, bytes);
-    }
-}
-
 // ---- Gathering, after Bruck ----
 
 typedef struct pieces {

@@ -93,10 +93,6 @@ stc_status stc_placement_resolve(stc_parameter_info *info) {
     return STC_OK;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 static int64_t divisor_of(const stc_parameter_info *info) {
     stc_parameter_placement placement = info->options.placement;
     return placement.padded
@@ -111,7 +107,7 @@ int64_t stc_model_tp_divisor(const stc_model *model) {
         if (!model->parameters.items[i].options.placement.mesh_axis)
             continue;
         placed = true;
-        divisor = common_divisor(divisor, divisor_of(&model->parameters.items[i]));
+        divisor = stc_common_divisor(divisor, divisor_of(&model->parameters.items[i]));
     }
     return placed ? divisor : 1;
 }
@@ -129,5 +125,5 @@ const stc_parameter_info *stc_find_cut_block(const stc_model *model,
 }
 
 int stc_model_exact_slices(const stc_model *model) {
-    return (int)common_divisor(STC_MOST_SLICES, stc_model_tp_divisor(model));
+    return (int)stc_common_divisor(STC_MOST_SLICES, stc_model_tp_divisor(model));
 }

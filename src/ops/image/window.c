@@ -12,10 +12,6 @@
 // Kernels do their arithmetic along an axis in 32 bits, and add up to three such numbers.
 enum { LONGEST = 1 << 29 };
 
-static int greatest_common_divisor(int a, int b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 static stc_status measure_axis(int64_t pixels, stc_window window, int i,
                                stc_window_axis *out_axis) {
     const char *name = i ? "width" : "height";
@@ -40,7 +36,7 @@ static stc_status measure_axis(int64_t pixels, stc_window window, int i,
         .stride = stride,
         .padding = window.padding[i],
         .dilation = dilation,
-        .period = stride / greatest_common_divisor(stride, dilation),
+        .period = stride / (int)stc_common_divisor(stride, dilation),
     };
     return STC_OK;
 }

@@ -224,9 +224,8 @@ static const stc_label *label_of(const stc_instruction_context *c) {
 
 // Whether a receive stays in flight to the end of the next action, and that has collectives.
 static bool is_early_receive(const stc_instruction_context *c) {
-    if (c->instruction->opcode != STC_DO_RECEIVE || !c->micro_batch.compiled)
+    if (c->instruction->opcode != STC_DO_RECEIVE || c->instruction->in_update)
         return false;
-    const stc_layer_signature *layers = c->micro_batch.compiled->signature.layers;
     bool communicates = false;
     for (stc_cursor at = c->at; stc_next_instruction(&at);) {
         const stc_instruction *next = stc_stored_instruction(&at);
@@ -234,8 +233,8 @@ static bool is_early_receive(const stc_instruction_context *c) {
             return false;
         if (next->opcode == STC_DO_END && next->label.kind != STC_SPAN_RECOMPUTE)
             break;
-        communicates |= next->opcode == STC_DO_START ||
-                        (next->opcode == STC_DO_RUN && layers[next->subject].collectives.count);
+        communicates |=
+            next->opcode == STC_DO_START || (next->opcode == STC_DO_RUN && next->collectives);
     }
     return communicates;
 }

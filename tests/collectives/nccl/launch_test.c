@@ -26,13 +26,12 @@ static stc_status post(rank *r, int i) {
 }
 
 static stc_status gather_and_meet(rank *r) {
-    stc_transfer transfers[2];
-    stc_exchange gather = {r->tensor->channel,
-                           {STC_ALL_GATHER, .text = "a gather"},
-                           transfers,
-                           .device = r->device,
-                           .gathered = r->on_gpu + RECEIVES};
-    stc_group_route_gather(r->tensor, &gather, gather.gathered, sizeof(int), 1, 1);
+    int own = r->tensor->rank, *pieces = r->on_gpu + RECEIVES;
+    stc_transfer transfers[] = {{!own, true, pieces + own, sizeof(int), {0}},
+                                {!own, false, pieces + !own, sizeof(int), {0}}};
+    stc_exchange gather = {r->tensor->channel,  {STC_ALL_GATHER, .text = "a gather"},
+                           transfers,           STC_COUNT(transfers),
+                           .device = r->device, .gathered = pieces};
     STC_TRY(stc_group_complete(r->tensor, &gather));
     STC_TRY(stc_nccl_wait_all((stc_nccl_endpoint *)r->tensor->transport));
     return stc_group_barrier(r->tensor);

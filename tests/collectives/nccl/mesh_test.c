@@ -19,7 +19,7 @@ typedef struct mesh_run {
     stc_batch batch, short_batch;
     stc_result results[STEPS], evaluation;
     stc_tensor weights[MOST_PARAMETERS];
-    int64_t connections_in_steps;
+    int64_t connections_in_passes;
 } mesh_run;
 
 static stc_language_model open_llama(int blocks) {
@@ -70,7 +70,7 @@ static stc_status take_steps(mesh_run *run, stc_trainer *trainer, stc_group *wor
         STC_TRY(stc_trainer_step(trainer, run->batch, first ? &run->results[step] : NULL));
     STC_TRY(count_connections(world, &after));
     if (first)
-        run->connections_in_steps = after - before;
+        run->connections_in_passes += after - before;
     for (int i = 0; i < stc_model_parameter_count(run->model->model); i++)
         STC_TRY(stc_trainer_read_weights(trainer, (stc_parameter){i + 1}, 0,
                                          stc_type_elements(run->weights[i].type),
@@ -78,7 +78,19 @@ static stc_status take_steps(mesh_run *run, stc_trainer *trainer, stc_group *wor
     return STC_OK;
 }
 
-// The evaluation is of another shape, so its collectives have other sizes.
+// It is of another shape, so its collectives have other sizes.
+static stc_status evaluate(mesh_run *run, stc_trainer *trainer, stc_group *world) {
+    bool first = stc_group_rank(world) == 0;
+    int64_t before = 0, after = 0;
+    STC_TRY(stc_trainer_prepare(trainer, STC_EVALUATE, run->short_batch));
+    STC_TRY(count_connections(world, &before));
+    STC_TRY(stc_trainer_evaluate(trainer, run->short_batch, first ? &run->evaluation : NULL));
+    STC_TRY(count_connections(world, &after));
+    if (first)
+        run->connections_in_passes += after - before;
+    return STC_OK;
+}
+
 static stc_status run_rank(stc_group *world, void *context) {
     mesh_run *run = context;
     int rank = stc_group_rank(world);
@@ -92,7 +104,7 @@ static stc_status run_rank(stc_group *world, void *context) {
     STC_TRY(stc_trainer_create(run->model->model, run->batch, &options, &trainer));
     stc_status status = options.purpose == STC_TRAIN ? take_steps(run, trainer, world) : STC_OK;
     if (!status)
-        status = stc_trainer_evaluate(trainer, run->short_batch, rank ? NULL : &run->evaluation);
+        status = evaluate(run, trainer, world);
     stc_trainer_destroy(trainer);
     return status;
 }
@@ -105,7 +117,7 @@ static standin_nccl_counts over_nccl(mesh_run *run, uint64_t seed) {
     EXPECT_OK(stc_run_ranks(o->ranks * o->replicas * o->context_parallel * o->tensor_parallel, 120,
                             run_rank, run));
     cr_assert(!standin_violation(), "%s", standin_violation());
-    cr_expect_eq(run->connections_in_steps, 0);
+    cr_expect_eq(run->connections_in_passes, 0);
     standin_nccl_counts after = standin_nccl_count();
     after.communicators_made -= before.communicators_made;
     after.edges -= before.edges;

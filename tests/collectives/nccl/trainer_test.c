@@ -67,15 +67,15 @@ static void fetch_and_dense(net_context *c, stc_tuple *tuple) {
     dense(c, tuple);
 }
 
-typedef struct skipping_run {
+typedef struct small_run {
     const net *net;
     stc_batch batch;
     stc_trainer_options options;
     double loss;
-} skipping_run;
+} small_run;
 
 static stc_status step_twice(stc_group *world, void *context) {
-    skipping_run *r = context;
+    small_run *r = context;
     stc_trainer_options options = r->options;
     options.world = world;
     stc_trainer *trainer = NULL;
@@ -96,18 +96,18 @@ Test(nccl_trainer, receives_in_flight_are_one_kernel_only_where_an_action_has_co
     n->layers[3].forward = fetch_and_dense;
     for (int index = 0; index < 4; index++) {
         int replicas = 1 + index / 2;
-        skipping_run r = {n,
-                          vector_batch(STC_F32, 8, 1),
-                          {.device = STC_CUDA,
-                           .ranks = 2,
-                           .replicas = replicas,
-                           .micro_batch_rows = 1,
-                           .layers_per_stage = (int[]){3, 3},
-                           .stage_count = 2,
-                           .scheduler = stc_scheduler_find("1f1b"),
-                           .sharding.strategy = replicas > 1 ? STC_SHARD_FULL : STC_SHARD_NONE,
-                           .optimizer = stc_sgd(0.1)},
-                          0};
+        small_run r = {n,
+                       vector_batch(STC_F32, 8, 1),
+                       {.device = STC_CUDA,
+                        .ranks = 2,
+                        .replicas = replicas,
+                        .micro_batch_rows = 1,
+                        .layers_per_stage = (int[]){3, 3},
+                        .stage_count = 2,
+                        .scheduler = stc_scheduler_find("1f1b"),
+                        .sharding.strategy = replicas > 1 ? STC_SHARD_FULL : STC_SHARD_NONE,
+                        .optimizer = stc_sgd(0.1)},
+                       0};
         standin_reset((standin_options){.seed = (uint64_t)index});
         EXPECT_OK(step_twice(NULL, &r));
         double on_one_gpu = r.loss;
@@ -118,6 +118,38 @@ Test(nccl_trainer, receives_in_flight_are_one_kernel_only_where_an_action_has_co
         cr_expect_eq(standin_nccl_count().grouped_receives > before, replicas > 1, "case %d",
                      index);
     }
+}
+
+static void dense_and_mean_of_replicas(net_context *c, stc_tuple *tuple) {
+    dense(c, tuple);
+    stc_group *replicas = stc_mesh_group(c->graph, STC_AXIS_DP);
+    stc_value x = tuple->values[0];
+    tuple->values[0] = stc_add(c->graph, x, stc_all_reduce(c->graph, replicas, x, STC_MEAN));
+}
+
+// Beside their pipeline and the two for gradients, only the ranks of the second stage need one.
+Test(nccl_trainer, a_collective_along_dp_has_a_communicator_only_in_the_stage_of_its_layer) {
+    net *n = dense_net(STC_F32, 2);
+    n->layers[2].forward = dense_and_mean_of_replicas;
+    small_run r = {n,
+                   vector_batch(STC_F32, 6, 1),
+                   {.device = STC_CUDA,
+                    .ranks = 2,
+                    .replicas = 2,
+                    .micro_batch_rows = 1,
+                    .layers_per_stage = (int[]){2, 2},
+                    .stage_count = 2,
+                    .scheduler = stc_scheduler_find("1f1b"),
+                    .sharding.strategy = STC_SHARD_NONE,
+                    .optimizer = stc_sgd(0.1)},
+                   0};
+    standin_reset((standin_options){.seed = 1});
+    EXPECT_OK(step_twice(NULL, &r));
+    double on_one_gpu = r.loss;
+    EXPECT_OK(stc_run_ranks(4, 120, step_twice, &r));
+    cr_assert(!standin_violation(), "%s", standin_violation());
+    cr_expect_eq(r.loss, on_one_gpu);
+    cr_expect_eq(standin_nccl_count().communicators_made, 4 * 3 + 2);
 }
 
 Test(nccl_trainer, an_order_that_the_user_has_turned_off_stays_off) {
