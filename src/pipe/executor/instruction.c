@@ -226,15 +226,15 @@ static const stc_label *label_of(const stc_instruction_context *c) {
 static bool is_early_receive(const stc_instruction_context *c) {
     if (c->instruction->opcode != STC_DO_RECEIVE || c->instruction->in_update)
         return false;
-    bool communicates = false;
+    bool has_replicas = c->executor->mesh.replicas->size > 1, communicates = false;
     for (stc_cursor at = c->at; stc_next_instruction(&at);) {
         const stc_instruction *next = stc_stored_instruction(&at);
         if (next->opcode == STC_DO_WAIT && next->handle == c->instruction->handle)
             return false;
         if (next->opcode == STC_DO_END && next->label.kind != STC_SPAN_RECOMPUTE)
             break;
-        communicates |=
-            next->opcode == STC_DO_START || (next->opcode == STC_DO_RUN && next->collectives);
+        if (next->opcode == STC_DO_RUN || (next->opcode == STC_DO_START && has_replicas))
+            communicates |= next->collective_axes != 0;
     }
     return communicates;
 }

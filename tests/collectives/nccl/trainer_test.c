@@ -106,6 +106,7 @@ Test(nccl_trainer, receives_in_flight_are_one_kernel_only_where_an_action_has_co
                         .stage_count = 2,
                         .scheduler = stc_scheduler_find("1f1b"),
                         .sharding.strategy = replicas > 1 ? STC_SHARD_FULL : STC_SHARD_NONE,
+                        .sharding.exact = index % 2, // then even one replica reduces
                         .optimizer = stc_sgd(0.1)},
                        0};
         standin_reset((standin_options){.seed = (uint64_t)index});
