@@ -96,8 +96,7 @@ static stc_status plan(engine *e, settings *s, datasets data) {
     int64_t ranks = (int64_t)cluster.gpus * cluster.nodes;
     if (s->gpu)
         s->device.kind = STC_CUDA;
-    STC_TRY(layout_check(s, stc_model_layer_count(e->language_model.model),
-                         ranks > 1 ? (int)ranks : 0));
+    STC_TRY(layout_check(s, e->language_model.model, ranks > 1 ? (int)ranks : 0));
     data_tensors tensors;
     engine_task task = {STC_TRAIN, data.training, s->device.kind == STC_CUDA ? &cluster : NULL,
                         .is_plan = true};

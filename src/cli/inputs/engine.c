@@ -2,6 +2,7 @@
 
 #include "cli/inputs/adapter.h"
 #include "cli/inputs/consistency.h"
+#include "cli/inputs/degrees.h"
 #include "cli/inputs/long_rows.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
@@ -96,6 +97,7 @@ static stc_status check_row_length(const stc_language_model *model, const settin
 
 stc_status engine_open(engine *e, settings *s, stc_language_model_options options) {
     const stc_language_model *model = &e->language_model;
+    STC_TRY(degrees_check_before_fetching(e, *s, options));
     options.replace_dropout = GIVEN(s, dropout);
     options.dropout = s->dropout;
     options.freeze = s->freeze.items;
@@ -105,10 +107,10 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
     STC_TRY(stc_group_settle(e->world, adapter_adopt(model, s)));
     STC_TRY(consistency_check_model(e->world, model));
     STC_TRY(check_row_length(model, s));
+    STC_TRY(degrees_check(e, s));
     if (options.without_weights)
         return STC_OK;
-    STC_TRY(layout_check(s, stc_model_layer_count(model->model),
-                         e->world ? stc_group_size(e->world) : 0));
+    STC_TRY(layout_check(s, model->model, e->world ? stc_group_size(e->world) : 0));
     if (model->unused_tensor)
         console_warn("%s holds tensors that its config.json has no place for in a language model, "
                      "such as %s; they are neither run nor trained",

@@ -89,15 +89,22 @@ stc_status layout_check_schedule(settings *s, int64_t batch_rows) {
     return STC_OK;
 }
 
-stc_status layout_check(settings *s, int layers, int ranks) {
+stc_status layout_check_degrees(const settings *s, const stc_model *model) {
+    stc_layout_wording wording = wording_of(s);
+    stc_trainer_options options = {.tensor_parallel = (int)s->tp,
+                                   .context_parallel = (int)s->cp,
+                                   .sharding.exact = s->exact,
+                                   .precision.reduction = layout_dtype(s->reduce_dtype)};
+    return stc_layout_check_model(&options, model, 0, &wording);
+}
+
+stc_status layout_check(settings *s, const stc_model *model, int ranks) {
     stc_layout_wording wording = wording_of(s);
     stc_trainer_options options = {0};
     layout_request(s, &options);
-    STC_TRY(stc_layout_check(&options, layers, ranks, &wording));
+    STC_TRY(stc_layout_check_model(&options, model, ranks, &wording));
     s->pp = options.ranks;
     s->dp = options.replicas;
-    s->tp = options.tensor_parallel;
-    s->cp = options.context_parallel;
     return STC_OK;
 }
 

@@ -4,9 +4,12 @@
 
 #include "cli/options/micro_batch.h"
 
-// Resolves the mesh's axes as far as the other options fix them. `ranks` counts those that were
+// Resolves --pp and --dp as far as the other options fix them. `ranks` counts those that were
 // started or described, and is 0 for threads.
-STC_MUST_USE stc_status layout_check(settings *s, int layers, int ranks);
+STC_MUST_USE stc_status layout_check(settings *s, const stc_model *model, int ranks);
+
+// The part of that which concerns only --tp, --cp and the model.
+STC_MUST_USE stc_status layout_check_degrees(const settings *s, const stc_model *model);
 
 // Whether a schedule's file suits --pp, which it sets, and a step of `batch_rows`, unless that is
 // 0.

@@ -68,6 +68,16 @@ static void expect_refusal(outcome ended, const char *cause) {
     cr_expect(ended.status == 2 && strstr(ended.err, cause), "%s", ended.err);
 }
 
+Test(hub, a_degree_that_does_not_suit_the_heads_is_refused_before_the_weights_are_fetched) {
+    static const char *const degrees[] = {"--tp 2", "--cp 2"};
+    for (int index = 0; index < STC_COUNT(degrees); index++) {
+        outcome ended = stagecoach(TUNE "--model owner/model %s", degrees[index]);
+        expect_refusal(ended, degrees[index]);
+        cr_expect_not(strstr(ended.err, "model.safetensors"), "%s", ended.err);
+    }
+    cr_expect(strstr(stagecoach(TUNE "--model owner/model").err, "model/model.safetensors"));
+}
+
 Test(hub, an_adapters_name_does_all_that_its_folder_does) {
     serve_an_adapter();
     double loss = loss_of("--model served");

@@ -84,6 +84,7 @@ const command train_command = {
                 "  stagecoach train --model small --data texts/ --val-data test.txt --epochs 3\n"
                 "  stagecoach train --model runs/book/model --data letters.txt --lr 1e-4\n"
                 "  stagecoach train --data book.txt --pp 4 --steps 4 --trace trace.json\n"
-                "  mpirun -n 4 stagecoach train --data book.txt --pp 2 --dp 2 --shard full\n",
+                "  mpirun -n 4 stagecoach train --data book.txt --pp 2 --dp 2 --shard full\n"
+                "  mpirun -n 4 stagecoach train --data book.txt --tp 2 --cp 2\n",
     .run = run,
 };

@@ -119,6 +119,7 @@ void man_page_print(FILE *stream) {
           ".SH DESCRIPTION\n"
           "Stagecoach cuts a model into stages across CPU cores, GPUs or machines, streams\n"
           "micro-batches through them, and shards each stage among its replicas.\n"
+          "It can also split each layer among tensor- and context-parallel ranks.\n"
           "Results go to standard output, and progress and warnings to standard error.\n"
           "An option's value follows it as the next word, or after an equals sign.\n"
           ".SH OPTIONS\n",
