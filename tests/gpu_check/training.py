@@ -120,11 +120,10 @@ def shares_of_limits(
 
 
 def worst_share(
-    model: str, data: str, precision: str, dropout: float, lr: float
+    model: str, data: str, precision: str, dropout: float, changes: Options
 ) -> tuple[float, str]:
-    ours = train(
-        model, data, {"device": "cuda:0", "precision": precision, "dropout": dropout, "lr": lr}
-    )
+    options = {"device": "cuda:0", "precision": precision, "dropout": dropout, "lr": RATE}
+    ours = train(model, data, {**options, **changes})
     start = on_cpu(model, data, 0, 1e-30)
     shares = shares_of_limits(
         ours, on_cpu(model, data, dropout, RATE), start, TOLERANCES[precision]
@@ -133,15 +132,17 @@ def worst_share(
     return share, f"{share:.2g} of the limit, in {where}"
 
 
-def matches_cpu(model: str, data: str, precision: str, dropout: float = 0) -> str:
-    share, verdict = worst_share(model, data, precision, dropout, RATE)
+def matches_cpu(
+    model: str, data: str, precision: str, dropout: float = 0, layout: Options | None = None
+) -> str:
+    share, verdict = worst_share(model, data, precision, dropout, layout or {})
     if not share <= 1:
         raise SystemExit(verdict)
     return verdict
 
 
 def notices_a_wrong_rate(model: str, data: str, precision: str) -> str:
-    share, verdict = worst_share(model, data, precision, 0, 1.001 * RATE)
+    share, verdict = worst_share(model, data, precision, 0, {"lr": 1.001 * RATE})
     if not share > 1:
         raise SystemExit(f"a rate that is 0.1% off passes, at {verdict}")
     return f"a rate that is 0.1% off comes to {verdict}"
@@ -176,6 +177,8 @@ def keeps_bits(model: str, data: str, dropout: float, layout: Options, processes
 
 
 SHARDED: Options = {"pp": 2, "dp": 2, "shard": "full", "exact": True}
+TENSOR_PARALLEL: Options = {"tp": 2, "exact": True}
+CONTEXT_PARALLEL: Options = {"cp": 2, "shard": "full", "exact": True}
 
 CHECKS: dict[str, list[partial[str]]] = {
     "parity": [
@@ -188,6 +191,8 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(matches_cpu, "gpt2", "records", "fp32", 0.1),
         partial(matches_cpu, "llama", "records", "bf16"),
         partial(matches_cpu, "llama", "packed", "fp16"),
+        partial(matches_cpu, "gpt2", "records", "fp32", 0.1, {"tp": 2}),
+        partial(matches_cpu, "llama", "records", "bf16", 0, {"cp": 4}),
         partial(notices_a_wrong_rate, "gpt2", "text", "fp32"),
     ],
     "bits": [
@@ -201,10 +206,14 @@ CHECKS: dict[str, list[partial[str]]] = {
         partial(keeps_bits, "gpt2", "records", 0.1, {"pp": 2, "recompute": "always"}),
         partial(keeps_bits, "llama", "records", 0, SHARDED),
         partial(keeps_bits, "llama", "packed", 0, {"pp": 2, "schedule": "zb1p"}),
+        partial(keeps_bits, "gpt2", "records", 0.1, TENSOR_PARALLEL),
+        partial(keeps_bits, "llama", "records", 0, CONTEXT_PARALLEL),
     ],
     "processes": [
         partial(keeps_bits, "gpt2", "text", 0, {"pp": 2, "schedule": "1f1b"}, 2),
         partial(keeps_bits, "gpt2", "text", 0, SHARDED, 4),
+        partial(keeps_bits, "llama", "text", 0, TENSOR_PARALLEL, 2),
+        partial(keeps_bits, "gpt2", "text", 0, CONTEXT_PARALLEL, 2),
     ],
 }
 

@@ -15,20 +15,13 @@ import exports
 import families
 import reference
 import stagecoach_command
-from checks import Check, continue_greedily, equal, within_limit
+from checks import Check, Oracle, continue_greedily, equal, within_limit
 from families import SGD, ragged_rows
 from recipes import BATCHES, Recipe
 from reference import Row
 from specimens import SPECIMENS, VOCABULARY, Specimen, byte_pairs
 from stagecoach_command import Options
-from tolerances import (
-    EPSILON,
-    LOSS_TOLERANCE,
-    NORM_TOLERANCE,
-    scalar_distance,
-    weight_distances,
-    worst,
-)
+from tolerances import EPSILON, LOSS_TOLERANCE, scalar_distance, worst
 
 Adapted: TypeAlias = Any  # a PeftModel, which takes most of its attributes from its base
 
@@ -137,9 +130,9 @@ def merge(run: Path) -> Path:
 
 
 class Comparison:
-    def __init__(self, folder: Path, adapter: Adapter) -> None:
+    def __init__(self, folder: Path, adapter: Adapter, base: Specimen) -> None:
         self.folder, self.base, self.start = folder, folder / "base", folder / "start"
-        SPECIMENS[adapter.base].save(self.base)
+        base.save(self.base)
         save(adapter, self.base, self.start)
         self.resized = adapter.vocabulary if adapter.vocabulary != VOCABULARY else None
         self.rows = ragged_rows()
@@ -155,18 +148,9 @@ class Comparison:
     def compare_training(self, name: str, recipe: Recipe, changes: Options) -> Iterator[Check]:
         options = {**self.options, "model": self.start, **recipe.options(), **changes}
         ours = stagecoach_command.train(self.folder / name, options)
-        model = load(self.start, self.resized)
-        before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
-        steps = reference.train(model, self.rows, recipe)
-        for metric, tolerance in (("loss", LOSS_TOLERANCE), ("grad_norm", NORM_TOLERANCE)):
-            found = [step[metric] for step in ours.steps]
-            expected = [getattr(step, metric) for step in steps]
-            yield within_limit(f"{name}: {metric}", scalar_distance(found, expected, tolerance))
+        oracle = Oracle(load(self.start, self.resized), self.rows, recipe)
         exported = load(ours.model, self.resized)
-        distances = weight_distances(exported, model, before, recipe.steps)
-        trained = {key: distances[key] for key, w in model.named_parameters() if w.requires_grad}
-        farthest = max(trained, key=trained.__getitem__)
-        yield within_limit(f"{name}: weights", worst([*trained.values()]), f"in {farthest}")
+        yield from oracle.compare(name, ours, exported, frozen_too=False)
         scoring = {**self.options, "model": ours.model}
         yield compare_loss(f"{name}: PEFT's loss of ours", scoring, self.loss(exported))
 
@@ -183,7 +167,7 @@ class Comparison:
         ]
         yield within_limit("merged: weights", worst(shares))
 
-    def compare_generation(self) -> Check:
+    def compare_generation(self, layout: Options) -> Check:
         prompt, count, tokenizer = "night mail", 16, byte_pairs()
         model = load(self.start, self.resized)
         unspellable = range(tokenizer.get_vocab_size(), self.resized or VOCABULARY)
@@ -191,7 +175,7 @@ class Comparison:
         whole = model.generate(
             input_ids=ids, do_sample=False, max_new_tokens=count, suppress_tokens=[*unspellable]
         )
-        ours = continue_greedily({"model": self.start, **LAYOUT}, prompt, count)
+        ours = continue_greedily({"model": self.start, **layout}, prompt, count)
         return equal("generate", ours, whole[0, ids.shape[1] :].tolist())
 
     def compare_new_adapter(self) -> Iterator[Check]:
@@ -216,7 +200,7 @@ class Comparison:
 
 
 def checks(folder: Path, adapter: Adapter) -> Iterator[Check]:
-    comparison = Comparison(folder, adapter)
+    comparison = Comparison(folder, adapter, SPECIMENS[adapter.base])
     start = load(comparison.start, comparison.resized)
     scoring = {**comparison.options, "model": comparison.start}
     yield compare_loss("eval", scoring, comparison.loss(start))
@@ -224,7 +208,7 @@ def checks(folder: Path, adapter: Adapter) -> Iterator[Check]:
     yield from comparison.compare_training("AdamW", ADAMW, {"shard": "full"})
     yield from comparison.compare_merging(folder / "AdamW")
     if not reference.is_masked(start.config.model_type):
-        yield comparison.compare_generation()
+        yield comparison.compare_generation(LAYOUT)
     if adapter == Adapter(adapter.base):
         yield from comparison.compare_new_adapter()
         yield from comparison.compare_quantized()

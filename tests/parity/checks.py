@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import nn
+
 import consumer
 import reference
 import stagecoach_command
@@ -30,23 +32,36 @@ def equal(name: str, ours: object, theirs: object, detail: str = "") -> Check:
     return Check(name, ours == theirs, detail if ours == theirs else f"{ours}, not {theirs}")
 
 
+class Oracle:
+    """A model that PyTorch has trained, which any number of our runs can be held against."""
+
+    def __init__(self, model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> None:
+        self.model = model
+        self.before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
+        self.steps = reference.train(model, rows, recipe)
+        copy_decoder_bias(model)
+
+    def compare(
+        self, name: str, ours: TrainingRun, exported: nn.Module, *, frozen_too: bool = True
+    ) -> Iterator[Check]:
+        for metric, tolerance in (("loss", LOSS_TOLERANCE), ("grad_norm", NORM_TOLERANCE)):
+            found = [step[metric] for step in ours.steps]
+            expected = [getattr(step, metric) for step in self.steps]
+            yield within_limit(f"{name}: {metric}", scalar_distance(found, expected, tolerance))
+
+        distances = weight_distances(exported, self.model, self.before, len(self.steps))
+        keys = [key for key, w in self.model.named_parameters() if frozen_too or w.requires_grad]
+        farthest = max(keys, key=distances.__getitem__)
+        distance = worst([distances[key] for key in keys])
+        yield within_limit(f"{name}: weights", distance, f"in {farthest}")
+
+
 def compare_training(
     name: str, ours: TrainingRun, start: Path, rows: Sequence[Row], recipe: Recipe
 ) -> Iterator[Check]:
     """Train `start` in PyTorch, and hold our steps and our export against that."""
-    model = reference.load(start, surplus_allowed=True)
-    before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
-    steps = reference.train(model, rows, recipe)
-    copy_decoder_bias(model)
-    for metric, tolerance in (("loss", LOSS_TOLERANCE), ("grad_norm", NORM_TOLERANCE)):
-        found = [step[metric] for step in ours.steps]
-        expected = [getattr(step, metric) for step in steps]
-        yield within_limit(f"{name}: {metric}", scalar_distance(found, expected, tolerance))
-
-    exported = reference.load(ours.model, surplus_allowed=True)
-    distances = weight_distances(exported, model, before, recipe.steps)
-    farthest = max(distances, key=distances.__getitem__)
-    yield within_limit(f"{name}: weights", worst([*distances.values()]), f"in {farthest}")
+    oracle = Oracle(reference.load(start, surplus_allowed=True), rows, recipe)
+    return oracle.compare(name, ours, reference.load(ours.model, surplus_allowed=True))
 
 
 def compare_evaluation(options: Options, start: Path, rows: Sequence[Row]) -> Iterator[Check]:

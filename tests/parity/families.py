@@ -31,6 +31,7 @@ from stagecoach_command import Options, TrainingRun
 SGD = replace(RECIPES["plain SGD"], steps=3)
 ADAMW = replace(RECIPES["AdamW, clipped"], steps=3, warmup_steps=1)
 FROZEN = replace(ADAMW, freeze="*.0.*")  # the first block, which gradients must still cross
+PROMPT, NEW_TOKENS = "night mail", 24
 AMENDED = ("config.json", "tokenizer_config.json")  # the files that an export may change
 
 
@@ -109,15 +110,12 @@ class Comparison:
         ours = stored_tensors(self.train("rounded", {**SGD.options(), **narrowed}).model)
         return equal("export: rounding", differing(ours, rounded), [])
 
-    def compare_generation(self) -> Check:
-        prompt, count = "night mail", 24
+    def their_continuation(self) -> list[int]:
         model = reference.load(self.start, surplus_allowed=True)
         tokenizer = byte_pairs()
         unspellable = range(tokenizer.get_vocab_size(), VOCABULARY)  # which we never generate
-        theirs = reference.continue_greedily(
-            model, tokenizer.encode(prompt).ids, count, unspellable
-        )
-        return equal("generate", continue_greedily(self.options, prompt, count), theirs)
+        ids = tokenizer.encode(PROMPT).ids
+        return reference.continue_greedily(model, ids, NEW_TOKENS, unspellable)
 
     def checks(self) -> Iterator[Check]:
         yield from compare_evaluation({**self.options, **self.data}, self.start, self.rows)
@@ -129,7 +127,8 @@ class Comparison:
         if self.specimen.dtype.itemsize == 2:
             yield self.compare_rounding()
         if not reference.is_masked(self.config["model_type"]):
-            yield self.compare_generation()
+            ours = continue_greedily(self.options, PROMPT, NEW_TOKENS)
+            yield equal("generate", ours, self.their_continuation())
 
 
 def checks(folder: Path, specimen: Specimen) -> Iterator[Check]:

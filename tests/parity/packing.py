@@ -153,9 +153,12 @@ class Comparison:
         farthest = max(distances, key=distances.__getitem__)
         yield within_limit(f"{name}: gradient", worst([*distances.values()]), f"in {farthest}")
 
-    def compare_with_each_alone(self, masked: bool) -> Iterator[Check]:
+    def count_targets(self, masked: bool) -> int:
         labels = [label for each in self.records for label in each.labels[0 if masked else 1 :]]
-        targets = len(labels) - labels.count(NOT_SCORED)
+        return len(labels) - labels.count(NOT_SCORED)
+
+    def compare_with_each_alone(self, masked: bool) -> Iterator[Check]:
+        targets = self.count_targets(masked)
         alone = [[record] for record in self.records]
         theirs = step(self.start, alone, targets, masked)
         rows = {}

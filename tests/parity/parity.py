@@ -15,6 +15,7 @@ import adapters
 import exports
 import families
 import fresh
+import mesh
 import packing
 import real
 import tokens
@@ -66,6 +67,14 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             for name, each in packing.FAMILIES.items()
         },
         "packing: LoRA": packing.lora_checks,
+        **{
+            f"tp and cp: {name}": partial(mesh.checks, specimen=each)
+            for name, each in mesh.FAMILIES.items()
+        },
+        **{
+            f"tp and cp: LoRA on {name}": partial(mesh.lora_checks, adapter=each)
+            for name, each in mesh.ADAPTERS.items()
+        },
         "exports: held-out loss of a BF16 model": exports.held_out_checks,
         "exports: GPT-2 learns chatml": partial(
             exports.reply_checks, specimen=SPECIMENS["GPT-2"], template="chatml"

@@ -18,7 +18,8 @@ target_compile_definitions(test_nccl PRIVATE
 add_dependencies(test_nccl standin_ranks)
 
 stc_add_gpu_tests(nccl_command
-    command_test.c ${PROJECT_SOURCE_DIR}/tests/cli/command.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+    command_test.c ${PROJECT_SOURCE_DIR}/tests/cli/mesh/families.c
+    ${PROJECT_SOURCE_DIR}/tests/cli/command.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 target_compile_definitions(test_nccl_command PRIVATE
     STC_COMMAND="$<TARGET_FILE:standin_command>" STC_RANK="$<TARGET_FILE:standin_ranks>"
     STC_MPI_SCRIPTS="${PROJECT_SOURCE_DIR}/tests/collectives/mpi"

@@ -1,5 +1,5 @@
 // The command on the stand-ins' GPUs, with a process for each.
-#include "cli/command.h"
+#include "cli/mesh/families.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@ TestSuite(gpus, .init = enter, .fini = command_leave, .timeout = 120);
 
 static void expect_layout(const json_t *summary, const char *transport, int ranks) {
     cr_expect_str_eq(STRING_AT(summary, "layout.transport"), transport);
-    cr_expect_eq(NUMBER_AT(summary, "layout.pp") * NUMBER_AT(summary, "layout.dp"), ranks);
+    cr_expect_eq(json_array_size(value_at(summary, "ranks")), (size_t)ranks);
 }
 
 Test(gpus, a_process_for_each_gives_the_bytes_that_one_gpu_does) {
@@ -38,6 +38,29 @@ Test(gpus, a_process_for_each_gives_the_bytes_that_one_gpu_does) {
         expect_layout(stagecoach_json(RUN "%s --out run --overwrite", runs[index].options),
                       runs[index].transport, runs[index].ranks);
         cr_expect(same_weights("run", "reference"), "%s", runs[index].options);
+    }
+}
+
+// The default micro-batch must not follow the degrees either.
+Test(gpus, so_do_tensor_and_context_parallel_ranks_of_every_family) {
+    static const char line[] =
+        "train --model config.json --data records.jsonl --batch-size 3 " EXACT
+        "--steps 2 --overwrite";
+    static const struct {
+        const char *options;
+        int ranks;
+    } runs[FAMILY_COUNT] = {{"--tp 2 --cp 2 --shard full", 4},
+                            {"--tp 4", 4},
+                            {"--cp 4", 4},
+                            {"--tp 2 --pp 2", 4},
+                            {"--cp 2", 2}};
+    for (int family = 0; family < FAMILY_COUNT; family = grid_next(family)) {
+        put_family(family);
+        stagecoach_json("%s --device cuda:0 --pp 1 --dp 1 --out reference", line);
+        expect_layout(stagecoach_json("%s %s --out run", line, runs[family].options), "nccl",
+                      runs[family].ranks);
+        cr_expect(same_weights("run", "reference"), "%s %s", family_name(family),
+                  runs[family].options);
     }
 }
 
@@ -127,6 +150,7 @@ Test(gpus, eval_and_generate_give_what_they_do_on_one) {
 Test(gpus, launch_starts_a_program_for_each_and_more_ranks_than_that_are_refused) {
     cr_expect_str_eq(stagecoach("launch printenv STAGECOACH_RANKS").out, "4\n4\n4\n4\n");
     must_fail(stagecoach(RUN "--pp 3 --dp 2"), 2, "has 6 ranks, but there are 4 GPUs");
+    must_fail(stagecoach(RUN "--pp 2 --tp 2 --cp 2"), 2, "has 8 ranks, but there are 4 GPUs");
     must_fail(stagecoach(RUN "--pp 2 --data gone.txt"), 2, "cannot read gone.txt");
     cr_expect_eq(NUMBER_AT(stagecoach_json("plan --model config.json --pp 2"), "pp"), 2);
     cr_expect(strstr(stagecoach("devices").out, ", nccl\n"));
@@ -173,6 +197,16 @@ Test(gpus, a_signal_to_the_command_makes_its_ranks_save_and_stop) {
 
 Test(gpus, a_rank_that_is_killed_is_named_at_once) {
     run started = start_endless_run(ENDLESS);
+    kill(started.ranks[1], SIGKILL);
+    outcome ended = await_the_end(started);
+    cr_expect(ended.status == 128 + SIGKILL && strstr(ended.err, "rank 1 was killed by signal 9"),
+              "%d: %s", ended.status, ended.err);
+}
+
+Test(gpus, so_is_one_that_another_waits_for_in_a_tp_collective) {
+    run started = start_endless_run(ENDLESS "--pp 1 --tp 2");
+    kill(started.ranks[1], SIGSTOP);
+    usleep(100000);
     kill(started.ranks[1], SIGKILL);
     outcome ended = await_the_end(started);
     cr_expect(ended.status == 128 + SIGKILL && strstr(ended.err, "rank 1 was killed by signal 9"),

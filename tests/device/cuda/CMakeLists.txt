@@ -15,7 +15,8 @@ stc_add_gpu_tests(cuda
 target_link_libraries(test_cuda PRIVATE small_chunks test_support)
 
 if(STC_NCCL_FOUND)
-    stc_add_gpu_tests(cuda_command command_test.c
+    stc_add_gpu_tests(cuda_command command_test.c mesh_command_test.c
+        ${PROJECT_SOURCE_DIR}/tests/cli/mesh/families.c
         ${PROJECT_SOURCE_DIR}/tests/cli/command.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
     target_compile_definitions(test_cuda_command PRIVATE
         STC_COMMAND="$<TARGET_FILE:standin_command>"

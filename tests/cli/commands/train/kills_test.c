@@ -181,19 +181,32 @@ Test(kills, nor_under_exact_across_replicas_and_sharding) {
                  .percent = 35});
 }
 
+// A step's tp and cp would carry over to the next start, so each layout gives both.
+Test(kills, nor_across_tensor_and_context_parallel_ranks) {
+    put_text("config.json", "{\"model_type\": \"gpt2\", \"vocab_size\": 259, \"n_positions\": 16, "
+                            "\"n_embd\": 24, \"n_head\": 4, \"n_layer\": 2}");
+    hold((trial){.options = "--exact --freeze h.0.mlp.*",
+                 LAYOUTS("--pp 1 --dp 1 --tp 1 --cp 1", "--pp 2 --dp 1 --tp 2 --cp 1",
+                         "--pp 1 --dp 1 --tp 4 --cp 1", "--pp 1 --dp 2 --tp 1 --cp 2 --shard full",
+                         "--pp 1 --dp 1 --tp 1 --cp 4 --shard grad-op",
+                         "--pp 1 --dp 1 --tp 2 --cp 2 --shard none"),
+                 .percent = 35});
+}
+
 Test(kills, nor_if_the_ranks_are_processes_which_die_with_their_launcher) {
-    hold((trial){
-        .options = "--exact --freeze h.0.*",
-        LAYOUTS("--pp 4 --dp 1", "--pp 2 --dp 2 --shard full", "--pp 1 --dp 4 --shard none"),
-        .percent = 20,
-        .launcher = LAUNCH});
+    hold((trial){.options = "--exact --freeze h.0.*",
+                 LAYOUTS("--pp 4 --dp 1 --tp 1 --cp 1", "--pp 2 --dp 2 --tp 1 --cp 1 --shard full",
+                         "--pp 1 --dp 4 --tp 1 --cp 1 --shard none", "--pp 2 --dp 1 --tp 2 --cp 1",
+                         "--pp 1 --dp 2 --tp 1 --cp 2 --shard full"),
+                 .percent = 20,
+                 .launcher = LAUNCH});
 }
 
 // MPI's ranks poll, so on a busy machine more than two would crawl.
 Test(kills, nor_under_mpirun) {
-    hold((trial){
-        .options = "--exact",
-        LAYOUTS("--pp 2 --dp 1", "--pp 1 --dp 2 --shard full", "--pp 1 --dp 2 --shard none"),
-        .percent = 5,
-        .launcher = MPIRUN});
+    hold((trial){.options = "--exact",
+                 LAYOUTS("--pp 2 --dp 1", "--pp 1 --dp 2 --shard full",
+                         "--pp 1 --dp 2 --shard none", "--pp 1 --dp 1 --tp 2"),
+                 .percent = 5,
+                 .launcher = MPIRUN});
 }
