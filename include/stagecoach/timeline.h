@@ -47,6 +47,7 @@ static inline bool stc_span_is_layer_collective(stc_span_kind kind) {
     return kind >= STC_SPAN_ALL_GATHER && kind <= STC_SPAN_ALL_TO_ALL;
 }
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): released fields keep their order
 typedef struct stc_span {
     stc_span_kind kind;
     int rank;        // among all ranks of the mesh

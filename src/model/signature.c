@@ -92,7 +92,7 @@ stc_status stc_signature_copy(const stc_model_signature *signature, stc_heap *he
 
 static void widen_layer(stc_layer_signature *layer, const stc_layer_signature *other) {
     layer->workspace = stc_workspace_cover(layer->workspace, other->workspace);
-    for (int phase = 0; phase < STC_PHASE_COUNT; phase++) {
+    for (stc_phase phase = 0; phase < STC_PHASE_COUNT; phase++) {
         layer->cost[phase] = fmax(layer->cost[phase], other->cost[phase]);
         layer->works[phase] |= other->works[phase];
         layer->reads_prepacked[phase] |= other->reads_prepacked[phase];

@@ -80,22 +80,25 @@ static bool check_same(stc_auditor *a, int rank) {
     return false;
 }
 
+static double earliest_start(const stc_auditor *a, const stc_span *span) {
+    return span->start - stc_audit_clock_error(a, span->rank);
+}
+
+static double latest_end(const stc_auditor *a, const stc_span *span) {
+    return span->end + stc_audit_clock_error(a, span->rank);
+}
+
 static void check_meeting(stc_auditor *a, group g, int place) {
-    const stc_span *last_to_begin = NULL, *first_to_end = NULL;
-    double begun = 0, ended = 0;
-    for (int index = 0; index < g.size; index++) {
+    const stc_span *last_to_begin = a->collectives[a->rank].items[place],
+                   *first_to_end = last_to_begin;
+    for (int index = 1; index < g.size; index++) {
         const stc_span *span = a->collectives[member_of(a, g, index)].items[place];
-        double error = stc_audit_clock_error(a, span->rank);
-        if (!index || span->start - error > begun) {
+        if (earliest_start(a, span) > earliest_start(a, last_to_begin))
             last_to_begin = span;
-            begun = span->start - error;
-        }
-        if (!index || span->end + error < ended) {
+        if (latest_end(a, span) < latest_end(a, first_to_end))
             first_to_end = span;
-            ended = span->end + error;
-        }
     }
-    if (ended < begun)
+    if (latest_end(a, first_to_end) < earliest_start(a, last_to_begin))
         stc_audit_report(a, "collectives", "%s ends on rank %d %.3g s before it begins on rank %d",
                          name_of(first_to_end).text, first_to_end->rank,
                          last_to_begin->start - first_to_end->end, last_to_begin->rank);

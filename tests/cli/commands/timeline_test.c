@@ -97,3 +97,15 @@ Test(timeline, a_sharded_run_passes_under_a_launcher_whose_clocks_are_measured) 
     cr_expect_gt(NUMBER_AT(stagecoach_json("timeline check t.json"), "clock_slack_seconds"), 0);
     cr_expect_eq(NUMBER_AT(json_in_file("t.json"), "otherData.clocks.3.offset_ns"), 0);
 }
+
+Test(timeline, so_does_one_with_collectives_in_its_layers_which_both_commands_show) {
+    cr_assert_eq(
+        mpirun("-n 4 stagecoach " TRAIN "--pp 2 --tp 2 --steps 2 --trace-steps 2:2 --trace t.json")
+            .status,
+        0);
+    json_t *result = stagecoach_json("timeline check t.json");
+    cr_expect(NUMBER_AT(result, "tp") == 2 && NUMBER_AT(result, "cp") == 1);
+    cr_expect_gt(NUMBER_AT(result, "collective_share"), 0);
+    cr_expect(strstr(stagecoach("timeline check t.json").out, "pp 2, dp 1, cp 1, tp 2\n"));
+    cr_expect(strstr(stagecoach("timeline draw t.json").out, "\n2 pp1 tp0 |"));
+}

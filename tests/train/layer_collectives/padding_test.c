@@ -41,7 +41,7 @@ Test(padding_rows, predictions_have_only_the_real_ones) {
     enum { ROWS = 9, UNTOUCHED = 77 };
     stc_batch batch = vector_batch(STC_F32, ROWS, 1);
     net *n = counting_net(true, NULL);
-    stc_tensor padded = lasting_tensor(STC_TYPE(STC_F32, 2 * ROWS, WIDTH));
+    stc_tensor padded = lasting_tensor(STC_TYPE(STC_F32, ROWS + ROWS, WIDTH));
     stc_tensor alone = lasting_tensor(STC_TYPE(STC_F32, ROWS, WIDTH));
     for (int i = 0; i < 2 * ROWS * WIDTH; i++)
         stc_tensor_set(&padded, i, UNTOUCHED);

@@ -75,8 +75,9 @@ Test(collective_trace, recomputation_shows_those_that_it_runs_again) {
 static void reduce_copies(net_context *c, stc_tuple *tuple) {
     enum { COPIES = 3000 };
     stc_graph *g = c->graph;
-    stc_value wide = stc_linear(
-        g, tuple->values[0], stc_fill(g, STC_TYPE(STC_F32, COPIES * WIDTH, WIDTH), 1), STC_ABSENT);
+    stc_value wide =
+        stc_linear(g, tuple->values[0],
+                   stc_fill(g, STC_TYPE(STC_F32, (int64_t)COPIES * WIDTH, WIDTH), 1), STC_ABSENT);
     wide = stc_add(g, wide, stc_cast(g, stc_mesh_coordinate(g, STC_AXIS_TP), STC_F32));
     wide = stc_all_reduce(g, stc_mesh_group(g, STC_AXIS_TP), stc_detach(g, wide), STC_SUM);
     net_loss(c, "wide", stc_sum(g, wide), STC_PER_ROW, NULL);
