@@ -77,12 +77,10 @@ def mpirun(layout: Options) -> list[str]:
 
 def compare_training(family: families.Comparison) -> Iterator[Check]:
     """SGD shows a gradient of the wrong scale, and clipped AdamW a wrong norm or state."""
-    on_threads: list[tuple[Options, list[str]]] = [(layout, []) for layout in ON_THREADS]
-    launched = [(layout, mpirun(layout)) for layout in UNDER_MPIRUN]
-    runs = {SGD: on_threads + launched, ADAMW: [(layout, []) for layout in FEW]}
-    for recipe, layouts in runs.items():
+    for recipe, on_threads, launched in ((SGD, ON_THREADS, UNDER_MPIRUN), (ADAMW, FEW, [])):
         oracle = Oracle(reference.load(family.start), family.rows, recipe)
-        for layout, launcher in layouts:
+        for index, layout in enumerate([*on_threads, *launched]):
+            launcher = mpirun(layout) if index >= len(on_threads) else []
             options = {**family.options, **family.data, **recipe.options(), **layout}
             ours = stagecoach_command.train(family.folder / "run", options, launcher)
             wanted = {axis: layout[axis] for axis in AXES}
