@@ -87,6 +87,18 @@ Test(mesh_output, gpus_that_share_a_micro_batch_get_a_larger_one_but_not_under_e
     cr_expect_eq(rows_with("--exact --dp 1 --tp 8 --cp 1"), 2);
 }
 
+Test(mesh_output, the_options_that_a_plan_prints_give_that_plan) {
+    static const char job[] = CLUSTER "--batch-size 4";
+    json_t *chosen = stagecoach_json("%s", job);
+    cr_assert_gt(NUMBER_AT(chosen, "tp") * NUMBER_AT(chosen, "cp"), 1);
+    const char *line = strstr(stagecoach("%s", job).out, "layout  ") + strlen("layout  ");
+    json_t *asked = stagecoach_json("%s %.*s", job, (int)strcspn(line, "\n"), line);
+    static const char *const keys[] = {"pp", "dp", "tp", "cp", "micro_batch_size", "step_seconds"};
+    for (int index = 0; index < STC_COUNT(keys); index++)
+        cr_expect_eq(NUMBER_AT(asked, "%s", keys[index]), NUMBER_AT(chosen, "%s", keys[index]),
+                     "%s", keys[index]);
+}
+
 Test(mesh_output, reducing_in_bf16_rounds_the_gradients_and_no_more) {
     static const char line[] = "train " RAGGED "--steps 1 --dp 2 --threads 1";
     stagecoach_json("%s --out wide", line);
