@@ -5,12 +5,13 @@ function(stc_add_command_tests name)
         ${tests}/io/data/toy_tokenizers.c)
     target_compile_definitions(test_${name} PRIVATE STC_COMMAND="$<TARGET_FILE:stagecoach>"
         STC_MPI_SCRIPTS="${tests}/collectives/mpi" STC_FIRST_FORMAT="${tests}/cli/first_format"
-        STC_SECOND_FORMAT="${tests}/cli/second_format")
+        STC_SECOND_FORMAT="${tests}/cli/second_format"
+        STC_THIRD_FORMAT="${tests}/cli/third_format")
     add_dependencies(test_${name} stagecoach)
 endfunction()
 
 stc_add_command_tests(cli
-    first_format_test.c launcher_test.c second_format_test.c signals_test.c
+    first_format_test.c launcher_test.c second_format_test.c signals_test.c third_format_test.c
     commands/eval_test.c commands/export_test.c commands/generate_test.c commands/launch_test.c
     commands/plan_test.c commands/plan_kernels_test.c commands/sampler_test.c
     commands/schedule_test.c commands/step_export_test.c commands/timeline_test.c
