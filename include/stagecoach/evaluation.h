@@ -9,7 +9,8 @@ STC_BEGIN_DECLARATIONS
 
 // Batches by their number, which counts from 1. It is asked on the calling thread of every rank, in
 // any order and more than once, and must give the same batch each time, whole or partial. What it
-// gives must stay valid until it is next asked. A rank may be asked for a batch that is never run.
+// gives must stay valid until it is next asked. All ranks are asked alike, even for a batch that
+// is then not run.
 typedef struct stc_batch_source {
     stc_status (*get)(void *context, int64_t number, stc_batch *out_batch);
     void *context;

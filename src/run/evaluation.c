@@ -10,16 +10,19 @@
 enum { MOST_TERMS = 256 };
 
 // A source that gives nothing leaves an empty batch, which the trainer refuses.
-stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, bool vetoes) {
-    stc_proposal proposal = {.vetoes = vetoes};
-    if (!vetoes)
+stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, stc_veto veto) {
+    stc_proposal proposal = {0};
+    if (veto != STC_UNANIMOUS_VETO)
         proposal.error = source->get(source->context, number, &proposal.batch);
-    return proposal;
+    if (veto == STC_NO_VETO)
+        return proposal;
+    stc_status_free(proposal.error);
+    return (stc_proposal){.vetoes = true};
 }
 
 stc_status stc_get_batch(const stc_batch_source *source, stc_group *world, int64_t number,
                          stc_batch *out_batch) {
-    stc_proposal own = stc_proposal_of(source, number, false);
+    stc_proposal own = stc_proposal_of(source, number, STC_NO_VETO);
     *out_batch = own.batch;
     return stc_group_settle(world, own.error);
 }
@@ -86,17 +89,22 @@ static stc_evaluation_result result_of(const term_totals *totals) {
     return (stc_evaluation_result){.loss = loss, .tokens = totals->terms[0].count};
 }
 
+static stc_veto veto_of(const stc_evaluation *evaluation) {
+    bool is_late = evaluation->deadline != 0 && stc_clock_seconds() > evaluation->deadline;
+    if (!is_late && !(evaluation->requests && stc_stop_reason(evaluation->requests)))
+        return STC_NO_VETO;
+    return evaluation->world ? STC_OWN_VETO : STC_UNANIMOUS_VETO;
+}
+
 stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evaluation,
                               stc_evaluation_result *out_result) {
     term_totals totals = {0};
     *out_result = (stc_evaluation_result){.loss = NAN};
     STC_TRY(check(evaluation));
     for (int64_t number = 1; number <= evaluation->batches; number++) {
-        bool is_late = evaluation->deadline != 0 && stc_clock_seconds() > evaluation->deadline;
-        bool stops = is_late || (evaluation->requests && stc_stop_reason(evaluation->requests));
+        stc_proposal proposal = stc_proposal_of(&evaluation->data, number, veto_of(evaluation));
         stc_result result;
-        STC_TRY(stc_propose_evaluation(trainer, stc_proposal_of(&evaluation->data, number, stops),
-                                       &result, &out_result->interrupted));
+        STC_TRY(stc_propose_evaluation(trainer, proposal, &result, &out_result->interrupted));
         if (out_result->interrupted) // every rank is to have the reason
             return stc_share_next_action(evaluation->world, evaluation->requests,
                                          &(stc_next_action){STC_NEXT_STOP});

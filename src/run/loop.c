@@ -145,12 +145,12 @@ static int64_t count_input_tokens(const stc_loop_options *loop, int64_t step, st
     return loop->count_input_tokens ? loop->count_input_tokens(loop->context, step, batch) : -1;
 }
 
-static stc_status update_weights(stc_run *run, bool vetoes, bool *out_vetoed) {
+static stc_status update_weights(stc_run *run, stc_veto veto, bool *out_vetoed) {
     int64_t step = stc_last_step(run) + 1;
     double rate = run->sets_rate ? stc_rate_at(&run->rates, step) : NAN;
     stc_result result;
     stc_record_on_rank_0(run->trainer, needs_timeline(run, step));
-    stc_proposal proposal = stc_proposal_of(&run->loop.data, step, vetoes);
+    stc_proposal proposal = stc_proposal_of(&run->loop.data, step, veto);
     STC_TRY(stc_propose_step(run->trainer, proposal, run->sets_rate ? &rate : NULL, &result,
                              out_vetoed));
     if (*out_vetoed)
@@ -198,9 +198,9 @@ static stc_status log_step(stc_run *run) {
     return lost ? lost : stc_metrics_append(&run->folder.metrics, &run->state.totals.last);
 }
 
-static stc_status take_step(stc_run *run, bool vetoes, bool *out_vetoed) {
+static stc_status take_step(stc_run *run, stc_veto veto, bool *out_vetoed) {
     double began = stc_clock_seconds();
-    STC_TRY(update_weights(run, vetoes, out_vetoed));
+    STC_TRY(update_weights(run, veto, out_vetoed));
     if (*out_vetoed)
         return STC_OK;
     add_elapsed_time(run);
@@ -261,22 +261,29 @@ static bool must_stop(const stc_run *run, bool will_be_saving) {
            !stc_time_limit_allows_a_step(&run->time_limit, will_be_saving, stc_clock_seconds());
 }
 
-// Whether this rank sees a reason for anything that stc_take_steps does after a veto.
-static bool has_more_to_do(const stc_run *run) {
+// By the reasons that this rank sees for anything that stc_take_steps does after a veto. Those that
+// need no clock, request or file are the same on all ranks.
+static stc_veto veto_of(const stc_run *run, bool evaluates, bool failed_to_log) {
+    const stc_loop_options *loop = &run->loop;
     int64_t step = stc_last_step(run);
-    bool was_saving = run->state.saving_step != 0;
-    return stc_loss_monitor_suspects(&run->monitor, step) ||
-           (was_saving && !stc_trainer_is_saving(run->trainer)) || stc_is_due_to_save(run) ||
-           stc_has_request(run->loop.requests) || must_stop(run, was_saving) ||
-           step == run->loop.trace_last;
+    bool was_saving = run->state.saving_step != 0, saves = stc_is_due_to_save(run);
+    if (step == loop->steps || step == loop->trace_last || (evaluates && loop->eval_every.steps) ||
+        (saves && loop->save_every.steps) || stc_loss_monitor_suspects(&run->monitor, step) ||
+        (was_saving && !stc_trainer_is_saving(run->trainer)))
+        return STC_UNANIMOUS_VETO;
+    if (evaluates || saves || failed_to_log || stc_has_request(loop->requests) ||
+        must_stop(run, was_saving))
+        return run->options.world ? STC_OWN_VETO : STC_UNANIMOUS_VETO;
+    return STC_NO_VETO;
 }
 
 // Takes a step, and then more until a rank vetoes one. The last has its line in the metrics, unless
 // it is due to be evaluated.
 static stc_status take_steps_until_veto(stc_run *run, bool *out_evaluates) {
     stc_status logged = STC_OK;
-    for (bool vetoes = false, vetoed = false;;) {
-        stc_status status = take_step(run, vetoes, &vetoed);
+    for (stc_veto veto = STC_NO_VETO;;) {
+        bool vetoed = false;
+        stc_status status = take_step(run, veto, &vetoed);
         if (status) {
             stc_keep_first(&logged, status);
             return logged;
@@ -285,7 +292,7 @@ static stc_status take_steps_until_veto(stc_run *run, bool *out_evaluates) {
             return stc_group_settle(run->options.world, logged);
         *out_evaluates = is_due_to_evaluate(run);
         logged = *out_evaluates ? STC_OK : log_step(run);
-        vetoes = *out_evaluates || logged || has_more_to_do(run);
+        veto = veto_of(run, *out_evaluates, logged != STC_OK);
     }
 }
 

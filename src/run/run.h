@@ -64,8 +64,12 @@ STC_MUST_USE stc_status stc_check_dropped_settings(const stc_run *run);
 STC_MUST_USE stc_status stc_get_batch(const stc_batch_source *source, stc_group *world,
                                       int64_t number, stc_batch *out_batch);
 
+// A rank that does not know its veto to be unanimous asks for the batch all the same, as others may
+// be doing, since a source may communicate.
+typedef enum stc_veto { STC_NO_VETO, STC_OWN_VETO, STC_UNANIMOUS_VETO } stc_veto;
+
 // A veto, or else the batch or the error that the source gives this rank.
-stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, bool vetoes);
+stc_proposal stc_proposal_of(const stc_batch_source *source, int64_t number, stc_veto veto);
 
 // Only its shapes count.
 STC_MUST_USE stc_status stc_example_batch(const stc_batch_source *source, stc_group *world,

@@ -126,3 +126,26 @@ Test(ranks, a_request_to_one_rank_interrupts_an_evaluation_on_all) {
         cr_expect_eq(stc_stop_reason(&ranks[index].toy.requests), SIGTERM);
     }
 }
+
+static stc_status get_together(void *context, int64_t number, stc_batch *out_batch) {
+    const toy_run *toy = context;
+    STC_TRY(stc_group_share(toy->options.world, "the number of a batch", &number, sizeof number));
+    return toy_run_batch(context, number, out_batch);
+}
+
+// The stop comes before an evaluation, a save and a step in turn.
+Test(ranks, a_source_that_communicates_stays_in_step_when_one_rank_saves_or_stops) {
+    for (int step = 3; step <= 5; step++) {
+        rank ranks[RANKS];
+        reset(ranks);
+        for (int index = 0; index < RANKS; index++)
+            ranks[index].toy.loop.data.get = ranks[index].toy.loop.eval_data.get = get_together;
+        ranks[0].toy.save_after = 1;
+        ranks[1].toy.stop_after = step;
+        must_succeed(stc_run_ranks(RANKS, 60, start_rank, ranks));
+        for (int index = 0; index < RANKS; index++) {
+            must_succeed(ranks[index].status);
+            cr_expect_eq(ranks[index].toy.state.saved_step, step);
+        }
+    }
+}
