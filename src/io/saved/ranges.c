@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
+#include "io/saved/open_files.h"
 #include "ops/storage/format.h"
 
 #include <inttypes.h>
@@ -22,9 +23,7 @@ typedef struct range_reader {
     stc_state state;
     int64_t value_bytes;
 
-    int open_file; // or -1
-    stc_path path;
-    stc_reader file;
+    stc_open_file file;
 
     // The read that is being put together, in the saved order, and where its elements are to go.
     const stc_saved_slice *slice;
@@ -33,23 +32,14 @@ typedef struct range_reader {
     segment segments[MOST_SEGMENTS];
 } range_reader;
 
-static void close_file(range_reader *r) {
-    if (r->open_file >= 0)
-        stc_reader_close(&r->file);
-    r->open_file = -1;
-}
-
 // The elements count from the slice's first, and begin a block.
 static stc_status read_stored(range_reader *r, stc_shard range, void *out_stored) {
-    if (r->open_file != r->slice->file) {
-        close_file(r);
-        STC_TRY(stc_saved_open_file(r->saved, r->slice->file, &r->path, &r->file));
-        r->open_file = r->slice->file;
-    }
-    int64_t offset = r->saved->manifest.files.items[r->open_file].header_bytes + r->slice->offset +
-                     stc_saved_slice_bytes(r->parameter, r->state, range.first);
-    return stc_reader_read(&r->file, offset,
-                           stc_saved_slice_bytes(r->parameter, r->state, range.count), out_stored);
+    const stc_reader *file = NULL;
+    STC_TRY(stc_find_or_open_file(r->saved, r->slice->file, &r->file, &file));
+    int64_t offset = r->saved->manifest.files.items[r->slice->file].header_bytes +
+                     r->slice->offset + stc_saved_slice_bytes(r->parameter, r->state, range.first);
+    return stc_reader_read(file, offset, stc_saved_slice_bytes(r->parameter, r->state, range.count),
+                           out_stored);
 }
 
 static stc_status read_pending(range_reader *r) {
@@ -164,9 +154,9 @@ stc_status stc_saved_read_ranges(const stc_saved *saved, const stc_saved_paramet
         return STC_OK;
     stc_dtype dtype =
         state == STC_WEIGHTS ? parameter->type.dtype : stc_saved_dtype(parameter, state);
-    range_reader r = {saved, parameter, state, stc_dtype_bytes(dtype), .open_file = -1};
+    range_reader r = {saved, parameter, state, .value_bytes = stc_dtype_bytes(dtype)};
     stc_status status = read_parts(&r, ranges, count, out_data);
-    close_file(&r);
+    stc_open_file_close(&r.file);
     return status;
 }
 

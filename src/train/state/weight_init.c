@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "io/saved/checksum.h"
-#include "io/saved/step.h"
+#include "io/saved/open_files.h"
 #include "ops/storage/format.h"
 #include "train/state/resume_checks.h"
 #include "train/state/shard_location.h"
@@ -116,7 +116,7 @@ static stc_status add_to_checksum(const rank_init *r, stc_shard run, const char 
     return STC_OK;
 }
 
-static stc_status make_piece(const rank_init *r, stc_shard piece) {
+static stc_status make_runs_of_piece(const rank_init *r, stc_shard piece) {
     bool sums = !r->saved && stc_frozen_needs_checksum(r->init->frozen, r->init->resume, r->id);
     stc_shard runs[RUNS_AT_ONCE];
     for (int64_t done = 0; done < piece.count;) {
@@ -130,6 +130,15 @@ static stc_status make_piece(const rank_init *r, stc_shard piece) {
             STC_TRY(add_to_checksum(r, runs[i], values));
     }
     return STC_OK;
+}
+
+// A source that wraps a step, as an adapter's does, reads it once for each run.
+static stc_status make_piece(const rank_init *r, stc_shard piece) {
+    stc_kept_files files;
+    stc_keep_files_open(&files);
+    stc_status status = make_runs_of_piece(r, piece);
+    stc_close_kept_files(&files);
+    return status;
 }
 
 // The first of the ranks that have the same part makes the piece, and the others get it from there.

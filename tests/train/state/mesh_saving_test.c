@@ -1,7 +1,9 @@
 // Steps that are saved on one mesh and resumed on another.
 #include "train/state/placed_net.h"
 
+#include <sys/inotify.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 SCRATCH_SUITE(saved_mesh);
 
@@ -136,6 +138,56 @@ Test(saved_mesh, each_replica_gets_its_own_ignored_parameter_back_on_all_its_ran
     }
     stc_trainer_destroy(after);
     stc_trainer_destroy(before);
+}
+
+// ---- A step within another source ----
+
+static stc_status pass_through(void *context, const stc_parameter_info *parameter, int64_t first,
+                               int64_t count, void *out_data) {
+    const stc_weight_source *inner = context;
+    return inner->read(inner->context, parameter, first, count, out_data);
+}
+
+static int count_events(int watch, uint32_t mask) {
+    int count = 0;
+    char events[4096];
+    for (ssize_t bytes; (bytes = read(watch, events, sizeof events)) > 0;) {
+        struct inotify_event event;
+        for (ssize_t at = 0; at < bytes; at += (ssize_t)(sizeof event + event.len)) {
+            memcpy(&event, events + at, sizeof event);
+            count += (event.mask & mask) != 0;
+        }
+    }
+    return count;
+}
+
+// Each of the two ranks has 21 runs of FUSED, and each of those lies in two of the four files.
+Test(saved_mesh, a_step_that_another_source_wraps_is_not_opened_again_for_each_run) {
+    stc_trainer *before = net_trainer(placed_net(), vectors_of(1), mesh_number(1)), *after = NULL;
+    EXPECT_OK(stc_trainer_save(before, "steps", NULL));
+    stc_saved *saved = NULL;
+    stc_weight_source step;
+    EXPECT_OK(stc_saved_open("steps/step-0", NULL, &saved));
+    EXPECT_OK(stc_saved_bind(saved, stc_trainer_model(before), &step));
+    int watch = inotify_init1(IN_NONBLOCK); // closes too, or it would merge a file's opens
+    cr_assert_geq(inotify_add_watch(watch, "steps/step-0", IN_OPEN | IN_CLOSE), 0);
+
+    stc_model *model = NULL;
+    EXPECT_OK(net_model(placed_net(), &model));
+    stc_trainer_options options = mesh_number(1);
+    options.tensor_parallel = 2;
+    options.weights = (stc_weight_source){pass_through, .context = &step};
+    const char *descriptors = names_in("/proc/self/fd");
+    EXPECT_OK(stc_trainer_create(model, vectors_of(1), &options, &after));
+    int opened = count_events(watch, IN_OPEN);
+    cr_expect(opened > 0 && opened <= 4 * PLACED_PARAMETERS, "%d", opened);
+    cr_expect_str_eq(names_in("/proc/self/fd"), descriptors);
+    expect_same_state(after, before);
+    close(watch);
+    stc_model_destroy(model);
+    stc_trainer_destroy(after);
+    stc_trainer_destroy(before);
+    stc_saved_close(saved);
 }
 
 // ---- Frozen weights ----
