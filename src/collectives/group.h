@@ -21,6 +21,10 @@ typedef enum stc_exchange_kind {
     // One receive, which stays in flight while the rank runs collectives of other groups. It must
     // not hold those up, and may begin as late as the group's next start or its own wait.
     STC_EXCHANGE_EARLY_RECEIVE,
+
+    // The same, where the peers reach one another only through this rank. Early receives from
+    // different peers may then be served in any order.
+    STC_EXCHANGE_UNORDERED_RECEIVE,
 } stc_exchange_kind;
 
 enum { STC_SENDS = 1, STC_RECEIVES = 2 };

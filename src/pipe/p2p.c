@@ -3,6 +3,7 @@
 #include "fsdp/unshard.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 // A rank waits for a send only this many actions later, so a receiver that runs late seldom stalls
 // it, and yet sent buffers do not pile up.
@@ -13,6 +14,7 @@ static void send_buffer(stc_lowering_context *c, int index) {
     bool forward = buffer->kind == STC_BUFFER_ACTIVATION;
     stc_buffer_location *location = stc_action_buffer(c, index);
     int peer = stc_rank_of_layer(&c->placement->storage, buffer->to);
+    c->emitter.program->skips_ranks |= abs(peer - c->rank) > 1;
 
     stc_instruction send = stc_action_instruction(c, STC_DO_SEND, index);
     send.peer = peer;

@@ -229,6 +229,7 @@ typedef struct stc_program {
     int micro_batches;
     int *data_order; // by micro-batch: its place in a replica's data; NULL outside a pass
     bool same_bits;
+    bool skips_ranks; // a stage sends to one whose rank is not next to its own
 } stc_program;
 
 void stc_program_clear(stc_program *program);

@@ -59,7 +59,7 @@ typedef struct stc_nccl_operation {
     cudaEvent_t event;
     int peer; // or -1 if it has several
     double timeout;
-    bool spins;          // it is a receive that was launched as it started, on such a communicator
+    bool spins; // it is a receive on such a communicator, and early ones stay held behind it
     stc_exchange checks; // on the host: a size for each transfer that is checked
     struct stc_nccl_size_check *sizes;
     int capacity;

@@ -7,6 +7,10 @@
 //
 // Early receives are therefore held until something else is launched, and go as one kernel. They
 // stay held while a receive that is needed sooner may still be spinning.
+//
+// A kernel may serve its peers one at a time, in an order of NCCL's own. In a ring, the one that it
+// serves first can be waiting for the other, whose send is stuck here. So only unordered receives
+// share a kernel with those from another peer.
 #include "collectives/nccl/endpoint.h"
 
 // The operations' events are on the compute stream, and the last is the latest.
@@ -49,10 +53,22 @@ static bool go_first(const stc_nccl_held *held, const stc_nccl_comm *comm, bool 
     return same_comm || !held->spinning;
 }
 
+// Launches those that are held if they are from another peer. The next then wait for their end.
+static stc_status keep_peers_apart(stc_nccl_endpoint *endpoint, int peer) {
+    stc_nccl_held *held = &endpoint->held;
+    if (!held->count || held->transfers[held->count - 1].peer == peer)
+        return STC_OK;
+    held->operations[held->count - 1]->spins = true;
+    held->spinning++;
+    return launch_held(endpoint, held->count);
+}
+
 stc_status stc_nccl_launch(stc_nccl_endpoint *endpoint, stc_nccl_operation *operation,
                            const stc_exchange *exchange, stc_exchange_kind kind) {
     stc_nccl_held *held = &endpoint->held;
-    bool early = kind == STC_EXCHANGE_EARLY_RECEIVE;
+    bool early = kind == STC_EXCHANGE_EARLY_RECEIVE || kind == STC_EXCHANGE_UNORDERED_RECEIVE;
+    if (kind == STC_EXCHANGE_EARLY_RECEIVE)
+        STC_TRY(keep_peers_apart(endpoint, exchange->transfers[0].peer));
     if (go_first(held, operation->comm, early))
         STC_TRY(launch_held(endpoint, held->count));
     STC_TRY(STC_CUDA_CALL(cudaEventRecord, operation->event, stc_cuda_stream(exchange->device)));

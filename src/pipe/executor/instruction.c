@@ -255,9 +255,11 @@ static stc_status post_transfer(const stc_instruction_context *c) {
                                       .count = 1,
                                       .device = device->backend->accelerator ? device : NULL};
     stamp(c, false);
-    return pipeline->start_as && is_early_receive(c)
-               ? stc_group_start_as(pipeline, &p2p_op->exchange, STC_EXCHANGE_EARLY_RECEIVE)
-               : stc_group_start(pipeline, &p2p_op->exchange);
+    if (!pipeline->start_as || !is_early_receive(c))
+        return stc_group_start(pipeline, &p2p_op->exchange);
+    return stc_group_start_as(pipeline, &p2p_op->exchange,
+                              c->invocation->program->skips_ranks ? STC_EXCHANGE_EARLY_RECEIVE
+                                                                  : STC_EXCHANGE_UNORDERED_RECEIVE);
 }
 
 stc_status stc_instruction_execute(const stc_instruction_context *c) {

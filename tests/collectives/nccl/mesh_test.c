@@ -234,3 +234,32 @@ Test(nccl_mesh, a_layers_collectives_are_warmed_up_and_run_under_every_schedule)
     }
     stc_language_model_close(&model);
 }
+
+// The last rank sends to the first, so a neighbour's send can be waiting behind the other's.
+Test(nccl_mesh, a_ring_of_ranks_does_not_depend_on_the_order_of_receives_in_a_kernel) {
+    stc_language_model model = open_llama(3);
+    mesh_run one = on_mesh(&model, 1, 1, 1, 1);
+    one.batch = ragged_batch(8, (int32_t[]){3, 1, 2, 3, 2, 3, 3, 2}, 3);
+    on_one_gpu(&one);
+    mesh_run ring = on_mesh(&model, 3, 1, 1, 2);
+    ring.batch = one.batch;
+    ring.options.scheduler = stc_scheduler_find("interleaved");
+    over_nccl(&ring, 2);
+    expect_same_run(&ring, &one, 2e-5);
+    stc_language_model_close(&model);
+}
+
+// In a line of ranks, one kernel takes the receives from both neighbours.
+Test(nccl_mesh, nor_does_a_line_of_ranks) {
+    stc_language_model model = open_llama(2);
+    mesh_run one = on_mesh(&model, 1, 1, 1, 1);
+    on_one_gpu(&one);
+    const char *const schedules[] = {"1f1b", "zbv"};
+    for (int i = 0; i < STC_COUNT(schedules); i++) {
+        mesh_run line = on_mesh(&model, 3, 1, 1, 2);
+        line.options.scheduler = stc_scheduler_find(schedules[i]);
+        over_nccl(&line, 2);
+        expect_same_run(&line, &one, 2e-5);
+    }
+    stc_language_model_close(&model);
+}

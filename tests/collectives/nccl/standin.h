@@ -5,6 +5,7 @@
 //
 // - A send holds up its stream until it has been received. Transfers match in order, and never end
 //   if their counts or types differ. Only those of one group make progress together.
+// - A group of receives alone takes one peer at a time, and not in the order of the calls.
 // - A communicator runs its operations one at a time, whatever their streams.
 // - Two communicators may have operations under way on one GPU only under
 //   NCCL_LAUNCH_ORDER_IMPLICIT, which a process reads once, for its first communicator. They then

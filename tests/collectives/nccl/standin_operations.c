@@ -65,6 +65,17 @@ static bool is_next_on_its_edge(const operation *op, const piece *p) {
     return true;
 }
 
+// A kernel that only receives takes one peer at a time, and the last to be named first.
+static bool is_peers_turn(const operation *op, const piece *p) {
+    const piece *last = p;
+    for (const piece *each = op->pieces; each < op->pieces + op->piece_count; each++) {
+        if (each->from)
+            return true;
+        last = each->ended ? last : each;
+    }
+    return last->edge == p->edge;
+}
+
 // A sum may be in place, so nothing is added before its input has left for every peer.
 static bool has_read_input(const operation *op) {
     for (const piece *p = op->pieces; p < op->pieces + op->piece_count; p++)
@@ -79,7 +90,8 @@ static bool move(operation *op) {
         if (!p->ended && !p->edge) {
             memcpy(p->to, p->from, p->bytes);
             p->ended = true;
-        } else if (!p->ended && is_next_on_its_edge(op, p) && (!p->adds || has_read_input(op))) {
+        } else if (!p->ended && is_next_on_its_edge(op, p) && is_peers_turn(op, p) &&
+                   (!p->adds || has_read_input(op))) {
             (p->from ? push : pull)(p);
         }
         all_ended &= p->ended;
