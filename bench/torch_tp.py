@@ -33,7 +33,7 @@ class Ends(nn.Module):
     def __init__(self, first: nn.Module, last: nn.Module) -> None:
         super().__init__()
         table = first.get_parameter("table")
-        self.tokens = nn.Embedding(*table.shape, _weight=table.detach())
+        self.tokens = nn.Embedding(table.shape[0], table.shape[1], _weight=table.detach())
         self.positions = first.get_parameter("positions")
         self.norm = last.get_submodule("norm")
         self.head = nn.Linear(table.shape[1], table.shape[0], bias=False)
