@@ -14,7 +14,9 @@ static stc_axis use_axis(stc_graph *graph, stc_mesh_axis name, const char *funct
         return (stc_axis){0};
     stc_partitioning mesh = scope->compiler->options->partitioning;
     stc_axis axis = {name, name == STC_AXIS_DP ? mesh.dp : name == STC_AXIS_CP ? mesh.cp : mesh.tp};
-    if (name < STC_AXIS_DP || name > STC_AXIS_TP)
+    if (graph->backward)
+        stc_graph_fail(graph, "a gradient rule cannot call %s; call it in the layer", function);
+    else if (name < STC_AXIS_DP || name > STC_AXIS_TP)
         stc_graph_fail(graph, "%s takes dp, cp or tp; ranks along pp have other layers", function);
     else if (!axis.size)
         stc_graph_fail(graph, "it depends on the count of replicas, so the planner cannot choose "

@@ -3,6 +3,8 @@
 #include <stagecoach/stagecoach.h>
 
 #include "base/heap.h"
+#include "device/meta.h"
+#include "model/compiled_model.h"
 #include "support/expect.h"
 #include "support/grid.h"
 #include "support/net.h"
@@ -17,7 +19,7 @@ typedef struct block {
     stc_parameter wide, wide_bias, narrow, vector, gain, table, head_gain, distances, mean,
         variance;
     int kind;
-    bool in_out, checkpoints;
+    bool in_out, checkpoints, passes_bias;
 } block;
 
 static stc_value project(stc_graph *g, const block *b, stc_value x, stc_parameter weight,
@@ -112,6 +114,11 @@ static void block_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     if (b->checkpoints)
         stc_checkpoint_end(g);
     tuple->values[0] = stc_tanh(g, stc_add(g, x, project(g, b, h, b->narrow, b->vector)));
+    if (tuple->count > 1)
+        stc_add_loss(g, "passed", stc_sum(g, stc_sigmoid(g, tuple->values[1])), STC_PER_ROW, NULL);
+    tuple->count = 1;
+    if (b->passes_bias)
+        tuple->values[tuple->count++] = stc_use(g, b->wide_bias);
 }
 
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
@@ -177,10 +184,11 @@ static stc_parameter add_buffer(drawing *d, double mean) {
 }
 
 static void add_block(drawing *d, int index) {
-    const stc_parameter_placement whole = {0};
+    const stc_parameter_placement whole = {0}, by_channel = {STC_AXIS_TP, .axis = 1};
     block b = {.kind = draw(d, STC_COUNT(mixers))};
     b.in_out = draw(d, 2);
     b.checkpoints = draw(d, 3) == 0;
+    b.passes_bias = index == 1;
     stc_type wide = b.in_out ? STC_TYPE(STC_F32, CHANNELS, 3 * CHANNELS)
                              : STC_TYPE(STC_F32, 3 * CHANNELS, CHANNELS);
     b.wide = add_placed(d, wide, b.in_out, 3);
@@ -188,7 +196,7 @@ static void add_block(drawing *d, int index) {
     b.narrow = add_placed(d, STC_TYPE(STC_F32, CHANNELS, CHANNELS), !b.in_out, 1);
     b.vector = add_placed(d, STC_TYPE(STC_F32, CHANNELS), 0, 1);
     b.gain = add_placed(d, STC_TYPE(STC_F32, CHANNELS), 0, 1);
-    b.table = add(d, STC_TYPE(STC_F32, TOKENS, CHANNELS), whole);
+    b.table = add(d, STC_TYPE(STC_F32, TOKENS, CHANNELS), index % 2 ? by_channel : whole);
     b.head_gain = add(d, STC_TYPE(STC_F32, HEAD), whole);
     b.distances = add(d, STC_TYPE(STC_F32, 5, HEADS), whole);
     b.mean = add_buffer(d, 0);
@@ -296,6 +304,45 @@ Test(partition, exact_sharding_changes_only_the_rounding) {
         ending exact = train(model, (stc_trainer_options){.sharding.exact = true});
         for (int i = 0; i < stc_model_parameter_count(model); i++)
             expect_close(&exact.weights[i], &usual.weights[i], 1e-12, "weights");
+        stc_model_destroy(model);
+    }
+}
+
+// ---- Rows that are added for tensor cores ----
+
+static void padded_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
+    (void)tuple;
+    const head *h = data;
+    stc_value y = stc_linear(g, stc_batch_input(g, "x"), stc_use_padded(g, h->weight),
+                             stc_use_padded(g, h->bias));
+    stc_add_loss(g, "sum", stc_sum(g, y), STC_PER_ROW, NULL);
+}
+
+// No rank has those rows, unless the placement is padded too. Collectives check their sizes.
+Test(partition, a_weight_that_is_padded_for_a_gpu_may_have_any_placement) {
+    static const struct {
+        int64_t rows;
+        int axis;
+    } weights[] = {{12, 0}, {12, 1}, {64, 0}};
+    for (int i = 0; i < STC_COUNT(weights); i++) {
+        stc_model *model = NULL;
+        EXPECT_OK(stc_model_create(&model));
+        stc_parameter_options options = {.placement = {.mesh_axis = STC_AXIS_TP}};
+        head h = {.bias = stc_model_add_parameter(model, STC_TYPE(STC_F32, 12), options, "bias")};
+        options.placement.axis = weights[i].axis;
+        h.weight = stc_model_add_parameter(model, STC_TYPE(STC_F32, weights[i].rows, CHANNELS),
+                                           options, "weight");
+        stc_model_add_layer(model, padded_forward, &h, sizeof h, "head");
+        stc_batch_tensor x = {.name = "x", .type = STC_TYPE(STC_F32, ROWS, CHANNELS)};
+        stc_compiled_model *compiled = NULL;
+        EXPECT_OK(stc_model_compile(
+            &(stc_compiled_model_options){.model = model,
+                                          .backend = &stc_meta_backend,
+                                          .precision.parameters = STC_BF16,
+                                          .partitioning = {.cp = 1, .tp = 2, .slices = 1}},
+            &(stc_compiled_model_key){.mode = STC_TRAIN, .batch = {&x, 1}, .rows = ROWS},
+            &compiled));
+        stc_compiled_model_destroy(compiled);
         stc_model_destroy(model);
     }
 }

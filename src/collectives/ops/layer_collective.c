@@ -63,6 +63,9 @@ static bool has_equal_runs(const stc_request *request, int64_t entries) {
 
 stc_value stc_record_layer_collective(stc_graph *graph, const stc_request *request, stc_value x,
                                       int axis) {
+    if (graph->backward)
+        return stc_graph_fail(graph, "a gradient rule cannot call a collective; the trainer adds "
+                                     "those that the gradients need");
     if (request->rule->collective == STC_POINT_TO_POINT ||
         !has_equal_runs(request, stc_value_type(graph, x).shape[0]))
         return stc_graph_fail(graph,

@@ -1,6 +1,7 @@
 #include "collectives/ops/mesh_exchange.h"
 
 #include "base/integer.h"
+#include "base/status.h"
 #include "collectives/group.h"
 #include "collectives/mesh.h"
 #include "device/device.h"
@@ -15,7 +16,13 @@
 enum { MOST_GATHERED_BYTES = 1 << 20 };
 
 static stc_status infer(stc_call *call) {
-    call->outputs[0].type = ((const stc_exchange_attributes *)call->attributes)->type;
+    const stc_exchange_attributes *attributes = call->attributes;
+    int64_t copies = attributes->gathers ? attributes->axis.size : 1;
+    STC_REQUIRE(stc_type_is_valid(attributes->type) &&
+                    stc_type_bytes(attributes->type) ==
+                        stc_size_multiply(stc_type_bytes(call->inputs[0].type), copies),
+                "the ranks' pieces do not make up %s", stc_type_describe(attributes->type).text);
+    call->outputs[0].type = attributes->type;
     return STC_OK;
 }
 

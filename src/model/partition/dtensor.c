@@ -104,7 +104,8 @@ stc_value stc_channel_operand(stc_partitioner *p, stc_dtensor x, stc_distributio
         return stc_shared_operand(
             p, x, STC_ALONG_CP | (tokens.kind == STC_BY_SEQUENCE ? STC_ALONG_TP : 0));
     const stc_parameter_placement *placement = stc_placement_of(p, &x);
-    if (placement && placement->parts == tokens.parts && !placement->padded)
+    if (placement && placement->parts == tokens.parts && !placement->padded &&
+        !stc_has_added_rows(&x))
         return stc_local_parameter(p, x, STC_ALONG_CP);
     stc_type type = STC_TYPE(x.whole.dtype, x.whole.shape[0] / p->tp.size);
     stc_value own =

@@ -81,6 +81,11 @@ static inline int stc_channel_slices(const stc_partitioner *p) {
 // A parameter's placement if that has any effect, and otherwise NULL.
 const stc_parameter_placement *stc_placement_of(const stc_partitioner *p, const stc_dtensor *x);
 
+// Whether stc_use_padded has given a parameter rows beyond its own, which its parts may lack.
+static inline bool stc_has_added_rows(const stc_dtensor *x) {
+    return x->whole.shape[0] != x->parameter->type.shape[0];
+}
+
 // By the tokens of a value whose last axis is its channels.
 stc_distribution stc_by_rows(stc_distribution_kind kind, stc_type whole, int parts);
 

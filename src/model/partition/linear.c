@@ -92,6 +92,8 @@ static void by_sequence(stc_partitioner *p, const stc_node *node, const stc_dten
 bool stc_partition_linear(stc_partitioner *p, const stc_node *node, const stc_dtensor *in,
                           stc_dtensor *out) {
     const stc_parameter_placement *placement = stc_placement_of(p, &in[WEIGHT]);
+    if (placement && !placement->padded && stc_has_added_rows(&in[WEIGHT]))
+        placement = NULL;
     bool divides_out = placement && placement->axis == (layout_of(node) == STC_IN_OUT);
 
     // A model with no placements has its tokens divided from its first linear layer on.

@@ -52,6 +52,19 @@ static stc_type type_of_part(const stc_partitioner *p, const stc_dtensor *x, stc
     return whole.dtype == STC_U8 ? stc_stored_type(x->parameter->options.storage, type) : type;
 }
 
+// Whether more than one gradient may reach a value. A later layer and a loss each send one.
+static bool has_several_readers(const layer_partitioner *l, stc_value value) {
+    const stc_scope *scope = l->scope;
+    int readers = stc_count_readers(l->p.whole, value);
+    for (int i = 0; i < scope->compiler->passed_values.count; i++) {
+        stc_passed_value passed = scope->compiler->passed_values.items[i];
+        readers += passed.layer == scope->layer && passed.value.id == value.id;
+    }
+    for (int i = 0; i < scope->losses.count; i++)
+        readers += scope->losses.items[i].value.id == value.id;
+    return readers > 1;
+}
+
 static void add_inputs(layer_partitioner *l) {
     stc_scope *scope = l->scope;
     for (int i = 0; i < scope->received.count; i++) {
@@ -66,8 +79,8 @@ static void add_inputs(layer_partitioner *l) {
         stc_dtensor x = {.how.kind = STC_PARAMETER,
                          .parameter = stc_model_parameter(scope->compiler->options->model,
                                                           (stc_parameter){weight->index})};
-        x.leaves_shares = !x.parameter->options.ignored &&
-                          (!l->p.exact || stc_count_readers(l->p.whole, weight->value) <= 1);
+        x.leaves_shares =
+            !x.parameter->options.ignored && !(l->p.exact && has_several_readers(l, weight->value));
         add_input(l, &weight->value,
                   type_of_part(&l->p, &x, stc_value_type(l->p.whole, weight->value)), x);
     }
@@ -143,6 +156,8 @@ static void partition_node(layer_partitioner *l, const stc_node *node) {
         out[i] = (stc_dtensor){.whole = stc_value_type(p->whole, node->outputs[i])};
     if (!rule_for(node->op, varies)(p, node, in, out))
         stc_partition_whole(p, node, in, out);
+    if (node->op->updates) // what has been made of the buffer is out of date
+        p->done.count = 0;
     for (int i = 0; i < node->output_count; i++) {
         *dtensor_of(l, node->outputs[i]) = out[i];
         stc_value master = stc_info(p->whole, node->outputs[i])->master;

@@ -69,6 +69,8 @@ static stc_value second_operand(stc_partitioner *p, stc_dtensor b, stc_type whol
     if (stc_type_elements(b.whole) != stc_type_elements(whole))
         b = stc_replicated(p,
                            stc_add(p->graph, stc_fill(p->graph, whole, 0), stc_whole_value(p, b)));
+    else if (b.how.kind == STC_PARAMETER) // it is gathered under its own shape
+        b = stc_replicated(p, stc_whole_value(p, b));
     b.whole = whole;
     return stc_reshape(p->graph, stc_redistribute(p, b, how).value,
                        stc_distributed_type(p, whole, how));
