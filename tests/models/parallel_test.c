@@ -121,10 +121,36 @@ Test(parallel, also_without_padding_and_with_a_head_tied_or_not) {
                            rounding);
 }
 
+// With the usual alpha, these large weights make BERT's second step magnify the first one's
+// rounding.
 Test(parallel, also_with_lora) {
-    stc_language_model_options lora = {.lora_rank = 3, .lora_dropout = 0.2};
+    stc_language_model_options lora = {.lora_rank = 3, .lora_alpha = 2, .lora_dropout = 0.2};
     expect_alike_on_meshes(DIVISIBLE, &lora, padded, rounding);
     expect_alike_on_meshes(DIVISIBLE, &lora, exactly(padding_free, STC_BF16), 0);
+}
+
+// Each tp rank's part of a weight is whole blocks.
+Test(parallel, exact_sharding_keeps_the_bits_with_a_quantized_base_and_added_tokens) {
+    static const stc_new_token tokens[] = {{3, STC_NO_TOKEN}, {SMALL_VOCABULARY, 4}};
+    const char *changes =
+        WITH_DROPOUT ", \"hidden_size\": 128, \"num_attention_heads\": 4, "
+                     "\"num_key_value_heads\": 4, \"head_dim\": 32, \"intermediate_size\": 128, "
+                     "\"num_hidden_layers\": 1, \"initializer_range\": 0.1";
+    for (int i = 0; i < 2; i++) {
+        stc_language_model model;
+        stc_language_model_options opening = {.lora_rank = 3,
+                                              .lora_dropout = 0.2,
+                                              .quantize = i ? STC_STORAGE_INT8 : STC_STORAGE_NF4};
+        EXPECT_OK(open_small(i ? "gpt2" : "qwen3", changes, &opening, &model));
+        EXPECT_OK(stc_language_model_add_tokens(&model, tokens, STC_COUNT(tokens)));
+        stc_trainer_options options = exactly(padded, i ? STC_F16 : STC_BF16);
+        const ending *expected = train(&model, options);
+        const degrees mesh = {2, 2, 1 + i, 1};
+        options.recompute = STC_RECOMPUTE_SELECTIVE;
+        options.sharding.strategy = i ? STC_SHARD_FULL : STC_SHARD_NONE;
+        expect_ending(&model, mesh, train(&model, on_mesh(options, mesh)), expected, 0);
+        stc_language_model_close(&model);
+    }
 }
 
 Test(parallel, exact_sharding_keeps_the_bits_in_f32) {
