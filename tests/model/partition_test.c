@@ -13,7 +13,7 @@
 #include <math.h>
 
 enum { ROWS = 5, TOKENS = 7, CHANNELS = 16, HEADS = 4, CLASSES = 11, BLOCKS = 5, MODELS = 70 };
-enum { HEAD = CHANNELS / HEADS, MOST_PARAMETERS = 64 };
+enum { HEAD = CHANNELS / HEADS, WIDE = 3 * CHANNELS, MOST_PARAMETERS = 64 };
 
 typedef struct block {
     stc_parameter wide, wide_bias, narrow, vector, gain, table, head_gain, distances, mean,
@@ -189,10 +189,10 @@ static void add_block(drawing *d, int index) {
     b.in_out = draw(d, 2);
     b.checkpoints = draw(d, 3) == 0;
     b.passes_bias = index == 1;
-    stc_type wide = b.in_out ? STC_TYPE(STC_F32, CHANNELS, 3 * CHANNELS)
-                             : STC_TYPE(STC_F32, 3 * CHANNELS, CHANNELS);
+    stc_type wide =
+        b.in_out ? STC_TYPE(STC_F32, CHANNELS, WIDE) : STC_TYPE(STC_F32, WIDE, CHANNELS);
     b.wide = add_placed(d, wide, b.in_out, 3);
-    b.wide_bias = add_placed(d, STC_TYPE(STC_F32, 3 * CHANNELS), 0, 3);
+    b.wide_bias = add_placed(d, STC_TYPE(STC_F32, WIDE), 0, 3);
     b.narrow = add_placed(d, STC_TYPE(STC_F32, CHANNELS, CHANNELS), !b.in_out, 1);
     b.vector = add_placed(d, STC_TYPE(STC_F32, CHANNELS), 0, 1);
     b.gain = add_placed(d, STC_TYPE(STC_F32, CHANNELS), 0, 1);

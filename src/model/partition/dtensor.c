@@ -94,7 +94,7 @@ static stc_value gather_parameter(stc_partitioner *p, stc_dtensor x) {
 stc_value stc_shared_operand(stc_partitioner *p, stc_dtensor x, unsigned axes) {
     if (!x.value.id)
         return STC_ABSENT;
-    if (x.how.kind == STC_PARAMETER && !stc_placement_of(p, &x))
+    if (x.how.kind == STC_PARAMETER && stc_slices_of(x.parameter, p->mesh) <= 1)
         return stc_local_parameter(p, x, axes);
     return stc_copy_to_ranks(p, stc_whole_value(p, x), axes);
 }
