@@ -23,11 +23,16 @@ static void put_records(const char *path, int longest, int more) {
     cr_assert_eq(fclose(file), 0);
 }
 
-static void furnish(void) {
+static void put_model(int heads) {
     put_text("long.json",
              "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 32, "
-             "\"intermediate_size\": 64, \"num_hidden_layers\": 2, \"num_attention_heads\": 2, "
-             "\"max_position_embeddings\": 1024}");
+             "\"intermediate_size\": 64, \"num_hidden_layers\": 2, \"num_attention_heads\": %d, "
+             "\"max_position_embeddings\": 1024}",
+             heads);
+}
+
+static void furnish(void) {
+    put_model(2);
     put_records("long.jsonl", 601, 0);
     put_records("short.jsonl", 20, 0);
 }
@@ -125,6 +130,10 @@ Test(long_record, replicas_run_more_than_a_few_alone_only_where_that_changes_no_
         stagecoach("train " MANY "--dp 2 --exact --epochs 1 --memory-limit %.0f --out run", limit);
     cr_expect(ended.status == 0 && strstr(ended.err, "stages alone"), "%s", ended.err);
     cr_expect(same_weights("run", "reference"));
+
+    // Each process compiles the model for itself. With more than one slice, that would take more of
+    // so small a limit than the long rows give back.
+    put_model(1);
     must_fail(mpirun("-n 4 stagecoach train " MANY "--memory-limit %.0f --out ranks", limit), 2,
               "with --exact");
 }
