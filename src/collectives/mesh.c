@@ -41,8 +41,7 @@ stc_status stc_mesh_create(stc_group *world, stc_mesh_shape shape, stc_mesh *out
 
     for (stc_mesh_axis axis = STC_AXIS_PP; axis <= STC_AXIS_TP; axis++)
         out_mesh->rank.coordinates[axis] = stc_group_along(out_mesh, axis)->rank;
-    int64_t peers =
-        stc_max(stc_max(shape.sizes.tp, shape.sizes.cp), shape.dp_in_layers ? shape.sizes.dp : 1);
+    int64_t peers = stc_max(stc_max(shape.sizes.tp, shape.sizes.cp), shape.sizes.dp);
     out_mesh->transfers = stc_allocate(2 * peers, sizeof(stc_transfer));
     return out_mesh->transfers ? STC_OK : stc_out_of_memory();
 }

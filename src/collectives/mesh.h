@@ -40,7 +40,6 @@ typedef struct stc_mesh_shape {
     int reducers;         // the ranks of the first reduce-scatter: DP * CP, or a shard group
     int reducers_in_node; // as in stc_shard_layout
     int across_in_node;
-    bool dp_in_layers; // layers have collectives along dp
 } stc_mesh_shape;
 
 // One rank's groups. Each kind of communication has its own, so that none waits behind another.

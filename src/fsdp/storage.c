@@ -150,7 +150,6 @@ stc_status stc_lay_out_storage(const stc_storage_options *options,
         status = lay_out_units(out_storage, &usage, heap);
     stc_heap_clear(&scratch);
     for (int variant = 0; !status && variant < signature_count; variant++) {
-        out_storage->dp_in_layers |= signatures[variant]->depends_on_dp;
         for (int i = 0; i < signatures[variant]->moments.count; i++) {
             add_host_mirrors(out_storage, signatures[variant]->moments.items[i].running.mean);
             add_host_mirrors(out_storage, signatures[variant]->moments.items[i].running.variance);

@@ -71,7 +71,6 @@ typedef struct stc_parameter_storage {
     stc_unit_state *states;  // by unit
     stc_slot_index *slot_of; // by parameter id
     stc_needs *needs;        // by rank: all that outlives a program
-    bool dp_in_layers;       // as in stc_mesh_shape
 } stc_parameter_storage;
 
 // The signatures, one for each variant, say which layers use which parameters. The result lives in
@@ -97,8 +96,7 @@ static inline stc_mesh_shape stc_mesh_shape_of(const stc_parameter_storage *stor
                             .shards = layout->shards,
                             .reducers = layout->reducers,
                             .reducers_in_node = layout->reducers_in_node,
-                            .across_in_node = layout->across_in_node,
-                            .dp_in_layers = storage->dp_in_layers};
+                            .across_in_node = layout->across_in_node};
 }
 
 static inline int stc_rank_of_layer(const stc_parameter_storage *storage, int layer) {

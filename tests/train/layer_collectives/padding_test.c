@@ -234,3 +234,24 @@ Test(padding_rows, are_not_needed_by_layers_that_only_ask_about_the_replicas) {
     cr_expect_eq(stc_trainer_timeline(trainer).passes[0].last_replicas, 2);
     stc_trainer_destroy(trainer);
 }
+
+static void add_round_rows_unless_training(net_context *c, stc_tuple *tuple) {
+    if (stc_graph_mode(c->graph) != STC_TRAIN)
+        add_round_rows(c, tuple);
+}
+
+// The trainer is set up from the layers as they are in training.
+Test(padding_rows, are_left_out_of_a_collective_that_only_evaluation_has) {
+    enum { REPLICAS = 8, ROWS = 2 * REPLICAS - 2 };
+    stc_batch batch = vector_batch(STC_F32, ROWS, 1);
+    net *n = counting_net(true, NULL);
+    n->layers[2].forward = add_round_rows_unless_training;
+    stc_trainer_options options = three_replicas;
+    options.replicas = REPLICAS;
+    stc_trainer *trainer = net_trainer(n, batch, options);
+    stc_result evaluated, trained;
+    EXPECT_OK(stc_trainer_evaluate(trainer, batch, &evaluated));
+    EXPECT_OK(stc_trainer_step(trainer, batch, &trained));
+    cr_expect_float_eq(evaluated.loss, trained.loss + ROWS * WIDTH, 1e-3);
+    stc_trainer_destroy(trainer);
+}
