@@ -1,4 +1,4 @@
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 static stc_status plan_from_shapes(stc_planner *planner) {
     const stc_trainer_options *asked = planner->input.options;

@@ -7,7 +7,7 @@
 #define STC_PLANNER_COST_ESTIMATE_H
 
 #include "fsdp/storage_rules.h"
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 // The costs of some layers under a candidate, added up.
 typedef struct stc_cost_totals {

@@ -1,5 +1,5 @@
 // How long each layer takes, by the cost model or by a profile.
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 #include "base/integer.h"
 #include "checkpoint/selective.h"

@@ -1,5 +1,5 @@
 // Listing the candidates, with their estimates and cuts.
-#include "planner/candidates.h"
+#include "planner/search/candidates.h"
 
 #include <stagecoach/plan.h>
 

@@ -1,5 +1,5 @@
 // The candidates of one mesh and schedule: its ways to recompute, to shard and to prepack.
-#include "planner/candidates.h"
+#include "planner/search/candidates.h"
 
 #include "base/integer.h"
 

@@ -6,7 +6,7 @@
 // A pair is not compiled unless its bound beats the best estimate so far. The bound is the work of
 // the pairs that divide it, spread evenly over all ranks, since to divide a layer further only adds
 // collectives. One pair's models are held at a time.
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 #include "base/integer.h"
 #include "planner/layout_check.h"

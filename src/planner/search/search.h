@@ -1,6 +1,6 @@
 // The inside of the planner: its candidates, and the steps of its search.
-#ifndef STC_PLANNER_SEARCH_H
-#define STC_PLANNER_SEARCH_H
+#ifndef STC_PLANNER_SEARCH_SEARCH_H
+#define STC_PLANNER_SEARCH_SEARCH_H
 
 #include "pipe/schedule/simulate.h"
 #include "planner/cost/layer_cost.h"
@@ -76,7 +76,7 @@ typedef struct stc_candidate {
     int number;         // the simpler have the lower
 } stc_candidate;
 
-// ---- cost/layer_time.c ----
+// ---- ../cost/layer_time.c ----
 
 // Has the planner work from these splits of the example, and from the costs of their layers.
 STC_MUST_USE stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits);

@@ -1,5 +1,5 @@
 // Lowering the candidates, fastest first, until one fits.
-#include "planner/candidates.h"
+#include "planner/search/candidates.h"
 
 #include "checkpoint/policy.h"
 

@@ -1,8 +1,8 @@
 // The candidates of one search.
-#ifndef STC_PLANNER_CANDIDATES_H
-#define STC_PLANNER_CANDIDATES_H
+#ifndef STC_PLANNER_SEARCH_CANDIDATES_H
+#define STC_PLANNER_SEARCH_CANDIDATES_H
 
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 // An estimate is not wrong by more than this share of the memory.
 #define STC_CLEAR_MARGIN 0.25

@@ -1,5 +1,5 @@
 // The ways to arrange ranks, replicas and threads.
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 #include "base/integer.h"
 #include "model/model.h"

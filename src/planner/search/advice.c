@@ -1,5 +1,5 @@
 // After a refusal: searching again with one thing changed, to say what would fit.
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 #include <stagecoach/format.h>
 

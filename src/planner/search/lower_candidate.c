@@ -1,5 +1,5 @@
 // Lowering a candidate, to learn how much memory it really needs.
-#include "planner/search.h"
+#include "planner/search/search.h"
 
 #include <stagecoach/format.h>
 

@@ -1,7 +1,7 @@
 // Comparing a plan that recomputes with the same layout's that does not. Where a rank holds little
 // more than one layer's activations anyway, as with offloading or one micro-batch in flight, what a
 // recomputation works in can outweigh what it frees. No estimate is exact enough to tell.
-#include "planner/candidates.h"
+#include "planner/search/candidates.h"
 
 #include "base/integer.h"
 
