@@ -4,8 +4,11 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 static atomic_long calls;
 static atomic_long doomed; // the call that fails, or 0
@@ -149,4 +152,67 @@ Test(allocation, nor_while_the_planner_chooses_what_to_recompute) {
             stc_trainer_destroy(trainer);
     }
     stc_model_destroy(model);
+}
+
+static stc_model *one_block_llama(void) {
+    char folder[] = "/tmp/stagecoach-allocation-XXXXXX", path[64];
+    cr_assert(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/config.json", folder);
+    FILE *file = fopen(path, "w");
+    const char *config =
+        "{\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"vocab_size\": 4096, "
+        "\"hidden_size\": 4096, \"intermediate_size\": 14336, "
+        "\"num_attention_heads\": 32, \"max_position_embeddings\": 65536}";
+    cr_assert(file && fputs(config, file) >= 0 && fclose(file) == 0);
+    stc_language_model *opened = lasting(sizeof *opened);
+    stc_status status = stc_language_model_open(path, NULL, opened);
+    cr_assert(unlink(path) == 0 && rmdir(folder) == 0);
+    EXPECT_OK(status);
+    return opened->model;
+}
+
+// A step of 0 is a refusal.
+static stc_status plan_for_4_gpus(stc_model *model, const stc_trainer_options *options,
+                                  stc_layout *out_layout) {
+    const stc_batch_tensor row[] = {{STC_INPUT_IDS, STC_TYPE(STC_I32, 1, 65536), NULL, 0},
+                                    {STC_TARGETS, STC_TYPE(STC_I32, 1, 65536), NULL, 0}};
+    stc_trainer *trainer = NULL;
+    stc_status status = stc_trainer_plan(model, (stc_batch){row, 2}, options,
+                                         &(stc_cluster){"h100-80gb", .gpus = 4}, &trainer);
+    *out_layout = trainer ? stc_trainer_layout(trainer) : (stc_layout){0};
+    stc_trainer_destroy(trainer);
+    if (stc_status_code(status) != STC_INVALID ||
+        !strstr(stc_status_message(status), "with 4 GPUs"))
+        return status;
+    stc_status_free(status);
+    return STC_OK;
+}
+
+// It compiles the model for one pair of degrees after another: for speed, to fit, and as advice.
+Test(allocation, nor_while_the_planner_chooses_tp_and_cp) {
+    enum { SAMPLES = 40 / GRID_STRIDE };
+    setenv("HWLOC_SYNTHETIC", "pu:1", 1);
+    stc_model *model = one_block_llama();
+    stc_trainer_options cases[] = {{.memory_limit = 0},
+                                   {.ranks = 1, .memory_limit = (int64_t)7 << 30},
+                                   {.replicas = 4, .memory_limit = (int64_t)7 << 30}};
+    for (stc_trainer_options *options = cases; options < cases + STC_COUNT(cases); options++) {
+        options->optimizer = stc_adamw(0.01);
+        options->precision.parameters = STC_BF16;
+        stc_layout expected, layout;
+        atomic_store(&calls, 0);
+        EXPECT_OK(plan_for_4_gpus(model, options, &expected));
+        cr_assert_eq(expected.tensor_parallel * expected.context_parallel,
+                     options->replicas ? 0 : 4);
+        for (long total = atomic_load(&calls), nth = total; nth > 0; nth -= total / SAMPLES + 1) {
+            atomic_store(&calls, 0);
+            atomic_store(&doomed, nth);
+            stc_status status = plan_for_4_gpus(model, options, &layout);
+            atomic_store(&doomed, 0);
+            if (status)
+                EXPECT_ERROR(status, STC_OUT_OF_MEMORY, "out of memory");
+            else
+                cr_assert_eq(layout.step_seconds, expected.step_seconds, "at call %ld", nth);
+        }
+    }
 }
