@@ -30,6 +30,33 @@ Test(links, a_layer_waits_for_the_slower_of_the_links_that_its_axis_spans) {
     }
 }
 
+// The most peers that a rank of 24 has on other nodes, by counting them.
+static int most_far_peers(stc_strided_group group) {
+    int most = 0, span = group.size * group.stride;
+    for (int rank = 0; rank < 24; rank++) {
+        int far = 0;
+        for (int i = 0; i < group.size; i++)
+            far += (rank / span * span + rank % group.stride + i * group.stride) / 8 != rank / 8;
+        most = far > most ? far : most;
+    }
+    return most;
+}
+
+Test(links, groups_that_straddle_two_nodes_set_the_pace) {
+    const stc_rates only_network = {.link = 1e30, .network = 1, .node_size = 8};
+    for (int stride = 1; stride <= 12; stride++) {
+        for (int size = 2; size * stride <= 24; size++) {
+            stc_strided_group group = {size, stride};
+            if (24 % (size * stride) == 0 && (8 % stride == 0 || size * stride < 24))
+                cr_expect_float_eq(stc_all_to_all_seconds(&only_network, group, size, 1),
+                                   most_far_peers(group), 1e-9, "%d, %d apart", size, stride);
+        }
+    }
+    stc_degrees mesh = {.ranks = 8, .replicas = 3, .cp = 1, .tp = 1};
+    cr_expect_eq(stc_bandwidth_between_stages(&rates, mesh, 0, 1), rates.link);
+    cr_expect_eq(stc_bandwidth_between_stages(&rates, mesh, 2, 1), rates.network); // 8 to 5
+}
+
 enum { BLOCKS = 12, TOKENS = 512, CHANNELS = 256 };
 
 // The bytes on a step's critical path, from what a network of half the speed adds to it. Training

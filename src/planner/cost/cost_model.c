@@ -235,13 +235,10 @@ stc_stage stc_cost_of_stage(const stc_estimator *e, int index, int first, int la
     stage.cost.recomputation = stage.share_before_backward * phases[STC_PHASE_FORWARD];
     phases[STC_PHASE_INPUT] += stage.share_of_weight_in_runs * phases[STC_PHASE_WEIGHT];
     phases[STC_PHASE_WEIGHT] *= 1 - stage.share_of_weight_in_runs;
-    stc_mesh_sizes sizes = stc_mesh_sizes_of(e->c->layout.degrees);
     int next = schedule->rank_of_stage[index + (index + 1 < schedule->stages)];
-    bool far = !stc_share_a_node(
-        e->rates, stc_rank_at(sizes, (stc_coordinates){.pp = schedule->rank_of_stage[index]}),
-        stc_rank_at(sizes, (stc_coordinates){.pp = next}));
-    stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].sent /
-                                                  (far ? e->rates->network : e->rates->link);
+    double bandwidth = stc_bandwidth_between_stages(e->rates, e->c->layout.degrees,
+                                                    schedule->rank_of_stage[index], next);
+    stage.cost.transfer = e->rates->latency + layer_costs[first + layers - 1].sent / bandwidth;
     return stage;
 }
 

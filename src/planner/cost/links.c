@@ -4,15 +4,22 @@
 
 #include <math.h>
 
-bool stc_share_a_node(const stc_rates *rates, int rank, int other) {
-    return !rates->node_size || rank / rates->node_size == other / rates->node_size;
+double stc_bandwidth_between_stages(const stc_rates *rates, stc_degrees mesh, int from, int to) {
+    stc_mesh_sizes sizes = stc_mesh_sizes_of(mesh);
+    int first = stc_rank_at(sizes, (stc_coordinates){.pp = (int)stc_min(from, to)});
+    int last = stc_rank_at(sizes, (stc_coordinates){.pp = (int)stc_max(from, to) + 1}) - 1;
+    bool near =
+        !rates->node_size || from == to || first / rates->node_size == last / rates->node_size;
+    return near ? rates->link : rates->network;
 }
 
-// Of the group of rank 0, which stands for all.
+// The fewest that any group along the axis has, since all wait for the slowest. Where neither of a
+// node and a group's span divides the other, some groups straddle two nodes.
 static int members_in_node(const stc_rates *rates, stc_strided_group group) {
-    return rates->node_size
-               ? (int)stc_min(stc_divide_up(rates->node_size, group.stride), group.size)
-               : group.size;
+    if (!rates->node_size)
+        return group.size;
+    int64_t together = stc_common_divisor((int64_t)group.size * group.stride, rates->node_size);
+    return (int)stc_max(together / group.stride, 1);
 }
 
 static double latency_of(const stc_rates *rates, stc_strided_group group, int count) {

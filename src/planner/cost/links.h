@@ -13,7 +13,8 @@ typedef struct stc_strided_group {
     int stride; // between its ranks
 } stc_strided_group;
 
-bool stc_share_a_node(const stc_rates *rates, int rank, int other);
+// Of the slowest pair of ranks that pass values between two ranks of the pipeline.
+double stc_bandwidth_between_stages(const stc_rates *rates, stc_degrees mesh, int from, int to);
 
 // For each rank to get its share of `bytes` from every other, in `count` collectives. A gather goes
 // round a ring, which enters a node once and so shares its bytes among all the members there.
