@@ -175,8 +175,9 @@ typedef struct stc_trainer_options {
     int64_t most_evaluated_documents;
 
     // The sizes of the mesh's tp and cp axes; 1, or the planner's choice in a world whose
-    // `replicas` are left open, for a model with placements. They change the rounding, unless the
-    // sharding is exact. Sharding spans the replicas and their cp ranks.
+    // `replicas` are left open, for a model with placements. Given `ranks` and neither of these, it
+    // chooses them only if replicas do not fit. They change the rounding, unless the sharding is
+    // exact. Sharding spans the replicas and their cp ranks.
     int tensor_parallel;
     int context_parallel;
 } stc_trainer_options;

@@ -1,5 +1,7 @@
 // The planner's choice of tp, cp and hybrid sharding.
 #include "planner/planned.h"
+
+#include "collectives/group.h"
 #include "support/cores.h"
 #include "support/grid.h"
 
@@ -54,10 +56,20 @@ Test(partitioning, neither_is_chosen_for_many_rows_or_given_replicas_or_in_one_p
     const stc_trainer_options open = {0};
     cr_expect_eq(within(layout_on(one_node, model, language_batch(64, 8192), open)), 1);
     cr_expect_eq(within(layout_on(one_node, model, row, (stc_trainer_options){.replicas = 1})), 1);
-    cr_expect_eq(within(layout_on(one_node, model, row, (stc_trainer_options){.ranks = 2})), 2);
     pretend_cores(4);
     stc_model *small = llama(2, 512, 1024, 8, 8, 256);
     cr_expect_eq(within(stc_trainer_layout(planned(small, language_batch(1, 512), open, NULL))), 1);
+}
+
+Test(partitioning, given_the_pipeline_the_replicas_are_what_the_world_leaves_if_that_fits) {
+    stc_model *model = wide_llama(8);
+    stc_batch row = language_batch(1, 65536);
+    stc_trainer_options options = {.ranks = 1};
+    cr_expect_eq(layout_on(one_node, model, row, options).replicas, 4);
+    options.context_parallel = 1;
+    cr_expect_eq(layout_on(one_node, model, row, options).tensor_parallel, 4);
+    options = (stc_trainer_options){.ranks = 1, .memory_limit = (int64_t)7 << 30};
+    cr_expect_gt(within(layout_on(one_node, model, row, options)), 1);
 }
 
 // The network is as fast as the links, so only the rule keeps tp from crossing it.
@@ -114,8 +126,8 @@ Test(partitioning, replicas_that_a_layer_depends_on_are_not_the_planners_to_chan
         stc_trainer_options exact = {.sharding.exact = true};
         stc_trainer *trainer = planned(model, language_batch(64, 64), exact, NULL);
         cr_expect_eq(stc_trainer_layout(trainer).replicas == 1, depends);
-        stc_layout layout =
-            layout_on(one_node, model, language_batch(1, 32768), (stc_trainer_options){.ranks = 2});
+        stc_layout layout = layout_on(one_node, model, language_batch(1, 32768),
+                                      (stc_trainer_options){.ranks = 2, .context_parallel = 1});
         cr_expect_eq(layout.replicas == 2, depends);
     }
 }
@@ -167,6 +179,39 @@ Test(partitioning, a_world_trains_with_the_degrees_that_it_chose_also_under_a_pr
         cr_assert_eq(within(c.layout), 2);
         for (int i = 0; i < 2; i++)
             cr_expect_float_eq(c.losses[i], alone.losses[i], 1e-6 * alone.losses[i]);
+    }
+}
+
+typedef struct nodes_case {
+    stc_model *model;
+    stc_batch batch;
+    int local_ranks[4];
+    int tp;
+} nodes_case;
+
+static stc_status plan_on_nodes(stc_group *world, void *context) {
+    nodes_case *c = context;
+    world->local_rank = c->local_ranks[stc_group_rank(world)];
+    stc_trainer_options options = {.purpose = STC_EVALUATE, .world = world, .threads = 1};
+    stc_trainer *trainer = NULL;
+    STC_TRY(stc_trainer_plan(c->model, c->batch, &options, NULL, &trainer));
+    if (stc_group_rank(world) == 0)
+        c->tp = stc_trainer_layout(trainer).tensor_parallel;
+    stc_trainer_destroy(trainer);
+    return STC_OK;
+}
+
+Test(partitioning, tp_stays_in_a_node_however_a_launcher_deals_out_the_ranks) {
+    const nodes_case cases[] = {{.local_ranks = {0, 1, 2, 3}, .tp = 4},
+                                {.local_ranks = {0, 1, 0, 1}, .tp = 2},
+                                {.local_ranks = {0, 0, 1, 1}, .tp = 1},
+                                {.local_ranks = {0, 0, 1, 0}, .tp = 1}};
+    for (int i = 0; i < STC_COUNT(cases); i++) {
+        nodes_case c = cases[i];
+        c.model = llama(2, 1024, 4096, 8, 8, 256);
+        c.batch = language_batch(1, 512);
+        EXPECT_OK(stc_run_ranks(4, 60, plan_on_nodes, &c));
+        cr_expect_eq(c.tp, cases[i].tp, "case %d has tp %d", i, c.tp);
     }
 }
 

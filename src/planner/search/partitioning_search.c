@@ -52,7 +52,7 @@ static int by_merit(const void *left, const void *right) {
     return x != y ? (x > y) - (x < y) : by_simplicity(left, right);
 }
 
-// Whatever ranks a node has, no tp group then has some of two.
+// No tp group then has ranks of two nodes.
 static bool stays_in_node(const stc_hardware *hardware, int tp) {
     int size = hardware->rates.node_size;
     return !size || hardware->world_size <= size || size % tp == 0;
@@ -219,6 +219,14 @@ stc_status stc_search_partitionings(stc_planner *planner, const stc_trainer_opti
     pair_list pairs = {0};
     *out_refusal = STC_OK;
     STC_TRY(list_pairs(planner, asked, &pairs));
+
+    // Given only the pipeline's ranks, the replicas are what the world leaves, if that fits.
+    if (pairs.count > 1 && stc_asked_pipeline_ranks(asked) && !asked->tensor_parallel &&
+        !asked->context_parallel) {
+        STC_TRY(stc_search(planner, asked, out_refusal));
+        if (!*out_refusal)
+            return STC_OK;
+    }
 
     // Each replica takes the more micro-batches the more ranks it has, so even one pair's search
     // needs a bound.

@@ -235,6 +235,12 @@ stc_status stc_share_hardware(stc_group *world, stc_local_hardware *local) {
     STC_TRY(stc_group_maximum(world, what, &last_local_rank));
     STC_TRY(stc_group_maximum(world, what, &most_threads));
     hardware->most_threads = (int)most_threads;
-    hardware->rates.node_size = (int)last_local_rank + 1;
+
+    // Unless the ranks fill one node after another, as they do not under `mpirun --map-by node`, no
+    // two neighbours are known to share one.
+    int node_size = (int)last_local_rank + 1;
+    int64_t scattered = world->size > node_size && world->rank % node_size != world->local_rank;
+    STC_TRY(stc_group_maximum(world, what, &scattered));
+    hardware->rates.node_size = scattered ? 1 : node_size;
     return stc_group_broadcast_bytes(world, what, 0, &hardware->rates, sizeof hardware->rates);
 }
