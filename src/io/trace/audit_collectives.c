@@ -107,6 +107,9 @@ static void check_meeting(stc_auditor *a, group g, int place) {
 static void check_group(stc_auditor *a, group g) {
     if (member_of(a, g, 0) != a->rank || !has_any(a, g))
         return;
+    if (g.size == 1)
+        stc_audit_report(a, "collectives", "it has some along %s, where it has no peer",
+                         stc_mesh_axis_name(g.axis));
     bool same = true;
     for (int index = 1; index < g.size; index++)
         same &= check_same(a, member_of(a, g, index));

@@ -196,6 +196,14 @@ Test(collective_trace, and_one_that_outlasts_its_action_and_overlaps_the_next) {
     expect_caught("collectives", "ALL_GATHER along dp in layer 1 of 0F0 lies outside its action");
 }
 
+Test(collective_trace, and_a_mesh_in_which_their_groups_would_have_one_rank) {
+    begin_damage();
+    json_t *header = json_object_get(trace, "otherData");
+    json_object_set_new(header, "cp", json_integer(2));
+    json_object_set_new(header, "tp", json_integer(1));
+    expect_caught("collectives", "along tp, where it has no peer");
+}
+
 Test(collective_trace, and_a_cp_rank_that_lacks_one_of_fsdps) {
     stc_batch batch = vector_batch(STC_F32, 2, 1);
     stc_trainer *trainer =
