@@ -172,6 +172,9 @@ void stc_group_destroy(stc_group *group) {
 }
 
 int stc_group_rank(const stc_group *group) {
+    if (group && group->layer)
+        stc_graph_fail(group->layer, "all ranks share one recording of it, so stc_group_rank has "
+                                     "no answer; use stc_mesh_coordinate or stc_local_part");
     return group ? group->rank : 0;
 }
 

@@ -46,6 +46,7 @@ struct stc_group {
     double timeout;
     uint64_t channel;
     stc_mesh_axis mesh_axis; // if it stands for that axis in a layer, on whichever rank
+    stc_graph *layer;        // that layer's graph
     uint64_t children;       // how many groups have been made from it
     int rank;
     int size;

@@ -40,7 +40,7 @@ stc_group *stc_mesh_group(stc_graph *graph, stc_mesh_axis axis) {
     stc_group *group = size ? STC_NEW(&graph->heap, stc_group, 1) : NULL;
     if (!group)
         return &alone;
-    *group = (stc_group){.size = size, .stride = 1, .mesh_axis = axis};
+    *group = (stc_group){.size = size, .stride = 1, .mesh_axis = axis, .layer = graph};
     return group;
 }
 

@@ -270,6 +270,7 @@ static const char *const refusals[] = {
     "a tracked moment differs from one cp rank to another",
     "a gradient rule cannot call a collective",
     "a gradient rule cannot call stc_mesh_coordinate",
+    "stc_group_rank has no answer",
 };
 
 static stc_value make_mistake(net_context *c, stc_value h) {
@@ -311,6 +312,8 @@ static stc_value make_mistake(net_context *c, stc_value h) {
                                                 .variance = net_parameter(c, VARIANCE_BUFFER)},
                           shifted, row, 2);
         return h;
+    case 15:
+        return stc_scale(g, h, stc_group_rank(ranks));
     case 13:
         return STC_APPLY(g, &reducing_op, (const void *)&ranks, h);
     default:

@@ -6,8 +6,8 @@
 #include "model/mesh_calls.h"
 #include "model/partition/mappings.h"
 #include "model/partition/rules.h"
-#include "ops/ops.h"
 #include "ops/pieces.h"
+#include <stagecoach/ops.h>
 
 static stc_dtensor replicate(stc_partitioner *p, stc_dtensor x) {
     return stc_redistribute(p, x, (stc_distribution){0});
@@ -22,7 +22,7 @@ static stc_value vary(stc_partitioner *p, stc_dtensor x, unsigned axes) {
 
 // ---- Any op ----
 
-// Ranks with different values must not drop the same elements of them.
+// Ranks with different values must not draw the same numbers for them.
 static stc_value own_keys(stc_partitioner *p, stc_value keys, unsigned axes) {
     const stc_axis both[] = {p->cp, p->tp};
     stc_type type = stc_value_type(p->graph, keys);
@@ -36,9 +36,10 @@ static stc_value own_keys(stc_partitioner *p, stc_value keys, unsigned axes) {
     return keys;
 }
 
-static bool is_keys(const stc_node *node, int input) {
-    return (node->op == &stc_op_dropout && input == 1) ||
-           (node->op == &stc_op_attention && input == STC_ATTENTION_RANDOM_KEYS);
+static bool is_keys(const stc_graph *graph, stc_value value) {
+    int maker = stc_info(graph, stc_info(graph, value)->storage)->node;
+    const stc_op *op = maker < 0 ? NULL : graph->nodes.items[maker].op;
+    return op == &stc_op_random_keys || op == &stc_op_token_keys;
 }
 
 bool stc_partition_whole(stc_partitioner *p, const stc_node *node, const stc_dtensor *in,
@@ -55,8 +56,8 @@ bool stc_partition_whole(stc_partitioner *p, const stc_node *node, const stc_dte
             stc_graph_fail(p->graph, "%s cannot update a buffer that would differ among ranks",
                            node->op->name);
         if (in[i].value.id)
-            inputs[i] =
-                is_keys(node, i) ? own_keys(p, whole[i].value, varies) : vary(p, whole[i], varies);
+            inputs[i] = is_keys(p->whole, node->inputs[i]) ? own_keys(p, whole[i].value, varies)
+                                                           : vary(p, whole[i], varies);
     }
     stc_apply(p->graph, node->op, node->attributes, inputs, node->input_count, outputs);
     for (int i = 0; i < node->output_count; i++) {
@@ -124,11 +125,18 @@ static stc_value reduce(stc_partitioner *p, const stc_layer_request *request, st
     if (request->reduction > STC_MEAN)
         return scatters ? stc_mesh_reduce_scatter(p->graph, ranks, x, request->reduction, type)
                         : stc_mesh_all_reduce(p->graph, ranks, x, request->reduction);
+
+    // The sum may be too large for 16 bits where the mean is not.
+    stc_dtype dtype = type.dtype;
+    if (request->reduction == STC_MEAN)
+        x = stc_cast(p->graph, x, type.dtype = stc_dtype_widened(dtype));
     x = scatters ? stc_reduce_scatter_to_ranks(p->graph, ranks, x, type)
                  : stc_reduce_from_ranks(p->graph, ranks, x);
     if (!scatters && ranks.name == STC_AXIS_DP)
         x = stc_copy_along(p->graph, ranks, x);
-    return request->reduction == STC_MEAN ? stc_scale(p->graph, x, 1.0 / ranks.size) : x;
+    if (request->reduction == STC_MEAN)
+        x = stc_cast(p->graph, stc_scale(p->graph, x, 1.0 / ranks.size), dtype);
+    return x;
 }
 
 bool stc_partition_collective(stc_partitioner *p, const stc_node *node, const stc_dtensor *in,

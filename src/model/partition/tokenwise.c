@@ -58,11 +58,15 @@ stc_value stc_add_to_tokens(stc_partitioner *p, stc_value x, stc_distribution ho
     return residual.value.id ? stc_add(p->graph, x, stc_redistribute(p, residual, how).value) : x;
 }
 
+// Whether the ranks may add up their shares of an operand's gradient in any order.
+static bool sums_freely(const stc_partitioner *p, stc_dtensor x) {
+    return !p->exact || !stc_info(p->graph, x.value)->differentiable;
+}
+
 // A rank's part of b, which repeats over the leading axes of `whole`.
 static stc_value second_operand(stc_partitioner *p, stc_dtensor b, stc_type whole,
                                 stc_distribution how) {
-    bool in_any_order = !p->exact || !stc_info(p->graph, b.value)->differentiable;
-    if (b.whole.axes == 0 && whole.axes > 0 && in_any_order)
+    if (b.whole.axes == 0 && whole.axes > 0 && sums_freely(p, b))
         return stc_shared_operand(p, b,
                                   STC_ALONG_CP | (how.kind == STC_BY_CONTEXT ? 0 : STC_ALONG_TP));
     whole.dtype = b.whole.dtype;
@@ -88,8 +92,8 @@ bool stc_partition_elementwise(stc_partitioner *p, const stc_node *node, const s
     if (has_vector && node->op == &stc_op_add)
         return give(out, stc_add_to_tokens(p, inputs[0], how, in[1], (stc_dtensor){0}), how);
     if (node->input_count > 1)
-        inputs[1] = has_vector && !p->exact ? stc_channel_operand(p, in[1], how)
-                                            : second_operand(p, in[1], out->whole, how);
+        inputs[1] = has_vector && sums_freely(p, in[1]) ? stc_channel_operand(p, in[1], how)
+                                                        : second_operand(p, in[1], out->whole, how);
     return give(
         out, stc_apply(p->graph, node->op, node->attributes, inputs, node->input_count, NULL), how);
 }
