@@ -4,11 +4,11 @@
 
 #include "base/memory.h"
 #include "model/analysis/row_axis.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
+#include "model/batch/padding_rows.h"
 #include "model/link.h"
 #include "model/lora.h"
 #include "model/model.h"
-#include "model/padding_rows.h"
 #include "model/partition/partition.h"
 #include "model/unround.h"
 

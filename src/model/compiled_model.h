@@ -5,7 +5,7 @@
 #include <stagecoach/batch.h>
 #include <stagecoach/sharding.h>
 
-#include "model/flatten.h"
+#include "model/batch/flatten.h"
 #include "model/local_parameter.h"
 #include "model/signature.h"
 

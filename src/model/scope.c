@@ -3,11 +3,11 @@
 #include <stagecoach/ops.h>
 
 #include "base/integer.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
+#include "model/batch/padding_rows.h"
 #include "model/lora.h"
 #include "model/mixed_precision.h"
 #include "model/model.h"
-#include "model/padding_rows.h"
 #include "ops/storage/decode.h"
 
 #include <inttypes.h>

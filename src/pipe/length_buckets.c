@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "base/status.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 #include "model/analysis/index_range.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 #include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #ifndef STC_PIPE_PADDING_FREE_H
 #define STC_PIPE_PADDING_FREE_H
 
-#include "model/flatten.h"
+#include "model/batch/flatten.h"
 #include "pipe/row_assignment.h"
 
 #include <stagecoach/graph.h>

@@ -4,7 +4,7 @@
 #define STC_PIPE_ROW_ASSIGNMENT_H
 
 #include "base/heap.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 #include "pipe/length_buckets.h"
 
 typedef struct stc_assignment_rules {

@@ -3,7 +3,7 @@
 #include "run/run.h"
 
 #include "base/heap.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 #include "run/checkpoint_metadata.h"
 #include "run/json_values.h"
 #include "run/options.h"

@@ -2,7 +2,7 @@
 
 #include <stagecoach/random.h>
 
-#include "model/batch.h"
+#include "model/batch/batch.h"
 #include "ops/update/grad_norm.h"
 #include "program/scalars.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/integer.h"
 #include "base/memory.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 #include "model/model.h"
 #include "planner/partitioning.h"
 #include "planner/planner.h"

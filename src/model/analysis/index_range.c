@@ -1,6 +1,6 @@
 #include "model/analysis/index_range.h"
 
-#include "model/padding_rows.h"
+#include "model/batch/padding_rows.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 #include "ops/slice.h"

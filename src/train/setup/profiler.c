@@ -6,7 +6,7 @@
 
 #include "base/integer.h"
 #include "collectives/group.h"
-#include "model/padding_rows.h"
+#include "model/batch/padding_rows.h"
 #include "planner/cost/layer_cost.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "model/flatten.h"
+#include "model/batch/flatten.h"
 
 #include <stagecoach/ops.h>
 

@@ -1,4 +1,4 @@
-#include "model/batch.h"
+#include "model/batch/batch.h"
 
 #include <stagecoach/ops.h>
 

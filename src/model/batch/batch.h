@@ -1,6 +1,6 @@
 // Checking a batch, and finding a micro-batch's part of each of its tensors.
-#ifndef STC_MODEL_BATCH_H
-#define STC_MODEL_BATCH_H
+#ifndef STC_MODEL_BATCH_BATCH_H
+#define STC_MODEL_BATCH_BATCH_H
 
 #include <stagecoach/batch.h>
 #include <stagecoach/status.h>

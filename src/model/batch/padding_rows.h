@@ -3,10 +3,10 @@
 //
 //     tokens   │ a a a │      targets   │ a a a │      mask   │ 1 │
 //              │ 0 0 0 │                │ I I I │             │ 0 │      I is STC_IGNORE
-#ifndef STC_MODEL_PADDING_ROWS_H
-#define STC_MODEL_PADDING_ROWS_H
+#ifndef STC_MODEL_BATCH_PADDING_ROWS_H
+#define STC_MODEL_BATCH_PADDING_ROWS_H
 
-#include "model/batch.h"
+#include "model/batch/batch.h"
 
 #define STC_ROW_MASK "row mask" // f32[rows]
 

@@ -6,11 +6,11 @@
 //                                                    │ 0 1 2 0 1 2 3 0 │ the place in it
 //
 // The origins give each token the random numbers that it has in its padded row.
-#ifndef STC_MODEL_FLATTEN_H
-#define STC_MODEL_FLATTEN_H
+#ifndef STC_MODEL_BATCH_FLATTEN_H
+#define STC_MODEL_BATCH_FLATTEN_H
 
 #include "base/heap.h"
-#include "model/batch.h"
+#include "model/batch/batch.h"
 
 #define STC_TOKEN_ORIGINS "token origins" // i32[1, tokens, 2]
 

@@ -1,4 +1,4 @@
-#include "model/padding_rows.h"
+#include "model/batch/padding_rows.h"
 
 #include <stagecoach/ops.h>
 
