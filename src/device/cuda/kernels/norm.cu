@@ -1,4 +1,4 @@
-// Layer norm and RMS norm. A block takes a row, and keeps it in registers between its passes.
+// Layer norm and RMS norm.
 #include "device/cuda/kernels/common/reduce.cuh"
 #include "device/cuda/kernels/common/vector.cuh"
 
@@ -19,24 +19,14 @@ template <int N, int HELD, class Read> struct Row {
         return int(smaller<int64_t>(N, columns - column));
     }
 
-    // `visit` gets the number of a held vector after its other arguments.
-    template <class Visit> __device__ __forceinline__ void each_held(Visit visit) const {
+    template <class Visit> __device__ __forceinline__ void each(Visit visit) const {
 #pragma unroll
         for (int k = 0; k < HELD; k++)
             if (int64_t column = column_of(k); column < columns)
-                visit(held[k], column, count_at(column), k);
-    }
-
-    template <class Visit> __device__ __forceinline__ void each_other(Visit visit) const {
+                visit(held[k], column, count_at(column));
 #pragma unroll 1
         for (int64_t column = column_of(HELD); column < columns; column += blockDim.x * N)
             visit(read(column, count_at(column)), column, count_at(column));
-    }
-
-    template <class Visit> __device__ __forceinline__ void each(Visit visit) const {
-        each_held(
-            [&](const auto &vec, int64_t column, int count, int) { visit(vec, column, count); });
-        each_other(visit);
     }
 };
 
@@ -62,6 +52,7 @@ __device__ Statistics statistics_of(const stc_cuda_norm &norm, int64_t row) {
     return {norm.statistics[2 * row], norm.statistics[2 * row + 1]};
 }
 
+// A block takes a row, and keeps it in registers between its passes.
 template <class T> struct Normalize {
     static constexpr int N = WIDEST<T>, HELD = 4, THREADS = 256, SHARED_BYTES = ACROSS_BLOCK_BYTES;
     stc_cuda_norm norm;
@@ -111,113 +102,102 @@ template <class T> struct Normalize {
     }
 };
 
-// A block takes a chunk of rows, one after the other, so each thread meets the same columns in each
-// and adds up their terms of dgain and dbias on the way. Those sums take registers too, so a thread
-// holds fewer vectors than in the forward.
+// With n the normalized x and g = dy * gain:  dx = (g - mean(g) - n * mean(g * n)) / deviation.
+//
+// A block takes a chunk of rows. First each warp finds the two means of a row. Then each thread
+// goes down a few columns, which are still in the cache, and adds up their terms of dgain and dbias
+// as it stores dx. Both passes start a batch of loads before they wait for any.
 template <class T> struct Gradient {
-    static constexpr int N = WIDEST<T>, HELD = 2, THREADS = 512, SHARED_BYTES = ACROSS_BLOCK_BYTES;
+    struct Terms {
+        Statistics statistics;
+        float mean, along;
+    };
+
+    static constexpr int N = 4, THREADS = 1024, SHARED_BYTES = STC_NORM_CHUNK_ROWS * sizeof(Terms);
     stc_cuda_norm norm;
     stc_cuda_norm_gradients g;
 
-    struct Vecs {
-        Vec<T> dy, x, gain;
-    };
-
-    struct Sums {
-        float gain[N], bias[N];
-
-        __device__ __forceinline__ void add(const Vecs &vecs, Statistics statistics) {
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                gain[i] = fmaf(vecs.dy[i], statistics.normalized(vecs.x[i]), gain[i]);
-                bias[i] += vecs.dy[i];
-            }
-        }
-    };
-
-    // Stores the sums from element `at` on, or adds them to what is there.
-    __device__ __forceinline__ void put(const Sums &sums, int64_t at, int count, bool adds) const {
-        constexpr int W = WIDEST<float>;
-#pragma unroll
-        for (int first = 0; first < N; first += W) {
-            if (first >= count)
-                break;
-            store_plus<W>(g.gain_sums, adds ? g.gain_sums : nullptr, at + first,
-                          smaller(W, count - first), [&](int i) { return sums.gain[first + i]; });
-            if (g.bias_sums)
-                store_plus<W>(g.bias_sums, adds ? g.bias_sums : nullptr, at + first,
-                              smaller(W, count - first),
-                              [&](int i) { return sums.bias[first + i]; });
-        }
-    }
-
-    // The sums of held columns are stored after the chunk's last row, and the others after each.
-    template <class Operands>
-    __device__ __forceinline__ void add_terms(const Operands &operands, int64_t start, bool first,
-                                              bool last, Statistics statistics,
-                                              Sums (&held)[HELD]) const {
-        operands.each_held([&](const Vecs &vecs, int64_t column, int count, int k) {
-            held[k].add(vecs, statistics);
-            if (last)
-                put(held[k], start + column, count, false);
-        });
-        operands.each_other([&](const Vecs &vecs, int64_t column, int count) {
-            Sums terms = {};
-            terms.add(vecs, statistics);
-            put(terms, start + column, count, !first);
-        });
-    }
-
-    // With n the normalized x and g = dy * gain:  dx = (g - mean(g) - n * mean(g * n)) / deviation.
-    template <class Operands>
-    __device__ __forceinline__ void differentiate(const Operands &operands, int64_t start,
-                                                  Statistics statistics) const {
+    __device__ __forceinline__ Terms measure(int64_t row) const {
+        constexpr int W = WIDEST<T>, BATCH = 2;
+        const T *dy = (const T *)g.dy + row * norm.columns;
+        const T *x = (const T *)norm.x.data + row * norm.columns;
+        Statistics statistics = statistics_of(norm, row);
         float mean = 0, along = 0;
-        operands.each([&](const Vecs &vecs, int64_t, int) {
+        for (int64_t first = threadIdx.x % WARP * W; first < norm.columns;
+             first += BATCH * WARP * W) {
+            Vec<T> dys[BATCH] = {}, xs[BATCH] = {}, gains[BATCH] = {};
 #pragma unroll
-            for (int i = 0; i < N; i++) {
-                float scaled = vecs.dy[i] * vecs.gain[i];
-                mean += scaled;
-                along = fmaf(scaled, statistics.normalized(vecs.x[i]), along);
+            for (int k = 0; k < BATCH; k++) {
+                int64_t column = first + k * WARP * W;
+                if (int count = int(smaller<int64_t>(W, norm.columns - column)); count > 0) {
+                    dys[k] = load<W>(dy + column, count);
+                    xs[k] = load<W>(x + column, count);
+                    gains[k] = load<W>((const T *)norm.gain + column, count);
+                }
             }
-        });
-        mean = norm.centered ? across_block(mean, Plus()) / float(norm.columns) : 0;
-        along = across_block(along, Plus()) / float(norm.columns);
-        operands.each([&](const Vecs &vecs, int64_t column, int count) {
-            store_plus<N>((T *)g.dx, (const T *)g.addend, start + column, count, [&](int i) {
-                float scaled = vecs.dy[i] * vecs.gain[i] - mean;
-                return fmaf(statistics.normalized(vecs.x[i]), -along, scaled) * statistics.scale;
-            });
-        });
+#pragma unroll
+            for (int i = 0; i < BATCH * W; i++) {
+                float scaled = dys[i / W][i % W] * gains[i / W][i % W];
+                mean += scaled;
+                along = fmaf(scaled, statistics.normalized(xs[i / W][i % W]), along);
+            }
+        }
+        return {statistics, norm.centered ? across_lanes(mean, Plus()) / float(norm.columns) : 0,
+                across_lanes(along, Plus()) / float(norm.columns)};
+    }
+
+    __device__ __forceinline__ void differentiate(int64_t chunk, int64_t first, int rows,
+                                                  int64_t column) const {
+        constexpr int BATCH = 8 / sizeof(T);
+        int count = int(smaller<int64_t>(N, norm.columns - column));
+        Vec<T, N> gain = load<N>((const T *)norm.gain + column, count);
+        float dgain[N] = {}, dbias[N] = {};
+        for (int top = 0; top < rows; top += BATCH) {
+            int64_t at = (first + top) * norm.columns + column;
+            Vec<T, N> dy[BATCH] = {}, x[BATCH] = {}, addend[BATCH] = {};
+#pragma unroll
+            for (int k = 0; k < BATCH && top + k < rows; k++) {
+                dy[k] = load<N>((const T *)g.dy + at + k * norm.columns, count);
+                x[k] = load<N>((const T *)norm.x.data + at + k * norm.columns, count);
+                if (g.addend)
+                    addend[k] = load<N>((const T *)g.addend + at + k * norm.columns, count);
+            }
+#pragma unroll
+            for (int k = 0; k < BATCH && top + k < rows; k++) {
+                Terms terms = shared<Terms>()[top + k];
+                store_each<N>((T *)g.dx + at + k * norm.columns, count, [&](int i) {
+                    float n = terms.statistics.normalized(x[k][i]);
+                    dgain[i] = fmaf(dy[k][i], n, dgain[i]);
+                    dbias[i] += dy[k][i];
+                    float dx = fmaf(n, -terms.along, fmaf(dy[k][i], gain[i], -terms.mean)) *
+                               terms.statistics.scale;
+                    return g.addend ? rounded<T>(dx) + addend[k][i] : dx;
+                });
+            }
+        }
+        int64_t at = chunk * norm.columns + column;
+        if (g.gain_sums)
+            store_each<N>(g.gain_sums + at, count, [&](int i) { return dgain[i]; });
+        if (g.bias_sums)
+            store_each<N>(g.bias_sums + at, count, [&](int i) { return dbias[i]; });
     }
 
     __device__ void operator()() const {
         for (int64_t chunk = blockIdx.x; chunk < g.chunks.count; chunk += gridDim.x) {
-            int64_t first = stc_chunk_start(g.chunks, chunk),
-                    end = stc_chunk_start(g.chunks, chunk + 1);
-            Sums held[HELD] = {};
-            for (int64_t row = first; row < end; row++) {
-                int64_t start = row * norm.columns;
-                Statistics statistics = statistics_of(norm, row);
-                auto operands = hold<N, HELD>(norm.columns, [&](int64_t column, int count) {
-                    return Vecs{load<N>((const T *)g.dy + start + column, count),
-                                load<N>((const T *)norm.x.data + start + column, count),
-                                load<N>((const T *)norm.gain + column, count)};
-                });
-                if (g.gain_sums)
-                    add_terms(operands, chunk * norm.columns, row == first, row + 1 == end,
-                              statistics, held);
-                differentiate(operands, start, statistics);
+            int64_t first = stc_chunk_start(g.chunks, chunk);
+            int rows = int(stc_chunk_start(g.chunks, chunk + 1) - first);
+            for (int row = threadIdx.x / WARP; row < rows; row += blockDim.x / WARP) {
+                Terms terms = measure(first + row);
+                if (threadIdx.x % WARP == 0)
+                    shared<Terms>()[row] = terms;
             }
+            __syncthreads();
+            for (int64_t column = threadIdx.x * N; column < norm.columns; column += blockDim.x * N)
+                differentiate(chunk, first, rows, column);
+            __syncthreads();
         }
     }
 };
-
-template <class Functor>
-void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor, int64_t blocks) {
-    launch(queue, functor, blocks,
-           threads_for<Functor>(stc_divide_up(functor.norm.columns, Functor::HELD * Functor::N)));
-}
 
 } // namespace
 } // namespace stc
@@ -227,14 +207,20 @@ using namespace stc;
 void stc_cuda_normalize(const stc_cuda_queue *queue, const stc_cuda_norm *norm, void *y) {
     with_type(norm->x.dtype, [&](auto *type) {
         using T = Pointee<decltype(type)>;
-        launch_on_rows(queue, Normalize<T>{*norm, (T *)y}, norm->rows);
+        using Functor = Normalize<T>;
+        launch(queue, Functor{*norm, (T *)y}, norm->rows,
+               threads_for<Functor>(stc_divide_up(norm->columns, Functor::HELD * Functor::N)));
     });
 }
 
 void stc_cuda_norm_gradient(const stc_cuda_queue *queue, const stc_cuda_norm *norm,
                             const stc_cuda_norm_gradients *gradients) {
+    stc_cuda_norm_gradients g = *gradients;
+    if (!g.gain_sums) // any chunks will do, and those of one row would leave most warps idle
+        g.chunks = stc_cut_into_chunks(1, norm->rows, STC_NORM_CHUNK_ROWS);
     with_type(norm->x.dtype, [&](auto *type) {
-        using T = Pointee<decltype(type)>;
-        launch_on_rows(queue, Gradient<T>{*norm, *gradients}, gradients->chunks.count);
+        using Functor = Gradient<Pointee<decltype(type)>>;
+        launch(queue, Functor{*norm, g}, g.chunks.count,
+               threads_for<Functor>(stc_divide_up(norm->columns, Functor::N)));
     });
 }
