@@ -78,27 +78,58 @@ template <class T> struct CrossEntropyGradient {
 
 // The loss of each row, and then perhaps its gradient. Between the two, the first CACHED vectors
 // of the row wait in shared memory, each for the thread that brought it. The gradient reads the
-// rest again, and first, while the second-level cache still has them.
-template <class T, int CACHED> struct TokenLosses {
-    static constexpr int N = WIDEST<T>, THREADS = 512;
+// rest again, first and from the end, while the second-level cache still has them.
+template <class T, int CACHED, int MOST_THREADS, int BATCH> struct TokenLosses {
+    static constexpr int N = WIDEST<T>, THREADS = MOST_THREADS;
     static constexpr int SHARED_BYTES = ACROSS_BLOCK_BYTES + CACHED * int(sizeof(Vec<T>));
     stc_cuda_classes c;
     stc_cuda_tokens t;
     stc_cuda_fault *fault;
 
-    // Visits this thread's among the cached vectors of a row, or among the others. They are cut as
-    // in each_span.
-    template <class Visit>
-    __device__ __forceinline__ void each(int64_t row, bool cached, Visit visit) const {
-        int64_t start = row * c.columns;
-        unsigned lead = unsigned(start % N), end = lead + unsigned(c.columns);
-        unsigned vectors = (end + N - 1) / N, border = smaller<unsigned>(vectors, CACHED);
-        for (unsigned v = (cached ? 0 : border) + threadIdx.x; v < (cached ? border : vectors);
-             v += blockDim.x) {
+    // A row's vectors, which are cut as in each_span.
+    struct Vectors {
+        int64_t row, start;
+        unsigned lead, end;
+
+        __device__ __forceinline__ unsigned count() const {
+            return (end + N - 1) / N;
+        }
+
+        __device__ __forceinline__ Span operator[](unsigned v) const {
             unsigned from = larger(v * N, lead);
-            visit(
-                Span{row, from - lead, start + (from - lead), int(smaller(v * N + N, end) - from)},
-                (Vec<T> *)(shared<char>() + ACROSS_BLOCK_BYTES) + (cached ? v : 0));
+            return {row, from - lead, start + (from - lead), int(smaller(v * N + N, end) - from)};
+        }
+    };
+
+    __device__ __forceinline__ Vectors vectors_of(int64_t row) const {
+        unsigned lead = unsigned(row * c.columns % N);
+        return {row, row * c.columns, lead, lead + unsigned(c.columns)};
+    }
+
+    template <class Visit>
+    __device__ __forceinline__ void each_cached(int64_t row, Visit visit) const {
+        Vectors vectors = vectors_of(row);
+        for (unsigned v = threadIdx.x; v < smaller<unsigned>(vectors.count(), CACHED);
+             v += blockDim.x)
+            visit(vectors[v], (Vec<T> *)(shared<char>() + ACROSS_BLOCK_BYTES) + v);
+    }
+
+    // It starts a batch of loads before it waits for any.
+    template <class Visit>
+    __device__ __forceinline__ void each_other(int64_t row, bool backwards, Visit visit) const {
+        Vectors vectors = vectors_of(row);
+        unsigned count = larger<unsigned>(vectors.count(), CACHED) - CACHED;
+        auto span = [&](unsigned i) { return vectors[CACHED + (backwards ? count - 1 - i : i)]; };
+        for (unsigned first = threadIdx.x; first < count; first += BATCH * blockDim.x) {
+            Vec<T> batch[BATCH] = {};
+#pragma unroll
+            for (unsigned k = 0; k < BATCH; k++)
+                if (unsigned i = first + k * blockDim.x; i < count)
+                    batch[k] = load<N>((const T *)c.logits.data + span(i).at, span(i).count);
+#pragma unroll
+            for (unsigned k = 0; k < BATCH; k++)
+                if (unsigned i = first + k * blockDim.x; i < count)
+                    visit(span(i), batch[k]);
         }
     }
 
@@ -112,17 +143,16 @@ template <class T, int CACHED> struct TokenLosses {
             else
                 sum.add(vec, scored);
         };
-        each(row, true, [&](Span span, Vec<T> *slot) {
+        each_cached(row, [&](Span span, Vec<T> *slot) {
             if (is_whole<N>(logits + span.at, span.count))
                 start_copy(slot, logits + span.at);
             else
                 *slot = load_apart<N>(logits + span.at, span.count);
         });
-        each(row, false,
-             [&](Span span, Vec<T> *) { add(span, load<N>(logits + span.at, span.count)); });
+        each_other(row, false, add);
         if (CACHED)
             finish_copies();
-        each(row, true, [&](Span span, Vec<T> *slot) { add(span, *slot); });
+        each_cached(row, [&](Span span, Vec<T> *slot) { add(span, *slot); });
         sum.combine();
         return sum;
     }
@@ -156,10 +186,8 @@ template <class T, int CACHED> struct TokenLosses {
             if (!t.dlosses)
                 continue;
             __syncthreads(); // the chosen logit has been read
-            each(row, false, [&](Span span, Vec<T> *) {
-                slope.store(dlogits, span, load<N>(logits + span.at, span.count));
-            });
-            each(row, true, [&](Span span, Vec<T> *slot) { slope.store(dlogits, span, *slot); });
+            each_other(row, true, [&](Span span, Vec<T> vec) { slope.store(dlogits, span, vec); });
+            each_cached(row, [&](Span span, Vec<T> *slot) { slope.store(dlogits, span, *slot); });
         }
     }
 };
@@ -191,6 +219,7 @@ struct OrderByTarget {
 
 // All the shared memory that a block has on every GPU. It holds GPT-2's 16-bit row, and an H100
 // runs two such blocks side by side. A row that is much shorter stays in the first-level cache.
+// Longer ones get one block of twice the threads, so that the second-level cache holds their rest.
 constexpr int MOST_CACHED = (99 * 1024 - ACROSS_BLOCK_BYTES) / 16, LEAST_CACHED = 2048;
 
 template <class Functor> void launch_on_rows(const stc_cuda_queue *queue, const Functor &functor) {
@@ -237,10 +266,12 @@ void stc_cuda_token_losses(const stc_cuda_queue *queue, const stc_cuda_tokens *t
         using T = Pointee<decltype(type)>;
         if (!tokens->losses)
             launch_on_rows(queue, CrossEntropyGradient<T>{c, *tokens, true});
-        else if (tokens->dlosses && c.columns > LEAST_CACHED * WIDEST<T>)
-            launch_on_rows(queue, TokenLosses<T, MOST_CACHED>{c, *tokens, queue->fault});
+        else if (!tokens->dlosses || c.columns <= LEAST_CACHED * WIDEST<T>)
+            launch_on_rows(queue, TokenLosses<T, 0, 512, 1>{c, *tokens, queue->fault});
+        else if (c.columns <= MOST_CACHED * WIDEST<T>)
+            launch_on_rows(queue, TokenLosses<T, MOST_CACHED, 512, 1>{c, *tokens, queue->fault});
         else
-            launch_on_rows(queue, TokenLosses<T, 0>{c, *tokens, queue->fault});
+            launch_on_rows(queue, TokenLosses<T, MOST_CACHED, 1024, 4>{c, *tokens, queue->fault});
     });
 }
 

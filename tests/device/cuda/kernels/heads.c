@@ -140,7 +140,8 @@ void try_heads(suite *s, stc_dtype dtype) {
     try_counted(s, dtype, (sizes){600, 5, 3, 0, 32}, 70);
     int64_t per_vector = 16 / stc_dtype_bytes(dtype);
     EACH_SIZE(s, dtype, try_softmax, {2049 * per_vector - 3, 2049 * per_vector},
-              {6400 * per_vector + 1, 6400 * per_vector + 3});
+              {6400 * per_vector + 1, 6400 * per_vector + 3},
+              {10500 * per_vector, 10500 * per_vector + 1});
     if (s->large) {
         EACH_SIZE(s, dtype, try_softmax, {50257, 50304}, {128256, 128256}, {151936, 151936});
         try_head(s, dtype, (sizes){11, 8, 50257, 47, 8}, false);
