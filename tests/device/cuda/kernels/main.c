@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { MOST_PROCESSES = 16 }; // each has a context on the GPU
+
 #define ENTRY(name) {#name, try_##name},
 static const struct {
     const char *name;
@@ -21,53 +23,87 @@ static stc_status open_gpu(stc_device **out_device) {
     return backend->open(&(stc_device_options){0}, out_device);
 }
 
-static bool passes(int index, bool large) {
+// A family's trials in one dtype, which take a process of their own: a kernel that crashes spoils
+// its process for every later launch, and the references take minutes on one core.
+typedef struct job {
+    int family;
+    stc_dtype dtype;
+    pid_t process;
+} job;
+
+static void print_verdict(const job *j, bool passed, const char *text) {
+    printf("%-4s %-17s %-6s %s\n", passed ? "ok" : "FAIL", families[j->family].name,
+           stc_type_describe(STC_SCALAR(j->dtype)).text, text);
+}
+
+static bool passes(const job *j, bool large) {
     suite s = {.large = large, .log = stdout};
     double start = stc_clock_seconds();
     stc_status status = open_gpu(&s.device);
     if (status) {
-        printf("FAIL %-17s %s\n", families[index].name, stc_status_message(status));
+        print_verdict(j, false, stc_status_message(status));
         stc_status_free(status);
         return false;
     }
-    run_family(&s, families[index].trials);
+    families[j->family].trials(&s, j->dtype);
     suite_clear(&s);
     s.device->backend->close(s.device);
-    printf("%-4s %-17s %3d trials, %d failed, noise up to %.2f of its limit, %.1f s\n",
-           s.failures ? "FAIL" : "ok", families[index].name, s.trials, s.failures, s.worst,
-           stc_clock_seconds() - start);
+    char text[128];
+    snprintf(text, sizeof text, "%3d trials, %d failed, noise up to %.2f of its limit, %.1f s",
+             s.trials, s.failures, s.worst, stc_clock_seconds() - start);
+    print_verdict(j, !s.failures, text);
     return !s.failures;
 }
 
-// A kernel that crashes spoils its process for every later launch. So each family gets its own.
-static bool passes_in_child(int index, bool large) {
+// Its lines wait in the buffer until it ends, so that they stay together.
+static bool start(job *j, bool large) {
     fflush(stdout);
-    pid_t child = fork();
-    if (child == 0)
-        exit(passes(index, large) ? EXIT_SUCCESS : EXIT_FAILURE);
+    j->process = fork();
+    if (j->process == 0)
+        exit(passes(j, large) ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (j->process < 0)
+        print_verdict(j, false, strerror(errno));
+    return j->process > 0;
+}
+
+// Waits for any job, and gives whether it passed.
+static bool finish_one(const job *jobs, int count) {
     int status = 0;
-    if (child < 0 || waitpid(child, &status, 0) < 0) {
-        printf("FAIL %-17s %s\n", families[index].name, strerror(errno));
-        return false;
+    pid_t process = wait(&status);
+    for (int i = 0; i < count; i++)
+        if (jobs[i].process == process && WIFSIGNALED(status))
+            print_verdict(&jobs[i], false, strsignal(WTERMSIG(status)));
+    return process > 0 && status == 0;
+}
+
+static bool all_pass(job *jobs, int count, bool large) {
+    long most = stc_min(sysconf(_SC_NPROCESSORS_ONLN), MOST_PROCESSES);
+    int started = 0, running = 0, passed = 0;
+    while (started < count || running > 0) {
+        if (started < count && running < most) {
+            running += start(&jobs[started++], large);
+        } else {
+            passed += finish_one(jobs, count);
+            running--;
+        }
     }
-    if (WIFSIGNALED(status))
-        printf("FAIL %-17s %s\n", families[index].name, strsignal(WTERMSIG(status)));
-    return status == 0;
+    return passed == count;
 }
 
 int main(int argc, char **argv) {
     bool large = argc > 1 && strcmp(argv[1], "--large") == 0;
     const char *only = argc > 1 + large ? argv[1 + large] : NULL;
-    int run = 0, passed = 0;
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    for (int i = 0; argc <= 2 + large && i < STC_COUNT(families); i++) {
-        if (only && strcmp(only, families[i].name) != 0)
-            continue;
-        run++;
-        passed += passes_in_child(i, large);
-    }
-    if (run)
-        return passed == run ? EXIT_SUCCESS : EXIT_FAILURE;
+    const stc_dtype dtypes[] = {STC_F32, STC_BF16, STC_F16};
+    job jobs[STC_COUNT(families) * STC_COUNT(dtypes)];
+    int count = 0;
+    setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
+
+    // From the last, since the slow families are late in the list.
+    for (int i = STC_COUNT(families) - 1; argc <= 2 + large && i >= 0; i--)
+        for (int d = 0; d < STC_COUNT(dtypes) && (!only || !strcmp(only, families[i].name)); d++)
+            jobs[count++] = (job){i, dtypes[d], 0};
+    if (count)
+        return all_pass(jobs, count, large) ? EXIT_SUCCESS : EXIT_FAILURE;
     fprintf(stderr, "usage: check_kernels [--large] [FAMILY]\nfamilies:");
     for (int i = 0; i < STC_COUNT(families); i++)
         fprintf(stderr, " %s", families[i].name);
