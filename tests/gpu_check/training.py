@@ -188,6 +188,7 @@ CHECKS: dict[str, list[partial[str]]] = {
             for precision in TOLERANCES
         ),
         partial(matches_cpu, "gpt2", "text", "fp32", 0.1),
+        partial(matches_cpu, "gpt2", "text", "fp16", 0.1),
         partial(matches_cpu, "gpt2", "records", "fp32", 0.1),
         partial(matches_cpu, "llama", "records", "bf16"),
         partial(matches_cpu, "llama", "packed", "fp16"),
