@@ -232,8 +232,8 @@ static stc_status run(const stc_cuda_queue *queue, const stc_launch *launch) {
     return stc_cuda_run_relaxed(multiply, queue, launch);
 }
 
-// cuBLASLt's epilogues round once where two kernels round twice, so as fusions they would change
-// bits.
+// Whether cuBLASLt rounds a product before it adds to it depends on the kernel that it picks, so
+// as a fusion an addition could change bits.
 const stc_cuda_binding stc_cuda_matmul_bindings[] = {
     {.op = &stc_op_linear, .run = run, .plan = plan, .fusions = 1U << STC_FUSE_ACCUMULATE},
     {.op = &stc_op_linear_add, .run = run, .plan = plan},

@@ -75,7 +75,7 @@ void try_norms(suite *s, stc_dtype dtype) {
     try_norm(s, STC_TYPE(dtype, 3, STC_NORM_CHUNK_ROWS + 3, 24)); // each sequence ends a chunk
     EACH_SIZE(s, dtype, normalize, {0, 4}, {2, 1}, {16, 13}, {67, 8}, {17, 768}, {2, 1101});
 
-    // The first rows that a block's registers cannot hold.
+    // The first rows that a block's registers cannot hold, and whose gradient takes it two turns.
     EACH_SIZE(s, dtype, normalize, {2, 16384 / stc_dtype_bytes(dtype) + 9});
     if (s->large)
         EACH_SIZE(s, dtype, normalize, {2048, 768}, {64, 16384});
@@ -115,15 +115,19 @@ static void multiply(suite *s, stc_dtype dtype, int64_t rows, int64_t in, int64_
 
     // Tensor cores cut their sums off where f32 would round them.
     double noise = (dtype == STC_F32 ? 2 : 16) * F32_NOISE;
+    double unit = 1 + sqrt((double)in);
     for (stc_weight_layout layout = STC_IN_OUT; layout <= STC_OUT_IN; layout++) {
         stc_tensor weight =
             numbers(s, layout == STC_IN_OUT ? STC_TYPE(dtype, in, out) : STC_TYPE(dtype, out, in));
-        TRIAL(s, &stc_op_linear, &layout, {x, weight}, noise, 1 + sqrt((double)in));
-        TRIAL(s, &stc_op_linear, &layout, {x, weight, bias}, noise, 1 + sqrt((double)in));
-        TRIAL(s, &stc_op_linear_add, &layout, {x, weight, [3] = dy}, noise, 1 + sqrt((double)in));
-        TRIAL(s, &stc_op_linear_add, &layout, {x, weight, bias, dy}, noise, 1 + sqrt((double)in));
+        TRIAL(s, &stc_op_linear, &layout, {x, weight}, noise, unit, .is_matmul = true);
+        TRIAL(s, &stc_op_linear, &layout, {x, weight, bias}, noise, unit, .is_matmul = true);
+        TRIAL(s, &stc_op_linear_add, &layout, {x, weight, [3] = dy}, noise, unit,
+              .is_matmul = true);
+        TRIAL(s, &stc_op_linear_add, &layout, {x, weight, bias, dy}, noise, unit,
+              .is_matmul = true);
     }
-    TRIAL(s, &stc_op_linear_gradient, NULL, {x, dy}, noise, 1 + sqrt((double)rows));
+    TRIAL(s, &stc_op_linear_gradient, NULL, {x, dy}, noise, 1 + sqrt((double)rows),
+          .is_matmul = true);
 }
 
 void try_matmuls(suite *s, stc_dtype dtype) {

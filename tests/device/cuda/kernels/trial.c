@@ -98,8 +98,26 @@ static stc_status require_same(const stc_tensor *actual, const stc_tensor *expec
     return STC_OK;
 }
 
+// For each addend of a matmul, the rounding of a partial sum that is as large as one can be.
+static double addends_rounding(const trial *t, const stc_tensor *total, stc_dtype dtype, int64_t i,
+                               double expected) {
+    if (!t->is_matmul || stc_dtype_bytes(dtype) != 2)
+        return 0;
+    const stc_tensor *addends[] = {&t->inputs[2], &t->inputs[3], total};
+    double largest = fabs(expected);
+    int count = 0;
+    for (int a = 0; a < STC_COUNT(addends); a++) {
+        if (!addends[a] || !addends[a]->data)
+            continue;
+        largest += fabs(stc_tensor_get(addends[a], i % stc_type_elements(addends[a]->type)));
+        count++;
+    }
+    return count * half_last_place(dtype, largest);
+}
+
+// `total` is what the result was accumulated onto, or NULL.
 static stc_status require_close(suite *s, const trial *t, const stc_tensor *actual,
-                                const stc_tensor *expected) {
+                                const stc_tensor *expected, const stc_tensor *total) {
     stc_dtype dtype = actual->type.dtype;
     if (!stc_dtype_is_real(dtype))
         return require_same(actual, expected);
@@ -114,8 +132,9 @@ static stc_status require_close(suite *s, const trial *t, const stc_tensor *actu
         if (a == e || (isnan(a) && isnan(e)))
             continue;
         double size = fabs(e) + t->unit;
-        double share =
-            (fabs(a - e) - half_last_place(dtype, a) - rounding * size) / (t->noise * size);
+        double allowed =
+            half_last_place(dtype, a) + rounding * size + addends_rounding(t, total, dtype, i, e);
+        double share = (fabs(a - e) - allowed) / (t->noise * size);
         if (!(share <= 1))
             return differ(i, a, e);
         s->worst = fmax(s->worst, share);
@@ -129,9 +148,9 @@ static stc_status compare(suite *s, const trial *t, stc_launch *actual, stc_call
         const stc_tensor *a = result_at(actual->op, &actual->call, i);
         const stc_tensor *e = result_at(actual->op, expected, i);
         if (a)
-            STC_TRY(
-                stc_status_wrap(t && t->noise > 0 ? require_close(s, t, a, e) : require_same(a, e),
-                                "result %d", i));
+            STC_TRY(stc_status_wrap(t && t->noise > 0 ? require_close(s, t, a, e, NULL)
+                                                      : require_same(a, e),
+                                    "result %d", i));
     }
     return STC_OK;
 }
@@ -186,7 +205,7 @@ static stc_status accumulate(comparison *c, stc_dtype dtype) {
     launch.extra = total.data;
     STC_TRY(run_guarded(c->suite, &choice, (placement){.over_extra = true}, &launch));
     stc_tensor sum = sum_of(c->suite, &c->expected.outputs[0], &total);
-    return require_close(c->suite, c->trial, &launch.call.outputs[0], &sum);
+    return require_close(c->suite, c->trial, &launch.call.outputs[0], &sum, &total);
 }
 
 static stc_status try_every_way(comparison *c) {

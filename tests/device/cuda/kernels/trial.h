@@ -48,6 +48,9 @@ typedef struct trial {
     double noise, unit;
     double inner_rounding; // adds to `noise` for 16-bit outputs whose terms are rounded as well
 
+    // cuBLASLt may round a product to 16 bits before it adds inputs 2 and 3, or an accumulator.
+    bool is_matmul;
+
     int64_t ignored_rows;         // as in stc_launch
     const stc_rank_context *rank; // as in stc_call
 
