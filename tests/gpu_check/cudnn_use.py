@@ -1,4 +1,4 @@
-"""Holds cuDNN to serving full rows with dropout, and the forward of records."""
+"""Holds training to repeating itself, on cuDNN without dropout and on our kernels with it."""
 
 import sys
 import tempfile
@@ -47,16 +47,13 @@ def train_twice(workload: GpuWorkload, attention: float) -> dict[str, Any]:
 
 
 def drops_out_and_repeats(workload: GpuWorkload) -> str:
-    documents = has_documents(workload)
-    require_cudnn(train_twice(workload, 0), documents)
-    # Neither rate is 0, which takes other kernels, and so would differ in any case.
+    require_cudnn(train_twice(workload, 0), has_documents(workload))
+    # Neither rate is 0, which takes cuDNN, and so would differ in any case.
     if train(workload, PUBLISHED_RATE, 0)[1] == train(workload, 2 * PUBLISHED_RATE, 0)[1]:
         raise SystemExit("attention's dropout changes no loss and no norm")
     dropping = train_twice(workload, PUBLISHED_RATE)
-    if not documents:
-        require_cudnn(dropping)
-    elif "dropout together with documents" not in (dropping["attention_reason"] or ""):
-        raise SystemExit("the run does not say that documents with dropout are not for cuDNN")
+    if "cuDNN is not given dropout" not in (dropping["attention_reason"] or ""):
+        raise SystemExit("the run does not say that dropout is not for cuDNN")
     return "a second run has the same losses and norms, with attention's dropout and without"
 
 

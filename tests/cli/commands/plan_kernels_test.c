@@ -23,19 +23,19 @@ Test(plan_kernels, the_count_of_graphs_is_small_and_the_same_for_16_and_128_micr
     }
 }
 
-Test(plan_kernels, long_rows_and_dropout_are_on_cudnn_and_its_workspace_is_counted) {
+Test(plan_kernels, long_rows_are_on_cudnn_and_its_workspace_is_counted) {
     json_t *plan = stagecoach_json(LLAMA "--seq-len 8192");
     cr_expect_str_eq(STRING_AT(plan, "attention"), "cudnn");
     cr_expect_gt(NUMBER_AT(plan, "ranks.1.workspace_bytes"), 4 * 2.0 * 8192 * 8192);
     cr_expect(NUMBER_AT(plan, "ranks.1.graph_bytes") > 0 &&
               NUMBER_AT(plan, "ranks.1.kernel_bytes") == 1 << 30);
-    cr_expect(strstr(stagecoach(GPT2).out, "attention on cuDNN\n"));
+    cr_expect(strstr(stagecoach(GPT2 "--dropout 0").out, "attention on cuDNN\n"));
 }
 
 Test(plan_kernels, what_keeps_attention_off_cudnn_is_named) {
     static const char *const cases[][2] = {
         {GPT2 "--precision fp32", "only bf16 and fp16"},
-        {GPT2 "--gpu b200-180gb", "under dropout"},
+        {GPT2, "cuDNN is not given dropout"},
         {"plan --model config.json", "needs a GPU"},
     };
     for (int i = 0; i < STC_COUNT(cases); i++) {

@@ -44,14 +44,17 @@ static void expect_attention(const char *options, const char *reason) {
 }
 
 Test(gpu_command, a_run_and_its_plan_say_which_attention_they_use_and_why) {
-    expect_attention("", NULL);
+    setenv("STAGECOACH_CUDNN", "1", true);
+    expect_attention("--dropout 0", NULL);
+    expect_attention("", "cuDNN is not given dropout");
+    unsetenv("STAGECOACH_CUDNN");
     expect_attention("--precision fp32", "cuDNN takes only bf16 and fp16");
-    expect_attention("--model config.json", "a head size that is a multiple of 8");
+    expect_attention("--model config.json --dropout 0", "a head size that is a multiple of 8");
     setenv("STAGECOACH_CUDNN", "0", true);
-    expect_attention("", "STAGECOACH_CUDNN is 0");
+    expect_attention("--dropout 0", "STAGECOACH_CUDNN is 0");
     unsetenv("STAGECOACH_CUDNN");
     unsetenv("STANDIN_CUDNN");
-    expect_attention("", "the cuDNN module cannot be loaded");
+    expect_attention("--dropout 0", "the cuDNN module cannot be loaded");
 }
 
 static int graphs_at_the_start(outcome ran) {
@@ -115,7 +118,8 @@ Test(gpu_command, a_run_says_what_only_one_of_its_ranks_found_out) {
     setenv("STANDIN_GPUS", "2", true);
     put_text("faulty",
              "[ $STAGECOACH_RANK = 1 ] && export STANDIN_FAIL=build_plans:2; exec \"$@\"\n");
-    json_t *summary = stagecoach_json("launch -n 2 sh faulty stagecoach " STEP "--dp 2");
+    json_t *summary =
+        stagecoach_json("launch -n 2 sh faulty stagecoach " STEP "--dp 2 --dropout 0");
     cr_expect_str_eq(STRING_AT(summary, "attention"), "own");
     cr_expect(
         strstr(STRING_AT(summary, "attention_reason"), "rank 1: cuDNN has no plan: build_plans"));
@@ -165,8 +169,8 @@ Test(gpu_command, a_resumed_runs_mfu_covers_all_of_its_steps_even_if_it_takes_no
     }
 }
 
-// Their vocabulary is padded on the GPU, and GPT-2's has dropout.
-Test(gpu_command, gpt2_and_llama_learn_on_cudnn_as_on_the_cpu) {
+// Their vocabulary is padded on the GPU, and GPT-2's dropout keeps it from cuDNN.
+Test(gpu_command, gpt2_and_llama_learn_as_on_the_cpu) {
     static const char *const models[] = {"gpt2.json", "llama.json"};
     static const char options[] = STEP "--steps 4 --lr 0.01 --precision bf16 --micro-batch-size 2 "
                                        "--val-data short.txt --eval-every 2";
@@ -175,7 +179,7 @@ Test(gpu_command, gpt2_and_llama_learn_on_cudnn_as_on_the_cpu) {
         json_t *on_cpu = stagecoach_json("%s --model %s --device cpu", options, models[i]);
         json_t *on_gpu = stagecoach_json("%s --model %s", options, models[i]);
         double halfway = NUMBER_AT(json_lines_in_file("run/metrics.jsonl"), "1.val_loss");
-        cr_expect_str_eq(STRING_AT(on_gpu, "attention"), "cudnn");
+        cr_expect_str_eq(STRING_AT(on_gpu, "attention"), i == 0 ? "own" : "cudnn");
         cr_expect_lt(NUMBER_AT(on_gpu, "val_loss"), halfway);
         cr_expect_lt(fabs(NUMBER_AT(on_gpu, "val_loss") - NUMBER_AT(on_cpu, "val_loss")), 0.01);
     }

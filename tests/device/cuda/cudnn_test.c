@@ -142,18 +142,14 @@ Test(cudnn, a_row_too_large_for_the_workspace_runs_a_key_head_at_a_time) {
     cr_assert_eq(
         expect_reference((example){STC_BF16, 2, 130, 0, 8, .causal = true}, attention_in_chunks),
         1 + 4);
-    example with_all = {STC_F16, 3, 130, 130, 8, .ragged = true, .dropout = 0.25};
-    cr_assert_eq(expect_reference(with_all, attention_in_chunks), 1 + 6);
+    example with_lengths = {STC_F16, 3, 130, 130, 8, .ragged = true};
+    cr_assert_eq(expect_reference(with_lengths, attention_in_chunks), 1 + 6);
 }
 
-// The second needs so large a mask that its forward is cut too.
 Test(cudnn, so_does_a_row_of_odd_length_whose_log_sum_exps_are_not_aligned) {
     start(true, "1");
     example e = {STC_BF16, 1, 131, 0, 8, .causal = true};
     cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 2);
-    e.queries = 401;
-    e.dropout = 0.1;
-    cr_assert_eq(expect_reference(e, attention_in_chunks), 2 + 2);
 }
 
 Test(cudnn, it_takes_rows_with_lengths_and_never_sees_what_lies_beyond) {
@@ -175,20 +171,12 @@ Test(cudnn, a_length_out_of_range_is_reported_and_kept_from_it) {
     close_gpu(device);
 }
 
-Test(cudnn, it_drops_what_the_reference_drops) {
-    start(true, "1");
-    example e = {STC_BF16, 6, 11, 0, 8, .causal = true, .dropout = 0.3};
-    cr_assert_eq(expect_reference(e, NULL), 2);
-    cr_assert_eq(expect_reference(e, attention_in_chunks), 1 + 3);
-    cr_assert_eq(expect_reference((example){STC_F16, 2, 5, 19, 8, .dropout = 0.5}, NULL), 2);
-}
-
 Test(cudnn, it_takes_windows_on_one_side_and_on_both) {
     start(true, "1");
     cr_assert_eq(
         expect_reference((example){STC_BF16, 2, 11, 0, 8, .causal = true, .window = 4}, NULL), 2);
     cr_assert_eq(expect_reference((example){STC_F16, 2, 11, 11, 8, .window = 3}, NULL), 2);
-    example wider_than_a_row = {STC_BF16, 3, 6, 6, 8, .ragged = true, .dropout = 0.2, .window = 6};
+    example wider_than_a_row = {STC_BF16, 3, 6, 6, 8, .ragged = true, .window = 6};
     cr_assert_eq(expect_reference(wider_than_a_row, NULL), 2);
 }
 
@@ -262,7 +250,7 @@ static bool matters(const stc_launch *launch, const stc_cudnn_chunk *before) {
     const stc_cudnn_shape *x = &before->shape, *y = &after.shape;
     return after.obstacle || x->rows != y->rows || x->queries != y->queries ||
            x->heads != y->heads || x->key_heads != y->key_heads || x->scale != y->scale ||
-           x->gain != y->gain || x->causal != y->causal || x->window != y->window;
+           x->causal != y->causal || x->window != y->window;
 }
 
 static bool lies_in(size_t byte, size_t offset, size_t bytes) {
@@ -270,20 +258,16 @@ static bool lies_in(size_t byte, size_t offset, size_t bytes) {
 }
 
 Test(cudnn, every_byte_of_the_attributes_changes_what_it_is_given_or_keeps_attention_from_it) {
-    const example examples[] = {{STC_BF16, 1, 256, 0, 8, .window = 9, .longest = 128},
-                                {STC_BF16, 1, 8, 0, 8, .dropout = 0.75}};
+    const example e = {STC_BF16, 1, 256, 0, 8, .window = 9, .longest = 128};
     for (size_t byte = 0; byte < sizeof(stc_attention_attributes); byte++) {
-        // f32 loses the low bytes of the first two, and the last is only for the op's cost.
+        stc_launch launch = attention_of(e);
+        stc_cudnn_chunk before = stc_cudnn_chunk_of(&launch);
+        cr_assert_null(before.obstacle);
+        ((unsigned char *)attributes_of(e))[byte] ^= 1U;
+        // f32 loses the low bytes of the first, and the second is only for the op's cost.
         bool noticed = lies_in(byte, offsetof(stc_attention_options, scale), 4) ||
-                       lies_in(byte, offsetof(stc_attention_options, dropout), 4) ||
-                       lies_in(byte, offsetof(stc_attention_attributes, usual), 8);
-        for (int i = 0; i < STC_COUNT(examples); i++) {
-            stc_launch launch = attention_of(examples[i]);
-            stc_cudnn_chunk before = stc_cudnn_chunk_of(&launch);
-            cr_assert_null(before.obstacle);
-            ((unsigned char *)attributes_of(examples[i]))[byte] ^= 1U;
-            noticed |= matters(&launch, &before);
-        }
+                       lies_in(byte, offsetof(stc_attention_attributes, usual), 8) ||
+                       matters(&launch, &before);
         cr_expect(noticed, "cuDNN would ignore byte %zu of attention's attributes", byte);
     }
 }
@@ -392,18 +376,32 @@ Test(cudnn, documents_in_rows_of_sixteen_lengths_share_a_few_plans) {
 Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
     start(true, "1");
     const example others[] = {
-        {STC_F32, 2, 6, 0, 8, .causal = true},
-        {STC_BF16, 2, 6, 0, 12, .causal = true},
-        {STC_BF16, 2, 3, 6, 8, .causal = true},
-        {STC_BF16, 2, 1, 6, 8, .causal = false},
-        {STC_BF16, 2, 3, 6, 8, .window = 2},
-        {STC_BF16, 2, 6, 6, 8, .ragged = true, .window = 2},
-        {STC_BF16, 2, 6, 0, 8, .dropout = 0.2, .window = 2},
-        {STC_BF16, 2, 9, 0, 8, .dropout = 0.2, .longest = 4},
-        {STC_BF16, 2, 9, 0, 8, .causal = true, .dropout = 0.2, .longest = 9, .single = true},
+        {STC_F32, 2, 6, 0, 8, .causal = true},  {STC_BF16, 2, 6, 0, 12, .causal = true},
+        {STC_BF16, 2, 3, 6, 8, .causal = true}, {STC_BF16, 2, 1, 6, 8, .causal = false},
+        {STC_BF16, 2, 3, 6, 8, .window = 2},    {STC_BF16, 2, 6, 6, 8, .ragged = true, .window = 2},
     };
     for (int i = 0; i < STC_COUNT(others); i++)
         cr_assert_eq(expect_reference(others[i], NULL), 0, "example %d", i);
+}
+
+Test(cudnn, dropout_keeps_both_directions_from_it_even_for_whoever_insists) {
+    start(true, "1");
+    const example examples[] = {
+        {STC_BF16, 6, 11, 0, 8, .causal = true},
+        {STC_F16, 2, 5, 19, 8, .causal = false},
+        {STC_BF16, 3, 6, 6, 8, .ragged = true},
+        {STC_BF16, 2, 6, 0, 8, .window = 2},
+        {STC_BF16, 2, 9, 0, 8, .longest = 4},
+        {STC_BF16, 2, 9, 0, 8, .causal = true, .longest = 9, .single = true},
+    };
+    for (int i = 0; i < STC_COUNT(examples); i++) {
+        example e = examples[i];
+        cr_assert_eq(expect_reference(e, NULL), 2, "example %d", i);
+        e.dropout = 0.3;
+        cr_assert_eq(expect_reference(e, NULL), 0, "example %d", i);
+        expect_own_kernel(attention_of(e), "cuDNN is not given dropout");
+        expect_own_kernel(gradient_of(attention_of(e)), "cuDNN is not given dropout");
+    }
 }
 
 Test(cudnn, our_own_kernels_step_in_where_it_is_absent_unwanted_or_has_no_plan) {

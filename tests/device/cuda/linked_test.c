@@ -39,10 +39,9 @@ Test(cuda_linked, cudnns_frontend_accepts_our_graphs) {
          .causal = true},                                                                // GPT-2
         {2, 512, 512, 32, 8, 128, 4096, 1024, 4096, 0.1F, .bf16 = true, .causal = true}, // Llama
         {3, 20, 37, 4, 4, 8, 32, 32, 32, 1, .bf16 = false},
-        // One key head of Llama, GPT-2 with its dropout, and BERT.
+        // One key head of Llama, and BERT.
         {1, 8192, 8192, 4, 1, 128, 4096, 1024, 4096, 0.1F, .bf16 = true, .causal = true},
-        {8, 1024, 1024, 12, 12, 64, 2304, 2304, 768, 0.125F, 1.1F, .causal = true, .drops = true},
-        {8, 100, 100, 12, 12, 64, 768, 768, 768, 0.125F, 1.1F, .drops = true, .has_lengths = true},
+        {8, 100, 100, 12, 12, 64, 768, 768, 768, 0.125F, .has_lengths = true},
         // Windows on one side and on both.
         {1, 8192, 8192, 4, 1, 128, 4096, 1024, 4096, 0.1F, .window = 4096, .causal = true},
         {4, 512, 512, 12, 12, 64, 2304, 2304, 768, 0.125F, .window = 65},

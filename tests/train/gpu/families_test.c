@@ -28,8 +28,7 @@ static stc_trainer *after_backward(const char *family, const char *changes,
     return trainer;
 }
 
-Test(gpu_families, with_dropout_and_lengths_each_is_on_cudnn_and_agrees_with_the_cpu) {
-    static const char changes[] = SHAPE "\"vocab_size\": 37, " WITH_DROPOUT;
+static void expect_each_as_on_the_cpu(const char *changes, bool on_cudnn) {
     for (int family = 0; family < FAMILY_COUNT; family++) {
         standin_reset((standin_options){.cudnn = true});
         double losses[2];
@@ -38,13 +37,23 @@ Test(gpu_families, with_dropout_and_lengths_each_is_on_cudnn_and_agrees_with_the
         stc_trainer_options options = {
             .device = STC_CUDA, .replicas = 1 + family % 2, .sharding.strategy = STC_SHARD_FULL};
         stc_trainer *gpu = after_backward(families[family], changes, options, &losses[1]);
-        cr_expect_str_eq(stc_trainer_layout(gpu).attention, "cudnn", "%s", families[family]);
-        cr_expect_geq(standin_count().fused_attentions, 2, "%s", families[family]);
+        cr_expect_str_eq(stc_trainer_layout(gpu).attention, on_cudnn ? "cudnn" : "own", "%s",
+                         families[family]);
+        int64_t fused = standin_count().fused_attentions;
+        cr_expect(on_cudnn ? fused >= 2 : fused == 0, "%s", families[family]);
         cr_expect_lt(fabs(losses[1] / losses[0] - 1), 0x1p-8, "%s", families[family]);
         cr_expect_lt(distance_of_gradients(gpu, cpu), 0x1p-6, "%s", families[family]);
         stc_trainer_destroy(cpu);
         stc_trainer_destroy(gpu);
     }
+}
+
+Test(gpu_families, with_lengths_each_is_on_cudnn_and_agrees_with_the_cpu) {
+    expect_each_as_on_the_cpu(SHAPE "\"vocab_size\": 37", true);
+}
+
+Test(gpu_families, with_dropout_too_each_is_on_our_kernels_and_agrees_with_the_cpu) {
+    expect_each_as_on_the_cpu(SHAPE "\"vocab_size\": 37, " WITH_DROPOUT, false);
 }
 
 // The short micro-batch keeps its logits, and the long one has more than can be kept, and few

@@ -75,7 +75,7 @@ Test(gpu_records, each_family_agrees_with_the_cpu_and_finds_its_graphs_ready) {
 Test(gpu_records, so_does_each_with_dropout) {
     for (int family = 0; family < FAMILY_COUNT; family++)
         expect_as_on_the_cpu(family, SHAPE ", " WITH_DROPOUT, in_threes(family % 2 == 0),
-                             "dropout together with documents");
+                             "cuDNN is not given dropout");
 }
 
 Test(gpu_records, one_causal_record_in_each_micro_batch_is_all_on_cudnn) {

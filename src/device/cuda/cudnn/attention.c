@@ -2,10 +2,9 @@
 // cuDNN is there and has a plan shows only on the device. Both save the same values, so either's
 // gradient may follow either's forward.
 //
-// cuDNN would draw random numbers of its own, so it gets dropout as a mask made of ours. It may
-// read keys beyond a row's length, which can hold anything, so it gets copies with zeros there.
-// The forward of documents needs no copies: it gets them a row at a time, as ragged sequences with
-// no gaps, and cannot know that anything follows the last.
+// cuDNN may read keys beyond a row's length, which can hold anything, so it gets copies with zeros
+// there. The forward of documents needs no copies: it gets them a row at a time, as ragged
+// sequences with no gaps, and cannot know that anything follows the last.
 #include "device/cuda/bind/bind.h"
 
 #include "device/cuda/context.h"
@@ -72,31 +71,23 @@ static stc_status execute(const work *w, void *const *operands) {
 
 static stc_status attend_chunk(const work *w, int64_t row, int head) {
     const stc_cudnn_shape *shape = &w->chunk.shape;
-    stc_cuda_attention_chunk part = {row, shape->rows, head, (int)shape->heads};
     void *operands[STC_CUDNN_OPERANDS] = {0};
     find_operands(w, row, head, operands);
-    if (shape->drops) {
-        operands[STC_CUDNN_DROPOUT_MASK] = w->workspace + w->chunk.mask;
-        stc_cuda_dropout_mask(w->queue, &w->whole, part, stc_cudnn_mask_stride(shape),
-                              operands[STC_CUDNN_DROPOUT_MASK]);
-    }
     if (shape->has_lengths) {
         operands[STC_CUDNN_QUERY_LENGTHS] = w->workspace + w->chunk.query_lengths;
         operands[STC_CUDNN_SOURCE_LENGTHS] = w->workspace + w->chunk.source_lengths;
-        stc_cuda_sequence_lengths(w->queue, &w->whole, part, operands[STC_CUDNN_QUERY_LENGTHS],
+        stc_cuda_sequence_lengths(w->queue, &w->whole, row, shape->rows,
+                                  operands[STC_CUDNN_QUERY_LENGTHS],
                                   operands[STC_CUDNN_SOURCE_LENGTHS]);
     }
-    stc_cuda_rows own = {operands[STC_CUDNN_LOG_SUM_EXP], 1, stc_cudnn_log_sum_exp_bytes(shape),
-                         false};
-    stc_cuda_rows aligned = own;
-    if (w->chunk.log_sum_exp)
+    if (w->chunk.log_sum_exp) { // only a gradient is cut, and it only reads them
+        stc_cuda_rows own = {operands[STC_CUDNN_LOG_SUM_EXP], 1, stc_cudnn_log_sum_exp_bytes(shape),
+                             false};
+        stc_cuda_rows aligned = own;
         operands[STC_CUDNN_LOG_SUM_EXP] = aligned.data = w->workspace + w->chunk.log_sum_exp;
-    if (aligned.data != own.data && shape->gradient)
         stc_cuda_pad(w->queue, aligned, own);
-    STC_TRY(execute(w, operands));
-    if (aligned.data != own.data && !shape->gradient)
-        stc_cuda_pad(w->queue, own, aligned);
-    return STC_OK;
+    }
+    return execute(w, operands);
 }
 
 // Gives the operand itself if the chunk has no place for its copy.

@@ -33,16 +33,6 @@ int64_t stc_cudnn_workspace_bytes(const stc_cudnn_shape *shape) {
                         shape->gradient ? bytes : 0);
 }
 
-static int64_t mask_bytes(const stc_cudnn_shape *shape) {
-    return shape->drops ? stc_size_multiply(shape->rows * shape->heads * shape->queries,
-                                            2 * stc_cudnn_mask_stride(shape))
-                        : 0;
-}
-
-static int64_t chunk_bytes(const stc_cudnn_shape *shape) {
-    return stc_size_add(stc_cudnn_workspace_bytes(shape), mask_bytes(shape));
-}
-
 // The first of 1, 2, 3, 4, 6, 8, 12 and so on that is no smaller.
 static int64_t round_up_coarsely(int64_t count) {
     int64_t power = 1;
@@ -64,7 +54,6 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
     const stc_attention_attributes *attributes = call->attributes;
     const stc_attention_options *options = &attributes->options;
     stc_attention_shape whole = stc_attention_shape_of(call);
-    bool drops = stc_call_has(call, STC_ATTENTION_RANDOM_KEYS);
     bool documents = stc_call_has(call, STC_ATTENTION_POSITIONS);
     stc_cudnn_shape shape = {
         .rows = whole.rows,
@@ -77,11 +66,9 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
         .key_stride = whole.key.stride,
         .output_stride = options->heads * whole.head_size,
         .scale = (float)options->scale,
-        .gain = drops ? (float)(1 / (1 - options->dropout)) : 1,
         .dkey_stride = whole.key.stride,
         .bf16 = call->inputs[STC_ATTENTION_QUERY].type.dtype == STC_BF16,
         .causal = options->causal,
-        .drops = drops,
         .has_lengths = stc_call_has(call, STC_ATTENTION_LENGTHS) && !documents,
         .ragged = is_ragged(call),
         .gradient = launch->op == &stc_op_attention_gradient,
@@ -102,10 +89,10 @@ static stc_cudnn_shape whole_shape(const stc_launch *launch) {
 // ---- What cuDNN is given. Whatever is not listed here keeps an attention from it. ----
 
 static bool has_only_listed_operands(const stc_call *call) {
-    static const int listed[] = {
-        STC_ATTENTION_QUERY,       STC_ATTENTION_KEY,         STC_ATTENTION_VALUE,
-        STC_ATTENTION_RANDOM_KEYS, STC_ATTENTION_LENGTHS,     STC_ATTENTION_POSITIONS,
-        STC_ATTENTION_OUTPUT,      STC_ATTENTION_LOG_SUM_EXP, STC_ATTENTION_DOUTPUT};
+    static const int listed[] = {STC_ATTENTION_QUERY,       STC_ATTENTION_KEY,
+                                 STC_ATTENTION_VALUE,       STC_ATTENTION_LENGTHS,
+                                 STC_ATTENTION_POSITIONS,   STC_ATTENTION_OUTPUT,
+                                 STC_ATTENTION_LOG_SUM_EXP, STC_ATTENTION_DOUTPUT};
     int others = 0;
     for (int input = 0; input < call->input_count; input++)
         others += stc_call_has(call, input);
@@ -120,9 +107,10 @@ static bool has_only_listed_attributes(const stc_attention_attributes *attribute
     { offsetof(stc_attention_attributes, name), sizeof attributes->name }
     static const struct {
         size_t offset, bytes;
-    } listed[] = {FIELD(options.heads), FIELD(options.key_heads), FIELD(options.causal),
-                  FIELD(options.scale), FIELD(options.dropout),   FIELD(options.window),
-                  FIELD(most),          FIELD(longest),           FIELD(usual)};
+    } listed[] = {FIELD(options.heads),  FIELD(options.key_heads),
+                  FIELD(options.causal), FIELD(options.scale),
+                  FIELD(options.window), FIELD(most),
+                  FIELD(longest),        FIELD(usual)};
 #undef FIELD
     unsigned char others[sizeof *attributes], zeros[sizeof *attributes] = {0};
     memcpy(others, attributes, sizeof others);
@@ -140,6 +128,8 @@ static const char *name_unlisted(const stc_call *call) {
         return "cuDNN is not given a bias";
     if (((const stc_attention_attributes *)call->attributes)->exact)
         return "cuDNN is not used under exact, since its bits may depend on the count of heads";
+    if (options->dropout != 0)
+        return "cuDNN is not given dropout";
     return options->soft_cap != 0
                ? "cuDNN is not given a soft cap"
                : "cuDNN is not given one of this attention's options or operands";
@@ -160,8 +150,6 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
         return "cuDNN is given a causal mask or a window only with as many keys as queries";
     if (whole->ragged && (!attributes->most || !attributes->longest))
         return "cuDNN needs bounds on the documents' count and length";
-    if (whole->drops && (stc_call_has(call, STC_ATTENTION_POSITIONS) || whole->window))
-        return "cuDNN is not given dropout together with documents or a window";
     if (whole->window && whole->has_lengths && !whole->ragged) // a query could see no key
         return "cuDNN is given a window over rows with lengths only if they are documents";
     if (whole->ragged && whole->gradient) // to repeat its bits, many times that of dense rows
@@ -175,9 +163,9 @@ static const char *obstacle_of(const stc_call *call, const stc_cudnn_shape *whol
 
 // ---- Chunks ----
 
-// Ragged sequences stay together.
+// Only a gradient's workspace grows with the rows and heads, and so a forward is always whole.
 static bool needs_cutting(const stc_cudnn_shape *chunk) {
-    return !chunk->ragged && chunk_bytes(chunk) > USUAL_WORKSPACE_BYTES;
+    return chunk->gradient && stc_cudnn_workspace_bytes(chunk) > USUAL_WORKSPACE_BYTES;
 }
 
 // Goes through the chunks from the largest down.
@@ -207,7 +195,6 @@ static void set_aside_for_rows(stc_cudnn_chunk *chunk, const stc_cudnn_shape *wh
     bool is_whole = shape->rows == whole->rows && shape->heads == whole->heads;
     if (!is_whole && stc_cudnn_log_sum_exp_bytes(shape) % STC_CUDNN_ALIGNMENT)
         chunk->log_sum_exp = set_aside(chunk, stc_cudnn_log_sum_exp_bytes(shape));
-    chunk->mask = set_aside(chunk, mask_bytes(shape));
     int64_t position_bytes = 2 * whole->rows * whole->sources;
     if (whole->has_lengths) {
         chunk->query_lengths = set_aside(chunk, 4 * shape->rows);
@@ -243,7 +230,7 @@ stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch) {
     if (chunk.obstacle)
         return chunk;
     chunk.shape = choose_shape(&whole);
-    if (chunk_bytes(&chunk.shape) > most_workspace_bytes)
+    if (stc_cudnn_workspace_bytes(&chunk.shape) > most_workspace_bytes)
         return (stc_cudnn_chunk){.obstacle =
                                      "for rows this long, cuDNN would need over 4 GiB of workspace",
                                  .too_long = true};
@@ -258,10 +245,8 @@ stc_cudnn_chunk stc_cudnn_chunk_of(const stc_launch *launch) {
 }
 
 const char *stc_cudnn_known_obstacle(const stc_cudnn_shape *shape, int capability) {
-    enum { HOPPER = 90, BLACKWELL = 100 };
+    enum { HOPPER = 90 };
     if (shape->head_size > (capability == HOPPER ? 256 : 128))
         return "cuDNN takes heads of up to 128, or 256 on Hopper";
-    if (shape->drops && shape->gradient && capability >= BLACKWELL)
-        return "on Blackwell, cuDNN's gradient does not repeat its bits under dropout";
     return shape->ragged ? stc_cudnn_ragged_obstacle(capability) : NULL;
 }

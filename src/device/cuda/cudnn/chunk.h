@@ -3,6 +3,7 @@
 #ifndef STC_DEVICE_CUDA_CUDNN_CHUNK_H
 #define STC_DEVICE_CUDA_CUDNN_CHUNK_H
 
+#include "base/integer.h"
 #include "device/cuda/cudnn/module.h"
 #include "device/device.h"
 
@@ -17,7 +18,6 @@ typedef struct stc_cudnn_chunk {
 
     // cuDNN's own workspace comes first. These offsets follow, each of them aligned like it.
     int64_t log_sum_exp; // copies of the chunk's, or of all that are ragged; 0 if none is needed
-    int64_t mask;
     int64_t query_lengths, source_lengths;
     // Copies of the whole operands, with zeros beyond each row's length; 0 if none is needed.
     int64_t query, key, value, doutput;

@@ -83,9 +83,8 @@ static bool same_shape(const stc_cudnn_shape *x, const stc_cudnn_shape *y) {
     return x->rows == y->rows && x->queries == y->queries && x->sources == y->sources &&
            x->heads == y->heads && x->key_heads == y->key_heads && x->head_size == y->head_size &&
            x->query_stride == y->query_stride && x->key_stride == y->key_stride &&
-           x->output_stride == y->output_stride && x->scale == y->scale && x->gain == y->gain &&
-           x->bf16 == y->bf16 && x->causal == y->causal && x->drops == y->drops &&
-           x->dkey_stride == y->dkey_stride && x->window == y->window &&
+           x->output_stride == y->output_stride && x->scale == y->scale && x->bf16 == y->bf16 &&
+           x->causal == y->causal && x->dkey_stride == y->dkey_stride && x->window == y->window &&
            x->has_lengths == y->has_lengths && x->ragged == y->ragged && x->gradient == y->gradient;
 }
 

@@ -85,12 +85,6 @@ Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operan
             .set_stride({s.heads * s.queries, s.ragged ? 1 : s.queries, s.ragged ? s.heads : 1, 1});
         return tensor;
     }
-    if (operand == STC_CUDNN_DROPOUT_MASK) {
-        int64_t stride = stc_cudnn_mask_stride(&s);
-        tensor->set_dim({s.rows, s.heads, s.queries, s.sources})
-            .set_stride({s.heads * s.queries * stride, s.queries * stride, stride, 1});
-        return tensor;
-    }
     if (operand == STC_CUDNN_QUERY_LENGTHS || operand == STC_CUDNN_SOURCE_LENGTHS) {
         tensor->set_data_type(frontend::DataType_t::INT32)
             .set_dim({s.rows, 1, 1, 1})
@@ -112,11 +106,6 @@ Tensor lay_out(Tensor tensor, const stc_cudnn_shape &s, stc_cudnn_operand operan
     tensor->set_dim({s.rows, heads, positions, s.head_size})
         .set_stride({positions * stride, s.head_size, stride, 1});
     return tensor;
-}
-
-// Its value is part of the graph.
-Tensor constant(float value) {
-    return std::make_shared<frontend::graph::Tensor_attributes>(value);
 }
 
 void describe(Graph &graph, const stc_cudnn_shape &s) {
@@ -157,8 +146,6 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     if (!s.gradient) {
         auto options = frontend::graph::SDPA_attributes().set_generate_stats(true);
         set_scores(options);
-        if (s.drops)
-            options.set_dropout(input(STC_CUDNN_DROPOUT_MASK), constant(s.gain));
         auto [mixed, log_sum_exp] = graph.sdpa(query, key, value, options);
         output(mixed, STC_CUDNN_OUTPUT);
         output(log_sum_exp, STC_CUDNN_LOG_SUM_EXP);
@@ -166,8 +153,6 @@ void describe(Graph &graph, const stc_cudnn_shape &s) {
     }
     auto options = frontend::graph::SDPA_backward_attributes().set_deterministic_algorithm(true);
     set_scores(options);
-    if (s.drops)
-        options.set_dropout(input(STC_CUDNN_DROPOUT_MASK), constant(s.gain), constant(1 / s.gain));
     auto [dquery, dkey, dvalue] =
         graph.sdpa_backward(query, key, value, input(STC_CUDNN_OUTPUT), input(STC_CUDNN_DOUTPUT),
                             input(STC_CUDNN_LOG_SUM_EXP), options);

@@ -2,8 +2,6 @@
 #ifndef STC_DEVICE_CUDA_CUDNN_MODULE_H
 #define STC_DEVICE_CUDA_CUDNN_MODULE_H
 
-#include "base/integer.h"
-
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -20,7 +18,6 @@ typedef enum stc_cudnn_operand {
     STC_CUDNN_DQUERY,
     STC_CUDNN_DKEY,
     STC_CUDNN_DVALUE,
-    STC_CUDNN_DROPOUT_MASK,   // (rows, heads, queries, sources): 1 to keep, or 0
     STC_CUDNN_QUERY_LENGTHS,  // i32 (rows)
     STC_CUDNN_SOURCE_LENGTHS, // likewise, and at least 1 where there are queries
     STC_CUDNN_QUERY_OFFSETS,  // i64 (rows + 1): where each ragged row starts, in elements
@@ -43,21 +40,14 @@ typedef struct stc_cudnn_shape {
     int64_t rows, queries, sources, heads, key_heads, head_size;
     int64_t query_stride, key_stride, output_stride; // in elements, from one position to the next
     float scale;
-    float gain;          // of what dropout keeps
     int64_t dkey_stride; // of the gradients of both key and value
     int64_t window;      // as in stc_attention_options
     bool bf16;           // or else f16
     bool causal;
-    bool drops;
     bool has_lengths;
     bool ragged;
     bool gradient;
 } stc_cudnn_shape;
-
-// In elements, from one query's part of the dropout mask to the next.
-static inline int64_t stc_cudnn_mask_stride(const stc_cudnn_shape *shape) {
-    return stc_round_up(shape->sources, 8);
-}
 
 // Why a GPU of this capability is not given ragged rows, or NULL. Not all of the others take a
 // ragged log-sum-exp.

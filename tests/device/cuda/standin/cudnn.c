@@ -48,8 +48,6 @@ static bool check(const stc_cudnn_shape *shape, int capability, stc_cudnn_proble
         cause = "the head size is not supported";
     else if (shape->ragged && !shape->has_lengths)
         cause = "ragged offsets need a padding mask";
-    else if (shape->ragged && shape->drops)
-        cause = "ragged rows take no dropout mask";
     else if (shape->ragged && capability / 10 != 9 && capability / 10 != 10)
         cause = "a ragged log-sum-exp is not supported";
     return !cause || refuse(out_problem, "validate", cause);
@@ -148,15 +146,6 @@ static bool is_sound(const attention *a, int64_t row) {
     return sound;
 }
 
-// What dropout multiplies a probability by. `query` counts over all rows and heads.
-static double dropout_of(const attention *a, int64_t query, int64_t source) {
-    const stc_cudnn_shape *s = &a->shape;
-    stc_tensor mask = {STC_SCALAR(s->bf16 ? STC_BF16 : STC_F16),
-                       a->operands[STC_CUDNN_DROPOUT_MASK]};
-    return s->drops ? s->gain * stc_tensor_get(&mask, query * stc_cudnn_mask_stride(s) + source)
-                    : 1;
-}
-
 // It adds to `source_sums`, which are the gradients of each source's key and value.
 static void attend_once(const attention *a, int64_t row, int64_t position, int64_t head,
                         double (*source_sums)[2][WIDEST_HEAD]) {
@@ -182,18 +171,17 @@ static void attend_once(const attention *a, int64_t row, int64_t position, int64
         source_sums[source][0][0] = source_sums[source][1][0] = NAN;
     }
     for (int64_t source = first; source < seen; source++) {
-        double kept = dropout_of(a, query, source);
         double p = exp(s->scale * dot(HEAD(QUERY, position), HEAD(KEY, source)) - *log_sum_exp);
         if (!s->gradient) {
-            add(sums, p * kept, HEAD(VALUE, source));
+            add(sums, p, HEAD(VALUE, source));
             continue;
         }
         stc_tensor dy = HEAD(DOUTPUT, position);
         double dscore =
-            s->scale * p * (kept * dot(dy, HEAD(VALUE, source)) - dot(dy, HEAD(OUTPUT, position)));
+            s->scale * p * (dot(dy, HEAD(VALUE, source)) - dot(dy, HEAD(OUTPUT, position)));
         add(sums, dscore, HEAD(KEY, source));
         add(source_sums[source][0], dscore, HEAD(QUERY, position));
-        add(source_sums[source][1], p * kept, dy);
+        add(source_sums[source][1], p, dy);
     }
     store(s->gradient ? HEAD(DQUERY, position) : HEAD(OUTPUT, position), sums);
 #undef HEAD

@@ -98,19 +98,9 @@ void stc_cuda_bias_gradient(const stc_cuda_queue *queue, const stc_cuda_attentio
 
 // ---- cudnn_operands.cu: for cuDNN, and so in bf16 and f16 ----
 
-// Some of an attention's rows, and some of its queries' heads.
-typedef struct stc_cuda_attention_chunk {
-    int64_t first_row, rows;
-    int first_head, heads;
-} stc_cuda_attention_chunk;
-
-// mask (rows, heads, queries, stride) = 1 where dropout keeps a probability, and otherwise 0.
-void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           stc_cuda_attention_chunk chunk, int64_t stride, void *mask);
-
 // Each row's count of queries, and its length. A row that sees nothing gets a length of 1.
 void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                               stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources);
+                               int64_t first_row, int64_t rows, int32_t *queries, int32_t *sources);
 
 // Copies the first columns of an operand with as many positions as the keys, and stores zeros from
 // each row's length on. Strides are in elements, from one position to the next.

@@ -1,28 +1,9 @@
-// Dropout, rows' lengths and documents in the forms that cuDNN takes, and the zeros that it leaves
-// out. Where a kernel only moves bits, one 16-bit type serves both.
+// Rows' lengths and documents in the forms that cuDNN takes, and the zeros that it leaves out.
+// Where a kernel only moves bits, one 16-bit type serves both.
 #include "device/cuda/kernels/attention/attention.cuh"
 
 namespace stc {
 namespace {
-
-template <class T> struct DropoutMask {
-    static constexpr int N = WIDEST<T>;
-    stc_cuda_attention a;
-    stc_cuda_attention_chunk chunk;
-    T *mask;
-
-    // No number is drawn for what the causal mask hides.
-    __device__ void operator()(Span span) const {
-        int t = int(span.row % a.queries), first = int(span.column);
-        int64_t head = span.row / a.queries, row = chunk.first_row + head / chunk.heads;
-        bool hidden = first > t + a.sources - a.queries + a.after;
-        uint64_t key = hidden ? 0
-                              : random_key_of(a, Mask{row, a.queries, a.sources, 0, nullptr}, row,
-                                              chunk.first_head + int(head % chunk.heads), t);
-        store_each<N>(mask + span.at, span.count,
-                      [&](int i) { return !hidden && is_kept(a, key, first + i) ? 1.0F : 0.0F; });
-    }
-};
 
 struct SequenceLengths {
     static constexpr int N = 1;
@@ -124,19 +105,11 @@ struct ClearPadding {
 
 using namespace stc;
 
-void stc_cuda_dropout_mask(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                           stc_cuda_attention_chunk chunk, int64_t stride, void *mask) {
-    int64_t rows = chunk.rows * chunk.heads * attention->queries;
-    if (attention->dtype == STC_BF16)
-        for_each_span(queue, rows, stride, DropoutMask<bf16>{*attention, chunk, (bf16 *)mask});
-    else
-        for_each_span(queue, rows, stride, DropoutMask<f16>{*attention, chunk, (f16 *)mask});
-}
-
 void stc_cuda_sequence_lengths(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
-                               stc_cuda_attention_chunk chunk, int32_t *queries, int32_t *sources) {
-    for_each_span(queue, 1, chunk.rows,
-                  SequenceLengths{*attention, queue->fault, chunk.first_row, queries, sources});
+                               int64_t first_row, int64_t rows, int32_t *queries,
+                               int32_t *sources) {
+    for_each_span(queue, 1, rows,
+                  SequenceLengths{*attention, queue->fault, first_row, queries, sources});
 }
 
 void stc_cuda_copy_zero_padded(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
