@@ -225,6 +225,22 @@ static void try_bad_documents(suite *s, stc_dtype dtype) {
     run_trial(s, &sound);
 }
 
+// Blocks of 512 tokens find a row's documents. One document begins with a block, one covers a whole
+// block, and the last block has no token.
+static void try_documents_across_blocks(suite *s, stc_dtype dtype) {
+    form f = {1, 2050, 0, 1, 1, 1, .causal = false, .window = 3, .most = 6};
+    trial t = DOCUMENTS(s, dtype, f, 500, 12, 1, 510, 520, 9);
+    run_trial(s, &t);
+    t.faults = true;
+    stc_tensor_set(&t.inputs[STC_ATTENTION_POSITIONS], 1024, 7);
+    run_trial(s, &t);
+
+    // In a row this long, a thread has two tokens.
+    f = (form){1, 8200, 0, 1, 1, 1, .causal = false, .window = 3};
+    t = DOCUMENTS(s, dtype, f, 1023, 1, 1, 1, 1, 4000, 3173);
+    run_trial(s, &t);
+}
+
 // Those with bounds and without dropout are for cuDNN too, which takes a single one as a dense row.
 static void try_large_documents(suite *s, stc_dtype dtype) {
     form f = {1, 1100, 1100, 4, 2, 128, .causal = true, .most = 11, .longest = 520};
@@ -254,6 +270,8 @@ void try_documents(suite *s, stc_dtype dtype) {
     f = (form){2, 0, 0, 1, 1, 8, .causal = true};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 0));
     try_bad_documents(s, dtype);
+    if (dtype == STC_F32)
+        try_documents_across_blocks(s, dtype);
     if (s->large)
         try_large_documents(s, dtype);
 }
