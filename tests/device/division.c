@@ -316,6 +316,7 @@ static void record_layers(division *d, bool large) {
     divide_pointwise(d, AXIS_2);
     divide_attention(d, 9, 1, 8, 0);
     divide_attention(d, large ? 300 : 11, 3, large ? 64 : 12, 0.25);
+    divide_attention(d, 129, 5, 2, 0); // on a GPU, each head of a group gets blocks of its own
 }
 
 stc_status check_divided_layers(stc_dtype dtype, bool large, stc_runner_options options) {

@@ -108,6 +108,9 @@ void try_attention(suite *s, stc_dtype dtype) {
         {1, 5, 18, 1, 1, 131, .causal = true, .dropout = 0.2},
         {1, 17, 33, 1, 1, 256, .causal = true},
         {2, 9, 0, 2, 1, 8, .causal = true, .dropout = 0.3, .keyed_by_query = true},
+        // Groups whose heads get blocks of their own in the gradient.
+        {2, 3, 130, 10, 2, 6, .causal = true, .dropout = 0.2},
+        {1, 2, 129, 5, 1, 131, .causal = false},
     };
     static const form large_forms[] = {
         {1, 384, 0, 2, 2, 64, .causal = true},
@@ -267,6 +270,9 @@ void try_documents(suite *s, stc_dtype dtype) {
     try_both_ways(s, DOCUMENTS(s, dtype, f, 31, 2, 16));
     f = (form){3, 21, 0, 2, 1, 8, .causal = true, .most = 1, .longest = 21};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 21, 0, 0, 5));
+    // Each head gets blocks of its own. Mild scores keep five heads' roundings within the bound.
+    f = (form){1, 140, 0, 5, 1, 4, .causal = true, .sharpness = 0.7};
+    try_both_ways(s, DOCUMENTS(s, dtype, f, 60, 9, 40));
     f = (form){2, 0, 0, 1, 1, 8, .causal = true};
     try_both_ways(s, DOCUMENTS(s, dtype, f, 0));
     try_bad_documents(s, dtype);

@@ -1,6 +1,6 @@
 // Attention's gradient, in two kernels. In the first a block owns queries, and in the second keys.
 // So every sum has one owner and one order, at the cost of seven matmuls where atomics would need
-// five.
+// five. Where the heads that share keys have blocks of their own, a third kernel adds their terms.
 #include "device/cuda/kernels/attention/gradient.cuh"
 
 namespace stc {
@@ -11,6 +11,23 @@ struct Operands {
     stc_cuda_attention_gradients gradients;
     QueryStatistics *all_statistics; // the first kernel leaves them for the second
     stc_cuda_fault *fault;
+};
+
+// Whether each head of a group gets its own blocks. A model with large groups has few key heads,
+// and so too few blocks to fill a GPU, unless its rows are long. In short rows the terms' traffic
+// would cost more than it saves. The answer decides the order of the sums, so it must not depend on
+// how many rows or key heads there are.
+bool splits_groups(const stc_cuda_attention &a) {
+    return a.heads / a.key_heads > 4 && a.sources > 128 && a.sources <= 16384;
+}
+
+// Each head's terms of the gradients of key and value, as (rows, sources, heads, head size).
+struct Terms {
+    float *key, *value; // null unless the groups are split
+
+    static int64_t elements(const stc_cuda_attention &a) {
+        return splits_groups(a) ? a.rows * a.sources * a.heads * a.head_size : 0;
+    }
 };
 
 template <class Tiles> struct QueryGradient : Operands {
@@ -68,7 +85,7 @@ template <class Tiles> struct QueryGradient : Operands {
 };
 
 // Here the scores are transposed: a row is a key and a column a query. The queries of all heads
-// that share the keys stream past, one head after another.
+// that share the keys stream past, one head after another, or if groups are split, those of one.
 template <class Tiles> struct SourceGradient : Operands {
     using T = typename Tiles::T;
     using Row = typename Tiles::Row;
@@ -86,6 +103,8 @@ template <class Tiles> struct SourceGradient : Operands {
 
     static constexpr int THREADS = Tiles::THREADS, SHARED_BYTES = sizeof(Shared);
     Tasks<Tiles> tasks;
+    Terms terms;
+    int parts, heads_in_part; // of a group
 
     __device__ __forceinline__ void fetch(Stage &stage, Corner<true> corner, Extent extent) const {
         int64_t row = corner.row;
@@ -102,7 +121,7 @@ template <class Tiles> struct SourceGradient : Operands {
             stage.all_statistics[i] = {};
     }
 
-    __device__ __forceinline__ void run(Task task) const {
+    __device__ __forceinline__ void run(Task task, int first_head) const {
         Shared &tiles = *shared<Shared>();
         ByKey by_key = {a, mask_of(a, task.row, fault)};
         Extent seen = {by_key.count - task.first, a.head_size}; // no other keys may be read
@@ -112,14 +131,14 @@ template <class Tiles> struct SourceGradient : Operands {
 
         WarpMask warp(by_key, task.first);
         Range seeing = union_of(by_key, task.first, Tiles::OWN);
-        int steps = steps_over(seeing, STEP), group = a.heads / a.key_heads;
+        int steps = steps_over(seeing, STEP);
         auto corner_of = [&](int step) {
-            return Corner<true>{task.row, task.head * group + step / steps, by_key.mask.past,
-                                task.first, seeing.first + step % steps * STEP};
+            return Corner<true>{task.row, first_head + step / steps, by_key.mask.past, task.first,
+                                seeing.first + step % steps * STEP};
         };
         typename Tiles::Sums dkey = {}, dvalue = {};
         Tiles::stream(
-            group * steps,
+            heads_in_part * steps,
             [&](int step, int stage) {
                 Corner<true> corner = corner_of(step);
                 fetch(tiles.stages[stage], corner, {seeing.end - corner.other, a.head_size});
@@ -140,17 +159,57 @@ template <class Tiles> struct SourceGradient : Operands {
                 Tiles::mix(dkey, slopes, other.queries, task.column, extent);
             });
         Extent owned = {a.sources - task.first, a.head_size};
-        Tiles::write((T *)gradients.key + start, a.key_stride, task.column, owned, dkey, a.scale,
-                     a.scale);
-        Tiles::write((T *)gradients.value + start, a.key_stride, task.column, owned, dvalue, a.gain,
-                     a.gain);
+        auto write = [&](auto *key, auto *value, int64_t at, int64_t stride) {
+            Tiles::write(key + at, stride, task.column, owned, dkey, a.scale, a.scale);
+            Tiles::write(value + at, stride, task.column, owned, dvalue, a.gain, a.gain);
+        };
+        if (terms.key)
+            write(terms.key, terms.value,
+                  ((task.row * a.sources + task.first) * a.heads + first_head) * a.head_size,
+                  output_stride(a));
+        else
+            write((T *)gradients.key, (T *)gradients.value, start, a.key_stride);
     }
 
+    // The parts are neighbours, so under a causal mask a group's longest blocks all start first.
     __device__ void operator()() const {
-        for (int64_t number = blockIdx.x; number < tasks.count; number += gridDim.x)
-            run(tasks.at(number, false));
+        for (int64_t number = blockIdx.x; number < tasks.count * parts; number += gridDim.x) {
+            Task task = tasks.at(number / parts, false);
+            run(task, (task.head * parts + int(number % parts)) * heads_in_part);
+        }
     }
 };
+
+// Adds a group's terms in the order of its heads. A span's row is a key head of a source.
+template <class T> struct AddTerms {
+    static constexpr int N = WIDEST<float>;
+    Terms terms;
+    T *dkey, *dvalue;
+    int64_t key_stride;
+    int key_heads, group, head_size;
+
+    __device__ void operator()(Span span) const {
+        float of_key[N] = {}, of_value[N] = {};
+        for (int head = 0; head < group; head++) {
+            int64_t from = (span.row * group + head) * head_size + span.column;
+            auto key = load<N>(terms.key + from, span.count);
+            auto value = load<N>(terms.value + from, span.count);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                of_key[i] += key[i];
+                of_value[i] += value[i];
+            }
+        }
+        int64_t to =
+            span.row / key_heads * key_stride + span.row % key_heads * head_size + span.column;
+        store_each<N>(dkey + to, span.count, [&](int i) { return of_key[i]; });
+        store_each<N>(dvalue + to, span.count, [&](int i) { return of_value[i]; });
+    }
+};
+
+int64_t statistics_bytes(const stc_cuda_attention &a) {
+    return a.rows * a.heads * a.queries * int64_t(sizeof(QueryStatistics));
+}
 
 } // namespace
 } // namespace stc
@@ -158,9 +217,8 @@ template <class Tiles> struct SourceGradient : Operands {
 using namespace stc;
 
 int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attention) {
-    return stc_cuda_attention_workspace(attention) + attention->rows * attention->heads *
-                                                         attention->queries *
-                                                         int64_t(sizeof(QueryStatistics));
+    return stc_cuda_attention_workspace(attention) + statistics_bytes(*attention) +
+           2 * Terms::elements(*attention) * int64_t(sizeof(float));
 }
 
 void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
@@ -168,11 +226,20 @@ void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_att
     stc_cuda_attention a = stc_cuda_find_documents(queue, attention, workspace);
     char *statistics = (char *)workspace + stc_cuda_attention_workspace(attention);
     Operands operands = {a, *gradients, (QueryStatistics *)statistics, queue->fault};
+    float *rest = (float *)(statistics + statistics_bytes(a));
+    Terms terms = splits_groups(a) ? Terms{rest, rest + Terms::elements(a)} : Terms{};
+    int group = a.heads / a.key_heads, parts = splits_groups(a) ? group : 1;
     with_tiling(a, [&](auto tiling) {
         using Tiles = decltype(tiling);
+        using T = typename Tiles::T;
         Tasks<Tiles> queries(a.rows, a.heads, a.queries);
         Tasks<Tiles> sources(a.rows, a.key_heads, a.sources);
         launch(queue, QueryGradient<Tiles>{operands, queries}, queries.count);
-        launch(queue, SourceGradient<Tiles>{operands, sources}, sources.count);
+        launch(queue, SourceGradient<Tiles>{operands, sources, terms, parts, group / parts},
+               sources.count * parts);
+        if (parts > 1)
+            for_each_span(queue, a.rows * a.sources * a.key_heads, a.head_size,
+                          AddTerms<T>{terms, (T *)gradients->key, (T *)gradients->value,
+                                      a.key_stride, a.key_heads, group, a.head_size});
     });
 }

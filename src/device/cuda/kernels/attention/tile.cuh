@@ -137,7 +137,8 @@ template <class Element, int WIDTH> struct Tiling {
 
     // Stores a warp's slice, with a factor for each of the lane's two rows. `to` is the first of
     // the block's rows, and the extent is the block's too.
-    __device__ __forceinline__ static void write(T *to, int64_t stride, int first, Extent extent,
+    template <class To>
+    __device__ __forceinline__ static void write(To *to, int64_t stride, int first, Extent extent,
                                                  const Sums &sums, float upper, float lower) {
 #pragma unroll
         for (int half = 0; half < 2; half++) {
