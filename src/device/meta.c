@@ -4,14 +4,28 @@
 #include "device/cuda/blas.h"
 #include "device/cuda/cudnn/chunk.h"
 #include "device/cuda/head_chunks.h"
+#include "device/cuda/kernels/attention/attention.h"
 #include "device/cuda/sliced_blocks.h"
 #include "ops/ops.h"
 
-// Only NVIDIA's libraries and the head's logits need much workspace.
+// Our own kernels get their workspace even where cuDNN is tried first.
+static int64_t attention_bytes(const stc_launch *launch) {
+    const stc_attention_options *options = launch->call.attributes;
+    stc_attention_shape shape = stc_attention_shape_of(&launch->call);
+    stc_cuda_attention own = {.rows = shape.rows,
+                              .sources = (int)shape.sources,
+                              .heads = options->heads,
+                              .key_heads = options->key_heads,
+                              .head_size = (int)shape.head_size};
+    return stc_max(stc_cudnn_chunk_of(launch).workspace_bytes,
+                   launch->op == &stc_op_attention_gradient ? stc_cuda_group_terms_bytes(&own) : 0);
+}
+
+// Only NVIDIA's libraries, attention's gradient and the head's logits need much workspace.
 static int64_t workspace_bytes(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     if (stc_op_is_attention(launch->op))
-        return stc_cudnn_chunk_of(launch).workspace_bytes;
+        return attention_bytes(launch);
     if (stc_op_is_sliced_head(launch->op)) {
         stc_sliced_head_call head = stc_sliced_head_call_of(call);
         stc_sliced_head_chunks chunks = stc_sliced_head_chunks_of(&head);

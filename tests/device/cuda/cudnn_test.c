@@ -373,6 +373,19 @@ Test(cudnn, documents_in_rows_of_sixteen_lengths_share_a_few_plans) {
 
 // ---- Falling back ----
 
+Test(cudnn, a_plan_counts_most_of_the_workspace_of_our_own_gradient_for_large_groups) {
+    start(true, "1");
+    stc_device *device = open_gpu(0);
+    stc_launch launch = llama_gradient(64, 8192, 32, 1000);
+    stc_choice real, described;
+    cr_assert(device->backend->choose(&launch, &real));
+    cr_assert(stc_meta_backend.choose(&launch, &described));
+    cr_assert_eq(described.shared_bytes, 512 << 20);
+    cr_assert_geq(real.shared_bytes, described.shared_bytes);
+    cr_assert_lt(real.shared_bytes, 521 << 20);
+    close_gpu(device);
+}
+
 Test(cudnn, our_own_kernels_take_what_it_cannot_be_given) {
     start(true, "1");
     const example others[] = {

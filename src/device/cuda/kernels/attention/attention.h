@@ -87,6 +87,15 @@ int64_t stc_cuda_attention_workspace(const stc_cuda_attention *attention);
 void stc_cuda_attend(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
                      void *workspace);
 
+// The gradient's workspace for splitting groups, so that each head gets its own blocks, or 0 if it
+// does not. A model with large groups has few key heads, and so too few blocks to fill a GPU unless
+// its rows are long. In short rows the traffic would cost more than it saves. Splitting changes the
+// order of the sums, so the choice must not depend on how many rows or key heads there are.
+static inline int64_t stc_cuda_group_terms_bytes(const stc_cuda_attention *a) {
+    bool splits = a->heads / a->key_heads > 4 && a->sources > 128 && a->sources <= 16384;
+    return splits ? 2 * a->rows * a->sources * a->heads * a->head_size * (int64_t)sizeof(float) : 0;
+}
+
 int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attention);
 void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
                                  const stc_cuda_attention_gradients *gradients, void *workspace);

@@ -13,21 +13,9 @@ struct Operands {
     stc_cuda_fault *fault;
 };
 
-// Whether each head of a group gets its own blocks. A model with large groups has few key heads,
-// and so too few blocks to fill a GPU, unless its rows are long. In short rows the terms' traffic
-// would cost more than it saves. The answer decides the order of the sums, so it must not depend on
-// how many rows or key heads there are.
-bool splits_groups(const stc_cuda_attention &a) {
-    return a.heads / a.key_heads > 4 && a.sources > 128 && a.sources <= 16384;
-}
-
 // Each head's terms of the gradients of key and value, as (rows, sources, heads, head size).
 struct Terms {
     float *key, *value; // null unless the groups are split
-
-    static int64_t elements(const stc_cuda_attention &a) {
-        return splits_groups(a) ? a.rows * a.sources * a.heads * a.head_size : 0;
-    }
 };
 
 template <class Tiles> struct QueryGradient : Operands {
@@ -218,7 +206,7 @@ using namespace stc;
 
 int64_t stc_cuda_attention_gradient_workspace(const stc_cuda_attention *attention) {
     return stc_cuda_attention_workspace(attention) + statistics_bytes(*attention) +
-           2 * Terms::elements(*attention) * int64_t(sizeof(float));
+           stc_cuda_group_terms_bytes(attention);
 }
 
 void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_attention *attention,
@@ -226,9 +214,10 @@ void stc_cuda_attention_gradient(const stc_cuda_queue *queue, const stc_cuda_att
     stc_cuda_attention a = stc_cuda_find_documents(queue, attention, workspace);
     char *statistics = (char *)workspace + stc_cuda_attention_workspace(attention);
     Operands operands = {a, *gradients, (QueryStatistics *)statistics, queue->fault};
-    float *rest = (float *)(statistics + statistics_bytes(a));
-    Terms terms = splits_groups(a) ? Terms{rest, rest + Terms::elements(a)} : Terms{};
-    int group = a.heads / a.key_heads, parts = splits_groups(a) ? group : 1;
+    char *of_keys = statistics + statistics_bytes(a);
+    int64_t bytes = stc_cuda_group_terms_bytes(&a);
+    Terms terms = bytes ? Terms{(float *)of_keys, (float *)(of_keys + bytes / 2)} : Terms{};
+    int group = a.heads / a.key_heads, parts = bytes ? group : 1;
     with_tiling(a, [&](auto tiling) {
         using Tiles = decltype(tiling);
         using T = typename Tiles::T;
