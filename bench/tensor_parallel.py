@@ -39,11 +39,15 @@ def compare_speeds(rounds: int, compiles: bool) -> list[Target]:
     peers = [Contender(" ".join([torch, "tp", *m]), partial(measure_peer, *m)) for m in modes]
     two = Contender("stagecoach --tp 2", partial(measure_ours, WORKLOAD, {**ONE_RANK, "tp": 2}))
     one = Contender("stagecoach on one core", partial(measure_ours, WORKLOAD, ONE_RANK))
+    exact = Contender(
+        "stagecoach --tp 2 --exact",
+        partial(measure_ours, WORKLOAD, {**ONE_RANK, "tp": 2, "exact": True}),
+    )
     for index in range(rounds):
-        run_round("small", [one, two, *peers], index)
+        run_round("small", [one, two, exact, *peers], index)
 
     fastest = max(peer.speed() for peer in peers)
-    print_table(COLUMNS, [["small", *each.cells(fastest)] for each in (two, one, *peers)])
+    print_table(COLUMNS, [["small", *each.cells(fastest)] for each in (two, exact, one, *peers)])
     speedup, ratio = two.speed() / one.speed(), two.speed() / fastest
     return [
         Target(
