@@ -28,7 +28,8 @@ static void match(stc_graph *g, const void *data, stc_tuple *tuple) {
     (void)data;
     stc_group *replicas = stc_mesh_group(g, STC_AXIS_DP);
     stc_value views = stc_all_gather(g, replicas, tuple->values[1], 0);
-    stc_value own = stc_local_part(g, STC_AXIS_DP, stc_range(g, stc_value_type(g, views).shape[0]), 0);
+    stc_value own =
+        stc_local_part(g, STC_AXIS_DP, stc_range(g, stc_value_type(g, views).shape[0]), 0);
 
     // Rows that only fill up a micro-batch are no candidates, and have no loss.
     stc_value is_real = stc_batch_row_mask(g);
@@ -72,7 +73,8 @@ int main(int argc, char **argv) {
     while (!status && result.step < 100)
         status = stc_trainer_step(trainer, batch, &result);
     if (stc_group_rank(options.world) == 0)
-        printf("loss %.3f, of %.3f by chance %s\n", result.loss, log(ROWS), stc_status_message(status));
+        printf("loss %.3f, of %.3f by chance %s\n", result.loss, log(ROWS),
+               stc_status_message(status));
 
     stc_trainer_destroy(trainer);
     stc_model_destroy(model);

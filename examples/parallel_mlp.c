@@ -1,5 +1,6 @@
-// Megatron's MLP, with its collectives written out: a column-parallel layer, and then a row-parallel
-// one. It fits a sine wave with the hidden units divided among tp ranks, on threads or under mpirun.
+// Megatron's MLP, with its collectives written out: a column-parallel layer, and then a
+// row-parallel one. It fits a sine wave with the hidden units divided among tp ranks, which are
+// threads or mpirun's processes.
 //
 //     parallel_mlp [TP]
 #include <stagecoach/stagecoach.h>
@@ -19,7 +20,8 @@ static void forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     stc_value x = stc_batch_input(g, "x");
 
     // Each rank has some of the hidden units, and so a share of the sum over them.
-    stc_value h = stc_tanh(g, stc_linear(g, x, stc_use_local(g, m->up), stc_use_local(g, m->up_bias)));
+    stc_value h =
+        stc_tanh(g, stc_linear(g, x, stc_use_local(g, m->up), stc_use_local(g, m->up_bias)));
     stc_value share = stc_linear(g, h, stc_use_local(g, m->down), STC_ABSENT);
     stc_value y = stc_all_reduce(g, stc_mesh_group(g, STC_AXIS_TP), share, STC_SUM);
     y = stc_add(g, y, stc_use(g, m->down_bias));
@@ -36,7 +38,8 @@ static void add_mlp(stc_model *model) {
     m.up = stc_model_add_parameter(model, STC_TYPE(STC_F32, HIDDEN, 1), by_column, "up.weight");
     m.up_bias = stc_model_add_parameter(model, STC_TYPE(STC_F32, HIDDEN), by_column, "up.bias");
     m.down = stc_model_add_parameter(model, STC_TYPE(STC_F32, 1, HIDDEN), by_row, "down.weight");
-    m.down_bias = stc_model_add_parameter(model, STC_TYPE(STC_F32, 1), (stc_parameter_options){0}, "down.bias");
+    m.down_bias = stc_model_add_parameter(model, STC_TYPE(STC_F32, 1), (stc_parameter_options){0},
+                                          "down.bias");
     stc_model_add_layer(model, forward, &m, sizeof m, "mlp");
 }
 
