@@ -13,13 +13,18 @@ enum { ROWS = 2, MOST_ELEMENTS = 1024 };
 static const char *const folders[] = {"plain", "sharded", "half", "sliced"};
 
 static stc_trainer_options layout_of(int index) {
-    const stc_trainer_options layouts[] = {
-        {.ranks = 1},
-        {.ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL},
-        {.ranks = 1, .precision.parameters = STC_F16, .omit_frozen = true},
-        {.ranks = 1, .tensor_parallel = 2},
-    };
-    return layouts[index];
+    switch (index) {
+    case 0:
+        return (stc_trainer_options){.ranks = 1};
+    case 1:
+        return (stc_trainer_options){
+            .ranks = 2, .replicas = 2, .sharding.strategy = STC_SHARD_FULL};
+    case 2:
+        return (stc_trainer_options){
+            .ranks = 1, .precision.parameters = STC_F16, .omit_frozen = true};
+    default:
+        return (stc_trainer_options){.ranks = 1, .tensor_parallel = 2};
+    }
 }
 
 static stc_path path_in(int index, const char *name) {
