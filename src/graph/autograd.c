@@ -1,4 +1,5 @@
 // Reverse-mode differentiation. The backward pass is more nodes in the same graph.
+#include "graph/caller.h"
 #include "graph/graph.h"
 #include "graph/view.h"
 #include <stagecoach/ops.h>
@@ -46,9 +47,10 @@ static stc_value recall(stc_graph *graph, stc_value value) {
     return current(graph, value);
 }
 
-static void pass_gradient(stc_graph *graph, const stc_op *op, stc_value value, stc_value gradient) {
-    if (op != &stc_op_with_gradient) {
-        if (check_gradient(graph, value, gradient, op->name))
+static void pass_gradient(stc_graph *graph, const stc_node *node, stc_value value,
+                          stc_value gradient) {
+    if (node->op != &stc_op_with_gradient) {
+        if (check_gradient(graph, value, gradient, stc_node_name(node)))
             send_gradient(graph, value, gradient);
         return;
     }
@@ -72,7 +74,7 @@ static void differentiate_node(stc_graph *graph, int index) {
         stc_graph_fail(graph,
                        "a gradient reaches %s, which has no gradient rule; give it one, or "
                        "pass its result through stc_detach",
-                       node.op->name);
+                       stc_node_name(&node));
         return;
     }
     graph->after = graph->regions.items[node.region].after;
@@ -81,11 +83,13 @@ static void differentiate_node(stc_graph *graph, int index) {
         backward.wanted[i] = stc_info(graph, node.inputs[i])->differentiable;
     }
 
+    stc_graph *entered = stc_caller_enter(graph, (stc_caller){.name = stc_node_name(&node)});
     node.op->gradient(graph, &backward);
+    stc_caller_leave(&entered);
     for (int i = 0; i < node.input_count; i++) {
         stc_value gradient = backward.input_gradients[i];
         if (gradient.id && stc_info(graph, node.inputs[i])->differentiable)
-            pass_gradient(graph, node.op, node.inputs[i], gradient);
+            pass_gradient(graph, &node, node.inputs[i], gradient);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stagecoach/random.h>
 
 #include "base/memory.h"
+#include "graph/caller.h"
 #include "graph/view.h"
 
 #include <stdatomic.h>
@@ -53,6 +54,7 @@ stc_status stc_graph_status(const stc_graph *graph) {
 }
 
 static stc_value keep_error(stc_graph *graph, stc_status error) {
+    error = stc_caller_wrap(graph, error);
     if (!stc_graph_ok(graph))
         stc_status_free(error);
     else if (graph->options.name[0])
@@ -307,6 +309,7 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     stc_node node = {
         .op = op,
         .attributes = stc_heap_copy(&graph->heap, attributes, op->attributes_size),
+        .caller = graph->caller.name,
         .input_count = input_count,
         .after = graph->after,
         .region = graph->region,
@@ -325,8 +328,10 @@ stc_value stc_apply(stc_graph *graph, const stc_op *op, const void *attributes,
     stc_call call = {0};
     stc_node_call(graph, &node, &call);
     stc_status status = infer(graph, &node, &call);
+    if (status && !stc_caller_is(graph, &node))
+        status = stc_status_wrap(status, "%s", stc_call_describe(op, &call).text);
     if (status)
-        return keep_error(graph, stc_status_wrap(status, "%s", stc_call_describe(op, &call).text));
+        return keep_error(graph, status);
     add_outputs(graph, &node, &call);
     if (!stc_graph_ok(graph) || !STC_PUSH(&graph->heap, &graph->nodes, node))
         return STC_ABSENT;

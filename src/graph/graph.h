@@ -37,6 +37,7 @@ typedef enum stc_issue_queue {
 typedef struct stc_node {
     const stc_op *op;
     const void *attributes;
+    const char *caller; // the name of the graph's caller when it was recorded, or NULL
     int input_count;
     int output_count;
     stc_value inputs[STC_MAX_OPERANDS];
@@ -70,6 +71,15 @@ typedef struct stc_listener {
     stc_status (*poll)(void *context);
 } stc_listener;
 
+enum { STC_MAX_NAMED_OPERANDS = 4 };
+
+// The public op that is being recorded, or differentiated, which then has no inputs: see caller.h.
+typedef struct stc_caller {
+    const char *name;
+    int input_count;
+    stc_value inputs[STC_MAX_NAMED_OPERANDS];
+} stc_caller;
+
 struct stc_graph {
     stc_heap heap;
     stc_status error;
@@ -82,6 +92,7 @@ struct stc_graph {
     STC_LIST(stc_listener) listeners;
 
     // What new nodes are stamped with.
+    stc_caller caller;
     int region;
     stc_value after;
     stc_issue_queue queue;

@@ -30,6 +30,13 @@ static void differentiate_join(stc_graph *graph, stc_backward *backward) {
 static stc_status infer_reshape(stc_call *call) {
     stc_type from = call->inputs[0].type;
     stc_type to = *(const stc_type *)call->attributes;
+    int open = 0, empty = 0;
+    for (int axis = 0; axis < to.axes && axis < STC_MAX_AXES; axis++) {
+        open += to.shape[axis] == -1;
+        empty += to.shape[axis] == 0;
+    }
+    STC_REQUIRE(!open || open + empty == 1, "%s leaves the size of an axis of -1 open",
+                stc_type_describe(to).text);
     STC_REQUIRE(stc_type_is_valid(to) && to.dtype == from.dtype &&
                     stc_type_elements(to) == stc_type_elements(from),
                 "%s does not have the same elements", stc_type_describe(to).text);
@@ -143,6 +150,24 @@ stc_value stc_detach(stc_graph *graph, stc_value x) {
     return STC_APPLY(graph, &stc_op_detach, NULL, x);
 }
 
+// Gives the first axis of size -1 the elements that the others leave. A type that this does not
+// suit is left for the shape rule to refuse.
+static stc_type complete_shape(stc_type type, int64_t elements) {
+    stc_type completed = type;
+    for (int axis = 0; axis < type.axes && axis < STC_MAX_AXES; axis++) {
+        if (type.shape[axis] != -1)
+            continue;
+        completed.shape[axis] = 1;
+        int64_t others = stc_type_is_valid(completed) ? stc_type_elements(completed) : 0;
+        if (!others || elements % others)
+            return type;
+        completed.shape[axis] = elements / others;
+        break;
+    }
+    return completed;
+}
+
 stc_value stc_reshape(stc_graph *graph, stc_value x, stc_type type) {
+    type = complete_shape(type, stc_type_elements(stc_value_type(graph, x)));
     return STC_APPLY(graph, &reshape_op, &type, x);
 }

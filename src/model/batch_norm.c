@@ -1,12 +1,14 @@
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 
+#include "graph/caller.h"
 #include "model/scope.h"
 
 stc_value stc_batch_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
                          stc_running_moments running, double epsilon) {
+    STC_NAME_OP(graph, "batch_norm", x, gain, bias);
     if (!running.mean.id || !running.variance.id)
-        return stc_graph_fail(graph, "batch norm needs a running mean and a running variance; "
+        return stc_graph_fail(graph, "it needs a running mean and a running variance; "
                                      "stc_channel_norm does without them");
     stc_moments moments = {0};
     if (stc_graph_mode(graph) != STC_TRAIN) {

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "ops/rules.h"
 
 #include <math.h>
@@ -143,25 +144,31 @@ static stc_value apply(stc_graph *graph, stc_activation function, stc_value x) {
 }
 
 stc_value stc_relu(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "relu", x);
     return apply(graph, STC_RELU, x);
 }
 
 stc_value stc_gelu(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "gelu", x);
     return apply(graph, STC_GELU, x);
 }
 
 stc_value stc_gelu_tanh(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "gelu_tanh", x);
     return apply(graph, STC_GELU_TANH, x);
 }
 
 stc_value stc_silu(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "silu", x);
     return apply(graph, STC_SILU, x);
 }
 
 stc_value stc_sigmoid(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "sigmoid", x);
     return apply(graph, STC_SIGMOID, x);
 }
 
 stc_value stc_tanh(stc_graph *graph, stc_value x) {
+    STC_NAME_OP(graph, "tanh", x);
     return apply(graph, STC_TANH, x);
 }

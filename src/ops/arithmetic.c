@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "graph/sum.h"
 
 static void differentiate_subtract(stc_graph *graph, stc_backward *backward) {
@@ -76,10 +77,10 @@ stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b) {
 }
 
 stc_value stc_scale(stc_graph *graph, stc_value x, double factor) {
+    STC_NAME_OP(graph, "scale", x);
     stc_type type = stc_value_type(graph, x);
     if (!stc_dtype_is_real(type.dtype))
-        return stc_graph_fail(graph, "scale(%s): input 0 must be real",
-                              stc_type_describe(type).text);
+        return stc_graph_fail(graph, "input 0 must be real");
     // A whole row of the factor, because kernels are vectorized along rows.
     stc_type row = STC_TYPE(stc_dtype_widened(type.dtype), stc_type_columns(type));
     return STC_APPLY(graph, &stc_op_scale, NULL, x, stc_fill(graph, row, factor));

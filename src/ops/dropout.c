@@ -2,6 +2,7 @@
 #include "ops/ops.h"
 
 #include "base/random.h"
+#include "graph/caller.h"
 #include "graph/keys.h"
 #include "ops/rules.h"
 
@@ -46,6 +47,7 @@ const stc_op stc_op_dropout = {
 };
 
 stc_value stc_dropout(stc_graph *graph, stc_value x, double rate) {
+    STC_NAME_OP(graph, "dropout", x);
     if (rate == 0 || stc_graph_mode(graph) != STC_TRAIN)
         return x;
     stc_value keys = stc_dropout_keys(graph, x);

@@ -2,6 +2,7 @@
 #include "ops/faults.h"
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "ops/rules.h"
 #include "ops/storage/decode.h"
 #include "ops/totals.h"
@@ -108,6 +109,7 @@ const stc_op stc_op_embedding_gradient = {
 
 stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indices,
                                int64_t padding) {
+    STC_NAME_OP(graph, "padded_embedding", table, indices);
     stc_value stored = stc_undecoded(graph, table); // so that only these rows are decoded
     if (!stc_dtype_is_real(stc_value_type(graph, stored).dtype))
         stored = table;
@@ -118,6 +120,7 @@ stc_value stc_padded_embedding(stc_graph *graph, stc_value table, stc_value indi
 }
 
 stc_value stc_embedding(stc_graph *graph, stc_value table, stc_value indices) {
+    STC_NAME_OP(graph, "embedding", table, indices);
     return stc_padded_embedding(graph, table, indices, -1);
 }
 

@@ -1,5 +1,6 @@
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "graph/graph.h"
 #include "graph/sum.h"
 #include "ops/rules.h"
@@ -134,19 +135,23 @@ static stc_value product(stc_graph *graph, const stc_op *op, stc_weight_layout l
 }
 
 stc_value stc_linear(stc_graph *graph, stc_value x, stc_value weight, stc_value bias) {
+    STC_NAME_OP(graph, "linear", x, weight, bias);
     return product(graph, &stc_op_linear, STC_OUT_IN, x, weight, bias, STC_ABSENT);
 }
 
 stc_value stc_matmul(stc_graph *graph, stc_value x, stc_value weight, stc_value bias) {
+    STC_NAME_OP(graph, "matmul", x, weight, bias);
     return product(graph, &stc_op_linear, STC_IN_OUT, x, weight, bias, STC_ABSENT);
 }
 
 stc_value stc_linear_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual) {
+    STC_NAME_OP(graph, "linear_add", x, weight, bias, residual);
     return product(graph, &stc_op_linear_add, STC_OUT_IN, x, weight, bias, residual);
 }
 
 stc_value stc_matmul_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual) {
+    STC_NAME_OP(graph, "matmul_add", x, weight, bias, residual);
     return product(graph, &stc_op_linear_add, STC_IN_OUT, x, weight, bias, residual);
 }

@@ -2,6 +2,7 @@
 #include "ops/ops.h"
 
 #include "base/integer.h"
+#include "graph/caller.h"
 #include "graph/sum.h"
 #include "ops/rules.h"
 
@@ -152,11 +153,13 @@ const stc_op stc_op_norm_gradient = {
 
 stc_value stc_layer_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
                          double epsilon) {
+    STC_NAME_OP(graph, "layer_norm", x, gain, bias);
     stc_norm_attributes attributes = {.centered = true, .epsilon = epsilon};
     return STC_APPLY(graph, &stc_op_norm, &attributes, x, gain, bias);
 }
 
 stc_value stc_rms_norm(stc_graph *graph, stc_value x, stc_value gain, double epsilon) {
+    STC_NAME_OP(graph, "rms_norm", x, gain);
     stc_norm_attributes attributes = {.centered = false, .epsilon = epsilon};
     return STC_APPLY(graph, &stc_op_norm, &attributes, x, gain, STC_ABSENT);
 }

@@ -1,5 +1,6 @@
 #include "ops/slice.h"
 
+#include "graph/caller.h"
 #include "ops/ops.h"
 #include "ops/rules.h"
 
@@ -26,15 +27,9 @@ void stc_copy_along_axis(const stc_tensor *to, int64_t to_first, const stc_tenso
                (size_t)(count * inner));
 }
 
-static stc_status require_axis(stc_type type, int axis) {
-    STC_REQUIRE(axis >= 0 && axis < type.axes, "there is no axis %d", axis);
-    return STC_OK;
-}
-
 static stc_status infer_slice(stc_call *call) {
     const stc_slice_attributes *taken = call->attributes;
     stc_type x = call->inputs[0].type;
-    STC_TRY(require_axis(x, taken->axis));
     STC_REQUIRE(taken->first >= 0 && taken->count >= 0 &&
                     taken->count <= x.shape[taken->axis] - taken->first,
                 "axis %d does not have %" PRId64 " entries from %" PRId64 " on", taken->axis,
@@ -68,7 +63,6 @@ static stc_status infer_concatenate(stc_call *call) {
     int axis = *(const int *)call->attributes;
     stc_type a = call->inputs[0].type;
     stc_type b = call->inputs[1].type;
-    STC_TRY(require_axis(a, axis));
     call->outputs[0].type.shape[axis] += b.shape[axis];
     b.shape[axis] = a.shape[axis];
     STC_REQUIRE(stc_type_equal(a, b), "the operands may differ only along axis %d", axis);
@@ -114,10 +108,16 @@ const stc_op stc_op_concatenate = {
 };
 
 stc_value stc_slice(stc_graph *graph, stc_value x, int axis, int64_t first, int64_t count) {
+    STC_NAME_OP(graph, "slice", x);
+    if (!stc_resolve_axis(graph, x, &axis))
+        return STC_ABSENT;
     stc_slice_attributes taken = {first, count, axis};
     return STC_APPLY(graph, &stc_op_slice, &taken, x);
 }
 
 stc_value stc_concatenate(stc_graph *graph, stc_value a, stc_value b, int axis) {
+    STC_NAME_OP(graph, "concatenate", a, b);
+    if (!stc_resolve_axis(graph, a, &axis))
+        return STC_ABSENT;
     return STC_APPLY(graph, &stc_op_concatenate, &axis, a, b);
 }

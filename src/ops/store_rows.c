@@ -1,6 +1,7 @@
 // Writing rows into a table, as a key/value cache is filled.
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "graph/graph.h"
 
 #include <inttypes.h>
@@ -48,6 +49,7 @@ const stc_op stc_op_store_rows = {
 };
 
 void stc_store_rows(stc_graph *graph, stc_value table, stc_value indices, stc_value rows) {
+    STC_NAME_OP(graph, "store_rows", table, indices, rows);
     if (stc_graph_has(graph, table) && stc_info(graph, table)->master.id)
         rows = stc_cast(graph, rows, stc_value_type(graph, stc_info(graph, table)->master).dtype);
     STC_APPLY(graph, &stc_op_store_rows, NULL, table, indices, rows);

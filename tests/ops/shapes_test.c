@@ -1,5 +1,7 @@
 #include "support/rig.h"
 
+#include <stagecoach/ext/op.h>
+
 #define REFUSED(expression, words)                                                                 \
     do {                                                                                           \
         rig *r = rig_create(STC_F32, 2);                                                           \
@@ -56,6 +58,55 @@ Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
     REFUSED(stc_padded_cross_entropy(g, V(2, 3), INTEGERS(2), 4), "4 classes, but rows of 3");
     REFUSED(stc_padded_cross_entropy(g, V(2, 3), INTEGERS(2), 0), "0 classes, but rows of 3");
     REFUSED(stc_squared_error(g, V(2, 3), V(3)), "the type of the values");
+}
+
+Test(shapes, an_error_names_the_op_that_was_called) {
+    REFUSED(stc_tanh(g, INTEGERS(2)), "tanh(i32[2]): input 0 must be real");
+    REFUSED(stc_scale(g, INTEGERS(2), 2), "scale(i32[2]): input 0 must be real");
+    REFUSED(stc_matmul(g, V(2, 3), V(4, 3), STC_ABSENT),
+            "matmul(f32[2, 3], f32[4, 3], absent): x has 3");
+    REFUSED(stc_rms_norm(g, V(2, 3), V(2), 1e-5), "rms_norm(f32[2, 3], f32[2]): the gain");
+    REFUSED(stc_self_attention(g, V(2, 3, 10), HEADS(.heads = 2)),
+            "self_attention(f32[2, 3, 10]): ");
+    REFUSED(stc_max_pool(g, INTEGERS(1, 4, 4, 3), WINDOW(.size = {2, 2})),
+            "max_pool(i32[1, 4, 4, 3]): images must be real");
+    REFUSED(stc_convolution(g, INTEGERS(1, 5, 5, 3), INTEGERS(4, 2, 2, 3), STC_ABSENT, WINDOW(0)),
+            "convolution(i32[1, 5, 5, 3], i32[4, 2, 2, 3], absent): ");
+    REFUSED(stc_channel_norm(g, V(3), V(3), STC_ABSENT, NULL, 0),
+            "channel_norm(f32[3], f32[3], absent): ");
+    REFUSED(stc_slice(g, V(2, 3), -3, 0, 1), "slice(f32[2, 3]): there is no axis -3");
+    REFUSED(stc_concatenate(g, V(2), V(2), 1), "concatenate(f32[2], f32[2]): there is no axis 1");
+}
+
+static void differentiate_badly(stc_graph *g, stc_backward *backward) {
+    backward->input_gradients[0] = stc_tanh(g, INTEGERS(2));
+}
+
+Test(shapes, an_error_in_a_gradient_rule_names_its_op) {
+    static const stc_op op = {.name = "mine", .gradient = differentiate_badly};
+    rig *r = rig_create(STC_F32, 2);
+    stc_differentiate(r->graph, &(stc_root){.value = STC_APPLY(r->graph, &op, NULL, V(2))}, 1);
+    EXPECT_ERROR(stc_graph_status(r->graph), STC_INVALID,
+                 "the gradient of mine: activation(i32[2]): input 0 must be real");
+    rig_destroy(r);
+}
+
+#define SHAPED(expression, ...)                                                                    \
+    cr_assert(stc_type_equal(stc_value_type(g, expression), STC_TYPE(STC_F32, __VA_ARGS__)))
+
+Test(shapes, an_axis_may_count_from_the_end_and_a_size_may_be_left_open) {
+    REFUSED(stc_reshape(g, V(2, 3), STC_TYPE(STC_F32, -1, 4)),
+            "f32[-1, 4] does not have the same elements");
+    REFUSED(stc_reshape(g, V(2, 3), STC_TYPE(STC_F32, -1, -1)), "an axis of -1 open");
+    REFUSED(stc_reshape(g, V(2, 0), STC_TYPE(STC_F32, -1, 0)), "an axis of -1 open");
+    REFUSED(stc_reshape(g, V(2, 3), STC_TYPE(STC_F32, -2, -3)), "the same elements");
+    rig *r = rig_create(STC_F32, 2);
+    stc_graph *g = r->graph;
+    SHAPED(stc_reshape(g, V(2, 3, 4), STC_TYPE(STC_F32, 4, -1)), 4, 6);
+    SHAPED(stc_reshape(g, V(2, 0), STC_TYPE(STC_F32, -1, 3)), 0, 3);
+    SHAPED(stc_slice(g, V(2, 3, 4), -2, 1, 2), 2, 2, 4);
+    SHAPED(stc_concatenate(g, V(2, 3), V(2, 4), -1), 2, 7);
+    rig_destroy(r);
 }
 
 Test(shapes, images_and_windows_that_do_not_fit_are_refused_with_the_cause) {

@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "collectives/ops/layer_collective.h"
+#include "graph/caller.h"
 #include "graph/sum.h"
 #include "graph/view.h"
 #include "model/mesh_calls.h"
@@ -176,8 +177,10 @@ static void partition_nodes(layer_partitioner *l) {
     for (int n = 0; n < whole->nodes.count; n++) {
         const stc_node *node = &whole->nodes.items[n];
         graph->region = node->region;
+        stc_graph *entered = stc_caller_enter(graph, (stc_caller){.name = stc_node_name(node)});
         if (!node->backward && stc_graph_ok(graph))
             partition_node(l, node);
+        stc_caller_leave(&entered);
         for (int i = starts[n]; i < graph->nodes.count; i++)
             graph->nodes.items[i].checkpointing = node->checkpointing;
         starts[n + 1] = graph->nodes.count;

@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/status.h"
+#include "graph/caller.h"
 #include "graph/graph.h"
 #include "graph/keys.h"
 
@@ -128,8 +129,9 @@ const stc_op stc_op_attention_bias_gradient = {
 stc_value stc_biased_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
                                stc_attention_bias bias, stc_attention_rows rows,
                                stc_attention_options options) {
+    STC_NAME_OP(graph, "biased_attention", query, key, value);
     if (!key.id != !value.id)
-        return stc_graph_fail(graph, "attention needs a key and a value");
+        return stc_graph_fail(graph, "it needs a key and a value");
     if (!options.key_heads)
         options.key_heads = options.heads;
     double heads = options.heads + (key.id ? 0 : 2.0 * options.key_heads);
@@ -151,22 +153,26 @@ stc_value stc_biased_attention(stc_graph *graph, stc_value query, stc_value key,
 
 stc_value stc_ragged_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
                                stc_attention_rows rows, stc_attention_options options) {
+    STC_NAME_OP(graph, "ragged_attention", query, key, value);
     if (!key.id)
-        return stc_graph_fail(graph, "attention needs a key and a value");
+        return stc_graph_fail(graph, "it needs a key and a value");
     return stc_biased_attention(graph, query, key, value, (stc_attention_bias){0}, rows, options);
 }
 
 stc_value stc_attention(stc_graph *graph, stc_value query, stc_value key, stc_value value,
                         stc_attention_options options) {
+    STC_NAME_OP(graph, "attention", query, key, value);
     return stc_ragged_attention(graph, query, key, value, (stc_attention_rows){0}, options);
 }
 
 stc_value stc_ragged_self_attention(stc_graph *graph, stc_value packed, stc_attention_rows rows,
                                     stc_attention_options options) {
+    STC_NAME_OP(graph, "ragged_self_attention", packed);
     return stc_biased_attention(graph, packed, STC_ABSENT, STC_ABSENT, (stc_attention_bias){0},
                                 rows, options);
 }
 
 stc_value stc_self_attention(stc_graph *graph, stc_value packed, stc_attention_options options) {
+    STC_NAME_OP(graph, "self_attention", packed);
     return stc_ragged_self_attention(graph, packed, (stc_attention_rows){0}, options);
 }

@@ -2,6 +2,7 @@
 
 #include <stagecoach/ops.h>
 
+#include "graph/caller.h"
 #include "graph/sum.h"
 #include "ops/rules.h"
 
@@ -171,6 +172,7 @@ const stc_op stc_op_channel_input_gradient = {
 
 stc_value stc_channel_norm(stc_graph *graph, stc_value x, stc_value gain, stc_value bias,
                            stc_moments *moments, double epsilon) {
+    STC_NAME_OP(graph, "channel_norm", x, gain, bias);
     stc_value both[2] = {moments ? moments->mean : STC_ABSENT,
                          moments ? moments->variance : STC_ABSENT};
     stc_channel_norm_attributes attributes = {epsilon, !both[0].id && !both[1].id};
@@ -180,7 +182,7 @@ stc_value stc_channel_norm(stc_graph *graph, stc_value x, stc_value gain, stc_va
         if (moments)
             *moments = (stc_moments){both[0], both[1]};
     } else if (!both[0].id || !both[1].id) {
-        return stc_graph_fail(graph, "channel_norm takes both a mean and a variance, or neither");
+        return stc_graph_fail(graph, "it takes both a mean and a variance, or neither");
     }
     stc_dtype wide = stc_dtype_widened(stc_value_type(graph, x).dtype);
     stc_value mean = stc_cast(graph, both[0], wide);

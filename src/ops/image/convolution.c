@@ -4,6 +4,7 @@
 #include "ops/ops.h"
 
 #include "base/integer.h"
+#include "graph/caller.h"
 #include "graph/sum.h"
 #include "graph/view.h"
 #include "ops/image/window.h"
@@ -64,15 +65,10 @@ static stc_status geometry_of(convolution *c, const stc_type *bias,
 // Returns whether the graph is still without an error.
 static bool check(stc_graph *graph, const stc_value inputs[3], stc_window window, bool transposed,
                   stc_window_geometry *out_geometry) {
-    for (int i = 0; i < 3; i++)
-        stc_graph_check_value(graph, inputs[i], "input %d of a convolution", i);
     convolution c = {transposed, stc_value_type(graph, inputs[0]), stc_value_type(graph, inputs[1]),
                      window};
     stc_type bias = stc_value_type(graph, inputs[2]);
-    stc_status status = geometry_of(&c, inputs[2].id ? &bias : NULL, out_geometry);
-    stc_graph_keep(graph,
-                   stc_status_wrap(status, "%sconvolution(%s, %s)", transposed ? "transposed_" : "",
-                                   stc_type_describe(c.x).text, stc_type_describe(c.weight).text));
+    stc_graph_keep(graph, geometry_of(&c, inputs[2].id ? &bias : NULL, out_geometry));
     return stc_graph_ok(graph);
 }
 
@@ -112,6 +108,7 @@ static void differentiate(stc_graph *graph, stc_backward *backward) {
 
 stc_value stc_convolution(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                           stc_window window) {
+    STC_NAME_OP(graph, "convolution", x, weight, bias);
     const stc_value inputs[] = {x, weight, bias};
     stc_window_geometry geometry = {0};
     if (!check(graph, inputs, window, false, &geometry))
@@ -127,6 +124,7 @@ stc_value stc_convolution(stc_graph *graph, stc_value x, stc_value weight, stc_v
 
 stc_value stc_transposed_convolution(stc_graph *graph, stc_value x, stc_value weight,
                                      stc_value bias, stc_window window) {
+    STC_NAME_OP(graph, "transposed_convolution", x, weight, bias);
     stc_window_geometry geometry = {0};
     if (!check(graph, (stc_value[]){x, weight, bias}, window, true, &geometry))
         return STC_ABSENT;

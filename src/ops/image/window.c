@@ -4,6 +4,7 @@
 #include <stagecoach/ops.h>
 
 #include "base/integer.h"
+#include "graph/caller.h"
 #include "graph/graph.h"
 
 #include <inttypes.h>
@@ -212,19 +213,20 @@ static stc_status geometry_of_pool(stc_type images, stc_window window,
 }
 
 static stc_value record_pool(stc_graph *graph, stc_value x, stc_window window, bool largest) {
-    stc_graph_check_value(graph, x, "the input of a pool");
     stc_type type = stc_value_type(graph, x);
     stc_window_geometry geometry = {0};
     stc_status status = geometry_of_pool(type, window, &geometry);
     geometry.largest = largest;
-    stc_graph_keep(graph, stc_status_wrap(status, "pool(%s)", stc_type_describe(type).text));
+    stc_graph_keep(graph, status);
     return STC_APPLY(graph, &stc_op_pool, &geometry, x);
 }
 
 stc_value stc_max_pool(stc_graph *graph, stc_value x, stc_window window) {
+    STC_NAME_OP(graph, "max_pool", x);
     return record_pool(graph, x, window, true);
 }
 
 stc_value stc_average_pool(stc_graph *graph, stc_value x, stc_window window) {
+    STC_NAME_OP(graph, "average_pool", x);
     return record_pool(graph, x, window, false);
 }

@@ -2,6 +2,7 @@
 // one buffer of their size.
 #include "ops/ops.h"
 
+#include "graph/caller.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
@@ -103,11 +104,13 @@ const stc_op stc_op_cross_entropy_gradient = {
 };
 
 stc_value stc_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets) {
+    STC_NAME_OP(graph, "cross_entropy", logits, targets);
     return stc_padded_cross_entropy(graph, logits, targets,
                                     stc_type_columns(stc_value_type(graph, logits)));
 }
 
 stc_value stc_padded_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets,
                                    int64_t classes) {
+    STC_NAME_OP(graph, "padded_cross_entropy", logits, targets);
     return STC_APPLY(graph, &stc_op_cross_entropy, &classes, logits, targets);
 }

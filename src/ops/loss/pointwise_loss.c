@@ -1,5 +1,6 @@
 #include "ops/loss/pointwise_loss.h"
 
+#include "graph/caller.h"
 #include "graph/graph.h"
 #include "ops/ops.h"
 #include "ops/rules.h"
@@ -90,13 +91,16 @@ static stc_value apply(stc_graph *graph, const stc_op *op, stc_measure kind, stc
 }
 
 stc_value stc_squared_error(stc_graph *graph, stc_value x, stc_value targets) {
+    STC_NAME_OP(graph, "squared_error", x, targets);
     return apply(graph, &stc_op_squared_error, STC_SQUARED, x, targets);
 }
 
 stc_value stc_absolute_error(stc_graph *graph, stc_value x, stc_value targets) {
+    STC_NAME_OP(graph, "absolute_error", x, targets);
     return apply(graph, &stc_op_absolute_error, STC_ABSOLUTE, x, targets);
 }
 
 stc_value stc_binary_cross_entropy(stc_graph *graph, stc_value logits, stc_value targets) {
+    STC_NAME_OP(graph, "binary_cross_entropy", logits, targets);
     return apply(graph, &stc_op_binary_cross_entropy, STC_LOGISTIC, logits, targets);
 }
