@@ -21,7 +21,7 @@ include(cmake/compiler.cmake)
 include(cmake/library.cmake)
 
 # A folder includes only those before it. scripts/check-layers reads the order from here.
-set(STC_LAYERS base graph ops device collectives model program checkpoint fsdp optim pipe planner io train models run cli)
+set(STC_LAYERS base graph ops device collectives model program checkpoint fsdp optim pipe planner io train tasks models run cli)
 foreach(layer IN LISTS STC_LAYERS)
     add_subdirectory(src/${layer})
 endforeach()

@@ -1,10 +1,13 @@
 // The built-in language models, from a preset, a config.json, a Hugging Face folder, the hub, a
 // PEFT adapter or a saved step.
 //
-// Their layers read STC_INPUT_IDS and STC_TARGETS from the batch, and add one loss term, the mean
-// cross-entropy of the targets. In STC_PREDICT they read no targets, and give the logits as
-// f32[rows, T, vocabulary]. A masked model always reads STC_LENGTHS too. Where the batch has
-// STC_POSITIONS, no attention reaches from one document to another.
+// A model is a family's backbone, and the head of a task. The backbone reads STC_INPUT_IDS from the
+// batch, and an encoder STC_LENGTHS too. Where the batch has STC_POSITIONS, no attention reaches
+// from one document to another.
+//
+// The tasks "causal" and "masked" read STC_TARGETS, and add one loss term, their mean
+// cross-entropy. In STC_PREDICT they read no targets, and give the logits as
+// f32[rows, T, vocabulary].
 #ifndef STAGECOACH_LANGUAGE_MODEL_H
 #define STAGECOACH_LANGUAGE_MODEL_H
 
@@ -13,6 +16,7 @@
 #include <stagecoach/hub.h>
 #include <stagecoach/safetensors.h>
 #include <stagecoach/saved.h>
+#include <stagecoach/task.h>
 #include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
@@ -60,6 +64,14 @@ typedef struct stc_language_model_options {
     // neither `freeze` nor LoRA, it freezes them all. With none, an adapter's base is stored as in
     // its run.
     stc_storage_format quantize;
+
+    // These three must outlive the model. By default the task is the one whose head the config
+    // names, and else the family's language modeling.
+    const stc_task *task;
+    const void *task_options; // whatever the task says; NULL for its defaults
+
+    // Families of your own, and then NULL. They come before the built-in ones.
+    const struct stc_architecture *const *architectures;
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -69,7 +81,7 @@ typedef struct stc_language_model {
     const char *family;        // the config's model_type
     const char *preset;        // NULL unless it is one
     stc_path folder; // of its config and tokenizer, wherever they came from; "" for fresh weights
-    bool masked;     // it predicts masked tokens from both sides, and not the next token
+    bool masked;     // it is an encoder, so it predicts masked tokens and not the next one
     int64_t vocabulary;
     int64_t positions;                   // the most tokens in a row
     int64_t cache_rows, cache_positions; // as the options gave them
@@ -93,6 +105,12 @@ typedef struct stc_language_model {
     stc_path base_folder;    // of an adapter's base; "" if that has fresh weights
     stc_storage_format quantize;
     struct stc_adapter *adapter;
+
+    const struct stc_architecture *architecture;
+    stc_backbone backbone;
+    const stc_task *task;
+    const void *task_options;
+    bool has_language_head; // the task has added it
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.

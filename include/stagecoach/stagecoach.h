@@ -2,6 +2,7 @@
 #ifndef STAGECOACH_STAGECOACH_H
 #define STAGECOACH_STAGECOACH_H
 
+#include <stagecoach/backbone.h>
 #include <stagecoach/batch.h>
 #include <stagecoach/callbacks.h>
 #include <stagecoach/chat.h>
@@ -40,6 +41,7 @@
 #include <stagecoach/state.h>
 #include <stagecoach/status.h>
 #include <stagecoach/storage.h>
+#include <stagecoach/task.h>
 #include <stagecoach/tensor.h>
 #include <stagecoach/timeline.h>
 #include <stagecoach/tokenizer.h>

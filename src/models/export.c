@@ -22,7 +22,7 @@ typedef struct exporter {
 
 static const stc_parameter_info *values_for(const stc_language_model *source,
                                             const stc_parameter_info *info) {
-    const char *const *tied_parameters = stc_architecture_named(source->family)->tied_parameters;
+    const char *const *tied_parameters = source->architecture->tied_parameters;
     if (!tied_parameters[0] || strcmp(info->name, tied_parameters[0]) != 0)
         return info;
     stc_parameter partner = stc_model_find_parameter(source->model, tied_parameters[1]);
@@ -135,7 +135,7 @@ static stc_status export_tokenizer_settings(const exporter *e, stc_config *confi
 }
 
 static stc_status amend_for_export(const exporter *e, stc_config *config, const char *folder) {
-    const stc_architecture *architecture = stc_architecture_named(e->source->family);
+    const stc_architecture *architecture = e->source->architecture;
     if (architecture->export_config)
         STC_TRY(architecture->export_config(config));
     return export_tokenizer_settings(e, config, folder);

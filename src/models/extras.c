@@ -36,7 +36,7 @@ static bool is_in_a_block(const stc_architecture *architecture, const char *name
 }
 
 stc_status stc_extras_from_weights(stc_extras *extras, stc_language_model *opened) {
-    const stc_architecture *architecture = stc_architecture_named(opened->family);
+    const stc_architecture *architecture = opened->architecture;
     for (int index = 0; stc_safetensors_unused(opened->file, index); index++) {
         const char *name = stc_safetensors_unused(opened->file, index);
         if (stc_ends_with_any(name, architecture->skipped_suffixes))

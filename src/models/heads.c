@@ -25,14 +25,14 @@ static stc_status refuse(const stc_language_model *opened, const char *path, con
                  "%s is a %.80s with %s, and lacks the head that predicts %s tokens (%s); give the "
                  "language model that it was made from",
                  path, stc_config_string(config, "architectures.0", "model"), has,
-                 opened->masked ? "masked" : "next", stc_architecture_named(opened->family)->head);
+                 opened->masked ? "masked" : "next", opened->architecture->head);
     stc_config_destroy(config);
     return status;
 }
 
 // A head that is tied to the embedding is no parameter, so any file of the family has it.
 stc_status stc_check_head(const stc_language_model *opened, const char *path) {
-    const char *head = stc_architecture_named(opened->family)->head;
+    const char *head = opened->architecture->head;
     if (!stc_model_find_parameter(opened->model, head).id ||
         stc_safetensors_find(opened->file, head, NULL))
         return STC_OK;

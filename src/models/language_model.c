@@ -7,6 +7,7 @@
 #include "models/new_tokens.h"
 #include "models/origin.h"
 #include "models/quantize.h"
+#include "models/task_choice.h"
 
 #include <stagecoach/path.h>
 
@@ -90,22 +91,6 @@ static stc_status read_config(const char *source, stc_language_model *opened) {
     return stc_config_read(source, &opened->config);
 }
 
-// NULL, with the reason in the config, if there is none.
-static const stc_architecture *find_architecture(stc_config *config) {
-    const char *model_type = stc_config_string(config, "model_type", "");
-    const stc_architecture *found = stc_architecture_named(model_type);
-    if (found)
-        return found;
-    char known[256] = "";
-    for (const stc_architecture *const *each = stc_architectures; *each; each++) {
-        size_t length = strlen(known);
-        snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "",
-                 (*each)->model_type);
-    }
-    stc_config_refuse(config, "model_type", "it must be a family that this version has: %s", known);
-    return NULL;
-}
-
 // Keys with which transformers changes a model of any family.
 static void refuse_modifications(stc_config *config) {
     static const char *const modifications[][2] = {
@@ -121,26 +106,30 @@ static void refuse_modifications(stc_config *config) {
 }
 
 // Makes the config describe the model as we run it.
-static void amend_config(stc_config *config, const stc_architecture *architecture,
-                         const stc_language_model_options *options) {
-    if (options->replace_dropout)
-        for (const char *const *key = architecture->dropout_keys; *key; key++)
-            stc_config_set_number(config, *key, options->dropout);
-    stc_config_set(config, "architectures", architecture->classes);
+static void amend_config(stc_language_model *opened, const stc_language_model_options *options) {
+    const char *const *keys = options->replace_dropout ? opened->architecture->dropout_keys : NULL;
+    for (; keys && *keys; keys++)
+        stc_config_set_number(opened->config, *keys, options->dropout);
+    if (opened->task->configure)
+        opened->task->configure(opened);
+    stc_write_class(opened);
 }
 
 // ---- The parameters ----
 
-static stc_status build(const char *source, const stc_architecture *architecture,
-                        const stc_language_model_options *options, stc_language_model *opened) {
+static stc_status build(const char *source, const stc_language_model_options *options,
+                        stc_language_model *opened) {
+    const stc_architecture *architecture = opened->architecture;
     opened->family = architecture->model_type;
+    opened->masked = architecture->kind == STC_ENCODER_ONLY;
     opened->cache_rows = options->cache_rows;
     opened->cache_positions = options->cache_positions;
+    STC_TRY(stc_set_task(source, options, opened));
     refuse_modifications(opened->config);
-    amend_config(opened->config, architecture, options);
+    amend_config(opened, options);
 
     STC_TRY(stc_model_create(&opened->model));
-    architecture->build(opened);
+    stc_add_layers(opened);
     STC_TRY(stc_config_status(opened->config));
     STC_TRY(stc_status_wrap(stc_model_status(opened->model), "%s", source));
     if (options->lora_rank)
@@ -179,8 +168,8 @@ static stc_status find_weights(const char *folder, stc_path *out_path) {
                     folder);
 }
 
-static stc_status open_weights(const stc_architecture *architecture, stc_language_model *opened,
-                               stc_weight_source *out_weights) {
+static stc_status open_weights(stc_language_model *opened, stc_weight_source *out_weights) {
+    const stc_architecture *architecture = opened->architecture;
     stc_path path;
     stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
     STC_TRY(find_weights(opened->folder.text, &path));
@@ -190,9 +179,8 @@ static stc_status open_weights(const stc_architecture *architecture, stc_languag
 }
 
 // Frozen weights take their dtypes from the file. A plan does without it if it must.
-static stc_status open_weights_if_at_hand(const stc_architecture *architecture,
-                                          stc_language_model *opened) {
-    stc_status status = open_weights(architecture, opened, &(stc_weight_source){0});
+static stc_status open_weights_if_at_hand(stc_language_model *opened) {
+    stc_status status = open_weights(opened, &(stc_weight_source){0});
     if (!status || stc_status_code(status) == STC_OUT_OF_MEMORY)
         return status;
     stc_status_free(status);
@@ -247,12 +235,12 @@ static stc_status find_attached_model(const stc_saved *saved, const char **out_f
 }
 
 static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *saved,
-                               const stc_architecture *architecture, stc_language_model *opened) {
+                               stc_language_model *opened) {
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
     STC_TRY(check_generation_settings(opened->folder.text));
     if (!saved) {
-        STC_TRY(open_weights(architecture, opened, &opened->weights));
+        STC_TRY(open_weights(opened, &opened->weights));
         return stc_origin_from_weights(opened);
     }
     STC_TRY(stc_origin_from_step(opened));
@@ -265,14 +253,14 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
                              stc_language_model *opened) {
     const stc_saved *saved = options->saved ? options->saved : opened->saved;
     STC_TRY(read_config(place, opened));
-    const stc_architecture *architecture = find_architecture(opened->config);
-    if (!architecture)
+    opened->architecture = stc_find_architecture(opened->config, options->architectures);
+    if (!opened->architecture)
         return stc_config_status(opened->config);
-    STC_TRY(build(source, architecture, options, opened));
+    STC_TRY(build(source, options, opened));
     if (opened->folder.text[0] && !options->without_weights)
-        STC_TRY(load_weights(snapshot, saved, architecture, opened));
+        STC_TRY(load_weights(snapshot, saved, opened));
     else if (opened->folder.text[0] && !saved)
-        STC_TRY(open_weights_if_at_hand(architecture, opened));
+        STC_TRY(open_weights_if_at_hand(opened));
     return stc_store_frozen_as_source(opened, saved);
 }
 

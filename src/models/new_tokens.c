@@ -167,7 +167,7 @@ static stc_status build_again(stc_language_model *language_model, const stc_mode
 }
 
 static stc_status add_tables(stc_language_model *language_model, stc_new_rows *rows) {
-    const char *const *suffixes = stc_architecture_named(language_model->family)->token_suffixes;
+    const char *const *suffixes = language_model->architecture->token_suffixes;
     for (stc_parameter each = {1}; stc_model_parameter(language_model->model, each); each.id++) {
         const stc_parameter_info *info = stc_model_parameter(language_model->model, each);
         if (stc_ends_with_any(info->name, suffixes))

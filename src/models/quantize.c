@@ -5,7 +5,7 @@
 // Absent past the last.
 static stc_parameter next_matrix(const stc_language_model *language_model, stc_parameter after) {
     const stc_model *model = language_model->model;
-    const stc_architecture *architecture = stc_architecture_named(language_model->family);
+    const stc_architecture *architecture = language_model->architecture;
     for (stc_parameter each = {after.id + 1}; stc_model_parameter(model, each); each.id++)
         if (stc_is_block_matrix(architecture, stc_model_parameter(model, each)))
             return stc_model_find_parameter(model, stc_model_parameter(model, each)->name);

@@ -17,7 +17,7 @@ struct stc_pool {
     stc_pool_options options;
 
     // The current call's, which are written only while no task is left or running.
-    stc_task *task;
+    stc_pool_task *task;
     void *context;
     int64_t count;
 
@@ -130,11 +130,11 @@ int stc_pool_workers(const stc_pool *pool) {
     return stc_pool_find_workers(pool).count;
 }
 
-void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context) {
+void stc_pool_run(stc_pool *pool, int64_t count, stc_pool_task *task, void *context) {
     stc_pool_run_on(pool, stc_pool_find_workers(pool), count, task, context);
 }
 
-void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_task *task,
+void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_pool_task *task,
                      void *context) {
     stc_thief *thief = count > 1 ? assign_thief(pool, workers.thief) : NULL;
     int64_t left = count;

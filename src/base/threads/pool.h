@@ -32,7 +32,7 @@ typedef struct stc_pool_options {
 } stc_pool_options;
 
 // `worker` picks scratch memory. It must not affect results.
-typedef void stc_task(void *context, int64_t task, int worker);
+typedef void stc_pool_task(void *context, int64_t task, int worker);
 
 STC_MUST_USE stc_status stc_pool_create(const stc_pool_options *options, stc_pool **out_pool);
 void stc_pool_destroy(stc_pool *pool);
@@ -46,7 +46,7 @@ bool stc_pool_admits_thief(const stc_pool *pool);
 // Runs tasks 0 to count - 1, in any order, and returns when all are done. It allocates nothing.
 // One thread at a time may call it, and never from inside a task. A caller that is alone looks for
 // a thief again after each task.
-void stc_pool_run(stc_pool *pool, int64_t count, stc_task *task, void *context);
+void stc_pool_run(stc_pool *pool, int64_t count, stc_pool_task *task, void *context);
 
 // Who would share tasks now. Looking for a thief reads other ranks' cache lines, so a caller that
 // cuts its work by their count looks once, and runs it on what it found.
@@ -56,7 +56,7 @@ typedef struct stc_workers {
 } stc_workers;
 
 stc_workers stc_pool_find_workers(const stc_pool *pool);
-void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_task *task,
+void stc_pool_run_on(stc_pool *pool, stc_workers workers, int64_t count, stc_pool_task *task,
                      void *context);
 
 // Runs one task of the thief's victim, and gives whether there was one.

@@ -48,8 +48,8 @@ static stc_status make_world(const stc_mpi_module *module, stc_mpi_place place,
     return STC_OK;
 }
 
-static stc_status join_session(const stc_mpi_module *module, stc_tasks tasks, double timeout,
-                               stc_group **out_world) {
+static stc_status join_session(const stc_mpi_module *module, stc_launcher_tasks tasks,
+                               double timeout, stc_group **out_world) {
     // Without PMIx, Open MPI either aborts or makes each task a world of its own.
     if (tasks.launcher == STC_BY_SRUN && module->needs_pmix && !getenv("PMIX_RANK"))
         return stc_tasks_refuse(tasks, module->needs_pmix);
@@ -79,7 +79,7 @@ static stc_status disconnect_mpi(stc_transport *transport, stc_status outcome) {
 }
 
 static stc_status join_over_mpi(double timeout, stc_group **out_world) {
-    stc_tasks tasks = stc_tasks_read();
+    stc_launcher_tasks tasks = stc_tasks_read();
     if (tasks.launcher == STC_BY_TORCHRUN)
         return stc_tasks_refuse(tasks, false);
     membership.disconnect = disconnect_mpi;

@@ -51,10 +51,10 @@ static bool is_in_a_batch_script(void) {
 }
 
 // A step of one task is the usual way to run any program on a node, and is no launcher.
-static stc_tasks read_step(long count) {
+static stc_launcher_tasks read_step(long count) {
     bool is_one_of_several =
         count > 1 && !was_typed_into_a_tasks_shell() && !is_in_a_batch_script();
-    return is_one_of_several ? (stc_tasks){STC_BY_SRUN, count} : (stc_tasks){0};
+    return is_one_of_several ? (stc_launcher_tasks){STC_BY_SRUN, count} : (stc_launcher_tasks){0};
 }
 
 // ---- All of them ----
@@ -67,42 +67,42 @@ static bool has_pmix_that_is_not_slurms(void) {
 
 // An mpirun inside a Slurm job starts its daemons with srun, so its own variables count first.
 // SLURM_NTASKS would not do: a batch script has it too, and runs once.
-static stc_tasks read_mpi_launcher(void) {
+static stc_launcher_tasks read_mpi_launcher(void) {
     static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"};
     static const char *const ranks[] = {"PMI_RANK", "PMI_ID", "PALS_RANKID", "ALPS_APP_PE"};
     for (int index = 0; index < STC_COUNT(sizes); index++)
         if (stc_read_count(sizes[index]) > 0)
-            return (stc_tasks){STC_BY_MPIRUN, stc_read_count(sizes[index])};
+            return (stc_launcher_tasks){STC_BY_MPIRUN, stc_read_count(sizes[index])};
 
     // Both srun and MPICH's mpiexec set PMI_SIZE, but only the second sets MPI_LOCALNRANKS.
     long by_pmi = stc_read_count("PMI_SIZE");
     long by_srun = stc_read_count("SLURM_STEP_NUM_TASKS");
     if (by_pmi > 0 && (by_pmi != by_srun || getenv("MPI_LOCALNRANKS")))
-        return (stc_tasks){STC_BY_MPIRUN, by_pmi};
+        return (stc_launcher_tasks){STC_BY_MPIRUN, by_pmi};
     long pmix_rank = stc_read_count("PMIX_RANK");
     if (has_pmix_that_is_not_slurms())
-        return (stc_tasks){STC_BY_MPIRUN, pmix_rank ? pmix_rank + 1 : 0};
+        return (stc_launcher_tasks){STC_BY_MPIRUN, pmix_rank ? pmix_rank + 1 : 0};
     if (by_srun > 0)
         return read_step(by_srun);
     for (int index = 0; index < STC_COUNT(ranks); index++)
         if (getenv(ranks[index]))
-            return (stc_tasks){STC_BY_MPIRUN, stc_read_count(ranks[index]) + 1};
-    return (stc_tasks){0};
+            return (stc_launcher_tasks){STC_BY_MPIRUN, stc_read_count(ranks[index]) + 1};
+    return (stc_launcher_tasks){0};
 }
 
 // Batch scripts often export WORLD_SIZE for PyTorch's sake, so it counts only beside a RANK, and
 // only if MPI would not join those tasks.
-stc_tasks stc_tasks_read(void) {
-    stc_tasks by_mpi = read_mpi_launcher();
+stc_launcher_tasks stc_tasks_read(void) {
+    stc_launcher_tasks by_mpi = read_mpi_launcher();
     const char *rank = getenv("RANK");
     long by_torchrun = rank && *rank ? stc_read_count("WORLD_SIZE") : 0;
     bool is_torchruns = getenv("TORCHELASTIC_RUN_ID");
     bool joins =
         by_mpi.launcher && (is_torchruns ? by_mpi.count == by_torchrun : by_mpi.count != 1);
-    return by_torchrun > 1 && !joins ? (stc_tasks){STC_BY_TORCHRUN, by_torchrun} : by_mpi;
+    return by_torchrun > 1 && !joins ? (stc_launcher_tasks){STC_BY_TORCHRUN, by_torchrun} : by_mpi;
 }
 
-stc_status stc_tasks_refuse(stc_tasks tasks, bool needs_pmix) {
+stc_status stc_tasks_refuse(stc_launcher_tasks tasks, bool needs_pmix) {
     if (tasks.launcher == STC_BY_TORCHRUN)
         return stc_fail(
             STC_INVALID,
@@ -120,7 +120,7 @@ stc_status stc_tasks_refuse(stc_tasks tasks, bool needs_pmix) {
 }
 
 stc_status stc_tasks_require_one(void) {
-    stc_tasks tasks = stc_tasks_read();
+    stc_launcher_tasks tasks = stc_tasks_read();
     STC_REQUIRE(tasks.count <= 1,
                 "this is one of several tasks of another launcher, and each would start a copy of "
                 "the job; let mpirun or srun start the program itself, or unset %s for a job of "

@@ -13,18 +13,18 @@ typedef enum stc_launcher_kind {
     STC_BY_TORCHRUN, // or another whose tasks meet by PyTorch's means, which we do not have
 } stc_launcher_kind;
 
-typedef struct stc_tasks {
+typedef struct stc_launcher_tasks {
     stc_launcher_kind launcher;
     long count; // or the fewest that there can be; 0 if nothing says
-} stc_tasks;
+} stc_launcher_tasks;
 
-stc_tasks stc_tasks_read(void);
+stc_launcher_tasks stc_tasks_read(void);
 
 // A variable as a number, or 0.
 long stc_read_count(const char *variable);
 
 // Says why this process does not run, and how to start it. `needs_pmix` is the MPI module's.
-STC_MUST_USE stc_status stc_tasks_refuse(stc_tasks tasks, bool needs_pmix);
+STC_MUST_USE stc_status stc_tasks_refuse(stc_launcher_tasks tasks, bool needs_pmix);
 
 // Fails if this process is one of several tasks, each of which would launch ranks of its own.
 STC_MUST_USE stc_status stc_tasks_require_one(void);

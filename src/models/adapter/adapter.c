@@ -142,7 +142,7 @@ static void take_base(const stc_language_model_options *options, stc_language_mo
 stc_status stc_adapter_create(const char *source, const stc_language_model_options *options,
                               stc_language_model *opened) {
     STC_TRY(begin(options, opened));
-    opened->adapter->architecture = stc_architecture_named(opened->family);
+    opened->adapter->architecture = opened->architecture;
     opened->lora_rank = options->lora_rank;
     opened->lora_alpha = 2.0 * options->lora_rank;
     take_base(options, opened);

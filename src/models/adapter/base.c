@@ -44,7 +44,7 @@ static stc_status print_config(const stc_language_model *base, FILE *text) {
     STC_TRY(stc_config_copy(base->config, &copy));
     for (const char *const *key = incidental; *key; key++)
         stc_config_set(copy, *key, "null");
-    for (const char *const *key = base->adapter->architecture->dropout_keys; *key; key++)
+    for (const char *const *key = base->adapter->architecture->dropout_keys; key && *key; key++)
         stc_config_set(copy, *key, "null");
     stc_status status = stc_config_status(copy);
     if (!status)
@@ -233,7 +233,10 @@ static stc_status open_model(const char *source, const stc_language_model_option
                                         .cache_rows = options->cache_rows,
                                         .cache_positions = options->cache_positions,
                                         .without_weights = options->without_weights,
-                                        .hub = options->hub};
+                                        .hub = options->hub,
+                                        .task = options->task,
+                                        .task_options = options->task_options,
+                                        .architectures = options->architectures};
     plain.hub.commit = NULL;
     stc_language_model base;
     STC_TRY(stc_open_whole_model(source, &plain, &base));
@@ -244,7 +247,7 @@ static stc_status open_model(const char *source, const stc_language_model_option
     base.lora_dropout = opened->lora_dropout;
     base.quantize = opened->quantize;
     *opened = base;
-    base.adapter->architecture = stc_architecture_named(base.family);
+    base.adapter->architecture = base.architecture;
     bool lacks_tokenizer = options->without_weights && !base.preset && stc_hub_is_name(source);
     return lacks_tokenizer ? fetch_tokenizer(source, &plain.hub) : STC_OK;
 }

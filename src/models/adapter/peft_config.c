@@ -356,15 +356,17 @@ static void write_modules(const stc_language_model *language_model, stc_config *
         stc_config_set(config, "ensure_weight_tying", "true");
 }
 
-// PEFT has no task for masked language models, and takes a class instead.
+// Where PEFT has no task, as for masked language models, it takes a class instead.
 static void write_settings(const stc_language_model *language_model, stc_config *config) {
     const stc_adapter *adapter = language_model->adapter;
     char mapping[256];
     snprintf(mapping, sizeof mapping,
              "{\"base_model_class\": \"%s\", \"parent_library\": \"transformers\"}",
              stc_config_string(language_model->config, "architectures.0", ""));
-    stc_config_set(config, language_model->masked ? "auto_mapping" : "task_type",
-                   language_model->masked ? mapping : "\"CAUSAL_LM\"");
+    if (language_model->task->peft_task_type)
+        stc_config_set_string(config, "task_type", language_model->task->peft_task_type);
+    else
+        stc_config_set(config, "auto_mapping", mapping);
     stc_config_set_string(config, "base_model_name_or_path", stc_base_name(adapter));
     if (stc_base_revision(adapter))
         stc_config_set_string(config, "revision", stc_base_revision(adapter));

@@ -3,14 +3,28 @@
 #include <stdio.h>
 #include <string.h>
 
-const stc_architecture *const stc_architectures[] = {&stc_bert,  &stc_gpt2,  &stc_llama,
-                                                     &stc_qwen2, &stc_qwen3, NULL};
+const stc_architecture *const *stc_architectures(void) {
+    static const stc_architecture *const architectures[] = {&stc_bert,  &stc_gpt2,  &stc_llama,
+                                                            &stc_qwen2, &stc_qwen3, NULL};
+    return architectures;
+}
 
-const stc_architecture *stc_architecture_named(const char *model_type) {
-    const stc_architecture *const *each = stc_architectures;
-    while (*each && strcmp((*each)->model_type, model_type) != 0)
-        each++;
-    return *each;
+const stc_architecture *stc_find_architecture(stc_config *config,
+                                              const stc_architecture *const *own) {
+    const char *model_type = stc_config_string(config, "model_type", "");
+    const stc_architecture *const *tables[] = {own, stc_architectures()};
+    char known[256] = "";
+    for (int table = 0; table < STC_COUNT(tables); table++) {
+        for (const stc_architecture *const *each = tables[table]; each && *each; each++) {
+            if (strcmp((*each)->model_type, model_type) == 0)
+                return *each;
+            size_t length = strlen(known);
+            snprintf(known + length, sizeof known - length, "%s\"%s\"", length ? ", " : "",
+                     (*each)->model_type);
+        }
+    }
+    stc_config_refuse(config, "model_type", "it must be a family that this version has: %s", known);
+    return NULL;
 }
 
 bool stc_ends_with_any(const char *name, const char *const *suffixes) {
@@ -28,15 +42,19 @@ bool stc_is_block_matrix(const stc_architecture *architecture, const stc_paramet
 
 bool stc_head_is_tied(const stc_language_model *language_model) {
     char name[128];
-    snprintf(name, sizeof name, "%s.weight",
-             stc_architecture_named(language_model->family)->decoder);
+    snprintf(name, sizeof name, "%s.weight", language_model->architecture->decoder);
     return !stc_model_find_parameter(language_model->model, name).id;
+}
+
+void stc_add_layers(stc_language_model *language_model) {
+    language_model->architecture->build(language_model);
+    language_model->task->add_head(language_model);
 }
 
 stc_status stc_build_model(stc_language_model *language_model) {
     language_model->model = NULL;
     STC_TRY(stc_model_create(&language_model->model));
-    stc_architecture_named(language_model->family)->build(language_model);
+    stc_add_layers(language_model);
     STC_TRY(stc_config_status(language_model->config));
     return stc_model_status(language_model->model);
 }

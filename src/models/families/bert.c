@@ -37,13 +37,6 @@ typedef struct mlp_layer {
     output output;
 } mlp_layer;
 
-typedef struct head_layer {
-    stc_projection dense;
-    stc_decoder decoder;
-    stc_activation_function *activation;
-    stc_norm norm;
-} head_layer;
-
 static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const embedding_layer *layer = data;
     stc_value ids = stc_token_ids(g, layer->longest);
@@ -76,13 +69,6 @@ static void mlp_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     stc_value x = tuple->values[0];
     stc_value h = layer->activation(g, stc_project(g, &layer->in, x));
     tuple->values[0] = add_and_normalize(g, &layer->output, x, h);
-}
-
-static void head_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
-    const head_layer *layer = data;
-    stc_value h = layer->activation(g, stc_project(g, &layer->dense, tuple->values[0]));
-    h = stc_normalize(g, &layer->norm, h);
-    stc_decode(g, &layer->decoder, h, tuple);
 }
 
 // ---- The config ----
@@ -160,29 +146,9 @@ static void add_block(stc_builder *b, const bert *c, int block) {
     stc_model_add_layer(model, mlp_forward, &mlp, sizeof mlp, "layer.%d.mlp", block);
 }
 
-// An untied decoder has a bias of its own. The other is then never used, so it is frozen.
-static head_layer add_head(stc_builder *b, const bert *c, stc_token_table tokens) {
-    stc_enter(b, "cls.");
-    head_layer layer = {.activation = c->activation};
-    layer.dense = stc_add_projection(b, "predictions.transform.dense", c->width, c->width, true,
-                                     (stc_parallel_style){0});
-    layer.norm = stc_add_norm(b, "predictions.transform.LayerNorm", c->width);
-    layer.decoder.vocabulary = c->vocabulary;
-    layer.decoder.table = tokens;
-    layer.decoder.bias = stc_add_token_bias(b, "predictions", c->vocabulary);
-    if (!c->tied) {
-        stc_model_freeze(b->language_model->model, layer.decoder.bias);
-        layer.decoder.table =
-            stc_add_token_table(b, "predictions.decoder", c->vocabulary, c->width);
-        layer.decoder.bias = stc_add_token_bias(b, "predictions.decoder", c->vocabulary);
-    }
-    return layer;
-}
-
 static void build(stc_language_model *language_model) {
     stc_model *model = language_model->model;
     bert c = read_config(language_model->config);
-    language_model->masked = true;
     stc_set_sizes(language_model, c.vocabulary, c.positions);
     stc_builder b = {language_model, .deviation = c.deviation, .epsilon = c.epsilon};
 
@@ -190,13 +156,34 @@ static void build(stc_language_model *language_model) {
     stc_model_add_layer(model, embedding_forward, &embedding, sizeof embedding, "embedding");
     for (int block = 0; block < c.blocks; block++)
         add_block(&b, &c, block);
-    head_layer head = add_head(&b, &c, embedding.tokens);
-    stc_model_add_layer(model, head_forward, &head, sizeof head, "head");
+    language_model->backbone =
+        (stc_backbone){c.width, c.deviation, embedding.tokens, .tied = c.tied};
+}
+
+// An untied decoder has a bias of its own. The other is then never used, so it is frozen.
+static stc_language_head add_language_head(stc_language_model *language_model) {
+    bert c = read_config(language_model->config);
+    stc_builder b = {language_model, .deviation = c.deviation, .epsilon = c.epsilon};
+    stc_enter(&b, "cls.");
+    stc_language_head head = {c.vocabulary, language_model->backbone.tokens,
+                              .activation = c.activation};
+    head.dense = stc_add_projection(&b, "predictions.transform.dense", c.width, c.width, true,
+                                    (stc_parallel_style){0});
+    head.norm = stc_add_norm(&b, "predictions.transform.LayerNorm", c.width);
+    head.bias = stc_add_token_bias(&b, "predictions", c.vocabulary);
+    if (!c.tied) {
+        stc_model_freeze(language_model->model, head.bias);
+        head.table = stc_add_token_table(&b, "predictions.decoder", c.vocabulary, c.width);
+        head.bias = stc_add_token_bias(&b, "predictions.decoder", c.vocabulary);
+    }
+    return head;
 }
 
 const stc_architecture stc_bert = {
     .model_type = "bert",
-    .classes = "[\"BertForMaskedLM\"]",
+    .kind = STC_ENCODER_ONLY,
+    .class_prefix = "Bert",
+    .language_class = "ForMaskedLM",
     .optional_prefix = "bert.",
     .dropout_keys =
         (const char *const[]){"hidden_dropout_prob", "attention_probs_dropout_prob", NULL},
@@ -220,4 +207,5 @@ const stc_architecture stc_bert = {
     // clang-format on
     .tied_parameters = {"cls.predictions.bias", "cls.predictions.decoder.bias"},
     .build = build,
+    .add_language_head = add_language_head,
 };

@@ -145,11 +145,9 @@ static void build(stc_language_model *language_model) {
     for (int block = 0; block < c.blocks; block++)
         add_block(&blocks, &c, block);
 
-    stc_head head = {stc_add_norm(&b, "transformer.ln_f", c.width),
-                     {c.vocabulary, .table = embedding.tokens}};
-    if (!c.tied)
-        head.decoder.table = stc_add_token_table(&b, "lm_head", c.vocabulary, c.width);
-    stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
+    language_model->backbone =
+        (stc_backbone){c.width, c.deviation, embedding.tokens, c.tied,
+                       .norm = stc_add_norm(&b, "transformer.ln_f", c.width)};
 }
 
 static stc_status export_config(stc_config *config) {
@@ -170,7 +168,9 @@ static stc_status export_config(stc_config *config) {
 
 const stc_architecture stc_gpt2 = {
     .model_type = "gpt2",
-    .classes = "[\"GPT2LMHeadModel\"]",
+    .kind = STC_DECODER_ONLY,
+    .class_prefix = "GPT2",
+    .language_class = "LMHeadModel",
     .optional_prefix = "transformer.",
     .dropout_keys = (const char *const[]){"embd_pdrop", "attn_pdrop", "resid_pdrop", NULL},
     .skipped_suffixes = (const char *const[]){".attn.bias", ".attn.masked_bias", NULL},

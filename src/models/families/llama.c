@@ -300,11 +300,8 @@ static void build(stc_language_model *language_model, llama_dialect dialect) {
         stc_model_add_layer(model, mlp_forward, &mlp, sizeof mlp, "layers.%d.mlp", block);
     }
 
-    stc_head head = {stc_add_norm(&b, "model.norm", c.width),
-                     {c.vocabulary, .table = embedding.tokens}};
-    if (!c.tied)
-        head.decoder.table = stc_add_token_table(&b, "lm_head", c.vocabulary, c.width);
-    stc_model_add_layer(model, stc_head_forward, &head, sizeof head, "head");
+    language_model->backbone = (stc_backbone){c.width, c.deviation, embedding.tokens, c.tied,
+                                              .norm = stc_add_norm(&b, "model.norm", c.width)};
 }
 
 static void build_llama(stc_language_model *language_model) {
@@ -324,15 +321,16 @@ static const char *const skipped_suffixes[] = {".rotary_emb.inv_freq", NULL};
 static const char *const token_suffixes[] = {"embed_tokens.weight", "lm_head.weight", NULL};
 static const char *const aliases[] = {"embed_tokens.weight", "lm_head.weight", NULL};
 
-#define ARCHITECTURE(type, class_name, builder)                                                    \
+#define ARCHITECTURE(type, prefix, builder)                                                        \
     {                                                                                              \
-        .model_type = (type), .classes = "[\"" class_name "\"]", .optional_prefix = "model.",      \
-        .dropout_keys = dropout_keys, .skipped_suffixes = skipped_suffixes, .aliases = aliases,    \
-        .token_suffixes = token_suffixes, .blocks = "model.layers.", .head = "lm_head.weight",     \
-        .embedding = "model.embed_tokens", .decoder = "lm_head", .build = (builder),               \
-        .export_config = export_config,                                                            \
+        .model_type = (type), .kind = STC_DECODER_ONLY, .class_prefix = (prefix),                  \
+        .language_class = "ForCausalLM", .build = (builder), .export_config = export_config,       \
+        .optional_prefix = "model.", .blocks = "model.layers.", .embedding = "model.embed_tokens", \
+        .decoder = "lm_head", .head = "lm_head.weight", .dropout_keys = dropout_keys,              \
+        .skipped_suffixes = skipped_suffixes, .token_suffixes = token_suffixes,                    \
+        .aliases = aliases,                                                                        \
     }
 
-const stc_architecture stc_llama = ARCHITECTURE("llama", "LlamaForCausalLM", build_llama);
-const stc_architecture stc_qwen2 = ARCHITECTURE("qwen2", "Qwen2ForCausalLM", build_qwen2);
-const stc_architecture stc_qwen3 = ARCHITECTURE("qwen3", "Qwen3ForCausalLM", build_qwen3);
+const stc_architecture stc_llama = ARCHITECTURE("llama", "Llama", build_llama);
+const stc_architecture stc_qwen2 = ARCHITECTURE("qwen2", "Qwen2", build_qwen2);
+const stc_architecture stc_qwen3 = ARCHITECTURE("qwen3", "Qwen3", build_qwen3);

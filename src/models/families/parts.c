@@ -128,21 +128,6 @@ stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_v
     return stc_matmul_add(graph, selected, rows, STC_ABSENT, frozen);
 }
 
-// [h | h R^T], which is what a table with trained rows takes as a head.
-static stc_value add_trained_logits(stc_graph *graph, const stc_token_table *table, stc_value h) {
-    if (!table->rows.id)
-        return h;
-    stc_value logits = stc_linear(graph, h, stc_use(graph, table->rows), STC_ABSENT);
-    stc_type spare = stc_value_type(graph, logits);
-    if (!logits.id)
-        return logits;
-    int last = spare.axes - 1;
-    spare.shape[last] = stc_selector_columns(spare.shape[last]) - spare.shape[last];
-    if (spare.shape[last])
-        logits = stc_concatenate(graph, logits, stc_fill(graph, spare, 0), last);
-    return stc_concatenate(graph, h, logits, last);
-}
-
 stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x) {
     stc_value gain = stc_use(graph, norm->gain);
     return norm->bias.id ? stc_layer_norm(graph, x, gain, stc_use(graph, norm->bias), norm->epsilon)
@@ -221,39 +206,4 @@ stc_value stc_positions_of(stc_graph *graph, stc_value x) {
     return stc_batch_has(graph, STC_POSITIONS)
                ? stc_batch_input(graph, STC_POSITIONS)
                : stc_range(graph, stc_value_type(graph, x).shape[1]);
-}
-
-// What needs logits of x (B, T, C): all of it, or in generation each row's last token, as (B, C).
-static stc_value scored_tokens(stc_graph *graph, stc_value x) {
-    if (!stc_is_generating(graph))
-        return x;
-    stc_type type = stc_value_type(graph, x);
-    stc_value tokens =
-        stc_reshape(graph, x, STC_TYPE(type.dtype, stc_type_rows(type), stc_type_columns(type)));
-    return stc_embedding(graph, tokens, stc_batch_input(graph, STC_LAST_TOKENS));
-}
-
-void stc_decode(stc_graph *graph, const stc_decoder *decoder, stc_value h, stc_tuple *tuple) {
-    h = add_trained_logits(graph, &decoder->table, h);
-    stc_value weight = stc_use_padded(graph, decoder->table.weight);
-    stc_value bias = stc_use_padded(graph, decoder->bias);
-    if (stc_graph_mode(graph) == STC_PREDICT) {
-        stc_value logits = stc_linear(graph, h, weight, bias);
-        stc_type type = stc_value_type(graph, logits);
-        if (stc_type_columns(type) > decoder->vocabulary)
-            logits = stc_slice(graph, logits, type.axes - 1, 0, decoder->vocabulary);
-        *tuple = (stc_tuple){1, {stc_cast(graph, logits, STC_F32)}};
-        return;
-    }
-    stc_value targets = stc_batch_input(graph, STC_TARGETS);
-    stc_value losses =
-        stc_linear_cross_entropy(graph, h, weight, bias, targets, decoder->vocabulary);
-    stc_add_loss(graph, "cross_entropy", stc_sum(graph, losses), STC_PER_TARGET, STC_TARGETS);
-    tuple->count = 0;
-}
-
-void stc_head_forward(stc_graph *graph, const void *head, stc_tuple *tuple) {
-    const stc_head *layer = head;
-    stc_value h = stc_normalize(graph, &layer->norm, scored_tokens(graph, tuple->values[0]));
-    stc_decode(graph, &layer->decoder, h, tuple);
 }

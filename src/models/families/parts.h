@@ -36,37 +36,19 @@ stc_parameter stc_add_token_bias(const stc_builder *builder, const char *module,
 //     weight = [W | S]     an embedding is W[t] + S[t] R, and the logits are [h | h R^T] weight^T
 //
 // So the table is neither copied nor given a gradient, and its readers need no op of their own.
-typedef struct stc_token_table {
-    stc_parameter weight;
-    stc_parameter rows; // may be absent
-} stc_token_table;
+stc_token_table stc_add_token_table(const stc_builder *builder, const char *module,
+                                    int64_t vocabulary, int64_t width);
 
 // Matmuls want rows of a multiple of 16 bytes.
 static inline int64_t stc_selector_columns(int64_t trained_rows) {
     return (trained_rows + 7) / 8 * 8;
 }
 
-stc_token_table stc_add_token_table(const stc_builder *builder, const char *module,
-                                    int64_t vocabulary, int64_t width);
-
 // As stc_padded_embedding.
 stc_value stc_embed_tokens(stc_graph *graph, const stc_token_table *table, stc_value ids,
                            int64_t padding);
 
-typedef struct stc_norm {
-    stc_parameter gain;
-    stc_parameter bias; // absent in an RMS norm
-    double epsilon;
-} stc_norm;
-
 stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t size);
-stc_value stc_normalize(stc_graph *graph, const stc_norm *norm, stc_value x);
-
-typedef struct stc_projection {
-    stc_parameter weight;
-    stc_parameter bias; // may be absent
-    bool in_out;
-} stc_projection;
 
 // How tp divides a projection: by its outputs, as Megatron's column-parallel layer is, or by its
 // inputs, as the row-parallel one is. Zero leaves it whole.
@@ -81,7 +63,6 @@ typedef struct stc_parallel_style {
 
 stc_projection stc_add_projection(const stc_builder *builder, const char *module, int64_t in,
                                   int64_t out, bool biased, stc_parallel_style style);
-stc_value stc_project(stc_graph *graph, const stc_projection *projection, stc_value x);
 
 // x + dropout(projection(h)), which ends either half of a block.
 stc_value stc_project_residual(stc_graph *graph, const stc_projection *projection, stc_value h,
@@ -113,22 +94,7 @@ stc_value stc_token_ids(stc_graph *graph, int64_t positions);
 // The positions in their documents of the tokens of x (B, T, ...), as (T) or (B, T).
 stc_value stc_positions_of(stc_graph *graph, stc_value x);
 
-// The projection from hidden states to logits.
-typedef struct stc_decoder {
-    int64_t vocabulary;
-    stc_token_table table;
-    stc_parameter bias; // may be absent
-} stc_decoder;
-
-// Ends the last layer: with the loss of h (..., C), or in STC_PREDICT with its logits.
-void stc_decode(stc_graph *graph, const stc_decoder *decoder, stc_value h, stc_tuple *tuple);
-
-// The last layer of a causal model.
-typedef struct stc_head {
-    stc_norm norm;
-    stc_decoder decoder;
-} stc_head;
-
-void stc_head_forward(stc_graph *graph, const void *head, stc_tuple *tuple);
+// The language head that a family has unless it says otherwise.
+stc_language_head stc_add_linear_head(stc_language_model *language_model);
 
 #endif

@@ -3,13 +3,11 @@
 #ifndef STC_MODELS_FAMILIES_SETTINGS_H
 #define STC_MODELS_FAMILIES_SETTINGS_H
 
+#include <stagecoach/backbone.h>
 #include <stagecoach/config.h>
-#include <stagecoach/graph.h>
 
 // The bounds of sizes, under which no product of two overflows.
 enum { STC_MOST_BLOCKS = 1024, STC_MOST_CHANNELS = 1 << 20, STC_MOST_ENTRIES = 1 << 24 };
-
-typedef stc_value stc_activation_function(stc_graph *graph, stc_value x);
 
 stc_activation_function *stc_read_activation(stc_config *config, const char *key,
                                              const char *fallback);

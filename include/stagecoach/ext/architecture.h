@@ -1,0 +1,54 @@
+// Adding a family of language models. A family is one constant descriptor, and the built-in ones
+// use this same struct. Give yours to stc_language_model_open, in `architectures`.
+#ifndef STAGECOACH_EXT_ARCHITECTURE_H
+#define STAGECOACH_EXT_ARCHITECTURE_H
+
+#include <stagecoach/language_model.h>
+
+STC_BEGIN_DECLARATIONS
+
+// Names are those of transformers. Lists end with NULL, and may be NULL themselves.
+typedef struct stc_architecture {
+    const char *model_type;
+    stc_backbone_kind kind;
+    const char *class_prefix;   // of its classes, as "Llama"
+    const char *language_class; // how that of its language model goes on, as "ForCausalLM"
+
+    // Reads `config`, adds the backbone's parameters and layers to `model`, and sets `backbone`,
+    // `vocabulary` and `positions`. The last layer gives its hidden states first. A family that
+    // keeps no cache sets `cache_rows` to 0. Errors stay in the config and the model.
+    void (*build)(stc_language_model *language_model);
+
+    // NULL for a head that is the matrix `decoder`, or the embedding if the backbone ties them.
+    stc_language_head (*add_language_head)(stc_language_model *language_model);
+
+    // Spells out in an export's config what older readers need, and changes no meaning. May be
+    // NULL.
+    stc_status (*export_config)(stc_config *config);
+
+    const char *optional_prefix;     // of the backbone's names, which stored ones may lack
+    const char *blocks;              // what the names in a block have before its number
+    const char *embedding, *decoder; // the modules from tokens and to logits
+    const char *head;                // a parameter that only the language head has
+    bool in_out;                     // its linear layers' weights are (in, out)
+
+    const char *const *dropout_keys;
+    const char *const *skipped_suffixes; // of stored tensors that hold nothing learnt
+    const char *const *spare_suffixes;   // of weights that it usually has, and we do not use
+    const char *const *token_suffixes;   // of the parameters that have a row for each token
+
+    // Pairs: an ending of our names, and another ending or a whole name under which a file may
+    // store the same tensor. The other does not count where it is a parameter itself.
+    const char *const *aliases;
+
+    // Two parameters that are one in transformers 4, or NULL. Where a model has both, it runs only
+    // the second, so an export gives the first those values too.
+    const char *tied_parameters[2];
+} stc_architecture;
+
+// The built-in families, and then NULL.
+const stc_architecture *const *stc_architectures(void);
+
+STC_END_DECLARATIONS
+
+#endif
