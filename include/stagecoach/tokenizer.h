@@ -103,6 +103,24 @@ typedef struct stc_token_frame {
 
 stc_token_frame stc_tokenizer_frame(const stc_tokenizer *tokenizer);
 
+// A text, and a second one unless that is NULL or empty.
+typedef struct stc_text_pair {
+    const char *first;
+    int64_t first_size;
+    const char *second;
+    int64_t second_size;
+} stc_text_pair;
+
+// As transformers' tokenizer(text, text_pair, truncation=True, max_length=N). Appends the ids in
+// the post-processor's template, as BERT's [CLS] first [SEP] second [SEP], to `tokens`, and each
+// one's type id to `types`, or nothing if it fails. Beyond `max_length`, unless that is 0, the
+// longer text loses tokens first, and the template's own all stay. `types` and `out_truncated` may
+// be NULL.
+STC_MUST_USE stc_status stc_tokenizer_encode_pair(const stc_tokenizer *tokenizer,
+                                                  stc_text_pair pair, int64_t max_length,
+                                                  stc_tokens *tokens, stc_tokens *types,
+                                                  bool *out_truncated);
+
 // Encodes a text piece by piece, into the very ids of the whole. It holds back only what the next
 // piece could still change, which is about a word. It borrows its tokenizer, and is for one thread.
 typedef struct stc_encoder stc_encoder;

@@ -23,6 +23,15 @@ class Tokens(ctypes.Structure):
         return list(self.ids[: self.count])
 
 
+class TextPair(ctypes.Structure):
+    _fields_ = (
+        ("first", c_char_p),
+        ("first_size", c_int64),
+        ("second", c_char_p),
+        ("second_size", c_int64),
+    )
+
+
 class Message(ctypes.Structure):
     _fields_ = (
         ("role", c_char_p),
@@ -83,6 +92,14 @@ class OurTokenizer:
             size = c_int64(len(data))
             self.library.call("tokenizer_encode", self.handle, data, size, framed, byref(ids))
             return ids.to_list()
+
+    def encode_pair(self, first: str, second: str, most: int) -> tuple[list[int], list[int], bool]:
+        """The ids, their types, and whether a text was truncated."""
+        one, two, cut = first.encode(), second.encode(), c_bool()
+        given = self.handle, TextPair(one, len(one), two, len(two)), c_int64(most)
+        with self.library.tokens() as ids, self.library.tokens() as types:
+            self.library.call("tokenizer_encode_pair", *given, byref(ids), byref(types), byref(cut))
+            return ids.to_list(), types.to_list(), cut.value
 
     def encode_pieces(self, pieces: Iterable[bytes]) -> list[int]:
         library = self.library

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, TokenizersBackend
 
 import tokens_chats as chats
 import tokens_sources as sources
@@ -81,6 +81,24 @@ def differences(library: Library, folder: Path, options: argparse.Namespace) -> 
             yield from text_differences(ours, theirs, text, chance)
 
 
+def pair_differences(library: Library, folder: Path, options: argparse.Namespace) -> Iterator[str]:
+    chance = random.Random(options.seed)
+    theirs: Any = TokenizersBackend.from_pretrained(folder)
+    with library.open(folder) as ours:
+        for _ in range(options.random_texts):
+            first, second = (texts.random_text(chance, []) for _ in range(2))
+            second = chance.choice([second, second, first, ""])
+            whole = len(theirs(first, second).input_ids)
+            least = max(theirs.num_special_tokens_to_add(pair=bool(second)), 1)
+            most = chance.randint(least, whole + 2)
+            got = ours.encode_pair(first, second, most)
+            cut = theirs(
+                first, second, truncation=True, max_length=most, return_token_type_ids=True
+            )
+            if got != (expected := (cut.input_ids, cut.token_type_ids, whole > most)):
+                yield f"{first!a} and {second!a} in {most} tokens: {got}, not {expected}"
+
+
 def role_differences(library: Library, folder: Path, theirs: Any) -> Iterator[str]:  # noqa: ANN401
     with library.open(folder) as ours:
         for role, names in enumerate([("eos", "sep"), ("bos", "cls"), ("pad",), ("mask",)]):
@@ -106,6 +124,7 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
             continue
         theirs: Any = AutoTokenizer.from_pretrained(folder)
         yield f"ids of {name}", differences(library, folder, options)
+        yield f"pairs of {name}", pair_differences(library, folder, options)
         yield f"special tokens of {name}", role_differences(library, folder, theirs)
         if theirs.chat_template:
             yield f"chats of {name}", chats.chat_differences(library, folder, talks)
@@ -113,6 +132,7 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
     built = {name: sources.build(name, scratch) for name in sources.BUILT}
     for name, folder in built.items():
         yield f"ids with {name}", differences(library, folder, options)
+        yield f"pairs with {name}", pair_differences(library, folder, options)
 
     known, unknown = chats.templates()
     qwen, llama, work = built["Qwen's pipeline"], built["Llama 3's pipeline"], scratch / "chat"

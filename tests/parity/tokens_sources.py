@@ -78,7 +78,9 @@ def like_llama3() -> Tokenizer:
     tokenizer.add_special_tokens([f"<|{name}|>" for name in LLAMA3_TOKENS])
     begin = "<|begin_of_text|>"
     frame = processors.TemplateProcessing(
-        single=f"{begin} $A", special_tokens=[(begin, tokenizer.token_to_id(begin))]
+        single=f"{begin} $A",
+        pair=f"{begin} $A {begin}:1 $B:1",
+        special_tokens=[(begin, tokenizer.token_to_id(begin))],
     )
     tokenizer.post_processor = processors.Sequence([processors.ByteLevel(), frame])
     return tokenizer
@@ -125,6 +127,7 @@ def like_bert() -> Tokenizer:
     tokenizer.train_from_iterator(training_texts(), trainer)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1))
     tokenizer.decoder = decoders.WordPiece(prefix="+")
+    tokenizer.enable_truncation(512, direction="left")
     return tokenizer
 
 

@@ -4,6 +4,7 @@
 #include "io/tokenizer/tokenizer.h"
 
 #include <string.h>
+#include <strings.h>
 
 stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
                                     const void *settings) {
@@ -82,8 +83,16 @@ static stc_status load_chain(stc_tokenizer *tokenizer, const json_t *root, bool 
     const json_t *model = stc_field(root, "model");
     STC_TRY(stc_status_wrap(
         is_bpe ? stc_bpe_load(tokenizer, model) : stc_wordpiece_load(tokenizer, model), "model"));
-    STC_TRY(load_part(tokenizer, root, "post_processor", stc_post_processors, "processors"));
+    STC_TRY(stc_status_wrap(stc_post_processor_load(tokenizer, stc_field(root, "post_processor")),
+                            "post_processor"));
     return load_part(tokenizer, root, "decoder", stc_decoders, NULL);
+}
+
+static bool truncates_left(const json_t *root, const json_t *config) {
+    const char *side = json_string_value(stc_field(config, "truncation_side"));
+    if (!side)
+        side = json_string_value(stc_field(stc_field(root, "truncation"), "direction"));
+    return side && strcasecmp(side, "left") == 0;
 }
 
 stc_status stc_tokenizer_build(stc_tokenizer *tokenizer, json_t *const objects[],
@@ -91,6 +100,7 @@ stc_status stc_tokenizer_build(stc_tokenizer *tokenizer, json_t *const objects[]
     const json_t *root = objects[STC_TOKENIZER_JSON];
     json_t *config = objects[STC_TOKENIZER_CONFIG], *map = objects[STC_SPECIAL_TOKENS_MAP];
     bool is_bpe = false;
+    tokenizer->truncates_left = truncates_left(root, config);
     STC_TRY(
         stc_status_wrap(load_tokens(tokenizer, root, &is_bpe), "%s", names[STC_TOKENIZER_JSON]));
     STC_TRY(stc_status_wrap(stc_tokenizer_configure(tokenizer, config, map), "%s%s%s",

@@ -131,6 +131,8 @@ static uint64_t digest_of(const stc_tokenizer *tokenizer) {
         digest = stc_digest_bytes(digest, token->content, (int64_t)strlen(token->content));
         digest = stc_digest_bytes(digest, (const char *)flags, sizeof flags);
     }
+    if (tokenizer->truncates_left)
+        digest = stc_digest_bytes(digest, "left", 4);
     return stc_digest_bytes(digest, (const char *)tokenizer->roles, sizeof tokenizer->roles);
 }
 

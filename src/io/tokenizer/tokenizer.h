@@ -33,6 +33,19 @@ typedef struct stc_token_entry {
     bool special;
 } stc_token_entry;
 
+// What the post-processor makes of one text, or of two.
+enum { STC_FIRST_TEXT = -2, STC_SECOND_TEXT = -3 };
+
+typedef struct stc_template_item {
+    int32_t id; // of a special token, or one of the two above
+    int32_t type;
+} stc_template_item;
+
+typedef struct stc_text_template {
+    STC_LIST(stc_template_item) items;
+    int special_count;
+} stc_text_template;
+
 typedef enum stc_decoding {
     STC_DECODE_SPACED, // as the package does with no decoder
     STC_DECODE_BYTES,
@@ -57,7 +70,9 @@ struct stc_tokenizer {
     STC_LIST(stc_pattern *) patterns;
     bool byte_level; // the pre-tokenizers end by spelling each byte as a character
     bool ids_are_bytes;
-    STC_LIST(int32_t) before, after; // the frame
+    stc_text_template single, pair;
+    STC_LIST(int32_t) before, after; // the frame: the special tokens of `single`
+    bool truncates_left;
 
     stc_decoding decoding;
     const char *continuation_prefix;
@@ -72,8 +87,13 @@ STC_MUST_USE stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_f
 
 // ---- tokenizer.json ----
 
-extern const stc_component stc_normalizers[], stc_pre_tokenizers[], stc_post_processors[],
-    stc_decoders[];
+extern const stc_component stc_normalizers[], stc_pre_tokenizers[], stc_decoders[];
+
+// Sets the templates and the frame. `object` may be NULL.
+STC_MUST_USE stc_status stc_post_processor_load(stc_tokenizer *tokenizer, const json_t *object);
+
+// How many of a template's items have this id.
+int stc_template_count(const stc_text_template *template, int32_t id);
 
 // Each adds the chain's last filter, and needs the vocabulary and the pre-tokenizers.
 STC_MUST_USE stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *model);

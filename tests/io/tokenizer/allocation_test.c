@@ -26,6 +26,9 @@ static stc_status use_everything(const char *source, stc_tokens *tokens, stc_tok
     if (!status)
         status = stc_tokenizer_encode(tokenizer, words, message.size, STC_FRAMED, tokens);
     if (!status)
+        status = stc_tokenizer_encode_pair(
+            tokenizer, (stc_text_pair){"a a", 3, words, message.size}, 9, tokens, labels, NULL);
+    if (!status)
         status = stc_chat_create(tokenizer, &(stc_chat_options){.template_name = "chatml"}, &chat);
     if (!status)
         status = stc_chat_encode(chat, &message, 1, true, tokens, labels);
