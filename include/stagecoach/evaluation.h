@@ -1,4 +1,4 @@
-// The loss over many batches, with every target counted once.
+// The loss and the metrics over many batches, with every target counted once.
 #ifndef STAGECOACH_EVALUATION_H
 #define STAGECOACH_EVALUATION_H
 
@@ -23,6 +23,7 @@ typedef struct stc_evaluation_result {
     double loss;    // over all terms, sum / count; NaN if nothing was counted
     int64_t tokens; // the count of the first term
     bool interrupted;
+    stc_metrics metrics; // each over all batches
 } stc_evaluation_result;
 
 typedef struct stc_evaluation {

@@ -5,6 +5,7 @@
 #define STAGECOACH_MODEL_H
 
 #include <stagecoach/mesh.h>
+#include <stagecoach/metrics.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/storage.h>
 
@@ -168,6 +169,13 @@ typedef enum stc_divisor {
 // Adds a named term to the loss. `sum` is a scalar: this micro-batch's sum.
 void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
                   const char *counted);
+
+// Reports a number that is summed and divided as a loss term is, but is no part of the loss: it has
+// no gradient, and a value that is not finite stops no step. Layers that give one name add up. The
+// name is printable UTF-8, is none of the keys that a run logs itself, such as "loss", and does not
+// start with "val_". <stagecoach/metrics.h> has the limits.
+void stc_add_metric(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
+                    const char *counted);
 
 // Two buffers that follow the mean and the unbiased variance of something, as batch norm's do:
 // each becomes (1 - momentum) * itself + momentum * what was seen.

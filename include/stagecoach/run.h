@@ -113,7 +113,9 @@ typedef struct stc_step_metrics {
     double loss_scale;
     double ideal_seconds; // for its model FLOPs at the GPUs' peak; 0 if that is not known
     bool overflowed, skipped;
-    int64_t input_tokens; // from `count_input_tokens`; -1 if it is not known
+    int64_t input_tokens;    // from `count_input_tokens`; -1 if it is not known
+    stc_metrics metrics;     // of stc_add_metric
+    stc_metrics val_metrics; // none where `val_loss` was not measured
 } stc_step_metrics;
 
 // Of the whole run, with the parts before it was resumed.
@@ -169,7 +171,7 @@ typedef enum stc_run_event {
     STC_RUN_STARTED,        // nothing can refuse the run any more, and it has its folder
     STC_RUN_STEPS_BEGIN,    // the metrics agree with the resumed step
     STC_RUN_STEPPED,        // `totals.last` is new
-    STC_RUN_EVALUATED,      // it has its `val_loss`
+    STC_RUN_EVALUATED,      // it has its `val_loss` and `val_metrics`
     STC_RUN_SAVE_DUE,       // `saving_step` is about to be written in the background
     STC_RUN_SAVE_REQUESTED, // likewise, on request
     STC_RUN_SAVED,          // `saved_step` is new

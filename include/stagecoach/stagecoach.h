@@ -25,6 +25,7 @@
 #include <stagecoach/lora.h>
 #include <stagecoach/machine.h>
 #include <stagecoach/mesh.h>
+#include <stagecoach/metrics.h>
 #include <stagecoach/model.h>
 #include <stagecoach/ops.h>
 #include <stagecoach/optimizer.h>

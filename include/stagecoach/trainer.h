@@ -273,6 +273,9 @@ typedef struct stc_result {
     // What the model's matmuls and attention needed, on all ranks, without recomputation. Over the
     // seconds and the layout's `peak_flops`, it is the model FLOPs utilization.
     double model_flops;
+
+    const stc_loss_term *metrics; // of stc_add_metric; valid as long as `terms`
+    int metric_count;
 } stc_result;
 
 // Plans, verifies, allocates, and initializes the weights. `example` has the shapes of the largest

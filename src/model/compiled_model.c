@@ -134,7 +134,8 @@ static stc_status partition_and_link(stc_model_compiler *compiler) {
 static stc_status compile(stc_model_compiler *compiler, const stc_compiled_model_key *key) {
     STC_TRY(record_forward(compiler, key));
     stc_compiled_model *compiled = compiler->compiled;
-    STC_REQUIRE(compiled->signature.mode == STC_PREDICT || compiled->signature.terms.count > 0,
+    STC_REQUIRE(compiled->signature.mode == STC_PREDICT ||
+                    compiled->signature.terms.count > stc_count_metrics(&compiled->signature),
                 "the model has no loss; call stc_add_loss in one of its layers");
     if (stc_row_axis_matters(compiler))
         STC_TRY(check_row_axis(compiler, *key));

@@ -80,8 +80,8 @@ static void add_losses(linker *l) {
     for (int i = 0; i < l->scope->losses.count; i++) {
         stc_graph_argument loss = l->scope->losses.items[i];
         stc_argument result = {loss.value, true, STC_PHASE_FORWARD};
-        if (is_training(l)) {
-            int term = l->compiled->signature.slots.items[loss.index].term;
+        int term = l->compiled->signature.slots.items[loss.index].term;
+        if (is_training(l) && !l->compiled->signature.terms.items[term].is_metric) {
             stc_value scale =
                 add_input(l, STC_ROLE_LOSS_SCALE, term, stc_value_type(l->graph, loss.value));
             stc_root roots[STC_HEAD_ROOTS] = {{loss.value, scale}};

@@ -245,53 +245,6 @@ stc_value stc_fetch(stc_graph *graph, const char *name) {
     return stc_scope_receive(scope, stashed->passed);
 }
 
-static bool check_term(stc_scope *scope, const stc_term *term, stc_value sum) {
-    stc_graph *graph = scope->graph;
-    stc_type type = stc_value_type(graph, sum);
-    const stc_batch_tensor *counted =
-        stc_batch_find(scope->compiler->compiled->shapes, term->counted);
-    bool counts = term->divisor == STC_PER_TARGET || term->divisor == STC_PER_ELEMENT;
-    if (!stc_graph_check_value(graph, sum, "loss '%s'", term->name))
-        return false;
-    if (!sum.id || type.axes != 0 || !stc_dtype_is_real(type.dtype))
-        stc_graph_fail(graph, "loss '%s' must be a real scalar, not %s", term->name,
-                       sum.id ? stc_type_describe(type).text : "an absent value");
-    else if ((unsigned)term->divisor > STC_PER_STEP)
-        stc_graph_fail(graph, "loss '%s' has no known divisor", term->name);
-    else if (counts && (!counted || counted->split_axis == STC_UNSPLIT))
-        stc_graph_fail(graph, "loss '%s' counts '%s', but the batch splits no tensor of that name",
-                       term->name, term->counted);
-    else if (term->divisor == STC_PER_TARGET && stc_dtype_is_real(counted->type.dtype))
-        stc_graph_fail(graph, "loss '%s' counts the targets in '%s', which must then be integers",
-                       term->name, term->counted);
-    return stc_graph_ok(graph);
-}
-
-void stc_add_loss(stc_graph *graph, const char *name, stc_value sum, stc_divisor divisor,
-                  const char *counted) {
-    stc_scope *scope = stc_scope_of(graph, __func__);
-    if (!scope || graph->options.mode == STC_PREDICT)
-        return;
-    stc_heap *heap = &scope->compiler->compiled->heap;
-    stc_model_signature *signature = &scope->compiler->compiled->signature;
-    stc_term term = {stc_heap_string(heap, name), divisor,
-                     stc_heap_string(heap, counted ? counted : ""),
-                     stc_value_type(graph, sum).dtype};
-    if (!term.name || !term.counted || !check_term(scope, &term, sum))
-        return;
-
-    int index = 0;
-    while (index < signature->terms.count && strcmp(signature->terms.items[index].name, name) != 0)
-        index++;
-    if (index == signature->terms.count)
-        STC_PUSH(heap, &signature->terms, term);
-    else if (!stc_term_equal(&signature->terms.items[index], &term))
-        stc_graph_fail(graph, "loss '%s' was added before with another divisor or dtype", name);
-    STC_PUSH(&scope->compiler->heap, &scope->losses,
-             (stc_graph_argument){signature->slots.count, sum});
-    STC_PUSH(heap, &signature->slots, (stc_loss_slot){.term = index, .layer = scope->layer});
-}
-
 static void check_moment(stc_scope *scope, stc_parameter buffer, stc_value moment, stc_type type) {
     if (!stc_graph_check_value(scope->graph, moment, "a tracked moment") ||
         (buffer.id && !resolve(scope, &buffer)))

@@ -15,7 +15,7 @@ typedef struct stc_passed_value {
     int gradient;
 } stc_passed_value;
 
-// An input of a layer's graph, or a loss in it.
+// An input of a layer's graph, or a loss or a metric in it.
 typedef struct stc_graph_argument {
     int index; // the passed value, parameter id, batch tensor, named scalar, loss slot or moment
     stc_value value;

@@ -39,7 +39,15 @@ bool stc_replicas_run_in_step(const stc_model_signature *signature) {
 
 bool stc_term_equal(const stc_term *a, const stc_term *b) {
     return strcmp(a->name, b->name) == 0 && a->divisor == b->divisor &&
-           strcmp(a->counted, b->counted) == 0 && a->dtype == b->dtype;
+           strcmp(a->counted, b->counted) == 0 && a->dtype == b->dtype &&
+           a->is_metric == b->is_metric;
+}
+
+int stc_count_metrics(const stc_model_signature *signature) {
+    int count = 0;
+    for (int i = 0; i < signature->terms.count; i++)
+        count += signature->terms.items[i].is_metric;
+    return count;
 }
 
 static bool buffers_alike(const stc_logical_buffer *a, const stc_logical_buffer *b) {

@@ -72,11 +72,13 @@ typedef struct stc_layer_signature {
     stc_phase_collectives widened[STC_PHASE_COUNT]; // those of the other shapes that it serves
 } stc_layer_signature;
 
+// A term of the loss, or a metric, which is summed and counted in the same way.
 typedef struct stc_term {
     const char *name;
     stc_divisor divisor;
     const char *counted; // empty if the divisor needs none
     stc_dtype dtype;
+    bool is_metric;
 } stc_term;
 
 // One layer's share of a term.
@@ -124,6 +126,12 @@ stc_phase_collectives stc_collectives_in(const stc_layer_signature *layer, stc_p
 bool stc_replicas_run_in_step(const stc_model_signature *signature);
 
 bool stc_term_equal(const stc_term *a, const stc_term *b);
+
+static inline const char *stc_term_kind(const stc_term *term) {
+    return term->is_metric ? "metric" : "loss";
+}
+
+int stc_count_metrics(const stc_model_signature *signature);
 
 // Whether two signatures differ only in sizes, uses and counts of collectives, as those of two
 // shapes usually do.

@@ -20,7 +20,8 @@ void stc_lower_found_inf(stc_emitter *emitter, const stc_parameter_storage *stor
                          const stc_model_signature *signature, int micro_batches, int rank) {
     for (int slot = 0; slot < signature->slots.count; slot++) {
         stc_loss_slot loss = signature->slots.items[slot];
-        if (stc_rank_of_layer(storage, loss.layer) != rank)
+        if (stc_rank_of_layer(storage, loss.layer) != rank ||
+            signature->terms.items[loss.term].is_metric)
             continue;
         for (int first = 0; first < micro_batches; first += STC_CHECKED_LOSSES) {
             stc_buffer_slice arguments[] = {

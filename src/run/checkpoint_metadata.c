@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 #include "run/json_values.h"
+#include "run/metric_values.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,7 +15,7 @@ enum { FORMAT = 1 };
 static json_t *totals_as_json(const stc_run_totals *totals) {
     const stc_step_metrics *last = &totals->last;
     // clang-format off
-    return json_pack("{si sI so sf s{sI so so so so sf so sf sb sb}}",
+    return json_pack("{si sI so sf s{sI so so so so sf so sf sb sb so}}",
         "train_format", FORMAT,
         "tokens", (json_int_t)totals->tokens,
         "input_tokens", stc_json_from_count(totals->input_tokens),
@@ -29,7 +30,8 @@ static json_t *totals_as_json(const stc_run_totals *totals) {
             "val_loss", stc_json_from_number(last->val_loss),
             "loss_scale", last->loss_scale,
             "overflowed", last->overflowed,
-            "skipped", last->skipped);
+            "skipped", last->skipped,
+            "metrics", stc_metrics_as_json(&last->metrics, &last->val_metrics));
     // clang-format on
 }
 
@@ -64,7 +66,7 @@ static int64_t integer_at(const json_t *object, const char *key) {
 
 static stc_run_totals totals_in(const json_t *root, int64_t step) {
     const json_t *last = json_object_get(root, "last_step");
-    return (stc_run_totals){
+    stc_run_totals totals = {
         .last = {.step = step,
                  .tokens = integer_at(last, "tokens"),
                  .loss = number_at(last, "loss"),
@@ -80,6 +82,9 @@ static stc_run_totals totals_in(const json_t *root, int64_t step) {
         .seconds = number_at(root, "seconds"),
         .input_tokens = integer_at(root, "input_tokens"),
     };
+    stc_metrics_from_json(json_object_get(last, "metrics"), &totals.last.metrics,
+                          &totals.last.val_metrics);
+    return totals;
 }
 
 static stc_status check(const stc_saved *saved, int64_t format, const stc_run_totals *totals) {

@@ -1,5 +1,6 @@
 #include "run/run.h"
 
+#include "run/metric_values.h"
 #include "run/requests.h"
 
 #include <stagecoach/random.h>
@@ -99,6 +100,7 @@ static stc_veto veto_of(const stc_evaluation *evaluation) {
 stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evaluation,
                               stc_evaluation_result *out_result) {
     term_totals totals = {0};
+    stc_metric_totals metrics = {0};
     *out_result = (stc_evaluation_result){.loss = NAN};
     STC_TRY(check(evaluation));
     for (int64_t number = 1; number <= evaluation->batches; number++) {
@@ -114,7 +116,9 @@ stc_status stc_evaluation_run(stc_trainer *trainer, const stc_evaluation *evalua
                 "the loss of batch %" PRId64 " is not finite; the weights have diverged", number);
         for (int term = 0; term < result.term_count; term++)
             STC_TRY(add_term(&totals, result.terms[term]));
+        STC_TRY(stc_metric_totals_add(&metrics, &result));
         *out_result = result_of(&totals);
+        out_result->metrics = metrics.means;
         if (evaluation->progress)
             evaluation->progress(evaluation->context, out_result);
     }

@@ -2,6 +2,7 @@
 // with no vote. A rank that has more to do vetoes the next, and only then do all ranks settle what.
 #include "run/run.h"
 
+#include "run/metric_values.h"
 #include "run/requests.h"
 
 #include <stagecoach/trace.h>
@@ -43,6 +44,7 @@ static stc_status evaluate(stc_run *run, double deadline) {
     run->evaluation_was_interrupted = result.interrupted;
     if (!result.interrupted) {
         run->state.totals.last.val_loss = result.loss;
+        run->state.totals.last.val_metrics = result.metrics;
         stc_run_notify(run, STC_RUN_EVALUATED);
     }
     return STC_OK;
@@ -156,6 +158,8 @@ static stc_status update_weights(stc_run *run, stc_veto veto, bool *out_vetoed) 
     if (*out_vetoed)
         return STC_OK;
 
+    stc_metric_totals metrics = {0};
+    STC_TRY(stc_metric_totals_add(&metrics, &result));
     double peak = stc_trainer_layout(run->trainer).peak_flops;
     int64_t inputs = count_input_tokens(&run->loop, step, proposal.batch);
     stc_run_totals *totals = &run->state.totals;
@@ -169,7 +173,8 @@ static stc_status update_weights(stc_run *run, stc_veto veto, bool *out_vetoed) 
                                       .ideal_seconds = peak > 0 ? result.model_flops / peak : 0,
                                       .overflowed = result.overflowed,
                                       .skipped = result.skipped,
-                                      .input_tokens = inputs};
+                                      .input_tokens = inputs,
+                                      .metrics = metrics.means};
     totals->tokens += totals->last.tokens;
     totals->input_tokens =
         inputs < 0 || totals->input_tokens < 0 ? -1 : totals->input_tokens + inputs;

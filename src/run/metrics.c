@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/path.h"
+#include "model/metric_name.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,9 +15,17 @@ enum { LONGEST_LINE = 4096 };
 
 // ---- Reading ----
 
-// The number that follows a key such as "\"loss\":" in a line. NaN if there is none.
-static double number_after(const char *line, const char *key) {
+// A key such as "\"loss\":". What follows an escaped quote is only the end of a metric's name.
+static const char *find_key(const char *line, const char *key) {
     const char *found = strstr(line, key);
+    while (found && found > line && found[-1] == '\\')
+        found = strstr(found + 1, key);
+    return found;
+}
+
+// NaN if there is none.
+static double number_after(const char *line, const char *key) {
+    const char *found = find_key(line, key);
     if (!found)
         return NAN;
     char *end = NULL;
@@ -24,13 +33,25 @@ static double number_after(const char *line, const char *key) {
     return end == found + strlen(key) ? NAN : number;
 }
 
+// False at the end of the file, and for a last line that is torn. Of one that is too long it keeps
+// the start and the last character.
+static bool read_line(FILE *file, char out_line[LONGEST_LINE]) {
+    int length = 0, character = 0;
+    while ((character = getc(file)) != EOF && character != '\n') {
+        length += length < LONGEST_LINE - 1;
+        out_line[length - 1] = (char)character;
+    }
+    out_line[length] = '\0';
+    return character == '\n';
+}
+
 stc_status stc_metrics_read_losses(const char *path, stc_metrics_visitor *visit, void *context) {
     FILE *file = fopen(path, "re");
     if (!file)
         return stc_file_refusal("read", path);
-    for (char line[LONGEST_LINE]; fgets(line, sizeof line, file);) {
+    for (char line[LONGEST_LINE]; read_line(file, line);) {
         double step = number_after(line, "\"step\":");
-        double loss = strstr(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
+        double loss = find_key(line, "\"skipped\":") ? NAN : number_after(line, "\"loss\":");
         if (step >= 1 && step < 1e18)
             visit(context, (int64_t)step, loss, number_after(line, "\"val_loss\":"));
     }
@@ -48,18 +69,6 @@ static void add_to_mfu(stc_metrics_log *log, double seconds, double ideal_second
 
 double stc_metrics_mfu(const stc_metrics_log *log) {
     return log->seconds > 0 ? log->ideal_seconds / log->seconds : 0;
-}
-
-// False at the end of the file, and for a last line that is torn. Of one that is too long it keeps
-// the start and the last character.
-static bool read_line(FILE *file, char out_line[LONGEST_LINE]) {
-    int length = 0, character = 0;
-    while ((character = getc(file)) != EOF && character != '\n') {
-        length += length < LONGEST_LINE - 1;
-        out_line[length - 1] = (char)character;
-    }
-    out_line[length] = '\0';
-    return character == '\n';
 }
 
 // Gives the size of what is kept. After a power cut anything may follow the last line that was
@@ -121,7 +130,20 @@ static void print_number(FILE *file, const char *key, double number) {
     fprintf(file, ", \"%s\": %s", key, isfinite(number) ? stc_format_exact(number).text : "null");
 }
 
-// By hand, because jansson would allocate at every step.
+static void print_metrics(FILE *file, const char *prefix, const stc_metrics *metrics) {
+    for (int i = 0; i < metrics->count; i++) {
+        char key[sizeof STC_HELD_OUT_PREFIX + 2 * sizeof metrics->items[i].name];
+        char *end = stpcpy(key, prefix);
+        for (const char *next = metrics->items[i].name; *next; *end++ = *next++)
+            if (*next == '"' || *next == '\\')
+                *end++ = '\\';
+        *end = '\0';
+        print_number(file, key, metrics->items[i].value);
+    }
+}
+
+// The run's own keys, which stc_check_metric_name must know, come first: a long line is read only
+// in part. By hand, because jansson would allocate at every step.
 stc_status stc_metrics_append(stc_metrics_log *log, const stc_step_metrics *metrics) {
     FILE *file = log->file;
     fprintf(file, "{\"step\": %" PRId64, metrics->step);
@@ -143,6 +165,8 @@ stc_status stc_metrics_append(stc_metrics_log *log, const stc_step_metrics *metr
         fputs(", \"overflowed\": true", file);
     if (metrics->skipped)
         fputs(", \"skipped\": true", file);
+    print_metrics(file, "", &metrics->metrics);
+    print_metrics(file, STC_HELD_OUT_PREFIX, &metrics->val_metrics);
     fputs("}\n", file);
     log->last_step = metrics->step;
     add_to_mfu(log, metrics->seconds, metrics->ideal_seconds);

@@ -108,7 +108,8 @@ static void describe_compiled(description *d, const stc_model *model,
                  stc_model_layer_name(model, layer), compiled->graphs[layer]->nodes.count,
                  (uint32_t)stc_graph_digest(compiled->graphs[layer]), compiled->variant);
     for (int i = 0; i < signature->terms.count; i++)
-        add_line(d, "loss '%s' with divisor %d, counting '%s'", signature->terms.items[i].name,
+        add_line(d, "%s '%s' with divisor %d, counting '%s'",
+                 stc_term_kind(&signature->terms.items[i]), signature->terms.items[i].name,
                  (int)signature->terms.items[i].divisor, signature->terms.items[i].counted);
     for (int i = 0; i < signature->moments.count; i++) {
         stc_running_moments running = signature->moments.items[i].running;

@@ -17,10 +17,16 @@ static stc_status reserve_targets(stc_loss_accumulator *loss,
     return STC_OK;
 }
 
+static stc_term_sums *sums_for(stc_loss_accumulator *loss, const stc_term *term) {
+    return term->is_metric ? &loss->metrics : &loss->terms;
+}
+
 stc_status stc_loss_reserve(stc_loss_accumulator *loss, const stc_model_signature *signature) {
-    for (int i = 0; i < signature->terms.count; i++)
-        if (!STC_PUSH(&loss->heap, &loss->terms, (stc_loss_term){0}))
+    for (int i = 0; i < signature->terms.count; i++) {
+        stc_term_sums *sums = sums_for(loss, &signature->terms.items[i]);
+        if (!STC_PUSH(&loss->heap, &sums->list, (stc_loss_term){0}))
             return stc_out_of_memory();
+    }
     return reserve_targets(loss, signature);
 }
 
@@ -30,17 +36,18 @@ void stc_loss_clear(stc_loss_accumulator *loss) {
 }
 
 void stc_loss_reset(stc_loss_accumulator *loss) {
-    loss->used = 0;
+    loss->terms.used = loss->metrics.used = 0;
     loss->flops = 0;
 }
 
-static stc_loss_term *term_named(stc_loss_accumulator *loss, const char *name) {
+static stc_loss_term *total_of(stc_loss_accumulator *loss, const stc_term *term) {
+    stc_term_sums *sums = sums_for(loss, term);
     int i = 0;
-    while (i < loss->used && strcmp(loss->terms.items[i].name, name) != 0)
+    while (i < sums->used && strcmp(sums->list.items[i].name, term->name) != 0)
         i++;
-    if (i == loss->used)
-        loss->terms.items[loss->used++] = (stc_loss_term){.name = name};
-    return &loss->terms.items[i];
+    if (i == sums->used)
+        sums->list.items[sums->used++] = (stc_loss_term){.name = term->name};
+    return &sums->list.items[i];
 }
 
 stc_status stc_loss_new_targets(stc_loss_accumulator *loss, const stc_model_signature *signature,
@@ -87,9 +94,9 @@ uint64_t stc_loss_count(stc_loss_accumulator *loss, const stc_batch_split *split
     for (int i = 0; i < signature->terms.count; i++) {
         const stc_term *term = &signature->terms.items[i];
         int64_t count = count_of(term, split, batch, &targets);
-        digest += (uint64_t)count * stc_random_derive_name(0, term->name);
+        digest += (uint64_t)count * stc_random_derive_name(term->is_metric, term->name);
         if (loss)
-            term_named(loss, term->name)->count += count;
+            total_of(loss, term)->count += count;
     }
     return digest;
 }
@@ -98,7 +105,7 @@ void stc_loss_write_scales(stc_loss_accumulator *loss, double loss_scale, stc_pa
                            int replicas) {
     for (int i = 0; i < pass->signature->terms.count; i++) {
         const stc_term *term = &pass->signature->terms.items[i];
-        int64_t count = term_named(loss, term->name)->count;
+        int64_t count = total_of(loss, term)->count;
         for (int replica = 0; replica < replicas; replica++) {
             char *scalars = pass->scalars + replica * pass->scalar_bytes;
             stc_tensor_set(&(stc_tensor){STC_SCALAR(term->dtype), scalars + stc_scale_offset(i)}, 0,
@@ -110,9 +117,10 @@ void stc_loss_write_scales(stc_loss_accumulator *loss, double loss_scale, stc_pa
 }
 
 // The host must find the step's loss not finite exactly when a device does.
-static double read_loss(stc_dtype dtype, void *cell) {
-    double loss = stc_tensor_get(&(stc_tensor){STC_SCALAR(dtype), cell}, 0);
-    return stc_found_inf(stc_inf_mask_of(dtype), *(const uint64_t *)cell) ? loss * INFINITY : loss;
+static double read_term(const stc_term *term, void *cell) {
+    double value = stc_tensor_get(&(stc_tensor){STC_SCALAR(term->dtype), cell}, 0);
+    uint64_t inf_mask = term->is_metric ? 0 : stc_inf_mask_of(term->dtype);
+    return stc_found_inf(inf_mask, *(const uint64_t *)cell) ? value * INFINITY : value;
 }
 
 static double read_slot(const stc_rank_scalars *scalars, int index, int j) {
@@ -123,7 +131,7 @@ static double read_slot(const stc_rank_scalars *scalars, int index, int j) {
     double sum = 0;
     for (int cp = 0; cp < (slot.summed_along & STC_ALONG_CP ? sizes.cp : 1); cp++)
         for (int tp = 0; tp < (slot.summed_along & STC_ALONG_TP ? sizes.tp : 1); tp++)
-            sum += read_loss(signature->terms.items[slot.term].dtype,
+            sum += read_term(&signature->terms.items[slot.term],
                              stc_scalars_of_layer(scalars, slot.layer, j, cp, tp) + offset);
     return sum;
 }
@@ -136,17 +144,19 @@ void stc_loss_add(stc_loss_accumulator *loss, const stc_rank_scalars *scalars,
         loss->flops += stc_micro_batch_flops(scalars->pass->micro_batches[j]);
         for (int i = 0; i < signature->slots.count; i++) {
             const stc_term *term = &signature->terms.items[signature->slots.items[i].term];
-            term_named(loss, term->name)->sum += read_slot(scalars, i, j);
+            total_of(loss, term)->sum += read_slot(scalars, i, j);
         }
     }
 }
 
 stc_result stc_loss_result(const stc_loss_accumulator *loss) {
     stc_result result = {.skipped = true,
-                         .terms = loss->terms.items,
-                         .term_count = loss->used,
-                         .model_flops = loss->flops};
-    for (int i = 0; i < loss->used; i++) {
+                         .terms = loss->terms.list.items,
+                         .term_count = loss->terms.used,
+                         .model_flops = loss->flops,
+                         .metrics = loss->metrics.list.items,
+                         .metric_count = loss->metrics.used};
+    for (int i = 0; i < result.term_count; i++) {
         if (result.terms[i].count) {
             result.loss += result.terms[i].sum / (double)result.terms[i].count;
             result.skipped = false;

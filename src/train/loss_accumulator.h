@@ -1,15 +1,20 @@
-// The sum and the count of each term of the loss, over the batches of a step or an evaluation.
+// The sum and the count of each term of the loss and of each metric, over the batches of a step or
+// an evaluation.
 #ifndef STC_TRAIN_LOSS_ACCUMULATOR_H
 #define STC_TRAIN_LOSS_ACCUMULATOR_H
 
 #include "train/partial_batch.h"
 #include "train/rank_scalars.h"
 
+typedef struct stc_term_sums {
+    STC_LIST(stc_loss_term) list; // the first `used`; the rest are room
+    int used;
+} stc_term_sums;
+
 // Zero is an empty one.
 typedef struct stc_loss_accumulator {
     stc_heap heap;
-    STC_LIST(stc_loss_term) terms; // the first `used`; the rest are room
-    int used;
+    stc_term_sums terms, metrics;
     double flops;
     STC_LIST(uint64_t) targets; // room for a batch's counts of them
 } stc_loss_accumulator;
@@ -50,7 +55,7 @@ void stc_loss_write_scales(stc_loss_accumulator *loss, double loss_scale, stc_pa
 void stc_loss_add(stc_loss_accumulator *loss, const stc_rank_scalars *scalars,
                   int64_t micro_batches);
 
-// It sets the loss, the terms, the FLOPs and `skipped`.
+// It sets the loss, the terms, the metrics, the FLOPs and `skipped`.
 stc_result stc_loss_result(const stc_loss_accumulator *loss);
 
 #endif

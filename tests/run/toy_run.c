@@ -64,6 +64,8 @@ toy_run toy_run_resuming(const char *folder) {
 }
 
 static stc_status train(toy_run *toy, stc_run *run, stc_model *model, stc_trainer **out_trainer) {
+    if (toy->last_layer)
+        stc_model_add_layer(model, toy->last_layer, NULL, 0, "last");
     if (toy->frozen)
         stc_model_freeze(model, stc_model_find_parameter(model, toy->frozen));
     if (toy->data_version)

@@ -12,10 +12,11 @@ enum { TOY_STEPS = 8 };
 typedef struct toy_run {
     stc_run_options options;
     stc_trainer_options trainer;
-    stc_loop_options loop;    // its contexts and its requests are set at the start
-    const char *data_version; // NULL leaves the setting out
-    const char *frozen;       // a parameter, or NULL
-    int rows;                 // in a batch
+    stc_loop_options loop;         // its contexts and its requests are set at the start
+    const char *data_version;      // NULL leaves the setting out
+    const char *frozen;            // a parameter, or NULL
+    stc_layer_forward *last_layer; // after the toy's own, or NULL
+    int rows;                      // in a batch
 
     // What happens on the way. 0 is never.
     int64_t stop_after, save_after, die_after;

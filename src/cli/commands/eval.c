@@ -24,7 +24,28 @@ static stc_status prepare(engine *e, settings *s, batches *out_data) {
 
 static void show_batch(void *context, const stc_evaluation_result *so_far) {
     progress *shown = context;
-    progress_advance(shown, so_far->tokens ? so_far->loss : 0, so_far->tokens - shown->tokens);
+    progress_advance(shown, so_far->tokens ? so_far->loss : 0, &so_far->metrics,
+                     so_far->tokens - shown->tokens);
+}
+
+static json_t *as_json(const stc_evaluation_result *scored) {
+    json_t *result =
+        json_pack("{sf so sI}", "loss", scored->loss, "perplexity",
+                  result_number(exp(scored->loss)), "tokens", (json_int_t)scored->tokens);
+    for (int index = 0; index < scored->metrics.count; index++) {
+        const stc_metric *metric = &scored->metrics.items[index];
+        json_object_set_new(result, metric->name, result_number(metric->value));
+    }
+    return result;
+}
+
+static void print_result(const stc_evaluation_result *scored) {
+    printf("loss        %.4f\nperplexity  %.5g\n", scored->loss, exp(scored->loss));
+    for (int index = 0; index < scored->metrics.count; index++) {
+        const stc_metric *metric = &scored->metrics.items[index];
+        result_printf("%-10s  %.4f\n", metric->name, metric->value);
+    }
+    printf("tokens      %s\n", stc_format_count(scored->tokens).text);
 }
 
 static stc_status evaluate(const engine *e, const settings *s, batches *data) {
@@ -39,11 +60,8 @@ static stc_status evaluate(const engine *e, const settings *s, batches *data) {
     if (!scored.tokens)
         return stc_fail(STC_INVALID, NO_TARGETS_MESSAGE);
     if (s->json)
-        return result_print(json_pack("{sf so sI}", "loss", scored.loss, "perplexity",
-                                      result_number(exp(scored.loss)), "tokens",
-                                      (json_int_t)scored.tokens));
-    printf("loss        %.4f\nperplexity  %.5g\ntokens      %s\n", scored.loss, exp(scored.loss),
-           stc_format_count(scored.tokens).text);
+        return result_print(as_json(&scored));
+    print_result(&scored);
     return STC_OK;
 }
 

@@ -64,7 +64,19 @@ static void draw_bar(double fraction, const char *count, const char *figures) {
     fprintf(stderr, "\r%s  %s%.*s\033[K", count, bar, columns_left > 0 ? columns_left : 0, figures);
 }
 
-void progress_advance(progress *p, double loss, int64_t tokens) {
+stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *metrics) {
+    stc_short_text words = {""};
+    for (int index = 0; index < metrics->count; index++) {
+        size_t used = strlen(words.text), room = sizeof words.text - used;
+        const stc_metric *metric = &metrics->items[index];
+        if ((size_t)snprintf(words.text + used, room, "  %s%s %.4f", prefix, metric->name,
+                             metric->value) >= room)
+            words.text[used] = '\0';
+    }
+    return words;
+}
+
+void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens) {
     p->done++;
     p->tokens += tokens;
     double now = stc_clock_seconds();
@@ -79,11 +91,12 @@ void progress_advance(progress *p, double loss, int64_t tokens) {
     int digits = snprintf(NULL, 0, "%" PRId64, p->total);
     char count[64];
     char utilization[32] = "";
-    char figures[192];
+    char figures[320];
     if (p->ideal_seconds > 0)
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
     snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
-    snprintf(figures, sizeof figures, "loss %.4f  %6.32s tokens/s  %s%5.32s %s", loss,
+    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s tokens/s  %s%5.32s %s", loss,
+             progress_format_metrics("", metrics).text,
              stc_format_count((int64_t)((double)p->tokens / elapsed)).text, utilization,
              stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
     if (p->interactive && !last)

@@ -2,6 +2,9 @@
 #ifndef STC_CLI_OUTPUT_PROGRESS_H
 #define STC_CLI_OUTPUT_PROGRESS_H
 
+#include <stagecoach/format.h>
+#include <stagecoach/metrics.h>
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,7 +23,10 @@ typedef struct progress {
 progress progress_start(const char *unit, int64_t done, int64_t total);
 
 // One more unit is done. It allocates nothing. The last one leaves a plain line behind.
-void progress_advance(progress *p, double loss, int64_t tokens);
+void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens);
+
+// As "  val_accuracy 0.7500" for each, as far as they fit.
+stc_short_text progress_format_metrics(const char *prefix, const stc_metrics *metrics);
 
 // The same for bytes that are read or fetched. Zero is a fresh one. Work that ends within a second
 // shows nothing.

@@ -139,6 +139,12 @@ json_t *summary_as_json(const engine *e, const settings *s, const stc_dataset *d
                      values_as_json(s, result_string));
 }
 
+static void print_metrics(const char *prefix, const stc_metrics *metrics) {
+    for (int index = 0; index < metrics->count; index++)
+        result_printf("%s%-*s  %.4f\n", prefix, 8 - (int)strlen(prefix), metrics->items[index].name,
+                      metrics->items[index].value);
+}
+
 void summary_print(const settings *s, const stc_run *run, double export_val_loss) {
     const stc_run_state *state = stc_run_get_state(run);
     const stc_run_totals *totals = &state->totals;
@@ -150,8 +156,10 @@ void summary_print(const settings *s, const stc_run *run, double export_val_loss
     if (state->mfu > 0)
         printf("MFU       %.3g%%\n", 100 * state->mfu);
     printf("loss      %.4f\n", totals->last.loss);
+    print_metrics("", &totals->last.metrics);
     if (!isnan(totals->last.val_loss))
         printf("val_loss  %.4f\n", totals->last.val_loss);
+    print_metrics("val_", &totals->last.val_metrics);
     if (!isnan(export_val_loss))
         printf("exported  val_loss %.4f, in %s\n", export_val_loss, s->export_dtype);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";

@@ -89,6 +89,14 @@ static stc_short_text format_loss(double loss) {
     return words;
 }
 
+static void print_metrics(FILE *out, const char *which, const stc_metrics *metrics) {
+    for (int i = 0; i < metrics->count; i++) {
+        stc_short_text name;
+        snprintf(name.text, sizeof name.text, "%s %s", which, metrics->items[i].name);
+        print_figure(out, name.text, format_loss(metrics->items[i].value));
+    }
+}
+
 static void print_figures(FILE *out, const stc_run *run) {
     const stc_run_totals *totals = &run->state.totals;
     stc_short_text units, rate;
@@ -98,6 +106,8 @@ static void print_figures(FILE *out, const stc_run *run) {
     print_figure(out, "last loss", format_loss(totals->last.loss));
     if (!isnan(totals->last.val_loss))
         print_figure(out, "held-out loss", format_loss(totals->last.val_loss));
+    print_metrics(out, "last", &totals->last.metrics);
+    print_metrics(out, "held-out", &totals->last.val_metrics);
     print_figure(out, "steps", stc_format_count(totals->last.step));
     print_figure(out, units.text, stc_format_count(totals->tokens));
     print_figure(out, rate.text,

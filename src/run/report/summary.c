@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "run/json_values.h"
+#include "run/metric_values.h"
 
 #include <stagecoach/launcher.h>
 
@@ -131,12 +132,13 @@ static json_t *run_as_json(const stc_run *run) {
     const stc_run_totals *totals = &state->totals;
     double input_tokens = totals->input_tokens < 0 ? NAN : (double)totals->input_tokens;
     // clang-format off
-    return json_pack("{ss sb sI so so sn so so sI so so so so so so sn sn sn sO}",
+    return json_pack("{ss sb sI so so so sn so so sI so so so so so so sn sn sn sO}",
         "version", stc_version(),
         "finished", state->finished,
         "steps", (json_int_t)totals->last.step,
         "loss", stc_json_from_number(totals->last.loss),
         "val_loss", stc_json_from_number(totals->last.val_loss),
+        "metrics", stc_metrics_as_json(&totals->last.metrics, &totals->last.val_metrics),
         "export_val_loss",
         "best_step", state->best_step ? json_integer(state->best_step) : json_null(),
         "best_val_loss", stc_json_from_number(state->best_step ? state->best_val_loss : NAN),

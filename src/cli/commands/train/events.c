@@ -93,10 +93,11 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
         break;
     case STC_RUN_STEPPED:
         t->progress.ideal_seconds += last->ideal_seconds;
-        progress_advance(&t->progress, last->loss, last->tokens);
+        progress_advance(&t->progress, last->loss, &last->metrics, last->tokens);
         break;
     case STC_RUN_EVALUATED:
-        console_note("step %" PRId64 "  val_loss %.4f", last->step, last->val_loss);
+        console_note("step %" PRId64 "  val_loss %.4f%s", last->step, last->val_loss,
+                     progress_format_metrics("val_", &last->val_metrics).text);
         break;
     case STC_RUN_SAVE_DUE:
     case STC_RUN_SAVE_REQUESTED:
