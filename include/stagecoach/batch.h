@@ -25,9 +25,16 @@ typedef struct stc_batch {
 // padding.
 #define STC_POSITIONS "positions"
 
+// i32[rows], where each row also has a *source* of a length of its own, as an encoder reads one
+// beside a decoder's tokens. The source's tensors are (rows, S, ...), and their names have the
+// prefix.
+#define STC_SOURCE_LENGTHS "source_lengths"
+#define STC_SOURCE_PREFIX "source_"
+#define STC_SOURCE_IDS "source_ids" // i32[rows, S]: its tokens, padded on the right with any
+
 // A partial batch has the whole batch's shapes, but its split tensors have data only in the rows
-// that stc_trainer_needed_rows names. A trainer's `row_lengths` have it in all. These two come
-// after its other tensors, and no layer sees them.
+// that stc_trainer_needed_rows names. A trainer's `row_lengths` have it in all, and so do
+// STC_SOURCE_LENGTHS. These two come after its other tensors, and no layer sees them.
 
 // u8[rows], as from an array of bool: whether each row has data. It makes a batch partial.
 #define STC_FILLED_ROWS "filled rows"
@@ -49,6 +56,10 @@ typedef struct stc_row_statistics {
     // The mean and the standard deviation of the lengths, without any rare long rows.
     double usual_length; // `mean_length`
     double length_deviation;
+
+    // Of the rows' sources, if they have any.
+    double mean_source_length;
+    double source_deviation;
 } stc_row_statistics;
 
 STC_END_DECLARATIONS

@@ -108,6 +108,10 @@ typedef struct stc_trainer_options {
     // end. Every tensor that is split along axis 0 and has an axis 1 must then be (rows, T, ...),
     // and in training and evaluation each micro-batch is shortened to the next of at most eight
     // lengths, which depend on T alone. Padding must add nothing to a loss.
+    //
+    // With STC_SOURCE_LENGTHS, the source's tensors are (rows, S, ...) instead. A micro-batch then
+    // takes the first of at most eight pairs of lengths that holds both. They are in the ratio of
+    // the means in `row_statistics`, as far as T and S allow, and without those of T and S.
     const char *row_lengths;
 
     // With `row_lengths`, lays the rows of each micro-batch end to end as one row, in training and
@@ -165,9 +169,10 @@ typedef struct stc_trainer_options {
     // for those of held-out data, say.
     int64_t reserved_bytes;
 
-    // They size padding-free micro-batches, and give the step's estimate. Without them every length
-    // counts as equally likely. Rows that belie them only cost time, but a row with more than
-    // `most_documents` is refused. They can change the rounding, alike under every layout.
+    // They size micro-batches that are padding-free or have sources, and give the step's estimate.
+    // Without them every length counts as equally likely. Rows that belie them only cost time, but
+    // a row with more than `most_documents` is refused. They can change the rounding, alike under
+    // every layout.
     stc_row_statistics row_statistics;
 
     // Evaluation allows a row so many documents, if that is more than `most_documents`. So held-out
@@ -292,7 +297,8 @@ STC_MUST_USE stc_status stc_trainer_prepare(stc_trainer *trainer, stc_mode mode,
 
 // Sets a flag for each row of a batch: whether this process needs its data, in that mode and the
 // present variant. In a world those are the rows of its replica's micro-batches, and otherwise all.
-// `outline` needs data only in `row_lengths` and STC_SQUARED_LENGTHS. It communicates nothing.
+// `outline` needs data only in `row_lengths`, STC_SOURCE_LENGTHS and STC_SQUARED_LENGTHS. It
+// communicates nothing.
 STC_MUST_USE stc_status stc_trainer_needed_rows(stc_trainer *trainer, stc_mode mode,
                                                 stc_batch outline, bool *out_needed);
 

@@ -5,15 +5,37 @@
 #include "model/batch/batch.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// ---- The batch's two sequences ----
 
 static bool has_positions(const stc_batch_tensor *tensor) {
     return tensor->split_axis == 0 && tensor->type.axes > 1;
 }
 
-static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
+static bool is_named_as_source(const stc_batch_tensor *tensor) {
+    return strncmp(tensor->name, STC_SOURCE_PREFIX, strlen(STC_SOURCE_PREFIX)) == 0;
+}
+
+static bool has_source(stc_batch batch, const char *row_lengths) {
+    bool source = false, other = false;
+    for (const stc_batch_tensor *t = batch.tensors; t < batch.tensors + batch.count; t++)
+        if (has_positions(t))
+            *(is_named_as_source(t) ? &source : &other) = true;
+    return source && other && stc_batch_find(batch, STC_SOURCE_LENGTHS) &&
+           strcmp(row_lengths, STC_SOURCE_LENGTHS) != 0;
+}
+
+static bool is_of_source(const stc_length_buckets *buckets, const stc_batch_tensor *tensor) {
+    return buckets->has_source && is_named_as_source(tensor);
+}
+
+static stc_status count_positions(stc_batch batch, const stc_length_buckets *buckets,
+                                  bool of_source, int64_t *out_positions) {
     const stc_batch_tensor *first = NULL;
     for (const stc_batch_tensor *t = batch.tensors; t < batch.tensors + batch.count; t++) {
-        if (!has_positions(t))
+        if (!has_positions(t) || is_of_source(buckets, t) != of_source)
             continue;
         first = first ? first : t;
         STC_REQUIRE(
@@ -29,63 +51,134 @@ static stc_status count_positions(stc_batch batch, int64_t *out_positions) {
     return STC_OK;
 }
 
-// Above the shortest, padding is at most half of a micro-batch, and mostly under a third. Multiples
-// of 8 suit vector units and tensor cores.
-static void list_lengths(int64_t positions, stc_length_buckets *buckets) {
-    static const int sixteenths[] = {12, 8, 6, 4, 3, 2, 1};
-    buckets->lengths[0] = positions;
-    for (int i = 0; i < STC_COUNT(sixteenths); i++) {
-        int64_t length = stc_round_up(stc_divide_up(positions * sixteenths[i], 16), 8);
-        if (length < buckets->lengths[buckets->count - 1])
-            buckets->lengths[buckets->count++] = length;
-    }
+static bool holds_lengths(const stc_batch_tensor *tensor) {
+    return tensor && tensor->split_axis == 0 && tensor->type.axes == 1 &&
+           tensor->type.dtype == STC_I32;
 }
 
-stc_status stc_length_buckets_of(stc_batch batch, const char *name, bool needs_data,
-                                 stc_length_buckets *out_buckets) {
+static stc_status check_lengths(const stc_batch_tensor *tensor, int64_t positions) {
+    const int32_t *lengths = tensor->data;
+    STC_REQUIRE(lengths, "batch tensor '%s' has no data", tensor->name);
+    for (int64_t row = 0; row < tensor->type.shape[0]; row++)
+        STC_REQUIRE(lengths[row] >= 0 && lengths[row] <= positions,
+                    "'%s' gives row %" PRId64 " the length %d, but rows have %" PRId64 " positions",
+                    tensor->name, row, (int)lengths[row], positions);
+    return STC_OK;
+}
+
+static stc_status take_source(stc_batch batch, bool needs_data, stc_length_buckets *buckets) {
+    const stc_batch_tensor *tensor = stc_batch_find(batch, STC_SOURCE_LENGTHS);
+    STC_REQUIRE(holds_lengths(tensor), "batch tensor '%s' must be i32[rows], not %s", tensor->name,
+                stc_type_describe(tensor->type).text);
+    STC_TRY(count_positions(batch, buckets, true, &buckets->sources[0]));
+    buckets->source_lengths = tensor->data;
+    return needs_data ? check_lengths(tensor, buckets->sources[0]) : STC_OK;
+}
+
+// ---- The lengths ----
+
+// Multiples of 8 suit vector units and tensor cores.
+static int64_t round_length(double length, int64_t most) {
+    return stc_min(stc_round_up((int64_t)ceil(fmin(length, (double)most)), 8), most);
+}
+
+// Adds the bucket of so many sixteenths of the spans, if it is shorter than the last.
+static void add_bucket(stc_length_buckets *buckets, double sixteenths) {
+    int last = buckets->count - 1;
+    int64_t length = round_length(buckets->span * sixteenths / 16, buckets->lengths[last]);
+    int64_t source = round_length(buckets->source_span * sixteenths / 16, buckets->sources[last]);
+    if (length == buckets->lengths[last] && source == buckets->sources[last])
+        return;
+    buckets->lengths[buckets->count] = length;
+    buckets->sources[buckets->count++] = source;
+}
+
+// Above the shortest, padding is at most half of a micro-batch, and mostly under a third.
+static void list_lengths(stc_row_statistics known, stc_length_buckets *buckets) {
+    static const int sixteenths[] = {12, 8, 6, 4, 3, 2, 1};
+    double length = (double)buckets->lengths[0], source = (double)buckets->sources[0];
+    buckets->span = length;
+    buckets->source_span = source;
+    if (buckets->has_source && known.mean_length > 0 && known.mean_source_length > 0) {
+        buckets->span = fmax(length, source * known.mean_length / known.mean_source_length);
+        buckets->source_span = fmax(source, length * known.mean_source_length / known.mean_length);
+    }
+    for (int i = 0; i < STC_COUNT(sixteenths); i++)
+        add_bucket(buckets, sixteenths[i]);
+}
+
+stc_status stc_length_buckets_of(stc_batch batch, const char *name, stc_row_statistics statistics,
+                                 bool needs_data, stc_length_buckets *out_buckets) {
     *out_buckets = (stc_length_buckets){.count = 1};
     if (!name)
         return STC_OK;
     const stc_batch_tensor *tensor = stc_batch_find(batch, name);
-    STC_REQUIRE(tensor && tensor->split_axis == 0 && tensor->type.axes == 1 &&
-                    tensor->type.dtype == STC_I32,
+    STC_REQUIRE(holds_lengths(tensor),
                 "row_lengths names '%s', but the batch splits no i32[rows] of that name", name);
-    int64_t positions = 0;
-    STC_TRY(count_positions(batch, &positions));
-    list_lengths(positions, out_buckets);
-    STC_REQUIRE(!needs_data || tensor->data, "batch tensor '%s' has no data", name);
-    const int32_t *lengths = out_buckets->row_lengths = tensor->data;
-    for (int64_t row = 0; needs_data && row < tensor->type.shape[0]; row++)
-        STC_REQUIRE(lengths[row] >= 0 && lengths[row] <= positions,
-                    "'%s' gives row %" PRId64 " the length %d, but rows have %" PRId64 " positions",
-                    name, row, (int)lengths[row], positions);
-    return STC_OK;
+    out_buckets->has_source = has_source(batch, name);
+    out_buckets->row_lengths = tensor->data;
+    STC_TRY(count_positions(batch, out_buckets, false, &out_buckets->lengths[0]));
+    if (out_buckets->has_source)
+        STC_TRY(take_source(batch, needs_data, out_buckets));
+    list_lengths(statistics, out_buckets);
+    return needs_data ? check_lengths(tensor, out_buckets->lengths[0]) : STC_OK;
 }
 
 stc_batch_tensor stc_length_bucket_tensor(const stc_length_buckets *buckets, int bucket,
                                           stc_batch_tensor tensor) {
     if (bucket > 0 && has_positions(&tensor))
-        tensor.type.shape[1] = buckets->lengths[bucket];
+        tensor.type.shape[1] =
+            (is_of_source(buckets, &tensor) ? buckets->sources : buckets->lengths)[bucket];
     return tensor;
 }
 
-int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length) {
+// ---- Choosing ----
+
+static int bucket_for_both(const stc_length_buckets *buckets, int64_t length, int64_t source) {
     int bucket = buckets->count - 1;
-    while (bucket > 0 && buckets->lengths[bucket] < length)
+    while (bucket > 0 && (buckets->lengths[bucket] < length || buckets->sources[bucket] < source))
         bucket--;
     return bucket;
 }
 
+int stc_length_bucket_for(const stc_length_buckets *buckets, int64_t length) {
+    return bucket_for_both(buckets, length, 0);
+}
+
 int stc_length_buckets_add_usual(stc_length_buckets *buckets, int64_t length) {
-    length = stc_round_up(stc_min(length, buckets->lengths[0]), 8);
-    if (length < buckets->lengths[buckets->count - 1])
-        buckets->lengths[buckets->count++] = length;
-    return stc_length_bucket_for(buckets, length);
+    length = round_length((double)length, buckets->lengths[0]);
+    int64_t source = round_length(buckets->source_span * (double)length / fmax(buckets->span, 1),
+                                  buckets->sources[0]);
+    int last = buckets->count - 1;
+    if (length < buckets->lengths[last]) {
+        buckets->lengths[buckets->count] = length;
+        buckets->sources[buckets->count++] = source = stc_min(source, buckets->sources[last]);
+    }
+    return bucket_for_both(buckets, length, source);
 }
 
 int stc_length_bucket_choose(const stc_length_buckets *buckets, int64_t first_row, int64_t rows) {
-    int64_t longest = 0;
-    for (int64_t row = first_row; buckets->count > 1 && row < first_row + rows; row++)
-        longest = stc_max(longest, buckets->row_lengths[row]);
-    return stc_length_bucket_for(buckets, longest);
+    int64_t length = 0, source = 0;
+    for (int64_t row = first_row; buckets->count > 1 && row < first_row + rows; row++) {
+        length = stc_max(length, buckets->row_lengths[row]);
+        source = stc_max(source, buckets->has_source ? buckets->source_lengths[row] : 0);
+    }
+    return bucket_for_both(buckets, length, source);
+}
+
+// The largest of n normal numbers lies about sqrt(log n) deviations above their mean.
+int stc_length_bucket_expected(const stc_length_buckets *buckets, stc_row_statistics known,
+                               int64_t rows) {
+    if (known.mean_length == 0 || (buckets->has_source && known.mean_source_length == 0))
+        return 0;
+    double deviations = sqrt(log((double)rows));
+    double source = known.mean_source_length + deviations * known.source_deviation;
+    return bucket_for_both(buckets,
+                           (int64_t)ceil(known.mean_length + deviations * known.length_deviation),
+                           buckets->has_source ? (int64_t)ceil(source) : 0);
+}
+
+double stc_length_bucket_share(const stc_length_buckets *buckets, int bucket) {
+    return (double)(buckets->lengths[bucket] + buckets->sources[bucket]) /
+           (double)(buckets->lengths[0] + buckets->sources[0]);
 }

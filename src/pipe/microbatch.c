@@ -6,6 +6,7 @@
 #include "pipe/schedule/schedule.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 void stc_batch_splitter_clear(stc_batch_splitter *splitter) {
     for (int i = 0; i < splitter->compiled_models.count; i++)
@@ -81,6 +82,16 @@ static stc_status check_padding_rows(const stc_split_options *options,
     return STC_OK;
 }
 
+static void choose_typical(stc_row_statistics known, stc_batch_split *split) {
+    const stc_length_buckets *buckets = &split->buckets;
+    int bucket =
+        stc_length_bucket_expected(buckets, known, split->micro_batch_rows * split->in_step);
+    int index = 2 * bucket;
+    split->typical = split->compiled_models[index];
+    if (buckets->lengths[bucket] && known.mean_targets > 0)
+        split->target_share = fmin(known.mean_targets / (double)buckets->lengths[bucket], 1);
+}
+
 static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_key key,
                                stc_batch batch, int64_t usual_row_length, stc_batch_split *split) {
     if (usual_row_length > 0)
@@ -94,7 +105,8 @@ static stc_status split_padded(stc_batch_splitter *splitter, stc_compiled_model_
         STC_TRY(find_or_compile(splitter, &key, &split->compiled_models[i]));
         split->in_step = count_in_step(split->compiled_models[0], &splitter->options);
     }
-    split->typical = split->full = split->compiled_models[0];
+    split->full = split->compiled_models[0];
+    choose_typical(splitter->options.padding_free.statistics, split);
     return stc_status_wrap(
         check_padding_rows(&splitter->options, split),
         "layers have collectives along dp, so all %d replicas run micro-batches of %" PRId64
@@ -135,6 +147,9 @@ static stc_status split_flattened(stc_batch_splitter *splitter, stc_compiled_mod
                                   const stc_batch_marks *outline, stc_batch_split *split) {
     const stc_split_options *options = &splitter->options;
     stc_row_assignment *assignment = &splitter->assignment;
+    STC_REQUIRE(!split->buckets.has_source,
+                "padding_free cannot lay rows that have '%s' end to end; turn it off",
+                STC_SOURCE_LENGTHS);
     stc_padding_free_options flat = stc_padding_free_options_for(options->padding_free, key.mode);
     int64_t rows = stc_min(options->micro_batch_rows, stc_max(flat.batch_rows, split->rows));
     stc_flat_sizes sizes =
@@ -189,7 +204,8 @@ static stc_status split_batch(stc_batch_splitter *splitter, stc_mode mode, int v
     if (outline)
         STC_TRY(stc_batch_check_marks(*outline, out_split->rows));
     STC_TRY(stc_length_buckets_of(batch, mode == STC_PREDICT ? NULL : options->row_lengths,
-                                  needs_data, &out_split->buckets));
+                                  options->padding_free.statistics, needs_data,
+                                  &out_split->buckets));
     for (int i = 0; i < batch.count; i++)
         out_split->bytes = stc_size_add(out_split->bytes, stc_type_bytes(batch.tensors[i].type));
     out_split->micro_batch_rows = stc_min(options->micro_batch_rows, out_split->rows);

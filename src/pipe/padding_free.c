@@ -41,7 +41,7 @@ static void list_long_sizes(int64_t largest, int64_t first, int64_t multiple,
                             stc_length_buckets *sizes) {
     static const double above[] = {64, 16, 8, 4, 3, 2, 1.5, 1.25};
     _Static_assert(2 * (2 + STC_COUNT(above)) <= STC_MAX_LENGTH_BUCKETS, "most are for usual rows");
-    *sizes = (stc_length_buckets){1, {largest}, sizes->row_lengths};
+    *sizes = (stc_length_buckets){1, {largest}, .row_lengths = sizes->row_lengths};
     for (int i = 0; i < STC_COUNT(above); i++)
         if (above[i] * (double)first < 0.9 * (double)largest)
             add_size(sizes, round_size(above[i] * (double)first, multiple));

@@ -212,6 +212,13 @@ static stc_status check_padding_free(stc_run *run, const stc_trainer_options *op
         rows->most_documents);
 }
 
+// Their ratio gives the shapes of the micro-batches.
+static stc_status check_source_statistics(stc_run *run, const stc_row_statistics *rows) {
+    return stc_run_check_setting(run, "row_statistics", "mean_length %s and mean_source_length %s",
+                                 stc_format_exact(rows->mean_length).text,
+                                 stc_format_exact(rows->mean_source_length).text);
+}
+
 static stc_status check_trainer_options(stc_run *run, const stc_trainer_options *options) {
     const stc_precision *precision = &options->precision;
     STC_TRY(stc_run_check_setting(run, "seed", "%" PRIu64, options->seed));
@@ -222,6 +229,8 @@ static stc_status check_trainer_options(stc_run *run, const stc_trainer_options 
             stc_run_check_setting(run, "usual_row_length", "%" PRId64, options->usual_row_length));
     if (options->padding_free)
         STC_TRY(check_padding_free(run, options));
+    else if (options->row_statistics.mean_source_length > 0)
+        STC_TRY(check_source_statistics(run, &options->row_statistics));
     STC_TRY(stc_run_check_setting(run, "precision", "%s parameters, %s reduction and %s buffers",
                                   format_dtype(precision->parameters).text,
                                   format_dtype(precision->reduction).text,

@@ -64,8 +64,10 @@ stc_status stc_check_rows(stc_replica_rows rows, const stc_split_options *option
 }
 
 bool stc_is_whole_tensor(const stc_batch_split *split, const stc_batch_tensor *tensor) {
+    const stc_length_buckets *buckets = &split->buckets;
     return tensor->split_axis == STC_UNSPLIT ||
-           (tensor->type.axes == 1 && tensor->data == split->buckets.row_lengths);
+           (tensor->type.axes == 1 &&
+            (tensor->data == buckets->row_lengths || tensor->data == buckets->source_lengths));
 }
 
 uint64_t stc_checksum_rows(stc_replica_rows rows, const stc_batch_tensor *tensor) {

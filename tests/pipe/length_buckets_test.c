@@ -1,4 +1,5 @@
 // Micro-batches that are shortened to their rows' lengths.
+#include "pipe/length_buckets.h"
 #include "support/probe.h"
 #include "support/samples.h"
 
@@ -62,4 +63,62 @@ Test(length_buckets, each_micro_batch_takes_the_next_length_that_holds_its_longe
     EXPECT_ERROR(stc_trainer_step(trainer, token_batch(ROWS, POSITIONS, 1), NULL), STC_INVALID,
                  "the batch splits no i32[rows] of that name");
     stc_trainer_destroy(trainer);
+}
+
+// ---- Rows with a source ----
+
+static stc_batch batch_with_source(int64_t length, int64_t source, const int32_t *lengths,
+                                   const int32_t *source_lengths) {
+    stc_batch_tensor *tensors = lasting(4 * sizeof *tensors);
+    tensors[0] = (stc_batch_tensor){"targets", STC_TYPE(STC_I32, ROWS, length), NULL, 0};
+    tensors[1] = (stc_batch_tensor){"lengths", STC_TYPE(STC_I32, ROWS), lengths, 0};
+    tensors[2] = (stc_batch_tensor){STC_SOURCE_IDS, STC_TYPE(STC_I32, ROWS, source), NULL, 0};
+    tensors[3] = (stc_batch_tensor){STC_SOURCE_LENGTHS, tensors[1].type, source_lengths, 0};
+    return (stc_batch){tensors, 4};
+}
+
+static const char *pairs_of(int64_t length, int64_t source, stc_row_statistics statistics) {
+    stc_batch batch = batch_with_source(length, source, NULL, NULL);
+    stc_length_buckets buckets;
+    EXPECT_OK(stc_length_buckets_of(batch, "lengths", statistics, false, &buckets));
+    char *text = lasting(256);
+    for (int i = 0; i < buckets.count; i++)
+        snprintf(text + strlen(text), 32, "%d/%d ",
+                 (int)stc_length_bucket_tensor(&buckets, i, batch.tensors[0]).type.shape[1],
+                 (int)stc_length_bucket_tensor(&buckets, i, batch.tensors[2]).type.shape[1]);
+    return text;
+}
+
+Test(length_buckets, a_source_shrinks_with_its_row_in_the_ratio_of_their_means) {
+    cr_assert_str_eq(pairs_of(20, 512, (stc_row_statistics){0}),
+                     "20/512 16/384 16/256 8/192 8/128 8/96 8/64 8/32 ");
+    cr_assert_str_eq(
+        pairs_of(1024, 512, (stc_row_statistics){.mean_length = 70, .mean_source_length = 450}),
+        "1024/512 768/512 512/512 384/512 256/512 192/512 128/512 64/416 ");
+    cr_assert_str_eq(
+        pairs_of(64, 2000, (stc_row_statistics){.mean_length = 60, .mean_source_length = 100}),
+        "64/2000 64/1504 64/1000 64/752 64/504 64/376 64/256 64/128 ");
+}
+
+Test(length_buckets, a_micro_batch_takes_the_first_pair_that_holds_both_of_its_lengths) {
+    static const int32_t sources[ROWS] = {16, 100, 1, 256, 40, 0, 1};
+    stc_length_buckets buckets;
+    stc_row_statistics known = {
+        .mean_length = 10, .mean_source_length = 40, .source_deviation = 30};
+    EXPECT_OK(stc_length_buckets_of(batch_with_source(POSITIONS, 256, some_lengths, sources),
+                                    "lengths", known, true, &buckets));
+    static const int64_t expected[ROWS][2] = {{8, 16},  {32, 128}, {64, 256}, {64, 256},
+                                              {16, 48}, {24, 96},  {48, 192}};
+    for (int row = 0; row < ROWS; row++) {
+        int bucket = stc_length_bucket_choose(&buckets, row, 1);
+        cr_assert_eq(buckets.lengths[bucket], expected[row][0], "row %d", row);
+        cr_assert_eq(buckets.sources[bucket], expected[row][1], "row %d", row);
+    }
+    cr_assert_eq(buckets.sources[stc_length_bucket_expected(&buckets, known, 1)], 48);
+    cr_assert_eq(buckets.sources[stc_length_bucket_expected(&buckets, known, 8)], 96);
+    cr_assert_eq(buckets.sources[stc_length_buckets_add_usual(&buckets, 30)], 128);
+
+    EXPECT_ERROR(stc_length_buckets_of(batch_with_source(POSITIONS, 255, some_lengths, sources),
+                                       "lengths", known, true, &buckets),
+                 STC_INVALID, "'source_lengths' gives row 3 the length 256, but rows have 255");
 }

@@ -79,11 +79,10 @@ static double speed_with_stealing(const stc_planner *planner) {
 }
 
 stc_status stc_use_splits(stc_planner *planner, const stc_batch_split *splits) {
-    const int64_t *lengths = splits->buckets.lengths;
     planner->input.splits = splits;
     planner->selective_splits = NULL;
     planner->usual_share =
-        splits->usual_bucket ? (double)lengths[splits->usual_bucket] / (double)lengths[0] : 0;
+        splits->usual_bucket ? stc_length_bucket_share(&splits->buckets, splits->usual_bucket) : 0;
     STC_TRY(stc_compute_layer_costs(&planner->input.split.compiled, splits, &planner->heap,
                                     &planner->layer_costs));
     planner->speed_with_stealing = speed_with_stealing(planner);

@@ -56,8 +56,9 @@ static stc_status check_counts(const stc_trainer_options *options) {
 static stc_status check_padding_free(const stc_trainer_options *options) {
     const stc_row_statistics *rows = &options->row_statistics;
     const double figures[] = {
-        rows->mean_length,  rows->length_deviation,       rows->mean_targets,
-        rows->usual_length, (double)rows->most_documents, rows->document_length};
+        rows->mean_length,        rows->length_deviation,       rows->mean_targets,
+        rows->usual_length,       (double)rows->most_documents, rows->document_length,
+        rows->mean_source_length, rows->source_deviation};
     for (int i = 0; i < STC_COUNT(figures); i++)
         STC_REQUIRE(figures[i] >= 0 && figures[i] <= INT32_MAX,
                     "row_statistics has %g; its figures must be from 0 to %d", figures[i],

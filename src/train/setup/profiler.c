@@ -70,6 +70,20 @@ static void fill_flattened(const stc_compiled_model *compiled, const char *name,
         stc_tensor_set(input, at, (double)(at % length));
 }
 
+// It stays as it is unless the tensor holds the lengths of padded rows, or of their sources.
+static stc_status find_full_length(const profiler *p, const char *tensor, int64_t *length) {
+    if (!p->row_lengths || p->compiled->flattening.lengths)
+        return STC_OK;
+    stc_length_buckets buckets;
+    STC_TRY(stc_length_buckets_of(p->compiled->shapes, p->row_lengths, (stc_row_statistics){0},
+                                  false, &buckets));
+    if (strcmp(tensor, p->row_lengths) == 0)
+        *length = buckets.lengths[0];
+    else if (strcmp(tensor, STC_SOURCE_LENGTHS) == 0)
+        *length = buckets.sources[0];
+    return STC_OK;
+}
+
 // Rows are given their full length, as a kernel may skip what lies beyond it.
 static stc_status copy_input(const profiler *p, layer_buffers *b, const stc_logical_buffer *buffer,
                              void *to) {
@@ -78,16 +92,16 @@ static stc_status copy_input(const profiler *p, layer_buffers *b, const stc_logi
     STC_TRY(stc_reserve_on_host(device, &b->staging, buffer->bytes + 1));
     stc_tensor micro_batch = {stc_batch_find(p->compiled->shapes, buffer->tensor)->type,
                               b->staging.data};
+    int64_t length = 0;
+    STC_TRY(find_full_length(p, buffer->tensor, &length));
     memset(micro_batch.data, 0, (size_t)buffer->bytes);
     if (p->compiled->has_row_mask && strcmp(buffer->tensor, STC_ROW_MASK) == 0) {
         stc_write_row_mask(p->compiled->rows, (stc_batch_part){0}, micro_batch.data);
     } else if (p->compiled->flattening.lengths) {
         fill_flattened(p->compiled, buffer->tensor, &micro_batch);
-    } else if (p->row_lengths && strcmp(p->row_lengths, buffer->tensor) == 0) {
-        stc_length_buckets buckets;
-        STC_TRY(stc_length_buckets_of(p->example, p->row_lengths, false, &buckets));
+    } else if (length) {
         for (int64_t row = 0; row < p->compiled->rows; row++)
-            stc_tensor_set(&micro_batch, row, (double)buckets.lengths[0]);
+            stc_tensor_set(&micro_batch, row, (double)length);
     } else if (tensor->data) {
         stc_copy_micro_batch(tensor, (stc_batch_part){0}, micro_batch.type, micro_batch.data);
     }
