@@ -117,11 +117,25 @@ static stc_value own_keys(stc_partitioner *p, stc_dtensor keys, stc_type query, 
     return stc_take_part(p->graph, (stc_axis){STC_AXIS_CP, cp}, all, stc_type_rows(type), type);
 }
 
+// A rank has all tokens of its heads, and so the whole gradient of their columns of the table.
+static stc_value own_columns(stc_partitioner *p, stc_dtensor table, bool cached) {
+    stc_value own = stc_whole_value(p, table);
+    if (!own.id)
+        return STC_ABSENT;
+    stc_type type = table.whole;
+    type.shape[1] /= p->tp.size;
+    own = stc_scatter_to_ranks(p->graph, p->tp, own, type.shape[0], type);
+    if (cached)
+        return own;
+    type.shape[1] /= p->cp.size;
+    return stc_scatter_to_ranks(p->graph, p->cp, own, type.shape[0], type);
+}
+
 static bool applies(const stc_partitioner *p, const stc_attention_options *options,
                     const stc_dtensor *in) {
     const stc_dtensor *key = &in[STC_ATTENTION_KEY], *value = &in[STC_ATTENTION_VALUE];
-    if (in[STC_ATTENTION_SCORE_BIAS].value.id || in[STC_ATTENTION_DISTANCE_BIAS].value.id ||
-        options->key_heads % stc_channel_slices(p) || !stc_is_divided(in))
+    if (in[STC_ATTENTION_SCORE_BIAS].value.id || options->key_heads % stc_channel_slices(p) ||
+        !stc_is_divided(in))
         return false;
     if (in[STC_ATTENTION_SLOTS].value.id)
         return is_cache_by_heads(p, key) && is_cache_by_heads(p, value);
@@ -153,6 +167,7 @@ bool stc_partition_attention(stc_partitioner *p, const stc_node *node, const stc
         own_keys(p, in[STC_ATTENTION_RANDOM_KEYS], in->whole, heads, cp);
     for (int i = STC_ATTENTION_LENGTHS; i <= STC_ATTENTION_POSITIONS; i++)
         inputs[i] = stc_whole_value(p, in[i]);
+    inputs[STC_ATTENTION_DISTANCE_BIAS] = own_columns(p, in[STC_ATTENTION_DISTANCE_BIAS], cached);
 
     attributes.exact = p->exact;
     own->heads /= cp;
