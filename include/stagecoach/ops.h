@@ -8,6 +8,7 @@
 #define STAGECOACH_OPS_H
 
 #include <stagecoach/graph.h>
+#include <stagecoach/reduction.h>
 
 STC_BEGIN_DECLARATIONS
 

@@ -5,5 +5,5 @@ target_sources(stagecoach_objects PRIVATE
     analysis/flops.c analysis/index_range.c analysis/row_axis.c
     batch/batch.c batch/flatten.c batch/padding_rows.c
     partition/attention.c partition/dtensor.c partition/exact.c partition/explicit.c
-    partition/linear.c partition/mappings.c partition/partition.c partition/tokenwise.c
+    partition/linear.c partition/mappings.c partition/partition.c partition/reduction.c partition/tokenwise.c
     partition/vocabulary.c)

@@ -4,5 +4,7 @@ target_sources(stagecoach_objects PRIVATE
     attention/attention.c attention/operands.c attention/reference.c
     image/channel_norm.c image/convolution.c image/window.c
     loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c loss/sliced_head.c
+    loss/cross_entropy_each.c
+    reduction/reduction.c reduction/softmax.c reduction/sum_over.c reduction/top_k.c
     storage/decode.c storage/format.c
     update/exact_sum.c update/grad_norm.c update/optimizer.c)

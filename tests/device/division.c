@@ -309,9 +309,33 @@ static void divide_attention(division *d, int64_t tokens, int group, int64_t siz
     divide(d, o);
 }
 
+static stc_value along_axis_1(stc_graph *graph, int which, stc_value x) {
+    return which == 0   ? stc_softmax(graph, x, 1)
+           : which == 1 ? stc_log_softmax(graph, x, 1)
+                        : stc_mean_over(graph, x, 1, true);
+}
+
+// A part has fewer lines, and where it has one column, each line's entries lie side by side.
+static void divide_lines(division *d, int64_t length) {
+    enum { PARTS = 3 };
+    stc_value x = INPUT(d, PARTS, length, PARTS);
+    for (int which = 0; which < 3; which++) {
+        stc_value whole = along_axis_1(d->graph, which, x);
+        for (int axis = 0; axis <= 2; axis += 2) {
+            stc_value joined = STC_ABSENT;
+            for (int rank = 0; rank < PARTS; rank++)
+                joined =
+                    append(d, joined,
+                           along_axis_1(d->graph, which, part_of(d, x, axis, rank, PARTS)), axis);
+            compare(d, "an op along an axis", whole, joined);
+        }
+    }
+}
+
 static void record_layers(division *d, bool large) {
     divide_norm(d, 1, 13, true);
     divide_norm(d, STC_NORM_CHUNK_ROWS + 3, large ? 1101 : 22, false);
+    divide_lines(d, large ? 9001 : 71);
     divide_pointwise(d, AXIS_1);
     divide_pointwise(d, AXIS_2);
     divide_attention(d, 9, 1, 8, 0);

@@ -12,7 +12,8 @@ typedef stc_status division_check(stc_dtype dtype, bool large, stc_runner_option
 // By rows, by columns and by the inner size.
 division_check check_divided_matmuls;
 
-// Norms by tokens and by sequences; attention by heads; RoPE, activations and dropout by both.
+// Norms by tokens and by sequences; attention by heads; RoPE, activations and dropout by both; ops
+// along an axis by their lines.
 division_check check_divided_layers;
 
 #endif

@@ -46,6 +46,7 @@ extern const stc_binding stc_head_bindings[];
 extern const stc_binding stc_layer_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
+extern const stc_binding stc_reduction_bindings[];
 extern const stc_binding stc_sliced_head_bindings[];
 extern const stc_binding stc_sliced_matmul_bindings[];
 extern const stc_binding stc_update_bindings[];

@@ -1,6 +1,7 @@
 #include "model/analysis/index_range.h"
 
 #include "model/batch/padding_rows.h"
+#include "ops/loss/cross_entropy_each.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 #include "ops/slice.h"
@@ -85,6 +86,9 @@ void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
         require(scope, node, 1, first.shape[0], false);
     } else if (node->op == &stc_op_cross_entropy) {
         require(scope, node, 1, *(const int64_t *)node->attributes, true);
+    } else if (node->op == &stc_op_cross_entropy_each) {
+        if (!stc_dtype_is_real(stc_value_type(scope->graph, node->inputs[1]).dtype))
+            require(scope, node, 1, stc_type_columns(first), true);
     } else if (node->op == &stc_op_head || node->op == &stc_op_head_gradient) {
         require(scope, node, STC_HEAD_TARGETS,
                 ((const stc_head_attributes *)node->attributes)->classes, true);

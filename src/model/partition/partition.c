@@ -9,8 +9,10 @@
 #include "model/model.h"
 #include "model/partition/rules.h"
 #include "ops/local_part.h"
+#include "ops/loss/cross_entropy_each.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
+#include "ops/reduction/reduction.h"
 #include "ops/slice.h"
 #include "ops/storage/decode.h"
 
@@ -113,11 +115,13 @@ static const struct {
 } rules[] = {
     {&stc_op_activation, stc_partition_elementwise, false},
     {&stc_op_add, stc_partition_elementwise, false},
+    {&stc_op_argmax, stc_partition_along_axis, false},
     {&stc_op_attention, stc_partition_attention, false},
     {&stc_op_cast, stc_partition_elementwise, false},
     {&stc_op_concatenate, stc_partition_concatenate, false},
     {&stc_op_coordinate, stc_partition_coordinate, true},
     {&stc_op_cross_entropy, stc_partition_cross_entropy, false},
+    {&stc_op_cross_entropy_each, stc_partition_cross_entropy_each, false},
     {&stc_op_decode, partition_decode, false},
     {&stc_op_dropout, stc_partition_dropout, false},
     {&stc_op_embedding, stc_partition_embedding, false},
@@ -127,15 +131,21 @@ static const struct {
     {&stc_op_linear_add, stc_partition_linear, false},
     {&stc_op_local_parameter, stc_partition_local_parameter, true},
     {&stc_op_local_part, stc_partition_local_part, true},
+    {&stc_op_log_softmax, stc_partition_along_axis, false},
+    {&stc_op_max_over, stc_partition_along_axis, false},
+    {&stc_op_mean_over, stc_partition_along_axis, false},
     {&stc_op_multiply, stc_partition_elementwise, false},
     {&stc_op_norm, stc_partition_norm, false},
     {&stc_op_rope, stc_partition_rope, false},
     {&stc_op_scale, stc_partition_elementwise, false},
     {&stc_op_slice, stc_partition_slice, false},
+    {&stc_op_softmax, stc_partition_along_axis, false},
     {&stc_op_store_rows, stc_partition_store_rows, false},
     {&stc_op_subtract, stc_partition_elementwise, false},
+    {&stc_op_sum_over, stc_partition_along_axis, false},
     {&stc_op_sum_rows, stc_partition_sum, false},
     {&stc_op_swiglu, stc_partition_elementwise, false},
+    {&stc_op_top_k, stc_partition_along_axis, false},
 };
 
 static stc_partition_rule *rule_for(const stc_op *op, bool varies) {

@@ -19,10 +19,12 @@ stc_partition_rule stc_partition_view, stc_partition_elementwise, stc_partition_
 stc_value stc_add_to_tokens(stc_partitioner *p, stc_value x, stc_distribution how, stc_dtensor bias,
                             stc_dtensor residual);
 
-// ---- linear.c, vocabulary.c and attention.c ----
+// ---- linear.c, reduction.c, vocabulary.c and attention.c ----
 
 stc_partition_rule stc_partition_linear;
-stc_partition_rule stc_partition_embedding, stc_partition_head, stc_partition_cross_entropy;
+stc_partition_rule stc_partition_along_axis;
+stc_partition_rule stc_partition_embedding, stc_partition_head, stc_partition_cross_entropy,
+    stc_partition_cross_entropy_each;
 stc_partition_rule stc_partition_attention, stc_partition_store_rows;
 
 // ---- explicit.c: what a layer has asked for itself ----

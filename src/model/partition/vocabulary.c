@@ -156,3 +156,18 @@ bool stc_partition_cross_entropy(stc_partitioner *p, const stc_node *node, const
     out->varies = STC_ALONG_CP | STC_ALONG_TP;
     return true;
 }
+
+// It adds nothing up over tokens, so exact sharding may divide it too.
+bool stc_partition_cross_entropy_each(stc_partitioner *p, const stc_node *node,
+                                      const stc_dtensor *in, stc_dtensor *out) {
+    if (!stc_is_divided(in))
+        return false;
+    out->how = stc_by_rows(STC_BY_SEQUENCE, in->whole, 0);
+    stc_value logits = stc_redistribute(p, *in, out->how).value;
+    stc_value targets = stc_dtype_is_real(in[1].whole.dtype)
+                            ? stc_redistribute(p, in[1], out->how).value
+                            : local_indices(p, in[1], out->how, STC_IGNORE);
+    stc_value losses = STC_APPLY(p->graph, node->op, node->attributes, logits, targets);
+    out->value = stc_reshape(p->graph, losses, stc_distributed_type(p, out->whole, out->how));
+    return true;
+}

@@ -1,5 +1,6 @@
 target_sources(stagecoach_objects PRIVATE
-    attention.c dispatch.c isa.c rows.c sliced_matmul.c sliced_softmax.c sets/portable.c bf16/matmul.c)
+    attention.c dispatch.c isa.c reduction.c rows.c sliced_matmul.c sliced_softmax.c
+    sets/portable.c bf16/matmul.c)
 
 # Only these files are built for a newer processor, and isa.c checks before any of them runs.
 function(stc_add_instruction_set name)

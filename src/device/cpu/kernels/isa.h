@@ -139,6 +139,8 @@ struct stc_isa {
     stc_cpu_kernel *rope; // a token of an stc_cpu_rope
     stc_cpu_kernel *attend, *attention_gradient, *attention_bias_gradient;
     stc_cpu_kernel *log_sum_exp, *cross_entropy_gradient;
+    stc_cpu_kernel *softmax, *sum_lines, *sum_lines_gradient, *top_k; // a line; see reduction.h
+    stc_cpu_kernel *cross_entropy_each; // a row of an stc_cpu_row_losses
     stc_cpu_kernel *row_squares, *adamw, *sgd;
 };
 

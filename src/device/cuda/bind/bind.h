@@ -19,6 +19,7 @@ extern const stc_cuda_binding stc_cuda_local_part_bindings[];
 extern const stc_cuda_binding stc_cuda_loss_bindings[];
 extern const stc_cuda_binding stc_cuda_move_bindings[];
 extern const stc_cuda_binding stc_cuda_pointwise_bindings[];
+extern const stc_cuda_binding stc_cuda_reduction_bindings[];
 extern const stc_cuda_binding stc_cuda_update_bindings[];
 
 // The plan of a kernel that needs no workspace, and takes a first input in f32, bf16 or f16.

@@ -32,6 +32,10 @@
     FAMILY(biased_attention)                                                                       \
     FAMILY(pointwise_losses)                                                                       \
     FAMILY(cross_entropy)                                                                          \
+    FAMILY(cross_entropy_each)                                                                     \
+    FAMILY(softmaxes)                                                                              \
+    FAMILY(sums_over)                                                                              \
+    FAMILY(top_k)                                                                                  \
     FAMILY(heads)                                                                                  \
     FAMILY(sliced_heads)                                                                           \
     FAMILY(optimizers)

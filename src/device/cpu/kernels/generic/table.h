@@ -11,6 +11,8 @@
 #include "device/cpu/kernels/generic/matmul.h"
 #include "device/cpu/kernels/generic/norm.h"
 #include "device/cpu/kernels/generic/optimizer.h"
+#include "device/cpu/kernels/generic/reduction/softmax.h"
+#include "device/cpu/kernels/generic/reduction/top_k.h"
 #include "device/cpu/kernels/generic/rope.h"
 #include "device/cpu/kernels/generic/thin_matmul.h"
 
@@ -38,6 +40,11 @@ const stc_isa ISA = {
     .attention_bias_gradient = bias_gradient_kernel,
     .log_sum_exp = log_sum_exp_kernel,
     .cross_entropy_gradient = cross_entropy_gradient_kernel,
+    .softmax = softmax_kernel,
+    .sum_lines = sum_lines_kernel,
+    .sum_lines_gradient = sum_lines_gradient_kernel,
+    .top_k = top_k_kernel,
+    .cross_entropy_each = cross_entropy_each_kernel,
     .row_squares = row_squares_kernel,
     .adamw = adamw_kernel,
     .sgd = sgd_kernel,

@@ -18,7 +18,7 @@
 //     TRUNCATE_WORDS(x)           optional: 32-bit integers below 2^16 to halves
 //     square_root(x)
 //     at_least(bound, x)          the larger of the two, and NaN where x is
-//     sum_lanes(x)
+//     sum_lanes(x)                with more than four lanes, by adding halves to each other
 //     load_first, store_first     1 to LANES - 1 floats, and no byte beyond; other lanes load 0
 //     widen_f16, narrow_f16       halves to a vector, and back to the nearest even
 //     transpose_square            SQUARE x SQUARE floats, from memory to memory
