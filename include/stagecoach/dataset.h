@@ -4,7 +4,7 @@
 // row i holds tokens i * T to i * T + T: T inputs, and T targets one place on. A shorter tail is a
 // row too. For a masked model the rows do not overlap, and each gets the tokenizer's frame, as
 // BERT's [CLS] and [SEP]. Each record of a JSON or CSV file is a row, after those of the stream,
-// unless `pack` joins them.
+// unless `pack` joins them. With a `format`, there are only records, and it makes their rows.
 //
 // One thread at a time may use a data set.
 #ifndef STAGECOACH_DATASET_H
@@ -12,6 +12,7 @@
 
 #include <stagecoach/batch.h>
 #include <stagecoach/chat.h>
+#include <stagecoach/records.h>
 #include <stagecoach/tokenizer.h>
 
 STC_BEGIN_DECLARATIONS
@@ -86,6 +87,17 @@ typedef struct stc_dataset_options {
     // left at 0 is then at least a stream's. The stream's rows stay as they are, and so do those
     // that were packed beforehand.
     bool pack;
+
+    // NULL for a language model's rows. With a format, `row_length` or else `positions` only limits
+    // each sequence, STC_OVERLONG_SPLIT cuts, and `masked` means nothing. `pack`, text files and
+    // token files are refused.
+    const stc_record_format *format;
+    const void *format_context;
+    int64_t other_row_length; // limits the sequences of its later lengths, as a source's; the same
+
+    // May be NULL. Names the task that takes a record's keys, if that is another one, for the error
+    // that refuses the record. It gets `format_context`, and runs on several threads at once.
+    const char *(*other_task)(const stc_record *record, const void *context);
 } stc_dataset_options;
 
 // Each path is a file, or a folder of them less its notes, its scripts and its other splits.
@@ -97,6 +109,14 @@ STC_MUST_USE stc_status stc_dataset_open(const char *const *paths, int path_coun
                                          const stc_dataset_options *options,
                                          stc_dataset **out_dataset);
 void stc_dataset_close(stc_dataset *dataset);
+
+// Shows the records to `visit`, in order and on the caller's thread, for as long as it gives true.
+// It may read their keys and refuse them, but has no row to make. Text and token files are passed
+// over. The options choose the files and may ask for a format's keys, and need no tokenizer.
+STC_MUST_USE stc_status stc_dataset_visit(const char *const *paths, int path_count,
+                                          const stc_dataset_options *options,
+                                          bool (*visit)(stc_record *record, void *context),
+                                          void *context);
 
 typedef struct stc_record_count {
     int64_t count;
@@ -144,6 +164,10 @@ typedef struct stc_dataset_facts {
     bool has_positions;         // rows were packed, by `pack` or beforehand
     int64_t documents;          // in the rows that are not the stream's
     stc_record_count prepacked; // records that hold several documents
+
+    // Of a batch. A language model's first is `row_length`. With a format, that is only the
+    // options' own, or else the least that would give the same rows.
+    stc_row_widths widths;
 } stc_dataset_facts;
 
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset);
@@ -161,7 +185,19 @@ stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows);
 STC_MUST_USE stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
                                           stc_batch *out_batch);
 
-// A part of all the tokens, unshuffled and unmasked: the stream's, and then each record's.
+// The same, but never shuffled, so that a place is a row's number. A format's computed tensors have
+// their padding where they have not been set, which stc_dataset_batch refuses.
+STC_MUST_USE stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t first, int64_t rows,
+                                                 stc_batch *out_batch);
+
+// Gives a computed tensor its numbers for `count` rows from the number `first` on. That is the
+// count of rows that it has so far, or 0 to start again. The last batch stays valid, and as it was.
+STC_MUST_USE stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor,
+                                                 int64_t first, int64_t count,
+                                                 const float *numbers);
+
+// A part of all the tokens, unshuffled and unmasked: the stream's, and then each record's. With a
+// format it is refused.
 STC_MUST_USE stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first,
                                                 int64_t count, int32_t *out_ids);
 

@@ -32,6 +32,7 @@
 #include <stagecoach/path.h>
 #include <stagecoach/plan.h>
 #include <stagecoach/random.h>
+#include <stagecoach/records.h>
 #include <stagecoach/reduction.h>
 #include <stagecoach/requests.h>
 #include <stagecoach/run.h>

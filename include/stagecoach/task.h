@@ -5,6 +5,7 @@
 #define STAGECOACH_TASK_H
 
 #include <stagecoach/backbone.h>
+#include <stagecoach/records.h>
 
 STC_BEGIN_DECLARATIONS
 
@@ -13,6 +14,9 @@ struct stc_language_model;
 typedef struct stc_task {
     const char *name;
     unsigned backbones; // the stc_backbone_kind bits that it suits; all
+
+    // Its context is the stc_language_model. NULL for a language model's rows.
+    const stc_record_format *format;
 
     // How transformers' classes with this head end, as "ForSequenceClassification". NULL for the
     // class of the family's language model.

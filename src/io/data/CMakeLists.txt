@@ -3,5 +3,6 @@ target_sources(stagecoach_objects PRIVATE
     row_sums.c shuffle.c spill.c)
 add_subdirectory(csv)
 add_subdirectory(files)
+add_subdirectory(formats)
 add_subdirectory(records)
 add_subdirectory(stream)

@@ -13,9 +13,10 @@
 
 // ---- Reading ----
 
-static int64_t index_at(const stc_corpus *corpus, int64_t place) {
+static int64_t index_at(const stc_batch_reader *reader, int64_t place) {
+    const stc_corpus *corpus = reader->corpus;
     int64_t rows = corpus->facts.rows;
-    if (!corpus->options.shuffle)
+    if (!corpus->options.shuffle || reader->in_stored_order)
         return place % rows;
     uint64_t key = stc_random_derive_name(corpus->options.seed, "shuffle");
     return stc_shuffle(stc_random_derive(key, (uint64_t)(place / rows)), rows, place % rows);
@@ -25,15 +26,26 @@ static bool covers(const stc_outline *outline, int64_t first, int64_t rows) {
     return outline->first == first && outline->rows >= rows;
 }
 
-static stc_status read_outline(const stc_corpus *corpus, int64_t first, int64_t rows,
+static stc_status read_outline(const stc_batch_reader *reader, int64_t first, int64_t rows,
                                stc_outline *outline) {
     outline->rows = 0;
-    for (int64_t row = 0; row < rows; row++)
-        STC_TRY(stc_row_measure(corpus, index_at(corpus, first + row), &outline->lengths[row],
+    for (int64_t row = 0; row < rows; row++) {
+        int32_t lengths[STC_MOST_RECORD_LENGTHS];
+        STC_TRY(stc_row_measure(reader->corpus, index_at(reader, first + row), lengths,
                                 &outline->squared_lengths[row]));
+        for (int index = 0; index < reader->corpus->layout.lengths_count; index++)
+            outline->lengths[index][row] = lengths[index];
+    }
     outline->first = first;
     outline->rows = rows;
     return STC_OK;
+}
+
+static int32_t *numbers_of(const stc_batch_reader *reader, const stc_batch_buffer *buffer,
+                           int tensor) {
+    return buffer->tensors[tensor]
+               ? buffer->tensors[tensor]
+               : buffer->outline.lengths[tensor - reader->corpus->layout.tensor_count];
 }
 
 static stc_status read_wanted_rows(stc_batch_reader *reader, stc_batch_buffer *buffer) {
@@ -41,13 +53,12 @@ static stc_status read_wanted_rows(stc_batch_reader *reader, stc_batch_buffer *b
     for (int64_t row = 0; row < buffer->rows; row++) {
         if (!buffer->wanted[row] || buffer->filled[row])
             continue;
-        int64_t place = buffer->first + row, start = row * corpus->facts.row_length;
-        int32_t length = 0;
+        int64_t place = buffer->first + row;
+        stc_row into = {.needs_computed = !reader->in_stored_order};
+        for (int index = 0; index < reader->tensor_count; index++)
+            into.tensors[index] = numbers_of(reader, buffer, index) + row * reader->widths[index];
         STC_TRY(stc_row_read(corpus, &reader->cursor, place / corpus->facts.rows,
-                             index_at(corpus, place),
-                             (stc_row){buffer->inputs + start, buffer->targets + start, &length,
-                                       buffer->positions ? buffer->positions + start : NULL}));
-        buffer->outline.lengths[row] = length;
+                             index_at(reader, place), into));
         buffer->filled[row] = true;
     }
     return STC_OK;
@@ -58,27 +69,22 @@ static void read_ahead(void *context) {
     stc_batch_buffer *next = &reader->buffers[reader->next];
     stc_status_free(read_wanted_rows(reader, next));
     if (reader->is_partial)
-        stc_status_free(read_outline(reader->corpus, next->first + next->rows, next->rows,
-                                     &reader->after_next));
+        stc_status_free(
+            read_outline(reader, next->first + next->rows, next->rows, &reader->after_next));
 }
 
 // ---- Batches ----
 
 stc_batch stc_batch_reader_example(stc_batch_reader *reader, int64_t rows) {
-    stc_type type = STC_TYPE(STC_I32, rows, reader->corpus->facts.row_length);
-    reader->tensors[0] = (stc_batch_tensor){.name = STC_INPUT_IDS, .type = type};
-    reader->tensors[1] = (stc_batch_tensor){.name = STC_TARGETS, .type = type};
-    reader->tensors[2] = (stc_batch_tensor){.name = STC_LENGTHS, .type = STC_TYPE(STC_I32, rows)};
-    reader->tensors[3] = (stc_batch_tensor){.name = STC_POSITIONS, .type = type};
-    return (stc_batch){reader->tensors, reader->corpus->facts.has_positions ? 4 : 3};
+    const stc_corpus *corpus = reader->corpus;
+    return stc_record_format_example(&corpus->layout.format, rows, corpus->facts.widths,
+                                     reader->tensors);
 }
 
 static stc_batch batch_in(stc_batch_reader *reader, const stc_batch_buffer *buffer) {
     stc_batch batch = stc_batch_reader_example(reader, buffer->rows);
-    reader->tensors[0].data = buffer->inputs;
-    reader->tensors[1].data = buffer->targets;
-    reader->tensors[2].data = buffer->outline.lengths;
-    reader->tensors[3].data = buffer->positions;
+    for (int index = 0; index < batch.count; index++)
+        reader->tensors[index].data = numbers_of(reader, buffer, index);
     if (!reader->is_partial)
         return batch;
     reader->tensors[batch.count++] = (stc_batch_tensor){
@@ -101,7 +107,7 @@ static stc_status get_outline(stc_batch_reader *reader, stc_batch_buffer *buffer
     if (covers(&own, buffer->first, buffer->rows))
         return STC_OK;
     if (!covers(&reader->after_next, buffer->first, buffer->rows))
-        return read_outline(reader->corpus, buffer->first, buffer->rows, &buffer->outline);
+        return read_outline(reader, buffer->first, buffer->rows, &buffer->outline);
     buffer->outline = reader->after_next;
     reader->after_next = own;
     return STC_OK;
@@ -115,6 +121,11 @@ static stc_status choose_rows(stc_batch_reader *reader, stc_batch_buffer *buffer
     }
     STC_TRY(get_outline(reader, buffer));
     return selector->select(selector->context, batch_in(reader, buffer), buffer->wanted);
+}
+
+void stc_batch_reader_forget(stc_batch_reader *reader) {
+    stc_readahead_wait(reader->readahead);
+    reader->buffers[reader->next].rows = reader->after_next.rows = 0;
 }
 
 // The rows that were read ahead are only a guess, since the selector may have changed its mind.
@@ -139,25 +150,36 @@ stc_status stc_batch_reader_take(stc_batch_reader *reader, int64_t first, int64_
 
 // ---- Opening and closing ----
 
-static stc_outline new_outline(stc_heap *heap, int64_t rows) {
-    return (stc_outline){.lengths = STC_NEW(heap, int32_t, rows),
-                         .squared_lengths = STC_NEW(heap, int64_t, rows)};
+static stc_outline new_outline(stc_corpus *corpus, int64_t rows) {
+    stc_outline outline = {.squared_lengths = STC_NEW(&corpus->heap, int64_t, rows)};
+    for (int index = 0; index < corpus->layout.lengths_count; index++)
+        outline.lengths[index] = STC_NEW(&corpus->heap, int32_t, rows);
+    return outline;
+}
+
+static stc_batch_buffer new_buffer(const stc_batch_reader *reader, stc_corpus *corpus,
+                                   int64_t rows) {
+    stc_batch_buffer buffer = {.outline = new_outline(corpus, rows),
+                               .wanted = STC_NEW(&corpus->heap, bool, rows),
+                               .filled = STC_NEW(&corpus->heap, bool, rows)};
+    for (int index = 0; index < reader->tensor_count; index++) {
+        int lengths = index - corpus->layout.tensor_count;
+        if (lengths < 0 || lengths >= corpus->layout.lengths_count)
+            buffer.tensors[index] =
+                STC_NEW(&corpus->heap, int32_t, stc_size_multiply(rows, reader->widths[index]));
+    }
+    return buffer;
 }
 
 stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_corpus *corpus, int64_t most_rows) {
-    stc_heap *heap = &corpus->heap;
-    int64_t tokens = stc_size_multiply(most_rows, corpus->facts.row_length);
     reader->corpus = corpus;
+    reader->tensor_count = stc_batch_reader_example(reader, 1).count;
+    for (int index = 0; index < reader->tensor_count; index++)
+        reader->widths[index] = stc_type_elements(reader->tensors[index].type);
     for (int index = 0; index < STC_COUNT(reader->buffers); index++)
-        reader->buffers[index] = (stc_batch_buffer){
-            .inputs = STC_NEW(heap, int32_t, tokens),
-            .targets = STC_NEW(heap, int32_t, tokens),
-            .positions = corpus->facts.has_positions ? STC_NEW(heap, int32_t, tokens) : NULL,
-            .outline = new_outline(heap, most_rows),
-            .wanted = STC_NEW(heap, bool, most_rows),
-            .filled = STC_NEW(heap, bool, most_rows)};
-    reader->after_next = new_outline(heap, most_rows);
-    STC_TRY(stc_heap_status(heap));
+        reader->buffers[index] = new_buffer(reader, corpus, most_rows);
+    reader->after_next = new_outline(corpus, most_rows);
+    STC_TRY(stc_heap_status(&corpus->heap));
     return stc_readahead_create(read_ahead, reader, &reader->readahead);
 }
 

@@ -15,14 +15,14 @@ typedef struct stc_row_selector {
 // What the index says of the rows from place `first` on. With no rows it holds nothing.
 typedef struct stc_outline {
     int64_t first, rows;
-    int32_t *lengths;
+    int32_t *lengths[STC_MOST_RECORD_LENGTHS];
     int64_t *squared_lengths;
 } stc_outline;
 
 typedef struct stc_batch_buffer {
     int64_t first, rows;
-    int32_t *inputs, *targets, *positions;
-    stc_outline outline; // reading a row gives its length too
+    int32_t *tensors[STC_MOST_ROW_TENSORS]; // in a batch's order; NULL for the lengths
+    stc_outline outline;                    // reading a row gives its lengths too
     bool *wanted, *filled;
 } stc_batch_buffer;
 
@@ -35,7 +35,10 @@ typedef struct stc_batch_reader {
     int next;        // the buffer that the caller is not using
     bool is_partial; // the last batch was, so the thread also reads `after_next`
     stc_outline after_next;
-    stc_batch_tensor tensors[6];
+    bool in_stored_order; // as in stc_dataset_stored_batch
+    int tensor_count;
+    int64_t widths[STC_MOST_ROW_TENSORS]; // a row's numbers in each tensor
+    stc_batch_tensor tensors[STC_MOST_ROW_TENSORS + 2];
 } stc_batch_reader;
 
 // The buffers are in the corpus's heap.
@@ -44,6 +47,9 @@ STC_MUST_USE stc_status stc_batch_reader_open(stc_batch_reader *reader, stc_corp
 void stc_batch_reader_close(stc_batch_reader *reader);
 
 stc_batch stc_batch_reader_example(stc_batch_reader *reader, int64_t rows);
+
+// Waits for the thread and drops what it has read, so that the rows or their order may change.
+void stc_batch_reader_forget(stc_batch_reader *reader);
 
 // With no selector the batch is whole. Rows that were not foreseen are read now, and a failure to
 // read ahead is told only to who asks for the rows that caused it.

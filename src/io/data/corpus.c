@@ -3,11 +3,13 @@
 #include "base/integer.h"
 #include "io/data/files/listing.h"
 #include "io/data/masking.h"
+#include "io/data/records/format.h"
 #include "io/data/records/record_file.h"
 #include "io/data/stream/text_reader.h"
 #include "io/data/stream/vocabulary_check.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -24,7 +26,20 @@ static stc_status start_part(stc_corpus *corpus, const stc_open_context *context
     return is_separated ? stc_append_end_of_text(&corpus->stream, context) : STC_OK;
 }
 
+static stc_status check_stream_is_wanted(const stc_open_context *context, const char *contents) {
+    const stc_record_format *format = context->options->format;
+    STC_REQUIRE(
+        !format,
+        "%s holds %s, but this task learns from records with %s; give a JSON, JSON Lines or "
+        "CSV file of those",
+        context->file->path, contents, stc_needed_keys(format).text);
+    return STC_OK;
+}
+
 static stc_status append_tokens(stc_corpus *corpus, const stc_open_context *context) {
+    if (corpus->records.rules.visitor)
+        return STC_OK;
+    STC_TRY(check_stream_is_wanted(context, "tokens"));
     stc_token_array array;
     STC_TRY(start_part(corpus, context, STC_TOKEN_FILE));
     STC_TRY(stc_token_file_examine(&context->file->reader, &array));
@@ -35,14 +50,17 @@ static stc_status append_text(stc_corpus *corpus, const stc_open_context *contex
                               stc_file_kind named) {
     stc_file_kind kind = named;
     if (!named)
-        STC_TRY(stc_file_kind_by_start(text, &kind));
+        STC_TRY(stc_file_kind_by_start(text, context->options, &kind));
+    if (kind == STC_TEXT_FILE && corpus->records.rules.visitor)
+        return STC_OK;
     if (kind == STC_TEXT_FILE) {
+        STC_TRY(check_stream_is_wanted(context, "plain text"));
         STC_TRY(start_part(corpus, context, kind));
         return stc_append_text_file(&corpus->stream, context, text);
     }
     stc_status status =
         stc_record_file_read(text, kind == STC_TABLE_FILE, context, &corpus->records);
-    if (named || stc_status_code(status) != STC_INVALID)
+    if (named || context->options->format || stc_status_code(status) != STC_INVALID)
         return status;
     return stc_status_append(status, " (the file starts as records do; to mean plain text, give it "
                                      "the extension .text)");
@@ -76,7 +94,8 @@ static stc_status append_files(stc_corpus *corpus, stc_open_context *context, st
     }
     corpus->files = STC_NEW(&corpus->heap, stc_source_file, paths.count);
     STC_TRY(stc_heap_status(&corpus->heap));
-    for (int index = 0; index < paths.count; index++) {
+    const stc_record_visitor *visitor = corpus->records.rules.visitor;
+    for (int index = 0; index < paths.count && !(visitor && visitor->has_stopped); index++) {
         stc_source_file *file = &corpus->files[corpus->file_count++];
         STC_TRY(stc_source_file_open(paths.items[index], file));
         context->file = file;
@@ -114,6 +133,15 @@ static int64_t choose_row_length(const stc_corpus *corpus) {
     return stc_max(corpus->records.longest_row, fills_rows ? filled : 1);
 }
 
+static stc_row_widths choose_widths(const stc_corpus *corpus) {
+    if (!corpus->options.format)
+        return (stc_row_widths){{corpus->facts.row_length}};
+    stc_row_widths widths = corpus->records.widths;
+    for (int index = 0; index < corpus->layout.lengths_count; index++)
+        widths.of[index] = stc_max(widths.of[index], 1);
+    return widths;
+}
+
 // A length that no more than `longer` rows exceed. The stream's rows are all full.
 static int64_t length_of_all_but(const stc_corpus *corpus, int64_t longer) {
     return corpus->stream_rows > longer ? corpus->facts.row_length
@@ -129,7 +157,7 @@ static int64_t choose_usual_length(const stc_corpus *corpus) {
     int64_t batches = facts->rows / stc_max(corpus->options.batch_rows, 1);
     int64_t rare = stc_min(FEW + batches / BATCHES_FOR_EACH, facts->rows / FEW);
     int64_t usual = length_of_all_but(corpus, rare);
-    return 2 * usual <= facts->row_length ? usual : 0;
+    return 2 * usual <= facts->widths.of[0] ? usual : 0;
 }
 
 // The stream is not read, so its special tokens count as ones that masks are drawn from.
@@ -141,7 +169,7 @@ static stc_row_size stream_row(const stc_corpus *corpus, int64_t tokens) {
 
 static stc_row_statistics find_statistics(const stc_corpus *corpus) {
     const stc_dataset_facts *facts = &corpus->facts;
-    int64_t limit = facts->usual_row_length ? facts->usual_row_length : facts->row_length;
+    int64_t limit = facts->usual_row_length ? facts->usual_row_length : facts->widths.of[0];
     stc_row_sums all = corpus->record_rows.sums;
     stc_row_sums usual = stc_record_rows_up_to(&corpus->record_rows, limit);
     if (corpus->stream_rows) {
@@ -153,7 +181,14 @@ static stc_row_statistics find_statistics(const stc_corpus *corpus) {
         stc_row_sums_add(&usual, whole.length <= limit ? full : 0, whole);
         stc_row_sums_add(&usual, last.length <= limit, last);
     }
-    return stc_row_sums_statistics(&all, &usual);
+    stc_row_statistics statistics = stc_row_sums_statistics(&all, &usual);
+    const stc_row_sums *sources = &corpus->records.sources;
+    if (sources->rows) {
+        stc_row_statistics of_sources = stc_row_sums_statistics(sources, sources);
+        statistics.mean_source_length = of_sources.mean_length;
+        statistics.source_deviation = of_sources.length_deviation;
+    }
+    return statistics;
 }
 
 static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *path) {
@@ -163,6 +198,9 @@ static stc_status refuse_nothing_to_learn(const stc_corpus *corpus, const char *
                         "%s: no record has a token to score within its first %" PRId64
                         "; allow longer rows",
                         records->overlong.first, corpus->facts.row_length);
+    STC_REQUIRE(!records->count || !corpus->options.format,
+                "%s: neither this record nor any other has a target to score",
+                records->unscored.first);
     STC_REQUIRE(!records->count,
                 "%s: neither this record nor any other has a token to score; a chat needs an "
                 "assistant's turn, a text two tokens, and \"labels\" one that is not -100",
@@ -180,6 +218,7 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
     stc_dataset_facts *facts = &corpus->facts;
     int64_t tokens = corpus->stream.tokens;
     facts->row_length = corpus->stride = choose_row_length(corpus);
+    facts->widths = choose_widths(corpus);
     if (tokens && corpus->options.masked)
         STC_TRY(stc_status_wrap(frame_stream(corpus), "%s", first_path));
     if (tokens)
@@ -207,7 +246,10 @@ static stc_status count_rows(stc_corpus *corpus, const char *first_path) {
                 "but this model learns to fill in masked tokens; remove the key if that is what "
                 "you want",
                 records->labelled.first ? records->labelled.first : first_path);
-    if (corpus->stream_rows + records->count <= facts->unscored.count)
+    if (facts->has_positions && !corpus->options.format)
+        corpus->layout.format.documents = INT_MAX;
+    int64_t scorable = corpus->options.format ? facts->rows : corpus->stream_rows + records->count;
+    if (scorable <= facts->unscored.count)
         return refuse_nothing_to_learn(corpus, first_path);
     facts->row_statistics = find_statistics(corpus);
     return STC_OK;
@@ -226,24 +268,58 @@ static stc_status publish_list(stc_heap *heap, stc_names names, const char *cons
     return stc_heap_status(heap);
 }
 
-stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int path_count,
-                           const stc_dataset_options *options) {
+static stc_status take_options(stc_corpus *corpus, const stc_dataset_options *options) {
     STC_REQUIRE(options->row_length >= 0 && options->row_length <= LONGEST_ROW,
                 "a data set's row_length must be from 0 to %d, not %" PRId64, LONGEST_ROW,
                 options->row_length);
+    STC_REQUIRE(options->other_row_length >= 0 && options->other_row_length <= LONGEST_ROW,
+                "a data set's other_row_length must be from 0 to %d, not %" PRId64, LONGEST_ROW,
+                options->other_row_length);
     corpus->options = *options;
     corpus->options.positions = at_most(options->positions, LONGEST_ROW);
     corpus->options.vocabulary = at_most(options->vocabulary, INT64_C(1) << 31);
     corpus->stream.options = &corpus->options;
-    stc_listing listing;
-    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, options, &listing));
+    return STC_OK;
+}
 
+static stc_status take_format(stc_corpus *corpus) {
+    stc_dataset_options *options = &corpus->options;
+    stc_record_format format = stc_record_format_adapt(options->format, options->format_context);
+    corpus->layout = stc_row_layout_of(&format);
+    if (!options->format)
+        return STC_OK;
+    options->format = &corpus->layout.format;
+    options->masked = false;
+    STC_REQUIRE(!options->pack, "this task has one record in each row, so it cannot pack them");
+    return stc_row_layout_check(&corpus->layout);
+}
+
+static stc_status read_files(stc_corpus *corpus, const char *const *paths, int path_count,
+                             stc_listing *out_listing) {
+    STC_TRY(stc_list_files(&corpus->heap, paths, path_count, &corpus->options, out_listing));
     stc_open_context context = {.options = &corpus->options, .heap = &corpus->heap};
-    stc_pool_options threads = {.threads = (int)stc_min(options->threads, MOST_THREADS)};
+    stc_pool_options threads = {.threads = (int)stc_min(corpus->options.threads, MOST_THREADS)};
     STC_TRY(stc_pool_create(&threads, &context.pool));
-    stc_status status = append_files(corpus, &context, listing.files);
+    stc_status status = append_files(corpus, &context, out_listing->files);
     stc_pool_destroy(context.pool);
-    STC_TRY(status);
+    return status;
+}
+
+// The format is not adapted, since its context may be what the visit is to decide.
+stc_status stc_corpus_visit(stc_corpus *corpus, const char *const *paths, int path_count,
+                            const stc_dataset_options *options, stc_record_visitor *visitor) {
+    STC_TRY(take_options(corpus, options));
+    corpus->options.threads = 1;
+    corpus->records.rules.visitor = visitor;
+    return read_files(corpus, paths, path_count, &(stc_listing){0});
+}
+
+stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths, int path_count,
+                           const stc_dataset_options *options) {
+    STC_TRY(take_options(corpus, options));
+    STC_TRY(take_format(corpus));
+    stc_listing listing;
+    STC_TRY(read_files(corpus, paths, path_count, &listing));
     corpus->facts.is_also_held_out = listing.is_also_held_out;
     STC_TRY(publish_list(&corpus->heap, listing.left_out, &corpus->facts.left_out));
     STC_TRY(publish_list(&corpus->heap, corpus->records.ignored_keys, &corpus->facts.ignored_keys));

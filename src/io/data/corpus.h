@@ -9,6 +9,7 @@
 // It starts as zero, and must not move. Close it whether or not opening succeeded.
 typedef struct stc_corpus {
     stc_dataset_options options;
+    stc_row_layout layout; // of its batches. With a format, the options point to this one's
     stc_dataset_facts facts;
     stc_heap heap;
     stc_source_file *files;
@@ -24,6 +25,11 @@ typedef struct stc_corpus {
 
 STC_MUST_USE stc_status stc_corpus_open(stc_corpus *corpus, const char *const *paths,
                                         int path_count, const stc_dataset_options *options);
+
+// In place of opening it. It keeps nothing of the files.
+STC_MUST_USE stc_status stc_corpus_visit(stc_corpus *corpus, const char *const *paths,
+                                         int path_count, const stc_dataset_options *options,
+                                         stc_record_visitor *visitor);
 void stc_corpus_close(stc_corpus *corpus);
 
 #endif

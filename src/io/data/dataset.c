@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "io/data/batch_reader.h"
 #include "io/data/digest.h"
+#include "io/data/formats/stored_row.h"
 
 #include <inttypes.h>
 
@@ -48,6 +49,16 @@ void stc_dataset_close(stc_dataset *dataset) {
     stc_free(dataset);
 }
 
+stc_status stc_dataset_visit(const char *const *paths, int path_count,
+                             const stc_dataset_options *options,
+                             bool (*visit)(stc_record *record, void *context), void *context) {
+    stc_corpus corpus = {0};
+    stc_record_visitor visitor = {.visit = visit, .context = context};
+    stc_status status = stc_corpus_visit(&corpus, paths, path_count, options, &visitor);
+    stc_corpus_close(&corpus);
+    return status;
+}
+
 stc_dataset_facts stc_dataset_describe(const stc_dataset *dataset) {
     return dataset->corpus.facts;
 }
@@ -64,12 +75,21 @@ stc_batch stc_dataset_example(stc_dataset *dataset, int64_t rows) {
     return stc_batch_reader_example(&dataset->reader, rows);
 }
 
-stc_status stc_dataset_select(stc_dataset *dataset, int64_t first, int64_t rows,
-                              const stc_row_selector *selector, stc_batch *out_batch) {
+static stc_status take(stc_dataset *dataset, bool in_stored_order, int64_t first, int64_t rows,
+                       const stc_row_selector *selector, stc_batch *out_batch) {
     STC_REQUIRE(first >= 0 && first < STC_TOO_MANY && rows > 0 && rows <= dataset->batch_rows,
                 "cannot take %" PRId64 " rows from place %" PRId64 "; a batch has 1 to %" PRId64,
                 rows, first, dataset->batch_rows);
+    if (in_stored_order != dataset->reader.in_stored_order) {
+        stc_batch_reader_forget(&dataset->reader);
+        dataset->reader.in_stored_order = in_stored_order;
+    }
     return stc_batch_reader_take(&dataset->reader, first, rows, selector, out_batch);
+}
+
+stc_status stc_dataset_select(stc_dataset *dataset, int64_t first, int64_t rows,
+                              const stc_row_selector *selector, stc_batch *out_batch) {
+    return take(dataset, false, first, rows, selector, out_batch);
 }
 
 stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
@@ -77,11 +97,30 @@ stc_status stc_dataset_batch(stc_dataset *dataset, int64_t first, int64_t rows,
     return stc_dataset_select(dataset, first, rows, NULL, out_batch);
 }
 
+stc_status stc_dataset_stored_batch(stc_dataset *dataset, int64_t first, int64_t rows,
+                                    stc_batch *out_batch) {
+    return take(dataset, true, first, rows, NULL, out_batch);
+}
+
+stc_status stc_dataset_set_computed(stc_dataset *dataset, const char *tensor, int64_t first,
+                                    int64_t count, const float *numbers) {
+    stc_corpus *corpus = &dataset->corpus;
+    stc_batch_reader_forget(&dataset->reader);
+    return stc_computed_set(&corpus->records, corpus->facts.rows, tensor, first, count, numbers);
+}
+
 // ---- Plain tokens ----
+
+static stc_status check_has_plain_tokens(const stc_dataset *dataset) {
+    STC_REQUIRE(!dataset->corpus.options.format,
+                "a data set with a format has rows, and no plain run of tokens; read its batches");
+    return STC_OK;
+}
 
 stc_status stc_dataset_read_tokens(const stc_dataset *dataset, int64_t first, int64_t count,
                                    int32_t *out_ids) {
     const stc_corpus *corpus = &dataset->corpus;
+    STC_TRY(check_has_plain_tokens(dataset));
     STC_REQUIRE(first >= 0 && count >= 0 && count <= corpus->facts.tokens - first,
                 "cannot take %" PRId64 " tokens from place %" PRId64 "; there are %" PRId64, count,
                 first, corpus->facts.tokens);
@@ -137,6 +176,7 @@ static stc_status copy_tokens(const stc_dataset *dataset, const char *path, int3
 }
 
 stc_status stc_dataset_write_tokens(const stc_dataset *dataset, const char *path) {
+    STC_TRY(check_has_plain_tokens(dataset));
     int32_t *ids = stc_allocate(COPIED_TOKENS, sizeof *ids);
     stc_status status = ids ? copy_tokens(dataset, path, ids) : stc_out_of_memory();
     stc_free(ids);

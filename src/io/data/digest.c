@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "base/memory.h"
 
+#include <string.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -36,7 +38,21 @@ static stc_status add_spill(digester *d, const stc_spill *spill) {
     return add_numbers(d, spill, spill->size / (int64_t)sizeof(int32_t));
 }
 
+// The same bits mean something else in another format's tensors.
+static void add_tensors(digester *d, const stc_row_layout *layout) {
+    for (int index = 0; index < layout->tensor_count; index++) {
+        const stc_record_tensor *tensor = &layout->format.tensors[index];
+        int32_t form[] = {tensor->dtype == STC_F32, layout->lengths_of[index]};
+        if (tensor->is_computed)
+            continue;
+        d->digest = XXH3_64bits_withSeed(tensor->name, strlen(tensor->name), d->digest);
+        d->digest = XXH3_64bits_withSeed(form, sizeof form, d->digest);
+    }
+}
+
 static stc_status add_parts(digester *d, const stc_corpus *corpus) {
+    if (corpus->options.format)
+        add_tensors(d, &corpus->layout);
     STC_TRY(add_numbers(d, NULL, d->stream.tokens));
     STC_TRY(add_spill(d, &corpus->records.entries));
     STC_TRY(add_spill(d, &corpus->records.ids));
@@ -69,9 +85,8 @@ stc_status stc_corpus_digest(const stc_corpus *corpus, stc_digest_options option
 
 // Archives and some file systems keep only whole seconds.
 uint64_t stc_corpus_digest_times(const stc_corpus *corpus, int64_t most_blocks) {
-    int64_t entry_numbers = corpus->records.entries.size / (int64_t)sizeof(int32_t);
-    int64_t longest =
-        stc_max(corpus->stream.tokens, stc_max(corpus->records.tokens, entry_numbers));
+    int64_t bytes = stc_max(corpus->records.entries.size, corpus->records.ids.size);
+    int64_t longest = stc_max(corpus->stream.tokens, bytes / (int64_t)sizeof(int32_t));
     if (longest <= most_blocks * STC_DIGEST_BLOCK_TOKENS)
         return 0;
     uint64_t digest = 0;

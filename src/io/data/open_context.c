@@ -2,6 +2,14 @@
 
 #include <inttypes.h>
 
+stc_status stc_check_row_length(const stc_dataset_options *options, int64_t needed, int64_t limit) {
+    STC_REQUIRE(needed <= limit || options->overlong != STC_OVERLONG_ERROR,
+                "the record needs a row of %" PRId64 " tokens, but a row has at most %" PRId64
+                "; allow longer rows, or have overlong records cut or dropped",
+                needed, limit);
+    return STC_OK;
+}
+
 stc_status stc_report_reading(const stc_open_context *context, int64_t offset) {
     const stc_dataset_options *options = context->options;
     if (!options->progress ||

@@ -16,6 +16,16 @@ typedef struct stc_open_context {
     int64_t total_bytes;
 } stc_open_context;
 
+// Of a row's tokens, or with a format of each sequence's.
+static inline int64_t stc_row_limit(const stc_dataset_options *options) {
+    return options->row_length ? options->row_length : options->positions;
+}
+
+// Refuses a record that needs more than `limit`, if the options say that an overlong one is
+// refused.
+STC_MUST_USE stc_status stc_check_row_length(const stc_dataset_options *options, int64_t needed,
+                                             int64_t limit);
+
 // The current file has been read up to `offset`.
 STC_MUST_USE stc_status stc_report_reading(const stc_open_context *context, int64_t offset);
 

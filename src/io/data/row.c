@@ -4,11 +4,19 @@
 #include <stagecoach/random.h>
 
 #include "base/integer.h"
+#include "io/data/formats/stored_row.h"
 #include "io/data/masking.h"
+
+// A language model's.
+typedef struct token_row {
+    int32_t *inputs, *targets; // each has facts.row_length
+    int32_t *length;
+    int32_t *positions; // as many, or NULL without facts.has_positions
+} token_row;
 
 // The stream's rows and then the documents are numbered, so that a document's masks do not depend
 // on the row that it is in.
-static void draw_masks(const stc_corpus *corpus, int64_t epoch, int64_t number, stc_row row,
+static void draw_masks(const stc_corpus *corpus, int64_t epoch, int64_t number, token_row row,
                        int32_t count) {
     uint64_t key = stc_random_derive_name(corpus->options.seed, "masks");
     key = stc_random_derive(stc_random_derive(key, (uint64_t)epoch), (uint64_t)number);
@@ -17,7 +25,7 @@ static void draw_masks(const stc_corpus *corpus, int64_t epoch, int64_t number, 
 }
 
 // Its `count` tokens follow those that the row has.
-static void end_document(stc_row row, int32_t count) {
+static void end_document(token_row row, int32_t count) {
     for (int32_t at = 0; row.positions && at < count; at++)
         row.positions[*row.length + at] = at;
     *row.length += count;
@@ -32,7 +40,7 @@ static int64_t streamed_tokens(const stc_corpus *corpus, int64_t index) {
 }
 
 static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int64_t index,
-                               stc_row row) {
+                               token_row row) {
     int64_t first = index * corpus->stride;
     int64_t count = streamed_tokens(corpus, index);
     end_document(row, (int32_t)count);
@@ -41,7 +49,7 @@ static stc_status read_shifted(const stc_corpus *corpus, stc_cursor *cursor, int
 }
 
 static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch,
-                              int64_t index, stc_row row) {
+                              int64_t index, token_row row) {
     stc_token_frame frame = corpus->frame;
     int64_t first = index * corpus->stride;
     int64_t count = streamed_tokens(corpus, index);
@@ -60,7 +68,7 @@ static stc_status read_framed(const stc_corpus *corpus, stc_cursor *cursor, int6
 // ---- Records ----
 
 static stc_status append_document(const stc_corpus *corpus, int64_t epoch, int64_t number,
-                                  stc_row row) {
+                                  token_row row) {
     const stc_records *records = &corpus->records;
     stc_record_entry entry;
     STC_TRY(stc_records_find(records, number, 1, &entry));
@@ -75,7 +83,7 @@ static stc_status append_document(const stc_corpus *corpus, int64_t epoch, int64
 }
 
 static stc_status read_documents(const stc_corpus *corpus, int64_t epoch, int64_t index,
-                                 stc_row row) {
+                                 token_row row) {
     int64_t first = 0, end = 0;
     STC_TRY(stc_record_rows_find(&corpus->record_rows, index, &first, &end));
     for (int64_t place = first; place < end; place++) {
@@ -86,7 +94,9 @@ static stc_status read_documents(const stc_corpus *corpus, int64_t epoch, int64_
     return STC_OK;
 }
 
-static stc_status measure_documents(const stc_corpus *corpus, int64_t index, stc_row_size *size) {
+// It gives the `first` of its last entry. `out_positions` may be NULL.
+static stc_status measure_documents(const stc_corpus *corpus, int64_t index, stc_row_size *size,
+                                    int64_t *out_start, int32_t *out_positions) {
     int64_t first = 0, end = 0;
     STC_TRY(stc_record_rows_find(&corpus->record_rows, index, &first, &end));
     for (int64_t place = first; place < end; place++) {
@@ -95,44 +105,76 @@ static stc_status measure_documents(const stc_corpus *corpus, int64_t index, stc
         STC_TRY(stc_record_rows_document(&corpus->record_rows, place, &number));
         STC_TRY(stc_records_find(&corpus->records, number, 1, &entry));
         int64_t length = stc_record_entry_length(entry, &corpus->options);
+        for (int32_t at = 0; out_positions && at < length; at++)
+            out_positions[size->length + at] = at;
         size->length += length;
         size->pairs += length * length;
+        *out_start = entry.first;
     }
     return STC_OK;
 }
 
 // ---- Any row ----
 
-stc_status stc_row_measure(const stc_corpus *corpus, int64_t index, int32_t *out_length,
+// An empty sequence is read as one token, since attention needs something to attend to.
+static int32_t length_in_batch(int64_t length) {
+    return (int32_t)stc_max(length, 1);
+}
+
+stc_status stc_row_measure(const stc_corpus *corpus, int64_t index, int32_t *out_lengths,
                            int64_t *out_squares) {
     stc_row_size size = {0};
+    int64_t start = 0;
     if (index >= corpus->stream_rows) {
-        STC_TRY(measure_documents(corpus, index - corpus->stream_rows, &size));
+        STC_TRY(measure_documents(corpus, index - corpus->stream_rows, &size, &start, NULL));
     } else {
         stc_token_frame frame = corpus->options.masked ? corpus->frame : (stc_token_frame){0};
         size.length = frame.before_count + streamed_tokens(corpus, index) + frame.after_count;
         size.pairs = size.length * size.length;
     }
-    *out_length = (int32_t)stc_max(size.length, 1); // an empty row is read as one token
+    out_lengths[0] = (int32_t)size.length;
+    if (corpus->layout.lengths_count > 1)
+        STC_TRY(stc_stored_row_lengths(&corpus->records, start, out_lengths));
+    for (int each = 0; each < corpus->layout.lengths_count; each++)
+        out_lengths[each] = length_in_batch(out_lengths[each]);
     *out_squares = stc_max(size.pairs, 1);
     return STC_OK;
 }
 
+static stc_status read_in_format(const stc_corpus *corpus, int64_t index, const stc_row *row) {
+    const stc_row_layout *layout = &corpus->layout;
+    int32_t *positions = row->tensors[layout->tensor_count + layout->lengths_count];
+    int32_t lengths[STC_MOST_RECORD_LENGTHS];
+    stc_row_size size = {0};
+    int64_t start = 0;
+    STC_TRY(measure_documents(corpus, index, &size, &start, positions));
+    for (int64_t at = size.length; positions && at < corpus->facts.widths.of[0]; at++)
+        positions[at] = 0;
+    STC_TRY(stc_stored_row_lengths(&corpus->records, start, lengths));
+    for (int each = 0; each < layout->lengths_count; each++)
+        *row->tensors[layout->tensor_count + each] = length_in_batch(lengths[each]);
+    STC_TRY(stc_stored_row_read(&corpus->records, start, lengths, row->tensors));
+    return stc_computed_read(&corpus->records, index, row->needs_computed, row->tensors);
+}
+
 stc_status stc_row_read(const stc_corpus *corpus, stc_cursor *cursor, int64_t epoch, int64_t index,
                         stc_row out_row) {
-    *out_row.length = 0;
+    if (corpus->options.format)
+        return read_in_format(corpus, index, &out_row);
+    int32_t length = 0;
+    token_row row = {out_row.tensors[0], out_row.tensors[1], &length, out_row.tensors[3]};
     if (index >= corpus->stream_rows)
-        STC_TRY(read_documents(corpus, epoch, index - corpus->stream_rows, out_row));
+        STC_TRY(read_documents(corpus, epoch, index - corpus->stream_rows, row));
     else if (corpus->options.masked)
-        STC_TRY(read_framed(corpus, cursor, epoch, index, out_row));
+        STC_TRY(read_framed(corpus, cursor, epoch, index, row));
     else
-        STC_TRY(read_shifted(corpus, cursor, index, out_row));
-    for (int64_t at = *out_row.length; at < corpus->facts.row_length; at++) {
-        out_row.inputs[at] = 0; // any token will do, since no real one attends to it
-        out_row.targets[at] = STC_IGNORE;
-        if (out_row.positions)
-            out_row.positions[at] = 0;
+        STC_TRY(read_shifted(corpus, cursor, index, row));
+    for (int64_t at = length; at < corpus->facts.row_length; at++) {
+        row.inputs[at] = 0; // any token will do, since no real one attends to it
+        row.targets[at] = STC_IGNORE;
+        if (row.positions)
+            row.positions[at] = 0;
     }
-    *out_row.length += !*out_row.length; // attention needs something to attend to
+    *out_row.tensors[2] = length_in_batch(length);
     return STC_OK;
 }

@@ -1,11 +1,18 @@
 #include "io/data/csv/header.h"
 
-#include "io/data/records/format.h"
+#include "io/data/formats/record.h"
 
 #include <string.h>
 #include <strings.h>
 
 enum { LONGEST_NAME = 255 };
+
+typedef struct header_search {
+    const stc_text *text;
+    const stc_dataset_options *options;
+    int most_rows;
+    bool (*accepts)(const stc_dataset_options *options, json_t *keys, bool is_table_row);
+} header_search;
 
 static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
     char name[LONGEST_NAME + 1] = "";
@@ -21,13 +28,12 @@ static stc_status add_name(const char *cell, json_t *names, json_t *keys) {
 }
 
 // The names stay NULL if they make no format.
-static stc_status read_names(const json_t *cells, json_t **out_names) {
+static stc_status read_names(const header_search *asked, const json_t *cells, json_t **out_names) {
     json_t *names = json_array(), *keys = json_object();
     stc_status status = STC_OK;
     for (size_t at = 0; at < json_array_size(cells) && !status; at++)
         status = add_name(json_string_value(json_array_get(cells, at)), names, keys);
-    stc_members members = stc_members_of(keys);
-    if (!status && stc_record_format_of(&members, false))
+    if (!status && asked->accepts(asked->options, keys, true))
         *out_names = json_incref(names);
     json_decref(keys);
     json_decref(names);
@@ -47,17 +53,17 @@ static stc_csv_dialect dialect_of(const stc_csv_reader *reader, uint8_t separato
 
 // A row is a title only if it has a single cell, or fewer than the header. So a cell that happens
 // to say "text" is not taken for a header.
-static stc_status search(stc_csv_reader *reader, uint8_t separator, int most_rows,
+static stc_status search(const header_search *asked, stc_csv_reader *reader, uint8_t separator,
                          stc_table_header *out_header) {
     size_t needed = 1;
-    for (int row = 0; row < most_rows && !out_header->names; row++) {
+    for (int row = 0; row < asked->most_rows && !out_header->names; row++) {
         json_t *cells = NULL;
         STC_TRY(stc_csv_reader_next(reader, &cells));
         if (!cells)
             return STC_OK;
         size_t filled = stc_csv_count_filled(cells, 0);
         if (filled >= needed)
-            STC_TRY(read_names(cells, &out_header->names));
+            STC_TRY(read_names(asked, cells, &out_header->names));
         needed = filled > 1 && filled >= needed ? filled + 1 : needed;
     }
     out_header->end = reader->used;
@@ -66,14 +72,14 @@ static stc_status search(stc_csv_reader *reader, uint8_t separator, int most_row
 }
 
 // Under a wrong separator, the quotes may well make no sense.
-static stc_status try_separator(const stc_text *text, int64_t start, uint8_t separator,
-                                int most_rows, stc_table_header *best) {
+static stc_status try_separator(const header_search *asked, int64_t start, uint8_t separator,
+                                stc_table_header *best) {
     stc_csv_reader reader;
     stc_table_header found = {0};
-    stc_status status =
-        stc_csv_reader_open(&reader, text, start, (stc_csv_dialect){separator, .is_padded = true});
+    stc_status status = stc_csv_reader_open(&reader, asked->text, start,
+                                            (stc_csv_dialect){separator, .is_padded = true});
     if (!status)
-        status = search(&reader, separator, most_rows, &found);
+        status = search(asked, &reader, separator, &found);
     stc_csv_reader_close(&reader);
     bool is_better = json_array_size(found.names) > json_array_size(best->names);
     json_decref(is_better ? best->names : found.names);
@@ -81,14 +87,24 @@ static stc_status try_separator(const stc_text *text, int64_t start, uint8_t sep
     return stc_status_ignore(status, STC_INVALID);
 }
 
-stc_status stc_table_header_find(const stc_text *text, int most_rows,
-                                 stc_table_header *out_header) {
-    *out_header = (stc_table_header){0};
+static stc_status try_separators(const header_search *asked, stc_table_header *out_header) {
+    const stc_text *text = asked->text;
     const char *bytes = (const char *)text->bytes;
     if (text->size > 6 && strncasecmp(bytes, "sep=", 4) == 0 &&
         (bytes[5] == '\n' || bytes[5] == '\r'))
-        return try_separator(text, 6, text->bytes[4], most_rows, out_header);
+        return try_separator(asked, 6, text->bytes[4], out_header);
     for (const char *separator = ",;\t|"; *separator; separator++)
-        STC_TRY(try_separator(text, 0, (uint8_t)*separator, most_rows, out_header));
+        STC_TRY(try_separator(asked, 0, (uint8_t)*separator, out_header));
     return STC_OK;
+}
+
+stc_status stc_table_header_find(const stc_text *text, const stc_dataset_options *options,
+                                 int most_rows, stc_table_header *out_header) {
+    *out_header = (stc_table_header){0};
+    header_search asked = {text, options, most_rows, stc_keys_suit_format};
+    STC_TRY(try_separators(&asked, out_header));
+    if (out_header->names || (!options->format && !options->other_task))
+        return STC_OK;
+    asked.accepts = stc_keys_are_known;
+    return try_separators(&asked, out_header);
 }

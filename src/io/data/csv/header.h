@@ -3,6 +3,8 @@
 #ifndef STC_IO_DATA_CSV_HEADER_H
 #define STC_IO_DATA_CSV_HEADER_H
 
+#include <stagecoach/dataset.h>
+
 #include "io/data/csv/reader.h"
 
 typedef struct stc_table_header {
@@ -12,7 +14,9 @@ typedef struct stc_table_header {
 } stc_table_header;
 
 // Looks at the first rows of a text's first window. Excel's "sep=;" and titles may come before it.
-STC_MUST_USE stc_status stc_table_header_find(const stc_text *text, int most_rows,
+// Names that suit the options' format go before those that suit another.
+STC_MUST_USE stc_status stc_table_header_find(const stc_text *text,
+                                              const stc_dataset_options *options, int most_rows,
                                               stc_table_header *out_header);
 
 #endif

@@ -34,21 +34,25 @@ static bool may_be_empty(const stc_table *table, const char *name) {
     return true;
 }
 
+bool stc_cell_holds_turns(const char *cell) {
+    return strncmp(cell, "[{", 2) == 0 && (strstr(cell, "\"role\"") || strstr(cell, "'role'"));
+}
+
 // Lists are written as JSON. In a column of words, brackets are words too, unless they hold turns.
 static bool holds_a_list(const char *name, const char *cell) {
     static const char *const lists[] = {"messages", "conversations", "history", "segments",
                                         "tools",    "functions",     "images",  NULL};
     if (strcmp(name, "prompt") == 0 || strcmp(name, "completion") == 0)
-        return strncmp(cell, "[{", 2) == 0 && (strstr(cell, "\"role\"") || strstr(cell, "'role'"));
+        return stc_cell_holds_turns(cell);
     return *cell == '[' && (is_among(name, lists) || stc_is_token_array_key(name));
 }
 
-static stc_status parse_list(const stc_table *table, const char *text, int64_t size,
-                             json_t **out_value) {
+stc_status stc_parse_cell(const json_t *cell, int64_t line, json_t **out_value) {
+    const char *text = json_string_value(cell);
+    int64_t size = (int64_t)json_string_length(cell);
     stc_json_scan scan = {"the record", .limits = &stc_record_limits};
     STC_TRY(stc_json_scan_bytes(&scan, text, size));
-    return stc_parse_record((stc_raw_record){text, size, .line = table->reader.row_line},
-                            out_value);
+    return stc_parse_record((stc_raw_record){text, size, .line = line}, out_value);
 }
 
 static stc_status value_of(const stc_table *table, const char *name, json_t *cell,
@@ -58,7 +62,8 @@ static stc_status value_of(const stc_table *table, const char *name, json_t *cel
     STC_REQUIRE(stc_utf8_valid_size(text, size) == size,
                 "\"%s\" is not UTF-8; save the file as \"CSV UTF-8\"", name);
     if (holds_a_list(name, text))
-        return stc_status_wrap(parse_list(table, text, size, out_value), "\"%s\"", name);
+        return stc_status_wrap(stc_parse_cell(cell, table->reader.row_line, out_value), "\"%s\"",
+                               name);
     *out_value = size || may_be_empty(table, name) ? json_incref(cell) : json_null();
     return STC_OK;
 }
@@ -136,22 +141,23 @@ stc_status stc_table_slide(stc_table *table) {
 
 // ---- The whole ----
 
-static stc_status refuse_headless(const stc_text *text) {
+static stc_status refuse_headless(const stc_text *text, const stc_record_format *format) {
     const char *start = (const char *)text->bytes;
     int64_t size = stc_min(text->size, QUOTED_BYTES);
     const char *end = memchr(start, '\n', (size_t)size);
     return stc_fail(STC_INVALID,
                     "%s starts with '%.*s', but a table needs a header with %s; rename its "
-                    "columns, or give it the extension .text to mean plain text",
+                    "columns%s",
                     text->file.path, (int)stc_utf8_valid_size(start, end ? end - start : size),
-                    start, stc_known_formats);
+                    start, stc_needed_keys(format).text,
+                    format ? "" : ", or give it the extension .text to mean plain text");
 }
 
-stc_status stc_table_open(stc_table *table, stc_text *text) {
+stc_status stc_table_open(stc_table *table, stc_text *text, const stc_dataset_options *options) {
     *table = (stc_table){.text = text};
-    STC_TRY(stc_table_header_find(text, SEARCHED_ROWS, &table->header));
+    STC_TRY(stc_table_header_find(text, options, SEARCHED_ROWS, &table->header));
     if (!table->header.names)
-        return refuse_headless(text);
+        return refuse_headless(text, options->format);
     return stc_csv_reader_open(&table->reader, text, table->header.end, table->header.dialect);
 }
 

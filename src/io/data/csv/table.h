@@ -14,11 +14,18 @@ typedef struct stc_table {
 } stc_table;
 
 // The text is at its first window.
-STC_MUST_USE stc_status stc_table_open(stc_table *table, stc_text *text);
+STC_MUST_USE stc_status stc_table_open(stc_table *table, stc_text *text,
+                                       const stc_dataset_options *options);
 void stc_table_close(stc_table *table);
 
 // Gives the next record, whose object the caller releases, or none if the window holds no more.
 STC_MUST_USE stc_status stc_table_next(stc_table *table, stc_raw_record *out_raw);
 STC_MUST_USE stc_status stc_table_slide(stc_table *table);
+
+// Whether a cell spells a chat's turns.
+bool stc_cell_holds_turns(const char *cell);
+
+// The JSON that a cell spells, which the caller releases.
+STC_MUST_USE stc_status stc_parse_cell(const json_t *cell, int64_t line, json_t **out_value);
 
 #endif

@@ -1,7 +1,7 @@
 #include "io/data/files/file_kind.h"
 
 #include "io/data/csv/header.h"
-#include "io/data/records/format.h"
+#include "io/data/formats/record.h"
 #include "io/data/records/parser.h"
 
 #include <string.h>
@@ -39,7 +39,8 @@ stc_file_kind stc_file_kind_by_name(const char *path) {
 }
 
 // One object of no format may be any JSON document, but several are records with other keys.
-static stc_status look_for_json(stc_text *text, bool *out_found) {
+static stc_status look_for_json(stc_text *text, const stc_dataset_options *options,
+                                bool *out_found) {
     stc_splitter splitter = {.cursor.text = text};
     stc_raw_record raw;
     STC_TRY(stc_splitter_next(&splitter, &raw));
@@ -48,8 +49,7 @@ static stc_status look_for_json(stc_text *text, bool *out_found) {
         return STC_OK;
     json_t *object = NULL;
     STC_TRY(stc_parse_record(raw, &object));
-    stc_members members = stc_members_of(object);
-    *out_found = stc_record_format_of(&members, false);
+    *out_found = stc_keys_are_known(options, object, false);
     json_decref(object);
     if (*out_found)
         return STC_OK;
@@ -59,9 +59,10 @@ static stc_status look_for_json(stc_text *text, bool *out_found) {
 }
 
 // Spreadsheets save "Unicode text" as a .txt with tabs. "text, and more" is a line of text.
-static stc_status look_for_table(const stc_text *text, bool *out_found) {
+static stc_status look_for_table(const stc_text *text, const stc_dataset_options *options,
+                                 bool *out_found) {
     stc_table_header header;
-    stc_status status = stc_table_header_find(text, 1, &header);
+    stc_status status = stc_table_header_find(text, options, 1, &header);
     bool has_tabs = header.dialect.separator == '\t';
     *out_found = stc_csv_count_filled(header.names, 0) > 1 &&
                  (has_tabs || !memchr(text->bytes, ' ', (size_t)header.end));
@@ -69,11 +70,12 @@ static stc_status look_for_table(const stc_text *text, bool *out_found) {
     return status;
 }
 
-stc_status stc_file_kind_by_start(stc_text *text, stc_file_kind *out_kind) {
+stc_status stc_file_kind_by_start(stc_text *text, const stc_dataset_options *options,
+                                  stc_file_kind *out_kind) {
     bool is_json = false, is_table = false;
-    STC_TRY(stc_status_ignore(look_for_json(text, &is_json), STC_INVALID));
+    STC_TRY(stc_status_ignore(look_for_json(text, options, &is_json), STC_INVALID));
     if (!is_json)
-        STC_TRY(look_for_table(text, &is_table));
+        STC_TRY(look_for_table(text, options, &is_table));
     *out_kind = is_json ? STC_JSON_FILE : is_table ? STC_TABLE_FILE : STC_TEXT_FILE;
     return STC_OK;
 }

@@ -2,6 +2,8 @@
 #ifndef STC_IO_DATA_FILES_FILE_KIND_H
 #define STC_IO_DATA_FILES_FILE_KIND_H
 
+#include <stagecoach/dataset.h>
+
 #include "io/text/text.h"
 
 typedef enum stc_file_kind {
@@ -18,6 +20,7 @@ stc_file_kind stc_file_kind_by_name(const char *path);
 bool stc_file_is_code(const char *path);
 
 // Of a text at its first window, where it stays. It is text, JSON or a table.
-STC_MUST_USE stc_status stc_file_kind_by_start(stc_text *text, stc_file_kind *out_kind);
+STC_MUST_USE stc_status stc_file_kind_by_start(stc_text *text, const stc_dataset_options *options,
+                                               stc_file_kind *out_kind);
 
 #endif

@@ -47,18 +47,19 @@ static stc_status add_history(stc_members *members, json_t *turns) {
 }
 
 static stc_status encode_as_chat(const stc_record_rules *rules, stc_members *members, task t,
-                                 json_t *turns, stc_record *record) {
+                                 json_t *turns, stc_encoded_record *record) {
     STC_TRY(add_history(members, turns));
     const char *between = t.input && json_string_length(t.instruction) ? "\n" : "";
     STC_TRY(add_round(turns, json_pack("s%++%", SIZED(t.instruction), between, SIZED(t.input)),
                       t.output));
-    return stc_encode_turns(rules, members, "instruction", turns, record);
+    return stc_encode_turns(rules, members, (stc_turns){0}, (stc_turns){"instruction", turns},
+                            record);
 }
 
 // ---- As a prompt ----
 
 static stc_status encode_as_prompt(const stc_dataset_options *options, stc_members *members, task t,
-                                   stc_record *record) {
+                                   stc_encoded_record *record) {
     STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, "history")),
                 "it has \"history\", which needs a chat template, and the tokenizer has none; "
                 "choose one with --chat-template chatml or llama3");
@@ -75,7 +76,7 @@ static stc_status encode_as_prompt(const stc_dataset_options *options, stc_membe
 }
 
 stc_status stc_encode_alpaca(const stc_record_rules *rules, stc_members *members,
-                             stc_record *record) {
+                             stc_encoded_record *record) {
     task t = {0};
     STC_TRY(read_task(members, &t));
     if (!rules->has_template)

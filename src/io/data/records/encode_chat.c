@@ -15,7 +15,7 @@ _Static_assert(STC_NOT_SCORED == STC_IGNORE, "a chat's labels serve as targets")
 
 typedef struct conversation {
     const stc_record_rules *rules;
-    stc_record *record;
+    stc_encoded_record *record;
     stc_heap heap;
     STC_LIST(stc_message) messages;
     STC_LIST(bool) scored; // for each of the assistant's turns
@@ -126,11 +126,10 @@ static stc_status read_turn(conversation *c, json_t *object, bool may_score) {
     return stc_members_finish(&turn, "a turn", c->record->ignored);
 }
 
-static stc_status read_turns(conversation *c, const char *key, const json_t *turns,
-                             bool may_score) {
-    for (size_t at = 0; at < json_array_size(turns); at++)
-        STC_TRY(stc_status_wrap(read_turn(c, json_array_get(turns, at), may_score), "\"%s\"[%zu]",
-                                key, at));
+static stc_status read_turns(conversation *c, stc_turns turns, bool may_score) {
+    for (size_t at = 0; at < json_array_size(turns.list); at++)
+        STC_TRY(stc_status_wrap(read_turn(c, json_array_get(turns.list, at), may_score),
+                                "\"%s\"[%zu]", turns.key, at));
     return STC_OK;
 }
 
@@ -182,31 +181,30 @@ static stc_status apply_template(conversation *c, stc_members *members) {
     return STC_OK;
 }
 
-// Under "prompt", the turns go on in "completion", and only those are scored.
-static stc_status encode(conversation *c, stc_members *members, const char *key,
-                         const json_t *turns) {
-    bool is_prompt = strcmp(key, "prompt") == 0;
-    STC_TRY(read_turns(c, key, turns, !is_prompt));
-    json_t *completion = NULL;
-    if (is_prompt)
-        STC_TRY(stc_member_array(members, "completion", &completion));
-    STC_TRY(read_turns(c, "completion", completion, true));
+static stc_status encode(conversation *c, stc_members *members, stc_turns prompt, stc_turns rest) {
+    STC_TRY(read_turns(c, prompt, false));
+    STC_TRY(read_turns(c, rest, true));
     return apply_template(c, members);
 }
 
-stc_status stc_encode_turns(const stc_record_rules *rules, stc_members *members, const char *key,
-                            const json_t *turns, stc_record *record) {
+stc_status stc_encode_turns(const stc_record_rules *rules, stc_members *members, stc_turns prompt,
+                            stc_turns rest, stc_encoded_record *record) {
     conversation c = {.rules = rules, .record = record};
-    stc_status status = encode(&c, members, key, turns);
+    stc_status status = encode(&c, members, prompt, rest);
     stc_heap_clear(&c.heap);
     return status;
 }
 
+// Under "prompt", the turns go on in "completion".
 stc_status stc_encode_chat(const stc_record_rules *rules, stc_members *members,
-                           stc_record *record) {
+                           stc_encoded_record *record) {
     static const char *const keys[] = {"messages", "conversations", "prompt", NULL};
     const char *key = stc_member_choose(members, keys);
-    json_t *turns = NULL;
+    json_t *turns = NULL, *completion = NULL;
     STC_TRY(stc_member_array(members, key, &turns));
-    return stc_encode_turns(rules, members, key, turns, record);
+    if (strcmp(key, "prompt") != 0)
+        return stc_encode_turns(rules, members, (stc_turns){0}, (stc_turns){key, turns}, record);
+    STC_TRY(stc_member_array(members, "completion", &completion));
+    return stc_encode_turns(rules, members, (stc_turns){key, turns},
+                            (stc_turns){"completion", completion}, record);
 }

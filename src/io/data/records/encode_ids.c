@@ -43,13 +43,12 @@ typedef struct row_reader {
 
 // ---- Numbers ----
 
-static stc_status read_number(const json_t *array, const char *key, size_t at, int32_t most,
-                              int32_t *out_number) {
+stc_status stc_read_token_number(const json_t *array, const char *key, size_t at, int32_t most,
+                                 bool is_label, int32_t *out_number) {
     const json_t *value = json_array_get(array, at);
     STC_REQUIRE(json_is_number(value) || (most == 1 && json_is_boolean(value)),
                 "\"%s\"[%zu] must be a number, but is %s", key, at, stc_value_kind(value));
     double number = json_is_true(value) ? 1 : json_number_value(value);
-    bool is_label = key == keys[LABELS];
     STC_REQUIRE((number >= 0 && number <= most && number == floor(number)) ||
                     (is_label && number == STC_IGNORE),
                 "\"%s\"[%zu] is %.15g, but must be a whole number from 0 to %d%s", key, at, number,
@@ -66,8 +65,8 @@ static stc_status read_token(const row_reader *r, size_t at, token *out_token) {
                        : each == POSITIONS ? (int32_t)at
                                            : each == ATTENTION || is_mask;
         if (r->arrays[each])
-            STC_TRY(read_number(r->arrays[each], keys[each], at, is_mask ? 1 : INT32_MAX,
-                                &values[each]));
+            STC_TRY(stc_read_token_number(r->arrays[each], keys[each], at, is_mask ? 1 : INT32_MAX,
+                                          each == LABELS, &values[each]));
         if (is_mask && !values[each])
             values[LABELS] = STC_IGNORE;
     }
@@ -84,7 +83,7 @@ static stc_status check_lengths(const json_t *lengths, size_t count) {
     size_t sum = 0;
     for (size_t at = 0; at < json_array_size(lengths); at++) {
         int32_t length = 0;
-        STC_TRY(read_number(lengths, "seq_lengths", at, INT32_MAX, &length));
+        STC_TRY(stc_read_token_number(lengths, "seq_lengths", at, INT32_MAX, false, &length));
         sum += (size_t)length;
     }
     STC_REQUIRE(sum == count, "\"seq_lengths\" add up to %zu, but \"input_ids\" has %zu numbers",
@@ -117,7 +116,7 @@ static stc_status find_start(row_reader *r, size_t at, const token *now, bool *o
 // ---- The record ----
 
 // Padding that came with the record is left out, since we add our own.
-static stc_status take_token(row_reader *r, size_t at, stc_record *record) {
+static stc_status take_token(row_reader *r, size_t at, stc_encoded_record *record) {
     token now = {0};
     bool starts = false;
     STC_TRY(read_token(r, at, &now));
@@ -160,7 +159,8 @@ static stc_status take_arrays(row_reader *r, stc_members *members) {
     return check_lengths(r->lengths, json_array_size(r->arrays[IDS]));
 }
 
-stc_status stc_encode_ids(const stc_record_rules *rules, stc_members *members, stc_record *record) {
+stc_status stc_encode_ids(const stc_record_rules *rules, stc_members *members,
+                          stc_encoded_record *record) {
     row_reader r = {.options = rules->options};
     STC_TRY(take_arrays(&r, members));
     for (size_t at = 0; at < json_array_size(r.arrays[IDS]); at++)

@@ -9,11 +9,10 @@ enum {
     TURNS = 1 << 8,
     MASKED = 1 << 9,              // whatever the format
     IDS_WITHOUT_BOUNDS = 1 << 10, // nothing that we read tells where their documents start
+    ONE_REPLY = 1 << 11,
 };
 
-const char stc_known_formats[] = "\"text\", \"prompt\" with \"completion\", \"messages\", "
-                                 "\"conversations\", \"instruction\" with \"output\", \"segments\" "
-                                 "or \"input_ids\"";
+const char *const stc_record_weight_keys[] = {"weight", "sample_weight", "loss_weight", NULL};
 
 static const struct {
     int where;
@@ -30,10 +29,10 @@ static const struct {
     {REPLIES | STC_IDS_FORMAT | TURNS,
      {"image", "images", "video", "videos", "audio", "audios", "pixel_values"},
      "but these models take only text; remove the key to train on the text alone"},
-    {REPLIES | STC_IDS_FORMAT,
+    {ONE_REPLY,
      {"chosen", "rejected", "rejected_response", "rejected_messages", "rejected_input_ids",
       "preferred_output", "non_preferred_output"},
-     "but we do not train on preferences; make the better answer the reply, and remove the pair"},
+     "but this task learns one reply; make the better answer that, and remove the pair"},
     {STC_COMPLETION_FORMAT,
      {"system", "system_prompt", "history"},
      "which only a chat has a place for; give \"messages\", or put it in the \"prompt\""},
@@ -60,7 +59,7 @@ static const struct {
      "is what you want"},
 };
 
-stc_record_format stc_record_format_of(const stc_members *members, bool masked) {
+stc_builtin_format stc_builtin_format_of(const stc_members *members, bool masked) {
     const json_t *prompt = stc_member_peek(members, "prompt");
     bool has_text = stc_member_peek(members, "text");
     if (stc_member_peek(members, "input_ids"))
@@ -79,7 +78,24 @@ stc_record_format stc_record_format_of(const stc_members *members, bool masked) 
     return stc_member_peek(members, "segments") ? STC_SEGMENTS_FORMAT : STC_NO_FORMAT;
 }
 
-static stc_status refuse_unknown_format(json_t *object) {
+stc_keys_text stc_needed_keys(const stc_record_format *format) {
+    if (!format)
+        return (stc_keys_text){"\"text\", \"prompt\" with \"completion\", \"messages\", "
+                               "\"conversations\", \"instruction\" with \"output\", \"segments\" "
+                               "or \"input_ids\""};
+    stc_keys_text needed = {""};
+    for (int set = 0; set < STC_MOST_KEY_SETS && format->keys[set][0]; set++) {
+        for (int index = 0; index < STC_MOST_KEYS_IN_SET && format->keys[set][index]; index++) {
+            size_t length = strlen(needed.text);
+            const char *before = index > 1 ? " and " : index ? " with " : set ? ", or " : "";
+            snprintf(needed.text + length, sizeof needed.text - length, "%s\"%s\"", before,
+                     format->keys[set][index]);
+        }
+    }
+    return needed;
+}
+
+stc_status stc_refuse_unknown_keys(json_t *object, const stc_record_format *format) {
     char keys[160] = "";
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         size_t length = strlen(keys);
@@ -88,7 +104,7 @@ static stc_status refuse_unknown_format(json_t *object) {
                  json_is_null(json_object_iter_value(at)) ? " (null)" : "");
     }
     return stc_fail(STC_INVALID, "the record has %s, but needs %s", *keys ? keys : "no keys",
-                    stc_known_formats);
+                    stc_needed_keys(format).text);
 }
 
 // Sets of preferences often repeat the better chat as "messages", for just this use.
@@ -102,7 +118,7 @@ static stc_status refuse_keys(const stc_members *members, int where) {
         for (const char *const *key = refusals[index].keys; refusals[index].where & where && *key;
              key++)
             STC_REQUIRE(stc_value_is_empty(stc_member_peek(members, *key)) ||
-                            repeats_chosen(members, *key),
+                            stc_member_was_read(members, *key) || repeats_chosen(members, *key),
                         "it has \"%s\", %s", *key, refusals[index].why);
     return STC_OK;
 }
@@ -122,9 +138,9 @@ static stc_status refuse_bad_reply(stc_members *members) {
     return STC_OK;
 }
 
-stc_status stc_check_record_keys(stc_members *members, stc_record_format format, bool masked) {
+stc_status stc_check_record_keys(stc_members *members, stc_builtin_format format, bool masked) {
     if (!format)
-        return refuse_unknown_format(members->object);
+        return stc_refuse_unknown_keys(members->object, NULL);
     STC_REQUIRE(!masked || format & (STC_IDS_FORMAT | STC_TEXT_FORMAT),
                 "the record is for a model that writes replies, but this one fills in masked "
                 "tokens; give it \"text\" or \"input_ids\"");
@@ -135,6 +151,7 @@ stc_status stc_check_record_keys(stc_members *members, stc_record_format format,
     bool lacks_bounds = format == STC_IDS_FORMAT && !stc_member_peek(members, "seq_lengths") &&
                         !stc_member_peek(members, "position_ids");
     STC_TRY(refuse_keys(members, (int)format | (masked ? MASKED : 0) |
+                                     (format & (REPLIES | STC_IDS_FORMAT) ? ONE_REPLY : 0) |
                                      (lacks_bounds ? IDS_WITHOUT_BOUNDS : 0)));
     bool is_text = format & (STC_TEXT_FORMAT | STC_IDS_FORMAT) && stc_member_peek(members, "text");
     return is_text ? STC_OK : refuse_bad_reply(members);
@@ -142,4 +159,8 @@ stc_status stc_check_record_keys(stc_members *members, stc_record_format format,
 
 stc_status stc_check_turn_keys(const stc_members *turn) {
     return refuse_keys(turn, TURNS);
+}
+
+stc_status stc_check_reply_keys(const stc_members *members, int formats) {
+    return refuse_keys(members, formats);
 }

@@ -1,6 +1,8 @@
 #include "io/data/records/members.h"
 
+#include "base/integer.h"
 #include "io/json/python.h"
+#include "io/text/utf8.h"
 
 #include <string.h>
 #include <strings.h>
@@ -15,6 +17,11 @@ const char *stc_value_kind(const json_t *value) {
     if (json_is_string(value) || json_is_number(value))
         return json_is_string(value) ? "a string" : "a number";
     return json_is_null(value) ? "null" : "true or false";
+}
+
+int stc_quoted_size(const json_t *string) {
+    int64_t size = stc_min((int64_t)json_string_length(string), 40);
+    return (int)stc_utf8_valid_size(json_string_value(string), size);
 }
 
 bool stc_value_is_empty(const json_t *value) {
@@ -58,7 +65,7 @@ static json_t *find(const stc_members *members, const char *key) {
     return members->filter & filter_bit(key) ? json_object_get(members->object, key) : NULL;
 }
 
-static bool was_read(const stc_members *members, const char *key) {
+bool stc_member_was_read(const stc_members *members, const char *key) {
     for (int index = 0; index < members->read_count; index++)
         if (strcmp(members->read[index], key) == 0)
             return true;
@@ -72,7 +79,8 @@ json_t *stc_member_peek(const stc_members *members, const char *key) {
 
 json_t *stc_member_take(stc_members *members, const char *key) {
     json_t *value = find(members, key);
-    if (value && !was_read(members, key) && members->read_count < STC_COUNT(members->read))
+    if (value && !stc_member_was_read(members, key) &&
+        members->read_count < STC_COUNT(members->read))
         members->read[members->read_count++] = key;
     return json_is_null(value) ? NULL : value;
 }
@@ -145,9 +153,9 @@ stc_status stc_members_finish(const stc_members *members, const char *owner, jso
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
         STC_REQUIRE(strncmp(key, STC_DEFECT_MARK, skipped) != 0 ||
-                        !was_read(members, key + skipped),
+                        !stc_member_was_read(members, key + skipped),
                     "\"%s\" has a duplicate; keep the one that is meant", key + skipped);
-        if (was_read(members, key))
+        if (stc_member_was_read(members, key))
             STC_REQUIRE(!has_lone_surrogate(value),
                         "\"%s\" holds half of a character, as \\ud83d with no partner; remove it",
                         key);

@@ -25,6 +25,8 @@ stc_members stc_members_of(json_t *object);
 json_t *stc_member_peek(const stc_members *members, const char *key);
 json_t *stc_member_take(stc_members *members, const char *key);
 
+bool stc_member_was_read(const stc_members *members, const char *key);
+
 // The first of these keys, which end with NULL, that is there, or else the first of them.
 const char *stc_member_choose(const stc_members *members, const char *const *keys);
 
@@ -45,6 +47,9 @@ STC_MUST_USE stc_status stc_members_finish(const stc_members *members, const cha
 
 // As "a string" or "missing".
 const char *stc_value_kind(const json_t *value);
+
+// The bytes of a string that a message quotes, which end with a whole character.
+int stc_quoted_size(const json_t *string);
 
 // Missing, null, or a string, an array or an object with nothing in it.
 bool stc_value_is_empty(const json_t *value);

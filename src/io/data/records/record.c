@@ -2,6 +2,7 @@
 
 #include <stagecoach/ops.h>
 
+#include "io/data/formats/record.h"
 #include "io/data/masking.h"
 #include "io/data/records/encoders.h"
 #include "io/data/records/format.h"
@@ -25,6 +26,8 @@ static stc_status probe_reasoning(stc_record_rules *rules) {
 
 stc_status stc_record_rules_init(stc_record_rules *rules, const stc_dataset_options *options) {
     rules->options = options;
+    if (options->format)
+        rules->layout = stc_row_layout_of(options->format);
     if (!options->tokenizer)
         return STC_OK;
     rules->has_template = options->chat.template_name || options->tokenizer->chat_template;
@@ -41,7 +44,7 @@ void stc_record_rules_clear(stc_record_rules *rules) {
 
 // ---- Records ----
 
-static stc_record_encoder *encoder_of(stc_record_format format) {
+static stc_record_encoder *encoder_of(stc_builtin_format format) {
     switch (format) {
     case STC_IDS_FORMAT:
         return stc_encode_ids;
@@ -58,20 +61,20 @@ static stc_record_encoder *encoder_of(stc_record_format format) {
     }
 }
 
-static stc_status apply_weight(stc_members *members, stc_record *record) {
-    static const char *const keys[] = {"weight", "sample_weight", "loss_weight", NULL};
+static stc_status apply_weight(stc_members *members, stc_encoded_record *record) {
     bool scored = true;
-    STC_TRY(stc_member_weight(members, keys, &scored));
+    STC_TRY(stc_member_weight(members, stc_record_weight_keys, &scored));
     for (int64_t at = 0; !scored && at < record->labels.count; at++)
         record->labels.ids[at] = STC_IGNORE;
     record->dynamic_masks &= scored;
     return STC_OK;
 }
 
-static stc_status encode_object(const stc_record_rules *rules, json_t *object, stc_record *record) {
+static stc_status encode_for_language_model(const stc_record_rules *rules, json_t *object,
+                                            stc_encoded_record *record) {
     const stc_dataset_options *options = rules->options;
     stc_members members = stc_members_of(object);
-    stc_record_format format = stc_record_format_of(&members, options->masked);
+    stc_builtin_format format = stc_builtin_format_of(&members, options->masked);
     STC_TRY(stc_check_record_keys(&members, format, options->masked));
     STC_TRY(encoder_of(format)(rules, &members, record));
     STC_TRY(apply_weight(&members, record));
@@ -82,26 +85,42 @@ static stc_status encode_object(const stc_record_rules *rules, json_t *object, s
     return stc_tokens_append(&record->ends, &(int32_t){(int32_t)record->ids.count}, 1);
 }
 
+static stc_status encode_object(const stc_record_rules *rules, stc_raw_record raw, json_t *object,
+                                stc_encoded_record *record) {
+    stc_status status = rules->visitor           ? stc_show_to_visitor(rules, raw, object, record)
+                        : rules->options->format ? stc_encode_in_format(rules, raw, object, record)
+                                                 : encode_for_language_model(rules, object, record);
+    if (stc_status_code(status) != STC_INVALID)
+        return status;
+    const char *task = stc_other_task_for(rules->options, object, raw.object != NULL);
+    return task ? stc_status_append(status, "; the task for such a record is %s", task) : status;
+}
+
 stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,
-                             stc_record *record) {
+                             stc_encoded_record *record) {
     record->ids.count = record->labels.count = record->ends.count = 0;
-    record->dynamic_masks = record->has_lengths = false;
+    record->dynamic_masks = record->has_lengths = record->is_overlong = false;
+    record->targets = 0;
+    for (int index = 0; index < rules->layout.tensor_count; index++)
+        record->tensors[index].count = 0;
     if (!record->ignored)
         record->ignored = json_object();
     if (!record->ignored)
         return stc_out_of_memory();
     if (raw.object)
-        return encode_object(rules, raw.object, record);
+        return encode_object(rules, raw, raw.object, record);
     json_t *object = NULL;
     STC_TRY(stc_parse_record(raw, &object));
-    stc_status status = encode_object(rules, object, record);
+    stc_status status = encode_object(rules, raw, object, record);
     json_decref(object);
     return status;
 }
 
-void stc_record_clear(stc_record *record) {
+void stc_encoded_record_clear(stc_encoded_record *record) {
     stc_tokens_clear(&record->ids);
     stc_tokens_clear(&record->labels);
     stc_tokens_clear(&record->ends);
+    for (int index = 0; index < STC_COUNT(record->tensors); index++)
+        stc_tokens_clear(&record->tensors[index]);
     json_decref(record->ignored);
 }

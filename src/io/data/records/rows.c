@@ -82,7 +82,8 @@ stc_status stc_record_rows_make(stc_record_rows *rows, const stc_records *record
     m->rows = rows;
     m->options = records->rules.options;
     m->row_length = (int32_t)row_length;
-    rows->are_packed = m->options->pack || records->prepacked.count;
+    rows->are_packed =
+        m->options->pack || records->prepacked.count || records->rules.layout.format.documents > 1;
     rows->sums.targets = records->targets;
     stc_status status = place_documents(m, records);
     stc_free(m);

@@ -12,15 +12,11 @@
 typedef struct token_sequence {
     int32_t *ids, *labels;
     int64_t count;
-    bool dynamic_masks; // as in stc_record
+    bool dynamic_masks; // as in stc_encoded_record
     bool is_prepacked;
 } token_sequence;
 
-static int64_t limit_of(const stc_dataset_options *options) {
-    return options->row_length ? options->row_length : options->positions;
-}
-
-static void count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
+void stc_count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place) {
     if (!kind->count++)
         kind->first = stc_heap_string(heap, stc_record_place_describe(place).text);
 }
@@ -59,7 +55,7 @@ static stc_status end_document(stc_records *records, token_sequence source, int6
                               source.is_prepacked ? STC_STARTS_ROW : STC_ANY_ROW};
     int64_t length = stc_record_entry_length(entry, options);
     if (source.is_prepacked && records->last_row &&
-        records->last_row + length <= limit_of(options)) {
+        records->last_row + length <= stc_row_limit(options)) {
         entry.placement = STC_CONTINUES_ROW;
         length += records->last_row;
     }
@@ -124,15 +120,6 @@ static stc_status split(stc_records *records, token_sequence whole, int64_t limi
     return STC_OK;
 }
 
-static stc_status check_length(const stc_dataset_options *options, stc_record_place place,
-                               int64_t length) {
-    STC_REQUIRE(length <= limit_of(options) || options->overlong != STC_OVERLONG_ERROR,
-                "%s: the record needs a row of %" PRId64 " tokens, but a row has at most "
-                "%" PRId64 "; allow longer rows, or have overlong records cut or dropped",
-                stc_record_place_describe(place).text, length, limit_of(options));
-    return STC_OK;
-}
-
 // ---- One sequence ----
 
 // Whether it is scored otherwise than plain text is, from the token `first` on.
@@ -155,24 +142,24 @@ static void count_given_targets(stc_records *records, token_sequence sequence) {
 static stc_status add_sequence(stc_records *records, stc_heap *heap, stc_record_place place,
                                token_sequence sequence) {
     const stc_dataset_options *options = records->rules.options;
-    int64_t shift = !options->masked, limit = limit_of(options);
+    int64_t shift = !options->masked, limit = stc_row_limit(options);
     count_given_targets(records, sequence);
     if (sequence.count - shift > limit) {
         if (options->overlong == STC_OVERLONG_SPLIT && !is_labelled(sequence, shift)) {
-            count_record(&records->continued, heap, place);
+            stc_count_record(&records->continued, heap, place);
             stc_status status = split(records, sequence, limit);
             return status ? stc_locate_record_error(place, status) : STC_OK;
         }
-        count_record(&records->overlong, heap, place);
+        stc_count_record(&records->overlong, heap, place);
         if (options->overlong == STC_OVERLONG_DROP)
             return STC_OK;
         cut(options, &sequence, limit + shift);
     }
     int64_t scorable = count_scorable(options, sequence, shift, sequence.count - shift);
     if (!scorable)
-        count_record(&records->unscored, heap, place);
+        stc_count_record(&records->unscored, heap, place);
     if (is_labelled(sequence, shift))
-        count_record(&records->labelled, heap, place);
+        stc_count_record(&records->labelled, heap, place);
     STC_TRY(store_tokens(records, sequence, 0, sequence.count));
     return end_document(records, sequence, sequence.count, scorable);
 }
@@ -195,7 +182,7 @@ static int64_t length_of(const stc_records *records, stc_record_view record, int
 static stc_status add_sequences(stc_records *records, stc_heap *heap, stc_record_place place,
                                 stc_record_view record, bool is_prepacked) {
     const stc_dataset_options *options = records->rules.options;
-    int64_t room = options->overlong == STC_OVERLONG_CUT ? limit_of(options) : INT64_MAX;
+    int64_t room = options->overlong == STC_OVERLONG_CUT ? stc_row_limit(options) : INT64_MAX;
     records->last_row = 0;
     for (int64_t index = 0; index < record.sequences; index++) {
         int64_t length = length_of(records, record, index);
@@ -213,15 +200,15 @@ static stc_status add_sequences(stc_records *records, stc_heap *heap, stc_record
 static stc_status add_packed_row(stc_records *records, stc_heap *heap, stc_record_place place,
                                  stc_record_view record, int64_t length) {
     const stc_dataset_options *options = records->rules.options;
-    bool is_overlong = length > limit_of(options);
+    bool is_overlong = length > stc_row_limit(options);
     stc_record_count *kind =
         options->overlong == STC_OVERLONG_SPLIT ? &records->continued : &records->overlong;
     int64_t counted = kind->count;
-    count_record(&records->prepacked, heap, place);
+    stc_count_record(&records->prepacked, heap, place);
     if (!is_overlong || options->overlong != STC_OVERLONG_DROP)
         STC_TRY(add_sequences(records, heap, place, record, true));
     if (is_overlong && kind->count == counted)
-        count_record(kind, heap, place);
+        stc_count_record(kind, heap, place);
     return STC_OK;
 }
 
@@ -233,7 +220,9 @@ stc_status stc_records_add(stc_records *records, stc_heap *heap, stc_record_plac
         length += length_of(records, record, index);
         documents += length_of(records, record, index) > 0;
     }
-    STC_TRY(check_length(options, place, length));
+    stc_status refusal = stc_check_row_length(options, length, stc_row_limit(options));
+    if (refusal)
+        return stc_locate_record_error(place, refusal);
     if (documents > 1)
         STC_TRY(add_packed_row(records, heap, place, record, length));
     else // it has a row to itself in any case, unless we pack
@@ -263,6 +252,8 @@ void stc_records_clear(stc_records *records) {
     stc_spill_clear(&records->entries);
     stc_spill_clear(&records->ids);
     stc_spill_clear(&records->labels);
+    for (int index = 0; index < STC_COUNT(records->computed); index++)
+        stc_spill_clear(&records->computed[index]);
     *records = (stc_records){0};
 }
 

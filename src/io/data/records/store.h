@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "io/data/records/place.h"
 #include "io/data/records/record.h"
+#include "io/data/row_sums.h"
 #include "io/data/spill.h"
 
 // The last two are for the documents of a row that was packed beforehand.
@@ -19,14 +20,14 @@ typedef enum stc_document_placement {
 typedef struct stc_record_entry {
     int64_t first;
     int32_t count;
-    int16_t dynamic_masks; // as in stc_record
+    int16_t dynamic_masks; // as in stc_encoded_record
     int16_t placement;     // an stc_document_placement
 } stc_record_entry;
 
 // Its inputs. A causal model's last token is only a target.
 static inline int32_t stc_record_entry_length(stc_record_entry entry,
                                               const stc_dataset_options *options) {
-    return entry.count ? entry.count - !options->masked : 0;
+    return entry.count ? entry.count - (!options->masked && !options->format) : 0;
 }
 
 // Zero is an empty set.
@@ -44,15 +45,23 @@ typedef struct stc_records {
 
     // For a masked model: the targets that came with records, and those that the mask token hides.
     int64_t given_targets, hidden_targets;
+
+    // For a format: the longest of each of its lengths, and the floats of each computed tensor.
+    stc_row_widths widths;
+    stc_spill computed[STC_MOST_RECORD_TENSORS];
+    stc_row_sums sources; // of any STC_SOURCE_LENGTHS
 } stc_records;
 
-// What stc_record holds, wherever it lies.
+// What stc_encoded_record holds, wherever it lies.
 typedef struct stc_record_view {
     int32_t *ids, *labels; // never NULL
     const int32_t *ends;
-    int64_t sequences;
-    bool dynamic_masks, has_lengths;
+    int64_t count, sequences, targets;
+    bool dynamic_masks, has_lengths, is_overlong;
 } stc_record_view;
+
+// Counts one more of a kind, whose first place then lives in `heap`.
+void stc_count_record(stc_record_count *kind, stc_heap *heap, stc_record_place place);
 
 // Stores its documents, or what the options leave of them if it is overlong, and may overwrite it.
 // The rules must have been set. What is said of the records lives in `heap`.

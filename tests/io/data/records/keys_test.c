@@ -56,14 +56,14 @@ Test(keys, reasoning_is_taught_under_a_template_that_has_a_place_for_it) {
         stc_chat_create_as(options.tokenizer, stc_chat_format_named("Qwen3"), NULL, &rules.chat));
     put_json("a.jsonl", "{'messages': [" USER ", " REPLY(", 'thinking': 'Z'") "]}");
     const char *json = contents_of("a.jsonl", NULL);
-    stc_record record = {0};
+    stc_encoded_record record = {0};
     must_succeed(stc_record_encode(
         &rules, (stc_raw_record){.bytes = json, .size = (int64_t)strlen(json)}, &record));
     int taught = 0;
     for (int64_t at = 0; at < record.labels.count; at++)
         taught += record.labels.ids[at] == 'Z';
     cr_expect(taught == 1 && json_object_size(record.ignored) == 0);
-    stc_record_clear(&record);
+    stc_encoded_record_clear(&record);
     stc_record_rules_clear(&rules);
 }
 
