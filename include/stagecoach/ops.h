@@ -8,6 +8,7 @@
 #define STAGECOACH_OPS_H
 
 #include <stagecoach/graph.h>
+#include <stagecoach/indexing.h>
 #include <stagecoach/reduction.h>
 
 STC_BEGIN_DECLARATIONS
@@ -46,6 +47,12 @@ stc_value stc_linear_add(stc_graph *graph, stc_value x, stc_value weight, stc_va
                          stc_value residual);
 stc_value stc_matmul_add(stc_graph *graph, stc_value x, stc_value weight, stc_value bias,
                          stc_value residual);
+
+// torch.matmul: a (..., M, K) times b (..., K, N), as (..., M, N), where the leading axes
+// broadcast. A vector counts as one row of a or one column of b, and the result then lacks that
+// axis. An operand whose last two axes stc_transpose has just swapped is read where it was, without
+// a copy.
+stc_value stc_batched_matmul(stc_graph *graph, stc_value a, stc_value b);
 
 // Rows of table (V, C) at indices (...), as (..., C). An index outside the table fails the run, but
 // a trainer refuses a batch that holds one before anything runs. So it is for all indices below.

@@ -20,6 +20,7 @@
 #include <stagecoach/graph.h>
 #include <stagecoach/group.h>
 #include <stagecoach/hub.h>
+#include <stagecoach/indexing.h>
 #include <stagecoach/language_model.h>
 #include <stagecoach/launcher.h>
 #include <stagecoach/lora.h>

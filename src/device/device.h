@@ -56,6 +56,7 @@ typedef struct stc_choice {
     int prepacked_input; // a weight whose prepacking would save work and change no bit, or -1
     bool decodes_weight; // if input 1 is f32, it can take that in any storage format
     int64_t least_ignored_rows; // that a head saves work by being told of; 0 if it never does
+    int64_t further_launches;   // on a GPU, of a step whose count of kernels grows with its size
 } stc_choice;
 
 typedef struct stc_backend stc_backend;

@@ -1,11 +1,14 @@
 #include "device/meta.h"
 
 #include "base/status.h"
+#include "device/cuda/batched_matmul.h"
 #include "device/cuda/blas.h"
 #include "device/cuda/cudnn/chunk.h"
 #include "device/cuda/head_chunks.h"
 #include "device/cuda/kernels/attention/attention.h"
+#include "device/cuda/kernels/indexing.h"
 #include "device/cuda/sliced_blocks.h"
+#include "ops/indexing/constant.h"
 #include "ops/ops.h"
 
 // Our own kernels get their workspace even where cuDNN is tried first.
@@ -21,7 +24,8 @@ static int64_t attention_bytes(const stc_launch *launch) {
                    launch->op == &stc_op_attention_gradient ? stc_cuda_group_terms_bytes(&own) : 0);
 }
 
-// Only NVIDIA's libraries, attention's gradient and the head's logits need much workspace.
+// Only NVIDIA's libraries, attention's gradient, the head's logits and scatters need much
+// workspace.
 static int64_t workspace_bytes(const stc_launch *launch) {
     const stc_call *call = &launch->call;
     if (stc_op_is_attention(launch->op))
@@ -40,6 +44,11 @@ static int64_t workspace_bytes(const stc_launch *launch) {
     }
     if (launch->op == &stc_op_sliced_matmul)
         return stc_sliced_blocks_of(call).workspace_bytes;
+    if (launch->op == &stc_op_batched_matmul)
+        return stc_blas_batches_of(call).workspace_bytes;
+    if (launch->op == &stc_op_scatter_add || launch->op == &stc_op_gather_gradient)
+        return stc_cuda_scatter_add_workspace(stc_gather_shape_of(call),
+                                              call->outputs[0].type.dtype);
     if (!stc_op_is_matmul(launch->op))
         return 0;
     return stc_blas_workspace_bytes(&(stc_blas_shape){.m = stc_type_rows(call->inputs[0].type),
@@ -47,9 +56,19 @@ static int64_t workspace_bytes(const stc_launch *launch) {
                                                       .k = stc_type_columns(call->inputs[0].type)});
 }
 
+static int64_t further_launches(const stc_launch *launch) {
+    if (launch->op == &stc_op_batched_matmul)
+        return stc_blas_batches_of(&launch->call).further_calls;
+    return launch->op == &stc_op_constant
+               ? stc_type_bytes(launch->call.outputs[0].type) / STC_CUDA_LITERAL_BYTES
+               : 0;
+}
+
 // Of the fusions, only accumulation changes memory much: it spares a buffer of a weight's size.
 static bool choose(const stc_launch *launch, stc_choice *out_choice) {
-    *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch), .prepacked_input = -1};
+    *out_choice = (stc_choice){.shared_bytes = workspace_bytes(launch),
+                               .prepacked_input = -1,
+                               .further_launches = further_launches(launch)};
     bool rounds = launch->op == &stc_op_sliced_matmul && stc_sliced_matmul_rounds(&launch->call);
     return launch->fusion == STC_FUSE_NOTHING || (launch->fusion == STC_FUSE_ACCUMULATE && !rounds);
 }

@@ -270,7 +270,8 @@ void stc_count_captures(const stc_executable *executable, stc_phase phase, stc_h
     for (step_range s = range_of(executable, phase, half); s.first <= s.end;) {
         step_range part = before_host_step(s);
         captures->graphs += !is_empty(part);
-        captures->steps += part.end - part.first;
+        for (int step = part.first; step < part.end; step++)
+            captures->steps += 1 + executable->steps[step].choice.further_launches;
         s.first = part.end + 1;
     }
 }

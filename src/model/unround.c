@@ -3,6 +3,7 @@
 #include "graph/sum.h"
 #include "model/scope.h"
 #include "ops/image/window.h"
+#include "ops/indexing/permute.h"
 #include "ops/ops.h"
 #include "ops/reduction/reduction.h"
 #include "ops/slice.h"
@@ -12,7 +13,8 @@ static bool is_repeatable(const stc_op *op) {
     return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_add ||
            op == &stc_op_subtract || op == &stc_op_multiply || op == &stc_op_scale ||
            op == &stc_op_activation || op == &stc_op_pool || op == &stc_op_softmax ||
-           op == &stc_op_log_softmax || op == &stc_op_sum_over || op == &stc_op_mean_over;
+           op == &stc_op_log_softmax || op == &stc_op_sum_over || op == &stc_op_mean_over ||
+           op == &stc_op_permute;
 }
 
 static stc_type in_f32(stc_type type) {

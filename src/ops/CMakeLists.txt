@@ -3,6 +3,7 @@ target_sources(stagecoach_objects PRIVATE
     rules.c slice.c sliced_matmul.c store_rows.c totals.c
     attention/attention.c attention/operands.c attention/reference.c
     image/channel_norm.c image/convolution.c image/window.c
+    batched_matmul.c indexing/constant.c indexing/gather.c indexing/permute.c
     loss/cross_entropy.c loss/linear_cross_entropy.c loss/pointwise_loss.c loss/sliced_head.c
     loss/cross_entropy_each.c
     reduction/reduction.c reduction/softmax.c reduction/sum_over.c reduction/top_k.c

@@ -60,6 +60,12 @@
     CASE(concatenate, stc_concatenate(g, X(r, s), VARIABLE(r, s.rows, s.other, s.channels), 1))    \
     CASE(slice, stc_slice(g, VARIABLE(r, s.rows, s.length + 3, s.channels), 1, 1, s.length))       \
     CASE(reshape, stc_reshape(g, X(r, s), STC_TYPE(r->dtype, s.rows *s.length, s.channels)))       \
+    CASE(permute, stc_permute(g, images(r, s), (int[]){2, 0, -1, 1}))                              \
+    CASE(gather, stc_gather(g, VARIABLE(r, s.rows, s.other), -1, indices(r, s, s.other)))          \
+    CASE(scatter_add, stc_scatter_add(g, PARAMETER(r, s.other, s.length), 0,                       \
+                                      indices(r, s, s.other), VARIABLE(r, s.rows, s.length)))      \
+    CASE(batched_matmul,                                                                           \
+         stc_batched_matmul(g, images(r, s), PARAMETER(r, s.length, s.channels, s.other)))         \
     CASE(fork_and_join, fork_and_join(r, s))                                                       \
     CASE(cross_entropy, stc_cross_entropy(g, X(r, s), targets(r, s)))                              \
     CASE(padded_cross_entropy,                                                                     \

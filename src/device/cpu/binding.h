@@ -38,12 +38,15 @@ enum {
 
 // Each list ends with an entry that has no op.
 extern const stc_binding stc_attention_bindings[];
+extern const stc_binding stc_batched_matmul_bindings[];
 extern const stc_binding stc_bf16_bindings[];
 extern const stc_binding stc_channel_norm_bindings[];
 extern const stc_binding stc_each_square_bindings[];
 extern const stc_binding stc_embedding_bindings[];
+extern const stc_binding stc_gather_bindings[];
 extern const stc_binding stc_head_bindings[];
 extern const stc_binding stc_layer_bindings[];
+extern const stc_binding stc_permute_bindings[];
 extern const stc_binding stc_piece_bindings[];
 extern const stc_binding stc_pointwise_bindings[];
 extern const stc_binding stc_reduction_bindings[];

@@ -33,11 +33,12 @@ static bool applies(const stc_binding *binding, const stc_launch *launch) {
 
 static const stc_binding *find_binding(const stc_launch *launch) {
     const stc_binding *lists[] = {
-        stc_bf16_bindings,        stc_embedding_bindings,     stc_layer_bindings,
-        stc_piece_bindings,       stc_pointwise_bindings,     stc_update_bindings,
-        stc_window_bindings,      stc_channel_norm_bindings,  stc_head_bindings,
-        stc_attention_bindings,   stc_sliced_matmul_bindings, stc_each_square_bindings,
-        stc_sliced_head_bindings, stc_reduction_bindings};
+        stc_bf16_bindings,        stc_embedding_bindings,      stc_layer_bindings,
+        stc_piece_bindings,       stc_pointwise_bindings,      stc_update_bindings,
+        stc_window_bindings,      stc_channel_norm_bindings,   stc_head_bindings,
+        stc_attention_bindings,   stc_sliced_matmul_bindings,  stc_each_square_bindings,
+        stc_sliced_head_bindings, stc_batched_matmul_bindings, stc_gather_bindings,
+        stc_permute_bindings,     stc_reduction_bindings};
     for (int i = 0; i < STC_COUNT(lists); i++)
         for (const stc_binding *binding = lists[i]; binding->op; binding++)
             if (applies(binding, launch))

@@ -40,7 +40,8 @@ const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_cho
 
 const stc_cuda_binding *stc_cuda_choose_binding(const stc_launch *launch, stc_choice *out_choice) {
     const stc_cuda_binding *lists[] = {stc_cuda_matmul_bindings, stc_cuda_sliced_matmul_bindings,
-                                       stc_cuda_cudnn_bindings, stc_cuda_head_bindings};
+                                       stc_cuda_cudnn_bindings, stc_cuda_head_bindings,
+                                       stc_cuda_batched_matmul_bindings};
     const stc_cuda_binding *binding = NULL;
     for (int i = 0; !binding && i < STC_COUNT(lists); i++)
         binding = choose_among(lists[i], launch, out_choice);

@@ -30,6 +30,7 @@ const stc_cuda_binding *stc_cuda_choose_kernel(const stc_launch *launch, stc_cho
 
 // The bindings to NVIDIA's libraries, which come before them.
 extern const stc_cuda_binding stc_cuda_matmul_bindings[];
+extern const stc_cuda_binding stc_cuda_batched_matmul_bindings[];
 extern const stc_cuda_binding stc_cuda_sliced_matmul_bindings[];
 extern const stc_cuda_binding stc_cuda_cudnn_bindings[];
 extern const stc_cuda_binding stc_cuda_head_bindings[];

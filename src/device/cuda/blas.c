@@ -21,7 +21,8 @@
     X(cublasLtMatmulPreferenceDestroy)                                                             \
     X(cublasLtMatmulPreferenceSetAttribute)                                                        \
     X(cublasLtMatrixLayoutCreate)                                                                  \
-    X(cublasLtMatrixLayoutDestroy)
+    X(cublasLtMatrixLayoutDestroy)                                                                 \
+    X(cublasLtMatrixLayoutSetAttribute)
 
 #define TEXT(token) #token
 #define FILE_OF(major) "libcublasLt.so." TEXT(major)
@@ -112,6 +113,14 @@ static stc_status lay_out(const stc_blas *blas, stc_dtype dtype, int64_t rows, i
                 (uint64_t)(transposed ? columns : rows), stride);
 }
 
+static stc_status repeat(const stc_blas *blas, cublasLtMatrixLayout_t layout, int64_t count,
+                         int64_t stride) {
+    STC_TRY(CALL(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                 &(int32_t){(int32_t)count}, sizeof(int32_t)));
+    return CALL(cublasLtMatrixLayoutSetAttribute, layout,
+                CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride);
+}
+
 // CUBLAS_COMPUTE_32F accumulates 16-bit operands in f32, and does not round f32 ones to TF32.
 static stc_status describe(const stc_blas *blas, plan *p) {
     const stc_blas_shape *s = &p->shape;
@@ -131,7 +140,12 @@ static stc_status describe(const stc_blas *blas, plan *p) {
     }
     STC_TRY(lay_out(blas, s->dtype, s->m, s->k, s->a_transposed, &p->a));
     STC_TRY(lay_out(blas, s->dtype, s->k, s->n, s->b_transposed, &p->b));
-    return lay_out(blas, s->c_dtype, s->m, s->n, false, &p->c);
+    STC_TRY(lay_out(blas, s->c_dtype, s->m, s->n, false, &p->c));
+    if (s->batch.count <= 1)
+        return STC_OK;
+    STC_TRY(repeat(blas, p->a, s->batch.count, s->batch.a_stride));
+    STC_TRY(repeat(blas, p->b, s->batch.count, s->batch.b_stride));
+    return repeat(blas, p->c, s->batch.count, s->batch.c_stride);
 }
 
 // What holds for the start of every row.
@@ -180,7 +194,9 @@ static stc_status make_plan(const stc_blas *blas, plan *p) {
 static bool same_shape(const stc_blas_shape *x, const stc_blas_shape *y) {
     return x->m == y->m && x->n == y->n && x->k == y->k && x->dtype == y->dtype &&
            x->c_dtype == y->c_dtype && x->a_transposed == y->a_transposed &&
-           x->b_transposed == y->b_transposed && x->biased == y->biased;
+           x->b_transposed == y->b_transposed && x->biased == y->biased &&
+           x->batch.count == y->batch.count && x->batch.a_stride == y->batch.a_stride &&
+           x->batch.b_stride == y->batch.b_stride && x->batch.c_stride == y->batch.c_stride;
 }
 
 static stc_status find_plan(stc_blas *blas, const stc_blas_shape *shape, plan *out_plan) {
@@ -216,9 +232,9 @@ stc_status stc_blas_multiply(stc_blas *blas, const stc_blas_shape *shape,
         return stc_fail(STC_FAILED, "cublasLtMatmulAlgoGetHeuristic offers no algorithm");
     const void *addend = operands->addend ? operands->addend : operands->c;
     uintptr_t bias = shape->biased ? (uintptr_t)operands->bias : 0;
-    if (((uintptr_t)operands->a | (uintptr_t)operands->b | (uintptr_t)operands->c |
-         (uintptr_t)addend | bias) %
-        STC_BLAS_ALIGNMENT)
+    uintptr_t addresses = (uintptr_t)operands->a | (uintptr_t)operands->b | (uintptr_t)operands->c |
+                          (uintptr_t)addend | bias;
+    if (!shape->batch.count && addresses % STC_BLAS_ALIGNMENT)
         return stc_fail(STC_INVALID, "a matmul's operands must lie on multiples of %d bytes",
                         STC_BLAS_ALIGNMENT);
     if (shape->biased)

@@ -14,6 +14,14 @@ enum { STC_BLAS_ALIGNMENT = 16, STC_BLAS_WORKSPACE_ALIGNMENT = 256 };
 
 typedef struct stc_blas stc_blas;
 
+// Several matmuls in one call, and the elements from one of an operand's matrices to the next,
+// which may be 0 for a or b. The matrices need only be as aligned as their rows. Zero is a single
+// matmul.
+typedef struct stc_blas_batch {
+    int64_t count;
+    int64_t a_stride, b_stride, c_stride;
+} stc_blas_batch;
+
 // c (m, n) = a (m, k) b (k, n) [+ bias (n)], all dense and row-major. A transposed operand is
 // stored with its axes swapped.
 typedef struct stc_blas_shape {
@@ -21,6 +29,7 @@ typedef struct stc_blas_shape {
     stc_dtype dtype, c_dtype;
     bool a_transposed, b_transposed;
     bool biased;
+    stc_blas_batch batch;
 } stc_blas_shape;
 
 typedef struct stc_blas_operands {

@@ -1,5 +1,6 @@
 #include "model/analysis/flops.h"
 
+#include "ops/batched_matmul.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
 #include "ops/storage/decode.h"
@@ -21,6 +22,8 @@ static double matmul_flops(const stc_scope *scope, const stc_node *node, bool ha
     int matmuls = 1;
     if (has_backward || stc_gradient(graph, node->outputs[0]).id)
         matmuls += stc_info(graph, x)->differentiable + stc_info(graph, weight)->differentiable;
+    if (node->op == &stc_op_batched_matmul)
+        return matmuls * stc_node_cost(graph, node);
     return 2.0 * matmuls * (double)stc_type_rows(stc_value_type(graph, x)) *
            (double)unpadded_elements(scope, weight);
 }
@@ -38,7 +41,8 @@ void stc_add_layer_flops(const stc_scope *scope, const stc_executable *executabl
     for (int s = executable->start[STC_PHASE_FORWARD]; s < executable->start[STC_PHASE_FORWARD + 1];
          s++) {
         const stc_node *node = executable->steps[s].node;
-        if (stc_op_is_matmul(node->op) || node->op == &stc_op_head)
+        if (stc_op_is_matmul(node->op) || node->op == &stc_op_head ||
+            node->op == &stc_op_batched_matmul)
             flops->matmuls += matmul_flops(scope, node, false);
         else if (stc_op_is_attention(node->op))
             flops->attention += attention_flops(scope->graph, node);

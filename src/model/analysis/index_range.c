@@ -1,6 +1,9 @@
 #include "model/analysis/index_range.h"
 
 #include "model/batch/padding_rows.h"
+#include "ops/indexing/constant.h"
+#include "ops/indexing/gather.h"
+#include "ops/indexing/permute.h"
 #include "ops/loss/cross_entropy_each.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/ops.h"
@@ -9,6 +12,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+static bool allows(const stc_index_range *range, int64_t index) {
+    return (index >= 0 && index < range->limit) || (range->may_ignore && index == STC_IGNORE);
+}
 
 // ---- While compiling ----
 
@@ -29,6 +36,43 @@ static void check_counting(stc_scope *layer, const stc_index_range *range, int64
                            range->op, index, range->limit - 1);
 }
 
+static void check_constant(stc_scope *layer, const stc_index_range *range,
+                           const stc_tensor *constant) {
+    for (int64_t at = 0, count = stc_type_elements(constant->type); at < count; at++) {
+        int64_t index = constant->type.dtype == STC_I64 ? ((const int64_t *)constant->data)[at]
+                                                        : ((const int32_t *)constant->data)[at];
+        if (range->read[at] && !allows(range, index)) {
+            stc_graph_fail(layer->graph,
+                           "%s is given the index %" PRId64 " by element %" PRId64
+                           " of a constant, but takes only 0 to %" PRId64,
+                           range->op, index, at, range->limit - 1);
+            return;
+        }
+    }
+}
+
+static bool only_moves(const stc_op *op) {
+    return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_permute;
+}
+
+// Marks the elements of such a node's input that become the marked ones of its output.
+static void move_back(stc_graph *graph, const stc_node *node, int i, const stc_tensor *output,
+                      const stc_tensor *input) {
+    if (node->op == &stc_op_slice) {
+        const stc_slice_attributes *taken = node->attributes;
+        stc_copy_along_axis(input, taken->first, output, 0, taken->axis, taken->count);
+    } else if (node->op == &stc_op_concatenate) {
+        int axis = *(const int *)node->attributes;
+        int64_t count = input->type.shape[axis];
+        stc_copy_along_axis(input, 0, output, i ? output->type.shape[axis] - count : 0, axis,
+                            count);
+    } else {
+        stc_permutation inverse = stc_inverse_permutation(node->attributes, input->type.axes);
+        stc_graph_keep(
+            graph, node->op->kernel(&(stc_call){&inverse, 1, 1, {*output}, .outputs = {*input}}));
+    }
+}
+
 // `range.read` is a mask of `reader`'s value.
 static void follow(stc_scope *layer, const stc_scope *reader, stc_value value,
                    stc_index_range range) {
@@ -40,7 +84,9 @@ static void follow(stc_scope *layer, const stc_scope *reader, stc_value value,
         STC_PUSH(&compiled->heap, &compiled->index_ranges, range);
     if (node && node->op == &stc_op_range)
         check_counting(layer, &range, stc_type_elements(stc_value_type(reader->graph, value)));
-    if (!node || (node->op != &stc_op_slice && node->op != &stc_op_concatenate))
+    if (node && node->op == &stc_op_constant)
+        check_constant(layer, &range, stc_constant_tensor(node->attributes));
+    if (!node || !only_moves(node->op))
         return;
 
     stc_tensor output = {stc_value_type(source.scope->graph, node->outputs[0]), (void *)range.read};
@@ -49,15 +95,7 @@ static void follow(stc_scope *layer, const stc_scope *reader, stc_value value,
         stc_tensor input = new_mask(source.scope, node->inputs[i]);
         if (!input.data)
             return;
-        if (node->op == &stc_op_slice) {
-            const stc_slice_attributes *taken = node->attributes;
-            stc_copy_along_axis(&input, taken->first, &output, 0, taken->axis, taken->count);
-        } else {
-            int axis = *(const int *)node->attributes;
-            int64_t count = input.type.shape[axis];
-            stc_copy_along_axis(&input, 0, &output, i ? output.type.shape[axis] - count : 0, axis,
-                                count);
-        }
+        move_back(layer->graph, node, i, &output, &input);
         range.read = input.data;
         follow(layer, source.scope, node->inputs[i], range);
     }
@@ -92,6 +130,8 @@ void stc_find_index_ranges(stc_scope *scope, const stc_node *node) {
     } else if (node->op == &stc_op_head || node->op == &stc_op_head_gradient) {
         require(scope, node, STC_HEAD_TARGETS,
                 ((const stc_head_attributes *)node->attributes)->classes, true);
+    } else if (node->op == &stc_op_gather || node->op == &stc_op_scatter_add) {
+        require(scope, node, 1, ((const stc_gather_attributes *)node->attributes)->size, false);
     } else if (node->op == &stc_op_store_rows) {
         require(scope, node, 1, stc_type_rows(first), true);
     } else if (node->op == &stc_op_attention) {
@@ -136,9 +176,7 @@ static stc_status check(const stc_index_range *range, const stc_batch_tensor *te
         for (int64_t at = run.first; at < run.first + run.count; at++, read++) {
             int64_t index =
                 wide ? ((const int64_t *)tensor->data)[at] : ((const int32_t *)tensor->data)[at];
-            bool allowed =
-                (index >= 0 && index < range->limit) || (range->may_ignore && index == STC_IGNORE);
-            if (!allowed && *read)
+            if (!allows(range, index) && *read)
                 return refuse(range, tensor, at, index);
         }
     }

@@ -8,6 +8,7 @@
 #include "model/mesh_calls.h"
 #include "model/model.h"
 #include "model/partition/rules.h"
+#include "ops/indexing/constant.h"
 #include "ops/local_part.h"
 #include "ops/loss/cross_entropy_each.h"
 #include "ops/loss/linear_cross_entropy.h"
@@ -108,6 +109,14 @@ static bool partition_decode(stc_partitioner *p, const stc_node *node, const stc
     return true;
 }
 
+// Its data would go with the whole graph.
+static bool partition_constant(stc_partitioner *p, const stc_node *node, const stc_dtensor *in,
+                               stc_dtensor *out) {
+    (void)in;
+    out->value = stc_constant(p->graph, out->whole, stc_constant_tensor(node->attributes)->data);
+    return true;
+}
+
 static const struct {
     const stc_op *op;
     stc_partition_rule *rule;
@@ -119,6 +128,7 @@ static const struct {
     {&stc_op_attention, stc_partition_attention, false},
     {&stc_op_cast, stc_partition_elementwise, false},
     {&stc_op_concatenate, stc_partition_concatenate, false},
+    {&stc_op_constant, partition_constant, false},
     {&stc_op_coordinate, stc_partition_coordinate, true},
     {&stc_op_cross_entropy, stc_partition_cross_entropy, false},
     {&stc_op_cross_entropy_each, stc_partition_cross_entropy_each, false},

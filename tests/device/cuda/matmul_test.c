@@ -2,6 +2,8 @@
 #include "device/cuda/launcher.h"
 
 #include "device/cuda/standin/standin.h"
+#include "device/meta.h"
+#include "ops/batched_matmul.h"
 #include "ops/ops.h"
 #include "ops/sliced_matmul.h"
 
@@ -131,4 +133,35 @@ Test(cuda_matmul, a_sliced_matmul_makes_the_same_aligned_calls_at_every_degree) 
         }
     }
     cr_assert_eq(standin_count().unaligned_matmuls, 0);
+}
+
+// Gives the number of cuBLASLt's calls that it took, which the plan must have foreseen.
+static int64_t expect_batches(stc_type a, stc_type b, stc_type y) {
+    stc_batched_matmul_attributes how = {.result = y};
+    stc_tensor inputs[] = {random_tensor(a, 1), random_tensor(b, 2)};
+    stc_launch launch = launch_of(&stc_op_batched_matmul, &how, inputs, 2);
+    stc_tensor expected = run_reference(launch).call.outputs[0];
+    int64_t before = standin_count().matmuls;
+    stc_device *device = open_gpu(0);
+    stc_tensor actual = run_on_gpu(device, launch, NULL).call.outputs[0];
+    stc_choice real, foreseen;
+    cr_assert(device->backend->choose(&launch, &real) &&
+              stc_meta_backend.choose(&launch, &foreseen));
+    close_gpu(device);
+    expect_close(&actual, &expected, rounding_of(y.dtype), "the matmuls");
+    cr_assert_eq(foreseen.shared_bytes, real.shared_bytes);
+    cr_assert_eq(foreseen.further_launches, real.further_launches);
+    cr_assert_eq(standin_count().matmuls - before, 1 + real.further_launches);
+    return 1 + real.further_launches;
+}
+
+#define BF16(...) STC_TYPE(STC_BF16, __VA_ARGS__)
+
+Test(cuda_matmul, a_batch_is_one_call_for_each_run_of_matrices_at_one_stride) {
+    cr_assert_eq(expect_batches(BF16(2, 5, 3, 4), BF16(2, 5, 4, 7), BF16(2, 5, 3, 7)), 1);
+    cr_assert_eq(expect_batches(BF16(2, 5, 3, 4), BF16(1, 4, 7), BF16(2, 5, 3, 7)), 1);
+    cr_assert_eq(expect_batches(BF16(2, 5, 3, 4), BF16(5, 4, 7), BF16(2, 5, 3, 7)), 2);
+    cr_assert_eq(expect_batches(BF16(5, 2, 3, 4), BF16(2, 4, 7), BF16(5, 2, 3, 7)), 2);
+    cr_assert_eq(expect_batches(BF16(3, 5, 3, 4), BF16(3, 5, 4, 7), BF16(5, 3, 7)), 3);
+    cr_assert_eq(expect_batches(BF16(65537, 1, 2), BF16(65537, 2, 1), BF16(65537, 1, 1)), 2);
 }

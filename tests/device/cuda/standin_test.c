@@ -248,8 +248,9 @@ Test(standin, host_code_that_reads_device_memory_dies) {
     cr_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
 }
 
-// A matmul of two bf16 matrices, under cuBLASLt's default preference but for `reductions`.
-static cublasStatus_t multiply(uint32_t reductions, int offset) {
+// Matmuls of bf16 matrices, under cuBLASLt's default preference but for `reductions`.
+static cublasStatus_t multiply_batch(uint32_t reductions, int offset, int32_t matrices,
+                                     int64_t stride) {
     cublasLtHandle_t handle;
     cublasLtMatmulDesc_t matmul;
     cublasLtMatrixLayout_t layout;
@@ -257,6 +258,10 @@ static cublasStatus_t multiply(uint32_t reductions, int offset) {
     OK(cublasLtCreate(&handle));
     OK(cublasLtMatmulDescCreate(&matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F));
     OK(cublasLtMatrixLayoutCreate(&layout, CUDA_R_16BF, 8, 8, 8));
+    OK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &matrices,
+                                        sizeof matrices));
+    OK(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                        &stride, sizeof stride));
     OK(cublasLtMatmulPreferenceCreate(&wish));
     OK(cublasLtMatmulPreferenceSetAttribute(wish, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                                             &reductions, sizeof reductions));
@@ -275,10 +280,27 @@ static cublasStatus_t multiply(uint32_t reductions, int offset) {
     return status;
 }
 
+static cublasStatus_t multiply(uint32_t reductions, int offset) {
+    return multiply_batch(reductions, offset, 1, 0);
+}
+
 Test(standin, cublaslt_holds_callers_to_their_alignment_and_to_sums_in_f32) {
     start(0);
     OK(multiply(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 256));
     expect_violation(multiply(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 64), "on the 256 bytes");
     start(0);
     expect_violation(multiply(CUBLASLT_REDUCTION_SCHEME_MASK, 0), "add the parts in 16 bits");
+}
+
+Test(standin, cublaslt_holds_every_matrix_of_a_batch_to_the_same) {
+    const uint32_t in_f32 = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    start(0);
+    OK(multiply_batch(in_f32, 0, 2, 128));
+    expect_violation(multiply_batch(in_f32, 0, 2, 64), "on the 256 bytes");
+    start(0);
+    expect_violation(multiply_batch(in_f32, 0, 2, 0), "the results of a batch overlap");
+    start(0);
+    expect_violation(multiply_batch(in_f32, 0, 3, 128), "an operand lies in the workspace");
+    start(0);
+    expect_violation(multiply_batch(in_f32, 0, 65536, 128), "a grid has room for 1 to 65535");
 }

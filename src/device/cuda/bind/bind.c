@@ -1,11 +1,17 @@
 #include "device/cuda/bind/bind.h"
 
 const stc_cuda_binding *const stc_cuda_kernel_bindings[] = {
-    stc_cuda_attention_bindings, stc_cuda_image_bindings,
-    stc_cuda_layer_bindings,     stc_cuda_loss_bindings,
-    stc_cuda_move_bindings,      stc_cuda_pointwise_bindings,
-    stc_cuda_update_bindings,    stc_cuda_local_part_bindings,
-    stc_cuda_reduction_bindings, NULL,
+    stc_cuda_attention_bindings,
+    stc_cuda_image_bindings,
+    stc_cuda_layer_bindings,
+    stc_cuda_loss_bindings,
+    stc_cuda_move_bindings,
+    stc_cuda_pointwise_bindings,
+    stc_cuda_update_bindings,
+    stc_cuda_local_part_bindings,
+    stc_cuda_reduction_bindings,
+    stc_cuda_indexing_bindings,
+    NULL,
 };
 
 bool stc_cuda_takes_floats(const stc_launch *launch, stc_choice *choice) {

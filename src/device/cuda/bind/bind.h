@@ -14,6 +14,7 @@ enum {
 // Each list ends with an entry that has no op.
 extern const stc_cuda_binding stc_cuda_attention_bindings[];
 extern const stc_cuda_binding stc_cuda_image_bindings[];
+extern const stc_cuda_binding stc_cuda_indexing_bindings[];
 extern const stc_cuda_binding stc_cuda_layer_bindings[];
 extern const stc_cuda_binding stc_cuda_local_part_bindings[];
 extern const stc_cuda_binding stc_cuda_loss_bindings[];

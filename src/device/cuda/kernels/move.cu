@@ -1,22 +1,9 @@
 // Filling and copying, in the widest unit that the addresses and the sizes allow.
+#include "device/cuda/kernels/common/unit.cuh"
 #include "device/cuda/kernels/common/vector.cuh"
 
 namespace stc {
 namespace {
-
-// `sizes` is all the addresses and sizes, joined by or.
-template <class Use> void with_unit(uint64_t sizes, Use use) {
-    if (sizes % 16 == 0)
-        use(uint4());
-    else if (sizes % 8 == 0)
-        use(uint64_t());
-    else if (sizes % 4 == 0)
-        use(uint32_t());
-    else if (sizes % 2 == 0)
-        use(uint16_t());
-    else
-        use(uint8_t());
-}
 
 template <class Unit> struct Fill {
     static constexpr int N = 1;

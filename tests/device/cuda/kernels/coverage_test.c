@@ -31,7 +31,8 @@ static bool lists(const stc_cuda_binding *list, const stc_op *op) {
 
 static bool is_bound(const stc_op *op) {
     bool bound = lists(stc_cuda_matmul_bindings, op) ||
-                 lists(stc_cuda_sliced_matmul_bindings, op) || lists(stc_cuda_head_bindings, op);
+                 lists(stc_cuda_sliced_matmul_bindings, op) || lists(stc_cuda_head_bindings, op) ||
+                 lists(stc_cuda_batched_matmul_bindings, op);
     for (int i = 0; stc_cuda_kernel_bindings[i]; i++)
         bound |= lists(stc_cuda_kernel_bindings[i], op);
     return bound;

@@ -15,6 +15,9 @@
     FAMILY(dropout)                                                                                \
     FAMILY(sums)                                                                                   \
     FAMILY(moves)                                                                                  \
+    FAMILY(permutations)                                                                           \
+    FAMILY(gathers)                                                                                \
+    FAMILY(constants)                                                                              \
     FAMILY(local_parts)                                                                            \
     FAMILY(pieces)                                                                                 \
     FAMILY(tables)                                                                                 \
@@ -23,6 +26,7 @@
     FAMILY(windows)                                                                                \
     FAMILY(rope)                                                                                   \
     FAMILY(matmuls)                                                                                \
+    FAMILY(batched_matmuls)                                                                        \
     FAMILY(sliced_matmuls)                                                                         \
     FAMILY(divisions)                                                                              \
     FAMILY(attention)                                                                              \

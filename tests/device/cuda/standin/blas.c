@@ -10,6 +10,8 @@
 typedef struct layout {
     stc_dtype dtype;
     int64_t rows, columns, stride;
+    int32_t matrices;
+    int64_t matrix_stride;
 } layout;
 
 typedef struct description {
@@ -91,12 +93,25 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
                       : type == CUDA_R_64F ? STC_F64
                                            : STC_F32;
     BLAS_RULE(dtype != STC_F32 || type == CUDA_R_32F, "the stand-in has no data type %d", type);
-    *matLayout = standin_create(&(layout){dtype, (int64_t)rows, (int64_t)cols, ld}, sizeof(layout));
+    *matLayout =
+        standin_create(&(layout){dtype, (int64_t)rows, (int64_t)cols, ld, 1, 0}, sizeof(layout));
     return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) {
     return destroy(matLayout);
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout,
+                                                cublasLtMatrixLayoutAttribute_t attr,
+                                                const void *buf, size_t sizeInBytes) {
+    BLAS_CALL;
+    layout *l = (layout *)matLayout;
+    if (attr == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)
+        return SET(l->matrices);
+    BLAS_RULE(attr == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+              "the stand-in has no layout attribute %d", attr);
+    return SET(l->matrix_stride);
 }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
@@ -181,6 +196,22 @@ static int64_t depth_of(const matmul *p) {
     return p->description.a_operation ? p->layouts[A].rows : p->layouts[A].columns;
 }
 
+// The elements from a matrix's first to its last.
+static int64_t extent_of(const layout *l) {
+    return (l->columns - 1) * l->stride + l->rows;
+}
+
+static cublasStatus_t check_batch(const layout *l) {
+    BLAS_RULE(l[D].matrices >= 1 && l[D].matrices <= UINT16_MAX,
+              "a batch has %d matrices, and a grid has room for 1 to 65535", l[D].matrices);
+    for (int i = 0; i < OPERANDS; i++)
+        BLAS_RULE(l[i].matrices == l[D].matrices && l[i].matrix_stride >= 0,
+                  "the operands of a batch have different counts, or one runs backwards");
+    BLAS_RULE(l[D].matrices == 1 || l[D].matrix_stride >= extent_of(&l[D]),
+              "the results of a batch overlap");
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 static cublasStatus_t check_shapes(cublasLtHandle_t handle, const matmul *p) {
     const layout *l = p->layouts;
     const description *d = &p->description;
@@ -196,7 +227,7 @@ static cublasStatus_t check_shapes(cublasLtHandle_t handle, const matmul *p) {
               "cuBLASLt has no matmul of these dtypes");
     BLAS_RULE(is_biased(p) || d->epilogue == CUBLASLT_EPILOGUE_DEFAULT,
               "the stand-in has no epilogue %u", d->epilogue);
-    return CUBLAS_STATUS_SUCCESS;
+    return check_batch(l);
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
@@ -250,8 +281,7 @@ dot(const double *a, const double *b, int64_t depth) {
     return sum;
 }
 
-static bool run_matmul(void *closure) {
-    const matmul *p = closure;
+static void multiply_once(const matmul *p) {
     const layout *l = p->layouts;
     int64_t depth = depth_of(p);
     standin_counters.multiply_adds += l[D].rows * l[D].columns * depth;
@@ -272,12 +302,29 @@ static bool run_matmul(void *closure) {
     }
     free(a);
     free(b);
+}
+
+static int64_t matrix_stride_bytes(const layout *l) {
+    return l->matrices > 1 ? l->matrix_stride * stc_dtype_bytes(l->dtype) : 0;
+}
+
+static bool run_matmul(void *closure) {
+    const matmul *batch = closure;
+    matmul one = *batch;
+    for (int32_t matrix = 0; matrix < batch->layouts[D].matrices; matrix++) {
+        for (int i = 0; i < OPERANDS; i++)
+            one.data[i] =
+                (const char *)batch->data[i] + matrix * matrix_stride_bytes(&batch->layouts[i]);
+        multiply_once(&one);
+    }
     return true;
 }
 
 static cublasStatus_t check_promises(const matmul *p, const preference *promised) {
     for (int i = 0; i < OPERANDS; i++)
-        BLAS_RULE((uintptr_t)p->data[i] % promised->alignments[i] == 0,
+        BLAS_RULE(((uintptr_t)p->data[i] | (uintptr_t)matrix_stride_bytes(&p->layouts[i])) %
+                          promised->alignments[i] ==
+                      0,
                   "operand %c of a matmul is not on the %u bytes that were promised", 'A' + i,
                   promised->alignments[i]);
     BLAS_RULE(!is_biased(p) || (uintptr_t)p->description.bias % promised->bias_alignment == 0,
@@ -301,8 +348,8 @@ static cublasStatus_t queue_matmul(const matmul *p, cudaStream_t stream) {
     for (int i = 0; i < OPERANDS; i++) {
         const layout *l = &p->layouts[i];
         int64_t bytes = stc_dtype_bytes(l->dtype);
-        accesses[i] =
-            (standin_access){p->data[i], ((l->columns - 1) * l->stride + l->rows) * bytes, i == D};
+        accesses[i] = (standin_access){
+            p->data[i], (l->matrices - 1) * matrix_stride_bytes(l) + extent_of(l) * bytes, i == D};
         unaligned |= (l->rows | l->stride) * bytes % 16 != 0;
         BLAS_RULE(!overlap(accesses[i], accesses[OPERANDS]), "an operand lies in the workspace");
     }
@@ -320,6 +367,7 @@ static cublasStatus_t queue_matmul(const matmul *p, cudaStream_t stream) {
                               l[D].columns,
                               depth_of(p),
                               l[D].dtype,
+                              l[D].matrices,
                               is_biased(p),
                               p->description.a_operation,
                               p->description.b_operation};
