@@ -1,11 +1,12 @@
-// Running a causal language model over rows that grow, with a key/value cache on each stage. It
+// Running a language model's decoder over rows that grow, with a key/value cache on each stage. It
 // gives logits, and the caller chooses the tokens:
 //
 //     stc_language_model_open    with cache_rows and cache_positions
 //     stc_generation_create
 //     stc_trainer_create         with stc_generation_example, and STC_PREDICT as its purpose
 //     stc_generation_start
-//     stc_generation_feed        the prompts, and then each new token
+//     stc_generation_encode      the prompts, if the model is an encoder-decoder
+//     stc_generation_feed        the prompts of any other, and then each new token
 //
 // Any layout serves, and so does a trainer that was made to train. One thread at a time may use a
 // generation. Under a world every rank makes the same calls, and gets the same logits.
@@ -43,6 +44,12 @@ typedef struct stc_token_run {
 // outside the vocabulary, fails with STC_INVALID before any row has changed.
 STC_MUST_USE stc_status stc_generation_feed(stc_generation *generation, const stc_token_run *runs);
 
+// Begins each row that is given a source anew, and leaves the others as they are. The encoder runs
+// once, and its keys and values stay in the cache. The row then holds the model's `start_token`,
+// and has logits. A source may have up to `cache_source_positions` tokens, and fails as a run does.
+STC_MUST_USE stc_status stc_generation_encode(stc_generation *generation,
+                                              const stc_token_run *sources);
+
 // The logits of the token after a row's last, one for each of the vocabulary. The caller may change
 // them, and they stay until that row is fed again. NULL unless the row has been fed since it was
 // last started or truncated.
@@ -53,7 +60,7 @@ int64_t stc_generation_length(const stc_generation *generation, int64_t row);
 int64_t stc_generation_capacity(const stc_generation *generation);
 
 // Forgets all but the first `length` tokens of a row, at no cost. With 0 it is free for another
-// text.
+// text. It keeps its source.
 STC_MUST_USE stc_status stc_generation_truncate(stc_generation *generation, int64_t row,
                                                 int64_t length);
 
@@ -66,6 +73,10 @@ STC_MUST_USE stc_status stc_generation_truncate(stc_generation *generation, int6
 #define STC_CACHE_PAST "cache_past"     // (B): the tokens that the row had before
 #define STC_CACHE_SLOTS "cache_slots"   // (B): which of the R it is
 #define STC_LAST_TOKENS "last_tokens"   // (B): its last real token, among the micro-batch's B * T
+
+// An encoder-decoder's also hold STC_SOURCE_LENGTHS. Only those of stc_generation_encode have
+// STC_SOURCE_IDS, and this, which is STC_CACHE_PLACES for the cache of cross-attention.
+#define STC_SOURCE_PLACES "source_places"
 
 STC_END_DECLARATIONS
 

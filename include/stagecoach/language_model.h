@@ -2,10 +2,11 @@
 // PEFT adapter or a saved step.
 //
 // A model is a family's backbone, and the head of a task. The backbone reads STC_INPUT_IDS from the
-// batch, and an encoder STC_LENGTHS too. Where the batch has STC_POSITIONS, no attention reaches
-// from one document to another.
+// batch, and an encoder STC_LENGTHS too. In an encoder-decoder those ids are the decoder's, and the
+// encoder reads STC_SOURCE_IDS and STC_SOURCE_LENGTHS. Where the batch has STC_POSITIONS, no
+// attention reaches from one document to another.
 //
-// The tasks "causal" and "masked" read STC_TARGETS, and add one loss term, their mean
+// The tasks "causal", "masked" and "seq2seq" read STC_TARGETS, and add one loss term, their mean
 // cross-entropy. In STC_PREDICT they read no targets, and give the logits as
 // f32[rows, T, vocabulary].
 #ifndef STAGECOACH_LANGUAGE_MODEL_H
@@ -72,6 +73,9 @@ typedef struct stc_language_model_options {
 
     // Families of your own, and then NULL. They come before the built-in ones.
     const struct stc_architecture *const *architectures;
+
+    // With `cache_rows`, the most tokens in a source of an encoder-decoder; its positions.
+    int64_t cache_source_positions;
 } stc_language_model_options;
 
 // The caller holds it and reads it. Zero is a closed one.
@@ -83,7 +87,7 @@ typedef struct stc_language_model {
     stc_path folder; // of its config and tokenizer, wherever they came from; "" for fresh weights
     bool masked;     // it is an encoder, so it predicts masked tokens and not the next one
     int64_t vocabulary;
-    int64_t positions;                   // the most tokens in a row
+    int64_t positions;                   // the most tokens in a row; in T5 only the usual most
     int64_t cache_rows, cache_positions; // as the options gave them
     int64_t parameter_elements;
     int64_t frozen_elements;
@@ -111,6 +115,11 @@ typedef struct stc_language_model {
     const stc_task *task;
     const void *task_options;
     bool has_language_head; // the task has added it
+
+    // Of an encoder-decoder. Its decoder begins with the one token, and reads the other in place of
+    // a label that is not scored.
+    int32_t start_token, padding_token;
+    int64_t cache_source_positions;
 } stc_language_model;
 
 // The names of the presets, "tiny" and "small". NULL past the last.

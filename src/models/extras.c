@@ -31,8 +31,10 @@ static bool starts_with(const char *name, const char *start) {
 
 // What lies in a block and is unused, the config has done away with, as by having fewer blocks.
 static bool is_in_a_block(const stc_architecture *architecture, const char *name) {
-    return starts_with(name, architecture->blocks) ||
-           starts_with(name, architecture->blocks + strlen(architecture->optional_prefix));
+    const char *prefix = architecture->optional_prefix;
+    return stc_block_of(architecture, name) >= 0 ||
+           (prefix && architecture->blocks &&
+            starts_with(name, architecture->blocks + strlen(prefix)));
 }
 
 stc_status stc_extras_from_weights(stc_extras *extras, stc_language_model *opened) {

@@ -124,6 +124,8 @@ static stc_status build(const char *source, const stc_language_model_options *op
     opened->masked = architecture->kind == STC_ENCODER_ONLY;
     opened->cache_rows = options->cache_rows;
     opened->cache_positions = options->cache_positions;
+    opened->cache_source_positions =
+        architecture->kind == STC_ENCODER_DECODER ? options->cache_source_positions : 0;
     STC_TRY(stc_set_task(source, options, opened));
     refuse_modifications(opened->config);
     amend_config(opened, options);
@@ -168,19 +170,26 @@ static stc_status find_weights(const char *folder, stc_path *out_path) {
                     folder);
 }
 
-static stc_status open_weights(stc_language_model *opened, stc_weight_source *out_weights) {
+static stc_status open_weights(const stc_language_model_options *options,
+                               stc_language_model *opened, stc_weight_source *out_weights) {
     const stc_architecture *architecture = opened->architecture;
     stc_path path;
     stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
     STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
+    if (architecture->suit_weights && architecture->suit_weights(opened->config, opened->file)) {
+        stc_model_destroy(opened->model);
+        opened->model = NULL;
+        STC_TRY(build(opened->folder.text, options, opened));
+    }
     STC_TRY(stc_check_head(opened, path.text));
     return stc_safetensors_bind(opened->file, opened->model, naming, out_weights);
 }
 
 // Frozen weights take their dtypes from the file. A plan does without it if it must.
-static stc_status open_weights_if_at_hand(stc_language_model *opened) {
-    stc_status status = open_weights(opened, &(stc_weight_source){0});
+static stc_status open_weights_if_at_hand(const stc_language_model_options *options,
+                                          stc_language_model *opened) {
+    stc_status status = open_weights(options, opened, &(stc_weight_source){0});
     if (!status || stc_status_code(status) == STC_OUT_OF_MEMORY)
         return status;
     stc_status_free(status);
@@ -235,12 +244,13 @@ static stc_status find_attached_model(const stc_saved *saved, const char **out_f
 }
 
 static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *saved,
+                               const stc_language_model_options *options,
                                stc_language_model *opened) {
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
     STC_TRY(check_generation_settings(opened->folder.text));
     if (!saved) {
-        STC_TRY(open_weights(opened, &opened->weights));
+        STC_TRY(open_weights(options, opened, &opened->weights));
         return stc_origin_from_weights(opened);
     }
     STC_TRY(stc_origin_from_step(opened));
@@ -258,9 +268,9 @@ static stc_status load_whole(const char *source, const char *place, stc_hub_snap
         return stc_config_status(opened->config);
     STC_TRY(build(source, options, opened));
     if (opened->folder.text[0] && !options->without_weights)
-        STC_TRY(load_weights(snapshot, saved, opened));
+        STC_TRY(load_weights(snapshot, saved, options, opened));
     else if (opened->folder.text[0] && !saved)
-        STC_TRY(open_weights_if_at_hand(opened));
+        STC_TRY(open_weights_if_at_hand(options, opened));
     return stc_store_frozen_as_source(opened, saved);
 }
 

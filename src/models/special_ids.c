@@ -4,6 +4,7 @@
 #include "models/origin.h"
 
 #include <stagecoach/chat.h>
+#include <stagecoach/ext/architecture.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,7 +84,7 @@ static stc_status find_taught_stops(const stc_language_model *source,
 // ---- The files ----
 
 static stc_status derive_settings(const stc_config *config, stc_config **out_settings) {
-    static const char *const keys[] = {"bos_token_id", "pad_token_id"};
+    static const char *const keys[] = {"bos_token_id", "pad_token_id", "decoder_start_token_id"};
     STC_TRY(stc_config_parse(STC_GENERATION_SETTINGS, "{}", out_settings));
     for (int index = 0; index < STC_COUNT(keys); index++)
         if (stc_config_token(config, keys[index], 0) >= 0)
@@ -128,7 +129,8 @@ stc_status stc_export_special_ids(const stc_language_model *source, const stc_to
                                   stc_config *config, const char *folder) {
     if (stc_origin_is_fresh(source)) {
         write_role(source, tokenizer, STC_TOKEN_BEGIN, config, "bos_token_id");
-        write_role(source, tokenizer, STC_TOKEN_PADDING, config, "pad_token_id");
+        if (source->architecture->kind != STC_ENCODER_DECODER) // whose decoder has read its own
+            write_role(source, tokenizer, STC_TOKEN_PADDING, config, "pad_token_id");
         write_id(config, stops_key, STC_NO_TOKEN);
         if (source->masked)
             write_role(source, tokenizer, STC_TOKEN_END, config, stops_key);

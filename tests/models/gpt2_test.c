@@ -141,7 +141,7 @@ Test(gpt2, its_loss_is_the_cross_entropy_of_its_predictions_from_each_prefix) {
 
 Test(gpt2, refuses_what_it_does_not_implement_by_name) {
     static const char *const changes[][2] = {
-        {"\"model_type\": \"t5\"", "\"bert\", \"gpt2\", \"llama\", \"qwen2\", \"qwen3\""},
+        {"\"model_type\": \"bart\"", "\"bert\", \"gpt2\", \"llama\", \"qwen2\", \"qwen3\""},
         {"\"model_type\": null", "\"model_type\" is not given"},
         {"\"n_head\": 3", "3 heads do not divide the n_embd of 8"},
         {"\"n_layer\": 0", "\"n_layer\" is 0"},

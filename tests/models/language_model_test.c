@@ -90,9 +90,9 @@ Test(language_model, a_folder_without_usable_weights_says_what_it_has) {
     must_refuse(stc_language_model_open("run/model", NULL, &opened), "no \"weight_map\"");
     put_text("run/model/model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
     must_refuse(stc_language_model_open("run/model", NULL, &opened), "git lfs pull");
-    put_text("run/model/config.json", "{\"model_type\": \"t5\"}");
+    put_text("run/model/config.json", "{\"model_type\": \"bart\"}");
     must_refuse(stc_language_model_open("run/model", NULL, &opened),
-                "is \"t5\", but it must be a family that this version has: \"bert\", \"gpt2\"");
+                "is \"bart\", but it must be a family that this version has: \"bert\", \"gpt2\"");
 }
 
 Test(language_model, a_copy_keeps_the_dtype_the_tokenizer_and_the_settings_of_its_source) {

@@ -22,20 +22,27 @@ typedef struct stc_architecture {
     // NULL for a head that is the matrix `decoder`, or the embedding if the backbone ties them.
     stc_language_head (*add_language_head)(stc_language_model *language_model);
 
+    // Changes the config where only the file of weights tells what it means, and gives whether it
+    // did. The model is then built again. May be NULL.
+    bool (*suit_weights)(stc_config *config, const stc_safetensors *file);
+
     // Spells out in an export's config what older readers need, and changes no meaning. May be
     // NULL.
     stc_status (*export_config)(stc_config *config);
 
     const char *optional_prefix;     // of the backbone's names, which stored ones may lack
     const char *blocks;              // what the names in a block have before its number
+    const char *decoder_blocks;      // the same for an encoder-decoder's second stack
     const char *embedding, *decoder; // the modules from tokens and to logits
     const char *head;                // a parameter that only the language head has
     bool in_out;                     // its linear layers' weights are (in, out)
+    bool relative_positions;         // so a row may have more tokens than `positions`
 
     const char *const *dropout_keys;
     const char *const *skipped_suffixes; // of stored tensors that hold nothing learnt
     const char *const *spare_suffixes;   // of weights that it usually has, and we do not use
     const char *const *token_suffixes;   // of the parameters that have a row for each token
+    const char *const *table_suffixes;   // of the matrices in blocks that are no linear layer's
 
     // Pairs: an ending of our names, and another ending or a whole name under which a file may
     // store the same tensor. The other does not count where it is a parameter itself.

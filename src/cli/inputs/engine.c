@@ -9,6 +9,8 @@
 #include "cli/options/layout.h"
 #include "cli/output/console.h"
 
+#include <stagecoach/ext/architecture.h>
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -87,7 +89,7 @@ static stc_status open_sources(void *context) {
 }
 
 static stc_status check_row_length(const stc_language_model *model, const settings *s) {
-    if (s->seq_len <= model->positions)
+    if (s->seq_len <= model->positions || model->architecture->relative_positions)
         return STC_OK;
     return stc_fail(STC_INVALID,
                     "--seq-len %" PRId64 " is more than this model's %" PRId64

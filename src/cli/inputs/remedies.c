@@ -179,10 +179,11 @@ static int64_t length_with(trial t, const model_change *change) {
     }
     engine changed = {
         .world = t.engine.world, .has_no_text = true, .keeps_tokens = t.engine.keeps_tokens};
-    stc_language_model_options options = {.cache_rows = t.engine.language_model.cache_rows,
-                                          .cache_positions =
-                                              t.engine.language_model.cache_positions,
-                                          .without_weights = true};
+    stc_language_model_options options = {
+        .cache_rows = t.engine.language_model.cache_rows,
+        .cache_positions = t.engine.language_model.cache_positions,
+        .cache_source_positions = t.engine.language_model.cache_source_positions,
+        .without_weights = true};
     int64_t length = 0;
     if (succeeds(engine_open(&changed, s, options))) {
         t.engine.language_model = changed.language_model;

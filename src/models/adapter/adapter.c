@@ -274,6 +274,11 @@ stc_status stc_adapter_remove(stc_language_model *language_model) {
                         "cannot add tokens to a %s model under LoRA, since PEFT has "
                         "no place for their part of the head's bias",
                         language_model->family);
+    if (language_model->architecture->kind == STC_ENCODER_DECODER)
+        return stc_fail(STC_INVALID,
+                        "cannot add tokens to a %s model under LoRA, since PEFT would give them to "
+                        "only one of its stacks; add them to the base first",
+                        language_model->family);
     language_model->weights = language_model->adapter->unmerged;
     return rebuild(language_model, false);
 }

@@ -232,6 +232,7 @@ static stc_status open_model(const char *source, const stc_language_model_option
                                         .dropout = options->dropout,
                                         .cache_rows = options->cache_rows,
                                         .cache_positions = options->cache_positions,
+                                        .cache_source_positions = options->cache_source_positions,
                                         .without_weights = options->without_weights,
                                         .hub = options->hub,
                                         .task = options->task,

@@ -156,14 +156,12 @@ static bool is_named_in_full(stc_config *config, const char *key, const char *mo
 }
 
 static bool is_in_a_chosen_block(const stc_adapter *adapter, const char *module) {
-    const char *key = "layers_to_transform", *blocks = adapter->architecture->blocks;
+    const char *key = "layers_to_transform";
+    int block = stc_block_of(adapter->architecture, module);
     if (!stc_config_has(adapter->peft, key))
         return true;
-    for (int index = 0; strncmp(module, blocks, strlen(blocks)) == 0 &&
-                        stc_config_token(adapter->peft, key, index) >= 0;
-         index++)
-        if (stc_config_token(adapter->peft, key, index) ==
-            strtol(module + strlen(blocks), NULL, 10))
+    for (int index = 0; stc_config_token(adapter->peft, key, index) >= 0; index++)
+        if (stc_config_token(adapter->peft, key, index) == block)
             return true;
     return false;
 }
@@ -275,6 +273,20 @@ static stc_status read_token_lists(const stc_language_model *merged) {
     return STC_OK;
 }
 
+// Each stack has a module of its own for the one embedding, and PEFT changes only those it is
+// given.
+static void refuse_trained_tokens(const stc_adapter *adapter) {
+    bool trains_table = adapter->unties ||
+                        is_saved(adapter->peft, adapter->architecture->embedding) ||
+                        is_saved(adapter->peft, "encoder.embed_tokens") ||
+                        is_saved(adapter->peft, "decoder.embed_tokens");
+    if (trains_table || stc_config_has(adapter->peft, tokens_key))
+        stc_config_refuse(
+            adapter->peft, trains_table ? saved_key : tokens_key,
+            "training an encoder-decoder's embedding or tied head is not implemented; "
+            "merge the adapter into its base with PEFT");
+}
+
 stc_status stc_peft_read_modules(stc_language_model *merged) {
     stc_adapter *adapter = merged->adapter;
     const stc_architecture *architecture = adapter->architecture;
@@ -296,6 +308,8 @@ stc_status stc_peft_read_modules(stc_language_model *merged) {
                                    stc_peft_find_whole(adapter, name, NULL));
         has_lora |= each->has_lora;
     }
+    if (architecture->kind == STC_ENCODER_DECODER)
+        refuse_trained_tokens(adapter);
     if (is_targeted(adapter, architecture->decoder, false))
         refuse_target(adapter, architecture->decoder);
     if (!has_lora)

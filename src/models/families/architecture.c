@@ -1,11 +1,12 @@
 #include "models/families/architecture.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 const stc_architecture *const *stc_architectures(void) {
-    static const stc_architecture *const architectures[] = {&stc_bert,  &stc_gpt2,  &stc_llama,
-                                                            &stc_qwen2, &stc_qwen3, NULL};
+    static const stc_architecture *const architectures[] = {
+        &stc_bert, &stc_gpt2, &stc_llama, &stc_qwen2, &stc_qwen3, &stc_t5, NULL};
     return architectures;
 }
 
@@ -35,9 +36,18 @@ bool stc_ends_with_any(const char *name, const char *const *suffixes) {
     return false;
 }
 
+int stc_block_of(const stc_architecture *architecture, const char *name) {
+    const char *stacks[] = {architecture->blocks, architecture->decoder_blocks};
+    for (int i = 0; i < STC_COUNT(stacks); i++)
+        if (stacks[i] && strncmp(name, stacks[i], strlen(stacks[i])) == 0)
+            return (int)strtol(name + strlen(stacks[i]), NULL, 10);
+    return -1;
+}
+
 bool stc_is_block_matrix(const stc_architecture *architecture, const stc_parameter_info *info) {
     return info->type.axes == 2 && !info->options.optional &&
-           strncmp(info->name, architecture->blocks, strlen(architecture->blocks)) == 0;
+           stc_block_of(architecture, info->name) >= 0 &&
+           !stc_ends_with_any(info->name, architecture->table_suffixes);
 }
 
 bool stc_head_is_tied(const stc_language_model *language_model) {

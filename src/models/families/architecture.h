@@ -4,7 +4,7 @@
 
 #include <stagecoach/ext/architecture.h>
 
-extern const stc_architecture stc_bert, stc_gpt2, stc_llama, stc_qwen2, stc_qwen3;
+extern const stc_architecture stc_bert, stc_gpt2, stc_llama, stc_qwen2, stc_qwen3, stc_t5;
 
 // The config's family, among `own`, which may be NULL, and the built-in ones. NULL, with the reason
 // in the config, if there is none.
@@ -13,6 +13,9 @@ const stc_architecture *stc_find_architecture(stc_config *config,
 
 // Whether a name ends with one of a list, which may be NULL.
 bool stc_ends_with_any(const char *name, const char *const *suffixes);
+
+// The number of the block that a name lies in, within its stack, or -1.
+int stc_block_of(const stc_architecture *architecture, const char *name);
 
 // Whether a parameter is the weight of a linear layer in a block.
 bool stc_is_block_matrix(const stc_architecture *architecture, const stc_parameter_info *info);

@@ -11,13 +11,21 @@
 
 // ---- Declaring ----
 
+static int64_t cache_length(const stc_language_model *language_model, int64_t asked) {
+    bool fits =
+        asked <= language_model->positions || language_model->architecture->relative_positions;
+    return !language_model->cache_rows ? 0 : asked > 0 && fits ? asked : language_model->positions;
+}
+
 void stc_set_sizes(stc_language_model *language_model, int64_t vocabulary, int64_t positions) {
     language_model->vocabulary = vocabulary;
     language_model->positions = positions;
-    if (language_model->masked || language_model->cache_rows <= 0)
-        language_model->cache_rows = language_model->cache_positions = 0;
-    else if (language_model->cache_positions <= 0 || language_model->cache_positions > positions)
-        language_model->cache_positions = positions;
+    if (language_model->masked || language_model->cache_rows < 0)
+        language_model->cache_rows = 0;
+    language_model->cache_positions = cache_length(language_model, language_model->cache_positions);
+    if (language_model->architecture->kind == STC_ENCODER_DECODER)
+        language_model->cache_source_positions =
+            cache_length(language_model, language_model->cache_source_positions);
 }
 
 void stc_enter(stc_builder *builder, const char *prefix_format, ...) {
@@ -74,7 +82,7 @@ stc_token_table stc_add_token_table(const stc_builder *builder, const char *modu
 stc_norm stc_add_norm(const stc_builder *builder, const char *module, int64_t size) {
     stc_norm norm = {.epsilon = builder->epsilon};
     norm.gain = declare(builder, module, "weight", STC_TYPE(STC_F32, size),
-                        (stc_parameter_options){.mean = 1});
+                        (stc_parameter_options){.mean = builder->gain != 0 ? builder->gain : 1});
     if (!builder->rms_norms)
         norm.bias = add_bias(builder, module, size, whole);
     return norm;
@@ -97,19 +105,25 @@ stc_projection stc_add_projection(const stc_builder *builder, const char *module
     return projection;
 }
 
+stc_parameter stc_add_cache(const stc_builder *builder, const char *module, const char *member,
+                            int64_t positions, int64_t heads, int64_t head_size) {
+    int64_t rows = builder->language_model->cache_rows;
+    stc_parameter_options options = {.transient = true,
+                                     .placement = along(2, STC_BY_COLUMN(head_size))};
+    return rows ? declare(builder, module, member,
+                          STC_TYPE(STC_F32, rows, positions, heads * head_size), options)
+                : (stc_parameter){0};
+}
+
 stc_causal_attention stc_add_causal_attention(const stc_builder *builder, const char *module,
                                               stc_attention_options options, int64_t width) {
-    const stc_language_model *sizes = builder->language_model;
+    int64_t positions = builder->language_model->cache_positions;
+    int heads = options.key_heads ? options.key_heads : options.heads;
     stc_causal_attention attention = {.options = options};
     attention.options.causal = true;
-    if (sizes->cache_rows) {
-        stc_type type = STC_TYPE(STC_F32, sizes->cache_rows, sizes->cache_positions, width);
-        int heads = options.key_heads ? options.key_heads : options.heads;
-        stc_parameter_options transient = {.transient = true,
-                                           .placement = along(2, STC_BY_COLUMN(width / heads))};
-        attention.keys = declare(builder, module, "key_cache", type, transient);
-        attention.values = declare(builder, module, "value_cache", type, transient);
-    }
+    attention.keys = stc_add_cache(builder, module, "key_cache", positions, heads, width / heads);
+    attention.values =
+        stc_add_cache(builder, module, "value_cache", positions, heads, width / heads);
     return attention;
 }
 
@@ -163,8 +177,15 @@ stc_attention_rows stc_causal_rows(stc_graph *graph) {
 
 stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
                               stc_value query, stc_value key, stc_value value) {
+    return stc_attend_causally_with_bias(graph, attention, query, key, value,
+                                         (stc_attention_bias){0});
+}
+
+stc_value stc_attend_causally_with_bias(stc_graph *graph, const stc_causal_attention *attention,
+                                        stc_value query, stc_value key, stc_value value,
+                                        stc_attention_bias bias) {
     if (!stc_is_generating(graph))
-        return stc_ragged_attention(graph, query, key, value, stc_causal_rows(graph),
+        return stc_biased_attention(graph, query, key, value, bias, stc_causal_rows(graph),
                                     attention->options);
     if (!attention->keys.id)
         return stc_graph_fail(graph, "it has no cache to generate with; open it with cache_rows");
@@ -178,7 +199,7 @@ stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *atte
     rows.lengths = stc_batch_input(graph, STC_LENGTHS);
     rows.past = stc_batch_input(graph, STC_CACHE_PAST);
     rows.slots = stc_batch_input(graph, STC_CACHE_SLOTS);
-    return stc_ragged_attention(graph, query, keys, values, rows, attention->options);
+    return stc_biased_attention(graph, query, keys, values, bias, rows, attention->options);
 }
 
 static int64_t longest_document(stc_graph *graph, int64_t row_length) {
@@ -186,13 +207,19 @@ static int64_t longest_document(stc_graph *graph, int64_t row_length) {
     return longest ? longest : row_length;
 }
 
-// A chunk of a generation is padded, and its driver keeps the real tokens within the cache.
-stc_value stc_token_ids(stc_graph *graph, int64_t positions) {
-    stc_value ids = stc_batch_input(graph, STC_INPUT_IDS);
+stc_value stc_batch_tokens(stc_graph *graph, const char *name) {
+    stc_value ids = stc_batch_input(graph, name);
     stc_type type = stc_value_type(graph, ids);
     if (type.axes != 2)
-        return stc_graph_fail(graph, "'%s' is %s, but its axes must be rows and tokens",
-                              STC_INPUT_IDS, stc_type_describe(type).text);
+        return stc_graph_fail(graph, "'%s' is %s, but its axes must be rows and tokens", name,
+                              stc_type_describe(type).text);
+    return ids;
+}
+
+// A chunk of a generation is padded, and its driver keeps the real tokens within the cache.
+stc_value stc_token_ids(stc_graph *graph, int64_t positions) {
+    stc_value ids = stc_batch_tokens(graph, STC_INPUT_IDS);
+    stc_type type = stc_value_type(graph, ids);
     int64_t longest = stc_is_generating(graph) ? 0 : longest_document(graph, type.shape[1]);
     if (longest > positions)
         return stc_graph_fail(graph,

@@ -12,12 +12,13 @@ typedef struct stc_builder {
     stc_language_model *language_model;
     double deviation; // of fresh matrices
     double epsilon;   // of norms
+    double gain;      // of fresh norms; 1
     bool rms_norms;   // in place of layer norms
     bool in_out;      // projections are stored (in, out), and not (out, in)
     char prefix[64];
 } stc_builder;
 
-// Gives the language model its sizes, and cuts its cache to them.
+// Gives the language model its sizes, and its cache those that the options left open or too long.
 void stc_set_sizes(stc_language_model *language_model, int64_t vocabulary, int64_t positions);
 
 // Sets the prefix of the names that follow.
@@ -68,6 +69,11 @@ stc_projection stc_add_projection(const stc_builder *builder, const char *module
 stc_value stc_project_residual(stc_graph *graph, const stc_projection *projection, stc_value h,
                                double dropout, stc_value x);
 
+// MODULE.MEMBER, which holds keys or values for so many positions of each of the cache's rows.
+// Absent if the language model has no cache.
+stc_parameter stc_add_cache(const stc_builder *builder, const char *module, const char *member,
+                            int64_t positions, int64_t heads, int64_t head_size);
+
 // Causal attention, with its cache if the language model has one.
 typedef struct stc_causal_attention {
     stc_attention_options options;
@@ -84,9 +90,15 @@ stc_attention_rows stc_causal_rows(stc_graph *graph);
 
 stc_value stc_attend_causally(stc_graph *graph, const stc_causal_attention *attention,
                               stc_value query, stc_value key, stc_value value);
+stc_value stc_attend_causally_with_bias(stc_graph *graph, const stc_causal_attention *attention,
+                                        stc_value query, stc_value key, stc_value value,
+                                        stc_attention_bias bias);
 
 // Whether the batch is one of <stagecoach/generation.h>.
 bool stc_is_generating(stc_graph *graph);
+
+// A tensor of the batch that must be (B, T).
+stc_value stc_batch_tokens(stc_graph *graph, const char *name);
 
 // The batch's tokens (B, T), for a model that has so many positions.
 stc_value stc_token_ids(stc_graph *graph, int64_t positions);

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-stc_activation_function *stc_read_activation(stc_config *config, const char *key,
-                                             const char *fallback) {
+stc_activation_function *stc_activation_named(stc_config *config, const char *key,
+                                              const char *name) {
     static const struct {
         const char *name;
         stc_activation_function *function;
@@ -26,13 +26,17 @@ stc_activation_function *stc_read_activation(stc_config *config, const char *key
         {"tanh", stc_tanh},
         {"sigmoid", stc_sigmoid},
     };
-    const char *name = stc_config_string(config, key, fallback);
     for (int index = 0; index < STC_COUNT(known); index++)
         if (strcmp(known[index].name, name) == 0)
             return known[index].function;
     stc_config_refuse(config, key,
                       "that is not implemented; use gelu_new, gelu, relu, silu, tanh or sigmoid");
     return stc_gelu;
+}
+
+stc_activation_function *stc_read_activation(stc_config *config, const char *key,
+                                             const char *fallback) {
+    return stc_activation_named(config, key, stc_config_string(config, key, fallback));
 }
 
 double stc_read_positive(stc_config *config, const char *key, double fallback) {

@@ -12,6 +12,10 @@ enum { STC_MOST_BLOCKS = 1024, STC_MOST_CHANNELS = 1 << 20, STC_MOST_ENTRIES = 1
 stc_activation_function *stc_read_activation(stc_config *config, const char *key,
                                              const char *fallback);
 
+// The same for a name that follows from the key's value.
+stc_activation_function *stc_activation_named(stc_config *config, const char *key,
+                                              const char *name);
+
 double stc_read_positive(stc_config *config, const char *key, double fallback);
 double stc_read_dropout(stc_config *config, const char *key, double fallback);
 

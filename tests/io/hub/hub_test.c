@@ -191,7 +191,7 @@ Test(hub, fetches_each_file_that_an_index_names_and_refuses_one_outside) {
 
 Test(hub, a_model_that_we_cannot_run_is_refused_before_its_weights_are_fetched) {
     hub_serve_a_model();
-    put_text("served/config.json", "{\"model_type\": \"t5\"}");
+    put_text("served/config.json", "{\"model_type\": \"bart\"}");
     stc_language_model model;
     must_refuse(stc_language_model_open("owner/model", NULL, &model), "\"gpt2\", ");
 

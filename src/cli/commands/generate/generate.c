@@ -8,6 +8,7 @@
 #include "cli/output/results.h"
 #include "cli/signals.h"
 
+#include <stagecoach/ext/architecture.h>
 #include <stagecoach/generation.h>
 
 #include <inttypes.h>
@@ -28,6 +29,11 @@ static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
+// An encoder takes the prompt, and the new tokens then begin a text of their own.
+static bool has_encoder(const continuation *c) {
+    return c->engine.language_model.architecture->kind == STC_ENCODER_DECODER;
+}
+
 // ---- Before any work ----
 
 // A model cannot continue nothing, so what starts a text stands in, or else a line break.
@@ -40,6 +46,20 @@ static stc_status start_a_text(const stc_tokenizer *tokenizer, stc_tokens *ids) 
     return stc_tokenizer_encode(tokenizer, "\n", 1, STC_BARE, ids);
 }
 
+// As in training, a source that is too long loses its end, but not its frame.
+static void cut_source(continuation *c) {
+    stc_tokens *ids = &c->prompt.ids;
+    int64_t most = c->settings->seq_len;
+    if (!most || ids->count <= most)
+        return;
+    console_warn("--prompt has %s, and the model sees only the first %" PRId64,
+                 stc_format_amount(ids->count, "token").text, most);
+    int64_t frame = smaller(stc_tokenizer_frame(c->engine.tokenizer).after_count, most);
+    memmove(ids->ids + most - frame, ids->ids + ids->count - frame,
+            (size_t)frame * sizeof *ids->ids);
+    ids->count = most;
+}
+
 static stc_status take_prompt(continuation *c) {
     const engine *e = &c->engine;
     stc_tokens *ids = &c->prompt.ids;
@@ -48,9 +68,16 @@ static stc_status take_prompt(continuation *c) {
                         "--model %s is a %s model, which fills in masked tokens and cannot "
                         "continue a text; score it with 'stagecoach eval', or use a causal model",
                         c->settings->model, e->language_model.family);
+    if (has_encoder(c) && c->settings->chat)
+        return stc_fail(
+            STC_INVALID,
+            "--chat needs a causal model, and a %s model takes plain text; leave it out",
+            e->language_model.family);
     STC_TRY(prompt_encode(&c->prompt, e, c->settings, "--prompt"));
     STC_TRY(prompt_add_stops(&c->prompt, e, c->settings));
-    if (!c->settings->chat)
+    if (has_encoder(c))
+        cut_source(c);
+    else if (!c->settings->chat)
         ids->count -= stc_tokenizer_frame(e->tokenizer).after_count;
     if (!ids->count)
         STC_TRY(start_a_text(e->tokenizer, ids));
@@ -75,11 +102,15 @@ static stc_status prepare(continuation *c) {
     STC_TRY(consistency_check_tokens(e->world, "the tokens that end a text", &c->prompt.stops));
     if (!s->seq_len)
         s->seq_len = e->language_model.positions;
+    if (has_encoder(c) && s->seq_len < c->prompt_length)
+        s->seq_len = c->prompt_length;
     s->batch_size = 1;
     s->cp = 1; // a step has one token
-    int64_t positions = smaller(s->seq_len, c->prompt_length + s->max_new_tokens);
-    STC_TRY(engine_open(
-        e, s, (stc_language_model_options){.cache_rows = 1, .cache_positions = positions}));
+    stc_language_model_options cache = {.cache_rows = 1,
+                                        .cache_source_positions = c->prompt_length};
+    cache.cache_positions =
+        smaller(s->seq_len, s->max_new_tokens + (has_encoder(c) ? 0 : c->prompt_length));
+    STC_TRY(engine_open(e, s, cache));
     STC_TRY(
         stc_group_settle(e->world, stc_generation_create(&e->language_model, 1, &c->generation)));
     engine_task task = {STC_PREDICT, .example = stc_generation_example(c->generation)};
@@ -93,6 +124,10 @@ static stc_status prepare(continuation *c) {
 // costs one pass for many tokens where a sliding window would cost one for each.
 static stc_status feed(continuation *c) {
     const stc_tokens *ids = &c->prompt.ids;
+    if (has_encoder(c) && !c->fed) {
+        c->fed = ids->count;
+        return stc_generation_encode(c->generation, &(stc_token_run){ids->ids, ids->count});
+    }
     int64_t capacity = stc_generation_capacity(c->generation);
     int64_t count = smaller(ids->count - c->fed, capacity);
     if (stc_generation_length(c->generation, 0) + count > capacity) {
@@ -145,7 +180,7 @@ static stc_status generate(continuation *c) {
     if (c->prompt_length > s->seq_len)
         console_warn("--prompt has %s, and the model sees only the last %" PRId64,
                      stc_format_amount(c->prompt_length, "token").text, s->seq_len);
-    if (s->prompt && !s->chat && !s->json)
+    if (s->prompt && !s->chat && !s->json && !has_encoder(c))
         result_print_text(s->prompt, strlen(s->prompt));
     fflush(stdout);
     signals_defer();
