@@ -16,6 +16,7 @@ import exports
 import families
 import fresh
 import mesh
+import ops
 import packing
 import real
 import tokens
@@ -59,6 +60,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
             "exports: distilgpt2 stops under all defaults": real.stop_checks,
         }
     return {
+        "single ops": ops.checks,
         "fresh weights, tied": partial(fresh.checks, tied=True),
         "fresh weights, untied": partial(fresh.checks, tied=False),
         **{name: partial(families.checks, specimen=each) for name, each in SPECIMENS.items()},

@@ -17,6 +17,9 @@ NORM_TOLERANCE = 32 * EPSILON
 # the tensor's large elements and not to itself.
 UPDATE_TOLERANCE = 256 * EPSILON
 
+# One op in f32 may sum a hundred terms, or call a function that is good to a few units.
+OP_TOLERANCE = 8 * EPSILON
+
 
 def worst(shares: list[float]) -> float:
     """Unlike max(), this lets no NaN through."""
@@ -25,6 +28,24 @@ def worst(shares: list[float]) -> float:
 
 def scalar_distance(ours: list[float], theirs: list[float], tolerance: float) -> float:
     return worst([abs(a - b) / (tolerance * abs(b)) for a, b in zip(ours, theirs, strict=True)])
+
+
+def tensor_distance(ours: Tensor, theirs: Tensor, noise: float, terms: float = 1) -> float:
+    """The worst element of an op's result, which is never NaN.
+
+    An element may be off by its own rounding, and by `noise` times the size of what may have
+    cancelled in it: the tensor's largest element, plus the sum of `terms` numbers of about 1.
+    What is not finite must be the same on both sides.
+    """
+    rounding = torch.finfo(ours.dtype).eps / 2 if ours.is_floating_point() else 0
+    found, expected = ours.detach().double(), theirs.double()
+    if not found.numel():
+        return 0
+    largest = expected.nan_to_num(0, 0, 0).abs().max()
+    limit = rounding * expected.abs() + noise * (largest + max(terms, 1) ** 0.5) + SMALLEST
+    same = (found == expected) | (found.isnan() & expected.isnan())
+    shares = ((found - expected).abs() / limit).nan_to_num(torch.inf, torch.inf)
+    return float(shares.masked_fill(same, 0).max())
 
 
 def weight_distances(
