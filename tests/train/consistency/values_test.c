@@ -35,7 +35,18 @@ Test(values, a_batch_that_differs_in_one_number_is_refused_on_every_rank_and_the
     EXPECT_OK(run_world(&run, 2));
 }
 
-enum { DROPOUT, SCALE, EPSILON, ACTIVATION, SLICE, ATTENTION, DIVISOR, IN_EVALUATION, SETTINGS };
+enum {
+    DROPOUT,
+    SCALE,
+    EPSILON,
+    ACTIVATION,
+    SLICE,
+    CONSTANT_DATA,
+    ATTENTION,
+    DIVISOR,
+    IN_EVALUATION,
+    SETTINGS
+};
 static int setting;
 
 // The argument is 1 on one rank alone.
@@ -46,6 +57,8 @@ static void configured(net_context *c, stc_tuple *tuple) {
     x = stc_scale(
         g, x, odd == SCALE || (odd == IN_EVALUATION && stc_graph_mode(g) == STC_EVALUATE) ? 2 : 3);
     x = stc_rms_norm(g, x, stc_fill(g, STC_TYPE(STC_F32, WIDTH), 1), odd == EPSILON ? 1e-5 : 1e-6);
+    float shifts[WIDTH] = {[WIDTH - 1] = (float)(odd == CONSTANT_DATA)};
+    x = stc_add(g, x, stc_constant(g, STC_TYPE(STC_F32, WIDTH), shifts));
     x = odd == ACTIVATION ? stc_relu(g, x) : stc_gelu(g, x);
     stc_value part =
         stc_reshape(g, stc_slice(g, x, 1, odd == SLICE, 4), STC_TYPE(STC_F32, 1, 2, 2));
