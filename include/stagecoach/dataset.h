@@ -96,7 +96,7 @@ typedef struct stc_dataset_options {
     int64_t other_row_length; // limits the sequences of its later lengths, as a source's; the same
 
     // May be NULL. Names the task that takes a record's keys, if that is another one, for the error
-    // that refuses the record. It gets `format_context`, and runs on several threads at once.
+    // that refuses them. It gets `format_context`, and runs on several threads at once.
     const char *(*other_task)(const stc_record *record, const void *context);
 } stc_dataset_options;
 

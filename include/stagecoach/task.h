@@ -5,7 +5,7 @@
 #define STAGECOACH_TASK_H
 
 #include <stagecoach/backbone.h>
-#include <stagecoach/records.h>
+#include <stagecoach/dataset.h>
 
 STC_BEGIN_DECLARATIONS
 
@@ -17,6 +17,11 @@ typedef struct stc_task {
 
     // Its context is the stc_language_model. NULL for a language model's rows.
     const stc_record_format *format;
+    bool padding_free; // its head gives the same loss where those rows lie end to end
+
+    // What a row is called, as "pair", if the loss is a mean over rows. NULL for the mean
+    // cross-entropy of tokens, which has a perplexity.
+    const char *unit;
 
     // How transformers' classes with this head end, as "ForSequenceClassification". NULL for the
     // class of the family's language model.
@@ -38,6 +43,20 @@ const stc_task *const *stc_tasks(void);
 
 // NULL if no built-in task has that name.
 const stc_task *stc_find_task(const char *name);
+
+// The task for some files of data, and a model that was opened with none and needs no weights. One
+// whose source has a task's own head keeps that task. Otherwise it is the last of the table that
+// suits the backbone, takes the first record's keys and is no kind of backbone's default, or else
+// the model's own. With a NULL model it is such a task for any backbone, or NULL. The options
+// choose the files, and may be NULL. After a failure, the task is as for no files.
+STC_MUST_USE stc_status stc_choose_task(const struct stc_language_model *language_model,
+                                        const char *const *paths, int path_count,
+                                        const stc_dataset_options *options,
+                                        const stc_task **out_task);
+
+// For a data set's `other_task`: the name of the built-in task that best takes a record's keys,
+// unless that is the model's. The model may be NULL.
+const char *stc_other_task(const stc_record *record, const void *language_model);
 
 // For `add_head`: declares the parameters of the model's own language head, which are loaded with
 // the backbone's.

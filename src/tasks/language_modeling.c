@@ -28,6 +28,7 @@ void stc_add_language_modeling_head(stc_language_model *language_model) {
 const stc_task stc_causal_task = {
     .name = "causal",
     .backbones = STC_DECODER_ONLY,
+    .padding_free = true,
     .peft_task_type = "CAUSAL_LM",
     .add_head = stc_add_language_modeling_head,
 };
@@ -35,5 +36,6 @@ const stc_task stc_causal_task = {
 const stc_task stc_masked_task = {
     .name = "masked",
     .backbones = STC_ENCODER_ONLY,
+    .padding_free = true,
     .add_head = stc_add_language_modeling_head,
 };

@@ -5,13 +5,14 @@
 #include "cli/output/results.h"
 
 #include <math.h>
+#include <string.h>
 
 static stc_status prepare(engine *e, settings *s, batches *out_data) {
+    s->only_scores = true;
     STC_TRY(data_check_paths(e, s));
     STC_TRY(engine_open(e, s, (stc_language_model_options){0}));
-    stc_dataset_options options = data_options(e, s);
-    options.held_out = true;
-    STC_TRY(data_open(e, "--data", s->data, options, &out_data->dataset, &(uint64_t){0}));
+    STC_TRY(
+        data_open(e, "--data", s->data, data_options(e, s), &out_data->dataset, &(uint64_t){0}));
     data_adopt(e, s, out_data->dataset);
     STC_TRY(data_check_start(e, "--data", out_data->dataset, 0, s->batch_size, INT64_MAX));
     out_data->rows = s->batch_size;
@@ -28,10 +29,10 @@ static void show_batch(void *context, const stc_evaluation_result *so_far) {
                      so_far->tokens - shown->tokens);
 }
 
-static json_t *as_json(const stc_evaluation_result *scored) {
-    json_t *result =
-        json_pack("{sf so sI}", "loss", scored->loss, "perplexity",
-                  result_number(exp(scored->loss)), "tokens", (json_int_t)scored->tokens);
+static json_t *as_json(const stc_task *task, const stc_evaluation_result *scored) {
+    json_t *result = json_pack("{ss sf so sI}", "task", task->name, "loss", scored->loss,
+                               "perplexity", result_number(task->unit ? NAN : exp(scored->loss)),
+                               "tokens", (json_int_t)scored->tokens);
     for (int index = 0; index < scored->metrics.count; index++) {
         const stc_metric *metric = &scored->metrics.items[index];
         json_object_set_new(result, metric->name, result_number(metric->value));
@@ -39,29 +40,35 @@ static json_t *as_json(const stc_evaluation_result *scored) {
     return result;
 }
 
-static void print_result(const stc_evaluation_result *scored) {
-    printf("loss        %.4f\nperplexity  %.5g\n", scored->loss, exp(scored->loss));
+static void print_result(const stc_task *task, const stc_evaluation_result *scored) {
+    if (task->format)
+        printf("task        %s\n", task->name);
+    printf("loss        %.4f\n", scored->loss);
+    if (!task->unit)
+        printf("perplexity  %.5g\n", exp(scored->loss));
     for (int index = 0; index < scored->metrics.count; index++) {
         const stc_metric *metric = &scored->metrics.items[index];
         result_printf("%-10s  %.4f\n", metric->name, metric->value);
     }
-    printf("tokens      %s\n", stc_format_count(scored->tokens).text);
+    printf("%ss%*s%s\n", task_unit(task), 11 - (int)strlen(task_unit(task)), "",
+           stc_format_count(scored->tokens).text);
 }
 
 static stc_status evaluate(const engine *e, const settings *s, batches *data) {
+    const stc_task *task = e->language_model.task;
     engine_warn_if_fresh(e, s);
     data_warn("--data", s, data->dataset);
     stc_evaluation evaluation = batches_as_evaluation(data, e->trainer, e->world);
-    progress shown = progress_start("batch", 0, evaluation.batches);
+    progress shown = progress_start("batch", task_unit(task), 0, evaluation.batches);
     evaluation.progress = show_batch;
     evaluation.context = &shown;
     stc_evaluation_result scored;
     STC_TRY(stc_evaluation_run(e->trainer, &evaluation, &scored));
     if (!scored.tokens)
-        return stc_fail(STC_INVALID, NO_TARGETS_MESSAGE);
+        return stc_fail(STC_INVALID, "%s", task_format_no_targets(task).text);
     if (s->json)
-        return result_print(as_json(&scored));
-    print_result(&scored);
+        return result_print(as_json(task, &scored));
+    print_result(task, &scored);
     return STC_OK;
 }
 
@@ -79,7 +86,7 @@ static stc_status run(settings *s, stc_group *world) {
 const command eval_command = {
     .name = "eval",
     .mask = FOR_EVAL,
-    .summary = "score a model on data, in nats per token",
+    .summary = "score a model on data",
     .usage = "--model MODEL --data PATH... [OPTION]...",
     .examples = "  stagecoach eval --model runs/book/model --data held-out.txt\n"
                 "  stagecoach eval --model runs/book/model --data chapters/ --pp 2 --json\n"

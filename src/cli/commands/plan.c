@@ -1,6 +1,7 @@
 #include "cli/inputs/batches.h"
 #include "cli/inputs/data.h"
 #include "cli/inputs/remedies.h"
+#include "cli/inputs/shapes.h"
 #include "cli/options/layout.h"
 #include "cli/options/micro_batch.h"
 #include "cli/output/console.h"
@@ -97,10 +98,10 @@ static stc_status plan(engine *e, settings *s, datasets data) {
     if (s->gpu)
         s->device.kind = STC_CUDA;
     STC_TRY(layout_check(s, e->language_model.model, ranks > 1 ? (int)ranks : 0));
-    data_tensors tensors;
+    batch_shapes tensors;
     engine_task task = {STC_TRAIN, data.training, s->device.kind == STC_CUDA ? &cluster : NULL,
                         .is_plan = true};
-    stc_batch example = data_example(e, s->batch_size, s->seq_len, &tensors);
+    stc_batch example = shapes_example(e, s, s->batch_size, &tensors);
     STC_TRY(remedies_add(engine_plan(e, s, example, task.cluster), e, s, task));
     if (s->val_data.count)
         STC_TRY(plan_evaluation(e, s, data.held_out, example));

@@ -113,6 +113,7 @@ static stc_status report(const engine *e, const settings *s, stc_dataset *datase
 static stc_status tokenize_data(const engine *e, const settings *s) {
     stc_dataset_options options = data_options(e, s);
     options.batch_rows = 1;
+    options.format = NULL; // it shows tokens and writes them, whatever head the model has
     if (s->out)
         options.positions = 0; // a token file has no rows, so only --seq-len cuts its records
     stc_dataset *dataset = NULL;
@@ -125,7 +126,7 @@ static stc_status tokenize_data(const engine *e, const settings *s) {
 
 static stc_status run(settings *s, stc_group *world) {
     STC_TRY(check_combinations(s));
-    engine e = {.world = world};
+    engine e = {.world = world, .ignores_task = true};
     stc_status status = open_tokenizer(&e, s);
     if (!status)
         status = s->prompt ? tokenize_text(&e, s) : tokenize_data(&e, s);

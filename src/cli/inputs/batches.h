@@ -4,8 +4,6 @@
 
 #include <stagecoach/stagecoach.h>
 
-#define NO_TARGETS_MESSAGE "no token was scored, since all are special ones"
-
 typedef struct batches {
     stc_dataset *dataset;
     int64_t rows;         // in each

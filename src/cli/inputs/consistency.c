@@ -1,6 +1,5 @@
 #include "cli/inputs/consistency.h"
 
-#include "cli/inputs/data.h"
 #include "cli/inputs/fingerprint.h"
 #include "cli/options/values.h"
 #include "cli/output/string_buffer.h"
@@ -45,7 +44,7 @@ static void describe_option(FILE *lines, const option *each, const settings *s) 
     if (!absent && each->kind != OPTION_FLAG && each->kind != OPTION_NAME &&
         each->kind != OPTION_PATHS) {
         fputc(' ', lines);
-        if (each->choices)
+        if (option_choices(each).text[0])
             fputs(json_string_value(value), lines);
         else
             json_dumpf(value, lines, JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(15));
@@ -161,10 +160,10 @@ static stc_status describe_data(FILE *lines, const void *subject) {
     uint64_t digest = 0;
     for (int64_t row = 0; row < facts.rows; row += 1 + facts.rows / SAMPLED_ROWS) {
         stc_batch batch;
-        STC_TRY(stc_dataset_batch(dataset, row, 1, &batch));
-        data_row read = data_row_of(batch, 0);
-        digest = add_to_digest(digest, (const uint32_t *)read.inputs, read.length);
-        digest = add_to_digest(digest, (const uint32_t *)read.targets, read.length);
+        STC_TRY(stc_dataset_stored_batch(dataset, row, 1, &batch));
+        for (const stc_batch_tensor *each = batch.tensors; each < batch.tensors + batch.count;
+             each++)
+            digest = XXH3_64bits_withSeed(each->data, (size_t)stc_type_bytes(each->type), digest);
     }
     fprintf(lines, "%" PRId64 " tokens with digest %016" PRIx64 "\n", facts.tokens, digest);
     fprintf(lines, "%" PRId64 " rows of %" PRId64 "\n", facts.rows, facts.row_length);

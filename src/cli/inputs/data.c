@@ -33,11 +33,21 @@ static bool is_no_data(const void *context, const char *path) {
     return path_is_output(path, s);
 }
 
+stc_dataset_options data_file_options(const settings *s) {
+    return (stc_dataset_options){.excludes = is_no_data,
+                                 .excludes_context = s,
+                                 .held_out_paths = s->val_data.items,
+                                 .held_out_path_count = s->val_data.count,
+                                 .held_out = s->only_scores};
+}
+
 stc_dataset_options data_options(const engine *e, const settings *s) {
     stc_overlong overlong = strcmp(s->overlong, "drop") == 0    ? STC_OVERLONG_DROP
                             : strcmp(s->overlong, "error") == 0 ? STC_OVERLONG_ERROR
                             : strcmp(s->overlong, "cut") == 0   ? STC_OVERLONG_CUT
                                                                 : STC_OVERLONG_SPLIT;
+    const stc_task *task = e->language_model.task;
+    stc_dataset_options files = data_file_options(s);
     return (stc_dataset_options){
         .batch_rows = s->batch_size,
         .row_length = s->seq_len,
@@ -50,11 +60,15 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .masked = e->language_model.masked,
         .seed = (uint64_t)s->seed,
         .threads = usable_processors(),
-        .excludes = is_no_data,
-        .excludes_context = s,
-        .held_out_paths = s->val_data.items,
-        .held_out_path_count = s->val_data.count,
+        .excludes = files.excludes,
+        .excludes_context = files.excludes_context,
+        .held_out_paths = files.held_out_paths,
+        .held_out_path_count = files.held_out_path_count,
+        .held_out = files.held_out,
         .pack = s->pack,
+        .format = task ? task->format : NULL,
+        .format_context = &e->language_model,
+        .other_task = task ? stc_other_task : NULL,
     };
 }
 
@@ -77,6 +91,7 @@ stc_status data_check_paths(const engine *e, const settings *s) {
 
 typedef struct opening {
     const stc_group *world;
+    const stc_task *task;
     const char *flag;
     path_list paths;
     stc_dataset_options options;
@@ -97,13 +112,16 @@ static stc_status open_files(void *context) {
     stc_status status = stc_dataset_open(asked->paths.items, asked->paths.count, &asked->options,
                                          asked->out_dataset);
     meter_finish(&asked->meter);
+    if (asked->options.format)
+        return stc_status_wrap(status, "%s, for --task %s", asked->flag, asked->task->name);
     return stc_status_wrap(status, "%s", asked->flag);
 }
 
 stc_status data_open(const engine *e, const char *flag, path_list paths,
                      stc_dataset_options options, stc_dataset **out_dataset,
                      uint64_t *out_fingerprint) {
-    opening asked = {e->world, flag, paths, options, .out_dataset = out_dataset};
+    opening asked = {e->world, e->language_model.task,    flag, paths,
+                     options,  .out_dataset = out_dataset};
     STC_TRY(stc_group_run_patiently(e->world, "reading the data", open_files, &asked));
     return consistency_check_data(e->world, flag, *out_dataset, out_fingerprint);
 }
@@ -132,20 +150,12 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset) {
     e->usual_row_length = facts.usual_row_length;
     e->median_row_length = facts.median_row_length;
     e->has_positions = facts.has_positions;
+    e->widths = facts.widths;
 }
 
 void data_adopt_held_out(engine *e, const stc_dataset *held_out) {
     if (held_out)
         e->most_evaluated_documents = stc_dataset_describe(held_out).row_statistics.most_documents;
-}
-
-stc_batch data_example(const engine *e, int64_t rows, int64_t length, data_tensors *storage) {
-    stc_type tokens = STC_TYPE(STC_I32, rows, length);
-    *storage = (data_tensors){{{STC_INPUT_IDS, tokens, NULL, 0},
-                               {STC_TARGETS, tokens, NULL, 0},
-                               {STC_LENGTHS, STC_TYPE(STC_I32, rows), NULL, 0},
-                               {STC_POSITIONS, tokens, NULL, 0}}};
-    return (stc_batch){storage->items, e->has_positions ? 4 : 3};
 }
 
 stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,
@@ -208,7 +218,7 @@ void data_warn_of_contents(const char *flag, const settings *s, const stc_datase
 void data_warn(const char *flag, const settings *s, const stc_dataset *dataset) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     data_warn_of_contents(flag, s, dataset);
-    if (facts.has_positions)
+    if (facts.has_positions && (s->pack || facts.prepacked.count))
         console_note("%s: %s packed in %s", flag,
                      stc_format_amount(facts.documents, "document").text,
                      stc_format_amount(facts.records, "row").text);
@@ -231,15 +241,4 @@ bool data_warn_of_change(const stc_dataset *dataset) {
                      "it held then, and --resume will need that, or --allow-change data",
                      changed);
     return changed != NULL;
-}
-
-data_row data_row_of(stc_batch batch, int64_t row) {
-    int64_t start = row * stc_type_columns(batch.tensors[0].type);
-    const int32_t *inputs = batch.tensors[0].data;
-    const int32_t *targets = batch.tensors[1].data;
-    const int32_t *lengths = batch.tensors[2].data;
-    bool is_packed = batch.count > 3 && strcmp(batch.tensors[3].name, STC_POSITIONS) == 0;
-    const int32_t *positions = is_packed ? batch.tensors[3].data : NULL;
-    return (data_row){inputs + start, targets + start, positions ? positions + start : NULL,
-                      lengths[row]};
 }

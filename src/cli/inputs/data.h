@@ -4,6 +4,9 @@
 
 #include "cli/inputs/engine.h"
 
+// What the options ask of a data set's files, which needs no model.
+stc_dataset_options data_file_options(const settings *s);
+
 // What the engine's model and the options ask of a data set.
 stc_dataset_options data_options(const engine *e, const settings *s);
 
@@ -29,13 +32,6 @@ void data_adopt(engine *e, settings *s, const stc_dataset *dataset);
 // Makes room in evaluation for the documents of a held-out row. `held_out` may be NULL.
 void data_adopt_held_out(engine *e, const stc_dataset *held_out);
 
-typedef struct data_tensors {
-    stc_batch_tensor items[4];
-} data_tensors;
-
-// The shapes of a batch, as the engine's data would give them. It points into `storage`.
-stc_batch data_example(const engine *e, int64_t rows, int64_t length, data_tensors *storage);
-
 // If the token files were too large to check in full, reads as many of the `batches` from
 // `first_row` on as a moment allows. So a short run knows of every bad token that it would meet.
 STC_MUST_USE stc_status data_check_start(const engine *e, const char *flag, stc_dataset *dataset,
@@ -50,13 +46,5 @@ void data_warn(const char *flag, const settings *s, const stc_dataset *dataset);
 // Tells of a file of --data that is not what it was when it was read, and gives whether there is
 // one.
 bool data_warn_of_change(const stc_dataset *dataset);
-
-typedef struct data_row {
-    const int32_t *inputs, *targets;
-    const int32_t *positions; // NULL unless rows are packed
-    int32_t length;
-} data_row;
-
-data_row data_row_of(stc_batch batch, int64_t row);
 
 #endif

@@ -1,6 +1,6 @@
 #include "cli/inputs/degrees.h"
 
-#include "cli/inputs/data.h"
+#include "cli/inputs/shapes.h"
 #include "cli/options/layout.h"
 
 #include <inttypes.h>
@@ -15,10 +15,12 @@ static stc_status try_compiling(const engine *e, const settings *s) {
                                    .context_parallel = (int)s->cp,
                                    .threads = 1,
                                    .sharding = {.strategy = STC_SHARD_NONE, .exact = s->exact}};
-    data_tensors tensors;
+    settings shortest = *s;
+    shortest.seq_len = 1;
+    batch_shapes tensors;
     return stc_status_wrap(stc_trainer_fits(e->language_model.model,
-                                            data_example(e, 1, 1, &tensors), &options, NULL,
-                                            &(bool){false}),
+                                            shapes_example(e, &shortest, 1, &tensors), &options,
+                                            NULL, &(bool){false}),
                            "--cp %" PRId64, s->cp);
 }
 

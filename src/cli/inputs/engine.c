@@ -1,9 +1,11 @@
 #include "cli/inputs/engine.h"
 
+#include "cli/commands/train/short_batch.h"
 #include "cli/inputs/adapter.h"
 #include "cli/inputs/consistency.h"
 #include "cli/inputs/degrees.h"
 #include "cli/inputs/long_rows.h"
+#include "cli/inputs/shapes.h"
 #include "cli/inputs/source.h"
 #include "cli/inputs/vocabulary.h"
 #include "cli/options/layout.h"
@@ -78,6 +80,9 @@ static stc_status open_sources(void *context) {
     stc_language_model_options options = asked->options;
     options.saved = e->resumed.other_model ? NULL : step;
     stc_language_model_close(model);
+    if (!step && !e->ignores_task)
+        STC_TRY(task_choose(e->world, s, options));
+    task_ask(s, &e->task, &options);
     STC_TRY(source_open_model(e->world, s->model, options, model));
     if (step && e->resumed.other_model)
         STC_TRY(store_frozen_as_step(model->model, step));
@@ -107,6 +112,7 @@ stc_status engine_open(engine *e, settings *s, stc_language_model_options option
     STC_TRY(stc_group_settle(e->world, adapter_request(e, s, &options)));
     STC_TRY(source_open_in_turns(e->world, s, open_sources, &(opening){e, s, options}));
     STC_TRY(stc_group_settle(e->world, adapter_adopt(model, s)));
+    STC_TRY(stc_group_settle(e->world, e->ignores_task ? STC_OK : task_adopt(model, s)));
     STC_TRY(consistency_check_model(e->world, model));
     STC_TRY(check_row_length(model, s));
     STC_TRY(degrees_check(e, s));
@@ -183,18 +189,21 @@ static int64_t traced_steps(const settings *s) {
 // The copy of the targets for a short last batch, and a second pair of batches for --val-data.
 // Where those are the larger, the trainer counts them as its own pair.
 static int64_t extra_batch_bytes(const engine *e, const settings *s) {
-    double length = (double)s->seq_len;
-    double copied = length + 1 + (e->has_positions ? length : 0); // of a row: all but its inputs
-    double numbers = copied + (s->val_data.count ? 2 * (length + copied) : 0);
-    return (int64_t)fmin(numbers * (double)s->batch_size * sizeof(int32_t), 1e18);
+    batch_shapes storage;
+    stc_batch row = shapes_example(e, s, 1, &storage);
+    int64_t bytes = short_batch_bytes(row);
+    for (int index = 0; s->val_data.count && index < row.count; index++)
+        bytes += 2 * stc_type_bytes(row.tensors[index].type);
+    return (int64_t)fmin((double)bytes * (double)s->batch_size, 1e18);
 }
 
 micro_batch_workload engine_workload(const engine *e) {
     return (micro_batch_workload){&e->language_model, e->gpus,
-                                  e->ragged ? &e->row_statistics : NULL};
+                                  e->ragged ? &e->row_statistics : NULL, shapes_sequences(e)};
 }
 
 static stc_trainer_options request(const engine *e, settings *s, stc_mode purpose) {
+    bool padding_free = e->ragged && e->language_model.task->padding_free;
     stc_trainer_options options = {
         .purpose = purpose,
         .seed = (uint64_t)s->seed,
@@ -203,10 +212,10 @@ static stc_trainer_options request(const engine *e, settings *s, stc_mode purpos
         .resume = e->resumed.step,
         .omit_frozen = e->language_model.lora_rank > 0,
         .fresh_optimizer = e->resumed.other_optimizer,
-        .row_lengths = e->ragged ? STC_LENGTHS : NULL,
+        .row_lengths = e->ragged ? shapes_row_lengths(e) : NULL,
         .usual_row_length = e->usual_row_length,
-        .padding_free = e->ragged,
-        .balance_micro_batches = e->ragged && !GIVEN(s, micro_batch_size),
+        .padding_free = padding_free,
+        .balance_micro_batches = padding_free && !GIVEN(s, micro_batch_size),
         .row_statistics = e->row_statistics,
         .most_evaluated_documents = e->most_evaluated_documents,
         .recorded_steps = traced_steps(s),

@@ -2,6 +2,7 @@
 #ifndef STC_CLI_INPUTS_ENGINE_H
 #define STC_CLI_INPUTS_ENGINE_H
 
+#include "cli/inputs/task.h"
 #include "cli/options/choices.h"
 #include "cli/options/micro_batch.h"
 
@@ -20,12 +21,14 @@ typedef struct engine {
     stc_group *world; // NULL with no launcher
     engine_resumed resumed;
     stc_language_model language_model;
+    task_request task;
 
     // Data that is tokens already needs no tokenizer, so a model may come without one that we read.
     stc_tokenizer *tokenizer;
     stc_status why_no_tokenizer;
     bool has_no_text;         // so none is even looked for
     bool keeps_tokens;        // it will not train, so a chat's markers do not become new tokens
+    bool ignores_task;        // it wants only tokens, so the records have no say in its head
     int added_tokens;         // the markers that got new rows, in place of or beyond the source's
     stc_short_text chat_date; // empty for the template's own
 
@@ -35,13 +38,14 @@ typedef struct engine {
     int64_t usual_row_length;
     int64_t median_row_length; // as in a data set's facts
     bool has_positions;        // likewise
+    stc_row_widths widths;     // likewise
     int64_t gpus; // that it was given, once it is started or planned; its layout may use fewer
     stc_trainer *trainer;
 } engine;
 
 // Opens the model and the tokenizer, downloading what it must, and checks the options that depend
-// on them. Resolves --tokenizer, and adds the markers of --chat-template to both. Calling it again
-// opens only the model again.
+// on them. Resolves --task and --tokenizer, and adds the markers of --chat-template. Calling it
+// again opens only the model again.
 STC_MUST_USE stc_status engine_open(engine *e, settings *s, stc_language_model_options options);
 
 // For an engine with no model: opens --tokenizer, or else bytes, as engine_open would.

@@ -1,5 +1,6 @@
 #include "cli/inputs/long_rows.h"
 
+#include "cli/inputs/shapes.h"
 #include "cli/output/console.h"
 
 enum { MOST_HALVINGS = 4 };
@@ -9,7 +10,7 @@ enum { MOST_HALVINGS = 4 };
 // which without `exact` would let the layout's memory change the rounding.
 static bool halve_usual_length(const engine *e, const settings *s, int halvings,
                                stc_trainer_options *options) {
-    int64_t length = (s->seq_len + (1 << halvings) - 1) >> halvings;
+    int64_t length = (shapes_widths(e, s).of[0] + (1 << halvings) - 1) >> halvings;
     options->usual_row_length = length;
     if (!options->sharding.exact && !options->replicas)
         options->replicas = 1;

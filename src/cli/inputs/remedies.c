@@ -1,6 +1,7 @@
 #include "cli/inputs/remedies.h"
 
 #include "cli/inputs/data.h"
+#include "cli/inputs/shapes.h"
 #include "cli/options/micro_batch.h"
 #include "cli/output/string_buffer.h"
 
@@ -36,10 +37,9 @@ static stc_status try_planning(const trial *t, bool *out_fits) {
     int64_t rows = s->batch_size;
     if (t->task.purpose != STC_TRAIN && stc_dataset_describe(t->task.data).rows < rows)
         rows = stc_dataset_describe(t->task.data).rows;
-    data_tensors tensors;
+    batch_shapes tensors;
     return engine_fits(&t->engine, *s, t->task.purpose,
-                       data_example(&t->engine, rows, s->seq_len, &tensors), t->task.cluster,
-                       out_fits);
+                       shapes_example(&t->engine, s, rows, &tensors), t->task.cluster, out_fits);
 }
 
 // An option that makes the run impossible is just no remedy.
@@ -57,8 +57,9 @@ static void forget_default_rows(trial *t) {
 // For records it is a guess, which spares reading them at every length.
 static bool fits_at_length(trial t, int64_t length) {
     stc_row_statistics *rows = &t.engine.row_statistics;
-    double most = (double)length;
     t.settings.seq_len = length;
+    double most = (double)shapes_widths(&t.engine, &t.settings).of[0];
+    rows->mean_source_length = fmin(rows->mean_source_length, (double)length);
     rows->mean_length = fmin(rows->mean_length, most);
     rows->usual_length = fmin(rows->usual_length, most);
     rows->length_deviation = fmin(rows->length_deviation, most / 4);
@@ -71,7 +72,6 @@ static bool fits_with_data_at_length(trial t, int64_t length) {
     t.settings.seq_len = length;
     stc_dataset *data = NULL;
     stc_dataset_options options = data_options(&t.engine, &t.settings);
-    options.held_out = t.task.purpose != STC_TRAIN;
     bool opened =
         succeeds(data_open(&t.engine, "--data", t.settings.data, options, &data, &(uint64_t){0}));
     if (opened)
@@ -301,8 +301,10 @@ stc_status remedies_add_for_held_out(stc_status outcome, const engine *e, const 
     if (stc_status_code(outcome) != STC_INVALID)
         return outcome;
     advice given = {.data = held_out};
-    data_tensors tensors;
-    stc_batch shorter = data_example(e, s->batch_size, s->seq_len, &tensors);
+    batch_shapes tensors;
+    engine with_full_rows = *e;
+    with_full_rows.widths = (stc_row_widths){0};
+    stc_batch shorter = shapes_example(&with_full_rows, s, s->batch_size, &tensors);
     if (stc_dataset_describe(held_out).row_length > s->seq_len &&
         succeeds(stc_trainer_prepare(e->trainer, STC_EVALUATE, shorter)))
         given.held_out_length = s->seq_len;

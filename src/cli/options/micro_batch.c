@@ -33,10 +33,14 @@ static bool follows_lengths(const settings *s, micro_batch_workload work) {
     return work.rows && !s->schedule_file;
 }
 
+static double usual_tokens(const stc_row_statistics *rows) {
+    return rows->usual_length + rows->mean_source_length;
+}
+
 static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
-    return follows_lengths(s, work)
-               ? (int64_t)fmin(ceil(work.rows->usual_length), (double)s->seq_len)
-               : s->seq_len;
+    int64_t most = s->seq_len * work.sequences;
+    return follows_lengths(s, work) ? (int64_t)fmin(ceil(usual_tokens(work.rows)), (double)most)
+                                    : most;
 }
 
 // The least power of two that gives enough tokens, and enough rows to even out their lengths. So
@@ -44,7 +48,7 @@ static int64_t tokens_of_row(const settings *s, micro_batch_workload work) {
 static int64_t rows_for_cpu(const settings *s, micro_batch_workload work) {
     int64_t rows = 1;
     while (follows_lengths(s, work) && 2 * rows * LEAST_CPU_MICRO_BATCHES <= s->batch_size &&
-           (double)rows * work.rows->usual_length <
+           (double)rows * usual_tokens(work.rows) <
                fmax(LEAST_CPU_TOKENS, 3 * work.rows->length_deviation))
         rows *= 2;
     return rows;

@@ -8,6 +8,7 @@ typedef struct micro_batch_workload {
     const stc_language_model *model;
     int64_t gpus;                   // all that the job was given, even if its layout uses fewer
     const stc_row_statistics *rows; // NULL if the rows are all full
+    int sequences;                  // how many times a row may hold --seq-len tokens
 } micro_batch_workload;
 
 // The rows decide the result's bits, so --pp, --dp and a built-in --schedule have no say in them,

@@ -1,6 +1,8 @@
 #include "cli/options/options.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 enum {
     FOR_DATA = FOR_TRAIN | FOR_EVAL,
@@ -11,6 +13,10 @@ enum {
 
 static const char *scheduler_name(int index) {
     return stc_scheduler_at(index) ? stc_scheduler_at(index)->name : NULL;
+}
+
+static const char *task_name(int index) {
+    return stc_tasks()[index] ? stc_tasks()[index]->name : NULL;
 }
 
 static const char *fixed_option_name(int index) {
@@ -36,6 +42,9 @@ static const option options[] = {
      .known_word_at = stc_language_model_preset, .by_content = true},
     {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
      "another way to name the run, whose newest whole step is taken, or the step"},
+    {"task", SETS(task, CHOICE), FOR_DATA, "NAME",
+     "what the model learns", .resolved = "by the model and the first record",
+     .known_word_at = task_name, ON_RESUME(AS_RESOLVED)},
     {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",
      "bytes, a tokenizer.json, a folder or a hub name",
      .resolved = "the model's; bytes for fresh weights",
@@ -328,6 +337,18 @@ bool option_was_resumed(const settings *s, size_t offset) {
         if (options[index].offset == offset && s->resumed[index])
             return true;
     return false;
+}
+
+stc_short_text option_choices(const option *of) {
+    stc_short_text list;
+    snprintf(list.text, sizeof list.text, "%s", of->choices ? of->choices : "");
+    for (int index = 0; of->kind == OPTION_CHOICE && !of->choices && of->known_word_at(index);
+         index++) {
+        size_t length = strlen(list.text);
+        snprintf(list.text + length, sizeof list.text - length, "%s%s", index ? " " : "",
+                 of->known_word_at(index));
+    }
+    return list;
 }
 
 bool option_is_fixed_on_resume(const option *of) {

@@ -38,7 +38,7 @@ typedef struct settings {
     const char *operand; // the word that follows no option, where a subcommand takes one
     const char *verb;    // and the one before it, as in 'timeline check FILE'
 
-    const char *model, *tokenizer, *chat_template;
+    const char *model, *task, *tokenizer, *chat_template;
     double dropout;
     path_list freeze;
 
@@ -51,6 +51,7 @@ typedef struct settings {
     int64_t seq_len, batch_size;
     const char *overlong;
     bool pack, no_shuffle;
+    bool only_scores; // the subcommand does, so of a folder with splits --data is the held-out one
 
     int64_t steps, seed;
     double epochs;
@@ -178,7 +179,8 @@ typedef struct option {
     const char *initial;  // the default, as a user would type it
     const char *resolved; // the default in words, where it depends on other things
     bounds bounds;
-    const char *choices;
+    const char *choices; // with none, those of an OPTION_CHOICE are its `known_word_at`
+    const char *task;    // the only one that it means anything to; any
 
     // Words that it takes beside other things: a list, or a function that gives NULL past the last.
     const char *known_words;
@@ -210,6 +212,9 @@ typedef struct command {
 // Each gives NULL past the last.
 const option *option_at(int index);
 const command *command_at(int index);
+
+// The words of which its value must be one, as a list. Empty for any.
+stc_short_text option_choices(const option *of);
 
 // Whether --resume refuses another value for it, unless --allow-change names it.
 bool option_is_fixed_on_resume(const option *of);

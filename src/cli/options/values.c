@@ -172,11 +172,12 @@ static stc_status parse_balance(const option *of, const char *text, stage_sizes 
 }
 
 static stc_status check_choice(const option *of, const char *text) {
-    if (choices_include(of->choices, text))
+    stc_short_text list = option_choices(of);
+    if (choices_include(list.text, text))
         return STC_OK;
-    stc_short_text choices = choices_format(of->choices);
+    stc_short_text choices = choices_format(list.text);
     suggestion best = {.typed = text};
-    suggestion_consider(&best, of->choices);
+    suggestion_consider(&best, list.text);
     if (!best.word.text[0])
         return expected(of, text, choices.text);
     return stc_fail(STC_INVALID, "--%s needs %s, not '%s'; did you mean %s?", of->name,
@@ -216,7 +217,7 @@ stc_status value_parse(const option *of, const char *text, settings *s) {
     case OPTION_NAME:
     case OPTION_CHOICE:
         *(const char **)field = text;
-        return of->choices ? check_choice(of, text) : STC_OK;
+        return of->kind == OPTION_CHOICE ? check_choice(of, text) : STC_OK;
     case OPTION_CHOICES:
         *(const char **)field = text;
         return check_choices(of, text);

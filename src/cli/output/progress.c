@@ -19,8 +19,9 @@ static const double seconds_between_bars = 0.1;
 static const double seconds_between_lines = 5;
 static const double seconds_before_a_meter = 1;
 
-progress progress_start(const char *unit, int64_t done, int64_t total) {
+progress progress_start(const char *unit, const char *token, int64_t done, int64_t total) {
     return (progress){.unit = unit,
+                      .token = token,
                       .total = total,
                       .done = done,
                       .done_before = done,
@@ -95,9 +96,9 @@ void progress_advance(progress *p, double loss, const stc_metrics *metrics, int6
     if (p->ideal_seconds > 0)
         snprintf(utilization, sizeof utilization, "MFU %.3g%%  ", 100 * p->ideal_seconds / elapsed);
     snprintf(count, sizeof count, "%s %*" PRId64 "/%" PRId64, p->unit, digits, p->done, p->total);
-    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s tokens/s  %s%5.32s %s", loss,
+    snprintf(figures, sizeof figures, "loss %.4f%s  %6.32s %.16ss/s  %s%5.32s %s", loss,
              progress_format_metrics("", metrics).text,
-             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, utilization,
+             stc_format_count((int64_t)((double)p->tokens / elapsed)).text, p->token, utilization,
              stc_format_duration(last ? elapsed : left).text, last ? "in all" : "left");
     if (p->interactive && !last)
         draw_bar((double)p->done / (double)p->total, count, figures);

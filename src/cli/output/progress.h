@@ -9,7 +9,8 @@
 #include <stdint.h>
 
 typedef struct progress {
-    const char *unit; // what is counted, as "step"
+    const char *unit;  // what is counted, as "step"
+    const char *token; // what `tokens` counts, as "token" or "pair"
     int64_t total;
     int64_t done;
     int64_t done_before; // it started
@@ -20,7 +21,7 @@ typedef struct progress {
     bool interactive;
 } progress;
 
-progress progress_start(const char *unit, int64_t done, int64_t total);
+progress progress_start(const char *unit, const char *token, int64_t done, int64_t total);
 
 // One more unit is done. It allocates nothing. The last one leaves a plain line behind.
 void progress_advance(progress *p, double loss, const stc_metrics *metrics, int64_t tokens);

@@ -1,6 +1,7 @@
 #include "cli/report/plan_output.h"
 
 #include "cli/inputs/adapter.h"
+#include "cli/inputs/shapes.h"
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
 #include "cli/output/escape.h"
@@ -35,16 +36,18 @@ typedef struct step_tokens {
 
 static stc_row_statistics full_rows(const engine *e, const settings *s) {
     enum { FRAME_TOKENS = 2 }; // [CLS] and [SEP]
-    double length = (double)s->seq_len;
+    double length = (double)shapes_widths(e, s).of[0];
     double masks = fmax(1, round((length - FRAME_TOKENS) * STC_MASKED_PERCENT / 100));
     return (stc_row_statistics){.mean_length = length,
+                                .mean_source_length = (double)shapes_row_tokens(e, s) - length,
                                 .mean_targets = e->language_model.masked ? masks : length};
 }
 
 static step_tokens count_tokens(const engine *e, const settings *s, const stc_dataset *data) {
     stc_row_statistics row = data ? stc_dataset_describe(data).row_statistics : full_rows(e, s);
     double rows = (double)s->batch_size;
-    return (step_tokens){rows * row.mean_targets, rows * row.mean_length};
+    return (step_tokens){e->language_model.task->unit ? rows : rows * row.mean_targets,
+                         rows * (row.mean_length + row.mean_source_length)};
 }
 
 static const char *basis(const settings *s) {
@@ -188,11 +191,12 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
     result_printf("model   %s: %s, %s in %s\n", s->model, model->family,
                   stc_format_amount(model->parameter_elements, "parameter").text,
                   stc_format_amount(stc_model_layer_count(model->model), "layer").text);
+    printf("task    %s\n", model->task->name);
     if (model->lora_rank)
         printf("lora    %s%s\n", adapter_format(model).text, adapter_format_storage(model).text);
     printf("batch   %s of %s, %s, in %s\n", stc_format_amount(s->batch_size, "row").text,
-           stc_format_amount(s->seq_len, "token").text, summary_format_micro_batch(e, s).text,
-           s->precision);
+           stc_format_amount(shapes_row_tokens(e, s), "token").text,
+           summary_format_micro_batch(e, s).text, s->precision);
     if (s->gpu)
         printf("device  a simulation of %s of %s %s\n",
                stc_format_amount(s->nodes ? s->nodes : 1, "node").text,
@@ -203,9 +207,9 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
     if (s->device.kind == STC_CUDA)
         printf("kernels %s\n", summary_format_kernels(e).text);
     print_layout(e, s, layout);
-    printf("step    %.3g s, %s tokens/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
+    printf("step    %.3g s, %s %ss/s, bubble %.1f%%; simulated from %s\n", layout.step_seconds,
            stc_format_count((int64_t)(count_tokens(e, s, data).targets / layout.step_seconds)).text,
-           100 * layout.bubble, basis(s));
+           task_unit(model->task), 100 * layout.bubble, basis(s));
     print_cut(s, layout);
     printf("disk    %s\n", stc_format_bytes(disk_bytes(e, s)).text);
     print_programs(e, layout);
@@ -245,7 +249,8 @@ json_t *plan_output_as_json(const engine *e, const settings *s, const stc_datase
     json_object_update_new(plan, summary);
     step_tokens tokens = count_tokens(e, s, data);
     // clang-format off
-    json_object_update_new(plan, json_pack("{so so so so so so so ss sI so}",
+    json_object_update_new(plan, json_pack("{ss so so so so so so so ss sI so}",
+        "task", s->task,
         "bubble", result_number(layout.bubble),
         "step_seconds", result_number(layout.step_seconds),
         "tokens_per_step", result_number(tokens.targets),

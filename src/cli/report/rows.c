@@ -1,6 +1,5 @@
 #include "cli/report/rows.h"
 
-#include "cli/inputs/data.h"
 #include "cli/output/results.h"
 
 #include <inttypes.h>
@@ -11,6 +10,19 @@ typedef struct printer {
     stc_decoder *decoder; // with none, tokens are shown as numbers
     bool marking;
 } printer;
+
+// A language model's.
+typedef struct data_row {
+    const int32_t *inputs, *targets;
+    const int32_t *positions; // NULL unless rows are packed
+    int32_t length;
+} data_row;
+
+static data_row first_row_of(stc_batch batch) {
+    return (data_row){batch.tensors[0].data, batch.tensors[1].data,
+                      batch.count > 3 ? batch.tensors[3].data : NULL,
+                      *(const int32_t *)batch.tensors[2].data};
+}
 
 static void mark(printer *p, bool scored) {
     if (scored != p->marking)
@@ -85,7 +97,7 @@ static stc_status print_rows(printer *p, stc_dataset *dataset, int64_t count, bo
     for (int64_t index = 0; index < count; index++) {
         stc_batch batch;
         STC_TRY(stc_dataset_batch(dataset, index, 1, &batch));
-        STC_TRY(print_row(p, data_row_of(batch, 0), index + 1, masked));
+        STC_TRY(print_row(p, first_row_of(batch), index + 1, masked));
     }
     return STC_OK;
 }
@@ -103,7 +115,7 @@ stc_status rows_list(stc_dataset *dataset, int64_t count, json_t *array) {
     for (int64_t index = 0; index < count; index++) {
         stc_batch batch;
         STC_TRY(stc_dataset_batch(dataset, index, 1, &batch));
-        data_row row = data_row_of(batch, 0);
+        data_row row = first_row_of(batch);
         json_t *listed = json_pack("{so so}", "input_ids", result_integers(row.inputs, row.length),
                                    "targets", result_integers(row.targets, row.length));
         if (row.positions)

@@ -1,6 +1,7 @@
 #include "cli/report/summary.h"
 
 #include "cli/inputs/adapter.h"
+#include "cli/inputs/shapes.h"
 #include "cli/options/device.h"
 #include "cli/options/layout.h"
 #include "cli/options/values.h"
@@ -87,16 +88,17 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                  e->resumed.step      ? "resumed"
                  : engine_is_fresh(e) ? "fresh"
                                       : "loaded");
+    console_note("task    %s", model->task->name);
     if (model->frozen_elements)
         console_note("frozen  %s%s", stc_format_amount(model->frozen_elements, "parameter").text,
                      adapter_format_storage(model).text);
     if (model->lora_rank)
         console_note("lora    %s", adapter_format(model).text);
     stc_dataset_facts facts = stc_dataset_describe(data);
-    console_note("data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
-                 facts.records ? "up to " : "", stc_format_amount(s->seq_len, "token").text,
-                 stc_format_amount(s->steps, "step").text,
-                 stc_format_amount(s->batch_size, "row").text);
+    console_note(
+        "data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
+        facts.records ? "up to " : "", stc_format_amount(shapes_row_tokens(e, s), "token").text,
+        stc_format_amount(s->steps, "step").text, stc_format_amount(s->batch_size, "row").text);
     console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
                  stc_format_amount(layout_rank_count(layout), name_a_rank(e)).text,
                  stc_format_amount(layout.threads, "thread").text, format_balance(layout).text,
@@ -134,9 +136,9 @@ static json_t *data_as_json(const stc_dataset *data) {
 
 json_t *summary_as_json(const engine *e, const settings *s, const stc_dataset *data,
                         double export_val_loss) {
-    return json_pack("{so so so so}", "export_val_loss", result_number(export_val_loss), "model",
-                     model_as_json(&e->language_model), "data", data_as_json(data), "options",
-                     values_as_json(s, result_string));
+    return json_pack("{ss so so so so}", "task", s->task, "export_val_loss",
+                     result_number(export_val_loss), "model", model_as_json(&e->language_model),
+                     "data", data_as_json(data), "options", values_as_json(s, result_string));
 }
 
 static void print_metrics(const char *prefix, const stc_metrics *metrics) {
@@ -145,14 +147,15 @@ static void print_metrics(const char *prefix, const stc_metrics *metrics) {
                       metrics->items[index].value);
 }
 
-void summary_print(const settings *s, const stc_run *run, double export_val_loss) {
+void summary_print(const settings *s, const stc_run *run, const char *unit,
+                   double export_val_loss) {
     const stc_run_state *state = stc_run_get_state(run);
     const stc_run_totals *totals = &state->totals;
     stc_path path = stc_run_folder(run);
     const char *folder = path.text;
-    printf("steps     %s in %s, at %s tokens/s\n", stc_format_count(totals->last.step).text,
+    printf("steps     %s in %s, at %s %ss/s\n", stc_format_count(totals->last.step).text,
            stc_format_duration(totals->seconds).text,
-           stc_format_count((int64_t)((double)totals->tokens / totals->seconds)).text);
+           stc_format_count((int64_t)((double)totals->tokens / totals->seconds)).text, unit);
     if (state->mfu > 0)
         printf("MFU       %.3g%%\n", 100 * state->mfu);
     printf("loss      %.4f\n", totals->last.loss);

@@ -28,6 +28,6 @@ json_t *summary_as_json(const engine *e, const settings *s, const stc_dataset *d
                         double export_val_loss);
 
 // The summary in brief, on stdout.
-void summary_print(const settings *s, const stc_run *run, double export_val_loss);
+void summary_print(const settings *s, const stc_run *run, const char *unit, double export_val_loss);
 
 #endif

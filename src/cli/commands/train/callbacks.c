@@ -2,10 +2,10 @@
 #include "cli/commands/export.h"
 #include "cli/commands/train/training.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/shapes.h"
 #include "cli/report/plan_output.h"
 #include "cli/report/summary.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 // ---- Batches ----
@@ -31,7 +31,8 @@ static stc_status get_batch(void *context, int64_t step, stc_batch *out_batch) {
         return stc_trainer_load_batch(t->engine.trainer, STC_TRAIN, t->data, first, size,
                                       out_batch);
     STC_TRY(stc_dataset_batch(t->data, first, size, out_batch));
-    return short_batch_make(&t->last_batch, rows, out_batch);
+    stc_record_format format = shapes_format(&t->engine);
+    return short_batch_make(&t->last_batch, &format, rows, out_batch);
 }
 
 static stc_batch get_example(void *context, int64_t step) {
@@ -41,10 +42,8 @@ static stc_batch get_example(void *context, int64_t step) {
 }
 
 static int64_t count_input_tokens(void *context, int64_t step, stc_batch batch) {
-    int64_t tokens = 0;
-    for (int64_t row = 0, rows = rows_of(context, step); row < rows; row++)
-        tokens += data_row_of(batch, row).length;
-    return tokens;
+    const training *t = context;
+    return shapes_count_inputs(&t->engine, batch, rows_of(t, step));
 }
 
 // ---- Saved steps and results ----
@@ -112,7 +111,7 @@ stc_loop_options training_loop_options(training *t) {
         .requests = evaluation.requests,
         .time_limit = s->time_limit,
         .started_at = s->began,
-        .loss_limit = 2 * log(fmax(2, (double)model->vocabulary)), // twice that of guessing
+        .loss_limit = task_loss_limit(model),
         .data_since = t->fingerprints.data_since,
         .eval_data_since = t->fingerprints.val_since,
         .trace_first = s->trace_steps.first,

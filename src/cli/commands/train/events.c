@@ -88,7 +88,7 @@ void training_show_event(void *context, stc_run_event event, const stc_run_state
         start(t);
         break;
     case STC_RUN_STEPS_BEGIN:
-        t->progress = progress_start("step", last->step, t->settings->steps);
+        t->progress = progress_start("step", t->unit.text, last->step, t->settings->steps);
         t->save_began = now;
         break;
     case STC_RUN_STEPPED:

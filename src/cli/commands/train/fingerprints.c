@@ -15,6 +15,8 @@ static stc_status fingerprint_source(void *context) {
     bool is_a_folder = opened->file && !opened->adapter_folder.text[0];
     stc_language_model_options options = {
         .saved = opened->saved, .base = s->base_model, .unchecked_base = true};
+    task_request task;
+    task_ask(s, &task, &options);
     stc_language_model plain = {0};
     STC_TRY(source_open_model(t->engine.world, is_a_folder ? opened->folder.text : s->model,
                               options, &plain));

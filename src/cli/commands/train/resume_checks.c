@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 // ---- Changes ----
 
@@ -49,6 +50,36 @@ static stc_status check_options(const resumption *r, const settings *s) {
     return STC_OK;
 }
 
+// ---- The task ----
+
+// A step from before there were tasks ran its model's own.
+static stc_status find_saved_task(const resumption *r, const settings *s, const char **out_name) {
+    *out_name = json_string_value(metadata_value(&r->metadata, OPTION_OF(task)));
+    if (*out_name)
+        return STC_OK;
+    stc_language_model model = {0};
+    stc_language_model_options options = {
+        .saved = r->saved, .without_weights = true, .base = s->base_model, .unchecked_base = true};
+    STC_TRY(stc_language_model_open(stc_saved_path(r->saved), &options, &model));
+    *out_name = model.task->name;
+    stc_language_model_close(&model);
+    return STC_OK;
+}
+
+// Another task has another loss and other rows, and mostly other parameters.
+static stc_status check_task(const resumption *r, const settings *s) {
+    const char *before = NULL;
+    if (!TYPED(s, task))
+        return STC_OK;
+    STC_TRY(find_saved_task(r, s, &before));
+    if (strcmp(before, s->task) == 0)
+        return STC_OK;
+    return stc_fail(STC_INVALID,
+                    "the saved run has --task %s, which --resume cannot change to %s; start a new "
+                    "run, with this one's model/ as its --model",
+                    before, s->task);
+}
+
 // ---- The model and the tokenizer ----
 
 // The step has both. A source that is named again is read only if that costs no download, and so
@@ -75,6 +106,8 @@ static stc_status compare_model(void *context) {
         return check_change(r, s, of, "", "");
     stc_language_model named = {0};
     stc_language_model_options options = {.base = s->base_model, .unchecked_base = true};
+    task_request task;
+    task_ask(s, &task, &options);
     STC_TRY(source_open_model(asked->world, s->model, options, &named));
     stc_status status = fingerprint_model(&named, &asked->digest);
     stc_language_model_close(&named);
@@ -88,6 +121,7 @@ stc_status resume_check_model(const resumption *r, const settings *s, engine *e,
                               uint64_t *model_digest) {
     if (!r->saved)
         return STC_OK;
+    STC_TRY(stc_group_settle(e->world, check_task(r, s)));
     STC_TRY(stc_group_settle(e->world, check_options(r, s)));
     comparison model = {r, s, e->world, r->metadata.fingerprints.model};
     bool compares = must_be_read(r, s, OPTION_OF(model), s->model);

@@ -143,8 +143,8 @@ static stc_status open_run(training *t) {
                     .length = GIVEN(s, epochs) ? "--epochs" : "--steps",
                     .setting_prefix = "--",
                     .save_request = "SIGUSR1",
-                    .unit = "token",
-                    .no_targets = NO_TARGETS_MESSAGE},
+                    .unit = t->unit.text,
+                    .no_targets = t->no_targets.text},
     };
     STC_TRY(stc_group_settle(world, is_rank_0 ? check_model_is_no_step(s) : STC_OK));
     STC_TRY(stc_run_open(&options, &t->run));
@@ -176,6 +176,8 @@ static stc_status open_model(training *t) {
     settings *s = t->settings;
     STC_TRY(resume_check_model(&t->resumed, s, &t->engine, &t->fingerprints.model));
     STC_TRY(engine_open(&t->engine, s, (stc_language_model_options){0}));
+    snprintf(t->unit.text, sizeof t->unit.text, "%s", task_unit(t->engine.language_model.task));
+    t->no_targets = task_format_no_targets(t->engine.language_model.task);
     if (s->lora_rank && !t->resumed.saved)
         engine_warn_if_fresh(&t->engine, s);
     STC_TRY(resume_check_tokenizer(&t->resumed, s, &t->engine));

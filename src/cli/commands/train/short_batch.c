@@ -1,35 +1,51 @@
 #include "cli/commands/train/short_batch.h"
 
-#include <stagecoach/ops.h>
+#include "cli/inputs/shapes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { INPUTS, TARGETS, LENGTHS, POSITIONS };
-
-static void copy_rows(stc_batch_tensor *tensor, int64_t rows, int32_t filler, int32_t *copy) {
-    const int32_t *original = tensor->data;
-    int64_t elements = stc_type_elements(tensor->type);
-    int64_t kept = elements / tensor->type.shape[0] * rows;
-    for (int64_t at = 0; at < elements; at++)
-        copy[at] = at < kept ? original[at] : filler;
-    tensor->data = copy;
+// Any token will do in a row that does not count, so the ids need no copy.
+static bool is_copied(const stc_batch_tensor *tensor) {
+    return strcmp(tensor->name, STC_INPUT_IDS) != 0;
 }
 
-stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch) {
+int64_t short_batch_bytes(stc_batch batch) {
+    int64_t bytes = 0;
+    for (int index = 0; index < batch.count; index++)
+        bytes += is_copied(&batch.tensors[index]) ? stc_type_bytes(batch.tensors[index].type) : 0;
+    return bytes;
+}
+
+// The lengths and the positions follow the format's own tensors.
+static double filler_of(const stc_record_format *format, int index, const char *name) {
+    if (index < STC_MOST_RECORD_TENSORS && format->tensors[index].name)
+        return format->tensors[index].padding;
+    return shapes_are_lengths(format, name);
+}
+
+// Gives the end of the copy.
+static char *copy_rows(stc_batch_tensor *tensor, int64_t rows, double filler, char *place) {
+    const stc_tensor copy = {tensor->type, place};
+    int64_t bytes = stc_type_bytes(copy.type), elements = stc_type_elements(copy.type);
+    tensor->data = memcpy(place, tensor->data, (size_t)bytes);
+    for (int64_t at = elements / copy.type.shape[0] * rows; at < elements; at++)
+        stc_tensor_set(&copy, at, filler);
+    return place + bytes;
+}
+
+stc_status short_batch_make(short_batch *storage, const stc_record_format *format, int64_t rows,
+                            stc_batch *batch) {
     stc_batch_tensor *tensors =
         memcpy(storage->tensors, batch->tensors, (size_t)batch->count * sizeof *tensors);
-    int64_t targets = stc_type_elements(tensors[TARGETS].type);
-    int64_t lengths = stc_type_elements(tensors[LENGTHS].type);
-    int64_t positions = batch->count > POSITIONS ? targets : 0;
     short_batch_release(storage);
-    storage->numbers = calloc((size_t)(targets + lengths + positions), sizeof *storage->numbers);
-    if (!storage->numbers)
+    char *place = storage->numbers = malloc((size_t)short_batch_bytes(*batch) + 1);
+    if (!place)
         return stc_out_of_memory();
-    copy_rows(&tensors[TARGETS], rows, STC_IGNORE, storage->numbers);
-    copy_rows(&tensors[LENGTHS], rows, 1, storage->numbers + targets);
-    if (positions)
-        copy_rows(&tensors[POSITIONS], rows, 0, storage->numbers + targets + lengths);
+    for (int index = 0; index < batch->count; index++)
+        if (is_copied(&tensors[index]))
+            place = copy_rows(&tensors[index], rows, filler_of(format, index, tensors[index].name),
+                              place);
     batch->tensors = tensors;
     return STC_OK;
 }

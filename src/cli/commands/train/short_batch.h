@@ -3,17 +3,21 @@
 #ifndef STC_CLI_COMMANDS_TRAIN_SHORT_BATCH_H
 #define STC_CLI_COMMANDS_TRAIN_SHORT_BATCH_H
 
-#include <stagecoach/batch.h>
-#include <stagecoach/status.h>
+#include <stagecoach/records.h>
 
 // Zero is an empty one.
 typedef struct short_batch {
-    stc_batch_tensor tensors[4];
-    int32_t *numbers;
+    stc_batch_tensor tensors[STC_MOST_ROW_TENSORS];
+    char *numbers;
 } short_batch;
 
-// Points `batch` into `storage`, where rows past the first `rows` have one token and no target.
-STC_MUST_USE stc_status short_batch_make(short_batch *storage, int64_t rows, stc_batch *batch);
+// Points `batch` into `storage`, where rows past the first `rows` have one token, and otherwise
+// their format's padding.
+STC_MUST_USE stc_status short_batch_make(short_batch *storage, const stc_record_format *format,
+                                         int64_t rows, stc_batch *batch);
 void short_batch_release(short_batch *storage);
+
+// What that allocates.
+int64_t short_batch_bytes(stc_batch batch);
 
 #endif

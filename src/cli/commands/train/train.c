@@ -22,7 +22,7 @@ static void describe(const training *t, char *out_text, size_t size) {
 static stc_status print_results(const training *t) {
     if (t->settings->json)
         return result_print(json_loads(t->state->summary, 0, NULL));
-    summary_print(t->settings, t->run, t->export_val_loss);
+    summary_print(t->settings, t->run, t->unit.text, t->export_val_loss);
     return STC_OK;
 }
 

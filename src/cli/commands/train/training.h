@@ -20,7 +20,8 @@ typedef struct training {
     const char *allowed_changes[MOST_OPTIONS + 1];
     model_files model_files;
     stc_rate_schedule rates;
-    stc_path folder; // that the run has made, if there was no --out
+    stc_short_text unit, no_targets; // the task's, once the model is open
+    stc_path folder;                 // that the run has made, if there was no --out
 
     stc_dataset *data;
     batches held_out;          // with no data set if there is no --val-data

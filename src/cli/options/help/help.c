@@ -46,9 +46,10 @@ static void print_option(FILE *stream, const char *name, const char *placeholder
 
 option_text help_describe(const option *each) {
     const char *fallback = each->initial ? each->initial : each->resolved;
+    stc_short_text choices = option_choices(each);
     option_text out;
-    snprintf(out.text, sizeof out.text, "%s%s%s%s%s%s", each->help, each->choices ? ": " : "",
-             choices_format(each->choices).text, fallback ? " (default: " : "",
+    snprintf(out.text, sizeof out.text, "%s%s%s%s%s%s", each->help, choices.text[0] ? ": " : "",
+             choices_format(choices.text).text, fallback ? " (default: " : "",
              fallback ? fallback : "", fallback ? ")" : "");
     return out;
 }

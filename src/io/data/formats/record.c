@@ -52,8 +52,8 @@ bool stc_keys_suit_format(const stc_dataset_options *options, json_t *object, bo
     return stc_record_suits(&record, options->format);
 }
 
-const char *stc_other_task_for(const stc_dataset_options *options, json_t *object,
-                               bool is_table_row) {
+static const char *other_task_for(const stc_dataset_options *options, json_t *object,
+                                  bool is_table_row) {
     stc_record record = record_of(object, is_table_row);
     return options->other_task ? options->other_task(&record, options->format_context) : NULL;
 }
@@ -61,7 +61,14 @@ const char *stc_other_task_for(const stc_dataset_options *options, json_t *objec
 bool stc_keys_are_known(const stc_dataset_options *options, json_t *object, bool is_table_row) {
     stc_record record = record_of(object, is_table_row);
     return stc_record_suits(&record, options->format) || stc_record_suits(&record, NULL) ||
-           stc_other_task_for(options, object, is_table_row);
+           other_task_for(options, object, is_table_row);
+}
+
+stc_status stc_suggest_task(stc_status checked, const stc_dataset_options *options, json_t *object,
+                            bool is_table_row) {
+    bool is_refused = stc_status_code(checked) == STC_INVALID;
+    const char *task = is_refused ? other_task_for(options, object, is_table_row) : NULL;
+    return task ? stc_status_append(checked, "; the task for such a record is %s", task) : checked;
 }
 
 // ---- One record ----
@@ -74,7 +81,8 @@ static stc_record begin(const stc_record_rules *rules, stc_raw_record raw, json_
     record.encoded = encoded;
     const stc_record_format *format = rules->options->format;
     if (format && !stc_record_suits(&record, format))
-        record.status = stc_refuse_unknown_keys(object, format);
+        record.status = stc_suggest_task(stc_refuse_unknown_keys(object, format), rules->options,
+                                         object, record.is_table_row);
     return record;
 }
 

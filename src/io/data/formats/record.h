@@ -26,12 +26,14 @@ STC_MUST_USE stc_status stc_encode_in_format(const stc_record_rules *rules, stc_
 STC_MUST_USE stc_status stc_show_to_visitor(const stc_record_rules *rules, stc_raw_record raw,
                                             json_t *object, stc_encoded_record *encoded);
 
-// Whether an object has keys that the options' format takes. The second gives the name of another
-// task that takes them, or NULL, and the third says whether they are those of any known format.
+// Whether an object has keys that the options' format takes, and whether any known format does.
 bool stc_keys_suit_format(const stc_dataset_options *options, json_t *object, bool is_table_row);
-const char *stc_other_task_for(const stc_dataset_options *options, json_t *object,
-                               bool is_table_row);
 bool stc_keys_are_known(const stc_dataset_options *options, json_t *object, bool is_table_row);
+
+// Takes what came of checking an object's keys, and adds to a refusal the task that would take
+// them.
+STC_MUST_USE stc_status stc_suggest_task(stc_status checked, const stc_dataset_options *options,
+                                         json_t *object, bool is_table_row);
 
 // ---- For the calls of records.h ----
 

@@ -70,12 +70,13 @@ static stc_status apply_weight(stc_members *members, stc_encoded_record *record)
     return STC_OK;
 }
 
-static stc_status encode_for_language_model(const stc_record_rules *rules, json_t *object,
-                                            stc_encoded_record *record) {
+static stc_status encode_for_language_model(const stc_record_rules *rules, stc_raw_record raw,
+                                            json_t *object, stc_encoded_record *record) {
     const stc_dataset_options *options = rules->options;
     stc_members members = stc_members_of(object);
     stc_builtin_format format = stc_builtin_format_of(&members, options->masked);
-    STC_TRY(stc_check_record_keys(&members, format, options->masked));
+    STC_TRY(stc_suggest_task(stc_check_record_keys(&members, format, options->masked), options,
+                             object, raw.object != NULL));
     STC_TRY(encoder_of(format)(rules, &members, record));
     STC_TRY(apply_weight(&members, record));
     STC_TRY(stc_members_finish(&members, NULL, record->ignored));
@@ -87,13 +88,10 @@ static stc_status encode_for_language_model(const stc_record_rules *rules, json_
 
 static stc_status encode_object(const stc_record_rules *rules, stc_raw_record raw, json_t *object,
                                 stc_encoded_record *record) {
-    stc_status status = rules->visitor           ? stc_show_to_visitor(rules, raw, object, record)
-                        : rules->options->format ? stc_encode_in_format(rules, raw, object, record)
-                                                 : encode_for_language_model(rules, object, record);
-    if (stc_status_code(status) != STC_INVALID)
-        return status;
-    const char *task = stc_other_task_for(rules->options, object, raw.object != NULL);
-    return task ? stc_status_append(status, "; the task for such a record is %s", task) : status;
+    if (rules->visitor)
+        return stc_show_to_visitor(rules, raw, object, record);
+    return rules->options->format ? stc_encode_in_format(rules, raw, object, record)
+                                  : encode_for_language_model(rules, raw, object, record);
 }
 
 stc_status stc_record_encode(const stc_record_rules *rules, stc_raw_record raw,

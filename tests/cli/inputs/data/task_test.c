@@ -1,0 +1,36 @@
+// --task, and the task that a model and its records get without it.
+#include "cli/runs.h"
+#include "io/data/toy_tokenizers.h"
+
+COMMAND_SUITE(task);
+
+Test(task, a_run_a_plan_and_a_score_name_their_task) {
+    outcome trained = stagecoach(TRAIN "--steps 1 --out run");
+    cr_expect(strstr(trained.err, "\ntask    causal\n"), "%s", trained.err);
+    json_t *summary = json_in_file("run/summary.json");
+    cr_expect_str_eq(STRING_AT(summary, "task"), "causal");
+    cr_expect_str_eq(STRING_AT(summary, "options.task"), "causal");
+    cr_expect_str_eq(STRING_AT(stagecoach_json("plan --model config.json"), "task"), "causal");
+    cr_expect_str_eq(STRING_AT(stagecoach_json("eval --model run/model --data text.txt"), "task"),
+                     "causal");
+}
+
+Test(task, one_that_is_unknown_or_does_not_suit_the_model_is_refused) {
+    must_fail(stagecoach(TRAIN "--task casual"), 2, "did you mean causal?");
+    must_fail(stagecoach(TRAIN "--task masked"), 2, "cannot take the task masked");
+}
+
+Test(task, a_resumed_run_keeps_it) {
+    stagecoach_json(TRAIN "--steps 1 --out run");
+    must_fail(stagecoach("train --resume --out run --task masked --allow-change task"), 2,
+              "the saved run has --task causal, which --resume cannot change to masked");
+    stagecoach_json("train --resume --out run --task causal --steps 2");
+}
+
+Test(task, a_step_from_before_there_were_tasks_has_its_models_own) {
+    must_run("cp", "-r %s/. .", STC_FIRST_FORMAT);
+    must_fail(stagecoach("train --resume --out run --task masked"), 2,
+              "the saved run has --task causal");
+    cr_expect_str_eq(STRING_AT(stagecoach_json("train --resume --out run --task causal"), "task"),
+                     "causal");
+}
