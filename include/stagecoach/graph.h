@@ -87,13 +87,14 @@ stc_value stc_join(stc_graph *graph, stc_value y, stc_value phony);
 // x, as a value through which no gradient flows.
 stc_value stc_detach(stc_graph *graph, stc_value x);
 
-// The same elements under another shape. Nothing is copied.
+// The same elements under another shape. Nothing is copied. One size may be -1, and is then what
+// the others leave.
 stc_value stc_reshape(stc_graph *graph, stc_value x, stc_type type);
 
 // A tensor that holds one number throughout.
 stc_value stc_fill(stc_graph *graph, stc_type type, double number);
 
-// a + b. The shape of b is that of a, or of a's last axes; then it repeats over the others.
+// a + b, which broadcast as <stagecoach/elementwise.h> says.
 stc_value stc_add(stc_graph *graph, stc_value a, stc_value b);
 
 STC_END_DECLARATIONS

@@ -7,35 +7,15 @@
 #ifndef STAGECOACH_OPS_H
 #define STAGECOACH_OPS_H
 
+#include <stagecoach/elementwise.h>
 #include <stagecoach/graph.h>
 #include <stagecoach/indexing.h>
 #include <stagecoach/reduction.h>
 
 STC_BEGIN_DECLARATIONS
 
-// x in a real dtype, rounded to the nearest, or x itself if it has that dtype. Its gradient is cast
-// back. A value from stc_batch_input is cast from the batch's own numbers.
-stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype);
-
-// Arithmetic. As in stc_add, b may repeat over the leading axes of a. A scale's factor is
-// never rounded to 16 bits.
-stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b);
-stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b);
-stc_value stc_scale(stc_graph *graph, stc_value x, double factor);
-
-// The sum of all elements, as a scalar.
+// The sum of all elements, as a scalar. That of u8 is i32.
 stc_value stc_sum(stc_graph *graph, stc_value x);
-
-// Activations. stc_gelu is the exact form; GPT-2 uses the tanh form.
-stc_value stc_relu(stc_graph *graph, stc_value x);
-stc_value stc_gelu(stc_graph *graph, stc_value x);
-stc_value stc_gelu_tanh(stc_graph *graph, stc_value x);
-stc_value stc_silu(stc_graph *graph, stc_value x);
-stc_value stc_sigmoid(stc_graph *graph, stc_value x);
-stc_value stc_tanh(stc_graph *graph, stc_value x);
-
-// silu(gate) * up, for two values of one type. It saves only those two for its gradient.
-stc_value stc_swiglu(stc_graph *graph, stc_value gate, stc_value up);
 
 // x (..., in) times a weight, plus a bias (out) that may be absent. stc_linear takes the weight as
 // (out, in), like PyTorch, and stc_matmul takes it as (in, out), like GPT-2.

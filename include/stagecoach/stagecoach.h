@@ -12,6 +12,7 @@
 #include <stagecoach/consensus.h>
 #include <stagecoach/dataset.h>
 #include <stagecoach/drawing.h>
+#include <stagecoach/elementwise.h>
 #include <stagecoach/evaluation.h>
 #include <stagecoach/file.h>
 #include <stagecoach/format.h>

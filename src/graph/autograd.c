@@ -1,6 +1,7 @@
 // Reverse-mode differentiation. The backward pass is more nodes in the same graph.
 #include "graph/caller.h"
 #include "graph/graph.h"
+#include "graph/sum.h"
 #include "graph/view.h"
 #include <stagecoach/ops.h>
 
@@ -12,7 +13,7 @@ static void send_gradient(stc_graph *graph, stc_value value, stc_value gradient)
         earlier = stc_cast(graph, earlier, stc_dtype_widened(dtype));
         gradient = stc_cast(graph, gradient, stc_dtype_widened(dtype));
     }
-    stc_value sum = earlier.id ? stc_add(graph, earlier, gradient) : gradient;
+    stc_value sum = earlier.id ? STC_APPLY(graph, &stc_op_add, NULL, earlier, gradient) : gradient;
     stc_info(graph, value)->gradient = sum;
 }
 

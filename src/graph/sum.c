@@ -39,7 +39,9 @@ stc_value stc_fill(stc_graph *graph, stc_type type, double number) {
 
 static stc_status infer_cast(stc_call *call) {
     call->outputs[0].type.dtype = *(const stc_dtype *)call->attributes;
-    STC_REQUIRE(stc_dtype_is_real(call->outputs[0].type.dtype), "the new dtype must be real");
+    STC_REQUIRE(stc_dtype_is_real(call->outputs[0].type.dtype) ||
+                    !stc_dtype_is_real(call->inputs[0].type.dtype),
+                "the new dtype must be real, as the old one is");
     return STC_OK;
 }
 
@@ -70,14 +72,16 @@ stc_value stc_cast(stc_graph *graph, stc_value x, stc_dtype dtype) {
     return STC_APPLY(graph, &stc_op_cast, &dtype, x);
 }
 
-stc_status stc_infer_repeated(stc_call *call) {
-    stc_type a = call->inputs[0].type;
-    stc_type b = call->inputs[1].type;
-    STC_REQUIRE(a.dtype == b.dtype, "the operands must have one dtype");
-    bool fits = b.axes <= a.axes;
+bool stc_repeats_over(stc_type b, stc_type a) {
+    bool fits = a.dtype == b.dtype && b.axes <= a.axes;
     for (int axis = 0; fits && axis < b.axes; axis++)
         fits = b.shape[axis] == a.shape[a.axes - b.axes + axis];
-    STC_REQUIRE(fits, "the second shape must be that of the first, or of its last axes");
+    return fits;
+}
+
+stc_status stc_infer_repeated(stc_call *call) {
+    STC_REQUIRE(stc_repeats_over(call->inputs[1].type, call->inputs[0].type),
+                "the second type must be that of the first, or of its last axes");
     return STC_OK;
 }
 
@@ -108,10 +112,6 @@ const stc_op stc_op_add = {
     .overwrites = 1U << 0 | 1U << 1,
 };
 
-stc_value stc_add(stc_graph *graph, stc_value a, stc_value b) {
-    return STC_APPLY(graph, &stc_op_add, NULL, a, b);
-}
-
 static stc_status infer_sum_rows(stc_call *call) {
     call->outputs[0].type = *(const stc_type *)call->attributes;
     return STC_OK;
@@ -120,7 +120,7 @@ static stc_status infer_sum_rows(stc_call *call) {
 static void differentiate_sum_rows(stc_graph *graph, stc_backward *backward) {
     stc_type x = stc_value_type(graph, backward->inputs[0]);
     stc_value dy = stc_cast(graph, backward->output_gradients[0], x.dtype);
-    backward->input_gradients[0] = stc_add(graph, stc_fill(graph, x, 0), dy);
+    backward->input_gradients[0] = STC_APPLY(graph, &stc_op_add, NULL, stc_fill(graph, x, 0), dy);
 }
 
 static stc_status sum_rows(const stc_call *call) {

@@ -16,7 +16,10 @@ typedef struct stc_fill_attributes {
     stc_type type;
 } stc_fill_attributes;
 
-// The shape rule of ops whose second input repeats over the leading axes of the first.
+// Whether b has the dtype of a and the shape of its last axes, so that it repeats over the others.
+bool stc_repeats_over(stc_type b, stc_type a);
+
+// The shape rule of ops whose second input does so.
 STC_MUST_USE stc_status stc_infer_repeated(stc_call *call);
 
 // The gradient of that repetition: x summed down to `type`, which is that of its last axes.

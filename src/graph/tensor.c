@@ -157,13 +157,13 @@ void stc_tensor_set(const stc_tensor *tensor, int64_t index, double value) {
         ((double *)tensor->data)[index] = value;
         break;
     case STC_I32:
-        ((int32_t *)tensor->data)[index] = (int32_t)value;
+        ((int32_t *)tensor->data)[index] = (int32_t)(int64_t)value;
         break;
     case STC_I64:
         ((int64_t *)tensor->data)[index] = (int64_t)value;
         break;
     case STC_U8:
-        ((uint8_t *)tensor->data)[index] = (uint8_t)value;
+        ((uint8_t *)tensor->data)[index] = (uint8_t)(int64_t)value;
         break;
     case STC_BF16:
         ((uint16_t *)tensor->data)[index] = encode(value, BF16_FRACTION_BITS);

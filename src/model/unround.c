@@ -2,19 +2,21 @@
 
 #include "graph/sum.h"
 #include "model/scope.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/image/window.h"
 #include "ops/indexing/permute.h"
 #include "ops/ops.h"
 #include "ops/reduction/reduction.h"
 #include "ops/slice.h"
 
-// These prepare targets. They take real operands alone, and their attributes hold no dtype.
+// These prepare targets. But for a condition they take reals alone, and no dtype in their
+// attributes counts.
 static bool is_repeatable(const stc_op *op) {
     return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_add ||
-           op == &stc_op_subtract || op == &stc_op_multiply || op == &stc_op_scale ||
-           op == &stc_op_activation || op == &stc_op_pool || op == &stc_op_softmax ||
-           op == &stc_op_log_softmax || op == &stc_op_sum_over || op == &stc_op_mean_over ||
-           op == &stc_op_permute;
+           op == &stc_op_elementwise || op == &stc_op_broadcast || op == &stc_op_multiply ||
+           op == &stc_op_scale || op == &stc_op_activation || op == &stc_op_pool ||
+           op == &stc_op_softmax || op == &stc_op_log_softmax || op == &stc_op_sum_over ||
+           op == &stc_op_mean_over || op == &stc_op_permute;
 }
 
 static stc_type in_f32(stc_type type) {
@@ -38,11 +40,16 @@ static stc_value unround(stc_scope *layer, const stc_scope *reader, stc_value va
 static stc_value repeat(stc_scope *layer, const stc_scope *maker, stc_node node) {
     stc_value inputs[STC_MAX_OPERANDS];
     bool from_batch = false;
-    for (int i = 0; i < node.input_count; i++) {
+    int first = node.op == &stc_op_elementwise &&
+                ((const stc_formula *)node.attributes)->name == STC_FORMULA_WHERE;
+    if (first && maker != layer) // only that layer has the condition
+        return STC_ABSENT;
+    inputs[0] = node.inputs[0];
+    for (int i = first; i < node.input_count; i++) {
         inputs[i] = unround(layer, maker, node.inputs[i]);
         from_batch |= inputs[i].id != 0;
     }
-    for (int i = 0; from_batch && i < node.input_count; i++) {
+    for (int i = first; from_batch && i < node.input_count; i++) {
         inputs[i] = inputs[i].id ? inputs[i] : widen_operand(layer, maker, node.inputs[i]);
         from_batch = inputs[i].id != 0;
     }

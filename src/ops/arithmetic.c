@@ -3,14 +3,6 @@
 #include "graph/caller.h"
 #include "graph/sum.h"
 
-static void differentiate_subtract(stc_graph *graph, stc_backward *backward) {
-    stc_value dy = backward->output_gradients[0];
-    stc_type b = stc_value_type(graph, backward->inputs[1]);
-    backward->input_gradients[0] = dy;
-    if (backward->wanted[1])
-        backward->input_gradients[1] = stc_scale(graph, stc_sum_rows(graph, dy, b), -1);
-}
-
 static void differentiate_multiply(stc_graph *graph, stc_backward *backward) {
     stc_value dy = backward->output_gradients[0];
     stc_value a = backward->inputs[0];
@@ -27,31 +19,15 @@ static void differentiate_scale(stc_graph *graph, stc_backward *backward) {
         STC_APPLY(graph, &stc_op_scale, NULL, backward->output_gradients[0], backward->inputs[1]);
 }
 
-static stc_status combine(const stc_call *call, bool multiplying) {
+static stc_status multiply(const stc_call *call) {
     int64_t period = stc_type_elements(call->inputs[1].type);
     for (int64_t i = 0, count = stc_type_elements(call->inputs[0].type); i < count; i++) {
         double a = stc_tensor_get(&call->inputs[0], i);
         double b = stc_tensor_get(&call->inputs[1], i % period);
-        stc_tensor_set(&call->outputs[0], i, multiplying ? a * b : a - b);
+        stc_tensor_set(&call->outputs[0], i, a * b);
     }
     return STC_OK;
 }
-
-static stc_status subtract(const stc_call *call) {
-    return combine(call, false);
-}
-
-static stc_status multiply(const stc_call *call) {
-    return combine(call, true);
-}
-
-const stc_op stc_op_subtract = {
-    .name = "subtract",
-    .infer = stc_infer_repeated,
-    .gradient = differentiate_subtract,
-    .kernel = subtract,
-    .overwrites = 1U << 0 | 1U << 1,
-};
 
 const stc_op stc_op_multiply = {
     .name = "multiply",
@@ -68,14 +44,6 @@ const stc_op stc_op_scale = {
     .overwrites = 1U << 0,
 };
 
-stc_value stc_subtract(stc_graph *graph, stc_value a, stc_value b) {
-    return STC_APPLY(graph, &stc_op_subtract, NULL, a, b);
-}
-
-stc_value stc_multiply(stc_graph *graph, stc_value a, stc_value b) {
-    return STC_APPLY(graph, &stc_op_multiply, NULL, a, b);
-}
-
 stc_value stc_scale(stc_graph *graph, stc_value x, double factor) {
     STC_NAME_OP(graph, "scale", x);
     stc_type type = stc_value_type(graph, x);
@@ -87,5 +55,6 @@ stc_value stc_scale(stc_graph *graph, stc_value x, double factor) {
 }
 
 stc_value stc_sum(stc_graph *graph, stc_value x) {
-    return stc_sum_rows(graph, x, STC_SCALAR(stc_dtype_widened(stc_value_type(graph, x).dtype)));
+    stc_dtype dtype = stc_dtype_widened(stc_value_type(graph, x).dtype);
+    return stc_sum_rows(graph, x, STC_SCALAR(dtype == STC_U8 ? STC_I32 : dtype));
 }

@@ -9,8 +9,7 @@
 
 #include "base/chunks.h"
 
-extern const stc_op stc_op_subtract; // (a, b) → y
-extern const stc_op stc_op_multiply; // (a, b) → y
+extern const stc_op stc_op_multiply; // (a, b) → y, where b repeats over the leading axes of a
 extern const stc_op stc_op_scale; // (x, factors) → y, a multiplication whose factors are widened
 
 // The attributes of the next two.

@@ -101,9 +101,32 @@ static stc_value penalize(stc_graph *g, const block *b, stc_value x, stc_value h
     return stc_add(g, x, stc_fetch(g, "first"));
 }
 
+// Operands of every kind: for each token, each channel, each position, and one for all.
+static stc_value broadcast_any_way(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    stc_dtype dtype = stc_value_type(g, x).dtype;
+    stc_value gain = stc_reshape(g, stc_use(g, b->gain), STC_TYPE(dtype, 1, 1, -1));
+    stc_value by_position = stc_slice(g, stc_use(g, b->table), -1, 0, 1);
+    stc_value y = stc_multiply(g, stc_slice(g, x, -1, 3, 1), part(g, h, 0));
+    y = stc_maximum(g, stc_subtract(g, gain, y), by_position);
+    y = stc_add(g, stc_slice(g, stc_use(g, b->vector), 0, 1, 1), stc_log_sigmoid(g, y));
+    stc_value chosen = stc_less(g, part(g, h, 1), stc_slice(g, x, -1, 0, 1));
+    return stc_multiply(g, stc_clamp(g, y, -2, 2), stc_cast(g, chosen, dtype));
+}
+
+// A filled tensor is padded with 0, and so is `size`. That would make these infinite or NaN.
+static stc_value unbounded(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    (void)b;
+    stc_value one = stc_scalar_like(g, x, 1), half = stc_fill(g, stc_value_type(g, x), 0.5);
+    stc_value size = stc_multiply(g, stc_add(g, stc_abs(g, x), one), half);
+    stc_value y = stc_multiply(g, stc_tanh(g, stc_log(g, size)), stc_sqrt(g, size));
+    y = stc_add(g, y, stc_divide(g, part(g, h, 0), stc_add(g, stc_power(g, size, -0.7), one)));
+    stc_value own = stc_slice(g, x, -1, 0, 1);
+    return stc_where(g, stc_greater(g, own, stc_negate(g, one)), y, stc_exp(g, own));
+}
+
 static mixer *const mixers[] = {
-    gate,          attend_packed, attend_to_fewer, attend_with_bias, normalize_heads,
-    normalize_all, broadcast,     cut_and_join,    normalize_batch,  penalize};
+    broadcast_any_way, unbounded,     gate,      attend_packed, attend_to_fewer, attend_with_bias,
+    normalize_heads,   normalize_all, broadcast, cut_and_join,  normalize_batch, penalize};
 
 static void block_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const block *b = data;

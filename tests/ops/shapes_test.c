@@ -2,6 +2,8 @@
 
 #include <stagecoach/ext/op.h>
 
+#include <math.h>
+
 #define REFUSED(expression, words)                                                                 \
     do {                                                                                           \
         rig *r = rig_create(STC_F32, 2);                                                           \
@@ -19,7 +21,7 @@
 #define HEADS(...) ((stc_attention_options){__VA_ARGS__})
 
 Test(shapes, operands_that_do_not_fit_are_refused_with_the_cause) {
-    REFUSED(stc_add(g, V(2, 3), V(2)), "that of the first, or of its last axes");
+    REFUSED(stc_add(g, V(2, 3), V(2)), "along axis -1 the sizes are 3 and 2");
     REFUSED(stc_multiply(g, V(2), INTEGERS(2)), "one dtype");
     REFUSED(stc_add(g, V(2), STC_ABSENT), "input 1 is absent");
     REFUSED(stc_gelu(g, INTEGERS(2)), "must be real");
@@ -76,6 +78,27 @@ Test(shapes, an_error_names_the_op_that_was_called) {
             "channel_norm(f32[3], f32[3], absent): ");
     REFUSED(stc_slice(g, V(2, 3), -3, 0, 1), "slice(f32[2, 3]): there is no axis -3");
     REFUSED(stc_concatenate(g, V(2), V(2), 1), "concatenate(f32[2], f32[2]): there is no axis 1");
+}
+
+Test(shapes, elementwise_operands_that_do_not_fit_are_refused_with_the_cause) {
+    REFUSED(stc_divide(g, V(4, 2, 3), V(3, 1)),
+            "divide(f32[4, 2, 3], f32[3, 1]): the shapes do not broadcast: along axis -2");
+    REFUSED(stc_less(g, V(2), INTEGERS(2)), "less(f32[2], i32[2]): the operands must have one");
+    REFUSED(stc_maximum(g, V(2), STC_ABSENT), "maximum(f32[2], absent): input 1 is absent");
+    REFUSED(stc_exp(g, INTEGERS(2)), "exp(i32[2]): input 0 must be real");
+    REFUSED(stc_where(g, V(2), V(2), V(2)), "the condition must be u8");
+    REFUSED(stc_where(g, stc_equal(g, V(2), V(2)), STC_ABSENT, V(2)), "input 1 is absent");
+    REFUSED(stc_add(g, stc_fill(g, STC_TYPE(STC_F32, 1 << 30, 1), 0),
+                    stc_fill(g, STC_TYPE(STC_F32, 1 << 30), 0)),
+            "cannot have the type");
+    REFUSED(stc_broadcast_to(g, V(2, 3), STC_TYPE(STC_F32, 1, 3)), "shrink to f32[1, 3]");
+    REFUSED(stc_broadcast_to(g, V(3), STC_TYPE(STC_F32, -1, 3)), "there is no type f32[-1, 3]");
+    REFUSED(stc_broadcast_to(g, V(3), STC_TYPE(STC_F64, 3)), "f64[3] has another dtype");
+    REFUSED(stc_power(g, V(2), NAN), "it must be finite");
+    REFUSED(stc_clamp(g, V(2), NAN, 1), "clamp(f32[2]): a bound is NaN");
+    REFUSED(stc_clamp(g, INTEGERS(2), 0.5, 1), "does not hold 0.5");
+    REFUSED(stc_scalar_like(g, INTEGERS(2), 0x1p31), "scalar_like(i32[2]): its dtype does not");
+    REFUSED(stc_cast(g, V(2), STC_I32), "the new dtype must be real");
 }
 
 static void differentiate_badly(stc_graph *g, stc_backward *backward) {

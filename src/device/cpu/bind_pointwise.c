@@ -1,7 +1,9 @@
 // Bindings of the ops that work element by element, or down columns.
 #include "device/cpu/binding.h"
 
+#include "device/cpu/kernels/formula.h"
 #include "graph/sum.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/ops.h"
 #include "ops/storage/decode.h"
 
@@ -50,12 +52,27 @@ static stc_status swiglu_gradient(const stc_cpu *cpu, const stc_launch *launch) 
 }
 
 static stc_status combine(const stc_cpu *cpu, const stc_launch *launch) {
-    stc_cpu_operator op = launch->op == &stc_op_add        ? STC_CPU_ADD
-                          : launch->op == &stc_op_subtract ? STC_CPU_SUBTRACT
-                                                           : STC_CPU_MULTIPLY;
+    stc_cpu_operator op = launch->op == &stc_op_add ? STC_CPU_ADD : STC_CPU_MULTIPLY;
     int64_t columns = elements(launch, 1);
     stc_cpu_combine(cpu, op, rows_of(launch, columns), columns, stc_f32_input(launch, 0),
                     stc_f32_input(launch, 1), stc_f32_output(launch, 0));
+    return STC_OK;
+}
+
+static bool computes_in_f32(const stc_isa *isa, const stc_launch *launch) {
+    (void)isa;
+    return stc_computes_in_f32(&launch->call);
+}
+
+static stc_status compute(const stc_cpu *cpu, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    stc_cpu_formula formula = {.formula = stc_formula_of(launch->op, call),
+                               .strides = stc_call_strides(call),
+                               .y = call->outputs[0]};
+    for (int i = 0; i < call->input_count; i++)
+        if (stc_call_has(call, i))
+            formula.operands[i] = call->inputs[i];
+    stc_cpu_compute(cpu, &formula);
     return STC_OK;
 }
 
@@ -113,10 +130,13 @@ const stc_binding stc_pointwise_bindings[] = {
     {.op = &stc_op_swiglu, .run = swiglu, .elementwise = true},
     {.op = &stc_op_swiglu_gradient, .run = swiglu_gradient, .elementwise = true},
     {.op = &stc_op_add, .run = combine, .elementwise = true},
-    {.op = &stc_op_subtract, .run = combine, .elementwise = true},
     {.op = &stc_op_multiply, .run = combine, .elementwise = true},
     {.op = &stc_op_scale, .run = combine},
     {.op = &stc_op_cast, .run = cast, .converts = true},
+    {.op = &stc_op_cast, .run = compute, .f32_input = -1, .accepts = computes_in_f32}, // from u8
+    {.op = &stc_op_elementwise, .run = compute, .f32_input = -1, .accepts = computes_in_f32},
+    {.op = &stc_op_comparison, .run = compute, .f32_input = -1, .accepts = computes_in_f32},
+    {.op = &stc_op_broadcast, .run = compute, .f32_input = -1, .accepts = computes_in_f32},
     {.op = &stc_op_decode, .run = decode, .f32_input = -1},
     {.op = &stc_op_accumulate, .run = accumulate, .converts = true},
     {.op = &stc_op_sum_rows, .run = sum_rows, .fusions = STC_ADDS},

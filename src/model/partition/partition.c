@@ -8,6 +8,7 @@
 #include "model/mesh_calls.h"
 #include "model/model.h"
 #include "model/partition/rules.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/indexing/constant.h"
 #include "ops/local_part.h"
 #include "ops/loss/cross_entropy_each.h"
@@ -127,6 +128,7 @@ static const struct {
     {&stc_op_argmax, stc_partition_along_axis, false},
     {&stc_op_attention, stc_partition_attention, false},
     {&stc_op_cast, stc_partition_elementwise, false},
+    {&stc_op_comparison, stc_partition_elementwise, false},
     {&stc_op_concatenate, stc_partition_concatenate, false},
     {&stc_op_constant, partition_constant, false},
     {&stc_op_coordinate, stc_partition_coordinate, true},
@@ -134,6 +136,7 @@ static const struct {
     {&stc_op_cross_entropy_each, stc_partition_cross_entropy_each, false},
     {&stc_op_decode, partition_decode, false},
     {&stc_op_dropout, stc_partition_dropout, false},
+    {&stc_op_elementwise, stc_partition_elementwise, false},
     {&stc_op_embedding, stc_partition_embedding, false},
     {&stc_op_head, stc_partition_head, false},
     {&stc_op_layer_collective, stc_partition_collective, true},
@@ -151,7 +154,6 @@ static const struct {
     {&stc_op_slice, stc_partition_slice, false},
     {&stc_op_softmax, stc_partition_along_axis, false},
     {&stc_op_store_rows, stc_partition_store_rows, false},
-    {&stc_op_subtract, stc_partition_elementwise, false},
     {&stc_op_sum_over, stc_partition_along_axis, false},
     {&stc_op_sum_rows, stc_partition_sum, false},
     {&stc_op_swiglu, stc_partition_elementwise, false},

@@ -4,6 +4,7 @@
 #include "graph/view.h"
 #include "model/partition/exact.h"
 #include "model/partition/rules.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/loss/linear_cross_entropy.h"
 #include "ops/slice.h"
 
@@ -63,39 +64,81 @@ static bool sums_freely(const stc_partitioner *p, stc_dtensor x) {
     return !p->exact || !stc_info(p->graph, x.value)->differentiable;
 }
 
-// A rank's part of b, which repeats over the leading axes of `whole`.
-static stc_value second_operand(stc_partitioner *p, stc_dtensor b, stc_type whole,
-                                stc_distribution how) {
-    if (b.whole.axes == 0 && whole.axes > 0 && sums_freely(p, b))
-        return stc_shared_operand(p, b,
-                                  STC_ALONG_CP | (how.kind == STC_BY_CONTEXT ? 0 : STC_ALONG_TP));
-    whole.dtype = b.whole.dtype;
-    if (stc_type_elements(b.whole) != stc_type_elements(whole))
-        b = stc_replicated(p,
-                           stc_add(p->graph, stc_fill(p->graph, whole, 0), stc_whole_value(p, b)));
-    else if (b.how.kind == STC_PARAMETER) // it is gathered under its own shape
-        b = stc_replicated(p, stc_whole_value(p, b));
-    b.whole = whole;
-    return stc_reshape(p->graph, stc_redistribute(p, b, how).value,
-                       stc_distributed_type(p, whole, how));
+// Whether b has an entry for each channel of x, and is the same for all its tokens.
+static bool is_per_channel(stc_type b, const stc_dtensor *x) {
+    return b.axes > 0 && stc_type_rows(b) == 1 &&
+           (b.axes < x->whole.axes || stc_type_rows(x->whole) > 1) &&
+           stc_type_columns(b) == stc_type_columns(x->whole) && last_axis_is_channels(x);
 }
 
+// Whether b has one entry for each run along the last axis of x, and no token divides a run.
+static bool is_per_row(stc_type b, const stc_dtensor *x) {
+    int64_t last = stc_type_columns(x->whole);
+    return last > 1 && stc_type_columns(b) == 1 && stc_type_rows(b) > 1 &&
+           stc_type_rows(b) == stc_type_rows(x->whole) && width_of(x) % last == 0;
+}
+
+// b under a type with the same elements. A parameter is gathered under its own shape.
+static stc_dtensor viewed_as(stc_partitioner *p, stc_dtensor b, stc_type type) {
+    return stc_type_equal(b.whole, type)
+               ? b
+               : stc_replicated(p, stc_reshape(p->graph, stc_whole_value(p, b), type));
+}
+
+// A rank's part of b, which broadcasts to the shape of x. Where the ranks could not sum its
+// gradient as one rank would, it is first broadcast on all of them.
+static stc_value local_operand(stc_partitioner *p, stc_dtensor b, const stc_dtensor *x) {
+    stc_distribution how = x->how;
+    stc_type whole = x->whole;
+    whole.dtype = b.whole.dtype;
+    if (stc_type_elements(b.whole) == 1 && !stc_type_equal(b.whole, whole) && sums_freely(p, b))
+        return stc_shared_operand(p, viewed_as(p, b, STC_SCALAR(whole.dtype)),
+                                  STC_ALONG_CP | (how.kind == STC_BY_CONTEXT ? 0 : STC_ALONG_TP));
+    if (is_per_channel(b.whole, x) && sums_freely(p, b))
+        return stc_channel_operand(p, viewed_as(p, b, STC_TYPE(whole.dtype, width_of(x))), how);
+    if (is_per_row(b.whole, x))
+        whole.shape[whole.axes - 1] = 1;
+    else if (stc_type_elements(b.whole) != stc_type_elements(whole))
+        b = stc_replicated(p, stc_broadcast_to(p->graph, stc_whole_value(p, b), whole));
+    if (b.how.kind == STC_PARAMETER) // it is gathered under its own shape
+        b = stc_replicated(p, stc_whole_value(p, b));
+    b.whole = whole;
+    stc_value own = stc_redistribute(p, b, how).value;
+    stc_type type = stc_distributed_type(p, whole, how);
+    return stc_type_equal(stc_value_type(p->graph, own), type) ? own
+                                                               : stc_reshape(p->graph, own, type);
+}
+
+// Padding may hold anything. Once it were infinite or NaN, it would spoil the weights' gradients.
+static bool spoils_padding(const stc_partitioner *p, const stc_node *node, stc_distribution how) {
+    return node->op == &stc_op_elementwise &&
+           !(stc_formula_traits(((const stc_formula *)node->attributes)->name) &
+             STC_STAYS_FINITE) &&
+           how.tokens % (p->exact ? p->mesh.slices : p->cp.size * p->tp.size);
+}
+
+// The result is divided as the first divided operand that has all its elements is.
 bool stc_partition_elementwise(stc_partitioner *p, const stc_node *node, const stc_dtensor *in,
                                stc_dtensor *out) {
-    const stc_dtensor *leader = stc_is_divided(&in[0]) ? &in[0] : &in[1];
-    if (!stc_is_divided(leader) ||
-        stc_type_elements(leader->whole) != stc_type_elements(out->whole))
+    const stc_dtensor *leader = in, *end = in + node->input_count;
+    while (leader < end && !(stc_is_divided(leader) &&
+                             stc_type_elements(leader->whole) == stc_type_elements(out->whole)))
+        leader++;
+    if (leader == end || spoils_padding(p, node, leader->how))
         return false;
-    stc_distribution how = leader->how;
-    stc_value inputs[2] = {stc_redistribute(p, in[0], how).value};
-    bool has_vector = in[1].whole.axes == 1 && in[0].whole.axes > 1 && last_axis_is_channels(in);
-    if (has_vector && node->op == &stc_op_add)
-        return give(out, stc_add_to_tokens(p, inputs[0], how, in[1], (stc_dtensor){0}), how);
-    if (node->input_count > 1)
-        inputs[1] = has_vector && sums_freely(p, in[1]) ? stc_channel_operand(p, in[1], how)
-                                                        : second_operand(p, in[1], out->whole, how);
-    return give(
-        out, stc_apply(p->graph, node->op, node->attributes, inputs, node->input_count, NULL), how);
+    stc_dtensor y = {.whole = out->whole, .how = leader->how};
+    for (const stc_dtensor *b = in; b < end; b++)
+        if (y.how.kind == STC_BY_CHANNELS && is_per_row(b->whole, &y))
+            y.how = (stc_distribution){.kind = STC_BY_SEQUENCE, .tokens = y.how.tokens};
+
+    stc_value inputs[STC_FORMULA_OPERANDS] = {local_operand(p, in[0], &y)};
+    if (node->op == &stc_op_add && in[1].whole.axes == 1 && is_per_channel(in[1].whole, &y))
+        return give(out, stc_add_to_tokens(p, inputs[0], y.how, in[1], (stc_dtensor){0}), y.how);
+    for (int i = 1; i < node->input_count; i++)
+        inputs[i] = local_operand(p, in[i], &y);
+    return give(out,
+                stc_apply(p->graph, node->op, node->attributes, inputs, node->input_count, NULL),
+                y.how);
 }
 
 // Each of a rank's tokens gets the key with which it draws what it would in the whole.

@@ -2,6 +2,7 @@
 // work among the workers. This is the only file that knows how many there are, which may change
 // from one call to the next.
 #include "base/integer.h"
+#include "device/cpu/kernels/formula.h"
 #include "device/cpu/kernels/isa.h"
 
 // Work is counted in elements of a pass over memory. A task is worth handing to another thread if
@@ -13,6 +14,7 @@ enum {
     TASKS_PER_WORKER = 4, // so that a worker who starts late or runs slowly delays nobody
     LINE = 16,            // floats in a cache line, which two workers should not both write
     NARROW_LINE = 32,     // 16-bit elements in one
+    BYTE_LINE = 64,
 };
 
 typedef struct sharing {
@@ -112,6 +114,10 @@ void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int6
                      const float *a, const float *b, float *y) {
     stc_combine_args args = {op, columns, a, b, y};
     stc_cpu_share(cpu, cpu->isa->combine, &args, rows * columns, 1, LINE);
+}
+
+void stc_cpu_compute(const stc_cpu *cpu, const stc_cpu_formula *call) {
+    stc_cpu_share(cpu, cpu->isa->formula, call, call->strides.elements, 2, BYTE_LINE);
 }
 
 void stc_cpu_sum_rows(const stc_cpu *cpu, int64_t rows, int64_t columns, const float *x,

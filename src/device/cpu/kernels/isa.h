@@ -133,6 +133,7 @@ struct stc_isa {
     int64_t (*attention_workspace)(int64_t head_size);
 
     stc_cpu_kernel *convert, *activate, *swiglu, *combine, *dropout, *sum_rows;
+    stc_cpu_kernel *formula; // an element of an stc_cpu_formula
     stc_cpu_kernel *multiply, *prepack;
     stc_cpu_kernel *multiply_thin; // a column of an stc_cpu_matmul
     stc_cpu_kernel *normalize, *norm_gradient;

@@ -75,7 +75,7 @@ void stc_cpu_swiglu(const stc_cpu *cpu, int64_t count, const float *gate, const 
 void stc_cpu_swiglu_gradient(const stc_cpu *cpu, int64_t count, const float *dy, const float *gate,
                              const float *up, float *dgate, float *dup);
 
-typedef enum stc_cpu_operator { STC_CPU_ADD, STC_CPU_SUBTRACT, STC_CPU_MULTIPLY } stc_cpu_operator;
+typedef enum stc_cpu_operator { STC_CPU_ADD, STC_CPU_MULTIPLY } stc_cpu_operator;
 
 // y (rows, columns) = a (rows, columns) op b (columns).
 void stc_cpu_combine(const stc_cpu *cpu, stc_cpu_operator op, int64_t rows, int64_t columns,

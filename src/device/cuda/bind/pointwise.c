@@ -3,6 +3,7 @@
 
 #include "graph/keys.h"
 #include "graph/sum.h"
+#include "ops/elementwise/elementwise.h"
 
 // How many times `columns` goes into the first input.
 static int64_t rows_of(const stc_launch *launch, int64_t columns) {
@@ -12,13 +13,25 @@ static int64_t rows_of(const stc_launch *launch, int64_t columns) {
 static stc_status combine(const stc_cuda_queue *queue, const stc_launch *launch) {
     const stc_call *call = &launch->call;
     bool accumulating = launch->op == &stc_op_accumulate;
-    stc_cuda_operator op = launch->op == &stc_op_add || accumulating ? STC_CUDA_ADD
-                           : launch->op == &stc_op_subtract          ? STC_CUDA_SUBTRACT
-                                                                     : STC_CUDA_MULTIPLY;
+    stc_cuda_operator op =
+        launch->op == &stc_op_add || accumulating ? STC_CUDA_ADD : STC_CUDA_MULTIPLY;
     int64_t columns = stc_cuda_elements(launch, 1);
     stc_cuda_combine(queue, op, rows_of(launch, columns), columns,
                      stc_cuda_array_of(&call->inputs[0]), stc_cuda_array_of(&call->inputs[1]),
                      accumulating ? call->inputs[0].data : call->outputs[0].data);
+    return STC_OK;
+}
+
+static stc_status compute(const stc_cuda_queue *queue, const stc_launch *launch) {
+    const stc_call *call = &launch->call;
+    stc_cuda_formula formula = {.formula = stc_formula_of(launch->op, call),
+                                .strides = stc_call_strides(call),
+                                .y = stc_cuda_array_of(&call->outputs[0]),
+                                .in_f32 = stc_computes_in_f32(call)};
+    for (int i = 0; i < call->input_count; i++)
+        if (stc_call_has(call, i))
+            formula.operands[i] = stc_cuda_array_of(&call->inputs[i]);
+    stc_cuda_compute(queue, &formula);
     return STC_OK;
 }
 
@@ -108,10 +121,12 @@ static stc_status drop(const stc_cuda_queue *queue, const stc_launch *launch) {
 
 const stc_cuda_binding stc_cuda_pointwise_bindings[] = {
     {.op = &stc_op_add, .run = combine},
-    {.op = &stc_op_subtract, .run = combine},
     {.op = &stc_op_multiply, .run = combine},
     {.op = &stc_op_scale, .run = combine},
     {.op = &stc_op_accumulate, .run = combine},
+    {.op = &stc_op_elementwise, .run = compute},
+    {.op = &stc_op_comparison, .run = compute},
+    {.op = &stc_op_broadcast, .run = compute},
     {.op = &stc_op_cast, .run = cast},
     {.op = &stc_op_decode, .run = decode},
     {.op = &stc_op_activation, .run = activate, .plan = stc_cuda_takes_floats},

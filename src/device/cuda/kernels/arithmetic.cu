@@ -5,7 +5,7 @@ namespace stc {
 namespace {
 
 template <class V> __device__ __forceinline__ V apply(stc_cuda_operator op, V a, V b) {
-    return op == STC_CUDA_MULTIPLY ? a * b : a + (op == STC_CUDA_ADD ? b : -b);
+    return op == STC_CUDA_MULTIPLY ? a * b : a + b;
 }
 
 template <class A, class B> struct Combine {

@@ -8,6 +8,8 @@
 
 #include "base/host_device.h"
 #include "device/cuda/queue.h"
+#include "ops/elementwise/formulas.h"
+#include "ops/elementwise/strides.h"
 #include "ops/image/window.h"
 #include "ops/loss/pointwise_loss.h"
 #include "ops/ops.h"
@@ -31,19 +33,27 @@ typedef struct stc_cuda_result {
 
 // ---- arithmetic.cu ----
 
-typedef enum stc_cuda_operator {
-    STC_CUDA_ADD,
-    STC_CUDA_SUBTRACT,
-    STC_CUDA_MULTIPLY
-} stc_cuda_operator;
+typedef enum stc_cuda_operator { STC_CUDA_ADD, STC_CUDA_MULTIPLY } stc_cuda_operator;
 
 // y (rows, columns) = a (rows, columns) with b (columns), in any dtype. y has the dtype of a, and
 // may be either operand.
 void stc_cuda_combine(const stc_cuda_queue *queue, stc_cuda_operator op, int64_t rows,
                       int64_t columns, stc_cuda_array a, stc_cuda_array b, void *y);
 
-// From any dtype to any real one.
+// From any dtype to any real one, or between integers.
 void stc_cuda_cast(const stc_cuda_queue *queue, int64_t count, stc_cuda_array x, stc_cuda_array y);
+
+// ---- formula.cu ----
+
+// An absent operand has no data. y may be an operand of its own type.
+typedef struct stc_cuda_formula {
+    stc_formula formula;
+    stc_strides strides;
+    stc_cuda_array operands[STC_FORMULA_OPERANDS], y;
+    bool in_f32; // as stc_computes_in_f32 says; otherwise it takes any dtype, and computes in f64
+} stc_cuda_formula;
+
+void stc_cuda_compute(const stc_cuda_queue *queue, const stc_cuda_formula *call);
 
 // ---- decode.cu ----
 

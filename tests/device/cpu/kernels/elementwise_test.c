@@ -6,16 +6,14 @@ static const struct {
 } shapes[] = {{0, 5}, {5, 0}, {1, 1}, {9, 3}, {3, 37}, {1, 70001}, {521, 131}, {3, 2077}};
 
 static void check_combine(test_rig *rig) {
-    stc_cpu_operator op = rig->index % 3;
-    int64_t rows = shapes[rig->index / 3].rows, columns = shapes[rig->index / 3].columns;
+    stc_cpu_operator op = rig->index % 2;
+    int64_t rows = shapes[rig->index / 2].rows, columns = shapes[rig->index / 2].columns;
     int64_t count = rows * columns;
     float *a = random_floats(rig, count, -1, 1), *b = random_floats(rig, columns, -1, 1);
     float *y = blank_floats(rig, count), *expected = blank_floats(rig, count);
     for (int64_t i = 0; i < count; i++) {
         double left = a[i], right = b[i % columns];
-        expected[i] = (float)(op == STC_CPU_ADD        ? left + right
-                              : op == STC_CPU_SUBTRACT ? left - right
-                                                       : left * right);
+        expected[i] = (float)(op == STC_CPU_ADD ? left + right : left * right);
     }
     stc_cpu_combine(&rig->cpu, op, rows, columns, a, b, y);
     expect_same_bits(rig, "y", count, y, expected);
@@ -25,7 +23,7 @@ static void check_combine(test_rig *rig) {
 }
 
 Test(elementwise, a_row_combines_exactly_with_every_row_also_in_place) {
-    on_every_cpu(3 * COUNT_OF(shapes), check_combine);
+    on_every_cpu(2 * COUNT_OF(shapes), check_combine);
 }
 
 static void check_sum_rows(test_rig *rig) {

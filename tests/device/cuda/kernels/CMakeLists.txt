@@ -1,6 +1,6 @@
 add_library(kernel_trials OBJECT
     attention.c guarded.c heads.c images.c layers.c losses.c moves.c optimizers.c pointwise.c tensors.c
-    indexing.c partitioned.c reductions.c trial.c
+    formulas.c indexing.c partitioned.c reductions.c trial.c
     ${PROJECT_SOURCE_DIR}/tests/device/division.c ${PROJECT_SOURCE_DIR}/tests/ops/head_parts.c)
 target_include_directories(kernel_trials PUBLIC
     ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)

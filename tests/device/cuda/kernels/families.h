@@ -9,6 +9,7 @@
 // bf16 and f16. Whatever has none of those dtypes is tried along with f32.
 #define FAMILIES(FAMILY)                                                                           \
     FAMILY(arithmetic)                                                                             \
+    FAMILY(formulas)                                                                               \
     FAMILY(casts)                                                                                  \
     FAMILY(decoding)                                                                               \
     FAMILY(activations)                                                                            \

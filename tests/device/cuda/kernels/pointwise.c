@@ -18,8 +18,6 @@ static void combine(suite *s, stc_dtype dtype, matrix m) {
     for (int i = 0; i < STC_COUNT(others); i++) {
         TRIAL(s, &stc_op_add, .inputs = {a, others[i]});
         TRIAL(s, &stc_op_multiply, .inputs = {a, others[i]});
-        if (dtype != STC_U8)
-            TRIAL(s, &stc_op_subtract, .inputs = {a, others[i]});
     }
     TRIAL(s, &stc_op_accumulate, .inputs = {others[0], a});
     if (wide != dtype)
@@ -54,6 +52,8 @@ void try_casts(suite *s, stc_dtype dtype) {
         if (stc_dtype_is_real(dtype))
             TRIAL(s, &stc_op_cast, to, {hard_numbers(s, STC_TYPE(dtype, 41))});
     }
+    for (stc_dtype to = STC_I32; !stc_dtype_is_real(dtype) && to <= STC_U8; to++)
+        TRIAL(s, &stc_op_cast, &to, {CYCLE(s, STC_TYPE(dtype, 9), 0, 7, -1, 300, 0x1p40 + 5)});
     try_other_dtypes(s, dtype, try_casts);
 }
 

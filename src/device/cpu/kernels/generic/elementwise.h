@@ -7,10 +7,7 @@
 static void combine(stc_cpu_operator op, int64_t count, const float *a, const float *b, float *y) {
     for (int64_t i = 0; i < count; i += LANES) {
         vector left = load_before(a, i, count), right = load_before(b, i, count);
-        if (op == STC_CPU_ADD)
-            store_before(y, i, count, left + right);
-        else
-            store_before(y, i, count, op == STC_CPU_SUBTRACT ? left - right : left * right);
+        store_before(y, i, count, op == STC_CPU_ADD ? left + right : left * right);
     }
 }
 

@@ -8,6 +8,7 @@
 #include "device/cpu/kernels/generic/convert.h"
 #include "device/cpu/kernels/generic/cross_entropy.h"
 #include "device/cpu/kernels/generic/elementwise.h"
+#include "device/cpu/kernels/generic/formula.h"
 #include "device/cpu/kernels/generic/matmul.h"
 #include "device/cpu/kernels/generic/norm.h"
 #include "device/cpu/kernels/generic/optimizer.h"
@@ -27,6 +28,7 @@ const stc_isa ISA = {
     .activate = activation_kernel,
     .swiglu = swiglu_kernel,
     .combine = combine_kernel,
+    .formula = formula_kernel,
     .dropout = dropout_kernel,
     .sum_rows = sum_rows_kernel,
     .multiply = matmul_kernel,

@@ -185,13 +185,13 @@ __device__ inline void set(stc_cuda_array array, int64_t i, double value) {
         static_cast<f16 *>(array.data)[i] = __double2half(value);
         break;
     case STC_I32:
-        static_cast<int32_t *>(array.data)[i] = int32_t(value);
+        static_cast<int32_t *>(array.data)[i] = int32_t(int64_t(value));
         break;
     case STC_I64:
         static_cast<int64_t *>(array.data)[i] = int64_t(value);
         break;
     case STC_U8:
-        static_cast<uint8_t *>(array.data)[i] = uint8_t(int32_t(value));
+        static_cast<uint8_t *>(array.data)[i] = uint8_t(int64_t(value));
         break;
     default:
         static_cast<double *>(array.data)[i] = value;
