@@ -13,7 +13,7 @@ import tokenizers
 from race import count_of_rounds
 from report import MIB, Target, print_table, print_targets
 from stagecoach_tokenizer import LIBRARY, Library, OurTokenizer
-from tokenizer_samples import BERT, GPT2, folder_of, unbroken_texts
+from tokenizer_samples import BERT, GPT2, T5, folder_of, unbroken_texts
 
 LINES_IN_A_RECORD = 50
 
@@ -28,7 +28,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench tokenizer", description=__doc__)
     parser.add_argument("--corpus", type=Path, help="a UTF-8 file; by default, our C sources")
     parser.add_argument(
-        "--tokenizers", nargs="+", default=[GPT2, BERT], help="folders, or names on the hub"
+        "--tokenizers", nargs="+", default=[GPT2, BERT, T5], help="folders, or names on the hub"
     )
     parser.add_argument("--rounds", type=count_of_rounds, default=3, help="runs of each contender")
     parser.add_argument("--library", type=Path, default=LIBRARY, help="libstagecoach.so")

@@ -146,7 +146,8 @@ STC_MUST_USE stc_status stc_decoder_create(const stc_tokenizer *tokenizer, bool 
 void stc_decoder_destroy(stc_decoder *decoder);
 
 // Gives the text that these ids add, with a zero after it, valid until the decoder's next call. An
-// unfinished character is held back, unless they are the `last`: then another text may follow.
+// unfinished character is held back, and so is a space that a later token may remove, unless they
+// are the `last`: then another text may follow.
 STC_MUST_USE stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count,
                                          bool last, const char **out_text, int64_t *out_size);
 

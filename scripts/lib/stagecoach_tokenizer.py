@@ -109,12 +109,19 @@ class OurTokenizer:
             library.call("encoder_feed", encoder, None, c_int64(0), True, byref(ids))
             return ids.to_list()
 
-    def decode(self, ids: Sequence[int], skip_special: bool) -> str:
-        text, size = c_void_p(), c_int64()
-        given = (c_int32 * len(ids))(*ids), c_int64(len(ids))
+    def decode(self, ids: Sequence[int], skip_special: bool, singly: bool = False) -> str:
+        text, size, whole = c_void_p(), c_int64(), ""
+        parts = [*([token] for token in ids), []] if singly else [ids]
         with self.library.make("decoder", "create", self.handle, c_bool(skip_special)) as decoder:
-            self.library.call("decoder_feed", decoder, *given, True, byref(text), byref(size))
-            return ctypes.string_at(text, size.value).decode()
+            for part in parts:
+                given = (c_int32 * len(part))(*part), c_int64(len(part)), part is parts[-1]
+                self.library.call("decoder_feed", decoder, *given, byref(text), byref(size))
+                whole += ctypes.string_at(text, size.value).decode()
+        return whole
+
+    def export(self, folder: Path) -> None:
+        self.library.call("tokenizer_save", self.handle, bytes(folder))
+        self.library.call("tokenizer_export_config", self.handle, c_bool(False), bytes(folder))
 
     def chat(self, conversation: Conversation, prompt: bool) -> tuple[list[int], list[int]]:
         """The ids and their labels, under the tokenizer's own template."""

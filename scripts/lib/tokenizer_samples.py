@@ -8,6 +8,8 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 GPT2 = "openai-community/gpt2"
 BERT = "google-bert/bert-base-uncased"
+T5 = "google-t5/t5-small"
+FLAN_T5 = "google/flan-t5-small"
 
 # transformers tells a tokenizer's class, and so its default special tokens, from config.json.
 FILES = ["tokenizer*.json", "special_tokens_map.json", "chat_template.jinja", "config.json"]

@@ -54,6 +54,10 @@ Test(fuzz, a_tokenizer_is_refused_or_encodes_alike_in_pieces) {
     replay(&tokenizer_target);
 }
 
+Test(fuzz, a_charsmap_is_refused_or_encodes_alike_in_pieces) {
+    replay(&charsmap_target);
+}
+
 Test(fuzz, a_trace_is_refused_or_is_audited) {
     replay(&trace_target);
 }

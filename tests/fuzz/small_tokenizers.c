@@ -46,6 +46,13 @@ bytes bert_like(void) {
         "'decoder': {'type': 'WordPiece', 'cleanup': true}, " WORDPIECE "}");
 }
 
+bytes t5_like(void) {
+    return formatted_json(
+        "{'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'Strip', "
+        "'strip_left': false}, {'type': 'Replace', 'pattern': {'Regex': ' {2,}'}, "
+        "'content': '▁'}]}, " UNIGRAM_PARTS "}");
+}
+
 bytes oddly_built(void) {
     return formatted_json(
         "{'added_tokens': [{'content': 'The', 'special': false, 'single_word': true}, "

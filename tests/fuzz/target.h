@@ -34,8 +34,8 @@ typedef struct target {
     bool (*run)(const input *in);
 } target;
 
-extern const target adapter_target, config_target, data_target, manifest_target, safetensors_target,
-    schedule_target, tokenizer_target, trace_target;
+extern const target adapter_target, charsmap_target, config_target, data_target, manifest_target,
+    safetensors_target, schedule_target, tokenizer_target, trace_target;
 
 // ---- For the drivers ----
 

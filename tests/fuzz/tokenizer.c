@@ -11,6 +11,7 @@ static void prepare(void) {
     ADD_SEED(text, gpt2_like());
     ADD_SEED(text, llama_like());
     ADD_SEED(text, oddly_built());
+    ADD_SEED(text, t5_like(), formatted_json("{'clean_up_tokenization_spaces': true}"));
     ADD_SEED(text, qwen_like(),
              formatted_json("{'added_tokens_decoder': {'20': {'content': 'é', 'special': false}}, "
                             "'eos_token': {'content': '<|im_end|>'}, 'pad_token': null, "
@@ -70,6 +71,30 @@ static void decode(const stc_tokenizer *tokenizer, const stc_tokens *tokens) {
     stc_decoder_destroy(at_once);
 }
 
+bool encodes_alike_in_pieces(const stc_tokenizer *tokenizer, bytes text) {
+    stc_tokens tokens = {0};
+    bool encoded = accepted(
+        stc_tokenizer_encode(tokenizer, text.data, (int64_t)text.size, STC_FRAMED, &tokens));
+    if (encoded) {
+        encode_in_pieces(tokenizer, text, &tokens);
+        decode(tokenizer, &tokens);
+    }
+    stc_tokens_clear(&tokens);
+    return encoded;
+}
+
+static void encode_pair(const stc_tokenizer *tokenizer, bytes text) {
+    enum { MAX_LENGTH = 12 };
+    stc_text_pair pair = {"a the", 5, text.data, (int64_t)text.size};
+    stc_tokens tokens = {0}, types = {0};
+    bool cut = false;
+    if (accepted(stc_tokenizer_encode_pair(tokenizer, pair, MAX_LENGTH, &tokens, &types, &cut)))
+        REQUIRE(cut ? tokens.count == MAX_LENGTH : tokens.count <= MAX_LENGTH);
+    REQUIRE(types.count == tokens.count);
+    stc_tokens_clear(&types);
+    stc_tokens_clear(&tokens);
+}
+
 static void lay_out_chat(const stc_tokenizer *tokenizer, bytes text) {
     stc_chat *chat = NULL;
     if (!accepted(stc_chat_create(tokenizer, NULL, &chat)))
@@ -95,15 +120,11 @@ static bool run(const input *in) {
         return false;
     bytes text = in->parts[0];
     text.size = text.size < MOST_TEXT_BYTES ? text.size : MOST_TEXT_BYTES;
-    stc_tokens tokens = {0};
-    bool encoded = accepted(
-        stc_tokenizer_encode(tokenizer, text.data, (int64_t)text.size, STC_FRAMED, &tokens));
+    bool encoded = encodes_alike_in_pieces(tokenizer, text);
     if (encoded) {
-        encode_in_pieces(tokenizer, text, &tokens);
-        decode(tokenizer, &tokens);
+        encode_pair(tokenizer, text);
         lay_out_chat(tokenizer, text);
     }
-    stc_tokens_clear(&tokens);
     stc_tokenizer_destroy(tokenizer);
     return encoded;
 }
@@ -111,7 +132,7 @@ static bool run(const input *in) {
 const target tokenizer_target = {
     "tokenizer",
     "BPE WordPiece Sequence BertNormalizer Lowercase NFC NFD BertPreTokenizer ByteLevel Digits "
-    "Split "
+    "Split Unigram Metaspace Replace Strip prepend_scheme always never replacement split pair B "
     "WhitespaceSplit RobertaProcessing Isolated Removed Regex String invert special normalized "
     "single_word lstrip rstrip add_prefix_space use_regex ignore_merges fuse_unk unk_token prefix "
     "continuing_subword_prefix byte_fallback dropout clean_text handle_chinese_chars lowercase "

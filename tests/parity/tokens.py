@@ -5,21 +5,22 @@ import itertools
 import random
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 from transformers import AutoTokenizer, TokenizersBackend
 
 import tokens_chats as chats
 import tokens_sources as sources
 import tokens_texts as texts
+import tokens_unigram as unigram
 from stagecoach_tokenizer import LIBRARY, Library, OurTokenizer
-from tokenizer_samples import BERT, GPT2, folder_of, unbroken_texts
+from tokenizer_samples import BERT, FLAN_T5, GPT2, T5, folder_of, unbroken_texts
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"  # which not every mirror has
-PUBLISHED = [GPT2, BERT, SMOLLM2]
+PUBLISHED = [GPT2, BERT, SMOLLM2, T5, FLAN_T5]
 
 
 def parse_options(words: Sequence[str] | None = None) -> argparse.Namespace:
@@ -46,7 +47,11 @@ def first_difference(ours: list[int], theirs: list[int], tokenizer: Tokenizer) -
 
 
 def text_differences(
-    ours: OurTokenizer, theirs: Tokenizer, text: str, chance: random.Random
+    ours: OurTokenizer,
+    theirs: Tokenizer,
+    text: str,
+    chance: random.Random,
+    tidy: Callable[[str], str],
 ) -> Iterator[str]:
     encoding = theirs.encode(text, add_special_tokens=False)
     bare, framed = encoding.ids, theirs.post_process(encoding).ids
@@ -59,7 +64,9 @@ def text_differences(
             yield f"{text[:80]!a} {way}: {first_difference(got, expected, theirs)}"
     # Shuffled tokens break characters apart.
     for ids, skip in ((framed, False), (chance.sample(framed, min(len(framed), 50)), True)):
-        if ours.decode(ids, skip) != theirs.decode(ids, skip_special_tokens=skip):
+        if ours.decode(ids, skip, singly=skip) != tidy(
+            theirs.decode(ids, skip_special_tokens=skip)
+        ):
             yield f"decoding {ids[:50]}"
 
 
@@ -67,18 +74,21 @@ def differences(library: Library, folder: Path, options: argparse.Namespace) -> 
     theirs = Tokenizer.from_file(str(folder / "tokenizer.json"))
     theirs.no_truncation()  # as transformers does unless it is asked
     theirs.no_padding()
+    is_unigram = isinstance(theirs.model, models.Unigram)
+    tidy = unigram.cleanup(folder) if is_unigram else str
     added = [token.content for token in theirs.get_added_tokens_decoder().values()][:20]
     chance = random.Random(options.seed)
     samples = itertools.chain(
         texts.fixed_texts(added),
         unbroken_texts(40_000).values(),
         [texts.random_text(chance, added) for _ in range(options.random_texts)],
+        unigram.texts(chance, options.random_texts) if is_unigram else [],
         [options.corpus.read_bytes().decode()] if options.corpus else [],
         texts.every_character() if options.every_character else [],
     )
     with library.open(folder) as ours:
         for text in samples:
-            yield from text_differences(ours, theirs, text, chance)
+            yield from text_differences(ours, theirs, text, chance, tidy)
 
 
 def pair_differences(library: Library, folder: Path, options: argparse.Namespace) -> Iterator[str]:
@@ -126,6 +136,18 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
         yield f"ids of {name}", differences(library, folder, options)
         yield f"pairs of {name}", pair_differences(library, folder, options)
         yield f"special tokens of {name}", role_differences(library, folder, theirs)
+        if name in (T5, FLAN_T5):
+            resaved, exported = scratch / "resaved" / name, scratch / "exported" / name
+            theirs.save_pretrained(resaved)
+            samples = unigram.usual_texts(random.Random(options.seed), options.random_texts)
+            yield (
+                f"ids and text of {name} as transformers saves it",
+                unigram.auto_differences(library, resaved, samples),
+            )
+            yield (
+                f"export of {name}",
+                unigram.export_differences(library, folder, exported, samples),
+            )
         if theirs.chat_template:
             yield f"chats of {name}", chats.chat_differences(library, folder, talks)
 
@@ -133,6 +155,11 @@ def checks(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, It
     for name, folder in built.items():
         yield f"ids with {name}", differences(library, folder, options)
         yield f"pairs with {name}", pair_differences(library, folder, options)
+
+    yield (
+        "ids with random Unigram pipelines",
+        unigram.pipeline_differences(library, scratch, options.seed, options.random_texts // 2),
+    )
 
     known, unknown = chats.templates()
     qwen, llama, work = built["Qwen's pipeline"], built["Llama 3's pipeline"], scratch / "chat"

@@ -1,4 +1,4 @@
-"""Writes src/io/tokenizer/unicode/tables.c from what the tokenizers package does to each character.
+"""Writes the tables in src/io/tokenizer/unicode from what the tokenizers package does to characters.
 
 Run it under Python 3.11, whose Unicode 14 is the base of the two lists of recent characters, when
 the package's version changes. tokens.py --every-character then checks the result.
@@ -6,11 +6,13 @@ the package's version changes. tokens.py --every-character then checks the resul
 
 import textwrap
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+from tokens_charsmap import precompiled
 
 TABLES = Path(__file__).resolve().parents[2] / "src/io/tokenizer/unicode/tables.c"
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp"
@@ -92,6 +94,55 @@ def sets() -> dict[str, list[int]]:
     }
 
 
+def grapheme_class(normalize: Callable[[str], str], c: str) -> str | None:
+    """The package replaces a short grapheme whole, so the mark after a mapped character is lost
+    unless the character before them both is of their grapheme too."""
+
+    def joins(before: str, mapped: str) -> bool:
+        return normalize(f"\n{before}{mapped}\u0300").endswith("\u0300")
+
+    consonant, linker, joiner, pictograph = "\u0915", "\u094d", "\u200d", "\xa9"
+    leading, vowel, trailing = "\u1100", "\u1161", "\u11a8"
+    if not joins(c, "\u0301"):
+        return "CONTROL"
+    if joins(c, "\xe9"):
+        return "PREPEND"
+    if normalize(f"a{c}") == "?":
+        if joins(pictograph + c, pictograph):
+            return "JOINER"
+        if not joins(pictograph + c + joiner, pictograph):
+            return "SPACING_MARK"
+        if joins(consonant + c, consonant):
+            return "LINKER"
+        return "EXTEND" if joins(consonant + linker + c, consonant) else "NON_JOINER"
+    tests = (
+        ("PICTOGRAPH", c + joiner, pictograph),
+        ("CONSONANT", c + linker, consonant),
+        ("LEADING", c, leading),
+        ("VOWEL", c, vowel),
+        ("TRAILING", c, trailing),
+    )
+    return next((name for name, before, mapped in tests if joins(before, mapped)), None)
+
+
+def define_graphemes() -> str:
+    probes = "a\xa9\xe9\u0301\u0915\u1100\u1161\u11a8"
+    normalize = precompiled(dict.fromkeys(probes, "?")).normalize_str
+    classes: dict[str | None, list[int]] = {}
+    for point in ASSIGNABLE:
+        if point >= 0x80 and not 0xAC00 <= point <= 0xD7A3:  # those go by arithmetic
+            classes.setdefault(grapheme_class(normalize, chr(point)), []).append(point)
+    ranges = sorted((*each, name) for name in classes if name for each in ranges_of(classes[name]))
+    body = initializer(f"{first:#x}, {last:#x}, {name}" for first, last, name in ranges)
+    names = ", ".join(f"{name}~=~STC_GRAPHEME_{name}" for name in sorted(filter(None, classes)))
+    short = textwrap.fill(names, 100, initial_indent="    ", subsequent_indent="    ")
+    return (
+        f"enum {{\n{short.replace('~', ' ')}\n}};\n"
+        f"const stc_grapheme_range stc_grapheme_ranges[] = {body}"
+        "const int stc_grapheme_range_count = STC_COUNT(stc_grapheme_ranges);\n"
+    )
+
+
 def define_recent() -> str:
     recent = "".join(chr(p) for p in ASSIGNABLE if unicodedata.category(chr(p)) == "Cn")
     ranges = []
@@ -113,6 +164,8 @@ def main() -> None:
     header = HEADER.format(version=tokenizers.__version__)
     definitions = [define_set(name, points) for name, points in sets().items()]
     TABLES.write_text("\n".join([header, *definitions, define_recent()]))
+    header = header.replace("unicode/unicode.h", "unicode/grapheme.h")
+    TABLES.with_name("grapheme_table.c").write_text(f"{header}\n{define_graphemes()}")
 
 
 if __name__ == "__main__":

@@ -216,8 +216,7 @@ static stc_status fetch_tokenizer(stc_hub_snapshot *s) {
     const char *const *files = stc_tokenizer_files();
     STC_TRY(fetch_if_there(s, "generation_config.json"));
     for (const char *const *file = files + 1; *file; file++)
-        STC_TRY(strcmp(*file, "tokenizer.model") == 0 ? fetch_extra(s, *file)
-                                                      : fetch_if_there(s, *file));
+        STC_TRY(strstr(*file, ".model") ? fetch_extra(s, *file) : fetch_if_there(s, *file));
     STC_TRY(fetch_if_there(s, files[0]));
 
     // Another client may have fetched tokenizer.json alone, which would lose the special tokens.

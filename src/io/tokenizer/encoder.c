@@ -14,6 +14,7 @@ struct stc_encoder {
     stc_token_frame frame;
     int64_t fed_bytes; // of this text
     bool opened;       // the frame's first half is out
+    bool past_added_token;
     int instance_count;
     stc_filter_instance instances[];
 };
@@ -44,8 +45,10 @@ stc_status stc_encoder_create(const stc_tokenizer *tokenizer, stc_framing framin
         encoder->frame = stc_tokenizer_frame(tokenizer);
     encoder->instance_count = count;
     encoder->instances[0].filter = (stc_filter){check_encoding, encoder};
-    for (int index = 1; index < count; index++)
+    for (int index = 1; index < count; index++) {
         encoder->instances[index].filter = tokenizer->filters.items[index - 1];
+        encoder->instances[index].past_added_token = &encoder->past_added_token;
+    }
     return STC_OK;
 }
 
@@ -57,7 +60,7 @@ void stc_encoder_destroy(stc_encoder *encoder) {
 
 static void restart(stc_encoder *encoder) {
     encoder->fed_bytes = 0;
-    encoder->opened = false;
+    encoder->opened = encoder->past_added_token = false;
     for (int index = 0; index < encoder->instance_count; index++) {
         encoder->instances[index].held.size = 0;
         encoder->instances[index].state = (stc_filter_state){0};
@@ -97,6 +100,7 @@ stc_status stc_encoder_feed(stc_encoder *encoder, const char *piece, int64_t siz
 stc_status stc_encoder_peek(const stc_encoder *encoder, stc_encoder *scratch, stc_tokens *tokens) {
     scratch->fed_bytes = encoder->fed_bytes;
     scratch->opened = encoder->opened;
+    scratch->past_added_token = encoder->past_added_token;
     for (int index = 0; index < encoder->instance_count; index++) {
         const stc_filter_instance *instance = &encoder->instances[index];
         scratch->instances[index].state = instance->state;

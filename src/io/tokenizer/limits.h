@@ -9,6 +9,7 @@ enum {
     STC_MOST_PATTERN_BYTES = 4096,
     STC_MOST_NESTED_SEQUENCES = 16,
     STC_MOST_FILTERS = 64,
+    STC_MOST_GROWTH = 4096,         // bytes that a file's own replacements may make of one
     STC_MOST_WORD_BYTES = 16 << 20, // of a text in which the tokenizer finds no break
 };
 

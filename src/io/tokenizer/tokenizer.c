@@ -1,6 +1,8 @@
 // A tokenizer's files, and questions about its tokens.
 #include "io/tokenizer/tokenizer.h"
 
+#include <stagecoach/path.h>
+
 #include "base/folder.h"
 #include "base/memory.h"
 #include "io/json/json.h"
@@ -17,6 +19,7 @@ static const char *const file_names[STC_TOKENIZER_FILES + 1] = {
     "merges.txt",
     "vocab.txt",
     "tokenizer.model",
+    "spiece.model",
 };
 
 const char *const *stc_tokenizer_files(void) {
@@ -70,6 +73,11 @@ static stc_status read_folder(stc_tokenizer *tokenizer, const char *folder, json
         STC_TRY(stc_path_join(folder, file_names[file], &path));
         if (stc_path_look(path.text) != STC_PATH_MISSING)
             STC_TRY(read_file(tokenizer, file, path.text, objects, names));
+        STC_REQUIRE(objects[STC_TOKENIZER_JSON] || !stc_path_holds(folder, "spiece.model"),
+                    "%s has spiece.model but no tokenizer.json; with transformers, sentencepiece "
+                    "and protobuf installed, write one by "
+                    "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)",
+                    folder);
         STC_REQUIRE(objects[STC_TOKENIZER_JSON],
                     "%s has no tokenizer.json; transformers writes one from the older vocab.json, "
                     "vocab.txt or tokenizer.model with save_pretrained",

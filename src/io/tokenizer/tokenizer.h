@@ -14,7 +14,7 @@ enum {
     STC_SPECIAL_TOKENS_MAP,
     STC_CHAT_TEMPLATE,
     STC_ADDED_TOKENS_JSON,
-    STC_TOKENIZER_FILES = 9
+    STC_TOKENIZER_FILES = 10
 };
 enum { STC_JSON_FILES = STC_SPECIAL_TOKENS_MAP + 1, STC_TOKEN_ROLES = STC_TOKEN_MASK + 1 };
 
@@ -50,7 +50,18 @@ typedef enum stc_decoding {
     STC_DECODE_SPACED, // as the package does with no decoder
     STC_DECODE_BYTES,
     STC_DECODE_WORD_PIECES,
+    STC_DECODE_METASPACE,
 } stc_decoding;
+
+// The settings of a Metaspace pre-tokenizer or decoder.
+#define STC_METASPACE "\u2581"
+
+typedef struct stc_metaspace {
+    char replacement[5]; // of a space
+    int64_t size;
+    enum { STC_PREPEND_ALWAYS, STC_PREPEND_FIRST, STC_PREPEND_NEVER } scheme;
+    bool splits;
+} stc_metaspace;
 
 struct stc_tokenizer {
     stc_heap heap;
@@ -68,7 +79,10 @@ struct stc_tokenizer {
 
     STC_LIST(stc_filter) filters;
     STC_LIST(stc_pattern *) patterns;
-    bool byte_level; // the pre-tokenizers end by spelling each byte as a character
+    bool byte_level;  // the pre-tokenizers end by spelling each byte as a character
+    bool hides_start; // after the filters so far, the first piece may not start where the text does
+    bool has_replace; // whose match at the start leaves a space that is not at the start's offset
+    int64_t growth;   // the most bytes that their replacements make of one, or 0 if they have none
     bool ids_are_bytes;
     stc_text_template single, pair;
     STC_LIST(int32_t) before, after; // the frame: the special tokens of `single`
@@ -76,7 +90,9 @@ struct stc_tokenizer {
 
     stc_decoding decoding;
     const char *continuation_prefix;
-    bool tidies_spaces;
+    bool tidies_spaces; // within each token
+    stc_metaspace metaspace;
+    bool cleans_up_spaces; // in the whole text, as the config asks of transformers
 
     const char *chat_template; // or NULL
 };
@@ -85,9 +101,25 @@ struct stc_tokenizer {
 STC_MUST_USE stc_status stc_tokenizer_add_filter(stc_tokenizer *tokenizer, stc_filter_run *run,
                                                  const void *settings);
 
+// Counts a filter that makes up to `factor` bytes of one, and refuses a chain that makes too many.
+STC_MUST_USE stc_status stc_tokenizer_allow_growth(stc_tokenizer *tokenizer, int64_t factor);
+
+// Each gives a pattern that the tokenizer owns. The second takes a component's "pattern".
+STC_MUST_USE stc_status stc_tokenizer_add_pattern(stc_tokenizer *tokenizer, const char *source,
+                                                  bool literal, const stc_pattern **out_pattern);
+STC_MUST_USE stc_status stc_tokenizer_load_pattern(stc_tokenizer *tokenizer, const json_t *object,
+                                                   const stc_pattern **out_pattern);
+
 // ---- tokenizer.json ----
 
 extern const stc_component stc_normalizers[], stc_pre_tokenizers[], stc_decoders[];
+
+// Those of them that have files of their own.
+STC_MUST_USE stc_status stc_precompiled_load(stc_tokenizer *tokenizer, const json_t *object);
+STC_MUST_USE stc_status stc_replace_load(stc_tokenizer *tokenizer, const json_t *object);
+STC_MUST_USE stc_status stc_strip_load(stc_tokenizer *tokenizer, const json_t *object);
+STC_MUST_USE stc_status stc_metaspace_load(stc_tokenizer *tokenizer, const json_t *object);
+STC_MUST_USE stc_status stc_metaspace_read(const json_t *object, stc_metaspace *settings);
 
 // Sets the templates and the frame. `object` may be NULL.
 STC_MUST_USE stc_status stc_post_processor_load(stc_tokenizer *tokenizer, const json_t *object);
@@ -97,6 +129,7 @@ int stc_template_count(const stc_text_template *template, int32_t id);
 
 // Each adds the chain's last filter, and needs the vocabulary and the pre-tokenizers.
 STC_MUST_USE stc_status stc_bpe_load(stc_tokenizer *tokenizer, const json_t *model);
+STC_MUST_USE stc_status stc_unigram_load(stc_tokenizer *tokenizer, const json_t *model);
 STC_MUST_USE stc_status stc_wordpiece_load(stc_tokenizer *tokenizer, const json_t *model);
 
 // Adds a token that is given as an object, or as a string if it is special. One that is there

@@ -68,36 +68,66 @@ stc_status stc_check_token_size(const char *text) {
     return STC_OK;
 }
 
-stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
-    STC_REQUIRE(json_object_size(object) > 0,
-                "\"vocab\" must be an object of tokens and their ids, as {\"the\": 5}");
-    int64_t bytes = 0, slots = 2;
-    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        STC_TRY(stc_check_token_size(json_object_iter_key(at)));
-        bytes += (int64_t)strlen(json_object_iter_key(at)) + 1;
-    }
-    while (slots < 2 * (int64_t)json_object_size(object))
+static stc_status allocate(stc_vocabulary *vocabulary, size_t count, int64_t bytes) {
+    int64_t slots = 2;
+    while (slots < 2 * (int64_t)count)
         slots *= 2;
     vocabulary->texts = stc_allocate(bytes, 1);
     vocabulary->slots = stc_allocate(slots, sizeof *vocabulary->slots);
     vocabulary->slot_mask = (uint64_t)slots - 1;
-    if (!vocabulary->texts || !vocabulary->slots)
-        return stc_out_of_memory();
+    return vocabulary->texts && vocabulary->slots ? STC_OK : stc_out_of_memory();
+}
 
+// Copies the spelling to `text`, and gives where the next one goes.
+static char *insert(stc_vocabulary *vocabulary, char *text, const char *spelling, int32_t id) {
+    int32_t size = (int32_t)(stpcpy(text, spelling) - text);
+    *slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size) =
+        (stc_vocabulary_slot){text, size, id};
+    vocabulary->count++;
+    vocabulary->id_limit = (int32_t)stc_max(vocabulary->id_limit, id + 1);
+    vocabulary->longest = stc_max(vocabulary->longest, size);
+    return text + size + 1;
+}
+
+stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object) {
+    STC_REQUIRE(json_object_size(object) > 0,
+                "\"vocab\" must be an object of tokens and their ids, as {\"the\": 5}");
+    int64_t bytes = 0;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        STC_TRY(stc_check_token_size(json_object_iter_key(at)));
+        bytes += (int64_t)strlen(json_object_iter_key(at)) + 1;
+    }
+    STC_TRY(allocate(vocabulary, json_object_size(object), bytes));
     char *text = vocabulary->texts;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        const json_t *value = json_object_iter_value(at);
-        int32_t size = (int32_t)(stpcpy(text, json_object_iter_key(at)) - text);
-        STC_REQUIRE(stc_is_id(value), "the id of \"%.60s\" must be a whole number from 0 to %d",
-                    text, STC_MOST_TOKENS - 1);
-        int32_t id = (int32_t)json_integer_value(value);
-        *slot_of(vocabulary, stc_digest_bytes(0, text, size), text, size) =
-            (stc_vocabulary_slot){text, size, id};
-        vocabulary->count++;
-        vocabulary->id_limit = (int32_t)stc_max(vocabulary->id_limit, id + 1);
-        vocabulary->longest = stc_max(vocabulary->longest, size);
-        text += size + 1;
+        const json_t *id = json_object_iter_value(at);
+        STC_REQUIRE(stc_is_id(id), "the id of \"%.60s\" must be a whole number from 0 to %d",
+                    json_object_iter_key(at), STC_MOST_TOKENS - 1);
+        text = insert(vocabulary, text, json_object_iter_key(at), (int32_t)json_integer_value(id));
     }
+    return STC_OK;
+}
+
+stc_status stc_vocabulary_load_scored(stc_vocabulary *vocabulary, json_t *list) {
+    size_t count = json_array_size(list);
+    STC_REQUIRE(count > 0 && count <= STC_MOST_TOKENS,
+                "\"vocab\" must be a list of tokens and their scores, as [[\"the\", -3.9]]");
+    int64_t bytes = 0;
+    for (size_t id = 0; id < count; id++) {
+        const json_t *entry = json_array_get(list, id);
+        const char *spelling = json_string_value(json_array_get(entry, 0));
+        STC_REQUIRE(spelling && json_array_size(entry) == 2 &&
+                        json_is_number(json_array_get(entry, 1)),
+                    "vocab[%zu]: expected a token and its score", id);
+        STC_TRY(stc_check_token_size(spelling));
+        bytes += (int64_t)strlen(spelling) + 1;
+    }
+    STC_TRY(allocate(vocabulary, count, bytes));
+    vocabulary->is_list = true;
+    char *text = vocabulary->texts;
+    for (size_t id = 0; id < count; id++)
+        text = insert(vocabulary, text,
+                      json_string_value(json_array_get(json_array_get(list, id), 0)), (int32_t)id);
     return STC_OK;
 }
 

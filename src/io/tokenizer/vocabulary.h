@@ -20,10 +20,14 @@ typedef struct stc_vocabulary {
     int32_t count;
     int32_t id_limit; // one more than the largest id
     int64_t longest;  // spelling, in bytes
+    bool is_list;     // `texts` are in the order of the ids
 } stc_vocabulary;
 
 // From the "vocab" of a tokenizer.json. Clear it even if this fails.
 STC_MUST_USE stc_status stc_vocabulary_load(stc_vocabulary *vocabulary, json_t *object);
+
+// Likewise from Unigram's list of tokens and scores. A token that is there twice has its last id.
+STC_MUST_USE stc_status stc_vocabulary_load_scored(stc_vocabulary *vocabulary, json_t *list);
 void stc_vocabulary_clear(stc_vocabulary *vocabulary);
 
 // An id, or STC_NO_TOKEN.

@@ -50,7 +50,7 @@ Test(eval, weights_that_are_not_finite_are_a_failure_and_not_a_score) {
 
 Test(eval, a_model_whose_tokenizer_we_cannot_read_is_fed_bytes_only_on_request) {
     stagecoach_json(TRAIN "--steps 1 --out run");
-    put_text("run/model/tokenizer.json", "{\"model\": {\"type\": \"Unigram\"}}");
+    put_text("run/model/tokenizer.json", "{\"model\": {\"type\": \"WordLevel\"}}");
     must_fail(stagecoach(EVAL), 2, "name one with --tokenizer");
     stagecoach_json(EVAL "--tokenizer bytes");
 

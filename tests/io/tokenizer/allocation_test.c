@@ -1,4 +1,5 @@
 // Fails the Nth allocation, for every N. AddressSanitizer sees to what a failure leaves behind.
+#include "charsmap.h"
 #include "samples.h"
 
 TOKENIZER_SUITE(allocation);
@@ -73,6 +74,18 @@ Test(allocation, may_fail_anywhere_under_bpe) {
 
 Test(allocation, may_fail_anywhere_under_wordpiece) {
     put_wordpiece("the,e,a,##a", "");
+    fail_each_allocation(".");
+}
+
+Test(allocation, may_fail_anywhere_under_unigram) {
+    charsmap map;
+    compile_charsmap((const char *const[][2]){{"T", "  t"}}, 1, &map);
+    put_json("tokenizer_config.json", "{'clean_up_tokenization_spaces': true}");
+    put_unigram(
+        "['a', -2], ['▁the', -3]",
+        formatted("'normalizer': {'type': 'Sequence', 'normalizers': [%s, {'type': 'Strip'},"
+                  "{'type': 'Replace', 'pattern': {'Regex': ' {2,}'}, 'content': ' '}]}",
+                  (char *)scratch_keep(precompiled_json(&map, map.size))));
     fail_each_allocation(".");
 }
 

@@ -19,6 +19,10 @@ Test(refusals, name_a_file_that_is_missing_or_is_no_tokenizer) {
     must_refuse(stc_tokenizer_open("nowhere.json", &tokenizer), "cannot read nowhere.json");
     put_text("vocab.txt", "a\n");
     expect_refused(". has no tokenizer.json; transformers writes one");
+    put_text("spiece.model", "pieces");
+    expect_refused(
+        ". has spiece.model but no tokenizer.json; with transformers, sentencepiece and protobuf "
+        "installed, write one by AutoTokenizer.from_pretrained(FOLDER).save_pretrained");
     put_bytes("tokenizer.json", "", 0);
     expect_refused("./tokenizer.json is empty");
     put_text("tokenizer.json",
@@ -32,9 +36,10 @@ Test(refusals, name_a_file_that_is_missing_or_is_no_tokenizer) {
 
 Test(refusals, name_a_component_that_is_not_implemented) {
     static const char *const cases[][2] = {
-        {"'model': {'type': 'Unigram'}",
-         "model: the type 'Unigram' is not implemented; we have BPE, WordPiece"},
-        {"'model': {'type': null, 'merges': null, 'vocab': []}", "model: the type 'Unigram'"},
+        {"'model': {'type': 'WordLevel'}",
+         "model: the type 'WordLevel' is not implemented; we have BPE, Unigram, WordPiece"},
+        {"'model': {'type': null, 'merges': null}", "model: the type 'WordLevel'"},
+        {"'model': {'type': 'Unigram', 'vocab': [['a', 0]]}", "model: Unigram after a ByteLevel"},
         {"'model': {'byte_fallback': true}", "model: 'byte_fallback'"},
         {"'model': {'dropout': 0.1}", "model: 'dropout' is not implemented; set it to null"},
         {"'model': {'end_of_word_suffix': '</w>'}", "model: 'end_of_word_suffix' is '</w>'"},
@@ -42,14 +47,14 @@ Test(refusals, name_a_component_that_is_not_implemented) {
         {"'pre_tokenizer': null", "model: BPE with no ByteLevel"},
         {"'normalizer': {'type': 'Sequence', 'normalizers': [{'type': 'NFC'}, {'type': 'NFKC'}]}",
          "normalizer: normalizers[1]: the type 'NFKC' is not implemented; we have BertNormalizer"},
-        {"'pre_tokenizer': {'type': 'Metaspace'}", "pre_tokenizer: the type 'Metaspace'"},
+        {"'pre_tokenizer': {'type': 'Punctuation'}", "pre_tokenizer: the type 'Punctuation'"},
         {"'pre_tokenizer': {'type': 'Split', 'pattern': {'String': 'a'}, 'behavior': 'Contiguous'}",
          "pre_tokenizer: Split: the behavior 'Contiguous'"},
         {"'pre_tokenizer': {'type': 'Sequence',"
          "                  'pretokenizers': [{'type': 'ByteLevel'}, {'type': 'Digits'}]}",
          "pre_tokenizer: pretokenizers[1]: Digits: a pre-tokenizer after ByteLevel"},
         {"'post_processor': {'type': 'New'}", "post_processor: the type 'New'"},
-        {"'decoder': {'type': 'Metaspace'}", "decoder: the type 'Metaspace'"},
+        {"'decoder': {'type': 'Fuse'}", "decoder: the type 'Fuse'"},
     };
     expect_each_refused(put_bpe, cases, STC_COUNT(cases));
 }

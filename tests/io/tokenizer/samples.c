@@ -122,6 +122,20 @@ void put_wordpiece(const char *tokens, const char *changes) {
                 model, changes);
 }
 
+void put_unigram(const char *pieces, const char *changes) {
+    put_changed(object_of("'added_tokens': ['</s>'], 'pre_tokenizer': {'type': 'Metaspace'},"
+                          "'decoder': {'type': 'Metaspace'}"),
+                object_of(formatted("'type': 'Unigram', 'unk_id': 1,"
+                                    "'vocab': [['</s>', 0], ['<unk>', 0], ['▁', -1]%s%s]",
+                                    *pieces ? ", " : "", pieces)),
+                changes);
+}
+
+const stc_tokenizer *sample_unigram(const char *pieces, const char *changes) {
+    put_unigram(pieces, changes);
+    return opened(".");
+}
+
 const stc_tokenizer *sample_bpe(const char *merges, const char *changes) {
     put_bpe(merges, changes);
     return opened(".");

@@ -24,9 +24,13 @@ void put_json(const char *path, const char *json);
 void put_bpe(const char *merges, const char *changes);
 // BERT's pipeline. The ids count from 0 through [UNK], [CLS], [SEP] and `tokens`, as "a,##b".
 void put_wordpiece(const char *tokens, const char *changes);
+// T5's pipeline, with no normalizer. The ids count from 0 through </s>, <unk>, ▁ and `pieces`, as
+// "['a', -2], ['b', -3]".
+void put_unigram(const char *pieces, const char *changes);
 
 const stc_tokenizer *sample_bpe(const char *merges, const char *changes);
 const stc_tokenizer *sample_wordpiece(const char *tokens, const char *changes);
+const stc_tokenizer *sample_unigram(const char *pieces, const char *changes);
 
 // Qwen's pipeline with a few merges, and the special tokens of both families of chats.
 const stc_tokenizer *sample_qwen(void);

@@ -116,20 +116,6 @@ static const sought *longest_at(const finder *self, const char *text, int64_t si
     return longest;
 }
 
-static int64_t start_of_space(const char *text, int64_t at, int64_t least) {
-    for (int64_t before = at; at > least; at = before)
-        if (!stc_point_is(stc_utf8_previous(text, &before), &stc_white_space))
-            break;
-    return at;
-}
-
-static int64_t end_of_space(stc_text_part part, int64_t at) {
-    for (int64_t after = at; at < part.size; at = after)
-        if (!stc_point_is(stc_utf8_next(part.text, &after), &stc_white_space))
-            break;
-    return at;
-}
-
 static bool word_ends_at(const stc_filter_instance *instance, stc_text_part part, int64_t at) {
     return at ? stc_point_is(stc_utf8_previous(part.text, &at), &stc_word_characters)
               : instance->state.last_kind;
@@ -143,7 +129,7 @@ static bool word_starts_at(stc_text_part part, int64_t at) {
 static stc_status pause_search(stc_filter_instance *instance, stc_text_part part, int64_t start,
                                int64_t at, int64_t *used) {
     const finder *self = instance->filter.settings;
-    *used = self->any_takes_space_before ? start_of_space(part.text, at, start) : at;
+    *used = self->any_takes_space_before ? stc_start_of_space(part.text, at, start) : at;
     instance->state.last_kind = word_ends_at(instance, part, *used);
     instance->state.search_start = at - *used;
     instance->state.text_start = stc_max(start - *used, 0);
@@ -167,14 +153,18 @@ static stc_status find_tokens(stc_filter_instance *instance, stc_text_part part,
         const stc_added_token *token = found->token;
         int64_t end = at + found->size;
         // A token may lie within the space that another took, which is not searched again.
-        int64_t taken = token->takes_space_after ? end_of_space(part, stc_max(end, start)) : end;
+        int64_t taken = token->takes_space_after
+                            ? stc_end_of_space(part.text, stc_max(end, start), part.size)
+                            : end;
         if (taken == part.size && !part.ends && (token->takes_space_after || token->single_word))
             break;
         if (!token->single_word ||
             !(word_ends_at(instance, part, at) || word_starts_at(part, end))) {
-            int64_t first = token->takes_space_before ? start_of_space(part.text, at, start) : at;
+            int64_t first =
+                token->takes_space_before ? stc_start_of_space(part.text, at, start) : at;
             STC_TRY(stc_filter_emit(instance, part.text, start, stc_max(start, first), true));
             STC_TRY(stc_tokens_append(instance->tokens, &token->id, 1));
+            *instance->past_added_token = true;
             start = taken;
         }
         at = end; // even within the space that it took, as in the package

@@ -6,12 +6,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+// What transformers replaces in a whole text if the config asks it to, one rule after another.
+static const struct cleanup {
+    const char *loose, *tidy;
+} cleanups[] = {
+    {" .", "."},     {" ?", "?"},   {" !", "!"},   {" ,", ","},     {" ' ", "'"},
+    {" n't", "n't"}, {" 'm", "'m"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
+};
+
 struct stc_decoder {
     const stc_tokenizer *tokenizer;
     bool skips_special;
     bool begun;       // the text has had a token
     stc_buffer bytes; // between calls, the start of a character
     stc_buffer text;
+    int matched[STC_COUNT(cleanups)]; // bytes at the text's end that each rule holds back
 };
 
 // ---- One token's bytes ----
@@ -50,10 +59,24 @@ static void tidy_spaces(stc_buffer *bytes, int64_t start) {
     }
 }
 
+// As in the package, the first token loses all of its spaces, and not only one at its start.
+static stc_status put_metaspaced(stc_decoder *decoder, const char *spelling) {
+    const stc_metaspace *settings = &decoder->tokenizer->metaspace;
+    bool keeps_spaces = decoder->begun || settings->scheme == STC_PREPEND_NEVER;
+    for (const char *mark; (mark = strstr(spelling, settings->replacement));) {
+        STC_TRY(stc_buffer_append(&decoder->bytes, spelling, mark - spelling));
+        STC_TRY(stc_buffer_append(&decoder->bytes, " ", keeps_spaces));
+        spelling = mark + settings->size;
+    }
+    return stc_buffer_append(&decoder->bytes, spelling, (int64_t)strlen(spelling));
+}
+
 static stc_status put_token(stc_decoder *decoder, const char *spelling) {
     const stc_tokenizer *tokenizer = decoder->tokenizer;
     if (tokenizer->decoding == STC_DECODE_BYTES)
         return put_byte_level(&decoder->bytes, spelling);
+    if (tokenizer->decoding == STC_DECODE_METASPACE)
+        return put_metaspaced(decoder, spelling);
     const char *prefix = tokenizer->continuation_prefix;
     int64_t start = decoder->bytes.size;
     if (decoder->begun && prefix && strncmp(spelling, prefix, strlen(prefix)) == 0)
@@ -106,6 +129,45 @@ static stc_status flush_bytes(stc_decoder *decoder, bool last) {
     return STC_OK;
 }
 
+// Rewrites `from` into `to`. Every rule starts with a space, and has no other before its end.
+static stc_status clean_up(struct cleanup rule, int *matched, bool last, const stc_buffer *from,
+                           stc_buffer *to) {
+    to->size = 0;
+    STC_TRY(stc_buffer_reserve(to, *matched + from->size));
+    char *out = to->bytes;
+    for (int64_t at = 0; at < from->size; at++) {
+        if (from->bytes[at] != rule.loose[*matched]) {
+            out = mempcpy(out, rule.loose, (size_t)*matched);
+            *matched = 0;
+        }
+        if (from->bytes[at] != rule.loose[*matched]) {
+            *out++ = from->bytes[at];
+        } else if (!rule.loose[++*matched]) {
+            out = stpcpy(out, rule.tidy);
+            *matched = 0;
+        }
+    }
+    if (last) {
+        out = mempcpy(out, rule.loose, (size_t)*matched);
+        *matched = 0;
+    }
+    *out = '\0';
+    to->size = out - to->bytes;
+    return STC_OK;
+}
+
+// Metaspace's tokens are whole characters, so `bytes` is empty between calls, and serves as
+// scratch.
+static stc_status clean_up_text(stc_decoder *decoder, bool last) {
+    for (int index = 0; index < STC_COUNT(cleanups); index++) {
+        stc_buffer text = decoder->text;
+        STC_TRY(clean_up(cleanups[index], &decoder->matched[index], last, &text, &decoder->bytes));
+        decoder->text = decoder->bytes;
+        decoder->bytes = (stc_buffer){text.bytes, 0, text.capacity};
+    }
+    return STC_OK;
+}
+
 stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t count, bool last,
                             const char **out_text, int64_t *out_size) {
     *out_text = "";
@@ -119,6 +181,9 @@ stc_status stc_decoder_feed(stc_decoder *decoder, const int32_t *ids, int64_t co
         decoder->begun = true;
     }
     STC_TRY(flush_bytes(decoder, last));
+    if (decoder->tokenizer->decoding == STC_DECODE_METASPACE &&
+        decoder->tokenizer->cleans_up_spaces)
+        STC_TRY(clean_up_text(decoder, last));
     decoder->begun = decoder->begun && !last;
     *out_text = decoder->text.bytes;
     *out_size = decoder->text.size;
@@ -143,8 +208,14 @@ static stc_status load_wordpiece(stc_tokenizer *tokenizer, const json_t *object)
     return stc_heap_status(&tokenizer->heap);
 }
 
+static stc_status load_metaspace(stc_tokenizer *tokenizer, const json_t *object) {
+    tokenizer->decoding = STC_DECODE_METASPACE;
+    return stc_metaspace_read(object, &tokenizer->metaspace);
+}
+
 const stc_component stc_decoders[] = {
     {"ByteLevel", load_byte_level},
+    {"Metaspace", load_metaspace},
     {"WordPiece", load_wordpiece},
     {0},
 };

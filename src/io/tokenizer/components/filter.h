@@ -42,7 +42,8 @@ typedef struct stc_filter_state {
 // One filter at work on one text. The instances of a chain lie in an array.
 struct stc_filter_instance {
     stc_filter filter;
-    stc_tokens *tokens; // the chain's output
+    stc_tokens *tokens;     // the chain's output
+    bool *past_added_token; // whether the chain has found one in this text
     stc_filter_state state;
     stc_buffer held;
     stc_buffer scratch;

@@ -193,6 +193,7 @@ static stc_status load_bert(stc_tokenizer *tokenizer, const json_t *object) {
     bool strips_accents = lowercases;
     STC_TRY(stc_field_flag(object, "strip_accents", &strips_accents));
 
+    tokenizer->hides_start = true;
     if (cleans)
         STC_TRY(stc_tokenizer_add_filter(tokenizer, rewrite, &cleaning));
     if (spaces_ideographs)
@@ -209,5 +210,8 @@ const stc_component stc_normalizers[] = {
     {"Lowercase", load_lowercase},
     {"NFC", load_nfc},
     {"NFD", load_nfd},
+    {"Precompiled", stc_precompiled_load},
+    {"Replace", stc_replace_load},
+    {"Strip", stc_strip_load},
     {0},
 };

@@ -36,16 +36,9 @@ static stc_status split_by_pattern(stc_filter_instance *instance, stc_text_part 
     }
 }
 
-static stc_status add_splitter(stc_tokenizer *tokenizer, const char *source, bool literal,
-                               splitter settings) {
-    stc_pattern *pattern = NULL;
-    STC_TRY(stc_pattern_compile(source, literal, &pattern));
-    settings.pattern = pattern;
+static stc_status add_splitter(stc_tokenizer *tokenizer, splitter settings) {
     const splitter *copy = stc_heap_copy(&tokenizer->heap, &settings, sizeof settings);
-    if (!copy || !STC_PUSH(&tokenizer->heap, &tokenizer->patterns, pattern)) {
-        stc_pattern_destroy(pattern);
-        return stc_out_of_memory();
-    }
+    tokenizer->hides_start = true;
     return stc_tokenizer_add_filter(tokenizer, split_by_pattern, copy);
 }
 
@@ -108,28 +101,32 @@ static stc_status load_byte_level(stc_tokenizer *tokenizer, const json_t *object
     tokenizer->byte_level = true;
     if (adds_space)
         STC_TRY(stc_tokenizer_add_filter(tokenizer, start_with_space, NULL));
+    if (!splits)
+        return STC_OK;
     splitter settings = {.keeps_matches = true, .keeps_gaps = true};
-    return splits ? add_splitter(tokenizer, gpt2_words, false, settings) : STC_OK;
+    STC_TRY(stc_tokenizer_add_pattern(tokenizer, gpt2_words, false, &settings.pattern));
+    return add_splitter(tokenizer, settings);
 }
 
 static stc_status load_split(stc_tokenizer *tokenizer, const json_t *object) {
-    const char *behavior = "", *expression = NULL, *literal = NULL;
+    const char *behavior = "";
+    const stc_pattern *pattern = NULL;
     bool inverts = false;
     STC_TRY(require_characters(tokenizer));
     STC_TRY(stc_field_string(object, "behavior", &behavior));
     STC_TRY(stc_field_flag(object, "invert", &inverts));
-    STC_TRY(stc_field_string(stc_field(object, "pattern"), "Regex", &expression));
-    STC_TRY(stc_field_string(stc_field(object, "pattern"), "String", &literal));
-    STC_REQUIRE(expression || literal, "\"pattern\" must have a \"Regex\" or a \"String\"");
+    STC_TRY(stc_tokenizer_load_pattern(tokenizer, object, &pattern));
     bool isolates = strcmp(behavior, "Isolated") == 0;
     STC_REQUIRE(isolates || strcmp(behavior, "Removed") == 0,
                 "the behavior \"%.60s\" is not implemented; we have Isolated, Removed", behavior);
-    splitter settings = {.keeps_matches = isolates || inverts, .keeps_gaps = isolates || !inverts};
-    return add_splitter(tokenizer, expression ? expression : literal, !expression, settings);
+    splitter settings = {pattern, .keeps_matches = isolates || inverts,
+                         .keeps_gaps = isolates || !inverts};
+    return add_splitter(tokenizer, settings);
 }
 
 static stc_status add_sorter(stc_tokenizer *tokenizer, const sorter *settings) {
     STC_TRY(require_characters(tokenizer));
+    tokenizer->hides_start = true;
     return stc_tokenizer_add_filter(tokenizer, split_by_kind, settings);
 }
 
@@ -152,10 +149,16 @@ static stc_status load_whitespace_split(stc_tokenizer *tokenizer, const json_t *
     return add_sorter(tokenizer, &at_spaces);
 }
 
+static stc_status load_metaspace(stc_tokenizer *tokenizer, const json_t *object) {
+    STC_TRY(require_characters(tokenizer));
+    return stc_metaspace_load(tokenizer, object);
+}
+
 const stc_component stc_pre_tokenizers[] = {
     {"BertPreTokenizer", load_bert},
     {"ByteLevel", load_byte_level},
     {"Digits", load_digits},
+    {"Metaspace", load_metaspace},
     {"Split", load_split},
     {"WhitespaceSplit", load_whitespace_split},
     {0},

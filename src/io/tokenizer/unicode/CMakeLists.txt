@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE dialect.c pattern.c tables.c unicode.c)
+target_sources(stagecoach_objects PRIVATE
+    dialect.c grapheme.c grapheme_table.c pattern.c tables.c unicode.c)

@@ -153,6 +153,6 @@ stc_status stc_matcher_find(stc_matcher *matcher, const char *text, int64_t size
     else if (result >= 0 || result == PCRE2_ERROR_PARTIAL)
         *out_match = (stc_match){result >= 0, (int64_t)bounds[0], (int64_t)bounds[1]};
     else
-        return refuse("the tokenizer's Split pattern backtracks too much on this text", result);
+        return refuse("the tokenizer's pattern backtracks too much on this text", result);
     return STC_OK;
 }

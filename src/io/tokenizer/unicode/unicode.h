@@ -32,6 +32,10 @@ extern const stc_point_set stc_bert_ideographs;
 extern const stc_point_set stc_bert_accents;
 extern const stc_point_set stc_bert_punctuation;
 
+// The ends of the white space before `at` and from `at` on, in valid UTF-8 and within a bound.
+int64_t stc_start_of_space(const char *text, int64_t at, int64_t least);
+int64_t stc_end_of_space(const char *text, int64_t at, int64_t most);
+
 // What Unicode has gained since version 14, which PCRE2 10.40 has. Each list ends in zeros.
 typedef struct stc_recent_range {
     int32_t first, last;

@@ -89,5 +89,5 @@ Test(pre_tokenizers, a_pattern_that_backtracks_without_end_fails, .timeout = 60)
     const stc_tokenizer *tokenizer =
         sample_wordpiece("", formatted("'pre_tokenizer': %s", split("(a|aa)+[bc]", "'Isolated'")));
     must_refuse(stc_tokenizer_encode(tokenizer, repeated("a", 80), 80, STC_BARE, new_tokens()),
-                "Split pattern backtracks too much");
+                "pattern backtracks too much");
 }
