@@ -1,5 +1,6 @@
 #include "cli/commands/generate/prompt.h"
 #include "cli/inputs/data.h"
+#include "cli/inputs/shapes.h"
 #include "cli/output/console.h"
 #include "cli/output/output_file.h"
 #include "cli/output/paths.h"
@@ -18,6 +19,9 @@ static stc_status check_combinations(const settings *s) {
     if ((s->chat || s->system) && s->data.count)
         return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
                         s->chat ? "chat" : "system");
+    if (s->task && (!GIVEN(s, model) || s->prompt || s->out))
+        return stc_fail(STC_INVALID, "--task is for the rows that --model makes of --data; %s",
+                        GIVEN(s, model) ? "--text and --out give plain tokens" : "add --model");
     return s->out ? output_check("--out", s->out, OUTPUT_TOKENS, s) : STC_OK;
 }
 
@@ -57,16 +61,17 @@ static stc_status print_ids(const stc_dataset *dataset, int64_t tokens) {
     return STC_OK;
 }
 
-static stc_status report_as_json(const settings *s, stc_dataset *dataset, int64_t shown) {
+static stc_status report_as_json(const engine *e, const settings *s, stc_dataset *dataset,
+                                 int64_t shown) {
     stc_dataset_facts facts = stc_dataset_describe(dataset);
     json_t *report =
         json_pack("{sI sI sI s[]}", "tokens", (json_int_t)facts.tokens, "rows",
                   (json_int_t)facts.rows, "seq_len", (json_int_t)facts.row_length, "shown");
-    stc_status status = rows_list(dataset, shown, json_object_get(report, "shown"));
+    stc_status status = rows_list(e, dataset, shown, json_object_get(report, "shown"));
     if (!status) {
         putchar('{');
         json_dumpf(report, stdout, JSON_EMBED);
-        status = s->out ? STC_OK : print_ids(dataset, facts.tokens);
+        status = s->out || engine_format(e) ? STC_OK : print_ids(dataset, facts.tokens);
         puts("}");
     }
     json_decref(report);
@@ -99,21 +104,22 @@ static stc_status report(const engine *e, const settings *s, stc_dataset *datase
         console_note("--out: a token file has no rows, and does not keep documents apart; to pack "
                      "records, train on them with --pack");
     if (s->json)
-        return report_as_json(s, dataset, shown);
+        return report_as_json(e, s, dataset, shown);
     STC_TRY(rows_print(e, dataset, shown));
+    if (engine_format(e))
+        printf("task    %s\n", s->task);
     printf("tokens  %s\n", stc_format_count(facts.tokens).text);
     if (s->out)
         result_printf("file    %s\n", s->out);
     else
         printf("rows    %s of up to %s\n", stc_format_count(facts.rows).text,
-               stc_format_amount(facts.row_length, "token").text);
+               stc_format_amount(shapes_sum(facts.widths), "token").text);
     return STC_OK;
 }
 
 static stc_status tokenize_data(const engine *e, const settings *s) {
     stc_dataset_options options = data_options(e, s);
     options.batch_rows = 1;
-    options.format = NULL; // it shows tokens and writes them, whatever head the model has
     if (s->out)
         options.positions = 0; // a token file has no rows, so only --seq-len cuts its records
     stc_dataset *dataset = NULL;
@@ -126,7 +132,7 @@ static stc_status tokenize_data(const engine *e, const settings *s) {
 
 static stc_status run(settings *s, stc_group *world) {
     STC_TRY(check_combinations(s));
-    engine e = {.world = world, .ignores_task = true};
+    engine e = {.world = world, .ignores_task = s->prompt || s->out || !GIVEN(s, model)};
     stc_status status = open_tokenizer(&e, s);
     if (!status)
         status = s->prompt ? tokenize_text(&e, s) : tokenize_data(&e, s);

@@ -46,7 +46,6 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
                             : strcmp(s->overlong, "error") == 0 ? STC_OVERLONG_ERROR
                             : strcmp(s->overlong, "cut") == 0   ? STC_OVERLONG_CUT
                                                                 : STC_OVERLONG_SPLIT;
-    const stc_task *task = e->language_model.task;
     stc_dataset_options files = data_file_options(s);
     return (stc_dataset_options){
         .batch_rows = s->batch_size,
@@ -66,9 +65,9 @@ stc_dataset_options data_options(const engine *e, const settings *s) {
         .held_out_path_count = files.held_out_path_count,
         .held_out = files.held_out,
         .pack = s->pack,
-        .format = task ? task->format : NULL,
+        .format = engine_format(e),
         .format_context = &e->language_model,
-        .other_task = task ? stc_other_task : NULL,
+        .other_task = e->ignores_task ? NULL : stc_other_task,
     };
 }
 

@@ -163,6 +163,10 @@ const char *engine_chat_date(const engine *e) {
     return e->chat_date.text[0] ? e->chat_date.text : NULL;
 }
 
+const stc_record_format *engine_format(const engine *e) {
+    return e->ignores_task ? NULL : e->language_model.task->format;
+}
+
 // ---- The trainer ----
 
 static stc_optimizer chosen_optimizer(const settings *s) {

@@ -59,6 +59,9 @@ STC_MUST_USE stc_status engine_need_tokenizer(const engine *e, const char *what)
 STC_MUST_USE stc_status engine_fix_chat_date(engine *e, const settings *s, const char *earlier);
 const char *engine_chat_date(const engine *e); // NULL for none
 
+// Its task's, or NULL for a language model's rows.
+const stc_record_format *engine_format(const engine *e);
+
 micro_batch_workload engine_workload(const engine *e);
 
 // Plans for batches as large as `example`, starts the ranks and initializes the weights. Resolves

@@ -7,8 +7,8 @@
 
 stc_record_format shapes_format(const engine *e) {
     const stc_language_model *model = &e->language_model;
-    stc_record_format format = stc_record_format_adapt(model->task->format, model);
-    if (!model->task->format && e->has_positions)
+    stc_record_format format = stc_record_format_adapt(engine_format(e), model);
+    if (!engine_format(e) && e->has_positions)
         format.documents = INT_MAX;
     return format;
 }
@@ -41,7 +41,7 @@ static int count_lengths(const stc_record_format *format) {
 
 // The documents of a packed row share its limit, and those of a task's format do not.
 static int count_limited_documents(const engine *e, const stc_record_format *format) {
-    return e->language_model.task->format && format->documents > 1 ? format->documents : 1;
+    return engine_format(e) && format->documents > 1 ? format->documents : 1;
 }
 
 int shapes_sequences(const engine *e) {
@@ -61,8 +61,7 @@ stc_row_widths shapes_widths(const engine *e, const settings *s) {
     return widths;
 }
 
-int64_t shapes_row_tokens(const engine *e, const settings *s) {
-    stc_row_widths widths = shapes_widths(e, s);
+int64_t shapes_sum(stc_row_widths widths) {
     int64_t tokens = 0;
     for (int index = 0; index < STC_COUNT(widths.of); index++)
         tokens += widths.of[index];

@@ -16,8 +16,8 @@ int shapes_sequences(const engine *e);
 // Those of the engine's data, as far as the options allow. With no data, the most that they allow.
 stc_row_widths shapes_widths(const engine *e, const settings *s);
 
-// Their sum, which is the most input tokens in a row.
-int64_t shapes_row_tokens(const engine *e, const settings *s);
+// The most input tokens in a row.
+int64_t shapes_sum(stc_row_widths widths);
 
 typedef struct batch_shapes {
     stc_batch_tensor items[STC_MOST_ROW_TENSORS];

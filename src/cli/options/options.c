@@ -42,7 +42,7 @@ static const option options[] = {
      .known_word_at = stc_language_model_preset, .by_content = true},
     {"model", SETS(model, NAME), FOR_EXPORT, "RUN|STEP",
      "another way to name the run, whose newest whole step is taken, or the step"},
-    {"task", SETS(task, CHOICE), FOR_DATA, "NAME",
+    {"task", SETS(task, CHOICE), FOR_ROWS, "NAME",
      "what the model learns", .resolved = "by the model and the first record",
      .known_word_at = task_name, ON_RESUME(AS_RESOLVED)},
     {"tokenizer", SETS(tokenizer, NAME), FOR_TOKENS, "SOURCE",

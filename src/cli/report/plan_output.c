@@ -39,7 +39,8 @@ static stc_row_statistics full_rows(const engine *e, const settings *s) {
     double length = (double)shapes_widths(e, s).of[0];
     double masks = fmax(1, round((length - FRAME_TOKENS) * STC_MASKED_PERCENT / 100));
     return (stc_row_statistics){.mean_length = length,
-                                .mean_source_length = (double)shapes_row_tokens(e, s) - length,
+                                .mean_source_length =
+                                    (double)shapes_sum(shapes_widths(e, s)) - length,
                                 .mean_targets = e->language_model.masked ? masks : length};
 }
 
@@ -195,7 +196,7 @@ void plan_output_print(const engine *e, const settings *s, const stc_dataset *da
     if (model->lora_rank)
         printf("lora    %s%s\n", adapter_format(model).text, adapter_format_storage(model).text);
     printf("batch   %s of %s, %s, in %s\n", stc_format_amount(s->batch_size, "row").text,
-           stc_format_amount(shapes_row_tokens(e, s), "token").text,
+           stc_format_amount(shapes_sum(shapes_widths(e, s)), "token").text,
            summary_format_micro_batch(e, s).text, s->precision);
     if (s->gpu)
         printf("device  a simulation of %s of %s %s\n",

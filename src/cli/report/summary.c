@@ -95,10 +95,11 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
     if (model->lora_rank)
         console_note("lora    %s", adapter_format(model).text);
     stc_dataset_facts facts = stc_dataset_describe(data);
-    console_note(
-        "data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
-        facts.records ? "up to " : "", stc_format_amount(shapes_row_tokens(e, s), "token").text,
-        stc_format_amount(s->steps, "step").text, stc_format_amount(s->batch_size, "row").text);
+    console_note("data    %s of %s%s; %s of %s", stc_format_amount(facts.rows, "row").text,
+                 facts.records ? "up to " : "",
+                 stc_format_amount(shapes_sum(shapes_widths(e, s)), "token").text,
+                 stc_format_amount(s->steps, "step").text,
+                 stc_format_amount(s->batch_size, "row").text);
     console_note("layout  %s of %s, layers %s, %s, recompute %s, %s a rank",
                  stc_format_amount(layout_rank_count(layout), name_a_rank(e)).text,
                  stc_format_amount(layout.threads, "thread").text, format_balance(layout).text,

@@ -1,6 +1,5 @@
 // --task, and the task that a model and its records get without it.
 #include "cli/runs.h"
-#include "io/data/toy_tokenizers.h"
 
 COMMAND_SUITE(task);
 
