@@ -26,6 +26,9 @@ STC_BEGIN_DECLARATIONS
 
 #define STC_LENGTHS "lengths" // i32[rows]: each row's real tokens, from 1 to T
 
+// i32[rows, T], which only some tasks have: for an encoder, which text of a pair a token is of.
+#define STC_TOKEN_TYPES "token_type_ids"
+
 // STC_POSITIONS is a fourth if the facts say `has_positions`. A model must then keep a row's
 // documents apart, as ours do.
 

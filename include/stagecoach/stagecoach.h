@@ -7,6 +7,7 @@
 #include <stagecoach/callbacks.h>
 #include <stagecoach/chat.h>
 #include <stagecoach/checkpoint.h>
+#include <stagecoach/classify.h>
 #include <stagecoach/collectives.h>
 #include <stagecoach/config.h>
 #include <stagecoach/consensus.h>

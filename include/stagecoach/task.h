@@ -27,10 +27,11 @@ typedef struct stc_task {
     // class of the family's language model.
     const char *class_suffix;
     const char *peft_task_type; // of an adapter; none, and PEFT is given the class
+    const char *dropout_key;    // in the config, of a rate that only its head has; none
 
     // Runs once, on the config as its source has it, and writes there what `add_head` and an export
-    // need. Errors stay in the config. It may be NULL.
-    void (*configure)(struct stc_language_model *language_model);
+    // need. It may be NULL.
+    stc_status (*configure)(struct stc_language_model *language_model);
 
     // Appends the layers that follow the backbone to the language model's `model`, with their
     // parameters. Those that are `optional` start fresh if the source lacks them, and are trained

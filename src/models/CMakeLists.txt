@@ -4,5 +4,5 @@ target_sources(stagecoach_objects PRIVATE
 target_sources(stagecoach_objects PRIVATE
     export.c extras.c freeze.c heads.c language_model.c new_tokens.c origin.c quantize.c
     special_ids.c task_choice.c
-    adapter/adapter.c adapter/base.c adapter/peft_config.c adapter/peft_tensors.c adapter/targets.c
-    adapter/weights.c)
+    adapter/adapter.c adapter/base.c adapter/head.c adapter/peft_config.c adapter/peft_tensors.c
+    adapter/targets.c adapter/weights.c)

@@ -33,6 +33,9 @@ static stc_status read_finite(void *context, const stc_parameter_info *info, int
                               int64_t count, void *out_data) {
     const exporter *e = context;
     info = values_for(e->source, info);
+    if (e->weights.has && !e->weights.has(e->weights.context, info))
+        return stc_fail(STC_INVALID, "%s is new, and has no weights until a trainer draws them",
+                        info->name);
     STC_TRY(e->weights.read(e->weights.context, info, first, count, out_data));
     const float *weights = out_data;
     bool finite = true;
@@ -178,7 +181,8 @@ typedef stc_status amendment(const exporter *e, stc_config *config, const char *
 
 static stc_status write_all_but_weights(const exporter *e, amendment *amend, const char *folder) {
     STC_TRY(write_tokenizer(e, folder));
-    STC_TRY(write_generation_settings(e, folder));
+    if (e->source->has_language_head)
+        STC_TRY(write_generation_settings(e, folder));
     STC_TRY(stc_origin_copy_licences(e->source, folder));
     stc_config *config = NULL;
     STC_TRY(stc_config_copy(e->source->config, &config));

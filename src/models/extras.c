@@ -1,6 +1,7 @@
 #include "models/extras.h"
 
 #include "models/families/architecture.h"
+#include "models/heads.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +42,8 @@ stc_status stc_extras_from_weights(stc_extras *extras, stc_language_model *opene
     const stc_architecture *architecture = opened->architecture;
     for (int index = 0; stc_safetensors_unused(opened->file, index); index++) {
         const char *name = stc_safetensors_unused(opened->file, index);
-        if (stc_ends_with_any(name, architecture->skipped_suffixes))
+        if (stc_ends_with_any(name, architecture->skipped_suffixes) ||
+            (!opened->has_language_head && stc_is_of_language_head(opened, name)))
             continue;
         if (!opened->unused_tensor && !stc_ends_with_any(name, architecture->spare_suffixes))
             opened->unused_tensor = name;

@@ -106,13 +106,18 @@ static void refuse_modifications(stc_config *config) {
 }
 
 // Makes the config describe the model as we run it.
-static void amend_config(stc_language_model *opened, const stc_language_model_options *options) {
+static stc_status amend_config(stc_language_model *opened,
+                               const stc_language_model_options *options) {
     const char *const *keys = options->replace_dropout ? opened->architecture->dropout_keys : NULL;
     for (; keys && *keys; keys++)
         stc_config_set_number(opened->config, *keys, options->dropout);
+    if (options->replace_dropout && opened->task->dropout_key &&
+        stc_config_has(opened->config, opened->task->dropout_key))
+        stc_config_set_number(opened->config, opened->task->dropout_key, options->dropout);
     if (opened->task->configure)
-        opened->task->configure(opened);
+        STC_TRY(opened->task->configure(opened));
     stc_write_class(opened);
+    return STC_OK;
 }
 
 // ---- The parameters ----
@@ -120,15 +125,13 @@ static void amend_config(stc_language_model *opened, const stc_language_model_op
 static stc_status build(const char *source, const stc_language_model_options *options,
                         stc_language_model *opened) {
     const stc_architecture *architecture = opened->architecture;
-    opened->family = architecture->model_type;
     opened->masked = architecture->kind == STC_ENCODER_ONLY;
     opened->cache_rows = options->cache_rows;
     opened->cache_positions = options->cache_positions;
     opened->cache_source_positions =
         architecture->kind == STC_ENCODER_DECODER ? options->cache_source_positions : 0;
-    STC_TRY(stc_set_task(source, options, opened));
     refuse_modifications(opened->config);
-    amend_config(opened, options);
+    STC_TRY(amend_config(opened, options));
 
     STC_TRY(stc_model_create(&opened->model));
     stc_add_layers(opened);
@@ -170,11 +173,27 @@ static stc_status find_weights(const char *folder, stc_path *out_path) {
                     folder);
 }
 
-static stc_status open_weights(const stc_language_model_options *options,
+enum { MOST_ALIASES = 32 };
+
+// A file may hold the embedding under the language head's name only where the two are tied.
+static void list_aliases(const stc_language_model *opened,
+                         const char *out_aliases[MOST_ALIASES + 1]) {
+    const char *const *pair = opened->architecture->aliases;
+    bool has_other_head = !opened->has_language_head && !opened->backbone.tied;
+    int count = 0;
+    for (; pair && *pair && count < MOST_ALIASES; pair += 2) {
+        if (has_other_head && stc_is_of_language_head(opened, pair[1]))
+            continue;
+        out_aliases[count++] = pair[0];
+        out_aliases[count++] = pair[1];
+    }
+    out_aliases[count] = NULL;
+}
+
+static stc_status open_weights(const stc_base_role *base, const stc_language_model_options *options,
                                stc_language_model *opened, stc_weight_source *out_weights) {
     const stc_architecture *architecture = opened->architecture;
     stc_path path;
-    stc_tensor_naming naming = {architecture->optional_prefix, architecture->aliases};
     STC_TRY(find_weights(opened->folder.text, &path));
     STC_TRY(stc_safetensors_open(path.text, &opened->file));
     if (architecture->suit_weights && architecture->suit_weights(opened->config, opened->file)) {
@@ -182,14 +201,20 @@ static stc_status open_weights(const stc_language_model_options *options,
         opened->model = NULL;
         STC_TRY(build(opened->folder.text, options, opened));
     }
-    STC_TRY(stc_check_head(opened, path.text));
+    STC_TRY(stc_check_language_head(opened, path.text));
+    if (opened->task->class_suffix && !(base && base->labels))
+        STC_TRY(stc_check_task_head(opened, path.text));
+    const char *aliases[MOST_ALIASES + 1];
+    list_aliases(opened, aliases);
+    stc_tensor_naming naming = {architecture->optional_prefix, aliases};
     return stc_safetensors_bind(opened->file, opened->model, naming, out_weights);
 }
 
 // Frozen weights take their dtypes from the file. A plan does without it if it must.
-static stc_status open_weights_if_at_hand(const stc_language_model_options *options,
+static stc_status open_weights_if_at_hand(const stc_base_role *base,
+                                          const stc_language_model_options *options,
                                           stc_language_model *opened) {
-    stc_status status = open_weights(options, opened, &(stc_weight_source){0});
+    stc_status status = open_weights(base, options, opened, &(stc_weight_source){0});
     if (!status || stc_status_code(status) == STC_OUT_OF_MEMORY)
         return status;
     stc_status_free(status);
@@ -244,13 +269,13 @@ static stc_status find_attached_model(const stc_saved *saved, const char **out_f
 }
 
 static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *saved,
-                               const stc_language_model_options *options,
+                               const stc_base_role *base, const stc_language_model_options *options,
                                stc_language_model *opened) {
     if (snapshot)
         STC_TRY(stc_hub_fetch(snapshot, STC_HUB_EVERYTHING));
     STC_TRY(check_generation_settings(opened->folder.text));
     if (!saved) {
-        STC_TRY(open_weights(options, opened, &opened->weights));
+        STC_TRY(open_weights(base, options, opened, &opened->weights));
         return stc_origin_from_weights(opened);
     }
     STC_TRY(stc_origin_from_step(opened));
@@ -259,23 +284,28 @@ static stc_status load_weights(stc_hub_snapshot *snapshot, const stc_saved *save
 
 // `place` is the source, or its folder in the hub's cache or in a step.
 static stc_status load_whole(const char *source, const char *place, stc_hub_snapshot *snapshot,
-                             const stc_language_model_options *options,
+                             const stc_base_role *base, const stc_language_model_options *options,
                              stc_language_model *opened) {
     const stc_saved *saved = options->saved ? options->saved : opened->saved;
     STC_TRY(read_config(place, opened));
     opened->architecture = stc_find_architecture(opened->config, options->architectures);
     if (!opened->architecture)
         return stc_config_status(opened->config);
+    opened->family = opened->architecture->model_type;
+    if (base && base->labels)
+        stc_config_set_object(opened->config, "id2label", base->labels);
+    STC_TRY(stc_set_task(source, options, opened));
+    opened->source_has_head |= base && base->labels;
     STC_TRY(build(source, options, opened));
     if (opened->folder.text[0] && !options->without_weights)
-        STC_TRY(load_weights(snapshot, saved, options, opened));
+        STC_TRY(load_weights(snapshot, saved, base, options, opened));
     else if (opened->folder.text[0] && !saved)
-        STC_TRY(open_weights_if_at_hand(options, opened));
+        STC_TRY(open_weights_if_at_hand(base, options, opened));
     return stc_store_frozen_as_source(opened, saved);
 }
 
 // `snapshot` is NULL unless the source is a hub name.
-static stc_status load(const char *source, stc_hub_snapshot *snapshot, bool is_a_base,
+static stc_status load(const char *source, stc_hub_snapshot *snapshot, const stc_base_role *base,
                        const stc_language_model_options *options, stc_language_model *opened) {
     const char *place = source;
     if (snapshot) {
@@ -290,7 +320,7 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot, bool is_a
     if (saved)
         STC_TRY(find_attached_model(saved, &place));
     bool is_an_adapter = !find_preset(place) && holds_an_adapter(place);
-    if (is_a_base && (is_an_adapter || saved))
+    if (base && (is_an_adapter || saved))
         return stc_fail(STC_INVALID,
                         "%s is %s, and a base must be a whole model; export it as one first",
                         source, saved ? "a saved step" : "an adapter");
@@ -304,18 +334,18 @@ static stc_status load(const char *source, stc_hub_snapshot *snapshot, bool is_a
             "%s is a saved step, which its run may remove, so it cannot be an adapter's "
             "base; export it as a model, and give that",
             stc_saved_path(saved));
-    STC_TRY(load_whole(source, place, snapshot, options, opened));
+    STC_TRY(load_whole(source, place, snapshot, base, options, opened));
     return options->lora_rank ? stc_adapter_create(source, options, opened) : STC_OK;
 }
 
-static stc_status open_source(const char *source, bool is_a_base,
+static stc_status open_source(const char *source, const stc_base_role *base,
                               const stc_language_model_options *options,
                               stc_language_model *out_language_model) {
     *out_language_model = (stc_language_model){0};
     stc_hub_snapshot *snapshot = NULL;
     if (!options->saved && stc_hub_is_name(source))
         STC_TRY(stc_hub_open(source, &options->hub, &snapshot));
-    stc_status status = load(source, snapshot, is_a_base, options, out_language_model);
+    stc_status status = load(source, snapshot, base, options, out_language_model);
     stc_hub_close(snapshot);
     if (status)
         stc_language_model_close(out_language_model);
@@ -324,13 +354,14 @@ static stc_status open_source(const char *source, bool is_a_base,
 
 stc_status stc_language_model_open(const char *source, const stc_language_model_options *options,
                                    stc_language_model *out_language_model) {
-    return open_source(source, false, options ? options : &(stc_language_model_options){0},
+    return open_source(source, NULL, options ? options : &(stc_language_model_options){0},
                        out_language_model);
 }
 
-stc_status stc_open_whole_model(const char *source, const stc_language_model_options *options,
-                                stc_language_model *out_language_model) {
-    return open_source(source, true, options, out_language_model);
+stc_status stc_open_base(const char *source, stc_base_role role,
+                         const stc_language_model_options *options,
+                         stc_language_model *out_language_model) {
+    return open_source(source, &role, options, out_language_model);
 }
 
 void stc_language_model_close(stc_language_model *language_model) {

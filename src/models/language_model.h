@@ -6,9 +6,14 @@
 
 bool stc_is_preset(const char *source);
 
+// What an adapter says of its base.
+typedef struct stc_base_role {
+    const stc_config *labels; // id2label, if the adapter has a classifier's head; otherwise NULL
+} stc_base_role;
+
 // As stc_language_model_open, but it refuses an adapter and a saved step.
-STC_MUST_USE stc_status stc_open_whole_model(const char *source,
-                                             const stc_language_model_options *options,
-                                             stc_language_model *out_language_model);
+STC_MUST_USE stc_status stc_open_base(const char *source, stc_base_role role,
+                                      const stc_language_model_options *options,
+                                      stc_language_model *out_language_model);
 
 #endif

@@ -76,6 +76,11 @@ static stc_status read_weights(void *context, const stc_parameter_info *info, in
     return STC_OK;
 }
 
+static bool has_weights(void *context, const stc_parameter_info *info) {
+    const stc_weight_source *source = &((const stc_new_rows *)context)->source;
+    return !source->has || source->has(source->context, info);
+}
+
 // ---- The rows ----
 
 static stc_status sum_rows(const stc_new_rows *rows, const token_table *table, float *scratch,
@@ -173,7 +178,8 @@ static stc_status add_tables(stc_language_model *language_model, stc_new_rows *r
         if (stc_ends_with_any(info->name, suffixes))
             STC_TRY(add_table(rows, info));
     }
-    language_model->weights = (stc_weight_source){read_weights, .context = rows};
+    language_model->weights =
+        (stc_weight_source){read_weights, .context = rows, .has = has_weights};
     return STC_OK;
 }
 

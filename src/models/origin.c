@@ -27,20 +27,28 @@ struct stc_origin {
     held_file *files;
     stc_extras extras;
     stc_config *forms_config; // owns the names of forms that were read from it
+    char **own_names;         // of each parameter, then NULL, since the model may be built again
     stc_stored_form forms[];
 };
 
 // ---- Forms ----
 
+// Beside a head of its own, transformers finds the backbone only under its full names.
 static stc_status begin(stc_language_model *opened) {
     int count = stc_model_parameter_count(opened->model);
-    opened->origin = calloc(1, sizeof *opened->origin + (size_t)count * sizeof(stc_stored_form));
-    if (!opened->origin)
+    struct stc_origin *origin = calloc(1, sizeof *origin + (size_t)count * sizeof(stc_stored_form));
+    opened->origin = origin;
+    if (!origin || !(origin->own_names = (char **)calloc((size_t)count + 1, sizeof(char *))))
         return stc_out_of_memory();
-    for (stc_parameter each = {1}; each.id <= count; each.id++)
-        opened->origin->forms[each.id - 1] =
-            stc_safetensors_form(opened->file, stc_model_parameter(opened->model, each));
-    opened->forms = opened->origin->forms;
+    for (int index = 0; index < count; index++) {
+        stc_parameter_info info = *stc_model_parameter(opened->model, (stc_parameter){index + 1});
+        if (!(info.name = origin->own_names[index] = strdup(info.name)))
+            return stc_out_of_memory();
+        origin->forms[index] = stc_safetensors_form(opened->file, &info);
+        if (opened->task->class_suffix)
+            origin->forms[index].name = info.name;
+    }
+    opened->forms = origin->forms;
     return STC_OK;
 }
 
@@ -269,6 +277,9 @@ void stc_origin_release(stc_language_model *opened) {
         next = origin->files->next;
         free(origin->files);
     }
+    for (char **name = origin->own_names; name && *name; name++)
+        free(*name);
+    free((void *)origin->own_names);
     stc_extras_clear(&origin->extras);
     stc_config_destroy(origin->forms_config);
     free(origin);

@@ -125,6 +125,36 @@ static void write_role(const stc_language_model *source, const stc_tokenizer *to
     write_id(config, key, known_id(source, stc_tokenizer_role(tokenizer, role)));
 }
 
+int32_t stc_padding_token(const stc_language_model *language_model,
+                          const stc_tokenizer *tokenizer) {
+    const int32_t choices[] = {stc_config_token(language_model->config, "pad_token_id", 0),
+                               stc_tokenizer_role(tokenizer, STC_TOKEN_PADDING),
+                               stc_tokenizer_role(tokenizer, STC_TOKEN_END)};
+    for (int index = 0; index < STC_COUNT(choices); index++)
+        if (choices[index] >= 0 && choices[index] < language_model->vocabulary)
+            return choices[index];
+    return STC_NO_TOKEN;
+}
+
+// transformers finds a row's last token by the config's padding, so the tokenizer must pad with it.
+static stc_status export_padding(const stc_language_model *source, const stc_tokenizer *tokenizer,
+                                 stc_config *config, const char *folder) {
+    int32_t padding = stc_padding_token(source, tokenizer);
+    const char *spelling = stc_tokenizer_spelling(tokenizer, padding);
+    write_id(config, "pad_token_id", padding);
+    if (!spelling || padding == stc_tokenizer_role(tokenizer, STC_TOKEN_PADDING) ||
+        !stc_tokenizer_is_special(tokenizer, padding))
+        return STC_OK;
+    stc_path path;
+    stc_config *settings = NULL;
+    STC_TRY(stc_path_join(folder, "tokenizer_config.json", &path));
+    STC_TRY(stc_config_read(path.text, &settings));
+    stc_config_set_string(settings, "pad_token", spelling);
+    stc_status status = stc_config_write(settings, path.text);
+    stc_config_destroy(settings);
+    return status;
+}
+
 stc_status stc_export_special_ids(const stc_language_model *source, const stc_tokenizer *tokenizer,
                                   stc_config *config, const char *folder) {
     if (stc_origin_is_fresh(source)) {
@@ -137,6 +167,8 @@ stc_status stc_export_special_ids(const stc_language_model *source, const stc_to
     }
     if (source->masked)
         return STC_OK;
+    if (!source->has_language_head)
+        return export_padding(source, tokenizer, config, folder);
     stc_tokens stops = {0};
     stc_status status = find_taught_stops(source, tokenizer, &stops);
     if (!status)

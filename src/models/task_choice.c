@@ -9,14 +9,18 @@ static bool suits(const stc_task *task, const stc_architecture *architecture) {
     return !task->backbones || (task->backbones & architecture->kind);
 }
 
-static const stc_task *default_task(const stc_language_model *opened) {
+static bool names_class_of(stc_config *config, const stc_task *task) {
     const char *key = "architectures.0";
-    bool is_named = stc_config_kind_of(opened->config, "architectures") == STC_CONFIG_ARRAY &&
-                    stc_config_kind_of(opened->config, key) == STC_CONFIG_STRING;
-    const char *class = is_named ? stc_config_string(opened->config, key, "") : "";
+    return stc_config_kind_of(config, "architectures") == STC_CONFIG_ARRAY &&
+           stc_config_kind_of(config, key) == STC_CONFIG_STRING &&
+           stc_ends_with_any(stc_config_string(config, key, ""),
+                             (const char *const[]){task->class_suffix, NULL});
+}
+
+static const stc_task *default_task(const stc_language_model *opened) {
     const stc_task *first = NULL;
     for (const stc_task *const *each = stc_tasks(); *each; each++) {
-        if (stc_ends_with_any(class, (const char *const[]){(*each)->class_suffix, NULL}))
+        if (names_class_of(opened->config, *each))
             return *each;
         if (!first && suits(*each, opened->architecture))
             first = *each;
@@ -42,6 +46,7 @@ stc_status stc_set_task(const char *source, const stc_language_model_options *op
     opened->task_options = options->task_options;
     if (!opened->task || !opened->task->name || !opened->task->add_head)
         return stc_fail(STC_INVALID, "%s needs a task that has a name and add_head", source);
+    opened->source_has_head = names_class_of(opened->config, opened->task);
     return suits(opened->task, opened->architecture) ? STC_OK : refuse_task(source, opened);
 }
 

@@ -1,1 +1,2 @@
-target_sources(stagecoach_objects PRIVATE choice.c language_modeling.c seq2seq.c tasks.c)
+target_sources(stagecoach_objects PRIVATE
+    choice.c classify.c label_survey.c labels.c language_modeling.c seq2seq.c tasks.c)

@@ -5,7 +5,7 @@
 // A model's default is the first that suits it.
 const stc_task *const *stc_tasks(void) {
     static const stc_task *const tasks[] = {&stc_causal_task, &stc_masked_task, &stc_seq2seq_task,
-                                            NULL};
+                                            &stc_classify_task, NULL};
     return tasks;
 }
 

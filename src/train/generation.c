@@ -84,6 +84,10 @@ static stc_status check_model(const stc_language_model *model, int64_t rows) {
     STC_REQUIRE(!model->masked,
                 "a %s model fills in masked tokens, and cannot continue a text; use a causal model",
                 model->family);
+    STC_REQUIRE(
+        model->has_language_head,
+        "a model for the task %s has no head that predicts tokens, and cannot continue a text",
+        model->task->name);
     STC_REQUIRE(model->cache_rows > 0,
                 "the model has no key/value cache; open it with cache_rows above 0");
     int64_t positions = stc_max(model->cache_positions, model->cache_source_positions);

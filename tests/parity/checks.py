@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -11,7 +12,7 @@ import reference
 import stagecoach_command
 import versions
 from recipes import Recipe
-from reference import Row
+from reference import Loss, Row
 from specimens import copy_decoder_bias
 from stagecoach_command import Options, TrainingRun
 from tolerances import LOSS_TOLERANCE, NORM_TOLERANCE, scalar_distance, weight_distances, worst
@@ -35,10 +36,16 @@ def equal(name: str, ours: object, theirs: object, detail: str = "") -> Check:
 class Oracle:
     """A model that PyTorch has trained, which any number of our runs can be held against."""
 
-    def __init__(self, model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        rows: Sequence[Any],
+        recipe: Recipe,
+        loss: Loss = reference.mean_loss,
+    ) -> None:
         self.model = model
         self.before = {key: weights.detach().clone() for key, weights in model.named_parameters()}
-        self.steps = reference.train(model, rows, recipe)
+        self.steps = reference.train(model, rows, recipe, loss)
         copy_decoder_bias(model)
 
     def compare(

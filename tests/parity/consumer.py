@@ -61,6 +61,22 @@ def reply(folder: Path, question: str) -> str:
     return str(tokenizer.decode(whole[0, inputs.input_ids.shape[1] :]))
 
 
+@torch.no_grad()
+def classify(folder: Path, records: list[dict[str, Any]]) -> dict[str, Any]:
+    """The loss of one padded batch, whose labels may go by the config's names."""
+    kind: Any = transformers.AutoModelForSequenceClassification
+    # Version 4 cannot make its other attention's mask in float64.
+    model, report = kind.from_pretrained(
+        folder, output_loading_info=True, attn_implementation="eager"
+    )
+    tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
+    inputs = tokenizer([each["text"] for each in records], padding=True, return_tensors="pt")
+    labels = [model.config.label2id.get(each["label"], each["label"]) for each in records]
+    targets = torch.tensor(labels, dtype=torch.float64 if model.num_labels == 1 else torch.int64)
+    loss = model.double().eval()(**inputs, labels=targets).loss
+    return {"missing": sorted(report["missing_keys"]), "loss": loss.item()}
+
+
 def missing_weights(folder: Path, class_name: str) -> list[str]:
     _, report = getattr(transformers, class_name).from_pretrained(folder, output_loading_info=True)
     return sorted(report["missing_keys"])

@@ -12,6 +12,7 @@ import torch
 import transformers
 
 import adapters
+import classify
 import exports
 import families
 import fresh
@@ -55,6 +56,7 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         text = "".join(file.read_text() for file in files)
         return {
             **{name: partial(real.checks, name=name, text=text) for name in real.MODELS},
+            classify.RERANKER: classify.reranker_checks,
             "exports: SmolLM2 on 48 chats": real.held_out_checks,
             "exports: distilgpt2 learns chatml": real.reply_checks,
             "exports: distilgpt2 stops under all defaults": real.stop_checks,
@@ -76,6 +78,14 @@ def list_groups(options: argparse.Namespace) -> dict[str, Group]:
         **{
             f"tp and cp: LoRA on {name}": partial(mesh.lora_checks, adapter=each)
             for name, each in mesh.ADAPTERS.items()
+        },
+        **{
+            f"classify: {name}": partial(classify.checks, specimen=each)
+            for name, each in classify.WITH_HEADS.items()
+        },
+        **{
+            f"classify: a fresh head on {name}": partial(classify.fresh_head_checks, name=name)
+            for name in classify.WITHOUT_HEADS
         },
         "exports: held-out loss of a BF16 model": exports.held_out_checks,
         "exports: GPT-2 learns chatml": partial(

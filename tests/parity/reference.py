@@ -5,7 +5,7 @@ rounding, and does not depend on which BLAS PyTorch uses.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,6 +19,8 @@ from recipes import BATCH_ROWS, Recipe
 
 NOT_SCORED = -100
 PASSED_THROUGH = ("bert.pooler.", "cls.seq_relationship.")  # an export keeps them, for other heads
+
+Loss = Callable[[nn.Module, Sequence[Any]], Tensor]  # of a batch of rows
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     return torch.optim.AdamW(groups, betas=recipe.betas, eps=recipe.eps)
 
 
-def train(model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> list[Step]:
+def train(
+    model: nn.Module, rows: Sequence[Any], recipe: Recipe, loss_of: Loss = mean_loss
+) -> list[Step]:
     """Take each batch whole, with no micro-batches and no stages."""
     for name, parameter in model.named_parameters():
         if recipe.freeze and fnmatchcase(name, recipe.freeze):
@@ -105,7 +109,7 @@ def train(model: nn.Module, rows: Sequence[Row], recipe: Recipe) -> list[Step]:
     for step in range(1, recipe.steps + 1):
         places = range((step - 1) * BATCH_ROWS, step * BATCH_ROWS)
         optimizer.zero_grad()
-        loss = mean_loss(model, [rows[place % len(rows)] for place in places])
+        loss = loss_of(model, [rows[place % len(rows)] for place in places])
         torch.autograd.backward(loss)
         norm = nn.utils.clip_grad_norm_(model.parameters(), recipe.clip or torch.inf).item()
         if norm <= recipe.clip:

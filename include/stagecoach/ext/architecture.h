@@ -35,8 +35,9 @@ typedef struct stc_architecture {
     const char *decoder_blocks;      // the same for an encoder-decoder's second stack
     const char *embedding, *decoder; // the modules from tokens and to logits
     const char *head;                // a parameter that only the language head has
-    bool in_out;                     // its linear layers' weights are (in, out)
-    bool relative_positions;         // so a row may have more tokens than `positions`
+    const char *pooler;      // an encoder's module between its first token and a classifier; none
+    bool in_out;             // its linear layers' weights are (in, out)
+    bool relative_positions; // so a row may have more tokens than `positions`
 
     const char *const *dropout_keys;
     const char *const *skipped_suffixes; // of stored tensors that hold nothing learnt

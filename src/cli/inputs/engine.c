@@ -82,7 +82,7 @@ static stc_status open_sources(void *context) {
     stc_language_model_close(model);
     if (!step && !e->ignores_task)
         STC_TRY(task_choose(e->world, s, options));
-    task_ask(s, &e->task, &options);
+    STC_TRY(task_ask(s, &e->task, &options));
     STC_TRY(source_open_model(e->world, s->model, options, model));
     if (step && e->resumed.other_model)
         STC_TRY(store_frozen_as_step(model->model, step));
@@ -307,11 +307,16 @@ void engine_warn_if_fresh(const engine *e, const settings *s) {
     else if (engine_is_fresh(e))
         console_warn("--model %s has random weights; for trained ones, give a run's model/ folder",
                      s->model);
+    else if (s->only_scores && e->language_model.task->class_suffix &&
+             !e->language_model.source_has_head)
+        console_warn("--model %s has no head for --task %s, so a random one is scored", s->model,
+                     s->task);
 }
 
 void engine_close(engine *e) {
     stc_trainer_destroy(e->trainer);
     stc_language_model_close(&e->language_model);
+    task_release(&e->task);
     stc_tokenizer_destroy(e->tokenizer);
     stc_status_free(e->why_no_tokenizer);
     *e = (engine){0};

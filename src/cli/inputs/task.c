@@ -1,16 +1,61 @@
 #include "cli/inputs/task.h"
 
 #include "cli/inputs/data.h"
+#include "cli/inputs/fingerprint.h"
 #include "cli/inputs/source.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-void task_ask(const settings *s, task_request *out_request, stc_language_model_options *options) {
-    *out_request = (task_request){.task = s->task ? stc_find_task(s->task) : NULL};
-    options->task = out_request->task;
+// ---- Asking ----
+
+static stc_status split_labels(const char *list, task_request *request) {
+    const char **labels = (const char **)calloc(strlen(list) + 1, sizeof *labels);
+    request->classify.labels = labels;
+    request->label_text = strdup(list);
+    if (!labels || !request->label_text)
+        return stc_out_of_memory();
+    for (char *rest = request->label_text; rest;) {
+        char *name = strsep(&rest, ",");
+        labels[request->classify.label_count++] = name + strspn(name, " ");
+    }
+    return STC_OK;
+}
+
+stc_status task_ask(const settings *s, task_request *request, stc_language_model_options *options) {
+    task_release(request);
+    options->task = request->task = s->task ? stc_find_task(s->task) : NULL;
     options->task_options = NULL;
+    if (!s->task || strcmp(s->task, "classify") != 0)
+        return STC_OK;
+    request->classify = (stc_classify_options){
+        .data = s->data.items, .data_count = s->data.count, .data_options = data_file_options(s)};
+    options->task_options = &request->classify;
+    return s->labels ? split_labels(s->labels, request) : STC_OK;
+}
+
+void task_release(task_request *request) {
+    free((void *)request->classify.labels);
+    free(request->label_text);
+    *request = (task_request){0};
+}
+
+stc_status task_fingerprint_source(const stc_group *world, const settings *s, const char *source,
+                                   const stc_saved *saved, uint64_t *out_digest) {
+    stc_language_model_options options = {
+        .saved = saved, .base = s->base_model, .unchecked_base = true};
+    task_request request = {0};
+    stc_language_model model = {0};
+    stc_status status = task_ask(s, &request, &options);
+    if (!status)
+        status = source_open_model(world, source, options, &model);
+    if (!status)
+        status = fingerprint_model(&model, out_digest);
+    stc_language_model_close(&model);
+    task_release(&request);
+    return status;
 }
 
 // ---- Choosing ----
@@ -46,7 +91,8 @@ stc_status task_choose(const stc_group *world, settings *s, stc_language_model_o
         .without_weights = true, .base = options.base, .unchecked_base = true};
     STC_TRY(source_open_model(world, s->model, shapes, &own));
     stc_status status = choose_for(&own, s, &task);
-    s->task = task->name;
+    bool would_score_a_fresh_head = s->only_scores && task->class_suffix && !own.source_has_head;
+    s->task = would_score_a_fresh_head ? own.task->name : task->name;
     stc_language_model_close(&own);
     return status;
 }
@@ -65,6 +111,30 @@ stc_status task_adopt(const stc_language_model *model, settings *s) {
 }
 
 // ---- Words and limits ----
+
+stc_path task_describe(const stc_language_model *model) {
+    enum { MOST_NAMED = 8 };
+    stc_path words;
+    snprintf(words.text, sizeof words.text, "%s", model->task->name);
+    for (int index = 0; model->task->class_suffix && index <= MOST_NAMED; index++) {
+        char key[32];
+        snprintf(key, sizeof key, "id2label.%d", index);
+        const char *name = stc_config_string(model->config, key, NULL);
+        size_t length = strlen(words.text);
+        if (!name)
+            break;
+        if (!index)
+            length += (size_t)snprintf(
+                words.text + length, sizeof words.text - length, ", with %s head for %s",
+                model->source_has_head ? "its" : "a fresh",
+                stc_config_has(model->config, "id2label.1") ? "the classes" : "the score");
+        snprintf(words.text + length, sizeof words.text - length, "%s %s", index ? "," : "",
+                 index == MOST_NAMED  ? "and more"
+                 : strlen(name) < 128 ? name
+                                      : "...");
+    }
+    return words;
+}
 
 const char *task_unit(const stc_task *task) {
     return task->unit ? task->unit : "token";

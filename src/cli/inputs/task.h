@@ -4,13 +4,22 @@
 
 #include "cli/options/options.h"
 
-// What a model is opened with. It must outlive the model.
+// What a model is opened with. Zero is an empty one. Release it after the model is closed.
 typedef struct task_request {
     const stc_task *task; // NULL for the model's own
+    stc_classify_options classify;
+    char *label_text; // that its labels point into
 } task_request;
 
 // Asks for the task of `s`, if that has been resolved, and with its options.
-void task_ask(const settings *s, task_request *out_request, stc_language_model_options *options);
+STC_MUST_USE stc_status task_ask(const settings *s, task_request *request,
+                                 stc_language_model_options *options);
+void task_release(task_request *request);
+
+// Opens a source for the task of `s`, only to take its fingerprint.
+STC_MUST_USE stc_status task_fingerprint_source(const stc_group *world, const settings *s,
+                                                const char *source, const stc_saved *saved,
+                                                uint64_t *out_digest);
 
 // Resolves --task where the records or an option have a say, and otherwise leaves it to the model.
 // `options` are those that the model will be opened with. It waits for no other rank.
@@ -19,6 +28,9 @@ STC_MUST_USE stc_status task_choose(const stc_group *world, settings *s,
 
 // Makes the open model's task that of `s`, and refuses the options that it has no use for.
 STC_MUST_USE stc_status task_adopt(const stc_language_model *model, settings *s);
+
+// Its name, and of a classifier the head and its labels.
+stc_path task_describe(const stc_language_model *model);
 
 // What the loss is a mean over, as "token".
 const char *task_unit(const stc_task *task);

@@ -38,7 +38,7 @@ typedef struct settings {
     const char *operand; // the word that follows no option, where a subcommand takes one
     const char *verb;    // and the one before it, as in 'timeline check FILE'
 
-    const char *model, *task, *tokenizer, *chat_template;
+    const char *model, *task, *labels, *tokenizer, *chat_template;
     double dropout;
     path_list freeze;
 

@@ -88,7 +88,7 @@ void summary_announce(const engine *e, const settings *s, const stc_dataset *dat
                  e->resumed.step      ? "resumed"
                  : engine_is_fresh(e) ? "fresh"
                                       : "loaded");
-    console_note("task    %s", model->task->name);
+    console_note("task    %s", task_describe(model).text);
     if (model->frozen_elements)
         console_note("frozen  %s%s", stc_format_amount(model->frozen_elements, "parameter").text,
                      adapter_format_storage(model).text);

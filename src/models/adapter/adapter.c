@@ -147,6 +147,7 @@ stc_status stc_adapter_create(const char *source, const stc_language_model_optio
     opened->lora_alpha = 2.0 * options->lora_rank;
     take_base(options, opened);
     STC_TRY(list_parameters(opened));
+    stc_train_head(opened);
     STC_TRY(stc_choose_targets(opened, options));
     STC_TRY(stc_base_record(source, options, opened));
     return apply(opened);
@@ -215,6 +216,7 @@ static stc_status fit_to_base(stc_language_model *opened) {
     STC_TRY(list_parameters(opened));
     STC_TRY(stc_peft_read_modules(opened));
     STC_TRY(check_new_rows(opened));
+    STC_TRY(stc_check_head_is_whole(opened));
     STC_TRY(apply(opened));
     return adapter->file ? stc_peft_bind(opened) : STC_OK;
 }

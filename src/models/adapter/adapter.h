@@ -114,6 +114,25 @@ const char *stc_base_revision(const stc_adapter *adapter);
 STC_MUST_USE stc_status stc_base_write_record(const stc_language_model *language_model,
                                               const char *folder);
 
+// ---- head.c ----
+
+// Has a new adapter train the task's head, and whatever else of it the base lacks.
+void stc_train_head(const stc_language_model *merged);
+
+// Refuses an adapter that leaves some of the head without weights.
+STC_MUST_USE stc_status stc_check_head_is_whole(const stc_language_model *merged);
+
+// The task that an adapter is for, or NULL for its base's own. It needs no base.
+STC_MUST_USE stc_status stc_adapter_task(const stc_adapter *adapter, const stc_task *asked,
+                                         const stc_task **out_task);
+
+// The id2label of the classifier's head that an adapter has, for the caller to destroy, or NULL.
+STC_MUST_USE stc_status stc_adapter_labels(const stc_adapter *adapter, stc_config **out_labels);
+
+// Adds them to a record.
+STC_MUST_USE stc_status stc_write_labels(const stc_language_model *language_model,
+                                         stc_config *record);
+
 // ---- peft_config.c ----
 
 // Takes the rank, alpha and dropout, and refuses what is not implemented. It needs no base.
@@ -153,6 +172,9 @@ STC_MUST_USE stc_status stc_peft_write_tensors(const stc_language_model *languag
 
 // The fresh weights of a base, from the adapter's seed.
 stc_weight_source stc_drawn_weights(stc_adapter *adapter);
+
+// Whether the base has weights for a parameter, as it may not for a task's head.
+bool stc_base_has(const stc_adapter *adapter, const stc_parameter_info *info);
 
 // The base's weights, with the adapter's whole tensors and loaded rows in their places.
 stc_weight_source stc_unmerged_weights(stc_adapter *adapter);

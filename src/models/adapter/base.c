@@ -46,6 +46,11 @@ static stc_status print_config(const stc_language_model *base, FILE *text) {
         stc_config_set(copy, *key, "null");
     for (const char *const *key = base->adapter->architecture->dropout_keys; key && *key; key++)
         stc_config_set(copy, *key, "null");
+    if (base->task->class_suffix) // the adapter has the head
+        for (const char *const *key =
+                 (const char *const[]){"id2label", "label2id", base->task->dropout_key, NULL};
+             *key; key++)
+            stc_config_set(copy, *key, "null");
     stc_status status = stc_config_status(copy);
     if (!status)
         status = stc_config_print(copy, text);
@@ -107,7 +112,7 @@ static stc_status take_checksums(const stc_language_model *base, float *scratch,
     for (stc_parameter each = {1}; base->file && stc_model_parameter(base->model, each);
          each.id++) {
         const stc_parameter_info *info = stc_model_parameter(base->model, each);
-        if (info->options.transient)
+        if (info->options.transient || !base->weights.has(base->weights.context, info))
             continue;
         STC_TRY(hash_tensor(base, info, scratch, &hash));
         STC_TRY(note_checksum(base, info->name, hash, checksums));
@@ -235,12 +240,17 @@ static stc_status open_model(const char *source, const stc_language_model_option
                                         .cache_source_positions = options->cache_source_positions,
                                         .without_weights = options->without_weights,
                                         .hub = options->hub,
-                                        .task = options->task,
+
                                         .task_options = options->task_options,
                                         .architectures = options->architectures};
     plain.hub.commit = NULL;
     stc_language_model base;
-    STC_TRY(stc_open_whole_model(source, &plain, &base));
+    stc_config *labels = NULL;
+    STC_TRY(stc_adapter_task(opened->adapter, options->task, &plain.task));
+    STC_TRY(stc_adapter_labels(opened->adapter, &labels));
+    stc_status status = stc_open_base(source, (stc_base_role){labels}, &plain, &base);
+    stc_config_destroy(labels);
+    STC_TRY(status);
     base.saved = opened->saved;
     base.adapter = opened->adapter;
     base.lora_rank = opened->lora_rank;
@@ -279,7 +289,9 @@ stc_status stc_base_write_record(const stc_language_model *language_model, const
     else
         stc_config_set_string(record, "quantize",
                               stc_storage_format_name(language_model->quantize));
-    stc_status status = stc_config_write(record, path.text);
+    stc_status status = stc_write_labels(language_model, record);
+    if (!status)
+        status = stc_config_write(record, path.text);
     stc_config_destroy(record);
     return status;
 }

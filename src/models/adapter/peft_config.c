@@ -67,8 +67,6 @@ stc_status stc_peft_read_settings(stc_language_model *opened) {
     stc_config *config = opened->adapter->peft;
     if (strcmp(stc_config_string(config, "peft_type", ""), "LORA") != 0)
         stc_config_refuse(config, "peft_type", "only LORA is implemented");
-    if (strcmp(stc_config_string(config, "task_type", "CAUSAL_LM"), "CAUSAL_LM") != 0)
-        stc_config_refuse(config, "task_type", "a language model's is CAUSAL_LM or null");
     if (strcmp(stc_config_string(config, "bias", "none"), "none") != 0)
         stc_config_refuse(config, "bias", "only none is implemented");
     refuse_initializations(config);
@@ -120,7 +118,7 @@ static bool names_module(stc_config *config, const char *key, const char *module
 // The outermost of modules_to_save that a module is or lies within, or "".
 static stc_name saved_module(stc_config *config, stc_name module) {
     stc_name saved = {""};
-    for (; stc_config_count(config, saved_key); module = stc_module_of(module.text)) {
+    for (; config && stc_config_count(config, saved_key); module = stc_module_of(module.text)) {
         if (names_module(config, saved_key, module.text))
             saved = module;
         if (!strchr(module.text, '.'))
@@ -298,11 +296,13 @@ stc_status stc_peft_read_modules(stc_language_model *merged) {
             stc_model_parameter(merged->model, stc_model_find_parameter(merged->model, name));
         stc_name module = stc_module_of(name);
         bool is_linear = stc_takes_lora(architecture, info);
-        each->has_lora = info->type.axes == 2 && is_targeted(adapter, module.text, is_linear);
+        bool saved = is_saved(adapter->peft, module.text) ||
+                     was_saved_by_its_last_letters(adapter, name) ||
+                     (info->options.optional && stc_peft_find_whole(adapter, name, NULL));
+        each->has_lora = info->type.axes == 2 && !(saved && info->options.optional) &&
+                         is_targeted(adapter, module.text, is_linear);
         if (each->has_lora && !is_linear)
             refuse_target(adapter, module.text);
-        bool saved =
-            is_saved(adapter->peft, module.text) || was_saved_by_its_last_letters(adapter, name);
         each->is_trained = saved && !info->options.frozen; // as the bias that BERT leaves unused
         each->is_whole = saved || (stc_ends_with_any(name, architecture->token_suffixes) &&
                                    stc_peft_find_whole(adapter, name, NULL));
@@ -310,7 +310,7 @@ stc_status stc_peft_read_modules(stc_language_model *merged) {
     }
     if (architecture->kind == STC_ENCODER_DECODER)
         refuse_trained_tokens(adapter);
-    if (is_targeted(adapter, architecture->decoder, false))
+    if (merged->has_language_head && is_targeted(adapter, architecture->decoder, false))
         refuse_target(adapter, architecture->decoder);
     if (!has_lora)
         stc_config_refuse(adapter->peft, "target_modules",

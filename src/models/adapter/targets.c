@@ -5,7 +5,10 @@
 #include <string.h>
 
 bool stc_takes_lora(const stc_architecture *architecture, const stc_parameter_info *info) {
+    const char *pooler = architecture->pooler;
     return stc_is_block_matrix(architecture, info) ||
+           (pooler && info->type.axes == 2 &&
+            strcmp(stc_module_of(info->name).text, pooler) == 0) ||
            (strcmp(info->name, architecture->head) == 0 &&
             !stc_ends_with_any(info->name, architecture->token_suffixes));
 }
@@ -69,6 +72,7 @@ stc_status stc_choose_targets(stc_language_model *merged,
          each++) {
         stc_parameter weight = stc_model_find_parameter(merged->model, each->name.text);
         bool wanted =
+            !each->is_trained &&
             is_target(adapter->architecture, stc_model_parameter(merged->model, weight), options);
         if (adapter->peft && wanted != each->has_lora)
             return stc_fail(STC_INVALID,

@@ -60,6 +60,10 @@ stc_weight_source stc_drawn_weights(stc_adapter *adapter) {
     return (stc_weight_source){draw, .context = adapter};
 }
 
+bool stc_base_has(const stc_adapter *adapter, const stc_parameter_info *info) {
+    return !adapter->base.has || adapter->base.has(adapter->base.context, info);
+}
+
 // A head that the adapter has untied is stored under its embedding's name.
 static const char *name_in_base(const stc_adapter *adapter, const char *name) {
     for (const char *const *alias = adapter->architecture->aliases; adapter->unties && *alias;
@@ -85,10 +89,11 @@ static stc_status read_unmerged(void *context, const stc_parameter_info *info, i
                                 int64_t count, void *out_data) {
     const stc_adapter *adapter = context;
     const stc_adaptation *of = stc_adaptation_of(adapter, info->name);
-    if (of && of->is_trained)
+    if (of && of->is_trained && adapter->trained.read)
         return read_from(&adapter->trained, info, first, count, out_data);
-    STC_TRY(of && of->is_whole ? stc_peft_read(context, info, first, count, out_data)
-                               : read_base(adapter, *info, first, count, out_data));
+    STC_TRY(of && of->is_whole && !of->is_trained
+                ? stc_peft_read(context, info, first, count, out_data)
+                : read_base(adapter, *info, first, count, out_data));
     for (int index = 0; of && index < of->loaded_count; index++) {
         int64_t width = info->type.shape[1];
         overlap common = overlap_with_row(first, count, width, of->tokens[index]);
@@ -99,8 +104,14 @@ static stc_status read_unmerged(void *context, const stc_parameter_info *info, i
     return STC_OK;
 }
 
+static bool has_weights(void *context, const stc_parameter_info *info) {
+    const stc_adapter *adapter = context;
+    return !info->options.optional || adapter->trained.read ||
+           (stc_adaptation_of(adapter, info->name) && stc_base_has(adapter, info));
+}
+
 stc_weight_source stc_unmerged_weights(stc_adapter *adapter) {
-    return (stc_weight_source){read_unmerged, .context = adapter};
+    return (stc_weight_source){read_unmerged, .context = adapter, .has = has_weights};
 }
 
 stc_status stc_load_trained_rows(stc_language_model *opened) {
@@ -160,27 +171,24 @@ static stc_status read_rows(const stc_adapter *adapter, const stc_adaptation *ta
 static stc_status read_applied(void *context, const stc_parameter_info *info, int64_t first,
                                int64_t count, void *out_data) {
     const stc_adapter *adapter = context;
-    if (info->options.optional && !adapter->trained.read)
+    const stc_adaptation *of = stc_adaptation_of(adapter, info->name);
+    bool is_lora = info->options.optional && !of;
+    if (is_lora && !adapter->trained.read)
         return stc_fail(STC_INVALID, "a new adapter has no %s until a trainer draws it",
                         info->name);
-    if (info->options.optional)
+    if (is_lora)
         return read_from(&adapter->trained, info, first, count, out_data);
     if (stc_has_ending(info->name, STC_TRAINED_ROWS)) {
         stc_name module = stc_module_of(stc_module_of(info->name).text);
         return read_rows(adapter, stc_adaptation_of_module(adapter, module.text), info, first,
                          count, out_data);
     }
-    const stc_adaptation *of = stc_adaptation_of(adapter, info->name);
     return of && of->token_count ? read_with_selector(adapter, of, *info, first, count, out_data)
                                  : read_from(&adapter->unmerged, info, first, count, out_data);
 }
 
-static bool has_applied(void *context, const stc_parameter_info *info) {
-    return !info->options.optional || ((const stc_adapter *)context)->trained.read;
-}
-
 stc_weight_source stc_applied_weights(stc_adapter *adapter) {
-    return (stc_weight_source){read_applied, .context = adapter, .has = has_applied};
+    return (stc_weight_source){read_applied, .context = adapter, .has = has_weights};
 }
 
 // ---- The merged model ----

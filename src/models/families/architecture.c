@@ -53,7 +53,8 @@ bool stc_is_block_matrix(const stc_architecture *architecture, const stc_paramet
 bool stc_head_is_tied(const stc_language_model *language_model) {
     char name[128];
     snprintf(name, sizeof name, "%s.weight", language_model->architecture->decoder);
-    return !stc_model_find_parameter(language_model->model, name).id;
+    return language_model->has_language_head &&
+           !stc_model_find_parameter(language_model->model, name).id;
 }
 
 void stc_add_layers(stc_language_model *language_model) {

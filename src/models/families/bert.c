@@ -1,5 +1,5 @@
-// BERT as a masked-language model, with the parameter names of transformers' BertForMaskedLM. Every
-// token has type 0.
+// BERT, with the parameter names of transformers' BertForMaskedLM. Unless the batch has
+// STC_TOKEN_TYPES, every token has type 0.
 #include "models/families/architecture.h"
 #include "models/families/parts.h"
 #include "models/families/settings.h"
@@ -41,9 +41,10 @@ static void embedding_forward(stc_graph *g, const void *data, stc_tuple *tuple) 
     const embedding_layer *layer = data;
     stc_value ids = stc_token_ids(g, layer->longest);
     stc_value places = stc_positions_of(g, ids);
-    stc_value first_type = stc_fill(g, STC_SCALAR(STC_I32), 0);
+    stc_value types = stc_batch_has(g, STC_TOKEN_TYPES) ? stc_batch_input(g, STC_TOKEN_TYPES)
+                                                        : stc_fill(g, STC_SCALAR(STC_I32), 0);
     stc_value x = stc_embed_tokens(g, &layer->tokens, ids, layer->padding);
-    x = stc_add(g, x, stc_embedding(g, stc_use(g, layer->types), first_type));
+    x = stc_add(g, x, stc_embedding(g, stc_use(g, layer->types), types));
     x = stc_add(g, x, stc_embedding(g, stc_use(g, layer->positions), places));
     *tuple = (stc_tuple){1, {stc_dropout(g, stc_normalize(g, &layer->norm, x), layer->dropout)}};
 }
@@ -197,6 +198,7 @@ const stc_architecture stc_bert = {
     .embedding = "bert.embeddings.word_embeddings",
     .decoder = "cls.predictions.decoder",
     .head = "cls.predictions.transform.dense.weight",
+    .pooler = "bert.pooler.dense",
     // clang-format off
     .aliases = (const char *const[]){
         "LayerNorm.weight", "LayerNorm.gamma",

@@ -120,7 +120,9 @@ Test(pass_through, a_model_for_another_task_is_refused_by_the_head_that_it_has) 
         must_succeed(
             stc_safetensors_write("other/" STC_WEIGHTS_FILE, empty, (stc_weight_source){0},
                                   &(stc_safetensors_options){.extras = &head, .extra_count = 1}));
-        must_fail(stagecoach("eval --model other --data text.txt"), 2, each[3]);
+        must_fail(stagecoach("eval --model other --data text.txt %s",
+                             each[0] == llama ? "--task causal" : ""),
+                  2, each[3]);
     }
     stc_model_destroy(empty);
 }

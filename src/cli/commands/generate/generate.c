@@ -63,6 +63,11 @@ static void cut_source(continuation *c) {
 static stc_status take_prompt(continuation *c) {
     const engine *e = &c->engine;
     stc_tokens *ids = &c->prompt.ids;
+    if (!e->language_model.has_language_head)
+        return stc_fail(STC_INVALID,
+                        "--model %s has a head for the task %s, and cannot continue a text; score "
+                        "it with 'stagecoach eval'",
+                        c->settings->model, e->language_model.task->name);
     if (e->language_model.masked)
         return stc_fail(STC_INVALID,
                         "--model %s is a %s model, which fills in masked tokens and cannot "

@@ -13,16 +13,8 @@ static stc_status fingerprint_source(void *context) {
     if (!GIVEN(s, dropout) && !t->engine.added_tokens && !opened->lora_rank)
         return fingerprint_model(opened, &t->fingerprints.model);
     bool is_a_folder = opened->file && !opened->adapter_folder.text[0];
-    stc_language_model_options options = {
-        .saved = opened->saved, .base = s->base_model, .unchecked_base = true};
-    task_request task;
-    task_ask(s, &task, &options);
-    stc_language_model plain = {0};
-    STC_TRY(source_open_model(t->engine.world, is_a_folder ? opened->folder.text : s->model,
-                              options, &plain));
-    stc_status status = fingerprint_model(&plain, &t->fingerprints.model);
-    stc_language_model_close(&plain);
-    return status;
+    return task_fingerprint_source(t->engine.world, s, is_a_folder ? opened->folder.text : s->model,
+                                   opened->saved, &t->fingerprints.model);
 }
 
 stc_status training_fingerprint_model(training *t) {

@@ -104,16 +104,10 @@ static stc_status compare_model(void *context) {
     const option *of = OPTION_OF(model);
     if (stc_hub_is_name(s->model) && !allowed_changes_include(s, of))
         return check_change(r, s, of, "", "");
-    stc_language_model named = {0};
-    stc_language_model_options options = {.base = s->base_model, .unchecked_base = true};
-    task_request task;
-    task_ask(s, &task, &options);
-    STC_TRY(source_open_model(asked->world, s->model, options, &named));
-    stc_status status = fingerprint_model(&named, &asked->digest);
-    stc_language_model_close(&named);
+    STC_TRY(task_fingerprint_source(asked->world, s, s->model, NULL, &asked->digest));
     uint64_t before = r->metadata.fingerprints.model;
-    if (status || asked->digest == before)
-        return status;
+    if (asked->digest == before)
+        return STC_OK;
     return check_change(r, s, of, format_digest(before).text, format_digest(asked->digest).text);
 }
 

@@ -1,0 +1,118 @@
+// Which labels a fresh head needs for some data.
+#include "tasks/labels.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct survey {
+    stc_label_names *distinct; // sorted; they are no longer gathered once there are too many
+    bool are_too_many;
+    bool has_names, has_fractions;
+    double most;
+    stc_label negative; // the first
+} survey;
+
+void stc_label_names_clear(stc_label_names *labels) {
+    for (int index = 0; index < labels->count; index++)
+        free(labels->names[index]);
+    free((void *)labels->names);
+    *labels = (stc_label_names){0};
+}
+
+static stc_status add_distinct(survey *s, const char *name) {
+    stc_label_names *list = s->distinct;
+    int low = 0;
+    for (int high = list->count; low < high;) {
+        int middle = (low + high) / 2, order = strcmp(list->names[middle], name);
+        if (order == 0)
+            return STC_OK;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    s->are_too_many = list->count == STC_MOST_LABELS;
+    if (s->are_too_many)
+        return STC_OK;
+    char *copy = strdup(name);
+    if (!copy)
+        return stc_out_of_memory();
+    memmove((void *)(list->names + low + 1), (void *)(list->names + low),
+            (size_t)(list->count++ - low) * sizeof *list->names);
+    list->names[low] = copy;
+    return STC_OK;
+}
+
+// As a spreadsheet writes 3.5 in much of the world.
+static bool has_a_decimal_comma(const char *text) {
+    static const char digits[] = "0123456789";
+    text += *text == '-';
+    const char *comma = text + strspn(text, digits);
+    return comma > text && *comma == ',' && comma[1] && !comma[1 + strspn(comma + 1, digits)];
+}
+
+static bool note_label(stc_record *record, void *context) {
+    survey *s = context;
+    stc_label label = stc_read_label(record);
+    s->has_names |= !label.is_number;
+    s->has_fractions |= label.number != floor(label.number);
+    s->most = fmax(s->most, label.number);
+    if (label.number < 0 && !s->negative.is_number)
+        s->negative = label;
+    if (has_a_decimal_comma(label.text))
+        stc_record_refuse(record,
+                          "the label \"%s\" could be a name or a score; write a score with a "
+                          "decimal point, or name the labels",
+                          label.text);
+    if (s->has_names && s->has_fractions)
+        stc_record_refuse(record,
+                          "with the label \"%s\" there are both names and scores; correct the one "
+                          "that is wrong, or name the labels",
+                          label.text);
+    if (!s->are_too_many && !stc_record_check(record, add_distinct(s, label.text)))
+        return false;
+    if (s->has_names && s->are_too_many)
+        stc_record_refuse(record, "there are more than %d different labels", STC_MOST_LABELS);
+    return true;
+}
+
+static stc_status check_names(const stc_label_names *labels) {
+    if (labels->count > 1)
+        return STC_OK;
+    return stc_fail(
+        STC_INVALID,
+        "every record has the label \"%s\", and a classifier needs two; add records, or "
+        "name the labels",
+        labels->names[0]);
+}
+
+static stc_status check_indices(const survey *s) {
+    if (!s->negative.is_number && s->most < STC_MOST_LABELS)
+        return STC_OK;
+    return stc_fail(
+        STC_INVALID,
+        "the labels are whole numbers, but %.15g is not an index from 0 to %d; name the "
+        "labels, or for scores name one",
+        s->negative.is_number ? s->negative.number : s->most, STC_MOST_LABELS - 1);
+}
+
+stc_status stc_survey_labels(const stc_classify_options *options, const stc_record_format *format,
+                             stc_label_names *out_labels) {
+    *out_labels = (stc_label_names){(char **)calloc(STC_MOST_LABELS, sizeof(char *)), 0};
+    if (!out_labels->names)
+        return stc_out_of_memory();
+    survey s = {.distinct = out_labels};
+    stc_dataset_options data_options = options->data_options;
+    data_options.format = format;
+    STC_TRY(stc_dataset_visit(options->data, options->data_count, &data_options, note_label, &s));
+    if (s.has_names)
+        return check_names(out_labels);
+    STC_TRY(s.has_fractions ? STC_OK : check_indices(&s));
+    for (int index = 0; index < out_labels->count; index++) {
+        free(out_labels->names[index]);
+        out_labels->names[index] = NULL;
+    }
+    out_labels->count = s.has_fractions ? 1 : (int)fmax(s.most + 1, 2);
+    return STC_OK;
+}
