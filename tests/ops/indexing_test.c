@@ -144,7 +144,7 @@ Test(indexing, kernels_agree_with_the_reference_in_every_dtype_on_random_shapes)
 static const outcome *run_large(stc_dtype dtype, int form, int threads) {
     rig *r = rig_create(dtype, 1);
     stc_graph *g = r->graph;
-    stc_value x = VARIABLE(r, 3, 170, 150), y = STC_ABSENT;
+    stc_value x = VARIABLE(r, 3, 170, 150), y;
     stc_value indices =
         rig_input(r, STC_INPUT_CONSTANT, random_indices(STC_TYPE(STC_I32, 3, 170, 150), 20, 1));
     if (form == 0)
@@ -225,6 +225,19 @@ Test(indexing, an_operand_that_meets_an_empty_batch_has_a_gradient_of_zeros) {
         expect_close(&rig_run(r, y, (stc_runner_options){.eager = eager})->gradients[0], &zeros, 0,
                      "the gradient");
     rig_destroy(r);
+}
+
+Test(indexing, indices_may_be_empty_along_any_axis) {
+    for (int variant = 0; variant < 12; variant++) {
+        stc_dtype dtype = variant % 2 ? STC_BF16 : STC_F32;
+        problem p = {variant / 2 % 2 ? GATHER : SCATTER_ADD, .axis = 1};
+        stc_type indices = STC_TYPE(STC_I32, 2, 3, 4);
+        indices.shape[variant / 4] = 0;
+        add_input(&p, STC_TYPE(dtype, 2, 3, 4));
+        add_input(&p, indices);
+        add_input(&p, STC_TYPE(dtype, 2, 3, 4));
+        expect_kernels_to_agree(p, dtype);
+    }
 }
 
 Test(indexing, a_constant_is_copied_when_it_is_recorded_and_is_part_of_the_digest) {

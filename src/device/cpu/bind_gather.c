@@ -98,8 +98,9 @@ static void gather_kernel(const void *context, stc_range range, float *workspace
 // A strip that is as wide as its tensor is copied as one row.
 static void start_table(const job *j, strip s, const char *from) {
     int64_t size = stc_dtype_bytes(j->table->type.dtype);
-    int64_t rows = s.columns == s.table_stride ? 1 : s.size;
-    size_t bytes = (size_t)(s.size / rows * s.columns * size);
+    bool whole = s.columns == s.table_stride;
+    int64_t rows = whole ? 1 : s.size;
+    size_t bytes = (size_t)((whole ? s.size : 1) * s.columns * size);
     for (int64_t row = 0; row < rows && from != s.table; row++) {
         int64_t at = row * s.table_stride * size;
         if (from)

@@ -8,8 +8,7 @@
 #include <string.h>
 
 enum {
-    TILE_ROWS = 32,
-    TILE_COLUMNS = 32,
+    TILE_SIDE = 32,    // runs; where a matrix is narrower, a tile is that much longer
     VECTOR_BYTES = 16, // which every processor has
 };
 
@@ -21,11 +20,22 @@ typedef struct tile {
     int64_t rows, columns;
 } tile;
 
+static inline __attribute__((always_inline)) void
+copy_line(char *y, int64_t y_step, const char *x, int64_t x_step, int64_t count, int64_t bytes) {
+    for (int64_t i = 0; i < count; i++)
+        memcpy(y + i * y_step, x + i * x_step, (size_t)bytes);
+}
+
+// The inner loop follows y, unless that would make it very short.
 static inline __attribute__((always_inline)) void copy_runs(tile t, int64_t bytes) {
-    for (int64_t row = 0; row < t.rows; row++)
+    if (t.columns * bytes < VECTOR_BYTES)
         for (int64_t column = 0; column < t.columns; column++)
-            memcpy(t.y + row * t.y_stride + column * bytes, t.x + column * t.x_stride + row * bytes,
-                   (size_t)bytes);
+            copy_line(t.y + column * bytes, t.y_stride, t.x + column * t.x_stride, bytes, t.rows,
+                      bytes);
+    else
+        for (int64_t row = 0; row < t.rows; row++)
+            copy_line(t.y + row * t.y_stride, bytes, t.x + row * bytes, t.x_stride, t.columns,
+                      bytes);
 }
 
 static tile part_of(tile t, int64_t bytes, stc_range rows, stc_range columns) {
@@ -95,7 +105,8 @@ static void transpose_tile(tile t, int64_t bytes) {
 
 typedef struct job {
     stc_transposition shape;
-    int64_t down, across; // the tiles of a matrix
+    int64_t rows, columns; // of a tile
+    int64_t down, across;  // the tiles of a matrix
     const char *x;
     char *y;
 } job;
@@ -107,7 +118,7 @@ static void tiles_kernel(const void *context, stc_range range, float *workspace)
     int64_t bytes = s->run_bytes;
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         int64_t band = unit / j->across;
-        int64_t row = band % j->down * TILE_ROWS, column = unit % j->across * TILE_COLUMNS;
+        int64_t row = band % j->down * j->rows, column = unit % j->across * j->columns;
         stc_offsets at = stc_nest_at(&s->matrices, band / j->down);
         tile matrix = {j->x + at.a * bytes,
                        j->y + at.y * bytes,
@@ -115,8 +126,8 @@ static void tiles_kernel(const void *context, stc_range range, float *workspace)
                        s->y_stride * bytes,
                        s->rows,
                        s->columns};
-        transpose_tile(part_of(matrix, bytes, (stc_range){row, stc_min(row + TILE_ROWS, s->rows)},
-                               (stc_range){column, stc_min(column + TILE_COLUMNS, s->columns)}),
+        transpose_tile(part_of(matrix, bytes, (stc_range){row, stc_min(row + j->rows, s->rows)},
+                               (stc_range){column, stc_min(column + j->columns, s->columns)}),
                        bytes);
     }
 }
@@ -127,8 +138,10 @@ static stc_status permute(const stc_cpu *cpu, const stc_launch *launch) {
     if (!elements)
         return STC_OK;
     job j = {stc_transposition_of(call), .x = call->inputs[0].data, .y = call->outputs[0].data};
-    j.down = stc_divide_up(j.shape.rows, TILE_ROWS);
-    j.across = stc_divide_up(j.shape.columns, TILE_COLUMNS);
+    j.rows = TILE_SIDE * stc_max(TILE_SIDE / j.shape.columns, 1);
+    j.columns = TILE_SIDE * stc_max(TILE_SIDE / j.shape.rows, 1);
+    j.down = stc_divide_up(j.shape.rows, j.rows);
+    j.across = stc_divide_up(j.shape.columns, j.columns);
     int64_t tiles = stc_nest_turns(&j.shape.matrices) * j.down * j.across;
     stc_cpu_share(cpu, tiles_kernel, &j, tiles, stc_divide_up(elements, tiles), 1);
     return STC_OK;

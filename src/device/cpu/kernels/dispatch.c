@@ -56,7 +56,9 @@ static void run_tasks(const stc_cpu *cpu, stc_workers workers, stc_cpu_kernel *k
 
 void stc_cpu_share(const stc_cpu *cpu, stc_cpu_kernel *kernel, const void *args, int64_t units,
                    int64_t unit_work, int64_t multiple) {
-    if (!cpu->pool && units) {
+    if (!units)
+        return;
+    if (!cpu->pool) {
         kernel(args, (stc_range){0, units}, (float *)cpu->workspace);
         return;
     }
