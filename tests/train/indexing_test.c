@@ -95,9 +95,11 @@ Test(indexing, dropout_is_refused_once_a_permutation_has_moved_the_rows_from_axi
 static void pick(net_context *c, stc_tuple *tuple) {
     (void)tuple;
     stc_graph *g = c->graph;
-    stc_value at = stc_slice(g, stc_transpose(g, net_input(c, "at"), 1, 2), 1, 0, 1);
-    stc_value x = stc_fill(g, STC_TYPE(STC_F32, stc_value_type(g, at).shape[0], 1, 5), 1);
-    x = c->argument ? stc_scatter_add(g, x, 2, at, x) : stc_gather(g, x, 2, at);
+    stc_value at = stc_transpose(g, net_input(c, "at"), 1, 2);
+    int64_t rows = stc_value_type(g, at).shape[0];
+    at = stc_slice(g, stc_broadcast_to(g, at, STC_TYPE(STC_I32, 3, rows, 2, 2)), 2, 0, 1);
+    stc_value x = stc_fill(g, STC_TYPE(STC_F32, 3, rows, 1, 5), 1);
+    x = c->argument ? stc_scatter_add(g, x, -1, at, x) : stc_gather(g, x, -1, at);
     net_loss(c, "sum", stc_sum(g, x), STC_PER_ROW, NULL);
 }
 

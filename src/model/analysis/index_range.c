@@ -1,6 +1,7 @@
 #include "model/analysis/index_range.h"
 
 #include "model/batch/padding_rows.h"
+#include "ops/elementwise/elementwise.h"
 #include "ops/indexing/constant.h"
 #include "ops/indexing/gather.h"
 #include "ops/indexing/permute.h"
@@ -52,7 +53,20 @@ static void check_constant(stc_scope *layer, const stc_index_range *range,
 }
 
 static bool only_moves(const stc_op *op) {
-    return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_permute;
+    return op == &stc_op_slice || op == &stc_op_concatenate || op == &stc_op_permute ||
+           op == &stc_op_broadcast;
+}
+
+static void mark_repeated(const stc_tensor *output, const stc_tensor *input) {
+    stc_loop_nest nest = {0};
+    int64_t stride = 1;
+    for (int axis = output->type.axes - 1, own = input->type.axes - 1; axis >= 0; axis--, own--) {
+        int64_t size = own >= 0 ? input->type.shape[own] : 1;
+        stc_nest_wrap(&nest, (stc_loop){output->type.shape[axis], {.a = size == 1 ? 0 : stride}});
+        stride *= size;
+    }
+    for (int64_t at = 0, count = stc_type_elements(output->type); at < count; at++)
+        ((uint8_t *)input->data)[stc_nest_at(&nest, at).a] |= ((const uint8_t *)output->data)[at];
 }
 
 // Marks the elements of such a node's input that become the marked ones of its output.
@@ -66,6 +80,8 @@ static void move_back(stc_graph *graph, const stc_node *node, int i, const stc_t
         int64_t count = input->type.shape[axis];
         stc_copy_along_axis(input, 0, output, i ? output->type.shape[axis] - count : 0, axis,
                             count);
+    } else if (node->op == &stc_op_broadcast) {
+        mark_repeated(output, input);
     } else {
         stc_permutation inverse = stc_inverse_permutation(node->attributes, input->type.axes);
         stc_graph_keep(
