@@ -9,7 +9,7 @@ from torch import Tensor
 
 from checks import Check, equal, within_limit
 from ops_draws import Arguments, Draw
-from ops_runner import HEADERS, Runner, declarations
+from ops_runner import Runner, declarations
 from ops_table import OPS, Op
 from stagecoach_tokenizer import RefusedError
 from tolerances import OP_TOLERANCE, tensor_distance
@@ -109,10 +109,9 @@ def without_entry(names: Sequence[str]) -> list[str]:
 def checks(_folder: Path) -> Iterator[Check]:
     runner = Runner()
     for header in COVERED:
-        if (HEADERS / header).exists():
-            names = list(declarations(header))
-            yield Check(f"{header} declares ops", bool(names))
-            yield equal(f"ops of {header} that ops_table.py lacks", without_entry(names), [])
+        names = list(declarations(header))
+        yield Check(f"{header} declares ops", bool(names))
+        yield equal(f"ops of {header} that ops_table.py lacks", without_entry(names), [])
     for device in runner.devices():
         for precision in PRECISIONS:
             for name, op in OPS.items():

@@ -123,7 +123,6 @@ class Runner:
         self.parameters = {
             name: types
             for header in ("graph.h", "ops.h", "elementwise.h", "reduction.h", "indexing.h")
-            if (HEADERS / header).exists()
             for name, types in declarations(header).items()
         }
 
