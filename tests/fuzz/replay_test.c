@@ -34,6 +34,10 @@ Test(fuzz, data_is_refused_or_gives_sound_rows) {
     replay(&data_target);
 }
 
+Test(fuzz, a_tasks_records_are_refused_or_give_sound_rows) {
+    replay(&records_target);
+}
+
 Test(fuzz, an_adapter_is_refused_or_can_be_written_again) {
     replay(&adapter_target);
 }
