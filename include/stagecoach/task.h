@@ -46,10 +46,11 @@ const stc_task *const *stc_tasks(void);
 const stc_task *stc_find_task(const char *name);
 
 // The task for some files of data, and a model that was opened with none and needs no weights. One
-// whose source has a task's own head keeps that task. Otherwise it is the last of the table that
-// suits the backbone, takes the first record's keys and is no kind of backbone's default, or else
-// the model's own. With a NULL model it is such a task for any backbone, or NULL. The options
-// choose the files, and may be NULL. After a failure, the task is as for no files.
+// whose source has a task's own head keeps that task. Otherwise it is a task that suits the
+// backbone, is no kind of backbone's default and takes the keys of one of the first 100 records, or
+// else the model's own. The earlier record wins, and then the later task. With a NULL model it is
+// such a task for any backbone, or NULL. The options choose the files, and may be NULL. After a
+// failure, the task is as for no files.
 STC_MUST_USE stc_status stc_choose_task(const struct stc_language_model *language_model,
                                         const char *const *paths, int path_count,
                                         const stc_dataset_options *options,

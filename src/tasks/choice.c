@@ -6,6 +6,9 @@
 
 enum { ANY_BACKBONE = STC_DECODER_ONLY | STC_ENCODER_ONLY | STC_ENCODER_DECODER };
 
+// With only one, a label that is missing there would turn all the records into plain texts.
+enum { DECIDING_RECORDS = 100 };
+
 static unsigned backbones_of(const stc_task *task) {
     return task->backbones ? task->backbones : ANY_BACKBONE;
 }
@@ -54,12 +57,13 @@ const char *stc_other_task(const stc_record *record, const void *language_model)
 typedef struct choice {
     unsigned backbone;
     const stc_task *task;
+    int records;
 } choice;
 
 static bool choose_by_record(stc_record *record, void *context) {
     choice *chosen = context;
     chosen->task = find_matches(record, chosen->backbone).particular;
-    return false;
+    return !chosen->task && ++chosen->records < DECIDING_RECORDS;
 }
 
 stc_status stc_choose_task(const stc_language_model *language_model, const char *const *paths,
@@ -72,7 +76,7 @@ stc_status stc_choose_task(const stc_language_model *language_model, const char 
     any_format.format = NULL;
     any_format.format_context = NULL;
     any_format.other_task = stc_other_task;
-    choice chosen = {backbone_of(language_model), NULL};
+    choice chosen = {.backbone = backbone_of(language_model)};
     STC_TRY(stc_dataset_visit(paths, path_count, &any_format, choose_by_record, &chosen));
     *out_task = chosen.task ? chosen.task : *out_task;
     return STC_OK;

@@ -1,14 +1,17 @@
 // Which labels a fresh head needs for some data.
 #include "tasks/labels.h"
 
+#include <utf8proc.h>
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct survey {
     stc_label_names *distinct; // sorted; they are no longer gathered once there are too many
+    stc_label_names folded; // those that are names, without case, compatibility forms or a period
     bool are_too_many;
-    bool has_names, has_fractions;
+    bool has_names, has_numbers, has_fractions;
     double most;
     stc_label negative; // the first
 } survey;
@@ -20,8 +23,7 @@ void stc_label_names_clear(stc_label_names *labels) {
     *labels = (stc_label_names){0};
 }
 
-static stc_status add_distinct(survey *s, const char *name) {
-    stc_label_names *list = s->distinct;
+static stc_status add_distinct(survey *s, stc_label_names *list, const char *name) {
     int low = 0;
     for (int high = list->count; low < high;) {
         int middle = (low + high) / 2, order = strcmp(list->names[middle], name);
@@ -44,34 +46,58 @@ static stc_status add_distinct(survey *s, const char *name) {
     return STC_OK;
 }
 
-// As a spreadsheet writes 3.5 in much of the world.
-static bool has_a_decimal_comma(const char *text) {
+// As 3.5 in quotes, or as a spreadsheet writes it in much of the world.
+static bool spells_a_fraction(const char *text) {
     static const char digits[] = "0123456789";
     text += *text == '-';
-    const char *comma = text + strspn(text, digits);
-    return comma > text && *comma == ',' && comma[1] && !comma[1 + strspn(comma + 1, digits)];
+    const char *point = text + strspn(text, digits);
+    return point > text && (*point == ',' || *point == '.') && point[1] &&
+           !point[1 + strspn(point + 1, digits)];
+}
+
+// "good" and "Good." would be two classes, and are mostly a slip.
+static void check_new_name(survey *s, stc_record *record, const char *name) {
+    char *folded = (char *)utf8proc_NFKC_Casefold((const uint8_t *)name);
+    if (!folded) {
+        stc_record_check(record, stc_out_of_memory());
+        return;
+    }
+    size_t length = strlen(folded);
+    if (length && folded[length - 1] == '.')
+        folded[length - 1] = '\0';
+    int before = s->folded.count;
+    if (stc_record_check(record, add_distinct(s, &s->folded, folded)) && s->folded.count == before)
+        stc_record_refuse(record,
+                          "the label \"%s\" is another spelling of an earlier one; make them "
+                          "alike, or name the labels",
+                          name);
+    free(folded);
 }
 
 static bool note_label(stc_record *record, void *context) {
     survey *s = context;
     stc_label label = stc_read_label(record);
     s->has_names |= !label.is_number;
+    s->has_numbers |= label.is_number;
     s->has_fractions |= label.number != floor(label.number);
     s->most = fmax(s->most, label.number);
     if (label.number < 0 && !s->negative.is_number)
         s->negative = label;
-    if (has_a_decimal_comma(label.text))
+    if (!label.is_number && spells_a_fraction(label.text))
         stc_record_refuse(record,
                           "the label \"%s\" could be a name or a score; write a score with a "
-                          "decimal point, or name the labels",
+                          "decimal point and no quotes, or name the labels",
                           label.text);
-    if (s->has_names && s->has_fractions)
+    if (s->has_names && s->has_numbers)
         stc_record_refuse(record,
-                          "with the label \"%s\" there are both names and scores; correct the one "
+                          "with the label \"%s\" there are both names and %s; correct the one "
                           "that is wrong, or name the labels",
-                          label.text);
-    if (!s->are_too_many && !stc_record_check(record, add_distinct(s, label.text)))
+                          label.text, s->has_fractions ? "scores" : "indices");
+    int known = s->distinct->count;
+    if (!s->are_too_many && !stc_record_check(record, add_distinct(s, s->distinct, label.text)))
         return false;
+    if (!label.is_number && s->distinct->count > known)
+        check_new_name(s, record, label.text);
     if (s->has_names && s->are_too_many)
         stc_record_refuse(record, "there are more than %d different labels", STC_MOST_LABELS);
     return true;
@@ -97,15 +123,25 @@ static stc_status check_indices(const survey *s) {
         s->negative.is_number ? s->negative.number : s->most, STC_MOST_LABELS - 1);
 }
 
+static stc_status visit_records(const stc_classify_options *options,
+                                const stc_record_format *format, survey *s) {
+    stc_dataset_options data_options = options->data_options;
+    data_options.format = format;
+    s->folded.names = (char **)calloc(STC_MOST_LABELS, sizeof(char *));
+    stc_status status = s->folded.names ? stc_dataset_visit(options->data, options->data_count,
+                                                            &data_options, note_label, s)
+                                        : stc_out_of_memory();
+    stc_label_names_clear(&s->folded);
+    return stc_status_wrap(status, "finding the labels for a fresh head");
+}
+
 stc_status stc_survey_labels(const stc_classify_options *options, const stc_record_format *format,
                              stc_label_names *out_labels) {
     *out_labels = (stc_label_names){(char **)calloc(STC_MOST_LABELS, sizeof(char *)), 0};
     if (!out_labels->names)
         return stc_out_of_memory();
     survey s = {.distinct = out_labels};
-    stc_dataset_options data_options = options->data_options;
-    data_options.format = format;
-    STC_TRY(stc_dataset_visit(options->data, options->data_count, &data_options, note_label, &s));
+    STC_TRY(visit_records(options, format, &s));
     if (s.has_names)
         return check_names(out_labels);
     STC_TRY(s.has_fractions ? STC_OK : check_indices(&s));

@@ -23,6 +23,10 @@ static const char *const seeds[][3] = {
      "'attention_mask': [0, 1, 1], 'labels': [3, -100, 4, -100]}"},
     {"seq2seq", "1",
      "prompt;completion;input_ids;labels;attention_mask\na;b;;;\n;;[1, 2];[3];[1, 0]\n"},
+    {"classify", "0",
+     "{'text': 'a b', 'text_pair': 'c', 'label': 1}\n{'text': 'a', 'label': 'LABEL_0', 'weight': "
+     "0}"},
+    {"classify", "1", "Text,label\na, 1.0\nb,+0e0\n"},
 };
 
 static void add_seeds_for(int model) {

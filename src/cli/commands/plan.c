@@ -63,8 +63,11 @@ static stc_status open_inputs(engine *e, settings *s, datasets *out_data) {
         return refusal;
     close_datasets(out_data);
     engine_close(e);
+    asked.task = s->task;
     *s = asked;
+    s->data.count = 0; // a fresh head would look there for its labels
     stc_status status = open_model(e, s, NULL);
+    s->data = asked.data;
     if (!status)
         console_warn(
             "%s. So this plan is for rows that are all full, and records may need more memory",

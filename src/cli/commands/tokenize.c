@@ -19,8 +19,9 @@ static stc_status check_combinations(const settings *s) {
     if ((s->chat || s->system) && s->data.count)
         return stc_fail(STC_INVALID, "--%s is for --text; the chats in --data need no option",
                         s->chat ? "chat" : "system");
-    if (s->task && (!GIVEN(s, model) || s->prompt || s->out))
-        return stc_fail(STC_INVALID, "--task is for the rows that --model makes of --data; %s",
+    if ((s->task || s->labels) && (!GIVEN(s, model) || s->prompt || s->out))
+        return stc_fail(STC_INVALID, "--%s is for the rows that --model makes of --data; %s",
+                        s->task ? "task" : "labels",
                         GIVEN(s, model) ? "--text and --out give plain tokens" : "add --model");
     return s->out ? output_check("--out", s->out, OUTPUT_TOKENS, s) : STC_OK;
 }

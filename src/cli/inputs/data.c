@@ -38,7 +38,8 @@ stc_dataset_options data_file_options(const settings *s) {
                                  .excludes_context = s,
                                  .held_out_paths = s->val_data.items,
                                  .held_out_path_count = s->val_data.count,
-                                 .held_out = s->only_scores};
+                                 .held_out = s->only_scores,
+                                 .other_task = stc_other_task};
 }
 
 stc_dataset_options data_options(const engine *e, const settings *s) {

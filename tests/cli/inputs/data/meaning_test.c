@@ -64,13 +64,17 @@ Test(meaning, a_call_of_a_function_is_refused) {
               2, "it has \"function_call\"");
 }
 
-Test(meaning, texts_with_classes_are_refused_by_a_masked_model) {
+Test(meaning, texts_with_classes_are_refused_by_the_masked_task) {
     put_toy_wordpiece("words");
     put_text("bert.json", "{\"model_type\": \"bert\", \"vocab_size\": 32, \"hidden_size\": 8, "
                           "\"num_attention_heads\": 1, \"num_hidden_layers\": 1}");
     put_text("a.jsonl", "{\"text\": \"a b\", \"label\": 1}");
-    must_fail(stagecoach("train --model bert.json --tokenizer words --data a.jsonl --out run"), 2,
-              "not to classify");
+    must_fail(
+        stagecoach(
+            "train --model bert.json --tokenizer words --data a.jsonl --out run --task masked"),
+        2,
+        "not to classify; remove the key if that is what you want; the task for such a record is "
+        "classify");
     cr_expect_not(exists("run"));
 }
 

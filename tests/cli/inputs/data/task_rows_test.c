@@ -16,6 +16,10 @@ static const sample samples[] = {
      "{\"prompt\": \"jk\", \"completion\": \"lmn\"}\n",
      "prompt,completion\nabcde,f\ng,hi\njk,lmn\n", 3, 5,
      "row 3: 3 inputs, 3 targets\njk\n>«lmn»\n"},
+    {"classify", "config.json", "record",
+     "{\"text\": \"abcde\", \"label\": \"x\"}\n{\"text\": \"f\", \"label\": \"y\"}\n",
+     "{\"text\": \"ghi\", \"label\": \"y\"}\n", "text,label\nabcde,x\nf,y\nghi,y\n", 1, 3,
+     "row 3: 3 inputs, 1 target\nghi\ntargets: 1\n"},
 };
 
 static void enter(void) {
@@ -77,6 +81,8 @@ Test(task_rows, a_plan_has_the_memory_of_the_run_and_needs_no_data) {
                                each->task);
         cr_expect_eq(NUMBER_AT(plan, "input_tokens_per_step"),
                      strcmp(each->task, "classify") == 0 ? 30 : 60);
+        stagecoach_json("plan --model %s --task %s --seq-len 10 --data elsewhere.jsonl",
+                        each->model, each->task);
     }
 }
 

@@ -14,6 +14,30 @@ Test(task, a_run_a_plan_and_a_score_name_their_task) {
                      "causal");
 }
 
+static const char *task_for(const char *model, const char *path, const char *records) {
+    put_text(path, "%s", records);
+    return STRING_AT(stagecoach_json("plan --model %s --data %s --pp 1", model, path), "task");
+}
+
+Test(task, by_default_it_follows_from_the_model_and_the_records) {
+    put_text("t5.json", "{\"model_type\": \"t5\", \"vocab_size\": 256, \"num_layers\": 1}");
+    const char *both = "text,label,prompt,completion\na,1,b,c\n";
+    cr_expect_str_eq(task_for("config.json", "a.csv", both), "classify");
+    cr_expect_str_eq(task_for("t5.json", "a.csv", both), "seq2seq");
+    cr_expect_str_eq(task_for("config.json --task causal", "a.csv", both), "causal");
+    cr_expect_str_eq(task_for("config.json", "a.csv", "text,label\nab,\n"), "causal");
+    put_text("set/test.csv", "text\nab\n");
+    put_text("set/train.csv", "text,label\nab,1\n");
+    cr_expect_str_eq(
+        STRING_AT(stagecoach_json("train --model config.json --data set --out run"), "task"),
+        "classify");
+    must_fail(stagecoach("eval --model run/model --data set"), 2,
+              "test.csv, line 2: the record has \"text\", but needs \"text\" with \"label\"");
+    must_fail(stagecoach("train --model config.json --task classify --data set/test.csv"), 2,
+              "; the task for such a record is causal");
+    must_fail(stagecoach(TRAIN "--labels a,b"), 2, "--labels belongs to --task classify");
+}
+
 Test(task, one_that_is_unknown_or_does_not_suit_the_model_is_refused) {
     must_fail(stagecoach(TRAIN "--task casual"), 2, "did you mean causal?");
     must_fail(stagecoach(TRAIN "--task masked"), 2, "cannot take the task masked");
