@@ -12,7 +12,7 @@
 #include "device/cpu/kernels/generic/cross_entropy.h"
 #include "device/cpu/kernels/reduction.h"
 
-enum { PARTIALS = 16, SUM_BLOCK = 1024 };
+enum { HALVINGS = 4, PARTIALS = 1 << HALVINGS, SUM_BLOCK = 1024 };
 
 typedef struct bundle {
     bool across;           // a constant, once all is inlined
@@ -134,36 +134,41 @@ INLINE float fold_lanes(vector x) {
 INLINE vector sum_of_block(bundle b, terms t, int64_t first) {
     const int64_t step = step_of(b), end = stc_min(first + SUM_BLOCK, b.length);
     const int count = (int)(PARTIALS / step);
-    vector partials[PARTIALS] = {0};
-    int64_t i = first;
-    for (; !b.across && i + PARTIALS <= end; i += PARTIALS) {
+    vector partials[PARTIALS];
+    UNROLLED
+    for (int j = 0; j < count; j++)
+        partials[j] = splat(0);
+    for (int64_t i = first; i < end; i += PARTIALS) {
         UNROLLED
-        for (int j = 0; j < count; j++)
-            partials[j] += term_at(b, t, i + j * step);
-    }
-    for (; i < end; i += step) {
-        vector term = term_at(b, t, i);
-        partials[(uint64_t)(i / step) % (uint64_t)count] +=
-            b.across ? term : zero_where(~lanes_below(end - i), term);
+        for (int j = 0; j < count; j++) {
+            int64_t at = i + j * step;
+            if (at + step <= end)
+                partials[j] += term_at(b, t, at);
+            else if (!b.across && at < end)
+                partials[j] += zero_where(~lanes_below(end - at), term_at(b, t, at));
+        }
     }
     UNROLLED
-    for (int half = count / 2; half > 0; half /= 2) {
+    for (int halving = 1; halving <= HALVINGS; halving++) {
         UNROLLED
-        for (int j = 0; j < half; j++)
-            partials[j] += partials[j + half];
+        for (int j = 0; j < count >> halving; j++)
+            partials[j] += partials[j + (count >> halving)];
     }
     return b.across ? partials[0] : splat(fold_lanes(partials[0]));
 }
 
+typedef double wide_vector __attribute__((vector_size(2 * sizeof(vector))));
+
 INLINE vector sum_of_terms(bundle b, terms t) {
-    double totals[LANES] = {0};
-    vector sum = splat(0);
-    for (int64_t first = 0; first < b.length; first += SUM_BLOCK) {
-        sum = sum_of_block(b, t, first);
-        for (int lane = 0; b.length > SUM_BLOCK && lane < LANES; lane++)
-            sum[lane] = (float)(totals[lane] += sum[lane]);
+    wide_vector total = {0};
+    for (int64_t first = 0;; first += SUM_BLOCK) {
+        vector sum = sum_of_block(b, t, first);
+        if (b.length <= SUM_BLOCK)
+            return sum;
+        total += __builtin_convertvector(sum, wide_vector);
+        if (first + SUM_BLOCK >= b.length)
+            return __builtin_convertvector(total, vector);
     }
-    return sum;
 }
 
 #endif
