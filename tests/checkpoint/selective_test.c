@@ -102,3 +102,11 @@ Test(selective, nor_does_an_op_whose_input_is_updated_later) {
         cr_expect_eq(strstr(run_again(&b, y), "add") != NULL, !updates);
     }
 }
+
+Test(selective, a_softmax_is_cheap_and_a_choice_is_kept) {
+    block b = begin();
+    stc_value h = project(&b, b.x, 4L * WIDE);
+    h = stc_add(b.g, stc_softmax(b.g, h, -1), stc_gelu(b.g, h));
+    const char *names = run_again(&b, stc_top_k(b.g, project(&b, h, WIDE), 4, -1, NULL));
+    cr_expect(strstr(names, "softmax") && !strstr(names, "top_k"), "%s", names);
+}

@@ -124,9 +124,68 @@ static stc_value unbounded(stc_graph *g, const block *b, stc_value x, stc_value 
     return stc_where(g, stc_greater(g, own, stc_negate(g, one)), y, stc_exp(g, own));
 }
 
-static mixer *const mixers[] = {
-    broadcast_any_way, unbounded,     gate,      attend_packed, attend_to_fewer, attend_with_bias,
-    normalize_heads,   normalize_all, broadcast, cut_and_join,  normalize_batch, penalize};
+// Within a head, over the heads, over all channels, and over the tokens.
+static stc_value reduce(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    (void)b;
+    stc_type type = stc_value_type(g, x);
+    stc_value heads = stc_reshape(g, part(g, h, 1), STC_TYPE(type.dtype, -1, TOKENS, HEADS, HEAD));
+    stc_value y = stc_add(g, stc_softmax(g, heads, -1), stc_log_softmax(g, heads, 2));
+    y = stc_reshape(g, stc_add(g, y, stc_max_over(g, heads, 3, true)), type);
+    stc_value few = stc_concatenate(g, stc_mean_over(g, heads, -1, false),
+                                    stc_top_k(g, h, CHANNELS - HEADS, -1, NULL), -1);
+    return stc_add(g, stc_add(g, y, few), stc_mean_over(g, stc_softmax(g, x, 0), 1, true));
+}
+
+// Within a head, with indices that are divided by heads, and over all channels.
+static stc_value choose(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    stc_type type = stc_value_type(g, x), by_head = STC_TYPE(type.dtype, -1, TOKENS, HEADS, HEAD);
+    stc_value heads = stc_reshape(g, part(g, h, 0), by_head), chosen = STC_ABSENT;
+    stc_top_k(g, heads, 2, -1, &chosen);
+    stc_value taken = stc_gather(g, stc_reshape(g, x, by_head), -1, chosen);
+    stc_value y = stc_reshape(g, stc_scatter_add(g, heads, -1, chosen, taken), type);
+    stc_value best = stc_argmax(g, x, -1, true);
+    stc_value table = stc_broadcast_to(g, stc_use(g, b->table), type);
+    return stc_scatter_add(g, y, 2, best, stc_gather(g, table, 2, best));
+}
+
+// A filled tensor is padded with 0. There, these would mask every channel, and give an index of -1.
+static stc_value spoil_padding(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    (void)b;
+    stc_type type = stc_value_type(g, x), column = STC_TYPE(STC_I32, type.shape[0], TOKENS, 1);
+    stc_value zero = stc_scale(g, part(g, h, 0), 0);
+    stc_value masked = stc_cast(g, stc_equal(g, zero, stc_fill(g, type, 1)), type.dtype);
+    stc_value y = stc_add(g, part(g, h, 1), stc_scale(g, stc_scale(g, masked, 1e30), -1e30));
+    stc_value next = stc_add(g, stc_argmax(g, x, -1, true), stc_fill(g, column, 1));
+    stc_value best = stc_subtract(g, next, stc_scalar_like(g, next, 1));
+    return stc_add(g, stc_softmax(g, y, -1), stc_gather(g, x, -1, best));
+}
+
+static stc_value distill(stc_graph *g, const block *b, stc_value x, stc_value h) {
+    (void)b;
+    stc_value logits = part(g, h, 0);
+    stc_value soft = stc_cross_entropy_each(g, logits, stc_softmax(g, x, -1), 0.1);
+    stc_value hard = stc_cross_entropy_each(g, logits, stc_argmax(g, x, -1, false), 0);
+    stc_value losses = stc_sum_over(g, stc_add(g, soft, hard), 1, false);
+    stc_add_loss(g, "distilled", stc_scale(g, stc_sum(g, losses), 0.1), STC_PER_ROW, NULL);
+    return x;
+}
+
+static mixer *const mixers[] = {broadcast_any_way,
+                                unbounded,
+                                gate,
+                                attend_packed,
+                                attend_to_fewer,
+                                attend_with_bias,
+                                normalize_heads,
+                                normalize_all,
+                                broadcast,
+                                cut_and_join,
+                                normalize_batch,
+                                penalize,
+                                reduce,
+                                choose,
+                                spoil_padding,
+                                distill};
 
 static void block_forward(stc_graph *g, const void *data, stc_tuple *tuple) {
     const block *b = data;

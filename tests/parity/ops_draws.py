@@ -101,8 +101,11 @@ def two_numbers(d: Draw) -> Arguments:
 
 
 def along_axis(d: Draw) -> tuple[Tensor, int]:
+    """Some are half masked, and some have a few entries that are no numbers."""
     shape = d.shape(1)
-    return d.choice(d.normal, d.steps)(shape) * 2, d.axis(shape)
+    x = d.choice(d.normal, d.steps)(shape) * 2
+    chance, filler = d.choice((0, 0.0), (0, 0.0), (0.5, -torch.inf), (0.05, torch.nan))
+    return x.masked_fill(torch.rand(shape, generator=d.generator) < chance, filler), d.axis(shape)
 
 
 def reduction(d: Draw) -> Arguments:
@@ -122,7 +125,10 @@ def cross_entropy(d: Draw) -> Arguments:
     targets = d.indices(shape[:-1], shape[-1])
     ignored = targets.masked_fill((d.mask(shape[:-1]) & d.mask(shape[:-1])).bool(), IGNORE)
     probabilities = d.normal(shape).softmax(-1)
-    return d.normal(shape, 2), d.choice(ignored, probabilities), d.choice(0, 0.1, 1)
+    logits, smoothing = d.normal(shape, 2), d.choice(0, 0.1, 1)
+    if smoothing < 1 and d.choice(False, False, True):
+        logits[..., 1::3] = -torch.inf
+    return logits, d.choice(ignored, probabilities), smoothing
 
 
 def permute(d: Draw) -> Arguments:

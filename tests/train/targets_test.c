@@ -83,3 +83,39 @@ Test(targets, a_layer_can_take_any_tensor_as_it_was_given) {
         stc_trainer_destroy(trainer);
     }
 }
+
+static void classify_softly(net_context *c, stc_tuple *tuple) {
+    stc_graph *g = c->graph;
+    stc_value read = net_input(c, "y"), logits = net_use(c, 0);
+    stc_value targets = c->argument ? stc_softmax(g, stc_scale(g, read, 0x1p-10), -1) : read;
+    net_loss(c, "soft", stc_sum(g, stc_cross_entropy_each(g, logits, targets, 0)), STC_PER_ROW,
+             NULL);
+    tuple->count = 0;
+}
+
+// The logits are 0 and 1.
+Test(targets, so_does_cross_entropy_read_probabilities_or_the_softmax_of_a_teachers_logits) {
+    for (int teacher = 0; teacher <= 1; teacher++) {
+        net *n = net_create(STC_F32);
+        stc_tensor *logits = &n->weights[net_add_parameter(n, 1, 2)];
+        stc_tensor_set(logits, 0, 0);
+        stc_tensor_set(logits, 1, 1);
+        net_add_layer(n, classify_softly, teacher);
+        stc_trainer *trainer = net_trainer(
+            n, (stc_batch){&y, 1},
+            (stc_trainer_options){.ranks = 1, .micro_batch_rows = 1, .precision = {STC_BF16}});
+        double expected = 0;
+        for (int row = 0; row < 2; row++) {
+            double first = given[row][0], second = given[row][1];
+            if (teacher) {
+                first = 1 / (1 + exp((second - first) / 1024));
+                second = 1 - first;
+            }
+            expected += first * log(1 + M_E) + second * (log(1 + M_E) - 1);
+        }
+        stc_result result;
+        EXPECT_OK(stc_trainer_backward(trainer, (stc_batch){&y, 1}, &result));
+        cr_expect_float_eq(result.terms[0].sum, expected, 2e-6 * fabs(expected));
+        stc_trainer_destroy(trainer);
+    }
+}

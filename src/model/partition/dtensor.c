@@ -193,3 +193,18 @@ stc_dtensor stc_redistribute(stc_partitioner *p, stc_dtensor x, stc_distribution
     STC_PUSH(p->heap, &p->done, (stc_redistribution){x.value, y});
     return y;
 }
+
+stc_value stc_with_clean_padding(stc_partitioner *p, stc_dtensor x) {
+    if (padded_tokens(p, x.how) == x.how.tokens)
+        return x.value;
+    stc_graph *graph = p->graph;
+    stc_distribution how = {.kind =
+                                x.how.kind == STC_BY_SEQUENCE ? STC_BY_SEQUENCE : STC_BY_CONTEXT,
+                            .tokens = x.how.tokens};
+    stc_dtensor ones = stc_replicated(p, stc_fill(graph, STC_TYPE(STC_U8, how.tokens, 1), 1));
+    stc_value tokens =
+        stc_reshape(graph, x.value, STC_TYPE(x.whole.dtype, 1, stc_local_tokens(p, how), -1));
+    tokens = stc_where(graph, stc_redistribute(p, ones, how).value, tokens,
+                       stc_scalar_like(graph, tokens, 0));
+    return stc_reshape(graph, tokens, stc_value_type(graph, x.value));
+}

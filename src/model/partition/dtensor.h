@@ -106,6 +106,9 @@ static inline stc_value stc_whole_value(stc_partitioner *p, stc_dtensor x) {
     return stc_redistribute(p, x, (stc_distribution){0}).value;
 }
 
+// A rank's part of a divided value, with zeros in its padding, which may have held anything.
+stc_value stc_with_clean_padding(stc_partitioner *p, stc_dtensor x);
+
 // A rank's part of a parameter, for an op whose other operands differ along these axes.
 stc_value stc_local_parameter(stc_partitioner *p, stc_dtensor x, unsigned axes);
 

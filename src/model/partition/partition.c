@@ -10,6 +10,7 @@
 #include "model/partition/rules.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/indexing/constant.h"
+#include "ops/indexing/gather.h"
 #include "ops/local_part.h"
 #include "ops/loss/cross_entropy_each.h"
 #include "ops/loss/linear_cross_entropy.h"
@@ -138,6 +139,7 @@ static const struct {
     {&stc_op_dropout, stc_partition_dropout, false},
     {&stc_op_elementwise, stc_partition_elementwise, false},
     {&stc_op_embedding, stc_partition_embedding, false},
+    {&stc_op_gather, stc_partition_along_axis, false},
     {&stc_op_head, stc_partition_head, false},
     {&stc_op_layer_collective, stc_partition_collective, true},
     {&stc_op_linear, stc_partition_linear, false},
@@ -151,6 +153,7 @@ static const struct {
     {&stc_op_norm, stc_partition_norm, false},
     {&stc_op_rope, stc_partition_rope, false},
     {&stc_op_scale, stc_partition_elementwise, false},
+    {&stc_op_scatter_add, stc_partition_along_axis, false},
     {&stc_op_slice, stc_partition_slice, false},
     {&stc_op_softmax, stc_partition_along_axis, false},
     {&stc_op_store_rows, stc_partition_store_rows, false},

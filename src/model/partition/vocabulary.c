@@ -163,9 +163,9 @@ bool stc_partition_cross_entropy_each(stc_partitioner *p, const stc_node *node,
     if (!stc_is_divided(in))
         return false;
     out->how = stc_by_rows(STC_BY_SEQUENCE, in->whole, 0);
-    stc_value logits = stc_redistribute(p, *in, out->how).value;
+    stc_value logits = stc_with_clean_padding(p, stc_redistribute(p, *in, out->how));
     stc_value targets = stc_dtype_is_real(in[1].whole.dtype)
-                            ? stc_redistribute(p, in[1], out->how).value
+                            ? stc_with_clean_padding(p, stc_redistribute(p, in[1], out->how))
                             : local_indices(p, in[1], out->how, STC_IGNORE);
     stc_value losses = STC_APPLY(p->graph, node->op, node->attributes, logits, targets);
     out->value = stc_reshape(p->graph, losses, stc_distributed_type(p, out->whole, out->how));
